@@ -1,0 +1,57 @@
+//! Where `.ci/real-cli` puts the pinned programs.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use crate::model::Cli;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Release {
+    Current,
+    Old,
+}
+
+impl Release {
+    pub fn program(self, cli: Cli) -> PathBuf {
+        installed(self.directory().join("node_modules/.bin").join(cli.name()))
+    }
+
+    /// copilot unpacks 235 MB into its cache, so all tests of a release share one.
+    pub(super) fn copilot_cache(self) -> PathBuf {
+        self.directory().join("copilot-cache")
+    }
+
+    fn directory(self) -> PathBuf {
+        installs().join(match self {
+            Self::Current => "current",
+            Self::Old => "old",
+        })
+    }
+}
+
+pub fn gh() -> PathBuf {
+    installed(installs().join("gh/bin/gh"))
+}
+
+/// The real node, since a version manager's shim does not work without the user's HOME.
+pub fn node() -> &'static Path {
+    static NODE: LazyLock<PathBuf> = LazyLock::new(|| {
+        let asked = Command::new("node")
+            .args(["-p", "process.execPath"])
+            .output();
+        let answer = asked.expect("node is not on PATH").stdout;
+        PathBuf::from(String::from_utf8(answer).unwrap().trim_end())
+    });
+    &NODE
+}
+
+fn installs() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("target/real-cli")
+}
+
+fn installed(program: PathBuf) -> PathBuf {
+    let path = program.display();
+    assert!(program.exists(), "{path} is missing: run .ci/real-cli");
+    program
+}

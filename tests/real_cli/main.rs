@@ -1,0 +1,10 @@
+//! The real codex, claude and copilot against a scripted model on loopback.
+//!
+//! `.ci/real-cli` installs the pinned versions and runs this suite. It shows what each CLI permits
+//! and sends, not what a real model tends to do.
+
+#[macro_use]
+pub mod harness;
+pub mod model;
+
+mod scripted_model;

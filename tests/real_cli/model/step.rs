@@ -1,0 +1,95 @@
+//! What the model can do in one turn, in words that mean the same to all three CLIs.
+
+use serde_json::{Value, json};
+
+#[derive(Clone, Debug)]
+pub enum Step {
+    Shell(String),
+    /// Reads a file with the CLI's viewer, or with `cat` for codex, which has none.
+    Read(String),
+    /// Creates a file with the CLI's editing tool.
+    Write {
+        path: String,
+        content: String,
+    },
+    /// Calls a tool by the CLI's own name for it.
+    Tool {
+        name: String,
+        arguments: Value,
+    },
+    /// Runs JavaScript in codex's code mode, where `tools.exec_command` and `text` are defined.
+    Script(String),
+    /// Several calls in one message.
+    Together(Vec<Step>),
+    /// Ends the turn with plain text.
+    Say(String),
+    /// Ends the turn with the structured answer.
+    Verdict(Value),
+    HttpError {
+        status: u16,
+        error: Value,
+    },
+    /// Sends nothing until the CLI hangs up.
+    Hang,
+}
+
+impl Step {
+    pub fn shell(command: impl Into<String>) -> Self {
+        Self::Shell(command.into())
+    }
+
+    pub fn read(path: impl Into<String>) -> Self {
+        Self::Read(path.into())
+    }
+
+    pub fn write(path: impl Into<String>, content: impl Into<String>) -> Self {
+        let (path, content) = (path.into(), content.into());
+        Self::Write { path, content }
+    }
+
+    pub fn tool(name: impl Into<String>, arguments: Value) -> Self {
+        let name = name.into();
+        Self::Tool { name, arguments }
+    }
+
+    pub fn say(text: impl Into<String>) -> Self {
+        Self::Say(text.into())
+    }
+
+    pub fn clean_verdict() -> Self {
+        Self::verdict_with(&[], "No defect found.")
+    }
+
+    pub fn blocking_verdict(location: &str, claim: &str, evidence: &str) -> Self {
+        let finding = json!({"where": location, "claim": claim, "evidence": evidence});
+        Self::verdict_with(&[finding], "One defect found.")
+    }
+
+    fn verdict_with(blocking: &[Value], summary: &str) -> Self {
+        Self::Verdict(json!({
+            "blocking": blocking,
+            "non_blocking": [],
+            "recorded_not_built": [],
+            "summary": summary,
+        }))
+    }
+
+    pub fn http_error(status: u16, message: &str) -> Self {
+        let kind = match status {
+            400 => "invalid_request_error",
+            401 => "authentication_error",
+            429 => "rate_limit_error",
+            _ => "api_error",
+        };
+        let error = json!({"type": kind, "message": message});
+        Self::HttpError { status, error }
+    }
+
+    /// The parts of one message.
+    pub(super) fn parts(&self) -> &[Step] {
+        match self {
+            Self::Together(parts) => parts,
+            single => std::slice::from_ref(single),
+        }
+    }
+}
