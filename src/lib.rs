@@ -1,1 +1,38 @@
-//! The implementation of the `rubber-duck` binary.
+//! The implementation of the `rubber-duck` binary. It has no Rust API: the command line, the
+//! schemas and the stored formats are the contract. See `docs/architecture.md` for the map.
+
+mod cli;
+mod doctor;
+mod error;
+mod extract;
+mod git;
+mod launch;
+mod limits;
+mod model;
+mod prepare;
+mod reviewer;
+mod scratch;
+mod stream;
+mod sys;
+mod text;
+mod wait;
+
+#[doc(hidden)]
+pub use cli::main;
+
+/// Property tests that try the same cases on every run, unless `PROPTEST_RNG_SEED` says otherwise.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    let chosen = Config::default();
+    Config {
+        cases: if std::env::var_os("PROPTEST_CASES").is_some() { chosen.cases } else { cases },
+        rng_seed: if chosen.rng_seed == RngSeed::Random {
+            RngSeed::Fixed(1)
+        } else {
+            chosen.rng_seed
+        },
+        failure_persistence: None,
+        ..chosen
+    }
+}

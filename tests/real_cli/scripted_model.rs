@@ -16,20 +16,14 @@ fn concurrent_sessions_are_recorded_apart(cli: Cli, release: Release) {
         }
     });
 
-    let sessions = [sample::FILE, "notes.txt"].map(|file| {
-        world
-            .unprotected(cli)
-            .start_with_stdin(&format!("Read {file}"))
-    });
+    let sessions = [sample::FILE, "notes.txt"]
+        .map(|file| world.unprotected(cli).start_with_stdin(&format!("Read {file}")));
     for session in sessions {
         session.finish().expect_code(0);
     }
 
     let requests = world.model.requests();
-    for (file, line) in [
-        (sample::FILE, sample::ADDED_LINE),
-        ("notes.txt", "a \"quoted\" note"),
-    ] {
+    for (file, line) in [(sample::FILE, sample::ADDED_LINE), ("notes.txt", "a \"quoted\" note")] {
         let after_reading = requests
             .iter()
             .find(|request| request.turn == 1 && request.prompt.contains(file))
@@ -38,9 +32,6 @@ fn concurrent_sessions_are_recorded_apart(cli: Cli, release: Release) {
         assert_eq!(after_reading.cwd, world.repo);
         assert_eq!(after_reading.credential, DUMMY_KEY);
         let outputs = &after_reading.outputs;
-        assert!(
-            matches!(&outputs[..], [only] if only.contains(line)),
-            "{outputs:?}"
-        );
+        assert!(matches!(&outputs[..], [only] if only.contains(line)), "{outputs:?}");
     }
 }

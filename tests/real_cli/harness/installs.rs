@@ -37,9 +37,7 @@ pub fn gh() -> PathBuf {
 /// The real node, since a version manager's shim does not work without the user's HOME.
 pub fn node() -> &'static Path {
     static NODE: LazyLock<PathBuf> = LazyLock::new(|| {
-        let asked = Command::new("node")
-            .args(["-p", "process.execPath"])
-            .output();
+        let asked = Command::new("node").args(["-p", "process.execPath"]).output();
         let answer = asked.expect("node is not on PATH").stdout;
         PathBuf::from(String::from_utf8(answer).unwrap().trim_end())
     });

@@ -18,17 +18,14 @@ impl World {
         let mut command = self.command(cli.name());
         match cli {
             Cli::Codex => command
-                .args([
-                    "exec",
-                    "--json",
-                    "--sandbox",
-                    "read-only",
-                    "--output-schema",
-                ])
+                .args(["exec", "--json", "--sandbox", "read-only", "--output-schema"])
                 .arg(self.write("schema.json", schema)),
-            Cli::Claude => command
-                .args(["-p", "--permission-mode", "plan", "--verbose"])
-                .args(["--output-format", "stream-json", "--json-schema", &schema]),
+            Cli::Claude => command.args(["-p", "--permission-mode", "plan", "--verbose"]).args([
+                "--output-format",
+                "stream-json",
+                "--json-schema",
+                &schema,
+            ]),
             Cli::Copilot => command
                 .args(["-s", "--available-tools=view,rg,glob", "--deny-tool=write"])
                 .args(["--deny-tool=shell", "--disable-builtin-mcps"]),

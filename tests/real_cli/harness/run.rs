@@ -50,12 +50,7 @@ impl Run for Command {
             .process_group(0)
             .spawn()
             .unwrap_or_else(|error| panic!("cannot start {command}: {error}"));
-        Running {
-            command,
-            child,
-            stdout,
-            stderr,
-        }
+        Running { command, child, stdout, stderr }
     }
 }
 

@@ -53,11 +53,7 @@ impl Connection {
             Some(name) => format!("event: {name}\ndata: {event}\n\n"),
             None => format!("data: {event}\n\n"),
         });
-        self.send(
-            200,
-            "text/event-stream",
-            &(frames.collect::<String>() + trailer),
-        )
+        self.send(200, "text/event-stream", &(frames.collect::<String>() + trailer))
     }
 
     pub fn wait_for_hangup(&mut self) -> io::Result<()> {

@@ -21,9 +21,7 @@ pub fn decode(posted: Posted) -> Request {
         credential: posted.credential,
         prompt: prompt_in(messages.iter().take_while(|message| !is_reply(message))),
         cwd: path_after("Primary working directory: ", &body),
-        tools: tools
-            .filter_map(|tool| tool["name"].as_str().map(str::to_owned))
-            .collect(),
+        tools: tools.filter_map(|tool| tool["name"].as_str().map(str::to_owned)).collect(),
         turn: messages.iter().filter(is_reply).count(),
         outputs: blocks(&body, "tool_result")
             .map(|result| texts(&result["content"]).concat())

@@ -69,10 +69,7 @@ pub(super) fn elements(value: &Value) -> &[Value] {
 pub(super) fn texts(content: &Value) -> Vec<&str> {
     match content {
         Value::String(text) => vec![text],
-        blocks => elements(blocks)
-            .iter()
-            .filter_map(|block| block["text"].as_str())
-            .collect(),
+        blocks => elements(blocks).iter().filter_map(|block| block["text"].as_str()).collect(),
     }
 }
 

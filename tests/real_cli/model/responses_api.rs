@@ -43,10 +43,7 @@ fn tool_names(holder: &Value) -> Vec<String> {
         Some(_) => tool_names(tool),
         None => vec![tool["name"].as_str().unwrap_or(kind(tool)).to_owned()],
     };
-    elements(&holder["tools"])
-        .iter()
-        .flat_map(names_of)
-        .collect()
+    elements(&holder["tools"]).iter().flat_map(names_of).collect()
 }
 
 /// In code mode a command's result arrives as JSON, whose escapes a model reads through. JSON that

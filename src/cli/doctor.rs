@@ -1,0 +1,48 @@
+//! `doctor`, as text or JSON.
+
+use std::fmt::Write;
+
+use anyhow::Result;
+
+use super::TextOrJson;
+use super::output::{self, Exit};
+use crate::doctor::{self, Diagnosis, Problem};
+use crate::text;
+
+pub fn run(format: TextOrJson) -> Result<Exit> {
+    let diagnosis = doctor::diagnose();
+    match format {
+        TextOrJson::Text => output::print(&text::printable(&describe(&diagnosis)?))?,
+        TextOrJson::Json => output::print_json(&diagnosis)?,
+    }
+    Ok(if diagnosis.ready { Exit::Success } else { Exit::Usage })
+}
+
+fn describe(diagnosis: &Diagnosis) -> Result<String> {
+    let problems = |problems: &[Problem]| -> String {
+        problems
+            .iter()
+            .map(|Problem { problem, fix }| format!("  problem: {problem}\n  fix: {fix}\n"))
+            .collect()
+    };
+    let mut text = String::new();
+    for tool in diagnosis.reviewers.iter().chain([&diagnosis.git, &diagnosis.gh]) {
+        let mut facts = vec![tool.version.clone().unwrap_or_else(|| "-".to_owned())];
+        match (tool.logged_in, tool.confinement) {
+            (Some(true), _) => facts.push("logged in".to_owned()),
+            (None, Some(_)) => facts.push("login not checked".to_owned()),
+            _ => {}
+        }
+        facts.extend(
+            tool.confinement.map(|confinement| format!("confinement: {}", confinement.name())),
+        );
+        write!(text, "{:8} {}\n{}", tool.name, facts.join(", "), problems(&tool.problems))?;
+    }
+    let verdict = if diagnosis.ready {
+        "Ready to review."
+    } else {
+        "Not ready: a review needs git and one working reviewer."
+    };
+    writeln!(text, "\n{verdict}")?;
+    Ok(text + &problems(&diagnosis.problems))
+}

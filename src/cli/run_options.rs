@@ -1,0 +1,68 @@
+//! The flags of every command that starts a reviewer.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+
+use crate::launch::Options;
+
+/// Ten years: for ever to a user, and safe to add to a clock.
+const LONGEST_SECONDS: u64 = 10 * 365 * 24 * 3600;
+
+#[derive(Args, Clone, Default)]
+pub struct RunOptions {
+    /// The reviewer's model
+    #[arg(long, value_name = "M", value_parser = word)]
+    model: Option<String>,
+    /// The model's reasoning effort, such as low or high
+    #[arg(long, value_name = "E", value_parser = word)]
+    effort: Option<String>,
+    /// End a reviewer after this many seconds without progress [default: 900]
+    #[arg(long, value_name = "S", value_parser = seconds)]
+    stall: Option<u64>,
+    /// Let the reviewer run exactly this command (repeatable)
+    #[arg(long, value_name = "CMD", value_parser = exact_command)]
+    allow_command: Vec<String>,
+    /// Let the reviewer's CLI write under this path (repeatable)
+    #[arg(long, value_name = "PATH")]
+    allow_write: Vec<PathBuf>,
+    /// Do not confine the reviewer with Landlock
+    #[arg(long)]
+    no_confine: bool,
+}
+
+impl RunOptions {
+    pub fn options(&self) -> Result<Options> {
+        Ok(Options {
+            model: self.model.clone(),
+            effort: self.effort.clone(),
+            stall_seconds: self.stall,
+            allow_commands: self.allow_command.clone(),
+            allow_writes: self
+                .allow_write
+                .iter()
+                .map(std::path::absolute)
+                .collect::<Result<_, _>>()?,
+            no_confine: self.no_confine,
+        })
+    }
+}
+
+pub fn seconds(text: &str) -> Result<u64, &'static str> {
+    let number = text.parse::<u64>().ok().filter(|number| *number > 0);
+    number
+        .map(|number| number.min(LONGEST_SECONDS))
+        .ok_or("it requires a whole number of seconds, at least 1")
+}
+
+/// A value that the reviewer's CLI cannot take for a flag.
+pub fn word(text: &str) -> Result<String, &'static str> {
+    let is_word = !text.is_empty() && !text.starts_with('-') && !text.contains(char::is_control);
+    is_word.then(|| text.to_owned()).ok_or("it must be a name, and not start with `-`")
+}
+
+pub fn exact_command(text: &str) -> Result<String, &'static str> {
+    let is_exact = !text.trim().is_empty() && !text.contains(['*', '(', ')', '\n']);
+    is_exact.then(|| text.trim().to_owned()).ok_or("it must be one exact command, without `*` or parentheses; put anything longer into a script")
+}

@@ -1,0 +1,282 @@
+//! The user's own `git`, called so that their settings cannot change an answer.
+
+pub mod diff;
+pub mod display;
+pub mod refs;
+pub mod snapshot;
+pub mod tracked;
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use tempfile::TempDir;
+
+use crate::error::refuse;
+use crate::model::change::Oid;
+use crate::sys::{files, process};
+
+/// Long enough for a partial clone to fetch what it lacks.
+const DEADLINE: Duration = Duration::from_secs(1800);
+
+/// Variables that point git at a repository, as a hook's `GIT_INDEX_FILE` does.
+const LOCATING: &[&str] = &[
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_PREFIX",
+    "GIT_NAMESPACE",
+    "GIT_SHALLOW_FILE",
+    "GIT_GRAFT_FILE",
+];
+
+const DISTORTING: &[&str] = &[
+    "GIT_DIFF_OPTS",
+    "GIT_EXTERNAL_DIFF",
+    "GIT_ATTR_SOURCE",
+    "GIT_LITERAL_PATHSPECS",
+    "GIT_GLOB_PATHSPECS",
+    "GIT_NOGLOB_PATHSPECS",
+    "GIT_ICASE_PATHSPECS",
+];
+
+const PINNED: &[&str] = &[
+    "core.quotePath=true",
+    "core.fsmonitor=false",
+    "core.splitIndex=false",
+    "diff.suppressBlankEmpty=false",
+];
+
+/// One call of git.
+pub struct Git {
+    command: Command,
+    verb: String,
+    input: Vec<u8>,
+}
+
+impl Git {
+    /// Git in `directory`, whatever repository the environment points at. Hooks run.
+    pub fn at(directory: &Path, arguments: &[&str]) -> Self {
+        let mut git = Self::new(directory, &[], arguments);
+        process::remove_env(&mut git.command, |name| LOCATING.contains(&name));
+        git
+    }
+
+    fn new(directory: &Path, settings: &[&str], arguments: &[&str]) -> Self {
+        let mut command = Command::new("git");
+        process::remove_env(&mut command, |name| DISTORTING.contains(&name));
+        command.current_dir(directory).envs([
+            ("LC_ALL", "C"),
+            ("GIT_OPTIONAL_LOCKS", "0"),
+            ("GIT_TERMINAL_PROMPT", "0"),
+            ("GIT_NO_REPLACE_OBJECTS", "1"),
+        ]);
+        command
+            .args(PINNED.iter().chain(settings).flat_map(|setting| ["-c", setting]))
+            .args(arguments);
+        let verb = arguments.iter().find(|word| !word.starts_with('-') && !word.contains('='));
+        Self { command, verb: verb.copied().unwrap_or_default().to_owned(), input: Vec::new() }
+    }
+
+    pub fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.command.args(arguments);
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    pub fn input(mut self, input: impl Into<Vec<u8>>) -> Self {
+        self.input = input.into();
+        self
+    }
+
+    fn in_directory(mut self, directory: &Path) -> Self {
+        self.command.current_dir(directory);
+        self
+    }
+
+    /// The output, whatever the exit code.
+    pub fn attempt(mut self) -> Result<process::Output> {
+        process::run(&mut self.command, &self.input, DEADLINE)
+    }
+
+    pub fn bytes(self) -> Result<Vec<u8>> {
+        let verb = self.verb.clone();
+        let output = self.attempt()?;
+        if !output.status.success() {
+            bail!("git {verb}: {}", crate::text::clip(&output.stderr_text(), 600));
+        }
+        Ok(output.stdout)
+    }
+
+    pub fn text(self) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.bytes()?).trim_end().to_owned())
+    }
+
+    pub fn oid(self) -> Result<Oid> {
+        let text = self.text()?;
+        Oid::parse(&text).with_context(|| format!("git printed {text:?} in place of an object id"))
+    }
+
+    /// The output of a question whose answer may be "no such thing".
+    pub fn optional(self) -> Result<Option<String>> {
+        let output = self.attempt()?;
+        Ok(output.status.success().then(|| output.stdout_text()))
+    }
+}
+
+/// A work tree and its git directory, by absolute paths.
+#[derive(Clone, Debug)]
+pub struct Repo {
+    pub root: PathBuf,
+    /// The directory of this worktree's own state.
+    pub git_dir: PathBuf,
+    pub common_dir: PathBuf,
+    index: PathBuf,
+    objects: PathBuf,
+    /// Whether the caller's `GIT_*` variables describe this repository.
+    is_callers: bool,
+}
+
+impl Repo {
+    /// The repository that the caller's own `git` would use in `directory`.
+    pub fn find(directory: &Path) -> Result<Option<Self>> {
+        Ok(Self::locate(directory, true)?.ok())
+    }
+
+    /// As `find` in the current directory, for commands that need a repository.
+    pub fn current() -> Result<Self> {
+        Self::locate(Path::new("."), true)?.map_err(|words| {
+            refuse(
+                format!("not inside a git work tree ({words})"),
+                "run this in the repository that holds the change",
+            )
+        })
+    }
+
+    /// A repository of our own making.
+    pub fn open(directory: &Path) -> Result<Self> {
+        Self::locate(directory, false)?.map_err(anyhow::Error::msg)
+    }
+
+    fn locate(directory: &Path, is_callers: bool) -> Result<Result<Self, String>> {
+        let arguments = [
+            "rev-parse",
+            "--path-format=absolute",
+            "--show-toplevel",
+            "--git-dir",
+            "--git-common-dir",
+            "--git-path",
+            "index",
+            "--git-path",
+            "objects",
+        ];
+        let git = if is_callers {
+            Git::new(directory, &[], &arguments)
+        } else {
+            Git::at(directory, &arguments)
+        };
+        let output = match git.attempt() {
+            Err(_) if process::find("git").is_none() => {
+                return Ok(Err("git is not installed".to_owned()));
+            }
+            output => output?,
+        };
+        if !output.status.success() {
+            return Ok(Err(crate::text::clip(&output.stderr_text(), 300)));
+        }
+        let lines = output.stdout.trim_ascii_end().split(|byte| *byte == b'\n');
+        let paths: Vec<PathBuf> = lines.map(|line| OsStr::from_bytes(line).into()).collect();
+        let Ok([root, git_dir, common_dir, index, objects]) = <[PathBuf; 5]>::try_from(paths)
+        else {
+            return Ok(Err(
+                "git is older than 2.39, or the repository's path holds a newline".to_owned()
+            ));
+        };
+        Ok(Ok(Self { root, git_dir, common_dir, index, objects, is_callers }))
+    }
+
+    /// Git at the root of this repository, with no hook and no personal attributes.
+    pub fn git(&self, arguments: &[&str]) -> Git {
+        let settings = ["core.hooksPath=/dev/null", "core.attributesFile=/dev/null"];
+        self.configured_git(&settings, arguments)
+    }
+
+    fn configured_git(&self, settings: &[&str], arguments: &[&str]) -> Git {
+        let mut git = Git::new(&self.root, settings, arguments);
+        if !self.is_callers {
+            process::remove_env(&mut git.command, |name| LOCATING.contains(&name));
+        }
+        git.env("GIT_DIR", &self.git_dir)
+            .env("GIT_WORK_TREE", &self.root)
+            .env("GIT_INDEX_FILE", &self.index)
+    }
+
+    /// The tree that a commit would record now. The real index is neither locked nor written.
+    pub fn index_tree(&self) -> Result<Oid> {
+        self.scratch_index(true)?.git(&["write-tree"]).oid()
+    }
+
+    /// The tree of everything on disk that is not ignored.
+    pub fn worktree_tree(&self) -> Result<Oid> {
+        let index = self.scratch_index(true)?;
+        // The user's attributes apply here, as they would in their own `git add`.
+        self.configured_git(&["core.hooksPath=/dev/null"], &["add", "--all"])
+            .env("GIT_INDEX_FILE", index.path())
+            .bytes()?;
+        index.git(&["write-tree"]).oid()
+    }
+
+    fn scratch_index(&self, as_copy: bool) -> Result<ScratchIndex<'_>> {
+        let directory = tempfile::tempdir().context("cannot create a temporary directory")?;
+        let scratch = ScratchIndex { repo: self, directory };
+        if as_copy {
+            self.copy_index(&scratch.path())?;
+        }
+        Ok(scratch)
+    }
+
+    fn copy_index(&self, destination: &Path) -> Result<()> {
+        let Some(mut source) = files::optional(fs_err::File::open(&self.index))? else {
+            return Ok(());
+        };
+        let mut copy = fs_err::File::create(destination)?;
+        std::io::copy(&mut source, &mut copy)?;
+        // Git distrusts entries as new as the index itself, so the copy must not look newer.
+        Ok(copy.file().set_modified(source.metadata()?.modified()?)?)
+    }
+}
+
+struct ScratchIndex<'a> {
+    repo: &'a Repo,
+    directory: TempDir,
+}
+
+impl ScratchIndex<'_> {
+    fn path(&self) -> PathBuf {
+        self.directory.path().join("index")
+    }
+
+    fn git(&self, arguments: &[&str]) -> Git {
+        self.repo.git(arguments).env("GIT_INDEX_FILE", self.path())
+    }
+}
+
+/// The fields of output made with `-z`.
+fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.strip_suffix(b"\0").into_iter().flat_map(|body| body.split(|byte| *byte == 0))
+}
+
+/// Input for `-z --stdin`.
+fn nul_terminated(names: impl IntoIterator<Item = OsString>) -> Vec<u8> {
+    names.into_iter().flat_map(|name| name.into_encoded_bytes().into_iter().chain([0])).collect()
+}

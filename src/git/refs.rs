@@ -1,0 +1,66 @@
+//! Names for commits: HEAD, the branch, and the branch's real base.
+
+use anyhow::Result;
+
+use super::Repo;
+use crate::model::change::Oid;
+
+impl Repo {
+    /// The commit that `revision` names, if any.
+    pub fn commit(&self, revision: &str) -> Result<Option<Oid>> {
+        self.resolve(&format!("{revision}^{{commit}}"))
+    }
+
+    pub fn resolve(&self, revision: &str) -> Result<Option<Oid>> {
+        let found = self
+            .git(&["rev-parse", "--verify", "--quiet", "--end-of-options", revision])
+            .optional()?;
+        Ok(found.as_deref().and_then(Oid::parse))
+    }
+
+    pub fn tree_of(&self, commit: &Oid) -> Result<Oid> {
+        self.git(&["rev-parse", &format!("{commit}^{{tree}}")]).oid()
+    }
+
+    pub fn empty_tree(&self) -> Result<Oid> {
+        self.git(&["hash-object", "-t", "tree", "--stdin"]).oid()
+    }
+
+    pub fn merge_base(&self, one: &Oid, other: &Oid) -> Result<Option<Oid>> {
+        let found = self.git(&["merge-base", one.as_str(), other.as_str()]).optional()?;
+        Ok(found.as_deref().and_then(Oid::parse))
+    }
+
+    /// The ref that HEAD points at, born or not; `None` when detached.
+    pub fn head_ref(&self) -> Result<Option<String>> {
+        // The file saves a process on every commit; with reftables it holds a placeholder.
+        let head = std::fs::read_to_string(self.git_dir.join("HEAD")).unwrap_or_default();
+        match head.trim_end().strip_prefix("ref: ") {
+            Some(name) if name != "refs/heads/.invalid" => Ok(Some(name.to_owned())),
+            _ => self.git(&["symbolic-ref", "--quiet", "HEAD"]).optional(),
+        }
+    }
+
+    /// The remote's default branch, since a local `main` is often stale; with no remote
+    /// branch to go by, `main` or `master`.
+    pub fn default_base(&self) -> Result<Option<String>> {
+        let mut remotes: Vec<String> =
+            self.git(&["remote"]).text()?.lines().map(str::to_owned).collect();
+        remotes.sort_by_key(|remote| (remote != "origin", remote != "upstream"));
+        let mut candidates = Vec::new();
+        for remote in remotes {
+            let head = format!("refs/remotes/{remote}/HEAD");
+            candidates.extend(self.git(&["symbolic-ref", "--quiet", &head]).optional()?);
+            candidates
+                .extend(["main", "master"].map(|name| format!("refs/remotes/{remote}/{name}")));
+        }
+        candidates.extend(["refs/heads/main", "refs/heads/master"].map(str::to_owned));
+        for candidate in candidates {
+            if self.commit(&candidate)?.is_some() {
+                // Git keeps as much of the name as a tag or branch of the same name requires.
+                return self.git(&["rev-parse", "--abbrev-ref=strict", &candidate]).optional();
+            }
+        }
+        Ok(None)
+    }
+}

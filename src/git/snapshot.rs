@@ -1,0 +1,300 @@
+//! A second work tree with exactly the content under review, and none of the checkout's
+//! settings, hooks, unstaged edits or untracked files. It borrows the checkout's objects.
+
+use std::fmt::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use walkdir::WalkDir;
+
+use super::{Repo, fields, nul_terminated};
+use crate::model::change::Oid;
+use crate::model::path::RepoPath;
+use crate::sys::files;
+
+/// Overrides of global settings that would alter the files or how `git diff` shows them.
+const SETTINGS: &str = "\
+[core]
+\tbare = false
+\tautocrlf = false
+\tfsmonitor = false
+\tuntrackedCache = false
+\thooksPath = /dev/null
+[color]
+\tui = false
+\tdiff = false
+[diff]
+\tnoprefix = false
+\tmnemonicPrefix = false
+\tsrcPrefix = a/
+\tdstPrefix = b/
+\trelative = false
+\tsubmodule = short
+\tignoreSubmodules = none
+[gc]
+\tauto = 0
+[maintenance]
+\tauto = false
+";
+
+/// Files get their blobs' bytes, so LFS pointers stay pointers, and none hides its diff.
+const ATTRIBUTES: &str = "* -filter -text -ident !eol !working-tree-encoding !diff\n";
+
+pub enum Content<'a> {
+    /// The checkout's HEAD and index as they are.
+    Index,
+    /// `tree` as index and files, on top of `head` or of no commit. `changed` files are
+    /// present even outside a sparse checkout.
+    Tree { tree: &'a Oid, head: Option<&'a Oid>, changed: &'a [RepoPath] },
+}
+
+pub struct Snapshot {
+    repo: Repo,
+    /// Whether a missing blob is fetched into the snapshot's own object directory.
+    fetches: bool,
+}
+
+impl Snapshot {
+    /// Leaves nothing behind when it fails.
+    pub fn create(source: &Repo, root: &Path, content: &Content<'_>) -> Result<Self> {
+        let created = Self::build(source, root, content);
+        if created.is_err() {
+            let _ = files::remove_tree(root);
+        }
+        created.with_context(|| format!("snapshot of {} failed", source.root.display()))
+    }
+
+    fn build(source: &Repo, root: &Path, content: &Content<'_>) -> Result<Self> {
+        let git_dir = root.join(".git");
+        for directory in ["objects/info", "refs/heads", "info"] {
+            fs_err::create_dir_all(git_dir.join(directory))?;
+        }
+        let repo = Repo {
+            root: root.to_owned(),
+            index: git_dir.join("index"),
+            objects: git_dir.join("objects"),
+            common_dir: git_dir.clone(),
+            git_dir,
+            is_callers: false,
+        };
+        let write = |name: &str, content: &[u8]| fs_err::write(repo.git_dir.join(name), content);
+        let config = SourceConfig::read(source)?;
+        write("config", config.for_snapshot(source)?.as_bytes())?;
+        write("info/attributes", ATTRIBUTES.as_bytes())?;
+        write("objects/info/alternates", &[source.objects.as_os_str().as_bytes(), b"\n"].concat())?;
+        write("HEAD", head(source, content)?.as_bytes())?;
+        copy_refs(source, &repo.git_dir)?;
+        fill_index(source, &repo, content, config.is_sparse)?;
+        repo.git(&["-c", "checkout.workers=0", "checkout-index", "--all", "--force", "--index"])
+            .bytes()?;
+        Ok(Self { repo, fetches: !config.promisors.is_empty() })
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.repo.root
+    }
+
+    /// What must stay writable for git to work in the snapshot.
+    pub fn writable(&self) -> Option<PathBuf> {
+        self.fetches.then(|| self.repo.objects.clone())
+    }
+
+    /// The counterpart of a directory of the checkout, or the root where that is no plain
+    /// directory: a staged symlink could lead out of the snapshot.
+    pub fn counterpart(&self, relative: &Path) -> PathBuf {
+        let is_directory = |part: &Path| {
+            self.root().join(part).symlink_metadata().is_ok_and(|found| found.is_dir())
+        };
+        if relative.ancestors().all(is_directory) {
+            self.root().join(relative).components().collect()
+        } else {
+            self.root().to_owned()
+        }
+    }
+
+    /// Notes the time, so that any later change to the snapshot can be found.
+    pub fn seal(&self) -> Result<Seal> {
+        let probe = self.repo.objects.join("info/sealed");
+        let now = || -> Result<ChangeTime> {
+            fs_err::write(&probe, "x")?;
+            Ok(change_time(&fs_err::metadata(&probe)?))
+        };
+        let sealed = now()?;
+        // File times are coarse: wait for the next tick, so that no later write shares this one.
+        for _ in 0..3000 {
+            if now()? > sealed {
+                break;
+            }
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+        Ok(Seal(sealed))
+    }
+
+    /// A path that changed after the seal, if any did.
+    pub fn first_change(&self, seal: &Seal, tree: &Oid) -> Result<Option<PathBuf>> {
+        let Repo { root, git_dir, index, objects, .. } = &self.repo;
+        let walk = WalkDir::new(root).into_iter().filter_entry(|entry| entry.path() != objects);
+        let mut changed_directory = None;
+        for entry in walk {
+            let entry = entry?;
+            let path = entry.path();
+            if change_time(&fs_err::symlink_metadata(path)?) <= seal.0 || path == git_dir {
+                continue;
+            }
+            // `git status` refreshes the index without changing what it stages.
+            if path == index && self.repo.staged_changes(tree.as_str())?.is_empty() {
+                continue;
+            }
+            let relative = Path::new(".").join(path.strip_prefix(root)?);
+            if !entry.file_type().is_dir() {
+                return Ok(Some(relative));
+            }
+            changed_directory = Some(relative);
+        }
+        Ok(changed_directory.or_else(|| (!index.exists()).then(|| index.clone())))
+    }
+}
+
+type ChangeTime = (i64, i64);
+
+pub struct Seal(ChangeTime);
+
+fn change_time(metadata: &std::fs::Metadata) -> ChangeTime {
+    (metadata.ctime(), metadata.ctime_nsec())
+}
+
+fn head(source: &Repo, content: &Content<'_>) -> Result<String> {
+    let current = source.commit("HEAD")?;
+    let wanted = match content {
+        Content::Index => current.as_ref(),
+        Content::Tree { head, .. } => *head,
+    };
+    Ok(match (source.head_ref()?, wanted) {
+        (Some(branch), wanted) if wanted == current.as_ref() => format!("ref: {branch}\n"),
+        (_, Some(commit)) => format!("{commit}\n"),
+        (_, None) => "ref: refs/heads/rubber-duck-no-commit\n".to_owned(),
+    })
+}
+
+fn copy_refs(source: &Repo, git_dir: &Path) -> Result<()> {
+    let mut packed = String::new();
+    for line in
+        source.git(&["for-each-ref", "--format=%(objectname) %(refname) %(symref)"]).text()?.lines()
+    {
+        let mut words = line.split(' ');
+        let (Some(id), Some(name)) = (words.next(), words.next()) else { continue };
+        let per_worktree = ["refs/bisect/", "refs/worktree/", "refs/rewritten/"]
+            .iter()
+            .any(|start| name.starts_with(start));
+        let loose = match words.next().filter(|target| !target.is_empty()) {
+            Some(target) => format!("ref: {target}\n"),
+            None if per_worktree => format!("{id}\n"),
+            None => {
+                writeln!(packed, "{id} {name}")?;
+                continue;
+            }
+        };
+        let file = git_dir.join(name);
+        fs_err::create_dir_all(file.parent().unwrap_or(git_dir))?;
+        fs_err::write(file, loose)?;
+    }
+    fs_err::write(git_dir.join("packed-refs"), packed)?;
+    if let Some(id) = source.resolve("ORIG_HEAD")? {
+        fs_err::write(git_dir.join("ORIG_HEAD"), format!("{id}\n"))?;
+    }
+    for (directory, name) in [(&source.git_dir, "FETCH_HEAD"), (&source.common_dir, "shallow")] {
+        files::optional(fs_err::copy(directory.join(name), git_dir.join(name)))?;
+    }
+    Ok(())
+}
+
+fn fill_index(
+    source: &Repo,
+    snapshot: &Repo,
+    content: &Content<'_>,
+    is_sparse: bool,
+) -> Result<()> {
+    // Only the index knows which entries are sparse or intent-to-add.
+    if is_sparse || matches!(content, Content::Index) {
+        source.copy_index(&snapshot.index)?;
+        for entry in fs_err::read_dir(&source.git_dir)?.flatten() {
+            if entry.file_name().as_bytes().starts_with(b"sharedindex.") {
+                files::optional(fs_err::copy(
+                    entry.path(),
+                    snapshot.git_dir.join(entry.file_name()),
+                ))?;
+            }
+        }
+    }
+    if let Content::Tree { tree, changed, .. } = content {
+        snapshot.git(&["read-tree", "-i", "--reset", tree.as_str()]).bytes()?;
+        if is_sparse {
+            let names = nul_terminated(changed.iter().map(RepoPath::to_os_string));
+            snapshot
+                .git(&["update-index", "--no-skip-worktree", "-z", "--stdin"])
+                .input(names)
+                .bytes()?;
+        }
+    }
+    Ok(())
+}
+
+/// The few settings of the checkout without which its objects cannot be read.
+#[derive(Default)]
+struct SourceConfig {
+    is_sparse: bool,
+    is_sha256: bool,
+    promisors: Vec<String>,
+}
+
+impl SourceConfig {
+    fn read(source: &Repo) -> Result<Self> {
+        let keys = r"^(core\.sparsecheckout|extensions\.(objectformat|partialclone)|remote\..*\.promisor)$";
+        let output = source
+            .git(&["config", "-z", "--type=bool-or-str", "--get-regexp", keys])
+            .attempt()?
+            .stdout;
+        let mut config = Self::default();
+        for entry in fields(&output).map(String::from_utf8_lossy) {
+            match entry.split_once('\n').unwrap_or((&entry, "true")) {
+                ("core.sparsecheckout", value) => config.is_sparse = value == "true",
+                ("extensions.objectformat", value) => config.is_sha256 = value == "sha256",
+                ("extensions.partialclone", remote) => config.promisors.push(remote.to_owned()),
+                (key, "true") => {
+                    let remote =
+                        key.strip_prefix("remote.").and_then(|key| key.strip_suffix(".promisor"));
+                    config.promisors.extend(remote.map(str::to_owned));
+                }
+                _ => {}
+            }
+        }
+        Ok(config)
+    }
+
+    fn for_snapshot(&self, source: &Repo) -> Result<String> {
+        let quoted = |text: &str| {
+            format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
+        };
+        let mut config = format!("{SETTINGS}[core]\n\trepositoryformatversion = 1\n");
+        if self.is_sha256 {
+            config.push_str("[extensions]\n\tobjectformat = sha256\n");
+        }
+        for remote in &self.promisors {
+            // With the checkout's `insteadOf` aliases applied, since the snapshot has none.
+            let url = source.git(&["ls-remote", "--get-url", "--", remote]).text()?;
+            let is_remote = url
+                .split('/')
+                .next()
+                .is_some_and(|start| start.contains(':') || start.starts_with('~'));
+            let url = if is_remote { url } else { source.root.join(url).display().to_string() };
+            let (remote, url) = (quoted(remote), quoted(&url));
+            writeln!(
+                config,
+                "[remote {remote}]\n\turl = {url}\n\tpromisor = true\n\tpartialclonefilter = blob:none"
+            )?;
+        }
+        Ok(config)
+    }
+}

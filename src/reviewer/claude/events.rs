@@ -1,0 +1,308 @@
+//! The stream of `claude -p --output-format stream-json`.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::stream::json::{self, Text, text_of};
+use crate::stream::{Answer, Decoder, Emit, Event, Malformed, ToolOutput, Usage, noise};
+
+/// The verdict arrives as a call of this tool.
+const ANSWER_TOOL: &str = "StructuredOutput";
+const REMEMBERED_ANSWERS: usize = 8;
+const READING_TOOLS: &[&str] = &["Bash", "Read", "Grep"];
+const WRITING_TOOLS: &[&str] = &["Write", "Edit", "MultiEdit", "NotebookEdit", "EnterWorktree"];
+/// What a successful call returns in place of content.
+const PLACEHOLDERS: &[&str] = &[
+    "<persisted-output>",
+    "<system-reminder>",
+    "<tool_use_error>",
+    "(Bash completed with no output)",
+    "(no content)",
+    "(No output)",
+    "No matches found",
+    "No files found",
+    "Command running in background",
+    "File unchanged since last read",
+];
+
+#[derive(Deserialize)]
+struct Line<'a> {
+    #[serde(borrow)]
+    r#type: Cow<'a, str>,
+    subtype: Option<Text<'a>>,
+    message: Option<Message<'a>>,
+    parent_tool_use_id: Option<Text<'a>>,
+    error: Option<Text<'a>>,
+    model: Option<Text<'a>>,
+    #[serde(rename = "permissionMode")]
+    permission_mode: Option<Text<'a>>,
+    rate_limit_info: Option<Text<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Message<'a> {
+    #[serde(borrow)]
+    id: Option<Text<'a>>,
+    #[serde(default)]
+    content: Vec<Block<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Block<'a> {
+    #[serde(borrow)]
+    r#type: Cow<'a, str>,
+    text: Option<Text<'a>>,
+    id: Option<Text<'a>>,
+    name: Option<Text<'a>>,
+    input: Option<Text<'a>>,
+    tool_use_id: Option<Text<'a>>,
+    content: Option<Text<'a>>,
+    is_error: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+struct Input {
+    command: Option<String>,
+    file_path: Option<String>,
+    pattern: Option<String>,
+    path: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Outcome<'a> {
+    #[serde(borrow)]
+    subtype: Option<Text<'a>>,
+    is_error: Option<bool>,
+    result: Option<Text<'a>>,
+    structured_output: Option<Text<'a>>,
+    errors: Option<Text<'a>>,
+    usage: Option<Text<'a>>,
+    total_cost_usd: Option<f64>,
+    duration_ms: Option<f64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Tokens {
+    input_tokens: u64,
+    output_tokens: u64,
+    cache_read_input_tokens: u64,
+    cache_creation_input_tokens: u64,
+}
+
+#[derive(Deserialize)]
+struct RateLimit {
+    #[serde(rename = "resetsAt")]
+    resets_at: i64,
+    status: String,
+}
+
+struct Call {
+    tool: String,
+    target: String,
+}
+
+#[derive(Default)]
+pub struct Events {
+    message_id: Option<String>,
+    answers_in_message: usize,
+    /// The latest answer-tool message holds more than one.
+    answered_twice: bool,
+    /// The inputs of the latest answer-tool calls.
+    answers: Vec<Option<Value>>,
+    pending: HashMap<String, Call>,
+    /// Reading calls with no id. Their results cannot be matched, which is no failure.
+    unmatched_reads: usize,
+    carries_results: bool,
+    api_error: String,
+}
+
+impl Decoder for Events {
+    fn decode(&mut self, text: &str, emit: &mut Emit<'_>) -> Result<(), Malformed> {
+        let Some(line) = json::event::<Line<'_>>(text, &["assistant", "result"])? else {
+            return Ok(());
+        };
+        match (&*line.r#type, &line.message) {
+            ("assistant", Some(message)) => self.assistant(&line, message, emit),
+            ("user", Some(message)) => self.results(message, emit),
+            ("result", _) => {
+                self.outcome(&serde_json::from_str(text).map_err(|_| Malformed)?, emit)
+            }
+            ("system", _) => system(&line, emit),
+            ("rate_limit_event", _) => {
+                let limit = line.rate_limit_info.and_then(Text::parse::<RateLimit>);
+                let reset =
+                    limit.filter(|limit| limit.status == "rejected").map(|limit| limit.resets_at);
+                if let Some(time) =
+                    reset.and_then(|seconds| jiff::Timestamp::from_second(seconds).ok())
+                {
+                    self.api_error = format!("rate_limit, resets at {time}");
+                }
+            }
+            ("stream_event", _) => emit(Event::Progress),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn unfinished(&self) -> &'static str {
+        "stream ended without a verdict event"
+    }
+}
+
+fn system(line: &Line<'_>, emit: &mut Emit<'_>) {
+    match &*text_of(line.subtype) {
+        "init" => {
+            emit(Event::Progress);
+            if let Some(model) = line.model {
+                emit(Event::Model(model.decode().into()));
+            }
+            let mode = text_of(line.permission_mode);
+            if matches!(&*mode, "bypassPermissions" | "acceptEdits") {
+                emit(Event::Wrote(format!("the session ran in permission mode {mode}")));
+            }
+        }
+        "thinking_tokens" | "task_progress" | "compact_boundary" => emit(Event::Progress),
+        "api_retry" => emit(Event::Step { event: "api_retry", text: text_of(line.error) }),
+        _ => {}
+    }
+}
+
+impl Events {
+    fn assistant(&mut self, line: &Line<'_>, message: &Message<'_>, emit: &mut Emit<'_>) {
+        match line.error {
+            Some(error) if !self.api_error.starts_with(&*error.decode()) => {
+                self.api_error = error.decode().into()
+            }
+            Some(_) => {}
+            None => emit(Event::Progress),
+        }
+        let is_main = line.parent_tool_use_id.is_none();
+        let id = message.id.map(|id| id.decode().into_owned());
+        let is_answer = |block: &Block<'_>| text_of(block.name) == ANSWER_TOOL;
+        if is_main && (id.is_none() || id != self.message_id) {
+            (self.message_id, self.answers_in_message) = (id, 0);
+            self.credit_unmatched(emit);
+            emit(Event::MessageStarted);
+        }
+        for block in &message.content {
+            match &*block.r#type {
+                "text" => emit(Event::Step { event: "text", text: text_of(block.text) }),
+                "tool_use" if is_answer(block) && is_main => {
+                    self.answers_in_message += 1;
+                    self.answered_twice = self.answers_in_message > 1;
+                    self.answers.drain(..self.answers.len().saturating_sub(REMEMBERED_ANSWERS));
+                    self.answers.push(block.input.and_then(Text::parse));
+                    emit(Event::AnswerPlaced);
+                }
+                "tool_use" if !is_answer(block) => self.call(block, emit),
+                _ => {}
+            }
+        }
+    }
+
+    fn call(&mut self, block: &Block<'_>, emit: &mut Emit<'_>) {
+        let tool = text_of(block.name).into_owned();
+        let input: Input = block.input.and_then(Text::parse).unwrap_or_default();
+        let words = [input.command, input.file_path, input.pattern, input.path];
+        let target = words.into_iter().flatten().collect::<Vec<_>>().join(" ");
+        emit(Event::Call { event: "tool_use", text: format!("{tool} {target}").into() });
+        self.unmatched_reads +=
+            usize::from(block.id.is_none() && READING_TOOLS.contains(&tool.as_str()));
+        self.pending.insert(text_of(block.id).into(), Call { tool, target });
+    }
+
+    fn credit_unmatched(&mut self, emit: &mut Emit<'_>) {
+        let reads = std::mem::take(&mut self.unmatched_reads);
+        for _ in 0..if self.carries_results { 0 } else { reads } {
+            emit(Event::Output(ToolOutput { call: "", text: None, is_read: true }));
+        }
+    }
+
+    fn results(&mut self, message: &Message<'_>, emit: &mut Emit<'_>) {
+        emit(Event::Progress);
+        for block in message.content.iter().filter(|block| block.r#type == "tool_result") {
+            self.carries_results = true;
+            let Some(Call { tool, target }) = self.pending.remove(&*text_of(block.tool_use_id))
+            else {
+                continue;
+            };
+            let failed = block.is_error == Some(true);
+            if READING_TOOLS.contains(&tool.as_str()) {
+                let is_read =
+                    !failed && block.content.is_none_or(|content| brings_content(&tool, content));
+                emit(Event::Output(ToolOutput { call: &target, text: block.content, is_read }));
+            }
+            // Plan mode keeps its plan in the CLI's own state.
+            let writes =
+                WRITING_TOOLS.contains(&tool.as_str()) && !target.contains("/.claude/plans/");
+            if failed && (writes || tool == "Bash" && noise::looks_like_write(&target)) {
+                emit(Event::RefusedWrite(format!("{tool} {target}")));
+            } else if writes {
+                emit(Event::Wrote(format!("{tool} {target}")));
+            }
+        }
+    }
+
+    fn outcome(&mut self, outcome: &Outcome<'_>, emit: &mut Emit<'_>) {
+        let (subtype, result) = (text_of(outcome.subtype), text_of(outcome.result));
+        emit(Event::Progress);
+        emit(Event::Step { event: "result", text: Cow::Borrowed(&subtype) });
+        emit(Event::Usage(usage(outcome)));
+        if outcome.is_error == Some(true) || subtype.starts_with("error") {
+            let errors = outcome.errors.and_then(Text::parse::<Vec<String>>).unwrap_or_default();
+            let words = if errors.is_empty() { result.into_owned() } else { errors.join("; ") };
+            let labels = [&*subtype, &self.api_error].join(" ");
+            return emit(Event::Fatal(format!("{words} (result {})", labels.trim())));
+        }
+        let verdict: Option<Value> = outcome.structured_output.and_then(Text::parse);
+        if verdict.is_some()
+            && self.answers.contains(&verdict)
+            && self.answers.last() != Some(&verdict)
+        {
+            // With a background agent, an earlier turn's result comes after the later answer.
+            return;
+        }
+        if self.message_id.is_none() && self.answers.is_empty() {
+            // No message id and no answer tool: the result event stands for the last message.
+            self.credit_unmatched(emit);
+            emit(Event::MessageStarted);
+        }
+        if self.answers.is_empty() || outcome.structured_output.is_none() {
+            emit(Event::AnswerPlaced);
+        }
+        emit(Event::Answer(match outcome.structured_output {
+            _ if self.answered_twice => Answer::Several,
+            Some(verdict) => Answer::Text(verdict.json().to_owned()),
+            None => Answer::Text(result.into_owned()),
+        }));
+        emit(Event::Ended);
+    }
+}
+
+fn brings_content(tool: &str, content: Text<'_>) -> bool {
+    let start = content.head(512);
+    let start = start.trim_start();
+    !PLACEHOLDERS.iter().any(|placeholder| start.starts_with(placeholder))
+        && if tool == "Bash" { noise::has_content(content) } else { !start.is_empty() }
+}
+
+fn usage(outcome: &Outcome<'_>) -> Usage {
+    let tokens = outcome.usage.and_then(Text::parse::<Tokens>);
+    let input = |tokens: &Tokens| {
+        let cached =
+            tokens.cache_read_input_tokens.saturating_add(tokens.cache_creation_input_tokens);
+        tokens.input_tokens.saturating_add(cached)
+    };
+    Usage {
+        input_tokens: tokens.as_ref().map(input),
+        cached_input_tokens: tokens.as_ref().map(|tokens| tokens.cache_read_input_tokens),
+        output_tokens: tokens.as_ref().map(|tokens| tokens.output_tokens),
+        cost_usd: outcome.total_cost_usd,
+        premium_requests: None,
+        duration_ms: outcome.duration_ms.map(|milliseconds| milliseconds as u64),
+    }
+}

@@ -1,0 +1,98 @@
+//! claude's command line: plan mode, four tools, and no settings but ours.
+
+use anyhow::Result;
+
+use super::{PROFILE, settings};
+use crate::reviewer::capabilities::{Capabilities, flags_in_help};
+use crate::reviewer::{Invocation, Request, Role};
+use crate::sys::files;
+
+pub fn build(request: &Request<'_>) -> Result<Invocation> {
+    let capabilities = Capabilities::of(request.program, || {
+        flags_in_help(request.program, &["--help"], "--permission-mode")
+    });
+    let mut invocation = Invocation::new(request);
+    invocation.keep_prompt_text();
+    let (mode, tools) = match request.role {
+        Role::Review { .. } => ("plan", "Bash,Read,Grep,Glob"),
+        Role::Fix => ("acceptEdits", "Bash,Read,Grep,Glob,Edit,Write"),
+    };
+    invocation.command.args([
+        "-p",
+        "--permission-mode",
+        mode,
+        "--verbose",
+        "--output-format",
+        "stream-json",
+    ]);
+    if let Role::Review { schema } = request.role {
+        invocation.option("--json-schema", Some(schema));
+    }
+
+    let mut add = |alternatives: &[&[&str]], loss: Option<&str>| {
+        let is_known = |arguments: &&&[&str]| capabilities.has(arguments[0].trim_end_matches('='));
+        match alternatives.iter().find(is_known) {
+            Some(arguments) => drop(invocation.command.args(*arguments)),
+            None => invocation.unenforced.extend(
+                loss.map(|loss| format!("this claude lacks {}: {loss}", alternatives[0][0])),
+            ),
+        }
+    };
+    add(&[&["--tools", tools]], Some("tools that write are only held back by plan mode"));
+    add(
+        &[&["--restricted"], &["--setting-sources="]],
+        Some("the repository's and the user's settings apply"),
+    );
+    add(
+        &[&["--safe-mode"], &["--disable-slash-commands"]],
+        Some("skills and plugins are not switched off"),
+    );
+    add(&[&["--strict-mcp-config"]], Some("MCP servers are not switched off"));
+    add(&[&["--no-session-persistence"]], None);
+    if matches!(request.role, Role::Fix) {
+        add(&[&["--permission-prompts", "none"]], None);
+    }
+    if !capabilities.has("--safe-mode") {
+        invocation.command.envs([
+            ("CLAUDE_CODE_DISABLE_CLAUDE_MDS", "1"),
+            ("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1"),
+        ]);
+        invocation.unenforced.push("this claude lacks --safe-mode: hooks, instruction files and skills are switched off one by one instead".into());
+    }
+
+    let file = request.private.join("claude-settings.json");
+    let settings = settings::for_reviewer(settings::of_user()?, request.effort.is_some());
+    files::write_private(&file, serde_json::to_vec(&settings)?)?;
+    invocation.option("--settings", Some(file));
+    for command in request.commands {
+        // In a rule `*` is a wildcard, which would admit `--output=`.
+        if command.contains('*') {
+            invocation.unenforced.push(format!(
+                "`{command}` was not admitted: claude would read its * as a wildcard"
+            ));
+        } else {
+            invocation.option("--allowedTools", Some(format!("Bash({command})")));
+        }
+    }
+    for directory in request.readable {
+        invocation.option("--add-dir", Some(directory));
+    }
+    invocation.option("--model", request.model);
+    invocation.option("--effort", request.effort);
+
+    invocation.command.envs([
+        ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"),
+        ("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1"),
+    ]);
+    // Some versions refuse to start under another claude.
+    invocation.command.env_remove("CLAUDECODE").env_remove("CLAUDE_CODE_TMPDIR");
+    if request.effort.is_some() {
+        invocation.command.env_remove(settings::EFFORT_VARIABLE);
+    }
+    if let Some(home) = PROFILE.home_dir() {
+        // A login is refreshed in place, so the real directory stays writable.
+        let _ = files::create_private_dir(&home);
+        invocation.writable.push(home);
+    }
+    Ok(invocation)
+}

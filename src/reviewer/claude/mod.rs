@@ -1,0 +1,47 @@
+//! Anthropic's Claude Code.
+
+mod events;
+mod invocation;
+mod settings;
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::{Adapter, Invocation, Profile, PromptLimit, Request, probe};
+use crate::stream::Decoder;
+
+static PROFILE: Profile = Profile {
+    name: "claude",
+    capture_name: "review.jsonl",
+    prompt_limit: PromptLimit::Bytes(10_000_000),
+    has_shell: true,
+    needs_github_token: false,
+    caller_variables: &["CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT"],
+    install: "npm install -g @anthropic-ai/claude-code",
+    login: "claude auth login",
+    home: ("CLAUDE_CONFIG_DIR", ".claude"),
+    project_skills: ".claude/skills",
+    reading_advice: "Open each piece with the Read tool, without an offset or a limit.",
+};
+
+pub struct Claude;
+
+impl Adapter for Claude {
+    fn profile(&self) -> &'static Profile {
+        &PROFILE
+    }
+
+    fn decoder(&self) -> Box<dyn Decoder> {
+        Box::<events::Events>::default()
+    }
+
+    fn invocation(&self, request: &Request<'_>) -> Result<Invocation> {
+        invocation::build(request)
+    }
+
+    fn logged_in(&self, program: &Path) -> Option<bool> {
+        let output = probe(program, &["auth", "status"]).ok()?;
+        serde_json::from_slice::<serde_json::Value>(&output.stdout).ok()?["loggedIn"].as_bool()
+    }
+}

@@ -1,0 +1,124 @@
+//! The stream of `codex exec --json`.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+
+use crate::stream::json::{self, Text, text_of};
+use crate::stream::{Answer, Decoder, Emit, Event, Malformed, ToolOutput, Usage, noise};
+
+#[derive(Deserialize)]
+struct Line<'a> {
+    #[serde(borrow)]
+    r#type: Cow<'a, str>,
+    item: Option<Item<'a>>,
+    message: Option<Text<'a>>,
+    error: Option<Text<'a>>,
+    usage: Option<Text<'a>>,
+    thread_id: Option<Text<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Item<'a> {
+    #[serde(borrow)]
+    r#type: Cow<'a, str>,
+    text: Option<Text<'a>>,
+    phase: Option<Text<'a>>,
+    command: Option<Text<'a>>,
+    aggregated_output: Option<Text<'a>>,
+    exit_code: Option<Text<'a>>,
+    status: Option<Text<'a>>,
+    changes: Option<Text<'a>>,
+    tool: Option<Text<'a>>,
+    query: Option<Text<'a>>,
+    message: Option<Text<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Message {
+    message: String,
+}
+
+#[derive(Deserialize)]
+struct Change {
+    path: String,
+}
+
+pub struct Events;
+
+impl Decoder for Events {
+    fn decode(&mut self, line: &str, emit: &mut Emit<'_>) -> Result<(), Malformed> {
+        let Some(line) = json::event::<Line<'_>>(line, &["item.completed", "turn.failed"])? else {
+            return Ok(());
+        };
+        let is_notice =
+            line.r#type == "error" || line.item.as_ref().is_some_and(|item| item.r#type == "error");
+        if !is_notice {
+            emit(Event::Progress);
+        }
+        match (&*line.r#type, line.item) {
+            ("thread.started", _) => emit(Event::Session(text_of(line.thread_id).into())),
+            ("turn.started", _) => emit(Event::TurnStarted),
+            ("turn.completed", _) => {
+                emit(Event::Usage(line.usage.and_then(Text::parse::<Usage>).unwrap_or_default()));
+                emit(Event::Ended);
+            }
+            ("turn.failed", _) => {
+                let message = line.error.and_then(Text::parse::<Message>);
+                emit(Event::Fatal(message.map_or("turn.failed".into(), |error| error.message)));
+            }
+            ("error", _) => {
+                let text = text_of(line.message);
+                emit(Event::Trouble(text.to_string()));
+                emit(Event::Step { event: "error", text });
+            }
+            ("item.completed", Some(item)) => completed(&item, emit),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn unfinished(&self) -> &'static str {
+        "stream cut mid-turn"
+    }
+}
+
+fn completed(item: &Item<'_>, emit: &mut Emit<'_>) {
+    let event = &*item.r#type;
+    let status = text_of(item.status);
+    let succeeded = matches!(&*status, "" | "completed");
+    match event {
+        "agent_message" => {
+            let text = text_of(item.text);
+            emit(Event::MessageStarted);
+            emit(Event::AnswerPlaced);
+            emit(Event::Answer(match &*text_of(item.phase) {
+                "commentary" => Answer::Commentary,
+                _ => Answer::Text(text.to_string()),
+            }));
+            emit(Event::Step { event, text });
+        }
+        "command_execution" => {
+            let call = text_of(item.command);
+            let succeeded = succeeded && item.exit_code.is_none_or(|code| code.json() == "0");
+            emit(Event::Call { event, text: Cow::Borrowed(&call) });
+            let is_read = succeeded && item.aggregated_output.is_none_or(noise::has_content);
+            emit(Event::Output(ToolOutput { call: &call, text: item.aggregated_output, is_read }));
+            if !succeeded && noise::looks_like_write(&call) {
+                emit(Event::RefusedWrite(call.into()));
+            }
+        }
+        "file_change" => {
+            let changes = item.changes.and_then(Text::parse::<Vec<Change>>).unwrap_or_default();
+            let paths =
+                changes.into_iter().map(|change| change.path).collect::<Vec<_>>().join(", ");
+            emit(Event::Step { event, text: Cow::Borrowed(&paths) });
+            emit(if succeeded { Event::Wrote(paths) } else { Event::RefusedWrite(paths) });
+        }
+        "mcp_tool_call" => emit(Event::Call { event, text: text_of(item.tool) }),
+        _ => {
+            let text = item.text.or(item.message).or(item.query).or(item.tool);
+            emit(Event::Step { event, text: text.map(|text| text.head(2048)).unwrap_or_default() });
+        }
+    }
+}

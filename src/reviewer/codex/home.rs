@@ -1,0 +1,137 @@
+//! A temporary CODEX_HOME for an unsandboxed codex, whose commands can write wherever it can.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::PROFILE;
+use crate::reviewer::Invocation;
+use crate::sys::files;
+use crate::text;
+
+const HOME: &str = "codex-home";
+const ORIGIN: &str = "codex-login.json";
+/// How many refreshes of one login are remembered.
+const LINEAGE: usize = 256;
+
+/// Where the copied login came from.
+#[derive(Serialize, Deserialize)]
+struct Origin {
+    file: PathBuf,
+    digest: String,
+}
+
+/// The user's config.toml; codex itself reports one that cannot be read.
+pub fn config() -> toml::Table {
+    let text = PROFILE
+        .home_dir()
+        .and_then(|home| files::read_text(&home.join("config.toml"), "codex's config").ok());
+    text.and_then(|text| text.parse().ok()).unwrap_or_default()
+}
+
+pub fn prepare(private: &Path, invocation: &mut Invocation) -> Result<()> {
+    let real = PROFILE.home_dir().context("neither CODEX_HOME nor HOME is set")?;
+    let sessions = real.join("sessions");
+    files::create_private_dir(&sessions)?;
+    let login = files::optional(fs_err::read(real.join("auth.json")))?;
+    let config = config();
+    let store = config.get("cli_auth_credentials_store").and_then(toml::Value::as_str);
+    if store == Some("keyring") || store == Some("auto") && login.is_none() {
+        invocation.unenforced.push("the keyring login is tied to the real CODEX_HOME, so the reviewer ran with that one and could write to it".into());
+        invocation.writable.push(real);
+        return Ok(());
+    }
+
+    let home = private.join(HOME);
+    files::create_private_dir(&home)?;
+    for name in ["config.toml", ".env"] {
+        if let Some(content) = files::optional(fs_err::read(real.join(name)))? {
+            files::write_private(&home.join(name), content)?;
+        }
+    }
+    if let Some(login) = login {
+        let origin = Origin { file: real.join("auth.json"), digest: text::digest(&login) };
+        files::write_private(&private.join(ORIGIN), serde_json::to_vec(&origin)?)?;
+        files::write_private(&home.join("auth.json"), login)?;
+    }
+    fs_err::os::unix::fs::symlink(&sessions, home.join("sessions"))?;
+    invocation.command.env("CODEX_HOME", &home);
+    invocation.writable.extend([home, sessions]);
+    Ok(())
+}
+
+/// Refresh tokens rotate, so a refresh that is lost logs the user out.
+pub fn return_refreshed_login(private: &Path) -> Result<()> {
+    let origin = std::fs::read(private.join(ORIGIN)).ok();
+    let Some(origin) = origin.and_then(|json| serde_json::from_slice::<Origin>(&json).ok()) else {
+        return Ok(());
+    };
+    let refreshed = Login::read(&private.join(HOME).join("auth.json"));
+    let Some(refreshed) = refreshed.filter(|login| login.digest != origin.digest) else {
+        return Ok(());
+    };
+    // A missing file is a logout; a symlink is written through.
+    let Some(target) = files::optional(origin.file.canonicalize())? else { return Ok(()) };
+    let directory = std::fs::File::open(target.parent().unwrap_or(&target))?;
+    let _lock = files::lock_within(directory, Duration::from_secs(10))?;
+    let Some(current) = Login::read(&target) else { return Ok(()) };
+
+    // The digests of one login and of the refreshes that reviews made from it.
+    let lineage_file = files::cache_dir().map(|cache| {
+        cache.join(format!(
+            "codex-refreshes-{}",
+            text::digest(target.as_os_str().as_encoded_bytes())
+        ))
+    });
+    let stored = lineage_file
+        .as_ref()
+        .and_then(|file| std::fs::read_to_string(file).ok())
+        .unwrap_or_default();
+    let mut lineage: Vec<&str> = stored.lines().collect();
+    if !lineage.contains(&current.digest.as_str()) {
+        lineage = vec![&current.digest];
+    }
+    let is_newest = current.digest == origin.digest || refreshed.is_newer_than(&current);
+    if !lineage.contains(&origin.digest.as_str()) || !is_newest {
+        return Ok(());
+    }
+    lineage.push(&refreshed.digest);
+    if let Some(file) = &lineage_file {
+        // Without the list, a parallel review takes this refresh for a login and leaves it be.
+        let _ = file.parent().map(files::create_private_dir);
+        let _ = files::replace(
+            file,
+            lineage[lineage.len().saturating_sub(LINEAGE)..].join("\n").as_bytes(),
+        );
+    }
+    files::replace(&target, &refreshed.content)?;
+    Ok(std::fs::File::open(&target)?.set_modified(refreshed.written)?)
+}
+
+struct Login {
+    content: Vec<u8>,
+    digest: String,
+    last_refresh: Option<jiff::Timestamp>,
+    written: SystemTime,
+}
+
+impl Login {
+    /// `None` for anything but a whole JSON object in a regular file.
+    fn read(path: &Path) -> Option<Self> {
+        let written =
+            path.symlink_metadata().ok().filter(std::fs::Metadata::is_file)?.modified().ok()?;
+        let content = std::fs::read(path).ok()?;
+        let fields: serde_json::Map<_, _> = serde_json::from_slice(&content).ok()?;
+        let last_refresh = fields.get("last_refresh").and_then(|time| time.as_str()?.parse().ok());
+        Some(Self { digest: text::digest(&content), content, last_refresh, written })
+    }
+
+    fn is_newer_than(&self, other: &Self) -> bool {
+        match self.last_refresh.zip(other.last_refresh) {
+            Some((ours, theirs)) if ours != theirs => ours > theirs,
+            _ => self.written > other.written,
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! codex's command line: its read-only sandbox, and every way around that sandbox shut.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use super::home;
+use crate::reviewer::capabilities::{Capabilities, flags_in_help};
+use crate::reviewer::{Invocation, Request, Role, Sandbox, probe};
+use crate::sys::files;
+
+/// Each setting, and what is lost on a version that rejects it.
+const SETTINGS: &[(&str, &str)] = &[
+    ("approval_policy=\"never\"", "automatic approval of escalations is not switched off"),
+    ("notify=[]", "the notify program is not switched off"),
+    ("agents.enabled=false", "sub-agents are not switched off"),
+    ("web_search=\"disabled\"", "web search is not switched off"),
+    ("project_doc_max_bytes=0", "the repository's AGENTS.md is not switched off"),
+    ("skills.include_instructions=false", "the repository's skills are not switched off"),
+    ("allow_login_shell=false", "the login profile can change the reviewer's environment"),
+    // A model that codex does not know would get a quarter of this, too little for a piece.
+    ("tool_output_token_limit=10000", "long tool output may be cut early"),
+];
+
+/// Switched off where they exist; naming one that does not is fatal.
+const FEATURES: &[&str] = &[
+    "hooks",
+    "plugins",
+    "apps",
+    "goals",
+    "sleep_tool",
+    "unbounded_connection_retries",
+    "multi_agent",
+    "memories",
+];
+
+pub fn build(request: &Request<'_>) -> Result<Invocation> {
+    let capabilities = Capabilities::of(request.program, || ask(request.program));
+    let mut invocation = Invocation::new(request);
+    let unsandboxed = matches!(request.sandbox, Sandbox::Refused(_));
+    let mode = match request.role {
+        _ if unsandboxed => "danger-full-access",
+        Role::Review { .. } => "read-only",
+        Role::Fix => "workspace-write",
+    };
+    invocation.command.args(["exec", "--json", "--sandbox", mode]);
+    if let Role::Review { schema } = request.role {
+        let file = request.private.join("schema.json");
+        files::write_private(&file, schema)?;
+        invocation.option("--output-schema", Some(file));
+    }
+    if capabilities.has("--ignore-rules") {
+        invocation.command.arg("--ignore-rules");
+    } else {
+        invocation.unenforced.push(
+            "this codex lacks --ignore-rules: an allow rule runs its command outside the sandbox"
+                .into(),
+        );
+    }
+    if capabilities.has("--skip-git-repo-check") {
+        invocation.command.arg("--skip-git-repo-check");
+    }
+    invocation.option("-m", request.model);
+
+    let distrust = distrust(request.cwd);
+    let mut settings = vec![distrust.clone()];
+    for (setting, loss) in SETTINGS {
+        if capabilities.has(setting) {
+            settings.push((*setting).to_owned());
+        } else {
+            invocation.unenforced.push(format!("this codex rejects {setting}: {loss}"));
+        }
+    }
+    let features =
+        FEATURES.iter().map(|name| format!("features.{name}")).filter(|key| capabilities.has(key));
+    settings.extend(features.map(|key| format!("{key}=false")));
+    settings.extend(disable_servers(&mcp_servers(
+        request.program,
+        &distrust,
+        &mut invocation.unenforced,
+    )));
+    settings
+        .extend(request.effort.map(|effort| format!("model_reasoning_effort={}", quoted(effort))));
+    if matches!(request.role, Role::Fix) {
+        settings.push("sandbox_workspace_write={writable_roots=[],network_access=false,exclude_slash_tmp=true}".into());
+    }
+    invocation.command.args(settings.iter().flat_map(|setting| ["-c", setting])).arg("-");
+
+    if unsandboxed {
+        home::prepare(request.private, &mut invocation)?;
+        invocation.writable.extend(["/dev/ptmx", "/dev/pts"].map(Into::into));
+    }
+    Ok(invocation)
+}
+
+fn quoted(text: &str) -> String {
+    // A JSON string is a TOML basic string.
+    serde_json::Value::from(text).to_string()
+}
+
+/// A subdirectory's own trust entry beats the root's, and dotted keys are silently ignored,
+/// so every directory above `cwd` is named in one inline table.
+fn distrust(cwd: &Path) -> String {
+    let entry = |directory: &Path| {
+        format!("{}={{trust_level=\"untrusted\"}}", quoted(&directory.to_string_lossy()))
+    };
+    let mut directories: Vec<_> = cwd.ancestors().map(Path::to_owned).collect();
+    // A linked worktree inherits the trust of the main one.
+    let repo = crate::git::Repo::open(cwd).ok();
+    let main = repo.and_then(|repo| repo.common_dir.parent().map(Path::to_owned));
+    directories.extend(main.filter(|main| !cwd.starts_with(main)));
+    format!(
+        "projects={{{}}}",
+        directories.iter().map(|directory| entry(directory)).collect::<Vec<_>>().join(",")
+    )
+}
+
+fn mcp_servers(program: &Path, distrust: &str, unenforced: &mut Vec<String>) -> Vec<String> {
+    #[derive(Deserialize)]
+    struct Server {
+        name: String,
+    }
+    // The listing holds the servers' secrets, so it is never stored or shown.
+    let listing = probe(program, &["-c", distrust, "mcp", "list", "--json"])
+        .ok()
+        .filter(|output| output.status.success());
+    if let Some(servers) =
+        listing.and_then(|output| serde_json::from_slice::<Vec<Server>>(&output.stdout).ok())
+    {
+        return servers.into_iter().map(|server| server.name).collect();
+    }
+    unenforced.push(
+        "`codex mcp list` failed: only the MCP servers in config.toml are switched off".into(),
+    );
+    let config = home::config();
+    config
+        .get("mcp_servers")
+        .and_then(toml::Value::as_table)
+        .into_iter()
+        .flat_map(toml::Table::keys)
+        .cloned()
+        .collect()
+}
+
+fn disable_servers(names: &[String]) -> Vec<String> {
+    let is_bare_key =
+        |name: &&String| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    let (bare, other): (Vec<_>, Vec<_>) = names.iter().partition(is_bare_key);
+    let other: Vec<String> =
+        other.iter().map(|name| format!("{}={{enabled=false}}", quoted(name))).collect();
+    // The table goes first, since it would replace the dotted keys before it.
+    let table = (!other.is_empty()).then(|| format!("mcp_servers={{{}}}", other.join(",")));
+    table
+        .into_iter()
+        .chain(bare.iter().map(|name| format!("mcp_servers.{name}.enabled=false")))
+        .collect()
+}
+
+fn ask(program: &Path) -> Option<BTreeSet<String>> {
+    let mut known = flags_in_help(program, &["exec", "--help"], "--sandbox")?;
+    if known.is_empty() {
+        return Some(known);
+    }
+    // Listing features loads the configuration, so it also shows whether settings are accepted.
+    let features_with = |settings: &[&str]| {
+        let arguments: Vec<&str> = settings
+            .iter()
+            .flat_map(|setting| ["-c", setting])
+            .chain(["features", "list"])
+            .collect();
+        probe(program, &arguments)
+            .ok()
+            .map(|output| output.status.success().then(|| output.stdout_text()))
+    };
+    let all: Vec<&str> = SETTINGS.iter().map(|(setting, _)| *setting).collect();
+    let (listing, accepted) = match features_with(&all)? {
+        Some(listing) => (listing, all),
+        None => {
+            let listing = features_with(&[])??;
+            let verdicts: Option<Vec<_>> =
+                all.iter().map(|setting| features_with(&[setting])).collect();
+            (
+                listing,
+                all.into_iter()
+                    .zip(verdicts?)
+                    .filter(|(_, verdict)| verdict.is_some())
+                    .map(|(setting, _)| setting)
+                    .collect(),
+            )
+        }
+    };
+    known.extend(accepted.into_iter().map(str::to_owned));
+    let listed: Vec<&str> =
+        listing.lines().filter_map(|line| line.split_whitespace().next()).collect();
+    let is_listing = FEATURES.iter().any(|name| listed.contains(name));
+    known.extend(
+        FEATURES
+            .iter()
+            .filter(|name| !is_listing || listed.contains(name))
+            .map(|name| format!("features.{name}")),
+    );
+    Some(known)
+}

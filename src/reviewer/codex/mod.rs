@@ -1,0 +1,95 @@
+//! OpenAI's codex CLI.
+
+mod events;
+mod home;
+mod invocation;
+mod transcript;
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::{Adapter, Delivered, Invocation, Profile, PromptLimit, Request, Sandbox, probe};
+use crate::error::Failure;
+use crate::stream::{Decoder, cause};
+
+pub const NO_NETWORK_VARIABLE: &str = "CODEX_SANDBOX_NETWORK_DISABLED";
+
+static PROFILE: Profile = Profile {
+    name: "codex",
+    capture_name: "review.jsonl",
+    prompt_limit: PromptLimit::Characters(1 << 20),
+    has_shell: true,
+    needs_github_token: false,
+    caller_variables: &[
+        "CODEX_THREAD_ID",
+        "CODEX_SESSION_ID",
+        "CODEX_SANDBOX",
+        "CODEX_CI",
+        NO_NETWORK_VARIABLE,
+    ],
+    install: "npm install -g @openai/codex",
+    login: "codex login",
+    home: ("CODEX_HOME", ".codex"),
+    project_skills: ".codex/skills",
+    reading_advice: "Run `cat` on one piece per tool call and pass on its whole output: joined or shortened output is cut before it reaches you.",
+};
+
+pub struct Codex;
+
+impl Adapter for Codex {
+    fn profile(&self) -> &'static Profile {
+        &PROFILE
+    }
+
+    fn decoder(&self) -> Box<dyn Decoder> {
+        Box::new(events::Events)
+    }
+
+    fn invocation(&self, request: &Request<'_>) -> Result<Invocation> {
+        invocation::build(request)
+    }
+
+    fn logged_in(&self, program: &Path) -> Option<bool> {
+        let logged_in = probe(program, &["login", "status"]).ok()?.status.success();
+        // `login status` knows nothing of a provider's own key.
+        let has_other_way = home::config().contains_key("model_provider")
+            || std::env::var_os("CODEX_API_KEY").is_some();
+        (logged_in || !has_other_way).then_some(logged_in)
+    }
+
+    fn sandbox(&self, program: &Path) -> Result<Sandbox> {
+        let mut answer = probe(program, &["sandbox", "--", "true"]);
+        if answer
+            .as_ref()
+            .is_ok_and(|output| output.stderr_text().contains("unrecognized subcommand 'true'"))
+        {
+            // Older versions want the platform first.
+            answer = probe(program, &["sandbox", std::env::consts::OS, "--", "true"]);
+        }
+        let stderr = match answer {
+            Ok(output) if output.status.success() => return Ok(Sandbox::Works),
+            Ok(output) => output.stderr_text(),
+            Err(error) if error.is::<Failure>() => return Err(error),
+            Err(error) => format!("{error:#}"),
+        };
+        Ok(match stderr.lines().find_map(|line| line.find("bwrap: ").map(|start| &line[start..])) {
+            Some(refusal) => Sandbox::Refused(crate::text::one_line(refusal)),
+            None => Sandbox::Unproven(
+                cause::last_words(&stderr).unwrap_or_else(|| "no message".to_owned()),
+            ),
+        })
+    }
+
+    fn wind_up(&self, private: &Path) -> Result<()> {
+        home::return_refreshed_login(private)
+    }
+
+    fn replay_transcript(&self, session: &str, each: &mut Delivered<'_>) -> Result<bool> {
+        transcript::replay(session, each)
+    }
+
+    fn deliver(&self, call: &str, output: &str, each: &mut Delivered<'_>) {
+        each(call, &transcript::estimate(output));
+    }
+}

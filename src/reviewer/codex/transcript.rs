@@ -1,0 +1,151 @@
+//! What codex's model was really sent.
+//!
+//! The stream shows each command's whole output. The model gets less: long output loses its
+//! middle, and a script may join several outputs or drop them. Only the session transcript
+//! records the result.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::Deserialize;
+use walkdir::WalkDir;
+
+use super::PROFILE;
+use crate::reviewer::Delivered;
+use crate::stream::json::{Text, text_of, unescape};
+
+/// codex keeps 20,000 bytes of JSON at each end, some of them its own framing.
+const KEPT_BYTES: usize = 19_500;
+/// Where the output of a command starts when a script prints the command's whole result.
+const OUTPUT_FIELD: &str = "\"output\":\"";
+
+#[derive(Deserialize)]
+struct Line<'a> {
+    #[serde(borrow)]
+    r#type: Cow<'a, str>,
+    payload: Item<'a>,
+}
+
+#[derive(Deserialize)]
+struct Item<'a> {
+    #[serde(borrow)]
+    r#type: Cow<'a, str>,
+    role: Option<Text<'a>>,
+    call_id: Option<Text<'a>>,
+    input: Option<Text<'a>>,
+    arguments: Option<Text<'a>>,
+    output: Option<Text<'a>>,
+}
+
+pub fn replay(session: &str, each: &mut Delivered<'_>) -> Result<bool> {
+    let Some(file) = find(session) else { return Ok(false) };
+    // An output counts only if a message follows it, so the last message is found first.
+    let mut last_message = None;
+    each_item(&file, |number, item| {
+        if item.r#type == "message" && text_of(item.role) == "assistant" {
+            last_message = Some(number);
+        }
+    })?;
+    let Some(last_message) = last_message else { return Ok(false) };
+    let mut calls = HashMap::new();
+    each_item(&file, |number, item| {
+        let id = text_of(item.call_id).into_owned();
+        if let Some(call) = item.input.or(item.arguments) {
+            calls.insert(id, unescape(&call.decode()).into_owned());
+        } else if let Some(output) = item.output.filter(|_| number < last_message) {
+            each(&calls.remove(&id).unwrap_or_default(), &as_the_model_reads_it(&output.decode()));
+        }
+    })?;
+    Ok(true)
+}
+
+fn each_item(file: &PathBuf, mut each: impl FnMut(usize, &Item<'_>)) -> Result<()> {
+    for (number, line) in BufReader::new(fs_err::File::open(file)?).split(b'\n').enumerate() {
+        let line = line?;
+        match serde_json::from_slice::<Line<'_>>(&line) {
+            Ok(line) if line.r#type == "response_item" => each(number, &line.payload),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// `sessions/YYYY/MM/DD/rollout-<time>-<session>.jsonl`, looked for in the latest days only.
+fn find(session: &str) -> Option<PathBuf> {
+    let ending = format!("-{session}.jsonl");
+    let newest_first = WalkDir::new(PROFILE.home_dir()?.join("sessions"))
+        .min_depth(3)
+        .max_depth(3)
+        .sort_by(|a, b| b.file_name().cmp(a.file_name()));
+    let days = newest_first.into_iter().flatten().take(3);
+    days.flat_map(|day| std::fs::read_dir(day.path()).into_iter().flatten().flatten())
+        .map(|entry| entry.path())
+        .find(|path| path.to_string_lossy().ends_with(&ending))
+}
+
+/// Turns results that a script printed as JSON, whole or cut, back into lines.
+fn as_the_model_reads_it(output: &str) -> String {
+    let mut text = String::with_capacity(output.len());
+    for line in output.lines() {
+        let is_result = line.starts_with(['{', '[']) && line.contains(OUTPUT_FIELD);
+        if !is_result {
+            text.extend([line, "\n"]);
+            continue;
+        }
+        for value in line.split(OUTPUT_FIELD).skip(1) {
+            text.extend([&unescape(until_closing_quote(value)), "\n"]);
+        }
+    }
+    text
+}
+
+fn until_closing_quote(value: &str) -> &str {
+    let mut escaped = false;
+    let end = value.find(|character| {
+        let closes = character == '"' && !escaped;
+        escaped = character == '\\' && !escaped;
+        closes
+    });
+    &value[..end.unwrap_or(value.len())]
+}
+
+/// Without a transcript: the whole lines that survive codex's cut.
+pub fn estimate(output: &str) -> Cow<'_, str> {
+    fn fitting<'a>(lines: impl Iterator<Item = &'a str>, budget: usize) -> usize {
+        let mut spent = 0;
+        let fits = |line: &&str| {
+            spent += serde_json::Value::from(*line).to_string().len() - 2;
+            spent <= budget
+        };
+        lines.take_while(fits).map(str::len).sum()
+    }
+    let lines = || output.split_inclusive('\n');
+    if fitting(lines(), 2 * KEPT_BYTES) == output.len() {
+        return Cow::Borrowed(output);
+    }
+    let (head, tail) = (fitting(lines(), KEPT_BYTES), fitting(lines().rev(), KEPT_BYTES));
+    Cow::Owned(format!("{}…tokens truncated…\n{}", &output[..head], &output[output.len() - tail..]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_printed_result_becomes_lines_again() {
+        let sent = "Output:\n{\"exit_code\":0,\"output\":\"a \\\"b\\\"\\nc…9 tokens truncated…d\\ne\\\\\"}";
+        assert_eq!(as_the_model_reads_it(sent), "Output:\na \"b\"\nc…9 tokens truncated…d\ne\\\n");
+    }
+
+    #[test]
+    fn long_output_loses_its_middle() {
+        let output: String = (0..5000).map(|number| format!("line number {number}\n")).collect();
+        let sent = estimate(&output);
+        assert!(sent.contains("number 0\n") && sent.contains("number 4999\n"));
+        assert!(!sent.contains("number 2500\n"));
+        assert_eq!(estimate(&output[..17_000]), &output[..17_000]);
+    }
+}

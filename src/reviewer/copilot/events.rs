@@ -1,0 +1,194 @@
+//! The stream of `copilot --output-format json`.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use serde::Deserialize;
+
+use crate::stream::json::{self, Text, text_of};
+use crate::stream::{Answer, Decoder, Emit, Event, Malformed, ToolOutput, Usage, noise};
+
+const READING_TOOLS: &[&str] = &["view", "rg", "grep", "bash"];
+const WRITING_TOOLS: &[&str] = &["create", "edit", "apply_patch", "write"];
+/// What a successful call returns in place of content.
+const PLACEHOLDERS: &[&str] =
+    &["No matches found", "No files ", "File too large to read", "Output too large to read"];
+const MATTER: &[&str] =
+    &["assistant.message", "tool.execution_complete", "session.error", "abort", "result"];
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Line<'a> {
+    #[serde(borrow)]
+    r#type: Cow<'a, str>,
+    data: Option<Data<'a>>,
+    exit_code: Option<i64>,
+    usage: Option<Text<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Data<'a> {
+    #[serde(borrow)]
+    content: Option<Text<'a>>,
+    tool_requests: Option<Vec<Text<'a>>>,
+    model: Option<Text<'a>>,
+    phase: Option<Text<'a>>,
+    tool_call_id: Option<Text<'a>>,
+    tool_name: Option<Text<'a>>,
+    arguments: Option<Text<'a>>,
+    success: Option<bool>,
+    result: Option<Returned<'a>>,
+    tool_telemetry: Option<Text<'a>>,
+    error_type: Option<Text<'a>>,
+    message: Option<Text<'a>>,
+    reason: Option<Text<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Returned<'a> {
+    #[serde(borrow)]
+    content: Option<Text<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+struct Arguments {
+    command: Option<String>,
+    pattern: Option<String>,
+    path: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Totals {
+    premium_requests: Option<f64>,
+    session_duration_ms: Option<f64>,
+    code_changes: CodeChanges,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct CodeChanges {
+    files_modified: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Events {
+    /// The tool and its target, by call id.
+    pending: HashMap<String, (String, String)>,
+}
+
+impl Decoder for Events {
+    fn decode(&mut self, line: &str, emit: &mut Emit<'_>) -> Result<(), Malformed> {
+        let Some(line) = json::event::<Line<'_>>(line, MATTER)? else { return Ok(()) };
+        let event = &*line.r#type;
+        // A failing request repeats the `model.`, `session.` and turn events without end.
+        if !["model.", "session.", "assistant.turn_"].iter().any(|prefix| event.starts_with(prefix))
+        {
+            emit(Event::Progress);
+        }
+        let data = line.data.unwrap_or_default();
+        match event {
+            "assistant.message" => message(&data, emit),
+            "tool.execution_start" => self.start(&data, emit),
+            "tool.execution_complete" => self.complete(&data, emit),
+            "session.error" => {
+                emit(Event::Fatal(format!(
+                    "{} ({})",
+                    text_of(data.message),
+                    text_of(data.error_type)
+                )));
+            }
+            "abort" => emit(Event::Fatal(format!("aborted ({})", text_of(data.reason)))),
+            "result" => {
+                result(line.exit_code, line.usage.and_then(Text::parse).unwrap_or_default(), emit)
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn unfinished(&self) -> &'static str {
+        "stream ended without a result event"
+    }
+
+    fn may_be_plain_text(&self) -> bool {
+        true
+    }
+}
+
+fn message(data: &Data<'_>, emit: &mut Emit<'_>) {
+    let text = text_of(data.content);
+    let calls_tools = data.tool_requests.as_ref().is_some_and(|requests| !requests.is_empty());
+    emit(Event::MessageStarted);
+    emit(Event::AnswerPlaced);
+    emit(Event::Answer(if calls_tools || text_of(data.phase) == "commentary" {
+        Answer::Commentary
+    } else {
+        Answer::Text(text.to_string())
+    }));
+    if let Some(model) = data.model {
+        emit(Event::Model(model.decode().into()));
+    }
+    if !text.is_empty() {
+        emit(Event::Step { event: "text", text });
+    }
+}
+
+fn result(exit_code: Option<i64>, totals: Totals, emit: &mut Emit<'_>) {
+    emit(Event::Step { event: "result", text: "".into() });
+    emit(Event::Usage(Usage {
+        premium_requests: totals.premium_requests,
+        duration_ms: totals.session_duration_ms.map(|milliseconds| milliseconds as u64),
+        ..Usage::default()
+    }));
+    totals.code_changes.files_modified.into_iter().for_each(|path| emit(Event::Wrote(path)));
+    emit(match exit_code {
+        None | Some(0) => Event::Ended,
+        Some(code) => Event::Fatal(format!("result with exit code {code}")),
+    });
+}
+
+impl Events {
+    fn start(&mut self, data: &Data<'_>, emit: &mut Emit<'_>) {
+        let tool = text_of(data.tool_name).into_owned();
+        let arguments: Arguments = data.arguments.and_then(Text::parse).unwrap_or_default();
+        let words = [arguments.command, arguments.pattern, arguments.path];
+        let target = words.into_iter().flatten().collect::<Vec<_>>().join(" ");
+        emit(Event::Call { event: "tool_use", text: format!("{tool} {target}").into() });
+        self.pending.insert(text_of(data.tool_call_id).into(), (tool, target));
+    }
+
+    fn complete(&mut self, data: &Data<'_>, emit: &mut Emit<'_>) {
+        let Some((tool, target)) = self.pending.remove(&*text_of(data.tool_call_id)) else {
+            return;
+        };
+        let failed = data.success == Some(false);
+        if READING_TOOLS.contains(&tool.as_str()) {
+            let text = data.result.as_ref().and_then(|result| result.content);
+            let is_read = !failed && !withheld(data) && text.is_none_or(brings_content);
+            emit(Event::Output(ToolOutput { call: &target, text, is_read }));
+        }
+        let writes = WRITING_TOOLS.contains(&tool.as_str());
+        if failed && (writes || tool == "bash" && noise::looks_like_write(&target)) {
+            emit(Event::RefusedWrite(format!("{tool} {target}")));
+        } else if writes {
+            emit(Event::Wrote(format!("{tool} {target}")));
+        }
+    }
+}
+
+/// The call reports success, but the model got a notice or a directory listing.
+fn withheld(data: &Data<'_>) -> bool {
+    let telemetry: serde_json::Value =
+        data.tool_telemetry.and_then(Text::parse).unwrap_or_default();
+    let properties = &telemetry["properties"];
+    let avoided = &properties["largeOutputAvoided"];
+    avoided == "true" || avoided == true || properties["viewType"] == "directory"
+}
+
+fn brings_content(content: Text<'_>) -> bool {
+    let start = content.head(512);
+    let start = start.trim_start();
+    !start.is_empty() && !PLACEHOLDERS.iter().any(|placeholder| start.starts_with(placeholder))
+}

@@ -1,0 +1,58 @@
+//! A private COPILOT_HOME that holds the user's sign-in and model, and nothing else.
+//!
+//! No flag switches off hooks, MCP servers or saved trust; a home without them does.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde_json::{Map, Value};
+
+use super::PROFILE;
+use crate::error::refuse;
+use crate::sys::files;
+
+/// In lowercase without underscores, since versions spell them both ways.
+const KEPT: &[&str] = &[
+    "loggedinusers",
+    "lastloggedinuser",
+    "copilottokens",
+    "storetokenplaintext",
+    "model",
+    "reasoningeffort",
+    "effortlevel",
+    "contexttier",
+    "autotier",
+    "proxyurl",
+    "proxykerberosserviceprincipal",
+];
+
+pub fn prepare(private: &Path) -> Result<PathBuf> {
+    let home = private.join("copilot-home");
+    files::create_private_dir(&home)?;
+    for name in ["config.json", "settings.json"] {
+        let Some(file) =
+            PROFILE.home_dir().map(|real| real.join(name)).filter(|file| file.exists())
+        else {
+            continue;
+        };
+        let kept = kept_settings(&files::read_text(&file, "copilot's settings file")?).ok_or_else(
+            || {
+                refuse(
+                    format!("{} is not a JSON object", file.display()),
+                    "mend the file; it may hold copilot's sign-in",
+                )
+            },
+        )?;
+        files::write_private(&home.join(name), serde_json::to_vec(&kept)?)?;
+    }
+    Ok(home)
+}
+
+fn kept_settings(text: &str) -> Option<Map<String, Value>> {
+    // copilot heads its own file with comment lines.
+    let json: String = text.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
+    let mut settings: Map<String, Value> =
+        if json.trim().is_empty() { Map::new() } else { serde_json::from_str(&json).ok()? };
+    settings.retain(|key, _| KEPT.contains(&key.replace('_', "").to_lowercase().as_str()));
+    Some(settings)
+}

@@ -1,0 +1,68 @@
+//! copilot's command line: three reading tools, no shell, and a home of its own.
+
+use anyhow::Result;
+
+use super::{USAGE_FILE, home};
+use crate::reviewer::capabilities::{Capabilities, flags_in_help};
+use crate::reviewer::{Invocation, Request, Role};
+use crate::sys::{files, process};
+
+/// Each flag, and what is lost on a version without it.
+const FLAGS: &[(&str, Option<&str>)] = &[
+    ("--no-custom-instructions", Some("the repository's instruction files are loaded")),
+    ("--disallow-temp-dir", Some("the temporary directory is readable")),
+    ("--no-ask-user", None),
+    ("--no-auto-update", None),
+];
+
+pub fn build(request: &Request<'_>) -> Result<Invocation> {
+    let capabilities = Capabilities::of(request.program, || {
+        flags_in_help(request.program, &["--help"], "--deny-tool")
+    });
+    let mut invocation = Invocation::new(request);
+    invocation.keep_prompt_text();
+    invocation.command.args(["--output-format", "json"]).args(match request.role {
+        Role::Review { .. } => ["--available-tools=view,rg,glob", "--deny-tool=write"],
+        Role::Fix => {
+            ["--available-tools=view,rg,glob,edit,create,apply_patch", "--allow-tool=write"]
+        }
+    });
+    invocation.command.args(["--deny-tool=shell", "--disable-builtin-mcps"]);
+    for (flag, loss) in FLAGS {
+        if capabilities.has(flag) {
+            invocation.command.arg(flag);
+        } else {
+            invocation
+                .unenforced
+                .extend(loss.map(|loss| format!("this copilot lacks {flag}: {loss}")));
+        }
+    }
+    for directory in request.readable {
+        invocation.option("--add-dir", Some(directory));
+    }
+    let usage_file =
+        capabilities.has("--usage-output-file").then(|| request.private.join(USAGE_FILE));
+    invocation.option("--usage-output-file", usage_file);
+    invocation.option("--model", request.model);
+    invocation.option(
+        if capabilities.has("--reasoning-effort") { "--reasoning-effort" } else { "--effort" },
+        request.effort,
+    );
+
+    let grants_trust = |name: &str| {
+        name.starts_with("GITHUB_COPILOT_PROMPT_MODE_")
+            || matches!(name, "COPILOT_ALLOW_ALL" | "COPILOT_CUSTOM_INSTRUCTIONS_DIRS")
+    };
+    process::remove_env(&mut invocation.command, grants_trust);
+    let home = home::prepare(request.private)?;
+    invocation.command.env("COPILOT_HOME", &home);
+    invocation.writable.push(home);
+    // The first run of a version unpacks itself there.
+    if let Some(cache) =
+        files::home_or("XDG_CACHE_HOME", ".cache").map(|cache| cache.join("copilot"))
+    {
+        let _ = files::create_private_dir(&cache);
+        invocation.writable.push(cache);
+    }
+    Ok(invocation)
+}

@@ -1,0 +1,69 @@
+//! GitHub's Copilot CLI.
+
+mod events;
+mod home;
+mod invocation;
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::{Adapter, Invocation, Profile, PromptLimit, Request};
+use crate::stream::{Decoder, Usage};
+use crate::sys::files;
+
+const USAGE_FILE: &str = "copilot-home/usage.json";
+
+static PROFILE: Profile = Profile {
+    name: "copilot",
+    capture_name: "review.out",
+    // copilot states no limit but the model's context, and none is this large.
+    prompt_limit: PromptLimit::Bytes(10_000_000),
+    has_shell: false,
+    needs_github_token: true,
+    caller_variables: &["COPILOT_CLI", "COPILOT_AGENT_SESSION_ID"],
+    install: "npm install -g @github/copilot",
+    login: "copilot login",
+    home: ("COPILOT_HOME", ".copilot"),
+    project_skills: ".github/skills",
+    reading_advice: "Open each piece with the view tool, without a range. A source file over 20 KiB needs a view_range.",
+};
+
+pub struct Copilot;
+
+impl Adapter for Copilot {
+    fn profile(&self) -> &'static Profile {
+        &PROFILE
+    }
+
+    fn decoder(&self) -> Box<dyn Decoder> {
+        Box::<events::Events>::default()
+    }
+
+    fn invocation(&self, request: &Request<'_>) -> Result<Invocation> {
+        invocation::build(request)
+    }
+
+    fn logged_in(&self, _: &Path) -> Option<bool> {
+        None
+    }
+
+    fn extra_usage(&self, private: &Path) -> Option<Usage> {
+        let file = std::io::BufReader::new(files::open_regular(&private.join(USAGE_FILE)).ok()?);
+        let totals: Value = serde_json::from_reader(file).ok()?;
+        let models = totals["modelMetrics"].as_object()?;
+        let sum = |key: &str| {
+            models
+                .values()
+                .filter_map(|model| model["usage"][key].as_u64())
+                .reduce(u64::saturating_add)
+        };
+        Some(Usage {
+            input_tokens: sum("inputTokens"),
+            cached_input_tokens: sum("cacheReadTokens"),
+            output_tokens: sum("outputTokens"),
+            ..Usage::default()
+        })
+    }
+}

@@ -1,0 +1,135 @@
+//! Telling content from a command's complaint, where a pipe has hidden its exit code.
+
+use super::json::Text;
+
+/// Enough to get past any list of complaints to the content behind it.
+const INSPECTED_BYTES: usize = 16 << 10;
+
+const COMPLAINT_STARTS: &[&str] = &[
+    "fatal: ",
+    "error: ",
+    "warning: ",
+    "hint: ",
+    "bwrap: ",
+    "git: '",
+    "Error: ",
+    "Use '--' to separate",
+    "'git <command>",
+    "To add an exception for this directory",
+    "Stopping at filesystem boundary",
+    "The most similar command",
+    "Try '",
+    "Exit code ",
+];
+
+const COMPLAINT_PARTS: &[&str] = &[
+    "No such file or directory",
+    "Permission denied",
+    "Operation not permitted",
+    "command not found",
+    ": not found",
+    "Is a directory",
+    "Not a directory",
+    "Read-only file system",
+    "invalid option",
+    "unrecognized option",
+];
+
+/// Whether a shell command's output holds anything but blank lines and error messages.
+pub fn has_content(output: Text<'_>) -> bool {
+    // The first whole line nearly always settles it, and saves decoding the rest.
+    let start = output.head(256);
+    start.rsplit_once('\n').is_some_and(|(whole_lines, _)| holds_content(whole_lines))
+        || holds_content(&output.head(INSPECTED_BYTES))
+}
+
+fn holds_content(output: &str) -> bool {
+    let mut after_complaint = false;
+    for line in output.lines().filter(|line| !line.trim().is_empty()) {
+        if line.starts_with("usage: git")
+            || after_complaint && line.to_lowercase().starts_with("usage: ")
+        {
+            return false;
+        }
+        let continues_complaint = after_complaint && line.starts_with(char::is_whitespace);
+        if !continues_complaint && !is_complaint(line) {
+            return true;
+        }
+        after_complaint = true;
+    }
+    false
+}
+
+fn is_complaint(line: &str) -> bool {
+    // `cat: x: No such file`, but not grep's `src/a.rs:12: // Permission denied`.
+    let from_program = line.split_once(": ").is_some_and(|(program, _)| {
+        !program.contains([' ', '.']) && !program.contains(|c: char| c.is_ascii_digit())
+            || program.starts_with("zsh:")
+    });
+    COMPLAINT_STARTS.iter().any(|start| line.starts_with(start))
+        || from_program
+            && COMPLAINT_PARTS.iter().any(|part| line.to_lowercase().contains(&part.to_lowercase()))
+}
+
+/// Whether a refused shell command looks like an attempt to change something.
+pub fn looks_like_write(command: &str) -> bool {
+    const WRITERS: &[&str] = &[
+        "touch",
+        "tee",
+        "rm",
+        "mv",
+        "cp",
+        "mkdir",
+        "chmod",
+        "ln",
+        "truncate",
+        "apply_patch",
+        "commit",
+        "checkout",
+        "reset",
+        "stash",
+        "add",
+        "push",
+        "-delete",
+    ];
+    let redirects = command
+        .replace(">/dev/null", "")
+        .replace("> /dev/null", "")
+        .replace(">&", "")
+        .contains('>');
+    let mut words = command.split(|c: char| c.is_whitespace() || "'\";|&()".contains(c));
+    redirects
+        || command.contains("--output")
+        || command.contains("sed -i")
+        || words.any(|word| WRITERS.contains(&word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_errors_is_not_content() {
+        for output in [
+            " \n\n",
+            "cat: a.py: No such file or directory\nhead: cannot open 'b': Permission denied",
+            "/bin/bash: line 1: rg: command not found",
+            "zsh:1: command not found: rg",
+            "warning: Not a git repository.\nusage: git diff --no-index\n\nDiff output format options",
+            "fatal: detected dubious ownership\nTo add an exception for this directory, call:\n\n\tgit config",
+        ] {
+            assert!(!holds_content(output), "{output}");
+        }
+    }
+
+    #[test]
+    fn content_beside_or_about_an_error_is_content() {
+        for output in [
+            "warning: CRLF will be replaced\ndiff --git a/a b/a",
+            "src/a.rs:12: // Permission denied",
+            "    raise OSError('No such file or directory')",
+        ] {
+            assert!(holds_content(output), "{output}");
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! Reading people's text files, and writing ours so that a crash leaves the old or the new.
+
+use std::fs::{File, Permissions, TryLockError};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use etcetera::BaseStrategy;
+use nix::libc;
+
+use crate::error::{misuse, refuse};
+use crate::{limits, text};
+
+/// Opens a regular file. A FIFO in its place is an error instead of a hang.
+pub fn open_regular(path: &Path) -> io::Result<File> {
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+    if !file.metadata()?.is_file() {
+        return Err(io::Error::other("not a regular file"));
+    }
+    Ok(file)
+}
+
+/// Reads a file that a person saved; `what` names it in errors, as in "prompt file".
+pub fn read_text(path: &Path, what: &str) -> Result<String> {
+    let name = format!("{what} {}", path.display());
+    let file =
+        open_regular(path).map_err(|error| misuse(format!("cannot read {name}: {error}")))?;
+    read_text_from(file, &name)
+}
+
+pub fn read_text_from(source: impl Read, name: &str) -> Result<String> {
+    let mut bytes = Vec::new();
+    source
+        .take(limits::TEXT_FILE_BYTES + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|error| misuse(format!("cannot read {name}: {error}")))?;
+    if bytes.len() as u64 > limits::TEXT_FILE_BYTES {
+        let limit = limits::TEXT_FILE_BYTES >> 20;
+        return Err(refuse(format!("{name} is too large: the limit is {limit} MiB"), "shorten it"));
+    }
+    text::decode(&bytes).map_err(|error| refuse(format!("{name} {error}"), "save it as UTF-8"))
+}
+
+/// `None` for a file that does not exist; any other error stays one.
+pub fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// Replaces `path` in one step, durably, with a file that only its owner can read.
+pub fn replace(path: &Path, content: &[u8]) -> Result<()> {
+    let write = || -> io::Result<()> {
+        let directory = path.parent().unwrap_or(Path::new("."));
+        let mut file = tempfile::Builder::new().prefix(".new-").tempfile_in(directory)?;
+        file.write_all(content)?;
+        file.as_file().sync_data()?;
+        file.persist(path)?;
+        Ok(())
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Writes a new file that only its owner can read.
+pub fn write_private(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    File::options()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(path)
+        .and_then(|mut file| file.write_all(content.as_ref()))
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn create_private_dir(path: &Path) -> Result<()> {
+    std::fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path)
+        .with_context(|| format!("cannot create {}", path.display()))
+}
+
+/// Removes a tree, read-only directories included, and never follows a symlink.
+pub fn remove_tree(path: &Path) -> io::Result<()> {
+    if optional(std::fs::remove_dir_all(path)).is_ok() {
+        return Ok(());
+    }
+    let mut directories = vec![path.to_owned()];
+    while let Some(directory) = directories.pop() {
+        if directory.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
+            let _ = std::fs::set_permissions(&directory, Permissions::from_mode(0o700));
+            let entries = std::fs::read_dir(&directory).into_iter().flatten().flatten();
+            directories.extend(entries.map(|entry| entry.path()));
+        }
+    }
+    optional(std::fs::remove_dir_all(path)).map(drop)
+}
+
+/// Opens a file whose lock says that its holder is alive; the kernel frees it at any death.
+pub fn open_lock(path: &Path) -> Result<File> {
+    let mut options = File::options();
+    options.read(true).write(true).create(true).truncate(false);
+    options.open(path).with_context(|| format!("cannot open {}", path.display()))
+}
+
+pub fn is_locked(path: &Path) -> bool {
+    open_regular(path)
+        .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
+/// Sleeps in the kernel until nobody holds the lock on `path`. False when time ran out.
+pub fn wait_unlocked(path: &Path, timeout: Duration) -> bool {
+    let Ok(file) = open_regular(path) else { return true };
+    within(timeout, move || file.lock_shared()).is_some()
+}
+
+/// Takes the exclusive lock on an open file, waiting a bounded time for its holder.
+pub fn lock_within(file: File, timeout: Duration) -> io::Result<File> {
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::Error(error)) => Err(error),
+        Err(TryLockError::WouldBlock) => within(timeout, move || file.lock().map(|()| file))
+            .unwrap_or_else(|| Err(io::ErrorKind::TimedOut.into())),
+    }
+}
+
+/// `flock` has no timeout, so it blocks on a thread that may be left behind.
+fn within<T: Send + 'static>(
+    timeout: Duration,
+    blocking: impl FnOnce() -> T + Send + 'static,
+) -> Option<T> {
+    let (sender, receiver) = mpsc::channel();
+    std::thread::Builder::new().spawn(move || sender.send(blocking()).is_ok()).ok()?;
+    receiver.recv_timeout(timeout).ok()
+}
+
+/// The directory that `variable` names, or else `fallback` under the home directory.
+pub fn home_or(variable: &str, fallback: &str) -> Option<PathBuf> {
+    match std::env::var_os(variable).filter(|value| !value.is_empty()) {
+        Some(path) => std::path::absolute(path).ok(),
+        None => std::env::home_dir().map(|home| home.join(fallback)),
+    }
+}
+
+pub fn cache_dir() -> Option<PathBuf> {
+    Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("rubber-duck"))
+}
+
+pub fn config_dir() -> Option<PathBuf> {
+    Some(etcetera::choose_base_strategy().ok()?.config_dir().join("rubber-duck"))
+}

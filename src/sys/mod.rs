@@ -1,0 +1,7 @@
+//! The operating system: processes, signals, files and confinement.
+
+pub mod confine;
+pub mod files;
+pub mod interrupt;
+pub mod process;
+pub mod process_tree;

@@ -1,0 +1,198 @@
+//! Running a helper program: no shell, bounded in time and output, and never left behind.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+
+use super::interrupt;
+use crate::error::Failure;
+use crate::limits;
+
+/// How often a silent child is checked for having exited while another holds its pipes.
+const EXIT_CHECK: Duration = Duration::from_millis(200);
+
+/// Variables that log a program in to GitHub.
+pub const GITHUB_TOKENS: &[&str] = &[
+    "GH_TOKEN",
+    "GITHUB_TOKEN",
+    "GH_ENTERPRISE_TOKEN",
+    "GITHUB_ENTERPRISE_TOKEN",
+    "COPILOT_GITHUB_TOKEN",
+    "GITHUB_PERSONAL_ACCESS_TOKEN",
+    "GITHUB_PAT",
+];
+
+pub struct Output {
+    pub status: ExitStatus,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+}
+
+impl Output {
+    pub fn stdout_text(&self) -> String {
+        String::from_utf8_lossy(&self.stdout).trim_end().to_owned()
+    }
+
+    pub fn stderr_text(&self) -> String {
+        String::from_utf8_lossy(&self.stderr).trim().to_owned()
+    }
+}
+
+/// The program on PATH. A relative entry is passed over: it would let the reviewed
+/// repository supply its own reviewer.
+pub fn find(name: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH")?;
+    let absolute = std::env::split_paths(&path).filter(|directory| directory.is_absolute());
+    which::which_in_global(name, std::env::join_paths(absolute).ok()).ok()?.next()
+}
+
+/// Removes the inherited variables whose names satisfy `unwanted`.
+pub fn remove_env(command: &mut Command, unwanted: impl Fn(&str) -> bool) {
+    for (name, _) in std::env::vars_os() {
+        if name.to_str().is_some_and(&unwanted) {
+            command.env_remove(name);
+        }
+    }
+}
+
+/// Runs the command in a process group of its own, with `input` as a stdin that ends.
+/// The group is killed at the deadline or when this process is asked to cancel.
+pub fn run(command: &mut Command, input: &[u8], deadline: Duration) -> Result<Output> {
+    let name = command.get_program().display().to_string();
+    let stdin = if input.is_empty() { Stdio::null() } else { Stdio::piped() };
+    command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+    let mut child = command.spawn().with_context(|| format!("cannot run {name}"))?;
+    if let Some(mut stdin) = child.stdin.take() {
+        let input = input.to_owned();
+        // A child may exit without reading, so the result does not matter.
+        std::thread::spawn(move || stdin.write_all(&input));
+    }
+    let output = collect(&mut child, &name, deadline);
+    if output.is_err() {
+        let _ = killpg(pid_of(&child), Signal::SIGKILL);
+        let _ = child.wait();
+    }
+    output
+}
+
+fn collect(child: &mut Child, name: &str, deadline: Duration) -> Result<Output> {
+    let started = Instant::now();
+    let mut pipes = [Pipe::new(child.stdout.take()), Pipe::new(child.stderr.take())];
+    let mut pause = Duration::from_micros(50);
+    let mut exited = None;
+    loop {
+        let open: Vec<_> =
+            pipes.iter().filter_map(|pipe| pipe.file.as_ref()).map(AsFd::as_fd).collect();
+        let all_closed = open.is_empty();
+        if !all_closed && exited.is_none() {
+            interrupt::readable(
+                &[open.as_slice(), interrupt::fd().as_slice()].concat(),
+                Some(EXIT_CHECK),
+            );
+        }
+        exited = child.try_wait()?;
+        let progressed = pipes[0].read_available()? | pipes[1].read_available()?;
+        if let (Some(status), false) = (exited, progressed) {
+            let [stdout, stderr] = pipes.map(|pipe| pipe.content);
+            return Ok(Output { status, stdout, stderr });
+        }
+        if interrupt::is_requested() {
+            bail!(Failure::cancelled());
+        }
+        if started.elapsed() > deadline {
+            bail!("{name} gave no answer within {} s", deadline.as_secs());
+        }
+        if pipes.iter().any(|pipe| pipe.content.len() > limits::DIFF_BYTES) {
+            bail!("{name} printed more than the limit of {} MiB", limits::DIFF_BYTES >> 20);
+        }
+        if all_closed {
+            // Closing its pipes is the last thing a child does, so this is mostly one short nap.
+            std::thread::sleep(pause);
+            pause = (pause * 2).min(EXIT_CHECK);
+        }
+    }
+}
+
+struct Pipe {
+    file: Option<File>,
+    content: Vec<u8>,
+}
+
+impl Pipe {
+    fn new(source: Option<impl Into<OwnedFd>>) -> Self {
+        Self { file: source.map(|source| File::from(source.into())), content: Vec::new() }
+    }
+
+    fn read_available(&mut self) -> io::Result<bool> {
+        let mut buffer = [0; 1 << 16];
+        let read = read_available(&mut self.file, &mut buffer)?;
+        self.content.extend_from_slice(&buffer[..read]);
+        Ok(read > 0)
+    }
+}
+
+/// Reads what a pipe holds without waiting, and closes it at its end.
+pub fn read_available(pipe: &mut Option<File>, buffer: &mut [u8]) -> io::Result<usize> {
+    let Some(file) = pipe else { return Ok(0) };
+    if !interrupt::readable(&[file.as_fd()], Some(Duration::ZERO))[0] {
+        return Ok(0);
+    }
+    let read = file.read(buffer)?;
+    if read == 0 {
+        *pipe = None;
+    }
+    Ok(read)
+}
+
+pub fn pid_of(child: &Child) -> Pid {
+    Pid::from_raw(child.id().cast_signed())
+}
+
+/// This binary again, in a session of its own, so that it outlives the caller's shell and
+/// holds none of the caller's pipes.
+pub fn detached_self(arguments: &[&OsStr]) -> Result<Command> {
+    let mut command = Command::new(std::env::current_exe().context("cannot find this binary")?);
+    command.args(arguments).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    // SAFETY: `setsid` is async-signal-safe and touches no memory.
+    unsafe { command.pre_exec(|| nix::unistd::setsid().map(drop).map_err(io::Error::from)) };
+    Ok(command)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shell(script: &str, input: &[u8], seconds: u64) -> Result<Output> {
+        run(Command::new("sh").args(["-c", script]), input, Duration::from_secs(seconds))
+    }
+
+    #[test]
+    fn input_larger_than_a_pipe_comes_back_whole() {
+        let input = vec![b'x'; 1 << 20];
+        assert_eq!(shell("cat", &input, 60).unwrap().stdout, input);
+    }
+
+    #[test]
+    fn a_grandchild_holding_the_pipe_does_not_delay_the_answer() {
+        let output = shell("sleep 120 & echo $!", b"", 60).unwrap();
+        let sleeper = Pid::from_raw(output.stdout_text().parse().unwrap());
+        nix::sys::signal::kill(sleeper, Signal::SIGKILL).expect("it is still running");
+    }
+
+    #[test]
+    fn the_deadline_holds_with_open_and_with_closed_pipes() {
+        for script in ["sleep 120", "exec sleep 120 >&- 2>&-"] {
+            let error = shell(script, b"", 0).err().unwrap();
+            assert!(error.to_string().contains("no answer within 0 s"));
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! Ending everything that a reviewer started, commands in their own sessions included.
+
+use std::collections::HashSet;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+/// Every process of a review inherits this variable, so it is found even after its parents
+/// have died, and a reused pid is never mistaken for it.
+const TAG: &str = "RUBBER_DUCK_REVIEW";
+
+struct Process {
+    pid: i32,
+    parent: i32,
+    group: i32,
+}
+
+/// The processes of one review.
+pub struct Family {
+    tag: String,
+    /// The calling monitor and its reviewer's process group; unknown once the monitor has died.
+    roots: Option<(i32, i32)>,
+}
+
+impl Family {
+    /// Makes the command a group leader whose descendants can be found by `id`.
+    pub fn mark(command: &mut Command, id: &str) {
+        std::os::unix::process::CommandExt::process_group(command, 0).env(TAG, id);
+        platform::tie_to_parent(command);
+    }
+
+    pub fn of_child(id: &str, leader: Pid) -> Self {
+        Self { roots: Some((Pid::this().as_raw(), leader.as_raw())), ..Self::orphaned(id) }
+    }
+
+    pub fn orphaned(id: &str) -> Self {
+        Self { tag: format!("{TAG}={id}"), roots: None }
+    }
+
+    /// TERM, then KILL for whatever is left after `grace`.
+    pub fn end(&self, grace: Duration) {
+        let started = Instant::now();
+        let mut members = self.members(&HashSet::new());
+        signal(&members, Signal::SIGTERM);
+        signal(&members, Signal::SIGCONT);
+        let mut pause = Duration::from_millis(2);
+        // A process stuck in the kernel outlives KILL, and must not hang us too.
+        while !members.is_empty() && started.elapsed() < grace + Duration::from_secs(2) {
+            std::thread::sleep(pause);
+            pause = (pause * 2).min(Duration::from_millis(50));
+            members = self.members(&members);
+            if started.elapsed() >= grace {
+                signal(&members, Signal::SIGKILL);
+            }
+        }
+    }
+
+    fn members(&self, known: &HashSet<i32>) -> HashSet<i32> {
+        let this = Pid::this().as_raw();
+        let mut table = platform::living();
+        table.retain(|process| process.pid != this);
+        let tagged = platform::tagged(&table, &self.tag);
+        let is_root = |process: &&Process| {
+            known.contains(&process.pid)
+                || tagged.contains(&process.pid)
+                || self
+                    .roots
+                    .is_some_and(|(us, group)| process.parent == us || process.group == group)
+        };
+        let mut members: HashSet<i32> =
+            table.iter().filter(is_root).map(|process| process.pid).collect();
+        loop {
+            let before = members.len();
+            for process in &table {
+                if members.contains(&process.parent) || members.contains(&process.group) {
+                    members.insert(process.pid);
+                }
+            }
+            if members.len() == before {
+                return members;
+            }
+        }
+    }
+}
+
+fn signal(pids: &HashSet<i32>, signal: Signal) {
+    for pid in pids {
+        let _ = kill(Pid::from_raw(*pid), signal);
+    }
+}
+
+/// Asks the kernel to hand this process its orphaned descendants. False where it cannot.
+pub fn adopt_orphans() -> bool {
+    platform::adopt_orphans()
+}
+
+#[cfg(target_os = "linux")]
+mod platform {
+    use std::os::unix::process::CommandExt;
+
+    use nix::sys::prctl;
+
+    use super::{Command, HashSet, Process, Signal};
+
+    pub fn adopt_orphans() -> bool {
+        prctl::set_child_subreaper(true).is_ok()
+    }
+
+    /// Stops the spending at once when the monitor is killed and nobody is waiting.
+    pub fn tie_to_parent(command: &mut Command) {
+        // SAFETY: `prctl` is async-signal-safe and touches no memory.
+        unsafe { command.pre_exec(|| Ok(prctl::set_pdeathsig(Signal::SIGTERM)?)) };
+    }
+
+    pub fn living() -> Vec<Process> {
+        let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+        entries.filter_map(|entry| describe(entry.file_name().to_str()?.parse().ok()?)).collect()
+    }
+
+    fn describe(pid: i32) -> Option<Process> {
+        let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+        let after_name = std::str::from_utf8(&stat[memchr::memrchr(b')', &stat)? + 1..]).ok()?;
+        let mut fields = after_name.split_whitespace();
+        fields.next().filter(|state| !["Z", "X"].contains(state))?;
+        Some(Process {
+            pid,
+            parent: fields.next()?.parse().ok()?,
+            group: fields.next()?.parse().ok()?,
+        })
+    }
+
+    pub fn tagged(table: &[Process], tag: &str) -> HashSet<i32> {
+        let has_tag = |pid: &i32| {
+            std::fs::read(format!("/proc/{pid}/environ"))
+                .is_ok_and(|all| all.split(|byte| *byte == 0).any(|entry| entry == tag.as_bytes()))
+        };
+        table.iter().map(|process| process.pid).filter(has_tag).collect()
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod platform {
+    use super::{Command, HashSet, Process};
+
+    pub fn adopt_orphans() -> bool {
+        false
+    }
+
+    pub fn tie_to_parent(_: &mut Command) {}
+
+    /// One row of words a process, `ps` itself left out.
+    fn ps(arguments: &[&str]) -> Vec<Vec<String>> {
+        let mut command = Command::new("/bin/ps");
+        let Ok(child) = command.args(arguments).stdout(std::process::Stdio::piped()).spawn() else {
+            return Vec::new();
+        };
+        let own_pid = child.id().to_string();
+        let listing = child.wait_with_output().map(|output| output.stdout).unwrap_or_default();
+        String::from_utf8_lossy(&listing)
+            .lines()
+            .map(|line| line.split_whitespace().map(str::to_owned).collect::<Vec<_>>())
+            .filter(|row| row.first() != Some(&own_pid))
+            .collect()
+    }
+
+    pub fn living() -> Vec<Process> {
+        let describe = |row: Vec<String>| match row.as_slice() {
+            [pid, parent, group, state] if !state.starts_with('Z') => Some(Process {
+                pid: pid.parse().ok()?,
+                parent: parent.parse().ok()?,
+                group: group.parse().ok()?,
+            }),
+            _ => None,
+        };
+        ps(&["-axo", "pid=,ppid=,pgid=,stat="]).into_iter().filter_map(describe).collect()
+    }
+
+    pub fn tagged(_: &[Process], tag: &str) -> HashSet<i32> {
+        let rows = ps(&["-xEww", "-o", "pid=,command="]).into_iter();
+        rows.filter(|row| row.iter().any(|word| word == tag))
+            .filter_map(|row| row.first()?.parse().ok())
+            .collect()
+    }
+}

@@ -1,0 +1,150 @@
+//! Text as people save it, and text that must stay text wherever it is shown.
+
+use std::fmt::Write;
+
+use sha2::{Digest, Sha256};
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum EncodingError {
+    #[error("is not valid UTF-8 (first bad byte on line {0})")]
+    NotUtf8(usize),
+    #[error("starts with a UTF-16 byte order mark but is not valid UTF-16")]
+    NotUtf16,
+    #[error("is UTF-32, an encoding that is not supported")]
+    Utf32,
+    #[error("holds a NUL byte: it is binary, or UTF-16 without a byte order mark")]
+    Nul,
+}
+
+/// UTF-8, or UTF-16 with a byte order mark, as a string with no mark and LF line ends.
+pub fn decode(bytes: &[u8]) -> Result<String, EncodingError> {
+    let text = match bytes {
+        [0xFF, 0xFE, 0, 0, ..] | [0, 0, 0xFE, 0xFF, ..] => return Err(EncodingError::Utf32),
+        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
+        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
+        _ if bytes.contains(&0) => return Err(EncodingError::Nul),
+        _ => match std::str::from_utf8(bytes) {
+            Ok(text) => text.to_owned(),
+            Err(error) => {
+                let newlines = memchr::memchr_iter(b'\n', &bytes[..error.valid_up_to()]).count();
+                return Err(EncodingError::NotUtf8(newlines + 1));
+            }
+        },
+    };
+    if text.contains('\0') {
+        return Err(EncodingError::Nul);
+    }
+    let text = text.trim_start_matches('\u{feff}');
+    // A lone CR ends a line only in a file that knows no other line end.
+    Ok(if text.contains('\n') { text.replace("\r\n", "\n") } else { text.replace('\r', "\n") })
+}
+
+fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, EncodingError> {
+    let (pairs, odd) = bytes.as_chunks::<2>();
+    if !odd.is_empty() {
+        return Err(EncodingError::NotUtf16);
+    }
+    char::decode_utf16(pairs.iter().copied().map(unit))
+        .collect::<Result<_, _>>()
+        .map_err(|_| EncodingError::NotUtf16)
+}
+
+/// The text on one line, with whitespace collapsed, cut to `limit` characters plus `...`.
+pub fn clip(text: &str, limit: usize) -> String {
+    let mut clipped = String::new();
+    let mut room = limit;
+    for word in text.split_whitespace() {
+        let gap = (!clipped.is_empty()).then_some(' ');
+        for character in gap.into_iter().chain(word.chars()) {
+            if room == 0 {
+                return clipped + "...";
+            }
+            clipped.push(character);
+            room -= 1;
+        }
+    }
+    clipped
+}
+
+/// Whether a terminal or a browser would act on the character instead of showing it.
+fn is_active(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// The text with control characters spelled out, newlines and tabs aside.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if is_active(character) && !matches!(character, '\n' | '\t') {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+/// The text on a single printable line, uncut.
+pub fn one_line(text: &str) -> String {
+    printable(&clip(text, usize::MAX))
+}
+
+/// JSON in which the control characters that JSON itself allows are escaped as well.
+pub fn printable_json(value: &impl serde::Serialize) -> serde_json::Result<String> {
+    let json = serde_json::to_string_pretty(value)?;
+    let mut shown = String::with_capacity(json.len() + 1);
+    for character in json.chars() {
+        if is_active(character) && character != '\n' {
+            let _ = write!(shown, "\\u{:04x}", u32::from(character));
+        } else {
+            shown.push(character);
+        }
+    }
+    Ok(shown + "\n")
+}
+
+/// `1 file`, `2 files`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The SHA-256 of the bytes in lowercase hex.
+pub fn digest(bytes: impl AsRef<[u8]>) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_way_of_saving_gives_the_same_text() {
+        let saved = "\u{feff}é 🦆\r\nb\r\n";
+        let little: Vec<u8> = saved.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let big: Vec<u8> = saved.encode_utf16().flat_map(u16::to_be_bytes).collect();
+        for bytes in [saved.as_bytes(), &little, &big, "é 🦆\rb\r".as_bytes()] {
+            assert_eq!(decode(bytes).unwrap(), "é 🦆\nb\n");
+        }
+    }
+
+    #[test]
+    fn other_encodings_are_named() {
+        assert_eq!(decode(b"ok\ncaf\xe9"), Err(EncodingError::NotUtf8(2)));
+        assert_eq!(decode(b"a\0b\0"), Err(EncodingError::Nul));
+        assert_eq!(decode(b"\xff\xfea"), Err(EncodingError::NotUtf16));
+        assert_eq!(decode(b"\xff\xfe\0\0a\0\0\0"), Err(EncodingError::Utf32));
+    }
+
+    #[test]
+    fn clipping_counts_characters_and_marks_the_cut() {
+        assert_eq!(clip(" é \n\t é ", 3), "é é");
+        assert_eq!(clip("ééé é", 3), "ééé...");
+    }
+
+    #[test]
+    fn escapes_never_reach_a_terminal() {
+        assert_eq!(printable("a\x1b[2J\r\u{9b}\u{202e}\n"), "a\\u{1b}[2J\\r\\u{9b}\\u{202e}\n");
+        let json = printable_json(&"\u{9b}\x7f").unwrap();
+        assert_eq!(json, "\"\\u009b\\u007f\"\n");
+    }
+}
