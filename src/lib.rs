@@ -2,6 +2,7 @@
 //! schemas and the stored formats are the contract. See `docs/architecture.md` for the map.
 
 mod cli;
+mod criteria;
 mod doctor;
 mod error;
 mod extract;
@@ -10,8 +11,12 @@ mod launch;
 mod limits;
 mod model;
 mod prepare;
+mod prompt;
+mod render;
 mod reviewer;
 mod scratch;
+mod settings;
+mod store;
 mod stream;
 mod sys;
 mod text;

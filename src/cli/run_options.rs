@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 
-use crate::launch::Options;
+use crate::launch::{Options, exact_command, word};
 
 /// Ten years: for ever to a user, and safe to add to a clock.
 const LONGEST_SECONDS: u64 = 10 * 365 * 24 * 3600;
@@ -54,15 +54,4 @@ pub fn seconds(text: &str) -> Result<u64, &'static str> {
     number
         .map(|number| number.min(LONGEST_SECONDS))
         .ok_or("it requires a whole number of seconds, at least 1")
-}
-
-/// A value that the reviewer's CLI cannot take for a flag.
-pub fn word(text: &str) -> Result<String, &'static str> {
-    let is_word = !text.is_empty() && !text.starts_with('-') && !text.contains(char::is_control);
-    is_word.then(|| text.to_owned()).ok_or("it must be a name, and not start with `-`")
-}
-
-pub fn exact_command(text: &str) -> Result<String, &'static str> {
-    let is_exact = !text.trim().is_empty() && !text.contains(['*', '(', ')', '\n']);
-    is_exact.then(|| text.trim().to_owned()).ok_or("it must be one exact command, without `*` or parentheses; put anything longer into a script")
 }

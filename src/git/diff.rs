@@ -1,14 +1,13 @@
 //! What differs between two trees, and the patch of each file.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use serde::{Deserialize, Serialize};
 
 use super::{Git, Repo, fields, nul_terminated};
 use crate::error::refuse;
 use crate::limits;
+pub use crate::model::change::Paths;
 use crate::model::change::{FileChange, FileDiff, Oid, Version};
 use crate::model::path::RepoPath;
 use crate::model::skip::{self, Attributes};
@@ -17,20 +16,6 @@ use crate::model::skip::{self, Attributes};
 const INSPECTED_BLOB_BYTES: usize = 8 << 20;
 /// Paths or blobs for one call of git.
 const BATCH: usize = 24;
-
-/// Pathspecs as the user typed them, and the directory in which they did.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Paths {
-    /// Relative to the root.
-    pub directory: PathBuf,
-    pub specs: Vec<String>,
-}
-
-impl Paths {
-    pub fn is_everything(&self) -> bool {
-        self.specs.is_empty()
-    }
-}
 
 impl Repo {
     fn diff_tree(&self, options: &[&str], base: &Oid, tree: &Oid, paths: &Paths) -> Git {
@@ -145,14 +130,6 @@ impl Repo {
             Some(content.to_owned())
         };
         Ok(sizes.into_iter().map(|size| size.and_then(&mut next)).collect())
-    }
-
-    /// The content of `path` in a tree or commit, if it is a file there.
-    pub fn file_at(&self, revision: &Oid, path: &RepoPath) -> Result<Option<Vec<u8>>> {
-        let mut name = std::ffi::OsString::from(format!("{revision}:"));
-        name.push(path.to_os_string());
-        let output = self.git(&["cat-file", "blob"]).args([name]).attempt()?;
-        Ok(output.status.success().then_some(output.stdout))
     }
 
     fn attributes(

@@ -1,10 +1,13 @@
 //! The user's own `git`, called so that their settings cannot change an answer.
 
+pub mod carry;
 pub mod diff;
 pub mod display;
 pub mod refs;
 pub mod snapshot;
+pub mod target;
 pub mod tracked;
+mod tree;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;

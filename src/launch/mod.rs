@@ -8,6 +8,7 @@
 mod harden;
 pub mod monitor;
 mod offer;
+mod options;
 pub mod prompt_file;
 mod supervise;
 
@@ -19,6 +20,7 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 pub use self::offer::write_pieces;
+pub use self::options::{DEFAULT_STALL_SECONDS, Options, exact_command, word};
 use crate::error::{Failure, FailureKind, misuse};
 use crate::extract::{Capture, Finished};
 use crate::git::Repo;
@@ -26,20 +28,6 @@ use crate::reviewer::{Reviewer, Role, Sandbox};
 use crate::scratch::Scratch;
 use crate::scratch::record::{CopyMode, Record};
 use crate::sys::{files, interrupt, process};
-
-/// Thinking alone can be silent for eight minutes.
-pub const DEFAULT_STALL_SECONDS: u64 = 900;
-
-/// What the user may choose about a run.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Options {
-    pub model: Option<String>,
-    pub effort: Option<String>,
-    pub stall_seconds: Option<u64>,
-    pub allow_commands: Vec<String>,
-    pub allow_writes: Vec<PathBuf>,
-    pub no_confine: bool,
-}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {

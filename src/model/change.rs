@@ -1,5 +1,7 @@
 //! A change, file by file, identified by content and mode.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
 use super::path::RepoPath;
@@ -127,5 +129,19 @@ impl FileDiff {
         };
         let patch = format!("{}\n@@ -1,9 +1,9 @@\n{hunk}\n", change.header(("a/", "b/"), true));
         Self { change, patch: patch.into(), skipped: None }
+    }
+}
+
+/// Pathspecs as the user typed them, and the directory in which they did.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Paths {
+    /// Relative to the root.
+    pub directory: PathBuf,
+    pub specs: Vec<String>,
+}
+
+impl Paths {
+    pub fn is_everything(&self) -> bool {
+        self.specs.is_empty()
     }
 }

@@ -1,7 +1,14 @@
 //! Data and decisions. Nothing here touches a file, a process, the clock or the environment.
 
 pub mod change;
+pub mod coverage;
+pub mod finding;
+pub mod ledger;
 pub mod path;
 pub mod pieces;
+pub mod place;
+pub mod report;
+pub mod sections;
 pub mod skip;
+pub mod target;
 pub mod verdict;

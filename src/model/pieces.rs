@@ -17,8 +17,7 @@ const DELETED_LINES: usize = 200;
 /// Starts each further segment of a wrapped line.
 pub const CONTINUED: &str = "\\ ";
 
-/// The line with invalid UTF-8 and control bytes as `\xNN`. A final CR is dropped by callers
-/// that compare, and shown by those that print.
+/// The line with invalid UTF-8 and control bytes as `\xNN`.
 pub fn escaped(line: &[u8]) -> Cow<'_, str> {
     let is_hidden = |c: char| {
         c.is_control() && c != '\t'
@@ -84,14 +83,12 @@ fn shown_lines(file: &FileDiff) -> Vec<String> {
         let mut parts = segments(&content);
         shown.push(format!("{marker}{}", parts.next().unwrap_or_default()));
         shown.extend(parts.map(|part| format!("{CONTINUED}{part}")));
-        if let (true, Some(last)) = (line.ends_with(b"\r") && !all_crlf, shown.last_mut()) {
-            last.push_str(SHOWN_CR);
+        if line.ends_with(b"\r") && !all_crlf {
+            shown.push(format!("{CONTINUED}{}", escaped(b"\r")));
         }
     }
     shown
 }
-
-pub const SHOWN_CR: &str = "\\x0d";
 
 fn json_size(line: &str) -> usize {
     line.len() + line.bytes().filter(|byte| b"\"\\\t".contains(byte)).count() + 2
@@ -143,6 +140,6 @@ mod tests {
     fn bytes_that_would_not_arrive_are_spelled_out() {
         assert_eq!(escaped(b"caf\xe9\0\x1b\tok"), "caf\\xe9\\x00\\x1b\tok");
         let line_ends = cut(&[FileDiff::sample("a", "-same\n+same\r")]).concat();
-        assert!(line_ends.ends_with("-same\n+same\\x0d\n"), "{line_ends}");
+        assert!(line_ends.ends_with("-same\n+same\n\\ \\x0d\n"), "{line_ends}");
     }
 }

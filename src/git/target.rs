@@ -1,0 +1,244 @@
+//! From what the user asked for to the exact content to review.
+
+use anyhow::{Result, bail};
+
+use super::{Repo, fields};
+use crate::error::refuse;
+use crate::model::change::{Oid, Paths};
+use crate::model::path::RepoPath;
+use crate::model::target::{Kind, Source, Target};
+use crate::sys::files;
+
+const WAYS_FORWARD: &str = "stage it with `git add`, review it as it is with `--worktree`, or review the branch's commits with `--base REF`";
+
+#[derive(Clone, Debug)]
+pub enum Selection {
+    /// What is staged, or else the branch.
+    Default,
+    Staged,
+    Base(String),
+    Commit(String),
+    Worktree,
+    /// The branch with what is staged on top of it.
+    BaseAndIndex(String),
+}
+
+impl Repo {
+    pub fn target(&self, selection: &Selection, paths: Paths) -> Result<Target> {
+        let target = match selection {
+            Selection::Default => self.default_target()?,
+            Selection::Staged => self.uncommitted(Source::Index)?,
+            Selection::Worktree => self.uncommitted(Source::Disk)?,
+            Selection::Base(name) => self.branch(name)?,
+            Selection::Commit(name) => self.single_commit(name)?,
+            Selection::BaseAndIndex(name) => self.branch_and_index(name)?,
+        };
+        let description = match paths.specs.as_slice() {
+            [] => target.description,
+            specs => format!("{}, limited to {}", target.description, specs.join(" ")),
+        };
+        Ok(Target { paths, description, ..target })
+    }
+
+    fn default_target(&self) -> Result<Target> {
+        let staged = self.uncommitted(Source::Index)?;
+        if self.tree_of(&staged.base)? != staged.tree || self.merge_heads()?.is_some() {
+            return Ok(staged);
+        }
+        self.refuse_unstaged_edits()?;
+        match self.default_base()? {
+            Some(name) if staged.head.is_some() => self.branch(&name),
+            _ => bail!(refuse(
+                "nothing to review: nothing is staged, and there is no base branch to compare with",
+                format!("make a change and {WAYS_FORWARD}")
+            )),
+        }
+    }
+
+    fn refuse_unstaged_edits(&self) -> Result<()> {
+        if !self
+            .git(&["status", "--porcelain", "--untracked-files=no", "--ignore-submodules=dirty"])
+            .bytes()?
+            .is_empty()
+        {
+            bail!(refuse("there are edits, but nothing is staged", WAYS_FORWARD));
+        }
+        Ok(())
+    }
+
+    fn uncommitted(&self, source: Source) -> Result<Target> {
+        let tree = self.content_of(source)?;
+        let (kind, what) = if source == Source::Disk {
+            (Kind::Worktree, "uncommitted work")
+        } else {
+            (Kind::Staged, "staged changes")
+        };
+        let (head, against) = match (self.automatic_merge()?, self.commit("HEAD")?) {
+            (Some(merge), _) => (Some(merge), "git's own merge".to_owned()),
+            (None, Some(head)) => (Some(head.clone()), format!("HEAD ({})", head.short())),
+            (None, None) => (None, "the empty tree".to_owned()),
+        };
+        let base = head.clone().map_or_else(|| self.empty_tree(), Ok)?;
+        Ok(Target {
+            kind,
+            source,
+            base,
+            tree,
+            head,
+            base_ref: None,
+            paths: Paths::default(),
+            description: format!("{what} against {against}"),
+        })
+    }
+
+    fn content_of(&self, source: Source) -> Result<Oid> {
+        // `git add` would quietly stage conflict markers, so the real index is asked first.
+        let staged = self.index_tree().or_else(|error| {
+            let unmerged =
+                self.git(&["ls-files", "-z", "--unmerged", "--format=%(path)"]).bytes()?;
+            let Some(first) = fields(&unmerged).next().map(RepoPath::from_bytes) else {
+                return Err(error);
+            };
+            bail!(refuse(
+                format!("the change has unresolved conflicts, first in {first}"),
+                "resolve them and `git add` the files, then review"
+            ))
+        })?;
+        if source == Source::Disk { self.worktree_tree() } else { Ok(staged) }
+    }
+
+    pub fn branch(&self, name: &str) -> Result<Target> {
+        let head = self.named_commit("HEAD")?;
+        let base = self.merge_base(&self.named_commit(name)?, &head)?.ok_or_else(|| {
+            refuse(
+                format!("{name} and HEAD have no common ancestor"),
+                "name another base; in a shallow clone, run `git fetch --unshallow`",
+            )
+        })?;
+        Ok(Target {
+            kind: Kind::Branch,
+            source: Source::Head,
+            description: format!("the branch against {name} (merge base {})", base.short()),
+            tree: self.tree_of(&head)?,
+            base,
+            head: Some(head),
+            base_ref: Some(name.to_owned()),
+            paths: Paths::default(),
+        })
+    }
+
+    fn branch_and_index(&self, name: &str) -> Result<Target> {
+        let branch = self.branch(name)?;
+        let tree = self.content_of(Source::Index)?;
+        if tree == branch.tree {
+            self.refuse_unstaged_edits()?;
+            return Ok(branch);
+        }
+        let description =
+            branch.description.replacen("the branch", "the branch and staged changes", 1);
+        Ok(Target {
+            source: Source::Index,
+            tree,
+            head: Some(branch.base.clone()),
+            description,
+            ..branch
+        })
+    }
+
+    fn single_commit(&self, name: &str) -> Result<Target> {
+        let commit = self.named_commit(name)?;
+        // From the object itself: a shallow clone hides a parent that it lacks.
+        let object = self.git(&["cat-file", "commit", commit.as_str()]).text()?;
+        let parent = object
+            .lines()
+            .nth(1)
+            .and_then(|line| line.strip_prefix("parent "))
+            .and_then(Oid::parse);
+        let (base, head, against) = match parent {
+            Some(parent) if self.commit(parent.as_str())?.is_none() => {
+                bail!(refuse(
+                    format!("the parent of {name} is not in this clone"),
+                    "run `git fetch --deepen=1`"
+                ))
+            }
+            Some(parent) => (parent, Some(commit.clone()), "its first parent"),
+            None => (self.empty_tree()?, None, "the empty tree"),
+        };
+        Ok(Target {
+            kind: Kind::Commit,
+            source: Source::Commit,
+            description: format!("commit {} against {against}", commit.short()),
+            tree: self.tree_of(&commit)?,
+            base,
+            head,
+            base_ref: None,
+            paths: Paths::default(),
+        })
+    }
+
+    fn named_commit(&self, name: &str) -> Result<Oid> {
+        self.commit(name)?.ok_or_else(|| {
+            refuse(
+                format!("{name} names no commit"),
+                "check the name, or `git fetch` it; before the first commit, review with --staged",
+            )
+        })
+    }
+
+    fn merge_heads(&self) -> Result<Option<String>> {
+        Ok(files::optional(fs_err::read_to_string(self.git_dir.join("MERGE_HEAD")))?)
+    }
+
+    /// During a merge, a commit of what git would have made of it unaided. Only what the
+    /// user did beyond that needs a review.
+    pub fn automatic_merge(&self) -> Result<Option<Oid>> {
+        let Some(heads) = self.merge_heads()? else { return Ok(None) };
+        let mut merge = self.named_commit("HEAD")?;
+        for other in heads.lines().filter_map(Oid::parse) {
+            merge = self.stand_in_commit(&self.merge(&merge, &other)?.tree, &[&merge, &other])?;
+        }
+        Ok(Some(merge))
+    }
+
+    /// Whether the place that the target came from now holds something else.
+    pub fn is_stale(&self, target: &Target) -> Result<bool> {
+        let now = match target.source {
+            Source::Commit => return Ok(false),
+            Source::Index if self.staged_changes(target.tree.as_str())?.is_empty() => {
+                return Ok(false);
+            }
+            Source::Index => self.target(&Selection::Staged, Paths::default()),
+            Source::Disk => self.target(&Selection::Worktree, Paths::default()),
+            Source::Head => self.branch(target.base_ref.as_deref().unwrap_or("HEAD")),
+        };
+        // Conflicts, a deleted base or a pruned tree: whatever it is, it is not what was reviewed.
+        let Ok(now) = now else { return Ok(true) };
+        if self
+            .changes(&target.tree, &now.tree, &target.paths)
+            .is_ok_and(|changes| changes.is_empty())
+        {
+            return Ok(false);
+        }
+        let now = match &target.base_ref {
+            Some(name) if target.source == Source::Index => {
+                self.branch(name).map_or(now.clone(), |branch| Target { tree: now.tree, ..branch })
+            }
+            _ => now,
+        };
+        Ok(now.base == target.base || !self.is_same_change(target.into(), (&now).into())?)
+    }
+}
+
+impl<'a> From<&'a Target> for super::carry::Span<'a> {
+    fn from(target: &'a Target) -> Self {
+        Self { base: &target.base, head: &target.tree }
+    }
+}
+
+/// The refusal for a target in which nothing changed.
+pub fn empty(target: &Target) -> anyhow::Error {
+    refuse(
+        format!("nothing to review: {} is an empty change", target.description),
+        format!("if there is work to review, {WAYS_FORWARD}"),
+    )
+}

@@ -1,0 +1,88 @@
+//! The exact content that a review is about.
+
+use serde::{Deserialize, Serialize};
+
+use super::change::{Oid, Paths};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Staged,
+    Branch,
+    Commit,
+    Worktree,
+}
+
+/// Where the content was taken from, and so where to look for whether it has changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    Index,
+    Disk,
+    Head,
+    /// A named commit, which cannot change.
+    Commit,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Target {
+    pub kind: Kind,
+    pub source: Source,
+    /// A commit, or the empty tree.
+    pub base: Oid,
+    pub tree: Oid,
+    /// The commit that a snapshot has checked out: the base, or the commit of `tree`.
+    pub head: Option<Oid>,
+    /// For a branch, the name that its base was given by.
+    pub base_ref: Option<String>,
+    pub paths: Paths,
+    /// What was chosen, in words.
+    pub description: String,
+}
+
+impl Target {
+    /// The command that shows this change in its snapshot.
+    pub fn snapshot_diff(&self) -> String {
+        let is_plain =
+            |name: &&str| name.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
+        match &self.head {
+            Some(head) if *head != self.base => {
+                let base = self.base_ref.as_deref().filter(is_plain).unwrap_or(self.base.as_str());
+                format!("git --no-pager diff {base}...HEAD")
+            }
+            _ => "git --no-pager diff --cached".to_owned(),
+        }
+    }
+
+    /// The command that shows it in the user's own work tree, whose HEAD is `head`.
+    pub fn in_place_diff(&self, head: Option<&Oid>) -> String {
+        if self.head.as_ref() == head && self.source != Source::Disk {
+            self.snapshot_diff()
+        } else {
+            format!("git --no-pager diff {} {}", self.base, self.tree)
+        }
+    }
+
+    /// The command that reviews this work again, once it has been fixed.
+    pub fn review_command(&self) -> String {
+        // A bare `review` takes a staged fix, alone or on top of a branch with open findings.
+        let mut words = vec!["rubber-duck", "review"];
+        words.extend((self.kind == Kind::Worktree).then_some("--worktree"));
+        words.extend(self.paths.specs.iter().map(String::as_str));
+        shell_line(&words)
+    }
+
+    /// What to do with this content once it has converged.
+    pub fn landing_command(&self) -> String {
+        match (self.source, &self.base_ref) {
+            (Source::Index, _) => "git commit".to_owned(),
+            (Source::Disk, _) => "git add -A && git commit".to_owned(),
+            (_, Some(name)) => shell_line(&["rubber-duck", "gate", "--base", name]),
+            (_, None) => format!("rubber-duck gate --base {}", self.base.short()),
+        }
+    }
+}
+
+fn shell_line(words: &[&str]) -> String {
+    shlex::try_join(words.iter().copied()).unwrap_or_default()
+}
