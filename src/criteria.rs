@@ -3,7 +3,7 @@
 //! A change never configures its own review, so whatever git tracks is read from the base
 //! revision, even when a symlink in the user's own skills leads to it.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use walkdir::WalkDir;
@@ -85,7 +85,7 @@ impl Search<'_> {
                 continue;
             }
             let target = location.with_file_name("").join(&*String::from_utf8_lossy(&content));
-            match inside(&target) {
+            match RepoPath::inside(&target) {
                 Some(target) if path.file_name() == SKILL_FILE => {
                     let content = self.repo.file_at(self.base, &target)?;
                     self.add(&location, &content.unwrap_or_default())?;
@@ -119,7 +119,7 @@ impl Search<'_> {
     }
 
     fn relative(&self, path: &Path) -> Option<RepoPath> {
-        inside(path.strip_prefix(&self.repo.root).ok()?)
+        RepoPath::inside(path.strip_prefix(&self.repo.root).ok()?)
     }
 
     /// The change decides where such a link leads; the base's own links are followed in `in_base`.
@@ -156,19 +156,4 @@ impl Search<'_> {
         self.found.extend(criteria_section(&markdown).map(|text| Criterion { name, text }));
         Ok(())
     }
-}
-
-/// A path relative to the root with its `..` worked out, unless it leaves the repository.
-fn inside(path: &Path) -> Option<RepoPath> {
-    let mut plain = PathBuf::new();
-    for component in path.components() {
-        match component {
-            Component::Normal(name) => plain.push(name),
-            Component::CurDir => {}
-            Component::ParentDir if plain.pop() => {}
-            _ => return None,
-        }
-    }
-    let bytes = plain.as_os_str().as_encoded_bytes();
-    (!bytes.is_empty()).then(|| RepoPath::from_bytes(bytes))
 }

@@ -26,7 +26,6 @@ pub struct Settings {
     pub stall: Option<std::num::NonZeroU32>,
     pub max_rounds: Option<std::num::NonZeroU32>,
     pub criteria: Option<Names>,
-    pub base: Option<String>,
     pub format: Option<crate::render::Format>,
     pub in_place: bool,
     pub allow_command: Vec<String>,

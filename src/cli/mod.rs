@@ -1,23 +1,41 @@
 //! The command line: what was typed, which module does it, and what is printed.
 
+mod background;
 mod doctor;
+mod dry_run;
+mod gate;
 mod launcher;
+mod manual;
 mod output;
+mod progress;
+mod resolve;
+mod review;
 mod run_options;
+mod status;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 
 use self::launcher::LaunchArgs;
 use self::output::Exit;
 use crate::reviewer::Reviewer;
 use crate::sys::interrupt;
 
+const OVERVIEW: &str = "\
+Example:
+  git add -u && rubber-duck review    # then fix or resolve, and again
+  git commit
+
+Exit codes:
+  0 converged    1 no usable review    2 usage or set-up
+  3 findings open, files unread or review stale
+  4 needs a person    5 still running";
+
 /// A second opinion on a code change from another model's CLI
 #[derive(Parser)]
-#[command(name = "rubber-duck", version, max_term_width = 100)]
+#[command(name = "rubber-duck", version, max_term_width = 100, after_help = OVERVIEW)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -25,6 +43,38 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Review a change, with proof of what the reviewer read
+    #[command(
+        after_help = "Examples:\n  rubber-duck review\n  rubber-duck review --base main --reviewer claude --context pr.md"
+    )]
+    Review(Box<review::ReviewArgs>),
+    /// Show the latest review, and whether it still holds
+    #[command(after_help = "Example:\n  rubber-duck status --wait --timeout 240")]
+    Status(status::StatusArgs),
+    /// End the running review
+    #[command(after_help = "Example:\n  rubber-duck cancel")]
+    Cancel,
+    /// Answer findings, waive an unread file, or rule something out
+    #[command(
+        after_help = "Examples:\n  rubber-duck resolve F1 F4-F6 --reject \"the caller checks this\"\n  rubber-duck resolve data/big.csv --waive \"a fixture\""
+    )]
+    Resolve(resolve::ResolveArgs),
+    /// Exit 0 only if exactly this content has converged
+    #[command(after_help = "Examples:\n  rubber-duck gate\n  rubber-duck gate --base origin/main")]
+    Gate(gate::GateArgs),
+    /// Install the pre-commit hook or the skill
+    #[command(
+        after_help = "Examples:\n  rubber-duck install hook\n  rubber-duck install skill --project"
+    )]
+    Install(gate::InstallArgs),
+    /// Remove the pre-commit hook or the skill
+    #[command(after_help = "Example:\n  rubber-duck uninstall hook")]
+    Uninstall(gate::InstallArgs),
+    /// Print the review prompt, for the launcher or another tool
+    #[command(
+        after_help = "Example:\n  rubber-duck prompt > prompt.md && rubber-duck codex prompt.md"
+    )]
+    Prompt(review::ChangeArgs),
     /// Show what is installed, and how to mend what is not
     #[command(after_help = "Example:\n  rubber-duck doctor --format json")]
     Doctor {
@@ -48,6 +98,24 @@ enum Command {
     /// Run your own prompt through copilot, read-only
     #[command(after_help = launcher_examples("copilot"))]
     Copilot(LaunchArgs),
+    /// Print a JSON schema
+    #[command(after_help = "Example:\n  rubber-duck schema review")]
+    Schema {
+        #[arg(value_enum)]
+        name: manual::Schema,
+    },
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(rubber-duck completions bash)")]
+    Completions {
+        #[arg(value_enum)]
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page
+    #[command(after_help = "Example:\n  rubber-duck man > rubber-duck.1 && man ./rubber-duck.1")]
+    Man,
+    /// Cleans up a finished review's directory, so that its result need not wait for that
+    #[command(hide = true)]
+    Sweep { directory: std::path::PathBuf },
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
@@ -73,6 +141,21 @@ pub fn main() -> ExitCode {
 
 fn dispatch(command: Command) -> Result<Exit> {
     match command {
+        Command::Review(args) => review::review(&args),
+        Command::Status(args) => status::status(&args),
+        Command::Cancel => status::cancel(),
+        Command::Resolve(args) => resolve::resolve(args),
+        Command::Gate(args) => gate::gate(&args),
+        Command::Install(args) => gate::install(&args),
+        Command::Uninstall(args) => gate::uninstall(&args),
+        Command::Prompt(change) => review::prompt(change),
+        Command::Schema { name } => manual::schema(name),
+        Command::Completions { shell } => manual::completions(shell, Cli::command()),
+        Command::Man => manual::man(Cli::command()),
+        Command::Sweep { directory } => {
+            crate::scratch::Scratch::at(&directory).recover();
+            Ok(Exit::Success)
+        }
         Command::Doctor { format } => doctor::run(format),
         Command::Prepare { sections } => launcher::prepare(&sections),
         Command::Codex(args) => launcher::run(Reviewer::Codex, args),

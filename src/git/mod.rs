@@ -224,6 +224,12 @@ impl Repo {
             .env("GIT_INDEX_FILE", &self.index)
     }
 
+    /// Where git looks for hooks, with `core.hooksPath` and linked worktrees taken into account.
+    pub fn hooks_dir(&self) -> Result<PathBuf> {
+        let path = self.configured_git(&[], &["rev-parse", "--git-path", "hooks"]).bytes()?;
+        Ok(self.root.join(OsStr::from_bytes(path.trim_ascii_end())))
+    }
+
     /// The tree that a commit would record now. The real index is neither locked nor written.
     pub fn index_tree(&self) -> Result<Oid> {
         self.scratch_index(true)?.git(&["write-tree"]).oid()

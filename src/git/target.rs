@@ -42,7 +42,7 @@ impl Repo {
 
     fn default_target(&self) -> Result<Target> {
         let staged = self.uncommitted(Source::Index)?;
-        if self.tree_of(&staged.base)? != staged.tree || self.merge_heads()?.is_some() {
+        if self.tree_of(&staged.base)? != staged.tree || self.is_merging() {
             return Ok(staged);
         }
         self.refuse_unstaged_edits()?;
@@ -185,14 +185,17 @@ impl Repo {
         })
     }
 
-    fn merge_heads(&self) -> Result<Option<String>> {
-        Ok(files::optional(fs_err::read_to_string(self.git_dir.join("MERGE_HEAD")))?)
+    pub fn is_merging(&self) -> bool {
+        self.git_dir.join("MERGE_HEAD").exists()
     }
 
     /// During a merge, a commit of what git would have made of it unaided. Only what the
     /// user did beyond that needs a review.
     pub fn automatic_merge(&self) -> Result<Option<Oid>> {
-        let Some(heads) = self.merge_heads()? else { return Ok(None) };
+        let Some(heads) = files::optional(fs_err::read_to_string(self.git_dir.join("MERGE_HEAD")))?
+        else {
+            return Ok(None);
+        };
         let mut merge = self.named_commit("HEAD")?;
         for other in heads.lines().filter_map(Oid::parse) {
             merge = self.stand_in_commit(&self.merge(&merge, &other)?.tree, &[&merge, &other])?;

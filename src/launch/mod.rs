@@ -98,12 +98,7 @@ impl Job {
 
     fn check(&self, prompt: &str) -> Result<()> {
         self.reviewer.check_prompt_size(prompt)?;
-        if let Some(absent) = self.options.allow_writes.iter().find(|path| !path.exists()) {
-            bail!(misuse(format!(
-                "--allow-write {}: it does not exist; create it first",
-                absent.display()
-            )));
-        }
+        self.options.check()?;
         match (self.sandbox_refusal(), &self.place) {
             (Some(refusal), Place::Caller) if Repo::find(Path::new("."))?.is_none() => {
                 let cwd = std::env::current_dir()?;

@@ -2,7 +2,10 @@
 
 use std::path::PathBuf;
 
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
+
+use crate::error::misuse;
 
 /// Thinking alone can be silent for eight minutes.
 pub const DEFAULT_STALL_SECONDS: u64 = 900;
@@ -15,6 +18,18 @@ pub struct Options {
     pub allow_commands: Vec<String>,
     pub allow_writes: Vec<PathBuf>,
     pub no_confine: bool,
+}
+
+impl Options {
+    pub fn check(&self) -> Result<()> {
+        match self.allow_writes.iter().find(|path| !path.exists()) {
+            Some(absent) => Err(misuse(format!(
+                "--allow-write {}: it does not exist; create it first",
+                absent.display()
+            ))),
+            None => Ok(()),
+        }
+    }
 }
 
 /// A value that the reviewer's CLI cannot take for a flag.

@@ -72,11 +72,6 @@ impl FileChange {
         ]
     }
 
-    /// An existing regular file whose content changed.
-    pub fn is_edit(&self) -> bool {
-        matches!((&self.old, &self.new), (Some(old), Some(new)) if new.is_regular() && old.id != new.id)
-    }
-
     pub fn header(&self, prefixes: (&str, &str), quote_non_ascii: bool) -> String {
         let old = self.old_path().in_diff_header(prefixes.0, quote_non_ascii);
         format!("diff --git {old} {}", self.path.in_diff_header(prefixes.1, quote_non_ascii))
@@ -104,6 +99,13 @@ pub struct FileDiff {
 impl FileDiff {
     pub fn path(&self) -> &RepoPath {
         &self.change.path
+    }
+
+    /// An existing regular file whose content changed: its diff alone lacks context.
+    pub fn needs_opening(&self) -> bool {
+        let FileChange { old, new, .. } = &self.change;
+        self.skipped.is_none()
+            && matches!((old, new), (Some(old), Some(new)) if new.is_regular() && old.id != new.id)
     }
 
     /// The patch's lines from its first hunk on, each with its `+`, `-` or other marker.

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ffi::OsString;
 use std::fmt::{self, Write};
 use std::os::unix::ffi::OsStringExt;
+use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +25,21 @@ impl RepoPath {
     /// A path as git or a model wrote it, quoted or not.
     pub fn from_written(text: &str) -> Self {
         Self::from_bytes(&unquote(text))
+    }
+
+    /// A path relative to the root with its `..` worked out, unless it leaves the repository.
+    pub fn inside(path: &Path) -> Option<Self> {
+        let mut plain = PathBuf::new();
+        for component in path.components() {
+            match component {
+                Component::Normal(name) => plain.push(name),
+                Component::CurDir => {}
+                Component::ParentDir if plain.pop() => {}
+                _ => return None,
+            }
+        }
+        let bytes = plain.as_os_str().as_encoded_bytes();
+        (!bytes.is_empty()).then(|| Self::from_bytes(bytes))
     }
 
     pub fn as_str(&self) -> &str {

@@ -70,6 +70,11 @@ pub fn report(report: &Report, width: Option<usize>) -> String {
     page.text + &format!("Next: {BOLD}{}{BOLD:#}\n", text::one_line(&report.next))
 }
 
+/// The state and the next command alone.
+pub fn standing(report: &Report) -> String {
+    format!("{}\nNext: {}\n", wording::headline(report), text::one_line(&report.next))
+}
+
 /// One line for each finding, for a message that lists them.
 pub fn finding_line(finding: &ShownFinding) -> String {
     text::printable(&text::clip(

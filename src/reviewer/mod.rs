@@ -152,6 +152,8 @@ pub struct Profile {
     pub home: (&'static str, &'static str),
     /// Where it looks for skills in a project.
     pub project_skills: &'static str,
+    /// Whether it prefers `.agents/skills` to a folder of its own.
+    pub uses_shared_skills: bool,
     /// How its model reads a file whole.
     pub reading_advice: &'static str,
 }

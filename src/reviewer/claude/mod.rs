@@ -22,6 +22,7 @@ static PROFILE: Profile = Profile {
     login: "claude auth login",
     home: ("CLAUDE_CONFIG_DIR", ".claude"),
     project_skills: ".claude/skills",
+    uses_shared_skills: false,
     reading_advice: "Open each piece with the Read tool, without an offset or a limit.",
 };
 

@@ -32,6 +32,7 @@ static PROFILE: Profile = Profile {
     login: "codex login",
     home: ("CODEX_HOME", ".codex"),
     project_skills: ".codex/skills",
+    uses_shared_skills: true,
     reading_advice: "Run `cat` on one piece per tool call and pass on its whole output: joined or shortened output is cut before it reaches you.",
 };
 

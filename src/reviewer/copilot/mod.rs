@@ -27,6 +27,7 @@ static PROFILE: Profile = Profile {
     login: "copilot login",
     home: ("COPILOT_HOME", ".copilot"),
     project_skills: ".github/skills",
+    uses_shared_skills: false,
     reading_advice: "Open each piece with the view tool, without a range. A source file over 20 KiB needs a view_range.",
 };
 

@@ -1,0 +1,111 @@
+//! `gate`, and installing what runs it.
+
+use anyhow::{Result, bail};
+use clap::{Args, ValueEnum};
+
+use super::TextOrJson;
+use super::output::{self, Exit};
+use crate::error::misuse;
+use crate::gate::{self, Ruling};
+use crate::git::Repo;
+use crate::install::{self, Item};
+use crate::render::terminal;
+use crate::text::{self, count};
+
+#[derive(Args)]
+pub struct GateArgs {
+    /// Check the branch's whole diff from REF instead of what is staged
+    #[arg(long, value_name = "REF")]
+    base: Option<String>,
+    /// The output format
+    #[arg(long, value_enum, default_value_t)]
+    format: TextOrJson,
+}
+
+#[derive(Args)]
+pub struct InstallArgs {
+    #[arg(value_enum)]
+    what: Installable,
+    /// The skill goes into this repository
+    #[arg(long)]
+    project: bool,
+    /// The skill goes into your home directory (the default)
+    #[arg(long, conflicts_with = "project")]
+    user: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Installable {
+    /// A pre-commit hook that runs `gate`
+    Hook,
+    /// Instructions for claude, codex and copilot
+    Skill,
+}
+
+pub fn gate(args: &GateArgs) -> Result<Exit> {
+    let ruling = gate::gate(&Repo::current()?, args.base.as_deref())?;
+    match args.format {
+        TextOrJson::Text => output::print(&describe(&ruling, args.base.as_deref()))?,
+        TextOrJson::Json => output::print_json(&ruling)?,
+    }
+    Ok(if ruling.pass { Exit::Success } else { Exit::NeedsWork })
+}
+
+fn describe(ruling: &Ruling, base: Option<&str>) -> String {
+    if ruling.pass {
+        let why = match (ruling.files, ruling.carried) {
+            (0, _) => "no content changes".to_owned(),
+            (files, false) => format!("a converged review covers {}", count(files, "file")),
+            (files, true) => {
+                format!("a converged review of {} is carried to this base", count(files, "file"))
+            }
+        };
+        return format!("rubber-duck gate: open, {why}\n");
+    }
+    let lists: [(&str, Vec<String>); 2] = [
+        ("Open findings", ruling.findings.iter().map(terminal::finding_line).collect()),
+        (
+            "No converged review covers exactly this content",
+            ruling.uncovered.iter().map(ToString::to_string).collect(),
+        ),
+    ];
+    let mut page = "rubber-duck gate: shut\n".to_owned();
+    for (title, items) in lists.iter().filter(|(_, items)| !items.is_empty()) {
+        page += &format!("{title}:\n  {}\n", items.join("\n  "));
+    }
+    let target = base.map(|base| format!(" --base {}", text::one_line(base))).unwrap_or_default();
+    page + &format!("Next: rubber-duck review{target}\n")
+}
+
+fn items(args: &InstallArgs) -> Result<Vec<Item>> {
+    match args.what {
+        Installable::Hook if args.user => {
+            bail!(misuse("the hook belongs to a repository; leave --user out"))
+        }
+        Installable::Hook => install::hook(&Repo::current()?),
+        Installable::Skill if args.project => install::skill(Some(&Repo::current()?.root)),
+        Installable::Skill => install::skill(None),
+    }
+}
+
+pub fn install(args: &InstallArgs) -> Result<Exit> {
+    let items = items(args)?;
+    install::install(&items)?;
+    output::print(
+        &items
+            .iter()
+            .map(|item| format!("Installed {}\n", item.path.display()))
+            .collect::<String>(),
+    )?;
+    Ok(Exit::Success)
+}
+
+pub fn uninstall(args: &InstallArgs) -> Result<Exit> {
+    let items = items(args)?;
+    let removed: String = install::uninstall(&items)?
+        .iter()
+        .map(|path| format!("Removed {}\n", path.display()))
+        .collect();
+    output::print(if removed.is_empty() { "It was not installed.\n" } else { &removed })?;
+    Ok(Exit::Success)
+}

@@ -1,0 +1,61 @@
+//! `completions`, `man` and `schema`: what the binary carries besides its commands.
+
+use anyhow::Result;
+use clap::ValueEnum;
+use clap_complete::Shell;
+use clap_mangen::Man;
+
+use super::output::{self, Exit};
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Schema {
+    /// What a reviewer answers
+    Verdict,
+    /// What the launcher prints
+    Report,
+    /// What `review` and `status` print
+    Review,
+    /// What `gate` prints
+    Gate,
+}
+
+pub fn schema(schema: Schema) -> Result<Exit> {
+    output::print(match schema {
+        Schema::Verdict => crate::model::verdict::SCHEMA,
+        Schema::Report => include_str!("../../schemas/report.json"),
+        Schema::Review => include_str!("../../schemas/review.json"),
+        Schema::Gate => include_str!("../../schemas/gate.json"),
+    })?;
+    Ok(Exit::Success)
+}
+
+pub fn completions(shell: Shell, mut command: clap::Command) -> Result<Exit> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command, "rubber-duck", &mut script);
+    output::print(&String::from_utf8_lossy(&script))?;
+    Ok(Exit::Success)
+}
+
+/// One page, with a section for each command.
+pub fn man(command: clap::Command) -> Result<Exit> {
+    let mut command = command.disable_help_subcommand(true);
+    command.build();
+    let mut page = Vec::new();
+    let top = Man::new(command.clone());
+    top.render_title(&mut page)?;
+    top.render_name_section(&mut page)?;
+    top.render_synopsis_section(&mut page)?;
+    top.render_extra_section(&mut page)?;
+    let mut page =
+        String::from_utf8_lossy(&page).replace(".SH EXTRA", ".SH DESCRIPTION\n.nf") + ".fi\n";
+    for subcommand in command.get_subcommands_mut().filter(|subcommand| !subcommand.is_hide_set()) {
+        let help = subcommand.clone().term_width(72).render_help().to_string();
+        let lines: String = help
+            .lines()
+            .map(|line| format!("\\&{}\n", line.replace('\\', "\\e").replace('-', "\\-")))
+            .collect();
+        page += &format!(".SH \"{}\"\n.nf\n{lines}.fi\n", subcommand.get_name().to_uppercase());
+    }
+    output::print(&page)?;
+    Ok(Exit::Success)
+}

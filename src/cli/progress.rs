@@ -1,0 +1,56 @@
+//! Progress on stderr: a live line for each section on a terminal, a few plain lines elsewhere.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+
+use super::output;
+use crate::review::Update;
+use crate::text;
+
+const LINE: &str = "{spinner} {prefix:.bold} {elapsed:.dim} {wide_msg}";
+
+pub struct Progress {
+    terminal: MultiProgress,
+    lines: Mutex<HashMap<String, ProgressBar>>,
+}
+
+impl Progress {
+    pub fn new() -> Self {
+        Self { terminal: MultiProgress::new(), lines: Mutex::default() }
+    }
+
+    pub fn show(&self, update: Update<'_>) {
+        let mut lines = self.lines.lock().unwrap_or_else(PoisonError::into_inner);
+        match update {
+            Update::Started { section, reviewer } if !self.terminal.is_hidden() => {
+                let line =
+                    lines.entry(section.to_owned()).or_insert_with(|| self.terminal.add(spinner()));
+                line.set_prefix(format!("{section} ({reviewer})"));
+                line.set_message("starting");
+                line.enable_steady_tick(Duration::from_millis(120));
+            }
+            Update::Calling { section, call } => {
+                if let Some(line) = lines.get(section) {
+                    line.set_message(text::one_line(call));
+                }
+            }
+            Update::Ended { section, result } => {
+                if let Some(line) = lines.remove(section) {
+                    line.finish_and_clear();
+                }
+                self.terminal.suspend(|| output::note(&format!("  {section}: {result}")));
+            }
+            Update::Note(note) => self.terminal.suspend(|| output::note(note)),
+            Update::Begun | Update::Started { .. } => {}
+        }
+    }
+}
+
+fn spinner() -> ProgressBar {
+    ProgressBar::new_spinner().with_style(
+        ProgressStyle::with_template(LINE).unwrap_or_else(|_| ProgressStyle::default_spinner()),
+    )
+}

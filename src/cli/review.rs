@@ -1,0 +1,205 @@
+//! `review` and `prompt`: from flags and settings to a request.
+
+use std::fs::File;
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use clap::Args;
+
+use super::output::{self, Exit};
+use super::progress::Progress;
+use super::run_options::RunOptions;
+use super::{background, status};
+use crate::error::misuse;
+use crate::git::Repo;
+use crate::git::target::Selection;
+use crate::model::change::Paths;
+use crate::model::ledger::Ledger;
+use crate::prompt::Prompt;
+use crate::render::Format;
+use crate::review::{self, DEFAULT_JOBS, DEFAULT_MAX_ROUNDS, Plan, Request, Update};
+use crate::reviewer::Reviewer;
+use crate::settings::Settings;
+use crate::store::Store;
+use crate::sys::files;
+use crate::{criteria, prepare};
+
+/// What a prompt is made from.
+#[derive(Args, Default)]
+pub struct ChangeArgs {
+    /// Only these files (git pathspecs)
+    #[arg(value_name = "PATH")]
+    paths: Vec<String>,
+    /// What is staged (the default, unless the work tree is clean)
+    #[arg(long, group = "target")]
+    staged: bool,
+    /// The branch, from its merge base with REF
+    #[arg(long, group = "target", value_name = "REF")]
+    base: Option<String>,
+    /// One commit, against its first parent
+    #[arg(long, group = "target", value_name = "REV")]
+    commit: Option<String>,
+    /// All uncommitted work, new files included
+    #[arg(long, group = "target")]
+    worktree: bool,
+    /// Intent or a pull request's text, given as data; - is stdin
+    #[arg(long, value_name = "FILE")]
+    context: Option<PathBuf>,
+    /// Only these skills' review criteria, or `none`
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    criteria: Option<Vec<String>>,
+}
+
+#[derive(Args, Default)]
+pub struct ReviewArgs {
+    #[command(flatten)]
+    change: ChangeArgs,
+    /// Use this reviewer and no other
+    #[arg(long, value_enum, value_name = "R")]
+    reviewer: Option<Reviewer>,
+    /// Put these files in a section of their own (repeatable)
+    #[arg(long = "section", value_name = "NAME=PATHSPEC", value_parser = section)]
+    sections: Vec<(String, String)>,
+    /// Sections to review at a time [default: 3]
+    #[arg(long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Review in the work tree, with its submodules and dependencies
+    #[arg(long)]
+    in_place: bool,
+    /// Review unchanged sections again too
+    #[arg(long)]
+    all: bool,
+    /// Discard stored reviews and decisions, but no open blocking finding
+    #[arg(long)]
+    fresh: bool,
+    /// Stop after this many rounds without convergence [default: 5]
+    #[arg(long, value_name = "N")]
+    max_rounds: Option<NonZeroU32>,
+    /// Print the plan and call no reviewer
+    #[arg(long, conflicts_with = "background")]
+    dry_run: bool,
+    /// Return at once, with exit 5; `status --wait` gives the result
+    #[arg(long)]
+    background: bool,
+    /// The output format [default: text]
+    #[arg(long, value_enum)]
+    format: Option<Format>,
+    #[command(flatten)]
+    run: RunOptions,
+}
+
+fn section(text: &str) -> Result<(String, String), &'static str> {
+    let parts = text
+        .split_once('=')
+        .filter(|(name, spec)| prepare::is_section_name(name) && !spec.is_empty());
+    parts
+        .map(|(name, spec)| (name.to_owned(), spec.to_owned()))
+        .ok_or("write NAME=PATHSPEC, with a name of letters, digits, `.`, `_` and `-`")
+}
+
+pub fn review(args: &ReviewArgs) -> Result<Exit> {
+    let repo = Repo::current()?;
+    let store = Store::of(&repo)?;
+    if args.background && !background::is_detached() {
+        return background::detach(|| {
+            status::print(&review::status(&repo, &store)?, args.format.unwrap_or_default())
+                .map(drop)
+        });
+    }
+    let ledger = store.read()?;
+    let (request, settings) = request(&repo, &ledger, args)?;
+    let format = args.format.or(settings.format).unwrap_or_default();
+    if args.dry_run {
+        let plan = Plan::new(&repo, &request, ledger)?;
+        return super::dry_run::print(&request, &plan, format);
+    }
+    let progress = Progress::new();
+    let observe = |update: Update<'_>| match update {
+        Update::Begun if args.background => background::announce(),
+        Update::Begun => output::note(&format!("Reviewing {}", request.target.description)),
+        update => progress.show(update),
+    };
+    match review::review(&repo, &store, &request, &observe)? {
+        Some(report) => status::print(&report, format),
+        None => {
+            output::note("a review of this branch is already running, so this one did not start");
+            output::note(
+                "hint: wait for it with `rubber-duck status --wait`, or end it with `rubber-duck cancel`",
+            );
+            Ok(Exit::Running)
+        }
+    }
+}
+
+pub fn prompt(change: ChangeArgs) -> Result<Exit> {
+    let repo = Repo::current()?;
+    let ledger = Store::of(&repo)?.read()?;
+    let (request, _) = request(&repo, &ledger, &ReviewArgs { change, ..ReviewArgs::default() })?;
+    let plan = Plan::new(&repo, &request, ledger)?;
+    let files: Vec<_> = plan.files.iter().collect();
+    let findings: Vec<_> =
+        plan.sections.iter().flat_map(|section| section.findings.iter().copied()).collect();
+    let prompt = Prompt {
+        description: &request.target.description,
+        diff_command: &request.target.in_place_diff(repo.commit("HEAD")?.as_ref()),
+        files: &files,
+        is_partial: files.len() < plan.content.changed.len(),
+        in_snapshot: false,
+        reading: None,
+        follow_up: None,
+        criteria: &request.criteria,
+        context: request.context.as_deref(),
+        history: &plan.history(&plan.ledger, &files, &findings),
+    };
+    output::print(&crate::text::printable(&prompt.render()))?;
+    Ok(Exit::Success)
+}
+
+fn request(repo: &Repo, ledger: &Ledger, args: &ReviewArgs) -> Result<(Request, Settings)> {
+    let change = &args.change;
+    let selection = match (&change.base, &change.commit) {
+        (Some(base), _) => Selection::Base(base.clone()),
+        (_, Some(commit)) => Selection::Commit(commit.clone()),
+        _ if change.staged => Selection::Staged,
+        _ if change.worktree => Selection::Worktree,
+        _ => review::continued(repo, ledger)?.unwrap_or(Selection::Default),
+    };
+    let directory =
+        std::env::current_dir()?.strip_prefix(&repo.root).map(Path::to_owned).unwrap_or_default();
+    let target = repo.target(&selection, Paths { directory, specs: change.paths.clone() })?;
+    let settings = Settings::load(repo, &target.base, &target.tree)?;
+    let names = change.criteria.clone().or(settings.criteria.as_ref().map(|names| names.to_vec()));
+    let request = Request {
+        reviewer: args.reviewer.or(settings.reviewer),
+        options: settings.fill(args.run.options()?, args.reviewer),
+        sections: args.sections.clone(),
+        jobs: args.jobs.or(settings.jobs).map_or(DEFAULT_JOBS, NonZeroUsize::get),
+        context: change.context.as_deref().map(context).transpose()?,
+        criteria_flag: change.criteria.clone(),
+        criteria: criteria::collect(repo, &target.base, &target.tree, names.as_deref())?,
+        in_place: args.in_place || settings.in_place,
+        all: args.all,
+        fresh: args.fresh,
+        max_rounds: args
+            .max_rounds
+            .or(settings.max_rounds)
+            .map_or(DEFAULT_MAX_ROUNDS, NonZeroU32::get),
+        target,
+    };
+    Ok((request, settings))
+}
+
+fn context(path: &Path) -> Result<String> {
+    let name = format!("context file {}", path.display());
+    let text = match path.to_str() {
+        Some("-" | "/dev/stdin") => files::read_text_from(std::io::stdin(), &name)?,
+        // A shell's `<(command)`.
+        _ if path.starts_with("/dev/fd") => files::read_text_from(File::open(path)?, &name)?,
+        _ => files::read_text(path, "context file")?,
+    };
+    if text.trim().is_empty() {
+        bail!(misuse(format!("{name} is empty; write the intent into it, or leave --context out")));
+    }
+    Ok(text)
+}

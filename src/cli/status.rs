@@ -1,0 +1,82 @@
+//! `status` and `cancel`, and printing a report.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use clap::Args;
+use nix::sys::signal::{SIGTERM, kill};
+
+use super::output::{self, Exit};
+use super::run_options::seconds;
+use crate::git::Repo;
+use crate::model::ledger::State;
+use crate::model::report::Report;
+use crate::render::{self, Format};
+use crate::review;
+use crate::settings::Settings;
+use crate::store::Store;
+
+/// Time for every reviewer to be given TERM, and then KILL.
+const CANCEL_WAIT: Duration = Duration::from_secs(20);
+const WIDEST: usize = 100;
+
+#[derive(Args)]
+pub struct StatusArgs {
+    /// Wait until the running review has ended
+    #[arg(long)]
+    wait: bool,
+    /// With --wait: give up after this many seconds, with exit 5
+    #[arg(long, value_name = "S", requires = "wait", value_parser = seconds, default_value = "3600")]
+    timeout: u64,
+    /// The output format [default: text]
+    #[arg(long, value_enum)]
+    format: Option<Format>,
+}
+
+pub fn status(args: &StatusArgs) -> Result<Exit> {
+    let repo = Repo::current()?;
+    let store = Store::of(&repo)?;
+    if args.wait {
+        store.wait(Duration::from_secs(args.timeout));
+    }
+    let report = review::status(&repo, &store)?;
+    let configured = || {
+        Settings::load(&repo, &report.target.as_ref()?.base, &report.target.as_ref()?.tree)
+            .ok()?
+            .format
+    };
+    print(&report, args.format.or_else(configured).unwrap_or_default())
+}
+
+pub fn print(report: &Report, format: Format) -> Result<Exit> {
+    let width = terminal_size::terminal_size_of(std::io::stdout())
+        .map(|(width, _)| usize::from(width.0).min(WIDEST));
+    if let Err(error) = output::print(&render::report(report, format, width)?) {
+        output::note(&format!("error: {error:#}; `rubber-duck status` prints the result again"));
+        return Ok(Exit::NoReview);
+    }
+    Ok(match report.state {
+        State::Converged => Exit::Success,
+        State::NoReview | State::Failed => Exit::NoReview,
+        State::FindingsOpen | State::FilesUnread | State::Stale => Exit::NeedsWork,
+        State::NeedsAnswer | State::RoundLimit => Exit::NeedsPerson,
+        State::Running => Exit::Running,
+    })
+}
+
+pub fn cancel() -> Result<Exit> {
+    let store = Store::of(&Repo::current()?)?;
+    let Some(pid) = store.runner() else {
+        output::print("No review is running on this branch.\n")?;
+        return Ok(Exit::Success);
+    };
+    let _ = kill(pid, SIGTERM);
+    if !store.wait(CANCEL_WAIT) {
+        bail!(
+            "the review (pid {pid}) is still running after {} s; end it with `kill -KILL {pid}`",
+            CANCEL_WAIT.as_secs()
+        );
+    }
+    output::print("Cancelled. Finished sections are kept.\nNext: rubber-duck review\n")?;
+    Ok(Exit::Success)
+}

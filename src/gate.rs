@@ -1,0 +1,131 @@
+//! `gate`: whether exactly this content has converged. It calls no model and writes nothing.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use crate::git::Repo;
+use crate::git::carry::Span;
+use crate::model::change::{FileChange, Oid, Paths};
+use crate::model::ledger::{Ledger, Pass};
+use crate::model::path::RepoPath;
+use crate::model::report::ShownFinding;
+use crate::store::Store;
+
+/// See `schemas/gate.json`.
+#[derive(Serialize)]
+pub struct Ruling {
+    pub pass: bool,
+    /// How many files the commit or the branch changes.
+    pub files: usize,
+    /// Those that no converged review covered with exactly this content.
+    pub uncovered: Vec<RepoPath>,
+    pub findings: Vec<ShownFinding>,
+    /// The result was carried over a rebase or a merge from the base.
+    pub carried: bool,
+}
+
+/// Of the staged change, or with `base` of the branch's.
+pub fn gate(repo: &Repo, base: Option<&str>) -> Result<Ruling> {
+    let store = Store::of(repo)?;
+    // The hook runs on every commit, so git works while the ledger is parsed.
+    let (ledger, subject) = std::thread::scope(|scope| {
+        let ledger = scope.spawn(|| store.read());
+        let subject = Subject::of(repo, base);
+        (ledger.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), subject)
+    });
+    let (ledger, (subject, changes)) = (ledger?, subject?);
+    let files = changes.len();
+    let mut uncovered = ledger.uncovered(changes);
+    if subject.tree.is_none() && !repo.is_merging() {
+        for pass in &ledger.passes {
+            excuse_by_branch_review(repo, pass, &mut uncovered)?;
+        }
+    }
+    let carried = !uncovered.is_empty() && is_carried(repo, &ledger, &subject, &uncovered)?;
+    let uncovered: Vec<RepoPath> =
+        uncovered.into_iter().filter(|_| !carried).map(|change| change.path).collect();
+    let findings: Vec<ShownFinding> = ledger.open_findings().map(ShownFinding::from).collect();
+    Ok(Ruling {
+        pass: findings.is_empty() && uncovered.is_empty(),
+        files,
+        uncovered,
+        findings,
+        carried,
+    })
+}
+
+/// What is gated, resolved no further than the usual case needs.
+struct Subject {
+    base: String,
+    /// `None` for the index.
+    tree: Option<Oid>,
+}
+
+impl Subject {
+    fn of(repo: &Repo, base: Option<&str>) -> Result<(Self, Vec<FileChange>)> {
+        if let Some(name) = base {
+            let branch = repo.branch(name)?;
+            let changes = repo.changes(&branch.base, &branch.tree, &Paths::default())?;
+            return Ok((Self { base: branch.base.to_string(), tree: Some(branch.tree) }, changes));
+        }
+        let mut base = repo.automatic_merge()?.map_or("HEAD".to_owned(), |merge| merge.to_string());
+        let changes = match repo.staged_changes(&base) {
+            Err(_) if repo.commit("HEAD")?.is_none() => {
+                base = repo.empty_tree()?.to_string();
+                repo.staged_changes(&base)?
+            }
+            changes => changes?,
+        };
+        Ok((Self { base, tree: None }, changes))
+    }
+}
+
+/// A converged branch review covers the commit that gives a file the content it reviewed.
+fn excuse_by_branch_review(
+    repo: &Repo,
+    pass: &Pass,
+    uncovered: &mut Vec<FileChange>,
+) -> Result<()> {
+    let Some(name) = pass.target.base_ref.as_ref().filter(|_| !uncovered.is_empty()) else {
+        return Ok(());
+    };
+    let is_same_branch = repo.branch(name).is_ok_and(|branch| branch.base == pass.target.base);
+    // The reviewed tree may have been pruned since, and then it covers nothing.
+    let (true, Ok(differing)) = (is_same_branch, repo.staged_changes(pass.target.tree.as_str()))
+    else {
+        return Ok(());
+    };
+    let differing: HashSet<&RepoPath> = differing.iter().map(|change| &change.path).collect();
+    let reviewed: HashSet<&RepoPath> =
+        pass.files.iter().flat_map(|file| [file.old_path(), &file.path]).collect();
+    let is_within = |path: &RepoPath| pass.target.paths.is_everything() || reviewed.contains(path);
+    uncovered.retain(|change| differing.contains(&change.path) || !is_within(&change.path));
+    Ok(())
+}
+
+fn is_carried(
+    repo: &Repo,
+    ledger: &Ledger,
+    subject: &Subject,
+    uncovered: &[FileChange],
+) -> Result<bool> {
+    let names_all = |pass: &&Pass| {
+        let reviewed: HashSet<&RepoPath> =
+            pass.files.iter().flat_map(|file| [file.old_path(), &file.path]).collect();
+        uncovered.iter().all(|change| reviewed.contains(&change.path))
+    };
+    for pass in ledger.passes.iter().filter(names_all) {
+        let Some(base) = repo.resolve(&subject.base)?.filter(|base| *base != pass.target.base)
+        else {
+            continue;
+        };
+        // An index with conflicts has no tree, and nothing carries to it.
+        let Ok(head) = subject.tree.clone().map_or_else(|| repo.index_tree(), Ok) else { break };
+        if repo.is_same_change((&pass.target).into(), Span { base: &base, head: &head })? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
