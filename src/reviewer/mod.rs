@@ -308,5 +308,6 @@ pub fn probe(program: &Path, arguments: &[impl AsRef<OsStr>]) -> Result<process:
     process::remove_env(&mut command, |name| {
         name.starts_with("GIT_") || process::GITHUB_TOKENS.contains(&name)
     });
-    process::run(command.args(arguments).current_dir("/"), b"", PROBE_DEADLINE)
+    // Not the root: codex ignores a bwrap that lies under its working directory.
+    process::run(command.args(arguments).current_dir("/etc"), b"", PROBE_DEADLINE)
 }
