@@ -33,6 +33,7 @@ const SIGNS: &[(FailureKind, &[&str])] = &[
             "billing_error",
             "(429)",
             "http 429",
+            "error: 429",
             "status 429",
             "http 402",
             "spend cap",
