@@ -1,5 +1,10 @@
 //! claude's command line: plan mode, four tools, and no settings but ours.
 
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
+
 use anyhow::Result;
 
 use super::{PROFILE, settings};
@@ -94,5 +99,17 @@ pub fn build(request: &Request<'_>) -> Result<Invocation> {
         let _ = files::create_private_dir(&home);
         invocation.writable.push(home);
     }
+    if !capabilities.has("--safe-mode") {
+        invocation.writable.extend(state_file());
+    }
     Ok(invocation)
+}
+
+/// `~/.claude.json`, created if need be. Older versions hang at the start when they cannot save it.
+fn state_file() -> Option<PathBuf> {
+    let file = files::home_or(PROFILE.home.0, "")?.join(".claude.json");
+    let created = File::options().write(true).create_new(true).mode(0o600).open(&file);
+    // If it cannot be made, claude could not have made it either.
+    let _ = created.and_then(|mut empty| empty.write_all(b"{}"));
+    Some(file)
 }
