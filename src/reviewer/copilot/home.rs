@@ -1,4 +1,4 @@
-//! A private COPILOT_HOME that holds the user's sign-in and model, and nothing else.
+//! A private COPILOT_HOME that holds the user's sign-in, provider and model, and nothing else.
 //!
 //! No flag switches off hooks, MCP servers or saved trust; a home without them does.
 
@@ -11,10 +11,14 @@ use super::PROFILE;
 use crate::error::refuse;
 use crate::sys::files;
 
+/// The user's own model providers. Without it the review would go to GitHub's instead.
+const PROVIDERS: &str = "providers.json";
+
 /// In lowercase without underscores, since versions spell them both ways.
 const KEPT: &[&str] = &[
     "loggedinusers",
     "lastloggedinuser",
+    "authtokens",
     "copilottokens",
     "storetokenplaintext",
     "model",
@@ -29,12 +33,12 @@ const KEPT: &[&str] = &[
 pub fn prepare(private: &Path) -> Result<PathBuf> {
     let home = private.join("copilot-home");
     files::create_private_dir(&home)?;
+    let users = |name| PROFILE.home_dir().map(|real| real.join(name)).filter(|file| file.exists());
+    if let Some(providers) = users(PROVIDERS) {
+        files::write_private(&home.join(PROVIDERS), fs_err::read(providers)?)?;
+    }
     for name in ["config.json", "settings.json"] {
-        let Some(file) =
-            PROFILE.home_dir().map(|real| real.join(name)).filter(|file| file.exists())
-        else {
-            continue;
-        };
+        let Some(file) = users(name) else { continue };
         let kept = kept_settings(&files::read_text(&file, "copilot's settings file")?).ok_or_else(
             || {
                 refuse(

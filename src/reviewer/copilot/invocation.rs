@@ -1,5 +1,7 @@
 //! copilot's command line: three reading tools, no shell, and a home of its own.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 
 use super::{USAGE_FILE, home};
@@ -17,14 +19,17 @@ const FLAGS: &[(&str, Option<&str>)] = &[
 
 pub fn build(request: &Request<'_>) -> Result<Invocation> {
     let capabilities = Capabilities::of(request.program, || {
-        flags_in_help(request.program, &["--help"], "--deny-tool")
+        // Without the flag, a newer version that copilot has downloaded would answer.
+        flags_in_help(request.program, &["--no-auto-update", "--help"], "--deny-tool")
+            .or_else(|| flags_in_help(request.program, &["--help"], "--deny-tool"))
     });
     let mut invocation = Invocation::new(request);
     invocation.keep_prompt_text();
+    // Older versions know the search tool by only one of its two names, depending on the model.
     invocation.command.args(["--output-format", "json"]).args(match request.role {
-        Role::Review { .. } => ["--available-tools=view,rg,glob", "--deny-tool=write"],
+        Role::Review { .. } => ["--available-tools=view,rg,grep,glob", "--deny-tool=write"],
         Role::Fix => {
-            ["--available-tools=view,rg,glob,edit,create,apply_patch", "--allow-tool=write"]
+            ["--available-tools=view,rg,grep,glob,edit,create,apply_patch", "--allow-tool=write"]
         }
     });
     invocation.command.args(["--deny-tool=shell", "--disable-builtin-mcps"]);
@@ -57,12 +62,17 @@ pub fn build(request: &Request<'_>) -> Result<Invocation> {
     let home = home::prepare(request.private)?;
     invocation.command.env("COPILOT_HOME", &home);
     invocation.writable.push(home);
-    // The first run of a version unpacks itself there.
-    if let Some(cache) =
-        files::home_or("XDG_CACHE_HOME", ".cache").map(|cache| cache.join("copilot"))
-    {
+    if let Some(cache) = package_cache() {
         let _ = files::create_private_dir(&cache);
         invocation.writable.push(cache);
     }
     Ok(invocation)
+}
+
+/// Where the first run of a version unpacks itself on Linux.
+fn package_cache() -> Option<PathBuf> {
+    let mut chosen =
+        ["COPILOT_PKG_CACHE_HOME", "COPILOT_CACHE_HOME"].into_iter().filter_map(std::env::var_os);
+    let default = || Some(files::home_or("XDG_CACHE_HOME", ".cache")?.join("copilot"));
+    chosen.find(|path| !path.is_empty()).map(PathBuf::from).or_else(default)
 }
