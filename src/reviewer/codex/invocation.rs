@@ -6,16 +6,19 @@ use std::path::Path;
 use anyhow::Result;
 use serde::Deserialize;
 
-use super::home;
+use super::{home, repository};
 use crate::reviewer::capabilities::{Capabilities, flags_in_help};
 use crate::reviewer::{Invocation, Request, Role, Sandbox, probe};
 use crate::sys::files;
+
+/// Versions that reject this take `features.multi_agent`, which newer ones ignore.
+const NO_SUB_AGENTS: &str = "agents.enabled=false";
 
 /// Each setting, and what is lost on a version that rejects it.
 const SETTINGS: &[(&str, &str)] = &[
     ("approval_policy=\"never\"", "automatic approval of escalations is not switched off"),
     ("notify=[]", "the notify program is not switched off"),
-    ("agents.enabled=false", "sub-agents are not switched off"),
+    (NO_SUB_AGENTS, "sub-agents are not switched off"),
     ("web_search=\"disabled\"", "web search is not switched off"),
     ("project_doc_max_bytes=0", "the repository's AGENTS.md is not switched off"),
     ("skills.include_instructions=false", "the repository's skills are not switched off"),
@@ -33,6 +36,7 @@ const FEATURES: &[&str] = &[
     "sleep_tool",
     "unbounded_connection_retries",
     "multi_agent",
+    "multi_agent_v2",
     "memories",
 ];
 
@@ -64,12 +68,12 @@ pub fn build(request: &Request<'_>) -> Result<Invocation> {
     }
     invocation.option("-m", request.model);
 
-    let distrust = distrust(request.cwd);
+    let distrust = repository::distrust(request.cwd);
     let mut settings = vec![distrust.clone()];
     for (setting, loss) in SETTINGS {
         if capabilities.has(setting) {
             settings.push((*setting).to_owned());
-        } else {
+        } else if *setting != NO_SUB_AGENTS || !capabilities.has("features.multi_agent") {
             invocation.unenforced.push(format!("this codex rejects {setting}: {loss}"));
         }
     }
@@ -83,6 +87,10 @@ pub fn build(request: &Request<'_>) -> Result<Invocation> {
     )));
     settings
         .extend(request.effort.map(|effort| format!("model_reasoning_effort={}", quoted(effort))));
+    if request.prompt.contains('$') {
+        settings.extend(repository::disable_skills(request.cwd));
+    }
+    settings.extend(repeat_in_default_profile(&settings));
     if matches!(request.role, Role::Fix) {
         settings.push("sandbox_workspace_write={writable_roots=[],network_access=false,exclude_slash_tmp=true}".into());
     }
@@ -95,26 +103,19 @@ pub fn build(request: &Request<'_>) -> Result<Invocation> {
     Ok(invocation)
 }
 
-fn quoted(text: &str) -> String {
+pub(super) fn quoted(text: &str) -> String {
     // A JSON string is a TOML basic string.
     serde_json::Value::from(text).to_string()
 }
 
-/// A subdirectory's own trust entry beats the root's, and dotted keys are silently ignored,
-/// so every directory above `cwd` is named in one inline table.
-fn distrust(cwd: &Path) -> String {
-    let entry = |directory: &Path| {
-        format!("{}={{trust_level=\"untrusted\"}}", quoted(&directory.to_string_lossy()))
-    };
-    let mut directories: Vec<_> = cwd.ancestors().map(Path::to_owned).collect();
-    // A linked worktree inherits the trust of the main one.
-    let repo = crate::git::Repo::open(cwd).ok();
-    let main = repo.and_then(|repo| repo.common_dir.parent().map(Path::to_owned));
-    directories.extend(main.filter(|main| !cwd.starts_with(main)));
-    format!(
-        "projects={{{}}}",
-        directories.iter().map(|directory| entry(directory)).collect::<Vec<_>>().join(",")
-    )
+/// In the versions that have a default profile, what it sets beats `-c`.
+fn repeat_in_default_profile(settings: &[String]) -> Option<String> {
+    const PROFILE_KEYS: [&str; 4] =
+        ["approval_policy=", "web_search=", "model_reasoning_effort=", "features."];
+    let name = quoted(home::config().get("profile")?.as_str()?);
+    let is_profile_key = |setting: &&str| PROFILE_KEYS.iter().any(|key| setting.starts_with(key));
+    let repeated: Vec<&str> = settings.iter().map(String::as_str).filter(is_profile_key).collect();
+    Some(format!("profiles={{{name}={{{}}}}}", repeated.join(",")))
 }
 
 fn mcp_servers(program: &Path, distrust: &str, unenforced: &mut Vec<String>) -> Vec<String> {

@@ -3,6 +3,7 @@
 mod events;
 mod home;
 mod invocation;
+mod repository;
 mod transcript;
 
 use std::path::Path;
