@@ -7,4 +7,6 @@
 pub mod harness;
 pub mod model;
 
+mod launcher;
+mod routes;
 mod scripted_model;

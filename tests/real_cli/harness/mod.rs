@@ -1,12 +1,15 @@
 //! A private machine for each test: its own HOME, TMPDIR, PATH, repository and model.
 
 mod installs;
+mod launch;
 mod old_script;
+mod processes;
 mod run;
 pub mod sample;
 mod world;
 
 pub use installs::Release;
+pub use launch::{Background, names};
 pub use run::{Outcome, Run, Running, wait_until};
 pub use world::{DUMMY_KEY, World};
 
@@ -20,6 +23,16 @@ macro_rules! for_each_cli_and_release {
                 codex_current(Codex, Current), codex_old(Codex, Old),
                 claude_current(Claude, Current), claude_old(Claude, Old),
                 copilot_current(Copilot, Current), copilot_old(Copilot, Old));
+        }
+    )+};
+}
+
+/// Turns each `fn(Release)` into two tests.
+macro_rules! for_each_release {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            use $crate::harness::Release::{Current, Old};
+            cases!($test: current(Current), old(Old));
         }
     )+};
 }

@@ -14,7 +14,7 @@ use serde_json::Value;
 use tempfile::NamedTempFile;
 
 /// Far above what any run needs on a busy machine: it only turns a hang into a failure.
-const DEADLINE: Duration = Duration::from_secs(180);
+const DEADLINE: Duration = Duration::from_secs(120);
 
 pub trait Run {
     fn start_with_stdin(&mut self, input: &str) -> Running;

@@ -1,0 +1,62 @@
+//! `doctor` reads the real CLIs' answers, and asks no model.
+
+use serde_json::{Value, json};
+
+use super::confinement::KERNEL_LAYER;
+use super::user_settings::log_codex_in;
+use crate::harness::{Release, Run, World};
+
+for_each_release!(versions_logins_and_confinement_are_reported, missing_logins_come_with_their_fix);
+#[cfg(target_os = "linux")]
+for_each_release!(refused_sandbox_is_reported);
+
+/// One field of codex, claude and copilot, in that order.
+fn field(diagnosis: &Value, name: &str) -> Value {
+    diagnosis["reviewers"].as_array().unwrap().iter().map(|tool| tool[name].clone()).collect()
+}
+
+fn diagnose(world: &World) -> Value {
+    world.duck(&["doctor", "--format", "json"]).run().json()
+}
+
+fn versions_logins_and_confinement_are_reported(release: Release) {
+    let world = World::new(release);
+    log_codex_in(&world);
+
+    let diagnosis = diagnose(&world);
+
+    let versions = match release {
+        Release::Current => json!(["0.177.3", "2.1.358", "1.0.102"]),
+        Release::Old => json!(["0.129.0", "2.1.160", "1.0.59"]),
+    };
+    assert_eq!(field(&diagnosis, "version"), versions);
+    assert_eq!(field(&diagnosis, "logged_in"), json!([true, true, null]));
+    assert_eq!(field(&diagnosis, "confinement"), json!(["sandbox", KERNEL_LAYER, KERNEL_LAYER]));
+    assert_eq!(diagnosis["gh"]["version"], "2.102.0");
+    assert_eq!(diagnosis["ready"], true);
+    assert!(world.model.requests().is_empty());
+}
+
+fn missing_logins_come_with_their_fix(release: Release) {
+    let mut world = World::new(release);
+    world.write("home/.codex/config.toml", "");
+    world.unset_env("ANTHROPIC_API_KEY");
+
+    assert_eq!(field(&diagnose(&world), "logged_in"), json!([false, false, null]));
+
+    let text = world.duck(&["doctor"]).run();
+    for fix in ["codex login", "claude auth login", "gh auth login"] {
+        assert!(text.stdout.contains(fix), "{text}");
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn refused_sandbox_is_reported(release: Release) {
+    let world = World::new(release);
+    world.break_codex_sandbox();
+
+    let codex = &diagnose(&world)["reviewers"][0];
+
+    assert_eq!(codex["confinement"], "landlock");
+    assert!(codex["problems"].to_string().contains("bwrap: "), "{codex:#}");
+}
