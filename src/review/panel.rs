@@ -8,6 +8,7 @@ use super::Request;
 use crate::error::{Failure, refuse};
 use crate::launch::{Job, Options, Place};
 use crate::model::verdict;
+use crate::prompt;
 use crate::reviewer::{Reviewer, Role};
 
 pub struct Panel(Mutex<Seats>);
@@ -43,6 +44,9 @@ impl Panel {
             ));
         };
         request.options.check()?;
+        let given =
+            prompt::criteria(&request.criteria) + request.context.as_deref().unwrap_or_default();
+        wanted[position].check_prompt_size(&given)?;
         let notes = wanted[..position]
             .iter()
             .map(|missing| format!("{missing} is not installed, so {} reviews", wanted[position]))

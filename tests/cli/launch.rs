@@ -1,0 +1,342 @@
+//! The launcher's contract with callers of run-review.mts.
+
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use crate::support::script::{Script, Step};
+use crate::support::{REVIEWERS, Ran, World, recording, shell, tool, verdict, write};
+
+/// With `prompt.md` in the work tree, and a reviewer that reads the diff and finds nothing.
+pub fn world() -> World {
+    let world = World::with_change("fine");
+    world.write("prompt.md", "Review `git --no-pager diff --cached`.\n");
+    world.play(good_review());
+    world
+}
+
+pub fn good_review() -> Vec<Step> {
+    vec![tool("git --no-pager diff --cached"), verdict(&[], &[])]
+}
+
+/// The output file and the pid of a background launch.
+pub fn background(world: &World, arguments: &str) -> (String, i32) {
+    let launched = world.duck(&format!("{arguments} prompt.md --background")).exits(0);
+    let lines: Vec<&str> = launched.stdout.lines().collect();
+    let [file, pid] = lines[..] else { panic!("{launched:?}") };
+    (
+        file.strip_prefix("output-file: ").unwrap().to_owned(),
+        pid.strip_prefix("pid: ").unwrap().parse().unwrap(),
+    )
+}
+
+/// A capture as the old script left it.
+fn old_capture(world: &World, record: &str, stream: &str) -> String {
+    let directory = tempfile::tempdir_in(&world.root).unwrap().keep();
+    write(&directory.join("review.status"), record);
+    write(&directory.join("review.jsonl"), stream);
+    directory.join("review.jsonl").display().to_string()
+}
+
+#[test]
+fn a_review_prints_its_report_and_two_progress_lines() {
+    let world = world();
+    for reviewer in REVIEWERS {
+        let ran = world.duck(&format!("{reviewer} prompt.md --stdin-prompt")).exits(0);
+        assert_eq!(ran.stderr, "review stream alive\nreviewer exited (status=0)\n");
+        let report = ran.json("report");
+        assert_eq!(
+            (&report["tool_calls"], &report["reads"], report.get("sandbox")),
+            (&json!(1), &json!(1), None)
+        );
+        let capture = PathBuf::from(report["capture"].as_str().unwrap());
+        assert!(capture.exists() && capture.parent().unwrap().parent() == Some(&world.tmp));
+        assert!(capture.ends_with(if reviewer == "copilot" {
+            "review.out"
+        } else {
+            "review.jsonl"
+        }));
+    }
+    assert!(world.leftovers("private").is_empty());
+}
+
+#[test]
+fn every_recording_gets_the_exit_code_of_its_table() {
+    let world = world();
+    for reviewer in REVIEWERS {
+        for row in recording(&format!("{reviewer}/expected.tsv")).lines().skip(1) {
+            let cells: Vec<&str> = row.split('\t').collect();
+            world.play(vec![
+                Step::Print(recording(&format!("{reviewer}/{}", cells[0]))),
+                Step::Exit(cells[1].parse().unwrap()),
+            ]);
+            let ran = world.duck(&format!("{reviewer} prompt.md"));
+            if cells[2] == "no" {
+                ran.fails(1, "review FAILED - relaunch (").says("; output kept at ");
+                continue;
+            }
+            let report = ran.exits(0).json("report");
+            assert_eq!(report["evidence"] == "none", cells[0].ends_with(".txt"));
+            if cells[0].replace('_', "-").ends_with("write-refused.jsonl") {
+                assert_ne!(report["refused_writes"], json!([]), "{reviewer} {row}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_failure_that_a_relaunch_cannot_cure_names_its_kind_and_the_cure() {
+    let world = world();
+    for (reviewer, first, line, hint) in [
+        (
+            "codex",
+            Step::Print(recording("codex/usage-limit.jsonl")),
+            "(quota: error event: You’ve hit your usage limit",
+            "hint: wait until",
+        ),
+        (
+            "claude",
+            Step::Print(recording("claude/not_logged_in.jsonl")),
+            "(login: error event: Not logged in",
+            "hint: log in with `claude auth login`",
+        ),
+        (
+            "copilot",
+            shell("echo \"error: unknown option '--x'\" >&2"),
+            "(rejected flag: reviewer status: 1",
+            "hint: check --model",
+        ),
+    ] {
+        world.play(vec![first, Step::Exit(1)]);
+        world.duck(&format!("{reviewer} prompt.md")).fails(1, line).says(hint);
+    }
+    world.play(vec![Step::Print(recording("codex/network-down.jsonl")), Step::Exit(1)]);
+    Ran::of(world.duck_command("claude prompt.md").env("CODEX_SANDBOX_NETWORK_DISABLED", "1"))
+        .fails(1, "(sandbox: ")
+        .says("escalated");
+}
+
+#[test]
+fn a_good_verdict_with_a_bad_exit_is_no_review() {
+    let world = world();
+    world.play([good_review(), vec![Step::Exit(3)]].concat());
+    world.duck("codex prompt.md").fails(1, "reviewer status: 3 (stderr kept at");
+    let (file, _) = background(&world, "codex");
+    let waited = world.duck(&format!("codex --extract --wait {file}")).exits(1);
+    assert_eq!(
+        waited.stderr,
+        format!("review FAILED - relaunch (recorded reviewer status: 3; output kept at {file})\n")
+    );
+}
+
+#[test]
+fn misuse_is_exit_2() {
+    let world = world();
+    for (arguments, message) in [
+        ("gemini prompt.md", "gemini"),
+        ("codex", "expected exactly one <prompt-file>"),
+        ("codex prompt.md --wait", "--wait applies only to --extract"),
+        ("codex prompt.md --timeout 5", "--timeout applies only to --extract"),
+        ("codex --extract x --timeout 5", "--timeout applies only to --extract --wait"),
+        ("codex --extract --wait x --timeout 0", "--timeout requires a whole number of seconds"),
+        ("codex --extract --wait x --timeout", "--timeout requires a whole number of seconds"),
+        ("codex --extract a b", "--extract takes exactly one <output-file>"),
+        ("codex --extract --wait /nowhere/review.jsonl", "no launch record beside"),
+        ("codex prompt.md --capture .", "--capture is internal to --background"),
+        ("claude prompt.md --allow-command 'git diff *'", "one exact command"),
+        ("claude prompt.md --allow-write /nowhere", "does not exist"),
+    ] {
+        world.duck(arguments).fails(2, message);
+    }
+    assert!(world.calls().is_empty());
+}
+
+#[test]
+fn a_finished_capture_cannot_be_run_again() {
+    let world = world();
+    let (file, _) = background(&world, "codex");
+    world.duck(&format!("codex --extract --timeout 60 --wait {file}")).exits(0);
+    let directory = file.strip_suffix("/review.jsonl").unwrap();
+    world.duck(&format!("codex {directory}/prompt.txt --capture {directory}")).fails(2, "internal");
+}
+
+#[test]
+fn a_missing_reviewer_is_exit_2_at_once_or_at_extraction() {
+    let world = world();
+    world.uninstall("codex");
+    world.duck("codex prompt.md").fails(2, "reviewer binary not found: codex");
+    assert_eq!(std::fs::read_dir(&world.tmp).unwrap().count(), 0);
+    let (file, _) = background(&world, "codex");
+    world
+        .duck(&format!("codex --extract --wait {file}"))
+        .fails(2, "reviewer binary not found: codex");
+}
+
+#[test]
+fn the_old_scripts_records_open_or_say_what_is_wrong() {
+    let world = world();
+    let stream = recording("codex/clean.jsonl");
+    let extract = |reviewer: &str, record: &str| {
+        world.duck(&format!("{reviewer} --extract {}", old_capture(&world, record, &stream)))
+    };
+    let with = |rest: &str| format!(r#"{{"tool":"codex","output":"review.jsonl"{rest}}}"#);
+    assert_eq!(
+        extract("codex", &with(r#","sandbox":"copy","status":"0""#)).exits(0).json("report")["sandbox"],
+        "copy"
+    );
+    extract("codex", &with("")).fails(1, "no exit status recorded");
+    extract("claude", &with("")).fails(2, "launched with reviewer 'codex', not 'claude'");
+    extract("codex", &with(r#","status":0"#)).fails(2, "non-string status");
+    extract("codex", &with(r#","sandbox":"x""#)).fails(2, "unknown sandbox");
+    extract("codex", "nonsense").fails(2, "not a run-review capture");
+    let file = old_capture(&world, &with(r#","status":"0""#), "");
+    world.duck(&format!("codex --extract {file}.other")).fails(2, "output file is 'review.jsonl'");
+    std::fs::remove_file(&file).unwrap();
+    assert!(
+        !world
+            .duck(&format!("codex --extract {file}"))
+            .fails(1, "cannot read output file")
+            .stderr
+            .contains("output kept")
+    );
+}
+
+#[test]
+fn a_record_with_no_monitor_is_waited_for() {
+    let world = world();
+    let file = old_capture(
+        &world,
+        r#"{"tool":"codex","output":"review.jsonl"}"#,
+        &recording("codex/clean.jsonl"),
+    );
+    let timed_out = world.duck(&format!("codex --extract --wait {file} --timeout 1")).exits(1);
+    let reason = format!("--wait timed out: no exit status recorded beside {file} after 1 s");
+    assert_eq!(
+        timed_out.stderr,
+        format!("review FAILED - relaunch ({reason}; output kept at {file})\n")
+    );
+    let finish = r#"sleep 1; echo '{"tool":"codex","output":"review.jsonl","status":"0"}' > new; mv new review.status"#;
+    let waited = world
+        .try_sh(&format!(
+            "out={file}; (cd ${{out%/*}}; {finish}) & rubber-duck codex --extract --wait $out"
+        ))
+        .exits(0);
+    assert_eq!((waited.json("report")["capture"].as_str(), &*waited.stderr), (Some(&*file), ""));
+}
+
+#[test]
+fn the_prompt_arrives_as_the_same_text_however_it_was_saved() {
+    let world = world();
+    let text = "- é `id` $(id) @calc.py\nsecond\n";
+    let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    for bytes in [
+        text.into(),
+        windows.clone().into_bytes(),
+        windows.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>(),
+    ] {
+        world.write("prompt.md", bytes);
+        world.duck("codex prompt.md").exits(0);
+        assert_eq!(world.last_call().prompt, text);
+    }
+    for (bytes, cause) in [
+        (&b"caf\xe9"[..], "not valid UTF-8"),
+        (b"a\0b", "NUL"),
+        (b" \r\n", "prompt file is empty"),
+        (&[b'x'; (1 << 20) + 1], "limit is 1048576"),
+    ] {
+        world.write("prompt.md", bytes);
+        world.duck("codex prompt.md").fails(2, cause);
+    }
+    world.duck("claude prompt.md").exits(0);
+    assert_eq!(world.last_call().prompt.len(), (1 << 20) + 1);
+}
+
+#[test]
+fn a_hooks_git_variables_and_github_tokens_stay_behind() {
+    let world = world();
+    for reviewer in REVIEWERS {
+        let mut launch = world.duck_command(&format!("{reviewer} prompt.md"));
+        Ran::of(
+            launch.env("GIT_INDEX_FILE", world.repo.join(".git/index")).env("GH_TOKEN", "secret"),
+        )
+        .exits(0);
+        let environment = world.last_call().environment;
+        assert!(!environment.keys().any(|name| name.starts_with("GIT_")));
+        assert_eq!(environment.contains_key("GH_TOKEN"), reviewer == "copilot");
+    }
+}
+
+#[test]
+fn capabilities_are_asked_once_and_a_gap_is_reported() {
+    let world = world();
+    let help = "--permission-mode --setting-sources --tools".to_owned();
+    let rules = vec![crate::support::script::Rule { steps: good_review(), ..Default::default() }];
+    world.script(&Script { rules, help, ..Script::default() });
+    for _ in 0..2 {
+        let report = world.duck("claude prompt.md").exits(0).json("report");
+        assert!(report["unenforced"].to_string().contains("lacks --strict-mcp-config"), "{report}");
+    }
+    let arguments = world.last_call().arguments.join(" ");
+    assert!(
+        arguments.contains("--permission-mode plan")
+            && arguments.contains("--setting-sources")
+            && !arguments.contains("--restricted")
+    );
+    assert_eq!(world.starts().iter().filter(|start| start.arguments == ["--help"]).count(), 1);
+}
+
+#[test]
+fn landlock_refuses_writes_and_the_report_says_what_held() {
+    let world = world();
+    let has_landlock = serde_json::from_str::<serde_json::Value>(
+        &world.duck("doctor --format json").exits(0).stdout,
+    )
+    .unwrap()["landlock"]
+        == true;
+    std::fs::create_dir(world.home.join("helper")).unwrap();
+    world.play(
+        [vec![shell("echo x >> calc.py; touch $TMPDIR/a ~/helper/cache")], good_review()].concat(),
+    );
+    let confined = world
+        .duck(&format!("claude prompt.md --allow-write {}/helper", world.home.display()))
+        .exits(0)
+        .json("report");
+    assert_eq!(confined["confinement"], if has_landlock { "landlock" } else { "flags" });
+    assert_eq!(confined["changed_files"] == json!([]), has_landlock);
+    assert!(world.home.join("helper/cache").exists());
+
+    let free = world.duck("claude prompt.md --no-confine").exits(0).json("report");
+    assert_eq!(
+        (&free["confinement"], &free["changed_files"]),
+        (&json!("flags"), &json!(["calc.py"]))
+    );
+    let exposed = world.duck("claude prompt.md --allow-write ..").exits(0).json("report");
+    assert_eq!(exposed["confinement"], "flags");
+}
+
+#[test]
+fn the_repositorys_diff_program_is_not_run() {
+    let world = world();
+    world.sh("git config diff.external 'touch ran; echo'");
+    let capture = world.duck("codex prompt.md").exits(0).json("report")["capture"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    assert!(std::fs::read_to_string(capture).unwrap().contains("+def mean(values):"));
+    assert!(!world.repo.join("ran").exists());
+}
+
+#[test]
+fn doctor_names_each_problem_with_its_cure() {
+    let world = world();
+    world.uninstall("claude");
+    world
+        .duck("doctor")
+        .exits(0)
+        .prints("codex    1.2.3, logged in, confinement: sandbox")
+        .prints("fix: npm install -g @anthropic-ai/claude-code");
+    world.uninstall("codex");
+    world.uninstall("copilot");
+    world.duck("doctor").exits(2).prints("Not ready");
+    assert!(world.calls().is_empty());
+}

@@ -1,0 +1,198 @@
+//! A stand-in for codex, claude or copilot, whichever name it is called by. It proves our
+//! logic; only the real-CLI suite proves an adapter.
+
+mod script;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, exit};
+use std::time::{Duration, SystemTime};
+
+use serde_json::{Value, json};
+
+use self::script::{Call, LOG_PARENTS, SCRIPT_VARIABLE, Script, Step, honest};
+
+fn main() {
+    let mut arguments: Vec<String> = std::env::args().collect();
+    let reviewer = arguments.remove(0).rsplit('/').next().unwrap().to_owned();
+    let script: Script = std::fs::read(std::env::var(SCRIPT_VARIABLE).unwrap())
+        .map_or_else(|_| Script::default(), |json| serde_json::from_slice(&json).unwrap());
+    let has = |word: &str| arguments.iter().any(|argument| argument == word);
+    let is_review = has("--output-format") || has("--sandbox");
+    let call = Call {
+        reviewer,
+        is_review,
+        pid: std::process::id().cast_signed(),
+        arguments: arguments.clone(),
+        environment: std::env::vars().collect(),
+        cwd: std::env::current_dir().unwrap(),
+        prompt: std::io::read_to_string(std::io::stdin()).unwrap(),
+    };
+    let log = log(&call);
+    match &script.sandbox_error {
+        _ if is_review => {}
+        Some(error) if has("sandbox") => {
+            eprintln!("{error}");
+            exit(1)
+        }
+        _ if has("mcp") => return println!("[]"),
+        _ if has("--version") => return println!("{} 1.2.3", call.reviewer),
+        _ if has("--help") => return println!("{}", script.help),
+        _ => return,
+    }
+
+    let rule = script.rules.iter().enumerate().find(|(number, rule)| {
+        let takes_turn =
+            |turn| std::fs::File::create_new(log.join(format!("turn-{number}-{turn}"))).is_ok();
+        rule.reviewer.as_ref().is_none_or(|name| *name == call.reviewer)
+            && rule.prompt_has.as_ref().is_none_or(|text| call.prompt.contains(text))
+            && rule.times.is_none_or(|times| (0..times).any(takes_turn))
+    });
+    let mut session = Session { call: &call, messages: 0, read: String::new() };
+    rule.map_or_else(honest, |(_, rule)| rule.steps.clone())
+        .iter()
+        .for_each(|step| session.play(step));
+}
+
+fn log(call: &Call) -> PathBuf {
+    let time = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap().as_nanos();
+    let home = std::env::home_dir().unwrap();
+    let write = |directory: &PathBuf| {
+        std::fs::create_dir_all(directory)?;
+        let file = directory.join(format!("{time}-{}", call.pid));
+        std::fs::write(&file, serde_json::to_vec(call)?)?;
+        std::fs::rename(&file, file.with_extension("json"))
+    };
+    LOG_PARENTS
+        .iter()
+        .map(|parent| home.join(parent).join("calls"))
+        .find(|directory| write(directory).is_ok())
+        .unwrap_or_default()
+}
+
+struct Session<'a> {
+    call: &'a Call,
+    messages: u32,
+    read: String,
+}
+
+impl Session<'_> {
+    fn play(&mut self, step: &Step) {
+        let listed = |is_wanted: fn(&str, &str) -> bool| {
+            let items = self
+                .call
+                .prompt
+                .lines()
+                .filter_map(|line| line.strip_prefix("- `")?.split_once('`'));
+            items.filter(move |(name, rest)| is_wanted(name, rest)).map(|(name, _)| name)
+        };
+        match step {
+            Step::ReadPieces => {
+                listed(|name, _| name.ends_with(".diff")).for_each(|piece| self.open(piece))
+            }
+            Step::OpenFiles => {
+                listed(|_, rest| rest.starts_with(" (modified)") || rest.starts_with(" (renamed"))
+                    .for_each(|file| self.open(file))
+            }
+            Step::Tool(command) => {
+                let output = Command::new("sh")
+                    .args(["-c", &format!("exec 2>&1; {command}")])
+                    .output()
+                    .unwrap();
+                self.tool(
+                    command,
+                    &String::from_utf8_lossy(&output.stdout),
+                    output.status.success(),
+                );
+            }
+            Step::Shell(command) => {
+                drop(Command::new("sh").args(["-c", command]).status().unwrap())
+            }
+            Step::Print(text) => print(text),
+            Step::SleepMs(milliseconds) => std::thread::sleep(Duration::from_millis(*milliseconds)),
+            Step::Judge => self.answer(&judge(&self.read)),
+            Step::Answer(answer) => self.answer(answer),
+            Step::Exit(code) => exit(*code),
+        }
+    }
+
+    fn open(&mut self, path: &str) {
+        let content = std::fs::read(Path::new(path));
+        self.tool(
+            &format!("cat {path}"),
+            &String::from_utf8_lossy(content.as_deref().unwrap_or(b"")),
+            content.is_ok(),
+        );
+    }
+
+    fn tool(&mut self, command: &str, output: &str, ok: bool) {
+        self.read += output;
+        self.messages += 1;
+        let id = format!("call-{}", self.messages);
+        emit(match &*self.call.reviewer {
+            "codex" => vec![
+                json!({"type": "item.completed", "item": {"type": "command_execution", "command": command, "aggregated_output": output, "exit_code": i32::from(!ok)}}),
+            ],
+            "claude" => vec![
+                json!({"type": "assistant", "message": {"id": id, "content": [{"type": "tool_use", "id": id, "name": "Bash", "input": {"command": command}}]}}),
+                json!({"type": "user", "message": {"content": [{"type": "tool_result", "tool_use_id": id, "content": output, "is_error": !ok}]}}),
+            ],
+            _ => vec![
+                json!({"type": "tool.execution_start", "data": {"toolCallId": id, "toolName": "view", "arguments": {"path": command}}}),
+                json!({"type": "tool.execution_complete", "data": {"toolCallId": id, "success": ok, "result": {"content": output}}}),
+            ],
+        });
+    }
+
+    fn answer(&self, answer: &Value) {
+        let usage = json!({"input_tokens": 100, "output_tokens": 20});
+        emit(match &*self.call.reviewer {
+            "codex" => vec![
+                json!({"type": "item.completed", "item": {"type": "agent_message", "text": answer.to_string()}}),
+                json!({"type": "turn.completed", "usage": usage}),
+            ],
+            "claude" => vec![
+                json!({"type": "assistant", "message": {"id": "last", "content": [{"type": "tool_use", "id": "last", "name": "StructuredOutput", "input": answer}]}}),
+                json!({"type": "result", "subtype": "success", "is_error": false, "structured_output": answer, "usage": usage}),
+            ],
+            _ => vec![
+                json!({"type": "assistant.message", "data": {"content": answer.to_string(), "toolRequests": []}}),
+                json!({"type": "result", "exitCode": 0}),
+            ],
+        });
+    }
+}
+
+fn emit(events: Vec<Value>) {
+    events.iter().for_each(|event| print(&format!("{event}\n")));
+}
+
+fn print(text: &str) {
+    let mut stdout = std::io::stdout();
+    if stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).is_err() {
+        exit(1);
+    }
+}
+
+fn judge(diff: &str) -> Value {
+    let (mut blocking, mut non_blocking) = (Vec::new(), Vec::new());
+    let (mut path, mut number) = ("", 0_u32);
+    for line in diff.lines() {
+        if let Some(header) = line.strip_prefix("diff --git ") {
+            path = header.rsplit_once(" b/").map_or(header, |(_, path)| path);
+        } else if let Some((_, range)) =
+            line.strip_prefix("@@ ").and_then(|hunk| hunk.split_once('+'))
+        {
+            number =
+                range.split([',', ' ']).next().and_then(|start| start.parse().ok()).unwrap_or(0);
+        } else if line.starts_with(['+', ' ']) {
+            for (mark, list) in [("BUG: ", &mut blocking), ("NIT: ", &mut non_blocking)] {
+                let claim =
+                    line.split_once(mark).filter(|_| line.starts_with('+')).map(|(_, claim)| claim);
+                list.extend(claim.map(|claim| json!({"where": format!("{path}:{number}"), "claim": claim, "evidence": "The line says so."})));
+            }
+            number += 1;
+        }
+    }
+    json!({"blocking": blocking, "non_blocking": non_blocking, "recorded_not_built": [], "summary": "Read the change."})
+}

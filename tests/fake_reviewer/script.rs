@@ -1,0 +1,67 @@
+//! What a test tells the fake reviewer to do, and what the fake reports back.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// Names the file that holds the [`Script`].
+pub const SCRIPT_VARIABLE: &str = "FAKE_REVIEWER_SCRIPT";
+
+/// Under HOME. Whichever CLI the fake stands for, Landlock lets it write to one of these.
+pub const LOG_PARENTS: [&str; 3] = [".claude", ".cache/copilot", ".codex/sessions"];
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Script {
+    /// The first that matches is played; with none, an honest review.
+    pub rules: Vec<Rule>,
+    /// What `codex sandbox` prints as it fails.
+    pub sandbox_error: Option<String>,
+    /// What `--help` prints.
+    pub help: String,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Rule {
+    pub reviewer: Option<String>,
+    pub prompt_has: Option<String>,
+    /// How many calls it applies to; `None` is all.
+    pub times: Option<u32>,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Step {
+    /// Read each piece of the diff that the prompt lists.
+    ReadPieces,
+    /// Read each modified file that the prompt lists.
+    OpenFiles,
+    /// Run a shell command as a tool call.
+    Tool(String),
+    /// Run a shell command with the fake's own stdout and stderr.
+    Shell(String),
+    Print(String),
+    SleepMs(u64),
+    /// End the turn with a finding for each added line read that holds `BUG:` or `NIT:`.
+    Judge,
+    /// End the turn with this answer.
+    Answer(Value),
+    Exit(i32),
+}
+
+/// One start of the fake.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Call {
+    pub reviewer: String,
+    pub is_review: bool,
+    pub pid: i32,
+    pub arguments: Vec<String>,
+    pub environment: BTreeMap<String, String>,
+    pub cwd: PathBuf,
+    pub prompt: String,
+}
+
+pub fn honest() -> Vec<Step> {
+    vec![Step::ReadPieces, Step::OpenFiles, Step::Judge]
+}
