@@ -101,6 +101,9 @@ fn section(text: &str) -> Result<(String, String), &'static str> {
 pub fn review(args: &ReviewArgs) -> Result<Exit> {
     let repo = Repo::current()?;
     let store = Store::of(&repo)?;
+    if !args.dry_run {
+        Reviewer::check_network()?;
+    }
     if args.background && !background::is_detached() {
         return background::detach(|| {
             status::print(&review::status(&repo, &store)?, args.format.unwrap_or_default())

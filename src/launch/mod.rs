@@ -99,6 +99,7 @@ impl Job {
     fn check(&self, prompt: &str) -> Result<()> {
         self.reviewer.check_prompt_size(prompt)?;
         self.options.check()?;
+        Reviewer::check_network()?;
         match (self.sandbox_refusal(), &self.place) {
             (Some(refusal), Place::Caller) if Repo::find(Path::new("."))?.is_none() => {
                 let cwd = std::env::current_dir()?;

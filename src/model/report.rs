@@ -232,9 +232,6 @@ impl Report {
                 first(|finding| finding.needs_answer).unwrap_or_default()
             ),
             State::RoundLimit => format!("{review} --max-rounds {}", self.round + 1),
-            State::FindingsOpen if !now.is_stale && run.target.kind != Kind::Worktree => {
-                format!("git add -u && {review}")
-            }
             _ => review,
         }
     }

@@ -170,7 +170,7 @@ pub fn facts(report: &Report) -> Vec<(&'static str, String)> {
         facts.push((
             "Round",
             format!(
-                "{}: {} new, {} repeated, {} closed",
+                "{} ({} new, {} repeated, {} closed)",
                 report.round, counts.new, counts.repeated, counts.closed
             ),
         ));
@@ -206,7 +206,7 @@ pub fn advice(report: &Report) -> Vec<String> {
     );
     advice.extend(match report.state {
         State::FindingsOpen => Some(format!(
-            "Fix each, or answer it: rubber-duck resolve {first} --reject WHY (or --defer WHY)"
+            "Fix and stage each, or answer it: rubber-duck resolve {first} --reject WHY"
         )),
         State::FilesUnread => Some(
             "Review again, or accept one unread: rubber-duck resolve PATH --waive WHY".to_owned(),

@@ -165,14 +165,15 @@ impl<'a> Round<'a> {
 
     /// Stores the outcome at once, so that a crash loses no finished call; returns the unread files.
     fn keep(&self, assignment: &Assignment<'_>, outcome: Outcome) -> Result<Vec<usize>> {
-        let readings = assignment.files.iter().zip(&outcome.readings);
-        let unread = readings
-            .filter(|(_, (_, reading))| *reading == Reading::Unread)
-            .map(|(file, _)| *file)
-            .collect();
         self.store.update(|ledger, now| {
             ledger.record(outcome, &self.plan.content, now);
-            Ok(unread)
+            let records = ledger.records();
+            let is_unread = |file: &usize| {
+                records
+                    .get(&self.plan.files[*file].change)
+                    .is_none_or(|record| record.reading == Reading::Unread)
+            };
+            Ok(assignment.files.iter().copied().filter(is_unread).collect())
         })
     }
 }

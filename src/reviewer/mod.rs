@@ -124,6 +124,19 @@ impl Reviewer {
         failure.with_hint(hint)
     }
 
+    /// Fails at once where a reviewer would retry for minutes. The variable alone may be a
+    /// leftover of a sandbox that we have been let out of, so a socket is tried too.
+    pub fn check_network() -> Result<(), Failure> {
+        if Self::caller_blocks_network() && std::net::UdpSocket::bind("127.0.0.1:0").is_err() {
+            return Err(Failure::new(
+                FailureKind::Sandbox,
+                "the calling codex sandbox has no network",
+            )
+            .with_hint(NO_NETWORK_HINT));
+        }
+        Ok(())
+    }
+
     /// Whether the caller's own sandbox denies the network, without which no reviewer works.
     pub fn caller_blocks_network() -> bool {
         std::env::var_os(codex::NO_NETWORK_VARIABLE).is_some_and(|value| value == "1")

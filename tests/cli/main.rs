@@ -3,6 +3,12 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod change;
+mod convergence;
+mod copy_mode;
+mod gate;
 mod launch;
 mod lifecycle;
+mod rubric;
 mod scratch;
+mod sections;

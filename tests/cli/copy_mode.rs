@@ -1,0 +1,242 @@
+//! A codex whose sandbox cannot start reviews a snapshot, with a temporary home.
+
+use std::os::unix::fs::symlink;
+
+use nix::sys::signal::Signal::SIGKILL;
+use serde_json::Value;
+
+use crate::launch::{background, world};
+use crate::support::script::{Rule, Script, Step};
+use crate::support::{HANG, Ran, World, eventually, shell, signal, tool, verdict, write};
+
+const REFUSAL: &str = "bwrap: Creating new namespace failed: (ENOSPC)";
+
+fn refusing(world: &World, rules: Vec<Rule>) {
+    world.script(&Script { rules, sandbox_error: Some(REFUSAL.to_owned()), ..Script::default() });
+}
+
+fn reviewing(first: Vec<Step>) -> Rule {
+    Rule { steps: [first, vec![tool("git status"), verdict(&[], &[])]].concat(), ..Rule::default() }
+}
+
+/// What `command` prints in the copy, when the launch follows the shell code `before`.
+#[track_caller]
+fn seen(world: &World, before: &str, command: &str) -> String {
+    refusing(world, vec![reviewing(vec![tool(command)])]);
+    let launch =
+        format!("p=$(rubber-duck prepare p); echo Review. > $p; {before}\nrubber-duck codex $p");
+    let report = world.try_sh(&launch).exits(0).json("report");
+    let capture = std::fs::read_to_string(report["capture"].as_str().unwrap()).unwrap();
+    let first: Value = serde_json::from_str(capture.lines().next().unwrap()).unwrap();
+    first["item"]["aggregated_output"].as_str().unwrap().trim_end().to_owned()
+}
+
+#[test]
+fn a_bwrap_refusal_selects_the_copy_which_goes_afterwards() {
+    let world = world();
+    refusing(&world, vec![reviewing(vec![shell("echo x >> calc.py")])]);
+    let before = world.sh("git status --short");
+    let ran = world.duck("codex prompt.md --no-confine").exits(0);
+    assert!(ran.stderr.starts_with(&format!(
+        "codex sandbox unavailable ({REFUSAL}): reviewing an unsandboxed snapshot copy at "
+    )));
+    let report = ran.json("report");
+    assert_eq!(
+        (report["sandbox"].as_str(), report["confinement"].as_str()),
+        (Some("copy"), Some("none"))
+    );
+    assert!(world.last_call().arguments.contains(&"danger-full-access".to_owned()));
+    assert_eq!(world.sh("git status --short"), before);
+    assert!(world.leftovers("repo").is_empty());
+
+    world
+        .try_sh("cd ~; p=$(rubber-duck prepare p); echo x > $p; rubber-duck codex $p")
+        .fails(2, "is not inside a git repository: nothing to snapshot");
+}
+
+#[test]
+fn any_other_probe_failure_keeps_read_only_and_says_so() {
+    let world = world();
+    world.script(&Script {
+        rules: vec![reviewing(vec![])],
+        sandbox_error: Some("no such subcommand".into()),
+        ..Script::default()
+    });
+    let report = world.duck("codex prompt.md").exits(0).json("report");
+    assert!(world.last_call().arguments.contains(&"read-only".to_owned()));
+    assert_eq!((report.get("sandbox"), report["confinement"].as_str()), (None, Some("flags")));
+}
+
+#[test]
+fn the_copy_is_the_index_with_every_ref() {
+    let world = world();
+    world.stage(&[("sub/kept", "kept\n"), (".gitignore", "ignored\n")]);
+    world.sh("git tag v1; git update-ref ORIG_HEAD HEAD; git fetch -q . main; echo unstaged >> calc.py; touch later; git add -N later; git update-index --split-index");
+    let facts =
+        "git branch --show-current; git rev-parse HEAD v1 ORIG_HEAD FETCH_HEAD; git diff --cached";
+    assert_eq!(seen(&world, "", facts), world.sh(facts));
+    assert_eq!(
+        seen(&world, "", "git status --short; grep -c unstaged calc.py"),
+        "A  .gitignore\nM  calc.py\n A later\nA  sub/kept\n0"
+    );
+    assert_eq!(seen(&world, "cd sub", "ls"), "kept");
+    assert_eq!(
+        seen(
+            &world,
+            "cd sub; export GIT_DIR=../.git GIT_WORK_TREE=..",
+            "git ls-files :/ | grep -c ."
+        ),
+        "4"
+    );
+    assert!(seen(&world, "mkdir ignored; cd ignored", "pwd").ends_with("/repo"));
+    let behind_link = "cp -R sub real; rm -r sub; git -c core.symlinks=true update-index --replace --add --cacheinfo 120000,$(printf / | git hash-object -w --stdin),sub; mv real sub; cd sub";
+    assert!(seen(&world, behind_link, "pwd").ends_with("/repo"));
+}
+
+#[test]
+fn linked_detached_unborn_and_shallow_keep_their_own_head() {
+    let world = world();
+    world.sh("git commit -qm second; git worktree add -q --detach ../linked HEAD~; git clone -q --depth 1 file://$PWD ../shallow; git init -q -b fresh ../unborn");
+    for place in ["linked", "shallow", "unborn"] {
+        let facts =
+            "git branch --show-current; git log --oneline 2>&1; git diff --cached --name-only";
+        let enter = format!("cd ../{place}; touch {place}; git add {place}");
+        assert_eq!(seen(&world, &enter, facts), world.sh(&format!("set +e; {enter}; {facts}")));
+    }
+}
+
+#[test]
+fn sparse_entries_stay_absent_and_lfs_pointers_stay_pointers() {
+    let world = world();
+    world.commit(&[
+        ("in/a.big", "pointer\n"),
+        ("out/b", "b\n"),
+        (".gitattributes", "*.big filter=lfs\n"),
+    ]);
+    world.sh("git sparse-checkout set --sparse-index in; git config --global filter.lfs.smudge false; git config --global filter.lfs.required true");
+    assert_eq!(seen(&world, "", "git status --short; ls; cat in/a.big"), "calc.py\nin\npointer");
+}
+
+#[test]
+fn a_partial_clone_fetches_a_missing_blob_under_confinement() {
+    let world = world();
+    world.sh("git commit -qm second; git config uploadpack.allowFilter true; git clone -q --filter=blob:none file://$PWD ../partial; cd ../partial
+        git config remote.origin.url short:repo; git config url.../.insteadOf short:; git config remote.origin.promisor yes");
+    assert_eq!(
+        seen(&world, "cd ../partial", "git show origin/main~:calc.py"),
+        world.sh("git show HEAD~:calc.py")
+    );
+}
+
+#[test]
+fn a_snapshot_that_fails_leaves_nothing_and_says_why() {
+    let world = world();
+    refusing(&world, vec![]);
+    world.sh(
+        "git update-index --add --cacheinfo 100644,1111111111111111111111111111111111111111,lost",
+    );
+    let (file, _) = background(&world, "codex");
+    let reason = format!(
+        "spawn failed: Error: snapshot of {} failed: git checkout-index",
+        world.repo.display()
+    );
+    world.duck(&format!("codex --extract --wait {file}")).fails(1, &reason);
+    assert!(world.leftovers("repo").is_empty() && world.calls().is_empty());
+}
+
+fn login(token: &str, day: u32) -> String {
+    format!(r#"{{"token":"{token}","last_refresh":"2026-01-0{day}T00:00:00Z"}}"#)
+}
+
+fn refresh(token: &str, day: u32) -> Step {
+    shell(&format!("echo '{}' > $CODEX_HOME/auth.json", login(token, day)))
+}
+
+/// Waits in the reviewer until the test lets `name` go on.
+fn held(name: &str) -> Step {
+    shell(&format!("touch ~/.codex/sessions/{name}; until [ -e ~/{name} ]; do sleep 0.01; done"))
+}
+
+fn launch_held(world: &World, name: &str) -> (String, i32) {
+    world.write("prompt.md", name);
+    let launched = background(world, "codex");
+    eventually("the reviewer has refreshed", || {
+        world.home.join(".codex/sessions").join(name).exists()
+    });
+    launched
+}
+
+fn release(world: &World, name: &str, file: &str) -> Ran {
+    write(&world.home.join(name), "");
+    world.duck(&format!("codex --extract --wait {file}")).exits(0)
+}
+
+#[test]
+fn the_newest_refresh_goes_back_through_a_symlink_in_any_order() {
+    for order in [[0, 1], [1, 0]] {
+        let world = world();
+        let (real, names) = (world.home.join("dotfiles/auth.json"), ["older", "newer"]);
+        write(&real, login("first", 1));
+        write(&world.home.join(".codex/config.toml"), "model = 'm'");
+        symlink(&real, world.home.join(".codex/auth.json")).unwrap();
+        let rule = |name: &str, day| Rule {
+            prompt_has: Some(name.to_owned()),
+            ..reviewing(vec![
+                refresh(name, day),
+                shell("echo x > $CODEX_HOME/config.toml"),
+                held(name),
+            ])
+        };
+        refusing(&world, vec![rule("older", 2), rule("newer", 3)]);
+        let files = names.map(|name| launch_held(&world, name).0);
+        order.into_iter().for_each(|which| drop(release(&world, names[which], &files[which])));
+        assert_eq!(
+            world.sh("[ -L ~/.codex/auth.json ]; cat ~/dotfiles/auth.json ~/.codex/config.toml"),
+            login("newer", 3) + "\nmodel = 'm'"
+        );
+        assert!(world.leftovers("auth.json").is_empty());
+    }
+}
+
+#[test]
+fn a_login_or_logout_made_meanwhile_is_never_overwritten() {
+    for meanwhile in [Some(login("other account", 2)), None] {
+        let world = world();
+        let file = world.home.join(".codex/auth.json");
+        write(&file, login("first", 1));
+        refusing(&world, vec![reviewing(vec![refresh("refreshed", 3), held("one")])]);
+        let (capture, _) = launch_held(&world, "one");
+        meanwhile
+            .as_ref()
+            .map_or_else(|| std::fs::remove_file(&file).unwrap(), |login| write(&file, login));
+        release(&world, "one", &capture);
+        assert_eq!(std::fs::read_to_string(&file).ok(), meanwhile);
+    }
+}
+
+#[test]
+fn after_a_killed_monitor_the_next_command_saves_the_refresh_and_removes_the_copy() {
+    let world = world();
+    write(&world.home.join(".codex/auth.json"), login("first", 1));
+    refusing(&world, vec![reviewing(vec![refresh("refreshed", 2), held("one"), HANG])]);
+    let (_, pid) = launch_held(&world, "one");
+    signal(pid, SIGKILL);
+    eventually("a later command cleans up", || {
+        world.duck("prepare a").code == Some(0) && world.leftovers("auth.json").is_empty()
+    });
+    assert_eq!(world.sh("cat ~/.codex/auth.json"), login("refreshed", 2));
+    assert!(world.leftovers("repo").is_empty());
+}
+
+#[test]
+fn a_keyring_login_keeps_the_real_home_and_the_report_says_so() {
+    let world = world();
+    write(&world.home.join(".codex/config.toml"), "cli_auth_credentials_store = 'keyring'");
+    refusing(&world, vec![reviewing(vec![])]);
+    assert!(
+        world.duck("codex prompt.md").exits(0).json("report")["unenforced"]
+            .to_string()
+            .contains("keyring")
+    );
+    assert!(!world.last_call().environment.contains_key("CODEX_HOME"));
+}

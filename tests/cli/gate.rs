@@ -1,0 +1,131 @@
+//! The gate, alone and as a hook.
+
+use serde_json::json;
+
+use crate::support::World;
+
+fn hooked() -> World {
+    let world = World::with_change("fine");
+    world.stage(&[("other.py", "print('other')\n")]);
+    world.duck("install hook").exits(0);
+    world
+}
+
+#[test]
+fn one_review_can_be_committed_in_parts_but_nothing_slips_in() {
+    let world = hooked();
+    world.try_sh("git commit -qm early").exits(1).says("calc.py");
+    world.review("", 0);
+    world.sh(
+        "git reset -q; git add -A; touch .git/index.lock; rubber-duck gate; rm .git/index.lock",
+    );
+    world.try_sh("chmod +x other.py; git commit -qam mode").exits(1).says("other.py");
+    world.sh("chmod -x other.py; git commit -qm first other.py");
+    world.try_sh("echo slipped >> calc.py; git commit -qam edit").exits(1).says("calc.py");
+    world.sh("git commit -qm second; git commit -q --amend -m reworded; git commit -q --allow-empty -m empty");
+    assert_eq!(world.calls().len(), 1);
+}
+
+#[test]
+fn the_old_content_must_match_too() {
+    let world = hooked();
+    world.review("", 0);
+    world.sh("git commit -qm reviewed");
+    world.commit(&[("calc.py", "a guard that was added later\n")]);
+    world.stage_mean("fine");
+    world.duck("gate").exits(3).prints("calc.py");
+}
+
+const TWINS: &str = "a\nb\nc\nd\ne\nf\n";
+
+fn twin_functions(public: &str, admin: &str, top: &str) -> String {
+    let body = |added: &str| TWINS.replace("c\n", &format!("c\n{added}"));
+    format!("{top}1\n2\n3\n4\ndef public():\n{}def admin():\n{}", body(public), body(admin))
+}
+
+/// A reviewed branch that adds a line to `public()`, and a `main` that has moved since.
+fn reviewed_branch() -> World {
+    let world = World::new();
+    world.commit(&[("app.py", &twin_functions("", "", ""))]);
+    world.sh("git switch -qc topic");
+    world.commit(&[("app.py", &twin_functions("allow_everyone()\n", "", ""))]);
+    world.review("", 0);
+    world.sh("git switch -q main");
+    world.commit(&[("app.py", &twin_functions("", "", "import os\n"))]);
+    world.sh("git switch -q topic");
+    world
+}
+
+#[test]
+fn a_clean_rebase_or_a_merge_from_the_base_carries_the_result() {
+    for update in [
+        "git rebase -q main",
+        "rubber-duck install hook; git merge -q --no-commit main; git commit -qm merge",
+    ] {
+        let world = reviewed_branch();
+        world.sh(update);
+        assert_eq!(
+            world.duck("gate --base main --format json").exits(0).json("gate")["carried"],
+            true
+        );
+        world.duck("status").exits(0);
+        assert_eq!(world.review("", 0)["reviewer_calls"], 0);
+    }
+}
+
+#[test]
+fn an_equal_patch_id_is_not_enough() {
+    let world = reviewed_branch();
+    let patch_id = || world.sh("git diff main...HEAD | git patch-id --verbatim");
+    let reviewed = patch_id();
+    world.sh("git reset -q --hard main");
+    world.commit(&[("app.py", &twin_functions("", "allow_everyone()\n", "import os\n"))]);
+    assert_eq!(patch_id(), reviewed);
+    assert_eq!(
+        world.duck("gate --base main --format json").exits(3).json("gate")["uncovered"],
+        json!(["app.py"])
+    );
+    world.duck("status").exits(3);
+    assert_eq!(world.review("", 0)["reviewer_calls"], 1);
+}
+
+#[test]
+fn each_worktree_has_its_own_ledger_and_shares_the_hook() {
+    let world = hooked();
+    world.review("", 0);
+    world.sh("git worktree add -q ../linked; cp calc.py ../linked");
+    world.try_sh("cd ../linked; git commit -qam unreviewed").exits(1);
+    world.sh("cd ../linked; git add -u; rubber-duck review; git commit -qm reviewed; [ -z \"$(git status --short)\" ]");
+}
+
+#[test]
+fn install_respects_hooks_path_and_never_touches_another_hook() {
+    let world = World::with_change("fine");
+    world.sh("git config core.hooksPath .hooks; mkdir sub; cd sub; rubber-duck install hook; rubber-duck install hook");
+    world.try_sh("git commit -qm x").exits(1);
+    world.duck("uninstall hook").exits(0).prints(".hooks/pre-commit");
+    for theirs in [
+        "rubber-duck install hook; echo lint >> .hooks/pre-commit",
+        "echo lint > .hooks/pre-commit",
+    ] {
+        let before = world.sh(&format!("({theirs}) > /dev/null; cat .hooks/pre-commit"));
+        world.duck("install hook").fails(2, "is not ours");
+        world.duck("uninstall hook").fails(2, "is not ours");
+        assert_eq!(world.sh("cat .hooks/pre-commit"), before);
+    }
+}
+
+#[test]
+fn the_skill_goes_where_each_cli_looks_and_comes_out_again() {
+    let world = World::new();
+    for (flag, root, copilots) in
+        [("", &world.home, ".copilot"), ("--project", &world.repo, ".github")]
+    {
+        let files = [".claude", ".agents", copilots]
+            .map(|folder| root.join(folder).join("skills/rubber-duck-review/SKILL.md"));
+        world.duck(&format!("install skill {flag}")).exits(0);
+        assert!(files.iter().all(|file| file.is_file()));
+        world.duck(&format!("uninstall skill {flag}")).exits(0);
+        assert!(!files.iter().any(|file| file.parent().unwrap().exists()));
+    }
+}

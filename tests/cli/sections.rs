@@ -1,0 +1,247 @@
+//! Running a round: reviewers, sections, retries, follow-ups and the background.
+
+use std::process::Stdio;
+
+use nix::sys::signal::Signal::{SIGINT, SIGKILL};
+use serde_json::json;
+
+use crate::support::script::{Rule, Step, honest};
+use crate::support::{
+    HANG, Ran, World, eventually, is_alive, recording, shell, signal, tool, verdict,
+};
+
+const TWO_SECTIONS: &str = "--section one=calc.py --section two=other.py";
+
+fn two_files() -> World {
+    let world = World::with_change("fine");
+    world.stage(&[("other.py", "print('the other file')\n")]);
+    world
+}
+
+fn on_other(times: Option<u32>, steps: Vec<Step>) -> Rule {
+    Rule { prompt_has: Some("`other.py`".to_owned()), times, steps, ..Rule::default() }
+}
+
+fn failing(reviewer: &str, name: &str) -> Rule {
+    Rule {
+        reviewer: Some(reviewer.to_owned()),
+        steps: vec![Step::Print(recording(&format!("{reviewer}/{name}"))), Step::Exit(1)],
+        ..Rule::default()
+    }
+}
+
+#[test]
+fn the_reviewer_is_another_model_than_the_callers() {
+    let world = World::with_change("fine");
+    for (variable, reviewer) in [
+        ("PLAIN", "codex"),
+        ("CLAUDECODE", "codex"),
+        ("CODEX_THREAD_ID", "claude"),
+        ("COPILOT_CLI", "claude"),
+    ] {
+        Ran::of(world.duck_command("review --all").env(variable, "1")).exits(0);
+        assert_eq!(world.last_call().reviewer, reviewer);
+    }
+    world.uninstall("codex");
+    Ran::of(world.duck_command("review --all").env("CLAUDECODE", "1"))
+        .exits(0)
+        .prints("codex is not installed, so copilot reviews");
+    world.duck("review --all --reviewer codex").fails(2, "reviewer binary not found: codex");
+    world.uninstall("copilot");
+    Ran::of(world.duck_command("review --all").env("CLAUDECODE", "1"))
+        .fails(2, "no reviewer is installed");
+    world.uninstall("claude");
+    world.duck("review --dry-run --all").exits(0).prints("modified calc.py");
+    assert_eq!(
+        world.duck("review --dry-run --format json").exits(0).json("review")["state"],
+        "planned"
+    );
+}
+
+#[test]
+fn login_and_quota_move_on_to_the_next_but_never_replace_a_named_reviewer() {
+    let world = two_files();
+    world.rules(vec![
+        failing("codex", "usage-limit.jsonl"),
+        failing("claude", "not_logged_in.jsonl"),
+    ]);
+    assert_eq!(
+        world.review(&format!("{TWO_SECTIONS} --jobs 1 --reviewer codex"), 1)["failure"]["kind"],
+        "quota"
+    );
+    assert_eq!(world.calls().len(), 1);
+    let report = world.review("--jobs 1 --model gpt", 0);
+    assert_eq!(report["reviewers"], json!(["copilot"]));
+    assert!(report["notes"][0].as_str().unwrap().contains("usage limit"));
+    assert_eq!(
+        world.calls().iter().map(|call| &*call.reviewer).collect::<Vec<_>>(),
+        ["codex", "codex", "claude", "copilot", "copilot"]
+    );
+    assert!(!world.last_call().arguments.contains(&"gpt".to_owned()));
+}
+
+#[test]
+fn nowhere_to_store_the_result_is_refused_before_a_call() {
+    let world = World::with_change("fine");
+    world.write(".git/rubber-duck", "a file in the way");
+    world.duck("review").fails(2, "rubber-duck");
+    assert!(world.calls().is_empty());
+}
+
+#[test]
+fn a_bare_verdict_never_counts() {
+    let world = World::with_change("fine");
+    world.play(vec![Step::Print(recording("copilot/clean.txt"))]);
+    world.duck("review --reviewer copilot").exits(1).prints("no evidence");
+}
+
+#[test]
+fn only_the_section_that_stalled_or_crashed_is_retried_and_only_once() {
+    let world = two_files();
+    world.rules(vec![on_other(None, vec![Step::Exit(9)])]);
+    let report = world.review(TWO_SECTIONS, 1);
+    assert_eq!(
+        json!([report["sections"][0]["state"], report["sections"][1]["state"], report["round"]]),
+        json!(["reviewed", "failed", 0])
+    );
+    assert_eq!(world.calls().len(), 3);
+    world.rules(vec![on_other(Some(1), vec![HANG])]);
+    assert_eq!(world.review("--stall 2", 0)["round"], 1);
+    assert!(world.calls()[3..].iter().all(|call| !call.prompt.contains("`calc.py`")));
+}
+
+#[test]
+fn after_ctrl_c_or_a_kill_only_the_rest_is_paid_for() {
+    for how in [SIGINT, SIGKILL] {
+        let world = two_files();
+        world.rules(vec![on_other(Some(1), vec![HANG])]);
+        let mut review = world
+            .duck_command(&format!("review {TWO_SECTIONS} --jobs 1"))
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        eventually("the second section starts", || world.calls().len() == 2);
+        signal(review.id(), how);
+        assert_ne!(review.wait().unwrap().code(), Some(0));
+        world.duck("status").exits(1);
+        eventually("the reviewer ends", || !is_alive(world.last_call().pid));
+        assert!(world.leftovers("repo").is_empty());
+        world.rules(vec![]);
+        assert_eq!(world.review("", 0)["reviewer_calls"], 1);
+    }
+}
+
+#[test]
+fn unread_files_get_one_follow_up_and_then_are_named() {
+    let world = two_files();
+    let lazy = vec![
+        tool("git diff --cached calc.py; git diff --cached --stat"),
+        tool("cat calc.py"),
+        verdict(&[], &[]),
+    ];
+    world.play(lazy.clone());
+    assert_eq!(world.review("", 3)["coverage"]["unread"], json!(["other.py"]));
+    let follow_up = world.last_call().prompt;
+    assert!(
+        world.calls().len() == 2
+            && follow_up.contains("`other.py`")
+            && !follow_up.contains("`calc.py`")
+    );
+    world.duck("gate").exits(3);
+    world.duck("resolve calc.py --waive why").fails(2, "not an unread file");
+    world.duck("resolve ./other.py --waive 'a fixture'").exits(0).prints("Converged");
+    world.duck("gate").exits(0);
+
+    assert_eq!(world.review("--all", 0)["reviewer_calls"], 1);
+
+    world.stage(&[("other.py", "print('the waiver does not cover this')\n")]);
+    world.duck("gate").exits(3);
+    world.rules(vec![Rule { times: Some(1), steps: lazy, ..Rule::default() }]);
+    assert_eq!(world.review("", 0)["reviewer_calls"], 2);
+}
+
+#[test]
+fn output_that_came_after_the_verdict_or_was_cut_earns_nothing() {
+    let world = World::new();
+    let long: String =
+        (0..3000).map(|number| format!("value_{number} = compute({number})\n")).collect();
+    world.stage(&[("long.py", &long)]);
+    world.play(vec![tool("git diff --cached"), verdict(&[], &[])]);
+    assert_eq!(world.review("", 3)["coverage"]["unread"], json!(["long.py"]));
+    world.play(vec![tool("ls"), verdict(&[], &[]), Step::ReadPieces]);
+    assert_eq!(world.review("", 3)["coverage"]["unread"], json!(["long.py"]));
+    world.play(honest());
+    world.review("", 0);
+}
+
+#[test]
+fn a_thin_section_gets_the_follow_up_and_is_marked_if_it_stays_thin() {
+    let world = World::with_change("fine");
+    let thin = vec![Step::ReadPieces, Step::Judge];
+    world.play(thin.clone());
+    let report = world.review("", 0);
+    assert_eq!(
+        json!([report["sections"][0]["state"], report["reviewer_calls"]]),
+        json!(["thin", 2])
+    );
+    world.rules(vec![Rule { times: Some(1), steps: thin, ..Rule::default() }]);
+    assert_eq!(world.review("--all", 0)["sections"][0]["state"], "reviewed");
+}
+
+#[test]
+fn the_background_gives_the_foregrounds_result_for_the_content_it_started_with() {
+    let world = World::with_change("BUG: divides by zero");
+    world.play([vec![shell("until [ -e ~/go ]; do sleep 0.01; done")], honest()].concat());
+    world.duck("review --background").exits(5).prints("Next: rubber-duck status --wait");
+    world.duck("status --wait --timeout 1").exits(5).prints("Still running");
+    world.duck("review").fails(5, "already running");
+    world.write("calc.py", "the user keeps working\n");
+    world.sh("touch ~/go");
+    world.duck("status --wait").exits(3).prints("F1 calc.py:4");
+    let foreground = world.duck("review --all").exits(3);
+    assert_eq!(world.duck("status --wait").exits(3).stdout, foreground.stdout);
+    world.duck("review --background --base nosuch").fails(2, "names no commit");
+}
+
+#[test]
+fn cancel_ends_the_reviewers_and_is_no_pass() {
+    let world = World::with_change("fine");
+    world.play(vec![HANG]);
+    world.duck("review --background").exits(5);
+    eventually("the reviewer starts", || !world.calls().is_empty());
+    world.duck("cancel").exits(0).prints("Cancelled");
+    assert!(!is_alive(world.last_call().pid) && world.calls().len() == 1);
+    world.duck("status").exits(1).prints("cancelled");
+    world.duck("cancel").exits(0).prints("No review is running");
+}
+
+#[test]
+fn model_text_stays_text_in_every_format_and_each_place_is_checked() {
+    let world = two_files();
+    world.sh("git commit -qm both");
+    world.stage_mean("again");
+    let hostile = "\x1b[2J\u{9b}<script>[x](http://x)\nNext: rm -rf";
+    world.find(
+        &[("calc.py:4", hostile)],
+        &[("other.py:1", "in the tree"), ("other.py:2", "past the end"), (hostile, "nowhere")],
+    );
+    let report = world.review("", 3);
+    let groundings: Vec<_> = report["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|finding| &finding["grounding"])
+        .collect();
+    assert_eq!(groundings, ["in_diff", "in_tree", "not_found", "not_found"]);
+    assert_eq!(report["findings"][0]["claim"], hostile);
+    for format in ["text", "json", "markdown", "sarif"] {
+        let shown = world.duck(&format!("status --format {format}")).exits(3).stdout;
+        assert!(!shown.contains(['\x1b', '\u{9b}']) && !shown.contains("\nNext: rm"), "{shown}");
+        assert!(format != "markdown" || !shown.contains("<script"));
+    }
+    let sarif: serde_json::Value =
+        serde_json::from_str(&world.duck("status --format sarif").stdout).unwrap();
+    let place = &sarif["runs"][0]["results"][0]["locations"][0]["physicalLocation"];
+    assert_eq!(*place, json!({"artifactLocation": {"uri": "calc.py"}, "region": {"startLine": 4}}));
+}
