@@ -203,11 +203,16 @@ impl Repo {
         Ok(Some(merge))
     }
 
+    /// False too for a tree that git has pruned since.
+    pub fn index_holds(&self, tree: &Oid) -> bool {
+        self.staged_changes(tree.as_str()).is_ok_and(|changes| changes.is_empty())
+    }
+
     /// Whether the place that the target came from now holds something else.
     pub fn is_stale(&self, target: &Target) -> Result<bool> {
         let now = match target.source {
             Source::Commit => return Ok(false),
-            Source::Index if self.staged_changes(target.tree.as_str())?.is_empty() => {
+            Source::Index if self.index_holds(&target.tree) => {
                 return Ok(false);
             }
             Source::Index => self.target(&Selection::Staged, Paths::default()),

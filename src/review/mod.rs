@@ -19,7 +19,7 @@ use crate::git::target::Selection;
 use crate::launch::Options;
 use crate::model::ledger::{Ending, Ledger};
 use crate::model::report::{Circumstances, Report};
-use crate::model::target::Target;
+use crate::model::target::{Kind, Source, Target};
 use crate::prompt::{self, Criterion};
 use crate::reviewer::Reviewer;
 use crate::store::Store;
@@ -71,24 +71,17 @@ pub type Observer<'a> = dyn Fn(Update<'_>) + Sync + 'a;
 /// With no target named, a branch review goes on until it has converged, and for as long as
 /// what it converged on is still staged.
 pub fn continued(repo: &Repo, ledger: &Ledger) -> Result<Option<Selection>> {
-    let latest = ledger.run.as_ref().map(|run| &run.target);
-    let converged_on_index = match latest
-        .filter(|target| target.base_ref.is_some() && target.head.as_ref() == Some(&target.base))
-    {
-        Some(target)
-            if repo
-                .staged_changes(target.tree.as_str())
-                .is_ok_and(|changes| changes.is_empty()) =>
-        {
-            target.base_ref.as_ref()
-        }
-        _ => None,
+    let latest =
+        ledger.run.as_ref().map(|run| &run.target).filter(|target| target.kind == Kind::Branch);
+    let unfinished = ledger
+        .open_branch
+        .as_ref()
+        .filter(|_| latest.is_some() || ledger.open_findings().next().is_some());
+    let still_staged =
+        latest.filter(|target| target.source == Source::Index && repo.index_holds(&target.tree));
+    let Some(base) = unfinished.or(still_staged.and_then(|target| target.base_ref.as_ref())) else {
+        return Ok(None);
     };
-    let unfinished = ledger.open_branch.as_ref().filter(|_| {
-        ledger.open_findings().next().is_some()
-            || latest.is_some_and(|target| target.base_ref.is_some())
-    });
-    let Some(base) = unfinished.or(converged_on_index) else { return Ok(None) };
     Ok(repo
         .commit(base)?
         .filter(|_| !repo.is_merging())
