@@ -1,0 +1,97 @@
+//! The instructions that we ship do what they say.
+
+use std::path::Path;
+
+use crate::support::World;
+
+/// The lines of every `sh` block.
+fn commands(markdown: &str) -> Vec<&str> {
+    let blocks = markdown.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+    blocks.flat_map(str::lines).collect()
+}
+
+#[test]
+fn every_command_of_the_skill_runs() {
+    let world = World::new();
+    world.write(
+        "calc.py",
+        "a # BUG: one\nb # BUG: two\nc # NIT: three\nd # BUG: Ask the owner: four?\n",
+    );
+    for command in commands(include_str!("../../references/SKILL.md")) {
+        let code = match command {
+            "rubber-duck review" => 4,
+            _ if command.contains("--background") => 5,
+            _ if command.contains("--wait") => 3,
+            _ => 0,
+        };
+        world.try_sh(command).exits(code);
+    }
+    world
+        .duck("status")
+        .prints("F2 rejected")
+        .prints("F3 deferred")
+        .prints("(marked fixed")
+        .prints("(answered)");
+}
+
+#[test]
+fn every_command_of_the_readme_runs() {
+    let world = World::with_change("BUG: divides by zero");
+    world.stage(&[("other.py", "print(x) # NIT: vague\n")]);
+    let mut is_fixed = false;
+    let (builds, uses): (Vec<_>, Vec<_>) = commands(include_str!("../../README.md"))
+        .into_iter()
+        .partition(|command| command.starts_with("cargo "));
+    for command in uses {
+        if command.starts_with("git add") {
+            world.write("calc.py", "repaired = True\n");
+            is_fixed = true;
+        }
+        world.try_sh(command).exits(if command.starts_with("rubber-duck review") && !is_fixed {
+            3
+        } else {
+            0
+        });
+        if command.starts_with("git commit") {
+            world.stage_mean("the next change");
+        }
+    }
+    assert_eq!(world.sh("git log -1 --format=%s"), "Add mean");
+
+    // Cargo cannot be run from inside its own test run, so CI's scripts run these.
+    let scripts = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".ci")).unwrap();
+    let scripts: String =
+        scripts.map(|script| std::fs::read_to_string(script.unwrap().path()).unwrap()).collect();
+    for command in builds {
+        let command = command.split('#').next().unwrap().trim().trim_end_matches(" .");
+        assert!(scripts.contains(command), "CI does not run `{command}`");
+    }
+}
+
+#[test]
+fn every_help_has_an_example_that_names_its_command_and_fits_80_columns() {
+    let world = World::unborn();
+    let top = world.duck("--help").exits(0).prints("Example").stdout;
+    let listing = top.split("Commands:\n").nth(1).unwrap().split("\n\n").next().unwrap();
+    let names: Vec<&str> = listing
+        .lines()
+        .filter(|line| !line.starts_with("   "))
+        .filter_map(|line| line.split_whitespace().next())
+        .filter(|name| *name != "help")
+        .collect();
+    assert!(names.contains(&"review") && names.contains(&"man"));
+    let (man, completions) =
+        (world.duck("man").exits(0).stdout, world.duck("completions bash").exits(0).stdout);
+    for name in names {
+        let help = world.duck(&format!("{name} --help")).exits(0).stdout;
+        let example = help.split_once("\nExample").unwrap_or_else(|| panic!("{help}")).1;
+        assert!(
+            example.contains(&format!("rubber-duck {name}"))
+                && example.lines().all(|line| line.len() <= 80),
+            "{help}"
+        );
+        assert!(
+            man.contains(&format!(".SH \"{}\"", name.to_uppercase())) && completions.contains(name)
+        );
+    }
+}
