@@ -29,7 +29,7 @@ fn every_command_of_the_skill_runs() {
     world
         .duck("status")
         .prints("F2 rejected")
-        .prints("F3 deferred")
+        .prints("F4 deferred")
         .prints("(marked fixed")
         .prints("(answered)");
 }
