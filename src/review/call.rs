@@ -1,6 +1,7 @@
 //! One call of a reviewer: its prompt, its run, and what it proves.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 
 use anyhow::{Result, bail};
@@ -117,10 +118,7 @@ impl Round<'_> {
         (self.observe)(Update::Started { section, reviewer: job.reviewer });
         let finished = job.run(&prompt, |progress| {
             if let Progress::Calling(call) = progress {
-                (self.observe)(Update::Calling {
-                    section,
-                    call: &call.replace(&format!("{}/", self.site.root.display()), ""),
-                });
+                (self.observe)(Update::Calling { section, call: &self.in_words(&call, &pieces) });
             }
         });
         self.store.update(|ledger, _| {
@@ -140,6 +138,16 @@ impl Round<'_> {
             verdict,
             prompt::rubric(&self.request.criteria, &ledger.decided),
         )
+    }
+
+    /// A tool call for a progress line, which has no room for the paths of our own directories.
+    fn in_words(&self, call: &str, pieces: &[PathBuf]) -> String {
+        match pieces.iter().position(|piece| call.contains(&*piece.to_string_lossy())) {
+            Some(position) => {
+                format!("reading the diff, piece {} of {}", position + 1, pieces.len())
+            }
+            None => call.replace(&format!("{}/", self.site.root.display()), ""),
+        }
     }
 
     fn outcome(
