@@ -19,8 +19,12 @@ use crate::stream::json::{Text, text_of, unescape};
 
 /// codex keeps 20,000 bytes of JSON at each end, some of them its own framing.
 const KEPT_BYTES: usize = 19_500;
+/// A script can raise its own output limit, and the transcript then holds all that it printed.
+/// The model still gets only 1.2 times `tool_output_token_limit`, at four bytes a token.
+const HISTORY_BYTES: usize = 47_800;
 /// Where the output of a command starts when a script prints the command's whole result.
 const OUTPUT_FIELD: &str = "\"output\":\"";
+const CUT: &str = "…tokens truncated…";
 
 #[derive(Deserialize)]
 struct Line<'a> {
@@ -56,7 +60,8 @@ pub fn replay(session: &str, each: &mut Delivered<'_>) -> Result<bool> {
         if let Some(call) = item.input.or(item.arguments) {
             calls.insert(id, unescape(&call.decode()).into_owned());
         } else if let Some(output) = item.output.filter(|_| number < last_message) {
-            each(&calls.remove(&id).unwrap_or_default(), &as_the_model_reads_it(&output.decode()));
+            let sent = within_history_limit(&parts_of(output));
+            each(&calls.remove(&id).unwrap_or_default(), &as_the_model_reads_it(&sent));
         }
     })?;
     Ok(true)
@@ -84,6 +89,34 @@ fn find(session: &str) -> Option<PathBuf> {
     days.flat_map(|day| std::fs::read_dir(day.path()).into_iter().flatten().flatten())
         .map(|entry| entry.path())
         .find(|path| path.to_string_lossy().ends_with(&ending))
+}
+
+/// An output is one text, or one part for each time that a script printed.
+fn parts_of(output: Text<'_>) -> Vec<String> {
+    #[derive(Deserialize)]
+    struct Part {
+        text: Option<String>,
+    }
+    match output.parse::<Vec<Part>>() {
+        Some(parts) => parts.into_iter().filter_map(|part| part.text).collect(),
+        None => vec![output.decode().into_owned()],
+    }
+}
+
+/// The part that overflows loses its middle, and later parts are dropped.
+fn within_history_limit(parts: &[String]) -> String {
+    let (mut sent, mut budget) = (String::new(), HISTORY_BYTES);
+    for part in parts {
+        let Some(left) = budget.checked_sub(part.len().next_multiple_of(4)) else {
+            let head = (0..=budget / 2).rev().find_map(|end| part.get(..end));
+            let tail = (0..=budget / 2).rev().find_map(|size| part.get(part.len() - size..));
+            sent.extend([head.unwrap_or_default(), CUT, tail.unwrap_or_default()]);
+            break;
+        };
+        sent.extend([part, "\n"]);
+        budget = left;
+    }
+    sent
 }
 
 /// Turns results that a script printed as JSON, whole or cut, back into lines.
@@ -127,7 +160,7 @@ pub fn estimate(output: &str) -> Cow<'_, str> {
         return Cow::Borrowed(output);
     }
     let (head, tail) = (fitting(lines(), KEPT_BYTES), fitting(lines().rev(), KEPT_BYTES));
-    Cow::Owned(format!("{}…tokens truncated…\n{}", &output[..head], &output[output.len() - tail..]))
+    Cow::Owned(format!("{}{CUT}\n{}", &output[..head], &output[output.len() - tail..]))
 }
 
 #[cfg(test)]
@@ -138,6 +171,14 @@ mod tests {
     fn a_printed_result_becomes_lines_again() {
         let sent = "Output:\n{\"exit_code\":0,\"output\":\"a \\\"b\\\"\\nc…9 tokens truncated…d\\ne\\\\\"}";
         assert_eq!(as_the_model_reads_it(sent), "Output:\na \"b\"\nc…9 tokens truncated…d\ne\\\n");
+    }
+
+    #[test]
+    fn a_script_that_printed_too_much_is_cut_as_codex_cuts_it() {
+        let overflowing = format!("head {0} middle {0} tail", "é".repeat(5_000));
+        let sent = within_history_limit(&["x".repeat(40_000), overflowing, "later".to_owned()]);
+        assert!(sent.contains("x\nhead é") && sent.ends_with("é tail"));
+        assert!(!sent.contains("middle") && sent.len() < 48_000);
     }
 
     #[test]
