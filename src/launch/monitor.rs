@@ -118,7 +118,9 @@ fn run(job: &Job, scratch: &Scratch, record: &mut Record) -> Result<()> {
         }
     });
     record.protection.changed_files = watch.map(|watch| watch.changed()).transpose()?;
-    if record.status.as_deref() != Some("0") {
+    if record.status.as_deref() == Some("0") {
+        record.failure = adapter.hidden_failure(&scratch.private());
+    } else {
         let stderr = std::fs::read(scratch.stderr()).unwrap_or_default();
         if cause::classify(&String::from_utf8_lossy(&stderr)) == Some(FailureKind::RejectedFlag) {
             reviewer::forget_capabilities(&program);

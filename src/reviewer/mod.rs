@@ -304,6 +304,11 @@ pub trait Adapter: Sync {
         None
     }
 
+    /// Why a run that exited well is no review, where the stream does not show it.
+    fn hidden_failure(&self, _private: &Path) -> Option<Failure> {
+        None
+    }
+
     /// Replays the CLI's own record of what its model was sent. False when there is none.
     fn replay_transcript(&self, _session: &str, _each: &mut Delivered<'_>) -> Result<bool> {
         Ok(false)

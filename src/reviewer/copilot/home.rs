@@ -11,6 +11,8 @@ use super::PROFILE;
 use crate::error::refuse;
 use crate::sys::files;
 
+pub const NAME: &str = "copilot-home";
+
 /// The user's own model providers. Without it the review would go to GitHub's instead.
 const PROVIDERS: &str = "providers.json";
 
@@ -31,7 +33,7 @@ const KEPT: &[&str] = &[
 ];
 
 pub fn prepare(private: &Path) -> Result<PathBuf> {
-    let home = private.join("copilot-home");
+    let home = private.join(NAME);
     files::create_private_dir(&home)?;
     let users = |name| PROFILE.home_dir().map(|real| real.join(name)).filter(|file| file.exists());
     if let Some(providers) = users(PROVIDERS) {

@@ -3,6 +3,7 @@
 mod events;
 mod home;
 mod invocation;
+mod session_log;
 
 use std::path::Path;
 
@@ -10,6 +11,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::{Adapter, Invocation, Profile, PromptLimit, Request};
+use crate::error::{Failure, FailureKind};
 use crate::stream::{Decoder, Usage};
 use crate::sys::files;
 
@@ -28,7 +30,7 @@ static PROFILE: Profile = Profile {
     home: ("COPILOT_HOME", ".copilot"),
     project_skills: ".github/skills",
     uses_shared_skills: false,
-    reading_advice: "Open each piece with the view tool, without a range. A source file over 20 KiB needs a view_range.",
+    reading_advice: "Open each piece with the view tool, without a range, a few at a time. A source file over 20 KiB needs a view_range.",
 };
 
 pub struct Copilot;
@@ -48,6 +50,14 @@ impl Adapter for Copilot {
 
     fn logged_in(&self, _: &Path) -> Option<bool> {
         None
+    }
+
+    fn hidden_failure(&self, private: &Path) -> Option<Failure> {
+        session_log::dropped_unsent_output(&private.join(home::NAME)).then(|| {
+            let reason = "copilot dropped tool output that did not fit the model's context";
+            Failure::new(FailureKind::NoVerdict, reason)
+                .with_hint("review fewer files at once, or use a model with a larger context")
+        })
     }
 
     fn extra_usage(&self, private: &Path) -> Option<Usage> {
