@@ -7,6 +7,7 @@
 pub mod harness;
 pub mod model;
 
+mod coverage;
 mod launcher;
 mod routes;
 mod scripted_model;
