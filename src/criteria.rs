@@ -106,16 +106,33 @@ impl Search<'_> {
             .filter(|entry| entry.file_name() == SKILL_FILE && entry.file_type().is_file())
         {
             let real = fs_err::canonicalize(entry.path())?;
-            let content = match self.relative(&real) {
-                _ if self.is_behind_tracked_link(entry.path())? => None,
-                Some(path) if self.repo.is_tracked(self.tree, &path)? => {
-                    self.repo.file_at(self.base, &path)?
-                }
-                _ => Some(fs_err::read(&real)?),
-            };
+            let submodule = real
+                .ancestors()
+                .find(|part| self.relative(part).is_some() && part.join(".git").exists());
+            let content =
+                match (self.relative(&real), submodule.and_then(|part| self.relative(part))) {
+                    _ if self.is_behind_tracked_link(entry.path())? => None,
+                    (_, Some(submodule)) if self.repo.is_tracked(self.tree, &submodule)? => {
+                        self.in_submodule(&submodule, &real)?
+                    }
+                    (Some(path), _) if self.repo.is_tracked(self.tree, &path)? => {
+                        self.repo.file_at(self.base, &path)?
+                    }
+                    _ => Some(fs_err::read(&real)?),
+                };
             self.add(entry.path(), &content.unwrap_or_default())?;
         }
         Ok(())
+    }
+
+    /// The file at the commit that the base revision pins the submodule to.
+    fn in_submodule(&self, submodule: &RepoPath, file: &Path) -> Result<Option<Vec<u8>>> {
+        let root = self.repo.root.join(submodule.to_os_string());
+        let pinned = self.repo.files(self.base, std::slice::from_ref(submodule))?.remove(submodule);
+        match pinned.zip(RepoPath::inside(file.strip_prefix(&root)?)) {
+            Some((pinned, path)) => Repo::open(&root)?.file_at(&pinned.id, &path),
+            None => Ok(None),
+        }
     }
 
     fn relative(&self, path: &Path) -> Option<RepoPath> {

@@ -6,8 +6,8 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::git::Repo;
-use crate::git::carry::Span;
 use crate::model::change::{FileChange, Oid, Paths};
+use crate::model::finding::{Finding, FixPlace};
 use crate::model::ledger::{Ledger, Pass};
 use crate::model::path::RepoPath;
 use crate::model::report::ShownFinding;
@@ -27,7 +27,7 @@ pub struct Ruling {
 }
 
 /// Of the staged change, or with `base` of the branch's.
-pub fn gate(repo: &Repo, base: Option<&str>) -> Result<Ruling> {
+pub fn gate(repo: &Repo, base: Option<&str>, is_hook: bool) -> Result<Ruling> {
     let store = Store::of(repo)?;
     // The hook runs on every commit, so git works while the ledger is parsed.
     let (ledger, subject) = std::thread::scope(|scope| {
@@ -36,6 +36,28 @@ pub fn gate(repo: &Repo, base: Option<&str>) -> Result<Ruling> {
         (ledger.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), subject)
     });
     let (ledger, (subject, changes)) = (ledger?, subject?);
+    let ruling = rule(repo, &ledger, &subject, changes)?;
+    // Rewording a commit adds nothing that an open finding could be about.
+    let is_harmless = is_hook && base.is_none() && ruling.files == 0 && !repo.is_merging();
+    Ok(Ruling { pass: ruling.pass || is_harmless, ..ruling })
+}
+
+/// The ruling on the index, by a ledger that is already at hand.
+pub fn staged(repo: &Repo, ledger: &Ledger) -> Result<Ruling> {
+    let (subject, changes) = Subject::of(repo, None)?;
+    rule(repo, ledger, &subject, changes)
+}
+
+fn rule(
+    repo: &Repo,
+    ledger: &Ledger,
+    subject: &Subject,
+    changes: Vec<FileChange>,
+) -> Result<Ruling> {
+    let stands =
+        |finding: &&Finding| finding.is_open() || has_returned(repo, finding, subject, &changes);
+    let findings: Vec<ShownFinding> =
+        ledger.findings.iter().filter(stands).map(ShownFinding::from).collect();
     let files = changes.len();
     let mut uncovered = ledger.uncovered(changes);
     if subject.tree.is_none() && !repo.is_merging() {
@@ -43,10 +65,8 @@ pub fn gate(repo: &Repo, base: Option<&str>) -> Result<Ruling> {
             excuse_by_branch_review(repo, pass, &mut uncovered)?;
         }
     }
-    let carried = !uncovered.is_empty() && is_carried(repo, &ledger, &subject, &uncovered)?;
-    let uncovered: Vec<RepoPath> =
-        uncovered.into_iter().filter(|_| !carried).map(|change| change.path).collect();
-    let findings: Vec<ShownFinding> = ledger.open_findings().map(ShownFinding::from).collect();
+    let carried = carry(repo, ledger, subject, &mut uncovered)?;
+    let uncovered: Vec<RepoPath> = uncovered.into_iter().map(|change| change.path).collect();
     Ok(Ruling {
         pass: findings.is_empty() && uncovered.is_empty(),
         files,
@@ -105,27 +125,38 @@ fn excuse_by_branch_review(
     Ok(())
 }
 
-fn is_carried(
+/// Drops the files whose reviewed change is the same on this base, and says if there were any.
+fn carry(
     repo: &Repo,
     ledger: &Ledger,
     subject: &Subject,
-    uncovered: &[FileChange],
+    uncovered: &mut Vec<FileChange>,
 ) -> Result<bool> {
-    let names_all = |pass: &&Pass| {
-        let reviewed: HashSet<&RepoPath> =
-            pass.files.iter().flat_map(|file| [file.old_path(), &file.path]).collect();
-        uncovered.iter().all(|change| reviewed.contains(&change.path))
-    };
-    for pass in ledger.passes.iter().filter(names_all) {
-        let Some(base) = repo.resolve(&subject.base)?.filter(|base| *base != pass.target.base)
-        else {
-            continue;
-        };
-        // An index with conflicts has no tree, and nothing carries to it.
-        let Ok(head) = subject.tree.clone().map_or_else(|| repo.index_tree(), Ok) else { break };
-        if repo.is_same_change((&pass.target).into(), Span { base: &base, head: &head })? {
-            return Ok(true);
+    let before = uncovered.len();
+    let paths: HashSet<&RepoPath> = uncovered.iter().map(|change| &change.path).collect();
+    if !ledger.files.iter().any(|record| record.passed && paths.contains(&record.change.path)) {
+        return Ok(false);
+    }
+    let mut changes = repo.changes_with_renames(&subject.base, subject.tree.as_ref())?;
+    changes.retain(|change| paths.contains(&change.path));
+    for (old, new) in ledger.carry_candidates(&changes, |record| record.passed) {
+        if repo.is_same_file_change(old, new)? {
+            let halves = new.without_rename();
+            uncovered.retain(|change| !halves.contains(change));
         }
     }
-    Ok(false)
+    Ok(uncovered.len() < before)
+}
+
+/// A finding that was fixed in another file is back where that fix is left out.
+fn has_returned(repo: &Repo, finding: &Finding, subject: &Subject, changes: &[FileChange]) -> bool {
+    let is_gated = |tree: &Oid| {
+        subject.tree.as_ref().map_or_else(|| repo.index_holds(tree), |gated| gated == tree)
+    };
+    let is_concerned =
+        !finding.was_in_change || changes.iter().any(|change| Some(&change.path) == finding.path());
+    finding.fix.as_ref().is_some_and(|fix| fix.place == FixPlace::Elsewhere)
+        && !changes.is_empty()
+        && is_concerned
+        && finding.sightings.iter().any(|seen| is_gated(&seen.tree))
 }

@@ -31,6 +31,9 @@ pub struct Settings {
     pub allow_command: Vec<String>,
     pub allow_write: Vec<PathBuf>,
     pub no_confine: bool,
+    /// Why the repository's file was passed over.
+    #[serde(skip)]
+    pub note: Option<String>,
 }
 
 /// A list, or one string as the flag takes it.
@@ -60,21 +63,27 @@ impl Settings {
     /// The one on disk counts only if neither `base` nor the reviewed `tree` has such a file.
     pub fn load(repo: &Repo, base: &Oid, tree: &Oid) -> Result<Self> {
         let on_disk = repo.root.join(REPOSITORY_FILE);
-        let text = match repo.file_at(base, &REPOSITORY_FILE.into())? {
-            Some(bytes) => files::read_text_from(bytes.as_slice(), REPOSITORY_FILE)?,
+        let committed = repo.file_at(base, &REPOSITORY_FILE.into())?;
+        let text = match &committed {
+            Some(bytes) => files::read_text_from(bytes.as_slice(), REPOSITORY_FILE),
             None if on_disk.exists() && !repo.is_tracked(tree, &REPOSITORY_FILE.into())? => {
-                files::read_text(&on_disk, "settings file")?
+                files::read_text(&on_disk, "settings file")
             }
-            None => String::new(),
+            None => Ok(String::new()),
         };
-        let repository = table(&text, REPOSITORY_FILE)?;
-        if let Some(key) = USER_ONLY.iter().find(|key| repository.contains_key(**key)) {
-            bail!(refuse(
-                format!("{REPOSITORY_FILE}: `{key}` is not allowed in a repository's settings"),
-                "move it to your own config.toml, or pass the flag"
-            ));
+        match text.and_then(|text| repository_table(&text)) {
+            // Otherwise the change that mends the file could never be reviewed.
+            Err(_)
+                if committed.is_some()
+                    && repo.file_at(tree, &REPOSITORY_FILE.into())? != committed =>
+            {
+                let note = format!(
+                    "the base's {REPOSITORY_FILE} is invalid and this change replaces it, so neither applies"
+                );
+                Ok(Self { note: Some(note), ..Self::of_user()? })
+            }
+            repository => Self::from_tables(user_table()?, repository?),
         }
-        Self::from_tables(user_table()?, repository)
     }
 
     fn from_tables(mut user: toml::Table, repository: toml::Table) -> Result<Self> {
@@ -132,6 +141,17 @@ fn from_home(path: &std::path::Path) -> PathBuf {
     std::env::home_dir().unwrap_or_default().join(path.strip_prefix("~").unwrap_or(path))
 }
 
+fn repository_table(text: &str) -> Result<toml::Table> {
+    let table = table(text, REPOSITORY_FILE)?;
+    if let Some(key) = USER_ONLY.iter().find(|key| table.contains_key(**key)) {
+        bail!(refuse(
+            format!("{REPOSITORY_FILE}: `{key}` is not allowed in a repository's settings"),
+            "move it to your own config.toml, or pass the flag"
+        ));
+    }
+    Ok(table)
+}
+
 fn user_table() -> Result<toml::Table> {
     match files::config_dir()
         .map(|directory| directory.join("config.toml"))
@@ -149,7 +169,7 @@ fn table(text: &str, name: &str) -> Result<toml::Table> {
     let invalid = |why: String| {
         refuse(
             format!("{name}: {}", crate::text::one_line(&why)),
-            "correct it; a tracked file is read from the base revision, so commit the correction there",
+            "correct it; if git tracks it, make the correction part of the change",
         )
     };
     let parsed: toml::Table = text.parse().map_err(|error: toml::de::Error| {

@@ -43,7 +43,9 @@ enum Installable {
 }
 
 pub fn gate(args: &GateArgs) -> Result<Exit> {
-    let ruling = gate::gate(&Repo::current()?, args.base.as_deref())?;
+    // Git sets this for its commit hooks.
+    let is_hook = std::env::var_os("GIT_INDEX_FILE").is_some();
+    let ruling = gate::gate(&Repo::current()?, args.base.as_deref(), is_hook)?;
     match args.format {
         TextOrJson::Text => output::print(&describe(&ruling, args.base.as_deref()))?,
         TextOrJson::Json => output::print_json(&ruling)?,
@@ -91,6 +93,11 @@ fn items(args: &InstallArgs) -> Result<Vec<Item>> {
 pub fn install(args: &InstallArgs) -> Result<Exit> {
     let items = items(args)?;
     install::install(&items)?;
+    if matches!(args.what, Installable::Hook) && Repo::current()?.shares_hooks()? {
+        output::note(
+            "note: core.hooksPath is set globally, so this hook gates your other repositories too",
+        );
+    }
     output::print(
         &items
             .iter()

@@ -16,6 +16,7 @@ use crate::git::Repo;
 use crate::git::target::Selection;
 use crate::model::change::Paths;
 use crate::model::ledger::Ledger;
+use crate::model::target::Source;
 use crate::prompt::Prompt;
 use crate::render::Format;
 use crate::review::{self, DEFAULT_JOBS, DEFAULT_MAX_ROUNDS, Plan, Request, Update};
@@ -173,7 +174,20 @@ fn request(repo: &Repo, ledger: &Ledger, args: &ReviewArgs) -> Result<(Request, 
     let target = repo.target(&selection, Paths { directory, specs: change.paths.clone() })?;
     let settings = Settings::load(repo, &target.base, &target.tree)?;
     let names = change.criteria.clone().or(settings.criteria.as_ref().map(|names| names.to_vec()));
+    let is_default_branch = change.base.is_none() && target.source == Source::Head;
+    let untracked = if is_default_branch { repo.untracked()? } else { Vec::new() };
+    let left_out = untracked.first().map(|first| {
+        let more = if untracked.len() > 1 {
+            format!(" and {} more", untracked.len() - 1)
+        } else {
+            String::new()
+        };
+        format!(
+            "not reviewed, because untracked: {first}{more}; `git add` what belongs to the change"
+        )
+    });
     let request = Request {
+        notes: settings.note.iter().cloned().chain(left_out).collect(),
         reviewer: args.reviewer.or(settings.reviewer),
         options: settings.fill(args.run.options()?, args.reviewer),
         sections: args.sections.clone(),

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 
 use super::Repo;
-use crate::model::change::Oid;
+use crate::model::change::{FileChange, Oid, Version};
 
 /// A change as the two commits, or trees, that it lies between.
 #[derive(Clone, Copy)]
@@ -51,6 +51,36 @@ impl Repo {
         Ok(id.is_some()
             && id == self.patch_id(new)?
             && self.replay(old, new.base)? == Some(self.tree_of(new.head)?))
+    }
+
+    /// As `is_same_change`, for one file alone, so that a result carries however the commits
+    /// around it were split, squashed or edited.
+    pub fn is_same_file_change(&self, old: &FileChange, new: &FileChange) -> Result<bool> {
+        let versions: Option<Vec<&Version>> = [&old.old, &old.new, &new.old, &new.new]
+            .into_iter()
+            .map(|version| version.as_ref().filter(|version| version.is_regular()))
+            .collect();
+        let Some(versions) = versions.filter(|_| old.renamed_from == new.renamed_from) else {
+            return Ok(false);
+        };
+        let entries: Vec<String> = versions
+            .iter()
+            .map(|Version { mode, id }| format!("{mode} blob {id}\tfile\n"))
+            .collect();
+        // This fails where git has pruned a reviewed blob, and then nothing carries.
+        let trees = self
+            .git(&["mktree", "--batch"])
+            .input(entries.join("\n"))
+            .optional()?
+            .unwrap_or_default();
+        match &trees.lines().filter_map(Oid::parse).collect::<Vec<_>>()[..] {
+            // A bare rename has no patch, and so no id.
+            [base, head, new_base, new_head] if base == head => Ok(new_base == new_head),
+            [base, head, new_base, new_head] => {
+                self.is_same_change(Span { base, head }, Span { base: new_base, head: new_head })
+            }
+            _ => Ok(false),
+        }
     }
 
     pub fn merge(&self, ours: &Oid, theirs: &Oid) -> Result<Merged> {

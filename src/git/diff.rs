@@ -12,7 +12,7 @@ use crate::model::change::{FileChange, FileDiff, Oid, Version};
 use crate::model::path::RepoPath;
 use crate::model::skip::{self, Attributes};
 
-/// Larger blobs are judged by their name alone.
+/// A larger blob is fetched by itself, and only if its name leaves a doubt.
 const INSPECTED_BLOB_BYTES: usize = 8 << 20;
 /// Paths or blobs for one call of git.
 const BATCH: usize = 24;
@@ -41,6 +41,21 @@ impl Repo {
         let options =
             ["-z", "--raw", "--no-renames", "--ignore-submodules=none", "--ita-invisible-in-index"];
         parse_raw(&self.git(&["diff-index", "--cached"]).args(options).args([base, "--"]).bytes()?)
+    }
+
+    /// The same comparison with renames found, from `base` to a tree or else to the index.
+    pub fn changes_with_renames(&self, base: &str, tree: Option<&Oid>) -> Result<Vec<FileChange>> {
+        let git = self.git(if tree.is_some() {
+            &["diff-tree", "-r"]
+        } else {
+            &["diff-index", "--cached"]
+        });
+        parse_raw(
+            &git.args(["-z", "--raw", "-M", "-l1000", base])
+                .args(tree.map(Oid::as_str))
+                .args(["--"])
+                .bytes()?,
+        )
     }
 
     /// Each changed file with its patch, or with the reason why it needs no reading.
@@ -75,7 +90,7 @@ impl Repo {
                 no_diff: old.no_diff && new.no_diff,
             };
             files.push(FileDiff {
-                skipped: skip::by_name(&change, both).map(str::to_owned),
+                skipped: skip::by_name(&change, &patch, both).map(str::to_owned),
                 change,
                 patch,
             });
@@ -95,7 +110,13 @@ impl Repo {
             .filter_map(|file| file.change.new.as_ref().or(file.change.old.as_ref()))
             .map(|version| version.id.clone())
             .collect();
-        for (file, content) in files.iter_mut().zip(self.small_blobs(&ids)?) {
+        for ((file, id), content) in files.iter_mut().zip(&ids).zip(self.small_blobs(&ids)?) {
+            let content = match content {
+                None if !skip::has_binary_name(file.path()) => {
+                    self.git(&["cat-file", "blob", id.as_str()]).bytes().ok()
+                }
+                content => content,
+            };
             if skip::is_binary(file.path(), content.as_deref()) {
                 file.skipped = Some("binary".to_owned());
                 continue;

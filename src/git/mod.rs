@@ -230,6 +230,13 @@ impl Repo {
         Ok(self.root.join(OsStr::from_bytes(path.trim_ascii_end())))
     }
 
+    /// Whether the hooks' directory is chosen outside this repository.
+    pub fn shares_hooks(&self) -> Result<bool> {
+        let found =
+            self.configured_git(&[], &["config", "--show-scope", "core.hooksPath"]).optional()?;
+        Ok(found.is_some_and(|line| line.starts_with("global") || line.starts_with("system")))
+    }
+
     /// The tree that a commit would record now. The real index is neither locked nor written.
     pub fn index_tree(&self) -> Result<Oid> {
         self.scratch_index(true)?.git(&["write-tree"]).oid()

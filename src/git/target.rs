@@ -5,6 +5,7 @@ use anyhow::{Result, bail};
 use super::{Repo, fields};
 use crate::error::refuse;
 use crate::model::change::{Oid, Paths};
+use crate::model::finding::FindingId;
 use crate::model::path::RepoPath;
 use crate::model::target::{Kind, Source, Target};
 use crate::sys::files;
@@ -33,11 +34,46 @@ impl Repo {
             Selection::Commit(name) => self.single_commit(name)?,
             Selection::BaseAndIndex(name) => self.branch_and_index(name)?,
         };
+        self.refuse_unknown_paths(&target, &paths)?;
         let description = match paths.specs.as_slice() {
             [] => target.description,
             specs => format!("{}, limited to {}", target.description, specs.join(" ")),
         };
         Ok(Target { paths, description, ..target })
+    }
+
+    /// Beside a path that matches, a mistyped one would go unnoticed.
+    fn refuse_unknown_paths(&self, target: &Target, paths: &Paths) -> Result<()> {
+        for spec in paths.specs.iter().filter(|_| paths.specs.len() > 1) {
+            let one = Paths { directory: paths.directory.clone(), specs: vec![spec.clone()] };
+            if self.changes(&target.base, &target.tree, &one)?.is_empty()
+                && self.changes(&self.empty_tree()?, &target.tree, &one)?.is_empty()
+            {
+                bail!(refuse(
+                    format!("{spec} matches no file"),
+                    "check the name; a new file must be staged first"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Files that are neither tracked nor ignored; a directory stands for all that it holds.
+    pub fn untracked(&self) -> Result<Vec<RepoPath>> {
+        let listing = self
+            .configured_git(
+                &[],
+                &[
+                    "ls-files",
+                    "-z",
+                    "--others",
+                    "--exclude-standard",
+                    "--directory",
+                    "--no-empty-directory",
+                ],
+            )
+            .bytes()?;
+        Ok(fields(&listing).map(RepoPath::from_bytes).collect())
     }
 
     fn default_target(&self) -> Result<Target> {
@@ -86,6 +122,7 @@ impl Repo {
             tree,
             head,
             base_ref: None,
+            commit: None,
             paths: Paths::default(),
             description: format!("{what} against {against}"),
         })
@@ -122,9 +159,16 @@ impl Repo {
             tree: self.tree_of(&head)?,
             base,
             head: Some(head),
-            base_ref: Some(name.to_owned()),
+            base_ref: Some(self.lasting_name(name)?),
+            commit: None,
             paths: Paths::default(),
         })
+    }
+
+    /// `HEAD~2` would mean another commit in the next round.
+    fn lasting_name(&self, name: &str) -> Result<String> {
+        let is_ref = !name.contains(['~', '^', '@', ':']) && !name.ends_with("_HEAD");
+        Ok(if is_ref { name.to_owned() } else { self.named_commit(name)?.to_string() })
     }
 
     fn branch_and_index(&self, name: &str) -> Result<Target> {
@@ -133,6 +177,10 @@ impl Repo {
         if tree == branch.tree {
             self.refuse_unstaged_edits()?;
             return Ok(branch);
+        }
+        if tree == self.tree_of(&branch.base)? {
+            // The fix takes the whole branch back, so only the commit is left to review.
+            return self.uncommitted(Source::Index);
         }
         let description =
             branch.description.replacen("the branch", "the branch and staged changes", 1);
@@ -172,6 +220,7 @@ impl Repo {
             base,
             head,
             base_ref: None,
+            commit: Some(commit),
             paths: Paths::default(),
         })
     }
@@ -244,9 +293,10 @@ impl<'a> From<&'a Target> for super::carry::Span<'a> {
 }
 
 /// The refusal for a target in which nothing changed.
-pub fn empty(target: &Target) -> anyhow::Error {
+pub fn empty(target: &Target, open_finding: Option<FindingId>) -> anyhow::Error {
+    let dropped = open_finding.map(|id| format!("; if you dropped the work that {id} is about, say so with `rubber-duck resolve {id} --reject WHY`"));
     refuse(
-        format!("nothing to review: {} is an empty change", target.description),
-        format!("if there is work to review, {WAYS_FORWARD}"),
+        format!("nothing to review: the change is empty ({})", target.description),
+        format!("if there is work to review, {WAYS_FORWARD}{}", dropped.unwrap_or_default()),
     )
 }

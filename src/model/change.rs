@@ -104,7 +104,9 @@ impl FileDiff {
     /// An existing regular file whose content changed: its diff alone lacks context.
     pub fn needs_opening(&self) -> bool {
         let FileChange { old, new, .. } = &self.change;
+        let is_emptied = self.hunk_lines().next().is_some_and(|hunk| hunk.ends_with(b" +0,0 @@"));
         self.skipped.is_none()
+            && !is_emptied
             && matches!((old, new), (Some(old), Some(new)) if new.is_regular() && old.id != new.id)
     }
 

@@ -89,6 +89,22 @@ pub struct Sighting {
     pub file: Option<Oid>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fix {
+    pub place: FixPlace,
+    /// The content in which a reviewer no longer saw the finding.
+    pub content: Sighting,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FixPlace {
+    OwnFile,
+    Elsewhere,
+    /// Its file left the change, perhaps only into a stash.
+    Withdrawn,
+}
+
 /// The content under review, as far as findings depend on it.
 pub struct Content {
     pub tree: Oid,
@@ -96,6 +112,8 @@ pub struct Content {
     pub changed: HashSet<RepoPath>,
     /// The blobs of at least the changed files and of those that findings name.
     pub blobs: HashMap<RepoPath, Oid>,
+    /// An earlier commit, which says nothing of whether the work as it stands is fixed.
+    pub is_history: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -112,7 +130,10 @@ pub struct Finding {
     /// The user says that it was fixed in another file; a review has yet to agree.
     pub marked_fixed: bool,
     pub was_in_change: bool,
-    pub fixed_in_own_file: bool,
+    /// How it came to be fixed, while it is.
+    pub fix: Option<Fix>,
+    /// The words in which it came back as blocking after it had been deferred.
+    pub escalation: Option<String>,
     pub sightings: Vec<Sighting>,
     /// Serial numbers of rounds.
     pub raised_in: u32,
@@ -168,7 +189,7 @@ impl Finding {
         self.sightings.iter().any(|seen| seen.tree == content.tree)
     }
 
-    pub fn own_file_changed(&self, content: &Content) -> bool {
+    fn own_file_changed(&self, content: &Content) -> bool {
         let now = self.sighting(content).file;
         self.sightings.iter().all(|seen| seen.file != now)
     }
@@ -177,20 +198,46 @@ impl Finding {
     /// never do: a model that misses a bug the second time has not repaired it.
     pub fn may_be_fixed_in(&self, content: &Content) -> bool {
         let changed = self.marked_fixed || !self.was_in_change || self.own_file_changed(content);
-        self.is_open() && !self.awaits_answer() && !self.seen_in_tree(content) && changed
+        self.is_open()
+            && !self.awaits_answer()
+            && !content.is_history
+            && !self.seen_in_tree(content)
+            && changed
     }
 
-    /// Whether the content is back to what it was before the fix.
+    fn is_in_change(&self, content: &Content) -> bool {
+        self.path().is_some_and(|path| content.changed.contains(path))
+    }
+
+    /// Where the fix lies, if `content` holds one.
+    pub fn fix_place(&self, content: &Content) -> FixPlace {
+        match self.own_file_changed(content) {
+            true if self.was_in_change && !self.is_in_change(content) => FixPlace::Withdrawn,
+            true => FixPlace::OwnFile,
+            false => FixPlace::Elsewhere,
+        }
+    }
+
+    pub fn close(&mut self, content: &Content, round: u32) {
+        self.fix = Some(Fix { place: self.fix_place(content), content: self.sighting(content) });
+        (self.status, self.marked_fixed, self.settled_in) = (Status::Fixed, false, Some(round));
+    }
+
+    /// Whether its fix was undone, or its file is back and must be looked at again.
     pub fn has_returned_in(&self, content: &Content) -> bool {
-        let file_is_back = self.fixed_in_own_file
-            && self.path().is_some_and(|path| content.changed.contains(path))
-            && !self.own_file_changed(content);
-        self.status == Status::Fixed && (self.seen_in_tree(content) || file_is_back)
+        let Some(fix) = self.fix.as_ref().filter(|_| !content.is_history) else { return false };
+        let file_is_back = match fix.place {
+            FixPlace::OwnFile => !self.own_file_changed(content),
+            FixPlace::Withdrawn => true,
+            FixPlace::Elsewhere => false,
+        };
+        self.seen_in_tree(content) || file_is_back && self.is_in_change(content)
     }
 
     pub fn reopen(&mut self) {
         (self.status, self.reason, self.marked_fixed, self.settled_in) =
             (Status::Open, None, false, None);
+        (self.fix, self.escalation) = (None, None);
     }
 
     /// The error says what to do instead.
@@ -198,6 +245,8 @@ impl Finding {
         let id = self.id;
         let (status, why) = match decision {
             Decision::Reopen => {
+                // The user has seen it in the content that a reviewer thought fixed.
+                self.sightings.extend(self.fix.take().map(|fix| fix.content));
                 self.reopen();
                 return Ok(());
             }

@@ -75,6 +75,7 @@ pub struct ShownFinding {
     pub needs_answer: bool,
     pub answer: Option<String>,
     pub reason: Option<String>,
+    pub escalation: Option<String>,
 }
 
 #[derive(Default, Serialize)]
@@ -98,11 +99,20 @@ pub struct Excused {
     pub why: String,
 }
 
+/// How the reviewed content relates to the repository as it is now.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Standing {
+    #[default]
+    Current,
+    Committed,
+    Stale,
+}
+
 /// What the ledger cannot know.
 #[derive(Default)]
 pub struct Circumstances {
     pub is_running: bool,
-    pub is_stale: bool,
+    pub standing: Standing,
     /// The id of the rubric that a review would get now.
     pub rubric: Option<String>,
 }
@@ -111,7 +121,9 @@ impl Report {
     pub fn of(ledger: &Ledger, now: &Circumstances) -> Self {
         let state = match ledger.state() {
             _ if now.is_running => State::Running,
-            State::Converged | State::FilesUnread if now.is_stale => State::Stale,
+            State::Converged | State::FilesUnread if now.standing == Standing::Stale => {
+                State::Stale
+            }
             state => state,
         };
         let mut report = Self {
@@ -156,7 +168,7 @@ impl Report {
             )),
             _ => None,
         };
-        if now.is_stale && self.state != State::Stale {
+        if now.standing == Standing::Stale && self.state != State::Stale {
             self.notes.push("the content has changed since this review".to_owned());
         }
         let count = |test: &dyn Fn(&Finding) -> bool| {
@@ -220,12 +232,15 @@ impl Report {
             return if now.is_running { "rubber-duck status --wait" } else { "rubber-duck review" }
                 .to_owned();
         };
-        let review = run.target.review_command();
+        let review = run
+            .target
+            .review_command(self.findings.iter().any(|finding| finding.status == Status::Open));
         let first = |test: fn(&&ShownFinding) -> bool| {
             self.findings.iter().find(test).map(|finding| finding.id.as_str())
         };
         match self.state {
             State::Running => "rubber-duck status --wait".to_owned(),
+            State::Converged if now.standing == Standing::Committed => "git status".to_owned(),
             State::Converged => run.target.landing_command(),
             State::NeedsAnswer => format!(
                 "rubber-duck resolve {} --answer \"<the owner's reply>\"",
@@ -289,6 +304,7 @@ impl From<&Finding> for ShownFinding {
             needs_answer: finding.awaits_answer(),
             answer: finding.answer.clone(),
             reason: finding.reason.clone(),
+            escalation: finding.escalation.clone(),
         }
     }
 }

@@ -33,8 +33,10 @@ pub struct Target {
     pub tree: Oid,
     /// The commit that a snapshot has checked out: the base, or the commit of `tree`.
     pub head: Option<Oid>,
-    /// For a branch, the name that its base was given by.
+    /// For a branch, its base: a ref, or the commit that an expression like `HEAD~2` gave.
     pub base_ref: Option<String>,
+    /// For one commit, its id.
+    pub commit: Option<Oid>,
     pub paths: Paths,
     /// What was chosen, in words.
     pub description: String,
@@ -64,10 +66,16 @@ impl Target {
     }
 
     /// The command that reviews this work again, once it has been fixed.
-    pub fn review_command(&self) -> String {
+    pub fn review_command(&self, needs_fixes: bool) -> String {
         // A bare `review` takes a staged fix, alone or on top of a branch with open findings.
         let mut words = vec!["rubber-duck", "review"];
         words.extend((self.kind == Kind::Worktree).then_some("--worktree"));
+        words.extend(
+            self.commit
+                .iter()
+                .filter(|_| !needs_fixes)
+                .flat_map(|commit| ["--commit", commit.short()]),
+        );
         words.extend(self.paths.specs.iter().map(String::as_str));
         shell_line(&words)
     }
@@ -75,6 +83,9 @@ impl Target {
     /// What to do with this content once it has converged.
     pub fn landing_command(&self) -> String {
         match (self.source, &self.base_ref) {
+            (Source::Index | Source::Disk, _) if !self.paths.is_everything() => {
+                "rubber-duck gate".to_owned()
+            }
             (Source::Index, _) => "git commit".to_owned(),
             (Source::Disk, _) => "git add -A && git commit".to_owned(),
             (_, Some(name)) => shell_line(&["rubber-duck", "gate", "--base", name]),

@@ -109,6 +109,13 @@ fn notes(report: &Report) -> Vec<String> {
     let unenforced: BTreeSet<&String> =
         report.sections.iter().flat_map(|section| &section.unenforced).collect();
     notes.extend(unenforced.into_iter().map(|protection| format!("not enforced: {protection}")));
+    notes.extend(report.findings.iter().filter_map(|finding| {
+        Some(format!(
+            "{} stays deferred, but a reviewer now calls it blocking: {}",
+            finding.id,
+            finding.escalation.as_ref()?
+        ))
+    }));
     if report.rubric.changed {
         notes.push("the rubric has changed since this review; `rubber-duck review --all` applies the new one".to_owned());
     }

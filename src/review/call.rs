@@ -14,7 +14,7 @@ use crate::extract::Finished;
 use crate::launch::{Job, Progress, write_pieces};
 use crate::model::change::{FileDiff, Version};
 use crate::model::coverage::Coverage;
-use crate::model::finding::{FindingId, Severity, Statement};
+use crate::model::finding::{Finding, FindingId, Severity, Statement};
 use crate::model::ledger::{Outcome, Reading, Review, Rubric};
 use crate::model::path::RepoPath;
 use crate::model::pieces;
@@ -55,12 +55,15 @@ impl<'a> Assignment<'a> {
         is_thin: bool,
     ) -> Self {
         let is_own = |path: &RepoPath| files.iter().any(|file| plan.files[*file].path() == path);
-        let findings = plan
-            .ledger
-            .open_findings()
-            .filter(|finding| finding.path().is_some_and(is_own))
-            .map(|finding| finding.id)
-            .collect();
+        // A fix outside the finding's own file may be in any of the files that were left unread.
+        let concerns = |finding: &&Finding| {
+            finding.path().is_some_and(is_own)
+                || section.findings.contains(&finding.id)
+                    && (finding.marked_fixed
+                        || finding.path().and_then(|path| plan.file(path)).is_none())
+        };
+        let findings =
+            plan.ledger.open_findings().filter(concerns).map(|finding| finding.id).collect();
         Self { section, findings, files, follow_up: Some(if is_thin { THIN } else { UNREAD }) }
     }
 }

@@ -14,11 +14,12 @@ use self::round::Round;
 use self::site::Site;
 use crate::criteria;
 use crate::error::{Failure, refuse};
+use crate::gate;
 use crate::git::Repo;
 use crate::git::target::Selection;
 use crate::launch::Options;
-use crate::model::ledger::{Ending, Ledger};
-use crate::model::report::{Circumstances, Report};
+use crate::model::ledger::{Ending, Ledger, State};
+use crate::model::report::{Circumstances, Report, Standing};
 use crate::model::target::{Kind, Source, Target};
 use crate::prompt::{self, Criterion};
 use crate::reviewer::Reviewer;
@@ -45,6 +46,8 @@ pub struct Request {
     pub all: bool,
     pub fresh: bool,
     pub max_rounds: u32,
+    /// What the user should know about how this request came about.
+    pub notes: Vec<String>,
 }
 
 /// What is happening, for whoever shows progress.
@@ -107,7 +110,7 @@ pub fn review(
     }
     let site = panel.as_ref().map(|_| Site::claim()).transpose()?;
     store.update(|ledger, _| {
-        plan.apply(request, ledger);
+        plan.apply(ledger);
         ledger.begin(plan.run(request), calls_reviewer);
         Ok(())
     })?;
@@ -133,8 +136,30 @@ pub fn review(
     let ledger = store.read()?;
     let rubric = Some(prompt::rubric(&request.criteria, &ledger.decided).id);
     // After a signal git can no longer be run, and the result is a failure anyway.
-    let is_stale = !interrupt::is_requested() && repo.is_stale(&request.target)?;
-    Ok(Some(Report::of(&ledger, &Circumstances { is_running: false, is_stale, rubric })))
+    let standing = if interrupt::is_requested() {
+        Standing::Current
+    } else {
+        standing(repo, &ledger, &request.target)?
+    };
+    Ok(Some(Report::of(&ledger, &Circumstances { is_running: false, standing, rubric })))
+}
+
+fn standing(repo: &Repo, ledger: &Ledger, target: &Target) -> Result<Standing> {
+    if repo.is_stale(target)? {
+        return Ok(Standing::Stale);
+    }
+    if target.source != Source::Index
+        || !target.paths.is_everything()
+        || ledger.state() != State::Converged
+    {
+        return Ok(Standing::Current);
+    }
+    // The index is as it was, but HEAD may have moved under it.
+    Ok(match gate::staged(repo, ledger)? {
+        ruling if !ruling.pass => Standing::Stale,
+        ruling if ruling.files == 0 && !repo.is_merging() => Standing::Committed,
+        _ => Standing::Current,
+    })
 }
 
 fn refuse_differing_files(repo: &Repo, plan: &Plan) -> Result<()> {
@@ -173,7 +198,7 @@ pub fn status(repo: &Repo, store: &Store) -> Result<Report> {
                 .map(|criteria| prompt::rubric(&criteria, &ledger.decided).id)
                 .unwrap_or_default(),
         );
-        now.is_stale = repo.is_stale(&run.target)?;
+        now.standing = standing(repo, &ledger, &run.target)?;
     }
     Ok(Report::of(&ledger, &now))
 }

@@ -21,14 +21,10 @@ pub struct Plan {
     pub sections: Vec<PlannedSection>,
     /// The ledger as it will be when the round begins.
     pub ledger: Ledger,
-    carried: Option<Carried>,
+    /// Reviewed changes, each with the same change on the present base.
+    carried: Vec<(FileChange, FileChange)>,
+    is_fresh: bool,
     positions: HashMap<RepoPath, usize>,
-}
-
-/// An earlier review of the same change on another base.
-struct Carried {
-    files: Vec<FileChange>,
-    was_latest: bool,
 }
 
 pub struct PlannedSection {
@@ -53,7 +49,10 @@ impl Plan {
         let target = &request.target;
         let files = repo.diff(&target.base, &target.tree, &target.paths)?;
         if files.is_empty() {
-            return Err(crate::git::target::empty(target));
+            return Err(crate::git::target::empty(
+                target,
+                ledger.open_findings().next().map(|finding| finding.id),
+            ));
         }
         let positions = files
             .iter()
@@ -61,17 +60,20 @@ impl Plan {
             .map(|(position, file)| (file.path().clone(), position))
             .collect();
         let content = content(repo, request, &files, &ledger)?;
-        let carried = if request.fresh { None } else { carried(repo, request, &files, &ledger)? };
+        // At the round limit nothing would be reviewed, so nothing is discarded either.
+        let is_fresh = request.fresh && ledger.has_rounds_left(request.max_rounds);
+        let carried = if is_fresh { Vec::new() } else { carried(repo, &files, &ledger)? };
         let mut plan = Self {
             files,
             content,
             sections: Vec::new(),
             ledger: Ledger::default(),
             carried,
+            is_fresh,
             positions,
         };
         let mut ledger = ledger;
-        plan.apply(request, &mut ledger);
+        plan.apply(&mut ledger);
         plan.ledger = ledger;
 
         let assigned = plan.assigned_sections(repo, request)?;
@@ -89,14 +91,12 @@ impl Plan {
     }
 
     /// Brings a ledger up to date with this content.
-    pub fn apply(&self, request: &Request, ledger: &mut Ledger) {
+    pub fn apply(&self, ledger: &mut Ledger) {
         let changes: Vec<FileChange> = self.files.iter().map(|file| file.change.clone()).collect();
-        if request.fresh {
+        if self.is_fresh {
             ledger.forget();
         }
-        if let Some(carried) = &self.carried {
-            ledger.carry(&carried.files, &changes, carried.was_latest, &self.content);
-        }
+        ledger.carry(&self.carried, &changes, &self.content);
         ledger.follow(&changes, &self.content);
     }
 
@@ -213,8 +213,8 @@ impl Plan {
         let is_idle = self.sections.iter().all(|section| section.need == Need::Nothing);
         let notes = [
             (
-                self.carried.is_some(),
-                "carried: this is the change that was reviewed, on another base",
+                !self.carried.is_empty(),
+                "files whose change is the same on this base keep their review",
             ),
             (
                 is_idle,
@@ -234,6 +234,7 @@ impl Plan {
                 .iter()
                 .filter(|(applies, _)| *applies)
                 .map(|(_, note)| (*note).to_owned())
+                .chain(request.notes.iter().cloned())
                 .collect(),
         }
     }
@@ -254,27 +255,21 @@ fn content(repo: &Repo, request: &Request, files: &[FileDiff], ledger: &Ledger) 
             repo.files(&target.tree, &[])?.into_iter().map(|(path, version)| (path, version.id)),
         );
     }
-    Ok(Content { tree: target.tree.clone(), changed, blobs })
+    let is_history = target.commit.is_some() && target.commit != repo.commit("HEAD")?;
+    Ok(Content { tree: target.tree.clone(), changed, blobs, is_history })
 }
 
 fn carried(
     repo: &Repo,
-    request: &Request,
     files: &[FileDiff],
     ledger: &Ledger,
-) -> Result<Option<Carried>> {
-    let target = &request.target;
-    let paths: HashSet<&RepoPath> = files.iter().map(FileDiff::path).collect();
-    let latest = ledger.run.iter().map(|run| (&run.target, run.files().cloned().collect(), true));
-    let passes = ledger.passes.iter().map(|pass| (&pass.target, pass.files.clone(), false));
-    for (old, files, was_latest) in latest.chain(passes) {
-        let files: Vec<FileChange> = files;
-        let is_candidate = old.base != target.base
-            && old.tree != target.tree
-            && files.iter().map(|file| &file.path).collect::<HashSet<_>>() == paths;
-        if is_candidate && repo.is_same_change(old.into(), target.into())? {
-            return Ok(Some(Carried { files, was_latest }));
+) -> Result<Vec<(FileChange, FileChange)>> {
+    let changes: Vec<FileChange> = files.iter().map(|file| file.change.clone()).collect();
+    let mut pairs: Vec<(FileChange, FileChange)> = Vec::new();
+    for (old, new) in ledger.carry_candidates(&changes, |_| true) {
+        if pairs.last().is_none_or(|(_, last)| last != new) && repo.is_same_file_change(old, new)? {
+            pairs.push((old.clone(), new.clone()));
         }
     }
-    Ok(None)
+    Ok(pairs)
 }

@@ -52,12 +52,12 @@ fn a_clean_tree_is_compared_with_the_remotes_default_branch() {
 #[test]
 fn nothing_to_review_is_never_a_pass() {
     let world = World::new();
-    world.duck("review").fails(2, "empty change");
-    world.duck("review --staged").fails(2, "empty change");
+    world.duck("review").fails(2, "the change is empty");
+    world.duck("review --staged").fails(2, "the change is empty");
     world.duck("review --base nosuch").fails(2, "nosuch names no commit");
     world.write("calc.py", "edited\n");
     world.duck("review").fails(2, "git add").says("--worktree").says("--base");
-    world.duck("review --worktree other.py").fails(2, "empty change");
+    world.duck("review --worktree other.py").fails(2, "the change is empty");
     world.try_sh("cd ~; rubber-duck review").fails(2, "not inside a git work tree");
     world.duck("status").exits(1).prints("No review yet");
     assert!(world.calls().is_empty());
@@ -258,4 +258,12 @@ fn a_changed_file_outside_a_sparse_checkout_is_in_the_snapshot() {
     world.sh("git sparse-checkout set in");
     runs(&world, "cat out/changed && [ ! -e out/other ] && git diff HEAD~...HEAD");
     assert_eq!(world.review("--base HEAD~", 0)["sections"][0]["thin"], false);
+}
+
+#[test]
+fn what_is_left_out_is_named() {
+    let world = World::with_change("fine");
+    world.duck("review calc.py calc.pyy").fails(2, "calc.pyy matches no file");
+    world.sh("git switch -qc topic; git commit -qm work; touch forgotten.py");
+    world.duck("review").exits(0).prints("not reviewed, because untracked: forgotten.py");
 }

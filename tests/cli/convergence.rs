@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::support::World;
 use crate::support::script::honest;
+use crate::support::{World, tool, verdict};
 
 /// `F1 open, F2 fixed`.
 fn statuses(report: &Value) -> String {
@@ -254,4 +254,80 @@ fn a_ledger_of_format_1_opens_whole() {
     assert_eq!(statuses(&report), "F1 fixed, F2 open, F3 rejected, F4 deferred");
     assert_eq!(report["coverage"]["waived"], json!([{"path": "data.csv", "why": "a fixture"}]));
     assert_eq!(report["rubric"]["decisions"], json!(["no Windows"]));
+}
+
+#[test]
+fn an_earlier_commit_closes_nothing() {
+    let world = World::with_change("fine");
+    world.sh("git commit -qm earlier");
+    world.stage_mean("BUG: divides by zero");
+    world.sh("git commit -qm bug");
+    world.review("--commit HEAD", 3);
+    assert_eq!(statuses(&world.review("--commit HEAD~", 3)), "F1 open");
+}
+
+#[test]
+fn a_finding_that_left_in_a_stash_is_checked_again_when_its_file_is_back() {
+    let world = World::with_change("BUG: divides by zero");
+    world.review("", 3);
+    world.sh("git stash -q");
+    world.stage(&[("hotfix.py", "print('hotfix')\n")]);
+    world.sh("rubber-duck review; git commit -qm hotfix; git stash pop -q; echo more >> calc.py; git add -u");
+    assert_eq!(statuses(&world.review("", 3)), "F1 open");
+    assert!(world.last_call().prompt.contains("[F1]"));
+}
+
+#[test]
+fn a_reviewer_that_left_the_fix_unread_closes_nothing() {
+    let world = World::with_change("one");
+    world.find(&[("caller.py:1", "a caller breaks")], &[]);
+    world.review("", 3);
+    world.stage_mean("two");
+    world.play(vec![tool("git diff --cached --stat"), verdict(&[], &[])]);
+    assert_eq!(statuses(&world.review("", 3)), "F1 open");
+    assert!(world.last_call().prompt.contains("## Fixes applied"));
+}
+
+#[test]
+fn what_the_user_reopens_stays_open_on_the_same_bytes() {
+    let world = World::with_change("BUG: divides by zero");
+    world.review("", 3);
+    world.stage_mean("looks repaired");
+    world.sh("rubber-duck review; rubber-duck resolve F1 --reopen");
+    assert_eq!(statuses(&world.review("--all", 3)), "F1 open");
+}
+
+#[test]
+fn a_deferred_finding_that_returns_as_blocking_stays_settled_but_is_shown() {
+    let world = World::with_change("NIT: unchecked input");
+    world.review("", 3);
+    world.duck("resolve F1 --defer later").exits(0);
+    world.stage_mean("BUG: [F1] now deletes data");
+    world.duck("review").exits(0).prints("now calls it blocking: now deletes data");
+}
+
+#[test]
+fn a_relative_base_stays_where_it_was() {
+    let world = World::with_change("BUG: divides by zero");
+    let base = world.sh("git rev-parse HEAD; git commit -qm bug");
+    world.review("--base HEAD~1", 3);
+    world.commit(&[("other.py", "print('other')\n")]);
+    assert_eq!(world.review("", 3)["target"]["base"], base);
+}
+
+#[test]
+fn a_fix_that_takes_the_whole_branch_back_can_be_reviewed() {
+    let world = World::with_change("BUG: divides by zero");
+    world.sh("git switch -qc topic; git commit -qm bug; rubber-duck install hook");
+    world.review("", 3);
+    world.sh("git commit -q --amend -m reworded; git checkout -q main -- .; rubber-duck review; git commit -qm revert");
+}
+
+#[test]
+fn a_pass_goes_stale_when_head_moves_under_the_index() {
+    let world = World::new();
+    world.commit(&[("unreviewed.py", "print('unreviewed')\n")]);
+    world.stage_mean("fine");
+    world.sh("rubber-duck review; git reset -q --soft HEAD~");
+    world.duck("status").exits(3).prints("Stale");
 }

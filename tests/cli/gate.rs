@@ -129,3 +129,21 @@ fn the_skill_goes_where_each_cli_looks_and_comes_out_again() {
         assert!(!files.iter().any(|file| file.parent().unwrap().exists()));
     }
 }
+
+#[test]
+fn commits_that_were_reviewed_one_by_one_carry_over_a_rebase_too() {
+    let world = reviewed_branch();
+    world.stage(&[("later.py", "print('later')\n")]);
+    world.sh("rubber-duck review; git commit -qm later; git rebase -q main; rubber-duck gate --base main");
+}
+
+#[test]
+fn a_fix_in_another_file_cannot_be_left_out_of_the_commit() {
+    let world = World::with_change("BUG: divides by zero");
+    world.review("", 3);
+    world.write("guard.py", "assert values\n");
+    world.find(&[], &[]);
+    world.sh("rubber-duck resolve F1 --fixed; rubber-duck review --worktree");
+    world.duck("gate").exits(3).prints("F1 calc.py");
+    world.sh("git add guard.py; rubber-duck gate");
+}

@@ -127,3 +127,23 @@ fn context_is_data_and_the_printed_prompt_works_with_the_launcher() {
     world.try_sh("rubber-duck prompt > prompt.md; rubber-duck codex prompt.md").exits(0);
     assert!(world.last_call().prompt.contains("run `git --no-pager diff --cached`"));
 }
+
+#[test]
+fn broken_settings_in_the_base_can_be_mended_by_a_reviewed_change() {
+    let world = World::new();
+    world.commit(&[(".rubber-duck.toml", "job = 2\n")]);
+    world.stage_mean("fine");
+    world.duck("review").fails(2, "job");
+    world.stage(&[(".rubber-duck.toml", "reviewer = 'claude'\n")]);
+    world.duck("review").exits(0).prints("neither applies").prints("Reviewer  codex");
+}
+
+#[test]
+fn skills_in_a_submodule_are_read_where_the_base_pins_it() {
+    let world = World::new();
+    world.write(".claude/skills/rules/SKILL.md", skill("PINNED"));
+    world.sh("(cd .claude/skills; git init -q; git add .; git commit -qm one); git add -A; git commit -qm pin");
+    world.write(".claude/skills/rules/SKILL.md", skill("BUMPED"));
+    world.sh("git -C .claude/skills commit -qam two; git add -A");
+    assert!(!world.duck("prompt").exits(0).prints("PINNED").stdout.contains("BUMPED"));
+}

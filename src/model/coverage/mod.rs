@@ -150,18 +150,21 @@ impl<'a> Coverage<'a> {
             .filter(|file| names(&call, self.index.paths[*file].as_str()))
             .collect();
         // Which of several files a cut output still holds cannot be told.
-        let is_ambiguous = named.len() > 1 && output.lines().any(is_cut);
+        let is_ambiguous = named.len() > 1 && output.lines().any(|line| self.is_cut(line));
         let mut scope = if is_ambiguous { Scope::Unknown } else { Scope::Call };
         for line in output.lines() {
             let line = without_colour(line);
             let body = without_line_number(&line);
             if body.trim_start().starts_with("diff --git ") && !body.starts_with(' ') {
-                let file = self.index.headers.get(body.trim_end()).copied();
+                let file = [body, body.trim_end()]
+                    .iter()
+                    .find_map(|header| self.index.headers.get(*header))
+                    .copied();
                 self.headers.extend(file);
                 scope = Scope::Diff(file);
                 continue;
             }
-            if is_cut(&line) && scope != Scope::Call && named.len() != 1 {
+            if self.is_cut(&line) && scope != Scope::Call && named.len() != 1 {
                 scope = Scope::Unknown;
             }
             self.credit(&line, scope, &named);
@@ -182,6 +185,19 @@ impl<'a> Coverage<'a> {
         {
             self.opened.extend(named);
         }
+    }
+
+    /// A CLI's note that it cut the output here, unless the change itself has such a line.
+    fn is_cut(&self, line: &str) -> bool {
+        let is_known = |text: &str| {
+            self.index.keys(text, false).all(|(key, _)| self.index.owners.contains_key(&key))
+        };
+        let body = without_line_number(line);
+        [" truncated…", " truncated]", " truncated ..."].iter().any(|note| line.contains(note))
+            && !is_known(body)
+            && !is_known(
+                body.strip_prefix(['+', '-']).or(body.strip_prefix(CONTINUED)).unwrap_or(line),
+            )
     }
 
     /// `path:12:text` or `path:text`.
@@ -249,10 +265,6 @@ fn names(call: &str, path: &str) -> bool {
         !before.strip_suffix("./").unwrap_or(before).ends_with(is_part)
             && !call[start + path.len()..].starts_with(is_part)
     })
-}
-
-fn is_cut(line: &str) -> bool {
-    line.contains(" truncated…") || line.contains(" truncated]") || line.contains(" truncated ...")
 }
 
 /// Without the number that `Read`, `view`, `nl` or `grep -n` puts before a line.

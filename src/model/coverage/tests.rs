@@ -63,6 +63,13 @@ fn after_a_cut_the_last_header_names_nothing() {
 }
 
 #[test]
+fn a_source_line_about_cuts_is_no_cut_and_a_name_may_end_in_a_space() {
+    let hunk = "+print('[output truncated]')\n+the same line in both";
+    let files = [FileDiff::sample("a", hunk), FileDiff::sample("b ", hunk)];
+    assert_eq!(check(&files, &[("cat piece", &pieces::cut(&files).concat())]), ["a", "b "]);
+}
+
+#[test]
 fn the_new_file_does_not_show_what_was_removed() {
     let files = [FileDiff::sample("a", "-check_permission(user)\n+audit(user)")];
     assert!(check(&files, &[("cat a", "audit(user)")]).is_empty());

@@ -1,16 +1,18 @@
 //! The one definition of convergence, and what the gate may let through because of it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use super::{Ending, Ledger, Pass, Reading};
+use super::{Ending, FileRecord, Ledger, Pass, Reading};
 use crate::model::change::FileChange;
 use crate::model::finding::Finding;
+use crate::model::path::RepoPath;
 
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
 const KEPT_FILES: usize = 2_000;
+const CARRY_ATTEMPTS: usize = 2;
 const KEPT_PASSES: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -59,6 +61,32 @@ impl Ledger {
         changes.into_iter().filter(|change| !passed.contains(change)).collect()
     }
 
+    /// For each change with no record of its own, the recorded ones that it may be a rebase of.
+    pub fn carry_candidates<'a>(
+        &self,
+        changes: &'a [FileChange],
+        is_usable: fn(&FileRecord) -> bool,
+    ) -> Vec<(&FileChange, &'a FileChange)> {
+        let mut by_path: HashMap<&RepoPath, Vec<&FileChange>> = HashMap::new();
+        for record in self.files.iter().filter(|record| is_usable(record)) {
+            by_path.entry(&record.change.path).or_default().push(&record.change);
+        }
+        let mut candidates = Vec::new();
+        for new in changes {
+            let recorded = by_path
+                .get(&new.path)
+                .filter(|recorded| !recorded.contains(&new))
+                .into_iter()
+                .flatten();
+            // The next edit of a reviewed file is the usual case, and needs no look from git.
+            let plausible = recorded
+                .take_while(|old| old.new != new.old)
+                .filter(|old| old.old != new.old && old.new != new.new);
+            candidates.extend(plausible.take(CARRY_ATTEMPTS).map(|old| (*old, new)));
+        }
+        candidates
+    }
+
     /// Draws the consequences of any change to the ledger. The gate relies on nothing else:
     /// content is marked as passed only here, and only when `state` says converged.
     pub fn settle(&mut self, now: Timestamp) {
@@ -79,11 +107,13 @@ impl Ledger {
             self.rounds.converged = converged;
         }
         if converged {
-            self.passes.insert(
-                0,
-                Pass { target: run.target.clone(), files: run.files().cloned().collect() },
-            );
             self.open_branch = None;
+            if run.target.base_ref.is_some() {
+                self.passes.insert(
+                    0,
+                    Pass { target: run.target.clone(), files: run.files().cloned().collect() },
+                );
+            }
         }
 
         let is_recent = |updated: Timestamp| now.duration_since(updated) < KEPT_FOR;

@@ -37,7 +37,7 @@ pub struct Ledger {
     pub decided: Vec<String>,
     pub files: Vec<FileRecord>,
     pub reviews: Vec<Review>,
-    /// The latest converged changes, newest first, from which a result can be carried.
+    /// The latest converged branch reviews, newest first.
     pub passes: Vec<Pass>,
     /// The base of a branch review that has not converged.
     pub open_branch: Option<String>,

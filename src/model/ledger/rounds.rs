@@ -6,7 +6,9 @@ use jiff::Timestamp;
 
 use super::{Ending, FileRecord, Ledger, Reading, Review, Run};
 use crate::model::change::FileChange;
-use crate::model::finding::{Content, Finding, FindingId, Severity, Statement, Status};
+use crate::model::finding::{
+    Content, Finding, FindingId, FixPlace, Severity, Sighting, Statement, Status,
+};
 use crate::model::path::RepoPath;
 use crate::model::target::Kind;
 
@@ -32,35 +34,38 @@ impl Ledger {
         (self.decided, self.files, self.reviews, self.passes, self.run) = Default::default();
     }
 
-    /// Takes over what is known of `old`, which is the same change on another base.
+    /// Takes over what is known of each old change for the new one, which is the same on
+    /// another base. What the base did to a file, or to the tree, is no fix.
     pub fn carry(
         &mut self,
-        old: &[FileChange],
-        new: &[FileChange],
-        was_latest: bool,
+        pairs: &[(FileChange, FileChange)],
+        changes: &[FileChange],
         content: &Content,
     ) {
         let records = self.records();
-        let by_path: HashMap<&RepoPath, &FileRecord> =
-            old.iter().filter_map(|file| Some((&file.path, *records.get(file)?))).collect();
-        let carried: Vec<FileRecord> = new
-            .iter()
-            .filter(|file| !records.contains_key(file))
-            .filter_map(|file| {
-                Some(FileRecord {
-                    change: file.clone(),
-                    passed: false,
-                    ..(*by_path.get(&file.path)?).clone()
-                })
-            })
-            .collect();
-        self.files.extend(carried);
-        // The base's edits to a file are not a fix of it.
-        let reviewed = self.run.as_ref().filter(|_| was_latest).map(|run| run.target.tree.clone());
+        let carried = pairs.iter().filter_map(|(old, new)| {
+            Some(FileRecord { change: new.clone(), passed: false, ..(*records.get(old)?).clone() })
+        });
+        self.files.extend(carried.collect::<Vec<_>>());
+
+        let as_reviewed =
+            |change| pairs.iter().find(|(_, new)| new == change).map_or(change, |(old, _)| old);
+        let before: HashSet<&FileChange> = changes.iter().map(as_reviewed).collect();
+        let same_change = self.run.as_ref().filter(|run| {
+            run.target.paths.is_everything() && run.files().collect::<HashSet<_>>() == before
+        });
         for finding in &mut self.findings {
-            if finding.sightings.iter().any(|seen| Some(&seen.tree) == reviewed.as_ref())
-                || finding.is_open() && was_latest && !finding.marked_fixed
-            {
+            let old = pairs
+                .iter()
+                .find(|(old, _)| finding.path() == Some(&old.path))
+                .and_then(|(old, _)| old.new.as_ref());
+            let is_seen = |seen: &Sighting| {
+                same_change.is_some_and(|run| run.target.tree == seen.tree)
+                    || !finding.marked_fixed
+                        && finding.is_open()
+                        && old.is_some_and(|old| seen.file.as_ref() == Some(&old.id))
+            };
+            if finding.sightings.iter().any(is_seen) {
                 finding.sight(content);
             }
         }
@@ -126,31 +131,40 @@ impl Ledger {
         self.reviews.push(Review { number: self.last_review, ..outcome.review });
         self.store_readings(&outcome.section, &outcome.readings, outcome.is_follow_up, now);
 
-        let unread: HashSet<&RepoPath> = outcome
-            .readings
-            .iter()
-            .filter(|(_, reading)| *reading == Reading::Unread)
-            .map(|(file, _)| &file.path)
-            .collect();
+        let records = self.records();
+        let is_unread = |file: &&FileChange| {
+            records.get(file).is_none_or(|record| record.reading == Reading::Unread)
+        };
+        let files = outcome.readings.iter().map(|(file, _)| file);
+        let unread: HashSet<&RepoPath> = files.filter(is_unread).map(|file| &file.path).collect();
         let asked: HashSet<FindingId> = outcome.asked.into_iter().collect();
-        for finding in self.findings.iter_mut().filter(|finding| asked.contains(&finding.id)) {
-            // A repeat was sighted above, so it cannot pass this test.
-            if finding.may_be_fixed_in(content)
-                && !finding.path().is_some_and(|path| unread.contains(path))
-            {
-                finding.fixed_in_own_file = finding.own_file_changed(content);
-                (finding.status, finding.marked_fixed, finding.settled_in, finding.updated) =
-                    (Status::Fixed, false, Some(round), now);
-                // Content that passed before the bug was known must not pass again.
-                let holds_bug = |record: &FileRecord| {
-                    let blob = record.change.new.as_ref().map(|new| &new.id);
-                    Some(&record.change.path) == finding.path()
-                        && finding.sightings.iter().any(|seen| seen.file.as_ref() == blob)
-                };
-                self.files.retain(|record| !(finding.fixed_in_own_file && holds_bug(record)));
+        let mut repaired = HashSet::new();
+        // A repeat was sighted above, so it may not be fixed in this content.
+        for finding in self
+            .findings
+            .iter_mut()
+            .filter(|finding| asked.contains(&finding.id) && finding.may_be_fixed_in(content))
+        {
+            let place = finding.fix_place(content);
+            let saw_the_fix = match (place, finding.path()) {
+                (FixPlace::OwnFile, Some(path)) if content.changed.contains(path) => {
+                    !unread.contains(path)
+                }
+                _ => unread.is_empty(),
+            };
+            if saw_the_fix {
+                finding.close(content, round);
+                finding.updated = now;
+                repaired.extend(finding.path().filter(|_| place != FixPlace::Elsewhere).cloned());
                 self.passes.clear();
             }
         }
+        // What passed before the bug was known must not pass again.
+        let is_current = |change: &FileChange| {
+            change.new.as_ref().map(|new| &new.id) == content.blobs.get(&change.path)
+        };
+        self.files
+            .retain(|record| !repaired.contains(&record.change.path) || is_current(&record.change));
     }
 
     fn store_readings(
@@ -220,7 +234,8 @@ impl Ledger {
                 reason: None,
                 answer: None,
                 marked_fixed: false,
-                fixed_in_own_file: false,
+                fix: None,
+                escalation: None,
                 sightings: Vec::new(),
                 raised_in: round,
                 repeated_in: None,
@@ -232,6 +247,9 @@ impl Ledger {
         let finding = &mut self.findings[position];
         finding.repeated_in = (finding.raised_in != round).then_some(round);
         finding.updated = now;
+        if finding.status == Status::Deferred && statement.severity < finding.statement.severity {
+            finding.escalation = Some(statement.claim);
+        }
         if matches!(finding.status, Status::Open | Status::Fixed) {
             finding.reopen();
             finding.statement.severity = finding.statement.severity.min(statement.severity);

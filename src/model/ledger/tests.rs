@@ -116,6 +116,7 @@ impl History {
             tree: tree.clone(),
             changed: changes.iter().map(|change| change.path.clone()).collect(),
             blobs: changes.iter().map(blob).collect(),
+            is_history: false,
         };
         if fresh {
             self.ledger.forget();
@@ -176,6 +177,7 @@ fn run(tree: Oid, changes: &[FileChange]) -> Run {
         tree,
         head: None,
         base_ref: None,
+        commit: None,
         paths: Paths::default(),
         description: String::new(),
     };
