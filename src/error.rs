@@ -34,6 +34,9 @@ pub struct Failure {
 #[serde(rename_all = "snake_case")]
 pub enum FailureKind {
     Missing,
+    /// A refusal that came only once the run had begun.
+    SetUp,
+    TooLarge,
     Login,
     Quota,
     RejectedFlag,
@@ -57,7 +60,8 @@ impl FailureKind {
             Self::Cancelled => Some("cancelled"),
             Self::Wrote => Some("reviewer wrote"),
             Self::NoVerdict => Some("no verdict"),
-            Self::Missing | Self::Crash => None,
+            Self::TooLarge => Some("too large"),
+            Self::Missing | Self::SetUp | Self::Crash => None,
         }
     }
 
@@ -96,7 +100,11 @@ impl Failure {
         if let Some(failure) = error.downcast_ref::<Self>() {
             return failure.clone();
         }
-        let hint = error.downcast_ref::<Refusal>().and_then(|refusal| refusal.hint.clone());
-        Self { hint, ..Self::new(FailureKind::Crash, format!("{error:#}")) }
+        let refusal = error.downcast_ref::<Refusal>();
+        let kind = if refusal.is_some() { FailureKind::SetUp } else { FailureKind::Crash };
+        Self {
+            hint: refusal.and_then(|refusal| refusal.hint.clone()),
+            ..Self::new(kind, format!("{error:#}"))
+        }
     }
 }

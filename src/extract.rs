@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use serde::Serialize;
 
-use crate::error::{Failure, FailureKind, misuse};
+use crate::error::{Failure, FailureKind, Refusal, misuse};
 use crate::limits;
 use crate::model::verdict::Verdict;
 use crate::reviewer::{Delivered, Reviewer};
@@ -79,6 +79,9 @@ impl Capture {
             return Err(self.reviewer.not_found());
         }
         let turn = match &record.failure {
+            Some(Failure { kind: FailureKind::SetUp, reason, hint }) => {
+                bail!(Refusal { message: reason.clone(), hint: hint.clone() })
+            }
             Some(failure) => Err(failure.clone()),
             None if status == "0" => self.judge(),
             None => Err(self.explain(status)),
@@ -94,12 +97,9 @@ impl Capture {
         let monitor_lives = files::is_locked(&scratch.lock());
         match self.record()? {
             Some(record) if record.status.is_some() => Ok(record),
-            Some(Record { monitor: Some(pid), .. }) if !monitor_lives => {
+            Some(record) if record.monitor.is_some() && !monitor_lives => {
                 scratch.recover();
-                let reason = format!(
-                    "the monitor (pid {pid}) died with no exit status recorded, so the reviewer was ended"
-                );
-                bail!(Failure::new(FailureKind::Crash, reason))
+                Ok(record.abandoned())
             }
             _ => {
                 let reason = format!("no exit status recorded beside {}", self.file.display());

@@ -21,6 +21,7 @@ pub fn is_detached() -> bool {
 }
 
 pub fn announce() {
+    process::close_inherited();
     let _ = writeln!(std::io::stderr(), "{BEGUN}");
 }
 

@@ -134,7 +134,7 @@ fn launcher_examples(name: &str) -> String {
 }
 
 pub fn main() -> ExitCode {
-    interrupt::survive_file_size_limit();
+    interrupt::normalise_signals();
     let exit = dispatch(Cli::parse().command).unwrap_or_else(|error| output::report(&error));
     ExitCode::from(exit as u8)
 }

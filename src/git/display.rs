@@ -1,51 +1,50 @@
 //! Keeping the user's diff programs away from a reviewer's own `git diff`.
 //!
-//! They would change what it reads, and they run whatever the repository configures.
+//! They would change what it reads, they run whatever the repository configures, and they
+//! need a temporary file, which codex's sandbox refuses.
 
+use std::ffi::OsString;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::Result;
 
 use super::{Git, fields};
+use crate::sys::{files, process};
 
-/// Git has no way to unset `diff.external`, so this takes its place and prints a plain diff.
-const PLAIN_DIFF: &str = r#"f() { printf "diff --git a/%s b/%s\n%s" "$1" "${8:-$1}" "$9"; diff -u -L "a/$1" -L "b/${8:-$1}" "$2" "$5"; true; }; f"#;
+/// No setting or variable unsets `diff.external`; only git's flags do.
+const WRAPPER: &str = include_str!("plain-diff.sh");
 
 /// The variables that a reviewer needs in `directory`; none unless such a program is set.
-pub fn neutral_environment(directory: &Path) -> Result<Vec<(&'static str, String)>> {
+pub fn neutral_environment(
+    directory: &Path,
+    private: &Path,
+) -> Result<Vec<(&'static str, OsString)>> {
+    let Some(real) = process::find("git") else { return Ok(Vec::new()) };
     let programs = r"^(diff\.external|diff\..*\.(command|textconv)|core\.fsmonitor)$";
     let mut git = Git::at(
         directory,
         &["config", "-z", "--show-scope", "--name-only", "--get-regexp", programs],
     );
-    crate::sys::process::remove_env(&mut git.command, |name| name.starts_with("GIT_"));
+    process::remove_env(&mut git.command, |name| name.starts_with("GIT_"));
     let output = git.attempt()?.stdout;
-    let mut environment = Vec::new();
-    let mut overrides = Vec::new();
-    for [scope, key] in fields(&output).collect::<Vec<_>>().as_chunks().0 {
-        let key = String::from_utf8_lossy(key);
-        match (*scope, key.rsplit('.').next()) {
-            (b"command", _) => {}
-            (_, Some("fsmonitor")) => overrides.push((key, "false")),
-            (b"local" | b"worktree", Some("textconv")) => overrides.push((key, "cat")),
-            (b"local" | b"worktree", _) => overrides.push((key, PLAIN_DIFF)),
-            // Leaving the file out needs no temporary file, which codex's sandbox would refuse.
-            (b"global", Some("external" | "command")) => {
-                environment.push(("GIT_CONFIG_GLOBAL", "/dev/null".to_owned()))
-            }
-            (_, Some("external" | "command")) => {
-                environment.push(("GIT_CONFIG_NOSYSTEM", "1".to_owned()))
-            }
-            _ => {}
-        }
+    let listing: Vec<&[u8]> = fields(&output).collect();
+    let configured = listing.as_chunks().0.iter().filter(|[scope, _]| *scope != b"command");
+    // Should a shell profile put the real git first again, it fails rather than run them.
+    let disabled = |[_, key]: &[&[u8]; 2]| {
+        format!("'{}'='false'", String::from_utf8_lossy(key).replace('\'', r"'\''"))
+    };
+    let overrides: Vec<String> = configured.map(disabled).collect();
+    if overrides.is_empty() {
+        return Ok(Vec::new());
     }
-    if !overrides.is_empty() {
-        let quoted = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
-        let pairs: Vec<String> = overrides
-            .iter()
-            .map(|(key, value)| format!("{}={}", quoted(key), quoted(value)))
-            .collect();
-        environment.push(("GIT_CONFIG_PARAMETERS", pairs.join(" ")));
-    }
-    Ok(environment)
+
+    let bin = private.join("bin");
+    files::create_private_dir(&bin)?;
+    let real = shlex::try_quote(&real.to_string_lossy())?.into_owned();
+    files::write_private(&bin.join("git"), WRAPPER.replace("exec git", &format!("exec {real}")))?;
+    fs_err::set_permissions(bin.join("git"), std::fs::Permissions::from_mode(0o700))?;
+    let inherited = std::env::var_os("PATH").unwrap_or_default();
+    let path = std::env::join_paths([bin].into_iter().chain(std::env::split_paths(&inherited)))?;
+    Ok(vec![("PATH", path), ("GIT_CONFIG_PARAMETERS", overrides.join(" ").into())])
 }

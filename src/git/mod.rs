@@ -224,6 +224,11 @@ impl Repo {
             .env("GIT_INDEX_FILE", &self.index)
     }
 
+    /// Whether the caller's git uses another index than a reviewer's would.
+    pub fn has_other_index(&self) -> bool {
+        self.index != self.git_dir.join("index")
+    }
+
     /// Where git looks for hooks, with `core.hooksPath` and linked worktrees taken into account.
     pub fn hooks_dir(&self) -> Result<PathBuf> {
         let path = self.configured_git(&[], &["rev-parse", "--git-path", "hooks"]).bytes()?;

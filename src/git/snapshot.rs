@@ -241,17 +241,19 @@ fn fill_index(
     Ok(())
 }
 
-/// The few settings of the checkout without which its objects cannot be read.
+/// The few settings of the checkout without which its objects and refs cannot be read.
 #[derive(Default)]
 struct SourceConfig {
     is_sparse: bool,
     is_sha256: bool,
     promisors: Vec<String>,
+    /// What `@{upstream}` is worked out from.
+    tracking: Vec<(String, String)>,
 }
 
 impl SourceConfig {
     fn read(source: &Repo) -> Result<Self> {
-        let keys = r"^(core\.sparsecheckout|extensions\.(objectformat|partialclone)|remote\..*\.promisor)$";
+        let keys = r"^(core\.sparsecheckout|extensions\.(objectformat|partialclone)|remote\..*\.(promisor|fetch)|branch\..*\.(remote|merge))$";
         let output = source
             .git(&["config", "-z", "--type=bool-or-str", "--get-regexp", keys])
             .attempt()?
@@ -262,6 +264,9 @@ impl SourceConfig {
                 ("core.sparsecheckout", value) => config.is_sparse = value == "true",
                 ("extensions.objectformat", value) => config.is_sha256 = value == "sha256",
                 ("extensions.partialclone", remote) => config.promisors.push(remote.to_owned()),
+                (key, value) if !key.ends_with(".promisor") => {
+                    config.tracking.push((key.to_owned(), value.to_owned()))
+                }
                 (key, "true") => {
                     let remote =
                         key.strip_prefix("remote.").and_then(|key| key.strip_suffix(".promisor"));
@@ -280,6 +285,14 @@ impl SourceConfig {
         let mut config = format!("{SETTINGS}[core]\n\trepositoryformatversion = 1\n");
         if self.is_sha256 {
             config.push_str("[extensions]\n\tobjectformat = sha256\n");
+        }
+        for (key, value) in &self.tracking {
+            if let Some((section, (name, field))) = key
+                .split_once('.')
+                .and_then(|(section, rest)| Some((section, rest.rsplit_once('.')?)))
+            {
+                writeln!(config, "[{section} {}]\n\t{field} = {}", quoted(name), quoted(value))?;
+            }
         }
         for remote in &self.promisors {
             // With the checkout's `insteadOf` aliases applied, since the snapshot has none.

@@ -47,6 +47,15 @@ impl Site {
         )?;
         Ok(Self { cwd, repo, copy: Some(copy) })
     }
+
+    fn warnings(&self, job: &Job) -> Vec<String> {
+        let runs_own_diff = self.copy.is_none()
+            && matches!(job.place, Place::Caller)
+            && job.reviewer.profile().has_shell;
+        let differs = runs_own_diff && self.repo.as_ref().is_some_and(Repo::has_other_index);
+        let warning = "GIT_INDEX_FILE names another index than the one that the reviewer saw, as in `git commit -a`; `rubber-duck review` takes that one";
+        Vec::from_iter(differs.then(|| warning.to_owned()))
+    }
 }
 
 pub fn harden(job: &Job, program: &Path, scratch: &Scratch) -> Result<Hardened> {
@@ -61,9 +70,7 @@ pub fn harden(job: &Job, program: &Path, scratch: &Scratch) -> Result<Hardened> 
     process::remove_env(&mut invocation.command, |name| {
         name.starts_with("GIT_") || !keeps_tokens && process::GITHUB_TOKENS.contains(&name)
     });
-    if process::find("git").is_some() {
-        invocation.command.envs(display::neutral_environment(&site.cwd)?);
-    }
+    invocation.command.envs(display::neutral_environment(&site.cwd, &private)?);
     invocation
         .command
         .env("TMPDIR", &temp)
@@ -78,6 +85,7 @@ pub fn harden(job: &Job, program: &Path, scratch: &Scratch) -> Result<Hardened> 
         confinement: Some(confinement),
         unenforced: Some(invocation.unenforced),
         changed_files: None,
+        warnings: site.warnings(job),
     };
     let watch = site.repo.filter(|_| site.copy.is_none()).map(Watch::start).transpose()?;
     Ok(Hardened { command: invocation.command, protection, watch })
@@ -167,6 +175,16 @@ fn confine(job: &Job, site: &Site, invocation: &mut Invocation) -> Result<Confin
     if matches!(job.role, Role::Fix) {
         invocation.writable.push(site.cwd.clone());
     }
+    let inside = job
+        .options
+        .allow_writes
+        .iter()
+        .filter(|path| path.canonicalize().is_ok_and(|path| path.starts_with(reviewed)));
+    invocation.unenforced.extend(
+        inside.map(|path| {
+            format!("--allow-write opens {}, in the reviewed repository", path.display())
+        }),
+    );
     confine::restrict(&mut invocation.command, &invocation.writable)?;
     let Some(path) = exposing else { return Ok(Confinement::Landlock) };
     invocation.unenforced.push(format!(

@@ -10,12 +10,12 @@ use anyhow::{Result, bail};
 use super::harden::{Hardened, harden};
 use super::supervise::{Ending, supervise};
 use super::{DEFAULT_STALL_SECONDS, Job, Progress, Tie};
-use crate::error::{Failure, FailureKind, misuse};
+use crate::error::{Failure, FailureKind, Refusal, misuse};
 use crate::reviewer::{self, Reviewer};
 use crate::scratch::Scratch;
 use crate::scratch::record::{NOT_FOUND, Record, Reservation};
 use crate::stream::cause;
-use crate::sys::interrupt;
+use crate::sys::{interrupt, process};
 
 /// The entry point behind `--capture`.
 pub fn monitor(reviewer: Reviewer, prompt_file: &Path, directory: &Path) -> Result<()> {
@@ -23,6 +23,7 @@ pub fn monitor(reviewer: Reviewer, prompt_file: &Path, directory: &Path) -> Resu
     let Some((mut record, job, tie)) = unclaimed_launch(reviewer, prompt_file, &scratch) else {
         bail!(misuse("--capture is internal to --background; launch without it"));
     };
+    process::close_inherited();
     let begin = |record: &mut Record| -> Result<_> {
         interrupt::catch()?;
         let lock = scratch.own()?;
@@ -42,8 +43,11 @@ pub fn monitor(reviewer: Reviewer, prompt_file: &Path, directory: &Path) -> Resu
     if let Err(error) = ran {
         record.status = Some(crate::text::clip(&format!("spawn failed: Error: {error:#}"), 1000));
         let failure = Failure::from_error(&error);
-        record.failure =
-            Some(Failure { reason: format!("spawn failed: Error: {error:#}"), ..failure });
+        record.failure = Some(if error.is::<Refusal>() {
+            failure
+        } else {
+            Failure { reason: format!("spawn failed: Error: {error:#}"), ..failure }
+        });
     }
     if interrupt::is_requested() {
         (record.status, record.failure) = (Some("signal".to_owned()), Some(Failure::cancelled()));
@@ -55,6 +59,7 @@ pub fn monitor(reviewer: Reviewer, prompt_file: &Path, directory: &Path) -> Resu
     ) {
         let _ = writeln!(stderr, "{}", problems.join("\n"));
     }
+    record.protection.warnings.extend(problems);
     reservation.write(&record)
 }
 

@@ -3,8 +3,9 @@
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
+use crate::error::refuse;
 use crate::git::Repo;
 use crate::git::diff::Paths;
 use crate::model::change::Oid;
@@ -86,6 +87,15 @@ pub fn saved_diffs(repo: &Repo, prompt: &str, directory: &Path) -> Result<String
     }
     if bases.is_empty() && (comparisons.is_empty() || prompt.contains("...HEAD")) {
         bases.extend(repo.default_base()?);
+    }
+    let is_only_about_a_branch = !["--cached", "--staged"].iter().any(|flag| prompt.contains(flag));
+    if let ([base], true) = (named_bases(prompt).as_slice(), is_only_about_a_branch)
+        && repo.commit(base)?.is_none()
+    {
+        bail!(refuse(
+            format!("the prompt asks for {base}...HEAD, but {base} names no commit"),
+            "correct the name, or `git fetch` it"
+        ));
     }
     for base in bases {
         let Some((commit, head)) = repo.commit(&base)?.zip(head.clone()) else { continue };

@@ -22,7 +22,7 @@ use crate::sys::process::{self, read_available};
 use crate::sys::process_tree::{self, Family};
 use crate::text;
 
-/// How long a reviewer may take to exit after its turn has ended well.
+/// How long a reviewer may take to exit after its turn has ended.
 const LINGER: Duration = Duration::from_secs(5);
 /// What a finished reviewer left running gets less time, since the verdict waits for it.
 const LEFTOVER_GRACE: Duration = Duration::from_millis(200);
@@ -73,6 +73,7 @@ pub fn supervise(
             decoder: reviewer.adapter().decoder(),
             progressed: Instant::now(),
             ended: None,
+            has_failed: false,
             trouble: None,
         },
         tell,
@@ -91,7 +92,9 @@ pub fn supervise(
 struct Pulse {
     decoder: Box<dyn Decoder>,
     progressed: Instant,
+    /// When its turn ended, well or not.
     ended: Option<Instant>,
+    has_failed: bool,
     /// The latest error since the latest progress.
     trouble: Option<String>,
 }
@@ -102,9 +105,8 @@ impl Pulse {
             Event::Progress => (self.progressed, self.trouble) = (Instant::now(), None),
             Event::TurnStarted | Event::MessageStarted => self.ended = None,
             Event::Ended => self.ended = Some(Instant::now()),
-            Event::Trouble(words) | Event::Fatal(words) => {
-                (self.trouble, self.ended) = (Some(words), None)
-            }
+            Event::Trouble(words) => (self.trouble, self.ended) = (Some(words), None),
+            Event::Fatal(_) => (self.has_failed, self.ended) = (true, Some(Instant::now())),
             Event::Call { text, .. } => tell(Progress::Calling(text::clip(&text, 400))),
             _ => {}
         });
@@ -161,6 +163,7 @@ impl Run<'_> {
                 None => stall.saturating_sub(self.pulse.progressed.elapsed()),
             };
             match (remaining.is_zero(), self.pulse.ended) {
+                (true, Some(_)) if self.pulse.has_failed => return Ok(Ending::Signalled),
                 (true, Some(_)) => return Ok(Ending::Lingered),
                 (true, None) => return Ok(Ending::Stopped(self.pulse.stalled(stall))),
                 (false, _) if copied => {}

@@ -176,6 +176,7 @@ impl Round<'_> {
             && !modified.iter().any(|path| coverage.is_opened(path));
         let reviewer = finished.capture.reviewer;
         let protection = finished.record.protection;
+        protection.warnings.into_iter().for_each(|warning| self.note(warning));
         Ok(Outcome {
             section: assignment.section.name.clone(),
             readings: files.iter().map(|file| (file.change.clone(), reading(file))).collect(),

@@ -9,7 +9,7 @@ use crate::sys::files;
 use crate::text;
 
 /// A version manager's shim stays the same file while the CLI behind it changes.
-const REMEMBERED_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
+const REMEMBERED_FOR: Duration = Duration::from_secs(24 * 3600);
 
 /// The flags and settings that a CLI knows. Where it would not say, all are assumed: a CLI
 /// rejects a flag that it lacks, which is safer than leaving a protection out.

@@ -116,6 +116,7 @@ impl Reviewer {
             FailureKind::Login => format!("log in with `{login}`, or use another reviewer"),
             FailureKind::Quota => format!("wait until {self}'s limit resets, or use another reviewer"),
             FailureKind::RejectedFlag => format!("check --model and --effort, or update {self} with `{install}`"),
+            FailureKind::TooLarge => "shorten the prompt, review fewer files at once, or use a model with a larger context".to_owned(),
             FailureKind::Sandbox => {
                 "run this outside the calling sandbox, or pass --allow-write PATH for a path that the CLI needs; `rubber-duck doctor` shows what works here".to_owned()
             }

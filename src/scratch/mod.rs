@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+use self::record::Record;
 use crate::reviewer::Reviewer;
 use crate::sys::files;
 use crate::sys::process_tree::Family;
@@ -21,6 +22,8 @@ const MARKER: &str = ".minted-by-run-review";
 
 /// How long a reviewer gets between TERM and KILL.
 pub const GRACE: Duration = Duration::from_secs(3);
+
+const SESSION_TRUSTED_FOR: Duration = Duration::from_secs(3600);
 
 fn mint(prefix: &str) -> Result<PathBuf> {
     let parent = temp_dir();
@@ -136,7 +139,7 @@ impl Scratch {
         let mut problems = Vec::new();
         for reviewer in Reviewer::ALL {
             if let Err(error) = reviewer.adapter().wind_up(&self.private()) {
-                problems.push(format!("{reviewer}'s refreshed login was not saved: {error:#}"));
+                problems.push(format!("{reviewer}'s refreshed login was not saved ({error:#}); if it asks, log in again"));
             }
         }
         for directory in [self.repo(), self.private()] {
@@ -159,9 +162,24 @@ impl Scratch {
         else {
             return Vec::new();
         };
+        let pending = Record::read(self).ok().flatten().filter(|record| record.status.is_none());
         if let Ok(id) = self.id() {
-            Family::orphaned(&id).end(GRACE);
+            // In time the pid may have led another session too, whose members are not ours.
+            let age = self
+                .record()
+                .metadata()
+                .and_then(|found| found.modified())
+                .ok()
+                .and_then(|time| time.elapsed().ok());
+            let session = pending
+                .as_ref()
+                .and_then(|record| record.monitor)
+                .filter(|_| age.is_some_and(|age| age < SESSION_TRUSTED_FOR));
+            Family::orphaned(&id, session).end(GRACE);
         }
-        self.clean_up()
+        let problems = self.clean_up();
+        // Callers who only grep the record must see an end too.
+        let _ = pending.map(|record| record.abandoned().write(self));
+        problems
     }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Scratch;
-use crate::error::{Failure, misuse};
+use crate::error::{Failure, FailureKind, misuse};
 use crate::model::path::RepoPath;
 use crate::reviewer::Reviewer;
 use crate::stream::Usage;
@@ -60,6 +60,9 @@ pub struct Protection {
     /// For a review in place, the tracked files that changed while it ran.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changed_files: Option<Vec<RepoPath>>,
+    /// What else the user should know of the run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 impl Record {
@@ -74,6 +77,16 @@ impl Record {
             failure: None,
             usage: None,
             protection: Protection::default(),
+        }
+    }
+
+    /// The ending of a run whose monitor was killed.
+    pub fn abandoned(self) -> Self {
+        let reason = "the monitor died with no exit status recorded, so the reviewer was ended";
+        Self {
+            status: Some("signal".to_owned()),
+            failure: Some(Failure::new(FailureKind::Crash, reason)),
+            ..self
         }
     }
 

@@ -16,6 +16,18 @@ const SIGNS: &[(FailureKind, &[&str])] = &[
             "invalid command format",
             "error: invalid value",
             "is invalid. allowed choices",
+            "model_not_found",
+            "model is not supported",
+            "is not available. to see available models",
+        ],
+    ),
+    (
+        FailureKind::TooLarge,
+        &[
+            "context window",
+            "prompt is too long",
+            "context_length_exceeded",
+            "exceeds the limit of",
         ],
     ),
     (

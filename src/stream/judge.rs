@@ -49,6 +49,8 @@ struct State {
     before_message: Tally,
     before_answer: Tally,
     answer: Option<Answer>,
+    /// No call, retry or end of turn has come since the latest answer.
+    is_same_breath: bool,
     ended: bool,
     trouble: Option<String>,
     fatal: Option<String>,
@@ -137,6 +139,7 @@ impl State {
             Event::Call { event, text } => {
                 self.trajectory.push(event, &text);
                 self.now.calls += 1;
+                self.is_same_breath = false;
             }
             Event::Output(output) => {
                 self.now.outputs += 1;
@@ -145,10 +148,21 @@ impl State {
             Event::RefusedWrite(what) => list(&mut self.refused_writes, &what),
             Event::Wrote(what) => list(&mut self.writes, &what),
             Event::AnswerPlaced => self.before_answer = self.before_message,
-            Event::Answer(answer) => self.answer = Some(answer),
-            Event::Trouble(words) => self.trouble = Some(words),
+            Event::Answer(answer) => {
+                let overwrites = match (&self.answer, &answer) {
+                    (Some(Answer::Text(earlier)), Answer::Text(later)) => {
+                        drops_findings(earlier, later)
+                    }
+                    (Some(Answer::Several), Answer::Text(_)) => true,
+                    _ => false,
+                };
+                self.answer =
+                    Some(if overwrites && self.is_same_breath { Answer::Several } else { answer });
+                self.is_same_breath = true;
+            }
+            Event::Trouble(words) => (self.trouble, self.is_same_breath) = (Some(words), false),
             Event::Fatal(words) => self.fatal = self.fatal.take().or(Some(words)),
-            Event::Ended => self.ended = true,
+            Event::Ended => (self.ended, self.is_same_breath) = (true, false),
             Event::Model(model) => self.model = Some(model),
             Event::Usage(usage) => self.usage = usage,
             Event::Session(id) => self.session = Some(id),
@@ -170,6 +184,21 @@ impl State {
             session: self.session,
         }
     }
+}
+
+/// Whether `earlier` is a verdict with findings that `later` would replace. Narration that a
+/// CLI forces into the schema has none.
+pub fn drops_findings(earlier: &str, later: &str) -> bool {
+    let parse = |text| serde_json::from_str::<serde_json::Map<_, _>>(unfenced(text)).ok();
+    let Some(earlier) = parse(earlier) else { return false };
+    let later = parse(later).unwrap_or_default();
+    let is_kept = |key: &String, item| {
+        later.get(key).and_then(Value::as_array).is_some_and(|kept| kept.contains(item))
+    };
+    earlier.iter().any(|(key, list)| {
+        list.as_array()
+            .is_some_and(|items| items.iter().any(|item| item.is_object() && !is_kept(key, item)))
+    })
 }
 
 fn list(writes: &mut Vec<String>, what: &str) {

@@ -17,7 +17,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 
 use self::json::Text;
-pub use self::judge::{Judge, Turn};
+pub use self::judge::{Judge, Turn, drops_findings};
 pub use self::lines::Lines;
 pub use self::trajectory::Row;
 

@@ -20,6 +20,14 @@ const COMPLAINT_STARTS: &[&str] = &[
     "The most similar command",
     "Try '",
     "Exit code ",
+    "cat: ",
+    "sed: ",
+    "head: ",
+    "tail: ",
+    "grep: ",
+    "rg: ",
+    "awk: ",
+    "nl: ",
 ];
 
 const COMPLAINT_PARTS: &[&str] = &[
@@ -35,17 +43,25 @@ const COMPLAINT_PARTS: &[&str] = &[
     "unrecognized option",
 ];
 
-/// Whether a shell command's output holds anything but blank lines and error messages.
-pub fn has_content(output: Text<'_>) -> bool {
+/// Whether a shell command's output holds anything but blank lines, error messages and what the
+/// command itself echoes.
+pub fn has_content(command: &str, output: Text<'_>) -> bool {
     // The first whole line nearly always settles it, and saves decoding the rest.
     let start = output.head(256);
-    start.rsplit_once('\n').is_some_and(|(whole_lines, _)| holds_content(whole_lines))
-        || holds_content(&output.head(INSPECTED_BYTES))
+    start.rsplit_once('\n').is_some_and(|(whole_lines, _)| holds_content(command, whole_lines))
+        || holds_content(command, &output.head(INSPECTED_BYTES))
 }
 
-fn holds_content(output: &str) -> bool {
+fn is_echo(command: &str, line: &str) -> bool {
+    let runs =
+        |program: &str| command.split(|c: char| !c.is_alphanumeric()).any(|word| word == program);
+    line.starts_with('/') && !line.contains(':') && runs("pwd")
+        || command.contains(line.trim()) && (runs("echo") || runs("printf"))
+}
+
+fn holds_content(command: &str, output: &str) -> bool {
     let mut after_complaint = false;
-    for line in output.lines().filter(|line| !line.trim().is_empty()) {
+    for line in output.lines().filter(|line| !line.trim().is_empty() && !is_echo(command, line)) {
         if line.starts_with("usage: git")
             || after_complaint && line.to_lowercase().starts_with("usage: ")
         {
@@ -112,13 +128,15 @@ mod tests {
     fn only_errors_is_not_content() {
         for output in [
             " \n\n",
+            "/repo\n---\nfatal: bad revision",
+            "sed: -e expression #1, char 5: missing command",
             "cat: a.py: No such file or directory\nhead: cannot open 'b': Permission denied",
             "/bin/bash: line 1: rg: command not found",
             "zsh:1: command not found: rg",
             "warning: Not a git repository.\nusage: git diff --no-index\n\nDiff output format options",
             "fatal: detected dubious ownership\nTo add an exception for this directory, call:\n\n\tgit config",
         ] {
-            assert!(!holds_content(output), "{output}");
+            assert!(!holds_content("pwd; echo ---", output), "{output}");
         }
     }
 
@@ -129,7 +147,7 @@ mod tests {
             "src/a.rs:12: // Permission denied",
             "    raise OSError('No such file or directory')",
         ] {
-            assert!(holds_content(output), "{output}");
+            assert!(holds_content("pwd; echo ---", output), "{output}");
         }
     }
 }

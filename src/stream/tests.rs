@@ -80,6 +80,47 @@ fn of_two_results_the_last_is_the_verdict() {
 }
 
 #[test]
+fn a_clean_verdict_cannot_replace_findings_given_in_the_same_breath() {
+    let is_answer = |line: &&str| line.contains("summary") && !line.contains("\"result\"");
+    let answer =
+        |reviewer, name| recording(reviewer, name).lines().rfind(is_answer).unwrap().to_owned();
+    for reviewer in [Reviewer::Codex, Reviewer::Copilot] {
+        let (findings, clean) =
+            (answer(reviewer, "findings.jsonl"), answer(reviewer, "clean.jsonl"));
+        let with = |answers: [&str; 2]| {
+            recording(reviewer, "clean.jsonl").replace(&clean, &answers.join("\n"))
+        };
+        let failure = check(reviewer, with([&findings, &clean]).as_bytes(), 4096).unwrap_err();
+        assert!(failure.reason.contains("two verdicts"), "{failure}");
+        assert_eq!(
+            check(reviewer, with([&clean, &findings]).as_bytes(), 4096).unwrap().blocking.len(),
+            1
+        );
+    }
+    let text = serde_json::json!({"type": "text", "text": r#"{"blocking":[{"claim":"a bug"}]}"#});
+    let call = answer(Reviewer::Claude, "clean.jsonl");
+    let both = call.replacen("\"content\":[", &format!("\"content\":[{text},"), 1);
+    let stream = recording(Reviewer::Claude, "clean.jsonl").replace(&call, &both);
+    assert!(
+        check(Reviewer::Claude, stream.as_bytes(), 4096)
+            .unwrap_err()
+            .reason
+            .contains("two verdicts")
+    );
+}
+
+#[test]
+fn a_message_that_a_new_command_follows_was_narration() {
+    let started = r#"{"type":"item.started","item":{"type":"command_execution"}}"#;
+    let end = "{\"type\":\"turn.completed";
+    let stream =
+        recording(Reviewer::Codex, "clean.jsonl").replace(end, &format!("{started}\n{end}"));
+    assert!(
+        check(Reviewer::Codex, stream.as_bytes(), 4096).unwrap_err().reason.contains("commentary")
+    );
+}
+
+#[test]
 fn unknown_events_are_skipped_whatever_their_fields_hold() {
     let unknown = r#"{"type":"new","item":3,"message":[1],"data":"x","usage":"y","error":{}}"#;
     for reviewer in Reviewer::ALL {

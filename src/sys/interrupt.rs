@@ -28,9 +28,12 @@ pub fn catch() -> io::Result<&'static PipeReader> {
     Ok(PIPE.get_or_init(|| reader))
 }
 
-/// Makes a file size limit an error from `write`, like a full disk, instead of a core dump.
-pub fn survive_file_size_limit() {
+/// Makes a file size limit an error from `write`, like a full disk, instead of a core dump;
+/// and lets children be waited for even if our parent ignored their exits.
+pub fn normalise_signals() {
     let _ = signal_hook::flag::register(SIGXFSZ, Arc::default());
+    // SAFETY: this restores the default action, and installs no handler.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
 }
 
 /// `nohup` ignores the signal on the user's behalf.

@@ -10,6 +10,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use nix::libc;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
@@ -151,6 +152,22 @@ pub fn read_available(pipe: &mut Option<File>, buffer: &mut [u8]) -> io::Result<
         *pipe = None;
     }
     Ok(read)
+}
+
+/// Closes the descriptors that the caller's shell left open. A detached process would keep the
+/// caller waiting on them, and a reviewer could write through them.
+pub fn close_inherited() {
+    let listing = std::fs::read_dir("/dev/fd").into_iter().flatten().flatten();
+    let open: Vec<i32> =
+        listing.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    for fd in open.into_iter().filter(|fd| *fd > libc::STDERR_FILENO) {
+        // SAFETY: all that Rust opens is close-on-exec, so no value owns a descriptor that is not.
+        unsafe {
+            if libc::fcntl(fd, libc::F_GETFD) == 0 {
+                libc::close(fd);
+            }
+        }
+    }
 }
 
 pub fn pid_of(child: &Child) -> Pid {

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, getsid};
 
 /// Every process of a review inherits this variable, so it is found even after its parents
 /// have died, and a reused pid is never mistaken for it.
@@ -22,6 +22,8 @@ pub struct Family {
     tag: String,
     /// The calling monitor and its reviewer's process group; unknown once the monitor has died.
     roots: Option<(i32, i32)>,
+    /// The session that a dead monitor led.
+    session: Option<i32>,
 }
 
 impl Family {
@@ -32,11 +34,11 @@ impl Family {
     }
 
     pub fn of_child(id: &str, leader: Pid) -> Self {
-        Self { roots: Some((Pid::this().as_raw(), leader.as_raw())), ..Self::orphaned(id) }
+        Self { roots: Some((Pid::this().as_raw(), leader.as_raw())), ..Self::orphaned(id, None) }
     }
 
-    pub fn orphaned(id: &str) -> Self {
-        Self { tag: format!("{TAG}={id}"), roots: None }
+    pub fn orphaned(id: &str, monitor: Option<u32>) -> Self {
+        Self { tag: format!("{TAG}={id}"), roots: None, session: monitor.map(u32::cast_signed) }
     }
 
     /// TERM, then KILL for whatever is left after `grace`.
@@ -62,8 +64,14 @@ impl Family {
         let mut table = platform::living();
         table.retain(|process| process.pid != this);
         let tagged = platform::tagged(&table, &self.tag);
+        // Finds what has cleared its environment. If the pid lives again, the session
+        // of that number is a stranger's.
+        let session =
+            self.session.filter(|leader| !table.iter().any(|process| process.pid == *leader));
         let is_root = |process: &&Process| {
-            known.contains(&process.pid)
+            session.is_some()
+                && getsid(Some(Pid::from_raw(process.pid))).ok().map(Pid::as_raw) == session
+                || known.contains(&process.pid)
                 || tagged.contains(&process.pid)
                 || self
                     .roots

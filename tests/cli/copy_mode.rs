@@ -71,9 +71,8 @@ fn any_other_probe_failure_keeps_read_only_and_says_so() {
 fn the_copy_is_the_index_with_every_ref() {
     let world = world();
     world.stage(&[("sub/kept", "kept\n"), (".gitignore", "ignored\n")]);
-    world.sh("git tag v1; git update-ref ORIG_HEAD HEAD; git fetch -q . main; echo unstaged >> calc.py; touch later; git add -N later; git update-index --split-index");
-    let facts =
-        "git branch --show-current; git rev-parse HEAD v1 ORIG_HEAD FETCH_HEAD; git diff --cached";
+    world.sh("git tag v1; git update-ref ORIG_HEAD HEAD; git branch other; git branch -qu other; git fetch -q . main; echo unstaged >> calc.py; touch later; git add -N later; git update-index --split-index");
+    let facts = "git branch --show-current; git rev-parse HEAD @{u} v1 ORIG_HEAD FETCH_HEAD; git diff --cached";
     assert_eq!(seen(&world, "", facts), world.sh(facts));
     assert_eq!(
         seen(&world, "", "git status --short; grep -c unstaged calc.py"),
@@ -88,9 +87,9 @@ fn the_copy_is_the_index_with_every_ref() {
         ),
         "4"
     );
-    assert!(seen(&world, "mkdir ignored; cd ignored", "pwd").ends_with("/repo"));
+    assert!(seen(&world, "mkdir ignored; cd ignored", "echo in $PWD").ends_with("/repo"));
     let behind_link = "cp -R sub real; rm -r sub; git -c core.symlinks=true update-index --replace --add --cacheinfo 120000,$(printf / | git hash-object -w --stdin),sub; mv real sub; cd sub";
-    assert!(seen(&world, behind_link, "pwd").ends_with("/repo"));
+    assert!(seen(&world, behind_link, "echo in $PWD").ends_with("/repo"));
 }
 
 #[test]
@@ -239,4 +238,19 @@ fn a_keyring_login_keeps_the_real_home_and_the_report_says_so() {
             .contains("keyring")
     );
     assert!(!world.last_call().environment.contains_key("CODEX_HOME"));
+}
+
+#[test]
+fn only_a_login_of_the_same_account_goes_back_and_relative_paths_still_work() {
+    let world = world();
+    let original = r#"{"tokens":{"account_id":"mine"}}"#;
+    write(&world.home.join(".codex/auth.json"), original);
+    write(&world.home.join(".codex/config.toml"), "model_instructions_file = 'notes/i.md'");
+    write(&world.home.join(".codex/notes/i.md"), "instructions");
+    for written in ["{}", "{", r#"{"tokens":{"account_id":"theirs"}}"#] {
+        let command =
+            format!("echo '{written}' > $CODEX_HOME/auth.json; cat $CODEX_HOME/notes/i.md");
+        assert_eq!(seen(&world, "", &command), "instructions");
+        assert_eq!(world.sh("cat ~/.codex/auth.json"), original);
+    }
 }

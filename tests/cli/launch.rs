@@ -5,7 +5,10 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use crate::support::script::{Script, Step};
-use crate::support::{REVIEWERS, Ran, World, recording, shell, tool, verdict, write};
+use crate::support::{
+    HANG, REVIEWERS, Ran, World, eventually, is_alive, recording, shell, signal, tool, verdict,
+    write,
+};
 
 /// With `prompt.md` in the work tree, and a reviewer that reads the diff and finds nothing.
 pub fn world() -> World {
@@ -339,4 +342,59 @@ fn doctor_names_each_problem_with_its_cure() {
     world.uninstall("copilot");
     world.duck("doctor").exits(2).prints("Not ready");
     assert!(world.calls().is_empty());
+}
+
+#[test]
+fn the_callers_descriptors_stay_behind() {
+    let world = world();
+    world.play([vec![shell("echo x >&7")], good_review()].concat());
+    world.sh("rubber-duck claude prompt.md 7>> calc.py; git diff --exit-code");
+}
+
+#[test]
+fn a_set_up_error_that_only_the_monitor_meets_is_exit_2() {
+    let world = world();
+    write(&world.home.join(".claude/settings.json"), "{");
+    world.duck("claude prompt.md").fails(2, "settings.json is not a JSON object");
+    world.write("prompt.md", "Run git --no-pager diff origin/gone...HEAD");
+    world.duck("copilot prompt.md").fails(2, "origin/gone names no commit");
+}
+
+#[test]
+fn the_report_warns_when_the_reviewer_saw_another_index_than_the_commits() {
+    let world = world();
+    let report = world
+        .try_sh("cp .git/index .git/next; GIT_INDEX_FILE=.git/next rubber-duck codex prompt.md");
+    assert!(
+        report.exits(0).json("report")["warnings"][0].as_str().unwrap().contains("GIT_INDEX_FILE")
+    );
+}
+
+#[test]
+fn a_reviewer_that_stays_after_a_fatal_error_is_ended_and_the_error_is_kept() {
+    let world = world();
+    world.play(vec![Step::Print(recording("codex/usage-limit.jsonl")), HANG]);
+    world.duck("codex prompt.md").fails(1, "(quota: ");
+}
+
+#[test]
+fn a_killed_monitor_leaves_no_process_without_our_tag_and_no_pending_record() {
+    let world = world();
+    let sleep = which::which("sleep").unwrap();
+    world.play(vec![
+        shell(&format!(
+            "unset RUBBER_DUCK_REVIEW; {} 300 & echo $! > ~/new; mv ~/new ~/pid",
+            sleep.display()
+        )),
+        HANG,
+    ]);
+    let (file, monitor) = background(&world, "codex");
+    eventually("the command starts", || world.home.join("pid").exists());
+    signal(monitor, nix::sys::signal::SIGKILL);
+    eventually("the monitor and its reviewer end", || {
+        !is_alive(monitor) && !is_alive(world.last_call().pid) || !cfg!(target_os = "linux")
+    });
+    world.duck(&format!("codex --extract --wait {file}")).fails(1, "the monitor died");
+    assert!(!is_alive(world.sh("cat ~/pid").parse().unwrap()));
+    world.sh(&format!(r#"out={file}; grep -q '"status"' "${{out%/*}}/review.status""#));
 }

@@ -7,7 +7,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::stream::json::{self, Text, text_of};
-use crate::stream::{Answer, Decoder, Emit, Event, Malformed, ToolOutput, Usage, noise};
+use crate::stream::{
+    Answer, Decoder, Emit, Event, Malformed, ToolOutput, Usage, drops_findings, noise,
+};
 
 /// The verdict arrives as a call of this tool.
 const ANSWER_TOOL: &str = "StructuredOutput";
@@ -24,6 +26,7 @@ const PLACEHOLDERS: &[&str] = &[
     "(No output)",
     "No matches found",
     "No files found",
+    "No entries at this offset",
     "Command running in background",
     "File unchanged since last read",
 ];
@@ -109,6 +112,8 @@ struct Call {
 pub struct Events {
     message_id: Option<String>,
     answers_in_message: usize,
+    /// Text of the current message that may be a verdict too.
+    written_answer: String,
     /// The latest answer-tool message holds more than one.
     answered_twice: bool,
     /// The inputs of the latest answer-tool calls.
@@ -185,15 +190,24 @@ impl Events {
         let is_answer = |block: &Block<'_>| text_of(block.name) == ANSWER_TOOL;
         if is_main && (id.is_none() || id != self.message_id) {
             (self.message_id, self.answers_in_message) = (id, 0);
+            self.written_answer.clear();
             self.credit_unmatched(emit);
             emit(Event::MessageStarted);
         }
         for block in &message.content {
             match &*block.r#type {
-                "text" => emit(Event::Step { event: "text", text: text_of(block.text) }),
+                "text" => {
+                    let text = text_of(block.text);
+                    if is_main && text.trim_start().starts_with(['{', '`']) {
+                        self.written_answer = text.to_string();
+                    }
+                    emit(Event::Step { event: "text", text });
+                }
                 "tool_use" if is_answer(block) && is_main => {
                     self.answers_in_message += 1;
-                    self.answered_twice = self.answers_in_message > 1;
+                    let input = block.input.map_or("", Text::json);
+                    self.answered_twice =
+                        self.answers_in_message > 1 || drops_findings(&self.written_answer, input);
                     self.answers.drain(..self.answers.len().saturating_sub(REMEMBERED_ANSWERS));
                     self.answers.push(block.input.and_then(Text::parse));
                     emit(Event::AnswerPlaced);
@@ -232,8 +246,8 @@ impl Events {
             };
             let failed = block.is_error == Some(true);
             if READING_TOOLS.contains(&tool.as_str()) {
-                let is_read =
-                    !failed && block.content.is_none_or(|content| brings_content(&tool, content));
+                let is_read = !failed
+                    && block.content.is_none_or(|content| brings_content(&tool, &target, content));
                 emit(Event::Output(ToolOutput { call: &target, text: block.content, is_read }));
             }
             // Plan mode keeps its plan in the CLI's own state.
@@ -283,11 +297,11 @@ impl Events {
     }
 }
 
-fn brings_content(tool: &str, content: Text<'_>) -> bool {
+fn brings_content(tool: &str, target: &str, content: Text<'_>) -> bool {
     let start = content.head(512);
     let start = start.trim_start();
     !PLACEHOLDERS.iter().any(|placeholder| start.starts_with(placeholder))
-        && if tool == "Bash" { noise::has_content(content) } else { !start.is_empty() }
+        && if tool == "Bash" { noise::has_content(target, content) } else { !start.is_empty() }
 }
 
 fn usage(outcome: &Outcome<'_>) -> Usage {

@@ -44,6 +44,8 @@ struct Change {
     path: String,
 }
 
+const ACTIONS: &[&str] = &["command_execution", "mcp_tool_call", "file_change"];
+
 pub struct Events;
 
 impl Decoder for Events {
@@ -71,6 +73,10 @@ impl Decoder for Events {
                 let text = text_of(line.message);
                 emit(Event::Trouble(text.to_string()));
                 emit(Event::Step { event: "error", text });
+            }
+            ("item.started", Some(item)) if ACTIONS.contains(&&*item.r#type) => {
+                // Whatever it said before was said on the way to this.
+                emit(Event::Answer(Answer::Commentary));
             }
             ("item.completed", Some(item)) => completed(&item, emit),
             _ => {}
@@ -102,7 +108,8 @@ fn completed(item: &Item<'_>, emit: &mut Emit<'_>) {
             let call = text_of(item.command);
             let succeeded = succeeded && item.exit_code.is_none_or(|code| code.json() == "0");
             emit(Event::Call { event, text: Cow::Borrowed(&call) });
-            let is_read = succeeded && item.aggregated_output.is_none_or(noise::has_content);
+            let is_read = succeeded
+                && item.aggregated_output.is_none_or(|output| noise::has_content(&call, output));
             emit(Event::Output(ToolOutput { call: &call, text: item.aggregated_output, is_read }));
             if !succeeded && noise::looks_like_write(&call) {
                 emit(Event::RefusedWrite(call.into()));

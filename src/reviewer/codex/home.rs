@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use super::PROFILE;
 use crate::reviewer::Invocation;
@@ -56,10 +57,27 @@ pub fn prepare(private: &Path, invocation: &mut Invocation) -> Result<()> {
         files::write_private(&private.join(ORIGIN), serde_json::to_vec(&origin)?)?;
         files::write_private(&home.join("auth.json"), login)?;
     }
+    // Relative paths in the config are taken from its own directory.
+    for name in strings(&config.into())
+        .iter()
+        .filter_map(|text| text.trim_start_matches("./").split('/').next())
+    {
+        if !["", ".", "..", "~", "sessions"].contains(&name) && real.join(name).exists() {
+            let _ = std::os::unix::fs::symlink(real.join(name), home.join(name));
+        }
+    }
     fs_err::os::unix::fs::symlink(&sessions, home.join("sessions"))?;
     invocation.command.env("CODEX_HOME", &home);
     invocation.writable.extend([home, sessions]);
     Ok(())
+}
+
+fn strings(value: &toml::Value) -> Vec<&str> {
+    match value {
+        toml::Value::String(text) => vec![text],
+        toml::Value::Table(table) => table.values().flat_map(strings).collect(),
+        _ => Vec::new(),
+    }
 }
 
 /// Refresh tokens rotate, so a refresh that is lost logs the user out.
@@ -94,6 +112,10 @@ pub fn return_refreshed_login(private: &Path) -> Result<()> {
         lineage = vec![&current.digest];
     }
     let is_newest = current.digest == origin.digest || refreshed.is_newer_than(&current);
+    // The reviewer's commands could write that file too, and a refresh keeps its account.
+    if !refreshed.is_like(&current) {
+        return Ok(());
+    }
     if !lineage.contains(&origin.digest.as_str()) || !is_newest {
         return Ok(());
     }
@@ -113,23 +135,41 @@ pub fn return_refreshed_login(private: &Path) -> Result<()> {
 struct Login {
     content: Vec<u8>,
     digest: String,
-    last_refresh: Option<jiff::Timestamp>,
+    fields: Option<Map<String, Value>>,
     written: SystemTime,
 }
 
 impl Login {
-    /// `None` for anything but a whole JSON object in a regular file.
+    /// `None` for anything but a regular file.
     fn read(path: &Path) -> Option<Self> {
         let written =
             path.symlink_metadata().ok().filter(std::fs::Metadata::is_file)?.modified().ok()?;
         let content = std::fs::read(path).ok()?;
-        let fields: serde_json::Map<_, _> = serde_json::from_slice(&content).ok()?;
-        let last_refresh = fields.get("last_refresh").and_then(|time| time.as_str()?.parse().ok());
-        Some(Self { digest: text::digest(&content), content, last_refresh, written })
+        Some(Self {
+            digest: text::digest(&content),
+            fields: serde_json::from_slice(&content).ok(),
+            content,
+            written,
+        })
+    }
+
+    /// Whole, and of the same account.
+    fn is_like(&self, other: &Self) -> bool {
+        let account = |fields: &Map<String, Value>| {
+            fields.get("tokens").map(|tokens| tokens["account_id"].clone())
+        };
+        match (&self.fields, &other.fields) {
+            (Some(ours), Some(theirs)) => !ours.is_empty() && account(ours) == account(theirs),
+            (_, theirs) => theirs.is_none() && !self.content.is_empty(),
+        }
+    }
+
+    fn last_refresh(&self) -> Option<jiff::Timestamp> {
+        self.fields.as_ref()?.get("last_refresh")?.as_str()?.parse().ok()
     }
 
     fn is_newer_than(&self, other: &Self) -> bool {
-        match self.last_refresh.zip(other.last_refresh) {
+        match self.last_refresh().zip(other.last_refresh()) {
             Some((ours, theirs)) if ours != theirs => ours > theirs,
             _ => self.written > other.written,
         }

@@ -190,5 +190,8 @@ fn withheld(data: &Data<'_>) -> bool {
 fn brings_content(content: Text<'_>) -> bool {
     let start = content.head(512);
     let start = start.trim_start();
-    !start.is_empty() && !PLACEHOLDERS.iter().any(|placeholder| start.starts_with(placeholder))
+    // For an empty file the stream has a made-up diff, where the model got nothing.
+    !start.is_empty()
+        && !start.trim_end().ends_with("@@ -1,0 +1,0 @@")
+        && !PLACEHOLDERS.iter().any(|placeholder| start.starts_with(placeholder))
 }

@@ -26,12 +26,18 @@ pub fn build(request: &Request<'_>) -> Result<Invocation> {
     let mut invocation = Invocation::new(request);
     invocation.keep_prompt_text();
     // Older versions know the search tool by only one of its two names, depending on the model.
-    invocation.command.args(["--output-format", "json"]).args(match request.role {
-        Role::Review { .. } => ["--available-tools=view,rg,grep,glob", "--deny-tool=write"],
-        Role::Fix => {
-            ["--available-tools=view,rg,grep,glob,edit,create,apply_patch", "--allow-tool=write"]
-        }
-    });
+    let reading =
+        if capabilities.has("--usage-output-file") { "view,rg,glob" } else { "view,rg,grep,glob" };
+    let (editing, writes) = match request.role {
+        Role::Review { .. } => ("", "--deny-tool=write"),
+        Role::Fix => (",edit,create,apply_patch", "--allow-tool=write"),
+    };
+    invocation.command.args([
+        "--output-format",
+        "json",
+        &format!("--available-tools={reading}{editing}"),
+        writes,
+    ]);
     invocation.command.args(["--deny-tool=shell", "--disable-builtin-mcps"]);
     for (flag, loss) in FLAGS {
         if capabilities.has(flag) {
