@@ -46,11 +46,21 @@ pub fn landlock() -> Landlock {
 /// Lets the command write only to `/dev/null` and beneath `writable`; a path that does not
 /// exist grants nothing. The spawn fails if the kernel then refuses the rules.
 pub fn restrict(command: &mut Command, writable: &[PathBuf]) -> Result<()> {
-    platform::restrict(command, &[writable, &["/dev/null".into()]].concat())
+    restrict_and_hide(command, writable, &[])
+}
+
+/// As `restrict`, and no file that is now at or beneath `hidden` can be read.
+pub fn restrict_and_hide(
+    command: &mut Command,
+    writable: &[PathBuf],
+    hidden: &[PathBuf],
+) -> Result<()> {
+    platform::restrict(command, &[writable, &["/dev/null".into()]].concat(), hidden)
 }
 
 #[cfg(target_os = "linux")]
 mod platform {
+    use std::collections::BTreeSet;
     use std::io;
     use std::os::unix::process::CommandExt;
 
@@ -61,17 +71,34 @@ mod platform {
 
     use super::{Command, Landlock, PathBuf, Result};
 
-    fn ruleset(writable: &[PathBuf]) -> Result<RulesetCreated, RulesetError> {
+    fn ruleset(writable: &[PathBuf], hidden: &[PathBuf]) -> Result<RulesetCreated, RulesetError> {
         let writes = AccessFs::from_write(ABI::V3);
+        let hidden: Vec<_> = hidden.iter().filter_map(|path| path.canonicalize().ok()).collect();
+        let handled = if hidden.is_empty() { writes } else { writes | AccessFs::ReadFile };
         Ruleset::default()
-            .handle_access(writes)?
+            .handle_access(handled)?
             .create()?
-            .add_rules(path_beneath_rules(writable, writes))
+            .add_rules(path_beneath_rules(writable, writes))?
+            .add_rules(path_beneath_rules(everything_but(&hidden), AccessFs::ReadFile))
+    }
+
+    /// Landlock can only allow, so whatever lies beside the way to a hidden path is named.
+    fn everything_but(hidden: &[PathBuf]) -> Vec<PathBuf> {
+        let on_the_way: BTreeSet<_> =
+            hidden.iter().flat_map(|path| path.ancestors().skip(1)).collect();
+        let entries = on_the_way.iter().flat_map(std::fs::read_dir).flatten().flatten();
+        // A rule on a symlink would apply to its target.
+        let paths = entries.map(|entry| entry.path()).filter(|path| !path.is_symlink());
+        let is_apart = |path: &PathBuf| {
+            !hidden.iter().any(|hidden| hidden.starts_with(path) || path.starts_with(hidden))
+        };
+        paths.filter(is_apart).collect()
     }
 
     pub fn support() -> Landlock {
         // The rules bind the calling thread for good, so a thread is spent on trying them.
-        let trial = std::thread::spawn(|| ruleset(&[]).and_then(RulesetCreated::restrict_self));
+        let trial =
+            std::thread::spawn(|| ruleset(&[], &[]).and_then(RulesetCreated::restrict_self));
         match trial.join().ok().and_then(Result::ok).map(|status| status.ruleset) {
             Some(RulesetStatus::FullyEnforced) => Landlock::Full,
             Some(RulesetStatus::PartiallyEnforced) => Landlock::Partial,
@@ -79,8 +106,8 @@ mod platform {
         }
     }
 
-    pub fn restrict(command: &mut Command, writable: &[PathBuf]) -> Result<()> {
-        let mut rules = Some(ruleset(writable)?);
+    pub fn restrict(command: &mut Command, writable: &[PathBuf], hidden: &[PathBuf]) -> Result<()> {
+        let mut rules = Some(ruleset(writable, hidden)?);
         let enforce = move || match rules.take().map(RulesetCreated::restrict_self) {
             Some(Ok(status)) if status.ruleset != RulesetStatus::NotEnforced => Ok(()),
             _ => Err(io::ErrorKind::PermissionDenied.into()),
@@ -99,7 +126,7 @@ mod platform {
         Landlock::Unavailable
     }
 
-    pub fn restrict(_: &mut Command, _: &[PathBuf]) -> Result<()> {
+    pub fn restrict(_: &mut Command, _: &[PathBuf], _: &[PathBuf]) -> Result<()> {
         anyhow::bail!("Landlock exists only on Linux")
     }
 }
