@@ -71,6 +71,9 @@ pub fn harden(job: &Job, program: &Path, scratch: &Scratch) -> Result<Hardened> 
         name.starts_with("GIT_") || !keeps_tokens && process::GITHUB_TOKENS.contains(&name)
     });
     invocation.command.envs(display::neutral_environment(&site.cwd, &private)?);
+    if !keeps_tokens {
+        invocation.command.env("GH_CONFIG_DIR", temp.join("gh"));
+    }
     invocation
         .command
         .env("TMPDIR", &temp)
