@@ -4,10 +4,12 @@
 mod cli;
 mod criteria;
 mod doctor;
+mod double_check;
 mod error;
 mod extract;
 mod gate;
 mod git;
+mod github;
 mod install;
 mod launch;
 mod limits;

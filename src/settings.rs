@@ -34,6 +34,7 @@ pub struct Settings {
     /// Why the repository's file was passed over.
     #[serde(skip)]
     pub note: Option<String>,
+    pub double_check: crate::double_check::rules::config::Config,
 }
 
 /// A list, or one string as the flag takes it.

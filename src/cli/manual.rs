@@ -17,6 +17,8 @@ pub enum Schema {
     Review,
     /// What `gate` prints
     Gate,
+    /// What the reviewer of `double-check` answers
+    DoubleCheck,
 }
 
 pub fn schema(schema: Schema) -> Result<Exit> {
@@ -25,6 +27,7 @@ pub fn schema(schema: Schema) -> Result<Exit> {
         Schema::Report => include_str!("../../schemas/report.json"),
         Schema::Review => include_str!("../../schemas/review.json"),
         Schema::Gate => include_str!("../../schemas/gate.json"),
+        Schema::DoubleCheck => crate::double_check::rules::answer::SCHEMA,
     })?;
     Ok(Exit::Success)
 }

@@ -2,6 +2,7 @@
 
 mod background;
 mod doctor;
+mod double_check;
 mod dry_run;
 mod gate;
 mod launcher;
@@ -75,6 +76,9 @@ enum Command {
         after_help = "Example:\n  rubber-duck prompt > prompt.md && rubber-duck codex prompt.md"
     )]
     Prompt(review::ChangeArgs),
+    /// Review a pull request a second time, fix what is found, and label it
+    #[command(after_help = double_check::EXAMPLES)]
+    DoubleCheck(double_check::DoubleCheckArgs),
     /// Show what is installed, and how to mend what is not
     #[command(after_help = "Example:\n  rubber-duck doctor --format json")]
     Doctor {
@@ -156,6 +160,7 @@ fn dispatch(command: Command) -> Result<Exit> {
             crate::scratch::Scratch::at(&directory).recover();
             Ok(Exit::Success)
         }
+        Command::DoubleCheck(args) => double_check::run(args),
         Command::Doctor { format } => doctor::run(format),
         Command::Prepare { sections } => launcher::prepare(&sections),
         Command::Codex(args) => launcher::run(Reviewer::Codex, args),

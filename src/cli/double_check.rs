@@ -1,0 +1,215 @@
+//! `double-check`: its flags, and its result as text or JSON.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::{Value, json};
+
+use super::TextOrJson;
+use super::output::{self, Exit};
+use super::run_options::{RunOptions, seconds};
+use crate::double_check::rules::inert;
+use crate::double_check::rules::review::Verdict;
+use crate::double_check::{self, Conclusion, Outcome, Publication, Request};
+use crate::error::{Failure, Refusal};
+use crate::github::{Patience, PullName, RepoName};
+use crate::reviewer::Reviewer;
+use crate::text;
+
+pub const EXAMPLES: &str = "Examples:
+  rubber-duck double-check 742 acme/shop --dry-run
+  rubber-duck double-check https://github.com/acme/shop/pull/742 --check 'make test'
+
+Exit codes: 0 ready or carried, 1 failed, 2 usage, 3 needs work, 4 blocked";
+
+const NONCE_VARIABLE: &str = "PYLOT_OUTCOME_NONCE";
+const TRUSTED_VARIABLE: &str = "DC_RECEIPT_AUTHORS";
+
+#[derive(Args)]
+pub struct DoubleCheckArgs {
+    /// The pull request's number or URL
+    #[arg(value_name = "PR", value_parser = pull_name)]
+    pull: PullName,
+    /// Its repository [default: the one this checkout was cloned from]
+    #[arg(value_name = "ORG/REPO", value_parser = repo_name)]
+    repo: Option<RepoName>,
+    /// The CLI that reviews [default: another than the one that calls]
+    #[arg(long, value_name = "R")]
+    reviewer: Option<Reviewer>,
+    /// The CLI that fixes [default: the reviewer]
+    #[arg(long, value_name = "R")]
+    fixer: Option<Reviewer>,
+    /// Review and label, but fix nothing
+    #[arg(long, conflicts_with_all = ["fixer", "rework", "push_unchecked"])]
+    no_fix: bool,
+    /// A shell command that must pass before a fix is pushed (repeatable)
+    #[arg(long, value_name = "CMD", value_parser = shell_command)]
+    check: Vec<String>,
+    /// Push a fix although there is no check
+    #[arg(long)]
+    push_unchecked: bool,
+    /// Run and fix the code of a pull request from a fork
+    #[arg(long)]
+    allow_fork: bool,
+    /// First fix what the latest trusted review asks for
+    #[arg(long)]
+    rework: bool,
+    /// Review, and print what would be posted
+    #[arg(long)]
+    dry_run: bool,
+    /// The output format
+    #[arg(long, value_enum, default_value_t)]
+    format: TextOrJson,
+    /// End a check or a hook after this many seconds
+    #[arg(long, value_name = "S", value_parser = seconds, default_value_t = 3600)]
+    check_timeout: u64,
+    /// End a call of gh after this many seconds
+    #[arg(long, value_name = "S", value_parser = seconds, default_value_t = 60)]
+    gh_timeout: u64,
+    /// Wait this many seconds at most for rate limits, and for GitHub to show a push
+    #[arg(long, value_name = "S", value_parser = seconds, default_value_t = 600)]
+    gh_wait: u64,
+    #[command(flatten)]
+    run: RunOptions,
+}
+
+fn pull_name(text: &str) -> Result<PullName, &'static str> {
+    PullName::parse(text)
+        .ok_or("it must be a number, or a URL like https://github.com/ORG/REPO/pull/742")
+}
+
+fn repo_name(text: &str) -> Result<RepoName, &'static str> {
+    RepoName::parse(text).ok_or("it must be ORG/REPO or HOST/ORG/REPO")
+}
+
+fn shell_command(text: &str) -> Result<String, &'static str> {
+    (!text.trim().is_empty()).then(|| text.to_owned()).ok_or("an empty command checks nothing")
+}
+
+pub fn run(args: DoubleCheckArgs) -> Result<Exit> {
+    let nonce = std::env::var(NONCE_VARIABLE).ok().filter(|nonce| !nonce.is_empty());
+    // SAFETY: no other thread has been started. No model or check may learn the nonce.
+    unsafe { std::env::remove_var(NONCE_VARIABLE) };
+    let trusted = std::env::var(TRUSTED_VARIABLE).unwrap_or_default().replace(',', " ");
+    let request = Request {
+        pull: args.pull,
+        repo: args.repo,
+        reviewer: args.reviewer,
+        fixer: args.fixer,
+        options: args.run.options()?,
+        no_fix: args.no_fix,
+        checks: args.check,
+        check_deadline: Duration::from_secs(args.check_timeout),
+        push_unchecked: args.push_unchecked,
+        allow_fork: args.allow_fork,
+        rework: args.rework,
+        dry_run: args.dry_run,
+        patience: Patience {
+            deadline: Duration::from_secs(args.gh_timeout),
+            longest_wait: Duration::from_secs(args.gh_wait),
+        },
+        trusted_logins: trusted.split_whitespace().map(str::to_owned).collect(),
+        nonce,
+    };
+    let conclusion = double_check::run(&request, &output::note);
+    if let Outcome::Blocked(why) | Outcome::Failed(why) = &conclusion.outcome {
+        let word =
+            if matches!(conclusion.outcome, Outcome::Blocked(_)) { "blocked" } else { "error" };
+        output::note(&format!("{word}: {}", inert::line(&format!("{why:#}"))));
+        output::note_hint(&Failure::from_error(why));
+    }
+    let marker = conclusion.marker.as_ref();
+    let printed = match args.format {
+        TextOrJson::Text => {
+            let last_line = marker.map(|marker| format!("{marker}\n")).unwrap_or_default();
+            output::print(&text::printable(&(describe(&conclusion.outcome) + &last_line)))
+        }
+        // On stderr, so that stdout stays one JSON value.
+        TextOrJson::Json => output::print_json(&as_json(&conclusion))
+            .inspect(|()| marker.into_iter().for_each(|marker| output::note(marker))),
+    };
+    printed.map(|()| exit_code(&conclusion.outcome))
+}
+
+fn publication(outcome: &Outcome) -> Option<&Publication> {
+    match outcome {
+        Outcome::Posted(posted) => Some(&posted.publication),
+        Outcome::Rehearsed(rehearsed) => Some(&rehearsed.publication),
+        Outcome::Blocked(_) | Outcome::Failed(_) => None,
+    }
+}
+
+fn exit_code(outcome: &Outcome) -> Exit {
+    match (outcome, publication(outcome).map(|publication| publication.ending.verdict())) {
+        (_, Some(Verdict::Ready)) => Exit::Success,
+        (_, Some(Verdict::NeedsWork)) => Exit::NeedsWork,
+        (Outcome::Blocked(_), _) => Exit::NeedsPerson,
+        (Outcome::Failed(error), _) if error.is::<Refusal>() => Exit::Usage,
+        _ => Exit::NoReview,
+    }
+}
+
+fn describe(outcome: &Outcome) -> String {
+    match outcome {
+        Outcome::Posted(posted) => format!(
+            "{}comment: {}\nreport: {}\n",
+            summary(&posted.publication),
+            posted.comment_url,
+            posted.report.display()
+        ),
+        Outcome::Rehearsed(rehearsed) => {
+            let comments = rehearsed.comments.iter().map(|body| format!("Would post:\n\n{body}\n"));
+            let or_none =
+                |list: String, none: &str| if list.is_empty() { none.to_owned() } else { list };
+            format!(
+                "{}Label changes: {}\nreport: {}\nDry run: nothing was written to GitHub.\n",
+                or_none(comments.collect(), "This verdict is posted already.\n"),
+                or_none(rehearsed.label_changes.join(", "), "none"),
+                rehearsed.report.display()
+            )
+        }
+        Outcome::Blocked(_) | Outcome::Failed(_) => String::new(),
+    }
+}
+
+fn summary(Publication { ending, receipt, account, .. }: &Publication) -> String {
+    let mut lines = vec![format!("{} at {}", ending.verdict().name(), receipt.head)];
+    if let Some(account) = account {
+        lines.extend(account.review.flaw.iter().map(|flaw| format!("no usable review: {flaw}")));
+        lines.extend(account.review.items.iter().map(|item| {
+            let claim = text::clip(&item.claim, 300);
+            format!("{} {} {}: {claim}", item.id, account.ruling(item), item.place)
+        }));
+        lines
+            .extend(account.fixes.pushed.iter().map(|pushed| format!("pushed: {}", pushed.commit)));
+        lines.extend(account.fixes.withheld.iter().map(|why| format!("not pushed: {why}")));
+    }
+    lines.iter().map(|line| inert::line(line) + "\n").collect()
+}
+
+fn as_json(Conclusion { outcome, marker }: &Conclusion) -> Value {
+    let reason = |why: &anyhow::Error| inert::line(&format!("{why:#}"));
+    let mut json = match outcome {
+        Outcome::Posted(posted) => {
+            json!({"status": "success", "comment": posted.comment_url, "report": posted.report.to_string_lossy()})
+        }
+        Outcome::Rehearsed(rehearsed) => json!({
+            "status": "dry_run",
+            "would_post": rehearsed.comments,
+            "label_changes": rehearsed.label_changes,
+            "report": rehearsed.report.to_string_lossy(),
+        }),
+        Outcome::Blocked(why) => json!({"status": "blocked", "reason": reason(why)}),
+        Outcome::Failed(why) => json!({"status": "failed", "reason": reason(why)}),
+    };
+    if let Some(Publication { ending, receipt, account, .. }) = publication(outcome) {
+        json["ending"] = json!(ending);
+        json["verdict"] = json!(receipt.verdict);
+        json["head"] = json!(receipt.head);
+        json["patch_id"] = json!(receipt.patch_id);
+        json["review"] = json!(account);
+    }
+    json["marker"] = json!(marker);
+    json
+}

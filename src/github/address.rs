@@ -1,0 +1,129 @@
+//! Which pull request is meant: from a number, a URL or a checkout's remote.
+
+use std::fmt;
+
+/// `owner/name`, and the host where one was given; otherwise gh's own default applies.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RepoName {
+    pub host: Option<String>,
+    pub owner: String,
+    pub name: String,
+}
+
+impl RepoName {
+    /// `owner/name` or `host/owner/name`, as gh's `--repo` takes it.
+    pub fn parse(text: &str) -> Option<Self> {
+        match text.split('/').collect::<Vec<_>>()[..] {
+            [owner, name] => Self::new(None, owner, name),
+            [host, owner, name] => Self::new(Some(host), owner, name),
+            _ => None,
+        }
+    }
+
+    /// The repository behind an HTTP, SSH or scp-like git URL.
+    pub fn from_remote(url: &str) -> Option<Self> {
+        let (authority, path) = match url.split_once("://") {
+            Some((_, rest)) => rest.split_once('/')?,
+            None => url.split_once(':')?,
+        };
+        let host = authority.rsplit('@').next()?.split(':').next()?;
+        let path = path.trim_matches('/');
+        let (owner, name) = path.strip_suffix(".git").unwrap_or(path).split_once('/')?;
+        // A name without a dot is an alias from the SSH configuration, which gh cannot reach.
+        Self::new(Some(host).filter(|host| host.contains('.')), owner, name)
+    }
+
+    fn new(host: Option<&str>, owner: &str, name: &str) -> Option<Self> {
+        let is_name = |part: &str| {
+            part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+                && part.contains(|c| c != '.')
+        };
+        let host = host.map(|host| match host.to_lowercase() {
+            alias if matches!(&*alias, "www.github.com" | "ssh.github.com") => "github.com".into(),
+            host => host,
+        });
+        [owner, name].into_iter().chain(host.as_deref()).all(is_name).then(|| Self {
+            host: host.clone(),
+            owner: owner.to_owned(),
+            name: name.to_owned(),
+        })
+    }
+
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.to_string().eq_ignore_ascii_case(&other.to_string())
+            && self.host.as_ref().zip(other.host.as_ref()).is_none_or(|(one, other)| one == other)
+    }
+}
+
+impl fmt::Display for RepoName {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}/{}", self.owner, self.name)
+    }
+}
+
+/// A pull request as the user named it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PullName {
+    pub number: u64,
+    pub repo: Option<RepoName>,
+}
+
+impl PullName {
+    /// `742`, `#742`, `owner/name#742`, or the URL of any tab of the pull request.
+    pub fn parse(text: &str) -> Option<Self> {
+        let url = text.strip_prefix("https://").or_else(|| text.strip_prefix("http://"));
+        let (repo, number) = match (url, text.split_once('#')) {
+            (Some(url), _) => {
+                let parts: Vec<&str> = url.split(['?', '#']).next()?.split('/').collect();
+                let [host, owner, name, "pull", number, ..] = parts[..] else { return None };
+                (Some(RepoName::new(Some(host), owner, name)?), number)
+            }
+            (None, None) => (None, text),
+            (None, Some(("", number))) => (None, number),
+            (None, Some((repo, number))) => (Some(RepoName::parse(repo)?), number),
+        };
+        Some(Self { number: number.parse().ok().filter(|number| *number > 0)?, repo })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pull_request_is_named_by_number_or_url() {
+        for (text, repo) in [
+            ("742", None),
+            ("#742", None),
+            ("acme/shop#742", RepoName::parse("acme/shop")),
+            (
+                "https://git.acme.example/acme/shop/pull/742/files?w=1#diff-1",
+                RepoName::parse("git.acme.example/acme/shop"),
+            ),
+        ] {
+            assert_eq!(PullName::parse(text), Some(PullName { number: 742, repo }), "{text}");
+        }
+        for text in ["", "0", "main", "https://github.com/acme/shop/issues/7", "../..#7"] {
+            assert_eq!(PullName::parse(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn every_form_of_remote_gives_the_repository() {
+        for url in [
+            "https://github.com/acme/shop",
+            "https://user:secret@github.com/acme/shop.git/",
+            "git@github.com:acme/shop.git",
+            "ssh://git@ssh.github.com:443/acme/shop.git",
+        ] {
+            assert_eq!(
+                RepoName::from_remote(url),
+                RepoName::parse("github.com/acme/shop"),
+                "{url}"
+            );
+        }
+        assert_eq!(RepoName::from_remote("work:acme/shop"), RepoName::parse("acme/shop"));
+        assert_eq!(RepoName::from_remote("/srv/git/shop.git"), None);
+        assert_eq!(RepoName::from_remote("file:///srv/git/shop.git"), None);
+    }
+}

@@ -1,0 +1,150 @@
+//! One pull request on GitHub, reached through the user's own `gh api`, which holds the
+//! credentials and knows Enterprise hosts.
+
+mod address;
+mod response;
+mod transport;
+mod types;
+
+use anyhow::{Context, Result, bail};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+
+pub use self::address::{PullName, RepoName};
+use self::response::Response;
+pub use self::transport::{Attempts, Patience, sleep};
+use self::transport::{Request, Transport};
+pub use self::types::{Comment, Discussion, Pull};
+use crate::error::{Failure, FailureKind};
+
+/// The most characters that GitHub takes in a comment.
+pub const COMMENT_CHARACTERS: usize = 65_536;
+/// Ends a listing whose pages never do.
+const MOST_PAGES: usize = 200;
+/// gh cuts a path at `#` and expands `:repo` and `{repo}` in it.
+const IN_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+
+/// A change to the pull request.
+pub enum Write<'a> {
+    Comment(&'a str),
+    AddLabel(&'a str),
+    RemoveLabel(&'a str),
+}
+
+pub struct GitHub<'a> {
+    transport: Transport<'a>,
+    pub repo: RepoName,
+    pub number: u64,
+}
+
+impl<'a> GitHub<'a> {
+    /// `note` is told about each wait and retry.
+    pub fn new(
+        repo: RepoName,
+        number: u64,
+        patience: Patience,
+        note: &'a dyn Fn(&str),
+    ) -> Result<Self> {
+        Ok(Self { transport: Transport::new(repo.host.clone(), patience, note)?, repo, number })
+    }
+
+    pub fn patience(&self) -> Patience {
+        self.transport.patience
+    }
+
+    /// Takes the repository's present name, since gh turns a redirected write into a read.
+    pub fn follow_rename(&mut self, pull: &Pull) {
+        let present = pull.base.repo.as_ref().and_then(|repo| RepoName::parse(&repo.full_name));
+        if let Some(present) = present {
+            self.repo = RepoName { host: self.repo.host.take(), ..present };
+        }
+    }
+
+    fn request(&self, method: &'static str, path: &str, body: Option<Value>) -> Request {
+        Request { method, path: format!("repos/{}/{path}", self.repo), body }
+    }
+
+    /// Who we are, by GraphQL: `/user` refuses an App's token.
+    pub fn own_login(&self) -> Result<String> {
+        let query = json!({"query": "{viewer{login}}"});
+        let request = Request { method: "POST", path: "graphql".to_owned(), body: Some(query) };
+        let response = expect(&request, self.transport.ask(&request)?, &[200])?;
+        let answer: Value = response.json()?;
+        let login = answer["data"]["viewer"]["login"].as_str().filter(|login| !login.is_empty());
+        login
+            .map(str::to_owned)
+            .with_context(|| format!("GitHub did not say who we are ({})", response.complaint()))
+    }
+
+    /// `None` if there is none, or this login may not see it.
+    pub fn pull(&self) -> Result<Option<Pull>> {
+        let request = self.request("GET", &format!("pulls/{}", self.number), None);
+        let response = expect(&request, self.transport.ask(&request)?, &[200, 404])?;
+        (response.status == 200).then(|| response.json()).transpose()
+    }
+
+    pub fn comments(&self) -> Result<Vec<Comment>> {
+        self.list(&format!("issues/{}/comments", self.number))
+    }
+
+    pub fn discussion(&self) -> Result<Discussion> {
+        Ok(Discussion {
+            comments: self.comments()?,
+            reviews: self.list(&format!("pulls/{}/reviews", self.number))?,
+            inline: self.list(&format!("pulls/{}/comments", self.number))?,
+        })
+    }
+
+    /// Page by page, so that a fault or a rate limit repeats only its own page.
+    fn list(&self, path: &str) -> Result<Vec<Comment>> {
+        let mut all = Vec::new();
+        for page in 1..=MOST_PAGES {
+            let request = self.request("GET", &format!("{path}?per_page=100&page={page}"), None);
+            let response = expect(&request, self.transport.ask(&request)?, &[200])?;
+            all.extend(response.json::<Vec<Comment>>()?);
+            if !response.has_next_page() {
+                return Ok(all);
+            }
+        }
+        bail!("{path} has more than the limit of {MOST_PAGES} pages")
+    }
+
+    /// Creates the repository's label. A refusal is no error: the label mostly exists, and
+    /// adding it shows whether it does.
+    pub fn offer_label(&self, name: &str, color: &str) -> Result<()> {
+        let request = self.request("POST", "labels", Some(json!({"name": name, "color": color})));
+        self.transport.ask(&request).map(drop)
+    }
+
+    /// Sends the write once. False says that it may not have happened: look, then try again.
+    pub fn write(&self, write: &Write<'_>, attempts: &mut Attempts) -> Result<bool> {
+        let issue = format!("issues/{}", self.number);
+        let (method, path, body, accepted): (_, _, _, &[u16]) = match write {
+            Write::Comment(body) => {
+                ("POST", "comments".into(), Some(json!({"body": body})), &[201])
+            }
+            Write::AddLabel(name) => {
+                ("POST", "labels".into(), Some(json!({"labels": [name]})), &[200, 201])
+            }
+            Write::RemoveLabel(name) => {
+                let path = format!("labels/{}", utf8_percent_encode(name, IN_SEGMENT));
+                ("DELETE", path, None, &[200, 204, 404])
+            }
+        };
+        let request = self.request(method, &format!("{issue}/{path}"), body);
+        let response = self.transport.attempt(&request, attempts)?;
+        response.map_or(Ok(false), |response| expect(&request, response, accepted).map(|_| true))
+    }
+}
+
+fn expect(request: &Request, response: Response, accepted: &[u16]) -> Result<Response> {
+    if accepted.contains(&response.status) {
+        return Ok(response);
+    }
+    let reason = format!("{} {}: {}", request.method, request.path, response.complaint());
+    let failure = Failure::new(FailureKind::Crash, reason);
+    bail!(match response.status {
+        403 | 404 => failure.with_hint("gh's login needs write access to pull requests there"),
+        _ => failure,
+    })
+}

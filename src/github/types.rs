@@ -1,0 +1,103 @@
+//! The parts of GitHub's answers that are used.
+
+use serde::{Deserialize, Deserializer};
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Pull {
+    pub number: u64,
+    pub state: String,
+    #[serde(default)]
+    pub merged: bool,
+    pub title: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub body: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub user: User,
+    #[serde(default)]
+    pub html_url: String,
+    #[serde(default)]
+    pub labels: Vec<Label>,
+    pub head: Branch,
+    pub base: Branch,
+}
+
+impl Pull {
+    /// GitHub ignores case in label names.
+    pub fn has_label(&self, name: &str) -> bool {
+        self.labels.iter().any(|label| label.name.to_lowercase() == name.to_lowercase())
+    }
+
+    pub fn is_from_fork(&self) -> bool {
+        self.head.repo.is_none() || self.head.repo != self.base.repo
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Branch {
+    #[serde(rename = "ref")]
+    pub name: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub sha: String,
+    /// `None` once a fork is deleted.
+    pub repo: Option<Repository>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct Repository {
+    pub full_name: String,
+    pub clone_url: String,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Label {
+    pub name: String,
+}
+
+/// A deleted account has an empty login.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct User {
+    pub login: String,
+}
+
+/// A comment, a review or an inline comment.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Comment {
+    pub id: u64,
+    #[serde(default, deserialize_with = "or_default")]
+    pub user: User,
+    #[serde(default, deserialize_with = "or_default")]
+    pub body: String,
+    #[serde(default)]
+    pub html_url: String,
+    /// In UTC and of fixed width, so it sorts as text. Empty for a review not yet submitted.
+    #[serde(default, alias = "submitted_at", deserialize_with = "or_default")]
+    pub created_at: String,
+    pub updated_at: Option<String>,
+    /// Of a review, such as `CHANGES_REQUESTED`.
+    pub state: Option<String>,
+    /// Of an inline comment.
+    pub path: Option<String>,
+    pub line: Option<u64>,
+    pub pull_request_review_id: Option<u64>,
+}
+
+impl Comment {
+    /// False for a review too, which does not say whether it was edited.
+    pub fn is_unedited(&self) -> bool {
+        self.updated_at.as_ref() == Some(&self.created_at)
+    }
+}
+
+/// Everything said on a pull request, each list oldest first.
+#[derive(Clone, Debug, Default)]
+pub struct Discussion {
+    pub comments: Vec<Comment>,
+    pub reviews: Vec<Comment>,
+    pub inline: Vec<Comment>,
+}
+
+fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
