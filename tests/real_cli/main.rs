@@ -5,9 +5,11 @@
 
 #[macro_use]
 pub mod harness;
+pub mod github;
 pub mod model;
 
 mod coverage;
+mod double_check;
 mod launcher;
 mod routes;
 mod scripted_model;

@@ -1,0 +1,11 @@
+//! `double-check` through the real gh and the real CLIs, against the GitHub stand-in.
+
+mod endings;
+mod faults;
+mod fixing;
+mod moving_head;
+mod reviewing;
+mod rework;
+mod scene;
+mod script;
+mod set_up;

@@ -1,0 +1,178 @@
+//! One repository with one pull request, and the endpoints that show and change it.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use percent_encoding::percent_decode_str;
+use serde_json::{Value, json};
+
+use super::http::{Call, Reply};
+use crate::harness::Run;
+
+pub const TOKEN: &str = "dummy-github-token";
+pub const LOGIN: &str = "duck[bot]";
+pub const REPO: &str = "acme/shop";
+/// A name that the repository had once, which redirects.
+pub const FORMER_REPO: &str = "acme/store";
+pub const BRANCH: &str = "feature";
+
+#[derive(Default)]
+pub struct State {
+    pub bare: PathBuf,
+    /// The bare repository that holds the branch, if that is a fork.
+    pub fork: Option<PathBuf>,
+    pub base: String,
+    pub is_closed: bool,
+    pub body: String,
+    pub labels: Vec<String>,
+    pub comments: Vec<Value>,
+    pub reviews: Vec<Value>,
+    pub inline: Vec<Value>,
+    /// For how many more readings a moved branch is still reported at its old head.
+    pub lag: usize,
+    pub calls: Vec<Call>,
+    known_labels: Vec<String>,
+    head: String,
+    last_id: u64,
+}
+
+impl State {
+    pub fn new(bare: &Path) -> Self {
+        Self { bare: bare.to_owned(), base: "main".to_owned(), ..Self::default() }
+    }
+
+    /// An unedited comment, newer than all before it.
+    pub fn remark(&mut self, login: &str, body: &str) -> Value {
+        self.last_id += 1;
+        let id = self.last_id;
+        let time = format!("2026-01-01T00:{:02}:{:02}Z", id / 60, id % 60);
+        json!({
+            "id": id, "user": {"login": login}, "body": body, "created_at": time, "updated_at": time,
+            "html_url": format!("http://github.localhost/{REPO}/pull/7#issuecomment-{id}"),
+        })
+    }
+
+    pub fn comment(&mut self, login: &str, body: &str) -> Value {
+        let comment = self.remark(login, body);
+        self.comments.push(comment.clone());
+        comment
+    }
+
+    pub fn review(&mut self, login: &str, state: &str, body: &str) {
+        let mut review = self.remark(login, body);
+        let fields = review.as_object_mut().unwrap();
+        let time = fields.remove("created_at").and(fields.remove("updated_at")).unwrap();
+        fields.extend([("submitted_at".to_owned(), time), ("state".to_owned(), state.into())]);
+        self.reviews.push(review);
+    }
+
+    pub fn branch_tip(&self) -> String {
+        git(self.fork.as_ref().unwrap_or(&self.bare), &["rev-parse", BRANCH])
+    }
+
+    pub fn answer(&mut self, call: &Call) -> Reply {
+        if call.authorization != format!("token {TOKEN}") {
+            return Reply::error(401, "Bad credentials");
+        }
+        if let Some(rest) = call.path.strip_prefix(&format!("repos/{FORMER_REPO}/")) {
+            let url = format!("http://api.github.localhost/repos/{REPO}/{rest}?{}", call.query);
+            return Reply::error(301, "Moved Permanently").with_header("Location", url);
+        }
+        let path = call.path.strip_prefix(&format!("repos/{REPO}/")).unwrap_or(&call.path);
+        match (call.method.as_str(), &path.split('/').collect::<Vec<_>>()[..]) {
+            ("POST", ["graphql"]) => Reply::new(200, json!({"data": {"viewer": {"login": LOGIN}}})),
+            ("GET", ["pulls", "7"]) => Reply::new(200, self.pull()),
+            ("GET", ["issues", "7", "comments"]) => page(&self.comments, call),
+            ("GET", ["pulls", "7", "reviews"]) => page(&self.reviews, call),
+            ("GET", ["pulls", "7", "comments"]) => page(&self.inline, call),
+            ("POST", ["issues", "7", "comments"]) => match call.body["body"].as_str().unwrap() {
+                body if body.chars().count() > 65_536 => Reply::error(422, "Body is too long"),
+                body => Reply::new(201, self.comment(LOGIN, body)),
+            },
+            ("POST", ["labels"]) => self.create_label(call.body["name"].as_str().unwrap()),
+            ("POST", ["issues", "7", "labels"]) => {
+                self.add_label(call.body["labels"][0].as_str().unwrap())
+            }
+            ("DELETE", ["issues", "7", "labels", name]) => {
+                self.remove_label(&percent_decode_str(name).decode_utf8().unwrap())
+            }
+            _ => Reply::error(404, "Not Found"),
+        }
+    }
+
+    fn pull(&mut self) -> Value {
+        let tip = self.branch_tip();
+        if tip != self.head && self.lag > 0 && !self.head.is_empty() {
+            self.lag -= 1;
+        } else if tip != self.head {
+            let source = self.fork.as_ref().unwrap_or(&self.bare).to_str().unwrap();
+            git(&self.bare, &["fetch", source, &format!("+{BRANCH}:refs/pull/7/head")]);
+            self.head = tip;
+        }
+        let repository = |name: &str, path: &Path| json!({"full_name": name, "clone_url": format!("file://{}", path.display())});
+        let base = repository(REPO, &self.bare);
+        let head = self.fork.as_ref().map_or(base.clone(), |fork| repository("guest/shop", fork));
+        json!({
+            "number": 7, "state": if self.is_closed { "closed" } else { "open" }, "merged": false,
+            "mergeable": null, "title": "Add a discount", "user": {"login": "author"},
+            "body": Some(&self.body).filter(|body| !body.is_empty()),
+            "html_url": format!("http://github.localhost/{REPO}/pull/7"),
+            "labels": self.label_list(),
+            "head": {"ref": BRANCH, "sha": self.head, "repo": head},
+            "base": {"ref": self.base, "sha": git(&self.bare, &["rev-parse", &self.base]), "repo": base},
+        })
+    }
+
+    fn label_list(&self) -> Value {
+        self.labels.iter().map(|name| json!({"name": name})).collect()
+    }
+
+    fn create_label(&mut self, name: &str) -> Reply {
+        if self.known_labels.iter().any(|known| known == name) {
+            return Reply::error(422, "Validation Failed");
+        }
+        self.known_labels.push(name.to_owned());
+        Reply::new(201, json!({"name": name}))
+    }
+
+    /// GitHub does not promise to create an unknown label, so this one refuses to.
+    fn add_label(&mut self, name: &str) -> Reply {
+        if !self.known_labels.iter().any(|known| known == name) {
+            return Reply::error(422, "Label does not exist");
+        }
+        self.labels.retain(|label| label != name);
+        self.labels.push(name.to_owned());
+        Reply::new(200, self.label_list())
+    }
+
+    fn remove_label(&mut self, name: &str) -> Reply {
+        if !self.labels.iter().any(|label| label == name) {
+            return Reply::error(404, "Label does not exist");
+        }
+        self.labels.retain(|label| label != name);
+        Reply::new(200, self.label_list())
+    }
+}
+
+fn page(all: &[Value], call: &Call) -> Reply {
+    let size = call.parameter("per_page").unwrap_or(30).min(100);
+    let number = call.parameter("page").unwrap_or(1);
+    let reply = Reply::new(200, all.chunks(size).nth(number - 1).unwrap_or_default().into());
+    if number * size >= all.len() {
+        return reply;
+    }
+    let next =
+        format!("http://api.github.localhost/{}?per_page={size}&page={}", call.path, number + 1);
+    reply.with_header("Link", format!("<{next}>; rel=\"next\""))
+}
+
+/// Git with no settings but an identity, for what happens on the server's side.
+pub fn git(directory: &Path, arguments: &[&str]) -> String {
+    let mut git = Command::new(which::which("git").unwrap());
+    git.env_clear()
+        .env("PATH", "/usr/bin:/bin")
+        .env("GIT_CONFIG_NOSYSTEM", "1")
+        .current_dir(directory);
+    git.args(["-c", "user.name=Author", "-c", "user.email=author@example.com"]).args(arguments);
+    git.run().expect_code(0).stdout.trim_end().to_owned()
+}
