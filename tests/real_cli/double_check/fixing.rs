@@ -210,7 +210,8 @@ fn nothing_that_a_fixer_or_a_check_plants_is_run_afterwards() {
     let plant = format!(
         "for dir in .git ../../private/git/.git {user}/.git; do mkdir -p $dir/hooks; \
          cp {planted} $dir/hooks/reference-transaction; git config -f $dir/config filter.x.clean {planted}; done; \
-         git config -f ~/.gitconfig core.fsmonitor {planted}; echo '* filter=x' > .git/info/attributes; true",
+         git config -f ~/.gitconfig core.fsmonitor {planted}; echo '* filter=x' > .git/info/attributes; \
+         test -d ../../private/git/.git/objects",
         user = scene.world.repo.display(),
         planted = planted.display(),
     );

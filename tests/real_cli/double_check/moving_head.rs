@@ -102,6 +102,17 @@ fn a_push_between_comment_and_label_gets_no_label() {
 }
 
 #[test]
+fn needs_work_that_someone_adds_meanwhile_is_not_overruled() {
+    let scene = Scene::new(SOUND);
+    scene.github.trap(|state, call| {
+        state.labels.extend((call.name() == COMMENT).then(|| "needs-work".to_owned()));
+        None
+    });
+    expect_stop(&scene.check(&[], 4), "blocked: needs-work was put on", "blocked");
+    assert_eq!(scene.github.labels(), ["needs-work"]);
+}
+
+#[test]
 fn a_label_that_a_push_overtakes_is_taken_back() {
     let scene = Scene::new(SOUND);
     let (author, mut pushes) = (scene.author.clone(), 0);

@@ -63,6 +63,17 @@ fn an_outage_of_the_model_puts_no_label_on() {
 }
 
 #[test]
+fn a_snapshot_that_changes_during_the_review_voids_it() {
+    let scene = Scene::new(SOUND);
+    scene.world.model.decide_with(|request| {
+        fs_err::write(request.cwd.join(FILE), BUGGY).unwrap();
+        script::honest(request)
+    });
+    expect_stop(&scene.check(&[], 1), "failed at stage 02: reviewer wrote: ./cart.py", "failed");
+    scene.expect_no_write();
+}
+
+#[test]
 fn a_reviewer_that_was_not_named_is_replaced_when_logged_out() {
     let scene = Scene::new(SOUND);
     scene.world.model.decide_with(|request| match request.cli {
