@@ -107,9 +107,13 @@ impl Git {
         self
     }
 
-    /// The output, whatever the exit code.
+    /// The output, whatever the exit code. A killed git has none, and must not pass for a "no".
     pub fn attempt(mut self) -> Result<process::Output> {
-        process::run(&mut self.command, &self.input, DEADLINE)
+        let output = process::run(&mut self.command, &self.input, DEADLINE)?;
+        if output.status.code().is_none() {
+            bail!("git {} was killed ({})", self.verb, output.status);
+        }
+        Ok(output)
     }
 
     pub fn bytes(self) -> Result<Vec<u8>> {

@@ -163,3 +163,19 @@ fn a_closed_stdout_is_never_exit_0() {
     };
     assert!(!world.leftovers("review.status").iter().any(is_pending));
 }
+
+#[test]
+fn a_killed_git_is_not_taken_to_say_that_a_file_is_absent() {
+    let world = World::new();
+    world.commit(&[(".rubber-duck.toml", "reviewer = \"claude\"\n")]);
+    world.stage_mean("fine");
+    let git = which::which("git").unwrap();
+    world.sh(&format!(
+        r#"cd ../bin; rm git
+        printf '#!/bin/sh\ncase "$*" in *"cat-file blob"*) kill -KILL $$;; esac\nexec "%s" "$@"' '{}' > git
+        chmod +x git"#,
+        git.display()
+    ));
+    world.duck("review").fails(2, "git cat-file was killed");
+    assert!(world.calls().is_empty());
+}
