@@ -9,6 +9,7 @@ mod copy_mode;
 mod gate;
 mod launch;
 mod lifecycle;
+mod limits;
 mod manual;
 mod rubric;
 mod scratch;
