@@ -159,10 +159,25 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded(2000))]
+        #![proptest_config(crate::seeded(1000))]
 
         #[test]
-        fn any_text_gives_an_ordered_range_or_none(text in r#"(src/a\.rs|/snap|line|L|[-–:#,(`"\\ ./é0-9]|\PC){0,24}"#) {
+        fn a_known_file_is_found_whatever_its_name_and_however_it_is_cited(
+            name in r#"[a-cé](/[ab]|[a-c .:#,;()`'*\[\]"é0-9-]){0,10}[a-c]"#,
+            start in prop::sample::select(vec!["", "./", "/snap/", "b/", "`", "`./"]),
+            (first, more) in (1..u32::MAX / 2, 0..99_u32),
+            form in prop::sample::select(vec![":F-T", "#LF-LT", ", lines F–T", " (lines F-T)"]),
+            tail in "( \\PC{0,12})?",
+        ) {
+            let lines = form.replace('F', &first.to_string()).replace('T', &(first + more).to_string());
+            let known = RepoPath::from(name.as_str());
+            let find = |path: &RepoPath| (*path == known).then(|| path.clone());
+            let place = Place::parse(&format!("{start}{name}{lines}{tail}"), "/snap", find);
+            prop_assert_eq!(place, Place { path: Some(known), lines: Some((first, first + more)) });
+        }
+
+        #[test]
+        fn any_text_gives_an_ordered_range_or_none(text in r#"(src/a\.rs|/snap|line|L|4294967295|\\[0-7]{1,3}|[-–:#,(`"\\ ./é0-9]|\PC){0,24}"#) {
             let place = parse(&text);
             prop_assert!(place.lines.is_none_or(|(first, last)| 0 < first && first <= last && place.path.is_some()));
         }

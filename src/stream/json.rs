@@ -3,22 +3,50 @@
 use std::borrow::Cow;
 
 use serde::Deserialize;
+use serde::de::{Deserializer, Visitor};
 use serde_json::value::RawValue;
 
-use super::Malformed;
+use super::{Malformed, scan};
 
 /// A JSON value that should be text, left undecoded until somebody needs it.
-#[derive(Clone, Copy, Deserialize)]
-#[serde(transparent)]
-pub struct Text<'a>(#[serde(borrow)] &'a RawValue);
+#[derive(Clone, Copy)]
+pub struct Text<'a>(&'a str);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Undecoded;
+
+        impl<'de> Visitor<'de> for Undecoded {
+            type Value = &'de str;
+
+            fn expecting(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                formatter.write_str("undecoded JSON")
+            }
+
+            fn visit_borrowed_str<E>(self, json: &'de str) -> Result<Self::Value, E> {
+                Ok(json)
+            }
+
+            /// The way of serde_json itself, which knows nothing of the name.
+            fn visit_newtype_struct<D: Deserializer<'de>>(
+                self,
+                inner: D,
+            ) -> Result<&'de str, D::Error> {
+                <&RawValue>::deserialize(inner).map(RawValue::get)
+            }
+        }
+
+        deserializer.deserialize_newtype_struct(scan::UNDECODED, Undecoded).map(Self)
+    }
+}
 
 impl<'a> Text<'a> {
     pub fn json(self) -> &'a str {
-        self.0.get()
+        self.0
     }
 
     pub fn parse<T: Deserialize<'a>>(self) -> Option<T> {
-        serde_json::from_str(self.json()).ok()
+        scan::parse(self.json()).ok()
     }
 
     pub fn decode(self) -> Cow<'a, str> {
@@ -49,14 +77,15 @@ impl<'a> Text<'a> {
 /// Undoes JSON's escapes. Unlike a JSON parser it accepts a fragment and half a surrogate
 /// pair, which is what a CLI leaves where it cuts long output.
 pub fn unescape(escaped: &str) -> Cow<'_, str> {
-    if !escaped.contains('\\') {
+    let next_escape = |text: &str| memchr::memchr(b'\\', text.as_bytes());
+    if next_escape(escaped).is_none() {
         return Cow::Borrowed(escaped);
     }
     let mut text = String::with_capacity(escaped.len());
     let mut rest = escaped;
-    while let Some((plain, tail)) = rest.split_once('\\') {
-        text.push_str(plain);
-        let mut characters = tail.chars();
+    while let Some(at) = next_escape(rest) {
+        text.push_str(&rest[..at]);
+        let mut characters = rest[at + 1..].chars();
         let letter = characters.next();
         rest = characters.as_str();
         match letter {
@@ -100,7 +129,7 @@ pub fn event<'a, T: Deserialize<'a>>(
     if !line.starts_with('{') {
         return Err(Malformed);
     }
-    serde_json::from_str(line).map(Some).or_else(|_| match serde_json::from_str::<Head>(line) {
+    scan::parse(line).map(Some).or_else(|_| match scan::parse::<Head>(line) {
         Ok(head) if !matter.contains(&head.r#type.as_str()) => Ok(None),
         _ => Err(Malformed),
     })
@@ -123,7 +152,8 @@ mod tests {
         #[test]
         fn decoding_agrees_with_a_json_encoder(text in "(?s).*", cut in 0_usize..40) {
             let json = serde_json::to_string(&text).unwrap();
-            let parsed: Text = serde_json::from_str(&json).unwrap();
+            let parsed: Text = scan::parse(&json).unwrap();
+            prop_assert_eq!(parsed.json(), serde_json::from_str::<Text>(&json).unwrap().json());
             prop_assert_eq!(parsed.decode(), text);
             prop_assert!(parsed.head(cut).chars().count() <= cut);
         }

@@ -7,7 +7,10 @@ pub mod cause;
 pub mod json;
 mod judge;
 mod lines;
+#[cfg(test)]
+mod mutations;
 pub mod noise;
+pub mod scan;
 #[cfg(test)]
 mod tests;
 mod trajectory;

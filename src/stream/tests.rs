@@ -9,7 +9,7 @@ use crate::error::{Failure, FailureKind};
 use crate::model::verdict::Verdict;
 use crate::reviewer::Reviewer;
 
-fn check(reviewer: Reviewer, stream: &[u8], chunk: usize) -> Result<Verdict, Failure> {
+pub fn check(reviewer: Reviewer, stream: &[u8], chunk: usize) -> Result<Verdict, Failure> {
     let mut judge = Judge::new(reviewer.adapter().decoder());
     let mut lines = Lines::default();
     for chunk in stream.chunks(chunk) {
@@ -19,13 +19,13 @@ fn check(reviewer: Reviewer, stream: &[u8], chunk: usize) -> Result<Verdict, Fai
     judge.finish()?.review(Verdict::from_answer)
 }
 
-fn recording(reviewer: Reviewer, name: &str) -> String {
+pub fn recording(reviewer: Reviewer, name: &str) -> String {
     let recordings = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/recordings");
     std::fs::read_to_string(recordings.join(reviewer.name()).join(name)).unwrap()
 }
 
 /// Each recording's reviewer, name, content and whether it is a review.
-fn recordings() -> Vec<(Reviewer, String, String, bool)> {
+pub fn recordings() -> Vec<(Reviewer, String, String, bool)> {
     let mut all = Vec::new();
     for reviewer in Reviewer::ALL {
         for row in recording(reviewer, "expected.tsv").lines().skip(1) {
