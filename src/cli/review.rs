@@ -26,7 +26,7 @@ use crate::store::Store;
 use crate::sys::files;
 use crate::{criteria, prepare};
 
-/// What a prompt is made from.
+// What a prompt is made from. A doc comment would replace the summary in each command's help.
 #[derive(Args, Default)]
 pub struct ChangeArgs {
     /// Only these files (git pathspecs)
