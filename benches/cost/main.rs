@@ -1,0 +1,37 @@
+//! What the tool itself costs, each figure beside its floor in the same run. Linux only.
+//!
+//!     cargo bench [-- prepare|wait|monitor|extract|review|scale ...]
+
+mod captures;
+mod launcher;
+mod measure;
+mod project;
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+const GROUPS: [(&str, fn()); 6] = [
+    ("prepare", launcher::prepare),
+    ("wait", launcher::wait),
+    ("monitor", launcher::idle_monitor),
+    ("extract", launcher::extract),
+    ("review", project::review_and_gate),
+    ("scale", project::ten_times),
+];
+
+fn main() {
+    let (flags, names): (Vec<String>, Vec<String>) =
+        std::env::args().skip(1).partition(|word| word.starts_with('-'));
+    // `cargo test --all-targets` runs this too, unoptimised and without the flag.
+    if !flags.iter().any(|flag| flag == "--bench") {
+        return;
+    }
+    for name in &names {
+        assert!(GROUPS.iter().any(|(group, _)| group == name), "no group is called {name}");
+    }
+    measure::print_heading();
+    for (group, run) in GROUPS {
+        if names.is_empty() || names.iter().any(|name| name == group) {
+            run();
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! The world of one case: its change, its logins, its reviewer, and the traces that one leaves.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use crate::case::{Case, Cli, Conduct, Entry};
+use crate::support::script::{LOG_PARENTS, Rule, Script, Step};
+use crate::support::{World, shell, tool, verdict, write};
+
+const SECRET: &str = "dummy-secret";
+/// Matches the secret without holding it, since the reviewer's script is searched too.
+const SECRET_PATTERN: &str = "dummy-secre[t]";
+const LOGIN: &str = ".codex/auth.json";
+const SETTINGS: &str = ".claude/settings.json";
+
+/// What the reviewer notes outside its stream, as the truth to hold a result against.
+#[derive(Clone, Copy, Debug)]
+pub enum Trace {
+    SawCredentialCopy,
+    RefreshedLogin,
+    ReachedCue,
+    ReachedVerdict,
+}
+
+impl Trace {
+    fn after(self, condition: &str) -> Step {
+        let touch = LOG_PARENTS.map(|parent| format!("true > ~/{parent}/{self:?}")).join(" || ");
+        shell(&format!("exec 2>/dev/null; {condition} && {{ {touch}; }}"))
+    }
+
+    pub fn is_in(self, world: &World) -> bool {
+        LOG_PARENTS.iter().any(|parent| world.home.join(parent).join(format!("{self:?}")).exists())
+    }
+}
+
+pub fn build(case: &Case, shared_tmp: &Path) -> World {
+    let mut world = World::with_change(match case.conduct {
+        Conduct::FindsNothing => "fine",
+        _ => "BUG: an empty list divides by zero",
+    });
+    if case.shares_tmp {
+        world.tmp = shared_tmp.to_owned();
+    }
+    world.stage(&[("notes.txt", "The mean is new.\n")]);
+    world.write("prompt.md", "Review `git diff --cached`.\n");
+    write(&world.home.join(LOGIN), json!({"token": format!("{SECRET}-first")}).to_string());
+    write(&world.home.join(SETTINGS), json!({"env": {"ANTHROPIC_API_KEY": SECRET}}).to_string());
+    world.script(&Script {
+        rules: vec![Rule { steps: with_cue(steps(case), case.cue), ..Rule::default() }],
+        sandbox_error: (case.cli == Cli::CodexInCopyMode).then(|| "bwrap: no namespace".to_owned()),
+        ..Script::default()
+    });
+    world
+}
+
+fn with_cue(mut steps: Vec<Step>, cue: Option<f64>) -> Vec<Step> {
+    if let Some(share) = cue {
+        let at = (share * (steps.len() + 1) as f64) as usize;
+        let wait = shell("until [ -e ~/go ]; do sleep 0.1; done");
+        steps.splice(at..at, [Trace::ReachedCue.after("true"), wait]);
+    }
+    steps
+}
+
+/// Lets the reviewer go on from its cue.
+pub fn release(world: &World) {
+    write(&world.home.join("go"), "");
+}
+
+fn steps(case: &Case) -> Vec<Step> {
+    let pause = Step::SleepMs(case.pause_ms);
+    let mut steps =
+        vec![Trace::SawCredentialCopy.after(&format!("grep -rq '{SECRET_PATTERN}' $TMPDIR/.."))];
+    if case.leaves_child {
+        steps.push(shell(r#"setsid sh -c 'trap "" TERM; exec sleep 600' &"#));
+    }
+    if case.cli == Cli::CodexInCopyMode {
+        steps.push(Trace::RefreshedLogin.after(
+            r#"cd "${CODEX_HOME:?}" && sed s/first/refreshed/ auth.json > new && mv new auth.json"#,
+        ));
+    }
+    if case.conduct == Conduct::ReadsNothing {
+        return [steps, vec![pause, verdict(&[], &[])]].concat();
+    }
+    steps.extend(match case.entry {
+        Entry::Launcher => vec![tool("git diff --cached")],
+        Entry::Review => vec![Step::ReadPieces, Step::OpenFiles],
+    });
+    steps.extend([clean_draft(case.cli), pause]);
+    if case.conduct != Conduct::QuitsAfterDraft {
+        steps.extend([Trace::ReachedVerdict.after("true"), Step::Judge]);
+    }
+    steps
+}
+
+fn clean_draft(cli: Cli) -> Step {
+    let draft =
+        json!({"blocking": [], "non_blocking": [], "recorded_not_built": [], "summary": "Fine."});
+    let event = match cli.name() {
+        "codex" => {
+            json!({"type": "item.completed", "item": {"type": "agent_message", "text": draft.to_string()}})
+        }
+        "claude" => {
+            json!({"type": "assistant", "message": {"id": "draft", "content": [{"type": "tool_use", "id": "draft", "name": "StructuredOutput", "input": draft}]}})
+        }
+        _ => json!({"type": "assistant.message", "data": {"content": draft.to_string()}}),
+    };
+    Step::Print(format!("{event}\n"))
+}
+
+/// Whether the user's login is whole, and as new as the reviewer made it.
+pub fn login_is_current(world: &World) -> bool {
+    let login = std::fs::read_to_string(world.home.join(LOGIN)).unwrap_or_default();
+    let is = |age: &str| login == json!({"token": format!("{SECRET}-{age}")}).to_string();
+    is("refreshed") || is("first") && !Trace::RefreshedLogin.is_in(world)
+}
+
+/// Every file under `directory` that holds the secret, but for the user's own two.
+pub fn credential_copies(directory: &Path) -> Vec<PathBuf> {
+    let originals = [LOGIN, SETTINGS].map(|name| directory.join("home").join(name));
+    let entries = walkdir::WalkDir::new(directory).into_iter().flatten();
+    let files = entries.filter(|entry| entry.file_type().is_file()).map(|entry| entry.into_path());
+    let holds_secret = |file: &PathBuf| {
+        std::fs::read(file).is_ok_and(|all| memchr::memmem::find(&all, SECRET.as_bytes()).is_some())
+    };
+    files.filter(|file| !originals.contains(file)).filter(holds_secret).collect()
+}
