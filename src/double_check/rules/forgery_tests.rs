@@ -2,6 +2,7 @@
 //! anyone, break a table, or push the verdict out of a comment.
 
 use proptest::prelude::*;
+use proptest::sample::Index;
 use pulldown_cmark::{Event, Options, Parser, Tag};
 
 use super::answer::{Class, Item, Origin};
@@ -81,6 +82,33 @@ proptest! {
             if let Some(read) = Receipt::read(&body, "pylot", 7) {
                 prop_assert!(body.lines().next().unwrap().contains(read.head.as_str()));
             }
+        }
+    }
+
+    #[test]
+    fn no_rearranging_of_a_receipts_words_makes_it_ready_or_unstable(
+        edits in prop::collection::vec(any::<(Index, Index, u8)>(), 1..5), text in hostile_text(),
+    ) {
+        let body = account("a > b", 1).1.lines("pylot", 7);
+        let mut words: Vec<&str> = body.split_inclusive([' ', '\n', '=', ',', ':']).collect();
+        for (from, to, kind) in edits {
+            let (from, to) = (from.index(words.len()), to.index(words.len()));
+            match kind % 5 {
+                0 => words.swap(from, to),
+                1 => words.insert(to, words[from]),
+                2 => words.insert(to, &text),
+                3 => words.insert(to, "verdict=ready "),
+                _ => words[to] = "",
+            }
+        }
+        let body = words.concat();
+        if let Some(read) = Receipt::read(&body, "pylot", 7) {
+            let fields: Vec<&str> = body.lines().next().unwrap().split(' ').collect();
+            let is_said = |field: &str| fields.contains(&field);
+            prop_assert!(is_said("pr=7") && is_said(&format!("head={}", read.head)), "{}", body);
+            let says_ready = is_said("verdict=ready") && !is_said("verdict=needs-work");
+            prop_assert_eq!(read.is_ready(), says_ready, "{}", body);
+            prop_assert_eq!(Receipt::read(&read.lines("pylot", 7), "pylot", 7), Some(read));
         }
     }
 
