@@ -106,7 +106,7 @@ impl Session<'_> {
                 );
             }
             Step::Shell(command) => {
-                drop(Command::new("sh").args(["-c", command]).status().unwrap())
+                Command::new("sh").args(["-c", command]).status().unwrap();
             }
             Step::Print(text) => print(text),
             Step::SleepMs(milliseconds) => std::thread::sleep(Duration::from_millis(*milliseconds)),
