@@ -7,7 +7,6 @@ use std::process::Command;
 use anyhow::Result;
 
 use super::Session;
-use super::rules::inert;
 use crate::git::snapshot::Snapshot;
 use crate::model::change::Oid;
 use crate::reviewer::Reviewer;
@@ -27,7 +26,6 @@ const WITHHELD: &[&str] = &[
     "GITHUB_PATH",
     "GITHUB_OUTPUT",
 ];
-const WITHHELD_PREFIXES: &[&str] = &["GIT_", "ACTIONS_"];
 const DEVICES: &[&str] = &["/dev/zero", "/dev/shm", "/dev/ptmx", "/dev/pts"];
 
 pub struct Cell<'a> {
@@ -60,11 +58,10 @@ impl<'a> Cell<'a> {
             .collect();
         process::remove_env(&mut command, |name| {
             let value = std::env::var(name).unwrap_or_default();
-            process::GITHUB_TOKENS.contains(&name)
+            process::is_github_credential(name)
                 || WITHHELD.contains(&name)
-                || WITHHELD_PREFIXES.iter().any(|start| name.starts_with(start))
+                || name.starts_with("GIT_")
                 || tokens.contains(&value)
-                || inert::tokens(&value).next().is_some()
         });
         command.current_dir(self.root()).env("PWD", self.root()).env("TMPDIR", &self.temp);
         // Caches move here because the real ones cannot be written.

@@ -101,6 +101,12 @@ impl Delivery<'_> {
                 "a check or a hook staged changes of its own, which nothing checked".into()
             ));
         };
+        if !cell.run(&mut git(&["diff", "--quiet", "--no-ext-diff", "HEAD"]), "")?.status.success()
+        {
+            bail!(Withheld(
+                "a check or a hook edited tracked files, so the checks ran on other content".into()
+            ));
+        }
         let pre_push = cell.root().join(hooks).join("pre-push");
         if nix::unistd::access(&pre_push, nix::unistd::AccessFlags::X_OK).is_ok() {
             let (url, branch) = self.destination()?;

@@ -90,8 +90,11 @@ impl<'a> Gate<'a> {
         // Comparing takes time, so after a move the head is read once more.
         for _ in 0..MOST_REBASES {
             let Live { pull, head } = Live::read(github, workspace)?;
-            // Another base makes another change of the same head.
-            if head == self.change.head && pull.base.name == self.change.base_name {
+            // Another base, or a rewritten one, makes another change of the same head.
+            let Change { base_name, base_sha, .. } = &self.change;
+            if head == self.change.head
+                && (&pull.base.name, &pull.base.sha) == (base_name, base_sha)
+            {
                 return Ok(pull);
             }
             let now = workspace.fetch_change(&pull, &head)?;

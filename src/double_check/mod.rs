@@ -36,7 +36,7 @@ use self::rules::scope::Scope;
 use self::session::Session;
 use self::setup::{Prior, Setup};
 use crate::error::{Failure, FailureKind, Refusal};
-use crate::github::{Comment, Patience, PullName, RepoName};
+use crate::github::{Comment, Discussion, Patience, PullName, RepoName};
 use crate::launch::Options;
 use crate::reviewer::Reviewer;
 
@@ -151,11 +151,13 @@ fn finish_interrupted(session: &Session<'_>) -> Result<Option<Posted>> {
     let Live { pull, head } = Live::read(github, workspace)?;
     let change = workspace.fetch_change(&pull, &head)?;
     let receipt = &publication.receipt;
-    let comments = github.comments()?;
+    let Discussion { comments, reviews, .. } = github.discussion()?;
     // A trusted word since then, such as a new request for work, calls for a new review.
     let is_last_word = |posted: &Comment| {
-        let mut later = comments.iter().filter(|comment| comment.id > posted.id);
-        later.all(|comment| !trust.is_trusted(comment) || comment.user.login == session.login)
+        let comments = comments.iter().filter(|comment| comment.id > posted.id);
+        let mut later =
+            comments.chain(reviews.iter().filter(|review| review.created_at > posted.created_at));
+        later.all(|comment| !trust.is_trusted(comment) || trust.is_notice(comment))
     };
     if (&receipt.head, &receipt.patch_id) != (&head, &change.patch_id)
         || receipt.verdict != Some(publication.ending.verdict())

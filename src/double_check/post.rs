@@ -124,7 +124,8 @@ pub fn publish(session: &Session<'_>, change: Change, publication: &Publication)
     let posted = post_and_verify(session, Gate::new(session, change), publication);
     // Only an interrupted ending is worth finishing; these would fail in the same way again.
     let is_over = |error: &anyhow::Error| {
-        error.is::<Moved>() || error.is::<Unverified>() || error.is::<Blocked>()
+        // A block with a cause behind it is GitHub being out of reach.
+        error.is::<Moved>() || error.is::<Unverified>() || error.root_cause().is::<Blocked>()
     };
     if posted.as_ref().err().is_none_or(is_over) {
         session.journal.end();

@@ -67,7 +67,14 @@ impl<'a> Session<'a> {
         let workspace = Workspace::create(checkout.as_ref())?;
         let base = workspace.fetch_base(&pull)?;
         let settings = Settings::load(&workspace.repo, &base, &base)?;
-        let config = settings.double_check.clone().validated()?;
+        let mut config = settings.double_check.clone().validated()?;
+        // An author chooses the base, and could trust themselves on a branch of their own.
+        let default_branch = pull.base.repo.as_ref().and_then(|repo| repo.default_branch.as_ref());
+        if let Some(name) = default_branch.filter(|name| **name != pull.base.name) {
+            let tip = workspace.fetch_branch(&pull, name)?;
+            config.trusted_logins =
+                Settings::load(&workspace.repo, &tip, &tip)?.double_check.trusted_logins;
+        }
         standing.prefix.replace(config.marker_prefix.clone());
         let mut options = settings.fill(request.options.clone(), request.reviewer);
         if pull.is_from_fork() && !request.allow_fork {

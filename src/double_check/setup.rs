@@ -21,6 +21,8 @@ use crate::git::diff::Paths;
 use crate::git::snapshot::Snapshot;
 use crate::github::{Discussion, Pull};
 use crate::model::change::{FileDiff, Oid};
+use crate::model::path::RepoPath;
+use crate::model::place::Place;
 use crate::text;
 
 /// The latest verdict: a receipt on the pull request, or this run's first cycle.
@@ -79,10 +81,20 @@ impl Setup {
             None => None,
         };
         let scope = Scope::decide(receipt, comparison.as_ref(), is_labelled_ready, &files);
+        let items = prior.as_ref().map(|prior| prior.items.clone()).unwrap_or_default();
+        let is_open_to_change = matches!(scope, Scope::Full(_))
+            && receipt.is_some_and(|receipt| receipt.patch_id != change.patch_id);
+        let unchanged = |path: &RepoPath| {
+            let is_in_change = files.iter().any(|file| file.path() == path);
+            is_in_change && comparison.as_ref().is_some_and(|since| !since.changed.contains(path))
+        };
+        let may_lapse = |item: &&Item| {
+            let place = Place::parse(&item.place, "", |path| unchanged(path).then(|| path.clone()));
+            is_open_to_change && !place.path.is_some_and(|path| unchanged(&path))
+        };
         let earlier = Earlier {
-            items: prior.as_ref().map(|prior| prior.items.clone()).unwrap_or_default(),
-            is_binding: matches!(scope, Scope::Delta(_))
-                || receipt.is_some_and(|receipt| receipt.patch_id == change.patch_id),
+            may_lapse: items.iter().filter(may_lapse).map(|item| item.id.clone()).collect(),
+            items,
         };
         let first_review = trust.first_review(&discussion, &head);
         let floor = floor(session, &pull, &files, first_review.as_ref(), receipt);

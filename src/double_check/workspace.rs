@@ -36,6 +36,8 @@ const ATTRIBUTES: &str = "* -filter -text -ident !eol !working-tree-encoding\n";
 pub struct Change {
     pub head: Oid,
     pub base_name: String,
+    /// What the API gave as the base's commit, which may lag behind the tip.
+    pub base_sha: String,
     pub base_tip: Oid,
     pub merge_base: Oid,
     pub patch_id: Option<Oid>,
@@ -82,7 +84,10 @@ impl Workspace {
 
     /// The tip of the base branch, with all its history.
     pub fn fetch_base(&self, pull: &Pull) -> Result<Oid> {
-        let name = &pull.base.name;
+        self.fetch_branch(pull, &pull.base.name)
+    }
+
+    pub fn fetch_branch(&self, pull: &Pull, name: &str) -> Result<Oid> {
         let local = format!("refs/remotes/origin/{name}");
         self.fetch(base_url(pull)?, &format!("+refs/heads/{name}:{local}"))
             .map_err(|error| blocked(&format!("cannot fetch the base branch {name}"), error))?;
@@ -109,7 +114,14 @@ impl Workspace {
             bail!(super::Blocked(format!("the head shares no history with {base_name}")));
         };
         let patch_id = self.repo.patch_id(Span { base: &merge_base, head })?;
-        Ok(Change { head: head.clone(), base_name, base_tip, merge_base, patch_id })
+        Ok(Change {
+            head: head.clone(),
+            base_name,
+            base_sha: pull.base.sha.clone(),
+            base_tip,
+            merge_base,
+            patch_id,
+        })
     }
 
     /// Where the pull request's own branch is, by git. `None` if it is gone.

@@ -28,7 +28,10 @@ impl Pull {
     }
 
     pub fn is_from_fork(&self) -> bool {
-        self.head.repo.is_none() || self.head.repo != self.base.repo
+        let repos = self.head.repo.as_ref().zip(self.base.repo.as_ref());
+        repos.is_none_or(|(head, base)| {
+            (&head.full_name, &head.clone_url) != (&base.full_name, &base.clone_url)
+        })
     }
 }
 
@@ -42,10 +45,11 @@ pub struct Branch {
     pub repo: Option<Repository>,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 pub struct Repository {
     pub full_name: String,
     pub clone_url: String,
+    pub default_branch: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -68,7 +68,11 @@ pub fn harden(job: &Job, program: &Path, scratch: &Scratch) -> Result<Hardened> 
 
     let keeps_tokens = job.reviewer.profile().needs_github_token;
     process::remove_env(&mut invocation.command, |name| {
-        name.starts_with("GIT_") || !keeps_tokens && process::GITHUB_TOKENS.contains(&name)
+        // In a place that we prepared, nothing is left to fetch over SSH.
+        let is_unneeded = name == "SSH_AUTH_SOCK" && matches!(job.place, Place::Prepared(_));
+        name.starts_with("GIT_")
+            || is_unneeded
+            || !keeps_tokens && process::is_github_credential(name)
     });
     invocation.command.envs(display::neutral_environment(&site.cwd, &private)?);
     if !keeps_tokens {

@@ -325,7 +325,7 @@ pub trait Adapter: Sync {
 pub fn probe(program: &Path, arguments: &[impl AsRef<OsStr>]) -> Result<process::Output> {
     let mut command = Command::new(program);
     process::remove_env(&mut command, |name| {
-        name.starts_with("GIT_") || process::GITHUB_TOKENS.contains(&name)
+        name.starts_with("GIT_") || process::is_github_credential(name)
     });
     // Not the root: codex ignores a bwrap that lies under its working directory.
     process::run(command.args(arguments).current_dir("/etc"), b"", PROBE_DEADLINE)

@@ -56,6 +56,14 @@ pub fn find(name: &str) -> Option<PathBuf> {
     which::which_in_global(name, std::env::join_paths(absolute).ok()).ok()?.next()
 }
 
+/// Whether an inherited variable is a way to a GitHub login, by its name or by what it holds.
+pub fn is_github_credential(name: &str) -> bool {
+    GITHUB_TOKENS.contains(&name)
+        || name.starts_with("ACTIONS_")
+        || std::env::var(name)
+            .is_ok_and(|value| crate::text::github_tokens(&value).next().is_some())
+}
+
 /// Removes the inherited variables whose names satisfy `unwanted`.
 pub fn remove_env(command: &mut Command, unwanted: impl Fn(&str) -> bool) {
     for (name, _) in std::env::vars_os() {

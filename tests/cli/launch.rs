@@ -260,12 +260,18 @@ fn a_hooks_git_variables_and_github_tokens_stay_behind() {
     for reviewer in REVIEWERS {
         let mut launch = world.duck_command(&format!("{reviewer} prompt.md"));
         Ran::of(
-            launch.env("GIT_INDEX_FILE", world.repo.join(".git/index")).env("GH_TOKEN", "secret"),
+            launch
+                .env("GIT_INDEX_FILE", world.repo.join(".git/index"))
+                .env("GH_TOKEN", "secret")
+                .env("MY_PAT", format!("ghp_{}", "x".repeat(36))),
         )
         .exits(0);
         let environment = world.last_call().environment;
         assert!(!environment.keys().any(|name| name.starts_with("GIT_")));
-        assert_eq!(environment.contains_key("GH_TOKEN"), reviewer == "copilot");
+        assert_eq!(
+            ["GH_TOKEN", "MY_PAT"].map(|name| environment.contains_key(name)),
+            [reviewer == "copilot"; 2]
+        );
     }
 }
 

@@ -43,8 +43,14 @@ impl Trust {
             .filter(|_| self.is_trusted(comment) && comment.is_unedited())
     }
 
+    /// `None` too when the newest is edited: that must not bring back the verdict before it.
     pub fn latest_receipt<'a>(&self, comments: &'a [Comment]) -> Option<(&'a Comment, Receipt)> {
-        comments.iter().rev().find_map(|comment| Some((comment, self.receipt(comment)?)))
+        let has_receipt = |comment: &&Comment| {
+            self.is_trusted(comment)
+                && Receipt::read(&comment.body, &self.prefix, self.pr).is_some()
+        };
+        let newest = comments.iter().rfind(has_receipt)?;
+        Some((newest, self.receipt(newest)?))
     }
 
     /// The comment that already says what `receipt` says. A rework asks for a new one.
@@ -141,7 +147,7 @@ pub mod tests {
                 .comments;
         assert_eq!(trust().latest_receipt(&comments).unwrap().0.id, 2);
         comments[1].updated_at = Some("2026-02-02T00:00:00Z".into());
-        assert_eq!(trust().latest_receipt(&comments).unwrap().0.id, 1);
+        assert!(trust().latest_receipt(&comments).is_none());
     }
 
     #[test]

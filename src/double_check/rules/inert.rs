@@ -3,26 +3,17 @@
 use crate::render::markdown;
 use crate::text;
 
-const TOKEN_PREFIXES: &[&str] = &["ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"];
-const SHORTEST_TOKEN: usize = 30;
-
 /// One line in which a dispatcher's search finds no outcome marker, and nobody a GitHub token.
 pub fn line(words: &str) -> String {
     let line =
         text::one_line(words).replace("outcome=", "outcome =").replace("status=", "status =");
-    tokens(&line).fold(line.clone(), |line, token| line.replace(token, "[token removed]"))
+    text::github_tokens(&line)
+        .fold(line.clone(), |line, token| line.replace(token, "[token removed]"))
 }
 
 /// As `line`, cut to `limit` characters, for a paragraph or a table cell.
 pub fn markdown(words: &str, limit: usize) -> String {
     markdown::escape(&text::clip(&line(words), limit))
-}
-
-/// The words that have the shape of a GitHub token.
-pub fn tokens(words: &str) -> impl Iterator<Item = &str> {
-    words.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| {
-        word.len() >= SHORTEST_TOKEN && TOKEN_PREFIXES.iter().any(|start| word.starts_with(start))
-    })
 }
 
 #[cfg(test)]

@@ -26,14 +26,14 @@ impl Verdict {
 #[derive(Clone, Debug, Default)]
 pub struct Earlier {
     pub items: Vec<Item>,
-    /// Whether a must-fix stays open until it is ruled on. Only a review of the whole of a
-    /// changed diff may close one by no longer finding it.
-    pub is_binding: bool,
+    /// The ids of the must-fix items that close by no longer being raised: those whose own file
+    /// has changed, in a review of the whole diff. Any other stays open until it is ruled on.
+    pub may_lapse: Vec<String>,
 }
 
 impl Earlier {
     pub fn unruled(&self, answer: &Answer) -> Vec<&Item> {
-        let is_owed = |item: &&Item| self.is_binding && item.is_must_fix();
+        let is_owed = |item: &&Item| item.is_must_fix() && !self.may_lapse.contains(&item.id);
         self.items.iter().filter(is_owed).filter(|item| !answer.rules_on(&item.id)).collect()
     }
 }
@@ -53,7 +53,8 @@ pub struct Review {
 impl Review {
     pub fn of(answer: Answer, floor: Tier, earlier: &Earlier) -> Self {
         let unruled = earlier.items.iter().filter(|item| !answer.rules_on(&item.id));
-        let kept: Vec<Item> = unruled.map(|item| left_over(item, earlier.is_binding)).collect();
+        let kept: Vec<Item> =
+            unruled.map(|item| left_over(item, !earlier.may_lapse.contains(&item.id))).collect();
         let mut items = [answer.items, kept].concat();
         items.sort_by_key(|item| item.class);
         Self {
@@ -70,7 +71,7 @@ impl Review {
     pub fn flawed(answer: Option<Answer>, flaw: String, floor: Tier, earlier: &Earlier) -> Self {
         let mut answer = answer.unwrap_or_default();
         answer.items.retain(|item| !earlier.items.iter().any(|old| old.id == item.id));
-        let all_binding = Earlier { is_binding: true, ..earlier.clone() };
+        let all_binding = Earlier { may_lapse: Vec::new(), ..earlier.clone() };
         Self { flaw: Some(inert::line(&flaw)), ..Self::of(answer, floor, &all_binding) }
     }
 
@@ -129,9 +130,12 @@ mod tests {
     #[test]
     fn a_delta_keeps_a_must_fix_open_until_it_is_ruled_on() {
         let items = vec![Item::sample("D1", Origin::New, Class::MustFix)];
-        let delta = Earlier { items: items.clone(), is_binding: true };
+        let delta = Earlier { items: items.clone(), may_lapse: Vec::new() };
         assert_eq!(review(&[], &delta).items, items);
         assert_eq!(review(&[("D1", Class::Discard)], &delta).verdict(), Verdict::Ready);
-        assert_eq!(review(&[], &Earlier { items, is_binding: false }).verdict(), Verdict::Ready);
+        assert_eq!(
+            review(&[], &Earlier { items, may_lapse: vec!["D1".into()] }).verdict(),
+            Verdict::Ready
+        );
     }
 }

@@ -8,6 +8,9 @@ pub const NEEDS_HUMAN: &str = "⚠️ NEEDS HUMAN";
 /// The kind of marker that heads the note of a rework whose items were dealt with.
 pub const NOTE: &str = "rework";
 
+/// A comment that lists nothing is a review only if it says so within this many words.
+const TITLE_WORDS: usize = 3;
+
 #[derive(Debug)]
 pub enum Plan<'a> {
     /// A person has been asked already.
@@ -80,9 +83,16 @@ fn is_review(comment: &Comment, trust: &Trust, needs_work_label: &str) -> bool {
         }
         (None, None) => {
             let body = comment.body.to_lowercase();
-            let mut words = body.split(|c: char| !c.is_alphabetic());
+            let words: Vec<&str> =
+                body.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty()).collect();
+            let is_about_review = |word: &&str| matches!(*word, "review" | "reviewed" | "rework");
+            let lists_items =
+                body.lines().any(|line| line.trim_start().starts_with(['-', '|', '1']));
             body.contains(&needs_work_label.to_lowercase())
-                || words.any(|word| matches!(word, "review" | "reviewed" | "rework"))
+                || words
+                    .iter()
+                    .take(if lists_items { usize::MAX } else { TITLE_WORDS })
+                    .any(is_about_review)
         }
     }
 }
@@ -123,6 +133,7 @@ mod tests {
             (&[review, ("cto", "Preview deployed"), ("stranger", plea.1)], "fix 1"),
             (&[("duck[bot]", &failed), notice], "fix 1"),
             (&[review, plea], "wait"),
+            (&[review, plea, ("cto", "Preview deployed, ready for review")], "wait"),
             (&[review, plea, review], "fix 3"),
             (&[review, note], "resume"),
             (&[review, note, ("duck[bot]", &failed)], "ask"),

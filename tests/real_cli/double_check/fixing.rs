@@ -102,6 +102,7 @@ fn the_users_hooks_and_the_servers_are_obeyed() {
         expect_withheld(&scene, &["--check", CHECK], why);
         fs_err::remove_file(hook).unwrap();
     }
+    expect_withheld(&scene, &["--check", "echo x >> tax.py"], "edited tracked files");
     expect_withheld(
         &scene,
         &["--check", "echo x > extra && git add extra"],

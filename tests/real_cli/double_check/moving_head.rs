@@ -126,3 +126,20 @@ fn a_label_that_a_push_overtakes_is_taken_back() {
     expect_stop(&scene.check(&[], 4), "blocked: the head moved", "blocked");
     assert_eq!(scene.github.labels(), [""; 0]);
 }
+
+#[test]
+fn a_base_that_is_rewound_under_its_name_makes_another_change() {
+    let scene = Scene::new(BUGGY);
+    scene.author.git(&["push", "origin", "HEAD:refs/heads/stacked"]);
+    scene.author.push("tax.py", "RATE_IN_PERCENT = 20\n");
+    scene.github.state().base = "stacked".into();
+    let reviewed = scene.output_path("02-review/handoff.md");
+    scene.github.trap(move |state, _| {
+        if reviewed.exists() {
+            crate::github::git(&state.bare, &["branch", "--force", "stacked", "main"]);
+        }
+        None
+    });
+    scene.check(&[], 3);
+    assert_eq!(scene.github.labels(), ["needs-work"]);
+}

@@ -125,3 +125,13 @@ fn an_overlong_and_hostile_answer_stays_text_and_fits_a_comment() {
     let report = outcome.stdout.lines().find_map(|line| line.strip_prefix("report: ")).unwrap();
     assert_eq!(fs_err::read_to_string(report).unwrap().matches("END |").count(), 60);
 }
+
+#[test]
+fn a_must_fix_in_a_file_that_has_not_changed_does_not_close_by_silence() {
+    let scene = Scene::new(BUGGY);
+    scene.check(&["--no-fix"], 3);
+    scene.author.write("tax.py", "RATE_IN_PERCENT = 20\n");
+    scene.author.push("coupon.py", "CODES = ['spring']\n");
+    scene.world.model.decide_with(|request| script::read_then(request, script::answer(&[])));
+    scene.check(&["--no-fix"], 3);
+}

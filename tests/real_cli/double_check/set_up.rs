@@ -150,3 +150,17 @@ fn an_earlier_head_that_is_gone_means_a_full_review() {
     scene.check(&[], 0);
     expect_in(&scene.github.posted()[1], &["out of reach", "read 4 of 4 files"]);
 }
+
+#[test]
+fn only_the_default_branch_says_whose_receipts_count() {
+    let scene = Scene::new(SOUND);
+    scene.check(&[], 0);
+    let receipt = scene.github.posted().remove(0);
+    scene.github.state().comments.clear();
+    scene.github.state().comment("author", &receipt);
+    scene.author.git(&["switch", "--create", "side", "main"]);
+    scene.author.push(".rubber-duck.toml", "double_check.trusted_logins = ['author']");
+    scene.github.state().base = "side".into();
+    let outcome = scene.command(&["--dry-run", "--format", "json"]).run().expect_code(0);
+    assert_eq!(outcome.json()["ending"], "first_pass");
+}

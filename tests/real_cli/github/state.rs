@@ -109,7 +109,7 @@ impl State {
             git(&self.bare, &["fetch", source, &format!("+{BRANCH}:refs/pull/7/head")]);
             self.head = tip;
         }
-        let repository = |name: &str, path: &Path| json!({"full_name": name, "clone_url": format!("file://{}", path.display())});
+        let repository = |name: &str, path: &Path| json!({"default_branch": "main", "full_name": name, "clone_url": format!("file://{}", path.display())});
         let base = repository(REPO, &self.bare);
         let head = self.fork.as_ref().map_or(base.clone(), |fork| repository("guest/shop", fork));
         json!({
