@@ -54,9 +54,21 @@ pub fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 
 /// Replaces `path` in one step, durably, with a file that only its owner can read.
 pub fn replace(path: &Path, content: &[u8]) -> Result<()> {
+    replace_through(tempfile::Builder::new().prefix(".new-"), path, content)
+}
+
+/// As `replace`, for a caller that holds a lock on the directory. The temporary file has one
+/// name, so that the next try removes the secret that a killed one left in it.
+pub fn replace_secret(path: &Path, content: &[u8]) -> Result<()> {
+    const TEMPORARY: &str = ".rubber-duck-new";
+    optional(fs_err::remove_file(path.with_file_name(TEMPORARY)))?;
+    replace_through(tempfile::Builder::new().prefix(TEMPORARY).rand_bytes(0), path, content)
+}
+
+fn replace_through(temporary: &tempfile::Builder, path: &Path, content: &[u8]) -> Result<()> {
     let write = || -> io::Result<()> {
         let directory = path.parent().unwrap_or(Path::new("."));
-        let mut file = tempfile::Builder::new().prefix(".new-").tempfile_in(directory)?;
+        let mut file = temporary.tempfile_in(directory)?;
         file.write_all(content)?;
         file.as_file().sync_data()?;
         file.persist(path)?;

@@ -219,12 +219,15 @@ fn after_a_killed_monitor_the_next_command_saves_the_refresh_and_removes_the_cop
     write(&world.home.join(".codex/auth.json"), login("first", 1));
     refusing(&world, vec![reviewing(vec![refresh("refreshed", 2), held("one"), HANG])]);
     let (_, pid) = launch_held(&world, "one");
+    // As if it had been killed in the middle of saving the refresh.
+    let half_saved = world.home.join(".codex/.rubber-duck-new");
+    write(&half_saved, login("refreshed", 2));
     signal(pid, SIGKILL);
     eventually("a later command cleans up", || {
         world.duck("prepare a").code == Some(0) && world.leftovers("auth.json").is_empty()
     });
     assert_eq!(world.sh("cat ~/.codex/auth.json"), login("refreshed", 2));
-    assert!(world.leftovers("repo").is_empty());
+    assert!(world.leftovers("repo").is_empty() && !half_saved.exists());
 }
 
 #[test]

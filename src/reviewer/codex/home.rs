@@ -128,7 +128,7 @@ pub fn return_refreshed_login(private: &Path) -> Result<()> {
             lineage[lineage.len().saturating_sub(LINEAGE)..].join("\n").as_bytes(),
         );
     }
-    files::replace(&target, &refreshed.content)?;
+    files::replace_secret(&target, &refreshed.content)?;
     Ok(std::fs::File::open(&target)?.set_modified(refreshed.written)?)
 }
 
