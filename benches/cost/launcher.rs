@@ -95,6 +95,8 @@ pub fn idle_monitor() {
     std::thread::sleep(IDLE);
     let per_second = (switches() - before) as f64 / IDLE.as_secs_f64();
     print_amount("Idle monitor, resident", measure::mebibytes(pid, "VmRSS"), "MiB", 6.0);
+    let private = measure::mebibytes(pid, "RssAnon");
+    print_amount("Idle monitor, not shared with other monitors", private, "MiB", 6.0);
     print_amount("Idle monitor, wake-ups", per_second, "a second", 0.0);
     exit.write_all(b"\n").unwrap();
     assert!(wait.status().unwrap().success());

@@ -7,7 +7,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use walkdir::WalkDir;
 
 use super::{Repo, fields, nul_terminated};
 use crate::model::change::Oid;
@@ -135,23 +134,28 @@ impl Snapshot {
     /// A path that changed after the seal, if any did.
     pub fn first_change(&self, seal: &Seal, tree: &Oid) -> Result<Option<PathBuf>> {
         let Repo { root, git_dir, index, objects, .. } = &self.repo;
-        let walk = WalkDir::new(root).into_iter().filter_entry(|entry| entry.path() != objects);
+        let relative = |path: &Path| anyhow::Ok(Path::new(".").join(path.strip_prefix(root)?));
+        let mut directories = vec![(root.clone(), fs_err::symlink_metadata(root)?)];
         let mut changed_directory = None;
-        for entry in walk {
-            let entry = entry?;
-            let path = entry.path();
-            if change_time(&fs_err::symlink_metadata(path)?) <= seal.0 || path == git_dir {
-                continue;
+        while let Some((directory, metadata)) = directories.pop() {
+            if change_time(&metadata) > seal.0 && directory != *git_dir {
+                changed_directory = Some(relative(&directory)?);
             }
-            // `git status` refreshes the index without changing what it stages.
-            if path == index && self.repo.staged_changes(tree.as_str())?.is_empty() {
-                continue;
+            for entry in fs_err::read_dir(&directory)? {
+                // Asked of the open directory, which is far cheaper than walking each whole path.
+                let (entry, metadata) =
+                    entry.and_then(|entry| entry.metadata().map(|found| (entry, found)))?;
+                if metadata.is_dir() {
+                    directories
+                        .extend(Some((entry.path(), metadata)).filter(|(path, _)| path != objects));
+                } else if change_time(&metadata) > seal.0 {
+                    // `git status` refreshes the index without changing what it stages.
+                    let path = entry.path();
+                    if path != *index || !self.repo.staged_changes(tree.as_str())?.is_empty() {
+                        return relative(&path).map(Some);
+                    }
+                }
             }
-            let relative = Path::new(".").join(path.strip_prefix(root)?);
-            if !entry.file_type().is_dir() {
-                return Ok(Some(relative));
-            }
-            changed_directory = Some(relative);
         }
         Ok(changed_directory.or_else(|| (!index.exists()).then(|| index.clone())))
     }

@@ -37,6 +37,7 @@ fn string_length(json: &[u8]) -> Option<usize> {
         }
         let block_end = at + BLOCK;
         while at < block_end {
+            at += json[at..].first_chunk().map_or(0, plain_bytes);
             at += match json[at..] {
                 [b'"', ..] => return Some(at + 1),
                 [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
@@ -48,6 +49,15 @@ fn string_length(json: &[u8]) -> Option<usize> {
             };
         }
     }
+}
+
+/// How many of the bytes come before the first quote, backslash or control character.
+fn plain_bytes(bytes: &[u8; 8]) -> usize {
+    let (word, each) = (u64::from_le_bytes(*bytes), |byte| u64::from_le_bytes([byte; 8]));
+    // A byte under the limit borrows, which sets its top bit and can mislead only about later ones.
+    let under = |word: u64, limit| word.wrapping_sub(each(limit)) & !word & each(0x80);
+    let found = under(word, b' ') | under(word ^ each(b'"'), 1) | under(word ^ each(b'\\'), 1);
+    found.trailing_zeros() as usize / 8
 }
 
 /// Whether all but the first byte is text or a common escape. With no branch, it is vectorised.
