@@ -67,7 +67,7 @@ pub fn clip(text: &str, limit: usize) -> String {
 }
 
 /// Whether a terminal or a browser would act on the character instead of showing it.
-fn is_active(character: char) -> bool {
+pub fn is_active(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 

@@ -7,8 +7,7 @@ use anyhow::{Context, Result, bail};
 use super::{Git, Repo, fields, nul_terminated};
 use crate::error::refuse;
 use crate::limits;
-pub use crate::model::change::Paths;
-use crate::model::change::{FileChange, FileDiff, Oid, Version};
+use crate::model::change::{FileChange, FileDiff, Oid, Paths, Version};
 use crate::model::path::RepoPath;
 use crate::model::skip::{self, Attributes};
 

@@ -1,9 +1,9 @@
 //! The user's own `git`, called so that their settings cannot change an answer.
 
 pub mod carry;
-pub mod diff;
+mod diff;
 pub mod display;
-pub mod refs;
+mod refs;
 pub mod snapshot;
 pub mod target;
 pub mod tracked;

@@ -7,8 +7,7 @@ use anyhow::{Result, bail};
 
 use crate::error::refuse;
 use crate::git::Repo;
-use crate::git::diff::Paths;
-use crate::model::change::Oid;
+use crate::model::change::{Oid, Paths};
 use crate::model::pieces;
 use crate::sys::files;
 

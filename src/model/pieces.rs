@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt::Write;
 
 use super::change::FileDiff;
+use crate::text;
 
 /// Under copilot's 20 KiB and half of codex's 40,000, counted as JSON because codex does.
 const PIECE_BYTES: usize = 16_000;
@@ -19,10 +20,7 @@ pub const CONTINUED: &str = "\\ ";
 
 /// The line with invalid UTF-8 and control bytes as `\xNN`.
 pub fn escaped(line: &[u8]) -> Cow<'_, str> {
-    let is_hidden = |c: char| {
-        c.is_control() && c != '\t'
-            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
+    let is_hidden = |character: char| text::is_active(character) && character != '\t';
     if let Some(plain) = std::str::from_utf8(line).ok().filter(|text| !text.contains(is_hidden)) {
         return Cow::Borrowed(plain);
     }

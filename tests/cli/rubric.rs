@@ -22,9 +22,9 @@ fn utf16(text: &str) -> Vec<u8> {
 #[test]
 fn criteria_come_from_every_skill_folder_however_the_file_was_saved() {
     let world = World::new();
-    world.write("shared/linked/SKILL.md", skill("TRACKED-LINK"));
+    world.write("common/linked/SKILL.md", skill("TRACKED-LINK"));
     std::fs::create_dir_all(world.repo.join(".agents")).unwrap();
-    symlink("../shared", world.repo.join(".agents/skills")).unwrap();
+    symlink("../common", world.repo.join(".agents/skills")).unwrap();
     world.sh("git add -A; git commit -qm skills");
     world.write(".github/skills/untracked/SKILL.md", skill("UNTRACKED"));
     write(&world.home.join(".claude/skills/windows/SKILL.md"), utf16(&skill("WINDOWS")));
