@@ -19,7 +19,7 @@ use crate::text;
 
 pub const EXAMPLES: &str = "Examples:
   rubber-duck double-check 742 acme/shop --dry-run
-  rubber-duck double-check https://github.com/acme/shop/pull/742 --check 'make test'
+  rubber-duck double-check 742 acme/shop --check 'make test'
 
 Exit codes: 0 ready or carried, 1 failed, 2 usage, 3 needs work, 4 blocked";
 
