@@ -26,6 +26,7 @@ use crate::text;
 const LINGER: Duration = Duration::from_secs(5);
 /// What a finished reviewer left running gets less time, since the verdict waits for it.
 const LEFTOVER_GRACE: Duration = Duration::from_millis(200);
+const ENDING_ATTEMPTS: u32 = 3;
 /// More reads than it takes to empty the largest pipe.
 const FINAL_READS: usize = 64;
 
@@ -80,10 +81,13 @@ pub fn supervise(
     };
     let stopped = |error: anyhow::Error| Ending::Stopped(Failure::from_error(&error));
     let ending = run.until_ending(Duration::from_secs(stall_seconds)).unwrap_or_else(stopped);
-    if run.has_children || !adopts_orphans {
-        let grace = if matches!(ending, Ending::Exited(_)) { LEFTOVER_GRACE } else { GRACE };
-        Family::of_child(&id, run.leader).end(grace);
-        run.reap();
+    let grace = if matches!(ending, Ending::Exited(_)) { LEFTOVER_GRACE } else { GRACE };
+    // Where orphans come to us, the kernel knows for certain whether anything is left.
+    for attempt in 0..ENDING_ATTEMPTS {
+        if run.has_children || !adopts_orphans && attempt == 0 {
+            Family::of_child(&id, run.leader).end(grace);
+            run.reap();
+        }
     }
     Ok(ending)
 }

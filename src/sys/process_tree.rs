@@ -11,6 +11,9 @@ use nix::unistd::{Pid, getsid};
 /// have died, and a reused pid is never mistaken for it.
 const TAG: &str = "RUBBER_DUCK_REVIEW";
 
+/// Listings in a row that must show no process of a review.
+const EMPTY_LISTINGS: u32 = 3;
+
 struct Process {
     pid: i32,
     parent: i32,
@@ -44,18 +47,27 @@ impl Family {
     /// TERM, then KILL for whatever is left after `grace`.
     pub fn end(&self, grace: Duration) {
         let started = Instant::now();
-        let mut members = self.members(&HashSet::new());
-        signal(&members, Signal::SIGTERM);
-        signal(&members, Signal::SIGCONT);
+        let mut members = HashSet::new();
         let mut pause = Duration::from_millis(2);
+        let mut empty_listings = 0;
         // A process stuck in the kernel outlives KILL, and must not hang us too.
-        while !members.is_empty() && started.elapsed() < grace + Duration::from_secs(2) {
-            std::thread::sleep(pause);
-            pause = (pause * 2).min(Duration::from_millis(50));
-            members = self.members(&members);
-            if started.elapsed() >= grace {
-                signal(&members, Signal::SIGKILL);
+        while started.elapsed() < grace + Duration::from_secs(2) {
+            let found = self.members(&members);
+            // One listing misses a process that forks and exits while it is being made.
+            empty_listings = if found.is_empty() { empty_listings + 1 } else { 0 };
+            if empty_listings == EMPTY_LISTINGS {
+                return;
             }
+            let newcomers = &found - &members;
+            signal(&newcomers, Signal::SIGTERM);
+            signal(&newcomers, Signal::SIGCONT);
+            if started.elapsed() >= grace {
+                signal(&found, Signal::SIGKILL);
+            }
+            pause = if found.is_empty() { Duration::from_millis(2) } else { pause * 2 };
+            pause = pause.min(Duration::from_millis(50));
+            std::thread::sleep(pause);
+            members = found;
         }
     }
 

@@ -179,3 +179,16 @@ fn a_killed_git_is_not_taken_to_say_that_a_file_is_absent() {
     world.duck("review").fails(2, "git cat-file was killed");
     assert!(world.calls().is_empty());
 }
+
+#[test]
+fn a_child_that_keeps_forking_and_exiting_is_ended_too() {
+    let world = world();
+    let hop = r#"trap "" TERM; if [ $1 -gt 0 ]; then sh ~/hop $(($1 - 1)) & else echo $$ > ~/last; exec sleep 300; fi"#;
+    crate::support::write(&world.home.join("hop"), hop);
+    world.play([good_review(), vec![shell("sh ~/hop 60")]].concat());
+    world.duck("codex prompt.md").exits(0);
+    // Long enough for a survivor to have reached its last hop.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    let last = std::fs::read_to_string(world.home.join("last")).unwrap_or_default();
+    assert!(!last.trim().parse().is_ok_and(is_alive));
+}
