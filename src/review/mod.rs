@@ -135,8 +135,8 @@ pub fn review(
     }
     let ledger = store.read()?;
     let rubric = Some(prompt::rubric(&request.criteria, &ledger.decided).id);
-    // After a signal git can no longer be run, and the result is a failure anyway.
-    let standing = if interrupt::is_requested() {
+    // After a signal git can no longer be run, which only a pass needs: it then counts as stale.
+    let standing = if interrupt::is_requested() && ledger.state() != State::Converged {
         Standing::Current
     } else {
         standing(repo, &ledger, &request.target)?
