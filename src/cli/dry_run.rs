@@ -13,11 +13,8 @@ use crate::reviewer::Reviewer;
 use crate::{prompt, text};
 
 pub fn print(request: &Request, plan: &Plan, format: Format) -> Result<Exit> {
-    let installed = || {
-        Reviewer::preference(Reviewer::caller())
-            .into_iter()
-            .find(|reviewer| reviewer.find().is_some())
-    };
+    let installed =
+        || Reviewer::candidates(None).into_iter().find(|reviewer| reviewer.find().is_some());
     let reviewer = request.reviewer.or_else(installed);
     match format {
         Format::Text => output::print(&text::printable(&describe(request, plan, reviewer)?))?,

@@ -9,8 +9,7 @@ use crate::reviewer::Reviewer;
 
 /// The named CLI alone, since it is never replaced; otherwise those installed, best first.
 pub fn candidates(named: Option<Reviewer>) -> Result<Vec<Reviewer>> {
-    let mut candidates =
-        named.map_or_else(|| Reviewer::preference(Reviewer::caller()), |cli| vec![cli]);
+    let mut candidates = Reviewer::candidates(named);
     let names: Vec<&str> = candidates.iter().map(|cli| cli.name()).collect();
     candidates.retain(|cli| cli.find().is_some());
     if candidates.is_empty() {

@@ -39,15 +39,12 @@ pub fn monitor(reviewer: Reviewer, prompt_file: &Path, directory: &Path) -> Resu
     }
     tell(&Progress::Ready);
 
-    let ran = run(&job, &scratch, &mut record);
-    if let Err(error) = ran {
-        record.status = Some(crate::text::clip(&format!("spawn failed: Error: {error:#}"), 1000));
+    if let Err(error) = run(&job, &scratch, &mut record) {
+        let reason = format!("spawn failed: Error: {error:#}");
+        record.status = Some(crate::text::clip(&reason, 1000));
         let failure = Failure::from_error(&error);
-        record.failure = Some(if error.is::<Refusal>() {
-            failure
-        } else {
-            Failure { reason: format!("spawn failed: Error: {error:#}"), ..failure }
-        });
+        record.failure =
+            Some(if error.is::<Refusal>() { failure } else { Failure { reason, ..failure } });
     }
     if interrupt::is_requested() {
         (record.status, record.failure) = (Some("signal".to_owned()), Some(Failure::cancelled()));

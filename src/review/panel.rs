@@ -26,9 +26,7 @@ struct Seats {
 
 impl Panel {
     pub fn convene(request: &Request) -> Result<Self> {
-        let wanted = request
-            .reviewer
-            .map_or_else(|| Reviewer::preference(Reviewer::caller()), |named| vec![named]);
+        let wanted = Reviewer::candidates(request.reviewer);
         let Some(position) = wanted.iter().position(|reviewer| reviewer.find().is_some()) else {
             if let Some(named) = request.reviewer {
                 return Err(named.not_found());

@@ -70,15 +70,20 @@ impl Reviewer {
     }
 
     /// The CLI in whose shell we run. Where agents nest, the variables of several are set.
-    pub fn caller() -> Option<Self> {
+    fn caller() -> Option<Self> {
         let is_set = |name: &&str| std::env::var_os(name).is_some_and(|value| !value.is_empty());
         Self::ALL
             .into_iter()
             .find(|reviewer| reviewer.profile().caller_variables.iter().any(is_set))
     }
 
-    /// Whom to ask, in order: another model than the caller's, and copilot last.
-    pub fn preference(caller: Option<Self>) -> Vec<Self> {
+    /// Whom to ask: the one that was named and no other, or else the preferred ones in order.
+    pub fn candidates(named: Option<Self>) -> Vec<Self> {
+        named.map_or_else(|| Self::preference(Self::caller()), |reviewer| vec![reviewer])
+    }
+
+    /// Another model than the caller's, and copilot last.
+    fn preference(caller: Option<Self>) -> Vec<Self> {
         match caller {
             None => Self::ALL.into(),
             Some(Self::Claude) => vec![Self::Codex, Self::Copilot],
