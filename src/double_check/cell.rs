@@ -91,7 +91,7 @@ impl<'a> Cell<'a> {
         let id = workspace.scratch.id()?;
         Family::mark(command, &id);
         let output = process::run(command, input.as_bytes(), request.check_deadline);
-        Family::orphaned(&id, None).end(GRACE);
+        Family::of_group(&id, output.as_ref().ok().map(|output| output.group)).end(GRACE);
         output
     }
 

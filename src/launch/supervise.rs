@@ -85,7 +85,7 @@ pub fn supervise(
     // Where orphans come to us, the kernel knows for certain whether anything is left.
     for attempt in 0..ENDING_ATTEMPTS {
         if run.has_children || !adopts_orphans && attempt == 0 {
-            Family::of_child(&id, run.leader).end(grace);
+            Family::of_monitor(&id, run.leader).end(grace);
             run.reap();
         }
     }

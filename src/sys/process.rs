@@ -33,6 +33,8 @@ pub const GITHUB_TOKENS: &[&str] = &[
 ];
 
 pub struct Output {
+    /// The process group that the command led, and that may have outlived it.
+    pub group: Pid,
     pub status: ExitStatus,
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
@@ -112,7 +114,7 @@ fn collect(child: &mut Child, name: &str, deadline: Duration) -> Result<Output> 
         let progressed = pipes[0].read_available()? | pipes[1].read_available()?;
         if let (Some(status), false) = (exited, progressed) {
             let [stdout, stderr] = pipes.map(|pipe| pipe.content);
-            return Ok(Output { status, stdout, stderr });
+            return Ok(Output { group: pid_of(child), status, stdout, stderr });
         }
         if interrupt::is_requested() {
             bail!(Failure::cancelled());

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::{Pid, getsid};
 
 /// Every process of a review inherits this variable, so it is found even after its parents
@@ -23,8 +23,10 @@ struct Process {
 /// The processes of one review.
 pub struct Family {
     tag: String,
-    /// The calling monitor and its reviewer's process group; unknown once the monitor has died.
-    roots: Option<(i32, i32)>,
+    /// The marked command's process group; unknown once its parent has died.
+    group: Option<Pid>,
+    /// The calling monitor, all of whose children are the review's.
+    monitor: Option<i32>,
     /// The session that a dead monitor led.
     session: Option<i32>,
 }
@@ -36,12 +38,16 @@ impl Family {
         platform::tie_to_parent(command);
     }
 
-    pub fn of_child(id: &str, leader: Pid) -> Self {
-        Self { roots: Some((Pid::this().as_raw(), leader.as_raw())), ..Self::orphaned(id, None) }
+    pub fn of_monitor(id: &str, reviewer: Pid) -> Self {
+        Self { monitor: Some(Pid::this().as_raw()), ..Self::of_group(id, Some(reviewer)) }
+    }
+
+    pub fn of_group(id: &str, group: Option<Pid>) -> Self {
+        Self { tag: format!("{TAG}={id}"), group, monitor: None, session: None }
     }
 
     pub fn orphaned(id: &str, monitor: Option<u32>) -> Self {
-        Self { tag: format!("{TAG}={id}"), roots: None, session: monitor.map(u32::cast_signed) }
+        Self { session: monitor.map(u32::cast_signed), ..Self::of_group(id, None) }
     }
 
     /// TERM, then KILL for whatever is left after `grace`.
@@ -56,7 +62,7 @@ impl Family {
             // One listing misses a process that forks and exits while it is being made.
             empty_listings = if found.is_empty() { empty_listings + 1 } else { 0 };
             if empty_listings == EMPTY_LISTINGS {
-                return;
+                break;
             }
             let newcomers = &found - &members;
             signal(&newcomers, Signal::SIGTERM);
@@ -68,6 +74,10 @@ impl Family {
             pause = pause.min(Duration::from_millis(50));
             std::thread::sleep(pause);
             members = found;
+        }
+        // One that forks faster than we list escapes every listing, but not a signal to its group.
+        if let Some(group) = self.group {
+            let _ = killpg(group, Signal::SIGKILL);
         }
     }
 
@@ -85,9 +95,8 @@ impl Family {
                 && getsid(Some(Pid::from_raw(process.pid))).ok().map(Pid::as_raw) == session
                 || known.contains(&process.pid)
                 || tagged.contains(&process.pid)
-                || self
-                    .roots
-                    .is_some_and(|(us, group)| process.parent == us || process.group == group)
+                || self.monitor == Some(process.parent)
+                || self.group == Some(Pid::from_raw(process.group))
         };
         let mut members: HashSet<i32> =
             table.iter().filter(is_root).map(|process| process.pid).collect();
