@@ -36,6 +36,8 @@ pub struct Store {
     branch: String,
     /// The path of its files, without their extension.
     stem: PathBuf,
+    /// The ledger under an earlier name of the branch, until the first write moves it.
+    inherited: Option<PathBuf>,
 }
 
 /// Held by the one `review` that is running.
@@ -52,17 +54,27 @@ impl Store {
             name.starts_with("refs/").then(|| name.trim_end().to_owned())
         };
         let branch = repo.head_ref()?.or_else(rebased).unwrap_or_else(|| "HEAD".to_owned());
-        let readable = branch
-            .trim_start_matches("refs/heads/")
-            .chars()
-            .take(60)
-            .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' });
-        let name = format!("{}-{}", readable.collect::<String>(), &text::digest(&branch)[..12]);
-        Ok(Self { branch, stem: repo.git_dir.join("rubber-duck").join(name) })
+        let directory = repo.git_dir.join("rubber-duck");
+        let ledger_of = |branch: &str| directory.join(file_stem(branch)).with_extension("json");
+        let inherited = if branch != "HEAD" && directory.exists() && !ledger_of(&branch).exists() {
+            let former = repo.former_names(&branch)?;
+            former.iter().map(|name| ledger_of(name)).find(|ledger| ledger.exists())
+        } else {
+            None
+        };
+        Ok(Self { stem: directory.join(file_stem(&branch)), branch, inherited })
+    }
+
+    fn own_file(&self) -> PathBuf {
+        self.stem.with_extension("json")
+    }
+
+    fn inherited_file(&self) -> Option<PathBuf> {
+        self.inherited.clone().filter(|_| !self.own_file().exists())
     }
 
     pub fn read(&self) -> Result<Ledger> {
-        let path = self.stem.with_extension("json");
+        let path = self.inherited_file().unwrap_or_else(|| self.own_file());
         let Some(json) = files::optional(fs_err::read(&path))? else {
             return Ok(Ledger::default());
         };
@@ -93,7 +105,10 @@ impl Store {
         let result = change(&mut ledger, now)?;
         ledger.settle(now);
         let stored = Stored { version: VERSION, branch: self.branch.clone(), ledger };
-        files::replace(&self.stem.with_extension("json"), &serde_json::to_vec(&stored)?)?;
+        if let Some(inherited) = self.inherited_file() {
+            files::optional(fs_err::rename(inherited, self.own_file()))?;
+        }
+        files::replace(&self.own_file(), &serde_json::to_vec(&stored)?)?;
         Ok(result)
     }
 
@@ -142,6 +157,13 @@ impl Store {
             std::fs::read_to_string(self.stem.with_extension("run")).ok()?.trim().parse().ok()?;
         (pid > 1 && self.is_running()).then(|| Pid::from_raw(pid))
     }
+}
+
+/// Readable, and distinct for every branch.
+fn file_stem(branch: &str) -> String {
+    let name = branch.trim_start_matches("refs/heads/").chars().take(60);
+    let readable: String = name.map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();
+    format!("{readable}-{}", &text::digest(branch)[..12])
 }
 
 impl Drop for Claim {

@@ -41,6 +41,21 @@ impl Repo {
         }
     }
 
+    /// The refs that `branch` was renamed from, by its reflog, latest first. One that is in use
+    /// again is left out.
+    pub fn former_names(&self, branch: &str) -> Result<Vec<String>> {
+        let log = ["log", "--walk-reflogs", "--no-show-signature", "--format=%gs", branch, "--"];
+        let log = self.git(&log).optional()?.unwrap_or_default();
+        let renames = log.lines().filter_map(|line| line.strip_prefix("Branch: renamed "));
+        let mut names = Vec::new();
+        for (name, _) in renames.filter_map(|rename| rename.split_once(" to ")) {
+            if self.resolve(name)?.is_none() {
+                names.push(name.to_owned());
+            }
+        }
+        Ok(names)
+    }
+
     /// The remote's default branch, since a local `main` is often stale; with no remote
     /// branch to go by, `main` or `master`.
     pub fn default_base(&self) -> Result<Option<String>> {

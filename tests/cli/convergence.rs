@@ -81,6 +81,22 @@ fn the_same_bytes_never_clear_a_finding() {
 }
 
 #[test]
+fn the_ledger_follows_a_renamed_branch_but_not_a_new_one() {
+    let world = World::with_change("BUG: divides by zero");
+    world.review("", 3);
+    world.find(&[], &[]);
+    world.sh("git branch -m interim; git branch -m feature/mean");
+    world.duck("gate").exits(3).prints("F1");
+    assert_eq!(statuses(&world.review("--all", 3)), "F1 open");
+    assert!(ledger(&world).to_str().unwrap().contains("/feature-mean-"));
+    assert!(ledger(&world).exists(), "the old name's file has been moved");
+
+    // The old name is another branch's now, and so is its ledger.
+    world.sh("git branch -m other; git branch feature/mean");
+    assert_eq!(world.duck("gate --format json").exits(3).json("gate")["findings"], json!([]));
+}
+
+#[test]
 fn a_fix_elsewhere_needs_fixed_and_an_undone_fix_reopens() {
     let world = World::with_change("BUG: divides by zero");
     world.review("", 3);
