@@ -140,11 +140,14 @@ impl Receipt {
         self.record.as_ref().map_or(&[], |record| &record.open)
     }
 
-    /// Whether `newer` would be a duplicate of this one. It is none if it has a must-fix in a
-    /// place that this one lacks, which the next delta review would otherwise not be told.
+    /// Whether `newer` would be a duplicate of this one. It is none if it has more must-fix
+    /// items in some file, which the next delta review would otherwise not be told.
     pub fn covers(&self, newer: &Self) -> bool {
         let file = |item: &Item| item.place.split(':').next().map(str::to_owned);
-        let is_known = |new: &Item| self.open_items().iter().any(|old| file(old) == file(new));
+        let beside = |item: &Item, receipt: &Self| {
+            receipt.open_items().iter().filter(|other| file(other) == file(item)).count()
+        };
+        let is_known = |new: &Item| beside(new, newer) <= beside(new, self);
         (&self.head, &self.patch_id, self.verdict) == (&newer.head, &newer.patch_id, newer.verdict)
             && (self.is_complete() || !newer.is_complete())
             && newer.open_items().iter().all(is_known)
@@ -212,17 +215,18 @@ mod tests {
     }
 
     #[test]
-    fn the_same_verdict_is_news_only_with_a_must_fix_in_another_file() {
-        let at = |place: &str| {
+    fn the_same_verdict_is_news_only_with_more_must_fix_items_in_some_file() {
+        let at = |places: &[&str]| {
             let receipt = Receipt::sample('a', Verdict::NeedsWork);
-            let item =
-                Item { place: place.into(), ..Item::sample("D1", Origin::New, Class::MustFix) };
-            let merge_base = receipt.head.clone();
-            let record = Record { merge_base, tier: Tier::Low, complete: true, open: vec![item] };
+            let sample = Item::sample("D1", Origin::New, Class::MustFix);
+            let open = places.iter().map(|&place| Item { place: place.into(), ..sample.clone() });
+            let (merge_base, open) = (receipt.head.clone(), open.collect());
+            let record = Record { merge_base, tier: Tier::Low, complete: true, open };
             Receipt { record: Some(record), ..receipt }
         };
-        assert!(at("a.py:1").covers(&at("a.py:9")));
-        assert!(!at("a.py:1").covers(&at("b.py:1")));
-        assert!(!at("a.py:1").covers(&Receipt::sample('a', Verdict::Ready)));
+        let (one, two) = (at(&["a.py:1"]), at(&["a.py:1", "a.py:9"]));
+        assert!(one.covers(&at(&["a.py:9"])) && two.covers(&one));
+        assert!(!one.covers(&at(&["b.py:1"])) && !one.covers(&two));
+        assert!(!one.covers(&Receipt::sample('a', Verdict::Ready)));
     }
 }
