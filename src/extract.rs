@@ -12,7 +12,7 @@ use crate::model::verdict::Verdict;
 use crate::reviewer::{Delivered, Reviewer};
 use crate::scratch::Scratch;
 use crate::scratch::record::{CopyMode, NOT_FOUND, Protection, Record};
-use crate::stream::{Event, Judge, Lines, Row, Turn, Usage, cause};
+use crate::stream::{Event, Judge, Lines, Row, Turn, Usage, cause, is_error_event};
 use crate::sys::files;
 
 /// The launcher's output; see `schemas/report.json`.
@@ -148,7 +148,7 @@ impl Capture {
             format!("recorded reviewer status: {status}")
         };
         let Err(stream) = self.judge() else { return Failure::new(FailureKind::Crash, exit) };
-        if stream.reason.contains("error event: ") {
+        if is_error_event(&stream) {
             return Failure { reason: format!("{}; {exit}", stream.reason), ..stream };
         }
         match tail(&stderr).as_deref().and_then(cause::last_words) {

@@ -20,7 +20,7 @@ use crate::model::coverage::{ChangedLines, Coverage};
 use crate::model::pieces;
 use crate::prompt::Criterion;
 use crate::reviewer::{Reviewer, Role};
-use crate::{criteria, text};
+use crate::{criteria, stream, text};
 
 /// The review, and the CLI that gave it. An error means that nothing may be written.
 pub fn review(session: &Session<'_>, setup: &Setup) -> Result<(Account, Reviewer)> {
@@ -218,7 +218,6 @@ fn names<'a>(files: impl IntoIterator<Item = &'a FileDiff>) -> Vec<String> {
 /// Whether the model had its say and gave no usable answer. An error of its service says
 /// nothing about the pull request, so it must not put a label on it.
 fn is_bad_answer(failure: &Failure) -> bool {
-    let reason = &failure.reason;
     failure.kind == FailureKind::NoVerdict
-        && (!reason.contains("error event: ") || reason.contains("structured output"))
+        && (!stream::is_error_event(failure) || failure.reason.contains("structured output"))
 }

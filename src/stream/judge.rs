@@ -9,6 +9,7 @@ use crate::text;
 
 const PLAIN_TEXT_BYTES: usize = 8 << 20;
 const LISTED_WRITES: usize = 100;
+const ERROR_EVENT: &str = "error event: ";
 
 /// What had happened at some point of the stream.
 #[derive(Clone, Copy, Default)]
@@ -107,7 +108,7 @@ impl Judge {
         }
         if let Some(error) = state.fatal.as_ref().or(state.trouble.as_ref()) {
             let kind = cause::classify(error).unwrap_or(FailureKind::NoVerdict);
-            return Err(Failure::new(kind, format!("error event: {}", text::clip(error, 600))));
+            return Err(Failure::new(kind, format!("{ERROR_EVENT}{}", text::clip(error, 600))));
         }
         if self.last_line_malformed {
             return no_verdict("malformed trailing line (stream truncated mid-write)");
@@ -199,6 +200,11 @@ pub fn drops_findings(earlier: &str, later: &str) -> bool {
         list.as_array()
             .is_some_and(|items| items.iter().any(|item| item.is_object() && !is_kept(key, item)))
     })
+}
+
+/// Whether the CLI itself reported this failure in its stream.
+pub fn is_error_event(failure: &Failure) -> bool {
+    failure.reason.contains(ERROR_EVENT)
 }
 
 fn list(writes: &mut Vec<String>, what: &str) {

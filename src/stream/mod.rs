@@ -20,7 +20,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 
 use self::json::Text;
-pub use self::judge::{Judge, Turn, drops_findings};
+pub use self::judge::{Judge, Turn, drops_findings, is_error_event};
 pub use self::lines::Lines;
 pub use self::trajectory::Row;
 
