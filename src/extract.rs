@@ -13,7 +13,7 @@ use crate::reviewer::{Delivered, Reviewer};
 use crate::scratch::Scratch;
 use crate::scratch::record::{CopyMode, NOT_FOUND, Protection, Record};
 use crate::stream::{Event, Judge, Lines, Row, Turn, Usage, cause, is_error_event};
-use crate::sys::files;
+use crate::sys::{files, read_ahead};
 
 /// The launcher's output; see `schemas/report.json`.
 #[derive(Serialize)]
@@ -123,18 +123,12 @@ impl Capture {
     }
 
     fn each_line(&self, mut each: impl FnMut(&str)) -> Result<()> {
-        let mut file = files::open_regular(&self.file)?;
+        let file = files::open_regular(&self.file)?;
         if file.metadata()?.len() > limits::CAPTURE_BYTES {
             bail!("it is over the limit of {} GiB", limits::CAPTURE_BYTES >> 30);
         }
         let mut lines = Lines::default();
-        let mut buffer = vec![0; 256 << 10];
-        loop {
-            match file.read(&mut buffer)? {
-                0 => break,
-                read => lines.push(&buffer[..read], &mut each)?,
-            }
-        }
+        read_ahead::each_chunk(file, |chunk| Ok(lines.push(chunk, &mut each)?))?;
         lines.finish(each);
         Ok(())
     }

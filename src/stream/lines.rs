@@ -48,7 +48,7 @@ impl Lines {
 
 fn deliver(line: &[u8], each: &mut impl FnMut(&str)) {
     // The strict check is several times faster than the lossy one on valid text.
-    match std::str::from_utf8(line) {
+    match simdutf8::basic::from_utf8(line) {
         Ok(line) => each(line),
         Err(_) => each(&String::from_utf8_lossy(line)),
     }

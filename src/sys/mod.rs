@@ -5,3 +5,4 @@ pub mod files;
 pub mod interrupt;
 pub mod process;
 pub mod process_tree;
+pub mod read_ahead;

@@ -52,6 +52,20 @@ struct Returned<'a> {
 }
 
 #[derive(Default, Deserialize)]
+struct Telemetry<'a> {
+    #[serde(borrow)]
+    properties: Properties<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Properties<'a> {
+    #[serde(borrow)]
+    large_output_avoided: Option<Text<'a>>,
+    view_type: Option<Text<'a>>,
+}
+
+#[derive(Default, Deserialize)]
 struct Arguments {
     command: Option<String>,
     pattern: Option<String>,
@@ -180,11 +194,10 @@ impl Events {
 
 /// The call reports success, but the model got a notice or a directory listing.
 fn withheld(data: &Data<'_>) -> bool {
-    let telemetry: serde_json::Value =
-        data.tool_telemetry.and_then(Text::parse).unwrap_or_default();
-    let properties = &telemetry["properties"];
-    let avoided = &properties["largeOutputAvoided"];
-    avoided == "true" || avoided == true || properties["viewType"] == "directory"
+    let telemetry: Telemetry<'_> = data.tool_telemetry.and_then(Text::parse).unwrap_or_default();
+    let Properties { large_output_avoided, view_type } = telemetry.properties;
+    large_output_avoided.is_some_and(|avoided| matches!(avoided.json(), "true" | "\"true\""))
+        || text_of(view_type) == "directory"
 }
 
 fn brings_content(content: Text<'_>) -> bool {
