@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -55,14 +55,17 @@ impl Store {
         };
         let branch = repo.head_ref()?.or_else(rebased).unwrap_or_else(|| "HEAD".to_owned());
         let directory = repo.git_dir.join("rubber-duck");
-        let ledger_of = |branch: &str| directory.join(file_stem(branch)).with_extension("json");
-        let inherited = if branch != "HEAD" && directory.exists() && !ledger_of(&branch).exists() {
-            let former = repo.former_names(&branch)?;
-            former.iter().map(|name| ledger_of(name)).find(|ledger| ledger.exists())
-        } else {
-            None
-        };
-        Ok(Self { stem: directory.join(file_stem(&branch)), branch, inherited })
+        let mut store = Self::named(&directory, branch);
+        if store.branch != "HEAD" && directory.exists() && !store.own_file().exists() {
+            store.inherited = (repo.former_names(&store.branch)?.into_iter())
+                .map(|name| Self::named(&directory, name).own_file())
+                .find(|ledger| ledger.exists());
+        }
+        Ok(store)
+    }
+
+    fn named(directory: &Path, branch: String) -> Self {
+        Self { stem: directory.join(file_stem(&branch)), branch, inherited: None }
     }
 
     fn own_file(&self) -> PathBuf {

@@ -146,8 +146,10 @@ impl Snapshot {
                 let (entry, metadata) =
                     entry.and_then(|entry| entry.metadata().map(|found| (entry, found)))?;
                 if metadata.is_dir() {
-                    directories
-                        .extend(Some((entry.path(), metadata)).filter(|(path, _)| path != objects));
+                    let path = entry.path();
+                    if path != *objects {
+                        directories.push((path, metadata));
+                    }
                 } else if change_time(&metadata) > seal.0 {
                     // `git status` refreshes the index without changing what it stages.
                     let path = entry.path();

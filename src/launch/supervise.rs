@@ -82,9 +82,10 @@ pub fn supervise(
     let stopped = |error: anyhow::Error| Ending::Stopped(Failure::from_error(&error));
     let ending = run.until_ending(Duration::from_secs(stall_seconds)).unwrap_or_else(stopped);
     let grace = if matches!(ending, Ending::Exited(_)) { LEFTOVER_GRACE } else { GRACE };
-    // Where orphans come to us, the kernel knows for certain whether anything is left.
-    for attempt in 0..ENDING_ATTEMPTS {
-        if run.has_children || !adopts_orphans && attempt == 0 {
+    // Only where orphans come to us does the kernel know that nothing is left.
+    run.has_children |= !adopts_orphans;
+    for _ in 0..ENDING_ATTEMPTS {
+        if run.has_children {
             Family::of_monitor(&id, run.leader).end(grace);
             run.reap();
         }
