@@ -46,7 +46,9 @@ impl Repo {
     pub fn former_names(&self, branch: &str) -> Result<Vec<String>> {
         let log = ["log", "--walk-reflogs", "--no-show-signature", "--format=%gs", branch, "--"];
         let log = self.git(&log).optional()?.unwrap_or_default();
-        let renames = log.lines().filter_map(|line| line.strip_prefix("Branch: renamed "));
+        // A copy starts with its source's reflog, whose renames are not its own.
+        let own = log.lines().take_while(|line| !line.starts_with("Branch: copied "));
+        let renames = own.filter_map(|line| line.strip_prefix("Branch: renamed "));
         let mut names = Vec::new();
         for (name, _) in renames.filter_map(|rename| rename.split_once(" to ")) {
             if self.resolve(name)?.is_none() {

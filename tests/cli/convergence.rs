@@ -97,6 +97,17 @@ fn the_ledger_follows_a_renamed_branch_but_not_a_new_one() {
 }
 
 #[test]
+fn a_copy_of_a_renamed_branch_does_not_take_its_ledger() {
+    let world = World::with_change("BUG: divides by zero");
+    world.review("", 3);
+    world.sh("git branch -m renamed; git branch -c copy; git switch -q copy");
+    world.duck("resolve --decided nothing").exits(0);
+    assert_eq!(world.duck("gate --format json").exits(3).json("gate")["findings"], json!([]));
+    world.sh("git switch -q renamed");
+    world.duck("gate").exits(3).prints("F1");
+}
+
+#[test]
 fn a_fix_elsewhere_needs_fixed_and_an_undone_fix_reopens() {
     let world = World::with_change("BUG: divides by zero");
     world.review("", 3);
