@@ -11,6 +11,7 @@ mod launch;
 mod lifecycle;
 mod limits;
 mod manual;
+mod output;
 mod rubric;
 mod scratch;
 mod sections;

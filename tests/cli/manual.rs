@@ -71,15 +71,9 @@ fn every_command_of_the_readme_runs() {
 #[test]
 fn every_help_has_an_example_that_names_its_command_and_fits_80_columns() {
     let world = World::unborn();
-    let top = world.duck("--help").exits(0).prints("Example").stdout;
-    let listing = top.split("Commands:\n").nth(1).unwrap().split("\n\n").next().unwrap();
-    let names: Vec<&str> = listing
-        .lines()
-        .filter(|line| !line.starts_with("   "))
-        .filter_map(|line| line.split_whitespace().next())
-        .filter(|name| *name != "help")
-        .collect();
-    assert!(names.contains(&"review") && names.contains(&"man"));
+    world.duck("--help").exits(0).prints("Example");
+    let names = world.command_names();
+    assert!(names.contains(&"review".to_owned()) && names.contains(&"man".to_owned()));
     let (man, completions) =
         (world.duck("man").exits(0).stdout, world.duck("completions bash").exits(0).stdout);
     for name in names {
@@ -91,7 +85,8 @@ fn every_help_has_an_example_that_names_its_command_and_fits_80_columns() {
             "{help}"
         );
         assert!(
-            man.contains(&format!(".SH \"{}\"", name.to_uppercase())) && completions.contains(name)
+            man.contains(&format!(".SH \"{}\"", name.to_uppercase()))
+                && completions.contains(&name)
         );
     }
 }

@@ -119,6 +119,19 @@ impl World {
         self.duck(&format!("review --format json {arguments}")).exits(code).json("review")
     }
 
+    /// The commands that `--help` lists.
+    pub fn command_names(&self) -> Vec<String> {
+        let help = self.duck("--help").exits(0).stdout;
+        let listing = help.split("Commands:\n").nth(1).unwrap().split("\n\n").next().unwrap();
+        listing
+            .lines()
+            .filter(|line| !line.starts_with("   "))
+            .filter_map(|line| line.split_whitespace().next())
+            .filter(|name| *name != "help")
+            .map(str::to_owned)
+            .collect()
+    }
+
     pub fn try_sh(&self, script: &str) -> Ran {
         Ran::of(self.command("sh").args(["-ec", script]))
     }

@@ -3,7 +3,7 @@
 use super::scene::*;
 use super::script::CLAIM;
 use crate::harness::Run;
-use crate::model::Step;
+use crate::model::{Cli, Step};
 
 const REMOVE_CHECKED: &str = "DELETE issues/7/labels/double-checked";
 const REMOVE_NEEDS_WORK: &str = "DELETE issues/7/labels/needs-work";
@@ -179,4 +179,17 @@ fn json_is_one_value_and_the_marker_ends_stderr() {
     assert_eq!(json["review"]["items"][0]["claim"], CLAIM);
     assert_eq!(json["marker"], outcome.stderr.lines().last().unwrap());
     expect_in(&fs_err::read_to_string(json["report"].as_str().unwrap()).unwrap(), &[CLAIM]);
+}
+
+#[test]
+fn what_the_author_and_the_user_read() {
+    let scene = Scene { cli: Cli::Codex, ..Scene::new(BUGGY) };
+    let outcome = scene.check(&["--no-fix"], 3);
+    let transcript = [outcome.stderr, outcome.stdout, scene.github.posted().join("\n")].join("\n");
+    let transcript = transcript.replace(scene.world.root.to_str().unwrap(), "[ROOT]");
+    let filters =
+        vec![(r"\b[0-9a-f]{40}\b|\b[0-9a-f]{12}\b", "[ID]"), (r"\d{4}-\d\d-\d\d", "[DATE]")];
+    insta::with_settings!({filters => filters, omit_expression => true, prepend_module_to_snapshot => false}, {
+        insta::assert_snapshot!("first_check_fails", transcript);
+    });
 }
