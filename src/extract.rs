@@ -13,7 +13,7 @@ use crate::reviewer::{Delivered, Reviewer};
 use crate::scratch::Scratch;
 use crate::scratch::record::{CopyMode, NOT_FOUND, Protection, Record};
 use crate::stream::{Event, Judge, Lines, Row, Turn, Usage, cause, is_error_event};
-use crate::sys::{files, read_ahead};
+use crate::sys::files;
 
 /// The launcher's output; see `schemas/report.json`.
 #[derive(Serialize)]
@@ -123,12 +123,15 @@ impl Capture {
     }
 
     fn each_line(&self, mut each: impl FnMut(&str)) -> Result<()> {
-        let file = files::open_regular(&self.file)?;
+        let mut file = files::open_regular(&self.file)?;
         if file.metadata()?.len() > limits::CAPTURE_BYTES {
             bail!("it is over the limit of {} GiB", limits::CAPTURE_BYTES >> 30);
         }
         let mut lines = Lines::default();
-        read_ahead::each_chunk(file, |chunk| Ok(lines.push(chunk, &mut each)?))?;
+        let mut buffer = vec![0; 1 << 16];
+        while let length @ 1.. = file.read(&mut buffer)? {
+            lines.push(&buffer[..length], &mut each)?;
+        }
         lines.finish(each);
         Ok(())
     }

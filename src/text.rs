@@ -6,47 +6,25 @@ use sha2::{Digest, Sha256};
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum EncodingError {
-    #[error("is not valid UTF-8 (first bad byte on line {0})")]
-    NotUtf8(usize),
-    #[error("starts with a UTF-16 byte order mark but is not valid UTF-16")]
-    NotUtf16,
-    #[error("is UTF-32, an encoding that is not supported")]
-    Utf32,
-    #[error("holds a NUL byte: it is binary, or UTF-16 without a byte order mark")]
+    #[error("is not valid {encoding} (first bad byte on line {line})")]
+    Malformed { encoding: &'static str, line: usize },
+    #[error("holds a NUL byte: it is binary, UTF-32, or UTF-16 without a byte order mark")]
     Nul,
 }
 
-/// UTF-8, or UTF-16 with a byte order mark, as a string with no mark and LF line ends.
+/// Decodes UTF-8, or UTF-16 with a byte order mark, to a string with LF line ends.
 pub fn decode(bytes: &[u8]) -> Result<String, EncodingError> {
-    let text = match bytes {
-        [0xFF, 0xFE, 0, 0, ..] | [0, 0, 0xFE, 0xFF, ..] => return Err(EncodingError::Utf32),
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
-        _ if bytes.contains(&0) => return Err(EncodingError::Nul),
-        _ => match std::str::from_utf8(bytes) {
-            Ok(text) => text.to_owned(),
-            Err(error) => {
-                let newlines = memchr::memchr_iter(b'\n', &bytes[..error.valid_up_to()]).count();
-                return Err(EncodingError::NotUtf8(newlines + 1));
-            }
-        },
-    };
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     if text.contains('\0') {
         return Err(EncodingError::Nul);
     }
-    let text = text.trim_start_matches('\u{feff}');
+    if is_malformed {
+        let readable = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
+        let line = readable.matches('\n').count() + 1;
+        return Err(EncodingError::Malformed { encoding: encoding.name(), line });
+    }
     // A lone CR ends a line only in a file that knows no other line end.
     Ok(if text.contains('\n') { text.replace("\r\n", "\n") } else { text.replace('\r', "\n") })
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, EncodingError> {
-    let (pairs, odd) = bytes.as_chunks::<2>();
-    if !odd.is_empty() {
-        return Err(EncodingError::NotUtf16);
-    }
-    char::decode_utf16(pairs.iter().copied().map(unit))
-        .collect::<Result<_, _>>()
-        .map_err(|_| EncodingError::NotUtf16)
 }
 
 /// The text on one line, with whitespace collapsed, cut to `limit` characters plus `...`.
@@ -139,10 +117,16 @@ mod tests {
 
     #[test]
     fn other_encodings_are_named() {
-        assert_eq!(decode(b"ok\ncaf\xe9"), Err(EncodingError::NotUtf8(2)));
+        assert_eq!(
+            decode(b"ok\ncaf\xe9"),
+            Err(EncodingError::Malformed { encoding: "UTF-8", line: 2 })
+        );
         assert_eq!(decode(b"a\0b\0"), Err(EncodingError::Nul));
-        assert_eq!(decode(b"\xff\xfea"), Err(EncodingError::NotUtf16));
-        assert_eq!(decode(b"\xff\xfe\0\0a\0\0\0"), Err(EncodingError::Utf32));
+        assert_eq!(
+            decode(b"\xff\xfea"),
+            Err(EncodingError::Malformed { encoding: "UTF-16LE", line: 1 })
+        );
+        assert_eq!(decode(b"\xff\xfe\0\0a\0\0\0"), Err(EncodingError::Nul));
     }
 
     #[test]

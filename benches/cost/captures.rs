@@ -50,7 +50,7 @@ fn replaced(key: &str, value: &Value, replacement: &Replacement<'_>) -> Value {
 }
 
 /// Writes whole tool calls, `bytes` of them or a little more.
-pub fn write_tool_calls(reviewer: &str, bytes: usize, file: &mut impl Write) {
+fn write_tool_calls(reviewer: &str, bytes: usize, file: &mut impl Write) {
     let recording = Recording::of(reviewer);
     let sources = walkdir::WalkDir::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("src"));
     let sources = sources.sort_by_file_name().into_iter().flatten();

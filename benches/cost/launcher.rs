@@ -8,18 +8,16 @@ use std::time::{Duration, Instant};
 use nix::sys::stat::Mode;
 
 use crate::captures;
-use crate::measure::{self, in_turns, print_amount, print_memory_growth, print_ratio, time};
+use crate::measure::{self, in_turns, print_ratio, print_time, repeated, time};
 use crate::support::{REVIEWERS, World, shell, tool, verdict};
 
-pub const USUAL_CAPTURE_BYTES: usize = 100_000_000;
-pub const USUAL_FINDINGS: usize = 200;
+const CAPTURE_BYTES: usize = 10_000_000;
+/// Enough for a report that is larger than a pipe, which `peak_memory` needs.
+const FINDINGS: usize = 1_000;
 /// Every command that mints a directory looks over those of earlier reviews.
 const EARLIER_REVIEWS: usize = 24;
-const IDLE: Duration = Duration::from_secs(3);
-
-fn time_true(world: &World) -> Duration {
-    time(&mut world.command("/bin/true"), 0)
-}
+/// A shorter wait feels instant.
+const INSTANT: Duration = Duration::from_millis(100);
 
 /// Its reviewer gives a verdict, and exits once a line is written to the FIFO `~/exit`.
 fn world_with_held_reviewer() -> World {
@@ -30,13 +28,13 @@ fn world_with_held_reviewer() -> World {
     world
 }
 
-/// The `--wait` for a new background launch, and its monitor's pid.
-fn launch(world: &World) -> (Command, u32) {
+/// The `--wait` for a new background launch.
+fn launch(world: &World) -> Command {
     let printed = world.duck("codex prompt.md --background").exits(0).stdout;
-    let field = |name| printed.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+    let output_file = printed.lines().find_map(|line| line.strip_prefix("output-file: "));
     let mut wait = world.duck_command("codex --extract --wait");
-    wait.arg(field("output-file: ")).stdout(Stdio::null());
-    (wait, field("pid: ").parse().unwrap())
+    wait.arg(output_file.unwrap()).stdout(Stdio::null());
+    wait
 }
 
 /// Returns once the reviewer is held.
@@ -59,13 +57,13 @@ pub fn prepare() {
         std::fs::remove_dir_all(Path::new(&path).parent().unwrap()).unwrap();
         elapsed
     };
-    print_ratio("`prepare`", "`/bin/true`", in_turns(400, prepare, || time_true(&world)), 3.0);
+    print_time("`prepare`", repeated(40, prepare), INSTANT);
 }
 
 pub fn wait() {
     let world = world_with_held_reviewer();
     let from_exit = || {
-        let mut waiter = launch(&world).0.spawn().unwrap();
+        let mut waiter = launch(&world).spawn().unwrap();
         let mut exit = open_exit(&world);
         std::thread::sleep(Duration::from_millis(50));
         let started = Instant::now();
@@ -73,59 +71,28 @@ pub fn wait() {
         assert!(waiter.wait().unwrap().success());
         started.elapsed()
     };
-    let times = in_turns(60, from_exit, || time_true(&world));
-    print_ratio("Reviewer's exit to `--wait` returning", "`/bin/true`", times, 15.0);
-}
-
-pub fn idle_monitor() {
-    let world = world_with_held_reviewer();
-    world.play(vec![tool("git diff --cached"), shell("read x < ~/exit"), verdict(&[], &[])]);
-    let (mut wait, pid) = launch(&world);
-    let mut exit = open_exit(&world);
-    std::thread::sleep(Duration::from_millis(500));
-    let switches = || -> u64 {
-        let threads = std::fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
-        let of_thread = |thread: std::fs::DirEntry| {
-            ["voluntary_ctxt_switches", "nonvoluntary_ctxt_switches"]
-                .map(|name| measure::status_field(thread.path().join("status"), name))
-        };
-        threads.flat_map(of_thread).sum()
-    };
-    let before = switches();
-    std::thread::sleep(IDLE);
-    let per_second = (switches() - before) as f64 / IDLE.as_secs_f64();
-    print_amount("Idle monitor, resident", measure::mebibytes(pid, "VmRSS"), "MiB", 6.0);
-    let private = measure::mebibytes(pid, "RssAnon");
-    print_amount("Idle monitor, not shared with other monitors", private, "MiB", 6.0);
-    print_amount("Idle monitor, wake-ups", per_second, "a second", 0.0);
-    exit.write_all(b"\n").unwrap();
-    assert!(wait.status().unwrap().success());
+    print_time("Reviewer's exit to `--wait` returning", repeated(20, from_exit), INSTANT);
 }
 
 pub fn extract() {
     for reviewer in REVIEWERS {
         let world = World::new();
-        let [usual, large] = [1, 10].map(|scale| {
-            let findings = scale * USUAL_FINDINGS;
-            (captures::finished(&world, reviewer, scale * USUAL_CAPTURE_BYTES, findings), findings)
-        });
+        let what = format!("`{reviewer} --extract`");
         let extract =
             |file: &Path| world.duck_command(&format!("{reviewer} --extract '{}'", file.display()));
-        let [usual_peak, large_peak] = [&usual, &large].map(|(file, findings)| {
-            let (peak, report) = measure::peak_memory(&mut extract(file));
-            assert_eq!(report["verdict"]["blocking"].as_array().unwrap().len(), *findings);
-            peak
-        });
-        let wc = which::which("wc").unwrap();
-        let count_lines = || time(world.command(&wc).arg("-l").arg(&usual.0), 0);
-        let time_usual = || time(&mut extract(&usual.0), 0);
+        let [small, large, larger] = [1, 10, 50]
+            .map(|scale| captures::finished(&world, reviewer, scale * CAPTURE_BYTES, FINDINGS));
 
-        let what = format!("`{reviewer} --extract`");
-        let times = in_turns(21, time_usual, count_lines);
-        print_ratio(&format!("{what}, 100 MB"), "`wc -l`", times, 7.0);
-        print_amount(&format!("{what}, 100 MB, peak memory"), usual_peak, "MiB", 12.0);
-        let times = in_turns(5, || time(&mut extract(&large.0), 0), time_usual);
-        print_ratio(&format!("{what}, 1 GB"), "usual size", times, 10.0);
-        print_memory_growth(&format!("{what}, 1 GB, peak memory"), large_peak, usual_peak);
+        let wc = which::which("wc").unwrap();
+        let count_lines = || time(world.command(&wc).arg("-l").arg(&small), 0);
+        let times = in_turns(21, || time(&mut extract(&small), 0), count_lines);
+        print_ratio(&format!("{what}, 10 MB"), "`wc -l`", times, 100.0);
+
+        let peaks = [small, large, larger].map(|file| {
+            let (peak, report) = measure::peak_memory(&mut extract(&file));
+            assert_eq!(report["verdict"]["blocking"].as_array().unwrap().len(), FINDINGS);
+            format!("{peak:.1}")
+        });
+        println!("| {what}, peak MiB at 10, 100 and 500 MB | {} | | | flat | |", peaks.join(", "));
     }
 }

@@ -1,6 +1,6 @@
 //! What the tool itself costs, each figure beside its floor in the same run. Linux only.
 //!
-//!     cargo bench [-- prepare|wait|monitor|extract|review|scale ...]
+//!     cargo bench [-- prepare|wait|extract|review ...]
 
 mod captures;
 mod launcher;
@@ -9,13 +9,11 @@ mod project;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
-const GROUPS: [(&str, fn()); 6] = [
+const GROUPS: [(&str, fn()); 4] = [
     ("prepare", launcher::prepare),
     ("wait", launcher::wait),
-    ("monitor", launcher::idle_monitor),
     ("extract", launcher::extract),
     ("review", project::review_and_gate),
-    ("scale", project::ten_times),
 ];
 
 fn main() {

@@ -26,21 +26,21 @@ pub fn in_turns(
     (lower_quartile(subjects), lower_quartile(floors))
 }
 
+/// The lower quartile of `rounds` runs.
+pub fn repeated(rounds: usize, subject: impl FnMut() -> Duration) -> Duration {
+    lower_quartile(std::iter::repeat_with(subject).take(rounds).collect())
+}
+
 fn lower_quartile(mut times: Vec<Duration>) -> Duration {
     times.sort();
     times[times.len() / 4]
 }
 
-/// A number from a `status` file under /proc.
-pub fn status_field(file: impl AsRef<std::path::Path>, name: &str) -> u64 {
-    let status = std::fs::read_to_string(file).unwrap();
-    let value = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
-    let value = value.unwrap_or_else(|| panic!("no {name}: the process has exited"));
-    value.trim().trim_end_matches(" kB").parse().unwrap()
-}
-
-pub fn mebibytes(pid: u32, name: &str) -> f64 {
-    status_field(format!("/proc/{pid}/status"), name) as f64 / 1024.0
+fn peak_mebibytes(pid: u32) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let value = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
+    let value = value.expect("the process has exited");
+    value.trim().trim_end_matches(" kB").parse::<f64>().unwrap() / 1024.0
 }
 
 /// The command's peak resident MiB, and its JSON. The result must be larger than a pipe, so that
@@ -50,7 +50,7 @@ pub fn peak_memory(command: &mut Command) -> (f64, serde_json::Value) {
     let mut stdout = child.stdout.take().unwrap();
     let mut json = vec![0];
     stdout.read_exact(&mut json).unwrap();
-    let peak = mebibytes(child.id(), "VmHWM");
+    let peak = peak_mebibytes(child.id());
     stdout.read_to_end(&mut json).unwrap();
     child.wait().unwrap();
     (peak, serde_json::from_slice(&json).unwrap())
@@ -69,14 +69,8 @@ pub fn print_ratio(what: &str, against: &str, (subject, floor): (Duration, Durat
     println!("| {what} | {subject:.1?} | {against} {floor:.1?} | {ratio:.1}x | {goal}x | {met} |");
 }
 
-pub fn print_amount(what: &str, amount: f64, unit: &str, goal: f64) {
-    println!("| {what} | | | {amount:.1} {unit} | {goal} {unit} | {} |", verdict(amount <= goal));
-}
-
-/// "Near flat" is taken as no more than double, for ten times the input.
-pub fn print_memory_growth(what: &str, large: f64, usual: f64) {
-    let (ratio, met) = (large / usual, verdict(large <= 2.0 * usual));
-    println!("| {what} | {large:.1} MiB | usual size {usual:.1} MiB | {ratio:.1}x | 2x | {met} |");
+pub fn print_time(what: &str, time: Duration, goal: Duration) {
+    println!("| {what} | {time:.1?} | | | {goal:?} | {} |", verdict(time <= goal));
 }
 
 fn verdict(is_met: bool) -> &'static str {

@@ -42,9 +42,7 @@ struct Cli {
     command: Command,
 }
 
-// Only the arguments of the command that was typed are built, which shortens every start.
 #[derive(Subcommand)]
-#[command(defer = true)]
 enum Command {
     /// Review a change, with proof of what the reviewer read
     #[command(
@@ -168,19 +166,5 @@ fn dispatch(command: Command) -> Result<Exit> {
         Command::Codex(args) => launcher::run(Reviewer::Codex, args),
         Command::Claude(args) => launcher::run(Reviewer::Claude, args),
         Command::Copilot(args) => launcher::run(Reviewer::Copilot, args),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn no_doc_comment_on_deferred_arguments_replaces_a_commands_summary() {
-        let (declared, mut built) = (Cli::command(), Cli::command());
-        built.build();
-        for (declared, built) in declared.get_subcommands().zip(built.get_subcommands()) {
-            assert_eq!(declared.get_about(), built.get_about());
-        }
     }
 }

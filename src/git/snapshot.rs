@@ -7,6 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use walkdir::WalkDir;
 
 use super::{Repo, fields, nul_terminated};
 use crate::model::change::Oid;
@@ -134,32 +135,32 @@ impl Snapshot {
     /// A path that changed after the seal, if any did.
     pub fn first_change(&self, seal: &Seal, tree: &Oid) -> Result<Option<PathBuf>> {
         let Repo { root, git_dir, index, objects, .. } = &self.repo;
-        let relative = |path: &Path| anyhow::Ok(Path::new(".").join(path.strip_prefix(root)?));
-        let mut directories = vec![(root.clone(), fs_err::symlink_metadata(root)?)];
         let mut changed_directory = None;
-        while let Some((directory, metadata)) = directories.pop() {
-            if change_time(&metadata) > seal.0 && directory != *git_dir {
-                changed_directory = Some(relative(&directory)?);
+        for entry in WalkDir::new(root)
+            .follow_root_links(false)
+            .into_iter()
+            .filter_entry(|entry| entry.path() != objects)
+        {
+            let entry = entry?;
+            let path = entry.path();
+            if path == git_dir || change_time(&fs_err::symlink_metadata(path)?) <= seal.0 {
+                continue;
             }
-            for entry in fs_err::read_dir(&directory)? {
-                // Asked of the open directory, which is far cheaper than walking each whole path.
-                let (entry, metadata) =
-                    entry.and_then(|entry| entry.metadata().map(|found| (entry, found)))?;
-                if metadata.is_dir() {
-                    let path = entry.path();
-                    if path != *objects {
-                        directories.push((path, metadata));
-                    }
-                } else if change_time(&metadata) > seal.0 {
-                    // `git status` refreshes the index without changing what it stages.
-                    let path = entry.path();
-                    if path != *index || !self.repo.staged_changes(tree.as_str())?.is_empty() {
-                        return relative(&path).map(Some);
-                    }
-                }
+            // `git status` refreshes the index without changing what it stages.
+            if path == index && self.repo.staged_changes(tree.as_str())?.is_empty() {
+                continue;
             }
+            let relative = Path::new(".").join(path.strip_prefix(root)?);
+            if !entry.file_type().is_dir() {
+                return Ok(Some(relative));
+            }
+            // A file says more than its directory, so the search goes on.
+            changed_directory = Some(relative);
         }
-        Ok(changed_directory.or_else(|| (!index.exists()).then(|| index.clone())))
+        if changed_directory.is_none() && !index.exists() {
+            return Ok(Some("./.git/index".into()));
+        }
+        Ok(changed_directory)
     }
 }
 

@@ -1,89 +1,56 @@
-//! Reading event lines without copying the large tool outputs in them.
+//! Reading the fields of an event line whose types vary between CLIs and versions.
 
 use std::borrow::Cow;
 
 use serde::Deserialize;
-use serde::de::{Deserializer, Visitor};
 use serde_json::value::RawValue;
 
-use super::{Malformed, scan};
+use super::Malformed;
 
-/// A JSON value that should be text, left undecoded until somebody needs it.
-#[derive(Clone, Copy)]
-pub struct Text<'a>(&'a str);
-
-impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Undecoded;
-
-        impl<'de> Visitor<'de> for Undecoded {
-            type Value = &'de str;
-
-            fn expecting(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                formatter.write_str("undecoded JSON")
-            }
-
-            fn visit_borrowed_str<E>(self, json: &'de str) -> Result<Self::Value, E> {
-                Ok(json)
-            }
-
-            /// The way of serde_json itself, which knows nothing of the name.
-            fn visit_newtype_struct<D: Deserializer<'de>>(
-                self,
-                inner: D,
-            ) -> Result<&'de str, D::Error> {
-                <&RawValue>::deserialize(inner).map(RawValue::get)
-            }
-        }
-
-        deserializer.deserialize_newtype_struct(scan::UNDECODED, Undecoded).map(Self)
-    }
-}
+/// A JSON value of any type, which is expected to be text. It is decoded only on request, so a
+/// field of another type spoils no event.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(transparent)]
+pub struct Text<'a>(#[serde(borrow)] &'a RawValue);
 
 impl<'a> Text<'a> {
     pub fn json(self) -> &'a str {
-        self.0
+        self.0.get()
     }
 
     pub fn parse<T: Deserialize<'a>>(self) -> Option<T> {
-        scan::parse(self.json()).ok()
+        serde_json::from_str(self.json()).ok()
     }
 
+    /// The text of a string, or the joined `text` fields of a list of blocks.
     pub fn decode(self) -> Cow<'a, str> {
-        self.head(usize::MAX)
-    }
-
-    /// About the first `bytes` of a string, or of the `text` fields of a list of blocks.
-    pub fn head(self, bytes: usize) -> Cow<'a, str> {
         #[derive(Deserialize)]
         struct Block<'a> {
             #[serde(borrow)]
             text: Option<Text<'a>>,
         }
-        let json = self.json();
-        if let Some(inner) = json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-            let end = (0..=bytes.min(inner.len())).rev().find(|end| inner.is_char_boundary(*end));
-            return unescape(&inner[..end.unwrap_or(0)]);
+        if let Some(text) = self.string() {
+            return text;
         }
         let blocks: Vec<Block<'a>> = self.parse().unwrap_or_default();
-        let strings = blocks
-            .iter()
-            .filter_map(|block| block.text)
-            .filter(|text| text.json().starts_with('"'));
-        strings.map(|text| text.head(bytes)).collect::<Vec<_>>().join("\n").into()
+        let texts: Vec<_> = blocks.iter().filter_map(|block| block.text?.string()).collect();
+        texts.join("\n").into()
+    }
+
+    fn string(self) -> Option<Cow<'a, str>> {
+        Some(unescape(self.json().strip_prefix('"')?.strip_suffix('"')?))
     }
 }
 
 /// Undoes JSON's escapes. Unlike a JSON parser it accepts a fragment and half a surrogate
 /// pair, which is what a CLI leaves where it cuts long output.
 pub fn unescape(escaped: &str) -> Cow<'_, str> {
-    let next_escape = |text: &str| memchr::memchr(b'\\', text.as_bytes());
-    if next_escape(escaped).is_none() {
+    if !escaped.contains('\\') {
         return Cow::Borrowed(escaped);
     }
     let mut text = String::with_capacity(escaped.len());
     let mut rest = escaped;
-    while let Some(at) = next_escape(rest) {
+    while let Some(at) = rest.find('\\') {
         text.push_str(&rest[..at]);
         let mut characters = rest[at + 1..].chars();
         let letter = characters.next();
@@ -129,10 +96,13 @@ pub fn event<'a, T: Deserialize<'a>>(
     if !line.starts_with('{') {
         return Err(Malformed);
     }
-    scan::parse(line).map(Some).or_else(|_| match scan::parse::<Head>(line) {
+    if let Ok(event) = serde_json::from_str(line) {
+        return Ok(Some(event));
+    }
+    match serde_json::from_str::<Head>(line) {
         Ok(head) if !matter.contains(&head.r#type.as_str()) => Ok(None),
         _ => Err(Malformed),
-    })
+    }
 }
 
 /// The text, or nothing when the field is absent.
@@ -150,12 +120,10 @@ mod tests {
         #![proptest_config(crate::seeded(512))]
 
         #[test]
-        fn decoding_agrees_with_a_json_encoder(text in "(?s).*", cut in 0_usize..40) {
+        fn decoding_agrees_with_a_json_encoder(text in "(?s).*") {
             let json = serde_json::to_string(&text).unwrap();
-            let parsed: Text = scan::parse(&json).unwrap();
-            prop_assert_eq!(parsed.json(), serde_json::from_str::<Text>(&json).unwrap().json());
+            let parsed: Text = serde_json::from_str(&json).unwrap();
             prop_assert_eq!(parsed.decode(), text);
-            prop_assert!(parsed.head(cut).chars().count() <= cut);
         }
     }
 

@@ -18,12 +18,8 @@ impl Lines {
         mut each: impl FnMut(&str),
     ) -> Result<(), LineTooLong> {
         while let Some(end) = memchr::memchr(b'\n', chunk) {
-            if self.partial.is_empty() {
-                deliver(&chunk[..end], &mut each);
-            } else {
-                self.hold(&chunk[..end])?;
-                self.finish(&mut each);
-            }
+            self.hold(&chunk[..end])?;
+            self.finish(&mut each);
             chunk = &chunk[end + 1..];
         }
         self.hold(chunk)
@@ -32,7 +28,7 @@ impl Lines {
     /// Delivers a last line that has no newline.
     pub fn finish(&mut self, mut each: impl FnMut(&str)) {
         if !self.partial.is_empty() {
-            deliver(&self.partial, &mut each);
+            each(&String::from_utf8_lossy(&self.partial));
             self.partial.clear();
         }
     }
@@ -43,13 +39,5 @@ impl Lines {
         }
         self.partial.extend_from_slice(bytes);
         Ok(())
-    }
-}
-
-fn deliver(line: &[u8], each: &mut impl FnMut(&str)) {
-    // The strict check is several times faster than the lossy one on valid text.
-    match simdutf8::basic::from_utf8(line) {
-        Ok(line) => each(line),
-        Err(_) => each(&String::from_utf8_lossy(line)),
     }
 }

@@ -10,7 +10,6 @@ mod lines;
 #[cfg(test)]
 mod mutations;
 pub mod noise;
-pub mod scan;
 #[cfg(test)]
 mod tests;
 mod trajectory;

@@ -1,10 +1,5 @@
 //! Telling content from a command's complaint, where a pipe has hidden its exit code.
 
-use super::json::Text;
-
-/// Enough to get past any list of complaints to the content behind it.
-const INSPECTED_BYTES: usize = 16 << 10;
-
 const COMPLAINT_STARTS: &[&str] = &[
     "fatal: ",
     "error: ",
@@ -43,15 +38,6 @@ const COMPLAINT_PARTS: &[&str] = &[
     "unrecognized option",
 ];
 
-/// Whether a shell command's output holds anything but blank lines, error messages and what the
-/// command itself echoes.
-pub fn has_content(command: &str, output: Text<'_>) -> bool {
-    // The first whole line nearly always settles it, and saves decoding the rest.
-    let start = output.head(256);
-    start.rsplit_once('\n').is_some_and(|(whole_lines, _)| holds_content(command, whole_lines))
-        || holds_content(command, &output.head(INSPECTED_BYTES))
-}
-
 fn is_echo(command: &str, line: &str) -> bool {
     let runs =
         |program: &str| command.split(|c: char| !c.is_alphanumeric()).any(|word| word == program);
@@ -59,7 +45,9 @@ fn is_echo(command: &str, line: &str) -> bool {
         || command.contains(line.trim()) && (runs("echo") || runs("printf"))
 }
 
-fn holds_content(command: &str, output: &str) -> bool {
+/// Whether a shell command's output holds anything but blank lines, error messages and what the
+/// command itself echoes.
+pub fn has_content(command: &str, output: &str) -> bool {
     let mut after_complaint = false;
     for line in output.lines().filter(|line| !line.trim().is_empty() && !is_echo(command, line)) {
         if line.starts_with("usage: git")
@@ -136,7 +124,7 @@ mod tests {
             "warning: Not a git repository.\nusage: git diff --no-index\n\nDiff output format options",
             "fatal: detected dubious ownership\nTo add an exception for this directory, call:\n\n\tgit config",
         ] {
-            assert!(!holds_content("pwd; echo ---", output), "{output}");
+            assert!(!has_content("pwd; echo ---", output), "{output}");
         }
     }
 
@@ -147,7 +135,7 @@ mod tests {
             "src/a.rs:12: // Permission denied",
             "    raise OSError('No such file or directory')",
         ] {
-            assert!(holds_content("pwd; echo ---", output), "{output}");
+            assert!(has_content("pwd; echo ---", output), "{output}");
         }
     }
 }

@@ -5,4 +5,3 @@ pub mod files;
 pub mod interrupt;
 pub mod process;
 pub mod process_tree;
-pub mod read_ahead;

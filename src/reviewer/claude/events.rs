@@ -298,10 +298,10 @@ impl Events {
 }
 
 fn brings_content(tool: &str, target: &str, content: Text<'_>) -> bool {
-    let start = content.head(512);
-    let start = start.trim_start();
+    let content = content.decode();
+    let start = content.trim_start();
     !PLACEHOLDERS.iter().any(|placeholder| start.starts_with(placeholder))
-        && if tool == "Bash" { noise::has_content(target, content) } else { !start.is_empty() }
+        && if tool == "Bash" { noise::has_content(target, &content) } else { !start.is_empty() }
 }
 
 fn usage(outcome: &Outcome<'_>) -> Usage {

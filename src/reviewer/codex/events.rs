@@ -109,7 +109,9 @@ fn completed(item: &Item<'_>, emit: &mut Emit<'_>) {
             let succeeded = succeeded && item.exit_code.is_none_or(|code| code.json() == "0");
             emit(Event::Call { event, text: Cow::Borrowed(&call) });
             let is_read = succeeded
-                && item.aggregated_output.is_none_or(|output| noise::has_content(&call, output));
+                && item
+                    .aggregated_output
+                    .is_none_or(|output| noise::has_content(&call, &output.decode()));
             emit(Event::Output(ToolOutput { call: &call, text: item.aggregated_output, is_read }));
             if !succeeded && noise::looks_like_write(&call) {
                 emit(Event::RefusedWrite(call.into()));
@@ -125,7 +127,7 @@ fn completed(item: &Item<'_>, emit: &mut Emit<'_>) {
         "mcp_tool_call" => emit(Event::Call { event, text: text_of(item.tool) }),
         _ => {
             let text = item.text.or(item.message).or(item.query).or(item.tool);
-            emit(Event::Step { event, text: text.map(|text| text.head(2048)).unwrap_or_default() });
+            emit(Event::Step { event, text: text_of(text) });
         }
     }
 }

@@ -201,8 +201,8 @@ fn withheld(data: &Data<'_>) -> bool {
 }
 
 fn brings_content(content: Text<'_>) -> bool {
-    let start = content.head(512);
-    let start = start.trim_start();
+    let content = content.decode();
+    let start = content.trim_start();
     // For an empty file the stream has a made-up diff, where the model got nothing.
     !start.is_empty()
         && !start.trim_end().ends_with("@@ -1,0 +1,0 @@")
