@@ -2,30 +2,15 @@
 //! schemas and the stored formats are the contract. See `docs/architecture.md` for the map.
 
 mod cli;
-mod criteria;
-mod doctor;
-mod double_check;
-mod error;
-mod extract;
-mod gate;
+mod command;
+mod config;
+mod domain;
+mod engine;
 mod git;
 mod github;
-mod install;
-mod launch;
-mod limits;
-mod model;
-mod prepare;
-mod prompt;
-mod render;
-mod review;
 mod reviewer;
-mod scratch;
-mod settings;
-mod store;
-mod stream;
+mod run;
 mod sys;
-mod text;
-mod wait;
 
 #[doc(hidden)]
 pub use cli::main;

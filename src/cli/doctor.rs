@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::TextOrJson;
 use super::output::{self, Exit};
-use crate::doctor::{self, Diagnosis, Problem};
-use crate::text;
+use crate::command::doctor::{self, Diagnosis, Problem};
+use crate::domain::text;
 
 pub fn run(format: TextOrJson) -> Result<Exit> {
     let diagnosis = doctor::diagnose();

@@ -9,13 +9,13 @@ use serde_json::{Value, json};
 use super::TextOrJson;
 use super::output::{self, Exit};
 use super::run_options::{RunOptions, seconds};
-use crate::double_check::rules::inert;
-use crate::double_check::rules::review::Verdict;
-use crate::double_check::{self, Conclusion, Outcome, Publication, Request};
-use crate::error::{Failure, Refusal};
+use crate::command::double_check::rules::review::Verdict;
+use crate::command::double_check::rules::sanitize;
+use crate::command::double_check::{self, Conclusion, Outcome, Publication, Request};
+use crate::domain::error::{Failure, Refusal};
+use crate::domain::text;
 use crate::github::{Patience, PullName, RepoName};
 use crate::reviewer::Reviewer;
-use crate::text;
 
 pub const EXAMPLES: &str = "Examples:
   rubber-duck double-check 742 acme/shop --dry-run
@@ -116,7 +116,7 @@ pub fn run(args: DoubleCheckArgs) -> Result<Exit> {
     if let Outcome::Blocked(why) | Outcome::Failed(why) = &conclusion.outcome {
         let word =
             if matches!(conclusion.outcome, Outcome::Blocked(_)) { "blocked" } else { "error" };
-        output::note(&format!("{word}: {}", inert::line(&format!("{why:#}"))));
+        output::note(&format!("{word}: {}", sanitize::line(&format!("{why:#}"))));
         output::note_hint(&Failure::from_error(why));
     }
     let marker = conclusion.marker.as_ref();
@@ -185,11 +185,11 @@ fn summary(Publication { ending, receipt, account, .. }: &Publication) -> String
             .extend(account.fixes.pushed.iter().map(|pushed| format!("pushed: {}", pushed.commit)));
         lines.extend(account.fixes.withheld.iter().map(|why| format!("not pushed: {why}")));
     }
-    lines.iter().map(|line| inert::line(line) + "\n").collect()
+    lines.iter().map(|line| sanitize::line(line) + "\n").collect()
 }
 
 fn as_json(Conclusion { outcome, marker }: &Conclusion) -> Value {
-    let reason = |why: &anyhow::Error| inert::line(&format!("{why:#}"));
+    let reason = |why: &anyhow::Error| sanitize::line(&format!("{why:#}"));
     let mut json = match outcome {
         Outcome::Posted(posted) => {
             json!({"status": "success", "comment": posted.comment_url, "report": posted.report.to_string_lossy()})

@@ -6,11 +6,11 @@ use anyhow::{Result, bail};
 use serde_json::json;
 
 use super::output::{self, Exit};
-use crate::error::misuse;
-use crate::render::Format;
-use crate::review::{Need, Plan, Request};
+use crate::command::review::{Need, Plan, Request};
+use crate::domain::error::misuse;
+use crate::domain::render::Format;
+use crate::domain::{prompt, text};
 use crate::reviewer::Reviewer;
-use crate::{prompt, text};
 
 pub fn print(request: &Request, plan: &Plan, format: Format) -> Result<Exit> {
     let installed =

@@ -5,12 +5,12 @@ use clap::{Args, ValueEnum};
 
 use super::TextOrJson;
 use super::output::{self, Exit};
-use crate::error::misuse;
-use crate::gate::{self, Ruling};
+use crate::command::gate::{self, Ruling};
+use crate::command::install::{self, Item};
+use crate::domain::error::misuse;
+use crate::domain::render::terminal;
+use crate::domain::text::{self, count};
 use crate::git::Repo;
-use crate::install::{self, Item};
-use crate::render::terminal;
-use crate::text::{self, count};
 
 #[derive(Args)]
 pub struct GateArgs {

@@ -8,14 +8,14 @@ use clap::Args;
 
 use super::output::{self, Exit};
 use super::run_options::{RunOptions, seconds};
-use crate::error::{Failure, Refusal, misuse};
-use crate::extract::Capture;
-use crate::launch::{Job, Place, Progress, Tie, monitor, prompt_file};
-use crate::model::verdict;
+use crate::command::launcher::{prepare, prompt_file, wait};
+use crate::domain::error::{Failure, Refusal, misuse};
+use crate::domain::verdict;
 use crate::reviewer::{Reviewer, Role};
-use crate::scratch::purge::purge;
+use crate::run::capture::Capture;
+use crate::run::scratch::purge::purge;
+use crate::run::{Job, Place, Progress, Tie, monitor};
 use crate::sys::interrupt;
-use crate::{prepare, wait};
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 3600;
 

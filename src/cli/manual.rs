@@ -23,11 +23,11 @@ pub enum Schema {
 
 pub fn schema(schema: Schema) -> Result<Exit> {
     output::print(match schema {
-        Schema::Verdict => crate::model::verdict::SCHEMA,
+        Schema::Verdict => crate::domain::verdict::SCHEMA,
         Schema::Report => include_str!("../../schemas/report.json"),
         Schema::Review => include_str!("../../schemas/review.json"),
         Schema::Gate => include_str!("../../schemas/gate.json"),
-        Schema::DoubleCheck => crate::double_check::rules::answer::SCHEMA,
+        Schema::DoubleCheck => crate::command::double_check::rules::answer::SCHEMA,
     })?;
     Ok(Exit::Success)
 }

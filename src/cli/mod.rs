@@ -157,7 +157,7 @@ fn dispatch(command: Command) -> Result<Exit> {
         Command::Completions { shell } => manual::completions(shell, Cli::command()),
         Command::Man => manual::man(Cli::command()),
         Command::Sweep { directory } => {
-            crate::scratch::Scratch::at(&directory).recover();
+            crate::run::scratch::Scratch::at(&directory).recover();
             Ok(Exit::Success)
         }
         Command::DoubleCheck(args) => double_check::run(args),

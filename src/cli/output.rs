@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use anyhow::{Context, Result};
 use nix::libc;
 
-use crate::error::{Failure, Refusal};
-use crate::text;
+use crate::domain::error::{Failure, Refusal};
+use crate::domain::text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {

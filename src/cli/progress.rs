@@ -7,8 +7,8 @@ use std::time::Duration;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::output;
-use crate::review::Update;
-use crate::text;
+use crate::command::review::Update;
+use crate::domain::text;
 
 const LINE: &str = "{spinner} {prefix:.bold} {elapsed:.dim} {wide_msg}";
 

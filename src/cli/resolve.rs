@@ -6,14 +6,15 @@ use anyhow::{Result, bail};
 use clap::{ArgGroup, Args};
 
 use super::output::{self, Exit};
-use crate::error::misuse;
+use crate::command::review;
+use crate::command::store::Store;
+use crate::domain::error::misuse;
+use crate::domain::finding::{Decision, FindingId};
+use crate::domain::ledger::Ledger;
+use crate::domain::path::RepoPath;
+use crate::domain::render::terminal;
+use crate::domain::text;
 use crate::git::Repo;
-use crate::model::finding::{Decision, FindingId};
-use crate::model::ledger::Ledger;
-use crate::model::path::RepoPath;
-use crate::render::terminal;
-use crate::store::Store;
-use crate::{review, text};
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("decision").required(true))]

@@ -11,20 +11,21 @@ use super::output::{self, Exit};
 use super::progress::Progress;
 use super::run_options::RunOptions;
 use super::{background, status};
-use crate::error::misuse;
+use crate::command::launcher::prepare;
+use crate::command::review::{self, DEFAULT_JOBS, DEFAULT_MAX_ROUNDS, Plan, Request, Update};
+use crate::command::store::Store;
+use crate::config::criteria;
+use crate::config::settings::Settings;
+use crate::domain::change::Paths;
+use crate::domain::error::misuse;
+use crate::domain::ledger::Ledger;
+use crate::domain::prompt::Prompt;
+use crate::domain::render::Format;
+use crate::domain::target::Source;
 use crate::git::Repo;
 use crate::git::target::Selection;
-use crate::model::change::Paths;
-use crate::model::ledger::Ledger;
-use crate::model::target::Source;
-use crate::prompt::Prompt;
-use crate::render::Format;
-use crate::review::{self, DEFAULT_JOBS, DEFAULT_MAX_ROUNDS, Plan, Request, Update};
 use crate::reviewer::Reviewer;
-use crate::settings::Settings;
-use crate::store::Store;
 use crate::sys::files;
-use crate::{criteria, prepare};
 
 // What a prompt is made from. A doc comment would replace the summary in each command's help.
 #[derive(Args, Default)]
@@ -156,7 +157,7 @@ pub fn prompt(change: ChangeArgs) -> Result<Exit> {
         context: request.context.as_deref(),
         history: &plan.history(&plan.ledger, &files, &findings),
     };
-    output::print(&crate::text::printable(&prompt.render()))?;
+    output::print(&crate::domain::text::printable(&prompt.render()))?;
     Ok(Exit::Success)
 }
 

@@ -8,13 +8,13 @@ use nix::sys::signal::{SIGTERM, kill};
 
 use super::output::{self, Exit};
 use super::run_options::seconds;
+use crate::command::review;
+use crate::command::store::Store;
+use crate::config::settings::Settings;
+use crate::domain::ledger::State;
+use crate::domain::render::{self, Format};
+use crate::domain::report::Report;
 use crate::git::Repo;
-use crate::model::ledger::State;
-use crate::model::report::Report;
-use crate::render::{self, Format};
-use crate::review;
-use crate::settings::Settings;
-use crate::store::Store;
 
 /// Time for every reviewer to be given TERM, and then KILL.
 const CANCEL_WAIT: Duration = Duration::from_secs(20);

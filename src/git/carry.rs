@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 
 use super::Repo;
-use crate::model::change::{FileChange, Oid, Version};
+use crate::domain::change::{FileChange, Oid, Version};
 
 /// A change as the two commits, or trees, that it lies between.
 #[derive(Clone, Copy)]

@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, bail};
 
 use super::{Git, Repo, fields, nul_terminated};
-use crate::error::refuse;
-use crate::limits;
-use crate::model::change::{FileChange, FileDiff, Oid, Paths, Version};
-use crate::model::path::RepoPath;
-use crate::model::skip::{self, Attributes};
+use crate::domain::change::{FileChange, FileDiff, Oid, Paths, Version};
+use crate::domain::error::refuse;
+use crate::domain::limits;
+use crate::domain::path::RepoPath;
+use crate::domain::skip::{self, Attributes};
 
 /// A larger blob is fetched by itself, and only if its name leaves a doubt.
 const INSPECTED_BLOB_BYTES: usize = 8 << 20;

@@ -18,8 +18,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 
-use crate::error::refuse;
-use crate::model::change::Oid;
+use crate::domain::change::Oid;
+use crate::domain::error::refuse;
 use crate::sys::{files, process};
 
 /// Long enough for a partial clone to fetch what it lacks.
@@ -120,7 +120,7 @@ impl Git {
         let verb = self.verb.clone();
         let output = self.attempt()?;
         if !output.status.success() {
-            bail!("git {verb}: {}", crate::text::clip(&output.stderr_text(), 600));
+            bail!("git {verb}: {}", crate::domain::text::clip(&output.stderr_text(), 600));
         }
         Ok(output.stdout)
     }
@@ -199,7 +199,7 @@ impl Repo {
             output => output?,
         };
         if !output.status.success() {
-            return Ok(Err(crate::text::clip(&output.stderr_text(), 300)));
+            return Ok(Err(crate::domain::text::clip(&output.stderr_text(), 300)));
         }
         let lines = output.stdout.trim_ascii_end().split(|byte| *byte == b'\n');
         let paths: Vec<PathBuf> = lines.map(|line| OsStr::from_bytes(line).into()).collect();

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::Repo;
-use crate::model::change::Oid;
+use crate::domain::change::Oid;
 
 impl Repo {
     /// The commit that `revision` names, if any.

@@ -10,8 +10,8 @@ use anyhow::{Context, Result};
 use walkdir::WalkDir;
 
 use super::{Repo, fields, nul_terminated};
-use crate::model::change::Oid;
-use crate::model::path::RepoPath;
+use crate::domain::change::Oid;
+use crate::domain::path::RepoPath;
 use crate::sys::files;
 
 /// Overrides of global settings that would alter the files or how `git diff` shows them.

@@ -3,11 +3,11 @@
 use anyhow::{Result, bail};
 
 use super::{Repo, fields};
-use crate::error::refuse;
-use crate::model::change::{Oid, Paths};
-use crate::model::finding::FindingId;
-use crate::model::path::RepoPath;
-use crate::model::target::{Kind, Source, Target};
+use crate::domain::change::{Oid, Paths};
+use crate::domain::error::refuse;
+use crate::domain::finding::FindingId;
+use crate::domain::path::RepoPath;
+use crate::domain::target::{Kind, Source, Target};
 use crate::sys::files;
 
 const WAYS_FORWARD: &str = "stage it with `git add`, review it as it is with `--worktree`, or review the branch's commits with `--base REF`";

@@ -9,7 +9,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::{Repo, fields};
-use crate::model::path::RepoPath;
+use crate::domain::path::RepoPath;
 
 /// Inode and change time. No program can set the latter, so an edit that was undone shows too.
 type Stamp = Option<(u64, i64, i64)>;

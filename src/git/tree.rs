@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use anyhow::Result;
 
 use super::{Repo, fields};
-use crate::model::change::{FileChange, Oid, Version};
-use crate::model::path::RepoPath;
+use crate::domain::change::{FileChange, Oid, Version};
+use crate::domain::path::RepoPath;
 
 impl Repo {
     /// The content of `path` in a tree or commit, if it is a file there.

@@ -15,7 +15,7 @@ use self::response::Response;
 pub use self::transport::{Attempts, Patience, sleep};
 use self::transport::{Request, Transport};
 pub use self::types::{Comment, Discussion, Pull};
-use crate::error::{Failure, FailureKind};
+use crate::domain::error::{Failure, FailureKind};
 
 /// The most characters that GitHub takes in a comment.
 pub const COMMENT_CHARACTERS: usize = 65_536;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::text;
+use crate::domain::text;
 
 /// GitHub's advice for a secondary limit that names no time.
 const UNSTATED_WAIT: Duration = Duration::from_secs(60);

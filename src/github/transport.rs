@@ -9,9 +9,9 @@ use anyhow::{Result, bail};
 use serde_json::Value;
 
 use super::response::Response;
-use crate::error::{Failure, FailureKind, refuse};
+use crate::domain::error::{Failure, FailureKind, refuse};
+use crate::domain::text;
 use crate::sys::{interrupt, process};
-use crate::text;
 
 /// How often a request is sent while it gets a server error or no answer.
 const ATTEMPTS: u32 = 3;

@@ -5,8 +5,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::domain::text;
 use crate::sys::files;
-use crate::text;
 
 /// A version manager's shim stays the same file while the CLI behind it changes.
 const REMEMBERED_FOR: Duration = Duration::from_secs(24 * 3600);

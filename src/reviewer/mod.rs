@@ -4,6 +4,10 @@ mod capabilities;
 mod claude;
 mod codex;
 mod copilot;
+#[cfg(test)]
+mod mutation_tests;
+#[cfg(test)]
+mod recording_tests;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -14,8 +18,8 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 pub use self::capabilities::forget as forget_capabilities;
-use crate::error::{Failure, FailureKind, refuse};
-use crate::stream::{Decoder, Usage};
+use crate::domain::error::{Failure, FailureKind, refuse};
+use crate::domain::stream::{Decoder, Usage};
 use crate::sys::confine::Confinement;
 use crate::sys::process;
 

@@ -11,8 +11,8 @@ use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
 use nix::libc;
 
-use crate::error::{misuse, refuse};
-use crate::{limits, text};
+use crate::domain::error::{misuse, refuse};
+use crate::domain::{limits, text};
 
 /// Opens a regular file. A FIFO in its place is an error instead of a hang.
 pub fn open_regular(path: &Path) -> io::Result<File> {

@@ -15,8 +15,8 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
 use super::interrupt;
-use crate::error::Failure;
-use crate::limits;
+use crate::domain::error::Failure;
+use crate::domain::limits;
 
 /// How often a silent child is checked for having exited while another holds its pipes.
 const EXIT_CHECK: Duration = Duration::from_millis(200);
@@ -63,7 +63,7 @@ pub fn is_github_credential(name: &str) -> bool {
     GITHUB_TOKENS.contains(&name)
         || name.starts_with("ACTIONS_")
         || std::env::var(name)
-            .is_ok_and(|value| crate::text::github_tokens(&value).next().is_some())
+            .is_ok_and(|value| crate::domain::text::github_tokens(&value).next().is_some())
 }
 
 /// Removes the inherited variables whose names satisfy `unwanted`.

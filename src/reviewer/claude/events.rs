@@ -6,8 +6,8 @@ use std::collections::HashMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::stream::json::{self, Text, text_of};
-use crate::stream::{
+use crate::domain::stream::json::{self, Text, text_of};
+use crate::domain::stream::{
     Answer, Decoder, Emit, Event, Malformed, ToolOutput, Usage, drops_findings, noise,
 };
 

@@ -9,7 +9,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::{Adapter, Invocation, Profile, PromptLimit, Request, probe};
-use crate::stream::Decoder;
+use crate::domain::stream::Decoder;
 
 static PROFILE: Profile = Profile {
     name: "claude",

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde_json::{Map, Value};
 
 use super::PROFILE;
-use crate::error::refuse;
+use crate::domain::error::refuse;
 use crate::sys::{files, process};
 
 const KEPT: &[&str] = &[

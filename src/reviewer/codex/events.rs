@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use serde::Deserialize;
 
-use crate::stream::json::{self, Text, text_of};
-use crate::stream::{Answer, Decoder, Emit, Event, Malformed, ToolOutput, Usage, noise};
+use crate::domain::stream::json::{self, Text, text_of};
+use crate::domain::stream::{Answer, Decoder, Emit, Event, Malformed, ToolOutput, Usage, noise};
 
 #[derive(Deserialize)]
 struct Line<'a> {

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::PROFILE;
+use crate::domain::text;
 use crate::reviewer::Invocation;
 use crate::sys::files;
-use crate::text;
 
 const HOME: &str = "codex-home";
 const ORIGIN: &str = "codex-login.json";

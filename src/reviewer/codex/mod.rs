@@ -11,8 +11,8 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::{Adapter, Delivered, Invocation, Profile, PromptLimit, Request, Sandbox, probe};
-use crate::error::Failure;
-use crate::stream::{Decoder, cause};
+use crate::domain::error::Failure;
+use crate::domain::stream::{Decoder, cause};
 
 pub const NO_NETWORK_VARIABLE: &str = "CODEX_SANDBOX_NETWORK_DISABLED";
 
@@ -76,7 +76,7 @@ impl Adapter for Codex {
             Err(error) => format!("{error:#}"),
         };
         Ok(match stderr.lines().find_map(|line| line.find("bwrap: ").map(|start| &line[start..])) {
-            Some(refusal) => Sandbox::Refused(crate::text::one_line(refusal)),
+            Some(refusal) => Sandbox::Refused(crate::domain::text::one_line(refusal)),
             None => Sandbox::Unproven(
                 cause::last_words(&stderr).unwrap_or_else(|| "no message".to_owned()),
             ),

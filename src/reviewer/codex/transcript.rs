@@ -14,8 +14,8 @@ use serde::Deserialize;
 use walkdir::WalkDir;
 
 use super::PROFILE;
+use crate::domain::stream::json::{Text, text_of, unescape};
 use crate::reviewer::Delivered;
-use crate::stream::json::{Text, text_of, unescape};
 
 /// codex keeps 20,000 bytes of JSON at each end, some of them its own framing.
 const KEPT_BYTES: usize = 19_500;

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 
 use serde::Deserialize;
 
-use crate::stream::json::{self, Text, text_of};
-use crate::stream::{Answer, Decoder, Emit, Event, Malformed, ToolOutput, Usage, noise};
+use crate::domain::stream::json::{self, Text, text_of};
+use crate::domain::stream::{Answer, Decoder, Emit, Event, Malformed, ToolOutput, Usage, noise};
 
 const READING_TOOLS: &[&str] = &["view", "rg", "grep", "bash"];
 const WRITING_TOOLS: &[&str] = &["create", "edit", "apply_patch", "write"];

@@ -11,8 +11,8 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::{Adapter, Invocation, Profile, PromptLimit, Request};
-use crate::error::{Failure, FailureKind};
-use crate::stream::{Decoder, Usage};
+use crate::domain::error::{Failure, FailureKind};
+use crate::domain::stream::{Decoder, Usage};
 use crate::sys::files;
 
 const USAGE_FILE: &str = "copilot-home/usage.json";

@@ -1,0 +1,112 @@
+//! Where the pull request's own code runs, as a check or through a hook: a snapshot of the fix,
+//! with no GitHub credentials, and under Landlock nothing else to write to.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+
+use super::Session;
+use crate::domain::change::Oid;
+use crate::git::snapshot::Snapshot;
+use crate::reviewer::Reviewer;
+use crate::run::scratch::GRACE;
+use crate::sys::confine::{self, Landlock};
+use crate::sys::files;
+use crate::sys::process::{self, Output};
+use crate::sys::process_tree::Family;
+
+/// Other ways to a login than a token, and the files through which a step of a GitHub Actions
+/// job sets up the next.
+const WITHHELD: &[&str] = &[
+    "SSH_AUTH_SOCK",
+    "SSH_ASKPASS",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "GITHUB_ENV",
+    "GITHUB_PATH",
+    "GITHUB_OUTPUT",
+];
+const DEVICES: &[&str] = &["/dev/zero", "/dev/shm", "/dev/ptmx", "/dev/pts"];
+
+pub struct Cell<'a> {
+    session: &'a Session<'a>,
+    snapshot: Snapshot,
+    temp: PathBuf,
+}
+
+impl<'a> Cell<'a> {
+    /// With `tree` staged on top of `head`.
+    pub fn new(session: &'a Session<'a>, head: &Oid, tree: &Oid) -> Result<Self> {
+        let snapshot = session.workspace.snapshot("check", head, tree)?;
+        let temp = session.workspace.fresh_path("tmp")?;
+        files::create_private_dir(&temp)?;
+        Ok(Self { session, snapshot, temp })
+    }
+
+    pub fn root(&self) -> &Path {
+        self.snapshot.root()
+    }
+
+    pub fn is_confined(&self) -> bool {
+        !self.session.options.no_confine && confine::landlock() != Landlock::Unavailable
+    }
+
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(program);
+        let tokens: Vec<String> = (process::GITHUB_TOKENS.iter())
+            .filter_map(|name| std::env::var(name).ok().filter(|token| !token.is_empty()))
+            .collect();
+        process::remove_env(&mut command, |name| {
+            let value = std::env::var(name).unwrap_or_default();
+            process::is_github_credential(name)
+                || WITHHELD.contains(&name)
+                || name.starts_with("GIT_")
+                || tokens.contains(&value)
+        });
+        command.current_dir(self.root()).env("PWD", self.root()).env("TMPDIR", &self.temp);
+        // Caches move here because the real ones cannot be written.
+        for (name, directory) in
+            [("GH_CONFIG_DIR", "gh"), ("XDG_CACHE_HOME", "cache"), ("npm_config_cache", "npm")]
+        {
+            command.env(name, self.temp.join(directory));
+        }
+        // The user's and the system's settings name the credential helpers.
+        command.envs([
+            ("GIT_CONFIG_GLOBAL", "/dev/null"),
+            ("GIT_CONFIG_NOSYSTEM", "1"),
+            ("GIT_TERMINAL_PROMPT", "0"),
+        ]);
+        command
+    }
+
+    /// Waits for the process, then ends whatever it has left running.
+    pub fn run(&self, command: &mut Command, input: &str) -> Result<Output> {
+        let Session { request, workspace, options, .. } = self.session;
+        if self.is_confined() {
+            let mut writable = vec![self.root().to_owned(), self.temp.clone()];
+            writable.extend(DEVICES.iter().map(PathBuf::from));
+            writable.extend(options.allow_writes.iter().cloned());
+            confine::restrict_and_hide(command, &writable, &self.credential_files())?;
+        }
+        let id = workspace.scratch.id()?;
+        Family::mark(command, &id);
+        let output = process::run(command, input.as_bytes(), request.check_deadline);
+        Family::of_group(&id, output.as_ref().ok().map(|output| output.group)).end(GRACE);
+        output
+    }
+
+    fn credential_files(&self) -> Vec<PathBuf> {
+        let in_home = |name: &str| std::env::home_dir().map(|home| home.join(name));
+        let in_config = |name: &str| Some(files::home_or("XDG_CONFIG_HOME", ".config")?.join(name));
+        let mut paths = vec![files::home_or("GH_CONFIG_DIR", ".config/gh")];
+        paths.extend([".config/gh", ".git-credentials", ".netrc", ".ssh"].map(in_home));
+        paths.extend(["gh", "git/credentials"].map(in_config));
+        let with_github_login = Reviewer::ALL.map(Reviewer::profile).into_iter();
+        paths.extend(
+            with_github_login.filter(|cli| cli.needs_github_token).map(|cli| cli.home_dir()),
+        );
+        // A CI checkout keeps its token in the repository's own settings.
+        paths.push(self.session.checkout.as_ref().map(|repo| repo.common_dir.join("config")));
+        paths.into_iter().flatten().collect()
+    }
+}

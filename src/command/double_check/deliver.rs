@@ -1,0 +1,192 @@
+//! From a fixer's edits to a commit on the pull request's branch: checks, hooks, commit, push.
+//!
+//! The user's hooks run the project's code, which the fixer has just edited. So they run in the
+//! cell, on a commit made there, and must pass; the commit that is pushed has the same tree and
+//! message, but is made in our own repository, where nothing foreign runs beside the credentials.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, bail};
+
+use super::Session;
+use super::check_sandbox::Cell;
+use super::fix::{Withheld, withheld};
+use super::folder::Stage;
+use crate::domain::change::Oid;
+use crate::domain::text;
+use crate::git::Git;
+use crate::github::Pull;
+use crate::sys::process::Output;
+
+pub struct Delivery<'a> {
+    pub session: &'a Session<'a>,
+    pub pull: &'a Pull,
+    pub head: &'a Oid,
+    pub tree: &'a Oid,
+}
+
+impl Delivery<'_> {
+    /// The pushed commit. `git_settings` are the workspace's from before the fixer ran.
+    pub fn deliver(&self, message: &str, git_settings: &[u8]) -> Result<Oid> {
+        let identity = self.identity()?;
+        let hooks = self.hooks_directory()?;
+        let cell = Cell::new(self.session, self.head, self.tree)?;
+        let passed =
+            self.run_checks(&cell).and_then(|()| self.run_hooks(&cell, &hooks, &identity, message));
+        self.session.expect_git_settings(git_settings)?;
+        let commit = self.commit(&passed?, &identity)?;
+        self.push(&commit).map(|()| commit)
+    }
+
+    fn run_checks(&self, cell: &Cell<'_>) -> Result<()> {
+        for (index, check) in self.session.checks().iter().enumerate() {
+            self.session.note(&format!("running the check `{check}`"));
+            let mut shell = cell.command("sh");
+            shell.arg("-c").arg(format!("exec 2>&1\n{check}"));
+            let log = format!("check-{}.log", index + 1);
+            self.pass(cell, &mut shell, "", &format!("the check '{check}'"), &log)?;
+        }
+        Ok(())
+    }
+
+    /// Output can hold secrets, so it goes to a local file and never into the comment.
+    fn pass(
+        &self,
+        cell: &Cell<'_>,
+        command: &mut Command,
+        input: &str,
+        what: &str,
+        log: &str,
+    ) -> Result<Output> {
+        let output = cell
+            .run(command, input)
+            .map_err(|error| withheld(&format!("{what} did not finish"), error))?;
+        let said = [output.stdout.as_slice(), &output.stderr].concat();
+        let path = self.session.folder.write(Stage::Fix, log, &said)?;
+        if output.status.success() {
+            return Ok(output);
+        }
+        self.session.note(&format!("{what} failed; its output is in {}", path.display()));
+        let said = String::from_utf8_lossy(&said).to_lowercase();
+        if cell.is_confined() && said.contains("permission denied") {
+            self.session.note(
+                "it may write only in its checkout and $TMPDIR; --allow-write PATH adds a path",
+            );
+        }
+        bail!(Withheld(format!("{what} failed ({})", output.status)))
+    }
+
+    /// The commit message as the hooks left it.
+    fn run_hooks(
+        &self,
+        cell: &Cell<'_>,
+        hooks: &Path,
+        identity: &[(String, String)],
+        message: &str,
+    ) -> Result<String> {
+        let git = |arguments: &[&str]| {
+            let mut setting = std::ffi::OsString::from("core.hooksPath=");
+            setting.push(hooks);
+            let mut git = cell.command("git");
+            git.arg("-c").arg(setting).args(arguments).envs(identity.iter().cloned());
+            git
+        };
+        let mut commit = git(&["commit", "--quiet", "--message", message]);
+        self.pass(cell, &mut commit, "", "git commit, with your hooks,", "commit.log")?;
+        let made = cell.run(&mut git(&["log", "-1", "--format=%T %H %B"]), "")?.stdout_text();
+        let rest = made.strip_prefix(&format!("{} ", self.tree));
+        let Some((commit, message)) = rest.and_then(|rest| rest.split_once(' ')) else {
+            bail!(Withheld(
+                "a check or a hook staged changes of its own, which nothing checked".into()
+            ));
+        };
+        if !cell.run(&mut git(&["diff", "--quiet", "--no-ext-diff", "HEAD"]), "")?.status.success()
+        {
+            bail!(Withheld(
+                "a check or a hook edited tracked files, so the checks ran on other content".into()
+            ));
+        }
+        let pre_push = cell.root().join(hooks).join("pre-push");
+        if nix::unistd::access(&pre_push, nix::unistd::AccessFlags::X_OK).is_ok() {
+            let (url, branch) = self.destination()?;
+            let update = format!("HEAD {commit} {branch} {}\n", self.head);
+            // Through a shell, which like git also runs a script that has no `#!` line.
+            let mut hook = cell.command("sh");
+            hook.args(["-c", "\"$0\" \"$@\""]).arg(pre_push).args([url, url]);
+            self.pass(cell, &mut hook, &update, "your pre-push hook", "pre-push.log")?;
+        }
+        Ok(format!("{message}\n"))
+    }
+
+    /// Git as the user has set it up for this project: in their checkout, or else in a new clone.
+    fn users_git(&self, arguments: &[&str]) -> Git {
+        let Session { checkout, workspace, .. } = self.session;
+        Git::at(&checkout.as_ref().unwrap_or(&workspace.repo).root, arguments)
+    }
+
+    fn hooks_directory(&self) -> Result<PathBuf> {
+        let configured = self.users_git(&["config", "--type=path", "core.hooksPath"]).optional()?;
+        Ok(match configured.filter(|_| self.session.checkout.is_none()) {
+            // A relative path means the project's own hooks, and only the cell has those.
+            Some(path) => path.into(),
+            None => self
+                .users_git(&["rev-parse", "--path-format=absolute", "--git-path", "hooks"])
+                .text()?
+                .into(),
+        })
+    }
+
+    /// The variables that name author and committer: the user's, or else gh's login.
+    fn identity(&self) -> Result<Vec<(String, String)>> {
+        let login = &self.session.login;
+        let mut variables = Vec::new();
+        for (key, fallback) in
+            [("name", login.clone()), ("email", format!("{login}@users.noreply.github.com"))]
+        {
+            let configured = self.users_git(&["config", &format!("user.{key}")]).optional()?;
+            for role in ["AUTHOR", "COMMITTER"] {
+                let name = format!("GIT_{role}_{}", key.to_uppercase());
+                let value = std::env::var(&name).ok().or(configured.clone());
+                variables.push((name, value.unwrap_or_else(|| fallback.clone())));
+            }
+        }
+        Ok(variables)
+    }
+
+    fn commit(&self, message: &str, identity: &[(String, String)]) -> Result<Oid> {
+        let repo = &self.session.workspace.repo;
+        let signs = repo.git(&["config", "--type=bool", "commit.gpgSign"]).optional()?;
+        let commit = repo.git(&["commit-tree", self.tree.as_str(), "-p", self.head.as_str()]);
+        let commit = commit.args(signs.filter(|signs| signs == "true").map(|_| "--gpg-sign"));
+        let commit = identity.iter().fold(commit, |git, (name, value)| git.env(name, value));
+        commit.input(message).oid().map_err(|error| withheld("the commit failed", error))
+    }
+
+    fn destination(&self) -> Result<(&str, String)> {
+        let repo = self.pull.head.repo.as_ref().context("the branch's repository is gone")?;
+        Ok((&repo.clone_url, format!("refs/heads/{}", self.pull.head.name)))
+    }
+
+    fn push(&self, commit: &Oid) -> Result<()> {
+        let workspace = &self.session.workspace;
+        let tip = || {
+            workspace
+                .branch_tip(self.pull)
+                .map_err(|error| withheld("the branch cannot be reached", error))
+        };
+        // A plain push would also bring back a branch that was deleted or rewound.
+        if tip()?.as_ref() != Some(self.head) {
+            bail!(Withheld("the branch moved while the fix was being made".into()));
+        }
+        let (url, branch) = self.destination()?;
+        let push = ["push", "--quiet", "--no-follow-tags", "--recurse-submodules=no", "--", url];
+        let output = workspace.repo.git(&push).args([format!("{commit}:{branch}")]).attempt()?;
+        // A connection can drop after the branch has moved.
+        if output.status.success() || tip()?.as_ref() == Some(commit) {
+            return Ok(());
+        }
+        let words = text::clip(&output.stderr_text(), 400);
+        bail!(Withheld(format!("the push was refused: {words}")))
+    }
+}

@@ -1,0 +1,174 @@
+//! The live head, and the only way to write to a pull request: straight after reading it.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+
+use super::rules::ending::{Label, Step};
+use super::workspace::{Change, Workspace};
+use super::{Blocked, Session, blocked};
+use crate::domain::change::Oid;
+use crate::github::{self, Attempts, Comment, GitHub, Pull, Write};
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const MOST_REBASES: u32 = 5;
+/// How often the comments are listed for one that GitHub said it stored.
+const READ_BACKS: u32 = 3;
+
+/// The pull request now holds another change than the one that was reviewed.
+#[derive(Debug, thiserror::Error)]
+#[error("the head moved to a different change ({0})")]
+pub struct Moved(pub Oid);
+
+/// An open pull request, whose head GitHub's API and git agree on.
+pub struct Live {
+    pub pull: Pull,
+    pub head: Oid,
+}
+
+impl Live {
+    pub fn read(github: &GitHub<'_>, workspace: &Workspace) -> Result<Self> {
+        let started = Instant::now();
+        let mut pause = Duration::from_millis(250);
+        loop {
+            let live = Self::as_reported(github)?;
+            let tip = match workspace.branch_tip(&live.pull) {
+                // A private fork is closed to us, and we have not pushed to it either.
+                Err(_) if live.pull.is_from_fork() => None,
+                tip => tip.map_err(unreadable)?,
+            };
+            // After a push the API lags behind the branch, mostly for seconds.
+            let Some(tip) = tip.filter(|tip| *tip != live.head) else { return Ok(live) };
+            let Some(left) = github.patience().longest_wait.checked_sub(started.elapsed()) else {
+                bail!(Blocked(format!(
+                    "the live head cannot be read: GitHub still reports {} while the branch is at {tip}",
+                    live.head
+                )));
+            };
+            github::sleep(pause.min(left))?;
+            pause = (pause * 2).min(LONGEST_PAUSE);
+        }
+    }
+
+    /// On the API's word alone.
+    pub fn as_reported(github: &GitHub<'_>) -> Result<Self> {
+        let name = format!("{}#{}", github.repo, github.number);
+        let Some(pull) = github.pull().map_err(unreadable)? else {
+            bail!(Blocked(format!("{name} does not exist, or gh's login cannot see it")));
+        };
+        if pull.state != "open" {
+            bail!(Blocked(format!("{name} is {}", if pull.merged { "merged" } else { "closed" })));
+        }
+        match Oid::parse(&pull.head.sha).filter(|head| head.as_str().len() == 40) {
+            Some(head) => Ok(Self { pull, head }),
+            None => bail!(Blocked(format!(
+                "the live head cannot be read: '{}' is no full commit id",
+                pull.head.sha
+            ))),
+        }
+    }
+}
+
+fn unreadable(error: anyhow::Error) -> anyhow::Error {
+    blocked("the live head cannot be read", error)
+}
+
+pub struct Gate<'a> {
+    session: &'a Session<'a>,
+    /// The reviewed change, under the head that it had when last read.
+    pub change: Change,
+}
+
+impl<'a> Gate<'a> {
+    pub fn new(session: &'a Session<'a>, change: Change) -> Self {
+        Self { session, change }
+    }
+
+    /// The pull request, if it still holds the reviewed change; otherwise [`Moved`].
+    pub fn confirm(&mut self) -> Result<Pull> {
+        let Session { github, workspace, .. } = self.session;
+        // Comparing takes time, so after a move the head is read once more.
+        for _ in 0..MOST_REBASES {
+            let Live { pull, head } = Live::read(github, workspace)?;
+            // Another base, or a rewritten one, makes another change of the same head.
+            let Change { base_name, base_sha, .. } = &self.change;
+            if head == self.change.head
+                && (&pull.base.name, &pull.base.sha) == (base_name, base_sha)
+            {
+                return Ok(pull);
+            }
+            let now = workspace.fetch_change(&pull, &head)?;
+            if !workspace.repo.is_same_change(self.change.span(), now.span())? {
+                bail!(Moved(head));
+            }
+            self.change = now;
+        }
+        bail!(Blocked("the head keeps moving".to_owned()))
+    }
+
+    /// Posts a comment unless `find` sees it among those there, and returns it as read back.
+    /// An unanswered POST may have been stored, so every attempt looks first.
+    pub fn comment_once(
+        &mut self,
+        mut compose: impl FnMut(&Change) -> String,
+        find: impl Fn(&[Comment], &str) -> Option<Comment>,
+    ) -> Result<Comment> {
+        let github = &self.session.github;
+        let mut attempts = Attempts::default();
+        let mut composed = None;
+        let body = loop {
+            let comments = github.comments()?;
+            self.confirm()?;
+            let body = composed.get_or_insert_with(|| compose(&self.change));
+            if let Some(found) = find(&comments, body) {
+                return Ok(found);
+            }
+            if github.write(&Write::Comment(body), &mut attempts)? {
+                break body;
+            }
+        };
+        for reading in 0..READ_BACKS {
+            github::sleep(Duration::from_secs(reading.into()))?;
+            if let Some(found) = find(&github.comments()?, body) {
+                return Ok(found);
+            }
+        }
+        bail!("GitHub accepted the comment, but does not list it unedited under our login")
+    }
+
+    pub fn change_label(&mut self, step: Step) -> Result<()> {
+        let Session { github, config, .. } = self.session;
+        let (Step::Add(label) | Step::Remove(label)) = step;
+        let name = config.label(label);
+        let is_wanted = matches!(step, Step::Add(_));
+        let mut is_offered = !is_wanted;
+        let mut attempts = Attempts::default();
+        loop {
+            let pull = self.confirm()?;
+            let needs_work = config.label(Label::NeedsWork);
+            if step == Step::Add(Label::Checked) && pull.has_label(needs_work) {
+                bail!(Blocked(format!("{needs_work} was put on while this run was under way")));
+            }
+            if pull.has_label(name) == is_wanted {
+                return Ok(());
+            }
+            if !is_offered {
+                github.offer_label(name, label.color())?;
+                is_offered = true;
+                continue;
+            }
+            let write = if is_wanted { Write::AddLabel(name) } else { Write::RemoveLabel(name) };
+            if github.write(&write, &mut attempts)? {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Takes back a promotion that a push overtook: the one write that needs no matching head.
+    pub fn withdraw_promotion(&self) -> Result<()> {
+        let Session { github, config, .. } = self.session;
+        let mut attempts = Attempts::default();
+        while !github.write(&Write::RemoveLabel(config.label(Label::Checked)), &mut attempts)? {}
+        Ok(())
+    }
+}

@@ -1,0 +1,242 @@
+//! `double-check`: the second review of a pull request, from set-up to label.
+//!
+//! Models only judge and fix. Heads, scope, verdict, labels and markers are decided in [`rules`];
+//! the stages here carry that out, strictly in order, in at most two cycles.
+
+mod agents;
+mod check_sandbox;
+mod deliver;
+mod fix;
+mod folder;
+mod head;
+mod journal;
+mod post;
+mod prompts;
+mod review;
+mod rework;
+pub mod rules;
+mod session;
+mod setup;
+mod workspace;
+
+use std::cell::{Cell, RefCell};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+
+use self::folder::Stage;
+use self::head::{Live, Moved};
+pub use self::post::{Posted, Publication, Rehearsed};
+use self::rules::answer::Class;
+use self::rules::comment::Pushed;
+use self::rules::ending::{Ending, Label, Signature};
+use self::rules::receipt::{Receipt, Record};
+use self::rules::scope::Scope;
+use self::session::Session;
+use self::setup::{Prior, Setup};
+use crate::config::double_check::Config;
+use crate::domain::error::{Failure, FailureKind, Refusal};
+use crate::github::{Comment, Discussion, Patience, PullName, RepoName};
+use crate::reviewer::Reviewer;
+use crate::run::Options;
+
+pub struct Request {
+    pub pull: PullName,
+    pub repo: Option<RepoName>,
+    pub reviewer: Option<Reviewer>,
+    pub fixer: Option<Reviewer>,
+    pub options: Options,
+    pub no_fix: bool,
+    pub checks: Vec<String>,
+    pub check_deadline: Duration,
+    pub push_unchecked: bool,
+    pub allow_fork: bool,
+    pub rework: bool,
+    pub dry_run: bool,
+    pub patience: Patience,
+    /// Logins to trust besides those in the settings.
+    pub trusted_logins: Vec<String>,
+    /// The dispatcher's proof that a marker line is ours.
+    pub nonce: Option<String>,
+}
+
+pub enum Outcome {
+    Posted(Posted),
+    Rehearsed(Rehearsed),
+    Blocked(anyhow::Error),
+    Failed(anyhow::Error),
+}
+
+pub struct Conclusion {
+    pub outcome: Outcome,
+    /// The last line to print. A dry run that went well has none.
+    pub marker: Option<String>,
+}
+
+/// A deliberate stop, which is no failure.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Blocked(String);
+
+/// The error as a block, unless it is the user's to mend or their own wish.
+fn blocked(what: &str, error: anyhow::Error) -> anyhow::Error {
+    let kind = Failure::from_error(&error).kind;
+    if error.is::<Refusal>() || matches!(kind, FailureKind::Cancelled | FailureKind::Login) {
+        return error;
+    }
+    error.context(Blocked(what.to_owned()))
+}
+
+fn is_cancelled(error: &anyhow::Error) -> bool {
+    Failure::from_error(error).kind == FailureKind::Cancelled
+}
+
+/// How far a run has come, for the marker of one that goes no further.
+struct Standing {
+    stage: Cell<Stage>,
+    prefix: RefCell<String>,
+}
+
+/// `note` is told what is going on, a line at a time.
+pub fn run(request: &Request, note: &dyn Fn(&str)) -> Conclusion {
+    let note = |words: &str| note(&rules::sanitize::line(words));
+    let standing = Standing {
+        stage: Cell::new(Stage::Setup),
+        prefix: RefCell::new(Config::default().marker_prefix),
+    };
+    let ended = Session::open(request, &standing, &note).and_then(|session| drive(&session));
+    let outcome = ended.unwrap_or_else(|error| {
+        if error.is::<Blocked>() { Outcome::Blocked(error) } else { Outcome::Failed(error) }
+    });
+    let prefix = standing.prefix.take();
+    let signature = Signature { prefix: &prefix, nonce: request.nonce.as_deref() };
+    let marker = match &outcome {
+        Outcome::Posted(posted) => Some(signature.success(&posted.outcome)),
+        Outcome::Rehearsed(_) => None,
+        Outcome::Blocked(why) => Some(signature.blocked(&format!("{why:#}"))),
+        Outcome::Failed(why) => {
+            Some(signature.failed(standing.stage.get() as u8, &format!("{why:#}")))
+        }
+    };
+    Conclusion { outcome, marker }
+}
+
+fn drive(session: &Session<'_>) -> Result<Outcome> {
+    if let Some(posted) = finish_interrupted(session)? {
+        return Ok(Outcome::Posted(posted));
+    }
+    if session.request.rework {
+        rework::rework(session)?;
+    }
+    let mut cycle = Cycle { session, is_restart: false, prior: None, pushed: None };
+    loop {
+        let moved = match cycle.run() {
+            Err(error) => error.downcast::<Moved>()?,
+            ended => return ended,
+        };
+        if std::mem::replace(&mut cycle.is_restart, true) {
+            bail!(Blocked(format!("{moved} a second time")));
+        }
+        session.note(&format!("{moved}; starting over, once"));
+        session.folder.restart()?;
+    }
+}
+
+/// Completes a run that died after its comment was posted, without a second review.
+fn finish_interrupted(session: &Session<'_>) -> Result<Option<Posted>> {
+    let Session { github, workspace, journal, trust, request, .. } = session;
+    let Some(publication) = journal.unfinished().filter(|_| !request.dry_run) else {
+        return Ok(None);
+    };
+    let Live { pull, head } = Live::read(github, workspace)?;
+    let change = workspace.fetch_change(&pull, &head)?;
+    let receipt = &publication.receipt;
+    let Discussion { comments, reviews, .. } = github.discussion()?;
+    // A trusted word since then, such as a new request for work, calls for a new review.
+    let is_last_word = |posted: &Comment| {
+        let comments = comments.iter().filter(|comment| comment.id > posted.id);
+        let mut later =
+            comments.chain(reviews.iter().filter(|review| review.created_at > posted.created_at));
+        later.all(|comment| !trust.is_trusted(comment) || trust.is_notice(comment))
+    };
+    if (&receipt.head, &receipt.patch_id) != (&head, &change.patch_id)
+        || receipt.verdict != Some(publication.ending.verdict())
+        || !trust.posted(&comments, receipt).is_some_and(is_last_word)
+    {
+        return Ok(None);
+    }
+    session.note("finishing an interrupted run, whose comment is posted");
+    session.enter(Stage::Post);
+    match post::publish(session, change, &publication) {
+        Err(error) if error.is::<Moved>() => Ok(None),
+        posted => posted.map(Some),
+    }
+}
+
+/// One pass through the stages, and what the first hands to the second.
+struct Cycle<'a> {
+    session: &'a Session<'a>,
+    is_restart: bool,
+    prior: Option<Prior>,
+    pushed: Option<Pushed>,
+}
+
+impl Cycle<'_> {
+    /// Ends in [`Moved`] when the pull request no longer holds the reviewed change.
+    fn run(&mut self) -> Result<Outcome> {
+        let session = self.session;
+        session.enter(Stage::Setup);
+        let setup = Setup::run(session, self.prior.take())?;
+        let publication = match (&setup.scope, &setup.prior) {
+            (Scope::Carry, Some(Prior { receipt, .. })) => {
+                let receipt = Receipt { carried_from: None, ..receipt.clone() };
+                Publication::new(Ending::Carried, receipt, None).bound_to(&setup.change)
+            }
+            _ => self.review_and_fix(&setup)?,
+        };
+        session.enter(Stage::Post);
+        if session.request.dry_run {
+            post::rehearse(session, publication).map(Outcome::Rehearsed)
+        } else {
+            post::publish(session, setup.change, &publication).map(Outcome::Posted)
+        }
+    }
+
+    fn review_and_fix(&mut self, setup: &Setup) -> Result<Publication> {
+        let session = self.session;
+        session.enter(Stage::Review);
+        let (mut account, reviewer) = review::review(session, setup)?;
+        let review = &account.review;
+        let receipt = Receipt {
+            head: setup.change.head.clone(),
+            patch_id: setup.change.patch_id.clone(),
+            verdict: Some(review.verdict()),
+            carried_from: None,
+            record: Some(Record::of(review, &setup.change.merge_base)),
+        };
+        session.folder.hand_off(Stage::Review, &account.handoff(&receipt))?;
+        self.prior = Some(Prior { receipt: receipt.clone(), items: review.items.clone() });
+
+        let is_recheck = setup.pull.has_label(session.config.label(Label::NeedsWork));
+        match &review.flaw {
+            // The label that failing closed would add is on already.
+            Some(flaw) if is_recheck => bail!(Failure::new(FailureKind::NoVerdict, flaw)),
+            None if !review.to_fix().is_empty() => {
+                session.enter(Stage::Fix);
+                account.fixes = fix::fix(session, setup, review, reviewer, self.is_restart)?;
+            }
+            _ => {}
+        }
+        if let Some(pushed) = account.fixes.pushed.take() {
+            bail!(Moved(self.pushed.insert(pushed).commit.clone()));
+        }
+        // A fix counts once this review has found its item resolved.
+        account.fixes.pushed = self.pushed.take().map(|mut pushed| {
+            let resolved = review.items.iter().filter(|item| item.class == Class::Discard);
+            pushed.items.retain(|id| resolved.clone().any(|item| item.id == *id));
+            pushed
+        });
+        let ending = Ending::of(review.verdict(), is_recheck);
+        Ok(Publication::new(ending, receipt, Some(account)))
+    }
+}

@@ -1,0 +1,202 @@
+//! Stage 04: the comment, then the labels, both read back; then the report.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+
+use super::folder::Stage;
+use super::head::{Gate, Moved};
+use super::rules::comment::{self, Account};
+use super::rules::ending::{Ending, Label, Step};
+use super::rules::history::Trust;
+use super::rules::receipt::Receipt;
+use super::workspace::Change;
+use super::{Blocked, Session};
+use crate::github::Comment;
+
+/// What a run has concluded.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Publication {
+    pub ending: Ending,
+    pub receipt: Receipt,
+    /// `None` for a carried verdict.
+    pub account: Option<Account>,
+    /// How many of the ending's label steps are done, so that none is taken twice.
+    steps_done: usize,
+}
+
+/// A publication that is on GitHub, as read back from there.
+pub struct Posted {
+    pub publication: Publication,
+    pub comment_url: String,
+    pub report: PathBuf,
+    /// The words of the success marker, which nothing else can produce.
+    pub outcome: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Unverified(String);
+
+impl Publication {
+    pub(super) fn new(ending: Ending, receipt: Receipt, account: Option<Account>) -> Self {
+        Self { ending, receipt, account, steps_done: 0 }
+    }
+
+    /// The same verdict for the head that the same change has now.
+    pub(super) fn bound_to(&self, change: &Change) -> Self {
+        let mut bound = self.clone();
+        let Receipt { head, carried_from, record, .. } = &mut bound.receipt;
+        if *head != change.head {
+            carried_from.get_or_insert(std::mem::replace(head, change.head.clone()));
+        }
+        if let Some(record) = record {
+            record.merge_base = change.merge_base.clone();
+        }
+        bound
+    }
+
+    fn comment(&self, trust: &Trust) -> String {
+        match &self.account {
+            Some(account) => account.comment(&self.receipt, trust),
+            None => {
+                self.receipt.lines(&trust.prefix, trust.pr) + &comment::carry_note(&self.receipt)
+            }
+        }
+    }
+
+    fn notice(&self, session: &Session<'_>) -> Option<String> {
+        let repo = session.github.repo.to_string();
+        comment::notice(self.ending, &self.receipt, &session.trust, &repo)
+    }
+
+    fn outcome(&self, session: &Session<'_>) -> String {
+        let (findings, fixes) = (self.account.as_ref())
+            .map_or((0, 0), |account| (account.review.items.len(), account.fixes_pushed()));
+        self.ending.outcome(&session.pull_name(), findings, fixes)
+    }
+
+    /// Writes the stage's handoff and the report file, each starting with `result`.
+    fn report(&self, session: &Session<'_>, result: &str) -> Result<PathBuf> {
+        let Session { folder, github, .. } = session;
+        let body = match &self.account {
+            Some(account) => account.report(&self.receipt),
+            None => comment::carry_note(&self.receipt),
+        };
+        let report = format!("# Double-check of {}\n\n{result}\n{body}", session.pull_name());
+        let path = folder.write_report(&github.repo, github.number, &report)?;
+        folder.hand_off(Stage::Post, &format!("{result}- report: {}\n", path.display()))?;
+        Ok(path)
+    }
+}
+
+/// What would be posted, and where.
+pub struct Rehearsed {
+    pub publication: Publication,
+    pub comments: Vec<String>,
+    /// Such as `add double-checked`, in order.
+    pub label_changes: Vec<String>,
+    pub report: PathBuf,
+}
+
+pub fn rehearse(session: &Session<'_>, publication: Publication) -> Result<Rehearsed> {
+    let Session { github, trust, config, .. } = session;
+    let existing = github.comments()?;
+    let curated = (trust.posted(&existing, &publication.receipt).is_none())
+        .then(|| publication.comment(trust));
+    let notice = (publication.notice(session))
+        .filter(|_| posted_notice(trust, publication.ending, &existing).is_none());
+    let describe = |step: &Step| match *step {
+        Step::Add(label) => format!("add {}", config.label(label)),
+        Step::Remove(label) => format!("remove {}", config.label(label)),
+    };
+    Ok(Rehearsed {
+        comments: curated.into_iter().chain(notice).collect(),
+        label_changes: publication.ending.label_steps().iter().map(describe).collect(),
+        report: publication.report(session, "- dry run: nothing was posted\n")?,
+        publication,
+    })
+}
+
+pub fn publish(session: &Session<'_>, change: Change, publication: &Publication) -> Result<Posted> {
+    let _lock = session.journal.lock(session.github.patience().longest_wait)?;
+    let posted = post_and_verify(session, Gate::new(session, change), publication);
+    // Only an interrupted ending is worth finishing; these would fail in the same way again.
+    let is_over = |error: &anyhow::Error| {
+        // A block with a cause behind it is GitHub being out of reach.
+        error.is::<Moved>() || error.is::<Unverified>() || error.root_cause().is::<Blocked>()
+    };
+    if posted.as_ref().err().is_none_or(is_over) {
+        session.journal.end();
+    }
+    posted
+}
+
+fn post_and_verify(
+    session: &Session<'_>,
+    mut gate: Gate<'_>,
+    concluded: &Publication,
+) -> Result<Posted> {
+    let Session { trust, journal, config, .. } = session;
+    let ending = concluded.ending;
+    let mut publication = concluded.clone();
+    let curated = gate.comment_once(
+        |change| {
+            publication = concluded.bound_to(change);
+            journal.save(&publication);
+            publication.comment(trust)
+        },
+        |comments, body| {
+            trust.posted(comments, &Receipt::read(body, &trust.prefix, trust.pr)?).cloned()
+        },
+    )?;
+    if let Some(notice) = publication.notice(session) {
+        gate.comment_once(
+            |_| notice.clone(),
+            |comments, _| posted_notice(trust, ending, comments),
+        )?;
+    }
+    while let Some(step) = ending.label_steps().get(publication.steps_done) {
+        gate.change_label(*step)?;
+        publication.steps_done += 1;
+        journal.save(&publication);
+    }
+
+    let comments = session.github.comments()?;
+    let pull = gate.confirm();
+    if pull.as_ref().is_err_and(|error| error.is::<Moved>())
+        && ending.label_steps().contains(&Step::Add(Label::Checked))
+    {
+        gate.withdraw_promotion().context("a push overtook the label, which is still on")?;
+    }
+    let pull = pull?;
+    if trust.posted(&comments, &publication.receipt).is_none() {
+        bail!(Unverified(
+            "the comment was edited, deleted or overruled after it was posted".into()
+        ));
+    }
+    for (label, is_wanted) in ending.final_labels() {
+        let name = config.label(*label);
+        if pull.has_label(name) != *is_wanted {
+            let state = if *is_wanted { "missing" } else { "still on" };
+            bail!(Unverified(format!("the label {name} is {state} when read back")));
+        }
+    }
+
+    let outcome = publication.outcome(session);
+    let labels: Vec<&str> = pull.labels.iter().map(|label| label.name.as_str()).collect();
+    let result = format!(
+        "- result: {outcome}\n- live head: {}\n- comment: {}\n- labels: {}\n",
+        gate.change.head,
+        curated.html_url,
+        labels.join(", ")
+    );
+    let report = publication.report(session, &result)?;
+    Ok(Posted { publication, comment_url: curated.html_url, report, outcome })
+}
+
+fn posted_notice(trust: &Trust, ending: Ending, comments: &[Comment]) -> Option<Comment> {
+    let kind = ending.notice()?;
+    comments.iter().find(|comment| trust.marker(comment, kind).is_some()).cloned()
+}

@@ -1,0 +1,170 @@
+//! The prompts, from `references/double-check-*.md`. Whatever others wrote goes in as data.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::Session;
+use super::rules::answer::{Answer, Class, Item};
+use super::rules::history::Trust;
+use super::rules::scope::Scope;
+use super::setup::Setup;
+use crate::domain::prompt::{self, Criterion, as_data, fill};
+use crate::github::{Comment, Discussion};
+use crate::reviewer::Reviewer;
+
+const REVIEW: &str = include_str!("../../../references/double-check-review.md");
+const FIX: &str = include_str!("../../../references/double-check-fix.md");
+const REWORK: &str = include_str!("../../../references/double-check-rework.md");
+
+/// How much of the discussion goes into the prompt; set-up's file has all of it.
+const DISCUSSION_BYTES: usize = 80_000;
+
+pub fn review(
+    session: &Session<'_>,
+    setup: &Setup,
+    reviewer: Reviewer,
+    pieces: &[PathBuf],
+    criteria: &[Criterion],
+    repeat: Option<(&str, Option<&Answer>)>,
+) -> Result<String> {
+    let description = format!("{}\n\n{}", setup.pull.title, setup.pull.body);
+    let repeat = repeat.map(|(why, answer)| repeated(why, answer)).transpose()?;
+    Ok(fill(
+        REVIEW,
+        &[
+            ("repeat", &repeat.unwrap_or_default()),
+            ("handoff", &setup.facts(session)),
+            ("files", &files(setup)),
+            ("reading", &prompt::reading_instructions(pieces, reviewer.profile().reading_advice)),
+            ("description", &as_data("The pull request's title and description", &description)),
+            ("first_review", &first_review(setup, &session.trust)),
+            ("earlier", &earlier(&setup.earlier.items)?),
+            ("tier", setup.floor.tier.name()),
+            ("criteria", &prompt::criteria(criteria)),
+        ],
+    ))
+}
+
+pub fn fix(intent: &str, items: &[Item]) -> Result<String> {
+    let items = as_data("The list of findings", &serde_json::to_string_pretty(items)?);
+    Ok(fill(FIX, &[("intent", &as_data("The change's intent", intent)), ("items", &items)]))
+}
+
+pub fn rework(review: &Comment, discussion: &Discussion) -> String {
+    let is_part = |inline: &&Comment| {
+        inline.pull_request_review_id == Some(review.id) && inline.user.login == review.user.login
+    };
+    let inline = discussion.inline.iter().filter(is_part);
+    let text: String = [review].into_iter().chain(inline).map(remark).collect();
+    fill(REWORK, &[("review", &as_data("The review", &text))])
+}
+
+/// What was said, oldest first.
+pub fn remarks(discussion: &Discussion, is_wanted: impl Fn(&Comment) -> bool) -> Vec<String> {
+    let Discussion { comments, reviews, inline } = discussion;
+    let mut all: Vec<&Comment> = comments.iter().chain(reviews).chain(inline).collect();
+    all.retain(|said| !said.body.is_empty() && is_wanted(said));
+    all.sort_by_key(|said| &said.created_at);
+    all.into_iter().map(remark).collect()
+}
+
+fn remark(said: &Comment) -> String {
+    let kind = match (&said.path, &said.state) {
+        (Some(path), _) => format!("Comment on {path}:{}", said.line.unwrap_or(1)),
+        (None, Some(state)) => format!("Review ({state})"),
+        (None, None) => "Comment".to_owned(),
+    };
+    format!("## {kind} by {}, {}\n\n{}\n\n", said.user.login, said.created_at, said.body)
+}
+
+fn repeated(why: &str, answer: Option<&Answer>) -> Result<String> {
+    let mut text = format!(
+        "\n# This is the second and last attempt\n\n{}",
+        as_data("The reason why the first could not be used", why)
+    );
+    let found = answer.iter().flat_map(|answer| &answer.items).filter(|item| item.is_must_fix());
+    let found: Vec<&Item> = found.collect();
+    if !found.is_empty() {
+        let found = serde_json::to_string_pretty(&found)?;
+        text += "\nIt raised must-fix items. Check them, and report those that hold. ";
+        text += &as_data("Their list", &found);
+    }
+    Ok(text)
+}
+
+fn files(setup: &Setup) -> String {
+    let mut text = match (&setup.scope, &setup.prior) {
+        (Scope::Delta(changed), Some(prior)) => {
+            let is_gone = |path: &&_| !setup.files.iter().any(|file| file.path() == *path);
+            let gone = changed
+                .iter()
+                .filter(is_gone)
+                .map(|path| format!("- `{path}` (no longer changed)\n"));
+            format!(
+                "This is a delta review. The pull request was reviewed at {}, and only these files have changed since. \
+                 Review them, what they do to the rest of the change, and the open items below. \
+                 Of the first review's findings, rule only on those that concern these files.\n\n{}",
+                prior.receipt.head,
+                gone.collect::<String>()
+            )
+        }
+        _ => "Review the whole change. Its files:\n\n".to_owned(),
+    };
+    for file in setup.in_scope() {
+        let skipped = file.skipped.as_ref().map(|why| format!("; not shown: {why}"));
+        text += &format!(
+            "- `{}` ({}{})\n",
+            file.path(),
+            file.change.kind(),
+            skipped.unwrap_or_default()
+        );
+    }
+    text
+}
+
+fn first_review(setup: &Setup, trust: &Trust) -> String {
+    let first = setup.first_review.as_ref().map(|review| &review.comment);
+    let mut text = match first {
+        Some(comment) => as_data("The first review", &comment.body),
+        None => {
+            "There is no first review, so yours is the only one: review it afresh.\n".to_owned()
+        }
+    };
+    let named = Vec::from_iter(setup.findings_to_rule_on());
+    if !named.is_empty() {
+        text += &format!("\nYour answer needs an item for each of: {}.\n", named.join(", "));
+    }
+    // Our own earlier opinion would colour this one; what is open of it is listed apart.
+    let remarks = remarks(&setup.discussion, |said| {
+        let is_on_record = trust.receipt(said).is_some_and(|receipt| receipt.is_complete());
+        first.is_none_or(|first| first.id != said.id) && !is_on_record && !trust.is_notice(said)
+    });
+    let mut room = DISCUSSION_BYTES;
+    let fits = |remark: &&String| room.checked_sub(remark.len()).map(|left| room = left).is_some();
+    let left_out = remarks.len() - remarks.iter().rev().take_while(fits).count();
+    if left_out > 0 {
+        text += &format!("\nThe {left_out} oldest remarks are only in discussion.md.\n");
+    }
+    if left_out < remarks.len() {
+        text +=
+            &format!("\n{}", as_data("The rest of the discussion", &remarks[left_out..].concat()));
+    }
+    text
+}
+
+fn earlier(items: &[Item]) -> Result<String> {
+    if items.is_empty() {
+        return Ok(String::new());
+    }
+    let ids: Vec<&str> = items.iter().map(|item| item.id.as_str()).collect();
+    let open: Vec<&Item> = items.iter().filter(|item| item.class != Class::Discard).collect();
+    Ok(format!(
+        "\n# Open items of the previous double-check\n\n\
+         Rule on each under its own id, with origin `first_review`: `discard` if the code now resolves it \
+         or it was wrong, else the class that it still deserves. Leave none out. \
+         These ids are taken, so give no other finding one of them: {}.\n\n{}",
+        ids.join(", "),
+        as_data("The list of open items", &serde_json::to_string_pretty(&open)?)
+    ))
+}

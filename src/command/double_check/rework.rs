@@ -1,0 +1,110 @@
+//! `--rework`: fix what the latest trusted review asks for, then clear the labels for the stages.
+
+use anyhow::{Result, bail};
+
+use super::fix::{self, Edit, Withheld};
+use super::folder::Stage;
+use super::head::{Gate, Live, Moved};
+use super::rules::ending::{Label, Step};
+use super::rules::rework::{self, NEEDS_HUMAN, NOTE, Plan, Reply};
+use super::rules::{comment, sanitize};
+use super::workspace::Change;
+use super::{Blocked, Session, prompts};
+use crate::domain::change::Oid;
+use crate::github::{Comment, Discussion, Pull};
+
+/// Ends the fix's commit message, so that a run after a crash does not fix again.
+const TRAILER: &str = "Rework-of-review";
+
+pub fn rework(session: &Session<'_>) -> Result<()> {
+    attempt(session).map_err(|error| match error.downcast::<Moved>() {
+        Ok(moved) => Blocked(format!("during the rework {moved}")).into(),
+        Err(error) => error,
+    })
+}
+
+fn attempt(session: &Session<'_>) -> Result<()> {
+    let Session { github, workspace, trust, config, .. } = session;
+    let Live { pull, head } = Live::read(github, workspace)?;
+    let discussion = github.discussion()?;
+    let mut change = workspace.fetch_change(&pull, &head)?;
+    let needs_work = config.label(Label::NeedsWork);
+    match rework::plan(&discussion, trust, needs_work, pull.has_label(needs_work)) {
+        Plan::Done => return Ok(()),
+        Plan::Wait => bail!(Blocked(format!("a {NEEDS_HUMAN} comment stands"))),
+        Plan::AskForHuman(why) => return ask_for_human(session, change, why),
+        _ if session.request.dry_run => {
+            session.note("a dry run reworks nothing, and reviews the head as it is");
+            return Ok(());
+        }
+        Plan::Resume => {}
+        Plan::Fix(review) => {
+            session.enter(Stage::Fix);
+            let commit = match fix_items(session, &pull, &head, review, &discussion) {
+                Ok(commit) => commit,
+                Err(error) => {
+                    return ask_for_human(session, change, &error.downcast::<Withheld>()?.0);
+                }
+            };
+            if let Some(commit) = &commit {
+                change = workspace.fetch_change(&pull, commit)?;
+            }
+            let marker = rework::note_marker(trust, review);
+            let note = comment::rework_note(&marker, commit.as_ref());
+            session.folder.hand_off(Stage::Fix, &note)?;
+            session.folder.set_aside("rework")?;
+            let is_ours = |found: &&Comment| {
+                trust.marker(found, NOTE).is_some() && found.body.starts_with(&marker)
+            };
+            Gate::new(session, change.clone()).comment_once(
+                |_| note.clone(),
+                |comments, _| comments.iter().find(is_ours).cloned(),
+            )?;
+        }
+    }
+    let mut gate = Gate::new(session, change);
+    gate.change_label(Step::Remove(Label::Checked))?;
+    gate.change_label(Step::Remove(Label::NeedsWork))
+}
+
+/// The commit with the fixes; `None` where the review has no code item.
+fn fix_items(
+    session: &Session<'_>,
+    pull: &Pull,
+    head: &Oid,
+    review: &Comment,
+    discussion: &Discussion,
+) -> Result<Option<Oid>> {
+    let trailer = format!("{TRAILER}: {}", review.id);
+    let message =
+        session.workspace.repo.git(&["log", "-1", "--format=%B", head.as_str()]).text()?;
+    if message.lines().any(|line| line == trailer) {
+        return Ok(Some(head.clone()));
+    }
+    if let Some(why) = fix::obstacle(session, pull) {
+        bail!(Withheld(why.to_owned()));
+    }
+    let edit = Edit::make(session, head, &prompts::rework(review, discussion), session.reviewer)?;
+    match Reply::of(&edit.reply) {
+        Reply::NeedsHuman => bail!(Withheld(format!("the fixer said: {}", edit.reply))),
+        Reply::NoCodeItems if edit.tree.is_none() => Ok(None),
+        _ => {
+            let message = format!("Rework what the latest review asks for\n\n{trailer}");
+            edit.deliver(session, pull, head, &message).map(Some)
+        }
+    }
+}
+
+fn ask_for_human(session: &Session<'_>, change: Change, why: &str) -> Result<()> {
+    if !session.request.dry_run {
+        let before = session.github.comments()?.last().map_or(0, |comment| comment.id);
+        let is_ours = |found: &&Comment| {
+            found.id > before && session.trust.is_trusted(found) && rework::asks_for_human(found)
+        };
+        Gate::new(session, change).comment_once(
+            |_| comment::needs_human(why),
+            |comments, _| comments.iter().find(is_ours).cloned(),
+        )?;
+    }
+    bail!(Blocked(format!("the rework needs a person: {}", sanitize::line(why))))
+}

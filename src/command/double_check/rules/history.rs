@@ -1,0 +1,187 @@
+//! What the comments of a pull request say about earlier reviews, and whose word counts.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::ending::Ending;
+use super::receipt::{Marker, Receipt};
+use super::rework;
+use crate::domain::change::Oid;
+use crate::github::{Comment, Discussion};
+
+/// Bounds what one comment can demand of a review.
+const MOST_NAMED_FINDINGS: usize = 100;
+
+pub struct Trust {
+    pub prefix: String,
+    pub pr: u64,
+    /// Our own login and the trusted ones. `name` is not `name[bot]`: anyone may register it.
+    pub logins: Vec<String>,
+}
+
+impl Trust {
+    pub fn is_trusted(&self, comment: &Comment) -> bool {
+        let author = &comment.user.login;
+        !author.is_empty() && self.logins.iter().any(|login| login.eq_ignore_ascii_case(author))
+    }
+
+    pub fn marker<'a>(&self, comment: &'a Comment, kind: &str) -> Option<Marker<'a>> {
+        Marker::read(&comment.body, &self.prefix, kind, self.pr)
+            .filter(|_| self.is_trusted(comment))
+    }
+
+    /// One of our comments that only keeps the books.
+    pub fn is_notice(&self, comment: &Comment) -> bool {
+        let mut kinds = Ending::NOTICES.into_iter().chain([rework::NOTE]);
+        kinds.any(|kind| self.marker(comment, kind).is_some())
+    }
+
+    /// Anyone with write access can edit our comment, so an edited one says nothing.
+    pub fn receipt(&self, comment: &Comment) -> Option<Receipt> {
+        Receipt::read(&comment.body, &self.prefix, self.pr)
+            .filter(|_| self.is_trusted(comment) && comment.is_unedited())
+    }
+
+    /// `None` too when the newest is edited: that must not bring back the verdict before it.
+    pub fn latest_receipt<'a>(&self, comments: &'a [Comment]) -> Option<(&'a Comment, Receipt)> {
+        let has_receipt = |comment: &&Comment| {
+            self.is_trusted(comment)
+                && Receipt::read(&comment.body, &self.prefix, self.pr).is_some()
+        };
+        let newest = comments.iter().rfind(has_receipt)?;
+        Some((newest, self.receipt(newest)?))
+    }
+
+    /// The comment that already says what `receipt` says. A rework asks for a new one.
+    pub fn posted<'a>(&self, comments: &'a [Comment], receipt: &Receipt) -> Option<&'a Comment> {
+        let rework = comments.iter().rposition(|note| self.marker(note, rework::NOTE).is_some());
+        let (comment, latest) = self.latest_receipt(&comments[rework.unwrap_or(0)..])?;
+        latest.covers(receipt).then_some(comment)
+    }
+
+    /// The newest comment or review with a `Head reviewed` line, second reviews aside. Anyone's
+    /// will do, since its findings are only claims, but a trusted one comes first.
+    pub fn first_review(&self, discussion: &Discussion, head: &Oid) -> Option<FirstReview> {
+        let (comment, reviewed) = (discussion.comments.iter().chain(&discussion.reviews))
+            .filter(|comment| Receipt::read(&comment.body, &self.prefix, self.pr).is_none())
+            .filter_map(|comment| Some((comment, head_reviewed(&comment.body)?)))
+            .max_by_key(|(comment, _)| (self.is_trusted(comment), &comment.created_at))?;
+        let state = if reviewed == *head { Freshness::Current } else { Freshness::Stale };
+        Some(FirstReview { comment: comment.clone(), state })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Freshness {
+    Current,
+    Stale,
+    Absent,
+}
+
+impl Freshness {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Current => "current",
+            Self::Stale => "stale",
+            Self::Absent => "absent",
+        }
+    }
+}
+
+pub struct FirstReview {
+    pub comment: Comment,
+    pub state: Freshness,
+}
+
+impl FirstReview {
+    /// The ids, such as `R1`, with which its rows, list items or headings start.
+    pub fn named_findings(&self) -> BTreeSet<String> {
+        let id = |line: &str| {
+            let line = line.trim_start_matches(['|', '-', '*', '#', '[', '`', ' ']);
+            let word = line.split(|c: char| !c.is_ascii_alphanumeric()).next()?;
+            word.strip_prefix('R')?.parse::<u16>().ok().map(|_| word.to_owned())
+        };
+        self.comment.body.lines().filter_map(id).take(MOST_NAMED_FINDINGS).collect()
+    }
+}
+
+fn head_reviewed(body: &str) -> Option<Oid> {
+    body.lines().rev().find_map(|line| {
+        let (head, _) = line.strip_prefix("**Head reviewed:** `")?.split_once('`')?;
+        Oid::parse(head).filter(|_| head.len() == 40)
+    })
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+    use crate::command::double_check::rules::review::Verdict;
+
+    pub fn trust() -> Trust {
+        Trust { prefix: "pylot".into(), pr: 7, logins: vec!["duck[bot]".into(), "CTO".into()] }
+    }
+
+    /// Unedited comments, in order, with ids from 1.
+    pub fn thread(said: &[(&str, &str)]) -> Discussion {
+        let comment = |((login, body), id): (&(&str, &str), u64)| {
+            let time = format!("2026-01-01T00:00:{id:02}Z");
+            let json = serde_json::json!({
+                "id": id, "user": {"login": login}, "body": body, "created_at": time, "updated_at": time,
+            });
+            serde_json::from_value(json).unwrap()
+        };
+        Discussion { comments: said.iter().zip(1..).map(comment).collect(), ..Default::default() }
+    }
+
+    pub fn receipt(head: char, verdict: Verdict) -> String {
+        Receipt::sample(head, verdict).lines("pylot", 7)
+    }
+
+    #[test]
+    fn only_an_unedited_receipt_of_a_trusted_login_counts() {
+        let ready = receipt('a', Verdict::Ready);
+        let mut comments =
+            thread(&[("cto", &ready), ("duck[bot]", &ready), ("duck", &ready), ("", &ready)])
+                .comments;
+        assert_eq!(trust().latest_receipt(&comments).unwrap().0.id, 2);
+        comments[1].updated_at = Some("2026-02-02T00:00:00Z".into());
+        assert!(trust().latest_receipt(&comments).is_none());
+    }
+
+    #[test]
+    fn only_the_latest_verdict_makes_a_new_one_a_duplicate() {
+        let ready = Receipt::sample('a', Verdict::Ready);
+        let is_posted = |last: &str| {
+            let comments = thread(&[("cto", &ready.lines("pylot", 7)), ("cto", last)]).comments;
+            trust().posted(&comments, &ready).is_some()
+        };
+        assert!(is_posted("Thanks"));
+        assert!(!is_posted(&receipt('a', Verdict::NeedsWork)));
+        assert!(!is_posted(&receipt('b', Verdict::Ready)));
+        assert!(!is_posted("<!-- pylot:rework pr=7 review=1 -->"));
+    }
+
+    #[test]
+    fn the_first_review_is_current_stale_or_absent_by_its_last_head_line() {
+        let head = Receipt::sample('a', Verdict::Ready).head;
+        let [current, stale] =
+            ["a", "b"].map(|c| format!("**Head reviewed:** `{}`\n", c.repeat(40)));
+        let state = |body: String| {
+            trust().first_review(&thread(&[("anyone", &body)]), &head).map(|review| review.state)
+        };
+        assert_eq!(state(format!("{stale}{current}")), Some(Freshness::Current));
+        assert_eq!(state(format!("{current}{stale}")), Some(Freshness::Stale));
+        assert_eq!(state(format!("> {current}")), None);
+        assert_eq!(state(receipt('a', Verdict::Ready) + &current), None);
+    }
+
+    #[test]
+    fn findings_are_named_only_at_the_start_of_a_line() {
+        let body = "| R1 | a |\n- **R2**: b\n### R10\nUnlike R3\nR2D2\nRust";
+        let comment = thread(&[("anyone", body)]).comments.remove(0);
+        let named = FirstReview { comment, state: Freshness::Stale }.named_findings();
+        assert_eq!(Vec::from_iter(named), ["R1", "R10", "R2"]);
+    }
+}

@@ -1,0 +1,232 @@
+//! The hidden lines that head our comments. They are a stored format, which later releases
+//! must go on reading: see `docs/double-check.md`.
+
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
+
+use super::answer::Item;
+use super::review::{Review, Verdict};
+use super::tier::Tier;
+use crate::domain::change::Oid;
+use crate::domain::text;
+
+const RECEIPT: &str = "exact-head-promoted";
+const RECORD: (&str, &str) = ("<!-- rubber-duck:record v=1 ", " -->");
+/// Leaves most of a comment to people.
+const LONGEST_RECORD: usize = 24_000;
+const LONGEST_FIELD: usize = 500;
+/// What could end the HTML comment, look like a field or a mention, or be altered by gh.
+const IN_RECORD: &AsciiSet =
+    &CONTROLS.add(b'%').add(b'<').add(b'>').add(b'-').add(b'=').add(b'@').add(b'*').add(b'\\');
+
+/// `<!-- PREFIX:KIND pr=N key=value ... -->`
+pub struct Marker<'a> {
+    fields: Vec<(&'a str, &'a str)>,
+}
+
+impl<'a> Marker<'a> {
+    pub fn write(prefix: &str, kind: &str, pr: u64, fields: &[(&str, &str)]) -> String {
+        let fields: String = fields.iter().map(|(key, value)| format!(" {key}={value}")).collect();
+        format!("<!-- {prefix}:{kind} pr={pr}{fields} -->")
+    }
+
+    /// Only the first line counts: any other may be text that the comment quotes.
+    pub fn read(body: &'a str, prefix: &str, kind: &str, pr: u64) -> Option<Self> {
+        let inside = body.lines().next()?.trim_end().strip_prefix("<!-- ")?.strip_suffix(" -->")?;
+        let (name, fields) = inside.split_once(' ')?;
+        let fields = fields.split(' ').map(|field| field.split_once('=')).collect::<Option<_>>()?;
+        let marker = Self { fields };
+        let is_unambiguous = (marker.fields.iter())
+            .all(|(key, value)| marker.get(key) == Some(value) && !value.contains('>'));
+        (name.split_once(':') == Some((prefix, kind))
+            && is_unambiguous
+            && marker.get("pr") == Some(&pr.to_string()))
+        .then_some(marker)
+    }
+
+    pub fn get(&self, wanted: &str) -> Option<&'a str> {
+        self.fields.iter().find(|(key, _)| *key == wanted).map(|(_, value)| *value)
+    }
+}
+
+/// A verdict, bound to a head and a change.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Receipt {
+    pub head: Oid,
+    pub patch_id: Option<Oid>,
+    /// Old receipts name none.
+    pub verdict: Option<Verdict>,
+    pub carried_from: Option<Oid>,
+    pub record: Option<Record>,
+}
+
+/// What a later delta review needs to know, on the line after the receipt.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub merge_base: Oid,
+    pub tier: Tier,
+    /// Whether the whole change was reviewed and `open` lists every must-fix.
+    pub complete: bool,
+    pub open: Vec<Item>,
+}
+
+impl Record {
+    pub fn of(review: &Review, merge_base: &Oid) -> Self {
+        let shortened = |item: &Item| Item {
+            place: text::clip(&item.place, LONGEST_FIELD),
+            claim: text::clip(&item.claim, LONGEST_FIELD),
+            evidence: text::clip(&item.evidence, LONGEST_FIELD),
+            ..item.clone()
+        };
+        let record = Self {
+            merge_base: merge_base.clone(),
+            tier: review.tier,
+            complete: review.flaw.is_none(),
+            open: review.must_fix().map(shortened).collect(),
+        };
+        if record.line().len() <= LONGEST_RECORD {
+            return record;
+        }
+        Self { complete: false, open: Vec::new(), ..record }
+    }
+
+    fn line(&self) -> String {
+        let json = serde_json::to_string(self).unwrap_or_default();
+        format!("{}{}{}", RECORD.0, utf8_percent_encode(&json, IN_RECORD), RECORD.1)
+    }
+
+    fn read(line: &str) -> Option<Self> {
+        let encoded = line.strip_prefix(RECORD.0)?.strip_suffix(RECORD.1)?;
+        serde_json::from_str(&percent_decode_str(encoded).decode_utf8().ok()?).ok()
+    }
+}
+
+impl Receipt {
+    /// The start of a comment.
+    pub fn lines(&self, prefix: &str, pr: u64) -> String {
+        let mut fields = vec![
+            ("head", self.head.as_str()),
+            ("patch_id", self.patch_id.as_ref().map_or("-", Oid::as_str)),
+        ];
+        fields.extend(self.verdict.map(|verdict| ("verdict", verdict.name())));
+        fields.extend(self.carried_from.as_ref().map(|head| ("carried_from", head.as_str())));
+        let record = self.record.as_ref().map(|record| record.line() + "\n").unwrap_or_default();
+        format!("{}\n{record}", Marker::write(prefix, RECEIPT, pr, &fields))
+    }
+
+    pub fn read(body: &str, prefix: &str, pr: u64) -> Option<Self> {
+        let marker = Marker::read(body, prefix, RECEIPT, pr)?;
+        let id = |key| marker.get(key).and_then(Oid::parse);
+        let verdict = |name| if name == "ready" { Verdict::Ready } else { Verdict::NeedsWork };
+        Some(Self {
+            head: id("head")?,
+            patch_id: id("patch_id"),
+            verdict: marker.get("verdict").map(verdict),
+            carried_from: id("carried_from"),
+            record: body.lines().nth(1).and_then(Record::read),
+        })
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.verdict == Some(Verdict::Ready)
+    }
+
+    /// Whether a later review may take the files that did not change as reviewed.
+    pub fn is_complete(&self) -> bool {
+        self.is_ready() || self.record.as_ref().is_some_and(|record| record.complete)
+    }
+
+    pub fn open_items(&self) -> &[Item] {
+        self.record.as_ref().map_or(&[], |record| &record.open)
+    }
+
+    /// Whether `newer` would be a duplicate of this one. It is none if it has more must-fix
+    /// items in some file, which the next delta review would otherwise not be told.
+    pub fn covers(&self, newer: &Self) -> bool {
+        let file = |item: &Item| item.place.split(':').next().map(str::to_owned);
+        let beside = |item: &Item, receipt: &Self| {
+            receipt.open_items().iter().filter(|other| file(other) == file(item)).count()
+        };
+        let is_known = |new: &Item| beside(new, newer) <= beside(new, self);
+        (&self.head, &self.patch_id, self.verdict) == (&newer.head, &newer.patch_id, newer.verdict)
+            && (self.is_complete() || !newer.is_complete())
+            && newer.open_items().iter().all(is_known)
+    }
+
+    #[cfg(test)]
+    pub fn sample(head: char, verdict: Verdict) -> Self {
+        let id = |digit: char| Oid::parse(&digit.to_string().repeat(40));
+        Self {
+            head: id(head).unwrap(),
+            patch_id: id('f'),
+            verdict: Some(verdict),
+            carried_from: None,
+            record: None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::command::double_check::rules::answer::{Class, Origin};
+
+    const HEAD: &str = "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa";
+
+    fn read(fields: &str) -> Option<Receipt> {
+        Receipt::read(&format!("<!-- pylot:exact-head-promoted {fields} -->\r\nText"), "pylot", 7)
+    }
+
+    #[test]
+    fn the_first_stored_format_is_still_read() {
+        let body = format!(
+            "<!-- pylot:exact-head-promoted pr=7 head={HEAD} patch_id=- verdict=needs-work -->\n\
+             <!-- rubber-duck:record v=1 {{\"merge_base\":\"{HEAD}\",\"tier\":\"high\",\"complete\":true,\
+             \"open\":[{{\"id\":\"D1\",\"origin\":\"new\",\"class\":\"must_fix\",\"worth_fixing\":true,\
+             \"where\":\"a.py:2\",\"claim\":\"a %3E b\",\"evidence\":\"e\"}}]}} -->\n"
+        );
+        let receipt = Receipt::read(&body, "pylot", 7).unwrap();
+        assert!(receipt.is_complete() && !receipt.is_ready());
+        assert_eq!(receipt.open_items()[0].claim, "a > b");
+        assert_eq!(receipt.lines("pylot", 7), body);
+    }
+
+    #[test]
+    fn older_and_newer_receipts_are_read_but_only_ready_is_ready() {
+        for (rest, is_ready) in
+            [("", false), (" verdict=READY", false), (" verdict=ready later=1", true)]
+        {
+            let receipt = read(&format!("pr=7 head={HEAD}{rest}")).unwrap();
+            assert_eq!((receipt.is_ready(), receipt.is_complete()), (is_ready, is_ready), "{rest}");
+        }
+    }
+
+    #[test]
+    fn a_receipt_must_be_exact_and_on_the_first_line() {
+        assert!(read(&format!("pr=70 head={HEAD}")).is_none());
+        assert!(read("pr=7 head=aaaaaaa").is_none());
+        assert!(read(&format!("pr=7 head={HEAD} verdict=ready verdict=needs-work")).is_none());
+        let lines = Receipt::sample('a', Verdict::Ready).lines("pylot", 7);
+        assert!(Receipt::read(&lines, "pylot", 7).is_some());
+        assert!(Receipt::read(&lines, "other", 7).is_none());
+        for before in ["\n", "> ", "Quoting:\n"] {
+            assert!(Receipt::read(&format!("{before}{lines}"), "pylot", 7).is_none());
+        }
+    }
+
+    #[test]
+    fn the_same_verdict_is_news_only_with_more_must_fix_items_in_some_file() {
+        let at = |places: &[&str]| {
+            let receipt = Receipt::sample('a', Verdict::NeedsWork);
+            let sample = Item::sample("D1", Origin::New, Class::MustFix);
+            let open = places.iter().map(|&place| Item { place: place.into(), ..sample.clone() });
+            let (merge_base, open) = (receipt.head.clone(), open.collect());
+            let record = Record { merge_base, tier: Tier::Low, complete: true, open };
+            Receipt { record: Some(record), ..receipt }
+        };
+        let (one, two) = (at(&["a.py:1"]), at(&["a.py:1", "a.py:9"]));
+        assert!(one.covers(&at(&["a.py:9"])) && two.covers(&one));
+        assert!(!one.covers(&at(&["b.py:1"])) && !one.covers(&two));
+        assert!(!one.covers(&Receipt::sample('a', Verdict::Ready)));
+    }
+}

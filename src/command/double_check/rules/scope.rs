@@ -1,0 +1,148 @@
+//! How much of a pull request has to be reviewed, given an earlier verdict.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::receipt::Receipt;
+use crate::domain::change::{FileChange, FileDiff};
+use crate::domain::path::RepoPath;
+
+const MOST_PERCENT_FOR_DELTA: usize = 30;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Scope {
+    Carry,
+    /// The files whose part of the change is not what the earlier verdict saw.
+    Delta(BTreeSet<RepoPath>),
+    /// With the reason why it is no delta.
+    Full(String),
+}
+
+/// The present change beside the one that a receipt was given for.
+pub struct Comparison {
+    pub is_same_change: bool,
+    pub changed: BTreeSet<RepoPath>,
+}
+
+impl Scope {
+    /// `comparison` is `None` where the receipt's change cannot be reconstructed.
+    pub fn decide(
+        receipt: Option<&Receipt>,
+        comparison: Option<&Comparison>,
+        is_labelled_ready: bool,
+        files: &[FileDiff],
+    ) -> Self {
+        let full = |why: &str| Self::Full(why.to_owned());
+        let Some(receipt) = receipt else { return full("no earlier verdict") };
+        if !receipt.is_complete() {
+            return full("the earlier verdict does not list all that is open");
+        }
+        let Some(Comparison { is_same_change, changed }) = comparison else {
+            return full("the change of the earlier verdict is out of reach");
+        };
+        if *is_same_change && receipt.is_ready() && is_labelled_ready {
+            Self::Carry
+        } else if *is_same_change {
+            full("the same change is reviewed again")
+        } else if changed.len() * 100 > files.len() * MOST_PERCENT_FOR_DELTA {
+            full(&format!("{} of {} files changed since the verdict", changed.len(), files.len()))
+        } else if !files.iter().any(|file| changed.contains(file.path())) {
+            full("files have only left the change")
+        } else {
+            Self::Delta(changed.clone())
+        }
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Carry => "carry",
+            Self::Delta(_) => "delta",
+            Self::Full(_) => "full",
+        }
+    }
+
+    pub fn includes(&self, path: &RepoPath) -> bool {
+        match self {
+            Self::Carry => false,
+            Self::Delta(changed) => changed.contains(path),
+            Self::Full(_) => true,
+        }
+    }
+}
+
+/// The files whose patches differ, line numbers aside. A line that only moved leaves its patch
+/// alike, so `beyond_replay` adds what the old change, replayed on the new base, does not
+/// explain. Where that replay conflicts, any difference in content counts.
+pub fn changed_files(
+    old: &[FileDiff],
+    new: &[FileDiff],
+    beyond_replay: Option<&[FileChange]>,
+) -> BTreeSet<RepoPath> {
+    let mut old: HashMap<_, _> = old.iter().map(|file| (file.path(), file)).collect();
+    let unexplained: BTreeSet<&RepoPath> =
+        beyond_replay.into_iter().flatten().map(|change| &change.path).collect();
+    let mut changed = BTreeSet::new();
+    for file in new {
+        let is_explained = |old: &FileDiff| match beyond_replay {
+            Some(_) => {
+                ![file.path(), file.change.old_path()].iter().any(|p| unexplained.contains(p))
+            }
+            None => old.change == file.change,
+        };
+        let is_alike = |old: &FileDiff| is_explained(old) && substance(old).eq(substance(file));
+        if !old.remove(file.path()).is_some_and(is_alike) {
+            changed.insert(file.path().clone());
+        }
+    }
+    changed.extend(old.into_keys().cloned());
+    changed
+}
+
+fn substance(file: &FileDiff) -> impl Iterator<Item = &[u8]> {
+    file.lines().filter(|line| !line.starts_with(b"@@") && !line.starts_with(b"index "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::command::double_check::rules::review::Verdict;
+
+    fn files(count: usize) -> Vec<FileDiff> {
+        (0..count).map(|number| FileDiff::sample(&format!("f{number}"), "+x")).collect()
+    }
+
+    fn scope(verdict: Verdict, changed: usize, is_labelled_ready: bool) -> &'static str {
+        let paths = files(changed).iter().map(|file| file.path().clone()).collect();
+        let comparison = Comparison { is_same_change: changed == 0, changed: paths };
+        let receipt = Receipt::sample('a', verdict);
+        Scope::decide(Some(&receipt), Some(&comparison), is_labelled_ready, &files(10)).name()
+    }
+
+    #[test]
+    fn a_carry_needs_a_ready_verdict_the_same_change_and_the_labels() {
+        assert_eq!(scope(Verdict::Ready, 0, true), "carry");
+        assert_eq!(scope(Verdict::Ready, 0, false), "full");
+        assert_eq!(scope(Verdict::NeedsWork, 0, true), "full");
+    }
+
+    #[test]
+    fn a_delta_is_at_most_thirty_percent_beside_a_complete_and_reachable_verdict() {
+        assert_eq!(scope(Verdict::Ready, 3, true), "delta");
+        assert_eq!(scope(Verdict::Ready, 4, true), "full");
+        assert_eq!(scope(Verdict::NeedsWork, 1, false), "full");
+        let receipt = Receipt::sample('a', Verdict::Ready);
+        assert_eq!(Scope::decide(Some(&receipt), None, true, &files(10)).name(), "full");
+    }
+
+    #[test]
+    fn edited_moved_new_and_departed_files_have_changed() {
+        let old = files(4);
+        let mut new = vec![old[0].clone(), old[1].clone(), FileDiff::sample("f2", "+y")];
+        new.push(FileDiff::sample("new", "+x"));
+        let changed = changed_files(&old, &new, Some(&[old[1].change.clone()]));
+        assert_eq!(changed, ["f1", "f2", "f3", "new"].map(RepoPath::from).into());
+
+        new[0].change.new = new[2].change.new.clone();
+        let after_conflict = changed_files(&old, &new, None);
+        assert_eq!(after_conflict, ["f0", "f2", "f3", "new"].map(RepoPath::from).into());
+    }
+}

@@ -1,0 +1,165 @@
+//! What stays the same through all stages of a run.
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+
+use super::fix::Tampered;
+use super::folder::{Folder, Stage};
+use super::head::Live;
+use super::journal::Journal;
+use super::rules::history::Trust;
+use super::workspace::Workspace;
+use super::{Request, Standing};
+use crate::config::double_check::Config;
+use crate::config::settings::Settings;
+use crate::domain::error::{misuse, refuse};
+use crate::git::Repo;
+use crate::github::{GitHub, RepoName};
+use crate::reviewer::Reviewer;
+use crate::run::Options;
+use crate::run::scratch::purge;
+use crate::sys::interrupt;
+
+pub struct Session<'a> {
+    pub request: &'a Request,
+    pub github: GitHub<'a>,
+    pub workspace: Workspace,
+    pub folder: Folder,
+    pub journal: Journal,
+    /// The user's checkout, if the run started in one of this repository. It is only read.
+    pub checkout: Option<Repo>,
+    pub login: String,
+    pub trust: Trust,
+    pub config: Config,
+    /// The flags, with the settings where a flag is absent.
+    pub reviewer: Option<Reviewer>,
+    pub options: Options,
+    pub criteria: Option<Vec<String>>,
+    standing: &'a Standing,
+    note: &'a dyn Fn(&str),
+}
+
+impl<'a> Session<'a> {
+    pub fn open(
+        request: &'a Request,
+        standing: &'a Standing,
+        note: &'a dyn Fn(&str),
+    ) -> Result<Self> {
+        interrupt::catch()?;
+        standing.prefix.replace(Settings::of_user()?.double_check.validated()?.marker_prefix);
+        request.fixer.map(Reviewer::program).transpose()?;
+        let here = Repo::find(Path::new("."))?;
+        let remotes = here.as_ref().map(remotes).transpose()?.unwrap_or_default();
+        let repo = repository(request, &remotes)?;
+        let mut github = GitHub::new(repo.clone(), request.pull.number, request.patience, note)?;
+        let folder = match &here {
+            Some(here) => Folder::claim(&here.root)?,
+            None => Folder::claim(&std::env::current_dir()?)?,
+        };
+        let pull = Live::as_reported(&github)?.pull;
+        github.follow_rename(&pull);
+        let login = github.own_login()?;
+
+        purge::purge().iter().for_each(|problem| note(problem));
+        let is_ours = |remote: &RepoName| remote.is_same(&repo) || remote.is_same(&github.repo);
+        let checkout = here.filter(|_| remotes.iter().any(is_ours));
+        let workspace = Workspace::create(checkout.as_ref())?;
+        let base = workspace.fetch_base(&pull)?;
+        let settings = Settings::load(&workspace.repo, &base, &base)?;
+        let mut config = settings.double_check.clone().validated()?;
+        // An author chooses the base, and could trust themselves on a branch of their own.
+        let default_branch = pull.base.repo.as_ref().and_then(|repo| repo.default_branch.as_ref());
+        if let Some(name) = default_branch.filter(|name| **name != pull.base.name) {
+            let tip = workspace.fetch_branch(&pull, name)?;
+            config.trusted_logins =
+                Settings::load(&workspace.repo, &tip, &tip)?.double_check.trusted_logins;
+        }
+        standing.prefix.replace(config.marker_prefix.clone());
+        let mut options = settings.fill(request.options.clone(), request.reviewer);
+        if pull.is_from_fork() && !request.allow_fork {
+            // An admitted command, such as a test run, would run the fork's code.
+            options.allow_commands.clear();
+        }
+        let logins =
+            [std::slice::from_ref(&login), &config.trusted_logins, &request.trusted_logins];
+        Ok(Self {
+            request,
+            journal: Journal::of(&github),
+            trust: Trust {
+                prefix: config.marker_prefix.clone(),
+                pr: github.number,
+                logins: logins.concat(),
+            },
+            github,
+            workspace,
+            folder,
+            checkout,
+            login,
+            config,
+            reviewer: request.reviewer.or(settings.reviewer),
+            options,
+            criteria: settings.criteria.map(|names| names.to_vec()),
+            standing,
+            note,
+        })
+    }
+
+    pub fn enter(&self, stage: Stage) {
+        self.standing.stage.set(stage);
+    }
+
+    pub fn note(&self, words: &str) {
+        (self.note)(&format!("{}: {words}", self.standing.stage.get().name()));
+    }
+
+    /// `owner/name#number`
+    pub fn pull_name(&self) -> String {
+        format!("{}#{}", self.github.repo, self.github.number)
+    }
+
+    pub fn checks(&self) -> &[String] {
+        if self.request.checks.is_empty() { &self.config.checks } else { &self.request.checks }
+    }
+
+    pub fn expect_git_settings(&self, before: &[u8]) -> Result<()> {
+        if self.workspace.git_settings()? != before {
+            bail!(Tampered);
+        }
+        Ok(())
+    }
+}
+
+fn repository(request: &Request, remotes: &[RepoName]) -> Result<RepoName> {
+    match (&request.pull.repo, &request.repo) {
+        (Some(one), Some(other)) if !one.is_same(other) => {
+            Err(misuse(format!("the pull request is in {one}, not in {other}; name only one")))
+        }
+        (Some(named), _) | (_, Some(named)) => Ok(named.clone()),
+        (None, None) => remotes.first().cloned().ok_or_else(|| {
+            refuse(
+                "no repository is named, and this is no checkout with a GitHub remote",
+                format!("name it: rubber-duck double-check {} ORG/REPO", request.pull.number),
+            )
+        }),
+    }
+}
+
+/// In gh's order: the one chosen with `gh repo set-default`, then upstream, github and origin.
+fn remotes(repo: &Repo) -> Result<Vec<RepoName>> {
+    let listing =
+        repo.git(&["config", "--get-regexp", r"^remote\..*\.(url|gh-resolved)$"]).optional()?;
+    let listing = listing.unwrap_or_default();
+    let entries: Vec<(&str, &str)> =
+        listing.lines().filter_map(|line| line.split_once(' ')).collect();
+    let urls = entries.iter().filter_map(|(key, url)| Some((key.strip_suffix(".url")?, *url)));
+    let mut urls: Vec<(&str, &str)> = urls.collect();
+    urls.sort_by_key(|(remote, _)| {
+        let is_chosen = entries.contains(&(&format!("{remote}.gh-resolved"), "base"));
+        (
+            !is_chosen,
+            ["remote.upstream", "remote.github", "remote.origin"].map(|name| name != *remote),
+        )
+    });
+    Ok(urls.into_iter().filter_map(|(_, url)| RepoName::from_remote(url)).collect())
+}

@@ -1,0 +1,264 @@
+//! Stage 01: the pull request as it is now, what was said about it, and the scope of the review.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+
+use anyhow::{Result, bail};
+
+use super::folder::Stage;
+use super::head::Live;
+use super::rules::answer::Item;
+use super::rules::ending::Label;
+use super::rules::history::{FirstReview, Freshness};
+use super::rules::receipt::Receipt;
+use super::rules::review::Earlier;
+use super::rules::scope::{self, Comparison, Scope};
+use super::rules::tier::{Floor, Tier};
+use super::workspace::Change;
+use super::{Blocked, Session, is_cancelled, prompts};
+use crate::domain::change::{FileDiff, Oid, Paths};
+use crate::domain::path::RepoPath;
+use crate::domain::place::Place;
+use crate::domain::text;
+use crate::git::carry::Span;
+use crate::git::snapshot::Snapshot;
+use crate::github::{Discussion, Pull};
+
+/// The latest verdict: a receipt on the pull request, or this run's first cycle.
+pub struct Prior {
+    pub receipt: Receipt,
+    pub items: Vec<Item>,
+}
+
+pub struct Setup {
+    pub pull: Pull,
+    pub change: Change,
+    pub files: Vec<FileDiff>,
+    pub discussion: Discussion,
+    pub first_review: Option<FirstReview>,
+    pub prior: Option<Prior>,
+    pub earlier: Earlier,
+    pub scope: Scope,
+    pub floor: Floor,
+    /// `None` when the verdict is carried.
+    pub checkouts: Option<Checkouts>,
+}
+
+pub struct Checkouts {
+    pub head: Snapshot,
+    pub head_tree: Oid,
+    pub merge_base: Snapshot,
+}
+
+impl Setup {
+    pub fn run(session: &Session<'_>, first_cycle: Option<Prior>) -> Result<Self> {
+        let Session { github, workspace, trust, config, .. } = session;
+        let Live { pull, head } = Live::read(github, workspace)?;
+        let discussion = github.discussion()?;
+        let change = workspace.fetch_change(&pull, &head)?;
+        let conflicts = workspace.conflicts(&change)?;
+        if !conflicts.is_empty() {
+            let (base, files) = (&change.base_name, text::clip(&conflicts.join(", "), 200));
+            bail!(Blocked(format!("merge conflict with {base} in {files}; merge or rebase first")));
+        }
+        let files = workspace.repo.diff(&change.merge_base, &head, &Paths::default())?;
+        if files.is_empty() {
+            bail!(Blocked(format!("{} changes no file", session.pull_name())));
+        }
+
+        // The labels speak for the receipt on the pull request, not for one never posted.
+        let is_labelled_ready = first_cycle.is_none()
+            && pull.has_label(config.label(Label::Checked))
+            && !pull.has_label(config.label(Label::NeedsWork));
+        let prior = first_cycle.or_else(|| {
+            let (_, receipt) = trust.latest_receipt(&discussion.comments)?;
+            Some(Prior { items: receipt.open_items().to_vec(), receipt })
+        });
+        let receipt = prior.as_ref().map(|prior| &prior.receipt);
+        let comparison = match receipt {
+            Some(receipt) => compare(session, &pull, receipt, &change, &files)?,
+            None => None,
+        };
+        let scope = Scope::decide(receipt, comparison.as_ref(), is_labelled_ready, &files);
+        let items = prior.as_ref().map(|prior| prior.items.clone()).unwrap_or_default();
+        let is_open_to_change = matches!(scope, Scope::Full(_))
+            && receipt.is_some_and(|receipt| receipt.patch_id != change.patch_id);
+        let unchanged = |path: &RepoPath| {
+            let is_in_change = files.iter().any(|file| file.path() == path);
+            is_in_change && comparison.as_ref().is_some_and(|since| !since.changed.contains(path))
+        };
+        let may_lapse = |item: &&Item| {
+            let place = Place::parse(&item.place, "", |path| unchanged(path).then(|| path.clone()));
+            is_open_to_change && !place.path.is_some_and(|path| unchanged(&path))
+        };
+        let earlier = Earlier {
+            may_lapse: items.iter().filter(may_lapse).map(|item| item.id.clone()).collect(),
+            items,
+        };
+        let first_review = trust.first_review(&discussion, &head);
+        let floor = floor(session, &pull, &files, first_review.as_ref(), receipt);
+        let checkouts = (scope != Scope::Carry).then(|| check_out(session, &change)).transpose()?;
+        let setup = Self {
+            pull,
+            change,
+            files,
+            discussion,
+            first_review,
+            prior,
+            earlier,
+            scope,
+            floor,
+            checkouts,
+        };
+        setup.save(session)?;
+        let files = text::count(setup.files.len(), "file");
+        session.note(&format!(
+            "{} at {}, {files}; {}",
+            session.pull_name(),
+            head.short(),
+            setup.scope_in_words()
+        ));
+        Ok(setup)
+    }
+
+    pub fn freshness(&self) -> Freshness {
+        self.first_review.as_ref().map_or(Freshness::Absent, |review| review.state)
+    }
+
+    /// The first review's ids that this review has to rule on.
+    pub fn findings_to_rule_on(&self) -> BTreeSet<String> {
+        let review = self.first_review.as_ref().filter(|_| matches!(self.scope, Scope::Full(_)));
+        let mut named = review.map(FirstReview::named_findings).unwrap_or_default();
+        named.retain(|id| !self.earlier.items.iter().any(|item| item.id == *id));
+        named
+    }
+
+    pub fn in_scope(&self) -> impl Iterator<Item = &FileDiff> {
+        self.files.iter().filter(|file| self.scope.includes(file.path()))
+    }
+
+    pub fn scope_in_words(&self) -> String {
+        let since = self.prior.as_ref().map_or("", |prior| prior.receipt.head.short());
+        match &self.scope {
+            Scope::Carry => format!("carry (the same change as at {since})"),
+            Scope::Delta(changed) => {
+                format!(
+                    "delta ({} of {} files changed since {since})",
+                    changed.len(),
+                    self.files.len()
+                )
+            }
+            Scope::Full(why) => format!("full ({why})"),
+        }
+    }
+
+    /// What the handoff says, and the reviewer is told.
+    pub fn facts(&self, session: &Session<'_>) -> String {
+        let Self { change, pull, floor, .. } = self;
+        let labels: Vec<&str> = pull.labels.iter().map(|label| label.name.as_str()).collect();
+        let mut facts = vec![
+            ("pr", session.pull_name()),
+            ("url", pull.html_url.clone()),
+            ("author", pull.user.login.clone()),
+            ("labels", labels.join(", ")),
+            ("head_sha", change.head.to_string()),
+            ("base", change.base_name.clone()),
+            ("merge_base", change.merge_base.to_string()),
+            ("patch_id", change.patch_id.as_ref().map_or("-", Oid::as_str).to_owned()),
+            ("first_review", self.freshness().name().to_owned()),
+            ("review_scope", self.scope.name().to_owned()),
+            ("why", self.scope_in_words()),
+            ("tier", format!("{} ({})", floor.tier.name(), floor.why)),
+        ];
+        if let (Scope::Delta(_), Some(prior)) = (&self.scope, &self.prior) {
+            facts.push(("delta_base_head", prior.receipt.head.to_string()));
+        }
+        if let Some(Checkouts { head, merge_base, .. }) = &self.checkouts {
+            facts.push(("REPO_DIR", head.root().display().to_string()));
+            facts.push(("MERGE_BASE_DIR", merge_base.root().display().to_string()));
+        }
+        facts.push(("files_dir", session.folder.path(Stage::Setup).display().to_string()));
+        facts.iter().fold(String::new(), |mut list, (key, value)| {
+            let _ = writeln!(list, "- {key}: {}", text::one_line(value));
+            list
+        })
+    }
+
+    fn save(&self, session: &Session<'_>) -> Result<()> {
+        let write = |name, content: &[u8]| session.folder.write(Stage::Setup, name, content);
+        let first_review = self.first_review.as_ref().map_or("", |review| &review.comment.body);
+        let names: String = self.files.iter().map(|file| format!("{}\n", file.path())).collect();
+        let patches: Vec<&[u8]> = self.files.iter().map(|file| file.patch.as_slice()).collect();
+        write("pr-body.md", self.pull.body.as_bytes())?;
+        write("first-review.md", first_review.as_bytes())?;
+        write("discussion.md", prompts::remarks(&self.discussion, |_| true).concat().as_bytes())?;
+        write("changed-files.txt", names.as_bytes())?;
+        write("diff.patch", &patches.concat())?;
+        session.folder.hand_off(Stage::Setup, &self.facts(session))
+    }
+}
+
+/// `None` where the change that the receipt was given for cannot be reconstructed.
+fn compare(
+    session: &Session<'_>,
+    pull: &Pull,
+    receipt: &Receipt,
+    change: &Change,
+    files: &[FileDiff],
+) -> Result<Option<Comparison>> {
+    let (workspace, repo) = (&session.workspace, &session.workspace.repo);
+    match workspace.fetch_commit(pull, &receipt.head) {
+        Err(error) if is_cancelled(&error) => return Err(error),
+        Err(_) if repo.commit(receipt.head.as_str())?.is_none() => return Ok(None),
+        _ => {}
+    }
+    let old_base = match &receipt.record {
+        Some(record) => repo.commit(record.merge_base.as_str())?,
+        None => repo.merge_base(&change.base_tip, &receipt.head)?,
+    };
+    let Some(old_base) = old_base else { return Ok(None) };
+    let old = Span { base: &old_base, head: &receipt.head };
+    if repo.patch_id(old)? != receipt.patch_id {
+        return Ok(None);
+    }
+    if repo.is_same_change(old, change.span())? {
+        return Ok(Some(Comparison { is_same_change: true, changed: BTreeSet::new() }));
+    }
+    let everything = Paths::default();
+    let replayed = repo.replay(old, &change.merge_base)?;
+    let beyond = replayed.map(|tree| repo.changes(&tree, &change.head, &everything)).transpose()?;
+    let old_files = repo.diff(old.base, old.head, &everything)?;
+    let changed = scope::changed_files(&old_files, files, beyond.as_deref());
+    Ok(Some(Comparison { is_same_change: false, changed }))
+}
+
+fn floor(
+    session: &Session<'_>,
+    pull: &Pull,
+    files: &[FileDiff],
+    first_review: Option<&FirstReview>,
+    receipt: Option<&Receipt>,
+) -> Floor {
+    // An author cannot lighten the review by writing the first one.
+    let is_covered = first_review.is_some_and(|FirstReview { comment, state }| {
+        *state == Freshness::Current
+            && (session.trust.is_trusted(comment) || comment.user.login != pull.user.login)
+    });
+    let named = first_review.and_then(|review| Tier::named_in(&review.comment.body));
+    let earlier = receipt.and_then(|receipt| Some(receipt.record.as_ref()?.tier));
+    Floor::of(files)
+        .at_least((!is_covered).then_some(Tier::Medium), "no current first review")
+        .at_least(named, "the first review's tier")
+        .at_least(earlier, "the earlier verdict's tier")
+}
+
+fn check_out(session: &Session<'_>, change: &Change) -> Result<Checkouts> {
+    let workspace = &session.workspace;
+    let head_tree = workspace.repo.tree_of(&change.head)?;
+    let base_tree = workspace.repo.tree_of(&change.merge_base)?;
+    Ok(Checkouts {
+        head: workspace.snapshot("head", &change.head, &head_tree)?,
+        merge_base: workspace.snapshot("merge-base", &change.merge_base, &base_tree)?,
+        head_tree,
+    })
+}

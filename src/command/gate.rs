@@ -1,0 +1,162 @@
+//! `gate`: whether exactly this content has converged. It calls no model and writes nothing.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use crate::command::store::Store;
+use crate::domain::change::{FileChange, Oid, Paths};
+use crate::domain::finding::{Finding, FixPlace};
+use crate::domain::ledger::{Ledger, Pass};
+use crate::domain::path::RepoPath;
+use crate::domain::report::ShownFinding;
+use crate::git::Repo;
+
+/// See `schemas/gate.json`.
+#[derive(Serialize)]
+pub struct Ruling {
+    pub pass: bool,
+    /// How many files the commit or the branch changes.
+    pub files: usize,
+    /// Those that no converged review covered with exactly this content.
+    pub uncovered: Vec<RepoPath>,
+    pub findings: Vec<ShownFinding>,
+    /// The result was carried over a rebase or a merge from the base.
+    pub carried: bool,
+}
+
+/// Of the staged change, or with `base` of the branch's.
+pub fn gate(repo: &Repo, base: Option<&str>, is_hook: bool) -> Result<Ruling> {
+    let store = Store::of(repo)?;
+    // The hook runs on every commit, so git works while the ledger is parsed.
+    let (ledger, subject) = std::thread::scope(|scope| {
+        let ledger = scope.spawn(|| store.read());
+        let subject = Subject::of(repo, base);
+        (ledger.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), subject)
+    });
+    let (ledger, (subject, changes)) = (ledger?, subject?);
+    let ruling = rule(repo, &ledger, &subject, changes)?;
+    // Rewording a commit adds nothing that an open finding could be about.
+    let is_harmless = is_hook && base.is_none() && ruling.files == 0 && !repo.is_merging();
+    Ok(Ruling { pass: ruling.pass || is_harmless, ..ruling })
+}
+
+/// The ruling on the index, by a ledger that is already at hand.
+pub fn staged(repo: &Repo, ledger: &Ledger) -> Result<Ruling> {
+    let (subject, changes) = Subject::of(repo, None)?;
+    rule(repo, ledger, &subject, changes)
+}
+
+fn rule(
+    repo: &Repo,
+    ledger: &Ledger,
+    subject: &Subject,
+    changes: Vec<FileChange>,
+) -> Result<Ruling> {
+    let stands =
+        |finding: &&Finding| finding.is_open() || has_returned(repo, finding, subject, &changes);
+    let findings: Vec<ShownFinding> =
+        ledger.findings.iter().filter(stands).map(ShownFinding::from).collect();
+    let files = changes.len();
+    let mut uncovered = ledger.uncovered(changes);
+    if subject.tree.is_none() && !repo.is_merging() {
+        for pass in &ledger.passes {
+            excuse_by_branch_review(repo, pass, &mut uncovered)?;
+        }
+    }
+    let carried = carry(repo, ledger, subject, &mut uncovered)?;
+    let uncovered: Vec<RepoPath> = uncovered.into_iter().map(|change| change.path).collect();
+    Ok(Ruling {
+        pass: findings.is_empty() && uncovered.is_empty(),
+        files,
+        uncovered,
+        findings,
+        carried,
+    })
+}
+
+/// What is gated, resolved no further than the usual case needs.
+struct Subject {
+    base: String,
+    /// `None` for the index.
+    tree: Option<Oid>,
+}
+
+impl Subject {
+    fn of(repo: &Repo, base: Option<&str>) -> Result<(Self, Vec<FileChange>)> {
+        if let Some(name) = base {
+            let branch = repo.branch(name)?;
+            let changes = repo.changes(&branch.base, &branch.tree, &Paths::default())?;
+            return Ok((Self { base: branch.base.to_string(), tree: Some(branch.tree) }, changes));
+        }
+        let mut base = repo.automatic_merge()?.map_or("HEAD".to_owned(), |merge| merge.to_string());
+        let changes = match repo.staged_changes(&base) {
+            Err(_) if repo.commit("HEAD")?.is_none() => {
+                base = repo.empty_tree()?.to_string();
+                repo.staged_changes(&base)?
+            }
+            changes => changes?,
+        };
+        Ok((Self { base, tree: None }, changes))
+    }
+}
+
+/// A converged branch review covers the commit that gives a file the content it reviewed.
+fn excuse_by_branch_review(
+    repo: &Repo,
+    pass: &Pass,
+    uncovered: &mut Vec<FileChange>,
+) -> Result<()> {
+    let Some(name) = pass.target.base_ref.as_ref().filter(|_| !uncovered.is_empty()) else {
+        return Ok(());
+    };
+    let is_same_branch = repo.branch(name).is_ok_and(|branch| branch.base == pass.target.base);
+    // The reviewed tree may have been pruned since, and then it covers nothing.
+    let (true, Ok(differing)) = (is_same_branch, repo.staged_changes(pass.target.tree.as_str()))
+    else {
+        return Ok(());
+    };
+    let differing: HashSet<&RepoPath> = differing.iter().map(|change| &change.path).collect();
+    let reviewed: HashSet<&RepoPath> =
+        pass.files.iter().flat_map(|file| [file.old_path(), &file.path]).collect();
+    let is_within = |path: &RepoPath| pass.target.paths.is_everything() || reviewed.contains(path);
+    uncovered.retain(|change| differing.contains(&change.path) || !is_within(&change.path));
+    Ok(())
+}
+
+/// Drops the files whose reviewed change is the same on this base, and says if there were any.
+fn carry(
+    repo: &Repo,
+    ledger: &Ledger,
+    subject: &Subject,
+    uncovered: &mut Vec<FileChange>,
+) -> Result<bool> {
+    let before = uncovered.len();
+    let paths: HashSet<&RepoPath> = uncovered.iter().map(|change| &change.path).collect();
+    if !ledger.files.iter().any(|record| record.passed && paths.contains(&record.change.path)) {
+        return Ok(false);
+    }
+    let mut changes = repo.changes_with_renames(&subject.base, subject.tree.as_ref())?;
+    changes.retain(|change| paths.contains(&change.path));
+    for (old, new) in ledger.carry_candidates(&changes, |record| record.passed) {
+        if repo.is_same_file_change(old, new)? {
+            let halves = new.without_rename();
+            uncovered.retain(|change| !halves.contains(change));
+        }
+    }
+    Ok(uncovered.len() < before)
+}
+
+/// A finding that was fixed in another file is back where that fix is left out.
+fn has_returned(repo: &Repo, finding: &Finding, subject: &Subject, changes: &[FileChange]) -> bool {
+    let is_gated = |tree: &Oid| {
+        subject.tree.as_ref().map_or_else(|| repo.index_holds(tree), |gated| gated == tree)
+    };
+    let is_concerned =
+        !finding.was_in_change || changes.iter().any(|change| Some(&change.path) == finding.path());
+    finding.fix.as_ref().is_some_and(|fix| fix.place == FixPlace::Elsewhere)
+        && !changes.is_empty()
+        && is_concerned
+        && finding.sightings.iter().any(|seen| is_gated(&seen.tree))
+}

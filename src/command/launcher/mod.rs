@@ -1,0 +1,5 @@
+//! The commands that replace run-review.mts. They run the caller's own prompt, and store no pass.
+
+pub mod prepare;
+pub mod prompt_file;
+pub mod wait;

@@ -1,0 +1,9 @@
+//! What each command does. Nothing here prints or knows an exit code.
+
+pub mod doctor;
+pub mod double_check;
+pub mod gate;
+pub mod install;
+pub mod launcher;
+pub mod review;
+pub mod store;

@@ -1,0 +1,189 @@
+//! Defaults for flags: the user's `config.toml`, and over it the repository's `.rubber-duck.toml`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use serde::Deserialize;
+
+use crate::domain::change::Oid;
+use crate::domain::error::refuse;
+use crate::git::Repo;
+use crate::reviewer::Reviewer;
+use crate::run::{self, Options};
+use crate::sys::files;
+
+const REPOSITORY_FILE: &str = ".rubber-duck.toml";
+/// A repository that you have merely cloned must not loosen the confinement.
+const USER_ONLY: &[&str] = &["allow_write", "no_confine"];
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub reviewer: Option<Reviewer>,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    pub jobs: Option<std::num::NonZeroUsize>,
+    pub stall: Option<std::num::NonZeroU32>,
+    pub max_rounds: Option<std::num::NonZeroU32>,
+    pub criteria: Option<Names>,
+    pub format: Option<crate::domain::render::Format>,
+    pub in_place: bool,
+    pub allow_command: Vec<String>,
+    pub allow_write: Vec<PathBuf>,
+    pub no_confine: bool,
+    /// Why the repository's file was passed over.
+    #[serde(skip)]
+    pub note: Option<String>,
+    pub double_check: crate::config::double_check::Config,
+}
+
+/// A list, or one string as the flag takes it.
+#[derive(Debug, Deserialize)]
+#[serde(untagged, expecting = "a list of names, or \"none\"")]
+pub enum Names {
+    List(Vec<String>),
+    Text(String),
+}
+
+impl Names {
+    pub fn to_vec(&self) -> Vec<String> {
+        match self {
+            Self::List(names) => names.clone(),
+            Self::Text(text) => text.split(',').map(|name| name.trim().to_owned()).collect(),
+        }
+    }
+}
+
+impl Settings {
+    /// The user's settings alone.
+    pub fn of_user() -> Result<Self> {
+        Self::from_tables(user_table()?, toml::Table::new())
+    }
+
+    /// A change never configures its own review: the repository's file is read from `base`.
+    /// The one on disk counts only if neither `base` nor the reviewed `tree` has such a file.
+    pub fn load(repo: &Repo, base: &Oid, tree: &Oid) -> Result<Self> {
+        let on_disk = repo.root.join(REPOSITORY_FILE);
+        let committed = repo.file_at(base, &REPOSITORY_FILE.into())?;
+        let text = match &committed {
+            Some(bytes) => files::read_text_from(bytes.as_slice(), REPOSITORY_FILE),
+            None if on_disk.exists() && !repo.is_tracked(tree, &REPOSITORY_FILE.into())? => {
+                files::read_text(&on_disk, "settings file")
+            }
+            None => Ok(String::new()),
+        };
+        match text.and_then(|text| repository_table(&text)) {
+            // Otherwise the change that mends the file could never be reviewed.
+            Err(_)
+                if committed.is_some()
+                    && repo.file_at(tree, &REPOSITORY_FILE.into())? != committed =>
+            {
+                let note = format!(
+                    "the base's {REPOSITORY_FILE} is invalid and this change replaces it, so neither applies"
+                );
+                Ok(Self { note: Some(note), ..Self::of_user()? })
+            }
+            repository => Self::from_tables(user_table()?, repository?),
+        }
+    }
+
+    fn from_tables(mut user: toml::Table, repository: toml::Table) -> Result<Self> {
+        // A model is one CLI's, so it does not outlast a change of reviewer.
+        if repository
+            .get("reviewer")
+            .zip(user.get("reviewer"))
+            .is_some_and(|(ours, theirs)| ours != theirs)
+        {
+            user.remove("model");
+        }
+        for (key, value) in repository {
+            match (user.get_mut(&key), value) {
+                (Some(toml::Value::Table(ours)), toml::Value::Table(theirs)) => ours.extend(theirs),
+                (_, value) => drop(user.insert(key, value)),
+            }
+        }
+        Ok(user.try_into()?)
+    }
+
+    /// The flags' options, with these settings where a flag is absent.
+    pub fn fill(&self, flags: Options, named: Option<Reviewer>) -> Options {
+        let is_same_reviewer = named.is_none() || self.reviewer.is_none() || named == self.reviewer;
+        Options {
+            model: flags.model.or(self.model.clone().filter(|_| is_same_reviewer)),
+            effort: flags.effort.or(self.effort.clone()),
+            stall_seconds: flags.stall_seconds.or(self.stall.map(|seconds| seconds.get().into())),
+            allow_commands: [flags.allow_commands, self.allow_command.clone()].concat(),
+            allow_writes: [
+                flags.allow_writes,
+                self.allow_write.iter().map(|path| from_home(path)).collect(),
+            ]
+            .concat(),
+            no_confine: flags.no_confine || self.no_confine,
+        }
+    }
+
+    fn check(&self) -> Result<(), String> {
+        for (key, value) in [("model", &self.model), ("effort", &self.effort)] {
+            value.as_deref().map(run::word).transpose().map_err(|why| format!("`{key}`: {why}"))?;
+        }
+        self.allow_command.iter().try_for_each(|command| {
+            run::exact_command(command).map(drop).map_err(|why| format!("`allow_command`: {why}"))
+        })
+    }
+}
+
+fn from_home(path: &std::path::Path) -> PathBuf {
+    std::env::home_dir().unwrap_or_default().join(path.strip_prefix("~").unwrap_or(path))
+}
+
+fn repository_table(text: &str) -> Result<toml::Table> {
+    let table = table(text, REPOSITORY_FILE)?;
+    if let Some(key) = USER_ONLY.iter().find(|key| table.contains_key(**key)) {
+        bail!(refuse(
+            format!("{REPOSITORY_FILE}: `{key}` is not allowed in a repository's settings"),
+            "move it to your own config.toml, or pass the flag"
+        ));
+    }
+    Ok(table)
+}
+
+fn user_table() -> Result<toml::Table> {
+    match files::config_dir()
+        .map(|directory| directory.join("config.toml"))
+        .filter(|file| file.exists())
+    {
+        Some(file) => {
+            table(&files::read_text(&file, "settings file")?, &file.display().to_string())
+        }
+        None => Ok(toml::Table::new()),
+    }
+}
+
+/// Checked alone, so that an error names its own file. `max-rounds` is `max_rounds`.
+fn table(text: &str, name: &str) -> Result<toml::Table> {
+    let invalid = |why: String| {
+        refuse(
+            format!("{name}: {}", crate::domain::text::one_line(&why)),
+            "correct it; if git tracks it, make the correction part of the change",
+        )
+    };
+    let parsed: toml::Table = text.parse().map_err(|error: toml::de::Error| {
+        let line = error.span().map_or(1, |span| {
+            text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1
+        });
+        invalid(format!("line {line}: {}", error.message()))
+    })?;
+    let table = with_underscores(parsed);
+    let settings: Settings =
+        table.clone().try_into().map_err(|error| invalid(error.to_string()))?;
+    settings.check().map_err(invalid)?;
+    Ok(table)
+}
+
+fn with_underscores(table: toml::Table) -> toml::Table {
+    let rename = |(key, value): (String, toml::Value)| match value {
+        toml::Value::Table(inner) => (key.replace('-', "_"), with_underscores(inner).into()),
+        value => (key.replace('-', "_"), value),
+    };
+    table.into_iter().map(rename).collect()
+}

@@ -1,0 +1,20 @@
+//! Data and decisions. Nothing here touches a file, a process, the clock or the environment.
+
+pub mod change;
+pub mod coverage;
+pub mod error;
+pub mod finding;
+pub mod ledger;
+pub mod limits;
+pub mod path;
+pub mod pieces;
+pub mod place;
+pub mod prompt;
+pub mod render;
+pub mod report;
+pub mod sections;
+pub mod skip;
+pub mod stream;
+pub mod target;
+pub mod text;
+pub mod verdict;

@@ -1,0 +1,230 @@
+//! The sentences that text and Markdown share. They are plain, and not yet escaped.
+
+use std::collections::BTreeSet;
+
+use crate::domain::finding::{Severity, Status};
+use crate::domain::ledger::State;
+use crate::domain::place::Grounding;
+use crate::domain::report::{Report, ShownFinding};
+use crate::domain::text::count;
+
+pub fn headline(report: &Report) -> String {
+    let open = count(open(report).count(), "finding");
+    let unread = count(report.coverage.unread.len(), "file");
+    match report.state {
+        State::Converged => "Converged".to_owned(),
+        State::NoReview => "No review yet on this branch".to_owned(),
+        State::Failed => "No usable review".to_owned(),
+        State::FindingsOpen => format!("Not converged: {open} open"),
+        State::FilesUnread => format!("Not converged: {unread} unread"),
+        State::Stale => "Stale: the content has changed since this review".to_owned(),
+        State::NeedsAnswer => "Needs a person: a question for the owner is open".to_owned(),
+        State::RoundLimit => format!(
+            "Needs a person: no convergence after {}",
+            count(report.round as usize, "round")
+        ),
+        State::Running => {
+            let done = report.sections.iter().filter(|section| section.reviewer.is_some()).count();
+            format!("Still running: {done} of {} reviewed", count(report.sections.len(), "section"))
+        }
+    }
+}
+
+pub fn open(report: &Report) -> impl Iterator<Item = &ShownFinding> {
+    report.findings.iter().filter(|finding| finding.status == Status::Open)
+}
+
+/// The open findings under their headings, most severe first.
+pub fn groups(report: &Report) -> impl Iterator<Item = (&'static str, Vec<&ShownFinding>)> {
+    [("Blocking", Severity::Blocking), ("Non-blocking", Severity::NonBlocking)]
+        .into_iter()
+        .map(|(title, severity)| {
+            (
+                title,
+                open(report)
+                    .filter(|finding| finding.statement.severity == severity)
+                    .collect::<Vec<_>>(),
+            )
+        })
+        .filter(|(_, findings)| !findings.is_empty())
+}
+
+/// `path:line` where that is known, or else the model's own words.
+pub fn location(finding: &ShownFinding) -> String {
+    match (&finding.statement.path, finding.statement.line) {
+        (Some(path), Some(line)) => format!("{path}:{line}"),
+        (Some(path), None) => path.to_string(),
+        (None, _) => finding.statement.place.clone(),
+    }
+}
+
+pub fn remarks(finding: &ShownFinding) -> String {
+    let remarks = [
+        (finding.statement.grounding == Grounding::InTree, "outside the diff"),
+        (finding.statement.grounding == Grounding::NotFound, "place not found"),
+        (finding.needs_answer, "needs an answer"),
+        (finding.answer.is_some(), "answered"),
+        (finding.marked_fixed, "marked fixed; a review of the staged fix closes it"),
+    ];
+    remarks
+        .iter()
+        .filter(|(applies, _)| *applies)
+        .map(|(_, remark)| format!(" ({remark})"))
+        .collect()
+}
+
+/// Titled lists, in the order in which they are shown; empty ones are left out.
+pub fn lists(report: &Report) -> Vec<(&'static str, Vec<String>)> {
+    let coverage = &report.coverage;
+    let settled =
+        report.findings.iter().filter(|finding| finding.status != Status::Open).map(|finding| {
+            let why = finding.reason.as_ref().unwrap_or(&finding.statement.claim);
+            format!("{} {}, {}: {why}", finding.id, finding.status.name(), location(finding))
+        });
+    let skipped = coverage.skipped.iter().map(|file| format!("{}: {}", file.path, file.why));
+    let waived = coverage.waived.iter().map(|file| format!("{}: waived: {}", file.path, file.why));
+    let failed = report
+        .sections
+        .iter()
+        .filter_map(|section| Some(format!("{}: {}", section.name, section.failure.as_ref()?)));
+    let unread =
+        coverage.unread.iter().filter(|_| report.state != State::Running).map(ToString::to_string);
+    let lists = [
+        ("Settled", settled.collect::<Vec<_>>()),
+        ("Recorded, not built", report.recorded_not_built.clone()),
+        ("Unread", unread.collect()),
+        ("Skipped", skipped.chain(waived).collect()),
+        ("Failed sections", failed.collect()),
+        ("Notes", notes(report)),
+    ];
+    lists.into_iter().filter(|(_, items)| !items.is_empty()).collect()
+}
+
+fn notes(report: &Report) -> Vec<String> {
+    let mut notes = report.notes.clone();
+    let thin = report.sections.iter().filter(|section| section.thin);
+    notes.extend(thin.map(|section| {
+        format!("section {} is thin: its reviewer opened none of the modified files", section.name)
+    }));
+    let unenforced: BTreeSet<&String> =
+        report.sections.iter().flat_map(|section| &section.unenforced).collect();
+    notes.extend(unenforced.into_iter().map(|protection| format!("not enforced: {protection}")));
+    notes.extend(report.findings.iter().filter_map(|finding| {
+        Some(format!(
+            "{} stays deferred, but a reviewer now calls it blocking: {}",
+            finding.id,
+            finding.escalation.as_ref()?
+        ))
+    }));
+    if report.rubric.changed {
+        notes.push("the rubric has changed since this review; `rubber-duck review --all` applies the new one".to_owned());
+    }
+    notes
+}
+
+/// Labelled facts about the review as a whole.
+pub fn facts(report: &Report) -> Vec<(&'static str, String)> {
+    let Some(target) = &report.target else { return Vec::new() };
+    let coverage = &report.coverage;
+    let others = [
+        (coverage.unread.len(), "unread"),
+        (coverage.skipped.len(), "skipped"),
+        (coverage.waived.len(), "waived"),
+    ];
+    let total = coverage.read.len() + others.iter().map(|(number, _)| number).sum::<usize>();
+    let others: String = others
+        .iter()
+        .filter(|(number, _)| *number > 0)
+        .map(|(number, word)| format!(", {number} {word}"))
+        .collect();
+    let mut facts = vec![
+        ("Change", format!("{}, tree {}", target.description, target.tree.short())),
+        ("Coverage", format!("{} of {} read{others}", coverage.read.len(), count(total, "file"))),
+    ];
+    let reviewers: BTreeSet<String> = report
+        .sections
+        .iter()
+        .filter_map(|section| {
+            Some(format!(
+                "{} (confinement: {})",
+                section.reviewer?,
+                section.confinement.map_or("unknown", |held| held.name())
+            ))
+        })
+        .collect();
+    if !reviewers.is_empty() {
+        let criteria = &report.rubric.rubric.criteria;
+        let criteria = if criteria.is_empty() { "none".to_owned() } else { criteria.join(", ") };
+        facts.push((
+            "Reviewer",
+            format!(
+                "{}, {}",
+                Vec::from_iter(reviewers).join(", "),
+                count(report.sections.len(), "section")
+            ),
+        ));
+        facts.push((
+            "Rubric",
+            format!(
+                "{} (criteria: {criteria}; {})",
+                report.rubric.rubric.id,
+                count(report.rubric.rubric.decisions.len(), "decision")
+            ),
+        ));
+    }
+    if report.reviewer_calls > 0 && report.state != State::Failed {
+        let counts = &report.counts;
+        facts.push((
+            "Round",
+            format!(
+                "{} ({} new, {} repeated, {} closed)",
+                report.round, counts.new, counts.repeated, counts.closed
+            ),
+        ));
+    }
+    facts.push(("Cost", cost(report)));
+    facts
+}
+
+fn cost(report: &Report) -> String {
+    let usage = &report.usage;
+    let parts = [
+        Some(count(report.reviewer_calls as usize, "reviewer call")),
+        usage
+            .input_tokens
+            .zip(usage.output_tokens)
+            .map(|(input, output)| format!("{input} tokens in, {output} out")),
+        usage.cost_usd.map(|cost| format!("${cost:.2}")),
+        usage.duration_ms.map(|milliseconds| format!("{:.1} s", milliseconds as f64 / 1000.0)),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+/// What to do before the next command, where that takes judgement.
+pub fn advice(report: &Report) -> Vec<String> {
+    let first = open(report).next().map_or("F1", |finding| &finding.id);
+    let mut advice = Vec::from_iter(report.failure.as_ref().map(ToString::to_string));
+    advice.extend(
+        report
+            .failure
+            .as_ref()
+            .and_then(|failure| failure.hint.as_ref())
+            .map(|hint| format!("hint: {hint}")),
+    );
+    advice.extend(match report.state {
+        State::FindingsOpen => Some(format!(
+            "Fix and stage each, or answer it: rubber-duck resolve {first} --reject WHY"
+        )),
+        State::FilesUnread => Some(
+            "Review again, or accept one unread: rubber-duck resolve PATH --waive WHY".to_owned(),
+        ),
+        State::NeedsAnswer => {
+            Some("Put the question to the owner, and build nothing until they reply.".to_owned())
+        }
+        State::RoundLimit => {
+            Some("Show the owner what is left. Go on only if they want another round.".to_owned())
+        }
+        _ => None,
+    });
+    advice
+}

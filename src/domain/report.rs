@@ -1,0 +1,310 @@
+//! The result of a review as it is shown; its JSON form is `schemas/review.json`.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use serde::Serialize;
+
+use super::change::Oid;
+use super::finding::{Finding, Statement, Status};
+use super::ledger::{Ending, Ledger, Reading, Review, Rubric, Run, Section, State};
+use super::path::RepoPath;
+use super::target::Kind;
+use crate::domain::error::{Failure, FailureKind};
+use crate::domain::stream::Usage;
+use crate::reviewer::Reviewer;
+use crate::sys::confine::Confinement;
+
+#[derive(Serialize)]
+pub struct Report {
+    pub state: State,
+    pub round: u32,
+    pub target: Option<ShownTarget>,
+    pub rubric: ShownRubric,
+    pub reviewers: BTreeSet<Reviewer>,
+    pub sections: Vec<ShownSection>,
+    pub findings: Vec<ShownFinding>,
+    pub counts: Counts,
+    pub coverage: Coverage,
+    pub recorded_not_built: Vec<String>,
+    pub reviewer_calls: u32,
+    pub usage: Usage,
+    pub failure: Option<Failure>,
+    pub notes: Vec<String>,
+    /// The command to run next.
+    pub next: String,
+}
+
+#[derive(Serialize)]
+pub struct ShownTarget {
+    pub kind: Kind,
+    pub base: Oid,
+    pub tree: Oid,
+    pub description: String,
+}
+
+#[derive(Default, Serialize)]
+pub struct ShownRubric {
+    #[serde(flatten)]
+    pub rubric: Rubric,
+    /// The instructions are no longer those that some file was reviewed under.
+    pub changed: bool,
+}
+
+#[derive(Serialize)]
+pub struct ShownSection {
+    pub name: String,
+    pub files: Vec<RepoPath>,
+    pub reviewer: Option<Reviewer>,
+    pub state: &'static str,
+    pub capture: Option<String>,
+    pub thin: bool,
+    pub model: Option<String>,
+    pub summary: Option<String>,
+    pub confinement: Option<Confinement>,
+    pub unenforced: Vec<String>,
+    pub failure: Option<Failure>,
+}
+
+#[derive(Serialize)]
+pub struct ShownFinding {
+    pub id: String,
+    #[serde(flatten)]
+    pub statement: Statement,
+    pub status: Status,
+    pub marked_fixed: bool,
+    pub needs_answer: bool,
+    pub answer: Option<String>,
+    pub reason: Option<String>,
+    pub escalation: Option<String>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Counts {
+    pub new: usize,
+    pub repeated: usize,
+    pub closed: usize,
+}
+
+#[derive(Default, Serialize)]
+pub struct Coverage {
+    pub read: Vec<RepoPath>,
+    pub unread: Vec<RepoPath>,
+    pub skipped: Vec<Excused>,
+    pub waived: Vec<Excused>,
+}
+
+#[derive(Serialize)]
+pub struct Excused {
+    pub path: RepoPath,
+    pub why: String,
+}
+
+/// How the reviewed content relates to the repository as it is now.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Standing {
+    #[default]
+    Current,
+    Committed,
+    Stale,
+}
+
+/// What the ledger cannot know.
+#[derive(Default)]
+pub struct Circumstances {
+    pub is_running: bool,
+    pub standing: Standing,
+    /// The id of the rubric that a review would get now.
+    pub rubric: Option<String>,
+}
+
+impl Report {
+    pub fn of(ledger: &Ledger, now: &Circumstances) -> Self {
+        let state = match ledger.state() {
+            _ if now.is_running => State::Running,
+            State::Converged | State::FilesUnread if now.standing == Standing::Stale => {
+                State::Stale
+            }
+            state => state,
+        };
+        let mut report = Self {
+            state,
+            round: ledger.round() + u32::from(now.is_running),
+            target: None,
+            rubric: ShownRubric::default(),
+            reviewers: BTreeSet::new(),
+            sections: Vec::new(),
+            findings: findings(ledger),
+            counts: Counts::default(),
+            coverage: Coverage::default(),
+            recorded_not_built: Vec::new(),
+            reviewer_calls: 0,
+            usage: Usage::default(),
+            failure: None,
+            notes: Vec::new(),
+            next: String::new(),
+        };
+        if let Some(run) = &ledger.run {
+            report.describe(run, ledger, now);
+        }
+        report.next = report.next_command(ledger.run.as_ref(), now);
+        report
+    }
+
+    fn describe(&mut self, run: &Run, ledger: &Ledger, now: &Circumstances) {
+        let target = &run.target;
+        self.target = Some(ShownTarget {
+            kind: target.kind,
+            base: target.base.clone(),
+            tree: target.tree.clone(),
+            description: target.description.clone(),
+        });
+        (self.reviewer_calls, self.usage, self.notes) =
+            (run.reviewer_calls, run.usage.clone(), run.notes.clone());
+        self.failure = match &run.ending {
+            Some(Ending::Failed(failure)) => Some(failure.clone()),
+            None if !now.is_running => Some(Failure::new(
+                FailureKind::Crash,
+                "the review was killed before it ended; finished sections are kept",
+            )),
+            _ => None,
+        };
+        if now.standing == Standing::Stale && self.state != State::Stale {
+            self.notes.push("the content has changed since this review".to_owned());
+        }
+        let count = |test: &dyn Fn(&Finding) -> bool| {
+            ledger.findings.iter().filter(|finding| run.round.is_some() && test(finding)).count()
+        };
+        self.counts = Counts {
+            new: count(&|finding| Some(finding.raised_in) == run.round),
+            repeated: count(&|finding| finding.repeated_in == run.round),
+            closed: count(&|finding| {
+                finding.status == Status::Fixed && finding.settled_in == run.round
+            }),
+        };
+
+        let records = ledger.records();
+        let reviews: HashMap<u32, &Review> =
+            ledger.reviews.iter().map(|review| (review.number, review)).collect();
+        let mut used: Vec<&Review> = Vec::new();
+        for section in &run.sections {
+            let own: Vec<Option<&Review>> = section
+                .files
+                .iter()
+                .map(|file| reviews.get(&records.get(file)?.review).copied())
+                .collect();
+            self.sections.push(shown_section(section, &own));
+            used.extend(own.into_iter().flatten());
+        }
+        for file in run.files() {
+            let path = file.path.clone();
+            match records.get(file).map(|record| &record.reading) {
+                Some(Reading::Read) => self.coverage.read.push(path),
+                Some(Reading::Skipped(why)) => {
+                    self.coverage.skipped.push(Excused { path, why: why.clone() })
+                }
+                Some(Reading::Waived(why)) => {
+                    self.coverage.waived.push(Excused { path, why: why.clone() })
+                }
+                Some(Reading::Unread) | None => self.coverage.unread.push(path),
+            }
+        }
+        used.sort_by_key(|review| review.number);
+        used.dedup_by_key(|review| review.number);
+        self.reviewers = used.iter().map(|review| review.reviewer).collect();
+        let mut listed = HashSet::new();
+        self.recorded_not_built = used
+            .iter()
+            .flat_map(|review| &review.recorded_not_built)
+            .filter(|item| listed.insert(*item))
+            .cloned()
+            .collect();
+        if let Some(latest) = used.last() {
+            let changed = now
+                .rubric
+                .as_ref()
+                .is_some_and(|id| used.iter().any(|review| review.rubric.id != *id));
+            self.rubric = ShownRubric { rubric: latest.rubric.clone(), changed };
+        }
+    }
+
+    fn next_command(&self, run: Option<&Run>, now: &Circumstances) -> String {
+        let Some(run) = run else {
+            return if now.is_running { "rubber-duck status --wait" } else { "rubber-duck review" }
+                .to_owned();
+        };
+        let review = run
+            .target
+            .review_command(self.findings.iter().any(|finding| finding.status == Status::Open));
+        let first = |test: fn(&&ShownFinding) -> bool| {
+            self.findings.iter().find(test).map(|finding| finding.id.as_str())
+        };
+        match self.state {
+            State::Running => "rubber-duck status --wait".to_owned(),
+            State::Converged if now.standing == Standing::Committed => "git status".to_owned(),
+            State::Converged => run.target.landing_command(),
+            State::NeedsAnswer => format!(
+                "rubber-duck resolve {} --answer \"<the owner's reply>\"",
+                first(|finding| finding.needs_answer).unwrap_or_default()
+            ),
+            State::RoundLimit => format!("{review} --max-rounds {}", self.round + 1),
+            _ => review,
+        }
+    }
+}
+
+/// `own` is the review behind each of the section's files.
+fn shown_section(section: &Section, own: &[Option<&Review>]) -> ShownSection {
+    let latest = own
+        .iter()
+        .flatten()
+        .max_by_key(|review| review.number)
+        .filter(|_| own.iter().all(Option::is_some));
+    let thin = latest.is_some_and(|review| review.thin);
+    ShownSection {
+        name: section.name.clone(),
+        files: section.files.iter().map(|file| file.path.clone()).collect(),
+        reviewer: latest.map(|review| review.reviewer),
+        state: match latest {
+            _ if section.failure.is_some() => "failed",
+            None => "pending",
+            Some(_) if thin => "thin",
+            Some(_) => "reviewed",
+        },
+        capture: latest.map(|review| review.capture.clone()),
+        thin,
+        model: latest.and_then(|review| review.model.clone()),
+        summary: latest.map(|review| review.summary.clone()),
+        confinement: latest.and_then(|review| review.confinement),
+        unenforced: latest.map(|review| review.unenforced.clone()).unwrap_or_default(),
+        failure: section.failure.clone(),
+    }
+}
+
+/// Those that are open, and the settled ones that belong to this change.
+fn findings(ledger: &Ledger) -> Vec<ShownFinding> {
+    let changed: HashSet<&RepoPath> =
+        ledger.run.iter().flat_map(Run::files).map(|file| &file.path).collect();
+    let belongs = |finding: &&Finding| {
+        let touched =
+            finding.repeated_in.max(finding.settled_in).unwrap_or(0).max(finding.raised_in);
+        let still_stands = finding.status != Status::Fixed
+            && finding.path().is_some_and(|path| changed.contains(path));
+        finding.is_open() || touched > ledger.rounds.restarted || still_stands
+    };
+    ledger.findings.iter().filter(belongs).map(ShownFinding::from).collect()
+}
+
+impl From<&Finding> for ShownFinding {
+    fn from(finding: &Finding) -> Self {
+        Self {
+            id: finding.id.to_string(),
+            statement: finding.statement.clone(),
+            status: finding.status,
+            marked_fixed: finding.marked_fixed,
+            needs_answer: finding.awaits_answer(),
+            answer: finding.answer.clone(),
+            reason: finding.reason.clone(),
+            escalation: finding.escalation.clone(),
+        }
+    }
+}

@@ -1,0 +1,252 @@
+//! The one rule for when a stream is a review.
+
+use serde_json::Value;
+
+use super::trajectory::{Row, Trajectory};
+use super::{Answer, Decoder, Event, Usage, cause};
+use crate::domain::error::{Failure, FailureKind};
+use crate::domain::text;
+
+const PLAIN_TEXT_BYTES: usize = 8 << 20;
+const LISTED_WRITES: usize = 100;
+const ERROR_EVENT: &str = "error event: ";
+
+/// What had happened at some point of the stream.
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    calls: usize,
+    reads: usize,
+    outputs: usize,
+}
+
+/// A turn that ended well with an answer.
+pub struct Turn {
+    pub answer: String,
+    /// Tool calls, successful reads and tool outputs before the answer's message began.
+    pub tool_calls: usize,
+    pub reads: usize,
+    pub outputs: usize,
+    /// False for a bare verdict, where the stream shows no tool at all.
+    pub has_events: bool,
+    pub writes: Vec<String>,
+    pub refused_writes: Vec<String>,
+    pub trajectory: Vec<Row>,
+    pub model: Option<String>,
+    pub usage: Usage,
+    pub session: Option<String>,
+}
+
+pub struct Judge {
+    decoder: Box<dyn Decoder>,
+    state: State,
+    /// The output so far, for as long as no line of it was an event.
+    plain_text: Option<String>,
+    last_line_malformed: bool,
+}
+
+#[derive(Default)]
+struct State {
+    now: Tally,
+    before_message: Tally,
+    before_answer: Tally,
+    answer: Option<Answer>,
+    /// No call, retry or end of turn has come since the latest answer.
+    is_same_breath: bool,
+    ended: bool,
+    trouble: Option<String>,
+    fatal: Option<String>,
+    writes: Vec<String>,
+    refused_writes: Vec<String>,
+    trajectory: Trajectory,
+    model: Option<String>,
+    usage: Usage,
+    session: Option<String>,
+}
+
+impl Judge {
+    pub fn new(decoder: Box<dyn Decoder>) -> Self {
+        Self {
+            decoder,
+            state: State::default(),
+            plain_text: Some(String::new()),
+            last_line_malformed: false,
+        }
+    }
+
+    pub fn line(&mut self, line: &str) {
+        let trimmed = line.trim();
+        if trimmed.is_empty() {
+            return;
+        }
+        self.last_line_malformed =
+            self.decoder.decode(trimmed, &mut |event| self.state.apply(event)).is_err();
+        if !self.last_line_malformed {
+            self.plain_text = None;
+            return;
+        }
+        if trimmed.starts_with('{') {
+            // The torn event may have been the real answer, so an earlier one cannot stand in.
+            self.state.answer = None;
+        }
+        if let Some(plain) = self.plain_text.as_mut().filter(|plain| plain.len() < PLAIN_TEXT_BYTES)
+        {
+            plain.extend([line, "\n"]);
+        }
+    }
+
+    pub fn finish(self) -> Result<Turn, Failure> {
+        let no_verdict = |reason: &str| Err(Failure::new(FailureKind::NoVerdict, reason));
+        let mut state = self.state;
+        match self.plain_text {
+            Some(plain) if plain.is_empty() => {
+                return no_verdict(&format!("empty output, {}", self.decoder.unfinished()));
+            }
+            Some(plain) if self.decoder.may_be_plain_text() => {
+                return Ok(State::default().into_turn(plain, false));
+            }
+            _ => {}
+        }
+        if let Some(error) = state.fatal.as_ref().or(state.trouble.as_ref()) {
+            let kind = cause::classify(error).unwrap_or(FailureKind::NoVerdict);
+            return Err(Failure::new(kind, format!("{ERROR_EVENT}{}", text::clip(error, 600))));
+        }
+        if self.last_line_malformed {
+            return no_verdict("malformed trailing line (stream truncated mid-write)");
+        }
+        if !state.ended {
+            return no_verdict(self.decoder.unfinished());
+        }
+        match state.answer.take() {
+            Some(Answer::Text(answer)) => Ok(state.into_turn(answer, true)),
+            Some(Answer::Commentary) => no_verdict("the last message is only commentary"),
+            Some(Answer::Several) => no_verdict("two verdicts in one message"),
+            None => no_verdict("empty verdict: the turn ended without a final message"),
+        }
+    }
+}
+
+impl State {
+    fn apply(&mut self, event: Event<'_>) {
+        match event {
+            Event::Progress => {}
+            Event::TurnStarted => {
+                self.now = Tally { outputs: self.now.outputs, ..Tally::default() };
+                (self.before_message, self.answer, self.ended) = (self.now, None, false);
+            }
+            Event::MessageStarted => {
+                (self.before_message, self.ended, self.trouble) = (self.now, false, None);
+            }
+            Event::Step { event, text } => self.trajectory.push(event, &text),
+            Event::Call { event, text } => {
+                self.trajectory.push(event, &text);
+                self.now.calls += 1;
+                self.is_same_breath = false;
+            }
+            Event::Output(output) => {
+                self.now.outputs += 1;
+                self.now.reads += usize::from(output.is_read);
+            }
+            Event::RefusedWrite(what) => list(&mut self.refused_writes, &what),
+            Event::Wrote(what) => list(&mut self.writes, &what),
+            Event::AnswerPlaced => self.before_answer = self.before_message,
+            Event::Answer(answer) => {
+                let overwrites = match (&self.answer, &answer) {
+                    (Some(Answer::Text(earlier)), Answer::Text(later)) => {
+                        drops_findings(earlier, later)
+                    }
+                    (Some(Answer::Several), Answer::Text(_)) => true,
+                    _ => false,
+                };
+                self.answer =
+                    Some(if overwrites && self.is_same_breath { Answer::Several } else { answer });
+                self.is_same_breath = true;
+            }
+            Event::Trouble(words) => (self.trouble, self.is_same_breath) = (Some(words), false),
+            Event::Fatal(words) => self.fatal = self.fatal.take().or(Some(words)),
+            Event::Ended => (self.ended, self.is_same_breath) = (true, false),
+            Event::Model(model) => self.model = Some(model),
+            Event::Usage(usage) => self.usage = usage,
+            Event::Session(id) => self.session = Some(id),
+        }
+    }
+
+    fn into_turn(self, answer: String, has_events: bool) -> Turn {
+        Turn {
+            answer,
+            tool_calls: self.before_answer.calls,
+            reads: self.before_answer.reads,
+            outputs: self.before_answer.outputs,
+            has_events,
+            writes: self.writes,
+            refused_writes: self.refused_writes,
+            trajectory: self.trajectory.into_rows(),
+            model: self.model,
+            usage: self.usage,
+            session: self.session,
+        }
+    }
+}
+
+/// Whether `earlier` is a verdict with findings that `later` would replace. Narration that a
+/// CLI forces into the schema has none.
+pub fn drops_findings(earlier: &str, later: &str) -> bool {
+    let parse = |text| serde_json::from_str::<serde_json::Map<_, _>>(unfenced(text)).ok();
+    let Some(earlier) = parse(earlier) else { return false };
+    let later = parse(later).unwrap_or_default();
+    let is_kept = |key: &String, item| {
+        later.get(key).and_then(Value::as_array).is_some_and(|kept| kept.contains(item))
+    };
+    earlier.iter().any(|(key, list)| {
+        list.as_array()
+            .is_some_and(|items| items.iter().any(|item| item.is_object() && !is_kept(key, item)))
+    })
+}
+
+/// Whether the CLI itself reported this failure in its stream.
+pub fn is_error_event(failure: &Failure) -> bool {
+    failure.reason.contains(ERROR_EVENT)
+}
+
+fn list(writes: &mut Vec<String>, what: &str) {
+    if writes.len() < LISTED_WRITES {
+        writes.push(text::clip(what, 160));
+    }
+}
+
+impl Turn {
+    /// The answer of a reviewer that read something first and wrote nothing, once `check`
+    /// has accepted its shape.
+    pub fn review<T>(&self, check: impl FnOnce(Value) -> Result<T, String>) -> Result<T, Failure> {
+        let no_verdict = |reason: String| Failure::new(FailureKind::NoVerdict, reason);
+        if !self.writes.is_empty() {
+            let reason = format!("completed file change: {}", self.writes.join(", "));
+            return Err(Failure::new(FailureKind::Wrote, reason).with_hint(
+                "check `git status` for what it changed, then run `rubber-duck doctor`",
+            ));
+        }
+        if self.answer.trim().is_empty() {
+            return Err(no_verdict("empty verdict".to_owned()));
+        }
+        let json = serde_json::from_str(unfenced(&self.answer)).map_err(|_| {
+            let start = text::clip(&self.answer, 120);
+            no_verdict(format!("not a verdict: final message is not JSON: {start}"))
+        })?;
+        let answer = check(json).map_err(no_verdict)?;
+        if self.has_events && self.reads == 0 {
+            return Err(no_verdict(match self.tool_calls {
+                0 => "no tool calls before the final message".to_owned(),
+                calls => format!(
+                    "no tool calls before the final message read anything ({calls} failed, were denied or cut, or brought no content)"
+                ),
+            }));
+        }
+        Ok(answer)
+    }
+}
+
+/// The inside of a message that is nothing but one Markdown code fence.
+fn unfenced(message: &str) -> &str {
+    let message = message.trim();
+    let inside = message.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
+    inside.map_or(message, |inside| inside.trim_start_matches(|c: char| c.is_ascii_alphabetic()))
+}

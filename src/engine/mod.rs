@@ -1,0 +1,4 @@
+//! The review engine.
+
+pub mod roster;
+pub mod site;

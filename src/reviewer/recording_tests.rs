@@ -1,0 +1,190 @@
+//! The rule against recordings of the real CLIs, whole and damaged.
+
+use std::path::Path;
+
+use proptest::prelude::*;
+
+use crate::domain::error::{Failure, FailureKind};
+use crate::domain::stream::{Judge, Lines};
+use crate::domain::verdict::Verdict;
+use crate::reviewer::Reviewer;
+
+pub fn check(reviewer: Reviewer, stream: &[u8], chunk: usize) -> Result<Verdict, Failure> {
+    let mut judge = Judge::new(reviewer.adapter().decoder());
+    let mut lines = Lines::default();
+    for chunk in stream.chunks(chunk) {
+        lines.push(chunk, |line| judge.line(line)).unwrap();
+    }
+    lines.finish(|line| judge.line(line));
+    judge.finish()?.review(Verdict::from_answer)
+}
+
+pub fn recording(reviewer: Reviewer, name: &str) -> String {
+    let recordings = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/recordings");
+    std::fs::read_to_string(recordings.join(reviewer.name()).join(name)).unwrap()
+}
+
+/// Each recording's reviewer, name, content and whether it is a review.
+pub fn recordings() -> Vec<(Reviewer, String, String, bool)> {
+    let mut all = Vec::new();
+    for reviewer in Reviewer::ALL {
+        for row in recording(reviewer, "expected.tsv").lines().skip(1) {
+            let cells: Vec<&str> = row.split('\t').collect();
+            all.push((
+                reviewer,
+                cells[0].to_owned(),
+                recording(reviewer, cells[0]),
+                cells[2] == "yes",
+            ));
+        }
+    }
+    all
+}
+
+#[test]
+fn the_stream_alone_tells_reviews_from_the_rest() {
+    for (reviewer, name, stream, is_review) in recordings() {
+        for chunk in [7, 1 << 20] {
+            let result = check(reviewer, stream.as_bytes(), chunk);
+            assert_eq!(result.is_ok(), is_review, "{reviewer} {name}: {result:?}");
+        }
+    }
+}
+
+#[test]
+fn failures_have_their_kind() {
+    use FailureKind::{Login, NoVerdict, Quota, Wrote};
+    use Reviewer::{Claude, Codex, Copilot};
+    for (reviewer, name, kind) in [
+        (Codex, "http-401.jsonl", Login),
+        (Codex, "http-429.jsonl", Quota),
+        (Codex, "usage-limit.jsonl", Quota),
+        (Codex, "http-500.jsonl", NoVerdict),
+        (Codex, "auto-review-allows-write.jsonl", Wrote),
+        (Claude, "not_logged_in.jsonl", Login),
+        (Claude, "auth_401.jsonl", Login),
+        (Claude, "rate_limit_429.jsonl", Quota),
+        (Claude, "retries_exhausted.jsonl", NoVerdict),
+        (Copilot, "unauthorized.jsonl", Login),
+        (Copilot, "retries-exhausted.jsonl", NoVerdict),
+    ] {
+        let failure = check(reviewer, recording(reviewer, name).as_bytes(), 4096).unwrap_err();
+        assert_eq!(failure.kind, kind, "{name}: {failure}");
+    }
+}
+
+#[test]
+fn of_two_results_the_last_is_the_verdict() {
+    let stream = recording(Reviewer::Claude, "subagent_background_two_results.jsonl");
+    assert_eq!(check(Reviewer::Claude, stream.as_bytes(), 4096).unwrap().blocking.len(), 1);
+}
+
+#[test]
+fn a_clean_verdict_cannot_replace_findings_given_in_the_same_breath() {
+    let is_answer = |line: &&str| line.contains("summary") && !line.contains("\"result\"");
+    let answer =
+        |reviewer, name| recording(reviewer, name).lines().rfind(is_answer).unwrap().to_owned();
+    for reviewer in [Reviewer::Codex, Reviewer::Copilot] {
+        let (findings, clean) =
+            (answer(reviewer, "findings.jsonl"), answer(reviewer, "clean.jsonl"));
+        let with = |answers: [&str; 2]| {
+            recording(reviewer, "clean.jsonl").replace(&clean, &answers.join("\n"))
+        };
+        let failure = check(reviewer, with([&findings, &clean]).as_bytes(), 4096).unwrap_err();
+        assert!(failure.reason.contains("two verdicts"), "{failure}");
+        assert_eq!(
+            check(reviewer, with([&clean, &findings]).as_bytes(), 4096).unwrap().blocking.len(),
+            1
+        );
+    }
+    let text = serde_json::json!({"type": "text", "text": r#"{"blocking":[{"claim":"a bug"}]}"#});
+    let call = answer(Reviewer::Claude, "clean.jsonl");
+    let both = call.replacen("\"content\":[", &format!("\"content\":[{text},"), 1);
+    let stream = recording(Reviewer::Claude, "clean.jsonl").replace(&call, &both);
+    assert!(
+        check(Reviewer::Claude, stream.as_bytes(), 4096)
+            .unwrap_err()
+            .reason
+            .contains("two verdicts")
+    );
+}
+
+#[test]
+fn a_message_that_a_new_command_follows_was_narration() {
+    let started = r#"{"type":"item.started","item":{"type":"command_execution"}}"#;
+    let end = "{\"type\":\"turn.completed";
+    let stream =
+        recording(Reviewer::Codex, "clean.jsonl").replace(end, &format!("{started}\n{end}"));
+    assert!(
+        check(Reviewer::Codex, stream.as_bytes(), 4096).unwrap_err().reason.contains("commentary")
+    );
+}
+
+#[test]
+fn unknown_events_are_skipped_whatever_their_fields_hold() {
+    let unknown = r#"{"type":"new","item":3,"message":[1],"data":"x","usage":"y","error":{}}"#;
+    for reviewer in Reviewer::ALL {
+        let stream = recording(reviewer, "clean.jsonl").replace('\n', &format!("\r\n{unknown}\n"));
+        assert!(check(reviewer, stream.as_bytes(), 4096).is_ok(), "{reviewer}");
+    }
+}
+
+#[test]
+fn a_torn_line_voids_what_came_before_it() {
+    for reviewer in Reviewer::ALL {
+        let stream = recording(reviewer, "clean.jsonl") + "{\"type\":\"tu";
+        let failure = check(reviewer, stream.as_bytes(), 4096).unwrap_err();
+        assert!(failure.reason.contains("malformed trailing line"), "{failure}");
+    }
+    let torn_verdict = recording(Reviewer::Codex, "narration-after-tool-call.jsonl")
+        .replace("{\"type\":\"turn.completed", "{\"type\":\"item.comp\n{\"type\":\"turn.completed");
+    assert!(check(Reviewer::Codex, torn_verdict.as_bytes(), 4096).is_err());
+}
+
+#[test]
+fn a_field_that_the_stream_does_not_carry_is_no_failure() {
+    let verdict = r#"{"blocking":[],"non_blocking":[],"recorded_not_built":[],"summary":"s"}"#;
+    let codex = format!(
+        "{}\n{}\n{}",
+        r#"{"type":"item.completed","item":{"type":"command_execution"}}"#,
+        serde_json::json!({"type": "item.completed", "item": {"type": "agent_message", "text": verdict}}),
+        r#"{"type":"turn.completed"}"#,
+    );
+    let claude = format!(
+        "{}\n{{\"type\":\"result\",\"structured_output\":{verdict}}}",
+        r#"{"type":"assistant","message":{"content":[{"type":"tool_use","name":"Read"}]}}"#,
+    );
+    check(Reviewer::Codex, codex.as_bytes(), 4096).unwrap();
+    check(Reviewer::Claude, claude.as_bytes(), 4096).unwrap();
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(24))]
+
+    #[test]
+    fn no_truncation_of_a_review_passes(cut: prop::sample::Index, line: prop::sample::Index) {
+        for (reviewer, name, stream, _) in recordings().into_iter().filter(|row| row.3 && row.1.ends_with("l")) {
+            let stream = stream.trim_end().as_bytes();
+            let line_ends: Vec<usize> = memchr::memchr_iter(b'\n', stream).collect();
+            for end in [cut.index(stream.len()), *line.get(&line_ends), line_ends[line_ends.len() - 1]] {
+                prop_assert!(check(reviewer, &stream[..end], 4096).is_err(), "{name} cut at {end}");
+            }
+        }
+    }
+
+    #[test]
+    fn damage_never_panics_and_never_invents_a_read(
+        edits in prop::collection::vec((any::<prop::sample::Index>(), any::<u8>()), 1..12)
+    ) {
+        for (reviewer, name, stream, _) in recordings() {
+            let mut stream = stream.into_bytes();
+            for (index, byte) in &edits {
+                if !stream.is_empty() {
+                    *index.get_mut(&mut stream) = *byte;
+                }
+            }
+            let passed = check(reviewer, &stream, 4096).is_ok();
+            prop_assert!(!passed || !name.replace('_', "-").contains("no-tool-call"), "{name}");
+        }
+    }
+}

@@ -1,0 +1,238 @@
+//! From a finished launch to its report, or to the reason why it gave no review.
+
+use std::io::{Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+
+use crate::domain::error::{Failure, FailureKind, Refusal, misuse};
+use crate::domain::limits;
+use crate::domain::stream::{Event, Judge, Lines, Row, Turn, Usage, cause, is_error_event};
+use crate::domain::verdict::Verdict;
+use crate::reviewer::{Delivered, Reviewer};
+use crate::run::scratch::Scratch;
+use crate::run::scratch::record::{CopyMode, NOT_FOUND, Protection, Record};
+use crate::sys::files;
+
+/// The launcher's output; see `schemas/report.json`.
+#[derive(Serialize)]
+pub struct Report {
+    verdict: Verdict,
+    tool_calls: usize,
+    capture: String,
+    trajectory: Vec<Row>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sandbox: Option<CopyMode>,
+    reviewer: Reviewer,
+    evidence: &'static str,
+    reads: usize,
+    refused_writes: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model: Option<String>,
+    usage: Usage,
+    #[serde(flatten)]
+    protection: Protection,
+}
+
+/// A launch, known by its capture.
+#[derive(Clone)]
+pub struct Capture {
+    pub reviewer: Reviewer,
+    pub file: PathBuf,
+    /// Whether this process launched it and waited, which words a failure differently.
+    pub is_foreground: bool,
+}
+
+/// A run that exited well with a turn that ended well.
+pub struct Finished {
+    pub capture: Capture,
+    pub turn: Turn,
+    pub record: Record,
+}
+
+impl Capture {
+    pub fn scratch(&self) -> Scratch {
+        Scratch::at(self.file.parent().unwrap_or(Path::new("")))
+    }
+
+    /// The launch record, refused if it is another launch's.
+    pub fn record(&self) -> Result<Option<Record>> {
+        let Some(record) = Record::read(&self.scratch())? else { return Ok(None) };
+        let file = self.file.display();
+        if record.tool != self.reviewer {
+            bail!(misuse(format!(
+                "{file} was launched with reviewer '{}', not '{}'",
+                record.tool, self.reviewer
+            )));
+        }
+        if self.file.file_name() != Some(record.output.as_ref()) {
+            bail!(misuse(format!("this launch's output file is '{}', not {file}", record.output)));
+        }
+        Ok(Some(record))
+    }
+
+    pub fn extract(&self) -> Result<Finished> {
+        let record = self.ended_record()?;
+        let status = record.status.as_deref().unwrap_or_default();
+        if status == NOT_FOUND {
+            return Err(self.reviewer.not_found());
+        }
+        let turn = match &record.failure {
+            Some(Failure { kind: FailureKind::SetUp, reason, hint }) => {
+                bail!(Refusal { message: reason.clone(), hint: hint.clone() })
+            }
+            Some(failure) => Err(failure.clone()),
+            None if status == "0" => self.judge(),
+            None => Err(self.explain(status)),
+        };
+        let mut turn = turn.map_err(|failure| self.reviewer.advise(failure))?;
+        turn.usage = merged(&turn.usage, record.usage.as_ref());
+        Ok(Finished { capture: self.clone(), turn, record })
+    }
+
+    fn ended_record(&self) -> Result<Record> {
+        let scratch = self.scratch();
+        // Asked first: a monitor that lives now may end at any moment, but never without a status.
+        let monitor_lives = files::is_locked(&scratch.lock());
+        match self.record()? {
+            Some(record) if record.status.is_some() => Ok(record),
+            Some(record) if record.monitor.is_some() && !monitor_lives => {
+                scratch.recover();
+                Ok(record.abandoned())
+            }
+            _ => {
+                let reason = format!("no exit status recorded beside {}", self.file.display());
+                bail!(
+                    Failure::new(FailureKind::Crash, reason)
+                        .with_hint("if the review is still running, add --wait")
+                )
+            }
+        }
+    }
+
+    fn judge(&self) -> Result<Turn, Failure> {
+        let mut judge = Judge::new(self.reviewer.adapter().decoder());
+        self.each_line(|line| judge.line(line)).map_err(|error| {
+            Failure::new(
+                FailureKind::Crash,
+                format!("cannot read output file {}: {error}", self.file.display()),
+            )
+        })?;
+        judge.finish()
+    }
+
+    fn each_line(&self, mut each: impl FnMut(&str)) -> Result<()> {
+        let mut file = files::open_regular(&self.file)?;
+        if file.metadata()?.len() > limits::CAPTURE_BYTES {
+            bail!("it is over the limit of {} GiB", limits::CAPTURE_BYTES >> 30);
+        }
+        let mut lines = Lines::default();
+        let mut buffer = vec![0; 1 << 16];
+        while let length @ 1.. = file.read(&mut buffer)? {
+            lines.push(&buffer[..length], &mut each)?;
+        }
+        lines.finish(each);
+        Ok(())
+    }
+
+    /// A bad exit status, with the cause in the reviewer's own words where it gave one.
+    fn explain(&self, status: &str) -> Failure {
+        let stderr = self.scratch().stderr();
+        let exit = if self.is_foreground {
+            format!("reviewer status: {status} (stderr kept at {})", stderr.display())
+        } else {
+            format!("recorded reviewer status: {status}")
+        };
+        let Err(stream) = self.judge() else { return Failure::new(FailureKind::Crash, exit) };
+        if is_error_event(&stream) {
+            return Failure { reason: format!("{}; {exit}", stream.reason), ..stream };
+        }
+        match tail(&stderr).as_deref().and_then(cause::last_words) {
+            Some(words) => Failure::new(
+                cause::classify(&words).unwrap_or(FailureKind::Crash),
+                format!("{exit}; it said: {words}"),
+            ),
+            None => Failure::new(FailureKind::Crash, exit),
+        }
+    }
+}
+
+fn tail(path: &Path) -> Option<String> {
+    let mut file = files::open_regular(path).ok()?;
+    let start = file.metadata().ok()?.len().saturating_sub(16 << 10);
+    let mut bytes = Vec::new();
+    file.seek(SeekFrom::Start(start)).and_then(|_| file.read_to_end(&mut bytes)).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// The stream's figures, with the monitor's where the stream has none.
+fn merged(stream: &Usage, recorded: Option<&Usage>) -> Usage {
+    let Some(recorded) = recorded else { return stream.clone() };
+    Usage {
+        input_tokens: stream.input_tokens.or(recorded.input_tokens),
+        cached_input_tokens: stream.cached_input_tokens.or(recorded.cached_input_tokens),
+        output_tokens: stream.output_tokens.or(recorded.output_tokens),
+        duration_ms: stream.duration_ms.or(recorded.duration_ms),
+        ..stream.clone()
+    }
+}
+
+impl Finished {
+    pub fn report(self) -> Result<Report, Failure> {
+        let Self { capture, turn, record } = self;
+        Ok(Report {
+            verdict: turn.review(Verdict::from_answer)?,
+            tool_calls: turn.tool_calls,
+            capture: capture.file.display().to_string(),
+            trajectory: turn.trajectory,
+            sandbox: record.sandbox,
+            reviewer: capture.reviewer,
+            evidence: if turn.has_events { "stream" } else { "none" },
+            reads: turn.reads,
+            refused_writes: turn.refused_writes,
+            model: turn.model,
+            usage: turn.usage,
+            protection: record.protection,
+        })
+    }
+
+    /// The answer of a review with evidence of reading: a bare verdict does not count.
+    pub fn proven<T>(
+        &self,
+        check: impl FnOnce(serde_json::Value) -> Result<T, String>,
+    ) -> Result<T, Failure> {
+        let answer = self.turn.review(check)?;
+        if !self.turn.has_events {
+            return Err(Failure::new(
+                FailureKind::NoVerdict,
+                "a plain-text verdict carries no evidence of reading",
+            ));
+        }
+        Ok(answer)
+    }
+
+    /// Every tool output that reached the model before its answer, with the call behind it.
+    pub fn replay(&self, each: &mut Delivered<'_>) -> Result<()> {
+        let adapter = self.capture.reviewer.adapter();
+        if let Some(session) = &self.turn.session
+            && adapter.replay_transcript(session, each)?
+        {
+            return Ok(());
+        }
+        let mut decoder = adapter.decoder();
+        let mut remaining = self.turn.outputs;
+        self.capture.each_line(|line| {
+            let _ = decoder.decode(line.trim(), &mut |event| {
+                if let (Event::Output(output), 1..) = (event, remaining) {
+                    remaining -= 1;
+                    adapter.deliver(
+                        output.call,
+                        &crate::domain::stream::json::text_of(output.text),
+                        each,
+                    );
+                }
+            });
+        })
+    }
+}

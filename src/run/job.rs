@@ -1,0 +1,178 @@
+//! What to run, and starting its monitor.
+
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdout, Stdio};
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+
+use super::Options;
+use crate::domain::error::{Failure, FailureKind, misuse};
+use crate::git::Repo;
+use crate::reviewer::{Reviewer, Role, Sandbox};
+use crate::run::capture::{Capture, Finished};
+use crate::run::scratch::Scratch;
+use crate::run::scratch::record::{CopyMode, Record};
+use crate::sys::{files, interrupt, process};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Job {
+    pub reviewer: Reviewer,
+    pub role: Role,
+    pub options: Options,
+    pub sandbox: Sandbox,
+    pub place: Place,
+    /// Directories outside the place that the model must be able to read.
+    pub readable: Vec<PathBuf>,
+}
+
+/// Where the CLI runs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Place {
+    /// Where the launcher was called, on a prompt that we did not write; or in a copy of that
+    /// repository, if the CLI's own sandbox is refused.
+    Caller,
+    /// In the user's work tree, watched for changes.
+    WorkTree(PathBuf),
+    /// In a snapshot or checkout that we made.
+    Prepared(PathBuf),
+}
+
+/// What a monitor tells the process that started it, a line each.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Progress {
+    /// It owns the directory, and a signal now cancels cleanly.
+    Ready,
+    /// It could not begin.
+    Broken(String),
+    /// The first output has come.
+    Alive,
+    /// The reviewer has made this tool call.
+    Calling(String),
+}
+
+impl Job {
+    /// Probes the CLI's own sandbox, which decides how the job runs.
+    pub fn new(reviewer: Reviewer, role: Role, options: Options, place: Place) -> Result<Self> {
+        let sandbox = match reviewer.find() {
+            Some(program) => reviewer.adapter().sandbox(&program)?,
+            None => Sandbox::Absent,
+        };
+        Ok(Self { reviewer, role, options, sandbox, place, readable: Vec::new() })
+    }
+
+    /// The start of every message about a sandbox that will not start.
+    pub fn sandbox_refusal(&self) -> Option<String> {
+        let Sandbox::Refused(line) = &self.sandbox else { return None };
+        Some(format!("{} sandbox unavailable ({line})", self.reviewer))
+    }
+
+    /// Runs the job to its end. A signal to this process, or its death, cancels it.
+    pub fn run(&self, prompt: &str, on_progress: impl FnMut(Progress)) -> Result<Finished> {
+        self.start(prompt, Tie::Attached)?.finish(on_progress).extract()
+    }
+
+    pub fn start(&self, prompt: &str, tie: Tie) -> Result<Started> {
+        self.check(prompt)?;
+        let scratch = Scratch::mint()?;
+        let started = self.spawn_monitor(&scratch, prompt, tie);
+        if started.is_err() {
+            let _ = files::remove_tree(scratch.path());
+        }
+        started
+    }
+
+    fn check(&self, prompt: &str) -> Result<()> {
+        self.reviewer.check_prompt_size(prompt)?;
+        self.options.check()?;
+        Reviewer::check_network()?;
+        match (self.sandbox_refusal(), &self.place) {
+            (Some(refusal), Place::Caller) if Repo::find(Path::new("."))?.is_none() => {
+                let cwd = std::env::current_dir()?;
+                bail!(misuse(format!(
+                    "{refusal} and {} is not inside a git repository: nothing to snapshot",
+                    cwd.display()
+                )))
+            }
+            (Some(refusal), Place::WorkTree(_)) => bail!(
+                Failure::new(
+                    FailureKind::Sandbox,
+                    format!("{refusal}, so it may not run in your work tree")
+                )
+                .with_hint("drop --in-place, or name another reviewer")
+            ),
+            _ => Ok(()),
+        }
+    }
+
+    fn spawn_monitor(&self, scratch: &Scratch, prompt: &str, tie: Tie) -> Result<Started> {
+        files::write_private(&scratch.prompt(), prompt)?;
+        files::write_private(&scratch.job(), serde_json::to_vec(&(self, tie))?)?;
+        Record::pending(self.reviewer, self.sandbox_refusal().map(|_| CopyMode::Copy))
+            .write(scratch)?;
+
+        let prompt_file = scratch.prompt();
+        let arguments = [
+            self.reviewer.name().as_ref(),
+            prompt_file.as_os_str(),
+            "--capture".as_ref(),
+            scratch.path().as_os_str(),
+        ];
+        let mut command = process::detached_self(&arguments)?;
+        if tie == Tie::Attached {
+            command.stdin(interrupt::catch()?.try_clone()?);
+        }
+        let mut monitor =
+            command.stdout(Stdio::piped()).spawn().context("cannot start the monitor")?;
+        let progress = BufReader::new(monitor.stdout.take().context("the monitor has no stdout")?);
+        let capture = Capture {
+            reviewer: self.reviewer,
+            file: scratch.capture(self.reviewer),
+            is_foreground: true,
+        };
+        let mut started = Started { capture, monitor, progress };
+        match started.next() {
+            Some(Progress::Ready) => Ok(started),
+            Some(Progress::Broken(why)) => bail!("the monitor could not begin: {why}"),
+            _ => bail!("the monitor died before it began ({})", started.monitor.wait()?),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Tie {
+    /// The run ends when its launcher is signalled or dies.
+    Attached,
+    Background,
+}
+
+pub struct Started {
+    pub capture: Capture,
+    monitor: Child,
+    progress: BufReader<ChildStdout>,
+}
+
+impl Started {
+    pub fn pid(&self) -> u32 {
+        self.monitor.id()
+    }
+
+    pub fn cancel(self) {
+        let _ = nix::sys::signal::kill(process::pid_of(&self.monitor), nix::sys::signal::SIGTERM);
+        self.finish(drop);
+    }
+
+    fn next(&mut self) -> Option<Progress> {
+        serde_json::from_str(&(&mut self.progress).lines().next()?.ok()?).ok()
+    }
+
+    pub fn finish(mut self, mut on_progress: impl FnMut(Progress)) -> Capture {
+        while let Some(progress) = self.next() {
+            on_progress(progress);
+        }
+        drop(self.progress);
+        let _ = self.monitor.wait();
+        self.capture
+    }
+}

@@ -1,0 +1,19 @@
+//! Starting one run of a CLI.
+//!
+//! Every run belongs to a monitor: this binary again, in a session of its own. The launcher
+//! writes a [`Job`] into a scratch directory; the monitor runs it, ends whatever it leaves
+//! behind and records the result. So a killed launcher leaves a monitor that cleans up, and
+//! a killed monitor leaves a free lock that tells the next command to.
+
+pub mod capture;
+mod harden;
+mod job;
+pub mod monitor;
+mod offer;
+mod options;
+pub mod scratch;
+mod supervise;
+
+pub use self::job::{Job, Place, Progress, Tie};
+pub use self::offer::write_pieces;
+pub use self::options::{DEFAULT_STALL_SECONDS, Options, exact_command, word};

@@ -1,0 +1,138 @@
+//! Making a prompt's `git diff` work: as an admitted command, or as files for a CLI with no shell.
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+use crate::domain::change::{Oid, Paths};
+use crate::domain::error::refuse;
+use crate::domain::pieces;
+use crate::git::Repo;
+use crate::sys::files;
+
+const DIFF: &str = "git --no-pager diff";
+const USUAL_BASES: &[&str] = &["main", "master", "origin/main", "origin/master", "origin/HEAD"];
+const HARMLESS_FLAGS: &[&str] =
+    &["--cached", "--staged", "--stat", "--name-only", "--name-status", "--"];
+/// Bounds the command line, whatever the prompt holds.
+const MOST: usize = 32;
+
+fn is_name(word: &str) -> bool {
+    (1..200).contains(&word.len())
+        && !word.starts_with('-')
+        && word.chars().all(|c| c.is_alphanumeric() || "/._-+@~^".contains(c))
+}
+
+/// Each `<base>` of a `<base>...HEAD` in the prompt.
+fn named_bases(prompt: &str) -> Vec<&str> {
+    let mut bases = Vec::new();
+    for (end, _) in prompt.match_indices("...HEAD") {
+        let base = prompt[..end]
+            .rsplit(|c: char| c.is_whitespace() || "`'\"(".contains(c))
+            .next()
+            .unwrap_or_default();
+        if is_name(base) && !bases.contains(&base) && bases.len() < MOST {
+            bases.push(base);
+        }
+    }
+    bases
+}
+
+/// The exact diff commands to admit. A wildcard rule would admit `--output=` too.
+pub fn diff_commands(prompt: &str, default_base: Option<&str>) -> Vec<String> {
+    let bases = named_bases(prompt)
+        .into_iter()
+        .chain(default_base.filter(|base| is_name(base)))
+        .chain(USUAL_BASES.iter().copied());
+    let mut commands = vec![format!("{DIFF} --cached"), format!("{DIFF} --staged")];
+    commands.extend(bases.map(|base| format!("{DIFF} {base}...HEAD")));
+    let written = prompt.split(['`', '\n']).map(str::trim).filter(|span| {
+        let arguments = span
+            .strip_prefix(DIFF)
+            .and_then(|rest| rest.strip_prefix(' '))
+            .filter(|rest| rest.len() < 2000);
+        arguments.is_some_and(|rest| {
+            rest.split(' ').all(|word| is_name(word) || HARMLESS_FLAGS.contains(&word))
+        })
+    });
+    commands.extend(written.take(MOST).map(str::to_owned));
+    commands.sort();
+    commands.dedup();
+    commands
+}
+
+/// Writes `<name>-001.diff` and so on.
+pub fn write_pieces(directory: &Path, name: &str, pieces: &[String]) -> Result<Vec<PathBuf>> {
+    files::create_private_dir(directory)?;
+    let write = |(index, piece): (usize, &String)| {
+        let path = directory.join(format!("{name}-{:03}.diff", index + 1));
+        files::write_private(&path, piece).map(|()| path)
+    };
+    pieces.iter().enumerate().map(write).collect()
+}
+
+/// Saves the diffs that the prompt may mean, and returns the paragraph that says where.
+pub fn saved_diffs(repo: &Repo, prompt: &str, directory: &Path) -> Result<String> {
+    let head = repo.commit("HEAD")?;
+    let mut comparisons: Vec<(String, Oid, Oid)> = Vec::new();
+    let mut bases: Vec<String> = named_bases(prompt).into_iter().map(str::to_owned).collect();
+    // An index with conflicts has no tree, and so no staged diff to offer.
+    if let Ok(staged) = repo.index_tree() {
+        let committed =
+            head.as_ref().map_or_else(|| repo.empty_tree(), |head| repo.tree_of(head))?;
+        comparisons
+            .extend((committed != staged).then(|| ("--cached".to_owned(), committed, staged)));
+    }
+    if bases.is_empty() && (comparisons.is_empty() || prompt.contains("...HEAD")) {
+        bases.extend(repo.default_base()?);
+    }
+    let is_only_about_a_branch = !["--cached", "--staged"].iter().any(|flag| prompt.contains(flag));
+    if let ([base], true) = (named_bases(prompt).as_slice(), is_only_about_a_branch)
+        && repo.commit(base)?.is_none()
+    {
+        bail!(refuse(
+            format!("the prompt asks for {base}...HEAD, but {base} names no commit"),
+            "correct the name, or `git fetch` it"
+        ));
+    }
+    for base in bases {
+        let Some((commit, head)) = repo.commit(&base)?.zip(head.clone()) else { continue };
+        comparisons.extend(
+            repo.merge_base(&commit, &head)?.map(|fork| (format!("{base}...HEAD"), fork, head)),
+        );
+    }
+
+    let mut note = String::new();
+    for (number, (arguments, base, tree)) in comparisons.iter().enumerate() {
+        let pieces = pieces::cut(&repo.diff(base, tree, &Paths::default())?);
+        if !pieces.is_empty() {
+            write!(
+                note,
+                "\nYou cannot run commands. The output of `{DIFF} {arguments}` is saved in these files; open each:\n"
+            )?;
+        }
+        for path in write_pieces(directory, &format!("change{}", number + 1), &pieces)? {
+            writeln!(note, "- `{}`", path.display())?;
+        }
+    }
+    Ok(note)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_exact_harmless_commands_are_admitted() {
+        let prompt = "Run git --no-pager diff release/1.2...HEAD, then `git --no-pager diff --cached -- src/a.rs`.\n\
+            `git --no-pager diff --output=x` `git --no-pager diff --cached; touch x` --output=y...HEAD $(id)...HEAD";
+        let commands = diff_commands(prompt, Some("upstream/trunk"));
+        for wanted in
+            ["release/1.2...HEAD", "upstream/trunk...HEAD", "--cached", "--cached -- src/a.rs"]
+        {
+            assert!(commands.contains(&format!("{DIFF} {wanted}")), "{wanted}");
+        }
+        assert!(!commands.concat().contains(['=', ';', '$', ')']), "{commands:?}");
+    }
+}

@@ -1,0 +1,44 @@
+//! What the user may choose about a run, by flag or by setting.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::domain::error::misuse;
+
+/// Thinking alone can be silent for eight minutes.
+pub const DEFAULT_STALL_SECONDS: u64 = 900;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Options {
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    pub stall_seconds: Option<u64>,
+    pub allow_commands: Vec<String>,
+    pub allow_writes: Vec<PathBuf>,
+    pub no_confine: bool,
+}
+
+impl Options {
+    pub fn check(&self) -> Result<()> {
+        match self.allow_writes.iter().find(|path| !path.exists()) {
+            Some(absent) => Err(misuse(format!(
+                "--allow-write {}: it does not exist; create it first",
+                absent.display()
+            ))),
+            None => Ok(()),
+        }
+    }
+}
+
+/// A value that the reviewer's CLI cannot take for a flag.
+pub fn word(text: &str) -> Result<String, &'static str> {
+    let is_word = !text.is_empty() && !text.starts_with('-') && !text.contains(char::is_control);
+    is_word.then(|| text.to_owned()).ok_or("it must be a name, and not start with `-`")
+}
+
+pub fn exact_command(text: &str) -> Result<String, &'static str> {
+    let is_exact = !text.trim().is_empty() && !text.contains(['*', '(', ')', '\n']);
+    is_exact.then(|| text.trim().to_owned()).ok_or("it must be one exact command, without `*` or parentheses; put anything longer into a script")
+}
