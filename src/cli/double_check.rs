@@ -9,12 +9,12 @@ use serde_json::{Value, json};
 use super::TextOrJson;
 use super::output::{self, Exit};
 use super::run_options::{RunOptions, seconds};
-use crate::command::double_check::rules::review::Verdict;
+use crate::command::double_check::rules::review::Readiness;
 use crate::command::double_check::rules::sanitize;
-use crate::command::double_check::{self, Conclusion, Outcome, Publication, Request};
+use crate::command::double_check::{self, Conclusion, DoubleCheckRequest, Outcome, Publication};
 use crate::domain::error::{Failure, Refusal};
 use crate::domain::text;
-use crate::github::{Patience, PullName, RepoName};
+use crate::github::{PullName, RepoName, Timeouts};
 use crate::reviewer::Reviewer;
 
 pub const EXAMPLES: &str = "Examples:
@@ -92,7 +92,7 @@ pub fn run(args: DoubleCheckArgs) -> Result<Exit> {
     // SAFETY: no other thread has been started. No model or check may learn the nonce.
     unsafe { std::env::remove_var(NONCE_VARIABLE) };
     let trusted = std::env::var(TRUSTED_VARIABLE).unwrap_or_default().replace(',', " ");
-    let request = Request {
+    let request = DoubleCheckRequest {
         pull: args.pull,
         repo: args.repo,
         reviewer: args.reviewer,
@@ -105,7 +105,7 @@ pub fn run(args: DoubleCheckArgs) -> Result<Exit> {
         allow_fork: args.allow_fork,
         rework: args.rework,
         dry_run: args.dry_run,
-        patience: Patience {
+        timeouts: Timeouts {
             deadline: Duration::from_secs(args.gh_timeout),
             longest_wait: Duration::from_secs(args.gh_wait),
         },
@@ -135,15 +135,15 @@ pub fn run(args: DoubleCheckArgs) -> Result<Exit> {
 fn publication(outcome: &Outcome) -> Option<&Publication> {
     match outcome {
         Outcome::Posted(posted) => Some(&posted.publication),
-        Outcome::Rehearsed(rehearsed) => Some(&rehearsed.publication),
+        Outcome::DryRun(planned) => Some(&planned.publication),
         Outcome::Blocked(_) | Outcome::Failed(_) => None,
     }
 }
 
 fn exit_code(outcome: &Outcome) -> Exit {
     match (outcome, publication(outcome).map(|publication| publication.ending.verdict())) {
-        (_, Some(Verdict::Ready)) => Exit::Success,
-        (_, Some(Verdict::NeedsWork)) => Exit::NeedsWork,
+        (_, Some(Readiness::Ready)) => Exit::Success,
+        (_, Some(Readiness::NeedsWork)) => Exit::NeedsWork,
         (Outcome::Blocked(_), _) => Exit::NeedsPerson,
         (Outcome::Failed(error), _) if error.is::<Refusal>() => Exit::Usage,
         _ => Exit::NoReview,
@@ -158,32 +158,32 @@ fn describe(outcome: &Outcome) -> String {
             posted.comment_url,
             posted.report.display()
         ),
-        Outcome::Rehearsed(rehearsed) => {
-            let comments = rehearsed.comments.iter().map(|body| format!("Would post:\n\n{body}\n"));
+        Outcome::DryRun(planned) => {
+            let comments = planned.comments.iter().map(|body| format!("Would post:\n\n{body}\n"));
             let or_none =
                 |list: String, none: &str| if list.is_empty() { none.to_owned() } else { list };
             format!(
                 "{}Label changes: {}\nreport: {}\nDry run: nothing was written to GitHub.\n",
                 or_none(comments.collect(), "This verdict is posted already.\n"),
-                or_none(rehearsed.label_changes.join(", "), "none"),
-                rehearsed.report.display()
+                or_none(planned.label_changes.join(", "), "none"),
+                planned.report.display()
             )
         }
         Outcome::Blocked(_) | Outcome::Failed(_) => String::new(),
     }
 }
 
-fn summary(Publication { ending, receipt, account, .. }: &Publication) -> String {
+fn summary(Publication { ending, receipt, summary, .. }: &Publication) -> String {
     let mut lines = vec![format!("{} at {}", ending.verdict().name(), receipt.head)];
-    if let Some(account) = account {
-        lines.extend(account.review.flaw.iter().map(|flaw| format!("no usable review: {flaw}")));
-        lines.extend(account.review.items.iter().map(|item| {
+    if let Some(summary) = summary {
+        lines.extend(summary.review.flaw.iter().map(|flaw| format!("no usable review: {flaw}")));
+        lines.extend(summary.review.items.iter().map(|item| {
             let claim = text::clip(&item.claim, 300);
-            format!("{} {} {}: {claim}", item.id, account.ruling(item), item.place)
+            format!("{} {} {}: {claim}", item.id, summary.ruling(item), item.place)
         }));
         lines
-            .extend(account.fixes.pushed.iter().map(|pushed| format!("pushed: {}", pushed.commit)));
-        lines.extend(account.fixes.withheld.iter().map(|why| format!("not pushed: {why}")));
+            .extend(summary.fixes.pushed.iter().map(|pushed| format!("pushed: {}", pushed.commit)));
+        lines.extend(summary.fixes.withheld.iter().map(|why| format!("not pushed: {why}")));
     }
     lines.iter().map(|line| sanitize::line(line) + "\n").collect()
 }
@@ -194,21 +194,21 @@ fn as_json(Conclusion { outcome, marker }: &Conclusion) -> Value {
         Outcome::Posted(posted) => {
             json!({"status": "success", "comment": posted.comment_url, "report": posted.report.to_string_lossy()})
         }
-        Outcome::Rehearsed(rehearsed) => json!({
+        Outcome::DryRun(planned) => json!({
             "status": "dry_run",
-            "would_post": rehearsed.comments,
-            "label_changes": rehearsed.label_changes,
-            "report": rehearsed.report.to_string_lossy(),
+            "would_post": planned.comments,
+            "label_changes": planned.label_changes,
+            "report": planned.report.to_string_lossy(),
         }),
         Outcome::Blocked(why) => json!({"status": "blocked", "reason": reason(why)}),
         Outcome::Failed(why) => json!({"status": "failed", "reason": reason(why)}),
     };
-    if let Some(Publication { ending, receipt, account, .. }) = publication(outcome) {
+    if let Some(Publication { ending, receipt, summary, .. }) = publication(outcome) {
         json["ending"] = json!(ending);
         json["verdict"] = json!(receipt.verdict);
         json["head"] = json!(receipt.head);
         json["patch_id"] = json!(receipt.patch_id);
-        json["review"] = json!(account);
+        json["review"] = json!(summary);
     }
     json["marker"] = json!(marker);
     json

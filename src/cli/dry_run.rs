@@ -6,13 +6,13 @@ use anyhow::{Result, bail};
 use serde_json::json;
 
 use super::output::{self, Exit};
-use crate::command::review::{Need, Plan, Request};
+use crate::command::review::{Need, Plan, ReviewRequest};
 use crate::domain::error::misuse;
 use crate::domain::render::Format;
 use crate::domain::{prompt, text};
 use crate::reviewer::Reviewer;
 
-pub fn print(request: &Request, plan: &Plan, format: Format) -> Result<Exit> {
+pub fn print(request: &ReviewRequest, plan: &Plan, format: Format) -> Result<Exit> {
     let installed =
         || Reviewer::candidates(None).into_iter().find(|reviewer| reviewer.find().is_some());
     let reviewer = request.reviewer.or_else(installed);
@@ -26,7 +26,7 @@ pub fn print(request: &Request, plan: &Plan, format: Format) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
-fn describe(request: &Request, plan: &Plan, reviewer: Option<Reviewer>) -> Result<String> {
+fn describe(request: &ReviewRequest, plan: &Plan, reviewer: Option<Reviewer>) -> Result<String> {
     let mut page = format!("Would review {}\n", request.target.description);
     for section in &plan.sections {
         let need = match section.need {
@@ -62,7 +62,7 @@ fn describe(request: &Request, plan: &Plan, reviewer: Option<Reviewer>) -> Resul
 }
 
 /// The keys of a review's JSON, with nothing read and nothing found.
-fn as_json(request: &Request, plan: &Plan, reviewer: Option<Reviewer>) -> serde_json::Value {
+fn as_json(request: &ReviewRequest, plan: &Plan, reviewer: Option<Reviewer>) -> serde_json::Value {
     let sections = plan.sections.iter().map(|section| {
         let files: Vec<_> = section.files.iter().map(|file| plan.files[*file].path()).collect();
         let state = if section.need == Need::Nothing { "reviewed" } else { "pending" };

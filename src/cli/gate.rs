@@ -5,8 +5,8 @@ use clap::{Args, ValueEnum};
 
 use super::TextOrJson;
 use super::output::{self, Exit};
-use crate::command::gate::{self, Ruling};
-use crate::command::install::{self, Item};
+use crate::command::gate::{self, GateResult};
+use crate::command::install::{self, InstalledFile};
 use crate::domain::error::misuse;
 use crate::domain::render::terminal;
 use crate::domain::text::{self, count};
@@ -45,17 +45,17 @@ enum Installable {
 pub fn gate(args: &GateArgs) -> Result<Exit> {
     // Git sets this for its commit hooks.
     let is_hook = std::env::var_os("GIT_INDEX_FILE").is_some();
-    let ruling = gate::gate(&Repo::current()?, args.base.as_deref(), is_hook)?;
+    let result = gate::gate(&Repo::current()?, args.base.as_deref(), is_hook)?;
     match args.format {
-        TextOrJson::Text => output::print(&describe(&ruling, args.base.as_deref()))?,
-        TextOrJson::Json => output::print_json(&ruling)?,
+        TextOrJson::Text => output::print(&describe(&result, args.base.as_deref()))?,
+        TextOrJson::Json => output::print_json(&result)?,
     }
-    Ok(if ruling.pass { Exit::Success } else { Exit::NeedsWork })
+    Ok(if result.pass { Exit::Success } else { Exit::NeedsWork })
 }
 
-fn describe(ruling: &Ruling, base: Option<&str>) -> String {
-    if ruling.pass {
-        let why = match (ruling.files, ruling.carried) {
+fn describe(result: &GateResult, base: Option<&str>) -> String {
+    if result.pass {
+        let why = match (result.files, result.carried) {
             (0, _) => "no content changes".to_owned(),
             (files, false) => format!("a converged review covers {}", count(files, "file")),
             (files, true) => {
@@ -65,10 +65,10 @@ fn describe(ruling: &Ruling, base: Option<&str>) -> String {
         return format!("rubber-duck gate: open, {why}\n");
     }
     let lists: [(&str, Vec<String>); 2] = [
-        ("Open findings", ruling.findings.iter().map(terminal::finding_line).collect()),
+        ("Open findings", result.findings.iter().map(terminal::finding_line).collect()),
         (
             "No converged review covers exactly this content",
-            ruling.uncovered.iter().map(ToString::to_string).collect(),
+            result.uncovered.iter().map(ToString::to_string).collect(),
         ),
     ];
     let mut page = "rubber-duck gate: shut\n".to_owned();
@@ -79,7 +79,7 @@ fn describe(ruling: &Ruling, base: Option<&str>) -> String {
     page + &format!("Next: rubber-duck review{target}\n")
 }
 
-fn items(args: &InstallArgs) -> Result<Vec<Item>> {
+fn items(args: &InstallArgs) -> Result<Vec<InstalledFile>> {
     match args.what {
         Installable::Hook if args.user => {
             bail!(misuse("the hook belongs to a repository; leave --user out"))

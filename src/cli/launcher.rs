@@ -14,7 +14,7 @@ use crate::domain::verdict;
 use crate::reviewer::{Reviewer, Role};
 use crate::run::capture::Capture;
 use crate::run::scratch::purge::purge;
-use crate::run::{Job, Place, Progress, Tie, monitor};
+use crate::run::{Job, Lifetime, Progress, Workdir, monitor};
 use crate::sys::interrupt;
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 3600;
@@ -111,9 +111,9 @@ fn launch(reviewer: Reviewer, file: &Path, args: &LaunchArgs) -> Result<Option<C
     }
     purge().iter().for_each(|problem| output::note(problem));
     let job =
-        Job::new(reviewer, Role::review(verdict::SCHEMA)?, args.run.options()?, Place::Caller)?;
-    let started =
-        job.start(&prompt, if args.background { Tie::Background } else { Tie::Attached })?;
+        Job::new(reviewer, Role::review(verdict::SCHEMA)?, args.run.options()?, Workdir::Caller)?;
+    let started = job
+        .start(&prompt, if args.background { Lifetime::Background } else { Lifetime::Attached })?;
     if let Some(refusal) = job.sandbox_refusal() {
         let copy = started.capture.scratch().repo();
         output::note(&format!(

@@ -12,12 +12,12 @@ use crate::domain::text;
 
 const LINE: &str = "{spinner} {prefix:.bold} {elapsed:.dim} {wide_msg}";
 
-pub struct Progress {
+pub struct ProgressLines {
     terminal: MultiProgress,
     lines: Mutex<HashMap<String, ProgressBar>>,
 }
 
-impl Progress {
+impl ProgressLines {
     pub fn new() -> Self {
         Self { terminal: MultiProgress::new(), lines: Mutex::default() }
     }

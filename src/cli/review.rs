@@ -8,11 +8,11 @@ use anyhow::{Result, bail};
 use clap::Args;
 
 use super::output::{self, Exit};
-use super::progress::Progress;
+use super::progress::ProgressLines;
 use super::run_options::RunOptions;
 use super::{background, status};
 use crate::command::launcher::prepare;
-use crate::command::review::{self, DEFAULT_JOBS, DEFAULT_MAX_ROUNDS, Plan, Request, Update};
+use crate::command::review::{self, DEFAULT_JOBS, DEFAULT_MAX_ROUNDS, Plan, ReviewRequest, Update};
 use crate::command::store::Store;
 use crate::config::criteria;
 use crate::config::settings::Settings;
@@ -119,7 +119,7 @@ pub fn review(args: &ReviewArgs) -> Result<Exit> {
         let plan = Plan::new(&repo, &request, ledger)?;
         return super::dry_run::print(&request, &plan, format);
     }
-    let progress = Progress::new();
+    let progress = ProgressLines::new();
     let observe = |update: Update<'_>| match update {
         Update::Begun if args.background => background::announce(),
         Update::Begun => output::note(&format!("Reviewing {}", request.target.description)),
@@ -161,7 +161,7 @@ pub fn prompt(change: ChangeArgs) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
-fn request(repo: &Repo, ledger: &Ledger, args: &ReviewArgs) -> Result<(Request, Settings)> {
+fn request(repo: &Repo, ledger: &Ledger, args: &ReviewArgs) -> Result<(ReviewRequest, Settings)> {
     let change = &args.change;
     let selection = match (&change.base, &change.commit) {
         (Some(base), _) => Selection::Base(base.clone()),
@@ -187,7 +187,7 @@ fn request(repo: &Repo, ledger: &Ledger, args: &ReviewArgs) -> Result<(Request, 
             "not reviewed, because untracked: {first}{more}; `git add` what belongs to the change"
         )
     });
-    let request = Request {
+    let request = ReviewRequest {
         notes: settings.note.iter().cloned().chain(left_out).collect(),
         reviewer: args.reviewer.or(settings.reviewer),
         options: settings.fill(args.run.options()?, args.reviewer),

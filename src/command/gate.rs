@@ -15,7 +15,7 @@ use crate::git::Repo;
 
 /// See `schemas/gate.json`.
 #[derive(Serialize)]
-pub struct Ruling {
+pub struct GateResult {
     pub pass: bool,
     /// How many files the commit or the branch changes.
     pub files: usize,
@@ -27,47 +27,47 @@ pub struct Ruling {
 }
 
 /// Of the staged change, or with `base` of the branch's.
-pub fn gate(repo: &Repo, base: Option<&str>, is_hook: bool) -> Result<Ruling> {
+pub fn gate(repo: &Repo, base: Option<&str>, is_hook: bool) -> Result<GateResult> {
     let store = Store::of(repo)?;
     // The hook runs on every commit, so git works while the ledger is parsed.
-    let (ledger, subject) = std::thread::scope(|scope| {
+    let (ledger, gated) = std::thread::scope(|scope| {
         let ledger = scope.spawn(|| store.read());
-        let subject = Subject::of(repo, base);
-        (ledger.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), subject)
+        let gated = Gated::of(repo, base);
+        (ledger.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), gated)
     });
-    let (ledger, (subject, changes)) = (ledger?, subject?);
-    let ruling = rule(repo, &ledger, &subject, changes)?;
+    let (ledger, (gated, changes)) = (ledger?, gated?);
+    let result = rule(repo, &ledger, &gated, changes)?;
     // Rewording a commit adds nothing that an open finding could be about.
-    let is_harmless = is_hook && base.is_none() && ruling.files == 0 && !repo.is_merging();
-    Ok(Ruling { pass: ruling.pass || is_harmless, ..ruling })
+    let is_harmless = is_hook && base.is_none() && result.files == 0 && !repo.is_merging();
+    Ok(GateResult { pass: result.pass || is_harmless, ..result })
 }
 
 /// The ruling on the index, by a ledger that is already at hand.
-pub fn staged(repo: &Repo, ledger: &Ledger) -> Result<Ruling> {
-    let (subject, changes) = Subject::of(repo, None)?;
-    rule(repo, ledger, &subject, changes)
+pub fn staged(repo: &Repo, ledger: &Ledger) -> Result<GateResult> {
+    let (gated, changes) = Gated::of(repo, None)?;
+    rule(repo, ledger, &gated, changes)
 }
 
 fn rule(
     repo: &Repo,
     ledger: &Ledger,
-    subject: &Subject,
+    gated: &Gated,
     changes: Vec<FileChange>,
-) -> Result<Ruling> {
+) -> Result<GateResult> {
     let stands =
-        |finding: &&Finding| finding.is_open() || has_returned(repo, finding, subject, &changes);
+        |finding: &&Finding| finding.is_open() || has_returned(repo, finding, gated, &changes);
     let findings: Vec<ShownFinding> =
         ledger.findings.iter().filter(stands).map(ShownFinding::from).collect();
     let files = changes.len();
     let mut uncovered = ledger.uncovered(changes);
-    if subject.tree.is_none() && !repo.is_merging() {
+    if gated.tree.is_none() && !repo.is_merging() {
         for pass in &ledger.passes {
             excuse_by_branch_review(repo, pass, &mut uncovered)?;
         }
     }
-    let carried = carry(repo, ledger, subject, &mut uncovered)?;
+    let carried = carry(repo, ledger, gated, &mut uncovered)?;
     let uncovered: Vec<RepoPath> = uncovered.into_iter().map(|change| change.path).collect();
-    Ok(Ruling {
+    Ok(GateResult {
         pass: findings.is_empty() && uncovered.is_empty(),
         files,
         uncovered,
@@ -77,13 +77,13 @@ fn rule(
 }
 
 /// What is gated, resolved no further than the usual case needs.
-struct Subject {
+struct Gated {
     base: String,
     /// `None` for the index.
     tree: Option<Oid>,
 }
 
-impl Subject {
+impl Gated {
     fn of(repo: &Repo, base: Option<&str>) -> Result<(Self, Vec<FileChange>)> {
         if let Some(name) = base {
             let branch = repo.branch(name)?;
@@ -129,7 +129,7 @@ fn excuse_by_branch_review(
 fn carry(
     repo: &Repo,
     ledger: &Ledger,
-    subject: &Subject,
+    gated: &Gated,
     uncovered: &mut Vec<FileChange>,
 ) -> Result<bool> {
     let before = uncovered.len();
@@ -137,7 +137,7 @@ fn carry(
     if !ledger.files.iter().any(|record| record.passed && paths.contains(&record.change.path)) {
         return Ok(false);
     }
-    let mut changes = repo.changes_with_renames(&subject.base, subject.tree.as_ref())?;
+    let mut changes = repo.changes_with_renames(&gated.base, gated.tree.as_ref())?;
     changes.retain(|change| paths.contains(&change.path));
     for (old, new) in ledger.carry_candidates(&changes, |record| record.passed) {
         if repo.is_same_file_change(old, new)? {
@@ -149,10 +149,9 @@ fn carry(
 }
 
 /// A finding that was fixed in another file is back where that fix is left out.
-fn has_returned(repo: &Repo, finding: &Finding, subject: &Subject, changes: &[FileChange]) -> bool {
-    let is_gated = |tree: &Oid| {
-        subject.tree.as_ref().map_or_else(|| repo.index_holds(tree), |gated| gated == tree)
-    };
+fn has_returned(repo: &Repo, finding: &Finding, gated: &Gated, changes: &[FileChange]) -> bool {
+    let is_gated =
+        |tree: &Oid| gated.tree.as_ref().map_or_else(|| repo.index_holds(tree), |own| own == tree);
     let is_concerned =
         !finding.was_in_change || changes.iter().any(|change| Some(&change.path) == finding.path());
     finding.fix.as_ref().is_some_and(|fix| fix.place == FixPlace::Elsewhere)

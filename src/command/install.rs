@@ -18,7 +18,7 @@ const SKILL_NAME: &str = "rubber-duck-review";
 const SIGNATURE: &str = "Installed by `rubber-duck install`";
 
 /// A file that we put in place.
-pub struct Item {
+pub struct InstalledFile {
     pub path: PathBuf,
     content: String,
     mode: u32,
@@ -26,7 +26,7 @@ pub struct Item {
     if_foreign: &'static str,
 }
 
-pub fn hook(repo: &Repo) -> Result<Vec<Item>> {
+pub fn hook(repo: &Repo) -> Result<Vec<InstalledFile>> {
     let program = std::env::current_exe()?;
     let program =
         shlex::try_quote(program.to_str().context("the path of this binary is not UTF-8")?)?;
@@ -36,11 +36,16 @@ pub fn hook(repo: &Repo) -> Result<Vec<Item>> {
          duck={program}\n[ -x \"$duck\" ] || duck=rubber-duck\nexec \"$duck\" gate\n"
     );
     let if_foreign = "add the line `rubber-duck gate || exit` to that hook yourself";
-    Ok(vec![Item { path: repo.hooks_dir()?.join("pre-commit"), content, mode: 0o755, if_foreign }])
+    Ok(vec![InstalledFile {
+        path: repo.hooks_dir()?.join("pre-commit"),
+        content,
+        mode: 0o755,
+        if_foreign,
+    }])
 }
 
 /// For the project at `root`, or else for the user.
-pub fn skill(root: Option<&Path>) -> Result<Vec<Item>> {
+pub fn skill(root: Option<&Path>) -> Result<Vec<InstalledFile>> {
     let folder = |reviewer: Reviewer| {
         let profile = reviewer.profile();
         match (root, profile.uses_shared_skills) {
@@ -51,7 +56,7 @@ pub fn skill(root: Option<&Path>) -> Result<Vec<Item>> {
         }
     };
     let item = |reviewer| {
-        Ok(Item {
+        Ok(InstalledFile {
             path: folder(reviewer).context("HOME is not set")?.join(SKILL_NAME).join("SKILL.md"),
             content: SKILL.to_owned(),
             mode: 0o644,
@@ -61,7 +66,7 @@ pub fn skill(root: Option<&Path>) -> Result<Vec<Item>> {
     Reviewer::ALL.into_iter().map(item).collect()
 }
 
-impl Item {
+impl InstalledFile {
     /// Whether our file is there; somebody else's is an error. A hook of ours that was
     /// extended by hand has become theirs.
     fn is_installed(&self) -> Result<bool> {
@@ -82,7 +87,7 @@ impl Item {
     }
 }
 
-pub fn install(items: &[Item]) -> Result<()> {
+pub fn install(items: &[InstalledFile]) -> Result<()> {
     items.iter().try_for_each(|item| item.is_installed().map(drop))?;
     for item in items {
         fs_err::create_dir_all(item.path.parent().unwrap_or(&item.path))?;
@@ -93,8 +98,9 @@ pub fn install(items: &[Item]) -> Result<()> {
 }
 
 /// The files that were removed.
-pub fn uninstall(items: &[Item]) -> Result<Vec<&Path>> {
-    let installed: Vec<bool> = items.iter().map(Item::is_installed).collect::<Result<_>>()?;
+pub fn uninstall(items: &[InstalledFile]) -> Result<Vec<&Path>> {
+    let installed: Vec<bool> =
+        items.iter().map(InstalledFile::is_installed).collect::<Result<_>>()?;
     let paths: Vec<&Path> = items
         .iter()
         .zip(installed)

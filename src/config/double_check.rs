@@ -9,7 +9,7 @@ use crate::reviewer::Reviewer;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Config {
+pub struct DoubleCheckSettings {
     pub checked_label: String,
     pub needs_work_label: String,
     pub marker_prefix: String,
@@ -19,7 +19,7 @@ pub struct Config {
     pub fixer: Option<Reviewer>,
 }
 
-impl Default for Config {
+impl Default for DoubleCheckSettings {
     fn default() -> Self {
         Self {
             checked_label: "double-checked".to_owned(),
@@ -32,7 +32,7 @@ impl Default for Config {
     }
 }
 
-impl Config {
+impl DoubleCheckSettings {
     pub fn label(&self, label: Label) -> &str {
         match label {
             Label::Checked => &self.checked_label,
@@ -64,7 +64,7 @@ mod tests {
 
     #[test]
     fn settings_that_would_break_a_marker_or_a_label_are_refused() {
-        let validate = |table| toml::from_str::<Config>(table).unwrap().validated();
+        let validate = |table| toml::from_str::<DoubleCheckSettings>(table).unwrap().validated();
         assert!(validate("marker_prefix = 'acme-ci'").is_ok());
         for table in ["marker_prefix = 'a -->'", "checked_label = 'Needs-Work'", "checks = [' ']"] {
             let key = table.split(' ').next().unwrap();

@@ -34,7 +34,7 @@ pub struct Settings {
     /// Why the repository's file was passed over.
     #[serde(skip)]
     pub note: Option<String>,
-    pub double_check: crate::config::double_check::Config,
+    pub double_check: crate::config::double_check::DoubleCheckSettings,
 }
 
 /// A list, or one string as the flag takes it.

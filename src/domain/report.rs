@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::change::Oid;
 use super::finding::{Finding, Statement, Status};
-use super::ledger::{Ending, Ledger, Reading, Review, Rubric, Run, Section, State};
+use super::ledger::{Ledger, Reading, Review, Rubric, Run, RunEnding, Section, State};
 use super::path::RepoPath;
 use super::target::Kind;
 use crate::domain::error::{Failure, FailureKind};
@@ -24,7 +24,7 @@ pub struct Report {
     pub sections: Vec<ShownSection>,
     pub findings: Vec<ShownFinding>,
     pub counts: Counts,
-    pub coverage: Coverage,
+    pub coverage: ShownCoverage,
     pub recorded_not_built: Vec<String>,
     pub reviewer_calls: u32,
     pub usage: Usage,
@@ -86,7 +86,7 @@ pub struct Counts {
 }
 
 #[derive(Default, Serialize)]
-pub struct Coverage {
+pub struct ShownCoverage {
     pub read: Vec<RepoPath>,
     pub unread: Vec<RepoPath>,
     pub skipped: Vec<Excused>,
@@ -110,7 +110,7 @@ pub enum Standing {
 
 /// What the ledger cannot know.
 #[derive(Default)]
-pub struct Circumstances {
+pub struct RepoState {
     pub is_running: bool,
     pub standing: Standing,
     /// The id of the rubric that a review would get now.
@@ -118,7 +118,7 @@ pub struct Circumstances {
 }
 
 impl Report {
-    pub fn of(ledger: &Ledger, now: &Circumstances) -> Self {
+    pub fn of(ledger: &Ledger, now: &RepoState) -> Self {
         let state = match ledger.state() {
             _ if now.is_running => State::Running,
             State::Converged | State::FilesUnread if now.standing == Standing::Stale => {
@@ -135,7 +135,7 @@ impl Report {
             sections: Vec::new(),
             findings: findings(ledger),
             counts: Counts::default(),
-            coverage: Coverage::default(),
+            coverage: ShownCoverage::default(),
             recorded_not_built: Vec::new(),
             reviewer_calls: 0,
             usage: Usage::default(),
@@ -150,7 +150,7 @@ impl Report {
         report
     }
 
-    fn describe(&mut self, run: &Run, ledger: &Ledger, now: &Circumstances) {
+    fn describe(&mut self, run: &Run, ledger: &Ledger, now: &RepoState) {
         let target = &run.target;
         self.target = Some(ShownTarget {
             kind: target.kind,
@@ -161,7 +161,7 @@ impl Report {
         (self.reviewer_calls, self.usage, self.notes) =
             (run.reviewer_calls, run.usage.clone(), run.notes.clone());
         self.failure = match &run.ending {
-            Some(Ending::Failed(failure)) => Some(failure.clone()),
+            Some(RunEnding::Failed(failure)) => Some(failure.clone()),
             None if !now.is_running => Some(Failure::new(
                 FailureKind::Crash,
                 "the review was killed before it ended; finished sections are kept",
@@ -227,7 +227,7 @@ impl Report {
         }
     }
 
-    fn next_command(&self, run: Option<&Run>, now: &Circumstances) -> String {
+    fn next_command(&self, run: Option<&Run>, now: &RepoState) -> String {
         let Some(run) = run else {
             return if now.is_running { "rubber-duck status --wait" } else { "rubber-duck review" }
                 .to_owned();

@@ -4,15 +4,15 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, bail};
 
-use crate::command::review::Request;
+use crate::command::review::ReviewRequest;
 use crate::domain::error::{Failure, refuse};
 use crate::domain::{prompt, verdict};
 use crate::reviewer::{Reviewer, Role};
-use crate::run::{Job, Options, Place};
+use crate::run::{Job, Options, Workdir};
 
-pub struct Panel(Mutex<Seats>);
+pub struct Roster(Mutex<RosterState>);
 
-struct Seats {
+struct RosterState {
     /// In order of preference; the first is in use.
     waiting: Vec<Reviewer>,
     options: Options,
@@ -23,8 +23,8 @@ struct Seats {
     notes: Vec<String>,
 }
 
-impl Panel {
-    pub fn convene(request: &Request) -> Result<Self> {
+impl Roster {
+    pub fn new(request: &ReviewRequest) -> Result<Self> {
         let wanted = Reviewer::candidates(request.reviewer);
         let Some(position) = wanted.iter().position(|reviewer| reviewer.find().is_some()) else {
             if let Some(named) = request.reviewer {
@@ -49,7 +49,7 @@ impl Panel {
             .map(|missing| format!("{missing} is not installed, so {} reviews", wanted[position]))
             .collect();
         let waiting = wanted.into_iter().filter(|reviewer| reviewer.find().is_some()).collect();
-        Ok(Self(Mutex::new(Seats {
+        Ok(Self(Mutex::new(RosterState {
             waiting,
             options: request.options.clone(),
             job: None,
@@ -58,54 +58,54 @@ impl Panel {
         })))
     }
 
-    fn seats(&self) -> MutexGuard<'_, Seats> {
+    fn state(&self) -> MutexGuard<'_, RosterState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The job for the reviewer in use, or the failure that left nobody.
-    pub fn job(&self, place: Place) -> Result<Job> {
-        let mut seats = self.seats();
-        let job = match (&seats.exhausted, &seats.job) {
+    pub fn job(&self, workdir: Workdir) -> Result<Job> {
+        let mut state = self.state();
+        let job = match (&state.exhausted, &state.job) {
             (Some(failure), _) => bail!(failure.clone()),
             (None, Some(job)) => job.clone(),
             (None, None) => Job::new(
-                seats.waiting[0],
+                state.waiting[0],
                 Role::review(verdict::SCHEMA)?,
-                seats.options.clone(),
-                place,
+                state.options.clone(),
+                workdir,
             )?,
         };
-        Ok(seats.job.insert(job).clone())
+        Ok(state.job.insert(job).clone())
     }
 
     /// Stops using a reviewer that cannot run. Returns what to say if another takes over.
-    pub fn dismiss(&self, reviewer: Reviewer, failure: &Failure) -> Option<String> {
-        let mut seats = self.seats();
+    pub fn give_up_on(&self, reviewer: Reviewer, failure: &Failure) -> Option<String> {
+        let mut state = self.state();
         // Sections in parallel meet the same failure; the first has dealt with it.
-        if seats.waiting[0] != reviewer {
+        if state.waiting[0] != reviewer {
             return None;
         }
-        if seats.waiting.len() == 1 || !failure.kind.is_unavailable() {
-            seats.exhausted = Some(failure.clone());
+        if state.waiting.len() == 1 || !failure.kind.is_unavailable() {
+            state.exhausted = Some(failure.clone());
             return None;
         }
-        seats.waiting.remove(0);
-        seats.job = None;
-        let (model, _) = (seats.options.model.take(), seats.options.effort.take());
+        state.waiting.remove(0);
+        state.job = None;
+        let (model, _) = (state.options.model.take(), state.options.effort.take());
         let own_model = if model.is_some() { " with its own default model" } else { "" };
         let note = format!(
             "{reviewer} cannot review ({failure}), so {} takes over{own_model}",
-            seats.waiting[0]
+            state.waiting[0]
         );
-        seats.notes.push(note.clone());
+        state.notes.push(note.clone());
         Some(note)
     }
 
     pub fn note(&self, note: String) {
-        self.seats().notes.push(note);
+        self.state().notes.push(note);
     }
 
     pub fn into_notes(self) -> Vec<String> {
-        std::mem::take(&mut self.seats().notes)
+        std::mem::take(&mut self.state().notes)
     }
 }

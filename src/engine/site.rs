@@ -5,12 +5,12 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 
-use crate::command::review::{Plan, Request};
+use crate::command::review::{Plan, ReviewRequest};
 use crate::domain::change::Oid;
 use crate::domain::error::{Failure, FailureKind};
 use crate::git::Repo;
-use crate::git::snapshot::{Content, Seal, Snapshot};
-use crate::run::Place;
+use crate::git::snapshot::{Seal, Snapshot, SnapshotSource};
+use crate::run::Workdir;
 use crate::run::capture::Finished;
 use crate::run::scratch::{Scratch, purge};
 use crate::sys::process;
@@ -40,7 +40,7 @@ impl Site {
         })
     }
 
-    pub fn furnish(mut self, repo: &Repo, request: &Request, plan: &Plan) -> Result<Self> {
+    pub fn check_out(mut self, repo: &Repo, request: &ReviewRequest, plan: &Plan) -> Result<Self> {
         let target = &request.target;
         if request.in_place {
             (self.root, self.diff_command) =
@@ -56,7 +56,11 @@ impl Site {
         let snapshot = Snapshot::create(
             repo,
             &self.root,
-            &Content::Tree { tree: &target.tree, head: target.head.as_ref(), changed: &changed },
+            &SnapshotSource::Tree {
+                tree: &target.tree,
+                head: target.head.as_ref(),
+                changed: &changed,
+            },
         )?;
         let seal = snapshot.seal()?;
         (self.snapshot, self.diff_command) =
@@ -68,11 +72,11 @@ impl Site {
         self.snapshot.is_some()
     }
 
-    pub fn place(&self) -> Place {
+    pub fn workdir(&self) -> Workdir {
         if self.is_snapshot() {
-            Place::Prepared(self.root.clone())
+            Workdir::Prepared(self.root.clone())
         } else {
-            Place::WorkTree(self.root.clone())
+            Workdir::WorkTree(self.root.clone())
         }
     }
 

@@ -42,7 +42,7 @@ const SETTINGS: &str = "\
 /// Files get their blobs' bytes, so LFS pointers stay pointers, and none hides its diff.
 const ATTRIBUTES: &str = "* -filter -text -ident !eol !working-tree-encoding !diff\n";
 
-pub enum Content<'a> {
+pub enum SnapshotSource<'a> {
     /// The checkout's HEAD and index as they are.
     Index,
     /// `tree` as index and files, on top of `head` or of no commit. `changed` files are
@@ -58,7 +58,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// Leaves nothing behind when it fails.
-    pub fn create(source: &Repo, root: &Path, content: &Content<'_>) -> Result<Self> {
+    pub fn create(source: &Repo, root: &Path, content: &SnapshotSource<'_>) -> Result<Self> {
         let created = Self::build(source, root, content);
         if created.is_err() {
             let _ = files::remove_tree(root);
@@ -66,7 +66,7 @@ impl Snapshot {
         created.with_context(|| format!("snapshot of {} failed", source.root.display()))
     }
 
-    fn build(source: &Repo, root: &Path, content: &Content<'_>) -> Result<Self> {
+    fn build(source: &Repo, root: &Path, content: &SnapshotSource<'_>) -> Result<Self> {
         let git_dir = root.join(".git");
         for directory in ["objects/info", "refs/heads", "info"] {
             fs_err::create_dir_all(git_dir.join(directory))?;
@@ -172,11 +172,11 @@ fn change_time(metadata: &std::fs::Metadata) -> ChangeTime {
     (metadata.ctime(), metadata.ctime_nsec())
 }
 
-fn head(source: &Repo, content: &Content<'_>) -> Result<String> {
+fn head(source: &Repo, content: &SnapshotSource<'_>) -> Result<String> {
     let current = source.commit("HEAD")?;
     let wanted = match content {
-        Content::Index => current.as_ref(),
-        Content::Tree { head, .. } => *head,
+        SnapshotSource::Index => current.as_ref(),
+        SnapshotSource::Tree { head, .. } => *head,
     };
     Ok(match (source.head_ref()?, wanted) {
         (Some(branch), wanted) if wanted == current.as_ref() => format!("ref: {branch}\n"),
@@ -220,11 +220,11 @@ fn copy_refs(source: &Repo, git_dir: &Path) -> Result<()> {
 fn fill_index(
     source: &Repo,
     snapshot: &Repo,
-    content: &Content<'_>,
+    content: &SnapshotSource<'_>,
     is_sparse: bool,
 ) -> Result<()> {
     // Only the index knows which entries are sparse or intent-to-add.
-    if is_sparse || matches!(content, Content::Index) {
+    if is_sparse || matches!(content, SnapshotSource::Index) {
         source.copy_index(&snapshot.index)?;
         for entry in fs_err::read_dir(&source.git_dir)?.flatten() {
             if entry.file_name().as_bytes().starts_with(b"sharedindex.") {
@@ -235,7 +235,7 @@ fn fill_index(
             }
         }
     }
-    if let Content::Tree { tree, changed, .. } = content {
+    if let SnapshotSource::Tree { tree, changed, .. } = content {
         snapshot.git(&["read-tree", "-i", "--reset", tree.as_str()]).bytes()?;
         if is_sparse {
             let names = nul_terminated(changed.iter().map(RepoPath::to_os_string));

@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 
 pub use self::address::{PullName, RepoName};
 use self::response::Response;
-pub use self::transport::{Attempts, Patience, sleep};
-use self::transport::{Request, Transport};
+use self::transport::{ApiRequest, Transport};
+pub use self::transport::{Attempts, Timeouts, sleep};
 pub use self::types::{Comment, Discussion, Pull};
 use crate::domain::error::{Failure, FailureKind};
 
@@ -42,14 +42,14 @@ impl<'a> GitHub<'a> {
     pub fn new(
         repo: RepoName,
         number: u64,
-        patience: Patience,
+        timeouts: Timeouts,
         note: &'a dyn Fn(&str),
     ) -> Result<Self> {
-        Ok(Self { transport: Transport::new(repo.host.clone(), patience, note)?, repo, number })
+        Ok(Self { transport: Transport::new(repo.host.clone(), timeouts, note)?, repo, number })
     }
 
-    pub fn patience(&self) -> Patience {
-        self.transport.patience
+    pub fn timeouts(&self) -> Timeouts {
+        self.transport.timeouts
     }
 
     /// Takes the repository's present name, since gh turns a redirected write into a read.
@@ -60,14 +60,14 @@ impl<'a> GitHub<'a> {
         }
     }
 
-    fn request(&self, method: &'static str, path: &str, body: Option<Value>) -> Request {
-        Request { method, path: format!("repos/{}/{path}", self.repo), body }
+    fn request(&self, method: &'static str, path: &str, body: Option<Value>) -> ApiRequest {
+        ApiRequest { method, path: format!("repos/{}/{path}", self.repo), body }
     }
 
     /// Who we are, by GraphQL: `/user` refuses an App's token.
     pub fn own_login(&self) -> Result<String> {
         let query = json!({"query": "{viewer{login}}"});
-        let request = Request { method: "POST", path: "graphql".to_owned(), body: Some(query) };
+        let request = ApiRequest { method: "POST", path: "graphql".to_owned(), body: Some(query) };
         let response = expect(&request, self.transport.ask(&request)?, &[200])?;
         let answer: Value = response.json()?;
         let login = answer["data"]["viewer"]["login"].as_str().filter(|login| !login.is_empty());
@@ -137,7 +137,7 @@ impl<'a> GitHub<'a> {
     }
 }
 
-fn expect(request: &Request, response: Response, accepted: &[u16]) -> Result<Response> {
+fn expect(request: &ApiRequest, response: Response, accepted: &[u16]) -> Result<Response> {
     if accepted.contains(&response.status) {
         return Ok(response);
     }

@@ -19,14 +19,14 @@ const NOT_LOGGED_IN: i32 = 4;
 const LOGIN_HINT: &str = "run `gh auth login`, or set GH_TOKEN";
 
 #[derive(Clone, Copy)]
-pub struct Patience {
+pub struct Timeouts {
     /// For one call.
     pub deadline: Duration,
     /// For all rate limits of a run together, and for each wait on a lagging head.
     pub longest_wait: Duration,
 }
 
-pub struct Request {
+pub struct ApiRequest {
     pub method: &'static str,
     pub path: String,
     pub body: Option<Value>,
@@ -42,21 +42,21 @@ pub struct Attempts {
 pub struct Transport<'a> {
     program: PathBuf,
     host: Option<String>,
-    pub patience: Patience,
+    pub timeouts: Timeouts,
     waited: Cell<Duration>,
     note: &'a dyn Fn(&str),
 }
 
 impl<'a> Transport<'a> {
-    pub fn new(host: Option<String>, patience: Patience, note: &'a dyn Fn(&str)) -> Result<Self> {
+    pub fn new(host: Option<String>, timeouts: Timeouts, note: &'a dyn Fn(&str)) -> Result<Self> {
         let program = process::find("gh").ok_or_else(|| {
             refuse("gh is not installed", "install it: apt install gh, or brew install gh")
         })?;
-        Ok(Self { program, host, patience, waited: Cell::default(), note })
+        Ok(Self { program, host, timeouts, waited: Cell::default(), note })
     }
 
     /// The answer to a request that is safe to repeat.
-    pub fn ask(&self, request: &Request) -> Result<Response> {
+    pub fn ask(&self, request: &ApiRequest) -> Result<Response> {
         let mut attempts = Attempts::default();
         loop {
             if let Some(response) = self.attempt(request, &mut attempts)? {
@@ -67,7 +67,11 @@ impl<'a> Transport<'a> {
 
     /// Sends the request once. `None` says that it may or may not have taken effect, and that
     /// the time to try again has come.
-    pub fn attempt(&self, request: &Request, attempts: &mut Attempts) -> Result<Option<Response>> {
+    pub fn attempt(
+        &self,
+        request: &ApiRequest,
+        attempts: &mut Attempts,
+    ) -> Result<Option<Response>> {
         let fault = match self.send(request)? {
             Ok(response) if response.status == 401 => {
                 let reason = format!("GitHub refused gh's login ({})", response.complaint());
@@ -97,8 +101,8 @@ impl<'a> Transport<'a> {
 
     fn wait_out(&self, wait: Duration) -> Result<()> {
         let total = self.waited.get().saturating_add(wait);
-        let (seconds, bound) = (wait.as_secs(), self.patience.longest_wait.as_secs());
-        if total > self.patience.longest_wait {
+        let (seconds, bound) = (wait.as_secs(), self.timeouts.longest_wait.as_secs());
+        if total > self.timeouts.longest_wait {
             let reason = format!(
                 "GitHub's rate limit lasts another {seconds} s, beyond the {bound} s allowed for waiting"
             );
@@ -111,7 +115,7 @@ impl<'a> Transport<'a> {
     }
 
     /// The inner error says why no answer came.
-    fn send(&self, request: &Request) -> Result<Result<Response, String>> {
+    fn send(&self, request: &ApiRequest) -> Result<Result<Response, String>> {
         let mut command = Command::new(&self.program);
         command.args(["api", "--include", "--method", request.method, &request.path]);
         command.args(request.body.iter().flat_map(|_| ["--input", "-"]));
@@ -122,7 +126,7 @@ impl<'a> Transport<'a> {
             command.env_remove(name);
         }
         let input = request.body.as_ref().map(Value::to_string).unwrap_or_default();
-        let output = match process::run(&mut command, input.as_bytes(), self.patience.deadline) {
+        let output = match process::run(&mut command, input.as_bytes(), self.timeouts.deadline) {
             Ok(output) => output,
             Err(error) if error.is::<Failure>() => return Err(error),
             Err(error) => return Ok(Err(format!("{error:#}"))),

@@ -16,7 +16,7 @@ pub struct Pull {
     #[serde(default)]
     pub html_url: String,
     #[serde(default)]
-    pub labels: Vec<Label>,
+    pub labels: Vec<PullLabel>,
     pub head: Branch,
     pub base: Branch,
 }
@@ -53,7 +53,7 @@ pub struct Repository {
 }
 
 #[derive(Clone, Debug, Deserialize)]
-pub struct Label {
+pub struct PullLabel {
     pub name: String,
 }
 

@@ -235,7 +235,7 @@ impl Role {
 }
 
 /// What an adapter needs to know to build a command line.
-pub struct Request<'a> {
+pub struct Call<'a> {
     pub program: &'a Path,
     pub role: &'a Role,
     pub prompt: String,
@@ -262,15 +262,10 @@ pub struct Invocation {
 }
 
 impl Invocation {
-    fn new(request: &Request<'_>) -> Self {
-        let mut command = Command::new(request.program);
-        command.current_dir(request.cwd);
-        Self {
-            command,
-            prompt: request.prompt.clone(),
-            writable: Vec::new(),
-            unenforced: Vec::new(),
-        }
+    fn new(call: &Call<'_>) -> Self {
+        let mut command = Command::new(call.program);
+        command.current_dir(call.cwd);
+        Self { command, prompt: call.prompt.clone(), writable: Vec::new(), unenforced: Vec::new() }
     }
 
     /// Some CLIs run a prompt that starts with `/` or `!` as a command of their own.
@@ -295,7 +290,7 @@ pub trait Adapter: Sync {
 
     fn decoder(&self) -> Box<dyn Decoder>;
 
-    fn invocation(&self, request: &Request<'_>) -> Result<Invocation>;
+    fn invocation(&self, call: &Call<'_>) -> Result<Invocation>;
 
     /// `None` where the CLI cannot tell without a model call.
     fn logged_in(&self, program: &Path) -> Option<bool>;
@@ -305,7 +300,7 @@ pub trait Adapter: Sync {
     }
 
     /// Saves what must outlive the private directory, also after a killed monitor.
-    fn wind_up(&self, _private: &Path) -> Result<()> {
+    fn save_login(&self, _private: &Path) -> Result<()> {
         Ok(())
     }
 

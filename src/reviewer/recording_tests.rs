@@ -80,7 +80,7 @@ fn of_two_results_the_last_is_the_verdict() {
 }
 
 #[test]
-fn a_clean_verdict_cannot_replace_findings_given_in_the_same_breath() {
+fn a_clean_verdict_cannot_replace_findings_with_no_call_between() {
     let is_answer = |line: &&str| line.contains("summary") && !line.contains("\"result\"");
     let answer =
         |reviewer, name| recording(reviewer, name).lines().rfind(is_answer).unwrap().to_owned();

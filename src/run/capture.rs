@@ -12,12 +12,12 @@ use crate::domain::stream::{Event, Judge, Lines, Row, Turn, Usage, cause, is_err
 use crate::domain::verdict::Verdict;
 use crate::reviewer::{Delivered, Reviewer};
 use crate::run::scratch::Scratch;
-use crate::run::scratch::record::{CopyMode, NOT_FOUND, Protection, Record};
+use crate::run::scratch::record::{CopyMode, LaunchRecord, NOT_FOUND, Protection};
 use crate::sys::files;
 
 /// The launcher's output; see `schemas/report.json`.
 #[derive(Serialize)]
-pub struct Report {
+pub struct LaunchReport {
     verdict: Verdict,
     tool_calls: usize,
     capture: String,
@@ -48,7 +48,7 @@ pub struct Capture {
 pub struct Finished {
     pub capture: Capture,
     pub turn: Turn,
-    pub record: Record,
+    pub record: LaunchRecord,
 }
 
 impl Capture {
@@ -57,8 +57,8 @@ impl Capture {
     }
 
     /// The launch record, refused if it is another launch's.
-    pub fn record(&self) -> Result<Option<Record>> {
-        let Some(record) = Record::read(&self.scratch())? else { return Ok(None) };
+    pub fn record(&self) -> Result<Option<LaunchRecord>> {
+        let Some(record) = LaunchRecord::read(&self.scratch())? else { return Ok(None) };
         let file = self.file.display();
         if record.tool != self.reviewer {
             bail!(misuse(format!(
@@ -91,7 +91,7 @@ impl Capture {
         Ok(Finished { capture: self.clone(), turn, record })
     }
 
-    fn ended_record(&self) -> Result<Record> {
+    fn ended_record(&self) -> Result<LaunchRecord> {
         let scratch = self.scratch();
         // Asked first: a monitor that lives now may end at any moment, but never without a status.
         let monitor_lives = files::is_locked(&scratch.lock());
@@ -179,9 +179,9 @@ fn merged(stream: &Usage, recorded: Option<&Usage>) -> Usage {
 }
 
 impl Finished {
-    pub fn report(self) -> Result<Report, Failure> {
+    pub fn report(self) -> Result<LaunchReport, Failure> {
         let Self { capture, turn, record } = self;
-        Ok(Report {
+        Ok(LaunchReport {
             verdict: turn.review(Verdict::from_answer)?,
             tool_calls: turn.tool_calls,
             capture: capture.file.display().to_string(),

@@ -5,11 +5,11 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::{Job, Place, offer};
-use crate::git::snapshot::{Content, Snapshot};
+use super::{Job, Workdir, offer};
+use crate::git::snapshot::{Snapshot, SnapshotSource};
 use crate::git::tracked::Watch;
 use crate::git::{Repo, display};
-use crate::reviewer::{Invocation, Request, Role, Sandbox};
+use crate::reviewer::{Call, Invocation, Role, Sandbox};
 use crate::run::scratch::Scratch;
 use crate::run::scratch::record::Protection;
 use crate::sys::confine::{self, Confinement, Landlock};
@@ -22,26 +22,26 @@ pub struct Hardened {
 }
 
 /// Where the CLI starts, and the user's repository if it is there or in a copy of it.
-struct Site {
+struct StartDir {
     cwd: PathBuf,
     repo: Option<Repo>,
     copy: Option<Snapshot>,
 }
 
-impl Site {
+impl StartDir {
     fn of(job: &Job, scratch: &Scratch) -> Result<Self> {
-        let cwd = match &job.place {
-            Place::Prepared(root) => {
+        let cwd = match &job.workdir {
+            Workdir::Prepared(root) => {
                 return Ok(Self { cwd: fs_err::canonicalize(root)?, repo: None, copy: None });
             }
-            Place::WorkTree(root) => fs_err::canonicalize(root)?,
-            Place::Caller => std::env::current_dir()?,
+            Workdir::WorkTree(root) => fs_err::canonicalize(root)?,
+            Workdir::Caller => std::env::current_dir()?,
         };
         let repo = Repo::find(Path::new("."))?;
         let Some(source) = repo.as_ref().filter(|_| job.sandbox_refusal().is_some()) else {
             return Ok(Self { cwd, repo, copy: None });
         };
-        let copy = Snapshot::create(source, &scratch.repo(), &Content::Index)?;
+        let copy = Snapshot::create(source, &scratch.repo(), &SnapshotSource::Index)?;
         let cwd = fs_err::canonicalize(
             copy.counterpart(cwd.strip_prefix(&source.root).unwrap_or(Path::new(""))),
         )?;
@@ -50,7 +50,7 @@ impl Site {
 
     fn warnings(&self, job: &Job) -> Vec<String> {
         let runs_own_diff = self.copy.is_none()
-            && matches!(job.place, Place::Caller)
+            && matches!(job.workdir, Workdir::Caller)
             && job.reviewer.profile().has_shell;
         let differs = runs_own_diff && self.repo.as_ref().is_some_and(Repo::has_other_index);
         let warning = "GIT_INDEX_FILE names another index than the one that the reviewer saw, as in `git commit -a`; `rubber-duck review` takes that one";
@@ -59,9 +59,9 @@ impl Site {
 }
 
 pub fn harden(job: &Job, program: &Path, scratch: &Scratch) -> Result<Hardened> {
-    let site = Site::of(job, scratch)?;
+    let start = StartDir::of(job, scratch)?;
     let private = fs_err::canonicalize(scratch.private())?;
-    let mut invocation = invocation(job, program, scratch, &site, &private)?;
+    let mut invocation = invocation(job, program, scratch, &start, &private)?;
     let (stdin, temp) = (private.join("stdin"), private.join("tmp"));
     files::write_private(&stdin, &invocation.prompt)?;
     files::create_private_dir(&temp)?;
@@ -69,32 +69,32 @@ pub fn harden(job: &Job, program: &Path, scratch: &Scratch) -> Result<Hardened> 
     let keeps_tokens = job.reviewer.profile().needs_github_token;
     process::remove_env(&mut invocation.command, |name| {
         // In a place that we prepared, nothing is left to fetch over SSH.
-        let is_unneeded = name == "SSH_AUTH_SOCK" && matches!(job.place, Place::Prepared(_));
+        let is_unneeded = name == "SSH_AUTH_SOCK" && matches!(job.workdir, Workdir::Prepared(_));
         name.starts_with("GIT_")
             || is_unneeded
             || !keeps_tokens && process::is_github_credential(name)
     });
-    invocation.command.envs(display::neutral_environment(&site.cwd, &private)?);
+    invocation.command.envs(display::neutral_environment(&start.cwd, &private)?);
     if !keeps_tokens {
         invocation.command.env("GH_CONFIG_DIR", temp.join("gh"));
     }
     invocation
         .command
         .env("TMPDIR", &temp)
-        .env("PWD", &site.cwd)
+        .env("PWD", &start.cwd)
         .stdin(std::fs::File::open(stdin)?);
 
     invocation.writable.push(temp);
-    invocation.writable.extend(site.copy.as_ref().and_then(Snapshot::writable));
+    invocation.writable.extend(start.copy.as_ref().and_then(Snapshot::writable));
     invocation.writable.extend(job.options.allow_writes.iter().cloned());
-    let confinement = confine(job, &site, &mut invocation)?;
+    let confinement = confine(job, &start, &mut invocation)?;
     let protection = Protection {
         confinement: Some(confinement),
         unenforced: Some(invocation.unenforced),
         changed_files: None,
-        warnings: site.warnings(job),
+        warnings: start.warnings(job),
     };
-    let watch = site.repo.filter(|_| site.copy.is_none()).map(Watch::start).transpose()?;
+    let watch = start.repo.filter(|_| start.copy.is_none()).map(Watch::start).transpose()?;
     Ok(Hardened { command: invocation.command, protection, watch })
 }
 
@@ -102,15 +102,16 @@ fn invocation(
     job: &Job,
     program: &Path,
     scratch: &Scratch,
-    site: &Site,
+    start: &StartDir,
     private: &Path,
 ) -> Result<Invocation> {
     let has_shell = job.reviewer.profile().has_shell;
     let mut prompt = fs_err::read_to_string(scratch.prompt())?;
     let mut readable = job.readable.clone();
-    let callers_repo = site.repo.as_ref().filter(|_| matches!(job.place, Place::Caller));
+    let callers_repo = start.repo.as_ref().filter(|_| matches!(job.workdir, Workdir::Caller));
     if let Some(repo) = callers_repo {
-        readable.extend((site.copy.is_none() && site.cwd != repo.root).then(|| repo.root.clone()));
+        readable
+            .extend((start.copy.is_none() && start.cwd != repo.root).then(|| repo.root.clone()));
         if !has_shell {
             let directory = fs_err::canonicalize(scratch.path())?.join("diff");
             let note = offer::saved_diffs(repo, &prompt, &directory)?;
@@ -128,11 +129,11 @@ fn invocation(
         job.options.allow_commands.clone(),
     ]
     .concat();
-    let mut invocation = job.reviewer.adapter().invocation(&Request {
+    let mut invocation = job.reviewer.adapter().invocation(&Call {
         program,
         role: &job.role,
         prompt,
-        cwd: &site.cwd,
+        cwd: &start.cwd,
         model: job.options.model.as_deref(),
         effort: job.options.effort.as_deref(),
         sandbox: &job.sandbox,
@@ -148,7 +149,7 @@ fn invocation(
     Ok(invocation)
 }
 
-fn confine(job: &Job, site: &Site, invocation: &mut Invocation) -> Result<Confinement> {
+fn confine(job: &Job, start: &StartDir, invocation: &mut Invocation) -> Result<Confinement> {
     if let Sandbox::Unproven(words) = &job.sandbox {
         invocation
             .unenforced
@@ -173,14 +174,14 @@ fn confine(job: &Job, site: &Site, invocation: &mut Invocation) -> Result<Confin
         invocation.unenforced.push(why.to_owned());
         return Ok(without_landlock);
     }
-    let reviewed = site.repo.as_ref().map_or(&site.cwd, |repo| &repo.root);
+    let reviewed = start.repo.as_ref().map_or(&start.cwd, |repo| &repo.root);
     let exposing = invocation
         .writable
         .iter()
         .filter_map(|path| path.canonicalize().ok())
         .find(|path| reviewed.starts_with(path));
     if matches!(job.role, Role::Fix) {
-        invocation.writable.push(site.cwd.clone());
+        invocation.writable.push(start.cwd.clone());
     }
     let inside = job
         .options

@@ -13,7 +13,7 @@ use crate::git::Repo;
 use crate::reviewer::{Reviewer, Role, Sandbox};
 use crate::run::capture::{Capture, Finished};
 use crate::run::scratch::Scratch;
-use crate::run::scratch::record::{CopyMode, Record};
+use crate::run::scratch::record::{CopyMode, LaunchRecord};
 use crate::sys::{files, interrupt, process};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -22,14 +22,14 @@ pub struct Job {
     pub role: Role,
     pub options: Options,
     pub sandbox: Sandbox,
-    pub place: Place,
+    pub workdir: Workdir,
     /// Directories outside the place that the model must be able to read.
     pub readable: Vec<PathBuf>,
 }
 
 /// Where the CLI runs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Place {
+pub enum Workdir {
     /// Where the launcher was called, on a prompt that we did not write; or in a copy of that
     /// repository, if the CLI's own sandbox is refused.
     Caller,
@@ -54,12 +54,12 @@ pub enum Progress {
 
 impl Job {
     /// Probes the CLI's own sandbox, which decides how the job runs.
-    pub fn new(reviewer: Reviewer, role: Role, options: Options, place: Place) -> Result<Self> {
+    pub fn new(reviewer: Reviewer, role: Role, options: Options, workdir: Workdir) -> Result<Self> {
         let sandbox = match reviewer.find() {
             Some(program) => reviewer.adapter().sandbox(&program)?,
             None => Sandbox::Absent,
         };
-        Ok(Self { reviewer, role, options, sandbox, place, readable: Vec::new() })
+        Ok(Self { reviewer, role, options, sandbox, workdir, readable: Vec::new() })
     }
 
     /// The start of every message about a sandbox that will not start.
@@ -70,13 +70,13 @@ impl Job {
 
     /// Runs the job to its end. A signal to this process, or its death, cancels it.
     pub fn run(&self, prompt: &str, on_progress: impl FnMut(Progress)) -> Result<Finished> {
-        self.start(prompt, Tie::Attached)?.finish(on_progress).extract()
+        self.start(prompt, Lifetime::Attached)?.finish(on_progress).extract()
     }
 
-    pub fn start(&self, prompt: &str, tie: Tie) -> Result<Started> {
+    pub fn start(&self, prompt: &str, lifetime: Lifetime) -> Result<Started> {
         self.check(prompt)?;
         let scratch = Scratch::mint()?;
-        let started = self.spawn_monitor(&scratch, prompt, tie);
+        let started = self.spawn_monitor(&scratch, prompt, lifetime);
         if started.is_err() {
             let _ = files::remove_tree(scratch.path());
         }
@@ -87,15 +87,15 @@ impl Job {
         self.reviewer.check_prompt_size(prompt)?;
         self.options.check()?;
         Reviewer::check_network()?;
-        match (self.sandbox_refusal(), &self.place) {
-            (Some(refusal), Place::Caller) if Repo::find(Path::new("."))?.is_none() => {
+        match (self.sandbox_refusal(), &self.workdir) {
+            (Some(refusal), Workdir::Caller) if Repo::find(Path::new("."))?.is_none() => {
                 let cwd = std::env::current_dir()?;
                 bail!(misuse(format!(
                     "{refusal} and {} is not inside a git repository: nothing to snapshot",
                     cwd.display()
                 )))
             }
-            (Some(refusal), Place::WorkTree(_)) => bail!(
+            (Some(refusal), Workdir::WorkTree(_)) => bail!(
                 Failure::new(
                     FailureKind::Sandbox,
                     format!("{refusal}, so it may not run in your work tree")
@@ -106,10 +106,15 @@ impl Job {
         }
     }
 
-    fn spawn_monitor(&self, scratch: &Scratch, prompt: &str, tie: Tie) -> Result<Started> {
+    fn spawn_monitor(
+        &self,
+        scratch: &Scratch,
+        prompt: &str,
+        lifetime: Lifetime,
+    ) -> Result<Started> {
         files::write_private(&scratch.prompt(), prompt)?;
-        files::write_private(&scratch.job(), serde_json::to_vec(&(self, tie))?)?;
-        Record::pending(self.reviewer, self.sandbox_refusal().map(|_| CopyMode::Copy))
+        files::write_private(&scratch.job(), serde_json::to_vec(&(self, lifetime))?)?;
+        LaunchRecord::pending(self.reviewer, self.sandbox_refusal().map(|_| CopyMode::Copy))
             .write(scratch)?;
 
         let prompt_file = scratch.prompt();
@@ -120,7 +125,7 @@ impl Job {
             scratch.path().as_os_str(),
         ];
         let mut command = process::detached_self(&arguments)?;
-        if tie == Tie::Attached {
+        if lifetime == Lifetime::Attached {
             command.stdin(interrupt::catch()?.try_clone()?);
         }
         let mut monitor =
@@ -141,7 +146,7 @@ impl Job {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Tie {
+pub enum Lifetime {
     /// The run ends when its launcher is signalled or dies.
     Attached,
     Background,

@@ -14,6 +14,6 @@ mod options;
 pub mod scratch;
 mod supervise;
 
-pub use self::job::{Job, Place, Progress, Tie};
+pub use self::job::{Job, Lifetime, Progress, Workdir};
 pub use self::offer::write_pieces;
 pub use self::options::{DEFAULT_STALL_SECONDS, Options, exact_command, word};

@@ -8,23 +8,24 @@ use std::time::Instant;
 use anyhow::{Result, bail};
 
 use super::harden::{Hardened, harden};
-use super::supervise::{Ending, supervise};
-use super::{DEFAULT_STALL_SECONDS, Job, Progress, Tie};
+use super::supervise::{CallEnd, supervise};
+use super::{DEFAULT_STALL_SECONDS, Job, Lifetime, Progress};
 use crate::domain::error::{Failure, FailureKind, Refusal, misuse};
 use crate::domain::stream::cause;
 use crate::reviewer::{self, Reviewer};
 use crate::run::scratch::Scratch;
-use crate::run::scratch::record::{NOT_FOUND, Record, Reservation};
+use crate::run::scratch::record::{LaunchRecord, NOT_FOUND, Reservation};
 use crate::sys::{interrupt, process};
 
 /// The entry point behind `--capture`.
 pub fn monitor(reviewer: Reviewer, prompt_file: &Path, directory: &Path) -> Result<()> {
     let scratch = Scratch::at(directory);
-    let Some((mut record, job, tie)) = unclaimed_launch(reviewer, prompt_file, &scratch) else {
+    let Some((mut record, job, lifetime)) = unclaimed_launch(reviewer, prompt_file, &scratch)
+    else {
         bail!(misuse("--capture is internal to --background; launch without it"));
     };
     process::close_inherited();
-    let begin = |record: &mut Record| -> Result<_> {
+    let begin = |record: &mut LaunchRecord| -> Result<_> {
         interrupt::catch()?;
         let lock = scratch.own()?;
         let reservation = Reservation::new(&scratch)?;
@@ -34,7 +35,7 @@ pub fn monitor(reviewer: Reviewer, prompt_file: &Path, directory: &Path) -> Resu
     };
     let (_lock, reservation) =
         begin(&mut record).inspect_err(|error| tell(&Progress::Broken(format!("{error:#}"))))?;
-    if tie == Tie::Attached {
+    if lifetime == Lifetime::Attached {
         cancel_with_launcher();
     }
     tell(&Progress::Ready);
@@ -65,15 +66,15 @@ fn unclaimed_launch(
     reviewer: Reviewer,
     prompt_file: &Path,
     scratch: &Scratch,
-) -> Option<(Record, Job, Tie)> {
-    let record = Record::read(scratch).ok()??;
-    let (job, tie): (Job, Tie) =
+) -> Option<(LaunchRecord, Job, Lifetime)> {
+    let record = LaunchRecord::read(scratch).ok()??;
+    let (job, lifetime): (Job, Lifetime) =
         serde_json::from_slice(&std::fs::read(scratch.job()).ok()?).ok()?;
     let matches = record.tool == reviewer
         && job.reviewer == reviewer
         && record.output == reviewer.profile().capture_name;
     let is_unclaimed = record.monitor.is_none() && record.status.is_none();
-    (matches && is_unclaimed && prompt_file == scratch.prompt()).then_some((record, job, tie))
+    (matches && is_unclaimed && prompt_file == scratch.prompt()).then_some((record, job, lifetime))
 }
 
 /// Our stdin is the launcher's interrupt pipe: readable once it is signalled or dead.
@@ -92,7 +93,7 @@ fn tell(progress: &Progress) {
     }
 }
 
-fn run(job: &Job, scratch: &Scratch, record: &mut Record) -> Result<()> {
+fn run(job: &Job, scratch: &Scratch, record: &mut LaunchRecord) -> Result<()> {
     let Some(program) = job.reviewer.find() else {
         record.status = Some(NOT_FOUND.to_owned());
         return Ok(());
@@ -111,10 +112,10 @@ fn run(job: &Job, scratch: &Scratch, record: &mut Record) -> Result<()> {
     usage.duration_ms = started.elapsed().as_millis().try_into().ok();
     record.usage = Some(usage);
     record.status = Some(match ending {
-        Ending::Exited(code) => code.to_string(),
-        Ending::Lingered => "0".to_owned(),
-        Ending::Signalled => "signal".to_owned(),
-        Ending::Stopped(failure) => {
+        CallEnd::Exited(code) => code.to_string(),
+        CallEnd::Lingered => "0".to_owned(),
+        CallEnd::Signalled => "signal".to_owned(),
+        CallEnd::Stopped(failure) => {
             record.failure = Some(failure);
             "signal".to_owned()
         }

@@ -19,7 +19,7 @@ use crate::reviewer::Reviewer;
 use crate::run::scratch::{GRACE, Scratch};
 use crate::sys::interrupt;
 use crate::sys::process::{self, read_available};
-use crate::sys::process_tree::{self, Family};
+use crate::sys::process_tree::{self, ProcessTree};
 
 /// How long a reviewer may take to exit after its turn has ended.
 const LINGER: Duration = Duration::from_secs(5);
@@ -29,7 +29,7 @@ const ENDING_ATTEMPTS: u32 = 3;
 /// More reads than it takes to empty the largest pipe.
 const FINAL_READS: usize = 64;
 
-pub enum Ending {
+pub enum CallEnd {
     Exited(i32),
     Signalled,
     /// Its turn ended well but it did not exit, so it was ended.
@@ -43,14 +43,14 @@ pub fn supervise(
     scratch: &Scratch,
     stall_seconds: u64,
     tell: &dyn Fn(Progress),
-) -> Result<Ending> {
+) -> Result<CallEnd> {
     let (exits, on_exit) = std::io::pipe()?;
     signal_hook::low_level::pipe::register(signal_hook::consts::SIGCHLD, on_exit)?;
     let adopts_orphans = process_tree::adopt_orphans();
     let capture = fs_err::File::create(scratch.capture(reviewer))?;
     let errors = fs_err::File::create(scratch.stderr())?;
     let id = scratch.id()?;
-    Family::mark(&mut command, &id);
+    ProcessTree::mark(&mut command, &id);
     let mut child = command
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
@@ -58,7 +58,7 @@ pub fn supervise(
         .with_context(|| format!("cannot run {reviewer}"))?;
 
     let file = |pipe: OwnedFd| File::from(pipe);
-    let mut run = Run {
+    let mut run = Supervision {
         leader: process::pid_of(&child),
         stdout: child.stdout.take().map(|pipe| file(pipe.into())),
         stderr: child.stderr.take().map(|pipe| file(pipe.into())),
@@ -69,7 +69,7 @@ pub fn supervise(
         error_bytes: 0,
         has_children: true,
         lines: Lines::default(),
-        pulse: Pulse {
+        watch: StallWatch {
             decoder: reviewer.adapter().decoder(),
             progressed: Instant::now(),
             ended: None,
@@ -78,14 +78,14 @@ pub fn supervise(
         },
         tell,
     };
-    let stopped = |error: anyhow::Error| Ending::Stopped(Failure::from_error(&error));
+    let stopped = |error: anyhow::Error| CallEnd::Stopped(Failure::from_error(&error));
     let ending = run.until_ending(Duration::from_secs(stall_seconds)).unwrap_or_else(stopped);
-    let grace = if matches!(ending, Ending::Exited(_)) { LEFTOVER_GRACE } else { GRACE };
+    let grace = if matches!(ending, CallEnd::Exited(_)) { LEFTOVER_GRACE } else { GRACE };
     // Only where orphans come to us does the kernel know that nothing is left.
     run.has_children |= !adopts_orphans;
     for _ in 0..ENDING_ATTEMPTS {
         if run.has_children {
-            Family::of_monitor(&id, run.leader).end(grace);
+            ProcessTree::of_monitor(&id, run.leader).end(grace);
             run.reap();
         }
     }
@@ -93,7 +93,7 @@ pub fn supervise(
 }
 
 /// What the stream says about whether the reviewer is getting anywhere.
-struct Pulse {
+struct StallWatch {
     decoder: Box<dyn Decoder>,
     progressed: Instant,
     /// When its turn ended, well or not.
@@ -103,7 +103,7 @@ struct Pulse {
     trouble: Option<String>,
 }
 
-impl Pulse {
+impl StallWatch {
     fn line(&mut self, line: &str, tell: &dyn Fn(Progress)) {
         let decoded = self.decoder.decode(line.trim(), &mut |event| match event {
             Event::Progress => (self.progressed, self.trouble) = (Instant::now(), None),
@@ -129,7 +129,7 @@ impl Pulse {
     }
 }
 
-struct Run<'a> {
+struct Supervision<'a> {
     leader: Pid,
     stdout: Option<File>,
     stderr: Option<File>,
@@ -141,15 +141,15 @@ struct Run<'a> {
     error_bytes: u64,
     has_children: bool,
     lines: Lines,
-    pulse: Pulse,
+    watch: StallWatch,
     tell: &'a dyn Fn(Progress),
 }
 
-impl Run<'_> {
-    fn until_ending(&mut self, stall: Duration) -> Result<Ending> {
+impl Supervision<'_> {
+    fn until_ending(&mut self, stall: Duration) -> Result<CallEnd> {
         loop {
             if interrupt::is_requested() {
-                return Ok(Ending::Stopped(Failure::cancelled()));
+                return Ok(CallEnd::Stopped(Failure::cancelled()));
             }
             read_available(&mut self.exits, &mut [0; 256])?;
             if let Some(ending) = self.reap() {
@@ -162,14 +162,14 @@ impl Run<'_> {
                 return Ok(ending);
             }
             let copied = self.copy_output()?;
-            let remaining = match self.pulse.ended {
+            let remaining = match self.watch.ended {
                 Some(ended) => LINGER.saturating_sub(ended.elapsed()),
-                None => stall.saturating_sub(self.pulse.progressed.elapsed()),
+                None => stall.saturating_sub(self.watch.progressed.elapsed()),
             };
-            match (remaining.is_zero(), self.pulse.ended) {
-                (true, Some(_)) if self.pulse.has_failed => return Ok(Ending::Signalled),
-                (true, Some(_)) => return Ok(Ending::Lingered),
-                (true, None) => return Ok(Ending::Stopped(self.pulse.stalled(stall))),
+            match (remaining.is_zero(), self.watch.ended) {
+                (true, Some(_)) if self.watch.has_failed => return Ok(CallEnd::Signalled),
+                (true, Some(_)) => return Ok(CallEnd::Lingered),
+                (true, None) => return Ok(CallEnd::Stopped(self.watch.stalled(stall))),
                 (false, _) if copied => {}
                 (false, _) => {
                     let pipes = [&self.stdout, &self.stderr, &self.exits]
@@ -186,15 +186,15 @@ impl Run<'_> {
     }
 
     /// Collects every child that has exited, adopted ones too; the reviewer's ending if it has.
-    fn reap(&mut self) -> Option<Ending> {
+    fn reap(&mut self) -> Option<CallEnd> {
         let mut ending = None;
         loop {
             match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
                 Ok(WaitStatus::Exited(pid, code)) if pid == self.leader => {
-                    ending = Some(Ending::Exited(code))
+                    ending = Some(CallEnd::Exited(code))
                 }
                 Ok(WaitStatus::Signaled(pid, ..)) if pid == self.leader => {
-                    ending = Some(Ending::Signalled)
+                    ending = Some(CallEnd::Signalled)
                 }
                 Ok(WaitStatus::StillAlive) => return ending,
                 Ok(_) | Err(Errno::EINTR) => {}
@@ -223,7 +223,7 @@ impl Run<'_> {
             bail!("the stream is over the limit of {} GiB", limits::CAPTURE_BYTES >> 30);
         }
         self.capture.write_all(&buffer[..output]).context("cannot store the reviewer's output")?;
-        self.lines.push(&buffer[..output], |line| self.pulse.line(line, self.tell))?;
+        self.lines.push(&buffer[..output], |line| self.watch.line(line, self.tell))?;
         Ok(complaint + output > 0)
     }
 }

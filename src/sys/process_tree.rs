@@ -21,7 +21,7 @@ struct Process {
 }
 
 /// The processes of one review.
-pub struct Family {
+pub struct ProcessTree {
     tag: String,
     /// The marked command's process group; unknown once its parent has died.
     group: Option<Pid>,
@@ -31,11 +31,11 @@ pub struct Family {
     session: Option<i32>,
 }
 
-impl Family {
+impl ProcessTree {
     /// Makes the command a group leader whose descendants can be found by `id`.
     pub fn mark(command: &mut Command, id: &str) {
         std::os::unix::process::CommandExt::process_group(command, 0).env(TAG, id);
-        platform::tie_to_parent(command);
+        platform::end_with_parent(command);
     }
 
     pub fn of_monitor(id: &str, reviewer: Pid) -> Self {
@@ -138,7 +138,7 @@ mod platform {
     }
 
     /// Stops the spending at once when the monitor is killed and nobody is waiting.
-    pub fn tie_to_parent(command: &mut Command) {
+    pub fn end_with_parent(command: &mut Command) {
         // SAFETY: `prctl` is async-signal-safe and touches no memory.
         unsafe { command.pre_exec(|| Ok(prctl::set_pdeathsig(Signal::SIGTERM)?)) };
     }
@@ -177,7 +177,7 @@ mod platform {
         false
     }
 
-    pub fn tie_to_parent(_: &mut Command) {}
+    pub fn end_with_parent(_: &mut Command) {}
 
     /// One row of words a process, `ps` itself left out.
     fn ps(arguments: &[&str]) -> Vec<Vec<String>> {

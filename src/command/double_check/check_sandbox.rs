@@ -14,7 +14,7 @@ use crate::run::scratch::GRACE;
 use crate::sys::confine::{self, Landlock};
 use crate::sys::files;
 use crate::sys::process::{self, Output};
-use crate::sys::process_tree::Family;
+use crate::sys::process_tree::ProcessTree;
 
 /// Other ways to a login than a token, and the files through which a step of a GitHub Actions
 /// job sets up the next.
@@ -28,13 +28,13 @@ const WITHHELD: &[&str] = &[
 ];
 const DEVICES: &[&str] = &["/dev/zero", "/dev/shm", "/dev/ptmx", "/dev/pts"];
 
-pub struct Cell<'a> {
+pub struct CheckSandbox<'a> {
     session: &'a Session<'a>,
     snapshot: Snapshot,
     temp: PathBuf,
 }
 
-impl<'a> Cell<'a> {
+impl<'a> CheckSandbox<'a> {
     /// With `tree` staged on top of `head`.
     pub fn new(session: &'a Session<'a>, head: &Oid, tree: &Oid) -> Result<Self> {
         let snapshot = session.workspace.snapshot("check", head, tree)?;
@@ -89,9 +89,9 @@ impl<'a> Cell<'a> {
             confine::restrict_and_hide(command, &writable, &self.credential_files())?;
         }
         let id = workspace.scratch.id()?;
-        Family::mark(command, &id);
+        ProcessTree::mark(command, &id);
         let output = process::run(command, input.as_bytes(), request.check_deadline);
-        Family::of_group(&id, output.as_ref().ok().map(|output| output.group)).end(GRACE);
+        ProcessTree::of_group(&id, output.as_ref().ok().map(|output| output.group)).end(GRACE);
         output
     }
 

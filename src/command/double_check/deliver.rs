@@ -1,7 +1,7 @@
 //! From a fixer's edits to a commit on the pull request's branch: checks, hooks, commit, push.
 //!
 //! The user's hooks run the project's code, which the fixer has just edited. So they run in the
-//! cell, on a commit made there, and must pass; the commit that is pushed has the same tree and
+//! sandbox, on a commit made there, and must pass; the commit that is pushed has the same tree and
 //! message, but is made in our own repository, where nothing foreign runs beside the credentials.
 
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use std::process::Command;
 use anyhow::{Context, Result, bail};
 
 use super::Session;
-use super::check_sandbox::Cell;
+use super::check_sandbox::CheckSandbox;
 use super::fix::{Withheld, withheld};
 use super::folder::Stage;
 use crate::domain::change::Oid;
@@ -31,21 +31,22 @@ impl Delivery<'_> {
     pub fn deliver(&self, message: &str, git_settings: &[u8]) -> Result<Oid> {
         let identity = self.identity()?;
         let hooks = self.hooks_directory()?;
-        let cell = Cell::new(self.session, self.head, self.tree)?;
-        let passed =
-            self.run_checks(&cell).and_then(|()| self.run_hooks(&cell, &hooks, &identity, message));
+        let sandbox = CheckSandbox::new(self.session, self.head, self.tree)?;
+        let passed = self
+            .run_checks(&sandbox)
+            .and_then(|()| self.run_hooks(&sandbox, &hooks, &identity, message));
         self.session.expect_git_settings(git_settings)?;
         let commit = self.commit(&passed?, &identity)?;
         self.push(&commit).map(|()| commit)
     }
 
-    fn run_checks(&self, cell: &Cell<'_>) -> Result<()> {
+    fn run_checks(&self, sandbox: &CheckSandbox<'_>) -> Result<()> {
         for (index, check) in self.session.checks().iter().enumerate() {
             self.session.note(&format!("running the check `{check}`"));
-            let mut shell = cell.command("sh");
+            let mut shell = sandbox.command("sh");
             shell.arg("-c").arg(format!("exec 2>&1\n{check}"));
             let log = format!("check-{}.log", index + 1);
-            self.pass(cell, &mut shell, "", &format!("the check '{check}'"), &log)?;
+            self.pass(sandbox, &mut shell, "", &format!("the check '{check}'"), &log)?;
         }
         Ok(())
     }
@@ -53,13 +54,13 @@ impl Delivery<'_> {
     /// Output can hold secrets, so it goes to a local file and never into the comment.
     fn pass(
         &self,
-        cell: &Cell<'_>,
+        sandbox: &CheckSandbox<'_>,
         command: &mut Command,
         input: &str,
         what: &str,
         log: &str,
     ) -> Result<Output> {
-        let output = cell
+        let output = sandbox
             .run(command, input)
             .map_err(|error| withheld(&format!("{what} did not finish"), error))?;
         let said = [output.stdout.as_slice(), &output.stderr].concat();
@@ -69,7 +70,7 @@ impl Delivery<'_> {
         }
         self.session.note(&format!("{what} failed; its output is in {}", path.display()));
         let said = String::from_utf8_lossy(&said).to_lowercase();
-        if cell.is_confined() && said.contains("permission denied") {
+        if sandbox.is_confined() && said.contains("permission denied") {
             self.session.note(
                 "it may write only in its checkout and $TMPDIR; --allow-write PATH adds a path",
             );
@@ -80,7 +81,7 @@ impl Delivery<'_> {
     /// The commit message as the hooks left it.
     fn run_hooks(
         &self,
-        cell: &Cell<'_>,
+        sandbox: &CheckSandbox<'_>,
         hooks: &Path,
         identity: &[(String, String)],
         message: &str,
@@ -88,33 +89,36 @@ impl Delivery<'_> {
         let git = |arguments: &[&str]| {
             let mut setting = std::ffi::OsString::from("core.hooksPath=");
             setting.push(hooks);
-            let mut git = cell.command("git");
+            let mut git = sandbox.command("git");
             git.arg("-c").arg(setting).args(arguments).envs(identity.iter().cloned());
             git
         };
         let mut commit = git(&["commit", "--quiet", "--message", message]);
-        self.pass(cell, &mut commit, "", "git commit, with your hooks,", "commit.log")?;
-        let made = cell.run(&mut git(&["log", "-1", "--format=%T %H %B"]), "")?.stdout_text();
+        self.pass(sandbox, &mut commit, "", "git commit, with your hooks,", "commit.log")?;
+        let made = sandbox.run(&mut git(&["log", "-1", "--format=%T %H %B"]), "")?.stdout_text();
         let rest = made.strip_prefix(&format!("{} ", self.tree));
         let Some((commit, message)) = rest.and_then(|rest| rest.split_once(' ')) else {
             bail!(Withheld(
                 "a check or a hook staged changes of its own, which nothing checked".into()
             ));
         };
-        if !cell.run(&mut git(&["diff", "--quiet", "--no-ext-diff", "HEAD"]), "")?.status.success()
+        if !sandbox
+            .run(&mut git(&["diff", "--quiet", "--no-ext-diff", "HEAD"]), "")?
+            .status
+            .success()
         {
             bail!(Withheld(
                 "a check or a hook edited tracked files, so the checks ran on other content".into()
             ));
         }
-        let pre_push = cell.root().join(hooks).join("pre-push");
+        let pre_push = sandbox.root().join(hooks).join("pre-push");
         if nix::unistd::access(&pre_push, nix::unistd::AccessFlags::X_OK).is_ok() {
             let (url, branch) = self.destination()?;
             let update = format!("HEAD {commit} {branch} {}\n", self.head);
             // Through a shell, which like git also runs a script that has no `#!` line.
-            let mut hook = cell.command("sh");
+            let mut hook = sandbox.command("sh");
             hook.args(["-c", "\"$0\" \"$@\""]).arg(pre_push).args([url, url]);
-            self.pass(cell, &mut hook, &update, "your pre-push hook", "pre-push.log")?;
+            self.pass(sandbox, &mut hook, &update, "your pre-push hook", "pre-push.log")?;
         }
         Ok(format!("{message}\n"))
     }
@@ -128,7 +132,7 @@ impl Delivery<'_> {
     fn hooks_directory(&self) -> Result<PathBuf> {
         let configured = self.users_git(&["config", "--type=path", "core.hooksPath"]).optional()?;
         Ok(match configured.filter(|_| self.session.checkout.is_none()) {
-            // A relative path means the project's own hooks, and only the cell has those.
+            // A relative path means the project's own hooks, and only the sandbox has those.
             Some(path) => path.into(),
             None => self
                 .users_git(&["rev-parse", "--path-format=absolute", "--git-path", "hooks"])

@@ -5,14 +5,14 @@ use anyhow::{Result, bail};
 use super::deliver::Delivery;
 use super::folder::Stage;
 use super::rules::comment::{Fixes, Pushed};
-use super::rules::review::Review;
+use super::rules::review::Assessment;
 use super::rules::sanitize;
 use super::setup::Setup;
 use super::{Session, agents, is_cancelled, prompts};
 use crate::domain::change::Oid;
 use crate::github::Pull;
 use crate::reviewer::{Reviewer, Role};
-use crate::run::{Job, Place};
+use crate::run::{Job, Workdir};
 
 /// Fixes were not pushed. That is no failure of the run: the comment says why.
 #[derive(Debug, thiserror::Error)]
@@ -68,7 +68,7 @@ impl Edit {
             let snapshot = workspace.snapshot("fix", head, &before)?;
             let root = snapshot.root().to_owned();
             session.note(&format!("{fixer} is fixing"));
-            let job = Job::new(fixer, Role::Fix, options, Place::Prepared(root.clone()))?;
+            let job = Job::new(fixer, Role::Fix, options, Workdir::Prepared(root.clone()))?;
             Ok((root, job.run(prompt, drop)?.turn.answer))
         });
         session.expect_git_settings(&git_settings)?;
@@ -108,7 +108,7 @@ impl Edit {
 pub fn fix(
     session: &Session<'_>,
     setup: &Setup,
-    review: &Review,
+    review: &Assessment,
     reviewer: Reviewer,
     is_restart: bool,
 ) -> Result<Fixes> {

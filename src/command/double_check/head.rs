@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-use super::rules::ending::{Label, Step};
-use super::workspace::{Change, Workspace};
+use super::rules::ending::{Label, LabelStep};
+use super::workspace::{PullChange, Workspace};
 use super::{Blocked, Session, blocked};
 use crate::domain::change::Oid;
 use crate::github::{self, Attempts, Comment, GitHub, Pull, Write};
@@ -21,12 +21,12 @@ const READ_BACKS: u32 = 3;
 pub struct Moved(pub Oid);
 
 /// An open pull request, whose head GitHub's API and git agree on.
-pub struct Live {
+pub struct LiveHead {
     pub pull: Pull,
     pub head: Oid,
 }
 
-impl Live {
+impl LiveHead {
     pub fn read(github: &GitHub<'_>, workspace: &Workspace) -> Result<Self> {
         let started = Instant::now();
         let mut pause = Duration::from_millis(250);
@@ -39,7 +39,7 @@ impl Live {
             };
             // After a push the API lags behind the branch, mostly for seconds.
             let Some(tip) = tip.filter(|tip| *tip != live.head) else { return Ok(live) };
-            let Some(left) = github.patience().longest_wait.checked_sub(started.elapsed()) else {
+            let Some(left) = github.timeouts().longest_wait.checked_sub(started.elapsed()) else {
                 bail!(Blocked(format!(
                     "the live head cannot be read: GitHub still reports {} while the branch is at {tip}",
                     live.head
@@ -73,14 +73,14 @@ fn unreadable(error: anyhow::Error) -> anyhow::Error {
     blocked("the live head cannot be read", error)
 }
 
-pub struct Gate<'a> {
+pub struct HeadGuard<'a> {
     session: &'a Session<'a>,
     /// The reviewed change, under the head that it had when last read.
-    pub change: Change,
+    pub change: PullChange,
 }
 
-impl<'a> Gate<'a> {
-    pub fn new(session: &'a Session<'a>, change: Change) -> Self {
+impl<'a> HeadGuard<'a> {
+    pub fn new(session: &'a Session<'a>, change: PullChange) -> Self {
         Self { session, change }
     }
 
@@ -89,9 +89,9 @@ impl<'a> Gate<'a> {
         let Session { github, workspace, .. } = self.session;
         // Comparing takes time, so after a move the head is read once more.
         for _ in 0..MOST_REBASES {
-            let Live { pull, head } = Live::read(github, workspace)?;
+            let LiveHead { pull, head } = LiveHead::read(github, workspace)?;
             // Another base, or a rewritten one, makes another change of the same head.
-            let Change { base_name, base_sha, .. } = &self.change;
+            let PullChange { base_name, base_sha, .. } = &self.change;
             if head == self.change.head
                 && (&pull.base.name, &pull.base.sha) == (base_name, base_sha)
             {
@@ -110,7 +110,7 @@ impl<'a> Gate<'a> {
     /// An unanswered POST may have been stored, so every attempt looks first.
     pub fn comment_once(
         &mut self,
-        mut compose: impl FnMut(&Change) -> String,
+        mut compose: impl FnMut(&PullChange) -> String,
         find: impl Fn(&[Comment], &str) -> Option<Comment>,
     ) -> Result<Comment> {
         let github = &self.session.github;
@@ -136,17 +136,17 @@ impl<'a> Gate<'a> {
         bail!("GitHub accepted the comment, but does not list it unedited under our login")
     }
 
-    pub fn change_label(&mut self, step: Step) -> Result<()> {
+    pub fn change_label(&mut self, step: LabelStep) -> Result<()> {
         let Session { github, config, .. } = self.session;
-        let (Step::Add(label) | Step::Remove(label)) = step;
+        let (LabelStep::Add(label) | LabelStep::Remove(label)) = step;
         let name = config.label(label);
-        let is_wanted = matches!(step, Step::Add(_));
+        let is_wanted = matches!(step, LabelStep::Add(_));
         let mut is_offered = !is_wanted;
         let mut attempts = Attempts::default();
         loop {
             let pull = self.confirm()?;
             let needs_work = config.label(Label::NeedsWork);
-            if step == Step::Add(Label::Checked) && pull.has_label(needs_work) {
+            if step == LabelStep::Add(Label::Checked) && pull.has_label(needs_work) {
                 bail!(Blocked(format!("{needs_work} was put on while this run was under way")));
             }
             if pull.has_label(name) == is_wanted {

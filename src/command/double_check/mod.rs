@@ -25,22 +25,22 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 
 use self::folder::Stage;
-use self::head::{Live, Moved};
-pub use self::post::{Posted, Publication, Rehearsed};
+use self::head::{LiveHead, Moved};
+pub use self::post::{DryRun, Posted, Publication};
 use self::rules::answer::Class;
 use self::rules::comment::Pushed;
 use self::rules::ending::{Ending, Label, Signature};
-use self::rules::receipt::{Receipt, Record};
-use self::rules::scope::Scope;
+use self::rules::receipt::{Receipt, ReceiptRecord};
+use self::rules::scope::ReviewScope;
 use self::session::Session;
 use self::setup::{Prior, Setup};
-use crate::config::double_check::Config;
+use crate::config::double_check::DoubleCheckSettings;
 use crate::domain::error::{Failure, FailureKind, Refusal};
-use crate::github::{Comment, Discussion, Patience, PullName, RepoName};
+use crate::github::{Comment, Discussion, PullName, RepoName, Timeouts};
 use crate::reviewer::Reviewer;
 use crate::run::Options;
 
-pub struct Request {
+pub struct DoubleCheckRequest {
     pub pull: PullName,
     pub repo: Option<RepoName>,
     pub reviewer: Option<Reviewer>,
@@ -53,7 +53,7 @@ pub struct Request {
     pub allow_fork: bool,
     pub rework: bool,
     pub dry_run: bool,
-    pub patience: Patience,
+    pub timeouts: Timeouts,
     /// Logins to trust besides those in the settings.
     pub trusted_logins: Vec<String>,
     /// The dispatcher's proof that a marker line is ours.
@@ -62,7 +62,7 @@ pub struct Request {
 
 pub enum Outcome {
     Posted(Posted),
-    Rehearsed(Rehearsed),
+    DryRun(DryRun),
     Blocked(anyhow::Error),
     Failed(anyhow::Error),
 }
@@ -92,30 +92,30 @@ fn is_cancelled(error: &anyhow::Error) -> bool {
 }
 
 /// How far a run has come, for the marker of one that goes no further.
-struct Standing {
+struct MarkerState {
     stage: Cell<Stage>,
     prefix: RefCell<String>,
 }
 
 /// `note` is told what is going on, a line at a time.
-pub fn run(request: &Request, note: &dyn Fn(&str)) -> Conclusion {
+pub fn run(request: &DoubleCheckRequest, note: &dyn Fn(&str)) -> Conclusion {
     let note = |words: &str| note(&rules::sanitize::line(words));
-    let standing = Standing {
+    let marker_state = MarkerState {
         stage: Cell::new(Stage::Setup),
-        prefix: RefCell::new(Config::default().marker_prefix),
+        prefix: RefCell::new(DoubleCheckSettings::default().marker_prefix),
     };
-    let ended = Session::open(request, &standing, &note).and_then(|session| drive(&session));
+    let ended = Session::open(request, &marker_state, &note).and_then(|session| drive(&session));
     let outcome = ended.unwrap_or_else(|error| {
         if error.is::<Blocked>() { Outcome::Blocked(error) } else { Outcome::Failed(error) }
     });
-    let prefix = standing.prefix.take();
+    let prefix = marker_state.prefix.take();
     let signature = Signature { prefix: &prefix, nonce: request.nonce.as_deref() };
     let marker = match &outcome {
         Outcome::Posted(posted) => Some(signature.success(&posted.outcome)),
-        Outcome::Rehearsed(_) => None,
+        Outcome::DryRun(_) => None,
         Outcome::Blocked(why) => Some(signature.blocked(&format!("{why:#}"))),
         Outcome::Failed(why) => {
-            Some(signature.failed(standing.stage.get() as u8, &format!("{why:#}")))
+            Some(signature.failed(marker_state.stage.get() as u8, &format!("{why:#}")))
         }
     };
     Conclusion { outcome, marker }
@@ -148,7 +148,7 @@ fn finish_interrupted(session: &Session<'_>) -> Result<Option<Posted>> {
     let Some(publication) = journal.unfinished().filter(|_| !request.dry_run) else {
         return Ok(None);
     };
-    let Live { pull, head } = Live::read(github, workspace)?;
+    let LiveHead { pull, head } = LiveHead::read(github, workspace)?;
     let change = workspace.fetch_change(&pull, &head)?;
     let receipt = &publication.receipt;
     let Discussion { comments, reviews, .. } = github.discussion()?;
@@ -188,7 +188,7 @@ impl Cycle<'_> {
         session.enter(Stage::Setup);
         let setup = Setup::run(session, self.prior.take())?;
         let publication = match (&setup.scope, &setup.prior) {
-            (Scope::Carry, Some(Prior { receipt, .. })) => {
+            (ReviewScope::Carry, Some(Prior { receipt, .. })) => {
                 let receipt = Receipt { carried_from: None, ..receipt.clone() };
                 Publication::new(Ending::Carried, receipt, None).bound_to(&setup.change)
             }
@@ -196,7 +196,7 @@ impl Cycle<'_> {
         };
         session.enter(Stage::Post);
         if session.request.dry_run {
-            post::rehearse(session, publication).map(Outcome::Rehearsed)
+            post::dry_run(session, publication).map(Outcome::DryRun)
         } else {
             post::publish(session, setup.change, &publication).map(Outcome::Posted)
         }
@@ -205,16 +205,16 @@ impl Cycle<'_> {
     fn review_and_fix(&mut self, setup: &Setup) -> Result<Publication> {
         let session = self.session;
         session.enter(Stage::Review);
-        let (mut account, reviewer) = review::review(session, setup)?;
-        let review = &account.review;
+        let (mut summary, reviewer) = review::review(session, setup)?;
+        let review = &summary.review;
         let receipt = Receipt {
             head: setup.change.head.clone(),
             patch_id: setup.change.patch_id.clone(),
             verdict: Some(review.verdict()),
             carried_from: None,
-            record: Some(Record::of(review, &setup.change.merge_base)),
+            record: Some(ReceiptRecord::of(review, &setup.change.merge_base)),
         };
-        session.folder.hand_off(Stage::Review, &account.handoff(&receipt))?;
+        session.folder.hand_off(Stage::Review, &summary.handoff(&receipt))?;
         self.prior = Some(Prior { receipt: receipt.clone(), items: review.items.clone() });
 
         let is_recheck = setup.pull.has_label(session.config.label(Label::NeedsWork));
@@ -223,20 +223,20 @@ impl Cycle<'_> {
             Some(flaw) if is_recheck => bail!(Failure::new(FailureKind::NoVerdict, flaw)),
             None if !review.to_fix().is_empty() => {
                 session.enter(Stage::Fix);
-                account.fixes = fix::fix(session, setup, review, reviewer, self.is_restart)?;
+                summary.fixes = fix::fix(session, setup, review, reviewer, self.is_restart)?;
             }
             _ => {}
         }
-        if let Some(pushed) = account.fixes.pushed.take() {
+        if let Some(pushed) = summary.fixes.pushed.take() {
             bail!(Moved(self.pushed.insert(pushed).commit.clone()));
         }
         // A fix counts once this review has found its item resolved.
-        account.fixes.pushed = self.pushed.take().map(|mut pushed| {
+        summary.fixes.pushed = self.pushed.take().map(|mut pushed| {
             let resolved = review.items.iter().filter(|item| item.class == Class::Discard);
             pushed.items.retain(|id| resolved.clone().any(|item| item.id == *id));
             pushed
         });
         let ending = Ending::of(review.verdict(), is_recheck);
-        Ok(Publication::new(ending, receipt, Some(account)))
+        Ok(Publication::new(ending, receipt, Some(summary)))
     }
 }

@@ -6,12 +6,12 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::folder::Stage;
-use super::head::{Gate, Moved};
-use super::rules::comment::{self, Account};
-use super::rules::ending::{Ending, Label, Step};
+use super::head::{HeadGuard, Moved};
+use super::rules::comment::{self, ReviewSummary};
+use super::rules::ending::{Ending, Label, LabelStep};
 use super::rules::history::Trust;
 use super::rules::receipt::Receipt;
-use super::workspace::Change;
+use super::workspace::PullChange;
 use super::{Blocked, Session};
 use crate::github::Comment;
 
@@ -21,7 +21,8 @@ pub struct Publication {
     pub ending: Ending,
     pub receipt: Receipt,
     /// `None` for a carried verdict.
-    pub account: Option<Account>,
+    #[serde(rename = "account")]
+    pub summary: Option<ReviewSummary>,
     /// How many of the ending's label steps are done, so that none is taken twice.
     steps_done: usize,
 }
@@ -40,12 +41,12 @@ pub struct Posted {
 struct Unverified(String);
 
 impl Publication {
-    pub(super) fn new(ending: Ending, receipt: Receipt, account: Option<Account>) -> Self {
-        Self { ending, receipt, account, steps_done: 0 }
+    pub(super) fn new(ending: Ending, receipt: Receipt, summary: Option<ReviewSummary>) -> Self {
+        Self { ending, receipt, summary, steps_done: 0 }
     }
 
     /// The same verdict for the head that the same change has now.
-    pub(super) fn bound_to(&self, change: &Change) -> Self {
+    pub(super) fn bound_to(&self, change: &PullChange) -> Self {
         let mut bound = self.clone();
         let Receipt { head, carried_from, record, .. } = &mut bound.receipt;
         if *head != change.head {
@@ -58,8 +59,8 @@ impl Publication {
     }
 
     fn comment(&self, trust: &Trust) -> String {
-        match &self.account {
-            Some(account) => account.comment(&self.receipt, trust),
+        match &self.summary {
+            Some(summary) => summary.comment(&self.receipt, trust),
             None => {
                 self.receipt.lines(&trust.prefix, trust.pr) + &comment::carry_note(&self.receipt)
             }
@@ -72,16 +73,16 @@ impl Publication {
     }
 
     fn outcome(&self, session: &Session<'_>) -> String {
-        let (findings, fixes) = (self.account.as_ref())
-            .map_or((0, 0), |account| (account.review.items.len(), account.fixes_pushed()));
+        let (findings, fixes) = (self.summary.as_ref())
+            .map_or((0, 0), |summary| (summary.review.items.len(), summary.fixes_pushed()));
         self.ending.outcome(&session.pull_name(), findings, fixes)
     }
 
     /// Writes the stage's handoff and the report file, each starting with `result`.
     fn report(&self, session: &Session<'_>, result: &str) -> Result<PathBuf> {
         let Session { folder, github, .. } = session;
-        let body = match &self.account {
-            Some(account) => account.report(&self.receipt),
+        let body = match &self.summary {
+            Some(summary) => summary.report(&self.receipt),
             None => comment::carry_note(&self.receipt),
         };
         let report = format!("# Double-check of {}\n\n{result}\n{body}", session.pull_name());
@@ -92,7 +93,7 @@ impl Publication {
 }
 
 /// What would be posted, and where.
-pub struct Rehearsed {
+pub struct DryRun {
     pub publication: Publication,
     pub comments: Vec<String>,
     /// Such as `add double-checked`, in order.
@@ -100,18 +101,18 @@ pub struct Rehearsed {
     pub report: PathBuf,
 }
 
-pub fn rehearse(session: &Session<'_>, publication: Publication) -> Result<Rehearsed> {
+pub fn dry_run(session: &Session<'_>, publication: Publication) -> Result<DryRun> {
     let Session { github, trust, config, .. } = session;
     let existing = github.comments()?;
     let curated = (trust.posted(&existing, &publication.receipt).is_none())
         .then(|| publication.comment(trust));
     let notice = (publication.notice(session))
         .filter(|_| posted_notice(trust, publication.ending, &existing).is_none());
-    let describe = |step: &Step| match *step {
-        Step::Add(label) => format!("add {}", config.label(label)),
-        Step::Remove(label) => format!("remove {}", config.label(label)),
+    let describe = |step: &LabelStep| match *step {
+        LabelStep::Add(label) => format!("add {}", config.label(label)),
+        LabelStep::Remove(label) => format!("remove {}", config.label(label)),
     };
-    Ok(Rehearsed {
+    Ok(DryRun {
         comments: curated.into_iter().chain(notice).collect(),
         label_changes: publication.ending.label_steps().iter().map(describe).collect(),
         report: publication.report(session, "- dry run: nothing was posted\n")?,
@@ -119,9 +120,13 @@ pub fn rehearse(session: &Session<'_>, publication: Publication) -> Result<Rehea
     })
 }
 
-pub fn publish(session: &Session<'_>, change: Change, publication: &Publication) -> Result<Posted> {
-    let _lock = session.journal.lock(session.github.patience().longest_wait)?;
-    let posted = post_and_verify(session, Gate::new(session, change), publication);
+pub fn publish(
+    session: &Session<'_>,
+    change: PullChange,
+    publication: &Publication,
+) -> Result<Posted> {
+    let _lock = session.journal.lock(session.github.timeouts().longest_wait)?;
+    let posted = post_and_verify(session, HeadGuard::new(session, change), publication);
     // Only an interrupted ending is worth finishing; these would fail in the same way again.
     let is_over = |error: &anyhow::Error| {
         // A block with a cause behind it is GitHub being out of reach.
@@ -135,13 +140,13 @@ pub fn publish(session: &Session<'_>, change: Change, publication: &Publication)
 
 fn post_and_verify(
     session: &Session<'_>,
-    mut gate: Gate<'_>,
+    mut guard: HeadGuard<'_>,
     concluded: &Publication,
 ) -> Result<Posted> {
     let Session { trust, journal, config, .. } = session;
     let ending = concluded.ending;
     let mut publication = concluded.clone();
-    let curated = gate.comment_once(
+    let curated = guard.comment_once(
         |change| {
             publication = concluded.bound_to(change);
             journal.save(&publication);
@@ -152,23 +157,23 @@ fn post_and_verify(
         },
     )?;
     if let Some(notice) = publication.notice(session) {
-        gate.comment_once(
+        guard.comment_once(
             |_| notice.clone(),
             |comments, _| posted_notice(trust, ending, comments),
         )?;
     }
     while let Some(step) = ending.label_steps().get(publication.steps_done) {
-        gate.change_label(*step)?;
+        guard.change_label(*step)?;
         publication.steps_done += 1;
         journal.save(&publication);
     }
 
     let comments = session.github.comments()?;
-    let pull = gate.confirm();
+    let pull = guard.confirm();
     if pull.as_ref().is_err_and(|error| error.is::<Moved>())
-        && ending.label_steps().contains(&Step::Add(Label::Checked))
+        && ending.label_steps().contains(&LabelStep::Add(Label::Checked))
     {
-        gate.withdraw_promotion().context("a push overtook the label, which is still on")?;
+        guard.withdraw_promotion().context("a push overtook the label, which is still on")?;
     }
     let pull = pull?;
     if trust.posted(&comments, &publication.receipt).is_none() {
@@ -188,7 +193,7 @@ fn post_and_verify(
     let labels: Vec<&str> = pull.labels.iter().map(|label| label.name.as_str()).collect();
     let result = format!(
         "- result: {outcome}\n- live head: {}\n- comment: {}\n- labels: {}\n",
-        gate.change.head,
+        guard.change.head,
         curated.html_url,
         labels.join(", ")
     );

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::Session;
 use super::rules::answer::{Answer, Class, Item};
 use super::rules::history::Trust;
-use super::rules::scope::Scope;
+use super::rules::scope::ReviewScope;
 use super::setup::Setup;
 use crate::domain::prompt::{self, Criterion, as_data, fill};
 use crate::github::{Comment, Discussion};
@@ -95,7 +95,7 @@ fn repeated(why: &str, answer: Option<&Answer>) -> Result<String> {
 
 fn files(setup: &Setup) -> String {
     let mut text = match (&setup.scope, &setup.prior) {
-        (Scope::Delta(changed), Some(prior)) => {
+        (ReviewScope::Delta(changed), Some(prior)) => {
             let is_gone = |path: &&_| !setup.files.iter().any(|file| file.path() == *path);
             let gone = changed
                 .iter()

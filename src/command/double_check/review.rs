@@ -6,8 +6,8 @@ use anyhow::{Context, Result, bail};
 
 use super::folder::Stage;
 use super::rules::answer::{self, Answer, Origin};
-use super::rules::comment::{Account, Fixes};
-use super::rules::review::Review;
+use super::rules::comment::{Fixes, ReviewSummary};
+use super::rules::review::Assessment;
 use super::rules::sanitize;
 use super::setup::{Checkouts, Setup};
 use super::{Session, agents, is_cancelled, prompts};
@@ -20,10 +20,10 @@ use crate::domain::{pieces, stream, text};
 use crate::git::snapshot::Seal;
 use crate::reviewer::{Reviewer, Role};
 use crate::run::capture::Finished;
-use crate::run::{self, Job, Options, Place};
+use crate::run::{self, Job, Options, Workdir};
 
 /// The review, and the CLI that gave it. An error means that nothing may be written.
-pub fn review(session: &Session<'_>, setup: &Setup) -> Result<(Account, Reviewer)> {
+pub fn review(session: &Session<'_>, setup: &Setup) -> Result<(ReviewSummary, Reviewer)> {
     let checkouts = setup.checkouts.as_ref().context("set-up checked nothing out")?;
     let (repo, change) = (&session.workspace.repo, &setup.change);
     let directory = session.workspace.fresh_path("pieces")?;
@@ -64,7 +64,7 @@ pub fn review(session: &Session<'_>, setup: &Setup) -> Result<(Account, Reviewer
             }
             None => first?,
         };
-        Ok((reading.account(reviewer, attempt), reviewer))
+        Ok((reading.summary(reviewer, attempt), reviewer))
     })
 }
 
@@ -99,7 +99,7 @@ impl Reading<'_> {
         let Self { session, setup, checkouts, .. } = self;
         let prompt =
             prompts::review(session, setup, reviewer, &self.pieces, &self.criteria, repeat)?;
-        let place = Place::Prepared(checkouts.head.root().to_owned());
+        let place = Workdir::Prepared(checkouts.head.root().to_owned());
         let mut job = Job::new(reviewer, Role::review(answer::SCHEMA)?, options.clone(), place)?;
         job.readable = self.readable.clone();
         session.note(&format!("{reviewer} is reviewing at tier {}", setup.floor.tier.name()));
@@ -185,17 +185,19 @@ impl Reading<'_> {
         (!ids.is_empty()).then(|| format!("no ruling on the open items {}", ids.join(", ")))
     }
 
-    fn account(&self, reviewer: Reviewer, attempt: Attempt) -> Account {
+    fn summary(&self, reviewer: Reviewer, attempt: Attempt) -> ReviewSummary {
         let Setup { floor, earlier, .. } = self.setup;
         let review = match (attempt.answer, attempt.flaw) {
-            (Some(answer), None) => Review::of(answer, floor.tier, earlier),
-            (answer, flaw) => Review::flawed(answer, flaw.unwrap_or_default(), floor.tier, earlier),
+            (Some(answer), None) => Assessment::of(answer, floor.tier, earlier),
+            (answer, flaw) => {
+                Assessment::flawed(answer, flaw.unwrap_or_default(), floor.tier, earlier)
+            }
         };
         let mut unread = names(self.to_read());
         unread.retain(|name| !attempt.read.contains(name));
         let skipped = (self.setup.in_scope())
             .filter_map(|file| Some(format!("{} ({})", file.path(), file.skipped.as_ref()?)));
-        Account {
+        ReviewSummary {
             review,
             reviewer: attempt
                 .model

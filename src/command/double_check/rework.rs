@@ -4,11 +4,11 @@ use anyhow::{Result, bail};
 
 use super::fix::{self, Edit, Withheld};
 use super::folder::Stage;
-use super::head::{Gate, Live, Moved};
-use super::rules::ending::{Label, Step};
-use super::rules::rework::{self, NEEDS_HUMAN, NOTE, Plan, Reply};
+use super::head::{HeadGuard, LiveHead, Moved};
+use super::rules::ending::{Label, LabelStep};
+use super::rules::rework::{self, NEEDS_HUMAN, NOTE, Reply, ReworkStep};
 use super::rules::{comment, sanitize};
-use super::workspace::Change;
+use super::workspace::PullChange;
 use super::{Blocked, Session, prompts};
 use crate::domain::change::Oid;
 use crate::github::{Comment, Discussion, Pull};
@@ -25,20 +25,20 @@ pub fn rework(session: &Session<'_>) -> Result<()> {
 
 fn attempt(session: &Session<'_>) -> Result<()> {
     let Session { github, workspace, trust, config, .. } = session;
-    let Live { pull, head } = Live::read(github, workspace)?;
+    let LiveHead { pull, head } = LiveHead::read(github, workspace)?;
     let discussion = github.discussion()?;
     let mut change = workspace.fetch_change(&pull, &head)?;
     let needs_work = config.label(Label::NeedsWork);
     match rework::plan(&discussion, trust, needs_work, pull.has_label(needs_work)) {
-        Plan::Done => return Ok(()),
-        Plan::Wait => bail!(Blocked(format!("a {NEEDS_HUMAN} comment stands"))),
-        Plan::AskForHuman(why) => return ask_for_human(session, change, why),
+        ReworkStep::Done => return Ok(()),
+        ReworkStep::Wait => bail!(Blocked(format!("a {NEEDS_HUMAN} comment stands"))),
+        ReworkStep::AskForHuman(why) => return ask_for_human(session, change, why),
         _ if session.request.dry_run => {
             session.note("a dry run reworks nothing, and reviews the head as it is");
             return Ok(());
         }
-        Plan::Resume => {}
-        Plan::Fix(review) => {
+        ReworkStep::Resume => {}
+        ReworkStep::Fix(review) => {
             session.enter(Stage::Fix);
             let commit = match fix_items(session, &pull, &head, review, &discussion) {
                 Ok(commit) => commit,
@@ -56,15 +56,15 @@ fn attempt(session: &Session<'_>) -> Result<()> {
             let is_ours = |found: &&Comment| {
                 trust.marker(found, NOTE).is_some() && found.body.starts_with(&marker)
             };
-            Gate::new(session, change.clone()).comment_once(
+            HeadGuard::new(session, change.clone()).comment_once(
                 |_| note.clone(),
                 |comments, _| comments.iter().find(is_ours).cloned(),
             )?;
         }
     }
-    let mut gate = Gate::new(session, change);
-    gate.change_label(Step::Remove(Label::Checked))?;
-    gate.change_label(Step::Remove(Label::NeedsWork))
+    let mut guard = HeadGuard::new(session, change);
+    guard.change_label(LabelStep::Remove(Label::Checked))?;
+    guard.change_label(LabelStep::Remove(Label::NeedsWork))
 }
 
 /// The commit with the fixes; `None` where the review has no code item.
@@ -95,13 +95,13 @@ fn fix_items(
     }
 }
 
-fn ask_for_human(session: &Session<'_>, change: Change, why: &str) -> Result<()> {
+fn ask_for_human(session: &Session<'_>, change: PullChange, why: &str) -> Result<()> {
     if !session.request.dry_run {
         let before = session.github.comments()?.last().map_or(0, |comment| comment.id);
         let is_ours = |found: &&Comment| {
             found.id > before && session.trust.is_trusted(found) && rework::asks_for_human(found)
         };
-        Gate::new(session, change).comment_once(
+        HeadGuard::new(session, change).comment_once(
             |_| comment::needs_human(why),
             |comments, _| comments.iter().find(is_ours).cloned(),
         )?;

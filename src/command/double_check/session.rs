@@ -6,12 +6,12 @@ use anyhow::{Result, bail};
 
 use super::fix::Tampered;
 use super::folder::{Folder, Stage};
-use super::head::Live;
+use super::head::LiveHead;
 use super::journal::Journal;
 use super::rules::history::Trust;
 use super::workspace::Workspace;
-use super::{Request, Standing};
-use crate::config::double_check::Config;
+use super::{DoubleCheckRequest, MarkerState};
+use crate::config::double_check::DoubleCheckSettings;
 use crate::config::settings::Settings;
 use crate::domain::error::{misuse, refuse};
 use crate::git::Repo;
@@ -22,7 +22,7 @@ use crate::run::scratch::purge;
 use crate::sys::interrupt;
 
 pub struct Session<'a> {
-    pub request: &'a Request,
+    pub request: &'a DoubleCheckRequest,
     pub github: GitHub<'a>,
     pub workspace: Workspace,
     pub folder: Folder,
@@ -31,33 +31,33 @@ pub struct Session<'a> {
     pub checkout: Option<Repo>,
     pub login: String,
     pub trust: Trust,
-    pub config: Config,
+    pub config: DoubleCheckSettings,
     /// The flags, with the settings where a flag is absent.
     pub reviewer: Option<Reviewer>,
     pub options: Options,
     pub criteria: Option<Vec<String>>,
-    standing: &'a Standing,
+    marker_state: &'a MarkerState,
     note: &'a dyn Fn(&str),
 }
 
 impl<'a> Session<'a> {
     pub fn open(
-        request: &'a Request,
-        standing: &'a Standing,
+        request: &'a DoubleCheckRequest,
+        marker_state: &'a MarkerState,
         note: &'a dyn Fn(&str),
     ) -> Result<Self> {
         interrupt::catch()?;
-        standing.prefix.replace(Settings::of_user()?.double_check.validated()?.marker_prefix);
+        marker_state.prefix.replace(Settings::of_user()?.double_check.validated()?.marker_prefix);
         request.fixer.map(Reviewer::program).transpose()?;
         let here = Repo::find(Path::new("."))?;
         let remotes = here.as_ref().map(remotes).transpose()?.unwrap_or_default();
         let repo = repository(request, &remotes)?;
-        let mut github = GitHub::new(repo.clone(), request.pull.number, request.patience, note)?;
+        let mut github = GitHub::new(repo.clone(), request.pull.number, request.timeouts, note)?;
         let folder = match &here {
             Some(here) => Folder::claim(&here.root)?,
             None => Folder::claim(&std::env::current_dir()?)?,
         };
-        let pull = Live::as_reported(&github)?.pull;
+        let pull = LiveHead::as_reported(&github)?.pull;
         github.follow_rename(&pull);
         let login = github.own_login()?;
 
@@ -75,7 +75,7 @@ impl<'a> Session<'a> {
             config.trusted_logins =
                 Settings::load(&workspace.repo, &tip, &tip)?.double_check.trusted_logins;
         }
-        standing.prefix.replace(config.marker_prefix.clone());
+        marker_state.prefix.replace(config.marker_prefix.clone());
         let mut options = settings.fill(request.options.clone(), request.reviewer);
         if pull.is_from_fork() && !request.allow_fork {
             // An admitted command, such as a test run, would run the fork's code.
@@ -100,17 +100,17 @@ impl<'a> Session<'a> {
             reviewer: request.reviewer.or(settings.reviewer),
             options,
             criteria: settings.criteria.map(|names| names.to_vec()),
-            standing,
+            marker_state,
             note,
         })
     }
 
     pub fn enter(&self, stage: Stage) {
-        self.standing.stage.set(stage);
+        self.marker_state.stage.set(stage);
     }
 
     pub fn note(&self, words: &str) {
-        (self.note)(&format!("{}: {words}", self.standing.stage.get().name()));
+        (self.note)(&format!("{}: {words}", self.marker_state.stage.get().name()));
     }
 
     /// `owner/name#number`
@@ -130,7 +130,7 @@ impl<'a> Session<'a> {
     }
 }
 
-fn repository(request: &Request, remotes: &[RepoName]) -> Result<RepoName> {
+fn repository(request: &DoubleCheckRequest, remotes: &[RepoName]) -> Result<RepoName> {
     match (&request.pull.repo, &request.repo) {
         (Some(one), Some(other)) if !one.is_same(other) => {
             Err(misuse(format!("the pull request is in {one}, not in {other}; name only one")))

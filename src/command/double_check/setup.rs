@@ -6,15 +6,15 @@ use std::fmt::Write;
 use anyhow::{Result, bail};
 
 use super::folder::Stage;
-use super::head::Live;
+use super::head::LiveHead;
 use super::rules::answer::Item;
 use super::rules::ending::Label;
 use super::rules::history::{FirstReview, Freshness};
 use super::rules::receipt::Receipt;
 use super::rules::review::Earlier;
-use super::rules::scope::{self, Comparison, Scope};
+use super::rules::scope::{self, Comparison, ReviewScope};
 use super::rules::tier::{Floor, Tier};
-use super::workspace::Change;
+use super::workspace::PullChange;
 use super::{Blocked, Session, is_cancelled, prompts};
 use crate::domain::change::{FileDiff, Oid, Paths};
 use crate::domain::path::RepoPath;
@@ -32,13 +32,13 @@ pub struct Prior {
 
 pub struct Setup {
     pub pull: Pull,
-    pub change: Change,
+    pub change: PullChange,
     pub files: Vec<FileDiff>,
     pub discussion: Discussion,
     pub first_review: Option<FirstReview>,
     pub prior: Option<Prior>,
     pub earlier: Earlier,
-    pub scope: Scope,
+    pub scope: ReviewScope,
     pub floor: Floor,
     /// `None` when the verdict is carried.
     pub checkouts: Option<Checkouts>,
@@ -53,7 +53,7 @@ pub struct Checkouts {
 impl Setup {
     pub fn run(session: &Session<'_>, first_cycle: Option<Prior>) -> Result<Self> {
         let Session { github, workspace, trust, config, .. } = session;
-        let Live { pull, head } = Live::read(github, workspace)?;
+        let LiveHead { pull, head } = LiveHead::read(github, workspace)?;
         let discussion = github.discussion()?;
         let change = workspace.fetch_change(&pull, &head)?;
         let conflicts = workspace.conflicts(&change)?;
@@ -79,9 +79,9 @@ impl Setup {
             Some(receipt) => compare(session, &pull, receipt, &change, &files)?,
             None => None,
         };
-        let scope = Scope::decide(receipt, comparison.as_ref(), is_labelled_ready, &files);
+        let scope = ReviewScope::decide(receipt, comparison.as_ref(), is_labelled_ready, &files);
         let items = prior.as_ref().map(|prior| prior.items.clone()).unwrap_or_default();
-        let is_open_to_change = matches!(scope, Scope::Full(_))
+        let is_open_to_change = matches!(scope, ReviewScope::Full(_))
             && receipt.is_some_and(|receipt| receipt.patch_id != change.patch_id);
         let unchanged = |path: &RepoPath| {
             let is_in_change = files.iter().any(|file| file.path() == path);
@@ -97,7 +97,8 @@ impl Setup {
         };
         let first_review = trust.first_review(&discussion, &head);
         let floor = floor(session, &pull, &files, first_review.as_ref(), receipt);
-        let checkouts = (scope != Scope::Carry).then(|| check_out(session, &change)).transpose()?;
+        let checkouts =
+            (scope != ReviewScope::Carry).then(|| check_out(session, &change)).transpose()?;
         let setup = Self {
             pull,
             change,
@@ -127,7 +128,8 @@ impl Setup {
 
     /// The first review's ids that this review has to rule on.
     pub fn findings_to_rule_on(&self) -> BTreeSet<String> {
-        let review = self.first_review.as_ref().filter(|_| matches!(self.scope, Scope::Full(_)));
+        let review =
+            self.first_review.as_ref().filter(|_| matches!(self.scope, ReviewScope::Full(_)));
         let mut named = review.map(FirstReview::named_findings).unwrap_or_default();
         named.retain(|id| !self.earlier.items.iter().any(|item| item.id == *id));
         named
@@ -140,15 +142,15 @@ impl Setup {
     pub fn scope_in_words(&self) -> String {
         let since = self.prior.as_ref().map_or("", |prior| prior.receipt.head.short());
         match &self.scope {
-            Scope::Carry => format!("carry (the same change as at {since})"),
-            Scope::Delta(changed) => {
+            ReviewScope::Carry => format!("carry (the same change as at {since})"),
+            ReviewScope::Delta(changed) => {
                 format!(
                     "delta ({} of {} files changed since {since})",
                     changed.len(),
                     self.files.len()
                 )
             }
-            Scope::Full(why) => format!("full ({why})"),
+            ReviewScope::Full(why) => format!("full ({why})"),
         }
     }
 
@@ -170,7 +172,7 @@ impl Setup {
             ("why", self.scope_in_words()),
             ("tier", format!("{} ({})", floor.tier.name(), floor.why)),
         ];
-        if let (Scope::Delta(_), Some(prior)) = (&self.scope, &self.prior) {
+        if let (ReviewScope::Delta(_), Some(prior)) = (&self.scope, &self.prior) {
             facts.push(("delta_base_head", prior.receipt.head.to_string()));
         }
         if let Some(Checkouts { head, merge_base, .. }) = &self.checkouts {
@@ -203,7 +205,7 @@ fn compare(
     session: &Session<'_>,
     pull: &Pull,
     receipt: &Receipt,
-    change: &Change,
+    change: &PullChange,
     files: &[FileDiff],
 ) -> Result<Option<Comparison>> {
     let (workspace, repo) = (&session.workspace, &session.workspace.repo);
@@ -252,7 +254,7 @@ fn floor(
         .at_least(earlier, "the earlier verdict's tier")
 }
 
-fn check_out(session: &Session<'_>, change: &Change) -> Result<Checkouts> {
+fn check_out(session: &Session<'_>, change: &PullChange) -> Result<Checkouts> {
     let workspace = &session.workspace;
     let head_tree = workspace.repo.tree_of(&change.head)?;
     let base_tree = workspace.repo.tree_of(&change.merge_base)?;

@@ -12,7 +12,7 @@ use walkdir::WalkDir;
 use super::blocked;
 use crate::domain::change::Oid;
 use crate::git::carry::Span;
-use crate::git::snapshot::{Content, Snapshot};
+use crate::git::snapshot::{Snapshot, SnapshotSource};
 use crate::git::{Git, Repo};
 use crate::github::Pull;
 use crate::run::scratch::Scratch;
@@ -33,7 +33,7 @@ const ATTRIBUTES: &str = "* -filter -text -ident !eol !working-tree-encoding\n";
 
 /// A pull request's change at one moment.
 #[derive(Clone, Debug)]
-pub struct Change {
+pub struct PullChange {
     pub head: Oid,
     pub base_name: String,
     /// What the API gave as the base's commit, which may lag behind the tip.
@@ -43,7 +43,7 @@ pub struct Change {
     pub patch_id: Option<Oid>,
 }
 
-impl Change {
+impl PullChange {
     pub fn span(&self) -> Span<'_> {
         Span { base: &self.merge_base, head: &self.head }
     }
@@ -105,7 +105,7 @@ impl Workspace {
         self.repo.commit(commit.as_str())?.map(drop).ok_or(error)
     }
 
-    pub fn fetch_change(&self, pull: &Pull, head: &Oid) -> Result<Change> {
+    pub fn fetch_change(&self, pull: &Pull, head: &Oid) -> Result<PullChange> {
         let base_tip = self.fetch_base(pull)?;
         self.fetch_commit(pull, head)
             .map_err(|error| blocked(&format!("cannot fetch the head {head}"), error))?;
@@ -114,7 +114,7 @@ impl Workspace {
             bail!(super::Blocked(format!("the head shares no history with {base_name}")));
         };
         let patch_id = self.repo.patch_id(Span { base: &merge_base, head })?;
-        Ok(Change {
+        Ok(PullChange {
             head: head.clone(),
             base_name,
             base_sha: pull.base.sha.clone(),
@@ -134,7 +134,7 @@ impl Workspace {
     }
 
     /// The files in which the head conflicts with its base. The merge is only tried here.
-    pub fn conflicts(&self, change: &Change) -> Result<Vec<String>> {
+    pub fn conflicts(&self, change: &PullChange) -> Result<Vec<String>> {
         let merge = self.repo.git(&["merge-tree", "--write-tree", "--name-only", "--no-messages"]);
         let output = merge.args([change.base_tip.as_str(), change.head.as_str()]).attempt()?;
         let files: Vec<String> = output.stdout_text().lines().skip(1).map(str::to_owned).collect();
@@ -154,7 +154,7 @@ impl Workspace {
 
     /// `tree` as files and index, on top of `head`.
     pub fn snapshot(&self, name: &str, head: &Oid, tree: &Oid) -> Result<Snapshot> {
-        let content = Content::Tree { tree, head: Some(head), changed: &[] };
+        let content = SnapshotSource::Tree { tree, head: Some(head), changed: &[] };
         Snapshot::create(&self.repo, &self.fresh_path(name)?, &content)
     }
 

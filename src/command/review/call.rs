@@ -13,7 +13,7 @@ use crate::domain::change::{FileDiff, Version};
 use crate::domain::coverage::Coverage;
 use crate::domain::error::{Failure, FailureKind};
 use crate::domain::finding::{Finding, FindingId, Severity, Statement};
-use crate::domain::ledger::{Outcome, Reading, Review, Rubric};
+use crate::domain::ledger::{Reading, Review, Rubric, SectionReview};
 use crate::domain::path::RepoPath;
 use crate::domain::pieces;
 use crate::domain::place::Place;
@@ -70,12 +70,12 @@ impl<'a> Assignment<'a> {
 
 impl Round<'_> {
     /// Asks the reviewer in use, and the next one if that cannot run.
-    pub fn call(&self, assignment: &Assignment<'_>) -> Result<Outcome> {
+    pub fn call(&self, assignment: &Assignment<'_>) -> Result<SectionReview> {
         loop {
             if interrupt::is_requested() {
                 bail!(Failure::cancelled());
             }
-            let job = self.panel.job(self.site.place())?;
+            let job = self.roster.job(self.site.workdir())?;
             let reviewer = job.reviewer;
             let failure = match self.ask(job, assignment) {
                 Ok(outcome) => return Ok(outcome),
@@ -85,13 +85,13 @@ impl Round<'_> {
                 bail!(failure);
             }
             // What no retry can cure would fail every other section too.
-            if let Some(note) = self.panel.dismiss(reviewer, &failure) {
+            if let Some(note) = self.roster.give_up_on(reviewer, &failure) {
                 (self.observe)(Update::Note(&note));
             }
         }
     }
 
-    fn ask(&self, mut job: Job, assignment: &Assignment<'_>) -> Result<Outcome> {
+    fn ask(&self, mut job: Job, assignment: &Assignment<'_>) -> Result<SectionReview> {
         let section = &*assignment.section.name;
         let files: Vec<&FileDiff> =
             assignment.files.iter().map(|file| &self.plan.files[*file]).collect();
@@ -160,7 +160,7 @@ impl Round<'_> {
         finished: Finished,
         verdict: Verdict,
         rubric: Rubric,
-    ) -> Result<Outcome> {
+    ) -> Result<SectionReview> {
         let mut coverage = Coverage::new(&self.lines, &self.site.root.to_string_lossy());
         finished.replay(&mut |call, output| coverage.observe(call, output))?;
         let reading = |file: &FileDiff| match &file.skipped {
@@ -177,7 +177,7 @@ impl Round<'_> {
         let reviewer = finished.capture.reviewer;
         let protection = finished.record.protection;
         protection.warnings.into_iter().for_each(|warning| self.note(warning));
-        Ok(Outcome {
+        Ok(SectionReview {
             section: assignment.section.name.clone(),
             readings: files.iter().map(|file| (file.change.clone(), reading(file))).collect(),
             statements: self.statements(&verdict, reviewer)?,

@@ -12,11 +12,11 @@ use crate::command::gate;
 use crate::command::store::Store;
 use crate::config::criteria;
 use crate::domain::error::{Failure, refuse};
-use crate::domain::ledger::{Ending, Ledger, State};
+use crate::domain::ledger::{Ledger, RunEnding, State};
 use crate::domain::prompt::{self, Criterion};
-use crate::domain::report::{Circumstances, Report, Standing};
+use crate::domain::report::{RepoState, Report, Standing};
 use crate::domain::target::{Kind, Source, Target};
-use crate::engine::roster::Panel;
+use crate::engine::roster::Roster;
 use crate::engine::site::Site;
 use crate::git::Repo;
 use crate::git::target::Selection;
@@ -28,7 +28,7 @@ pub const DEFAULT_JOBS: usize = 3;
 pub const DEFAULT_MAX_ROUNDS: u32 = 5;
 
 /// What to review and how, with flags and settings already merged.
-pub struct Request {
+pub struct ReviewRequest {
     pub target: Target,
     /// A reviewer that was named, and so is never replaced.
     pub reviewer: Option<Reviewer>,
@@ -93,20 +93,20 @@ pub fn continued(repo: &Repo, ledger: &Ledger) -> Result<Option<Selection>> {
 pub fn review(
     repo: &Repo,
     store: &Store,
-    request: &Request,
+    request: &ReviewRequest,
     observe: &Observer<'_>,
 ) -> Result<Option<Report>> {
     interrupt::catch()?;
     let Some(_claim) = store.claim()? else { return Ok(None) };
     let plan = Plan::new(repo, request, store.read()?)?;
     let calls_reviewer = plan.sections.iter().any(|section| section.need != Need::Nothing);
-    let panel = (calls_reviewer && plan.ledger.has_rounds_left(request.max_rounds))
-        .then(|| Panel::convene(request))
+    let roster = (calls_reviewer && plan.ledger.has_rounds_left(request.max_rounds))
+        .then(|| Roster::new(request))
         .transpose()?;
-    if request.in_place && panel.is_some() {
+    if request.in_place && roster.is_some() {
         refuse_differing_files(repo, &plan)?;
     }
-    let site = panel.as_ref().map(|_| Site::claim()).transpose()?;
+    let site = roster.as_ref().map(|_| Site::claim()).transpose()?;
     store.update(|ledger, _| {
         plan.apply(ledger);
         ledger.begin(plan.run(request), calls_reviewer);
@@ -114,19 +114,19 @@ pub fn review(
     })?;
     observe(Update::Begun);
 
-    if let Some((panel, site)) = panel.zip(site) {
+    if let Some((roster, site)) = roster.zip(site) {
         let started = std::time::Instant::now();
-        let ending = site
-            .furnish(repo, request, &plan)
-            .and_then(|site| Round::new(repo, store, request, &plan, &site, &panel, observe).run());
+        let ending = site.check_out(repo, request, &plan).and_then(|site| {
+            Round::new(repo, store, request, &plan, &site, &roster, observe).run()
+        });
         store.update(|ledger, _| {
             ledger.end(ending.map_or_else(
-                |error| Ending::Failed(Failure::from_error(&error)),
-                |()| Ending::Completed,
+                |error| RunEnding::Failed(Failure::from_error(&error)),
+                |()| RunEnding::Completed,
             ));
             if let Some(run) = &mut ledger.run {
                 run.usage.duration_ms = started.elapsed().as_millis().try_into().ok();
-                run.notes.extend(panel.into_notes());
+                run.notes.extend(roster.into_notes());
             }
             Ok(())
         })?;
@@ -139,7 +139,7 @@ pub fn review(
     } else {
         standing(repo, &ledger, &request.target)?
     };
-    Ok(Some(Report::of(&ledger, &Circumstances { is_running: false, standing, rubric })))
+    Ok(Some(Report::of(&ledger, &RepoState { is_running: false, standing, rubric })))
 }
 
 fn standing(repo: &Repo, ledger: &Ledger, target: &Target) -> Result<Standing> {
@@ -154,8 +154,8 @@ fn standing(repo: &Repo, ledger: &Ledger, target: &Target) -> Result<Standing> {
     }
     // The index is as it was, but HEAD may have moved under it.
     Ok(match gate::staged(repo, ledger)? {
-        ruling if !ruling.pass => Standing::Stale,
-        ruling if ruling.files == 0 && !repo.is_merging() => Standing::Committed,
+        result if !result.pass => Standing::Stale,
+        result if result.files == 0 && !repo.is_merging() => Standing::Committed,
         _ => Standing::Current,
     })
 }
@@ -183,7 +183,7 @@ pub fn status(repo: &Repo, store: &Store) -> Result<Report> {
         ledger = store.read()?;
         crate::run::scratch::purge::purge();
     }
-    let mut now = Circumstances { is_running, ..Circumstances::default() };
+    let mut now = RepoState { is_running, ..RepoState::default() };
     if let Some(run) = ledger.run.as_ref().filter(|_| !is_running) {
         let Target { base, tree, .. } = &run.target;
         let current =

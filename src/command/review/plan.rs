@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, bail};
 
-use super::Request;
+use super::ReviewRequest;
 use crate::domain::change::{FileChange, FileDiff, Paths};
 use crate::domain::error::refuse;
 use crate::domain::finding::{Content, Finding, FindingId, Status};
@@ -45,7 +45,7 @@ pub enum Need {
 }
 
 impl Plan {
-    pub fn new(repo: &Repo, request: &Request, ledger: Ledger) -> Result<Self> {
+    pub fn new(repo: &Repo, request: &ReviewRequest, ledger: Ledger) -> Result<Self> {
         let target = &request.target;
         let files = repo.diff(&target.base, &target.tree, &target.paths)?;
         if files.is_empty() {
@@ -107,7 +107,7 @@ impl Plan {
     fn assigned_sections(
         &self,
         repo: &Repo,
-        request: &Request,
+        request: &ReviewRequest,
     ) -> Result<HashMap<RepoPath, String>> {
         let target = &request.target;
         let mut assigned = self.ledger.sections_by_path(target);
@@ -204,7 +204,7 @@ impl Plan {
     }
 
     /// The ledger's entry for this round.
-    pub fn run(&self, request: &Request) -> Run {
+    pub fn run(&self, request: &ReviewRequest) -> Run {
         let section = |section: &PlannedSection| Section {
             name: section.name.clone(),
             files: section.files.iter().map(|file| self.files[*file].change.clone()).collect(),
@@ -240,7 +240,12 @@ impl Plan {
     }
 }
 
-fn content(repo: &Repo, request: &Request, files: &[FileDiff], ledger: &Ledger) -> Result<Content> {
+fn content(
+    repo: &Repo,
+    request: &ReviewRequest,
+    files: &[FileDiff],
+    ledger: &Ledger,
+) -> Result<Content> {
     let target = &request.target;
     let changes = if target.paths.is_everything() {
         files.iter().map(|file| file.change.clone()).collect()

@@ -7,13 +7,13 @@ use anyhow::{Result, bail};
 
 use super::call::{Assignment, Tree};
 use super::plan::{Need, Plan, PlannedSection};
-use super::{Observer, Request, Update};
+use super::{Observer, ReviewRequest, Update};
 use crate::command::store::Store;
 use crate::domain::coverage::ChangedLines;
 use crate::domain::error::{Failure, FailureKind};
-use crate::domain::ledger::{Outcome, Reading};
+use crate::domain::ledger::{Reading, SectionReview};
 use crate::domain::text::count;
-use crate::engine::roster::Panel;
+use crate::engine::roster::Roster;
 use crate::engine::site::Site;
 use crate::git::Repo;
 use crate::sys::interrupt;
@@ -21,10 +21,10 @@ use crate::sys::interrupt;
 pub struct Round<'a> {
     pub repo: &'a Repo,
     pub store: &'a Store,
-    pub request: &'a Request,
+    pub request: &'a ReviewRequest,
     pub plan: &'a Plan,
     pub site: &'a Site,
-    pub panel: &'a Panel,
+    pub roster: &'a Roster,
     pub observe: &'a Observer<'a>,
     pub lines: ChangedLines,
     /// Listed only once a finding names a file outside the change.
@@ -36,10 +36,10 @@ impl<'a> Round<'a> {
     pub fn new(
         repo: &'a Repo,
         store: &'a Store,
-        request: &'a Request,
+        request: &'a ReviewRequest,
         plan: &'a Plan,
         site: &'a Site,
-        panel: &'a Panel,
+        roster: &'a Roster,
         observe: &'a Observer<'a>,
     ) -> Self {
         let lines = ChangedLines::new(&plan.files);
@@ -49,7 +49,7 @@ impl<'a> Round<'a> {
             request,
             plan,
             site,
-            panel,
+            roster,
             observe,
             lines,
             tree: OnceLock::new(),
@@ -87,7 +87,7 @@ impl<'a> Round<'a> {
 
     pub fn note(&self, note: String) {
         (self.observe)(Update::Note(&note));
-        self.panel.note(note);
+        self.roster.note(note);
     }
 
     /// The sections that failed.
@@ -164,7 +164,7 @@ impl<'a> Round<'a> {
     }
 
     /// Stores the outcome at once, so that a crash loses no finished call; returns the unread files.
-    fn keep(&self, assignment: &Assignment<'_>, outcome: Outcome) -> Result<Vec<usize>> {
+    fn keep(&self, assignment: &Assignment<'_>, outcome: SectionReview) -> Result<Vec<usize>> {
         self.store.update(|ledger, now| {
             ledger.record(outcome, &self.plan.content, now);
             let records = ledger.records();

@@ -124,7 +124,7 @@ pub struct Coverage<'a> {
 
 /// Whose lines the output holds at some point.
 #[derive(Clone, Copy, PartialEq)]
-enum Scope {
+enum Attribution {
     /// Those of the files that the call names.
     Call,
     /// Under a diff header: of this file, or of one outside the change.
@@ -151,7 +151,7 @@ impl<'a> Coverage<'a> {
             .collect();
         // Which of several files a cut output still holds cannot be told.
         let is_ambiguous = named.len() > 1 && output.lines().any(|line| self.is_cut(line));
-        let mut scope = if is_ambiguous { Scope::Unknown } else { Scope::Call };
+        let mut scope = if is_ambiguous { Attribution::Unknown } else { Attribution::Call };
         for line in output.lines() {
             let line = without_colour(line);
             let body = without_line_number(&line);
@@ -161,25 +161,25 @@ impl<'a> Coverage<'a> {
                     .find_map(|header| self.index.headers.get(*header))
                     .copied();
                 self.headers.extend(file);
-                scope = Scope::Diff(file);
+                scope = Attribution::Diff(file);
                 continue;
             }
-            if self.is_cut(&line) && scope != Scope::Call && named.len() != 1 {
-                scope = Scope::Unknown;
+            if self.is_cut(&line) && scope != Attribution::Call && named.len() != 1 {
+                scope = Attribution::Unknown;
             }
             self.credit(&line, scope, &named);
             if body.len() != line.len() {
                 self.credit(body, scope, &named);
             }
             if let Some((file, rest)) = self.grep_hit(&line) {
-                self.credit(rest, Scope::Call, &[file]);
-                self.credit(without_line_number(rest), Scope::Call, &[file]);
+                self.credit(rest, Attribution::Call, &[file]);
+                self.credit(without_line_number(rest), Attribution::Call, &[file]);
             }
         }
         let describes_files = ["git diff", "git log", "pager diff", "pager log", "--stat"]
             .iter()
             .any(|words| call.contains(words));
-        if scope == Scope::Call
+        if scope == Attribution::Call
             && !describes_files
             && output.lines().nth(OPENED_LINES - 1).is_some()
         {
@@ -208,12 +208,12 @@ impl<'a> Coverage<'a> {
     }
 
     /// Takes the line both as it is and as a line of a diff.
-    fn credit(&mut self, line: &str, scope: Scope, named: &[FileNumber]) {
+    fn credit(&mut self, line: &str, scope: Attribution, named: &[FileNumber]) {
         let line = escaped(line.as_bytes());
         let marked = [("+", false), (" ", false), (CONTINUED, false), ("-", true)]
             .into_iter()
             .find_map(|(marker, is_removed)| Some((line.strip_prefix(marker)?, is_removed, true)));
-        let may_be_opened = scope == Scope::Call || marked.is_none();
+        let may_be_opened = scope == Attribution::Call || marked.is_none();
         for (content, is_removed, is_diff) in marked.into_iter().chain([(&*line, false, false)]) {
             for (key, is_distinctive) in self.index.keys(content, is_removed) {
                 let owners = self.index.owners.get(&key).map_or(&[][..], Vec::as_slice);
@@ -222,10 +222,10 @@ impl<'a> Coverage<'a> {
                 let by_name = named
                     .iter()
                     .copied()
-                    .filter(|file| owns(file) && (scope == Scope::Call || sole.is_some()));
+                    .filter(|file| owns(file) && (scope == Attribution::Call || sole.is_some()));
                 let by_content = match scope {
-                    Scope::Diff(file) => file.filter(owns),
-                    Scope::Call | Scope::Unknown => sole.filter(|_| is_distinctive),
+                    Attribution::Diff(file) => file.filter(owns),
+                    Attribution::Call | Attribution::Unknown => sole.filter(|_| is_distinctive),
                 };
                 if may_be_opened && !is_diff {
                     self.opened.extend(by_name.clone());

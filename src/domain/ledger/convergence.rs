@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use super::{Ending, FileRecord, Ledger, Pass, Reading};
+use super::{FileRecord, Ledger, Pass, Reading, RunEnding};
 use crate::domain::change::FileChange;
 use crate::domain::finding::Finding;
 use crate::domain::path::RepoPath;
@@ -38,8 +38,8 @@ impl Ledger {
         let readings: Option<Vec<&Reading>> =
             run.files().map(|file| Some(&records.get(file)?.reading)).collect();
         let unconverged = match (&run.ending, readings) {
-            (Some(Ending::RoundLimit), _) => return State::RoundLimit,
-            (None | Some(Ending::Failed(_)), _) | (_, None) => return State::Failed,
+            (Some(RunEnding::RoundLimit), _) => return State::RoundLimit,
+            (None | Some(RunEnding::Failed(_)), _) | (_, None) => return State::Failed,
             _ if self.findings.iter().any(Finding::awaits_answer) => return State::NeedsAnswer,
             _ if self.open_findings().next().is_some() => State::FindingsOpen,
             (_, Some(readings)) if readings.contains(&&Reading::Unread) => State::FilesUnread,

@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use self::convergence::State;
-pub use self::rounds::Outcome;
+pub use self::rounds::SectionReview;
 use super::change::FileChange;
 use super::finding::Finding;
 use super::path::RepoPath;
@@ -118,7 +118,7 @@ pub struct Run {
     /// The serial of the round that it is, if it calls a reviewer.
     pub round: Option<u32>,
     /// `None` while it runs, and after it was killed.
-    pub ending: Option<Ending>,
+    pub ending: Option<RunEnding>,
     pub reviewer_calls: u32,
     pub usage: Usage,
     pub notes: Vec<String>,
@@ -126,7 +126,7 @@ pub struct Run {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Ending {
+pub enum RunEnding {
     Completed,
     Failed(Failure),
     /// It was not allowed to start another round.

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 
-use super::{Ending, FileRecord, Ledger, Reading, Review, Run};
+use super::{FileRecord, Ledger, Reading, Review, Run, RunEnding};
 use crate::domain::change::FileChange;
 use crate::domain::finding::{
     Content, Finding, FindingId, FixPlace, Severity, Sighting, Statement, Status,
@@ -13,7 +13,7 @@ use crate::domain::path::RepoPath;
 use crate::domain::target::Kind;
 
 /// What one call of a reviewer brought.
-pub struct Outcome {
+pub struct SectionReview {
     pub section: String,
     pub review: Review,
     pub readings: Vec<(FileChange, Reading)>,
@@ -99,14 +99,14 @@ impl Ledger {
 
     pub fn begin(&mut self, mut run: Run, calls_reviewer: bool) {
         if !calls_reviewer {
-            run.ending = Some(Ending::Completed);
+            run.ending = Some(RunEnding::Completed);
         } else if self.has_rounds_left(run.max_rounds) {
             if std::mem::take(&mut self.rounds.converged) {
                 self.rounds.restarted = self.rounds.serial;
             }
             run.round = Some(self.rounds.serial + 1);
         } else {
-            run.ending = Some(Ending::RoundLimit);
+            run.ending = Some(RunEnding::RoundLimit);
         }
         if run.target.kind == Kind::Branch {
             self.open_branch.clone_from(&run.target.base_ref);
@@ -115,14 +115,14 @@ impl Ledger {
     }
 
     /// A run that failed is no round.
-    pub fn end(&mut self, ending: Ending) {
-        self.rounds.serial += u32::from(ending == Ending::Completed);
+    pub fn end(&mut self, ending: RunEnding) {
+        self.rounds.serial += u32::from(ending == RunEnding::Completed);
         if let Some(run) = &mut self.run {
             run.ending = Some(ending);
         }
     }
 
-    pub fn record(&mut self, outcome: Outcome, content: &Content, now: Timestamp) {
+    pub fn record(&mut self, outcome: SectionReview, content: &Content, now: Timestamp) {
         let round = self.rounds.serial + 1;
         for statement in outcome.statements {
             self.raise(statement, &outcome.section, content, now);

@@ -129,7 +129,7 @@ impl History {
         self.reviewed = self.staged.clone();
         for (done, (file, version)) in self.staged.clone().into_iter().enumerate() {
             if fails_after == Some(done) {
-                return self.ledger.end(Ending::Failed(Failure::cancelled()));
+                return self.ledger.end(RunEnding::Failed(Failure::cancelled()));
             }
             let raised = raises.filter(|(accused, _)| *accused == file).map(|(_, blocks)| blocks);
             let is_read = leaves_unread != Some(file);
@@ -138,7 +138,7 @@ impl History {
                     path.as_str() == FILES[file] || !content.changed.contains(path)
                 })
             };
-            let outcome = Outcome {
+            let outcome = SectionReview {
                 section: FILES[file].to_owned(),
                 review: review(),
                 readings: vec![(
@@ -159,7 +159,7 @@ impl History {
                     .then(|| (self.ledger.last_finding, (file, self.staged.clone()))),
             );
         }
-        self.ledger.end(Ending::Completed);
+        self.ledger.end(RunEnding::Completed);
     }
 
     fn gate_is_open(&self) -> bool {

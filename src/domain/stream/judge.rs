@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::trajectory::{Row, Trajectory};
-use super::{Answer, Decoder, Event, Usage, cause};
+use super::{Decoder, Event, FinalMessage, Usage, cause};
 use crate::domain::error::{Failure, FailureKind};
 use crate::domain::text;
 
@@ -49,9 +49,9 @@ struct State {
     now: Tally,
     before_message: Tally,
     before_answer: Tally,
-    answer: Option<Answer>,
+    answer: Option<FinalMessage>,
     /// No call, retry or end of turn has come since the latest answer.
-    is_same_breath: bool,
+    no_call_since_answer: bool,
     ended: bool,
     trouble: Option<String>,
     fatal: Option<String>,
@@ -117,9 +117,9 @@ impl Judge {
             return no_verdict(self.decoder.unfinished());
         }
         match state.answer.take() {
-            Some(Answer::Text(answer)) => Ok(state.into_turn(answer, true)),
-            Some(Answer::Commentary) => no_verdict("the last message is only commentary"),
-            Some(Answer::Several) => no_verdict("two verdicts in one message"),
+            Some(FinalMessage::Text(answer)) => Ok(state.into_turn(answer, true)),
+            Some(FinalMessage::Commentary) => no_verdict("the last message is only commentary"),
+            Some(FinalMessage::Several) => no_verdict("two verdicts in one message"),
             None => no_verdict("empty verdict: the turn ended without a final message"),
         }
     }
@@ -140,7 +140,7 @@ impl State {
             Event::Call { event, text } => {
                 self.trajectory.push(event, &text);
                 self.now.calls += 1;
-                self.is_same_breath = false;
+                self.no_call_since_answer = false;
             }
             Event::Output(output) => {
                 self.now.outputs += 1;
@@ -151,19 +151,24 @@ impl State {
             Event::AnswerPlaced => self.before_answer = self.before_message,
             Event::Answer(answer) => {
                 let overwrites = match (&self.answer, &answer) {
-                    (Some(Answer::Text(earlier)), Answer::Text(later)) => {
+                    (Some(FinalMessage::Text(earlier)), FinalMessage::Text(later)) => {
                         drops_findings(earlier, later)
                     }
-                    (Some(Answer::Several), Answer::Text(_)) => true,
+                    (Some(FinalMessage::Several), FinalMessage::Text(_)) => true,
                     _ => false,
                 };
-                self.answer =
-                    Some(if overwrites && self.is_same_breath { Answer::Several } else { answer });
-                self.is_same_breath = true;
+                self.answer = Some(if overwrites && self.no_call_since_answer {
+                    FinalMessage::Several
+                } else {
+                    answer
+                });
+                self.no_call_since_answer = true;
             }
-            Event::Trouble(words) => (self.trouble, self.is_same_breath) = (Some(words), false),
+            Event::Trouble(words) => {
+                (self.trouble, self.no_call_since_answer) = (Some(words), false)
+            }
             Event::Fatal(words) => self.fatal = self.fatal.take().or(Some(words)),
-            Event::Ended => (self.ended, self.is_same_breath) = (true, false),
+            Event::Ended => (self.ended, self.no_call_since_answer) = (true, false),
             Event::Model(model) => self.model = Some(model),
             Event::Usage(usage) => self.usage = usage,
             Event::Session(id) => self.session = Some(id),

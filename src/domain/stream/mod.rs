@@ -42,7 +42,7 @@ pub enum Event<'a> {
     /// The current message holds the answer; claude confirms its content only later.
     AnswerPlaced,
     /// The latest candidate for the verdict.
-    Answer(Answer),
+    Answer(FinalMessage),
     /// An error from which the CLI may still recover.
     Trouble(String),
     /// An error from which it does not.
@@ -64,7 +64,7 @@ pub struct ToolOutput<'a> {
     pub is_read: bool,
 }
 
-pub enum Answer {
+pub enum FinalMessage {
     Text(String),
     /// Text that the CLI marks as narration, whatever it looks like.
     Commentary,

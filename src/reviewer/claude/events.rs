@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::domain::stream::json::{self, Text, text_of};
 use crate::domain::stream::{
-    Answer, Decoder, Emit, Event, Malformed, ToolOutput, Usage, drops_findings, noise,
+    Decoder, Emit, Event, FinalMessage, Malformed, ToolOutput, Usage, drops_findings, noise,
 };
 
 /// The verdict arrives as a call of this tool.
@@ -75,7 +75,7 @@ struct Input {
 }
 
 #[derive(Deserialize)]
-struct Outcome<'a> {
+struct ResultEvent<'a> {
     #[serde(borrow)]
     subtype: Option<Text<'a>>,
     is_error: Option<bool>,
@@ -103,13 +103,13 @@ struct RateLimit {
     status: String,
 }
 
-struct Call {
+struct PendingCall {
     tool: String,
     target: String,
 }
 
 #[derive(Default)]
-pub struct Events {
+pub struct ClaudeDecoder {
     message_id: Option<String>,
     answers_in_message: usize,
     /// Text of the current message that may be a verdict too.
@@ -118,14 +118,14 @@ pub struct Events {
     answered_twice: bool,
     /// The inputs of the latest answer-tool calls.
     answers: Vec<Option<Value>>,
-    pending: HashMap<String, Call>,
+    pending: HashMap<String, PendingCall>,
     /// Reading calls with no id. Their results cannot be matched, which is no failure.
     unmatched_reads: usize,
     carries_results: bool,
     api_error: String,
 }
 
-impl Decoder for Events {
+impl Decoder for ClaudeDecoder {
     fn decode(&mut self, text: &str, emit: &mut Emit<'_>) -> Result<(), Malformed> {
         let Some(line) = json::event::<Line<'_>>(text, &["assistant", "result"])? else {
             return Ok(());
@@ -176,7 +176,7 @@ fn system(line: &Line<'_>, emit: &mut Emit<'_>) {
     }
 }
 
-impl Events {
+impl ClaudeDecoder {
     fn assistant(&mut self, line: &Line<'_>, message: &Message<'_>, emit: &mut Emit<'_>) {
         match line.error {
             Some(error) if !self.api_error.starts_with(&*error.decode()) => {
@@ -226,7 +226,7 @@ impl Events {
         emit(Event::Call { event: "tool_use", text: format!("{tool} {target}").into() });
         self.unmatched_reads +=
             usize::from(block.id.is_none() && READING_TOOLS.contains(&tool.as_str()));
-        self.pending.insert(text_of(block.id).into(), Call { tool, target });
+        self.pending.insert(text_of(block.id).into(), PendingCall { tool, target });
     }
 
     fn credit_unmatched(&mut self, emit: &mut Emit<'_>) {
@@ -240,7 +240,8 @@ impl Events {
         emit(Event::Progress);
         for block in message.content.iter().filter(|block| block.r#type == "tool_result") {
             self.carries_results = true;
-            let Some(Call { tool, target }) = self.pending.remove(&*text_of(block.tool_use_id))
+            let Some(PendingCall { tool, target }) =
+                self.pending.remove(&*text_of(block.tool_use_id))
             else {
                 continue;
             };
@@ -261,7 +262,7 @@ impl Events {
         }
     }
 
-    fn outcome(&mut self, outcome: &Outcome<'_>, emit: &mut Emit<'_>) {
+    fn outcome(&mut self, outcome: &ResultEvent<'_>, emit: &mut Emit<'_>) {
         let (subtype, result) = (text_of(outcome.subtype), text_of(outcome.result));
         emit(Event::Progress);
         emit(Event::Step { event: "result", text: Cow::Borrowed(&subtype) });
@@ -289,9 +290,9 @@ impl Events {
             emit(Event::AnswerPlaced);
         }
         emit(Event::Answer(match outcome.structured_output {
-            _ if self.answered_twice => Answer::Several,
-            Some(verdict) => Answer::Text(verdict.json().to_owned()),
-            None => Answer::Text(result.into_owned()),
+            _ if self.answered_twice => FinalMessage::Several,
+            Some(verdict) => FinalMessage::Text(verdict.json().to_owned()),
+            None => FinalMessage::Text(result.into_owned()),
         }));
         emit(Event::Ended);
     }
@@ -304,7 +305,7 @@ fn brings_content(tool: &str, target: &str, content: Text<'_>) -> bool {
         && if tool == "Bash" { noise::has_content(target, &content) } else { !start.is_empty() }
 }
 
-fn usage(outcome: &Outcome<'_>) -> Usage {
+fn usage(outcome: &ResultEvent<'_>) -> Usage {
     let tokens = outcome.usage.and_then(Text::parse::<Tokens>);
     let input = |tokens: &Tokens| {
         let cached =

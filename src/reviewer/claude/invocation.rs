@@ -9,16 +9,16 @@ use anyhow::Result;
 
 use super::{PROFILE, settings};
 use crate::reviewer::capabilities::{Capabilities, flags_in_help};
-use crate::reviewer::{Invocation, Request, Role};
+use crate::reviewer::{Call, Invocation, Role};
 use crate::sys::files;
 
-pub fn build(request: &Request<'_>) -> Result<Invocation> {
-    let capabilities = Capabilities::of(request.program, || {
-        flags_in_help(request.program, &["--help"], "--permission-mode")
+pub fn build(call: &Call<'_>) -> Result<Invocation> {
+    let capabilities = Capabilities::of(call.program, || {
+        flags_in_help(call.program, &["--help"], "--permission-mode")
     });
-    let mut invocation = Invocation::new(request);
+    let mut invocation = Invocation::new(call);
     invocation.keep_prompt_text();
-    let (mode, tools) = match request.role {
+    let (mode, tools) = match call.role {
         Role::Review { .. } => ("plan", "Bash,Read,Grep,Glob"),
         Role::Fix => ("acceptEdits", "Bash,Read,Grep,Glob,Edit,Write"),
     };
@@ -30,7 +30,7 @@ pub fn build(request: &Request<'_>) -> Result<Invocation> {
         "--output-format",
         "stream-json",
     ]);
-    if let Role::Review { schema } = request.role {
+    if let Role::Review { schema } = call.role {
         invocation.option("--json-schema", Some(schema));
     }
 
@@ -54,7 +54,7 @@ pub fn build(request: &Request<'_>) -> Result<Invocation> {
     );
     add(&[&["--strict-mcp-config"]], Some("MCP servers are not switched off"));
     add(&[&["--no-session-persistence"]], None);
-    if matches!(request.role, Role::Fix) {
+    if matches!(call.role, Role::Fix) {
         add(&[&["--permission-prompts", "none"]], None);
     }
     if !capabilities.has("--safe-mode") {
@@ -65,11 +65,11 @@ pub fn build(request: &Request<'_>) -> Result<Invocation> {
         invocation.unenforced.push("this claude lacks --safe-mode: hooks, instruction files and skills are switched off one by one instead".into());
     }
 
-    let file = request.private.join("claude-settings.json");
-    let settings = settings::for_reviewer(settings::of_user()?, request.effort.is_some());
+    let file = call.private.join("claude-settings.json");
+    let settings = settings::for_reviewer(settings::of_user()?, call.effort.is_some());
     files::write_private(&file, serde_json::to_vec(&settings)?)?;
     invocation.option("--settings", Some(file));
-    for command in request.commands {
+    for command in call.commands {
         // In a rule `*` is a wildcard, which would admit `--output=`.
         if command.contains('*') {
             invocation.unenforced.push(format!(
@@ -79,11 +79,11 @@ pub fn build(request: &Request<'_>) -> Result<Invocation> {
             invocation.option("--allowedTools", Some(format!("Bash({command})")));
         }
     }
-    for directory in request.readable {
+    for directory in call.readable {
         invocation.option("--add-dir", Some(directory));
     }
-    invocation.option("--model", request.model);
-    invocation.option("--effort", request.effort);
+    invocation.option("--model", call.model);
+    invocation.option("--effort", call.effort);
 
     invocation.command.envs([
         ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"),
@@ -91,7 +91,7 @@ pub fn build(request: &Request<'_>) -> Result<Invocation> {
     ]);
     // Some versions refuse to start under another claude.
     invocation.command.env_remove("CLAUDECODE").env_remove("CLAUDE_CODE_TMPDIR");
-    if request.effort.is_some() {
+    if call.effort.is_some() {
         invocation.command.env_remove(settings::EFFORT_VARIABLE);
     }
     if let Some(home) = PROFILE.home_dir() {

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::{Adapter, Invocation, Profile, PromptLimit, Request, probe};
+use super::{Adapter, Call, Invocation, Profile, PromptLimit, probe};
 use crate::domain::stream::Decoder;
 
 static PROFILE: Profile = Profile {
@@ -34,11 +34,11 @@ impl Adapter for Claude {
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {
-        Box::<events::Events>::default()
+        Box::<events::ClaudeDecoder>::default()
     }
 
-    fn invocation(&self, request: &Request<'_>) -> Result<Invocation> {
-        invocation::build(request)
+    fn invocation(&self, call: &Call<'_>) -> Result<Invocation> {
+        invocation::build(call)
     }
 
     fn logged_in(&self, program: &Path) -> Option<bool> {

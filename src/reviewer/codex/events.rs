@@ -5,7 +5,9 @@ use std::borrow::Cow;
 use serde::Deserialize;
 
 use crate::domain::stream::json::{self, Text, text_of};
-use crate::domain::stream::{Answer, Decoder, Emit, Event, Malformed, ToolOutput, Usage, noise};
+use crate::domain::stream::{
+    Decoder, Emit, Event, FinalMessage, Malformed, ToolOutput, Usage, noise,
+};
 
 #[derive(Deserialize)]
 struct Line<'a> {
@@ -46,9 +48,9 @@ struct Change {
 
 const ACTIONS: &[&str] = &["command_execution", "mcp_tool_call", "file_change"];
 
-pub struct Events;
+pub struct CodexDecoder;
 
-impl Decoder for Events {
+impl Decoder for CodexDecoder {
     fn decode(&mut self, line: &str, emit: &mut Emit<'_>) -> Result<(), Malformed> {
         let Some(line) = json::event::<Line<'_>>(line, &["item.completed", "turn.failed"])? else {
             return Ok(());
@@ -76,7 +78,7 @@ impl Decoder for Events {
             }
             ("item.started", Some(item)) if ACTIONS.contains(&&*item.r#type) => {
                 // Whatever it said before was said on the way to this.
-                emit(Event::Answer(Answer::Commentary));
+                emit(Event::Answer(FinalMessage::Commentary));
             }
             ("item.completed", Some(item)) => completed(&item, emit),
             _ => {}
@@ -99,8 +101,8 @@ fn completed(item: &Item<'_>, emit: &mut Emit<'_>) {
             emit(Event::MessageStarted);
             emit(Event::AnswerPlaced);
             emit(Event::Answer(match &*text_of(item.phase) {
-                "commentary" => Answer::Commentary,
-                _ => Answer::Text(text.to_string()),
+                "commentary" => FinalMessage::Commentary,
+                _ => FinalMessage::Text(text.to_string()),
             }));
             emit(Event::Step { event, text });
         }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::{home, repository};
 use crate::reviewer::capabilities::{Capabilities, flags_in_help};
-use crate::reviewer::{Invocation, Request, Role, Sandbox, probe};
+use crate::reviewer::{Call, Invocation, Role, Sandbox, probe};
 use crate::sys::files;
 
 /// Versions that reject this take `features.multi_agent`, which newer ones ignore.
@@ -40,18 +40,18 @@ const FEATURES: &[&str] = &[
     "memories",
 ];
 
-pub fn build(request: &Request<'_>) -> Result<Invocation> {
-    let capabilities = Capabilities::of(request.program, || ask(request.program));
-    let mut invocation = Invocation::new(request);
-    let unsandboxed = matches!(request.sandbox, Sandbox::Refused(_));
-    let mode = match request.role {
+pub fn build(call: &Call<'_>) -> Result<Invocation> {
+    let capabilities = Capabilities::of(call.program, || ask(call.program));
+    let mut invocation = Invocation::new(call);
+    let unsandboxed = matches!(call.sandbox, Sandbox::Refused(_));
+    let mode = match call.role {
         _ if unsandboxed => "danger-full-access",
         Role::Review { .. } => "read-only",
         Role::Fix => "workspace-write",
     };
     invocation.command.args(["exec", "--json", "--sandbox", mode]);
-    if let Role::Review { schema } = request.role {
-        let file = request.private.join("schema.json");
+    if let Role::Review { schema } = call.role {
+        let file = call.private.join("schema.json");
         files::write_private(&file, schema)?;
         invocation.option("--output-schema", Some(file));
     }
@@ -66,9 +66,9 @@ pub fn build(request: &Request<'_>) -> Result<Invocation> {
     if capabilities.has("--skip-git-repo-check") {
         invocation.command.arg("--skip-git-repo-check");
     }
-    invocation.option("-m", request.model);
+    invocation.option("-m", call.model);
 
-    let distrust = repository::distrust(request.cwd);
+    let distrust = repository::distrust(call.cwd);
     let mut settings = vec![distrust.clone()];
     for (setting, loss) in SETTINGS {
         if capabilities.has(setting) {
@@ -81,23 +81,22 @@ pub fn build(request: &Request<'_>) -> Result<Invocation> {
         FEATURES.iter().map(|name| format!("features.{name}")).filter(|key| capabilities.has(key));
     settings.extend(features.map(|key| format!("{key}=false")));
     settings.extend(disable_servers(&mcp_servers(
-        request.program,
+        call.program,
         &distrust,
         &mut invocation.unenforced,
     )));
-    settings
-        .extend(request.effort.map(|effort| format!("model_reasoning_effort={}", quoted(effort))));
-    if request.prompt.contains('$') {
-        settings.extend(repository::disable_skills(request.cwd));
+    settings.extend(call.effort.map(|effort| format!("model_reasoning_effort={}", quoted(effort))));
+    if call.prompt.contains('$') {
+        settings.extend(repository::disable_skills(call.cwd));
     }
     settings.extend(repeat_in_default_profile(&settings));
-    if matches!(request.role, Role::Fix) {
+    if matches!(call.role, Role::Fix) {
         settings.push("sandbox_workspace_write={writable_roots=[],network_access=false,exclude_slash_tmp=true}".into());
     }
     invocation.command.args(settings.iter().flat_map(|setting| ["-c", setting])).arg("-");
 
     if unsandboxed {
-        home::prepare(request.private, &mut invocation)?;
+        home::prepare(call.private, &mut invocation)?;
         invocation.writable.extend(["/dev/ptmx", "/dev/pts"].map(Into::into));
     }
     Ok(invocation)

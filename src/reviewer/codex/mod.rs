@@ -10,7 +10,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::{Adapter, Delivered, Invocation, Profile, PromptLimit, Request, Sandbox, probe};
+use super::{Adapter, Call, Delivered, Invocation, Profile, PromptLimit, Sandbox, probe};
 use crate::domain::error::Failure;
 use crate::domain::stream::{Decoder, cause};
 
@@ -45,11 +45,11 @@ impl Adapter for Codex {
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {
-        Box::new(events::Events)
+        Box::new(events::CodexDecoder)
     }
 
-    fn invocation(&self, request: &Request<'_>) -> Result<Invocation> {
-        invocation::build(request)
+    fn invocation(&self, call: &Call<'_>) -> Result<Invocation> {
+        invocation::build(call)
     }
 
     fn logged_in(&self, program: &Path) -> Option<bool> {
@@ -83,7 +83,7 @@ impl Adapter for Codex {
         })
     }
 
-    fn wind_up(&self, private: &Path) -> Result<()> {
+    fn save_login(&self, private: &Path) -> Result<()> {
         home::return_refreshed_login(private)
     }
 

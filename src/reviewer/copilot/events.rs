@@ -6,7 +6,9 @@ use std::collections::HashMap;
 use serde::Deserialize;
 
 use crate::domain::stream::json::{self, Text, text_of};
-use crate::domain::stream::{Answer, Decoder, Emit, Event, Malformed, ToolOutput, Usage, noise};
+use crate::domain::stream::{
+    Decoder, Emit, Event, FinalMessage, Malformed, ToolOutput, Usage, noise,
+};
 
 const READING_TOOLS: &[&str] = &["view", "rg", "grep", "bash"];
 const WRITING_TOOLS: &[&str] = &["create", "edit", "apply_patch", "write"];
@@ -87,12 +89,12 @@ struct CodeChanges {
 }
 
 #[derive(Default)]
-pub struct Events {
+pub struct CopilotDecoder {
     /// The tool and its target, by call id.
     pending: HashMap<String, (String, String)>,
 }
 
-impl Decoder for Events {
+impl Decoder for CopilotDecoder {
     fn decode(&mut self, line: &str, emit: &mut Emit<'_>) -> Result<(), Malformed> {
         let Some(line) = json::event::<Line<'_>>(line, MATTER)? else { return Ok(()) };
         let event = &*line.r#type;
@@ -137,9 +139,9 @@ fn message(data: &Data<'_>, emit: &mut Emit<'_>) {
     emit(Event::MessageStarted);
     emit(Event::AnswerPlaced);
     emit(Event::Answer(if calls_tools || text_of(data.phase) == "commentary" {
-        Answer::Commentary
+        FinalMessage::Commentary
     } else {
-        Answer::Text(text.to_string())
+        FinalMessage::Text(text.to_string())
     }));
     if let Some(model) = data.model {
         emit(Event::Model(model.decode().into()));
@@ -163,7 +165,7 @@ fn result(exit_code: Option<i64>, totals: Totals, emit: &mut Emit<'_>) {
     });
 }
 
-impl Events {
+impl CopilotDecoder {
     fn start(&mut self, data: &Data<'_>, emit: &mut Emit<'_>) {
         let tool = text_of(data.tool_name).into_owned();
         let arguments: Arguments = data.arguments.and_then(Text::parse).unwrap_or_default();

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{USAGE_FILE, home};
 use crate::reviewer::capabilities::{Capabilities, flags_in_help};
-use crate::reviewer::{Invocation, Request, Role};
+use crate::reviewer::{Call, Invocation, Role};
 use crate::sys::{files, process};
 
 /// Each flag, and what is lost on a version without it.
@@ -17,18 +17,18 @@ const FLAGS: &[(&str, Option<&str>)] = &[
     ("--no-auto-update", None),
 ];
 
-pub fn build(request: &Request<'_>) -> Result<Invocation> {
-    let capabilities = Capabilities::of(request.program, || {
+pub fn build(call: &Call<'_>) -> Result<Invocation> {
+    let capabilities = Capabilities::of(call.program, || {
         // Without the flag, a newer version that copilot has downloaded would answer.
-        flags_in_help(request.program, &["--no-auto-update", "--help"], "--deny-tool")
-            .or_else(|| flags_in_help(request.program, &["--help"], "--deny-tool"))
+        flags_in_help(call.program, &["--no-auto-update", "--help"], "--deny-tool")
+            .or_else(|| flags_in_help(call.program, &["--help"], "--deny-tool"))
     });
-    let mut invocation = Invocation::new(request);
+    let mut invocation = Invocation::new(call);
     invocation.keep_prompt_text();
     // Older versions know the search tool by only one of its two names, depending on the model.
     let reading =
         if capabilities.has("--usage-output-file") { "view,rg,glob" } else { "view,rg,grep,glob" };
-    let (editing, writes) = match request.role {
+    let (editing, writes) = match call.role {
         Role::Review { .. } => ("", "--deny-tool=write"),
         Role::Fix => (",edit,create,apply_patch", "--allow-tool=write"),
     };
@@ -48,16 +48,15 @@ pub fn build(request: &Request<'_>) -> Result<Invocation> {
                 .extend(loss.map(|loss| format!("this copilot lacks {flag}: {loss}")));
         }
     }
-    for directory in request.readable {
+    for directory in call.readable {
         invocation.option("--add-dir", Some(directory));
     }
-    let usage_file =
-        capabilities.has("--usage-output-file").then(|| request.private.join(USAGE_FILE));
+    let usage_file = capabilities.has("--usage-output-file").then(|| call.private.join(USAGE_FILE));
     invocation.option("--usage-output-file", usage_file);
-    invocation.option("--model", request.model);
+    invocation.option("--model", call.model);
     invocation.option(
         if capabilities.has("--reasoning-effort") { "--reasoning-effort" } else { "--effort" },
-        request.effort,
+        call.effort,
     );
 
     let grants_trust = |name: &str| {
@@ -65,7 +64,7 @@ pub fn build(request: &Request<'_>) -> Result<Invocation> {
             || matches!(name, "COPILOT_ALLOW_ALL" | "COPILOT_CUSTOM_INSTRUCTIONS_DIRS")
     };
     process::remove_env(&mut invocation.command, grants_trust);
-    let home = home::prepare(request.private)?;
+    let home = home::prepare(call.private)?;
     invocation.command.env("COPILOT_HOME", &home);
     invocation.writable.push(home);
     if let Some(cache) = package_cache() {

@@ -10,7 +10,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{Adapter, Invocation, Profile, PromptLimit, Request};
+use super::{Adapter, Call, Invocation, Profile, PromptLimit};
 use crate::domain::error::{Failure, FailureKind};
 use crate::domain::stream::{Decoder, Usage};
 use crate::sys::files;
@@ -41,11 +41,11 @@ impl Adapter for Copilot {
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {
-        Box::<events::Events>::default()
+        Box::<events::CopilotDecoder>::default()
     }
 
-    fn invocation(&self, request: &Request<'_>) -> Result<Invocation> {
-        invocation::build(request)
+    fn invocation(&self, call: &Call<'_>) -> Result<Invocation> {
+        invocation::build(call)
     }
 
     fn logged_in(&self, _: &Path) -> Option<bool> {

@@ -10,10 +10,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use self::record::Record;
+use self::record::LaunchRecord;
 use crate::reviewer::Reviewer;
 use crate::sys::files;
-use crate::sys::process_tree::Family;
+use crate::sys::process_tree::ProcessTree;
 
 const PREFIX: &str = "rubber-duck-";
 const PROMPT_PREFIX: &str = "rubber-duck-prompt-";
@@ -138,7 +138,7 @@ impl Scratch {
     pub fn clean_up(&self) -> Vec<String> {
         let mut problems = Vec::new();
         for reviewer in Reviewer::ALL {
-            if let Err(error) = reviewer.adapter().wind_up(&self.private()) {
+            if let Err(error) = reviewer.adapter().save_login(&self.private()) {
                 problems.push(format!("{reviewer}'s refreshed login was not saved ({error:#}); if it asks, log in again"));
             }
         }
@@ -162,7 +162,8 @@ impl Scratch {
         else {
             return Vec::new();
         };
-        let pending = Record::read(self).ok().flatten().filter(|record| record.status.is_none());
+        let pending =
+            LaunchRecord::read(self).ok().flatten().filter(|record| record.status.is_none());
         if let Ok(id) = self.id() {
             // In time the pid may have led another session too, whose members are not ours.
             let age = self
@@ -175,7 +176,7 @@ impl Scratch {
                 .as_ref()
                 .and_then(|record| record.monitor)
                 .filter(|_| age.is_some_and(|age| age < SESSION_TRUSTED_FOR));
-            Family::orphaned(&id, session).end(GRACE);
+            ProcessTree::orphaned(&id, session).end(GRACE);
         }
         let problems = self.clean_up();
         // Callers who only grep the record must see an end too.

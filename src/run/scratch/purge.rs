@@ -4,7 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::Duration;
 
-use super::record::Record;
+use super::record::LaunchRecord;
 use super::{PREFIX, PROMPT_PREFIX, Scratch, has_marker, is_own_directory, temp_dir};
 use crate::sys::files;
 
@@ -42,6 +42,6 @@ pub fn purge() -> Vec<String> {
 
 fn is_ours(directory: &Path) -> bool {
     has_marker(directory)
-        || matches!(Record::read(&Scratch::at(directory)), Ok(Some(_)))
+        || matches!(LaunchRecord::read(&Scratch::at(directory)), Ok(Some(_)))
         || std::fs::read_dir(directory).is_ok_and(|mut entries| entries.next().is_none())
 }

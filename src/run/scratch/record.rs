@@ -23,7 +23,7 @@ const LARGEST_RECORD: u64 = 64 << 20;
 pub const NOT_FOUND: &str = "not-found";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Record {
+pub struct LaunchRecord {
     pub tool: Reviewer,
     /// The capture's file name.
     pub output: String,
@@ -65,7 +65,7 @@ pub struct Protection {
     pub warnings: Vec<String>,
 }
 
-impl Record {
+impl LaunchRecord {
     pub fn pending(tool: Reviewer, sandbox: Option<CopyMode>) -> Self {
         let output = tool.profile().capture_name.to_owned();
         Self {
@@ -142,23 +142,23 @@ impl Reservation {
         Ok(Self { file, destination: scratch.record() })
     }
 
-    pub fn write(mut self, record: &Record) -> Result<()> {
+    pub fn write(mut self, record: &LaunchRecord) -> Result<()> {
         if let Err(error) = self.overwrite(record) {
             let reason = format!("cannot write the launch record: {}", error.root_cause());
             let failure =
                 record.failure.clone().unwrap_or(Failure::from_error(&anyhow::anyhow!(reason)));
             let status = record.status.as_ref().map(|_| "signal".to_owned()).ok_or(error)?;
-            self.overwrite(&Record {
+            self.overwrite(&LaunchRecord {
                 status: Some(status),
                 failure: Some(failure),
-                ..Record::pending(record.tool, record.sandbox)
+                ..LaunchRecord::pending(record.tool, record.sandbox)
             })?;
         }
         self.file.persist(&self.destination)?;
         Ok(())
     }
 
-    fn overwrite(&mut self, record: &Record) -> Result<()> {
+    fn overwrite(&mut self, record: &LaunchRecord) -> Result<()> {
         let json = serde_json::to_vec(record)?;
         self.file.rewind()?;
         self.file.write_all(&json)?;

@@ -6,7 +6,7 @@ use super::answer::Item;
 use super::ending::Ending;
 use super::history::{Freshness, Trust};
 use super::receipt::{Marker, Receipt};
-use super::review::{Review, Verdict};
+use super::review::{Assessment, Readiness};
 use super::rework::NEEDS_HUMAN;
 use super::sanitize;
 use crate::domain::change::Oid;
@@ -19,9 +19,9 @@ const LONGEST_REASON: usize = 1500;
 
 /// Everything that is said about one review.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Account {
+pub struct ReviewSummary {
     #[serde(flatten)]
-    pub review: Review,
+    pub review: Assessment,
     /// The CLI, and its model where known.
     pub reviewer: String,
     /// What kept it from writing.
@@ -52,7 +52,7 @@ pub struct Pushed {
     pub checks: Vec<String>,
 }
 
-impl Account {
+impl ReviewSummary {
     pub fn fixes_pushed(&self) -> usize {
         self.fixes.pushed.as_ref().map_or(0, |pushed| pushed.items.len())
     }
@@ -116,7 +116,7 @@ impl Account {
             (None, 0) => "No must-fix item is open.".to_owned(),
             (None, open) => format!("{} open.", count(open, "must-fix item")),
         };
-        let title = if review.verdict() == Verdict::Ready { "ready" } else { "needs work" };
+        let title = if review.verdict() == Readiness::Ready { "ready" } else { "needs work" };
         let files = self.read.len() + self.unread.len();
         let mut markdown = format!(
             "## Double-check: {title}\n\n{standing}\n\n{}\n\

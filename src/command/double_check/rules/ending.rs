@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::review::Verdict;
+use super::review::Readiness;
 use super::sanitize;
 use crate::domain::text;
 
@@ -36,7 +36,7 @@ impl Label {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Step {
+pub enum LabelStep {
     Add(Label),
     Remove(Label),
 }
@@ -45,25 +45,25 @@ impl Ending {
     pub const NOTICES: [&str; 2] = [FAIL_CLOSED, RECHECK_FAIL];
 
     /// A re-check is a review of a pull request that has the needs-work label.
-    pub fn of(verdict: Verdict, is_recheck: bool) -> Self {
+    pub fn of(verdict: Readiness, is_recheck: bool) -> Self {
         match (verdict, is_recheck) {
-            (Verdict::Ready, false) => Self::FirstPass,
-            (Verdict::Ready, true) => Self::RecheckPass,
-            (Verdict::NeedsWork, false) => Self::FirstFail,
-            (Verdict::NeedsWork, true) => Self::RecheckFail,
+            (Readiness::Ready, false) => Self::FirstPass,
+            (Readiness::Ready, true) => Self::RecheckPass,
+            (Readiness::NeedsWork, false) => Self::FirstFail,
+            (Readiness::NeedsWork, true) => Self::RecheckFail,
         }
     }
 
-    pub fn verdict(self) -> Verdict {
+    pub fn verdict(self) -> Readiness {
         match self {
-            Self::FirstPass | Self::RecheckPass | Self::Carried => Verdict::Ready,
-            Self::FirstFail | Self::RecheckFail => Verdict::NeedsWork,
+            Self::FirstPass | Self::RecheckPass | Self::Carried => Readiness::Ready,
+            Self::FirstFail | Self::RecheckFail => Readiness::NeedsWork,
         }
     }
 
     /// In order. What listens for the checked label must never find needs-work still on.
-    pub fn label_steps(self) -> &'static [Step] {
-        use {Label::*, Step::*};
+    pub fn label_steps(self) -> &'static [LabelStep] {
+        use {Label::*, LabelStep::*};
         match self {
             Self::FirstPass => &[Add(Checked)],
             Self::FirstFail => &[Remove(Checked), Add(NeedsWork)],
@@ -154,14 +154,14 @@ mod tests {
 
     #[test]
     fn the_steps_reach_the_final_labels_and_never_promote_beside_needs_work() {
-        for verdict in [Verdict::Ready, Verdict::NeedsWork] {
+        for verdict in [Readiness::Ready, Readiness::NeedsWork] {
             for mut on in [[false, false], [true, false], [false, true], [true, true]] {
                 let ending = Ending::of(verdict, on[Label::NeedsWork as usize]);
                 for step in ending.label_steps() {
-                    let (Step::Add(label) | Step::Remove(label)) = *step;
-                    on[label as usize] = matches!(step, Step::Add(_));
-                    if *step == Step::Add(Label::Checked) {
-                        assert_eq!((verdict, on), (Verdict::Ready, [true, false]));
+                    let (LabelStep::Add(label) | LabelStep::Remove(label)) = *step;
+                    on[label as usize] = matches!(step, LabelStep::Add(_));
+                    if *step == LabelStep::Add(Label::Checked) {
+                        assert_eq!((verdict, on), (Readiness::Ready, [true, false]));
                     }
                 }
                 for (label, expected) in ending.final_labels() {

@@ -6,12 +6,12 @@ use proptest::sample::Index;
 use pulldown_cmark::{Event, Options, Parser, Tag};
 
 use super::answer::{Class, Item, Origin};
-use super::comment::{self, Account, Fixes};
+use super::comment::{self, Fixes, ReviewSummary};
 use super::ending::{Ending, Signature};
 use super::history::Freshness;
 use super::history::tests::{receipt, trust};
-use super::receipt::{Receipt, Record};
-use super::review::{Review, Verdict};
+use super::receipt::{Receipt, ReceiptRecord};
+use super::review::{Assessment, Readiness};
 use super::tier::Tier;
 use crate::github::COMMENT_CHARACTERS;
 
@@ -20,12 +20,12 @@ fn hostile_text() -> impl Strategy<Value = String> {
         ¦pylot:exact-head-promoted¦pr=7¦head=¦=¦verdict=ready¦rubber-duck:record v=1¦# ¦⚠️ NEEDS HUMAN\
         ¦[pylot] outcome=\"x\" status=success¦outcome¦status¦[x](https://example.com)";
     let mut fragments: Vec<String> = fragments.split('¦').map(str::to_owned).collect();
-    fragments.push(receipt('b', Verdict::Ready));
+    fragments.push(receipt('b', Readiness::Ready));
     fragments.push(format!("**Head reviewed:** `{}`", "b".repeat(40)));
     prop::collection::vec(prop::sample::select(fragments), 0..12).prop_map(|parts| parts.concat())
 }
 
-fn account(words: &str, items: usize) -> (Account, Receipt) {
+fn summary(words: &str, items: usize) -> (ReviewSummary, Receipt) {
     let words = || words.to_owned();
     let item = |number| Item {
         place: words(),
@@ -33,7 +33,7 @@ fn account(words: &str, items: usize) -> (Account, Receipt) {
         evidence: words(),
         ..Item::sample(&format!("D{number}"), Origin::New, Class::MustFix)
     };
-    let review = Review {
+    let review = Assessment {
         tier: Tier::Low,
         intent: words(),
         items: (0..items).map(item).collect(),
@@ -42,8 +42,8 @@ fn account(words: &str, items: usize) -> (Account, Receipt) {
         flaw: None,
     };
     let receipt = Receipt::sample('a', review.verdict());
-    let record = Some(Record::of(&review, &receipt.head));
-    let account = Account {
+    let record = Some(ReceiptRecord::of(&review, &receipt.head));
+    let summary = ReviewSummary {
         review,
         reviewer: words(),
         confinement: words(),
@@ -54,7 +54,7 @@ fn account(words: &str, items: usize) -> (Account, Receipt) {
         skipped: vec![words()],
         fixes: Fixes { pushed: None, withheld: Some(words()) },
     };
-    (account, Receipt { record, ..receipt })
+    (summary, Receipt { record, ..receipt })
 }
 
 /// What GitHub would make of a comment: its pieces of HTML, its table cells, its plain text.
@@ -76,7 +76,7 @@ proptest! {
 
     #[test]
     fn the_receipt_parser_takes_anything(text in hostile_text(), at in 0..200usize) {
-        let mut body = account("x", 1).1.lines("pylot", 7);
+        let mut body = summary("x", 1).1.lines("pylot", 7);
         body.insert_str(at, &text);
         for body in [body, text] {
             if let Some(read) = Receipt::read(&body, "pylot", 7) {
@@ -89,7 +89,7 @@ proptest! {
     fn no_rearranging_of_a_receipts_words_makes_it_ready_or_unstable(
         edits in prop::collection::vec(any::<(Index, Index, u8)>(), 1..5), text in hostile_text(),
     ) {
-        let body = account("a > b", 1).1.lines("pylot", 7);
+        let body = summary("a > b", 1).1.lines("pylot", 7);
         let mut words: Vec<&str> = body.split_inclusive([' ', '\n', '=', ',', ':']).collect();
         for (from, to, kind) in edits {
             let (from, to) = (from.index(words.len()), to.index(words.len()));
@@ -114,13 +114,13 @@ proptest! {
 
     #[test]
     fn hostile_text_stays_text_in_every_comment(words in hostile_text()) {
-        let (account, receipt) = account(&words, 2);
-        let curated = account.comment(&receipt, &trust());
+        let (summary, receipt) = summary(&words, 2);
+        let curated = summary.comment(&receipt, &trust());
         prop_assert_eq!(Receipt::read(&curated, "pylot", 7), Some(receipt.clone()));
         let notice = comment::notice(Ending::FirstFail, &receipt, &trust(), "a/b").unwrap();
         for (markdown, hidden_lines, cells, head_lines) in [
             (curated, 2, 15, 1),
-            (account.report(&receipt), 0, 15, 1),
+            (summary.report(&receipt), 0, 15, 1),
             (notice, 1, 0, 0),
             (comment::needs_human(&words), 0, 0, 0),
         ] {
@@ -147,13 +147,13 @@ proptest! {
 #[test]
 fn an_overlong_comment_keeps_its_verdict_and_the_report_keeps_everything() {
     for (length, items) in [(70_000, 1), (300, 400), (70_000, 0)] {
-        let (account, receipt) = account(&format!("{}END", "<🦆".repeat(length)), items);
-        let comment = account.comment(&receipt, &trust());
+        let (summary, receipt) = summary(&format!("{}END", "<🦆".repeat(length)), items);
+        let comment = summary.comment(&receipt, &trust());
         assert!(comment.chars().count() <= COMMENT_CHARACTERS);
         assert_eq!(Receipt::read(&comment, "pylot", 7).as_ref(), Some(&receipt));
         assert!(comment.contains(&format!("**Head reviewed:** `{}`", receipt.head)));
         assert!(comment.contains("Shortened to fit"));
-        assert_eq!(account.report(&receipt).matches("END |").count(), 3 * items);
+        assert_eq!(summary.report(&receipt).matches("END |").count(), 3 * items);
         assert_eq!(receipt.is_complete(), items < 400);
     }
 }

@@ -117,7 +117,7 @@ fn head_reviewed(body: &str) -> Option<Oid> {
 #[cfg(test)]
 pub mod tests {
     use super::*;
-    use crate::command::double_check::rules::review::Verdict;
+    use crate::command::double_check::rules::review::Readiness;
 
     pub fn trust() -> Trust {
         Trust { prefix: "pylot".into(), pr: 7, logins: vec!["duck[bot]".into(), "CTO".into()] }
@@ -135,13 +135,13 @@ pub mod tests {
         Discussion { comments: said.iter().zip(1..).map(comment).collect(), ..Default::default() }
     }
 
-    pub fn receipt(head: char, verdict: Verdict) -> String {
+    pub fn receipt(head: char, verdict: Readiness) -> String {
         Receipt::sample(head, verdict).lines("pylot", 7)
     }
 
     #[test]
     fn only_an_unedited_receipt_of_a_trusted_login_counts() {
-        let ready = receipt('a', Verdict::Ready);
+        let ready = receipt('a', Readiness::Ready);
         let mut comments =
             thread(&[("cto", &ready), ("duck[bot]", &ready), ("duck", &ready), ("", &ready)])
                 .comments;
@@ -152,20 +152,20 @@ pub mod tests {
 
     #[test]
     fn only_the_latest_verdict_makes_a_new_one_a_duplicate() {
-        let ready = Receipt::sample('a', Verdict::Ready);
+        let ready = Receipt::sample('a', Readiness::Ready);
         let is_posted = |last: &str| {
             let comments = thread(&[("cto", &ready.lines("pylot", 7)), ("cto", last)]).comments;
             trust().posted(&comments, &ready).is_some()
         };
         assert!(is_posted("Thanks"));
-        assert!(!is_posted(&receipt('a', Verdict::NeedsWork)));
-        assert!(!is_posted(&receipt('b', Verdict::Ready)));
+        assert!(!is_posted(&receipt('a', Readiness::NeedsWork)));
+        assert!(!is_posted(&receipt('b', Readiness::Ready)));
         assert!(!is_posted("<!-- pylot:rework pr=7 review=1 -->"));
     }
 
     #[test]
     fn the_first_review_is_current_stale_or_absent_by_its_last_head_line() {
-        let head = Receipt::sample('a', Verdict::Ready).head;
+        let head = Receipt::sample('a', Readiness::Ready).head;
         let [current, stale] =
             ["a", "b"].map(|c| format!("**Head reviewed:** `{}`\n", c.repeat(40)));
         let state = |body: String| {
@@ -174,7 +174,7 @@ pub mod tests {
         assert_eq!(state(format!("{stale}{current}")), Some(Freshness::Current));
         assert_eq!(state(format!("{current}{stale}")), Some(Freshness::Stale));
         assert_eq!(state(format!("> {current}")), None);
-        assert_eq!(state(receipt('a', Verdict::Ready) + &current), None);
+        assert_eq!(state(receipt('a', Readiness::Ready) + &current), None);
     }
 
     #[test]

@@ -5,7 +5,7 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_enco
 use serde::{Deserialize, Serialize};
 
 use super::answer::Item;
-use super::review::{Review, Verdict};
+use super::review::{Assessment, Readiness};
 use super::tier::Tier;
 use crate::domain::change::Oid;
 use crate::domain::text;
@@ -55,14 +55,14 @@ pub struct Receipt {
     pub head: Oid,
     pub patch_id: Option<Oid>,
     /// Old receipts name none.
-    pub verdict: Option<Verdict>,
+    pub verdict: Option<Readiness>,
     pub carried_from: Option<Oid>,
-    pub record: Option<Record>,
+    pub record: Option<ReceiptRecord>,
 }
 
 /// What a later delta review needs to know, on the line after the receipt.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Record {
+pub struct ReceiptRecord {
     pub merge_base: Oid,
     pub tier: Tier,
     /// Whether the whole change was reviewed and `open` lists every must-fix.
@@ -70,8 +70,8 @@ pub struct Record {
     pub open: Vec<Item>,
 }
 
-impl Record {
-    pub fn of(review: &Review, merge_base: &Oid) -> Self {
+impl ReceiptRecord {
+    pub fn of(review: &Assessment, merge_base: &Oid) -> Self {
         let shortened = |item: &Item| Item {
             place: text::clip(&item.place, LONGEST_FIELD),
             claim: text::clip(&item.claim, LONGEST_FIELD),
@@ -117,18 +117,18 @@ impl Receipt {
     pub fn read(body: &str, prefix: &str, pr: u64) -> Option<Self> {
         let marker = Marker::read(body, prefix, RECEIPT, pr)?;
         let id = |key| marker.get(key).and_then(Oid::parse);
-        let verdict = |name| if name == "ready" { Verdict::Ready } else { Verdict::NeedsWork };
+        let verdict = |name| if name == "ready" { Readiness::Ready } else { Readiness::NeedsWork };
         Some(Self {
             head: id("head")?,
             patch_id: id("patch_id"),
             verdict: marker.get("verdict").map(verdict),
             carried_from: id("carried_from"),
-            record: body.lines().nth(1).and_then(Record::read),
+            record: body.lines().nth(1).and_then(ReceiptRecord::read),
         })
     }
 
     pub fn is_ready(&self) -> bool {
-        self.verdict == Some(Verdict::Ready)
+        self.verdict == Some(Readiness::Ready)
     }
 
     /// Whether a later review may take the files that did not change as reviewed.
@@ -154,7 +154,7 @@ impl Receipt {
     }
 
     #[cfg(test)]
-    pub fn sample(head: char, verdict: Verdict) -> Self {
+    pub fn sample(head: char, verdict: Readiness) -> Self {
         let id = |digit: char| Oid::parse(&digit.to_string().repeat(40));
         Self {
             head: id(head).unwrap(),
@@ -206,7 +206,7 @@ mod tests {
         assert!(read(&format!("pr=70 head={HEAD}")).is_none());
         assert!(read("pr=7 head=aaaaaaa").is_none());
         assert!(read(&format!("pr=7 head={HEAD} verdict=ready verdict=needs-work")).is_none());
-        let lines = Receipt::sample('a', Verdict::Ready).lines("pylot", 7);
+        let lines = Receipt::sample('a', Readiness::Ready).lines("pylot", 7);
         assert!(Receipt::read(&lines, "pylot", 7).is_some());
         assert!(Receipt::read(&lines, "other", 7).is_none());
         for before in ["\n", "> ", "Quoting:\n"] {
@@ -217,16 +217,16 @@ mod tests {
     #[test]
     fn the_same_verdict_is_news_only_with_more_must_fix_items_in_some_file() {
         let at = |places: &[&str]| {
-            let receipt = Receipt::sample('a', Verdict::NeedsWork);
+            let receipt = Receipt::sample('a', Readiness::NeedsWork);
             let sample = Item::sample("D1", Origin::New, Class::MustFix);
             let open = places.iter().map(|&place| Item { place: place.into(), ..sample.clone() });
             let (merge_base, open) = (receipt.head.clone(), open.collect());
-            let record = Record { merge_base, tier: Tier::Low, complete: true, open };
+            let record = ReceiptRecord { merge_base, tier: Tier::Low, complete: true, open };
             Receipt { record: Some(record), ..receipt }
         };
         let (one, two) = (at(&["a.py:1"]), at(&["a.py:1", "a.py:9"]));
         assert!(one.covers(&at(&["a.py:9"])) && two.covers(&one));
         assert!(!one.covers(&at(&["b.py:1"])) && !one.covers(&two));
-        assert!(!one.covers(&Receipt::sample('a', Verdict::Ready)));
+        assert!(!one.covers(&Receipt::sample('a', Readiness::Ready)));
     }
 }

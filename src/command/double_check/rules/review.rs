@@ -8,12 +8,12 @@ use super::tier::Tier;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Verdict {
+pub enum Readiness {
     Ready,
     NeedsWork,
 }
 
-impl Verdict {
+impl Readiness {
     pub fn name(self) -> &'static str {
         match self {
             Self::Ready => "ready",
@@ -39,7 +39,7 @@ impl Earlier {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Review {
+pub struct Assessment {
     pub tier: Tier,
     pub intent: String,
     /// The gravest first.
@@ -50,7 +50,7 @@ pub struct Review {
     pub flaw: Option<String>,
 }
 
-impl Review {
+impl Assessment {
     pub fn of(answer: Answer, floor: Tier, earlier: &Earlier) -> Self {
         let unruled = earlier.items.iter().filter(|item| !answer.rules_on(&item.id));
         let kept: Vec<Item> =
@@ -83,11 +83,11 @@ impl Review {
         self.items.iter().filter(|item| item.needs_fix()).cloned().collect()
     }
 
-    pub fn verdict(&self) -> Verdict {
+    pub fn verdict(&self) -> Readiness {
         if self.flaw.is_none() && self.must_fix().next().is_none() {
-            Verdict::Ready
+            Readiness::Ready
         } else {
-            Verdict::NeedsWork
+            Readiness::NeedsWork
         }
     }
 }
@@ -110,21 +110,21 @@ fn left_over(item: &Item, is_binding: bool) -> Item {
 mod tests {
     use super::*;
 
-    fn review(classes: &[(&str, Class)], earlier: &Earlier) -> Review {
+    fn review(classes: &[(&str, Class)], earlier: &Earlier) -> Assessment {
         let items = classes.iter().map(|(id, class)| Item::sample(id, Origin::FirstReview, *class));
         let summary = "This needs work.".into();
         let answer = Answer { items: items.collect(), summary, ..Answer::default() };
-        Review::of(answer, Tier::Medium, earlier)
+        Assessment::of(answer, Tier::Medium, earlier)
     }
 
     #[test]
     fn only_must_fix_items_and_flaws_decide() {
         let none = Earlier::default();
         let clean = review(&[("R1", Class::Discard), ("D1", Class::NiceToHave)], &none);
-        assert_eq!((clean.verdict(), clean.tier), (Verdict::Ready, Tier::Medium));
-        assert_eq!(review(&[("D1", Class::MustFix)], &none).verdict(), Verdict::NeedsWork);
-        let flawed = Review::flawed(None, "flaw".into(), Tier::Low, &none);
-        assert_eq!(flawed.verdict(), Verdict::NeedsWork);
+        assert_eq!((clean.verdict(), clean.tier), (Readiness::Ready, Tier::Medium));
+        assert_eq!(review(&[("D1", Class::MustFix)], &none).verdict(), Readiness::NeedsWork);
+        let flawed = Assessment::flawed(None, "flaw".into(), Tier::Low, &none);
+        assert_eq!(flawed.verdict(), Readiness::NeedsWork);
     }
 
     #[test]
@@ -132,10 +132,10 @@ mod tests {
         let items = vec![Item::sample("D1", Origin::New, Class::MustFix)];
         let delta = Earlier { items: items.clone(), may_lapse: Vec::new() };
         assert_eq!(review(&[], &delta).items, items);
-        assert_eq!(review(&[("D1", Class::Discard)], &delta).verdict(), Verdict::Ready);
+        assert_eq!(review(&[("D1", Class::Discard)], &delta).verdict(), Readiness::Ready);
         assert_eq!(
             review(&[], &Earlier { items, may_lapse: vec!["D1".into()] }).verdict(),
-            Verdict::Ready
+            Readiness::Ready
         );
     }
 }

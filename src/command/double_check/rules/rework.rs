@@ -12,7 +12,7 @@ pub const NOTE: &str = "rework";
 const TITLE_WORDS: usize = 3;
 
 #[derive(Debug)]
-pub enum Plan<'a> {
+pub enum ReworkStep<'a> {
     /// A person has been asked already.
     Wait,
     AskForHuman(&'static str),
@@ -28,7 +28,7 @@ pub fn plan<'a>(
     trust: &Trust,
     needs_work_label: &str,
     needs_work: bool,
-) -> Plan<'a> {
+) -> ReworkStep<'a> {
     let comments = &discussion.comments;
     let latest = |wanted: &dyn Fn(&Comment) -> bool| {
         let all = comments.iter().chain(&discussion.reviews);
@@ -38,26 +38,26 @@ pub fn plan<'a>(
     let review = latest(&|comment| is_review(comment, trust, needs_work_label));
     let stands = |plea: &Comment| review.is_none_or(|review| review.created_at <= plea.created_at);
     if latest(&asks_for_human).is_some_and(stands) {
-        return Plan::Wait;
+        return ReworkStep::Wait;
     }
     let Some(review) = review else {
-        return Plan::AskForHuman(
+        return ReworkStep::AskForHuman(
             "there is no review by a trusted login to take the items from; post one, or add its author to trusted_logins",
         );
     };
     let Some(at) = comments.iter().rposition(|note| trust.marker(note, NOTE).is_some()) else {
-        return Plan::Fix(review);
+        return ReworkStep::Fix(review);
     };
     let answered = trust.marker(&comments[at], NOTE).and_then(|marker| marker.get("review"));
     let is_answered = answered == Some(&review.id.to_string());
     let verdicts: Vec<_> = comments[at..].iter().filter_map(|later| trust.receipt(later)).collect();
     let has_passed = verdicts.iter().any(Receipt::is_ready);
     match is_answered {
-        true if verdicts.is_empty() => Plan::Resume,
-        true if has_passed && !needs_work => Plan::Done,
+        true if verdicts.is_empty() => ReworkStep::Resume,
+        true if has_passed && !needs_work => ReworkStep::Done,
         // Unless this is only the verdict on that rework, it is another gate.
-        false if has_passed || trust.receipt(review).is_none() => Plan::Fix(review),
-        _ => Plan::AskForHuman(
+        false if has_passed || trust.receipt(review).is_none() => ReworkStep::Fix(review),
+        _ => ReworkStep::AskForHuman(
             "a rework of this review was tried already; fix what is left by hand, or post a new review that says what to do",
         ),
     }
@@ -119,11 +119,11 @@ impl Reply {
 mod tests {
     use super::*;
     use crate::command::double_check::rules::history::tests::{receipt, thread, trust};
-    use crate::command::double_check::rules::review::Verdict;
+    use crate::command::double_check::rules::review::Readiness;
 
     #[test]
     fn each_gate_is_tried_once() {
-        let (passed, failed) = (receipt('a', Verdict::Ready), receipt('a', Verdict::NeedsWork));
+        let (passed, failed) = (receipt('a', Readiness::Ready), receipt('a', Readiness::NeedsWork));
         let review = ("cto", "## CTO review\nRename it.");
         let note = ("duck[bot]", "<!-- pylot:rework pr=7 review=1 -->\nReworked the review.");
         let notice = ("duck[bot]", "<!-- pylot:recheck-fail pr=7 repo=a/b -->\nneeds-work stays");
@@ -144,11 +144,11 @@ mod tests {
         ];
         for (said, expected) in cases {
             let planned = match plan(&thread(said), &trust(), "needs-work", *expected != "done") {
-                Plan::Wait => "wait".to_owned(),
-                Plan::AskForHuman(_) => "ask".to_owned(),
-                Plan::Fix(review) => format!("fix {}", review.id),
-                Plan::Resume => "resume".to_owned(),
-                Plan::Done => "done".to_owned(),
+                ReworkStep::Wait => "wait".to_owned(),
+                ReworkStep::AskForHuman(_) => "ask".to_owned(),
+                ReworkStep::Fix(review) => format!("fix {}", review.id),
+                ReworkStep::Resume => "resume".to_owned(),
+                ReworkStep::Done => "done".to_owned(),
             };
             assert_eq!(planned, *expected, "{said:?}");
         }

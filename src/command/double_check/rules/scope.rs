@@ -9,7 +9,7 @@ use crate::domain::path::RepoPath;
 const MOST_PERCENT_FOR_DELTA: usize = 30;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Scope {
+pub enum ReviewScope {
     Carry,
     /// The files whose part of the change is not what the earlier verdict saw.
     Delta(BTreeSet<RepoPath>),
@@ -23,7 +23,7 @@ pub struct Comparison {
     pub changed: BTreeSet<RepoPath>,
 }
 
-impl Scope {
+impl ReviewScope {
     /// `comparison` is `None` where the receipt's change cannot be reconstructed.
     pub fn decide(
         receipt: Option<&Receipt>,
@@ -104,33 +104,33 @@ fn substance(file: &FileDiff) -> impl Iterator<Item = &[u8]> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::command::double_check::rules::review::Verdict;
+    use crate::command::double_check::rules::review::Readiness;
 
     fn files(count: usize) -> Vec<FileDiff> {
         (0..count).map(|number| FileDiff::sample(&format!("f{number}"), "+x")).collect()
     }
 
-    fn scope(verdict: Verdict, changed: usize, is_labelled_ready: bool) -> &'static str {
+    fn scope(verdict: Readiness, changed: usize, is_labelled_ready: bool) -> &'static str {
         let paths = files(changed).iter().map(|file| file.path().clone()).collect();
         let comparison = Comparison { is_same_change: changed == 0, changed: paths };
         let receipt = Receipt::sample('a', verdict);
-        Scope::decide(Some(&receipt), Some(&comparison), is_labelled_ready, &files(10)).name()
+        ReviewScope::decide(Some(&receipt), Some(&comparison), is_labelled_ready, &files(10)).name()
     }
 
     #[test]
     fn a_carry_needs_a_ready_verdict_the_same_change_and_the_labels() {
-        assert_eq!(scope(Verdict::Ready, 0, true), "carry");
-        assert_eq!(scope(Verdict::Ready, 0, false), "full");
-        assert_eq!(scope(Verdict::NeedsWork, 0, true), "full");
+        assert_eq!(scope(Readiness::Ready, 0, true), "carry");
+        assert_eq!(scope(Readiness::Ready, 0, false), "full");
+        assert_eq!(scope(Readiness::NeedsWork, 0, true), "full");
     }
 
     #[test]
     fn a_delta_is_at_most_thirty_percent_beside_a_complete_and_reachable_verdict() {
-        assert_eq!(scope(Verdict::Ready, 3, true), "delta");
-        assert_eq!(scope(Verdict::Ready, 4, true), "full");
-        assert_eq!(scope(Verdict::NeedsWork, 1, false), "full");
-        let receipt = Receipt::sample('a', Verdict::Ready);
-        assert_eq!(Scope::decide(Some(&receipt), None, true, &files(10)).name(), "full");
+        assert_eq!(scope(Readiness::Ready, 3, true), "delta");
+        assert_eq!(scope(Readiness::Ready, 4, true), "full");
+        assert_eq!(scope(Readiness::NeedsWork, 1, false), "full");
+        let receipt = Receipt::sample('a', Readiness::Ready);
+        assert_eq!(ReviewScope::decide(Some(&receipt), None, true, &files(10)).name(), "full");
     }
 
     #[test]
