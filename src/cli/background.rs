@@ -7,9 +7,9 @@ use std::ffi::OsString;
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 
-use anyhow::{Context, Result, bail};
-
-use super::output::Exit;
+use super::exit::Exit;
+use crate::domain::error::{Context, FailureKind, Result};
+use crate::domain::ledger::State;
 use crate::sys::process;
 
 /// Holds the caller's pid, so that a reviewer's commands do not inherit the meaning.
@@ -39,16 +39,19 @@ pub fn detach(on_begun: impl FnOnce() -> Result<()>) -> Result<Exit> {
         BufReader::new(child.stderr.take().context("the background review has no stderr")?).lines()
     {
         match line? {
-            line if line == BEGUN => return on_begun().map(|()| Exit::Running),
+            line if line == BEGUN => return on_begun().map(|()| Exit::Review(State::Running)),
             line => super::output::note(&line),
         }
     }
     let status = child.wait()?;
-    match [Exit::NoReview, Exit::Usage, Exit::Running]
+    // It has said why it did not begin, so only its exit code is left to pass on.
+    let early_endings = [
+        Exit::Failed(FailureKind::Crash),
+        Exit::Failed(FailureKind::SetUp),
+        Exit::Review(State::Running),
+    ];
+    early_endings
         .into_iter()
-        .find(|exit| status.code() == Some(*exit as i32))
-    {
-        Some(exit) => Ok(exit),
-        None => bail!("the background review ended before it began ({status})"),
-    }
+        .find(|exit| status.code() == Some(exit.code().into()))
+        .with_context(|| format!("the background review ended before it began ({status})"))
 }

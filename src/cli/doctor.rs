@@ -2,11 +2,11 @@
 
 use std::fmt::Write;
 
-use anyhow::Result;
-
 use super::TextOrJson;
-use super::output::{self, Exit};
+use super::exit::Exit;
+use super::output;
 use crate::command::doctor::{self, Diagnosis, Problem};
+use crate::domain::error::Result;
 use crate::domain::text;
 
 pub fn run(format: TextOrJson) -> Result<Exit> {
@@ -15,7 +15,7 @@ pub fn run(format: TextOrJson) -> Result<Exit> {
         TextOrJson::Text => output::print(&text::printable(&describe(&diagnosis)?))?,
         TextOrJson::Json => output::print_json(&diagnosis)?,
     }
-    Ok(if diagnosis.ready { Exit::Success } else { Exit::Usage })
+    Ok(Exit::Doctor { is_ready: diagnosis.ready })
 }
 
 fn describe(diagnosis: &Diagnosis) -> Result<String> {

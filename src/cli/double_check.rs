@@ -2,17 +2,18 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
 use clap::Args;
 use serde_json::{Value, json};
 
 use super::TextOrJson;
-use super::output::{self, Exit};
+use super::exit::Exit;
+use super::output;
 use super::run_options::{RunOptions, seconds};
-use crate::command::double_check::rules::review::Readiness;
 use crate::command::double_check::rules::sanitize;
-use crate::command::double_check::{self, Conclusion, DoubleCheckRequest, Outcome, Publication};
-use crate::domain::error::{Failure, Refusal};
+use crate::command::double_check::{
+    self, Conclusion, DoubleCheckRequest, Outcome, Publication, is_blocked,
+};
+use crate::domain::error::Result;
 use crate::domain::text;
 use crate::github::{PullName, RepoName, Timeouts};
 use crate::reviewer::Reviewer;
@@ -113,41 +114,31 @@ pub fn run(args: DoubleCheckArgs) -> Result<Exit> {
         nonce,
     };
     let conclusion = double_check::run(&request, &output::note);
-    if let Outcome::Blocked(why) | Outcome::Failed(why) = &conclusion.outcome {
-        let word =
-            if matches!(conclusion.outcome, Outcome::Blocked(_)) { "blocked" } else { "error" };
-        output::note(&format!("{word}: {}", sanitize::line(&format!("{why:#}"))));
-        output::note_hint(&Failure::from_error(why));
+    if let Err(failure) = &conclusion.outcome {
+        let word = if is_blocked(failure) { "blocked" } else { "error" };
+        output::note(&format!("{word}: {}", sanitize::line(&failure.reason)));
+        output::note_hint(failure);
     }
-    let marker = conclusion.marker.as_ref();
-    let printed = match args.format {
+    match args.format {
         TextOrJson::Text => {
-            let last_line = marker.map(|marker| format!("{marker}\n")).unwrap_or_default();
-            output::print(&text::printable(&(describe(&conclusion.outcome) + &last_line)))
+            let mut page = conclusion.outcome.as_ref().map(describe).unwrap_or_default();
+            if let Some(marker) = &conclusion.marker {
+                page += &format!("{marker}\n");
+            }
+            output::print(&text::printable(&page))?;
         }
-        // On stderr, so that stdout stays one JSON value.
-        TextOrJson::Json => output::print_json(&as_json(&conclusion))
-            .inspect(|()| marker.into_iter().for_each(|marker| output::note(marker))),
-    };
-    printed.map(|()| exit_code(&conclusion.outcome))
-}
-
-fn publication(outcome: &Outcome) -> Option<&Publication> {
-    match outcome {
-        Outcome::Posted(posted) => Some(&posted.publication),
-        Outcome::DryRun(planned) => Some(&planned.publication),
-        Outcome::Blocked(_) | Outcome::Failed(_) => None,
+        TextOrJson::Json => {
+            output::print_json(&as_json(&conclusion))?;
+            // The marker goes to stderr, so that stdout stays one JSON value.
+            if let Some(marker) = &conclusion.marker {
+                output::note(marker);
+            }
+        }
     }
-}
-
-fn exit_code(outcome: &Outcome) -> Exit {
-    match (outcome, publication(outcome).map(|publication| publication.ending.verdict())) {
-        (_, Some(Readiness::Ready)) => Exit::Success,
-        (_, Some(Readiness::NeedsWork)) => Exit::NeedsWork,
-        (Outcome::Blocked(_), _) => Exit::NeedsPerson,
-        (Outcome::Failed(error), _) if error.is::<Refusal>() => Exit::Usage,
-        _ => Exit::NoReview,
-    }
+    Ok(match &conclusion.outcome {
+        Ok(outcome) => Exit::PullRequest(outcome.publication().ending.verdict()),
+        Err(failure) => Exit::Failed(failure.kind),
+    })
 }
 
 fn describe(outcome: &Outcome) -> String {
@@ -169,7 +160,6 @@ fn describe(outcome: &Outcome) -> String {
                 planned.report.display()
             )
         }
-        Outcome::Blocked(_) | Outcome::Failed(_) => String::new(),
     }
 }
 
@@ -189,21 +179,23 @@ fn summary(Publication { ending, receipt, summary, .. }: &Publication) -> String
 }
 
 fn as_json(Conclusion { outcome, marker }: &Conclusion) -> Value {
-    let reason = |why: &anyhow::Error| sanitize::line(&format!("{why:#}"));
     let mut json = match outcome {
-        Outcome::Posted(posted) => {
+        Ok(Outcome::Posted(posted)) => {
             json!({"status": "success", "comment": posted.comment_url, "report": posted.report.to_string_lossy()})
         }
-        Outcome::DryRun(planned) => json!({
+        Ok(Outcome::DryRun(planned)) => json!({
             "status": "dry_run",
             "would_post": planned.comments,
             "label_changes": planned.label_changes,
             "report": planned.report.to_string_lossy(),
         }),
-        Outcome::Blocked(why) => json!({"status": "blocked", "reason": reason(why)}),
-        Outcome::Failed(why) => json!({"status": "failed", "reason": reason(why)}),
+        Err(failure) => json!({
+            "status": if is_blocked(failure) { "blocked" } else { "failed" },
+            "reason": sanitize::line(&failure.reason),
+        }),
     };
-    if let Some(Publication { ending, receipt, summary, .. }) = publication(outcome) {
+    if let Ok(outcome) = outcome {
+        let Publication { ending, receipt, summary, .. } = outcome.publication();
         json["ending"] = json!(ending);
         json["verdict"] = json!(receipt.verdict);
         json["head"] = json!(receipt.head);

@@ -2,12 +2,12 @@
 
 use std::fmt::Write;
 
-use anyhow::{Result, bail};
 use serde_json::json;
 
-use super::output::{self, Exit};
+use super::exit::Exit;
+use super::output;
 use crate::command::review::{Need, Plan, ReviewRequest};
-use crate::domain::error::misuse;
+use crate::domain::error::{Result, misuse};
 use crate::domain::render::Format;
 use crate::domain::{prompt, text};
 use crate::reviewer::Reviewer;
@@ -20,10 +20,10 @@ pub fn print(request: &ReviewRequest, plan: &Plan, format: Format) -> Result<Exi
         Format::Text => output::print(&text::printable(&describe(request, plan, reviewer)?))?,
         Format::Json => output::print_json(&as_json(request, plan, reviewer))?,
         Format::Markdown | Format::Sarif => {
-            bail!(misuse("--dry-run prints a plan, not a review: use --format text or json"))
+            return Err(misuse("--dry-run prints a plan, not a review: use --format text or json"));
         }
     }
-    Ok(Exit::Success)
+    Ok(Exit::Done)
 }
 
 fn describe(request: &ReviewRequest, plan: &Plan, reviewer: Option<Reviewer>) -> Result<String> {

@@ -1,13 +1,13 @@
 //! `gate`, and installing what runs it.
 
-use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
 
 use super::TextOrJson;
-use super::output::{self, Exit};
+use super::exit::Exit;
+use super::output;
 use crate::command::gate::{self, GateResult};
 use crate::command::install::{self, InstalledFile};
-use crate::domain::error::misuse;
+use crate::domain::error::{Result, misuse};
 use crate::domain::render::terminal;
 use crate::domain::text::{self, count};
 use crate::git::Repo;
@@ -50,7 +50,7 @@ pub fn gate(args: &GateArgs) -> Result<Exit> {
         TextOrJson::Text => output::print(&describe(&result, args.base.as_deref()))?,
         TextOrJson::Json => output::print_json(&result)?,
     }
-    Ok(if result.pass { Exit::Success } else { Exit::NeedsWork })
+    Ok(Exit::Gate { is_open: result.pass })
 }
 
 fn describe(result: &GateResult, base: Option<&str>) -> String {
@@ -82,7 +82,7 @@ fn describe(result: &GateResult, base: Option<&str>) -> String {
 fn items(args: &InstallArgs) -> Result<Vec<InstalledFile>> {
     match args.what {
         Installable::Hook if args.user => {
-            bail!(misuse("the hook belongs to a repository; leave --user out"))
+            Err(misuse("the hook belongs to a repository; leave --user out"))
         }
         Installable::Hook => install::hook(&Repo::current()?),
         Installable::Skill if args.project => install::skill(Some(&Repo::current()?.root)),
@@ -104,7 +104,7 @@ pub fn install(args: &InstallArgs) -> Result<Exit> {
             .map(|item| format!("Installed {}\n", item.path.display()))
             .collect::<String>(),
     )?;
-    Ok(Exit::Success)
+    Ok(Exit::Done)
 }
 
 pub fn uninstall(args: &InstallArgs) -> Result<Exit> {
@@ -114,5 +114,5 @@ pub fn uninstall(args: &InstallArgs) -> Result<Exit> {
         .map(|path| format!("Removed {}\n", path.display()))
         .collect();
     output::print(if removed.is_empty() { "It was not installed.\n" } else { &removed })?;
-    Ok(Exit::Success)
+    Ok(Exit::Done)
 }

@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, bail};
 use clap::Args;
 
-use super::output::{self, Exit};
+use super::exit::Exit;
+use super::output;
 use super::run_options::{RunOptions, seconds};
 use crate::command::launcher::{prepare, prompt_file, wait};
-use crate::domain::error::{Failure, Refusal, misuse};
+use crate::domain::error::{FailureKind, Result, misuse};
 use crate::domain::verdict;
 use crate::reviewer::{Reviewer, Role};
 use crate::run::capture::Capture;
@@ -46,21 +46,20 @@ pub struct LaunchArgs {
 }
 
 pub fn prepare(sections: &[String]) -> Result<Exit> {
-    let [section] = sections else { bail!(misuse("prepare takes exactly one <section>")) };
+    let [section] = sections else { return Err(misuse("prepare takes exactly one <section>")) };
     let path = prepare::prepare(section)?;
     purge().iter().for_each(|problem| output::note(problem));
     output::print(&format!("{}\n", path.display()))?;
-    Ok(Exit::Success)
+    Ok(Exit::Done)
 }
 
 /// Any error but a refusal is a failed review, in the line that callers match on.
 pub fn run(reviewer: Reviewer, args: LaunchArgs) -> Result<Exit> {
     let mut kept = None;
     match dispatch(reviewer, args, &mut kept) {
-        Ok(()) => Ok(Exit::Success),
-        Err(error) if error.is::<Refusal>() => Err(error),
-        Err(error) => {
-            let failure = Failure::from_error(&error);
+        Ok(()) => Ok(Exit::Done),
+        Err(failure) if failure.kind == FailureKind::SetUp => Err(failure),
+        Err(failure) => {
             let kept = kept
                 .filter(|file| file.exists())
                 .map(|file| format!("; output kept at {}", file.display()));
@@ -70,15 +69,15 @@ pub fn run(reviewer: Reviewer, args: LaunchArgs) -> Result<Exit> {
                 kept.unwrap_or_default()
             ));
             output::note_hint(&failure);
-            Ok(Exit::NoReview)
+            Ok(Exit::Failed(failure.during_review().kind))
         }
     }
 }
 
 fn dispatch(reviewer: Reviewer, args: LaunchArgs, kept: &mut Option<PathBuf>) -> Result<()> {
     let timeout = match (&args.timeout, args.extract, args.wait) {
-        (_, false, true) => bail!(misuse("--wait applies only to --extract")),
-        (Some(_), _, false) => bail!(misuse("--timeout applies only to --extract --wait")),
+        (_, false, true) => return Err(misuse("--wait applies only to --extract")),
+        (Some(_), _, false) => return Err(misuse("--timeout applies only to --extract --wait")),
         (Some(text), ..) => seconds(text)
             .map_err(|_| misuse("--timeout requires a whole number of seconds, at least 1"))?,
         (None, ..) => DEFAULT_TIMEOUT_SECONDS,
@@ -92,8 +91,8 @@ fn dispatch(reviewer: Reviewer, args: LaunchArgs, kept: &mut Option<PathBuf>) ->
             Some(capture) => capture,
             None => return Ok(()),
         },
-        _ if args.extract => bail!(misuse("--extract takes exactly one <output-file>")),
-        _ => bail!(misuse("expected exactly one <prompt-file>")),
+        _ if args.extract => return Err(misuse("--extract takes exactly one <output-file>")),
+        _ => return Err(misuse("expected exactly one <prompt-file>")),
     };
     *kept = Some(capture.file.clone());
     if args.wait {

@@ -1,11 +1,12 @@
 //! `completions`, `man` and `schema`: what the binary carries besides its commands.
 
-use anyhow::Result;
 use clap::ValueEnum;
 use clap_complete::Shell;
 use clap_mangen::Man;
 
-use super::output::{self, Exit};
+use super::exit::Exit;
+use super::output;
+use crate::domain::error::Result;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Schema {
@@ -29,14 +30,14 @@ pub fn schema(schema: Schema) -> Result<Exit> {
         Schema::Gate => include_str!("../../schemas/gate.json"),
         Schema::DoubleCheck => crate::command::double_check::rules::answer::SCHEMA,
     })?;
-    Ok(Exit::Success)
+    Ok(Exit::Done)
 }
 
 pub fn completions(shell: Shell, mut command: clap::Command) -> Result<Exit> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "rubber-duck", &mut script);
     output::print(&String::from_utf8_lossy(&script))?;
-    Ok(Exit::Success)
+    Ok(Exit::Done)
 }
 
 /// One page, with a section for each command.
@@ -60,5 +61,5 @@ pub fn man(command: clap::Command) -> Result<Exit> {
         page += &format!(".SH \"{}\"\n.nf\n{lines}.fi\n", subcommand.get_name().to_uppercase());
     }
     output::print(&page)?;
-    Ok(Exit::Success)
+    Ok(Exit::Done)
 }

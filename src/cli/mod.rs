@@ -4,6 +4,7 @@ mod background;
 mod doctor;
 mod double_check;
 mod dry_run;
+mod exit;
 mod gate;
 mod launcher;
 mod manual;
@@ -16,11 +17,11 @@ mod status;
 
 use std::process::ExitCode;
 
-use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 
+use self::exit::Exit;
 use self::launcher::LaunchArgs;
-use self::output::Exit;
+use crate::domain::error::Result;
 use crate::reviewer::Reviewer;
 use crate::sys::interrupt;
 
@@ -139,8 +140,8 @@ fn launcher_examples(name: &str) -> String {
 
 pub fn main() -> ExitCode {
     interrupt::normalise_signals();
-    let exit = dispatch(Cli::parse().command).unwrap_or_else(|error| output::report(&error));
-    ExitCode::from(exit as u8)
+    let exit = dispatch(Cli::parse().command).unwrap_or_else(|failure| output::report(&failure));
+    ExitCode::from(exit.code())
 }
 
 fn dispatch(command: Command) -> Result<Exit> {
@@ -158,7 +159,7 @@ fn dispatch(command: Command) -> Result<Exit> {
         Command::Man => manual::man(Cli::command()),
         Command::Sweep { directory } => {
             crate::run::scratch::Scratch::at(&directory).recover();
-            Ok(Exit::Success)
+            Ok(Exit::Done)
         }
         Command::DoubleCheck(args) => double_check::run(args),
         Command::Doctor { format } => doctor::run(format),

@@ -1,30 +1,20 @@
-//! The only place that prints, and the exit codes.
+//! The only place that prints.
 
 use std::io::Write;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use anyhow::{Context, Result};
 use nix::libc;
 
-use crate::domain::error::{Failure, Refusal};
+use super::exit::Exit;
+use crate::domain::error::{Context, Failure, Result};
 use crate::domain::text;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exit {
-    /// A verdict from the launcher; convergence from the other commands.
-    Success = 0,
-    NoReview = 1,
-    Usage = 2,
-    /// Findings are open, files are unread or the review is stale.
-    NeedsWork = 3,
-    NeedsPerson = 4,
-    Running = 5,
-}
 
 /// A closed or full stdout is an error, since exit 0 says that the result was delivered.
 pub fn print(text: &str) -> Result<()> {
-    anyhow::ensure!(!was_closed(), "cannot write to stdout: it is closed");
+    if was_closed() {
+        return Err(Failure::system("cannot write to stdout: it is closed"));
+    }
     let mut stdout = anstream::stdout().lock();
     stdout
         .write_all(text.as_bytes())
@@ -60,11 +50,11 @@ pub fn note(line: &str) {
     let _ = writeln!(std::io::stderr(), "{}", line.trim_end());
 }
 
-/// Prints the error with its hint, and gives its exit code.
-pub fn report(error: &anyhow::Error) -> Exit {
-    note(&format!("error: {error:#}"));
-    note_hint(&Failure::from_error(error));
-    if error.is::<Failure>() && !error.is::<Refusal>() { Exit::NoReview } else { Exit::Usage }
+/// Prints the failure with its hint, and ends the command with it.
+pub fn report(failure: &Failure) -> Exit {
+    note(&format!("error: {failure}"));
+    note_hint(failure);
+    Exit::Failed(failure.kind)
 }
 
 pub fn note_hint(failure: &Failure) {

@@ -2,13 +2,13 @@
 
 use std::ops::RangeInclusive;
 
-use anyhow::{Result, bail};
 use clap::{ArgGroup, Args};
 
-use super::output::{self, Exit};
+use super::exit::Exit;
+use super::output;
 use crate::command::review;
 use crate::command::store::Store;
-use crate::domain::error::misuse;
+use crate::domain::error::{Result, misuse};
 use crate::domain::finding::{Decision, FindingId};
 use crate::domain::ledger::Ledger;
 use crate::domain::path::RepoPath;
@@ -81,7 +81,7 @@ pub fn resolve(args: ResolveArgs) -> Result<Exit> {
         }
     })?;
     output::print(&format!("{done}\n{}", terminal::standing(&review::status(&repo, &store)?)))?;
-    Ok(Exit::Success)
+    Ok(Exit::Done)
 }
 
 fn ranges(words: &[String]) -> Result<Vec<RangeInclusive<FindingId>>> {
@@ -92,9 +92,11 @@ fn ranges(words: &[String]) -> Result<Vec<RangeInclusive<FindingId>>> {
             .zip(FindingId::parse(last).or_else(|| last.parse().ok().map(FindingId)))
         {
             Some((first, last)) if first <= last => ranges.push(first..=last),
-            _ => bail!(misuse(format!(
-                "{word:?} is no finding id or range such as F1 or F4-F6; a file goes with --waive"
-            ))),
+            _ => {
+                return Err(misuse(format!(
+                    "{word:?} is no finding id or range such as F1 or F4-F6; a file goes with --waive"
+                )));
+            }
         }
     }
     Ok(ranges)

@@ -4,10 +4,10 @@ use std::fs::File;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
 use clap::Args;
 
-use super::output::{self, Exit};
+use super::exit::Exit;
+use super::output;
 use super::progress::ProgressLines;
 use super::run_options::RunOptions;
 use super::{background, status};
@@ -17,8 +17,8 @@ use crate::command::store::Store;
 use crate::config::criteria;
 use crate::config::settings::Settings;
 use crate::domain::change::Paths;
-use crate::domain::error::misuse;
-use crate::domain::ledger::Ledger;
+use crate::domain::error::{Result, misuse};
+use crate::domain::ledger::{Ledger, State};
 use crate::domain::prompt::Prompt;
 use crate::domain::render::Format;
 use crate::domain::target::Source;
@@ -132,7 +132,7 @@ pub fn review(args: &ReviewArgs) -> Result<Exit> {
             output::note(
                 "hint: wait for it with `rubber-duck status --wait`, or end it with `rubber-duck cancel`",
             );
-            Ok(Exit::Running)
+            Ok(Exit::Review(State::Running))
         }
     }
 }
@@ -158,7 +158,7 @@ pub fn prompt(change: ChangeArgs) -> Result<Exit> {
         history: &plan.history(&plan.ledger, &files, &findings),
     };
     output::print(&crate::domain::text::printable(&prompt.render()))?;
-    Ok(Exit::Success)
+    Ok(Exit::Done)
 }
 
 fn request(repo: &Repo, ledger: &Ledger, args: &ReviewArgs) -> Result<(ReviewRequest, Settings)> {
@@ -217,7 +217,9 @@ fn context(path: &Path) -> Result<String> {
         _ => files::read_text(path, "context file")?,
     };
     if text.trim().is_empty() {
-        bail!(misuse(format!("{name} is empty; write the intent into it, or leave --context out")));
+        return Err(misuse(format!(
+            "{name} is empty; write the intent into it, or leave --context out"
+        )));
     }
     Ok(text)
 }

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
 use clap::Args;
 
+use crate::domain::error::Result;
 use crate::run::{Options, exact_command, word};
 
 /// Ten years: for ever to a user, and safe to add to a clock.

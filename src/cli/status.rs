@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
 use clap::Args;
 use nix::sys::signal::{SIGTERM, kill};
 
-use super::output::{self, Exit};
+use super::exit::Exit;
+use super::output;
 use super::run_options::seconds;
 use crate::command::review;
 use crate::command::store::Store;
 use crate::config::settings::Settings;
-use crate::domain::ledger::State;
+use crate::domain::error::{Failure, Result};
 use crate::domain::render::{self, Format};
 use crate::domain::report::Report;
 use crate::git::Repo;
@@ -52,31 +52,25 @@ pub fn print(report: &Report, format: Format) -> Result<Exit> {
     let width = terminal_size::terminal_size_of(std::io::stdout())
         .map(|(width, _)| usize::from(width.0).min(WIDEST));
     if let Err(error) = output::print(&render::report(report, format, width)?) {
-        output::note(&format!("error: {error:#}; `rubber-duck status` prints the result again"));
-        return Ok(Exit::NoReview);
+        output::note(&format!("error: {error}; `rubber-duck status` prints the result again"));
+        return Ok(Exit::Failed(error.during_review().kind));
     }
-    Ok(match report.state {
-        State::Converged => Exit::Success,
-        State::NoReview | State::Failed => Exit::NoReview,
-        State::FindingsOpen | State::FilesUnread | State::Stale => Exit::NeedsWork,
-        State::NeedsAnswer | State::RoundLimit => Exit::NeedsPerson,
-        State::Running => Exit::Running,
-    })
+    Ok(Exit::Review(report.state))
 }
 
 pub fn cancel() -> Result<Exit> {
     let store = Store::of(&Repo::current()?)?;
     let Some(pid) = store.runner() else {
         output::print("No review is running on this branch.\n")?;
-        return Ok(Exit::Success);
+        return Ok(Exit::Done);
     };
     let _ = kill(pid, SIGTERM);
     if !store.wait(CANCEL_WAIT) {
-        bail!(
+        return Err(Failure::system(format!(
             "the review (pid {pid}) is still running after {} s; end it with `kill -KILL {pid}`",
             CANCEL_WAIT.as_secs()
-        );
+        )));
     }
     output::print("Cancelled. Finished sections are kept.\nNext: rubber-duck review\n")?;
-    Ok(Exit::Success)
+    Ok(Exit::Done)
 }

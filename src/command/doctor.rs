@@ -98,7 +98,7 @@ fn tool(name: &'static str, install: &str) -> Tool {
                 .unwrap_or_else(|| output.status.to_string());
             tool.problems.push(problem(format!("it does not start: {words}"), install));
         }
-        Some(Err(error)) => tool.problems.push(problem(format!("{error:#}"), install)),
+        Some(Err(error)) => tool.problems.push(problem(format!("{error}"), install)),
     }
     tool
 }

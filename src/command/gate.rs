@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use anyhow::Result;
 use serde::Serialize;
 
 use crate::command::store::Store;
 use crate::domain::change::{FileChange, Oid, Paths};
+use crate::domain::error::Result;
 use crate::domain::finding::{Finding, FixPlace};
 use crate::domain::ledger::{Ledger, Pass};
 use crate::domain::path::RepoPath;

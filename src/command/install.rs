@@ -4,10 +4,8 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
-
 use crate::config::criteria::SHARED_SKILLS;
-use crate::domain::error::refuse;
+use crate::domain::error::{Context, Result, refuse};
 use crate::git::Repo;
 use crate::reviewer::Reviewer;
 use crate::sys::files;
@@ -78,9 +76,9 @@ impl InstalledFile {
         let is_extended =
             self.mode & 0o100 != 0 && present.lines().count() != self.content.lines().count();
         if !present.contains(SIGNATURE) || is_extended {
-            bail!(refuse(
+            return Err(refuse(
                 format!("{} is not ours, so it is left as it is", self.path.display()),
-                self.if_foreign
+                self.if_foreign,
             ));
         }
         Ok(true)

@@ -5,12 +5,11 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
-use crate::domain::error::refuse;
+use crate::domain::error::{Context, Result, refuse};
 use crate::domain::ledger::{Ledger, VERSION};
 use crate::domain::text;
 use crate::git::Repo;
@@ -91,7 +90,7 @@ impl Store {
                 "the ledger {} is from a newer rubber-duck (format {version}; this one reads {VERSION})",
                 path.display()
             );
-            bail!(refuse(message, "upgrade rubber-duck; the file is left as it is"));
+            return Err(refuse(message, "upgrade rubber-duck; the file is left as it is"));
         }
         parsed.map(|stored| stored.ledger).map_err(|error| {
             let message = format!("the ledger {} is damaged: {error}", path.display());
@@ -122,7 +121,7 @@ impl Store {
             .and_then(|()| files::open_lock(&self.stem.with_extension(extension)));
         opened.map_err(|error| {
             refuse(
-                format!("cannot store the result: {error:#}"),
+                format!("cannot store the result: {error}"),
                 "make the git directory writable, or run outside the sandbox that protects it",
             )
         })

@@ -5,11 +5,10 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
 use walkdir::WalkDir;
 
 use crate::domain::change::Oid;
-use crate::domain::error::refuse;
+use crate::domain::error::{Result, refuse};
 use crate::domain::path::RepoPath;
 use crate::domain::prompt::{Criterion, criteria_section};
 use crate::git::Repo;
@@ -55,9 +54,9 @@ pub fn collect(
     {
         let known: Vec<&str> = found.iter().map(|criterion| criterion.name.as_str()).collect();
         let hint = format!("choose from: {}", [known, vec!["none"]].concat().join(", "));
-        bail!(refuse(
+        return Err(refuse(
             format!("no skill named {unknown:?} has a `## Review Criteria` section"),
-            hint
+            hint,
         ));
     }
     found.retain(|criterion| names.contains(&criterion.name));

@@ -1,10 +1,9 @@
 //! The `[double_check]` table of the settings.
 
-use anyhow::Result;
 use serde::Deserialize;
 
 use crate::command::double_check::rules::ending::Label;
-use crate::domain::error::refuse;
+use crate::domain::error::{Result, refuse};
 use crate::reviewer::Reviewer;
 
 #[derive(Clone, Debug, Deserialize)]

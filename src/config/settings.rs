@@ -2,11 +2,10 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
 use serde::Deserialize;
 
 use crate::domain::change::Oid;
-use crate::domain::error::refuse;
+use crate::domain::error::{Result, refuse};
 use crate::git::Repo;
 use crate::reviewer::Reviewer;
 use crate::run::{self, Options};
@@ -139,9 +138,9 @@ fn from_home(path: &std::path::Path) -> PathBuf {
 fn repository_table(text: &str) -> Result<toml::Table> {
     let table = table(text, REPOSITORY_FILE)?;
     if let Some(key) = USER_ONLY.iter().find(|key| table.contains_key(**key)) {
-        bail!(refuse(
+        return Err(refuse(
             format!("{REPOSITORY_FILE}: `{key}` is not allowed in a repository's settings"),
-            "move it to your own config.toml, or pass the flag"
+            "move it to your own config.toml, or pass the flag",
         ));
     }
     Ok(table)

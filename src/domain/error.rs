@@ -1,41 +1,45 @@
-//! The two errors that callers branch on. Everything else is `anyhow` context.
+//! The one failure type. Its kind and scope decide what happens next; its reason and hint are
+//! for the user.
+
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// The call or the set-up is wrong, and no review was attempted.
-#[derive(Debug, thiserror::Error)]
-#[error("{message}")]
-pub struct Refusal {
-    pub message: String,
-    pub hint: Option<String>,
-}
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
-pub fn refuse(message: impl Into<String>, hint: impl Into<String>) -> anyhow::Error {
-    Refusal { message: message.into(), hint: Some(hint.into()) }.into()
-}
-
-/// A refusal whose message already says what to do.
-pub fn misuse(message: impl Into<String>) -> anyhow::Error {
-    Refusal { message: message.into(), hint: None }.into()
-}
-
-/// A review was attempted and gave nothing usable.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
-#[error("{reason}")]
+/// Why something gave no result. Ledgers and launch records store it, without its scope.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "StoredFailure")]
 pub struct Failure {
     pub kind: FailureKind,
+    #[serde(skip)]
+    pub scope: Scope,
     pub reason: String,
-    /// What to do instead, where launching again cannot help.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// The next step, where trying again cannot help.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
+}
+
+/// How far a failure reaches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// Only this call failed. The others go on.
+    Call,
+    /// This reviewer cannot work now. The next one takes over.
+    Reviewer,
+    /// No further call is started.
+    Run,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FailureKind {
-    Missing,
-    /// A refusal that came only once the run had begun.
+    /// The command or the set-up is wrong.
     SetUp,
+    /// Git, the disk or the operating system failed.
+    #[serde(rename(serialize = "crash"), skip_deserializing)]
+    System,
+    Missing,
     TooLarge,
     Login,
     Quota,
@@ -43,13 +47,29 @@ pub enum FailureKind {
     Sandbox,
     Stall,
     Cancelled,
+    /// Something was written that had to stay as it was.
     Wrote,
     NoVerdict,
+
+    // These five end only a `double-check`, and are never stored.
+    /// A person has to act first.
+    Blocked,
+    /// The pull request's head or base cannot be read or fetched.
+    Unreachable,
+    /// The pull request now holds another change than the reviewed one.
+    HeadMoved,
+    /// A fix was not pushed.
+    NotPushed,
+    /// What was posted is not what GitHub shows afterwards.
+    Unverified,
+
+    /// Also stands for a stored kind that this release does not know.
     #[serde(other)]
     Crash,
 }
 
 impl FailureKind {
+    /// The words with which a reason of this kind starts.
     fn label(self) -> Option<&'static str> {
         match self {
             Self::Login => Some("login"),
@@ -61,50 +81,163 @@ impl FailureKind {
             Self::Wrote => Some("reviewer wrote"),
             Self::NoVerdict => Some("no verdict"),
             Self::TooLarge => Some("too large"),
-            Self::Missing | Self::SetUp | Self::Crash => None,
+            _ => None,
         }
     }
 
-    /// Whether the same reviewer might succeed on a second launch.
-    pub fn is_transient(self) -> bool {
-        matches!(self, Self::Stall | Self::Crash | Self::NoVerdict)
+    fn usual_scope(self) -> Scope {
+        match self {
+            Self::System | Self::Crash | Self::Stall | Self::NoVerdict | Self::TooLarge => {
+                Scope::Call
+            }
+            Self::Missing | Self::Login | Self::Quota => Scope::Reviewer,
+            _ => Scope::Run,
+        }
     }
 
-    /// Whether this reviewer cannot run here and now, though another might.
-    pub fn is_unavailable(self) -> bool {
-        matches!(self, Self::Missing | Self::Login | Self::Quota)
+    /// Whether the same call might succeed on a second try.
+    pub fn is_transient(self) -> bool {
+        matches!(self, Self::System | Self::Crash | Self::Stall | Self::NoVerdict)
     }
 }
 
 impl Failure {
+    /// A failure whose reason starts with the label of its kind.
     pub fn new(kind: FailureKind, cause: impl Into<String>) -> Self {
-        let cause = cause.into();
-        let reason = match kind.label() {
-            Some(label) => format!("{label}: {cause}"),
-            None => cause,
-        };
-        Self { kind, reason, hint: None }
+        match kind.label() {
+            Some(label) => Self::unlabelled(kind, format!("{label}: {}", cause.into())),
+            None => Self::unlabelled(kind, cause),
+        }
+    }
+
+    pub fn unlabelled(kind: FailureKind, reason: impl Into<String>) -> Self {
+        Self { kind, scope: kind.usual_scope(), reason: reason.into(), hint: None }
+    }
+
+    pub fn system(reason: impl Into<String>) -> Self {
+        Self::new(FailureKind::System, reason)
     }
 
     pub fn cancelled() -> Self {
         Self::new(FailureKind::Cancelled, "a signal ended the review")
     }
 
-    pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
-        self.hint = Some(hint.into());
-        self
+    pub fn is_cancelled(&self) -> bool {
+        self.kind == FailureKind::Cancelled
     }
 
-    /// Any error as a failure; one that already is keeps its kind.
-    pub fn from_error(error: &anyhow::Error) -> Self {
-        if let Some(failure) = error.downcast_ref::<Self>() {
-            return failure.clone();
+    pub fn with_hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+
+    pub fn with_scope(self, scope: Scope) -> Self {
+        Self { scope, ..self }
+    }
+
+    /// Puts what was being done before the reason. A cancellation needs no such explanation.
+    pub fn context(self, what: impl fmt::Display) -> Self {
+        if self.is_cancelled() {
+            return self;
         }
-        let refusal = error.downcast_ref::<Refusal>();
-        let kind = if refusal.is_some() { FailureKind::SetUp } else { FailureKind::Crash };
-        Self {
-            hint: refusal.and_then(|refusal| refusal.hint.clone()),
-            ..Self::new(kind, format!("{error:#}"))
+        Self { reason: format!("{what}: {}", self.reason), ..self }
+    }
+
+    /// Turns a failure of the system into a crash, for a command that may have paid for a review
+    /// by then. The exit code of the former says that nothing was paid.
+    pub fn during_review(self) -> Self {
+        match self.kind {
+            FailureKind::System => Self { kind: FailureKind::Crash, ..self },
+            _ => self,
         }
+    }
+}
+
+/// A failure of the set-up, with the next step.
+pub fn refuse(reason: impl Into<String>, hint: impl Into<String>) -> Failure {
+    misuse(reason).with_hint(hint)
+}
+
+/// A failure of the set-up whose reason already says what to do.
+pub fn misuse(reason: impl Into<String>) -> Failure {
+    Failure::new(FailureKind::SetUp, reason)
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.reason)
+    }
+}
+
+/// Lets `?` turn a library's error, with its causes, into a failure of the system.
+impl<E: std::error::Error> From<E> for Failure {
+    fn from(error: E) -> Self {
+        let mut reason = error.to_string();
+        for cause in std::iter::successors(error.source(), |cause| cause.source()) {
+            reason += &format!(": {cause}");
+        }
+        Self::system(reason)
+    }
+}
+
+/// Says what was being done when an error came, or a value was absent.
+pub trait Context<T>: Sized {
+    fn with_context<W: fmt::Display>(self, what: impl FnOnce() -> W) -> Result<T>;
+
+    fn context(self, what: impl fmt::Display) -> Result<T> {
+        self.with_context(|| what)
+    }
+}
+
+impl<T, E: Into<Failure>> Context<T> for Result<T, E> {
+    fn with_context<W: fmt::Display>(self, what: impl FnOnce() -> W) -> Result<T> {
+        self.map_err(|error| error.into().context(what()))
+    }
+}
+
+impl<T> Context<T> for Option<T> {
+    fn with_context<W: fmt::Display>(self, what: impl FnOnce() -> W) -> Result<T> {
+        self.ok_or_else(|| Failure::system(what().to_string()))
+    }
+}
+
+#[derive(Deserialize)]
+struct StoredFailure {
+    kind: FailureKind,
+    reason: String,
+    hint: Option<String>,
+}
+
+impl From<StoredFailure> for Failure {
+    fn from(stored: StoredFailure) -> Self {
+        Self { hint: stored.hint, ..Self::unlabelled(stored.kind, stored.reason) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_stored_failure_has_the_released_keys_and_kinds() {
+        let stored = serde_json::to_value(Failure::system("disk full")).unwrap();
+        assert_eq!(stored, json!({"kind": "crash", "reason": "disk full"}));
+
+        let read = |kind| {
+            let stored = json!({"kind": kind, "reason": "why", "later": 1});
+            let failure: Failure = serde_json::from_value(stored).unwrap();
+            (failure.kind, failure.scope)
+        };
+        assert_eq!(read("quota"), (FailureKind::Quota, Scope::Reviewer));
+        assert_eq!(read("set_up"), (FailureKind::SetUp, Scope::Run));
+        assert_eq!(read("crash"), (FailureKind::Crash, Scope::Call));
+        assert_eq!(read("a_later_kind"), (FailureKind::Crash, Scope::Call));
+    }
+
+    #[test]
+    fn context_keeps_the_kind_and_the_hint() {
+        let failure = Err::<(), _>(refuse("no such file", "create it")).context("cannot start");
+        assert_eq!(failure, Err(refuse("cannot start: no such file", "create it")));
     }
 }

@@ -2,10 +2,8 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Result, bail};
-
 use crate::command::review::ReviewRequest;
-use crate::domain::error::{Failure, refuse};
+use crate::domain::error::{Failure, Result, Scope, refuse};
 use crate::domain::{prompt, verdict};
 use crate::reviewer::{Reviewer, Role};
 use crate::run::{Job, Options, Workdir};
@@ -35,9 +33,9 @@ impl Roster {
                 "install one, for instance with `{}`, or name another with --reviewer",
                 wanted[0].profile().install
             );
-            bail!(refuse(
+            return Err(refuse(
                 format!("no reviewer is installed (looked for {})", names.join(", ")),
-                hint
+                hint,
             ));
         };
         request.options.check()?;
@@ -66,7 +64,7 @@ impl Roster {
     pub fn job(&self, workdir: Workdir) -> Result<Job> {
         let mut state = self.state();
         let job = match (&state.exhausted, &state.job) {
-            (Some(failure), _) => bail!(failure.clone()),
+            (Some(failure), _) => return Err(failure.clone()),
             (None, Some(job)) => job.clone(),
             (None, None) => Job::new(
                 state.waiting[0],
@@ -85,7 +83,7 @@ impl Roster {
         if state.waiting[0] != reviewer {
             return None;
         }
-        if state.waiting.len() == 1 || !failure.kind.is_unavailable() {
+        if state.waiting.len() == 1 || failure.scope != Scope::Reviewer {
             state.exhausted = Some(failure.clone());
             return None;
         }

@@ -3,11 +3,9 @@
 use std::fs::File;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
-
 use crate::command::review::{Plan, ReviewRequest};
 use crate::domain::change::Oid;
-use crate::domain::error::{Failure, FailureKind};
+use crate::domain::error::{Failure, FailureKind, Result};
 use crate::git::Repo;
 use crate::git::snapshot::{Seal, Snapshot, SnapshotSource};
 use crate::run::Workdir;
@@ -94,17 +92,14 @@ impl Site {
                 FailureKind::Wrote,
                 format!("the snapshot changed ({}), so the verdict is void", path.display()),
             );
-            bail!(failure.with_hint("your own files are untouched by this; `rubber-duck doctor` shows how each reviewer is confined"));
+            return Err(failure.with_hint("your own files are untouched by this; `rubber-duck doctor` shows how each reviewer is confined"));
         }
         let mut changed = finished.record.protection.changed_files.iter().flatten();
         if let Some(path) = changed.find(|path| plan.content.changed.contains(path)) {
-            bail!(Failure {
-                kind: FailureKind::Wrote,
-                reason: format!(
-                    "{path} changed during the review in place, so the verdict is void"
-                ),
-                hint: Some("leave the files alone while it runs, or drop --in-place".to_owned()),
-            });
+            let reason =
+                format!("{path} changed during the review in place, so the verdict is void");
+            let hint = "leave the files alone while it runs, or drop --in-place";
+            return Err(Failure::unlabelled(FailureKind::Wrote, reason).with_hint(hint));
         }
         Ok(())
     }
@@ -118,7 +113,7 @@ impl Drop for Site {
         let sweep = || {
             process::detached_self(&["sweep".as_ref(), self.scratch.path().as_os_str()])?
                 .spawn()
-                .map_err(anyhow::Error::from)
+                .map_err(Failure::from)
         };
         if !is_large || sweep().is_err() {
             // Whatever stays is met again by the next command's purge.

@@ -1,9 +1,8 @@
 //! Whether a change is still the one that was reviewed, after a rebase or a merge from its base.
 
-use anyhow::{Context, Result};
-
 use super::Repo;
 use crate::domain::change::{FileChange, Oid, Version};
+use crate::domain::error::{Context, Result};
 
 /// A change as the two commits, or trees, that it lies between.
 #[derive(Clone, Copy)]

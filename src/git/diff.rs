@@ -2,11 +2,9 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result, bail};
-
 use super::{Git, Repo, fields, nul_terminated};
 use crate::domain::change::{FileChange, FileDiff, Oid, Paths, Version};
-use crate::domain::error::refuse;
+use crate::domain::error::{Context, Failure, Result, refuse};
 use crate::domain::limits;
 use crate::domain::path::RepoPath;
 use crate::domain::skip::{self, Attributes};
@@ -203,7 +201,9 @@ fn parse_raw(output: &[u8]) -> Result<Vec<FileChange>> {
         let summary = String::from_utf8_lossy(summary);
         let words: Vec<&str> = summary.trim_start_matches(':').split(' ').collect();
         let [old_mode, new_mode, old_id, new_id, status] = words[..] else {
-            bail!("git printed a diff entry that cannot be read: {summary}");
+            return Err(Failure::system(format!(
+                "git printed a diff entry that cannot be read: {summary}"
+            )));
         };
         let version = |mode: &str, id| {
             Oid::parse(id).filter(|_| status != "U").map(|id| Version { mode: mode.to_owned(), id })

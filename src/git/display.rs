@@ -7,9 +7,8 @@ use std::ffi::OsString;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use anyhow::Result;
-
 use super::{Git, fields};
+use crate::domain::error::Result;
 use crate::sys::{files, process};
 
 /// No setting or variable unsets `diff.external`; only git's flags do.

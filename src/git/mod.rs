@@ -15,11 +15,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 
 use crate::domain::change::Oid;
-use crate::domain::error::refuse;
+use crate::domain::error::{Context, Failure, Result, refuse};
 use crate::sys::{files, process};
 
 /// Long enough for a partial clone to fetch what it lacks.
@@ -111,7 +110,10 @@ impl Git {
     pub fn attempt(mut self) -> Result<process::Output> {
         let output = process::run(&mut self.command, &self.input, DEADLINE)?;
         if output.status.code().is_none() {
-            bail!("git {} was killed ({})", self.verb, output.status);
+            return Err(Failure::system(format!(
+                "git {} was killed ({})",
+                self.verb, output.status
+            )));
         }
         Ok(output)
     }
@@ -120,7 +122,10 @@ impl Git {
         let verb = self.verb.clone();
         let output = self.attempt()?;
         if !output.status.success() {
-            bail!("git {verb}: {}", crate::domain::text::clip(&output.stderr_text(), 600));
+            return Err(Failure::system(format!(
+                "git {verb}: {}",
+                crate::domain::text::clip(&output.stderr_text(), 600)
+            )));
         }
         Ok(output.stdout)
     }
@@ -172,7 +177,7 @@ impl Repo {
 
     /// A repository of our own making.
     pub fn open(directory: &Path) -> Result<Self> {
-        Self::locate(directory, false)?.map_err(anyhow::Error::msg)
+        Self::locate(directory, false)?.map_err(Failure::system)
     }
 
     fn locate(directory: &Path, is_callers: bool) -> Result<Result<Self, String>> {

@@ -1,9 +1,8 @@
 //! Names for commits: HEAD, the branch, and the branch's real base.
 
-use anyhow::Result;
-
 use super::Repo;
 use crate::domain::change::Oid;
+use crate::domain::error::Result;
 
 impl Repo {
     /// The commit that `revision` names, if any.

@@ -6,11 +6,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
 use walkdir::WalkDir;
 
 use super::{Repo, fields, nul_terminated};
 use crate::domain::change::Oid;
+use crate::domain::error::{Context, Result};
 use crate::domain::path::RepoPath;
 use crate::sys::files;
 

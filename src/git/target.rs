@@ -1,10 +1,8 @@
 //! From what the user asked for to the exact content to review.
 
-use anyhow::{Result, bail};
-
 use super::{Repo, fields};
 use crate::domain::change::{Oid, Paths};
-use crate::domain::error::refuse;
+use crate::domain::error::{Failure, Result, refuse};
 use crate::domain::finding::FindingId;
 use crate::domain::path::RepoPath;
 use crate::domain::target::{Kind, Source, Target};
@@ -49,9 +47,9 @@ impl Repo {
             if self.changes(&target.base, &target.tree, &one)?.is_empty()
                 && self.changes(&self.empty_tree()?, &target.tree, &one)?.is_empty()
             {
-                bail!(refuse(
+                return Err(refuse(
                     format!("{spec} matches no file"),
-                    "check the name; a new file must be staged first"
+                    "check the name; a new file must be staged first",
                 ));
             }
         }
@@ -84,9 +82,9 @@ impl Repo {
         self.refuse_unstaged_edits()?;
         match self.default_base()? {
             Some(name) if staged.head.is_some() => self.branch(&name),
-            _ => bail!(refuse(
+            _ => Err(refuse(
                 "nothing to review: nothing is staged, and there is no base branch to compare with",
-                format!("make a change and {WAYS_FORWARD}")
+                format!("make a change and {WAYS_FORWARD}"),
             )),
         }
     }
@@ -97,7 +95,7 @@ impl Repo {
             .bytes()?
             .is_empty()
         {
-            bail!(refuse("there are edits, but nothing is staged", WAYS_FORWARD));
+            return Err(refuse("there are edits, but nothing is staged", WAYS_FORWARD));
         }
         Ok(())
     }
@@ -136,9 +134,9 @@ impl Repo {
             let Some(first) = fields(&unmerged).next().map(RepoPath::from_bytes) else {
                 return Err(error);
             };
-            bail!(refuse(
+            Err(refuse(
                 format!("the change has unresolved conflicts, first in {first}"),
-                "resolve them and `git add` the files, then review"
+                "resolve them and `git add` the files, then review",
             ))
         })?;
         if source == Source::Disk { self.worktree_tree() } else { Ok(staged) }
@@ -204,10 +202,10 @@ impl Repo {
             .and_then(Oid::parse);
         let (base, head, against) = match parent {
             Some(parent) if self.commit(parent.as_str())?.is_none() => {
-                bail!(refuse(
+                return Err(refuse(
                     format!("the parent of {name} is not in this clone"),
-                    "run `git fetch --deepen=1`"
-                ))
+                    "run `git fetch --deepen=1`",
+                ));
             }
             Some(parent) => (parent, Some(commit.clone()), "its first parent"),
             None => (self.empty_tree()?, None, "the empty tree"),
@@ -293,7 +291,7 @@ impl<'a> From<&'a Target> for super::carry::Span<'a> {
 }
 
 /// The refusal for a target in which nothing changed.
-pub fn empty(target: &Target, open_finding: Option<FindingId>) -> anyhow::Error {
+pub fn empty(target: &Target, open_finding: Option<FindingId>) -> Failure {
     let dropped = open_finding.map(|id| format!("; if you dropped the work that {id} is about, say so with `rubber-duck resolve {id} --reject WHY`"));
     refuse(
         format!("nothing to review: the change is empty ({})", target.description),

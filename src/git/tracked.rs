@@ -6,9 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use anyhow::Result;
-
 use super::{Repo, fields};
+use crate::domain::error::Result;
 use crate::domain::path::RepoPath;
 
 /// Inode and change time. No program can set the latter, so an edit that was undone shows too.

@@ -2,10 +2,9 @@
 
 use std::collections::HashMap;
 
-use anyhow::Result;
-
 use super::{Repo, fields};
 use crate::domain::change::{FileChange, Oid, Version};
+use crate::domain::error::Result;
 use crate::domain::path::RepoPath;
 
 impl Repo {

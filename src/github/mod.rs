@@ -6,7 +6,6 @@ mod response;
 mod transport;
 mod types;
 
-use anyhow::{Context, Result, bail};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
@@ -15,7 +14,7 @@ use self::response::Response;
 use self::transport::{ApiRequest, Transport};
 pub use self::transport::{Attempts, Timeouts, sleep};
 pub use self::types::{Comment, Discussion, Pull};
-use crate::domain::error::{Failure, FailureKind};
+use crate::domain::error::{Context, Failure, FailureKind, Result};
 
 /// The most characters that GitHub takes in a comment.
 pub const COMMENT_CHARACTERS: usize = 65_536;
@@ -106,7 +105,7 @@ impl<'a> GitHub<'a> {
                 return Ok(all);
             }
         }
-        bail!("{path} has more than the limit of {MOST_PAGES} pages")
+        Err(Failure::system(format!("{path} has more than the limit of {MOST_PAGES} pages")))
     }
 
     /// Creates the repository's label. A refusal is no error: the label mostly exists, and
@@ -143,7 +142,7 @@ fn expect(request: &ApiRequest, response: Response, accepted: &[u16]) -> Result<
     }
     let reason = format!("{} {}: {}", request.method, request.path, response.complaint());
     let failure = Failure::new(FailureKind::Crash, reason);
-    bail!(match response.status {
+    Err(match response.status {
         403 | 404 => failure.with_hint("gh's login needs write access to pull requests there"),
         _ => failure,
     })

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::domain::error::{Context, Result};
 use crate::domain::text;
 
 /// GitHub's advice for a secondary limit that names no time.

@@ -5,18 +5,16 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Result, bail};
 use serde_json::Value;
 
 use super::response::Response;
-use crate::domain::error::{Failure, FailureKind, refuse};
+use crate::domain::error::{Failure, FailureKind, Result, Scope, refuse};
 use crate::domain::text;
 use crate::sys::{interrupt, process};
 
 /// How often a request is sent while it gets a server error or no answer.
 const ATTEMPTS: u32 = 3;
 const NOT_LOGGED_IN: i32 = 4;
-const LOGIN_HINT: &str = "run `gh auth login`, or set GH_TOKEN";
 
 #[derive(Clone, Copy)]
 pub struct Timeouts {
@@ -75,7 +73,7 @@ impl<'a> Transport<'a> {
         let fault = match self.send(request)? {
             Ok(response) if response.status == 401 => {
                 let reason = format!("GitHub refused gh's login ({})", response.complaint());
-                bail!(Failure::new(FailureKind::Login, reason).with_hint(LOGIN_HINT))
+                return Err(not_logged_in(reason));
             }
             Ok(response) if response.status >= 500 => response.complaint(),
             Ok(response) => {
@@ -93,7 +91,7 @@ impl<'a> Transport<'a> {
         if attempts.faults == ATTEMPTS {
             let failure =
                 Failure::new(FailureKind::Crash, format!("{failed} ({ATTEMPTS} attempts)"));
-            bail!(failure.with_hint("run the same command again once GitHub answers"));
+            return Err(failure.with_hint("run the same command again once GitHub answers"));
         }
         (self.note)(&failed);
         sleep(Duration::from_secs(attempts.faults.into())).map(|()| None)
@@ -107,7 +105,8 @@ impl<'a> Transport<'a> {
                 "GitHub's rate limit lasts another {seconds} s, beyond the {bound} s allowed for waiting"
             );
             let hint = "run again later, or raise --gh-wait";
-            bail!(Failure::new(FailureKind::Quota, reason).with_hint(hint));
+            let failure = Failure::new(FailureKind::Quota, reason).with_scope(Scope::Run);
+            return Err(failure.with_hint(hint));
         }
         self.waited.set(total);
         (self.note)(&format!("waiting {seconds} s for GitHub's rate limit"));
@@ -128,11 +127,11 @@ impl<'a> Transport<'a> {
         let input = request.body.as_ref().map(Value::to_string).unwrap_or_default();
         let output = match process::run(&mut command, input.as_bytes(), self.timeouts.deadline) {
             Ok(output) => output,
-            Err(error) if error.is::<Failure>() => return Err(error),
-            Err(error) => return Ok(Err(format!("{error:#}"))),
+            Err(error) if error.is_cancelled() => return Err(error),
+            Err(error) => return Ok(Err(format!("{error}"))),
         };
         if output.status.code() == Some(NOT_LOGGED_IN) {
-            bail!(Failure::new(FailureKind::Login, "gh is not logged in").with_hint(LOGIN_HINT));
+            return Err(not_logged_in("gh is not logged in"));
         }
         // A good status with a bad exit is a body that was cut off.
         let is_whole = |response: &Response| {
@@ -143,13 +142,18 @@ impl<'a> Transport<'a> {
     }
 }
 
+fn not_logged_in(reason: impl Into<String>) -> Failure {
+    let failure = Failure::new(FailureKind::Login, reason).with_scope(Scope::Run);
+    failure.with_hint("run `gh auth login`, or set GH_TOKEN")
+}
+
 /// A pause that a signal ends.
 pub fn sleep(duration: Duration) -> Result<()> {
     let started = std::time::Instant::now();
     while let Some(left) = duration.checked_sub(started.elapsed()) {
         interrupt::readable(interrupt::fd().as_slice(), Some(left));
         if interrupt::is_requested() {
-            bail!(Failure::cancelled());
+            return Err(Failure::cancelled());
         }
     }
     Ok(())

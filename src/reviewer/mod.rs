@@ -14,11 +14,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 pub use self::capabilities::forget as forget_capabilities;
-use crate::domain::error::{Failure, FailureKind, refuse};
+use crate::domain::error::{Failure, FailureKind, Result, refuse};
 use crate::domain::stream::{Decoder, Usage};
 use crate::sys::confine::Confinement;
 use crate::sys::process;
@@ -66,7 +65,7 @@ impl Reviewer {
         self.find().ok_or_else(|| self.not_found())
     }
 
-    pub fn not_found(self) -> anyhow::Error {
+    pub fn not_found(self) -> Failure {
         refuse(
             format!("reviewer binary not found: {self}"),
             format!("install it with `{}`", self.profile().install),
@@ -136,7 +135,7 @@ impl Reviewer {
 
     /// Fails at once where a reviewer would retry for minutes. The variable alone may be a
     /// leftover of a sandbox that we have been let out of, so a socket is tried too.
-    pub fn check_network() -> Result<(), Failure> {
+    pub fn check_network() -> Result<()> {
         if Self::caller_blocks_network() && std::net::UdpSocket::bind("127.0.0.1:0").is_err() {
             return Err(Failure::new(
                 FailureKind::Sandbox,

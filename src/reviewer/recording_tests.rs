@@ -4,12 +4,12 @@ use std::path::Path;
 
 use proptest::prelude::*;
 
-use crate::domain::error::{Failure, FailureKind};
+use crate::domain::error::{FailureKind, Result};
 use crate::domain::stream::{Judge, Lines};
 use crate::domain::verdict::Verdict;
 use crate::reviewer::Reviewer;
 
-pub fn check(reviewer: Reviewer, stream: &[u8], chunk: usize) -> Result<Verdict, Failure> {
+pub fn check(reviewer: Reviewer, stream: &[u8], chunk: usize) -> Result<Verdict> {
     let mut judge = Judge::new(reviewer.adapter().decoder());
     let mut lines = Lines::default();
     for chunk in stream.chunks(chunk) {

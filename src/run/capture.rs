@@ -3,10 +3,9 @@
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
 use serde::Serialize;
 
-use crate::domain::error::{Failure, FailureKind, Refusal, misuse};
+use crate::domain::error::{Failure, FailureKind, Result, misuse};
 use crate::domain::limits;
 use crate::domain::stream::{Event, Judge, Lines, Row, Turn, Usage, cause, is_error_event};
 use crate::domain::verdict::Verdict;
@@ -61,13 +60,16 @@ impl Capture {
         let Some(record) = LaunchRecord::read(&self.scratch())? else { return Ok(None) };
         let file = self.file.display();
         if record.tool != self.reviewer {
-            bail!(misuse(format!(
+            return Err(misuse(format!(
                 "{file} was launched with reviewer '{}', not '{}'",
                 record.tool, self.reviewer
             )));
         }
         if self.file.file_name() != Some(record.output.as_ref()) {
-            bail!(misuse(format!("this launch's output file is '{}', not {file}", record.output)));
+            return Err(misuse(format!(
+                "this launch's output file is '{}', not {file}",
+                record.output
+            )));
         }
         Ok(Some(record))
     }
@@ -79,9 +81,6 @@ impl Capture {
             return Err(self.reviewer.not_found());
         }
         let turn = match &record.failure {
-            Some(Failure { kind: FailureKind::SetUp, reason, hint }) => {
-                bail!(Refusal { message: reason.clone(), hint: hint.clone() })
-            }
             Some(failure) => Err(failure.clone()),
             None if status == "0" => self.judge(),
             None => Err(self.explain(status)),
@@ -103,15 +102,13 @@ impl Capture {
             }
             _ => {
                 let reason = format!("no exit status recorded beside {}", self.file.display());
-                bail!(
-                    Failure::new(FailureKind::Crash, reason)
-                        .with_hint("if the review is still running, add --wait")
-                )
+                Err(Failure::new(FailureKind::Crash, reason)
+                    .with_hint("if the review is still running, add --wait"))
             }
         }
     }
 
-    fn judge(&self) -> Result<Turn, Failure> {
+    fn judge(&self) -> Result<Turn> {
         let mut judge = Judge::new(self.reviewer.adapter().decoder());
         self.each_line(|line| judge.line(line)).map_err(|error| {
             Failure::new(
@@ -125,7 +122,10 @@ impl Capture {
     fn each_line(&self, mut each: impl FnMut(&str)) -> Result<()> {
         let mut file = files::open_regular(&self.file)?;
         if file.metadata()?.len() > limits::CAPTURE_BYTES {
-            bail!("it is over the limit of {} GiB", limits::CAPTURE_BYTES >> 30);
+            return Err(Failure::system(format!(
+                "it is over the limit of {} GiB",
+                limits::CAPTURE_BYTES >> 30
+            )));
         }
         let mut lines = Lines::default();
         let mut buffer = vec![0; 1 << 16];
@@ -179,7 +179,7 @@ fn merged(stream: &Usage, recorded: Option<&Usage>) -> Usage {
 }
 
 impl Finished {
-    pub fn report(self) -> Result<LaunchReport, Failure> {
+    pub fn report(self) -> Result<LaunchReport> {
         let Self { capture, turn, record } = self;
         Ok(LaunchReport {
             verdict: turn.review(Verdict::from_answer)?,
@@ -201,7 +201,7 @@ impl Finished {
     pub fn proven<T>(
         &self,
         check: impl FnOnce(serde_json::Value) -> Result<T, String>,
-    ) -> Result<T, Failure> {
+    ) -> Result<T> {
         let answer = self.turn.review(check)?;
         if !self.turn.has_events {
             return Err(Failure::new(

@@ -3,9 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::Result;
-
 use super::{Job, Workdir, offer};
+use crate::domain::error::Result;
 use crate::git::snapshot::{Snapshot, SnapshotSource};
 use crate::git::tracked::Watch;
 use crate::git::{Repo, display};

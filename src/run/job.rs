@@ -4,11 +4,10 @@ use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Stdio};
 
-use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::Options;
-use crate::domain::error::{Failure, FailureKind, misuse};
+use crate::domain::error::{Context, Failure, FailureKind, Result, misuse};
 use crate::git::Repo;
 use crate::reviewer::{Reviewer, Role, Sandbox};
 use crate::run::capture::{Capture, Finished};
@@ -90,18 +89,16 @@ impl Job {
         match (self.sandbox_refusal(), &self.workdir) {
             (Some(refusal), Workdir::Caller) if Repo::find(Path::new("."))?.is_none() => {
                 let cwd = std::env::current_dir()?;
-                bail!(misuse(format!(
+                Err(misuse(format!(
                     "{refusal} and {} is not inside a git repository: nothing to snapshot",
                     cwd.display()
                 )))
             }
-            (Some(refusal), Workdir::WorkTree(_)) => bail!(
-                Failure::new(
-                    FailureKind::Sandbox,
-                    format!("{refusal}, so it may not run in your work tree")
-                )
-                .with_hint("drop --in-place, or name another reviewer")
-            ),
+            (Some(refusal), Workdir::WorkTree(_)) => Err(Failure::new(
+                FailureKind::Sandbox,
+                format!("{refusal}, so it may not run in your work tree"),
+            )
+            .with_hint("drop --in-place, or name another reviewer")),
             _ => Ok(()),
         }
     }
@@ -139,8 +136,13 @@ impl Job {
         let mut started = Started { capture, monitor, progress };
         match started.next() {
             Some(Progress::Ready) => Ok(started),
-            Some(Progress::Broken(why)) => bail!("the monitor could not begin: {why}"),
-            _ => bail!("the monitor died before it began ({})", started.monitor.wait()?),
+            Some(Progress::Broken(why)) => {
+                Err(Failure::system(format!("the monitor could not begin: {why}")))
+            }
+            _ => Err(Failure::system(format!(
+                "the monitor died before it began ({})",
+                started.monitor.wait()?
+            ))),
         }
     }
 }

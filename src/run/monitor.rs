@@ -5,12 +5,10 @@ use std::os::fd::AsFd;
 use std::path::Path;
 use std::time::Instant;
 
-use anyhow::{Result, bail};
-
 use super::harden::{Hardened, harden};
 use super::supervise::{CallEnd, supervise};
 use super::{DEFAULT_STALL_SECONDS, Job, Lifetime, Progress};
-use crate::domain::error::{Failure, FailureKind, Refusal, misuse};
+use crate::domain::error::{Failure, FailureKind, Result, misuse};
 use crate::domain::stream::cause;
 use crate::reviewer::{self, Reviewer};
 use crate::run::scratch::Scratch;
@@ -22,7 +20,7 @@ pub fn monitor(reviewer: Reviewer, prompt_file: &Path, directory: &Path) -> Resu
     let scratch = Scratch::at(directory);
     let Some((mut record, job, lifetime)) = unclaimed_launch(reviewer, prompt_file, &scratch)
     else {
-        bail!(misuse("--capture is internal to --background; launch without it"));
+        return Err(misuse("--capture is internal to --background; launch without it"));
     };
     process::close_inherited();
     let begin = |record: &mut LaunchRecord| -> Result<_> {
@@ -34,18 +32,19 @@ pub fn monitor(reviewer: Reviewer, prompt_file: &Path, directory: &Path) -> Resu
         Ok((lock, reservation))
     };
     let (_lock, reservation) =
-        begin(&mut record).inspect_err(|error| tell(&Progress::Broken(format!("{error:#}"))))?;
+        begin(&mut record).inspect_err(|error| tell(&Progress::Broken(format!("{error}"))))?;
     if lifetime == Lifetime::Attached {
         cancel_with_launcher();
     }
     tell(&Progress::Ready);
 
     if let Err(error) = run(&job, &scratch, &mut record) {
-        let reason = format!("spawn failed: Error: {error:#}");
+        let reason = format!("spawn failed: Error: {error}");
         record.status = Some(crate::domain::text::clip(&reason, 1000));
-        let failure = Failure::from_error(&error);
-        record.failure =
-            Some(if error.is::<Refusal>() { failure } else { Failure { reason, ..failure } });
+        record.failure = Some(match error.kind {
+            FailureKind::SetUp => error,
+            _ => Failure { reason, ..error },
+        });
     }
     if interrupt::is_requested() {
         (record.status, record.failure) = (Some("signal".to_owned()), Some(Failure::cancelled()));

@@ -3,10 +3,8 @@
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
-
 use crate::domain::change::{Oid, Paths};
-use crate::domain::error::refuse;
+use crate::domain::error::{Result, refuse};
 use crate::domain::pieces;
 use crate::git::Repo;
 use crate::sys::files;
@@ -91,9 +89,9 @@ pub fn saved_diffs(repo: &Repo, prompt: &str, directory: &Path) -> Result<String
     if let ([base], true) = (named_bases(prompt).as_slice(), is_only_about_a_branch)
         && repo.commit(base)?.is_none()
     {
-        bail!(refuse(
+        return Err(refuse(
             format!("the prompt asks for {base}...HEAD, but {base} names no commit"),
-            "correct the name, or `git fetch` it"
+            "correct the name, or `git fetch` it",
         ));
     }
     for base in bases {

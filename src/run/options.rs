@@ -2,10 +2,9 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::domain::error::misuse;
+use crate::domain::error::{Result, misuse};
 
 /// Thinking alone can be silent for eight minutes.
 pub const DEFAULT_STALL_SECONDS: u64 = 900;

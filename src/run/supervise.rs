@@ -6,13 +6,12 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
 use nix::errno::Errno;
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 
 use super::Progress;
-use crate::domain::error::{Failure, FailureKind};
+use crate::domain::error::{Context, Failure, FailureKind, Result};
 use crate::domain::stream::{Decoder, Event, Lines};
 use crate::domain::{limits, text};
 use crate::reviewer::Reviewer;
@@ -78,7 +77,7 @@ pub fn supervise(
         },
         tell,
     };
-    let stopped = |error: anyhow::Error| CallEnd::Stopped(Failure::from_error(&error));
+    let stopped = |error: Failure| CallEnd::Stopped(error);
     let ending = run.until_ending(Duration::from_secs(stall_seconds)).unwrap_or_else(stopped);
     let grace = if matches!(ending, CallEnd::Exited(_)) { LEFTOVER_GRACE } else { GRACE };
     // Only where orphans come to us does the kernel know that nothing is left.
@@ -220,7 +219,10 @@ impl Supervision<'_> {
         }
         self.captured_bytes += output as u64;
         if self.captured_bytes > limits::CAPTURE_BYTES {
-            bail!("the stream is over the limit of {} GiB", limits::CAPTURE_BYTES >> 30);
+            return Err(Failure::system(format!(
+                "the stream is over the limit of {} GiB",
+                limits::CAPTURE_BYTES >> 30
+            )));
         }
         self.capture.write_all(&buffer[..output]).context("cannot store the reviewer's output")?;
         self.lines.push(&buffer[..output], |line| self.watch.line(line, self.tell))?;

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::Result;
 use serde::{Deserialize, Serialize};
+
+use crate::domain::error::Result;
 
 /// What kept a reviewer from writing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -127,6 +128,6 @@ mod platform {
     }
 
     pub fn restrict(_: &mut Command, _: &[PathBuf], _: &[PathBuf]) -> Result<()> {
-        anyhow::bail!("Landlock exists only on Linux")
+        Err(std::io::Error::other("Landlock exists only on Linux").into());
     }
 }

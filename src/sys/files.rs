@@ -7,11 +7,10 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
 use nix::libc;
 
-use crate::domain::error::{misuse, refuse};
+use crate::domain::error::{Context, Result, misuse, refuse};
 use crate::domain::{limits, text};
 
 /// Opens a regular file. A FIFO in its place is an error instead of a hang.

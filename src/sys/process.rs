@@ -9,13 +9,12 @@ use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
 use nix::libc;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
 use super::interrupt;
-use crate::domain::error::Failure;
+use crate::domain::error::{Context, Failure, Result};
 use crate::domain::limits;
 
 /// How often a silent child is checked for having exited while another holds its pipes.
@@ -117,13 +116,19 @@ fn collect(child: &mut Child, name: &str, deadline: Duration) -> Result<Output> 
             return Ok(Output { group: pid_of(child), status, stdout, stderr });
         }
         if interrupt::is_requested() {
-            bail!(Failure::cancelled());
+            return Err(Failure::cancelled());
         }
         if started.elapsed() > deadline {
-            bail!("{name} gave no answer within {} s", deadline.as_secs());
+            return Err(Failure::system(format!(
+                "{name} gave no answer within {} s",
+                deadline.as_secs()
+            )));
         }
         if pipes.iter().any(|pipe| pipe.content.len() > limits::DIFF_BYTES) {
-            bail!("{name} printed more than the limit of {} MiB", limits::DIFF_BYTES >> 20);
+            return Err(Failure::system(format!(
+                "{name} printed more than the limit of {} MiB",
+                limits::DIFF_BYTES >> 20
+            )));
         }
         if all_closed {
             // Closing its pipes is the last thing a child does, so this is mostly one short nap.

@@ -1,9 +1,7 @@
 //! Which CLI reviews or fixes.
 
-use anyhow::Result;
-
 use super::Session;
-use crate::domain::error::{Failure, FailureKind};
+use crate::domain::error::{Failure, FailureKind, Result, Scope};
 use crate::reviewer::Reviewer;
 use crate::run::Options;
 
@@ -15,9 +13,7 @@ pub fn candidates(named: Option<Reviewer>) -> Result<Vec<Reviewer>> {
     if candidates.is_empty() {
         let failure =
             Failure::new(FailureKind::Missing, format!("not installed: {}", names.join(", ")));
-        return Err(failure
-            .with_hint("`rubber-duck doctor` shows how to install a reviewer")
-            .into());
+        return Err(failure.with_hint("`rubber-duck doctor` shows how to install a reviewer"));
     }
     Ok(candidates)
 }
@@ -33,8 +29,8 @@ pub fn first_available<T>(
     loop {
         let (cli, rest) = (remaining[0], &remaining[1..]);
         match (run(cli, options_for(session, cli)), rest.first()) {
-            (Err(error), Some(next)) if Failure::from_error(&error).kind.is_unavailable() => {
-                session.note(&format!("{cli} cannot run ({error:#}); moving on to {next}"));
+            (Err(error), Some(next)) if error.scope == Scope::Reviewer => {
+                session.note(&format!("{cli} cannot run ({error}); moving on to {next}"));
                 remaining = rest;
             }
             (result, _) => return result,

@@ -4,10 +4,9 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::Result;
-
 use super::Session;
 use crate::domain::change::Oid;
+use crate::domain::error::Result;
 use crate::git::snapshot::Snapshot;
 use crate::reviewer::Reviewer;
 use crate::run::scratch::GRACE;

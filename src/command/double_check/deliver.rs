@@ -7,13 +7,12 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, bail};
-
 use super::Session;
 use super::check_sandbox::CheckSandbox;
-use super::fix::{Withheld, withheld};
+use super::failure::{not_pushed, not_pushed_because};
 use super::folder::Stage;
 use crate::domain::change::Oid;
+use crate::domain::error::{Context, Result};
 use crate::domain::text;
 use crate::git::Git;
 use crate::github::Pull;
@@ -62,7 +61,7 @@ impl Delivery<'_> {
     ) -> Result<Output> {
         let output = sandbox
             .run(command, input)
-            .map_err(|error| withheld(&format!("{what} did not finish"), error))?;
+            .map_err(|error| not_pushed_because(&format!("{what} did not finish"), error))?;
         let said = [output.stdout.as_slice(), &output.stderr].concat();
         let path = self.session.folder.write(Stage::Fix, log, &said)?;
         if output.status.success() {
@@ -75,7 +74,7 @@ impl Delivery<'_> {
                 "it may write only in its checkout and $TMPDIR; --allow-write PATH adds a path",
             );
         }
-        bail!(Withheld(format!("{what} failed ({})", output.status)))
+        Err(not_pushed(format!("{what} failed ({})", output.status)))
     }
 
     /// The commit message as the hooks left it.
@@ -98,8 +97,8 @@ impl Delivery<'_> {
         let made = sandbox.run(&mut git(&["log", "-1", "--format=%T %H %B"]), "")?.stdout_text();
         let rest = made.strip_prefix(&format!("{} ", self.tree));
         let Some((commit, message)) = rest.and_then(|rest| rest.split_once(' ')) else {
-            bail!(Withheld(
-                "a check or a hook staged changes of its own, which nothing checked".into()
+            return Err(not_pushed(
+                "a check or a hook staged changes of its own, which nothing checked",
             ));
         };
         if !sandbox
@@ -107,8 +106,8 @@ impl Delivery<'_> {
             .status
             .success()
         {
-            bail!(Withheld(
-                "a check or a hook edited tracked files, so the checks ran on other content".into()
+            return Err(not_pushed(
+                "a check or a hook edited tracked files, so the checks ran on other content",
             ));
         }
         let pre_push = sandbox.root().join(hooks).join("pre-push");
@@ -164,7 +163,7 @@ impl Delivery<'_> {
         let commit = repo.git(&["commit-tree", self.tree.as_str(), "-p", self.head.as_str()]);
         let commit = commit.args(signs.filter(|signs| signs == "true").map(|_| "--gpg-sign"));
         let commit = identity.iter().fold(commit, |git, (name, value)| git.env(name, value));
-        commit.input(message).oid().map_err(|error| withheld("the commit failed", error))
+        commit.input(message).oid().map_err(|error| not_pushed_because("the commit failed", error))
     }
 
     fn destination(&self) -> Result<(&str, String)> {
@@ -177,11 +176,11 @@ impl Delivery<'_> {
         let tip = || {
             workspace
                 .branch_tip(self.pull)
-                .map_err(|error| withheld("the branch cannot be reached", error))
+                .map_err(|error| not_pushed_because("the branch cannot be reached", error))
         };
         // A plain push would also bring back a branch that was deleted or rewound.
         if tip()?.as_ref() != Some(self.head) {
-            bail!(Withheld("the branch moved while the fix was being made".into()));
+            return Err(not_pushed("the branch moved while the fix was being made"));
         }
         let (url, branch) = self.destination()?;
         let push = ["push", "--quiet", "--no-follow-tags", "--recurse-submodules=no", "--", url];
@@ -191,6 +190,6 @@ impl Delivery<'_> {
             return Ok(());
         }
         let words = text::clip(&output.stderr_text(), 400);
-        bail!(Withheld(format!("the push was refused: {words}")))
+        Err(not_pushed(format!("the push was refused: {words}")))
     }
 }

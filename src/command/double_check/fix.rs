@@ -1,27 +1,18 @@
 //! Stage 03: a CLI that may write makes the fixes in a checkout of its own.
 
-use anyhow::{Result, bail};
-
 use super::deliver::Delivery;
+use super::failure::{not_pushed, not_pushed_because};
 use super::folder::Stage;
 use super::rules::comment::{Fixes, Pushed};
 use super::rules::review::Assessment;
 use super::rules::sanitize;
 use super::setup::Setup;
-use super::{Session, agents, is_cancelled, prompts};
+use super::{Session, agents, prompts};
 use crate::domain::change::Oid;
+use crate::domain::error::{FailureKind, Result};
 use crate::github::Pull;
 use crate::reviewer::{Reviewer, Role};
 use crate::run::{Job, Workdir};
-
-/// Fixes were not pushed. That is no failure of the run: the comment says why.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Withheld(pub String);
-
-pub fn withheld(what: &str, error: anyhow::Error) -> anyhow::Error {
-    if is_cancelled(&error) { error } else { Withheld(format!("{what}: {error:#}")).into() }
-}
 
 /// Why nothing could be pushed, where that is known before a fixer is paid for.
 pub fn obstacle(session: &Session<'_>, pull: &Pull) -> Option<&'static str> {
@@ -88,7 +79,7 @@ impl Edit {
         Ok(Self { tree, reply, git_settings })
     }
 
-    /// The pushed commit, or [`Withheld`].
+    /// The pushed commit, or a failure of the kind `NotPushed`.
     pub fn deliver(
         &self,
         session: &Session<'_>,
@@ -97,7 +88,7 @@ impl Edit {
         message: &str,
     ) -> Result<Oid> {
         let Some(tree) = &self.tree else {
-            bail!(Withheld(format!("the fixer changed nothing, and said: {}", self.reply)));
+            return Err(not_pushed(format!("the fixer changed nothing, and said: {}", self.reply)));
         };
         let commit = Delivery { session, pull, head, tree }.deliver(message, &self.git_settings)?;
         session.note(&format!("pushed {commit} to {}", pull.head.name));
@@ -118,12 +109,11 @@ pub fn fix(
     let attempt = || {
         let on_restart = is_restart.then_some("the head has moved once in this run, and another push would block it; run double-check again");
         if let Some(why) = obstacle(session, pull).or(on_restart) {
-            bail!(Withheld(why.to_owned()));
+            return Err(not_pushed(why.to_owned()));
         }
         let prompt = prompts::fix(&review.intent, &items)?;
-        let edit = Edit::make(session, head, &prompt, Some(reviewer)).map_err(|error| {
-            if error.is::<Tampered>() { error } else { withheld("the fixer did not finish", error) }
-        })?;
+        let edit = Edit::make(session, head, &prompt, Some(reviewer))
+            .map_err(|cause| not_pushed_because("the fixer did not finish", cause))?;
         let message = format!(
             "Fix what the double-check found\n\nThe second review of {head} raised: {}.",
             ids.join(", ")
@@ -135,9 +125,10 @@ pub fn fix(
             let pushed = Pushed { commit, items: ids.clone(), checks: session.checks().to_vec() };
             Fixes { pushed: Some(pushed), withheld: None }
         }
-        Err(error) => {
-            Fixes { pushed: None, withheld: Some(sanitize::line(&error.downcast::<Withheld>()?.0)) }
+        Err(failure) if failure.kind == FailureKind::NotPushed => {
+            Fixes { pushed: None, withheld: Some(sanitize::line(&failure.reason)) }
         }
+        Err(failure) => return Err(failure),
     };
     let result = match (&fixes.pushed, &fixes.withheld) {
         (Some(pushed), _) => format!("pushed: {}", pushed.commit),
@@ -146,10 +137,3 @@ pub fn fix(
     session.folder.hand_off(Stage::Fix, &format!("- items: {}\n- {result}\n", ids.join(", ")))?;
     Ok(fixes)
 }
-
-/// Where nothing confines models and checks, this is what is left to notice.
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "git's settings changed while a model or a check ran, so git is not run again; look through `git config --global --list`"
-)]
-pub struct Tampered;

@@ -4,9 +4,7 @@ use std::fs::File;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
-
-use crate::domain::error::refuse;
+use crate::domain::error::{Context, Failure, Result, refuse};
 use crate::github::RepoName;
 use crate::sys::files;
 
@@ -61,7 +59,7 @@ impl Folder {
                 return Ok(folder);
             }
         }
-        bail!("cannot lock a directory in {}", root.display())
+        Err(Failure::system(format!("cannot lock a directory in {}", root.display())))
     }
 
     fn clear(&self, names: &[&str]) -> Result<()> {
@@ -118,7 +116,10 @@ impl Folder {
                 }
             }
         }
-        bail!("{} holds {MOST_NUMBERED} reports named {stem}", self.reports.display())
+        Err(Failure::system(format!(
+            "{} holds {MOST_NUMBERED} reports named {stem}",
+            self.reports.display()
+        )))
     }
 }
 

@@ -2,23 +2,18 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
-
+use super::Session;
+use super::failure::{blocked, head_moved, unreachable};
 use super::rules::ending::{Label, LabelStep};
 use super::workspace::{PullChange, Workspace};
-use super::{Blocked, Session, blocked};
 use crate::domain::change::Oid;
+use crate::domain::error::{Failure, Result};
 use crate::github::{self, Attempts, Comment, GitHub, Pull, Write};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const MOST_REBASES: u32 = 5;
 /// How often the comments are listed for one that GitHub said it stored.
 const READ_BACKS: u32 = 3;
-
-/// The pull request now holds another change than the one that was reviewed.
-#[derive(Debug, thiserror::Error)]
-#[error("the head moved to a different change ({0})")]
-pub struct Moved(pub Oid);
 
 /// An open pull request, whose head GitHub's API and git agree on.
 pub struct LiveHead {
@@ -40,7 +35,7 @@ impl LiveHead {
             // After a push the API lags behind the branch, mostly for seconds.
             let Some(tip) = tip.filter(|tip| *tip != live.head) else { return Ok(live) };
             let Some(left) = github.timeouts().longest_wait.checked_sub(started.elapsed()) else {
-                bail!(Blocked(format!(
+                return Err(blocked(format!(
                     "the live head cannot be read: GitHub still reports {} while the branch is at {tip}",
                     live.head
                 )));
@@ -54,14 +49,17 @@ impl LiveHead {
     pub fn as_reported(github: &GitHub<'_>) -> Result<Self> {
         let name = format!("{}#{}", github.repo, github.number);
         let Some(pull) = github.pull().map_err(unreadable)? else {
-            bail!(Blocked(format!("{name} does not exist, or gh's login cannot see it")));
+            return Err(blocked(format!("{name} does not exist, or gh's login cannot see it")));
         };
         if pull.state != "open" {
-            bail!(Blocked(format!("{name} is {}", if pull.merged { "merged" } else { "closed" })));
+            return Err(blocked(format!(
+                "{name} is {}",
+                if pull.merged { "merged" } else { "closed" }
+            )));
         }
         match Oid::parse(&pull.head.sha).filter(|head| head.as_str().len() == 40) {
             Some(head) => Ok(Self { pull, head }),
-            None => bail!(Blocked(format!(
+            None => Err(blocked(format!(
                 "the live head cannot be read: '{}' is no full commit id",
                 pull.head.sha
             ))),
@@ -69,8 +67,8 @@ impl LiveHead {
     }
 }
 
-fn unreadable(error: anyhow::Error) -> anyhow::Error {
-    blocked("the live head cannot be read", error)
+fn unreadable(error: Failure) -> Failure {
+    unreachable("the live head cannot be read", error)
 }
 
 pub struct HeadGuard<'a> {
@@ -84,7 +82,7 @@ impl<'a> HeadGuard<'a> {
         Self { session, change }
     }
 
-    /// The pull request, if it still holds the reviewed change; otherwise [`Moved`].
+    /// The pull request, if it still holds the reviewed change; otherwise fails with `HeadMoved`.
     pub fn confirm(&mut self) -> Result<Pull> {
         let Session { github, workspace, .. } = self.session;
         // Comparing takes time, so after a move the head is read once more.
@@ -99,11 +97,11 @@ impl<'a> HeadGuard<'a> {
             }
             let now = workspace.fetch_change(&pull, &head)?;
             if !workspace.repo.is_same_change(self.change.span(), now.span())? {
-                bail!(Moved(head));
+                return Err(head_moved(&head));
             }
             self.change = now;
         }
-        bail!(Blocked("the head keeps moving".to_owned()))
+        Err(blocked("the head keeps moving"))
     }
 
     /// Posts a comment unless `find` sees it among those there, and returns it as read back.
@@ -133,7 +131,9 @@ impl<'a> HeadGuard<'a> {
                 return Ok(found);
             }
         }
-        bail!("GitHub accepted the comment, but does not list it unedited under our login")
+        Err(Failure::system(
+            "GitHub accepted the comment, but does not list it unedited under our login",
+        ))
     }
 
     pub fn change_label(&mut self, step: LabelStep) -> Result<()> {
@@ -147,7 +147,9 @@ impl<'a> HeadGuard<'a> {
             let pull = self.confirm()?;
             let needs_work = config.label(Label::NeedsWork);
             if step == LabelStep::Add(Label::Checked) && pull.has_label(needs_work) {
-                bail!(Blocked(format!("{needs_work} was put on while this run was under way")));
+                return Err(blocked(format!(
+                    "{needs_work} was put on while this run was under way"
+                )));
             }
             if pull.has_label(name) == is_wanted {
                 return Ok(());

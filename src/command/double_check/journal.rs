@@ -9,9 +9,8 @@ use std::fs::{File, TryLockError};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
-
 use super::post::Publication;
+use crate::domain::error::{Failure, Result};
 use crate::domain::text;
 use crate::github::{self, GitHub};
 use crate::sys::files;
@@ -35,7 +34,7 @@ impl Journal {
         let started = Instant::now();
         while matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) {
             if started.elapsed() > longest_wait {
-                bail!("another run is still posting to this pull request");
+                return Err(Failure::system("another run is still posting to this pull request"));
             }
             github::sleep(Duration::from_millis(100))?;
         }

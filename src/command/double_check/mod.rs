@@ -6,6 +6,7 @@
 mod agents;
 mod check_sandbox;
 mod deliver;
+mod failure;
 mod fix;
 mod folder;
 mod head;
@@ -22,10 +23,10 @@ mod workspace;
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
-use anyhow::{Result, bail};
-
+pub use self::failure::is_blocked;
+use self::failure::{blocked, head_moved};
 use self::folder::Stage;
-use self::head::{LiveHead, Moved};
+use self::head::LiveHead;
 pub use self::post::{DryRun, Posted, Publication};
 use self::rules::answer::Class;
 use self::rules::comment::Pushed;
@@ -35,7 +36,7 @@ use self::rules::scope::ReviewScope;
 use self::session::Session;
 use self::setup::{Prior, Setup};
 use crate::config::double_check::DoubleCheckSettings;
-use crate::domain::error::{Failure, FailureKind, Refusal};
+use crate::domain::error::{Failure, FailureKind, Result};
 use crate::github::{Comment, Discussion, PullName, RepoName, Timeouts};
 use crate::reviewer::Reviewer;
 use crate::run::Options;
@@ -63,32 +64,21 @@ pub struct DoubleCheckRequest {
 pub enum Outcome {
     Posted(Posted),
     DryRun(DryRun),
-    Blocked(anyhow::Error),
-    Failed(anyhow::Error),
+}
+
+impl Outcome {
+    pub fn publication(&self) -> &Publication {
+        match self {
+            Self::Posted(posted) => &posted.publication,
+            Self::DryRun(planned) => &planned.publication,
+        }
+    }
 }
 
 pub struct Conclusion {
-    pub outcome: Outcome,
+    pub outcome: Result<Outcome>,
     /// The last line to print. A dry run that went well has none.
     pub marker: Option<String>,
-}
-
-/// A deliberate stop, which is no failure.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Blocked(String);
-
-/// The error as a block, unless it is the user's to mend or their own wish.
-fn blocked(what: &str, error: anyhow::Error) -> anyhow::Error {
-    let kind = Failure::from_error(&error).kind;
-    if error.is::<Refusal>() || matches!(kind, FailureKind::Cancelled | FailureKind::Login) {
-        return error;
-    }
-    error.context(Blocked(what.to_owned()))
-}
-
-fn is_cancelled(error: &anyhow::Error) -> bool {
-    Failure::from_error(error).kind == FailureKind::Cancelled
 }
 
 /// How far a run has come, for the marker of one that goes no further.
@@ -104,19 +94,16 @@ pub fn run(request: &DoubleCheckRequest, note: &dyn Fn(&str)) -> Conclusion {
         stage: Cell::new(Stage::Setup),
         prefix: RefCell::new(DoubleCheckSettings::default().marker_prefix),
     };
-    let ended = Session::open(request, &marker_state, &note).and_then(|session| drive(&session));
-    let outcome = ended.unwrap_or_else(|error| {
-        if error.is::<Blocked>() { Outcome::Blocked(error) } else { Outcome::Failed(error) }
-    });
+    let outcome = Session::open(request, &marker_state, &note)
+        .and_then(|session| drive(&session))
+        .map_err(Failure::during_review);
     let prefix = marker_state.prefix.take();
     let signature = Signature { prefix: &prefix, nonce: request.nonce.as_deref() };
     let marker = match &outcome {
-        Outcome::Posted(posted) => Some(signature.success(&posted.outcome)),
-        Outcome::DryRun(_) => None,
-        Outcome::Blocked(why) => Some(signature.blocked(&format!("{why:#}"))),
-        Outcome::Failed(why) => {
-            Some(signature.failed(marker_state.stage.get() as u8, &format!("{why:#}")))
-        }
+        Ok(Outcome::Posted(posted)) => Some(signature.success(&posted.outcome)),
+        Ok(Outcome::DryRun(_)) => None,
+        Err(failure) if is_blocked(failure) => Some(signature.blocked(&failure.reason)),
+        Err(failure) => Some(signature.failed(marker_state.stage.get() as u8, &failure.reason)),
     };
     Conclusion { outcome, marker }
 }
@@ -131,11 +118,11 @@ fn drive(session: &Session<'_>) -> Result<Outcome> {
     let mut cycle = Cycle { session, is_restart: false, prior: None, pushed: None };
     loop {
         let moved = match cycle.run() {
-            Err(error) => error.downcast::<Moved>()?,
+            Err(failure) if failure.kind == FailureKind::HeadMoved => failure,
             ended => return ended,
         };
         if std::mem::replace(&mut cycle.is_restart, true) {
-            bail!(Blocked(format!("{moved} a second time")));
+            return Err(blocked(format!("{moved} a second time")));
         }
         session.note(&format!("{moved}; starting over, once"));
         session.folder.restart()?;
@@ -168,7 +155,7 @@ fn finish_interrupted(session: &Session<'_>) -> Result<Option<Posted>> {
     session.note("finishing an interrupted run, whose comment is posted");
     session.enter(Stage::Post);
     match post::publish(session, change, &publication) {
-        Err(error) if error.is::<Moved>() => Ok(None),
+        Err(failure) if failure.kind == FailureKind::HeadMoved => Ok(None),
         posted => posted.map(Some),
     }
 }
@@ -182,7 +169,7 @@ struct Cycle<'a> {
 }
 
 impl Cycle<'_> {
-    /// Ends in [`Moved`] when the pull request no longer holds the reviewed change.
+    /// Fails with `HeadMoved` when the pull request no longer holds the reviewed change.
     fn run(&mut self) -> Result<Outcome> {
         let session = self.session;
         session.enter(Stage::Setup);
@@ -220,7 +207,7 @@ impl Cycle<'_> {
         let is_recheck = setup.pull.has_label(session.config.label(Label::NeedsWork));
         match &review.flaw {
             // The label that failing closed would add is on already.
-            Some(flaw) if is_recheck => bail!(Failure::new(FailureKind::NoVerdict, flaw)),
+            Some(flaw) if is_recheck => return Err(Failure::new(FailureKind::NoVerdict, flaw)),
             None if !review.to_fix().is_empty() => {
                 session.enter(Stage::Fix);
                 summary.fixes = fix::fix(session, setup, review, reviewer, self.is_restart)?;
@@ -228,7 +215,7 @@ impl Cycle<'_> {
             _ => {}
         }
         if let Some(pushed) = summary.fixes.pushed.take() {
-            bail!(Moved(self.pushed.insert(pushed).commit.clone()));
+            return Err(head_moved(&self.pushed.insert(pushed).commit));
         }
         // A fix counts once this review has found its item resolved.
         summary.fixes.pushed = self.pushed.take().map(|mut pushed| {

@@ -2,17 +2,18 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
+use super::Session;
+use super::failure::unverified;
 use super::folder::Stage;
-use super::head::{HeadGuard, Moved};
+use super::head::HeadGuard;
 use super::rules::comment::{self, ReviewSummary};
 use super::rules::ending::{Ending, Label, LabelStep};
 use super::rules::history::Trust;
 use super::rules::receipt::Receipt;
 use super::workspace::PullChange;
-use super::{Blocked, Session};
+use crate::domain::error::{Context, FailureKind, Result};
 use crate::github::Comment;
 
 /// What a run has concluded.
@@ -35,10 +36,6 @@ pub struct Posted {
     /// The words of the success marker, which nothing else can produce.
     pub outcome: String,
 }
-
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Unverified(String);
 
 impl Publication {
     pub(super) fn new(ending: Ending, receipt: Receipt, summary: Option<ReviewSummary>) -> Self {
@@ -128,11 +125,14 @@ pub fn publish(
     let _lock = session.journal.lock(session.github.timeouts().longest_wait)?;
     let posted = post_and_verify(session, HeadGuard::new(session, change), publication);
     // Only an interrupted ending is worth finishing; these would fail in the same way again.
-    let is_over = |error: &anyhow::Error| {
-        // A block with a cause behind it is GitHub being out of reach.
-        error.is::<Moved>() || error.is::<Unverified>() || error.root_cause().is::<Blocked>()
+    let is_over = match &posted {
+        Ok(_) => true,
+        Err(failure) => matches!(
+            failure.kind,
+            FailureKind::HeadMoved | FailureKind::Unverified | FailureKind::Blocked
+        ),
     };
-    if posted.as_ref().err().is_none_or(is_over) {
+    if is_over {
         session.journal.end();
     }
     posted
@@ -170,22 +170,20 @@ fn post_and_verify(
 
     let comments = session.github.comments()?;
     let pull = guard.confirm();
-    if pull.as_ref().is_err_and(|error| error.is::<Moved>())
+    if pull.as_ref().is_err_and(|failure| failure.kind == FailureKind::HeadMoved)
         && ending.label_steps().contains(&LabelStep::Add(Label::Checked))
     {
         guard.withdraw_promotion().context("a push overtook the label, which is still on")?;
     }
     let pull = pull?;
     if trust.posted(&comments, &publication.receipt).is_none() {
-        bail!(Unverified(
-            "the comment was edited, deleted or overruled after it was posted".into()
-        ));
+        return Err(unverified("the comment was edited, deleted or overruled after it was posted"));
     }
     for (label, is_wanted) in ending.final_labels() {
         let name = config.label(*label);
         if pull.has_label(name) != *is_wanted {
             let state = if *is_wanted { "missing" } else { "still on" };
-            bail!(Unverified(format!("the label {name} is {state} when read back")));
+            return Err(unverified(format!("the label {name} is {state} when read back")));
         }
     }
 

@@ -2,13 +2,12 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
-
 use super::Session;
 use super::rules::answer::{Answer, Class, Item};
 use super::rules::history::Trust;
 use super::rules::scope::ReviewScope;
 use super::setup::Setup;
+use crate::domain::error::Result;
 use crate::domain::prompt::{self, Criterion, as_data, fill};
 use crate::github::{Comment, Discussion};
 use crate::reviewer::Reviewer;

@@ -2,19 +2,17 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
-
 use super::folder::Stage;
 use super::rules::answer::{self, Answer, Origin};
 use super::rules::comment::{Fixes, ReviewSummary};
 use super::rules::review::Assessment;
 use super::rules::sanitize;
 use super::setup::{Checkouts, Setup};
-use super::{Session, agents, is_cancelled, prompts};
+use super::{Session, agents, prompts};
 use crate::config::criteria;
 use crate::domain::change::FileDiff;
 use crate::domain::coverage::{ChangedLines, Coverage};
-use crate::domain::error::{Failure, FailureKind};
+use crate::domain::error::{Context, Failure, FailureKind, Result};
 use crate::domain::prompt::Criterion;
 use crate::domain::{pieces, stream, text};
 use crate::git::snapshot::Seal;
@@ -49,10 +47,8 @@ pub fn review(session: &Session<'_>, setup: &Setup) -> Result<(ReviewSummary, Re
         let first = reading.attempt(reviewer, &options, None);
         let objection = match &first {
             Ok(attempt) => attempt.flaw.clone().or_else(|| reading.unruled(attempt)),
-            Err(error)
-                if Failure::from_error(error).kind.is_transient() && error.is::<Failure>() =>
-            {
-                Some(format!("it ended without an answer ({error:#})"))
+            Err(error) if error.kind.is_transient() => {
+                Some(format!("it ended without an answer ({error})"))
             }
             Err(_) => None,
         };
@@ -105,17 +101,19 @@ impl Reading<'_> {
         session.note(&format!("{reviewer} is reviewing at tier {}", setup.floor.tier.name()));
         let git_settings = session.workspace.git_settings()?;
         let finished = job.run(&prompt, drop);
-        if !finished.as_ref().is_err_and(is_cancelled) {
+        if !finished.as_ref().is_err_and(Failure::is_cancelled) {
             session.expect_git_settings(&git_settings)?;
         }
         if let Some(path) = checkouts.head.first_change(&self.seal, &checkouts.head_tree)? {
             let failure = Failure::new(FailureKind::Wrote, format!("{} changed", path.display()));
-            bail!(failure.with_hint("`rubber-duck doctor` shows what confines the reviewer here"));
+            return Err(
+                failure.with_hint("`rubber-duck doctor` shows what confines the reviewer here")
+            );
         }
         match finished {
             Ok(finished) => self.judge(&finished),
-            Err(error) if is_bad_answer(&Failure::from_error(&error)) => {
-                Ok(Attempt { flaw: Some(format!("{error:#}")), ..Attempt::default() })
+            Err(error) if is_bad_answer(&error) => {
+                Ok(Attempt { flaw: Some(format!("{error}")), ..Attempt::default() })
             }
             Err(error) => Err(error),
         }
@@ -135,7 +133,7 @@ impl Reading<'_> {
                 (Some(answer), flaw)
             }
             Err(failure) if failure.kind == FailureKind::NoVerdict => (None, Some(failure.reason)),
-            Err(failure) => bail!(failure),
+            Err(failure) => return Err(failure),
         };
         let left_unread = (!unread.is_empty()).then(|| {
             let listed = text::clip(&names(unread.iter().copied()).join(", "), 1000);

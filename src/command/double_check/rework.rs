@@ -1,26 +1,28 @@
 //! `--rework`: fix what the latest trusted review asks for, then clear the labels for the stages.
 
-use anyhow::{Result, bail};
-
-use super::fix::{self, Edit, Withheld};
+use super::failure::{blocked, not_pushed};
+use super::fix::{self, Edit};
 use super::folder::Stage;
-use super::head::{HeadGuard, LiveHead, Moved};
+use super::head::{HeadGuard, LiveHead};
 use super::rules::ending::{Label, LabelStep};
 use super::rules::rework::{self, NEEDS_HUMAN, NOTE, Reply, ReworkStep};
 use super::rules::{comment, sanitize};
 use super::workspace::PullChange;
-use super::{Blocked, Session, prompts};
+use super::{Session, prompts};
 use crate::domain::change::Oid;
+use crate::domain::error::{FailureKind, Result};
 use crate::github::{Comment, Discussion, Pull};
 
 /// Ends the fix's commit message, so that a run after a crash does not fix again.
 const TRAILER: &str = "Rework-of-review";
 
 pub fn rework(session: &Session<'_>) -> Result<()> {
-    attempt(session).map_err(|error| match error.downcast::<Moved>() {
-        Ok(moved) => Blocked(format!("during the rework {moved}")).into(),
-        Err(error) => error,
-    })
+    match attempt(session) {
+        Err(moved) if moved.kind == FailureKind::HeadMoved => {
+            Err(blocked(format!("during the rework {moved}")))
+        }
+        ended => ended,
+    }
 }
 
 fn attempt(session: &Session<'_>) -> Result<()> {
@@ -31,7 +33,7 @@ fn attempt(session: &Session<'_>) -> Result<()> {
     let needs_work = config.label(Label::NeedsWork);
     match rework::plan(&discussion, trust, needs_work, pull.has_label(needs_work)) {
         ReworkStep::Done => return Ok(()),
-        ReworkStep::Wait => bail!(Blocked(format!("a {NEEDS_HUMAN} comment stands"))),
+        ReworkStep::Wait => return Err(blocked(format!("a {NEEDS_HUMAN} comment stands"))),
         ReworkStep::AskForHuman(why) => return ask_for_human(session, change, why),
         _ if session.request.dry_run => {
             session.note("a dry run reworks nothing, and reviews the head as it is");
@@ -42,9 +44,10 @@ fn attempt(session: &Session<'_>) -> Result<()> {
             session.enter(Stage::Fix);
             let commit = match fix_items(session, &pull, &head, review, &discussion) {
                 Ok(commit) => commit,
-                Err(error) => {
-                    return ask_for_human(session, change, &error.downcast::<Withheld>()?.0);
+                Err(failure) if failure.kind == FailureKind::NotPushed => {
+                    return ask_for_human(session, change, &failure.reason);
                 }
+                Err(failure) => return Err(failure),
             };
             if let Some(commit) = &commit {
                 change = workspace.fetch_change(&pull, commit)?;
@@ -82,11 +85,11 @@ fn fix_items(
         return Ok(Some(head.clone()));
     }
     if let Some(why) = fix::obstacle(session, pull) {
-        bail!(Withheld(why.to_owned()));
+        return Err(not_pushed(why.to_owned()));
     }
     let edit = Edit::make(session, head, &prompts::rework(review, discussion), session.reviewer)?;
     match Reply::of(&edit.reply) {
-        Reply::NeedsHuman => bail!(Withheld(format!("the fixer said: {}", edit.reply))),
+        Reply::NeedsHuman => Err(not_pushed(format!("the fixer said: {}", edit.reply))),
         Reply::NoCodeItems if edit.tree.is_none() => Ok(None),
         _ => {
             let message = format!("Rework what the latest review asks for\n\n{trailer}");
@@ -106,5 +109,5 @@ fn ask_for_human(session: &Session<'_>, change: PullChange, why: &str) -> Result
             |comments, _| comments.iter().find(is_ours).cloned(),
         )?;
     }
-    bail!(Blocked(format!("the rework needs a person: {}", sanitize::line(why))))
+    Err(blocked(format!("the rework needs a person: {}", sanitize::line(why))))
 }

@@ -2,9 +2,6 @@
 
 use std::path::Path;
 
-use anyhow::{Result, bail};
-
-use super::fix::Tampered;
 use super::folder::{Folder, Stage};
 use super::head::LiveHead;
 use super::journal::Journal;
@@ -13,7 +10,7 @@ use super::workspace::Workspace;
 use super::{DoubleCheckRequest, MarkerState};
 use crate::config::double_check::DoubleCheckSettings;
 use crate::config::settings::Settings;
-use crate::domain::error::{misuse, refuse};
+use crate::domain::error::{Failure, FailureKind, Result, misuse, refuse};
 use crate::git::Repo;
 use crate::github::{GitHub, RepoName};
 use crate::reviewer::Reviewer;
@@ -122,9 +119,12 @@ impl<'a> Session<'a> {
         if self.request.checks.is_empty() { &self.config.checks } else { &self.request.checks }
     }
 
+    /// Fails if git's settings are no longer `before`. Where nothing confines models and checks,
+    /// this is all that can be noticed of an attack on them.
     pub fn expect_git_settings(&self, before: &[u8]) -> Result<()> {
         if self.workspace.git_settings()? != before {
-            bail!(Tampered);
+            let reason = "git's settings changed while a model or a check ran, so git is not run again; look through `git config --global --list`";
+            return Err(Failure::unlabelled(FailureKind::Wrote, reason));
         }
         Ok(())
     }

@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use anyhow::{Result, bail};
-
+use super::failure::blocked;
 use super::folder::Stage;
 use super::head::LiveHead;
 use super::rules::answer::Item;
@@ -15,8 +14,9 @@ use super::rules::review::Earlier;
 use super::rules::scope::{self, Comparison, ReviewScope};
 use super::rules::tier::{Floor, Tier};
 use super::workspace::PullChange;
-use super::{Blocked, Session, is_cancelled, prompts};
+use super::{Session, prompts};
 use crate::domain::change::{FileDiff, Oid, Paths};
+use crate::domain::error::Result;
 use crate::domain::path::RepoPath;
 use crate::domain::place::Place;
 use crate::domain::text;
@@ -59,11 +59,13 @@ impl Setup {
         let conflicts = workspace.conflicts(&change)?;
         if !conflicts.is_empty() {
             let (base, files) = (&change.base_name, text::clip(&conflicts.join(", "), 200));
-            bail!(Blocked(format!("merge conflict with {base} in {files}; merge or rebase first")));
+            return Err(blocked(format!(
+                "merge conflict with {base} in {files}; merge or rebase first"
+            )));
         }
         let files = workspace.repo.diff(&change.merge_base, &head, &Paths::default())?;
         if files.is_empty() {
-            bail!(Blocked(format!("{} changes no file", session.pull_name())));
+            return Err(blocked(format!("{} changes no file", session.pull_name())));
         }
 
         // The labels speak for the receipt on the pull request, not for one never posted.
@@ -210,7 +212,7 @@ fn compare(
 ) -> Result<Option<Comparison>> {
     let (workspace, repo) = (&session.workspace, &session.workspace.repo);
     match workspace.fetch_commit(pull, &receipt.head) {
-        Err(error) if is_cancelled(&error) => return Err(error),
+        Err(error) if error.is_cancelled() => return Err(error),
         Err(_) if repo.commit(receipt.head.as_str())?.is_none() => return Ok(None),
         _ => {}
     }

@@ -6,11 +6,11 @@ use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
 use walkdir::WalkDir;
 
-use super::blocked;
+use super::failure::{blocked, unreachable};
 use crate::domain::change::Oid;
+use crate::domain::error::{Context, Failure, Result};
 use crate::git::carry::Span;
 use crate::git::snapshot::{Snapshot, SnapshotSource};
 use crate::git::{Git, Repo};
@@ -90,7 +90,7 @@ impl Workspace {
     pub fn fetch_branch(&self, pull: &Pull, name: &str) -> Result<Oid> {
         let local = format!("refs/remotes/origin/{name}");
         self.fetch(base_url(pull)?, &format!("+refs/heads/{name}:{local}"))
-            .map_err(|error| blocked(&format!("cannot fetch the base branch {name}"), error))?;
+            .map_err(|error| unreachable(&format!("cannot fetch the base branch {name}"), error))?;
         self.repo.commit(&local)?.with_context(|| format!("git fetched no commit for {name}"))
     }
 
@@ -108,10 +108,10 @@ impl Workspace {
     pub fn fetch_change(&self, pull: &Pull, head: &Oid) -> Result<PullChange> {
         let base_tip = self.fetch_base(pull)?;
         self.fetch_commit(pull, head)
-            .map_err(|error| blocked(&format!("cannot fetch the head {head}"), error))?;
+            .map_err(|error| unreachable(&format!("cannot fetch the head {head}"), error))?;
         let base_name = pull.base.name.clone();
         let Some(merge_base) = self.repo.merge_base(&base_tip, head)? else {
-            bail!(super::Blocked(format!("the head shares no history with {base_name}")));
+            return Err(blocked(format!("the head shares no history with {base_name}")));
         };
         let patch_id = self.repo.patch_id(Span { base: &merge_base, head })?;
         Ok(PullChange {
@@ -139,7 +139,10 @@ impl Workspace {
         let output = merge.args([change.base_tip.as_str(), change.head.as_str()]).attempt()?;
         let files: Vec<String> = output.stdout_text().lines().skip(1).map(str::to_owned).collect();
         if !output.status.success() && files.is_empty() {
-            bail!("git merge-tree could not merge the base: {}", output.stderr_text());
+            return Err(Failure::system(format!(
+                "git merge-tree could not merge the base: {}",
+                output.stderr_text()
+            )));
         }
         Ok(files)
     }

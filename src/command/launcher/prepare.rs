@@ -2,9 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
-
-use crate::domain::error::refuse;
+use crate::domain::error::{Result, refuse};
 use crate::run::scratch;
 
 /// Leaves room for `.md` in a file name.

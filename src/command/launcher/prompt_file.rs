@@ -7,10 +7,9 @@ use std::fs::File;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
-use anyhow::{Result, bail};
 use nix::libc;
 
-use crate::domain::error::{misuse, refuse};
+use crate::domain::error::{Result, misuse, refuse};
 use crate::git::Repo;
 use crate::run::scratch;
 use crate::sys::files;
@@ -25,7 +24,7 @@ pub fn read(path: &Path) -> Result<String> {
     let directory = absolute.parent().unwrap_or(&absolute);
     if !scratch::is_prompt_dir(directory) && !is_in_work_tree(directory)? {
         let message = "prompt file must live in a directory minted by `rubber-duck prepare`, or in the git work tree under review";
-        bail!(refuse(format!("{message}: {}", path.display()), HINT));
+        return Err(refuse(format!("{message}: {}", path.display()), HINT));
     }
     let linked =
         || refuse(format!("{name} must be a regular file, not a symlink or hard link"), HINT);
@@ -37,7 +36,7 @@ pub fn read(path: &Path) -> Result<String> {
     {
         Ok(file) => file,
         Err(error) if error.raw_os_error() == Some(libc::ELOOP) => return Err(linked()),
-        Err(error) => bail!(misuse(format!("cannot read {name}: {error}"))),
+        Err(error) => return Err(misuse(format!("cannot read {name}: {error}"))),
     };
     let metadata = file.metadata()?;
     if !metadata.is_file() || metadata.nlink() > 1 {
@@ -45,9 +44,9 @@ pub fn read(path: &Path) -> Result<String> {
     }
     let prompt = files::read_text_from(file, &name)?;
     if prompt.trim().is_empty() {
-        bail!(refuse(
+        return Err(refuse(
             format!("prompt file is empty: {}", path.display()),
-            "write the review request into it first"
+            "write the review request into it first",
         ));
     }
     Ok(prompt)

@@ -2,9 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
-
-use crate::domain::error::{Failure, FailureKind, refuse};
+use crate::domain::error::{Failure, FailureKind, Result, refuse};
 use crate::run::capture::Capture;
 use crate::sys::files;
 
@@ -34,7 +32,7 @@ pub fn wait(capture: &Capture, timeout: Duration) -> Result<()> {
                 "--wait timed out: no exit status recorded beside {file} after {} s",
                 timeout.as_secs()
             );
-            bail!(Failure::new(FailureKind::Crash, reason));
+            return Err(Failure::new(FailureKind::Crash, reason));
         }
         std::thread::sleep(FOREIGN_POLL.min(remaining));
     }

@@ -4,14 +4,12 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 
-use anyhow::{Result, bail};
-
 use super::Update;
 use super::plan::{Plan, PlannedSection};
 use super::round::Round;
 use crate::domain::change::{FileDiff, Version};
 use crate::domain::coverage::Coverage;
-use crate::domain::error::{Failure, FailureKind};
+use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::finding::{Finding, FindingId, Severity, Statement};
 use crate::domain::ledger::{Reading, Review, Rubric, SectionReview};
 use crate::domain::path::RepoPath;
@@ -73,16 +71,16 @@ impl Round<'_> {
     pub fn call(&self, assignment: &Assignment<'_>) -> Result<SectionReview> {
         loop {
             if interrupt::is_requested() {
-                bail!(Failure::cancelled());
+                return Err(Failure::cancelled());
             }
             let job = self.roster.job(self.site.workdir())?;
             let reviewer = job.reviewer;
             let failure = match self.ask(job, assignment) {
                 Ok(outcome) => return Ok(outcome),
-                Err(error) => Failure::from_error(&error),
+                Err(error) => error,
             };
             if failure.kind.is_transient() || failure.kind == FailureKind::Cancelled {
-                bail!(failure);
+                return Err(failure);
             }
             // What no retry can cure would fail every other section too.
             if let Some(note) = self.roster.give_up_on(reviewer, &failure) {

@@ -4,14 +4,12 @@ mod call;
 mod plan;
 mod round;
 
-use anyhow::{Result, bail};
-
 pub use self::plan::{Need, Plan};
 use self::round::Round;
 use crate::command::gate;
 use crate::command::store::Store;
 use crate::config::criteria;
-use crate::domain::error::{Failure, refuse};
+use crate::domain::error::{Result, refuse};
 use crate::domain::ledger::{Ledger, RunEnding, State};
 use crate::domain::prompt::{self, Criterion};
 use crate::domain::report::{RepoState, Report, Standing};
@@ -120,10 +118,7 @@ pub fn review(
             Round::new(repo, store, request, &plan, &site, &roster, observe).run()
         });
         store.update(|ledger, _| {
-            ledger.end(ending.map_or_else(
-                |error| RunEnding::Failed(Failure::from_error(&error)),
-                |()| RunEnding::Completed,
-            ));
+            ledger.end(ending.map_or_else(RunEnding::Failed, |()| RunEnding::Completed));
             if let Some(run) = &mut ledger.run {
                 run.usage.duration_ms = started.elapsed().as_millis().try_into().ok();
                 run.notes.extend(roster.into_notes());
@@ -168,7 +163,7 @@ fn refuse_differing_files(repo: &Repo, plan: &Plan) -> Result<()> {
             "--in-place would show the reviewer other content: on disk, {} differs",
             names.join(", ")
         );
-        bail!(refuse(message, "stage or stash the edits, or drop --in-place"));
+        return Err(refuse(message, "stage or stash the edits, or drop --in-place"));
     }
     Ok(())
 }

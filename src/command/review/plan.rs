@@ -2,11 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use anyhow::{Result, bail};
-
 use super::ReviewRequest;
 use crate::domain::change::{FileChange, FileDiff, Paths};
-use crate::domain::error::refuse;
+use crate::domain::error::{Result, refuse};
 use crate::domain::finding::{Content, Finding, FindingId, Status};
 use crate::domain::ledger::{Ledger, Reading, Run, Section};
 use crate::domain::path::RepoPath;
@@ -125,9 +123,9 @@ impl Plan {
             let mut matching = repo.changes(&target.base, &target.tree, &paths)?;
             matching.retain(|change| self.positions.contains_key(&change.path));
             if matching.is_empty() {
-                bail!(refuse(
+                return Err(refuse(
                     format!("--section {name}={spec} matches no changed file"),
-                    "`rubber-duck review --dry-run` lists the files"
+                    "`rubber-duck review --dry-run` lists the files",
                 ));
             }
             assigned.extend(matching.into_iter().map(|change| (change.path, name.clone())));

@@ -3,14 +3,12 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use anyhow::{Result, bail};
-
 use super::call::{Assignment, Tree};
 use super::plan::{Need, Plan, PlannedSection};
 use super::{Observer, ReviewRequest, Update};
 use crate::command::store::Store;
 use crate::domain::coverage::ChangedLines;
-use crate::domain::error::{Failure, FailureKind};
+use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::ledger::{Reading, SectionReview};
 use crate::domain::text::count;
 use crate::engine::roster::Roster;
@@ -82,7 +80,7 @@ impl<'a> Round<'a> {
             }
             Ok(())
         })?;
-        bail!(if interrupt::is_requested() { Failure::cancelled() } else { first.clone() })
+        Err(if interrupt::is_requested() { Failure::cancelled() } else { first.clone() })
     }
 
     pub fn note(&self, note: String) {
@@ -97,13 +95,12 @@ impl<'a> Round<'a> {
         jobs: usize,
     ) -> Vec<(&'s PlannedSection, Failure)> {
         let next = AtomicUsize::new(0);
-        let results: Vec<OnceLock<Result<(), Failure>>> =
-            sections.iter().map(|_| OnceLock::new()).collect();
+        let results: Vec<OnceLock<Result<()>>> = sections.iter().map(|_| OnceLock::new()).collect();
         let work = || {
             while let Some((section, slot)) =
                 sections.iter().zip(&results).nth(next.fetch_add(1, Ordering::Relaxed))
             {
-                let result = self.section(section).map_err(|error| Failure::from_error(&error));
+                let result = self.section(section);
                 let said = result.clone().unwrap_or_else(|failure| format!("failed: {failure}"));
                 (self.observe)(Update::Ended { section: &section.name, result: &said });
                 let _ = slot.set(result.map(drop));
@@ -143,7 +140,7 @@ impl<'a> Round<'a> {
             .collect();
         if !again.is_empty() && first.follow_up.is_none() {
             let second = Assignment::follow_up(section, again, self.plan, is_thin);
-            match self.call(&second).map_err(|error| Failure::from_error(&error)) {
+            match self.call(&second) {
                 Ok(outcome) => {
                     findings += outcome.statements.len();
                     let still = self.keep(&second, outcome)?;
@@ -152,7 +149,7 @@ impl<'a> Round<'a> {
                 Err(failure)
                     if matches!(failure.kind, FailureKind::Cancelled | FailureKind::Wrote) =>
                 {
-                    bail!(failure)
+                    return Err(failure);
                 }
                 Err(failure) => self
                     .note(format!("the follow-up of section {} failed: {failure}", section.name)),

@@ -6,6 +6,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::domain::change::{FileDiff, Oid, Paths};
+use crate::domain::error::Failure;
 use crate::domain::finding::{Content, Decision, FindingId, Severity, Statement, Status};
 use crate::domain::place::Grounding;
 use crate::domain::target::{Kind, Source};

@@ -5,9 +5,9 @@ mod sarif;
 pub mod terminal;
 mod wording;
 
-use anyhow::Result;
 use serde::Deserialize;
 
+use crate::domain::error::Result;
 use crate::domain::report::Report;
 use crate::domain::text;
 

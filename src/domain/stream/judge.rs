@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::trajectory::{Row, Trajectory};
 use super::{Decoder, Event, FinalMessage, Usage, cause};
-use crate::domain::error::{Failure, FailureKind};
+use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::text;
 
 const PLAIN_TEXT_BYTES: usize = 8 << 20;
@@ -94,7 +94,7 @@ impl Judge {
         }
     }
 
-    pub fn finish(self) -> Result<Turn, Failure> {
+    pub fn finish(self) -> Result<Turn> {
         let no_verdict = |reason: &str| Err(Failure::new(FailureKind::NoVerdict, reason));
         let mut state = self.state;
         match self.plain_text {
@@ -221,7 +221,7 @@ fn list(writes: &mut Vec<String>, what: &str) {
 impl Turn {
     /// The answer of a reviewer that read something first and wrote nothing, once `check`
     /// has accepted its shape.
-    pub fn review<T>(&self, check: impl FnOnce(Value) -> Result<T, String>) -> Result<T, Failure> {
+    pub fn review<T>(&self, check: impl FnOnce(Value) -> Result<T, String>) -> Result<T> {
         let no_verdict = |reason: String| Failure::new(FailureKind::NoVerdict, reason);
         if !self.writes.is_empty() {
             let reason = format!("completed file change: {}", self.writes.join(", "));

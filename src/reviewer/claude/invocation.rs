@@ -5,9 +5,8 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
-use anyhow::Result;
-
 use super::{PROFILE, settings};
+use crate::domain::error::Result;
 use crate::reviewer::capabilities::{Capabilities, flags_in_help};
 use crate::reviewer::{Call, Invocation, Role};
 use crate::sys::files;

@@ -6,9 +6,8 @@ mod settings;
 
 use std::path::Path;
 
-use anyhow::Result;
-
 use super::{Adapter, Call, Invocation, Profile, PromptLimit, probe};
+use crate::domain::error::Result;
 use crate::domain::stream::Decoder;
 
 static PROFILE: Profile = Profile {

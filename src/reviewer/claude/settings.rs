@@ -3,11 +3,10 @@
 //! claude is told to load no settings file, which drops allow rules and hooks along with
 //! these, so they are handed back in a private file.
 
-use anyhow::Result;
 use serde_json::{Map, Value};
 
 use super::PROFILE;
-use crate::domain::error::refuse;
+use crate::domain::error::{Result, refuse};
 use crate::sys::{files, process};
 
 const KEPT: &[&str] = &[

@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::PROFILE;
+use crate::domain::error::{Context, Result};
 use crate::domain::text;
 use crate::reviewer::Invocation;
 use crate::sys::files;

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use anyhow::Result;
 use serde::Deserialize;
 
 use super::{home, repository};
+use crate::domain::error::Result;
 use crate::reviewer::capabilities::{Capabilities, flags_in_help};
 use crate::reviewer::{Call, Invocation, Role, Sandbox, probe};
 use crate::sys::files;

@@ -8,10 +8,8 @@ mod transcript;
 
 use std::path::Path;
 
-use anyhow::Result;
-
 use super::{Adapter, Call, Delivered, Invocation, Profile, PromptLimit, Sandbox, probe};
-use crate::domain::error::Failure;
+use crate::domain::error::Result;
 use crate::domain::stream::{Decoder, cause};
 
 pub const NO_NETWORK_VARIABLE: &str = "CODEX_SANDBOX_NETWORK_DISABLED";
@@ -72,8 +70,8 @@ impl Adapter for Codex {
         let stderr = match answer {
             Ok(output) if output.status.success() => return Ok(Sandbox::Works),
             Ok(output) => output.stderr_text(),
-            Err(error) if error.is::<Failure>() => return Err(error),
-            Err(error) => format!("{error:#}"),
+            Err(error) if error.is_cancelled() => return Err(error),
+            Err(error) => format!("{error}"),
         };
         Ok(match stderr.lines().find_map(|line| line.find("bwrap: ").map(|start| &line[start..])) {
             Some(refusal) => Sandbox::Refused(crate::domain::text::one_line(refusal)),

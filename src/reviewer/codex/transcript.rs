@@ -9,11 +9,11 @@ use std::collections::HashMap;
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 
-use anyhow::Result;
 use serde::Deserialize;
 use walkdir::WalkDir;
 
 use super::PROFILE;
+use crate::domain::error::Result;
 use crate::domain::stream::json::{Text, text_of, unescape};
 use crate::reviewer::Delivered;
 

@@ -4,11 +4,10 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
 use serde_json::{Map, Value};
 
 use super::PROFILE;
-use crate::domain::error::refuse;
+use crate::domain::error::{Result, refuse};
 use crate::sys::files;
 
 pub const NAME: &str = "copilot-home";

@@ -2,9 +2,8 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
-
 use super::{USAGE_FILE, home};
+use crate::domain::error::Result;
 use crate::reviewer::capabilities::{Capabilities, flags_in_help};
 use crate::reviewer::{Call, Invocation, Role};
 use crate::sys::{files, process};

@@ -7,11 +7,10 @@ mod session_log;
 
 use std::path::Path;
 
-use anyhow::Result;
 use serde_json::Value;
 
 use super::{Adapter, Call, Invocation, Profile, PromptLimit};
-use crate::domain::error::{Failure, FailureKind};
+use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::stream::{Decoder, Usage};
 use crate::sys::files;
 

@@ -8,9 +8,8 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-
 use self::record::LaunchRecord;
+use crate::domain::error::{Context, Result};
 use crate::reviewer::Reviewer;
 use crate::sys::files;
 use crate::sys::process_tree::ProcessTree;
@@ -139,7 +138,9 @@ impl Scratch {
         let mut problems = Vec::new();
         for reviewer in Reviewer::ALL {
             if let Err(error) = reviewer.adapter().save_login(&self.private()) {
-                problems.push(format!("{reviewer}'s refreshed login was not saved ({error:#}); if it asks, log in again"));
+                problems.push(format!(
+                    "{reviewer}'s refreshed login was not saved ({error}); if it asks, log in again"
+                ));
             }
         }
         for directory in [self.repo(), self.private()] {

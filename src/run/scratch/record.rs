@@ -4,12 +4,11 @@
 use std::io::{Read, Seek, Write};
 use std::path::PathBuf;
 
-use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Scratch;
-use crate::domain::error::{Failure, FailureKind, misuse};
+use crate::domain::error::{Failure, FailureKind, Result, misuse};
 use crate::domain::path::RepoPath;
 use crate::domain::stream::Usage;
 use crate::reviewer::Reviewer;
@@ -144,9 +143,8 @@ impl Reservation {
 
     pub fn write(mut self, record: &LaunchRecord) -> Result<()> {
         if let Err(error) = self.overwrite(record) {
-            let reason = format!("cannot write the launch record: {}", error.root_cause());
-            let failure =
-                record.failure.clone().unwrap_or(Failure::from_error(&anyhow::anyhow!(reason)));
+            let reason = format!("cannot write the launch record: {}", error);
+            let failure = record.failure.clone().unwrap_or(Failure::system(reason));
             let status = record.status.as_ref().map(|_| "signal".to_owned()).ok_or(error)?;
             self.overwrite(&LaunchRecord {
                 status: Some(status),

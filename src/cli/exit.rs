@@ -1,0 +1,54 @@
+//! How a command ended, and the exit code that says so.
+
+use crate::command::double_check::rules::review::Readiness;
+use crate::domain::error::FailureKind;
+use crate::domain::ledger::State;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Exit {
+    /// The command did its job, and gives no verdict on a change.
+    Done,
+    Review(State),
+    Gate {
+        is_open: bool,
+    },
+    Doctor {
+        is_ready: bool,
+    },
+    PullRequest(Readiness),
+    Failed(FailureKind),
+}
+
+const SUCCESS: u8 = 0;
+const NO_REVIEW: u8 = 1;
+const USAGE: u8 = 2;
+const NEEDS_WORK: u8 = 3;
+const NEEDS_PERSON: u8 = 4;
+const RUNNING: u8 = 5;
+
+impl Exit {
+    pub fn code(self) -> u8 {
+        match self {
+            Self::Done => SUCCESS,
+
+            Self::Review(State::Converged) => SUCCESS,
+            Self::Review(State::NoReview | State::Failed) => NO_REVIEW,
+            Self::Review(State::FindingsOpen | State::FilesUnread | State::Stale) => NEEDS_WORK,
+            Self::Review(State::NeedsAnswer | State::RoundLimit) => NEEDS_PERSON,
+            Self::Review(State::Running) => RUNNING,
+
+            Self::Gate { is_open: true } => SUCCESS,
+            Self::Gate { is_open: false } => NEEDS_WORK,
+
+            Self::Doctor { is_ready: true } => SUCCESS,
+            Self::Doctor { is_ready: false } => USAGE,
+
+            Self::PullRequest(Readiness::Ready) => SUCCESS,
+            Self::PullRequest(Readiness::NeedsWork) => NEEDS_WORK,
+
+            Self::Failed(FailureKind::SetUp | FailureKind::System) => USAGE,
+            Self::Failed(FailureKind::Blocked | FailureKind::Unreachable) => NEEDS_PERSON,
+            Self::Failed(_) => NO_REVIEW,
+        }
+    }
+}
