@@ -136,7 +136,7 @@ pub fn run(args: DoubleCheckArgs) -> Result<Exit> {
         }
     }
     Ok(match &conclusion.outcome {
-        Ok(outcome) => Exit::PullRequest(outcome.publication().ending.verdict()),
+        Ok(outcome) => Exit::PullRequest(outcome.publication().ending().verdict()),
         Err(failure) => Exit::Failed(failure.kind),
     })
 }
@@ -163,9 +163,10 @@ fn describe(outcome: &Outcome) -> String {
     }
 }
 
-fn summary(Publication { ending, receipt, summary, .. }: &Publication) -> String {
-    let mut lines = vec![format!("{} at {}", ending.verdict().name(), receipt.head)];
-    if let Some(summary) = summary {
+fn summary(publication: &Publication) -> String {
+    let verdict = publication.ending().verdict();
+    let mut lines = vec![format!("{} at {}", verdict.name(), publication.receipt().head)];
+    if let Some(summary) = publication.summary() {
         lines.extend(summary.review.flaw.iter().map(|flaw| format!("no usable review: {flaw}")));
         lines.extend(summary.review.items.iter().map(|item| {
             let claim = text::clip(&item.claim, 300);
@@ -195,12 +196,13 @@ fn as_json(Conclusion { outcome, marker }: &Conclusion) -> Value {
         }),
     };
     if let Ok(outcome) = outcome {
-        let Publication { ending, receipt, summary, .. } = outcome.publication();
-        json["ending"] = json!(ending);
+        let publication = outcome.publication();
+        let receipt = publication.receipt();
+        json["ending"] = json!(publication.ending());
         json["verdict"] = json!(receipt.verdict);
         json["head"] = json!(receipt.head);
         json["patch_id"] = json!(receipt.patch_id);
-        json["review"] = json!(summary);
+        json["review"] = json!(publication.summary());
     }
     json["marker"] = json!(marker);
     json

@@ -10,12 +10,12 @@ use crate::command::review::{Need, Plan, ReviewRequest};
 use crate::domain::error::{Result, misuse};
 use crate::domain::render::Format;
 use crate::domain::{prompt, text};
+use crate::engine::Roster;
 use crate::reviewer::Reviewer;
 
 pub fn print(request: &ReviewRequest, plan: &Plan, format: Format) -> Result<Exit> {
-    let installed =
-        || Reviewer::candidates(None).into_iter().find(|reviewer| reviewer.find().is_some());
-    let reviewer = request.reviewer.or_else(installed);
+    let roster = Roster::new(request.reviewer, request.options.clone()).ok();
+    let reviewer = request.reviewer.or(roster.as_ref().map(Roster::first));
     match format {
         Format::Text => output::print(&text::printable(&describe(request, plan, reviewer)?))?,
         Format::Json => output::print_json(&as_json(request, plan, reviewer))?,

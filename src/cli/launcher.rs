@@ -1,26 +1,25 @@
-//! `prepare` and `codex|claude|copilot`: the commands that replace run-review.mts.
+//! `prepare`, and a command for each reviewer: what replaces run-review.mts.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::Args;
+use clap::error::ErrorKind;
+use clap::{ArgMatches, Args, Command, FromArgMatches, Subcommand};
 
 use super::exit::Exit;
 use super::output;
 use super::run_options::{RunOptions, seconds};
-use crate::command::launcher::{prepare, prompt_file, wait};
+use crate::command::launcher::{extract, launch, prepare, wait};
 use crate::domain::error::{FailureKind, Result, misuse};
-use crate::domain::verdict;
-use crate::reviewer::{Reviewer, Role};
+use crate::reviewer::Reviewer;
 use crate::run::capture::Capture;
 use crate::run::scratch::purge::purge;
-use crate::run::{Job, Lifetime, Progress, Workdir, monitor};
-use crate::sys::interrupt;
+use crate::run::{Started, monitor};
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 3600;
 
 #[derive(Args)]
-pub struct LaunchArgs {
+struct LaunchArgs {
     /// The prompt file; with --extract, a launch's output file
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
@@ -45,6 +44,53 @@ pub struct LaunchArgs {
     run: RunOptions,
 }
 
+/// One subcommand for each reviewer in the registry.
+pub struct LaunchCommand {
+    reviewer: Reviewer,
+    args: LaunchArgs,
+}
+
+impl Subcommand for LaunchCommand {
+    fn augment_subcommands(command: Command) -> Command {
+        command.subcommands(Reviewer::all().map(subcommand))
+    }
+
+    fn augment_subcommands_for_update(command: Command) -> Command {
+        Self::augment_subcommands(command)
+    }
+
+    fn has_subcommand(name: &str) -> bool {
+        Reviewer::named(name).is_some()
+    }
+}
+
+impl FromArgMatches for LaunchCommand {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        if let Some((name, arguments)) = matches.subcommand()
+            && let Some(reviewer) = Reviewer::named(name)
+        {
+            return Ok(Self { reviewer, args: LaunchArgs::from_arg_matches(arguments)? });
+        }
+        Err(clap::Error::new(ErrorKind::InvalidSubcommand))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        *self = Self::from_arg_matches(matches)?;
+        Ok(())
+    }
+}
+
+fn subcommand(reviewer: Reviewer) -> Command {
+    let examples = format!(
+        "Examples:\n  rubber-duck {reviewer} prompt.md\n  rubber-duck {reviewer} prompt.md --background\n  \
+         rubber-duck {reviewer} --extract --wait <output-file> --timeout 240\n\n\
+         Exit codes: 0 report printed or launch started, 1 no review, 2 usage"
+    );
+    LaunchArgs::augment_args(Command::new(reviewer.name()))
+        .about(format!("Run your own prompt through {reviewer}, read-only"))
+        .after_help(examples)
+}
+
 pub fn prepare(sections: &[String]) -> Result<Exit> {
     let [section] = sections else { return Err(misuse("prepare takes exactly one <section>")) };
     let path = prepare::prepare(section)?;
@@ -53,8 +99,8 @@ pub fn prepare(sections: &[String]) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// Any error but a refusal is a failed review, in the line that callers match on.
-pub fn run(reviewer: Reviewer, args: LaunchArgs) -> Result<Exit> {
+/// Reports every failure but one of the set-up as a failed review, in the line that callers match.
+pub fn run(LaunchCommand { reviewer, args }: LaunchCommand) -> Result<Exit> {
     let mut kept = None;
     match dispatch(reviewer, args, &mut kept) {
         Ok(()) => Ok(Exit::Done),
@@ -82,15 +128,14 @@ fn dispatch(reviewer: Reviewer, args: LaunchArgs, kept: &mut Option<PathBuf>) ->
             .map_err(|_| misuse("--timeout requires a whole number of seconds, at least 1"))?,
         (None, ..) => DEFAULT_TIMEOUT_SECONDS,
     };
-    let capture = match (args.files.as_slice(), &args.capture) {
-        ([file], Some(directory)) => return monitor::monitor(reviewer, file, directory),
-        ([file], None) if args.extract => {
-            Capture { reviewer, file: file.clone(), is_foreground: false }
+    let capture = match args.files.as_slice() {
+        [_] if args.capture.is_some() => return Err(misuse(monitor::CAPTURE_IS_INTERNAL)),
+        [file] if args.extract => Capture { reviewer, file: file.clone(), is_foreground: false },
+        [file] if args.background => {
+            let started = launch::in_background(reviewer, file, args.run.options()?, output::note)?;
+            return announce(started);
         }
-        ([file], None) => match launch(reviewer, file, &args)? {
-            Some(capture) => capture,
-            None => return Ok(()),
-        },
+        [file] => launch::in_foreground(reviewer, file, args.run.options()?, output::note)?,
         _ if args.extract => return Err(misuse("--extract takes exactly one <output-file>")),
         _ => return Err(misuse("expected exactly one <prompt-file>")),
     };
@@ -98,48 +143,16 @@ fn dispatch(reviewer: Reviewer, args: LaunchArgs, kept: &mut Option<PathBuf>) ->
     if args.wait {
         wait::wait(&capture, Duration::from_secs(timeout))?;
     }
-    output::print_json(&capture.extract()?.report()?)
+    output::print_json(&extract::extract(&capture)?)
 }
 
-/// The capture of a foreground launch, once it has ended.
-fn launch(reviewer: Reviewer, file: &Path, args: &LaunchArgs) -> Result<Option<Capture>> {
-    let prompt = prompt_file::read(file)?;
-    if !args.background {
-        reviewer.program()?;
-        interrupt::catch()?;
+/// Prints a background launch's file and pid. If that fails it is cancelled, since nobody could
+/// collect it.
+fn announce(started: Started) -> Result<()> {
+    let file = started.capture.file.display();
+    let printed = output::print(&format!("output-file: {file}\npid: {}\n", started.pid()));
+    if printed.is_err() {
+        started.cancel();
     }
-    purge().iter().for_each(|problem| output::note(problem));
-    let job =
-        Job::new(reviewer, Role::review(verdict::SCHEMA)?, args.run.options()?, Workdir::Caller)?;
-    let started = job
-        .start(&prompt, if args.background { Lifetime::Background } else { Lifetime::Attached })?;
-    if let Some(refusal) = job.sandbox_refusal() {
-        let copy = started.capture.scratch().repo();
-        output::note(&format!(
-            "{refusal}: reviewing an unsandboxed snapshot copy at {}",
-            copy.display()
-        ));
-    }
-    if args.background {
-        let printed = output::print(&format!(
-            "output-file: {}\npid: {}\n",
-            started.capture.file.display(),
-            started.pid()
-        ));
-        // Nobody could collect or cancel a review whose path and pid were never delivered.
-        return printed.inspect_err(|_| started.cancel()).map(|()| None);
-    }
-    let capture = started.finish(|progress| {
-        if matches!(progress, Progress::Alive) {
-            output::note("review stream alive");
-        }
-    });
-    if let Some(status) = capture
-        .record()?
-        .and_then(|record| record.status)
-        .filter(|status| !status.starts_with("spawn failed"))
-    {
-        output::note(&format!("reviewer exited (status={status})"));
-    }
-    Ok(Some(capture))
+    printed
 }

@@ -15,14 +15,13 @@ mod review;
 mod run_options;
 mod status;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 
 use self::exit::Exit;
-use self::launcher::LaunchArgs;
 use crate::domain::error::Result;
-use crate::reviewer::Reviewer;
 use crate::sys::interrupt;
 
 const OVERVIEW: &str = "\
@@ -94,15 +93,8 @@ enum Command {
         #[arg(value_name = "SECTION")]
         sections: Vec<String>,
     },
-    /// Run your own prompt through codex, read-only
-    #[command(after_help = launcher_examples("codex"))]
-    Codex(LaunchArgs),
-    /// Run your own prompt through claude, read-only
-    #[command(after_help = launcher_examples("claude"))]
-    Claude(LaunchArgs),
-    /// Run your own prompt through copilot, read-only
-    #[command(after_help = launcher_examples("copilot"))]
-    Copilot(LaunchArgs),
+    #[command(flatten)]
+    Launch(launcher::LaunchCommand),
     /// Print a JSON schema
     #[command(after_help = "Example:\n  rubber-duck schema review")]
     Schema {
@@ -120,7 +112,13 @@ enum Command {
     Man,
     /// Cleans up a finished review's directory, so that its result need not wait for that
     #[command(hide = true)]
-    Sweep { directory: std::path::PathBuf },
+    Sweep { directory: PathBuf },
+    /// Runs and watches one call of a reviewer
+    #[command(hide = true)]
+    Monitor {
+        #[arg(long)]
+        capture: PathBuf,
+    },
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
@@ -128,14 +126,6 @@ enum TextOrJson {
     #[default]
     Text,
     Json,
-}
-
-fn launcher_examples(name: &str) -> String {
-    format!(
-        "Examples:\n  rubber-duck {name} prompt.md\n  rubber-duck {name} prompt.md --background\n  \
-         rubber-duck {name} --extract --wait <output-file> --timeout 240\n\n\
-         Exit codes: 0 report printed or launch started, 1 no review, 2 usage"
-    )
 }
 
 pub fn main() -> ExitCode {
@@ -161,11 +151,13 @@ fn dispatch(command: Command) -> Result<Exit> {
             crate::run::scratch::Scratch::at(&directory).recover();
             Ok(Exit::Done)
         }
+        Command::Monitor { capture } => {
+            crate::run::monitor::monitor(&capture)?;
+            Ok(Exit::Done)
+        }
         Command::DoubleCheck(args) => double_check::run(args),
         Command::Doctor { format } => doctor::run(format),
         Command::Prepare { sections } => launcher::prepare(&sections),
-        Command::Codex(args) => launcher::run(Reviewer::Codex, args),
-        Command::Claude(args) => launcher::run(Reviewer::Claude, args),
-        Command::Copilot(args) => launcher::run(Reviewer::Copilot, args),
+        Command::Launch(command) => launcher::run(command),
     }
 }

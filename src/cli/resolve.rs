@@ -6,7 +6,7 @@ use clap::{ArgGroup, Args};
 
 use super::exit::Exit;
 use super::output;
-use crate::command::review;
+use crate::command::status;
 use crate::command::store::Store;
 use crate::domain::error::{Result, misuse};
 use crate::domain::finding::{Decision, FindingId};
@@ -80,7 +80,7 @@ pub fn resolve(args: ResolveArgs) -> Result<Exit> {
             ))
         }
     })?;
-    output::print(&format!("{done}\n{}", terminal::standing(&review::status(&repo, &store)?)))?;
+    output::print(&format!("{done}\n{}", terminal::standing(&status::status(&repo, &store)?)))?;
     Ok(Exit::Done)
 }
 

@@ -24,7 +24,7 @@ use crate::domain::render::Format;
 use crate::domain::target::Source;
 use crate::git::Repo;
 use crate::git::target::Selection;
-use crate::reviewer::Reviewer;
+use crate::reviewer::{Reviewer, caller};
 use crate::sys::files;
 
 // What a prompt is made from. A doc comment would replace the summary in each command's help.
@@ -104,12 +104,15 @@ pub fn review(args: &ReviewArgs) -> Result<Exit> {
     let repo = Repo::current()?;
     let store = Store::of(&repo)?;
     if !args.dry_run {
-        Reviewer::check_network()?;
+        caller::check_network()?;
     }
     if args.background && !background::is_detached() {
         return background::detach(|| {
-            status::print(&review::status(&repo, &store)?, args.format.unwrap_or_default())
-                .map(drop)
+            status::print(
+                &crate::command::status::status(&repo, &store)?,
+                args.format.unwrap_or_default(),
+            )
+            .map(drop)
         });
     }
     let ledger = store.read()?;

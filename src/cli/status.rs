@@ -8,7 +8,7 @@ use nix::sys::signal::{SIGTERM, kill};
 use super::exit::Exit;
 use super::output;
 use super::run_options::seconds;
-use crate::command::review;
+use crate::command;
 use crate::command::store::Store;
 use crate::config::settings::Settings;
 use crate::domain::error::{Failure, Result};
@@ -39,7 +39,7 @@ pub fn status(args: &StatusArgs) -> Result<Exit> {
     if args.wait {
         store.wait(Duration::from_secs(args.timeout));
     }
-    let report = review::status(&repo, &store)?;
+    let report = command::status::status(&repo, &store)?;
     let configured = || {
         Settings::load(&repo, &report.target.as_ref()?.base, &report.target.as_ref()?.tree)
             .ok()?

@@ -2,10 +2,12 @@
 
 use serde::Serialize;
 
-use crate::domain::stream::cause;
-use crate::domain::text;
-use crate::reviewer::{Reviewer, Sandbox, probe};
-use crate::sys::confine::{self, Confinement, Landlock};
+use crate::domain::confinement::Confinement;
+use crate::domain::error::Result;
+use crate::engine::{Health, Roster};
+use crate::reviewer::{Reviewer, Sandbox, caller, program};
+use crate::run::Options;
+use crate::sys::confine::{self, Landlock};
 use crate::sys::process;
 
 /// `patch-id --verbatim` and `merge-tree --write-tree`.
@@ -47,13 +49,13 @@ fn problem(problem: impl Into<String>, fix: impl Into<String>) -> Problem {
 pub fn diagnose() -> Diagnosis {
     let landlock = confine::landlock() != Landlock::Unavailable;
     let reviewers: Vec<Tool> = std::thread::scope(|scope| {
-        let checks = Reviewer::ALL.map(|name| scope.spawn(move || reviewer(name, landlock)));
+        let checks: Vec<_> =
+            Reviewer::all().map(|name| scope.spawn(move || reviewer(name, landlock))).collect();
         checks.into_iter().filter_map(|check| check.join().ok()).collect()
     });
     let mut problems = Vec::new();
-    if Reviewer::caller_blocks_network() {
-        problems
-            .push(problem("the calling sandbox has no network", crate::reviewer::NO_NETWORK_HINT));
+    if caller::blocks_network() {
+        problems.push(problem("the calling sandbox has no network", caller::NO_NETWORK_HINT));
     }
     if let Err(error) = tempfile::tempdir() {
         problems.push(problem(
@@ -62,8 +64,7 @@ pub fn diagnose() -> Diagnosis {
         ));
     }
     let git = git();
-    let has_reviewer =
-        reviewers.iter().any(|tool| tool.version.is_some() && tool.logged_in != Some(false));
+    let has_reviewer = first_usable(&reviewers).is_some();
     Diagnosis {
         ready: has_reviewer && git.problems.is_empty() && problems.is_empty(),
         reviewers,
@@ -74,49 +75,56 @@ pub fn diagnose() -> Diagnosis {
     }
 }
 
-fn tool(name: &'static str, install: &str) -> Tool {
-    let program = process::find(name);
+/// The reviewer that a `review` would end up with.
+fn first_usable(tools: &[Tool]) -> Option<Reviewer> {
+    let roster = Roster::new(None, Options::default()).ok()?;
+    for reviewer in roster.installed() {
+        let tool = tools.iter().find(|tool| tool.name == reviewer.name())?;
+        if tool.version.is_some() && tool.logged_in != Some(false) {
+            return Some(*reviewer);
+        }
+    }
+    None
+}
+
+/// `version` is `None` for a tool that is not installed, and `install` is the fix for that.
+fn tool(name: &'static str, version: Option<Result<String>>, install: &str) -> Tool {
     let mut tool = Tool {
         name,
-        installed: program.is_some(),
+        installed: version.is_some(),
         version: None,
         logged_in: None,
         confinement: None,
         problems: Vec::new(),
     };
-    match program.map(|program| probe(&program, &["--version"])) {
+    match version {
         None => tool.problems.push(problem("not installed", install)),
-        Some(Ok(output)) if output.status.success() => {
-            let printed = output.stdout_text();
-            let number = printed
-                .split_whitespace()
-                .find(|word| word.starts_with(|c: char| c.is_ascii_digit()));
-            tool.version = Some(text::clip(number.unwrap_or("unknown").trim_end_matches('.'), 40));
-        }
-        Some(Ok(output)) => {
-            let words = cause::last_words(&output.stderr_text())
-                .unwrap_or_else(|| output.status.to_string());
-            tool.problems.push(problem(format!("it does not start: {words}"), install));
-        }
-        Some(Err(error)) => tool.problems.push(problem(format!("{error}"), install)),
+        Some(Ok(version)) => tool.version = Some(version),
+        Some(Err(failure)) => tool.problems.push(problem(failure.reason, install)),
     }
     tool
 }
 
+fn program_tool(name: &'static str, install: &str) -> Tool {
+    tool(name, process::find(name).map(|path| program::version(&path)), install)
+}
+
 fn reviewer(reviewer: Reviewer, landlock: bool) -> Tool {
     let profile = reviewer.profile();
-    let mut tool = tool(profile.name, profile.install);
-    let Some(program) = reviewer.find().filter(|_| tool.version.is_some()) else { return tool };
-    tool.logged_in = reviewer.adapter().logged_in(&program);
+    if !reviewer.adapter().is_installed() {
+        return tool(profile.name, None, profile.install);
+    }
+    let health = match Health::check(reviewer) {
+        Ok(health) => health,
+        Err(failure) => return tool(profile.name, Some(Err(failure)), profile.install),
+    };
+    let mut tool = tool(profile.name, Some(Ok(health.version)), profile.install);
+    tool.logged_in = health.logged_in;
     if tool.logged_in == Some(false) {
         tool.problems.push(problem("not logged in", profile.login));
     }
-    let sandbox = reviewer
-        .adapter()
-        .sandbox(&program)
-        .unwrap_or_else(|error| Sandbox::Unproven(error.to_string()));
-    tool.confinement = Some(sandbox.confinement(landlock));
-    match sandbox {
+    tool.confinement = Some(health.confinement);
+    match health.sandbox {
         Sandbox::Refused(line) => tool.problems.push(problem(
             format!("its sandbox cannot start ({line}), so it reviews a copy"),
             "allow user namespaces: sudo sysctl -w user.max_user_namespaces=15000 kernel.apparmor_restrict_unprivileged_userns=0",
@@ -132,7 +140,7 @@ fn reviewer(reviewer: Reviewer, landlock: bool) -> Tool {
 
 fn git() -> Tool {
     let install = "install git 2.39 or later: apt install git, or brew install git";
-    let mut tool = tool("git", install);
+    let mut tool = program_tool("git", install);
     let mut numbers = tool
         .version
         .iter()
@@ -145,8 +153,11 @@ fn git() -> Tool {
 }
 
 fn gh() -> Tool {
-    let mut tool = tool("gh", "only double-check needs it: apt install gh, or brew install gh");
-    if let Some(program) = process::find("gh").filter(|_| tool.version.is_some()) {
+    let mut tool =
+        program_tool("gh", "only double-check needs it: apt install gh, or brew install gh");
+    if tool.version.is_some()
+        && let Some(program) = process::find("gh")
+    {
         // `auth token` asks no server. Its output is a secret, and goes nowhere.
         let mut command = std::process::Command::new(program);
         let answer =

@@ -61,7 +61,7 @@ pub fn skill(root: Option<&Path>) -> Result<Vec<InstalledFile>> {
             if_foreign: "move that skill aside first",
         })
     };
-    Reviewer::ALL.into_iter().map(item).collect()
+    Reviewer::all().map(item).collect()
 }
 
 impl InstalledFile {

@@ -6,4 +6,5 @@ pub mod gate;
 pub mod install;
 pub mod launcher;
 pub mod review;
+pub mod status;
 pub mod store;

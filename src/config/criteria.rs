@@ -32,13 +32,12 @@ pub fn collect(
         return Ok(Vec::new());
     }
     let mut search = Search { repo, base, tree, found: Vec::new() };
-    let project = Reviewer::ALL.map(|reviewer| reviewer.profile().project_skills);
+    let project = Reviewer::all().map(|reviewer| reviewer.profile().project_skills);
     let project: Vec<RepoPath> =
-        project.into_iter().chain([".copilot/skills", SHARED_SKILLS]).map(RepoPath::from).collect();
+        project.chain([".copilot/skills", SHARED_SKILLS]).map(RepoPath::from).collect();
     search.in_base(&project, MOST_LINKS)?;
-    let homes = Reviewer::ALL
-        .into_iter()
-        .filter_map(|reviewer| Some(reviewer.profile().home_dir()?.join("skills")));
+    let homes =
+        Reviewer::all().filter_map(|reviewer| Some(reviewer.profile().home_dir()?.join("skills")));
     let on_disk = project.iter().map(|directory| repo.root.join(directory.as_str()));
     for directory in
         on_disk.chain(homes).chain(std::env::home_dir().map(|home| home.join(SHARED_SKILLS)))

@@ -2,7 +2,6 @@
 
 use serde::Deserialize;
 
-use crate::command::double_check::rules::ending::Label;
 use crate::domain::error::{Result, refuse};
 use crate::reviewer::Reviewer;
 
@@ -32,13 +31,6 @@ impl Default for DoubleCheckSettings {
 }
 
 impl DoubleCheckSettings {
-    pub fn label(&self, label: Label) -> &str {
-        match label {
-            Label::Checked => &self.checked_label,
-            Label::NeedsWork => &self.needs_work_label,
-        }
-    }
-
     pub fn validated(self) -> Result<Self> {
         let is_word = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
         let [checked, needs_work] =

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::change::Oid;
 use super::path::RepoPath;
 use super::place::Grounding;
-use crate::reviewer::Reviewer;
+use crate::domain::reviewer_id::ReviewerId;
 
 const QUESTION: &str = "ask the owner:";
 
@@ -79,7 +79,7 @@ pub struct Statement {
     pub path: Option<RepoPath>,
     pub line: Option<u32>,
     pub grounding: Grounding,
-    pub reviewer: Reviewer,
+    pub reviewer: ReviewerId,
 }
 
 /// Content in which a reviewer saw the finding.

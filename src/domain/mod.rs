@@ -1,6 +1,7 @@
 //! Data and decisions. Nothing here touches a file, a process, the clock or the environment.
 
 pub mod change;
+pub mod confinement;
 pub mod coverage;
 pub mod error;
 pub mod finding;
@@ -12,6 +13,7 @@ pub mod place;
 pub mod prompt;
 pub mod render;
 pub mod report;
+pub mod reviewer_id;
 pub mod sections;
 pub mod skip;
 pub mod stream;

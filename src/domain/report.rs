@@ -1,6 +1,6 @@
 //! The result of a review as it is shown; its JSON form is `schemas/review.json`.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use serde::Serialize;
 
@@ -9,10 +9,10 @@ use super::finding::{Finding, Statement, Status};
 use super::ledger::{Ledger, Reading, Review, Rubric, Run, RunEnding, Section, State};
 use super::path::RepoPath;
 use super::target::Kind;
+use crate::domain::confinement::Confinement;
 use crate::domain::error::{Failure, FailureKind};
+use crate::domain::reviewer_id::ReviewerId;
 use crate::domain::stream::Usage;
-use crate::reviewer::Reviewer;
-use crate::sys::confine::Confinement;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -20,7 +20,7 @@ pub struct Report {
     pub round: u32,
     pub target: Option<ShownTarget>,
     pub rubric: ShownRubric,
-    pub reviewers: BTreeSet<Reviewer>,
+    pub reviewers: Vec<ReviewerId>,
     pub sections: Vec<ShownSection>,
     pub findings: Vec<ShownFinding>,
     pub counts: Counts,
@@ -54,7 +54,7 @@ pub struct ShownRubric {
 pub struct ShownSection {
     pub name: String,
     pub files: Vec<RepoPath>,
-    pub reviewer: Option<Reviewer>,
+    pub reviewer: Option<ReviewerId>,
     pub state: &'static str,
     pub capture: Option<String>,
     pub thin: bool,
@@ -131,7 +131,7 @@ impl Report {
             round: ledger.round() + u32::from(now.is_running),
             target: None,
             rubric: ShownRubric::default(),
-            reviewers: BTreeSet::new(),
+            reviewers: Vec::new(),
             sections: Vec::new(),
             findings: findings(ledger),
             counts: Counts::default(),
@@ -210,7 +210,11 @@ impl Report {
         }
         used.sort_by_key(|review| review.number);
         used.dedup_by_key(|review| review.number);
-        self.reviewers = used.iter().map(|review| review.reviewer).collect();
+        for review in &used {
+            if !self.reviewers.contains(&review.reviewer) {
+                self.reviewers.push(review.reviewer.clone());
+            }
+        }
         let mut listed = HashSet::new();
         self.recorded_not_built = used
             .iter()
@@ -263,7 +267,7 @@ fn shown_section(section: &Section, own: &[Option<&Review>]) -> ShownSection {
     ShownSection {
         name: section.name.clone(),
         files: section.files.iter().map(|file| file.path.clone()).collect(),
-        reviewer: latest.map(|review| review.reviewer),
+        reviewer: latest.map(|review| review.reviewer.clone()),
         state: match latest {
             _ if section.failure.is_some() => "failed",
             None => "pending",

@@ -1,109 +1,186 @@
 //! Who reviews, and who takes over when they cannot.
 
+use std::fmt;
+use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::command::review::ReviewRequest;
-use crate::domain::error::{Failure, Result, Scope, refuse};
-use crate::domain::{prompt, verdict};
-use crate::reviewer::{Reviewer, Role};
+use crate::domain::error::{Failure, Result, Scope};
+use crate::reviewer::{Reviewer, Role, Sandbox, caller};
 use crate::run::{Job, Options, Workdir};
+use crate::sys::interrupt;
 
-pub struct Roster(Mutex<RosterState>);
-
-struct RosterState {
-    /// In order of preference; the first is in use.
-    waiting: Vec<Reviewer>,
+/// The installed reviewers in order of preference. Calls in parallel share one, so a failure
+/// that would meet them all is paid for once.
+pub struct Roster {
+    installed: Vec<Reviewer>,
+    /// The preferred reviewers before the first that is installed.
+    pub passed_over: Vec<Reviewer>,
     options: Options,
-    /// The first's job, once its sandbox has been probed.
-    job: Option<Job>,
-    /// Why the last one left.
-    exhausted: Option<Failure>,
-    notes: Vec<String>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// The position of the reviewer in use.
+    position: usize,
+    /// That reviewer, once its sandbox has been probed.
+    choice: Option<Choice>,
+    /// The failure after which no call is started.
+    stop: Option<Failure>,
+}
+
+/// Why there is no roster.
+pub struct NoneInstalled {
+    pub looked_for: Vec<Reviewer>,
+}
+
+/// The reviewer in use, ready to be run.
+#[derive(Clone)]
+pub struct Choice {
+    pub reviewer: Reviewer,
+    options: Options,
+    sandbox: Sandbox,
+}
+
+/// What the user should know about who reviews.
+pub enum Notice {
+    Replaced { reviewer: Reviewer, failure: Failure, next: Reviewer, drops_model: bool },
 }
 
 impl Roster {
-    pub fn new(request: &ReviewRequest) -> Result<Self> {
-        let wanted = Reviewer::candidates(request.reviewer);
-        let Some(position) = wanted.iter().position(|reviewer| reviewer.find().is_some()) else {
-            if let Some(named) = request.reviewer {
-                return Err(named.not_found());
+    /// A `named` reviewer is the only one, and so is never replaced.
+    pub fn new(named: Option<Reviewer>, options: Options) -> Result<Self, NoneInstalled> {
+        let wanted = match named {
+            Some(reviewer) => vec![reviewer],
+            None => preference(caller::detect()),
+        };
+        let mut installed = Vec::new();
+        let mut passed_over = Vec::new();
+        for reviewer in wanted {
+            if reviewer.adapter().is_installed() {
+                installed.push(reviewer);
+            } else if installed.is_empty() {
+                passed_over.push(reviewer);
             }
-            let names: Vec<&str> = wanted.iter().map(|reviewer| reviewer.name()).collect();
-            let hint = format!(
-                "install one, for instance with `{}`, or name another with --reviewer",
-                wanted[0].profile().install
-            );
-            return Err(refuse(
-                format!("no reviewer is installed (looked for {})", names.join(", ")),
-                hint,
-            ));
-        };
-        request.options.check()?;
-        let given =
-            prompt::criteria(&request.criteria) + request.context.as_deref().unwrap_or_default();
-        wanted[position].check_prompt_size(&given)?;
-        let notes = wanted[..position]
-            .iter()
-            .map(|missing| format!("{missing} is not installed, so {} reviews", wanted[position]))
-            .collect();
-        let waiting = wanted.into_iter().filter(|reviewer| reviewer.find().is_some()).collect();
-        Ok(Self(Mutex::new(RosterState {
-            waiting,
-            options: request.options.clone(),
-            job: None,
-            exhausted: None,
-            notes,
-        })))
-    }
-
-    fn state(&self) -> MutexGuard<'_, RosterState> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// The job for the reviewer in use, or the failure that left nobody.
-    pub fn job(&self, workdir: Workdir) -> Result<Job> {
-        let mut state = self.state();
-        let job = match (&state.exhausted, &state.job) {
-            (Some(failure), _) => return Err(failure.clone()),
-            (None, Some(job)) => job.clone(),
-            (None, None) => Job::new(
-                state.waiting[0],
-                Role::review(verdict::SCHEMA)?,
-                state.options.clone(),
-                workdir,
-            )?,
-        };
-        Ok(state.job.insert(job).clone())
-    }
-
-    /// Stops using a reviewer that cannot run. Returns what to say if another takes over.
-    pub fn give_up_on(&self, reviewer: Reviewer, failure: &Failure) -> Option<String> {
-        let mut state = self.state();
-        // Sections in parallel meet the same failure; the first has dealt with it.
-        if state.waiting[0] != reviewer {
-            return None;
         }
-        if state.waiting.len() == 1 || failure.scope != Scope::Reviewer {
-            state.exhausted = Some(failure.clone());
-            return None;
+        if installed.is_empty() {
+            return Err(NoneInstalled { looked_for: passed_over });
         }
-        state.waiting.remove(0);
-        state.job = None;
-        let (model, _) = (state.options.model.take(), state.options.effort.take());
-        let own_model = if model.is_some() { " with its own default model" } else { "" };
-        let note = format!(
-            "{reviewer} cannot review ({failure}), so {} takes over{own_model}",
-            state.waiting[0]
-        );
-        state.notes.push(note.clone());
-        Some(note)
+        Ok(Self { installed, passed_over, options, state: Mutex::default() })
     }
 
-    pub fn note(&self, note: String) {
-        self.state().notes.push(note);
+    pub fn first(&self) -> Reviewer {
+        self.installed[0]
     }
 
-    pub fn into_notes(self) -> Vec<String> {
-        std::mem::take(&mut self.state().notes)
+    /// In the order in which they are tried.
+    pub fn installed(&self) -> &[Reviewer] {
+        &self.installed
+    }
+
+    /// Runs `attempt` with the reviewer in use. The scope of a failure decides what follows: it
+    /// is this call's result, the next reviewer tries, or every later call fails unpaid.
+    pub fn call<T>(
+        &self,
+        notify: &dyn Fn(&Notice),
+        mut attempt: impl FnMut(&Choice) -> Result<T>,
+    ) -> Result<T> {
+        loop {
+            if interrupt::is_requested() {
+                return Err(Failure::cancelled());
+            }
+            let choice = self.choose()?;
+            let failure = match attempt(&choice) {
+                Ok(result) => return Ok(result),
+                Err(failure) => failure,
+            };
+            match failure.scope {
+                Scope::Call => return Err(failure),
+                Scope::Reviewer => self.replace(&choice, failure, notify),
+                Scope::Run => {
+                    self.state().stop.get_or_insert(failure.clone());
+                    return Err(failure);
+                }
+            }
+        }
+    }
+
+    fn choose(&self) -> Result<Choice> {
+        let mut state = self.state();
+        if let Some(failure) = &state.stop {
+            return Err(failure.clone());
+        }
+        if let Some(choice) = &state.choice {
+            return Ok(choice.clone());
+        }
+        let reviewer = self.installed[state.position];
+        let options = match state.position {
+            0 => self.options.clone(),
+            _ => self.options.for_another_reviewer(),
+        };
+        let choice = Choice { reviewer, options, sandbox: reviewer.adapter().sandbox()? };
+        state.choice = Some(choice.clone());
+        Ok(choice)
+    }
+
+    /// Moves on from the reviewer of `failed`, or stops if it was the last.
+    fn replace(&self, failed: &Choice, failure: Failure, notify: &dyn Fn(&Notice)) {
+        let mut state = self.state();
+        // A call in parallel has met the same failure, and has moved on already.
+        if self.installed[state.position] != failed.reviewer {
+            return;
+        }
+        let Some(&next) = self.installed.get(state.position + 1) else {
+            state.stop.get_or_insert(failure);
+            return;
+        };
+        state.position += 1;
+        state.choice = None;
+        let drops_model = failed.options.model.is_some();
+        notify(&Notice::Replaced { reviewer: failed.reviewer, failure, next, drops_model });
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Every reviewer in the registry's order, but the caller's first choice first.
+fn preference(caller: Option<Reviewer>) -> Vec<Reviewer> {
+    let mut order: Vec<Reviewer> = Reviewer::all().collect();
+    if let Some(caller) = caller {
+        order.retain(|reviewer| *reviewer != caller);
+        let first_choice = caller.profile().first_choice_as_caller;
+        order.sort_by_key(|reviewer| Some(reviewer.name()) != first_choice);
+    }
+    order
+}
+
+impl Choice {
+    /// `readable` are directories outside `workdir` that the model must be able to read.
+    pub fn job(&self, role: Role, workdir: Workdir, readable: Vec<PathBuf>) -> Job {
+        let Self { reviewer, options, sandbox } = self.clone();
+        Job { reviewer, role, options, sandbox, workdir, readable }
+    }
+}
+
+impl NoneInstalled {
+    pub fn names(&self) -> String {
+        let names: Vec<&str> = self.looked_for.iter().map(|reviewer| reviewer.name()).collect();
+        names.join(", ")
+    }
+}
+
+impl fmt::Display for Notice {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Replaced { reviewer, failure, next, drops_model } => {
+                let model = if *drops_model { " with its own default model" } else { "" };
+                write!(
+                    formatter,
+                    "{reviewer} cannot review ({failure}), so {next} takes over{model}"
+                )
+            }
+        }
     }
 }

@@ -1,123 +1,162 @@
-//! Where a round's reviewers run: one snapshot for all of them, or the user's work tree.
+//! Where reviewers run: one sealed snapshot for all calls, or the user's work tree.
 
-use std::fs::File;
-use std::path::PathBuf;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::command::review::{Plan, ReviewRequest};
-use crate::domain::change::Oid;
-use crate::domain::error::{Failure, FailureKind, Result};
+use crate::domain::change::{FileDiff, Oid};
+use crate::domain::error::{Failure, FailureKind, Result, refuse};
+use crate::domain::path::RepoPath;
+use crate::domain::pieces;
 use crate::git::Repo;
 use crate::git::snapshot::{Seal, Snapshot, SnapshotSource};
-use crate::run::Workdir;
-use crate::run::capture::Finished;
-use crate::run::scratch::{Scratch, purge};
-use crate::sys::process;
-
-/// Removing a snapshot of more files than this would be felt, so it happens in the background.
-const QUICKLY_REMOVED: usize = 500;
+use crate::run::scratch::Scratch;
+use crate::run::{Workdir, write_pieces};
 
 pub struct Site {
-    scratch: Scratch,
-    lock: Option<File>,
-    pub root: PathBuf,
-    pub diff_command: String,
-    snapshot: Option<(Snapshot, Seal, Oid)>,
+    /// Holds the snapshots and the pieces of the diff. Its owner removes it.
+    directory: Scratch,
+    /// The content under review.
+    tree: Oid,
+    kind: SiteKind,
+    base: Option<Snapshot>,
+    /// Further directories that reviewers may read.
+    readable: Vec<PathBuf>,
+    saved_diffs: AtomicUsize,
+}
+
+enum SiteKind {
+    Snapshot { snapshot: Snapshot, seal: Seal },
+    WorkTree { root: PathBuf, reviewed: HashSet<RepoPath> },
+}
+
+/// The diff of one call, in files that each reach a model whole.
+pub(super) struct SavedDiff {
+    pub directory: PathBuf,
+    pub pieces: Vec<PathBuf>,
 }
 
 impl Site {
-    pub fn claim() -> Result<Self> {
-        purge::purge();
-        let scratch = Scratch::at(&fs_err::canonicalize(Scratch::mint()?.path())?);
-        let lock = Some(scratch.own()?);
-        Ok(Self {
-            root: scratch.repo(),
-            scratch,
-            lock,
-            diff_command: String::new(),
-            snapshot: None,
-        })
-    }
-
-    pub fn check_out(mut self, repo: &Repo, request: &ReviewRequest, plan: &Plan) -> Result<Self> {
-        let target = &request.target;
-        if request.in_place {
-            (self.root, self.diff_command) =
-                (repo.root.clone(), target.in_place_diff(repo.commit("HEAD")?.as_ref()));
-            return Ok(self);
-        }
-        let changed: Vec<_> = plan
-            .files
-            .iter()
-            .filter(|file| file.change.new.is_some())
-            .map(|file| file.path().clone())
-            .collect();
-        let snapshot = Snapshot::create(
-            repo,
-            &self.root,
-            &SnapshotSource::Tree {
-                tree: &target.tree,
-                head: target.head.as_ref(),
-                changed: &changed,
-            },
-        )?;
+    /// Checks `tree` out on top of `head`, and seals it. `files` are the change.
+    pub fn check_out(
+        repo: &Repo,
+        directory: &Scratch,
+        tree: &Oid,
+        head: Option<&Oid>,
+        files: &[FileDiff],
+    ) -> Result<Self> {
+        let present = files.iter().filter(|file| file.change.new.is_some());
+        let changed: Vec<RepoPath> = present.map(|file| file.path().clone()).collect();
+        let source = SnapshotSource::Tree { tree, head, changed: &changed };
+        let snapshot = Snapshot::create(repo, &directory.repo(), &source)?;
         let seal = snapshot.seal()?;
-        (self.snapshot, self.diff_command) =
-            (Some((snapshot, seal, target.tree.clone())), target.snapshot_diff());
-        Ok(self)
+        Ok(Self::new(directory, tree, SiteKind::Snapshot { snapshot, seal }))
     }
 
-    pub fn is_snapshot(&self) -> bool {
-        self.snapshot.is_some()
-    }
-
-    pub fn workdir(&self) -> Workdir {
-        if self.is_snapshot() {
-            Workdir::Prepared(self.root.clone())
-        } else {
-            Workdir::WorkTree(self.root.clone())
-        }
-    }
-
-    /// A new directory for one call's pieces of the diff.
-    pub fn pieces_directory(&self, call: usize) -> PathBuf {
-        self.scratch.path().join(format!("diff-{call}"))
-    }
-
-    /// A verdict on content that changed under the reviewer is void, whoever changed it.
-    pub fn check_unchanged(&self, finished: &Finished, plan: &Plan) -> Result<()> {
-        if let Some((snapshot, seal, tree)) = &self.snapshot
-            && let Some(path) = snapshot.first_change(seal, tree)?
-        {
-            let failure = Failure::new(
-                FailureKind::Wrote,
-                format!("the snapshot changed ({}), so the verdict is void", path.display()),
+    /// The user's work tree, if it holds the new version of each of `files`. A verdict is void
+    /// when one of `reviewed` changes during its call.
+    pub fn in_work_tree(
+        repo: &Repo,
+        directory: &Scratch,
+        tree: &Oid,
+        files: &[FileDiff],
+        reviewed: HashSet<RepoPath>,
+    ) -> Result<Self> {
+        let differing = repo.differing_on_disk(files.iter().map(|file| &file.change))?;
+        if !differing.is_empty() {
+            let names: Vec<String> = differing.iter().take(10).map(ToString::to_string).collect();
+            let reason = format!(
+                "--in-place would show the reviewer other content: on disk, {} differs",
+                names.join(", ")
             );
-            return Err(failure.with_hint("your own files are untouched by this; `rubber-duck doctor` shows how each reviewer is confined"));
+            return Err(refuse(reason, "stage or stash the edits, or drop --in-place"));
         }
-        let mut changed = finished.record.protection.changed_files.iter().flatten();
-        if let Some(path) = changed.find(|path| plan.content.changed.contains(path)) {
-            let reason =
-                format!("{path} changed during the review in place, so the verdict is void");
-            let hint = "leave the files alone while it runs, or drop --in-place";
-            return Err(Failure::unlabelled(FailureKind::Wrote, reason).with_hint(hint));
+        Ok(Self::new(directory, tree, SiteKind::WorkTree { root: repo.root.clone(), reviewed }))
+    }
+
+    fn new(directory: &Scratch, tree: &Oid, kind: SiteKind) -> Self {
+        Self {
+            directory: directory.clone(),
+            tree: tree.clone(),
+            kind,
+            base: None,
+            readable: Vec::new(),
+            saved_diffs: AtomicUsize::new(0),
         }
+    }
+
+    /// Also checks out the commit before the change, for reviewers to read.
+    pub fn check_out_base(&mut self, repo: &Repo, commit: &Oid) -> Result<()> {
+        let tree = repo.tree_of(commit)?;
+        let source = SnapshotSource::Tree { tree: &tree, head: Some(commit), changed: &[] };
+        let base = Snapshot::create(repo, &self.directory.path().join("merge-base"), &source)?;
+        self.allow_reading(base.root().to_owned());
+        self.base = Some(base);
         Ok(())
     }
-}
 
-impl Drop for Site {
-    fn drop(&mut self) {
-        let mut entries = walkdir::WalkDir::new(self.scratch.repo()).into_iter();
-        let is_large = entries.nth(QUICKLY_REMOVED).is_some();
-        drop(self.lock.take());
-        let sweep = || {
-            process::detached_self(&["sweep".as_ref(), self.scratch.path().as_os_str()])?
-                .spawn()
-                .map_err(Failure::from)
-        };
-        if !is_large || sweep().is_err() {
-            // Whatever stays is met again by the next command's purge.
-            self.scratch.clean_up();
+    pub fn allow_reading(&mut self, directory: PathBuf) {
+        self.readable.push(directory);
+    }
+
+    pub fn root(&self) -> &Path {
+        match &self.kind {
+            SiteKind::Snapshot { snapshot, .. } => snapshot.root(),
+            SiteKind::WorkTree { root, .. } => root,
         }
+    }
+
+    pub fn base_root(&self) -> Option<&Path> {
+        self.base.as_ref().map(Snapshot::root)
+    }
+
+    pub(super) fn tree(&self) -> &Oid {
+        &self.tree
+    }
+
+    pub(super) fn workdir(&self) -> Workdir {
+        match &self.kind {
+            SiteKind::Snapshot { .. } => Workdir::Prepared(self.root().to_owned()),
+            SiteKind::WorkTree { .. } => Workdir::WorkTree(self.root().to_owned()),
+        }
+    }
+
+    pub(super) fn save_diff(&self, files: &[&FileDiff]) -> Result<SavedDiff> {
+        let number = self.saved_diffs.fetch_add(1, Ordering::Relaxed) + 1;
+        let directory = self.directory.path().join(format!("diff-{number}"));
+        let pieces = write_pieces(&directory, "piece", &pieces::cut(files.iter().copied()))?;
+        Ok(SavedDiff { directory, pieces })
+    }
+
+    /// The directories outside the root that the reviewer of `diff` may read.
+    pub(super) fn readable(&self, diff: &SavedDiff) -> Vec<PathBuf> {
+        [std::slice::from_ref(&diff.directory), &self.readable].concat()
+    }
+
+    /// Fails if the content has changed under the reviewer, whoever changed it. `touched` are
+    /// the tracked files that a monitor saw change in the work tree.
+    pub(super) fn check_unchanged(&self, touched: &[RepoPath]) -> Result<()> {
+        match &self.kind {
+            SiteKind::Snapshot { snapshot, seal } => {
+                if let Some(path) = snapshot.first_change(seal, &self.tree)? {
+                    let cause = format!(
+                        "{} changed in the snapshot, so the verdict is void",
+                        path.display()
+                    );
+                    let hint = "your own files are untouched by this; `rubber-duck doctor` shows how each reviewer is confined";
+                    return Err(Failure::new(FailureKind::Wrote, cause).with_hint(hint));
+                }
+            }
+            SiteKind::WorkTree { reviewed, .. } => {
+                if let Some(path) = touched.iter().find(|path| reviewed.contains(path)) {
+                    let reason = format!(
+                        "{path} changed during the review in place, so the verdict is void"
+                    );
+                    let hint = "leave the files alone while it runs, or drop --in-place";
+                    return Err(Failure::unlabelled(FailureKind::Wrote, reason).with_hint(hint));
+                }
+            }
+        }
+        Ok(())
     }
 }

@@ -100,6 +100,14 @@ pub struct Discussion {
     pub inline: Vec<Comment>,
 }
 
+impl Discussion {
+    /// Whether nobody has said anything.
+    pub fn is_empty(&self) -> bool {
+        let mut all = self.comments.iter().chain(&self.reviews).chain(&self.inline);
+        all.all(|said| said.body.is_empty())
+    }
+}
+
 fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     deserializer: D,
 ) -> Result<T, D::Error> {

@@ -42,7 +42,8 @@ pub fn flags_in_help(
     arguments: &[&str],
     landmark: &str,
 ) -> Option<BTreeSet<String>> {
-    let output = super::probe(program, arguments).ok().filter(|output| output.status.success())?;
+    let output =
+        super::program::probe(program, arguments).ok().filter(|output| output.status.success())?;
     let help = output.stdout_text();
     let words = help.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
     let flags: BTreeSet<String> =

@@ -110,12 +110,12 @@ fn bytes(events: &[Value]) -> Vec<u8> {
 
 /// A word in every reading call of that CLI, one in every good ending, and a failure.
 fn landmarks(reviewer: Reviewer) -> (&'static str, &'static str, Value) {
-    match reviewer {
-        Reviewer::Codex => ("command_execution", "turn.completed", json!({"type": "turn.failed"})),
-        Reviewer::Claude => {
+    match reviewer.name() {
+        "codex" => ("command_execution", "turn.completed", json!({"type": "turn.failed"})),
+        "claude" => {
             ("\"type\":\"tool_use\"", "\"result\"", json!({"type": "result", "is_error": true}))
         }
-        Reviewer::Copilot => ("tool.execution_complete", "\"result\"", json!({"type": "abort"})),
+        _ => ("tool.execution_complete", "\"result\"", json!({"type": "abort"})),
     }
 }
 
@@ -144,7 +144,7 @@ proptest! {
 
     #[test]
     fn nothing_before_a_verdict_can_replace_it(
-        reviewer in prop::sample::select(Reviewer::ALL.to_vec()), mutations in mutations(),
+        reviewer in prop::sample::select(Vec::from_iter(Reviewer::all())), mutations in mutations(),
     ) {
         let text = super::recording_tests::recording(reviewer, "findings.jsonl");
         let verdict = check(reviewer, text.as_bytes(), 4096).unwrap();

@@ -9,6 +9,10 @@ use crate::domain::stream::{Judge, Lines};
 use crate::domain::verdict::Verdict;
 use crate::reviewer::Reviewer;
 
+fn named(name: &str) -> Reviewer {
+    Reviewer::named(name).unwrap()
+}
+
 pub fn check(reviewer: Reviewer, stream: &[u8], chunk: usize) -> Result<Verdict> {
     let mut judge = Judge::new(reviewer.adapter().decoder());
     let mut lines = Lines::default();
@@ -27,7 +31,7 @@ pub fn recording(reviewer: Reviewer, name: &str) -> String {
 /// Each recording's reviewer, name, content and whether it is a review.
 pub fn recordings() -> Vec<(Reviewer, String, String, bool)> {
     let mut all = Vec::new();
-    for reviewer in Reviewer::ALL {
+    for reviewer in Reviewer::all() {
         for row in recording(reviewer, "expected.tsv").lines().skip(1) {
             let cells: Vec<&str> = row.split('\t').collect();
             all.push((
@@ -54,19 +58,18 @@ fn the_stream_alone_tells_reviews_from_the_rest() {
 #[test]
 fn failures_have_their_kind() {
     use FailureKind::{Login, NoVerdict, Quota, Wrote};
-    use Reviewer::{Claude, Codex, Copilot};
     for (reviewer, name, kind) in [
-        (Codex, "http-401.jsonl", Login),
-        (Codex, "http-429.jsonl", Quota),
-        (Codex, "usage-limit.jsonl", Quota),
-        (Codex, "http-500.jsonl", NoVerdict),
-        (Codex, "auto-review-allows-write.jsonl", Wrote),
-        (Claude, "not_logged_in.jsonl", Login),
-        (Claude, "auth_401.jsonl", Login),
-        (Claude, "rate_limit_429.jsonl", Quota),
-        (Claude, "retries_exhausted.jsonl", NoVerdict),
-        (Copilot, "unauthorized.jsonl", Login),
-        (Copilot, "retries-exhausted.jsonl", NoVerdict),
+        (named("codex"), "http-401.jsonl", Login),
+        (named("codex"), "http-429.jsonl", Quota),
+        (named("codex"), "usage-limit.jsonl", Quota),
+        (named("codex"), "http-500.jsonl", NoVerdict),
+        (named("codex"), "auto-review-allows-write.jsonl", Wrote),
+        (named("claude"), "not_logged_in.jsonl", Login),
+        (named("claude"), "auth_401.jsonl", Login),
+        (named("claude"), "rate_limit_429.jsonl", Quota),
+        (named("claude"), "retries_exhausted.jsonl", NoVerdict),
+        (named("copilot"), "unauthorized.jsonl", Login),
+        (named("copilot"), "retries-exhausted.jsonl", NoVerdict),
     ] {
         let failure = check(reviewer, recording(reviewer, name).as_bytes(), 4096).unwrap_err();
         assert_eq!(failure.kind, kind, "{name}: {failure}");
@@ -75,8 +78,8 @@ fn failures_have_their_kind() {
 
 #[test]
 fn of_two_results_the_last_is_the_verdict() {
-    let stream = recording(Reviewer::Claude, "subagent_background_two_results.jsonl");
-    assert_eq!(check(Reviewer::Claude, stream.as_bytes(), 4096).unwrap().blocking.len(), 1);
+    let stream = recording(named("claude"), "subagent_background_two_results.jsonl");
+    assert_eq!(check(named("claude"), stream.as_bytes(), 4096).unwrap().blocking.len(), 1);
 }
 
 #[test]
@@ -84,7 +87,7 @@ fn a_clean_verdict_cannot_replace_findings_with_no_call_between() {
     let is_answer = |line: &&str| line.contains("summary") && !line.contains("\"result\"");
     let answer =
         |reviewer, name| recording(reviewer, name).lines().rfind(is_answer).unwrap().to_owned();
-    for reviewer in [Reviewer::Codex, Reviewer::Copilot] {
+    for reviewer in [named("codex"), named("copilot")] {
         let (findings, clean) =
             (answer(reviewer, "findings.jsonl"), answer(reviewer, "clean.jsonl"));
         let with = |answers: [&str; 2]| {
@@ -98,11 +101,11 @@ fn a_clean_verdict_cannot_replace_findings_with_no_call_between() {
         );
     }
     let text = serde_json::json!({"type": "text", "text": r#"{"blocking":[{"claim":"a bug"}]}"#});
-    let call = answer(Reviewer::Claude, "clean.jsonl");
+    let call = answer(named("claude"), "clean.jsonl");
     let both = call.replacen("\"content\":[", &format!("\"content\":[{text},"), 1);
-    let stream = recording(Reviewer::Claude, "clean.jsonl").replace(&call, &both);
+    let stream = recording(named("claude"), "clean.jsonl").replace(&call, &both);
     assert!(
-        check(Reviewer::Claude, stream.as_bytes(), 4096)
+        check(named("claude"), stream.as_bytes(), 4096)
             .unwrap_err()
             .reason
             .contains("two verdicts")
@@ -114,16 +117,16 @@ fn a_message_that_a_new_command_follows_was_narration() {
     let started = r#"{"type":"item.started","item":{"type":"command_execution"}}"#;
     let end = "{\"type\":\"turn.completed";
     let stream =
-        recording(Reviewer::Codex, "clean.jsonl").replace(end, &format!("{started}\n{end}"));
+        recording(named("codex"), "clean.jsonl").replace(end, &format!("{started}\n{end}"));
     assert!(
-        check(Reviewer::Codex, stream.as_bytes(), 4096).unwrap_err().reason.contains("commentary")
+        check(named("codex"), stream.as_bytes(), 4096).unwrap_err().reason.contains("commentary")
     );
 }
 
 #[test]
 fn unknown_events_are_skipped_whatever_their_fields_hold() {
     let unknown = r#"{"type":"new","item":3,"message":[1],"data":"x","usage":"y","error":{}}"#;
-    for reviewer in Reviewer::ALL {
+    for reviewer in Reviewer::all() {
         let stream = recording(reviewer, "clean.jsonl").replace('\n', &format!("\r\n{unknown}\n"));
         assert!(check(reviewer, stream.as_bytes(), 4096).is_ok(), "{reviewer}");
     }
@@ -131,14 +134,14 @@ fn unknown_events_are_skipped_whatever_their_fields_hold() {
 
 #[test]
 fn a_torn_line_voids_what_came_before_it() {
-    for reviewer in Reviewer::ALL {
+    for reviewer in Reviewer::all() {
         let stream = recording(reviewer, "clean.jsonl") + "{\"type\":\"tu";
         let failure = check(reviewer, stream.as_bytes(), 4096).unwrap_err();
         assert!(failure.reason.contains("malformed trailing line"), "{failure}");
     }
-    let torn_verdict = recording(Reviewer::Codex, "narration-after-tool-call.jsonl")
+    let torn_verdict = recording(named("codex"), "narration-after-tool-call.jsonl")
         .replace("{\"type\":\"turn.completed", "{\"type\":\"item.comp\n{\"type\":\"turn.completed");
-    assert!(check(Reviewer::Codex, torn_verdict.as_bytes(), 4096).is_err());
+    assert!(check(named("codex"), torn_verdict.as_bytes(), 4096).is_err());
 }
 
 #[test]
@@ -154,8 +157,8 @@ fn a_field_that_the_stream_does_not_carry_is_no_failure() {
         "{}\n{{\"type\":\"result\",\"structured_output\":{verdict}}}",
         r#"{"type":"assistant","message":{"content":[{"type":"tool_use","name":"Read"}]}}"#,
     );
-    check(Reviewer::Codex, codex.as_bytes(), 4096).unwrap();
-    check(Reviewer::Claude, claude.as_bytes(), 4096).unwrap();
+    check(named("codex"), codex.as_bytes(), 4096).unwrap();
+    check(named("claude"), claude.as_bytes(), 4096).unwrap();
 }
 
 proptest! {

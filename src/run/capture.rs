@@ -1,38 +1,15 @@
-//! From a finished launch to its report, or to the reason why it gave no review.
+//! Reading what a launch has left: its turn, or the reason why it gave no review.
 
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
-
 use crate::domain::error::{Failure, FailureKind, Result, misuse};
 use crate::domain::limits;
-use crate::domain::stream::{Event, Judge, Lines, Row, Turn, Usage, cause, is_error_event};
-use crate::domain::verdict::Verdict;
+use crate::domain::stream::{Event, Judge, Lines, Turn, Usage, cause, is_error_event};
 use crate::reviewer::{Delivered, Reviewer};
 use crate::run::scratch::Scratch;
-use crate::run::scratch::record::{CopyMode, LaunchRecord, NOT_FOUND, Protection};
+use crate::run::scratch::record::{LaunchRecord, NOT_FOUND};
 use crate::sys::files;
-
-/// The launcher's output; see `schemas/report.json`.
-#[derive(Serialize)]
-pub struct LaunchReport {
-    verdict: Verdict,
-    tool_calls: usize,
-    capture: String,
-    trajectory: Vec<Row>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    sandbox: Option<CopyMode>,
-    reviewer: Reviewer,
-    evidence: &'static str,
-    reads: usize,
-    refused_writes: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    model: Option<String>,
-    usage: Usage,
-    #[serde(flatten)]
-    protection: Protection,
-}
 
 /// A launch, known by its capture.
 #[derive(Clone)]
@@ -59,7 +36,7 @@ impl Capture {
     pub fn record(&self) -> Result<Option<LaunchRecord>> {
         let Some(record) = LaunchRecord::read(&self.scratch())? else { return Ok(None) };
         let file = self.file.display();
-        if record.tool != self.reviewer {
+        if record.tool != self.reviewer.id() {
             return Err(misuse(format!(
                 "{file} was launched with reviewer '{}', not '{}'",
                 record.tool, self.reviewer
@@ -74,18 +51,19 @@ impl Capture {
         Ok(Some(record))
     }
 
-    pub fn extract(&self) -> Result<Finished> {
+    /// The run and its turn, if both ended well.
+    pub fn finished(&self) -> Result<Finished> {
         let record = self.ended_record()?;
         let status = record.status.as_deref().unwrap_or_default();
         if status == NOT_FOUND {
-            return Err(self.reviewer.not_found());
+            return Err(self.reviewer.profile().not_installed());
         }
         let turn = match &record.failure {
             Some(failure) => Err(failure.clone()),
             None if status == "0" => self.judge(),
             None => Err(self.explain(status)),
         };
-        let mut turn = turn.map_err(|failure| self.reviewer.advise(failure))?;
+        let mut turn = turn.map_err(|failure| self.reviewer.profile().advise(failure))?;
         turn.usage = merged(&turn.usage, record.usage.as_ref());
         Ok(Finished { capture: self.clone(), turn, record })
     }
@@ -179,39 +157,6 @@ fn merged(stream: &Usage, recorded: Option<&Usage>) -> Usage {
 }
 
 impl Finished {
-    pub fn report(self) -> Result<LaunchReport> {
-        let Self { capture, turn, record } = self;
-        Ok(LaunchReport {
-            verdict: turn.review(Verdict::from_answer)?,
-            tool_calls: turn.tool_calls,
-            capture: capture.file.display().to_string(),
-            trajectory: turn.trajectory,
-            sandbox: record.sandbox,
-            reviewer: capture.reviewer,
-            evidence: if turn.has_events { "stream" } else { "none" },
-            reads: turn.reads,
-            refused_writes: turn.refused_writes,
-            model: turn.model,
-            usage: turn.usage,
-            protection: record.protection,
-        })
-    }
-
-    /// The answer of a review with evidence of reading: a bare verdict does not count.
-    pub fn proven<T>(
-        &self,
-        check: impl FnOnce(serde_json::Value) -> Result<T, String>,
-    ) -> Result<T> {
-        let answer = self.turn.review(check)?;
-        if !self.turn.has_events {
-            return Err(Failure::new(
-                FailureKind::NoVerdict,
-                "a plain-text verdict carries no evidence of reading",
-            ));
-        }
-        Ok(answer)
-    }
-
     /// Every tool output that reached the model before its answer, with the call behind it.
     pub fn replay(&self, each: &mut Delivered<'_>) -> Result<()> {
         let adapter = self.capture.reviewer.adapter();

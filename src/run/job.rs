@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Options;
 use crate::domain::error::{Context, Failure, FailureKind, Result, misuse};
 use crate::git::Repo;
-use crate::reviewer::{Reviewer, Role, Sandbox};
+use crate::reviewer::{Reviewer, Role, Sandbox, caller};
 use crate::run::capture::{Capture, Finished};
 use crate::run::scratch::Scratch;
 use crate::run::scratch::record::{CopyMode, LaunchRecord};
@@ -52,15 +52,6 @@ pub enum Progress {
 }
 
 impl Job {
-    /// Probes the CLI's own sandbox, which decides how the job runs.
-    pub fn new(reviewer: Reviewer, role: Role, options: Options, workdir: Workdir) -> Result<Self> {
-        let sandbox = match reviewer.find() {
-            Some(program) => reviewer.adapter().sandbox(&program)?,
-            None => Sandbox::Absent,
-        };
-        Ok(Self { reviewer, role, options, sandbox, workdir, readable: Vec::new() })
-    }
-
     /// The start of every message about a sandbox that will not start.
     pub fn sandbox_refusal(&self) -> Option<String> {
         let Sandbox::Refused(line) = &self.sandbox else { return None };
@@ -69,7 +60,7 @@ impl Job {
 
     /// Runs the job to its end. A signal to this process, or its death, cancels it.
     pub fn run(&self, prompt: &str, on_progress: impl FnMut(Progress)) -> Result<Finished> {
-        self.start(prompt, Lifetime::Attached)?.finish(on_progress).extract()
+        self.start(prompt, Lifetime::Attached)?.finish(on_progress).finished()
     }
 
     pub fn start(&self, prompt: &str, lifetime: Lifetime) -> Result<Started> {
@@ -83,9 +74,9 @@ impl Job {
     }
 
     fn check(&self, prompt: &str) -> Result<()> {
-        self.reviewer.check_prompt_size(prompt)?;
+        self.reviewer.profile().check_prompt_size(prompt)?;
         self.options.check()?;
-        Reviewer::check_network()?;
+        caller::check_network()?;
         match (self.sandbox_refusal(), &self.workdir) {
             (Some(refusal), Workdir::Caller) if Repo::find(Path::new("."))?.is_none() => {
                 let cwd = std::env::current_dir()?;
@@ -114,13 +105,7 @@ impl Job {
         LaunchRecord::pending(self.reviewer, self.sandbox_refusal().map(|_| CopyMode::Copy))
             .write(scratch)?;
 
-        let prompt_file = scratch.prompt();
-        let arguments = [
-            self.reviewer.name().as_ref(),
-            prompt_file.as_os_str(),
-            "--capture".as_ref(),
-            scratch.path().as_os_str(),
-        ];
+        let arguments = ["monitor".as_ref(), "--capture".as_ref(), scratch.path().as_os_str()];
         let mut command = process::detached_self(&arguments)?;
         if lifetime == Lifetime::Attached {
             command.stdin(interrupt::catch()?.try_clone()?);

@@ -7,13 +7,17 @@
 
 pub mod capture;
 mod harden;
+mod host;
 mod job;
 pub mod monitor;
 mod offer;
 mod options;
+mod recorder;
 pub mod scratch;
+mod start_dir;
+mod stdin;
 mod supervise;
 
-pub use self::job::{Job, Lifetime, Progress, Workdir};
+pub use self::job::{Job, Lifetime, Progress, Started, Workdir};
 pub use self::offer::write_pieces;
 pub use self::options::{DEFAULT_STALL_SECONDS, Options, exact_command, word};

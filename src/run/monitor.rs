@@ -1,44 +1,38 @@
 //! The monitor: the process that owns a launch from its start to its record.
 
+use std::fs::File;
 use std::io::Write;
 use std::os::fd::AsFd;
 use std::path::Path;
-use std::time::Instant;
 
-use super::harden::{Hardened, harden};
-use super::supervise::{CallEnd, supervise};
-use super::{DEFAULT_STALL_SECONDS, Job, Lifetime, Progress};
+use super::host::MonitorHost;
+use super::scratch::Scratch;
+use super::scratch::record::{LaunchRecord, NOT_FOUND, Reservation};
+use super::start_dir::StartDir;
+use super::{Job, Lifetime, Progress};
 use crate::domain::error::{Failure, FailureKind, Result, misuse};
 use crate::domain::stream::cause;
-use crate::reviewer::{self, Reviewer};
-use crate::run::scratch::Scratch;
-use crate::run::scratch::record::{LaunchRecord, NOT_FOUND, Reservation};
+use crate::git::tracked::Watch;
+use crate::reviewer::CallEnd;
 use crate::sys::{interrupt, process};
 
-/// The entry point behind `--capture`.
-pub fn monitor(reviewer: Reviewer, prompt_file: &Path, directory: &Path) -> Result<()> {
+pub const CAPTURE_IS_INTERNAL: &str = "--capture is internal to --background; launch without it";
+
+/// Runs the job that a launcher has left in `directory`.
+pub fn monitor(directory: &Path) -> Result<()> {
     let scratch = Scratch::at(directory);
-    let Some((mut record, job, lifetime)) = unclaimed_launch(reviewer, prompt_file, &scratch)
-    else {
-        return Err(misuse("--capture is internal to --background; launch without it"));
+    let Some((mut record, job, lifetime)) = unclaimed_launch(&scratch) else {
+        return Err(misuse(CAPTURE_IS_INTERNAL));
     };
     process::close_inherited();
-    let begin = |record: &mut LaunchRecord| -> Result<_> {
-        interrupt::catch()?;
-        let lock = scratch.own()?;
-        let reservation = Reservation::new(&scratch)?;
-        record.monitor = Some(std::process::id());
-        record.write(&scratch)?;
-        Ok((lock, reservation))
-    };
-    let (_lock, reservation) =
-        begin(&mut record).inspect_err(|error| tell(&Progress::Broken(format!("{error}"))))?;
+    let (_lock, reservation) = claim(&scratch, &mut record)
+        .inspect_err(|failure| tell(&Progress::Broken(failure.to_string())))?;
     if lifetime == Lifetime::Attached {
         cancel_with_launcher();
     }
     tell(&Progress::Ready);
 
-    if let Err(error) = run(&job, &scratch, &mut record) {
+    if let Err(error) = run(&job, &scratch, &mut record, tell) {
         let reason = format!("spawn failed: Error: {error}");
         record.status = Some(crate::domain::text::clip(&reason, 1000));
         record.failure = Some(match error.kind {
@@ -50,33 +44,37 @@ pub fn monitor(reviewer: Reviewer, prompt_file: &Path, directory: &Path) -> Resu
         (record.status, record.failure) = (Some("signal".to_owned()), Some(Failure::cancelled()));
     }
     let problems = scratch.clean_up();
-    if let (false, Ok(mut stderr)) = (
-        problems.is_empty(),
-        std::fs::File::options().create(true).append(true).open(scratch.stderr()),
-    ) {
+    if !problems.is_empty()
+        && let Ok(mut stderr) = File::options().create(true).append(true).open(scratch.stderr())
+    {
         let _ = writeln!(stderr, "{}", problems.join("\n"));
     }
     record.protection.warnings.extend(problems);
     reservation.write(&record)
 }
 
-/// Only a launch that our launcher has just set up, so `--capture` bypasses no guard.
-fn unclaimed_launch(
-    reviewer: Reviewer,
-    prompt_file: &Path,
-    scratch: &Scratch,
-) -> Option<(LaunchRecord, Job, Lifetime)> {
+/// The launch in this directory, if our launcher has set it up and no monitor has taken it.
+fn unclaimed_launch(scratch: &Scratch) -> Option<(LaunchRecord, Job, Lifetime)> {
     let record = LaunchRecord::read(scratch).ok()??;
     let (job, lifetime): (Job, Lifetime) =
         serde_json::from_slice(&std::fs::read(scratch.job()).ok()?).ok()?;
-    let matches = record.tool == reviewer
-        && job.reviewer == reviewer
-        && record.output == reviewer.profile().capture_name;
-    let is_unclaimed = record.monitor.is_none() && record.status.is_none();
-    (matches && is_unclaimed && prompt_file == scratch.prompt()).then_some((record, job, lifetime))
+    if record.tool != job.reviewer.id() || record.monitor.is_some() || record.status.is_some() {
+        return None;
+    }
+    Some((record, job, lifetime))
 }
 
-/// Our stdin is the launcher's interrupt pipe: readable once it is signalled or dead.
+/// Takes the directory, and reserves the space for its final record.
+fn claim(scratch: &Scratch, record: &mut LaunchRecord) -> Result<(File, Reservation)> {
+    interrupt::catch()?;
+    let lock = scratch.own()?;
+    let reservation = Reservation::new(scratch)?;
+    record.monitor = Some(std::process::id());
+    record.write(scratch)?;
+    Ok((lock, reservation))
+}
+
+/// Cancels the run once the launcher is signalled or dead. Our stdin is its interrupt pipe.
 fn cancel_with_launcher() {
     std::thread::spawn(|| {
         let stdin = std::io::stdin();
@@ -92,23 +90,22 @@ fn tell(progress: &Progress) {
     }
 }
 
-fn run(job: &Job, scratch: &Scratch, record: &mut LaunchRecord) -> Result<()> {
-    let Some(program) = job.reviewer.find() else {
+/// Makes the call, and notes in the record how it ended.
+fn run(job: &Job, scratch: &Scratch, record: &mut LaunchRecord, tell: fn(&Progress)) -> Result<()> {
+    let adapter = job.reviewer.adapter();
+    if !adapter.is_installed() {
         record.status = Some(NOT_FOUND.to_owned());
         return Ok(());
-    };
-    let Hardened { command, protection, watch } = harden(job, &program, scratch)?;
-    record.protection = protection;
-    if interrupt::is_requested() {
-        return Ok(());
     }
-    let adapter = job.reviewer.adapter();
-    let started = Instant::now();
-    let stall = job.options.stall_seconds.unwrap_or(DEFAULT_STALL_SECONDS);
-    let ending = supervise(command, job.reviewer, scratch, stall, &|progress| tell(&progress))?;
+    let start = StartDir::prepare(job, scratch)?;
+    let watch = start.work_tree().cloned().map(Watch::start).transpose()?;
+    let mut host = MonitorHost::new(job, scratch, &start, tell);
+    let ending = host.call();
+    record.protection = std::mem::take(&mut host.protection);
+    let ending = ending?;
 
     let mut usage = adapter.extra_usage(&scratch.private()).unwrap_or_default();
-    usage.duration_ms = started.elapsed().as_millis().try_into().ok();
+    usage.duration_ms = host.elapsed().and_then(|elapsed| elapsed.as_millis().try_into().ok());
     record.usage = Some(usage);
     record.status = Some(match ending {
         CallEnd::Exited(code) => code.to_string(),
@@ -125,8 +122,69 @@ fn run(job: &Job, scratch: &Scratch, record: &mut LaunchRecord) -> Result<()> {
     } else {
         let stderr = std::fs::read(scratch.stderr()).unwrap_or_default();
         if cause::classify(&String::from_utf8_lossy(&stderr)) == Some(FailureKind::RejectedFlag) {
-            reviewer::forget_capabilities(&program);
+            adapter.forget_capabilities();
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::stream::Decoder;
+    use crate::domain::verdict::{self, Verdict};
+    use crate::reviewer::{Adapter, Call, Host, Profile, Reviewer, Role, Sandbox};
+    use crate::run::capture::Capture;
+    use crate::run::{Options, Workdir};
+
+    /// A reviewer with no program, as a client of an HTTP API would be.
+    struct InProcess;
+
+    fn codex() -> &'static dyn Adapter {
+        Reviewer::named("codex").unwrap().adapter()
+    }
+
+    impl Adapter for InProcess {
+        fn profile(&self) -> &Profile {
+            codex().profile()
+        }
+
+        fn decoder(&self) -> Box<dyn Decoder> {
+            codex().decoder()
+        }
+
+        fn is_installed(&self) -> bool {
+            true
+        }
+
+        fn run(&self, call: &Call<'_>, host: &mut dyn Host) -> Result<CallEnd> {
+            assert_eq!(call.prompt, "Review it.");
+            host.write_all(include_bytes!("../../tests/recordings/codex/findings.jsonl"))?;
+            Ok(CallEnd::Exited(0))
+        }
+    }
+
+    #[test]
+    fn an_adapter_that_starts_no_program_leaves_a_review_like_any_other() {
+        let directory = tempfile::tempdir().unwrap();
+        let scratch = Scratch::at(directory.path());
+        let _lock = scratch.own().unwrap();
+        std::fs::write(scratch.prompt(), "Review it.").unwrap();
+        let reviewer = Reviewer::unregistered(&InProcess);
+        let job = Job {
+            reviewer,
+            role: Role::review(verdict::SCHEMA).unwrap(),
+            options: Options::default(),
+            sandbox: Sandbox::Absent,
+            workdir: Workdir::Prepared(directory.path().to_owned()),
+            readable: Vec::new(),
+        };
+        let mut record = LaunchRecord::pending(reviewer, None);
+        run(&job, &scratch, &mut record, |_| {}).unwrap();
+        record.write(&scratch).unwrap();
+
+        let capture = Capture { reviewer, file: scratch.capture(reviewer), is_foreground: true };
+        let verdict = capture.finished().unwrap().turn.review(Verdict::from_answer).unwrap();
+        assert_eq!(verdict.blocking.len(), 1);
+    }
 }

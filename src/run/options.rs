@@ -20,6 +20,12 @@ pub struct Options {
 }
 
 impl Options {
+    /// The options without model and effort, which mean something only to the reviewer for which
+    /// they were given.
+    pub fn for_another_reviewer(&self) -> Self {
+        Self { model: None, effort: None, ..self.clone() }
+    }
+
     pub fn check(&self) -> Result<()> {
         match self.allow_writes.iter().find(|path| !path.exists()) {
             Some(absent) => Err(misuse(format!(

@@ -3,32 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use serde::{Deserialize, Serialize};
-
 use crate::domain::error::Result;
-
-/// What kept a reviewer from writing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Confinement {
-    Landlock,
-    /// The CLI's own sandbox.
-    Sandbox,
-    /// Only the CLI's permission flags.
-    Flags,
-    None,
-}
-
-impl Confinement {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Landlock => "landlock",
-            Self::Sandbox => "sandbox",
-            Self::Flags => "flags",
-            Self::None => "none",
-        }
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]

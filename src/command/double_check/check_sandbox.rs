@@ -100,7 +100,7 @@ impl<'a> CheckSandbox<'a> {
         let mut paths = vec![files::home_or("GH_CONFIG_DIR", ".config/gh")];
         paths.extend([".config/gh", ".git-credentials", ".netrc", ".ssh"].map(in_home));
         paths.extend(["gh", "git/credentials"].map(in_config));
-        let with_github_login = Reviewer::ALL.map(Reviewer::profile).into_iter();
+        let with_github_login = Reviewer::all().map(Reviewer::profile);
         paths.extend(
             with_github_login.filter(|cli| cli.needs_github_token).map(|cli| cli.home_dir()),
         );

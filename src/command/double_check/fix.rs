@@ -12,7 +12,7 @@ use crate::domain::change::Oid;
 use crate::domain::error::{FailureKind, Result};
 use crate::github::Pull;
 use crate::reviewer::{Reviewer, Role};
-use crate::run::{Job, Workdir};
+use crate::run::Workdir;
 
 /// Why nothing could be pushed, where that is known before a fixer is paid for.
 pub fn obstacle(session: &Session<'_>, pull: &Pull) -> Option<&'static str> {
@@ -54,14 +54,15 @@ impl Edit {
         let workspace = &session.workspace;
         let git_settings = workspace.git_settings()?;
         let before = workspace.repo.tree_of(head)?;
-        let fixer = session.request.fixer.or(session.config.fixer).or(reviewer);
-        let ran = agents::first_available(session, fixer, |fixer, options| {
-            let snapshot = workspace.snapshot("fix", head, &before)?;
-            let root = snapshot.root().to_owned();
-            session.note(&format!("{fixer} is fixing"));
-            let job = Job::new(fixer, Role::Fix, options, Workdir::Prepared(root.clone()))?;
-            Ok((root, job.run(prompt, drop)?.turn.answer))
-        });
+        let ran = agents::fixers(session, reviewer)?.call(
+            &|notice| agents::show(session, notice),
+            |choice| {
+                let root = workspace.snapshot("fix", head, &before)?.root().to_owned();
+                session.note(&format!("{} is fixing", choice.reviewer));
+                let job = choice.job(Role::Fix, Workdir::Prepared(root.clone()), Vec::new());
+                Ok((root, job.run(prompt, drop)?.turn.answer))
+            },
+        );
         session.expect_git_settings(&git_settings)?;
         let (root, reply) = ran?;
         session.folder.write(Stage::Fix, "reply.md", &reply)?;
@@ -96,6 +97,7 @@ impl Edit {
     }
 }
 
+/// Fixes what the review asks for and pushes it. The result says so, or why not.
 pub fn fix(
     session: &Session<'_>,
     setup: &Setup,
@@ -103,37 +105,49 @@ pub fn fix(
     reviewer: Reviewer,
     is_restart: bool,
 ) -> Result<Fixes> {
-    let items = review.to_fix();
-    let ids: Vec<String> = items.iter().map(|item| item.id.clone()).collect();
-    let (pull, head) = (&setup.pull, &setup.change.head);
-    let attempt = || {
-        let on_restart = is_restart.then_some("the head has moved once in this run, and another push would block it; run double-check again");
-        if let Some(why) = obstacle(session, pull).or(on_restart) {
-            return Err(not_pushed(why.to_owned()));
-        }
-        let prompt = prompts::fix(&review.intent, &items)?;
-        let edit = Edit::make(session, head, &prompt, Some(reviewer))
-            .map_err(|cause| not_pushed_because("the fixer did not finish", cause))?;
-        let message = format!(
-            "Fix what the double-check found\n\nThe second review of {head} raised: {}.",
-            ids.join(", ")
-        );
-        edit.deliver(session, pull, head, &message)
-    };
-    let fixes = match attempt() {
+    let ids: Vec<String> = review.to_fix().into_iter().map(|item| item.id).collect();
+    let mut fixes = Fixes::default();
+    let result = match fix_and_push(session, setup, review, reviewer, is_restart) {
         Ok(commit) => {
-            let pushed = Pushed { commit, items: ids.clone(), checks: session.checks().to_vec() };
-            Fixes { pushed: Some(pushed), withheld: None }
+            let result = format!("pushed: {commit}");
+            let checks = session.checks().to_vec();
+            fixes.pushed = Some(Pushed { commit, items: ids.clone(), checks });
+            result
         }
         Err(failure) if failure.kind == FailureKind::NotPushed => {
-            Fixes { pushed: None, withheld: Some(sanitize::line(&failure.reason)) }
+            let why = sanitize::line(&failure.reason);
+            fixes.withheld = Some(why.clone());
+            format!("not_pushed: {why}")
         }
         Err(failure) => return Err(failure),
     };
-    let result = match (&fixes.pushed, &fixes.withheld) {
-        (Some(pushed), _) => format!("pushed: {}", pushed.commit),
-        (None, why) => format!("not_pushed: {}", why.as_deref().unwrap_or_default()),
-    };
     session.folder.hand_off(Stage::Fix, &format!("- items: {}\n- {result}\n", ids.join(", ")))?;
     Ok(fixes)
+}
+
+fn fix_and_push(
+    session: &Session<'_>,
+    setup: &Setup,
+    review: &Assessment,
+    reviewer: Reviewer,
+    is_restart: bool,
+) -> Result<Oid> {
+    let (pull, head) = (&setup.pull, &setup.change.head);
+    if let Some(why) = obstacle(session, pull) {
+        return Err(not_pushed(why));
+    }
+    if is_restart {
+        return Err(not_pushed(
+            "the head has moved once in this run, and another push would block it; run double-check again",
+        ));
+    }
+    let items = review.to_fix();
+    let edit = Edit::make(session, head, &prompts::fix(&review.intent, &items), Some(reviewer))
+        .map_err(|cause| not_pushed_because("the fixer did not finish", cause))?;
+    let ids: Vec<&str> = items.iter().map(|item| item.id.as_str()).collect();
+    let message = format!(
+        "Fix what the double-check found\n\nThe second review of {head} raised: {}.",
+        ids.join(", ")
+    );
+    edit.deliver(session, pull, head, &message)
 }

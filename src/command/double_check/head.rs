@@ -139,13 +139,13 @@ impl<'a> HeadGuard<'a> {
     pub fn change_label(&mut self, step: LabelStep) -> Result<()> {
         let Session { github, config, .. } = self.session;
         let (LabelStep::Add(label) | LabelStep::Remove(label)) = step;
-        let name = config.label(label);
+        let name = label.name(config);
         let is_wanted = matches!(step, LabelStep::Add(_));
         let mut is_offered = !is_wanted;
         let mut attempts = Attempts::default();
         loop {
             let pull = self.confirm()?;
-            let needs_work = config.label(Label::NeedsWork);
+            let needs_work = Label::NeedsWork.name(config);
             if step == LabelStep::Add(Label::Checked) && pull.has_label(needs_work) {
                 return Err(blocked(format!(
                     "{needs_work} was put on while this run was under way"
@@ -170,7 +170,7 @@ impl<'a> HeadGuard<'a> {
     pub fn withdraw_promotion(&self) -> Result<()> {
         let Session { github, config, .. } = self.session;
         let mut attempts = Attempts::default();
-        while !github.write(&Write::RemoveLabel(config.label(Label::Checked)), &mut attempts)? {}
+        while !github.write(&Write::RemoveLabel(Label::Checked.name(config)), &mut attempts)? {}
         Ok(())
     }
 }

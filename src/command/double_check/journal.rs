@@ -9,7 +9,7 @@ use std::fs::{File, TryLockError};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::post::Publication;
+use super::publication::Publication;
 use crate::domain::error::{Failure, Result};
 use crate::domain::text;
 use crate::github::{self, GitHub};

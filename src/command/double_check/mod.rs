@@ -13,6 +13,7 @@ mod head;
 mod journal;
 mod post;
 mod prompts;
+mod publication;
 mod review;
 mod rework;
 pub mod rules;
@@ -27,16 +28,14 @@ pub use self::failure::is_blocked;
 use self::failure::{blocked, head_moved};
 use self::folder::Stage;
 use self::head::LiveHead;
-pub use self::post::{DryRun, Posted, Publication};
-use self::rules::answer::Class;
-use self::rules::comment::Pushed;
-use self::rules::ending::{Ending, Label, Signature};
-use self::rules::receipt::{Receipt, ReceiptRecord};
-use self::rules::scope::ReviewScope;
+pub use self::post::{DryRun, Posted};
+pub use self::publication::Publication;
+use self::rules::comment::{Fixes, Pushed};
+use self::rules::ending::Signature;
 use self::session::Session;
-use self::setup::{Prior, Setup};
+use self::setup::{FirstCycle, Setup};
 use crate::config::double_check::DoubleCheckSettings;
-use crate::domain::error::{Failure, FailureKind, Result};
+use crate::domain::error::{Context, Failure, FailureKind, Result};
 use crate::github::{Comment, Discussion, PullName, RepoName, Timeouts};
 use crate::reviewer::Reviewer;
 use crate::run::Options;
@@ -115,7 +114,7 @@ fn drive(session: &Session<'_>) -> Result<Outcome> {
     if session.request.rework {
         rework::rework(session)?;
     }
-    let mut cycle = Cycle { session, is_restart: false, prior: None, pushed: None };
+    let mut cycle = Cycle { session, is_restart: false, first_cycle: None, pushed: None };
     loop {
         let moved = match cycle.run() {
             Err(failure) if failure.kind == FailureKind::HeadMoved => failure,
@@ -137,7 +136,7 @@ fn finish_interrupted(session: &Session<'_>) -> Result<Option<Posted>> {
     };
     let LiveHead { pull, head } = LiveHead::read(github, workspace)?;
     let change = workspace.fetch_change(&pull, &head)?;
-    let receipt = &publication.receipt;
+    let receipt = publication.receipt();
     let Discussion { comments, reviews, .. } = github.discussion()?;
     // A trusted word since then, such as a new request for work, calls for a new review.
     let is_last_word = |posted: &Comment| {
@@ -147,7 +146,7 @@ fn finish_interrupted(session: &Session<'_>) -> Result<Option<Posted>> {
         later.all(|comment| !trust.is_trusted(comment) || trust.is_notice(comment))
     };
     if (&receipt.head, &receipt.patch_id) != (&head, &change.patch_id)
-        || receipt.verdict != Some(publication.ending.verdict())
+        || receipt.verdict != Some(publication.ending().verdict())
         || !trust.posted(&comments, receipt).is_some_and(is_last_word)
     {
         return Ok(None);
@@ -164,7 +163,7 @@ fn finish_interrupted(session: &Session<'_>) -> Result<Option<Posted>> {
 struct Cycle<'a> {
     session: &'a Session<'a>,
     is_restart: bool,
-    prior: Option<Prior>,
+    first_cycle: Option<FirstCycle>,
     pushed: Option<Pushed>,
 }
 
@@ -173,13 +172,10 @@ impl Cycle<'_> {
     fn run(&mut self) -> Result<Outcome> {
         let session = self.session;
         session.enter(Stage::Setup);
-        let setup = Setup::run(session, self.prior.take())?;
-        let publication = match (&setup.scope, &setup.prior) {
-            (ReviewScope::Carry, Some(Prior { receipt, .. })) => {
-                let receipt = Receipt { carried_from: None, ..receipt.clone() };
-                Publication::new(Ending::Carried, receipt, None).bound_to(&setup.change)
-            }
-            _ => self.review_and_fix(&setup)?,
+        let setup = Setup::run(session, self.first_cycle.take())?;
+        let publication = match Publication::carried(&setup) {
+            Some(carried) => carried,
+            None => self.review_and_fix(&setup)?,
         };
         session.enter(Stage::Post);
         if session.request.dry_run {
@@ -192,38 +188,39 @@ impl Cycle<'_> {
     fn review_and_fix(&mut self, setup: &Setup) -> Result<Publication> {
         let session = self.session;
         session.enter(Stage::Review);
-        let (mut summary, reviewer) = review::review(session, setup)?;
+        let examined = review::review(session, setup)?;
+        let mut publication = Publication::reviewed(&examined, setup);
+        let receipt = publication.receipt();
+        let summary = publication.summary().context("the review has no summary")?;
         let review = &summary.review;
-        let receipt = Receipt {
-            head: setup.change.head.clone(),
-            patch_id: setup.change.patch_id.clone(),
-            verdict: Some(review.verdict()),
-            carried_from: None,
-            record: Some(ReceiptRecord::of(review, &setup.change.merge_base)),
-        };
-        session.folder.hand_off(Stage::Review, &summary.handoff(&receipt))?;
-        self.prior = Some(Prior { receipt: receipt.clone(), items: review.items.clone() });
+        session.folder.hand_off(Stage::Review, &summary.handoff(receipt))?;
+        self.first_cycle =
+            Some(FirstCycle { receipt: receipt.clone(), items: review.items.clone() });
 
-        let is_recheck = setup.pull.has_label(session.config.label(Label::NeedsWork));
+        let mut fixes = Fixes::default();
         match &review.flaw {
             // The label that failing closed would add is on already.
-            Some(flaw) if is_recheck => return Err(Failure::new(FailureKind::NoVerdict, flaw)),
+            Some(flaw) if setup.is_recheck => {
+                return Err(Failure::new(FailureKind::NoVerdict, flaw));
+            }
             None if !review.to_fix().is_empty() => {
                 session.enter(Stage::Fix);
-                summary.fixes = fix::fix(session, setup, review, reviewer, self.is_restart)?;
+                let reviewer = examined.evidence().reviewer;
+                fixes = fix::fix(session, setup, review, reviewer, self.is_restart)?;
             }
             _ => {}
         }
-        if let Some(pushed) = summary.fixes.pushed.take() {
-            return Err(head_moved(&self.pushed.insert(pushed).commit));
+        if let Some(pushed) = fixes.pushed {
+            let moved = head_moved(&pushed.commit);
+            self.pushed = Some(pushed);
+            return Err(moved);
         }
-        // A fix counts once this review has found its item resolved.
-        summary.fixes.pushed = self.pushed.take().map(|mut pushed| {
-            let resolved = review.items.iter().filter(|item| item.class == Class::Discard);
-            pushed.items.retain(|id| resolved.clone().any(|item| item.id == *id));
-            pushed
-        });
-        let ending = Ending::of(review.verdict(), is_recheck);
-        Ok(Publication::new(ending, receipt, Some(summary)))
+        if let Some(mut pushed) = self.pushed.take() {
+            // A fix counts once this review has found its item resolved.
+            pushed.items.retain(|id| review.discards(id));
+            fixes.pushed = Some(pushed);
+        }
+        publication.set_fixes(fixes);
+        Ok(publication)
     }
 }

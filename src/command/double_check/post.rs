@@ -2,31 +2,18 @@
 
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
-
 use super::Session;
 use super::failure::unverified;
 use super::folder::Stage;
 use super::head::HeadGuard;
-use super::rules::comment::{self, ReviewSummary};
+use super::publication::Publication;
+use super::rules::comment;
 use super::rules::ending::{Ending, Label, LabelStep};
 use super::rules::history::Trust;
 use super::rules::receipt::Receipt;
 use super::workspace::PullChange;
 use crate::domain::error::{Context, FailureKind, Result};
 use crate::github::Comment;
-
-/// What a run has concluded.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Publication {
-    pub ending: Ending,
-    pub receipt: Receipt,
-    /// `None` for a carried verdict.
-    #[serde(rename = "account")]
-    pub summary: Option<ReviewSummary>,
-    /// How many of the ending's label steps are done, so that none is taken twice.
-    steps_done: usize,
-}
 
 /// A publication that is on GitHub, as read back from there.
 pub struct Posted {
@@ -38,49 +25,33 @@ pub struct Posted {
 }
 
 impl Publication {
-    pub(super) fn new(ending: Ending, receipt: Receipt, summary: Option<ReviewSummary>) -> Self {
-        Self { ending, receipt, summary, steps_done: 0 }
-    }
-
-    /// The same verdict for the head that the same change has now.
-    pub(super) fn bound_to(&self, change: &PullChange) -> Self {
-        let mut bound = self.clone();
-        let Receipt { head, carried_from, record, .. } = &mut bound.receipt;
-        if *head != change.head {
-            carried_from.get_or_insert(std::mem::replace(head, change.head.clone()));
-        }
-        if let Some(record) = record {
-            record.merge_base = change.merge_base.clone();
-        }
-        bound
-    }
-
     fn comment(&self, trust: &Trust) -> String {
-        match &self.summary {
-            Some(summary) => summary.comment(&self.receipt, trust),
+        match self.summary() {
+            Some(summary) => summary.comment(self.receipt(), trust),
             None => {
-                self.receipt.lines(&trust.prefix, trust.pr) + &comment::carry_note(&self.receipt)
+                self.receipt().lines(&trust.prefix, trust.pr) + &comment::carry_note(self.receipt())
             }
         }
     }
 
     fn notice(&self, session: &Session<'_>) -> Option<String> {
         let repo = session.github.repo.to_string();
-        comment::notice(self.ending, &self.receipt, &session.trust, &repo)
+        comment::notice(self.ending(), self.receipt(), &session.trust, &repo)
     }
 
     fn outcome(&self, session: &Session<'_>) -> String {
-        let (findings, fixes) = (self.summary.as_ref())
+        let (findings, fixes) = self
+            .summary()
             .map_or((0, 0), |summary| (summary.review.items.len(), summary.fixes_pushed()));
-        self.ending.outcome(&session.pull_name(), findings, fixes)
+        self.ending().outcome(&session.pull_name(), findings, fixes)
     }
 
     /// Writes the stage's handoff and the report file, each starting with `result`.
     fn report(&self, session: &Session<'_>, result: &str) -> Result<PathBuf> {
         let Session { folder, github, .. } = session;
-        let body = match &self.summary {
-            Some(summary) => summary.report(&self.receipt),
-            None => comment::carry_note(&self.receipt),
+        let body = match self.summary() {
+            Some(summary) => summary.report(self.receipt()),
+            None => comment::carry_note(self.receipt()),
         };
         let report = format!("# Double-check of {}\n\n{result}\n{body}", session.pull_name());
         let path = folder.write_report(&github.repo, github.number, &report)?;
@@ -101,17 +72,17 @@ pub struct DryRun {
 pub fn dry_run(session: &Session<'_>, publication: Publication) -> Result<DryRun> {
     let Session { github, trust, config, .. } = session;
     let existing = github.comments()?;
-    let curated = (trust.posted(&existing, &publication.receipt).is_none())
+    let curated = (trust.posted(&existing, publication.receipt()).is_none())
         .then(|| publication.comment(trust));
     let notice = (publication.notice(session))
-        .filter(|_| posted_notice(trust, publication.ending, &existing).is_none());
+        .filter(|_| posted_notice(trust, publication.ending(), &existing).is_none());
     let describe = |step: &LabelStep| match *step {
-        LabelStep::Add(label) => format!("add {}", config.label(label)),
-        LabelStep::Remove(label) => format!("remove {}", config.label(label)),
+        LabelStep::Add(label) => format!("add {}", label.name(config)),
+        LabelStep::Remove(label) => format!("remove {}", label.name(config)),
     };
     Ok(DryRun {
         comments: curated.into_iter().chain(notice).collect(),
-        label_changes: publication.ending.label_steps().iter().map(describe).collect(),
+        label_changes: publication.ending().label_steps().iter().map(describe).collect(),
         report: publication.report(session, "- dry run: nothing was posted\n")?,
         publication,
     })
@@ -144,7 +115,7 @@ fn post_and_verify(
     concluded: &Publication,
 ) -> Result<Posted> {
     let Session { trust, journal, config, .. } = session;
-    let ending = concluded.ending;
+    let ending = concluded.ending();
     let mut publication = concluded.clone();
     let curated = guard.comment_once(
         |change| {
@@ -176,11 +147,11 @@ fn post_and_verify(
         guard.withdraw_promotion().context("a push overtook the label, which is still on")?;
     }
     let pull = pull?;
-    if trust.posted(&comments, &publication.receipt).is_none() {
+    if trust.posted(&comments, publication.receipt()).is_none() {
         return Err(unverified("the comment was edited, deleted or overruled after it was posted"));
     }
     for (label, is_wanted) in ending.final_labels() {
-        let name = config.label(*label);
+        let name = label.name(config);
         if pull.has_label(name) != *is_wanted {
             let state = if *is_wanted { "missing" } else { "still on" };
             return Err(unverified(format!("the label {name} is {state} when read back")));

@@ -1,16 +1,12 @@
 //! The prompts, from `references/double-check-*.md`. Whatever others wrote goes in as data.
 
-use std::path::PathBuf;
-
 use super::Session;
 use super::rules::answer::{Answer, Class, Item};
 use super::rules::history::Trust;
 use super::rules::scope::ReviewScope;
 use super::setup::Setup;
-use crate::domain::error::Result;
 use crate::domain::prompt::{self, Criterion, as_data, fill};
 use crate::github::{Comment, Discussion};
-use crate::reviewer::Reviewer;
 
 const REVIEW: &str = include_str!("../../../references/double-check-review.md");
 const FIX: &str = include_str!("../../../references/double-check-fix.md");
@@ -22,32 +18,34 @@ const DISCUSSION_BYTES: usize = 80_000;
 pub fn review(
     session: &Session<'_>,
     setup: &Setup,
-    reviewer: Reviewer,
-    pieces: &[PathBuf],
+    reading: &str,
     criteria: &[Criterion],
-    repeat: Option<(&str, Option<&Answer>)>,
-) -> Result<String> {
+    repeat: &str,
+) -> String {
     let description = format!("{}\n\n{}", setup.pull.title, setup.pull.body);
-    let repeat = repeat.map(|(why, answer)| repeated(why, answer)).transpose()?;
-    Ok(fill(
+    fill(
         REVIEW,
         &[
-            ("repeat", &repeat.unwrap_or_default()),
+            ("repeat", repeat),
             ("handoff", &setup.facts(session)),
             ("files", &files(setup)),
-            ("reading", &prompt::reading_instructions(pieces, reviewer.profile().reading_advice)),
+            ("reading", reading),
             ("description", &as_data("The pull request's title and description", &description)),
             ("first_review", &first_review(setup, &session.trust)),
-            ("earlier", &earlier(&setup.earlier.items)?),
+            ("earlier", &earlier(&setup.earlier.items)),
             ("tier", setup.floor.tier.name()),
             ("criteria", &prompt::criteria(criteria)),
         ],
-    ))
+    )
 }
 
-pub fn fix(intent: &str, items: &[Item]) -> Result<String> {
-    let items = as_data("The list of findings", &serde_json::to_string_pretty(items)?);
-    Ok(fill(FIX, &[("intent", &as_data("The change's intent", intent)), ("items", &items)]))
+pub fn fix(intent: &str, items: &[Item]) -> String {
+    let items = as_data("The list of findings", &as_json(items.iter()));
+    fill(FIX, &[("intent", &as_data("The change's intent", intent)), ("items", &items)])
+}
+
+fn as_json<'a>(items: impl Iterator<Item = &'a Item>) -> String {
+    format!("{:#}", serde_json::json!(Vec::from_iter(items)))
 }
 
 pub fn rework(review: &Comment, discussion: &Discussion) -> String {
@@ -77,7 +75,8 @@ fn remark(said: &Comment) -> String {
     format!("## {kind} by {}, {}\n\n{}\n\n", said.user.login, said.created_at, said.body)
 }
 
-fn repeated(why: &str, answer: Option<&Answer>) -> Result<String> {
+/// What a second attempt is told: why the first was not used, and its must-fix items.
+pub fn repeated(why: &str, answer: Option<&Answer>) -> String {
     let mut text = format!(
         "\n# This is the second and last attempt\n\n{}",
         as_data("The reason why the first could not be used", why)
@@ -85,11 +84,11 @@ fn repeated(why: &str, answer: Option<&Answer>) -> Result<String> {
     let found = answer.iter().flat_map(|answer| &answer.items).filter(|item| item.is_must_fix());
     let found: Vec<&Item> = found.collect();
     if !found.is_empty() {
-        let found = serde_json::to_string_pretty(&found)?;
+        let found = as_json(found.into_iter());
         text += "\nIt raised must-fix items. Check them, and report those that hold. ";
         text += &as_data("Their list", &found);
     }
-    Ok(text)
+    text
 }
 
 fn files(setup: &Setup) -> String {
@@ -104,7 +103,7 @@ fn files(setup: &Setup) -> String {
                 "This is a delta review. The pull request was reviewed at {}, and only these files have changed since. \
                  Review them, what they do to the rest of the change, and the open items below. \
                  Of the first review's findings, rule only on those that concern these files.\n\n{}",
-                prior.receipt.head,
+                prior.head,
                 gone.collect::<String>()
             )
         }
@@ -152,18 +151,18 @@ fn first_review(setup: &Setup, trust: &Trust) -> String {
     text
 }
 
-fn earlier(items: &[Item]) -> Result<String> {
+fn earlier(items: &[Item]) -> String {
     if items.is_empty() {
-        return Ok(String::new());
+        return String::new();
     }
     let ids: Vec<&str> = items.iter().map(|item| item.id.as_str()).collect();
-    let open: Vec<&Item> = items.iter().filter(|item| item.class != Class::Discard).collect();
-    Ok(format!(
+    let open = items.iter().filter(|item| item.class != Class::Discard);
+    format!(
         "\n# Open items of the previous double-check\n\n\
          Rule on each under its own id, with origin `first_review`: `discard` if the code now resolves it \
          or it was wrong, else the class that it still deserves. Leave none out. \
          These ids are taken, so give no other finding one of them: {}.\n\n{}",
         ids.join(", "),
-        as_data("The list of open items", &serde_json::to_string_pretty(&open)?)
-    ))
+        as_data("The list of open items", &as_json(open))
+    )
 }

@@ -45,7 +45,11 @@ impl<'a> Session<'a> {
     ) -> Result<Self> {
         interrupt::catch()?;
         marker_state.prefix.replace(Settings::of_user()?.double_check.validated()?.marker_prefix);
-        request.fixer.map(Reviewer::program).transpose()?;
+        if let Some(fixer) = request.fixer
+            && !fixer.adapter().is_installed()
+        {
+            return Err(fixer.profile().not_installed());
+        }
         let here = Repo::find(Path::new("."))?;
         let remotes = here.as_ref().map(remotes).transpose()?.unwrap_or_default();
         let repo = repository(request, &remotes)?;

@@ -20,12 +20,13 @@ use crate::domain::error::Result;
 use crate::domain::path::RepoPath;
 use crate::domain::place::Place;
 use crate::domain::text;
+use crate::engine::Site;
 use crate::git::carry::Span;
-use crate::git::snapshot::Snapshot;
 use crate::github::{Discussion, Pull};
+use crate::run::scratch::Scratch;
 
-/// The latest verdict: a receipt on the pull request, or this run's first cycle.
-pub struct Prior {
+/// The verdict of this run's first cycle, which the second builds on.
+pub struct FirstCycle {
     pub receipt: Receipt,
     pub items: Vec<Item>,
 }
@@ -36,22 +37,19 @@ pub struct Setup {
     pub files: Vec<FileDiff>,
     pub discussion: Discussion,
     pub first_review: Option<FirstReview>,
-    pub prior: Option<Prior>,
+    /// The latest verdict: a receipt on the pull request, or this run's first cycle.
+    pub prior: Option<Receipt>,
+    /// Whether the pull request has the needs-work label.
+    pub is_recheck: bool,
     pub earlier: Earlier,
     pub scope: ReviewScope,
     pub floor: Floor,
     /// `None` when the verdict is carried.
-    pub checkouts: Option<Checkouts>,
-}
-
-pub struct Checkouts {
-    pub head: Snapshot,
-    pub head_tree: Oid,
-    pub merge_base: Snapshot,
+    pub site: Option<Site>,
 }
 
 impl Setup {
-    pub fn run(session: &Session<'_>, first_cycle: Option<Prior>) -> Result<Self> {
+    pub fn run(session: &Session<'_>, first_cycle: Option<FirstCycle>) -> Result<Self> {
         let Session { github, workspace, trust, config, .. } = session;
         let LiveHead { pull, head } = LiveHead::read(github, workspace)?;
         let discussion = github.discussion()?;
@@ -68,21 +66,25 @@ impl Setup {
             return Err(blocked(format!("{} changes no file", session.pull_name())));
         }
 
+        let is_recheck = pull.has_label(Label::NeedsWork.name(config));
         // The labels speak for the receipt on the pull request, not for one never posted.
-        let is_labelled_ready = first_cycle.is_none()
-            && pull.has_label(config.label(Label::Checked))
-            && !pull.has_label(config.label(Label::NeedsWork));
-        let prior = first_cycle.or_else(|| {
-            let (_, receipt) = trust.latest_receipt(&discussion.comments)?;
-            Some(Prior { items: receipt.open_items().to_vec(), receipt })
-        });
-        let receipt = prior.as_ref().map(|prior| &prior.receipt);
+        let is_labelled_ready =
+            first_cycle.is_none() && pull.has_label(Label::Checked.name(config)) && !is_recheck;
+        let (prior, items) = match first_cycle {
+            Some(FirstCycle { receipt, items }) => (Some(receipt), items),
+            None => {
+                let prior = trust.latest_receipt(&discussion.comments).map(|(_, receipt)| receipt);
+                let items =
+                    prior.as_ref().map(|receipt| receipt.open_items().to_vec()).unwrap_or_default();
+                (prior, items)
+            }
+        };
+        let receipt = prior.as_ref();
         let comparison = match receipt {
             Some(receipt) => compare(session, &pull, receipt, &change, &files)?,
             None => None,
         };
         let scope = ReviewScope::decide(receipt, comparison.as_ref(), is_labelled_ready, &files);
-        let items = prior.as_ref().map(|prior| prior.items.clone()).unwrap_or_default();
         let is_open_to_change = matches!(scope, ReviewScope::Full(_))
             && receipt.is_some_and(|receipt| receipt.patch_id != change.patch_id);
         let unchanged = |path: &RepoPath| {
@@ -99,8 +101,10 @@ impl Setup {
         };
         let first_review = trust.first_review(&discussion, &head);
         let floor = floor(session, &pull, &files, first_review.as_ref(), receipt);
-        let checkouts =
-            (scope != ReviewScope::Carry).then(|| check_out(session, &change)).transpose()?;
+        let site = match scope {
+            ReviewScope::Carry => None,
+            _ => Some(check_out(session, &change, &files)?),
+        };
         let setup = Self {
             pull,
             change,
@@ -111,7 +115,8 @@ impl Setup {
             earlier,
             scope,
             floor,
-            checkouts,
+            site,
+            is_recheck,
         };
         setup.save(session)?;
         let files = text::count(setup.files.len(), "file");
@@ -142,7 +147,7 @@ impl Setup {
     }
 
     pub fn scope_in_words(&self) -> String {
-        let since = self.prior.as_ref().map_or("", |prior| prior.receipt.head.short());
+        let since = self.prior.as_ref().map_or("", |prior| prior.head.short());
         match &self.scope {
             ReviewScope::Carry => format!("carry (the same change as at {since})"),
             ReviewScope::Delta(changed) => {
@@ -175,11 +180,13 @@ impl Setup {
             ("tier", format!("{} ({})", floor.tier.name(), floor.why)),
         ];
         if let (ReviewScope::Delta(_), Some(prior)) = (&self.scope, &self.prior) {
-            facts.push(("delta_base_head", prior.receipt.head.to_string()));
+            facts.push(("delta_base_head", prior.head.to_string()));
         }
-        if let Some(Checkouts { head, merge_base, .. }) = &self.checkouts {
-            facts.push(("REPO_DIR", head.root().display().to_string()));
-            facts.push(("MERGE_BASE_DIR", merge_base.root().display().to_string()));
+        if let Some(site) = &self.site {
+            facts.push(("REPO_DIR", site.root().display().to_string()));
+            facts.extend(
+                site.base_root().map(|base| ("MERGE_BASE_DIR", base.display().to_string())),
+            );
         }
         facts.push(("files_dir", session.folder.path(Stage::Setup).display().to_string()));
         facts.iter().fold(String::new(), |mut list, (key, value)| {
@@ -256,13 +263,12 @@ fn floor(
         .at_least(earlier, "the earlier verdict's tier")
 }
 
-fn check_out(session: &Session<'_>, change: &PullChange) -> Result<Checkouts> {
-    let workspace = &session.workspace;
-    let head_tree = workspace.repo.tree_of(&change.head)?;
-    let base_tree = workspace.repo.tree_of(&change.merge_base)?;
-    Ok(Checkouts {
-        head: workspace.snapshot("head", &change.head, &head_tree)?,
-        merge_base: workspace.snapshot("merge-base", &change.merge_base, &base_tree)?,
-        head_tree,
-    })
+fn check_out(session: &Session<'_>, change: &PullChange, files: &[FileDiff]) -> Result<Site> {
+    let repo = &session.workspace.repo;
+    let directory = Scratch::at(&session.workspace.fresh_path("review")?);
+    let tree = repo.tree_of(&change.head)?;
+    let mut site = Site::check_out(repo, &directory, &tree, Some(&change.head), files)?;
+    site.check_out_base(repo, &change.merge_base)?;
+    site.allow_reading(session.folder.path(Stage::Setup));
+    Ok(site)
 }

@@ -1,25 +1,29 @@
 //! `review`: one round, from a target to its entry in the ledger.
 
-mod call;
+mod assignment;
 mod plan;
+mod record;
 mod round;
+mod task;
+
+use std::sync::{Mutex, PoisonError};
+use std::time::Instant;
 
 pub use self::plan::{Need, Plan};
 use self::round::Round;
-use crate::command::gate;
-use crate::command::store::Store;
-use crate::config::criteria;
-use crate::domain::error::{Result, refuse};
+use super::status;
+use super::store::Store;
+use crate::domain::error::{Failure, Result, refuse};
 use crate::domain::ledger::{Ledger, RunEnding, State};
 use crate::domain::prompt::{self, Criterion};
 use crate::domain::report::{RepoState, Report, Standing};
 use crate::domain::target::{Kind, Source, Target};
-use crate::engine::roster::Roster;
-use crate::engine::site::Site;
+use crate::engine::{Engine, NoneInstalled, Roster, Site};
 use crate::git::Repo;
 use crate::git::target::Selection;
 use crate::reviewer::Reviewer;
 use crate::run::Options;
+use crate::run::scratch::owned::OwnedScratch;
 use crate::sys::interrupt;
 
 pub const DEFAULT_JOBS: usize = 3;
@@ -67,24 +71,29 @@ pub enum Update<'a> {
 
 pub type Observer<'a> = dyn Fn(Update<'_>) + Sync + 'a;
 
-/// With no target named, a branch review goes on until it has converged, and for as long as
-/// what it converged on is still staged.
+/// The branch review that a `review` with no target goes on with: one that has not converged, or
+/// whose converged content is still staged.
 pub fn continued(repo: &Repo, ledger: &Ledger) -> Result<Option<Selection>> {
-    let latest =
-        ledger.run.as_ref().map(|run| &run.target).filter(|target| target.kind == Kind::Branch);
-    let unfinished = ledger
-        .open_branch
-        .as_ref()
-        .filter(|_| latest.is_some() || ledger.open_findings().next().is_some());
-    let still_staged =
-        latest.filter(|target| target.source == Source::Index && repo.index_holds(&target.tree));
-    let Some(base) = unfinished.or(still_staged.and_then(|target| target.base_ref.as_ref())) else {
+    let Some(base) = continued_base(repo, ledger) else { return Ok(None) };
+    if repo.commit(base)?.is_none() || repo.is_merging() {
         return Ok(None);
-    };
-    Ok(repo
-        .commit(base)?
-        .filter(|_| !repo.is_merging())
-        .map(|_| Selection::BaseAndIndex(base.clone())))
+    }
+    Ok(Some(Selection::BaseAndIndex(base.clone())))
+}
+
+fn continued_base<'l>(repo: &Repo, ledger: &'l Ledger) -> Option<&'l String> {
+    let latest = ledger.run.as_ref().map(|run| &run.target);
+    let latest_branch = latest.filter(|target| target.kind == Kind::Branch);
+    if let Some(base) = &ledger.open_branch
+        && (latest_branch.is_some() || ledger.open_findings().next().is_some())
+    {
+        return Some(base);
+    }
+    let target = latest_branch?;
+    if target.source == Source::Index && repo.index_holds(&target.tree) {
+        return target.base_ref.as_ref();
+    }
+    None
 }
 
 /// Runs the round and stores it. `None` when another review of this branch is running.
@@ -97,34 +106,10 @@ pub fn review(
     interrupt::catch()?;
     let Some(_claim) = store.claim()? else { return Ok(None) };
     let plan = Plan::new(repo, request, store.read()?)?;
-    let calls_reviewer = plan.sections.iter().any(|section| section.need != Need::Nothing);
-    let roster = (calls_reviewer && plan.ledger.has_rounds_left(request.max_rounds))
-        .then(|| Roster::new(request))
-        .transpose()?;
-    if request.in_place && roster.is_some() {
-        refuse_differing_files(repo, &plan)?;
-    }
-    let site = roster.as_ref().map(|_| Site::claim()).transpose()?;
-    store.update(|ledger, _| {
-        plan.apply(ledger);
-        ledger.begin(plan.run(request), calls_reviewer);
-        Ok(())
-    })?;
-    observe(Update::Begun);
-
-    if let Some((roster, site)) = roster.zip(site) {
-        let started = std::time::Instant::now();
-        let ending = site.check_out(repo, request, &plan).and_then(|site| {
-            Round::new(repo, store, request, &plan, &site, &roster, observe).run()
-        });
-        store.update(|ledger, _| {
-            ledger.end(ending.map_or_else(RunEnding::Failed, |()| RunEnding::Completed));
-            if let Some(run) = &mut ledger.run {
-                run.usage.duration_ms = started.elapsed().as_millis().try_into().ok();
-                run.notes.extend(roster.into_notes());
-            }
-            Ok(())
-        })?;
+    if plan.calls_reviewer() && plan.ledger.has_rounds_left(request.max_rounds) {
+        run_round(repo, store, request, &plan, observe)?;
+    } else {
+        begin(store, request, &plan, observe)?;
     }
     let ledger = store.read()?;
     let rubric = Some(prompt::rubric(&request.criteria, &ledger.decided).id);
@@ -132,67 +117,96 @@ pub fn review(
     let standing = if interrupt::is_requested() && ledger.state() != State::Converged {
         Standing::Current
     } else {
-        standing(repo, &ledger, &request.target)?
+        status::standing(repo, &ledger, &request.target)?
     };
-    Ok(Some(Report::of(&ledger, &RepoState { is_running: false, standing, rubric })))
+    Ok(Some(status::report(&ledger, &RepoState { is_running: false, standing, rubric })))
 }
 
-fn standing(repo: &Repo, ledger: &Ledger, target: &Target) -> Result<Standing> {
-    if repo.is_stale(target)? {
-        return Ok(Standing::Stale);
-    }
-    if target.source != Source::Index
-        || !target.paths.is_everything()
-        || ledger.state() != State::Converged
-    {
-        return Ok(Standing::Current);
-    }
-    // The index is as it was, but HEAD may have moved under it.
-    Ok(match gate::staged(repo, ledger)? {
-        result if !result.pass => Standing::Stale,
-        result if result.files == 0 && !repo.is_merging() => Standing::Committed,
-        _ => Standing::Current,
-    })
-}
-
-fn refuse_differing_files(repo: &Repo, plan: &Plan) -> Result<()> {
-    let differing = repo.differing_on_disk(plan.files.iter().map(|file| &file.change))?;
-    if !differing.is_empty() {
-        let names: Vec<String> = differing.iter().take(10).map(ToString::to_string).collect();
-        let message = format!(
-            "--in-place would show the reviewer other content: on disk, {} differs",
-            names.join(", ")
-        );
-        return Err(refuse(message, "stage or stash the edits, or drop --in-place"));
-    }
+/// Enters the run in the ledger. From here on a failure is the run's stored ending.
+fn begin(
+    store: &Store,
+    request: &ReviewRequest,
+    plan: &Plan,
+    observe: &Observer<'_>,
+) -> Result<()> {
+    store.update(|ledger, _| {
+        plan.apply(ledger);
+        ledger.begin(plan.run(request), plan.calls_reviewer());
+        Ok(())
+    })?;
+    observe(Update::Begun);
     Ok(())
 }
 
-/// The latest review, held against the content and the rubric as they are now.
-pub fn status(repo: &Repo, store: &Store) -> Result<Report> {
-    let mut is_running = store.is_running();
-    let mut ledger = store.read()?;
-    if !is_running && ledger.run.as_ref().is_some_and(|run| run.ending.is_none()) {
-        // It may have begun just now; if it was killed, this is the time to clean up after it.
-        is_running = store.is_running();
-        ledger = store.read()?;
-        crate::run::scratch::purge::purge();
+/// Calls the reviewers and stores how that ended. Whatever can be refused is refused first.
+fn run_round(
+    repo: &Repo,
+    store: &Store,
+    request: &ReviewRequest,
+    plan: &Plan,
+    observe: &Observer<'_>,
+) -> Result<()> {
+    let target = &request.target;
+    let roster = roster(request)?;
+    let owned = OwnedScratch::create()?;
+    let mut work_tree = None;
+    let mut diff_command = target.snapshot_diff();
+    if request.in_place {
+        let reviewed = plan.content.changed.clone();
+        work_tree =
+            Some(Site::in_work_tree(repo, &owned.scratch, &target.tree, &plan.files, reviewed)?);
+        diff_command = target.in_place_diff(repo.commit("HEAD")?.as_ref());
     }
-    let mut now = RepoState { is_running, ..RepoState::default() };
-    if let Some(run) = ledger.run.as_ref().filter(|_| !is_running) {
-        let Target { base, tree, .. } = &run.target;
-        let current =
-            crate::config::settings::Settings::load(repo, base, tree).and_then(|settings| {
-                let names = run.criteria.clone().or(settings.criteria.map(|names| names.to_vec()));
-                criteria::collect(repo, base, tree, names.as_deref())
-            });
-        // Criteria that can no longer be read are not the ones that the review had.
-        now.rubric = Some(
-            current
-                .map(|criteria| prompt::rubric(&criteria, &ledger.decided).id)
-                .unwrap_or_default(),
-        );
-        now.standing = standing(repo, &ledger, &run.target)?;
+    begin(store, request, plan, observe)?;
+
+    let started = Instant::now();
+    let mut notes = Vec::new();
+    for missing in &roster.passed_over {
+        notes.push(format!("{missing} is not installed, so {} reviews", roster.first()));
     }
-    Ok(Report::of(&ledger, &now))
+    let notes = Mutex::new(notes);
+    let site = match work_tree {
+        Some(site) => Ok(site),
+        None => {
+            Site::check_out(repo, &owned.scratch, &target.tree, target.head.as_ref(), &plan.files)
+        }
+    };
+    let result = site.and_then(|site| {
+        let engine = &Engine::new(repo, &site, &roster, &plan.files)?;
+        Round { store, request, plan, engine, diff_command, observe, notes: &notes }.run()
+    });
+    drop(owned);
+    store.update(|ledger, _| {
+        ledger.end(match result {
+            Ok(()) => RunEnding::Completed,
+            Err(failure) => RunEnding::Failed(failure),
+        });
+        if let Some(run) = &mut ledger.run {
+            run.usage.duration_ms = started.elapsed().as_millis().try_into().ok();
+            run.notes.extend(notes.into_inner().unwrap_or_else(PoisonError::into_inner));
+        }
+        Ok(())
+    })
+}
+
+/// The request's reviewers, if one is installed and can take the criteria and the context.
+fn roster(request: &ReviewRequest) -> Result<Roster> {
+    let roster = Roster::new(request.reviewer, request.options.clone())
+        .map_err(|none| no_reviewer(request.reviewer, &none))?;
+    request.options.check()?;
+    let given =
+        prompt::criteria(&request.criteria) + request.context.as_deref().unwrap_or_default();
+    roster.first().profile().check_prompt_size(&given)?;
+    Ok(roster)
+}
+
+fn no_reviewer(named: Option<Reviewer>, none: &NoneInstalled) -> Failure {
+    if let Some(named) = named {
+        return named.profile().not_installed();
+    }
+    let install = none.looked_for[0].profile().install;
+    refuse(
+        format!("no reviewer is installed (looked for {})", none.names()),
+        format!("install one, for instance with `{install}`, or name another with --reviewer"),
+    )
 }

@@ -98,8 +98,13 @@ impl Plan {
         ledger.follow(&changes, &self.content);
     }
 
-    pub fn file(&self, path: &RepoPath) -> Option<&FileDiff> {
-        self.positions.get(path).map(|position| &self.files[*position])
+    /// Where the file is in `files`.
+    pub fn position(&self, path: &RepoPath) -> Option<usize> {
+        self.positions.get(path).copied()
+    }
+
+    pub fn calls_reviewer(&self) -> bool {
+        self.sections.iter().any(|section| section.need != Need::Nothing)
     }
 
     fn assigned_sections(

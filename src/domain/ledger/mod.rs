@@ -19,10 +19,10 @@ use super::change::FileChange;
 use super::finding::Finding;
 use super::path::RepoPath;
 use super::target::Target;
+use crate::domain::confinement::Confinement;
 use crate::domain::error::Failure;
+use crate::domain::reviewer_id::ReviewerId;
 use crate::domain::stream::Usage;
-use crate::reviewer::Reviewer;
-use crate::sys::confine::Confinement;
 
 pub const VERSION: u64 = 1;
 
@@ -79,7 +79,7 @@ pub enum Reading {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Review {
     pub number: u32,
-    pub reviewer: Reviewer,
+    pub reviewer: ReviewerId,
     pub model: Option<String>,
     pub capture: String,
     pub summary: String,

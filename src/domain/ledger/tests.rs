@@ -200,7 +200,7 @@ fn review() -> Review {
     let (capture, summary, recorded_not_built, unenforced, rubric) = Default::default();
     Review {
         number: 0,
-        reviewer: Reviewer::Codex,
+        reviewer: "codex".into(),
         model: None,
         capture,
         summary,
@@ -221,7 +221,7 @@ fn statement(file: usize, blocks: bool, unique: u32) -> Statement {
         path: Some(FILES[file].into()),
         line: None,
         grounding: Grounding::InDiff,
-        reviewer: Reviewer::Codex,
+        reviewer: "codex".into(),
     }
 }
 

@@ -147,7 +147,7 @@ pub fn facts(report: &Report) -> Vec<(&'static str, String)> {
         .filter_map(|section| {
             Some(format!(
                 "{} (confinement: {})",
-                section.reviewer?,
+                section.reviewer.as_ref()?,
                 section.confinement.map_or("unknown", |held| held.name())
             ))
         })

@@ -3,20 +3,19 @@
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::{PROFILE, settings};
 use crate::domain::error::Result;
 use crate::reviewer::capabilities::{Capabilities, flags_in_help};
-use crate::reviewer::{Call, Invocation, Role};
+use crate::reviewer::program::{Invocation, OneMessage};
+use crate::reviewer::{Call, Role};
 use crate::sys::files;
 
-pub fn build(call: &Call<'_>) -> Result<Invocation> {
-    let capabilities = Capabilities::of(call.program, || {
-        flags_in_help(call.program, &["--help"], "--permission-mode")
-    });
-    let mut invocation = Invocation::new(call);
-    invocation.keep_prompt_text();
+pub fn build(program: &Path, call: &Call<'_>) -> Result<Invocation> {
+    let capabilities =
+        Capabilities::of(program, || flags_in_help(program, &["--help"], "--permission-mode"));
+    let mut invocation = Invocation::new(program, call, OneMessage::never_a_command(call.prompt));
     let (mode, tools) = match call.role {
         Role::Review { .. } => ("plan", "Bash,Read,Grep,Glob"),
         Role::Fix => ("acceptEdits", "Bash,Read,Grep,Glob,Edit,Write"),

@@ -4,9 +4,8 @@ mod events;
 mod invocation;
 mod settings;
 
-use std::path::Path;
-
-use super::{Adapter, Call, Invocation, Profile, PromptLimit, probe};
+use super::program::{self, probe};
+use super::{Adapter, Call, CallEnd, Host, Profile, PromptLimit};
 use crate::domain::error::Result;
 use crate::domain::stream::Decoder;
 
@@ -17,6 +16,7 @@ static PROFILE: Profile = Profile {
     has_shell: true,
     needs_github_token: false,
     caller_variables: &["CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT"],
+    first_choice_as_caller: None,
     install: "npm install -g @anthropic-ai/claude-code",
     login: "claude auth login",
     home: ("CLAUDE_CONFIG_DIR", ".claude"),
@@ -28,7 +28,7 @@ static PROFILE: Profile = Profile {
 pub struct Claude;
 
 impl Adapter for Claude {
-    fn profile(&self) -> &'static Profile {
+    fn profile(&self) -> &Profile {
         &PROFILE
     }
 
@@ -36,12 +36,13 @@ impl Adapter for Claude {
         Box::<events::ClaudeDecoder>::default()
     }
 
-    fn invocation(&self, call: &Call<'_>) -> Result<Invocation> {
-        invocation::build(call)
+    fn run(&self, call: &Call<'_>, host: &mut dyn Host) -> Result<CallEnd> {
+        host.run_program(invocation::build(&program::locate(&PROFILE)?, call)?)
     }
 
-    fn logged_in(&self, program: &Path) -> Option<bool> {
-        let output = probe(program, &["auth", "status"]).ok()?;
+    fn logged_in(&self) -> Option<bool> {
+        let program = program::locate(&PROFILE).ok()?;
+        let output = probe(&program, &["auth", "status"]).ok()?;
         serde_json::from_slice::<serde_json::Value>(&output.stdout).ok()?["loggedIn"].as_bool()
     }
 }

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use super::PROFILE;
 use crate::domain::error::{Context, Result};
 use crate::domain::text;
-use crate::reviewer::Invocation;
+use crate::reviewer::program::Invocation;
 use crate::sys::files;
 
 const HOME: &str = "codex-home";

@@ -8,7 +8,8 @@ use serde::Deserialize;
 use super::{home, repository};
 use crate::domain::error::Result;
 use crate::reviewer::capabilities::{Capabilities, flags_in_help};
-use crate::reviewer::{Call, Invocation, Role, Sandbox, probe};
+use crate::reviewer::program::{Invocation, OneMessage, probe};
+use crate::reviewer::{Call, Role, Sandbox};
 use crate::sys::files;
 
 /// Versions that reject this take `features.multi_agent`, which newer ones ignore.
@@ -40,9 +41,9 @@ const FEATURES: &[&str] = &[
     "memories",
 ];
 
-pub fn build(call: &Call<'_>) -> Result<Invocation> {
-    let capabilities = Capabilities::of(call.program, || ask(call.program));
-    let mut invocation = Invocation::new(call);
+pub fn build(program: &Path, call: &Call<'_>) -> Result<Invocation> {
+    let capabilities = Capabilities::of(program, || ask(program));
+    let mut invocation = Invocation::new(program, call, OneMessage(call.prompt.to_owned()));
     let unsandboxed = matches!(call.sandbox, Sandbox::Refused(_));
     let mode = match call.role {
         _ if unsandboxed => "danger-full-access",
@@ -80,11 +81,7 @@ pub fn build(call: &Call<'_>) -> Result<Invocation> {
     let features =
         FEATURES.iter().map(|name| format!("features.{name}")).filter(|key| capabilities.has(key));
     settings.extend(features.map(|key| format!("{key}=false")));
-    settings.extend(disable_servers(&mcp_servers(
-        call.program,
-        &distrust,
-        &mut invocation.unenforced,
-    )));
+    settings.extend(disable_servers(&mcp_servers(program, &distrust, &mut invocation.unenforced)));
     settings.extend(call.effort.map(|effort| format!("model_reasoning_effort={}", quoted(effort))));
     if call.prompt.contains('$') {
         settings.extend(repository::disable_skills(call.cwd));

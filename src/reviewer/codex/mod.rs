@@ -8,7 +8,8 @@ mod transcript;
 
 use std::path::Path;
 
-use super::{Adapter, Call, Delivered, Invocation, Profile, PromptLimit, Sandbox, probe};
+use super::program::{self, probe};
+use super::{Adapter, Call, CallEnd, Delivered, Host, Profile, PromptLimit, Sandbox};
 use crate::domain::error::Result;
 use crate::domain::stream::{Decoder, cause};
 
@@ -27,6 +28,7 @@ static PROFILE: Profile = Profile {
         "CODEX_CI",
         NO_NETWORK_VARIABLE,
     ],
+    first_choice_as_caller: None,
     install: "npm install -g @openai/codex",
     login: "codex login",
     home: ("CODEX_HOME", ".codex"),
@@ -38,7 +40,7 @@ static PROFILE: Profile = Profile {
 pub struct Codex;
 
 impl Adapter for Codex {
-    fn profile(&self) -> &'static Profile {
+    fn profile(&self) -> &Profile {
         &PROFILE
     }
 
@@ -46,26 +48,28 @@ impl Adapter for Codex {
         Box::new(events::CodexDecoder)
     }
 
-    fn invocation(&self, call: &Call<'_>) -> Result<Invocation> {
-        invocation::build(call)
+    fn run(&self, call: &Call<'_>, host: &mut dyn Host) -> Result<CallEnd> {
+        host.run_program(invocation::build(&program::locate(&PROFILE)?, call)?)
     }
 
-    fn logged_in(&self, program: &Path) -> Option<bool> {
-        let logged_in = probe(program, &["login", "status"]).ok()?.status.success();
+    fn logged_in(&self) -> Option<bool> {
+        let program = program::locate(&PROFILE).ok()?;
+        let logged_in = probe(&program, &["login", "status"]).ok()?.status.success();
         // `login status` knows nothing of a provider's own key.
         let has_other_way = home::config().contains_key("model_provider")
             || std::env::var_os("CODEX_API_KEY").is_some();
         (logged_in || !has_other_way).then_some(logged_in)
     }
 
-    fn sandbox(&self, program: &Path) -> Result<Sandbox> {
-        let mut answer = probe(program, &["sandbox", "--", "true"]);
+    fn sandbox(&self) -> Result<Sandbox> {
+        let Ok(program) = program::locate(&PROFILE) else { return Ok(Sandbox::Absent) };
+        let mut answer = probe(&program, &["sandbox", "--", "true"]);
         if answer
             .as_ref()
             .is_ok_and(|output| output.stderr_text().contains("unrecognized subcommand 'true'"))
         {
             // Older versions want the platform first.
-            answer = probe(program, &["sandbox", std::env::consts::OS, "--", "true"]);
+            answer = probe(&program, &["sandbox", std::env::consts::OS, "--", "true"]);
         }
         let stderr = match answer {
             Ok(output) if output.status.success() => return Ok(Sandbox::Works),

@@ -1,11 +1,12 @@
 //! copilot's command line: three reading tools, no shell, and a home of its own.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::{USAGE_FILE, home};
 use crate::domain::error::Result;
 use crate::reviewer::capabilities::{Capabilities, flags_in_help};
-use crate::reviewer::{Call, Invocation, Role};
+use crate::reviewer::program::{Invocation, OneMessage};
+use crate::reviewer::{Call, Role};
 use crate::sys::{files, process};
 
 /// Each flag, and what is lost on a version without it.
@@ -16,14 +17,13 @@ const FLAGS: &[(&str, Option<&str>)] = &[
     ("--no-auto-update", None),
 ];
 
-pub fn build(call: &Call<'_>) -> Result<Invocation> {
-    let capabilities = Capabilities::of(call.program, || {
+pub fn build(program: &Path, call: &Call<'_>) -> Result<Invocation> {
+    let capabilities = Capabilities::of(program, || {
         // Without the flag, a newer version that copilot has downloaded would answer.
-        flags_in_help(call.program, &["--no-auto-update", "--help"], "--deny-tool")
-            .or_else(|| flags_in_help(call.program, &["--help"], "--deny-tool"))
+        flags_in_help(program, &["--no-auto-update", "--help"], "--deny-tool")
+            .or_else(|| flags_in_help(program, &["--help"], "--deny-tool"))
     });
-    let mut invocation = Invocation::new(call);
-    invocation.keep_prompt_text();
+    let mut invocation = Invocation::new(program, call, OneMessage::never_a_command(call.prompt));
     // Older versions know the search tool by only one of its two names, depending on the model.
     let reading =
         if capabilities.has("--usage-output-file") { "view,rg,glob" } else { "view,rg,grep,glob" };

@@ -9,7 +9,8 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::{Adapter, Call, Invocation, Profile, PromptLimit};
+use super::program;
+use super::{Adapter, Call, CallEnd, Host, Profile, PromptLimit};
 use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::stream::{Decoder, Usage};
 use crate::sys::files;
@@ -24,6 +25,8 @@ static PROFILE: Profile = Profile {
     has_shell: false,
     needs_github_token: true,
     caller_variables: &["COPILOT_CLI", "COPILOT_AGENT_SESSION_ID"],
+    // Its own model may be the one that codex uses.
+    first_choice_as_caller: Some("claude"),
     install: "npm install -g @github/copilot",
     login: "copilot login",
     home: ("COPILOT_HOME", ".copilot"),
@@ -35,7 +38,7 @@ static PROFILE: Profile = Profile {
 pub struct Copilot;
 
 impl Adapter for Copilot {
-    fn profile(&self) -> &'static Profile {
+    fn profile(&self) -> &Profile {
         &PROFILE
     }
 
@@ -43,12 +46,8 @@ impl Adapter for Copilot {
         Box::<events::CopilotDecoder>::default()
     }
 
-    fn invocation(&self, call: &Call<'_>) -> Result<Invocation> {
-        invocation::build(call)
-    }
-
-    fn logged_in(&self, _: &Path) -> Option<bool> {
-        None
+    fn run(&self, call: &Call<'_>, host: &mut dyn Host) -> Result<CallEnd> {
+        host.run_program(invocation::build(&program::locate(&PROFILE)?, call)?)
     }
 
     fn hidden_failure(&self, private: &Path) -> Option<Failure> {

@@ -1,5 +1,6 @@
 //! Directories under the OS temp dir: one for each prompt, each launch and each review.
 
+pub mod owned;
 pub mod purge;
 pub mod record;
 
@@ -136,7 +137,7 @@ impl Scratch {
     /// Removes what must not outlive the run, and says what stayed.
     pub fn clean_up(&self) -> Vec<String> {
         let mut problems = Vec::new();
-        for reviewer in Reviewer::ALL {
+        for reviewer in Reviewer::all() {
             if let Err(error) = reviewer.adapter().save_login(&self.private()) {
                 problems.push(format!(
                     "{reviewer}'s refreshed login was not saved ({error}); if it asks, log in again"

@@ -8,11 +8,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Scratch;
+use crate::domain::confinement::Confinement;
 use crate::domain::error::{Failure, FailureKind, Result, misuse};
 use crate::domain::path::RepoPath;
+use crate::domain::reviewer_id::ReviewerId;
 use crate::domain::stream::Usage;
 use crate::reviewer::Reviewer;
-use crate::sys::confine::Confinement;
 use crate::sys::files;
 
 const RESERVED_BYTES: usize = 8 << 10;
@@ -23,7 +24,7 @@ pub const NOT_FOUND: &str = "not-found";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LaunchRecord {
-    pub tool: Reviewer,
+    pub tool: ReviewerId,
     /// The capture's file name.
     pub output: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -65,11 +66,10 @@ pub struct Protection {
 }
 
 impl LaunchRecord {
-    pub fn pending(tool: Reviewer, sandbox: Option<CopyMode>) -> Self {
-        let output = tool.profile().capture_name.to_owned();
+    pub fn pending(reviewer: Reviewer, sandbox: Option<CopyMode>) -> Self {
         Self {
-            tool,
-            output,
+            tool: reviewer.id(),
+            output: reviewer.profile().capture_name.to_owned(),
             sandbox,
             monitor: None,
             status: None,
@@ -143,13 +143,19 @@ impl Reservation {
 
     pub fn write(mut self, record: &LaunchRecord) -> Result<()> {
         if let Err(error) = self.overwrite(record) {
-            let reason = format!("cannot write the launch record: {}", error);
-            let failure = record.failure.clone().unwrap_or(Failure::system(reason));
-            let status = record.status.as_ref().map(|_| "signal".to_owned()).ok_or(error)?;
+            if record.status.is_none() {
+                return Err(error);
+            }
+            // The shortest record that still says that the run is over may fit.
+            let failure =
+                record.failure.clone().unwrap_or(error.context("cannot write the launch record"));
             self.overwrite(&LaunchRecord {
-                status: Some(status),
+                monitor: None,
+                status: Some("signal".to_owned()),
                 failure: Some(failure),
-                ..LaunchRecord::pending(record.tool, record.sandbox)
+                usage: None,
+                protection: Protection::default(),
+                ..record.clone()
             })?;
         }
         self.file.persist(&self.destination)?;

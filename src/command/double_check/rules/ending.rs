@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::review::Readiness;
 use super::sanitize;
+use crate::config::double_check::DoubleCheckSettings;
 use crate::domain::text;
 
 const FAIL_CLOSED: &str = "first-check-fail-closed";
@@ -27,6 +28,13 @@ pub enum Label {
 }
 
 impl Label {
+    pub fn name(self, settings: &DoubleCheckSettings) -> &str {
+        match self {
+            Self::Checked => &settings.checked_label,
+            Self::NeedsWork => &settings.needs_work_label,
+        }
+    }
+
     pub fn color(self) -> &'static str {
         match self {
             Self::Checked => "0075ca",

@@ -79,6 +79,10 @@ impl Assessment {
         self.items.iter().filter(|item| item.is_must_fix())
     }
 
+    pub fn discards(&self, id: &str) -> bool {
+        self.items.iter().any(|item| item.id == id && item.class == Class::Discard)
+    }
+
     pub fn to_fix(&self) -> Vec<Item> {
         self.items.iter().filter(|item| item.needs_fix()).cloned().collect()
     }

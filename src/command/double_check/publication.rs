@@ -1,0 +1,152 @@
+//! What a run concludes, with its receipt. Only this is ever posted as a verdict, and it comes
+//! from the engine's review or from an earlier receipt.
+
+use serde::{Deserialize, Serialize};
+
+use super::rules::answer::{Answer, Origin};
+use super::rules::comment::{Fixes, ReviewSummary};
+use super::rules::ending::Ending;
+use super::rules::receipt::{Receipt, ReceiptRecord};
+use super::rules::review::Assessment;
+use super::rules::sanitize;
+use super::rules::scope::ReviewScope;
+use super::setup::Setup;
+use super::workspace::PullChange;
+use crate::domain::ledger::Reading;
+use crate::domain::path::RepoPath;
+use crate::domain::text;
+use crate::engine::{Evidence, Examined};
+
+/// The journal stores it. What is read from there counts only if its receipt is on GitHub.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Publication {
+    ending: Ending,
+    receipt: Receipt,
+    /// `None` for a carried verdict.
+    #[serde(rename = "account")]
+    summary: Option<ReviewSummary>,
+    /// How many of the ending's label steps are done, so that none is taken twice.
+    pub(super) steps_done: usize,
+}
+
+impl Publication {
+    /// The verdict of a review. It is `ready` only for a proven answer that has no flaw and
+    /// leaves no must-fix open.
+    pub(super) fn reviewed(examined: &Examined<Answer>, setup: &Setup) -> Self {
+        let (tier, earlier) = (setup.floor.tier, &setup.earlier);
+        let review = match (examined.answer().ok().cloned(), flaw(examined, setup)) {
+            (Some(answer), None) => Assessment::of(answer, tier, earlier),
+            (answer, flaw) => Assessment::flawed(answer, flaw.unwrap_or_default(), tier, earlier),
+        };
+        Self {
+            ending: Ending::of(review.verdict(), setup.is_recheck),
+            receipt: Receipt {
+                head: setup.change.head.clone(),
+                patch_id: setup.change.patch_id.clone(),
+                verdict: Some(review.verdict()),
+                carried_from: None,
+                record: Some(ReceiptRecord::of(&review, &setup.change.merge_base)),
+            },
+            summary: Some(summary(review, examined.evidence(), setup)),
+            steps_done: 0,
+        }
+    }
+
+    /// The earlier verdict, if set-up has found that it holds for this change too.
+    pub(super) fn carried(setup: &Setup) -> Option<Self> {
+        if setup.scope != ReviewScope::Carry {
+            return None;
+        }
+        let receipt = Receipt { carried_from: None, ..setup.prior.clone()? };
+        let carried = Self { ending: Ending::Carried, receipt, summary: None, steps_done: 0 };
+        Some(carried.bound_to(&setup.change))
+    }
+
+    /// The same verdict for the head that the same change has now.
+    pub(super) fn bound_to(&self, change: &PullChange) -> Self {
+        let mut bound = self.clone();
+        let receipt = &mut bound.receipt;
+        if receipt.head != change.head {
+            receipt.carried_from.get_or_insert(receipt.head.clone());
+            receipt.head = change.head.clone();
+        }
+        if let Some(record) = &mut receipt.record {
+            record.merge_base = change.merge_base.clone();
+        }
+        bound
+    }
+
+    pub(super) fn set_fixes(&mut self, fixes: Fixes) {
+        if let Some(summary) = &mut self.summary {
+            summary.fixes = fixes;
+        }
+    }
+
+    pub fn ending(&self) -> Ending {
+        self.ending
+    }
+
+    pub fn receipt(&self) -> &Receipt {
+        &self.receipt
+    }
+
+    pub fn summary(&self) -> Option<&ReviewSummary> {
+        self.summary.as_ref()
+    }
+}
+
+/// Why the review cannot be relied on, if it cannot.
+pub fn flaw(examined: &Examined<Answer>, setup: &Setup) -> Option<String> {
+    let mut flaws = Vec::new();
+    match examined.answer() {
+        Ok(answer) => flaws.extend(contradiction(answer, setup)),
+        Err(failure) => flaws.push(failure.reason.clone()),
+    }
+    let unread = names(examined.evidence().files(&Reading::Unread));
+    if !unread.is_empty() {
+        let listed = text::clip(&unread.join(", "), 1000);
+        flaws.push(format!("{} left unread: {listed}", text::count(unread.len(), "file")));
+    }
+    if flaws.is_empty() { None } else { Some(flaws.join("; ")) }
+}
+
+/// Where the answer does not fit what the reviewer was given.
+fn contradiction(answer: &Answer, setup: &Setup) -> Option<String> {
+    let mut missing = Vec::from_iter(setup.findings_to_rule_on());
+    missing.retain(|id| !answer.rules_on(id));
+    if !missing.is_empty() {
+        return Some(format!("no ruling on the first review's {}", missing.join(", ")));
+    }
+    let nothing_was_raised = setup.earlier.items.is_empty() && setup.discussion.is_empty();
+    if nothing_was_raised && answer.items.iter().any(|item| item.origin == Origin::FirstReview) {
+        return Some("an item has origin first_review, but nobody has raised anything".to_owned());
+    }
+    None
+}
+
+fn summary(review: Assessment, evidence: &Evidence, setup: &Setup) -> ReviewSummary {
+    let mut skipped = Vec::new();
+    for (file, reading) in &evidence.readings {
+        if let Reading::Skipped(why) = reading {
+            skipped.push(format!("{} ({why})", file.path));
+        }
+    }
+    ReviewSummary {
+        review,
+        reviewer: match &evidence.model {
+            Some(model) => format!("{} ({model})", evidence.reviewer),
+            None => evidence.reviewer.to_string(),
+        },
+        confinement: evidence.confinement.map_or("unknown", |held| held.name()).to_owned(),
+        scope: setup.scope_in_words(),
+        first_review: setup.freshness(),
+        read: names(evidence.files(&Reading::Read)),
+        unread: names(evidence.files(&Reading::Unread)),
+        skipped,
+        fixes: Fixes::default(),
+    }
+}
+
+fn names(paths: Vec<&RepoPath>) -> Vec<String> {
+    paths.iter().map(|path| sanitize::line(&path.to_string())).collect()
+}

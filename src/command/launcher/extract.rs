@@ -1,0 +1,48 @@
+//! `--extract`: the report of a launch that has ended.
+
+use serde::Serialize;
+
+use crate::domain::error::Result;
+use crate::domain::stream::{Row, Usage};
+use crate::domain::verdict::Verdict;
+use crate::reviewer::Reviewer;
+use crate::run::capture::{Capture, Finished};
+use crate::run::scratch::record::{CopyMode, Protection};
+
+/// The launcher's output; see `schemas/report.json`.
+#[derive(Serialize)]
+pub struct LaunchReport {
+    verdict: Verdict,
+    tool_calls: usize,
+    capture: String,
+    trajectory: Vec<Row>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sandbox: Option<CopyMode>,
+    reviewer: Reviewer,
+    evidence: &'static str,
+    reads: usize,
+    refused_writes: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model: Option<String>,
+    usage: Usage,
+    #[serde(flatten)]
+    protection: Protection,
+}
+
+pub fn extract(capture: &Capture) -> Result<LaunchReport> {
+    let Finished { turn, record, .. } = capture.finished()?;
+    Ok(LaunchReport {
+        verdict: turn.review(Verdict::from_answer)?,
+        tool_calls: turn.tool_calls,
+        capture: capture.file.display().to_string(),
+        trajectory: turn.trajectory,
+        sandbox: record.sandbox,
+        reviewer: capture.reviewer,
+        evidence: if turn.has_events { "stream" } else { "none" },
+        reads: turn.reads,
+        refused_writes: turn.refused_writes,
+        model: turn.model,
+        usage: turn.usage,
+        protection: record.protection,
+    })
+}

@@ -1,0 +1,84 @@
+//! What the engine vouches for. The fields are closed to other modules, so none can forge it.
+
+use std::collections::HashSet;
+
+use crate::domain::change::FileChange;
+use crate::domain::confinement::Confinement;
+use crate::domain::error::{Failure, Result};
+use crate::domain::ledger::Reading;
+use crate::domain::path::RepoPath;
+use crate::reviewer::Reviewer;
+
+/// A call in which the model had its say, on content that did not change.
+pub enum Examined<A> {
+    Proven(Proven<A>),
+    Unusable(Unusable),
+}
+
+/// A valid answer from a reviewer that read before it answered, and wrote nothing.
+pub struct Proven<A> {
+    pub(super) answer: A,
+    pub(super) evidence: Evidence,
+}
+
+/// A call that ended without a valid answer, or with one that no reading came before.
+pub struct Unusable {
+    pub(super) failure: Failure,
+    pub(super) evidence: Evidence,
+}
+
+/// Who was called, under what protection, and what reached their model.
+pub struct Evidence {
+    pub reviewer: Reviewer,
+    pub model: Option<String>,
+    /// The file that holds the stream.
+    pub capture: Option<String>,
+    pub confinement: Option<Confinement>,
+    pub unenforced: Vec<String>,
+    pub warnings: Vec<String>,
+    /// One for each file of the call.
+    pub readings: Vec<(FileChange, Reading)>,
+    /// The files that the reviewer looked at themselves, beyond their diff.
+    pub opened: HashSet<RepoPath>,
+}
+
+impl<A> Examined<A> {
+    pub fn proven(self) -> Result<Proven<A>> {
+        match self {
+            Self::Proven(proven) => Ok(proven),
+            Self::Unusable(unusable) => Err(unusable.failure),
+        }
+    }
+
+    pub fn answer(&self) -> Result<&A, &Failure> {
+        match self {
+            Self::Proven(proven) => Ok(&proven.answer),
+            Self::Unusable(unusable) => Err(&unusable.failure),
+        }
+    }
+
+    pub fn evidence(&self) -> &Evidence {
+        match self {
+            Self::Proven(proven) => &proven.evidence,
+            Self::Unusable(unusable) => &unusable.evidence,
+        }
+    }
+}
+
+impl<A> Proven<A> {
+    pub fn answer(&self) -> &A {
+        &self.answer
+    }
+
+    pub fn evidence(&self) -> &Evidence {
+        &self.evidence
+    }
+}
+
+impl Evidence {
+    /// The files with this reading.
+    pub fn files(&self, wanted: &Reading) -> Vec<&RepoPath> {
+        let matching = self.readings.iter().filter(|(_, reading)| reading == wanted);
+        matching.map(|(file, _)| &file.path).collect()
+    }
+}

@@ -1,0 +1,76 @@
+//! One call of a reviewer, as its adapter sees it.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::confinement::Confinement;
+use crate::domain::error::{Failure, Result};
+
+pub struct Call<'a> {
+    pub role: &'a Role,
+    pub prompt: &'a str,
+    pub cwd: &'a Path,
+    pub model: Option<&'a str>,
+    pub effort: Option<&'a str>,
+    pub sandbox: &'a Sandbox,
+    /// Exact shell commands to admit.
+    pub commands: &'a [String],
+    /// Directories outside `cwd` that the model must be able to read.
+    pub readable: &'a [PathBuf],
+    /// A directory that only this user can read, removed when the run ends.
+    pub private: &'a Path,
+}
+
+/// How a call ended. Its stream says whether it is a review.
+pub enum CallEnd {
+    /// With this exit code. An adapter that starts no program gives 0 when its stream is whole.
+    Exited(i32),
+    Signalled,
+    /// Its turn ended well but it did not exit, so it was ended.
+    Lingered,
+    /// We ended it, for this reason.
+    Stopped(Failure),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Role {
+    /// Read, and answer in this JSON schema.
+    Review { schema: String },
+    /// Edit the files in the working directory.
+    Fix,
+}
+
+impl Role {
+    /// The CLIs take a schema as one line, and not all of them a `$schema` key.
+    pub fn review(schema: &str) -> Result<Self> {
+        let mut schema: serde_json::Map<_, _> = serde_json::from_str(schema)?;
+        schema.shift_remove("$schema");
+        Ok(Self::Review { schema: serde_json::to_string(&schema)? })
+    }
+}
+
+/// The state of a CLI's own kernel sandbox on this machine.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Sandbox {
+    /// The CLI has none that we use.
+    Absent,
+    Works,
+    /// The probe failed without a refusal; the sandbox is still asked for.
+    Unproven(String),
+    /// The line in which bubblewrap refused to start.
+    Refused(String),
+}
+
+impl Sandbox {
+    /// What confines the CLI, given whether Landlock may be used. bubblewrap cannot start
+    /// under Landlock, so a CLI whose own sandbox is asked for runs without.
+    pub fn confinement(&self, landlock: bool) -> Confinement {
+        match self {
+            Self::Works => Confinement::Sandbox,
+            Self::Absent | Self::Refused(_) if landlock => Confinement::Landlock,
+            Self::Absent | Self::Unproven(_) => Confinement::Flags,
+            Self::Refused(_) => Confinement::None,
+        }
+    }
+}

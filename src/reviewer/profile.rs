@@ -1,0 +1,88 @@
+//! The fixed facts about a reviewer, and the advice that follows from them.
+
+use std::path::PathBuf;
+
+use super::caller;
+use crate::domain::error::{Failure, FailureKind, Result, refuse};
+use crate::sys::files;
+
+pub struct Profile {
+    /// What flags, settings and stored formats call it.
+    pub name: &'static str,
+    /// The file in which its stream is kept.
+    pub capture_name: &'static str,
+    pub prompt_limit: PromptLimit,
+    pub has_shell: bool,
+    /// Whether it logs in with a GitHub token, which no other reviewer may see.
+    pub needs_github_token: bool,
+    /// Set in the shell that it gives to its model.
+    pub caller_variables: &'static [&'static str],
+    /// The reviewer to try first when this one is the caller, if not the first in the registry.
+    pub first_choice_as_caller: Option<&'static str>,
+    /// The commands that install it, and that log it in.
+    pub install: &'static str,
+    pub login: &'static str,
+    /// The variable that moves its home, and the default under the user's.
+    pub home: (&'static str, &'static str),
+    /// Where it looks for skills in a project.
+    pub project_skills: &'static str,
+    /// Whether it prefers `.agents/skills` to a folder of its own.
+    pub uses_shared_skills: bool,
+    /// How its model reads a file whole.
+    pub reading_advice: &'static str,
+}
+
+pub enum PromptLimit {
+    Characters(usize),
+    Bytes(usize),
+}
+
+impl Profile {
+    pub fn home_dir(&self) -> Option<PathBuf> {
+        files::home_or(self.home.0, self.home.1)
+    }
+
+    pub fn not_installed(&self) -> Failure {
+        refuse(
+            format!("reviewer binary not found: {}", self.name),
+            format!("install it with `{}`", self.install),
+        )
+    }
+
+    pub fn check_prompt_size(&self, prompt: &str) -> Result<()> {
+        let (size, limit, unit) = match self.prompt_limit {
+            PromptLimit::Characters(limit) => (prompt.chars().count(), limit, "characters"),
+            PromptLimit::Bytes(limit) => (prompt.len(), limit, "bytes"),
+        };
+        if size <= limit {
+            return Ok(());
+        }
+        let name = self.name;
+        Err(refuse(
+            format!("the prompt is too large: {size} {unit}, and {name}'s limit is {limit}"),
+            "tell the reviewer where to read the material instead of pasting it",
+        ))
+    }
+
+    /// Adds what to do about a failure that launching again will not cure.
+    pub fn advise(&self, failure: Failure) -> Failure {
+        let Self { name, login, install, .. } = self;
+        if caller::blocks_network()
+            && (failure.kind.is_transient() || failure.kind == FailureKind::Sandbox)
+        {
+            return caller::no_network(Some(&failure));
+        }
+        let hint = match failure.kind {
+            _ if failure.hint.is_some() => return failure,
+            FailureKind::Login => format!("log in with `{login}`, or use another reviewer"),
+            FailureKind::Quota => format!("wait until {name}'s limit resets, or use another reviewer"),
+            FailureKind::RejectedFlag => format!("check --model and --effort, or update {name} with `{install}`"),
+            FailureKind::TooLarge => "shorten the prompt, review fewer files at once, or use a model with a larger context".to_owned(),
+            FailureKind::Sandbox => {
+                "run this outside the calling sandbox, or pass --allow-write PATH for a path that the CLI needs; `rubber-duck doctor` shows what works here".to_owned()
+            }
+            _ => return failure,
+        };
+        failure.with_hint(hint)
+    }
+}

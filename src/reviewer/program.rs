@@ -1,0 +1,115 @@
+//! What reviewers that are a program share: finding it, asking it, and its command line.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use super::{Call, Profile};
+use crate::domain::error::{Failure, Result};
+use crate::domain::stream::cause;
+use crate::domain::text;
+use crate::sys::process;
+
+/// For every start of a program that is not the review itself.
+const PROBE_DEADLINE: Duration = Duration::from_secs(15);
+
+/// How to start a program for one call.
+pub struct Invocation {
+    pub command: Command,
+    pub conversation: Box<dyn Conversation>,
+    /// The program's own state.
+    pub writable: Vec<PathBuf>,
+    /// Protections that this version or this set-up cannot give.
+    pub unenforced: Vec<String>,
+}
+
+impl Invocation {
+    pub fn new(program: &Path, call: &Call<'_>, conversation: impl Conversation + 'static) -> Self {
+        let mut command = Command::new(program);
+        command.current_dir(call.cwd);
+        Self {
+            command,
+            conversation: Box::new(conversation),
+            writable: Vec::new(),
+            unenforced: Vec::new(),
+        }
+    }
+
+    /// Adds the flag and its value, if there is one.
+    pub fn option(&mut self, name: &str, value: Option<impl AsRef<OsStr>>) {
+        if let Some(value) = value {
+            self.command.arg(name).arg(value);
+        }
+    }
+}
+
+/// Our side of a program's stdin.
+pub trait Conversation {
+    /// What to write as soon as the program has started.
+    fn opening(&mut self) -> String;
+
+    /// What to write in reply to a line of its stdout.
+    fn reply(&mut self, line: &str) -> Option<String>;
+
+    /// Whether nothing more will be written, so that stdin can be closed.
+    fn is_over(&self) -> bool;
+}
+
+/// The conversation of a program that reads one prompt, up to the end of its stdin.
+pub struct OneMessage(pub String);
+
+impl OneMessage {
+    /// Puts a line before a prompt that starts with `/` or `!`, which some CLIs would run as a
+    /// command of their own.
+    pub fn never_a_command(prompt: &str) -> Self {
+        if prompt.trim_start().starts_with(['/', '!']) {
+            Self(format!("The request:\n\n{prompt}"))
+        } else {
+            Self(prompt.to_owned())
+        }
+    }
+}
+
+impl Conversation for OneMessage {
+    fn opening(&mut self) -> String {
+        std::mem::take(&mut self.0)
+    }
+
+    fn reply(&mut self, _line: &str) -> Option<String> {
+        None
+    }
+
+    fn is_over(&self) -> bool {
+        true
+    }
+}
+
+/// The program that has the reviewer's name.
+pub fn locate(profile: &Profile) -> Result<PathBuf> {
+    process::find(profile.name).ok_or_else(|| profile.not_installed())
+}
+
+/// Asks a program a quick question, away from the repository and its settings.
+pub fn probe(program: &Path, arguments: &[impl AsRef<OsStr>]) -> Result<process::Output> {
+    let mut command = Command::new(program);
+    process::remove_env(&mut command, |name| {
+        name.starts_with("GIT_") || process::is_github_credential(name)
+    });
+    // Not the root: codex ignores a bwrap that lies under its working directory.
+    process::run(command.args(arguments).current_dir("/etc"), b"", PROBE_DEADLINE)
+}
+
+/// The number that `--version` prints.
+pub fn version(program: &Path) -> Result<String> {
+    let output = probe(program, &["--version"])?;
+    if !output.status.success() {
+        let words = cause::last_words(&output.stderr_text());
+        let words = words.unwrap_or_else(|| output.status.to_string());
+        return Err(Failure::system(format!("it does not start: {words}")));
+    }
+    let printed = output.stdout_text();
+    let number =
+        printed.split_whitespace().find(|word| word.starts_with(|c: char| c.is_ascii_digit()));
+    Ok(text::clip(number.unwrap_or("unknown").trim_end_matches('.'), 40))
+}

@@ -1,0 +1,93 @@
+//! Storing a reviewer's stream as it comes, and watching it for progress.
+
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+use super::Progress;
+use super::scratch::Scratch;
+use crate::domain::error::{Context, Failure, FailureKind, Result};
+use crate::domain::stream::{Decoder, Event, Lines};
+use crate::domain::{limits, text};
+use crate::reviewer::Reviewer;
+
+pub struct Recorder {
+    capture: fs_err::File,
+    bytes: u64,
+    lines: Lines,
+    tell: fn(&Progress),
+    pub started: Instant,
+    pub watch: StallWatch,
+}
+
+impl Recorder {
+    pub fn create(reviewer: Reviewer, scratch: &Scratch, tell: fn(&Progress)) -> Result<Self> {
+        Ok(Self {
+            capture: fs_err::File::create(scratch.capture(reviewer))?,
+            bytes: 0,
+            lines: Lines::default(),
+            tell,
+            started: Instant::now(),
+            watch: StallWatch {
+                decoder: reviewer.adapter().decoder(),
+                progressed: Instant::now(),
+                ended: None,
+                has_failed: false,
+                trouble: None,
+            },
+        })
+    }
+
+    /// Appends to the capture, and gives `on_line` each line that this completes.
+    pub fn record(&mut self, output: &[u8], mut on_line: impl FnMut(&str)) -> Result<()> {
+        if !output.is_empty() && self.bytes == 0 {
+            (self.tell)(&Progress::Alive);
+        }
+        self.bytes += output.len() as u64;
+        if self.bytes > limits::CAPTURE_BYTES {
+            let limit = limits::CAPTURE_BYTES >> 30;
+            return Err(Failure::system(format!("the stream is over the limit of {limit} GiB")));
+        }
+        self.capture.write_all(output).context("cannot store the reviewer's output")?;
+        self.lines.push(output, |line| {
+            self.watch.line(line, self.tell);
+            on_line(line);
+        })?;
+        Ok(())
+    }
+}
+
+/// What the stream says about whether the reviewer is getting anywhere.
+pub struct StallWatch {
+    decoder: Box<dyn Decoder>,
+    pub progressed: Instant,
+    /// When its turn ended, well or not.
+    pub ended: Option<Instant>,
+    pub has_failed: bool,
+    /// The latest error since the latest progress.
+    trouble: Option<String>,
+}
+
+impl StallWatch {
+    fn line(&mut self, line: &str, tell: fn(&Progress)) {
+        let decoded = self.decoder.decode(line.trim(), &mut |event| match event {
+            Event::Progress => (self.progressed, self.trouble) = (Instant::now(), None),
+            Event::TurnStarted | Event::MessageStarted => self.ended = None,
+            Event::Ended => self.ended = Some(Instant::now()),
+            Event::Trouble(words) => (self.trouble, self.ended) = (Some(words), None),
+            Event::Fatal(_) => (self.has_failed, self.ended) = (true, Some(Instant::now())),
+            Event::Call { text, .. } => tell(&Progress::Calling(text::clip(&text, 400))),
+            _ => {}
+        });
+        if decoded.is_err() && self.decoder.may_be_plain_text() {
+            self.progressed = Instant::now();
+        }
+    }
+
+    pub fn stalled(&self, stall: Duration) -> Failure {
+        let mut reason = format!("no progress for {} s", stall.as_secs());
+        if let Some(words) = &self.trouble {
+            reason += &format!(", last error: {}", text::clip(words, 300));
+        }
+        Failure::new(FailureKind::Stall, reason)
+    }
+}
