@@ -14,6 +14,7 @@ pub mod prompt;
 pub mod render;
 pub mod report;
 pub mod reviewer_id;
+pub mod roots;
 pub mod sections;
 pub mod skip;
 pub mod stream;

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -42,6 +43,21 @@ pub fn clip(text: &str, limit: usize) -> String {
         }
     }
     clipped
+}
+
+/// The first `limit` characters.
+pub fn start(text: &str, limit: usize) -> &str {
+    text.char_indices().nth(limit).map_or(text, |(end, _)| &text[..end])
+}
+
+/// Replaces each string in a JSON value, keys aside.
+pub fn map_strings(value: &mut Value, change: &impl Fn(&str) -> String) {
+    match value {
+        Value::String(text) => *text = change(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| map_strings(item, change)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| map_strings(field, change)),
+        _ => {}
+    }
 }
 
 /// Whether a terminal or a browser would act on the character instead of showing it.

@@ -12,6 +12,7 @@ use crate::domain::change::FileDiff;
 use crate::domain::coverage::{ChangedLines, Coverage};
 use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::ledger::Reading;
+use crate::domain::roots::Roots;
 use crate::domain::stream::Usage;
 use crate::domain::{prompt, stream};
 use crate::git::Repo;
@@ -63,7 +64,7 @@ impl<'a> Engine<'a> {
         roster: &'a Roster,
         change: &'a [FileDiff],
     ) -> Result<Self> {
-        let grounder = Grounder::new(repo, site.tree(), change, &site.root().to_string_lossy())?;
+        let grounder = Grounder::new(repo, site.tree(), change, Roots::new([site.root()]))?;
         Ok(Self { site, roster, lines: ChangedLines::new(change), grounder })
     }
 
@@ -90,7 +91,7 @@ impl<'a> Engine<'a> {
         let role = Role::review(task.schema())?;
         let job = choice.job(role, self.site.workdir(), self.site.readable(diff));
         task.show(Step::Started(choice.reviewer));
-        let finished = job.run(&prompt, |progress| {
+        let finished = job.run(&prompt, &self.site.temporary_roots(), |progress| {
             if let Progress::Calling(call) = progress {
                 task.show(Step::Calling(&self.in_words(&call, diff)));
             }
@@ -116,7 +117,7 @@ impl<'a> Engine<'a> {
                 );
             }
         }
-        call.replace(&format!("{}/", self.site.root().display()), "")
+        self.site.temporary_roots().strip(&Roots::new([self.site.root()]).strip(call))
     }
 
     fn prove<T: Task>(

@@ -6,16 +6,17 @@ use std::sync::{Mutex, PoisonError};
 use crate::domain::change::{FileDiff, Oid};
 use crate::domain::error::Result;
 use crate::domain::path::RepoPath;
-use crate::domain::place::{Grounding, Place};
+use crate::domain::place::{Grounding, KnownFiles, Place};
+use crate::domain::roots::Roots;
 use crate::git::Repo;
 
 pub struct Grounder<'a> {
     repo: &'a Repo,
     tree: &'a Oid,
     changed: &'a [FileDiff],
-    in_tree: Vec<RepoPath>,
-    /// The reviewer's working directory, which an absolute path starts with.
-    root: String,
+    files: KnownFiles,
+    /// The directory that an absolute path starts with.
+    root: Roots,
     line_counts: Mutex<HashMap<RepoPath, Option<usize>>>,
 }
 
@@ -28,20 +29,25 @@ pub struct Location {
 
 impl<'a> Grounder<'a> {
     /// For the change of the files `changed` that gave `tree`, a tree or a commit.
-    pub fn new(repo: &'a Repo, tree: &'a Oid, changed: &'a [FileDiff], root: &str) -> Result<Self> {
-        let in_tree = repo.files(tree, &[])?.into_keys().collect();
-        Ok(Self {
-            repo,
-            tree,
-            changed,
-            in_tree,
-            root: root.to_owned(),
-            line_counts: Mutex::default(),
-        })
+    pub fn new(
+        repo: &'a Repo,
+        tree: &'a Oid,
+        changed: &'a [FileDiff],
+        root: Roots,
+    ) -> Result<Self> {
+        let mut unchanged = repo.files(tree, &[])?;
+        for file in changed {
+            unchanged.remove(file.path());
+        }
+        let files = KnownFiles {
+            changed: changed.iter().map(|file| file.path().clone()).collect(),
+            unchanged: unchanged.into_keys().collect(),
+        };
+        Ok(Self { repo, tree, changed, files, root, line_counts: Mutex::default() })
     }
 
     pub fn locate(&self, written: &str) -> Location {
-        let place = Place::parse(written, &self.root, |path| self.known(path));
+        let place = Place::parse(&self.root.strip(written), &self.files);
         let grounding = match &place.path {
             Some(path) => place.ground(self.diff_of(path), || self.line_count(path)),
             None => Grounding::NotFound,
@@ -49,15 +55,9 @@ impl<'a> Grounder<'a> {
         Location { path: place.path, line: place.lines.map(|(first, _)| first), grounding }
     }
 
-    fn known(&self, path: &RepoPath) -> Option<RepoPath> {
-        if self.diff_of(path).is_some() || self.in_tree.contains(path) {
-            return Some(path.clone());
-        }
-        let mut named = self.changed.iter().filter(|file| file.path().file_name() == path.as_str());
-        match (named.next(), named.next()) {
-            (Some(only), None) => Some(only.path().clone()),
-            _ => None,
-        }
+    /// The file that a place names, if it could mean no other.
+    pub fn certain_file(&self, written: &str) -> Option<&RepoPath> {
+        Place::certain_file(&self.root.strip(written), &self.files)
     }
 
     fn diff_of(&self, path: &RepoPath) -> Option<&FileDiff> {

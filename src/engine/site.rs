@@ -8,6 +8,7 @@ use crate::domain::change::{FileDiff, Oid};
 use crate::domain::error::{Failure, FailureKind, Result, refuse};
 use crate::domain::path::RepoPath;
 use crate::domain::pieces;
+use crate::domain::roots::Roots;
 use crate::git::Repo;
 use crate::git::snapshot::{Seal, Snapshot, SnapshotSource};
 use crate::run::scratch::Scratch;
@@ -108,6 +109,14 @@ impl Site {
 
     pub fn base_root(&self) -> Option<&Path> {
         self.base.as_ref().map(Snapshot::root)
+    }
+
+    /// The directories that are gone after the review, and so are kept out of its result.
+    pub(super) fn temporary_roots(&self) -> Roots {
+        let snapshot = self.directory.repo();
+        Roots::new(
+            [Some(&*snapshot), self.base_root(), Some(self.directory.path())].into_iter().flatten(),
+        )
     }
 
     pub(super) fn tree(&self) -> &Oid {

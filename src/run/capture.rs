@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::domain::error::{Failure, FailureKind, Result, misuse};
 use crate::domain::limits;
+use crate::domain::roots::Roots;
 use crate::domain::stream::{Event, Judge, Lines, Turn, Usage, cause, is_error_event};
 use crate::reviewer::{Delivered, Reviewer};
 use crate::run::scratch::Scratch;
@@ -51,8 +52,8 @@ impl Capture {
         Ok(Some(record))
     }
 
-    /// The run and its turn, if both ended well.
-    pub fn finished(&self) -> Result<Finished> {
+    /// The run and its turn, if both ended well. `hidden` is taken out of the paths in either case.
+    pub fn finished(&self, hidden: &Roots) -> Result<Finished> {
         let record = self.ended_record()?;
         let status = record.status.as_deref().unwrap_or_default();
         if status == NOT_FOUND {
@@ -63,7 +64,10 @@ impl Capture {
             None if status == "0" => self.judge(),
             None => Err(self.explain(status)),
         };
-        let mut turn = turn.map_err(|failure| self.reviewer.profile().advise(failure))?;
+        let mut turn = turn.map_err(|failure| {
+            self.reviewer.profile().advise(hidden.strip_from_failure(failure))
+        })?;
+        turn.strip(hidden);
         turn.usage = merged(&turn.usage, record.usage.as_ref());
         Ok(Finished { capture: self.clone(), turn, record })
     }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Options;
 use crate::domain::error::{Context, Failure, FailureKind, Result, misuse};
+use crate::domain::roots::Roots;
 use crate::git::Repo;
 use crate::reviewer::{Reviewer, Role, Sandbox, caller};
 use crate::run::capture::{Capture, Finished};
@@ -58,9 +59,15 @@ impl Job {
         Some(format!("{} sandbox unavailable ({line})", self.reviewer))
     }
 
-    /// Runs the job to its end. A signal to this process, or its death, cancels it.
-    pub fn run(&self, prompt: &str, on_progress: impl FnMut(Progress)) -> Result<Finished> {
-        self.start(prompt, Lifetime::Attached)?.finish(on_progress).finished()
+    /// Runs the job to its end, and takes `hidden` out of every path in the result. A signal to
+    /// this process, or its death, cancels it.
+    pub fn run(
+        &self,
+        prompt: &str,
+        hidden: &Roots,
+        on_progress: impl FnMut(Progress),
+    ) -> Result<Finished> {
+        self.start(prompt, Lifetime::Attached)?.finish(on_progress).finished(hidden)
     }
 
     pub fn start(&self, prompt: &str, lifetime: Lifetime) -> Result<Started> {

@@ -184,7 +184,12 @@ mod tests {
         record.write(&scratch).unwrap();
 
         let capture = Capture { reviewer, file: scratch.capture(reviewer), is_foreground: true };
-        let verdict = capture.finished().unwrap().turn.review(Verdict::from_answer).unwrap();
+        let verdict = capture
+            .finished(&Default::default())
+            .unwrap()
+            .turn
+            .review(Verdict::from_answer)
+            .unwrap();
         assert_eq!(verdict.blocking.len(), 1);
     }
 }

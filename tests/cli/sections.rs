@@ -245,3 +245,32 @@ fn model_text_stays_text_in_every_format_and_each_place_is_checked() {
     let place = &sarif["runs"][0]["results"][0]["locations"][0]["physicalLocation"];
     assert_eq!(*place, json!({"artifactLocation": {"uri": "calc.py"}, "region": {"startLine": 4}}));
 }
+
+#[test]
+fn the_snapshots_path_is_in_no_field_and_each_place_is_found() {
+    let world = World::with_change("fine");
+    world.stage(&[("docs site/intro.md", "one\ntwo\n")]);
+    let finding = |place: &str| json!({"where": place, "claim": "[mean]($PWD/calc.py:4) fails", "evidence": "cd $PWD"});
+    let answer = json!({
+        "blocking": [finding("file://$PWD/calc.py#L4")],
+        "non_blocking": [finding("[intro](<$PWD/docs site/intro.md:2>)")],
+        "recorded_not_built": ["$PWD/calc.py"],
+        "summary": "Read $PWD/calc.py",
+    });
+    world.play(vec![Step::ReadPieces, Step::OpenFiles, Step::Answer(answer)]);
+    let mut report = world.review("", 3);
+    let place = |number: usize| {
+        let finding = &report["findings"][number];
+        json!([finding["path"], finding["line"], finding["grounding"]])
+    };
+    assert_eq!(place(0), json!(["calc.py", 4, "in_diff"]));
+    assert_eq!(place(1), json!(["docs site/intro.md", 2, "in_diff"]));
+    assert_eq!(report["findings"][0]["claim"], "[mean](calc.py:4) fails");
+    report["sections"][0]["capture"].take();
+    assert!(!report.to_string().contains(world.tmp.to_str().unwrap()), "{report:#}");
+
+    world.play(vec![shell("echo cannot open $PWD/calc.py >&2"), Step::Exit(1)]);
+    let failed = world.duck("review --all").exits(1).prints("cannot open calc.py");
+    let snapshot = world.last_call().cwd;
+    assert!(!(failed.stdout + &failed.stderr).contains(snapshot.to_str().unwrap()));
+}

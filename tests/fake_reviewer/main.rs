@@ -111,7 +111,10 @@ impl Session<'_> {
             Step::Print(text) => print(text),
             Step::SleepMs(milliseconds) => std::thread::sleep(Duration::from_millis(*milliseconds)),
             Step::Judge => self.answer(&judge(&self.read)),
-            Step::Answer(answer) => self.answer(answer),
+            Step::Answer(answer) => {
+                let answer = answer.to_string().replace("$PWD", self.call.cwd.to_str().unwrap());
+                self.answer(&answer.parse().unwrap());
+            }
             Step::Exit(code) => exit(*code),
         }
     }

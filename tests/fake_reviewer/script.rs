@@ -45,7 +45,7 @@ pub enum Step {
     SleepMs(u64),
     /// End the turn with a finding for each added line read that holds `BUG:` or `NIT:`.
     Judge,
-    /// End the turn with this answer.
+    /// End the turn with this answer, in which `$PWD` is the working directory.
     Answer(Value),
     Exit(i32),
 }

@@ -10,6 +10,7 @@ use super::setup::Setup;
 use super::{Session, agents, prompts};
 use crate::domain::change::Oid;
 use crate::domain::error::{FailureKind, Result};
+use crate::domain::roots::Roots;
 use crate::github::Pull;
 use crate::reviewer::{Reviewer, Role};
 use crate::run::Workdir;
@@ -60,7 +61,8 @@ impl Edit {
                 let root = workspace.snapshot("fix", head, &before)?.root().to_owned();
                 session.note(&format!("{} is fixing", choice.reviewer));
                 let job = choice.job(Role::Fix, Workdir::Prepared(root.clone()), Vec::new());
-                Ok((root, job.run(prompt, drop)?.turn.answer))
+                let reply = job.run(prompt, &Roots::new([&*root]), drop)?.turn.answer;
+                Ok((root, reply))
             },
         );
         session.expect_git_settings(&git_settings)?;

@@ -17,10 +17,9 @@ use super::workspace::PullChange;
 use super::{Session, prompts};
 use crate::domain::change::{FileDiff, Oid, Paths};
 use crate::domain::error::Result;
-use crate::domain::path::RepoPath;
-use crate::domain::place::Place;
+use crate::domain::roots::Roots;
 use crate::domain::text;
-use crate::engine::Site;
+use crate::engine::{Grounder, Site};
 use crate::git::carry::Span;
 use crate::github::{Discussion, Pull};
 use crate::run::scratch::Scratch;
@@ -85,20 +84,14 @@ impl Setup {
             None => None,
         };
         let scope = ReviewScope::decide(receipt, comparison.as_ref(), is_labelled_ready, &files);
-        let is_open_to_change = matches!(scope, ReviewScope::Full(_))
-            && receipt.is_some_and(|receipt| receipt.patch_id != change.patch_id);
-        let unchanged = |path: &RepoPath| {
-            let is_in_change = files.iter().any(|file| file.path() == path);
-            is_in_change && comparison.as_ref().is_some_and(|since| !since.changed.contains(path))
-        };
-        let may_lapse = |item: &&Item| {
-            let place = Place::parse(&item.place, "", |path| unchanged(path).then(|| path.clone()));
-            is_open_to_change && !place.path.is_some_and(|path| unchanged(&path))
-        };
-        let earlier = Earlier {
-            may_lapse: items.iter().filter(may_lapse).map(|item| item.id.clone()).collect(),
-            items,
-        };
+        let mut may_lapse = Vec::new();
+        if let (ReviewScope::Full(_), Some(receipt), Some(comparison)) =
+            (&scope, receipt, &comparison)
+            && receipt.patch_id != change.patch_id
+        {
+            may_lapse = in_changed_files(session, &items, &receipt.head, comparison)?;
+        }
+        let earlier = Earlier { items, may_lapse };
         let first_review = trust.first_review(&discussion, &head);
         let floor = floor(session, &pull, &files, first_review.as_ref(), receipt);
         let site = match scope {
@@ -233,14 +226,33 @@ fn compare(
         return Ok(None);
     }
     if repo.is_same_change(old, change.span())? {
-        return Ok(Some(Comparison { is_same_change: true, changed: BTreeSet::new() }));
+        return Ok(Some(Comparison { is_same_change: true, ..Comparison::default() }));
     }
     let everything = Paths::default();
     let replayed = repo.replay(old, &change.merge_base)?;
     let beyond = replayed.map(|tree| repo.changes(&tree, &change.head, &everything)).transpose()?;
     let old_files = repo.diff(old.base, old.head, &everything)?;
     let changed = scope::changed_files(&old_files, files, beyond.as_deref());
-    Ok(Some(Comparison { is_same_change: false, changed }))
+    Ok(Some(Comparison { is_same_change: false, changed, old_files }))
+}
+
+/// The ids of the items whose own file is known to have changed since `old_head`. A place is
+/// looked up in that commit, since a file that came later cannot be the one that was meant.
+fn in_changed_files(
+    session: &Session<'_>,
+    items: &[Item],
+    old_head: &Oid,
+    comparison: &Comparison,
+) -> Result<Vec<String>> {
+    let places =
+        Grounder::new(&session.workspace.repo, old_head, &comparison.old_files, Roots::default())?;
+    let mut ids = Vec::new();
+    for item in items {
+        if places.certain_file(&item.place).is_some_and(|path| comparison.changed.contains(path)) {
+            ids.push(item.id.clone());
+        }
+    }
+    Ok(ids)
 }
 
 fn floor(

@@ -3,10 +3,12 @@
 use serde::Serialize;
 
 use crate::domain::error::Result;
+use crate::domain::roots::Roots;
 use crate::domain::stream::{Row, Usage};
 use crate::domain::verdict::Verdict;
 use crate::reviewer::Reviewer;
 use crate::run::capture::{Capture, Finished};
+use crate::run::scratch::Scratch;
 use crate::run::scratch::record::{CopyMode, Protection};
 
 /// The launcher's output; see `schemas/report.json`.
@@ -30,7 +32,10 @@ pub struct LaunchReport {
 }
 
 pub fn extract(capture: &Capture) -> Result<LaunchReport> {
-    let Finished { turn, record, .. } = capture.finished()?;
+    // In copy mode the reviewer ran in a snapshot beside its capture.
+    let directory = capture.scratch().path().canonicalize().ok();
+    let copy = directory.map(|directory| Scratch::at(&directory).repo());
+    let Finished { turn, record, .. } = capture.finished(&Roots::new(copy.as_deref()))?;
     Ok(LaunchReport {
         verdict: turn.review(Verdict::from_answer)?,
         tool_calls: turn.tool_calls,

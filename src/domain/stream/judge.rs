@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::trajectory::{Row, Trajectory};
 use super::{Decoder, Event, FinalMessage, Usage, cause};
 use crate::domain::error::{Failure, FailureKind, Result};
+use crate::domain::roots::Roots;
 use crate::domain::text;
 
 const PLAIN_TEXT_BYTES: usize = 8 << 20;
@@ -219,6 +220,22 @@ fn list(writes: &mut Vec<String>, what: &str) {
 }
 
 impl Turn {
+    /// Takes the roots out of the paths in all that the reviewer said and did.
+    pub fn strip(&mut self, roots: &Roots) {
+        // In JSON a path may be escaped, so it is looked for in the decoded strings.
+        self.answer = match serde_json::from_str::<Value>(unfenced(&self.answer)) {
+            Ok(mut answer) => {
+                text::map_strings(&mut answer, &|words| roots.strip(words));
+                answer.to_string()
+            }
+            Err(_) => roots.strip(&self.answer),
+        };
+        let steps = self.trajectory.iter_mut().map(|row| &mut row.text);
+        for words in steps.chain(&mut self.writes).chain(&mut self.refused_writes) {
+            *words = roots.strip(words);
+        }
+    }
+
     /// The answer of a reviewer that read something first and wrote nothing, once `check`
     /// has accepted its shape.
     pub fn review<T>(&self, check: impl FnOnce(Value) -> Result<T, String>) -> Result<T> {

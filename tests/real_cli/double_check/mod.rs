@@ -1,5 +1,6 @@
 //! `double-check` through the real gh and the real CLIs, against the GitHub stand-in.
 
+mod earlier_items;
 mod endings;
 mod faults;
 mod fixing;

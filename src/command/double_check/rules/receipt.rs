@@ -1,6 +1,8 @@
 //! The hidden lines that head our comments. They are a stored format, which later releases
 //! must go on reading: see `docs/double-check.md`.
 
+use std::collections::HashMap;
+
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
@@ -8,6 +10,7 @@ use super::answer::Item;
 use super::review::{Assessment, Readiness};
 use super::tier::Tier;
 use crate::domain::change::Oid;
+use crate::domain::place::{KnownFiles, Place};
 use crate::domain::text;
 
 const RECEIPT: &str = "exact-head-promoted";
@@ -143,14 +146,34 @@ impl Receipt {
     /// Whether `newer` would be a duplicate of this one. It is none if it has more must-fix
     /// items in some file, which the next delta review would otherwise not be told.
     pub fn covers(&self, newer: &Self) -> bool {
-        let file = |item: &Item| item.place.split(':').next().map(str::to_owned);
-        let beside = |item: &Item, receipt: &Self| {
-            receipt.open_items().iter().filter(|other| file(other) == file(item)).count()
-        };
-        let is_known = |new: &Item| beside(new, newer) <= beside(new, self);
-        (&self.head, &self.patch_id, self.verdict) == (&newer.head, &newer.patch_id, newer.verdict)
-            && (self.is_complete() || !newer.is_complete())
-            && newer.open_items().iter().all(is_known)
+        if (&self.head, &self.patch_id, self.verdict)
+            != (&newer.head, &newer.patch_id, newer.verdict)
+        {
+            return false;
+        }
+        if newer.is_complete() && !self.is_complete() {
+            return false;
+        }
+        let known = self.open_items_by_file();
+        for (file, count) in newer.open_items_by_file() {
+            if known.get(&file).is_none_or(|known| *known < count) {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// How many items are open in each file. A place that names none stands for itself.
+    fn open_items_by_file(&self) -> HashMap<String, usize> {
+        let mut counts = HashMap::new();
+        for item in self.open_items() {
+            let file = match Place::parse(&item.place, &KnownFiles::default()).path {
+                Some(path) => path.as_str().to_owned(),
+                None => item.place.split(':').next().unwrap_or_default().to_owned(),
+            };
+            *counts.entry(file).or_default() += 1;
+        }
+        counts
     }
 
     #[cfg(test)]
@@ -227,6 +250,8 @@ mod tests {
         let (one, two) = (at(&["a.py:1"]), at(&["a.py:1", "a.py:9"]));
         assert!(one.covers(&at(&["a.py:9"])) && two.covers(&one));
         assert!(!one.covers(&at(&["b.py:1"])) && !one.covers(&two));
+        assert!(one.covers(&at(&["[f](./a.py#L4)"])));
+        assert!(!at(&["file:///a.py:1"]).covers(&at(&["file:///b.py:1"])));
         assert!(!one.covers(&Receipt::sample('a', Readiness::Ready)));
     }
 }
