@@ -10,9 +10,7 @@ use super::exit::Exit;
 use super::output;
 use super::run_options::{RunOptions, seconds};
 use crate::command::double_check::rules::sanitize;
-use crate::command::double_check::{
-    self, Conclusion, DoubleCheckRequest, Outcome, Publication, is_blocked,
-};
+use crate::command::double_check::{self, DoubleCheckRequest, Outcome, Publication, is_blocked};
 use crate::domain::error::Result;
 use crate::domain::text;
 use crate::github::{PullName, RepoName, Timeouts};
@@ -128,7 +126,8 @@ pub fn run(args: DoubleCheckArgs) -> Result<Exit> {
             output::print(&text::printable(&page))?;
         }
         TextOrJson::Json => {
-            output::print_json(&as_json(&conclusion))?;
+            let fields = as_json(&conclusion.outcome);
+            output::print(&sanitize::json(fields, conclusion.marker.as_deref())?)?;
             // The marker goes to stderr, so that stdout stays one JSON value.
             if let Some(marker) = &conclusion.marker {
                 output::note(marker);
@@ -179,7 +178,7 @@ fn summary(publication: &Publication) -> String {
     lines.iter().map(|line| sanitize::line(line) + "\n").collect()
 }
 
-fn as_json(Conclusion { outcome, marker }: &Conclusion) -> Value {
+fn as_json(outcome: &Result<Outcome>) -> Value {
     let mut json = match outcome {
         Ok(Outcome::Posted(posted)) => {
             json!({"status": "success", "comment": posted.comment_url, "report": posted.report.to_string_lossy()})
@@ -204,6 +203,6 @@ fn as_json(Conclusion { outcome, marker }: &Conclusion) -> Value {
         json["patch_id"] = json!(receipt.patch_id);
         json["review"] = json!(publication.summary());
     }
-    json["marker"] = json!(marker);
+
     json
 }

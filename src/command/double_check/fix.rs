@@ -117,9 +117,9 @@ pub fn fix(
             result
         }
         Err(failure) if failure.kind == FailureKind::NotPushed => {
-            let why = sanitize::line(&failure.reason);
-            fixes.withheld = Some(why.clone());
-            format!("not_pushed: {why}")
+            let result = format!("not_pushed: {}", sanitize::line(&failure.reason));
+            fixes.withheld = Some(failure.reason);
+            result
         }
         Err(failure) => return Err(failure),
     };

@@ -8,7 +8,6 @@ use super::rules::comment::{Fixes, ReviewSummary};
 use super::rules::ending::Ending;
 use super::rules::receipt::{Receipt, ReceiptRecord};
 use super::rules::review::Assessment;
-use super::rules::sanitize;
 use super::rules::scope::ReviewScope;
 use super::setup::Setup;
 use super::workspace::PullChange;
@@ -148,5 +147,5 @@ fn summary(review: Assessment, evidence: &Evidence, setup: &Setup) -> ReviewSumm
 }
 
 fn names(paths: Vec<&RepoPath>) -> Vec<String> {
-    paths.iter().map(|path| sanitize::line(&path.to_string())).collect()
+    paths.iter().map(ToString::to_string).collect()
 }

@@ -73,9 +73,7 @@ impl Setup {
             Some(FirstCycle { receipt, items }) => (Some(receipt), items),
             None => {
                 let prior = trust.latest_receipt(&discussion.comments).map(|(_, receipt)| receipt);
-                let items =
-                    prior.as_ref().map(|receipt| receipt.open_items().to_vec()).unwrap_or_default();
-                (prior, items)
+                (prior, trust.open_items(&discussion.comments, is_recheck))
             }
         };
         let receipt = prior.as_ref();

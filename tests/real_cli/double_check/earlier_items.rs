@@ -54,3 +54,35 @@ fn one_whose_place_is_unknown_needs_a_ruling() {
     push_elsewhere(&scene);
     scene.check(&["--no-fix"], 3);
 }
+
+/// Changes the first comment as a later release might have written it.
+fn rewrite_receipt(scene: &Scene, from: &str, to: &str) {
+    let body = scene.github.posted().remove(0);
+    assert!(body.contains(from));
+    scene.github.state().comments[0]["body"] = body.replacen(from, to, 1).into();
+}
+
+#[test]
+fn an_unknown_field_loses_no_item() {
+    let scene = Scene::new(BUGGY);
+    raise_at(&scene, "cart.py:2");
+    rewrite_receipt(&scene, r#""origin":"new""#, r#""origin":"new","later":2"#);
+    expect_in(&scene.check(&["--no-fix"], 3).stdout, &["D1 MUST FIX"]);
+}
+
+#[test]
+fn a_record_that_cannot_be_read_closes_nothing_until_a_reviewer_rules() {
+    let scene = Scene::new(BUGGY);
+    raise_at(&scene, "cart.py:2");
+    rewrite_receipt(&scene, "record v=1", "record v=2");
+    scene.take_prompts();
+    expect_in(&scene.check(&["--no-fix"], 3).stdout, &["P1 MUST FIX"]);
+
+    scene.author.push(FILE, SOUND);
+    let ruling = answer(&[item("P1", "first_review", "discard", "Resolved")]);
+    scene.world.model.decide_with(move |request| read_then(request, ruling.clone()));
+    scene.check(&["--no-fix"], 0);
+    for prompt in scene.take_prompts() {
+        expect_in(&prompt, &["| D1 | MUST FIX |", "whose record cannot be read"]);
+    }
+}

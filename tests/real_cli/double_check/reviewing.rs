@@ -135,3 +135,31 @@ fn a_must_fix_in_a_file_that_has_not_changed_does_not_close_by_silence() {
     scene.world.model.decide_with(|request| script::read_then(request, script::answer(&[])));
     scene.check(&["--no-fix"], 3);
 }
+
+#[test]
+fn json_keeps_a_findings_words_but_shows_no_marker_token_or_snapshot() {
+    let scene = Scene { cli: Cli::Codex, ..Scene::new(BUGGY) };
+    let words = "GET /orders?status=open gives\n\t  outcome=\"500\" \x1b[31m";
+    let token = format!("ghp_{}", "x".repeat(36));
+    let leak = format!("It logs\n{token}");
+    scene.world.model.decide_with(move |request| {
+        let mut raised = item("D1", "new", "must_fix", words);
+        raised["where"] = format!("{}/cart.py:2", request.cwd.display()).into();
+        raised["evidence"] = leak.as_str().into();
+        read_then(request, answer(&[raised]))
+    });
+    // The second reviewer says nothing, so the item comes back from the receipt.
+    for _ in 0..2 {
+        let outcome = scene.check(&["--no-fix", "--format", "json"], 3);
+        let shown = &outcome.json()["review"]["items"][0];
+        assert_eq!(
+            [&shown["where"], &shown["claim"], &shown["evidence"]],
+            ["cart.py:2", words, "It logs\n[token removed]"]
+        );
+        assert_eq!(outcome.stdout.matches("outcome=").count(), 1, "{outcome}");
+        assert!(
+            !outcome.stdout.contains(['\x1b']) && !scene.github.posted().concat().contains(&token)
+        );
+        scene.world.model.decide_with(|request| read_then(request, answer(&[])));
+    }
+}

@@ -11,6 +11,8 @@ use crate::domain::text;
 
 pub const SCHEMA: &str = include_str!("../../../../schemas/double-check.json");
 
+const ITEM_FIELDS: &[&str] =
+    &["id", "origin", "class", "worth_fixing", "where", "claim", "evidence"];
 const LONGEST_ID: usize = 16;
 const NAMES_OF_THE_BODY: &[&str] =
     &["pr body", "pr description", "pull request body", "pull request description", "pr-body.md"];
@@ -25,8 +27,8 @@ pub struct Answer {
     pub summary: String,
 }
 
+/// Receipts store it, so an unknown field is ignored. In a reviewer's answer one is a flaw.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct Item {
     pub id: String,
     pub origin: Origin,
@@ -73,21 +75,47 @@ impl Item {
         self.is_must_fix() || self.class == Class::NiceToHave && self.worth_fixing
     }
 
+    fn has_valid_id(&self) -> bool {
+        (1..=LONGEST_ID).contains(&self.id.len())
+            && self.id.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    }
+
+    /// Whether it has the id of `old` but says something else.
+    fn takes_id_of(&self, old: &Self) -> bool {
+        old.id == self.id && sanitize::line(&old.claim) != sanitize::line(&self.claim)
+    }
+
     fn flaw(&self, earlier: &[Item]) -> Option<&'static str> {
-        let is_id_character = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
-        let takes_over = |old: &Item| old.id == self.id && old.claim != self.claim;
-        if !(1..=LONGEST_ID).contains(&self.id.len()) || !self.id.chars().all(is_id_character) {
+        let place = text::one_line(&self.place).to_lowercase();
+        if !self.has_valid_id() {
             Some("needs a short id such as R1 or D1")
-        } else if self.claim.is_empty() || self.evidence.is_empty() {
+        } else if self.claim.trim().is_empty() || self.evidence.trim().is_empty() {
             Some("has a blank claim or evidence")
         } else if self.class == Class::Discard && self.worth_fixing {
             Some("is discarded and yet worth fixing")
-        } else if self.is_must_fix() && NAMES_OF_THE_BODY.contains(&&*self.place.to_lowercase()) {
+        } else if self.is_must_fix() && NAMES_OF_THE_BODY.contains(&place.as_str()) {
             Some("is must_fix but concerns the description, which never decides the verdict")
-        } else if self.origin == Origin::New && earlier.iter().any(takes_over) {
+        } else if self.origin == Origin::New && earlier.iter().any(|old| self.takes_id_of(old)) {
             Some("is new but has the id of an earlier item, whose ruling has origin first_review")
         } else {
             None
+        }
+    }
+
+    /// Stands for the must-fix items of an earlier verdict that cannot be read. Like any other
+    /// it stays open until a reviewer rules on it, and that reviewer is shown the verdict's comment.
+    pub fn for_lost_items() -> Self {
+        Self {
+            id: "P1".to_owned(),
+            origin: Origin::FirstReview,
+            class: Class::MustFix,
+            worth_fixing: true,
+            place: "(unknown)".to_owned(),
+            claim: "An earlier double-check left must-fix items whose record cannot be read"
+                .to_owned(),
+            evidence:
+                "Its comment lists them. This item is resolved once the code resolves each of them."
+                    .to_owned(),
         }
     }
 
@@ -106,34 +134,35 @@ impl Item {
 }
 
 impl Answer {
-    /// The answer with all its text made inert. The error says what to tell the reviewer.
+    /// The answer, with its words as they came. The error says what to tell the reviewer.
     pub fn check(answer: Value, earlier: &[Item]) -> Result<Self, String> {
-        let mut answer: Self = serde_json::from_value(answer).map_err(|error| {
-            format!(
-                "the answer does not follow the schema: {}",
-                text::clip(&error.to_string(), 300)
-            )
+        let mut answer = Self::parse(answer).map_err(|error| {
+            format!("the answer does not follow the schema: {}", text::clip(&error, 300))
         })?;
-        let of_items = answer
-            .items
-            .iter_mut()
-            .flat_map(|item| [&mut item.id, &mut item.place, &mut item.claim, &mut item.evidence]);
-        for words in
-            of_items.chain([&mut answer.intent, &mut answer.tests_and_docs, &mut answer.summary])
-        {
-            *words = sanitize::line(words);
-        }
-        if answer.summary.is_empty() {
+        if answer.summary.trim().is_empty() {
             return Err("the summary is blank".to_owned());
         }
         let mut ids = HashSet::new();
-        for item in &answer.items {
-            let repeated = (!ids.insert(&item.id)).then_some("occurs twice");
-            if let Some(flaw) = repeated.or(item.flaw(earlier)) {
+        for item in &mut answer.items {
+            item.id = item.id.trim().to_owned();
+            let flaw =
+                if ids.insert(item.id.clone()) { item.flaw(earlier) } else { Some("occurs twice") };
+            if let Some(flaw) = flaw {
                 return Err(format!("item '{}' {flaw}", text::clip(&item.id, LONGEST_ID)));
             }
         }
         Ok(answer)
+    }
+
+    fn parse(answer: Value) -> Result<Self, String> {
+        for item in answer["items"].as_array().into_iter().flatten() {
+            for (field, _) in item.as_object().into_iter().flatten() {
+                if !ITEM_FIELDS.contains(&field.as_str()) {
+                    return Err(format!("unknown field `{field}`"));
+                }
+            }
+        }
+        serde_json::from_value(answer).map_err(|error| error.to_string())
     }
 
     pub fn rules_on(&self, id: &str) -> bool {

@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::answer::Item;
 use super::ending::Ending;
 use super::receipt::{Marker, Receipt};
+use super::review::Readiness;
 use super::rework;
 use crate::domain::change::Oid;
 use crate::github::{Comment, Discussion};
@@ -43,14 +45,44 @@ impl Trust {
             .filter(|_| self.is_trusted(comment) && comment.is_unedited())
     }
 
-    /// `None` too when the newest is edited: that must not bring back the verdict before it.
+    /// The newest receipt. `None` if that is edited, which must not bring back the one before.
     pub fn latest_receipt<'a>(&self, comments: &'a [Comment]) -> Option<(&'a Comment, Receipt)> {
-        let has_receipt = |comment: &&Comment| {
-            self.is_trusted(comment)
-                && Receipt::read(&comment.body, &self.prefix, self.pr).is_some()
+        self.newest_even_if_edited(comments).filter(|(comment, _)| comment.is_unedited())
+    }
+
+    fn newest_even_if_edited<'a>(&self, comments: &'a [Comment]) -> Option<(&'a Comment, Receipt)> {
+        for comment in comments.iter().rev() {
+            if self.is_trusted(comment)
+                && let Some(receipt) = Receipt::read(&comment.body, &self.prefix, self.pr)
+            {
+                return Some((comment, receipt));
+            }
+        }
+        None
+    }
+
+    /// The must-fix items that the newest verdict left open. Where they cannot all be known, one
+    /// item stands for the rest, so that a damaged record closes nothing.
+    pub fn open_items(&self, comments: &[Comment], is_labelled_needs_work: bool) -> Vec<Item> {
+        let Some((comment, receipt)) = self.newest_even_if_edited(comments) else {
+            return Vec::new();
         };
-        let newest = comments.iter().rfind(has_receipt)?;
-        Some((newest, self.receipt(newest)?))
+        let needs_work = receipt.verdict == Some(Readiness::NeedsWork);
+        let may_have_lost_items = match &receipt.record {
+            // An edit can remove items, and can change the verdict too.
+            _ if !comment.is_unedited() => needs_work || is_labelled_needs_work,
+            None => needs_work,
+            // Some releases store no item when there are too many, and only the table shows them.
+            Some(record) => {
+                !record.complete && record.open.is_empty() && comment.body.contains("| MUST FIX |")
+            }
+        };
+        let mut items = receipt.open_items().to_vec();
+        let stand_in = Item::for_lost_items();
+        if may_have_lost_items && !items.iter().any(|item| item.id == stand_in.id) {
+            items.push(stand_in);
+        }
+        items
     }
 
     /// The comment that already says what `receipt` says. A rework asks for a new one.
@@ -117,7 +149,6 @@ fn head_reviewed(body: &str) -> Option<Oid> {
 #[cfg(test)]
 pub mod tests {
     use super::*;
-    use crate::command::double_check::rules::review::Readiness;
 
     pub fn trust() -> Trust {
         Trust { prefix: "pylot".into(), pr: 7, logins: vec!["duck[bot]".into(), "CTO".into()] }
@@ -148,6 +179,41 @@ pub mod tests {
         assert_eq!(trust().latest_receipt(&comments).unwrap().0.id, 2);
         comments[1].updated_at = Some("2026-02-02T00:00:00Z".into());
         assert!(trust().latest_receipt(&comments).is_none());
+    }
+
+    #[test]
+    fn a_record_that_cannot_be_read_or_trusted_leaves_an_item_open() {
+        let item = r#"{"id":"D1","origin":"new","class":"must_fix","worth_fixing":true,"where":"a","claim":"c","evidence":"e"}"#;
+        let record = format!(
+            r#"<!-- rubber-duck:record v=1 {{"merge_base":"{}","tier":"low","complete":true,"open":[{item}]}} -->"#,
+            "a".repeat(40)
+        );
+        let [ready, failed] =
+            [Readiness::Ready, Readiness::NeedsWork].map(|verdict| receipt('a', verdict));
+        let whole = format!("{failed}{record}");
+        let emptied = whole.replace(item, "").replace("true", "false");
+        let open = |body: &str, is_edited: bool, is_labelled: bool| {
+            let mut comments = thread(&[("cto", body)]).comments;
+            comments[0].updated_at.take_if(|_| is_edited);
+            let items = trust().open_items(&comments, is_labelled);
+            items.into_iter().map(|item| item.id).collect::<Vec<_>>().join(" ")
+        };
+        for (body, expected) in [
+            (whole.clone(), "D1"),
+            (whole.replace(r#""origin""#, r#""later":[1],"origin""#), "D1"),
+            (whole.replace(r#""tier""#, r#""later":{},"tier""#), "D1"),
+            (whole.replace("must_fix", "a_later_class"), "P1"),
+            (whole.replace("v=1", "v=2"), "P1"),
+            (whole.replace("]}", "]"), "P1"),
+            (failed.clone(), "P1"),
+            (format!("{emptied}\n| D1 | MUST FIX | a |"), "P1"),
+            (emptied, ""),
+            (ready.clone(), ""),
+        ] {
+            assert_eq!(open(&body, false, true), expected, "{body}");
+        }
+        assert_eq!(open(&whole, true, false), "D1 P1");
+        assert_eq!([true, false].map(|is_labelled| open(&ready, true, is_labelled)), ["P1", ""]);
     }
 
     #[test]

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::answer::Item;
 use super::review::{Assessment, Readiness};
+use super::sanitize;
 use super::tier::Tier;
 use crate::domain::change::Oid;
 use crate::domain::place::{KnownFiles, Place};
@@ -75,22 +76,16 @@ pub struct ReceiptRecord {
 
 impl ReceiptRecord {
     pub fn of(review: &Assessment, merge_base: &Oid) -> Self {
-        let shortened = |item: &Item| Item {
-            place: text::clip(&item.place, LONGEST_FIELD),
-            claim: text::clip(&item.claim, LONGEST_FIELD),
-            evidence: text::clip(&item.evidence, LONGEST_FIELD),
-            ..item.clone()
-        };
         let record = Self {
             merge_base: merge_base.clone(),
             tier: review.tier,
             complete: review.flaw.is_none(),
-            open: review.must_fix().map(shortened).collect(),
+            open: review.must_fix().map(for_record).collect(),
         };
         if record.line().len() <= LONGEST_RECORD {
             return record;
         }
-        Self { complete: false, open: Vec::new(), ..record }
+        Self { complete: false, open: vec![Item::for_lost_items()], ..record }
     }
 
     fn line(&self) -> String {
@@ -102,6 +97,19 @@ impl ReceiptRecord {
         let encoded = line.strip_prefix(RECORD.0)?.strip_suffix(RECORD.1)?;
         serde_json::from_str(&percent_decode_str(encoded).decode_utf8().ok()?).ok()
     }
+}
+
+/// The item with its words cut short, and no token in them: the record is posted.
+fn for_record(item: &Item) -> Item {
+    let mut item = item.clone();
+    for words in [&mut item.place, &mut item.claim, &mut item.evidence] {
+        *words = sanitize::without_tokens(words);
+        let kept = text::start(words, LONGEST_FIELD);
+        if kept.len() < words.len() {
+            *words = format!("{kept}...");
+        }
+    }
+    item
 }
 
 impl Receipt {

@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 
 use super::answer::{Answer, Class, Item, Origin};
-use super::sanitize;
 use super::tier::Tier;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -72,7 +71,7 @@ impl Assessment {
         let mut answer = answer.unwrap_or_default();
         answer.items.retain(|item| !earlier.items.iter().any(|old| old.id == item.id));
         let all_binding = Earlier { may_lapse: Vec::new(), ..earlier.clone() };
-        Self { flaw: Some(sanitize::line(&flaw)), ..Self::of(answer, floor, &all_binding) }
+        Self { flaw: Some(flaw), ..Self::of(answer, floor, &all_binding) }
     }
 
     pub fn must_fix(&self) -> impl Iterator<Item = &Item> {

@@ -1,14 +1,32 @@
 //! Text from a model, a check or a pull request, made safe to print and to post.
 
+use serde_json::Value;
+
 use crate::domain::render::markdown;
 use crate::domain::text;
 
 /// One line in which a dispatcher's search finds no outcome marker, and nobody a GitHub token.
 pub fn line(words: &str) -> String {
-    let line =
-        text::one_line(words).replace("outcome=", "outcome =").replace("status=", "status =");
-    text::github_tokens(&line)
-        .fold(line.clone(), |line, token| line.replace(token, "[token removed]"))
+    let line = text::one_line(&without_tokens(words));
+    line.replace("outcome=", "outcome =").replace("status=", "status =")
+}
+
+pub fn without_tokens(words: &str) -> String {
+    let mut cleaned = words.to_owned();
+    for token in text::github_tokens(words) {
+        cleaned = cleaned.replace(token, "[token removed]");
+    }
+    cleaned
+}
+
+/// The fields as JSON that decodes to the same words, tokens aside, but in whose bytes a
+/// dispatcher's search finds no outcome marker other than the field `marker`.
+pub fn json(mut fields: Value, marker: Option<&str>) -> serde_json::Result<String> {
+    text::map_strings(&mut fields, &without_tokens);
+    fields["marker"] = marker.into();
+    let json = text::printable_json(&fields)?;
+    let (others, marker) = json.split_at(json.rfind("\n  \"marker\":").unwrap_or(json.len()));
+    Ok(others.replace("outcome=", "outcome\\u003d").replace("status=", "status\\u003d") + marker)
 }
 
 /// As `line`, cut to `limit` characters, for a paragraph or a table cell.
