@@ -123,6 +123,14 @@ fn only_the_code_that_takes_a_proven_review_stores_one() {
 }
 
 #[test]
+fn every_program_is_resolved_in_one_place() {
+    let mut starters = files_with(&["Command::new("]);
+    // That one is clap's `Command`.
+    starters.retain(|path| path != "cli/launcher.rs");
+    assert_eq!(starters, ["sys/process.rs", "sys/process_tree.rs"]);
+}
+
+#[test]
 fn a_public_type_has_a_name_of_its_own() {
     let sources = sources();
     let mut names = BTreeSet::new();

@@ -159,7 +159,7 @@ fn gh() -> Tool {
         && let Some(program) = process::find("gh")
     {
         // `auth token` asks no server. Its output is a secret, and goes nowhere.
-        let mut command = std::process::Command::new(program);
+        let mut command = process::command(program);
         let answer =
             process::run(command.args(["auth", "token"]), b"", std::time::Duration::from_secs(15));
         tool.logged_in = answer.ok().map(|output| output.status.success());

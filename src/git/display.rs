@@ -43,7 +43,7 @@ pub fn neutral_environment(
     let real = shlex::try_quote(&real.to_string_lossy())?.into_owned();
     files::write_private(&bin.join("git"), WRAPPER.replace("exec git", &format!("exec {real}")))?;
     fs_err::set_permissions(bin.join("git"), std::fs::Permissions::from_mode(0o700))?;
-    let inherited = std::env::var_os("PATH").unwrap_or_default();
+    let inherited = process::search_path();
     let path = std::env::join_paths([bin].into_iter().chain(std::env::split_paths(&inherited)))?;
     Ok(vec![("PATH", path), ("GIT_CONFIG_PARAMETERS", overrides.join(" ").into())])
 }

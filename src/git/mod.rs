@@ -71,7 +71,7 @@ impl Git {
     }
 
     fn new(directory: &Path, settings: &[&str], arguments: &[&str]) -> Self {
-        let mut command = Command::new("git");
+        let mut command = process::command("git");
         process::remove_env(&mut command, |name| DISTORTING.contains(&name));
         command.current_dir(directory).envs([
             ("LC_ALL", "C"),

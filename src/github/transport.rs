@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::path::PathBuf;
-use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
@@ -115,7 +114,7 @@ impl<'a> Transport<'a> {
 
     /// The inner error says why no answer came.
     fn send(&self, request: &ApiRequest) -> Result<Result<Response, String>> {
-        let mut command = Command::new(&self.program);
+        let mut command = process::command(&self.program);
         command.args(["api", "--include", "--method", request.method, &request.path]);
         command.args(request.body.iter().flat_map(|_| ["--input", "-"]));
         command.envs(self.host.iter().map(|host| ("GH_HOST", host)));

@@ -26,7 +26,7 @@ pub struct Invocation {
 
 impl Invocation {
     pub fn new(program: &Path, call: &Call<'_>, conversation: impl Conversation + 'static) -> Self {
-        let mut command = Command::new(program);
+        let mut command = process::command(program);
         command.current_dir(call.cwd);
         Self {
             command,
@@ -92,7 +92,7 @@ pub fn locate(profile: &Profile) -> Result<PathBuf> {
 
 /// Asks a program a quick question, away from the repository and its settings.
 pub fn probe(program: &Path, arguments: &[impl AsRef<OsStr>]) -> Result<process::Output> {
-    let mut command = Command::new(program);
+    let mut command = process::command(program);
     process::remove_env(&mut command, |name| {
         name.starts_with("GIT_") || process::is_github_credential(name)
     });

@@ -1,11 +1,11 @@
 //! Running a helper program: no shell, bounded in time and output, and never left behind.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
@@ -49,12 +49,28 @@ impl Output {
     }
 }
 
-/// The program on PATH. A relative entry is passed over: it would let the reviewed
-/// repository supply its own reviewer.
-pub fn find(name: &str) -> Option<PathBuf> {
-    let path = std::env::var_os("PATH")?;
-    let absolute = std::env::split_paths(&path).filter(|directory| directory.is_absolute());
-    which::which_in_global(name, std::env::join_paths(absolute).ok()).ok()?.next()
+/// The absolute entries of PATH. A relative one would be looked up in the reviewed content, which
+/// could then supply its own `git`, `node` or reviewer.
+pub fn search_path() -> OsString {
+    let inherited = std::env::var_os("PATH").unwrap_or_default();
+    let absolute = std::env::split_paths(&inherited).filter(|directory| directory.is_absolute());
+    match std::env::join_paths(absolute) {
+        Ok(path) if !path.is_empty() => path,
+        // An empty PATH would mean the working directory.
+        _ => "/usr/bin:/bin".into(),
+    }
+}
+
+pub fn find(name: impl AsRef<OsStr>) -> Option<PathBuf> {
+    which::which_in_global(name, Some(search_path())).ok()?.next()
+}
+
+/// The start of every command. The program is resolved now, before a working directory is set,
+/// and whatever it starts in turn is looked up in [`search_path`] too.
+pub fn command(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(find(&program).unwrap_or_else(|| program.as_ref().into()));
+    command.env("PATH", search_path());
+    command
 }
 
 /// Whether an inherited variable is a way to a GitHub login, by its name or by what it holds.
@@ -77,7 +93,8 @@ pub fn remove_env(command: &mut Command, unwanted: impl Fn(&str) -> bool) {
 /// Runs the command in a process group of its own, with `input` as a stdin that ends.
 /// The group is killed at the deadline or when this process is asked to cancel.
 pub fn run(command: &mut Command, input: &[u8], deadline: Duration) -> Result<Output> {
-    let name = command.get_program().display().to_string();
+    let name =
+        Path::new(command.get_program()).file_name().unwrap_or_default().display().to_string();
     let stdin = if input.is_empty() { Stdio::null() } else { Stdio::piped() };
     command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
     let mut child = command.spawn().with_context(|| format!("cannot run {name}"))?;

@@ -267,3 +267,19 @@ fn what_is_left_out_is_named() {
     world.sh("git switch -qc topic; git commit -qm work; touch forgotten.py");
     world.duck("review").exits(0).prints("not reviewed, because untracked: forgotten.py");
 }
+
+#[test]
+fn a_relative_entry_of_path_runs_nothing_of_the_change() {
+    let world = World::with_change("fine");
+    let planted = format!("#!/bin/sh\necho \"$0\" >> {}/ran\n", world.root.display());
+    for name in ["tools/git", "tools/codex", "tools/cat", "git", "cat"] {
+        world.write(name, &planted);
+    }
+    world.sh("chmod +x tools/* git cat && git add -A");
+    // As a reviewer's own launcher would look for node.
+    world.play([vec![tool("cat calc.py")], honest()].concat());
+    for entry in ["tools", ".", ""] {
+        world.sh(&format!("PATH={entry}:$PATH rubber-duck review --all --reviewer codex"));
+    }
+    assert_eq!(std::fs::read_to_string(world.root.join("ran")).ok(), None);
+}

@@ -51,7 +51,7 @@ impl<'a> CheckSandbox<'a> {
     }
 
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
-        let mut command = Command::new(program);
+        let mut command = process::command(program);
         let tokens: Vec<String> = (process::GITHUB_TOKENS.iter())
             .filter_map(|name| std::env::var(name).ok().filter(|token| !token.is_empty()))
             .collect();
