@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::caller;
-use crate::domain::error::{Failure, FailureKind, Result, refuse};
+use crate::domain::error::{Failure, FailureKind, Result, Scope, refuse};
 use crate::sys::files;
 
 pub struct Profile {
@@ -58,10 +58,11 @@ impl Profile {
             return Ok(());
         }
         let name = self.name;
-        Err(refuse(
+        let failure = refuse(
             format!("the prompt is too large: {size} {unit}, and {name}'s limit is {limit}"),
             "tell the reviewer where to read the material instead of pasting it",
-        ))
+        );
+        Err(failure.with_scope(Scope::Call))
     }
 
     /// Adds what to do about a failure that launching again will not cure.

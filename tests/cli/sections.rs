@@ -274,3 +274,26 @@ fn the_snapshots_path_is_in_no_field_and_each_place_is_found() {
     let snapshot = world.last_call().cwd;
     assert!(!(failed.stdout + &failed.stderr).contains(snapshot.to_str().unwrap()));
 }
+
+#[test]
+fn a_section_that_is_too_large_fails_alone() {
+    let world = two_files();
+    let overflow = json!({"type": "turn.failed", "error": {"message": "ran out of room in the model's context window"}});
+    let steps = vec![Step::Print(format!("{overflow}\n")), Step::Exit(1)];
+    world.rules(vec![Rule { times: Some(1), steps, ..Rule::default() }]);
+    let report = world.review(&format!("{TWO_SECTIONS} --jobs 1"), 1);
+    assert_eq!(report["sections"][0]["failure"]["kind"], "too_large");
+    assert_eq!(
+        json!([report["coverage"]["read"], report["reviewer_calls"]]),
+        json!([["other.py"], 2])
+    );
+
+    // Only the first section's prompt, with its list of files, is over codex's limit.
+    let long_names: Vec<String> = (0..40).map(|number| format!("many/{number:0200}")).collect();
+    world.stage(&long_names.iter().map(|name| (name.as_str(), "text\n")).collect::<Vec<_>>());
+    world.write("../context", "x".repeat((1 << 20) - 8000));
+    let report = world.review("--all --jobs 1 --section a=many --context ../context", 1);
+    let states: Vec<_> =
+        report["sections"].as_array().unwrap().iter().map(|section| &section["state"]).collect();
+    assert_eq!(states, ["failed", "reviewed", "reviewed"]);
+}
