@@ -19,12 +19,6 @@ pub fn run(format: TextOrJson) -> Result<Exit> {
 }
 
 fn describe(diagnosis: &Diagnosis) -> Result<String> {
-    let problems = |problems: &[Problem]| -> String {
-        problems
-            .iter()
-            .map(|Problem { problem, fix }| format!("  problem: {problem}\n  fix: {fix}\n"))
-            .collect()
-    };
     let mut text = String::new();
     for tool in diagnosis.reviewers.iter().chain([&diagnosis.git, &diagnosis.gh]) {
         let mut facts = vec![tool.version.clone().unwrap_or_else(|| "-".to_owned())];
@@ -44,5 +38,16 @@ fn describe(diagnosis: &Diagnosis) -> Result<String> {
         "Not ready: a review needs git and one working reviewer."
     };
     writeln!(text, "\n{verdict}")?;
+    for note in &diagnosis.notes {
+        writeln!(text, "  note: {note}")?;
+    }
     Ok(text + &problems(&diagnosis.problems))
+}
+
+fn problems(problems: &[Problem]) -> String {
+    let mut lines = String::new();
+    for Problem { problem, fix } in problems {
+        lines += &format!("  problem: {problem}\n  fix: {fix}\n");
+    }
+    lines
 }

@@ -14,11 +14,17 @@ use crate::engine::Roster;
 use crate::reviewer::Reviewer;
 
 pub fn print(request: &ReviewRequest, plan: &Plan, format: Format) -> Result<Exit> {
-    let roster = Roster::new(request.reviewer, request.options.clone()).ok();
-    let reviewer = request.reviewer.or(roster.as_ref().map(Roster::first));
+    let mut reviewer = request.reviewer;
+    let mut notes = Vec::new();
+    if let Ok(roster) = Roster::new(request.reviewer, request.options.clone()) {
+        reviewer = Some(roster.first());
+        notes.extend(roster.notice_for(roster.first()).map(|notice| notice.to_string()));
+    }
     match format {
-        Format::Text => output::print(&text::printable(&describe(request, plan, reviewer)?))?,
-        Format::Json => output::print_json(&as_json(request, plan, reviewer))?,
+        Format::Text => {
+            output::print(&text::printable(&describe(request, plan, reviewer, &notes)?))?
+        }
+        Format::Json => output::print_json(&as_json(request, plan, reviewer, &notes))?,
         Format::Markdown | Format::Sarif => {
             return Err(misuse("--dry-run prints a plan, not a review: use --format text or json"));
         }
@@ -26,7 +32,12 @@ pub fn print(request: &ReviewRequest, plan: &Plan, format: Format) -> Result<Exi
     Ok(Exit::Done)
 }
 
-fn describe(request: &ReviewRequest, plan: &Plan, reviewer: Option<Reviewer>) -> Result<String> {
+fn describe(
+    request: &ReviewRequest,
+    plan: &Plan,
+    reviewer: Option<Reviewer>,
+    notes: &[String],
+) -> Result<String> {
     let mut page = format!("Would review {}\n", request.target.description);
     for section in &plan.sections {
         let need = match section.need {
@@ -58,11 +69,19 @@ fn describe(request: &ReviewRequest, plan: &Plan, reviewer: Option<Reviewer>) ->
         "Criteria  {}",
         if names.is_empty() { "none".to_owned() } else { names.join(", ") }
     )?;
+    for note in notes {
+        writeln!(page, "Note      {note}")?;
+    }
     Ok(page + "\nThis is a plan: nothing was reviewed.\n")
 }
 
 /// The keys of a review's JSON, with nothing read and nothing found.
-fn as_json(request: &ReviewRequest, plan: &Plan, reviewer: Option<Reviewer>) -> serde_json::Value {
+fn as_json(
+    request: &ReviewRequest,
+    plan: &Plan,
+    reviewer: Option<Reviewer>,
+    notes: &[String],
+) -> serde_json::Value {
     let sections = plan.sections.iter().map(|section| {
         let files: Vec<_> = section.files.iter().map(|file| plan.files[*file].path()).collect();
         let state = if section.need == Need::Nothing { "reviewed" } else { "pending" };
@@ -74,7 +93,7 @@ fn as_json(request: &ReviewRequest, plan: &Plan, reviewer: Option<Reviewer>) -> 
         .filter_map(|file| Some(json!({"path": file.path(), "why": file.skipped.as_ref()?})));
     let unread = plan.files.iter().filter(|file| file.skipped.is_none()).map(|file| file.path());
     let target = &request.target;
-    json!({
+    let mut json = json!({
         "state": "planned",
         "round": plan.ledger.round(),
         "target": {"kind": target.kind, "base": target.base, "tree": target.tree, "description": target.description},
@@ -84,5 +103,9 @@ fn as_json(request: &ReviewRequest, plan: &Plan, reviewer: Option<Reviewer>) -> 
         "coverage": {"read": [], "unread": unread.collect::<Vec<_>>(), "skipped": skipped.collect::<Vec<_>>()},
         "recorded_not_built": [],
         "usage": {},
-    })
+    });
+    if !notes.is_empty() {
+        json["notes"] = json!(notes);
+    }
+    json
 }

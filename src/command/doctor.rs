@@ -23,6 +23,9 @@ pub struct Diagnosis {
     pub landlock: bool,
     /// Problems that belong to no one tool.
     pub problems: Vec<Problem>,
+    /// What a review would say about its reviewer.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -64,7 +67,14 @@ pub fn diagnose() -> Diagnosis {
         ));
     }
     let git = git();
-    let has_reviewer = first_usable(&reviewers).is_some();
+    let mut has_reviewer = false;
+    let mut notes = Vec::new();
+    if let Ok(roster) = Roster::new(None, Options::default())
+        && let Some(reviewer) = first_usable(&roster, &reviewers)
+    {
+        has_reviewer = true;
+        notes.extend(roster.notice_for(reviewer).map(|notice| notice.to_string()));
+    }
     Diagnosis {
         ready: has_reviewer && git.problems.is_empty() && problems.is_empty(),
         reviewers,
@@ -72,12 +82,12 @@ pub fn diagnose() -> Diagnosis {
         gh: gh(),
         landlock,
         problems,
+        notes,
     }
 }
 
 /// The reviewer that a `review` would end up with.
-fn first_usable(tools: &[Tool]) -> Option<Reviewer> {
-    let roster = Roster::new(None, Options::default()).ok()?;
+fn first_usable(roster: &Roster, tools: &[Tool]) -> Option<Reviewer> {
     for reviewer in roster.installed() {
         let tool = tools.iter().find(|tool| tool.name == reviewer.name())?;
         if tool.version.is_some() && tool.logged_in != Some(false) {

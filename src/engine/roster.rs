@@ -15,6 +15,8 @@ pub struct Roster {
     installed: Vec<Reviewer>,
     /// The preferred reviewers before the first that is installed.
     pub passed_over: Vec<Reviewer>,
+    /// The CLI that called, unless a reviewer was named.
+    caller: Option<Reviewer>,
     options: Options,
     state: Mutex<State>,
 }
@@ -44,15 +46,23 @@ pub struct Choice {
 
 /// What the user should know about who reviews.
 pub enum Notice {
-    Replaced { reviewer: Reviewer, failure: Failure, next: Reviewer, drops_model: bool },
+    Replaced {
+        reviewer: Reviewer,
+        failure: Failure,
+        next: Reviewer,
+        drops_model: bool,
+    },
+    /// The caller's own CLI is used, since no other can be.
+    SameVendor(Reviewer),
 }
 
 impl Roster {
     /// A `named` reviewer is the only one, and so is never replaced.
     pub fn new(named: Option<Reviewer>, options: Options) -> Result<Self, NoneInstalled> {
+        let caller = if named.is_none() { caller::detect() } else { None };
         let wanted = match named {
             Some(reviewer) => vec![reviewer],
-            None => preference(caller::detect()),
+            None => preference(caller),
         };
         let mut installed = Vec::new();
         let mut passed_over = Vec::new();
@@ -66,7 +76,7 @@ impl Roster {
         if installed.is_empty() {
             return Err(NoneInstalled { looked_for: passed_over });
         }
-        Ok(Self { installed, passed_over, options, state: Mutex::default() })
+        Ok(Self { installed, passed_over, caller, options, state: Mutex::default() })
     }
 
     pub fn first(&self) -> Reviewer {
@@ -76,6 +86,11 @@ impl Roster {
     /// In the order in which they are tried.
     pub fn installed(&self) -> &[Reviewer] {
         &self.installed
+    }
+
+    /// What to say before this reviewer is used, if anything.
+    pub fn notice_for(&self, reviewer: Reviewer) -> Option<Notice> {
+        if self.caller == Some(reviewer) { Some(Notice::SameVendor(reviewer)) } else { None }
     }
 
     /// Runs `attempt` with the reviewer in use. The scope of a failure decides what follows: it
@@ -89,7 +104,7 @@ impl Roster {
             if interrupt::is_requested() {
                 return Err(Failure::cancelled());
             }
-            let choice = self.choose()?;
+            let choice = self.choose(notify)?;
             let failure = match attempt(&choice) {
                 Ok(result) => return Ok(result),
                 Err(failure) => failure,
@@ -105,7 +120,7 @@ impl Roster {
         }
     }
 
-    fn choose(&self) -> Result<Choice> {
+    fn choose(&self, notify: &dyn Fn(&Notice)) -> Result<Choice> {
         let mut state = self.state();
         if let Some(failure) = &state.stop {
             return Err(failure.clone());
@@ -120,6 +135,9 @@ impl Roster {
         };
         let choice = Choice { reviewer, options, sandbox: reviewer.adapter().sandbox()? };
         state.choice = Some(choice.clone());
+        if let Some(notice) = self.notice_for(reviewer) {
+            notify(&notice);
+        }
         Ok(choice)
     }
 
@@ -145,13 +163,14 @@ impl Roster {
     }
 }
 
-/// Every reviewer in the registry's order, but the caller's first choice first.
+/// Every reviewer in the registry's order, but the caller's first choice first and its own CLI last.
 fn preference(caller: Option<Reviewer>) -> Vec<Reviewer> {
     let mut order: Vec<Reviewer> = Reviewer::all().collect();
     if let Some(caller) = caller {
         order.retain(|reviewer| *reviewer != caller);
         let first_choice = caller.profile().first_choice_as_caller;
         order.sort_by_key(|reviewer| Some(reviewer.name()) != first_choice);
+        order.push(caller);
     }
     order
 }
@@ -181,6 +200,10 @@ impl fmt::Display for Notice {
                     "{reviewer} cannot review ({failure}), so {next} takes over{model}"
                 )
             }
+            Self::SameVendor(reviewer) => write!(
+                formatter,
+                "{reviewer} is the caller's own CLI, so this opinion is from the same vendor; another reviewer would give a more independent one"
+            ),
         }
     }
 }

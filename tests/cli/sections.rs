@@ -48,14 +48,49 @@ fn the_reviewer_is_another_model_than_the_callers() {
         .prints("codex is not installed, so copilot reviews");
     world.duck("review --all --reviewer codex").fails(2, "reviewer binary not found: codex");
     world.uninstall("copilot");
+    world.uninstall("claude");
     Ran::of(world.duck_command("review --all").env("CLAUDECODE", "1"))
         .fails(2, "no reviewer is installed");
-    world.uninstall("claude");
     world.duck("review --dry-run --all").exits(0).prints("modified calc.py");
     assert_eq!(
         world.duck("review --dry-run --format json").exits(0).json("review")["state"],
         "planned"
     );
+}
+
+#[test]
+fn the_callers_own_cli_is_the_last_choice_and_is_called_the_same_vendor() {
+    for (variable, own) in
+        [("CLAUDECODE", "claude"), ("CODEX_THREAD_ID", "codex"), ("COPILOT_CLI", "copilot")]
+    {
+        let world = World::with_change("fine");
+        let called = |arguments| Ran::of(world.duck_command(arguments).env(variable, "1")).exits(0);
+        let commands =
+            ["review --dry-run", "review --dry-run --format json", "doctor", "review --all"];
+        for arguments in commands {
+            assert!(!called(arguments).stdout.contains("same vendor"), "{arguments}");
+        }
+
+        let failures = [
+            ("codex", "usage-limit.jsonl"),
+            ("claude", "not_logged_in.jsonl"),
+            ("copilot", "unauthorized.jsonl"),
+        ];
+        let others = failures.iter().filter(|(reviewer, _)| *reviewer != own);
+        world.rules(others.clone().map(|(reviewer, name)| failing(reviewer, name)).collect());
+        assert_eq!(
+            called("review --all --format json").prints("same vendor").json("review")["reviewer_calls"],
+            3
+        );
+        assert_eq!(world.last_call().reviewer, own);
+
+        others.for_each(|(reviewer, _)| world.uninstall(reviewer));
+        for arguments in commands {
+            called(arguments)
+                .prints(&format!("{own} is the caller's own CLI"))
+                .prints("same vendor");
+        }
+    }
 }
 
 #[test]

@@ -28,11 +28,12 @@ fn roster(named: Option<Reviewer>, options: Options) -> Result<Roster> {
     })
 }
 
-/// Tells the user, in words that suit a fixer too.
+/// Tells the user who runs.
 pub fn show(session: &Session<'_>, notice: &Notice) {
     match notice {
         Notice::Replaced { reviewer, failure, next, .. } => {
             session.note(&format!("{reviewer} cannot run ({failure}); moving on to {next}"));
         }
+        Notice::SameVendor(_) => session.note(&notice.to_string()),
     }
 }
