@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
+use super::double_check::DoubleCheckSettings;
 use crate::domain::change::Oid;
 use crate::domain::error::{Result, refuse};
 use crate::git::Repo;
@@ -12,8 +13,26 @@ use crate::run::{self, Options};
 use crate::sys::files;
 
 const REPOSITORY_FILE: &str = ".rubber-duck.toml";
-/// A repository that you have merely cloned must not loosen the confinement.
-const USER_ONLY: &[&str] = &["allow_write", "no_confine"];
+/// What a repository's file may set. Every other setting is the user's alone, so that a repository
+/// which you have merely cloned cannot loosen the confinement.
+const REPOSITORY_KEYS: &[&str] = &[
+    "reviewer",
+    "model",
+    "effort",
+    "jobs",
+    "stall",
+    "max_rounds",
+    "criteria",
+    "format",
+    "in_place",
+    "allow_command",
+    "double_check.checked_label",
+    "double_check.needs_work_label",
+    "double_check.marker_prefix",
+    "double_check.trusted_logins",
+    "double_check.checks",
+    "double_check.fixer",
+];
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -33,7 +52,7 @@ pub struct Settings {
     /// Why the repository's file was passed over.
     #[serde(skip)]
     pub note: Option<String>,
-    pub double_check: crate::config::double_check::DoubleCheckSettings,
+    pub double_check: DoubleCheckSettings,
 }
 
 /// A list, or one string as the flag takes it.
@@ -137,13 +156,29 @@ fn from_home(path: &std::path::Path) -> PathBuf {
 
 fn repository_table(text: &str) -> Result<toml::Table> {
     let table = table(text, REPOSITORY_FILE)?;
-    if let Some(key) = USER_ONLY.iter().find(|key| table.contains_key(**key)) {
+    if let Some(key) =
+        dotted_keys(&table).iter().find(|key| !REPOSITORY_KEYS.contains(&key.as_str()))
+    {
         return Err(refuse(
             format!("{REPOSITORY_FILE}: `{key}` is not allowed in a repository's settings"),
             "move it to your own config.toml, or pass the flag",
         ));
     }
     Ok(table)
+}
+
+/// The key of each value, with the names of the tables around it.
+fn dotted_keys(table: &toml::Table) -> Vec<String> {
+    let mut keys = Vec::new();
+    for (key, value) in table {
+        match value.as_table() {
+            Some(inner) => {
+                keys.extend(dotted_keys(inner).iter().map(|rest| format!("{key}.{rest}")))
+            }
+            None => keys.push(key.clone()),
+        }
+    }
+    keys
 }
 
 fn user_table() -> Result<toml::Table> {
@@ -185,4 +220,28 @@ fn with_underscores(table: toml::Table) -> toml::Table {
         value => (key.replace('-', "_"), value),
     };
     table.into_iter().map(rename).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_repository_may_set_all_that_it_could_in_the_first_format_and_no_more() {
+        let text = include_str!("../../tests/formats/settings-1.toml");
+        let table = repository_table(text).unwrap();
+        assert_eq!(dotted_keys(&table).len(), 16);
+        let settings = Settings::from_tables(toml::Table::new(), table).unwrap();
+        assert_eq!(settings.double_check.fixer, Reviewer::named("copilot"));
+
+        for (line, reason) in [
+            ("allow-write = ['x']", "`allow_write` is not allowed"),
+            ("no_confine = false", "`no_confine` is not allowed"),
+            ("later = 1", "unknown field `later`"),
+            ("double_check.later = 1", "unknown field `later`"),
+        ] {
+            let failure = repository_table(line).unwrap_err();
+            assert!(failure.reason.contains(reason), "{failure}");
+        }
+    }
 }
