@@ -1,9 +1,12 @@
 //! The user's own `git`, called so that their settings cannot change an answer.
 
 pub mod carry;
+mod commit;
 mod diff;
 pub mod display;
+mod private;
 mod refs;
+mod remote;
 pub mod snapshot;
 pub mod target;
 pub mod tracked;
@@ -56,7 +59,7 @@ const PINNED: &[&str] = &[
 ];
 
 /// One call of git.
-pub struct Git {
+struct Git {
     command: Command,
     verb: String,
     input: Vec<u8>,
@@ -64,7 +67,7 @@ pub struct Git {
 
 impl Git {
     /// Git in `directory`, whatever repository the environment points at. Hooks run.
-    pub fn at(directory: &Path, arguments: &[&str]) -> Self {
+    fn at(directory: &Path, arguments: &[&str]) -> Self {
         let mut git = Self::new(directory, &[], arguments);
         process::remove_env(&mut git.command, |name| LOCATING.contains(&name));
         git
@@ -86,17 +89,17 @@ impl Git {
         Self { command, verb: verb.copied().unwrap_or_default().to_owned(), input: Vec::new() }
     }
 
-    pub fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+    fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         self.command.args(arguments);
         self
     }
 
-    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+    fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.command.env(name, value);
         self
     }
 
-    pub fn input(mut self, input: impl Into<Vec<u8>>) -> Self {
+    fn input(mut self, input: impl Into<Vec<u8>>) -> Self {
         self.input = input.into();
         self
     }
@@ -107,7 +110,7 @@ impl Git {
     }
 
     /// The output, whatever the exit code. A killed git has none, and must not pass for a "no".
-    pub fn attempt(mut self) -> Result<process::Output> {
+    fn attempt(mut self) -> Result<process::Output> {
         let output = process::run(&mut self.command, &self.input, DEADLINE)?;
         if output.status.code().is_none() {
             return Err(Failure::system(format!(
@@ -118,7 +121,7 @@ impl Git {
         Ok(output)
     }
 
-    pub fn bytes(self) -> Result<Vec<u8>> {
+    fn bytes(self) -> Result<Vec<u8>> {
         let verb = self.verb.clone();
         let output = self.attempt()?;
         if !output.status.success() {
@@ -130,17 +133,17 @@ impl Git {
         Ok(output.stdout)
     }
 
-    pub fn text(self) -> Result<String> {
+    fn text(self) -> Result<String> {
         Ok(String::from_utf8_lossy(&self.bytes()?).trim_end().to_owned())
     }
 
-    pub fn oid(self) -> Result<Oid> {
+    fn oid(self) -> Result<Oid> {
         let text = self.text()?;
         Oid::parse(&text).with_context(|| format!("git printed {text:?} in place of an object id"))
     }
 
     /// The output of a question whose answer may be "no such thing".
-    pub fn optional(self) -> Result<Option<String>> {
+    fn optional(self) -> Result<Option<String>> {
         let output = self.attempt()?;
         Ok(output.status.success().then(|| output.stdout_text()))
     }
@@ -218,7 +221,7 @@ impl Repo {
     }
 
     /// Git at the root of this repository, with no hook and no personal attributes.
-    pub fn git(&self, arguments: &[&str]) -> Git {
+    fn git(&self, arguments: &[&str]) -> Git {
         let settings = ["core.hooksPath=/dev/null", "core.attributesFile=/dev/null"];
         self.configured_git(&settings, arguments)
     }

@@ -14,7 +14,7 @@ use super::folder::Stage;
 use crate::domain::change::Oid;
 use crate::domain::error::{Context, Result};
 use crate::domain::text;
-use crate::git::Git;
+use crate::git::Repo;
 use crate::github::Pull;
 use crate::sys::process::Output;
 
@@ -122,22 +122,19 @@ impl Delivery<'_> {
         Ok(format!("{message}\n"))
     }
 
-    /// Git as the user has set it up for this project: in their checkout, or else in a new clone.
-    fn users_git(&self, arguments: &[&str]) -> Git {
-        let Session { checkout, workspace, .. } = self.session;
-        Git::at(&checkout.as_ref().unwrap_or(&workspace.repo).root, arguments)
+    /// The repository whose git settings are the user's: their checkout, or else our new clone.
+    fn users_repo(&self) -> &Repo {
+        self.session.checkout.as_ref().unwrap_or(&self.session.workspace.repo)
     }
 
     fn hooks_directory(&self) -> Result<PathBuf> {
-        let configured = self.users_git(&["config", "--type=path", "core.hooksPath"]).optional()?;
-        Ok(match configured.filter(|_| self.session.checkout.is_none()) {
-            // A relative path means the project's own hooks, and only the sandbox has those.
-            Some(path) => path.into(),
-            None => self
-                .users_git(&["rev-parse", "--path-format=absolute", "--git-path", "hooks"])
-                .text()?
-                .into(),
-        })
+        // A relative path means the project's own hooks, and only the sandbox has those.
+        if self.session.checkout.is_none()
+            && let Some(path) = self.users_repo().configured_hooks_path()?
+        {
+            return Ok(path);
+        }
+        self.users_repo().hooks_dir()
     }
 
     /// The variables that name author and committer: the user's, or else gh's login.
@@ -147,7 +144,7 @@ impl Delivery<'_> {
         for (key, fallback) in
             [("name", login.clone()), ("email", format!("{login}@users.noreply.github.com"))]
         {
-            let configured = self.users_git(&["config", &format!("user.{key}")]).optional()?;
+            let configured = self.users_repo().users_setting(&format!("user.{key}"))?;
             for role in ["AUTHOR", "COMMITTER"] {
                 let name = format!("GIT_{role}_{}", key.to_uppercase());
                 let value = std::env::var(&name).ok().or(configured.clone());
@@ -159,11 +156,8 @@ impl Delivery<'_> {
 
     fn commit(&self, message: &str, identity: &[(String, String)]) -> Result<Oid> {
         let repo = &self.session.workspace.repo;
-        let signs = repo.git(&["config", "--type=bool", "commit.gpgSign"]).optional()?;
-        let commit = repo.git(&["commit-tree", self.tree.as_str(), "-p", self.head.as_str()]);
-        let commit = commit.args(signs.filter(|signs| signs == "true").map(|_| "--gpg-sign"));
-        let commit = identity.iter().fold(commit, |git, (name, value)| git.env(name, value));
-        commit.input(message).oid().map_err(|error| not_pushed_because("the commit failed", error))
+        repo.commit_tree(self.tree, self.head, message, identity)
+            .map_err(|cause| not_pushed_because("the commit failed", cause))
     }
 
     fn destination(&self) -> Result<(&str, String)> {
@@ -171,22 +165,20 @@ impl Delivery<'_> {
         Ok((&repo.clone_url, format!("refs/heads/{}", self.pull.head.name)))
     }
 
+    fn branch_tip(&self) -> Result<Option<Oid>> {
+        let tip = self.session.workspace.branch_tip(self.pull);
+        tip.map_err(|cause| not_pushed_because("the branch cannot be reached", cause))
+    }
+
     fn push(&self, commit: &Oid) -> Result<()> {
-        let workspace = &self.session.workspace;
-        let tip = || {
-            workspace
-                .branch_tip(self.pull)
-                .map_err(|error| not_pushed_because("the branch cannot be reached", error))
-        };
         // A plain push would also bring back a branch that was deleted or rewound.
-        if tip()?.as_ref() != Some(self.head) {
+        if self.branch_tip()?.as_ref() != Some(self.head) {
             return Err(not_pushed("the branch moved while the fix was being made"));
         }
         let (url, branch) = self.destination()?;
-        let push = ["push", "--quiet", "--no-follow-tags", "--recurse-submodules=no", "--", url];
-        let output = workspace.repo.git(&push).args([format!("{commit}:{branch}")]).attempt()?;
+        let output = self.session.workspace.repo.push(url, commit, &branch)?;
         // A connection can drop after the branch has moved.
-        if output.status.success() || tip()?.as_ref() == Some(commit) {
+        if output.status.success() || self.branch_tip()?.as_ref() == Some(commit) {
             return Ok(());
         }
         let words = text::clip(&output.stderr_text(), 400);

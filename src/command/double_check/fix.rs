@@ -53,7 +53,7 @@ impl Edit {
         reviewer: Option<Reviewer>,
     ) -> Result<Self> {
         let workspace = &session.workspace;
-        let git_settings = workspace.git_settings()?;
+        let git_settings = workspace.repo.all_settings()?;
         let before = workspace.repo.tree_of(head)?;
         let ran = agents::fixers(session, reviewer)?.call(
             &|notice| agents::show(session, notice),
@@ -68,16 +68,9 @@ impl Edit {
         session.expect_git_settings(&git_settings)?;
         let (root, reply) = ran?;
         session.folder.write(Stage::Fix, "reply.md", &reply)?;
-        let tree = Some(workspace.tree_of_edited(&root, head)?).filter(|tree| *tree != before);
+        let tree = Some(workspace.repo.tree_of_edited(&root, head)?).filter(|tree| *tree != before);
         if let Some(tree) = &tree {
-            let patch = workspace.repo.git(&[
-                "diff-tree",
-                "-p",
-                "--binary",
-                before.as_str(),
-                tree.as_str(),
-            ]);
-            session.folder.write(Stage::Fix, "fix.patch", patch.bytes()?)?;
+            session.folder.write(Stage::Fix, "fix.patch", workspace.repo.patch(&before, tree)?)?;
         }
         Ok(Self { tree, reply, git_settings })
     }

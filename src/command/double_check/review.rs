@@ -22,7 +22,7 @@ pub fn review(session: &Session<'_>, setup: &Setup) -> Result<Examined<Answer>> 
         session,
         setup,
         criteria: criteria::collect(repo, &change.base_tip, &change.head, names)?,
-        git_settings: session.workspace.git_settings()?,
+        git_settings: session.workspace.repo.all_settings()?,
         repeat: String::new(),
     };
     let roster = agents::reviewers(session)?;

@@ -79,8 +79,7 @@ fn fix_items(
     discussion: &Discussion,
 ) -> Result<Option<Oid>> {
     let trailer = format!("{TRAILER}: {}", review.id);
-    let message =
-        session.workspace.repo.git(&["log", "-1", "--format=%B", head.as_str()]).text()?;
+    let message = session.workspace.repo.commit_message(head)?;
     if message.lines().any(|line| line == trailer) {
         return Ok(Some(head.clone()));
     }

@@ -126,7 +126,7 @@ impl<'a> Session<'a> {
     /// Fails if git's settings are no longer `before`. Where nothing confines models and checks,
     /// this is all that can be noticed of an attack on them.
     pub fn expect_git_settings(&self, before: &[u8]) -> Result<()> {
-        if self.workspace.git_settings()? != before {
+        if self.workspace.repo.all_settings()? != before {
             let reason = "git's settings changed while a model or a check ran, so git is not run again; look through `git config --global --list`";
             return Err(Failure::unlabelled(FailureKind::Wrote, reason));
         }
@@ -149,21 +149,7 @@ fn repository(request: &DoubleCheckRequest, remotes: &[RepoName]) -> Result<Repo
     }
 }
 
-/// In gh's order: the one chosen with `gh repo set-default`, then upstream, github and origin.
+/// The checkout's GitHub repositories, the one that gh would choose first.
 fn remotes(repo: &Repo) -> Result<Vec<RepoName>> {
-    let listing =
-        repo.git(&["config", "--get-regexp", r"^remote\..*\.(url|gh-resolved)$"]).optional()?;
-    let listing = listing.unwrap_or_default();
-    let entries: Vec<(&str, &str)> =
-        listing.lines().filter_map(|line| line.split_once(' ')).collect();
-    let urls = entries.iter().filter_map(|(key, url)| Some((key.strip_suffix(".url")?, *url)));
-    let mut urls: Vec<(&str, &str)> = urls.collect();
-    urls.sort_by_key(|(remote, _)| {
-        let is_chosen = entries.contains(&(&format!("{remote}.gh-resolved"), "base"));
-        (
-            !is_chosen,
-            ["remote.upstream", "remote.github", "remote.origin"].map(|name| name != *remote),
-        )
-    });
-    Ok(urls.into_iter().filter_map(|(_, url)| RepoName::from_remote(url)).collect())
+    Ok(repo.remote_urls()?.iter().filter_map(|url| RepoName::from_remote(url)).collect())
 }

@@ -53,7 +53,7 @@ impl Setup {
         let LiveHead { pull, head } = LiveHead::read(github, workspace)?;
         let discussion = github.discussion()?;
         let change = workspace.fetch_change(&pull, &head)?;
-        let conflicts = workspace.conflicts(&change)?;
+        let conflicts = workspace.repo.conflicts(&change.base_tip, &change.head)?;
         if !conflicts.is_empty() {
             let (base, files) = (&change.base_name, text::clip(&conflicts.join(", "), 200));
             return Err(blocked(format!(
