@@ -26,7 +26,7 @@ pub struct GateResult {
     pub carried: bool,
 }
 
-/// Of the staged change, or with `base` of the branch's.
+/// Checks the staged change, or with `base` the branch's.
 pub fn gate(repo: &Repo, base: Option<&str>, is_hook: bool) -> Result<GateResult> {
     let store = Store::of(repo)?;
     // The hook runs on every commit, so git works while the ledger is parsed.
@@ -36,33 +36,35 @@ pub fn gate(repo: &Repo, base: Option<&str>, is_hook: bool) -> Result<GateResult
         (ledger.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), gated)
     });
     let (ledger, (gated, changes)) = (ledger?, gated?);
-    let result = rule(repo, &ledger, &gated, changes)?;
+    let result = check(repo, &ledger, &gated, changes)?;
     // Rewording a commit adds nothing that an open finding could be about.
     let is_harmless = is_hook && base.is_none() && result.files == 0 && !repo.is_merging();
     Ok(GateResult { pass: result.pass || is_harmless, ..result })
 }
 
-/// The ruling on the index, by a ledger that is already at hand.
+/// Checks the staged change against a ledger that is already at hand.
 pub fn staged(repo: &Repo, ledger: &Ledger) -> Result<GateResult> {
     let (gated, changes) = Gated::of(repo, None)?;
-    rule(repo, ledger, &gated, changes)
+    check(repo, ledger, &gated, changes)
 }
 
-fn rule(
+fn check(
     repo: &Repo,
     ledger: &Ledger,
     gated: &Gated,
     changes: Vec<FileChange>,
 ) -> Result<GateResult> {
-    let stands =
-        |finding: &&Finding| finding.is_open() || has_returned(repo, finding, gated, &changes);
-    let findings: Vec<ShownFinding> =
-        ledger.findings.iter().filter(stands).map(ShownFinding::from).collect();
+    let mut findings = Vec::new();
+    for finding in &ledger.findings {
+        if finding.is_open() || has_returned(repo, finding, gated, &changes) {
+            findings.push(ShownFinding::from(finding));
+        }
+    }
     let files = changes.len();
     let mut uncovered = ledger.uncovered(changes);
     if gated.tree.is_none() && !repo.is_merging() {
         for pass in &ledger.passes {
-            excuse_by_branch_review(repo, pass, &mut uncovered)?;
+            excuse_by_branch_review(repo, pass, &mut uncovered);
         }
     }
     let carried = carry(repo, ledger, gated, &mut uncovered)?;
@@ -102,27 +104,24 @@ impl Gated {
     }
 }
 
-/// A converged branch review covers the commit that gives a file the content it reviewed.
-fn excuse_by_branch_review(
-    repo: &Repo,
-    pass: &Pass,
-    uncovered: &mut Vec<FileChange>,
-) -> Result<()> {
-    let Some(name) = pass.target.base_ref.as_ref().filter(|_| !uncovered.is_empty()) else {
-        return Ok(());
-    };
-    let is_same_branch = repo.branch(name).is_ok_and(|branch| branch.base == pass.target.base);
+/// Drops the files to which the index gives the content that a converged branch review covered,
+/// as long as the branch has the merge base that it had then.
+fn excuse_by_branch_review(repo: &Repo, pass: &Pass, uncovered: &mut Vec<FileChange>) {
+    let Some(name) = &pass.target.base_ref else { return };
+    if uncovered.is_empty()
+        || !repo.branch(name).is_ok_and(|branch| branch.base == pass.target.base)
+    {
+        return;
+    }
     // The reviewed tree may have been pruned since, and then it covers nothing.
-    let (true, Ok(differing)) = (is_same_branch, repo.staged_changes(pass.target.tree.as_str()))
-    else {
-        return Ok(());
-    };
+    let Ok(differing) = repo.staged_changes(pass.target.tree.as_str()) else { return };
     let differing: HashSet<&RepoPath> = differing.iter().map(|change| &change.path).collect();
     let reviewed: HashSet<&RepoPath> =
         pass.files.iter().flat_map(|file| [file.old_path(), &file.path]).collect();
-    let is_within = |path: &RepoPath| pass.target.paths.is_everything() || reviewed.contains(path);
-    uncovered.retain(|change| differing.contains(&change.path) || !is_within(&change.path));
-    Ok(())
+    uncovered.retain(|change| {
+        let was_reviewed = pass.target.paths.is_everything() || reviewed.contains(&change.path);
+        !was_reviewed || differing.contains(&change.path)
+    });
 }
 
 /// Drops the files whose reviewed change is the same on this base, and says if there were any.
@@ -148,14 +147,19 @@ fn carry(
     Ok(uncovered.len() < before)
 }
 
-/// A finding that was fixed in another file is back where that fix is left out.
+/// Whether a finding that was fixed in another file is back, because the gated content is one in
+/// which it was seen.
 fn has_returned(repo: &Repo, finding: &Finding, gated: &Gated, changes: &[FileChange]) -> bool {
-    let is_gated =
-        |tree: &Oid| gated.tree.as_ref().map_or_else(|| repo.index_holds(tree), |own| own == tree);
-    let is_concerned =
-        !finding.was_in_change || changes.iter().any(|change| Some(&change.path) == finding.path());
-    finding.fix.as_ref().is_some_and(|fix| fix.place == FixPlace::Elsewhere)
-        && !changes.is_empty()
-        && is_concerned
-        && finding.sightings.iter().any(|seen| is_gated(&seen.tree))
+    let was_fixed_elsewhere =
+        finding.fix.as_ref().is_some_and(|fix| fix.place == FixPlace::Elsewhere);
+    if !was_fixed_elsewhere || changes.is_empty() {
+        return false;
+    }
+    if finding.was_in_change && !changes.iter().any(|change| Some(&change.path) == finding.path()) {
+        return false;
+    }
+    finding.sightings.iter().any(|seen| match &gated.tree {
+        Some(tree) => *tree == seen.tree,
+        None => repo.index_holds(&seen.tree),
+    })
 }

@@ -72,7 +72,7 @@ impl Store {
     }
 
     fn inherited_file(&self) -> Option<PathBuf> {
-        self.inherited.clone().filter(|_| !self.own_file().exists())
+        if self.own_file().exists() { None } else { self.inherited.clone() }
     }
 
     pub fn read(&self) -> Result<Ledger> {

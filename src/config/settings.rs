@@ -127,7 +127,7 @@ impl Settings {
     pub fn fill(&self, flags: Options, named: Option<Reviewer>) -> Options {
         let is_same_reviewer = named.is_none() || self.reviewer.is_none() || named == self.reviewer;
         Options {
-            model: flags.model.or(self.model.clone().filter(|_| is_same_reviewer)),
+            model: if is_same_reviewer { flags.model.or(self.model.clone()) } else { flags.model },
             effort: flags.effort.or(self.effort.clone()),
             stall_seconds: flags.stall_seconds.or(self.stall.map(|seconds| seconds.get().into())),
             allow_commands: [flags.allow_commands, self.allow_command.clone()].concat(),

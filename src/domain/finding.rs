@@ -153,6 +153,37 @@ pub enum Decision {
 }
 
 impl Finding {
+    /// An open finding that nobody has seen in any content yet.
+    pub fn new(
+        id: FindingId,
+        statement: Statement,
+        section: &str,
+        content: &Content,
+        round: u32,
+        now: Timestamp,
+    ) -> Self {
+        Self {
+            id,
+            was_in_change: statement
+                .path
+                .as_ref()
+                .is_some_and(|path| content.changed.contains(path)),
+            statement,
+            section: section.to_owned(),
+            status: Status::Open,
+            reason: None,
+            answer: None,
+            marked_fixed: false,
+            fix: None,
+            escalation: None,
+            sightings: Vec::new(),
+            raised_in: round,
+            repeated_in: None,
+            settled_in: None,
+            updated: now,
+        }
+    }
+
     pub fn path(&self) -> Option<&RepoPath> {
         self.statement.path.as_ref()
     }
@@ -178,6 +209,7 @@ impl Finding {
         }
     }
 
+    /// Notes that the finding is present in `content`.
     pub fn sight(&mut self, content: &Content) {
         let sighting = self.sighting(content);
         if !self.sightings.contains(&sighting) {
@@ -197,12 +229,14 @@ impl Finding {
     /// Whether a review of `content` that no longer raises it shows it fixed. The same bytes
     /// never do: a model that misses a bug the second time has not repaired it.
     pub fn may_be_fixed_in(&self, content: &Content) -> bool {
-        let changed = self.marked_fixed || !self.was_in_change || self.own_file_changed(content);
-        self.is_open()
-            && !self.awaits_answer()
-            && !content.is_history
-            && !self.seen_in_tree(content)
-            && changed
+        if !self.is_open()
+            || self.awaits_answer()
+            || content.is_history
+            || self.seen_in_tree(content)
+        {
+            return false;
+        }
+        self.marked_fixed || !self.was_in_change || self.own_file_changed(content)
     }
 
     fn is_in_change(&self, content: &Content) -> bool {
@@ -211,10 +245,12 @@ impl Finding {
 
     /// Where the fix lies, if `content` holds one.
     pub fn fix_place(&self, content: &Content) -> FixPlace {
-        match self.own_file_changed(content) {
-            true if self.was_in_change && !self.is_in_change(content) => FixPlace::Withdrawn,
-            true => FixPlace::OwnFile,
-            false => FixPlace::Elsewhere,
+        if !self.own_file_changed(content) {
+            FixPlace::Elsewhere
+        } else if self.was_in_change && !self.is_in_change(content) {
+            FixPlace::Withdrawn
+        } else {
+            FixPlace::OwnFile
         }
     }
 
@@ -225,7 +261,10 @@ impl Finding {
 
     /// Whether its fix was undone, or its file is back and must be looked at again.
     pub fn has_returned_in(&self, content: &Content) -> bool {
-        let Some(fix) = self.fix.as_ref().filter(|_| !content.is_history) else { return false };
+        let Some(fix) = &self.fix else { return false };
+        if content.is_history {
+            return false;
+        }
         let file_is_back = match fix.place {
             FixPlace::OwnFile => !self.own_file_changed(content),
             FixPlace::Withdrawn => true,
@@ -240,7 +279,7 @@ impl Finding {
         (self.fix, self.escalation) = (None, None);
     }
 
-    /// The error says what to do instead.
+    /// Applies the user's decision. The error says what to do instead.
     pub fn decide(&mut self, decision: &Decision, round: u32) -> Result<(), String> {
         let id = self.id;
         let (status, why) = match decision {

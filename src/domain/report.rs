@@ -258,11 +258,9 @@ impl Report {
 
 /// `own` is the review behind each of the section's files.
 fn shown_section(section: &Section, own: &[Option<&Review>]) -> ShownSection {
-    let latest = own
-        .iter()
-        .flatten()
-        .max_by_key(|review| review.number)
-        .filter(|_| own.iter().all(Option::is_some));
+    let is_reviewed = own.iter().all(Option::is_some);
+    let latest =
+        if is_reviewed { own.iter().flatten().max_by_key(|review| review.number) } else { None };
     let thin = latest.is_some_and(|review| review.thin);
     ShownSection {
         name: section.name.clone(),

@@ -85,10 +85,10 @@ fn subject(path: &RepoPath) -> (&str, bool) {
         || name.contains(".spec.")
         || directories(path).chain([stem]).any(|part| TEST_DIRECTORIES.contains(&part));
     let stem = tested.unwrap_or(stem);
-    (
-        directories(path).next_back().filter(|_| GENERIC_STEMS.contains(&stem)).unwrap_or(stem),
-        is_test,
-    )
+    match directories(path).next_back() {
+        Some(directory) if GENERIC_STEMS.contains(&stem) => (directory, is_test),
+        _ => (stem, is_test),
+    }
 }
 
 fn units(files: &[FileDiff]) -> Vec<Unit<'_>> {
@@ -142,12 +142,12 @@ fn pack(units: Vec<Unit<'_>>) -> Vec<Vec<Unit<'_>>> {
     let mut used = 0;
     for unit in units {
         let needed = totals.remove(directory(unit.lead)).unwrap_or(unit.weight);
-        match groups.last_mut().filter(|_| used + needed <= BUDGET) {
-            Some(group) => {
+        match groups.last_mut() {
+            Some(group) if used + needed <= BUDGET => {
                 used += unit.weight;
                 group.push(unit);
             }
-            None => {
+            _ => {
                 used = unit.weight;
                 groups.push(vec![unit]);
             }

@@ -91,24 +91,27 @@ pub struct Attributes {
     pub no_diff: bool,
 }
 
-/// `attributes` must hold for the old and the new name, or a rename would be a way out.
+/// Why the file needs no reading, if its name or its attributes say so. Each reason must hold for
+/// the old and the new name, or a rename would be a way out.
 pub fn by_name(change: &FileChange, patch: &[u8], attributes: Attributes) -> Option<&'static str> {
-    let both = |test: &dyn Fn(&str) -> bool| {
-        test(change.path.file_name()) && test(change.old_path().file_name())
-    };
+    let names = [change.path.file_name(), change.old_path().file_name()];
     if change.new.as_ref().is_some_and(|version| !version.is_regular()) {
         None
-    } else if !is_script(change, patch) && both(&|name| LOCK_FILES.contains(&name)) {
+    } else if !is_script(change, patch) && names.iter().all(|name| LOCK_FILES.contains(name)) {
         Some("lock file")
     } else if attributes.generated {
         Some("generated (linguist-generated in the base revision)")
     } else if attributes.no_diff {
         Some("binary (-diff in the base revision)")
-    } else if change.old.is_some() && both(&|name| MINIFIED.iter().any(|end| name.ends_with(end))) {
+    } else if change.old.is_some() && names.into_iter().all(is_minified) {
         Some("generated (minified)")
     } else {
         None
     }
+}
+
+fn is_minified(name: &str) -> bool {
+    MINIFIED.iter().any(|end| name.ends_with(end))
 }
 
 fn is_script(change: &FileChange, patch: &[u8]) -> bool {
@@ -134,14 +137,21 @@ pub fn is_binary(path: &RepoPath, content: Option<&[u8]>) -> bool {
     if content.starts_with(b"#!") || nuls == 0 {
         return false;
     }
-    let is_control = |byte: &u8| byte.is_ascii_control() && !byte.is_ascii_whitespace();
-    let odd = |chunk: std::str::Utf8Chunk<'_>| {
-        chunk.valid().bytes().filter(is_control).count() + chunk.invalid().len()
-    };
-    let unreadable = content.utf8_chunks().map(odd).sum::<usize>() - nuls.min(STRAY_NULS);
+    let unreadable = unreadable_bytes(content) - nuls.min(STRAY_NULS);
     let is_utf16 = content.starts_with(b"\xff\xfe") || content.starts_with(b"\xfe\xff");
     has_binary_name(path)
         || !is_source && !is_utf16 && unreadable > 2 && unreadable * 10 > content.len()
+}
+
+/// How many bytes are control characters or no UTF-8.
+fn unreadable_bytes(content: &[u8]) -> usize {
+    let mut count = 0;
+    for chunk in content.utf8_chunks() {
+        let text = chunk.valid().bytes();
+        count += text.filter(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace()).count();
+        count += chunk.invalid().len();
+    }
+    count
 }
 
 #[cfg(test)]

@@ -69,13 +69,12 @@ impl Target {
     pub fn review_command(&self, needs_fixes: bool) -> String {
         // A bare `review` takes a staged fix, alone or on top of a branch with open findings.
         let mut words = vec!["rubber-duck", "review"];
-        words.extend((self.kind == Kind::Worktree).then_some("--worktree"));
-        words.extend(
-            self.commit
-                .iter()
-                .filter(|_| !needs_fixes)
-                .flat_map(|commit| ["--commit", commit.short()]),
-        );
+        if self.kind == Kind::Worktree {
+            words.push("--worktree");
+        }
+        if !needs_fixes && let Some(commit) = &self.commit {
+            words.extend(["--commit", commit.short()]);
+        }
         words.extend(self.paths.specs.iter().map(String::as_str));
         shell_line(&words)
     }

@@ -19,7 +19,7 @@ pub struct Merged {
 }
 
 impl Repo {
-    /// `None` for an empty change, which is the same as no other.
+    /// The change's patch-id. `None` for an empty change, which is the same as no other.
     pub fn patch_id(&self, span: Span<'_>) -> Result<Option<Oid>> {
         let diff =
             self.git(&["diff-tree", "-r", "-p", "-M", "--full-index", "--ignore-submodules=none"]);
@@ -37,8 +37,8 @@ impl Repo {
         Ok(merged.is_clean.then_some(merged.tree))
     }
 
-    /// Equal patch-ids are not proof: a line moved from one function to its twin keeps the id.
-    /// So the old change, replayed on the new base, must also give exactly the new tree.
+    /// Whether the patch-ids are equal, and the old change replayed on the new base gives exactly
+    /// the new tree. The id alone is no proof: a line moved to a function's twin keeps it.
     pub fn is_same_change(&self, old: Span<'_>, new: Span<'_>) -> Result<bool> {
         // Git prunes unreachable objects in time, and a change that is gone cannot be compared.
         for id in [old.base, old.head] {
@@ -59,9 +59,10 @@ impl Repo {
             .into_iter()
             .map(|version| version.as_ref().filter(|version| version.is_regular()))
             .collect();
-        let Some(versions) = versions.filter(|_| old.renamed_from == new.renamed_from) else {
+        let Some(versions) = versions else { return Ok(false) };
+        if old.renamed_from != new.renamed_from {
             return Ok(false);
-        };
+        }
         let entries: Vec<String> = versions
             .iter()
             .map(|Version { mode, id }| format!("{mode} blob {id}\tfile\n"))

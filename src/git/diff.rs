@@ -206,7 +206,10 @@ fn parse_raw(output: &[u8]) -> Result<Vec<FileChange>> {
             )));
         };
         let version = |mode: &str, id| {
-            Oid::parse(id).filter(|_| status != "U").map(|id| Version { mode: mode.to_owned(), id })
+            if status == "U" {
+                return None;
+            }
+            Some(Version { mode: mode.to_owned(), id: Oid::parse(id)? })
         };
         let renamed_from =
             status.starts_with('R').then(|| fields.next()).flatten().map(RepoPath::from_bytes);

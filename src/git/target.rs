@@ -40,9 +40,12 @@ impl Repo {
         Ok(Target { paths, description, ..target })
     }
 
-    /// Beside a path that matches, a mistyped one would go unnoticed.
+    /// Refuses a path that matches no file. Beside one that does, it would go unnoticed.
     fn refuse_unknown_paths(&self, target: &Target, paths: &Paths) -> Result<()> {
-        for spec in paths.specs.iter().filter(|_| paths.specs.len() > 1) {
+        if paths.specs.len() < 2 {
+            return Ok(());
+        }
+        for spec in &paths.specs {
             let one = Paths { directory: paths.directory.clone(), specs: vec![spec.clone()] };
             if self.changes(&target.base, &target.tree, &one)?.is_empty()
                 && self.changes(&self.empty_tree()?, &target.tree, &one)?.is_empty()
@@ -163,7 +166,7 @@ impl Repo {
         })
     }
 
-    /// `HEAD~2` would mean another commit in the next round.
+    /// A name for the base that lasts: `HEAD~2` would mean another commit in the next round.
     fn lasting_name(&self, name: &str) -> Result<String> {
         let is_ref = !name.contains(['~', '^', '@', ':']) && !name.ends_with("_HEAD");
         Ok(if is_ref { name.to_owned() } else { self.named_commit(name)?.to_string() })
@@ -250,7 +253,7 @@ impl Repo {
         Ok(Some(merge))
     }
 
-    /// False too for a tree that git has pruned since.
+    /// Whether the index is exactly this tree. False for one that git has pruned since.
     pub fn index_holds(&self, tree: &Oid) -> bool {
         self.staged_changes(tree.as_str()).is_ok_and(|changes| changes.is_empty())
     }

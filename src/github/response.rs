@@ -53,9 +53,10 @@ impl Response {
             return None;
         }
         let number = |name| self.header(name).and_then(|value| value.parse::<u64>().ok());
-        let reset = number("x-ratelimit-reset")
-            .filter(|_| number("x-ratelimit-remaining") == Some(0))
-            .map(|reset| reset.saturating_sub(now_seconds));
+        let reset = match number("x-ratelimit-remaining") {
+            Some(0) => number("x-ratelimit-reset").map(|reset| reset.saturating_sub(now_seconds)),
+            _ => None,
+        };
         match number("retry-after").or(reset) {
             Some(seconds) => Some(Duration::from_secs(seconds.max(1))),
             None if self.status != 403 || self.body.to_lowercase().contains("rate limit") => {

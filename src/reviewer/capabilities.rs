@@ -58,7 +58,10 @@ pub fn forget(program: &Path) {
 
 fn remembered(file: &Path) -> Option<BTreeSet<String>> {
     let age = file.metadata().ok()?.modified().ok()?.elapsed().ok()?;
-    serde_json::from_slice(&std::fs::read(file).ok()?).ok().filter(|_| age < REMEMBERED_FOR)
+    if age >= REMEMBERED_FOR {
+        return None;
+    }
+    serde_json::from_slice(&std::fs::read(file).ok()?).ok()
 }
 
 fn cache_file(program: &Path) -> Option<PathBuf> {

@@ -36,7 +36,7 @@ use self::session::Session;
 use self::setup::{FirstCycle, Setup};
 use crate::config::double_check::DoubleCheckSettings;
 use crate::domain::error::{Context, Failure, FailureKind, Result};
-use crate::github::{Comment, Discussion, PullName, RepoName, Timeouts};
+use crate::github::{PullName, RepoName, Timeouts};
 use crate::reviewer::Reviewer;
 use crate::run::Options;
 
@@ -131,24 +131,23 @@ fn drive(session: &Session<'_>) -> Result<Outcome> {
 /// Completes a run that died after its comment was posted, without a second review.
 fn finish_interrupted(session: &Session<'_>) -> Result<Option<Posted>> {
     let Session { github, workspace, journal, trust, request, .. } = session;
-    let Some(publication) = journal.unfinished().filter(|_| !request.dry_run) else {
+    if request.dry_run {
         return Ok(None);
-    };
+    }
+    let Some(publication) = journal.unfinished() else { return Ok(None) };
     let LiveHead { pull, head } = LiveHead::read(github, workspace)?;
     let change = workspace.fetch_change(&pull, &head)?;
     let receipt = publication.receipt();
-    let Discussion { comments, reviews, .. } = github.discussion()?;
-    // A trusted word since then, such as a new request for work, calls for a new review.
-    let is_last_word = |posted: &Comment| {
-        let comments = comments.iter().filter(|comment| comment.id > posted.id);
-        let mut later =
-            comments.chain(reviews.iter().filter(|review| review.created_at > posted.created_at));
-        later.all(|comment| !trust.is_trusted(comment) || trust.is_notice(comment))
-    };
-    if (&receipt.head, &receipt.patch_id) != (&head, &change.patch_id)
+    if receipt.head != head
+        || receipt.patch_id != change.patch_id
         || receipt.verdict != Some(publication.ending().verdict())
-        || !trust.posted(&comments, receipt).is_some_and(is_last_word)
     {
+        return Ok(None);
+    }
+    let discussion = github.discussion()?;
+    let Some(posted) = trust.posted(&discussion.comments, receipt) else { return Ok(None) };
+    // What was said since, such as a new request for work, calls for a new review.
+    if trust.has_spoken_since(posted, &discussion) {
         return Ok(None);
     }
     session.note("finishing an interrupted run, whose comment is posted");

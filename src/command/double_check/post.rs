@@ -74,8 +74,10 @@ pub fn dry_run(session: &Session<'_>, publication: Publication) -> Result<DryRun
     let existing = github.comments()?;
     let curated = (trust.posted(&existing, publication.receipt()).is_none())
         .then(|| publication.comment(trust));
-    let notice = (publication.notice(session))
-        .filter(|_| posted_notice(trust, publication.ending(), &existing).is_none());
+    let notice = match posted_notice(trust, publication.ending(), &existing) {
+        Some(_) => None,
+        None => publication.notice(session),
+    };
     let describe = |step: &LabelStep| match *step {
         LabelStep::Add(label) => format!("add {}", label.name(config)),
         LabelStep::Remove(label) => format!("remove {}", label.name(config)),

@@ -63,8 +63,9 @@ impl<'a> Session<'a> {
         let login = github.own_login()?;
 
         purge::purge().iter().for_each(|problem| note(problem));
-        let is_ours = |remote: &RepoName| remote.is_same(&repo) || remote.is_same(&github.repo);
-        let checkout = here.filter(|_| remotes.iter().any(is_ours));
+        let is_checkout =
+            remotes.iter().any(|remote| remote.is_same(&repo) || remote.is_same(&github.repo));
+        let checkout = if is_checkout { here } else { None };
         let workspace = Workspace::create(checkout.as_ref())?;
         let base = workspace.fetch_base(&pull)?;
         let settings = Settings::load(&workspace.repo, &base, &base)?;

@@ -126,9 +126,10 @@ impl Setup {
 
     /// The first review's ids that this review has to rule on.
     pub fn findings_to_rule_on(&self) -> BTreeSet<String> {
-        let review =
-            self.first_review.as_ref().filter(|_| matches!(self.scope, ReviewScope::Full(_)));
-        let mut named = review.map(FirstReview::named_findings).unwrap_or_default();
+        let (Some(review), ReviewScope::Full(_)) = (&self.first_review, &self.scope) else {
+            return BTreeSet::new();
+        };
+        let mut named = review.named_findings();
         named.retain(|id| !self.earlier.items.iter().any(|item| item.id == *id));
         named
     }

@@ -85,7 +85,7 @@ fn continued_base<'l>(repo: &Repo, ledger: &'l Ledger) -> Option<&'l String> {
     let latest = ledger.run.as_ref().map(|run| &run.target);
     let latest_branch = latest.filter(|target| target.kind == Kind::Branch);
     if let Some(base) = &ledger.open_branch
-        && (latest_branch.is_some() || ledger.open_findings().next().is_some())
+        && (latest_branch.is_some() || ledger.has_open_findings())
     {
         return Some(base);
     }

@@ -85,6 +85,7 @@ impl Plan {
             })
             .collect();
         plan.decide_needs(request.all);
+        plan.assign_findings();
         Ok(plan)
     }
 
@@ -107,6 +108,7 @@ impl Plan {
         self.sections.iter().any(|section| section.need != Need::Nothing)
     }
 
+    /// The section of each file that has one already: by `--section`, or from an earlier round.
     fn assigned_sections(
         &self,
         repo: &Repo,
@@ -116,11 +118,11 @@ impl Plan {
         let mut assigned = self.ledger.sections_by_path(target);
         let known: HashSet<&String> =
             self.files.iter().filter_map(|file| assigned.get(file.path())).collect();
-        if let (Some(only), 1, true) =
-            (known.iter().next(), known.len(), sections::is_small(&self.files))
+        // A small change that had one section keeps to it, new files included.
+        if let [only] = Vec::from_iter(known)[..]
+            && sections::is_small(&self.files)
         {
-            assigned =
-                self.files.iter().map(|file| (file.path().clone(), (*only).clone())).collect();
+            assigned = self.files.iter().map(|file| (file.path().clone(), only.clone())).collect();
         }
         for (name, spec) in request.sections.iter().rev() {
             let paths =
@@ -138,46 +140,59 @@ impl Plan {
         Ok(assigned)
     }
 
+    /// Decides which sections need a call. With `all`, every one does.
     fn decide_needs(&mut self, all: bool) {
         let records = self.ledger.records();
-        let mut section_of: HashMap<&RepoPath, usize> = HashMap::new();
-        for (number, section) in self.sections.iter_mut().enumerate() {
-            section_of.extend(section.files.iter().map(|file| (self.files[*file].path(), number)));
-            let reading =
-                |file: &usize| records.get(&self.files[*file].change).map(|record| &record.reading);
-            let unread: Vec<usize> = section
-                .files
-                .iter()
-                .copied()
-                .filter(|file| reading(file) == Some(&Reading::Unread))
-                .collect();
-            section.need = match section.files.iter().all(|file| reading(file).is_some()) {
-                true if !all && unread.is_empty() => Need::Nothing,
-                true if !all => Need::Unread(unread),
-                _ => Need::Review,
-            };
-        }
-        let (own, strays): (Vec<&Finding>, Vec<&Finding>) =
-            self.ledger.open_findings().partition(|finding| {
-                finding.path().is_some_and(|path| self.content.changed.contains(path))
-            });
-        for finding in own.into_iter().chain(strays) {
-            // One whose file is not in the change goes to a section that is reviewed anyway.
-            let preference = |section: &PlannedSection| {
-                (section.need != Need::Review, section.name != finding.section)
-            };
-            let number = match finding.path().filter(|path| self.content.changed.contains(path)) {
-                Some(path) => section_of.get(path).copied(),
-                None => (0..self.sections.len())
-                    .min_by_key(|number| preference(&self.sections[*number])),
-            };
-            if let Some(section) = number.map(|number| &mut self.sections[number]) {
-                section.findings.push(finding.id);
-                if finding.may_be_fixed_in(&self.content) {
-                    section.need = Need::Review;
+        for section in &mut self.sections {
+            let mut has_new_content = false;
+            let mut unread = Vec::new();
+            for &file in &section.files {
+                match records.get(&self.files[file].change) {
+                    None => has_new_content = true,
+                    Some(record) if record.reading == Reading::Unread => unread.push(file),
+                    Some(_) => {}
                 }
             }
+            section.need = if all || has_new_content {
+                Need::Review
+            } else if unread.is_empty() {
+                Need::Nothing
+            } else {
+                Need::Unread(unread)
+            };
         }
+    }
+
+    /// Gives each open finding to a section, which needs a call if the finding may be fixed.
+    fn assign_findings(&mut self) {
+        let (in_change, elsewhere): (Vec<&Finding>, Vec<&Finding>) =
+            self.ledger.open_findings().partition(|finding| self.changed_file(finding).is_some());
+        // The former go first, since they decide which sections are reviewed anyway.
+        for finding in in_change.into_iter().chain(elsewhere) {
+            let Some(number) = self.section_for(finding) else { continue };
+            let section = &mut self.sections[number];
+            section.findings.push(finding.id);
+            if finding.may_be_fixed_in(&self.content) {
+                section.need = Need::Review;
+            }
+        }
+    }
+
+    fn changed_file<'f>(&self, finding: &'f Finding) -> Option<&'f RepoPath> {
+        finding.path().filter(|path| self.content.changed.contains(path))
+    }
+
+    /// The section of the finding's file. If that file is not in the change: a section that is
+    /// reviewed anyway, at best the one that raised the finding.
+    fn section_for(&self, finding: &Finding) -> Option<usize> {
+        if let Some(path) = self.changed_file(finding) {
+            let file = self.position(path)?;
+            return self.sections.iter().position(|section| section.files.contains(&file));
+        }
+        (0..self.sections.len()).min_by_key(|number| {
+            let section = &self.sections[*number];
+            (section.need != Need::Review, section.name != finding.section)
+        })
     }
 
     /// What the reviewer of `files` is told, when it is to check the findings in `asked`.
@@ -208,41 +223,37 @@ impl Plan {
 
     /// The ledger's entry for this round.
     pub fn run(&self, request: &ReviewRequest) -> Run {
-        let section = |section: &PlannedSection| Section {
-            name: section.name.clone(),
-            files: section.files.iter().map(|file| self.files[*file].change.clone()).collect(),
-            failure: None,
-        };
-        let is_idle = self.sections.iter().all(|section| section.need == Need::Nothing);
-        let notes = [
-            (
-                !self.carried.is_empty(),
-                "files whose change is the same on this base keep their review",
-            ),
-            (
-                is_idle,
-                "this content has been reviewed, so no reviewer was called; --all asks again",
-            ),
-        ];
+        let mut sections = Vec::new();
+        for section in &self.sections {
+            let files = section.files.iter().map(|file| self.files[*file].change.clone()).collect();
+            sections.push(Section { name: section.name.clone(), files, failure: None });
+        }
+        let mut notes = Vec::new();
+        if !self.carried.is_empty() {
+            notes.push("files whose change is the same on this base keep their review".to_owned());
+        }
+        if !self.calls_reviewer() {
+            notes.push(
+                "this content has been reviewed, so no reviewer was called; --all asks again"
+                    .to_owned(),
+            );
+        }
+        notes.extend(request.notes.iter().cloned());
         Run {
             target: request.target.clone(),
-            sections: self.sections.iter().map(section).collect(),
+            sections,
             criteria: request.criteria_flag.clone(),
             max_rounds: request.max_rounds,
             round: None,
             ending: None,
             reviewer_calls: 0,
             usage: Usage::default(),
-            notes: notes
-                .iter()
-                .filter(|(applies, _)| *applies)
-                .map(|(_, note)| (*note).to_owned())
-                .chain(request.notes.iter().cloned())
-                .collect(),
+            notes,
         }
     }
 }
 
+/// The reviewed content, as far as the ledger's findings depend on it.
 fn content(
     repo: &Repo,
     request: &ReviewRequest,
@@ -267,6 +278,7 @@ fn content(
     Ok(Content { tree: target.tree.clone(), changed, blobs, is_history })
 }
 
+/// Each recorded change that is one of `files` on another base, paired with that file.
 fn carried(
     repo: &Repo,
     files: &[FileDiff],

@@ -81,10 +81,12 @@ impl ChangedLines {
                     owners.push(number);
                 }
             }
-            added.extend(unmarked.first().copied().filter(|_| marker == '+'));
+            if marker == '+' {
+                added.extend(unmarked.first().copied());
+            }
             if marker != ' ' && content.contains(char::is_alphanumeric) {
                 lines.push(Line {
-                    unmarked: unmarked.first().copied().filter(|_| marker == '-'),
+                    unmarked: if marker == '-' { unmarked.first().copied() } else { None },
                     segments: marked,
                 });
             }
@@ -218,14 +220,15 @@ impl<'a> Coverage<'a> {
             for (key, is_distinctive) in self.index.keys(content, is_removed) {
                 let owners = self.index.owners.get(&key).map_or(&[][..], Vec::as_slice);
                 let owns = |file: &FileNumber| owners.binary_search(file).is_ok();
-                let sole = owners.first().copied().filter(|_| owners.len() == 1);
+                let sole = if let [only] = owners { Some(*only) } else { None };
                 let by_name = named
                     .iter()
                     .copied()
                     .filter(|file| owns(file) && (scope == Attribution::Call || sole.is_some()));
                 let by_content = match scope {
                     Attribution::Diff(file) => file.filter(owns),
-                    Attribution::Call | Attribution::Unknown => sole.filter(|_| is_distinctive),
+                    _ if is_distinctive => sole,
+                    _ => None,
                 };
                 if may_be_opened && !is_diff {
                     self.opened.extend(by_name.clone());
@@ -273,7 +276,10 @@ fn without_line_number(line: &str) -> &str {
     let rest = number.trim_start_matches(|c: char| c.is_ascii_digit());
     let stripped =
         ["\t", "→", ". ", ":", "-", "|"].iter().find_map(|separator| rest.strip_prefix(separator));
-    stripped.filter(|_| rest.len() < number.len()).unwrap_or(line)
+    match stripped {
+        Some(text) if rest.len() < number.len() => text,
+        _ => line,
+    }
 }
 
 fn without_colour(line: &str) -> Cow<'_, str> {

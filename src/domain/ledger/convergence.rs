@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use super::{FileRecord, Ledger, Pass, Reading, RunEnding};
+use super::{FileRecord, Ledger, Pass, Reading, Run, RunEnding};
 use crate::domain::change::FileChange;
 use crate::domain::finding::Finding;
 use crate::domain::path::RepoPath;
@@ -34,18 +34,29 @@ impl Ledger {
     /// skipped or waived, and that every finding is fixed, rejected or deferred.
     pub fn state(&self) -> State {
         let Some(run) = &self.run else { return State::NoReview };
+        match &run.ending {
+            Some(RunEnding::Completed) => {}
+            Some(RunEnding::RoundLimit) => return State::RoundLimit,
+            Some(RunEnding::Failed(_)) | None => return State::Failed,
+        }
         let records = self.records();
-        let readings: Option<Vec<&Reading>> =
-            run.files().map(|file| Some(&records.get(file)?.reading)).collect();
-        let unconverged = match (&run.ending, readings) {
-            (Some(RunEnding::RoundLimit), _) => return State::RoundLimit,
-            (None | Some(RunEnding::Failed(_)), _) | (_, None) => return State::Failed,
-            _ if self.findings.iter().any(Finding::awaits_answer) => return State::NeedsAnswer,
-            _ if self.open_findings().next().is_some() => State::FindingsOpen,
-            (_, Some(readings)) if readings.contains(&&Reading::Unread) => State::FilesUnread,
-            _ => return State::Converged,
-        };
-        if self.round() >= run.max_rounds { State::RoundLimit } else { unconverged }
+        let mut has_unread_files = false;
+        for file in run.files() {
+            let Some(record) = records.get(file) else { return State::Failed };
+            has_unread_files |= record.reading == Reading::Unread;
+        }
+        let has_open_findings = self.has_open_findings();
+        if self.findings.iter().any(Finding::awaits_answer) {
+            State::NeedsAnswer
+        } else if !has_open_findings && !has_unread_files {
+            State::Converged
+        } else if self.round() >= run.max_rounds {
+            State::RoundLimit
+        } else if has_open_findings {
+            State::FindingsOpen
+        } else {
+            State::FilesUnread
+        }
     }
 
     /// The number of the latest completed round since the count restarted.
@@ -54,11 +65,15 @@ impl Ledger {
     }
 
     /// The changes that no converged review covered with exactly their content and mode.
-    pub fn uncovered(&self, changes: Vec<FileChange>) -> Vec<FileChange> {
-        let passed = self.files.iter().filter(|record| record.passed);
-        let passed: HashSet<FileChange> =
-            passed.flat_map(|record| record.change.without_rename()).collect();
-        changes.into_iter().filter(|change| !passed.contains(change)).collect()
+    pub fn uncovered(&self, mut changes: Vec<FileChange>) -> Vec<FileChange> {
+        let mut passed = HashSet::new();
+        for record in &self.files {
+            if record.passed {
+                passed.extend(record.change.without_rename());
+            }
+        }
+        changes.retain(|change| !passed.contains(change));
+        changes
     }
 
     /// For each change with no record of its own, the recorded ones that it may be a rebase of.
@@ -68,61 +83,89 @@ impl Ledger {
         is_usable: fn(&FileRecord) -> bool,
     ) -> Vec<(&FileChange, &'a FileChange)> {
         let mut by_path: HashMap<&RepoPath, Vec<&FileChange>> = HashMap::new();
-        for record in self.files.iter().filter(|record| is_usable(record)) {
-            by_path.entry(&record.change.path).or_default().push(&record.change);
+        for record in &self.files {
+            if is_usable(record) {
+                by_path.entry(&record.change.path).or_default().push(&record.change);
+            }
         }
         let mut candidates = Vec::new();
         for new in changes {
-            let recorded = by_path
-                .get(&new.path)
-                .filter(|recorded| !recorded.contains(&new))
-                .into_iter()
-                .flatten();
-            // The next edit of a reviewed file is the usual case, and needs no look from git.
-            let plausible = recorded
-                .take_while(|old| old.new != new.old)
-                .filter(|old| old.old != new.old && old.new != new.new);
-            candidates.extend(plausible.take(CARRY_ATTEMPTS).map(|old| (*old, new)));
+            if let Some(recorded) = by_path.get(&new.path)
+                && !recorded.contains(&new)
+            {
+                for old in possible_origins(new, recorded) {
+                    candidates.push((old, new));
+                }
+            }
         }
         candidates
     }
 
-    /// Draws the consequences of any change to the ledger. The gate relies on nothing else:
-    /// content is marked as passed only here, and only when `state` says converged.
+    /// Marks the latest run's files as passed if it has converged, and prunes old entries. It runs
+    /// after every change to the ledger, and nothing else makes a pass.
     pub fn settle(&mut self, now: Timestamp) {
+        let Some(run) = self.run.clone() else { return };
+        self.mark_passed(&run, now);
+        self.prune(run.files().count(), now);
+    }
+
+    fn mark_passed(&mut self, run: &Run, now: Timestamp) {
         let converged = self.state() == State::Converged;
-        let has_open_findings = self.open_findings().next().is_some();
-        let Some(run) = &self.run else { return };
+        let has_open_findings = self.has_open_findings();
         let current: HashSet<&FileChange> = run.files().collect();
-        for record in self.files.iter_mut().filter(|record| current.contains(&record.change)) {
+        for record in &mut self.files {
+            if !current.contains(&record.change) {
+                continue;
+            }
             // A run that merely failed takes no earlier pass away.
-            record.passed = converged
-                || record.passed && !has_open_findings && record.reading != Reading::Unread;
+            if converged {
+                record.passed = true;
+            } else if has_open_findings || record.reading == Reading::Unread {
+                record.passed = false;
+            }
             record.updated = now;
         }
+        let target = &run.target;
         if converged || has_open_findings {
-            self.passes.retain(|pass| {
-                (&pass.target.base, &pass.target.tree) != (&run.target.base, &run.target.tree)
-            });
+            self.passes
+                .retain(|pass| pass.target.base != target.base || pass.target.tree != target.tree);
             self.rounds.converged = converged;
         }
         if converged {
             self.open_branch = None;
-            if run.target.base_ref.is_some() {
+            if target.base_ref.is_some() {
                 self.passes.insert(
                     0,
-                    Pass { target: run.target.clone(), files: run.files().cloned().collect() },
+                    Pass { target: target.clone(), files: run.files().cloned().collect() },
                 );
             }
         }
+    }
 
-        let is_recent = |updated: Timestamp| now.duration_since(updated) < KEPT_FOR;
+    /// Drops what is old, but never an open finding or one of the `current_files` newest files.
+    fn prune(&mut self, current_files: usize, now: Timestamp) {
         self.passes.truncate(KEPT_PASSES);
-        self.findings.retain(|finding| finding.is_open() || is_recent(finding.updated));
+        self.findings
+            .retain(|finding| finding.is_open() || now.duration_since(finding.updated) < KEPT_FOR);
         self.files.sort_by_key(|record| std::cmp::Reverse(record.updated));
-        self.files.truncate(KEPT_FILES + current.len());
-        self.files.retain(|record| is_recent(record.updated));
+        self.files.truncate(KEPT_FILES + current_files);
+        self.files.retain(|record| now.duration_since(record.updated) < KEPT_FOR);
         let used: HashSet<u32> = self.files.iter().map(|record| record.review).collect();
         self.reviews.retain(|review| used.contains(&review.number));
     }
+}
+
+/// The few recorded changes of a file, newest first, that `new` could be a rebase of.
+fn possible_origins<'r>(new: &FileChange, recorded: &[&'r FileChange]) -> Vec<&'r FileChange> {
+    let mut origins = Vec::new();
+    for &old in recorded {
+        // `new` is the next edit of a reviewed file, which is usual and needs no look from git.
+        if old.new == new.old || origins.len() == CARRY_ATTEMPTS {
+            break;
+        }
+        if old.old != new.old && old.new != new.new {
+            origins.push(old);
+        }
+    }
+    origins
 }

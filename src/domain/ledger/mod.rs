@@ -155,6 +155,10 @@ impl Ledger {
         self.findings.iter().filter(|finding| finding.is_open())
     }
 
+    pub fn has_open_findings(&self) -> bool {
+        self.findings.iter().any(Finding::is_open)
+    }
+
     /// The section of each file of the work in progress. A change that has converged and been
     /// committed does not shape the next.
     pub fn sections_by_path(&self, target: &Target) -> HashMap<RepoPath, String> {

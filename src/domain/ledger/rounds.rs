@@ -5,10 +5,8 @@ use std::collections::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use super::{FileRecord, Ledger, Reading, Review, Run, RunEnding};
-use crate::domain::change::FileChange;
-use crate::domain::finding::{
-    Content, Finding, FindingId, FixPlace, Severity, Sighting, Statement, Status,
-};
+use crate::domain::change::{FileChange, Oid};
+use crate::domain::finding::{Content, Finding, FindingId, FixPlace, Severity, Statement, Status};
 use crate::domain::path::RepoPath;
 use crate::domain::target::Kind;
 
@@ -48,43 +46,39 @@ impl Ledger {
         });
         self.files.extend(carried.collect::<Vec<_>>());
 
-        let as_reviewed =
-            |change| pairs.iter().find(|(_, new)| new == change).map_or(change, |(old, _)| old);
-        let before: HashSet<&FileChange> = changes.iter().map(as_reviewed).collect();
-        let same_change = self.run.as_ref().filter(|run| {
-            run.target.paths.is_everything() && run.files().collect::<HashSet<_>>() == before
-        });
+        let reviewed_tree = self.tree_of_same_change(pairs, changes);
         for finding in &mut self.findings {
-            let old = pairs
-                .iter()
-                .find(|(old, _)| finding.path() == Some(&old.path))
-                .and_then(|(old, _)| old.new.as_ref());
-            let is_seen = |seen: &Sighting| {
-                same_change.is_some_and(|run| run.target.tree == seen.tree)
-                    || !finding.marked_fixed
-                        && finding.is_open()
-                        && old.is_some_and(|old| seen.file.as_ref() == Some(&old.id))
-            };
-            if finding.sightings.iter().any(is_seen) {
+            if was_seen_before_rebase(finding, reviewed_tree.as_ref(), pairs) {
                 finding.sight(content);
             }
         }
     }
 
+    /// The latest run's tree, if its whole change is `changes` on another base.
+    fn tree_of_same_change(
+        &self,
+        pairs: &[(FileChange, FileChange)],
+        changes: &[FileChange],
+    ) -> Option<Oid> {
+        let run = self.run.as_ref()?;
+        let mut as_reviewed = HashSet::new();
+        for change in changes {
+            let pair = pairs.iter().find(|(_, new)| new == change);
+            as_reviewed.insert(pair.map_or(change, |(old, _)| old));
+        }
+        if run.target.paths.is_everything() && run.files().collect::<HashSet<_>>() == as_reviewed {
+            return Some(run.target.tree.clone());
+        }
+        None
+    }
+
     /// Follows renamed files, and reopens a finding whose fix was undone.
     pub fn follow(&mut self, changes: &[FileChange], content: &Content) {
         for finding in &mut self.findings {
-            if let Some(gone) = finding.path().filter(|path| !content.blobs.contains_key(path)) {
-                let last_seen = finding.sightings.last().and_then(|seen| seen.file.as_ref());
-                let is_successor = |change: &&FileChange| {
-                    let same_bytes = change.old.is_none()
-                        && last_seen.is_some()
-                        && change.new.as_ref().map(|new| &new.id) == last_seen;
-                    change.renamed_from.as_ref() == Some(gone) || same_bytes
-                };
-                if let Some(successor) = changes.iter().find(is_successor) {
-                    finding.statement.path = Some(successor.path.clone());
-                }
+            if finding.path().is_some_and(|path| !content.blobs.contains_key(path))
+                && let Some(renamed) = changes.iter().find(|change| is_new_name(change, finding))
+            {
+                finding.statement.path = Some(renamed.path.clone());
             }
             if finding.has_returned_in(content) {
                 finding.reopen();
@@ -97,6 +91,7 @@ impl Ledger {
         self.rounds.converged || self.round() < max_rounds
     }
 
+    /// Makes `run` the latest. It is a round only if it calls a reviewer and one is left.
     pub fn begin(&mut self, mut run: Run, calls_reviewer: bool) {
         if !calls_reviewer {
             run.ending = Some(RunEnding::Completed);
@@ -114,37 +109,56 @@ impl Ledger {
         self.run = Some(run);
     }
 
-    /// A run that failed is no round.
+    /// Ends the latest run. One that failed does not count as a round.
     pub fn end(&mut self, ending: RunEnding) {
-        self.rounds.serial += u32::from(ending == RunEnding::Completed);
+        if ending == RunEnding::Completed {
+            self.rounds.serial += 1;
+        }
         if let Some(run) = &mut self.run {
             run.ending = Some(ending);
         }
     }
 
-    pub fn record(&mut self, outcome: SectionReview, content: &Content, now: Timestamp) {
-        let round = self.rounds.serial + 1;
-        for statement in outcome.statements {
-            self.raise(statement, &outcome.section, content, now);
+    /// Stores one call: its findings, its readings, and the fixes that it confirms.
+    pub fn record(&mut self, call: SectionReview, content: &Content, now: Timestamp) {
+        for statement in call.statements {
+            self.raise(statement, &call.section, content, now);
         }
         self.last_review += 1;
-        self.reviews.push(Review { number: self.last_review, ..outcome.review });
-        self.store_readings(&outcome.section, &outcome.readings, outcome.is_follow_up, now);
+        self.reviews.push(Review { number: self.last_review, ..call.review });
+        self.store_readings(&call.section, &call.readings, call.is_follow_up, now);
 
         let records = self.records();
-        let is_unread = |file: &&FileChange| {
-            records.get(file).is_none_or(|record| record.reading == Reading::Unread)
-        };
-        let files = outcome.readings.iter().map(|(file, _)| file);
-        let unread: HashSet<&RepoPath> = files.filter(is_unread).map(|file| &file.path).collect();
-        let asked: HashSet<FindingId> = outcome.asked.into_iter().collect();
+        let mut unread = HashSet::new();
+        for (file, _) in &call.readings {
+            if records.get(file).is_none_or(|record| record.reading == Reading::Unread) {
+                unread.insert(&file.path);
+            }
+        }
+        let repaired = self.close_fixed(&call.asked, &unread, content, now);
+        // What passed before the bug was known must not pass again.
+        self.files.retain(|record| {
+            let FileChange { path, new, .. } = &record.change;
+            !repaired.contains(path) || new.as_ref().map(|new| &new.id) == content.blobs.get(path)
+        });
+    }
+
+    /// Closes the findings that the reviewer was `asked` about and no longer raises, unless it
+    /// left their fix `unread`. Returns the files that held a bug and now do not.
+    fn close_fixed(
+        &mut self,
+        asked: &[FindingId],
+        unread: &HashSet<&RepoPath>,
+        content: &Content,
+        now: Timestamp,
+    ) -> HashSet<RepoPath> {
+        let round = self.rounds.serial + 1;
         let mut repaired = HashSet::new();
-        // A repeat was sighted above, so it may not be fixed in this content.
-        for finding in self
-            .findings
-            .iter_mut()
-            .filter(|finding| asked.contains(&finding.id) && finding.may_be_fixed_in(content))
-        {
+        for finding in &mut self.findings {
+            // One that was raised again has just been seen in this content, and so is not fixed.
+            if !asked.contains(&finding.id) || !finding.may_be_fixed_in(content) {
+                continue;
+            }
             let place = finding.fix_place(content);
             let saw_the_fix = match (place, finding.path()) {
                 (FixPlace::OwnFile, Some(path)) if content.changed.contains(path) => {
@@ -152,21 +166,21 @@ impl Ledger {
                 }
                 _ => unread.is_empty(),
             };
-            if saw_the_fix {
-                finding.close(content, round);
-                finding.updated = now;
-                repaired.extend(finding.path().filter(|_| place != FixPlace::Elsewhere).cloned());
-                self.passes.clear();
+            if !saw_the_fix {
+                continue;
             }
+            finding.close(content, round);
+            finding.updated = now;
+            if place != FixPlace::Elsewhere {
+                repaired.extend(finding.path().cloned());
+            }
+            self.passes.clear();
         }
-        // What passed before the bug was known must not pass again.
-        let is_current = |change: &FileChange| {
-            change.new.as_ref().map(|new| &new.id) == content.blobs.get(&change.path)
-        };
-        self.files
-            .retain(|record| !repaired.contains(&record.change.path) || is_current(&record.change));
+        repaired
     }
 
+    /// Replaces the files' records. "Unread" undoes neither a waiver, nor in a follow-up the
+    /// first call's reading.
     fn store_readings(
         &mut self,
         section: &str,
@@ -204,7 +218,7 @@ impl Ledger {
         self.files.extend(earlier.into_values().filter(|record| record.passed));
     }
 
-    /// A statement repeats a finding only by its tag, or by equal path and claim.
+    /// Enters a new finding, or repeats a known one: one with its tag, or equal in path and claim.
     fn raise(
         &mut self,
         mut statement: Statement,
@@ -214,36 +228,23 @@ impl Ledger {
     ) {
         let round = self.rounds.serial + 1;
         let (tag, claim) = FindingId::split_tag(&statement.claim);
-        let by_tag = self.findings.iter().position(|finding| Some(finding.id) == tag);
-        let is_same = |finding: &Finding| {
-            finding.statement.claim == claim && finding.statement.path == statement.path
-        };
-        let known = by_tag.or_else(|| self.findings.iter().position(is_same));
         statement.claim = claim.to_owned();
-        let position = known.unwrap_or_else(|| {
-            self.last_finding += 1;
-            self.findings.push(Finding {
-                id: FindingId(self.last_finding),
-                was_in_change: statement
-                    .path
-                    .as_ref()
-                    .is_some_and(|path| content.changed.contains(path)),
-                statement: statement.clone(),
-                section: section.to_owned(),
-                status: Status::Open,
-                reason: None,
-                answer: None,
-                marked_fixed: false,
-                fix: None,
-                escalation: None,
-                sightings: Vec::new(),
-                raised_in: round,
-                repeated_in: None,
-                settled_in: None,
-                updated: now,
-            });
-            self.findings.len() - 1
-        });
+        let position = match self.position_of_known(tag, &statement) {
+            Some(position) => position,
+            None => {
+                self.last_finding += 1;
+                let id = FindingId(self.last_finding);
+                self.findings.push(Finding::new(
+                    id,
+                    statement.clone(),
+                    section,
+                    content,
+                    round,
+                    now,
+                ));
+                self.findings.len() - 1
+            }
+        };
         let finding = &mut self.findings[position];
         finding.repeated_in = (finding.raised_in != round).then_some(round);
         finding.updated = now;
@@ -259,5 +260,45 @@ impl Ledger {
             }
         }
         finding.sight(content);
+    }
+
+    fn position_of_known(&self, tag: Option<FindingId>, said: &Statement) -> Option<usize> {
+        if let Some(position) = self.findings.iter().position(|finding| Some(finding.id) == tag) {
+            return Some(position);
+        }
+        self.findings.iter().position(|finding| {
+            finding.statement.claim == said.claim && finding.statement.path == said.path
+        })
+    }
+}
+
+/// Whether a reviewer saw the finding in content that has only been rebased since: the whole
+/// `reviewed_tree`, or the old half of the pair for its file.
+fn was_seen_before_rebase(
+    finding: &Finding,
+    reviewed_tree: Option<&Oid>,
+    pairs: &[(FileChange, FileChange)],
+) -> bool {
+    if finding.sightings.iter().any(|seen| Some(&seen.tree) == reviewed_tree) {
+        return true;
+    }
+    if !finding.is_open() || finding.marked_fixed {
+        return false;
+    }
+    let own = pairs.iter().find(|(old, _)| finding.path() == Some(&old.path));
+    let Some(reviewed) = own.and_then(|(old, _)| old.new.as_ref()) else { return false };
+    finding.sightings.iter().any(|seen| seen.file.as_ref() == Some(&reviewed.id))
+}
+
+/// Whether `change` gives the finding's file a new name: as a rename, or as a new file with the
+/// bytes in which the finding was last seen.
+fn is_new_name(change: &FileChange, finding: &Finding) -> bool {
+    if change.renamed_from.is_some() && change.renamed_from.as_ref() == finding.path() {
+        return true;
+    }
+    let last_seen = finding.sightings.last().and_then(|seen| seen.file.as_ref());
+    match (&change.old, &change.new) {
+        (None, Some(new)) => Some(&new.id) == last_seen,
+        _ => false,
     }
 }

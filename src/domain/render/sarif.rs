@@ -50,7 +50,7 @@ pub fn log(report: &Report) -> Value {
 
 fn result(finding: &ShownFinding) -> Value {
     let said = &finding.statement;
-    let place = said.path.as_ref().filter(|_| said.grounding != Grounding::NotFound);
+    let place = if said.grounding == Grounding::NotFound { None } else { said.path.as_ref() };
     let prefix =
         place.map_or_else(|| format!("{}: ", wording::location(finding)), |_| String::new());
     let suppression = finding

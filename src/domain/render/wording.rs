@@ -87,12 +87,14 @@ pub fn lists(report: &Report) -> Vec<(&'static str, Vec<String>)> {
         .sections
         .iter()
         .filter_map(|section| Some(format!("{}: {}", section.name, section.failure.as_ref()?)));
-    let unread =
-        coverage.unread.iter().filter(|_| report.state != State::Running).map(ToString::to_string);
+    let unread = match report.state {
+        State::Running => Vec::new(),
+        _ => coverage.unread.iter().map(ToString::to_string).collect(),
+    };
     let lists = [
         ("Settled", settled.collect::<Vec<_>>()),
         ("Recorded, not built", report.recorded_not_built.clone()),
-        ("Unread", unread.collect()),
+        ("Unread", unread),
         ("Skipped", skipped.chain(waived).collect()),
         ("Failed sections", failed.collect()),
         ("Notes", notes(report)),

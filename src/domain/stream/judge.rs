@@ -95,12 +95,12 @@ impl Judge {
         }
     }
 
+    /// The turn, if it ended well and with an answer.
     pub fn finish(self) -> Result<Turn> {
-        let no_verdict = |reason: &str| Err(Failure::new(FailureKind::NoVerdict, reason));
         let mut state = self.state;
         match self.plain_text {
             Some(plain) if plain.is_empty() => {
-                return no_verdict(&format!("empty output, {}", self.decoder.unfinished()));
+                return Err(no_verdict(format!("empty output, {}", self.decoder.unfinished())));
             }
             Some(plain) if self.decoder.may_be_plain_text() => {
                 return Ok(State::default().into_turn(plain, false));
@@ -112,16 +112,18 @@ impl Judge {
             return Err(Failure::new(kind, format!("{ERROR_EVENT}{}", text::clip(error, 600))));
         }
         if self.last_line_malformed {
-            return no_verdict("malformed trailing line (stream truncated mid-write)");
+            return Err(no_verdict("malformed trailing line (stream truncated mid-write)"));
         }
         if !state.ended {
-            return no_verdict(self.decoder.unfinished());
+            return Err(no_verdict(self.decoder.unfinished()));
         }
         match state.answer.take() {
             Some(FinalMessage::Text(answer)) => Ok(state.into_turn(answer, true)),
-            Some(FinalMessage::Commentary) => no_verdict("the last message is only commentary"),
-            Some(FinalMessage::Several) => no_verdict("two verdicts in one message"),
-            None => no_verdict("empty verdict: the turn ended without a final message"),
+            Some(FinalMessage::Commentary) => {
+                Err(no_verdict("the last message is only commentary"))
+            }
+            Some(FinalMessage::Several) => Err(no_verdict("two verdicts in one message")),
+            None => Err(no_verdict("empty verdict: the turn ended without a final message")),
         }
     }
 }
@@ -196,16 +198,25 @@ impl State {
 /// Whether `earlier` is a verdict with findings that `later` would replace. Narration that a
 /// CLI forces into the schema has none.
 pub fn drops_findings(earlier: &str, later: &str) -> bool {
-    let parse = |text| serde_json::from_str::<serde_json::Map<_, _>>(unfenced(text)).ok();
-    let Some(earlier) = parse(earlier) else { return false };
-    let later = parse(later).unwrap_or_default();
-    let is_kept = |key: &String, item| {
-        later.get(key).and_then(Value::as_array).is_some_and(|kept| kept.contains(item))
-    };
-    earlier.iter().any(|(key, list)| {
-        list.as_array()
-            .is_some_and(|items| items.iter().any(|item| item.is_object() && !is_kept(key, item)))
-    })
+    let Some(earlier) = json_object(earlier) else { return false };
+    let later = json_object(later).unwrap_or_default();
+    for (key, list) in &earlier {
+        let kept = later.get(key).and_then(Value::as_array);
+        for item in list.as_array().into_iter().flatten() {
+            if item.is_object() && !kept.is_some_and(|kept| kept.contains(item)) {
+                return true;
+            }
+        }
+    }
+    false
+}
+
+fn json_object(message: &str) -> Option<serde_json::Map<String, Value>> {
+    serde_json::from_str(unfenced(message)).ok()
+}
+
+fn no_verdict(cause: impl Into<String>) -> Failure {
+    Failure::new(FailureKind::NoVerdict, cause)
 }
 
 /// Whether the CLI itself reported this failure in its stream.
@@ -239,7 +250,6 @@ impl Turn {
     /// The answer of a reviewer that read something first and wrote nothing, once `check`
     /// has accepted its shape.
     pub fn review<T>(&self, check: impl FnOnce(Value) -> Result<T, String>) -> Result<T> {
-        let no_verdict = |reason: String| Failure::new(FailureKind::NoVerdict, reason);
         if !self.writes.is_empty() {
             let reason = format!("completed file change: {}", self.writes.join(", "));
             return Err(Failure::new(FailureKind::Wrote, reason).with_hint(

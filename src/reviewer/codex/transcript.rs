@@ -59,7 +59,9 @@ pub fn replay(session: &str, each: &mut Delivered<'_>) -> Result<bool> {
         let id = text_of(item.call_id).into_owned();
         if let Some(call) = item.input.or(item.arguments) {
             calls.insert(id, unescape(&call.decode()).into_owned());
-        } else if let Some(output) = item.output.filter(|_| number < last_message) {
+        } else if let Some(output) = item.output
+            && number < last_message
+        {
             let sent = within_history_limit(&parts_of(output));
             each(&calls.remove(&id).unwrap_or_default(), &as_the_model_reads_it(&sent));
         }

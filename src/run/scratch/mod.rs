@@ -174,10 +174,10 @@ impl Scratch {
                 .and_then(|found| found.modified())
                 .ok()
                 .and_then(|time| time.elapsed().ok());
-            let session = pending
-                .as_ref()
-                .and_then(|record| record.monitor)
-                .filter(|_| age.is_some_and(|age| age < SESSION_TRUSTED_FOR));
+            let session = match (&pending, age) {
+                (Some(record), Some(age)) if age < SESSION_TRUSTED_FOR => record.monitor,
+                _ => None,
+            };
             ProcessTree::orphaned(&id, session).end(GRACE);
         }
         let problems = self.clean_up();

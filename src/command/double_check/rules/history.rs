@@ -29,20 +29,24 @@ impl Trust {
     }
 
     pub fn marker<'a>(&self, comment: &'a Comment, kind: &str) -> Option<Marker<'a>> {
+        if !self.is_trusted(comment) {
+            return None;
+        }
         Marker::read(&comment.body, &self.prefix, kind, self.pr)
-            .filter(|_| self.is_trusted(comment))
     }
 
-    /// One of our comments that only keeps the books.
+    /// Whether it is one of our notices or rework notes, which hold no opinion.
     pub fn is_notice(&self, comment: &Comment) -> bool {
         let mut kinds = Ending::NOTICES.into_iter().chain([rework::NOTE]);
         kinds.any(|kind| self.marker(comment, kind).is_some())
     }
 
-    /// Anyone with write access can edit our comment, so an edited one says nothing.
+    /// The receipt of a trusted comment that is unedited, since anyone with write access can edit.
     pub fn receipt(&self, comment: &Comment) -> Option<Receipt> {
+        if !self.is_trusted(comment) || !comment.is_unedited() {
+            return None;
+        }
         Receipt::read(&comment.body, &self.prefix, self.pr)
-            .filter(|_| self.is_trusted(comment) && comment.is_unedited())
     }
 
     /// The newest receipt. `None` if that is edited, which must not bring back the one before.
@@ -92,6 +96,14 @@ impl Trust {
         latest.covers(receipt).then_some(comment)
     }
 
+    /// Whether a trusted login has said anything after `posted`, our notices aside.
+    pub fn has_spoken_since(&self, posted: &Comment, discussion: &Discussion) -> bool {
+        let comments = discussion.comments.iter().filter(|comment| comment.id > posted.id);
+        let reviews =
+            discussion.reviews.iter().filter(|review| review.created_at > posted.created_at);
+        comments.chain(reviews).any(|said| self.is_trusted(said) && !self.is_notice(said))
+    }
+
     /// The newest comment or review with a `Head reviewed` line, second reviews aside. Anyone's
     /// will do, since its findings are only claims, but a trusted one comes first.
     pub fn first_review(&self, discussion: &Discussion, head: &Oid) -> Option<FirstReview> {
@@ -130,19 +142,22 @@ pub struct FirstReview {
 impl FirstReview {
     /// The ids, such as `R1`, with which its rows, list items or headings start.
     pub fn named_findings(&self) -> BTreeSet<String> {
-        let id = |line: &str| {
-            let line = line.trim_start_matches(['|', '-', '*', '#', '[', '`', ' ']);
-            let word = line.split(|c: char| !c.is_ascii_alphanumeric()).next()?;
-            word.strip_prefix('R')?.parse::<u16>().ok().map(|_| word.to_owned())
-        };
-        self.comment.body.lines().filter_map(id).take(MOST_NAMED_FINDINGS).collect()
+        self.comment.body.lines().filter_map(finding_id).take(MOST_NAMED_FINDINGS).collect()
     }
 }
 
+fn finding_id(line: &str) -> Option<String> {
+    let line = line.trim_start_matches(['|', '-', '*', '#', '[', '`', ' ']);
+    let word = line.split(|c: char| !c.is_ascii_alphanumeric()).next()?;
+    word.strip_prefix('R')?.parse::<u16>().ok()?;
+    Some(word.to_owned())
+}
+
+/// The commit in the comment's last `Head reviewed` line.
 fn head_reviewed(body: &str) -> Option<Oid> {
     body.lines().rev().find_map(|line| {
         let (head, _) = line.strip_prefix("**Head reviewed:** `")?.split_once('`')?;
-        Oid::parse(head).filter(|_| head.len() == 40)
+        if head.len() == 40 { Oid::parse(head) } else { None }
     })
 }
 

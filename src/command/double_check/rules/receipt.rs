@@ -34,18 +34,27 @@ impl<'a> Marker<'a> {
         format!("<!-- {prefix}:{kind} pr={pr}{fields} -->")
     }
 
-    /// Only the first line counts: any other may be text that the comment quotes.
+    /// The marker on the first line. Any other line may be text that the comment quotes.
     pub fn read(body: &'a str, prefix: &str, kind: &str, pr: u64) -> Option<Self> {
         let inside = body.lines().next()?.trim_end().strip_prefix("<!-- ")?.strip_suffix(" -->")?;
         let (name, fields) = inside.split_once(' ')?;
         let fields = fields.split(' ').map(|field| field.split_once('=')).collect::<Option<_>>()?;
         let marker = Self { fields };
-        let is_unambiguous = (marker.fields.iter())
-            .all(|(key, value)| marker.get(key) == Some(value) && !value.contains('>'));
-        (name.split_once(':') == Some((prefix, kind))
-            && is_unambiguous
-            && marker.get("pr") == Some(&pr.to_string()))
-        .then_some(marker)
+        if name.split_once(':') != Some((prefix, kind)) || marker.get("pr") != Some(&pr.to_string())
+        {
+            return None;
+        }
+        // A key with two values, or a value that ends the HTML comment, could be read two ways.
+        for (key, value) in &marker.fields {
+            if marker.get(key) != Some(value) || value.contains('>') {
+                return None;
+            }
+        }
+        Some(marker)
+    }
+
+    fn id(&self, key: &str) -> Option<Oid> {
+        Oid::parse(self.get(key)?)
     }
 
     pub fn get(&self, wanted: &str) -> Option<&'a str> {
@@ -127,13 +136,14 @@ impl Receipt {
 
     pub fn read(body: &str, prefix: &str, pr: u64) -> Option<Self> {
         let marker = Marker::read(body, prefix, RECEIPT, pr)?;
-        let id = |key| marker.get(key).and_then(Oid::parse);
-        let verdict = |name| if name == "ready" { Readiness::Ready } else { Readiness::NeedsWork };
         Some(Self {
-            head: id("head")?,
-            patch_id: id("patch_id"),
-            verdict: marker.get("verdict").map(verdict),
-            carried_from: id("carried_from"),
+            head: marker.id("head")?,
+            patch_id: marker.id("patch_id"),
+            verdict: marker.get("verdict").map(|name| match name {
+                "ready" => Readiness::Ready,
+                _ => Readiness::NeedsWork,
+            }),
+            carried_from: marker.id("carried_from"),
             record: body.lines().nth(1).and_then(ReceiptRecord::read),
         })
     }

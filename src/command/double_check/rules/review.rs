@@ -31,9 +31,18 @@ pub struct Earlier {
 }
 
 impl Earlier {
+    /// The must-fix items that need a ruling, and get none in `answer`.
     pub fn unruled(&self, answer: &Answer) -> Vec<&Item> {
-        let is_owed = |item: &&Item| item.is_must_fix() && !self.may_lapse.contains(&item.id);
-        self.items.iter().filter(is_owed).filter(|item| !answer.rules_on(&item.id)).collect()
+        let mut unruled = Vec::new();
+        for item in &self.items {
+            if item.is_must_fix()
+                && !self.may_lapse.contains(&item.id)
+                && !answer.rules_on(&item.id)
+            {
+                unruled.push(item);
+            }
+        }
+        unruled
     }
 }
 
@@ -50,11 +59,19 @@ pub struct Assessment {
 }
 
 impl Assessment {
+    /// The answer's items, and the earlier ones on which it is silent.
     pub fn of(answer: Answer, floor: Tier, earlier: &Earlier) -> Self {
-        let unruled = earlier.items.iter().filter(|item| !answer.rules_on(&item.id));
-        let kept: Vec<Item> =
-            unruled.map(|item| left_over(item, !earlier.may_lapse.contains(&item.id))).collect();
-        let mut items = [answer.items, kept].concat();
+        let mut items = answer.items.clone();
+        for item in &earlier.items {
+            if answer.rules_on(&item.id) {
+                continue;
+            }
+            if item.is_must_fix() && earlier.may_lapse.contains(&item.id) {
+                items.push(lapsed(item));
+            } else {
+                items.push(item.clone());
+            }
+        }
         items.sort_by_key(|item| item.class);
         Self {
             tier: answer.tier.max(floor),
@@ -95,10 +112,7 @@ impl Assessment {
     }
 }
 
-fn left_over(item: &Item, is_binding: bool) -> Item {
-    if is_binding || !item.is_must_fix() {
-        return item.clone();
-    }
+fn lapsed(item: &Item) -> Item {
     Item {
         origin: Origin::FirstReview,
         class: Class::Discard,

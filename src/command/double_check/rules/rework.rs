@@ -1,4 +1,4 @@
-//! Whether a rework may begin, and on which review. The same gate is tried only once.
+//! Whether a rework may begin, and on which review. Each review is reworked only once.
 
 use super::history::Trust;
 use super::receipt::{Marker, Receipt};
@@ -30,14 +30,10 @@ pub fn plan<'a>(
     needs_work: bool,
 ) -> ReworkStep<'a> {
     let comments = &discussion.comments;
-    let latest = |wanted: &dyn Fn(&Comment) -> bool| {
-        let all = comments.iter().chain(&discussion.reviews);
-        all.filter(|comment| trust.is_trusted(comment) && wanted(comment))
-            .max_by_key(|comment| &comment.created_at)
-    };
-    let review = latest(&|comment| is_review(comment, trust, needs_work_label));
-    let stands = |plea: &Comment| review.is_none_or(|review| review.created_at <= plea.created_at);
-    if latest(&asks_for_human).is_some_and(stands) {
+    let review = latest(discussion, trust, |comment| is_review(comment, trust, needs_work_label));
+    if let Some(request) = latest(discussion, trust, asks_for_human)
+        && review.is_none_or(|review| review.created_at <= request.created_at)
+    {
         return ReworkStep::Wait;
     }
     let Some(review) = review else {
@@ -52,15 +48,30 @@ pub fn plan<'a>(
     let is_answered = answered == Some(&review.id.to_string());
     let verdicts: Vec<_> = comments[at..].iter().filter_map(|later| trust.receipt(later)).collect();
     let has_passed = verdicts.iter().any(Receipt::is_ready);
-    match is_answered {
-        true if verdicts.is_empty() => ReworkStep::Resume,
-        true if has_passed && !needs_work => ReworkStep::Done,
-        // Unless this is only the verdict on that rework, it is another gate.
-        false if has_passed || trust.receipt(review).is_none() => ReworkStep::Fix(review),
-        _ => ReworkStep::AskForHuman(
-            "a rework of this review was tried already; fix what is left by hand, or post a new review that says what to do",
-        ),
+    if is_answered && verdicts.is_empty() {
+        return ReworkStep::Resume;
     }
+    if is_answered && has_passed && !needs_work {
+        return ReworkStep::Done;
+    }
+    // A newer review asks for new work, unless it is only our verdict on that rework.
+    if !is_answered && (has_passed || trust.receipt(review).is_none()) {
+        return ReworkStep::Fix(review);
+    }
+    ReworkStep::AskForHuman(
+        "a rework of this review was tried already; fix what is left by hand, or post a new review that says what to do",
+    )
+}
+
+/// The newest trusted comment or review that is wanted.
+fn latest<'a>(
+    discussion: &'a Discussion,
+    trust: &Trust,
+    is_wanted: impl Fn(&Comment) -> bool,
+) -> Option<&'a Comment> {
+    let all = discussion.comments.iter().chain(&discussion.reviews);
+    all.filter(|comment| trust.is_trusted(comment) && is_wanted(comment))
+        .max_by_key(|comment| &comment.created_at)
 }
 
 pub fn note_marker(trust: &Trust, review: &Comment) -> String {
@@ -71,7 +82,7 @@ pub fn asks_for_human(comment: &Comment) -> bool {
     comment.body.trim_start_matches(['#', '*', ' ', '\n']).starts_with(NEEDS_HUMAN)
 }
 
-/// A trusted login also says other things, such as where a preview is deployed.
+/// Whether the comment asks for work. A trusted login also says where a preview is deployed.
 fn is_review(comment: &Comment, trust: &Trust, needs_work_label: &str) -> bool {
     if asks_for_human(comment) || trust.is_notice(comment) {
         return false;

@@ -27,32 +27,39 @@ pub struct Comparison {
 }
 
 impl ReviewScope {
-    /// `comparison` is `None` where the receipt's change cannot be reconstructed.
+    /// Chooses the scope. `comparison` is `None` where the receipt's change cannot be reconstructed.
     pub fn decide(
         receipt: Option<&Receipt>,
         comparison: Option<&Comparison>,
         is_labelled_ready: bool,
         files: &[FileDiff],
     ) -> Self {
-        let full = |why: &str| Self::Full(why.to_owned());
-        let Some(receipt) = receipt else { return full("no earlier verdict") };
+        let Some(receipt) = receipt else { return Self::full("no earlier verdict") };
         if !receipt.is_complete() {
-            return full("the earlier verdict does not list all that is open");
+            return Self::full("the earlier verdict does not list all that is open");
         }
         let Some(Comparison { is_same_change, changed, .. }) = comparison else {
-            return full("the change of the earlier verdict is out of reach");
+            return Self::full("the change of the earlier verdict is out of reach");
         };
         if *is_same_change && receipt.is_ready() && is_labelled_ready {
             Self::Carry
         } else if *is_same_change {
-            full("the same change is reviewed again")
+            Self::full("the same change is reviewed again")
         } else if changed.len() * 100 > files.len() * MOST_PERCENT_FOR_DELTA {
-            full(&format!("{} of {} files changed since the verdict", changed.len(), files.len()))
+            Self::full(format!(
+                "{} of {} files changed since the verdict",
+                changed.len(),
+                files.len()
+            ))
         } else if !files.iter().any(|file| changed.contains(file.path())) {
-            full("files have only left the change")
+            Self::full("files have only left the change")
         } else {
             Self::Delta(changed.clone())
         }
+    }
+
+    fn full(why: impl Into<String>) -> Self {
+        Self::Full(why.into())
     }
 
     pub fn name(&self) -> &'static str {
@@ -85,14 +92,17 @@ pub fn changed_files(
         beyond_replay.into_iter().flatten().map(|change| &change.path).collect();
     let mut changed = BTreeSet::new();
     for file in new {
-        let is_explained = |old: &FileDiff| match beyond_replay {
-            Some(_) => {
-                ![file.path(), file.change.old_path()].iter().any(|p| unexplained.contains(p))
-            }
-            None => old.change == file.change,
+        let Some(before) = old.remove(file.path()) else {
+            changed.insert(file.path().clone());
+            continue;
         };
-        let is_alike = |old: &FileDiff| is_explained(old) && substance(old).eq(substance(file));
-        if !old.remove(file.path()).is_some_and(is_alike) {
+        let is_explained = match beyond_replay {
+            Some(_) => {
+                !unexplained.contains(file.path()) && !unexplained.contains(file.change.old_path())
+            }
+            None => before.change == file.change,
+        };
+        if !is_explained || !substance(before).eq(substance(file)) {
             changed.insert(file.path().clone());
         }
     }
@@ -100,6 +110,7 @@ pub fn changed_files(
     changed
 }
 
+/// The lines of a patch, without those that hold line numbers and blob ids.
 fn substance(file: &FileDiff) -> impl Iterator<Item = &[u8]> {
     file.lines().filter(|line| !line.starts_with(b"@@") && !line.starts_with(b"index "))
 }
