@@ -25,7 +25,7 @@ pub fn announce() {
     let _ = writeln!(std::io::stderr(), "{BEGUN}");
 }
 
-/// `on_begun` prints where the review stands.
+/// Starts the review in the background. `on_begun` prints where the review stands.
 pub fn detach(on_begun: impl FnOnce() -> Result<()>) -> Result<Exit> {
     let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
     let mut command =

@@ -10,7 +10,8 @@ use super::exit::Exit;
 use crate::domain::error::{Context, Failure, Result};
 use crate::domain::text;
 
-/// A closed or full stdout is an error, since exit 0 says that the result was delivered.
+/// Prints to stdout. A closed or full stdout is an error, since exit 0 says that the result was
+/// delivered.
 pub fn print(text: &str) -> Result<()> {
     if was_closed() {
         return Err(Failure::system("cannot write to stdout: it is closed"));
@@ -22,8 +23,9 @@ pub fn print(text: &str) -> Result<()> {
         .context("cannot write to stdout")
 }
 
-/// Rust's runtime puts `/dev/null` in place of a closed stdout before `main`, so the
-/// descriptor is looked at earlier than that, from the loader's list of initialisers.
+/// Whether stdout was closed when the program started. Rust's runtime puts `/dev/null` in place of
+/// a closed stdout before `main`, so the descriptor is looked at earlier than that, from the
+/// loader's list of initialisers.
 fn was_closed() -> bool {
     static CLOSED: AtomicBool = AtomicBool::new(false);
 

@@ -102,7 +102,8 @@ fn ranges(words: &[String]) -> Result<Vec<RangeInclusive<FindingId>>> {
     Ok(ranges)
 }
 
-/// A name is taken from the current directory, or else from the root, as reports print it.
+/// The file that a name means: from the current directory, or else from the root, as reports print
+/// it.
 fn changed_file(repo: &Repo, ledger: &Ledger, name: &str) -> RepoPath {
     let from_here = std::path::absolute(name)
         .ok()

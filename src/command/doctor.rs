@@ -97,7 +97,8 @@ fn first_usable(roster: &Roster, tools: &[Tool]) -> Option<Reviewer> {
     None
 }
 
-/// `version` is `None` for a tool that is not installed, and `install` is the fix for that.
+/// A tool's entry. `version` is `None` for a tool that is not installed, and `install` is the fix
+/// for that.
 fn tool(name: &'static str, version: Option<Result<String>>, install: &str) -> Tool {
     let mut tool = Tool {
         name,

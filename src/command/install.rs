@@ -42,7 +42,7 @@ pub fn hook(repo: &Repo) -> Result<Vec<InstalledFile>> {
     }])
 }
 
-/// For the project at `root`, or else for the user.
+/// The skill's files for the project at `root`, or else for the user.
 pub fn skill(root: Option<&Path>) -> Result<Vec<InstalledFile>> {
     let folder = |reviewer: Reviewer| {
         let profile = reviewer.profile();

@@ -127,7 +127,7 @@ impl Store {
         })
     }
 
-    /// `None` while another review is running.
+    /// Makes this process the branch's running review. `None` while another review is running.
     pub fn claim(&self) -> Result<Option<Claim>> {
         match files::lock_within(self.lock_file("run")?, CLAIM_WAIT) {
             Ok(file) => {
@@ -144,7 +144,7 @@ impl Store {
         files::is_locked(&self.stem.with_extension("run"))
     }
 
-    /// False when time ran out.
+    /// Waits until no review is running. False when time ran out.
     pub fn wait(&self, timeout: Duration) -> bool {
         files::wait_unlocked(&self.stem.with_extension("run"), timeout)
     }
@@ -161,7 +161,7 @@ impl Store {
     }
 }
 
-/// Readable, and distinct for every branch.
+/// A file name that is readable, and distinct for every branch.
 fn file_stem(branch: &str) -> String {
     let name = branch.trim_start_matches("refs/heads/").chars().take(60);
     let readable: String = name.map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();

@@ -21,7 +21,7 @@ const DEEPEST: usize = 4;
 /// Symlinks followed in a row inside the base revision.
 const MOST_LINKS: usize = 4;
 
-/// `names` picks some; `None` is all, and `none` none.
+/// The criteria of the skills. `names` picks some; `None` is all, and `none` none.
 pub fn collect(
     repo: &Repo,
     base: &Oid,
@@ -137,7 +137,8 @@ impl Search<'_> {
         RepoPath::inside(path.strip_prefix(&self.repo.root).ok()?)
     }
 
-    /// The change decides where such a link leads; the base's own links are followed in `in_base`.
+    /// Whether the path goes through a symlink that the change adds or edits. The change decides
+    /// where such a link leads; the base's own links are followed in `in_base`.
     fn is_behind_tracked_link(&self, path: &Path) -> Result<bool> {
         for link in
             path.ancestors().filter(|part| part.is_symlink()).filter_map(|part| self.relative(part))

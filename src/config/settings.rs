@@ -78,8 +78,9 @@ impl Settings {
         Self::from_tables(user_table()?, toml::Table::new())
     }
 
-    /// A change never configures its own review: the repository's file is read from `base`.
-    /// The one on disk counts only if neither `base` nor the reviewed `tree` has such a file.
+    /// Loads the user's and the repository's settings. A change never configures its own review:
+    /// the repository's file is read from `base`. The one on disk counts only if neither `base` nor
+    /// the reviewed `tree` has such a file.
     pub fn load(repo: &Repo, base: &Oid, tree: &Oid) -> Result<Self> {
         let on_disk = repo.root.join(REPOSITORY_FILE);
         let committed = repo.file_at(base, &REPOSITORY_FILE.into())?;
@@ -193,7 +194,7 @@ fn user_table() -> Result<toml::Table> {
     }
 }
 
-/// Checked alone, so that an error names its own file. `max-rounds` is `max_rounds`.
+/// Parses and checks one file alone, so that an error names it. `max-rounds` is `max_rounds`.
 fn table(text: &str, name: &str) -> Result<toml::Table> {
     let invalid = |why: String| {
         refuse(

@@ -101,7 +101,8 @@ impl FileDiff {
         &self.change.path
     }
 
-    /// An existing regular file whose content changed: its diff alone lacks context.
+    /// Whether it is an existing regular file whose content changed, so that its diff alone lacks
+    /// context.
     pub fn needs_opening(&self) -> bool {
         let FileChange { old, new, .. } = &self.change;
         let is_emptied = self.hunk_lines().next().is_some_and(|hunk| hunk.ends_with(b" +0,0 @@"));

@@ -92,7 +92,8 @@ fn json_size(line: &str) -> usize {
     line.len() + line.bytes().filter(|byte| b"\"\\\t".contains(byte)).count() + 2
 }
 
-/// Every piece starts with a diff header, so each line in it is attributed to its file.
+/// Cuts the diff into pieces. Every piece starts with a diff header, so each line in it is
+/// attributed to its file.
 pub fn cut<'a>(files: impl IntoIterator<Item = &'a FileDiff>) -> Vec<String> {
     let mut pieces: Vec<String> = Vec::new();
     let (mut bytes, mut lines) = (PIECE_BYTES, 0);

@@ -256,7 +256,7 @@ impl Report {
     }
 }
 
-/// `own` is the review behind each of the section's files.
+/// A section as it is shown. `own` is the review behind each of the section's files.
 fn shown_section(section: &Section, own: &[Option<&Review>]) -> ShownSection {
     let is_reviewed = own.iter().all(Option::is_some);
     let latest =

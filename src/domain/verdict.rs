@@ -24,7 +24,8 @@ pub struct Remark {
 }
 
 impl Verdict {
-    /// The error is the reason, in the words that callers of run-review.mts match on.
+    /// Checks an answer against the schema. The error is the reason, in the words that callers of
+    /// run-review.mts match on.
     pub fn from_answer(answer: Value) -> Result<Self, String> {
         Self::check(answer).map_err(|flaw| format!("not a verdict: {flaw}"))
     }

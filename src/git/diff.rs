@@ -100,7 +100,8 @@ impl Repo {
         Ok(files)
     }
 
-    /// Git withholds a patch for one NUL or on the word of the checked-out attributes.
+    /// Skips the files that are really binary, and gets the patch of the others. Git withholds a
+    /// patch for one NUL or on the word of the checked-out attributes.
     fn settle_binary(&self, files: &mut [&mut FileDiff], base: &Oid, tree: &Oid) -> Result<()> {
         let ids: Vec<Oid> = files
             .iter()

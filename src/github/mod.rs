@@ -75,7 +75,7 @@ impl<'a> GitHub<'a> {
             .with_context(|| format!("GitHub did not say who we are ({})", response.complaint()))
     }
 
-    /// `None` if there is none, or this login may not see it.
+    /// The pull request. `None` if there is none, or this login may not see it.
     pub fn pull(&self) -> Result<Option<Pull>> {
         let request = self.request("GET", &format!("pulls/{}", self.number), None);
         let response = expect(&request, self.transport.ask(&request)?, &[200, 404])?;
@@ -94,7 +94,7 @@ impl<'a> GitHub<'a> {
         })
     }
 
-    /// Page by page, so that a fault or a rate limit repeats only its own page.
+    /// Fetches a list page by page, so that a fault or a rate limit repeats only its own page.
     fn list(&self, path: &str) -> Result<Vec<Comment>> {
         let mut all = Vec::new();
         for page in 1..=MOST_PAGES {

@@ -22,7 +22,7 @@ pub struct Pull {
 }
 
 impl Pull {
-    /// GitHub ignores case in label names.
+    /// Whether the label is on. GitHub ignores case in its name.
     pub fn has_label(&self, name: &str) -> bool {
         self.labels.iter().any(|label| label.name.to_lowercase() == name.to_lowercase())
     }
@@ -86,7 +86,7 @@ pub struct Comment {
 }
 
 impl Comment {
-    /// False for a review too, which does not say whether it was edited.
+    /// Whether it is known to be unedited. A review never is, since GitHub does not say.
     pub fn is_unedited(&self) -> bool {
         self.updated_at.as_ref() == Some(&self.created_at)
     }

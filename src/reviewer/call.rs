@@ -42,7 +42,8 @@ pub enum Role {
 }
 
 impl Role {
-    /// The CLIs take a schema as one line, and not all of them a `$schema` key.
+    /// The role of a reviewer that answers in `schema`. The CLIs take a schema as one line, and not
+    /// all of them a `$schema` key.
     pub fn review(schema: &str) -> Result<Self> {
         let mut schema: serde_json::Map<_, _> = serde_json::from_str(schema)?;
         schema.shift_remove("$schema");

@@ -16,7 +16,8 @@ const REMEMBERED_FOR: Duration = Duration::from_secs(24 * 3600);
 pub struct Capabilities(Option<BTreeSet<String>>);
 
 impl Capabilities {
-    /// `ask` gives `None` when the CLI did not answer, and an empty set when it made no sense.
+    /// What the program supports, from the cache or else from `ask`. `ask` gives `None` when the
+    /// CLI did not answer, and an empty set when it made no sense.
     pub fn of(program: &Path, ask: impl FnOnce() -> Option<BTreeSet<String>>) -> Self {
         let file = cache_file(program);
         let known = file.as_deref().and_then(remembered).or_else(|| {
@@ -51,7 +52,7 @@ pub fn flags_in_help(
     Some(if flags.contains(landmark) { flags } else { BTreeSet::new() })
 }
 
-/// After a rejected flag, the next launch asks again.
+/// Drops what is cached about the program, so that the next launch asks again.
 pub fn forget(program: &Path) {
     let _ = cache_file(program).map(std::fs::remove_file);
 }

@@ -58,7 +58,7 @@ mod platform {
             .add_rules(path_beneath_rules(everything_but(&hidden), AccessFs::ReadFile))
     }
 
-    /// Landlock can only allow, so whatever lies beside the way to a hidden path is named.
+    /// The paths that together hold all but the hidden ones. Landlock can only allow, never deny.
     fn everything_but(hidden: &[PathBuf]) -> Vec<PathBuf> {
         let on_the_way: BTreeSet<_> =
             hidden.iter().flat_map(|path| path.ancestors().skip(1)).collect();

@@ -139,7 +139,7 @@ pub fn lock_within(file: File, timeout: Duration) -> io::Result<File> {
     }
 }
 
-/// `flock` has no timeout, so it blocks on a thread that may be left behind.
+/// Runs `blocking` on a thread that is left behind at the timeout, since `flock` has none.
 fn within<T: Send + 'static>(
     timeout: Duration,
     blocking: impl FnOnce() -> T + Send + 'static,

@@ -36,7 +36,7 @@ pub fn normalise_signals() {
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
 }
 
-/// `nohup` ignores the signal on the user's behalf.
+/// Whether the signal was ignored when we started, as under `nohup`.
 fn is_ignored(signal: libc::c_int) -> bool {
     // SAFETY: a zeroed `sigaction` is valid, and a null new action only reads the current one.
     unsafe {

@@ -34,7 +34,7 @@ pub struct CheckSandbox<'a> {
 }
 
 impl<'a> CheckSandbox<'a> {
-    /// With `tree` staged on top of `head`.
+    /// Checks out `tree`, staged on top of `head`.
     pub fn new(session: &'a Session<'a>, head: &Oid, tree: &Oid) -> Result<Self> {
         let snapshot = session.workspace.snapshot("check", head, tree)?;
         let temp = session.workspace.fresh_path("tmp")?;

@@ -50,7 +50,8 @@ impl Delivery<'_> {
         Ok(())
     }
 
-    /// Output can hold secrets, so it goes to a local file and never into the comment.
+    /// Runs a check or a hook, which must succeed. Output can hold secrets, so it goes to a local
+    /// file and never into the comment.
     fn pass(
         &self,
         sandbox: &CheckSandbox<'_>,

@@ -45,7 +45,7 @@ pub struct Edit {
 }
 
 impl Edit {
-    /// `reviewer` fixes unless a fixer is named.
+    /// Has a fixer edit a checkout of `head`. `reviewer` fixes unless a fixer is named.
     pub fn make(
         session: &Session<'_>,
         head: &Oid,

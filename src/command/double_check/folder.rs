@@ -101,7 +101,7 @@ impl Folder {
         Ok(())
     }
 
-    /// Never replaces an earlier report.
+    /// Writes the report under a new name, so that no earlier one is replaced.
     pub fn write_report(&self, repo: &RepoName, number: u64, content: &str) -> Result<PathBuf> {
         let today = jiff::Timestamp::now().strftime("%Y-%m-%d");
         let stem = format!("{today}-review-{}-{}-pr{number}", repo.owner, repo.name);
@@ -123,7 +123,8 @@ impl Folder {
     }
 }
 
-/// The working directory may be a checkout of the pull request, which could put a symlink here.
+/// Creates the directory, and refuses a symlink in its place. The working directory may be a
+/// checkout of the pull request, which could put a symlink here.
 fn plain_directory(parent: &Path, name: &str) -> Result<PathBuf> {
     let path = parent.join(name);
     let hint = "run double-check in a directory where it can create .procedure-output";

@@ -1,4 +1,4 @@
-//! The live head, and the only way to write to a pull request: straight after reading it.
+//! Reading a pull request's head, and writing to the pull request only straight after that.
 
 use std::time::{Duration, Instant};
 
@@ -45,7 +45,7 @@ impl LiveHead {
         }
     }
 
-    /// On the API's word alone.
+    /// The head that the API reports, without asking git.
     pub fn as_reported(github: &GitHub<'_>) -> Result<Self> {
         let name = format!("{}#{}", github.repo, github.number);
         let Some(pull) = github.pull().map_err(unreadable)? else {
@@ -71,6 +71,7 @@ fn unreadable(error: Failure) -> Failure {
     unreachable("the live head cannot be read", error)
 }
 
+/// Makes each write only while the pull request holds the reviewed change.
 pub struct HeadGuard<'a> {
     session: &'a Session<'a>,
     /// The reviewed change, under the head that it had when last read.

@@ -86,7 +86,7 @@ struct MarkerState {
     prefix: RefCell<String>,
 }
 
-/// `note` is told what is going on, a line at a time.
+/// Runs all stages. `note` is told what is going on, a line at a time.
 pub fn run(request: &DoubleCheckRequest, note: &dyn Fn(&str)) -> Conclusion {
     let note = |words: &str| note(&rules::sanitize::line(words));
     let marker_state = MarkerState {

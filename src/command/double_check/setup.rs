@@ -201,7 +201,8 @@ impl Setup {
     }
 }
 
-/// `None` where the change that the receipt was given for cannot be reconstructed.
+/// Compares the present change with the receipt's. `None` where the change that the receipt was
+/// given for cannot be reconstructed.
 fn compare(
     session: &Session<'_>,
     pull: &Pull,

@@ -189,7 +189,7 @@ impl<'a> Coverage<'a> {
         }
     }
 
-    /// A CLI's note that it cut the output here, unless the change itself has such a line.
+    /// Whether the line is a CLI's note that it cut the output, and no line of the change itself.
     fn is_cut(&self, line: &str) -> bool {
         let is_known = |text: &str| {
             self.index.keys(text, false).all(|(key, _)| self.index.owners.contains_key(&key))

@@ -35,7 +35,7 @@ impl Ledger {
         Ok(decided)
     }
 
-    /// A waiver holds for exactly the content that was left unread.
+    /// Accepts an unread file, for exactly the content that was left unread.
     pub fn waive(&mut self, path: &RepoPath, why: &str) -> Result<(), String> {
         let file = self.run.iter().flat_map(|run| run.files()).find(|file| file.path == *path);
         let record = self.files.iter_mut().find(|record| Some(&record.change) == file);

@@ -21,7 +21,7 @@ pub enum Format {
     Sarif,
 }
 
-/// `width` is the terminal's, if text should be wrapped to one.
+/// Renders the report. `width` is the terminal's, if text should be wrapped to one.
 pub fn report(report: &Report, format: Format, width: Option<usize>) -> Result<String> {
     Ok(match format {
         Format::Text => terminal::report(report, width),

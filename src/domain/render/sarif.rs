@@ -67,7 +67,7 @@ fn result(finding: &ShownFinding) -> Value {
     })
 }
 
-/// Even plain SARIF text has links, `[text](target)`.
+/// A message in which no `[text](target)` is left, since even plain SARIF text has links.
 fn message(text: &str) -> Value {
     json!({"text": text::printable(text).replace("](", "] (")})
 }

@@ -17,7 +17,8 @@ struct Page {
 }
 
 impl Page {
-    /// Whatever `body` holds, it stays behind the lead or its indent, so it cannot pose as ours.
+    /// Adds a wrapped paragraph. Whatever `body` holds, it stays behind the lead or its indent, so
+    /// it cannot pose as ours.
     fn paragraph(&mut self, lead: &str, body: &str, style: Style) {
         let body = text::one_line(body);
         let options = textwrap::Options::new(

@@ -80,7 +80,8 @@ fn strings(value: &toml::Value) -> Vec<&str> {
     }
 }
 
-/// Refresh tokens rotate, so a refresh that is lost logs the user out.
+/// Copies a login that codex has refreshed back to the user's file. Refresh tokens rotate, so a
+/// refresh that is lost logs the user out.
 pub fn return_refreshed_login(private: &Path) -> Result<()> {
     let origin = std::fs::read(private.join(ORIGIN)).ok();
     let Some(origin) = origin.and_then(|json| serde_json::from_slice::<Origin>(&json).ok()) else {

@@ -104,7 +104,8 @@ pub(super) fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
 
-/// In the versions that have a default profile, what it sets beats `-c`.
+/// Repeats our settings for the user's default profile. In the versions that have a default
+/// profile, what it sets beats `-c`.
 fn repeat_in_default_profile(settings: &[String]) -> Option<String> {
     const PROFILE_KEYS: [&str; 4] =
         ["approval_policy=", "web_search=", "model_reasoning_effort=", "features."];

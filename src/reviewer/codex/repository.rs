@@ -10,8 +10,9 @@ const SKILL_FOLDERS: [&str; 2] = [".agents/skills", ".codex/skills"];
 /// Deeper than codex looks for a SKILL.md.
 const SKILL_DEPTH: usize = 8;
 
-/// A subdirectory's own trust entry beats the root's, and dotted keys are silently ignored,
-/// so every directory above `cwd` is named in one inline table.
+/// The setting that marks the repository as untrusted. A subdirectory's own trust entry beats the
+/// root's, and dotted keys are silently ignored, so every directory above `cwd` is named in one
+/// inline table.
 pub fn distrust(cwd: &Path) -> String {
     let entry = |directory: &Path| {
         format!("{}={{trust_level=\"untrusted\"}}", quoted(&directory.to_string_lossy()))
@@ -27,8 +28,9 @@ pub fn distrust(cwd: &Path) -> String {
     )
 }
 
-/// `$name` in a prompt inlines that skill even when skills are not listed and the repository is
-/// untrusted. A prompt quotes file names and pull requests, so a change can arrange for that.
+/// The setting that switches the repository's skills off. `$name` in a prompt inlines that skill
+/// even when skills are not listed and the repository is untrusted. A prompt quotes file names and
+/// pull requests, so a change can arrange for that.
 pub fn disable_skills(cwd: &Path) -> Option<String> {
     let above_root = cwd.ancestors().position(|directory| directory.join(".git").exists());
     let directories = cwd.ancestors().take(above_root.unwrap_or(0) + 1);

@@ -93,7 +93,7 @@ fn find(session: &str) -> Option<PathBuf> {
         .find(|path| path.to_string_lossy().ends_with(&ending))
 }
 
-/// An output is one text, or one part for each time that a script printed.
+/// The texts of an output: one, or one for each time that a script printed.
 fn parts_of(output: Text<'_>) -> Vec<String> {
     #[derive(Deserialize)]
     struct Part {

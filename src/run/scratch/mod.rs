@@ -52,7 +52,8 @@ pub fn mint_prompt_dir() -> Result<PathBuf> {
     mint(PROMPT_PREFIX)
 }
 
-/// The marker is the proof, not the place, so two shells need not share a TMPDIR.
+/// Whether `prepare` made the directory. The marker is the proof, not the place, so two shells need
+/// not share a TMPDIR.
 pub fn is_prompt_dir(directory: &Path) -> bool {
     let name = directory.file_name().and_then(|name| name.to_str());
     name.is_some_and(|name| name.starts_with(PROMPT_PREFIX))

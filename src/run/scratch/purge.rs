@@ -10,7 +10,8 @@ use crate::sys::files;
 
 const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
 
-/// Also cleans up after killed reviews. Returns what could not be done; none of it is fatal.
+/// Removes old directories, and cleans up after killed reviews. Returns what could not be done;
+/// none of it is fatal.
 pub fn purge() -> Vec<String> {
     let mut problems = Vec::new();
     for entry in std::fs::read_dir(temp_dir()).into_iter().flatten().flatten() {

@@ -118,7 +118,8 @@ impl LaunchRecord {
         serde_json::from_value(json).map(Some).map_err(|error| damaged(error.to_string()))
     }
 
-    /// Not synced to disk: the record is worth nothing once the machine has gone down.
+    /// Replaces the record. It is not synced, since it is worth nothing once the machine has gone
+    /// down.
     pub fn write(&self, scratch: &Scratch) -> Result<()> {
         Reservation::of_size(scratch, 0)?.write(self)
     }

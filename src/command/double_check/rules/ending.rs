@@ -52,7 +52,8 @@ pub enum LabelStep {
 impl Ending {
     pub const NOTICES: [&str; 2] = [FAIL_CLOSED, RECHECK_FAIL];
 
-    /// A re-check is a review of a pull request that has the needs-work label.
+    /// The ending for a verdict. A re-check is a review of a pull request that has the needs-work
+    /// label.
     pub fn of(verdict: Readiness, is_recheck: bool) -> Self {
         match (verdict, is_recheck) {
             (Readiness::Ready, false) => Self::FirstPass,
@@ -69,7 +70,8 @@ impl Ending {
         }
     }
 
-    /// In order. What listens for the checked label must never find needs-work still on.
+    /// The label changes, in order. What listens for the checked label must never find needs-work
+    /// still on.
     pub fn label_steps(self) -> &'static [LabelStep] {
         use {Label::*, LabelStep::*};
         match self {
@@ -101,7 +103,8 @@ impl Ending {
         }
     }
 
-    /// `pull` is `owner/name#number`. Dispatchers match these words, whatever the labels' names.
+    /// The words of the success marker. `pull` is `owner/name#number`. Dispatchers match these
+    /// words, whatever the labels' names.
     pub fn outcome(self, pull: &str, findings: usize, fixes: usize) -> String {
         match self {
             Self::FirstPass => format!(
