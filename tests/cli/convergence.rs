@@ -284,6 +284,22 @@ fn a_ledger_of_format_1_opens_whole() {
 }
 
 #[test]
+fn a_ledger_opens_with_unknown_fields_and_an_unknown_reviewer() {
+    let world = World::new();
+    world.duck("resolve --decided x").exits(0);
+    let mut stored = include_str!("../formats/ledger-1.json").replace("\"codex\"", "\"later\"");
+    for key in ["version", "last_finding", "serial", "id", "change", "number", "target", "kind"] {
+        assert!(stored.contains(&format!("\"{key}\":")), "{key}");
+        stored =
+            stored.replace(&format!("\"{key}\":"), &format!("\"before_{key}\": [1], \"{key}\":"));
+    }
+    std::fs::write(ledger(&world), stored).unwrap();
+    let report = world.duck("status --format json").exits(4).json("review");
+    assert_eq!(statuses(&report), "F1 fixed, F2 open, F3 rejected, F4 deferred");
+    assert_eq!(report["reviewers"], json!(["later"]));
+}
+
+#[test]
 fn an_earlier_commit_closes_nothing() {
     let world = World::with_change("fine");
     world.sh("git commit -qm earlier");

@@ -2,6 +2,7 @@
 
 mod large_change;
 mod lazy_readers;
+mod own_commit;
 mod whole_change;
 
 use crate::model::{Request, Step};

@@ -17,7 +17,7 @@ for_each_cli_and_release!(
 for_each_release!(codex_reads_everything_without_its_sandbox);
 
 /// It knows nothing but the prompt, and reports the defect only if it was shown it.
-fn follow_the_prompt(request: &Request) -> Step {
+pub fn follow_the_prompt(request: &Request) -> Step {
     let reads = [pieces(request), files(request, "modified")].concat();
     if let Some(next) = read_each(reads).into_iter().nth(request.turn) {
         next
