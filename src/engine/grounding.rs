@@ -55,9 +55,9 @@ impl<'a> Grounder<'a> {
         Location { path: place.path, line: place.lines.map(|(first, _)| first), grounding }
     }
 
-    /// The file that a place names, if it could mean no other.
-    pub fn certain_file(&self, written: &str) -> Option<&RepoPath> {
-        Place::certain_file(&self.root.strip(written), &self.files)
+    /// Every file that a place names, if it names one and could mean no other.
+    pub fn certain_files(&self, written: &str) -> Option<Vec<&RepoPath>> {
+        Place::certain_files(&self.root.strip(written), &self.files)
     }
 
     fn diff_of(&self, path: &RepoPath) -> Option<&FileDiff> {

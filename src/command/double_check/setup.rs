@@ -236,7 +236,7 @@ fn compare(
     Ok(Some(Comparison { is_same_change: false, changed, old_files }))
 }
 
-/// The ids of the items whose own file is known to have changed since `old_head`. A place is
+/// The ids of the items whose files are all known to have changed since `old_head`. A place is
 /// looked up in that commit, since a file that came later cannot be the one that was meant.
 fn in_changed_files(
     session: &Session<'_>,
@@ -248,7 +248,9 @@ fn in_changed_files(
         Grounder::new(&session.workspace.repo, old_head, &comparison.old_files, Roots::default())?;
     let mut ids = Vec::new();
     for item in items {
-        if places.certain_file(&item.place).is_some_and(|path| comparison.changed.contains(path)) {
+        if let Some(files) = places.certain_files(&item.place)
+            && files.iter().all(|path| comparison.changed.contains(path))
+        {
             ids.push(item.id.clone());
         }
     }

@@ -6,7 +6,7 @@ use super::spellings::narrowed;
 pub type LineRange = (u32, u32);
 
 /// What may stand between a name and its line: signs, closing brackets and Japanese particles.
-const BETWEEN: &str = ":#,@†~([`'\"*>)]」』】、の";
+const BETWEEN: &str = ":#,@†~+—–([`'\"*_>)]」』】、の";
 /// Words that a line's number follows. A longer one comes before its own start.
 const LINE_WORDS: &[&str] = &["lines", "line", "ln", "l", "行番号", "行", "第"];
 const RANGE_SIGNS: &[&str] = &["-", "–", "—", "~", "〜", "..", " to ", "から"];
@@ -17,6 +17,15 @@ pub fn right_after(after_name: &str) -> Option<LineRange> {
     let text = text.trim_start_matches(|c: char| c.is_whitespace() || BETWEEN.contains(c));
     let text = without_one_of(text, LINE_WORDS).unwrap_or(text);
     Some(range(text.trim_start_matches([' ', ':', '.']))?.0)
+}
+
+/// Whether the number after a name may count something else: `, 2nd function`, ` (3 places)`.
+pub fn may_be_a_count(after_name: &str) -> bool {
+    let text = plain(after_name);
+    match range(text.trim_start_matches([' ', ',', '(', '—', '–'])) {
+        Some((_, rest)) => rest.trim_start().starts_with(|c: char| c.is_ascii_alphabetic()),
+        None => false,
+    }
 }
 
 /// The lines that follow a name after a symbol, as in `::mean():12`.
@@ -35,7 +44,8 @@ pub fn in_words(text: &str) -> Option<LineRange> {
             continue;
         }
         if let Some((lines, after)) = range(&text[start..])
-            && (ends_with_line_word(before) || after.trim_start().starts_with("行目"))
+            && (ends_with_line_word(before)
+                || without_one_of(after.trim_start(), &["行目", "行)"]).is_some())
         {
             return Some(lines);
         }

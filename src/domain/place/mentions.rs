@@ -17,29 +17,43 @@ pub struct Mention<'a> {
     /// Where in the text the file is named.
     pub span: Range<usize>,
     pub path: &'a RepoPath,
-    pub kind: MentionKind,
-    /// Whether the same words could also mean another file, if less surely.
-    pub has_rival: bool,
+    pub is_changed: bool,
+    pub fit: Fit,
+    pub doubt: Doubt,
 }
 
-/// The surest first.
+/// How the written path fits the file's. The surest comes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum MentionKind {
-    WholePath,
-    TailOfChanged,
-    TailOfUnchanged,
+pub enum Fit {
+    Whole,
+    /// Its first directories are left out.
+    Tail,
+    /// It follows directories that the tree does not have, as in another checkout or a URL.
+    AfterOtherDirectories,
 }
 
-/// Each file that the text names beyond doubt, in the text's order.
+/// Whether the same words also fit another file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Doubt {
+    None,
+    /// Yes, but less well.
+    Some,
+    /// Yes, and just as well.
+    Ambiguous,
+}
+
+/// Each place in the text that names a file, with the file that it fits best.
 pub fn mentions<'a>(text: &str, files: &'a KnownFiles) -> Vec<Mention<'a>> {
     let mut candidates = Vec::new();
     for path in &files.changed {
-        candidates.extend(occurrences(text, path, MentionKind::TailOfChanged));
+        candidates.extend(occurrences(text, path, true));
     }
     for path in &files.unchanged {
-        candidates.extend(occurrences(text, path, MentionKind::TailOfUnchanged));
+        candidates.extend(occurrences(text, path, false));
     }
-    candidates.sort_by_key(|mention| (mention.span.start, Reverse(mention.span.end), mention.kind));
+    candidates.sort_by_key(|mention| {
+        (mention.span.start, Reverse(mention.span.end), mention.fit, !mention.is_changed)
+    });
 
     let mut found = Vec::new();
     let mut taken_until = 0;
@@ -50,47 +64,75 @@ pub fn mentions<'a>(text: &str, files: &'a KnownFiles) -> Vec<Mention<'a>> {
             continue;
         }
         taken_until = best.span.end;
-        let is_ambiguous = rivals.get(1).is_some_and(|second| second.kind == best.kind);
-        if !is_ambiguous {
-            found.push(Mention { has_rival: rivals.len() > 1, ..best.clone() });
-        }
+        let doubt = match rivals.get(1) {
+            None => Doubt::None,
+            Some(second) if second.fit == best.fit && second.is_changed == best.is_changed => {
+                Doubt::Ambiguous
+            }
+            Some(_) => Doubt::Some,
+        };
+        found.push(Mention { doubt, ..best.clone() });
     }
     found
 }
 
 /// Each occurrence of the file's name, with as many of its directories as are written.
-fn occurrences<'a>(text: &str, path: &'a RepoPath, as_tail: MentionKind) -> Vec<Mention<'a>> {
-    let whole = path.as_str();
+fn occurrences<'a>(text: &str, path: &'a RepoPath, is_changed: bool) -> Vec<Mention<'a>> {
     let mut found = Vec::new();
-    for (start, name) in text.match_indices(path.file_name()) {
-        let end = start + name.len();
-        if !ends_name(name, &text[end..]) {
-            continue;
-        }
-        let tails = whole.match_indices('/').map(|(slash, _)| &whole[slash + 1..]);
-        for tail in std::iter::once(whole).chain(tails) {
-            if let Some(before) = text[..end].strip_suffix(tail)
-                && starts_name(before, tail)
-            {
-                let kind = if tail == whole { MentionKind::WholePath } else { as_tail };
-                found.push(Mention { span: before.len()..end, path, kind, has_rival: false });
-                break;
-            }
+    for (name_start, name) in text.match_indices(path.file_name()) {
+        let end = name_start + name.len();
+        if ends_name(name, &text[end..])
+            && let Some((start, fit)) = fit(&text[..end], path.as_str())
+        {
+            found.push(Mention { span: start..end, path, is_changed, fit, doubt: Doubt::None });
         }
     }
     found
+}
+
+/// How the end of the text fits the path, and where that part starts.
+fn fit(text: &str, path: &str) -> Option<(usize, Fit)> {
+    if let Some(before) = text.strip_suffix(path) {
+        if starts_name(before, path) {
+            return Some((before.len(), Fit::Whole));
+        }
+        // A bare name after a relative directory is more likely another file: `vendor/util.py`.
+        if before.ends_with('/') && (path.contains('/') || ends_in_absolute_path(before)) {
+            return Some((before.len(), Fit::AfterOtherDirectories));
+        }
+    }
+    for (slash, _) in path.match_indices('/') {
+        let tail = &path[slash + 1..];
+        if let Some(before) = text.strip_suffix(tail)
+            && starts_name(before, tail)
+        {
+            return Some((before.len(), Fit::Tail));
+        }
+    }
+    None
+}
+
+fn ends_in_absolute_path(text: &str) -> bool {
+    last_path(text).starts_with('/')
+}
+
+/// The characters at the end of the text that a path can hold.
+fn last_path(text: &str) -> &str {
+    let before = text.trim_end_matches(|c: char| c.is_alphanumeric() || "._-/%".contains(c));
+    &text[before.len()..]
 }
 
 /// Whether `name` is not the rest of a longer name or path. It may follow `./`, `.../`, and a
 /// diff's `a/` or `b/`.
 fn starts_name(before: &str, name: &str) -> bool {
     if let Some(directory) = before.strip_suffix('/') {
-        let is_in_path = |c: char| c.is_alphanumeric() || "._-/%".contains(c);
-        let prefix = &directory[directory.trim_end_matches(is_in_path).len()..];
+        let prefix = last_path(directory);
         return prefix == "a" || prefix == "b" || prefix.trim_matches(['.', '/']).is_empty();
     }
+    // Markdown's emphasis.
+    let before = before.trim_end_matches('_');
     match (before.chars().next_back(), name.chars().next()) {
-        (Some(last), Some(first)) => !"._-\\%".contains(last) && !continues(first, last),
+        (Some(last), Some(first)) => !".-\\%".contains(last) && !continues(first, last),
         _ => true,
     }
 }
@@ -99,9 +141,9 @@ fn starts_name(before: &str, name: &str) -> bool {
 fn ends_name(name: &str, after: &str) -> bool {
     let mut following = after.chars();
     match (name.chars().next_back(), following.next()) {
-        (_, Some('/' | '_')) => false,
+        (_, Some('/')) => false,
         // A full stop ends a sentence, but `.bak` makes another name.
-        (_, Some('.' | '-')) => !following.next().is_some_and(|c| c.is_ascii_alphanumeric()),
+        (_, Some('.' | '-' | '_')) => !following.next().is_some_and(|c| c.is_ascii_alphanumeric()),
         (Some(last), Some(next)) => !continues(last, next),
         _ => true,
     }
@@ -112,7 +154,15 @@ fn ends_name(name: &str, after: &str) -> bool {
 fn continues(edge: char, neighbour: char) -> bool {
     match neighbour {
         'ぁ'..='ゟ' => false,
-        '\u{3000}'.. => neighbour.is_alphanumeric() && !edge.is_ascii(),
+        '\u{3000}'.. => {
+            neighbour.is_alphanumeric()
+                && !edge.is_ascii()
+                && is_katakana(edge) == is_katakana(neighbour)
+        }
         _ => neighbour.is_alphanumeric(),
     }
+}
+
+fn is_katakana(character: char) -> bool {
+    ('゠'..='ヿ').contains(&character)
 }

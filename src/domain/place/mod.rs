@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use self::lines::LineRange;
 pub use self::mentions::KnownFiles;
-use self::mentions::{Mention, MentionKind, mentions};
+use self::mentions::{Doubt, Fit, Mention, mentions};
 use self::spellings::{narrowed, spellings};
 use super::change::FileDiff;
 use super::path::RepoPath;
@@ -34,20 +34,34 @@ pub struct Place {
 }
 
 impl Place {
-    /// Finds the first known file that the text names, and its lines. Where it names none, the
+    /// Finds the file that the text is about, and its lines. Where it names no known file, the
     /// path is its first word, if that looks like one.
     pub fn parse(written: &str, files: &KnownFiles) -> Self {
-        let written = text::start(written.trim(), LONGEST);
-        match find(written, files) {
-            Some((mention, lines)) => Self { path: Some(mention.path.clone()), lines },
-            None => Self::in_unknown_file(written),
+        let (text, found) = best_spelling(written, files);
+        match main_mention(&text, &found) {
+            Some(mention) => {
+                Self { path: Some(mention.path.clone()), lines: lines_of(mention, &text, &found) }
+            }
+            None => Self::in_unknown_file(&text),
         }
     }
 
-    /// The known file that the text names, if it could mean no other.
-    pub fn certain_file<'a>(written: &str, files: &'a KnownFiles) -> Option<&'a RepoPath> {
-        let (mention, _) = find(text::start(written.trim(), LONGEST), files)?;
-        if mention.has_rival { None } else { Some(mention.path) }
+    /// Every file that the text names. `None` if it names none, or if anything in it could mean
+    /// another file than these.
+    pub fn certain_files<'a>(written: &str, files: &'a KnownFiles) -> Option<Vec<&'a RepoPath>> {
+        let (mut rest, found) = best_spelling(written, files);
+        main_mention(&rest, &found)?;
+        for mention in found.iter().rev() {
+            if mention.doubt != Doubt::None || mention.fit == Fit::AfterOtherDirectories {
+                return None;
+            }
+            rest.replace_range(mention.span.clone(), " ");
+        }
+        let mut after_signs = rest.split(['.', '/']).skip(1);
+        if after_signs.any(|part| part.starts_with(char::is_alphabetic)) {
+            return None;
+        }
+        Some(found.iter().map(|mention| mention.path).collect())
     }
 
     fn in_unknown_file(written: &str) -> Self {
@@ -85,40 +99,43 @@ impl Place {
     }
 }
 
-/// The main mention and its lines, in the spelling in which most of the text is file names.
-fn find<'a>(written: &str, files: &'a KnownFiles) -> Option<(Mention<'a>, Option<LineRange>)> {
-    let mut best = None;
+/// The spelling in which most of the text is file names, and those names.
+fn best_spelling<'a>(written: &str, files: &'a KnownFiles) -> (String, Vec<Mention<'a>>) {
+    let written = text::start(written.trim(), LONGEST);
+    let mut best = (written.to_owned(), Vec::new());
     let mut most_explained = 0;
     for text in spellings(written) {
         let found = mentions(&text, files);
         let explained = found.iter().map(|mention| mention.span.len()).sum();
-        if explained > most_explained
-            && let Some(mention) = main_mention(&text, &found)
-        {
-            best = Some((mention.clone(), lines_of(mention, &text, &found)));
+        if explained > most_explained {
+            best = (text, found);
             most_explained = explained;
         }
     }
     best
 }
 
-/// The mention that the text is about: the first, unless that is a mere word or a link's label.
+/// The mention that the text is about: the first of a changed file, or else the first. A finding
+/// in a changed file closes only once that file changes again, so this order is the safe one.
 fn main_mention<'m, 'a>(text: &str, found: &'m [Mention<'a>]) -> Option<&'m Mention<'a>> {
-    let mut mere_word = None;
+    let mut named = Vec::new();
+    let mut mere_words = Vec::new();
     for (position, mention) in found.iter().enumerate() {
-        let name = &text[mention.span.clone()];
-        if found.get(position + 1).is_some_and(|next| is_label_of(mention, next, text)) {
+        let is_label = found.get(position + 1).is_some_and(|next| is_label_of(mention, next, text));
+        if is_label || mention.doubt == Doubt::Ambiguous {
             continue;
         }
-        if looks_like_path(name) || lines::right_after(&text[mention.span.end..]).is_some() {
-            return Some(mention);
-        }
+        let is_named_as_file = looks_like_path(&text[mention.span.clone()])
+            || lines::right_after(&text[mention.span.end..]).is_some();
         // A word such as `test` is a file's name somewhere in most trees.
-        if mention.kind != MentionKind::TailOfUnchanged {
-            mere_word = mere_word.or(Some(mention));
+        if is_named_as_file || mention.is_changed && mention.fit == Fit::Whole {
+            named.push(mention);
+        } else if mention.is_changed || mention.fit == Fit::Whole {
+            mere_words.push(mention);
         }
     }
-    mere_word
+    let changed = named.iter().find(|mention| mention.is_changed);
+    changed.or(named.first()).or(mere_words.first()).copied()
 }
 
 /// Whether the two are the label and the target of one link: `[a.rs](src/a.rs)`.
@@ -133,8 +150,9 @@ fn looks_like_path(word: &str) -> bool {
 
 fn lines_of(mention: &Mention<'_>, text: &str, found: &[Mention<'_>]) -> Option<LineRange> {
     let (before, after) = (&text[..mention.span.start], &text[mention.span.end..]);
-    if let Some(lines) = lines::right_after(after).or_else(|| lines::after_symbol(after)) {
-        return Some(lines);
+    let direct = lines::right_after(after).or_else(|| lines::after_symbol(after));
+    if direct.is_some() && !lines::may_be_a_count(after) {
+        return direct;
     }
     // A link's label may hold the line: `[a.rs:12](src/a.rs)`.
     let name = mention.path.file_name();
@@ -143,10 +161,12 @@ fn lines_of(mention: &Mention<'_>, text: &str, found: &[Mention<'_>]) -> Option<
     {
         return Some(lines);
     }
-    // Lines that come after the name of another file are that file's.
+    // Lines beside the name of another file are that file's.
     let mut others = found.iter().filter(|other| other.path.file_name() != name);
+    let follows_another = others.clone().any(|other| other.span.start < mention.span.start);
+    let start = if follows_another { mention.span.start } else { 0 };
     let next_file = others.find(|other| other.span.start > mention.span.start);
-    lines::in_words(&text[..next_file.map_or(text.len(), |other| other.span.start)])
+    lines::in_words(&text[start..next_file.map_or(text.len(), |other| other.span.start)]).or(direct)
 }
 
 fn touches_a_hunk(diff: &FileDiff, first: u32, last: u32) -> bool {

@@ -10,6 +10,10 @@ fn parse_among(text: &str, files: &KnownFiles) -> Place {
 }
 
 fn parse(text: &str) -> Place {
+    parse_among(text, &known_files())
+}
+
+fn known_files() -> KnownFiles {
     let changed = [
         "src/a.rs",
         "my dir/b: c.txt",
@@ -28,11 +32,10 @@ fn parse(text: &str) -> Place {
         "app/util.py",
     ];
     let unchanged = ["lib/stats.py", "mod.rs", "lib/deep/only.py", "scripts/test", "util.py"];
-    let files = KnownFiles {
+    KnownFiles {
         changed: changed.map(RepoPath::from).into(),
         unchanged: unchanged.map(RepoPath::from).into(),
-    };
-    parse_among(text, &files)
+    }
 }
 
 #[track_caller]
@@ -120,6 +123,61 @@ fn the_tail_of_a_path_counts_if_it_fits_one_file() {
         );
     }
     assert_eq!(parse("no test covers it"), Place::default());
+}
+
+#[test]
+fn a_whole_path_counts_after_other_directories() {
+    assert_places(
+        "src/a.rs",
+        Some((12, 12)),
+        &[
+            "repo/src/a.rs:12",
+            "/workspace/src/a.rs:12",
+            r"C:\work\src\a.rs:12",
+            "../repo/src/a.rs:12",
+            "https://github.com/acme/shop/blob/main/src/a.rs#L12",
+            "_src/a.rs:12_",
+            "__a.rs__:12",
+            "src/a.rs — 12",
+            "src/a.rs, 2nd function, line 12",
+            "src/a.rs (3 places): line 12",
+            "src/a.rs の mean 関数（12行）",
+        ],
+    );
+    assert_places("util.py", Some((2, 2)), &["/workspace/util.py:2"]);
+    assert_places("vendor/util.py", Some((2, 2)), &["vendor/util.py:2"]);
+    assert_places("docs/設計（案）.md", Some((3, 3)), &["ファイル設計（案）.mdの3行目"]);
+}
+
+#[test]
+fn a_changed_file_comes_before_one_that_is_only_named_first() {
+    assert_places(
+        "src/a.rs",
+        Some((2, 2)),
+        &["lib/stats.py:1 calls src/a.rs:2", "only.py -> a.rs:2"],
+    );
+    assert_places("src/a.rs", None, &["lib/stats.py line 1 calls src/a.rs"]);
+}
+
+#[test]
+fn files_are_certain_only_if_nothing_in_the_place_could_mean_another() {
+    let files = known_files();
+    let certain = |text| {
+        let found = Place::certain_files(text, &files)?;
+        Some(found.iter().map(|path| path.as_str()).collect::<Vec<_>>().join(" "))
+    };
+    assert_eq!(certain("[f](./src/a.rs#L2) in mean().").unwrap(), "src/a.rs");
+    assert_eq!(certain("a.rs:2 and only.py:1").unwrap(), "src/a.rs lib/deep/only.py");
+    for doubtful in [
+        "the total",
+        "no test",
+        "stats.py:2",
+        "twin.py:2 (called from src/a.rs)",
+        "nowhere.py:2, src/a.rs:1",
+        "repo/src/a.rs:2",
+    ] {
+        assert_eq!(certain(doubtful), None, "{doubtful}");
+    }
 }
 
 #[test]
@@ -227,6 +285,7 @@ proptest! {
     #[test]
     fn any_text_gives_an_ordered_range_or_none(text in r#"(src/a\.rs|/snap|line|L|行目|の|%2|%C3|\]\(|：|4294967295|\\[0-7]{1,3}|[-–:#,(`"\\ ./é0-9]|\PC){0,24}"#) {
         let place = parse(&text);
+        prop_assert!(Place::certain_files(&text, &known_files()).is_none() || place.path.is_some());
         prop_assert!(place.lines.is_none_or(|(first, last)| 0 < first && first <= last && place.path.is_some()));
     }
 }

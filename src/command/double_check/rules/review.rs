@@ -25,8 +25,8 @@ impl Readiness {
 #[derive(Clone, Debug, Default)]
 pub struct Earlier {
     pub items: Vec<Item>,
-    /// The ids of the must-fix items that close by no longer being raised: those whose own file
-    /// has changed, in a review of the whole diff. Any other stays open until it is ruled on.
+    /// The ids of the must-fix items that close by no longer being raised: those whose files
+    /// have changed, in a review of the whole diff. Any other stays open until it is ruled on.
     pub may_lapse: Vec<String>,
 }
 
