@@ -76,7 +76,7 @@ impl<'a> Engine<'a> {
             match self.run(task, choice, &diff) {
                 Ok(finished) => self.prove(task, files, &finished),
                 Err(failure) if is_bad_answer(&failure) => {
-                    let evidence = nothing_read(choice.reviewer, files);
+                    let evidence = self.nothing_read(choice.reviewer, files);
                     Ok(Examined::Unusable(Unusable { failure, evidence }))
                 }
                 Err(failure) => Err(failure),
@@ -143,6 +143,24 @@ impl<'a> Engine<'a> {
         }
     }
 
+    /// The evidence of a call whose stream holds no answer, so that nothing counts as read.
+    fn nothing_read(&self, reviewer: Reviewer, files: &[&FileDiff]) -> Evidence {
+        Evidence {
+            reviewer,
+            is_same_vendor: self.roster.is_same_vendor(reviewer),
+            model: None,
+            capture: None,
+            confinement: None,
+            unenforced: Vec::new(),
+            warnings: Vec::new(),
+            readings: files
+                .iter()
+                .map(|file| (file.change.clone(), reading(file, false)))
+                .collect(),
+            opened: HashSet::new(),
+        }
+    }
+
     /// Works out what reached the model before its answer.
     fn evidence(&self, files: &[&FileDiff], finished: &Finished) -> Result<Evidence> {
         let mut coverage = Coverage::new(&self.lines, &self.site.root().to_string_lossy());
@@ -159,6 +177,7 @@ impl<'a> Engine<'a> {
             finished.record.protection.clone();
         Ok(Evidence {
             reviewer: finished.capture.reviewer,
+            is_same_vendor: self.roster.is_same_vendor(finished.capture.reviewer),
             model: finished.turn.model.clone(),
             capture: Some(finished.capture.file.display().to_string()),
             confinement,
@@ -175,20 +194,6 @@ fn reading(file: &FileDiff, is_read: bool) -> Reading {
         Some(why) => Reading::Skipped(why.clone()),
         None if is_read => Reading::Read,
         None => Reading::Unread,
-    }
-}
-
-/// The evidence of a call whose stream has no answer, before which anything could count.
-fn nothing_read(reviewer: Reviewer, files: &[&FileDiff]) -> Evidence {
-    Evidence {
-        reviewer,
-        model: None,
-        capture: None,
-        confinement: None,
-        unenforced: Vec::new(),
-        warnings: Vec::new(),
-        readings: files.iter().map(|file| (file.change.clone(), reading(file, false))).collect(),
-        opened: HashSet::new(),
     }
 }
 

@@ -30,6 +30,8 @@ pub struct Unusable {
 /// Who was called, under what protection, and what reached their model.
 pub struct Evidence {
     pub reviewer: Reviewer,
+    /// It is the caller's own CLI, used for want of another.
+    pub is_same_vendor: bool,
     pub model: Option<String>,
     /// The file that holds the stream.
     pub capture: Option<String>,

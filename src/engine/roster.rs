@@ -88,9 +88,14 @@ impl Roster {
         &self.installed
     }
 
+    /// Whether this is the caller's own CLI, and was not named.
+    pub fn is_same_vendor(&self, reviewer: Reviewer) -> bool {
+        self.caller == Some(reviewer)
+    }
+
     /// What to say before this reviewer is used, if anything.
     pub fn notice_for(&self, reviewer: Reviewer) -> Option<Notice> {
-        if self.caller == Some(reviewer) { Some(Notice::SameVendor(reviewer)) } else { None }
+        if self.is_same_vendor(reviewer) { Some(Notice::SameVendor(reviewer)) } else { None }
     }
 
     /// Runs `attempt` with the reviewer in use. The scope of a failure decides what follows: it

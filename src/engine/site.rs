@@ -111,12 +111,10 @@ impl Site {
         self.base.as_ref().map(Snapshot::root)
     }
 
-    /// The directories that are gone after the review, and so are kept out of its result.
+    /// The directories that are gone after the review, and so are kept out of its result. A file of
+    /// the base is left as `merge-base/NAME`.
     pub(super) fn temporary_roots(&self) -> Roots {
-        let snapshot = self.directory.repo();
-        Roots::new(
-            [Some(&*snapshot), self.base_root(), Some(self.directory.path())].into_iter().flatten(),
-        )
+        Roots::new([&*self.directory.repo(), self.directory.path()])
     }
 
     pub(super) fn tree(&self) -> &Oid {

@@ -5,6 +5,7 @@ use std::path::Path;
 use proptest::prelude::*;
 
 use crate::domain::error::{FailureKind, Result};
+use crate::domain::roots::Roots;
 use crate::domain::stream::{Judge, Lines};
 use crate::domain::verdict::Verdict;
 use crate::reviewer::Reviewer;
@@ -14,7 +15,8 @@ fn named(name: &str) -> Reviewer {
 }
 
 pub fn check(reviewer: Reviewer, stream: &[u8], chunk: usize) -> Result<Verdict> {
-    let mut judge = Judge::new(reviewer.adapter().decoder());
+    let hidden = Roots::default();
+    let mut judge = Judge::new(reviewer.adapter().decoder(), &hidden);
     let mut lines = Lines::default();
     for chunk in stream.chunks(chunk) {
         lines.push(chunk, |line| judge.line(line)).unwrap();

@@ -61,13 +61,13 @@ impl Capture {
         }
         let turn = match &record.failure {
             Some(failure) => Err(failure.clone()),
-            None if status == "0" => self.judge(),
-            None => Err(self.explain(status)),
+            None if status == "0" => self.judge(hidden),
+            None => Err(self.explain(status, hidden)),
         };
         let mut turn = turn.map_err(|failure| {
             self.reviewer.profile().advise(hidden.strip_from_failure(failure))
         })?;
-        turn.strip(hidden);
+
         turn.usage = merged(&turn.usage, record.usage.as_ref());
         Ok(Finished { capture: self.clone(), turn, record })
     }
@@ -90,8 +90,8 @@ impl Capture {
         }
     }
 
-    fn judge(&self) -> Result<Turn> {
-        let mut judge = Judge::new(self.reviewer.adapter().decoder());
+    fn judge(&self, hidden: &Roots) -> Result<Turn> {
+        let mut judge = Judge::new(self.reviewer.adapter().decoder(), hidden);
         self.each_line(|line| judge.line(line)).map_err(|error| {
             Failure::new(
                 FailureKind::Crash,
@@ -119,18 +119,18 @@ impl Capture {
     }
 
     /// A bad exit status, with the cause in the reviewer's own words where it gave one.
-    fn explain(&self, status: &str) -> Failure {
+    fn explain(&self, status: &str, hidden: &Roots) -> Failure {
         let stderr = self.scratch().stderr();
         let exit = if self.is_foreground {
             format!("reviewer status: {status} (stderr kept at {})", stderr.display())
         } else {
             format!("recorded reviewer status: {status}")
         };
-        let Err(stream) = self.judge() else { return Failure::new(FailureKind::Crash, exit) };
+        let Err(stream) = self.judge(hidden) else { return Failure::new(FailureKind::Crash, exit) };
         if is_error_event(&stream) {
             return Failure { reason: format!("{}; {exit}", stream.reason), ..stream };
         }
-        match tail(&stderr).as_deref().and_then(cause::last_words) {
+        match tail(&stderr).and_then(|said| cause::last_words(&hidden.strip(&said))) {
             Some(words) => Failure::new(
                 cause::classify(&words).unwrap_or(FailureKind::Crash),
                 format!("{exit}; it said: {words}"),

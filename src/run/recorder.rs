@@ -10,6 +10,9 @@ use crate::domain::stream::{Decoder, Event, Lines};
 use crate::domain::{limits, text};
 use crate::reviewer::Reviewer;
 
+/// Of a tool call for a progress line: enough to fill one once its long paths are made relative.
+const CALL_CHARACTERS: usize = 4000;
+
 pub struct Recorder {
     capture: fs_err::File,
     bytes: u64,
@@ -75,7 +78,9 @@ impl StallWatch {
             Event::Ended => self.ended = Some(Instant::now()),
             Event::Trouble(words) => (self.trouble, self.ended) = (Some(words), None),
             Event::Fatal(_) => (self.has_failed, self.ended) = (true, Some(Instant::now())),
-            Event::Call { text, .. } => tell(&Progress::Calling(text::clip(&text, 400))),
+            Event::Call { text, .. } => {
+                tell(&Progress::Calling(text::clip(&text, CALL_CHARACTERS)))
+            }
             _ => {}
         });
         if decoded.is_err() && self.decoder.may_be_plain_text() {

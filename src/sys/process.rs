@@ -61,6 +61,19 @@ pub fn search_path() -> OsString {
     }
 }
 
+/// [`search_path`], and then the relative entries, for a command that is meant to run the
+/// project's own tools. In that order they can add a program, but replace none.
+pub fn search_path_with_project_tools() -> OsString {
+    let mut path = search_path();
+    for directory in std::env::var_os("PATH").iter().flat_map(std::env::split_paths) {
+        if directory.is_relative() {
+            path.push(":");
+            path.push(directory);
+        }
+    }
+    path
+}
+
 pub fn find(name: impl AsRef<OsStr>) -> Option<PathBuf> {
     which::which_in_global(name, Some(search_path())).ok()?.next()
 }

@@ -261,10 +261,12 @@ fn only_a_login_of_the_same_account_goes_back_and_relative_paths_still_work() {
 #[test]
 fn the_report_names_files_without_the_copys_path() {
     let world = world();
-    let steps = vec![tool("git status"), verdict(&[("$PWD/calc.py:4", "See $PWD/calc.py")], &[])];
+    // Its row of the trajectory is cut short.
+    let long_call = tool(&format!("cat{}", " $PWD/calc.py".repeat(30)));
+    let steps = vec![long_call, verdict(&[("$PWD/calc.py:4", "See $PWD/calc.py")], &[])];
     refusing(&world, vec![Rule { steps, ..Rule::default() }]);
-    let report = world.duck("codex prompt.md").exits(0).json("report");
+    let mut report = world.duck("codex prompt.md").exits(0).json("report");
     assert_eq!(report["verdict"]["blocking"][0]["where"], "calc.py:4");
-    let copy = world.last_call().cwd;
-    assert!(!report.to_string().contains(copy.to_str().unwrap()), "{report:#}");
+    report["capture"].take();
+    assert!(!report.to_string().contains("/tmp"), "{report:#}");
 }

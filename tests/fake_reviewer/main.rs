@@ -95,6 +95,7 @@ impl Session<'_> {
                     .for_each(|file| self.open(file))
             }
             Step::Tool(command) => {
+                let command = &self.with_cwd(command);
                 let output = Command::new("sh")
                     .args(["-c", &format!("exec 2>&1; {command}")])
                     .output()
@@ -112,11 +113,14 @@ impl Session<'_> {
             Step::SleepMs(milliseconds) => std::thread::sleep(Duration::from_millis(*milliseconds)),
             Step::Judge => self.answer(&judge(&self.read)),
             Step::Answer(answer) => {
-                let answer = answer.to_string().replace("$PWD", self.call.cwd.to_str().unwrap());
-                self.answer(&answer.parse().unwrap());
+                self.answer(&self.with_cwd(&answer.to_string()).parse().unwrap())
             }
             Step::Exit(code) => exit(*code),
         }
+    }
+
+    fn with_cwd(&self, text: &str) -> String {
+        text.replace("$PWD", self.call.cwd.to_str().unwrap())
     }
 
     fn open(&mut self, path: &str) {

@@ -62,6 +62,7 @@ impl<'a> CheckSandbox<'a> {
                 || name.starts_with("GIT_")
                 || tokens.contains(&value)
         });
+        command.env("PATH", process::search_path_with_project_tools());
         command.current_dir(self.root()).env("PWD", self.root()).env("TMPDIR", &self.temp);
         // Caches move here because the real ones cannot be written.
         for (name, directory) in

@@ -136,6 +136,7 @@ fn summary(review: Assessment, evidence: &Evidence, setup: &Setup) -> ReviewSumm
             Some(model) => format!("{} ({model})", evidence.reviewer),
             None => evidence.reviewer.to_string(),
         },
+        same_vendor: evidence.is_same_vendor,
         confinement: evidence.confinement.map_or("unknown", |held| held.name()).to_owned(),
         scope: setup.scope_in_words(),
         first_review: setup.freshness(),

@@ -37,7 +37,9 @@ pub struct Turn {
     pub session: Option<String>,
 }
 
-pub struct Judge {
+pub struct Judge<'a> {
+    /// Taken out of every path in the result, before any text is cut short.
+    hidden: &'a Roots,
     decoder: Box<dyn Decoder>,
     state: State,
     /// The output so far, for as long as no line of it was an event.
@@ -64,9 +66,10 @@ struct State {
     session: Option<String>,
 }
 
-impl Judge {
-    pub fn new(decoder: Box<dyn Decoder>) -> Self {
+impl<'a> Judge<'a> {
+    pub fn new(decoder: Box<dyn Decoder>, hidden: &'a Roots) -> Self {
         Self {
+            hidden,
             decoder,
             state: State::default(),
             plain_text: Some(String::new()),
@@ -79,8 +82,10 @@ impl Judge {
         if trimmed.is_empty() {
             return;
         }
-        self.last_line_malformed =
-            self.decoder.decode(trimmed, &mut |event| self.state.apply(event)).is_err();
+        self.last_line_malformed = self
+            .decoder
+            .decode(trimmed, &mut |event| self.state.apply(event, self.hidden))
+            .is_err();
         if !self.last_line_malformed {
             self.plain_text = None;
             return;
@@ -103,13 +108,16 @@ impl Judge {
                 return Err(no_verdict(format!("empty output, {}", self.decoder.unfinished())));
             }
             Some(plain) if self.decoder.may_be_plain_text() => {
-                return Ok(State::default().into_turn(plain, false));
+                return Ok(State::default().into_turn(stripped(&plain, self.hidden), false));
             }
             _ => {}
         }
         if let Some(error) = state.fatal.as_ref().or(state.trouble.as_ref()) {
             let kind = cause::classify(error).unwrap_or(FailureKind::NoVerdict);
-            return Err(Failure::new(kind, format!("{ERROR_EVENT}{}", text::clip(error, 600))));
+            return Err(Failure::new(
+                kind,
+                format!("{ERROR_EVENT}{}", text::clip(&self.hidden.strip(error), 600)),
+            ));
         }
         if self.last_line_malformed {
             return Err(no_verdict("malformed trailing line (stream truncated mid-write)"));
@@ -118,7 +126,9 @@ impl Judge {
             return Err(no_verdict(self.decoder.unfinished()));
         }
         match state.answer.take() {
-            Some(FinalMessage::Text(answer)) => Ok(state.into_turn(answer, true)),
+            Some(FinalMessage::Text(answer)) => {
+                Ok(state.into_turn(stripped(&answer, self.hidden), true))
+            }
             Some(FinalMessage::Commentary) => {
                 Err(no_verdict("the last message is only commentary"))
             }
@@ -129,7 +139,7 @@ impl Judge {
 }
 
 impl State {
-    fn apply(&mut self, event: Event<'_>) {
+    fn apply(&mut self, event: Event<'_>, hidden: &Roots) {
         match event {
             Event::Progress => {}
             Event::TurnStarted => {
@@ -139,9 +149,9 @@ impl State {
             Event::MessageStarted => {
                 (self.before_message, self.ended, self.trouble) = (self.now, false, None);
             }
-            Event::Step { event, text } => self.trajectory.push(event, &text),
+            Event::Step { event, text } => self.trajectory.push(event, &hidden.strip(&text)),
             Event::Call { event, text } => {
-                self.trajectory.push(event, &text);
+                self.trajectory.push(event, &hidden.strip(&text));
                 self.now.calls += 1;
                 self.no_call_since_answer = false;
             }
@@ -149,8 +159,8 @@ impl State {
                 self.now.outputs += 1;
                 self.now.reads += usize::from(output.is_read);
             }
-            Event::RefusedWrite(what) => list(&mut self.refused_writes, &what),
-            Event::Wrote(what) => list(&mut self.writes, &what),
+            Event::RefusedWrite(what) => list(&mut self.refused_writes, &hidden.strip(&what)),
+            Event::Wrote(what) => list(&mut self.writes, &hidden.strip(&what)),
             Event::AnswerPlaced => self.before_answer = self.before_message,
             Event::Answer(answer) => {
                 let overwrites = match (&self.answer, &answer) {
@@ -211,6 +221,17 @@ pub fn drops_findings(earlier: &str, later: &str) -> bool {
     false
 }
 
+/// The answer without the roots. In JSON a path may be escaped, so its strings are decoded first.
+fn stripped(answer: &str, roots: &Roots) -> String {
+    match serde_json::from_str::<Value>(unfenced(answer)) {
+        Ok(mut json) => {
+            text::map_strings(&mut json, &|words| roots.strip(words));
+            json.to_string()
+        }
+        Err(_) => roots.strip(answer),
+    }
+}
+
 fn json_object(message: &str) -> Option<serde_json::Map<String, Value>> {
     serde_json::from_str(unfenced(message)).ok()
 }
@@ -231,22 +252,6 @@ fn list(writes: &mut Vec<String>, what: &str) {
 }
 
 impl Turn {
-    /// Takes the roots out of the paths in all that the reviewer said and did.
-    pub fn strip(&mut self, roots: &Roots) {
-        // In JSON a path may be escaped, so it is looked for in the decoded strings.
-        self.answer = match serde_json::from_str::<Value>(unfenced(&self.answer)) {
-            Ok(mut answer) => {
-                text::map_strings(&mut answer, &|words| roots.strip(words));
-                answer.to_string()
-            }
-            Err(_) => roots.strip(&self.answer),
-        };
-        let steps = self.trajectory.iter_mut().map(|row| &mut row.text);
-        for words in steps.chain(&mut self.writes).chain(&mut self.refused_writes) {
-            *words = roots.strip(words);
-        }
-    }
-
     /// The answer of a reviewer that read something first and wrote nothing, once `check`
     /// has accepted its shape.
     pub fn review<T>(&self, check: impl FnOnce(Value) -> Result<T, String>) -> Result<T> {

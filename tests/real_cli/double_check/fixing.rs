@@ -239,15 +239,16 @@ fn without_confinement_a_changed_git_setting_stops_the_run() {
 }
 
 #[test]
-fn a_relative_entry_of_path_runs_nothing_of_the_pull_request() {
+fn a_relative_entry_of_path_serves_a_check_but_replaces_no_program() {
     let mut scene = Scene::new(BUGGY);
     // Each fails, so the run would not come to a pushed fix.
     for name in ["git", "sh", "node", "grep"] {
         scene.world.write_script(&format!("author/tools/{name}"), "exit 1");
     }
+    scene.world.write_script("author/tools/lint", CHECK);
     scene.author.push("tools/README", "Tools of the project\n");
     let path = format!("tools:{}:/usr/bin:/bin", scene.world.bin.display());
     scene.world.set_env("PATH", path);
     scene.cli = Cli::Codex;
-    expect_in(marker(&scene.check(&["--check", CHECK], 0)), &["1 fixes pushed"]);
+    expect_in(marker(&scene.check(&["--check", "lint"], 0)), &["1 fixes pushed"]);
 }

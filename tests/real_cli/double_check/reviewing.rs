@@ -163,3 +163,16 @@ fn json_keeps_a_findings_words_but_shows_no_marker_token_or_snapshot() {
         scene.world.model.decide_with(|request| read_then(request, answer(&[])));
     }
 }
+
+#[test]
+fn the_callers_own_cli_serves_last_and_the_comment_says_so() {
+    let mut scene = Scene::new(SOUND);
+    scene.world.set_env("CLAUDECODE", "1");
+    for other in ["codex", "copilot"] {
+        fs_err::remove_file(scene.world.bin.join(other)).unwrap();
+    }
+    let outcome = scene.world.duck(&["double-check", "7", "--format", "json"]).run().expect_code(0);
+    assert_eq!(outcome.json()["review"]["same_vendor"], true);
+    expect_in(&outcome.stderr, &["same vendor"]);
+    expect_in(&scene.github.posted()[0], &["**Reviewer:** claude", "same vendor"]);
+}

@@ -104,9 +104,13 @@ impl Item {
 
     /// Stands for the must-fix items of an earlier verdict that cannot be read. Like any other
     /// it stays open until a reviewer rules on it, and that reviewer is shown the verdict's comment.
-    pub fn for_lost_items() -> Self {
+    pub fn for_lost_items(others: &[Self]) -> Self {
+        let mut number = 1;
+        while others.iter().any(|item| item.id == format!("P{number}")) {
+            number += 1;
+        }
         Self {
-            id: "P1".to_owned(),
+            id: format!("P{number}"),
             origin: Origin::FirstReview,
             class: Class::MustFix,
             worth_fixing: true,

@@ -13,6 +13,8 @@ use crate::domain::change::Oid;
 use crate::domain::text::count;
 use crate::github::COMMENT_CHARACTERS;
 
+/// How a verdict's visible text starts.
+pub const TITLE: &str = "## Double-check: ";
 /// The limits on one text, tried in turn until the comment fits.
 const SHORTENINGS: [usize; 4] = [usize::MAX, 2000, 500, 150];
 const LONGEST_REASON: usize = 1500;
@@ -24,6 +26,9 @@ pub struct ReviewSummary {
     pub review: Assessment,
     /// The CLI, and its model where known.
     pub reviewer: String,
+    /// It is the CLI of the agent that ran the double-check.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub same_vendor: bool,
     /// What kept it from writing.
     pub confinement: String,
     /// `full` or `delta`, and why.
@@ -119,7 +124,7 @@ impl ReviewSummary {
         let title = if review.verdict() == Readiness::Ready { "ready" } else { "needs work" };
         let files = self.read.len() + self.unread.len();
         let mut markdown = format!(
-            "## Double-check: {title}\n\n{standing}\n\n{}\n\
+            "{TITLE}{title}\n\n{standing}\n\n{}\n\
              **Scope:** {}; tier {}; first review {}\n\
              **Reviewer:** {}, which read {} of {} ({} skipped); confinement: {}\n",
             visible_receipt(receipt),
@@ -132,6 +137,9 @@ impl ReviewSummary {
             self.skipped.len(),
             text(&self.confinement),
         );
+        if self.same_vendor {
+            markdown += "**Note:** no other reviewer could run, so it is from the same vendor as the agent that called.\n";
+        }
         markdown += &section("Intent", &text(&review.intent));
         markdown += &section("Findings", &self.table(limit, rows));
         markdown += &section("Fixes", &self.fixes_text(limit));

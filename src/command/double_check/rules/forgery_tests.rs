@@ -46,6 +46,7 @@ fn summary(words: &str, items: usize) -> (ReviewSummary, Receipt) {
     let summary = ReviewSummary {
         review,
         reviewer: words(),
+        same_vendor: true,
         confinement: words(),
         scope: words(),
         first_review: Freshness::Absent,

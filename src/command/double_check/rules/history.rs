@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::answer::Item;
+use super::comment;
 use super::ending::Ending;
 use super::receipt::{Marker, Receipt};
 use super::review::Readiness;
@@ -49,42 +50,46 @@ impl Trust {
         Receipt::read(&comment.body, &self.prefix, self.pr)
     }
 
-    /// The newest receipt. `None` if that is edited, which must not bring back the one before.
+    /// The newest receipt. `None` if that is edited or damaged, which must not bring back the one
+    /// before.
     pub fn latest_receipt<'a>(&self, comments: &'a [Comment]) -> Option<(&'a Comment, Receipt)> {
-        self.newest_even_if_edited(comments).filter(|(comment, _)| comment.is_unedited())
+        let newest = comments.iter().rfind(|comment| self.is_verdict(comment))?;
+        Some((newest, self.receipt(newest)?))
     }
 
-    fn newest_even_if_edited<'a>(&self, comments: &'a [Comment]) -> Option<(&'a Comment, Receipt)> {
-        for comment in comments.iter().rev() {
-            if self.is_trusted(comment)
-                && let Some(receipt) = Receipt::read(&comment.body, &self.prefix, self.pr)
-            {
-                return Some((comment, receipt));
-            }
+    /// Whether a trusted login posted the comment with a receipt, readable or not.
+    fn is_verdict(&self, comment: &Comment) -> bool {
+        if !self.is_trusted(comment) {
+            return false;
         }
-        None
+        let start = Receipt::start(&self.prefix);
+        if comment.is_unedited() {
+            return comment.body.starts_with(&start);
+        }
+        // An edit can move the receipt off the first line, or remove it.
+        comment
+            .body
+            .lines()
+            .any(|line| line.starts_with(&start) || line.starts_with(comment::TITLE))
     }
 
     /// The must-fix items that the newest verdict left open. Where they cannot all be known, one
     /// item stands for the rest, so that a damaged record closes nothing.
     pub fn open_items(&self, comments: &[Comment], is_labelled_needs_work: bool) -> Vec<Item> {
-        let Some((comment, receipt)) = self.newest_even_if_edited(comments) else {
+        let Some(comment) = comments.iter().rfind(|comment| self.is_verdict(comment)) else {
             return Vec::new();
         };
-        let needs_work = receipt.verdict == Some(Readiness::NeedsWork);
-        let may_have_lost_items = match &receipt.record {
-            // An edit can remove items, and can change the verdict too.
-            _ if !comment.is_unedited() => needs_work || is_labelled_needs_work,
-            None => needs_work,
-            // Some releases store no item when there are too many, and only the table shows them.
-            Some(record) => {
-                !record.complete && record.open.is_empty() && comment.body.contains("| MUST FIX |")
-            }
+        let may_have_lost_items = match self.receipt(comment) {
+            Some(receipt) => lacks_items(&receipt, comment),
+            // Items may be gone, and the verdict may have been changed too.
+            None => is_labelled_needs_work || comment.body.contains("verdict=needs-work"),
         };
-        let mut items = receipt.open_items().to_vec();
-        let stand_in = Item::for_lost_items();
-        if may_have_lost_items && !items.iter().any(|item| item.id == stand_in.id) {
-            items.push(stand_in);
+        let mut items = match Receipt::read(&comment.body, &self.prefix, self.pr) {
+            Some(receipt) => receipt.open_items().to_vec(),
+            None => Vec::new(),
+        };
+        if may_have_lost_items {
+            items.push(Item::for_lost_items(&items));
         }
         items
     }
@@ -113,6 +118,17 @@ impl Trust {
             .max_by_key(|(comment, _)| (self.is_trusted(comment), &comment.created_at))?;
         let state = if reviewed == *head { Freshness::Current } else { Freshness::Stale };
         Some(FirstReview { comment: comment.clone(), state })
+    }
+}
+
+/// Whether the receipt's verdict had must-fix items that its record does not give.
+fn lacks_items(receipt: &Receipt, comment: &Comment) -> bool {
+    match &receipt.record {
+        None => receipt.verdict == Some(Readiness::NeedsWork),
+        // Some releases store no item when there are too many, and only the table shows them.
+        Some(record) => {
+            !record.complete && record.open.is_empty() && comment.body.contains("| MUST FIX |")
+        }
     }
 }
 
@@ -221,6 +237,8 @@ pub mod tests {
             (whole.replace("v=1", "v=2"), "P1"),
             (whole.replace("]}", "]"), "P1"),
             (failed.clone(), "P1"),
+            (whole.replace(" verdict=", " later verdict="), "P1"),
+            (format!("Quoting:\n{whole}"), ""),
             (format!("{emptied}\n| D1 | MUST FIX | a |"), "P1"),
             (emptied, ""),
             (ready.clone(), ""),
@@ -228,6 +246,9 @@ pub mod tests {
             assert_eq!(open(&body, false, true), expected, "{body}");
         }
         assert_eq!(open(&whole, true, false), "D1 P1");
+        assert_eq!(open(&whole.replace("D1", "P1"), true, false), "P1 P2");
+        assert_eq!(open(&format!("A note\n{whole}"), true, false), "P1");
+        assert_eq!(open("## Double-check: needs work", true, true), "P1");
         assert_eq!([true, false].map(|is_labelled| open(&ready, true, is_labelled)), ["P1", ""]);
     }
 

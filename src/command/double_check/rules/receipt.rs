@@ -94,7 +94,7 @@ impl ReceiptRecord {
         if record.line().len() <= LONGEST_RECORD {
             return record;
         }
-        Self { complete: false, open: vec![Item::for_lost_items()], ..record }
+        Self { complete: false, open: vec![Item::for_lost_items(&[])], ..record }
     }
 
     fn line(&self) -> String {
@@ -122,7 +122,12 @@ fn for_record(item: &Item) -> Item {
 }
 
 impl Receipt {
-    /// The start of a comment.
+    /// How the first line starts, whatever its fields.
+    pub fn start(prefix: &str) -> String {
+        format!("<!-- {prefix}:{RECEIPT} ")
+    }
+
+    /// The hidden lines that head a comment.
     pub fn lines(&self, prefix: &str, pr: u64) -> String {
         let mut fields = vec![
             ("head", self.head.as_str()),
