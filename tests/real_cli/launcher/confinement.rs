@@ -39,7 +39,7 @@ fn only_what_a_version_lacks_is_unenforced(cli: Cli, release: Release) {
 /// After a self-update `copilot --help` is the newer version's, but we run the installed one.
 #[cfg(target_os = "linux")]
 #[test]
-fn copilot_with_a_newer_version_in_its_cache_still_reviews() {
+fn an_old_copilot_with_a_newer_version_in_its_cache_still_reviews() {
     let newer = World::new(Release::Current);
     newer.command("copilot").arg("--help").run().expect_code(0);
     let mut world = World::new(Release::Old);
