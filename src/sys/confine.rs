@@ -103,6 +103,6 @@ mod platform {
     }
 
     pub fn restrict(_: &mut Command, _: &[PathBuf], _: &[PathBuf]) -> Result<()> {
-        Err(std::io::Error::other("Landlock exists only on Linux").into());
+        Err(std::io::Error::other("Landlock exists only on Linux").into())
     }
 }
