@@ -27,7 +27,7 @@ use crate::git::target::Selection;
 use crate::reviewer::{Reviewer, caller};
 use crate::sys::files;
 
-// What a prompt is made from. A doc comment would replace the summary in each command's help.
+/// What a prompt is made from.
 #[derive(Args, Default)]
 pub struct ChangeArgs {
     /// Only these files (git pathspecs)

@@ -20,7 +20,8 @@ pub struct Site {
     /// The content under review.
     tree: Oid,
     kind: SiteKind,
-    base: Option<Snapshot>,
+    /// The checkout of the commit before the change, if there is one.
+    base_root: Option<PathBuf>,
     /// Further directories that reviewers may read.
     readable: Vec<PathBuf>,
     saved_diffs: AtomicUsize,
@@ -80,7 +81,7 @@ impl Site {
             directory: directory.clone(),
             tree: tree.clone(),
             kind,
-            base: None,
+            base_root: None,
             readable: Vec::new(),
             saved_diffs: AtomicUsize::new(0),
         }
@@ -90,9 +91,10 @@ impl Site {
     pub fn check_out_base(&mut self, repo: &Repo, commit: &Oid) -> Result<()> {
         let tree = repo.tree_of(commit)?;
         let source = SnapshotSource::Tree { tree: &tree, head: Some(commit), changed: &[] };
-        let base = Snapshot::create(repo, &self.directory.path().join("merge-base"), &source)?;
-        self.allow_reading(base.root().to_owned());
-        self.base = Some(base);
+        let root = self.directory.path().join("merge-base");
+        Snapshot::create(repo, &root, &source)?;
+        self.allow_reading(root.clone());
+        self.base_root = Some(root);
         Ok(())
     }
 
@@ -108,7 +110,7 @@ impl Site {
     }
 
     pub fn base_root(&self) -> Option<&Path> {
-        self.base.as_ref().map(Snapshot::root)
+        self.base_root.as_deref()
     }
 
     /// The directories that are gone after the review, and so are kept out of its result. A file of
