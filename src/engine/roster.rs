@@ -184,7 +184,7 @@ impl Choice {
     /// `readable` are directories outside `workdir` that the model must be able to read.
     pub fn job(&self, role: Role, workdir: Workdir, readable: Vec<PathBuf>) -> Job {
         let Self { reviewer, options, sandbox } = self.clone();
-        Job { reviewer, role, options, sandbox, workdir, readable }
+        Job { reviewer, role, options, sandbox, workdir, readable, diff_command: None }
     }
 }
 

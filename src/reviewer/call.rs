@@ -10,6 +10,8 @@ use crate::domain::error::{Failure, Result};
 pub struct Call<'a> {
     pub role: &'a Role,
     pub prompt: &'a str,
+    /// False for the launcher, whose prompt is the user's and gets the CLI as they know it.
+    pub is_our_prompt: bool,
     pub cwd: &'a Path,
     pub model: Option<&'a str>,
     pub effort: Option<&'a str>,
@@ -20,6 +22,20 @@ pub struct Call<'a> {
     pub readable: &'a [PathBuf],
     /// A directory that only this user can read, removed when the run ends.
     pub private: &'a Path,
+}
+
+const SYSTEM_TEXT: &str = include_str!("../../references/reviewer-system.md");
+
+impl Call<'_> {
+    /// What replaces the CLI's own system text in a review by our prompt. Theirs is mostly about
+    /// editing code, and is paid for in every request.
+    pub fn system_text(&self) -> Option<String> {
+        let is_review = matches!(self.role, Role::Review { .. });
+        if !is_review || !self.is_our_prompt {
+            return None;
+        }
+        Some(format!("{SYSTEM_TEXT}\nPrimary working directory: {}\n", self.cwd.display()))
+    }
 }
 
 /// How a call ended. Its stream says whether it is a review.

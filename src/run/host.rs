@@ -58,11 +58,18 @@ impl<'a> MonitorHost<'a> {
                 default_base = repo.default_base()?;
             }
         }
-        let mut commands = offer::diff_commands(&prompt, default_base.as_deref());
+        // Our own prompt quotes the change, which must not choose the commands that are admitted.
+        let asked_for = if job.is_our_prompt() {
+            job.diff_command.as_deref().unwrap_or_default()
+        } else {
+            &prompt
+        };
+        let mut commands = offer::diff_commands(asked_for, default_base.as_deref());
         commands.extend(job.options.allow_commands.iter().cloned());
         let call = Call {
             role: &job.role,
             prompt: &prompt,
+            is_our_prompt: job.is_our_prompt(),
             cwd: &start.cwd,
             model: job.options.model.as_deref(),
             effort: job.options.effort.as_deref(),

@@ -25,6 +25,8 @@ pub struct Job {
     pub workdir: Workdir,
     /// Directories outside the place that the model must be able to read.
     pub readable: Vec<PathBuf>,
+    /// The command with which our own prompt says that the change is shown.
+    pub diff_command: Option<String>,
 }
 
 /// Where the CLI runs.
@@ -53,6 +55,10 @@ pub enum Progress {
 }
 
 impl Job {
+    pub fn is_our_prompt(&self) -> bool {
+        !matches!(self.workdir, Workdir::Caller)
+    }
+
     /// The start of every message about a sandbox that will not start.
     pub fn sandbox_refusal(&self) -> Option<String> {
         let Sandbox::Refused(line) = &self.sandbox else { return None };

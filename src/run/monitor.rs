@@ -178,6 +178,7 @@ mod tests {
             sandbox: Sandbox::Absent,
             workdir: Workdir::Prepared(directory.path().to_owned()),
             readable: Vec::new(),
+            diff_command: None,
         };
         let mut record = LaunchRecord::pending(reviewer, None);
         run(&job, &scratch, &mut record, |_| {}).unwrap();

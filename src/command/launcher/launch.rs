@@ -63,6 +63,7 @@ fn start(
         sandbox: reviewer.adapter().sandbox()?,
         workdir: Workdir::Caller,
         readable: Vec::new(),
+        diff_command: None,
     };
     let started = job.start(prompt, lifetime)?;
     if let Some(refusal) = job.sandbox_refusal() {

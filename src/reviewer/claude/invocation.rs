@@ -12,6 +12,9 @@ use crate::reviewer::program::{Invocation, OneMessage};
 use crate::reviewer::{Call, Role};
 use crate::sys::files;
 
+/// Enough for the largest file that `Read` takes, 256 KB.
+const READ_TOKENS: &str = "200000";
+
 pub fn build(program: &Path, call: &Call<'_>) -> Result<Invocation> {
     let capabilities =
         Capabilities::of(program, || flags_in_help(program, &["--help"], "--permission-mode"));
@@ -79,6 +82,10 @@ pub fn build(program: &Path, call: &Call<'_>) -> Result<Invocation> {
     }
     for directory in call.readable {
         invocation.option("--add-dir", Some(directory));
+    }
+    if let Some(text) = call.system_text() {
+        invocation.option("--system-prompt", capabilities.has("--system-prompt").then_some(text));
+        invocation.command.env("CLAUDE_CODE_FILE_READ_MAX_OUTPUT_TOKENS", READ_TOKENS);
     }
     invocation.option("--model", call.model);
     invocation.option("--effort", call.effort);

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::{home, repository};
+use super::{home, repository, skills};
 use crate::domain::error::Result;
 use crate::reviewer::capabilities::{Capabilities, flags_in_help};
 use crate::reviewer::program::{Invocation, OneMessage, probe};
@@ -24,9 +24,21 @@ const SETTINGS: &[(&str, &str)] = &[
     ("project_doc_max_bytes=0", "the repository's AGENTS.md is not switched off"),
     ("skills.include_instructions=false", "the repository's skills are not switched off"),
     ("allow_login_shell=false", "the login profile can change the reviewer's environment"),
-    // A model that codex does not know would get a quarter of this, too little for a piece.
+    // A model that codex does not know would get a quarter of this.
     ("tool_output_token_limit=10000", "long tool output may be cut early"),
 ];
+
+/// For a review by our prompt. A version that rejects one is only dearer.
+const LEAN_SETTINGS: &[&str] = &[
+    "tool_output_token_limit=64000",
+    "tools.experimental_request_user_input.enabled=false",
+    "features.view_image=false",
+    "features.image_generation=false",
+    "include_permissions_instructions=false",
+];
+
+/// The setting alone does not raise the cut on tool output: the model has to ask for it too.
+const LONG_OUTPUT_ADVICE: &str = "Output is cut at 10,000 tokens unless you ask for more. To read several files at once, give the command `max_output_tokens: 64000`, and if it runs in a script, start that with the line `// @exec: {\"max_output_tokens\": 64000}`.\n";
 
 /// Switched off where they exist; naming one that does not is fatal.
 const FEATURES: &[&str] = &[
@@ -83,8 +95,13 @@ pub fn build(program: &Path, call: &Call<'_>) -> Result<Invocation> {
     settings.extend(features.map(|key| format!("{key}=false")));
     settings.extend(disable_servers(&mcp_servers(program, &distrust, &mut invocation.unenforced)));
     settings.extend(call.effort.map(|effort| format!("model_reasoning_effort={}", quoted(effort))));
-    if call.prompt.contains('$') {
-        settings.extend(repository::disable_skills(call.cwd));
+    settings.extend(skills::disable(call));
+    if let Some(text) = call.system_text() {
+        let file = call.private.join("instructions.md");
+        files::write_private(&file, text + LONG_OUTPUT_ADVICE)?;
+        settings.push(format!("model_instructions_file={}", quoted(&file.to_string_lossy())));
+        let accepted = LEAN_SETTINGS.iter().filter(|setting| capabilities.has(setting));
+        settings.extend(accepted.map(ToString::to_string));
     }
     settings.extend(repeat_in_default_profile(&settings));
     if matches!(call.role, Role::Fix) {
@@ -172,7 +189,8 @@ fn ask(program: &Path) -> Option<BTreeSet<String>> {
             .ok()
             .map(|output| output.status.success().then(|| output.stdout_text()))
     };
-    let all: Vec<&str> = SETTINGS.iter().map(|(setting, _)| *setting).collect();
+    let all: Vec<&str> =
+        SETTINGS.iter().map(|(setting, _)| setting).chain(LEAN_SETTINGS).copied().collect();
     let (listing, accepted) = match features_with(&all)? {
         Some(listing) => (listing, all),
         None => {

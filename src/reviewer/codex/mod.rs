@@ -4,6 +4,7 @@ mod events;
 mod home;
 mod invocation;
 mod repository;
+mod skills;
 mod transcript;
 
 use std::path::Path;

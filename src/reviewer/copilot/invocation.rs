@@ -17,6 +17,9 @@ const FLAGS: &[(&str, Option<&str>)] = &[
     ("--no-auto-update", None),
 ];
 
+/// By default `view` gives nothing of a file over 20 KiB.
+const VIEW_BYTES: &str = "256000";
+
 pub fn build(program: &Path, call: &Call<'_>) -> Result<Invocation> {
     let capabilities = Capabilities::of(program, || {
         // Without the flag, a newer version that copilot has downloaded would answer.
@@ -63,6 +66,9 @@ pub fn build(program: &Path, call: &Call<'_>) -> Result<Invocation> {
             || matches!(name, "COPILOT_ALLOW_ALL" | "COPILOT_CUSTOM_INSTRUCTIONS_DIRS")
     };
     process::remove_env(&mut invocation.command, grants_trust);
+    if call.is_our_prompt {
+        invocation.command.env("COPILOT_LARGE_OUTPUT_THRESHOLD_BYTES", VIEW_BYTES);
+    }
     let home = home::prepare(call.private)?;
     invocation.command.env("COPILOT_HOME", &home);
     invocation.writable.push(home);
