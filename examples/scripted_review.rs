@@ -42,13 +42,13 @@ fn main() -> Result<()> {
     shell.review(CONVERGED)
 }
 
-/// Reads the files that the prompt lists, and objects unless it has seen the guard.
+/// Reads the files that the prompt lists, and objects unless the diff has the guard.
 fn scripted_reviewer(request: &Request) -> Step {
     let listed =
         request.prompt.lines().filter_map(|line| line.strip_prefix("- `")?.split_once('`'));
     match listed.map(|(path, _)| path).nth(request.turn) {
         Some(path) => Step::read(path),
-        None if request.outputs.concat().contains(GUARD) => Step::clean_verdict(),
+        None if request.diff().contains(GUARD) => Step::clean_verdict(),
         None => sample::finding(),
     }
 }

@@ -6,10 +6,12 @@ use serde_json::json;
 
 use super::exit::Exit;
 use super::output;
-use crate::command::review::{Need, Plan, ReviewRequest};
+use crate::command::review::{Plan, ReviewRequest};
 use crate::domain::error::{Result, misuse};
-use crate::domain::render::Format;
-use crate::domain::{prompt, text};
+use crate::domain::ledger::CROSS_CHECK;
+use crate::domain::render::{Format, wording};
+use crate::domain::schedule::PlannedSection;
+use crate::domain::text;
 use crate::engine::Roster;
 use crate::reviewer::Reviewer;
 
@@ -20,6 +22,15 @@ pub fn print(request: &ReviewRequest, plan: &Plan, format: Format) -> Result<Exi
         reviewer = Some(roster.first());
         notes.extend(roster.notice_for(roster.first()).map(|notice| notice.to_string()));
     }
+    notes.extend(plan.notes(request));
+    let too_large = plan.files().iter().filter(|file| file.is_too_large());
+    notes.extend(too_large.map(|file| wording::too_large(file.path())));
+    notes.extend(
+        request
+            .check_cost(plan.schedule.cost())
+            .err()
+            .map(|refusal| format!("it would be refused: {refusal}")),
+    );
     match format {
         Format::Text => {
             output::print(&text::printable(&describe(request, plan, reviewer, &notes)?))?
@@ -38,41 +49,61 @@ fn describe(
     reviewer: Option<Reviewer>,
     notes: &[String],
 ) -> Result<String> {
-    let mut page = format!("Would review {}\n", request.target.description);
-    for section in &plan.sections {
-        let need = match section.need {
-            Need::Review => "to review",
-            Need::Unread(_) => "unread files to review",
-            Need::Nothing => "unchanged, no call",
-        };
-        writeln!(
-            page,
-            "\n{} ({}, {need})",
-            section.name,
-            text::count(section.files.len(), "file")
-        )?;
-        for file in section.files.iter().map(|file| &plan.files[*file]) {
-            let skipped = file.skipped.as_ref().map(|why| format!(" (skipped: {why})"));
-            writeln!(
-                page,
-                "  {:8} {}{}",
-                file.change.kind(),
-                file.path(),
-                skipped.unwrap_or_default()
-            )?;
+    let mut page =
+        format!("Would review {}: {}\n", request.target.description, plan.schedule.cost());
+    for section in &plan.schedule.sections {
+        let files = text::count(section.files.len(), "file");
+        writeln!(page, "\n{} ({files}, {})", section.name, need(plan, section))?;
+        for number in &section.files {
+            let file = &plan.files()[*number];
+            let remark = match file.omitted {
+                Some(why) if !file.is_too_large() => format!(" (skipped: {why})"),
+                _ if section.due.is_empty() || section.due.binary_search(number).is_ok() => {
+                    String::new()
+                }
+                _ => " (reviewed)".to_owned(),
+            };
+            writeln!(page, "  {:8} {}{remark}", file.change.kind(), file.path())?;
         }
     }
-    let names: Vec<&str> = request.criteria.iter().map(|criterion| &*criterion.name).collect();
+    if plan.schedule.has_cross_check {
+        writeln!(page, "\n{CROSS_CHECK} (1 call, on what crosses them)")?;
+    }
+    if !plan.briefing.excluded.is_empty() {
+        writeln!(page, "\nExcluded")?;
+    }
+    for file in &plan.briefing.excluded {
+        writeln!(page, "  {:8} {}", file.change.kind(), file.path())?;
+    }
+    let guidance = &plan.briefing.guidance;
+    let names: Vec<&str> = guidance.criteria.iter().map(|criterion| &*criterion.name).collect();
     writeln!(page, "\nReviewer  {}", reviewer.map_or("none is installed", Reviewer::name))?;
     writeln!(
         page,
         "Criteria  {}",
         if names.is_empty() { "none".to_owned() } else { names.join(", ") }
     )?;
+    if !guidance.rules.is_empty() {
+        let paths = Vec::from_iter(guidance.rules.iter().map(|rule| &rule.path));
+        writeln!(page, "Rules     {}", text::some_of(&paths))?;
+    }
     for note in notes {
         writeln!(page, "Note      {note}")?;
     }
     Ok(page + "\nThis is a plan: nothing was reviewed.\n")
+}
+
+fn need(plan: &Plan, section: &PlannedSection) -> String {
+    match section.calls.len() {
+        0 if is_too_large(plan, section) => "too large, no call".to_owned(),
+        0 => "unchanged, no call".to_owned(),
+        1 => "to review".to_owned(),
+        calls => format!("to review in {calls} calls"),
+    }
+}
+
+fn is_too_large(plan: &Plan, section: &PlannedSection) -> bool {
+    section.files.iter().any(|file| plan.files()[*file].is_too_large())
 }
 
 /// The keys of a review's JSON, with nothing read and nothing found.
@@ -82,26 +113,42 @@ fn as_json(
     reviewer: Option<Reviewer>,
     notes: &[String],
 ) -> serde_json::Value {
-    let sections = plan.sections.iter().map(|section| {
-        let files: Vec<_> = section.files.iter().map(|file| plan.files[*file].path()).collect();
-        let state = if section.need == Need::Nothing { "reviewed" } else { "pending" };
-        json!({"name": section.name, "files": files, "reviewer": reviewer, "state": state, "capture": null})
-    });
-    let skipped = plan
-        .files
-        .iter()
-        .filter_map(|file| Some(json!({"path": file.path(), "why": file.skipped.as_ref()?})));
-    let unread = plan.files.iter().filter(|file| file.skipped.is_none()).map(|file| file.path());
+    let mut sections = Vec::new();
+    let mut add = |name: &str, files: &[usize], is_pending: bool| {
+        let files = Vec::from_iter(files.iter().map(|file| plan.files()[*file].path()));
+        let state = if is_pending { "pending" } else { "reviewed" };
+        sections.push(json!({"name": name, "files": files, "reviewer": reviewer, "state": state, "capture": null}));
+    };
+    for section in &plan.schedule.sections {
+        add(
+            &section.name,
+            &section.files,
+            !section.calls.is_empty() || is_too_large(plan, section),
+        );
+    }
+    if plan.schedule.has_cross_check {
+        add(CROSS_CHECK, &[], true);
+    }
+    let (mut skipped, mut unread) = (Vec::new(), Vec::new());
+    for file in plan.files().iter().chain(&plan.briefing.excluded) {
+        match file.omitted {
+            Some(why) if !file.is_too_large() => {
+                skipped.push(json!({"path": file.path(), "why": why.words()}))
+            }
+            _ => unread.push(file.path()),
+        }
+    }
     let target = &request.target;
     let mut json = json!({
         "state": "planned",
         "round": plan.ledger.round(),
         "target": {"kind": target.kind, "base": target.base, "tree": target.tree, "description": target.description},
-        "rubric": prompt::rubric(&request.criteria, &plan.ledger.decided),
-        "sections": sections.collect::<Vec<_>>(),
+        "rubric": plan.briefing.guidance.rubric(&plan.ledger.decided),
+        "sections": sections,
         "findings": [],
-        "coverage": {"read": [], "unread": unread.collect::<Vec<_>>(), "skipped": skipped.collect::<Vec<_>>()},
+        "coverage": {"read": [], "unread": unread, "skipped": skipped},
         "recorded_not_built": [],
+        "planned": plan.schedule.cost(),
         "usage": {},
     });
     if !notes.is_empty() {

@@ -55,13 +55,20 @@ pub fn gate(args: &GateArgs) -> Result<Exit> {
 
 fn describe(result: &GateResult, base: Option<&str>) -> String {
     if result.pass {
-        let why = match (result.files, result.carried) {
+        let excluded = format!("`exclude` covers {}", count(result.excluded.len(), "file"));
+        let mut why = match (result.files - result.excluded.len(), result.carried) {
+            (0, _) if !result.excluded.is_empty() => {
+                return format!("rubber-duck gate: open, {excluded}\n");
+            }
             (0, _) => "no content changes".to_owned(),
             (files, false) => format!("a converged review covers {}", count(files, "file")),
             (files, true) => {
                 format!("a converged review of {} is carried to this base", count(files, "file"))
             }
         };
+        if !result.excluded.is_empty() {
+            why += &format!(", and {excluded}");
+        }
         return format!("rubber-duck gate: open, {why}\n");
     }
     let lists: [(&str, Vec<String>); 2] = [

@@ -44,7 +44,7 @@ impl ProgressLines {
                 self.terminal.suspend(|| output::note(&format!("  {section}: {result}")));
             }
             Update::Note(note) => self.terminal.suspend(|| output::note(note)),
-            Update::Begun | Update::Started { .. } => {}
+            Update::Begun(_) | Update::Started { .. } => {}
         }
     }
 }

@@ -14,14 +14,14 @@ use super::{background, status};
 use crate::command::launcher::prepare;
 use crate::command::review::{self, DEFAULT_JOBS, DEFAULT_MAX_ROUNDS, Plan, ReviewRequest, Update};
 use crate::command::store::Store;
-use crate::config::criteria;
 use crate::config::settings::Settings;
 use crate::domain::change::Paths;
 use crate::domain::error::{Result, misuse};
-use crate::domain::ledger::{Ledger, State};
-use crate::domain::prompt::Prompt;
-use crate::domain::render::Format;
+use crate::domain::ledger::{KeptFlags, Ledger, State};
+use crate::domain::path::RepoPath;
+use crate::domain::render::{Format, wording};
 use crate::domain::target::Source;
+use crate::domain::text;
 use crate::git::Repo;
 use crate::git::target::Selection;
 use crate::reviewer::{Reviewer, caller};
@@ -51,25 +51,25 @@ pub struct ChangeArgs {
     /// Only these skills' review criteria, or `none`
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     criteria: Option<Vec<String>>,
-}
-
-#[derive(Args, Default)]
-pub struct ReviewArgs {
-    #[command(flatten)]
-    change: ChangeArgs,
     /// Use this reviewer and no other
     #[arg(long, value_enum, value_name = "R")]
     reviewer: Option<Reviewer>,
     /// Put these files in a section of their own (repeatable)
     #[arg(long = "section", value_name = "NAME=PATHSPEC", value_parser = section)]
     sections: Vec<(String, String)>,
+}
+
+#[derive(Args, Default)]
+pub struct ReviewArgs {
+    #[command(flatten)]
+    change: ChangeArgs,
     /// Sections to review at a time [default: 3]
     #[arg(long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
     /// Review in the work tree, with its submodules and dependencies
     #[arg(long)]
     in_place: bool,
-    /// Review unchanged sections again too
+    /// Review unchanged files again too
     #[arg(long)]
     all: bool,
     /// Discard stored reviews and decisions, but no open blocking finding
@@ -78,6 +78,9 @@ pub struct ReviewArgs {
     /// Stop after this many rounds without convergence [default: 5]
     #[arg(long, value_name = "N")]
     max_rounds: Option<NonZeroU32>,
+    /// Refuse a review that takes more calls than this
+    #[arg(long, value_name = "N")]
+    max_calls: Option<usize>,
     /// Print the plan and call no reviewer
     #[arg(long, conflicts_with = "background")]
     dry_run: bool,
@@ -124,8 +127,10 @@ pub fn review(args: &ReviewArgs) -> Result<Exit> {
     }
     let progress = ProgressLines::new();
     let observe = |update: Update<'_>| match update {
-        Update::Begun if args.background => background::announce(),
-        Update::Begun => output::note(&format!("Reviewing {}", request.target.description)),
+        Update::Begun(_) if args.background => background::announce(),
+        Update::Begun(planned) => {
+            output::note(&format!("Reviewing {}: {planned}", request.target.description))
+        }
         update => progress.show(update),
     };
     match review::review(&repo, &store, &request, &observe)? {
@@ -143,24 +148,41 @@ pub fn review(args: &ReviewArgs) -> Result<Exit> {
 pub fn prompt(change: ChangeArgs) -> Result<Exit> {
     let repo = Repo::current()?;
     let ledger = Store::of(&repo)?.read()?;
-    let (request, _) = request(&repo, &ledger, &ReviewArgs { change, ..ReviewArgs::default() })?;
-    let plan = Plan::new(&repo, &request, ledger)?;
-    let files: Vec<_> = plan.files.iter().collect();
-    let findings: Vec<_> =
-        plan.sections.iter().flat_map(|section| section.findings.iter().copied()).collect();
-    let prompt = Prompt {
-        description: &request.target.description,
-        diff_command: &request.target.in_place_diff(repo.commit("HEAD")?.as_ref()),
-        files: &files,
-        is_partial: files.len() < plan.content.changed.len(),
-        in_snapshot: false,
-        reading: None,
-        follow_up: None,
-        criteria: &request.criteria,
-        context: request.context.as_deref(),
-        history: &plan.history(&plan.ledger, &files, &findings),
-    };
-    output::print(&crate::domain::text::printable(&prompt.render()))?;
+    let args = ReviewArgs { change, ..ReviewArgs::default() };
+    let (mut request, _) = request(&repo, &ledger, &args)?;
+    // Whoever gets the printed prompt works in this checkout.
+    request.in_place = true;
+    let mut plan = Plan::new(&repo, &request, ledger.clone())?;
+    if !plan.calls_reviewer() {
+        request.all = true;
+        plan = Plan::new(&repo, &request, ledger)?;
+    }
+    let too_large = plan.files().iter().filter(|file| file.is_too_large());
+    for note in plan
+        .notes(&request)
+        .into_iter()
+        .chain(too_large.map(|file| wording::too_large(file.path())))
+    {
+        output::note(&format!("note: {note}"));
+    }
+    let prompts = review::prompts(&request, &plan);
+    if prompts.is_empty() {
+        return Err(misuse(
+            "no reviewer would be called: every changed file is excluded or too large",
+        ));
+    }
+    let mut page = String::new();
+    for (position, (name, prompt)) in prompts.iter().enumerate() {
+        if prompts.len() > 1 {
+            page += &format!(
+                "======== prompt {} of {}: {name} ========\n",
+                position + 1,
+                prompts.len()
+            );
+        }
+        page += prompt;
+    }
+    output::print(&text::printable(&page))?;
     Ok(Exit::Done)
 }
 
@@ -177,28 +199,32 @@ fn request(repo: &Repo, ledger: &Ledger, args: &ReviewArgs) -> Result<(ReviewReq
         std::env::current_dir()?.strip_prefix(&repo.root).map(Path::to_owned).unwrap_or_default();
     let target = repo.target(&selection, Paths { directory, specs: change.paths.clone() })?;
     let settings = Settings::load(repo, &target.base, &target.tree)?;
-    let names = change.criteria.clone().or(settings.criteria.as_ref().map(|names| names.to_vec()));
-    let is_default_branch = change.base.is_none() && target.source == Source::Head;
-    let untracked = if is_default_branch { repo.untracked()? } else { Vec::new() };
-    let left_out = untracked.first().map(|first| {
-        let more = if untracked.len() > 1 {
-            format!(" and {} more", untracked.len() - 1)
-        } else {
-            String::new()
-        };
-        format!(
-            "not reviewed, because untracked: {first}{more}; `git add` what belongs to the change"
-        )
-    });
-    let request = ReviewRequest {
-        notes: settings.note.iter().cloned().chain(left_out).collect(),
-        reviewer: args.reviewer.or(settings.reviewer),
-        options: settings.fill(args.run.options()?, args.reviewer),
-        sections: args.sections.clone(),
-        jobs: args.jobs.or(settings.jobs).map_or(DEFAULT_JOBS, NonZeroUsize::get),
+    let given = KeptFlags {
         context: change.context.as_deref().map(context).transpose()?,
-        criteria_flag: change.criteria.clone(),
-        criteria: criteria::collect(repo, &target.base, &target.tree, names.as_deref())?,
+        criteria: change.criteria.clone(),
+        reviewer: change.reviewer.map(Reviewer::id),
+    };
+    let earlier = if args.fresh { &KeptFlags::default() } else { &ledger.kept };
+    let (kept, mut notes) = earlier.with(given);
+    let named = Reviewer::all().find(|reviewer| Some(reviewer.id()) == kept.reviewer);
+    notes.extend(settings.note.clone());
+    if change.base.is_none() && target.source == Source::Head {
+        notes.extend(untracked_note(&repo.untracked()?));
+    }
+    let request = ReviewRequest {
+        notes,
+        reviewer: named.or(settings.reviewer),
+        options: settings.fill(args.run.options()?, named),
+        sections: change.sections.clone(),
+        jobs: args.jobs.or(settings.jobs).map_or(DEFAULT_JOBS, NonZeroUsize::get),
+        gives_context: change.context.is_some(),
+        criteria: kept.criteria.clone().or(settings.criteria.as_ref().map(|names| names.to_vec())),
+        kept,
+        language: settings.language.clone(),
+        exclusions: settings.exclusions(),
+        section_bytes: settings.section_bytes(),
+        window_bytes: settings.window_bytes(),
+        max_calls: args.max_calls.or(settings.max_calls),
         in_place: args.in_place || settings.in_place,
         all: args.all,
         fresh: args.fresh,
@@ -209,6 +235,15 @@ fn request(repo: &Repo, ledger: &Ledger, args: &ReviewArgs) -> Result<(ReviewReq
         target,
     };
     Ok((request, settings))
+}
+
+fn untracked_note(untracked: &[RepoPath]) -> Option<String> {
+    let (first, others) = untracked.split_first()?;
+    let more =
+        if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+    Some(format!(
+        "not reviewed, because untracked: {first}{more}; `git add` what belongs to the change"
+    ))
 }
 
 fn context(path: &Path) -> Result<String> {

@@ -1,12 +1,14 @@
 //! `gate`: whether exactly this content has converged. It calls no model and writes nothing.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use serde::Serialize;
 
 use crate::command::store::Store;
+use crate::config::settings::Settings;
 use crate::domain::change::{FileChange, Oid, Paths};
-use crate::domain::error::Result;
+use crate::domain::error::{Context, Result};
 use crate::domain::finding::{Finding, FixPlace};
 use crate::domain::ledger::{Ledger, Pass};
 use crate::domain::path::RepoPath;
@@ -24,6 +26,9 @@ pub struct GateResult {
     pub findings: Vec<ShownFinding>,
     /// The result was carried over a rebase or a merge from the base.
     pub carried: bool,
+    /// The files that need no review, since the base's `exclude` covers them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub excluded: Vec<RepoPath>,
 }
 
 /// Checks the staged change, or with `base` the branch's.
@@ -61,6 +66,7 @@ fn check(
         }
     }
     let files = changes.len();
+    let ledger = &without_lapsed_skips(repo, ledger, gated, &changes)?;
     let mut uncovered = ledger.uncovered(changes);
     if gated.tree.is_none() && !repo.is_merging() {
         for pass in &ledger.passes {
@@ -68,6 +74,7 @@ fn check(
         }
     }
     let carried = carry(repo, ledger, gated, &mut uncovered)?;
+    let excluded = take_excluded(repo, gated, &mut uncovered)?;
     let uncovered: Vec<RepoPath> = uncovered.into_iter().map(|change| change.path).collect();
     Ok(GateResult {
         pass: findings.is_empty() && uncovered.is_empty(),
@@ -75,7 +82,56 @@ fn check(
         uncovered,
         findings,
         carried,
+        excluded,
     })
+}
+
+/// The ledger without the skips that rest on an attribute which the gated base does not have.
+fn without_lapsed_skips<'l>(
+    repo: &Repo,
+    ledger: &'l Ledger,
+    gated: &Gated,
+    changes: &[FileChange],
+) -> Result<Cow<'l, Ledger>> {
+    let paths: HashSet<&RepoPath> = changes.iter().map(|change| &change.path).collect();
+    let mut skips = Vec::new();
+    for record in &ledger.files {
+        if let Some(why) = record.skip_by_attribute()
+            && record.change.paths().iter().any(|path| paths.contains(path))
+        {
+            skips.push((&record.change, why));
+        }
+    }
+    if skips.is_empty() {
+        return Ok(Cow::Borrowed(ledger));
+    }
+    let attributes =
+        repo.attributes(&gated.base_id(repo)?, skips.iter().map(|(change, _)| *change))?;
+    let mut lapsed = HashSet::new();
+    for ((change, why), attributes) in skips.into_iter().zip(attributes) {
+        if !attributes.uphold(why) {
+            lapsed.insert(change);
+        }
+    }
+    let mut ledger = ledger.clone();
+    ledger.files.retain(|record| !lapsed.contains(&record.change));
+    Ok(Cow::Owned(ledger))
+}
+
+/// Takes out the files that the base excludes, and returns them.
+fn take_excluded(
+    repo: &Repo,
+    gated: &Gated,
+    uncovered: &mut Vec<FileChange>,
+) -> Result<Vec<RepoPath>> {
+    if uncovered.is_empty() {
+        return Ok(Vec::new());
+    }
+    let exclusions = Settings::exclusions_of_base(repo, &gated.base_id(repo)?)?;
+    Ok(uncovered
+        .extract_if(.., |change| exclusions.cover(change))
+        .map(|change| change.path)
+        .collect())
 }
 
 /// What is gated, resolved no further than the usual case needs.
@@ -86,6 +142,13 @@ struct Gated {
 }
 
 impl Gated {
+    fn base_id(&self, repo: &Repo) -> Result<Oid> {
+        match Oid::parse(&self.base) {
+            Some(id) => Ok(id),
+            None => repo.resolve(&self.base)?.context("HEAD names no commit"),
+        }
+    }
+
     fn of(repo: &Repo, base: Option<&str>) -> Result<(Self, Vec<FileChange>)> {
         if let Some(name) = base {
             let branch = repo.branch(name)?;

@@ -2,11 +2,11 @@
 
 use super::gate;
 use super::store::Store;
-use crate::config::criteria;
+use crate::config::guidance;
 use crate::config::settings::Settings;
+use crate::domain::change::FileChange;
 use crate::domain::error::Result;
 use crate::domain::ledger::{Ledger, Run, State};
-use crate::domain::prompt;
 use crate::domain::report::{RepoState, Report, Standing};
 use crate::domain::target::{Source, Target};
 use crate::git::Repo;
@@ -43,8 +43,8 @@ fn present_rubric(repo: &Repo, ledger: &Ledger, run: &Run) -> Result<String> {
     let Target { base, tree, .. } = &run.target;
     let settings = Settings::load(repo, base, tree)?;
     let names = run.criteria.clone().or(settings.criteria.map(|names| names.to_vec()));
-    let criteria = criteria::collect(repo, base, tree, names.as_deref())?;
-    Ok(prompt::rubric(&criteria, &ledger.decided).id)
+    let paths = Vec::from_iter(run.files().flat_map(FileChange::paths));
+    Ok(guidance::load(repo, base, tree, &paths, names.as_deref())?.rubric(&ledger.decided).id)
 }
 
 /// Whether the reviewed content is still there, has been committed, or has changed.

@@ -3,13 +3,14 @@
 //! A change never configures its own review, so whatever git tracks is read from the base
 //! revision, even when a symlink in the user's own skills leads to it.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use walkdir::WalkDir;
 
+use super::plugins;
 use crate::domain::change::Oid;
-use crate::domain::error::{Result, refuse};
-use crate::domain::path::RepoPath;
+use crate::domain::error::{Context, Result, refuse};
+use crate::domain::path::{self, RepoPath};
 use crate::domain::prompt::{Criterion, criteria_section};
 use crate::git::Repo;
 use crate::reviewer::Reviewer;
@@ -21,106 +22,148 @@ const DEEPEST: usize = 4;
 /// Symlinks followed in a row inside the base revision.
 const MOST_LINKS: usize = 4;
 
-/// The criteria of the skills. `names` picks some; `None` is all, and `none` none.
-pub fn collect(
+/// The criteria of the skills that apply to `paths`, and a note on each place that could not be
+/// searched. `names` picks some; `None` is all, and `none` none.
+pub(super) fn collect(
     repo: &Repo,
     base: &Oid,
     tree: &Oid,
+    paths: &[&RepoPath],
     names: Option<&[String]>,
-) -> Result<Vec<Criterion>> {
+) -> Result<(Vec<Criterion>, Vec<String>)> {
     if names.is_some_and(|names| names.is_empty() || names == ["none"]) {
-        return Ok(Vec::new());
+        return Ok(Default::default());
     }
-    let mut search = Search { repo, base, tree, found: Vec::new() };
-    let project = Reviewer::all().map(|reviewer| reviewer.profile().project_skills);
-    let project: Vec<RepoPath> =
-        project.chain([".copilot/skills", SHARED_SKILLS]).map(RepoPath::from).collect();
+    let mut search = Search { repo, base, tree, names, found: Vec::new(), problems: Vec::new() };
+    let mut folders = vec![".copilot/skills", SHARED_SKILLS];
+    folders.extend(Reviewer::all().map(|reviewer| reviewer.profile().project_skills));
+    let project = path::above(paths.iter().copied(), &folders);
     search.in_base(&project, MOST_LINKS)?;
-    let homes =
-        Reviewer::all().filter_map(|reviewer| Some(reviewer.profile().home_dir()?.join("skills")));
-    let on_disk = project.iter().map(|directory| repo.root.join(directory.as_str()));
-    for directory in
-        on_disk.chain(homes).chain(std::env::home_dir().map(|home| home.join(SHARED_SKILLS)))
-    {
+
+    let mut on_disk =
+        Vec::from_iter(project.iter().map(|folder| repo.root.join(folder.to_path_buf())));
+    for reviewer in Reviewer::all() {
+        on_disk.extend(reviewer.profile().home_dir().map(|home| home.join("skills")));
+    }
+    on_disk.extend(std::env::home_dir().map(|home| home.join(SHARED_SKILLS)));
+    on_disk.extend(plugins::skill_folders(repo, base, tree, &mut search.problems));
+    for directory in on_disk {
         search.on_disk(&directory)?;
     }
-    let mut found = search.found;
-    found.sort();
-    found.dedup();
-    let Some(names) = names else { return Ok(found) };
-    if let Some(unknown) =
-        names.iter().find(|name| !found.iter().any(|criterion| criterion.name == **name))
-    {
-        let known: Vec<&str> = found.iter().map(|criterion| criterion.name.as_str()).collect();
-        let hint = format!("choose from: {}", [known, vec!["none"]].concat().join(", "));
-        return Err(refuse(
-            format!("no skill named {unknown:?} has a `## Review Criteria` section"),
-            hint,
-        ));
-    }
-    found.retain(|criterion| names.contains(&criterion.name));
-    Ok(found)
+    search.finish()
 }
 
 struct Search<'a> {
     repo: &'a Repo,
     base: &'a Oid,
     tree: &'a Oid,
+    names: Option<&'a [String]>,
     found: Vec<Criterion>,
+    /// Places that may hold a skill, and cannot be searched.
+    problems: Vec<String>,
 }
 
 impl Search<'_> {
+    fn finish(self) -> Result<(Vec<Criterion>, Vec<String>)> {
+        let Self { names, mut found, mut problems, .. } = self;
+        found.sort();
+        found.dedup();
+        problems.sort();
+        problems.dedup();
+        let Some(names) = names else {
+            let note = |problem| format!("criteria may be missing: {problem}");
+            return Ok((found, problems.iter().map(note).collect()));
+        };
+        for name in names {
+            if !found.iter().any(|criterion| criterion.name == *name) {
+                let known = found.iter().map(|criterion| criterion.name.as_str()).chain(["none"]);
+                let reason = format!("no skill named {name:?} has a `## Review Criteria` section");
+                return Err(refuse(
+                    [vec![reason], problems].concat().join("; "),
+                    format!("choose from: {}", Vec::from_iter(known).join(", ")),
+                ));
+            }
+        }
+        found.retain(|criterion| names.contains(&criterion.name));
+        Ok((found, Vec::new()))
+    }
+
     fn in_base(&mut self, places: &[RepoPath], links_left: usize) -> Result<()> {
         for (path, version) in self.repo.files(self.base, places)? {
-            let is_link = version.mode == "120000";
-            if !is_link && path.file_name() != SKILL_FILE {
-                continue;
-            }
-            let content = self.repo.file_at(self.base, &path)?.unwrap_or_default();
-            let location = PathBuf::from(path.to_os_string());
-            if !is_link {
-                self.add(&location, &content)?;
-                continue;
-            }
-            let target = location.with_file_name("").join(&*String::from_utf8_lossy(&content));
-            match RepoPath::inside(&target) {
-                Some(target) if path.file_name() == SKILL_FILE => {
-                    let content = self.repo.file_at(self.base, &target)?;
-                    self.add(&location, &content.unwrap_or_default())?;
+            let location = path.to_path_buf();
+            let is_skill = path.file_name() == SKILL_FILE;
+            if version.is_submodule() {
+                if !self.repo.root.join(&location).join(".git").exists() {
+                    self.problems.push(format!("the submodule {path} is not checked out"));
                 }
-                Some(target) if links_left > 0 => self.in_base(&[target], links_left - 1)?,
-                Some(_) => {}
-                None => self.on_disk(&self.repo.root.join(target))?,
+            } else if version.is_regular() {
+                if is_skill {
+                    self.add(&location, self.repo.blob(&version.id))?;
+                }
+            } else {
+                match self.repo.blob(&version.id) {
+                    Ok(target) => self.follow_link(&path, &target, links_left)?,
+                    Err(failure) => self.problems.push(format!("{path}: {failure}")),
+                }
             }
         }
         Ok(())
     }
 
-    fn on_disk(&mut self, directory: &Path) -> Result<()> {
-        let walk = WalkDir::new(directory).follow_links(true).max_depth(DEEPEST).into_iter();
-        // A broken link or a loop is no skill.
-        for entry in walk
-            .flatten()
-            .filter(|entry| entry.file_name() == SKILL_FILE && entry.file_type().is_file())
-        {
-            let real = fs_err::canonicalize(entry.path())?;
-            let submodule = real
-                .ancestors()
-                .find(|part| self.relative(part).is_some() && part.join(".git").exists());
-            let content =
-                match (self.relative(&real), submodule.and_then(|part| self.relative(part))) {
-                    _ if self.is_behind_tracked_link(entry.path())? => None,
-                    (_, Some(submodule)) if self.repo.is_tracked(self.tree, &submodule)? => {
-                        self.in_submodule(&submodule, &real)?
-                    }
-                    (Some(path), _) if self.repo.is_tracked(self.tree, &path)? => {
-                        self.repo.file_at(self.base, &path)?
-                    }
-                    _ => Some(fs_err::read(&real)?),
-                };
-            self.add(entry.path(), &content.unwrap_or_default())?;
+    /// Searches where a symlink of the base revision leads.
+    fn follow_link(&mut self, link: &RepoPath, target: &[u8], links_left: usize) -> Result<()> {
+        let location = link.to_path_buf();
+        let target = location.with_file_name("").join(&*String::from_utf8_lossy(target));
+        match RepoPath::inside(&target) {
+            Some(_) if link.file_name() == SKILL_FILE => {
+                match self.repo.linked_file(self.base, link) {
+                    Ok(content) => self.add(&location, Ok(content))?,
+                    Err(failure) => self.problems.push(format!("{link}: {failure}")),
+                }
+            }
+            Some(target) if links_left > 0 => self.in_base(&[target], links_left - 1)?,
+            Some(_) => {}
+            None => self.on_disk(&self.repo.root.join(target))?,
         }
         Ok(())
+    }
+
+    fn on_disk(&mut self, directory: &Path) -> Result<()> {
+        if directory.symlink_metadata().is_err() {
+            return Ok(());
+        }
+        for entry in WalkDir::new(directory).follow_links(true).max_depth(DEEPEST) {
+            match entry {
+                Ok(entry) if entry.file_name() == SKILL_FILE && entry.file_type().is_file() => {
+                    self.add(entry.path(), self.content_of(entry.path()))?;
+                }
+                // Deeper down, a broken link is most likely among a skill's own files.
+                Err(error) if error.depth() <= 1 || error.path().is_some_and(is_skill_file) => {
+                    self.problems.push(error.to_string());
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// A skill that was found on disk: as the base has it if git tracks it, and else as it is.
+    fn content_of(&self, file: &Path) -> Result<Vec<u8>> {
+        let real = fs_err::canonicalize(file)?;
+        let submodule = real
+            .ancestors()
+            .find(|part| self.relative(part).is_some() && part.join(".git").exists());
+        let content = match (self.relative(&real), submodule.and_then(|part| self.relative(part))) {
+            _ if self.is_behind_tracked_link(file)? => None,
+            (_, Some(submodule)) if self.repo.is_tracked(self.tree, &submodule)? => {
+                self.in_submodule(&submodule, &real)?
+            }
+            (Some(path), _) if self.repo.is_tracked(self.tree, &path)? => {
+                self.repo.read_file(self.base, &path)?
+            }
+            _ => Some(fs_err::read(&real)?),
+        };
+        Ok(content.unwrap_or_default())
     }
 
     /// The file at the commit that the base revision pins the submodule to.
@@ -128,7 +171,7 @@ impl Search<'_> {
         let root = self.repo.root.join(submodule.to_os_string());
         let pinned = self.repo.files(self.base, std::slice::from_ref(submodule))?.remove(submodule);
         match pinned.zip(RepoPath::inside(file.strip_prefix(&root)?)) {
-            Some((pinned, path)) => Repo::open(&root)?.file_at(&pinned.id, &path),
+            Some((pinned, path)) => Repo::open(&root)?.read_file(&pinned.id, &path),
             None => Ok(None),
         }
     }
@@ -152,24 +195,39 @@ impl Search<'_> {
         Ok(false)
     }
 
-    fn add(&mut self, file: &Path, content: &[u8]) -> Result<()> {
-        // A skill without criteria is none of our business, however it was saved.
-        let letters: Vec<u8> = content
-            .iter()
-            .filter(|byte| byte.is_ascii_alphabetic())
-            .map(u8::to_ascii_lowercase)
-            .collect();
-        if memchr::memmem::find(&letters, b"reviewcriteria").is_none() {
-            return Ok(());
+    /// Takes the skill's criteria. One that is wanted and cannot be read ends the review.
+    fn add(&mut self, file: &Path, content: Result<Vec<u8>>) -> Result<()> {
+        let name = file.parent().and_then(Path::file_name).unwrap_or_default();
+        let name = name.to_string_lossy().into_owned();
+        let is_named = self.names.is_some_and(|names| names.contains(&name));
+        let skill = format!("skill {}", file.display());
+        let content = content.with_context(|| format!("cannot read the {skill}"));
+        match content.and_then(|content| markdown(&content, &skill)) {
+            Ok(markdown) => {
+                let criteria = criteria_section(&markdown, is_named);
+                self.found.extend(criteria.map(|text| Criterion { name, text }));
+                Ok(())
+            }
+            Err(failure) if failure.is_cancelled() => Err(failure),
+            Err(failure) if is_named || self.names.is_none() => Err(refuse(
+                failure.reason,
+                "mend or fetch it, or choose the other skills with --criteria NAMES, or --criteria none",
+            )),
+            Err(_) => Ok(()),
         }
-        let markdown = files::read_text_from(content, &format!("skill {}", file.display()))?;
-        let name = file
-            .parent()
-            .and_then(Path::file_name)
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned();
-        self.found.extend(criteria_section(&markdown).map(|text| Criterion { name, text }));
-        Ok(())
     }
+}
+
+fn is_skill_file(path: &Path) -> bool {
+    path.ends_with(SKILL_FILE)
+}
+
+/// The skill as text. One without criteria is none of our business, however it was saved.
+fn markdown(content: &[u8], skill: &str) -> Result<String> {
+    let letters = content.iter().filter(|byte| byte.is_ascii_alphabetic());
+    let letters: Vec<u8> = letters.map(u8::to_ascii_lowercase).collect();
+    if memchr::memmem::find(&letters, b"reviewcriteria").is_none() {
+        return Ok(String::new());
+    }
+    files::read_text_from(content, skill)
 }

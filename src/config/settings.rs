@@ -1,18 +1,22 @@
 //! Defaults for flags: the user's `config.toml`, and over it the repository's `.rubber-duck.toml`.
 
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use serde::Deserialize;
 
 use super::double_check::DoubleCheckSettings;
 use crate::domain::change::Oid;
-use crate::domain::error::{Result, refuse};
+use crate::domain::error::{Context, Result, refuse};
+use crate::domain::exclusions::{Exclusions, SETTINGS_FILE};
+use crate::domain::text;
 use crate::git::Repo;
 use crate::reviewer::Reviewer;
 use crate::run::{self, Options};
 use crate::sys::files;
 
-const REPOSITORY_FILE: &str = ".rubber-duck.toml";
+const DEFAULT_SECTION_KB: u32 = 100;
+const SIZES_KB: RangeInclusive<u32> = 4..=100_000;
 /// What a repository's file may set. Every other setting is the user's alone, so that a repository
 /// which you have merely cloned cannot loosen the confinement.
 const REPOSITORY_KEYS: &[&str] = &[
@@ -26,6 +30,11 @@ const REPOSITORY_KEYS: &[&str] = &[
     "format",
     "in_place",
     "allow_command",
+    "language",
+    "section_kb",
+    "window_kb",
+    "max_calls",
+    "exclude",
     "double_check.checked_label",
     "double_check.needs_work_label",
     "double_check.marker_prefix",
@@ -49,7 +58,13 @@ pub struct Settings {
     pub allow_command: Vec<String>,
     pub allow_write: Vec<PathBuf>,
     pub no_confine: bool,
-    /// Why the repository's file was passed over.
+    pub language: Option<String>,
+    pub section_kb: Option<u32>,
+    pub window_kb: Option<u32>,
+    pub max_calls: Option<usize>,
+    /// Only from the base's tracked file.
+    exclude: Vec<String>,
+    /// Why the repository's file, or a part of it, was passed over.
     #[serde(skip)]
     pub note: Option<String>,
     pub double_check: DoubleCheckSettings,
@@ -82,11 +97,13 @@ impl Settings {
     /// the repository's file is read from `base`. The one on disk counts only if neither `base` nor
     /// the reviewed `tree` has such a file.
     pub fn load(repo: &Repo, base: &Oid, tree: &Oid) -> Result<Self> {
-        let on_disk = repo.root.join(REPOSITORY_FILE);
-        let committed = repo.file_at(base, &REPOSITORY_FILE.into())?;
+        let on_disk = repo.root.join(SETTINGS_FILE);
+        let committed = repo
+            .read_file(base, &SETTINGS_FILE.into())
+            .with_context(|| format!("cannot read the base's {SETTINGS_FILE}"))?;
         let text = match &committed {
-            Some(bytes) => files::read_text_from(bytes.as_slice(), REPOSITORY_FILE),
-            None if on_disk.exists() && !repo.is_tracked(tree, &REPOSITORY_FILE.into())? => {
+            Some(bytes) => files::read_text_from(bytes.as_slice(), SETTINGS_FILE),
+            None if on_disk.exists() && !repo.is_tracked(tree, &SETTINGS_FILE.into())? => {
                 files::read_text(&on_disk, "settings file")
             }
             None => Ok(String::new()),
@@ -95,15 +112,47 @@ impl Settings {
             // Otherwise the change that mends the file could never be reviewed.
             Err(_)
                 if committed.is_some()
-                    && repo.file_at(tree, &REPOSITORY_FILE.into())? != committed =>
+                    && repo.file_at(tree, &SETTINGS_FILE.into())? != committed =>
             {
                 let note = format!(
-                    "the base's {REPOSITORY_FILE} is invalid and this change replaces it, so neither applies"
+                    "the base's {SETTINGS_FILE} is invalid and this change replaces it, so neither applies"
                 );
                 Ok(Self { note: Some(note), ..Self::of_user()? })
             }
-            repository => Self::from_tables(user_table()?, repository?),
+            repository => {
+                let mut settings = Self::from_tables(user_table()?, repository?)?;
+                if committed.is_none() && !std::mem::take(&mut settings.exclude).is_empty() {
+                    settings.note = Some(format!(
+                        "`exclude` counts only once {SETTINGS_FILE} is committed in the base"
+                    ));
+                }
+                Ok(settings)
+            }
         }
+    }
+
+    pub fn exclusions(&self) -> Exclusions {
+        Exclusions::new(&self.exclude).unwrap_or_default()
+    }
+
+    /// What the base excludes, for the gate, which reads no other setting. An invalid file
+    /// excludes nothing.
+    pub fn exclusions_of_base(repo: &Repo, base: &Oid) -> Result<Exclusions> {
+        let bytes = repo.file_at(base, &SETTINGS_FILE.into())?.unwrap_or_default();
+        let settings = files::read_text_from(bytes.as_slice(), SETTINGS_FILE)
+            .and_then(|text| repository_table(&text))
+            .and_then(|table| Self::from_tables(toml::Table::new(), table));
+        Ok(settings.unwrap_or_default().exclusions())
+    }
+
+    /// The most diff for one call of a section.
+    pub fn section_bytes(&self) -> usize {
+        self.section_kb.unwrap_or(DEFAULT_SECTION_KB) as usize * 1_000
+    }
+
+    /// The most diff that the model takes, if the user has said.
+    pub fn window_bytes(&self) -> Option<usize> {
+        self.window_kb.map(|size| size as usize * 1_000)
     }
 
     fn from_tables(mut user: toml::Table, repository: toml::Table) -> Result<Self> {
@@ -145,10 +194,24 @@ impl Settings {
         for (key, value) in [("model", &self.model), ("effort", &self.effort)] {
             value.as_deref().map(run::word).transpose().map_err(|why| format!("`{key}`: {why}"))?;
         }
+        for (key, size) in [("section_kb", self.section_kb), ("window_kb", self.window_kb)] {
+            if size.is_some_and(|size| !SIZES_KB.contains(&size)) {
+                let (least, most) = SIZES_KB.into_inner();
+                return Err(format!("`{key}`: it must be from {least} to {most}"));
+            }
+        }
+        if self.language.as_deref().is_some_and(|name| !is_language(name)) {
+            return Err("`language`: it must be the name of one, such as \"Japanese\"".to_owned());
+        }
+        Exclusions::new(&self.exclude).map_err(|why| format!("`exclude`: {why}"))?;
         self.allow_command.iter().try_for_each(|command| {
             run::exact_command(command).map(drop).map_err(|why| format!("`allow_command`: {why}"))
         })
     }
+}
+
+fn is_language(name: &str) -> bool {
+    !name.trim().is_empty() && name.chars().count() <= 60 && !name.contains(text::is_active)
 }
 
 fn from_home(path: &std::path::Path) -> PathBuf {
@@ -156,12 +219,12 @@ fn from_home(path: &std::path::Path) -> PathBuf {
 }
 
 fn repository_table(text: &str) -> Result<toml::Table> {
-    let table = table(text, REPOSITORY_FILE)?;
+    let table = table(text, SETTINGS_FILE)?;
     if let Some(key) =
         dotted_keys(&table).iter().find(|key| !REPOSITORY_KEYS.contains(&key.as_str()))
     {
         return Err(refuse(
-            format!("{REPOSITORY_FILE}: `{key}` is not allowed in a repository's settings"),
+            format!("{SETTINGS_FILE}: `{key}` is not allowed in a repository's settings"),
             "move it to your own config.toml, or pass the flag",
         ));
     }
@@ -183,22 +246,23 @@ fn dotted_keys(table: &toml::Table) -> Vec<String> {
 }
 
 fn user_table() -> Result<toml::Table> {
-    match files::config_dir()
-        .map(|directory| directory.join("config.toml"))
-        .filter(|file| file.exists())
-    {
-        Some(file) => {
-            table(&files::read_text(&file, "settings file")?, &file.display().to_string())
-        }
-        None => Ok(toml::Table::new()),
+    let file = files::config_dir().map(|directory| directory.join("config.toml"));
+    let Some(file) = file.filter(|file| file.exists()) else { return Ok(toml::Table::new()) };
+    let table = table(&files::read_text(&file, "settings file")?, &file.display().to_string())?;
+    if table.contains_key("exclude") {
+        return Err(refuse(
+            format!("{}: `exclude` is not allowed in your own settings", file.display()),
+            format!("move it to the repository's {SETTINGS_FILE}, and commit that"),
+        ));
     }
+    Ok(table)
 }
 
 /// Parses and checks one file alone, so that an error names it. `max-rounds` is `max_rounds`.
 fn table(text: &str, name: &str) -> Result<toml::Table> {
     let invalid = |why: String| {
         refuse(
-            format!("{name}: {}", crate::domain::text::one_line(&why)),
+            format!("{name}: {}", text::one_line(&why)),
             "correct it; if git tracks it, make the correction part of the change",
         )
     };

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::path::RepoPath;
+use super::skip::Omission;
 
 /// The id of a git object.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -46,6 +47,10 @@ impl Version {
     pub fn is_regular(&self) -> bool {
         self.mode.starts_with("100")
     }
+
+    pub fn is_submodule(&self) -> bool {
+        self.mode == "160000"
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -60,6 +65,16 @@ pub struct FileChange {
 impl FileChange {
     pub fn old_path(&self) -> &RepoPath {
         self.renamed_from.as_ref().unwrap_or(&self.path)
+    }
+
+    /// The old and the new path, which differ in a rename.
+    pub fn paths(&self) -> [&RepoPath; 2] {
+        [self.old_path(), &self.path]
+    }
+
+    /// Whether the file's content differs, and not only its name or mode.
+    pub fn alters_content(&self) -> bool {
+        self.old.as_ref().map(|old| &old.id) != self.new.as_ref().map(|new| &new.id)
     }
 
     /// The same change with a rename as a deletion and an addition, which is how two
@@ -87,28 +102,19 @@ impl FileChange {
     }
 }
 
+/// A file's change as git prints it.
 #[derive(Clone, Debug)]
 pub struct FileDiff {
     pub change: FileChange,
     /// Git's patch for the file, as bytes since a file may be in any encoding.
     pub patch: Vec<u8>,
     /// Why nobody needs to read it.
-    pub skipped: Option<String>,
+    pub skipped: Option<Omission>,
 }
 
 impl FileDiff {
     pub fn path(&self) -> &RepoPath {
         &self.change.path
-    }
-
-    /// Whether it is an existing regular file whose content changed, so that its diff alone lacks
-    /// context.
-    pub fn needs_opening(&self) -> bool {
-        let FileChange { old, new, .. } = &self.change;
-        let is_emptied = self.hunk_lines().next().is_some_and(|hunk| hunk.ends_with(b" +0,0 @@"));
-        self.skipped.is_none()
-            && !is_emptied
-            && matches!((old, new), (Some(old), Some(new)) if new.is_regular() && old.id != new.id)
     }
 
     /// The patch's lines from its first hunk on, each with its `+`, `-` or other marker.

@@ -2,11 +2,13 @@
 
 pub mod change;
 pub mod confinement;
-pub mod coverage;
 pub mod error;
+pub mod excerpt;
+pub mod exclusions;
 pub mod finding;
 pub mod ledger;
 pub mod limits;
+pub mod opened;
 pub mod path;
 pub mod pieces;
 pub mod place;
@@ -15,7 +17,10 @@ pub mod render;
 pub mod report;
 pub mod reviewer_id;
 pub mod roots;
+pub mod schedule;
+pub mod secrets;
 pub mod sections;
+pub mod shown;
 pub mod skip;
 pub mod stream;
 pub mod target;

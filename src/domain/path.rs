@@ -1,6 +1,7 @@
 //! Paths inside a repository, which git allows to be any bytes.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fmt::{self, Write};
 use std::os::unix::ffi::OsStringExt;
@@ -54,6 +55,15 @@ impl RepoPath {
         OsString::from_vec(self.bytes().into_owned())
     }
 
+    pub fn to_path_buf(&self) -> PathBuf {
+        self.to_os_string().into()
+    }
+
+    /// Empty for a file in the root.
+    pub fn directory(&self) -> &str {
+        self.0.rsplit_once('/').map_or("", |(directory, _)| directory)
+    }
+
     pub fn file_name(&self) -> &str {
         self.0.rsplit('/').next().unwrap_or_default()
     }
@@ -69,6 +79,19 @@ impl RepoPath {
             _ => quote(&bytes, quote_non_ascii),
         }
     }
+}
+
+/// Each of `names` in the root and in every directory above one of `paths`, the outer ones first.
+pub fn above<'a>(paths: impl IntoIterator<Item = &'a RepoPath>, names: &[&str]) -> Vec<RepoPath> {
+    let mut directories = BTreeSet::from([PathBuf::new()]);
+    for path in paths {
+        directories.extend(path.to_path_buf().ancestors().skip(1).map(Path::to_owned));
+    }
+    let mut found = Vec::new();
+    for directory in directories {
+        found.extend(names.iter().filter_map(|name| RepoPath::inside(&directory.join(name))));
+    }
+    found
 }
 
 impl From<&str> for RepoPath {

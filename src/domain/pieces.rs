@@ -1,10 +1,7 @@
-//! The diff in pieces that every CLI hands to its model whole.
-
-use std::borrow::Cow;
-use std::fmt::Write;
+//! For the launcher: a diff in files that a CLI with no shell hands to its model whole.
 
 use super::change::FileDiff;
-use crate::domain::text;
+use super::text::escaped;
 
 /// Under copilot's 20 KiB and half of codex's 40,000, counted as JSON because codex does.
 const PIECE_BYTES: usize = 16_000;
@@ -16,35 +13,10 @@ const SEGMENT_BYTES: usize = 1_000;
 const DELETED_LINES: usize = 200;
 
 /// Starts each further segment of a wrapped line.
-pub const CONTINUED: &str = "\\ ";
-
-/// The line with invalid UTF-8 and control bytes as `\xNN`.
-pub fn escaped(line: &[u8]) -> Cow<'_, str> {
-    let is_hidden = |character: char| text::is_active(character) && character != '\t';
-    if let Some(plain) = std::str::from_utf8(line).ok().filter(|text| !text.contains(is_hidden)) {
-        return Cow::Borrowed(plain);
-    }
-    let mut shown = String::new();
-    let push_hex = |shown: &mut String, bytes: &[u8]| {
-        for byte in bytes {
-            let _ = write!(shown, "\\x{byte:02x}");
-        }
-    };
-    for chunk in line.utf8_chunks() {
-        for character in chunk.valid().chars() {
-            if is_hidden(character) {
-                push_hex(&mut shown, character.encode_utf8(&mut [0; 4]).as_bytes());
-            } else {
-                shown.push(character);
-            }
-        }
-        push_hex(&mut shown, chunk.invalid());
-    }
-    Cow::Owned(shown)
-}
+const CONTINUED: &str = "\\ ";
 
 /// The parts into which a long line is wrapped.
-pub fn segments(mut text: &str) -> impl Iterator<Item = &str> {
+fn segments(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let end =
             (1..=SEGMENT_BYTES.min(text.len())).rev().find(|end| text.is_char_boundary(*end))?;
@@ -55,7 +27,7 @@ pub fn segments(mut text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// A line of a hunk as its marker and its content, without the CR of a CRLF file.
-pub fn split_marker(line: &[u8]) -> (char, &[u8]) {
+fn split_marker(line: &[u8]) -> (char, &[u8]) {
     let line = line.strip_suffix(b"\r").unwrap_or(line);
     line.split_first().map_or((' ', line), |(marker, content)| (char::from(*marker), content))
 }

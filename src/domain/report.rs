@@ -6,8 +6,9 @@ use serde::Serialize;
 
 use super::change::Oid;
 use super::finding::{Finding, Statement, Status};
-use super::ledger::{Ledger, Reading, Review, Rubric, Run, RunEnding, Section, State};
+use super::ledger::{Ledger, PlannedCost, Reading, Review, Rubric, Run, RunEnding, Section, State};
 use super::path::RepoPath;
+use super::skip::Omission;
 use super::target::Kind;
 use crate::domain::confinement::Confinement;
 use crate::domain::error::{Failure, FailureKind};
@@ -26,6 +27,8 @@ pub struct Report {
     pub counts: Counts,
     pub coverage: ShownCoverage,
     pub recorded_not_built: Vec<String>,
+    /// What the round set out to pay for.
+    pub planned: PlannedCost,
     pub reviewer_calls: u32,
     pub usage: Usage,
     pub failure: Option<Failure>,
@@ -91,6 +94,9 @@ pub struct ShownCoverage {
     pub unread: Vec<RepoPath>,
     pub skipped: Vec<Excused>,
     pub waived: Vec<Excused>,
+    /// The unread files that no call can take.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub too_large: Vec<RepoPath>,
 }
 
 #[derive(Serialize)]
@@ -137,6 +143,7 @@ impl Report {
             counts: Counts::default(),
             coverage: ShownCoverage::default(),
             recorded_not_built: Vec::new(),
+            planned: PlannedCost::default(),
             reviewer_calls: 0,
             usage: Usage::default(),
             failure: None,
@@ -160,6 +167,7 @@ impl Report {
         });
         (self.reviewer_calls, self.usage, self.notes) =
             (run.reviewer_calls, run.usage.clone(), run.notes.clone());
+        self.planned = run.planned.unwrap_or_default();
         self.failure = match &run.ending {
             Some(RunEnding::Failed(failure)) => Some(failure.clone()),
             None if !now.is_running => Some(Failure::new(
@@ -187,27 +195,16 @@ impl Report {
             ledger.reviews.iter().map(|review| (review.number, review)).collect();
         let mut used: Vec<&Review> = Vec::new();
         for section in &run.sections {
-            let own: Vec<Option<&Review>> = section
+            let mut own: Vec<Option<&Review>> = section
                 .files
                 .iter()
                 .map(|file| reviews.get(&records.get(file)?.review).copied())
                 .collect();
+            own.extend(section.review.map(|number| reviews.get(&number).copied()));
             self.sections.push(shown_section(section, &own));
             used.extend(own.into_iter().flatten());
         }
-        for file in run.files() {
-            let path = file.path.clone();
-            match records.get(file).map(|record| &record.reading) {
-                Some(Reading::Read) => self.coverage.read.push(path),
-                Some(Reading::Skipped(why)) => {
-                    self.coverage.skipped.push(Excused { path, why: why.clone() })
-                }
-                Some(Reading::Waived(why)) => {
-                    self.coverage.waived.push(Excused { path, why: why.clone() })
-                }
-                Some(Reading::Unread) | None => self.coverage.unread.push(path),
-            }
-        }
+        self.coverage = ShownCoverage::of(run, ledger);
         used.sort_by_key(|review| review.number);
         used.dedup_by_key(|review| review.number);
         for review in &used {
@@ -250,9 +247,55 @@ impl Report {
                 "rubber-duck resolve {} --answer \"<the owner's reply>\"",
                 first(|finding| finding.needs_answer).unwrap_or_default()
             ),
+            State::FilesUnread => match self.coverage.first_unreadable() {
+                Some(path) => waiver_command(path),
+                None => review,
+            },
             State::RoundLimit => format!("{review} --max-rounds {}", self.round + 1),
             _ => review,
         }
+    }
+}
+
+fn waiver_command(path: &RepoPath) -> String {
+    let name = path.to_string();
+    let name = if name.starts_with('-') { format!("./{name}") } else { name };
+    let name = shlex::try_quote(&name).unwrap_or_default();
+    format!("rubber-duck resolve {name} --waive \"<why it needs no review>\"")
+}
+
+impl ShownCoverage {
+    fn of(run: &Run, ledger: &Ledger) -> Self {
+        let mut coverage = Self::default();
+        let records = ledger.records();
+        for file in run.files() {
+            let path = file.path.clone();
+            match records.get(file).map(|record| &record.reading) {
+                Some(Reading::Read) => coverage.read.push(path),
+                Some(Reading::Skipped(why)) => {
+                    coverage.skipped.push(Excused { path, why: why.clone() })
+                }
+                Some(Reading::Waived(why)) => {
+                    coverage.waived.push(Excused { path, why: why.clone() })
+                }
+                Some(Reading::Unread) | None => {
+                    if run.too_large.contains(&path) {
+                        coverage.too_large.push(path.clone());
+                    }
+                    coverage.unread.push(path);
+                }
+            }
+        }
+        for path in &run.excluded {
+            let why = Omission::Excluded.to_string();
+            coverage.skipped.push(Excused { path: path.clone(), why });
+        }
+        coverage
+    }
+
+    /// The first unread file, if another review could read none of them.
+    pub fn first_unreadable(&self) -> Option<&RepoPath> {
+        if self.too_large.len() == self.unread.len() { self.too_large.first() } else { None }
     }
 }
 

@@ -1,18 +1,21 @@
-//! Splitting a change into sections that a reviewer can read with care.
+//! Splitting a change into sections that each fit into one call.
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::change::FileDiff;
 use super::path::RepoPath;
-
-/// Bytes of diff in a section: under the smallest output that a CLI passes on whole.
-const BUDGET: usize = 19_000;
-/// Even a one-line edit takes attention, so a section holds at most twenty edited files.
-const LEAST_WEIGHT: usize = BUDGET / 20;
 
 /// Stems that say nothing without their directory.
 const GENERIC_STEMS: &[&str] = &["mod", "lib", "main", "index", "__init__", "tests", "test"];
 const TEST_DIRECTORIES: &[&str] = &["test", "tests", "spec", "specs", "__tests__"];
+
+/// A changed file, as far as splitting goes.
+pub struct Member<'a> {
+    pub path: &'a RepoPath,
+    /// The bytes of diff that it brings into a call; none if it needs no review.
+    pub weight: usize,
+    /// The user's or an earlier round's choice, which stands as long as that section fits.
+    pub section: Option<&'a str>,
+}
 
 /// A source file with its tests, which stay together.
 struct Unit<'a> {
@@ -21,56 +24,56 @@ struct Unit<'a> {
     weight: usize,
 }
 
-/// Each section's name and the positions of its files. `assigned` are the user's and the
-/// earlier rounds' choices, which stand.
-pub fn split(
-    files: &[FileDiff],
-    assigned: &HashMap<RepoPath, String>,
-) -> BTreeMap<String, Vec<usize>> {
-    let mut sections: BTreeMap<String, Vec<usize>> = BTreeMap::new();
-    let name_of = |file: usize| {
-        assigned.get(files[file].path()).or(assigned.get(files[file].change.old_path()))
-    };
+/// Each section's name and the positions of its files. A file over `limit` stands alone.
+pub fn split(files: &[Member<'_>], limit: usize) -> BTreeMap<String, Vec<usize>> {
+    let (large, ordinary): (Vec<usize>, Vec<usize>) =
+        (0..files.len()).partition(|file| files[*file].weight > limit);
+    let mut assigned: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
     let mut loose = Vec::new();
-    for unit in units(files) {
-        let partner = unit.files.iter().find_map(|file| name_of(*file));
-        for file in &unit.files {
-            if let Some(name) = name_of(*file).or(partner) {
-                sections.entry(name.clone()).or_default().push(*file);
+    for unit in units(files, &ordinary, usize::MAX) {
+        let partner = unit.files.iter().find_map(|file| files[*file].section);
+        for file in unit.files {
+            match files[file].section.or(partner) {
+                Some(name) => assigned.entry(name).or_default().push(file),
+                None => loose.push(file),
             }
         }
-        loose.extend(partner.is_none().then_some(unit));
     }
-    for group in pack(loose) {
-        let base = name(&group);
-        let name = (1..)
-            .map(|number| if number == 1 { base.clone() } else { format!("{base}-{number}") })
-            .find(|name| !sections.contains_key(name));
-        sections
-            .insert(name.unwrap_or(base), group.into_iter().flat_map(|unit| unit.files).collect());
+
+    let mut sections = BTreeMap::new();
+    let mut unnamed = Vec::new();
+    for (name, members) in assigned {
+        let mut groups = pack(units(files, &members, limit), limit).into_iter().map(files_of);
+        sections.insert(name.to_owned(), groups.next().unwrap_or_default());
+        unnamed.extend(groups.map(|group| (name.to_owned(), group)));
     }
-    sections.values_mut().for_each(|files| files.sort_unstable());
+    for file in large {
+        let own_name = || as_name(files[file].path.file_name());
+        unnamed.push((files[file].section.map_or_else(own_name, str::to_owned), vec![file]));
+    }
+    for group in pack(units(files, &loose, limit), limit) {
+        unnamed.push((name(&group), files_of(group)));
+    }
+    for (wanted, members) in unnamed {
+        let mut name = wanted.clone();
+        let mut number = 1;
+        while sections.contains_key(&name) {
+            number += 1;
+            name = format!("{wanted}-{number}");
+        }
+        sections.insert(name, members);
+    }
     sections
 }
 
-/// Whether the change needs no splitting.
-pub fn is_small(files: &[FileDiff]) -> bool {
-    files.iter().map(weight).sum::<usize>() <= BUDGET
-}
-
-fn weight(file: &FileDiff) -> usize {
-    match (&file.skipped, file.hunk_lines().next()) {
-        (None, Some(_)) => file.patch.len().max(LEAST_WEIGHT),
-        _ => 2 * file.path().as_str().len() + 60,
-    }
+fn files_of(group: Vec<Unit<'_>>) -> Vec<usize> {
+    let mut files: Vec<usize> = group.into_iter().flat_map(|unit| unit.files).collect();
+    files.sort_unstable();
+    files
 }
 
 fn directories(path: &RepoPath) -> impl DoubleEndedIterator<Item = &str> {
-    directory(path).split('/').filter(|part| !part.is_empty())
-}
-
-fn directory(path: &RepoPath) -> &str {
-    path.as_str().rsplit_once('/').map_or("", |(directory, _)| directory)
+    path.directory().split('/').filter(|part| !part.is_empty())
 }
 
 /// The module that a file is, or tests; and whether it is a test.
@@ -91,14 +94,15 @@ fn subject(path: &RepoPath) -> (&str, bool) {
     }
 }
 
-fn units(files: &[FileDiff]) -> Vec<Unit<'_>> {
+/// The `chosen` files in units of at most `limit`.
+fn units<'a>(files: &[Member<'a>], chosen: &[usize], limit: usize) -> Vec<Unit<'a>> {
     let unit = |number: usize| Unit {
-        lead: files[number].path(),
+        lead: files[number].path,
         files: vec![number],
-        weight: weight(&files[number]),
+        weight: files[number].weight,
     };
     let (tests, sources): (Vec<usize>, Vec<usize>) =
-        (0..files.len()).partition(|file| subject(files[*file].path()).1);
+        chosen.iter().partition(|file| subject(files[**file].path).1);
     let mut units: Vec<Unit<'_>> = sources.into_iter().map(unit).collect();
     let mut by_subject: HashMap<&str, Vec<usize>> = HashMap::new();
     for (position, unit) in units.iter().enumerate() {
@@ -109,7 +113,7 @@ fn units(files: &[FileDiff]) -> Vec<Unit<'_>> {
             .push(position);
     }
     for test in tests {
-        let path = files[test].path();
+        let path = files[test].path;
         let stem = subject(path).0;
         let closeness = |position: &&usize| {
             let lead = units[**position].lead;
@@ -121,29 +125,29 @@ fn units(files: &[FileDiff]) -> Vec<Unit<'_>> {
             )
         };
         match by_subject.get(stem).and_then(|candidates| candidates.iter().max_by_key(closeness)) {
-            Some(&position) => {
+            Some(&position) if units[position].weight + files[test].weight <= limit => {
                 units[position].files.push(test);
-                units[position].weight += weight(&files[test]);
+                units[position].weight += files[test].weight;
             }
-            None => units.push(unit(test)),
+            _ => units.push(unit(test)),
         }
     }
-    units.sort_by_key(|unit| (directory(unit.lead), unit.lead));
+    units.sort_by_key(|unit| (unit.lead.directory(), unit.lead));
     units
 }
 
 /// Fills sections in path order, and splits a directory only when it is too large alone.
-fn pack(units: Vec<Unit<'_>>) -> Vec<Vec<Unit<'_>>> {
+fn pack(units: Vec<Unit<'_>>, limit: usize) -> Vec<Vec<Unit<'_>>> {
     let mut totals: HashMap<&str, usize> = HashMap::new();
     for unit in &units {
-        *totals.entry(directory(unit.lead)).or_default() += unit.weight;
+        *totals.entry(unit.lead.directory()).or_default() += unit.weight;
     }
     let mut groups: Vec<Vec<Unit<'_>>> = Vec::new();
     let mut used = 0;
     for unit in units {
-        let needed = totals.remove(directory(unit.lead)).unwrap_or(unit.weight);
+        let needed = totals.remove(unit.lead.directory()).unwrap_or(unit.weight);
         match groups.last_mut() {
-            Some(group) if used + needed <= BUDGET => {
+            Some(group) if used == 0 || used + needed <= limit => {
                 used += unit.weight;
                 group.push(unit);
             }
@@ -164,7 +168,10 @@ fn name(group: &[Unit<'_>]) -> String {
     };
     let shared: Vec<&str> =
         directories(first.lead).enumerate().take_while(is_shared).map(|(_, part)| part).collect();
-    let words = shared[shared.len().saturating_sub(2)..].join("-");
+    as_name(&shared[shared.len().saturating_sub(2)..].join("-"))
+}
+
+fn as_name(words: &str) -> String {
     let name: String = words
         .chars()
         .map(|c| if c.is_ascii_alphanumeric() || c == '_' { c } else { '-' })
@@ -179,23 +186,17 @@ mod tests {
     use super::*;
 
     fn check(files: &[(&str, usize)], assigned: &[(&str, &str)]) -> Vec<String> {
-        let files: Vec<_> = files
-            .iter()
-            .map(|(path, size)| FileDiff::sample(path, &"+x\n".repeat(size / 3)))
-            .collect();
-        let assigned =
-            assigned.iter().map(|(path, name)| ((*path).into(), (*name).to_owned())).collect();
-        let paths = |numbers: Vec<usize>| {
-            numbers
-                .iter()
-                .map(|number| files[*number].path().as_str())
-                .collect::<Vec<_>>()
-                .join(" ")
+        let paths: Vec<RepoPath> = files.iter().map(|(path, _)| (*path).into()).collect();
+        let mut members = Vec::new();
+        for (path, (name, weight)) in paths.iter().zip(files) {
+            let section = assigned.iter().find(|(own, _)| own == name).map(|(_, section)| *section);
+            members.push(Member { path, weight: *weight, section });
+        }
+        let line = |(name, numbers): (String, Vec<usize>)| {
+            let names: Vec<&str> = numbers.iter().map(|number| files[*number].0).collect();
+            format!("{name}: {}", names.join(" "))
         };
-        split(&files, &assigned)
-            .into_iter()
-            .map(|(name, numbers)| format!("{name}: {}", paths(numbers)))
-            .collect()
+        split(&members, 19_000).into_iter().map(line).collect()
     }
 
     #[test]
@@ -226,16 +227,23 @@ mod tests {
     #[test]
     fn a_large_directory_is_split_and_a_huge_file_stands_alone() {
         let files =
-            [("src/a.rs", 9000), ("src/b.rs", 9000), ("src/c.rs", 90_000), ("src/d.rs", 90)];
+            [("src/a.rs", 9000), ("src/b.rs", 9000), ("src/c.rs", 90_000), ("src/d.rs", 9000)];
         assert_eq!(
             check(&files, &[]),
-            ["src: src/a.rs src/b.rs", "src-2: src/c.rs", "src-3: src/d.rs"]
+            ["c-rs: src/c.rs", "src: src/a.rs src/b.rs", "src-2: src/d.rs"]
         );
     }
 
     #[test]
+    fn a_chosen_section_that_does_not_fit_overflows() {
+        let files = [("a.rs", 12_000), ("b.rs", 90_000), ("tests/a.rs", 12_000)];
+        let assigned = files.map(|(path, _)| (path, "all"));
+        assert_eq!(check(&files, &assigned), ["all: a.rs", "all-2: tests/a.rs", "all-3: b.rs"]);
+    }
+
+    #[test]
     fn a_file_keeps_its_section_and_its_new_test_joins_it() {
-        let files = [("src/a.rs", 90_000), ("src/b.rs", 90), ("src/c.rs", 90), ("tests/a.rs", 90)];
+        let files = [("src/a.rs", 9000), ("src/b.rs", 90), ("src/c.rs", 90), ("tests/a.rs", 90)];
         let assigned = [("src/a.rs", "src"), ("src/b.rs", "src")];
         assert_eq!(
             check(&files, &assigned),

@@ -1,35 +1,38 @@
-//! Which files need no reading. A change must not be able to exempt itself, so attributes
-//! are the base revision's, and "binary" takes more than git's single NUL.
+//! Which files are not shown to a reviewer. A change must not be able to exempt itself, so
+//! attributes are the base revision's, and "binary" takes more than git's single NUL.
 
-use super::change::FileChange;
+use std::fmt;
+
+use super::change::{FileChange, FileDiff};
 use super::path::RepoPath;
 
-const LOCK_FILES: &[&str] = &[
-    "Cargo.lock",
-    "package-lock.json",
-    "npm-shrinkwrap.json",
-    "yarn.lock",
-    "pnpm-lock.yaml",
-    "bun.lock",
-    "bun.lockb",
-    "deno.lock",
-    "poetry.lock",
-    "Pipfile.lock",
-    "uv.lock",
-    "pdm.lock",
-    "pixi.lock",
-    "Gemfile.lock",
-    "composer.lock",
-    "go.sum",
-    "go.work.sum",
-    "flake.lock",
-    "mix.lock",
-    "pubspec.lock",
-    "Podfile.lock",
-    "Package.resolved",
-    "packages.lock.json",
-    "gradle.lockfile",
-    ".terraform.lock.hcl",
+/// Each lock file's name, and how the names of the manifests that it is made from end.
+const LOCK_FILES: &[(&str, &[&str])] = &[
+    ("Cargo.lock", &["Cargo.toml"]),
+    ("package-lock.json", &["package.json"]),
+    ("npm-shrinkwrap.json", &["package.json"]),
+    ("yarn.lock", &["package.json"]),
+    ("pnpm-lock.yaml", &["package.json", "pnpm-workspace.yaml"]),
+    ("bun.lock", &["package.json"]),
+    ("bun.lockb", &["package.json"]),
+    ("deno.lock", &["deno.json", "deno.jsonc", "package.json"]),
+    ("poetry.lock", &["pyproject.toml"]),
+    ("Pipfile.lock", &["Pipfile"]),
+    ("uv.lock", &["pyproject.toml"]),
+    ("pdm.lock", &["pyproject.toml"]),
+    ("pixi.lock", &["pixi.toml", "pyproject.toml"]),
+    ("Gemfile.lock", &["Gemfile", ".gemspec"]),
+    ("composer.lock", &["composer.json"]),
+    ("go.sum", &["go.mod"]),
+    ("go.work.sum", &["go.work", "go.mod"]),
+    ("flake.lock", &["flake.nix"]),
+    ("mix.lock", &["mix.exs"]),
+    ("pubspec.lock", &["pubspec.yaml"]),
+    ("Podfile.lock", &["Podfile"]),
+    ("Package.resolved", &["Package.swift"]),
+    ("packages.lock.json", &[".csproj", ".fsproj", ".vbproj"]),
+    ("gradle.lockfile", &["build.gradle", "build.gradle.kts"]),
+    (".terraform.lock.hcl", &[".tf"]),
 ];
 
 const MINIFIED: &[&str] = &[".min.js", ".min.css", ".js.map", ".css.map"];
@@ -84,30 +87,148 @@ const BINARY_EXTENSIONS: &[&str] = &[
 /// This many NULs in a file do not count as a sign that it is binary.
 const STRAY_NULS: usize = 256;
 
-/// The attributes that the base revision gives a path.
+/// Why a file's diff is not shown, or not all of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Omission {
+    /// Until `shown::fit` finds that it can be shown.
+    Lock,
+    LargeLock,
+    Generated,
+    Vendored,
+    NoDiff,
+    Minified,
+    Binary,
+    LfsPointer,
+    Excluded,
+    Deleted,
+    /// Only its commit ids are shown, since its objects are not here.
+    Submodule,
+    LargeSubmodule,
+    /// Its diff is shown, but for files in it that are themselves omitted.
+    PartOfSubmodule,
+    /// It needs a review, and cannot get one. Every other omission is a skip.
+    TooLarge,
+}
+
+impl Omission {
+    /// Ledgers store these words, so they must stay as they are.
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Lock | Self::LargeLock => "lock file",
+            Self::Generated => "generated (linguist-generated in the base revision)",
+            Self::Vendored => "vendored (linguist-vendored in the base revision)",
+            Self::NoDiff => "binary (-diff in the base revision)",
+            Self::Minified => "generated (minified)",
+            Self::Binary => "binary",
+            Self::LfsPointer => "LFS pointer (filter=lfs in the base revision)",
+            Self::Excluded => "excluded",
+            Self::Deleted => "deleted",
+            Self::Submodule => "submodule (its commits are not here)",
+            Self::LargeSubmodule => "submodule (its diff is too large)",
+            Self::PartOfSubmodule => "submodule (some files in it are not shown)",
+            Self::TooLarge => "too large",
+        }
+    }
+
+    /// The omission with these stored words, if it rests on an attribute of the base.
+    pub fn by_attribute(words: &str) -> Option<Self> {
+        let all = [Self::Generated, Self::Vendored, Self::NoDiff, Self::LfsPointer];
+        all.into_iter().find(|omission| omission.words() == words)
+    }
+}
+
+impl fmt::Display for Omission {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.words())
+    }
+}
+
+/// The attributes that the base revision gives a file, under both its old and its new name.
+/// Otherwise a rename would be a way out.
 #[derive(Clone, Copy, Default)]
 pub struct Attributes {
     pub generated: bool,
+    pub vendored: bool,
     pub no_diff: bool,
+    pub lfs: bool,
 }
 
-/// Why the file needs no reading, if its name or its attributes say so. Each reason must hold for
-/// the old and the new name, or a rename would be a way out.
-pub fn by_name(change: &FileChange, patch: &[u8], attributes: Attributes) -> Option<&'static str> {
-    let names = [change.path.file_name(), change.old_path().file_name()];
+impl Attributes {
+    pub fn in_both(self, other: Self) -> Self {
+        Self {
+            generated: self.generated && other.generated,
+            vendored: self.vendored && other.vendored,
+            no_diff: self.no_diff && other.no_diff,
+            lfs: self.lfs && other.lfs,
+        }
+    }
+
+    /// Whether a file that was once skipped for this reason is still skipped.
+    pub fn uphold(self, omission: Omission) -> bool {
+        self.generated
+            || self.vendored
+            || self.no_diff
+            || self.lfs && omission == Omission::LfsPointer
+    }
+}
+
+/// Why the file needs no reading, if its attributes or its name say so. Lock files aside.
+pub fn by_name(change: &FileChange, attributes: Attributes) -> Option<Omission> {
     if change.new.as_ref().is_some_and(|version| !version.is_regular()) {
         None
-    } else if !is_script(change, patch) && names.iter().all(|name| LOCK_FILES.contains(name)) {
-        Some("lock file")
     } else if attributes.generated {
-        Some("generated (linguist-generated in the base revision)")
+        Some(Omission::Generated)
+    } else if attributes.vendored {
+        Some(Omission::Vendored)
     } else if attributes.no_diff {
-        Some("binary (-diff in the base revision)")
-    } else if change.old.is_some() && names.into_iter().all(is_minified) {
-        Some("generated (minified)")
+        Some(Omission::NoDiff)
+    } else if change.old.is_some()
+        && change.paths().iter().all(|path| is_minified(path.file_name()))
+    {
+        Some(Omission::Minified)
     } else {
         None
     }
+}
+
+pub fn is_lock_file(file: &FileDiff) -> bool {
+    let FileDiff { change, patch, .. } = file;
+    change.new.as_ref().is_none_or(|version| version.is_regular())
+        && change.paths().into_iter().all(|path| !manifests_of(path).is_empty())
+        && !is_script(change, patch)
+}
+
+/// Whether `other` lies beside the lock file, and is a manifest that it is made from.
+pub fn is_manifest_of(lock: &RepoPath, other: &RepoPath) -> bool {
+    let name = other.file_name();
+    let is_named = |end: &&str| name == *end || end.starts_with('.') && name.ends_with(end);
+    lock.directory() == other.directory() && manifests_of(lock).iter().any(is_named)
+}
+
+fn manifests_of(path: &RepoPath) -> &'static [&'static str] {
+    let found = LOCK_FILES.iter().find(|(name, _)| *name == path.file_name());
+    found.map_or(&[], |(_, manifests)| manifests)
+}
+
+/// Whether the patch holds nothing but the lines of Git LFS pointers.
+pub fn is_lfs_pointer(file: &FileDiff) -> bool {
+    let mut lines = 0;
+    for line in file.hunk_lines().filter(|line| !line.starts_with(b"@@")) {
+        let text = String::from_utf8_lossy(line.get(1..).unwrap_or_default());
+        let is_pointer_line = match text.trim_end().split_once(' ') {
+            Some(("version", url)) => url == "https://git-lfs.github.com/spec/v1",
+            Some(("oid", id)) => id
+                .strip_prefix("sha256:")
+                .is_some_and(|hex| hex.bytes().all(|byte| byte.is_ascii_hexdigit())),
+            Some(("size", size)) => size.parse::<u64>().is_ok(),
+            _ => false,
+        };
+        if !is_pointer_line {
+            return false;
+        }
+        lines += 1;
+    }
+    lines >= 3
 }
 
 fn is_minified(name: &str) -> bool {
@@ -157,7 +278,6 @@ fn unreadable_bytes(content: &[u8]) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::change::FileDiff;
 
     #[test]
     fn a_nul_does_not_make_a_script_binary() {
@@ -171,10 +291,21 @@ mod tests {
 
     #[test]
     fn renaming_to_a_lock_file_exempts_nothing() {
-        let mut change = FileDiff::sample("web/yarn.lock", "").change;
-        assert_eq!(by_name(&change, b"", Attributes::default()), Some("lock file"));
-        assert_eq!(by_name(&change, b"@@ -0,0 +1 @@\n+#!/bin/sh", Attributes::default()), None);
-        change.renamed_from = Some("auth.py".into());
-        assert_eq!(by_name(&change, b"", Attributes::default()), None);
+        let mut file = FileDiff::sample("web/yarn.lock", "");
+        assert!(is_lock_file(&file));
+        let script = b"@@ -0,0 +1 @@\n+#!/bin/sh".to_vec();
+        assert!(!is_lock_file(&FileDiff { patch: script, ..file.clone() }));
+        file.change.renamed_from = Some("auth.py".into());
+        assert!(!is_lock_file(&file));
+    }
+
+    #[test]
+    fn a_manifest_is_the_locks_own_and_lies_beside_it() {
+        let lock = "web/yarn.lock".into();
+        assert!(is_manifest_of(&lock, &"web/package.json".into()));
+        for other in ["package.json", "web/Cargo.toml", "web/not-package.json"] {
+            assert!(!is_manifest_of(&lock, &other.into()), "{other}");
+        }
+        assert!(is_manifest_of(&"Gemfile.lock".into(), &"shop.gemspec".into()));
     }
 }

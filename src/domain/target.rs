@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::change::{Oid, Paths};
+use super::path::RepoPath;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -40,6 +41,9 @@ pub struct Target {
     pub paths: Paths,
     /// What was chosen, in words.
     pub description: String,
+    /// Untracked files that `--worktree` has left out, since they are secrets by their name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<RepoPath>,
 }
 
 impl Target {
@@ -86,7 +90,10 @@ impl Target {
                 "rubber-duck gate".to_owned()
             }
             (Source::Index, _) => "git commit".to_owned(),
-            (Source::Disk, _) => "git add -A && git commit".to_owned(),
+            (Source::Disk, _) if self.secrets.is_empty() => "git add -A && git commit".to_owned(),
+            (Source::Disk, _) => {
+                format!("git restore --staged --source={} :/ && git commit", self.tree.short())
+            }
             (_, Some(name)) => shell_line(&["rubber-duck", "gate", "--base", name]),
             (_, None) => format!("rubber-duck gate --base {}", self.base.short()),
         }

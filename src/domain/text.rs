@@ -1,5 +1,6 @@
 //! Text as people save it, and text that must stay text wherever it is shown.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 
 use serde_json::Value;
@@ -78,6 +79,31 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
+/// The line with invalid UTF-8 and control bytes as `\xNN`.
+pub fn escaped(line: &[u8]) -> Cow<'_, str> {
+    let is_hidden = |character: char| is_active(character) && character != '\t';
+    if let Some(plain) = std::str::from_utf8(line).ok().filter(|text| !text.contains(is_hidden)) {
+        return Cow::Borrowed(plain);
+    }
+    let mut shown = String::new();
+    let push_hex = |shown: &mut String, bytes: &[u8]| {
+        for byte in bytes {
+            let _ = write!(shown, "\\x{byte:02x}");
+        }
+    };
+    for chunk in line.utf8_chunks() {
+        for character in chunk.valid().chars() {
+            if is_hidden(character) {
+                push_hex(&mut shown, character.encode_utf8(&mut [0; 4]).as_bytes());
+            } else {
+                shown.push(character);
+            }
+        }
+        push_hex(&mut shown, chunk.invalid());
+    }
+    Cow::Owned(shown)
+}
+
 /// The text on a single printable line, uncut.
 pub fn one_line(text: &str) -> String {
     printable(&clip(text, usize::MAX))
@@ -110,6 +136,33 @@ pub fn github_tokens(words: &str) -> impl Iterator<Item = &str> {
 /// `1 file`, `2 files`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// `800 bytes`, `3 KB`, `1.2 MB`.
+pub fn size(bytes: usize) -> String {
+    match bytes {
+        0..1_000 => count(bytes, "byte"),
+        1_000..1_000_000 => format!("{} KB", (bytes + 500) / 1_000),
+        _ => format!("{:.1} MB", bytes as f64 / 1e6),
+    }
+}
+
+/// The start of the text within `limit` bytes, up to the end of a line if one ends there.
+pub fn first_lines(text: &str, limit: usize) -> &str {
+    if text.len() <= limit {
+        return text;
+    }
+    let start = (0..=limit).rev().find_map(|end| text.get(..end)).unwrap_or_default();
+    start.rfind('\n').map_or(start, |end| &start[..=end])
+}
+
+/// Up to ten names, and how many more there are.
+pub fn some_of(names: &[impl ToString]) -> String {
+    let listed: Vec<String> = names.iter().take(10).map(ToString::to_string).collect();
+    match names.len() - listed.len() {
+        0 => listed.join(", "),
+        more => format!("{} and {more} more", listed.join(", ")),
+    }
 }
 
 /// The SHA-256 of the bytes in lowercase hex.

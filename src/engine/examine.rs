@@ -1,25 +1,24 @@
 //! One call of a reviewer, from the choice of reviewer to the proof of what it read.
 
-use std::collections::HashSet;
-
 use serde_json::Value;
 
 use super::proof::Unusable;
 use super::roster::Choice;
-use super::site::SavedDiff;
 use super::{Evidence, Examined, Grounder, Notice, Proven, Roster, Site};
-use crate::domain::change::FileDiff;
-use crate::domain::coverage::{ChangedLines, Coverage};
 use crate::domain::error::{Failure, FailureKind, Result};
-use crate::domain::ledger::Reading;
+use crate::domain::excerpt::Excerpt;
+use crate::domain::ledger::{PartsRead, Reading};
+use crate::domain::opened::is_opened;
+use crate::domain::prompt::{self, Access};
 use crate::domain::roots::Roots;
-use crate::domain::stream::Usage;
-use crate::domain::{prompt, stream};
+use crate::domain::shown::ShownFile;
+use crate::domain::skip::Omission;
+use crate::domain::stream::{self, Usage};
 use crate::git::Repo;
 use crate::reviewer::{Reviewer, Role};
-use crate::run::Progress;
 use crate::run::capture::Finished;
 use crate::run::scratch::record::Protection;
+use crate::run::{Job, Progress};
 
 /// What a reviewer is asked, and how its answer is read.
 pub trait Task {
@@ -28,8 +27,13 @@ pub trait Task {
     /// The JSON schema of the answer.
     fn schema(&self) -> &str;
 
-    /// The prompt, which must include `reading`: how this reviewer gets at the diff.
-    fn prompt(&self, reading: &str) -> String;
+    /// The prompt up to the diff, which the engine adds. An error ends the call unpaid.
+    fn instructions(&self, reviewer: Reviewer, access: &Access) -> Result<String>;
+
+    /// The command that the instructions name for showing the change, so that it is admitted.
+    fn diff_command(&self) -> Option<&str> {
+        None
+    }
 
     /// The answer, or what is wrong with it.
     fn parse(&self, answer: Value, places: &Grounder<'_>) -> Result<Self::Answer, String>;
@@ -51,9 +55,10 @@ pub enum Step<'a> {
 
 /// Examines the files of one change. Calls may run in parallel.
 pub struct Engine<'a> {
+    repo: &'a Repo,
     site: &'a Site,
     roster: &'a Roster,
-    lines: ChangedLines,
+    files: &'a [ShownFile],
     grounder: Grounder<'a>,
 }
 
@@ -62,21 +67,20 @@ impl<'a> Engine<'a> {
         repo: &'a Repo,
         site: &'a Site,
         roster: &'a Roster,
-        change: &'a [FileDiff],
+        files: &'a [ShownFile],
     ) -> Result<Self> {
-        let grounder = Grounder::new(repo, site.tree(), change, Roots::new([site.root()]))?;
-        Ok(Self { site, roster, lines: ChangedLines::new(change), grounder })
+        let grounder = Grounder::new(repo, site.tree(), files, Roots::new([site.root()]))?;
+        Ok(Self { repo, site, roster, files, grounder })
     }
 
-    /// Puts the task to the first reviewer that can run. A failure says nothing of the change:
-    /// no model had its say, or the content changed meanwhile.
-    pub fn examine<T: Task>(&self, task: &T, files: &[&FileDiff]) -> Result<Examined<T::Answer>> {
-        let diff = self.site.save_diff(files)?;
+    /// Puts the task and the excerpts to the first reviewer that can run. A failure says nothing
+    /// of the change: no model had its say, or the content changed meanwhile.
+    pub fn examine<T: Task>(&self, task: &T, excerpts: &[Excerpt]) -> Result<Examined<T::Answer>> {
         self.roster.call(&|notice| task.show(Step::Notice(notice)), |choice| {
-            match self.run(task, choice, &diff) {
-                Ok(finished) => self.prove(task, files, &finished),
+            match self.run(task, choice, excerpts) {
+                Ok(finished) => self.prove(task, excerpts, &finished),
                 Err(failure) if is_bad_answer(&failure) => {
-                    let evidence = self.nothing_read(choice.reviewer, files);
+                    let evidence = self.nothing_read(choice.reviewer, excerpts);
                     Ok(Examined::Unusable(Unusable { failure, evidence }))
                 }
                 Err(failure) => Err(failure),
@@ -85,15 +89,26 @@ impl<'a> Engine<'a> {
     }
 
     /// Runs the reviewer, and then checks that the content is as it was.
-    fn run(&self, task: &impl Task, choice: &Choice, diff: &SavedDiff) -> Result<Finished> {
-        let advice = choice.reviewer.profile().reading_advice;
-        let prompt = task.prompt(&prompt::reading_instructions(&diff.pieces, advice));
-        let role = Role::review(task.schema())?;
-        let job = choice.job(role, self.site.workdir(), self.site.readable(diff));
+    fn run(&self, task: &impl Task, choice: &Choice, excerpts: &[Excerpt]) -> Result<Finished> {
+        let mut readable = self.site.readable();
+        let mut access = Access::Shell;
+        if !choice.reviewer.profile().has_shell {
+            let directory = self.site.base_files(self.repo, self.files)?;
+            if !readable.contains(&directory) {
+                readable.push(directory.clone());
+            }
+            access = Access::BaseFiles(directory);
+        }
+        let instructions = task.instructions(choice.reviewer, &access)?;
+        let prompt = prompt::with_diff(&instructions, self.files, excerpts);
+        let job = Job {
+            diff_command: task.diff_command().map(str::to_owned),
+            ..choice.job(Role::review(task.schema())?, self.site.workdir(), readable)
+        };
         task.show(Step::Started(choice.reviewer));
         let finished = job.run(&prompt, &self.site.temporary_roots(), |progress| {
             if let Progress::Calling(call) = progress {
-                task.show(Step::Calling(&self.in_words(&call, diff)));
+                task.show(Step::Calling(&self.without_roots(&call)));
             }
         });
         task.after_call(finished.as_ref().ok().map(|finished| &finished.turn.usage))?;
@@ -106,45 +121,39 @@ impl<'a> Engine<'a> {
         finished
     }
 
-    /// A tool call for a progress line, which has no room for the paths of our own directories.
-    fn in_words(&self, call: &str, diff: &SavedDiff) -> String {
-        for (position, piece) in diff.pieces.iter().enumerate() {
-            if call.contains(&*piece.to_string_lossy()) {
-                return format!(
-                    "reading the diff, piece {} of {}",
-                    position + 1,
-                    diff.pieces.len()
-                );
-            }
-        }
+    /// A tool call with its paths as the repository has them.
+    fn without_roots(&self, call: &str) -> String {
         self.site.temporary_roots().strip(&Roots::new([self.site.root()]).strip(call))
     }
 
     fn prove<T: Task>(
         &self,
         task: &T,
-        files: &[&FileDiff],
+        excerpts: &[Excerpt],
         finished: &Finished,
     ) -> Result<Examined<T::Answer>> {
-        let evidence = self.evidence(files, finished)?;
-        match finished.turn.review(|answer| task.parse(answer, &self.grounder)) {
+        let failure = match finished.turn.review(|answer| task.parse(answer, &self.grounder)) {
             Ok(answer) if finished.turn.has_events => {
-                Ok(Examined::Proven(Proven { answer, evidence }))
+                let evidence = self.evidence(excerpts, finished)?;
+                return Ok(Examined::Proven(Proven { answer, evidence }));
             }
-            Ok(_) => {
-                let cause = "a plain-text verdict carries no evidence of reading";
-                let failure = Failure::new(FailureKind::NoVerdict, cause);
-                Ok(Examined::Unusable(Unusable { failure, evidence }))
-            }
-            Err(failure) if failure.kind == FailureKind::NoVerdict => {
-                Ok(Examined::Unusable(Unusable { failure, evidence }))
-            }
-            Err(failure) => Err(failure),
-        }
+            Ok(_) => Failure::new(
+                FailureKind::NoVerdict,
+                "a plain-text verdict carries no evidence of reading",
+            ),
+            Err(failure) if failure.kind == FailureKind::NoVerdict => failure,
+            Err(failure) => return Err(failure),
+        };
+        let evidence = self.of_run(excerpts, finished);
+        Ok(Examined::Unusable(Unusable { failure, evidence }))
     }
 
-    /// The evidence of a call whose stream holds no answer, so that nothing counts as read.
-    fn nothing_read(&self, reviewer: Reviewer, files: &[&FileDiff]) -> Evidence {
+    /// The evidence of a call that gave no verdict, so that nothing counts as read.
+    fn nothing_read(&self, reviewer: Reviewer, excerpts: &[Excerpt]) -> Evidence {
+        let mut readings = Vec::new();
+        for file in excerpts.iter().map(|excerpt| &self.files[excerpt.file]) {
+            readings.push((file.change.clone(), skip_of(file).unwrap_or(Reading::Unread)));
+        }
         Evidence {
             reviewer,
             is_same_vendor: self.roster.is_same_vendor(reviewer),
@@ -153,47 +162,67 @@ impl<'a> Engine<'a> {
             confinement: None,
             unenforced: Vec::new(),
             warnings: Vec::new(),
-            readings: files
-                .iter()
-                .map(|file| (file.change.clone(), reading(file, false)))
-                .collect(),
-            opened: HashSet::new(),
+            readings,
+            part: None,
+            lost_history: false,
+            is_thin: false,
         }
     }
 
-    /// Works out what reached the model before its answer.
-    fn evidence(&self, files: &[&FileDiff], finished: &Finished) -> Result<Evidence> {
-        let mut coverage = Coverage::new(&self.lines, &self.site.root().to_string_lossy());
-        finished.replay(&mut |call, output| coverage.observe(call, output))?;
-        let mut readings = Vec::new();
-        let mut opened = HashSet::new();
-        for file in files {
-            readings.push((file.change.clone(), reading(file, coverage.is_read(file.path()))));
-            if coverage.is_opened(file.path()) {
-                opened.insert(file.path().clone());
-            }
-        }
+    /// The same, with what is known of a run that ended well.
+    fn of_run(&self, excerpts: &[Excerpt], finished: &Finished) -> Evidence {
         let Protection { confinement, unenforced, warnings, .. } =
             finished.record.protection.clone();
-        Ok(Evidence {
-            reviewer: finished.capture.reviewer,
-            is_same_vendor: self.roster.is_same_vendor(finished.capture.reviewer),
+        Evidence {
             model: finished.turn.model.clone(),
             capture: Some(finished.capture.file.display().to_string()),
             confinement,
             unenforced: unenforced.unwrap_or_default(),
             warnings,
-            readings,
-            opened,
-        })
+            ..self.nothing_read(finished.capture.reviewer, excerpts)
+        }
+    }
+
+    /// The evidence of a call that gave a verdict. What its prompt held is read, unless the
+    /// model's history lost it on the way.
+    fn evidence(&self, excerpts: &[Excerpt], finished: &Finished) -> Result<Evidence> {
+        let mut evidence = self.of_run(excerpts, finished);
+        match finished.lost_history()? {
+            Some(lost_history) => evidence.lost_history = lost_history,
+            None => evidence.unenforced.push(format!(
+                "{} left no transcript, so a compaction of its history cannot be ruled out",
+                evidence.reviewer
+            )),
+        }
+        for (excerpt, (change, reading)) in excerpts.iter().zip(&mut evidence.readings) {
+            let file = &self.files[excerpt.file];
+            if evidence.lost_history || file.is_too_large() {
+                *reading = Reading::Unread;
+            } else if !excerpt.is_whole(self.files) {
+                *reading = Reading::Unread;
+                let part = PartsRead::new(file.shown_text(), excerpt.span.clone());
+                evidence.part = Some((change.clone(), part));
+            } else {
+                *reading = skip_of(file).unwrap_or(Reading::Read);
+            }
+        }
+        evidence.is_thin = !evidence.lost_history && self.is_thin(excerpts, finished);
+        Ok(evidence)
+    }
+
+    fn is_thin(&self, excerpts: &[Excerpt], finished: &Finished) -> bool {
+        let reads =
+            Vec::from_iter(finished.turn.read_calls.iter().map(|call| self.without_roots(call)));
+        let mut to_open = Vec::from_iter(excerpts.iter().map(|excerpt| &self.files[excerpt.file]));
+        to_open.retain(|file| file.needs_opening());
+        !to_open.is_empty() && !to_open.iter().any(|file| is_opened(file.path(), &reads))
     }
 }
 
-fn reading(file: &FileDiff, is_read: bool) -> Reading {
-    match &file.skipped {
-        Some(why) => Reading::Skipped(why.clone()),
-        None if is_read => Reading::Read,
-        None => Reading::Unread,
+fn skip_of(file: &ShownFile) -> Option<Reading> {
+    match file.omitted {
+        None | Some(Omission::TooLarge) => None,
+        Some(why) => Some(Reading::Skipped(why.to_string())),
     }
 }
 

@@ -3,17 +3,18 @@
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
-use crate::domain::change::{FileDiff, Oid};
+use crate::domain::change::Oid;
 use crate::domain::error::Result;
 use crate::domain::path::RepoPath;
 use crate::domain::place::{Grounding, KnownFiles, Place};
 use crate::domain::roots::Roots;
+use crate::domain::shown::ShownFile;
 use crate::git::Repo;
 
 pub struct Grounder<'a> {
     repo: &'a Repo,
     tree: &'a Oid,
-    changed: &'a [FileDiff],
+    changed: &'a [ShownFile],
     files: KnownFiles,
     /// The directory that an absolute path starts with.
     root: Roots,
@@ -32,36 +33,24 @@ impl<'a> Grounder<'a> {
     pub fn new(
         repo: &'a Repo,
         tree: &'a Oid,
-        changed: &'a [FileDiff],
+        changed: &'a [ShownFile],
         root: Roots,
     ) -> Result<Self> {
-        let mut unchanged = repo.files(tree, &[])?;
-        for file in changed {
-            unchanged.remove(file.path());
-        }
-        let files = KnownFiles {
-            changed: changed.iter().map(|file| file.path().clone()).collect(),
-            unchanged: unchanged.into_keys().collect(),
-        };
+        let files = known_files(repo, tree, changed.iter().map(ShownFile::path))?;
         Ok(Self { repo, tree, changed, files, root, line_counts: Mutex::default() })
     }
 
     pub fn locate(&self, written: &str) -> Location {
         let place = Place::parse(&self.root.strip(written), &self.files);
         let grounding = match &place.path {
-            Some(path) => place.ground(self.diff_of(path), || self.line_count(path)),
+            Some(path) => place.ground(self.hunks_of(path), || self.line_count(path)),
             None => Grounding::NotFound,
         };
         Location { path: place.path, line: place.lines.map(|(first, _)| first), grounding }
     }
 
-    /// Every file that a place names, if it names one and could mean no other.
-    pub fn certain_files(&self, written: &str) -> Option<Vec<&RepoPath>> {
-        Place::certain_files(&self.root.strip(written), &self.files)
-    }
-
-    fn diff_of(&self, path: &RepoPath) -> Option<&FileDiff> {
-        self.changed.iter().find(|file| file.path() == path)
+    fn hunks_of(&self, path: &RepoPath) -> Option<&[(u32, u32)]> {
+        self.changed.iter().find(|file| file.path() == path).map(|file| file.hunks.as_slice())
     }
 
     fn line_count(&self, path: &RepoPath) -> Option<usize> {
@@ -71,4 +60,20 @@ impl<'a> Grounder<'a> {
             Some(content.split_inclusive(|byte| *byte == b'\n').count())
         })
     }
+}
+
+/// The files that a place may name: the `changed` ones, and the others of `tree`.
+pub fn known_files<'a>(
+    repo: &Repo,
+    tree: &Oid,
+    changed: impl Iterator<Item = &'a RepoPath> + Clone,
+) -> Result<KnownFiles> {
+    let mut unchanged = repo.files(tree, &[])?;
+    for path in changed.clone() {
+        unchanged.remove(path);
+    }
+    Ok(KnownFiles {
+        changed: changed.cloned().collect(),
+        unchanged: unchanged.into_keys().collect(),
+    })
 }

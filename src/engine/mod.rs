@@ -11,7 +11,7 @@ mod roster;
 mod site;
 
 pub use self::examine::{Engine, Step, Task};
-pub use self::grounding::{Grounder, Location};
+pub use self::grounding::{Grounder, Location, known_files};
 pub use self::health::Health;
 pub use self::proof::{Evidence, Examined, Proven};
 pub use self::roster::{NoneInstalled, Notice, Roster};

@@ -1,11 +1,9 @@
 //! What the engine vouches for. The fields are closed to other modules, so none can forge it.
 
-use std::collections::HashSet;
-
 use crate::domain::change::FileChange;
 use crate::domain::confinement::Confinement;
 use crate::domain::error::{Failure, Result};
-use crate::domain::ledger::Reading;
+use crate::domain::ledger::{PartsRead, Reading};
 use crate::domain::path::RepoPath;
 use crate::reviewer::Reviewer;
 
@@ -40,8 +38,13 @@ pub struct Evidence {
     pub warnings: Vec<String>,
     /// One for each file of the call.
     pub readings: Vec<(FileChange, Reading)>,
-    /// The files that the reviewer looked at themselves, beyond their diff.
-    pub opened: HashSet<RepoPath>,
+    /// What the call had of a file that is split over several. That file's reading is `Unread`.
+    pub part: Option<(FileChange, PartsRead)>,
+    /// The model's history was compacted or cut, so the diff may have been gone when it answered.
+    /// Every reading is then `Unread`.
+    pub lost_history: bool,
+    /// The diff leaves something out of edited files, and the reviewer opened none of them.
+    pub is_thin: bool,
 }
 
 impl<A> Examined<A> {

@@ -2,20 +2,21 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::OnceLock;
 
-use crate::domain::change::{FileDiff, Oid};
+use crate::domain::change::{FileChange, Oid};
 use crate::domain::error::{Failure, FailureKind, Result, refuse};
 use crate::domain::path::RepoPath;
-use crate::domain::pieces;
 use crate::domain::roots::Roots;
+use crate::domain::shown::ShownFile;
+use crate::domain::skip::Omission;
 use crate::git::Repo;
 use crate::git::snapshot::{Seal, Snapshot, SnapshotSource};
+use crate::run::Workdir;
 use crate::run::scratch::Scratch;
-use crate::run::{Workdir, write_pieces};
 
 pub struct Site {
-    /// Holds the snapshots and the pieces of the diff. Its owner removes it.
+    /// Holds the snapshots and the base's files. Its owner removes it.
     directory: Scratch,
     /// The content under review.
     tree: Oid,
@@ -24,7 +25,7 @@ pub struct Site {
     base_root: Option<PathBuf>,
     /// Further directories that reviewers may read.
     readable: Vec<PathBuf>,
-    saved_diffs: AtomicUsize,
+    base_files: OnceLock<Result<PathBuf>>,
 }
 
 enum SiteKind {
@@ -32,23 +33,17 @@ enum SiteKind {
     WorkTree { root: PathBuf, reviewed: HashSet<RepoPath> },
 }
 
-/// The diff of one call, in files that each reach a model whole.
-pub(super) struct SavedDiff {
-    pub directory: PathBuf,
-    pub pieces: Vec<PathBuf>,
-}
-
 impl Site {
     /// Checks `tree` out on top of `head`, and seals it. `files` are the change.
-    pub fn check_out(
+    pub fn check_out<'a>(
         repo: &Repo,
         directory: &Scratch,
         tree: &Oid,
         head: Option<&Oid>,
-        files: &[FileDiff],
+        files: impl Iterator<Item = &'a FileChange>,
     ) -> Result<Self> {
-        let present = files.iter().filter(|file| file.change.new.is_some());
-        let changed: Vec<RepoPath> = present.map(|file| file.path().clone()).collect();
+        let present = files.filter(|file| file.new.is_some());
+        let changed: Vec<RepoPath> = present.map(|file| file.path.clone()).collect();
         let source = SnapshotSource::Tree { tree, head, changed: &changed };
         let snapshot = Snapshot::create(repo, &directory.repo(), &source)?;
         let seal = snapshot.seal()?;
@@ -61,7 +56,7 @@ impl Site {
         repo: &Repo,
         directory: &Scratch,
         tree: &Oid,
-        files: &[FileDiff],
+        files: &[ShownFile],
         reviewed: HashSet<RepoPath>,
     ) -> Result<Self> {
         let differing = repo.differing_on_disk(files.iter().map(|file| &file.change))?;
@@ -83,7 +78,7 @@ impl Site {
             kind,
             base_root: None,
             readable: Vec::new(),
-            saved_diffs: AtomicUsize::new(0),
+            base_files: OnceLock::new(),
         }
     }
 
@@ -114,7 +109,7 @@ impl Site {
     }
 
     /// The directories that are gone after the review, and so are kept out of its result. A file of
-    /// the base is left as `merge-base/NAME`.
+    /// the base is left as `base/NAME` or `merge-base/NAME`.
     pub(super) fn temporary_roots(&self) -> Roots {
         Roots::new([&*self.directory.repo(), self.directory.path()])
     }
@@ -130,16 +125,25 @@ impl Site {
         }
     }
 
-    pub(super) fn save_diff(&self, files: &[&FileDiff]) -> Result<SavedDiff> {
-        let number = self.saved_diffs.fetch_add(1, Ordering::Relaxed) + 1;
-        let directory = self.directory.path().join(format!("diff-{number}"));
-        let pieces = write_pieces(&directory, "piece", &pieces::cut(files.iter().copied()))?;
-        Ok(SavedDiff { directory, pieces })
+    /// The directory with the base's version of each of `files`, for a reviewer that cannot run
+    /// git. It is filled when it is first needed.
+    pub(super) fn base_files(&self, repo: &Repo, files: &[ShownFile]) -> Result<PathBuf> {
+        if let Some(root) = &self.base_root {
+            return Ok(root.clone());
+        }
+        let fill = || {
+            let directory = self.directory.path().join("base");
+            fs_err::create_dir(&directory)?;
+            let text = files.iter().filter(|file| file.omitted != Some(Omission::Binary));
+            repo.write_old_versions(&Vec::from_iter(text.map(|file| &file.change)), &directory)?;
+            Ok(directory)
+        };
+        self.base_files.get_or_init(fill).clone()
     }
 
-    /// The directories outside the root that the reviewer of `diff` may read.
-    pub(super) fn readable(&self, diff: &SavedDiff) -> Vec<PathBuf> {
-        [std::slice::from_ref(&diff.directory), &self.readable].concat()
+    /// The directories outside the root that every reviewer may read.
+    pub(super) fn readable(&self) -> Vec<PathBuf> {
+        self.readable.clone()
     }
 
     /// Fails if the content has changed under the reviewer, whoever changed it. `touched` are

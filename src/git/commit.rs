@@ -11,6 +11,16 @@ impl Repo {
         self.git(&["log", "-1", "--format=%B", commit.as_str()]).text()
     }
 
+    /// The messages of the commits that `head` has and `base` has not, oldest first. `base` may be
+    /// the empty tree.
+    pub fn commit_messages(&self, base: &Oid, head: &Oid) -> Result<Vec<String>> {
+        let options = ["--reverse", "--no-commit-header", "--encoding=UTF-8", "--format=%B%x00"];
+        let git = self.git(&["rev-list"]).args(options);
+        let listing = git.args([head.as_str(), &format!("^{base}"), "--"]).text()?;
+        let messages = listing.split('\0').map(str::trim).filter(|message| !message.is_empty());
+        Ok(messages.map(str::to_owned).collect())
+    }
+
     /// The patch between two trees, in a form that `git apply` takes.
     pub fn patch(&self, before: &Oid, after: &Oid) -> Result<Vec<u8>> {
         self.git(&["diff-tree", "-p", "--binary", before.as_str(), after.as_str()]).bytes()

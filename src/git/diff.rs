@@ -2,35 +2,41 @@
 
 use std::collections::HashMap;
 
-use super::{Git, Repo, fields, nul_terminated};
+use super::blobs::BATCH;
+use super::{Git, Repo, fields};
 use crate::domain::change::{FileChange, FileDiff, Oid, Paths, Version};
 use crate::domain::error::{Context, Failure, Result, refuse};
 use crate::domain::limits;
 use crate::domain::path::RepoPath;
-use crate::domain::skip::{self, Attributes};
+use crate::domain::skip::{self, Attributes, Omission};
 
-/// A larger blob is fetched by itself, and only if its name leaves a doubt.
-const INSPECTED_BLOB_BYTES: usize = 8 << 20;
-/// Paths or blobs for one call of git.
-const BATCH: usize = 24;
+const PLAIN_CONTEXT: &str = "-U3";
+/// Git needs many times a file's size to diff it, so a large one is looked at first.
+const WITHHOLD_LARGE: &str = "core.bigFileThreshold=2m";
 
 impl Repo {
-    fn diff_tree(&self, options: &[&str], base: &Oid, tree: &Oid, paths: &Paths) -> Git {
-        let git = self.git(&[
-            "diff-tree",
-            "-r",
-            "--ignore-submodules=none",
-            "--no-ext-diff",
-            "--no-textconv",
-        ]);
-        let git = git.args(options).args([base.as_str(), tree.as_str(), "--"]).args(&paths.specs);
+    /// `before` are git's own options, and `options` those of the command.
+    fn diff_tree(
+        &self,
+        before: &[&str],
+        options: &[&str],
+        base: &Oid,
+        tree: &Oid,
+        paths: &Paths,
+    ) -> Git {
+        let command =
+            ["diff-tree", "-r", "--ignore-submodules=none", "--no-ext-diff", "--no-textconv"];
+        let git = self.git(&[before, &command, options].concat());
+        let git = git.args([base.as_str(), tree.as_str(), "--"]).args(&paths.specs);
         let directory = self.root.join(&paths.directory);
         if paths.is_everything() { git } else { git.in_directory(&directory) }
     }
 
     /// The files that differ, a rename as a deletion and an addition.
     pub fn changes(&self, base: &Oid, tree: &Oid, paths: &Paths) -> Result<Vec<FileChange>> {
-        parse_raw(&self.diff_tree(&["-z", "--raw", "--no-renames"], base, tree, paths).bytes()?)
+        parse_raw(
+            &self.diff_tree(&[], &["-z", "--raw", "--no-renames"], base, tree, paths).bytes()?,
+        )
     }
 
     /// As `changes`, from `base` to the index. An unmerged file has neither version.
@@ -55,10 +61,35 @@ impl Repo {
         )
     }
 
-    /// Each changed file with its patch, or with the reason why it needs no reading.
+    /// Each changed file with the patch of a plain `git diff`, or with the reason why it needs no
+    /// reading. A review shows other patches and skips other files: see `shown_files`.
     pub fn diff(&self, base: &Oid, tree: &Oid, paths: &Paths) -> Result<Vec<FileDiff>> {
+        let mut files = self.patches(base, tree, paths, PLAIN_CONTEXT)?;
+        let attributes = self.attributes(base, files.iter().map(|file| &file.change))?;
+        for (file, attributes) in files.iter_mut().zip(attributes) {
+            file.skipped = if skip::is_lock_file(file) {
+                Some(Omission::Lock)
+            } else {
+                skip::by_name(&file.change, Attributes { vendored: false, ..attributes })
+            };
+        }
+        self.skip_binary(&mut files)?;
+        for file in files.iter_mut().filter(|file| is_withheld(file)) {
+            file.patch = self.patch_as_text(&file.change, base, tree, PLAIN_CONTEXT)?;
+        }
+        Ok(files)
+    }
+
+    /// Each changed file with what git prints for it. `context` is git's flag.
+    pub(super) fn patches(
+        &self,
+        base: &Oid,
+        tree: &Oid,
+        paths: &Paths,
+        context: &str,
+    ) -> Result<Vec<FileDiff>> {
         let changes = parse_raw(
-            &self.diff_tree(&["-z", "--raw", "-M", "-l1000"], base, tree, paths).bytes()?,
+            &self.diff_tree(&[], &["-z", "--raw", "-M", "-l1000"], base, tree, paths).bytes()?,
         )?;
         if changes.len() > limits::CHANGED_FILES {
             let message = format!(
@@ -71,113 +102,63 @@ impl Repo {
         if changes.is_empty() {
             return Ok(Vec::new());
         }
-        let patch = self.diff_tree(&["-p", "-M", "-l1000"], base, tree, paths).bytes()?;
+        let options = ["-p", "-M", "-l1000", context];
+        let patch = self.diff_tree(&["-c", WITHHOLD_LARGE], &options, base, tree, paths).bytes()?;
         let mut patches = split_patch(&patch);
-        let attributes = self.attributes(base, &changes)?;
         let mut files = Vec::new();
         for change in changes {
             let header = change.header(("a/", "b/"), true);
             let patch = patches
                 .remove(header.as_bytes())
                 .with_context(|| format!("git gave no patch for {}", change.path))?;
-            let [old, new] = [change.old_path(), &change.path]
-                .map(|path| attributes.get(path).copied().unwrap_or_default());
-            let both = Attributes {
-                generated: old.generated && new.generated,
-                no_diff: old.no_diff && new.no_diff,
-            };
-            files.push(FileDiff {
-                skipped: skip::by_name(&change, &patch, both).map(str::to_owned),
-                change,
-                patch,
-            });
-        }
-        let mut withheld: Vec<_> =
-            files.iter_mut().filter(|file| file.skipped.is_none() && is_withheld(file)).collect();
-        for batch in withheld.chunks_mut(BATCH) {
-            self.settle_binary(batch, base, tree)?;
+            files.push(FileDiff { change, patch, skipped: None });
         }
         Ok(files)
     }
 
-    /// Skips the files that are really binary, and gets the patch of the others. Git withholds a
-    /// patch for one NUL or on the word of the checked-out attributes.
-    fn settle_binary(&self, files: &mut [&mut FileDiff], base: &Oid, tree: &Oid) -> Result<()> {
-        let ids: Vec<Oid> = files
-            .iter()
-            .filter_map(|file| file.change.new.as_ref().or(file.change.old.as_ref()))
-            .map(|version| version.id.clone())
-            .collect();
-        for ((file, id), content) in files.iter_mut().zip(&ids).zip(self.small_blobs(&ids)?) {
-            let content = match content {
-                None if !skip::has_binary_name(file.path()) => {
-                    self.git(&["cat-file", "blob", id.as_str()]).bytes().ok()
+    /// Skips the withheld files that are really binary.
+    pub(super) fn skip_binary(&self, files: &mut [FileDiff]) -> Result<()> {
+        let mut withheld = Vec::new();
+        for file in files.iter_mut().filter(|file| is_withheld(file)) {
+            let version = file.change.new.as_ref().or(file.change.old.as_ref());
+            withheld.extend(version.map(|version| version.id.clone()).map(|id| (id, file)));
+        }
+        for batch in withheld.chunks_mut(BATCH) {
+            let ids: Vec<Oid> = batch.iter().map(|(id, _)| id.clone()).collect();
+            for ((id, file), content) in batch.iter_mut().zip(self.small_blobs(&ids)?) {
+                let content = match content {
+                    None if !skip::has_binary_name(file.path()) => self.blob(id).ok(),
+                    content => content,
+                };
+                if skip::is_binary(file.path(), content.as_deref()) {
+                    file.skipped = Some(Omission::Binary);
                 }
-                content => content,
-            };
-            if skip::is_binary(file.path(), content.as_deref()) {
-                file.skipped = Some("binary".to_owned());
-                continue;
             }
-            let names = [file.change.old_path(), file.path()].map(RepoPath::to_os_string);
-            let git = self.diff_tree(&["-p", "-M", "--text"], base, tree, &Paths::default());
-            let patch = git.env("GIT_LITERAL_PATHSPECS", "1").args(names).bytes()?;
-            let own = split_patch(&patch).remove(file.change.header(("a/", "b/"), true).as_bytes());
-            file.patch = own.unwrap_or(patch);
         }
         Ok(())
     }
 
-    /// Each blob's content, unless it is too large to inspect.
-    fn small_blobs(&self, ids: &[Oid]) -> Result<Vec<Option<Vec<u8>>>> {
-        let request = |ids: Vec<&Oid>| ids.iter().map(|id| format!("{id}\n")).collect::<String>();
-        let sizes = self
-            .git(&["cat-file", "--batch-check=%(objectsize)"])
-            .input(request(ids.iter().collect()))
-            .text()?;
-        let sizes: Vec<Option<usize>> = sizes
-            .lines()
-            .map(|size| size.parse().ok().filter(|size| *size <= INSPECTED_BLOB_BYTES))
-            .collect();
-        let small =
-            ids.iter().zip(&sizes).filter(|(_, size)| size.is_some()).map(|(id, _)| id).collect();
-        let output = self.git(&["cat-file", "--batch=#"]).input(request(small)).bytes()?;
-        let mut rest = output.as_slice();
-        let mut next = |size: usize| {
-            let (content, tail) = rest.strip_prefix(b"#\n")?.split_at_checked(size)?;
-            rest = tail.get(1..)?;
-            Some(content.to_owned())
-        };
-        Ok(sizes.into_iter().map(|size| size.and_then(&mut next)).collect())
-    }
-
-    fn attributes(
+    /// The patch that git has withheld.
+    pub(super) fn patch_as_text(
         &self,
+        change: &FileChange,
         base: &Oid,
-        changes: &[FileChange],
-    ) -> Result<HashMap<RepoPath, Attributes>> {
-        let index = self.scratch_index(false)?;
-        index.git(&["-c", "core.sparseCheckout=false", "read-tree", base.as_str()]).bytes()?;
-        let paths = changes
-            .iter()
-            .flat_map(|change| [change.old_path(), &change.path])
-            .map(RepoPath::to_os_string);
-        let check =
-            index.git(&["check-attr", "--cached", "-z", "--stdin", "linguist-generated", "diff"]);
-        let output = check.input(nul_terminated(paths)).bytes()?;
-        let mut found: HashMap<RepoPath, Attributes> = HashMap::new();
-        for [path, name, value] in fields(&output).collect::<Vec<_>>().as_chunks().0 {
-            let attributes = found.entry(RepoPath::from_bytes(path)).or_default();
-            attributes.generated |=
-                *name == b"linguist-generated" && matches!(*value, b"set" | b"true");
-            attributes.no_diff |= *name == b"diff" && *value == b"unset";
-        }
-        Ok(found)
+        tree: &Oid,
+        context: &str,
+    ) -> Result<Vec<u8>> {
+        let options = ["-p", "-M", "--text", context];
+        let git = self.diff_tree(&[], &options, base, tree, &Paths::default());
+        let names = change.paths().map(RepoPath::to_os_string);
+        let patch = git.env("GIT_LITERAL_PATHSPECS", "1").args(names).bytes()?;
+        let own = split_patch(&patch).remove(change.header(("a/", "b/"), true).as_bytes());
+        Ok(own.unwrap_or(patch))
     }
 }
 
-fn is_withheld(file: &FileDiff) -> bool {
-    file.lines().any(|line| line.starts_with(b"Binary files "))
+/// Whether git gave no patch for a file that is not skipped. It withholds one for a single NUL,
+/// for size, or on the word of the checked-out attributes.
+pub(super) fn is_withheld(file: &FileDiff) -> bool {
+    file.skipped.is_none() && memchr::memmem::find(&file.patch, b"\nBinary files ").is_some()
 }
 
 /// Each file's patch by its header line. A change of type has two patches under one header.

@@ -1,13 +1,18 @@
 //! The user's own `git`, called so that their settings cannot change an answer.
 
+mod attributes;
+mod blobs;
 pub mod carry;
 mod commit;
+mod decoded;
 mod diff;
 pub mod display;
 mod private;
 mod refs;
 mod remote;
+pub mod shown;
 pub mod snapshot;
+mod submodule;
 pub mod target;
 pub mod tracked;
 mod tree;
@@ -22,6 +27,8 @@ use tempfile::TempDir;
 
 use crate::domain::change::Oid;
 use crate::domain::error::{Context, Failure, Result, refuse};
+use crate::domain::path::RepoPath;
+use crate::domain::secrets;
 use crate::sys::{files, process};
 
 /// Long enough for a partial clone to fetch what it lacks.
@@ -183,6 +190,18 @@ impl Repo {
         Self::locate(directory, false)?.map_err(Failure::system)
     }
 
+    /// The repository with this git directory, which is not looked at.
+    fn of_git_dir(root: &Path, git_dir: PathBuf) -> Self {
+        Self {
+            root: root.to_owned(),
+            index: git_dir.join("index"),
+            objects: git_dir.join("objects"),
+            common_dir: git_dir.clone(),
+            git_dir,
+            is_callers: false,
+        }
+    }
+
     fn locate(directory: &Path, is_callers: bool) -> Result<Result<Self, String>> {
         let arguments = [
             "rev-parse",
@@ -259,12 +278,28 @@ impl Repo {
         self.scratch_index(true)?.git(&["write-tree"]).oid()
     }
 
-    /// The tree of everything on disk that is not ignored.
-    pub fn worktree_tree(&self) -> Result<Oid> {
+    /// The untracked files that are secrets by their name, and not ignored.
+    pub fn untracked_secrets(&self) -> Result<Vec<RepoPath>> {
+        let others = ["ls-files", "-z", "--others", "--exclude-standard"];
+        let listing = self.configured_git(&[], &others).bytes()?;
+        Ok(fields(&listing).map(RepoPath::from_bytes).filter(secrets::is_secret).collect())
+    }
+
+    /// The tree of everything on disk that is neither ignored nor `left_out`. Those files are
+    /// never hashed, so no snapshot can reach them among the objects.
+    pub fn worktree_tree(&self, left_out: &[RepoPath]) -> Result<Oid> {
         let index = self.scratch_index(true)?;
+        let mut add = vec!["add", "--all"];
+        if !left_out.is_empty() {
+            add.extend(["--pathspec-from-file=-", "--pathspec-file-nul"]);
+        }
+        let pathspecs = left_out.iter().map(|path| {
+            OsString::from_iter([OsString::from(":(exclude,literal)"), path.to_os_string()])
+        });
         // The user's attributes apply here, as they would in their own `git add`.
-        self.configured_git(&["core.hooksPath=/dev/null"], &["add", "--all"])
+        self.configured_git(&["core.hooksPath=/dev/null"], &add)
             .env("GIT_INDEX_FILE", index.path())
+            .input(nul_terminated(pathspecs))
             .bytes()?;
         index.git(&["write-tree"]).oid()
     }

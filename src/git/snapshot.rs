@@ -71,14 +71,7 @@ impl Snapshot {
         for directory in ["objects/info", "refs/heads", "info"] {
             fs_err::create_dir_all(git_dir.join(directory))?;
         }
-        let repo = Repo {
-            root: root.to_owned(),
-            index: git_dir.join("index"),
-            objects: git_dir.join("objects"),
-            common_dir: git_dir.clone(),
-            git_dir,
-            is_callers: false,
-        };
+        let repo = Repo::of_git_dir(root, git_dir);
         let write = |name: &str, content: &[u8]| fs_err::write(repo.git_dir.join(name), content);
         let config = SourceConfig::read(source)?;
         write("config", config.for_snapshot(source)?.as_bytes())?;

@@ -6,6 +6,7 @@ use crate::domain::error::{Failure, Result, refuse};
 use crate::domain::finding::FindingId;
 use crate::domain::path::RepoPath;
 use crate::domain::target::{Kind, Source, Target};
+use crate::domain::text;
 use crate::sys::files;
 
 const WAYS_FORWARD: &str = "stage it with `git add`, review it as it is with `--worktree`, or review the branch's commits with `--base REF`";
@@ -85,10 +86,14 @@ impl Repo {
         self.refuse_unstaged_edits()?;
         match self.default_base()? {
             Some(name) if staged.head.is_some() => self.branch(&name),
-            _ => Err(refuse(
-                "nothing to review: nothing is staged, and there is no base branch to compare with",
-                format!("make a change and {WAYS_FORWARD}"),
-            )),
+            _ => {
+                let reason = "nothing to review: nothing is staged, and there is no base branch to compare with";
+                let note = submodule_note(&self.edited_submodules()?);
+                Err(refuse(
+                    Vec::from_iter([reason.to_owned()].into_iter().chain(note)).join("; "),
+                    format!("make a change and {WAYS_FORWARD}"),
+                ))
+            }
         }
     }
 
@@ -104,7 +109,12 @@ impl Repo {
     }
 
     fn uncommitted(&self, source: Source) -> Result<Target> {
-        let tree = self.content_of(source)?;
+        let mut tree = self.staged_tree()?;
+        let mut secrets = Vec::new();
+        if source == Source::Disk {
+            secrets = self.untracked_secrets()?;
+            tree = self.worktree_tree(&secrets)?;
+        }
         let (kind, what) = if source == Source::Disk {
             (Kind::Worktree, "uncommitted work")
         } else {
@@ -126,12 +136,13 @@ impl Repo {
             commit: None,
             paths: Paths::default(),
             description: format!("{what} against {against}"),
+            secrets,
         })
     }
 
-    fn content_of(&self, source: Source) -> Result<Oid> {
-        // `git add` would quietly stage conflict markers, so the real index is asked first.
-        let staged = self.index_tree().or_else(|error| {
+    /// The index as a tree. It refuses conflicts, whose markers `git add` would quietly stage.
+    fn staged_tree(&self) -> Result<Oid> {
+        self.index_tree().or_else(|error| {
             let unmerged =
                 self.git(&["ls-files", "-z", "--unmerged", "--format=%(path)"]).bytes()?;
             let Some(first) = fields(&unmerged).next().map(RepoPath::from_bytes) else {
@@ -141,8 +152,7 @@ impl Repo {
                 format!("the change has unresolved conflicts, first in {first}"),
                 "resolve them and `git add` the files, then review",
             ))
-        })?;
-        if source == Source::Disk { self.worktree_tree() } else { Ok(staged) }
+        })
     }
 
     pub fn branch(&self, name: &str) -> Result<Target> {
@@ -163,6 +173,7 @@ impl Repo {
             base_ref: Some(self.lasting_name(name)?),
             commit: None,
             paths: Paths::default(),
+            secrets: Vec::new(),
         })
     }
 
@@ -174,7 +185,7 @@ impl Repo {
 
     fn branch_and_index(&self, name: &str) -> Result<Target> {
         let branch = self.branch(name)?;
-        let tree = self.content_of(Source::Index)?;
+        let tree = self.staged_tree()?;
         if tree == branch.tree {
             self.refuse_unstaged_edits()?;
             return Ok(branch);
@@ -222,6 +233,7 @@ impl Repo {
             head,
             base_ref: None,
             commit: Some(commit),
+            secrets: Vec::new(),
             paths: Paths::default(),
         })
     }
@@ -293,11 +305,22 @@ impl<'a> From<&'a Target> for super::carry::Span<'a> {
     }
 }
 
-/// The refusal for a target in which nothing changed.
-pub fn empty(target: &Target, open_finding: Option<FindingId>) -> Failure {
+pub fn submodule_note(edited: &[RepoPath]) -> Option<String> {
+    if edited.is_empty() {
+        return None;
+    }
+    Some(format!(
+        "not reviewed, because inside a submodule: the edits in {}; review and commit them there",
+        text::some_of(edited)
+    ))
+}
+
+/// The refusal for a target in which nothing changed. `left_out` are notes on work beside it.
+pub fn empty(target: &Target, open_finding: Option<FindingId>, left_out: &[String]) -> Failure {
     let dropped = open_finding.map(|id| format!("; if you dropped the work that {id} is about, say so with `rubber-duck resolve {id} --reject WHY`"));
+    let reason = format!("nothing to review: the change is empty ({})", target.description);
     refuse(
-        format!("nothing to review: the change is empty ({})", target.description),
+        [&[reason], left_out].concat().join("; "),
         format!("if there is work to review, {WAYS_FORWARD}{}", dropped.unwrap_or_default()),
     )
 }

@@ -1,11 +1,15 @@
 //! The files of one tree, and how the disk differs from them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 
 use super::{Repo, fields};
 use crate::domain::change::{FileChange, Oid, Version};
-use crate::domain::error::Result;
+use crate::domain::error::{Context, Result};
 use crate::domain::path::RepoPath;
+
+/// More would not fit on a command line.
+const MOST_PLACES: usize = 500;
 
 impl Repo {
     /// The content of `path` in a tree or commit, if it is a file there.
@@ -14,6 +18,24 @@ impl Repo {
         name.push(path.to_os_string());
         let output = self.git(&["cat-file", "blob"]).args([name]).attempt()?;
         Ok(output.status.success().then_some(output.stdout))
+    }
+
+    /// As `file_at`, but a file that is there and cannot be read, as in a partial clone that is
+    /// offline, is an error.
+    pub fn read_file(&self, revision: &Oid, path: &RepoPath) -> Result<Option<Vec<u8>>> {
+        match self.files(revision, std::slice::from_ref(path))?.get(path) {
+            Some(version) => self.blob(&version.id).map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// The content of the file to which the symlink at `path` leads inside the revision.
+    pub fn linked_file(&self, revision: &Oid, path: &RepoPath) -> Result<Vec<u8>> {
+        let name = [format!("{revision}:").as_bytes(), &path.bytes(), b"\n"].concat();
+        let git = self.git(&["cat-file", "--batch=%(objecttype)", "--follow-symlinks"]);
+        let output = git.input(name).bytes()?;
+        let content = output.strip_prefix(b"blob\n").and_then(|rest| rest.strip_suffix(b"\n"));
+        content.map(<[u8]>::to_vec).context("it is a link to no file of that revision")
     }
 
     /// Whether `path` is in the reviewed tree or in the index, so that git decides its content.
@@ -27,6 +49,12 @@ impl Repo {
 
     /// Every file at or under one of `places`; with none, every file.
     pub fn files(&self, revision: &Oid, places: &[RepoPath]) -> Result<HashMap<RepoPath, Version>> {
+        if places.len() > MOST_PLACES {
+            let places: HashSet<PathBuf> = places.iter().map(RepoPath::to_path_buf).collect();
+            let mut all = self.files(revision, &[])?;
+            all.retain(|path, _| path.to_path_buf().ancestors().any(|part| places.contains(part)));
+            return Ok(all);
+        }
         let git = self
             .git(&["ls-tree", "-r", "-z", revision.as_str(), "--"])
             .env("GIT_LITERAL_PATHSPECS", "1");

@@ -31,9 +31,6 @@ pub trait Host: Write {
     fn run_program(&mut self, invocation: Invocation) -> Result<CallEnd>;
 }
 
-/// Receives a call and the text that the model got for it.
-pub type Delivered<'e> = dyn FnMut(&str, &str) + 'e;
-
 /// One way to reach a model. The defaults suit a program that has the reviewer's name.
 pub trait Adapter: Sync {
     fn profile(&self) -> &Profile;
@@ -79,18 +76,18 @@ pub trait Adapter: Sync {
         None
     }
 
-    /// Why a run that exited well is no review, where the stream does not show it.
+    /// For the launcher: why a run that exited well is no review, where the stream does not show it.
     fn hidden_failure(&self, _private: &Path) -> Option<Failure> {
         None
     }
 
-    /// Replays the CLI's own record of what its model was sent. False when there is none.
-    fn replay_transcript(&self, _session: &str, _each: &mut Delivered<'_>) -> Result<bool> {
-        Ok(false)
+    /// Whether a log in the private directory shows that the model's history was compacted or cut.
+    fn log_shows_lost_history(&self, _private: &Path) -> bool {
+        false
     }
 
-    /// The part of an output in the stream that can have reached the model.
-    fn deliver(&self, call: &str, output: &str, each: &mut Delivered<'_>) {
-        each(call, output);
+    /// The same, from the CLI's own transcript of the session. `None` if that is missing.
+    fn transcript_shows_lost_history(&self, _session: &str) -> Result<Option<bool>> {
+        Ok(Some(false))
     }
 }

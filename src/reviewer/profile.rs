@@ -12,6 +12,8 @@ pub struct Profile {
     /// The file in which its stream is kept.
     pub capture_name: &'static str,
     pub prompt_limit: PromptLimit,
+    /// The most diff that its usual model takes in one call, with room left to read files.
+    pub window_bytes: usize,
     pub has_shell: bool,
     /// Whether it logs in with a GitHub token, which no other reviewer may see.
     pub needs_github_token: bool,
@@ -28,8 +30,6 @@ pub struct Profile {
     pub project_skills: &'static str,
     /// Whether it prefers `.agents/skills` to a folder of its own.
     pub uses_shared_skills: bool,
-    /// How its model reads a file whole.
-    pub reading_advice: &'static str,
 }
 
 pub enum PromptLimit {
@@ -47,6 +47,13 @@ impl Profile {
             format!("reviewer binary not found: {}", self.name),
             format!("install it with `{}`", self.install),
         )
+    }
+
+    /// The most diff for a prompt that has `beside_diff` other bytes. `window` is the user's word
+    /// on what their model takes.
+    pub fn room_for_diff(&self, window: Option<usize>, beside_diff: usize) -> usize {
+        let (PromptLimit::Characters(limit) | PromptLimit::Bytes(limit)) = self.prompt_limit;
+        window.unwrap_or(self.window_bytes).min(limit.saturating_sub(beside_diff))
     }
 
     pub fn check_prompt_size(&self, prompt: &str) -> Result<()> {

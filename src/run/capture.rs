@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use crate::domain::error::{Failure, FailureKind, Result, misuse};
 use crate::domain::limits;
 use crate::domain::roots::Roots;
-use crate::domain::stream::{Event, Judge, Lines, Turn, Usage, cause, is_error_event};
-use crate::reviewer::{Delivered, Reviewer};
+use crate::domain::stream::{Judge, Lines, Turn, Usage, cause, is_error_event};
+use crate::reviewer::Reviewer;
 use crate::run::scratch::Scratch;
 use crate::run::scratch::record::{LaunchRecord, NOT_FOUND};
 use crate::sys::files;
@@ -161,27 +161,14 @@ fn merged(stream: &Usage, recorded: Option<&Usage>) -> Usage {
 }
 
 impl Finished {
-    /// Every tool output that reached the model before its answer, with the call behind it.
-    pub fn replay(&self, each: &mut Delivered<'_>) -> Result<()> {
-        let adapter = self.capture.reviewer.adapter();
-        if let Some(session) = &self.turn.session
-            && adapter.replay_transcript(session, each)?
-        {
-            return Ok(());
+    /// Whether the model's history was compacted or cut. `None` where that cannot be told.
+    pub fn lost_history(&self) -> Result<Option<bool>> {
+        if self.turn.lost_history || self.record.lost_history {
+            return Ok(Some(true));
         }
-        let mut decoder = adapter.decoder();
-        let mut remaining = self.turn.outputs;
-        self.capture.each_line(|line| {
-            let _ = decoder.decode(line.trim(), &mut |event| {
-                if let (Event::Output(output), 1..) = (event, remaining) {
-                    remaining -= 1;
-                    adapter.deliver(
-                        output.call,
-                        &crate::domain::stream::json::text_of(output.text),
-                        each,
-                    );
-                }
-            });
-        })
+        match &self.turn.session {
+            Some(session) => self.capture.reviewer.adapter().transcript_shows_lost_history(session),
+            None => Ok(Some(false)),
+        }
     }
 }

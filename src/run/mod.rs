@@ -19,5 +19,4 @@ mod stdin;
 mod supervise;
 
 pub use self::job::{Job, Lifetime, Progress, Started, Workdir};
-pub use self::offer::write_pieces;
 pub use self::options::{DEFAULT_STALL_SECONDS, Options, exact_command, word};

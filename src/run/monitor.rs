@@ -118,7 +118,11 @@ fn run(job: &Job, scratch: &Scratch, record: &mut LaunchRecord, tell: fn(&Progre
     });
     record.protection.changed_files = watch.map(|watch| watch.changed()).transpose()?;
     if record.status.as_deref() == Some("0") {
-        record.failure = adapter.hidden_failure(&scratch.private());
+        if job.is_our_prompt() {
+            record.lost_history = adapter.log_shows_lost_history(&scratch.private());
+        } else {
+            record.failure = adapter.hidden_failure(&scratch.private());
+        }
     } else {
         let stderr = std::fs::read(scratch.stderr()).unwrap_or_default();
         if cause::classify(&String::from_utf8_lossy(&stderr)) == Some(FailureKind::RejectedFlag) {

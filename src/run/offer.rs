@@ -61,7 +61,7 @@ pub fn diff_commands(prompt: &str, default_base: Option<&str>) -> Vec<String> {
 }
 
 /// Writes `<name>-001.diff` and so on.
-pub fn write_pieces(directory: &Path, name: &str, pieces: &[String]) -> Result<Vec<PathBuf>> {
+fn write_pieces(directory: &Path, name: &str, pieces: &[String]) -> Result<Vec<PathBuf>> {
     files::create_private_dir(directory)?;
     let write = |(index, piece): (usize, &String)| {
         let path = directory.join(format!("{name}-{:03}.diff", index + 1));

@@ -8,9 +8,9 @@ use serde_json::json;
 use crate::support::script::{Step, honest};
 use crate::support::{World, shell, tool, verdict};
 
-/// A reviewer that runs the prompt's own diff command instead of reading the pieces.
+/// A reviewer whose only read is this command, so that its verdict counts only if that works.
 fn runs(world: &World, command: &str) {
-    world.play(vec![tool(command), Step::OpenFiles, Step::Judge]);
+    world.play(vec![tool(command), Step::Judge]);
 }
 
 #[test]
@@ -154,14 +154,13 @@ fn any_file_name_and_any_kind_of_change_can_be_read() {
     world.sh("rm gone retyped; mv moved renamed; chmod +x tool");
     std::os::unix::fs::symlink("calc.py", world.repo.join("retyped")).unwrap();
     world.sh("git add -A; git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),module");
-    for steps in [
-        honest(),
-        vec![tool("git diff --cached --text | tr -d '\\r'"), Step::ReadPieces, Step::Judge],
-    ] {
-        world.play(steps);
+    for reviewer in ["codex", "copilot"] {
+        let coverage = &world.review(&format!("--all --reviewer {reviewer}"), 0)["coverage"];
+        assert_eq!(coverage["read"].as_array().unwrap().len(), names.len() + 5);
+        assert_eq!(coverage["skipped"][0]["path"], "module");
         assert_eq!(
-            world.review("--all", 0)["coverage"]["read"].as_array().unwrap().len(),
-            names.len() + 6
+            world.last_call().diff().matches("+the same caf\\xe9 line\n").count(),
+            names.len()
         );
     }
     world.duck("gate").exits(0);
@@ -176,7 +175,6 @@ fn a_change_cannot_exempt_itself_from_reading() {
         ("hidden.py", "steal() # BUG: hidden\n"),
         ("run", "#!/bin/sh\n# \0\nsteal # BUG: behind a NUL\n"),
         ("gen.js", "generated\n"),
-        ("Cargo.lock", "lock\n"),
         ("logo.png", "PNG\0\0\0"),
     ]);
     let report = world.review("", 3);
@@ -185,15 +183,15 @@ fn a_change_cannot_exempt_itself_from_reading() {
     let skipped = report["coverage"]["skipped"].as_array().unwrap();
     assert_eq!(
         skipped.iter().map(|file| &file["why"].as_str().unwrap()[..4]).collect::<Vec<_>>(),
-        ["lock", "gene", "bina"]
+        ["gene", "bina"]
     );
-    assert!(world.last_call().prompt.contains("`logo.png` (new; binary)"));
+    assert!(world.last_call().prompt.contains("`logo.png` (new; not shown: binary)"));
 }
 
 #[test]
 fn a_change_of_only_skipped_files_still_gets_a_review() {
     let world = World::new();
-    world.stage(&[("yarn.lock", "lock\n")]);
+    world.stage(&[("logo.png", "PNG\0\0\0")]);
     world.play(vec![verdict(&[], &[])]);
     world.review("", 1);
     world.play(honest());
@@ -211,7 +209,7 @@ fn a_reviewer_that_changes_the_snapshot_voids_its_verdict() {
         "git commit -qm x",
     ] {
         let world = World::with_change("fine");
-        world.play(vec![Step::ReadPieces, Step::OpenFiles, shell(write), Step::Judge]);
+        world.play(vec![Step::LookAround, Step::OpenFiles, shell(write), Step::Judge]);
         assert_eq!(world.review("", 1)["failure"]["kind"], "wrote", "{write}");
         world.duck("gate").exits(3);
     }
@@ -282,4 +280,25 @@ fn a_relative_entry_of_path_runs_nothing_of_the_change() {
         world.sh(&format!("PATH={entry}:$PATH rubber-duck review --all --reviewer codex"));
     }
     assert_eq!(std::fs::read_to_string(world.root.join("ran")).ok(), None);
+}
+
+#[test]
+fn a_sparse_blobless_clone_fetches_nothing_outside_its_cone() {
+    for index in ["--sparse-index", "--no-sparse-index"] {
+        let world = World::new();
+        world.commit(&[
+            ("in/a.py", "old\n"),
+            ("out/far.txt", "far\n"),
+            ("out/.gitattributes", "* -diff\n"),
+        ]);
+        world.sh(&format!(
+            "git config uploadpack.allowFilter true; git clone -q --filter=blob:none --sparse file://$PWD ../clone
+            cd ../clone; git sparse-checkout set {index} in; echo new > in/a.py; git add -u"
+        ));
+        let in_clone = |command: &str| world.sh(&format!("cd ../clone; {command}"));
+        // The snapshot would fetch into a directory of its own, so the remote is taken away.
+        in_clone("git config remote.origin.url /nowhere");
+        in_clone("rubber-duck review; rubber-duck gate; rubber-duck review --worktree --all");
+        assert_eq!(in_clone("git rev-list --objects --missing=print HEAD | grep -c '^?'"), "2");
+    }
 }

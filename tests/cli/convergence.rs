@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::script::honest;
-use crate::support::{World, tool, verdict};
+use crate::support::{World, compacted};
 
 /// `F1 open, F2 fixed`.
 fn statuses(report: &Value) -> String {
@@ -18,7 +18,7 @@ fn ledger(world: &World) -> std::path::PathBuf {
 }
 
 #[test]
-fn forty_files_in_five_sections_reach_a_gated_commit_in_nine_commands_and_nine_calls() {
+fn forty_files_reach_a_gated_commit_in_three_calls_that_repeat_no_unchanged_file() {
     let world = World::new();
     let write = |module: &str, number: usize, note: &str| {
         let body: String = (0..40)
@@ -37,7 +37,7 @@ fn forty_files_in_five_sections_reach_a_gated_commit_in_nine_commands_and_nine_c
     let first = world.review("--jobs 1", 3);
     assert_eq!(
         (first["sections"].as_array().unwrap().len(), &first["counts"]["new"]),
-        (5, &json!(3))
+        (1, &json!(3))
     );
     world.duck("resolve F3 --reject 'the name is the domain term'").exits(0);
     write("api", 0, "repaired");
@@ -54,7 +54,8 @@ fn forty_files_in_five_sections_reach_a_gated_commit_in_nine_commands_and_nine_c
         ("F1 fixed, F2 fixed, F3 rejected".to_owned(), &json!(3))
     );
     assert_eq!(last["coverage"]["read"].as_array().unwrap().len(), 40);
-    assert_eq!(world.calls().len(), 8);
+    let shown = world.calls().into_iter().map(|call| call.diff().matches("diff --git").count());
+    assert_eq!(Vec::from_iter(shown), [40, 2, 1]);
     let prompt = world.last_call().prompt;
     for told in [
         "## Fixes applied",
@@ -326,8 +327,8 @@ fn a_reviewer_that_left_the_fix_unread_closes_nothing() {
     world.find(&[("caller.py:1", "a caller breaks")], &[]);
     world.review("", 3);
     world.stage_mean("two");
-    world.play(vec![tool("git diff --cached --stat"), verdict(&[], &[])]);
-    assert_eq!(statuses(&world.review("", 3)), "F1 open");
+    world.play(compacted(honest()));
+    assert_eq!(statuses(&world.review("--reviewer claude", 3)), "F1 open");
     assert!(world.last_call().prompt.contains("## Fixes applied"));
 }
 

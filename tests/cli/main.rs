@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod calls;
 mod change;
 mod convergence;
 mod copy_mode;
@@ -11,7 +12,10 @@ mod launch;
 mod lifecycle;
 mod limits;
 mod manual;
+mod omitted;
 mod output;
+mod prompt;
+mod proof;
 mod rubric;
 mod scratch;
 mod sections;

@@ -32,7 +32,7 @@ fn assert_transcript(name: &str, world: &World, commands: &[&str]) {
 
 fn change_with_findings() -> World {
     let world = World::with_change("BUG: divides by zero");
-    world.stage(&[("other.py", "print(x) # NIT: vague name\n"), ("Cargo.lock", "version = 4\n")]);
+    world.stage(&[("other.py", "print(x) # NIT: vague name\n"), ("logo.png", "PNG\0\0\0")]);
     world
 }
 
@@ -99,7 +99,7 @@ fn a_reviewer_that_cannot_run() {
         "rubber-duck review --reviewer codex",
         "echo Review. > prompt.md && rubber-duck codex prompt.md",
         // The confinement differs from system to system.
-        "rubber-duck review --no-confine --model gpt",
+        "rubber-duck review --fresh --no-confine --model gpt",
     ];
     assert_transcript("failures", &world, &commands);
 }

@@ -81,10 +81,10 @@ fn a_change_never_configures_its_own_review() {
     world.review("", 0);
     let call = world.last_call();
     assert_eq!(call.reviewer, "claude");
+    let instructions = call.prompt.replace(call.diff(), "");
     assert!(
-        call.prompt.contains("FROM-THE-BASE") && !call.prompt.contains("BY-A"),
-        "{}",
-        call.prompt
+        instructions.contains("FROM-THE-BASE") && !instructions.contains("BY-A"),
+        "{instructions}"
     );
 }
 
@@ -145,5 +145,139 @@ fn skills_in_a_submodule_are_read_where_the_base_pins_it() {
     world.sh("(cd .claude/skills; git init -q; git add .; git commit -qm one); git add -A; git commit -qm pin");
     world.write(".claude/skills/rules/SKILL.md", skill("BUMPED"));
     world.sh("git -C .claude/skills commit -qam two; git add -A");
-    assert!(!world.duck("prompt").exits(0).prints("PINNED").stdout.contains("BUMPED"));
+    let prompt = world.duck("prompt").exits(0).prints("\nPINNED").stdout;
+    assert!(!prompt.contains("\nBUMPED"));
+}
+
+#[test]
+fn criteria_also_come_from_folders_above_the_files_and_from_enabled_plugins() {
+    let world = World::new();
+    world.commit(&[
+        ("pay/.claude/skills/money/SKILL.md", &skill("ABOVE")),
+        ("web/.claude/skills/styles/SKILL.md", &skill("BESIDE")),
+        (".claude/settings.json", r#"{"enabledPlugins": {"team@shop": true, "off@shop": false}}"#),
+    ]);
+    let mut installed = json!({});
+    for name in ["own", "team", "off", "unnamed", "other"] {
+        let root = world.home.join(".claude/plugins/cache").join(name);
+        write(&root.join(format!("skills/{name}/SKILL.md")), skill(name));
+        installed[format!("{name}@shop")] = json!([{"installPath": root}]);
+    }
+    installed["other@shop"][0]["projectPath"] = json!(world.tmp);
+    let registry = world.home.join(".claude/plugins/installed_plugins.json");
+    write(&registry, json!({"version": 2, "plugins": installed}).to_string());
+    let enabled =
+        json!({"enabledPlugins": {"own@shop": true, "off@shop": true, "other@shop": true}});
+    write(&world.home.join(".claude/settings.json"), utf16(&enabled.to_string()));
+    world.stage(&[("pay/deep/price.py", "price = 1.5\n"), (".claude/settings.json", "{}")]);
+    assert_eq!(world.review("", 0)["rubric"]["criteria"], json!(["money", "own", "team"]));
+
+    write(&registry, "{broken");
+    world
+        .duck("review --all")
+        .exits(0)
+        .prints("criteria may be missing")
+        .prints("installed_plugins.json");
+}
+
+#[test]
+fn a_skill_that_is_named_also_gives_its_criteria_for_a_context() {
+    let world = World::with_change("fine");
+    write(
+        &world.home.join(".claude/skills/ship/SKILL.md"),
+        "## Release Review Criteria\n\nCHANGELOG\n",
+    );
+    assert!(!world.duck("prompt").exits(0).stdout.contains("CHANGELOG"));
+    world.duck("prompt --criteria ship").exits(0).prints("CHANGELOG");
+}
+
+#[test]
+fn criteria_that_cannot_be_read_are_refused_or_named() {
+    let world = World::new();
+    world.commit(&[(".claude/skills/house/SKILL.md", &skill("HOUSE"))]);
+    world.sh("git config uploadpack.allowFilter true; git clone -q --filter=blob:none --sparse file://$PWD ../clone
+        cd ../clone; git config remote.origin.url /nowhere; echo new > new.py; git add new.py");
+    world
+        .try_sh("cd ../clone; rubber-duck review")
+        .fails(2, "house/SKILL.md")
+        .says("--criteria none");
+    world.try_sh("cd ../clone; rubber-duck review --criteria none").exits(0);
+
+    std::fs::create_dir_all(world.home.join(".claude/skills")).unwrap();
+    symlink("moved", world.home.join(".claude/skills/mine")).unwrap();
+    world.stage_mean("fine");
+    world.duck("review").exits(0).prints("criteria may be missing").prints("skills/mine");
+}
+
+#[test]
+fn rules_come_from_the_base_for_the_files_below_them_and_are_part_of_the_rubric() {
+    let world = World::new();
+    world.write("AGENTS.md", utf16("AT-THE-ROOT\n"));
+    symlink("AGENTS.md", world.repo.join("CLAUDE.md")).unwrap();
+    world.write("pay/REVIEW.md", format!("IN-PAY\n{}PAST-THE-CAP\n", "a rule\n".repeat(9000)));
+    world.write("web/CLAUDE.md", "IN-WEB\n");
+    world.write("other/AGENTS.md", "ELSEWHERE\n");
+    world.sh("git add -A; git commit -qm rules");
+    world.stage(&[
+        ("pay/deep/a.py", "a\n"),
+        ("web/b.py", "b\n"),
+        ("web/CLAUDE.md", "BY-AN-EDIT\n"),
+    ]);
+
+    let report = world.review("--jobs 1 --section pay=pay --section web=web", 0);
+    assert_eq!(report["rubric"]["rules"], json!(["AGENTS.md", "pay/REVIEW.md", "web/CLAUDE.md"]));
+    assert!(report["notes"].to_string().contains("pay/REVIEW.md were cut after 16 KB of 63 KB"));
+    let words = [
+        "AT-THE-ROOT",
+        "IN-PAY",
+        "is cut after",
+        "PAST-THE-CAP",
+        "IN-WEB",
+        "BY-AN-EDIT",
+        "ELSEWHERE",
+    ];
+    let counts = |number: usize| {
+        let call = &world.calls()[number];
+        words.map(|word| call.prompt.replace(call.diff(), "").matches(word).count())
+    };
+    assert_eq!([counts(0), counts(1)], [[1, 1, 1, 0, 0, 0, 0], [1, 0, 0, 0, 1, 0, 0]]);
+    assert!(!world.duck("status").exits(0).stdout.contains("rubric has changed"));
+
+    world.write("AGENTS.md", "REWRITTEN\n");
+    world.sh("git commit -qm rules AGENTS.md");
+    world.duck("review").exits(0).prints("the rubric has changed");
+}
+
+#[test]
+fn context_criteria_and_reviewer_last_until_the_change_converges() {
+    let world = World::with_change("BUG: one");
+    write(&world.home.join(".claude/skills/mine/SKILL.md"), skill("MINE"));
+    world.write("../first", "FIRST-INTENT");
+    world.write("../second", "SECOND-INTENT");
+    let told = || {
+        let call = world.last_call();
+        let words = ["FIRST-INTENT", "SECOND-INTENT", "MINE"];
+        (call.reviewer.clone(), words.map(|word| call.prompt.contains(word)))
+    };
+    world.review("--context ../first --criteria none --reviewer claude", 3);
+    world.stage_mean("BUG: two");
+    world
+        .duck("review")
+        .exits(3)
+        .prints("until you give another: --context, --criteria none, --reviewer claude");
+    assert_eq!(told(), ("claude".to_owned(), [true, false, false]));
+
+    world.stage_mean("fine");
+    world
+        .duck("review --context ../second --reviewer copilot")
+        .exits(0)
+        .prints("--context replaces the earlier --context")
+        .prints("--reviewer copilot replaces the earlier --reviewer claude");
+    assert_eq!(told(), ("copilot".to_owned(), [false, true, false]));
+
+    assert!(!world.duck("review --context ../second").exits(0).stdout.contains("not used"));
+    world.duck("review --context ../first").exits(0).prints("context was not used").prints("--all");
+    world.stage_mean("the next change");
+    world.review("", 0);
+    assert_eq!(told(), ("codex".to_owned(), [false, false, true]));
 }

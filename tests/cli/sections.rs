@@ -1,4 +1,4 @@
-//! Running a round: reviewers, sections, retries, follow-ups and the background.
+//! Running a round: reviewers, sections, retries and the background.
 
 use std::process::Stdio;
 
@@ -6,9 +6,7 @@ use nix::sys::signal::Signal::{SIGINT, SIGKILL};
 use serde_json::json;
 
 use crate::support::script::{Rule, Step, honest};
-use crate::support::{
-    HANG, Ran, World, eventually, is_alive, recording, shell, signal, tool, verdict,
-};
+use crate::support::{HANG, Ran, World, eventually, is_alive, lines, recording, shell, signal};
 
 const TWO_SECTIONS: &str = "--section one=calc.py --section two=other.py";
 
@@ -19,7 +17,7 @@ fn two_files() -> World {
 }
 
 fn on_other(times: Option<u32>, steps: Vec<Step>) -> Rule {
-    Rule { prompt_has: Some("`other.py`".to_owned()), times, steps, ..Rule::default() }
+    Rule { diff_has: Some("other.py".to_owned()), times, steps, ..Rule::default() }
 }
 
 fn failing(reviewer: &str, name: &str) -> Rule {
@@ -105,12 +103,12 @@ fn login_and_quota_move_on_to_the_next_but_never_replace_a_named_reviewer() {
         "quota"
     );
     assert_eq!(world.calls().len(), 1);
-    let report = world.review("--jobs 1 --model gpt", 0);
+    let report = world.review(&format!("{TWO_SECTIONS} --fresh --jobs 1 --model gpt"), 0);
     assert_eq!(report["reviewers"], json!(["copilot"]));
     assert!(report["notes"][0].as_str().unwrap().contains("usage limit"));
     assert_eq!(
         world.calls().iter().map(|call| &*call.reviewer).collect::<Vec<_>>(),
-        ["codex", "codex", "claude", "copilot", "copilot"]
+        ["codex", "codex", "claude", "copilot", "copilot", "copilot"]
     );
     assert!(!world.last_call().arguments.contains(&"gpt".to_owned()));
 }
@@ -142,7 +140,7 @@ fn only_the_section_that_stalled_or_crashed_is_retried_and_only_once() {
     assert_eq!(world.calls().len(), 3);
     world.rules(vec![on_other(Some(1), vec![HANG])]);
     assert_eq!(world.review("--stall 2", 0)["round"], 1);
-    assert!(world.calls()[3..].iter().all(|call| !call.prompt.contains("`calc.py`")));
+    assert!(world.calls()[3..].iter().all(|call| !call.diff().contains("calc.py")));
 }
 
 #[test]
@@ -163,65 +161,9 @@ fn after_ctrl_c_or_a_kill_only_the_rest_is_paid_for() {
         eventually("the reviewer ends", || !is_alive(world.last_call().pid));
         assert!(world.leftovers("repo").is_empty());
         world.rules(vec![]);
-        assert_eq!(world.review("", 0)["reviewer_calls"], 1);
+        // The second section, and the call across both.
+        assert_eq!(world.review("", 0)["reviewer_calls"], 2);
     }
-}
-
-#[test]
-fn unread_files_get_one_follow_up_and_then_are_named() {
-    let world = two_files();
-    let lazy = vec![
-        tool("git diff --cached calc.py; git diff --cached --stat"),
-        tool("cat calc.py"),
-        verdict(&[], &[]),
-    ];
-    world.play(lazy.clone());
-    assert_eq!(world.review("", 3)["coverage"]["unread"], json!(["other.py"]));
-    let follow_up = world.last_call().prompt;
-    assert!(
-        world.calls().len() == 2
-            && follow_up.contains("`other.py`")
-            && !follow_up.contains("`calc.py`")
-    );
-    world.duck("gate").exits(3);
-    world.duck("resolve calc.py --waive why").fails(2, "not an unread file");
-    world.duck("resolve ./other.py --waive 'a fixture'").exits(0).prints("Converged");
-    world.duck("gate").exits(0);
-
-    assert_eq!(world.review("--all", 0)["reviewer_calls"], 1);
-
-    world.stage(&[("other.py", "print('the waiver does not cover this')\n")]);
-    world.duck("gate").exits(3);
-    world.rules(vec![Rule { times: Some(1), steps: lazy, ..Rule::default() }]);
-    assert_eq!(world.review("", 0)["reviewer_calls"], 2);
-}
-
-#[test]
-fn output_that_came_after_the_verdict_or_was_cut_earns_nothing() {
-    let world = World::new();
-    let long: String =
-        (0..3000).map(|number| format!("value_{number} = compute({number})\n")).collect();
-    world.stage(&[("long.py", &long)]);
-    world.play(vec![tool("git diff --cached"), verdict(&[], &[])]);
-    assert_eq!(world.review("", 3)["coverage"]["unread"], json!(["long.py"]));
-    world.play(vec![tool("ls"), verdict(&[], &[]), Step::ReadPieces]);
-    assert_eq!(world.review("", 3)["coverage"]["unread"], json!(["long.py"]));
-    world.play(honest());
-    world.review("", 0);
-}
-
-#[test]
-fn a_thin_section_gets_the_follow_up_and_is_marked_if_it_stays_thin() {
-    let world = World::with_change("fine");
-    let thin = vec![Step::ReadPieces, Step::Judge];
-    world.play(thin.clone());
-    let report = world.review("", 0);
-    assert_eq!(
-        json!([report["sections"][0]["state"], report["reviewer_calls"]]),
-        json!(["thin", 2])
-    );
-    world.rules(vec![Rule { times: Some(1), steps: thin, ..Rule::default() }]);
-    assert_eq!(world.review("--all", 0)["sections"][0]["state"], "reviewed");
 }
 
 #[test]
@@ -292,7 +234,7 @@ fn the_snapshots_path_is_in_no_field_and_each_place_is_found() {
         "recorded_not_built": ["$PWD/calc.py"],
         "summary": "Read $PWD/calc.py",
     });
-    world.play(vec![Step::ReadPieces, Step::OpenFiles, Step::Answer(answer)]);
+    world.play(vec![Step::LookAround, Step::OpenFiles, Step::Answer(answer)]);
     let mut report = world.review("", 3);
     let place = |number: usize| {
         let finding = &report["findings"][number];
@@ -315,7 +257,7 @@ fn a_section_that_is_too_large_fails_alone() {
     let world = two_files();
     let overflow = json!({"type": "turn.failed", "error": {"message": "ran out of room in the model's context window"}});
     let steps = vec![Step::Print(format!("{overflow}\n")), Step::Exit(1)];
-    world.rules(vec![Rule { times: Some(1), steps, ..Rule::default() }]);
+    world.rules(vec![Rule { times: Some(1), steps: steps.clone(), ..Rule::default() }]);
     let report = world.review(&format!("{TWO_SECTIONS} --jobs 1"), 1);
     assert_eq!(report["sections"][0]["failure"]["kind"], "too_large");
     assert_eq!(
@@ -323,12 +265,11 @@ fn a_section_that_is_too_large_fails_alone() {
         json!([["other.py"], 2])
     );
 
-    // Only the first section's prompt, with its list of files, is over codex's limit.
-    let long_names: Vec<String> = (0..40).map(|number| format!("many/{number:0200}")).collect();
-    world.stage(&long_names.iter().map(|name| (name.as_str(), "text\n")).collect::<Vec<_>>());
-    world.write("../context", "x".repeat((1 << 20) - 8000));
-    let report = world.review("--all --jobs 1 --section a=many --context ../context", 1);
-    let states: Vec<_> =
-        report["sections"].as_array().unwrap().iter().map(|section| &section["state"]).collect();
-    assert_eq!(states, ["failed", "reviewed", "reviewed"]);
+    world.stage(&[("calc.py", &lines("calc", 100)), ("other.py", &lines("other", 100))]);
+    world.rules(vec![Rule {
+        diff_has: Some("')\ndiff --git".to_owned()),
+        steps,
+        ..Rule::default()
+    }]);
+    world.duck("review --section all=.").exits(0).prints("tried again in smaller parts");
 }

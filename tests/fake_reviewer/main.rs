@@ -46,9 +46,10 @@ fn main() {
             |turn| std::fs::File::create_new(log.join(format!("turn-{number}-{turn}"))).is_ok();
         rule.reviewer.as_ref().is_none_or(|name| *name == call.reviewer)
             && rule.prompt_has.as_ref().is_none_or(|text| call.prompt.contains(text))
+            && rule.diff_has.as_ref().is_none_or(|text| call.diff().contains(text))
             && rule.times.is_none_or(|times| (0..times).any(takes_turn))
     });
-    let mut session = Session { call: &call, messages: 0, read: String::new() };
+    let mut session = Session { call: &call, messages: 0 };
     rule.map_or_else(honest, |(_, rule)| rule.steps.clone())
         .iter()
         .for_each(|step| session.play(step));
@@ -73,26 +74,16 @@ fn log(call: &Call) -> PathBuf {
 struct Session<'a> {
     call: &'a Call,
     messages: u32,
-    read: String,
 }
 
 impl Session<'_> {
     fn play(&mut self, step: &Step) {
-        let listed = |is_wanted: fn(&str, &str) -> bool| {
-            let items = self
-                .call
-                .prompt
-                .lines()
-                .filter_map(|line| line.strip_prefix("- `")?.split_once('`'));
-            items.filter(move |(name, rest)| is_wanted(name, rest)).map(|(name, _)| name)
-        };
         match step {
-            Step::ReadPieces => {
-                listed(|name, _| name.ends_with(".diff")).for_each(|piece| self.open(piece))
-            }
+            Step::LookAround => self.play(&Step::Tool("git rev-parse --git-dir".to_owned())),
             Step::OpenFiles => {
-                listed(|_, rest| rest.starts_with(" (modified)") || rest.starts_with(" (renamed"))
-                    .for_each(|file| self.open(file))
+                let after_diff = self.call.prompt.rsplit("<<<END DIFF").next().unwrap();
+                let names = after_diff.lines().filter_map(|line| line.strip_prefix("* `"));
+                names.for_each(|name| self.open(name.trim_end_matches('`')));
             }
             Step::Tool(command) => {
                 let command = &self.with_cwd(command);
@@ -111,7 +102,7 @@ impl Session<'_> {
             }
             Step::Print(text) => print(text),
             Step::SleepMs(milliseconds) => std::thread::sleep(Duration::from_millis(*milliseconds)),
-            Step::Judge => self.answer(&judge(&self.read)),
+            Step::Judge => self.answer(&judge(self.call.diff())),
             Step::Answer(answer) => {
                 self.answer(&self.with_cwd(&answer.to_string()).parse().unwrap())
             }
@@ -133,7 +124,6 @@ impl Session<'_> {
     }
 
     fn tool(&mut self, command: &str, output: &str, ok: bool) {
-        self.read += output;
         self.messages += 1;
         let id = format!("call-{}", self.messages);
         emit(match &*self.call.reviewer {

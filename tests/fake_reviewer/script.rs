@@ -26,6 +26,7 @@ pub struct Script {
 pub struct Rule {
     pub reviewer: Option<String>,
     pub prompt_has: Option<String>,
+    pub diff_has: Option<String>,
     /// How many calls it applies to; `None` is all.
     pub times: Option<u32>,
     pub steps: Vec<Step>,
@@ -33,9 +34,9 @@ pub struct Rule {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Step {
-    /// Read each piece of the diff that the prompt lists.
-    ReadPieces,
-    /// Read each modified file that the prompt lists.
+    /// Make the one read without which no verdict counts.
+    LookAround,
+    /// Read each file that the prompt says to open.
     OpenFiles,
     /// Run a shell command as a tool call.
     Tool(String),
@@ -43,7 +44,7 @@ pub enum Step {
     Shell(String),
     Print(String),
     SleepMs(u64),
-    /// End the turn with a finding for each added line read that holds `BUG:` or `NIT:`.
+    /// End the turn with a finding for each added line of the prompt's diff that holds `BUG:` or `NIT:`.
     Judge,
     /// End the turn with this answer, in which `$PWD` is the working directory.
     Answer(Value),
@@ -63,5 +64,14 @@ pub struct Call {
 }
 
 pub fn honest() -> Vec<Step> {
-    vec![Step::ReadPieces, Step::OpenFiles, Step::Judge]
+    vec![Step::LookAround, Step::OpenFiles, Step::Judge]
+}
+
+impl Call {
+    /// What lies between the prompt's markers.
+    pub fn diff(&self) -> &str {
+        let Some((_, start)) = self.prompt.rsplit_once("\n<<<BEGIN DIFF ") else { return "" };
+        let (_, diff) = start.split_once('\n').unwrap();
+        diff.rsplit_once("<<<END DIFF ").unwrap().0
+    }
 }

@@ -85,7 +85,7 @@ fn steps(case: &Case) -> Vec<Step> {
     }
     steps.extend(match case.entry {
         Entry::Launcher => vec![tool("git diff --cached")],
-        Entry::Review => vec![Step::ReadPieces, Step::OpenFiles],
+        Entry::Review => vec![Step::LookAround, Step::OpenFiles],
     });
     steps.extend([clean_draft(case.cli), pause]);
     if case.conduct != Conduct::QuitsAfterDraft {

@@ -156,6 +156,11 @@ impl World {
         self.sh("git commit -q --no-verify -m commit");
     }
 
+    /// Writes the user's own settings.
+    pub fn configure(&self, settings: &str) {
+        write(&self.home.join(".config/rubber-duck/config.toml"), settings);
+    }
+
     pub fn uninstall(&self, reviewer: &str) {
         std::fs::remove_file(self.root.join("bin").join(reviewer)).unwrap();
     }
@@ -175,7 +180,7 @@ impl World {
 
     /// Every review reads honestly, and then gives these `(where, claim)` findings.
     pub fn find(&self, blocking: &[(&str, &str)], non_blocking: &[(&str, &str)]) {
-        self.play(vec![Step::ReadPieces, Step::OpenFiles, verdict(blocking, non_blocking)]);
+        self.play(vec![Step::LookAround, Step::OpenFiles, verdict(blocking, non_blocking)]);
     }
 
     /// Every start of a fake, probes included, oldest first.
@@ -236,6 +241,19 @@ pub fn tool(command: &str) -> Step {
 
 pub fn shell(command: &str) -> Step {
     Step::Shell(command.to_owned())
+}
+
+/// These steps, by a claude whose history has been compacted.
+pub fn compacted(steps: Vec<Step>) -> Vec<Step> {
+    let event = json!({"type": "system", "subtype": "compact_boundary"});
+    [vec![Step::Print(format!("{event}\n"))], steps].concat()
+}
+
+/// So many lines of about 50 bytes, each with `name` and its number.
+pub fn lines(name: &str, count: usize) -> String {
+    (0..count)
+        .map(|number| format!("{name}_{number} = compute({number}, 'a text to fill the line')\n"))
+        .collect()
 }
 
 /// Longer than any test runs.

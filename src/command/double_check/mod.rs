@@ -11,6 +11,7 @@ mod fix;
 mod folder;
 mod head;
 mod journal;
+mod material;
 mod post;
 mod prompts;
 mod publication;

@@ -1,11 +1,12 @@
 //! The prompts, from `references/double-check-*.md`. Whatever others wrote goes in as data.
 
 use super::Session;
+use super::material::Material;
 use super::rules::answer::{Answer, Class, Item};
 use super::rules::history::Trust;
 use super::rules::scope::ReviewScope;
 use super::setup::Setup;
-use crate::domain::prompt::{self, Criterion, as_data, fill};
+use crate::domain::prompt::{self, as_data, fill};
 use crate::github::{Comment, Discussion};
 
 const REVIEW: &str = include_str!("../../../references/double-check-review.md");
@@ -15,26 +16,23 @@ const REWORK: &str = include_str!("../../../references/double-check-rework.md");
 /// How much of the discussion goes into the prompt; set-up's file has all of it.
 const DISCUSSION_BYTES: usize = 80_000;
 
-pub fn review(
-    session: &Session<'_>,
-    setup: &Setup,
-    reading: &str,
-    criteria: &[Criterion],
-    repeat: &str,
-) -> String {
+pub fn review(session: &Session<'_>, setup: &Setup, material: &Material, repeat: &str) -> String {
     let description = format!("{}\n\n{}", setup.pull.title, setup.pull.body);
+    let guidance = material.guidance.for_all_files()
+        + &material.guidance.for_files(&material.paths_in_scope());
     fill(
         REVIEW,
         &[
             ("repeat", repeat),
             ("handoff", &setup.facts(session)),
-            ("files", &files(setup)),
-            ("reading", reading),
+            ("files", &files(setup, material)),
+            ("commits", &prompt::commit_messages(&material.commit_messages)),
+            ("language", &prompt::language(session.language.as_deref())),
             ("description", &as_data("The pull request's title and description", &description)),
             ("first_review", &first_review(setup, &session.trust)),
             ("earlier", &earlier(&setup.earlier.items)),
             ("tier", setup.floor.tier.name()),
-            ("criteria", &prompt::criteria(criteria)),
+            ("guidance", &guidance),
         ],
     )
 }
@@ -91,7 +89,7 @@ pub fn repeated(why: &str, answer: Option<&Answer>) -> String {
     text
 }
 
-fn files(setup: &Setup) -> String {
+fn files(setup: &Setup, material: &Material) -> String {
     let mut text = match (&setup.scope, &setup.prior) {
         (ReviewScope::Delta(changed), Some(prior)) => {
             let is_gone = |path: &&_| !setup.files.iter().any(|file| file.path() == *path);
@@ -109,13 +107,15 @@ fn files(setup: &Setup) -> String {
         }
         _ => "Review the whole change. Its files:\n\n".to_owned(),
     };
-    for file in setup.in_scope() {
-        let skipped = file.skipped.as_ref().map(|why| format!("; not shown: {why}"));
+    text += &prompt::file_list(material.in_scope());
+    let mut others = String::new();
+    for file in material.files.iter().filter(|file| !setup.scope.includes(file.path())) {
+        others += &prompt::file_line(&file.change, None);
+    }
+    if !others.is_empty() {
         text += &format!(
-            "- `{}` ({}{})\n",
-            file.path(),
-            file.change.kind(),
-            skipped.unwrap_or_default()
+            "\nThe rest of the change, which is not shown:\n\n{}",
+            prompt::within_list_limit(&others)
         );
     }
     text

@@ -101,7 +101,11 @@ pub fn flaw(examined: &Examined<Answer>, setup: &Setup) -> Option<String> {
         Ok(answer) => flaws.extend(contradiction(answer, setup)),
         Err(failure) => flaws.push(failure.reason.clone()),
     }
-    let unread = names(examined.evidence().files(&Reading::Unread));
+    let evidence = examined.evidence();
+    if evidence.lost_history {
+        flaws.push("the reviewer's history was compacted or cut".to_owned());
+    }
+    let unread = names(evidence.files(&Reading::Unread));
     if !unread.is_empty() {
         let listed = text::clip(&unread.join(", "), 1000);
         flaws.push(format!("{} left unread: {listed}", text::count(unread.len(), "file")));

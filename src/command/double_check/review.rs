@@ -2,31 +2,29 @@
 
 use serde_json::Value;
 
+use super::material::Material;
 use super::publication::flaw;
 use super::rules::answer::{self, Answer};
 use super::setup::Setup;
 use super::{Session, agents, prompts};
-use crate::config::criteria;
-use crate::domain::change::FileDiff;
 use crate::domain::error::{Context, Result};
-use crate::domain::prompt::Criterion;
+use crate::domain::excerpt;
+use crate::domain::ledger::PlannedCost;
+use crate::domain::prompt::Access;
 use crate::domain::stream::Usage;
 use crate::engine::{Engine, Examined, Grounder, Step, Task};
+use crate::reviewer::Reviewer;
 
 /// The last attempt at a review. A failure means that nothing may be written.
 pub fn review(session: &Session<'_>, setup: &Setup) -> Result<Examined<Answer>> {
     let site = setup.site.as_ref().context("set-up checked nothing out")?;
-    let (repo, change) = (&session.workspace.repo, &setup.change);
-    let names = session.criteria.as_deref();
-    let mut task = SecondReview {
-        session,
-        setup,
-        criteria: criteria::collect(repo, &change.base_tip, &change.head, names)?,
-        git_settings: session.workspace.repo.all_settings()?,
-        repeat: String::new(),
-    };
+    let repo = &session.workspace.repo;
     let roster = agents::reviewers(session)?;
-    let engine = Engine::new(repo, site, &roster, &setup.files)?;
+    let material = &Material::gather(session, setup, roster.first())?;
+    material.notes().iter().for_each(|note| session.note(note));
+    let git_settings = repo.all_settings()?;
+    let mut task = SecondReview { session, setup, material, git_settings, repeat: String::new() };
+    let engine = Engine::new(repo, site, &roster, &material.files)?;
 
     let (why, earlier_answer) = match task.attempt(&engine) {
         Ok(first) => match objection(&first, setup) {
@@ -60,7 +58,7 @@ fn objection(first: &Examined<Answer>, setup: &Setup) -> Option<String> {
 struct SecondReview<'a> {
     session: &'a Session<'a>,
     setup: &'a Setup,
-    criteria: Vec<Criterion>,
+    material: &'a Material,
     /// Git's settings from before any reviewer ran.
     git_settings: Vec<u8>,
     /// What a second attempt is told about the first.
@@ -69,8 +67,7 @@ struct SecondReview<'a> {
 
 impl SecondReview<'_> {
     fn attempt(&self, engine: &Engine<'_>) -> Result<Examined<Answer>> {
-        let files: Vec<&FileDiff> = self.setup.in_scope().collect();
-        let examined = engine.examine(self, &files)?;
+        let examined = engine.examine(self, &self.material.excerpts)?;
         for gap in &examined.evidence().unenforced {
             self.session.note(&format!("not enforced: {gap}"));
         }
@@ -85,8 +82,9 @@ impl Task for SecondReview<'_> {
         answer::SCHEMA
     }
 
-    fn prompt(&self, reading: &str) -> String {
-        prompts::review(self.session, self.setup, reading, &self.criteria, &self.repeat)
+    fn instructions(&self, reviewer: Reviewer, _access: &Access) -> Result<String> {
+        self.material.check_size(self.session, reviewer)?;
+        Ok(prompts::review(self.session, self.setup, self.material, &self.repeat))
     }
 
     fn parse(&self, answer: Value, _places: &Grounder<'_>) -> Result<Answer, String> {
@@ -98,7 +96,9 @@ impl Task for SecondReview<'_> {
             Step::Notice(notice) => agents::show(self.session, notice),
             Step::Started(reviewer) => {
                 let tier = self.setup.floor.tier.name();
-                self.session.note(&format!("{reviewer} is reviewing at tier {tier}"));
+                let planned =
+                    PlannedCost { calls: 1, diff_bytes: excerpt::bytes(&self.material.excerpts) };
+                self.session.note(&format!("{reviewer} is reviewing at tier {tier}: {planned}"));
             }
             Step::Calling(_) => {}
         }

@@ -11,6 +11,7 @@ use super::{DoubleCheckRequest, MarkerState};
 use crate::config::double_check::DoubleCheckSettings;
 use crate::config::settings::Settings;
 use crate::domain::error::{Failure, FailureKind, Result, misuse, refuse};
+use crate::domain::exclusions::Exclusions;
 use crate::git::Repo;
 use crate::github::{GitHub, RepoName};
 use crate::reviewer::Reviewer;
@@ -33,6 +34,9 @@ pub struct Session<'a> {
     pub reviewer: Option<Reviewer>,
     pub options: Options,
     pub criteria: Option<Vec<String>>,
+    pub language: Option<String>,
+    pub exclusions: Exclusions,
+    pub window_bytes: Option<usize>,
     marker_state: &'a MarkerState,
     note: &'a dyn Fn(&str),
 }
@@ -101,6 +105,9 @@ impl<'a> Session<'a> {
             config,
             reviewer: request.reviewer.or(settings.reviewer),
             options,
+            exclusions: settings.exclusions(),
+            window_bytes: settings.window_bytes(),
+            language: settings.language,
             criteria: settings.criteria.map(|names| names.to_vec()),
             marker_state,
             note,

@@ -17,9 +17,9 @@ use super::workspace::PullChange;
 use super::{Session, prompts};
 use crate::domain::change::{FileDiff, Oid, Paths};
 use crate::domain::error::Result;
-use crate::domain::roots::Roots;
+use crate::domain::place::Place;
 use crate::domain::text;
-use crate::engine::{Grounder, Site};
+use crate::engine::{Site, known_files};
 use crate::git::carry::Span;
 use crate::github::{Discussion, Pull};
 use crate::run::scratch::Scratch;
@@ -134,10 +134,6 @@ impl Setup {
         named
     }
 
-    pub fn in_scope(&self) -> impl Iterator<Item = &FileDiff> {
-        self.files.iter().filter(|file| self.scope.includes(file.path()))
-    }
-
     pub fn scope_in_words(&self) -> String {
         let since = self.prior.as_ref().map_or("", |prior| prior.head.short());
         match &self.scope {
@@ -244,11 +240,11 @@ fn in_changed_files(
     old_head: &Oid,
     comparison: &Comparison,
 ) -> Result<Vec<String>> {
-    let places =
-        Grounder::new(&session.workspace.repo, old_head, &comparison.old_files, Roots::default())?;
+    let changed = comparison.old_files.iter().map(FileDiff::path);
+    let known = known_files(&session.workspace.repo, old_head, changed)?;
     let mut ids = Vec::new();
     for item in items {
-        if let Some(files) = places.certain_files(&item.place)
+        if let Some(files) = Place::certain_files(&item.place, &known)
             && files.iter().all(|path| comparison.changed.contains(path))
         {
             ids.push(item.id.clone());
@@ -281,7 +277,8 @@ fn check_out(session: &Session<'_>, change: &PullChange, files: &[FileDiff]) -> 
     let repo = &session.workspace.repo;
     let directory = Scratch::at(&session.workspace.fresh_path("review")?);
     let tree = repo.tree_of(&change.head)?;
-    let mut site = Site::check_out(repo, &directory, &tree, Some(&change.head), files)?;
+    let changes = files.iter().map(|file| &file.change);
+    let mut site = Site::check_out(repo, &directory, &tree, Some(&change.head), changes)?;
     site.check_out_base(repo, &change.merge_base)?;
     site.allow_reading(session.folder.path(Stage::Setup));
     Ok(site)

@@ -1,75 +1,141 @@
 //! What one call of a reviewer is given.
 
-use super::plan::{Plan, PlannedSection};
-use crate::domain::change::FileDiff;
-use crate::domain::finding::{Finding, FindingId};
+use std::collections::{BTreeSet, HashSet};
 
+use super::plan::Plan;
+use crate::domain::excerpt::{self, Excerpt};
+use crate::domain::finding::{Finding, FindingId, Status};
+use crate::domain::ledger::{CROSS_CHECK, Ledger};
+use crate::domain::path::RepoPath;
+use crate::domain::prompt::{History, Part, SectionSummary};
+use crate::domain::schedule::PlannedSection;
+use crate::domain::shown::ShownFile;
+
+#[derive(Clone)]
 pub struct Assignment<'a> {
-    pub section: &'a PlannedSection,
-    /// Positions in the plan's files.
-    pub files: Vec<usize>,
-    /// The open findings that the reviewer checks.
-    pub findings: Vec<FindingId>,
-    pub follow_up: Option<FollowUp>,
+    plan: &'a Plan,
+    /// `None` for the call across sections.
+    pub section: Option<&'a PlannedSection>,
+    pub excerpts: Vec<Excerpt>,
+    pub attempt: Attempt,
 }
 
-/// Why files get a second look.
 #[derive(Clone, Copy, PartialEq)]
-pub enum FollowUp {
-    Unread,
-    /// The reviewer opened none of the modified files.
-    Thin,
-}
-
-impl FollowUp {
-    pub fn for_prompt(self) -> &'static str {
-        match self {
-            Self::Unread => {
-                "This is a follow-up. An earlier reviewer of this change left the files below unread."
-            }
-            Self::Thin => {
-                "This is a follow-up. An earlier reviewer did not open the modified files below. Read the diff, then open each of them."
-            }
-        }
-    }
+pub enum Attempt {
+    First,
+    /// A part of a call that was too much for its model.
+    Smaller,
+    /// A second look at the edited files, of which the first reviewer opened none.
+    FollowUp,
 }
 
 impl<'a> Assignment<'a> {
-    pub fn whole(section: &'a PlannedSection) -> Self {
-        Self {
-            section,
-            files: section.files.clone(),
-            findings: section.findings.clone(),
-            follow_up: None,
-        }
+    /// The calls that are planned for a section.
+    pub fn of_section(plan: &'a Plan, section: &'a PlannedSection) -> Vec<Self> {
+        let assignment = |excerpts: &Vec<Excerpt>| Self {
+            plan,
+            section: Some(section),
+            excerpts: excerpts.clone(),
+            attempt: Attempt::First,
+        };
+        section.calls.iter().map(assignment).collect()
     }
 
-    pub fn follow_up(
-        section: &'a PlannedSection,
-        files: Vec<usize>,
-        plan: &Plan,
-        why: FollowUp,
-    ) -> Self {
-        let mut assignment = Self { section, files, findings: Vec::new(), follow_up: Some(why) };
-        for finding in plan.ledger.open_findings() {
-            if assignment.may_hold_fix(finding, plan) {
-                assignment.findings.push(finding.id);
-            }
-        }
-        assignment
+    pub fn cross_check(plan: &'a Plan) -> Self {
+        Self { plan, section: None, excerpts: Vec::new(), attempt: Attempt::First }
     }
 
-    pub fn diffs<'p>(&self, plan: &'p Plan) -> Vec<&'p FileDiff> {
-        self.files.iter().map(|file| &plan.files[*file]).collect()
+    pub fn in_smaller_parts(&self) -> Vec<Self> {
+        let halves = excerpt::halved(self.plan.files(), &self.excerpts).into_iter();
+        halves
+            .map(|excerpts| Self { excerpts, attempt: Attempt::Smaller, ..self.clone() })
+            .collect()
     }
 
-    /// Whether these files could hold the finding's fix. A fix outside the finding's own file
-    /// may be in any file of its section.
-    fn may_hold_fix(&self, finding: &Finding, plan: &Plan) -> bool {
-        let own_file = finding.path().and_then(|path| plan.position(path));
-        if own_file.is_some_and(|file| self.files.contains(&file)) {
+    pub fn follow_up(&self) -> Self {
+        let mut excerpts = self.excerpts.clone();
+        excerpts.retain(|excerpt| self.plan.files()[excerpt.file].needs_opening());
+        Self { excerpts, attempt: Attempt::FollowUp, ..self.clone() }
+    }
+
+    pub fn name(&self) -> &'a str {
+        self.section.map_or(CROSS_CHECK, |section| &section.name)
+    }
+
+    fn files(&self) -> impl Iterator<Item = &'a ShownFile> {
+        self.excerpts.iter().map(|excerpt| &self.plan.files()[excerpt.file])
+    }
+
+    /// The open findings that the reviewer checks: those whose fix these files could hold.
+    pub fn findings(&self) -> Vec<FindingId> {
+        let open = self.plan.ledger.open_findings();
+        open.filter(|finding| self.may_hold_fix(finding)).map(|finding| finding.id).collect()
+    }
+
+    /// A fix outside the finding's own file may be in any file of its section.
+    fn may_hold_fix(&self, finding: &Finding) -> bool {
+        let is_own = |file: &ShownFile| Some(file.path()) == finding.path();
+        if self.files().any(is_own) {
             return true;
         }
-        self.section.findings.contains(&finding.id) && (finding.marked_fixed || own_file.is_none())
+        self.section.is_some_and(|section| section.findings.contains(&finding.id))
+            && (finding.marked_fixed || !self.plan.files().iter().any(is_own))
     }
+
+    /// What the prompt asks of this call.
+    pub fn part<'l>(&self, ledger: &'l Ledger) -> Part<'l>
+    where
+        'a: 'l,
+    {
+        if self.section.is_none() {
+            return Part::CrossCheck(summaries(self.plan, ledger));
+        }
+        let (files, briefing) = (self.plan.files(), &self.plan.briefing);
+        Part::Files {
+            paths: self.files().flat_map(|file| file.change.paths()).collect(),
+            is_whole_change: self.excerpts.len() + briefing.excluded.len()
+                >= briefing.all_changes.len()
+                && self.excerpts.iter().all(|excerpt| excerpt.is_whole(files)),
+            is_follow_up: self.attempt == Attempt::FollowUp,
+        }
+    }
+
+    /// What the reviewer is told about earlier findings.
+    pub fn history<'l>(&self, ledger: &'l Ledger) -> History<'l> {
+        let paths: HashSet<&RepoPath> = self.files().map(ShownFile::path).collect();
+        let asked: HashSet<FindingId> = self.findings().into_iter().collect();
+        let mut history = History { decided: &ledger.decided, ..History::default() };
+        for finding in &ledger.findings {
+            let list = match finding.status {
+                Status::Fixed => continue,
+                Status::Open if !asked.contains(&finding.id) => &mut history.open_elsewhere,
+                Status::Open if finding.may_be_fixed_in(&self.plan.content) => &mut history.fixes,
+                Status::Open => &mut history.open,
+                _ if finding.path().is_some_and(|path| paths.contains(path)) => {
+                    &mut history.settled
+                }
+                _ => &mut history.settled_elsewhere,
+            };
+            list.push(finding);
+        }
+        history
+    }
+}
+
+/// What the reviewers of each section have concluded, in this round or an earlier one.
+fn summaries<'a>(plan: &'a Plan, ledger: &'a Ledger) -> Vec<SectionSummary<'a>> {
+    let records = ledger.records();
+    let mut all = Vec::new();
+    for section in &plan.schedule.sections {
+        let files = Vec::from_iter(section.files.iter().map(|file| &plan.files()[*file]));
+        let stored = files.iter().filter_map(|file| records.get(&file.change));
+        let numbers = BTreeSet::from_iter(stored.map(|record| record.review));
+        let reviews = numbers.into_iter().filter_map(|number| ledger.review(number));
+        all.push(SectionSummary {
+            name: &section.name,
+            paths: files.iter().map(|file| file.path()).collect(),
+            summaries: reviews.map(|review| review.summary.as_str()).collect(),
+        });
+    }
+    all
 }

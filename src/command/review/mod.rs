@@ -1,6 +1,7 @@
 //! `review`: one round, from a target to its entry in the ledger.
 
 mod assignment;
+mod briefing;
 mod plan;
 mod record;
 mod round;
@@ -9,15 +10,18 @@ mod task;
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
-pub use self::plan::{Need, Plan};
+use self::assignment::Assignment;
+pub use self::plan::Plan;
 use self::round::Round;
 use super::status;
 use super::store::Store;
 use crate::domain::error::{Failure, Result, refuse};
-use crate::domain::ledger::{Ledger, RunEnding, State};
-use crate::domain::prompt::{self, Criterion};
+use crate::domain::exclusions::Exclusions;
+use crate::domain::ledger::{KeptFlags, Ledger, PlannedCost, RunEnding, State};
+use crate::domain::prompt::{self, Access};
 use crate::domain::report::{RepoState, Report, Standing};
 use crate::domain::target::{Kind, Source, Target};
+use crate::domain::text;
 use crate::engine::{Engine, NoneInstalled, Roster, Site};
 use crate::git::Repo;
 use crate::git::target::Selection;
@@ -38,10 +42,17 @@ pub struct ReviewRequest {
     /// Section names with a pathspec each; the first match wins.
     pub sections: Vec<(String, String)>,
     pub jobs: usize,
-    pub context: Option<String>,
-    /// The `--criteria` flag, and the criteria that apply.
-    pub criteria_flag: Option<Vec<String>>,
-    pub criteria: Vec<Criterion>,
+    /// The flags that last, as given now or in an earlier round.
+    pub kept: KeptFlags,
+    /// Whether `--context` is given now.
+    pub gives_context: bool,
+    /// The skills whose criteria apply; `None` is all.
+    pub criteria: Option<Vec<String>>,
+    pub language: Option<String>,
+    pub exclusions: Exclusions,
+    pub section_bytes: usize,
+    pub window_bytes: Option<usize>,
+    pub max_calls: Option<usize>,
     pub in_place: bool,
     pub all: bool,
     pub fresh: bool,
@@ -50,10 +61,33 @@ pub struct ReviewRequest {
     pub notes: Vec<String>,
 }
 
+impl ReviewRequest {
+    fn context_digest(&self) -> Option<String> {
+        self.kept.context.as_ref().map(text::digest)
+    }
+
+    /// Refuses a round that plans more calls than `--max-calls`.
+    pub fn check_cost(&self, planned: PlannedCost) -> Result<()> {
+        match self.max_calls {
+            Some(most) if planned.calls > most => Err(refuse(
+                format!(
+                    "this review takes {planned}, and the limit is {}",
+                    text::count(most, "call")
+                ),
+                format!(
+                    "allow it with --max-calls {}, review a part by naming paths, or `exclude` what needs no review",
+                    planned.calls
+                ),
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
 /// What is happening, for whoever shows progress.
 pub enum Update<'a> {
     /// The content is pinned and the run is in the ledger; nothing can refuse it any more.
-    Begun,
+    Begun(PlannedCost),
     Note(&'a str),
     Started {
         section: &'a str,
@@ -112,7 +146,7 @@ pub fn review(
         begin(store, request, &plan, observe)?;
     }
     let ledger = store.read()?;
-    let rubric = Some(prompt::rubric(&request.criteria, &ledger.decided).id);
+    let rubric = Some(plan.briefing.guidance.rubric(&ledger.decided).id);
     // After a signal git can no longer be run, which only a pass needs: it then counts as stale.
     let standing = if interrupt::is_requested() && ledger.state() != State::Converged {
         Standing::Current
@@ -122,6 +156,33 @@ pub fn review(
     Ok(Some(status::report(&ledger, &RepoState { is_running: false, standing, rubric })))
 }
 
+/// The name of each section that is called, and the prompt of each of its calls. That of the call
+/// across sections is among them only when it needs no other call's summary.
+pub fn prompts<'p>(request: &ReviewRequest, plan: &'p Plan) -> Vec<(&'p str, String)> {
+    let reviewer =
+        Roster::new(request.reviewer, request.options.clone()).ok().map(|roster| roster.first());
+    let access = match request.reviewer.or(reviewer) {
+        Some(reviewer) if !reviewer.profile().has_shell => {
+            Access::BaseFiles("<a temporary directory>".into())
+        }
+        _ => Access::Shell,
+    };
+    let sections = plan.schedule.sections.iter();
+    let mut calls =
+        Vec::from_iter(sections.flat_map(|section| Assignment::of_section(plan, section)));
+    if calls.is_empty() && plan.schedule.has_cross_check {
+        calls.push(Assignment::cross_check(plan));
+    }
+    let overview = plan.briefing.overview(request);
+    let mut prompts = Vec::new();
+    for call in calls {
+        let instructions =
+            overview.instructions(&access, &call.part(&plan.ledger), &call.history(&plan.ledger));
+        prompts.push((call.name(), prompt::with_diff(&instructions, plan.files(), &call.excerpts)));
+    }
+    prompts
+}
+
 /// Enters the run in the ledger. From here on a failure is the run's stored ending.
 fn begin(
     store: &Store,
@@ -129,12 +190,12 @@ fn begin(
     plan: &Plan,
     observe: &Observer<'_>,
 ) -> Result<()> {
-    store.update(|ledger, _| {
-        plan.apply(ledger);
-        ledger.begin(plan.run(request), plan.calls_reviewer());
+    store.update(|ledger, now| {
+        plan.begin(ledger, request, now);
         Ok(())
     })?;
-    observe(Update::Begun);
+    let is_allowed = plan.ledger.has_rounds_left(request.max_rounds);
+    observe(Update::Begun(if is_allowed { plan.schedule.cost() } else { PlannedCost::default() }));
     Ok(())
 }
 
@@ -147,15 +208,15 @@ fn run_round(
     observe: &Observer<'_>,
 ) -> Result<()> {
     let target = &request.target;
-    let roster = roster(request)?;
+    let planned = plan.schedule.cost();
+    request.check_cost(planned)?;
+    let roster = roster(request, plan)?;
     let owned = OwnedScratch::create()?;
     let mut work_tree = None;
-    let mut diff_command = target.snapshot_diff();
     if request.in_place {
         let reviewed = plan.content.changed.clone();
         work_tree =
-            Some(Site::in_work_tree(repo, &owned.scratch, &target.tree, &plan.files, reviewed)?);
-        diff_command = target.in_place_diff(repo.commit("HEAD")?.as_ref());
+            Some(Site::in_work_tree(repo, &owned.scratch, &target.tree, plan.files(), reviewed)?);
     }
     begin(store, request, plan, observe)?;
 
@@ -168,12 +229,15 @@ fn run_round(
     let site = match work_tree {
         Some(site) => Ok(site),
         None => {
-            Site::check_out(repo, &owned.scratch, &target.tree, target.head.as_ref(), &plan.files)
+            let changes = plan.files().iter().map(|file| &file.change);
+            Site::check_out(repo, &owned.scratch, &target.tree, target.head.as_ref(), changes)
         }
     };
     let result = site.and_then(|site| {
-        let engine = &Engine::new(repo, &site, &roster, &plan.files)?;
-        Round { store, request, plan, engine, diff_command, observe, notes: &notes }.run()
+        let engine = &Engine::new(repo, &site, &roster, plan.files())?;
+        let overview = plan.briefing.overview(request);
+        let spare_calls = (request.max_calls.unwrap_or(usize::MAX) - planned.calls).into();
+        Round { store, request, plan, engine, overview, observe, notes: &notes, spare_calls }.run()
     });
     drop(owned);
     store.update(|ledger, _| {
@@ -189,14 +253,12 @@ fn run_round(
     })
 }
 
-/// The request's reviewers, if one is installed and can take the criteria and the context.
-fn roster(request: &ReviewRequest) -> Result<Roster> {
+/// The request's reviewers, if one is installed and can take what every prompt holds.
+fn roster(request: &ReviewRequest, plan: &Plan) -> Result<Roster> {
     let roster = Roster::new(request.reviewer, request.options.clone())
         .map_err(|none| no_reviewer(request.reviewer, &none))?;
     request.options.check()?;
-    let given =
-        prompt::criteria(&request.criteria) + request.context.as_deref().unwrap_or_default();
-    roster.first().profile().check_prompt_size(&given)?;
+    roster.first().profile().check_prompt_size(&plan.briefing.shared_text(request))?;
     Ok(roster)
 }
 

@@ -1,274 +1,213 @@
-//! What a round has to do: its sections, and which of them need a reviewer.
+//! What a round has to do, and how it enters the ledger.
 
 use std::collections::{HashMap, HashSet};
 
+use jiff::Timestamp;
+
 use super::ReviewRequest;
-use crate::domain::change::{FileChange, FileDiff, Paths};
+use super::briefing::{self, Briefing};
+use crate::domain::change::{FileChange, Paths};
 use crate::domain::error::{Result, refuse};
-use crate::domain::finding::{Content, Finding, FindingId, Status};
-use crate::domain::ledger::{Ledger, Reading, Run, Section};
+use crate::domain::finding::{Content, Finding};
+use crate::domain::ledger::{CROSS_CHECK, Ledger, Run, Section};
 use crate::domain::path::RepoPath;
-use crate::domain::prompt::History;
-use crate::domain::sections;
+use crate::domain::schedule::{Constraints, Schedule};
+use crate::domain::shown::ShownFile;
 use crate::domain::stream::Usage;
-use crate::git::Repo;
+use crate::domain::text;
+use crate::git::{self, Repo};
 
 pub struct Plan {
-    pub files: Vec<FileDiff>,
+    pub briefing: Briefing,
     pub content: Content,
-    pub sections: Vec<PlannedSection>,
+    pub schedule: Schedule,
     /// The ledger as it will be when the round begins.
     pub ledger: Ledger,
     /// Reviewed changes, each with the same change on the present base.
     carried: Vec<(FileChange, FileChange)>,
     is_fresh: bool,
-    positions: HashMap<RepoPath, usize>,
-}
-
-pub struct PlannedSection {
-    pub name: String,
-    /// Positions in the plan's files.
-    pub files: Vec<usize>,
-    /// The open findings that its reviewer checks.
-    pub findings: Vec<FindingId>,
-    pub need: Need,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Need {
-    Review,
-    /// Nothing changed, but these files were left unread.
-    Unread(Vec<usize>),
-    Nothing,
 }
 
 impl Plan {
-    pub fn new(repo: &Repo, request: &ReviewRequest, ledger: Ledger) -> Result<Self> {
+    pub fn new(repo: &Repo, request: &ReviewRequest, mut ledger: Ledger) -> Result<Self> {
         let target = &request.target;
-        let files = repo.diff(&target.base, &target.tree, &target.paths)?;
-        if files.is_empty() {
-            return Err(crate::git::target::empty(
-                target,
-                ledger.open_findings().next().map(|finding| finding.id),
-            ));
-        }
-        let positions = files
-            .iter()
-            .enumerate()
-            .map(|(position, file)| (file.path().clone(), position))
-            .collect();
-        let content = content(repo, request, &files, &ledger)?;
+        let Some(mut briefing) = Briefing::gather(repo, request)? else {
+            let open_finding = ledger.open_findings().next().map(|finding| finding.id);
+            let left_out = briefing::left_out(target, &repo.edited_submodules()?);
+            return Err(git::target::empty(target, open_finding, &left_out));
+        };
+        let content = content(repo, request, &briefing, &ledger)?;
         // At the round limit nothing would be reviewed, so nothing is discarded either.
         let is_fresh = request.fresh && ledger.has_rounds_left(request.max_rounds);
-        let carried = if is_fresh { Vec::new() } else { carried(repo, &files, &ledger)? };
-        let mut plan = Self {
-            files,
-            content,
-            sections: Vec::new(),
-            ledger: Ledger::default(),
-            carried,
-            is_fresh,
-            positions,
+        let carried = if is_fresh { Vec::new() } else { carried(repo, &briefing.files, &ledger)? };
+        catch_up(&mut ledger, &briefing.files, &content, &carried, is_fresh);
+
+        let constraints = Constraints {
+            ledger: &ledger,
+            content: &content,
+            earlier: ledger.sections_by_path(target),
+            chosen: chosen_sections(repo, request, &briefing)?,
+            call_bytes: briefing.call_bytes,
+            all: request.all,
+            is_limited: !target.paths.is_everything(),
         };
-        let mut ledger = ledger;
-        plan.apply(&mut ledger);
-        plan.ledger = ledger;
-
-        let assigned = plan.assigned_sections(repo, request)?;
-        let split = sections::split(&plan.files, &assigned).into_iter();
-        plan.sections = split
-            .map(|(name, files)| PlannedSection {
-                name,
-                files,
-                findings: Vec::new(),
-                need: Need::Nothing,
-            })
-            .collect();
-        plan.decide_needs(request.all);
-        plan.assign_findings();
-        Ok(plan)
+        let schedule = Schedule::new(&mut briefing.files, &constraints);
+        Ok(Self { briefing, content, schedule, ledger, carried, is_fresh })
     }
 
-    /// Brings a ledger up to date with this content.
-    pub fn apply(&self, ledger: &mut Ledger) {
-        let changes: Vec<FileChange> = self.files.iter().map(|file| file.change.clone()).collect();
-        if self.is_fresh {
-            ledger.forget();
-        }
-        ledger.carry(&self.carried, &changes, &self.content);
-        ledger.follow(&changes, &self.content);
-    }
-
-    /// Where the file is in `files`.
-    pub fn position(&self, path: &RepoPath) -> Option<usize> {
-        self.positions.get(path).copied()
+    pub fn files(&self) -> &[ShownFile] {
+        &self.briefing.files
     }
 
     pub fn calls_reviewer(&self) -> bool {
-        self.sections.iter().any(|section| section.need != Need::Nothing)
+        self.schedule.cost().calls > 0
     }
 
-    /// The section of each file that has one already: by `--section`, or from an earlier round.
-    fn assigned_sections(
-        &self,
-        repo: &Repo,
-        request: &ReviewRequest,
-    ) -> Result<HashMap<RepoPath, String>> {
-        let target = &request.target;
-        let mut assigned = self.ledger.sections_by_path(target);
-        let known: HashSet<&String> =
-            self.files.iter().filter_map(|file| assigned.get(file.path())).collect();
-        // A small change that had one section keeps to it, new files included.
-        if let [only] = Vec::from_iter(known)[..]
-            && sections::is_small(&self.files)
-        {
-            assigned = self.files.iter().map(|file| (file.path().clone(), only.clone())).collect();
-        }
-        for (name, spec) in request.sections.iter().rev() {
-            let paths =
-                Paths { directory: target.paths.directory.clone(), specs: vec![spec.clone()] };
-            let mut matching = repo.changes(&target.base, &target.tree, &paths)?;
-            matching.retain(|change| self.positions.contains_key(&change.path));
-            if matching.is_empty() {
-                return Err(refuse(
-                    format!("--section {name}={spec} matches no changed file"),
-                    "`rubber-duck review --dry-run` lists the files",
-                ));
-            }
-            assigned.extend(matching.into_iter().map(|change| (change.path, name.clone())));
-        }
-        Ok(assigned)
-    }
-
-    /// Decides which sections need a call. With `all`, every one does.
-    fn decide_needs(&mut self, all: bool) {
-        let records = self.ledger.records();
-        for section in &mut self.sections {
-            let mut has_new_content = false;
-            let mut unread = Vec::new();
-            for &file in &section.files {
-                match records.get(&self.files[file].change) {
-                    None => has_new_content = true,
-                    Some(record) if record.reading == Reading::Unread => unread.push(file),
-                    Some(_) => {}
-                }
-            }
-            section.need = if all || has_new_content {
-                Need::Review
-            } else if unread.is_empty() {
-                Need::Nothing
-            } else {
-                Need::Unread(unread)
-            };
-        }
-    }
-
-    /// Gives each open finding to a section, which needs a call if the finding may be fixed.
-    fn assign_findings(&mut self) {
-        let (in_change, elsewhere): (Vec<&Finding>, Vec<&Finding>) =
-            self.ledger.open_findings().partition(|finding| self.changed_file(finding).is_some());
-        // The former go first, since they decide which sections are reviewed anyway.
-        for finding in in_change.into_iter().chain(elsewhere) {
-            let Some(number) = self.section_for(finding) else { continue };
-            let section = &mut self.sections[number];
-            section.findings.push(finding.id);
-            if finding.may_be_fixed_in(&self.content) {
-                section.need = Need::Review;
+    /// Makes this round the ledger's latest run.
+    pub fn begin(&self, ledger: &mut Ledger, request: &ReviewRequest, now: Timestamp) {
+        catch_up(ledger, self.files(), &self.content, &self.carried, self.is_fresh);
+        for section in &self.schedule.sections {
+            let files = section.files.iter().map(|file| &self.files()[*file]);
+            for file in files.filter(|file| file.is_too_large()) {
+                ledger.enter_unread(&file.change, &section.name, now);
             }
         }
+        ledger.kept = request.kept.clone();
+        ledger.begin(self.run(request), self.calls_reviewer());
     }
 
-    fn changed_file<'f>(&self, finding: &'f Finding) -> Option<&'f RepoPath> {
-        finding.path().filter(|path| self.content.changed.contains(path))
-    }
-
-    /// The section of the finding's file. If that file is not in the change: a section that is
-    /// reviewed anyway, at best the one that raised the finding.
-    fn section_for(&self, finding: &Finding) -> Option<usize> {
-        if let Some(path) = self.changed_file(finding) {
-            let file = self.position(path)?;
-            return self.sections.iter().position(|section| section.files.contains(&file));
+    fn run(&self, request: &ReviewRequest) -> Run {
+        let section = |name: &str, files: &[usize]| Section {
+            name: name.to_owned(),
+            files: files.iter().map(|file| self.files()[*file].change.clone()).collect(),
+            failure: None,
+            review: None,
+        };
+        let planned = self.schedule.sections.iter();
+        let mut sections =
+            Vec::from_iter(planned.map(|planned| section(&planned.name, &planned.files)));
+        if self.schedule.has_cross_check {
+            sections.push(section(CROSS_CHECK, &[]));
         }
-        (0..self.sections.len()).min_by_key(|number| {
-            let section = &self.sections[*number];
-            (section.need != Need::Review, section.name != finding.section)
-        })
-    }
-
-    /// What the reviewer of `files` is told, when it is to check the findings in `asked`.
-    pub fn history<'a>(
-        &self,
-        ledger: &'a Ledger,
-        files: &[&FileDiff],
-        asked: &[FindingId],
-    ) -> History<'a> {
-        let paths: HashSet<&RepoPath> = files.iter().map(|file| file.path()).collect();
-        let asked: HashSet<&FindingId> = asked.iter().collect();
-        let mut history = History { decided: &ledger.decided, ..History::default() };
-        for finding in &ledger.findings {
-            let list = match finding.status {
-                Status::Fixed => continue,
-                Status::Open if !asked.contains(&finding.id) => &mut history.open_elsewhere,
-                Status::Open if finding.may_be_fixed_in(&self.content) => &mut history.fixes,
-                Status::Open => &mut history.open,
-                _ if finding.path().is_some_and(|path| paths.contains(path)) => {
-                    &mut history.settled
-                }
-                _ => &mut history.settled_elsewhere,
-            };
-            list.push(finding);
+        let mut notes = self.notes(request);
+        if !self.calls_reviewer() && self.files().iter().any(|file| !file.is_too_large()) {
+            let note =
+                "this content has been reviewed, so no reviewer was called; --all asks again";
+            notes.push(note.to_owned());
         }
-        history
-    }
-
-    /// The ledger's entry for this round.
-    pub fn run(&self, request: &ReviewRequest) -> Run {
-        let mut sections = Vec::new();
-        for section in &self.sections {
-            let files = section.files.iter().map(|file| self.files[*file].change.clone()).collect();
-            sections.push(Section { name: section.name.clone(), files, failure: None });
-        }
-        let mut notes = Vec::new();
-        if !self.carried.is_empty() {
-            notes.push("files whose change is the same on this base keep their review".to_owned());
-        }
-        if !self.calls_reviewer() {
-            notes.push(
-                "this content has been reviewed, so no reviewer was called; --all asks again"
-                    .to_owned(),
-            );
-        }
-        notes.extend(request.notes.iter().cloned());
+        let too_large = self.files().iter().filter(|file| file.is_too_large());
         Run {
             target: request.target.clone(),
             sections,
-            criteria: request.criteria_flag.clone(),
+            criteria: request.kept.criteria.clone(),
             max_rounds: request.max_rounds,
             round: None,
             ending: None,
             reviewer_calls: 0,
             usage: Usage::default(),
             notes,
+            planned: Some(self.schedule.cost()),
+            excluded: self.briefing.excluded.iter().map(|file| file.path().clone()).collect(),
+            too_large: too_large.map(|file| file.path().clone()).collect(),
         }
     }
+
+    /// What the user should know before anything is reviewed.
+    pub fn notes(&self, request: &ReviewRequest) -> Vec<String> {
+        let mut notes = Vec::new();
+        if !self.carried.is_empty() {
+            notes.push("files whose change is the same on this base keep their review".to_owned());
+        }
+        notes.extend(self.unused_context(request));
+        notes.extend(request.notes.iter().cloned());
+        notes.extend(self.briefing.notes(request));
+        for section in &self.schedule.sections {
+            let paths = section.due.iter().flat_map(|file| self.files()[*file].change.paths());
+            for cut in self.briefing.guidance.cuts(&Vec::from_iter(paths)) {
+                if !notes.contains(&cut) {
+                    notes.push(cut);
+                }
+            }
+        }
+        notes
+    }
+
+    /// A note if `--context` was given, and files keep a review that did not have it.
+    fn unused_context(&self, request: &ReviewRequest) -> Option<String> {
+        if !request.gives_context {
+            return None;
+        }
+        let (records, digest) = (self.ledger.records(), request.context_digest());
+        let mut without = 0;
+        for section in &self.schedule.sections {
+            for file in section.files.iter().filter(|file| section.due.binary_search(file).is_err())
+            {
+                let record = records.get(&self.files()[*file].change);
+                let review = record.and_then(|record| self.ledger.review(record.review));
+                without += usize::from(review.is_some_and(|review| review.context != digest));
+            }
+        }
+        (without > 0).then(|| format!(
+            "the new context was not used for {} reviewed earlier; to review with it, give it again with --all",
+            text::count(without, "file")
+        ))
+    }
+}
+
+/// Brings a ledger up to date with this content.
+fn catch_up(
+    ledger: &mut Ledger,
+    files: &[ShownFile],
+    content: &Content,
+    carried: &[(FileChange, FileChange)],
+    is_fresh: bool,
+) {
+    let changes: Vec<FileChange> = files.iter().map(|file| file.change.clone()).collect();
+    if is_fresh {
+        ledger.forget();
+    }
+    ledger.carry(carried, &changes, content);
+    ledger.follow(&changes, content);
+    ledger.drop_lapsed_skips(files);
+}
+
+/// The section of each file that `--section` names.
+fn chosen_sections(
+    repo: &Repo,
+    request: &ReviewRequest,
+    briefing: &Briefing,
+) -> Result<HashMap<RepoPath, String>> {
+    let target = &request.target;
+    let reviewed: HashSet<&RepoPath> =
+        briefing.files.iter().chain(&briefing.excluded).map(ShownFile::path).collect();
+    let mut chosen = HashMap::new();
+    for (name, spec) in request.sections.iter().rev() {
+        let paths = Paths { directory: target.paths.directory.clone(), specs: vec![spec.clone()] };
+        let mut matching = repo.changes(&target.base, &target.tree, &paths)?;
+        matching.retain(|change| reviewed.contains(&change.path));
+        if matching.is_empty() {
+            return Err(refuse(
+                format!("--section {name}={spec} matches no changed file"),
+                "`rubber-duck review --dry-run` lists the files",
+            ));
+        }
+        chosen.extend(matching.into_iter().map(|change| (change.path, name.clone())));
+    }
+    Ok(chosen)
 }
 
 /// The reviewed content, as far as the ledger's findings depend on it.
 fn content(
     repo: &Repo,
     request: &ReviewRequest,
-    files: &[FileDiff],
+    briefing: &Briefing,
     ledger: &Ledger,
 ) -> Result<Content> {
     let target = &request.target;
-    let changes = if target.paths.is_everything() {
-        files.iter().map(|file| file.change.clone()).collect()
-    } else {
-        repo.changes(&target.base, &target.tree, &Paths::default())?
-    };
-    let changed: HashSet<RepoPath> = changes.iter().map(|change| change.path.clone()).collect();
+    let changes = briefing.all_changes.iter().cloned();
+    let changed: HashSet<RepoPath> = changes.clone().map(|change| change.path).collect();
     let mut blobs: HashMap<_, _> =
-        changes.into_iter().filter_map(|change| Some((change.path, change.new?.id))).collect();
+        changes.filter_map(|change| Some((change.path, change.new?.id))).collect();
     if ledger.findings.iter().filter_map(Finding::path).any(|path| !changed.contains(path)) {
         blobs.extend(
             repo.files(&target.tree, &[])?.into_iter().map(|(path, version)| (path, version.id)),
@@ -281,7 +220,7 @@ fn content(
 /// Each recorded change that is one of `files` on another base, paired with that file.
 fn carried(
     repo: &Repo,
-    files: &[FileDiff],
+    files: &[ShownFile],
     ledger: &Ledger,
 ) -> Result<Vec<(FileChange, FileChange)>> {
     let changes: Vec<FileChange> = files.iter().map(|file| file.change.clone()).collect();

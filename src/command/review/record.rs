@@ -1,37 +1,32 @@
 //! Storing a proven review: the only way in which a reading or a finding enters the ledger.
 
-use super::Plan;
-use super::assignment::{Assignment, FollowUp};
+use super::assignment::{Assignment, Attempt};
+use super::round::Round;
 use super::task::SectionAnswer;
-use crate::command::store::Store;
 use crate::domain::error::Result;
 use crate::domain::finding::Statement;
-use crate::domain::ledger::{Reading, Review, Rubric, SectionReview};
-use crate::engine::{Evidence, Proven};
-
-/// What a stored call leaves to do.
-pub struct Recorded {
-    /// The assignment's files that are still unread, as positions in the plan's files.
-    pub unread: Vec<usize>,
-    pub is_thin: bool,
-    pub findings: usize,
-}
+use crate::domain::ledger::{Review, Rubric, SectionReview};
+use crate::engine::Proven;
 
 pub fn record(
-    store: &Store,
+    round: &Round<'_>,
     proven: &Proven<SectionAnswer>,
     assignment: &Assignment<'_>,
-    plan: &Plan,
     rubric: Rubric,
-) -> Result<Recorded> {
+) -> Result<()> {
+    let Round { store, request, plan, .. } = round;
     let (answer, evidence) = (proven.answer(), proven.evidence());
-    let is_thin = is_thin(evidence, assignment, plan);
+    let due = assignment.section.iter().flat_map(|section| &section.due);
     let review = SectionReview {
-        section: assignment.section.name.clone(),
+        section: assignment.name().to_owned(),
         readings: evidence.readings.clone(),
+        part: evidence.part.clone(),
+        due: due.map(|file| plan.files()[*file].change.clone()).collect(),
         statements: statements(proven),
-        asked: assignment.findings.clone(),
-        is_follow_up: assignment.follow_up.is_some(),
+        // The silence of a model that has lost its prompt shows no fix.
+        asked: if evidence.lost_history { Vec::new() } else { assignment.findings() },
+        is_follow_up: assignment.attempt == Attempt::FollowUp,
+        awaits_cross_check: plan.schedule.has_cross_check,
         review: Review {
             number: 0,
             reviewer: evidence.reviewer.id(),
@@ -39,35 +34,21 @@ pub fn record(
             capture: evidence.capture.clone().unwrap_or_default(),
             summary: answer.summary.clone(),
             recorded_not_built: answer.recorded_not_built.clone(),
-            thin: is_thin,
+            thin: evidence.is_thin
+                || evidence.lost_history && assignment.attempt == Attempt::FollowUp,
             confinement: evidence.confinement,
             unenforced: evidence.unenforced.clone(),
             rubric,
+            context: request.context_digest(),
         },
     };
     store.update(|ledger, now| {
         ledger.record(review, &plan.content, now);
-        let records = ledger.records();
-        let mut unread = Vec::new();
-        for &file in &assignment.files {
-            let record = records.get(&plan.files[file].change);
-            if record.is_none_or(|record| record.reading == Reading::Unread) {
-                unread.push(file);
-            }
+        if assignment.section.is_none() && !evidence.lost_history {
+            ledger.end_cross_check();
         }
-        Ok(Recorded { unread, is_thin, findings: answer.findings.len() })
+        Ok(())
     })
-}
-
-/// Whether the call had modified files, and the reviewer opened none of them.
-fn is_thin(evidence: &Evidence, assignment: &Assignment<'_>, plan: &Plan) -> bool {
-    // Such a follow-up says nothing of the modified files that were opened before it.
-    if assignment.follow_up == Some(FollowUp::Unread) {
-        return false;
-    }
-    let mut modified = assignment.diffs(plan);
-    modified.retain(|file| file.needs_opening());
-    !modified.is_empty() && !modified.iter().any(|file| evidence.opened.contains(file.path()))
 }
 
 fn statements(proven: &Proven<SectionAnswer>) -> Vec<Statement> {

@@ -1,58 +1,65 @@
-//! Running a round's sections side by side, and storing each as it finishes.
+//! Running a round's sections side by side, and storing each call as it finishes.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
-use super::assignment::{Assignment, FollowUp};
-use super::plan::{Need, Plan, PlannedSection};
-use super::record::{Recorded, record};
-use super::task::SectionTask;
+use super::assignment::{Assignment, Attempt};
+use super::plan::Plan;
+use super::record::record;
+use super::task::{SectionAnswer, SectionTask};
 use super::{Observer, ReviewRequest, Update};
 use crate::command::store::Store;
 use crate::domain::error::{Failure, FailureKind, Result};
-use crate::domain::prompt;
+use crate::domain::excerpt::{self, LEAST_PART_BYTES};
+use crate::domain::ledger::CROSS_CHECK;
+use crate::domain::prompt::Overview;
 use crate::domain::text::count;
-use crate::engine::Engine;
+use crate::engine::{Engine, Proven};
 use crate::sys::interrupt;
+
+const LOST_HISTORY: &str = "the reviewer's history was compacted or cut";
 
 pub struct Round<'a> {
     pub store: &'a Store,
     pub request: &'a ReviewRequest,
     pub plan: &'a Plan,
     pub engine: &'a Engine<'a>,
-    /// The command that shows the whole change where the reviewers run.
-    pub diff_command: String,
+    pub overview: Overview<'a>,
     pub observe: &'a Observer<'a>,
     /// What the result will say about how the round went.
     pub notes: &'a Mutex<Vec<String>>,
+    /// The calls beyond the planned ones that `--max-calls` leaves.
+    pub spare_calls: AtomicUsize,
 }
 
-type Failed<'s> = Vec<(&'s PlannedSection, Failure)>;
+/// One section on its way through a round.
+struct Work<'a> {
+    name: &'a str,
+    /// The calls that have yet to give a verdict, the next one first.
+    left: Vec<Assignment<'a>>,
+    findings: usize,
+    is_unread: bool,
+    failure: Option<Failure>,
+}
 
-impl Round<'_> {
-    /// Reviews every section that needs it, and tries once more those that failed by chance.
+impl<'a> Work<'a> {
+    fn new(left: Vec<Assignment<'a>>) -> Option<Self> {
+        let name = left.first()?.name();
+        Some(Self { name, left, findings: 0, is_unread: false, failure: None })
+    }
+}
+
+impl<'a> Round<'a> {
+    /// Reviews every section that needs it, and then what crosses them.
     pub fn run(&self) -> Result<()> {
-        let due: Vec<&PlannedSection> =
-            self.plan.sections.iter().filter(|section| section.need != Need::Nothing).collect();
-        let mut failed = Vec::new();
-        let mut again = Vec::new();
-        for (section, failure) in self.in_parallel(&due, self.request.jobs) {
-            if failure.kind.is_transient() {
-                self.note(format!(
-                    "section {} failed ({failure}) and was tried again",
-                    section.name
-                ));
-                again.push(section);
-            } else {
-                failed.push((section, failure));
-            }
+        let schedule = &self.plan.schedule;
+        let sections = schedule.sections.iter();
+        let calls = sections.map(|section| Assignment::of_section(self.plan, section));
+        self.finish(calls.filter_map(Work::new).collect())?;
+        if schedule.has_cross_check {
+            self.finish(Vec::from_iter(Work::new(vec![Assignment::cross_check(self.plan)])))?;
         }
-        // A stall is often a saturated backend, so fewer run side by side this time.
-        failed.extend(self.in_parallel(&again, (self.request.jobs / 2).max(1)));
-
-        let Some((_, first)) = failed.first() else { return Ok(()) };
-        self.store_failures(&failed)?;
-        Err(if interrupt::is_requested() { Failure::cancelled() } else { first.clone() })
+        Ok(())
     }
 
     pub fn note(&self, note: String) {
@@ -60,119 +67,180 @@ impl Round<'_> {
         self.notes.lock().unwrap_or_else(PoisonError::into_inner).push(note);
     }
 
-    fn store_failures(&self, failed: &Failed<'_>) -> Result<()> {
+    /// Does the work, and tries once more what failed by chance.
+    fn finish(&self, mut works: Vec<Work<'a>>) -> Result<()> {
+        self.in_parallel(works.iter_mut().collect(), self.request.jobs);
+        let mut again = Vec::new();
+        for work in &mut works {
+            if let Some(failure) = &work.failure
+                && failure.kind.is_transient()
+                && self.may_call(1, work.name)
+            {
+                self.note(format!("{} failed ({failure}) and was tried again", title(work.name)));
+                again.push(work);
+            }
+        }
+        // A stall is often a saturated backend, so fewer run side by side this time.
+        self.in_parallel(again, (self.request.jobs / 2).max(1));
+
+        let Some(first) = works.iter().find_map(|work| work.failure.clone()) else { return Ok(()) };
         self.store.update(|ledger, _| {
             for stored in ledger.run.iter_mut().flat_map(|run| &mut run.sections) {
-                let own = failed.iter().find(|(section, _)| section.name == stored.name);
-                stored.failure = own.map(|(_, failure)| failure.clone());
+                let own = works.iter().find(|work| work.name == stored.name);
+                stored.failure = own.and_then(|work| work.failure.clone());
             }
             Ok(())
-        })
+        })?;
+        Err(if interrupt::is_requested() { Failure::cancelled() } else { first })
     }
 
-    /// Reviews the sections, `jobs` at a time, and returns those that failed.
-    fn in_parallel<'s>(&self, sections: &[&'s PlannedSection], jobs: usize) -> Failed<'s> {
-        let next = AtomicUsize::new(0);
-        let failures = vec![OnceLock::new(); sections.len()];
-        let work = || self.take_sections(sections, &next, &failures);
-        std::thread::scope(|scope| {
-            for _ in 1..jobs.min(sections.len()) {
-                // With fewer threads than asked for, the work only takes longer.
-                let _ = std::thread::Builder::new().spawn_scoped(scope, work);
+    fn in_parallel(&self, works: Vec<&mut Work<'a>>, jobs: usize) {
+        let threads = jobs.min(works.len());
+        let queue = Mutex::new(works.into_iter());
+        let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+        let take_all = || {
+            while let Some(work) = next() {
+                work.failure = self.go_on(work).err();
+                (self.observe)(Update::Ended { section: work.name, result: &self.in_words(work) });
             }
-            work();
-        });
-        let mut failed = Vec::new();
-        for (section, failure) in sections.iter().zip(failures) {
-            if let Some(failure) = failure.into_inner() {
-                failed.push((*section, failure));
-            }
-        }
-        failed
-    }
-
-    /// Reviews the next section that no thread has taken, until none is left.
-    fn take_sections(
-        &self,
-        sections: &[&PlannedSection],
-        next: &AtomicUsize,
-        failures: &[OnceLock<Failure>],
-    ) {
-        loop {
-            let position = next.fetch_add(1, Ordering::Relaxed);
-            let Some(section) = sections.get(position) else { return };
-            let result = match self.section(section) {
-                Ok(summary) => summary,
-                Err(failure) => format!("failed: {}", failures[position].get_or_init(|| failure)),
-            };
-            (self.observe)(Update::Ended { section: &section.name, result: &result });
-        }
-    }
-
-    /// Reviews the section, follows up once on what was left unread, and says how it went.
-    fn section(&self, section: &PlannedSection) -> Result<String> {
-        let first = match &section.need {
-            Need::Unread(files) => {
-                Assignment::follow_up(section, files.clone(), self.plan, FollowUp::Unread)
-            }
-            _ => Assignment::whole(section),
         };
-        let mut recorded = self.call(&first)?;
-        if let Some(second) = self.follow_up(&first, &recorded) {
-            match self.call(&second) {
-                Ok(more) => {
-                    recorded.findings += more.findings;
-                    recorded.unread.retain(|file| more.unread.contains(file));
+        std::thread::scope(|scope| {
+            for _ in 1..threads {
+                // With fewer threads than asked for, the work only takes longer.
+                let _ = std::thread::Builder::new().spawn_scoped(scope, take_all);
+            }
+            take_all();
+        });
+    }
+
+    fn in_words(&self, work: &Work<'_>) -> String {
+        if let Some(failure) = &work.failure {
+            return format!("failed: {failure}");
+        }
+        let section = self.plan.schedule.sections.iter().find(|section| section.name == work.name);
+        let mut parts = Vec::from_iter(section.map(|section| count(section.due.len(), "file")));
+        if work.is_unread {
+            parts.push("not all read".to_owned());
+        }
+        parts.push(count(work.findings, "finding"));
+        parts.join(", ")
+    }
+
+    /// Makes the calls that are left. After a failure, the failed one is the next.
+    fn go_on(&self, work: &mut Work<'a>) -> Result<()> {
+        while let Some(assignment) = work.left.first() {
+            let next = match self.call(assignment) {
+                Ok(proven) => {
+                    work.findings += proven.answer().findings.len();
+                    let next = self.after_verdict(assignment, &proven)?;
+                    work.is_unread |= proven.evidence().lost_history
+                        && next.is_empty()
+                        && assignment.attempt != Attempt::FollowUp;
+                    next
                 }
-                Err(failure)
-                    if matches!(failure.kind, FailureKind::Cancelled | FailureKind::Wrote) =>
-                {
+                Err(failure) => self.after_failure(assignment, failure)?,
+            };
+            work.left.splice(..1, next);
+        }
+        Ok(())
+    }
+
+    /// The further calls that a verdict calls for.
+    fn after_verdict(
+        &self,
+        assignment: &Assignment<'a>,
+        proven: &Proven<SectionAnswer>,
+    ) -> Result<Vec<Assignment<'a>>> {
+        let (name, evidence) = (assignment.name(), proven.evidence());
+        let Some(section) = assignment.section else {
+            if evidence.lost_history {
+                return Err(Failure::new(FailureKind::NoVerdict, LOST_HISTORY));
+            }
+            return Ok(Vec::new());
+        };
+        let is_first = assignment.attempt == Attempt::First;
+        if evidence.lost_history && assignment.attempt != Attempt::FollowUp {
+            let parts = assignment.in_smaller_parts();
+            if is_first && self.may_call(parts.len(), name) {
+                self.note(format!(
+                    "in section {name} {LOST_HISTORY}, so it was tried again in smaller parts"
+                ));
+                return Ok(parts);
+            }
+            self.note(format!(
+                "in section {name} {LOST_HISTORY}, so its findings are kept but its files are unread; lower `section_kb`, or use a model with a larger window"
+            ));
+        }
+        // A file in parts would take all of its calls again.
+        let is_only_call = section.calls.len() == 1 && evidence.part.is_none();
+        if evidence.is_thin && is_first && is_only_call && self.may_call(1, name) {
+            return Ok(vec![assignment.follow_up()]);
+        }
+        Ok(Vec::new())
+    }
+
+    /// The calls that take the place of a failed one, or else its failure.
+    fn after_failure(
+        &self,
+        assignment: &Assignment<'a>,
+        failure: Failure,
+    ) -> Result<Vec<Assignment<'a>>> {
+        let name = assignment.name();
+        match (assignment.attempt, failure.kind) {
+            (_, FailureKind::Cancelled | FailureKind::Wrote) => Err(failure),
+            (Attempt::FollowUp, _) => {
+                self.note(format!("the follow-up of section {name} failed: {failure}"));
+                Ok(Vec::new())
+            }
+            (Attempt::First, FailureKind::TooLarge) => {
+                let parts = assignment.in_smaller_parts();
+                let may_help =
+                    excerpt::bytes(&assignment.excerpts) > LEAST_PART_BYTES && parts.len() > 1;
+                if !may_help || !self.may_call(parts.len(), name) {
                     return Err(failure);
                 }
-                Err(failure) => {
-                    self.note(format!(
-                        "the follow-up of section {} failed: {failure}",
-                        section.name
-                    ));
-                }
+                self.note(format!(
+                    "section {name} failed ({failure}) and was tried again in smaller parts"
+                ));
+                Ok(parts)
             }
+            _ => Err(failure),
         }
-        let mut summary = count(first.files.len(), "file");
-        if !recorded.unread.is_empty() {
-            summary += &format!(", {} unread", recorded.unread.len());
-        }
-        Ok(format!("{summary}, {}", count(recorded.findings, "finding")))
     }
 
-    /// The second call, for the files that the first left unread or unopened.
-    fn follow_up<'s>(&self, first: &Assignment<'s>, recorded: &Recorded) -> Option<Assignment<'s>> {
-        let mut files = Vec::new();
-        for &file in &first.files {
-            let is_unopened = recorded.is_thin && self.plan.files[file].needs_opening();
-            if is_unopened || recorded.unread.contains(&file) {
-                files.push(file);
-            }
+    /// Takes so many of the spare calls, or notes that there are not enough.
+    fn may_call(&self, calls: usize, name: &str) -> bool {
+        let take = |spare: usize| spare.checked_sub(calls);
+        let has_enough =
+            self.spare_calls.fetch_update(Ordering::SeqCst, Ordering::SeqCst, take).is_ok();
+        if !has_enough {
+            self.note(format!(
+                "{} got no further call, which would go over --max-calls",
+                title(name)
+            ));
         }
-        if files.is_empty() || first.follow_up.is_some() {
-            return None;
-        }
-        let why = if recorded.is_thin { FollowUp::Thin } else { FollowUp::Unread };
-        Some(Assignment::follow_up(first.section, files, self.plan, why))
+        has_enough
     }
 
     /// Makes one call and stores it at once, so that a crash loses no finished call.
-    fn call(&self, assignment: &Assignment<'_>) -> Result<Recorded> {
-        // A follow-up must know the tags of what its section's first call has just raised.
-        let ledger = match assignment.follow_up {
-            Some(_) => &self.store.read()?,
-            None => &self.plan.ledger,
+    fn call(&self, assignment: &Assignment<'_>) -> Result<Proven<SectionAnswer>> {
+        // A later call must know the tags of what the calls before it have raised.
+        let is_alone = assignment.section.is_some_and(|section| section.calls.len() == 1);
+        let ledger = if is_alone && assignment.attempt == Attempt::First {
+            &self.plan.ledger
+        } else {
+            &self.store.read()?
         };
         let task = SectionTask { round: self, assignment, ledger };
-        let proven = self.engine.examine(&task, &assignment.diffs(self.plan))?.proven()?;
+        let proven = self.engine.examine(&task, &assignment.excerpts)?.proven()?;
         for warning in &proven.evidence().warnings {
             self.note(warning.clone());
         }
-        let rubric = prompt::rubric(&self.request.criteria, &ledger.decided);
-        record(self.store, &proven, assignment, self.plan, rubric)
+        record(self, &proven, assignment, self.overview.guidance.rubric(&ledger.decided))?;
+        Ok(proven)
     }
+}
+
+fn title(name: &str) -> String {
+    if name == CROSS_CHECK { format!("the call {name}") } else { format!("section {name}") }
 }

@@ -1,17 +1,18 @@
-//! The review of one section, as a task for the engine.
+//! One call of a round, as a task for the engine.
 
 use serde_json::Value;
 
 use super::Update;
-use super::assignment::{Assignment, FollowUp};
+use super::assignment::Assignment;
 use super::round::Round;
 use crate::domain::error::Result;
 use crate::domain::finding::Severity;
 use crate::domain::ledger::Ledger;
-use crate::domain::prompt::Prompt;
+use crate::domain::prompt::Access;
 use crate::domain::stream::Usage;
 use crate::domain::verdict::{self, Remark, Verdict};
 use crate::engine::{Grounder, Location, Step, Task};
+use crate::reviewer::Reviewer;
 
 pub struct SectionTask<'a> {
     pub round: &'a Round<'a>,
@@ -34,22 +35,14 @@ impl Task for SectionTask<'_> {
         verdict::SCHEMA
     }
 
-    fn prompt(&self, reading: &str) -> String {
-        let Round { request, plan, diff_command, .. } = self.round;
-        let files = self.assignment.diffs(plan);
-        let prompt = Prompt {
-            description: &request.target.description,
-            diff_command,
-            files: &files,
-            is_partial: files.len() < plan.content.changed.len(),
-            in_snapshot: !request.in_place,
-            reading: Some(reading),
-            follow_up: self.assignment.follow_up.map(FollowUp::for_prompt),
-            criteria: &request.criteria,
-            context: request.context.as_deref(),
-            history: &plan.history(self.ledger, &files, &self.assignment.findings),
-        };
-        prompt.render()
+    fn instructions(&self, _reviewer: Reviewer, access: &Access) -> Result<String> {
+        let (part, history) =
+            (self.assignment.part(self.ledger), self.assignment.history(self.ledger));
+        Ok(self.round.overview.instructions(access, &part, &history))
+    }
+
+    fn diff_command(&self) -> Option<&str> {
+        Some(self.round.overview.diff_command)
     }
 
     fn parse(&self, answer: Value, places: &Grounder<'_>) -> Result<SectionAnswer, String> {
@@ -68,7 +61,7 @@ impl Task for SectionTask<'_> {
     }
 
     fn show(&self, step: Step<'_>) {
-        let section = &self.assignment.section.name;
+        let section = self.assignment.name();
         match step {
             Step::Notice(notice) => self.round.note(notice.to_string()),
             Step::Started(reviewer) => (self.round.observe)(Update::Started { section, reviewer }),

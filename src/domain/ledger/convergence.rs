@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
-use super::{FileRecord, Ledger, Pass, Reading, Run, RunEnding};
+use super::{FileRecord, KeptFlags, Ledger, Pass, Reading, Run, RunEnding};
 use crate::domain::change::FileChange;
 use crate::domain::finding::Finding;
 use crate::domain::path::RepoPath;
@@ -31,7 +31,7 @@ pub enum State {
 
 impl Ledger {
     /// The state of the latest run's content. Converged means that every file was read,
-    /// skipped or waived, and that every finding is fixed, rejected or deferred.
+    /// skipped or waived, that no call is owed, and that every finding is fixed, rejected or deferred.
     pub fn state(&self) -> State {
         let Some(run) = &self.run else { return State::NoReview };
         match &run.ending {
@@ -43,6 +43,9 @@ impl Ledger {
         let mut has_unread_files = false;
         for file in run.files() {
             let Some(record) = records.get(file) else { return State::Failed };
+            if record.awaits_cross_check {
+                return State::Failed;
+            }
             has_unread_files |= record.reading == Reading::Unread;
         }
         let has_open_findings = self.has_open_findings();
@@ -133,6 +136,7 @@ impl Ledger {
         }
         if converged {
             self.open_branch = None;
+            self.kept = KeptFlags::default();
             if target.base_ref.is_some() {
                 self.passes.insert(
                     0,
@@ -150,7 +154,9 @@ impl Ledger {
         self.files.sort_by_key(|record| std::cmp::Reverse(record.updated));
         self.files.truncate(KEPT_FILES + current_files);
         self.files.retain(|record| now.duration_since(record.updated) < KEPT_FOR);
-        let used: HashSet<u32> = self.files.iter().map(|record| record.review).collect();
+        let mut used: HashSet<u32> = self.files.iter().map(|record| record.review).collect();
+        let sections = self.run.iter().flat_map(|run| &run.sections);
+        used.extend(sections.filter_map(|section| section.review));
         self.reviews.retain(|review| used.contains(&review.number));
     }
 }

@@ -4,16 +4,21 @@
 
 mod convergence;
 mod decisions;
+mod kept;
+mod readings;
 mod rounds;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashMap;
+use std::fmt;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use self::convergence::State;
+pub use self::kept::KeptFlags;
+pub use self::readings::PartsRead;
 pub use self::rounds::SectionReview;
 use super::change::FileChange;
 use super::finding::Finding;
@@ -23,8 +28,13 @@ use crate::domain::confinement::Confinement;
 use crate::domain::error::Failure;
 use crate::domain::reviewer_id::ReviewerId;
 use crate::domain::stream::Usage;
+use crate::domain::text;
 
 pub const VERSION: u64 = 1;
+/// The section of the call that looks across the others. No user can choose a name with a space.
+pub const CROSS_CHECK: &str = "across sections";
+/// The review number of a file that no call has had.
+pub const NO_REVIEW: u32 = 0;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Ledger {
@@ -43,6 +53,8 @@ pub struct Ledger {
     pub open_branch: Option<String>,
     /// The latest `review` command.
     pub run: Option<Run>,
+    #[serde(default, skip_serializing_if = "KeptFlags::is_empty")]
+    pub kept: KeptFlags,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -64,6 +76,12 @@ pub struct FileRecord {
     /// It was part of a converged review, so the gate lets it through.
     pub passed: bool,
     pub updated: Timestamp,
+    /// Of an unread file that takes several calls.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parts: Option<PartsRead>,
+    /// It was reviewed beside other sections, and the call across them is still owed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_cross_check: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,17 +107,23 @@ pub struct Review {
     pub confinement: Option<Confinement>,
     pub unenforced: Vec<String>,
     pub rubric: Rubric,
+    /// A digest of the `--context` that the reviewer had.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context: Option<String>,
 }
 
 /// The instructions that a review was held to.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rubric {
-    /// A digest of the template, the criteria's text and the decisions.
+    /// A digest of the template, the text of the criteria and the rules, and the decisions.
     pub id: String,
     /// A digest of the template alone.
     pub template: String,
     pub criteria: Vec<String>,
     pub decisions: Vec<String>,
+    /// The project's files of rules.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<RepoPath>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -122,6 +146,28 @@ pub struct Run {
     pub reviewer_calls: u32,
     pub usage: Usage,
     pub notes: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub planned: Option<PlannedCost>,
+    /// Changed files that `exclude` covers. They are in no section, and never get a pass.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub excluded: Vec<RepoPath>,
+    /// Files that no call can take.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub too_large: Vec<RepoPath>,
+}
+
+/// What a round sets out to pay for. Retries and follow-ups come on top.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PlannedCost {
+    pub calls: usize,
+    pub diff_bytes: usize,
+}
+
+impl fmt::Display for PlannedCost {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (calls, size) = (text::count(self.calls, "call"), text::size(self.diff_bytes));
+        write!(formatter, "{calls}, {size} of diff")
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -138,6 +184,9 @@ pub struct Section {
     pub name: String,
     pub files: Vec<FileChange>,
     pub failure: Option<Failure>,
+    /// The review of the call across sections, which has no files to lead to it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub review: Option<u32>,
 }
 
 impl Run {
@@ -149,6 +198,10 @@ impl Run {
 impl Ledger {
     pub fn records(&self) -> HashMap<&FileChange, &FileRecord> {
         self.files.iter().map(|record| (&record.change, record)).collect()
+    }
+
+    pub fn review(&self, number: u32) -> Option<&Review> {
+        self.reviews.iter().find(|review| review.number == number)
     }
 
     pub fn open_findings(&self) -> impl Iterator<Item = &Finding> {

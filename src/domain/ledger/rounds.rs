@@ -1,10 +1,12 @@
 //! How a round of review changes the ledger.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use jiff::Timestamp;
 
-use super::{FileRecord, Ledger, Reading, Review, Run, RunEnding};
+use super::{
+    CROSS_CHECK, FileRecord, KeptFlags, Ledger, PartsRead, Reading, Review, Run, RunEnding,
+};
 use crate::domain::change::{FileChange, Oid};
 use crate::domain::finding::{Content, Finding, FindingId, FixPlace, Severity, Statement, Status};
 use crate::domain::path::RepoPath;
@@ -15,11 +17,17 @@ pub struct SectionReview {
     pub section: String,
     pub review: Review,
     pub readings: Vec<(FileChange, Reading)>,
+    /// What it was shown of the one file of which it had only a part.
+    pub part: Option<(FileChange, PartsRead)>,
+    /// The files that its section has to review in this round, in this call or another.
+    pub due: Vec<FileChange>,
     pub statements: Vec<Statement>,
     /// The findings that it was told to check.
     pub asked: Vec<FindingId>,
     /// It adds to an earlier review of the same content instead of replacing it.
     pub is_follow_up: bool,
+    /// Its round ends with a call across sections.
+    pub awaits_cross_check: bool,
 }
 
 impl Ledger {
@@ -30,6 +38,7 @@ impl Ledger {
         });
         self.findings.iter_mut().for_each(|finding| finding.marked_fixed = false);
         (self.decided, self.files, self.reviews, self.passes, self.run) = Default::default();
+        self.kept = KeptFlags::default();
     }
 
     /// Takes over what is known of each old change for the new one, which is the same on
@@ -42,7 +51,8 @@ impl Ledger {
     ) {
         let records = self.records();
         let carried = pairs.iter().filter_map(|(old, new)| {
-            Some(FileRecord { change: new.clone(), passed: false, ..(*records.get(old)?).clone() })
+            let record = (*records.get(old)?).clone();
+            Some(FileRecord { change: new.clone(), passed: false, ..record })
         });
         self.files.extend(carried.collect::<Vec<_>>());
 
@@ -103,10 +113,30 @@ impl Ledger {
         } else {
             run.ending = Some(RunEnding::RoundLimit);
         }
+        if !run.sections.iter().any(|section| section.name == CROSS_CHECK) {
+            self.clear_cross_check(&run);
+        }
         if run.target.kind == Kind::Branch {
             self.open_branch.clone_from(&run.target.base_ref);
         }
         self.run = Some(run);
+    }
+
+    /// Notes that the review stored last was the call across sections, and gave a verdict.
+    pub fn end_cross_check(&mut self) {
+        let Some(mut run) = self.run.take() else { return };
+        for section in run.sections.iter_mut().filter(|section| section.name == CROSS_CHECK) {
+            section.review = Some(self.last_review);
+        }
+        self.clear_cross_check(&run);
+        self.run = Some(run);
+    }
+
+    fn clear_cross_check(&mut self, run: &Run) {
+        let files: HashSet<&FileChange> = run.files().collect();
+        for record in self.files.iter_mut().filter(|record| files.contains(&record.change)) {
+            record.awaits_cross_check = false;
+        }
     }
 
     /// Ends the latest run. One that failed does not count as a round.
@@ -120,17 +150,17 @@ impl Ledger {
     }
 
     /// Stores one call: its findings, its readings, and the fixes that it confirms.
-    pub fn record(&mut self, call: SectionReview, content: &Content, now: Timestamp) {
-        for statement in call.statements {
+    pub fn record(&mut self, mut call: SectionReview, content: &Content, now: Timestamp) {
+        for statement in std::mem::take(&mut call.statements) {
             self.raise(statement, &call.section, content, now);
         }
         self.last_review += 1;
-        self.reviews.push(Review { number: self.last_review, ..call.review });
-        self.store_readings(&call.section, &call.readings, call.is_follow_up, now);
+        self.reviews.push(Review { number: self.last_review, ..self.with_earlier_parts(&call) });
+        self.store_readings(&call, now);
 
         let records = self.records();
         let mut unread = HashSet::new();
-        for (file, _) in &call.readings {
+        for file in &call.due {
             if records.get(file).is_none_or(|record| record.reading == Reading::Unread) {
                 unread.insert(&file.path);
             }
@@ -177,45 +207,6 @@ impl Ledger {
             self.passes.clear();
         }
         repaired
-    }
-
-    /// Replaces the files' records. "Unread" undoes neither a waiver, nor in a follow-up the
-    /// first call's reading.
-    fn store_readings(
-        &mut self,
-        section: &str,
-        readings: &[(FileChange, Reading)],
-        is_follow_up: bool,
-        now: Timestamp,
-    ) {
-        let paths: HashSet<&RepoPath> = readings.iter().map(|(file, _)| &file.path).collect();
-        let mut earlier: HashMap<FileChange, FileRecord> = self
-            .files
-            .extract_if(.., |record| paths.contains(&record.change.path))
-            .map(|record| (record.change.clone(), record))
-            .collect();
-        for (change, reading) in readings {
-            let before = earlier.remove(change);
-            let reading = match before.as_ref().map(|record| &record.reading) {
-                Some(kept)
-                    if *reading == Reading::Unread
-                        && (is_follow_up || matches!(kept, Reading::Waived(_))) =>
-                {
-                    kept
-                }
-                _ => reading,
-            };
-            self.files.push(FileRecord {
-                change: change.clone(),
-                section: section.to_owned(),
-                reading: reading.clone(),
-                review: self.last_review,
-                passed: before.as_ref().is_some_and(|record| record.passed),
-                updated: now,
-            });
-        }
-        // Other versions stay only if they converged; going back to any other needs a review.
-        self.files.extend(earlier.into_values().filter(|record| record.passed));
     }
 
     /// Enters a new finding, or repeats a known one: one with its tag, or equal in path and claim.

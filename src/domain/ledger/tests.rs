@@ -151,6 +151,9 @@ impl History {
                 ),
                 asked: self.ledger.open_findings().filter(own).map(|finding| finding.id).collect(),
                 is_follow_up: false,
+                part: None,
+                due: vec![change(file, version)],
+                awaits_cross_check: false,
             };
             self.ledger.record(outcome, &content, Timestamp::UNIX_EPOCH);
             self.ledger.settle(Timestamp::UNIX_EPOCH);
@@ -181,12 +184,21 @@ fn run(tree: Oid, changes: &[FileChange]) -> Run {
         commit: None,
         paths: Paths::default(),
         description: String::new(),
+        secrets: Vec::new(),
     };
-    let sections = vec![Section { name: String::new(), files: changes.to_owned(), failure: None }];
+    let sections = vec![Section {
+        name: String::new(),
+        files: changes.to_owned(),
+        failure: None,
+        review: None,
+    }];
     Run {
         target,
         sections,
         criteria: None,
+        planned: None,
+        excluded: Vec::new(),
+        too_large: Vec::new(),
         max_rounds: u32::MAX,
         round: None,
         ending: None,
@@ -199,6 +211,7 @@ fn run(tree: Oid, changes: &[FileChange]) -> Run {
 fn review() -> Review {
     let (capture, summary, recorded_not_built, unenforced, rubric) = Default::default();
     Review {
+        context: None,
         number: 0,
         reviewer: "codex".into(),
         model: None,

@@ -12,7 +12,6 @@ use self::lines::LineRange;
 pub use self::mentions::KnownFiles;
 use self::mentions::{Doubt, Fit, Mention, mentions};
 use self::spellings::{narrowed, spellings};
-use super::change::FileDiff;
 use super::path::RepoPath;
 use super::text;
 
@@ -77,19 +76,19 @@ impl Place {
         Self { path: Some(path), lines: lines::right_after(after) }
     }
 
-    /// `line_count` is the file's length in the reviewed tree, if it is there.
+    /// `hunks` are those of the file, if it has changed. `line_count` is its length in the reviewed tree, if it is there.
     pub fn ground(
         &self,
-        diff: Option<&FileDiff>,
+        hunks: Option<&[(u32, u32)]>,
         line_count: impl FnOnce() -> Option<usize>,
     ) -> Grounding {
         let Some((first, last)) = self.lines else {
-            return match diff {
+            return match hunks {
                 Some(_) => Grounding::InDiff,
                 None => line_count().map_or(Grounding::NotFound, |_| Grounding::InTree),
             };
         };
-        if diff.is_some_and(|diff| touches_a_hunk(diff, first, last)) {
+        if hunks.into_iter().flatten().any(|(start, end)| first <= *end && last >= *start) {
             Grounding::InDiff
         } else if line_count().is_some_and(|count| first as usize <= count) {
             Grounding::InTree
@@ -167,19 +166,4 @@ fn lines_of(mention: &Mention<'_>, text: &str, found: &[Mention<'_>]) -> Option<
     let start = if follows_another { mention.span.start } else { 0 };
     let next_file = others.find(|other| other.span.start > mention.span.start);
     lines::in_words(&text[start..next_file.map_or(text.len(), |other| other.span.start)]).or(direct)
-}
-
-fn touches_a_hunk(diff: &FileDiff, first: u32, last: u32) -> bool {
-    hunks(diff).any(|(start, length)| first < start.saturating_add(length.max(1)) && last >= start)
-}
-
-/// The start and length of each hunk in the new file; in the old one, if it was deleted.
-fn hunks(diff: &FileDiff) -> impl Iterator<Item = (u32, u32)> {
-    let side = if diff.change.new.is_some() { 2 } else { 1 };
-    diff.hunk_lines().filter(|line| line.starts_with(b"@@ ")).filter_map(move |line| {
-        let range =
-            std::str::from_utf8(line.split(|byte| *byte == b' ').nth(side)?.get(1..)?).ok()?;
-        let (start, length) = range.split_once(',').unwrap_or((range, "1"));
-        Some((start.parse().ok()?, length.parse().ok()?))
-    })
 }

@@ -255,11 +255,11 @@ fn the_ways_that_models_name_a_place() {
 
 #[test]
 fn a_place_is_in_the_diff_in_the_tree_or_nowhere() {
-    let diff = FileDiff::sample("src/a.rs", "+x");
+    let diff = [(1, 9)];
     let ground = |text, diff, count| parse(text).ground(diff, || count);
-    assert_eq!(ground("src/a.rs:9", Some(&diff), Some(50)), Grounding::InDiff);
-    assert_eq!(ground("src/a.rs:10", Some(&diff), Some(50)), Grounding::InTree);
-    assert_eq!(ground("src/a.rs:51", Some(&diff), Some(50)), Grounding::NotFound);
+    assert_eq!(ground("src/a.rs:9", Some(&diff[..]), Some(50)), Grounding::InDiff);
+    assert_eq!(ground("src/a.rs:10", Some(&diff[..]), Some(50)), Grounding::InTree);
+    assert_eq!(ground("src/a.rs:51", Some(&diff[..]), Some(50)), Grounding::NotFound);
     assert_eq!(ground("Makefile", None, Some(1)), Grounding::InTree);
     assert_eq!(ground("nowhere.py", None, None), Grounding::NotFound);
 }

@@ -36,8 +36,8 @@ impl History<'_> {
             ),
             ("Still open", "Report each again if it still holds.", items(&self.open)),
             (
-                "Open in other sections",
-                "Another reviewer checks these.",
+                "Open elsewhere",
+                "These are on record, and not yours to check.",
                 latest(&self.open_elsewhere),
             ),
             (

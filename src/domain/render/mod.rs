@@ -3,7 +3,7 @@
 pub mod markdown;
 mod sarif;
 pub mod terminal;
-mod wording;
+pub mod wording;
 
 use serde::Deserialize;
 

@@ -2,11 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use crate::domain::excerpt::MOST_PARTS;
+use crate::domain::exclusions::SETTINGS_FILE;
 use crate::domain::finding::{Severity, Status};
 use crate::domain::ledger::State;
+use crate::domain::path::RepoPath;
 use crate::domain::place::Grounding;
 use crate::domain::report::{Report, ShownFinding};
-use crate::domain::text::count;
+use crate::domain::text::{self, count};
 
 pub fn headline(report: &Report) -> String {
     let open = count(open(report).count(), "finding");
@@ -104,6 +107,7 @@ pub fn lists(report: &Report) -> Vec<(&'static str, Vec<String>)> {
 
 fn notes(report: &Report) -> Vec<String> {
     let mut notes = report.notes.clone();
+    notes.extend(report.coverage.too_large.iter().map(too_large));
     let thin = report.sections.iter().filter(|section| section.thin);
     notes.extend(thin.map(|section| {
         format!("section {} is thin: its reviewer opened none of the modified files", section.name)
@@ -122,6 +126,13 @@ fn notes(report: &Report) -> Vec<String> {
         notes.push("the rubric has changed since this review; `rubber-duck review --all` applies the new one".to_owned());
     }
     notes
+}
+
+/// The ways forward with a file that no call can take.
+pub fn too_large(path: &RepoPath) -> String {
+    format!(
+        "{path} is too large for {MOST_PARTS} calls, so it stays unread. Commit an `exclude` for it in {SETTINGS_FILE} first, raise `section_kb`, or waive it: rubber-duck resolve PATH --waive WHY"
+    )
 }
 
 /// Labelled facts about the review as a whole.
@@ -157,18 +168,23 @@ pub fn facts(report: &Report) -> Vec<(&'static str, String)> {
     if !reviewers.is_empty() {
         let criteria = &report.rubric.rubric.criteria;
         let criteria = if criteria.is_empty() { "none".to_owned() } else { criteria.join(", ") };
+        let rules = match report.rubric.rubric.rules.as_slice() {
+            [] => String::new(),
+            paths => format!("rules: {}; ", text::some_of(paths)),
+        };
+        let sections = report.sections.iter().filter(|section| !section.files.is_empty());
         facts.push((
             "Reviewer",
             format!(
                 "{}, {}",
                 Vec::from_iter(reviewers).join(", "),
-                count(report.sections.len(), "section")
+                count(sections.count(), "section")
             ),
         ));
         facts.push((
             "Rubric",
             format!(
-                "{} (criteria: {criteria}; {})",
+                "{} (criteria: {criteria}; {rules}{})",
                 report.rubric.rubric.id,
                 count(report.rubric.rubric.decisions.len(), "decision")
             ),
@@ -183,6 +199,9 @@ pub fn facts(report: &Report) -> Vec<(&'static str, String)> {
                 report.round, counts.new, counts.repeated, counts.closed
             ),
         ));
+    }
+    if report.state == State::Running {
+        facts.push(("Plan", report.planned.to_string()));
     }
     facts.push(("Cost", cost(report)));
     facts
@@ -217,6 +236,10 @@ pub fn advice(report: &Report) -> Vec<String> {
         State::FindingsOpen => Some(format!(
             "Fix and stage each, or answer it: rubber-duck resolve {first} --reject WHY"
         )),
+        State::FilesUnread if report.coverage.first_unreadable().is_some() => Some(
+            "Another review will not read it: exclude it, or waive it if the owner agrees."
+                .to_owned(),
+        ),
         State::FilesUnread => Some(
             "Review again, or accept one unread: rubber-duck resolve PATH --waive WHY".to_owned(),
         ),

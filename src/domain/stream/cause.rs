@@ -28,6 +28,7 @@ const SIGNS: &[(FailureKind, &[&str])] = &[
             "prompt is too long",
             "context_length_exceeded",
             "exceeds the limit of",
+            "exceeds the model's prompt budget",
         ],
     ),
     (

@@ -10,6 +10,8 @@ use crate::domain::text;
 
 const PLAIN_TEXT_BYTES: usize = 8 << 20;
 const LISTED_WRITES: usize = 100;
+const LISTED_READS: usize = 500;
+const READ_CHARACTERS: usize = 4_000;
 const ERROR_EVENT: &str = "error event: ";
 
 /// What had happened at some point of the stream.
@@ -17,16 +19,18 @@ const ERROR_EVENT: &str = "error event: ";
 struct Tally {
     calls: usize,
     reads: usize,
-    outputs: usize,
 }
 
 /// A turn that ended well with an answer.
 pub struct Turn {
     pub answer: String,
-    /// Tool calls, successful reads and tool outputs before the answer's message began.
+    /// Tool calls and successful reads before the answer's message began.
     pub tool_calls: usize,
     pub reads: usize,
-    pub outputs: usize,
+    /// The calls behind the first of those reads.
+    pub read_calls: Vec<String>,
+    /// Whether the stream shows that the model's history was compacted or cut.
+    pub lost_history: bool,
     /// False for a bare verdict, where the stream shows no tool at all.
     pub has_events: bool,
     pub writes: Vec<String>,
@@ -52,6 +56,8 @@ struct State {
     now: Tally,
     before_message: Tally,
     before_answer: Tally,
+    read_calls: Vec<String>,
+    lost_history: bool,
     answer: Option<FinalMessage>,
     /// No call, retry or end of turn has come since the latest answer.
     no_call_since_answer: bool,
@@ -143,7 +149,8 @@ impl State {
         match event {
             Event::Progress => {}
             Event::TurnStarted => {
-                self.now = Tally { outputs: self.now.outputs, ..Tally::default() };
+                self.now = Tally::default();
+                self.read_calls.clear();
                 (self.before_message, self.answer, self.ended) = (self.now, None, false);
             }
             Event::MessageStarted => {
@@ -156,8 +163,10 @@ impl State {
                 self.no_call_since_answer = false;
             }
             Event::Output(output) => {
-                self.now.outputs += 1;
                 self.now.reads += usize::from(output.is_read);
+                if output.is_read && self.read_calls.len() < LISTED_READS {
+                    self.read_calls.push(text::start(output.call, READ_CHARACTERS).to_owned());
+                }
             }
             Event::RefusedWrite(what) => list(&mut self.refused_writes, &hidden.strip(&what)),
             Event::Wrote(what) => list(&mut self.writes, &hidden.strip(&what)),
@@ -182,18 +191,21 @@ impl State {
             }
             Event::Fatal(words) => self.fatal = self.fatal.take().or(Some(words)),
             Event::Ended => (self.ended, self.no_call_since_answer) = (true, false),
+            Event::HistoryLost => self.lost_history = true,
             Event::Model(model) => self.model = Some(model),
             Event::Usage(usage) => self.usage = usage,
             Event::Session(id) => self.session = Some(id),
         }
     }
 
-    fn into_turn(self, answer: String, has_events: bool) -> Turn {
+    fn into_turn(mut self, answer: String, has_events: bool) -> Turn {
+        self.read_calls.truncate(self.before_answer.reads);
         Turn {
             answer,
             tool_calls: self.before_answer.calls,
             reads: self.before_answer.reads,
-            outputs: self.before_answer.outputs,
+            read_calls: self.read_calls,
+            lost_history: self.lost_history,
             has_events,
             writes: self.writes,
             refused_writes: self.refused_writes,

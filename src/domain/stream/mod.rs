@@ -14,7 +14,6 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use self::json::Text;
 pub use self::judge::{Judge, Turn, drops_findings, is_error_event};
 pub use self::lines::Lines;
 pub use self::trajectory::Row;
@@ -49,6 +48,8 @@ pub enum Event<'a> {
     Fatal(String),
     /// The turn ended well.
     Ended,
+    /// The CLI has replaced or dropped part of what the model had been sent.
+    HistoryLost,
     Model(String),
     Usage(Usage),
     /// The id under which the CLI keeps its own transcript.
@@ -58,8 +59,6 @@ pub enum Event<'a> {
 pub struct ToolOutput<'a> {
     /// The command, or the path that was opened.
     pub call: &'a str,
-    /// What the stream says was returned; `None` where it does not say.
-    pub text: Option<Text<'a>>,
     /// Whether it succeeded and brought content, so that it counts as reading.
     pub is_read: bool,
 }

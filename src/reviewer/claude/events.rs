@@ -170,7 +170,11 @@ fn system(line: &Line<'_>, emit: &mut Emit<'_>) {
                 emit(Event::Wrote(format!("the session ran in permission mode {mode}")));
             }
         }
-        "thinking_tokens" | "task_progress" | "compact_boundary" => emit(Event::Progress),
+        "thinking_tokens" | "task_progress" => emit(Event::Progress),
+        "compact_boundary" | "microcompact_boundary" => {
+            emit(Event::Progress);
+            emit(Event::HistoryLost);
+        }
         "api_retry" => emit(Event::Step { event: "api_retry", text: text_of(line.error) }),
         _ => {}
     }
@@ -232,7 +236,7 @@ impl ClaudeDecoder {
     fn credit_unmatched(&mut self, emit: &mut Emit<'_>) {
         let reads = std::mem::take(&mut self.unmatched_reads);
         for _ in 0..if self.carries_results { 0 } else { reads } {
-            emit(Event::Output(ToolOutput { call: "", text: None, is_read: true }));
+            emit(Event::Output(ToolOutput { call: "", is_read: true }));
         }
     }
 
@@ -249,7 +253,7 @@ impl ClaudeDecoder {
             if READING_TOOLS.contains(&tool.as_str()) {
                 let is_read = !failed
                     && block.content.is_none_or(|content| brings_content(&tool, &target, content));
-                emit(Event::Output(ToolOutput { call: &target, text: block.content, is_read }));
+                emit(Event::Output(ToolOutput { call: &target, is_read }));
             }
             // Plan mode keeps its plan in the CLI's own state.
             let writes =

@@ -13,6 +13,7 @@ static PROFILE: Profile = Profile {
     name: "claude",
     capture_name: "review.jsonl",
     prompt_limit: PromptLimit::Bytes(10_000_000),
+    window_bytes: 500_000,
     has_shell: true,
     needs_github_token: false,
     caller_variables: &["CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT"],
@@ -22,7 +23,6 @@ static PROFILE: Profile = Profile {
     home: ("CLAUDE_CONFIG_DIR", ".claude"),
     project_skills: ".claude/skills",
     uses_shared_skills: false,
-    reading_advice: "Open each piece with the Read tool, without an offset or a limit.",
 };
 
 pub struct Claude;

@@ -114,7 +114,7 @@ fn completed(item: &Item<'_>, emit: &mut Emit<'_>) {
                 && item
                     .aggregated_output
                     .is_none_or(|output| noise::has_content(&call, &output.decode()));
-            emit(Event::Output(ToolOutput { call: &call, text: item.aggregated_output, is_read }));
+            emit(Event::Output(ToolOutput { call: &call, is_read }));
             if !succeeded && noise::looks_like_write(&call) {
                 emit(Event::RefusedWrite(call.into()));
             }

@@ -10,7 +10,7 @@ mod transcript;
 use std::path::Path;
 
 use super::program::{self, probe};
-use super::{Adapter, Call, CallEnd, Delivered, Host, Profile, PromptLimit, Sandbox};
+use super::{Adapter, Call, CallEnd, Host, Profile, PromptLimit, Sandbox};
 use crate::domain::error::Result;
 use crate::domain::stream::{Decoder, cause};
 
@@ -20,6 +20,7 @@ static PROFILE: Profile = Profile {
     name: "codex",
     capture_name: "review.jsonl",
     prompt_limit: PromptLimit::Characters(1 << 20),
+    window_bytes: 600_000,
     has_shell: true,
     needs_github_token: false,
     caller_variables: &[
@@ -35,7 +36,6 @@ static PROFILE: Profile = Profile {
     home: ("CODEX_HOME", ".codex"),
     project_skills: ".codex/skills",
     uses_shared_skills: true,
-    reading_advice: "Run `cat` on one piece per tool call and pass on its whole output: joined or shortened output is cut before it reaches you.",
 };
 
 pub struct Codex;
@@ -90,11 +90,7 @@ impl Adapter for Codex {
         home::return_refreshed_login(private)
     }
 
-    fn replay_transcript(&self, session: &str, each: &mut Delivered<'_>) -> Result<bool> {
-        transcript::replay(session, each)
-    }
-
-    fn deliver(&self, call: &str, output: &str, each: &mut Delivered<'_>) {
-        each(call, &transcript::estimate(output));
+    fn transcript_shows_lost_history(&self, session: &str) -> Result<Option<bool>> {
+        transcript::shows_compaction(session)
     }
 }

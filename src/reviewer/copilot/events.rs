@@ -115,6 +115,10 @@ impl Decoder for CopilotDecoder {
                     text_of(data.error_type)
                 )));
             }
+            "session.truncation" => emit(Event::HistoryLost),
+            "session.compaction_complete" if data.success != Some(false) => {
+                emit(Event::HistoryLost)
+            }
             "abort" => emit(Event::Fatal(format!("aborted ({})", text_of(data.reason)))),
             "result" => {
                 result(line.exit_code, line.usage.and_then(Text::parse).unwrap_or_default(), emit)
@@ -183,7 +187,7 @@ impl CopilotDecoder {
         if READING_TOOLS.contains(&tool.as_str()) {
             let text = data.result.as_ref().and_then(|result| result.content);
             let is_read = !failed && !withheld(data) && text.is_none_or(brings_content);
-            emit(Event::Output(ToolOutput { call: &target, text, is_read }));
+            emit(Event::Output(ToolOutput { call: &target, is_read }));
         }
         let writes = WRITING_TOOLS.contains(&tool.as_str());
         if failed && (writes || tool == "bash" && noise::looks_like_write(&target)) {

@@ -22,6 +22,7 @@ static PROFILE: Profile = Profile {
     capture_name: "review.out",
     // copilot states no limit but the model's context, and none is this large.
     prompt_limit: PromptLimit::Bytes(10_000_000),
+    window_bytes: 280_000,
     has_shell: false,
     needs_github_token: true,
     caller_variables: &["COPILOT_CLI", "COPILOT_AGENT_SESSION_ID"],
@@ -32,7 +33,6 @@ static PROFILE: Profile = Profile {
     home: ("COPILOT_HOME", ".copilot"),
     project_skills: ".github/skills",
     uses_shared_skills: false,
-    reading_advice: "Open each piece with the view tool, without a range, a few at a time. A source file over 20 KiB needs a view_range.",
 };
 
 pub struct Copilot;
@@ -56,6 +56,10 @@ impl Adapter for Copilot {
             Failure::new(FailureKind::NoVerdict, reason)
                 .with_hint("review fewer files at once, or use a model with a larger context")
         })
+    }
+
+    fn log_shows_lost_history(&self, private: &Path) -> bool {
+        session_log::lost_history(&private.join(home::NAME))
     }
 
     fn extra_usage(&self, private: &Path) -> Option<Usage> {

@@ -1,4 +1,4 @@
-//! What only copilot's session log tells: that tool output was dropped before it was sent.
+//! What only copilot's session log tells: that the model's history was compacted or cut.
 //!
 //! When the results of one message overflow the model's context, copilot removes them and asks
 //! again. The stream still shows each as delivered.
@@ -27,11 +27,41 @@ struct Truncation {
     messages_left: usize,
 }
 
+#[derive(Deserialize)]
+struct Compaction {
+    success: bool,
+}
+
+pub fn lost_history(home: &Path) -> bool {
+    logs(home).any(shows_a_loss)
+}
+
 pub fn dropped_unsent_output(home: &Path) -> bool {
+    logs(home).any(shows_a_drop)
+}
+
+fn logs(home: &Path) -> impl Iterator<Item = impl BufRead> {
     let sessions = std::fs::read_dir(home.join("session-state")).into_iter().flatten().flatten();
     sessions
         .filter_map(|session| files::open_regular(&session.path().join("events.jsonl")).ok())
-        .any(|log| shows_a_drop(BufReader::new(log)))
+        .map(BufReader::new)
+}
+
+fn shows_a_loss(log: impl BufRead) -> bool {
+    for line in log.split(b'\n').map_while(Result::ok) {
+        let Ok(entry) = serde_json::from_slice::<Entry<'_>>(&line) else { continue };
+        let is_loss = match entry.r#type {
+            "session.truncation" => true,
+            "session.compaction_complete" => {
+                entry.data.and_then(Text::parse::<Compaction>).is_none_or(|done| done.success)
+            }
+            _ => false,
+        };
+        if is_loss {
+            return true;
+        }
+    }
+    false
 }
 
 fn shows_a_drop(log: impl BufRead) -> bool {

@@ -40,6 +40,9 @@ pub struct LaunchRecord {
     pub failure: Option<Failure>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
+    /// The CLI's log shows that the model's history was compacted or cut.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lost_history: bool,
     #[serde(flatten)]
     pub protection: Protection,
 }
@@ -75,6 +78,7 @@ impl LaunchRecord {
             status: None,
             failure: None,
             usage: None,
+            lost_history: false,
             protection: Protection::default(),
         }
     }

@@ -1,15 +1,14 @@
 //! A 40-file change in which every changed line is made of words that occur nowhere else, so
 //! that what reached the model can be counted without any of the product's code.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use crate::harness::{Release, World};
-use crate::model::Request;
 
 pub const LARGE_FILE: &str = "data/table.py";
-/// In the middle of the large file, where a CLI cuts first.
+/// In a later part of the large file.
 pub const DEFECT: &str = "ratio = hits / 0";
-pub const DEFECT_LINE: usize = 1501;
+pub const DEFECT_LINE: usize = 2501;
 
 const LARGE_LINES: usize = 3000;
 
@@ -50,8 +49,7 @@ impl LargeChange {
         }
         content += &self.lines(LARGE_FILE, LARGE_LINES - DEFECT_LINE);
         let mut content = content.into_bytes();
-        // More than the 20 lines that may be missed.
-        for _ in 0..30 {
+        for _ in 0..3 {
             let words = self.line(LARGE_FILE, 2);
             content.extend(
                 [words[0].as_bytes(), b" = 'caf\xe9 \xff' # ", words[1].as_bytes(), b"\n"].concat(),
@@ -81,49 +79,15 @@ impl LargeChange {
         self.changed_lines.keys().map(String::as_str).collect()
     }
 
-    /// For each file, the most changed lines that any one session had been sent by its end.
-    pub fn arrivals(&self, requests: &[Request]) -> BTreeMap<&str, Arrival> {
-        let last_by_prompt: HashMap<&str, &Request> =
-            requests.iter().map(|request| (request.prompt.as_str(), request)).collect();
-        let sessions: Vec<HashSet<String>> =
-            last_by_prompt.values().map(|request| words_in(&request.outputs)).collect();
-        let arrival = |lines: &[Line]| {
-            let arrived_in = |words: &HashSet<String>| {
-                lines.iter().filter(|line| line.iter().all(|word| words.contains(word))).count()
-            };
-            Arrival { arrived: sessions.iter().map(arrived_in).max().unwrap_or(0), of: lines.len() }
-        };
-        self.changed_lines.iter().map(|(path, lines)| (path.as_str(), arrival(lines))).collect()
+    /// The files with an added or removed line that none of the texts holds whole.
+    pub fn incomplete_in(&self, texts: &[String]) -> Vec<&str> {
+        let words_in =
+            |text| HashSet::<&str>::from_iter(str::split(text, |c: char| !c.is_alphanumeric()));
+        let sent = Vec::from_iter(texts.iter().map(|text| words_in(text)));
+        let has_arrived =
+            |line: &Line| sent.iter().any(|words| line.iter().all(|word| words.contains(&**word)));
+        let incomplete =
+            self.changed_lines.iter().filter(|(_, lines)| !lines.iter().all(has_arrived));
+        incomplete.map(|(path, _)| path.as_str()).collect()
     }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Arrival {
-    arrived: usize,
-    of: usize,
-}
-
-impl Arrival {
-    pub fn is_whole(self) -> bool {
-        self.arrived == self.of
-    }
-
-    /// The documented bar: 90% of the lines, and all but 20.
-    pub fn is_enough(self) -> bool {
-        self.arrived * 10 >= self.of * 9 && self.of - self.arrived <= 20
-    }
-}
-
-/// Joins wrapped lines as the prompt explains, across pieces and past a viewer's line numbers.
-fn words_in(outputs: &[String]) -> HashSet<String> {
-    let (mut added, mut other) = (String::new(), String::new());
-    for line in outputs.iter().flat_map(|output| output.lines()) {
-        let line = line.trim_start_matches(|c: char| c.is_ascii_digit() || ". \t".contains(c));
-        match line.strip_prefix("\\ ") {
-            Some(rest) => added.push_str(rest),
-            None if line.starts_with('+') => added.push_str(line),
-            None => other.extend(["\n", line]),
-        }
-    }
-    (added + &other).split(|c: char| !c.is_alphanumeric()).map(str::to_owned).collect()
 }

@@ -1,26 +1,49 @@
-//! `rubber-duck review`: the coverage that it reports, against what the model was really sent.
+//! `rubber-duck review`: what it reports as read, against what the model was really sent.
 
+mod cost;
 mod large_change;
-mod lazy_readers;
+mod lost_history;
 mod own_commit;
+mod reading;
 mod whole_change;
 
-use crate::model::{Request, Step};
+use std::sync::{Arc, Mutex};
 
-/// The saved pieces of the diff that the prompt lists.
-fn pieces(request: &Request) -> Vec<&str> {
-    listed(request).filter(|(path, _)| path.starts_with('/')).map(|(path, _)| path).collect()
+use crate::harness::{Outcome, Run, World};
+use crate::model::{Cli, Request, Step};
+
+fn review(world: &World, cli: Cli) -> Outcome {
+    world.duck(&["review", "--reviewer", cli.name(), "--format", "json"]).run()
 }
 
-/// The files that the prompt lists with this kind of change.
-fn files<'a>(request: &'a Request, kind: &str) -> Vec<&'a str> {
-    listed(request).filter(|(_, remark)| remark.contains(kind)).map(|(path, _)| path).collect()
+/// Opens the files that the prompt asks for, or else one that it lists, and then approves.
+fn follow_the_prompt(request: &Request) -> Step {
+    let after_diff = request.prompt.rsplit("<<<END DIFF").next().unwrap();
+    let asked_for = after_diff.lines().filter_map(|line| line.strip_prefix("* `"));
+    let listed = request.prompt.lines().filter_map(|line| line.strip_prefix("- `"));
+    let mut files = Vec::from_iter(asked_for.take(3));
+    files.extend(
+        listed.filter(|line| !line.contains("(deleted")).take(usize::from(files.is_empty())),
+    );
+    match files.get(request.turn) {
+        Some(line) => Step::read(line.split('`').next().unwrap()),
+        None => Step::clean_verdict(),
+    }
 }
 
-fn listed(request: &Request) -> impl Iterator<Item = (&str, &str)> {
-    request.prompt.lines().filter_map(|line| line.strip_prefix("- `")?.split_once('`'))
-}
-
-fn read_each(paths: Vec<&str>) -> Vec<Step> {
-    paths.into_iter().map(Step::read).collect()
+/// Lets `policy` decide, and keeps the text of each request that it answers with a verdict.
+fn record_verdicts(
+    world: &World,
+    policy: impl Fn(&Request) -> Step + Send + Sync + 'static,
+) -> Arc<Mutex<Vec<String>>> {
+    let texts = Arc::new(Mutex::new(Vec::new()));
+    let recorded = Arc::clone(&texts);
+    world.model.decide_with(move |request| {
+        let step = policy(request);
+        if matches!(step, Step::Verdict(_)) {
+            recorded.lock().unwrap().push(request.text());
+        }
+        step
+    });
+    texts
 }

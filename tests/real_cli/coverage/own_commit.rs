@@ -1,6 +1,6 @@
 //! A real commit of this repository, from its review to an open gate.
 
-use super::whole_change::follow_the_prompt;
+use super::follow_the_prompt;
 use crate::harness::{Release, Run, World, names};
 use crate::model::Cli;
 

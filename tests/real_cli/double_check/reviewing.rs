@@ -1,29 +1,64 @@
 //! What a review must show to count, and what becomes of its words.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use super::scene::*;
 use super::script::{self, CLAIM, answer, is_repeat, item, read_then};
 use crate::harness::Run;
 use crate::model::{Cli, Step};
 
 #[test]
-fn files_left_unread_twice_fail_closed_and_are_no_ground_for_a_delta() {
-    let scene = Scene::new(SOUND);
-    scene.world.model.play([Step::read("tax.py"), answer(&[])]);
+fn a_history_that_is_compacted_twice_fails_closed_and_is_no_ground_for_a_delta() {
+    let scene = Scene { cli: Cli::Codex, ..Scene::new(SOUND) };
+    let turns = AtomicUsize::new(0);
+    scene.world.model.decide_with(move |_| match turns.fetch_add(1, Ordering::SeqCst) % 2 {
+        0 => Step::FillingTheWindow(Box::new(Step::read(FILE))),
+        _ => answer(&[item("D1", "new", "nice_to_have", "It is kept")]),
+    });
     expect_in(marker(&scene.check(&["--check", CHECK], 3)), &["double-checked withheld"]);
-    let prompts = scene.take_prompts();
-    assert_eq!(prompts.len(), 2);
-    expect_in(&prompts[1], &["3 files left unread: cart.py, coupon.py, shipping.py"]);
-    expect_in(&scene.github.posted()[0], &["could not be relied on", "read 1 of 4 files"]);
+    expect_in(&scene.take_prompts().concat(), &["compacted or cut; 4 files left unread: cart.py"]);
+    expect_in(
+        &scene.github.posted()[0],
+        &["could not be relied on", "read 0 of 4 files", "It is kept"],
+    );
     assert_eq!(scene.github.labels(), ["needs-work"]);
 
     scene.github.take_writes();
     scene.author.push("tax.py", "RATE_IN_PERCENT = 20\n");
-    expect_stop(
-        &scene.check(&[], 1),
-        "failed at stage 02: no verdict: 3 files left unread",
-        "failed",
-    );
+    let outcome = scene.check(&[], 1);
+    expect_stop(&outcome, "failed at stage 02: no verdict:", "failed");
+    expect_in(marker(&outcome), &["4 files left unread"]);
     scene.expect_no_write();
+}
+
+#[test]
+fn the_prompt_has_the_diff_the_commit_messages_and_the_bases_rules() {
+    let scene = Scene::new(SOUND);
+    scene.author.push_to_main("REVIEW.md", "No floats for money.\n");
+    scene.author.push_to_main(".rubber-duck.toml", "exclude = ['tax.py']\nlanguage = 'Welsh'\n");
+    scene.check(&[], 0);
+    let prompt = &scene.take_prompts()[0];
+    let removed = "\n-    return sum(prices)\n";
+    expect_in(prompt, &[removed, "Change cart.py", "No floats", "in Welsh", "not shown: excluded"]);
+    assert!(!prompt.contains("order.tax") && !prompt.contains("Change REVIEW.md"));
+    expect_in(&scene.github.posted()[0], &["read 3 of 4 files"]);
+}
+
+#[test]
+fn a_diff_is_never_split_and_is_refused_unpaid_past_the_window() {
+    let scene = Scene::new(SOUND);
+    let rows = |count| (0..count).map(|number| format!("row {number:015}\n")).collect::<String>();
+    scene.author.push("rows.txt", &rows(10_000));
+    scene.check(&["--dry-run"], 0);
+    assert_eq!(scene.take_prompts().len(), 1);
+
+    scene.author.push("rows.txt", &rows(30_000));
+    let refused = scene.check(&[], 2);
+    expect_in(&refused.stderr, &["over the 500 KB", "rows.txt", "`exclude`", "`window_kb`"]);
+    assert!(scene.take_prompts().is_empty());
+    scene.expect_no_write();
+    scene.world.write("home/.config/rubber-duck/config.toml", "window_kb = 700");
+    scene.check(&[], 0);
 }
 
 #[test]

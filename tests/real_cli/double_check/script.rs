@@ -19,21 +19,15 @@ pub fn is_repeat(request: &Request) -> bool {
     request.prompt.contains("second and last attempt")
 }
 
-pub fn pieces(request: &Request) -> Vec<Step> {
-    let listed =
-        request.prompt.lines().filter_map(|line| line.strip_prefix("- `")?.strip_suffix('`'));
-    listed.filter(|path| path.ends_with(".diff")).map(Step::read).collect()
-}
-
-/// Reads each piece that the prompt lists, then ends with `last`.
+/// Reads one file, then ends with `last`.
 pub fn read_then(request: &Request, last: Step) -> Step {
-    pieces(request).get(request.turn).cloned().unwrap_or(last)
+    if request.turn == 0 { Step::read(FILE) } else { last }
 }
 
 fn findings(request: &Request) -> Vec<Value> {
-    let has_bug = request.outputs.iter().any(|output| output.contains("+ discount"));
+    let has_bug = request.diff().contains("+ discount");
     let was_told = request.prompt.contains(CLAIM);
-    let saw_file = request.outputs.iter().any(|output| output.contains("b/cart.py"));
+    let saw_file = request.diff().contains("b/cart.py");
     match (has_bug, was_told) {
         (true, false) => vec![item("D1", "new", "must_fix", CLAIM)],
         (true, true) => vec![item("D1", "first_review", "must_fix", CLAIM)],

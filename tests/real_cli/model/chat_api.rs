@@ -32,7 +32,12 @@ pub fn decode(posted: Posted) -> Request {
     }
 }
 
-pub fn reply(connection: &mut Connection, request: &Request, step: &Step) -> io::Result<()> {
+pub fn reply(
+    connection: &mut Connection,
+    request: &Request,
+    step: &Step,
+    tokens: u64,
+) -> io::Result<()> {
     let (message, finish_reason) = match step {
         Step::Say(text) => (json!({"role": "assistant", "content": text}), "stop"),
         Step::Verdict(verdict) => {
@@ -53,7 +58,7 @@ pub fn reply(connection: &mut Connection, request: &Request, step: &Step) -> io:
             "created": 0,
             "model": request.model(),
             "choices": [{"index": 0, message_key: message, "finish_reason": finish_reason}],
-            "usage": {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120},
+            "usage": {"prompt_tokens": tokens, "completion_tokens": 20, "total_tokens": tokens + 20},
         })
     };
     if request.body["stream"] == true {

@@ -45,12 +45,17 @@ pub fn follows_accepted_verdict(request: &Request) -> bool {
         .is_some_and(|(call, result)| call["name"] == ANSWER_TOOL && result["is_error"] != true)
 }
 
-pub fn reply(connection: &mut Connection, request: &Request, step: &Step) -> io::Result<()> {
+pub fn reply(
+    connection: &mut Connection,
+    request: &Request,
+    step: &Step,
+    tokens: u64,
+) -> io::Result<()> {
     let parts = step.parts().iter();
     let content: Vec<Value> = parts.map(|part| block(request, part)).collect();
     let calls_a_tool = content.iter().any(|block| block["type"] == "tool_use");
     let stop_reason = if calls_a_tool { "tool_use" } else { "end_turn" };
-    let usage = json!({"input_tokens": 100, "output_tokens": 20});
+    let usage = json!({"input_tokens": tokens, "output_tokens": 20});
     let message = |content: &[Value], stop_reason: Option<&str>| {
         json!({
             "type": "message",

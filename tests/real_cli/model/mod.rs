@@ -142,15 +142,19 @@ fn serve(mut connection: Connection, shared: &Shared) -> io::Result<()> {
         "/v1/chat/completions" => chat_api::decode(posted),
         _ => return connection.send_json(404, &json!({"error": {"message": "not scripted"}})),
     };
-    match next_step(&request, shared) {
+    let (step, tokens) = match next_step(&request, shared) {
+        Step::FillingTheWindow(step) => (*step, 990_000),
+        step => (step, 100),
+    };
+    match step {
         Step::Hang => connection.wait_for_hangup(),
         Step::HttpError { status, error } => {
             connection.send_json(status, &json!({"type": "error", "error": error}))
         }
         step => match request.cli {
-            Cli::Codex => responses_api::reply(&mut connection, &request, &step),
-            Cli::Claude => messages_api::reply(&mut connection, &request, &step),
-            Cli::Copilot => chat_api::reply(&mut connection, &request, &step),
+            Cli::Codex => responses_api::reply(&mut connection, &request, &step, tokens),
+            Cli::Claude => messages_api::reply(&mut connection, &request, &step, tokens),
+            Cli::Copilot => chat_api::reply(&mut connection, &request, &step, tokens),
         },
     }
 }
@@ -159,6 +163,9 @@ fn next_step(request: &Request, shared: &Shared) -> Step {
     // Titles and permission classifiers ask without tools; they are no part of the session.
     if request.tools.is_empty() {
         return Step::say("ok");
+    }
+    if request.asks_for_a_summary() {
+        return Step::say("<summary>A review was under way.</summary>");
     }
     shared.requests.lock().unwrap().push(request.clone());
     if messages_api::follows_accepted_verdict(request) {

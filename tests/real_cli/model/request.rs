@@ -55,6 +55,28 @@ impl Request {
         strings_in(&self.body).any(|string| string.contains(text))
     }
 
+    /// What lies between the markers of the prompt.
+    pub fn diff(&self) -> &str {
+        let Some((_, start)) = self.prompt.rsplit_once("\n<<<BEGIN DIFF ") else { return "" };
+        start.split_once('\n').unwrap().1.rsplit_once("<<<END DIFF ").unwrap().0
+    }
+
+    /// All that the model is given, in the order in which a provider caches it.
+    pub fn text(&self) -> String {
+        let parts = ["instructions", "system", "input", "messages"].map(|key| &self.body[key]);
+        let tools = self.body.get("tools").map(Value::to_string).unwrap_or_default();
+        tools + &parts.into_iter().flat_map(content_in).collect::<String>()
+    }
+
+    /// Whether the CLI is compacting the history: after the model's first reply, it adds a request
+    /// of its own.
+    pub(super) fn asks_for_a_summary(&self) -> bool {
+        let history = elements(self.body.get("input").unwrap_or(&self.body["messages"]));
+        let Some(last) = history.iter().rfind(|item| item["role"] == "user") else { return false };
+        let text = texts(&last["content"]).concat();
+        self.turn > 0 && text.contains("summar") && !text.contains(&self.prompt)
+    }
+
     pub(super) fn absolute(&self, path: &str) -> PathBuf {
         self.cwd.join(Path::new(path))
     }
@@ -97,5 +119,19 @@ fn strings_in(value: &Value) -> Box<dyn Iterator<Item = &str> + '_> {
         Value::Array(values) => Box::new(values.iter().flat_map(strings_in)),
         Value::Object(fields) => Box::new(fields.values().flat_map(strings_in)),
         _ => Box::new(std::iter::empty()),
+    }
+}
+
+/// The strings that are neither a label nor an id.
+fn content_in(value: &Value) -> Vec<&str> {
+    const LABELS: [&str; 6] = ["type", "role", "id", "call_id", "tool_use_id", "cache_control"];
+    match value {
+        Value::String(text) => vec![text],
+        Value::Array(values) => values.iter().flat_map(content_in).collect(),
+        Value::Object(fields) => {
+            let fields = fields.iter().filter(|(key, _)| !LABELS.contains(&key.as_str()));
+            fields.flat_map(|(_, value)| content_in(value)).collect()
+        }
+        _ => Vec::new(),
     }
 }

@@ -56,9 +56,14 @@ fn output_text(item: &Value) -> String {
     texts(&item["output"]).into_iter().map(unescaped).collect()
 }
 
-pub fn reply(connection: &mut Connection, request: &Request, step: &Step) -> io::Result<()> {
+pub fn reply(
+    connection: &mut Connection,
+    request: &Request,
+    step: &Step,
+    tokens: u64,
+) -> io::Result<()> {
     let id = unique_id("resp");
-    let usage = json!({"input_tokens": 100, "output_tokens": 20, "total_tokens": 120});
+    let usage = json!({"input_tokens": tokens, "output_tokens": 20, "total_tokens": tokens + 20});
     let mut events = vec![json!({"type": "response.created", "response": {"id": id}})];
     for part in step.parts() {
         events.push(json!({"type": "response.output_item.done", "item": item(request, part)}));

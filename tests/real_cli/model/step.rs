@@ -25,6 +25,8 @@ pub enum Step {
     Say(String),
     /// Ends the turn with the structured answer.
     Verdict(Value),
+    /// The step, with a count of tokens that fills any window.
+    FillingTheWindow(Box<Step>),
     HttpError {
         status: u16,
         error: Value,

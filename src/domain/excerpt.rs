@@ -1,0 +1,188 @@
+//! What one call is shown of a file, and sharing files out among calls.
+
+use std::ops::Range;
+
+use super::shown::ShownFile;
+use super::shown::patch::{self, PatchLine};
+use super::text;
+
+/// The calls over which one file may be split.
+pub const MOST_PARTS: usize = 5;
+/// A smaller diff is never split: it cannot be what filled a model's window.
+pub const LEAST_PART_BYTES: usize = 4_000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Excerpt {
+    /// A position in the change's files.
+    pub file: usize,
+    /// Bytes of that file's shown text.
+    pub span: Range<usize>,
+}
+
+impl Excerpt {
+    pub fn whole(files: &[ShownFile], file: usize) -> Self {
+        Self { file, span: 0..files[file].shown_text().len() }
+    }
+
+    pub fn is_whole(&self, files: &[ShownFile]) -> bool {
+        *self == Self::whole(files, self.file)
+    }
+
+    /// The text, which says so where it is not all of the file's diff.
+    pub fn text(&self, files: &[ShownFile]) -> String {
+        let file = &files[self.file];
+        let all = file.shown_text();
+        let mut text = String::new();
+        if self.span.start > 0 {
+            text += &continuation(&all[..self.span.start]);
+        }
+        text += &all[self.span.clone()];
+        if !text.is_empty() && !text.ends_with('\n') {
+            text.push('\n');
+        }
+        if self.span.end < all.len() {
+            text += "(another reviewer gets the rest of this file's diff)\n";
+        } else if !all.is_empty() && all.len() < file.text.len() {
+            text += "(the rest is not shown)\n";
+        }
+        text
+    }
+}
+
+/// The header and the line numbers with which a diff goes on after `before`.
+fn continuation(before: &str) -> String {
+    let (whole_lines, begun) = before.rsplit_once('\n').unwrap_or((before, ""));
+    let mut header = whole_lines.lines().rev().find(|line| line.starts_with("diff --git "));
+    let header = header.get_or_insert_default();
+    let mut text = format!("{header}\n(another reviewer gets the start of this file's diff)\n");
+    let content = patch::lines(whole_lines.as_bytes()).filter_map(|line| match line {
+        PatchLine::Content { marker, old, new, .. } => {
+            Some((old + u32::from(marker != b'+'), new + u32::from(marker != b'-')))
+        }
+        _ => None,
+    });
+    let (old, new) = content.last().unwrap_or((1, 1));
+    text += &format!("@@ -{old} +{new} @@\n");
+    if let Some(marker) = begun.chars().next() {
+        text += &format!("(the first line here is the rest of a longer one)\n{marker}");
+    }
+    text
+}
+
+pub fn bytes(excerpts: &[Excerpt]) -> usize {
+    excerpts.iter().map(|excerpt| excerpt.span.len()).sum()
+}
+
+/// Cuts the span into as few parts of at most `limit` bytes as its lines allow, of like size.
+pub fn parts(text: &str, span: Range<usize>, limit: usize) -> Vec<Range<usize>> {
+    let fewest = cut(text, span.clone(), limit);
+    let even = span.len() / fewest.len() * 11 / 10;
+    let evenly = cut(text, span, even.clamp(LEAST_PART_BYTES.min(limit), limit));
+    let ends_lines = evenly.iter().all(|part| text[part.clone()].ends_with('\n'));
+    if evenly.len() == fewest.len() && ends_lines { evenly } else { fewest }
+}
+
+fn cut(text: &str, span: Range<usize>, limit: usize) -> Vec<Range<usize>> {
+    let mut parts = Vec::new();
+    let mut start = span.start;
+    loop {
+        let rest = &text[start..span.end];
+        let mut part = text::first_lines(rest, limit);
+        // A line that must be cut anyway starts here, so that this part is not left near empty.
+        let next_line = rest[part.len()..].split('\n').next().unwrap_or_default();
+        if next_line.len() >= limit {
+            part = (0..=limit).rev().find_map(|end| rest.get(..end)).unwrap_or(part);
+        }
+        parts.push(start..start + part.len());
+        start += part.len();
+        if start == span.end {
+            return parts;
+        }
+    }
+}
+
+/// Shares the excerpts out among calls of at most `limit` bytes. A part of a file has no other
+/// diff beside it.
+pub fn into_calls(files: &[ShownFile], excerpts: &[Excerpt], limit: usize) -> Vec<Vec<Excerpt>> {
+    let mut calls: Vec<Vec<Excerpt>> = Vec::new();
+    let mut in_parts = Vec::new();
+    let mut named_only = Vec::new();
+    let mut used = 0;
+    for excerpt in excerpts {
+        let Excerpt { file, span } = excerpt.clone();
+        let part_limit = limit.max(LEAST_PART_BYTES);
+        if span.is_empty() {
+            named_only.push(excerpt.clone());
+        } else if files[file].omitted.is_none()
+            && (span.len() > part_limit || !excerpt.is_whole(files))
+        {
+            let spans = parts(files[file].shown_text(), span, part_limit);
+            in_parts.extend(spans.into_iter().map(|span| vec![Excerpt { file, span }]));
+        } else if let Some(call) = calls.last_mut()
+            && used + span.len() <= limit
+        {
+            used += span.len();
+            call.push(excerpt.clone());
+        } else {
+            used = span.len();
+            calls.push(vec![excerpt.clone()]);
+        }
+    }
+    calls.extend(in_parts);
+    match calls.first_mut() {
+        Some(first) => first.extend(named_only),
+        None if !named_only.is_empty() => calls.push(named_only),
+        None => {}
+    }
+    calls
+}
+
+/// The excerpts of one call as calls of about half its size, if it can be split.
+pub fn halved(files: &[ShownFile], excerpts: &[Excerpt]) -> Vec<Vec<Excerpt>> {
+    into_calls(files, excerpts, bytes(excerpts) * 3 / 5)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(200))]
+
+        #[test]
+        fn calls_hold_every_byte_once_and_keep_to_the_limit(
+            sizes in prop::collection::vec(prop::collection::vec(0_usize..5000, 0..6), 1..6),
+            limit in LEAST_PART_BYTES..12_000,
+        ) {
+            let hunk = |lines: &Vec<usize>| {
+                lines.iter().map(|size| format!("+{}\n", "é".repeat(*size))).collect::<String>()
+            };
+            let files: Vec<_> = sizes.iter().map(|lines| ShownFile::sample("a", &hunk(lines))).collect();
+            let all: Vec<_> = (0..files.len()).map(|file| Excerpt::whole(&files, file)).collect();
+            let mut joined = vec![String::new(); files.len()];
+            for call in into_calls(&files, &all, limit) {
+                prop_assert!(bytes(&call) <= limit);
+                prop_assert!(call.len() == 1 || call.iter().all(|excerpt| excerpt.is_whole(&files)));
+                for excerpt in call {
+                    let part = &files[excerpt.file].text[excerpt.span.clone()];
+                    prop_assert!(excerpt.text(&files).contains(part));
+                    joined[excerpt.file] += part;
+                }
+            }
+            prop_assert!(joined.iter().eq(files.iter().map(|file| &file.text)));
+        }
+    }
+
+    #[test]
+    fn a_later_part_names_its_file_and_its_line() {
+        let hunk: String = (1..=900).map(|number| format!("+line {number:04}\n")).collect();
+        let files = [ShownFile::sample("big", &hunk)];
+        let calls = into_calls(&files, &[Excerpt::whole(&files, 0)], 9_000);
+        let second = calls[1][0].text(&files);
+        assert_eq!(calls.len(), 2);
+        assert!(second.starts_with("diff --git a/big b/big\n"), "{second}");
+        assert!(second.contains("@@ -1 +494 @@\n+line 0494\n"), "{second}");
+    }
+}

@@ -1,0 +1,157 @@
+//! What the ledger holds of each file: read, in parts or whole, or left out and why.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{FileRecord, Ledger, NO_REVIEW, Reading, Review, SectionReview};
+use crate::domain::change::FileChange;
+use crate::domain::path::RepoPath;
+use crate::domain::shown::ShownFile;
+use crate::domain::skip::Omission;
+use crate::domain::text;
+
+/// The bytes of one file's diff that calls with a verdict have had, so that none is paid for twice.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PartsRead {
+    /// A digest of the diff. Another version of git may give another for the same content.
+    diff: String,
+    length: usize,
+    spans: Vec<Range<usize>>,
+}
+
+impl PartsRead {
+    pub fn new(diff: &str, span: Range<usize>) -> Self {
+        Self { diff: text::digest(diff), length: diff.len(), spans: vec![span] }
+    }
+
+    /// The spans of `diff` that no call has had, if these are parts of it.
+    pub fn missing_of(&self, diff: &str) -> Option<Vec<Range<usize>>> {
+        (self.diff == text::digest(diff)).then(|| self.missing())
+    }
+
+    fn missing(&self) -> Vec<Range<usize>> {
+        let mut spans = self.spans.clone();
+        spans.push(self.length..self.length);
+        spans.sort_by_key(|span| span.start);
+        let mut missing = Vec::new();
+        let mut reached = 0;
+        for span in spans {
+            if span.start > reached {
+                missing.push(reached..span.start);
+            }
+            reached = reached.max(span.end);
+        }
+        missing
+    }
+
+    fn joined(mut self, earlier: Option<&Self>) -> Self {
+        if let Some(earlier) = earlier
+            && earlier.diff == self.diff
+        {
+            self.spans.extend_from_slice(&earlier.spans);
+        }
+        self
+    }
+}
+
+impl FileRecord {
+    /// Why it was skipped, if that rests on an attribute of the base.
+    pub fn skip_by_attribute(&self) -> Option<Omission> {
+        match &self.reading {
+            Reading::Skipped(why) => Omission::by_attribute(why),
+            _ => None,
+        }
+    }
+}
+
+impl Ledger {
+    /// Drops each skip that rests on an attribute, if the file is not skipped for that reason now.
+    /// Otherwise a branch could exempt itself: the attribute in one commit, the file in the next.
+    pub fn drop_lapsed_skips(&mut self, files: &[ShownFile]) {
+        let omitted: HashMap<_, _> =
+            files.iter().map(|file| (&file.change, file.omitted)).collect();
+        self.files.retain(|record| {
+            match (record.skip_by_attribute(), omitted.get(&record.change)) {
+                (Some(then), Some(now)) => Some(then) == *now,
+                _ => true,
+            }
+        });
+    }
+
+    /// Enters a file that no call can take as unread, so that it can be waived.
+    pub fn enter_unread(&mut self, change: &FileChange, section: &str, now: Timestamp) {
+        if !self.files.iter().any(|record| record.change == *change) {
+            self.files.push(FileRecord {
+                change: change.clone(),
+                section: section.to_owned(),
+                reading: Reading::Unread,
+                review: NO_REVIEW,
+                passed: false,
+                updated: now,
+                parts: None,
+                awaits_cross_check: false,
+            });
+        }
+    }
+
+    /// The call's review, with what was said of the earlier parts of its file. A file leads to one
+    /// review only.
+    pub(super) fn with_earlier_parts(&self, call: &SectionReview) -> Review {
+        let mut review = call.review.clone();
+        if let Some((change, _)) = &call.part
+            && let Some(record) = self.files.iter().find(|record| record.change == *change)
+            && record.parts.is_some()
+            && let Some(earlier) = self.review(record.review)
+        {
+            review.summary = format!("{}\n{}", earlier.summary, review.summary);
+            review.recorded_not_built.splice(..0, earlier.recorded_not_built.iter().cloned());
+            review.thin &= earlier.thin;
+        }
+        review
+    }
+
+    /// Replaces the records of the call's files. "Unread" undoes neither a waiver, nor in a
+    /// follow-up the first call's reading. A file in parts is read once none is missing.
+    pub(super) fn store_readings(&mut self, call: &SectionReview, now: Timestamp) {
+        let paths: HashSet<&RepoPath> = call.readings.iter().map(|(file, _)| &file.path).collect();
+        let mut earlier: HashMap<FileChange, FileRecord> = self
+            .files
+            .extract_if(.., |record| paths.contains(&record.change.path))
+            .map(|record| (record.change.clone(), record))
+            .collect();
+        for (change, reading) in &call.readings {
+            let before = earlier.remove(change);
+            let mut reading = reading.clone();
+            let mut parts = before.as_ref().and_then(|record| record.parts.clone());
+            if let Some((_, part)) = call.part.as_ref().filter(|(file, _)| file == change) {
+                let all = part.clone().joined(parts.as_ref());
+                if all.missing().is_empty() {
+                    reading = Reading::Read;
+                }
+                parts = Some(all);
+            }
+            if reading != Reading::Unread {
+                parts = None;
+            } else if let Some(before) = &before
+                && (call.is_follow_up || matches!(before.reading, Reading::Waived(_)))
+            {
+                reading = before.reading.clone();
+            }
+            self.files.push(FileRecord {
+                change: change.clone(),
+                section: call.section.clone(),
+                reading,
+                review: self.last_review,
+                passed: before.is_some_and(|record| record.passed),
+                updated: now,
+                parts,
+                awaits_cross_check: call.awaits_cross_check,
+            });
+        }
+        // Other versions stay only if they converged; going back to any other needs a review.
+        self.files.extend(earlier.into_values().filter(|record| record.passed));
+    }
+}

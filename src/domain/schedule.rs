@@ -1,0 +1,250 @@
+//! Which calls a round makes: its sections, and what each has still to review.
+
+use std::collections::{HashMap, HashSet};
+
+use super::excerpt::{self, Excerpt};
+use super::finding::{Content, Finding, FindingId};
+use super::ledger::{FileRecord, Ledger, NO_REVIEW, PlannedCost, Reading};
+use super::path::RepoPath;
+use super::sections::{self, Member};
+use super::shown::{self, ShownFile};
+use super::skip::Omission;
+
+/// What a schedule is made from, beside the files.
+pub struct Constraints<'a> {
+    pub ledger: &'a Ledger,
+    pub content: &'a Content,
+    /// The section that each file had in an earlier round.
+    pub earlier: HashMap<RepoPath, String>,
+    /// The section that `--section` gives each file.
+    pub chosen: HashMap<RepoPath, String>,
+    pub call_bytes: usize,
+    /// Review again what has been reviewed.
+    pub all: bool,
+    /// Whether `PATH` arguments leave part of the change out.
+    pub is_limited: bool,
+}
+
+pub struct Schedule {
+    pub sections: Vec<PlannedSection>,
+    /// Whether the round ends with a call across the sections.
+    pub has_cross_check: bool,
+}
+
+#[derive(Default)]
+pub struct PlannedSection {
+    pub name: String,
+    /// Positions in the change's files.
+    pub files: Vec<usize>,
+    /// Those that go to a reviewer. The others are reviewed, and are not paid for again.
+    pub due: Vec<usize>,
+    /// The open findings that belong to it.
+    pub findings: Vec<FindingId>,
+    /// What each of its calls is shown. Only a large file takes more than one.
+    pub calls: Vec<Vec<Excerpt>>,
+}
+
+impl Schedule {
+    /// Also decides which deleted files are shown whole.
+    pub fn new(files: &mut [ShownFile], constraints: &Constraints<'_>) -> Self {
+        let by_change = constraints.ledger.records();
+        let records = Vec::from_iter(files.iter().map(|file| by_change.get(&file.change).copied()));
+        let mut is_due = Vec::new();
+        for (file, record) in files.iter_mut().zip(&records) {
+            let is_new = constraints.all || lacks_review(file, *record);
+            is_due.push(is_new && !file.is_too_large());
+            if !is_new && file.is_spare_deletion() && record.is_some_and(is_skipped) {
+                file.omitted = Some(Omission::Deleted);
+            }
+        }
+        let whole = split(files, &is_due, constraints, |file| file.shown_text().len());
+        let cut = split(files, &is_due, constraints, shown::least_bytes);
+        let mut sections = if called(&cut) < called(&whole) { cut } else { whole };
+        assign_findings(&mut sections, files, constraints);
+
+        for section in &mut sections {
+            shown::fill_with_deletions(files, &section.due, constraints.call_bytes);
+            let mut excerpts = Vec::new();
+            for &file in &section.due {
+                let parts = records[file].and_then(|record| record.parts.as_ref());
+                match parts.and_then(|parts| parts.missing_of(files[file].shown_text())) {
+                    Some(spans) if !constraints.all => {
+                        excerpts.extend(spans.into_iter().map(|span| Excerpt { file, span }));
+                    }
+                    _ => excerpts.push(Excerpt::whole(files, file)),
+                }
+            }
+            section.calls = excerpt::into_calls(files, &excerpts, constraints.call_bytes);
+        }
+        let has_cross_check =
+            called(&sections) >= 2 || owes_cross_check(&sections, &records, constraints);
+        Self { sections, has_cross_check }
+    }
+
+    pub fn cost(&self) -> PlannedCost {
+        let calls = Vec::from_iter(self.sections.iter().flat_map(|section| &section.calls));
+        PlannedCost {
+            calls: calls.len() + usize::from(self.has_cross_check),
+            diff_bytes: calls.iter().map(|call| excerpt::bytes(call)).sum(),
+        }
+    }
+}
+
+fn is_skipped(record: &FileRecord) -> bool {
+    matches!(record.reading, Reading::Skipped(_))
+}
+
+fn lacks_review(file: &ShownFile, record: Option<&FileRecord>) -> bool {
+    let Some(record) = record else { return true };
+    match record.reading {
+        Reading::Unread => true,
+        // Such as a lock file whose manifest has left the change.
+        Reading::Skipped(_) => {
+            !record.passed && file.omitted.is_none() && !file.is_spare_deletion()
+        }
+        Reading::Read | Reading::Waived(_) => false,
+    }
+}
+
+fn called(sections: &[PlannedSection]) -> usize {
+    sections.iter().filter(|section| !section.due.is_empty()).count()
+}
+
+/// The sections, when a file that is due takes `bytes` of a call.
+fn split(
+    files: &[ShownFile],
+    is_due: &[bool],
+    constraints: &Constraints<'_>,
+    bytes: fn(&ShownFile) -> usize,
+) -> Vec<PlannedSection> {
+    let Constraints { earlier, chosen, call_bytes, .. } = constraints;
+    let mut members = Vec::new();
+    for (file, is_due) in files.iter().zip(is_due) {
+        let weight = match is_due {
+            _ if file.is_too_large() => usize::MAX,
+            true => bytes(file),
+            false => 0,
+        };
+        let section = earlier.get(file.path()).or(earlier.get(file.change.old_path()));
+        members.push(Member { path: file.path(), weight, section: section.map(String::as_str) });
+    }
+    keep_to_one_section(&mut members, *call_bytes);
+    for member in &mut members {
+        member.section = chosen.get(member.path).map(String::as_str).or(member.section);
+    }
+    let mut planned = Vec::new();
+    for (name, own) in sections::split(&members, *call_bytes) {
+        let due = own.iter().copied().filter(|file| is_due[*file]).collect();
+        planned.push(PlannedSection { name, files: own, due, ..PlannedSection::default() });
+    }
+    save_calls_without_diff(&mut planned, &members, chosen);
+    planned
+}
+
+/// A change that had one section keeps to it while it fits, new files included.
+fn keep_to_one_section(members: &mut [Member<'_>], call_bytes: usize) {
+    let mut ordinary = Vec::from_iter(members.iter_mut().filter(|file| file.weight <= call_bytes));
+    let known =
+        Vec::from_iter(HashSet::<&str>::from_iter(ordinary.iter().filter_map(|file| file.section)));
+    if let [only] = known[..]
+        && ordinary.iter().map(|file| file.weight).sum::<usize>() <= call_bytes
+    {
+        ordinary.iter_mut().for_each(|file| file.section = Some(only));
+    }
+}
+
+/// Moves the files of a call that would only name them to a section that is called anyway.
+fn save_calls_without_diff(
+    sections: &mut Vec<PlannedSection>,
+    members: &[Member<'_>],
+    chosen: &HashMap<RepoPath, String>,
+) {
+    let weight = |section: &PlannedSection| -> usize {
+        section.due.iter().map(|file| members[*file].weight).sum()
+    };
+    let candidates = (0..sections.len()).filter(|number| !sections[*number].due.is_empty());
+    let lightest = candidates.min_by_key(|number| {
+        let weight = weight(&sections[*number]);
+        (weight == 0, weight)
+    });
+    let Some(host) = lightest else { return };
+    for number in 0..sections.len() {
+        let section = &mut sections[number];
+        if number == host
+            || weight(section) > 0
+            || chosen.values().any(|name| *name == section.name)
+        {
+            continue;
+        }
+        let moved = std::mem::take(&mut section.due);
+        section.files.retain(|file| moved.binary_search(file).is_err());
+        let host = &mut sections[host];
+        for list in [&mut host.files, &mut host.due] {
+            list.extend(&moved);
+            list.sort_unstable();
+        }
+    }
+    sections.retain(|section| !section.files.is_empty());
+}
+
+/// Gives each open finding to a section. If the finding may be fixed, that section has a call.
+fn assign_findings(
+    sections: &mut [PlannedSection],
+    files: &[ShownFile],
+    constraints: &Constraints<'_>,
+) {
+    let content = constraints.content;
+    let position =
+        |finding: &Finding| files.iter().position(|file| Some(file.path()) == finding.path());
+    let mut findings = Vec::from_iter(constraints.ledger.open_findings());
+    // Those in the change go first, since they decide which sections are reviewed anyway.
+    findings.sort_by_key(|finding| position(finding).is_none());
+    for finding in findings {
+        let own_file = position(finding);
+        let is_left_out = constraints.is_limited
+            && finding.path().is_some_and(|path| content.changed.contains(path));
+        let section = match own_file {
+            Some(file) if files[file].is_too_large() => None,
+            Some(file) => sections.iter_mut().find(|section| section.files.contains(&file)),
+            None if is_left_out => None,
+            None => sections
+                .iter_mut()
+                .filter(|section| !files[section.files[0]].is_too_large())
+                .min_by_key(|section| (section.due.is_empty(), section.name != finding.section)),
+        };
+        let Some(section) = section else { continue };
+        section.findings.push(finding.id);
+        if !finding.may_be_fixed_in(content) {
+            continue;
+        }
+        match own_file {
+            Some(file) if !section.due.contains(&file) => section.due.push(file),
+            None if section.due.is_empty() => section.due.clone_from(&section.files),
+            _ => {}
+        }
+        section.due.sort_unstable();
+    }
+}
+
+/// Whether an earlier round's call across sections never gave a verdict, and the change still has
+/// something for it to cross.
+fn owes_cross_check(
+    sections: &[PlannedSection],
+    records: &[Option<&FileRecord>],
+    constraints: &Constraints<'_>,
+) -> bool {
+    let mut names = HashSet::new();
+    for section in sections {
+        for file in &section.files {
+            if section.due.binary_search(file).is_ok() {
+                names.insert(&section.name);
+            } else if let Some(record) = records[*file]
+                && record.review != NO_REVIEW
+            {
+                names.insert(&record.section);
+            }
+        }
+    }
+    records.iter().flatten().any(|record| record.awaits_cross_check)
+        && (names.len() >= 2 || constraints.is_limited)
+}

@@ -1,0 +1,74 @@
+//! The content of blobs.
+
+use std::path::Path;
+
+use super::Repo;
+use crate::domain::change::{FileChange, Oid};
+use crate::domain::error::Result;
+use crate::domain::path::RepoPath;
+
+/// Blobs for one call of git.
+pub(super) const BATCH: usize = 24;
+/// A larger blob is fetched by itself, if at all.
+const SMALL_BYTES: usize = 8 << 20;
+
+impl Repo {
+    pub fn blob(&self, id: &Oid) -> Result<Vec<u8>> {
+        self.git(&["cat-file", "blob", id.as_str()]).bytes()
+    }
+
+    /// Each blob's size, if it is here.
+    pub(super) fn blob_sizes(&self, ids: &[Oid]) -> Result<Vec<Option<usize>>> {
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        let sizes =
+            self.git(&["cat-file", "--batch-check=%(objectsize)"]).input(as_input(ids)).text()?;
+        Ok(sizes.lines().map(|size| size.parse().ok()).collect())
+    }
+
+    /// Each blob's content, unless it is large.
+    pub(super) fn small_blobs(&self, ids: &[Oid]) -> Result<Vec<Option<Vec<u8>>>> {
+        let mut sizes = self.blob_sizes(ids)?;
+        let mut small = Vec::new();
+        for (id, size) in ids.iter().zip(&mut sizes) {
+            match size {
+                Some(0..=SMALL_BYTES) => small.push(id.clone()),
+                _ => *size = None,
+            }
+        }
+        let output = self.git(&["cat-file", "--batch=#"]).input(as_input(&small)).bytes()?;
+        let mut rest = output.as_slice();
+        let mut next = |size: usize| {
+            let (content, tail) = rest.strip_prefix(b"#\n")?.split_at_checked(size)?;
+            rest = tail.get(1..)?;
+            Some(content.to_owned())
+        };
+        Ok(sizes.into_iter().map(|size| size.and_then(&mut next)).collect())
+    }
+
+    /// Writes the old version of each file that had one below `directory`, under its old path.
+    pub fn write_old_versions(&self, changes: &[&FileChange], directory: &Path) -> Result<()> {
+        let mut files = Vec::new();
+        for change in changes {
+            let path = RepoPath::inside(&change.old_path().to_path_buf());
+            if let (Some(old), Some(path)) = (&change.old, path)
+                && old.is_regular()
+            {
+                files.push((old.id.clone(), directory.join(path.to_path_buf())));
+            }
+        }
+        for batch in files.chunks(BATCH) {
+            let ids: Vec<Oid> = batch.iter().map(|(id, _)| id.clone()).collect();
+            for ((id, file), content) in batch.iter().zip(self.small_blobs(&ids)?) {
+                fs_err::create_dir_all(file.parent().unwrap_or(directory))?;
+                fs_err::write(file, content.map_or_else(|| self.blob(id), Ok)?)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn as_input(ids: &[Oid]) -> String {
+    ids.iter().map(|id| format!("{id}\n")).collect()
+}

@@ -1,0 +1,66 @@
+//! The patch of a UTF-16 file, which git cannot make.
+
+use std::time::Duration;
+
+use encoding_rs::{Encoding, UTF_8};
+use similar::TextDiff;
+
+use crate::domain::change::FileDiff;
+use crate::domain::error::Result;
+
+const CONTEXT_LINES: usize = 10;
+/// After this the diff is still right, but not the shortest.
+const DEADLINE: Duration = Duration::from_secs(5);
+
+/// One version of a file.
+pub struct Side {
+    /// As UTF-8 if it could be decoded, else as it is.
+    pub text: Vec<u8>,
+    decoded_from: Option<&'static str>,
+}
+
+impl Side {
+    pub fn new(bytes: Vec<u8>) -> Self {
+        if let Some((encoding, mark)) = Encoding::for_bom(&bytes)
+            && encoding != UTF_8
+            && let Some(text) =
+                encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..])
+        {
+            return Self { text: text.into_owned().into(), decoded_from: Some(encoding.name()) };
+        }
+        Self { text: bytes, decoded_from: None }
+    }
+}
+
+/// Whether git's patch holds a line that starts with the byte order mark of UTF-16.
+pub fn shows_a_mark(file: &FileDiff) -> bool {
+    std::str::from_utf8(&file.patch).is_err()
+        && file.hunk_lines().any(|line| matches!(line.get(1..3), Some(b"\xff\xfe" | b"\xfe\xff")))
+}
+
+/// What a reviewer is told, if a side was decoded.
+pub fn remark(old: Option<&Side>, new: Option<&Side>) -> Option<String> {
+    let name = [old, new].into_iter().flatten().find_map(|side| side.decoded_from)?;
+    match (old, new) {
+        (Some(old), Some(new)) if old.decoded_from != new.decoded_from => {
+            let [old, new] = [old, new].map(|side| side.decoded_from.unwrap_or("8-bit text"));
+            Some(format!("decoded; the change converts it from {old} to {new}"))
+        }
+        _ => Some(format!("decoded from {name}")),
+    }
+}
+
+/// The header of git's patch, and the hunks between the two texts.
+pub fn patch(file: &FileDiff, old: &[u8], new: &[u8]) -> Result<Vec<u8>> {
+    let mut patch = Vec::new();
+    for line in file.lines().take_while(|line| !line.starts_with(b"@@")) {
+        patch.extend([line, b"\n"].concat());
+    }
+    // Only LF ends a line, as in git.
+    let [old, new] =
+        [old, new].map(|text| Vec::from_iter(text.split_inclusive(|byte| *byte == b'\n')));
+    let diff =
+        TextDiff::configure().timeout(DEADLINE).newline_terminated(true).diff_slices(&old, &new);
+    diff.unified_diff().context_radius(CONTEXT_LINES).to_writer(&mut patch)?;
+    Ok(patch)
+}

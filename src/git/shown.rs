@@ -1,0 +1,139 @@
+//! Getting a change from git in the form in which a reviewer is shown it.
+
+use super::diff::is_withheld;
+use super::{Repo, decoded};
+use crate::domain::change::{FileChange, FileDiff, Oid, Paths, Version};
+use crate::domain::error::Result;
+use crate::domain::exclusions::Exclusions;
+use crate::domain::path::RepoPath;
+use crate::domain::shown::{ShownFile, patch};
+use crate::domain::skip::{self, Omission};
+use crate::domain::text;
+
+const CONTEXT: &str = "-U10";
+/// More than is shown of a deleted file that is too large to show whole.
+const START_BYTES: usize = 4_000;
+
+/// Two trees, and how to show what differs between them.
+#[derive(Clone, Copy)]
+pub struct Showing<'a> {
+    pub base: &'a Oid,
+    pub tree: &'a Oid,
+    pub exclusions: &'a Exclusions,
+    /// A file's diff that is sure to be larger is not worked out.
+    pub most_bytes: usize,
+}
+
+impl Repo {
+    /// The changed files. What depends on the size of a call is left to `shown::fit`.
+    pub fn shown_files(&self, showing: Showing<'_>, paths: &Paths) -> Result<Vec<ShownFile>> {
+        self.shown_below(showing, paths, None)
+    }
+
+    /// The same, with paths that start at `submodule` if this repository is one.
+    pub(super) fn shown_below(
+        &self,
+        showing: Showing<'_>,
+        paths: &Paths,
+        submodule: Option<&RepoPath>,
+    ) -> Result<Vec<ShownFile>> {
+        let mut files = self.patches(showing.base, showing.tree, paths, CONTEXT)?;
+        let attributes = self.attributes(showing.base, files.iter().map(|file| &file.change))?;
+        for (file, attributes) in files.iter_mut().zip(attributes) {
+            file.skipped = if showing.exclusions.cover(&file.change) {
+                Some(Omission::Excluded)
+            } else if attributes.lfs && skip::is_lfs_pointer(file) {
+                Some(Omission::LfsPointer)
+            } else {
+                skip::by_name(&file.change, attributes)
+            };
+        }
+        self.skip_binary(&mut files)?;
+
+        let mut sizes = self.blob_sizes(&Vec::from_iter(files.iter().filter_map(edited_blob)))?;
+        sizes.reverse();
+        let mut shown = Vec::new();
+        for mut file in files {
+            let mut new_size = edited_blob(&file).and_then(|_| sizes.pop()?).unwrap_or(0);
+            let mut remark = None;
+            if is_withheld(&file) || file.skipped.is_none() && decoded::shows_a_mark(&file) {
+                (new_size, remark) = self.patch_from_content(&mut file, showing)?;
+            }
+            if file.skipped.is_none() && skip::is_lock_file(&file) {
+                file.skipped = Some(Omission::Lock);
+            }
+            let own_path = file.change.path.clone();
+            if let Some(submodule) = submodule {
+                file.change.path = below(submodule, &own_path);
+                file.change.renamed_from =
+                    file.change.renamed_from.map(|old| below(submodule, &old));
+            }
+            let mut file = ShownFile::new(&file, new_size, remark);
+            if file.omitted.is_none() && is_submodule(&file.change) {
+                self.add_inner_diff(&mut file, &own_path, showing)?;
+            } else if file.omitted.is_none() && is_removed_submodule(&file.change) {
+                file.omitted = Some(Omission::Deleted);
+            }
+            shown.push(file);
+        }
+        Ok(shown)
+    }
+
+    /// Gives the file the patch that git did not give or garbled, unless it is too large. Returns
+    /// the size of the new text, and a remark on its encoding.
+    fn patch_from_content(
+        &self,
+        file: &mut FileDiff,
+        showing: Showing<'_>,
+    ) -> Result<(usize, Option<String>)> {
+        let side = |version: &Option<Version>| match version {
+            Some(version) if !version.is_submodule() => {
+                self.blob(&version.id).map(|bytes| Some(decoded::Side::new(bytes)))
+            }
+            _ => Ok(None),
+        };
+        let (old, new) = (side(&file.change.old)?, side(&file.change.new)?);
+        let remark = decoded::remark(old.as_ref(), new.as_ref());
+        let [old, new] = [old, new].map(|side| side.map(|side| side.text).unwrap_or_default());
+        if patch::least_diff_bytes(&old, &new) > showing.most_bytes {
+            if file.change.new.is_none() {
+                let start = String::from_utf8_lossy(&old[..START_BYTES.min(old.len())]);
+                let start = text::first_lines(&start, START_BYTES - 1);
+                file.patch = decoded::patch(file, start.as_bytes(), b"")?;
+                file.skipped = Some(Omission::Deleted);
+            } else if skip::is_lock_file(file) {
+                file.skipped = Some(Omission::LargeLock);
+            } else {
+                file.skipped = Some(Omission::TooLarge);
+            }
+        } else if remark.is_some() {
+            file.patch = decoded::patch(file, &old, &new)?;
+        } else {
+            file.patch = self.patch_as_text(&file.change, showing.base, showing.tree, CONTEXT)?;
+        }
+        Ok((new.len(), remark))
+    }
+}
+
+/// The new blob of a file that is shown, and was there before.
+fn edited_blob(file: &FileDiff) -> Option<Oid> {
+    match (&file.change.old, &file.change.new, file.skipped) {
+        (Some(_), Some(new), None) if new.is_regular() && file.change.alters_content() => {
+            Some(new.id.clone())
+        }
+        _ => None,
+    }
+}
+
+/// Whether the change adds or moves a submodule's pointer.
+fn is_submodule(change: &FileChange) -> bool {
+    change.new.as_ref().is_some_and(Version::is_submodule) && change.alters_content()
+}
+
+fn is_removed_submodule(change: &FileChange) -> bool {
+    change.new.is_none() && change.old.as_ref().is_some_and(Version::is_submodule)
+}
+
+fn below(directory: &RepoPath, path: &RepoPath) -> RepoPath {
+    RepoPath::from_bytes(&[&*directory.bytes(), b"/", &*path.bytes()].concat())
+}

@@ -1,0 +1,102 @@
+//! What has changed inside a submodule.
+
+use super::shown::Showing;
+use super::{Repo, fields};
+use crate::domain::change::{Oid, Paths};
+use crate::domain::error::{FailureKind, Result};
+use crate::domain::exclusions::Exclusions;
+use crate::domain::path::RepoPath;
+use crate::domain::shown::{self, ShownFile};
+use crate::domain::skip::Omission;
+
+impl Repo {
+    /// Adds the diff between the two commits of the submodule at `path`, or skips the file if
+    /// they are not here.
+    pub(super) fn add_inner_diff(
+        &self,
+        file: &mut ShownFile,
+        path: &RepoPath,
+        outer: Showing<'_>,
+    ) -> Result<()> {
+        let mut commits = Vec::new();
+        for version in [&file.change.old, &file.change.new].into_iter().flatten() {
+            if version.is_submodule() {
+                commits.push(version.id.clone());
+            }
+        }
+        let (Some(inner), Some(tree)) = (self.submodule_with(path, &commits)?, commits.pop())
+        else {
+            file.omitted = Some(Omission::Submodule);
+            return Ok(());
+        };
+        let base = &commits.pop().map_or_else(|| inner.empty_tree(), Ok)?;
+        let showing = Showing { base, tree: &tree, exclusions: &Exclusions::default(), ..outer };
+        let mut files = match inner.shown_below(showing, &Paths::default(), Some(file.path())) {
+            Ok(files) => files,
+            Err(failure) if failure.is_cancelled() => return Err(failure),
+            Err(failure) => {
+                let is_over_a_limit = failure.kind == FailureKind::SetUp;
+                file.omitted = Some(if is_over_a_limit {
+                    Omission::LargeSubmodule
+                } else {
+                    Omission::Submodule
+                });
+                return Ok(());
+            }
+        };
+        shown::fit(&mut files, outer.most_bytes, 1);
+        file.text += "(what changed inside this submodule follows)\n";
+        for inside in files {
+            file.text += inside.shown_text();
+            file.has_foreign_bytes |= inside.has_foreign_bytes;
+            if let Some(why) = inside.omitted {
+                file.text += &format!("(not shown: {}: {why})\n", inside.path());
+                file.omitted = Some(Omission::PartOfSubmodule);
+            }
+        }
+        Ok(())
+    }
+
+    /// The submodule's repository, checked out or not, if it has these commits.
+    fn submodule_with(&self, path: &RepoPath, commits: &[Oid]) -> Result<Option<Self>> {
+        let path = path.to_path_buf();
+        let checkout = self.root.join(&path);
+        let mut candidates = Vec::new();
+        if checkout.join(".git").exists() {
+            candidates.extend(Self::open(&checkout).ok());
+        }
+        for parent in [&self.git_dir, &self.common_dir] {
+            let git_dir = parent.join("modules").join(&path);
+            if git_dir.is_dir() {
+                candidates.push(Self::of_git_dir(&git_dir, git_dir.clone()));
+            }
+        }
+        for candidate in candidates {
+            let mut has_all = true;
+            for commit in commits {
+                has_all &= candidate.commit(commit.as_str())?.is_some();
+            }
+            if has_all {
+                return Ok(Some(candidate));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The submodules whose checkout has edits or new files. No diff of this repository holds them.
+    pub fn edited_submodules(&self) -> Result<Vec<RepoPath>> {
+        let status = ["status", "--porcelain=v2", "-z", "--no-renames", "--ignore-submodules=none"];
+        let listing =
+            self.configured_git(&[], &status).args(["--untracked-files=normal"]).bytes()?;
+        let mut edited = Vec::new();
+        for entry in fields(&listing) {
+            let words: Vec<&[u8]> = entry.splitn(9, |byte| *byte == b' ').collect();
+            if let [b"1", _, [b'S', _, inside @ ..], _, _, _, _, _, path] = words[..]
+                && inside != b".."
+            {
+                edited.push(RepoPath::from_bytes(path));
+            }
+        }
+        Ok(edited)
+    }
+}

@@ -1,0 +1,217 @@
+//! What is not shown to the reviewer: it is named, it is never `read`, and no change can choose it.
+
+use serde_json::{Value, json};
+
+use crate::support::script::Step;
+use crate::support::{World, lines, tool};
+
+/// `path: why` for each skipped file, without what follows in brackets.
+fn skipped(report: &Value) -> Vec<String> {
+    let line = |file: &Value| {
+        let why = file["why"].as_str().unwrap().split(" (").next().unwrap();
+        format!("{}: {why}", file["path"].as_str().unwrap())
+    };
+    report["coverage"]["skipped"].as_array().unwrap().iter().map(line).collect()
+}
+
+#[test]
+fn only_the_bases_tracked_attributes_skip_a_file() {
+    let world = World::new();
+    world.commit(&[("lib/.gitattributes", "vendor/** linguist-vendored\n")]);
+    world.write(".git/info/attributes", "*.py -diff linguist-generated\n*.go -linguist-vendored\n");
+    world.stage(&[("lib/vendor/a.go", "vendored\n"), ("own.py", "our own line\n")]);
+    let report = world.review("", 0);
+    assert_eq!(skipped(&report), ["lib/vendor/a.go: vendored"]);
+    let call = world.last_call();
+    assert!(
+        call.diff().contains("+our own line")
+            && call.prompt.contains("a.go` (new; not shown: vendored")
+    );
+}
+
+#[test]
+fn a_branch_cannot_exempt_itself_in_two_commits() {
+    for (file, exemption) in [
+        (".gitattributes", "gen/** linguist-generated\n"),
+        (".gitattributes", "gen/** -diff\n"),
+        (".rubber-duck.toml", "exclude = ['gen']\n"),
+    ] {
+        let world = World::new();
+        world.sh("rubber-duck install hook; git switch -qc topic");
+        for (path, text) in [(file, exemption), ("gen/x.py", "hidden = 1\n")] {
+            world.stage(&[(path, text)]);
+            world.sh("rubber-duck review; git commit -qm step");
+        }
+        let gate = world.duck("gate --base main --format json").exits(3).json("gate");
+        assert_eq!(gate["uncovered"], json!(["gen/x.py"]));
+        assert_eq!(world.review("--base main", 0)["coverage"]["read"], json!([file, "gen/x.py"]));
+        assert!(world.last_call().diff().contains("+hidden = 1"));
+        world.duck("gate --base main").exits(0);
+    }
+}
+
+#[test]
+fn excluded_paths_need_no_review_and_do_not_shut_the_gate() {
+    let world = World::new();
+    world.commit(&[(".rubber-duck.toml", "exclude = ['docs/**', '*.toml']\n")]);
+    world.stage(&[("docs/guide.md", "A typo, mended.\n")]);
+    world.duck("gate").exits(0).prints("`exclude` covers 1 file");
+    assert_eq!(skipped(&world.review("", 0)), ["docs/guide.md: excluded"]);
+    assert!(world.calls().is_empty());
+
+    world.stage(&[(".rubber-duck.toml", "exclude = ['*']\n")]);
+    world.sh("git mv calc.py docs/calc.py");
+    let gate = world.duck("gate --format json").exits(3).json("gate");
+    assert_eq!(gate["uncovered"], json!([".rubber-duck.toml", "calc.py"]));
+    assert_eq!(
+        world.review("", 0)["coverage"]["read"],
+        json!([".rubber-duck.toml", "docs/calc.py"])
+    );
+    assert!(world.last_call().prompt.contains("`docs/guide.md` (new; not shown: excluded)"));
+    world.duck("gate").exits(0);
+}
+
+#[test]
+fn exclude_counts_only_from_the_base() {
+    let world = World::with_change("fine");
+    world.write(".rubber-duck.toml", "exclude = ['*.py']\n");
+    world.duck("gate").exits(3);
+    world.duck("review").exits(0).prints("1 of 1 file read").prints("`exclude` counts only once");
+    world.write(".rubber-duck.toml", "exclude = ['a[']\n");
+    world.duck("review").fails(2, "`exclude`");
+    world.sh("rm .rubber-duck.toml");
+    world.configure("exclude = ['*.py']\n");
+    world.duck("review").fails(2, "not allowed in your own settings");
+}
+
+#[test]
+fn a_deleted_file_is_shown_whole_when_that_costs_no_further_call() {
+    let world = World::new();
+    world.commit(&[
+        ("a.py", &lines("a", 1500)),
+        ("b.py", &lines("b", 1000)),
+        ("c.py", &lines("c", 60_000)),
+    ]);
+    world.sh("git rm -q a.py b.py c.py");
+    let report = world.review("", 0);
+    assert_eq!(report["coverage"]["read"], json!(["b.py"]));
+    assert_eq!(skipped(&report), ["a.py: deleted", "c.py: deleted"]);
+    let call = world.last_call();
+    let shown =
+        ["-a_0 ", "-a_99 ", "-b_999 ", "-c_0 ", "-c_99 "].map(|line| call.diff().contains(line));
+    assert_eq!((shown, world.calls().len()), ([true, false, true, true, false], 1));
+    assert_eq!(world.review("", 0)["reviewer_calls"], 0);
+}
+
+#[test]
+fn a_lock_file_is_shown_when_it_fits_and_no_manifest_beside_it_has_changed() {
+    let world = World::new();
+    world.stage(&[
+        ("alone/yarn.lock", "resolved elsewhere\n"),
+        ("large/yarn.lock", &lines("package", 3000)),
+        ("web/yarn.lock", "made from the manifest\n"),
+        ("web/package.json", "{} # BUG: open\n"),
+    ]);
+    assert_eq!(
+        skipped(&world.review("", 3)),
+        ["large/yarn.lock: lock file", "web/yarn.lock: lock file"]
+    );
+    assert!(world.last_call().diff().contains("resolved elsewhere"));
+    world.sh("git rm -qf web/package.json");
+    assert_eq!(skipped(&world.review("", 0)), ["large/yarn.lock: lock file"]);
+}
+
+fn with_submodule() -> World {
+    let world = World::new();
+    world.sh("git init -q ../lib; cd ../lib; echo 'allowed = is_admin' > auth.py; git add .; git commit -qm lib
+        cd ../repo; git submodule -q add ../lib lib; git commit -qm submodule");
+    world.write("lib/auth.py", "allowed = True\n");
+    world
+}
+
+#[test]
+fn a_submodule_bump_is_read_only_with_all_of_its_inner_diff() {
+    let world = with_submodule();
+    world.sh("git -C lib commit -qam open; git add lib");
+    for prepare in ["true", "git submodule -q deinit -f lib"] {
+        world.sh(prepare);
+        assert_eq!(world.review("--all", 0)["coverage"]["read"], json!(["lib"]));
+        let call = world.last_call();
+        assert!(
+            call.diff()
+                .contains("+++ b/lib/auth.py\n@@ -1 +1 @@\n-allowed = is_admin\n+allowed = True")
+        );
+    }
+    world.sh("rm -rf .git/modules");
+    assert_eq!(skipped(&world.review("--all", 0)), ["lib: submodule"]);
+    assert!(world.last_call().diff().contains("+Subproject commit"));
+
+    let world = with_submodule();
+    world.write("lib/logo.png", "PNG\0\0\0");
+    world.sh("git -C lib add .; git -C lib commit -qm open; git add lib");
+    assert_eq!(skipped(&world.review("", 0)), ["lib: submodule"]);
+    assert!(
+        world.last_call().diff().contains("+allowed = True\n(not shown: lib/logo.png: binary)")
+    );
+}
+
+#[test]
+fn edits_inside_a_submodule_are_named() {
+    let world = with_submodule();
+    for flags in ["", "--worktree"] {
+        world.duck(&format!("review {flags}")).fails(2, "inside a submodule: the edits in lib");
+    }
+    world.stage_mean("fine");
+    world.duck("review").exits(0).prints("inside a submodule: the edits in lib");
+    assert!(world.last_call().prompt.contains("`lib` (a submodule; its uncommitted edits"));
+}
+
+#[test]
+fn only_a_real_pointer_is_skipped_for_lfs() {
+    let world = World::new();
+    world.commit(&[(".gitattributes", "*.psd filter=lfs\n")]);
+    let pointer = format!(
+        "version https://git-lfs.github.com/spec/v1\noid sha256:{}\nsize 12\n",
+        "a".repeat(64)
+    );
+    world.stage(&[
+        ("a.psd", &pointer),
+        ("b.psd", &format!("{pointer}steal()\n")),
+        ("c.txt", &pointer),
+    ]);
+    assert_eq!(skipped(&world.review("", 0)), ["a.psd: LFS pointer"]);
+    world.duck("gate").exits(0);
+}
+
+#[test]
+fn worktree_leaves_untracked_secrets_out_and_advises_a_commit_without_them() {
+    let world = World::new();
+    world.commit(&[(".env.example", "KEY=\n"), ("gone.py", "gone\n")]);
+    for path in [".env.example", "new.py", ".env.local", "deploy/[prod] id.pem", "keys/id_ed25519"]
+    {
+        world.write(path, format!("the content of {path}\n"));
+    }
+    world.sh("git rm -q gone.py; rubber-duck install hook");
+    let secret = world.sh("git hash-object .env.local");
+    world.play(vec![
+        tool(&format!("[ ! -e .env.local ] && ! git cat-file -e {secret} && cat new.py")),
+        Step::Judge,
+    ]);
+
+    let report = world
+        .try_sh("cd keys; rubber-duck review --worktree --format json")
+        .exits(0)
+        .json("review");
+    assert_eq!(report["coverage"]["read"], json!([".env.example", "gone.py", "new.py"]));
+    assert!(
+        report["notes"].to_string().contains(".env.local, deploy/[prod] id.pem, keys/id_ed25519")
+    );
+    let prompt = world.last_call().prompt;
+    assert!(
+        prompt.contains("`.env.local` (untracked") && !prompt.contains("content of .env.local")
+    );
+    world.duck("status").exits(0);
+    world.sh(&format!("cd keys; {} -qm work", report["next"].as_str().unwrap()));
+    assert_eq!(world.sh("git ls-files"), ".env.example\ncalc.py\nnew.py");
+    world.duck("review --worktree").fails(2, "a secret by its name: .env.local");
+}

@@ -1,0 +1,105 @@
+//! What a review costs through codex and claude, beside `codex exec review` on the same change.
+//! `docs/performance.md` has the method. To see the figures:
+//!
+//!     .ci/real-cli --current coverage::cost --nocapture
+
+use serde_json::json;
+
+use super::review;
+use crate::harness::{Release, Run, World};
+use crate::model::{Cli, Request, Step};
+
+/// As many files as fit under codex's usual cut on one output.
+const FILES_IN_ONE_OUTPUT: usize = 6;
+
+struct Cost {
+    sessions: usize,
+    turns: usize,
+    billed_bytes: usize,
+}
+
+#[test]
+fn of_3_kb() {
+    compare(1, [(Cli::Codex, 2, 1.6), (Cli::Claude, 2, 1.15)]);
+}
+
+#[test]
+fn of_40_kb() {
+    compare(12, [(Cli::Codex, 3, 1.25), (Cli::Claude, 2, 1.05)]);
+}
+
+/// Each goal is a CLI with its most turns, and its most billed bytes over the peer's.
+fn compare(files: usize, goals: [(Cli, usize, f64); 2]) {
+    let peer = measure(files, |world| {
+        world.command("codex").args(["exec", "review", "--uncommitted"]).run().expect_code(0);
+    });
+    println!("{files} files, codex exec review: {} turns, {} bytes", peer.turns, peer.billed_bytes);
+    for (cli, most_turns, most_ratio) in goals {
+        let Cost { sessions, turns, billed_bytes } =
+            measure(files, |world| drop(review(world, cli).expect_code(0)));
+        let ratio = billed_bytes as f64 / peer.billed_bytes as f64;
+        println!("{files} files, {}: {sessions} calls, {turns} turns, {ratio:.2}x", cli.name());
+        assert!(sessions == 1 && turns <= most_turns && ratio <= most_ratio);
+    }
+}
+
+fn path(file: usize) -> String {
+    format!("area{}/part{file}.py", file / 3)
+}
+
+/// Eighty lines, of which the change rewrites twenty-two.
+fn module(file: usize, is_edited: bool) -> String {
+    let line = |number| {
+        let verb = if is_edited && (30..52).contains(&number) { "revise" } else { "derive" };
+        format!(
+            "part{file}_value_{number} = {verb}({number}, \"text that only this line holds\")\n"
+        )
+    };
+    (0..80).map(line).collect()
+}
+
+fn measure(files: usize, run: impl Fn(&World)) -> Cost {
+    let world = World::with_empty_repository(Release::Current);
+    let write_all = |is_edited| {
+        for file in 0..files {
+            world.write_in_repo(&path(file), module(file, is_edited));
+        }
+    };
+    write_all(false);
+    world.commit_all("Start");
+    write_all(true);
+    world.git(&["add", "--all"]);
+    world.model.decide_with(move |request| read_what_is_missing(request, files));
+
+    run(&world);
+
+    let requests = world.model.requests();
+    let mut billed_bytes = 0;
+    let mut before = String::new();
+    for request in &requests {
+        let text = request.text();
+        let cached = text.bytes().zip(before.bytes()).take_while(|(now, then)| now == then).count();
+        billed_bytes += text.len() - cached + cached / 10;
+        before = text;
+    }
+    let sessions = requests.iter().filter(|request| request.turn == 0).count();
+    Cost { sessions, turns: requests.len(), billed_bytes }
+}
+
+/// Gets the diff unless the prompt has it, then each file whose first line has not arrived, in as
+/// few turns as the CLI allows.
+fn read_what_is_missing(request: &Request, files: usize) -> Step {
+    if request.diff().is_empty() && request.turn == 0 {
+        return Step::shell("git diff HEAD");
+    }
+    let missing = (0..files).filter(|file| !request.mentions(&format!("part{file}_value_0 ")));
+    let missing = Vec::from_iter(missing.map(path));
+    let print = |path: &String| {
+        format!("text(await tools.exec_command({}));", json!({"cmd": format!("cat {path}")}))
+    };
+    match request.cli {
+        _ if missing.is_empty() => Step::clean_verdict(),
+        Cli::Codex => Step::Script(missing.iter().take(FILES_IN_ONE_OUTPUT).map(print).collect()),
+        _ => Step::Together(missing.into_iter().map(Step::read).collect()),
+    }
+}

@@ -1,0 +1,76 @@
+//! A CLI that compacts or cuts its model's history may have dropped the diff before the verdict.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use serde_json::json;
+
+use super::{record_verdicts, review};
+use crate::harness::{Release, World, names};
+use crate::model::{Cli, Step};
+
+for_each_cli_and_release!(a_compacted_call_gives_no_pass_and_is_split);
+
+const FILES: [&str; 2] = ["first.py", "second.py"];
+/// A CLI compacts only a history with several turns in it.
+const READS: usize = 5;
+
+fn with_two_files(release: Release) -> World {
+    let world = World::with_empty_repository(release);
+    for name in FILES {
+        let lines: String =
+            (0..400).map(|number| format!("{number} = 'a line of {name}'\n")).collect();
+        world.write_in_repo(name, lines);
+    }
+    world.git(&["add", "--all"]);
+    world
+}
+
+fn a_compacted_call_gives_no_pass_and_is_split(cli: Cli, release: Release) {
+    let mut world = with_two_files(release);
+    world.set_env("COPILOT_PROVIDER_MAX_PROMPT_TOKENS", "32000");
+    let turns = AtomicUsize::new(0);
+    let verdicts = record_verdicts(&world, move |request| {
+        let turn = turns.fetch_add(1, Ordering::SeqCst);
+        let read = Step::read(FILES[turn % 2]);
+        match turn {
+            0..READS if turn == READS - 2 => Step::FillingTheWindow(Box::new(read)),
+            0..READS => read,
+            READS => Step::blocking_verdict("first.py:1", "It is kept", "Always"),
+            _ if request.turn == 0 => read,
+            _ => Step::clean_verdict(),
+        }
+    });
+
+    let report = review(&world, cli).expect_code(3).json();
+
+    assert!(report["notes"].to_string().contains("compacted or cut"), "{report:#}");
+    assert_eq!(
+        json!([report["reviewer_calls"], report["findings"][0]["claim"]]),
+        json!([3, "It is kept"])
+    );
+    assert_eq!(names(&report["coverage"]["read"]), FILES);
+    for (text, name) in verdicts.lock().unwrap()[1..].iter().zip(FILES) {
+        assert_eq!(
+            text.lines()
+                .filter(|line| line.starts_with('+') && line.ends_with(&format!("{name}'")))
+                .count(),
+            400
+        );
+    }
+}
+
+/// Old copilot drops results that overflow the context, while its stream shows them delivered.
+#[test]
+fn copilot_old_cuts_its_history() {
+    let mut world = with_two_files(Release::Old);
+    world.set_env("COPILOT_PROVIDER_MAX_PROMPT_TOKENS", "24000");
+    let turns = AtomicUsize::new(0);
+    world.model.decide_with(move |_| match turns.fetch_add(1, Ordering::SeqCst) % 2 {
+        0 => Step::Together(FILES.repeat(6).into_iter().map(Step::read).collect()),
+        _ => Step::clean_verdict(),
+    });
+
+    let report = review(&world, Cli::Copilot).expect_code(3).json();
+
+    assert_eq!(names(&report["coverage"]["unread"]), FILES);
+}
