@@ -8,9 +8,13 @@ use super::{record_verdicts, review};
 use crate::harness::{Release, World, names};
 use crate::model::{Cli, Step};
 
-for_each_cli_and_release!(a_compacted_call_gives_no_pass_and_is_split);
+for_each_cli_and_release!(
+    a_compacted_call_gives_no_pass_and_is_split,
+    an_overflow_passes_nothing_unseen
+);
 
 const FILES: [&str; 2] = ["first.py", "second.py"];
+const LINES: usize = 400;
 /// A CLI compacts only a history with several turns in it.
 const READS: usize = 5;
 
@@ -18,7 +22,7 @@ fn with_two_files(release: Release) -> World {
     let world = World::with_empty_repository(release);
     for name in FILES {
         let lines: String =
-            (0..400).map(|number| format!("{number} = 'a line of {name}'\n")).collect();
+            (0..LINES).map(|number| format!("{number} = 'a line of {name}'\n")).collect();
         world.write_in_repo(name, lines);
     }
     world.git(&["add", "--all"]);
@@ -28,6 +32,8 @@ fn with_two_files(release: Release) -> World {
 fn a_compacted_call_gives_no_pass_and_is_split(cli: Cli, release: Release) {
     let mut world = with_two_files(release);
     world.set_env("COPILOT_PROVIDER_MAX_PROMPT_TOKENS", "32000");
+    // Old claude compacts ahead of an error only when it is told its window.
+    world.set_env("CLAUDE_CODE_AUTO_COMPACT_WINDOW", "200000");
     let turns = AtomicUsize::new(0);
     let verdicts = record_verdicts(&world, move |request| {
         let turn = turns.fetch_add(1, Ordering::SeqCst);
@@ -50,12 +56,34 @@ fn a_compacted_call_gives_no_pass_and_is_split(cli: Cli, release: Release) {
     );
     assert_eq!(names(&report["coverage"]["read"]), FILES);
     for (text, name) in verdicts.lock().unwrap()[1..].iter().zip(FILES) {
-        assert_eq!(
-            text.lines()
-                .filter(|line| line.starts_with('+') && line.ends_with(&format!("{name}'")))
-                .count(),
-            400
-        );
+        assert!(holds_the_diff_of(name, text));
+    }
+}
+
+fn holds_the_diff_of(name: &str, request: &str) -> bool {
+    (0..LINES).all(|number| request.contains(&format!("\n+{number} = 'a line of {name}'\n")))
+}
+
+/// The provider refuses one request as too long. Each CLI recovers in its own way, or fails.
+fn an_overflow_passes_nothing_unseen(cli: Cli, release: Release) {
+    let world = with_two_files(release);
+    let turns = AtomicUsize::new(0);
+    let verdicts = record_verdicts(&world, move |request| {
+        let turn = turns.fetch_add(1, Ordering::SeqCst);
+        let message = "prompt is too long: 1000100 tokens > 1000000 maximum context length";
+        let error = json!({"type": "invalid_request_error", "code": "context_length_exceeded", "message": message});
+        match turn {
+            READS => Step::HttpError { status: 400, error },
+            _ if turn < READS || request.turn == 0 => Step::read(FILES[turn % 2]),
+            _ => Step::clean_verdict(),
+        }
+    });
+
+    let report = review(&world, cli).expect_code(0).json();
+
+    let verdicts = verdicts.lock().unwrap();
+    for name in FILES {
+        assert!(verdicts.iter().any(|text| holds_the_diff_of(name, text)), "{name}: {report:#}");
     }
 }
 

@@ -26,8 +26,8 @@ fn assert_read_whole(world: &World, change: &LargeChange, cli: Cli) -> serde_jso
     assert_eq!(change.incomplete_in(&verdicts.lock().unwrap()), [""; 0]);
     assert_eq!(change.paths().len(), 40);
     assert_eq!(BTreeSet::from_iter(names(&report["coverage"]["read"])), change.paths());
-    // The small files, the large one in three parts, and the call across both sections.
-    assert_eq!([&report["planned"]["calls"], &report["reviewer_calls"]], [5, 5]);
+    // The small files, the large one in two parts, and the call across both sections.
+    assert_eq!([&report["planned"]["calls"], &report["reviewer_calls"]], [4, 4]);
     assert!(!report.to_string().contains("no transcript"), "{report:#}");
     let findings = report["findings"].as_array().unwrap();
     assert_eq!(findings.len(), 1, "{findings:#?}");
