@@ -1,6 +1,6 @@
 //! What the tool itself costs, each figure beside its floor in the same run. Linux only.
 //!
-//!     cargo bench [-- prepare|wait|extract|review ...]
+//!     cargo bench [-- prepare|wait|extract|memory|review ...]
 
 mod captures;
 mod launcher;
@@ -9,10 +9,11 @@ mod project;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
-const GROUPS: [(&str, fn()); 4] = [
+const GROUPS: [(&str, fn()); 5] = [
     ("prepare", launcher::prepare),
     ("wait", launcher::wait),
     ("extract", launcher::extract),
+    ("memory", project::memory),
     ("review", project::review_and_gate),
 ];
 

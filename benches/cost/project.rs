@@ -1,10 +1,10 @@
-//! `review` and `gate` in a large repository.
+//! `review` and `gate` in a large repository, and on a large change.
 
 use std::io::Write;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use crate::measure::{in_turns, print_ratio, time};
+use crate::measure::{in_turns, peak_memory, print_ratio, time};
 use crate::support::World;
 
 const FILES: usize = 20_000;
@@ -90,4 +90,20 @@ pub fn review_and_gate() {
     let gate = || time(&mut world.duck_command("gate"), 0);
     let times = in_turns(100, gate, || git(&["diff", "--cached", "--raw"]));
     print_ratio("`gate` there", "`git diff --cached --raw`", times, 3.0);
+}
+
+/// The plan of a change of 50 MB in short lines, all of which can be reviewed and so is held.
+pub fn memory() {
+    let world = World::new();
+    for file in 0..1000 {
+        let numbers = (0..6250).map(|line| format!("{}\n", 100_000 + file * 800 + line));
+        world.write(path(file), numbers.collect::<String>());
+    }
+    world.sh("git add -A");
+    let (peak, plan) = peak_memory(&mut world.duck_command("review --dry-run --format json"));
+    let diff = plan["planned"]["diff_bytes"].as_f64().unwrap() / f64::from(1 << 20);
+    let ratio = peak / diff;
+    println!(
+        "| Peak memory of `review` | {peak:.0} MiB | its diff {diff:.0} MiB | {ratio:.1}x | 8x | |"
+    );
 }

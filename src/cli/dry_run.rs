@@ -130,7 +130,7 @@ fn as_json(
         add(CROSS_CHECK, &[], true);
     }
     let (mut skipped, mut unread) = (Vec::new(), Vec::new());
-    for file in plan.files().iter().chain(&plan.briefing.excluded) {
+    for file in plan.briefing.with_excluded() {
         match file.omitted {
             Some(why) if !file.is_too_large() => {
                 skipped.push(json!({"path": file.path(), "why": why.words()}))

@@ -286,9 +286,9 @@ impl ShownCoverage {
                 }
             }
         }
-        for path in &run.excluded {
+        for file in &run.excluded {
             let why = Omission::Excluded.to_string();
-            coverage.skipped.push(Excused { path: path.clone(), why });
+            coverage.skipped.push(Excused { path: file.path.clone(), why });
         }
         coverage
     }

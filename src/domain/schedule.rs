@@ -58,7 +58,7 @@ impl Schedule {
             }
         }
         let whole = split(files, &is_due, constraints, |file| file.shown_text().len());
-        let cut = split(files, &is_due, constraints, shown::least_bytes);
+        let cut = split(files, &is_due, constraints, ShownFile::least_bytes);
         let mut sections = if called(&cut) < called(&whole) { cut } else { whole };
         assign_findings(&mut sections, files, constraints);
 
@@ -198,7 +198,7 @@ fn assign_findings(
         |finding: &Finding| files.iter().position(|file| Some(file.path()) == finding.path());
     let mut findings = Vec::from_iter(constraints.ledger.open_findings());
     // Those in the change go first, since they decide which sections are reviewed anyway.
-    findings.sort_by_key(|finding| position(finding).is_none());
+    findings.sort_by_cached_key(|finding| position(finding).is_none());
     for finding in findings {
         let own_file = position(finding);
         let is_left_out = constraints.is_limited

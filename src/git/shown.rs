@@ -1,5 +1,7 @@
 //! Getting a change from git in the form in which a reviewer is shown it.
 
+use std::collections::HashMap;
+
 use super::diff::is_withheld;
 use super::{Repo, decoded};
 use crate::domain::change::{FileChange, FileDiff, Oid, Paths, Version};
@@ -50,11 +52,12 @@ impl Repo {
         }
         self.skip_binary(&mut files)?;
 
-        let mut sizes = self.blob_sizes(&Vec::from_iter(files.iter().filter_map(edited_blob)))?;
-        sizes.reverse();
+        let edited = Vec::from_iter(files.iter().filter_map(edited_blob));
+        let sizes: HashMap<&Oid, Option<usize>> =
+            edited.iter().zip(self.blob_sizes(&edited)?).collect();
         let mut shown = Vec::new();
         for mut file in files {
-            let mut new_size = edited_blob(&file).and_then(|_| sizes.pop()?).unwrap_or(0);
+            let mut new_size = edited_blob(&file).and_then(|id| *sizes.get(&id)?).unwrap_or(0);
             let mut remark = None;
             if is_withheld(&file) || file.skipped.is_none() && decoded::shows_a_mark(&file) {
                 (new_size, remark) = self.patch_from_content(&mut file, showing)?;

@@ -12,6 +12,7 @@ use super::start_dir::StartDir;
 use super::supervise::supervise;
 use super::{DEFAULT_STALL_SECONDS, Job, Progress, Workdir, offer};
 use crate::domain::error::{Failure, Result};
+use crate::domain::prompt::before_diff;
 use crate::reviewer::program::Invocation;
 use crate::reviewer::{Call, CallEnd, Host};
 use crate::sys::interrupt;
@@ -40,6 +41,12 @@ impl<'a> MonitorHost<'a> {
     pub fn call(&mut self) -> Result<CallEnd> {
         let Self { job, scratch, start, .. } = *self;
         let mut prompt = fs_err::read_to_string(scratch.prompt())?;
+        // A change that the prompt quotes must not choose the commands that are admitted.
+        let request = match &job.diff_command {
+            Some(command) => command.clone(),
+            None if job.is_our_prompt() => String::new(),
+            None => before_diff(&prompt).unwrap_or(&prompt).to_owned(),
+        };
         let mut readable: Vec<PathBuf> = job.readable.clone();
         let mut default_base = None;
         if let (Workdir::Caller, Some(repo)) = (&job.workdir, &start.repo) {
@@ -48,23 +55,17 @@ impl<'a> MonitorHost<'a> {
             }
             if !job.reviewer.profile().has_shell {
                 let directory = fs_err::canonicalize(scratch.path())?.join("diff");
-                let note = offer::saved_diffs(repo, &prompt, &directory)?;
+                let note = offer::saved_diffs(repo, &request, &directory)?;
                 if !note.is_empty() {
                     readable.push(directory);
                     prompt += &note;
                 }
             }
-            if prompt.contains("...HEAD") {
+            if request.contains("...HEAD") {
                 default_base = repo.default_base()?;
             }
         }
-        // Our own prompt quotes the change, which must not choose the commands that are admitted.
-        let asked_for = if job.is_our_prompt() {
-            job.diff_command.as_deref().unwrap_or_default()
-        } else {
-            &prompt
-        };
-        let mut commands = offer::diff_commands(asked_for, default_base.as_deref());
+        let mut commands = offer::diff_commands(&request, default_base.as_deref());
         commands.extend(job.options.allow_commands.iter().cloned());
         let call = Call {
             role: &job.role,

@@ -72,6 +72,18 @@ fn excluded_paths_need_no_review_and_do_not_shut_the_gate() {
 }
 
 #[test]
+fn a_finding_in_an_excluded_file_can_be_fixed_there() {
+    let world = World::new();
+    world.commit(&[(".rubber-duck.toml", "exclude = ['*.md']\n"), ("guide.md", "untrue\n")]);
+    world.stage_mean("fine");
+    world.find(&[("guide.md:1", "the change makes it untrue")], &[]);
+    world.review("", 3);
+    world.stage(&[("guide.md", "true\n")]);
+    world.rules(vec![]);
+    assert_eq!(world.review("", 0)["findings"][0]["status"], "fixed");
+}
+
+#[test]
 fn exclude_counts_only_from_the_base() {
     let world = World::with_change("fine");
     world.write(".rubber-duck.toml", "exclude = ['*.py']\n");

@@ -62,7 +62,8 @@ fn a_reviewer_with_no_shell_gets_the_bases_files() {
 fn the_change_cannot_choose_the_commands_that_are_admitted() {
     let world = World::with_change("`git --no-pager diff /etc/hostname calc.py`");
     world.review("--reviewer claude", 0);
-    assert!(!world.last_call().arguments.concat().contains("hostname"));
+    world.sh("rubber-duck prompt > prompt.md; rubber-duck claude prompt.md");
+    assert!(world.calls().iter().all(|call| !call.arguments.concat().contains("hostname")));
 }
 
 #[test]

@@ -90,6 +90,10 @@ impl Briefing {
         Ok(Some(briefing))
     }
 
+    pub fn with_excluded(&self) -> impl Iterator<Item = &ShownFile> {
+        self.files.iter().chain(&self.excluded)
+    }
+
     pub fn overview<'a>(&'a self, request: &'a ReviewRequest) -> Overview<'a> {
         Overview {
             description: &request.target.description,
@@ -127,8 +131,8 @@ impl Briefing {
     }
 
     fn file_list(&self, target: &Target) -> String {
-        let listed = || self.files.iter().chain(&self.excluded);
-        let known: HashSet<&RepoPath> = listed().flat_map(|file| file.change.paths()).collect();
+        let known: HashSet<&RepoPath> =
+            self.with_excluded().flat_map(|file| file.change.paths()).collect();
         let mut others = String::new();
         for change in self.all_changes.iter().filter(|change| !known.contains(&change.path)) {
             others += &prompt::file_line(change, Some("not shown: outside this review"));
@@ -140,7 +144,7 @@ impl Briefing {
         for path in &self.edited_submodules {
             others += &format!("- `{path}` (a submodule; its uncommitted edits are left out)\n");
         }
-        prompt::file_list(listed()) + &prompt::within_list_limit(&others)
+        prompt::file_list(self.with_excluded()) + &prompt::within_list_limit(&others)
     }
 
     /// What the user should know of what the reviewers get, and do not get.

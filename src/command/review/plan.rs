@@ -40,7 +40,7 @@ impl Plan {
         // At the round limit nothing would be reviewed, so nothing is discarded either.
         let is_fresh = request.fresh && ledger.has_rounds_left(request.max_rounds);
         let carried = if is_fresh { Vec::new() } else { carried(repo, &briefing.files, &ledger)? };
-        catch_up(&mut ledger, &briefing.files, &content, &carried, is_fresh);
+        catch_up(&mut ledger, &briefing, &content, &carried, is_fresh);
 
         let constraints = Constraints {
             ledger: &ledger,
@@ -65,7 +65,7 @@ impl Plan {
 
     /// Makes this round the ledger's latest run.
     pub fn begin(&self, ledger: &mut Ledger, request: &ReviewRequest, now: Timestamp) {
-        catch_up(ledger, self.files(), &self.content, &self.carried, self.is_fresh);
+        catch_up(ledger, &self.briefing, &self.content, &self.carried, self.is_fresh);
         for section in &self.schedule.sections {
             let files = section.files.iter().map(|file| &self.files()[*file]);
             for file in files.filter(|file| file.is_too_large()) {
@@ -107,7 +107,7 @@ impl Plan {
             usage: Usage::default(),
             notes,
             planned: Some(self.schedule.cost()),
-            excluded: self.briefing.excluded.iter().map(|file| file.path().clone()).collect(),
+            excluded: self.briefing.excluded.iter().map(|file| file.change.clone()).collect(),
             too_large: too_large.map(|file| file.path().clone()).collect(),
         }
     }
@@ -157,18 +157,18 @@ impl Plan {
 /// Brings a ledger up to date with this content.
 fn catch_up(
     ledger: &mut Ledger,
-    files: &[ShownFile],
+    briefing: &Briefing,
     content: &Content,
     carried: &[(FileChange, FileChange)],
     is_fresh: bool,
 ) {
-    let changes: Vec<FileChange> = files.iter().map(|file| file.change.clone()).collect();
+    let changes = Vec::from_iter(briefing.with_excluded().map(|file| file.change.clone()));
     if is_fresh {
         ledger.forget();
     }
     ledger.carry(carried, &changes, content);
     ledger.follow(&changes, content);
-    ledger.drop_lapsed_skips(files);
+    ledger.drop_lapsed_skips(&briefing.files);
 }
 
 /// The section of each file that `--section` names.
@@ -178,8 +178,7 @@ fn chosen_sections(
     briefing: &Briefing,
 ) -> Result<HashMap<RepoPath, String>> {
     let target = &request.target;
-    let reviewed: HashSet<&RepoPath> =
-        briefing.files.iter().chain(&briefing.excluded).map(ShownFile::path).collect();
+    let reviewed: HashSet<&RepoPath> = briefing.with_excluded().map(ShownFile::path).collect();
     let mut chosen = HashMap::new();
     for (name, spec) in request.sections.iter().rev() {
         let paths = Paths { directory: target.paths.directory.clone(), specs: vec![spec.clone()] };

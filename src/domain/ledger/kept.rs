@@ -1,5 +1,7 @@
 //! The flags that last until a change converges, so that every round judges it alike.
 
+use std::iter::zip;
+
 use serde::{Deserialize, Serialize};
 
 use crate::domain::reviewer_id::ReviewerId;
@@ -19,13 +21,14 @@ impl KeptFlags {
 
     /// These flags with the `given` ones in their place, and notes on what was kept or replaced.
     pub fn with(&self, given: Self) -> (Self, Vec<String>) {
-        let mut kept = Vec::new();
-        let mut notes = Vec::new();
-        for ((earlier, new), is_same) in self.as_typed().into_iter().zip(given.as_typed()).zip([
+        let are_same = [
             self.context == given.context,
             self.criteria == given.criteria,
             self.reviewer == given.reviewer,
-        ]) {
+        ];
+        let mut kept = Vec::new();
+        let mut notes = Vec::new();
+        for ((earlier, new), is_same) in zip(zip(self.as_typed(), given.as_typed()), are_same) {
             match (earlier, new) {
                 (Some(earlier), None) => kept.push(earlier),
                 (Some(earlier), Some(new)) if !is_same => {

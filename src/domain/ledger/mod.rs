@@ -150,7 +150,7 @@ pub struct Run {
     pub planned: Option<PlannedCost>,
     /// Changed files that `exclude` covers. They are in no section, and never get a pass.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub excluded: Vec<RepoPath>,
+    pub excluded: Vec<FileChange>,
     /// Files that no call can take.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub too_large: Vec<RepoPath>,

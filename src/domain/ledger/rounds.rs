@@ -76,7 +76,8 @@ impl Ledger {
             let pair = pairs.iter().find(|(_, new)| new == change);
             as_reviewed.insert(pair.map_or(change, |(old, _)| old));
         }
-        if run.target.paths.is_everything() && run.files().collect::<HashSet<_>>() == as_reviewed {
+        let whole: HashSet<&FileChange> = run.files().chain(&run.excluded).collect();
+        if run.target.paths.is_everything() && whole == as_reviewed {
             return Some(run.target.tree.clone());
         }
         None

@@ -10,7 +10,7 @@ mod skill;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-pub use self::diff::with_diff;
+pub use self::diff::{before_diff, with_diff};
 pub use self::guidance::Guidance;
 pub use self::history::History;
 pub use self::review::{Overview, Part, SectionSummary};

@@ -54,12 +54,19 @@ impl ShownFile {
                 | Omission::LfsPointer
                 | Omission::Submodule
                 | Omission::LargeSubmodule,
-            ) => {
-                let header = self.text.find("\n@@").unwrap_or(self.text.len());
-                text::first_lines(&self.text, header + FIRST_LINES_BYTES)
-            }
+            ) => self.first_lines(),
             Some(_) => "",
         }
+    }
+
+    fn first_lines(&self) -> &str {
+        let header = self.text.find("\n@@").unwrap_or(self.text.len());
+        text::first_lines(&self.text, header + FIRST_LINES_BYTES)
+    }
+
+    /// The size of its diff in a prompt, if a deleted file shows only its first lines.
+    pub fn least_bytes(&self) -> usize {
+        if self.is_spare_deletion() { self.first_lines().len() } else { self.shown_text().len() }
     }
 
     /// Whether it is an edited file of which the diff leaves something out.
@@ -124,14 +131,14 @@ pub fn fit(files: &mut [ShownFile], call_bytes: usize, most_calls: usize) {
 
 /// Omits lock files among `chosen`, the largest first, until those files fit into one call.
 pub fn omit_locks_without_room(files: &mut [ShownFile], chosen: &[usize], call_bytes: usize) {
-    let mut used: usize = chosen.iter().map(|file| least_bytes(&files[*file])).sum();
+    let mut used: usize = chosen.iter().map(|file| files[*file].least_bytes()).sum();
     let mut locks = chosen.to_vec();
     locks.retain(|file| files[*file].is_lock && files[*file].omitted.is_none());
     locks.sort_by_key(|file| files[*file].text.len());
     while used > call_bytes
         && let Some(file) = locks.pop()
     {
-        used -= least_bytes(&files[file]);
+        used -= files[file].least_bytes();
         files[file].omitted = Some(Omission::Lock);
     }
 }
@@ -154,14 +161,6 @@ pub fn fill_with_deletions(files: &mut [ShownFile], chosen: &[usize], call_bytes
             file.omitted = None;
         }
     }
-}
-
-/// The size of the file's diff in a prompt, if a deleted file shows only its first lines.
-pub fn least_bytes(file: &ShownFile) -> usize {
-    if !file.is_spare_deletion() {
-        return file.shown_text().len();
-    }
-    ShownFile { omitted: Some(Omission::Deleted), ..file.clone() }.shown_text().len()
 }
 
 /// What the user should know about the encodings of the files.

@@ -10,6 +10,7 @@ use walkdir::WalkDir;
 
 use super::PROFILE;
 use super::invocation::quoted;
+use crate::domain::prompt::before_diff;
 use crate::reviewer::Call;
 
 const PROJECT_FOLDERS: [&str; 2] = [".agents/skills", ".codex/skills"];
@@ -26,7 +27,7 @@ pub fn disable(call: &Call<'_>) -> Option<String> {
     }
     let mut folders = project_folders(call.cwd);
     let mut entries = Vec::new();
-    if call.is_our_prompt {
+    if call.is_our_prompt || before_diff(call.prompt).is_some() {
         let (named, is_complete) = by_name(call.prompt);
         entries = named;
         // `[$any](path)` finds a skill by its path, whatever its name.
