@@ -9,7 +9,7 @@ use super::output;
 use crate::command::review::{Plan, ReviewRequest};
 use crate::domain::error::{Result, misuse};
 use crate::domain::ledger::CROSS_CHECK;
-use crate::domain::render::{Format, wording};
+use crate::domain::render::Format;
 use crate::domain::schedule::PlannedSection;
 use crate::domain::text;
 use crate::engine::Roster;
@@ -23,8 +23,7 @@ pub fn print(request: &ReviewRequest, plan: &Plan, format: Format) -> Result<Exi
         notes.extend(roster.notice_for(roster.first()).map(|notice| notice.to_string()));
     }
     notes.extend(plan.notes(request));
-    let too_large = plan.files().iter().filter(|file| file.is_too_large());
-    notes.extend(too_large.map(|file| wording::too_large(file.path())));
+    notes.extend(plan.too_large_notes());
     notes.extend(
         request
             .check_cost(plan.schedule.cost())

@@ -19,7 +19,7 @@ use crate::domain::change::Paths;
 use crate::domain::error::{Result, misuse};
 use crate::domain::ledger::{KeptFlags, Ledger, State};
 use crate::domain::path::RepoPath;
-use crate::domain::render::{Format, wording};
+use crate::domain::render::Format;
 use crate::domain::target::Source;
 use crate::domain::text;
 use crate::git::Repo;
@@ -157,12 +157,7 @@ pub fn prompt(change: ChangeArgs) -> Result<Exit> {
         request.all = true;
         plan = Plan::new(&repo, &request, ledger)?;
     }
-    let too_large = plan.files().iter().filter(|file| file.is_too_large());
-    for note in plan
-        .notes(&request)
-        .into_iter()
-        .chain(too_large.map(|file| wording::too_large(file.path())))
-    {
+    for note in [plan.notes(&request), plan.too_large_notes()].concat() {
         output::note(&format!("note: {note}"));
     }
     let prompts = review::prompts(&request, &plan);
@@ -204,7 +199,8 @@ fn request(repo: &Repo, ledger: &Ledger, args: &ReviewArgs) -> Result<(ReviewReq
         criteria: change.criteria.clone(),
         reviewer: change.reviewer.map(Reviewer::id),
     };
-    let earlier = if args.fresh { &KeptFlags::default() } else { &ledger.kept };
+    let earlier =
+        if args.fresh { KeptFlags::default() } else { review::kept_flags(repo, ledger, &target)? };
     let (kept, mut notes) = earlier.with(given);
     let named = Reviewer::all().find(|reviewer| Some(reviewer.id()) == kept.reviewer);
     notes.extend(settings.note.clone());

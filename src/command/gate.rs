@@ -13,6 +13,7 @@ use crate::domain::finding::{Finding, FixPlace};
 use crate::domain::ledger::{Ledger, Pass};
 use crate::domain::path::RepoPath;
 use crate::domain::report::ShownFinding;
+use crate::domain::skip;
 use crate::git::Repo;
 
 /// See `schemas/gate.json`.
@@ -67,7 +68,9 @@ fn check(
     }
     let files = changes.len();
     let ledger = &without_lapsed_skips(repo, ledger, gated, &changes)?;
+    let unseen = added_by_rename_alone(repo, ledger, gated, &changes)?;
     let mut uncovered = ledger.uncovered(changes);
+    uncovered.extend(unseen);
     if gated.tree.is_none() && !repo.is_merging() {
         for pass in &ledger.passes {
             excuse_by_branch_review(repo, pass, &mut uncovered);
@@ -86,7 +89,8 @@ fn check(
     })
 }
 
-/// The ledger without the skips that rest on an attribute which the gated base does not have.
+/// The ledger without the skips that rest on an attribute or a manifest which the gated change
+/// does not have.
 fn without_lapsed_skips<'l>(
     repo: &Repo,
     ledger: &'l Ledger,
@@ -94,28 +98,59 @@ fn without_lapsed_skips<'l>(
     changes: &[FileChange],
 ) -> Result<Cow<'l, Ledger>> {
     let paths: HashSet<&RepoPath> = changes.iter().map(|change| &change.path).collect();
+    let mut lapsed = HashSet::new();
     let mut skips = Vec::new();
     for record in &ledger.files {
-        if let Some(why) = record.skip_by_attribute()
-            && record.change.paths().iter().any(|path| paths.contains(path))
-        {
-            skips.push((&record.change, why));
+        let change = &record.change;
+        if !change.paths().iter().any(|path| paths.contains(path)) {
+            continue;
         }
-    }
-    if skips.is_empty() {
-        return Ok(Cow::Borrowed(ledger));
-    }
-    let attributes =
-        repo.attributes(&gated.base_id(repo)?, skips.iter().map(|(change, _)| *change))?;
-    let mut lapsed = HashSet::new();
-    for ((change, why), attributes) in skips.into_iter().zip(attributes) {
-        if !attributes.uphold(why) {
+        skips.extend(record.skip_by_attribute().map(|why| (change, why)));
+        if record.rests_on_manifest
+            && !paths.iter().any(|other| skip::is_manifest_of(&change.path, other))
+        {
             lapsed.insert(change);
         }
+    }
+    if !skips.is_empty() {
+        let attributes =
+            repo.attributes(&gated.base_id(repo)?, skips.iter().map(|(change, _)| *change))?;
+        for ((change, why), attributes) in skips.into_iter().zip(attributes) {
+            if !why.holds_beside(attributes.omission()) {
+                lapsed.insert(change);
+            }
+        }
+    }
+    if lapsed.is_empty() {
+        return Ok(Cow::Borrowed(ledger));
     }
     let mut ledger = ledger.clone();
     ledger.files.retain(|record| !lapsed.contains(&record.change));
     Ok(Cow::Owned(ledger))
+}
+
+/// The additions that only a reviewed rename covers, from a file that the base does not have. Its
+/// reviewer saw what the rename altered, and never the rest.
+fn added_by_rename_alone(
+    repo: &Repo,
+    ledger: &Ledger,
+    gated: &Gated,
+    changes: &[FileChange],
+) -> Result<Vec<FileChange>> {
+    let mut additions = ledger.covered_only_by_renames(changes);
+    if !additions.is_empty() {
+        let sources = Vec::from_iter(additions.iter().map(|(_, rename)| rename.old_path().clone()));
+        let in_base = repo.files(&gated.base_id(repo)?, &sources)?;
+        let mut covered = HashSet::new();
+        for (addition, rename) in &additions {
+            if in_base.get(rename.old_path()) == rename.old.as_ref() {
+                covered.insert(*addition);
+            }
+        }
+        additions.retain(|(addition, _)| !covered.contains(addition));
+        additions.dedup_by_key(|(addition, _)| *addition);
+    }
+    Ok(additions.into_iter().map(|(addition, _)| addition.clone()).collect())
 }
 
 /// Takes out the files that the base excludes, and returns them.

@@ -22,6 +22,12 @@ pub fn status(repo: &Repo, store: &Store) -> Result<Report> {
         ledger = store.read()?;
         purge();
     }
+    if let Some(run) = &mut ledger.run
+        && run.target.source == Source::Disk
+    {
+        // The next command must also spare a secret that has come since.
+        run.target.secrets = repo.untracked_secrets()?;
+    }
     let mut now = RepoState { is_running, ..RepoState::default() };
     if !is_running && let Some(run) = &ledger.run {
         // Criteria that can no longer be read are not the ones that the review had.

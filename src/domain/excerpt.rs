@@ -113,9 +113,7 @@ pub fn into_calls(files: &[ShownFile], excerpts: &[Excerpt], limit: usize) -> Ve
         let part_limit = limit.max(LEAST_PART_BYTES);
         if span.is_empty() {
             named_only.push(excerpt.clone());
-        } else if files[file].omitted.is_none()
-            && (span.len() > part_limit || !excerpt.is_whole(files))
-        {
+        } else if span.len() > part_limit || !excerpt.is_whole(files) {
             let spans = parts(files[file].shown_text(), span, part_limit);
             in_parts.extend(spans.into_iter().map(|span| vec![Excerpt { file, span }]));
         } else if let Some(call) = calls.last_mut()

@@ -6,7 +6,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::change::Oid;
+use super::change::{FileChange, Oid};
 use super::path::RepoPath;
 use super::place::Grounding;
 use crate::domain::reviewer_id::ReviewerId;
@@ -114,6 +114,14 @@ pub struct Content {
     pub blobs: HashMap<RepoPath, Oid>,
     /// An earlier commit, which says nothing of whether the work as it stands is fixed.
     pub is_history: bool,
+}
+
+impl Content {
+    /// Whether the file has changed, to just this content.
+    pub fn holds(&self, change: &FileChange) -> bool {
+        self.changed.contains(&change.path)
+            && change.new.as_ref().map(|new| &new.id) == self.blobs.get(&change.path)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! Which calls a round makes: its sections, and what each has still to review.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::excerpt::{self, Excerpt};
 use super::finding::{Content, Finding, FindingId};
@@ -128,7 +128,7 @@ fn split(
         let section = earlier.get(file.path()).or(earlier.get(file.change.old_path()));
         members.push(Member { path: file.path(), weight, section: section.map(String::as_str) });
     }
-    keep_to_one_section(&mut members, *call_bytes);
+    keep_to_one_section(&mut members, files, constraints);
     for member in &mut members {
         member.section = chosen.get(member.path).map(String::as_str).or(member.section);
     }
@@ -141,15 +141,24 @@ fn split(
     planned
 }
 
-/// A change that had one section keeps to it while it fits, new files included.
-fn keep_to_one_section(members: &mut [Member<'_>], call_bytes: usize) {
+/// Puts the files into one section if they fit, new ones included. Several earlier sections merge
+/// only when the whole change fits, and the user has chosen none of them.
+fn keep_to_one_section(
+    members: &mut [Member<'_>],
+    files: &[ShownFile],
+    constraints: &Constraints<'_>,
+) {
+    let Constraints { ledger, call_bytes, .. } = *constraints;
     let mut ordinary = Vec::from_iter(members.iter_mut().filter(|file| file.weight <= call_bytes));
-    let known =
-        Vec::from_iter(HashSet::<&str>::from_iter(ordinary.iter().filter_map(|file| file.section)));
-    if let [only] = known[..]
-        && ordinary.iter().map(|file| file.weight).sum::<usize>() <= call_bytes
-    {
-        ordinary.iter_mut().for_each(|file| file.section = Some(only));
+    let known = BTreeSet::from_iter(ordinary.iter().filter_map(|file| file.section));
+    let fits = if known.len() == 1 {
+        ordinary.iter().map(|file| file.weight).sum::<usize>() <= call_bytes
+    } else {
+        files.iter().map(ShownFile::least_bytes).sum::<usize>() <= call_bytes
+            && !known.iter().any(|name| ledger.is_chosen_section(name))
+    };
+    if fits && let Some(name) = known.first() {
+        ordinary.iter_mut().for_each(|file| file.section = Some(name));
     }
 }
 

@@ -90,7 +90,8 @@ const STRAY_NULS: usize = 256;
 /// Why a file's diff is not shown, or not all of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Omission {
-    /// Until `shown::fit` finds that it can be shown.
+    /// A lock file that follows from its manifest. Every lock file starts out so, and `shown::fit`
+    /// shows those that do not.
     Lock,
     LargeLock,
     Generated,
@@ -103,6 +104,7 @@ pub enum Omission {
     Deleted,
     /// Only its commit ids are shown, since its objects are not here.
     Submodule,
+    /// It is new, and too large for its calls.
     LargeSubmodule,
     /// Its diff is shown, but for files in it that are themselves omitted.
     PartOfSubmodule,
@@ -124,7 +126,7 @@ impl Omission {
             Self::Excluded => "excluded",
             Self::Deleted => "deleted",
             Self::Submodule => "submodule (its commits are not here)",
-            Self::LargeSubmodule => "submodule (its diff is too large)",
+            Self::LargeSubmodule => "submodule (new, and too large to show)",
             Self::PartOfSubmodule => "submodule (some files in it are not shown)",
             Self::TooLarge => "too large",
         }
@@ -134,6 +136,11 @@ impl Omission {
     pub fn by_attribute(words: &str) -> Option<Self> {
         let all = [Self::Generated, Self::Vendored, Self::NoDiff, Self::LfsPointer];
         all.into_iter().find(|omission| omission.words() == words)
+    }
+
+    /// Whether a stored skip by this attribute holds for a file that is `now` omitted so.
+    pub fn holds_beside(self, now: Option<Self>) -> bool {
+        now == Some(self) || matches!(now, Some(Self::Generated | Self::Vendored | Self::NoDiff))
     }
 }
 
@@ -163,12 +170,19 @@ impl Attributes {
         }
     }
 
-    /// Whether a file that was once skipped for this reason is still skipped.
-    pub fn uphold(self, omission: Omission) -> bool {
-        self.generated
-            || self.vendored
-            || self.no_diff
-            || self.lfs && omission == Omission::LfsPointer
+    /// What they make of a regular file. For LFS, the file must also be a pointer.
+    pub fn omission(self) -> Option<Omission> {
+        if self.generated {
+            Some(Omission::Generated)
+        } else if self.vendored {
+            Some(Omission::Vendored)
+        } else if self.no_diff {
+            Some(Omission::NoDiff)
+        } else if self.lfs {
+            Some(Omission::LfsPointer)
+        } else {
+            None
+        }
     }
 }
 
@@ -176,12 +190,8 @@ impl Attributes {
 pub fn by_name(change: &FileChange, attributes: Attributes) -> Option<Omission> {
     if change.new.as_ref().is_some_and(|version| !version.is_regular()) {
         None
-    } else if attributes.generated {
-        Some(Omission::Generated)
-    } else if attributes.vendored {
-        Some(Omission::Vendored)
-    } else if attributes.no_diff {
-        Some(Omission::NoDiff)
+    } else if let Some(why) = (Attributes { lfs: false, ..attributes }).omission() {
+        Some(why)
     } else if change.old.is_some()
         && change.paths().iter().all(|path| is_minified(path.file_name()))
     {
@@ -262,6 +272,11 @@ pub fn is_binary(path: &RepoPath, content: Option<&[u8]>) -> bool {
     let is_utf16 = content.starts_with(b"\xff\xfe") || content.starts_with(b"\xfe\xff");
     has_binary_name(path)
         || !is_source && !is_utf16 && unreadable > 2 && unreadable * 10 > content.len()
+}
+
+/// Whether the bytes can be read as they are, with few that are control characters or no UTF-8.
+pub fn is_legible(content: &[u8]) -> bool {
+    unreadable_bytes(content) * 10 < content.len()
 }
 
 /// How many bytes are control characters or no UTF-8.

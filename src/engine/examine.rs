@@ -196,14 +196,15 @@ impl<'a> Engine<'a> {
         }
         for (excerpt, (change, reading)) in excerpts.iter().zip(&mut evidence.readings) {
             let file = &self.files[excerpt.file];
+            let outcome = skip_of(file).unwrap_or(Reading::Read);
             if evidence.lost_history || file.is_too_large() {
                 *reading = Reading::Unread;
             } else if !excerpt.is_whole(self.files) {
                 *reading = Reading::Unread;
-                let part = PartsRead::new(file.shown_text(), excerpt.span.clone());
+                let part = PartsRead::new(file.shown_text(), excerpt.span.clone(), outcome);
                 evidence.part = Some((change.clone(), part));
             } else {
-                *reading = skip_of(file).unwrap_or(Reading::Read);
+                *reading = outcome;
             }
         }
         evidence.is_thin = !evidence.lost_history && self.is_thin(excerpts, finished);

@@ -17,6 +17,11 @@ impl Repo {
         self.git(&["cat-file", "blob", id.as_str()]).bytes()
     }
 
+    /// Whether git takes the blob for text by its start. The blob does not pass through our memory.
+    pub(super) fn starts_as_text(&self, id: &Oid) -> Result<bool> {
+        Ok(self.git(&["grep", "-I", "--quiet", "-e", "", id.as_str()]).optional()?.is_some())
+    }
+
     /// Each blob's size, if it is here.
     pub(super) fn blob_sizes(&self, ids: &[Oid]) -> Result<Vec<Option<usize>>> {
         if ids.is_empty() {

@@ -7,6 +7,7 @@ use similar::TextDiff;
 
 use crate::domain::change::FileDiff;
 use crate::domain::error::Result;
+use crate::domain::skip;
 
 const CONTEXT_LINES: usize = 10;
 /// After this the diff is still right, but not the shortest.
@@ -20,11 +21,14 @@ pub struct Side {
 }
 
 impl Side {
+    /// Bytes that can be read as they are stay so, since a shell runs them whatever their mark says.
     pub fn new(bytes: Vec<u8>) -> Self {
         if let Some((encoding, mark)) = Encoding::for_bom(&bytes)
             && encoding != UTF_8
             && let Some(text) =
                 encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..])
+            && !skip::is_legible(&bytes[mark..])
+            && !text.contains('\0')
         {
             return Self { text: text.into_owned().into(), decoded_from: Some(encoding.name()) };
         }

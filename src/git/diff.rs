@@ -1,11 +1,13 @@
 //! What differs between two trees, and the patch of each file.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsString;
 
 use super::blobs::BATCH;
 use super::{Git, Repo, fields};
 use crate::domain::change::{FileChange, FileDiff, Oid, Paths, Version};
 use crate::domain::error::{Context, Failure, Result, refuse};
+use crate::domain::exclusions::Exclusions;
 use crate::domain::limits;
 use crate::domain::path::RepoPath;
 use crate::domain::skip::{self, Attributes, Omission};
@@ -13,6 +15,7 @@ use crate::domain::skip::{self, Attributes, Omission};
 const PLAIN_CONTEXT: &str = "-U3";
 /// Git needs many times a file's size to diff it, so a large one is looked at first.
 const WITHHOLD_LARGE: &str = "core.bigFileThreshold=2m";
+const PATHSPEC_BYTES: usize = 400_000;
 
 impl Repo {
     /// `before` are git's own options, and `options` those of the command.
@@ -64,7 +67,7 @@ impl Repo {
     /// Each changed file with the patch of a plain `git diff`, or with the reason why it needs no
     /// reading. A review shows other patches and skips other files: see `shown_files`.
     pub fn diff(&self, base: &Oid, tree: &Oid, paths: &Paths) -> Result<Vec<FileDiff>> {
-        let mut files = self.patches(base, tree, paths, PLAIN_CONTEXT)?;
+        let mut files = self.patches(base, tree, paths, PLAIN_CONTEXT, &Exclusions::default())?;
         let attributes = self.attributes(base, files.iter().map(|file| &file.change))?;
         for (file, attributes) in files.iter_mut().zip(attributes) {
             file.skipped = if skip::is_lock_file(file) {
@@ -80,17 +83,27 @@ impl Repo {
         Ok(files)
     }
 
-    /// Each changed file with what git prints for it. `context` is git's flag.
+    /// Each changed file with what git prints for it. `context` is git's flag. An excluded file
+    /// has no patch, and counts towards no limit.
     pub(super) fn patches(
         &self,
         base: &Oid,
         tree: &Oid,
         paths: &Paths,
         context: &str,
+        exclusions: &Exclusions,
     ) -> Result<Vec<FileDiff>> {
-        let changes = parse_raw(
-            &self.diff_tree(&[], &["-z", "--raw", "-M", "-l1000"], base, tree, paths).bytes()?,
-        )?;
+        let raw = || self.diff_tree(&[], &["-z", "--raw", "-M", "-l1000"], base, tree, paths);
+        let mut changes = parse_raw(&raw().bytes()?)?;
+        let excluded = Vec::from_iter(changes.extract_if(.., |change| exclusions.cover(change)));
+        let without_excluded = pathspecs_without(&excluded);
+        if !without_excluded.is_empty() {
+            // Git's guess at renames depends on what else it is shown.
+            changes = parse_raw(&raw().args(&without_excluded).bytes()?)?;
+        }
+        let without_patch =
+            |change| FileDiff { change, patch: Vec::new(), skipped: Some(Omission::Excluded) };
+        let mut files = Vec::from_iter(excluded.into_iter().map(without_patch));
         if changes.len() > limits::CHANGED_FILES {
             let message = format!(
                 "{} changed files are over the limit of {}",
@@ -100,12 +113,14 @@ impl Repo {
             return Err(refuse(message, "review it in parts, by naming paths"));
         }
         if changes.is_empty() {
-            return Ok(Vec::new());
+            return Ok(files);
         }
         let options = ["-p", "-M", "-l1000", context];
-        let patch = self.diff_tree(&["-c", WITHHOLD_LARGE], &options, base, tree, paths).bytes()?;
+        let patch = self
+            .diff_tree(&["-c", WITHHOLD_LARGE], &options, base, tree, paths)
+            .args(without_excluded)
+            .bytes()?;
         let mut patches = split_patch(&patch);
-        let mut files = Vec::new();
         for change in changes {
             let header = change.header(("a/", "b/"), true);
             let patch = patches
@@ -127,6 +142,7 @@ impl Repo {
             let ids: Vec<Oid> = batch.iter().map(|(id, _)| id.clone()).collect();
             for ((id, file), content) in batch.iter_mut().zip(self.small_blobs(&ids)?) {
                 let content = match content {
+                    None if self.starts_as_text(id)? => continue,
                     None if !skip::has_binary_name(file.path()) => self.blob(id).ok(),
                     content => content,
                 };
@@ -153,6 +169,26 @@ impl Repo {
         let own = split_patch(&patch).remove(change.header(("a/", "b/"), true).as_bytes());
         Ok(own.unwrap_or(patch))
     }
+}
+
+/// Pathspecs that leave these files out. None if they would not fit on a command line.
+fn pathspecs_without(changes: &[FileChange]) -> Vec<OsString> {
+    let paths = BTreeSet::from_iter(changes.iter().flat_map(FileChange::paths));
+    let spec = |path: &RepoPath| {
+        OsString::from_iter([OsString::from(":(exclude,literal,top)"), path.to_os_string()])
+    };
+    let specs = Vec::from_iter(paths.into_iter().map(spec));
+    if specs.iter().map(|spec| spec.len()).sum::<usize>() > PATHSPEC_BYTES {
+        Vec::new()
+    } else {
+        specs
+    }
+}
+
+/// The file as git prints one whose patch it withholds.
+pub(super) fn withheld(change: FileChange) -> FileDiff {
+    let patch = format!("{}\nBinary files differ\n", change.header(("a/", "b/"), true));
+    FileDiff { change, patch: patch.into(), skipped: None }
 }
 
 /// Whether git gave no patch for a file that is not skipped. It withholds one for a single NUL,

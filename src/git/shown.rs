@@ -1,8 +1,8 @@
 //! Getting a change from git in the form in which a reviewer is shown it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use super::diff::is_withheld;
+use super::diff::{is_withheld, withheld};
 use super::{Repo, decoded};
 use crate::domain::change::{FileChange, FileDiff, Oid, Paths, Version};
 use crate::domain::error::Result;
@@ -10,7 +10,7 @@ use crate::domain::exclusions::Exclusions;
 use crate::domain::path::RepoPath;
 use crate::domain::shown::{ShownFile, patch};
 use crate::domain::skip::{self, Omission};
-use crate::domain::text;
+use crate::domain::{limits, text};
 
 const CONTEXT: &str = "-U10";
 /// More than is shown of a deleted file that is too large to show whole.
@@ -39,10 +39,12 @@ impl Repo {
         paths: &Paths,
         submodule: Option<&RepoPath>,
     ) -> Result<Vec<ShownFile>> {
-        let mut files = self.patches(showing.base, showing.tree, paths, CONTEXT)?;
-        let attributes = self.attributes(showing.base, files.iter().map(|file| &file.change))?;
+        let Showing { base, tree, exclusions, .. } = showing;
+        let files = self.patches(base, tree, paths, CONTEXT, exclusions)?;
+        let mut files = self.split_renames_into_view(files, showing)?;
+        let attributes = self.attributes(base, files.iter().map(|file| &file.change))?;
         for (file, attributes) in files.iter_mut().zip(attributes) {
-            file.skipped = if showing.exclusions.cover(&file.change) {
+            file.skipped = if exclusions.cover(&file.change) {
                 Some(Omission::Excluded)
             } else if attributes.lfs && skip::is_lfs_pointer(file) {
                 Some(Omission::LfsPointer)
@@ -82,6 +84,42 @@ impl Repo {
         Ok(shown)
     }
 
+    /// Shows a file that moves out of an excluded or skipped path as a deletion and an addition.
+    /// As a rename it would come into the code with lines that no reviewer has seen.
+    fn split_renames_into_view(
+        &self,
+        files: Vec<FileDiff>,
+        showing: Showing<'_>,
+    ) -> Result<Vec<FileDiff>> {
+        let is_regular =
+            |file: &&FileDiff| file.change.new.as_ref().is_some_and(Version::is_regular);
+        let renames =
+            files.iter().filter(is_regular).filter(|file| file.change.renamed_from.is_some());
+        let halves = Vec::from_iter(renames.flat_map(|file| file.change.without_rename()));
+        if halves.is_empty() {
+            return Ok(files);
+        }
+        let mut hidden = HashSet::new();
+        for (half, attributes) in halves.iter().zip(self.attributes(showing.base, halves.iter())?) {
+            if showing.exclusions.cover(half)
+                || attributes.generated
+                || attributes.vendored
+                || attributes.no_diff
+            {
+                hidden.insert(&half.path);
+            }
+        }
+        let mut split = Vec::new();
+        for file in files {
+            if hidden.contains(file.change.old_path()) && !hidden.contains(file.path()) {
+                split.extend(file.change.without_rename().into_iter().map(withheld));
+            } else {
+                split.push(file);
+            }
+        }
+        Ok(split)
+    }
+
     /// Gives the file the patch that git did not give or garbled, unless it is too large. Returns
     /// the size of the new text, and a remark on its encoding.
     fn patch_from_content(
@@ -89,6 +127,12 @@ impl Repo {
         file: &mut FileDiff,
         showing: Showing<'_>,
     ) -> Result<(usize, Option<String>)> {
+        let versions = [&file.change.old, &file.change.new].into_iter().flatten();
+        let sizes = self.blob_sizes(&Vec::from_iter(versions.map(|version| version.id.clone())))?;
+        if sizes.into_iter().flatten().any(|size| size >= limits::DIFF_BYTES) {
+            file.skipped = Some(too_large(file));
+            return Ok((0, None));
+        }
         let side = |version: &Option<Version>| match version {
             Some(version) if !version.is_submodule() => {
                 self.blob(&version.id).map(|bytes| Some(decoded::Side::new(bytes)))
@@ -99,15 +143,11 @@ impl Repo {
         let remark = decoded::remark(old.as_ref(), new.as_ref());
         let [old, new] = [old, new].map(|side| side.map(|side| side.text).unwrap_or_default());
         if patch::least_diff_bytes(&old, &new) > showing.most_bytes {
+            file.skipped = Some(too_large(file));
             if file.change.new.is_none() {
                 let start = String::from_utf8_lossy(&old[..START_BYTES.min(old.len())]);
                 let start = text::first_lines(&start, START_BYTES - 1);
                 file.patch = decoded::patch(file, start.as_bytes(), b"")?;
-                file.skipped = Some(Omission::Deleted);
-            } else if skip::is_lock_file(file) {
-                file.skipped = Some(Omission::LargeLock);
-            } else {
-                file.skipped = Some(Omission::TooLarge);
             }
         } else if remark.is_some() {
             file.patch = decoded::patch(file, &old, &new)?;
@@ -115,6 +155,16 @@ impl Repo {
             file.patch = self.patch_as_text(&file.change, showing.base, showing.tree, CONTEXT)?;
         }
         Ok((new.len(), remark))
+    }
+}
+
+fn too_large(file: &FileDiff) -> Omission {
+    if file.change.new.is_none() {
+        Omission::Deleted
+    } else if skip::is_lock_file(file) {
+        Omission::LargeLock
+    } else {
+        Omission::TooLarge
     }
 }
 

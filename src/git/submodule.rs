@@ -1,5 +1,7 @@
 //! What has changed inside a submodule.
 
+use std::collections::HashSet;
+
 use super::shown::Showing;
 use super::{Repo, fields};
 use crate::domain::change::{Oid, Paths};
@@ -37,14 +39,18 @@ impl Repo {
             Err(failure) => {
                 let is_over_a_limit = failure.kind == FailureKind::SetUp;
                 file.omitted = Some(if is_over_a_limit {
-                    Omission::LargeSubmodule
+                    shown::when_too_large(&file.change)
                 } else {
                     Omission::Submodule
                 });
                 return Ok(());
             }
         };
-        shown::fit(&mut files, outer.most_bytes, 1);
+        shown::fit(&mut files, outer.most_bytes, 1, &HashSet::new());
+        if files.iter().any(ShownFile::is_too_large) {
+            file.omitted = Some(shown::when_too_large(&file.change));
+            return Ok(());
+        }
         file.text += "(what changed inside this submodule follows)\n";
         for inside in files {
             file.text += inside.shown_text();

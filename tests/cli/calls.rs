@@ -194,3 +194,27 @@ fn files_that_are_only_named_take_no_call_of_their_own() {
     world.stage(&[("big.py", &lines("big", 3000)), ("logo.png", "PNG\0\0\0")]);
     assert_eq!(world.review("", 0)["reviewer_calls"], 2);
 }
+
+#[test]
+fn an_owed_call_gets_every_summary_also_in_a_review_of_some_paths() {
+    let world = two_files();
+    world.rules(on_cross_check(vec![Step::Exit(1)]));
+    world.review(TWO_SECTIONS, 1);
+    world.rules(vec![]);
+    world.review("a.py", 0);
+    assert!(world.last_call().prompt.contains("Section two: b.py"));
+    assert_eq!(world.review("", 0)["reviewer_calls"], 0);
+}
+
+#[test]
+fn a_change_that_has_shrunk_is_one_call_again_unless_the_user_split_it() {
+    for (flags, calls) in [("", 1), (TWO_SECTIONS, 3)] {
+        let world = World::new();
+        world.stage(&[("a.py", &lines("a", 1400)), ("b.py", &lines("b", 1400))]);
+        assert_eq!(world.review(flags, 0)["reviewer_calls"], 3);
+        for text in ["x\n", "y\n"] {
+            world.stage(&[("a.py", text), ("b.py", text)]);
+            assert_eq!(world.review("", 0)["reviewer_calls"], calls);
+        }
+    }
+}

@@ -227,3 +227,104 @@ fn worktree_leaves_untracked_secrets_out_and_advises_a_commit_without_them() {
     assert_eq!(world.sh("git ls-files"), ".env.example\ncalc.py\nnew.py");
     world.duck("review --worktree").fails(2, "a secret by its name: .env.local");
 }
+
+#[test]
+fn a_file_that_moves_out_of_an_exempt_path_is_shown_whole() {
+    for (file, exemption) in [
+        (".gitattributes", "gen/** linguist-vendored\n"),
+        (".rubber-duck.toml", "exclude = ['gen']\n"),
+    ] {
+        let world = World::new();
+        world.commit(&[(file, exemption), ("gen/x.py", "hidden = 1\n")]);
+        world.sh("git mv gen/x.py x.py");
+        assert_eq!(world.review("", 0)["coverage"]["read"], json!(["x.py"]));
+        assert!(world.last_call().diff().contains("+hidden = 1"));
+        world.duck("gate").exits(0);
+    }
+}
+
+#[test]
+fn a_reviewed_rename_does_not_cover_the_addition_of_its_file() {
+    let world = World::new();
+    world.sh("git switch -qc topic");
+    world.commit(&[("unreviewed.py", "hidden = 1\n")]);
+    world
+        .sh("git mv unreviewed.py x.py; rubber-duck review; rubber-duck gate; git commit -qm move");
+    world.duck("gate --base main").exits(3).prints("x.py");
+    world.review("--base main", 0);
+    world.duck("gate --base main").exits(0);
+}
+
+#[test]
+fn a_lock_file_that_was_skipped_for_its_manifest_needs_a_review_without_it() {
+    let world = World::new();
+    world.stage(&[("yarn.lock", "resolved elsewhere\n"), ("package.json", "{}\n")]);
+    world.sh("rubber-duck review; rubber-duck gate; git rm -qf package.json");
+    world.duck("gate").exits(3);
+    assert_eq!(world.review("", 0)["coverage"]["read"], json!(["yarn.lock"]));
+    world.duck("gate").exits(0);
+}
+
+#[test]
+fn a_file_whose_finding_is_checked_is_shown_though_it_would_be_skipped() {
+    let world = World::new();
+    world.stage(&[("yarn.lock", "BUG: a foreign host\n")]);
+    world.review("", 3);
+    world.stage(&[("yarn.lock", "BUG: a foreign host\n\n"), ("package.json", "{}\n")]);
+    assert_eq!(world.review("", 3)["counts"]["repeated"], 1);
+}
+
+#[test]
+fn removing_many_files_takes_one_call_and_names_each() {
+    let world = World::new();
+    (0..600).for_each(|number| world.write(format!("lib/f{number}.py"), lines("x", 20)));
+    world.sh("git add -A; git commit -qm lib; git rm -qr lib");
+    world.stage_mean("fine");
+    assert_eq!(world.review("", 0)["reviewer_calls"], 1);
+    assert_eq!(world.last_call().prompt.matches("(deleted").count(), 600);
+}
+
+#[test]
+fn a_large_submodule_bump_is_split_like_any_file() {
+    for (length, code, list) in [(3000, 0, "read"), (12_000, 3, "unread")] {
+        let world = with_submodule();
+        world.write("lib/a_large.py", lines("large", length));
+        world.sh("git -C lib add .; git -C lib commit -qm open; git add lib");
+        assert_eq!(world.review("", code)["coverage"][list], json!(["lib"]));
+        assert_eq!(
+            world.calls().iter().any(|call| call.diff().contains("+allowed = True")),
+            code == 0
+        );
+    }
+}
+
+#[test]
+fn large_text_is_never_taken_for_binary() {
+    let world = World::new();
+    let text = lines("row", 170_000);
+    world.commit(&[("seed.dat", &text)]);
+    world.stage(&[("seed.dat", &format!("{text}added\n")), ("film.mp4", &format!("\0{text}"))]);
+    let report = world.review("", 0);
+    assert_eq!(
+        (&report["coverage"]["read"], skipped(&report)),
+        (&json!(["seed.dat"]), vec!["film.mp4: binary".to_owned()])
+    );
+}
+
+#[test]
+fn a_finding_that_no_review_can_check_says_so() {
+    let world = World::new();
+    world.commit(&[(".rubber-duck.toml", "exclude = ['*.md']\n")]);
+    world.stage(&[("a.py", "a # BUG: one\n"), ("guide.md", "text\n")]);
+    world.review("", 3);
+    world.sh("git rm -qf a.py");
+    world.duck("review").exits(3).prints("no review can check F1");
+}
+
+#[test]
+fn status_spares_a_secret_that_came_after_the_review() {
+    let world = World::with_change("fine");
+    world.duck("review --worktree").exits(0).prints("git add -A");
+    world.write(".env", "KEY=1\n");
+    world.duck("status").exits(0).prints("Next: git restore");
+}

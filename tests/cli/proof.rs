@@ -152,3 +152,12 @@ fn a_file_with_a_byte_order_mark_is_decoded_and_other_bytes_are_escaped_and_name
     let notes = report["notes"].as_array().unwrap();
     assert!(notes.len() == 1 && notes[0].as_str().unwrap().ends_with(": order.c"), "{notes:?}");
 }
+
+#[test]
+fn a_mark_before_legible_bytes_hides_nothing() {
+    let world = World::new();
+    world.write("deploy.sh", b"\xff\xfe\necho the payload runs\n\n");
+    world.sh("git add -A");
+    world.duck("review").exits(0).prints("not UTF-8");
+    assert!(world.last_call().diff().contains("+echo the payload runs"));
+}

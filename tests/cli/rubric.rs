@@ -1,5 +1,6 @@
 //! Criteria, context and settings, and that a change cannot supply its own.
 
+use crate::support::script::Step;
 use std::os::unix::fs::symlink;
 
 use serde_json::json;
@@ -280,4 +281,15 @@ fn context_criteria_and_reviewer_last_until_the_change_converges() {
     world.stage_mean("the next change");
     world.review("", 0);
     assert_eq!(told(), ("codex".to_owned(), [false, false, true]));
+}
+
+#[test]
+fn kept_flags_do_not_reach_an_unrelated_change() {
+    let world = World::with_change("fine");
+    world.play(vec![Step::Exit(1)]);
+    world.review("--reviewer claude", 1);
+    world.sh("git commit -qm unreviewed");
+    world.stage(&[("other.py", "other\n")]);
+    world.rules(vec![]);
+    assert_eq!(world.review("", 0)["reviewers"], json!(["codex"]));
 }

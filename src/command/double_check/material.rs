@@ -1,5 +1,7 @@
 //! What the second reviewer is given of the change. It is never split, so it must fit one call.
 
+use std::collections::HashSet;
+
 use super::Session;
 use super::setup::Setup;
 use crate::config::guidance;
@@ -40,7 +42,7 @@ impl Material {
         let mut files = repo.shown_files(showing, &Paths::default())?;
         let mut in_scope = Vec::from_iter(0..files.len());
         in_scope.retain(|file| setup.scope.includes(files[*file].path()));
-        shown::fit(&mut files, most_bytes, 1);
+        shown::fit(&mut files, most_bytes, 1, &HashSet::new());
         shown::omit_locks_without_room(&mut files, &in_scope, most_bytes);
         shown::fill_with_deletions(&mut files, &in_scope, most_bytes);
 

@@ -1,11 +1,11 @@
 //! What one call of a reviewer is given.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::plan::Plan;
 use crate::domain::excerpt::{self, Excerpt};
 use crate::domain::finding::{Finding, FindingId, Status};
-use crate::domain::ledger::{CROSS_CHECK, Ledger};
+use crate::domain::ledger::{CROSS_CHECK, FileRecord, Ledger};
 use crate::domain::path::RepoPath;
 use crate::domain::prompt::{History, Part, SectionSummary};
 use crate::domain::schedule::PlannedSection;
@@ -122,18 +122,28 @@ impl<'a> Assignment<'a> {
     }
 }
 
-/// What the reviewers of each section have concluded, in this round or an earlier one.
+/// What the reviewers of each section have concluded, in this round or an earlier one. That includes
+/// the sections for which the call is owed, and which `PATH` arguments now leave out.
 fn summaries<'a>(plan: &'a Plan, ledger: &'a Ledger) -> Vec<SectionSummary<'a>> {
-    let records = ledger.records();
-    let mut all = Vec::new();
+    let mut records = ledger.records();
+    let mut by_section: BTreeMap<&str, Vec<&FileRecord>> = BTreeMap::new();
     for section in &plan.schedule.sections {
-        let files = Vec::from_iter(section.files.iter().map(|file| &plan.files()[*file]));
-        let stored = files.iter().filter_map(|file| records.get(&file.change));
-        let numbers = BTreeSet::from_iter(stored.map(|record| record.review));
+        let own =
+            section.files.iter().filter_map(|file| records.remove(&plan.files()[*file].change));
+        by_section.entry(&section.name).or_default().extend(own);
+    }
+    for record in ledger.awaiting_cross_check(&plan.content) {
+        if records.contains_key(&record.change) {
+            by_section.entry(&record.section).or_default().push(record);
+        }
+    }
+    let mut all = Vec::new();
+    for (name, own) in by_section {
+        let numbers = BTreeSet::from_iter(own.iter().map(|record| record.review));
         let reviews = numbers.into_iter().filter_map(|number| ledger.review(number));
         all.push(SectionSummary {
-            name: &section.name,
-            paths: files.iter().map(|file| file.path()).collect(),
+            name,
+            paths: own.iter().map(|record| &record.change.path).collect(),
             summaries: reviews.map(|review| review.summary.as_str()).collect(),
         });
     }

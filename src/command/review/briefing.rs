@@ -38,7 +38,7 @@ pub struct Briefing {
 }
 
 impl Briefing {
-    /// `None` if nothing has changed.
+    /// `None` if nothing has changed. The files have yet to go through `shown::fit`.
     pub fn gather(repo: &Repo, request: &ReviewRequest) -> Result<Option<Self>> {
         let target = &request.target;
         let Target { base, tree, paths, .. } = target;
@@ -86,7 +86,6 @@ impl Briefing {
             call_bytes: request.section_bytes,
         };
         briefing.call_bytes = briefing.room_in_a_call(request);
-        shown::fit(&mut briefing.files, briefing.call_bytes, MOST_PARTS);
         Ok(Some(briefing))
     }
 

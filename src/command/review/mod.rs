@@ -7,6 +7,7 @@ mod record;
 mod round;
 mod task;
 
+use std::collections::HashSet;
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
@@ -15,9 +16,11 @@ pub use self::plan::Plan;
 use self::round::Round;
 use super::status;
 use super::store::Store;
+use crate::domain::change::{FileChange, Paths};
 use crate::domain::error::{Failure, Result, refuse};
 use crate::domain::exclusions::Exclusions;
 use crate::domain::ledger::{KeptFlags, Ledger, PlannedCost, RunEnding, State};
+use crate::domain::path::RepoPath;
 use crate::domain::prompt::{self, Access};
 use crate::domain::report::{RepoState, Report, Standing};
 use crate::domain::target::{Kind, Source, Target};
@@ -128,6 +131,18 @@ fn continued_base<'l>(repo: &Repo, ledger: &'l Ledger) -> Option<&'l String> {
         return target.base_ref.as_ref();
     }
     None
+}
+
+/// The flags that an earlier round left, unless that change was given up for an unrelated one.
+pub fn kept_flags(repo: &Repo, ledger: &Ledger, target: &Target) -> Result<KeptFlags> {
+    let Some(run) = &ledger.run else { return Ok(KeptFlags::default()) };
+    if ledger.kept.is_empty() || ledger.has_open_findings() || run.target.base == target.base {
+        return Ok(ledger.kept.clone());
+    }
+    let earlier: HashSet<&RepoPath> = run.files().flat_map(FileChange::paths).collect();
+    let changes = repo.changes(&target.base, &target.tree, &Paths::default())?;
+    let is_related = changes.iter().any(|change| earlier.contains(&change.path));
+    Ok(if is_related { ledger.kept.clone() } else { KeptFlags::default() })
 }
 
 /// Runs the round and stores it. `None` when another review of this branch is running.

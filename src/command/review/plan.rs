@@ -8,11 +8,13 @@ use super::ReviewRequest;
 use super::briefing::{self, Briefing};
 use crate::domain::change::{FileChange, Paths};
 use crate::domain::error::{Result, refuse};
+use crate::domain::excerpt::MOST_PARTS;
 use crate::domain::finding::{Content, Finding};
-use crate::domain::ledger::{CROSS_CHECK, Ledger, Run, Section};
+use crate::domain::ledger::{CROSS_CHECK, Ledger, Reading, Run, Section};
 use crate::domain::path::RepoPath;
+use crate::domain::render::wording;
 use crate::domain::schedule::{Constraints, Schedule};
-use crate::domain::shown::ShownFile;
+use crate::domain::shown::{self, ShownFile};
 use crate::domain::stream::Usage;
 use crate::domain::text;
 use crate::git::{self, Repo};
@@ -37,6 +39,9 @@ impl Plan {
             return Err(git::target::empty(target, open_finding, &left_out));
         };
         let content = content(repo, request, &briefing, &ledger)?;
+        let to_check = ledger.open_findings().filter(|finding| finding.may_be_fixed_in(&content));
+        let with_findings = to_check.filter_map(Finding::path).collect();
+        shown::fit(&mut briefing.files, briefing.call_bytes, MOST_PARTS, &with_findings);
         // At the round limit nothing would be reviewed, so nothing is discarded either.
         let is_fresh = request.fresh && ledger.has_rounds_left(request.max_rounds);
         let carried = if is_fresh { Vec::new() } else { carried(repo, &briefing.files, &ledger)? };
@@ -46,7 +51,7 @@ impl Plan {
             ledger: &ledger,
             content: &content,
             earlier: ledger.sections_by_path(target),
-            chosen: chosen_sections(repo, request, &briefing)?,
+            chosen: sections_by_flag(repo, request, &briefing)?,
             call_bytes: briefing.call_bytes,
             all: request.all,
             is_limited: !target.paths.is_everything(),
@@ -106,10 +111,33 @@ impl Plan {
             reviewer_calls: 0,
             usage: Usage::default(),
             notes,
+            chosen_sections: self.chosen_sections(request),
             planned: Some(self.schedule.cost()),
             excluded: self.briefing.excluded.iter().map(|file| file.change.clone()).collect(),
             too_large: too_large.map(|file| file.path().clone()).collect(),
         }
+    }
+
+    fn chosen_sections(&self, request: &ReviewRequest) -> Vec<String> {
+        let mut names =
+            Vec::from_iter(self.schedule.sections.iter().map(|section| section.name.clone()));
+        names.retain(|name| {
+            self.ledger.is_chosen_section(name)
+                || request.sections.iter().any(|(chosen, _)| chosen == name)
+        });
+        names
+    }
+
+    /// A note on each file that no call can take, and that has no review from before.
+    pub fn too_large_notes(&self) -> Vec<String> {
+        let records = self.ledger.records();
+        let mut notes = Vec::new();
+        for file in self.files().iter().filter(|file| file.is_too_large()) {
+            if records.get(&file.change).is_none_or(|record| record.reading == Reading::Unread) {
+                notes.push(wording::too_large(file.path()));
+            }
+        }
+        notes
     }
 
     /// What the user should know before anything is reviewed.
@@ -119,6 +147,7 @@ impl Plan {
             notes.push("files whose change is the same on this base keep their review".to_owned());
         }
         notes.extend(self.unused_context(request));
+        notes.extend(self.unchecked_findings(request));
         notes.extend(request.notes.iter().cloned());
         notes.extend(self.briefing.notes(request));
         for section in &self.schedule.sections {
@@ -132,6 +161,23 @@ impl Plan {
         notes
     }
 
+    /// A note on the open findings that no call can be asked about, so that nobody waits for one.
+    fn unchecked_findings(&self, request: &ReviewRequest) -> Option<String> {
+        let assigned = HashSet::<_>::from_iter(
+            self.schedule.sections.iter().flat_map(|section| &section.findings),
+        );
+        let mut ids = Vec::from_iter(self.ledger.open_findings().map(|finding| finding.id));
+        ids.retain(|id| !assigned.contains(id));
+        if ids.is_empty() || !request.target.paths.is_everything() {
+            return None;
+        }
+        Some(format!(
+            "no review can check {}, since the files are excluded or too large; if it no longer holds, say why: rubber-duck resolve {} --reject WHY",
+            text::some_of(&ids),
+            ids[0]
+        ))
+    }
+
     /// A note if `--context` was given, and files keep a review that did not have it.
     fn unused_context(&self, request: &ReviewRequest) -> Option<String> {
         if !request.gives_context {
@@ -142,7 +188,11 @@ impl Plan {
         for section in &self.schedule.sections {
             for file in section.files.iter().filter(|file| section.due.binary_search(file).is_err())
             {
-                let record = records.get(&self.files()[*file].change);
+                let file = &self.files()[*file];
+                if file.is_too_large() {
+                    continue;
+                }
+                let record = records.get(&file.change);
                 let review = record.and_then(|record| self.ledger.review(record.review));
                 without += usize::from(review.is_some_and(|review| review.context != digest));
             }
@@ -172,7 +222,7 @@ fn catch_up(
 }
 
 /// The section of each file that `--section` names.
-fn chosen_sections(
+fn sections_by_flag(
     repo: &Repo,
     request: &ReviewRequest,
     briefing: &Briefing,

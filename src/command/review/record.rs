@@ -6,6 +6,7 @@ use super::task::SectionAnswer;
 use crate::domain::error::Result;
 use crate::domain::finding::Statement;
 use crate::domain::ledger::{Review, Rubric, SectionReview};
+use crate::domain::skip::Omission;
 use crate::engine::Proven;
 
 pub fn record(
@@ -17,7 +18,9 @@ pub fn record(
     let Round { store, request, plan, .. } = round;
     let (answer, evidence) = (proven.answer(), proven.evidence());
     let due = assignment.section.iter().flat_map(|section| &section.due);
+    let locks = plan.files().iter().filter(|file| file.omitted == Some(Omission::Lock));
     let review = SectionReview {
+        locks_beside_manifests: locks.map(|file| file.change.clone()).collect(),
         section: assignment.name().to_owned(),
         readings: evidence.readings.clone(),
         part: evidence.part.clone(),
@@ -45,7 +48,7 @@ pub fn record(
     store.update(|ledger, now| {
         ledger.record(review, &plan.content, now);
         if assignment.section.is_none() && !evidence.lost_history {
-            ledger.end_cross_check();
+            ledger.end_cross_check(&plan.content);
         }
         Ok(())
     })

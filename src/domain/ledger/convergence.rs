@@ -79,6 +79,29 @@ impl Ledger {
         changes
     }
 
+    /// Each of the `changes` that has no pass of its own and is the new half of a passed rename,
+    /// paired with that rename.
+    pub fn covered_only_by_renames<'c>(
+        &self,
+        changes: &'c [FileChange],
+    ) -> Vec<(&'c FileChange, &FileChange)> {
+        let mut renames: HashMap<&RepoPath, Vec<&FileChange>> = HashMap::new();
+        let passed =
+            || self.files.iter().filter(|record| record.passed).map(|record| &record.change);
+        for rename in passed().filter(|change| change.renamed_from.is_some()) {
+            renames.entry(&rename.path).or_default().push(rename);
+        }
+        let mut pairs = Vec::new();
+        for addition in changes.iter().filter(|change| change.old.is_none()) {
+            for rename in renames.get(&addition.path).into_iter().flatten() {
+                if rename.new == addition.new && !passed().any(|change| change == addition) {
+                    pairs.push((addition, *rename));
+                }
+            }
+        }
+        pairs
+    }
+
     /// For each change with no record of its own, the recorded ones that it may be a rebase of.
     pub fn carry_candidates<'a>(
         &self,

@@ -82,6 +82,9 @@ pub struct FileRecord {
     /// It was reviewed beside other sections, and the call across them is still owed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub awaits_cross_check: bool,
+    /// It is a lock file that was skipped since a manifest beside it had changed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rests_on_manifest: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -148,6 +151,9 @@ pub struct Run {
     pub notes: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub planned: Option<PlannedCost>,
+    /// The sections that `--section` has named, in this round or an earlier one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub chosen_sections: Vec<String>,
     /// Changed files that `exclude` covers. They are in no section, and never get a pass.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub excluded: Vec<FileChange>,
@@ -210,6 +216,10 @@ impl Ledger {
 
     pub fn has_open_findings(&self) -> bool {
         self.findings.iter().any(Finding::is_open)
+    }
+
+    pub fn is_chosen_section(&self, name: &str) -> bool {
+        self.run.iter().flat_map(|run| &run.chosen_sections).any(|chosen| chosen == name)
     }
 
     /// The section of each file of the work in progress. A change that has converged and been

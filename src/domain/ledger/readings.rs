@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{FileRecord, Ledger, NO_REVIEW, Reading, Review, SectionReview};
 use crate::domain::change::FileChange;
+use crate::domain::finding::Content;
 use crate::domain::path::RepoPath;
 use crate::domain::shown::ShownFile;
 use crate::domain::skip::Omission;
@@ -20,11 +21,13 @@ pub struct PartsRead {
     diff: String,
     length: usize,
     spans: Vec<Range<usize>>,
+    /// The file's reading once no part is missing.
+    outcome: Reading,
 }
 
 impl PartsRead {
-    pub fn new(diff: &str, span: Range<usize>) -> Self {
-        Self { diff: text::digest(diff), length: diff.len(), spans: vec![span] }
+    pub fn new(diff: &str, span: Range<usize>, outcome: Reading) -> Self {
+        Self { diff: text::digest(diff), length: diff.len(), spans: vec![span], outcome }
     }
 
     /// The spans of `diff` that no call has had, if these are parts of it.
@@ -68,17 +71,25 @@ impl FileRecord {
 }
 
 impl Ledger {
-    /// Drops each skip that rests on an attribute, if the file is not skipped for that reason now.
+    /// Drops each skip that rests on an attribute or a manifest which this change does not have.
     /// Otherwise a branch could exempt itself: the attribute in one commit, the file in the next.
     pub fn drop_lapsed_skips(&mut self, files: &[ShownFile]) {
         let omitted: HashMap<_, _> =
             files.iter().map(|file| (&file.change, file.omitted)).collect();
         self.files.retain(|record| {
-            match (record.skip_by_attribute(), omitted.get(&record.change)) {
-                (Some(then), Some(now)) => Some(then) == *now,
-                _ => true,
+            let Some(&now) = omitted.get(&record.change) else { return true };
+            match record.skip_by_attribute() {
+                Some(then) => then.holds_beside(now),
+                None => !record.rests_on_manifest || now == Some(Omission::Lock),
             }
         });
+    }
+
+    /// The files of this change for which the call across sections is owed.
+    pub fn awaiting_cross_check(&self, content: &Content) -> impl Iterator<Item = &FileRecord> {
+        self.files
+            .iter()
+            .filter(|record| record.awaits_cross_check && content.holds(&record.change))
     }
 
     /// Enters a file that no call can take as unread, so that it can be waived.
@@ -93,6 +104,7 @@ impl Ledger {
                 updated: now,
                 parts: None,
                 awaits_cross_check: false,
+                rests_on_manifest: false,
             });
         }
     }
@@ -129,7 +141,7 @@ impl Ledger {
             if let Some((_, part)) = call.part.as_ref().filter(|(file, _)| file == change) {
                 let all = part.clone().joined(parts.as_ref());
                 if all.missing().is_empty() {
-                    reading = Reading::Read;
+                    reading = all.outcome.clone();
                 }
                 parts = Some(all);
             }
@@ -143,6 +155,8 @@ impl Ledger {
             self.files.push(FileRecord {
                 change: change.clone(),
                 section: call.section.clone(),
+                rests_on_manifest: matches!(reading, Reading::Skipped(_))
+                    && call.locks_beside_manifests.contains(change),
                 reading,
                 review: self.last_review,
                 passed: before.is_some_and(|record| record.passed),

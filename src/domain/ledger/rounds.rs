@@ -19,6 +19,8 @@ pub struct SectionReview {
     pub readings: Vec<(FileChange, Reading)>,
     /// What it was shown of the one file of which it had only a part.
     pub part: Option<(FileChange, PartsRead)>,
+    /// The lock files that were skipped since their manifest has changed.
+    pub locks_beside_manifests: Vec<FileChange>,
     /// The files that its section has to review in this round, in this call or another.
     pub due: Vec<FileChange>,
     pub statements: Vec<Statement>,
@@ -115,7 +117,8 @@ impl Ledger {
             run.ending = Some(RunEnding::RoundLimit);
         }
         if !run.sections.iter().any(|section| section.name == CROSS_CHECK) {
-            self.clear_cross_check(&run);
+            let files: HashSet<&FileChange> = run.files().collect();
+            self.clear_cross_check(|change| files.contains(change));
         }
         if run.target.kind == Kind::Branch {
             self.open_branch.clone_from(&run.target.base_ref);
@@ -124,18 +127,16 @@ impl Ledger {
     }
 
     /// Notes that the review stored last was the call across sections, and gave a verdict.
-    pub fn end_cross_check(&mut self) {
-        let Some(mut run) = self.run.take() else { return };
-        for section in run.sections.iter_mut().filter(|section| section.name == CROSS_CHECK) {
+    pub fn end_cross_check(&mut self, content: &Content) {
+        let sections = self.run.iter_mut().flat_map(|run| &mut run.sections);
+        for section in sections.filter(|section| section.name == CROSS_CHECK) {
             section.review = Some(self.last_review);
         }
-        self.clear_cross_check(&run);
-        self.run = Some(run);
+        self.clear_cross_check(|change| content.holds(change));
     }
 
-    fn clear_cross_check(&mut self, run: &Run) {
-        let files: HashSet<&FileChange> = run.files().collect();
-        for record in self.files.iter_mut().filter(|record| files.contains(&record.change)) {
+    fn clear_cross_check(&mut self, is_cleared: impl Fn(&FileChange) -> bool) {
+        for record in self.files.iter_mut().filter(|record| is_cleared(&record.change)) {
             record.awaits_cross_check = false;
         }
     }

@@ -152,6 +152,7 @@ impl History {
                 asked: self.ledger.open_findings().filter(own).map(|finding| finding.id).collect(),
                 is_follow_up: false,
                 part: None,
+                locks_beside_manifests: Vec::new(),
                 due: vec![change(file, version)],
                 awaits_cross_check: false,
             };
@@ -197,6 +198,7 @@ fn run(tree: Oid, changes: &[FileChange]) -> Run {
         sections,
         criteria: None,
         planned: None,
+        chosen_sections: Vec::new(),
         excluded: Vec::new(),
         too_large: Vec::new(),
         max_rounds: u32::MAX,

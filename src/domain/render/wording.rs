@@ -131,7 +131,7 @@ fn notes(report: &Report) -> Vec<String> {
 /// The ways forward with a file that no call can take.
 pub fn too_large(path: &RepoPath) -> String {
     format!(
-        "{path} is too large for {MOST_PARTS} calls, so it stays unread. Commit an `exclude` for it in {SETTINGS_FILE} first, raise `section_kb`, or waive it: rubber-duck resolve PATH --waive WHY"
+        "{path} is too large for {MOST_PARTS} calls, so it stays unread. Add it to `exclude` in the base revision's {SETTINGS_FILE}, raise `section_kb`, or waive it: rubber-duck resolve PATH --waive WHY"
     )
 }
 

@@ -1,11 +1,12 @@
 //! A change as a reviewer is shown it.
 
 pub mod patch;
+mod room;
 
+pub use self::room::{fill_with_deletions, fit, omit_locks_without_room, when_too_large};
 use super::change::{FileChange, FileDiff};
-use super::excerpt;
 use super::path::RepoPath;
-use super::skip::{self, Omission};
+use super::skip::Omission;
 use super::text;
 
 /// Of a deleted file, enough to tell what it was. A pointer fits whole.
@@ -24,6 +25,8 @@ pub struct ShownFile {
     /// The diff holds bytes that are not UTF-8.
     pub has_foreign_bytes: bool,
     is_lock: bool,
+    /// A finding rests on it, so it is shown whole even if it was deleted.
+    is_needed: bool,
 }
 
 impl ShownFile {
@@ -38,6 +41,7 @@ impl ShownFile {
             is_whole: patch::new_bytes(file) == new_size,
             has_foreign_bytes: std::str::from_utf8(&file.patch).is_err(),
             is_lock: file.skipped == Some(Omission::Lock),
+            is_needed: false,
         }
     }
 
@@ -85,7 +89,7 @@ impl ShownFile {
 
     /// Whether it is a deleted file that is shown whole only where there is room.
     pub fn is_spare_deletion(&self) -> bool {
-        self.change.new.is_none() && self.omitted.is_none()
+        self.change.new.is_none() && self.omitted.is_none() && !self.is_needed
     }
 
     /// A modified file whose diff is one hunk with the given lines.
@@ -98,69 +102,6 @@ impl ShownFile {
 /// Whether a file that is omitted for this reason may yet be shown, in part or whole.
 fn has_text(why: Omission) -> bool {
     matches!(why, Omission::Lock | Omission::LfsPointer | Omission::Deleted)
-}
-
-/// Shows the lock files that can be shown, and omits what is too large for calls of `call_bytes`.
-/// One file may take `most_calls` of them.
-pub fn fit(files: &mut [ShownFile], call_bytes: usize, most_calls: usize) {
-    let mut edited = Vec::new();
-    for file in files.iter().filter(|file| file.omitted.is_none() && file.change.alters_content()) {
-        edited.push(file.path().clone());
-    }
-    let has_edited_manifest =
-        |lock: &ShownFile| edited.iter().any(|other| skip::is_manifest_of(lock.path(), other));
-    for file in files {
-        let fits = file.text.len() <= call_bytes;
-        let is_submodule = file.change.new.as_ref().is_some_and(|new| new.is_submodule());
-        match file.omitted {
-            Some(Omission::Lock) if fits && !has_edited_manifest(file) => file.omitted = None,
-            None | Some(Omission::PartOfSubmodule) if is_submodule && !fits => {
-                file.omitted = Some(Omission::LargeSubmodule);
-            }
-            None if file.change.new.is_none() && !fits => file.omitted = Some(Omission::Deleted),
-            None if excerpt::parts(&file.text, 0..file.text.len(), call_bytes).len()
-                > most_calls =>
-            {
-                file.omitted = Some(Omission::TooLarge);
-                file.text = String::new();
-            }
-            _ => {}
-        }
-    }
-}
-
-/// Omits lock files among `chosen`, the largest first, until those files fit into one call.
-pub fn omit_locks_without_room(files: &mut [ShownFile], chosen: &[usize], call_bytes: usize) {
-    let mut used: usize = chosen.iter().map(|file| files[*file].least_bytes()).sum();
-    let mut locks = chosen.to_vec();
-    locks.retain(|file| files[*file].is_lock && files[*file].omitted.is_none());
-    locks.sort_by_key(|file| files[*file].text.len());
-    while used > call_bytes
-        && let Some(file) = locks.pop()
-    {
-        used -= files[file].least_bytes();
-        files[file].omitted = Some(Omission::Lock);
-    }
-}
-
-/// Shows the first lines of the deleted files among `chosen`, and then each whole for which
-/// `call_bytes` leaves room, the smallest first.
-pub fn fill_with_deletions(files: &mut [ShownFile], chosen: &[usize], call_bytes: usize) {
-    let mut deleted = chosen.to_vec();
-    deleted.retain(|file| files[*file].is_spare_deletion());
-    deleted.sort_by_key(|file| files[*file].text.len());
-    for &file in &deleted {
-        files[file].omitted = Some(Omission::Deleted);
-    }
-    let used: usize = chosen.iter().map(|file| files[*file].shown_text().len()).sum();
-    let mut room = call_bytes.saturating_sub(used);
-    for file in deleted {
-        let file = &mut files[file];
-        if let Some(left) = room.checked_sub(file.text.len() - file.shown_text().len()) {
-            room = left;
-            file.omitted = None;
-        }
-    }
 }
 
 /// What the user should know about the encodings of the files.

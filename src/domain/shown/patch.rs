@@ -201,17 +201,19 @@ pub fn least_diff_bytes(old: &[u8], new: &[u8]) -> usize {
     if old.is_empty() || new.is_empty() {
         return old.len() + new.len();
     }
-    // A line that both have cancels out in its bucket.
+    // A line that follows the same line in both cancels out in its bucket. Any other is in the diff,
+    // changed or as context, and context counts on both sides.
     let mut buckets = vec![0_isize; (old.len() / 16).next_power_of_two().min(1 << 20)];
     for (content, sign) in [(old, 1), (new, -1)] {
+        let mut before: &[u8] = b"";
         for line in content.split_inclusive(|byte| *byte == b'\n') {
             let mut hasher = DefaultHasher::new();
-            line.hash(&mut hasher);
+            (std::mem::replace(&mut before, line), line).hash(&mut hasher);
             let bucket = hasher.finish() as usize % buckets.len();
             buckets[bucket] += sign * line.len().cast_signed();
         }
     }
-    buckets.iter().map(|surplus| surplus.unsigned_abs()).sum()
+    buckets.iter().map(|surplus| surplus.unsigned_abs()).sum::<usize>() / 2
 }
 
 #[cfg(test)]
@@ -253,6 +255,9 @@ mod tests {
     fn the_least_size_of_a_diff_counts_only_lines_that_differ() {
         let old: String = (0..5000).map(|number| format!("{number}\n")).collect();
         assert_eq!(least_diff_bytes(old.as_bytes(), format!("new\n{old}").as_bytes()), 4);
-        assert!(least_diff_bytes(old.as_bytes(), old.replace('\n', ";\n").as_bytes()) > 10_000);
+        let reversed: String = old.split_inclusive('\n').rev().collect();
+        for new in [old.replace('\n', ";\n"), reversed] {
+            assert!(least_diff_bytes(old.as_bytes(), new.as_bytes()) > 5_000);
+        }
     }
 }

@@ -42,7 +42,7 @@ pub fn disable(call: &Call<'_>) -> Option<String> {
 }
 
 /// An entry for each `$name`, and whether all had room. A name reaches a skill wherever it lies,
-/// also one that codex unpacks as it starts. Those have hyphens, so such names go first.
+/// also one that codex unpacks as it starts. Those are lowercase words, so such names go first.
 fn by_name(prompt: &str) -> (Vec<String>, bool) {
     let mut names = BTreeSet::new();
     for after_sign in prompt.split('$').skip(1) {
@@ -53,7 +53,7 @@ fn by_name(prompt: &str) -> (Vec<String>, bool) {
     }
     names.remove("");
     let mut names = Vec::from_iter(names);
-    names.sort_by_key(|name| !name.contains('-'));
+    names.sort_by_key(|name| !name.chars().all(|c| c.is_ascii_lowercase() || c == '-'));
     let mut entries = Vec::new();
     let mut bytes = 0;
     for name in names {
