@@ -28,7 +28,8 @@ pub struct Report {
     pub coverage: ShownCoverage,
     pub recorded_not_built: Vec<String>,
     /// What the round set out to pay for.
-    pub planned: PlannedCost,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub planned: Option<PlannedCost>,
     pub reviewer_calls: u32,
     pub usage: Usage,
     pub failure: Option<Failure>,
@@ -143,7 +144,7 @@ impl Report {
             counts: Counts::default(),
             coverage: ShownCoverage::default(),
             recorded_not_built: Vec::new(),
-            planned: PlannedCost::default(),
+            planned: None,
             reviewer_calls: 0,
             usage: Usage::default(),
             failure: None,
@@ -167,7 +168,7 @@ impl Report {
         });
         (self.reviewer_calls, self.usage, self.notes) =
             (run.reviewer_calls, run.usage.clone(), run.notes.clone());
-        self.planned = run.planned.unwrap_or_default();
+        self.planned = run.planned;
         self.failure = match &run.ending {
             Some(RunEnding::Failed(failure)) => Some(failure.clone()),
             None if !now.is_running => Some(Failure::new(

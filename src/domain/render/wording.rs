@@ -200,8 +200,8 @@ pub fn facts(report: &Report) -> Vec<(&'static str, String)> {
             ),
         ));
     }
-    if report.state == State::Running {
-        facts.push(("Plan", report.planned.to_string()));
+    if let (State::Running, Some(planned)) = (report.state, report.planned) {
+        facts.push(("Plan", planned.to_string()));
     }
     facts.push(("Cost", cost(report)));
     facts
