@@ -41,7 +41,7 @@ fn the_prompt_has_the_diff_the_commit_messages_and_the_bases_rules() {
     let removed = "\n-    return sum(prices)\n";
     expect_in(prompt, &[removed, "Change cart.py", "No floats", "in Welsh", "not shown: excluded"]);
     assert!(!prompt.contains("order.tax") && !prompt.contains("Change REVIEW.md"));
-    expect_in(&scene.github.posted()[0], &["read 3 of 4 files"]);
+    expect_in(&scene.github.posted()[0], &["read 3 of 3 files (1 skipped)"]);
 }
 
 #[test]
@@ -129,8 +129,8 @@ fn a_delta_keeps_a_must_fix_open_until_it_is_ruled_on() {
     scene.author.push("tax.py", "RATE_IN_PERCENT = 20\n");
     expect_in(marker(&scene.check(&[], 3)), &["re-check FAIL"]);
     let prompts = scene.take_prompts();
-    expect_in(&prompts[0], &["This is a delta review", CLAIM]);
-    assert!(!prompts[0].contains("- `coupon.py`") && !prompts[0].contains("<!-- pylot"));
+    expect_in(&prompts[0], &["This is a delta review", CLAIM, "not shown:\n\n- `cart.py`"]);
+    assert!(!prompts[0].contains("b/coupon.py") && !prompts[0].contains("<!-- pylot"));
     expect_in(&prompts[1], &["no ruling on the open items D1"]);
     expect_in(&scene.github.posted()[2], &["| D1 | MUST FIX |", "read 1 of 1 file "]);
 
