@@ -2,6 +2,7 @@
 
 mod assignment;
 mod briefing;
+mod notes;
 mod plan;
 mod record;
 mod round;

@@ -10,13 +10,11 @@ use crate::domain::change::{FileChange, Paths};
 use crate::domain::error::{Result, refuse};
 use crate::domain::excerpt::MOST_PARTS;
 use crate::domain::finding::{Content, Finding};
-use crate::domain::ledger::{CROSS_CHECK, Ledger, Reading, Run, Section};
+use crate::domain::ledger::{CROSS_CHECK, Ledger, Run, Section};
 use crate::domain::path::RepoPath;
-use crate::domain::render::wording;
 use crate::domain::schedule::{Constraints, Schedule};
 use crate::domain::shown::{self, ShownFile};
 use crate::domain::stream::Usage;
-use crate::domain::text;
 use crate::git::{self, Repo};
 
 pub struct Plan {
@@ -26,7 +24,7 @@ pub struct Plan {
     /// The ledger as it will be when the round begins.
     pub ledger: Ledger,
     /// Reviewed changes, each with the same change on the present base.
-    carried: Vec<(FileChange, FileChange)>,
+    pub(super) carried: Vec<(FileChange, FileChange)>,
     is_fresh: bool,
 }
 
@@ -126,81 +124,6 @@ impl Plan {
                 || request.sections.iter().any(|(chosen, _)| chosen == name)
         });
         names
-    }
-
-    /// A note on each file that no call can take, and that has no review from before.
-    pub fn too_large_notes(&self) -> Vec<String> {
-        let records = self.ledger.records();
-        let mut notes = Vec::new();
-        for file in self.files().iter().filter(|file| file.is_too_large()) {
-            if records.get(&file.change).is_none_or(|record| record.reading == Reading::Unread) {
-                notes.push(wording::too_large(file.path()));
-            }
-        }
-        notes
-    }
-
-    /// What the user should know before anything is reviewed.
-    pub fn notes(&self, request: &ReviewRequest) -> Vec<String> {
-        let mut notes = Vec::new();
-        if !self.carried.is_empty() {
-            notes.push("files whose change is the same on this base keep their review".to_owned());
-        }
-        notes.extend(self.unused_context(request));
-        notes.extend(self.unchecked_findings(request));
-        notes.extend(request.notes.iter().cloned());
-        notes.extend(self.briefing.notes(request));
-        for section in &self.schedule.sections {
-            let paths = section.due.iter().flat_map(|file| self.files()[*file].change.paths());
-            for cut in self.briefing.guidance.cuts(&Vec::from_iter(paths)) {
-                if !notes.contains(&cut) {
-                    notes.push(cut);
-                }
-            }
-        }
-        notes
-    }
-
-    /// A note on the open findings that no call can be asked about, so that nobody waits for one.
-    fn unchecked_findings(&self, request: &ReviewRequest) -> Option<String> {
-        let assigned = HashSet::<_>::from_iter(
-            self.schedule.sections.iter().flat_map(|section| &section.findings),
-        );
-        let mut ids = Vec::from_iter(self.ledger.open_findings().map(|finding| finding.id));
-        ids.retain(|id| !assigned.contains(id));
-        if ids.is_empty() || !request.target.paths.is_everything() {
-            return None;
-        }
-        Some(format!(
-            "no review can check {}, since the files are excluded or too large; if it no longer holds, say why: rubber-duck resolve {} --reject WHY",
-            text::some_of(&ids),
-            ids[0]
-        ))
-    }
-
-    /// A note if `--context` was given, and files keep a review that did not have it.
-    fn unused_context(&self, request: &ReviewRequest) -> Option<String> {
-        if !request.gives_context {
-            return None;
-        }
-        let (records, digest) = (self.ledger.records(), request.context_digest());
-        let mut without = 0;
-        for section in &self.schedule.sections {
-            for file in section.files.iter().filter(|file| section.due.binary_search(file).is_err())
-            {
-                let file = &self.files()[*file];
-                if file.is_too_large() {
-                    continue;
-                }
-                let record = records.get(&file.change);
-                let review = record.and_then(|record| self.ledger.review(record.review));
-                without += usize::from(review.is_some_and(|review| review.context != digest));
-            }
-        }
-        (without > 0).then(|| format!(
-            "the new context was not used for {} reviewed earlier; to review with it, give it again with --all",
-            text::count(without, "file")
-        ))
     }
 }
 
