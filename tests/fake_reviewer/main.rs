@@ -49,7 +49,7 @@ fn main() {
             && rule.diff_has.as_ref().is_none_or(|text| call.diff().contains(text))
             && rule.times.is_none_or(|times| (0..times).any(takes_turn))
     });
-    let mut session = Session { call: &call, messages: 0 };
+    let mut session = Session { call: &call, messages: 0, read: String::new() };
     rule.map_or_else(honest, |(_, rule)| rule.steps.clone())
         .iter()
         .for_each(|step| session.play(step));
@@ -74,6 +74,7 @@ fn log(call: &Call) -> PathBuf {
 struct Session<'a> {
     call: &'a Call,
     messages: u32,
+    read: String,
 }
 
 impl Session<'_> {
@@ -102,6 +103,7 @@ impl Session<'_> {
             }
             Step::Print(text) => print(text),
             Step::SleepMs(milliseconds) => std::thread::sleep(Duration::from_millis(*milliseconds)),
+            Step::Judge if self.call.diff().is_empty() => self.answer(&judge(&self.read)),
             Step::Judge => self.answer(&judge(self.call.diff())),
             Step::Answer(answer) => {
                 self.answer(&self.with_cwd(&answer.to_string()).parse().unwrap())
@@ -124,6 +126,7 @@ impl Session<'_> {
     }
 
     fn tool(&mut self, command: &str, output: &str, ok: bool) {
+        self.read += output;
         self.messages += 1;
         let id = format!("call-{}", self.messages);
         emit(match &*self.call.reviewer {

@@ -44,7 +44,8 @@ pub enum Step {
     Shell(String),
     Print(String),
     SleepMs(u64),
-    /// End the turn with a finding for each added line of the prompt's diff that holds `BUG:` or `NIT:`.
+    /// End the turn with a finding for each added line that holds `BUG:` or `NIT:`: in the prompt's
+    /// diff, or without one in what was read.
     Judge,
     /// End the turn with this answer, in which `$PWD` is the working directory.
     Answer(Value),
