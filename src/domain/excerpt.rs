@@ -52,8 +52,8 @@ impl Excerpt {
 /// The header and the line numbers with which a diff goes on after `before`.
 fn continuation(before: &str) -> String {
     let (whole_lines, begun) = before.rsplit_once('\n').unwrap_or((before, ""));
-    let mut header = whole_lines.lines().rev().find(|line| line.starts_with("diff --git "));
-    let header = header.get_or_insert_default();
+    let header =
+        whole_lines.lines().rfind(|line| line.starts_with("diff --git ")).unwrap_or_default();
     let mut text = format!("{header}\n(another reviewer gets the start of this file's diff)\n");
     let content = patch::lines(whole_lines.as_bytes()).filter_map(|line| match line {
         PatchLine::Content { marker, old, new, .. } => {
@@ -91,7 +91,7 @@ fn cut(text: &str, span: Range<usize>, limit: usize) -> Vec<Range<usize>> {
         // A line that must be cut anyway starts here, so that this part is not left near empty.
         let next_line = rest[part.len()..].split('\n').next().unwrap_or_default();
         if next_line.len() >= limit {
-            part = (0..=limit).rev().find_map(|end| rest.get(..end)).unwrap_or(part);
+            part = text::first_bytes(rest, limit);
         }
         parts.push(start..start + part.len());
         start += part.len();

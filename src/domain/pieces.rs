@@ -1,7 +1,7 @@
 //! For the launcher: a diff in files that a CLI with no shell hands to its model whole.
 
 use super::change::FileDiff;
-use super::text::escaped;
+use super::text::{escaped, first_bytes};
 
 /// Under copilot's 20 KiB and half of codex's 40,000, counted as JSON because codex does.
 const PIECE_BYTES: usize = 16_000;
@@ -18,11 +18,9 @@ const CONTINUED: &str = "\\ ";
 /// The parts into which a long line is wrapped.
 fn segments(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
-        let end =
-            (1..=SEGMENT_BYTES.min(text.len())).rev().find(|end| text.is_char_boundary(*end))?;
-        let (segment, rest) = text.split_at(end);
-        text = rest;
-        Some(segment)
+        let segment = first_bytes(text, SEGMENT_BYTES);
+        text = &text[segment.len()..];
+        (!segment.is_empty()).then_some(segment)
     })
 }
 

@@ -98,7 +98,7 @@ fn lacks_review(file: &ShownFile, record: Option<&FileRecord>) -> bool {
     let Some(record) = record else { return true };
     match record.reading {
         Reading::Unread => true,
-        // Such as a lock file whose manifest has left the change.
+        // Such as a submodule whose commits have been fetched since.
         Reading::Skipped(_) => {
             !record.passed && file.omitted.is_none() && !file.is_spare_deletion()
         }

@@ -170,7 +170,7 @@ impl Attributes {
         }
     }
 
-    /// What they make of a regular file. For LFS, the file must also be a pointer.
+    /// What they make of a regular file, whatever it holds.
     pub fn omission(self) -> Option<Omission> {
         if self.generated {
             Some(Omission::Generated)
@@ -178,8 +178,6 @@ impl Attributes {
             Some(Omission::Vendored)
         } else if self.no_diff {
             Some(Omission::NoDiff)
-        } else if self.lfs {
-            Some(Omission::LfsPointer)
         } else {
             None
         }
@@ -190,7 +188,7 @@ impl Attributes {
 pub fn by_name(change: &FileChange, attributes: Attributes) -> Option<Omission> {
     if change.new.as_ref().is_some_and(|version| !version.is_regular()) {
         None
-    } else if let Some(why) = (Attributes { lfs: false, ..attributes }).omission() {
+    } else if let Some(why) = attributes.omission() {
         Some(why)
     } else if change.old.is_some()
         && change.paths().iter().all(|path| is_minified(path.file_name()))

@@ -147,12 +147,17 @@ pub fn size(bytes: usize) -> String {
     }
 }
 
+/// The whole characters within the first `limit` bytes.
+pub fn first_bytes(text: &str, limit: usize) -> &str {
+    (0..=limit.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
+}
+
 /// The start of the text within `limit` bytes, up to the end of a line if one ends there.
 pub fn first_lines(text: &str, limit: usize) -> &str {
     if text.len() <= limit {
         return text;
     }
-    let start = (0..=limit).rev().find_map(|end| text.get(..end)).unwrap_or_default();
+    let start = first_bytes(text, limit);
     start.rfind('\n').map_or(start, |end| &start[..=end])
 }
 

@@ -7,6 +7,9 @@ use crate::domain::ledger::{PartsRead, Reading};
 use crate::domain::path::RepoPath;
 use crate::reviewer::Reviewer;
 
+/// `Evidence::lost_history` in words.
+pub const LOST_HISTORY: &str = "the reviewer's history was compacted or cut";
+
 /// A call in which the model had its say, on content that did not change.
 pub enum Examined<A> {
     Proven(Proven<A>),

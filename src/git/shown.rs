@@ -101,11 +101,7 @@ impl Repo {
         }
         let mut hidden = HashSet::new();
         for (half, attributes) in halves.iter().zip(self.attributes(showing.base, halves.iter())?) {
-            if showing.exclusions.cover(half)
-                || attributes.generated
-                || attributes.vendored
-                || attributes.no_diff
-            {
+            if showing.exclusions.cover(half) || attributes.omission().is_some() {
                 hidden.insert(&half.path);
             }
         }

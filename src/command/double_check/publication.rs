@@ -14,7 +14,7 @@ use super::workspace::PullChange;
 use crate::domain::ledger::Reading;
 use crate::domain::path::RepoPath;
 use crate::domain::text;
-use crate::engine::{Evidence, Examined};
+use crate::engine::{Evidence, Examined, LOST_HISTORY};
 
 /// The journal stores it. What is read from there counts only if its receipt is on GitHub.
 #[derive(Clone, Serialize, Deserialize)]
@@ -103,7 +103,7 @@ pub fn flaw(examined: &Examined<Answer>, setup: &Setup) -> Option<String> {
     }
     let evidence = examined.evidence();
     if evidence.lost_history {
-        flaws.push("the reviewer's history was compacted or cut".to_owned());
+        flaws.push(LOST_HISTORY.to_owned());
     }
     let unread = names(evidence.files(&Reading::Unread));
     if !unread.is_empty() {

@@ -8,7 +8,7 @@ use crate::domain::change::FileChange;
 use crate::domain::error::Result;
 use crate::domain::ledger::Ledger;
 use crate::domain::path::RepoPath;
-use crate::domain::skip;
+use crate::domain::skip::{self, Omission};
 use crate::git::Repo;
 
 /// The ledger without the skips that rest on an attribute or a manifest which the gated change
@@ -38,7 +38,8 @@ pub(super) fn without_lapsed_skips<'l>(
         let attributes =
             repo.attributes(&gated.base_id(repo)?, skips.iter().map(|(change, _)| *change))?;
         for ((change, why), attributes) in skips.into_iter().zip(attributes) {
-            if !why.holds_beside(attributes.omission()) {
+            let as_pointer = attributes.lfs.then_some(Omission::LfsPointer);
+            if !why.holds_beside(attributes.omission().or(as_pointer)) {
                 lapsed.insert(change);
             }
         }

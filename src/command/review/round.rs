@@ -14,10 +14,8 @@ use crate::domain::excerpt::{self, LEAST_PART_BYTES};
 use crate::domain::ledger::CROSS_CHECK;
 use crate::domain::prompt::Overview;
 use crate::domain::text::count;
-use crate::engine::{Engine, Proven};
+use crate::engine::{Engine, LOST_HISTORY, Proven};
 use crate::sys::interrupt;
-
-const LOST_HISTORY: &str = "the reviewer's history was compacted or cut";
 
 pub struct Round<'a> {
     pub store: &'a Store,

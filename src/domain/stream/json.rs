@@ -44,7 +44,7 @@ impl<'a> Text<'a> {
 
 /// Undoes JSON's escapes. Unlike a JSON parser it accepts a fragment and half a surrogate
 /// pair, which is what a CLI leaves where it cuts long output.
-pub fn unescape(escaped: &str) -> Cow<'_, str> {
+fn unescape(escaped: &str) -> Cow<'_, str> {
     if !escaped.contains('\\') {
         return Cow::Borrowed(escaped);
     }
