@@ -6,6 +6,7 @@ mod double_check;
 mod dry_run;
 mod exit;
 mod gate;
+mod install;
 mod launcher;
 mod manual;
 mod output;
@@ -67,10 +68,10 @@ enum Command {
     #[command(
         after_help = "Examples:\n  rubber-duck install hook\n  rubber-duck install skill --project"
     )]
-    Install(gate::InstallArgs),
+    Install(install::InstallArgs),
     /// Remove the pre-commit hook or the skill
     #[command(after_help = "Example:\n  rubber-duck uninstall hook")]
-    Uninstall(gate::InstallArgs),
+    Uninstall(install::InstallArgs),
     /// Print the review prompt, for the launcher or another tool
     #[command(
         after_help = "Example:\n  rubber-duck prompt > prompt.md && rubber-duck codex prompt.md"
@@ -141,8 +142,8 @@ fn dispatch(command: Command) -> Result<Exit> {
         Command::Cancel => status::cancel(),
         Command::Resolve(args) => resolve::resolve(args),
         Command::Gate(args) => gate::gate(&args),
-        Command::Install(args) => gate::install(&args),
-        Command::Uninstall(args) => gate::uninstall(&args),
+        Command::Install(args) => install::install(&args),
+        Command::Uninstall(args) => install::uninstall(&args),
         Command::Prompt(change) => review::prompt(change),
         Command::Schema { name } => manual::schema(name),
         Command::Completions { shell } => manual::completions(shell, Cli::command()),
