@@ -1,7 +1,7 @@
 //! Whether a change is still the one that was reviewed, after a rebase or a merge from its base.
 
 use super::Repo;
-use crate::domain::change::{FileChange, Oid, Version};
+use crate::domain::change::Oid;
 use crate::domain::error::{Context, Result};
 
 /// A change as the two commits, or trees, that it lies between.
@@ -30,11 +30,15 @@ impl Repo {
 
     /// The tree that the old change gives on a new base; `None` if it conflicts there.
     pub fn replay(&self, old: Span<'_>, new_base: &Oid) -> Result<Option<Oid>> {
+        let merged = self.merge_onto(old, new_base)?;
+        Ok(merged.is_clean.then_some(merged.tree))
+    }
+
+    pub(super) fn merge_onto(&self, old: Span<'_>, new_base: &Oid) -> Result<Merged> {
         // Commits made for the purpose fix the merge base, which git 2.39 has no flag for.
         let fork = self.stand_in_commit(old.base, &[])?;
         let [ours, theirs] = [new_base, old.head].map(|side| self.stand_in_commit(side, &[&fork]));
-        let merged = self.merge(&ours?, &theirs?)?;
-        Ok(merged.is_clean.then_some(merged.tree))
+        self.merge(&ours?, &theirs?)
     }
 
     /// Whether the patch-ids are equal, and the old change replayed on the new base gives exactly
@@ -50,37 +54,6 @@ impl Repo {
         Ok(id.is_some()
             && id == self.patch_id(new)?
             && self.replay(old, new.base)? == Some(self.tree_of(new.head)?))
-    }
-
-    /// As `is_same_change`, for one file alone, so that a result carries however the commits
-    /// around it were split, squashed or edited.
-    pub fn is_same_file_change(&self, old: &FileChange, new: &FileChange) -> Result<bool> {
-        let versions: Option<Vec<&Version>> = [&old.old, &old.new, &new.old, &new.new]
-            .into_iter()
-            .map(|version| version.as_ref().filter(|version| version.is_regular()))
-            .collect();
-        let Some(versions) = versions else { return Ok(false) };
-        if old.renamed_from != new.renamed_from {
-            return Ok(false);
-        }
-        let entries: Vec<String> = versions
-            .iter()
-            .map(|Version { mode, id }| format!("{mode} blob {id}\tfile\n"))
-            .collect();
-        // This fails where git has pruned a reviewed blob, and then nothing carries.
-        let trees = self
-            .git(&["mktree", "--batch"])
-            .input(entries.join("\n"))
-            .optional()?
-            .unwrap_or_default();
-        match &trees.lines().filter_map(Oid::parse).collect::<Vec<_>>()[..] {
-            // A bare rename has no patch, and so no id.
-            [base, head, new_base, new_head] if base == head => Ok(new_base == new_head),
-            [base, head, new_base, new_head] => {
-                self.is_same_change(Span { base, head }, Span { base: new_base, head: new_head })
-            }
-            _ => Ok(false),
-        }
     }
 
     pub fn merge(&self, ours: &Oid, theirs: &Oid) -> Result<Merged> {

@@ -3,6 +3,7 @@
 mod attributes;
 mod blobs;
 pub mod carry;
+mod carry_files;
 mod commit;
 mod decoded;
 mod diff;

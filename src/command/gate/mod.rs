@@ -173,8 +173,9 @@ fn carry(
     }
     let mut changes = repo.changes_with_renames(&gated.base, gated.tree.as_ref())?;
     changes.retain(|change| paths.contains(&change.path));
-    for (old, new) in ledger.carry_candidates(&changes, |record| record.passed) {
-        if repo.is_same_file_change(old, new)? {
+    let candidates = ledger.carry_candidates(&changes, |record| record.passed);
+    for ((_, new), is_same) in candidates.iter().zip(repo.are_same_file_changes(&candidates)?) {
+        if is_same {
             let halves = new.without_rename();
             uncovered.retain(|change| !halves.contains(change));
         }

@@ -197,8 +197,10 @@ fn carried(
 ) -> Result<Vec<(FileChange, FileChange)>> {
     let changes: Vec<FileChange> = files.iter().map(|file| file.change.clone()).collect();
     let mut pairs: Vec<(FileChange, FileChange)> = Vec::new();
-    for (old, new) in ledger.carry_candidates(&changes, |_| true) {
-        if pairs.last().is_none_or(|(_, last)| last != new) && repo.is_same_file_change(old, new)? {
+    let candidates = ledger.carry_candidates(&changes, |_| true);
+    let answers = repo.are_same_file_changes(&candidates)?;
+    for ((old, new), is_same) in candidates.into_iter().zip(answers) {
+        if is_same && pairs.last().is_none_or(|(_, last)| last != new) {
             pairs.push((old.clone(), new.clone()));
         }
     }
