@@ -24,7 +24,13 @@ pub struct GateArgs {
 pub fn gate(args: &GateArgs) -> Result<Exit> {
     // Git sets this for its commit hooks.
     let is_hook = std::env::var_os("GIT_INDEX_FILE").is_some();
-    let result = gate::gate(&Repo::current()?, args.base.as_deref(), is_hook)?;
+    let repo = Repo::current()?;
+    let result = gate::gate(&repo, args.base.as_deref(), is_hook)?;
+    if let Some(base) = &args.base
+        && let Some(note) = repo.stale_base_note(base)?
+    {
+        output::note(&format!("note: {note}"));
+    }
     match args.format {
         TextOrJson::Text => output::print(&describe(&result, args.base.as_deref()))?,
         TextOrJson::Json => output::print_json(&result)?,

@@ -11,6 +11,7 @@ use super::output;
 use super::progress::ProgressLines;
 use super::run_options::RunOptions;
 use super::{background, status};
+use crate::command::base;
 use crate::command::launcher::prepare;
 use crate::command::review::{self, DEFAULT_JOBS, DEFAULT_MAX_ROUNDS, Plan, ReviewRequest, Update};
 use crate::command::store::Store;
@@ -23,6 +24,7 @@ use crate::domain::render::Format;
 use crate::domain::target::Source;
 use crate::domain::text;
 use crate::git::Repo;
+use crate::git::base::Base;
 use crate::git::target::Selection;
 use crate::reviewer::{Reviewer, caller};
 use crate::sys::files;
@@ -184,11 +186,14 @@ pub fn prompt(change: ChangeArgs) -> Result<Exit> {
 fn request(repo: &Repo, ledger: &Ledger, args: &ReviewArgs) -> Result<(ReviewRequest, Settings)> {
     let change = &args.change;
     let selection = match (&change.base, &change.commit) {
-        (Some(base), _) => Selection::Base(base.clone()),
+        (Some(base), _) => Selection::Base(Base::named(base)),
         (_, Some(commit)) => Selection::Commit(commit.clone()),
         _ if change.staged => Selection::Staged,
         _ if change.worktree => Selection::Worktree,
-        _ => review::continued(repo, ledger)?.unwrap_or(Selection::Default),
+        _ => match review::continued(repo, ledger)? {
+            Some(selection) => selection,
+            None => base::default_selection(repo, ledger.base.as_deref())?,
+        },
     };
     let directory =
         std::env::current_dir()?.strip_prefix(&repo.root).map(Path::to_owned).unwrap_or_default();
@@ -204,6 +209,9 @@ fn request(repo: &Repo, ledger: &Ledger, args: &ReviewArgs) -> Result<(ReviewReq
     let (kept, mut notes) = earlier.with(given);
     let named = Reviewer::all().find(|reviewer| Some(reviewer.id()) == kept.reviewer);
     notes.extend(settings.note.clone());
+    if let Some(name) = &target.base_ref {
+        notes.extend(repo.stale_base_note(name)?);
+    }
     if change.base.is_none() && target.source == Source::Head {
         notes.extend(untracked_note(&repo.untracked()?));
     }
@@ -213,6 +221,7 @@ fn request(repo: &Repo, ledger: &Ledger, args: &ReviewArgs) -> Result<(ReviewReq
         options: settings.fill(args.run.options()?, named),
         sections: change.sections.clone(),
         jobs: args.jobs.or(settings.jobs).map_or(DEFAULT_JOBS, NonZeroUsize::get),
+        gives_base: change.base.is_some(),
         gives_context: change.context.is_some(),
         criteria: kept.criteria.clone().or(settings.criteria.as_ref().map(|names| names.to_vec())),
         kept,

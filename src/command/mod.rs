@@ -1,5 +1,6 @@
 //! What each command does. Nothing here prints or knows an exit code.
 
+pub mod base;
 pub mod doctor;
 pub mod double_check;
 pub mod gate;

@@ -35,6 +35,7 @@ const REPOSITORY_KEYS: &[&str] = &[
     "window_kb",
     "max_calls",
     "exclude",
+    "base",
     "double_check.checked_label",
     "double_check.needs_work_label",
     "double_check.marker_prefix",
@@ -62,6 +63,8 @@ pub struct Settings {
     pub section_kb: Option<u32>,
     pub window_kb: Option<u32>,
     pub max_calls: Option<usize>,
+    /// Counts only from `Settings::committed`.
+    pub base: Option<String>,
     /// Only from the base's tracked file.
     exclude: Vec<String>,
     /// Why the repository's file, or a part of it, was passed over.
@@ -135,14 +138,16 @@ impl Settings {
         Exclusions::new(&self.exclude).unwrap_or_default()
     }
 
-    /// What the base excludes, for the gate, which reads no other setting. An invalid file
-    /// excludes nothing.
-    pub fn exclusions_of_base(repo: &Repo, base: &Oid) -> Result<Exclusions> {
-        let bytes = repo.file_at(base, &SETTINGS_FILE.into())?.unwrap_or_default();
-        let settings = files::read_text_from(bytes.as_slice(), SETTINGS_FILE)
-            .and_then(|text| repository_table(&text))
-            .and_then(|table| Self::from_tables(toml::Table::new(), table));
-        Ok(settings.unwrap_or_default().exclusions())
+    /// The user's settings under those that `revision` has committed, for what a file on disk must
+    /// not decide. An invalid file of the repository sets nothing.
+    pub fn committed(repo: &Repo, revision: Option<&Oid>) -> Result<Self> {
+        let mut bytes = Vec::new();
+        if let Some(revision) = revision {
+            bytes = repo.file_at(revision, &SETTINGS_FILE.into())?.unwrap_or_default();
+        }
+        let repository = files::read_text_from(bytes.as_slice(), SETTINGS_FILE)
+            .and_then(|text| repository_table(&text));
+        Self::from_tables(user_table()?, repository.unwrap_or_default())
     }
 
     /// The most diff for one call of a section.

@@ -1,6 +1,7 @@
 //! The user's own `git`, called so that their settings cannot change an answer.
 
 mod attributes;
+pub mod base;
 mod blobs;
 pub mod carry;
 mod carry_files;

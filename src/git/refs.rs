@@ -1,4 +1,4 @@
-//! Names for commits: HEAD, the branch, and the branch's real base.
+//! Names for commits: HEAD, the branch, and merge bases.
 
 use super::Repo;
 use crate::domain::change::Oid;
@@ -55,28 +55,5 @@ impl Repo {
             }
         }
         Ok(names)
-    }
-
-    /// The remote's default branch, since a local `main` is often stale; with no remote
-    /// branch to go by, `main` or `master`.
-    pub fn default_base(&self) -> Result<Option<String>> {
-        let mut remotes: Vec<String> =
-            self.git(&["remote"]).text()?.lines().map(str::to_owned).collect();
-        remotes.sort_by_key(|remote| (remote != "origin", remote != "upstream"));
-        let mut candidates = Vec::new();
-        for remote in remotes {
-            let head = format!("refs/remotes/{remote}/HEAD");
-            candidates.extend(self.git(&["symbolic-ref", "--quiet", &head]).optional()?);
-            candidates
-                .extend(["main", "master"].map(|name| format!("refs/remotes/{remote}/{name}")));
-        }
-        candidates.extend(["refs/heads/main", "refs/heads/master"].map(str::to_owned));
-        for candidate in candidates {
-            if self.commit(&candidate)?.is_some() {
-                // Git keeps as much of the name as a tag or branch of the same name requires.
-                return self.git(&["rev-parse", "--abbrev-ref=strict", &candidate]).optional();
-            }
-        }
-        Ok(None)
     }
 }

@@ -1,5 +1,6 @@
 //! From what the user asked for to the exact content to review.
 
+use super::base::Base;
 use super::{Repo, fields};
 use crate::domain::change::{Oid, Paths};
 use crate::domain::error::{Failure, Result, refuse};
@@ -13,10 +14,8 @@ const WAYS_FORWARD: &str = "stage it with `git add`, review it as it is with `--
 
 #[derive(Clone, Debug)]
 pub enum Selection {
-    /// What is staged, or else the branch.
-    Default,
     Staged,
-    Base(String),
+    Base(Base),
     Commit(String),
     Worktree,
     /// The branch with what is staged on top of it.
@@ -26,10 +25,9 @@ pub enum Selection {
 impl Repo {
     pub fn target(&self, selection: &Selection, paths: Paths) -> Result<Target> {
         let target = match selection {
-            Selection::Default => self.default_target()?,
             Selection::Staged => self.uncommitted(Source::Index)?,
             Selection::Worktree => self.uncommitted(Source::Disk)?,
-            Selection::Base(name) => self.branch(name)?,
+            Selection::Base(base) => self.branch_against(base)?,
             Selection::Commit(name) => self.single_commit(name)?,
             Selection::BaseAndIndex(name) => self.branch_and_index(name)?,
         };
@@ -78,26 +76,24 @@ impl Repo {
         Ok(fields(&listing).map(RepoPath::from_bytes).collect())
     }
 
-    fn default_target(&self) -> Result<Target> {
+    /// Whether a commit would record something now.
+    pub fn has_staged_work(&self) -> Result<bool> {
         let staged = self.uncommitted(Source::Index)?;
-        if self.tree_of(&staged.base)? != staged.tree || self.is_merging() {
-            return Ok(staged);
-        }
-        self.refuse_unstaged_edits()?;
-        match self.default_base()? {
-            Some(name) if staged.head.is_some() => self.branch(&name),
-            _ => {
-                let reason = "nothing to review: nothing is staged, and there is no base branch to compare with";
-                let note = submodule_note(&self.edited_submodules()?);
-                Err(refuse(
-                    Vec::from_iter([reason.to_owned()].into_iter().chain(note)).join("; "),
-                    format!("make a change and {WAYS_FORWARD}"),
-                ))
-            }
-        }
+        Ok(self.tree_of(&staged.base)? != staged.tree || self.is_merging())
     }
 
-    fn refuse_unstaged_edits(&self) -> Result<()> {
+    /// The refusal for a clean work tree on a branch that has no base.
+    pub fn nothing_to_compare(&self) -> Result<Failure> {
+        let reason =
+            "nothing to review: nothing is staged, and there is no base branch to compare with";
+        let note = submodule_note(&self.edited_submodules()?);
+        Ok(refuse(
+            Vec::from_iter([reason.to_owned()].into_iter().chain(note)).join("; "),
+            format!("make a change and {WAYS_FORWARD}"),
+        ))
+    }
+
+    pub fn refuse_unstaged_edits(&self) -> Result<()> {
         if !self
             .git(&["status", "--porcelain", "--untracked-files=no", "--ignore-submodules=dirty"])
             .bytes()?
@@ -156,6 +152,11 @@ impl Repo {
     }
 
     pub fn branch(&self, name: &str) -> Result<Target> {
+        self.branch_against(&Base::named(name))
+    }
+
+    fn branch_against(&self, Base { name, why }: &Base) -> Result<Target> {
+        let why = why.as_ref().map(|why| format!("{why}; ")).unwrap_or_default();
         let head = self.named_commit("HEAD")?;
         let base = self.merge_base(&self.named_commit(name)?, &head)?.ok_or_else(|| {
             refuse(
@@ -166,7 +167,7 @@ impl Repo {
         Ok(Target {
             kind: Kind::Branch,
             source: Source::Head,
-            description: format!("the branch against {name} (merge base {})", base.short()),
+            description: format!("the branch against {name} ({why}merge base {})", base.short()),
             tree: self.tree_of(&head)?,
             base,
             head: Some(head),
@@ -184,7 +185,7 @@ impl Repo {
     }
 
     fn branch_and_index(&self, name: &str) -> Result<Target> {
-        let branch = self.branch(name)?;
+        let branch = self.branch_against(&Base::chosen(name, "as in the last round"))?;
         let tree = self.staged_tree()?;
         if tree == branch.tree {
             self.refuse_unstaged_edits()?;
@@ -238,7 +239,7 @@ impl Repo {
         })
     }
 
-    fn named_commit(&self, name: &str) -> Result<Oid> {
+    pub fn named_commit(&self, name: &str) -> Result<Oid> {
         self.commit(name)?.ok_or_else(|| {
             refuse(
                 format!("{name} names no commit"),

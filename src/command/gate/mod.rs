@@ -99,7 +99,7 @@ fn take_excluded(
     if uncovered.is_empty() {
         return Ok(Vec::new());
     }
-    let exclusions = Settings::exclusions_of_base(repo, &gated.base_id(repo)?)?;
+    let exclusions = Settings::committed(repo, Some(&gated.base_id(repo)?))?.exclusions();
     Ok(uncovered
         .extract_if(.., |change| exclusions.cover(change))
         .map(|change| change.path)

@@ -48,6 +48,8 @@ pub struct ReviewRequest {
     pub jobs: usize,
     /// The flags that last, as given now or in an earlier round.
     pub kept: KeptFlags,
+    /// Whether `--base` is given now, which the branch then remembers.
+    pub gives_base: bool,
     /// Whether `--context` is given now.
     pub gives_context: bool,
     /// The skills whose criteria apply; `None` is all.

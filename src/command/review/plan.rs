@@ -76,6 +76,9 @@ impl Plan {
             }
         }
         ledger.kept = request.kept.clone();
+        if request.gives_base {
+            ledger.base.clone_from(&request.target.base_ref);
+        }
         ledger.begin(self.run(request), self.calls_reviewer());
     }
 

@@ -51,6 +51,9 @@ pub struct Ledger {
     pub passes: Vec<Pass>,
     /// The base of a branch review that has not converged.
     pub open_branch: Option<String>,
+    /// The latest `--base`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base: Option<String>,
     /// The latest `review` command.
     pub run: Option<Run>,
     #[serde(default, skip_serializing_if = "KeptFlags::is_empty")]
