@@ -23,7 +23,7 @@ pub fn print(request: &ReviewRequest, plan: &Plan, format: Format) -> Result<Exi
         notes.extend(roster.notice_for(roster.first()).map(|notice| notice.to_string()));
     }
     notes.extend(plan.notes(request));
-    notes.extend(plan.too_large_notes());
+    notes.extend(plan.too_large_notes(request));
     notes.extend(
         request
             .check_cost(plan.schedule.cost())
@@ -142,7 +142,7 @@ fn as_json(
         "state": "planned",
         "round": plan.ledger.round(),
         "target": {"kind": target.kind, "base": target.base, "tree": target.tree, "description": target.description},
-        "rubric": plan.briefing.guidance.rubric(&plan.ledger.decided),
+        "rubric": plan.briefing.guidance.rubric(&plan.ledger.branch.decided),
         "sections": sections,
         "findings": [],
         "coverage": {"read": [], "unread": unread, "skipped": skipped},

@@ -18,6 +18,8 @@ pub enum Schema {
     Review,
     /// What `gate` prints
     Gate,
+    /// What `log` prints
+    Log,
     /// What the reviewer of `double-check` answers
     DoubleCheck,
 }
@@ -28,6 +30,7 @@ pub fn schema(schema: Schema) -> Result<Exit> {
         Schema::Report => include_str!("../../schemas/report.json"),
         Schema::Review => include_str!("../../schemas/review.json"),
         Schema::Gate => include_str!("../../schemas/gate.json"),
+        Schema::Log => include_str!("../../schemas/log.json"),
         Schema::DoubleCheck => crate::command::double_check::rules::answer::SCHEMA,
     })?;
     Ok(Exit::Done)

@@ -8,6 +8,7 @@ mod exit;
 mod gate;
 mod install;
 mod launcher;
+mod log;
 mod manual;
 mod output;
 mod progress;
@@ -56,7 +57,7 @@ enum Command {
     /// End the running review
     #[command(after_help = "Example:\n  rubber-duck cancel")]
     Cancel,
-    /// Answer findings, waive an unread file, or rule something out
+    /// Answer findings, waive a file, or rule something out
     #[command(
         after_help = "Examples:\n  rubber-duck resolve F1 F4-F6 --reject \"the caller checks this\"\n  rubber-duck resolve data/big.csv --waive \"a fixture\""
     )]
@@ -64,6 +65,9 @@ enum Command {
     /// Exit 0 only if exactly this content has converged
     #[command(after_help = "Examples:\n  rubber-duck gate\n  rubber-duck gate --base origin/main")]
     Gate(gate::GateArgs),
+    /// List past reviews, or what was deferred and waived
+    #[command(after_help = "Examples:\n  rubber-duck log\n  rubber-duck log --deferred")]
+    Log(log::LogArgs),
     /// Install the pre-commit hook or the skill
     #[command(
         after_help = "Examples:\n  rubber-duck install hook\n  rubber-duck install skill --project"
@@ -142,6 +146,7 @@ fn dispatch(command: Command) -> Result<Exit> {
         Command::Cancel => status::cancel(),
         Command::Resolve(args) => resolve::resolve(args),
         Command::Gate(args) => gate::gate(&args),
+        Command::Log(args) => log::log(&args),
         Command::Install(args) => install::install(&args),
         Command::Uninstall(args) => install::uninstall(&args),
         Command::Prompt(change) => review::prompt(change),

@@ -1,4 +1,4 @@
-//! `resolve`: the user's word on findings, unread files and scope.
+//! `resolve`: its flags, and what it prints.
 
 use std::ops::RangeInclusive;
 
@@ -6,11 +6,11 @@ use clap::{ArgGroup, Args};
 
 use super::exit::Exit;
 use super::output;
-use crate::command::status;
 use crate::command::store::Store;
+use crate::command::{resolve, status};
 use crate::domain::error::{Result, misuse};
-use crate::domain::finding::{Decision, FindingId};
-use crate::domain::ledger::Ledger;
+use crate::domain::finding::{Decision, FindingId, Settlement};
+use crate::domain::ledger::State;
 use crate::domain::path::RepoPath;
 use crate::domain::render::terminal;
 use crate::domain::text;
@@ -19,7 +19,7 @@ use crate::git::Repo;
 #[derive(Args)]
 #[command(group = ArgGroup::new("decision").required(true))]
 pub struct ResolveArgs {
-    /// Findings, as F1 or F4-F6; with --waive, unread files
+    /// Findings, as F1 or F4-F6; with --waive, changed files
     #[arg(value_name = "ID|PATH", required_unless_present = "decided")]
     subjects: Vec<String>,
     /// Fixed in another file; the next review checks it
@@ -31,15 +31,21 @@ pub struct ResolveArgs {
     /// Valid and non-blocking, but not for this change
     #[arg(long, group = "decision", value_name = "WHY", value_parser = reason)]
     defer: Option<String>,
+    /// Valid, even blocking, and this existing task will fix it
+    #[arg(long, group = "decision", value_name = "REF", value_parser = reason)]
+    follow_up: Option<String>,
     /// The owner's reply to an `Ask the owner:` question
     #[arg(long, group = "decision", value_name = "TEXT", value_parser = reason)]
     answer: Option<String>,
     /// Take a decision back
     #[arg(long, group = "decision")]
     reopen: bool,
-    /// Accept a file that the reviewer left unread
+    /// Accept exactly this content of a file without a review
     #[arg(long, group = "decision", value_name = "WHY", value_parser = reason)]
     waive: Option<String>,
+    /// With --waive: the file's change on the branch, from its merge base with REF
+    #[arg(long, value_name = "REF", conflicts_with_all = ["fixed", "reject", "defer", "follow_up", "answer", "reopen", "decided"])]
+    base: Option<String>,
     /// Something that the user has ruled out of scope
     #[arg(long, group = "decision", value_name = "TEXT", value_parser = reason, conflicts_with = "subjects")]
     decided: Option<String>,
@@ -54,34 +60,50 @@ fn reason(text: &str) -> Result<String, &'static str> {
 pub fn resolve(args: ResolveArgs) -> Result<Exit> {
     let repo = Repo::current()?;
     let store = Store::of(&repo)?;
-    let done = store.update(|ledger, now| match (args.decided, args.waive) {
+    let done = match (&args.decided, &args.waive) {
         (Some(text), _) => {
-            ledger.rule_out(&text);
-            Ok("Recorded as out of scope".to_owned())
+            store.update(|ledger, _| {
+                ledger.rule_out(text);
+                Ok(())
+            })?;
+            "Recorded as out of scope".to_owned()
         }
         (_, Some(why)) => {
-            for name in &args.subjects {
-                ledger.waive(&changed_file(&repo, ledger, name), &why).map_err(misuse)?;
-            }
-            Ok(format!("Waived {}", text::count(args.subjects.len(), "file")))
+            let names = Vec::from_iter(args.subjects.iter().map(|name| meanings(&repo, name)));
+            resolve::waive(&repo, &store, &names, args.base.as_deref(), why)?;
+            format!("Waived {}", text::count(names.len(), "file"))
         }
         _ => {
-            let (decision, done) = match (args.reject, args.defer, args.answer) {
-                (Some(why), ..) => (Decision::Reject(why), "Rejected"),
-                (_, Some(why), _) => (Decision::Defer(why), "Deferred"),
-                (.., Some(answer)) => (Decision::Answer(answer), "Answered"),
-                _ if args.fixed => (Decision::Fixed, "Marked as fixed, until a review agrees:"),
-                _ => (Decision::Reopen, "Reopened"),
-            };
-            let ids = ledger.decide(&ranges(&args.subjects)?, &decision, now).map_err(misuse)?;
-            Ok(format!(
-                "{done} {}",
-                ids.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")
-            ))
+            let (decision, done) = decision(&args);
+            let ids = resolve::decide(&repo, &store, &ranges(&args.subjects)?, &decision)?;
+            format!("{done} {}", Vec::from_iter(ids.iter().map(ToString::to_string)).join(" "))
         }
-    })?;
-    output::print(&format!("{done}\n{}", terminal::standing(&status::status(&repo, &store)?)))?;
+    };
+    let report = status::status(&repo, &store)?;
+    // With no review of this content to stand on, only the gate can say what is left.
+    let has_review = !matches!(report.state, State::NoReview | State::Failed | State::Stale);
+    let standing = if has_review || args.decided.is_some() {
+        terminal::standing(&report)
+    } else {
+        let base = args.base.map(|base| format!(" --base {}", text::one_line(&base)));
+        format!("Next: rubber-duck gate{}\n", base.unwrap_or_default())
+    };
+    output::print(&format!("{done}\n{standing}"))?;
     Ok(Exit::Done)
+}
+
+/// The decision, and the word for having made it.
+fn decision(args: &ResolveArgs) -> (Decision, &'static str) {
+    let settle =
+        |kind: fn(String) -> Settlement, text: &String| Decision::Settle(kind(text.clone()));
+    match (&args.reject, &args.defer, &args.follow_up, &args.answer) {
+        (Some(why), ..) => (settle(Settlement::Rejected, why), "Rejected"),
+        (_, Some(why), ..) => (settle(Settlement::Deferred, why), "Deferred"),
+        (.., Some(task), _) => (settle(Settlement::FollowUp, task), "Put on a follow-up:"),
+        (.., Some(answer)) => (Decision::Answer(answer.clone()), "Answered"),
+        _ if args.fixed => (Decision::Fixed, "Marked as fixed, until a review agrees:"),
+        _ => (Decision::Reopen, "Reopened"),
+    }
 }
 
 fn ranges(words: &[String]) -> Result<Vec<RangeInclusive<FindingId>>> {
@@ -102,14 +124,11 @@ fn ranges(words: &[String]) -> Result<Vec<RangeInclusive<FindingId>>> {
     Ok(ranges)
 }
 
-/// The file that a name means: from the current directory, or else from the root, as reports print
-/// it.
-fn changed_file(repo: &Repo, ledger: &Ledger, name: &str) -> RepoPath {
+/// The files that a name may mean: from the current directory, or else from the root, as reports
+/// print it.
+fn meanings(repo: &Repo, name: &str) -> Vec<RepoPath> {
     let from_here = std::path::absolute(name)
         .ok()
         .and_then(|path| RepoPath::inside(path.strip_prefix(&repo.root).ok()?));
-    let is_changed = |path: &RepoPath| {
-        ledger.run.iter().flat_map(|run| run.files()).any(|file| file.path == *path)
-    };
-    from_here.filter(is_changed).unwrap_or_else(|| RepoPath::from_written(name))
+    from_here.into_iter().chain([RepoPath::from_written(name)]).collect()
 }

@@ -124,7 +124,7 @@ pub fn review(args: &ReviewArgs) -> Result<Exit> {
     let (request, settings) = request(&repo, &ledger, args)?;
     let format = args.format.or(settings.format).unwrap_or_default();
     if args.dry_run {
-        let plan = Plan::new(&repo, &request, ledger)?;
+        let plan = Plan::new(&repo, &store, &request)?;
         return super::dry_run::print(&request, &plan, format);
     }
     let progress = ProgressLines::new();
@@ -149,17 +149,18 @@ pub fn review(args: &ReviewArgs) -> Result<Exit> {
 
 pub fn prompt(change: ChangeArgs) -> Result<Exit> {
     let repo = Repo::current()?;
-    let ledger = Store::of(&repo)?.read()?;
+    let store = Store::of(&repo)?;
+    let ledger = store.read()?;
     let args = ReviewArgs { change, ..ReviewArgs::default() };
     let (mut request, _) = request(&repo, &ledger, &args)?;
     // Whoever gets the printed prompt works in this checkout.
     request.in_place = true;
-    let mut plan = Plan::new(&repo, &request, ledger.clone())?;
+    let mut plan = Plan::new(&repo, &store, &request)?;
     if !plan.calls_reviewer() {
         request.all = true;
-        plan = Plan::new(&repo, &request, ledger)?;
+        plan = Plan::new(&repo, &store, &request)?;
     }
-    for note in [plan.notes(&request), plan.too_large_notes()].concat() {
+    for note in [plan.notes(&request), plan.too_large_notes(&request)].concat() {
         output::note(&format!("note: {note}"));
     }
     let prompts = review::prompts(&request, &plan);
@@ -192,7 +193,7 @@ fn request(repo: &Repo, ledger: &Ledger, args: &ReviewArgs) -> Result<(ReviewReq
         _ if change.worktree => Selection::Worktree,
         _ => match review::continued(repo, ledger)? {
             Some(selection) => selection,
-            None => base::default_selection(repo, ledger.base.as_deref())?,
+            None => base::default_selection(repo, ledger.branch.base.as_deref())?,
         },
     };
     let directory =
@@ -227,6 +228,7 @@ fn request(repo: &Repo, ledger: &Ledger, args: &ReviewArgs) -> Result<(ReviewReq
         kept,
         language: settings.language.clone(),
         exclusions: settings.exclusions(),
+        policy: Settings::committed(repo, Some(&target.base))?.policy(),
         section_bytes: settings.section_bytes(),
         window_bytes: settings.window_bytes(),
         max_calls: args.max_calls.or(settings.max_calls),

@@ -1,11 +1,16 @@
 //! What each command does. Nothing here prints or knows an exit code.
 
 pub mod base;
+pub mod covering;
 pub mod doctor;
 pub mod double_check;
 pub mod gate;
+pub mod gated;
 pub mod install;
 pub mod launcher;
+pub mod log;
+pub mod resolve;
 pub mod review;
 pub mod status;
 pub mod store;
+pub mod tracing;

@@ -1,15 +1,21 @@
 //! `status`: the latest review, held against the content and the rubric as they are now.
 
 use super::gate;
+use super::gated::Gated;
 use super::store::Store;
+use super::tracing::Tracing;
 use crate::config::guidance;
 use crate::config::settings::Settings;
 use crate::domain::change::FileChange;
+use crate::domain::change::Paths;
 use crate::domain::error::Result;
+use crate::domain::finding::{Finding, assign_ids};
 use crate::domain::ledger::{Ledger, Run, State};
+use crate::domain::path::RepoPath;
 use crate::domain::report::{RepoState, Report, Standing};
 use crate::domain::target::{Source, Target};
 use crate::git::Repo;
+use crate::git::target::Selection;
 use crate::reviewer::Reviewer;
 use crate::run::scratch::purge::purge;
 
@@ -32,9 +38,79 @@ pub fn status(repo: &Repo, store: &Store) -> Result<Report> {
     if !is_running && let Some(run) = &ledger.run {
         // Criteria that can no longer be read are not the ones that the review had.
         now.rubric = Some(present_rubric(repo, &ledger, run).unwrap_or_default());
-        now.standing = standing(repo, &ledger, &run.target)?;
+        now.standing = standing(repo, store, &ledger, &run.target)?;
+    }
+    if !is_running {
+        update_findings(repo, store, &mut ledger, now.standing)?;
+        now.unstaged = unstaged_fixes_of(repo, &ledger)?;
     }
     Ok(report(&ledger, &now))
+}
+
+/// The work as it is now, from where the latest run took it.
+pub fn present_work<'r>(repo: &'r Repo, run: Option<&Run>) -> Result<Gated<'r>> {
+    let target = run.and_then(|run| match (run.target.source, &run.target.base_ref) {
+        (Source::Disk, _) => repo.target(&Selection::Worktree, Paths::default()).ok(),
+        (Source::Head, Some(base)) => repo.branch(base).ok(),
+        _ => None,
+    });
+    match target {
+        Some(target) => Gated::of_target(repo, &target),
+        None => Gated::staged(repo),
+    }
+}
+
+/// Adds the findings that are open in the work and that the run does not know of: those of another
+/// branch or worktree, and fixes that were undone. Those whose change has left go.
+fn update_findings(
+    repo: &Repo,
+    store: &Store,
+    ledger: &mut Ledger,
+    standing: Standing,
+) -> Result<()> {
+    if ledger.run.as_ref().is_some_and(|run| run.target.source == Source::Commit) {
+        return Ok(());
+    }
+    let gated = &present_work(repo, ledger.run.as_ref())?;
+    let wanted = &Vec::from_iter(ledger.open_findings().map(|finding| finding.number));
+    let tracing = Tracing { store, gated, unreviewed: &[], wanted };
+    let traced = tracing.run(ledger.files.iter())?;
+    if standing == Standing::Stale {
+        ledger
+            .findings
+            .retain(|finding| !finding.is_open() || traced.traces.contains_key(&finding.number));
+    }
+    for finding in traced.findings.into_iter().filter(Finding::is_open) {
+        match ledger.findings.iter_mut().find(|known| known.number == finding.number) {
+            Some(known) => known.is_fixed = false,
+            None => ledger.findings.push(finding),
+        }
+    }
+    assign_ids(ledger.all_findings(), &store.branch);
+    Ok(())
+}
+
+/// As `unstaged_fixes`, unless the run took its content from disk.
+pub fn unstaged_fixes_of(repo: &Repo, ledger: &Ledger) -> Result<Vec<RepoPath>> {
+    match &ledger.run {
+        Some(run) if run.target.source == Source::Disk => Ok(Vec::new()),
+        _ => unstaged_fixes(repo, &ledger.findings),
+    }
+}
+
+/// The files with unstaged edits that could be the fix of an open finding.
+pub fn unstaged_fixes(repo: &Repo, findings: &[Finding]) -> Result<Vec<RepoPath>> {
+    let open = || findings.iter().filter(|finding| finding.is_open());
+    if open().next().is_none() {
+        return Ok(Vec::new());
+    }
+    let mut paths = repo.unstaged()?;
+    if open().any(|finding| finding.marked_fixed) {
+        paths.extend(repo.untracked()?);
+    } else {
+        paths.retain(|path| open().any(|finding| finding.paths().any(|own| own == path)));
+    }
+    Ok(paths)
 }
 
 /// The report, with its reviewers in the registry's order.
@@ -50,11 +126,13 @@ fn present_rubric(repo: &Repo, ledger: &Ledger, run: &Run) -> Result<String> {
     let settings = Settings::load(repo, base, tree)?;
     let names = run.criteria.clone().or(settings.criteria.map(|names| names.to_vec()));
     let paths = Vec::from_iter(run.files().flat_map(FileChange::paths));
-    Ok(guidance::load(repo, base, tree, &paths, names.as_deref())?.rubric(&ledger.decided).id)
+    Ok(guidance::load(repo, base, tree, &paths, names.as_deref())?
+        .rubric(&ledger.branch.decided)
+        .id)
 }
 
 /// Whether the reviewed content is still there, has been committed, or has changed.
-pub fn standing(repo: &Repo, ledger: &Ledger, target: &Target) -> Result<Standing> {
+pub fn standing(repo: &Repo, store: &Store, ledger: &Ledger, target: &Target) -> Result<Standing> {
     if repo.is_stale(target)? {
         return Ok(Standing::Stale);
     }
@@ -65,8 +143,8 @@ pub fn standing(repo: &Repo, ledger: &Ledger, target: &Target) -> Result<Standin
         return Ok(Standing::Current);
     }
     // The index is as it was, but HEAD may have moved under it.
-    let result = gate::staged(repo, ledger)?;
-    if !result.pass {
+    let result = gate::staged(repo, store, false)?;
+    if !result.uncovered.is_empty() {
         Ok(Standing::Stale)
     } else if result.files == 0 && !repo.is_merging() {
         Ok(Standing::Committed)

@@ -9,6 +9,7 @@ use super::double_check::DoubleCheckSettings;
 use crate::domain::change::Oid;
 use crate::domain::error::{Context, Result, refuse};
 use crate::domain::exclusions::{Exclusions, SETTINGS_FILE};
+use crate::domain::policy::{FailOn, Policy};
 use crate::domain::text;
 use crate::git::Repo;
 use crate::reviewer::Reviewer;
@@ -36,6 +37,8 @@ const REPOSITORY_KEYS: &[&str] = &[
     "max_calls",
     "exclude",
     "base",
+    "allow_waive",
+    "fail_on",
     "double_check.checked_label",
     "double_check.needs_work_label",
     "double_check.marker_prefix",
@@ -43,6 +46,9 @@ const REPOSITORY_KEYS: &[&str] = &[
     "double_check.checks",
     "double_check.fixer",
 ];
+
+/// What counts only from a committed file, since the gate must agree with the review.
+const COMMITTED_KEYS: &[&str] = &["exclude", "base", "allow_waive", "fail_on"];
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -63,8 +69,10 @@ pub struct Settings {
     pub section_kb: Option<u32>,
     pub window_kb: Option<u32>,
     pub max_calls: Option<usize>,
-    /// Counts only from `Settings::committed`.
+    /// These three count only from `Settings::committed`.
     pub base: Option<String>,
+    allow_waive: Option<bool>,
+    fail_on: FailOn,
     /// Only from the base's tracked file.
     exclude: Vec<String>,
     /// Why the repository's file, or a part of it, was passed over.
@@ -123,12 +131,13 @@ impl Settings {
                 Ok(Self { note: Some(note), ..Self::of_user()? })
             }
             repository => {
-                let mut settings = Self::from_tables(user_table()?, repository?)?;
-                if committed.is_none() && !std::mem::take(&mut settings.exclude).is_empty() {
-                    settings.note = Some(format!(
-                        "`exclude` counts only once {SETTINGS_FILE} is committed in the base"
-                    ));
-                }
+                let mut repository = repository?;
+                let mut ignored = COMMITTED_KEYS.to_vec();
+                ignored.retain(|key| committed.is_none() && repository.remove(*key).is_some());
+                let mut settings = Self::from_tables(user_table()?, repository)?;
+                settings.note = ignored.first().map(|key| {
+                    format!("`{key}` counts only once {SETTINGS_FILE} is committed in the base")
+                });
                 Ok(settings)
             }
         }
@@ -139,7 +148,7 @@ impl Settings {
     }
 
     /// The user's settings under those that `revision` has committed, for what a file on disk must
-    /// not decide. An invalid file of the repository sets nothing.
+    /// not decide. An invalid file of the repository lets nothing through.
     pub fn committed(repo: &Repo, revision: Option<&Oid>) -> Result<Self> {
         let mut bytes = Vec::new();
         if let Some(revision) = revision {
@@ -147,7 +156,16 @@ impl Settings {
         }
         let repository = files::read_text_from(bytes.as_slice(), SETTINGS_FILE)
             .and_then(|text| repository_table(&text));
-        Self::from_tables(user_table()?, repository.unwrap_or_default())
+        match repository {
+            Ok(table) => Self::from_tables(user_table()?, table),
+            Err(_) => {
+                Ok(Self { allow_waive: Some(false), fail_on: FailOn::Any, ..Self::of_user()? })
+            }
+        }
+    }
+
+    pub fn policy(&self) -> Policy {
+        Policy { allow_waive: self.allow_waive.unwrap_or(true), fail_on: self.fail_on }
     }
 
     /// The most diff for one call of a section.

@@ -7,6 +7,12 @@ use serde::{Deserialize, Serialize};
 use super::path::RepoPath;
 use super::skip::Omission;
 
+/// In SHA-1 and in SHA-256.
+const EMPTY_BLOBS: [&str; 2] = [
+    "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391",
+    "473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813",
+];
+
 /// The id of a git object.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -22,6 +28,10 @@ impl Oid {
 
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    pub fn is_empty_blob(&self) -> bool {
+        EMPTY_BLOBS.contains(&self.as_str())
     }
 
     pub fn short(&self) -> &str {
@@ -53,6 +63,14 @@ impl Version {
     }
 }
 
+/// A file as it is in some content.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FileState {
+    pub path: RepoPath,
+    /// `None` where there is no such file.
+    pub version: Option<Version>,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FileChange {
     pub path: RepoPath,
@@ -72,6 +90,11 @@ impl FileChange {
         [self.old_path(), &self.path]
     }
 
+    /// The file as this change leaves it.
+    pub fn outcome(&self) -> FileState {
+        FileState { path: self.path.clone(), version: self.new.clone() }
+    }
+
     /// Whether the file's content differs, and not only its name or mode.
     pub fn alters_content(&self) -> bool {
         self.old.as_ref().map(|old| &old.id) != self.new.as_ref().map(|new| &new.id)
@@ -83,8 +106,16 @@ impl FileChange {
         let Some(from) = &self.renamed_from else { return vec![self.clone()] };
         vec![
             Self { path: from.clone(), renamed_from: None, old: self.old.clone(), new: None },
-            Self { renamed_from: None, old: None, ..self.clone() },
+            self.at_new_path(),
         ]
+    }
+
+    /// What happened at `path` alone: of a rename, the addition.
+    pub fn at_new_path(&self) -> Self {
+        match self.renamed_from {
+            Some(_) => Self { renamed_from: None, old: None, ..self.clone() },
+            None => self.clone(),
+        }
     }
 
     pub fn header(&self, prefixes: (&str, &str), quote_non_ascii: bool) -> String {

@@ -2,6 +2,8 @@
 
 pub mod change;
 pub mod confinement;
+pub mod content;
+pub mod coverage;
 pub mod error;
 pub mod excerpt;
 pub mod exclusions;
@@ -12,6 +14,7 @@ pub mod opened;
 pub mod path;
 pub mod pieces;
 pub mod place;
+pub mod policy;
 pub mod prompt;
 pub mod render;
 pub mod report;

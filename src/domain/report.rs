@@ -5,9 +5,10 @@ use std::collections::{HashMap, HashSet};
 use serde::Serialize;
 
 use super::change::Oid;
-use super::finding::{Finding, Statement, Status};
+use super::finding::{Development, Finding, Statement, Status};
 use super::ledger::{Ledger, PlannedCost, Reading, Review, Rubric, Run, RunEnding, Section, State};
 use super::path::RepoPath;
+use super::policy::Policy;
 use super::skip::Omission;
 use super::target::Kind;
 use crate::domain::confinement::Confinement;
@@ -36,6 +37,8 @@ pub struct Report {
     pub notes: Vec<String>,
     /// The command to run next.
     pub next: String,
+    #[serde(skip)]
+    pub policy: Policy,
 }
 
 #[derive(Serialize)]
@@ -80,6 +83,10 @@ pub struct ShownFinding {
     pub answer: Option<String>,
     pub reason: Option<String>,
     pub escalation: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub follow_up: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repeated_as: Option<String>,
 }
 
 #[derive(Default, Serialize)]
@@ -100,7 +107,7 @@ pub struct ShownCoverage {
     pub too_large: Vec<RepoPath>,
 }
 
-#[derive(Serialize)]
+#[derive(PartialEq, Serialize)]
 pub struct Excused {
     pub path: RepoPath,
     pub why: String,
@@ -122,6 +129,8 @@ pub struct RepoState {
     pub standing: Standing,
     /// The id of the rubric that a review would get now.
     pub rubric: Option<String>,
+    /// Edits that may be fixes, and are not staged.
+    pub unstaged: Vec<RepoPath>,
 }
 
 impl Report {
@@ -140,7 +149,7 @@ impl Report {
             rubric: ShownRubric::default(),
             reviewers: Vec::new(),
             sections: Vec::new(),
-            findings: findings(ledger),
+            findings: ledger.findings.iter().map(ShownFinding::from).collect(),
             counts: Counts::default(),
             coverage: ShownCoverage::default(),
             recorded_not_built: Vec::new(),
@@ -150,10 +159,12 @@ impl Report {
             failure: None,
             notes: Vec::new(),
             next: String::new(),
+            policy: ledger.run.as_ref().map(|run| run.policy).unwrap_or_default(),
         };
         if let Some(run) = &ledger.run {
             report.describe(run, ledger, now);
         }
+        report.notes.extend(unstaged_note(&now.unstaged));
         report.next = report.next_command(ledger.run.as_ref(), now);
         report
     }
@@ -180,15 +191,17 @@ impl Report {
         if now.standing == Standing::Stale && self.state != State::Stale {
             self.notes.push("the content has changed since this review".to_owned());
         }
-        let count = |test: &dyn Fn(&Finding) -> bool| {
-            ledger.findings.iter().filter(|finding| run.round.is_some() && test(finding)).count()
+        let count = |development| {
+            ledger
+                .findings
+                .iter()
+                .filter(|finding| finding.development == Some(development))
+                .count()
         };
         self.counts = Counts {
-            new: count(&|finding| Some(finding.raised_in) == run.round),
-            repeated: count(&|finding| finding.repeated_in == run.round),
-            closed: count(&|finding| {
-                finding.status == Status::Fixed && finding.settled_in == run.round
-            }),
+            new: count(Development::New),
+            repeated: count(Development::Repeated),
+            closed: count(Development::Closed),
         };
 
         let records = ledger.records();
@@ -249,8 +262,8 @@ impl Report {
                 first(|finding| finding.needs_answer).unwrap_or_default()
             ),
             State::FilesUnread => match self.coverage.first_unreadable() {
-                Some(path) => waiver_command(path),
-                None => review,
+                Some(path) if self.policy.allow_waive => waiver_command(path),
+                _ => review,
             },
             State::RoundLimit => format!("{review} --max-rounds {}", self.round + 1),
             _ => review,
@@ -259,10 +272,20 @@ impl Report {
 }
 
 fn waiver_command(path: &RepoPath) -> String {
+    format!("rubber-duck resolve {} --waive \"<why it needs no review>\"", as_argument(path))
+}
+
+fn as_argument(path: &RepoPath) -> String {
     let name = path.to_string();
     let name = if name.starts_with('-') { format!("./{name}") } else { name };
-    let name = shlex::try_quote(&name).unwrap_or_default();
-    format!("rubber-duck resolve {name} --waive \"<why it needs no review>\"")
+    shlex::try_quote(&name).unwrap_or_default().into_owned()
+}
+
+pub fn unstaged_note(paths: &[RepoPath]) -> Option<String> {
+    let names = Vec::from_iter(paths.iter().map(as_argument)).join(" ");
+    (!paths.is_empty()).then(|| {
+        format!("edits on disk are not staged, so they count for nothing yet; if they are the fix: git add {names}")
+    })
 }
 
 impl ShownCoverage {
@@ -326,30 +349,18 @@ fn shown_section(section: &Section, own: &[Option<&Review>]) -> ShownSection {
     }
 }
 
-/// Those that are open, and the settled ones that belong to this change.
-fn findings(ledger: &Ledger) -> Vec<ShownFinding> {
-    let changed: HashSet<&RepoPath> =
-        ledger.run.iter().flat_map(Run::files).map(|file| &file.path).collect();
-    let belongs = |finding: &&Finding| {
-        let touched =
-            finding.repeated_in.max(finding.settled_in).unwrap_or(0).max(finding.raised_in);
-        let still_stands = finding.status != Status::Fixed
-            && finding.path().is_some_and(|path| changed.contains(path));
-        finding.is_open() || touched > ledger.rounds.restarted || still_stands
-    };
-    ledger.findings.iter().filter(belongs).map(ShownFinding::from).collect()
-}
-
 impl From<&Finding> for ShownFinding {
     fn from(finding: &Finding) -> Self {
         Self {
             id: finding.id.to_string(),
             statement: finding.statement.clone(),
-            status: finding.status,
+            status: finding.status(),
             marked_fixed: finding.marked_fixed,
             needs_answer: finding.awaits_answer(),
             answer: finding.answer.clone(),
-            reason: finding.reason.clone(),
+            reason: finding.reason(),
+            follow_up: finding.follow_up().map(str::to_owned),
+            repeated_as: finding.repeated_as.clone(),
             escalation: finding.escalation.clone(),
         }
     }

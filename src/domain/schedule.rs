@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use super::content::Content;
 use super::excerpt::{self, Excerpt};
-use super::finding::{Content, Finding, FindingId};
+use super::finding::{Finding, FindingId};
 use super::ledger::{FileRecord, Ledger, NO_REVIEW, PlannedCost, Reading};
 use super::path::RepoPath;
+use super::reviewer_id::ReviewerId;
 use super::sections::{self, Member};
 use super::shown::{self, ShownFile};
 use super::skip::Omission;
@@ -21,6 +23,8 @@ pub struct Constraints<'a> {
     pub call_bytes: usize,
     /// Review again what has been reviewed.
     pub all: bool,
+    /// A reviewer that was named, and gets what it has not seen.
+    pub named: Option<&'a ReviewerId>,
     /// Whether `PATH` arguments leave part of the change out.
     pub is_limited: bool,
 }
@@ -38,7 +42,7 @@ pub struct PlannedSection {
     pub files: Vec<usize>,
     /// Those that go to a reviewer. The others are reviewed, and are not paid for again.
     pub due: Vec<usize>,
-    /// The open findings that belong to it.
+    /// The numbers of the open findings that belong to it.
     pub findings: Vec<FindingId>,
     /// What each of its calls is shown. Only a large file takes more than one.
     pub calls: Vec<Vec<Excerpt>>,
@@ -51,7 +55,10 @@ impl Schedule {
         let records = Vec::from_iter(files.iter().map(|file| by_change.get(&file.change).copied()));
         let mut is_due = Vec::new();
         for (file, record) in files.iter_mut().zip(&records) {
-            let is_new = constraints.all || lacks_review(file, *record);
+            let is_unseen = constraints.named.is_some_and(|named| {
+                record.is_some_and(|record| record.reviewer.as_ref() != Some(named))
+            });
+            let is_new = constraints.all || is_unseen || lacks_review(file, *record);
             is_due.push(is_new && !file.is_too_large());
             if !is_new && file.is_spare_deletion() && record.is_some_and(is_skipped) {
                 file.omitted = Some(Omission::Deleted);
@@ -211,7 +218,7 @@ fn assign_findings(
     for finding in findings {
         let own_file = position(finding);
         let is_left_out = constraints.is_limited
-            && finding.path().is_some_and(|path| content.changed.contains(path));
+            && finding.path().is_some_and(|path| content.present.is_changed(path));
         let section = match own_file {
             Some(file) if files[file].is_too_large() => None,
             Some(file) => sections.iter_mut().find(|section| section.files.contains(&file)),
@@ -222,7 +229,7 @@ fn assign_findings(
                 .min_by_key(|section| (section.due.is_empty(), section.name != finding.section)),
         };
         let Some(section) = section else { continue };
-        section.findings.push(finding.id);
+        section.findings.push(finding.number);
         if !finding.may_be_fixed_in(content) {
             continue;
         }

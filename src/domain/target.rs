@@ -34,6 +34,9 @@ pub struct Target {
     pub tree: Oid,
     /// The commit that a snapshot has checked out: the base, or the commit of `tree`.
     pub head: Option<Oid>,
+    /// For a branch, its last commit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tip: Option<Oid>,
     /// For a branch, its base: a ref, or the commit that an expression like `HEAD~2` gave.
     pub base_ref: Option<String>,
     /// For one commit, its id.

@@ -42,7 +42,7 @@ pub trait Task {
 
     /// Runs after every call, whatever its result, and before git runs again. An error ends the
     /// call.
-    fn after_call(&self, usage: Option<&Usage>) -> Result<()>;
+    fn after_call(&self, reviewer: Reviewer, usage: Option<&Usage>) -> Result<()>;
 }
 
 /// What is happening, for whoever shows progress.
@@ -111,7 +111,10 @@ impl<'a> Engine<'a> {
                 task.show(Step::Calling(&self.without_roots(&call)));
             }
         });
-        task.after_call(finished.as_ref().ok().map(|finished| &finished.turn.usage))?;
+        task.after_call(
+            choice.reviewer,
+            finished.as_ref().ok().map(|finished| &finished.turn.usage),
+        )?;
         let touched = match &finished {
             Ok(finished) => finished.record.protection.changed_files.as_deref(),
             Err(failure) if failure.is_cancelled() => return finished,

@@ -1,7 +1,7 @@
 //! `is_same_change` for files one by one, so that a result carries however the commits around a
 //! file were split, squashed or edited. Any number of files takes the same few calls of git.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use super::Repo;
 use super::carry::Span;
@@ -46,13 +46,15 @@ impl Repo {
     /// has pruned has no size, and then nothing carries.
     fn keep_equal_growth(&self, left: &mut Vec<Comparison<'_>>) -> Result<()> {
         let versions = left.iter().flat_map(|comparison| comparison.versions);
-        let sizes = self.blob_sizes(&Vec::from_iter(versions.map(|version| version.id.clone())))?;
-        let mut sizes = sizes.as_chunks().0.iter();
-        left.retain(|_| match sizes.next() {
-            Some(&[Some(from), Some(to), Some(new_from), Some(new_to)]) => {
-                to + new_from == new_to + from
+        let ids = Vec::from_iter(BTreeSet::from_iter(versions.map(|version| version.id.clone())));
+        let sizes = HashMap::<_, _>::from_iter(ids.iter().zip(self.blob_sizes(&ids)?));
+        left.retain(|comparison| {
+            match comparison.versions.map(|version| sizes.get(&version.id).copied().flatten()) {
+                [Some(from), Some(to), Some(new_from), Some(new_to)] => {
+                    to + new_from == new_to + from
+                }
+                _ => false,
             }
-            _ => false,
         });
         Ok(())
     }

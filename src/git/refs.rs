@@ -1,5 +1,7 @@
 //! Names for commits: HEAD, the branch, and merge bases.
 
+use std::path::{Path, PathBuf};
+
 use super::Repo;
 use crate::domain::change::Oid;
 use crate::domain::error::Result;
@@ -40,20 +42,37 @@ impl Repo {
         }
     }
 
-    /// The refs that `branch` was renamed from, by its reflog, latest first. One that is in use
-    /// again is left out.
-    pub fn former_names(&self, branch: &str) -> Result<Vec<String>> {
-        let log = ["log", "--walk-reflogs", "--no-show-signature", "--format=%gs", branch, "--"];
-        let log = self.git(&log).optional()?.unwrap_or_default();
-        // A copy starts with its source's reflog, whose renames are not its own.
-        let own = log.lines().take_while(|line| !line.starts_with("Branch: copied "));
-        let renames = own.filter_map(|line| line.strip_prefix("Branch: renamed "));
-        let mut names = Vec::new();
-        for (name, _) in renames.filter_map(|rename| rename.split_once(" to ")) {
-            if self.resolve(name)?.is_none() {
-                names.push(name.to_owned());
-            }
+    /// The ref of the branch that is being worked on, or else the name of this detached HEAD.
+    pub fn branch_name(&self) -> Result<String> {
+        // During a rebase HEAD is detached, but the work is still the branch's.
+        let rebased = || {
+            let names = ["rebase-merge/head-name", "rebase-apply/head-name"];
+            let name = names
+                .iter()
+                .find_map(|name| std::fs::read_to_string(self.git_dir.join(name)).ok())?;
+            name.starts_with("refs/").then(|| name.trim_end().to_owned())
+        };
+        Ok(self.head_ref()?.or_else(rebased).unwrap_or_else(|| self.worktree_head(&self.git_dir)))
+    }
+
+    /// The name by which every worktree knows the HEAD of the one with this git directory.
+    pub fn worktree_head(&self, git_dir: &Path) -> String {
+        match git_dir.file_name().filter(|_| git_dir != self.common_dir) {
+            Some(name) => format!("worktrees/{}/HEAD", name.to_string_lossy()),
+            None => "main-worktree/HEAD".to_owned(),
         }
-        Ok(names)
+    }
+
+    /// The git directory of each worktree.
+    pub fn git_dirs(&self) -> Vec<PathBuf> {
+        let linked = std::fs::read_dir(self.common_dir.join("worktrees")).into_iter().flatten();
+        let linked = linked.flatten().map(|entry| entry.path());
+        std::iter::once(self.common_dir.clone()).chain(linked).collect()
+    }
+
+    /// The ref of every local branch.
+    pub fn branches(&self) -> Result<Vec<String>> {
+        let listing = self.git(&["for-each-ref", "--format=%(refname)", "refs/heads"]).text()?;
+        Ok(listing.lines().map(str::to_owned).collect())
     }
 }

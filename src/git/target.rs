@@ -4,7 +4,6 @@ use super::base::Base;
 use super::{Repo, fields};
 use crate::domain::change::{Oid, Paths};
 use crate::domain::error::{Failure, Result, refuse};
-use crate::domain::finding::FindingId;
 use crate::domain::path::RepoPath;
 use crate::domain::target::{Kind, Source, Target};
 use crate::domain::text;
@@ -128,6 +127,7 @@ impl Repo {
             base,
             tree,
             head,
+            tip: None,
             base_ref: None,
             commit: None,
             paths: Paths::default(),
@@ -170,6 +170,7 @@ impl Repo {
             description: format!("the branch against {name} ({why}merge base {})", base.short()),
             tree: self.tree_of(&head)?,
             base,
+            tip: Some(head.clone()),
             head: Some(head),
             base_ref: Some(self.lasting_name(name)?),
             commit: None,
@@ -180,7 +181,9 @@ impl Repo {
 
     /// A name for the base that lasts: `HEAD~2` would mean another commit in the next round.
     fn lasting_name(&self, name: &str) -> Result<String> {
-        let is_ref = !name.contains(['~', '^', '@', ':']) && !name.ends_with("_HEAD");
+        let is_ref = !name.contains(['~', '^', '@', ':'])
+            && (!name.ends_with("HEAD") || name.contains('/'))
+            && !name.bytes().all(|byte| byte.is_ascii_hexdigit());
         Ok(if is_ref { name.to_owned() } else { self.named_commit(name)?.to_string() })
     }
 
@@ -232,6 +235,7 @@ impl Repo {
             tree: self.tree_of(&commit)?,
             base,
             head,
+            tip: None,
             base_ref: None,
             commit: Some(commit),
             secrets: Vec::new(),
@@ -259,11 +263,23 @@ impl Repo {
         else {
             return Ok(None);
         };
-        let mut merge = self.named_commit("HEAD")?;
-        for other in heads.lines().filter_map(Oid::parse) {
-            merge = self.stand_in_commit(&self.merge(&merge, &other)?.tree, &[&merge, &other])?;
-        }
-        Ok(Some(merge))
+        let others = Vec::from_iter(heads.lines().filter_map(Oid::parse));
+        self.merge_unaided(self.named_commit("HEAD")?, &others).map(Some)
+    }
+
+    /// A commit of what git makes of merging `others` into `first`, conflict markers included.
+    pub fn merge_unaided(&self, first: Oid, others: &[Oid]) -> Result<Oid> {
+        others.iter().try_fold(first, |merge, other| {
+            self.stand_in_commit(&self.merge(&merge, other)?.tree, &[&merge, other])
+        })
+    }
+
+    /// The tracked files that differ on disk from the index.
+    pub fn unstaged(&self) -> Result<Vec<RepoPath>> {
+        let status = ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=no"];
+        let listing = self.git(&status).args(["--ignore-submodules=dirty"]).bytes()?;
+        let edited = fields(&listing).filter(|entry| entry.get(1) != Some(&b' '));
+        Ok(edited.filter_map(|entry| entry.get(3..)).map(RepoPath::from_bytes).collect())
     }
 
     /// Whether the index is exactly this tree. False for one that git has pruned since.
@@ -317,11 +333,10 @@ pub fn submodule_note(edited: &[RepoPath]) -> Option<String> {
 }
 
 /// The refusal for a target in which nothing changed. `left_out` are notes on work beside it.
-pub fn empty(target: &Target, open_finding: Option<FindingId>, left_out: &[String]) -> Failure {
-    let dropped = open_finding.map(|id| format!("; if you dropped the work that {id} is about, say so with `rubber-duck resolve {id} --reject WHY`"));
+pub fn empty(target: &Target, left_out: &[String]) -> Failure {
     let reason = format!("nothing to review: the change is empty ({})", target.description);
     refuse(
         [&[reason], left_out].concat().join("; "),
-        format!("if there is work to review, {WAYS_FORWARD}{}", dropped.unwrap_or_default()),
+        format!("if there is work to review, {WAYS_FORWARD}"),
     )
 }

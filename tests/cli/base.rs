@@ -2,13 +2,6 @@
 
 use crate::support::World;
 
-/// With `origin`, whose default branch is `main`.
-pub fn with_origin() -> World {
-    let world = World::new();
-    world.sh("git clone -q --bare . ../origin.git; git remote add origin ../origin.git; git fetch -q; git remote set-head origin main");
-    world
-}
-
 fn commit(world: &World, name: &str) {
     world.commit(&[(name, &format!("print('{name}')\n"))]);
 }
@@ -30,7 +23,7 @@ fn assert_plans(world: &World, files: &str, words: &str) {
 
 #[test]
 fn an_upstream_of_another_name_is_a_base_and_the_branch_on_its_remote_is_none() {
-    let world = with_origin();
+    let world = World::with_origin();
     world.sh("git switch -qc develop");
     commit(&world, "theirs.py");
     world.sh("git push -qu origin develop; git switch -qc topic --track origin/develop");
@@ -42,7 +35,7 @@ fn an_upstream_of_another_name_is_a_base_and_the_branch_on_its_remote_is_none() 
 
 #[test]
 fn in_a_fork_the_nearest_default_branch_counts() {
-    let world = with_origin();
+    let world = World::with_origin();
     commit(&world, "theirs.py");
     world.sh("git clone -q --bare . ../upstream.git; git remote add upstream ../upstream.git; git fetch -q upstream; git switch -qc topic");
     commit(&world, "mine.py");
@@ -51,7 +44,7 @@ fn in_a_fork_the_nearest_default_branch_counts() {
 
 #[test]
 fn the_setting_counts_from_the_user_and_the_default_branch_but_not_from_the_branch() {
-    let world = with_origin();
+    let world = World::with_origin();
     world.sh("git switch -qc develop");
     commit(&world, "theirs.py");
     world.sh("git push -q origin develop; git branch -m topic");
@@ -72,7 +65,7 @@ fn the_setting_counts_from_the_user_and_the_default_branch_but_not_from_the_bran
 
 #[test]
 fn a_branch_remembers_its_base_until_that_is_gone() {
-    let world = with_origin();
+    let world = World::with_origin();
     world.sh("git switch -qc one");
     commit(&world, "lower.py");
     world.sh("git switch -qc two");
@@ -88,7 +81,7 @@ fn a_branch_remembers_its_base_until_that_is_gone() {
 
 #[test]
 fn a_remembered_commit_gives_way_to_a_nearer_base() {
-    let world = with_origin();
+    let world = World::with_origin();
     commit(&world, "first.py");
     world.review("--base HEAD~1", 0);
     commit(&world, "second.py");
@@ -99,7 +92,7 @@ fn a_remembered_commit_gives_way_to_a_nearer_base() {
 
 #[test]
 fn a_local_base_that_is_behind_its_remote_is_pointed_out() {
-    let world = with_origin();
+    let world = World::with_origin();
     commit(&world, "theirs.py");
     world.sh("git push -q origin main; git switch -qc topic");
     commit(&world, "mine.py");

@@ -1,21 +1,9 @@
-//! Findings across rounds, and the ledger that holds them.
+//! Findings across the rounds of one branch.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::script::honest;
-use crate::support::{World, compacted};
-
-/// `F1 open, F2 fixed`.
-fn statuses(report: &Value) -> String {
-    let status = |finding: &Value| {
-        format!("{} {}", finding["id"].as_str().unwrap(), finding["status"].as_str().unwrap())
-    };
-    report["findings"].as_array().unwrap().iter().map(status).collect::<Vec<_>>().join(", ")
-}
-
-fn ledger(world: &World) -> std::path::PathBuf {
-    world.repo.join(world.sh("ls .git/rubber-duck/*.json"))
-}
+use crate::support::{World, compacted, statuses};
 
 #[test]
 fn forty_files_reach_a_gated_commit_in_three_calls_that_repeat_no_unchanged_file() {
@@ -82,33 +70,6 @@ fn the_same_bytes_never_clear_a_finding() {
 }
 
 #[test]
-fn the_ledger_follows_a_renamed_branch_but_not_a_new_one() {
-    let world = World::with_change("BUG: divides by zero");
-    world.review("", 3);
-    world.find(&[], &[]);
-    world.sh("git branch -m interim; git branch -m feature/mean");
-    world.duck("gate").exits(3).prints("F1");
-    assert_eq!(statuses(&world.review("--all", 3)), "F1 open");
-    assert!(ledger(&world).to_str().unwrap().contains("/feature-mean-"));
-    assert!(ledger(&world).exists(), "the old name's file has been moved");
-
-    // The old name is another branch's now, and so is its ledger.
-    world.sh("git branch -m other; git branch feature/mean");
-    assert_eq!(world.duck("gate --format json").exits(3).json("gate")["findings"], json!([]));
-}
-
-#[test]
-fn a_copy_of_a_renamed_branch_does_not_take_its_ledger() {
-    let world = World::with_change("BUG: divides by zero");
-    world.review("", 3);
-    world.sh("git branch -m renamed; git branch -c copy; git switch -q copy");
-    world.duck("resolve --decided nothing").exits(0);
-    assert_eq!(world.duck("gate --format json").exits(3).json("gate")["findings"], json!([]));
-    world.sh("git switch -q renamed");
-    world.duck("gate").exits(3).prints("F1");
-}
-
-#[test]
 fn a_fix_elsewhere_needs_fixed_and_an_undone_fix_reopens() {
     let world = World::with_change("BUG: divides by zero");
     world.review("", 3);
@@ -144,10 +105,10 @@ fn a_repeat_is_known_by_its_tag_or_its_words_and_by_nothing_else() {
     world.duck("resolve F2 F9 --defer later").fails(2, "no finding F9");
     world.duck("resolve F1-F2 --reject ' '").fails(2, "blank");
     world.sh("rubber-duck resolve F1 --reject 'callers check'; rubber-duck resolve F2 --defer later; rubber-duck gate");
-    world.stage_mean("two");
+    world.sh("sed -i '1i import os' calc.py; git add -u");
     world.find(
-        &[("calc.py:1", "[F1] in other words"), ("calc.py:4", "divides by zero!")],
-        &[("calc.py:99", "vague name")],
+        &[("calc.py:3", "[F1] in other words"), ("calc.py:5", "divides by zero!")],
+        &[("calc.py:4", "vague name")],
     );
     let report = world.review("", 3);
     assert_eq!(statuses(&report), "F1 rejected, F2 deferred, F3 open");
@@ -255,59 +216,14 @@ fn parallel_decisions_are_all_kept() {
 }
 
 #[test]
-fn a_damaged_or_newer_ledger_is_kept_and_the_gate_stays_shut() {
-    let world = World::with_change("fine");
-    world.review("", 0);
-    let good = std::fs::read_to_string(ledger(&world)).unwrap();
-    for (content, message) in [
-        (&good[..good.len() / 2], "is damaged"),
-        ("", "is damaged"),
-        (&good.replace("\"version\":1", "\"version\":2"), "newer"),
-    ] {
-        std::fs::write(ledger(&world), content).unwrap();
-        for command in ["gate", "status", "review --fresh", "resolve --decided x"] {
-            world.duck(command).fails(2, message);
-        }
-        assert_eq!(std::fs::read_to_string(ledger(&world)).unwrap(), content);
-    }
-}
-
-/// Every later release must open this file, which the first release wrote.
-#[test]
-fn a_ledger_of_format_1_opens_whole() {
-    let world = World::new();
-    world.duck("resolve --decided x").exits(0);
-    std::fs::write(ledger(&world), include_str!("../formats/ledger-1.json")).unwrap();
-    let report = world.duck("status --format json").exits(4).json("review");
-    assert_eq!(statuses(&report), "F1 fixed, F2 open, F3 rejected, F4 deferred");
-    assert_eq!(report["coverage"]["waived"], json!([{"path": "data.csv", "why": "a fixture"}]));
-    assert_eq!(report["rubric"]["decisions"], json!(["no Windows"]));
-}
-
-#[test]
-fn a_ledger_opens_with_unknown_fields_and_an_unknown_reviewer() {
-    let world = World::new();
-    world.duck("resolve --decided x").exits(0);
-    let mut stored = include_str!("../formats/ledger-1.json").replace("\"codex\"", "\"later\"");
-    for key in ["version", "last_finding", "serial", "id", "change", "number", "target", "kind"] {
-        assert!(stored.contains(&format!("\"{key}\":")), "{key}");
-        stored =
-            stored.replace(&format!("\"{key}\":"), &format!("\"before_{key}\": [1], \"{key}\":"));
-    }
-    std::fs::write(ledger(&world), stored).unwrap();
-    let report = world.duck("status --format json").exits(4).json("review");
-    assert_eq!(statuses(&report), "F1 fixed, F2 open, F3 rejected, F4 deferred");
-    assert_eq!(report["reviewers"], json!(["later"]));
-}
-
-#[test]
 fn an_earlier_commit_closes_nothing() {
     let world = World::with_change("fine");
     world.sh("git commit -qm earlier");
     world.stage_mean("BUG: divides by zero");
     world.sh("git commit -qm bug");
     world.review("--commit HEAD", 3);
-    assert_eq!(statuses(&world.review("--commit HEAD~", 3)), "F1 open");
+    assert_eq!(statuses(&world.review("--commit HEAD~", 0)), "");
+    world.duck("gate").exits(3).prints("F1");
 }
 
 #[test]
@@ -339,15 +255,6 @@ fn what_the_user_reopens_stays_open_on_the_same_bytes() {
     world.stage_mean("looks repaired");
     world.sh("rubber-duck review; rubber-duck resolve F1 --reopen");
     assert_eq!(statuses(&world.review("--all", 3)), "F1 open");
-}
-
-#[test]
-fn a_deferred_finding_that_returns_as_blocking_stays_settled_but_is_shown() {
-    let world = World::with_change("NIT: unchecked input");
-    world.review("", 3);
-    world.duck("resolve F1 --defer later").exits(0);
-    world.stage_mean("BUG: [F1] now deletes data");
-    world.duck("review").exits(0).prints("now calls it blocking: now deletes data");
 }
 
 #[test]

@@ -90,12 +90,11 @@ fn an_equal_patch_id_is_not_enough() {
 }
 
 #[test]
-fn each_worktree_has_its_own_ledger_and_shares_the_hook() {
+fn worktrees_share_their_passes_and_the_hook() {
     let world = hooked();
     world.review("", 0);
-    world.sh("git worktree add -q ../linked; cp calc.py ../linked");
-    world.try_sh("cd ../linked; git commit -qam unreviewed").exits(1);
-    world.sh("cd ../linked; git add -u; rubber-duck review; git commit -qm reviewed; [ -z \"$(git status --short)\" ]");
+    world.sh("git worktree add -q ../linked; cp calc.py ../linked; cd ../linked; git commit -qam reviewed");
+    world.try_sh("cd ../linked; echo more >> calc.py; git commit -qam unreviewed").exits(1);
 }
 
 #[test]

@@ -66,7 +66,7 @@ fn what_is_compacted_twice_stays_unread_until_it_is_read_or_waived() {
     world.duck("review --reviewer claude").exits(3).prints("compacted").prints("1 file unread");
     assert_eq!(world.calls().len(), 3);
     world.duck("gate").exits(3);
-    world.duck("resolve calc.py --waive why").fails(2, "not an unread file");
+    world.duck("resolve absent.py --waive why").fails(2, "not a changed file");
     world.duck("resolve ./other.py --waive 'a fixture'").exits(0).prints("Converged");
     world.duck("gate").exits(0);
     assert_eq!(

@@ -80,6 +80,13 @@ impl World {
         world
     }
 
+    /// With the remote `origin`, whose default branch is `main`.
+    pub fn with_origin() -> Self {
+        let world = Self::new();
+        world.sh("git clone -q --bare . ../origin.git; git remote add origin ../origin.git; git fetch -q; git remote set-head origin main");
+        world
+    }
+
     /// With a staged edit of `calc.py` whose last line ends in `note`.
     pub fn with_change(note: &str) -> Self {
         let world = Self::new();
@@ -117,6 +124,12 @@ impl World {
     #[track_caller]
     pub fn review(&self, arguments: &str, code: i32) -> Value {
         self.duck(&format!("review --format json {arguments}")).exits(code).json("review")
+    }
+
+    /// The JSON of a `gate` that exits with `code`.
+    #[track_caller]
+    pub fn gate(&self, arguments: &str, code: i32) -> Value {
+        self.duck(&format!("gate --format json {arguments}")).exits(code).json("gate")
     }
 
     /// The commands that `--help` lists.
@@ -233,6 +246,14 @@ pub fn verdict(blocking: &[(&str, &str)], non_blocking: &[(&str, &str)]) -> Step
     Step::Answer(
         json!({"blocking": list(blocking), "non_blocking": list(non_blocking), "recorded_not_built": [], "summary": "Done."}),
     )
+}
+
+/// `F1 open, F2 fixed`.
+pub fn statuses(report: &Value) -> String {
+    let status = |finding: &Value| {
+        format!("{} {}", finding["id"].as_str().unwrap(), finding["status"].as_str().unwrap())
+    };
+    report["findings"].as_array().unwrap().iter().map(status).collect::<Vec<_>>().join(", ")
 }
 
 pub fn tool(command: &str) -> Step {

@@ -104,7 +104,7 @@ impl Task for SecondReview<'_> {
         }
     }
 
-    fn after_call(&self, _usage: Option<&Usage>) -> Result<()> {
+    fn after_call(&self, _reviewer: Reviewer, _usage: Option<&Usage>) -> Result<()> {
         self.session.expect_git_settings(&self.git_settings)
     }
 }

@@ -66,10 +66,10 @@ impl<'a> Assignment<'a> {
         self.excerpts.iter().map(|excerpt| &self.plan.files()[excerpt.file])
     }
 
-    /// The open findings that the reviewer checks: those whose fix these files could hold.
+    /// The numbers of the open findings that the reviewer checks: those whose fix these files could hold.
     pub fn findings(&self) -> Vec<FindingId> {
         let open = self.plan.ledger.open_findings();
-        open.filter(|finding| self.may_hold_fix(finding)).map(|finding| finding.id).collect()
+        open.filter(|finding| self.may_hold_fix(finding)).map(|finding| finding.number).collect()
     }
 
     /// A fix outside the finding's own file may be in any file of its section.
@@ -78,7 +78,7 @@ impl<'a> Assignment<'a> {
         if self.files().any(is_own) {
             return true;
         }
-        self.section.is_some_and(|section| section.findings.contains(&finding.id))
+        self.section.is_some_and(|section| section.findings.contains(&finding.number))
             && (finding.marked_fixed || !self.plan.files().iter().any(is_own))
     }
 
@@ -104,13 +104,14 @@ impl<'a> Assignment<'a> {
     pub fn history<'l>(&self, ledger: &'l Ledger) -> History<'l> {
         let paths: HashSet<&RepoPath> = self.files().map(ShownFile::path).collect();
         let asked: HashSet<FindingId> = self.findings().into_iter().collect();
-        let mut history = History { decided: &ledger.decided, ..History::default() };
+        let mut history = History { decided: &ledger.branch.decided, ..History::default() };
         for finding in &ledger.findings {
-            let list = match finding.status {
+            let list = match finding.status() {
                 Status::Fixed => continue,
-                Status::Open if !asked.contains(&finding.id) => &mut history.open_elsewhere,
+                Status::Open if !asked.contains(&finding.number) => &mut history.open_elsewhere,
                 Status::Open if finding.may_be_fixed_in(&self.plan.content) => &mut history.fixes,
                 Status::Open => &mut history.open,
+                _ if finding.is_about_edited_code(&self.plan.content) => &mut history.outdated,
                 _ if finding.path().is_some_and(|path| paths.contains(path)) => {
                     &mut history.settled
                 }
@@ -132,7 +133,7 @@ fn summaries<'a>(plan: &'a Plan, ledger: &'a Ledger) -> Vec<SectionSummary<'a>> 
             section.files.iter().filter_map(|file| records.remove(&plan.files()[*file].change));
         by_section.entry(&section.name).or_default().extend(own);
     }
-    for record in ledger.awaiting_cross_check(&plan.content) {
+    for record in ledger.files.iter().filter(|record| record.awaits_cross_check) {
         if records.contains_key(&record.change) {
             by_section.entry(&record.section).or_default().push(record);
         }

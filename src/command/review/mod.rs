@@ -2,6 +2,8 @@
 
 mod assignment;
 mod briefing;
+mod content;
+mod known;
 mod notes;
 mod plan;
 mod record;
@@ -22,8 +24,10 @@ use crate::domain::error::{Failure, Result, refuse};
 use crate::domain::exclusions::Exclusions;
 use crate::domain::ledger::{KeptFlags, Ledger, PlannedCost, RunEnding, State};
 use crate::domain::path::RepoPath;
+use crate::domain::policy::Policy;
 use crate::domain::prompt::{self, Access};
-use crate::domain::report::{RepoState, Report, Standing};
+use crate::domain::render::wording;
+use crate::domain::report::{RepoState, Report};
 use crate::domain::target::{Kind, Source, Target};
 use crate::domain::text;
 use crate::engine::{Engine, NoneInstalled, Roster, Site};
@@ -56,6 +60,7 @@ pub struct ReviewRequest {
     pub criteria: Option<Vec<String>>,
     pub language: Option<String>,
     pub exclusions: Exclusions,
+    pub policy: Policy,
     pub section_bytes: usize,
     pub window_bytes: Option<usize>,
     pub max_calls: Option<usize>,
@@ -124,8 +129,8 @@ pub fn continued(repo: &Repo, ledger: &Ledger) -> Result<Option<Selection>> {
 fn continued_base<'l>(repo: &Repo, ledger: &'l Ledger) -> Option<&'l String> {
     let latest = ledger.run.as_ref().map(|run| &run.target);
     let latest_branch = latest.filter(|target| target.kind == Kind::Branch);
-    if let Some(base) = &ledger.open_branch
-        && (latest_branch.is_some() || ledger.has_open_findings())
+    if let Some(base) = &ledger.branch.open_branch
+        && (latest_branch.is_some() || ledger.is_held_up())
     {
         return Some(base);
     }
@@ -139,13 +144,13 @@ fn continued_base<'l>(repo: &Repo, ledger: &'l Ledger) -> Option<&'l String> {
 /// The flags that an earlier round left, unless that change was given up for an unrelated one.
 pub fn kept_flags(repo: &Repo, ledger: &Ledger, target: &Target) -> Result<KeptFlags> {
     let Some(run) = &ledger.run else { return Ok(KeptFlags::default()) };
-    if ledger.kept.is_empty() || ledger.has_open_findings() || run.target.base == target.base {
-        return Ok(ledger.kept.clone());
+    if ledger.branch.kept.is_empty() || ledger.is_held_up() || run.target.base == target.base {
+        return Ok(ledger.branch.kept.clone());
     }
     let earlier: HashSet<&RepoPath> = run.files().flat_map(FileChange::paths).collect();
     let changes = repo.changes(&target.base, &target.tree, &Paths::default())?;
     let is_related = changes.iter().any(|change| earlier.contains(&change.path));
-    Ok(if is_related { ledger.kept.clone() } else { KeptFlags::default() })
+    Ok(if is_related { ledger.branch.kept.clone() } else { KeptFlags::default() })
 }
 
 /// Runs the round and stores it. `None` when another review of this branch is running.
@@ -157,21 +162,21 @@ pub fn review(
 ) -> Result<Option<Report>> {
     interrupt::catch()?;
     let Some(_claim) = store.claim()? else { return Ok(None) };
-    let plan = Plan::new(repo, request, store.read()?)?;
+    let plan = Plan::new(repo, store, request)?;
     if plan.calls_reviewer() && plan.ledger.has_rounds_left(request.max_rounds) {
         run_round(repo, store, request, &plan, observe)?;
     } else {
         begin(store, request, &plan, observe)?;
     }
     let ledger = store.read()?;
-    let rubric = Some(plan.briefing.guidance.rubric(&ledger.decided).id);
+    let rubric = Some(plan.briefing.guidance.rubric(&ledger.branch.decided).id);
     // After a signal git can no longer be run, which only a pass needs: it then counts as stale.
-    let standing = if interrupt::is_requested() && ledger.state() != State::Converged {
-        Standing::Current
-    } else {
-        status::standing(repo, &ledger, &request.target)?
-    };
-    Ok(Some(status::report(&ledger, &RepoState { is_running: false, standing, rubric })))
+    let mut now = RepoState { rubric, ..RepoState::default() };
+    if !interrupt::is_requested() || ledger.state() == State::Converged {
+        now.standing = status::standing(repo, store, &ledger, &request.target)?;
+        now.unstaged = status::unstaged_fixes_of(repo, &ledger)?;
+    }
+    Ok(Some(status::report(&ledger, &now)))
 }
 
 /// The name of each section that is called, and the prompt of each of its calls. That of the call
@@ -208,10 +213,7 @@ fn begin(
     plan: &Plan,
     observe: &Observer<'_>,
 ) -> Result<()> {
-    store.update(|ledger, now| {
-        plan.begin(ledger, request, now);
-        Ok(())
-    })?;
+    plan.begin(store, request)?;
     let is_allowed = plan.ledger.has_rounds_left(request.max_rounds);
     observe(Update::Begun(if is_allowed { plan.schedule.cost() } else { PlannedCost::default() }));
     Ok(())
@@ -232,7 +234,7 @@ fn run_round(
     let owned = OwnedScratch::create()?;
     let mut work_tree = None;
     if request.in_place {
-        let reviewed = plan.content.changed.clone();
+        let reviewed = plan.content.present.changes.keys().cloned().collect();
         work_tree =
             Some(Site::in_work_tree(repo, &owned.scratch, &target.tree, plan.files(), reviewed)?);
     }
@@ -274,19 +276,23 @@ fn run_round(
 /// The request's reviewers, if one is installed and can take what every prompt holds.
 fn roster(request: &ReviewRequest, plan: &Plan) -> Result<Roster> {
     let roster = Roster::new(request.reviewer, request.options.clone())
-        .map_err(|none| no_reviewer(request.reviewer, &none))?;
+        .map_err(|none| no_reviewer(request, &none))?;
     request.options.check()?;
     roster.first().profile().check_prompt_size(&plan.briefing.shared_text(request))?;
     Ok(roster)
 }
 
-fn no_reviewer(named: Option<Reviewer>, none: &NoneInstalled) -> Failure {
-    if let Some(named) = named {
-        return named.profile().not_installed();
-    }
+fn no_reviewer(request: &ReviewRequest, none: &NoneInstalled) -> Failure {
     let install = none.looked_for[0].profile().install;
-    refuse(
-        format!("no reviewer is installed (looked for {})", none.names()),
-        format!("install one, for instance with `{install}`, or name another with --reviewer"),
-    )
+    let mut failure = match request.reviewer {
+        Some(named) => named.profile().not_installed(),
+        None => refuse(
+            format!("no reviewer is installed (looked for {})", none.names()),
+            format!("install one, for instance with `{install}`, or name another with --reviewer"),
+        ),
+    };
+    if let Some((hint, waiver)) = failure.hint.as_mut().zip(wording::waiver_hint(request.policy)) {
+        *hint += &format!(". {waiver}");
+    }
+    failure
 }

@@ -9,12 +9,12 @@ use crate::domain::text;
 
 impl Plan {
     /// A note on each file that no call can take, and that has no review from before.
-    pub fn too_large_notes(&self) -> Vec<String> {
+    pub fn too_large_notes(&self, request: &ReviewRequest) -> Vec<String> {
         let records = self.ledger.records();
         let mut notes = Vec::new();
         for file in self.files().iter().filter(|file| file.is_too_large()) {
             if records.get(&file.change).is_none_or(|record| record.reading == Reading::Unread) {
-                notes.push(wording::too_large(file.path()));
+                notes.push(wording::too_large(file.path(), request.policy));
             }
         }
         notes
@@ -23,7 +23,7 @@ impl Plan {
     /// What the user should know before anything is reviewed.
     pub fn notes(&self, request: &ReviewRequest) -> Vec<String> {
         let mut notes = Vec::new();
-        if !self.carried.is_empty() {
+        if self.ledger.files.iter().any(|record| record.carried_from.is_some()) {
             notes.push("files whose change is the same on this base keep their review".to_owned());
         }
         notes.extend(self.unused_context(request));
@@ -46,8 +46,9 @@ impl Plan {
         let assigned = HashSet::<_>::from_iter(
             self.schedule.sections.iter().flat_map(|section| &section.findings),
         );
-        let mut ids = Vec::from_iter(self.ledger.open_findings().map(|finding| finding.id));
-        ids.retain(|id| !assigned.contains(id));
+        let unchecked =
+            self.ledger.open_findings().filter(|finding| !assigned.contains(&finding.number));
+        let ids = Vec::from_iter(unchecked.map(|finding| finding.id));
         if ids.is_empty() || !request.target.paths.is_everything() {
             return None;
         }

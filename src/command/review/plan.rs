@@ -4,13 +4,17 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 
-use super::ReviewRequest;
 use super::briefing::{self, Briefing};
-use crate::domain::change::{FileChange, Paths};
+use super::known::Known;
+use super::{ReviewRequest, content};
+use crate::command::gated::Gated;
+use crate::command::store::Store;
+use crate::domain::change::Paths;
+use crate::domain::content::Content;
 use crate::domain::error::{Result, refuse};
 use crate::domain::excerpt::MOST_PARTS;
-use crate::domain::finding::{Content, Finding};
-use crate::domain::ledger::{CROSS_CHECK, Ledger, Run, Section};
+use crate::domain::finding::{Finding, FindingId, Trace};
+use crate::domain::ledger::{CROSS_CHECK, FileRecord, Ledger, Run, Section};
 use crate::domain::path::RepoPath;
 use crate::domain::schedule::{Constraints, Schedule};
 use crate::domain::shown::{self, ShownFile};
@@ -23,28 +27,56 @@ pub struct Plan {
     pub schedule: Schedule,
     /// The ledger as it will be when the round begins.
     pub ledger: Ledger,
-    /// Reviewed changes, each with the same change on the present base.
-    pub(super) carried: Vec<(FileChange, FileChange)>,
+    start: Start,
+}
+
+/// What the round takes over from the repository's ledger.
+struct Start {
+    records: Vec<FileRecord>,
+    traces: HashMap<FindingId, Trace>,
+    /// Whether `--fresh` applies.
     is_fresh: bool,
 }
 
+impl Start {
+    /// Makes the ledger that of this content.
+    fn apply(&self, ledger: &mut Ledger, content: &Content) {
+        let is_same_work = ledger.goes_on_in(content);
+        ledger.take_findings(&self.traces, &content.present, is_same_work);
+        if !is_same_work && !ledger.is_held_up() {
+            ledger.restart_rounds();
+        }
+        ledger.files.clone_from(&self.records);
+        if self.is_fresh {
+            ledger.forget();
+        }
+    }
+}
+
 impl Plan {
-    pub fn new(repo: &Repo, request: &ReviewRequest, mut ledger: Ledger) -> Result<Self> {
+    pub fn new(repo: &Repo, store: &Store, request: &ReviewRequest) -> Result<Self> {
         let target = &request.target;
         let Some(mut briefing) = Briefing::gather(repo, request)? else {
-            let open_finding = ledger.open_findings().next().map(|finding| finding.id);
             let left_out = briefing::left_out(target, &repo.edited_submodules()?);
-            return Err(git::target::empty(target, open_finding, &left_out));
+            return Err(git::target::empty(target, &left_out));
         };
-        let content = content(repo, request, &briefing, &ledger)?;
+        let Known { records, traced } =
+            Known::of(store, &Gated::of_target(repo, target)?, request, &briefing)?;
+        let mut content = content::new(repo, target, &briefing, traced.present)?;
+        let mut start = Start { records, traces: traced.traces, is_fresh: false };
+        let mut ledger = store.read_with(&Vec::from_iter(start.traces.keys().copied()))?;
+        start.apply(&mut ledger, &content);
+        // At the round limit nothing would be reviewed, so nothing is discarded either.
+        start.is_fresh = request.fresh && ledger.has_rounds_left(request.max_rounds);
+        if start.is_fresh {
+            ledger.forget();
+        }
+        ledger.reviews = store.reviews_of(&ledger.files)?;
+        content::compare(repo, &mut content, &ledger.findings)?;
+
         let to_check = ledger.open_findings().filter(|finding| finding.may_be_fixed_in(&content));
         let with_findings = to_check.filter_map(Finding::path).collect();
         shown::fit(&mut briefing.files, briefing.call_bytes, MOST_PARTS, &with_findings);
-        // At the round limit nothing would be reviewed, so nothing is discarded either.
-        let is_fresh = request.fresh && ledger.has_rounds_left(request.max_rounds);
-        let carried = if is_fresh { Vec::new() } else { carried(repo, &briefing.files, &ledger)? };
-        catch_up(&mut ledger, &briefing, &content, &carried, is_fresh);
-
         let constraints = Constraints {
             ledger: &ledger,
             content: &content,
@@ -52,10 +84,11 @@ impl Plan {
             chosen: sections_by_flag(repo, request, &briefing)?,
             call_bytes: briefing.call_bytes,
             all: request.all,
+            named: request.kept.reviewer.as_ref(),
             is_limited: !target.paths.is_everything(),
         };
         let schedule = Schedule::new(&mut briefing.files, &constraints);
-        Ok(Self { briefing, content, schedule, ledger, carried, is_fresh })
+        Ok(Self { briefing, content, schedule, ledger, start })
     }
 
     pub fn files(&self) -> &[ShownFile] {
@@ -67,22 +100,34 @@ impl Plan {
     }
 
     /// Makes this round the ledger's latest run.
-    pub fn begin(&self, ledger: &mut Ledger, request: &ReviewRequest, now: Timestamp) {
-        catch_up(ledger, &self.briefing, &self.content, &self.carried, self.is_fresh);
+    pub fn begin(&self, store: &Store, request: &ReviewRequest) -> Result<()> {
+        let numbers = Vec::from_iter(self.start.traces.keys().copied());
+        store.update_with(&numbers, |ledger, now| {
+            self.enter(ledger, request, now);
+            Ok(())
+        })?;
+        if self.start.is_fresh {
+            store.remove_waivers(self.files().iter().map(|file| &file.change))?;
+        }
+        Ok(())
+    }
+
+    fn enter(&self, ledger: &mut Ledger, request: &ReviewRequest, now: Timestamp) {
+        self.start.apply(ledger, &self.content);
         for section in &self.schedule.sections {
             let files = section.files.iter().map(|file| &self.files()[*file]);
             for file in files.filter(|file| file.is_too_large()) {
                 ledger.enter_unread(&file.change, &section.name, now);
             }
         }
-        ledger.kept = request.kept.clone();
+        ledger.branch.kept = request.kept.clone();
         if request.gives_base {
-            ledger.base.clone_from(&request.target.base_ref);
+            ledger.branch.base.clone_from(&request.target.base_ref);
         }
-        ledger.begin(self.run(request), self.calls_reviewer());
+        ledger.begin(self.run(request, now), self.calls_reviewer());
     }
 
-    fn run(&self, request: &ReviewRequest) -> Run {
+    fn run(&self, request: &ReviewRequest, now: Timestamp) -> Run {
         let section = |name: &str, files: &[usize]| Section {
             name: name.to_owned(),
             files: files.iter().map(|file| self.files()[*file].change.clone()).collect(),
@@ -103,6 +148,10 @@ impl Plan {
         }
         let too_large = self.files().iter().filter(|file| file.is_too_large());
         Run {
+            number: 0,
+            started: now,
+            policy: request.policy,
+            called: Vec::new(),
             target: request.target.clone(),
             sections,
             criteria: request.kept.criteria.clone(),
@@ -130,23 +179,6 @@ impl Plan {
     }
 }
 
-/// Brings a ledger up to date with this content.
-fn catch_up(
-    ledger: &mut Ledger,
-    briefing: &Briefing,
-    content: &Content,
-    carried: &[(FileChange, FileChange)],
-    is_fresh: bool,
-) {
-    let changes = Vec::from_iter(briefing.with_excluded().map(|file| file.change.clone()));
-    if is_fresh {
-        ledger.forget();
-    }
-    ledger.carry(carried, &changes, content);
-    ledger.follow(&changes, content);
-    ledger.drop_lapsed_skips(&briefing.files);
-}
-
 /// The section of each file that `--section` names.
 fn sections_by_flag(
     repo: &Repo,
@@ -169,43 +201,4 @@ fn sections_by_flag(
         chosen.extend(matching.into_iter().map(|change| (change.path, name.clone())));
     }
     Ok(chosen)
-}
-
-/// The reviewed content, as far as the ledger's findings depend on it.
-fn content(
-    repo: &Repo,
-    request: &ReviewRequest,
-    briefing: &Briefing,
-    ledger: &Ledger,
-) -> Result<Content> {
-    let target = &request.target;
-    let changes = briefing.all_changes.iter().cloned();
-    let changed: HashSet<RepoPath> = changes.clone().map(|change| change.path).collect();
-    let mut blobs: HashMap<_, _> =
-        changes.filter_map(|change| Some((change.path, change.new?.id))).collect();
-    if ledger.findings.iter().filter_map(Finding::path).any(|path| !changed.contains(path)) {
-        blobs.extend(
-            repo.files(&target.tree, &[])?.into_iter().map(|(path, version)| (path, version.id)),
-        );
-    }
-    let is_history = target.commit.is_some() && target.commit != repo.commit("HEAD")?;
-    Ok(Content { tree: target.tree.clone(), changed, blobs, is_history })
-}
-
-/// Each recorded change that is one of `files` on another base, paired with that file.
-fn carried(
-    repo: &Repo,
-    files: &[ShownFile],
-    ledger: &Ledger,
-) -> Result<Vec<(FileChange, FileChange)>> {
-    let changes: Vec<FileChange> = files.iter().map(|file| file.change.clone()).collect();
-    let mut pairs: Vec<(FileChange, FileChange)> = Vec::new();
-    let candidates = ledger.carry_candidates(&changes, |_| true);
-    let answers = repo.are_same_file_changes(&candidates)?;
-    for ((old, new), is_same) in candidates.into_iter().zip(answers) {
-        if is_same && pairs.last().is_none_or(|(_, last)| last != new) {
-            pairs.push((old.clone(), new.clone()));
-        }
-    }
-    Ok(pairs)
 }

@@ -48,7 +48,7 @@ pub fn record(
     store.update(|ledger, now| {
         ledger.record(review, &plan.content, now);
         if assignment.section.is_none() && !evidence.lost_history {
-            ledger.end_cross_check(&plan.content);
+            ledger.end_cross_check();
         }
         Ok(())
     })

@@ -234,7 +234,7 @@ impl<'a> Round<'a> {
         for warning in &proven.evidence().warnings {
             self.note(warning.clone());
         }
-        record(self, &proven, assignment, self.overview.guidance.rubric(&ledger.decided))?;
+        record(self, &proven, assignment, self.overview.guidance.rubric(&ledger.branch.decided))?;
         Ok(proven)
     }
 }

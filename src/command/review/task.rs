@@ -70,10 +70,13 @@ impl Task for SectionTask<'_> {
     }
 
     /// Counts the call and its cost, since a failed one is paid for too.
-    fn after_call(&self, usage: Option<&Usage>) -> Result<()> {
+    fn after_call(&self, reviewer: Reviewer, usage: Option<&Usage>) -> Result<()> {
         self.round.store.update(|ledger, _| {
             if let Some(run) = &mut ledger.run {
                 run.reviewer_calls += 1;
+                if !run.called.contains(&reviewer.id()) {
+                    run.called.push(reviewer.id());
+                }
                 if let Some(usage) = usage {
                     run.usage.add(usage);
                 }

@@ -1,175 +1,209 @@
-//! The ledger on disk: one file for each worktree and branch, under the git directory.
+//! The repository's ledger on disk: one SQLite file that all branches and worktrees share.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+mod branches;
+mod claim;
+mod database;
+mod findings;
+mod format_1;
+mod migration;
+mod passes;
+mod runs;
+
+use std::path::PathBuf;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use jiff::Timestamp;
-use nix::unistd::Pid;
-use serde::{Deserialize, Serialize};
+use rusqlite::{Connection, TransactionBehavior};
 
-use crate::domain::error::{Context, Result, refuse};
-use crate::domain::ledger::{Ledger, VERSION};
-use crate::domain::text;
+pub use self::passes::StoredReading;
+pub use self::runs::RunSummary;
+use crate::domain::error::{Context, Result};
+use crate::domain::finding::{FindingId, assign_ids};
+use crate::domain::ledger::{BranchState, Ledger, State};
 use crate::git::Repo;
-use crate::sys::files;
+use crate::git::reflog::BranchOrigin;
 
-const LOCK_WAIT: Duration = Duration::from_secs(60);
-/// Long enough to outlast another command's glance at the lock.
-const CLAIM_WAIT: Duration = Duration::from_millis(300);
-
-#[derive(Serialize, Deserialize)]
-struct Stored<L> {
-    version: u64,
-    branch: String,
-    ledger: L,
-}
-
-#[derive(Deserialize)]
-struct Header {
-    version: u64,
-}
-
+/// The ledger, as one branch uses it.
 pub struct Store {
-    branch: String,
-    /// The path of its files, without their extension.
-    stem: PathBuf,
-    /// The ledger under an earlier name of the branch, until the first write moves it.
-    inherited: Option<PathBuf>,
+    repo: Repo,
+    /// A ref, or the name of a detached HEAD.
+    pub branch: String,
+    path: PathBuf,
+    /// Asked of git once, since git cannot be run after a signal.
+    origin: OnceLock<BranchOrigin>,
+    database: Mutex<Option<Opened>>,
 }
 
-/// Held by the one `review` that is running.
-pub struct Claim(File);
+struct Opened {
+    connection: Connection,
+    /// False while there is no file, which only a write makes.
+    is_on_disk: bool,
+}
 
 impl Store {
     pub fn of(repo: &Repo) -> Result<Self> {
-        // During a rebase HEAD is detached, but the work is still the branch's.
-        let rebased = || {
-            let names = ["rebase-merge/head-name", "rebase-apply/head-name"];
-            let name = names
-                .iter()
-                .find_map(|name| std::fs::read_to_string(repo.git_dir.join(name)).ok())?;
-            name.starts_with("refs/").then(|| name.trim_end().to_owned())
-        };
-        let branch = repo.head_ref()?.or_else(rebased).unwrap_or_else(|| "HEAD".to_owned());
-        let directory = repo.git_dir.join("rubber-duck");
-        let mut store = Self::named(&directory, branch);
-        if store.branch != "HEAD" && directory.exists() && !store.own_file().exists() {
-            store.inherited = (repo.former_names(&store.branch)?.into_iter())
-                .map(|name| Self::named(&directory, name).own_file())
-                .find(|ledger| ledger.exists());
+        Ok(Self::of_branch(repo, repo.branch_name()?))
+    }
+
+    pub fn of_branch(repo: &Repo, branch: String) -> Self {
+        let path = repo.common_dir.join("rubber-duck/ledger.sqlite");
+        Self {
+            repo: repo.clone(),
+            branch,
+            path,
+            origin: OnceLock::new(),
+            database: Mutex::new(None),
         }
-        Ok(store)
     }
 
-    fn named(directory: &Path, branch: String) -> Self {
-        Self { stem: directory.join(file_stem(&branch)), branch, inherited: None }
+    /// Opens the ledger, and migrates what is new of format 1. Every other method does so at need.
+    pub fn open(&self) -> Result<()> {
+        self.with_database(false, |_| Ok(()))
     }
 
-    fn own_file(&self) -> PathBuf {
-        self.stem.with_extension("json")
-    }
-
-    fn inherited_file(&self) -> Option<PathBuf> {
-        if self.own_file().exists() { None } else { self.inherited.clone() }
-    }
-
+    /// The branch and its latest run.
     pub fn read(&self) -> Result<Ledger> {
-        let path = self.inherited_file().unwrap_or_else(|| self.own_file());
-        let Some(json) = files::optional(fs_err::read(&path))? else {
-            return Ok(Ledger::default());
-        };
-        let parsed = serde_json::from_slice::<Stored<Ledger>>(&json);
-        let version = match &parsed {
-            Ok(stored) => Some(stored.version),
-            Err(_) => serde_json::from_slice::<Header>(&json).ok().map(|header| header.version),
-        };
-        if let Some(version) = version.filter(|version| *version > VERSION) {
-            let message = format!(
-                "the ledger {} is from a newer rubber-duck (format {version}; this one reads {VERSION})",
-                path.display()
-            );
-            return Err(refuse(message, "upgrade rubber-duck; the file is left as it is"));
-        }
-        parsed.map(|stored| stored.ledger).map_err(|error| {
-            let message = format!("the ledger {} is damaged: {error}", path.display());
-            refuse(message, "it is left as it is; restore it, or move it aside and review again, which forgets its open findings")
-        })
+        self.read_with(&[])
     }
 
-    /// Reads, changes and replaces the ledger under its lock. An error stores nothing.
+    /// As `read`, with the findings of these numbers beside the run's.
+    pub fn read_with(&self, numbers: &[FindingId]) -> Result<Ledger> {
+        let origin = self.origin()?;
+        self.query(|database| self.load(database, origin, numbers))
+    }
+
+    /// Reads, changes and stores the ledger in one transaction. An error stores nothing.
     pub fn update<T>(&self, change: impl FnOnce(&mut Ledger, Timestamp) -> Result<T>) -> Result<T> {
-        let _lock = files::lock_within(self.lock_file("lock")?, LOCK_WAIT)
-            .context("cannot lock the ledger")?;
-        let mut ledger = self.read()?;
-        let now = Timestamp::now();
-        let result = change(&mut ledger, now)?;
-        ledger.settle(now);
-        let stored = Stored { version: VERSION, branch: self.branch.clone(), ledger };
-        if let Some(inherited) = self.inherited_file() {
-            files::optional(fs_err::rename(inherited, self.own_file()))?;
-        }
-        files::replace(&self.own_file(), &serde_json::to_vec(&stored)?)?;
-        Ok(result)
+        self.update_with(&[], change)
     }
 
-    fn lock_file(&self, extension: &str) -> Result<File> {
-        let directory = self.stem.parent().unwrap_or(&self.stem);
-        let opened = fs_err::create_dir_all(directory)
-            .map_err(Into::into)
-            .and_then(|()| files::open_lock(&self.stem.with_extension(extension)));
-        opened.map_err(|error| {
-            refuse(
-                format!("cannot store the result: {error}"),
-                "make the git directory writable, or run outside the sandbox that protects it",
-            )
+    /// As `update`, with the findings of these numbers beside the run's.
+    pub fn update_with<T>(
+        &self,
+        numbers: &[FindingId],
+        change: impl FnOnce(&mut Ledger, Timestamp) -> Result<T>,
+    ) -> Result<T> {
+        let origin = self.origin()?;
+        self.write(|database| {
+            let before = self.load(database, origin, numbers)?;
+            let (mut ledger, now) = (before.clone(), Timestamp::now());
+            let result = change(&mut ledger, now)?;
+            ledger.settle();
+            if ledger.branch.decided != before.branch.decided {
+                branches::hand_down_decisions(database, &self.repo)?;
+            }
+            branches::save(database, &ledger.branch)?;
+            branches::remove(database, &origin.former_names)?;
+            runs::save(database, &before, &ledger)?;
+            for number in findings::save_changed(database, &before, &ledger)? {
+                settle_runs_held_up_by(database, number)?;
+            }
+            if ledger.branch.run != before.branch.run {
+                runs::prune(database, now)?;
+            }
+            Ok(result)
         })
     }
 
-    /// Makes this process the branch's running review. `None` while another review is running.
-    pub fn claim(&self) -> Result<Option<Claim>> {
-        match files::lock_within(self.lock_file("run")?, CLAIM_WAIT) {
-            Ok(file) => {
-                file.write_all_at(format!("{:10}", std::process::id()).as_bytes(), 0)
-                    .context("cannot store the result")?;
-                Ok(Some(Claim(file)))
+    fn load(
+        &self,
+        database: &Connection,
+        origin: &BranchOrigin,
+        numbers: &[FindingId],
+    ) -> Result<Ledger> {
+        let mut ledger =
+            runs::load(database, branches::find(database, &self.repo, &self.branch, origin)?)?;
+        ledger.other_findings = findings::by_numbers(database, numbers)?;
+        ledger
+            .other_findings
+            .retain(|other| ledger.findings.iter().all(|own| own.number != other.number));
+        assign_ids(ledger.all_findings(), &self.branch);
+        Ok(ledger)
+    }
+
+    fn origin(&self) -> Result<&BranchOrigin> {
+        if let Some(origin) = self.origin.get() {
+            return Ok(origin);
+        }
+        let is_branch = self.branch.starts_with("refs/");
+        let origin =
+            if is_branch { self.repo.origin_of(&self.branch)? } else { BranchOrigin::default() };
+        Ok(self.origin.get_or_init(|| origin))
+    }
+
+    fn query<T>(&self, read: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        self.with_database(false, |database| {
+            read(&*database.transaction()?)
+                .with_context(|| format!("cannot read the ledger {}", self.path.display()))
+        })
+    }
+
+    fn write<T>(&self, write: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        self.with_database(true, |database| in_transaction(database, write))
+    }
+
+    fn with_database<T>(
+        &self,
+        writes: bool,
+        work: impl FnOnce(&mut Connection) -> Result<T>,
+    ) -> Result<T> {
+        let mut slot = self.database.lock().unwrap_or_else(PoisonError::into_inner);
+        let opened = match slot.take() {
+            Some(opened) if opened.is_on_disk || !writes && !self.path.exists() => opened,
+            _ => self.connect(writes)?,
+        };
+        work(&mut slot.insert(opened).connection)
+    }
+
+    fn connect(&self, writes: bool) -> Result<Opened> {
+        let old_files = migration::old_files(&self.repo);
+        if !self.path.exists() && (writes || !old_files.is_empty()) {
+            let created = database::create(&self.path);
+            // With a git directory that cannot be written, a reader migrates into memory.
+            if writes {
+                created?;
             }
-            Err(error) if error.kind() == std::io::ErrorKind::TimedOut => Ok(None),
-            Err(error) => Err(error).context("cannot lock the ledger"),
         }
-    }
-
-    pub fn is_running(&self) -> bool {
-        files::is_locked(&self.stem.with_extension("run"))
-    }
-
-    /// Waits until no review is running. False when time ran out.
-    pub fn wait(&self, timeout: Duration) -> bool {
-        files::wait_unlocked(&self.stem.with_extension("run"), timeout)
-    }
-
-    /// The process of the running review. The lock vouches that the pid is still its own.
-    pub fn runner(&self) -> Option<Pid> {
-        // A review that has only just taken the lock may not have written its pid yet.
-        if self.wait(Duration::from_millis(50)) {
-            return None;
-        }
-        let pid =
-            std::fs::read_to_string(self.stem.with_extension("run")).ok()?.trim().parse().ok()?;
-        (pid > 1 && self.is_running()).then(|| Pid::from_raw(pid))
+        let is_on_disk = self.path.exists();
+        let mut connection =
+            if is_on_disk { database::open(&self.path)? } else { database::in_memory()? };
+        migration::migrate(&mut connection, &self.repo, &self.branch, old_files)?;
+        Ok(Opened { connection, is_on_disk })
     }
 }
 
-/// A file name that is readable, and distinct for every branch.
-fn file_stem(branch: &str) -> String {
-    let name = branch.trim_start_matches("refs/heads/").chars().take(60);
-    let readable: String = name.map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();
-    format!("{readable}-{}", &text::digest(branch)[..12])
+fn in_transaction<T>(
+    database: &mut Connection,
+    write: impl FnOnce(&Connection) -> Result<T>,
+) -> Result<T> {
+    let transaction = database
+        .transaction_with_behavior(TransactionBehavior::Immediate)
+        .map_err(|error| database::unwritable(&error.into()))?;
+    let result = write(&transaction)?;
+    transaction.commit().context("cannot store the result")?;
+    Ok(result)
 }
 
-impl Drop for Claim {
-    fn drop(&mut self) {
-        let _ = self.0.set_len(0);
+/// A decision holds for every branch that has the change, so it may let their runs converge too.
+fn settle_runs_held_up_by(database: &Connection, finding: FindingId) -> Result<()> {
+    for summary in runs::held_up_by(database, finding)? {
+        let own = branches::stored(database, &summary.branch)?
+            .filter(|branch| branch.run == Some(summary.number));
+        let is_latest = own.is_some();
+        let earlier = BranchState {
+            name: summary.branch,
+            run: Some(summary.number),
+            ..BranchState::default()
+        };
+        let before = runs::load(database, own.unwrap_or(earlier))?;
+        if before.state() == State::Converged {
+            let mut ledger = before.clone();
+            ledger.settle();
+            runs::save(database, &before, &ledger)?;
+            if is_latest {
+                branches::save(database, &ledger.branch)?;
+            }
+        }
     }
+    Ok(())
 }

@@ -1,19 +1,29 @@
 //! One finding over its life: raised, repeated, answered, fixed.
 
-use std::collections::{HashMap, HashSet};
+mod repeat;
+mod sighting;
+mod spot;
+mod trace;
+
 use std::fmt;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::change::{FileChange, Oid};
+pub use self::repeat::repeated_findings;
+pub use self::sighting::{Fix, Home, Sighting};
+pub use self::spot::{Hunk, Spot};
+pub use self::trace::{Ancestry, Trace};
+use super::change::Oid;
 use super::path::RepoPath;
 use super::place::Grounding;
 use crate::domain::reviewer_id::ReviewerId;
 
 const QUESTION: &str = "ask the owner:";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[serde(transparent)]
 pub struct FindingId(pub u32);
 
@@ -82,80 +92,69 @@ pub struct Statement {
     pub reviewer: ReviewerId,
 }
 
-/// Content in which a reviewer saw the finding.
+/// The user's last word on a finding.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Sighting {
-    pub tree: Oid,
-    pub file: Option<Oid>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Fix {
-    pub place: FixPlace,
-    /// The content in which a reviewer no longer saw the finding.
-    pub content: Sighting,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum FixPlace {
-    OwnFile,
-    Elsewhere,
-    /// Its file left the change, perhaps only into a stash.
-    Withdrawn,
+pub enum Settlement {
+    Rejected(String),
+    Deferred(String),
+    /// With the task that will fix it.
+    FollowUp(String),
 }
 
-/// The content under review, as far as findings depend on it.
-pub struct Content {
-    pub tree: Oid,
-    /// Every changed path, those outside a review's `PATH` arguments included.
-    pub changed: HashSet<RepoPath>,
-    /// The blobs of at least the changed files and of those that findings name.
-    pub blobs: HashMap<RepoPath, Oid>,
-    /// An earlier commit, which says nothing of whether the work as it stands is fixed.
-    pub is_history: bool,
+/// What a round did to a finding.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Development {
+    New,
+    Repeated,
+    Closed,
 }
 
-impl Content {
-    /// Whether the file has changed, to just this content.
-    pub fn holds(&self, change: &FileChange) -> bool {
-        self.changed.contains(&change.path)
-            && change.new.as_ref().map(|new| &new.id) == self.blobs.get(&change.path)
-    }
-}
-
+/// A finding of the repository. The fields that are not stored say how it stands in one content.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
-    pub id: FindingId,
+    /// Unique in the repository.
+    pub number: FindingId,
+    /// Its id in a ledger of format 1, where each branch counted from F1.
+    pub former_id: Option<FindingId>,
     #[serde(flatten)]
     pub statement: Statement,
+    /// The blob to which the statement's line belongs.
+    pub stated_in: Option<Oid>,
     pub section: String,
-    pub status: Status,
-    /// Why it was rejected or deferred.
-    pub reason: Option<String>,
+    /// The branch on which it was raised.
+    pub branch: String,
+    pub settlement: Option<Settlement>,
     /// The owner's reply to a question.
     pub answer: Option<String>,
     /// The user says that it was fixed in another file; a review has yet to agree.
     pub marked_fixed: bool,
     pub was_in_change: bool,
-    /// How it came to be fixed, while it is.
-    pub fix: Option<Fix>,
-    /// The words in which it came back as blocking after it had been deferred.
+    /// The words in which a reviewer raised it again after it had been settled.
+    pub repeated_as: Option<String>,
+    /// From format 1: the words in which it came back as blocking after it had been deferred.
     pub escalation: Option<String>,
     pub sightings: Vec<Sighting>,
-    /// Serial numbers of rounds.
-    pub raised_in: u32,
-    pub repeated_in: Option<u32>,
-    pub settled_in: Option<u32>,
+    pub fixes: Vec<Fix>,
+    /// The branches on which `--fresh` has discarded it.
+    pub forgotten_on: Vec<String>,
     pub updated: Timestamp,
+
+    /// What the user knows it by; see `assign_ids`.
+    #[serde(skip)]
+    pub id: FindingId,
+    #[serde(skip)]
+    pub is_fixed: bool,
+    #[serde(skip)]
+    pub development: Option<Development>,
 }
 
 /// What the user says about a finding.
 #[derive(Clone, Debug)]
 pub enum Decision {
     Fixed,
-    Reject(String),
-    Defer(String),
+    Settle(Settlement),
     Answer(String),
     Reopen,
 }
@@ -163,32 +162,32 @@ pub enum Decision {
 impl Finding {
     /// An open finding that nobody has seen in any content yet.
     pub fn new(
-        id: FindingId,
+        number: FindingId,
         statement: Statement,
         section: &str,
-        content: &Content,
-        round: u32,
+        branch: &str,
         now: Timestamp,
     ) -> Self {
         Self {
-            id,
-            was_in_change: statement
-                .path
-                .as_ref()
-                .is_some_and(|path| content.changed.contains(path)),
+            number,
+            former_id: None,
             statement,
+            stated_in: None,
             section: section.to_owned(),
-            status: Status::Open,
-            reason: None,
+            branch: branch.to_owned(),
+            settlement: None,
             answer: None,
             marked_fixed: false,
-            fix: None,
+            was_in_change: false,
+            repeated_as: None,
             escalation: None,
             sightings: Vec::new(),
-            raised_in: round,
-            repeated_in: None,
-            settled_in: None,
+            fixes: Vec::new(),
+            forgotten_on: Vec::new(),
             updated: now,
+            id: number,
+            is_fixed: false,
+            development: None,
         }
     }
 
@@ -196,8 +195,32 @@ impl Finding {
         self.statement.path.as_ref()
     }
 
+    pub fn status(&self) -> Status {
+        match self.settlement {
+            _ if self.is_fixed => Status::Fixed,
+            None => Status::Open,
+            Some(Settlement::Rejected(_)) => Status::Rejected,
+            Some(Settlement::Deferred(_) | Settlement::FollowUp(_)) => Status::Deferred,
+        }
+    }
+
     pub fn is_open(&self) -> bool {
-        self.status == Status::Open
+        self.status() == Status::Open
+    }
+
+    /// Why it was rejected or deferred.
+    pub fn reason(&self) -> Option<String> {
+        match self.settlement.as_ref().filter(|_| !self.is_fixed)? {
+            Settlement::Rejected(why) | Settlement::Deferred(why) => Some(why.clone()),
+            Settlement::FollowUp(task) => Some(format!("on the follow-up {task}")),
+        }
+    }
+
+    pub fn follow_up(&self) -> Option<&str> {
+        match &self.settlement {
+            Some(Settlement::FollowUp(task)) if !self.is_fixed => Some(task),
+            _ => None,
+        }
     }
 
     pub fn is_question(&self) -> bool {
@@ -210,127 +233,74 @@ impl Finding {
         self.is_open() && self.is_question() && self.answer.is_none()
     }
 
-    pub fn sighting(&self, content: &Content) -> Sighting {
-        Sighting {
-            tree: content.tree.clone(),
-            file: self.path().and_then(|path| content.blobs.get(path)).cloned(),
-        }
-    }
-
-    /// Notes that the finding is present in `content`.
-    pub fn sight(&mut self, content: &Content) {
-        let sighting = self.sighting(content);
-        if !self.sightings.contains(&sighting) {
-            self.sightings.push(sighting);
-        }
-    }
-
-    fn seen_in_tree(&self, content: &Content) -> bool {
-        self.sightings.iter().any(|seen| seen.tree == content.tree)
-    }
-
-    fn own_file_changed(&self, content: &Content) -> bool {
-        let now = self.sighting(content).file;
-        self.sightings.iter().all(|seen| seen.file != now)
-    }
-
-    /// Whether a review of `content` that no longer raises it shows it fixed. The same bytes
-    /// never do: a model that misses a bug the second time has not repaired it.
-    pub fn may_be_fixed_in(&self, content: &Content) -> bool {
-        if !self.is_open()
-            || self.awaits_answer()
-            || content.is_history
-            || self.seen_in_tree(content)
-        {
-            return false;
-        }
-        self.marked_fixed || !self.was_in_change || self.own_file_changed(content)
-    }
-
-    fn is_in_change(&self, content: &Content) -> bool {
-        self.path().is_some_and(|path| content.changed.contains(path))
-    }
-
-    /// Where the fix lies, if `content` holds one.
-    pub fn fix_place(&self, content: &Content) -> FixPlace {
-        if !self.own_file_changed(content) {
-            FixPlace::Elsewhere
-        } else if self.was_in_change && !self.is_in_change(content) {
-            FixPlace::Withdrawn
-        } else {
-            FixPlace::OwnFile
-        }
-    }
-
-    pub fn close(&mut self, content: &Content, round: u32) {
-        self.fix = Some(Fix { place: self.fix_place(content), content: self.sighting(content) });
-        (self.status, self.marked_fixed, self.settled_in) = (Status::Fixed, false, Some(round));
-    }
-
-    /// Whether its fix was undone, or its file is back and must be looked at again.
-    pub fn has_returned_in(&self, content: &Content) -> bool {
-        let Some(fix) = &self.fix else { return false };
-        if content.is_history {
-            return false;
-        }
-        let file_is_back = match fix.place {
-            FixPlace::OwnFile => !self.own_file_changed(content),
-            FixPlace::Withdrawn => true,
-            FixPlace::Elsewhere => false,
-        };
-        self.seen_in_tree(content) || file_is_back && self.is_in_change(content)
-    }
-
-    pub fn reopen(&mut self) {
-        (self.status, self.reason, self.marked_fixed, self.settled_in) =
-            (Status::Open, None, false, None);
-        (self.fix, self.escalation) = (None, None);
+    /// Whether `--fresh` discards it. A fixed one stays, so that undoing its fix still opens it.
+    pub fn can_be_forgotten(&self) -> bool {
+        self.settlement.is_some() || self.statement.severity == Severity::NonBlocking
     }
 
     /// Applies the user's decision. The error says what to do instead.
-    pub fn decide(&mut self, decision: &Decision, round: u32) -> Result<(), String> {
+    pub fn decide(&mut self, decision: &Decision) -> Result<(), String> {
         let id = self.id;
-        let (status, why) = match decision {
+        match decision {
             Decision::Reopen => {
-                // The user has seen it in the content that a reviewer thought fixed.
-                self.sightings.extend(self.fix.take().map(|fix| fix.content));
-                self.reopen();
-                return Ok(());
+                if self.is_fixed {
+                    // The user has seen it in the content that a reviewer thought fixed.
+                    self.sightings.extend(self.fixes.drain(..).map(|fix| fix.content));
+                }
+                self.unsettle();
+                self.is_fixed = false;
             }
             Decision::Answer(_) if !self.is_question() => {
                 return Err(format!("{id} is no question: use --fixed, --reject or --defer"));
             }
-            Decision::Answer(answer) => {
-                self.answer = Some(answer.clone());
-                return Ok(());
-            }
+            Decision::Answer(answer) => self.answer = Some(answer.clone()),
             _ if self.awaits_answer() => {
                 return Err(format!(
                     "{id} is a question for the owner: record their reply with --answer first"
                 ));
             }
+            Decision::Fixed if self.is_fixed => {}
             Decision::Fixed => {
-                if self.status != Status::Fixed {
-                    self.reopen();
-                    self.marked_fixed = true;
-                }
-                return Ok(());
+                self.unsettle();
+                self.marked_fixed = true;
             }
-            _ if self.status == Status::Fixed => {
+            Decision::Settle(_) if self.is_fixed => {
                 return Err(format!("{id} is already fixed: --reopen it first"));
             }
-            Decision::Defer(_)
+            Decision::Settle(Settlement::Deferred(_))
                 if self.statement.severity == Severity::Blocking && !self.is_question() =>
             {
                 return Err(format!(
-                    "{id} is blocking and cannot be deferred: fix it, or --reject it with the reason"
+                    "{id} is blocking and cannot be deferred: fix it, --reject it with the reason, or name the task that will fix it with --follow-up"
                 ));
             }
-            Decision::Defer(why) => (Status::Deferred, why),
-            Decision::Reject(why) => (Status::Rejected, why),
-        };
-        (self.status, self.reason, self.marked_fixed, self.settled_in) =
-            (status, Some(why.clone()), false, Some(round));
+            Decision::Settle(settlement) => {
+                self.unsettle();
+                self.settlement = Some(settlement.clone());
+            }
+        }
         Ok(())
+    }
+
+    fn unsettle(&mut self) {
+        (self.settlement, self.repeated_as, self.escalation) = (None, None, None);
+        self.marked_fixed = false;
+    }
+}
+
+/// Gives each of the findings that are shown together an id of its own: its number, or its former
+/// id. Where two want the same, the one that was raised on `branch` has it.
+pub fn assign_ids(mut findings: Vec<&mut Finding>, branch: &str) {
+    findings.iter_mut().for_each(|finding| finding.id = finding.number);
+    for position in 0..findings.len() {
+        let Some(former) = findings[position].former_id else { continue };
+        match findings.iter().position(|other| other.id == former) {
+            None => findings[position].id = former,
+            Some(holder) if findings[position].branch == branch => {
+                findings[holder].id = findings[position].id;
+                findings[position].id = former;
+            }
+            Some(_) => {}
+        }
     }
 }

@@ -1,59 +1,63 @@
 //! What the user says with `resolve`.
 
+use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
 use jiff::Timestamp;
 
-use super::{Ledger, Reading};
+use super::{FileRecord, Ledger, Reading};
 use crate::domain::finding::{Decision, FindingId};
-use crate::domain::path::RepoPath;
 
 impl Ledger {
-    /// Applies the decision to every finding named. On an error the ledger must be discarded.
+    /// Applies the decision to every finding named. `fixed_now` says by number which are fixed in
+    /// the content as it is now, which may not be the run's. On an error the ledger must be discarded.
     pub fn decide(
         &mut self,
         ranges: &[RangeInclusive<FindingId>],
         decision: &Decision,
+        fixed_now: &HashMap<FindingId, bool>,
         now: Timestamp,
     ) -> Result<Vec<FindingId>, String> {
+        for finding in &mut self.other_findings {
+            finding.is_fixed = fixed_now.get(&finding.number) == Some(&true);
+        }
+        let mut findings = self.all_findings();
         let mut ends = ranges.iter().flat_map(|range| [range.start(), range.end()]);
-        if let Some(unknown) =
-            ends.find(|id| !self.findings.iter().any(|finding| finding.id == **id))
-        {
-            return Err(format!("there is no finding {unknown}; `rubber-duck status` lists them"));
+        if let Some(unknown) = ends.find(|id| !findings.iter().any(|finding| finding.id == **id)) {
+            return Err(format!(
+                "there is no finding {unknown} on this change; `rubber-duck status` lists them"
+            ));
         }
-        let mut decided = Vec::new();
-        for finding in self
-            .findings
-            .iter_mut()
-            .filter(|finding| ranges.iter().any(|range| range.contains(&finding.id)))
-        {
-            finding.decide(decision, self.rounds.serial)?;
+        findings.retain(|finding| ranges.iter().any(|range| range.contains(&finding.id)));
+        findings.sort_by_key(|finding| finding.id);
+        for finding in &mut findings {
+            finding.is_fixed &= fixed_now.get(&finding.number).copied().unwrap_or(true);
+            finding.decide(decision)?;
             finding.updated = now;
-            decided.push(finding.id);
         }
-        Ok(decided)
+        Ok(findings.iter().map(|finding| finding.id).collect())
     }
 
-    /// Accepts an unread file, for exactly the content that was left unread.
-    pub fn waive(&mut self, path: &RepoPath, why: &str) -> Result<(), String> {
-        let file = self.run.iter().flat_map(|run| run.files()).find(|file| file.path == *path);
-        let record = self.files.iter_mut().find(|record| Some(&record.change) == file);
-        match record.filter(|record| matches!(record.reading, Reading::Unread | Reading::Waived(_)))
-        {
-            Some(record) => {
-                record.reading = Reading::Waived(why.to_owned());
-                Ok(())
+    /// Lets a waiver stand for a file that the run has left unread.
+    pub fn take_waiver(&mut self, waiver: &FileRecord) {
+        if !self.run.iter().flat_map(|run| run.files()).any(|file| *file == waiver.change) {
+            return;
+        }
+        let mut record = FileRecord { is_derived: true, ..waiver.clone() };
+        match self.files.iter_mut().find(|known| known.change == waiver.change) {
+            Some(known) if matches!(known.reading, Reading::Unread | Reading::Waived(_)) => {
+                (record.section, record.review) = (known.section.clone(), known.review);
+                record.awaits_cross_check = known.awaits_cross_check;
+                *known = record;
             }
-            None => Err(format!(
-                "{path} is not an unread file of the latest review; `rubber-duck status` lists them"
-            )),
+            Some(_) => {}
+            None => self.files.push(record),
         }
     }
 
     pub fn rule_out(&mut self, text: &str) {
-        if !self.decided.iter().any(|known| known == text) {
-            self.decided.push(text.to_owned());
+        if !self.branch.decided.iter().any(|known| known == text) {
+            self.branch.decided.push(text.to_owned());
         }
     }
 }

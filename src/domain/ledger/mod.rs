@@ -1,4 +1,5 @@
-//! Everything remembered about the reviews of one branch in one worktree.
+//! The part of the repository's ledger that one command works on: a branch, its latest run, and
+//! that run's files and findings.
 //!
 //! These types are a stored format: see `docs/ledger.md` before changing them.
 
@@ -7,8 +8,6 @@ mod decisions;
 mod kept;
 mod readings;
 mod rounds;
-#[cfg(test)]
-mod tests;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -21,8 +20,9 @@ pub use self::kept::KeptFlags;
 pub use self::readings::PartsRead;
 pub use self::rounds::SectionReview;
 use super::change::FileChange;
-use super::finding::Finding;
+use super::finding::{Finding, FindingId};
 use super::path::RepoPath;
+use super::policy::Policy;
 use super::target::Target;
 use crate::domain::confinement::Confinement;
 use crate::domain::error::Failure;
@@ -30,34 +30,52 @@ use crate::domain::reviewer_id::ReviewerId;
 use crate::domain::stream::Usage;
 use crate::domain::text;
 
-pub const VERSION: u64 = 1;
 /// The section of the call that looks across the others. No user can choose a name with a space.
 pub const CROSS_CHECK: &str = "across sections";
 /// The review number of a file that no call has had.
 pub const NO_REVIEW: u32 = 0;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Ledger {
-    /// The highest finding id and review number given so far; neither is ever reused.
-    pub last_finding: u32,
-    pub last_review: u32,
-    pub rounds: Rounds,
+    pub counters: Counters,
+    pub branch: BranchState,
+    /// The branch's latest `review` command.
+    pub run: Option<Run>,
+    /// One record for each file of that run's change that has one.
+    pub files: Vec<FileRecord>,
+    /// The findings of that change.
     pub findings: Vec<Finding>,
+    /// Findings that are not the run's, which the command has asked for.
+    pub other_findings: Vec<Finding>,
+    pub reviews: Vec<Review>,
+}
+
+/// The highest numbers given in the repository so far. None is ever reused.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Counters {
+    pub finding: u32,
+    pub review: u32,
+    pub run: u32,
+}
+
+/// What stays with one branch.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct BranchState {
+    /// A ref, or the name of a detached HEAD.
+    pub name: String,
+    /// The reflog entry that made the branch. A later one of the same name has another.
+    pub birth: Option<String>,
+    pub rounds: Rounds,
     /// What the user has ruled out of scope.
     pub decided: Vec<String>,
-    pub files: Vec<FileRecord>,
-    pub reviews: Vec<Review>,
-    /// The latest converged branch reviews, newest first.
-    pub passes: Vec<Pass>,
     /// The base of a branch review that has not converged.
     pub open_branch: Option<String>,
     /// The latest `--base`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub base: Option<String>,
-    /// The latest `review` command.
-    pub run: Option<Run>,
-    #[serde(default, skip_serializing_if = "KeptFlags::is_empty")]
     pub kept: KeptFlags,
+    /// The number of its latest run.
+    pub run: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -76,8 +94,17 @@ pub struct FileRecord {
     pub section: String,
     pub reading: Reading,
     pub review: u32,
-    /// It was part of a converged review, so the gate lets it through.
+    /// Whose call it was in.
+    #[serde(default)]
+    pub reviewer: Option<ReviewerId>,
+    /// It is a pass: it was part of a converged review, or is a waiver.
     pub passed: bool,
+    /// It only stands for passes, in one run, and so is never stored as one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_derived: bool,
+    /// The reviewed change of which this one is a rebase.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub carried_from: Option<FileChange>,
     pub updated: Timestamp,
     /// Of an unread file that takes several calls.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -133,13 +160,16 @@ pub struct Rubric {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Pass {
-    pub target: Target,
-    pub files: Vec<FileChange>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {
+    #[serde(default)]
+    pub number: u32,
+    #[serde(default)]
+    pub started: Timestamp,
+    #[serde(default)]
+    pub policy: Policy,
+    /// The reviewers that it called.
+    #[serde(default)]
+    pub called: Vec<ReviewerId>,
     pub target: Target,
     pub sections: Vec<Section>,
     /// The `--criteria` flag, so that the rubric can be worked out again.
@@ -217,8 +247,19 @@ impl Ledger {
         self.findings.iter().filter(|finding| finding.is_open())
     }
 
-    pub fn has_open_findings(&self) -> bool {
-        self.findings.iter().any(Finding::is_open)
+    /// The open findings that keep the change from converging.
+    pub fn holding_up(&self) -> impl Iterator<Item = FindingId> {
+        let policy = self.run.as_ref().map(|run| run.policy).unwrap_or_default();
+        let findings = self.findings.iter().filter(move |finding| policy.is_held_up_by(finding));
+        findings.map(|finding| finding.number)
+    }
+
+    pub fn is_held_up(&self) -> bool {
+        self.holding_up().next().is_some()
+    }
+
+    pub fn all_findings(&mut self) -> Vec<&mut Finding> {
+        self.findings.iter_mut().chain(&mut self.other_findings).collect()
     }
 
     pub fn is_chosen_section(&self, name: &str) -> bool {
@@ -228,16 +269,17 @@ impl Ledger {
     /// The section of each file of the work in progress. A change that has converged and been
     /// committed does not shape the next.
     pub fn sections_by_path(&self, target: &Target) -> HashMap<RepoPath, String> {
-        let unfinished = self
-            .files
-            .iter()
-            .filter(|record| !record.passed)
-            .map(|record| (&record.change, &record.section));
-        let run =
-            self.run.iter().filter(|run| !self.rounds.converged || run.target.base == target.base);
-        let planned = run
-            .flat_map(|run| &run.sections)
-            .flat_map(|section| section.files.iter().map(|file| (file, &section.name)));
-        unfinished.chain(planned).map(|(file, name)| (file.path.clone(), name.clone())).collect()
+        let mut sections = HashMap::new();
+        for record in self.files.iter().filter(|record| !record.passed) {
+            sections.insert(record.change.path.clone(), record.section.clone());
+        }
+        if let Some(run) = &self.run
+            && (!self.branch.rounds.converged || run.target.base == target.base)
+        {
+            for Section { name, files, .. } in &run.sections {
+                sections.extend(files.iter().map(|file| (file.path.clone(), name.clone())));
+            }
+        }
+        sections
     }
 }

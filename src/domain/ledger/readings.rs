@@ -8,9 +8,6 @@ use serde::{Deserialize, Serialize};
 
 use super::{FileRecord, Ledger, NO_REVIEW, Reading, Review, SectionReview};
 use crate::domain::change::FileChange;
-use crate::domain::finding::Content;
-use crate::domain::path::RepoPath;
-use crate::domain::shown::ShownFile;
 use crate::domain::skip::Omission;
 use crate::domain::text;
 
@@ -61,6 +58,29 @@ impl PartsRead {
 }
 
 impl FileRecord {
+    /// A record of a file that no call has had.
+    pub fn new(change: &FileChange, section: &str, reading: Reading, now: Timestamp) -> Self {
+        Self {
+            change: change.clone(),
+            section: section.to_owned(),
+            passed: matches!(reading, Reading::Waived(_)),
+            reading,
+            review: NO_REVIEW,
+            reviewer: None,
+            is_derived: false,
+            carried_from: None,
+            updated: now,
+            parts: None,
+            awaits_cross_check: false,
+            rests_on_manifest: false,
+        }
+    }
+
+    /// Whether another run could save a call with it.
+    pub fn is_worth_sharing(&self) -> bool {
+        !self.is_derived && (self.reading != Reading::Unread || self.parts.is_some())
+    }
+
     /// Why it was skipped, if that rests on an attribute of the base.
     pub fn skip_by_attribute(&self) -> Option<Omission> {
         match &self.reading {
@@ -71,41 +91,10 @@ impl FileRecord {
 }
 
 impl Ledger {
-    /// Drops each skip that rests on an attribute or a manifest which this change does not have.
-    /// Otherwise a branch could exempt itself: the attribute in one commit, the file in the next.
-    pub fn drop_lapsed_skips(&mut self, files: &[ShownFile]) {
-        let omitted: HashMap<_, _> =
-            files.iter().map(|file| (&file.change, file.omitted)).collect();
-        self.files.retain(|record| {
-            let Some(&now) = omitted.get(&record.change) else { return true };
-            match record.skip_by_attribute() {
-                Some(then) => then.holds_beside(now),
-                None => !record.rests_on_manifest || now == Some(Omission::Lock),
-            }
-        });
-    }
-
-    /// The files of this change for which the call across sections is owed.
-    pub fn awaiting_cross_check(&self, content: &Content) -> impl Iterator<Item = &FileRecord> {
-        self.files
-            .iter()
-            .filter(|record| record.awaits_cross_check && content.holds(&record.change))
-    }
-
-    /// Enters a file that no call can take as unread, so that it can be waived.
+    /// Enters a file that no call can take as unread.
     pub fn enter_unread(&mut self, change: &FileChange, section: &str, now: Timestamp) {
         if !self.files.iter().any(|record| record.change == *change) {
-            self.files.push(FileRecord {
-                change: change.clone(),
-                section: section.to_owned(),
-                reading: Reading::Unread,
-                review: NO_REVIEW,
-                passed: false,
-                updated: now,
-                parts: None,
-                awaits_cross_check: false,
-                rests_on_manifest: false,
-            });
+            self.files.push(FileRecord::new(change, section, Reading::Unread, now));
         }
     }
 
@@ -128,10 +117,10 @@ impl Ledger {
     /// Replaces the records of the call's files. "Unread" undoes neither a waiver, nor in a
     /// follow-up the first call's reading. A file in parts is read once none is missing.
     pub(super) fn store_readings(&mut self, call: &SectionReview, now: Timestamp) {
-        let paths: HashSet<&RepoPath> = call.readings.iter().map(|(file, _)| &file.path).collect();
+        let own: HashSet<&FileChange> = call.readings.iter().map(|(file, _)| file).collect();
         let mut earlier: HashMap<FileChange, FileRecord> = self
             .files
-            .extract_if(.., |record| paths.contains(&record.change.path))
+            .extract_if(.., |record| own.contains(&record.change))
             .map(|record| (record.change.clone(), record))
             .collect();
         for (change, reading) in &call.readings {
@@ -145,27 +134,26 @@ impl Ledger {
                 }
                 parts = Some(all);
             }
-            if reading != Reading::Unread {
-                parts = None;
-            } else if let Some(before) = &before
-                && (call.is_follow_up || matches!(before.reading, Reading::Waived(_)))
-            {
-                reading = before.reading.clone();
-            }
+            let record = match before {
+                Some(before)
+                    if reading == Reading::Unread
+                        && (call.is_follow_up || matches!(before.reading, Reading::Waived(_))) =>
+                {
+                    FileRecord { parts, ..before }
+                }
+                _ => FileRecord {
+                    reviewer: Some(call.review.reviewer.clone()),
+                    parts: parts.filter(|_| reading == Reading::Unread),
+                    rests_on_manifest: matches!(reading, Reading::Skipped(_))
+                        && call.locks_beside_manifests.contains(change),
+                    ..FileRecord::new(change, &call.section, reading, now)
+                },
+            };
             self.files.push(FileRecord {
-                change: change.clone(),
-                section: call.section.clone(),
-                rests_on_manifest: matches!(reading, Reading::Skipped(_))
-                    && call.locks_beside_manifests.contains(change),
-                reading,
-                review: self.last_review,
-                passed: before.is_some_and(|record| record.passed),
-                updated: now,
-                parts,
+                review: self.counters.review,
                 awaits_cross_check: call.awaits_cross_check,
+                ..record
             });
         }
-        // Other versions stay only if they converged; going back to any other needs a review.
-        self.files.extend(earlier.into_values().filter(|record| record.passed));
     }
 }

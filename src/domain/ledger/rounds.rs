@@ -1,14 +1,15 @@
 //! How a round of review changes the ledger.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 
-use super::{
-    CROSS_CHECK, FileRecord, KeptFlags, Ledger, PartsRead, Reading, Review, Run, RunEnding,
+use super::{CROSS_CHECK, KeptFlags, Ledger, PartsRead, Reading, Review, Run, RunEnding};
+use crate::domain::change::FileChange;
+use crate::domain::content::{Content, Present};
+use crate::domain::finding::{
+    Development, Finding, FindingId, Statement, Trace, assign_ids, repeated_findings,
 };
-use crate::domain::change::{FileChange, Oid};
-use crate::domain::finding::{Content, Finding, FindingId, FixPlace, Severity, Statement, Status};
 use crate::domain::path::RepoPath;
 use crate::domain::target::Kind;
 
@@ -24,7 +25,7 @@ pub struct SectionReview {
     /// The files that its section has to review in this round, in this call or another.
     pub due: Vec<FileChange>,
     pub statements: Vec<Statement>,
-    /// The findings that it was told to check.
+    /// The numbers of the findings that it was told to check.
     pub asked: Vec<FindingId>,
     /// It adds to an earlier review of the same content instead of replacing it.
     pub is_follow_up: bool,
@@ -33,75 +34,72 @@ pub struct SectionReview {
 }
 
 impl Ledger {
-    /// `--fresh`: forgets everything but open blocking findings, ids and the round count.
-    pub fn forget(&mut self) {
-        self.findings.retain(|finding| {
-            finding.is_open() && finding.statement.severity == Severity::Blocking
-        });
-        self.findings.iter_mut().for_each(|finding| finding.marked_fixed = false);
-        (self.decided, self.files, self.reviews, self.passes, self.run) = Default::default();
-        self.kept = KeptFlags::default();
-    }
-
-    /// Takes over what is known of each old change for the new one, which is the same on
-    /// another base. What the base did to a file, or to the tree, is no fix.
-    pub fn carry(
+    /// Makes the findings those of the next run: the `traced` ones, by number, as they stand in
+    /// its content, and for the record those that the work so far has fixed. `is_same_work` is
+    /// `goes_on_in` of that content.
+    pub fn take_findings(
         &mut self,
-        pairs: &[(FileChange, FileChange)],
-        changes: &[FileChange],
-        content: &Content,
+        traced: &HashMap<FindingId, Trace>,
+        present: &Present,
+        is_same_work: bool,
     ) {
-        let records = self.records();
-        let carried = pairs.iter().filter_map(|(old, new)| {
-            let record = (*records.get(old)?).clone();
-            Some(FileRecord { change: new.clone(), passed: false, ..record })
+        let earlier: HashSet<FindingId> =
+            self.findings.iter().map(|finding| finding.number).collect();
+        self.findings.append(&mut self.other_findings);
+        self.findings.retain_mut(|finding| {
+            finding.development = None;
+            let is_own = is_same_work && earlier.contains(&finding.number);
+            let Some(trace) = traced.get(&finding.number) else {
+                return is_own && !finding.is_open();
+            };
+            finding.follow(trace, present);
+            true
         });
-        self.files.extend(carried.collect::<Vec<_>>());
-
-        let reviewed_tree = self.tree_of_same_change(pairs, changes);
-        for finding in &mut self.findings {
-            if was_seen_before_rebase(finding, reviewed_tree.as_ref(), pairs) {
-                finding.sight(content);
-            }
-        }
+        let (shown, others) = std::mem::take(&mut self.findings).into_iter().partition(|finding| {
+            finding.is_open()
+                || is_same_work && earlier.contains(&finding.number)
+                || !finding.is_fixed && finding.paths().any(|path| present.is_changed(path))
+        });
+        (self.findings, self.other_findings) = (shown, others);
+        self.findings.sort_by_key(|finding| finding.number);
+        assign_ids(self.findings.iter_mut().collect(), &self.branch.name);
     }
 
-    /// The latest run's tree, if its whole change is `changes` on another base.
-    fn tree_of_same_change(
-        &self,
-        pairs: &[(FileChange, FileChange)],
-        changes: &[FileChange],
-    ) -> Option<Oid> {
-        let run = self.run.as_ref()?;
-        let mut as_reviewed = HashSet::new();
-        for change in changes {
-            let pair = pairs.iter().find(|(_, new)| new == change);
-            as_reviewed.insert(pair.map_or(change, |(old, _)| old));
+    /// `--fresh`: this branch forgets its decisions, its kept flags and every finding but the open
+    /// blocking ones. Other branches keep them.
+    pub fn forget(&mut self) {
+        self.findings.iter_mut().for_each(|finding| finding.marked_fixed = false);
+        for mut finding in
+            self.findings.extract_if(.., |finding| finding.is_fixed || finding.can_be_forgotten())
+        {
+            if !finding.is_fixed {
+                finding.forgotten_on.push(self.branch.name.clone());
+            }
+            self.other_findings.push(finding);
         }
-        let whole: HashSet<&FileChange> = run.files().chain(&run.excluded).collect();
-        if run.target.paths.is_everything() && whole == as_reviewed {
-            return Some(run.target.tree.clone());
-        }
-        None
+        self.branch.decided.clear();
+        self.branch.kept = KeptFlags::default();
+        (self.run, self.files) = (None, Vec::new());
     }
 
-    /// Follows renamed files, and reopens a finding whose fix was undone.
-    pub fn follow(&mut self, changes: &[FileChange], content: &Content) {
-        for finding in &mut self.findings {
-            if finding.path().is_some_and(|path| !content.blobs.contains_key(path))
-                && let Some(renamed) = changes.iter().find(|change| is_new_name(change, finding))
-            {
-                finding.statement.path = Some(renamed.path.clone());
-            }
-            if finding.has_returned_in(content) {
-                finding.reopen();
-            }
+    /// Whether `content` goes on with the change of the latest run, which has not converged or is
+    /// the very same.
+    pub fn goes_on_in(&self, content: &Content) -> bool {
+        let Some(run) = &self.run else { return false };
+        if self.branch.rounds.converged {
+            return run.target.tree == content.tree;
         }
+        run.files().flat_map(FileChange::paths).any(|path| content.present.is_changed(path))
+    }
+
+    /// Lets the count of rounds start again, for a change that has nothing to do with the last.
+    pub fn restart_rounds(&mut self) {
+        self.branch.rounds.restarted = self.branch.rounds.serial;
     }
 
     /// Whether another round may start.
     pub fn has_rounds_left(&self, max_rounds: u32) -> bool {
-        self.rounds.converged || self.round() < max_rounds
+        self.branch.rounds.converged || self.round() < max_rounds
     }
 
     /// Makes `run` the latest. It is a round only if it calls a reviewer and one is left.
@@ -109,10 +107,10 @@ impl Ledger {
         if !calls_reviewer {
             run.ending = Some(RunEnding::Completed);
         } else if self.has_rounds_left(run.max_rounds) {
-            if std::mem::take(&mut self.rounds.converged) {
-                self.rounds.restarted = self.rounds.serial;
+            if std::mem::take(&mut self.branch.rounds.converged) {
+                self.restart_rounds();
             }
-            run.round = Some(self.rounds.serial + 1);
+            run.round = Some(self.branch.rounds.serial + 1);
         } else {
             run.ending = Some(RunEnding::RoundLimit);
         }
@@ -121,18 +119,21 @@ impl Ledger {
             self.clear_cross_check(|change| files.contains(change));
         }
         if run.target.kind == Kind::Branch {
-            self.open_branch.clone_from(&run.target.base_ref);
+            self.branch.open_branch.clone_from(&run.target.base_ref);
         }
+        self.counters.run += 1;
+        run.number = self.counters.run;
+        self.branch.run = Some(run.number);
         self.run = Some(run);
     }
 
     /// Notes that the review stored last was the call across sections, and gave a verdict.
-    pub fn end_cross_check(&mut self, content: &Content) {
+    pub fn end_cross_check(&mut self) {
         let sections = self.run.iter_mut().flat_map(|run| &mut run.sections);
         for section in sections.filter(|section| section.name == CROSS_CHECK) {
-            section.review = Some(self.last_review);
+            section.review = Some(self.counters.review);
         }
-        self.clear_cross_check(|change| content.holds(change));
+        self.clear_cross_check(|_| true);
     }
 
     fn clear_cross_check(&mut self, is_cleared: impl Fn(&FileChange) -> bool) {
@@ -144,7 +145,7 @@ impl Ledger {
     /// Ends the latest run. One that failed does not count as a round.
     pub fn end(&mut self, ending: RunEnding) {
         if ending == RunEnding::Completed {
-            self.rounds.serial += 1;
+            self.branch.rounds.serial += 1;
         }
         if let Some(run) = &mut self.run {
             run.ending = Some(ending);
@@ -153,11 +154,10 @@ impl Ledger {
 
     /// Stores one call: its findings, its readings, and the fixes that it confirms.
     pub fn record(&mut self, mut call: SectionReview, content: &Content, now: Timestamp) {
-        for statement in std::mem::take(&mut call.statements) {
-            self.raise(statement, &call.section, content, now);
-        }
-        self.last_review += 1;
-        self.reviews.push(Review { number: self.last_review, ..self.with_earlier_parts(&call) });
+        self.raise(std::mem::take(&mut call.statements), &call, content, now);
+        self.counters.review += 1;
+        let review = Review { number: self.counters.review, ..self.with_earlier_parts(&call) };
+        self.reviews.push(review);
         self.store_readings(&call, now);
 
         let records = self.records();
@@ -167,131 +167,83 @@ impl Ledger {
                 unread.insert(&file.path);
             }
         }
-        let repaired = self.close_fixed(&call.asked, &unread, content, now);
-        // What passed before the bug was known must not pass again.
-        self.files.retain(|record| {
-            let FileChange { path, new, .. } = &record.change;
-            !repaired.contains(path) || new.as_ref().map(|new| &new.id) == content.blobs.get(path)
-        });
+        self.close_fixed(&call.asked, &unread, content, now);
     }
 
     /// Closes the findings that the reviewer was `asked` about and no longer raises, unless it
-    /// left their fix `unread`. Returns the files that held a bug and now do not.
+    /// left their fix `unread`.
     fn close_fixed(
         &mut self,
         asked: &[FindingId],
         unread: &HashSet<&RepoPath>,
         content: &Content,
         now: Timestamp,
-    ) -> HashSet<RepoPath> {
-        let round = self.rounds.serial + 1;
-        let mut repaired = HashSet::new();
+    ) {
         for finding in &mut self.findings {
             // One that was raised again has just been seen in this content, and so is not fixed.
-            if !asked.contains(&finding.id) || !finding.may_be_fixed_in(content) {
+            if !asked.contains(&finding.number) || !finding.may_be_fixed_in(content) {
                 continue;
             }
-            let place = finding.fix_place(content);
-            let saw_the_fix = match (place, finding.path()) {
-                (FixPlace::OwnFile, Some(path)) if content.changed.contains(path) => {
-                    !unread.contains(path)
-                }
+            let saw_the_fix = match finding.path() {
+                Some(path) if finding.is_fixed_in_own_file(content) => !unread.contains(path),
                 _ => unread.is_empty(),
             };
-            if !saw_the_fix {
-                continue;
+            if saw_the_fix {
+                finding.close(content);
+                (finding.development, finding.updated) = (Some(Development::Closed), now);
             }
-            finding.close(content, round);
-            finding.updated = now;
-            if place != FixPlace::Elsewhere {
-                repaired.extend(finding.path().cloned());
-            }
-            self.passes.clear();
         }
-        repaired
     }
 
-    /// Enters a new finding, or repeats a known one: one with its tag, or equal in path and claim.
+    /// Enters each statement as a new finding, or as the repeat of a known one.
     fn raise(
         &mut self,
-        mut statement: Statement,
-        section: &str,
+        said: Vec<Statement>,
+        call: &SectionReview,
         content: &Content,
         now: Timestamp,
     ) {
-        let round = self.rounds.serial + 1;
+        let statements = without_tags(said);
+        let repeated = repeated_findings(&statements, &self.findings, content);
+        let mut shown = Vec::from_iter(call.readings.iter().map(|(file, _)| file.clone()));
+        if shown.is_empty() {
+            shown.extend(self.run.iter().flat_map(Run::files).cloned());
+        }
+        for ((_, statement), position) in statements.into_iter().zip(repeated) {
+            let position = position.unwrap_or_else(|| {
+                self.counters.finding += 1;
+                let number = FindingId(self.counters.finding);
+                let mut finding =
+                    Finding::new(number, statement.clone(), &call.section, &self.branch.name, now);
+                finding.was_in_change =
+                    finding.path().is_some_and(|path| content.present.is_changed(path));
+                finding.development = Some(Development::New);
+                self.findings.push(finding);
+                self.findings.len() - 1
+            });
+            let finding = &mut self.findings[position];
+            if finding.development != Some(Development::New) {
+                finding.development = Some(Development::Repeated);
+            }
+            finding.updated = now;
+            finding.restate(statement, content);
+            finding.sight(content, &shown);
+        }
+    }
+}
+
+/// Each statement's tag, and the statement without it. What is said twice of one place counts once.
+fn without_tags(said: Vec<Statement>) -> Vec<(Option<FindingId>, Statement)> {
+    let mut statements: Vec<(Option<FindingId>, Statement)> = Vec::new();
+    for mut statement in said {
         let (tag, claim) = FindingId::split_tag(&statement.claim);
         statement.claim = claim.to_owned();
-        let position = match self.position_of_known(tag, &statement) {
-            Some(position) => position,
-            None => {
-                self.last_finding += 1;
-                let id = FindingId(self.last_finding);
-                self.findings.push(Finding::new(
-                    id,
-                    statement.clone(),
-                    section,
-                    content,
-                    round,
-                    now,
-                ));
-                self.findings.len() - 1
-            }
+        let is_same = |(_, other): &(_, Statement)| {
+            (&other.claim, &other.place) == (&statement.claim, &statement.place)
         };
-        let finding = &mut self.findings[position];
-        finding.repeated_in = (finding.raised_in != round).then_some(round);
-        finding.updated = now;
-        if finding.status == Status::Deferred && statement.severity < finding.statement.severity {
-            finding.escalation = Some(statement.claim);
+        if !statements.iter().any(is_same) {
+            statements.push((tag, statement));
         }
-        if matches!(finding.status, Status::Open | Status::Fixed) {
-            finding.reopen();
-            finding.statement.severity = finding.statement.severity.min(statement.severity);
-            if statement.path == finding.statement.path {
-                (finding.statement.place, finding.statement.line, finding.statement.grounding) =
-                    (statement.place, statement.line, statement.grounding);
-            }
-        }
-        finding.sight(content);
     }
-
-    fn position_of_known(&self, tag: Option<FindingId>, said: &Statement) -> Option<usize> {
-        if let Some(position) = self.findings.iter().position(|finding| Some(finding.id) == tag) {
-            return Some(position);
-        }
-        self.findings.iter().position(|finding| {
-            finding.statement.claim == said.claim && finding.statement.path == said.path
-        })
-    }
-}
-
-/// Whether a reviewer saw the finding in content that has only been rebased since: the whole
-/// `reviewed_tree`, or the old half of the pair for its file.
-fn was_seen_before_rebase(
-    finding: &Finding,
-    reviewed_tree: Option<&Oid>,
-    pairs: &[(FileChange, FileChange)],
-) -> bool {
-    if finding.sightings.iter().any(|seen| Some(&seen.tree) == reviewed_tree) {
-        return true;
-    }
-    if !finding.is_open() || finding.marked_fixed {
-        return false;
-    }
-    let own = pairs.iter().find(|(old, _)| finding.path() == Some(&old.path));
-    let Some(reviewed) = own.and_then(|(old, _)| old.new.as_ref()) else { return false };
-    finding.sightings.iter().any(|seen| seen.file.as_ref() == Some(&reviewed.id))
-}
-
-/// Whether `change` gives the finding's file a new name: as a rename, or as a new file with the
-/// bytes in which the finding was last seen.
-fn is_new_name(change: &FileChange, finding: &Finding) -> bool {
-    if change.renamed_from.is_some() && change.renamed_from.as_ref() == finding.path() {
-        return true;
-    }
-    let last_seen = finding.sightings.last().and_then(|seen| seen.file.as_ref());
-    match (&change.old, &change.new) {
-        (None, Some(new)) => Some(&new.id) == last_seen,
-        _ => false,
-    }
+    statements
 }

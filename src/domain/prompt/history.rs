@@ -16,6 +16,8 @@ pub struct History<'a> {
     /// Rejected and deferred findings.
     pub settled: Vec<&'a Finding>,
     pub settled_elsewhere: Vec<&'a Finding>,
+    /// Rejected and deferred findings whose code has been replaced since.
+    pub outdated: Vec<&'a Finding>,
     pub decided: &'a [String],
 }
 
@@ -44,6 +46,11 @@ impl History<'_> {
                 "Already decided / out of scope",
                 "Do not raise these again.",
                 items(&self.settled) + &latest(&self.settled_elsewhere) + &decided,
+            ),
+            (
+                "Decided for earlier code",
+                "The code that these were about has changed. Raise one again, with no tag, only if the reason does not hold for the new code.",
+                items(&self.outdated),
             ),
         ];
         let body: String = parts
@@ -80,9 +87,8 @@ fn items(findings: &[&Finding]) -> String {
         );
         line.extend(
             finding
-                .reason
-                .as_ref()
-                .map(|why| format!(" ({}: {})", finding.status.name(), text::one_line(why))),
+                .reason()
+                .map(|why| format!(" ({}: {})", finding.status().name(), text::one_line(&why))),
         );
         line + "\n"
     };

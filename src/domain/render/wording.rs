@@ -2,19 +2,27 @@
 
 use std::collections::BTreeSet;
 
+use crate::domain::error::Failure;
 use crate::domain::excerpt::MOST_PARTS;
 use crate::domain::exclusions::SETTINGS_FILE;
 use crate::domain::finding::{Severity, Status};
 use crate::domain::ledger::State;
 use crate::domain::path::RepoPath;
 use crate::domain::place::Grounding;
+use crate::domain::policy::Policy;
 use crate::domain::report::{Report, ShownFinding};
+use crate::domain::stream::Usage;
 use crate::domain::text::{self, count};
+
+const WAIVE: &str = "rubber-duck resolve PATH --waive WHY";
 
 pub fn headline(report: &Report) -> String {
     let open = count(open(report).count(), "finding");
     let unread = count(report.coverage.unread.len(), "file");
     match report.state {
+        State::Converged if self::open(report).next().is_some() => {
+            format!("Converged, with {open} open that `fail_on` lets through")
+        }
         State::Converged => "Converged".to_owned(),
         State::NoReview => "No review yet on this branch".to_owned(),
         State::Failed => "No usable review".to_owned(),
@@ -107,7 +115,7 @@ pub fn lists(report: &Report) -> Vec<(&'static str, Vec<String>)> {
 
 fn notes(report: &Report) -> Vec<String> {
     let mut notes = report.notes.clone();
-    notes.extend(report.coverage.too_large.iter().map(too_large));
+    notes.extend(report.coverage.too_large.iter().map(|path| too_large(path, report.policy)));
     let thin = report.sections.iter().filter(|section| section.thin);
     notes.extend(thin.map(|section| {
         format!("section {} is thin: its reviewer opened none of the modified files", section.name)
@@ -122,6 +130,11 @@ fn notes(report: &Report) -> Vec<String> {
             finding.escalation.as_ref()?
         ))
     }));
+    notes.extend(report.findings.iter().filter_map(|finding| {
+        let (id, status, words) =
+            (&finding.id, finding.status.name(), finding.repeated_as.as_ref()?);
+        Some(format!("{id} stays {status}, though a reviewer has raised it again: {words}"))
+    }));
     if report.rubric.changed {
         notes.push("the rubric has changed since this review; `rubber-duck review --all` applies the new one".to_owned());
     }
@@ -129,10 +142,17 @@ fn notes(report: &Report) -> Vec<String> {
 }
 
 /// The ways forward with a file that no call can take.
-pub fn too_large(path: &RepoPath) -> String {
+pub fn too_large(path: &RepoPath, policy: Policy) -> String {
+    let or_waive =
+        if policy.allow_waive { format!(", or waive it: {WAIVE}") } else { String::new() };
     format!(
-        "{path} is too large for {MOST_PARTS} calls, so it stays unread. Add it to `exclude` in the base revision's {SETTINGS_FILE}, raise `section_kb`, or waive it: rubber-duck resolve PATH --waive WHY"
+        "{path} is too large for {MOST_PARTS} calls, so it stays unread. Add it to `exclude` in the base revision's {SETTINGS_FILE} or raise `section_kb`{or_waive}"
     )
+}
+
+/// The way on while no reviewer can be had.
+pub fn waiver_hint(policy: Policy) -> Option<String> {
+    policy.allow_waive.then(|| format!("If no review can be had and the owner agrees: {WAIVE}"))
 }
 
 /// Labelled facts about the review as a whole.
@@ -203,14 +223,13 @@ pub fn facts(report: &Report) -> Vec<(&'static str, String)> {
     if let (State::Running, Some(planned)) = (report.state, report.planned) {
         facts.push(("Plan", planned.to_string()));
     }
-    facts.push(("Cost", cost(report)));
+    facts.push(("Cost", cost(report.reviewer_calls, &report.usage)));
     facts
 }
 
-fn cost(report: &Report) -> String {
-    let usage = &report.usage;
+pub fn cost(calls: u32, usage: &Usage) -> String {
     let parts = [
-        Some(count(report.reviewer_calls as usize, "reviewer call")),
+        Some(count(calls as usize, "reviewer call")),
         usage
             .input_tokens
             .zip(usage.output_tokens)
@@ -236,13 +255,22 @@ pub fn advice(report: &Report) -> Vec<String> {
         State::FindingsOpen => Some(format!(
             "Fix and stage each, or answer it: rubber-duck resolve {first} --reject WHY"
         )),
-        State::FilesUnread if report.coverage.first_unreadable().is_some() => Some(
-            "Another review will not read it: exclude it, or waive it if the owner agrees."
-                .to_owned(),
-        ),
-        State::FilesUnread => Some(
-            "Review again, or accept one unread: rubber-duck resolve PATH --waive WHY".to_owned(),
-        ),
+        State::FilesUnread => {
+            Some(match (report.coverage.first_unreadable(), report.policy.allow_waive) {
+                (Some(_), true) => {
+                    "Another review will not read it: exclude it, or waive it if the owner agrees."
+                        .to_owned()
+                }
+                (Some(_), false) => {
+                    "Another review will not read it: exclude it, or raise `section_kb`.".to_owned()
+                }
+                (None, true) => format!("Review again, or accept one unread: {WAIVE}"),
+                (None, false) => "Review again, perhaps with another --reviewer.".to_owned(),
+            })
+        }
+        State::Failed if !report.failure.as_ref().is_some_and(Failure::is_cancelled) => {
+            waiver_hint(report.policy)
+        }
         State::NeedsAnswer => {
             Some("Put the question to the owner, and build nothing until they reply.".to_owned())
         }

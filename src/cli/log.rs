@@ -1,0 +1,96 @@
+//! `log`, as text or JSON.
+
+use std::fmt::Write;
+
+use clap::Args;
+use jiff::Timestamp;
+
+use super::TextOrJson;
+use super::exit::Exit;
+use super::output;
+use crate::command::log::{self, DeferredLog, ReviewLog};
+use crate::command::store::Store;
+use crate::domain::error::Result;
+use crate::domain::render::{terminal, wording};
+use crate::domain::text;
+use crate::git::Repo;
+
+#[derive(Args)]
+pub struct LogArgs {
+    /// List what was deferred, put on a follow-up or waived
+    #[arg(long)]
+    deferred: bool,
+    /// The output format
+    #[arg(long, value_enum, default_value_t)]
+    format: TextOrJson,
+}
+
+pub fn log(args: &LogArgs) -> Result<Exit> {
+    let repo = Repo::current()?;
+    let store = Store::of(&repo)?;
+    match (args.deferred, args.format) {
+        (false, TextOrJson::Text) => {
+            output::print(&text::printable(&reviews(&log::reviews(&repo, &store)?)?))?
+        }
+        (false, TextOrJson::Json) => output::print_json(&log::reviews(&repo, &store)?)?,
+        (true, TextOrJson::Text) => {
+            output::print(&text::printable(&deferred(&log::deferred(&store)?)?))?
+        }
+        (true, TextOrJson::Json) => output::print_json(&log::deferred(&store)?)?,
+    }
+    Ok(Exit::Done)
+}
+
+fn minute(time: Timestamp) -> String {
+    time.strftime("%Y-%m-%d %H:%M UTC").to_string()
+}
+
+fn reviews(log: &ReviewLog) -> Result<String> {
+    let mut page = String::new();
+    if log.reviews.is_empty() {
+        page += "No reviewer has been called in this repository.\n";
+    }
+    for review in &log.reviews {
+        let outcome =
+            serde_json::to_value(review.outcome)?.as_str().unwrap_or_default().replace('_', " ");
+        let reviewers = Vec::from_iter(review.reviewers.iter().map(ToString::to_string)).join(", ");
+        writeln!(page, "{}  {}  {reviewers}: {outcome}", minute(review.time), review.branch)?;
+        writeln!(page, "  {}", text::one_line(&review.description))?;
+        writeln!(page, "  {}", wording::cost(review.reviewer_calls, &review.usage))?;
+    }
+    if !log.reviewers.is_empty() {
+        page += "\nFindings\n";
+    }
+    for own in &log.reviewers {
+        writeln!(
+            page,
+            "  {}: {} fixed, {} rejected, {} deferred, {} open",
+            own.reviewer, own.fixed, own.rejected, own.deferred, own.open
+        )?;
+    }
+    Ok(page)
+}
+
+fn deferred(log: &DeferredLog) -> Result<String> {
+    let mut page = String::new();
+    for entry in &log.deferred {
+        let finding = &entry.finding;
+        let why = match &finding.follow_up {
+            Some(task) => format!("follow-up: {task}"),
+            None => format!("deferred: {}", finding.reason.as_deref().unwrap_or_default()),
+        };
+        writeln!(page, "{}  {}  {}", minute(entry.time), entry.branch, text::one_line(&why))?;
+        writeln!(page, "  {}", terminal::finding_line(finding))?;
+    }
+    for waiver in &log.waived {
+        writeln!(
+            page,
+            "{}  {}  waived: {}",
+            minute(waiver.time),
+            waiver.branch,
+            text::one_line(&waiver.why)
+        )?;
+        writeln!(page, "  {}", waiver.path)?;
+    }
+    Ok(if page.is_empty() { "Nothing was deferred or waived.\n".to_owned() } else { page })
+}

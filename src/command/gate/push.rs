@@ -1,0 +1,98 @@
+//! The gate for a push: each pushed ref, on the commits that no remote has.
+
+use serde::Serialize;
+
+use super::{GateResult, check};
+use crate::command::gated::Gated;
+use crate::command::store::Store;
+use crate::domain::change::Oid;
+use crate::domain::error::{Result, refuse};
+use crate::git::Repo;
+
+/// Refs that hold no code: our own, and git's notes.
+const UNGATED: [&str; 2] = ["refs/rubber-duck/", "refs/notes/"];
+
+/// One ref of a push.
+pub struct PushedRef {
+    /// What the user typed, or the ref that it names.
+    pub local: String,
+    /// `None` for a deletion.
+    pub id: Option<Oid>,
+    pub remote: String,
+    /// What the remote has there now.
+    pub remote_id: Option<Oid>,
+}
+
+#[derive(Serialize)]
+pub struct PushResult {
+    #[serde(rename = "ref")]
+    pub name: String,
+    #[serde(flatten)]
+    pub result: GateResult,
+    /// The commands that review what is pushed.
+    pub next: String,
+}
+
+impl PushedRef {
+    /// From a line that git gives its pre-push hook. The first word may hold spaces.
+    pub fn parse(line: &str) -> Result<Self> {
+        match line.rsplitn(4, ' ').collect::<Vec<_>>()[..] {
+            [remote_id, remote, id, local] if [id, remote_id].into_iter().all(is_id) => Ok(Self {
+                local: local.to_owned(),
+                id: Oid::parse(id),
+                remote: remote.to_owned(),
+                remote_id: Oid::parse(remote_id),
+            }),
+            _ => Err(refuse(
+                format!("{line:?} is not a line that git gives a pre-push hook"),
+                "to check a branch by hand, use `rubber-duck gate --base REF`",
+            )),
+        }
+    }
+}
+
+fn is_id(word: &str) -> bool {
+    Oid::parse(word).is_some() || !word.is_empty() && word.bytes().all(|byte| byte == b'0')
+}
+
+/// `None` if the push brings no new commit.
+pub fn gate(repo: &Repo, pushed: &PushedRef) -> Result<Option<PushResult>> {
+    let Some(id) = &pushed.id else { return Ok(None) };
+    if UNGATED.iter().any(|prefix| pushed.remote.starts_with(prefix)) {
+        return Ok(None);
+    }
+    let Some(tip) = repo.commit(id.as_str())? else { return Ok(None) };
+    let Some(published) = repo.published_behind(&tip, pushed.remote_id.as_ref())? else {
+        return Ok(None);
+    };
+    let base = match published.split_first() {
+        Some((first, others)) => repo.merge_unaided(first.clone(), others)?,
+        None => repo.empty_tree()?,
+    };
+    let branch = if pushed.local == "HEAD" { repo.branch_name()? } else { pushed.local.clone() };
+    let result =
+        check(&Store::of_branch(repo, branch.clone()), &Gated::pushed(repo, &base, &tip)?)?;
+    let next = review_commands(repo, &branch, &tip, &published)?;
+    Ok(Some(PushResult { name: pushed.remote.clone(), result, next }))
+}
+
+fn review_commands(repo: &Repo, branch: &str, tip: &Oid, published: &[Oid]) -> Result<String> {
+    let mut commands = Vec::new();
+    if repo.commit("HEAD")?.as_ref() != Some(tip) {
+        commands.push(match branch.strip_prefix("refs/heads/") {
+            Some(name) => format!("git switch {}", shlex::try_quote(name)?),
+            None => format!("git switch --detach {}", tip.short()),
+        });
+    }
+    match published.last() {
+        Some(base) => commands.push(format!("rubber-duck review --base {}", base.short())),
+        None => {
+            let root = repo.root_commit(tip)?;
+            commands.push(format!("rubber-duck review --commit {}", root.short()));
+            if root != *tip {
+                commands.push(format!("rubber-duck review --base {}", root.short()));
+            }
+        }
+    }
+    Ok(commands.join(" && "))
+}

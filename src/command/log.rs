@@ -1,0 +1,143 @@
+//! `log`: the repository's past reviews, and what they left for later.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::store::{RunSummary, Store};
+use crate::domain::error::Result;
+use crate::domain::finding::{Finding, Status};
+use crate::domain::ledger::{Reading, State};
+use crate::domain::path::RepoPath;
+use crate::domain::report::ShownFinding;
+use crate::domain::reviewer_id::ReviewerId;
+use crate::domain::stream::Usage;
+use crate::git::Repo;
+
+/// See `schemas/log.json`.
+#[derive(Serialize)]
+pub struct ReviewLog {
+    pub reviews: Vec<LoggedReview>,
+    pub reviewers: Vec<ReviewerTotals>,
+}
+
+#[derive(Serialize)]
+pub struct LoggedReview {
+    pub time: Timestamp,
+    pub branch: String,
+    pub description: String,
+    pub reviewers: Vec<ReviewerId>,
+    pub outcome: State,
+    pub reviewer_calls: u32,
+    pub usage: Usage,
+}
+
+/// What became of the findings that one reviewer raised.
+#[derive(Default, Serialize)]
+pub struct ReviewerTotals {
+    pub reviewer: String,
+    pub fixed: usize,
+    pub rejected: usize,
+    pub deferred: usize,
+    pub open: usize,
+}
+
+#[derive(Serialize)]
+pub struct DeferredLog {
+    pub deferred: Vec<LoggedFinding>,
+    pub waived: Vec<LoggedWaiver>,
+}
+
+#[derive(Serialize)]
+pub struct LoggedFinding {
+    pub time: Timestamp,
+    pub branch: String,
+    #[serde(flatten)]
+    pub finding: ShownFinding,
+}
+
+#[derive(Serialize)]
+pub struct LoggedWaiver {
+    pub time: Timestamp,
+    pub branch: String,
+    pub path: RepoPath,
+    pub why: String,
+}
+
+/// The runs that called a reviewer, the latest first.
+pub fn reviews(repo: &Repo, store: &Store) -> Result<ReviewLog> {
+    let mut totals: BTreeMap<String, ReviewerTotals> = BTreeMap::new();
+    let mut reviews = Vec::new();
+    for run in store.runs()?.into_iter().filter(|run| run.reviewer_calls > 0) {
+        for reviewer in &run.reviewers {
+            totals.entry(reviewer.to_string()).or_default();
+        }
+        reviews.push(LoggedReview {
+            time: run.started,
+            branch: short(&run.branch),
+            outcome: outcome(repo, &run),
+            description: run.target.description,
+            reviewers: run.reviewers,
+            reviewer_calls: run.reviewer_calls,
+            usage: run.usage,
+        });
+    }
+    for finding in findings(store)? {
+        let own = totals.entry(finding.statement.reviewer.to_string()).or_default();
+        *match finding.status() {
+            Status::Fixed => &mut own.fixed,
+            Status::Rejected => &mut own.rejected,
+            Status::Deferred => &mut own.deferred,
+            Status::Open => &mut own.open,
+        } += 1;
+    }
+    let reviewers = totals.into_iter().map(|(reviewer, own)| ReviewerTotals { reviewer, ..own });
+    Ok(ReviewLog { reviews, reviewers: reviewers.collect() })
+}
+
+/// What was deferred, put on a follow-up or waived, the latest first.
+pub fn deferred(store: &Store) -> Result<DeferredLog> {
+    let mut deferred = Vec::new();
+    for finding in findings(store)?.iter().filter(|finding| finding.status() == Status::Deferred) {
+        let (time, branch) = (finding.updated, short(&finding.branch));
+        deferred.push(LoggedFinding { time, branch, finding: finding.into() });
+    }
+    deferred.sort_by_key(|entry| std::cmp::Reverse(entry.time));
+    let mut waived = Vec::new();
+    for (waiver, branch) in store.waivers()? {
+        if let Reading::Waived(why) = waiver.reading {
+            let (time, path) = (waiver.updated, waiver.change.path);
+            waived.push(LoggedWaiver { time, branch: short(&branch), path, why });
+        }
+    }
+    waived.sort_by(|one, other| (other.time, &one.path).cmp(&(one.time, &other.path)));
+    // One `resolve` may waive a file for its commit and for its branch.
+    waived.dedup_by(|one, other| (one.time, &one.path) == (other.time, &other.path));
+    Ok(DeferredLog { deferred, waived })
+}
+
+/// Every finding. One that is unsettled counts as fixed once any content has fixed it.
+fn findings(store: &Store) -> Result<Vec<Finding>> {
+    let mut findings = store.every_finding()?;
+    for finding in &mut findings {
+        finding.id = finding.former_id.unwrap_or(finding.number);
+        finding.is_fixed = finding.settlement.is_none() && !finding.fixes.is_empty();
+    }
+    Ok(findings)
+}
+
+fn outcome(repo: &Repo, run: &RunSummary) -> State {
+    if !run.has_ended && Store::of_branch(repo, run.branch.clone()).is_running() {
+        State::Running
+    } else {
+        run.state
+    }
+}
+
+fn short(branch: &str) -> String {
+    branch
+        .strip_prefix("refs/heads/")
+        .unwrap_or(if branch.starts_with("refs/") { branch } else { "HEAD" })
+        .to_owned()
+}

@@ -1,0 +1,79 @@
+//! The reviewed content, as far as its findings depend on it.
+
+use std::collections::{HashMap, HashSet};
+
+use super::briefing::Briefing;
+use crate::domain::change::{FileState, Paths};
+use crate::domain::content::{Content, Present};
+use crate::domain::error::Result;
+use crate::domain::finding::{Finding, Sighting, Spot};
+use crate::domain::target::{Source, Target};
+use crate::git::Repo;
+
+/// `present` has the files that known findings rest on; a new one may name any.
+pub fn new(
+    repo: &Repo,
+    target: &Target,
+    briefing: &Briefing,
+    mut present: Present,
+) -> Result<Content> {
+    present.files = repo.files(&target.tree, &[])?;
+    for file in briefing.with_excluded().map(|file| &file.change) {
+        present.renames.extend(file.renamed_from.clone().map(|from| (from, file.path.clone())));
+    }
+    if matches!(target.source, Source::Index | Source::Disk) {
+        present.home.reflog_entry = repo.latest_reflog_entry()?;
+    }
+    Ok(Content {
+        base: target.base.clone(),
+        tree: target.tree.clone(),
+        present,
+        is_history: target.commit.is_some() && target.commit != repo.commit("HEAD")?,
+        edits_since: HashMap::new(),
+        spots: HashMap::new(),
+    })
+}
+
+/// Works out what has changed since each of the findings was seen.
+pub fn compare(repo: &Repo, content: &mut Content, findings: &[Finding]) -> Result<()> {
+    for finding in findings {
+        for seen in finding.sightings.iter().filter(|_| finding.is_open()) {
+            if seen.tree != content.tree && !content.edits_since.contains_key(&seen.tree) {
+                content.edits_since.insert(seen.tree.clone(), edits_since(repo, seen, content));
+            }
+        }
+        let now = finding.path().and_then(|path| content.present.files.get(path));
+        if let Some((then, now)) = finding.stated_in.as_ref().zip(now)
+            && *then != now.id
+        {
+            let line = finding.statement.line.unwrap_or(1);
+            let hunks = repo.hunks(then, &now.id)?;
+            let spot = hunks.map_or(Spot::Edited(line..=line), |hunks| Spot::of(line, &hunks));
+            content.spots.insert(finding.number, spot);
+        }
+    }
+    Ok(())
+}
+
+/// The files of either change that differ from `seen`. What the base did is no edit.
+fn edits_since(repo: &Repo, seen: &Sighting, content: &Content) -> Vec<FileState> {
+    let between = |from, to| repo.changes(from, to, &Paths::default());
+    let present = &content.present;
+    // With a tree that git has pruned, the change itself is all that is known to differ.
+    let differences = between(&seen.tree, &content.tree)
+        .unwrap_or_else(|_| present.changes.values().cloned().collect());
+    let earlier =
+        seen.base.as_ref().and_then(|base| between(base, &seen.tree).ok()).unwrap_or_default();
+    let earlier =
+        HashSet::<_>::from_iter(earlier.iter().chain(&seen.files).map(|change| &change.path));
+    let mut edits = Vec::new();
+    for change in differences {
+        let then = FileState { path: change.path, version: change.old };
+        let is_seen = present.has(&then)
+            || seen.files.iter().any(|file| file.path == then.path && present.has(&file.outcome()));
+        if !is_seen && (present.is_changed(&then.path) || earlier.contains(&then.path)) {
+            edits.push(then);
+        }
+    }
+    edits
+}

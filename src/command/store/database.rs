@@ -1,0 +1,94 @@
+//! The SQLite file: making it, opening it, and reading JSON from it.
+
+use std::path::Path;
+use std::time::Duration;
+
+use rusqlite::{Connection, OpenFlags, Params};
+use serde::de::DeserializeOwned;
+
+use crate::domain::error::{Failure, Result, refuse};
+
+pub const VERSION: u32 = 2;
+const SCHEMA: &str = include_str!("schema.sql");
+const LOCK_WAIT: Duration = Duration::from_secs(60);
+
+/// Makes an empty ledger, unless another command just has. It appears in one step, so a file with
+/// no tables is a damaged one.
+pub fn create(path: &Path) -> Result<()> {
+    let make = || -> Result<()> {
+        let directory = path.parent().unwrap_or(path);
+        fs_err::create_dir_all(directory)?;
+        let new = tempfile::Builder::new().prefix(".new-").tempfile_in(directory)?;
+        Connection::open(new.path())?.execute_batch(&format!("BEGIN; {SCHEMA} COMMIT;"))?;
+        match new.persist_noclobber(path) {
+            Err(error) if !path.exists() => Err(error.into()),
+            _ => Ok(()),
+        }
+    };
+    make().map_err(|failure| unwritable(&failure))
+}
+
+/// An empty ledger that is never stored.
+pub fn in_memory() -> Result<Connection> {
+    let database = Connection::open_in_memory()?;
+    database.execute_batch(SCHEMA)?;
+    Ok(database)
+}
+
+/// SQLite opens a file that cannot be written for reading.
+pub fn open(path: &Path) -> Result<Connection> {
+    let database = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)
+        .map_err(|error| damaged(path, &error))?;
+    database.busy_timeout(LOCK_WAIT)?;
+    let version: u32 = database
+        .query_row("SELECT user_version FROM pragma_user_version, sqlite_schema", [], |row| {
+            row.get(0)
+        })
+        .map_err(|error| damaged(path, &error))?;
+    if version > VERSION {
+        return Err(from_newer_release(path, version.into()));
+    }
+    Ok(database)
+}
+
+/// The JSON in the first column of each row.
+pub fn select<T: DeserializeOwned>(
+    database: &Connection,
+    sql: &str,
+    values: impl Params,
+) -> Result<Vec<T>> {
+    let mut statement = database.prepare_cached(sql)?;
+    let mut rows = statement.query(values)?;
+    let mut found = Vec::new();
+    while let Some(row) = rows.next()? {
+        found.push(serde_json::from_str(row.get_ref(0)?.as_str()?)?);
+    }
+    Ok(found)
+}
+
+pub fn execute(database: &Connection, sql: &str, values: impl Params) -> Result<()> {
+    database.prepare_cached(sql)?.execute(values)?;
+    Ok(())
+}
+
+pub fn damaged(path: &Path, cause: &impl std::fmt::Display) -> Failure {
+    refuse(
+        format!("the ledger {} is damaged: {cause}", path.display()),
+        "it is left as it is; restore it, or move it aside and review again, which forgets its open findings",
+    )
+}
+
+pub fn from_newer_release(path: &Path, version: u64) -> Failure {
+    let message = format!(
+        "the ledger {} is from a newer rubber-duck (format {version}; this one reads {VERSION})",
+        path.display()
+    );
+    refuse(message, "upgrade rubber-duck; the file is left as it is")
+}
+
+pub fn unwritable(cause: &Failure) -> Failure {
+    refuse(
+        format!("cannot store the result: {cause}"),
+        "make the git directory writable, or run outside the sandbox that protects it",
+    )
+}

@@ -1,0 +1,105 @@
+//! The stored passes, which are never pruned, and the readings that are no passes yet.
+
+use rusqlite::{Connection, params};
+
+use super::Store;
+use super::database::{execute, select};
+use crate::domain::change::{FileChange, Version};
+use crate::domain::error::Result;
+use crate::domain::finding::FindingId;
+use crate::domain::ledger::{FileRecord, Reading};
+use crate::domain::path::RepoPath;
+use crate::domain::text;
+
+/// A reading, and the findings that keep its run from converging.
+pub type StoredReading = (FileRecord, Vec<FindingId>);
+
+impl Store {
+    /// For each change, which is no rename, the passes that lead straight from its old version to
+    /// its new one.
+    pub fn direct_passes(&self, changes: &[FileChange]) -> Result<Vec<Vec<FileRecord>>> {
+        let sql = "SELECT json FROM passes WHERE path = ? AND old = ? AND new = ?";
+        self.query(|database| {
+            changes.iter().map(|change| select(database, sql, key(change))).collect()
+        })
+    }
+
+    pub fn passes_of(&self, paths: &[RepoPath]) -> Result<Vec<FileRecord>> {
+        let sql = "SELECT DISTINCT json FROM passes WHERE path IN (SELECT value FROM json_each(?))";
+        self.query(|database| select(database, sql, [serde_json::to_string(paths)?]))
+    }
+
+    pub fn readings_of(&self, paths: &[&RepoPath]) -> Result<Vec<StoredReading>> {
+        let sql = "SELECT '[' || readings.json || ',' || holding_up || ']' \
+            FROM readings JOIN runs ON number = run WHERE path IN (SELECT value FROM json_each(?))";
+        self.query(|database| select(database, sql, [serde_json::to_string(paths)?]))
+    }
+
+    /// Each waiver, with the branch on which it was given.
+    pub fn waivers(&self) -> Result<Vec<(FileRecord, String)>> {
+        let sql = "SELECT DISTINCT '[' || json || ',' || json_quote(waived_on) || ']' \
+            FROM passes WHERE waived_on IS NOT NULL";
+        self.query(|database| select(database, sql, []))
+    }
+
+    /// Stores waivers, or passes that were carried over a rebase.
+    pub fn add_passes(&self, passes: &[FileRecord]) -> Result<()> {
+        self.write(|database| {
+            passes.iter().try_for_each(|pass| save_pass(database, pass, &self.branch))
+        })
+    }
+
+    /// Takes back what was waived of these changes on this branch.
+    pub fn remove_waivers<'c>(&self, changes: impl Iterator<Item = &'c FileChange>) -> Result<()> {
+        let sql = "DELETE FROM passes WHERE path = ? AND old = ? AND new = ? AND waived_on = ?";
+        self.write(|database| {
+            for [path, old, new] in
+                changes.flat_map(FileChange::without_rename).map(|half| key(&half))
+            {
+                execute(database, sql, params![path, old, new, self.branch])?;
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Stores the record of a run on `branch` as a pass, or else as a reading.
+pub fn save(database: &Connection, record: &FileRecord, run: u32, branch: &str) -> Result<()> {
+    let [path, old, new] = key(&record.change);
+    let variant = digest(&(&record.change.renamed_from, &record.reviewer))?;
+    if record.passed {
+        let sql = "DELETE FROM readings WHERE path = ? AND old = ? AND new = ? AND variant = ?";
+        execute(database, sql, params![path, old, new, variant])?;
+        return save_pass(database, record, branch);
+    }
+    let values = params![path, old, new, variant, run, serde_json::to_string(record)?];
+    execute(database, "REPLACE INTO readings VALUES (?, ?, ?, ?, ?, ?)", values)
+}
+
+fn save_pass(database: &Connection, pass: &FileRecord, branch: &str) -> Result<()> {
+    let waived_on = matches!(pass.reading, Reading::Waived(_)).then_some(branch);
+    let variant = digest(&(
+        pass.change.paths(),
+        &pass.reviewer,
+        &pass.reading,
+        pass.rests_on_manifest,
+        waived_on,
+    ))?;
+    let json = serde_json::to_string(pass)?;
+    for [path, old, new] in pass.change.without_rename().iter().map(key) {
+        let values = params![path, old, new, variant, waived_on, json];
+        execute(database, "REPLACE INTO passes VALUES (?, ?, ?, ?, ?, ?)", values)?;
+    }
+    Ok(())
+}
+
+fn key(change: &FileChange) -> [String; 3] {
+    let side = |version: &Option<Version>| {
+        version.as_ref().map(|Version { mode, id }| format!("{mode} {id}")).unwrap_or_default()
+    };
+    [change.path.as_str().to_owned(), side(&change.old), side(&change.new)]
+}
+
+fn digest(value: &impl serde::Serialize) -> Result<String> {
+    Ok(text::digest(serde_json::to_vec(value)?)[..16].to_owned())
+}

@@ -1,0 +1,139 @@
+//! Which of the repository's findings a change has, and how each stands in it.
+
+mod ancestry;
+
+use std::collections::{BTreeSet, HashMap};
+
+use jiff::{SignedDuration, Timestamp};
+
+use self::ancestry::GitAncestry;
+use super::gated::Gated;
+use super::store::Store;
+use crate::domain::change::FileChange;
+use crate::domain::content::Present;
+use crate::domain::error::Result;
+use crate::domain::finding::{Finding, FindingId, Home, Severity, Trace, assign_ids};
+use crate::domain::ledger::FileRecord;
+use crate::domain::path::RepoPath;
+use crate::domain::policy::FailOn;
+
+/// A fixed or settled finding is followed through edits for so long. After that it takes the very
+/// bytes in which it was seen, so that old findings slow nothing down.
+const FOLLOWED_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
+
+pub struct Tracing<'a> {
+    pub store: &'a Store,
+    pub gated: &'a Gated<'a>,
+    /// The changed files in which a fixed or settled finding is followed through edits. Where a
+    /// pass covers a file, its review has done that.
+    pub unreviewed: &'a [FileChange],
+    /// Findings to look for, however old.
+    pub wanted: &'a [FindingId],
+}
+
+pub struct Traced {
+    /// Each as it stands in the change.
+    pub findings: Vec<Finding>,
+    pub traces: HashMap<FindingId, Trace>,
+    pub present: Present,
+}
+
+impl Tracing<'_> {
+    /// `records` are those of the change, of which the carried ones bring their findings along.
+    pub fn run<'r>(&self, records: impl Iterator<Item = &'r FileRecord>) -> Result<Traced> {
+        let Self { store, gated, .. } = *self;
+        let since = Timestamp::now() - FOLLOWED_FOR;
+        let mut near =
+            store.findings_near(gated.changes.iter().map(|change| &change.path), since)?;
+        if !self.wanted.is_empty() {
+            near.retain(|finding| !self.wanted.contains(&finding.number));
+            near.extend(store.findings(self.wanted)?);
+        }
+        near.retain(|finding| {
+            !(finding.can_be_forgotten() && finding.forgotten_on.contains(&store.branch))
+        });
+        let present = self.present(&near, records)?;
+
+        let ancestry = GitAncestry::new(gated, &store.branch);
+        let (mut findings, mut traces) = (Vec::new(), HashMap::new());
+        for mut finding in near {
+            if self.is_worth_tracing(&finding, &present, since)?
+                && let Some(trace) = finding.trace(&present, &ancestry)?
+            {
+                finding.follow(&trace, &present);
+                traces.insert(finding.number, trace);
+                findings.push(finding);
+            }
+        }
+        assign_ids(findings.iter_mut().collect(), &store.branch);
+        Ok(Traced { findings, traces, present })
+    }
+
+    fn is_worth_tracing(
+        &self,
+        finding: &Finding,
+        present: &Present,
+        since: Timestamp,
+    ) -> Result<bool> {
+        if self.wanted.contains(&finding.number) {
+            return Ok(true);
+        }
+        let is_let_through = finding.statement.severity == Severity::NonBlocking
+            && finding.settlement.is_none()
+            && self.gated.settings()?.policy().fail_on == FailOn::Blocking;
+        let holds_up = finding.settlement.is_none() && !is_let_through;
+        if holds_up && (finding.fixes.is_empty() || finding.has_a_file_in(present)) {
+            return Ok(true);
+        }
+        let is_recent = finding.updated > since;
+        let is_near = |path: &RepoPath| match finding.follow_up() {
+            None if !is_let_through => self.unreviewed.iter().any(|change| change.path == *path),
+            _ => present.is_changed(path),
+        };
+        let mut files = finding.sightings.iter().flat_map(|seen| &seen.files);
+        Ok(files.any(|file| present.holds(file)) || is_recent && finding.paths().any(is_near))
+    }
+
+    fn present<'r>(
+        &self,
+        findings: &[Finding],
+        records: impl Iterator<Item = &'r FileRecord>,
+    ) -> Result<Present> {
+        let Self { store, gated, .. } = *self;
+        let worktree = gated.repo.worktree_head(&gated.repo.git_dir);
+        let mut present = Present {
+            changes: gated
+                .changes
+                .iter()
+                .map(|change| (change.path.clone(), change.clone()))
+                .collect(),
+            home: Home { branch: store.branch.clone(), worktree, reflog_entry: None },
+            ..Present::default()
+        };
+        for record in records {
+            if let Some(version) = record.carried_from.as_ref().and_then(|old| old.new.clone())
+                && present
+                    .changes
+                    .get(&record.change.path)
+                    .is_some_and(|own| own.new == record.change.new)
+            {
+                present.before_rebase.insert(record.change.path.clone(), version);
+            }
+        }
+        let paths =
+            Vec::from_iter(BTreeSet::from_iter(findings.iter().flat_map(Finding::paths).cloned()));
+        present.committed = gated.before(&paths)?;
+        present.files = gated.after(present.committed.clone());
+        for change in &gated.changes {
+            present.committed.extend(change.old.clone().map(|old| (change.path.clone(), old)));
+        }
+        if gated.has_commits() {
+            let changed = gated.changes.iter().map(|change| change.path.clone());
+            let paths = Vec::from_iter(paths.into_iter().chain(changed));
+            if !paths.is_empty() {
+                present.committed = gated.repo.files(gated.tip()?, &paths)?;
+            }
+        }
+        Ok(present)
+    }
+}

@@ -1,0 +1,158 @@
+//! The content in which a finding was seen, and that in which it no longer was.
+
+use serde::{Deserialize, Serialize};
+
+use super::Finding;
+use crate::domain::change::{FileChange, FileState, Oid};
+use crate::domain::content::Content;
+use crate::domain::path::RepoPath;
+
+/// A finding outside the change goes with this many of the files that its reviewer was shown.
+const MOST_FILES: usize = 200;
+
+/// Where some content was reviewed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Home {
+    /// A ref, or the name of a detached HEAD.
+    pub branch: String,
+    /// The name by which any worktree knows that one's HEAD.
+    pub worktree: String,
+    /// For uncommitted content, the latest entry of that HEAD's reflog then. What the worktree
+    /// commits next has grown from the content, whatever was edited in between.
+    pub reflog_entry: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sighting {
+    /// `None` if format 1 did not keep it. The finding then stays on its branch until it is fixed.
+    pub base: Option<Oid>,
+    pub tree: Oid,
+    /// The part of the change that the finding goes with. Of a fix, what it rests on.
+    pub files: Vec<FileChange>,
+    /// The file that the finding names.
+    pub own: Option<FileState>,
+    pub home: Home,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fix {
+    /// The content in which a reviewer no longer saw the finding.
+    pub content: Sighting,
+    /// The fix is undone wherever one of these is back.
+    pub undone_by: Vec<FileState>,
+}
+
+impl Finding {
+    /// Every path on which it depends.
+    pub fn paths(&self) -> impl Iterator<Item = &RepoPath> {
+        let contents = self.sightings.iter().chain(self.fixes.iter().map(|fix| &fix.content));
+        contents.flat_map(|seen| {
+            let own = seen.own.iter().map(|own| &own.path);
+            own.chain(seen.files.iter().map(|file| &file.path))
+        })
+    }
+
+    fn sighting(&self, content: &Content, files: Vec<FileChange>) -> Sighting {
+        Sighting {
+            base: Some(content.base.clone()),
+            tree: content.tree.clone(),
+            own: self.path().map(|path| content.present.state(path)),
+            home: content.present.home_of(&files),
+            files,
+        }
+    }
+
+    /// Notes that a reviewer, who was `shown` these files, sees the finding in `content`.
+    pub fn sight(&mut self, content: &Content, shown: &[FileChange]) {
+        let files = match self.path().and_then(|path| content.present.changes.get(path)) {
+            Some(own) => vec![own.clone()],
+            None => shown.iter().take(MOST_FILES).map(FileChange::at_new_path).collect(),
+        };
+        if std::mem::take(&mut self.is_fixed) {
+            self.fixes.retain_mut(|fix| fix.fails_in(content));
+        }
+        self.marked_fixed = false;
+        self.enter(self.sighting(content, files));
+    }
+
+    /// Makes `sighting` the latest. Edits in its worktree now grow from it, and not from a fix.
+    pub(super) fn enter(&mut self, sighting: Sighting) {
+        for fix in &mut self.fixes {
+            if fix.content.home.worktree == sighting.home.worktree {
+                fix.content.home = Home::default();
+            }
+        }
+        self.sightings.retain(|known| {
+            (&known.tree, &known.files, &known.home.worktree)
+                != (&sighting.tree, &sighting.files, &sighting.home.worktree)
+        });
+        self.sightings.push(sighting);
+    }
+
+    /// What the user has changed since the finding was last seen. Nothing, if it was ever seen in
+    /// just this content.
+    fn edits<'c>(&self, content: &'c Content) -> &'c [FileState] {
+        let mut latest: &[FileState] = &[];
+        for seen in &self.sightings {
+            latest = content.edits_since.get(&seen.tree).map_or(&[], Vec::as_slice);
+            if latest.is_empty() {
+                break;
+            }
+        }
+        latest
+    }
+
+    fn own_file_changed(&self, content: &Content) -> bool {
+        let mut seen = self.sightings.iter().filter_map(|seen| seen.own.as_ref());
+        self.path()
+            .is_some_and(|path| !seen.any(|own| own.path == *path && content.present.has(own)))
+    }
+
+    /// Whether a review of `content` that no longer raises it shows it fixed. The same bytes
+    /// never do: a model that misses a bug the second time has not repaired it.
+    pub fn may_be_fixed_in(&self, content: &Content) -> bool {
+        if !self.is_open() || self.awaits_answer() || content.is_history {
+            return false;
+        }
+        let may_be_elsewhere = self.marked_fixed || !self.was_in_change;
+        self.own_file_changed(content) || may_be_elsewhere && !self.edits(content).is_empty()
+    }
+
+    /// Whether its fix, if `content` holds one, is an edit of its own file and no more.
+    pub fn is_fixed_in_own_file(&self, content: &Content) -> bool {
+        !self.marked_fixed
+            && self.own_file_changed(content)
+            && self.path().is_some_and(|path| content.present.is_changed(path))
+    }
+
+    /// Records the fix: its own file if that has changed, and every other edit if it has not or
+    /// the user says that the fix is elsewhere.
+    pub fn close(&mut self, content: &Content) {
+        let mut undone_by = Vec::new();
+        if self.own_file_changed(content) {
+            let seen = self.sightings.iter().filter_map(|seen| seen.own.clone());
+            undone_by.extend(seen.filter(|own| Some(&own.path) == self.path()));
+        }
+        if undone_by.is_empty() || self.marked_fixed {
+            undone_by.extend_from_slice(self.edits(content));
+        }
+        let mut paths = Vec::from_iter(undone_by.iter().map(|file| &file.path));
+        paths.sort();
+        paths.dedup();
+        let files = paths.into_iter().map(|path| content.present.change_of(path)).collect();
+        self.fixes.push(Fix { content: self.sighting(content, files), undone_by });
+        (self.is_fixed, self.marked_fixed) = (true, false);
+    }
+}
+
+impl Fix {
+    /// Notes that the fix does not hold in `content`. False if that is the content of the fix
+    /// itself, which then was none.
+    fn fails_in(&mut self, content: &Content) -> bool {
+        let present = &content.present;
+        let edited = self.content.files.iter().filter(|file| !present.has(&file.outcome()));
+        let edited = Vec::from_iter(edited.map(|file| present.state(&file.path)));
+        self.undone_by.extend_from_slice(&edited);
+        !edited.is_empty()
+    }
+}

@@ -1,0 +1,194 @@
+//! A finding goes with its change, and is told from others by its place.
+
+use serde_json::json;
+
+use crate::support::{World, lines, statuses};
+
+/// `F1` is open on a staged change, and the reviewer will not see it again.
+fn accused() -> World {
+    let world = World::new();
+    world.commit(&[("app.py", &lines("a", 30))]);
+    world.stage(&[("app.py", &(lines("a", 30) + "x # BUG: wrong\n"))]);
+    world.review("", 3);
+    world.find(&[], &[]);
+    world
+}
+
+const EDIT: &str = "echo more >> app.py; git add -u";
+const MOVE_MAIN: &str = "git switch -q main; sed -i '1i import os' app.py; git commit -qam moved";
+
+#[test]
+fn a_finding_goes_wherever_its_change_does() {
+    let commit = "git switch -qc topic; git commit -qm bug";
+    for steps in [
+        "git switch -qc topic".to_owned(),
+        format!("git switch -qc topic; {EDIT}"),
+        format!("git switch -qc topic; {EDIT}; git commit -qm edited"),
+        format!("{commit}; {EDIT}; git commit -q --amend -m edited"),
+        format!("{commit}; {EDIT}; git commit -qm more; git worktree add -q ../w; cd ../w"),
+        format!(
+            "{commit}; {EDIT}; git commit -qm more; git switch -q main; git merge -q --squash topic"
+        ),
+        format!("{commit}; {MOVE_MAIN}; git switch -q topic; git rebase -q main"),
+        format!("{commit}; {MOVE_MAIN}; git merge -q --no-edit topic"),
+        format!("{commit}; git switch -q --detach"),
+        "git stash -q; git worktree add -q ../w; cd ../w; git stash pop -q; git add -u".to_owned(),
+    ] {
+        let world = accused();
+        world.try_sh(&format!("{steps}; rubber-duck gate")).exits(3).prints("F1 app.py:31");
+    }
+}
+
+#[test]
+fn a_cherry_pick_to_another_base_brings_the_finding_and_costs_nothing() {
+    let world = accused();
+    world.sh(&format!("git switch -qc topic; git commit -qm bug; {MOVE_MAIN}; git switch -qc other; git cherry-pick topic"));
+    let report = world.review("", 3);
+    assert_eq!((statuses(&report), &report["reviewer_calls"]), ("F1 open".to_owned(), &json!(0)));
+}
+
+#[test]
+fn elsewhere_a_finding_neither_blocks_nor_is_called_fixed() {
+    for away in [
+        "git switch -qc topic; git commit -qm bug",
+        &format!("git switch -qc topic; {EDIT}; git commit -qm bug"),
+    ] {
+        let world = accused();
+        world.sh(&format!("{away}; git switch -q main; rubber-duck gate"));
+        assert_eq!(statuses(&world.duck("status --format json").exits(3).json("review")), "");
+        world.sh("echo other >> app.py; git add -u");
+        assert_eq!(statuses(&world.review("", 0)), "");
+        assert!(!world.last_call().prompt.contains("[F1]"));
+        world.duck("resolve F1 --reject no").fails(2, "no finding F1 on this change");
+        world.sh("git commit -qm other; rubber-duck gate; git switch -q topic");
+        world.duck("gate --base main").exits(3).prints("F1");
+        world.duck("status").exits(1).prints("F1");
+    }
+}
+
+#[test]
+fn a_finding_goes_with_the_change_and_not_with_the_file_that_it_names() {
+    let world = World::new();
+    world.stage(&[("callee.py", "def mean(): pass\n")]);
+    world.find(&[("calc.py:1", "this caller breaks")], &[]);
+    world.review("", 3);
+    world.find(&[], &[]);
+    world.sh("git switch -qc topic; git commit -qm callee; git switch -q main");
+    world.stage_mean("unrelated");
+    assert_eq!(statuses(&world.review("", 0)), "");
+    world.sh("git reset -q --hard; git switch -q topic");
+    world.duck("gate").exits(3).prints("this caller breaks");
+}
+
+#[test]
+fn a_fix_on_one_branch_leaves_the_finding_open_on_another() {
+    let world = accused();
+    world.sh(&format!("git commit -qm bug; git branch unfixed; {EDIT}; rubber-duck review; git commit -qm fix; rubber-duck gate"));
+    world.sh("git switch -q unfixed");
+    world.duck("gate").exits(3).prints("F1");
+    world.sh("echo different >> app.py; git add -u; rubber-duck resolve app.py --waive why");
+    world.duck("gate").exits(3).prints("F1");
+    world.sh("git reset -q --hard; git merge -q main; rubber-duck gate");
+}
+
+#[test]
+fn a_fix_lasts_through_later_edits_and_commits() {
+    let world = accused();
+    world.sh(&format!("git commit -qm bug; {EDIT}; rubber-duck review; {EDIT}; git commit -qm fix; git switch -qc later; {EDIT}"));
+    assert_eq!(world.gate("", 3)["findings"], json!([]));
+    assert_eq!(statuses(&world.review("", 0)), "");
+}
+
+#[test]
+fn undoing_a_fix_in_another_file_opens_the_finding_whatever_else_has_changed() {
+    for undo in ["git rm -qf guard.py", "git commit -qm all; git rm -q guard.py"] {
+        let world = accused();
+        world.stage(&[("guard.py", "assert x\n")]);
+        world.sh("rubber-duck resolve F1 --fixed; rubber-duck review");
+        world.stage(&[("notes.md", "more work\n")]);
+        world.sh(&format!("rubber-duck review; {undo}"));
+        world.duck("gate").exits(3).prints("F1");
+        world.duck("status").exits(3).prints("1 finding open");
+        world.duck("resolve F1 --reject 'not needed after all'").exits(0);
+    }
+}
+
+#[test]
+fn a_mode_change_can_be_the_fix() {
+    let world = accused();
+    world.sh("chmod +x app.py; git add -u");
+    assert_eq!(statuses(&world.review("", 0)), "F1 fixed");
+    world.sh("chmod -x app.py; git add -u");
+    assert_eq!(statuses(&world.review("", 3)), "F1 open");
+}
+
+#[test]
+fn one_claim_at_two_places_is_two_findings_in_every_round() {
+    let world = World::new();
+    world.stage(&[("db.py", &lines("a", 60))]);
+    let at = |places: &[&'static str]| {
+        Vec::from_iter(places.iter().map(|place| (*place, "concatenated")))
+    };
+    world.find(&at(&["db.py:5", "db.py:6", "db.py:50", "db.py:50"]), &[]);
+    assert_eq!(statuses(&world.review("", 3)), "F1 open, F2 open, F3 open");
+    world.stage(&[("db.py", &(lines("b", 45) + &lines("a", 60)))]);
+    world.find(&at(&["db.py:50", "db.py:95"]), &[]);
+    assert_eq!(statuses(&world.review("", 3)), "F1 open, F2 fixed, F3 open");
+}
+
+#[test]
+fn a_tag_counts_only_at_its_place_and_brings_the_new_words() {
+    let world = accused();
+    world.sh(EDIT);
+    world.find(
+        &[
+            ("app.py:32", "[F1] the guard hides it"),
+            ("app.py:2", "[F1] far away"),
+            ("calc.py:1", "[F1] another file"),
+        ],
+        &[],
+    );
+    let report = world.review("", 3);
+    let claims =
+        Vec::from_iter(report["findings"].as_array().unwrap().iter().map(|found| &found["claim"]));
+    assert_eq!(claims, ["the guard hides it", "far away", "another file"]);
+}
+
+#[test]
+fn a_blocker_is_never_taken_for_a_settled_note() {
+    for decision in ["--defer later", "--reject no"] {
+        let world = World::with_change("NIT: unchecked input");
+        world.review("", 3);
+        world.duck(&format!("resolve F1 {decision}")).exits(0);
+        world.find(&[("calc.py:4", "[F1] unchecked input")], &[]);
+        assert!(statuses(&world.review("--all", 3)).ends_with("F2 open"));
+    }
+}
+
+#[test]
+fn a_rejection_covers_its_code_and_no_later_code() {
+    let world = accused();
+    world.sh(
+        "rubber-duck resolve F1 --reject 'callers check'; sed -i '1i import os' app.py; git add -u",
+    );
+    world.find(&[("app.py:32", "wrong")], &[]);
+    world.duck("review").exits(0).prints("F1 stays rejected");
+
+    world.sh(EDIT);
+    world.find(&[("app.py:33", "[F1] wrong")], &[]);
+    assert_eq!(statuses(&world.review("", 3)), "F1 rejected, F2 open");
+    world.sh("sed -i 's/^x /y /; /^more/d' app.py; git add -u");
+    world.find(&[("app.py:32", "wrong")], &[]);
+    assert!(statuses(&world.review("", 3)).ends_with("open"));
+    assert!(world.last_call().prompt.contains("## Decided for earlier code"));
+}
+
+#[test]
+fn a_fix_that_is_not_staged_is_named() {
+    let world = accused();
+    assert!(!world.duck("gate").stdout.contains("git add"));
+    world.sh("echo fixed >> app.py; echo unrelated >> calc.py");
+    for command in ["review", "status", "gate"] {
+        world.duck(command).exits(3).prints("git add app.py\n");
+    }
+}

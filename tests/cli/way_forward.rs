@@ -1,0 +1,110 @@
+//! Follow-ups, waivers and `fail_on`.
+
+use serde_json::json;
+
+use crate::support::script::Step;
+use crate::support::{World, lines, statuses};
+
+#[test]
+fn a_follow_up_settles_a_blocker_and_stays_shown() {
+    let world = World::with_change("BUG: duplicates a library");
+    world.review("", 3);
+    world.duck("resolve F1 --defer later").fails(2, "--follow-up");
+    world.duck("resolve F1 --follow-up ' '").fails(2, "blank");
+    world.duck("resolve F1 --follow-up 'issue 88'").exits(0).prints("Converged");
+    world.duck("gate").exits(0).prints("duplicates a library (follow-up: issue 88)");
+    let finding = &world.review("", 0)["findings"][0];
+    assert_eq!(json!([finding["status"], finding["follow_up"]]), json!(["deferred", "issue 88"]));
+    world.duck("resolve F1 --reopen").exits(0);
+    world.gate("", 3);
+}
+
+#[test]
+fn a_waiver_needs_no_review_and_holds_for_exactly_its_content() {
+    let world = World::with_change("urgent");
+    world.play(vec![Step::Exit(1)]);
+    world.duck("review").exits(1).prints("--waive");
+    world
+        .duck("resolve calc.py absent.py --waive down")
+        .fails(2, "absent.py is not a changed file");
+    world.gate("", 3);
+    world.duck("resolve calc.py --waive down").exits(0).prints("Next: rubber-duck gate");
+    world.duck("gate").exits(0).prints("calc.py: waived: down");
+    assert_eq!(world.review("", 0)["reviewer_calls"], 0);
+    world.stage_mean("edited");
+    world.gate("", 3);
+}
+
+#[test]
+fn a_waiver_takes_a_deletion_a_rename_an_unstaged_edit_and_a_branch() {
+    for (steps, gate) in [
+        ("git rm -q calc.py; rubber-duck resolve calc.py --waive why", ""),
+        ("git mv calc.py b.py; rubber-duck resolve b.py --waive why", ""),
+        ("echo x >> calc.py; rubber-duck resolve calc.py --waive why; git add -u", ""),
+        (
+            "git switch -qc t; echo x >> calc.py; git commit -qam x; rubber-duck resolve calc.py --waive why",
+            "--base main",
+        ),
+        (
+            "echo x >> calc.py; git commit -qam x; rubber-duck resolve calc.py --waive why --base HEAD~",
+            "--base HEAD~",
+        ),
+    ] {
+        let world = World::new();
+        world.sh(steps);
+        assert_eq!(world.gate(gate, 0)["waived"][0]["why"], "why", "{steps}");
+    }
+}
+
+#[test]
+fn a_waiver_settles_no_finding_and_fresh_takes_it_back() {
+    let world = World::with_change("BUG: divides by zero");
+    world.review("", 3);
+    world.duck("resolve calc.py --waive why").exits(0);
+    world.duck("gate").exits(3).prints("F1").prints("waived: why");
+    world.review("--fresh", 3);
+    assert!(world.gate("", 3).get("waived").is_none());
+}
+
+#[test]
+fn where_waivers_are_forbidden_none_is_taken_or_offered() {
+    let world = World::new();
+    world.commit(&[(".rubber-duck.toml", "allow_waive = false\nsection_kb = 4\n")]);
+    world.configure("allow_waive = true");
+    world.stage(&[(".rubber-duck.toml", "allow_waive = true\n"), ("big.py", &lines("a", 2000))]);
+    world.duck("resolve big.py --waive why").fails(2, "forbidden");
+    let mut said = String::new();
+    let mut run = |command: &str, code| {
+        let ran = world.duck(command).exits(code);
+        said += &(ran.stdout + &ran.stderr);
+    };
+    run("review --dry-run", 0);
+    run("review", 3);
+    run("status", 3);
+    run("gate", 3);
+    world.play(vec![Step::Exit(1)]);
+    run("review --all", 1);
+    world.uninstall("claude");
+    run("review --reviewer claude", 2);
+    assert!(said.contains("too large") && !said.contains("waive "), "{said}");
+}
+
+#[test]
+fn fail_on_blocking_lets_the_others_through_and_shows_them() {
+    let world = World::with_change("NIT: a vague name");
+    for source in ["echo 'fail_on = \"blocking\"' > .rubber-duck.toml", "git add .rubber-duck.toml"]
+    {
+        world.sh(source);
+        world.review("", 3);
+    }
+    world.sh("git commit -qm settings .rubber-duck.toml");
+    world.duck("review").exits(0).prints("a vague name").prints("`fail_on` lets through");
+    world.duck("gate").exits(0).prints("a vague name");
+
+    world.sh("git commit -qm named");
+    world.stage(&[("other.py", "x # BUG: wrong\n")]);
+    assert_eq!(statuses(&world.review("", 3)), "F2 open");
+    world.gate("", 3);
+    world.configure("fail_on = 'never'");
+    world.duck("review").fails(2, "unknown variant `never`");
+}
