@@ -10,6 +10,7 @@ mod convergence;
 mod copy_mode;
 mod findings;
 mod gate;
+mod hooks;
 mod launch;
 mod lifecycle;
 mod limits;
