@@ -5,4 +5,14 @@
   language: rust
   pass_filenames: false
   always_run: true
+  verbose: true
   stages: [pre-commit]
+- id: rubber-duck-gate-push
+  name: rubber-duck gate --pre-push
+  description: Allow a push only when converged reviews cover its new commits.
+  entry: rubber-duck gate --pre-push
+  language: rust
+  pass_filenames: false
+  always_run: true
+  verbose: true
+  stages: [pre-push]

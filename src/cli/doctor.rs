@@ -32,6 +32,14 @@ fn describe(diagnosis: &Diagnosis) -> Result<String> {
         );
         write!(text, "{:8} {}\n{}", tool.name, facts.join(", "), problems(&tool.problems))?;
     }
+    for hook in &diagnosis.hooks {
+        let state = match &hook.through {
+            Some(place) if hook.live => format!("live through {place}"),
+            _ => "not live".to_owned(),
+        };
+        let event = hook.event.name();
+        write!(text, "{:8} {event}: the gate is {state}\n{}", "hook", problems(&hook.problems))?;
+    }
     let verdict = if diagnosis.ready {
         "Ready to review."
     } else {

@@ -1,17 +1,26 @@
 //! `install` and `uninstall`.
 
+use std::fmt::Display;
+use std::path::PathBuf;
+
 use clap::{Args, ValueEnum};
 
 use super::exit::Exit;
 use super::output;
-use crate::command::install::{self, InstalledFile};
+use crate::command::install::hook::{self, HookOutcome, HookRemoval};
+use crate::command::install::skill;
 use crate::domain::error::{Result, misuse};
+use crate::domain::hooks::HookEvent;
+use crate::domain::text;
 use crate::git::Repo;
 
 #[derive(Args)]
 pub struct InstallArgs {
     #[arg(value_enum)]
     what: Installable,
+    /// The hook gates pushes instead of commits
+    #[arg(long)]
+    pre_push: bool,
     /// The skill goes into this repository
     #[arg(long)]
     project: bool,
@@ -22,46 +31,74 @@ pub struct InstallArgs {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Installable {
-    /// A pre-commit hook that runs `gate`
+    /// A git hook that runs `gate`
     Hook,
     /// Instructions for claude, codex and copilot
     Skill,
 }
 
-fn items(args: &InstallArgs) -> Result<Vec<InstalledFile>> {
-    match args.what {
-        Installable::Hook if args.user => {
-            Err(misuse("the hook belongs to a repository; leave --user out"))
+impl InstallArgs {
+    fn event(&self) -> Result<HookEvent> {
+        if self.user {
+            return Err(misuse("the hook belongs to a repository; leave --user out"));
         }
-        Installable::Hook => install::hook(&Repo::current()?),
-        Installable::Skill if args.project => install::skill(Some(&Repo::current()?.root)),
-        Installable::Skill => install::skill(None),
+        Ok(if self.pre_push { HookEvent::PrePush } else { HookEvent::PreCommit })
+    }
+
+    /// The project that the skill is for, if it is not for the user.
+    fn skill_root(&self) -> Result<Option<PathBuf>> {
+        if self.pre_push {
+            return Err(misuse("--pre-push chooses a hook; leave it out for the skill"));
+        }
+        self.project.then(|| Ok(Repo::current()?.root)).transpose()
     }
 }
 
 pub fn install(args: &InstallArgs) -> Result<Exit> {
-    let items = items(args)?;
-    install::install(&items)?;
-    if matches!(args.what, Installable::Hook) && Repo::current()?.shares_hooks()? {
-        output::note(
-            "note: core.hooksPath is set globally, so this hook gates your other repositories too",
-        );
+    match args.what {
+        Installable::Hook => install_hook(args.event()?),
+        Installable::Skill => {
+            let paths = skill::install(args.skill_root()?.as_deref())?;
+            output::print(&listing("Installed", paths.iter().map(|path| path.display())))?;
+            Ok(Exit::Done)
+        }
     }
-    output::print(
-        &items
-            .iter()
-            .map(|item| format!("Installed {}\n", item.path.display()))
-            .collect::<String>(),
-    )?;
-    Ok(Exit::Done)
+}
+
+fn install_hook(event: HookEvent) -> Result<Exit> {
+    match hook::install(&Repo::current()?, event)? {
+        HookOutcome::InPlace { place, is_new, notes } => {
+            notes.iter().for_each(|note| output::note(&format!("note: {note}")));
+            let verb = if is_new { "Installed" } else { "The gate already runs through" };
+            output::print(&listing(verb, [place]))?;
+            Ok(Exit::Done)
+        }
+        HookOutcome::ByHand { refusal, lines } => {
+            let exit = output::report(&refusal);
+            output::print(&format!("{}\n", lines.trim_end()))?;
+            Ok(exit)
+        }
+    }
 }
 
 pub fn uninstall(args: &InstallArgs) -> Result<Exit> {
-    let items = items(args)?;
-    let removed: String = install::uninstall(&items)?
-        .iter()
-        .map(|path| format!("Removed {}\n", path.display()))
-        .collect();
-    output::print(if removed.is_empty() { "It was not installed.\n" } else { &removed })?;
-    Ok(Exit::Done)
+    let (removed, refusal) = match args.what {
+        Installable::Hook => {
+            let event = args.event()?;
+            let HookRemoval { removed, refusal } = hook::uninstall(&Repo::current()?, event)?;
+            (listing("Removed", removed), refusal)
+        }
+        Installable::Skill => {
+            let paths = skill::uninstall(args.skill_root()?.as_deref())?;
+            (listing("Removed", paths.iter().map(|path| path.display())), None)
+        }
+    };
+    let was_absent = removed.is_empty() && refusal.is_none();
+    output::print(if was_absent { "It was not installed.\n" } else { &removed })?;
+    refusal.map_or(Ok(Exit::Done), Err)
+}
+
+fn listing(verb: &str, places: impl IntoIterator<Item = impl Display>) -> String {
+    let lines: String = places.into_iter().map(|place| format!("{verb} {place}\n")).collect();
+    text::printable(&lines)
 }

@@ -68,12 +68,12 @@ enum Command {
     /// List past reviews, or what was deferred and waived
     #[command(after_help = "Examples:\n  rubber-duck log\n  rubber-duck log --deferred")]
     Log(log::LogArgs),
-    /// Install the pre-commit hook or the skill
+    /// Install a git hook or the skill
     #[command(
-        after_help = "Examples:\n  rubber-duck install hook\n  rubber-duck install skill --project"
+        after_help = "Examples:\n  rubber-duck install hook\n  rubber-duck install hook --pre-push\n  rubber-duck install skill --project"
     )]
     Install(install::InstallArgs),
-    /// Remove the pre-commit hook or the skill
+    /// Remove a git hook or the skill
     #[command(after_help = "Example:\n  rubber-duck uninstall hook")]
     Uninstall(install::InstallArgs),
     /// Print the review prompt, for the launcher or another tool

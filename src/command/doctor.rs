@@ -1,10 +1,16 @@
-//! `doctor`: what is installed and how well it can be confined here, with no model call.
+//! `doctor`: what is installed, how well it can be confined here and whether the gate is live,
+//! with no model call.
+
+use std::path::Path;
 
 use serde::Serialize;
 
+use super::install::survey::survey;
 use crate::domain::confinement::Confinement;
 use crate::domain::error::Result;
+use crate::domain::hooks::HookEvent;
 use crate::engine::{Health, Roster};
+use crate::git::Repo;
 use crate::reviewer::{Reviewer, Sandbox, caller, program};
 use crate::run::Options;
 use crate::sys::confine::{self, Landlock};
@@ -21,6 +27,8 @@ pub struct Diagnosis {
     pub git: Tool,
     pub gh: Tool,
     pub landlock: bool,
+    /// Empty outside a repository. They have no part in `ready`.
+    pub hooks: Vec<HookHealth>,
     /// Problems that belong to no one tool.
     pub problems: Vec<Problem>,
     /// What a review would say about its reviewer.
@@ -36,6 +44,16 @@ pub struct Tool {
     pub logged_in: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub confinement: Option<Confinement>,
+    pub problems: Vec<Problem>,
+}
+
+#[derive(Serialize)]
+pub struct HookHealth {
+    pub event: HookEvent,
+    /// Whether git, started from this shell, would run the gate.
+    pub live: bool,
+    /// The file, or the key of git's config, that names the gate.
+    pub through: Option<String>,
     pub problems: Vec<Problem>,
 }
 
@@ -81,9 +99,30 @@ pub fn diagnose() -> Diagnosis {
         git,
         gh: gh(),
         landlock,
+        hooks: hooks(),
         problems,
         notes,
     }
+}
+
+fn hooks() -> Vec<HookHealth> {
+    let Ok(Some(repo)) = Repo::find(Path::new(".")) else { return Vec::new() };
+    [HookEvent::PreCommit, HookEvent::PrePush].map(|event| hook(&repo, event)).into()
+}
+
+fn hook(repo: &Repo, event: HookEvent) -> HookHealth {
+    let wire =
+        survey(repo, event).and_then(|setup| setup.best_wire().ok_or_else(|| setup.absence()));
+    let (through, faults) = match wire {
+        Ok(wire) => (Some(wire.through), [wire.fault, wire.off_here]),
+        Err(failure) => (None, [Some(failure), None]),
+    };
+    let problems: Vec<Problem> = faults
+        .into_iter()
+        .flatten()
+        .map(|fault| problem(fault.reason, fault.hint.unwrap_or_else(|| "run this again".into())))
+        .collect();
+    HookHealth { event, live: problems.is_empty(), through, problems }
 }
 
 /// The reviewer that a `review` would end up with.

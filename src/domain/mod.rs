@@ -8,6 +8,7 @@ pub mod error;
 pub mod excerpt;
 pub mod exclusions;
 pub mod finding;
+pub mod hooks;
 pub mod ledger;
 pub mod limits;
 pub mod opened;

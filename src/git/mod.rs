@@ -10,6 +10,7 @@ mod decoded;
 mod diff;
 pub mod display;
 pub mod history;
+mod hooks;
 mod private;
 pub mod reflog;
 mod refs;
@@ -262,19 +263,6 @@ impl Repo {
     /// Whether the caller's git uses another index than a reviewer's would.
     pub fn has_other_index(&self) -> bool {
         self.index != self.git_dir.join("index")
-    }
-
-    /// Where git looks for hooks, with `core.hooksPath` and linked worktrees taken into account.
-    pub fn hooks_dir(&self) -> Result<PathBuf> {
-        let path = self.configured_git(&[], &["rev-parse", "--git-path", "hooks"]).bytes()?;
-        Ok(self.root.join(OsStr::from_bytes(path.trim_ascii_end())))
-    }
-
-    /// Whether the hooks' directory is chosen outside this repository.
-    pub fn shares_hooks(&self) -> Result<bool> {
-        let found =
-            self.configured_git(&[], &["config", "--show-scope", "core.hooksPath"]).optional()?;
-        Ok(found.is_some_and(|line| line.starts_with("global") || line.starts_with("system")))
     }
 
     /// The tree that a commit would record now. The real index is neither locked nor written.

@@ -1,0 +1,117 @@
+//! Reading a repository's hooks and its managers' files, for `install hook` and `doctor`.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use crate::domain::error::Result;
+use crate::domain::hooks::manager::HookManager;
+use crate::domain::hooks::setup::{HookSetup, Managed};
+use crate::domain::hooks::{HookEvent, HookFile, own};
+use crate::domain::text;
+use crate::git::Repo;
+use crate::sys::{files, process};
+
+const PRE_COMMIT_FILE: &str = ".pre-commit-config.yaml";
+const LEFTHOOK_STEMS: [&str; 3] = ["lefthook", ".lefthook", ".config/lefthook"];
+
+pub fn survey(repo: &Repo, event: HookEvent) -> Result<HookSetup> {
+    let hooks_path = repo.hooks_path()?;
+    let path = hooks_path.directory.as_ref().map(|directory| directory.join(event.name()));
+    let root = repo.root.clone();
+    let mut setup = HookSetup {
+        event,
+        root: repo.root.clone(),
+        hooks_path,
+        hook: path.as_deref().and_then(read),
+        set_aside: set_aside(repo, event, path.as_deref()),
+        config_hooks: repo.config_hooks(event)?,
+        managed: None,
+        can_run: Box::new(move |program| {
+            if program.contains('/') {
+                return is_executable(&root.join(program));
+            }
+            process::find(program).is_some()
+        }),
+    };
+    setup.managed = managed(&setup);
+    Ok(setup)
+}
+
+/// `None` if nothing is there. What is there but is no text, such as a compiled hook, reads as empty.
+fn read(path: &Path) -> Option<HookFile> {
+    path.symlink_metadata().ok()?;
+    let bytes = files::open_regular(path).and_then(|_| std::fs::read(path)).unwrap_or_default();
+    let text = text::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into());
+    Some(HookFile { path: path.to_owned(), text, is_executable: is_executable(path) })
+}
+
+fn is_executable(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}
+
+/// Our hooks other than the one at `active`. pre-commit renames a hook to `.legacy`, lefthook to
+/// `.old`, and husky points git at another directory.
+fn set_aside(repo: &Repo, event: HookEvent, active: Option<&Path>) -> Vec<HookFile> {
+    let usual = repo.common_dir.join("hooks").join(event.name());
+    let renamed = ["legacy", "old"].map(|ending| active.unwrap_or(&usual).with_extension(ending));
+    let is_active =
+        active.is_some_and(|path| path.canonicalize().ok() == usual.canonicalize().ok());
+    let hooks = renamed.into_iter().chain((!is_active).then_some(usual));
+    hooks.filter_map(|path| read(&path)).filter(|hook| own::is_script(&hook.text, event)).collect()
+}
+
+/// The manager that git starts, or else the one whose file is in the work tree.
+fn managed(setup: &HookSetup) -> Option<Managed> {
+    let directory = setup.hooks_path.directory.as_deref();
+    // Husky generates its hooks in a folder `_`, beside the user's own scripts.
+    let husky_folder = directory.filter(|path| path.ends_with("_")).and_then(Path::parent);
+    let foreign = setup.hook.as_ref().filter(|_| setup.own_hook().is_none());
+    let commands = setup.config_hooks.iter().filter(|hook| hook.disabled_by.is_none());
+    let started = (foreign.and(husky_folder).map(|_| HookManager::Husky))
+        .or_else(|| HookManager::called_by(&foreign?.text))
+        .or_else(|| commands.map(|hook| &*hook.command).find_map(HookManager::called_by));
+
+    let usual_folder = setup.root.join(".husky");
+    let folder = husky_folder.unwrap_or(&usual_folder);
+    let paths = |manager| match manager {
+        HookManager::Husky => vec![folder.join(setup.event.name())],
+        HookManager::Lefthook => lefthook_files(&setup.root),
+        HookManager::PreCommit => vec![setup.root.join(PRE_COMMIT_FILE)],
+    };
+    let is_configured = |manager: &HookManager| match manager {
+        // Before version 9, git runs husky's scripts itself, like any other hook.
+        HookManager::Husky => folder.is_dir() && directory != Some(folder),
+        _ => paths(*manager).iter().any(|path| path.exists()),
+    };
+    let all = [HookManager::Husky, HookManager::Lefthook, HookManager::PreCommit];
+    let manager = started.or_else(|| all.into_iter().find(is_configured))?;
+
+    let paths = paths(manager);
+    let files: Vec<HookFile> =
+        paths.iter().filter(|path| !is_other_format(path)).filter_map(|path| read(path)).collect();
+    let path = match files.first() {
+        Some(file) => file.path.clone(),
+        None if paths.iter().any(|path| path.exists()) => setup.root.join("lefthook-local.yml"),
+        None => paths.into_iter().next()?,
+    };
+    let switch = std::env::var(manager.switch()).unwrap_or_default();
+    let is_switched_off = manager.is_switched_off(&switch, setup.event);
+    Some(Managed { manager, path, files, is_generated: started.is_some(), is_switched_off })
+}
+
+/// Every name that lefthook reads, the shared files before the personal ones.
+fn lefthook_files(root: &Path) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    for personal in ["", "-local"] {
+        for stem in LEFTHOOK_STEMS {
+            let endings = ["yml", "yaml", "toml", "json", "jsonc"];
+            paths.extend(endings.map(|ending| root.join(format!("{stem}{personal}.{ending}"))));
+        }
+    }
+    paths
+}
+
+/// Our lines are YAML. Lefthook merges a personal YAML file with a shared one of any format.
+fn is_other_format(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending != "yml" && ending != "yaml")
+}

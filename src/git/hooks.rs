@@ -1,0 +1,76 @@
+//! Where git looks for hooks, and the hooks in its config.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use super::{Git, Repo, fields};
+use crate::domain::error::Result;
+use crate::domain::hooks::{ConfigHook, HookEvent, HooksPath};
+
+impl Repo {
+    /// Where the caller's git looks for hooks, with `core.hooksPath` and linked worktrees taken
+    /// into account.
+    pub fn hooks_dir(&self) -> Result<PathBuf> {
+        let path = self.configured_git(&[], &["rev-parse", "--git-path", "hooks"]).bytes()?;
+        Ok(self.root.join(OsStr::from_bytes(path.trim_ascii_end())))
+    }
+
+    /// As `hooks_dir`, but it looks past an environment that switches hooks off. For an empty
+    /// `core.hooksPath`, `rev-parse` names the work tree, where git runs no hook.
+    pub fn hooks_path(&self) -> Result<HooksPath> {
+        let query = ["-z", "--show-scope", "--type=path", "--get-all", "core.hooksPath"];
+        let listing = self.config(&query).attempt()?.stdout;
+        let fields: Vec<&[u8]> = fields(&listing).collect();
+        let mut found = HooksPath {
+            directory: Some(self.common_dir.join("hooks")),
+            scope: None,
+            is_off_in_shell: false,
+        };
+        for [scope, value] in fields.as_chunks().0 {
+            let is_off = value.is_empty() || *value == b"/dev/null";
+            found.is_off_in_shell = is_off && *scope == b"command";
+            if !found.is_off_in_shell {
+                found.directory = (!is_off).then(|| self.root.join(OsStr::from_bytes(value)));
+                found.scope = Some(String::from_utf8_lossy(scope).into_owned());
+            }
+        }
+        Ok(found)
+    }
+
+    /// The event's hooks in git's config. A git that would not run them has no `hook list`.
+    pub fn config_hooks(&self, event: HookEvent) -> Result<Vec<ConfigHook>> {
+        let listing = self.configured_git(&[], &["hook", "list", event.name()]).optional()?;
+        let mut hooks = Vec::new();
+        for line in listing.unwrap_or_default().lines() {
+            let (state, name) = line.split_once('\t').unwrap_or(("", line));
+            // The hook file is listed too, and has no command.
+            let Some(command) = self.config(&[&format!("hook.{name}.command")]).optional()? else {
+                continue;
+            };
+            let disabled_by = match state {
+                "" => None,
+                "event-disabled" => Some(format!("hook.{}.enabled", event.name())),
+                _ => Some(format!("hook.{name}.enabled")),
+            };
+            hooks.push(ConfigHook { name: name.to_owned(), command, disabled_by });
+        }
+        Ok(hooks)
+    }
+
+    /// The command comes first, since git refuses to commit while an event lacks one.
+    pub fn add_config_hook(&self, name: &str, event: HookEvent, command: &str) -> Result<()> {
+        self.config(&["--local", &format!("hook.{name}.command"), command]).bytes()?;
+        self.config(&["--local", &format!("hook.{name}.event"), event.name()]).bytes().map(drop)
+    }
+
+    /// False if the section is not in this repository's own config.
+    pub fn remove_config_hook(&self, name: &str) -> Result<bool> {
+        let removal = self.config(&["--local", "--remove-section", &format!("hook.{name}")]);
+        Ok(removal.optional()?.is_some())
+    }
+
+    fn config(&self, arguments: &[&str]) -> Git {
+        self.configured_git(&[], &["config"]).args(arguments)
+    }
+}
