@@ -1,4 +1,5 @@
-//! The real codex, claude and copilot against a scripted model on loopback.
+//! The real codex, claude and copilot against a scripted model on loopback, and the real hook
+//! managers.
 //!
 //! `.ci/real-cli` installs the pinned versions and runs this suite. It shows what each CLI permits
 //! and sends, not what a real model tends to do.
@@ -7,9 +8,12 @@
 pub mod harness;
 pub mod github;
 pub mod model;
+#[path = "../support/mod.rs"]
+mod support;
 
 mod coverage;
 mod double_check;
+mod hooks;
 mod launcher;
 mod routes;
 mod scripted_model;

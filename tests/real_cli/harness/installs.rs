@@ -34,6 +34,14 @@ pub fn gh() -> PathBuf {
     installed(installs().join("gh/bin/gh"))
 }
 
+/// A hook manager, or the git that has hooks in its config.
+pub fn hook_runner(name: &str) -> PathBuf {
+    installed(match name {
+        "husky" | "lefthook" => installs().join("hooks/node_modules/.bin").join(name),
+        _ => installs().join(name).join("bin").join(name),
+    })
+}
+
 /// The real node, since a version manager's shim does not work without the user's HOME.
 pub fn node() -> &'static Path {
     static NODE: LazyLock<PathBuf> = LazyLock::new(|| {

@@ -1,6 +1,6 @@
 //! A private machine for each test: its own HOME, TMPDIR, PATH, repository and model.
 
-mod installs;
+pub mod installs;
 mod launch;
 mod old_script;
 mod processes;
