@@ -103,7 +103,7 @@ impl History {
             15 => return self.waive(path),
             16 => return self.here = self.random.choice(self.worktrees.clone()).unwrap(),
             17..21 => "git commit -qm work".to_owned(),
-            21 => "git commit -q --amend -m amended".to_owned(),
+            21 => "git rev-parse -q --verify HEAD~; git commit -q --amend -m amended".to_owned(),
             22 => {
                 self.branches.push(format!("b{serial}"));
                 format!("git switch -qc b{serial}")
