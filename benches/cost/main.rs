@@ -1,6 +1,6 @@
 //! What the tool itself costs, each figure beside its floor in the same run. Linux only.
 //!
-//!     cargo bench [-- prepare|wait|extract|memory|review ...]
+//!     cargo bench [-- prepare|wait|extract|memory|rebase|review ...]
 
 mod captures;
 mod launcher;
@@ -9,11 +9,12 @@ mod project;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
-const GROUPS: [(&str, fn()); 5] = [
+const GROUPS: [(&str, fn()); 6] = [
     ("prepare", launcher::prepare),
     ("wait", launcher::wait),
     ("extract", launcher::extract),
     ("memory", project::memory),
+    ("rebase", project::rebase),
     ("review", project::review_and_gate),
 ];
 

@@ -4,13 +4,18 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use crate::measure::{in_turns, peak_memory, print_ratio, time};
+use serde_json::{Value, json};
+
+use crate::measure::{in_turns, peak_memory, print_ratio, print_time, repeated, time};
 use crate::support::World;
 
 const FILES: usize = 20_000;
 const FILES_PER_DIRECTORY: usize = 20;
 const CHANGED_FILES: usize = 40;
 const ADDED_LINES: usize = 30;
+const STORED_PASSES: usize = 100_000;
+const FIXED_FINDINGS: usize = 100;
+const REBASED_FILES: usize = 400;
 
 fn path(file: usize) -> String {
     let directory = file / FILES_PER_DIRECTORY;
@@ -90,6 +95,54 @@ pub fn review_and_gate() {
     let gate = || time(&mut world.duck_command("gate"), 0);
     let times = in_turns(100, gate, || git(&["diff", "--cached", "--raw"]));
     print_ratio("`gate` there", "`git diff --cached --raw`", times, 3.0);
+
+    store_passes(&world);
+    let times = in_turns(100, gate, || git(&["diff", "--cached", "--raw"]));
+    print_ratio("The same with 100,000 passes", "`git diff --cached --raw`", times, 3.0);
+}
+
+/// Gives every file a chain of passes, and some a finding that was just fixed, by way of a ledger of format 1.
+fn store_passes(world: &World) {
+    let mut ledger: Value =
+        serde_json::from_str(include_str!("../../tests/formats/ledger-1.json")).unwrap();
+    let sample = ledger["ledger"]["files"][3].clone();
+    let version = |number: usize| json!({"mode": "100644", "id": format!("{:040x}", number + 1)});
+    let pass = |number: usize| {
+        let mut pass = sample.clone();
+        pass["change"] = json!({"path": path(number % FILES), "old": version(number), "new": version(number + FILES)});
+        pass
+    };
+    ledger["ledger"]["files"] = (0..STORED_PASSES).map(pass).collect();
+    let fixed = ledger["ledger"]["findings"][0].clone();
+    let finding = |number: usize| {
+        let mut finding = fixed.clone();
+        (finding["id"], finding["path"]) = (json!(number), json!(path(number * 100)));
+        finding["updated"] = json!(jiff::Timestamp::now());
+        finding
+    };
+    ledger["ledger"]["findings"] = (0..FIXED_FINDINGS).map(finding).collect();
+    ledger["branch"] = json!("refs/heads/earlier");
+    world.write(".git/rubber-duck/earlier.json", ledger.to_string());
+    let migration = time(&mut world.duck_command("gate"), 0);
+    println!("| Migrating 100,000 passes, once | {migration:.1?} | | | | |");
+}
+
+/// `gate --base` on a reviewed branch, each of whose files the base has since changed elsewhere.
+pub fn rebase() {
+    let world = World::new();
+    let commit = |first: usize, end: usize| {
+        (0..REBASED_FILES).for_each(|file| world.write(path(file), lines(file, first..end)));
+        world.sh("git add -A; git commit -qm edit");
+    };
+    commit(1, 30);
+    world.sh("git switch -qc topic");
+    commit(1, 31);
+    world.sh("rubber-duck review; git switch -q main");
+    commit(0, 30);
+    world.sh("git switch -q topic; git rebase -q main");
+    let gate = || time(&mut world.duck_command("gate --base main"), 0);
+    print_time("`gate --base` after a rebase of 400 files", gate(), Duration::from_secs(2));
+    print_time("Each later time", repeated(20, gate), Duration::from_millis(100));
 }
 
 /// The plan of a change of 50 MB in short lines, all of which can be reviewed and so is held.

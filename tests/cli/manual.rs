@@ -15,7 +15,7 @@ fn every_command_of_the_skill_runs() {
     let world = World::new();
     world.write(
         "calc.py",
-        "a # BUG: one\nb # BUG: two\nc # NIT: three\nd # BUG: Ask the owner: four?\n",
+        "a # BUG: one\nb # BUG: two\nc # NIT: three\nd # BUG: Ask the owner: four?\ne # NIT: five\n",
     );
     for command in commands(include_str!("../../references/SKILL.md")) {
         let code = match command {
@@ -30,6 +30,7 @@ fn every_command_of_the_skill_runs() {
         .duck("status")
         .prints("F2 rejected")
         .prints("F4 deferred")
+        .prints("on the follow-up issue 88")
         .prints("(marked fixed")
         .prints("(answered)");
 }

@@ -72,9 +72,8 @@ fn inherited(
 /// Stores what each branch has inherited so far, before its parent's decisions change.
 pub fn hand_down_decisions(database: &Connection, repo: &Repo) -> Result<()> {
     for name in repo.branches()? {
-        let origin = repo.origin_of(&name)?;
-        if own(database, &name, &origin)?.is_none() {
-            save(database, &find(database, repo, &name, &origin)?)?;
+        if stored(database, &name)?.is_none() {
+            save(database, &find(database, repo, &name, &repo.origin_of(&name)?)?)?;
         }
     }
     Ok(())

@@ -12,10 +12,9 @@ use super::store::Store;
 use crate::domain::change::FileChange;
 use crate::domain::content::Present;
 use crate::domain::error::Result;
-use crate::domain::finding::{Finding, FindingId, Home, Severity, Trace, assign_ids};
+use crate::domain::finding::{Finding, FindingId, Home, Trace, assign_ids};
 use crate::domain::ledger::FileRecord;
 use crate::domain::path::RepoPath;
-use crate::domain::policy::FailOn;
 
 /// A fixed or settled finding is followed through edits for so long. After that it takes the very
 /// bytes in which it was seen, so that old findings slow nothing down.
@@ -78,20 +77,21 @@ impl Tracing<'_> {
         if self.wanted.contains(&finding.number) {
             return Ok(true);
         }
-        let is_let_through = finding.statement.severity == Severity::NonBlocking
-            && finding.settlement.is_none()
-            && self.gated.settings()?.policy().fail_on == FailOn::Blocking;
-        let holds_up = finding.settlement.is_none() && !is_let_through;
-        if holds_up && (finding.fixes.is_empty() || finding.has_a_file_in(present)) {
+        let is_recent = finding.updated > since;
+        let mut files = finding.sightings.iter().flat_map(|seen| &seen.files);
+        let is_unreviewed =
+            |path: &RepoPath| self.unreviewed.iter().any(|change| change.path == *path);
+        if files.any(|file| present.holds(file)) || is_recent && finding.paths().any(is_unreviewed)
+        {
             return Ok(true);
         }
-        let is_recent = finding.updated > since;
-        let is_near = |path: &RepoPath| match finding.follow_up() {
-            None if !is_let_through => self.unreviewed.iter().any(|change| change.path == *path),
-            _ => present.is_changed(path),
-        };
-        let mut files = finding.sightings.iter().flat_map(|seen| &seen.files);
-        Ok(files.any(|file| present.holds(file)) || is_recent && finding.paths().any(is_near))
+        let is_near = is_recent && finding.paths().any(|path| present.is_changed(path));
+        if finding.settlement.is_some() {
+            return Ok(is_near && finding.follow_up().is_some());
+        }
+        let may_be_open = finding.fixes.is_empty() || finding.is_plainly_in(present);
+        // One that holds nothing up is shown only with changes to its files.
+        Ok(may_be_open && (is_near || self.gated.settings()?.policy().is_held_up_by(finding)))
     }
 
     fn present<'r>(

@@ -32,12 +32,16 @@ pub struct Trace {
 }
 
 impl Finding {
-    /// Whether a file with which it was seen is here byte for byte. That takes no history.
-    pub fn has_a_file_in(&self, present: &Present) -> bool {
-        let mut files = self.sightings.iter().flat_map(|seen| &seen.files);
-        files.any(|file| {
-            present.has(&file.outcome()) || new_name(&file.outcome(), present).is_some()
-        })
+    /// Whether a file with which it was seen is here byte for byte, and no fix is. That takes no
+    /// history.
+    pub fn is_plainly_in(&self, present: &Present) -> bool {
+        let mut files = self.sightings.iter().flat_map(|seen| &seen.files).map(FileChange::outcome);
+        let is_here = |fix: &Fix| {
+            !fix.is_undone_in(present)
+                && fix.content.files.iter().all(|file| present.has(&file.outcome()))
+        };
+        files.any(|file| present.has(&file) || new_name(&file, present).is_some())
+            && !self.fixes.iter().any(is_here)
     }
 
     /// `None` if the finding has nothing to do with this content.
@@ -113,9 +117,12 @@ impl Finding {
 }
 
 impl Fix {
+    fn is_undone_in(&self, present: &Present) -> bool {
+        self.undone_by.iter().any(|file| present.has(file) || new_name(file, present).is_some())
+    }
+
     fn holds_in(&self, present: &Present, ancestry: &impl Ancestry) -> Result<bool> {
-        if self.undone_by.iter().any(|file| present.has(file) || new_name(file, present).is_some())
-        {
+        if self.is_undone_in(present) {
             return Ok(false);
         }
         for file in &self.content.files {

@@ -8,7 +8,7 @@ pub struct GateCall<'a> {
     is_comment: bool,
     program: &'a str,
     /// The words before the program.
-    pub before: Vec<&'a str>,
+    before: Vec<&'a str>,
     /// The words after `gate`, up to a comment.
     after: Vec<&'a str>,
 }

@@ -130,7 +130,7 @@ fn pre_commit_lines(event: HookEvent, text: &str) -> String {
         .lines()
         .skip_while(|line| !line.starts_with("repos:"))
         .find(|line| line.trim_start().starts_with('-'));
-    let margin = " ".repeat(first_entry.map_or(2, yaml::indent));
+    let margin = " ".repeat(first_entry.map_or(2, |line| line.len() - line.trim_start().len()));
     let gate = event.gate_command();
     [
         "- repo: local",

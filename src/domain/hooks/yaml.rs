@@ -1,9 +1,11 @@
-//! Whether lefthook's or pre-commit's YAML runs the gate. This goes by indentation, and follows no
-//! anchor or included file.
+//! Whether lefthook's or pre-commit's YAML runs the gate.
+
+use serde_json::Value;
 
 use super::call::GateCall;
 use super::{HookEvent, Mention};
 
+const INVALID: &str = "the file is not valid YAML";
 const SKIPPED: &str = "`skip: true` switches it off";
 const ONLY_SOME_FILES: &str = "it runs only when certain files change";
 const NO_INPUT: &str = "without `use_stdin: true` it does not learn what is pushed";
@@ -12,62 +14,79 @@ const GETS_FILE_NAMES: &str = "without `pass_filenames: false` it gets file name
 const OTHER_STAGE: &str = "its `stages` leave this hook out";
 
 pub fn read_lefthook(text: &str, event: HookEvent) -> Option<Mention> {
-    let lines: Vec<&str> = text.lines().collect();
-    let is_push = event == HookEvent::PrePush;
-    Mention::best(lines.iter().enumerate().filter_map(|(index, line)| {
-        let call = GateCall::find(line, event)?;
-        if is_comment(line) {
-            return Some(Mention::CommentedOut);
-        }
-        let section =
-            lines[..=index].iter().rposition(|line| is_code(line) && indent(line) == 0)?;
-        if lines[section].split(':').next()?.trim_matches(['"', '\'']) != event.name() {
-            return None;
-        }
-        let job = mapping(&lines, lines[..=index].iter().rposition(|line| line.contains("run:"))?);
-        let first_key = (section + 1..=index).find(|index| is_code(lines[*index]));
-        let hook = first_key.map(|first_key| mapping(&lines, first_key)).unwrap_or_default();
-        Some(call.mention(if job.contains("skip: true") || hook.contains("skip: true") {
-            Some(SKIPPED)
-        } else if job.contains("glob:") {
-            Some(ONLY_SOME_FILES)
-        } else if is_push && !job.contains("use_stdin: true") {
-            Some(NO_INPUT)
-        } else {
-            (is_push && !line.contains("{files}")).then_some(ONLY_THIS_BRANCH)
-        }))
-    }))
+    read(text, event, |config| {
+        let hook = &config[event.name()];
+        let jobs = mappings_with("run", hook).into_iter();
+        jobs.filter_map(|job| lefthook_job(job, hook, event)).collect()
+    })
 }
 
 pub fn read_pre_commit(text: &str, event: HookEvent) -> Option<Mention> {
-    let lines: Vec<&str> = text.lines().collect();
-    let defaults = lines.iter().position(|line| line.starts_with("default_stages:"));
-    let defaults = defaults.map(|index| mapping(&lines, index)).unwrap_or_default();
-    Mention::best(lines.iter().enumerate().filter_map(|(index, line)| {
-        let call = GateCall::find(line, event).filter(|call| call.before.contains(&"entry:"));
-        let words = words(line);
-        if call.is_none() && !words.windows(2).any(|pair| pair == ["id:", pre_commit_id(event)]) {
-            return None;
+    read(text, event, |config| {
+        let hooks = mappings_with("id", config).into_iter();
+        hooks.filter_map(|hook| pre_commit_hook(hook, &config["default_stages"], event)).collect()
+    })
+}
+
+/// The best of what `mentions` finds in the parsed text, and of the comments.
+fn read(
+    text: &str,
+    event: HookEvent,
+    mentions: impl Fn(&Value) -> Vec<Mention>,
+) -> Option<Mention> {
+    let names_gate = |line: &&str| {
+        GateCall::find(line, event).is_some() || line.trim_end().ends_with(pre_commit_id(event))
+    };
+    let mut lines = text.lines().filter(names_gate);
+    let Ok(config) = serde_saphyr::from_str::<Value>(text) else {
+        return lines.next().map(|_| Mention::Flawed(INVALID));
+    };
+    let comment = lines.find(|line| line.trim_start().starts_with('#'));
+    Mention::best(mentions(&config).into_iter().chain(comment.map(|_| Mention::CommentedOut)))
+}
+
+/// The mappings that have this key, at any depth.
+fn mappings_with<'v>(key: &str, value: &'v Value) -> Vec<&'v Value> {
+    match value {
+        Value::Object(mapping) if mapping.contains_key(key) => vec![value],
+        Value::Object(mapping) => {
+            mapping.values().flat_map(|inner| mappings_with(key, inner)).collect()
         }
-        if is_comment(line) {
-            return Some(Mention::CommentedOut);
-        }
-        let hook = mapping(&lines, index);
-        let Some(call) = call else {
-            // With no entry of its own, it is the hook that this project publishes.
-            let runs = has_stage(&hook, "stages:", event).unwrap_or(true);
-            let mention = if runs { Mention::Runs(None) } else { Mention::Flawed(OTHER_STAGE) };
-            return (!hook.contains("entry:")).then_some(mention);
-        };
-        let runs = has_stage(&hook, "stages:", event)
-            .or_else(|| has_stage(&defaults, "default_stages:", event));
-        Some(call.mention(if runs == Some(false) {
-            Some(OTHER_STAGE)
-        } else if !hook.contains("always_run: true") {
-            Some(ONLY_SOME_FILES)
-        } else {
-            (!hook.contains("pass_filenames: false")).then_some(GETS_FILE_NAMES)
-        }))
+        Value::Array(list) => list.iter().flat_map(|inner| mappings_with(key, inner)).collect(),
+        _ => Vec::new(),
+    }
+}
+
+fn lefthook_job(job: &Value, hook: &Value, event: HookEvent) -> Option<Mention> {
+    let (script, is_push) = (job["run"].as_str()?, event == HookEvent::PrePush);
+    let flaw = if job["skip"] == true || hook["skip"] == true {
+        Some(SKIPPED)
+    } else if !job["glob"].is_null() {
+        Some(ONLY_SOME_FILES)
+    } else if is_push && job["use_stdin"] != true {
+        Some(NO_INPUT)
+    } else {
+        (is_push && !script.contains("{files}")).then_some(ONLY_THIS_BRANCH)
+    };
+    Mention::best(
+        script.lines().filter_map(|line| Some(GateCall::find(line, event)?.mention(flaw))),
+    )
+}
+
+fn pre_commit_hook(hook: &Value, default_stages: &Value, event: HookEvent) -> Option<Mention> {
+    let Some(entry) = hook["entry"].as_str() else {
+        // With no entry of its own, it is the hook that this project publishes.
+        let runs = has_stage(&hook["stages"], event).unwrap_or(true);
+        let mention = if runs { Mention::Runs(None) } else { Mention::Flawed(OTHER_STAGE) };
+        return (hook["id"] == pre_commit_id(event)).then_some(mention);
+    };
+    let runs = has_stage(&hook["stages"], event).or(has_stage(default_stages, event));
+    Some(GateCall::find(entry, event)?.mention(if runs == Some(false) {
+        Some(OTHER_STAGE)
+    } else if hook["always_run"] != true {
+        Some(ONLY_SOME_FILES)
+    } else {
+        (hook["pass_filenames"] != false).then_some(GETS_FILE_NAMES)
     }))
 }
 
@@ -79,48 +98,10 @@ pub fn pre_commit_id(event: HookEvent) -> &'static str {
     }
 }
 
-/// Whether the list under `key` names the event, by its name or its older one without `pre-`.
-fn has_stage(mapping: &str, key: &str, event: HookEvent) -> Option<bool> {
-    let list = words(mapping.split_once(key)?.1);
-    let mut stages = list.into_iter().take_while(|word| !word.ends_with(':'));
-    Some(stages.any(|stage| stage == event.name() || format!("pre-{stage}") == event.name()))
-}
-
-fn words(text: &str) -> Vec<&str> {
-    let words = text.split(|c: char| c.is_whitespace() || "[]{},\"'".contains(c));
-    words.filter(|word| !word.is_empty()).collect()
-}
-
-/// The mapping that has a key on line `index`: its own keys and their lists, on one line.
-fn mapping(lines: &[&str], index: usize) -> String {
-    let column = key_column(lines[index]);
-    let is_inside = |line: &&&str| !is_code(line) || indent(line) >= column;
-    let mut start = index + 1 - lines[..=index].iter().rev().take_while(is_inside).count();
-    // In a list, the first key stands behind the dash.
-    if start > 0 && key_column(lines[start - 1]) == column {
-        start -= 1;
-    }
-    let end = index + 1 + lines[index + 1..].iter().take_while(is_inside).count();
-    let is_own = |line: &&&str| key_column(line) == column || !line.contains(':');
-    let own = lines[start..end].iter().filter(|line| is_code(line)).filter(is_own);
-    let code = own.flat_map(|line| line.split_whitespace().take_while(|word| *word != "#"));
-    code.collect::<Vec<_>>().join(" ")
-}
-
-pub fn indent(line: &str) -> usize {
-    line.len() - line.trim_start().len()
-}
-
-fn key_column(line: &str) -> usize {
-    line.len() - line.trim_start_matches([' ', '-']).len()
-}
-
-fn is_comment(line: &str) -> bool {
-    line.trim_start().starts_with('#')
-}
-
-fn is_code(line: &str) -> bool {
-    !line.trim().is_empty() && !is_comment(line)
+/// Whether the list, if it is one, names the event by its name or its older one without `pre-`.
+fn has_stage(stages: &Value, event: HookEvent) -> Option<bool> {
+    let mut names = stages.as_array()?.iter().filter_map(Value::as_str);
+    Some(names.any(|stage| stage == event.name() || format!("pre-{stage}") == event.name()))
 }
 
 #[cfg(test)]
@@ -150,11 +131,15 @@ mod tests {
             (" # {files}", "", flawed(ONLY_THIS_BRANCH)),
             ("run:", "# run:", Some(Mention::CommentedOut)),
             ("pre-push:", "post-merge:", None),
+            ("commands:", "commands: [", flawed(INVALID)),
         ] {
             assert_eq!(read_lefthook(&lines.replace(old, new), PrePush), expected, "{new}");
         }
         let jobs = "pre-commit:\n  jobs:\n  - glob: a\n    run: lint\n  - run: |\n      rubber-duck gate\n";
         assert_eq!(read_lefthook(jobs, PreCommit), runs());
+        let anchored =
+            "shared: &gate {run: rubber-duck gate}\npre-commit: {commands: {a: *gate}}\n";
+        assert_eq!(read_lefthook(anchored, PreCommit), runs());
     }
 
     #[test]
