@@ -104,6 +104,9 @@ fn pushed_refs(repo: &Repo) -> Result<Vec<PushedRef>> {
     if let Some((local, remote)) =
         variable("PRE_COMMIT_LOCAL_BRANCH").zip(variable("PRE_COMMIT_REMOTE_BRANCH"))
     {
+        output::note(
+            "note: pre-commit shows the gate only one branch of a push, so push one at a time",
+        );
         let id = repo.named_commit(&variable("PRE_COMMIT_TO_REF").unwrap_or(local.clone()))?;
         return Ok(vec![PushedRef { local, id: Some(id), remote, remote_id: None }]);
     }

@@ -73,7 +73,7 @@ fn update_findings(
     }
     let gated = &present_work(repo, ledger.run.as_ref())?;
     let wanted = &Vec::from_iter(ledger.open_findings().map(|finding| finding.number));
-    let tracing = Tracing { store, gated, unreviewed: &[], wanted };
+    let tracing = Tracing { store, gated, unreviewed: &gated.changes, wanted };
     let traced = tracing.run(ledger.files.iter())?;
     if standing == Standing::Stale {
         ledger

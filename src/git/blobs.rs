@@ -34,11 +34,16 @@ impl Repo {
 
     /// Each blob's content, unless it is large.
     pub(super) fn small_blobs(&self, ids: &[Oid]) -> Result<Vec<Option<Vec<u8>>>> {
+        self.blobs_up_to(SMALL_BYTES, ids)
+    }
+
+    /// Each blob's content, if it is here and no larger than `most_bytes`.
+    pub fn blobs_up_to(&self, most_bytes: usize, ids: &[Oid]) -> Result<Vec<Option<Vec<u8>>>> {
         let mut sizes = self.blob_sizes(ids)?;
         let mut small = Vec::new();
         for (id, size) in ids.iter().zip(&mut sizes) {
             match size {
-                Some(0..=SMALL_BYTES) => small.push(id.clone()),
+                Some(bytes) if *bytes <= most_bytes => small.push(id.clone()),
                 _ => *size = None,
             }
         }

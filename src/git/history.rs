@@ -15,10 +15,8 @@ pub enum Commits {
     Behind(Vec<Oid>),
     /// These alone, in their order.
     Only(Vec<Oid>),
-    /// Those of local branches that this commit does not have.
+    /// Those of branches, remotes and the stash that this commit does not have.
     OffBranch(Oid),
-    /// Those of every branch and reflog.
-    Anywhere,
 }
 
 impl Repo {
@@ -56,9 +54,8 @@ impl Repo {
             }
             Commits::OffBranch(own) => {
                 excluded.push(own);
-                git = git.args(["--branches"]);
+                git = git.args(["--branches", "--remotes", "--glob=refs/stash*"]);
             }
-            Commits::Anywhere => git = git.args(["--branches", "--reflog"]),
         }
         let mut revisions: String = tips.iter().map(|id| format!("{id}\n")).collect();
         revisions.extend(excluded.iter().map(|id| format!("^{id}\n")));

@@ -26,7 +26,7 @@ impl ReflogEntry {
         self.message.starts_with("commit")
     }
 
-    /// Whether the branch was pointed elsewhere, so that what it had before is given up.
+    /// Whether what was there before may have been given up. A stash ends in a reset too.
     pub fn is_reset(&self) -> bool {
         self.message.starts_with("reset:") || self.message.starts_with("branch: Reset")
     }
@@ -47,9 +47,9 @@ impl Repo {
         self.reflog_entries(name, &[])
     }
 
-    /// The id of the latest entry of this worktree's HEAD.
-    pub fn latest_reflog_entry(&self) -> Result<Option<String>> {
-        Ok(self.reflog_entries("HEAD", &["-1"])?.first().map(ReflogEntry::id))
+    /// The id of the latest entry of this worktree's HEAD. Empty if it has none.
+    pub fn latest_reflog_entry(&self) -> Result<String> {
+        Ok(self.reflog_entries("HEAD", &["-1"])?.first().map(ReflogEntry::id).unwrap_or_default())
     }
 
     fn reflog_entries(&self, name: &str, options: &[&str]) -> Result<Vec<ReflogEntry>> {

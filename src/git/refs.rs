@@ -70,6 +70,13 @@ impl Repo {
         std::iter::once(self.common_dir.clone()).chain(linked).collect()
     }
 
+    /// The directory in which the ref `branch` is checked out.
+    pub fn worktree_with(&self, branch: &str) -> Result<Option<String>> {
+        let listing =
+            self.git(&["for-each-ref", "--format=%(worktreepath)", "--end-of-options", branch]);
+        Ok(listing.optional()?.filter(|directory| !directory.is_empty()))
+    }
+
     /// The ref of every local branch.
     pub fn branches(&self) -> Result<Vec<String>> {
         let listing = self.git(&["for-each-ref", "--format=%(refname)", "refs/heads"]).text()?;

@@ -15,6 +15,7 @@ fn accused() -> World {
 }
 
 const EDIT: &str = "echo more >> app.py; git add -u";
+const REWRITE: &str = "sed -i 's/^x .*/another/' app.py; git add -u";
 const MOVE_MAIN: &str = "git switch -q main; sed -i '1i import os' app.py; git commit -qam moved";
 
 #[test]
@@ -32,6 +33,18 @@ fn a_finding_goes_wherever_its_change_does() {
         format!("{commit}; {MOVE_MAIN}; git switch -q topic; git rebase -q main"),
         format!("{commit}; {MOVE_MAIN}; git merge -q --no-edit topic"),
         format!("{commit}; git switch -q --detach"),
+        format!("{commit}; {EDIT}; git commit -q --amend -m edited; git switch -qc other"),
+        format!("{commit}; git reset -q --soft HEAD~; {EDIT}; git commit -qm again"),
+        format!(
+            "{commit}; {MOVE_MAIN}; git merge -q --squash topic; rubber-duck resolve app.py --waive why"
+        ),
+        format!(
+            "{commit}; git branch -qf main; git switch -q main; git branch -qD topic; git switch -qc other"
+        ),
+        format!("git stash -q; git worktree add -q ../w; cd ../w; git stash pop -q; {EDIT}"),
+        format!("{REWRITE}; git switch -qc topic"),
+        format!("git switch -qc topic; {REWRITE}; git commit -qm edited"),
+        format!("git commit -qm bug; {REWRITE}; git commit -q --amend -m edited"),
         "git stash -q; git worktree add -q ../w; cd ../w; git stash pop -q; git add -u".to_owned(),
     ] {
         let world = accused();
@@ -64,6 +77,63 @@ fn elsewhere_a_finding_neither_blocks_nor_is_called_fixed() {
         world.duck("gate --base main").exits(3).prints("F1");
         world.duck("status").exits(1).prints("F1");
     }
+}
+
+#[test]
+fn a_change_that_was_put_away_leaves_other_edits_of_its_file_alone() {
+    for away in [
+        "git stash -q",
+        "git reset -q --hard; git switch -qc other",
+        "git switch -qc t; git commit -qm bug; git switch -q main; git branch -qD t",
+    ] {
+        let world = accused();
+        world.sh(&format!("{away}; sed -i '1i import os' app.py; git add -u"));
+        assert_eq!(statuses(&world.review("", 0)), "", "{away}");
+    }
+    let world = accused();
+    world.sh(&format!("git stash -q; {MOVE_MAIN}; git stash pop -q; {EDIT}"));
+    world.duck("gate").exits(3).prints("F1");
+}
+
+#[test]
+fn a_finding_follows_a_new_file_that_is_renamed_and_edited() {
+    let world = World::new();
+    world.stage(&[("new.py", &(lines("a", 20) + "x # BUG: wrong\n"))]);
+    world.review("", 3);
+    world.sh("git mv new.py moved.py; echo more >> moved.py; git add -u");
+    let report = world.review("", 3);
+    assert_eq!(
+        (statuses(&report), &report["findings"][0]["path"]),
+        ("F1 open".to_owned(), &json!("moved.py"))
+    );
+}
+
+#[test]
+fn a_fix_that_is_undone_beside_other_edits_opens_the_finding() {
+    let world = accused();
+    world.sh(&format!("git commit -qm bug; {REWRITE}; rubber-duck review; git commit -qm fix"));
+    world.sh("sed -i '1i import os' app.py; git add -u; rubber-duck review; git commit -qm more; git revert -n HEAD~");
+    world.duck("gate").exits(3).prints("F1");
+
+    let world = accused();
+    world.sh(
+        "echo guard >> calc.py; git add -u; rubber-duck resolve F1 --fixed; rubber-duck review",
+    );
+    world.sh("git stash -q; sed -i '1i import os' calc.py; git commit -qam moved; git stash pop -q; git add -u");
+    assert_eq!(world.gate("", 3)["findings"], json!([]));
+    world.sh("git restore -SW calc.py");
+    world.duck("gate").exits(3).prints("F1");
+    assert_eq!(statuses(&world.review("--all", 3)), "F1 open");
+}
+
+#[test]
+fn what_fresh_raises_again_does_not_undo_another_branchs_rejection() {
+    let world = World::with_change("BUG: divides by zero");
+    world.review("", 3);
+    world.sh("rubber-duck resolve F1 --reject no; git commit -qm mean; git switch -qc topic");
+    assert_eq!(statuses(&world.review("--fresh --base HEAD~", 3)), "F2 open");
+    world.duck("gate").exits(3).prints("F2");
+    world.sh("git switch -q main; rubber-duck gate; rubber-duck gate --base HEAD~");
 }
 
 #[test]

@@ -27,6 +27,14 @@ fn each_pushed_ref_is_gated_whatever_is_checked_out() {
 }
 
 #[test]
+fn the_hint_leads_to_the_worktree_that_has_the_branch() {
+    let world = hooked();
+    world.commit(&[("new.py", "unreviewed\n")]);
+    world.sh("git switch -q main; git worktree add -q '../a tree' topic");
+    is_refused_until_reviewed(&world, "git push -q origin topic", "new.py");
+}
+
+#[test]
 fn only_commits_that_no_remote_has_count() {
     let world = hooked();
     world.commit(&[("theirs.py", "unreviewed\n")]);

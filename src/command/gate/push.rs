@@ -79,9 +79,10 @@ pub fn gate(repo: &Repo, pushed: &PushedRef) -> Result<Option<PushResult>> {
 fn review_commands(repo: &Repo, branch: &str, tip: &Oid, published: &[Oid]) -> Result<String> {
     let mut commands = Vec::new();
     if repo.commit("HEAD")?.as_ref() != Some(tip) {
-        commands.push(match branch.strip_prefix("refs/heads/") {
-            Some(name) => format!("git switch {}", shlex::try_quote(name)?),
-            None => format!("git switch --detach {}", tip.short()),
+        commands.push(match (branch.strip_prefix("refs/heads/"), repo.worktree_with(branch)?) {
+            (_, Some(directory)) => format!("cd {}", shlex::try_quote(&directory)?),
+            (Some(name), _) => format!("git switch {}", shlex::try_quote(name)?),
+            _ => format!("git switch --detach {}", tip.short()),
         });
     }
     match published.last() {

@@ -22,7 +22,7 @@ pub fn new(
         present.renames.extend(file.renamed_from.clone().map(|from| (from, file.path.clone())));
     }
     if matches!(target.source, Source::Index | Source::Disk) {
-        present.home.reflog_entry = repo.latest_reflog_entry()?;
+        present.home.reflog_entry = Some(repo.latest_reflog_entry()?);
     }
     Ok(Content {
         base: target.base.clone(),

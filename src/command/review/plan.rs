@@ -121,8 +121,8 @@ impl Plan {
             }
         }
         ledger.branch.kept = request.kept.clone();
-        if request.gives_base {
-            ledger.branch.base.clone_from(&request.target.base_ref);
+        if let Some(base) = request.target.base_ref.as_deref().filter(|_| request.gives_base) {
+            ledger.branch.remember_base(base);
         }
         ledger.begin(self.run(request, now), self.calls_reviewer());
     }

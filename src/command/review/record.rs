@@ -45,7 +45,9 @@ pub fn record(
             context: request.context_digest(),
         },
     };
-    store.update(|ledger, now| {
+    let discarded =
+        plan.ledger.other_findings.iter().filter(|finding| finding.is_forgotten_on(&store.branch));
+    store.update_with(&Vec::from_iter(discarded.map(|finding| finding.number)), |ledger, now| {
         ledger.record(review, &plan.content, now);
         if assignment.section.is_none() && !evidence.lost_history {
             ledger.end_cross_check();

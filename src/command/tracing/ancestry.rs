@@ -1,15 +1,18 @@
 //! What git's history says about where a finding's change has gone.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
 
 use crate::command::gated::Gated;
-use crate::domain::change::{FileChange, FileState, Oid, Paths, Version};
+use crate::domain::change::{FileChange, Oid, Paths, Version};
 use crate::domain::error::Result;
 use crate::domain::finding::{Ancestry, Sighting};
 use crate::domain::path::RepoPath;
 use crate::git::history::Commits;
 use crate::git::reflog::ReflogEntry;
+
+const COMPARED_BYTES: usize = 1 << 20;
 
 /// The arguments and the result of `Repo::versions_of`.
 type Question = (RepoPath, Commits, Option<Oid>);
@@ -21,11 +24,27 @@ pub struct GitAncestry<'a> {
     /// Findings share their questions, so each is asked once.
     reflogs: RefCell<HashMap<String, Vec<ReflogEntry>>>,
     answers: RefCell<HashMap<Question, Versions>>,
+    texts: RefCell<HashMap<Oid, Option<Rc<[u8]>>>>,
 }
 
 impl<'a> GitAncestry<'a> {
     pub fn new(gated: &'a Gated<'a>, branch: &'a str) -> Self {
-        Self { gated, branch, reflogs: RefCell::default(), answers: RefCell::default() }
+        let (reflogs, answers, texts) = Default::default();
+        Self { gated, branch, reflogs, answers, texts }
+    }
+
+    /// Reads the blobs that have not been read, in the same two calls of git.
+    pub fn fetch<'v>(&self, versions: impl Iterator<Item = &'v Version>) -> Result<()> {
+        let mut texts = self.texts.borrow_mut();
+        let ids = BTreeSet::from_iter(
+            versions.filter(|version| !version.is_submodule()).map(|version| &version.id),
+        );
+        let ids = Vec::from_iter(ids.into_iter().filter(|id| !texts.contains_key(id)).cloned());
+        if !ids.is_empty() {
+            let blobs = self.gated.repo.blobs_up_to(COMPARED_BYTES, &ids)?;
+            texts.extend(ids.into_iter().zip(blobs.into_iter().map(|blob| blob.map(Rc::from))));
+        }
+        Ok(())
     }
 
     fn reflog(&self, name: &str) -> Result<Vec<ReflogEntry>> {
@@ -60,15 +79,25 @@ impl<'a> GitAncestry<'a> {
         Ok(tips)
     }
 
-    /// The first version that the worktree committed after the file was seen there uncommitted.
-    fn next_committed(&self, seen: &Sighting, path: &RepoPath) -> Result<Option<Option<Version>>> {
+    /// What the worktree has done since it had the content uncommitted, in that order.
+    fn events_since(&self, seen: &Sighting) -> Result<Option<Vec<ReflogEntry>>> {
         let Some(mark) = &seen.home.reflog_entry else { return Ok(None) };
-        let reflog = self.reflog(&seen.home.worktree)?;
-        let Some(position) = reflog.iter().position(|entry| entry.id() == *mark) else {
-            return Ok(None);
-        };
-        let later = reflog[..position].iter().rev().filter(|entry| entry.is_commit());
-        let commits = Commits::Only(later.map(|entry| entry.commit.clone()).collect());
+        let mut events = self.reflog(&seen.home.worktree)?;
+        match events.iter().position(|entry| entry.id() == *mark) {
+            Some(position) => events.truncate(position),
+            None if mark.is_empty() => {}
+            None => return Ok(None),
+        }
+        events.reverse();
+        Ok(Some(events))
+    }
+
+    /// The first version that the worktree has committed since, before any reset or stash.
+    fn next_committed(&self, seen: &Sighting, path: &RepoPath) -> Result<Option<Option<Version>>> {
+        let events = self.events_since(seen)?.unwrap_or_default();
+        let commits =
+            events.into_iter().take_while(|entry| !entry.is_reset()).filter(ReflogEntry::is_commit);
+        let commits = Commits::Only(commits.map(|entry| entry.commit).collect());
         Ok(self.versions(path, commits, None)?.into_iter().next().map(|(_, version)| version))
     }
 
@@ -82,25 +111,26 @@ impl<'a> GitAncestry<'a> {
 }
 
 impl Ancestry for GitAncestry<'_> {
+    fn text(&self, version: &Version) -> Result<Option<Rc<[u8]>>> {
+        self.fetch([version].into_iter())?;
+        Ok(self.texts.borrow().get(&version.id).cloned().flatten())
+    }
+
     fn is_in_history(&self, seen: &Sighting, file: &FileChange) -> Result<bool> {
         self.is_among(seen, file, Commits::Behind(self.tips()?))
     }
 
-    fn is_on_another_branch(&self, seen: &Sighting, file: &FileChange) -> Result<bool> {
+    fn is_elsewhere(&self, seen: &Sighting, file: &FileChange) -> Result<bool> {
         self.is_among(seen, file, Commits::OffBranch(self.gated.tip()?.clone()))
     }
 
-    fn has_led_to(&self, seen: &Sighting, file: &FileChange, now: &FileState) -> Result<bool> {
-        for (commit, version) in self.versions(&file.path, Commits::Anywhere, seen.base.as_ref())? {
-            // A revert leads back, and not on.
-            if version == now.version
-                && version != file.old
-                && self.is_among(seen, file, Commits::Behind(vec![commit]))?
-            {
-                return Ok(true);
-            }
+    fn has_stayed(&self, seen: &Sighting, file: &FileChange) -> Result<bool> {
+        let Some(events) = self.events_since(seen)? else { return Ok(false) };
+        if !events.iter().any(ReflogEntry::is_reset) {
+            return Ok(self.next_committed(seen, &file.path)?.is_none());
         }
-        Ok(false)
+        // A reset may only have unstaged it, unless the worktree has moved on or stashed it.
+        Ok(events.iter().all(ReflogEntry::is_reset) && !self.is_elsewhere(seen, file)?)
     }
 
     fn reviewed_paths(&self, seen: &Sighting) -> Result<Vec<RepoPath>> {

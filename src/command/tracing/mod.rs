@@ -12,9 +12,8 @@ use super::store::Store;
 use crate::domain::change::FileChange;
 use crate::domain::content::Present;
 use crate::domain::error::Result;
-use crate::domain::finding::{Finding, FindingId, Home, Trace, assign_ids};
+use crate::domain::finding::{Finding, FindingId, Home, Trace, Tracer, assign_ids};
 use crate::domain::ledger::FileRecord;
-use crate::domain::path::RepoPath;
 
 /// A fixed or settled finding is followed through edits for so long. After that it takes the very
 /// bytes in which it was seen, so that old findings slow nothing down.
@@ -48,17 +47,25 @@ impl Tracing<'_> {
             near.retain(|finding| !self.wanted.contains(&finding.number));
             near.extend(store.findings(self.wanted)?);
         }
-        near.retain(|finding| {
-            !(finding.can_be_forgotten() && finding.forgotten_on.contains(&store.branch))
-        });
+        self.drop_discarded(&mut near)?;
         let present = self.present(&near, records)?;
+        let mut worthy = Vec::new();
+        for finding in near {
+            if self.is_worth_tracing(&finding, &present, since)? {
+                worthy.push(finding);
+            }
+        }
+        let ancestry = &GitAncestry::new(gated, &store.branch);
+        ancestry.fetch(worthy.iter().flat_map(|finding| finding.compared_versions(&present)))?;
 
-        let ancestry = GitAncestry::new(gated, &store.branch);
         let (mut findings, mut traces) = (Vec::new(), HashMap::new());
-        for mut finding in near {
-            if self.is_worth_tracing(&finding, &present, since)?
-                && let Some(trace) = finding.trace(&present, &ancestry)?
-            {
+        for mut finding in worthy {
+            let tracer = Tracer {
+                present: &present,
+                ancestry,
+                is_thorough: self.is_thorough(&finding, &present),
+            };
+            if let Some(trace) = tracer.trace(&finding)? {
                 finding.follow(&trace, &present);
                 traces.insert(finding.number, trace);
                 findings.push(finding);
@@ -66,6 +73,35 @@ impl Tracing<'_> {
         }
         assign_ids(findings.iter_mut().collect(), &store.branch);
         Ok(Traced { findings, traces, present })
+    }
+
+    /// Drops what `--fresh` has discarded on this branch, and what it has raised again on another.
+    fn drop_discarded(&self, findings: &mut Vec<Finding>) -> Result<()> {
+        let branch = &self.store.branch;
+        let mut originals = self
+            .store
+            .findings(&Vec::from_iter(findings.iter().filter_map(|finding| finding.replaces)))?;
+        originals.retain(|original| !original.is_forgotten_on(branch));
+        findings.retain(|finding| {
+            let is_double = originals.iter().any(|original| {
+                finding.replaces == Some(original.number)
+                    && original.statement.severity <= finding.statement.severity
+            });
+            !is_double && !finding.is_forgotten_on(branch)
+        });
+        Ok(())
+    }
+
+    fn is_unreviewed(&self, finding: &Finding) -> bool {
+        finding.paths().any(|path| self.unreviewed.iter().any(|change| change.path == *path))
+    }
+
+    /// The hook's usual case, a change that passes cover, asks git's history only about findings of
+    /// its own branch.
+    fn is_thorough(&self, finding: &Finding, present: &Present) -> bool {
+        !self.unreviewed.is_empty()
+            || self.gated.changes.is_empty()
+            || finding.sightings.iter().any(|seen| seen.home.branch == present.home.branch)
     }
 
     fn is_worth_tracing(
@@ -79,10 +115,7 @@ impl Tracing<'_> {
         }
         let is_recent = finding.updated > since;
         let mut files = finding.sightings.iter().flat_map(|seen| &seen.files);
-        let is_unreviewed =
-            |path: &RepoPath| self.unreviewed.iter().any(|change| change.path == *path);
-        if files.any(|file| present.holds(file)) || is_recent && finding.paths().any(is_unreviewed)
-        {
+        if files.any(|file| present.holds(file)) || is_recent && self.is_unreviewed(finding) {
             return Ok(true);
         }
         let is_near = is_recent && finding.paths().any(|path| present.is_changed(path));

@@ -1,5 +1,7 @@
 //! One finding over its life: raised, repeated, answered, fixed.
 
+mod follow;
+mod likeness;
 mod repeat;
 mod sighting;
 mod spot;
@@ -13,7 +15,7 @@ use serde::{Deserialize, Serialize};
 pub use self::repeat::repeated_findings;
 pub use self::sighting::{Fix, Home, Sighting};
 pub use self::spot::{Hunk, Spot};
-pub use self::trace::{Ancestry, Trace};
+pub use self::trace::{Ancestry, Trace, Tracer};
 use super::change::Oid;
 use super::path::RepoPath;
 use super::place::Grounding;
@@ -139,6 +141,8 @@ pub struct Finding {
     pub fixes: Vec<Fix>,
     /// The branches on which `--fresh` has discarded it.
     pub forgotten_on: Vec<String>,
+    /// The discarded finding that it repeats. Branches that have that one do not need this too.
+    pub replaces: Option<FindingId>,
     pub updated: Timestamp,
 
     /// What the user knows it by; see `assign_ids`.
@@ -184,6 +188,7 @@ impl Finding {
             sightings: Vec::new(),
             fixes: Vec::new(),
             forgotten_on: Vec::new(),
+            replaces: None,
             updated: now,
             id: number,
             is_fixed: false,
@@ -236,6 +241,10 @@ impl Finding {
     /// Whether `--fresh` discards it. A fixed one stays, so that undoing its fix still opens it.
     pub fn can_be_forgotten(&self) -> bool {
         self.settlement.is_some() || self.statement.severity == Severity::NonBlocking
+    }
+
+    pub fn is_forgotten_on(&self, branch: &str) -> bool {
+        self.can_be_forgotten() && self.forgotten_on.iter().any(|name| name == branch)
     }
 
     /// Applies the user's decision. The error says what to do instead.

@@ -69,7 +69,7 @@ impl Finding {
             None => shown.iter().take(MOST_FILES).map(FileChange::at_new_path).collect(),
         };
         if std::mem::take(&mut self.is_fixed) {
-            self.fixes.retain_mut(|fix| fix.fails_in(content));
+            self.fixes.clear();
         }
         self.marked_fixed = false;
         self.enter(self.sighting(content, files));
@@ -142,17 +142,5 @@ impl Finding {
         let files = paths.into_iter().map(|path| content.present.change_of(path)).collect();
         self.fixes.push(Fix { content: self.sighting(content, files), undone_by });
         (self.is_fixed, self.marked_fixed) = (true, false);
-    }
-}
-
-impl Fix {
-    /// Notes that the fix does not hold in `content`. False if that is the content of the fix
-    /// itself, which then was none.
-    fn fails_in(&mut self, content: &Content) -> bool {
-        let present = &content.present;
-        let edited = self.content.files.iter().filter(|file| !present.has(&file.outcome()));
-        let edited = Vec::from_iter(edited.map(|file| present.state(&file.path)));
-        self.undone_by.extend_from_slice(&edited);
-        !edited.is_empty()
     }
 }

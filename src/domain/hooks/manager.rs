@@ -85,6 +85,9 @@ impl HookManager {
                  `parallel` off",
                 event.name()
             ),
+            Self::PreCommit if event == HookEvent::PrePush => {
+                "at the end of `repos:`; pre-commit shows it only one branch of a push, so push one at a time".to_owned()
+            }
             Self::PreCommit => "at the end of `repos:`, after any formatter".to_owned(),
         }
     }

@@ -19,7 +19,7 @@ pub use self::convergence::State;
 pub use self::kept::KeptFlags;
 pub use self::readings::PartsRead;
 pub use self::rounds::SectionReview;
-use super::change::FileChange;
+use super::change::{FileChange, Oid};
 use super::finding::{Finding, FindingId};
 use super::path::RepoPath;
 use super::policy::Policy;
@@ -226,6 +226,17 @@ pub struct Section {
     /// The review of the call across sections, which has no files to lead to it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub review: Option<u32>,
+}
+
+impl BranchState {
+    /// A commit, as the push gate's hint gives one, does not displace the name of a branch.
+    pub fn remember_base(&mut self, base: &str) {
+        if Oid::parse(base).is_none()
+            || self.base.as_deref().is_none_or(|known| Oid::parse(known).is_some())
+        {
+            self.base = Some(base.to_owned());
+        }
+    }
 }
 
 impl Run {

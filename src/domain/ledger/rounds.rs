@@ -195,7 +195,8 @@ impl Ledger {
         }
     }
 
-    /// Enters each statement as a new finding, or as the repeat of a known one.
+    /// Enters each statement as a new finding, or as the repeat of a known one. The other findings
+    /// are those that `--fresh` has discarded.
     fn raise(
         &mut self,
         said: Vec<Statement>,
@@ -209,7 +210,10 @@ impl Ledger {
         if shown.is_empty() {
             shown.extend(self.run.iter().flat_map(Run::files).cloned());
         }
-        for ((_, statement), position) in statements.into_iter().zip(repeated) {
+        let discarded = repeated_findings(&statements, &self.other_findings, content);
+        for (((_, statement), position), discarded) in
+            statements.into_iter().zip(repeated).zip(discarded)
+        {
             let position = position.unwrap_or_else(|| {
                 self.counters.finding += 1;
                 let number = FindingId(self.counters.finding);
@@ -217,6 +221,7 @@ impl Ledger {
                     Finding::new(number, statement.clone(), &call.section, &self.branch.name, now);
                 finding.was_in_change =
                     finding.path().is_some_and(|path| content.present.is_changed(path));
+                finding.replaces = discarded.map(|position| self.other_findings[position].number);
                 finding.development = Some(Development::New);
                 self.findings.push(finding);
                 self.findings.len() - 1
