@@ -1,6 +1,6 @@
 //! The content that is gated or reviewed, as far as findings depend on it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::change::{FileChange, FileState, Oid, Version};
 use super::finding::{FindingId, Home, Spot};
@@ -79,6 +79,8 @@ pub struct Content {
     /// For each other tree in which a finding was seen, the files that the user has changed since,
     /// as they were then.
     pub edits_since: HashMap<Oid, Vec<FileState>>,
+    /// The numbers of the findings whose trace is untouched.
+    pub untouched: HashSet<FindingId>,
     /// Where the line of each finding is now, if its file has changed.
     pub spots: HashMap<FindingId, Spot>,
 }

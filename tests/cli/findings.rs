@@ -61,6 +61,14 @@ fn a_cherry_pick_to_another_base_brings_the_finding_and_costs_nothing() {
 }
 
 #[test]
+fn what_the_base_did_to_the_file_is_no_fix() {
+    let world = accused();
+    world.sh(&format!("git switch -qc topic; git commit -qm bug; {MOVE_MAIN}; git switch -q topic; git rebase -q main"));
+    world.stage(&[("other.py", "unrelated\n")]);
+    assert_eq!(statuses(&world.review("", 3)), "F1 open");
+}
+
+#[test]
 fn elsewhere_a_finding_neither_blocks_nor_is_called_fixed() {
     for away in [
         "git switch -qc topic; git commit -qm bug",

@@ -3,20 +3,18 @@
 use std::collections::{HashMap, HashSet};
 
 use super::briefing::Briefing;
+use crate::command::tracing::Traced;
 use crate::domain::change::{FileState, Paths};
-use crate::domain::content::{Content, Present};
+use crate::domain::content::Content;
 use crate::domain::error::Result;
 use crate::domain::finding::{Finding, Sighting, Spot};
 use crate::domain::target::{Source, Target};
 use crate::git::Repo;
 
-/// `present` has the files that known findings rest on; a new one may name any.
-pub fn new(
-    repo: &Repo,
-    target: &Target,
-    briefing: &Briefing,
-    mut present: Present,
-) -> Result<Content> {
+/// It has every file, since a new finding may name any.
+pub fn new(repo: &Repo, target: &Target, briefing: &Briefing, traced: &Traced) -> Result<Content> {
+    let mut present = traced.present.clone();
+    let untouched = traced.traces.iter().filter(|(_, trace)| trace.is_untouched);
     present.files = repo.files(&target.tree, &[])?;
     for file in briefing.with_excluded().map(|file| &file.change) {
         present.renames.extend(file.renamed_from.clone().map(|from| (from, file.path.clone())));
@@ -30,6 +28,7 @@ pub fn new(
         present,
         is_history: target.commit.is_some() && target.commit != repo.commit("HEAD")?,
         edits_since: HashMap::new(),
+        untouched: untouched.map(|(number, _)| *number).collect(),
         spots: HashMap::new(),
     })
 }

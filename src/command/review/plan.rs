@@ -62,7 +62,7 @@ impl Plan {
         };
         let Known { records, traced } =
             Known::of(store, &Gated::of_target(repo, target)?, request, &briefing)?;
-        let mut content = content::new(repo, target, &briefing, traced.present)?;
+        let mut content = content::new(repo, target, &briefing, &traced)?;
         let mut start = Start { records, traces: traced.traces, is_fresh: false };
         let mut ledger = store.read_with(&Vec::from_iter(start.traces.keys().copied()))?;
         start.apply(&mut ledger, &content);

@@ -9,13 +9,14 @@ const TELLING_LINES: usize = 16;
 const TELLING_BYTES: usize = 10;
 
 /// How much of a change a file has.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub enum Likeness {
     /// The change added no line, or its text cannot be had.
     Unknown,
     None,
     Some,
     Most,
+    All,
 }
 
 /// What a file has made of a fix.
@@ -51,8 +52,9 @@ pub fn likeness([old, new, now]: [&[u8]; 3], line: Option<u32>) -> Likeness {
     match kept.len() {
         _ if added.is_empty() => Likeness::Unknown,
         0 => Likeness::None,
-        _ if share > added.len() && bytes >= TELLING_BYTES => Likeness::Most,
-        _ => Likeness::Some,
+        _ if share <= added.len() || bytes < TELLING_BYTES => Likeness::Some,
+        kept if kept < added.len() => Likeness::Most,
+        _ => Likeness::All,
     }
 }
 
@@ -77,7 +79,7 @@ mod tests {
     fn a_change_is_known_by_most_of_its_new_lines() {
         let (old, new) = ("import sys\n", "import sys\ndef mean(values):\n  return 1 / 0\n}\n");
         for (now, line, expected) in [
-            ("x\r\ndef mean(values):\r\n\treturn 1 / 0\r\n", None, Likeness::Most),
+            ("x\r\ndef mean(values):\r\n\treturn 1 / 0\r\n", None, Likeness::All),
             ("  return 1 / 0\n", Some(3), Likeness::Most),
             ("def mean(values):\n", Some(3), Likeness::Some),
             ("import sys\n}\n", Some(3), Likeness::None),

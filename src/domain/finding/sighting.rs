@@ -104,8 +104,10 @@ impl Finding {
 
     fn own_file_changed(&self, content: &Content) -> bool {
         let mut seen = self.sightings.iter().filter_map(|seen| seen.own.as_ref());
-        self.path()
-            .is_some_and(|path| !seen.any(|own| own.path == *path && content.present.has(own)))
+        !content.untouched.contains(&self.number)
+            && self
+                .path()
+                .is_some_and(|path| !seen.any(|own| own.path == *path && content.present.has(own)))
     }
 
     /// Whether a review of `content` that no longer raises it shows it fixed. The same bytes

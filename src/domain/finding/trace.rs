@@ -39,6 +39,9 @@ pub struct Trace {
     /// The file of `seen` that is known only by its lines, and its new path.
     pub(super) moved: Option<(RepoPath, RepoPath)>,
     pub(super) standing: TraceStanding,
+    /// Its file is not in the change, and has all the lines that were seen. Whatever else differs
+    /// there, as after a rebase, is no fix.
+    pub is_untouched: bool,
 }
 
 pub(super) enum TraceStanding {
@@ -104,6 +107,14 @@ impl Tracer<'_> {
             }
         }
         let Some(mut trace) = self.origin(finding, is_fixed)? else { return Ok(None) };
+        if let [file] = &trace.seen.files[..]
+            && finding.path() == Some(&file.path)
+            && !self.present.is_changed(&file.path)
+            && !is_fixed
+        {
+            trace.is_untouched =
+                self.likeness(file, &file.path, finding.statement.line)? == Likeness::All;
+        }
         if is_fixed {
             trace.standing = TraceStanding::Fixed;
         }
@@ -120,7 +131,12 @@ impl Tracer<'_> {
     fn origin(&self, finding: &Finding, is_fixed: bool) -> Result<Option<Trace>> {
         let present = self.present;
         let from = |seen: &Sighting, moved| {
-            Ok(Some(Trace { seen: seen.clone(), moved, standing: TraceStanding::Open }))
+            Ok(Some(Trace {
+                seen: seen.clone(),
+                moved,
+                standing: TraceStanding::Open,
+                is_untouched: false,
+            }))
         };
         let is_here =
             |file: &FileChange| present.holds(file) || new_name(&file.outcome(), present).is_some();
@@ -138,7 +154,7 @@ impl Tracer<'_> {
                 // Once it has been fixed, code that is gone is not looked for.
                 let is_worth_asking = present.has(&file.outcome())
                     || self.is_thorough && (finding.fixes.is_empty() || likeness != Likeness::None);
-                if likeness == Likeness::Most
+                if likeness >= Likeness::Most
                     || is_worth_asking && self.grew_from(seen, file, likeness)?
                 {
                     return from(seen, None);
@@ -192,7 +208,7 @@ impl Tracer<'_> {
         );
         added.sort();
         for path in added.into_iter().take(MOST_FOLLOWED) {
-            if self.likeness(file, path, line)? == Likeness::Most
+            if self.likeness(file, path, line)? >= Likeness::Most
                 && (seen.home.branch == home.branch || !self.ancestry.is_elsewhere(seen, file)?)
             {
                 return Ok(Some(path));
