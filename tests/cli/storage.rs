@@ -63,6 +63,27 @@ fn a_ledger_of_format_1_opens_whole_and_stays() {
     world.duck("prompt").exits(0).prints("- no Windows");
 }
 
+/// Every later release must open this too.
+#[test]
+fn a_ledger_of_format_2_opens_whole() {
+    let world = World::new();
+    write(&database(&world), "");
+    let connection = rusqlite::Connection::open(database(&world)).unwrap();
+    connection.execute_batch(include_str!("../formats/ledger-2.sql")).unwrap();
+    let accused = "x # BUG: still open\ny # BUG: on a task\nz # NIT: rejected\n";
+    world.stage(&[("a.py", "repaired\n"), ("b.py", accused), ("data.csv", "1\n")]);
+
+    let report = world.review("", 3);
+    assert_eq!(statuses(&report), "F2 open, F3 deferred, F4 rejected");
+    assert_eq!(report["coverage"]["read"], json!(["a.py", "b.py"]));
+    assert_eq!(report["rubric"]["decisions"], json!(["no Windows"]));
+    assert_eq!(world.calls().len(), 0);
+    world.sh("rubber-duck resolve F2 --reject no; rubber-duck gate");
+    world.duck("log --deferred").exits(0).prints("issue 88").prints("a fixture");
+    world.stage(&[("a.py", "one # BUG: fixed later\n")]);
+    world.duck("gate").exits(3).prints("F1");
+}
+
 #[test]
 fn a_ledger_opens_with_unknown_fields_and_an_unknown_reviewer() {
     let world = World::new();
