@@ -34,7 +34,7 @@ impl Store {
 
     /// Makes this process the branch's running review. `None` while another review is running.
     pub fn claim(&self) -> Result<Option<Claim>> {
-        let file = self.lock_file().map_err(|failure| database::unwritable(&failure))?;
+        let file = self.lock_file().map_err(database::unwritable)?;
         match files::lock_within(file, CLAIM_WAIT) {
             Ok(file) => {
                 file.write_all_at(format!("{:10}", std::process::id()).as_bytes(), 0)

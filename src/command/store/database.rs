@@ -25,7 +25,7 @@ pub fn create(path: &Path) -> Result<()> {
             _ => Ok(()),
         }
     };
-    make().map_err(|failure| unwritable(&failure))
+    make().map_err(unwritable)
 }
 
 /// An empty ledger that is never stored.
@@ -86,9 +86,8 @@ pub fn from_newer_release(path: &Path, version: u64) -> Failure {
     refuse(message, "upgrade rubber-duck; the file is left as it is")
 }
 
-pub fn unwritable(cause: &Failure) -> Failure {
-    refuse(
-        format!("cannot store the result: {cause}"),
-        "make the git directory writable, or run outside the sandbox that protects it",
+pub fn unwritable(cause: Failure) -> Failure {
+    cause.context("cannot store the result").with_hint(
+        "make the git directory writable and free some space there, or run outside the sandbox that protects it",
     )
 }

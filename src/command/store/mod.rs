@@ -17,7 +17,7 @@ use rusqlite::{Connection, TransactionBehavior};
 
 pub use self::passes::StoredReading;
 pub use self::runs::RunSummary;
-use crate::domain::error::{Context, Result};
+use crate::domain::error::{Context, Failure, FailureKind, Result};
 use crate::domain::finding::{FindingId, assign_ids};
 use crate::domain::ledger::{BranchState, Ledger, State};
 use crate::git::Repo;
@@ -176,12 +176,16 @@ fn in_transaction<T>(
     database: &mut Connection,
     write: impl FnOnce(&Connection) -> Result<T>,
 ) -> Result<T> {
-    let transaction = database
-        .transaction_with_behavior(TransactionBehavior::Immediate)
-        .map_err(|error| database::unwritable(&error.into()))?;
-    let result = write(&transaction)?;
-    transaction.commit().context("cannot store the result")?;
-    Ok(result)
+    let attempt = || {
+        let transaction = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let result = write(&transaction)?;
+        transaction.commit()?;
+        Ok(result)
+    };
+    attempt().map_err(|failure: Failure| match failure.kind {
+        FailureKind::System => database::unwritable(failure),
+        _ => failure,
+    })
 }
 
 /// A decision holds for every branch that has the change, so it may let their runs converge too.
