@@ -43,6 +43,11 @@ pub enum FailureKind {
     TooLarge,
     Login,
     Quota,
+    Overloaded,
+    /// The provider will not answer this content.
+    Refusal,
+    /// A policy or a rule of the user's keeps this reviewer from reviewing as promised.
+    Policy,
     RejectedFlag,
     Sandbox,
     Stall,
@@ -74,6 +79,9 @@ impl FailureKind {
         match self {
             Self::Login => Some("login"),
             Self::Quota => Some("quota"),
+            Self::Overloaded => Some("overloaded"),
+            Self::Refusal => Some("refused by the provider"),
+            Self::Policy => Some("policy"),
             Self::RejectedFlag => Some("rejected flag"),
             Self::Sandbox => Some("sandbox"),
             Self::Stall => Some("stalled"),
@@ -87,10 +95,11 @@ impl FailureKind {
 
     fn usual_scope(self) -> Scope {
         match self {
-            Self::System | Self::Crash | Self::Stall | Self::NoVerdict | Self::TooLarge => {
-                Scope::Call
+            Self::System | Self::Crash | Self::Stall | Self::NoVerdict => Scope::Call,
+            Self::TooLarge | Self::Refusal => Scope::Call,
+            Self::Missing | Self::Login | Self::Quota | Self::Overloaded | Self::Policy => {
+                Scope::Reviewer
             }
-            Self::Missing | Self::Login | Self::Quota => Scope::Reviewer,
             _ => Scope::Run,
         }
     }
@@ -120,6 +129,12 @@ impl Failure {
 
     pub fn cancelled() -> Self {
         Self::new(FailureKind::Cancelled, "a signal ended the review")
+    }
+
+    /// The reason without the label of its kind.
+    pub fn cause(&self) -> &str {
+        let unlabelled = self.kind.label().and_then(|label| self.reason.strip_prefix(label));
+        unlabelled.and_then(|rest| rest.strip_prefix(": ")).unwrap_or(&self.reason)
     }
 
     pub fn is_cancelled(&self) -> bool {

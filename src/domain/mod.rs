@@ -13,6 +13,7 @@ pub mod ledger;
 pub mod limits;
 pub mod opened;
 pub mod path;
+pub mod patience;
 pub mod pieces;
 pub mod place;
 pub mod policy;

@@ -253,6 +253,7 @@ impl Report {
         let first = |test: fn(&&ShownFinding) -> bool| {
             self.findings.iter().find(test).map(|finding| finding.id.as_str())
         };
+        let failure_kind = self.failure.as_ref().map(|failure| failure.kind);
         match self.state {
             State::Running => "rubber-duck status --wait".to_owned(),
             State::Converged if now.standing == Standing::Committed => "git status".to_owned(),
@@ -265,6 +266,9 @@ impl Report {
                 Some(path) if self.policy.allow_waive => waiver_command(path),
                 _ => review,
             },
+            State::Failed if failure_kind == Some(FailureKind::Refusal) => {
+                format!("{review} --reviewer \"<another reviewer>\"")
+            }
             State::RoundLimit => format!("{review} --max-rounds {}", self.round + 1),
             _ => review,
         }

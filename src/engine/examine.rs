@@ -40,6 +40,11 @@ pub trait Task {
 
     fn show(&self, step: Step<'_>);
 
+    /// Whether a call that the provider has turned away may be made again.
+    fn may_repeat(&self) -> bool {
+        true
+    }
+
     /// Runs after every call, whatever its result, and before git runs again. An error ends the
     /// call.
     fn after_call(&self, reviewer: Reviewer, usage: Option<&Usage>) -> Result<()>;
@@ -76,7 +81,8 @@ impl<'a> Engine<'a> {
     /// Puts the task and the excerpts to the first reviewer that can run. A failure says nothing
     /// of the change: no model had its say, or the content changed meanwhile.
     pub fn examine<T: Task>(&self, task: &T, excerpts: &[Excerpt]) -> Result<Examined<T::Answer>> {
-        self.roster.call(&|notice| task.show(Step::Notice(notice)), |choice| {
+        let notify = |notice: &Notice| task.show(Step::Notice(notice));
+        self.roster.call(&notify, &|| task.may_repeat(), |choice| {
             match self.run(task, choice, excerpts) {
                 Ok(finished) => self.prove(task, excerpts, &finished),
                 Err(failure) if is_bad_answer(&failure) => {

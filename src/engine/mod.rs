@@ -6,6 +6,7 @@
 mod examine;
 mod grounding;
 mod health;
+mod pace;
 mod proof;
 mod roster;
 mod site;

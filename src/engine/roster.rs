@@ -3,8 +3,11 @@
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
+use super::pace::Pace;
 use crate::domain::error::{Failure, Result, Scope};
+use crate::domain::patience::Patience;
 use crate::reviewer::{Reviewer, Role, Sandbox, caller};
 use crate::run::{Job, Options, Workdir};
 use crate::sys::interrupt;
@@ -13,6 +16,8 @@ use crate::sys::interrupt;
 /// that would meet them all is paid for once.
 pub struct Roster {
     installed: Vec<Reviewer>,
+    /// One for each that is installed.
+    paces: Vec<Pace>,
     /// The preferred reviewers before the first that is installed.
     pub passed_over: Vec<Reviewer>,
     /// The CLI that called, unless a reviewer was named.
@@ -40,6 +45,7 @@ pub struct NoneInstalled {
 #[derive(Clone)]
 pub struct Choice {
     pub reviewer: Reviewer,
+    position: usize,
     options: Options,
     sandbox: Sandbox,
 }
@@ -51,6 +57,12 @@ pub enum Notice {
         failure: Failure,
         next: Reviewer,
         drops_model: bool,
+    },
+    /// Its provider has turned a call away for now.
+    Waiting {
+        reviewer: Reviewer,
+        failure: Failure,
+        pause: Duration,
     },
     /// The caller's own CLI is used, since no other can be.
     SameVendor(Reviewer),
@@ -76,7 +88,8 @@ impl Roster {
         if installed.is_empty() {
             return Err(NoneInstalled { looked_for: passed_over });
         }
-        Ok(Self { installed, passed_over, caller, options, state: Mutex::default() })
+        let paces = installed.iter().map(|_| Pace::default()).collect();
+        Ok(Self { installed, paces, passed_over, caller, options, state: Mutex::default() })
     }
 
     pub fn first(&self) -> Reviewer {
@@ -99,21 +112,36 @@ impl Roster {
     }
 
     /// Runs `attempt` with the reviewer in use. The scope of a failure decides what follows: it
-    /// is this call's result, the next reviewer tries, or every later call fails unpaid.
+    /// is this call's result, the next reviewer tries, or every later call fails unpaid. A
+    /// provider that is only busy is waited for first, if `may_repeat` allows the further call.
     pub fn call<T>(
         &self,
         notify: &dyn Fn(&Notice),
+        may_repeat: &dyn Fn() -> bool,
         mut attempt: impl FnMut(&Choice) -> Result<T>,
     ) -> Result<T> {
+        let mut patience = Vec::from_iter(self.installed.iter().map(|_| Patience::default()));
         loop {
             if interrupt::is_requested() {
                 return Err(Failure::cancelled());
             }
             let choice = self.choose(notify)?;
+            let slot = self.paces[choice.position].enter()?;
+            if !self.is_in_use(&choice) {
+                continue;
+            }
             let failure = match attempt(&choice) {
                 Ok(result) => return Ok(result),
                 Err(failure) => failure,
             };
+            if let Some(pause) = patience[choice.position].pause_after(&failure)
+                && self.is_in_use(&choice)
+                && may_repeat()
+            {
+                slot.slow_down(pause);
+                notify(&Notice::Waiting { reviewer: choice.reviewer, failure, pause });
+                continue;
+            }
             match failure.scope {
                 Scope::Call => return Err(failure),
                 Scope::Reviewer => self.replace(&choice, failure, notify),
@@ -123,6 +151,12 @@ impl Roster {
                 }
             }
         }
+    }
+
+    /// Whether no call in parallel has replaced the reviewer, or stopped the run.
+    fn is_in_use(&self, choice: &Choice) -> bool {
+        let state = self.state();
+        state.stop.is_none() && state.position == choice.position
     }
 
     fn choose(&self, notify: &dyn Fn(&Notice)) -> Result<Choice> {
@@ -138,7 +172,8 @@ impl Roster {
             0 => self.options.clone(),
             _ => self.options.for_another_reviewer(),
         };
-        let choice = Choice { reviewer, options, sandbox: reviewer.adapter().sandbox()? };
+        let sandbox = reviewer.adapter().sandbox()?;
+        let choice = Choice { reviewer, position: state.position, options, sandbox };
         state.choice = Some(choice.clone());
         if let Some(notice) = self.notice_for(reviewer) {
             notify(&notice);
@@ -150,7 +185,7 @@ impl Roster {
     fn replace(&self, failed: &Choice, failure: Failure, notify: &dyn Fn(&Notice)) {
         let mut state = self.state();
         // A call in parallel has met the same failure, and has moved on already.
-        if self.installed[state.position] != failed.reviewer {
+        if state.position != failed.position {
             return;
         }
         let Some(&next) = self.installed.get(state.position + 1) else {
@@ -183,7 +218,7 @@ fn preference(caller: Option<Reviewer>) -> Vec<Reviewer> {
 impl Choice {
     /// `readable` are directories outside `workdir` that the model must be able to read.
     pub fn job(&self, role: Role, workdir: Workdir, readable: Vec<PathBuf>) -> Job {
-        let Self { reviewer, options, sandbox } = self.clone();
+        let Self { reviewer, options, sandbox, .. } = self.clone();
         Job { reviewer, role, options, sandbox, workdir, readable, diff_command: None }
     }
 }
@@ -205,6 +240,11 @@ impl fmt::Display for Notice {
                     "{reviewer} cannot review ({failure}), so {next} takes over{model}"
                 )
             }
+            Self::Waiting { reviewer, failure, pause } => write!(
+                formatter,
+                "{reviewer}'s provider is busy ({failure}), so the call is made again in {:.0} s, with fewer at a time",
+                pause.as_secs_f64().ceil()
+            ),
             Self::SameVendor(reviewer) => write!(
                 formatter,
                 "{reviewer} is the caller's own CLI, so this opinion is from the same vendor; another reviewer would give a more independent one"

@@ -1,5 +1,6 @@
 //! Reviewers behind one trait. No code outside this module branches on which one it has.
 
+pub mod advice;
 mod call;
 pub mod caller;
 mod capabilities;

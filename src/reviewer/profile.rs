@@ -1,9 +1,8 @@
-//! The fixed facts about a reviewer, and the advice that follows from them.
+//! The fixed facts about a reviewer.
 
 use std::path::PathBuf;
 
-use super::caller;
-use crate::domain::error::{Failure, FailureKind, Result, Scope, refuse};
+use crate::domain::error::{Failure, Result, Scope, refuse};
 use crate::sys::files;
 
 pub struct Profile {
@@ -70,27 +69,5 @@ impl Profile {
             "tell the reviewer where to read the material instead of pasting it",
         );
         Err(failure.with_scope(Scope::Call))
-    }
-
-    /// Adds what to do about a failure that launching again will not cure.
-    pub fn advise(&self, failure: Failure) -> Failure {
-        let Self { name, login, install, .. } = self;
-        if caller::blocks_network()
-            && (failure.kind.is_transient() || failure.kind == FailureKind::Sandbox)
-        {
-            return caller::no_network(Some(&failure));
-        }
-        let hint = match failure.kind {
-            _ if failure.hint.is_some() => return failure,
-            FailureKind::Login => format!("log in with `{login}`, or use another reviewer"),
-            FailureKind::Quota => format!("wait until {name}'s limit resets, or use another reviewer"),
-            FailureKind::RejectedFlag => format!("check --model and --effort, or update {name} with `{install}`"),
-            FailureKind::TooLarge => "shorten the prompt, review fewer files at once, or use a model with a larger context".to_owned(),
-            FailureKind::Sandbox => {
-                "run this outside the calling sandbox, or pass --allow-write PATH for a path that the CLI needs; `rubber-duck doctor` shows what works here".to_owned()
-            }
-            _ => return failure,
-        };
-        failure.with_hint(hint)
     }
 }

@@ -8,6 +8,7 @@ use crate::domain::limits;
 use crate::domain::roots::Roots;
 use crate::domain::stream::{Judge, Lines, Turn, Usage, cause, is_error_event};
 use crate::reviewer::Reviewer;
+use crate::reviewer::advice::advise;
 use crate::run::scratch::Scratch;
 use crate::run::scratch::record::{LaunchRecord, NOT_FOUND};
 use crate::sys::files;
@@ -64,9 +65,8 @@ impl Capture {
             None if status == "0" => self.judge(hidden),
             None => Err(self.explain(status, hidden)),
         };
-        let mut turn = turn.map_err(|failure| {
-            self.reviewer.profile().advise(hidden.strip_from_failure(failure))
-        })?;
+        let mut turn =
+            turn.map_err(|failure| advise(self.reviewer, hidden.strip_from_failure(failure)))?;
 
         turn.usage = merged(&turn.usage, record.usage.as_ref());
         Ok(Finished { capture: self.clone(), turn, record })

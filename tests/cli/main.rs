@@ -21,6 +21,7 @@ mod output;
 mod passes;
 mod prompt;
 mod proof;
+mod providers;
 mod push;
 mod random;
 mod rubric;

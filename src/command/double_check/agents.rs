@@ -34,6 +34,6 @@ pub fn show(session: &Session<'_>, notice: &Notice) {
         Notice::Replaced { reviewer, failure, next, .. } => {
             session.note(&format!("{reviewer} cannot run ({failure}); moving on to {next}"));
         }
-        Notice::SameVendor(_) => session.note(&notice.to_string()),
+        Notice::Waiting { .. } | Notice::SameVendor(_) => session.note(&notice.to_string()),
     }
 }

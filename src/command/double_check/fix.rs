@@ -57,6 +57,7 @@ impl Edit {
         let before = workspace.repo.tree_of(head)?;
         let ran = agents::fixers(session, reviewer)?.call(
             &|notice| agents::show(session, notice),
+            &|| true,
             |choice| {
                 let root = workspace.snapshot("fix", head, &before)?.root().to_owned();
                 session.note(&format!("{} is fixing", choice.reviewer));

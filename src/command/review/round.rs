@@ -207,7 +207,7 @@ impl<'a> Round<'a> {
     }
 
     /// Takes so many of the spare calls, or notes that there are not enough.
-    fn may_call(&self, calls: usize, name: &str) -> bool {
+    pub fn may_call(&self, calls: usize, name: &str) -> bool {
         let take = |spare: usize| spare.checked_sub(calls);
         let has_enough =
             self.spare_calls.fetch_update(Ordering::SeqCst, Ordering::SeqCst, take).is_ok();

@@ -69,6 +69,10 @@ impl Task for SectionTask<'_> {
         }
     }
 
+    fn may_repeat(&self) -> bool {
+        self.round.may_call(1, self.assignment.name())
+    }
+
     /// Counts the call and its cost, since a failed one is paid for too.
     fn after_call(&self, reviewer: Reviewer, usage: Option<&Usage>) -> Result<()> {
         self.round.store.update(|ledger, _| {

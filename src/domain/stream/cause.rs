@@ -4,8 +4,22 @@ use crate::domain::error::FailureKind;
 
 const SIGNS: &[(FailureKind, &[&str])] = &[
     (
+        FailureKind::Refusal,
+        &[
+            "cybersecurity risk",
+            "cyber_policy",
+            "stop_reason: refusal",
+            "usage policy",
+            "content_filter",
+            "content management policy",
+            "content_policy_violation",
+        ],
+    ),
+    (
         FailureKind::RejectedFlag,
         &[
+            "requires a newer version",
+            "cannot be used with",
             "unknown option",
             "unexpected argument",
             "unrecognized option",
@@ -32,6 +46,18 @@ const SIGNS: &[(FailureKind, &[&str])] = &[
         ],
     ),
     (
+        FailureKind::Overloaded,
+        &[
+            "at capacity",
+            "overloaded",
+            "(529)",
+            "http 529",
+            "error: 529",
+            "status 529",
+            "status: 529",
+        ],
+    ),
+    (
         FailureKind::Quota,
         &[
             "usage limit",
@@ -48,6 +74,7 @@ const SIGNS: &[(FailureKind, &[&str])] = &[
             "http 429",
             "error: 429",
             "status 429",
+            "status: 429",
             "http 402",
             "spend cap",
         ],

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::trajectory::{Row, Trajectory};
-use super::{Decoder, Event, FinalMessage, Usage, cause};
+use super::{Decoder, Event, FinalMessage, Usage, cause, prose};
 use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::roots::Roots;
 use crate::domain::text;
@@ -33,6 +33,8 @@ pub struct Turn {
     pub lost_history: bool,
     /// False for a bare verdict, where the stream shows no tool at all.
     pub has_events: bool,
+    /// Whether words may come before the verdict in the answer.
+    may_have_prose: bool,
     pub writes: Vec<String>,
     pub refused_writes: Vec<String>,
     pub trajectory: Vec<Row>,
@@ -133,7 +135,8 @@ impl<'a> Judge<'a> {
         }
         match state.answer.take() {
             Some(FinalMessage::Text(answer)) => {
-                Ok(state.into_turn(stripped(&answer, self.hidden), true))
+                let turn = state.into_turn(stripped(&answer, self.hidden), true);
+                Ok(Turn { may_have_prose: !self.decoder.enforces_schema(), ..turn })
             }
             Some(FinalMessage::Commentary) => {
                 Err(no_verdict("the last message is only commentary"))
@@ -207,6 +210,7 @@ impl State {
             read_calls: self.read_calls,
             lost_history: self.lost_history,
             has_events,
+            may_have_prose: false,
             writes: self.writes,
             refused_writes: self.refused_writes,
             trajectory: self.trajectory.into_rows(),
@@ -266,7 +270,7 @@ fn list(writes: &mut Vec<String>, what: &str) {
 impl Turn {
     /// The answer of a reviewer that read something first and wrote nothing, once `check`
     /// has accepted its shape.
-    pub fn review<T>(&self, check: impl FnOnce(Value) -> Result<T, String>) -> Result<T> {
+    pub fn review<T>(&self, check: impl Fn(Value) -> Result<T, String>) -> Result<T> {
         if !self.writes.is_empty() {
             let reason = format!("completed file change: {}", self.writes.join(", "));
             return Err(Failure::new(FailureKind::Wrote, reason).with_hint(
@@ -276,11 +280,16 @@ impl Turn {
         if self.answer.trim().is_empty() {
             return Err(no_verdict("empty verdict".to_owned()));
         }
-        let json = serde_json::from_str(unfenced(&self.answer)).map_err(|_| {
+        let checked = match serde_json::from_str(unfenced(&self.answer)) {
+            Ok(json) => Some(check(json)),
+            Err(_) if self.may_have_prose => prose::closing_verdict(&self.answer, check),
+            Err(_) => None,
+        };
+        let Some(checked) = checked else {
             let start = text::clip(&self.answer, 120);
-            no_verdict(format!("not a verdict: final message is not JSON: {start}"))
-        })?;
-        let answer = check(json).map_err(no_verdict)?;
+            return Err(no_verdict(format!("not a verdict: final message is not JSON: {start}")));
+        };
+        let answer = checked.map_err(no_verdict)?;
         if self.has_events && self.reads == 0 {
             return Err(no_verdict(match self.tool_calls {
                 0 => "no tool calls before the final message".to_owned(),

@@ -8,6 +8,7 @@ pub mod json;
 mod judge;
 mod lines;
 pub mod noise;
+mod prose;
 mod trajectory;
 
 use std::borrow::Cow;
@@ -113,6 +114,11 @@ pub trait Decoder {
 
     /// The reason when the stream stops before its final event.
     fn unfinished(&self) -> &'static str;
+
+    /// Whether the CLI holds its model to the schema. If not, words may come before the verdict.
+    fn enforces_schema(&self) -> bool {
+        true
+    }
 
     /// Whether output with no event in it may be a bare verdict.
     fn may_be_plain_text(&self) -> bool {

@@ -7,6 +7,12 @@ const COMPLAINT_STARTS: &[&str] = &[
     "hint: ",
     "bwrap: ",
     "git: '",
+    // Apple's git, in a sandbox.
+    "git: warning: ",
+    "git: error: ",
+    "xcrun: ",
+    "xcode-select: ",
+    "sandbox-exec: ",
     "Error: ",
     "Use '--' to separate",
     "'git <command>",
@@ -70,7 +76,10 @@ fn is_complaint(line: &str) -> bool {
         !program.contains([' ', '.']) && !program.contains(|c: char| c.is_ascii_digit())
             || program.starts_with("zsh:")
     });
+    // `2026-01-02 03:04:05.678 xcodebuild[12:345] ...`
+    let from_xcode = line.split(' ').nth(2).is_some_and(|word| word.starts_with("xcodebuild["));
     COMPLAINT_STARTS.iter().any(|start| line.starts_with(start))
+        || from_xcode
         || from_program
             && COMPLAINT_PARTS.iter().any(|part| line.to_lowercase().contains(&part.to_lowercase()))
 }
@@ -121,6 +130,8 @@ mod tests {
             "cat: a.py: No such file or directory\nhead: cannot open 'b': Permission denied",
             "/bin/bash: line 1: rg: command not found",
             "zsh:1: command not found: rg",
+            "git: warning: confstr() failed with code 5\ngit: error: couldn't create cache file",
+            "2026-01-02 03:04:05.678 xcodebuild[12:345]  DVTFilePathFSEvents: Failed to start",
             "warning: Not a git repository.\nusage: git diff --no-index\n\nDiff output format options",
             "fatal: detected dubious ownership\nTo add an exception for this directory, call:\n\n\tgit config",
         ] {

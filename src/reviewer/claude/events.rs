@@ -82,6 +82,7 @@ struct ResultEvent<'a> {
     result: Option<Text<'a>>,
     structured_output: Option<Text<'a>>,
     errors: Option<Text<'a>>,
+    stop_reason: Option<Text<'a>>,
     usage: Option<Text<'a>>,
     total_cost_usd: Option<f64>,
     duration_ms: Option<f64>,
@@ -271,6 +272,9 @@ impl ClaudeDecoder {
         emit(Event::Progress);
         emit(Event::Step { event: "result", text: Cow::Borrowed(&subtype) });
         emit(Event::Usage(usage(outcome)));
+        if text_of(outcome.stop_reason) == "refusal" {
+            return emit(Event::Fatal(format!("stop_reason: refusal; {result}")));
+        }
         if outcome.is_error == Some(true) || subtype.starts_with("error") {
             let errors = outcome.errors.and_then(Text::parse::<Vec<String>>).unwrap_or_default();
             let words = if errors.is_empty() { result.into_owned() } else { errors.join("; ") };

@@ -43,6 +43,7 @@ struct Data<'a> {
     result: Option<Returned<'a>>,
     tool_telemetry: Option<Text<'a>>,
     error_type: Option<Text<'a>>,
+    status_code: Option<Text<'a>>,
     message: Option<Text<'a>>,
     reason: Option<Text<'a>>,
 }
@@ -109,11 +110,9 @@ impl Decoder for CopilotDecoder {
             "tool.execution_start" => self.start(&data, emit),
             "tool.execution_complete" => self.complete(&data, emit),
             "session.error" => {
-                emit(Event::Fatal(format!(
-                    "{} ({})",
-                    text_of(data.message),
-                    text_of(data.error_type)
-                )));
+                let (message, kind) = (text_of(data.message), text_of(data.error_type));
+                let status = data.status_code.map(|code| format!(", HTTP {}", code.json()));
+                emit(Event::Fatal(format!("{message} ({kind}{})", status.unwrap_or_default())));
             }
             "session.truncation" => emit(Event::HistoryLost),
             "session.compaction_complete" if data.success != Some(false) => {
@@ -130,6 +129,10 @@ impl Decoder for CopilotDecoder {
 
     fn unfinished(&self) -> &'static str {
         "stream ended without a result event"
+    }
+
+    fn enforces_schema(&self) -> bool {
+        false
     }
 
     fn may_be_plain_text(&self) -> bool {

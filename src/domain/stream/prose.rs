@@ -1,0 +1,65 @@
+//! Finding the verdict in a message that says something else first.
+
+use serde_json::Value;
+
+/// The verdict with which the message ends, if it holds no other. `check` tells a verdict from
+/// other JSON, such as a quoted piece of the change.
+pub fn closing_verdict<T>(
+    message: &str,
+    check: impl Fn(Value) -> Result<T, String>,
+) -> Option<Result<T, String>> {
+    let message = message.trim_end().trim_end_matches('`').trim_end();
+    let mut earlier = objects(message);
+    let (last, _) = earlier.pop().filter(|(_, end)| *end == message.len())?;
+    if earlier.into_iter().any(|(object, _)| check(object).is_ok()) {
+        return Some(Err("two verdicts in one message".to_owned()));
+    }
+    Some(check(last))
+}
+
+/// Each outermost JSON object in the text, and where it ends.
+fn objects(text: &str) -> Vec<(Value, usize)> {
+    let mut found = Vec::new();
+    let mut position = 0;
+    while let Some(offset) = text[position..].find('{') {
+        let start = position + offset;
+        let mut values = serde_json::Deserializer::from_str(&text[start..]).into_iter::<Value>();
+        position = start + 1;
+        if let Some(Ok(object)) = values.next() {
+            position = start + values.byte_offset();
+            found.push((object, position));
+        }
+    }
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn summary(message: &str) -> Option<Result<String, String>> {
+        closing_verdict(message, |object| {
+            object["summary"].as_str().map(str::to_owned).ok_or("no summary".to_owned())
+        })
+    }
+
+    #[test]
+    fn one_verdict_at_the_end_counts_whatever_comes_before() {
+        let verdict = r#"{"summary": "a } and ``` in it", "inner": {"summary": "no"}}"#;
+        for before in ["I read it.\n", "`if x {` and {\"a\": 1}:", "```js\nf({\"\n```\n", "é {"] {
+            for message in
+                [format!("{before}{verdict}"), format!("{before}```json\n{verdict}\n```\n")]
+            {
+                assert_eq!(summary(&message).unwrap().unwrap(), "a } and ``` in it", "{message}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_second_verdict_or_words_after_it_leave_none() {
+        let verdict = r#"{"summary": "s"}"#;
+        assert!(summary(&format!("{verdict}\nOr:\n{verdict}")).unwrap().is_err());
+        assert_eq!(summary(&format!("{verdict}\nBut I found a bug.")), None);
+        assert_eq!(summary("So: {\"a\": 1}"), Some(Err("no summary".to_owned())));
+    }
+}
