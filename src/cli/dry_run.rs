@@ -12,18 +12,17 @@ use crate::domain::ledger::CROSS_CHECK;
 use crate::domain::render::Format;
 use crate::domain::schedule::PlannedSection;
 use crate::domain::text;
-use crate::engine::Roster;
 use crate::reviewer::Reviewer;
 
 pub fn print(request: &ReviewRequest, plan: &Plan, format: Format) -> Result<Exit> {
     let mut reviewer = request.reviewer;
     let mut notes = Vec::new();
-    if let Ok(roster) = Roster::new(request.reviewer, request.options.clone()) {
+    if let Ok(roster) = request.roster() {
         reviewer = Some(roster.first());
         notes.extend(roster.notice_for(roster.first()).map(|notice| notice.to_string()));
     }
     notes.extend(plan.notes(request));
-    notes.extend(plan.too_large_notes(request));
+    notes.extend(plan.unreadable_notes(request));
     notes.extend(
         request
             .check_cost(plan.schedule.cost())
@@ -56,7 +55,7 @@ fn describe(
         for number in &section.files {
             let file = &plan.files()[*number];
             let remark = match file.omitted {
-                Some(why) if !file.is_too_large() => format!(" (skipped: {why})"),
+                Some(why) if !file.is_unreadable() => format!(" (skipped: {why})"),
                 _ if section.due.is_empty() || section.due.binary_search(number).is_ok() => {
                     String::new()
                 }
@@ -94,15 +93,20 @@ fn describe(
 
 fn need(plan: &Plan, section: &PlannedSection) -> String {
     match section.calls.len() {
-        0 if is_too_large(plan, section) => "too large, no call".to_owned(),
+        0 if is_unreadable(plan, section) => format!("{}, no call", unreadable(plan, section)),
         0 => "unchanged, no call".to_owned(),
         1 => "to review".to_owned(),
         calls => format!("to review in {calls} calls"),
     }
 }
 
-fn is_too_large(plan: &Plan, section: &PlannedSection) -> bool {
-    section.files.iter().any(|file| plan.files()[*file].is_too_large())
+fn is_unreadable(plan: &Plan, section: &PlannedSection) -> bool {
+    section.files.iter().any(|file| plan.files()[*file].is_unreadable())
+}
+
+fn unreadable(plan: &Plan, section: &PlannedSection) -> &'static str {
+    let is_too_large = section.files.iter().any(|file| plan.files()[*file].is_too_large());
+    if is_too_large { "too large" } else { "denied" }
 }
 
 /// The keys of a review's JSON, with nothing read and nothing found.
@@ -122,7 +126,7 @@ fn as_json(
         add(
             &section.name,
             &section.files,
-            !section.calls.is_empty() || is_too_large(plan, section),
+            !section.calls.is_empty() || is_unreadable(plan, section),
         );
     }
     if plan.schedule.has_cross_check {
@@ -131,7 +135,7 @@ fn as_json(
     let (mut skipped, mut unread) = (Vec::new(), Vec::new());
     for file in plan.briefing.with_excluded() {
         match file.omitted {
-            Some(why) if !file.is_too_large() => {
+            Some(why) if !file.is_unreadable() => {
                 skipped.push(json!({"path": file.path(), "why": why.words()}))
             }
             _ => unread.push(file.path()),

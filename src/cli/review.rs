@@ -26,7 +26,7 @@ use crate::domain::text;
 use crate::git::Repo;
 use crate::git::base::Base;
 use crate::git::target::Selection;
-use crate::reviewer::{Reviewer, caller};
+use crate::reviewer::{Project, Reviewer, caller};
 use crate::sys::files;
 
 /// What a prompt is made from.
@@ -160,13 +160,13 @@ pub fn prompt(change: ChangeArgs) -> Result<Exit> {
         request.all = true;
         plan = Plan::new(&repo, &store, &request)?;
     }
-    for note in [plan.notes(&request), plan.too_large_notes(&request)].concat() {
+    for note in [plan.notes(&request), plan.unreadable_notes(&request)].concat() {
         output::note(&format!("note: {note}"));
     }
     let prompts = review::prompts(&request, &plan);
     if prompts.is_empty() {
         return Err(misuse(
-            "no reviewer would be called: every changed file is excluded or too large",
+            "no reviewer would be called: every changed file is excluded, denied or too large",
         ));
     }
     let mut page = String::new();
@@ -220,6 +220,7 @@ fn request(repo: &Repo, ledger: &Ledger, args: &ReviewArgs) -> Result<(ReviewReq
         notes,
         reviewer: named.or(settings.reviewer),
         options: settings.fill(args.run.options()?, named),
+        project: Project::at(repo, &target.base)?.in_checkout(repo, Some(&target.tree))?,
         sections: change.sections.clone(),
         jobs: args.jobs.or(settings.jobs).map_or(DEFAULT_JOBS, NonZeroUsize::get),
         gives_base: change.base.is_some(),

@@ -87,7 +87,7 @@ pub fn diagnose() -> Diagnosis {
     let git = git();
     let mut has_reviewer = false;
     let mut notes = Vec::new();
-    if let Ok(roster) = Roster::new(None, Options::default())
+    if let Ok(roster) = Roster::new(None, Options::default(), Default::default())
         && let Some(reviewer) = first_usable(&roster, &reviewers)
     {
         has_reviewer = true;

@@ -2,6 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::error::{Failure, FailureKind, Result};
+
+/// What lets bubblewrap, and so codex's sandbox, start.
+pub const BUBBLEWRAP_FIX: &str = "on Ubuntu 24.04, load AppArmor's profile for bubblewrap: `sudo apt install bubblewrap apparmor-profiles && sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict`; elsewhere, allow user namespaces: `sudo sysctl -w user.max_user_namespaces=15000`";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Confinement {
@@ -20,6 +25,41 @@ impl Confinement {
             Self::Sandbox => "sandbox",
             Self::Flags => "flags",
             Self::None => "none",
+        }
+    }
+}
+
+/// A setting of ours that an administrator's policy overrides.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Override {
+    /// Names the policy and what it does.
+    pub what: String,
+    /// Whether the CLI, or something that it starts, can write because of it.
+    pub can_write: bool,
+}
+
+impl Override {
+    pub fn harmless(what: String) -> Self {
+        Self { what, can_write: false }
+    }
+
+    pub fn writing(what: String) -> Self {
+        Self { what, can_write: true }
+    }
+
+    /// Its line for `unenforced`, if writes are still impossible. Only Landlock holds around the
+    /// whole CLI, and so stops what the CLI's own settings let through.
+    pub fn under(&self, confinement: Confinement) -> Result<String> {
+        match (self.can_write, confinement) {
+            (false, _) => Ok(self.what.clone()),
+            (true, Confinement::Landlock) => {
+                Ok(format!("{}; only Landlock keeps it from writing", self.what))
+            }
+            (true, _) => Err(Failure::new(
+                FailureKind::Policy,
+                format!("{}, and nothing else keeps it from writing", self.what),
+            )
+            .with_hint("use another reviewer, or ask the administrator of that policy")),
         }
     }
 }

@@ -18,6 +18,7 @@ pub mod pieces;
 pub mod place;
 pub mod policy;
 pub mod prompt;
+pub mod read_rules;
 pub mod render;
 pub mod report;
 pub mod reviewer_id;

@@ -6,7 +6,9 @@ use serde::Serialize;
 
 use super::change::Oid;
 use super::finding::{Development, Finding, Statement, Status};
-use super::ledger::{Ledger, PlannedCost, Reading, Review, Rubric, Run, RunEnding, Section, State};
+use super::ledger::{
+    DeniedFile, Ledger, PlannedCost, Reading, Review, Rubric, Run, RunEnding, Section, State,
+};
 use super::path::RepoPath;
 use super::policy::Policy;
 use super::skip::Omission;
@@ -15,6 +17,8 @@ use crate::domain::confinement::Confinement;
 use crate::domain::error::{Failure, FailureKind};
 use crate::domain::reviewer_id::ReviewerId;
 use crate::domain::stream::Usage;
+
+const ANOTHER_REVIEWER: &str = "--reviewer \"<another reviewer>\"";
 
 #[derive(Serialize)]
 pub struct Report {
@@ -105,6 +109,9 @@ pub struct ShownCoverage {
     /// The unread files that no call can take.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub too_large: Vec<RepoPath>,
+    /// The unread files that the reviewer's own rules deny.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub denied: Vec<DeniedFile>,
 }
 
 #[derive(PartialEq, Serialize)]
@@ -262,12 +269,17 @@ impl Report {
                 "rubber-duck resolve {} --answer \"<the owner's reply>\"",
                 first(|finding| finding.needs_answer).unwrap_or_default()
             ),
+            State::FilesUnread if self.coverage.first_denied().is_some() => {
+                let part =
+                    run.target.limited_to(self.coverage.denied.iter().map(|file| &file.path));
+                format!("{} {ANOTHER_REVIEWER}", part.review_command(false))
+            }
             State::FilesUnread => match self.coverage.first_unreadable() {
                 Some(path) if self.policy.allow_waive => waiver_command(path),
                 _ => review,
             },
             State::Failed if failure_kind == Some(FailureKind::Refusal) => {
-                format!("{review} --reviewer \"<another reviewer>\"")
+                format!("{review} {ANOTHER_REVIEWER}")
             }
             State::RoundLimit => format!("{review} --max-rounds {}", self.round + 1),
             _ => review,
@@ -310,6 +322,9 @@ impl ShownCoverage {
                     if run.too_large.contains(&path) {
                         coverage.too_large.push(path.clone());
                     }
+                    coverage
+                        .denied
+                        .extend(run.denied.iter().find(|denied| denied.path == path).cloned());
                     coverage.unread.push(path);
                 }
             }
@@ -323,7 +338,16 @@ impl ShownCoverage {
 
     /// The first unread file, if another review could read none of them.
     pub fn first_unreadable(&self) -> Option<&RepoPath> {
-        if self.too_large.len() == self.unread.len() { self.too_large.first() } else { None }
+        self.too_large.first().filter(|_| self.is_read_out())
+    }
+
+    /// The same, if it takes another reviewer.
+    pub fn first_denied(&self) -> Option<&DeniedFile> {
+        self.denied.first().filter(|_| self.is_read_out())
+    }
+
+    fn is_read_out(&self) -> bool {
+        self.too_large.len() + self.denied.len() == self.unread.len()
     }
 }
 

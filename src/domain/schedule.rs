@@ -25,6 +25,8 @@ pub struct Constraints<'a> {
     pub all: bool,
     /// A reviewer that was named, and gets what it has not seen.
     pub named: Option<&'a ReviewerId>,
+    /// The open findings that the reviewer must not be told of, and so cannot check.
+    pub withheld: HashSet<FindingId>,
     /// Whether `PATH` arguments leave part of the change out.
     pub is_limited: bool,
 }
@@ -59,7 +61,7 @@ impl Schedule {
                 record.is_some_and(|record| record.reviewer.as_ref() != Some(named))
             });
             let is_new = constraints.all || is_unseen || lacks_review(file, *record);
-            is_due.push(is_new && !file.is_too_large());
+            is_due.push(is_new && !file.is_unreadable());
             if !is_new && file.is_spare_deletion() && record.is_some_and(is_skipped) {
                 file.omitted = Some(Omission::Deleted);
             }
@@ -128,7 +130,7 @@ fn split(
     let mut members = Vec::new();
     for (file, is_due) in files.iter().zip(is_due) {
         let weight = match is_due {
-            _ if file.is_too_large() => usize::MAX,
+            _ if file.is_unreadable() => usize::MAX,
             true => bytes(file),
             false => 0,
         };
@@ -213,6 +215,7 @@ fn assign_findings(
     let position =
         |finding: &Finding| files.iter().position(|file| Some(file.path()) == finding.path());
     let mut findings = Vec::from_iter(constraints.ledger.open_findings());
+    findings.retain(|finding| !constraints.withheld.contains(&finding.number));
     // Those in the change go first, since they decide which sections are reviewed anyway.
     findings.sort_by_cached_key(|finding| position(finding).is_none());
     for finding in findings {
@@ -220,12 +223,12 @@ fn assign_findings(
         let is_left_out = constraints.is_limited
             && finding.path().is_some_and(|path| content.present.is_changed(path));
         let section = match own_file {
-            Some(file) if files[file].is_too_large() => None,
+            Some(file) if files[file].is_unreadable() => None,
             Some(file) => sections.iter_mut().find(|section| section.files.contains(&file)),
             None if is_left_out => None,
             None => sections
                 .iter_mut()
-                .filter(|section| !files[section.files[0]].is_too_large())
+                .filter(|section| !files[section.files[0]].is_unreadable())
                 .min_by_key(|section| (section.due.is_empty(), section.name != finding.section)),
         };
         let Some(section) = section else { continue };

@@ -108,8 +108,10 @@ pub enum Omission {
     LargeSubmodule,
     /// Its diff is shown, but for files in it that are themselves omitted.
     PartOfSubmodule,
-    /// It needs a review, and cannot get one. Every other omission is a skip.
+    /// It needs a review, and cannot get one. Every omission above is a skip.
     TooLarge,
+    /// It needs a review, and the reviewer's own rules deny it.
+    Denied,
 }
 
 impl Omission {
@@ -129,6 +131,7 @@ impl Omission {
             Self::LargeSubmodule => "submodule (new, and too large to show)",
             Self::PartOfSubmodule => "submodule (some files in it are not shown)",
             Self::TooLarge => "too large",
+            Self::Denied => "a rule keeps the reviewer from reading it",
         }
     }
 

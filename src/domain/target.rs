@@ -57,9 +57,9 @@ impl Target {
         match &self.head {
             Some(head) if *head != self.base => {
                 let base = self.base_ref.as_deref().filter(is_plain).unwrap_or(self.base.as_str());
-                format!("git --no-pager diff {base}...HEAD")
+                format!("git diff {base}...HEAD")
             }
-            _ => "git --no-pager diff --cached".to_owned(),
+            _ => "git diff --cached".to_owned(),
         }
     }
 
@@ -68,7 +68,7 @@ impl Target {
         if self.head.as_ref() == head && self.source != Source::Disk {
             self.snapshot_diff()
         } else {
-            format!("git --no-pager diff {} {}", self.base, self.tree)
+            format!("git diff {} {}", self.base, self.tree)
         }
     }
 
@@ -84,6 +84,20 @@ impl Target {
         }
         words.extend(self.paths.specs.iter().map(String::as_str));
         shell_line(&words)
+    }
+
+    /// The same content, with exactly these files as its `PATH` arguments.
+    pub fn limited_to<'a>(&self, files: impl Iterator<Item = &'a RepoPath>) -> Self {
+        let is_at_root = self.paths.directory.as_os_str().is_empty();
+        let spec = |file: &RepoPath| {
+            let name = file.to_string();
+            let is_plain = !name.starts_with(['-', ':']) && !name.contains(['*', '?', '[']);
+            if is_at_root && is_plain { name } else { format!(":(top,literal){name}") }
+        };
+        Self {
+            paths: Paths { specs: files.map(spec).collect(), ..self.paths.clone() },
+            ..self.clone()
+        }
     }
 
     /// What to do with this content once it has converged.

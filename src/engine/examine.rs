@@ -7,6 +7,7 @@ use super::roster::Choice;
 use super::{Evidence, Examined, Grounder, Notice, Proven, Roster, Site};
 use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::excerpt::Excerpt;
+use crate::domain::exclusions::SETTINGS_FILE;
 use crate::domain::ledger::{PartsRead, Reading};
 use crate::domain::opened::is_opened;
 use crate::domain::prompt::{self, Access};
@@ -15,7 +16,7 @@ use crate::domain::shown::ShownFile;
 use crate::domain::skip::Omission;
 use crate::domain::stream::{self, Usage};
 use crate::git::Repo;
-use crate::reviewer::{Reviewer, Role};
+use crate::reviewer::{Reviewer, Role, Terms};
 use crate::run::capture::Finished;
 use crate::run::scratch::record::Protection;
 use crate::run::{Job, Progress};
@@ -96,9 +97,11 @@ impl<'a> Engine<'a> {
 
     /// Runs the reviewer, and then checks that the content is as it was.
     fn run(&self, task: &impl Task, choice: &Choice, excerpts: &[Excerpt]) -> Result<Finished> {
+        let terms = choice.terms()?;
+        self.check_rules(choice, &terms)?;
         let mut readable = self.site.readable();
         let mut access = Access::Shell;
-        if !choice.reviewer.profile().has_shell {
+        if !terms.has_shell {
             let directory = self.site.base_files(self.repo, self.files)?;
             if !readable.contains(&directory) {
                 readable.push(directory.clone());
@@ -130,6 +133,21 @@ impl<'a> Engine<'a> {
         finished
     }
 
+    /// Fails if a file that may be shown is one that the reviewer's own rules deny.
+    fn check_rules(&self, choice: &Choice, terms: &Terms) -> Result<()> {
+        for file in self.files {
+            if let Some(rule) = file.denial(&terms.rules, &choice.project.root) {
+                let reviewer = choice.reviewer;
+                let reason =
+                    format!("{} keeps {reviewer} from reading {}", rule.source, file.path());
+                return Err(Failure::new(FailureKind::Policy, reason).with_hint(format!(
+                    "use another reviewer, or `exclude` the file in the base's {SETTINGS_FILE}; `review --reviewer {reviewer}` leaves it unread and reviews the rest"
+                )));
+            }
+        }
+        Ok(())
+    }
+
     /// A tool call with its paths as the repository has them.
     fn without_roots(&self, call: &str) -> String {
         self.site.temporary_roots().strip(&Roots::new([self.site.root()]).strip(call))
@@ -143,7 +161,7 @@ impl<'a> Engine<'a> {
     ) -> Result<Examined<T::Answer>> {
         let failure = match finished.turn.review(|answer| task.parse(answer, &self.grounder)) {
             Ok(answer) if finished.turn.has_events => {
-                let evidence = self.evidence(excerpts, finished)?;
+                let evidence = self.evidence(excerpts, finished);
                 return Ok(Examined::Proven(Proven { answer, evidence }));
             }
             Ok(_) => Failure::new(
@@ -194,9 +212,9 @@ impl<'a> Engine<'a> {
 
     /// The evidence of a call that gave a verdict. What its prompt held is read, unless the
     /// model's history lost it on the way.
-    fn evidence(&self, excerpts: &[Excerpt], finished: &Finished) -> Result<Evidence> {
+    fn evidence(&self, excerpts: &[Excerpt], finished: &Finished) -> Evidence {
         let mut evidence = self.of_run(excerpts, finished);
-        match finished.lost_history()? {
+        match finished.lost_history() {
             Some(lost_history) => evidence.lost_history = lost_history,
             None => evidence.unenforced.push(format!(
                 "{} left no transcript, so a compaction of its history cannot be ruled out",
@@ -206,7 +224,7 @@ impl<'a> Engine<'a> {
         for (excerpt, (change, reading)) in excerpts.iter().zip(&mut evidence.readings) {
             let file = &self.files[excerpt.file];
             let outcome = skip_of(file).unwrap_or(Reading::Read);
-            if evidence.lost_history || file.is_too_large() {
+            if evidence.lost_history || file.is_unreadable() {
                 *reading = Reading::Unread;
             } else if !excerpt.is_whole(self.files) {
                 *reading = Reading::Unread;
@@ -217,7 +235,7 @@ impl<'a> Engine<'a> {
             }
         }
         evidence.is_thin = !evidence.lost_history && self.is_thin(excerpts, finished);
-        Ok(evidence)
+        evidence
     }
 
     fn is_thin(&self, excerpts: &[Excerpt], finished: &Finished) -> bool {
@@ -231,7 +249,7 @@ impl<'a> Engine<'a> {
 
 fn skip_of(file: &ShownFile) -> Option<Reading> {
     match file.omitted {
-        None | Some(Omission::TooLarge) => None,
+        None | Some(Omission::TooLarge | Omission::Denied) => None,
         Some(why) => Some(Reading::Skipped(why.to_string())),
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::pace::Pace;
 use crate::domain::error::{Failure, Result, Scope};
 use crate::domain::patience::Patience;
-use crate::reviewer::{Reviewer, Role, Sandbox, caller};
+use crate::reviewer::{Project, Reviewer, Role, Sandbox, Terms, caller};
 use crate::run::{Job, Options, Workdir};
 use crate::sys::interrupt;
 
@@ -23,6 +23,7 @@ pub struct Roster {
     /// The CLI that called, unless a reviewer was named.
     caller: Option<Reviewer>,
     options: Options,
+    project: Project,
     state: Mutex<State>,
 }
 
@@ -47,6 +48,7 @@ pub struct Choice {
     pub reviewer: Reviewer,
     position: usize,
     options: Options,
+    pub project: Project,
     sandbox: Sandbox,
 }
 
@@ -70,7 +72,11 @@ pub enum Notice {
 
 impl Roster {
     /// A `named` reviewer is the only one, and so is never replaced.
-    pub fn new(named: Option<Reviewer>, options: Options) -> Result<Self, NoneInstalled> {
+    pub fn new(
+        named: Option<Reviewer>,
+        options: Options,
+        project: Project,
+    ) -> Result<Self, NoneInstalled> {
         let caller = if named.is_none() { caller::detect() } else { None };
         let wanted = match named {
             Some(reviewer) => vec![reviewer],
@@ -89,7 +95,15 @@ impl Roster {
             return Err(NoneInstalled { looked_for: passed_over });
         }
         let paces = installed.iter().map(|_| Pace::default()).collect();
-        Ok(Self { installed, paces, passed_over, caller, options, state: Mutex::default() })
+        Ok(Self {
+            installed,
+            paces,
+            passed_over,
+            caller,
+            options,
+            project,
+            state: Mutex::default(),
+        })
     }
 
     pub fn first(&self) -> Reviewer {
@@ -173,7 +187,13 @@ impl Roster {
             _ => self.options.for_another_reviewer(),
         };
         let sandbox = reviewer.adapter().sandbox()?;
-        let choice = Choice { reviewer, position: state.position, options, sandbox };
+        let choice = Choice {
+            reviewer,
+            position: state.position,
+            options,
+            project: self.project.clone(),
+            sandbox,
+        };
         state.choice = Some(choice.clone());
         if let Some(notice) = self.notice_for(reviewer) {
             notify(&notice);
@@ -216,10 +236,17 @@ fn preference(caller: Option<Reviewer>) -> Vec<Reviewer> {
 }
 
 impl Choice {
+    /// Its terms, unless they show that a review would not count. Nothing has been paid for by then.
+    pub fn terms(&self) -> Result<Terms> {
+        let terms = self.reviewer.adapter().terms(&self.project)?;
+        terms.check(&self.sandbox, self.sandbox.confinement(self.options.uses_landlock()))?;
+        Ok(terms)
+    }
+
     /// `readable` are directories outside `workdir` that the model must be able to read.
     pub fn job(&self, role: Role, workdir: Workdir, readable: Vec<PathBuf>) -> Job {
-        let Self { reviewer, options, sandbox, .. } = self.clone();
-        Job { reviewer, role, options, sandbox, workdir, readable, diff_command: None }
+        let Self { reviewer, options, project, sandbox, .. } = self.clone();
+        Job { reviewer, role, options, sandbox, workdir, project, readable, diff_command: None }
     }
 }
 

@@ -34,18 +34,21 @@ enum SiteKind {
 }
 
 impl Site {
-    /// Checks `tree` out on top of `head`, and seals it. `files` are the change.
+    /// Checks `tree` out on top of `head`, and seals it. `files` are the change, and of those in
+    /// `denied` git shows no diff.
     pub fn check_out<'a>(
         repo: &Repo,
         directory: &Scratch,
         tree: &Oid,
         head: Option<&Oid>,
         files: impl Iterator<Item = &'a FileChange>,
+        denied: &[&RepoPath],
     ) -> Result<Self> {
         let present = files.filter(|file| file.new.is_some());
         let changed: Vec<RepoPath> = present.map(|file| file.path.clone()).collect();
         let source = SnapshotSource::Tree { tree, head, changed: &changed };
         let snapshot = Snapshot::create(repo, &directory.repo(), &source)?;
+        snapshot.hide_diffs(denied)?;
         let seal = snapshot.seal()?;
         Ok(Self::new(directory, tree, SiteKind::Snapshot { snapshot, seal }))
     }
@@ -134,7 +137,10 @@ impl Site {
         let fill = || {
             let directory = self.directory.path().join("base");
             fs_err::create_dir(&directory)?;
-            let text = files.iter().filter(|file| file.omitted != Some(Omission::Binary));
+            let is_shown = |file: &&ShownFile| {
+                !matches!(file.omitted, Some(Omission::Binary | Omission::Denied))
+            };
+            let text = files.iter().filter(is_shown);
             repo.write_old_versions(&Vec::from_iter(text.map(|file| &file.change)), &directory)?;
             Ok(directory)
         };

@@ -107,6 +107,20 @@ impl Snapshot {
         }
     }
 
+    /// Has `git diff` treat these files as binary.
+    pub fn hide_diffs(&self, paths: &[&RepoPath]) -> Result<()> {
+        let mut attributes = ATTRIBUTES.as_bytes().to_vec();
+        for path in paths {
+            // A pattern ends at a space, so each byte that could mean something stands as `?`.
+            let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/._-".contains(byte);
+            attributes.push(b'/');
+            attributes
+                .extend(path.bytes().iter().map(|byte| if is_plain(byte) { *byte } else { b'?' }));
+            attributes.extend(b" -diff\n");
+        }
+        Ok(fs_err::write(self.repo.git_dir.join("info/attributes"), attributes)?)
+    }
+
     /// Notes the time, so that any later change to the snapshot can be found.
     pub fn seal(&self) -> Result<Seal> {
         let probe = self.repo.objects.join("info/sealed");

@@ -54,6 +54,8 @@ impl Repo {
         file.text += "(what changed inside this submodule follows)\n";
         for inside in files {
             file.text += inside.shown_text();
+            file.inner_paths
+                .extend(inside.change.paths().into_iter().chain(&inside.inner_paths).cloned());
             file.has_foreign_bytes |= inside.has_foreign_bytes;
             if let Some(why) = inside.omitted {
                 file.text += &format!("(not shown: {}: {why})\n", inside.path());

@@ -29,6 +29,39 @@ impl Repo {
         }
     }
 
+    /// The content of each of `paths` that leads to a file inside the revision.
+    pub fn files_through_links(
+        &self,
+        revision: &Oid,
+        paths: &[RepoPath],
+    ) -> Result<Vec<Option<Vec<u8>>>> {
+        let tops = Vec::from_iter(paths.iter().filter_map(top_of));
+        let present = self.files(revision, &tops)?;
+        let mut contents = Vec::new();
+        for path in paths {
+            let place = path.to_path_buf();
+            let leads_there = |(entry, _): &(&RepoPath, _)| place.starts_with(entry.to_path_buf());
+            contents.push(match present.iter().find(leads_there) {
+                Some((entry, version)) if entry == path && version.is_regular() => {
+                    Some(self.blob(&version.id)?)
+                }
+                Some(_) => self.linked_file(revision, path).ok(),
+                None => None,
+            });
+        }
+        Ok(contents)
+    }
+
+    /// Whether the index decides what is at one of `paths`, in any letter case: it has that file,
+    /// or a link or a submodule on the way to it.
+    pub fn tracks_any(&self, paths: &[RepoPath]) -> Result<bool> {
+        let tops = paths.iter().filter_map(top_of).map(|top| format!(":(icase,literal){top}"));
+        let listing = self.git(&["ls-files", "-z", "--"]).args(tops).bytes()?;
+        let lowercase = |path: &RepoPath| PathBuf::from(path.as_str().to_lowercase());
+        let mut entries = fields(&listing).map(|entry| lowercase(&RepoPath::from_bytes(entry)));
+        Ok(entries.any(|entry| paths.iter().any(|path| lowercase(path).starts_with(&entry))))
+    }
+
     /// The content of the file to which the symlink at `path` leads inside the revision.
     pub fn linked_file(&self, revision: &Oid, path: &RepoPath) -> Result<Vec<u8>> {
         let name = [format!("{revision}:").as_bytes(), &path.bytes(), b"\n"].concat();
@@ -94,4 +127,8 @@ impl Repo {
         differing.extend(fields(&names).map(RepoPath::from_bytes));
         Ok(differing)
     }
+}
+
+fn top_of(path: &RepoPath) -> Option<RepoPath> {
+    path.as_str().split('/').next().map(RepoPath::from)
 }

@@ -1,10 +1,12 @@
 //! What a user can do about a reviewer's failure.
 
 use super::{Profile, Reviewer, caller};
-use crate::domain::error::{Failure, FailureKind};
+use crate::domain::confinement::BUBBLEWRAP_FIX;
+use crate::domain::error::{Failure, FailureKind, Scope};
 
 /// Adds what to do about a failure that launching again will not cure.
-pub fn advise(reviewer: Reviewer, failure: Failure) -> Failure {
+/// `key_helper` is the setting that names the program which gave the CLI its key under Landlock.
+pub fn advise(reviewer: Reviewer, failure: Failure, key_helper: Option<&str>) -> Failure {
     let Profile { name, login, install, .. } = reviewer.profile();
     if caller::blocks_network()
         && (failure.kind.is_transient() || failure.kind == FailureKind::Sandbox)
@@ -13,6 +15,18 @@ pub fn advise(reviewer: Reviewer, failure: Failure) -> Failure {
     }
     let hint = match failure.kind {
         _ if failure.hint.is_some() => return failure,
+        FailureKind::Login | FailureKind::NoVerdict | FailureKind::Crash
+            if caller::filters_network() && is_turned_away(&failure) =>
+        {
+            format!("the calling sandbox may block {name}'s provider: {}", caller::NO_NETWORK_HINT)
+        }
+        FailureKind::Login if key_helper.is_some() => format!(
+            "{} runs confined: pass --allow-write PATH for each place in which it keeps a cache or a key, or set `allow_write`",
+            key_helper.unwrap_or_default()
+        ),
+        FailureKind::Sandbox if failure.reason.contains("bwrap: ") => {
+            return failure.with_hint(BUBBLEWRAP_FIX).with_scope(Scope::Reviewer);
+        }
         FailureKind::Login => format!("log in with `{login}`, or use another reviewer"),
         FailureKind::Quota => format!("wait until {name}'s limit resets, or use another reviewer"),
         FailureKind::Overloaded => {
@@ -35,4 +49,10 @@ pub fn advise(reviewer: Reviewer, failure: Failure) -> Failure {
         _ => return failure,
     };
     failure.with_hint(hint)
+}
+
+/// Whether the words are those of a request that a proxy did not let through.
+fn is_turned_away(failure: &Failure) -> bool {
+    let words = failure.reason.to_lowercase();
+    ["403", "proxy", "connect", "error sending request"].iter().any(|sign| words.contains(sign))
 }

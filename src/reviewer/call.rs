@@ -4,8 +4,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::{Project, Terms};
 use crate::domain::confinement::Confinement;
 use crate::domain::error::{Failure, Result};
+use crate::domain::read_rules::ReadRules;
 
 pub struct Call<'a> {
     pub role: &'a Role,
@@ -20,6 +22,12 @@ pub struct Call<'a> {
     pub commands: &'a [String],
     /// Directories outside `cwd` that the model must be able to read.
     pub readable: &'a [PathBuf],
+    pub project: &'a Project,
+    pub terms: &'a Terms,
+    /// Those of `terms`, for each copy of the checkout too.
+    pub rules: &'a ReadRules,
+    /// The keys and logins that the model's tools must not read, the CLI's own included.
+    pub keys: &'a [PathBuf],
     /// A directory that only this user can read, removed when the run ends.
     pub private: &'a Path,
 }

@@ -1,7 +1,11 @@
 //! The agent in whose shell we run, as its environment shows it.
 
+use nix::ifaddrs::{InterfaceAddress, getifaddrs};
+use nix::net::if_::InterfaceFlags;
+
 use super::Reviewer;
 use super::codex::NO_NETWORK_VARIABLE;
+use super::terms::is_set;
 use crate::domain::error::{Failure, FailureKind, Result};
 
 pub const NO_NETWORK_HINT: &str =
@@ -10,10 +14,6 @@ pub const NO_NETWORK_HINT: &str =
 /// The CLI that called, if any did. Where agents nest, the first in the registry counts.
 pub fn detect() -> Option<Reviewer> {
     Reviewer::all().find(|reviewer| reviewer.profile().caller_variables.iter().copied().any(is_set))
-}
-
-fn is_set(variable: &str) -> bool {
-    std::env::var_os(variable).is_some_and(|value| !value.is_empty())
 }
 
 /// Whether the caller's sandbox says that it denies the network, which every reviewer needs.
@@ -28,6 +28,27 @@ pub fn check_network() -> Result<()> {
         return Err(no_network(None));
     }
     Ok(())
+}
+
+/// Whether we run in claude's sandbox, whose proxy lets only some hosts through.
+pub fn filters_network() -> bool {
+    is_set("SANDBOX_RUNTIME")
+}
+
+/// Fails if nothing leads off this machine. For after a reviewer could not connect, since its model
+/// may be on the machine itself.
+pub fn check_route() -> Result<()> {
+    let has_proxy =
+        ["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"].into_iter().any(is_set);
+    let is_outward = |interface: InterfaceAddress| {
+        interface.flags.contains(InterfaceFlags::IFF_UP)
+            && !interface.flags.contains(InterfaceFlags::IFF_LOOPBACK)
+    };
+    if has_proxy || getifaddrs().map_or(true, |mut interfaces| interfaces.any(is_outward)) {
+        return Ok(());
+    }
+    let reason = "the reviewer cannot reach its provider: there is no network here, as in an agent's sandbox";
+    Err(Failure::new(FailureKind::Sandbox, reason).with_hint(NO_NETWORK_HINT))
 }
 
 /// The failure of a run without a network. `symptom` is how the reviewer failed.

@@ -11,6 +11,9 @@ use crate::sys::files;
 /// A version manager's shim stays the same file while the CLI behind it changes.
 const REMEMBERED_FOR: Duration = Duration::from_secs(24 * 3600);
 
+/// Raised when an adapter asks something new, so that older answers are not taken for a "no".
+const QUESTIONS: u32 = 2;
+
 /// The flags and settings that a CLI knows. Where it would not say, all are assumed: a CLI
 /// rejects a flag that it lacks, which is safer than leaving a protection out.
 pub struct Capabilities(Option<BTreeSet<String>>);
@@ -34,6 +37,11 @@ impl Capabilities {
 
     pub fn has(&self, name: &str) -> bool {
         self.0.as_ref().is_none_or(|known| known.contains(name))
+    }
+
+    /// For what replaces a protection instead of adding one, and so must not be assumed.
+    pub fn surely_has(&self, name: &str) -> bool {
+        self.0.as_ref().is_some_and(|known| known.contains(name))
     }
 }
 
@@ -69,6 +77,7 @@ fn cache_file(program: &Path) -> Option<PathBuf> {
     let found = program.metadata().ok()?;
     let identity = (
         env!("CARGO_PKG_VERSION"),
+        QUESTIONS,
         program,
         found.ino(),
         found.len(),

@@ -7,13 +7,17 @@ mod capabilities;
 mod claude;
 mod codex;
 mod copilot;
+mod json_settings;
+pub mod keys;
 #[cfg(test)]
 mod mutation_tests;
 mod profile;
 pub mod program;
+mod project;
 #[cfg(test)]
 mod recording_tests;
 mod registry;
+mod terms;
 
 use std::io::Write;
 use std::path::Path;
@@ -21,9 +25,11 @@ use std::path::Path;
 pub use self::call::{Call, CallEnd, Role, Sandbox};
 pub use self::profile::{Profile, PromptLimit};
 use self::program::Invocation;
+pub use self::project::Project;
 pub use self::registry::Reviewer;
+pub use self::terms::{Account, Terms};
 use crate::domain::error::{Failure, Result};
-use crate::domain::stream::{Decoder, Usage};
+use crate::domain::stream::{Decoder, Transcript, Usage};
 
 /// What a monitor offers to the adapter that runs in it. A call leaves one stream of lines: the
 /// stdout of a program, or else what the adapter itself writes here.
@@ -35,6 +41,9 @@ pub trait Host: Write {
 /// One way to reach a model. The defaults suit a program that has the reviewer's name.
 pub trait Adapter: Sync {
     fn profile(&self) -> &Profile;
+
+    /// What the CLI's own settings, and its administrator's, mean for a review in this project.
+    fn terms(&self, project: &Project) -> Result<Terms>;
 
     /// Makes one call, from its prompt to the end of its stream.
     fn run(&self, call: &Call<'_>, host: &mut dyn Host) -> Result<CallEnd>;
@@ -87,8 +96,8 @@ pub trait Adapter: Sync {
         false
     }
 
-    /// The same, from the CLI's own transcript of the session. `None` if that is missing.
-    fn transcript_shows_lost_history(&self, _session: &str) -> Result<Option<bool>> {
-        Ok(Some(false))
+    /// What only the CLI's own transcript of the session tells. `None` if that is missing.
+    fn transcript(&self, _session: &str) -> Result<Option<Transcript>> {
+        Ok(Some(Transcript::default()))
     }
 }

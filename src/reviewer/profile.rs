@@ -13,7 +13,6 @@ pub struct Profile {
     pub prompt_limit: PromptLimit,
     /// The most diff that its usual model takes in one call, with room left to read files.
     pub window_bytes: usize,
-    pub has_shell: bool,
     /// Whether it logs in with a GitHub token, which no other reviewer may see.
     pub needs_github_token: bool,
     /// Set in the shell that it gives to its model.
@@ -25,6 +24,10 @@ pub struct Profile {
     pub login: &'static str,
     /// The variable that moves its home, and the default under the user's.
     pub home: (&'static str, &'static str),
+    /// The files in its home that may hold a login.
+    pub login_files: &'static [&'static str],
+    /// Its settings files in a project, where a review has to know them.
+    pub project_settings: &'static [&'static str],
     /// Where it looks for skills in a project.
     pub project_skills: &'static str,
     /// Whether it prefers `.agents/skills` to a folder of its own.

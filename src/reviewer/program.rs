@@ -20,6 +20,10 @@ pub struct Invocation {
     pub conversation: Box<dyn Conversation>,
     /// The program's own state.
     pub writable: Vec<PathBuf>,
+    /// What Landlock has to hide, since the program cannot.
+    pub hidden: Vec<PathBuf>,
+    /// Whether the program's own sandbox hides the call's keys.
+    pub hides_keys: bool,
     /// Protections that this version or this set-up cannot give.
     pub unenforced: Vec<String>,
 }
@@ -32,6 +36,8 @@ impl Invocation {
             command,
             conversation: Box::new(conversation),
             writable: Vec::new(),
+            hidden: Vec::new(),
+            hides_keys: false,
             unenforced: Vec::new(),
         }
     }
@@ -102,7 +108,11 @@ pub fn probe(program: &Path, arguments: &[impl AsRef<OsStr>]) -> Result<process:
 
 /// The number that `--version` prints.
 pub fn version(program: &Path) -> Result<String> {
-    let output = probe(program, &["--version"])?;
+    version_with(program, &["--version"])
+}
+
+pub fn version_with(program: &Path, arguments: &[&str]) -> Result<String> {
+    let output = probe(program, arguments)?;
     if !output.status.success() {
         let words = cause::last_words(&output.stderr_text());
         let words = words.unwrap_or_else(|| output.status.to_string());

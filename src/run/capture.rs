@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::domain::error::{Failure, FailureKind, Result, misuse};
 use crate::domain::limits;
 use crate::domain::roots::Roots;
-use crate::domain::stream::{Judge, Lines, Turn, Usage, cause, is_error_event};
+use crate::domain::stream::{Judge, Lines, Transcript, Turn, Usage, cause, is_error_event};
 use crate::reviewer::Reviewer;
 use crate::reviewer::advice::advise;
 use crate::run::scratch::Scratch;
@@ -27,6 +27,8 @@ pub struct Finished {
     pub capture: Capture,
     pub turn: Turn,
     pub record: LaunchRecord,
+    /// False where the CLI keeps a transcript, and that of this session is missing.
+    has_transcript: bool,
 }
 
 impl Capture {
@@ -65,11 +67,23 @@ impl Capture {
             None if status == "0" => self.judge(hidden),
             None => Err(self.explain(status, hidden)),
         };
-        let mut turn =
-            turn.map_err(|failure| advise(self.reviewer, hidden.strip_from_failure(failure)))?;
+        let mut turn = turn.map_err(|failure| {
+            advise(self.reviewer, hidden.strip_from_failure(failure), record.key_helper.as_deref())
+        })?;
 
         turn.usage = merged(&turn.usage, record.usage.as_ref());
-        Ok(Finished { capture: self.clone(), turn, record })
+        let transcript = match &turn.session {
+            Some(session) => self.reviewer.adapter().transcript(session)?,
+            None => Some(Transcript::default()),
+        };
+        let has_transcript = transcript.is_some();
+        let Transcript { lost_history, sandbox_error, could_write } =
+            transcript.unwrap_or_default();
+        turn.lost_history |= lost_history || record.lost_history;
+        turn.sandbox_error = turn.sandbox_error.or(sandbox_error);
+        // In a copy the CLI is told that it may write, and `confinement` says what held instead.
+        turn.could_write = could_write && record.sandbox.is_none();
+        Ok(Finished { capture: self.clone(), turn, record, has_transcript })
     }
 
     fn ended_record(&self) -> Result<LaunchRecord> {
@@ -162,13 +176,7 @@ fn merged(stream: &Usage, recorded: Option<&Usage>) -> Usage {
 
 impl Finished {
     /// Whether the model's history was compacted or cut. `None` where that cannot be told.
-    pub fn lost_history(&self) -> Result<Option<bool>> {
-        if self.turn.lost_history || self.record.lost_history {
-            return Ok(Some(true));
-        }
-        match &self.turn.session {
-            Some(session) => self.capture.reviewer.adapter().transcript_shows_lost_history(session),
-            None => Ok(Some(false)),
-        }
+    pub fn lost_history(&self) -> Option<bool> {
+        (self.turn.lost_history || self.has_transcript).then_some(self.turn.lost_history)
     }
 }

@@ -1,4 +1,7 @@
-//! Making a reviewer's program unable to write, with an honest account of what holds it.
+//! Making a reviewer's program unable to write or to read the user's keys, with an honest account of
+//! what holds it.
+
+use std::path::PathBuf;
 
 use super::scratch::Scratch;
 use super::scratch::record::Protection;
@@ -6,113 +9,184 @@ use super::start_dir::StartDir;
 use super::{Job, Workdir};
 use crate::domain::confinement::Confinement;
 use crate::domain::error::Result;
+use crate::domain::text;
 use crate::git::snapshot::Snapshot;
 use crate::git::{Repo, display};
+use crate::reviewer::keys::{self, Service};
 use crate::reviewer::program::Invocation;
-use crate::reviewer::{Role, Sandbox};
-use crate::sys::confine::{self, Landlock};
+use crate::reviewer::{Role, Sandbox, Terms};
+use crate::sys::confine::{self, Bounds, Landlock};
 use crate::sys::{files, process};
 
-/// Cleans the program's environment and confines it, and says what holds.
-pub fn harden(
-    job: &Job,
-    start: &StartDir,
-    scratch: &Scratch,
-    invocation: &mut Invocation,
-) -> Result<Protection> {
-    let profile = job.reviewer.profile();
-    let private = fs_err::canonicalize(scratch.private())?;
-    let temp = private.join("tmp");
-    files::create_private_dir(&temp)?;
+pub struct Hardening<'a> {
+    pub job: &'a Job,
+    pub start: &'a StartDir,
+    pub terms: &'a Terms,
+}
 
-    let keeps_tokens = profile.needs_github_token;
-    process::remove_env(&mut invocation.command, |name| {
+impl Hardening<'_> {
+    /// Cleans the program's environment and confines it, and says what holds.
+    pub fn apply(&self, scratch: &Scratch, invocation: &mut Invocation) -> Result<Protection> {
+        let Self { job, start, terms } = *self;
+        let private = fs_err::canonicalize(scratch.private())?;
+        let temp = private.join("tmp");
+        files::create_private_dir(&temp)?;
+
+        process::remove_env(&mut invocation.command, |name| self.withholds(name));
+        invocation.command.envs(display::neutral_environment(&start.cwd, &private)?);
+        if !self.needs().contains(&Service::GitHub) {
+            invocation.command.env("GH_CONFIG_DIR", temp.join("gh"));
+        }
+        invocation.command.env("TMPDIR", &temp).env("PWD", &start.cwd);
+
+        if !terms.has_shell && !job.options.allow_commands.is_empty() {
+            let gap = format!("--allow-command has no effect: {} has no shell", job.reviewer);
+            invocation.unenforced.push(gap);
+        }
+        invocation.writable.push(temp);
+        invocation.writable.extend(start.copy.as_ref().and_then(Snapshot::writable));
+        invocation.writable.extend(job.options.allow_writes.iter().cloned());
+        let confinement = self.confine(invocation)?;
+        let mut unenforced = terms.check(&job.sandbox, confinement)?;
+        unenforced.extend(invocation.unenforced.iter().cloned());
+        Ok(Protection {
+            confinement: Some(confinement),
+            unenforced: Some(unenforced),
+            changed_files: None,
+            warnings: self.warnings(),
+        })
+    }
+
+    /// The services whose keys the program needs.
+    fn needs(&self) -> Vec<Service> {
+        let mut needs = self.terms.account.needs.clone();
+        if self.fetches() {
+            needs.extend([Service::Git, Service::GitHub]);
+        }
+        needs
+    }
+
+    /// Whether it works in the copy of a partial clone, whose git fetches what is missing.
+    fn fetches(&self) -> bool {
+        self.start.copy.as_ref().and_then(Snapshot::writable).is_some()
+    }
+
+    fn withholds(&self, variable: &str) -> bool {
+        let (job, account) = (self.job, &self.terms.account);
         // In a place that we prepared, nothing is left to fetch over SSH.
-        let is_unneeded = name == "SSH_AUTH_SOCK" && matches!(job.workdir, Workdir::Prepared(_));
-        name.starts_with("GIT_")
+        let is_unneeded =
+            variable == "SSH_AUTH_SOCK" && matches!(job.workdir, Workdir::Prepared(_));
+        variable.starts_with("GIT_")
             || is_unneeded
-            || !keeps_tokens && process::is_github_credential(name)
-    });
-    invocation.command.envs(display::neutral_environment(&start.cwd, &private)?);
-    if !keeps_tokens {
-        invocation.command.env("GH_CONFIG_DIR", temp.join("gh"));
+            || !job.reviewer.profile().needs_github_token && process::is_github_credential(variable)
+            // A helper may use any, and no flag would give one back.
+            || account.helper.is_none() && keys::is_unneeded_variable(variable, &account.needs)
     }
-    invocation.command.env("TMPDIR", &temp).env("PWD", &start.cwd);
 
-    if !profile.has_shell && !job.options.allow_commands.is_empty() {
-        let gap = format!("--allow-command has no effect: {} has no shell", job.reviewer);
-        invocation.unenforced.push(gap);
+    fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::from_iter(self.terms.account.warning.clone());
+        let runs_own_diff = matches!(self.job.workdir, Workdir::Caller) && self.terms.has_shell;
+        if runs_own_diff && self.start.work_tree().is_some_and(Repo::has_other_index) {
+            warnings.push("GIT_INDEX_FILE names another index than the one that the reviewer saw, as in `git commit -a`; `rubber-duck review` takes that one".to_owned());
+        }
+        warnings
     }
-    invocation.writable.push(temp);
-    invocation.writable.extend(start.copy.as_ref().and_then(Snapshot::writable));
-    invocation.writable.extend(job.options.allow_writes.iter().cloned());
-    let confinement = confine(job, start, invocation)?;
-    Ok(Protection {
-        confinement: Some(confinement),
-        unenforced: Some(invocation.unenforced.clone()),
-        changed_files: None,
-        warnings: warnings(job, start),
-    })
-}
 
-fn warnings(job: &Job, start: &StartDir) -> Vec<String> {
-    let runs_own_diff = matches!(job.workdir, Workdir::Caller) && job.reviewer.profile().has_shell;
-    if runs_own_diff && start.work_tree().is_some_and(Repo::has_other_index) {
-        return vec!["GIT_INDEX_FILE names another index than the one that the reviewer saw, as in `git commit -a`; `rubber-duck review` takes that one".to_owned()];
-    }
-    Vec::new()
-}
-
-/// Applies Landlock where the reviewer has no sandbox of its own, and lists each gap.
-fn confine(job: &Job, start: &StartDir, invocation: &mut Invocation) -> Result<Confinement> {
-    if let Sandbox::Unproven(words) = &job.sandbox {
-        invocation
-            .unenforced
-            .push(format!("the sandbox was asked for, but its probe failed: {words}"));
-    }
-    let without_landlock = job.sandbox.confinement(false);
-    if job.sandbox.confinement(true) != Confinement::Landlock {
-        return Ok(without_landlock);
-    }
-    let unused = match confine::landlock() {
-        _ if job.options.no_confine => Some("--no-confine switched Landlock off"),
-        Landlock::Unavailable => Some("Landlock is not available on this system"),
-        Landlock::Partial => {
+    /// Applies Landlock where the reviewer has no sandbox of its own, and lists each gap.
+    fn confine(&self, invocation: &mut Invocation) -> Result<Confinement> {
+        let Self { job, start, .. } = *self;
+        if let Sandbox::Unproven(words) = &job.sandbox {
             invocation
                 .unenforced
-                .push("this kernel's Landlock does not stop a file from being truncated".into());
-            None
+                .push(format!("the sandbox was asked for, but its probe failed: {words}"));
         }
-        Landlock::Full => None,
-    };
-    if let Some(why) = unused {
-        invocation.unenforced.push(why.to_owned());
-        return Ok(without_landlock);
-    }
-    let reviewed = start.repo.as_ref().map_or(&start.cwd, |repo| &repo.root);
-    let exposing = invocation
-        .writable
-        .iter()
-        .filter_map(|path| path.canonicalize().ok())
-        .find(|path| reviewed.starts_with(path));
-    if matches!(job.role, Role::Fix) {
-        invocation.writable.push(start.cwd.clone());
-    }
-    let inside = job
-        .options
-        .allow_writes
-        .iter()
-        .filter(|path| path.canonicalize().is_ok_and(|path| path.starts_with(reviewed)));
-    invocation.unenforced.extend(
-        inside.map(|path| {
+        let without_landlock = job.sandbox.confinement(false);
+        let mut hidden = keys::places(&self.needs(), Some(job.reviewer));
+        if job.sandbox.confinement(true) != Confinement::Landlock
+            || !self.may_use_landlock(invocation)
+        {
+            if invocation.hides_keys {
+                hidden.retain(|place| self.is_needed(place));
+            }
+            invocation.unenforced.extend(readable_keys(&hidden));
+            return Ok(without_landlock);
+        }
+        let opened = Vec::from_iter(hidden.extract_if(.., |place| self.is_needed(place)));
+        invocation.unenforced.extend(readable_keys(&opened));
+        hidden.append(&mut invocation.hidden);
+
+        let reviewed = start.repo.as_ref().map_or(&start.cwd, |repo| &repo.root);
+        let exposing = invocation
+            .writable
+            .iter()
+            .filter_map(|path| path.canonicalize().ok())
+            .find(|path| reviewed.starts_with(path));
+        if matches!(job.role, Role::Fix) {
+            invocation.writable.push(start.cwd.clone());
+        }
+        let inside = job
+            .options
+            .allow_writes
+            .iter()
+            .filter(|path| path.canonicalize().is_ok_and(|path| path.starts_with(reviewed)));
+        invocation.unenforced.extend(inside.map(|path| {
             format!("--allow-write opens {}, in the reviewed repository", path.display())
-        }),
-    );
-    confine::restrict(&mut invocation.command, &invocation.writable)?;
-    let Some(path) = exposing else { return Ok(Confinement::Landlock) };
-    invocation.unenforced.push(format!(
-        "Landlock does not guard the reviewed files: they lie in the writable {}",
-        path.display()
-    ));
-    Ok(without_landlock)
+        }));
+        let keeps_sockets = self.keeps_sockets(invocation);
+        let bounds = Bounds { writable: invocation.writable.clone(), hidden, keeps_sockets };
+        confine::restrict(&mut invocation.command, &bounds)?;
+        let Some(path) = exposing else { return Ok(Confinement::Landlock) };
+        invocation.unenforced.push(format!(
+            "Landlock does not guard the reviewed files: they lie in the writable {}",
+            path.display()
+        ));
+        Ok(without_landlock)
+    }
+
+    fn may_use_landlock(&self, invocation: &mut Invocation) -> bool {
+        let (may, gap) = match confine::landlock() {
+            _ if self.job.options.no_confine => (false, "--no-confine switched Landlock off"),
+            Landlock::Unavailable => (false, "Landlock is not available on this system"),
+            Landlock::Partial => {
+                (true, "this kernel's Landlock does not stop a file from being truncated")
+            }
+            Landlock::Full => return true,
+        };
+        invocation.unenforced.push(gap.to_owned());
+        may
+    }
+
+    /// Whether a place with keys stays readable: the user has opened it, or the review lies in it.
+    pub fn is_needed(&self, place: &std::path::Path) -> bool {
+        self.job.options.opens(place)
+            || self.start.cwd.starts_with(place)
+            || self.job.project.root.starts_with(place)
+    }
+
+    /// Whether its login may need a local socket. Open sockets are a gap only where the model can run
+    /// any command.
+    fn keeps_sockets(&self, invocation: &mut Invocation) -> bool {
+        let Self { job, terms, .. } = *self;
+        let keeps = terms.account.uses_keyring || terms.account.helper.is_some() || self.fetches();
+        let runs_anything = job.sandbox_refusal().is_some()
+            || terms.has_shell && !job.options.allow_commands.is_empty();
+        if runs_anything && (keeps || !confine::can_close_sockets()) {
+            let why = if keeps { "a login may need one" } else { "this kernel cannot close them" };
+            invocation
+                .unenforced
+                .push(format!("commands can use local sockets such as ssh-agent's, since {why}"));
+        }
+        keeps
+    }
+}
+
+/// The line for `unenforced` on keys that the kernel does not hide.
+fn readable_keys(places: &[PathBuf]) -> Option<String> {
+    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok()).unwrap_or_default();
+    let short = |place: &PathBuf| match place.strip_prefix(&home) {
+        Ok(rest) if !home.as_os_str().is_empty() => format!("~/{}", rest.display()),
+        _ => place.display().to_string(),
+    };
+    let names = Vec::from_iter(places.iter().map(short));
+    (!names.is_empty()).then(|| format!("no sandbox hides the keys in {}", text::some_of(&names)))
 }

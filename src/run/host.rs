@@ -4,23 +4,25 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::harden::harden;
+use super::harden::Hardening;
 use super::recorder::Recorder;
 use super::scratch::Scratch;
 use super::scratch::record::Protection;
 use super::start_dir::StartDir;
 use super::supervise::supervise;
 use super::{DEFAULT_STALL_SECONDS, Job, Progress, Workdir, offer};
+use crate::domain::confinement::Confinement;
 use crate::domain::error::{Failure, Result};
 use crate::domain::prompt::before_diff;
 use crate::reviewer::program::Invocation;
-use crate::reviewer::{Call, CallEnd, Host};
+use crate::reviewer::{Call, CallEnd, Host, Terms, keys};
 use crate::sys::interrupt;
 
 pub struct MonitorHost<'a> {
     job: &'a Job,
     scratch: &'a Scratch,
     start: &'a StartDir,
+    terms: &'a Terms,
     tell: fn(&Progress),
     /// `None` until the reviewer starts, so that a launch that fails earlier leaves no capture.
     recorder: Option<Recorder>,
@@ -32,14 +34,15 @@ impl<'a> MonitorHost<'a> {
         job: &'a Job,
         scratch: &'a Scratch,
         start: &'a StartDir,
+        terms: &'a Terms,
         tell: fn(&Progress),
     ) -> Self {
-        Self { job, scratch, start, tell, recorder: None, protection: Protection::default() }
+        Self { job, scratch, start, terms, tell, recorder: None, protection: Protection::default() }
     }
 
     /// Has the job's adapter make the call.
     pub fn call(&mut self) -> Result<CallEnd> {
-        let Self { job, scratch, start, .. } = *self;
+        let Self { job, scratch, start, terms, .. } = *self;
         let mut prompt = fs_err::read_to_string(scratch.prompt())?;
         // A change that the prompt quotes must not choose the commands that are admitted.
         let request = match &job.diff_command {
@@ -53,9 +56,9 @@ impl<'a> MonitorHost<'a> {
             if start.copy.is_none() && start.cwd != repo.root {
                 readable.push(repo.root.clone());
             }
-            if !job.reviewer.profile().has_shell {
+            if !terms.has_shell {
                 let directory = fs_err::canonicalize(scratch.path())?.join("diff");
-                let note = offer::saved_diffs(repo, &request, &directory)?;
+                let note = offer::saved_diffs(repo, &request, &terms.rules, &directory)?;
                 if !note.is_empty() {
                     readable.push(directory);
                     prompt += &note;
@@ -67,6 +70,10 @@ impl<'a> MonitorHost<'a> {
         }
         let mut commands = offer::diff_commands(&request, default_base.as_deref());
         commands.extend(job.options.allow_commands.iter().cloned());
+        let copies = [std::slice::from_ref(&start.root().to_owned()), &readable].concat();
+        let copies = Vec::from_iter(copies.iter().filter_map(|copy| copy.canonicalize().ok()));
+        let mut keys = keys::places(&[], None);
+        keys.retain(|place| !self.hardening().is_needed(place));
         let call = Call {
             role: &job.role,
             prompt: &prompt,
@@ -77,6 +84,10 @@ impl<'a> MonitorHost<'a> {
             sandbox: &job.sandbox,
             commands: &commands,
             readable: &readable,
+            project: &job.project,
+            terms,
+            rules: &terms.rules.also_for(&job.project.root, &copies),
+            keys: &keys,
             private: &fs_err::canonicalize(scratch.private())?,
         };
         job.reviewer.adapter().run(&call, self)
@@ -85,6 +96,10 @@ impl<'a> MonitorHost<'a> {
     /// The time since the reviewer started.
     pub fn elapsed(&self) -> Option<Duration> {
         Some(self.recorder.as_ref()?.started.elapsed())
+    }
+
+    fn hardening(&self) -> Hardening<'a> {
+        Hardening { job: self.job, start: self.start, terms: self.terms }
     }
 
     fn recorder(&mut self) -> Result<&mut Recorder> {
@@ -98,13 +113,23 @@ impl<'a> MonitorHost<'a> {
 
 impl Host for MonitorHost<'_> {
     fn run_program(&mut self, mut invocation: Invocation) -> Result<CallEnd> {
-        let Self { job, scratch, start, .. } = *self;
-        self.protection = harden(job, start, scratch, &mut invocation)?;
+        let Self { job, scratch, .. } = *self;
+        self.protection = self.hardening().apply(scratch, &mut invocation)?;
         if interrupt::is_requested() {
             return Ok(CallEnd::Stopped(Failure::cancelled()));
         }
         let stall = Duration::from_secs(job.options.stall_seconds.unwrap_or(DEFAULT_STALL_SECONDS));
-        supervise(invocation, job.reviewer, scratch, stall, self.recorder()?)
+        let confinement = self.protection.confinement.unwrap_or(Confinement::None);
+        let recorder = self.recorder()?;
+        recorder.confinement = confinement;
+        let ending = supervise(invocation, job.reviewer, scratch, stall, recorder);
+        for gap in std::mem::take(&mut recorder.overridden) {
+            let unenforced = self.protection.unenforced.get_or_insert_default();
+            if !unenforced.contains(&gap) {
+                unenforced.push(gap);
+            }
+        }
+        ending
     }
 }
 

@@ -10,7 +10,7 @@ use super::Options;
 use crate::domain::error::{Context, Failure, FailureKind, Result, misuse};
 use crate::domain::roots::Roots;
 use crate::git::Repo;
-use crate::reviewer::{Reviewer, Role, Sandbox, caller};
+use crate::reviewer::{Project, Reviewer, Role, Sandbox, caller};
 use crate::run::capture::{Capture, Finished};
 use crate::run::scratch::Scratch;
 use crate::run::scratch::record::{CopyMode, LaunchRecord};
@@ -23,6 +23,7 @@ pub struct Job {
     pub options: Options,
     pub sandbox: Sandbox,
     pub workdir: Workdir,
+    pub project: Project,
     /// Directories outside the place that the model must be able to read.
     pub readable: Vec<PathBuf>,
     /// The command with which our own prompt says that the change is shown.

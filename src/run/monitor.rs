@@ -10,6 +10,7 @@ use super::scratch::Scratch;
 use super::scratch::record::{LaunchRecord, NOT_FOUND, Reservation};
 use super::start_dir::StartDir;
 use super::{Job, Lifetime, Progress};
+use crate::domain::confinement::Confinement;
 use crate::domain::error::{Failure, FailureKind, Result, misuse};
 use crate::domain::stream::cause;
 use crate::git::tracked::Watch;
@@ -36,7 +37,7 @@ pub fn monitor(directory: &Path) -> Result<()> {
         let reason = format!("spawn failed: Error: {error}");
         record.status = Some(crate::domain::text::clip(&reason, 1000));
         record.failure = Some(match error.kind {
-            FailureKind::SetUp => error,
+            FailureKind::SetUp | FailureKind::Policy => error,
             _ => Failure { reason, ..error },
         });
     }
@@ -97,9 +98,10 @@ fn run(job: &Job, scratch: &Scratch, record: &mut LaunchRecord, tell: fn(&Progre
         record.status = Some(NOT_FOUND.to_owned());
         return Ok(());
     }
+    let terms = adapter.terms(&job.project)?;
     let start = StartDir::prepare(job, scratch)?;
     let watch = start.work_tree().cloned().map(Watch::start).transpose()?;
-    let mut host = MonitorHost::new(job, scratch, &start, tell);
+    let mut host = MonitorHost::new(job, scratch, &start, &terms, tell);
     let ending = host.call();
     record.protection = std::mem::take(&mut host.protection);
     let ending = ending?;
@@ -107,6 +109,9 @@ fn run(job: &Job, scratch: &Scratch, record: &mut LaunchRecord, tell: fn(&Progre
     let mut usage = adapter.extra_usage(&scratch.private()).unwrap_or_default();
     usage.duration_ms = host.elapsed().and_then(|elapsed| elapsed.as_millis().try_into().ok());
     record.usage = Some(usage);
+    if record.protection.confinement == Some(Confinement::Landlock) {
+        record.key_helper = terms.account.helper.map(str::to_owned);
+    }
     record.status = Some(match ending {
         CallEnd::Exited(code) => code.to_string(),
         CallEnd::Lingered => "0".to_owned(),
@@ -137,7 +142,7 @@ mod tests {
     use super::*;
     use crate::domain::stream::Decoder;
     use crate::domain::verdict::{self, Verdict};
-    use crate::reviewer::{Adapter, Call, Host, Profile, Reviewer, Role, Sandbox};
+    use crate::reviewer::{Adapter, Call, Host, Profile, Project, Reviewer, Role, Sandbox, Terms};
     use crate::run::capture::Capture;
     use crate::run::{Options, Workdir};
 
@@ -155,6 +160,10 @@ mod tests {
 
         fn decoder(&self) -> Box<dyn Decoder> {
             codex().decoder()
+        }
+
+        fn terms(&self, _project: &Project) -> Result<Terms> {
+            Ok(Terms::default())
         }
 
         fn is_installed(&self) -> bool {
@@ -181,6 +190,7 @@ mod tests {
             options: Options::default(),
             sandbox: Sandbox::Absent,
             workdir: Workdir::Prepared(directory.path().to_owned()),
+            project: Project::bare(directory.path()),
             readable: Vec::new(),
             diff_command: None,
         };

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::domain::change::{Oid, Paths};
 use crate::domain::error::{Result, refuse};
 use crate::domain::pieces;
+use crate::domain::read_rules::ReadRules;
 use crate::git::Repo;
 use crate::sys::files;
 
@@ -48,6 +49,7 @@ pub fn diff_commands(prompt: &str, default_base: Option<&str>) -> Vec<String> {
     let written = prompt.split(['`', '\n']).map(str::trim).filter(|span| {
         let arguments = span
             .strip_prefix(DIFF)
+            .or(span.strip_prefix("git diff"))
             .and_then(|rest| rest.strip_prefix(' '))
             .filter(|rest| rest.len() < 2000);
         arguments.is_some_and(|rest| {
@@ -71,7 +73,12 @@ fn write_pieces(directory: &Path, name: &str, pieces: &[String]) -> Result<Vec<P
 }
 
 /// Saves the diffs that the prompt may mean, and returns the paragraph that says where.
-pub fn saved_diffs(repo: &Repo, prompt: &str, directory: &Path) -> Result<String> {
+pub fn saved_diffs(
+    repo: &Repo,
+    prompt: &str,
+    rules: &ReadRules,
+    directory: &Path,
+) -> Result<String> {
     let head = repo.commit("HEAD")?;
     let mut comparisons: Vec<(String, Oid, Oid)> = Vec::new();
     let mut bases: Vec<String> = named_bases(prompt).into_iter().map(str::to_owned).collect();
@@ -103,7 +110,17 @@ pub fn saved_diffs(repo: &Repo, prompt: &str, directory: &Path) -> Result<String
 
     let mut note = String::new();
     for (number, (arguments, base, tree)) in comparisons.iter().enumerate() {
-        let pieces = pieces::cut(&repo.diff(base, tree, &Paths::default())?);
+        let mut files = repo.diff(base, tree, &Paths::default())?;
+        for denied in
+            files.extract_if(.., |file| rules.of_change(&repo.root, &file.change).is_some())
+        {
+            writeln!(
+                note,
+                "\nA rule keeps you from reading the changed file `{}`.",
+                denied.path()
+            )?;
+        }
+        let pieces = pieces::cut(&files);
         if !pieces.is_empty() {
             write!(
                 note,

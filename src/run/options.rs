@@ -1,10 +1,11 @@
 //! What the user may choose about a run, by flag or by setting.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use crate::domain::error::{Result, misuse};
+use crate::sys::confine::{self, Landlock};
 
 /// Thinking alone can be silent for eight minutes.
 pub const DEFAULT_STALL_SECONDS: u64 = 900;
@@ -24,6 +25,17 @@ impl Options {
     /// they were given.
     pub fn for_another_reviewer(&self) -> Self {
         Self { model: None, effort: None, ..self.clone() }
+    }
+
+    /// Whether `--allow-write` names this real path, or something above or beneath it.
+    pub fn opens(&self, place: &Path) -> bool {
+        let mut opened = self.allow_writes.iter().filter_map(|path| path.canonicalize().ok());
+        opened.any(|path| place.starts_with(&path) || path.starts_with(place))
+    }
+
+    /// Whether Landlock would be applied where a reviewer has no sandbox of its own.
+    pub fn uses_landlock(&self) -> bool {
+        !self.no_confine && confine::landlock() != Landlock::Unavailable
     }
 
     pub fn check(&self) -> Result<()> {

@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 use super::Progress;
 use super::scratch::Scratch;
+use crate::domain::confinement::{Confinement, Override};
 use crate::domain::error::{Context, Failure, FailureKind, Result};
 use crate::domain::stream::{Decoder, Event, Lines};
 use crate::domain::{limits, text};
-use crate::reviewer::Reviewer;
+use crate::reviewer::{Reviewer, caller};
 
 /// Of a tool call for a progress line: enough to fill one once its long paths are made relative.
 const CALL_CHARACTERS: usize = 4000;
@@ -20,6 +21,10 @@ pub struct Recorder {
     tell: fn(&Progress),
     pub started: Instant,
     pub watch: StallWatch,
+    /// What holds the reviewer, which decides whether it may go on after an override.
+    pub confinement: Confinement,
+    /// The overrides that it has reported, as lines for `unenforced`.
+    pub overridden: Vec<String>,
 }
 
 impl Recorder {
@@ -36,11 +41,16 @@ impl Recorder {
                 ended: None,
                 has_failed: false,
                 trouble: None,
+                overrides: Vec::new(),
+                is_unconnected: false,
             },
+            confinement: Confinement::None,
+            overridden: Vec::new(),
         })
     }
 
-    /// Appends to the capture, and gives `on_line` each line that this completes.
+    /// Appends to the capture, and gives `on_line` each line that this completes. An error ends the
+    /// reviewer.
     pub fn record(&mut self, output: &[u8], mut on_line: impl FnMut(&str)) -> Result<()> {
         if !output.is_empty() && self.bytes == 0 {
             (self.tell)(&Progress::Alive);
@@ -55,6 +65,12 @@ impl Recorder {
             self.watch.line(line, self.tell);
             on_line(line);
         })?;
+        for found in std::mem::take(&mut self.watch.overrides) {
+            self.overridden.push(found.under(self.confinement)?);
+        }
+        if std::mem::take(&mut self.watch.is_unconnected) {
+            caller::check_route()?;
+        }
         Ok(())
     }
 }
@@ -68,6 +84,8 @@ pub struct StallWatch {
     pub has_failed: bool,
     /// The latest error since the latest progress.
     trouble: Option<String>,
+    overrides: Vec<Override>,
+    is_unconnected: bool,
 }
 
 impl StallWatch {
@@ -78,6 +96,8 @@ impl StallWatch {
             Event::Ended => self.ended = Some(Instant::now()),
             Event::Trouble(words) => (self.trouble, self.ended) = (Some(words), None),
             Event::Fatal(_) => (self.has_failed, self.ended) = (true, Some(Instant::now())),
+            Event::Overridden(found) => self.overrides.push(found),
+            Event::Unconnected => self.is_unconnected = true,
             Event::Call { text, .. } => {
                 tell(&Progress::Calling(text::clip(&text, CALL_CHARACTERS)))
             }

@@ -36,6 +36,15 @@ impl StartDir {
         }
     }
 
+    /// The top of the content that the reviewer works in.
+    pub fn root(&self) -> &Path {
+        match (&self.copy, &self.repo) {
+            (Some(copy), _) => copy.root(),
+            (None, Some(repo)) => &repo.root,
+            (None, None) => &self.cwd,
+        }
+    }
+
     /// The user's repository, if the reviewer runs in its work tree.
     pub fn work_tree(&self) -> Option<&Repo> {
         if self.copy.is_some() { None } else { self.repo.as_ref() }

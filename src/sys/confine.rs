@@ -1,4 +1,5 @@
-//! Landlock: the kernel refuses a program's writes outside a few named places.
+//! Landlock: the kernel refuses a program's writes outside a few named places, and can hide files
+//! from it, and the processes and sockets around it.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -14,24 +15,30 @@ pub enum Landlock {
     Unavailable,
 }
 
+/// What a command may do. As far as the kernel can, it signals only what it has started itself.
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+pub struct Bounds {
+    /// Beside `/dev/null`. A path that does not exist grants nothing.
+    pub writable: Vec<PathBuf>,
+    /// No file that is now at or beneath one of these can be read.
+    pub hidden: Vec<PathBuf>,
+    /// Whether it may use every local socket, and not only its own and those that resolve names.
+    pub keeps_sockets: bool,
+}
+
 /// What this kernel enforces.
 pub fn landlock() -> Landlock {
     platform::support()
 }
 
-/// Lets the command write only to `/dev/null` and beneath `writable`; a path that does not
-/// exist grants nothing. The spawn fails if the kernel then refuses the rules.
-pub fn restrict(command: &mut Command, writable: &[PathBuf]) -> Result<()> {
-    restrict_and_hide(command, writable, &[])
+/// Whether this kernel can keep a command from sockets such as ssh-agent's and Docker's.
+pub fn can_close_sockets() -> bool {
+    platform::can_close_sockets()
 }
 
-/// As `restrict`, and no file that is now at or beneath `hidden` can be read.
-pub fn restrict_and_hide(
-    command: &mut Command,
-    writable: &[PathBuf],
-    hidden: &[PathBuf],
-) -> Result<()> {
-    platform::restrict(command, &[writable, &["/dev/null".into()]].concat(), hidden)
+/// The spawn fails if the kernel then refuses the rules.
+pub fn restrict(command: &mut Command, bounds: &Bounds) -> Result<()> {
+    platform::restrict(command, bounds)
 }
 
 #[cfg(target_os = "linux")]
@@ -41,20 +48,43 @@ mod platform {
     use std::os::unix::process::CommandExt;
 
     use landlock::{
-        ABI, AccessFs, Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr, RulesetError,
-        RulesetStatus, path_beneath_rules,
+        ABI, AccessFs, BitFlags, Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr,
+        RulesetError, RulesetStatus, Scope, path_beneath_rules,
     };
 
-    use super::{Command, Landlock, PathBuf, Result};
+    use super::{Bounds, Command, Landlock, PathBuf, Result};
 
-    fn ruleset(writable: &[PathBuf], hidden: &[PathBuf]) -> Result<RulesetCreated, RulesetError> {
-        let writes = AccessFs::from_write(ABI::V3);
-        let hidden: Vec<_> = hidden.iter().filter_map(|path| path.canonicalize().ok()).collect();
-        let handled = if hidden.is_empty() { writes } else { writes | AccessFs::ReadFile };
-        Ruleset::default()
-            .handle_access(handled)?
+    /// Where the C library asks for the names of hosts and users.
+    const RESOLVERS: &[&str] = &[
+        "/run/systemd/resolve",
+        "/run/systemd/userdb",
+        "/run/nscd",
+        "/run/avahi-daemon",
+        "/var/lib/sss/pipes",
+    ];
+
+    fn writes() -> BitFlags<AccessFs> {
+        AccessFs::from_write(ABI::V3)
+    }
+
+    fn ruleset(bounds: &Bounds) -> Result<RulesetCreated, RulesetError> {
+        let hidden =
+            Vec::from_iter(bounds.hidden.iter().filter_map(|path| path.canonicalize().ok()));
+        let mut rules = Ruleset::default().handle_access(writes())?.scope(Scope::Signal)?;
+        let mut own = writes();
+        if !hidden.is_empty() {
+            rules = rules.handle_access(AccessFs::ReadFile)?;
+        }
+        if !bounds.keeps_sockets {
+            rules = rules.handle_access(AccessFs::ResolveUnix)?.scope(Scope::AbstractUnixSocket)?;
+            own |= AccessFs::ResolveUnix;
+        }
+        let resolvers = if bounds.keeps_sockets { &[] } else { RESOLVERS };
+        rules
             .create()?
-            .add_rules(path_beneath_rules(writable, writes))?
+            .add_rules(path_beneath_rules(["/dev/null"], writes()))?
+            .add_rules(path_beneath_rules(&bounds.writable, own))?
+            .add_rules(path_beneath_rules(resolvers, AccessFs::ResolveUnix))?
             .add_rules(path_beneath_rules(everything_but(&hidden), AccessFs::ReadFile))
     }
 
@@ -65,25 +95,34 @@ mod platform {
         let entries = on_the_way.iter().flat_map(std::fs::read_dir).flatten().flatten();
         // A rule on a symlink would apply to its target.
         let paths = entries.map(|entry| entry.path()).filter(|path| !path.is_symlink());
+        let hidden: BTreeSet<_> = hidden.iter().map(PathBuf::as_path).collect();
         let is_apart = |path: &PathBuf| {
-            !hidden.iter().any(|hidden| hidden.starts_with(path) || path.starts_with(hidden))
+            !on_the_way.contains(path.as_path())
+                && !path.ancestors().any(|part| hidden.contains(part))
         };
         paths.filter(is_apart).collect()
     }
 
-    pub fn support() -> Landlock {
+    fn try_out(access: BitFlags<AccessFs>) -> Option<RulesetStatus> {
         // The rules bind the calling thread for good, so a thread is spent on trying them.
-        let trial =
-            std::thread::spawn(|| ruleset(&[], &[]).and_then(RulesetCreated::restrict_self));
-        match trial.join().ok().and_then(Result::ok).map(|status| status.ruleset) {
+        let trial = move || Ruleset::default().handle_access(access)?.create()?.restrict_self();
+        Some(std::thread::spawn(trial).join().ok()?.ok()?.ruleset)
+    }
+
+    pub fn support() -> Landlock {
+        match try_out(writes()) {
             Some(RulesetStatus::FullyEnforced) => Landlock::Full,
             Some(RulesetStatus::PartiallyEnforced) => Landlock::Partial,
             Some(RulesetStatus::NotEnforced) | None => Landlock::Unavailable,
         }
     }
 
-    pub fn restrict(command: &mut Command, writable: &[PathBuf], hidden: &[PathBuf]) -> Result<()> {
-        let mut rules = Some(ruleset(writable, hidden)?);
+    pub fn can_close_sockets() -> bool {
+        try_out(AccessFs::ResolveUnix.into()) == Some(RulesetStatus::FullyEnforced)
+    }
+
+    pub fn restrict(command: &mut Command, bounds: &Bounds) -> Result<()> {
+        let mut rules = Some(ruleset(bounds)?);
         let enforce = move || match rules.take().map(RulesetCreated::restrict_self) {
             Some(Ok(status)) if status.ruleset != RulesetStatus::NotEnforced => Ok(()),
             _ => Err(io::ErrorKind::PermissionDenied.into()),
@@ -96,13 +135,17 @@ mod platform {
 
 #[cfg(not(target_os = "linux"))]
 mod platform {
-    use super::{Command, Landlock, PathBuf, Result};
+    use super::{Bounds, Command, Landlock, Result};
 
     pub fn support() -> Landlock {
         Landlock::Unavailable
     }
 
-    pub fn restrict(_: &mut Command, _: &[PathBuf], _: &[PathBuf]) -> Result<()> {
+    pub fn can_close_sockets() -> bool {
+        false
+    }
+
+    pub fn restrict(_: &mut Command, _: &Bounds) -> Result<()> {
         Err(std::io::Error::other("Landlock exists only on Linux").into())
     }
 }

@@ -46,7 +46,7 @@ fn a_clean_tree_is_compared_with_the_remotes_default_branch() {
         .exits(0)
         .says("Reviewing the branch against origin/trunk")
         .prints("1 of 1 file read");
-    assert!(world.last_call().prompt.contains("`git --no-pager diff origin/trunk...HEAD`"));
+    assert!(world.last_call().prompt.contains("`git diff origin/trunk...HEAD`"));
 }
 
 #[test]

@@ -126,7 +126,7 @@ fn context_is_data_and_the_printed_prompt_works_with_the_launcher() {
     world.write("huge.md", "x".repeat(2 << 20));
     world.duck("review --all --context huge.md").fails(2, "limit");
     world.try_sh("rubber-duck prompt > prompt.md; rubber-duck codex prompt.md").exits(0);
-    assert!(world.last_call().prompt.contains("run `git --no-pager diff --cached`"));
+    assert!(world.last_call().prompt.contains("run `git diff --cached`"));
 }
 
 #[test]

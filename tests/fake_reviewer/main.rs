@@ -18,7 +18,7 @@ fn main() {
     let script: Script = std::fs::read(std::env::var(SCRIPT_VARIABLE).unwrap())
         .map_or_else(|_| Script::default(), |json| serde_json::from_slice(&json).unwrap());
     let has = |word: &str| arguments.iter().any(|argument| argument == word);
-    let is_review = has("--output-format") || has("--sandbox");
+    let is_review = has("--output-format") || has("exec") && has("--json");
     let call = Call {
         reviewer,
         is_review,

@@ -8,9 +8,9 @@ use super::Session;
 use crate::domain::change::Oid;
 use crate::domain::error::Result;
 use crate::git::snapshot::Snapshot;
-use crate::reviewer::Reviewer;
+use crate::reviewer::keys;
 use crate::run::scratch::GRACE;
-use crate::sys::confine::{self, Landlock};
+use crate::sys::confine::{self, Bounds};
 use crate::sys::files;
 use crate::sys::process::{self, Output};
 use crate::sys::process_tree::ProcessTree;
@@ -47,7 +47,7 @@ impl<'a> CheckSandbox<'a> {
     }
 
     pub fn is_confined(&self) -> bool {
-        !self.session.options.no_confine && confine::landlock() != Landlock::Unavailable
+        self.session.options.uses_landlock()
     }
 
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
@@ -86,7 +86,9 @@ impl<'a> CheckSandbox<'a> {
             let mut writable = vec![self.root().to_owned(), self.temp.clone()];
             writable.extend(DEVICES.iter().map(PathBuf::from));
             writable.extend(options.allow_writes.iter().cloned());
-            confine::restrict_and_hide(command, &writable, &self.credential_files())?;
+            // A check may need a local database, or Docker.
+            let bounds = Bounds { writable, hidden: self.credential_files(), keeps_sockets: true };
+            confine::restrict(command, &bounds)?;
         }
         let id = workspace.scratch.id()?;
         ProcessTree::mark(command, &id);
@@ -96,17 +98,10 @@ impl<'a> CheckSandbox<'a> {
     }
 
     fn credential_files(&self) -> Vec<PathBuf> {
-        let in_home = |name: &str| std::env::home_dir().map(|home| home.join(name));
-        let in_config = |name: &str| Some(files::home_or("XDG_CONFIG_HOME", ".config")?.join(name));
-        let mut paths = vec![files::home_or("GH_CONFIG_DIR", ".config/gh")];
-        paths.extend([".config/gh", ".git-credentials", ".netrc", ".ssh"].map(in_home));
-        paths.extend(["gh", "git/credentials"].map(in_config));
-        let with_github_login = Reviewer::all().map(Reviewer::profile);
-        paths.extend(
-            with_github_login.filter(|cli| cli.needs_github_token).map(|cli| cli.home_dir()),
-        );
+        let mut paths = keys::places(&[], None);
+        paths.retain(|place| !self.session.options.opens(place));
         // A CI checkout keeps its token in the repository's own settings.
-        paths.push(self.session.checkout.as_ref().map(|repo| repo.common_dir.join("config")));
-        paths.into_iter().flatten().collect()
+        paths.extend(self.session.checkout.as_ref().map(|repo| repo.common_dir.join("config")));
+        paths
     }
 }

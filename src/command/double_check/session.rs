@@ -14,7 +14,7 @@ use crate::domain::error::{Failure, FailureKind, Result, misuse, refuse};
 use crate::domain::exclusions::Exclusions;
 use crate::git::Repo;
 use crate::github::{GitHub, RepoName};
-use crate::reviewer::Reviewer;
+use crate::reviewer::{Project, Reviewer};
 use crate::run::Options;
 use crate::run::scratch::purge;
 use crate::sys::interrupt;
@@ -33,6 +33,7 @@ pub struct Session<'a> {
     /// The flags, with the settings where a flag is absent.
     pub reviewer: Option<Reviewer>,
     pub options: Options,
+    pub project: Project,
     pub criteria: Option<Vec<String>>,
     pub language: Option<String>,
     pub exclusions: Exclusions,
@@ -87,6 +88,10 @@ impl<'a> Session<'a> {
             // An admitted command, such as a test run, would run the fork's code.
             options.allow_commands.clear();
         }
+        let mut project = Project::at(&workspace.repo, &base)?;
+        if let Some(checkout) = &checkout {
+            project = project.in_checkout(checkout, None)?;
+        }
         let logins =
             [std::slice::from_ref(&login), &config.trusted_logins, &request.trusted_logins];
         Ok(Self {
@@ -105,6 +110,7 @@ impl<'a> Session<'a> {
             config,
             reviewer: request.reviewer.or(settings.reviewer),
             options,
+            project,
             exclusions: settings.exclusions(),
             window_bytes: settings.window_bytes(),
             language: settings.language,

@@ -14,7 +14,7 @@ use super::rules::review::Earlier;
 use super::rules::scope::{self, Comparison, ReviewScope};
 use super::rules::tier::{Floor, Tier};
 use super::workspace::PullChange;
-use super::{Session, prompts};
+use super::{Session, agents, prompts};
 use crate::domain::change::{FileDiff, Oid, Paths};
 use crate::domain::error::Result;
 use crate::domain::place::Place;
@@ -278,7 +278,8 @@ fn check_out(session: &Session<'_>, change: &PullChange, files: &[FileDiff]) -> 
     let directory = Scratch::at(&session.workspace.fresh_path("review")?);
     let tree = repo.tree_of(&change.head)?;
     let changes = files.iter().map(|file| &file.change);
-    let mut site = Site::check_out(repo, &directory, &tree, Some(&change.head), changes)?;
+    let denied = agents::denied_paths(session, changes.clone());
+    let mut site = Site::check_out(repo, &directory, &tree, Some(&change.head), changes, &denied)?;
     site.check_out_base(repo, &change.merge_base)?;
     site.allow_reading(session.folder.path(Stage::Setup));
     Ok(site)

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::prompt_file;
 use crate::domain::error::Result;
 use crate::domain::verdict;
-use crate::reviewer::{Reviewer, Role};
+use crate::reviewer::{Project, Reviewer, Role};
 use crate::run::capture::Capture;
 use crate::run::scratch::purge::purge;
 use crate::run::{Job, Lifetime, Options, Progress, Started, Workdir};
@@ -62,6 +62,7 @@ fn start(
         options,
         sandbox: reviewer.adapter().sandbox()?,
         workdir: Workdir::Caller,
+        project: Project::here()?,
         readable: Vec::new(),
         diff_command: None,
     };

@@ -107,6 +107,7 @@ impl<'a> Assignment<'a> {
         let mut history = History { decided: &ledger.branch.decided, ..History::default() };
         for finding in &ledger.findings {
             let list = match finding.status() {
+                _ if self.plan.briefing.guarded.covers_finding(finding) => continue,
                 Status::Fixed => continue,
                 Status::Open if !asked.contains(&finding.number) => &mut history.open_elsewhere,
                 Status::Open if finding.may_be_fixed_in(&self.plan.content) => &mut history.fixes,

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::ReviewRequest;
+use super::guarded::Guarded;
 use crate::config::guidance;
 use crate::domain::change::{FileChange, Paths};
 use crate::domain::error::Result;
@@ -13,7 +14,6 @@ use crate::domain::shown::{self, ShownFile};
 use crate::domain::skip::Omission;
 use crate::domain::target::{Kind, Source, Target};
 use crate::domain::text;
-use crate::engine::Roster;
 use crate::git::shown::Showing;
 use crate::git::{self, Repo};
 use crate::reviewer::Reviewer;
@@ -29,6 +29,7 @@ pub struct Briefing {
     pub all_changes: Vec<FileChange>,
     /// Submodules with edits that are in no commit of theirs.
     pub edited_submodules: Vec<RepoPath>,
+    pub guarded: Guarded,
     pub guidance: Guidance,
     commit_messages: Vec<String>,
     /// The command that shows the whole change where the reviewers run.
@@ -38,7 +39,7 @@ pub struct Briefing {
 }
 
 impl Briefing {
-    /// `None` if nothing has changed. The files have yet to go through `shown::fit`.
+    /// `None` if nothing has changed. The files have yet to go through `shown::fit` and `Guarded::withhold`.
     pub fn gather(repo: &Repo, request: &ReviewRequest) -> Result<Option<Self>> {
         let target = &request.target;
         let Target { base, tree, paths, .. } = target;
@@ -55,8 +56,10 @@ impl Briefing {
         };
         let excluded =
             files.extract_if(.., |file| file.omitted == Some(Omission::Excluded)).collect();
+        let guarded = Guarded::new(request);
         let names = Vec::from_iter(files.iter().flat_map(|file| file.change.paths()));
-        let guidance = guidance::load(repo, base, tree, &names, request.criteria.as_deref())?;
+        let mut guidance = guidance::load(repo, base, tree, &names, request.criteria.as_deref())?;
+        guidance.rules.retain(|rule| !guarded.covers(&rule.path));
         let head = repo.commit("HEAD")?;
         let tip = if target.kind == Kind::Branch { &head } else { &target.commit };
         let may_have_submodules = match target.source {
@@ -73,6 +76,7 @@ impl Briefing {
             } else {
                 Vec::new()
             },
+            guarded,
             guidance,
             commit_messages: match tip {
                 Some(tip) => repo.commit_messages(base, tip)?,
@@ -85,8 +89,19 @@ impl Briefing {
             },
             call_bytes: request.section_bytes,
         };
+        // A snapshot hides these diffs by itself.
+        if request.in_place && !briefing.denied_paths().is_empty() {
+            briefing.diff_command += " --stat";
+        }
         briefing.call_bytes = briefing.room_in_a_call(request);
         Ok(Some(briefing))
+    }
+
+    /// The paths of all the change that the reviewer must not read, whether under review or not.
+    pub fn denied_paths(&self) -> Vec<&RepoPath> {
+        let is_denied =
+            |change: &&FileChange| change.paths().iter().any(|path| self.guarded.covers(path));
+        self.all_changes.iter().filter(is_denied).flat_map(FileChange::paths).collect()
     }
 
     pub fn with_excluded(&self) -> impl Iterator<Item = &ShownFile> {
@@ -114,7 +129,7 @@ impl Briefing {
 
     /// The size of a section, or less if a reviewer that may be called takes less.
     fn room_in_a_call(&self, request: &ReviewRequest) -> usize {
-        let reviewers = match Roster::new(request.reviewer, request.options.clone()) {
+        let reviewers = match request.roster() {
             Ok(roster) => roster.installed().to_vec(),
             Err(none) => none.looked_for,
         };

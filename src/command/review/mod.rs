@@ -3,6 +3,7 @@
 mod assignment;
 mod briefing;
 mod content;
+mod guarded;
 mod known;
 mod notes;
 mod plan;
@@ -33,7 +34,7 @@ use crate::domain::text;
 use crate::engine::{Engine, NoneInstalled, Roster, Site};
 use crate::git::Repo;
 use crate::git::target::Selection;
-use crate::reviewer::Reviewer;
+use crate::reviewer::{Project, Reviewer, Terms};
 use crate::run::Options;
 use crate::run::scratch::owned::OwnedScratch;
 use crate::sys::interrupt;
@@ -47,6 +48,7 @@ pub struct ReviewRequest {
     /// A reviewer that was named, and so is never replaced.
     pub reviewer: Option<Reviewer>,
     pub options: Options,
+    pub project: Project,
     /// Section names with a pathspec each; the first match wins.
     pub sections: Vec<(String, String)>,
     pub jobs: usize,
@@ -73,6 +75,16 @@ pub struct ReviewRequest {
 }
 
 impl ReviewRequest {
+    pub fn roster(&self) -> Result<Roster, NoneInstalled> {
+        Roster::new(self.reviewer, self.options.clone(), self.project.clone())
+    }
+
+    /// The reviewer that a plan is made for, if its settings can be read.
+    fn first_reviewer(&self) -> Option<(Reviewer, Terms)> {
+        let reviewer = self.reviewer.or_else(|| Some(self.roster().ok()?.first()))?;
+        Some((reviewer, reviewer.adapter().terms(&self.project).ok()?))
+    }
+
     fn context_digest(&self) -> Option<String> {
         self.kept.context.as_ref().map(text::digest)
     }
@@ -182,12 +194,8 @@ pub fn review(
 /// The name of each section that is called, and the prompt of each of its calls. That of the call
 /// across sections is among them only when it needs no other call's summary.
 pub fn prompts<'p>(request: &ReviewRequest, plan: &'p Plan) -> Vec<(&'p str, String)> {
-    let reviewer =
-        Roster::new(request.reviewer, request.options.clone()).ok().map(|roster| roster.first());
-    let access = match request.reviewer.or(reviewer) {
-        Some(reviewer) if !reviewer.profile().has_shell => {
-            Access::BaseFiles("<a temporary directory>".into())
-        }
+    let access = match request.first_reviewer() {
+        Some((_, terms)) if !terms.has_shell => Access::BaseFiles("<a temporary directory>".into()),
         _ => Access::Shell,
     };
     let sections = plan.schedule.sections.iter();
@@ -250,7 +258,14 @@ fn run_round(
         Some(site) => Ok(site),
         None => {
             let changes = plan.files().iter().map(|file| &file.change);
-            Site::check_out(repo, &owned.scratch, &target.tree, target.head.as_ref(), changes)
+            Site::check_out(
+                repo,
+                &owned.scratch,
+                &target.tree,
+                target.head.as_ref(),
+                changes,
+                &plan.briefing.denied_paths(),
+            )
         }
     };
     let result = site.and_then(|site| {
@@ -275,8 +290,7 @@ fn run_round(
 
 /// The request's reviewers, if one is installed and can take what every prompt holds.
 fn roster(request: &ReviewRequest, plan: &Plan) -> Result<Roster> {
-    let roster = Roster::new(request.reviewer, request.options.clone())
-        .map_err(|none| no_reviewer(request, &none))?;
+    let roster = request.roster().map_err(|none| no_reviewer(request, &none))?;
     request.options.check()?;
     roster.first().profile().check_prompt_size(&plan.briefing.shared_text(request))?;
     Ok(roster)

@@ -9,14 +9,18 @@ use crate::domain::text;
 
 impl Plan {
     /// A note on each file that no call can take, and that has no review from before.
-    pub fn too_large_notes(&self, request: &ReviewRequest) -> Vec<String> {
+    pub fn unreadable_notes(&self, request: &ReviewRequest) -> Vec<String> {
         let records = self.ledger.records();
         let mut notes = Vec::new();
-        for file in self.files().iter().filter(|file| file.is_too_large()) {
-            if records.get(&file.change).is_none_or(|record| record.reading == Reading::Unread) {
+        let mut denied = self.briefing.guarded.files.clone();
+        for file in self.files().iter().filter(|file| file.is_unreadable()) {
+            if records.get(&file.change).is_some_and(|record| record.reading != Reading::Unread) {
+                denied.retain(|denied| denied.path != *file.path());
+            } else if file.is_too_large() {
                 notes.push(wording::too_large(file.path(), request.policy));
             }
         }
+        notes.extend(wording::denied(&denied, request.policy));
         notes
     }
 
@@ -53,7 +57,7 @@ impl Plan {
             return None;
         }
         Some(format!(
-            "no review can check {}, since the files are excluded or too large; if it no longer holds, say why: rubber-duck resolve {} --reject WHY",
+            "no review can check {}, since the files are excluded, denied or too large; if it no longer holds, say why: rubber-duck resolve {} --reject WHY",
             text::some_of(&ids),
             ids[0]
         ))
@@ -70,7 +74,7 @@ impl Plan {
             for file in section.files.iter().filter(|file| section.due.binary_search(file).is_err())
             {
                 let file = &self.files()[*file];
-                if file.is_too_large() {
+                if file.is_unreadable() {
                     continue;
                 }
                 let record = records.get(&file.change);

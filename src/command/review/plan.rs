@@ -77,6 +77,9 @@ impl Plan {
         let to_check = ledger.open_findings().filter(|finding| finding.may_be_fixed_in(&content));
         let with_findings = to_check.filter_map(Finding::path).collect();
         shown::fit(&mut briefing.files, briefing.call_bytes, MOST_PARTS, &with_findings);
+        briefing.guarded.withhold(&mut briefing.files);
+        let withheld =
+            ledger.open_findings().filter(|finding| briefing.guarded.covers_finding(finding));
         let constraints = Constraints {
             ledger: &ledger,
             content: &content,
@@ -85,6 +88,7 @@ impl Plan {
             call_bytes: briefing.call_bytes,
             all: request.all,
             named: request.kept.reviewer.as_ref(),
+            withheld: withheld.map(|finding| finding.number).collect(),
             is_limited: !target.paths.is_everything(),
         };
         let schedule = Schedule::new(&mut briefing.files, &constraints);
@@ -116,7 +120,7 @@ impl Plan {
         self.start.apply(ledger, &self.content);
         for section in &self.schedule.sections {
             let files = section.files.iter().map(|file| &self.files()[*file]);
-            for file in files.filter(|file| file.is_too_large()) {
+            for file in files.filter(|file| file.is_unreadable()) {
                 ledger.enter_unread(&file.change, &section.name, now);
             }
         }
@@ -141,7 +145,7 @@ impl Plan {
             sections.push(section(CROSS_CHECK, &[]));
         }
         let mut notes = self.notes(request);
-        if !self.calls_reviewer() && self.files().iter().any(|file| !file.is_too_large()) {
+        if !self.calls_reviewer() && self.files().iter().any(|file| !file.is_unreadable()) {
             let note =
                 "this content has been reviewed, so no reviewer was called; --all asks again";
             notes.push(note.to_owned());
@@ -165,6 +169,7 @@ impl Plan {
             planned: Some(self.schedule.cost()),
             excluded: self.briefing.excluded.iter().map(|file| file.change.clone()).collect(),
             too_large: too_large.map(|file| file.path().clone()).collect(),
+            denied: self.briefing.guarded.files.clone(),
         }
     }
 

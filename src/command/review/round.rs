@@ -61,8 +61,11 @@ impl<'a> Round<'a> {
     }
 
     pub fn note(&self, note: String) {
-        (self.observe)(Update::Note(&note));
-        self.notes.lock().unwrap_or_else(PoisonError::into_inner).push(note);
+        let mut notes = self.notes.lock().unwrap_or_else(PoisonError::into_inner);
+        if !notes.contains(&note) {
+            (self.observe)(Update::Note(&note));
+            notes.push(note);
+        }
     }
 
     /// Does the work, and tries once more what failed by chance.

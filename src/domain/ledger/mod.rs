@@ -193,6 +193,17 @@ pub struct Run {
     /// Files that no call can take.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub too_large: Vec<RepoPath>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub denied: Vec<DeniedFile>,
+}
+
+/// A changed file that the reviewer's own rules keep from it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DeniedFile {
+    pub path: RepoPath,
+    pub reviewer: ReviewerId,
+    /// Where the rule is.
+    pub rule: String,
 }
 
 /// What a round sets out to pay for. Retries and follow-ups come on top.

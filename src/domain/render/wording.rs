@@ -6,7 +6,7 @@ use crate::domain::error::Failure;
 use crate::domain::excerpt::MOST_PARTS;
 use crate::domain::exclusions::SETTINGS_FILE;
 use crate::domain::finding::{Severity, Status};
-use crate::domain::ledger::State;
+use crate::domain::ledger::{DeniedFile, State};
 use crate::domain::path::RepoPath;
 use crate::domain::place::Grounding;
 use crate::domain::policy::Policy;
@@ -116,6 +116,7 @@ pub fn lists(report: &Report) -> Vec<(&'static str, Vec<String>)> {
 fn notes(report: &Report) -> Vec<String> {
     let mut notes = report.notes.clone();
     notes.extend(report.coverage.too_large.iter().map(|path| too_large(path, report.policy)));
+    notes.extend(denied(&report.coverage.denied, report.policy));
     let thin = report.sections.iter().filter(|section| section.thin);
     notes.extend(thin.map(|section| {
         format!("section {} is thin: its reviewer opened none of the modified files", section.name)
@@ -148,6 +149,17 @@ pub fn too_large(path: &RepoPath, policy: Policy) -> String {
     format!(
         "{path} is too large for {MOST_PARTS} calls, so it stays unread. Add it to `exclude` in the base revision's {SETTINGS_FILE} or raise `section_kb`{or_waive}"
     )
+}
+
+/// The ways forward with the files that a reviewer's rules deny.
+pub fn denied(files: &[DeniedFile], policy: Policy) -> Option<String> {
+    let DeniedFile { reviewer, rule, .. } = files.first()?;
+    let paths = text::some_of(&Vec::from_iter(files.iter().map(|file| &file.path)));
+    let or_waive =
+        if policy.allow_waive { format!(", or waive it: {WAIVE}") } else { String::new() };
+    Some(format!(
+        "unread, since {rule} keeps {reviewer} from reading it: {paths}. Give it to another --reviewer if the owner agrees, or add it to `exclude` in the base revision's {SETTINGS_FILE}{or_waive}"
+    ))
 }
 
 /// The way on while no reviewer can be had.
@@ -255,6 +267,9 @@ pub fn advice(report: &Report) -> Vec<String> {
         State::FindingsOpen => Some(format!(
             "Fix and stage each, or answer it: rubber-duck resolve {first} --reject WHY"
         )),
+        State::FilesUnread if report.coverage.first_denied().is_some() => {
+            Some("A deny rule guards it: ask the owner before another reviewer gets it.".to_owned())
+        }
         State::FilesUnread => {
             Some(match (report.coverage.first_unreadable(), report.policy.allow_waive) {
                 (Some(_), true) => {

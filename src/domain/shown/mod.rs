@@ -3,9 +3,12 @@
 pub mod patch;
 mod room;
 
+use std::path::Path;
+
 pub use self::room::{fill_with_deletions, fit, omit_locks_without_room, when_too_large};
 use super::change::{FileChange, FileDiff};
 use super::path::RepoPath;
+use super::read_rules::{ReadRule, ReadRules};
 use super::skip::Omission;
 use super::text;
 
@@ -24,6 +27,8 @@ pub struct ShownFile {
     pub is_whole: bool,
     /// The diff holds bytes that are not UTF-8.
     pub has_foreign_bytes: bool,
+    /// For a submodule, the files in it that its text shows.
+    pub inner_paths: Vec<RepoPath>,
     is_lock: bool,
     /// A finding rests on it, so it is shown whole even if it was deleted.
     is_needed: bool,
@@ -40,6 +45,7 @@ impl ShownFile {
             hunks: patch::plain_hunks(file),
             is_whole: patch::new_bytes(file) == new_size,
             has_foreign_bytes: std::str::from_utf8(&file.patch).is_err(),
+            inner_paths: Vec::new(),
             is_lock: file.skipped == Some(Omission::Lock),
             is_needed: false,
         }
@@ -85,6 +91,24 @@ impl ShownFile {
 
     pub fn is_too_large(&self) -> bool {
         self.omitted == Some(Omission::TooLarge)
+    }
+
+    /// Whether it needs a review, and no call can give it one.
+    pub fn is_unreadable(&self) -> bool {
+        matches!(self.omitted, Some(Omission::TooLarge | Omission::Denied))
+    }
+
+    /// The rule that denies something that is shown of it, in the checkout at `root`.
+    pub fn denial<'a>(&self, rules: &'a ReadRules, root: &Path) -> Option<&'a ReadRule> {
+        if self.shown_text().is_empty() {
+            return None;
+        }
+        let inner = || self.inner_paths.iter().find_map(|path| rules.of_file(root, path));
+        rules.of_change(root, &self.change).or_else(inner)
+    }
+
+    pub fn deny(&mut self) {
+        (self.omitted, self.text) = (Some(Omission::Denied), String::new());
     }
 
     /// Whether it is a deleted file that is shown whole only where there is room.

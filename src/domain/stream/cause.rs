@@ -120,6 +120,12 @@ pub fn classify(words: &str) -> Option<FailureKind> {
         .map(|(kind, _)| *kind)
 }
 
+/// The line in which bubblewrap says why it does not start, if `output` ends with one.
+pub fn bubblewrap_refusal(output: &str) -> Option<String> {
+    let line = output.trim_end().lines().next_back()?;
+    line.starts_with("bwrap: ").then(|| crate::domain::text::clip(line, 200))
+}
+
 /// The lines of a CLI's stderr that say why it stopped.
 pub fn last_words(stderr: &str) -> Option<String> {
     let lines: Vec<&str> = stderr

@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use super::trajectory::{Row, Trajectory};
 use super::{Decoder, Event, FinalMessage, Usage, cause, prose};
-use crate::domain::error::{Failure, FailureKind, Result};
+use crate::domain::confinement::BUBBLEWRAP_FIX;
+use crate::domain::error::{Failure, FailureKind, Result, Scope};
 use crate::domain::roots::Roots;
 use crate::domain::text;
 
@@ -31,6 +32,10 @@ pub struct Turn {
     pub read_calls: Vec<String>,
     /// Whether the stream shows that the model's history was compacted or cut.
     pub lost_history: bool,
+    /// Why the CLI's sandbox could not start a command.
+    pub sandbox_error: Option<String>,
+    /// Whether the CLI's own record shows that it ran with leave to write.
+    pub could_write: bool,
     /// False for a bare verdict, where the stream shows no tool at all.
     pub has_events: bool,
     /// Whether words may come before the verdict in the answer.
@@ -60,6 +65,7 @@ struct State {
     before_answer: Tally,
     read_calls: Vec<String>,
     lost_history: bool,
+    sandbox_error: Option<String>,
     answer: Option<FinalMessage>,
     /// No call, retry or end of turn has come since the latest answer.
     no_call_since_answer: bool,
@@ -150,7 +156,9 @@ impl<'a> Judge<'a> {
 impl State {
     fn apply(&mut self, event: Event<'_>, hidden: &Roots) {
         match event {
-            Event::Progress => {}
+            // The monitor acts on these while the reviewer runs.
+            Event::Progress | Event::Overridden(_) | Event::Unconnected => {}
+            Event::SandboxFailed(words) => self.sandbox_error = Some(words),
             Event::TurnStarted => {
                 self.now = Tally::default();
                 self.read_calls.clear();
@@ -209,6 +217,8 @@ impl State {
             reads: self.before_answer.reads,
             read_calls: self.read_calls,
             lost_history: self.lost_history,
+            sandbox_error: self.sandbox_error,
+            could_write: false,
             has_events,
             may_have_prose: false,
             writes: self.writes,
@@ -276,6 +286,17 @@ impl Turn {
             return Err(Failure::new(FailureKind::Wrote, reason).with_hint(
                 "check `git status` for what it changed, then run `rubber-duck doctor`",
             ));
+        }
+        if self.could_write {
+            let reason =
+                "the CLI ran with leave to write, so a managed setting has overridden ours";
+            return Err(Failure::new(FailureKind::Policy, reason)
+                .with_hint("use another reviewer, or ask the CLI's administrator"));
+        }
+        if let Some(words) = self.sandbox_error.as_ref().filter(|_| self.reads == 0) {
+            let reason = format!("it passed our probe, and then started no command ({words})");
+            let failure = Failure::new(FailureKind::Sandbox, reason).with_hint(BUBBLEWRAP_FIX);
+            return Err(failure.with_scope(Scope::Reviewer));
         }
         if self.answer.trim().is_empty() {
             return Err(no_verdict("empty verdict".to_owned()));

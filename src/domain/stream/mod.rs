@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use self::judge::{Judge, Turn, drops_findings, is_error_event};
 pub use self::lines::Lines;
 pub use self::trajectory::Row;
+use super::confinement::Override;
 
 pub enum Event<'a> {
     /// The reviewer is getting somewhere. Retry notices and heartbeats are not progress.
@@ -55,6 +56,21 @@ pub enum Event<'a> {
     Usage(Usage),
     /// The id under which the CLI keeps its own transcript.
     Session(String),
+    /// The CLI reports that a policy has set one of our settings aside.
+    Overridden(Override),
+    /// The CLI's sandbox could not start a command, and said this.
+    SandboxFailed(String),
+    /// The CLI could not reach its provider.
+    Unconnected,
+}
+
+/// What a CLI's own record of a session adds to its stream.
+#[derive(Default)]
+pub struct Transcript {
+    pub lost_history: bool,
+    pub sandbox_error: Option<String>,
+    /// The session's own settings would have let a command write.
+    pub could_write: bool,
 }
 
 pub struct ToolOutput<'a> {

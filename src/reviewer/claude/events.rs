@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::domain::confinement::Override;
 use crate::domain::stream::json::{self, Text, text_of};
 use crate::domain::stream::{
     Decoder, Emit, Event, FinalMessage, Malformed, ToolOutput, Usage, drops_findings, noise,
@@ -39,6 +40,7 @@ struct Line<'a> {
     message: Option<Message<'a>>,
     parent_tool_use_id: Option<Text<'a>>,
     error: Option<Text<'a>>,
+    error_status: Option<Text<'a>>,
     model: Option<Text<'a>>,
     #[serde(rename = "permissionMode")]
     permission_mode: Option<Text<'a>>,
@@ -176,7 +178,18 @@ fn system(line: &Line<'_>, emit: &mut Emit<'_>) {
             emit(Event::Progress);
             emit(Event::HistoryLost);
         }
-        "api_retry" => emit(Event::Step { event: "api_retry", text: text_of(line.error) }),
+        "api_retry" => {
+            if line.error_status.is_none() {
+                emit(Event::Unconnected);
+            }
+            emit(Event::Step { event: "api_retry", text: text_of(line.error) });
+        }
+        // Only an administrator's hook can run, and not every policy is in a file.
+        "hook_started" => {
+            emit(Event::Overridden(Override::writing(
+                "a managed setting has claude run hooks".into(),
+            )));
+        }
         _ => {}
     }
 }

@@ -5,8 +5,10 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
+use super::policy::ManagedSettings;
 use super::{PROFILE, settings};
 use crate::domain::error::Result;
+use crate::domain::read_rules::ReadRule;
 use crate::reviewer::capabilities::{Capabilities, flags_in_help};
 use crate::reviewer::program::{Invocation, OneMessage};
 use crate::reviewer::{Call, Role};
@@ -20,9 +22,11 @@ pub fn build(program: &Path, call: &Call<'_>) -> Result<Invocation> {
         Capabilities::of(program, || flags_in_help(program, &["--help"], "--permission-mode"));
     let mut invocation = Invocation::new(program, call, OneMessage::never_a_command(call.prompt));
     let (mode, tools) = match call.role {
-        Role::Review { .. } => ("plan", "Bash,Read,Grep,Glob"),
-        Role::Fix => ("acceptEdits", "Bash,Read,Grep,Glob,Edit,Write"),
+        Role::Review { .. } => ("plan", "Read,Grep,Glob"),
+        Role::Fix => ("acceptEdits", "Read,Grep,Glob,Edit,Write"),
     };
+    let tools = if call.terms.has_shell { &format!("Bash,{tools}") } else { tools };
+    let has_managed_servers = ManagedSettings::load()?.servers.is_some();
     invocation.command.args([
         "-p",
         "--permission-mode",
@@ -53,7 +57,10 @@ pub fn build(program: &Path, call: &Call<'_>) -> Result<Invocation> {
         &[&["--safe-mode"], &["--disable-slash-commands"]],
         Some("skills and plugins are not switched off"),
     );
-    add(&[&["--strict-mcp-config"]], Some("MCP servers are not switched off"));
+    // Beside an administrator's list of servers, claude rejects this flag.
+    if !has_managed_servers {
+        add(&[&["--strict-mcp-config"]], Some("MCP servers are not switched off"));
+    }
     add(&[&["--no-session-persistence"]], None);
     if matches!(call.role, Role::Fix) {
         add(&[&["--permission-prompts", "none"]], None);
@@ -67,10 +74,14 @@ pub fn build(program: &Path, call: &Call<'_>) -> Result<Invocation> {
     }
 
     let file = call.private.join("claude-settings.json");
-    let settings = settings::for_reviewer(settings::of_user()?, call.effort.is_some());
+    let layers = settings::layers(call.project)?;
+    let settings =
+        settings::for_reviewer(&layers, call.project, denied(call), call.effort.is_some());
     files::write_private(&file, serde_json::to_vec(&settings)?)?;
     invocation.option("--settings", Some(file));
-    for command in call.commands {
+    invocation.option("--disallowedTools", has_managed_servers.then_some("mcp__*"));
+    invocation.option("--disallowedTools", (!call.terms.has_shell).then_some("Bash"));
+    for command in call.commands.iter().filter(|_| call.terms.has_shell) {
         // In a rule `*` is a wildcard, which would admit `--output=`.
         if command.contains('*') {
             invocation.unenforced.push(format!(
@@ -108,6 +119,13 @@ pub fn build(program: &Path, call: &Call<'_>) -> Result<Invocation> {
         invocation.writable.extend(state_file());
     }
     Ok(invocation)
+}
+
+/// The rules by their absolute paths, which also reach the copies of the checkout, and the keys.
+fn denied(call: &Call<'_>) -> Vec<String> {
+    let rules = call.rules.0.iter().map(ReadRule::pattern);
+    let places = rules.chain(call.keys.iter().map(|place| place.display().to_string()));
+    places.flat_map(|place| [format!("Read(/{place})"), format!("Read(/{place}/**)")]).collect()
 }
 
 /// `~/.claude.json`, created if need be. Older versions hang at the start when they cannot save it.

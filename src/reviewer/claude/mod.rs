@@ -2,25 +2,30 @@
 
 mod events;
 mod invocation;
+mod policy;
 mod settings;
+mod terms;
 
 use super::program::{self, probe};
-use super::{Adapter, Call, CallEnd, Host, Profile, PromptLimit};
+use super::{Adapter, Call, CallEnd, Host, Profile, Project, PromptLimit, Terms};
 use crate::domain::error::Result;
 use crate::domain::stream::Decoder;
+
+const LOCAL_SETTINGS: &str = ".claude/settings.local.json";
 
 static PROFILE: Profile = Profile {
     name: "claude",
     capture_name: "review.jsonl",
     prompt_limit: PromptLimit::Bytes(10_000_000),
     window_bytes: 500_000,
-    has_shell: true,
     needs_github_token: false,
     caller_variables: &["CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT"],
     first_choice_as_caller: None,
     install: "npm install -g @anthropic-ai/claude-code",
     login: "claude auth login",
     home: ("CLAUDE_CONFIG_DIR", ".claude"),
+    login_files: &[".credentials.json"],
+    project_settings: &[".claude/settings.json", LOCAL_SETTINGS],
     project_skills: ".claude/skills",
     uses_shared_skills: false,
 };
@@ -34,6 +39,10 @@ impl Adapter for Claude {
 
     fn decoder(&self) -> Box<dyn Decoder> {
         Box::<events::ClaudeDecoder>::default()
+    }
+
+    fn terms(&self, project: &Project) -> Result<Terms> {
+        terms::of(project)
     }
 
     fn run(&self, call: &Call<'_>, host: &mut dyn Host) -> Result<CallEnd> {

@@ -1,20 +1,22 @@
-//! The part of the user's settings that a reviewer keeps: login, provider and model.
+//! The part of the user's settings that a reviewer keeps: login, provider, model and deny rules.
 //!
 //! claude is told to load no settings file, which drops allow rules and hooks along with
 //! these, so they are handed back in a private file.
 
-use serde_json::{Map, Value};
+use serde_json::{Value, json};
 
-use super::PROFILE;
-use crate::domain::error::{Result, refuse};
-use crate::sys::{files, process};
+use super::{LOCAL_SETTINGS, PROFILE};
+use crate::domain::error::Result;
+use crate::reviewer::Project;
+use crate::reviewer::json_settings::{self, JsonSettings};
+use crate::reviewer::terms::permissions;
+use crate::sys::process;
+
+/// The settings that name a program from which claude gets a key.
+pub const HELPERS: &[&str] =
+    &["apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh"];
 
 const KEPT: &[&str] = &[
-    "env",
-    "apiKeyHelper",
-    "awsAuthRefresh",
-    "awsCredentialExport",
-    "gcpAuthRefresh",
     "forceLoginMethod",
     "forceLoginOrgUUID",
     "model",
@@ -33,62 +35,121 @@ const OURS: &[&str] = &[
 
 pub const EFFORT_VARIABLE: &str = "CLAUDE_CODE_EFFORT_LEVEL";
 
-pub fn of_user() -> Result<Map<String, Value>> {
-    let file =
-        PROFILE.home_dir().map(|home| home.join("settings.json")).filter(|file| file.exists());
-    let Some(file) = file else { return Ok(Map::new()) };
-    let text = files::read_text(&file, "claude's settings file")?;
-    if text.trim().is_empty() {
-        return Ok(Map::new());
-    }
-    // Going on without it could send the review to another provider than the user chose.
-    serde_json::from_str(&text).map_err(|error| {
-        let place = format!("line {}, column {}", error.line(), error.column());
-        refuse(
-            format!("{} is not a JSON object ({place})", file.display()),
-            "mend the file; it may hold claude's login",
-        )
-    })
+/// One settings file that a plain `claude` would load in the checkout.
+pub struct Layer {
+    pub source: String,
+    pub settings: JsonSettings,
+    /// Whether it is the user's own. Of any other, only the deny rules count.
+    pub is_own: bool,
 }
 
-pub fn for_reviewer(mut user: Map<String, Value>, effort_is_given: bool) -> Map<String, Value> {
-    // A deny rule only ever takes away, and may guard the user's secrets.
-    let denied = user.get("permissions").and_then(|rules| rules.get("deny")).cloned();
-    user.retain(|key, _| KEPT.contains(&key.as_str()));
-    if let Some(Value::Object(variables)) = user.get_mut("env") {
+/// The weakest first.
+pub fn layers(project: &Project) -> Result<Vec<Layer>> {
+    let own = |file: std::path::PathBuf| -> Result<Layer> {
+        let settings = json_settings::read(&file, "claude")?;
+        Ok(Layer { source: file.display().to_string(), settings, is_own: true })
+    };
+    let mut layers = Vec::new();
+    if let Some(home) = PROFILE.home_dir() {
+        layers.push(own(home.join("settings.json"))?);
+    }
+    for name in PROFILE.project_settings {
+        // claude skips a broken one too, and only a reviewed change could mend it.
+        let shared = project.shared_text(name).and_then(|text| json_settings::parse(text).ok());
+        layers.extend(shared.map(|settings| Layer {
+            source: (*name).to_owned(),
+            settings,
+            is_own: false,
+        }));
+        if let Some(file) = project.own_file(name) {
+            layers.push(Layer { is_own: *name == LOCAL_SETTINGS, ..own(file)? });
+        }
+    }
+    Ok(layers)
+}
+
+/// The variables that a settings file sets.
+pub fn variables(settings: &JsonSettings) -> impl Iterator<Item = (&String, &Value)> {
+    settings.get("env").and_then(Value::as_object).into_iter().flatten()
+}
+
+/// What the user's own layers say of login, provider and model.
+pub fn of_user(layers: &[Layer]) -> JsonSettings {
+    let (mut kept, mut environment) = (JsonSettings::new(), JsonSettings::new());
+    for layer in layers.iter().filter(|layer| layer.is_own) {
+        let is_kept = |key: &str| KEPT.contains(&key) || HELPERS.contains(&key);
+        kept.extend(layer.settings.clone().into_iter().filter(|(key, _)| is_kept(key)));
+        environment
+            .extend(variables(&layer.settings).map(|(name, value)| (name.clone(), value.clone())));
+    }
+    kept.insert("env".into(), environment.into());
+    kept
+}
+
+/// `denied` are further deny rules.
+pub fn for_reviewer(
+    layers: &[Layer],
+    project: &Project,
+    denied: Vec<String>,
+    effort_is_given: bool,
+) -> JsonSettings {
+    let mut settings = of_user(layers);
+    if let Some(Value::Object(variables)) = settings.get_mut("env") {
         variables.retain(|name, _| {
             let name = name.as_str();
             let is_overridden = OURS.contains(&name) || effort_is_given && name == EFFORT_VARIABLE;
             !(is_overridden || name.starts_with("GIT_") || process::GITHUB_TOKENS.contains(&name))
         });
     }
-    if let Some(denied) = denied {
-        user.insert("permissions".into(), serde_json::json!({ "deny": denied }));
+    // A helper's relative path means the checkout. In the snapshot the change could supply it.
+    let root = project.root.to_string_lossy();
+    let root = shlex::try_quote(&root).unwrap_or_default();
+    for (_, helper) in settings.iter_mut().filter(|(key, _)| HELPERS.contains(&key.as_str())) {
+        if let Some(command) = helper.as_str().filter(|command| !command.is_empty()) {
+            *helper = format!("cd {root} || exit\n{command}").into();
+        }
     }
-    user.insert("disableAllHooks".into(), true.into());
+    let written = layers.iter().flat_map(|layer| permissions(&layer.settings, "deny"));
+    let deny = Vec::from_iter(written.map(str::to_owned).chain(denied));
+    settings.insert("permissions".into(), json!({ "deny": deny }));
+    settings.insert("disableAllHooks".into(), true.into());
     // Otherwise plan mode lets a classifier, or the user's allow rules, admit any command.
-    user.insert("useAutoModeDuringPlan".into(), false.into());
-    user.insert("bashOutputMaxChars".into(), 120_000.into());
-    user
+    settings.insert("useAutoModeDuringPlan".into(), false.into());
+    settings.insert("bashOutputMaxChars".into(), 120_000.into());
+    settings
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
-    fn login_and_deny_rules_stay_while_allow_rules_hooks_and_github_tokens_go() {
-        let user = json!({
-            "apiKeyHelper": "helper", "hooks": {}, "enableAllProjectMcpServers": true,
-            "env": {"CLAUDE_CODE_USE_BEDROCK": "1", "GH_TOKEN": "t", EFFORT_VARIABLE: "low"},
-            "permissions": {"allow": ["Bash"], "deny": ["Read(.env)"], "defaultMode": "bypassPermissions"},
-        });
-        let kept = Value::from(for_reviewer(user.as_object().unwrap().clone(), true));
-        assert_eq!(kept["apiKeyHelper"], "helper");
-        assert_eq!(kept["env"], json!({"CLAUDE_CODE_USE_BEDROCK": "1"}));
-        assert_eq!(kept["permissions"], json!({"deny": ["Read(.env)"]}));
+    fn the_users_login_and_everyones_deny_rules_stay_and_the_rest_goes() {
+        let layer = |is_own, settings: Value| Layer {
+            source: String::new(),
+            settings: settings.as_object().unwrap().clone(),
+            is_own,
+        };
+        let layers = [
+            layer(
+                true,
+                json!({
+                    "apiKeyHelper": "helper", "hooks": {}, "enableAllProjectMcpServers": true,
+                    "env": {"A": "user", "B": "user", "GH_TOKEN": "t", EFFORT_VARIABLE: "low"},
+                    "permissions": {"allow": ["Bash"], "deny": ["Read(.env)"], "defaultMode": "bypassPermissions"},
+                }),
+            ),
+            layer(
+                false,
+                json!({"apiKeyHelper": "theirs", "env": {"A": "base"}, "permissions": {"deny": ["Read(b)"]}}),
+            ),
+            layer(true, json!({"env": {"B": "local"}})),
+        ];
+        let project = Project::bare("/my repo".as_ref());
+        let kept = Value::from(for_reviewer(&layers, &project, vec!["Read(c)".into()], true));
+        assert_eq!(kept["apiKeyHelper"], "cd '/my repo' || exit\nhelper");
+        assert_eq!(kept["env"], json!({"A": "user", "B": "local"}));
+        assert_eq!(kept["permissions"], json!({"deny": ["Read(.env)", "Read(b)", "Read(c)"]}));
         assert!(kept.get("hooks").or(kept.get("enableAllProjectMcpServers")).is_none());
     }
 }

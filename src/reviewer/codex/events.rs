@@ -4,9 +4,10 @@ use std::borrow::Cow;
 
 use serde::Deserialize;
 
+use crate::domain::confinement::Override;
 use crate::domain::stream::json::{self, Text, text_of};
 use crate::domain::stream::{
-    Decoder, Emit, Event, FinalMessage, Malformed, ToolOutput, Usage, noise,
+    Decoder, Emit, Event, FinalMessage, Malformed, ToolOutput, Usage, cause, noise,
 };
 
 #[derive(Deserialize)]
@@ -48,7 +49,32 @@ struct Change {
 
 const ACTIONS: &[&str] = &["command_execution", "mcp_tool_call", "file_change"];
 
-pub struct CodexDecoder;
+#[derive(Default)]
+pub struct CodexDecoder {
+    /// A policy has codex ask for approval, or has another model give it. It takes both to write.
+    asks_approval: bool,
+    approves_by_model: bool,
+}
+
+impl CodexDecoder {
+    /// codex reports in these words each requirement that sets one of our settings aside.
+    fn overridden(&mut self, message: &str) -> Option<Override> {
+        let (start, _) = message.split_once("` is disallowed by requirements")?;
+        let setting = start.rsplit('`').next()?;
+        self.asks_approval |= setting == "approval_policy";
+        self.approves_by_model |= setting == "approvals_reviewer";
+        let can_write = match setting {
+            "approval_policy" | "approvals_reviewer" => {
+                self.asks_approval && self.approves_by_model
+            }
+            "web_search" | "web_search_mode" => false,
+            _ => !message.contains("to required value `:read-only`"),
+        };
+        let source = message.rsplit_once("(set by ").and_then(|(_, rest)| rest.strip_suffix(')'));
+        let source = source.unwrap_or("a requirement of codex's administrator");
+        Some(Override { what: format!("{source} overrides our {setting}"), can_write })
+    }
+}
 
 impl Decoder for CodexDecoder {
     fn decode(&mut self, line: &str, emit: &mut Emit<'_>) -> Result<(), Malformed> {
@@ -73,6 +99,9 @@ impl Decoder for CodexDecoder {
             }
             ("error", _) => {
                 let text = text_of(line.message);
+                if text.contains("error sending request") {
+                    emit(Event::Unconnected);
+                }
                 emit(Event::Trouble(text.to_string()));
                 emit(Event::Step { event: "error", text });
             }
@@ -80,7 +109,12 @@ impl Decoder for CodexDecoder {
                 // Whatever it said before was said on the way to this.
                 emit(Event::Answer(FinalMessage::Commentary));
             }
-            ("item.completed", Some(item)) => completed(&item, emit),
+            ("item.completed", Some(item)) => {
+                if is_notice && let Some(found) = self.overridden(&text_of(item.message)) {
+                    emit(Event::Overridden(found));
+                }
+                completed(&item, emit);
+            }
             _ => {}
         }
         Ok(())
@@ -115,6 +149,11 @@ fn completed(item: &Item<'_>, emit: &mut Emit<'_>) {
                     .aggregated_output
                     .is_none_or(|output| noise::has_content(&call, &output.decode()));
             emit(Event::Output(ToolOutput { call: &call, is_read }));
+            if !succeeded
+                && let Some(words) = cause::bubblewrap_refusal(&text_of(item.aggregated_output))
+            {
+                emit(Event::SandboxFailed(words));
+            }
             if !succeeded && noise::looks_like_write(&call) {
                 emit(Event::RefusedWrite(call.into()));
             }

@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 use super::PROFILE;
 use crate::domain::error::{Context, Result};
 use crate::domain::text;
+use crate::reviewer::Call;
 use crate::reviewer::program::Invocation;
 use crate::sys::files;
 
@@ -24,22 +25,14 @@ struct Origin {
     digest: String,
 }
 
-/// The user's config.toml; codex itself reports one that cannot be read.
-pub fn config() -> toml::Table {
-    let text = PROFILE
-        .home_dir()
-        .and_then(|home| files::read_text(&home.join("config.toml"), "codex's config").ok());
-    text.and_then(|text| text.parse().ok()).unwrap_or_default()
-}
-
-pub fn prepare(private: &Path, invocation: &mut Invocation) -> Result<()> {
+pub fn prepare(call: &Call<'_>, invocation: &mut Invocation) -> Result<()> {
+    let private = call.private;
     let real = PROFILE.home_dir().context("neither CODEX_HOME nor HOME is set")?;
     let sessions = real.join("sessions");
     files::create_private_dir(&sessions)?;
     let login = files::optional(fs_err::read(real.join("auth.json")))?;
-    let config = config();
-    let store = config.get("cli_auth_credentials_store").and_then(toml::Value::as_str);
-    if store == Some("keyring") || store == Some("auto") && login.is_none() {
+    let config = super::config::of_user();
+    if call.terms.account.uses_keyring {
         invocation.unenforced.push("the keyring login is tied to the real CODEX_HOME, so the reviewer ran with that one and could write to it".into());
         invocation.writable.push(real);
         return Ok(());

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::{home, repository, skills};
+use super::{access, config, home, repository, skills};
 use crate::domain::error::Result;
 use crate::reviewer::capabilities::{Capabilities, flags_in_help};
 use crate::reviewer::program::{Invocation, OneMessage, probe};
@@ -15,9 +15,13 @@ use crate::sys::files;
 /// Versions that reject this take `features.multi_agent`, which newer ones ignore.
 const NO_SUB_AGENTS: &str = "agents.enabled=false";
 
+/// Among the capabilities of a codex that has permission profiles.
+const PROFILES: &str = "default_permissions";
+
 /// Each setting, and what is lost on a version that rejects it.
 const SETTINGS: &[(&str, &str)] = &[
     ("approval_policy=\"never\"", "automatic approval of escalations is not switched off"),
+    ("approvals_reviewer=\"user\"", "another model may approve an escalation"),
     ("notify=[]", "the notify program is not switched off"),
     (NO_SUB_AGENTS, "sub-agents are not switched off"),
     ("web_search=\"disabled\"", "web search is not switched off"),
@@ -41,7 +45,7 @@ const LEAN_SETTINGS: &[&str] = &[
 const LONG_OUTPUT_ADVICE: &str = "Output is cut at 10,000 tokens unless you ask for more. To read several files at once, give the command `max_output_tokens: 64000`, and if it runs in a script, start that with the line `// @exec: {\"max_output_tokens\": 64000}`.\n";
 
 /// Switched off where they exist; naming one that does not is fatal.
-const FEATURES: &[&str] = &[
+pub(super) const FEATURES: &[&str] = &[
     "hooks",
     "plugins",
     "apps",
@@ -56,13 +60,8 @@ const FEATURES: &[&str] = &[
 pub fn build(program: &Path, call: &Call<'_>) -> Result<Invocation> {
     let capabilities = Capabilities::of(program, || ask(program));
     let mut invocation = Invocation::new(program, call, OneMessage(call.prompt.to_owned()));
-    let unsandboxed = matches!(call.sandbox, Sandbox::Refused(_));
-    let mode = match call.role {
-        _ if unsandboxed => "danger-full-access",
-        Role::Review { .. } => "read-only",
-        Role::Fix => "workspace-write",
-    };
-    invocation.command.args(["exec", "--json", "--sandbox", mode]);
+    invocation.command.args(["exec", "--json"]);
+    access::grant(call, capabilities.surely_has(PROFILES), &mut invocation)?;
     if let Role::Review { schema } = call.role {
         let file = call.private.join("schema.json");
         files::write_private(&file, schema)?;
@@ -104,13 +103,10 @@ pub fn build(program: &Path, call: &Call<'_>) -> Result<Invocation> {
         settings.extend(accepted.map(ToString::to_string));
     }
     settings.extend(repeat_in_default_profile(&settings));
-    if matches!(call.role, Role::Fix) {
-        settings.push("sandbox_workspace_write={writable_roots=[],network_access=false,exclude_slash_tmp=true}".into());
-    }
     invocation.command.args(settings.iter().flat_map(|setting| ["-c", setting])).arg("-");
 
-    if unsandboxed {
-        home::prepare(call.private, &mut invocation)?;
+    if matches!(call.sandbox, Sandbox::Refused(_)) {
+        home::prepare(call, &mut invocation)?;
         invocation.writable.extend(["/dev/ptmx", "/dev/pts"].map(Into::into));
     }
     Ok(invocation)
@@ -124,9 +120,14 @@ pub(super) fn quoted(text: &str) -> String {
 /// Repeats our settings for the user's default profile. In the versions that have a default
 /// profile, what it sets beats `-c`.
 fn repeat_in_default_profile(settings: &[String]) -> Option<String> {
-    const PROFILE_KEYS: [&str; 4] =
-        ["approval_policy=", "web_search=", "model_reasoning_effort=", "features."];
-    let name = quoted(home::config().get("profile")?.as_str()?);
+    const PROFILE_KEYS: [&str; 5] = [
+        "approval_policy=",
+        "approvals_reviewer=",
+        "web_search=",
+        "model_reasoning_effort=",
+        "features.",
+    ];
+    let name = quoted(config::of_user().get("profile")?.as_str()?);
     let is_profile_key = |setting: &&str| PROFILE_KEYS.iter().any(|key| setting.starts_with(key));
     let repeated: Vec<&str> = settings.iter().map(String::as_str).filter(is_profile_key).collect();
     Some(format!("profiles={{{name}={{{}}}}}", repeated.join(",")))
@@ -149,14 +150,8 @@ fn mcp_servers(program: &Path, distrust: &str, unenforced: &mut Vec<String>) -> 
     unenforced.push(
         "`codex mcp list` failed: only the MCP servers in config.toml are switched off".into(),
     );
-    let config = home::config();
-    config
-        .get("mcp_servers")
-        .and_then(toml::Value::as_table)
-        .into_iter()
-        .flat_map(toml::Table::keys)
-        .cloned()
-        .collect()
+    let settings = config::Config::load().effective();
+    config::entries(&settings, &["mcp_servers"]).map(|(name, _)| name.clone()).collect()
 }
 
 fn disable_servers(names: &[String]) -> Vec<String> {
@@ -208,6 +203,10 @@ fn ask(program: &Path) -> Option<BTreeSet<String>> {
         }
     };
     known.extend(accepted.into_iter().map(str::to_owned));
+    // A codex that does not know the setting ignores it, and one that does misses the profile.
+    if features_with(&["default_permissions=\"absent\""])?.is_none() {
+        known.insert(PROFILES.to_owned());
+    }
     let listed: Vec<&str> =
         listing.lines().filter_map(|line| line.split_whitespace().next()).collect();
     let is_listing = FEATURES.iter().any(|name| listed.contains(name));

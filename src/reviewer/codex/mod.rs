@@ -1,27 +1,31 @@
 //! OpenAI's codex CLI.
 
+mod access;
+mod config;
 mod events;
 mod home;
 mod invocation;
+mod permissions;
 mod repository;
 mod skills;
+mod terms;
 mod transcript;
 
 use std::path::Path;
 
 use super::program::{self, probe};
-use super::{Adapter, Call, CallEnd, Host, Profile, PromptLimit, Sandbox};
+use super::{Adapter, Call, CallEnd, Host, Profile, Project, PromptLimit, Sandbox, Terms};
 use crate::domain::error::Result;
-use crate::domain::stream::{Decoder, cause};
+use crate::domain::stream::{Decoder, Transcript, cause};
 
 pub const NO_NETWORK_VARIABLE: &str = "CODEX_SANDBOX_NETWORK_DISABLED";
+const PROJECT_CONFIG: &str = ".codex/config.toml";
 
 static PROFILE: Profile = Profile {
     name: "codex",
     capture_name: "review.jsonl",
     prompt_limit: PromptLimit::Characters(1 << 20),
     window_bytes: 600_000,
-    has_shell: true,
     needs_github_token: false,
     caller_variables: &[
         "CODEX_THREAD_ID",
@@ -34,6 +38,8 @@ static PROFILE: Profile = Profile {
     install: "npm install -g @openai/codex",
     login: "codex login",
     home: ("CODEX_HOME", ".codex"),
+    login_files: &["auth.json", ".env", ".credentials.json"],
+    project_settings: &[PROJECT_CONFIG],
     project_skills: ".codex/skills",
     uses_shared_skills: true,
 };
@@ -46,7 +52,11 @@ impl Adapter for Codex {
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {
-        Box::new(events::CodexDecoder)
+        Box::<events::CodexDecoder>::default()
+    }
+
+    fn terms(&self, project: &Project) -> Result<Terms> {
+        Ok(terms::of(project))
     }
 
     fn run(&self, call: &Call<'_>, host: &mut dyn Host) -> Result<CallEnd> {
@@ -57,7 +67,7 @@ impl Adapter for Codex {
         let program = program::locate(&PROFILE).ok()?;
         let logged_in = probe(&program, &["login", "status"]).ok()?.status.success();
         // `login status` knows nothing of a provider's own key.
-        let has_other_way = home::config().contains_key("model_provider")
+        let has_other_way = config::Config::load().effective().contains_key("model_provider")
             || std::env::var_os("CODEX_API_KEY").is_some();
         (logged_in || !has_other_way).then_some(logged_in)
     }
@@ -90,7 +100,7 @@ impl Adapter for Codex {
         home::return_refreshed_login(private)
     }
 
-    fn transcript_shows_lost_history(&self, session: &str) -> Result<Option<bool>> {
-        transcript::shows_compaction(session)
+    fn transcript(&self, session: &str) -> Result<Option<Transcript>> {
+        transcript::read(session)
     }
 }

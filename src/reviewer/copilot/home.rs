@@ -4,16 +4,15 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::{Map, Value};
-
 use super::PROFILE;
-use crate::domain::error::{Result, refuse};
+use crate::domain::error::Result;
+use crate::reviewer::json_settings;
 use crate::sys::files;
 
 pub const NAME: &str = "copilot-home";
 
 /// The user's own model providers. Without it the review would go to GitHub's instead.
-const PROVIDERS: &str = "providers.json";
+pub const PROVIDERS: &str = "providers.json";
 
 /// In lowercase without underscores, since versions spell them both ways.
 const KEPT: &[&str] = &[
@@ -40,24 +39,9 @@ pub fn prepare(private: &Path) -> Result<PathBuf> {
     }
     for name in ["config.json", "settings.json"] {
         let Some(file) = users(name) else { continue };
-        let kept = kept_settings(&files::read_text(&file, "copilot's settings file")?).ok_or_else(
-            || {
-                refuse(
-                    format!("{} is not a JSON object", file.display()),
-                    "mend the file; it may hold copilot's sign-in",
-                )
-            },
-        )?;
-        files::write_private(&home.join(name), serde_json::to_vec(&kept)?)?;
+        let mut settings = json_settings::read(&file, "copilot")?;
+        settings.retain(|key, _| KEPT.contains(&key.replace('_', "").to_lowercase().as_str()));
+        files::write_private(&home.join(name), serde_json::to_vec(&settings)?)?;
     }
     Ok(home)
-}
-
-fn kept_settings(text: &str) -> Option<Map<String, Value>> {
-    // copilot heads its own file with comment lines.
-    let json: String = text.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
-    let mut settings: Map<String, Value> =
-        if json.trim().is_empty() { Map::new() } else { serde_json::from_str(&json).ok()? };
-    settings.retain(|key, _| KEPT.contains(&key.replace('_', "").to_lowercase().as_str()));
-    Some(settings)
 }

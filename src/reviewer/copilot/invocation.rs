@@ -79,10 +79,15 @@ pub fn build(program: &Path, call: &Call<'_>) -> Result<Invocation> {
     Ok(invocation)
 }
 
-/// Where the first run of a version unpacks itself on Linux.
+/// Where the first run of a version unpacks itself.
 fn package_cache() -> Option<PathBuf> {
     let mut chosen =
         ["COPILOT_PKG_CACHE_HOME", "COPILOT_CACHE_HOME"].into_iter().filter_map(std::env::var_os);
-    let default = || Some(files::home_or("XDG_CACHE_HOME", ".cache")?.join("copilot"));
+    let default = || {
+        if cfg!(target_os = "macos") {
+            return Some(std::env::home_dir()?.join("Library/Caches/copilot"));
+        }
+        Some(files::home_or("XDG_CACHE_HOME", ".cache")?.join("copilot"))
+    };
     chosen.find(|path| !path.is_empty()).map(PathBuf::from).or_else(default)
 }

@@ -4,13 +4,14 @@ mod events;
 mod home;
 mod invocation;
 mod session_log;
+mod terms;
 
 use std::path::Path;
 
 use serde_json::Value;
 
 use super::program;
-use super::{Adapter, Call, CallEnd, Host, Profile, PromptLimit};
+use super::{Adapter, Call, CallEnd, Host, Profile, Project, PromptLimit, Terms};
 use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::stream::{Decoder, Usage};
 use crate::sys::files;
@@ -23,7 +24,6 @@ static PROFILE: Profile = Profile {
     // copilot states no limit but the model's context, and none is this large.
     prompt_limit: PromptLimit::Bytes(10_000_000),
     window_bytes: 280_000,
-    has_shell: false,
     needs_github_token: true,
     caller_variables: &["COPILOT_CLI", "COPILOT_AGENT_SESSION_ID"],
     // Its own model may be the one that codex uses.
@@ -31,6 +31,8 @@ static PROFILE: Profile = Profile {
     install: "npm install -g @github/copilot",
     login: "copilot login",
     home: ("COPILOT_HOME", ".copilot"),
+    login_files: &["config.json", "settings.json", home::PROVIDERS],
+    project_settings: &[],
     project_skills: ".github/skills",
     uses_shared_skills: false,
 };
@@ -44,6 +46,17 @@ impl Adapter for Copilot {
 
     fn decoder(&self) -> Box<dyn Decoder> {
         Box::<events::CopilotDecoder>::default()
+    }
+
+    fn terms(&self, project: &Project) -> Result<Terms> {
+        terms::of(project)
+    }
+
+    fn version(&self) -> Result<String> {
+        // A review runs the bundled version, where `--version` alone shows a downloaded one.
+        let program = program::locate(&PROFILE)?;
+        program::version_with(&program, &["--no-auto-update", "--version"])
+            .or_else(|_| program::version(&program))
     }
 
     fn run(&self, call: &Call<'_>, host: &mut dyn Host) -> Result<CallEnd> {

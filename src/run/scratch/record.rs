@@ -43,6 +43,9 @@ pub struct LaunchRecord {
     /// The CLI's log shows that the model's history was compacted or cut.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub lost_history: bool,
+    /// The setting that names the program which gives the CLI its key, if that ran under Landlock.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key_helper: Option<String>,
     #[serde(flatten)]
     pub protection: Protection,
 }
@@ -79,6 +82,7 @@ impl LaunchRecord {
             failure: None,
             usage: None,
             lost_history: false,
+            key_helper: None,
             protection: Protection::default(),
         }
     }

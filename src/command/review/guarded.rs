@@ -1,0 +1,50 @@
+//! What the deny rules of a round's first reviewer keep out of its prompts.
+
+use std::path::PathBuf;
+
+use super::ReviewRequest;
+use crate::domain::finding::Finding;
+use crate::domain::ledger::DeniedFile;
+use crate::domain::path::RepoPath;
+use crate::domain::read_rules::ReadRules;
+use crate::domain::shown::ShownFile;
+use crate::reviewer::Reviewer;
+
+#[derive(Default)]
+pub struct Guarded {
+    reviewer: Option<Reviewer>,
+    rules: ReadRules,
+    root: PathBuf,
+    pub files: Vec<DeniedFile>,
+}
+
+impl Guarded {
+    /// Settings that cannot be read stop the call itself, so they deny nothing here.
+    pub fn new(request: &ReviewRequest) -> Self {
+        let Some((reviewer, terms)) = request.first_reviewer() else { return Self::default() };
+        let root = request.project.root.clone();
+        Self { reviewer: Some(reviewer), rules: terms.rules, root, files: Vec::new() }
+    }
+
+    /// Takes the text out of each of `files` that is denied. One of which nothing would be shown, such
+    /// as a lock file beside its manifest, stays skipped.
+    pub fn withhold(&mut self, files: &mut [ShownFile]) {
+        for file in files {
+            if let Some((reviewer, rule)) = self.reviewer.zip(file.denial(&self.rules, &self.root))
+            {
+                let (path, rule) = (file.path().clone(), rule.source.clone());
+                self.files.push(DeniedFile { path, reviewer: reviewer.id(), rule });
+                file.deny();
+            }
+        }
+    }
+
+    pub fn covers(&self, path: &RepoPath) -> bool {
+        self.rules.of_file(&self.root, path).is_some()
+    }
+
+    /// A finding may quote its file.
+    pub fn covers_finding(&self, finding: &Finding) -> bool {
+        finding.path().is_some_and(|path| self.covers(path))
+    }
+}

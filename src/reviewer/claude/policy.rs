@@ -1,0 +1,124 @@
+//! The settings of claude's administrator, which no flag switches off.
+
+use std::path::{Path, PathBuf};
+
+use super::PROFILE;
+use crate::domain::confinement::Override;
+use crate::domain::error::Result;
+use crate::reviewer::json_settings::{self, JsonSettings};
+use crate::reviewer::terms::permissions;
+
+const DIRECTORY: &str = if cfg!(target_os = "macos") {
+    "/Library/Application Support/ClaudeCode"
+} else {
+    "/etc/claude-code"
+};
+
+#[derive(Default)]
+pub struct ManagedSettings {
+    /// Each file's path and settings, the weakest first.
+    pub files: Vec<(String, JsonSettings)>,
+    /// The file that fixes claude's MCP servers, and whether it names any.
+    pub servers: Option<(PathBuf, bool)>,
+}
+
+impl ManagedSettings {
+    pub fn load() -> Result<Self> {
+        let directory = Path::new(DIRECTORY);
+        let mut paths = vec![directory.join("managed-settings.json")];
+        paths.extend(json_settings::files_in(&directory.join("managed-settings.d")));
+        // What the organisation's server last sent.
+        paths.extend(PROFILE.home_dir().map(|home| home.join("remote-settings.json")));
+        let mut managed = Self::default();
+        for path in paths {
+            managed.files.push((path.display().to_string(), json_settings::read(&path, "claude")?));
+        }
+        let file = directory.join("managed-mcp.json");
+        if file.exists() {
+            let settings = json_settings::read(&file, "claude")?;
+            let servers = settings.get("mcpServers").and_then(|servers| servers.as_object());
+            managed.servers = Some((file, servers.is_some_and(|servers| !servers.is_empty())));
+        }
+        Ok(managed)
+    }
+
+    fn with(&self, test: impl Fn(&JsonSettings) -> bool) -> Option<&str> {
+        self.files.iter().find(|(_, settings)| test(settings)).map(|(path, _)| path.as_str())
+    }
+
+    fn with_true(&self, key: &str) -> Option<&str> {
+        self.with(|settings| settings.get(key).is_some_and(|value| value == true))
+    }
+
+    /// The file by which plan mode would admit commands that we have not. claude then gets no shell.
+    pub fn admitting_commands(&self) -> Option<&str> {
+        let admits = |settings: &JsonSettings| {
+            let sandbox = settings.get("sandbox").filter(|sandbox| sandbox["enabled"] == true);
+            permissions(settings, "allow").any(|rule| rule.starts_with("Bash") || rule == "*")
+                || sandbox.is_some_and(|sandbox| sandbox["autoAllowBashIfSandboxed"] != false)
+        };
+        self.with(admits).or(self.with_true("useAutoModeDuringPlan"))
+    }
+
+    /// The file by which claude ignores every permission rule but its administrator's.
+    pub fn dropping_our_rules(&self) -> Option<&str> {
+        self.with_true("allowManagedPermissionRulesOnly")
+    }
+
+    pub fn overrides(&self) -> Vec<Override> {
+        let mut found = Vec::new();
+        if let Some(path) = self.admitting_commands() {
+            let what = format!("{path} admits commands that could write, so claude had no shell");
+            found.push(Override::harmless(what));
+        }
+        if let Some(path) = self.dropping_our_rules() {
+            let what =
+                format!("{path} has claude ignore our permission rules, deny rules included");
+            found.push(Override::harmless(what));
+        }
+        if let Some(path) = self.with(json_settings::has_hooks)
+            && self.with_true("disableAllHooks").is_none()
+        {
+            found.push(Override::writing(format!("{path} has claude run hooks")));
+        }
+        if let Some((path, true)) = &self.servers {
+            found.push(Override::writing(format!(
+                "{} has claude start MCP servers",
+                path.display()
+            )));
+        }
+        found
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Whether claude keeps its shell, and whether each override can write.
+    fn effects(settings: &str) -> (bool, Vec<bool>) {
+        let files = vec![("policy".to_owned(), json_settings::parse(settings).unwrap())];
+        let managed = ManagedSettings { files, servers: None };
+        let effects = managed.overrides().iter().map(|found| found.can_write).collect();
+        (managed.admitting_commands().is_none(), effects)
+    }
+
+    #[test]
+    fn admitted_commands_cost_the_shell_and_hooks_can_write() {
+        for admitting in [
+            r#"{"permissions": {"allow": ["Bash(npm run *)"]}}"#,
+            r#"{"sandbox": {"enabled": true}}"#,
+            r#"{"useAutoModeDuringPlan": true}"#,
+        ] {
+            assert_eq!(effects(admitting), (false, vec![false]), "{admitting}");
+        }
+        assert_eq!(effects(r#"{"hooks": {"Stop": [{}]}}"#), (true, vec![true]));
+        for idle in [
+            r#"{"hooks": {"Stop": [{}]}, "disableAllHooks": true}"#,
+            r#"{"hooks": {"Stop": []}, "permissions": {"allow": ["Read"], "deny": ["Bash(rm *)"]}}"#,
+            r#"{"sandbox": {"enabled": true, "autoAllowBashIfSandboxed": false}}"#,
+        ] {
+            assert_eq!(effects(idle), (true, vec![]), "{idle}");
+        }
+    }
+}

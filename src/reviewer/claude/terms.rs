@@ -1,0 +1,134 @@
+//! What claude's settings mean for a review: its rules, its provider, and who pays.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::policy::ManagedSettings;
+use super::settings::{self, HELPERS, Layer, variables};
+use super::{LOCAL_SETTINGS, PROFILE};
+use crate::domain::error::{Failure, FailureKind, Result};
+use crate::reviewer::json_settings::JsonSettings;
+use crate::reviewer::terms::{read_rules, with_real_paths};
+use crate::reviewer::{Account, Project, Terms, keys};
+use crate::sys::files;
+
+/// The variables that send claude to a cloud's own service, each with its name.
+const CLOUDS: &[(&str, &str)] = &[
+    ("CLAUDE_CODE_USE_BEDROCK", "Amazon Bedrock"),
+    ("CLAUDE_CODE_USE_MANTLE", "Amazon Bedrock"),
+    ("CLAUDE_CODE_USE_ANTHROPIC_AWS", "AWS"),
+    ("CLAUDE_CODE_USE_VERTEX", "Google Vertex"),
+    ("CLAUDE_CODE_USE_FOUNDRY", "Microsoft Foundry"),
+];
+
+type Environment = BTreeMap<String, String>;
+
+pub fn of(project: &Project) -> Result<Terms> {
+    let (layers, managed) = (settings::layers(project)?, ManagedSettings::load()?);
+    let sources = layers.iter().map(|layer| (&layer.source, &layer.settings));
+    let sources = sources.chain(managed.files.iter().map(|(path, settings)| (path, settings)));
+    let rules = sources.flat_map(|(source, settings)| read_rules(settings, &project.root, source));
+
+    let users = settings::of_user(&layers);
+    let ours =
+        Vec::from_iter([&users].into_iter().chain(managed.files.iter().map(|(_, file)| file)));
+    let plain = layers.iter().map(|layer| &layer.settings).chain(ours[1..].iter().copied());
+    let our_environment = environment(ours.iter().copied());
+    Ok(Terms {
+        rules: with_real_paths(rules.collect()),
+        has_shell: managed.admitting_commands().is_none(),
+        overrides: managed.overrides(),
+        obstacle: other_provider(&layers, &environment(plain), &our_environment),
+        needs_sandbox: None,
+        account: account(&ours, &our_environment),
+    })
+}
+
+/// Our own variables, and on top of them those of each settings file.
+fn environment<'a>(files: impl Iterator<Item = &'a JsonSettings>) -> Environment {
+    let mut all = Environment::new();
+    for (name, value) in std::env::vars_os() {
+        all.insert(name.to_string_lossy().into(), value.to_string_lossy().into());
+    }
+    for (name, value) in files.flat_map(variables) {
+        all.insert(name.clone(), value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+    }
+    all.retain(|_, value| !["", "0", "false"].contains(&value.as_str()));
+    all
+}
+
+/// A refusal, if a plain `claude` would take its provider from a file that is not the user's own.
+/// Such a file could send the user's key anywhere, and without it the code goes to the wrong place.
+fn other_provider(layers: &[Layer], plain: &Environment, ours: &Environment) -> Option<Failure> {
+    let chooses_provider = |name: &str| {
+        name.starts_with("ANTHROPIC_") && name.ends_with("_BASE_URL")
+            || CLOUDS.iter().any(|(variable, _)| *variable == name)
+    };
+    for layer in layers.iter().rev().filter(|layer| !layer.is_own) {
+        let mut names = variables(&layer.settings).map(|(name, _)| name);
+        if let Some(name) =
+            names.find(|name| chooses_provider(name) && plain.get(*name) != ours.get(*name))
+        {
+            let reason = format!(
+                "{} chooses claude's provider with {name}, and only your own settings may",
+                layer.source
+            );
+            return Some(Failure::new(FailureKind::Policy, reason).with_hint(format!(
+                "if you trust it, copy its `env` into a {LOCAL_SETTINGS} that git ignores, or use another reviewer"
+            )));
+        }
+    }
+    None
+}
+
+fn account(files: &[&JsonSettings], environment: &Environment) -> Account {
+    let command = |key: &str| {
+        let commands = files.iter().rev().filter_map(|file| file.get(key).and_then(Value::as_str));
+        commands.take(1).find(|command| !command.is_empty())
+    };
+    let cloud = CLOUDS.iter().find(|(variable, _)| environment.contains_key(*variable));
+    let variable = ["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY"]
+        .into_iter()
+        .find(|variable| environment.contains_key(*variable));
+    let key = match variable {
+        Some(variable) => Some(format!("the API key in {variable}")),
+        None => command("apiKeyHelper").map(|_| "the API key of apiKeyHelper".to_owned()),
+    };
+    let has_subscription = || environment.contains_key("CLAUDE_CODE_OAUTH_TOKEN") || is_logged_in();
+    let (payer, warning) = match (cloud, key) {
+        (Some((_, name)), _) => (Some(format!("the {name} account")), None),
+        (None, Some(key)) => {
+            let warning = has_subscription().then(|| {
+                format!(
+                    "claude bills {key}, not your subscription; remove it to use the subscription"
+                )
+            });
+            (Some(key), warning)
+        }
+        (None, None) => (has_subscription().then(|| "the Claude subscription".to_owned()), None),
+    };
+    let mut words = Vec::from_iter(HELPERS.iter().filter_map(|key| command(key)));
+    words.extend(cloud.map(|(variable, _)| *variable));
+    Account {
+        payer,
+        warning,
+        helper: HELPERS.iter().copied().find(|key| command(key).is_some()),
+        needs: keys::services_named_in(&words.join(" ")),
+        uses_keyring: false,
+    }
+}
+
+/// Whether claude has a subscription's login. On macOS that is in the keychain, and only its state
+/// file tells.
+fn is_logged_in() -> bool {
+    let (file, sign) = if cfg!(target_os = "macos") {
+        (
+            files::home_or(PROFILE.home.0, "").map(|home| home.join(".claude.json")),
+            "\"oauthAccount\"",
+        )
+    } else {
+        (PROFILE.home_dir().map(|home| home.join(".credentials.json")), "\"claudeAiOauth\"")
+    };
+    file.and_then(|file| std::fs::read_to_string(file).ok()).is_some_and(|text| text.contains(sign))
+}

@@ -1,0 +1,82 @@
+//! codex's own configuration: the user's, and what an administrator puts below and above it.
+
+use std::path::Path;
+
+use toml::{Table, Value};
+
+use super::PROFILE;
+use crate::sys::files;
+
+const SYSTEM: &str = "/etc/codex/config.toml";
+/// What it sets beats `-c`.
+pub const MANAGED: &str = "/etc/codex/managed_config.toml";
+/// It limits what anything else may set.
+pub const REQUIREMENTS: &str = "/etc/codex/requirements.toml";
+
+/// A file that cannot be read counts as empty: codex itself reports it, and does not start.
+#[derive(Clone, Default)]
+pub struct Config {
+    /// The user's, on top of the system's.
+    pub user: Table,
+    pub managed: Table,
+    pub requirements: Table,
+}
+
+impl Config {
+    pub fn load() -> Self {
+        Self {
+            user: merged(read(Path::new(SYSTEM)), of_user()),
+            managed: read(Path::new(MANAGED)),
+            requirements: read(Path::new(REQUIREMENTS)),
+        }
+    }
+
+    /// The settings of a plain `codex`.
+    pub fn effective(&self) -> Table {
+        merged(self.user.clone(), self.managed.clone())
+    }
+}
+
+/// The user's config.toml.
+pub fn of_user() -> Table {
+    PROFILE.home_dir().map(|home| read(&home.join("config.toml"))).unwrap_or_default()
+}
+
+fn read(file: &Path) -> Table {
+    let text = files::read_text(file, "codex's config").ok();
+    text.and_then(|text| text.parse().ok()).unwrap_or_default()
+}
+
+pub fn merged(mut lower: Table, upper: Table) -> Table {
+    for (key, value) in upper {
+        let value = match (lower.remove(&key), value) {
+            (Some(Value::Table(below)), Value::Table(above)) => merged(below, above).into(),
+            (_, value) => value,
+        };
+        lower.insert(key, value);
+    }
+    lower
+}
+
+/// The value at a path of keys.
+pub fn value<'a>(table: &'a Table, keys: &[&str]) -> Option<&'a Value> {
+    let (first, rest) = keys.split_first()?;
+    rest.iter().try_fold(table.get(*first)?, |value, key| value.get(key))
+}
+
+pub fn word<'a>(table: &'a Table, keys: &[&str]) -> Option<&'a str> {
+    value(table, keys)?.as_str()
+}
+
+/// The entries of the table at a path of keys.
+pub fn entries<'a>(
+    table: &'a Table,
+    keys: &[&str],
+) -> impl Iterator<Item = (&'a String, &'a Value)> + use<'a> {
+    value(table, keys).and_then(Value::as_table).into_iter().flatten()
+}
+
+/// The words of the list at a path of keys, if there is one.
+pub fn words<'a>(table: &'a Table, keys: &[&str]) -> Option<Vec<&'a str>> {
+    Some(value(table, keys)?.as_array()?.iter().filter_map(Value::as_str).collect())
+}

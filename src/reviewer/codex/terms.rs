@@ -1,0 +1,176 @@
+//! What codex's configuration means for a review.
+
+use toml::{Table, Value};
+
+use super::config::{self, Config, MANAGED, REQUIREMENTS, entries, value, word, words};
+use super::permissions::{self, Permissions};
+use super::{PROFILE, PROJECT_CONFIG};
+use crate::domain::confinement::Override;
+use crate::domain::error::{Failure, FailureKind};
+use crate::reviewer::terms::{is_set, with_real_paths};
+use crate::reviewer::{Account, Project, Terms, keys};
+use crate::sys::files;
+
+/// The features with which something runs outside the sandbox.
+const WRITING_FEATURES: &[&str] = &["hooks", "codex_hooks", "plugins", "apps"];
+
+pub fn of(project: &Project) -> Terms {
+    let config = Config::load();
+    let home = std::env::home_dir().unwrap_or_default();
+    let users = Permissions::of_user(&config);
+    let mut rules = users.rules(&project.root, &home);
+    rules.extend(permissions::required_rules(&config, &home));
+    if let Some(own) = project_config(project) {
+        let user = config::merged(config.user.clone(), own);
+        let profile = Permissions::of_user(&Config { user, ..config.clone() });
+        // What a project opens does not count, so neither can its list of what is open.
+        let denials = profile.rules(&project.root, &home).into_iter();
+        rules.extend(denials.filter(|rule| !rule.allows && rule.pattern() != "/"));
+    }
+    let forced = permissions::forced(&config).filter(|forced| forced.usable.is_none());
+    Terms {
+        rules: with_real_paths(rules),
+        has_shell: true,
+        overrides: overrides(&config),
+        obstacle: forced.map(|forced| {
+            let reason = format!(
+                "{} allows codex no permission profile that cannot write and keeps the deny rules",
+                forced.source
+            );
+            Failure::new(FailureKind::Policy, reason)
+                .with_hint("use another reviewer, or ask the administrator to allow such a profile")
+        }),
+        needs_sandbox: needs_sandbox(&config, &users),
+        account: account(&config.effective()),
+    }
+}
+
+fn project_config(project: &Project) -> Option<Table> {
+    match project.own_file(PROJECT_CONFIG) {
+        Some(file) => files::read_text(&file, "codex's config").ok()?.parse().ok(),
+        None => project.shared_text(PROJECT_CONFIG)?.parse().ok(),
+    }
+}
+
+/// Those that can be known before the call. codex reports the rest in its stream.
+fn overrides(config: &Config) -> Vec<Override> {
+    let Config { managed, requirements, .. } = config;
+    let mut found = Vec::new();
+    let mut add = |source: &str, what: &str, can_write: bool| {
+        found.push(Override { what: format!("{source} {what}"), can_write });
+    };
+    // The policy that keeps a setting from having the value that we give it.
+    let barring = |key: &str, allowed: &str, ours: &str| {
+        if managed.get(key).is_some_and(|set| set.as_str() != Some(ours)) {
+            return Some(MANAGED);
+        }
+        words(requirements, &[allowed]).filter(|list| !list.contains(&ours)).map(|_| REQUIREMENTS)
+    };
+    let asks = barring("approval_policy", "allowed_approval_policies", "never");
+    let approves = barring("approvals_reviewer", "allowed_approvals_reviewers", "user");
+    if let Some(source) = asks {
+        add(source, "overrides our approval_policy", false);
+    }
+    if let Some(source) = approves {
+        add(source, "overrides our approvals_reviewer", asks.is_some());
+    }
+    if word(managed, &["web_search"]).is_some_and(|mode| mode != "disabled") {
+        add(MANAGED, "keeps web search on", false);
+    }
+    if words(managed, &["notify"]).is_some_and(|command| !command.is_empty()) {
+        add(MANAGED, "has codex run a notify program", true);
+    }
+    for (name, server) in entries(managed, &["mcp_servers"]) {
+        if server.get("enabled").and_then(Value::as_bool) == Some(true) {
+            add(MANAGED, &format!("has codex start the MCP server {name}"), true);
+        }
+    }
+    for (source, settings) in [(MANAGED, managed), (REQUIREMENTS, requirements)] {
+        for (name, is_on) in entries(settings, &["features"]) {
+            let can_write = WRITING_FEATURES.contains(&name.as_str());
+            let is_ours = can_write || super::invocation::FEATURES.contains(&name.as_str());
+            if is_ours && is_on.as_bool() == Some(true) {
+                add(source, &format!("keeps codex's feature `{name}` on"), can_write);
+            }
+        }
+    }
+    found
+}
+
+fn needs_sandbox(config: &Config, users: &Permissions) -> Option<String> {
+    let modes = words(&config.requirements, &["allowed_sandbox_modes"]);
+    let is_required = modes.is_some_and(|modes| !modes.contains(&"danger-full-access"))
+        || words(&config.requirements, &["permissions", "filesystem", "deny_read"])
+            .is_some_and(|places| !places.is_empty());
+    let forced = permissions::forced(config).map(|forced| forced.source);
+    if let Some(source) = forced.or(is_required.then_some(REQUIREMENTS)) {
+        return Some(format!("{source} forbids codex to run without it"));
+    }
+    let name = &users.name;
+    users.is_allow_list().then(|| format!("only it can hold codex to the profile `{name}`"))
+}
+
+fn account(settings: &Table) -> Account {
+    let name = word(settings, &["model_provider"]).unwrap_or("openai");
+    let provider = |key: &str| value(settings, &["model_providers", name, key]);
+    let login = PROFILE.home_dir().and_then(|home| std::fs::read(home.join("auth.json")).ok());
+    let login: Option<serde_json::Value> =
+        login.and_then(|json| serde_json::from_slice(&json).ok());
+    let store = word(settings, &["cli_auth_credentials_store"]);
+    let has_subscription = login.as_ref().is_some_and(|login| login["tokens"].is_object());
+    let uses_openai_login =
+        name == "openai" || provider("requires_openai_auth").and_then(Value::as_bool) == Some(true);
+    let has_key = uses_openai_login && is_set("CODEX_API_KEY");
+
+    let payer = match provider("env_key").and_then(Value::as_str) {
+        Some(variable) => Some(format!("the API key in {variable}")),
+        None if !uses_openai_login => Some(format!("the account at the provider `{name}`")),
+        None if has_key => Some("the API key in CODEX_API_KEY".to_owned()),
+        None if has_subscription => Some("the ChatGPT subscription".to_owned()),
+        None => login.as_ref().map(|_| "the API key of `codex login`".to_owned()),
+    };
+    let helper = provider("auth").map(Value::to_string);
+    Account {
+        payer,
+        warning: (has_key && has_subscription).then(|| {
+            "codex bills the API key in CODEX_API_KEY, not your ChatGPT subscription; unset it to use the subscription".to_owned()
+        }),
+        needs: keys::services_named_in(&format!("{name} {}", helper.as_deref().unwrap_or_default())),
+        helper: helper.map(|_| "the provider's `auth` command"),
+        uses_keyring: store == Some("keyring") || store == Some("auto") && login.is_none(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Whether each override can write.
+    fn effects(managed: &str, requirements: &str) -> Vec<bool> {
+        let (managed, requirements) = (managed.parse().unwrap(), requirements.parse().unwrap());
+        let config = Config { managed, requirements, ..Config::default() };
+        overrides(&config).iter().map(|found| found.can_write).collect()
+    }
+
+    #[test]
+    fn approvals_let_codex_write_only_if_it_must_ask_and_a_model_answers() {
+        let asks = "allowed_approval_policies = ['on-request']";
+        assert_eq!(effects("", asks), [false]);
+        assert_eq!(effects("approvals_reviewer = 'auto_review'", ""), [false]);
+        assert_eq!(effects("approvals_reviewer = 'auto_review'", asks), [false, true]);
+        assert!(
+            effects("approval_policy = 'never'", "allowed_approvals_reviewers = ['user']")
+                .is_empty()
+        );
+    }
+
+    #[test]
+    fn what_runs_outside_the_sandbox_can_write() {
+        assert_eq!(effects("notify = ['log']\nmcp_servers.a.enabled = true", ""), [true, true]);
+        assert_eq!(effects("", "features = { hooks = true, memories = true }"), [true, false]);
+        assert!(
+            effects("notify = []\nmcp_servers.a.command = 'a'", "features.hooks = false")
+                .is_empty()
+        );
+    }
+}

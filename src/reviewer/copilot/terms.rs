@@ -1,0 +1,53 @@
+//! What copilot's administrator and its sign-in mean for a review.
+
+use std::path::Path;
+
+use super::{PROFILE, home};
+use crate::domain::confinement::Override;
+use crate::domain::error::Result;
+use crate::reviewer::keys::{self, Service};
+use crate::reviewer::terms::{is_set, read_rules, with_real_paths};
+use crate::reviewer::{Account, Project, Terms, json_settings};
+
+const HOOKS: &str = "/etc/github-copilot/policy.d";
+const MANAGED: &str = if cfg!(target_os = "macos") {
+    "/Library/Application Support/GitHubCopilot/managed-settings.json"
+} else {
+    "/etc/github-copilot/managed-settings.json"
+};
+const KEY_COMMAND: &str = "COPILOT_PROVIDER_API_KEY_COMMAND";
+
+pub fn of(project: &Project) -> Result<Terms> {
+    let mut overrides = Vec::new();
+    for file in json_settings::files_in(Path::new(HOOKS)) {
+        if json_settings::has_hooks(&json_settings::read(&file, "copilot")?) {
+            overrides.push(Override::writing(format!("{} has copilot run hooks", file.display())));
+        }
+    }
+    let managed = json_settings::read(Path::new(MANAGED), "copilot")?;
+    let rules = with_real_paths(read_rules(&managed, &project.root, MANAGED));
+    Ok(Terms { rules, overrides, account: account(), ..Terms::default() })
+}
+
+fn account() -> Account {
+    let command = std::env::var(KEY_COMMAND).unwrap_or_default();
+    let has_providers = PROFILE.home_dir().is_some_and(|real| real.join(home::PROVIDERS).exists());
+    let token =
+        ["COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN"].into_iter().find(|name| is_set(name));
+    let has_own_provider = is_set("COPILOT_PROVIDER_BASE_URL");
+    let payer = match token {
+        _ if has_own_provider => Some("the account at COPILOT_PROVIDER_BASE_URL".to_owned()),
+        // Which of them pays depends on the model.
+        _ if has_providers => None,
+        Some(variable) => Some(format!("the Copilot plan of the token in {variable}")),
+        None => Some("the Copilot plan of the GitHub sign-in".to_owned()),
+    };
+    Account {
+        payer,
+        warning: None,
+        helper: (!command.is_empty()).then_some(KEY_COMMAND),
+        // It falls back on gh's login.
+        needs: [keys::services_named_in(&command), vec![Service::GitHub]].concat(),
+        uses_keyring: true,
+    }
+}

@@ -1,0 +1,49 @@
+//! Settings files in JSON, as people save them: with comments and trailing commas.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Map, Value};
+
+use crate::domain::error::{Result, refuse};
+use crate::sys::files;
+
+pub type JsonSettings = Map<String, Value>;
+
+pub fn parse(text: &str) -> Result<JsonSettings, String> {
+    match jsonc_parser::parse_to_serde_value::<Option<JsonSettings>>(text, &Default::default()) {
+        Ok(settings) => Ok(settings.unwrap_or_default()),
+        // The message could quote a key.
+        Err(error) => {
+            Err(format!("line {}, column {}", error.line_display(), error.column_display()))
+        }
+    }
+}
+
+/// Empty if there is no such file. Going on without a broken one could send the review to another
+/// provider than the user chose, or past a rule.
+pub fn read(file: &Path, owner: &str) -> Result<JsonSettings> {
+    if !file.exists() {
+        return Ok(JsonSettings::new());
+    }
+    parse(&files::read_text(file, &format!("{owner}'s settings file"))?).map_err(|place| {
+        refuse(
+            format!("{} is not a JSON object ({place})", file.display()),
+            format!("mend the file; it may hold {owner}'s login or rules"),
+        )
+    })
+}
+
+/// The JSON files of a directory, in the order of their names.
+pub fn files_in(directory: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(directory).into_iter().flatten().flatten();
+    let mut files = Vec::from_iter(entries.map(|entry| entry.path()));
+    files.retain(|file| file.extension().is_some_and(|extension| extension == "json"));
+    files.sort();
+    files
+}
+
+/// Whether `hooks` names any.
+pub fn has_hooks(settings: &JsonSettings) -> bool {
+    let events = settings.get("hooks").and_then(Value::as_object);
+    events.is_some_and(|events| events.values().any(|hooks| hooks.get(0).is_some()))
+}

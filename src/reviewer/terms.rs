@@ -1,0 +1,95 @@
+//! What a CLI's own settings, and its administrator's, mean for a review.
+
+use std::path::Path;
+
+use serde_json::{Map, Value};
+
+use super::Sandbox;
+use super::keys::Service;
+use crate::domain::confinement::{BUBBLEWRAP_FIX, Confinement, Override};
+use crate::domain::error::{Failure, FailureKind, Result};
+use crate::domain::read_rules::{ReadRule, ReadRules};
+
+#[derive(Default)]
+pub struct Terms {
+    pub rules: ReadRules,
+    pub has_shell: bool,
+    pub overrides: Vec<Override>,
+    /// Why it cannot review here at all.
+    pub obstacle: Option<Failure>,
+    /// Why it cannot review without its own sandbox.
+    pub needs_sandbox: Option<String>,
+    pub account: Account,
+}
+
+/// How a CLI gets at its model.
+#[derive(Default)]
+pub struct Account {
+    /// The login that is billed, in words that hold no secret.
+    #[expect(dead_code)]
+    pub payer: Option<String>,
+    /// Says so, if that is an API key although the user has a subscription.
+    pub warning: Option<String>,
+    /// The setting that names a program from which it gets its key.
+    pub helper: Option<&'static str>,
+    /// The services whose keys it needs.
+    pub needs: Vec<Service>,
+    pub uses_keyring: bool,
+}
+
+impl Terms {
+    /// The lines for `unenforced`, or the reason why a review would not count.
+    pub fn check(&self, sandbox: &Sandbox, confinement: Confinement) -> Result<Vec<String>> {
+        if let Some(obstacle) = &self.obstacle {
+            return Err(obstacle.clone());
+        }
+        if let Sandbox::Refused(line) = sandbox {
+            let is_unguarded = confinement != Confinement::Landlock && self.rules.denies_anything();
+            let unguarded =
+                is_unguarded.then_some("without Landlock the deny rules would not hold");
+            if let Some(why) = self.needs_sandbox.as_deref().or(unguarded) {
+                let reason = format!("the sandbox cannot start ({line}), and {why}");
+                return Err(Failure::new(FailureKind::Policy, reason).with_hint(BUBBLEWRAP_FIX));
+            }
+        }
+        self.overrides.iter().map(|found| found.under(confinement)).collect()
+    }
+}
+
+/// The rules, each also under the real path of the place that it names.
+pub(super) fn with_real_paths(mut rules: Vec<ReadRule>) -> ReadRules {
+    for rule in rules.clone() {
+        let start = rule.literal_start();
+        let real = start.ancestors().find_map(|existing| {
+            let rest = start.strip_prefix(existing).ok()?;
+            Some(existing.canonicalize().ok()?.join(rest))
+        });
+        rules.extend(real.filter(|real| *real != start).map(|real| rule.starting_at(&real)));
+    }
+    ReadRules(rules)
+}
+
+/// The entries of a list under `permissions`, in the settings of claude or copilot.
+pub(super) fn permissions<'a>(
+    settings: &'a Map<String, Value>,
+    list: &str,
+) -> impl Iterator<Item = &'a str> + use<'a> {
+    let entries = settings.get("permissions").and_then(|permissions| permissions[list].as_array());
+    entries.into_iter().flatten().filter_map(Value::as_str)
+}
+
+/// The rules on reading in such settings.
+pub(super) fn read_rules(
+    settings: &Map<String, Value>,
+    root: &Path,
+    source: &str,
+) -> Vec<ReadRule> {
+    let home = std::env::home_dir().unwrap_or_default();
+    let parse = |rule| ReadRule::of_tool_rule(rule, root, &home, source);
+    permissions(settings, "deny").filter_map(parse).collect()
+}
+
+/// Whether a variable is set to something.
+pub(super) fn is_set(variable: &str) -> bool {
+    std::env::var_os(variable).is_some_and(|value| !value.is_empty())
+}
