@@ -5,32 +5,52 @@ use std::fmt::Write;
 use super::TextOrJson;
 use super::exit::Exit;
 use super::output;
-use crate::command::doctor::{self, Diagnosis, Problem};
-use crate::domain::error::Result;
-use crate::domain::text;
+use crate::command::doctor::{self, Diagnosis, Problem, Tool, Trial};
+use crate::domain::error::{Failure, Result};
+use crate::domain::render::wording;
+use crate::domain::{secrets, text};
+use crate::reviewer::keys;
 
-pub fn run(format: TextOrJson) -> Result<Exit> {
-    let diagnosis = doctor::diagnose();
+/// `earlier` is what has gone wrong before the diagnosis began.
+pub fn run(is_live: bool, format: TextOrJson, earlier: Option<Failure>) -> Result<Exit> {
+    let mut diagnosis = doctor::diagnose(earlier);
+    let names = Vec::from_iter(diagnosis.to_try().iter().map(|reviewer| reviewer.name()));
+    if is_live && !names.is_empty() {
+        let calls = text::count(names.len(), "paid call");
+        output::note(&format!(
+            "This makes {calls}: one small review each by {}. None of your code is sent.",
+            names.join(", ")
+        ));
+        diagnosis.try_reviewers()?;
+    }
+    // A provider's error may quote a key, and this output is meant for bug reports.
+    let known = if is_live { Some(keys::known_secrets(&diagnosis.project)) } else { None };
+    let home = std::env::home_dir().filter(|home| home.parent().is_some());
+    let shown = |words: &str| match (&known, &home) {
+        (None, _) => words.to_owned(),
+        (Some(known), None) => secrets::masked(words, known),
+        (Some(known), Some(home)) => {
+            secrets::masked(&words.replace(&format!("{}/", home.display()), "~/"), known)
+        }
+    };
     match format {
-        TextOrJson::Text => output::print(&text::printable(&describe(&diagnosis)?))?,
-        TextOrJson::Json => output::print_json(&diagnosis)?,
+        TextOrJson::Text => output::print(&text::printable(&shown(&describe(&diagnosis)?)))?,
+        TextOrJson::Json => {
+            let mut json = serde_json::to_value(&diagnosis)?;
+            text::map_strings(&mut json, &shown);
+            output::print_json(&json)?;
+        }
     }
     Ok(Exit::Doctor { is_ready: diagnosis.ready })
 }
 
 fn describe(diagnosis: &Diagnosis) -> Result<String> {
     let mut text = String::new();
+    if diagnosis.reviewers.iter().any(|tool| tool.live.is_some()) {
+        writeln!(text, "rubber-duck {} on {}\n", diagnosis.version, diagnosis.system)?;
+    }
     for tool in diagnosis.reviewers.iter().chain([&diagnosis.git, &diagnosis.gh]) {
-        let mut facts = vec![tool.version.clone().unwrap_or_else(|| "-".to_owned())];
-        match (tool.logged_in, tool.confinement) {
-            (Some(true), _) => facts.push("logged in".to_owned()),
-            (None, Some(_)) => facts.push("login not checked".to_owned()),
-            _ => {}
-        }
-        facts.extend(
-            tool.confinement.map(|confinement| format!("confinement: {}", confinement.name())),
-        );
-        write!(text, "{:8} {}\n{}", tool.name, facts.join(", "), problems(&tool.problems))?;
+        text += &describe_tool(tool)?;
     }
     for hook in &diagnosis.hooks {
         let state = match &hook.through {
@@ -40,16 +60,45 @@ fn describe(diagnosis: &Diagnosis) -> Result<String> {
         let event = hook.event.name();
         write!(text, "{:8} {event}: the gate is {state}\n{}", "hook", problems(&hook.problems))?;
     }
-    let verdict = if diagnosis.ready {
-        "Ready to review."
-    } else {
-        "Not ready: a review needs git and one working reviewer."
+    let verdict = match (diagnosis.ready, diagnosis.problems.is_empty()) {
+        (true, _) => "Ready to review.",
+        (false, true) => "Not ready: a review needs git and one working reviewer.",
+        (false, false) => "Not ready.",
     };
     writeln!(text, "\n{verdict}")?;
-    for note in &diagnosis.notes {
-        writeln!(text, "  note: {note}")?;
+    Ok(text + &notes(&diagnosis.notes) + &problems(&diagnosis.problems))
+}
+
+fn describe_tool(tool: &Tool) -> Result<String> {
+    let mut facts = vec![tool.version.clone().unwrap_or_else(|| "-".to_owned())];
+    match (tool.logged_in, tool.confinement) {
+        (Some(true), _) => facts.push("logged in".to_owned()),
+        (None, Some(_)) => facts.push("login not checked".to_owned()),
+        _ => {}
     }
-    Ok(text + &problems(&diagnosis.problems))
+    facts.extend(tool.confinement.map(|held| format!("confinement: {}", held.name())));
+    let mut text = format!("{:8} {}\n", tool.name, facts.join(", "));
+    if let Some(payer) = &tool.payer {
+        writeln!(text, "  paid by: {payer}")?;
+    }
+    if let Some(trial) = &tool.live {
+        writeln!(text, "  live: {}", describe_trial(trial))?;
+    }
+    Ok(text + &notes(&tool.notes) + &problems(&tool.problems))
+}
+
+fn describe_trial(trial: &Trial) -> String {
+    let outcome = match (&trial.failure, trial.found_bug) {
+        (Some(_), _) => "no review",
+        (None, true) => "found the planted bug",
+        (None, false) => "missed the planted bug",
+    };
+    let model = trial.model.as_ref().map(|model| format!(" with {model}")).unwrap_or_default();
+    format!("{outcome}{model} ({})", wording::cost(trial.reviewer_calls, &trial.usage))
+}
+
+fn notes(notes: &[String]) -> String {
+    notes.iter().map(|note| format!("  note: {note}\n")).collect()
 }
 
 fn problems(problems: &[Problem]) -> String {

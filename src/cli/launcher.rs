@@ -11,7 +11,7 @@ use super::output;
 use super::run_options::{RunOptions, seconds};
 use crate::command::launcher::{extract, launch, prepare, wait};
 use crate::domain::error::{FailureKind, Result, misuse};
-use crate::reviewer::Reviewer;
+use crate::reviewer::{Reviewer, caller};
 use crate::run::capture::Capture;
 use crate::run::scratch::purge::purge;
 use crate::run::{Started, monitor};
@@ -83,7 +83,7 @@ impl FromArgMatches for LaunchCommand {
 fn subcommand(reviewer: Reviewer) -> Command {
     let examples = format!(
         "Examples:\n  rubber-duck {reviewer} prompt.md\n  rubber-duck {reviewer} prompt.md --background\n  \
-         rubber-duck {reviewer} --extract --wait <output-file> --timeout 240\n\n\
+         rubber-duck {reviewer} --extract --wait <output-file> --timeout 100\n\n\
          Exit codes: 0 report printed or launch started, 1 no review, 2 usage"
     );
     LaunchArgs::augment_args(Command::new(reviewer.name()))
@@ -132,6 +132,7 @@ fn dispatch(reviewer: Reviewer, args: LaunchArgs, kept: &mut Option<PathBuf>) ->
         [_] if args.capture.is_some() => return Err(misuse(monitor::CAPTURE_IS_INTERNAL)),
         [file] if args.extract => Capture { reviewer, file: file.clone(), is_foreground: false },
         [file] if args.background => {
+            caller::check_background()?.inspect(|note| output::note(note));
             let started = launch::in_background(reviewer, file, args.run.options()?, output::note)?;
             return announce(started);
         }

@@ -24,7 +24,8 @@ use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 
 use self::exit::Exit;
 use crate::domain::error::Result;
-use crate::sys::interrupt;
+use crate::reviewer::shims;
+use crate::sys::{interrupt, process};
 
 const OVERVIEW: &str = "\
 Example:
@@ -52,7 +53,7 @@ enum Command {
     )]
     Review(Box<review::ReviewArgs>),
     /// Show the latest review, and whether it still holds
-    #[command(after_help = "Example:\n  rubber-duck status --wait --timeout 240")]
+    #[command(after_help = "Example:\n  rubber-duck status --wait --timeout 100")]
     Status(status::StatusArgs),
     /// End the running review
     #[command(after_help = "Example:\n  rubber-duck cancel")]
@@ -85,8 +86,13 @@ enum Command {
     #[command(after_help = double_check::EXAMPLES)]
     DoubleCheck(double_check::DoubleCheckArgs),
     /// Show what is installed, and how to mend what is not
-    #[command(after_help = "Example:\n  rubber-duck doctor --format json")]
+    #[command(
+        after_help = "Examples:\n  rubber-duck doctor --format json\n  rubber-duck doctor --live"
+    )]
     Doctor {
+        /// Have each usable reviewer review a tiny planted bug. These calls are paid
+        #[arg(long)]
+        live: bool,
         /// The output format
         #[arg(long, value_enum, default_value_t)]
         format: TextOrJson,
@@ -139,7 +145,15 @@ pub fn main() -> ExitCode {
     ExitCode::from(exit.code())
 }
 
+/// Starts this command again in the environment that the reviewers' shims stand for, if there are any.
+fn resolve_shims() -> Result<()> {
+    shims::resolved_environment()?.map_or(Ok(()), process::restart_with)
+}
+
 fn dispatch(command: Command) -> Result<Exit> {
+    if matches!(command, Command::Review(_) | Command::DoubleCheck(_) | Command::Launch(_)) {
+        resolve_shims()?;
+    }
     match command {
         Command::Review(args) => review::review(&args),
         Command::Status(args) => status::status(&args),
@@ -162,7 +176,7 @@ fn dispatch(command: Command) -> Result<Exit> {
             Ok(Exit::Done)
         }
         Command::DoubleCheck(args) => double_check::run(args),
-        Command::Doctor { format } => doctor::run(format),
+        Command::Doctor { live, format } => doctor::run(live, format, resolve_shims().err()),
         Command::Prepare { sections } => launcher::prepare(&sections),
         Command::Launch(command) => launcher::run(command),
     }

@@ -112,6 +112,7 @@ pub fn review(args: &ReviewArgs) -> Result<Exit> {
         caller::check_network()?;
     }
     if args.background && !background::is_detached() {
+        caller::check_background()?.inspect(|note| output::note(note));
         return background::detach(|| {
             status::print(
                 &crate::command::status::status(&repo, &store)?,

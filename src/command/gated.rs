@@ -8,7 +8,7 @@ use crate::domain::change::{FileChange, Oid, Paths, Version};
 use crate::domain::error::{Context, Result};
 use crate::domain::path::RepoPath;
 use crate::domain::target::{Kind, Target};
-use crate::git::Repo;
+use crate::git::{Repo, version};
 
 /// What would be done with the change.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,6 +33,8 @@ pub struct Gated<'r> {
     pub landing: Landing,
     base_id: OnceLock<Oid>,
     settings: OnceLock<Settings>,
+    /// Set once a result might have carried, and git was too old to tell.
+    missed_carry: OnceLock<()>,
 }
 
 impl<'r> Gated<'r> {
@@ -47,8 +49,18 @@ impl<'r> Gated<'r> {
             }
             changes => changes?,
         };
-        let (base_id, settings) = Default::default();
-        Ok(Self { repo, base, tree: None, tip: None, changes, landing, base_id, settings })
+        let (base_id, settings, missed_carry) = Default::default();
+        Ok(Self {
+            repo,
+            base,
+            tree: None,
+            tip: None,
+            changes,
+            landing,
+            base_id,
+            settings,
+            missed_carry,
+        })
     }
 
     /// All of the target's change, whatever its paths.
@@ -77,6 +89,7 @@ impl<'r> Gated<'r> {
             landing: Landing::Other,
             base_id: OnceLock::new(),
             settings: OnceLock::new(),
+            missed_carry: OnceLock::new(),
         })
     }
 
@@ -89,6 +102,15 @@ impl<'r> Gated<'r> {
             None => self.repo.resolve(&self.base)?.context("HEAD names no commit")?,
         };
         Ok(self.base_id.get_or_init(|| id))
+    }
+
+    pub fn miss_carry(&self) {
+        let _ = self.missed_carry.set(());
+    }
+
+    /// What the user should know if an old git has kept a result from carrying.
+    pub fn carry_note(&self) -> Option<String> {
+        self.missed_carry.get().map(|()| version::NO_CARRY.to_owned())
     }
 
     /// Whether part of the change is committed.

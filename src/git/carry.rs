@@ -1,6 +1,6 @@
 //! Whether a change is still the one that was reviewed, after a rebase or a merge from its base.
 
-use super::Repo;
+use super::{Repo, version};
 use crate::domain::change::Oid;
 use crate::domain::error::{Context, Result};
 
@@ -44,6 +44,9 @@ impl Repo {
     /// Whether the patch-ids are equal, and the old change replayed on the new base gives exactly
     /// the new tree. The id alone is no proof: a line moved to a function's twin keeps it.
     pub fn is_same_change(&self, old: Span<'_>, new: Span<'_>) -> Result<bool> {
+        if !version::can_merge()? {
+            return Ok(false);
+        }
         // Git prunes unreachable objects in time, and a change that is gone cannot be compared.
         for id in [old.base, old.head] {
             if self.resolve(&format!("{id}^{{tree}}"))?.is_none() {

@@ -3,8 +3,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::Repo;
 use super::carry::Span;
+use super::{Repo, version};
 use crate::domain::change::{FileChange, Oid, Version};
 use crate::domain::error::Result;
 use crate::domain::path::RepoPath;
@@ -18,8 +18,12 @@ struct Comparison<'a> {
 
 impl Repo {
     /// For each pair of a reviewed change and a present one, whether they are the same change.
-    pub fn are_same_file_changes(&self, pairs: &[(&FileChange, &FileChange)]) -> Result<Vec<bool>> {
-        let mut answers = vec![false; pairs.len()];
+    /// `None` where it takes a newer git to tell.
+    pub fn are_same_file_changes(
+        &self,
+        pairs: &[(&FileChange, &FileChange)],
+    ) -> Result<Vec<Option<bool>>> {
+        let mut answers = vec![Some(false); pairs.len()];
         let mut left = Vec::new();
         for (number, (old, new)) in pairs.iter().enumerate() {
             let versions = [&old.old, &old.new, &new.old, &new.new]
@@ -29,16 +33,19 @@ impl Repo {
             {
                 // A bare rename has no patch, and so no id.
                 if from == to {
-                    answers[number] = new_from == new_to;
+                    answers[number] = Some(new_from == new_to);
                 } else {
                     left.push(Comparison { number, versions: [from, to, new_from, new_to] });
                 }
             }
         }
         self.keep_equal_growth(&mut left)?;
-        self.keep_equal_patch_ids(&mut left)?;
-        self.keep_exact_replays(&mut left)?;
-        left.iter().for_each(|comparison| answers[comparison.number] = true);
+        let can_tell = left.is_empty() || version::can_merge()?;
+        if can_tell {
+            self.keep_equal_patch_ids(&mut left)?;
+            self.keep_exact_replays(&mut left)?;
+        }
+        left.iter().for_each(|comparison| answers[comparison.number] = can_tell.then_some(true));
         Ok(answers)
     }
 

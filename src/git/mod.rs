@@ -21,6 +21,7 @@ mod submodule;
 pub mod target;
 pub mod tracked;
 mod tree;
+pub mod version;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -69,6 +70,12 @@ const PINNED: &[&str] = &[
     "core.splitIndex=false",
     "diff.suppressBlankEmpty=false",
 ];
+
+/// What git says when it may not write to its directory.
+const CANNOT_WRITE: &[&str] =
+    &["Read-only file system", "Operation not permitted", "insufficient permission"];
+pub const READ_ONLY_HINT: &str =
+    "make the git directory writable, or run this outside the sandbox that protects it";
 
 /// One call of git.
 struct Git {
@@ -137,10 +144,10 @@ impl Git {
         let verb = self.verb.clone();
         let output = self.attempt()?;
         if !output.status.success() {
-            return Err(Failure::system(format!(
-                "git {verb}: {}",
-                crate::domain::text::clip(&output.stderr_text(), 600)
-            )));
+            let words = crate::domain::text::clip(&output.stderr_text(), 600);
+            let failure = Failure::system(format!("git {verb}: {words}"));
+            let is_read_only = CANNOT_WRITE.iter().any(|sign| words.contains(sign));
+            return Err(if is_read_only { failure.with_hint(READ_ONLY_HINT) } else { failure });
         }
         Ok(output.stdout)
     }
@@ -238,7 +245,7 @@ impl Repo {
         let Ok([root, git_dir, common_dir, index, objects]) = <[PathBuf; 5]>::try_from(paths)
         else {
             return Ok(Err(
-                "git is older than 2.39, or the repository's path holds a newline".to_owned()
+                "git is older than 2.34, or the repository's path holds a newline".to_owned()
             ));
         };
         Ok(Ok(Self { root, git_dir, common_dir, index, objects, is_callers }))

@@ -43,6 +43,18 @@ impl Repo {
         Ok(repo)
     }
 
+    /// Gives an empty repository one commit, of a file with `before`, and stages `after` on top.
+    pub fn stage_edit(&self, name: &str, before: &str, after: &str) -> Result<()> {
+        let stage = |content: &str| {
+            fs_err::write(self.root.join(name), content)?;
+            self.git(&["add", "--force", "--", name]).bytes()
+        };
+        stage(before)?;
+        let commit = self.stand_in_commit(&self.index_tree()?, &[])?;
+        self.git(&["update-ref", "HEAD", commit.as_str()]).bytes()?;
+        stage(after).map(drop)
+    }
+
     /// The tree of the files in a snapshot of `head` that someone has edited. The snapshot's git
     /// directories are removed, since they cannot be trusted.
     pub fn tree_of_edited(&self, root: &Path, head: &Oid) -> Result<Oid> {

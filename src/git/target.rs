@@ -1,7 +1,7 @@
 //! From what the user asked for to the exact content to review.
 
 use super::base::Base;
-use super::{Repo, fields};
+use super::{Repo, fields, version};
 use crate::domain::change::{Oid, Paths};
 use crate::domain::error::{Failure, Result, refuse};
 use crate::domain::path::RepoPath;
@@ -116,7 +116,12 @@ impl Repo {
             (Kind::Staged, "staged changes")
         };
         let (head, against) = match (self.automatic_merge()?, self.commit("HEAD")?) {
-            (Some(merge), _) => (Some(merge), "git's own merge".to_owned()),
+            (Some(merge), _) if version::can_merge()? => {
+                (Some(merge), "git's own merge".to_owned())
+            }
+            (Some(merge), _) => {
+                (Some(merge), "HEAD (leaving out what was merged needs git 2.39)".to_owned())
+            }
             (None, Some(head)) => (Some(head.clone()), format!("HEAD ({})", head.short())),
             (None, None) => (None, "the empty tree".to_owned()),
         };
@@ -268,9 +273,12 @@ impl Repo {
     }
 
     /// A commit of what git makes of merging `others` into `first`, conflict markers included.
+    /// An old git cannot tell, and then all that the merge brings counts as the user's.
     pub fn merge_unaided(&self, first: Oid, others: &[Oid]) -> Result<Oid> {
         others.iter().try_fold(first, |merge, other| {
-            self.stand_in_commit(&self.merge(&merge, other)?.tree, &[&merge, other])
+            let content =
+                if version::can_merge()? { &self.merge(&merge, other)?.tree } else { &merge };
+            self.stand_in_commit(content, &[&merge, other])
         })
     }
 

@@ -20,6 +20,11 @@ pub fn advise(reviewer: Reviewer, failure: Failure, key_helper: Option<&str>) ->
         {
             format!("the calling sandbox may block {name}'s provider: {}", caller::NO_NETWORK_HINT)
         }
+        FailureKind::Crash if failure.reason.contains("not trusted") => {
+            return Failure::unlabelled(FailureKind::SetUp, failure.reason).with_hint(format!(
+                "a shim starts {name} and trusts only your checkout: pass --in-place, or put the real {name} first on PATH"
+            ));
+        }
         FailureKind::Login if key_helper.is_some() => format!(
             "{} runs confined: pass --allow-write PATH for each place in which it keeps a cache or a key, or set `allow_write`",
             key_helper.unwrap_or_default()

@@ -6,14 +6,14 @@ use nix::net::if_::InterfaceFlags;
 use super::Reviewer;
 use super::codex::NO_NETWORK_VARIABLE;
 use super::terms::is_set;
-use crate::domain::error::{Failure, FailureKind, Result};
+use crate::domain::error::{Failure, FailureKind, Result, refuse};
 
 pub const NO_NETWORK_HINT: &str =
     "run rubber-duck outside that sandbox: ask for escalated permissions for this command";
 
 /// The CLI that called, if any did. Where agents nest, the first in the registry counts.
 pub fn detect() -> Option<Reviewer> {
-    Reviewer::all().find(|reviewer| reviewer.profile().caller_variables.iter().copied().any(is_set))
+    Reviewer::all().find(|reviewer| reviewer.adapter().is_caller())
 }
 
 /// Whether the caller's sandbox says that it denies the network, which every reviewer needs.
@@ -33,6 +33,28 @@ pub fn check_network() -> Result<()> {
 /// Whether we run in claude's sandbox, whose proxy lets only some hosts through.
 pub fn filters_network() -> bool {
     is_set("SANDBOX_RUNTIME")
+}
+
+const FOREGROUND_HINT: &str = "run it outside that sandbox, or without --background and with a time limit of 10 minutes or more";
+
+/// Fails if a process in the background would end with this command, as in a sandbox that is a PID
+/// namespace. Where that is only possible, it gives a note.
+pub fn check_background() -> Result<Option<String>> {
+    let first_process = std::fs::read("/proc/1/cmdline").unwrap_or_default();
+    let command = String::from_utf8_lossy(&first_process);
+    // The namespace was made for this very command line, which does not go on to wait.
+    if command.contains("rubber-duck")
+        && command.contains("--background")
+        && !command.contains("--wait")
+    {
+        let reason = "--background cannot work here: the calling sandbox ends every process with this command";
+        return Err(refuse(reason, FOREGROUND_HINT));
+    }
+    // A session that began outside the namespace has no id in it.
+    let is_in_namespace = nix::unistd::getsid(None).is_ok_and(|session| session.as_raw() == 0);
+    Ok((is_in_namespace || cfg!(target_os = "linux") && filters_network()).then(|| {
+        format!("note: the calling sandbox may end the review with this command; if so, {FOREGROUND_HINT}")
+    }))
 }
 
 /// Fails if nothing leads off this machine. For after a reviewer could not connect, since its model

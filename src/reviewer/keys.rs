@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::Reviewer;
+use super::{Project, Reviewer, json_settings};
+use crate::domain::secrets;
 use crate::sys::files;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -146,6 +147,28 @@ pub fn places(needs: &[Service], own: Option<Reviewer>) -> Vec<PathBuf> {
 /// Whether the variable holds a key of a service that is not in `needs`.
 pub fn is_unneeded_variable(name: &str, needs: &[Service]) -> bool {
     unneeded(needs).any(|store| store.variables.contains(&name))
+}
+
+/// The secrets in our environment and in each CLI's settings, so that a text can be cleared of them.
+pub fn known_secrets(project: &Project) -> Vec<String> {
+    let mut known = Vec::new();
+    for (name, value) in std::env::vars_os() {
+        if secrets::is_secret_name(&name.to_string_lossy()) {
+            known.push(value.to_string_lossy().into_owned());
+        }
+    }
+    for profile in Reviewer::all().map(Reviewer::profile) {
+        let names = profile.login_files.iter().chain(&["settings.json", "config.toml"]);
+        let in_home = names.filter_map(|name| Some(profile.home_dir()?.join(name)));
+        let in_project = profile.project_settings.iter().filter_map(|name| project.own_file(name));
+        for text in
+            in_home.chain(in_project).filter_map(|file| files::read_text(&file, "file").ok())
+        {
+            let settings = json_settings::parse(&text).ok().or_else(|| toml::from_str(&text).ok());
+            known.extend(secrets::in_settings(&settings.unwrap_or_default().into(), false));
+        }
+    }
+    known
 }
 
 #[cfg(test)]

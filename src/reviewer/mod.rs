@@ -17,6 +17,7 @@ mod project;
 #[cfg(test)]
 mod recording_tests;
 mod registry;
+pub mod shims;
 mod terms;
 
 use std::io::Write;
@@ -55,6 +56,11 @@ pub trait Adapter: Sync {
         program::locate(self.profile()).is_ok()
     }
 
+    /// Whether we run in the shell that it gives to its model.
+    fn is_caller(&self) -> bool {
+        self.profile().caller_variables.iter().copied().any(terms::is_set)
+    }
+
     fn version(&self) -> Result<String> {
         program::version(&program::locate(self.profile())?)
     }
@@ -76,8 +82,9 @@ pub trait Adapter: Sync {
         }
     }
 
-    /// Saves a login that was refreshed in the private directory, also after a killed monitor.
-    fn save_login(&self, _private: &Path) -> Result<()> {
+    /// Saves what must outlive the private directory, such as a refreshed login; also after a killed
+    /// monitor.
+    fn save_state(&self, _private: &Path) -> Result<()> {
         Ok(())
     }
 

@@ -26,10 +26,11 @@ pub struct Terms {
 #[derive(Default)]
 pub struct Account {
     /// The login that is billed, in words that hold no secret.
-    #[expect(dead_code)]
     pub payer: Option<String>,
     /// Says so, if that is an API key although the user has a subscription.
     pub warning: Option<String>,
+    /// The variable that should hold its key, and is not set.
+    pub missing_key: Option<String>,
     /// The setting that names a program from which it gets its key.
     pub helper: Option<&'static str>,
     /// The services whose keys it needs.

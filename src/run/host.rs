@@ -68,7 +68,7 @@ impl<'a> MonitorHost<'a> {
                 default_base = repo.default_base()?;
             }
         }
-        let mut commands = offer::diff_commands(&request, default_base.as_deref());
+        let mut commands = offer::git_commands(&request, default_base.as_deref());
         commands.extend(job.options.allow_commands.iter().cloned());
         let copies = [std::slice::from_ref(&start.root().to_owned()), &readable].concat();
         let copies = Vec::from_iter(copies.iter().filter_map(|copy| copy.canonicalize().ok()));

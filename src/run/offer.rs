@@ -14,6 +14,8 @@ const DIFF: &str = "git --no-pager diff";
 const USUAL_BASES: &[&str] = &["main", "master", "origin/main", "origin/master", "origin/HEAD"];
 const HARMLESS_FLAGS: &[&str] =
     &["--cached", "--staged", "--stat", "--name-only", "--name-status", "--"];
+/// claude admits `git log` by itself, but not after `--no-pager`, which models add out of habit.
+const LOG_FLAGS: &[&str] = &["-1", "--oneline -5", "--oneline -10", "--oneline -20"];
 /// Bounds the command line, whatever the prompt holds.
 const MOST: usize = 32;
 
@@ -38,14 +40,15 @@ fn named_bases(prompt: &str) -> Vec<&str> {
     bases
 }
 
-/// The exact diff commands to admit. A wildcard rule would admit `--output=` too.
-pub fn diff_commands(prompt: &str, default_base: Option<&str>) -> Vec<String> {
+/// The exact git commands to admit. A wildcard rule would admit `--output=` too.
+pub fn git_commands(prompt: &str, default_base: Option<&str>) -> Vec<String> {
     let bases = named_bases(prompt)
         .into_iter()
         .chain(default_base.filter(|base| is_name(base)))
         .chain(USUAL_BASES.iter().copied());
     let mut commands = vec![format!("{DIFF} --cached"), format!("{DIFF} --staged")];
     commands.extend(bases.map(|base| format!("{DIFF} {base}...HEAD")));
+    commands.extend(LOG_FLAGS.iter().map(|flags| format!("git --no-pager log {flags}")));
     let written = prompt.split(['`', '\n']).map(str::trim).filter(|span| {
         let arguments = span
             .strip_prefix(DIFF)
@@ -142,7 +145,7 @@ mod tests {
     fn only_exact_harmless_commands_are_admitted() {
         let prompt = "Run git --no-pager diff release/1.2...HEAD, then `git --no-pager diff --cached -- src/a.rs`.\n\
             `git --no-pager diff --output=x` `git --no-pager diff --cached; touch x` --output=y...HEAD $(id)...HEAD";
-        let commands = diff_commands(prompt, Some("upstream/trunk"));
+        let commands = git_commands(prompt, Some("upstream/trunk"));
         for wanted in
             ["release/1.2...HEAD", "upstream/trunk...HEAD", "--cached", "--cached -- src/a.rs"]
         {

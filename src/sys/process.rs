@@ -219,6 +219,12 @@ pub fn pid_of(child: &Child) -> Pid {
     Pid::from_raw(child.id().cast_signed())
 }
 
+/// Replaces this process by the same command line with further variables. It returns only to fail.
+pub fn restart_with(variables: impl IntoIterator<Item = (String, OsString)>) -> Result<()> {
+    let mut command = Command::new(std::env::current_exe().context("cannot find this binary")?);
+    Err(command.args(std::env::args_os().skip(1)).envs(variables).exec().into())
+}
+
 /// This binary again, in a session of its own, so that it outlives the caller's shell and
 /// holds none of the caller's pipes.
 pub fn detached_self(arguments: &[&OsStr]) -> Result<Command> {

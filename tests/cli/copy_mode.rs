@@ -153,15 +153,15 @@ fn refresh(token: &str, day: u32) -> Step {
 
 /// Waits in the reviewer until the test lets `name` go on.
 fn held(name: &str) -> Step {
-    shell(&format!("touch ~/.codex/sessions/{name}; until [ -e ~/{name} ]; do sleep 0.01; done"))
+    shell(&format!("touch ~/signals/{name}; until [ -e ~/{name} ]; do sleep 0.01; done"))
 }
 
 fn launch_held(world: &World, name: &str) -> (String, i32) {
     world.write("prompt.md", name);
-    let launched = background(world, "codex");
-    eventually("the reviewer has refreshed", || {
-        world.home.join(".codex/sessions").join(name).exists()
-    });
+    let signals = world.home.join("signals");
+    std::fs::create_dir_all(&signals).unwrap();
+    let launched = background(world, &format!("codex --allow-write {}", signals.display()));
+    eventually("the reviewer has refreshed", || signals.join(name).exists());
     launched
 }
 
@@ -195,6 +195,26 @@ fn the_newest_refresh_goes_back_through_a_symlink_in_any_order() {
         );
         assert!(world.leftovers("auth.json").is_empty());
     }
+}
+
+#[test]
+fn calls_in_parallel_share_one_login_and_old_sessions_stay_out_of_their_homes() {
+    let world = world();
+    write(&world.home.join(".codex/auth.json"), login("first", 1));
+    write(&world.home.join(".codex/sessions/2020/01/01/old.jsonl"), "");
+    let transcript =
+        shell("cd $CODEX_HOME/sessions; mkdir -p 2026/01/01; touch 2026/01/01/new.jsonl");
+    let first = reviewing(vec![transcript, refresh("refreshed", 2), held("one")]);
+    refusing(&world, vec![first]);
+    let (capture, _) = launch_held(&world, "one");
+    let home = seen(&world, "", "cat $CODEX_HOME/auth.json; ls $CODEX_HOME/sessions/");
+    assert_eq!(home, login("refreshed", 2));
+    release(&world, "one", &capture);
+    let kept = world.sh("cd ~/.codex; cat auth.json; find . -name '*.jsonl' -o -name 'rubber*'");
+    let mut kept = Vec::from_iter(kept.lines());
+    kept.sort_unstable();
+    let sessions = ["./sessions/2020/01/01/old.jsonl", "./sessions/2026/01/01/new.jsonl"];
+    assert_eq!(kept, [sessions[0], sessions[1], &login("refreshed", 2)]);
 }
 
 #[test]

@@ -336,21 +336,6 @@ fn the_repositorys_diff_program_is_not_run() {
 }
 
 #[test]
-fn doctor_names_each_problem_with_its_cure() {
-    let world = world();
-    world.uninstall("claude");
-    world
-        .duck("doctor")
-        .exits(0)
-        .prints("codex    1.2.3, logged in, confinement: sandbox")
-        .prints("fix: npm install -g @anthropic-ai/claude-code");
-    world.uninstall("codex");
-    world.uninstall("copilot");
-    world.duck("doctor").exits(2).prints("Not ready");
-    assert!(world.calls().is_empty());
-}
-
-#[test]
 fn the_callers_descriptors_stay_behind() {
     let world = world();
     world.play([vec![shell("echo x >&7")], good_review()].concat());

@@ -9,7 +9,7 @@ use serde_json::Value;
 /// Names the file that holds the [`Script`].
 pub const SCRIPT_VARIABLE: &str = "FAKE_REVIEWER_SCRIPT";
 
-/// Under HOME. Whichever CLI the fake stands for, Landlock lets it write to one of these.
+/// Under HOME. Landlock lets the fake write to one of these, but in copy mode only by `--allow-write`.
 pub const LOG_PARENTS: [&str; 3] = [".claude", ".cache/copilot", ".codex/sessions"];
 
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -12,6 +12,7 @@ const SECRET: &str = "dummy-secret";
 /// Matches the secret without holding it, since the reviewer's script is searched too.
 const SECRET_PATTERN: &str = "dummy-secre[t]";
 const LOGIN: &str = ".codex/auth.json";
+pub const TRACES: &str = LOG_PARENTS[2];
 const SETTINGS: &str = ".claude/settings.json";
 
 /// What the reviewer notes outside its stream, as the truth to hold a result against.
@@ -46,6 +47,7 @@ pub fn build(case: &Case, shared_tmp: &Path) -> World {
     world.write("prompt.md", "Review `git diff --cached`.\n");
     write(&world.home.join(LOGIN), json!({"token": format!("{SECRET}-first")}).to_string());
     write(&world.home.join(SETTINGS), json!({"env": {"ANTHROPIC_API_KEY": SECRET}}).to_string());
+    std::fs::create_dir_all(world.home.join(TRACES)).unwrap();
     world.script(&Script {
         rules: vec![Rule { steps: with_cue(steps(case), case.cue), ..Rule::default() }],
         sandbox_error: (case.cli == Cli::CodexInCopyMode).then(|| "bwrap: no namespace".to_owned()),

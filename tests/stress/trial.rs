@@ -185,11 +185,17 @@ impl<'a> Trial<'a> {
     fn review(&self, limit: Option<u64>) -> Outcome {
         let started = Instant::now();
         let cli = self.case.cli.name();
-        let review = format!("review --reviewer {cli} --section notes=notes.txt --format json");
+        // In copy mode the reviewer has no other place for its traces.
+        let flags = format!("--allow-write '{}'", self.world.home.join(scene::TRACES).display());
+        let review =
+            format!("review --reviewer {cli} --section notes=notes.txt --format json {flags}");
         let outcome = match (self.case.entry, self.case.in_background) {
-            (Entry::Launcher, false) => self.judge(&self.duck(&format!("{cli} prompt.md"), limit)),
+            (Entry::Launcher, false) => {
+                self.judge(&self.duck(&format!("{cli} prompt.md {flags}"), limit))
+            }
             (Entry::Launcher, true) => {
-                let (_, printed) = self.duck(&format!("{cli} prompt.md --background"), limit);
+                let (_, printed) =
+                    self.duck(&format!("{cli} prompt.md --background {flags}"), limit);
                 match printed.lines().find_map(|line| line.strip_prefix("output-file: ")) {
                     Some(file) => self.collect(&format!("{cli} --extract --wait '{file}'")),
                     None => Outcome::NoReview,

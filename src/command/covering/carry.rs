@@ -26,9 +26,12 @@ pub fn carried(
         Vec::from_iter(changes.iter().flat_map(|change| links.carry_candidates(change)));
     let pairs = Vec::from_iter(candidates.iter().map(|(origin, change)| (&origin.change, change)));
     let answers = gated.repo.are_same_file_changes(&pairs)?;
+    if answers.contains(&None) {
+        gated.miss_carry();
+    }
     let mut carried = Vec::new();
     for ((origin, change), is_same) in candidates.into_iter().zip(answers) {
-        if is_same {
+        if is_same == Some(true) {
             carried.push(FileRecord {
                 carried_from: Some(origin.change.clone()),
                 change,

@@ -12,7 +12,7 @@ use crate::config::double_check::DoubleCheckSettings;
 use crate::config::settings::Settings;
 use crate::domain::error::{Failure, FailureKind, Result, misuse, refuse};
 use crate::domain::exclusions::Exclusions;
-use crate::git::Repo;
+use crate::git::{Repo, version};
 use crate::github::{GitHub, RepoName};
 use crate::reviewer::{Project, Reviewer};
 use crate::run::Options;
@@ -54,6 +54,9 @@ impl<'a> Session<'a> {
             && !fixer.adapter().is_installed()
         {
             return Err(fixer.profile().not_installed());
+        }
+        if !version::can_merge()? {
+            return Err(refuse("double-check needs git 2.39", version::UPDATE));
         }
         let here = Repo::find(Path::new("."))?;
         let remotes = here.as_ref().map(remotes).transpose()?.unwrap_or_default();

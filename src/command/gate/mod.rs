@@ -95,6 +95,7 @@ pub fn check(store: &Store, gated: &Gated<'_>) -> Result<GateResult> {
     findings.retain(Finding::is_open);
     result.findings = findings.iter().map(ShownFinding::from).collect();
     result.pass = result.uncovered.is_empty();
+    result.notes.extend(gated.carry_note().filter(|_| !result.pass));
     if findings.is_empty() {
         return Ok(result);
     }

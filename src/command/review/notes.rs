@@ -30,6 +30,7 @@ impl Plan {
         if self.ledger.files.iter().any(|record| record.carried_from.is_some()) {
             notes.push("files whose change is the same on this base keep their review".to_owned());
         }
+        notes.extend(self.carry_note.clone());
         notes.extend(self.unused_context(request));
         notes.extend(self.unchecked_findings(request));
         notes.extend(request.notes.iter().cloned());

@@ -27,6 +27,7 @@ pub struct Plan {
     pub schedule: Schedule,
     /// The ledger as it will be when the round begins.
     pub ledger: Ledger,
+    pub(super) carry_note: Option<String>,
     start: Start,
 }
 
@@ -60,8 +61,8 @@ impl Plan {
             let left_out = briefing::left_out(target, &repo.edited_submodules()?);
             return Err(git::target::empty(target, &left_out));
         };
-        let Known { records, traced } =
-            Known::of(store, &Gated::of_target(repo, target)?, request, &briefing)?;
+        let gated = Gated::of_target(repo, target)?;
+        let Known { records, traced } = Known::of(store, &gated, request, &briefing)?;
         let mut content = content::new(repo, target, &briefing, &traced)?;
         let mut start = Start { records, traces: traced.traces, is_fresh: false };
         let mut ledger = store.read_with(&Vec::from_iter(start.traces.keys().copied()))?;
@@ -92,7 +93,7 @@ impl Plan {
             is_limited: !target.paths.is_everything(),
         };
         let schedule = Schedule::new(&mut briefing.files, &constraints);
-        Ok(Self { briefing, content, schedule, ledger, start })
+        Ok(Self { briefing, content, schedule, ledger, carry_note: gated.carry_note(), start })
     }
 
     pub fn files(&self) -> &[ShownFile] {

@@ -86,6 +86,8 @@ const SIGNS: &[(FailureKind, &[&str])] = &[
             "not logged in",
             "authentication",
             "failed to authenticate",
+            "re-authenticate",
+            "could not load credentials",
             "/login",
             "api key",
             "sign in again",

@@ -106,7 +106,11 @@ pub fn build(program: &Path, call: &Call<'_>) -> Result<Invocation> {
         ("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1"),
     ]);
     // Some versions refuse to start under another claude.
-    invocation.command.env_remove("CLAUDECODE").env_remove("CLAUDE_CODE_TMPDIR");
+    invocation
+        .command
+        .env_remove("CLAUDECODE")
+        .env_remove("CLAUDE_CODE_CHILD_SESSION")
+        .env_remove("CLAUDE_CODE_TMPDIR");
     if call.effort.is_some() {
         invocation.command.env_remove(settings::EFFORT_VARIABLE);
     }

@@ -6,7 +6,10 @@ mod policy;
 mod settings;
 mod terms;
 
+use std::io::IsTerminal;
+
 use super::program::{self, probe};
+use super::terms::is_set;
 use super::{Adapter, Call, CallEnd, Host, Profile, Project, PromptLimit, Terms};
 use crate::domain::error::Result;
 use crate::domain::stream::Decoder;
@@ -19,7 +22,7 @@ static PROFILE: Profile = Profile {
     prompt_limit: PromptLimit::Bytes(10_000_000),
     window_bytes: 500_000,
     needs_github_token: false,
-    caller_variables: &["CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT"],
+    caller_variables: &["CLAUDE_CODE_CHILD_SESSION", "CLAUDE_CODE_ENTRYPOINT"],
     first_choice_as_caller: None,
     install: "npm install -g @anthropic-ai/claude-code",
     login: "claude auth login",
@@ -47,6 +50,12 @@ impl Adapter for Claude {
 
     fn run(&self, call: &Call<'_>, host: &mut dyn Host) -> Result<CallEnd> {
         host.run_program(invocation::build(&program::locate(&PROFILE)?, call)?)
+    }
+
+    fn is_caller(&self) -> bool {
+        // An IDE's extension sets CLAUDECODE in a person's terminal too, along with its port.
+        let is_person = is_set("CLAUDE_CODE_SSE_PORT") || std::io::stdin().is_terminal();
+        PROFILE.caller_variables.iter().copied().any(is_set) || is_set("CLAUDECODE") && !is_person
     }
 
     fn logged_in(&self) -> Option<bool> {

@@ -113,6 +113,7 @@ fn account(files: &[&JsonSettings], environment: &Environment) -> Account {
     Account {
         payer,
         warning,
+        missing_key: None,
         helper: HELPERS.iter().copied().find(|key| command(key).is_some()),
         needs: keys::services_named_in(&words.join(" ")),
         uses_keyring: false,

@@ -5,6 +5,7 @@ mod config;
 mod events;
 mod home;
 mod invocation;
+mod login;
 mod permissions;
 mod repository;
 mod skills;
@@ -38,7 +39,7 @@ static PROFILE: Profile = Profile {
     install: "npm install -g @openai/codex",
     login: "codex login",
     home: ("CODEX_HOME", ".codex"),
-    login_files: &["auth.json", ".env", ".credentials.json"],
+    login_files: &["auth.json", ".env", ".credentials.json", login::LOANS],
     project_settings: &[PROJECT_CONFIG],
     project_skills: ".codex/skills",
     uses_shared_skills: true,
@@ -96,8 +97,9 @@ impl Adapter for Codex {
         })
     }
 
-    fn save_login(&self, private: &Path) -> Result<()> {
-        home::return_refreshed_login(private)
+    fn save_state(&self, private: &Path) -> Result<()> {
+        home::keep_transcripts(private);
+        login::take_back(private)
     }
 
     fn transcript(&self, session: &str) -> Result<Option<Transcript>> {

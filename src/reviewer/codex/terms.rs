@@ -122,7 +122,10 @@ fn account(settings: &Table) -> Account {
         name == "openai" || provider("requires_openai_auth").and_then(Value::as_bool) == Some(true);
     let has_key = uses_openai_login && is_set("CODEX_API_KEY");
 
-    let payer = match provider("env_key").and_then(Value::as_str) {
+    let key_variable = provider("env_key").and_then(Value::as_str);
+    let has_own_variables = PROFILE.home_dir().is_some_and(|home| home.join(".env").exists());
+
+    let payer = match key_variable {
         Some(variable) => Some(format!("the API key in {variable}")),
         None if !uses_openai_login => Some(format!("the account at the provider `{name}`")),
         None if has_key => Some("the API key in CODEX_API_KEY".to_owned()),
@@ -136,6 +139,7 @@ fn account(settings: &Table) -> Account {
             "codex bills the API key in CODEX_API_KEY, not your ChatGPT subscription; unset it to use the subscription".to_owned()
         }),
         needs: keys::services_named_in(&format!("{name} {}", helper.as_deref().unwrap_or_default())),
+        missing_key: key_variable.filter(|name| !is_set(name) && !has_own_variables).map(str::to_owned),
         helper: helper.map(|_| "the provider's `auth` command"),
         uses_keyring: store == Some("keyring") || store == Some("auto") && login.is_none(),
     }

@@ -45,6 +45,7 @@ fn account() -> Account {
     Account {
         payer,
         warning: None,
+        missing_key: None,
         helper: (!command.is_empty()).then_some(KEY_COMMAND),
         // It falls back on gh's login.
         needs: [keys::services_named_in(&command), vec![Service::GitHub]].concat(),

@@ -139,7 +139,7 @@ impl Scratch {
     pub fn clean_up(&self) -> Vec<String> {
         let mut problems = Vec::new();
         for reviewer in Reviewer::all() {
-            if let Err(error) = reviewer.adapter().save_login(&self.private()) {
+            if let Err(error) = reviewer.adapter().save_state(&self.private()) {
                 problems.push(format!(
                     "{reviewer}'s refreshed login was not saved ({error}); if it asks, log in again"
                 ));

@@ -1,0 +1,219 @@
+//! `doctor`: what is installed, how well it can be confined here and whether the gate is live. Only
+//! a trial calls a model.
+
+mod tools;
+mod trial;
+
+use std::path::Path;
+
+use nix::unistd::{AccessFlags, access};
+use serde::Serialize;
+
+pub use self::tools::Tool;
+pub use self::trial::Trial;
+use super::install::survey::survey;
+use crate::config::settings::Settings;
+use crate::domain::error::{Failure, Result};
+use crate::domain::hooks::HookEvent;
+use crate::engine::Roster;
+use crate::git::{READ_ONLY_HINT, Repo};
+use crate::reviewer::{Project, Reviewer, caller};
+use crate::run::Options;
+use crate::sys::confine::{self, Landlock};
+use crate::sys::interrupt;
+
+#[derive(Serialize)]
+pub struct Diagnosis {
+    /// Git and a reviewer that `review` would call are usable, as far as was checked.
+    pub ready: bool,
+    pub version: &'static str,
+    pub system: String,
+    pub reviewers: Vec<Tool>,
+    pub git: Tool,
+    pub gh: Tool,
+    pub landlock: bool,
+    /// Empty outside a repository. They have no part in `ready`.
+    pub hooks: Vec<HookHealth>,
+    /// Problems that belong to no one tool.
+    pub problems: Vec<Problem>,
+    /// What a review would say about its reviewer.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    #[serde(skip)]
+    pub project: Project,
+    #[serde(skip)]
+    settings: Settings,
+}
+
+#[derive(Serialize)]
+pub struct HookHealth {
+    pub event: HookEvent,
+    /// Whether git, started from this shell, would run the gate.
+    pub live: bool,
+    /// The file, or the key of git's config, that names the gate.
+    pub through: Option<String>,
+    pub problems: Vec<Problem>,
+}
+
+#[derive(Serialize)]
+pub struct Problem {
+    pub problem: String,
+    pub fix: String,
+}
+
+fn problem(problem: impl Into<String>, fix: impl Into<String>) -> Problem {
+    Problem { problem: problem.into(), fix: fix.into() }
+}
+
+impl From<Failure> for Problem {
+    fn from(failure: Failure) -> Self {
+        problem(failure.reason, failure.hint.unwrap_or_else(|| "run this again".into()))
+    }
+}
+
+/// `earlier` is what has gone wrong before the diagnosis began.
+pub fn diagnose(earlier: Option<Failure>) -> Diagnosis {
+    let repo = Repo::find(Path::new(".")).ok().flatten();
+    let mut problems = Vec::from_iter(earlier.map(Problem::from));
+    problems.extend(surroundings(repo.as_ref()));
+    let (settings, project) = configuration(repo.as_ref()).unwrap_or_else(|failure| {
+        problems.push(failure.into());
+        Default::default()
+    });
+    let options = settings.fill(Options::default(), None);
+    let reviewers =
+        in_parallel(Reviewer::all(), |reviewer| tools::reviewer(reviewer, &project, &options));
+    let mut diagnosis = Diagnosis {
+        ready: false,
+        version: env!("CARGO_PKG_VERSION"),
+        system: system(),
+        reviewers,
+        git: tools::git(),
+        gh: tools::gh(),
+        landlock: confine::landlock() != Landlock::Unavailable,
+        hooks: repo.iter().flat_map(hooks).collect(),
+        problems,
+        notes: Vec::new(),
+        project,
+        settings,
+    };
+    diagnosis.conclude();
+    diagnosis
+}
+
+impl Diagnosis {
+    /// The reviewers that a trial would call.
+    pub fn to_try(&self) -> Vec<Reviewer> {
+        let is_usable = |reviewer: &Reviewer| self.git.usable && self.is_usable(*reviewer);
+        Reviewer::all().filter(is_usable).collect()
+    }
+
+    /// Makes one paid call of each.
+    pub fn try_reviewers(&mut self) -> Result<()> {
+        interrupt::catch()?;
+        let first = self.roster().map(|roster| roster.first());
+        let trials = in_parallel(self.to_try().into_iter(), |reviewer| {
+            let mut options = self.settings.fill(Options::default(), None);
+            if Some(reviewer) != first {
+                options = options.for_another_reviewer();
+            }
+            (reviewer, Trial::run(reviewer, options, &self.project))
+        });
+        for (reviewer, trial) in trials {
+            if let Some(tool) = self.reviewers.iter_mut().find(|tool| tool.name == reviewer.name())
+            {
+                tool.add(trial);
+            }
+        }
+        self.conclude();
+        Ok(())
+    }
+
+    fn roster(&self) -> Option<Roster> {
+        Roster::new(self.settings.reviewer, Options::default(), self.project.clone()).ok()
+    }
+
+    fn is_usable(&self, reviewer: Reviewer) -> bool {
+        self.reviewers.iter().any(|tool| tool.name == reviewer.name() && tool.usable)
+    }
+
+    /// Works out `ready`, by the reviewer that a `review` would end up with.
+    fn conclude(&mut self) {
+        let roster = self.roster();
+        let mut installed = roster.iter().flat_map(Roster::installed).copied();
+        let reviewer = installed.find(|reviewer| self.is_usable(*reviewer));
+        self.ready = reviewer.is_some() && self.git.usable && self.problems.is_empty();
+        let notice = roster.as_ref().zip(reviewer).and_then(|(roster, one)| roster.notice_for(one));
+        self.notes = Vec::from_iter(notice.map(|notice| notice.to_string()));
+        if let (Some(named), None) = (self.settings.reviewer, reviewer) {
+            self.notes.push(format!("the settings name {named}, so no other reviewer takes over"));
+        }
+        if caller::check_route().is_err() {
+            self.notes.push(
+                "there is no network here, so only a model on this machine can be reached".into(),
+            );
+        }
+    }
+}
+
+fn in_parallel<T: Send>(
+    reviewers: impl Iterator<Item = Reviewer>,
+    check: impl Fn(Reviewer) -> T + Sync,
+) -> Vec<T> {
+    std::thread::scope(|scope| {
+        let check = &check;
+        let checks = Vec::from_iter(reviewers.map(|reviewer| scope.spawn(move || check(reviewer))));
+        checks.into_iter().filter_map(|check| check.join().ok()).collect()
+    })
+}
+
+fn system() -> String {
+    let release = nix::sys::utsname::uname().map(|name| name.release().display().to_string());
+    format!("{} {} {}", std::env::consts::OS, release.unwrap_or_default(), std::env::consts::ARCH)
+}
+
+/// What the place in which we run would keep any review from.
+fn surroundings(repo: Option<&Repo>) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    if caller::blocks_network() {
+        problems.push(problem("the calling sandbox has no network", caller::NO_NETWORK_HINT));
+    }
+    if let Err(error) = tempfile::tempdir() {
+        problems.push(problem(
+            format!("the temporary directory is not writable: {error}"),
+            "export TMPDIR=<a writable directory>",
+        ));
+    }
+    if repo.is_some_and(|repo| access(&repo.common_dir, AccessFlags::W_OK).is_err()) {
+        problems.push(problem("the git directory is not writable", READ_ONLY_HINT));
+    }
+    problems
+}
+
+/// What a review of the staged change would run with.
+fn configuration(repo: Option<&Repo>) -> Result<(Settings, Project)> {
+    let settings = match repo {
+        Some(repo) => {
+            let head = repo.commit("HEAD")?.map_or_else(|| repo.empty_tree(), Ok)?;
+            Settings::load(repo, &head, &head)?
+        }
+        None => Settings::of_user()?,
+    };
+    settings.fill(Options::default(), None).check()?;
+    Ok((settings, Project::here()?))
+}
+
+fn hooks(repo: &Repo) -> [HookHealth; 2] {
+    [HookEvent::PreCommit, HookEvent::PrePush].map(|event| hook(repo, event))
+}
+
+fn hook(repo: &Repo, event: HookEvent) -> HookHealth {
+    let wire =
+        survey(repo, event).and_then(|setup| setup.best_wire().ok_or_else(|| setup.absence()));
+    let (through, faults) = match wire {
+        Ok(wire) => (Some(wire.through), [wire.fault, wire.off_here]),
+        Err(failure) => (None, [Some(failure), None]),
+    };
+    let problems: Vec<Problem> = faults.into_iter().flatten().map(Problem::from).collect();
+    HookHealth { event, live: problems.is_empty(), through, problems }
+}

@@ -1,0 +1,32 @@
+//! What the installed git is new enough for.
+
+use std::path::Path;
+use std::sync::OnceLock;
+
+use super::Git;
+use crate::domain::error::Result;
+
+/// Ubuntu 22.04's, the oldest with which `review` and `gate` are tested.
+pub const OLDEST: (u32, u32) = (2, 34);
+/// `patch-id --verbatim` and `merge-tree --write-tree`.
+pub const OLDEST_FOR_MERGES: (u32, u32) = (2, 39);
+pub const UPDATE: &str = "install git 2.39 or later: apt install git, or brew install git";
+pub const NO_CARRY: &str =
+    "a review may hold for this content on its new base, but carrying it needs git 2.39";
+
+/// Whether a version such as `2.34.1` is older. One that is no number is not.
+pub fn is_before(version: &str, wanted: (u32, u32)) -> bool {
+    let mut numbers = version.split('.').map_while(|part| part.parse::<u32>().ok());
+    numbers.next().zip(numbers.next()).is_some_and(|version| version < wanted)
+}
+
+/// Whether git can merge without a work tree, which carrying a result needs too.
+pub fn can_merge() -> Result<bool> {
+    static ANSWER: OnceLock<bool> = OnceLock::new();
+    if let Some(answer) = ANSWER.get() {
+        return Ok(*answer);
+    }
+    let printed = Git::at(Path::new("/"), &["version"]).text()?;
+    let version = printed.trim_start_matches("git version ");
+    Ok(*ANSWER.get_or_init(|| !is_before(version, OLDEST_FOR_MERGES)))
+}
