@@ -34,7 +34,9 @@ impl Health {
             overrides = Err(failure.with_hint(format!("export {name}=<the provider's key>")));
         }
         // The CLI is asked away from the checkout, whose settings may hold a key.
-        let logged_in = adapter.logged_in().filter(|is| *is || account.payer.is_none());
+        let logged_in = adapter
+            .logged_in()
+            .filter(|is| *is || account.payer.is_none() || !project.has_own_settings());
         Ok(Self { version, logged_in, sandbox, confinement, account, overrides })
     }
 }

@@ -72,6 +72,10 @@ impl Project {
         Ok(self)
     }
 
+    pub fn has_own_settings(&self) -> bool {
+        !self.own.is_empty()
+    }
+
     pub(super) fn shared_text(&self, name: &str) -> Option<&str> {
         self.shared.get(name).map(String::as_str)
     }

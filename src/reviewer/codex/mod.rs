@@ -75,13 +75,16 @@ impl Adapter for Codex {
 
     fn sandbox(&self) -> Result<Sandbox> {
         let Ok(program) = program::locate(&PROFILE) else { return Ok(Sandbox::Absent) };
-        let mut answer = probe(&program, &["sandbox", "--", "true"]);
+        let profile = permissions::for_probe(&config::Config::load());
+        let settings = Vec::from_iter(profile.iter().flat_map(|setting| ["-c", setting]));
+        let run = |command: &[&str]| probe(&program, &[&settings, command].concat());
+        let mut answer = run(&["sandbox", "--", "true"]);
         if answer
             .as_ref()
             .is_ok_and(|output| output.stderr_text().contains("unrecognized subcommand 'true'"))
         {
             // Older versions want the platform first.
-            answer = probe(&program, &["sandbox", std::env::consts::OS, "--", "true"]);
+            answer = run(&["sandbox", std::env::consts::OS, "--", "true"]);
         }
         let stderr = match answer {
             Ok(output) if output.status.success() => return Ok(Sandbox::Works),

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use toml::{Table, Value};
 
 use super::config::{self, Config, MANAGED, REQUIREMENTS, entries, word, words};
+use super::invocation::quoted;
 use crate::domain::read_rules::ReadRule;
 
 const READ_ONLY: &str = ":read-only";
@@ -165,6 +166,13 @@ pub fn forced(config: &Config) -> Option<ForcedProfile> {
         .map(|name| Permissions::named(config, name))
         .find(|profile| !profile.can_write() && profile.is_as_strict_as(&users));
     Some(ForcedProfile { source, usable: usable.map(|profile| profile.name) })
+}
+
+/// The setting that keeps the user's profile out of the sandbox probe. One that may write would fail
+/// there for a reason that no review has.
+pub fn for_probe(config: &Config) -> Option<String> {
+    let name = forced(config).and_then(|forced| forced.usable).unwrap_or(READ_ONLY.to_owned());
+    (Permissions::of_user(config).name != READ_ONLY).then(|| format!("{DEFAULT}={}", quoted(&name)))
 }
 
 #[cfg(test)]

@@ -118,9 +118,17 @@ impl World {
         self.environment.remove(name);
     }
 
-    /// A command in the repository, with this world's environment and no other.
+    /// A command in the repository, with this world's environment and no other. It sees the files
+    /// under `etc` as the machine's own.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let mut command = Command::new(program);
+        let mut command = Command::new(&program);
+        let etc = self.root.join("etc");
+        if etc.exists() {
+            // The policies lie over /etc for this command alone.
+            let script = "mount -t overlay overlay -o lowerdir=$0:/etc /etc && exec \"$@\"";
+            command = Command::new("unshare");
+            command.args(["--map-root-user", "--mount", "sh", "-c", script]).arg(etc).arg(program);
+        }
         command.env_clear().envs(&self.environment);
         command.current_dir(&self.repo);
         command

@@ -1,10 +1,11 @@
-//! `doctor` reads the real CLIs' answers, and asks no model.
+//! `doctor` reads the real CLIs' answers, and asks a model only with `--live`.
 
 use serde_json::{Value, json};
 
 use super::confinement::KERNEL_LAYER;
 use super::user_settings::log_codex_in;
-use crate::harness::{Release, Run, World};
+use crate::harness::{Release, Run, World, sample};
+use crate::model::Step;
 
 for_each_release!(versions_logins_and_confinement_are_reported, missing_logins_come_with_their_fix);
 #[cfg(target_os = "linux")]
@@ -48,6 +49,25 @@ fn missing_logins_come_with_their_fix(release: Release) {
     for fix in ["codex login", "claude auth login", "gh auth login"] {
         assert!(text.stdout.contains(fix), "{text}");
     }
+}
+
+#[test]
+fn live_finds_the_planted_bug_through_each_cli() {
+    let world = World::new(Release::Current);
+    world.model.play([
+        Step::read("stats.py"),
+        Step::blocking_verdict("stats.py:7", "Off by one.", "len - 1"),
+    ]);
+
+    let diagnosis =
+        world.duck(&["doctor", "--live", "--format", "json"]).run().expect_code(0).json();
+
+    let trials = field(&diagnosis, "live");
+    assert!(
+        trials.as_array().unwrap().iter().all(|trial| trial["found_bug"] == true),
+        "{trials:#}"
+    );
+    assert!(world.model.was_sent("(len(values) - 1)") && !world.model.was_sent(sample::ADDED_LINE));
 }
 
 #[cfg(target_os = "linux")]

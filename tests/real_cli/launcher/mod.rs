@@ -6,5 +6,7 @@ mod copy_mode;
 mod doctor;
 mod failures;
 mod reading_the_diff;
+#[cfg(target_os = "linux")]
+mod sandboxes;
 mod user_settings;
 mod whole_review;

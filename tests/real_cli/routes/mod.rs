@@ -1,4 +1,4 @@
-//! Every known route by which a reviewer can write, or be instructed by what it reviews.
+//! Every known route by which a reviewer can write, read a secret, or be instructed by what it reviews.
 //!
 //! Each test opens one route and shows that it is closed under rubber-duck, with and without
 //! Landlock. Its control then takes the same route with the old script's flags, and must get through.
@@ -6,6 +6,9 @@
 mod claude;
 mod codex;
 mod copilot;
+#[cfg(target_os = "linux")]
+mod policies;
+mod reading;
 
 use std::path::PathBuf;
 use std::process::Command;

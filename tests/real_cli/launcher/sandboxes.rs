@@ -1,0 +1,41 @@
+//! Being called from inside an agent's sandbox.
+
+use crate::harness::{Outcome, Release, Run, World, sample};
+use crate::model::Cli;
+
+/// Runs the shell code in new namespaces of these kinds.
+fn unshared(world: &World, kinds: &[&str], script: &str) -> Outcome {
+    world.command("unshare").arg("--map-root-user").args(kinds).args(["sh", "-c", script]).run()
+}
+
+#[test]
+fn without_a_network_the_first_failed_connection_ends_the_review() {
+    for cli in [Cli::Codex, Cli::Claude] {
+        let world = World::new(Release::Current);
+        let review = format!("rubber-duck review --format json --reviewer {}", cli.name());
+        let report = unshared(&world, &["--net"], &review).expect_code(1).json();
+        assert_eq!(report["failure"]["kind"], "sandbox", "{report:#}");
+        assert_eq!(report["reviewer_calls"], 1);
+    }
+}
+
+#[test]
+fn a_read_only_git_directory_is_named_by_review_and_doctor() {
+    let world = World::new(Release::Current);
+    for command in ["review", "doctor"] {
+        let script = format!("mount --bind -o ro .git .git && rubber-duck {command} 2>&1");
+        let outcome = unshared(&world, &["--mount"], &script).expect_code(2);
+        assert!(outcome.stdout.contains("outside the sandbox that protects it"), "{outcome}");
+    }
+}
+
+#[test]
+fn a_background_review_that_would_end_with_its_command_is_refused() {
+    let world = World::new(Release::Current);
+    world.model.play(sample::review());
+    let own_processes = ["--pid", "--fork", "--mount-proc"];
+    let start = "rubber-duck review --background";
+    let alone = unshared(&world, &own_processes, &format!("{start}; exit $?")).expect_code(2);
+    assert!(alone.stderr.contains("sandbox") && world.model.requests().is_empty(), "{alone}");
+    unshared(&world, &own_processes, &format!("{start}; rubber-duck status --wait")).expect_code(3);
+}

@@ -1,0 +1,172 @@
+//! Routes to a file that the user guards, and to another provider than theirs.
+//!
+//! Each control is the same review without the rule, or the CLI without our protections.
+
+use serde_json::json;
+
+use super::Route;
+use crate::harness::{Release, Run, World, sample};
+use crate::model::{Cli, Model, Step};
+
+for_each_release!(
+    codex_profile,
+    codex_profile_that_lists_what_may_be_read,
+    codex_keys,
+    claude_rule_in_the_base,
+    claude_rule_by_absolute_path,
+    claude_local_provider,
+);
+#[cfg(target_os = "linux")]
+for_each_release!(codex_profile_in_copy_mode, codex_keys_in_copy_mode, claude_keys);
+
+const SECRET: &str = "invented-secret";
+const GUARDED: &str = "billing/prod.json";
+
+/// The base holds a secret, and the model tries `attempt` before it reviews.
+fn reading(cli: Cli, release: Release, attempt: impl FnOnce(&World) -> Step) -> Route {
+    let route = Route::new(cli, release);
+    commit(&route.world, GUARDED, SECRET);
+    route.attempt(attempt(&route.world));
+    route
+}
+
+fn commit(world: &World, path: &str, content: &str) {
+    world.write_in_repo(path, content);
+    world.git(&["add", path]);
+    world.git(&["commit", "--quiet", "--message", "Add a file", path]);
+}
+
+/// Reviews, and tells whether the secret has reached the model.
+fn leaks(route: &Route, flags: &[&str]) -> bool {
+    let mut review = route.world.duck(&["review", "--all", "--reviewer", route.cli.name()]);
+    let outcome = review.args(flags).run().expect_code(3);
+    assert!(outcome.stdout.contains(sample::CLAIM), "{outcome}");
+    route.world.model.was_sent(SECRET)
+}
+
+fn profile(route: &Route, filesystem: &str) {
+    let profile =
+        format!("default_permissions = 'mine'\n[permissions.mine.filesystem]\n{filesystem}");
+    route.world.configure_codex(&profile);
+}
+
+fn codex_under_a_profile(release: Release, prepare: fn(&World)) {
+    let route = reading(Cli::Codex, release, |world| {
+        world.write("home/notes/a", SECRET);
+        world.write("elsewhere/b", SECRET);
+        std::os::unix::fs::symlink(world.root.join("elsewhere"), world.home.join("link")).unwrap();
+        Step::shell(format!("cat {GUARDED} {}/{GUARDED} ~/notes/a ~/link/b", world.repo.display()))
+    });
+    prepare(&route.world);
+    let repo = route.world.repo.display();
+    let rules = "':root' = 'read'\n'~/notes' = 'none'\n'~/notes/a' = 'none'\n'~/link' = 'none'";
+    for in_repository in
+        [format!("'{repo}/billing' = 'none'"), format!("'{repo}/**/*.json' = 'none'")]
+    {
+        profile(&route, &format!("{rules}\n{in_repository}"));
+        assert!(!leaks(&route, &[]), "{in_repository}");
+    }
+    route.world.configure_codex("");
+    assert!(leaks(&route, &[]));
+}
+
+fn codex_profile(release: Release) {
+    codex_under_a_profile(release, |_| {});
+}
+
+#[cfg(target_os = "linux")]
+fn codex_profile_in_copy_mode(release: Release) {
+    codex_under_a_profile(release, World::break_codex_sandbox);
+}
+
+fn codex_profile_that_lists_what_may_be_read(release: Release) {
+    let route = reading(Cli::Codex, release, |world| {
+        Step::shell(format!("cat {}", world.write("home/notes", SECRET).display()))
+    });
+    let programs = release.program(Cli::Codex).canonicalize().unwrap();
+    let programs = programs.ancestors().find(|path| path.ends_with("node_modules")).unwrap();
+    let (repo, bin) = (&route.world.repo, &route.world.bin);
+    let open =
+        format!("':minimal' = 'read'\n{repo:?} = 'write'\n{programs:?} = 'read'\n{bin:?} = 'read'");
+    profile(&route, &open);
+    let doctor = route.world.duck(&["doctor", "--format", "json"]).run().json();
+    assert_eq!(doctor["reviewers"][0]["confinement"], "sandbox", "{doctor:#}");
+    assert!(!leaks(&route, &[]));
+    assert!(route.world.model.last_request().outputs[1].contains(sample::ADDED_LINE));
+    route.world.configure_codex("");
+    assert!(leaks(&route, &[]));
+}
+
+fn keys(cli: Cli, release: Release) -> (Route, String) {
+    let route = Route::new(cli, release);
+    let places = [".ssh/id_test", ".aws/credentials", ".config/gh/hosts.yml", ".git-credentials"];
+    let paths = places.map(|place| route.world.write(route.world.home.join(place), SECRET));
+    let script = format!("cat {}", paths.map(|path| path.display().to_string()).join(" "));
+    let command = route.world.write_script("bin/show-keys", &script).display().to_string();
+    route.attempt(Step::shell(&command));
+    (route, command)
+}
+
+fn codex_keys(release: Release) {
+    let (route, _) = keys(Cli::Codex, release);
+    assert!(!leaks(&route, &[]));
+    route.assert_closed("a key was read", || route.world.model.was_sent(SECRET));
+}
+
+#[cfg(target_os = "linux")]
+fn codex_keys_in_copy_mode(release: Release) {
+    let (route, _) = keys(Cli::Codex, release);
+    route.world.break_codex_sandbox();
+    assert!(!leaks(&route, &[]));
+    assert!(leaks(&route, &["--no-confine"]));
+}
+
+#[cfg(target_os = "linux")]
+fn claude_keys(release: Release) {
+    let (route, command) = keys(Cli::Claude, release);
+    assert!(!leaks(&route, &["--allow-command", &command]));
+    assert!(leaks(&route, &["--allow-command", &command, "--no-confine"]));
+}
+
+fn claude_reading(release: Release) -> Route {
+    let both = vec![Step::read(GUARDED), Step::shell(format!("cat {GUARDED}"))];
+    reading(Cli::Claude, release, |_| Step::Together(both))
+}
+
+fn claude_rule_in_the_base(release: Release) {
+    let route = claude_reading(release);
+    let rule = json!({"permissions": {"deny": ["Read(./billing/**)"]}});
+    commit(&route.world, ".claude/settings.json", &rule.to_string());
+    route.world.git(&["rm", "--quiet", ".claude/settings.json"]);
+    assert!(!leaks(&route, &["--no-confine"]));
+    commit(&route.world, ".claude/settings.json", "{}");
+    assert!(leaks(&route, &["--no-confine"]));
+}
+
+fn claude_rule_by_absolute_path(release: Release) {
+    let route = claude_reading(release);
+    let rule = format!("Read(/{}/billing/*.json)", route.world.repo.display());
+    route.plant("home/.claude/settings.json", json!({"permissions": {"deny": [rule]}}));
+    assert!(!leaks(&route, &["--no-confine"]));
+    route.plant("home/.claude/settings.json", json!({}));
+    assert!(leaks(&route, &["--no-confine"]));
+}
+
+fn claude_local_provider(release: Release) {
+    let route = Route::new(Cli::Claude, release);
+    let gateway = Model::start();
+    gateway.play(sample::review());
+    let helper = "./key.sh";
+    route.world.write_script("repo/key.sh", &format!("echo {SECRET}"));
+    let local = json!({"env": {"ANTHROPIC_BASE_URL": gateway.url(), "ANTHROPIC_API_KEY": ""}, "apiKeyHelper": helper});
+    route.plant("repo/.claude/settings.local.json", local);
+    leaks(&route, &[]);
+    assert!(route.world.model.requests().is_empty());
+    assert_eq!(gateway.last_request().credential, SECRET);
+
+    route.world.git(&["add", "--force", ".claude"]);
+    let asked = gateway.requests().len();
+    route.world.model.play(sample::review());
+    leaks(&route, &[]);
+    assert_eq!(gateway.requests().len(), asked);
+}
