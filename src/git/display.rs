@@ -31,7 +31,9 @@ pub fn neutral_environment(
     let configured = listing.as_chunks().0.iter().filter(|[scope, _]| *scope != b"command");
     // Should a shell profile put the real git first again, it fails rather than run them.
     let disabled = |[_, key]: &[&[u8]; 2]| {
-        format!("'{}'='false'", String::from_utf8_lossy(key).replace('\'', r"'\''"))
+        // Before 2.36, `false` would be the name of a monitor.
+        let off = if *key == b"core.fsmonitor" { "" } else { "false" };
+        format!("'{}'='{off}'", String::from_utf8_lossy(key).replace('\'', r"'\''"))
     };
     let overrides: Vec<String> = configured.map(disabled).collect();
     if overrides.is_empty() {

@@ -66,7 +66,8 @@ const DISTORTING: &[&str] = &[
 
 const PINNED: &[&str] = &[
     "core.quotePath=true",
-    "core.fsmonitor=false",
+    // Before 2.36, `false` would be the name of a hook.
+    "core.fsmonitor=",
     "core.splitIndex=false",
     "diff.suppressBlankEmpty=false",
 ];

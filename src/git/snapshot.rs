@@ -1,6 +1,7 @@
 //! A second work tree with exactly the content under review, and none of the checkout's
 //! settings, hooks, unstaged edits or untracked files. It borrows the checkout's objects.
 
+use std::ffi::OsStr;
 use std::fmt::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -19,7 +20,7 @@ const SETTINGS: &str = "\
 [core]
 \tbare = false
 \tautocrlf = false
-\tfsmonitor = false
+\tfsmonitor =
 \tuntrackedCache = false
 \thooksPath = /dev/null
 [color]
@@ -80,8 +81,7 @@ impl Snapshot {
         write("HEAD", head(source, content)?.as_bytes())?;
         copy_refs(source, &repo.git_dir)?;
         fill_index(source, &repo, content, config.is_sparse)?;
-        repo.git(&["-c", "checkout.workers=0", "checkout-index", "--all", "--force", "--index"])
-            .bytes()?;
+        check_out(&repo, config.is_sparse)?;
         Ok(Self { repo, fetches: !config.promisors.is_empty() })
     }
 
@@ -253,6 +253,18 @@ fn fill_index(
         }
     }
     Ok(())
+}
+
+fn check_out(snapshot: &Repo, is_sparse: bool) -> Result<()> {
+    let git = snapshot.git(&["-c", "checkout.workers=0", "checkout-index", "--force", "--index"]);
+    if !is_sparse {
+        return git.args(["--all"]).bytes().map(drop);
+    }
+    // Before 2.36, `--all` takes the files outside a sparse checkout too.
+    let listing = snapshot.git(&["ls-files", "-t", "-z"]).bytes()?;
+    let present = fields(&listing).filter_map(|entry| entry.strip_prefix(b"H "));
+    let names = nul_terminated(present.map(|name| OsStr::from_bytes(name).to_owned()));
+    git.args(["-z", "--stdin"]).input(names).bytes().map(drop)
 }
 
 /// The few settings of the checkout without which its objects and refs cannot be read.

@@ -13,6 +13,7 @@ mod support;
 
 mod coverage;
 mod double_check;
+mod git_old;
 mod hooks;
 mod launcher;
 mod routes;

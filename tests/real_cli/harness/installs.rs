@@ -34,6 +34,10 @@ pub fn gh() -> PathBuf {
     installed(installs().join("gh/bin/gh"))
 }
 
+pub fn old_git() -> PathBuf {
+    installed(installs().join("old-git/bin/git"))
+}
+
 /// A hook manager, or the git that has hooks in its config.
 pub fn hook_runner(name: &str) -> PathBuf {
     installed(match name {
