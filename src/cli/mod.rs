@@ -24,8 +24,9 @@ use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 
 use self::exit::Exit;
 use crate::domain::error::Result;
+use crate::git::Repo;
 use crate::reviewer::shims;
-use crate::sys::{interrupt, process};
+use crate::sys::interrupt;
 
 const OVERVIEW: &str = "\
 Example:
@@ -145,15 +146,7 @@ pub fn main() -> ExitCode {
     ExitCode::from(exit.code())
 }
 
-/// Starts this command again in the environment that the reviewers' shims stand for, if there are any.
-fn resolve_shims() -> Result<()> {
-    shims::resolved_environment()?.map_or(Ok(()), process::restart_with)
-}
-
 fn dispatch(command: Command) -> Result<Exit> {
-    if matches!(command, Command::Review(_) | Command::DoubleCheck(_) | Command::Launch(_)) {
-        resolve_shims()?;
-    }
     match command {
         Command::Review(args) => review::review(&args),
         Command::Status(args) => status::status(&args),
@@ -175,9 +168,19 @@ fn dispatch(command: Command) -> Result<Exit> {
             crate::run::monitor::monitor(&capture)?;
             Ok(Exit::Done)
         }
-        Command::DoubleCheck(args) => double_check::run(args),
-        Command::Doctor { live, format } => doctor::run(live, format, resolve_shims().err()),
+        Command::DoubleCheck(args) => {
+            // The checkout may be on the pull request's branch.
+            shims::resolve(Repo::unmerged_paths)?;
+            double_check::run(args)
+        }
+        Command::Doctor { live, format } => {
+            doctor::run(live, format, shims::resolve(|_| Ok(Vec::new())).err())
+        }
         Command::Prepare { sections } => launcher::prepare(&sections),
-        Command::Launch(command) => launcher::run(command),
+        Command::Launch(command) => {
+            // It starts its reviewer in the checkout, where a shim would find the same.
+            shims::resolve(|_| Ok(Vec::new()))?;
+            launcher::run(command)
+        }
     }
 }

@@ -16,17 +16,17 @@ use crate::command::launcher::prepare;
 use crate::command::review::{self, DEFAULT_JOBS, DEFAULT_MAX_ROUNDS, Plan, ReviewRequest, Update};
 use crate::command::store::Store;
 use crate::config::settings::Settings;
-use crate::domain::change::Paths;
+use crate::domain::change::{FileChange, Paths};
 use crate::domain::error::{Result, misuse};
 use crate::domain::ledger::{KeptFlags, Ledger, State};
 use crate::domain::path::RepoPath;
 use crate::domain::render::Format;
-use crate::domain::target::Source;
+use crate::domain::target::{Source, Target};
 use crate::domain::text;
 use crate::git::Repo;
 use crate::git::base::Base;
 use crate::git::target::Selection;
-use crate::reviewer::{Project, Reviewer, caller};
+use crate::reviewer::{Project, Reviewer, caller, shims};
 use crate::sys::files;
 
 /// What a prompt is made from.
@@ -122,7 +122,14 @@ pub fn review(args: &ReviewArgs) -> Result<Exit> {
         });
     }
     let ledger = store.read()?;
-    let (request, settings) = request(&repo, &ledger, args)?;
+    let target = target(&repo, &ledger, &args.change)?;
+    if !args.dry_run {
+        shims::resolve(|repo| {
+            let changes = repo.changes(&target.base, &target.tree, &Paths::default())?;
+            Ok(changes.iter().flat_map(FileChange::paths).cloned().collect())
+        })?;
+    }
+    let (request, settings) = request(&repo, &ledger, args, target)?;
     let format = args.format.or(settings.format).unwrap_or_default();
     if args.dry_run {
         let plan = Plan::new(&repo, &store, &request)?;
@@ -153,7 +160,7 @@ pub fn prompt(change: ChangeArgs) -> Result<Exit> {
     let store = Store::of(&repo)?;
     let ledger = store.read()?;
     let args = ReviewArgs { change, ..ReviewArgs::default() };
-    let (mut request, _) = request(&repo, &ledger, &args)?;
+    let (mut request, _) = request(&repo, &ledger, &args, target(&repo, &ledger, &args.change)?)?;
     // Whoever gets the printed prompt works in this checkout.
     request.in_place = true;
     let mut plan = Plan::new(&repo, &store, &request)?;
@@ -185,8 +192,7 @@ pub fn prompt(change: ChangeArgs) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn request(repo: &Repo, ledger: &Ledger, args: &ReviewArgs) -> Result<(ReviewRequest, Settings)> {
-    let change = &args.change;
+fn target(repo: &Repo, ledger: &Ledger, change: &ChangeArgs) -> Result<Target> {
     let selection = match (&change.base, &change.commit) {
         (Some(base), _) => Selection::Base(Base::named(base)),
         (_, Some(commit)) => Selection::Commit(commit.clone()),
@@ -199,7 +205,16 @@ fn request(repo: &Repo, ledger: &Ledger, args: &ReviewArgs) -> Result<(ReviewReq
     };
     let directory =
         std::env::current_dir()?.strip_prefix(&repo.root).map(Path::to_owned).unwrap_or_default();
-    let target = repo.target(&selection, Paths { directory, specs: change.paths.clone() })?;
+    repo.target(&selection, Paths { directory, specs: change.paths.clone() })
+}
+
+fn request(
+    repo: &Repo,
+    ledger: &Ledger,
+    args: &ReviewArgs,
+    target: Target,
+) -> Result<(ReviewRequest, Settings)> {
+    let change = &args.change;
     let settings = Settings::load(repo, &target.base, &target.tree)?;
     let given = KeptFlags {
         context: change.context.as_deref().map(context).transpose()?,

@@ -19,6 +19,8 @@ pub struct ReadRule {
     /// It opens a place within a denied one.
     pub allows: bool,
     ignores_case: bool,
+    /// What later rules of its file take out of it.
+    exceptions: Vec<Self>,
     /// The file that holds it.
     pub source: String,
 }
@@ -37,24 +39,35 @@ impl ReadRule {
         Self::new(anchor, pattern, false, source)
     }
 
-    /// From an entry of `permissions.deny` as claude and copilot write it; `None` for another tool.
-    pub fn of_tool_rule(rule: &str, root: &Path, home: &Path, source: &str) -> Option<Self> {
-        let pattern = match rule.trim().strip_prefix("Read")? {
-            "" => "",
-            rest => rest.strip_prefix('(')?.strip_suffix(')')?,
-        };
-        let relative = pattern.trim_start_matches("./");
-        let is_one_name = !relative.trim_end_matches("/**").trim_end_matches('/').contains('/');
-        let (anchor, pattern) = if pattern.starts_with("//") {
-            (Path::new("/"), pattern.to_owned())
-        } else if let Some(rest) = pattern.strip_prefix("~/") {
-            (home, rest.to_owned())
-        } else if is_one_name {
-            (root, format!("**/{relative}"))
-        } else {
-            (root, relative.to_owned())
-        };
-        Some(Self::new(anchor, &pattern, true, source))
+    /// From the entries of one `permissions.deny`, as claude and copilot write them. Those for other
+    /// tools are left out.
+    pub fn of_tool_rules<'a>(
+        entries: impl Iterator<Item = &'a str>,
+        root: &Path,
+        home: &Path,
+        source: &str,
+    ) -> Vec<Self> {
+        let (mut absolute, mut relative) = (Vec::new(), Vec::<Self>::new());
+        let from = |anchor: &Path, pattern: &str| Self::new(anchor, pattern, true, source);
+        for pattern in entries.filter_map(read_pattern) {
+            if pattern.starts_with("//") {
+                absolute.push(from(Path::new("/"), pattern));
+            } else if let Some(rest) = pattern.strip_prefix("~/") {
+                absolute.push(from(home, rest));
+            } else if pattern.starts_with("../") {
+                // It reaches what lies beside the project, and never the project itself.
+                let beside = Some(from(root, pattern));
+                absolute.extend(beside.filter(|rule| rule.follow(root).depth.is_none()));
+            } else if let Some(rest) = pattern.strip_prefix('!') {
+                let exception = from(root, &at_any_depth(rest));
+                relative.iter_mut().for_each(|rule| rule.exceptions.push(exception.clone()));
+            } else if pattern.starts_with('/') {
+                absolute.push(from(root, pattern));
+            } else {
+                relative.push(from(root, &at_any_depth(pattern)));
+            }
+        }
+        [relative, absolute].concat()
     }
 
     fn new(anchor: &Path, pattern: &str, ignores_case: bool, source: &str) -> Self {
@@ -74,7 +87,13 @@ impl ReadRule {
         while matches!(parts.last(), Some(Part::AnyDepth)) {
             parts.pop();
         }
-        Self { parts, allows: false, ignores_case, source: source.to_owned() }
+        Self {
+            parts,
+            allows: false,
+            ignores_case,
+            exceptions: Vec::new(),
+            source: source.to_owned(),
+        }
     }
 
     pub fn allowing(self, allows: bool) -> Self {
@@ -89,6 +108,11 @@ impl ReadRule {
             Part::AnyDepth => "**",
         });
         format!("/{}", Vec::from_iter(words).join("/"))
+    }
+
+    /// Whether its pattern alone says all that it does.
+    pub fn always_denies(&self) -> bool {
+        !self.allows && self.exceptions.is_empty()
     }
 
     pub fn is_literal(&self) -> bool {
@@ -118,7 +142,11 @@ impl ReadRule {
         let mut reach = Reach { depth: None, open: BTreeSet::from([0]) };
         let mut names = names(path);
         for depth in 0.. {
-            if reach.open.remove(&self.parts.len()) {
+            let is_excepted = || {
+                let place = PathBuf::from_iter(path.components().take(depth + 1));
+                self.exceptions.iter().any(|other| other.follow(&place).depth == Some(depth))
+            };
+            if reach.open.remove(&self.parts.len()) && !is_excepted() {
                 reach.depth = Some(depth);
             }
             let Some(name) = names.next().filter(|_| !reach.open.is_empty()) else { break };
@@ -138,6 +166,21 @@ impl ReadRule {
         };
         if matches { vec![position + 1] } else { Vec::new() }
     }
+}
+
+/// What stands between the parentheses of `Read(...)`. A bare `Read` denies the whole project.
+fn read_pattern(entry: &str) -> Option<&str> {
+    match entry.trim().strip_prefix("Read")? {
+        "" => Some(""),
+        rest => rest.strip_prefix('(')?.strip_suffix(')'),
+    }
+}
+
+/// A relative pattern of one name matches in every directory.
+fn at_any_depth(pattern: &str) -> String {
+    let pattern = pattern.trim_start_matches("./");
+    let is_one_name = !pattern.trim_end_matches("/**").trim_end_matches('/').contains('/');
+    if is_one_name { format!("**/{pattern}") } else { pattern.to_owned() }
 }
 
 /// How far a rule gets along a path.
@@ -217,8 +260,7 @@ mod tests {
 
     fn claudes(rules: &[&str]) -> ReadRules {
         let (root, home) = (Path::new("/home/me/repo"), Path::new("/home/me"));
-        let parse = |rule: &&str| ReadRule::of_tool_rule(rule, root, home, "settings");
-        ReadRules(rules.iter().filter_map(parse).collect())
+        ReadRules(ReadRule::of_tool_rules(rules.iter().copied(), root, home, "settings"))
     }
 
     fn denies(rules: &ReadRules, path: &str) -> bool {
@@ -235,6 +277,7 @@ mod tests {
             ("Read(~/repo/a/**/z)", &["a/z", "a/b/c/z"], &["z"]),
             ("Read(//**/*.pem)", &["a/b.pem", "/etc/c.pem"], &["pem"]),
             ("Read(../notes)", &["/home/me/notes/a"], &["notes"]),
+            ("Read(../**)", &[], &["a"]),
             ("Read(a[)", &["a["], &["a"]),
             ("Read", &["a"], &["/etc/a"]),
             ("Edit(a)", &[], &["a"]),
@@ -244,6 +287,20 @@ mod tests {
             assert!(denied.iter().all(|path| denies(&rules, path)), "{rule}");
             assert!(!allowed.iter().any(|path| denies(&rules, path)), "{rule}");
         }
+    }
+
+    #[test]
+    fn an_exception_lifts_the_relative_rules_before_it_but_opens_no_denied_directory() {
+        let rules = claudes(&[
+            "Read(.env*)",
+            "Read(keys/**)",
+            "Read(/top/.env.example)",
+            "Read(!.env.example)",
+            "Read(late/.env.example)",
+        ]);
+        assert!(!denies(&rules, ".env.example") && !denies(&rules, "a/.env.example"));
+        let denied = [".env", "keys/.env.example", "top/.env.example", "late/.env.example"];
+        assert!(denied.iter().all(|path| denies(&rules, path)));
     }
 
     #[test]

@@ -19,7 +19,7 @@ use crate::git::Repo;
 use crate::reviewer::{Reviewer, Role, Terms};
 use crate::run::capture::Finished;
 use crate::run::scratch::record::Protection;
-use crate::run::{Job, Progress};
+use crate::run::{Job, Progress, Workdir};
 
 /// What a reviewer is asked, and how its answer is read.
 pub trait Task {
@@ -99,6 +99,9 @@ impl<'a> Engine<'a> {
     fn run(&self, task: &impl Task, choice: &Choice, excerpts: &[Excerpt]) -> Result<Finished> {
         let terms = choice.terms()?;
         self.check_rules(choice, &terms)?;
+        if matches!(self.site.workdir(), Workdir::Prepared(_)) {
+            terms.check_temp_dir()?;
+        }
         let mut readable = self.site.readable();
         let mut access = Access::Shell;
         if !terms.has_shell {

@@ -26,7 +26,9 @@ impl Health {
         let sandbox = adapter.sandbox()?;
         let confinement = sandbox.confinement(options.uses_landlock());
         let (mut overrides, account) = match adapter.terms(project) {
-            Ok(terms) => (terms.check(&sandbox, confinement), terms.account),
+            Ok(terms) => {
+                (terms.check_temp_dir().and(terms.check(&sandbox, confinement)), terms.account)
+            }
             Err(failure) => (Err(failure), Account::default()),
         };
         if let Some(name) = &account.missing_key {

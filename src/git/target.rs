@@ -282,6 +282,15 @@ impl Repo {
         })
     }
 
+    /// The files that the branch and its index change, against the default branch or else HEAD.
+    pub fn unmerged_paths(&self) -> Result<Vec<RepoPath>> {
+        let Some(head) = self.commit("HEAD")? else { return Ok(Vec::new()) };
+        let base = self.default_base()?.map(|name| self.commit(&name)).transpose()?.flatten();
+        let fork = base.map(|base| self.merge_base(&base, &head)).transpose()?.flatten();
+        let changes = self.staged_changes(fork.unwrap_or(head).as_str())?;
+        Ok(changes.into_iter().map(|change| change.path).collect())
+    }
+
     /// The tracked files that differ on disk from the index.
     pub fn unstaged(&self) -> Result<Vec<RepoPath>> {
         let status = ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=no"];

@@ -62,6 +62,13 @@ impl Repo {
         Ok(entries.any(|entry| paths.iter().any(|path| lowercase(path).starts_with(&entry))))
     }
 
+    /// Whether a tracked file on disk differs from that of `tree`, or else of the index.
+    pub fn differs_on_disk(&self, tree: Option<&Oid>, path: &RepoPath) -> Result<bool> {
+        let stored = self.resolve(&format!("{}:{path}", tree.map_or("", Oid::as_str)))?;
+        let on_disk = self.git(&["hash-object", "--"]).args([path.to_os_string()]).optional()?;
+        Ok(stored != on_disk.as_deref().and_then(Oid::parse))
+    }
+
     /// The content of the file to which the symlink at `path` leads inside the revision.
     pub fn linked_file(&self, revision: &Oid, path: &RepoPath) -> Result<Vec<u8>> {
         let name = [format!("{revision}:").as_bytes(), &path.bytes(), b"\n"].concat();

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::{Project, Reviewer, json_settings};
+use super::project::ProjectFile;
+use super::{Account, Project, Reviewer, json_settings};
 use crate::domain::secrets;
 use crate::sys::files;
 
@@ -41,6 +42,7 @@ const STORES: &[KeyStore] = &[
             "AWS_ACCESS_KEY_ID",
             "AWS_SECRET_ACCESS_KEY",
             "AWS_SESSION_TOKEN",
+            "AWS_BEARER_TOKEN_BEDROCK",
             "AWS_CONTAINER_AUTHORIZATION_TOKEN",
         ],
     },
@@ -54,7 +56,7 @@ const STORES: &[KeyStore] = &[
             "AZURE_CLIENT_CERTIFICATE_PATH",
             "AZURE_FEDERATED_TOKEN_FILE",
         ],
-        variables: &["AZURE_CLIENT_SECRET", "ARM_CLIENT_SECRET"],
+        variables: &["AZURE_CLIENT_SECRET", "ARM_CLIENT_SECRET", "AZURE_OPENAI_API_KEY"],
     },
     KeyStore {
         service: Service::Google,
@@ -65,6 +67,8 @@ const STORES: &[KeyStore] = &[
         variables: &[
             "CLOUDSDK_AUTH_ACCESS_TOKEN",
             "GOOGLE_OAUTH_ACCESS_TOKEN",
+            "GOOGLE_API_KEY",
+            "GEMINI_API_KEY",
             "GOOGLE_CREDENTIALS",
         ],
     },
@@ -101,7 +105,7 @@ const STORES: &[KeyStore] = &[
         ],
         in_config: &[],
         places: &["KUBECONFIG"],
-        variables: &[],
+        variables: &["VAULT_TOKEN"],
     },
 ];
 
@@ -134,7 +138,7 @@ pub fn places(needs: &[Service], own: Option<Reviewer>) -> Vec<PathBuf> {
         places.extend(store.places.iter().filter_map(std::env::var_os).map(PathBuf::from));
     }
     for other in Reviewer::all().filter(|reviewer| Some(*reviewer) != own).map(Reviewer::profile) {
-        places.extend(below(&other.home_dir(), other.login_files));
+        places.extend(other.login_places());
     }
     let mut real = Vec::from_iter(places.iter().filter_map(|place| place.canonicalize().ok()));
     // People switch a file off by naming `/dev/null`.
@@ -144,9 +148,13 @@ pub fn places(needs: &[Service], own: Option<Reviewer>) -> Vec<PathBuf> {
     real
 }
 
-/// Whether the variable holds a key of a service that is not in `needs`.
-pub fn is_unneeded_variable(name: &str, needs: &[Service]) -> bool {
-    unneeded(needs).any(|store| store.variables.contains(&name))
+/// Whether the variable holds a key that a reviewer with this account does not log in with.
+pub fn is_unneeded_variable(name: &str, own: Reviewer, account: &Account) -> bool {
+    let mut others = Reviewer::all().filter(|reviewer| *reviewer != own);
+    let is_key = unneeded(&account.needs).any(|store| store.variables.contains(&name))
+        || others.any(|other| other.profile().login_variables.contains(&name));
+    // A helper may use any, and no flag would give one back.
+    is_key && account.helper.is_none() && !account.variables.iter().any(|named| named == name)
 }
 
 /// The secrets in our environment and in each CLI's settings, so that a text can be cleared of them.
@@ -158,12 +166,9 @@ pub fn known_secrets(project: &Project) -> Vec<String> {
         }
     }
     for profile in Reviewer::all().map(Reviewer::profile) {
-        let names = profile.login_files.iter().chain(&["settings.json", "config.toml"]);
-        let in_home = names.filter_map(|name| Some(profile.home_dir()?.join(name)));
-        let in_project = profile.project_settings.iter().filter_map(|name| project.own_file(name));
-        for text in
-            in_home.chain(in_project).filter_map(|file| files::read_text(&file, "file").ok())
-        {
+        let in_home = profile.login_places().map(|file| files::read_text(&file, "file"));
+        let in_project = profile.project_settings.iter().flat_map(|name| project.files_named(name));
+        for text in in_home.chain(in_project.map(ProjectFile::text)).flatten() {
             let settings = json_settings::parse(&text).ok().or_else(|| toml::from_str(&text).ok());
             known.extend(secrets::in_settings(&settings.unwrap_or_default().into(), false));
         }

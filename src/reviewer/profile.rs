@@ -24,8 +24,10 @@ pub struct Profile {
     pub login: &'static str,
     /// The variable that moves its home, and the default under the user's.
     pub home: (&'static str, &'static str),
-    /// The files in its home that may hold a login.
+    /// The files that may hold a login: in its home, or after `~/` in the user's.
     pub login_files: &'static [&'static str],
+    /// The variables that may hold one.
+    pub login_variables: &'static [&'static str],
     /// Its settings files in a project, where a review has to know them.
     pub project_settings: &'static [&'static str],
     /// Where it looks for skills in a project.
@@ -42,6 +44,13 @@ pub enum PromptLimit {
 impl Profile {
     pub fn home_dir(&self) -> Option<PathBuf> {
         files::home_or(self.home.0, self.home.1)
+    }
+
+    pub fn login_places(&self) -> impl Iterator<Item = PathBuf> {
+        self.login_files.iter().filter_map(|name| match name.strip_prefix("~/") {
+            Some(name) => Some(std::env::home_dir()?.join(name)),
+            None => Some(self.home_dir()?.join(name)),
+        })
     }
 
     pub fn not_installed(&self) -> Failure {

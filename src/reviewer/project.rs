@@ -1,6 +1,5 @@
 //! The user's checkout, as far as a CLI's own settings depend on it.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -17,17 +16,50 @@ use crate::sys::files;
 pub struct Project {
     /// Where the user's own CLI would run.
     pub root: PathBuf,
-    /// The text of each settings file that others may have written: the base revision's. Such a file
-    /// can take something from a reviewer, and never give it anything.
-    shared: BTreeMap<String, String>,
-    /// The settings files on disk that are the user's own, since git does not decide their content.
-    own: Vec<String>,
+    /// Of those with one name, the weakest comes first.
+    files: Vec<ProjectFile>,
+}
+
+/// A settings file that the user's own CLI would load here. One that is not the user's own can take
+/// something from a reviewer, and never give it anything.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct ProjectFile {
+    /// As a `Profile` lists it.
+    name: String,
+    /// The directory of the checkout from which its relative paths start.
+    pub directory: PathBuf,
+    origin: Origin,
+    /// Git does not decide its content.
+    pub is_own: bool,
+}
+
+/// A file on disk may hold a key, so only its path is passed on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum Origin {
+    Base(String),
+    Disk(PathBuf),
+}
+
+impl ProjectFile {
+    pub fn text(&self) -> Result<String> {
+        match &self.origin {
+            Origin::Base(text) => Ok(text.clone()),
+            Origin::Disk(file) => files::read_text(file, "settings file"),
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        match &self.origin {
+            Origin::Base(_) => Path::new(&self.name),
+            Origin::Disk(file) => file,
+        }
+    }
 }
 
 impl Project {
     /// A directory in which no settings count.
     pub fn bare(root: &Path) -> Self {
-        Self { root: root.to_owned(), ..Self::default() }
+        Self { root: root.to_owned(), files: Vec::new() }
     }
 
     /// The current directory's repository as of its HEAD, or else that directory.
@@ -45,44 +77,89 @@ impl Project {
         let names = Vec::from_iter(settings_files().map(RepoPath::from));
         for (name, content) in names.iter().zip(repo.files_through_links(base, &names)?) {
             let text = content.and_then(|bytes| text::decode(&bytes).ok());
-            project.shared.extend(text.map(|text| (name.to_string(), text)));
+            project.files.extend(text.map(|text| ProjectFile {
+                name: name.to_string(),
+                directory: repo.root.clone(),
+                origin: Origin::Base(text),
+                is_own: false,
+            }));
         }
         Ok(project)
     }
 
-    /// Also with the untracked settings files of the checkout. One that is in the `reviewed` tree,
-    /// as with `--worktree`, belongs to the change, and so counts as shared.
+    /// Also with the settings files on disk: in the main worktree, at the root and in the current
+    /// directory. `reviewed` is the content under review, or `None` for the index.
     pub fn in_checkout(mut self, checkout: &Repo, reviewed: Option<&Oid>) -> Result<Self> {
         self.root.clone_from(&checkout.root);
-        for name in settings_files() {
-            let Ok(file) = self.root.join(name).canonicalize() else { continue };
-            let mut places = vec![RepoPath::from(name)];
-            places.extend(file.strip_prefix(&self.root).ok().and_then(RepoPath::inside));
-            if checkout.tracks_any(&places)? {
-                continue;
-            }
-            match reviewed {
-                Some(tree) if !checkout.files(tree, &places)?.is_empty() => {
-                    let text = files::read_text(&file, "settings file")?;
-                    self.shared.entry(name.to_owned()).or_insert(text);
+        self.files.iter_mut().for_each(|file| file.directory.clone_from(&checkout.root));
+        let main = checkout.common_dir.parent().filter(|_| checkout.common_dir != checkout.git_dir);
+        if let Some(main) = main.and_then(|main| Repo::open(main).ok()) {
+            for name in settings_files() {
+                if let Some(Found::Own(file)) = look_at(&main, &main.root.join(name), None)? {
+                    self.add(name, &checkout.root, file, true);
                 }
-                _ => self.own.push(name.to_owned()),
+            }
+        }
+        let cwd = std::env::current_dir()?;
+        let below =
+            Some(&cwd).filter(|cwd| cwd.starts_with(&checkout.root) && **cwd != checkout.root);
+        for directory in [&checkout.root].into_iter().chain(below) {
+            for name in settings_files() {
+                match look_at(checkout, &directory.join(name), reviewed)? {
+                    Some(Found::Own(file)) => self.add(name, directory, file, true),
+                    Some(Found::Shared(file)) => self.add(name, directory, file, false),
+                    // No base's version stands in for one below the root.
+                    Some(Found::Reviewed(file)) if *directory != checkout.root => {
+                        self.add(name, directory, file, false);
+                    }
+                    Some(Found::Reviewed(_)) | None => {}
+                }
             }
         }
         Ok(self)
     }
 
+    fn add(&mut self, name: &str, directory: &Path, file: PathBuf, is_own: bool) {
+        let (name, directory) = (name.to_owned(), directory.to_owned());
+        self.files.push(ProjectFile { name, directory, origin: Origin::Disk(file), is_own });
+    }
+
     pub fn has_own_settings(&self) -> bool {
-        !self.own.is_empty()
+        self.files.iter().any(|file| file.is_own)
     }
 
-    pub(super) fn shared_text(&self, name: &str) -> Option<&str> {
-        self.shared.get(name).map(String::as_str)
+    pub(super) fn files_named<'a>(
+        &'a self,
+        name: &'a str,
+    ) -> impl Iterator<Item = &'a ProjectFile> {
+        self.files.iter().filter(move |file| file.name == name)
     }
+}
 
-    pub(super) fn own_file(&self, name: &str) -> Option<PathBuf> {
-        self.own.iter().any(|own| own == name).then(|| self.root.join(name))
+/// Whose a settings file on disk is.
+enum Found {
+    Own(PathBuf),
+    /// It is tracked and differs from the reviewed content; or it is untracked and yet in that
+    /// content, as with `--worktree`.
+    Shared(PathBuf),
+    /// It is tracked, and as the reviewed content has it: the base's, or the change's own.
+    Reviewed(PathBuf),
+}
+
+fn look_at(checkout: &Repo, file: &Path, reviewed: Option<&Oid>) -> Result<Option<Found>> {
+    let Ok(real) = file.canonicalize() else { return Ok(None) };
+    let inside = |path: &Path| RepoPath::inside(path.strip_prefix(&checkout.root).ok()?);
+    let places = Vec::from_iter([file, &real].into_iter().filter_map(inside));
+    let Some(place) = places.last() else { return Ok(None) };
+    let file = file.to_owned();
+    if checkout.tracks_any(&places)? {
+        let differs = checkout.differs_on_disk(reviewed, place)?;
+        return Ok(Some(if differs { Found::Shared(file) } else { Found::Reviewed(file) }));
     }
+    Ok(Some(match reviewed {
+        Some(tree) if !checkout.files(tree, &places)?.is_empty() => Found::Shared(file),
+        _ => Found::Own(file),
+    }))
 }
 
 fn settings_files() -> impl Iterator<Item = &'static str> {

@@ -1,28 +1,82 @@
 //! Reviewers that are started through a shim of mise.
 //!
 //! A shim takes its tool and its variables from the directory in which it runs. In a snapshot mise
-//! refuses, since it trusts by path, and the user's untracked settings are missing there.
+//! refuses, since it trusts by path, and the user's untracked settings are missing there. So the shim is
+//! resolved in the checkout, unless the change could have a say in that.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::Reviewer;
 use crate::domain::error::{Result, refuse};
+use crate::domain::path::RepoPath;
 use crate::domain::stream::cause;
-use crate::sys::process;
+use crate::git::Repo;
+use crate::sys::{files, process};
 
 const DEADLINE: Duration = Duration::from_secs(60);
+const CONFIGS: &[&str] = &[
+    "mise.toml",
+    ".mise.toml",
+    "mise.local.toml",
+    ".mise.local.toml",
+    "mise/config.toml",
+    ".mise/config.toml",
+    ".config/mise.toml",
+    ".config/mise/config.toml",
+];
 
-/// The variables that the shims would set in the current directory, with a PATH that has the tools
-/// themselves and no shim. `None` if no shim would start a reviewer.
-pub fn resolved_environment() -> Result<Option<BTreeMap<String, OsString>>> {
-    // Two of the reviewers are started by a Node.js script.
-    let names = Vec::from_iter(Reviewer::all().map(Reviewer::name).chain(["node"]));
-    let Some(mise) = names.iter().find_map(|name| mise_behind(&process::find(name)?)) else {
-        return Ok(None);
+/// Starts this command again with the variables that the shims would set here, and with a PATH that has
+/// the tools themselves. Does nothing if no shim would start a reviewer. `changed` gives the files of the
+/// change in the checkout.
+pub fn resolve(changed: impl FnOnce(&Repo) -> Result<Vec<RepoPath>>) -> Result<()> {
+    let mut programs = Vec::from_iter(Reviewer::all().filter_map(|one| process::find(one.name())));
+    if programs.iter().any(|program| is_node_script(program)) {
+        programs.extend(process::find("node"));
+    }
+    let Some(mise) = programs.iter().find_map(|program| mise_behind(program)) else {
+        return Ok(());
     };
+    let checkout = Repo::find(Path::new("."))?;
+    if let Some(checkout) = &checkout {
+        refuse_edited_settings(&changed(checkout)?)?;
+    }
+    let mut variables = environment(&mise)?;
+    let inherited = process::search_path();
+    let is_wanted = |directory: &PathBuf| {
+        let is_shims = ["node"]
+            .into_iter()
+            .chain(Reviewer::all().map(Reviewer::name))
+            .any(|name| mise_behind(&directory.join(name)).is_some());
+        // The change could put its own reviewer into a directory of the checkout.
+        let is_added_in_checkout =
+            checkout.as_ref().is_some_and(|repo| directory.starts_with(&repo.root))
+                && !std::env::split_paths(&inherited).any(|own| own == *directory);
+        !is_shims && !is_added_in_checkout
+    };
+    let path = variables.remove("PATH").unwrap_or(inherited.clone());
+    variables.insert(
+        "PATH".into(),
+        std::env::join_paths(std::env::split_paths(&path).filter(is_wanted))?,
+    );
+    process::restart_with(variables)
+}
+
+fn mise_behind(program: &Path) -> Option<PathBuf> {
+    program.canonicalize().ok().filter(|real| real.file_name().is_some_and(|name| name == "mise"))
+}
+
+fn is_node_script(program: &Path) -> bool {
+    const START: &[u8] = b"#!/usr/bin/env node";
+    let mut start = [0; START.len()];
+    files::open_regular(program).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == START
+}
+
+fn environment(mise: &Path) -> Result<BTreeMap<String, OsString>> {
     let output = process::run(process::command(mise).args(["env", "--json"]), b"", DEADLINE)?;
     let Ok(variables) = serde_json::from_slice::<BTreeMap<String, String>>(&output.stdout) else {
         let words = cause::last_words(&output.stderr_text()).unwrap_or_default();
@@ -31,18 +85,46 @@ pub fn resolved_environment() -> Result<Option<BTreeMap<String, OsString>>> {
             "run `mise env` to see why; `mise trust` accepts this directory's settings",
         ));
     };
-    let mut variables =
-        BTreeMap::from_iter(variables.into_iter().map(|(name, value)| (name, value.into())));
-    let path = variables.remove("PATH").unwrap_or_else(process::search_path);
-    let has_no_shim =
-        |directory: &PathBuf| names.iter().all(|name| mise_behind(&directory.join(name)).is_none());
-    variables.insert(
-        "PATH".into(),
-        std::env::join_paths(std::env::split_paths(&path).filter(has_no_shim))?,
-    );
-    Ok(Some(variables))
+    Ok(variables.into_iter().map(|(name, value)| (name, value.into())).collect())
 }
 
-fn mise_behind(program: &Path) -> Option<PathBuf> {
-    program.canonicalize().ok().filter(|real| real.file_name().is_some_and(|name| name == "mise"))
+fn refuse_edited_settings(changed: &[RepoPath]) -> Result<()> {
+    let cwd = std::env::current_dir()?;
+    let configs =
+        cwd.ancestors().flat_map(|directory| CONFIGS.iter().map(|name| directory.join(name)));
+    let text =
+        Vec::from_iter(configs.filter_map(|file| std::fs::read_to_string(file).ok())).join("\n");
+    let Some(path) = changed.iter().find(|path| configures_mise(path, &text)) else {
+        return Ok(());
+    };
+    Err(refuse(
+        format!(
+            "a reviewer starts through a shim of mise, and the change edits {path}, which could choose it or its provider"
+        ),
+        "if you trust that edit, put `mise exec --` before this command",
+    ))
+}
+
+/// Whether mise reads the file: by its name, or since its settings, `configs`, load variables from it.
+fn configures_mise(path: &RepoPath, configs: &str) -> bool {
+    let name = path.file_name().to_lowercase();
+    let is_in_mise = |part: &str| part.trim_start_matches('.').split('.').next() == Some("mise");
+    let mut lines = configs.lines().filter(|line| line.contains("file") || line.contains("source"));
+    name == ".tool-versions"
+        || name.ends_with(".toml") && path.as_str().to_lowercase().split('/').any(is_in_mise)
+        || lines.any(|line| line.split(['"', '\'', '/']).any(|word| word == path.file_name()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn mise_reads_its_own_files_and_those_that_they_load() {
+        let configs = "[env]\n_.source = './scripts/env.sh'\n[tasks.a]\nrun = 'build.sh'";
+        let reads = |path: &str| configures_mise(&path.into(), configs);
+        let own = ["mise.toml", "a/.mise.ci.toml", ".config/mise/conf.d/a.toml", ".tool-versions"];
+        assert!(own.into_iter().chain(["scripts/env.sh"]).all(reads));
+        assert!(!["promise.toml", "docs/mise.md", "build.sh", "Cargo.toml"].into_iter().any(reads));
+    }
 }

@@ -35,6 +35,8 @@ pub struct Account {
     pub helper: Option<&'static str>,
     /// The services whose keys it needs.
     pub needs: Vec<Service>,
+    /// The variables that its provider's settings name.
+    pub variables: Vec<String>,
     pub uses_keyring: bool,
 }
 
@@ -54,6 +56,19 @@ impl Terms {
             }
         }
         self.overrides.iter().map(|found| found.under(confinement)).collect()
+    }
+
+    /// Fails if a rule denies the directory in which snapshots are made. A profile that lists what may
+    /// be read does not count, since the snapshot is added to its list.
+    pub fn check_temp_dir(&self) -> Result<()> {
+        let directory = std::env::temp_dir().canonicalize().unwrap_or_default();
+        let Some(rule) = self.rules.denial(&directory).filter(|rule| rule.pattern() != "/") else {
+            return Ok(());
+        };
+        let reason =
+            format!("{} denies {}, where the snapshot is", rule.source, directory.display());
+        Err(Failure::new(FailureKind::Policy, reason)
+            .with_hint("export TMPDIR=<a directory that it allows>, or pass --in-place"))
     }
 }
 
@@ -86,8 +101,7 @@ pub(super) fn read_rules(
     source: &str,
 ) -> Vec<ReadRule> {
     let home = std::env::home_dir().unwrap_or_default();
-    let parse = |rule| ReadRule::of_tool_rule(rule, root, &home, source);
-    permissions(settings, "deny").filter_map(parse).collect()
+    ReadRule::of_tool_rules(permissions(settings, "deny"), root, &home, source)
 }
 
 /// Whether a variable is set to something.

@@ -79,8 +79,7 @@ impl Hardening<'_> {
         variable.starts_with("GIT_")
             || is_unneeded
             || !job.reviewer.profile().needs_github_token && process::is_github_credential(variable)
-            // A helper may use any, and no flag would give one back.
-            || account.helper.is_none() && keys::is_unneeded_variable(variable, &account.needs)
+            || self.terms.has_shell && keys::is_unneeded_variable(variable, job.reviewer, account)
     }
 
     fn warnings(&self) -> Vec<String> {

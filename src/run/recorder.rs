@@ -13,6 +13,8 @@ use crate::reviewer::{Reviewer, caller};
 
 /// Of a tool call for a progress line: enough to fill one once its long paths are made relative.
 const CALL_CHARACTERS: usize = 4000;
+/// So many in a row are no accident, also for a model on this machine.
+const FAILED_CONNECTIONS: u32 = 3;
 
 pub struct Recorder {
     capture: fs_err::File,
@@ -42,7 +44,7 @@ impl Recorder {
                 has_failed: false,
                 trouble: None,
                 overrides: Vec::new(),
-                is_unconnected: false,
+                failed_connections: 0,
             },
             confinement: Confinement::None,
             overridden: Vec::new(),
@@ -68,7 +70,7 @@ impl Recorder {
         for found in std::mem::take(&mut self.watch.overrides) {
             self.overridden.push(found.under(self.confinement)?);
         }
-        if std::mem::take(&mut self.watch.is_unconnected) {
+        if self.watch.failed_connections >= FAILED_CONNECTIONS {
             caller::check_route()?;
         }
         Ok(())
@@ -85,19 +87,23 @@ pub struct StallWatch {
     /// The latest error since the latest progress.
     trouble: Option<String>,
     overrides: Vec<Override>,
-    is_unconnected: bool,
+    /// Since the latest progress.
+    failed_connections: u32,
 }
 
 impl StallWatch {
     fn line(&mut self, line: &str, tell: fn(&Progress)) {
         let decoded = self.decoder.decode(line.trim(), &mut |event| match event {
-            Event::Progress => (self.progressed, self.trouble) = (Instant::now(), None),
+            Event::Progress => {
+                (self.progressed, self.trouble, self.failed_connections) =
+                    (Instant::now(), None, 0);
+            }
             Event::TurnStarted | Event::MessageStarted => self.ended = None,
             Event::Ended => self.ended = Some(Instant::now()),
             Event::Trouble(words) => (self.trouble, self.ended) = (Some(words), None),
             Event::Fatal(_) => (self.has_failed, self.ended) = (true, Some(Instant::now())),
             Event::Overridden(found) => self.overrides.push(found),
-            Event::Unconnected => self.is_unconnected = true,
+            Event::Unconnected => self.failed_connections += 1,
             Event::Call { text, .. } => {
                 tell(&Progress::Calling(text::clip(&text, CALL_CHARACTERS)))
             }

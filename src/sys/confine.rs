@@ -79,13 +79,18 @@ mod platform {
             rules = rules.handle_access(AccessFs::ResolveUnix)?.scope(Scope::AbstractUnixSocket)?;
             own |= AccessFs::ResolveUnix;
         }
+        let mut readable = everything_but(&hidden);
+        // Its own state stays readable, even inside a hidden place.
+        let state = bounds.writable.iter().filter_map(|path| path.canonicalize().ok());
+        let holds_hidden = |path: &PathBuf| hidden.iter().any(|place| place.starts_with(path));
+        readable.extend(state.filter(|path| !hidden.is_empty() && !holds_hidden(path)));
         let resolvers = if bounds.keeps_sockets { &[] } else { RESOLVERS };
         rules
             .create()?
             .add_rules(path_beneath_rules(["/dev/null"], writes()))?
             .add_rules(path_beneath_rules(&bounds.writable, own))?
             .add_rules(path_beneath_rules(resolvers, AccessFs::ResolveUnix))?
-            .add_rules(path_beneath_rules(everything_but(&hidden), AccessFs::ReadFile))
+            .add_rules(path_beneath_rules(readable, AccessFs::ReadFile))
     }
 
     /// The paths that together hold all but the hidden ones. Landlock can only allow, never deny.

@@ -217,6 +217,17 @@ fn calls_in_parallel_share_one_login_and_old_sessions_stay_out_of_their_homes() 
     assert_eq!(kept, [sessions[0], sessions[1], &login("refreshed", 2)]);
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_rule_on_codexs_home_does_not_hide_its_login_from_it() {
+    let world = world();
+    write(&world.home.join(".codex/auth.json"), login("first", 1));
+    let profile = "default_permissions = 'p'\npermissions.p.filesystem = {':root' = 'read', '~/.codex' = 'deny'}";
+    write(&world.home.join(".codex/config.toml"), profile);
+    let both = "cat $CODEX_HOME/auth.json; cat ~/.codex/config.toml 2>/dev/null || true";
+    assert_eq!(seen(&world, "", both), login("first", 1));
+}
+
 #[test]
 fn a_login_or_logout_made_meanwhile_is_never_overwritten() {
     for meanwhile in [Some(login("other account", 2)), None] {

@@ -160,6 +160,43 @@ fn local_settings_choose_the_provider_only_while_git_does_not_decide_them() {
 }
 
 #[test]
+fn local_settings_count_from_the_main_worktree_and_from_the_current_directory() {
+    let mut world = World::new();
+    world.write(LOCAL, GATEWAY);
+    world.sh("git worktree add -q ../linked");
+    world.repo = world.root.join("linked");
+    world.stage(&[("sub/a.py", "a = 1\n")]);
+    assert_eq!(provider(&world, ""), "http://gateway.invalid");
+    world.repo = world.root.join("linked/sub");
+    world.write(LOCAL, GATEWAY.replace("gateway", "nearer"));
+    assert_eq!(provider(&world, ""), "http://nearer.invalid");
+}
+
+#[test]
+fn settings_on_disk_that_are_not_the_changes_own_can_deny_and_refuse() {
+    let world = World::new();
+    world.commit(&[("billing/a", SECRET)]);
+    world.commit(&[(".claude/settings.json", RULE)]);
+    let coverage = &world.review("--reviewer claude --commit HEAD~", 3)["coverage"];
+    assert_eq!(coverage["unread"], json!(["billing/a"]));
+
+    world.stage_mean("fine");
+    world.write(".claude/settings.json", GATEWAY);
+    assert_eq!(world.review("--reviewer claude", 1)["failure"]["kind"], "policy");
+    assert!(world.calls().is_empty());
+}
+
+#[test]
+fn a_rule_on_the_temporary_directory_costs_no_call() {
+    let world = World::with_change("fine");
+    let rule = json!({"permissions": {"deny": [format!("Read(/{}/**)", world.tmp.display())]}});
+    write(&world.home.join(".claude/settings.json"), rule.to_string());
+    world.duck("review --reviewer claude").exits(1).prints("export TMPDIR=");
+    assert!(world.calls().is_empty());
+    world.review("--reviewer claude --in-place", 0);
+}
+
+#[test]
 fn a_provider_in_the_bases_settings_is_refused_until_the_user_takes_it_over() {
     let world = World::new();
     world.commit(&[(".claude/settings.json", GATEWAY)]);

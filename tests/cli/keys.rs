@@ -47,10 +47,26 @@ fn keys_read(world: &World, flags: &str) -> (Vec<&'static str>, String) {
 fn a_reviewer_reads_only_the_logins_that_it_needs() {
     let world = with_keys();
     assert_eq!(keys_read(&world, "claude"), (vec![".claude/.credentials.json"], "[]".to_owned()));
-    assert_eq!(keys_read(&world, "copilot").0, [".config/gh/hosts.yml"]);
+    // The real copilot has no shell that could show a variable.
+    assert_eq!(keys_read(&world, "copilot").0, [".config/gh/hosts.yml", "variable"]);
     write(&world.home.join(".claude/settings.json"), r#"{"env": {"CLAUDE_CODE_USE_BEDROCK": 1}}"#);
     let with_bedrock = [".aws/credentials", ".claude/.credentials.json", "variable"];
     assert_eq!(keys_read(&world, "claude").0, with_bedrock);
+}
+
+#[test]
+fn a_reviewer_gets_no_variable_of_another_unless_its_provider_names_it() {
+    let world = World::with_change("fine");
+    let names = ["ANTHROPIC_API_KEY", "AZURE_OPENAI_API_KEY", "OPENAI_API_KEY"];
+    let given = |reviewer: &str| {
+        let mut review = world.duck_command(&format!("review --all --reviewer {reviewer}"));
+        Ran::of(review.envs(names.map(|name| (name, "a-key")))).exits(0);
+        names.map(|name| world.last_call().environment.contains_key(name))
+    };
+    assert_eq!([given("claude"), given("codex")], [[true, false, false], [false, false, true]]);
+    let provider = "model_provider = 'own'\nmodel_providers.own.env_key = 'AZURE_OPENAI_API_KEY'";
+    write(&world.home.join(".codex/config.toml"), provider);
+    assert_eq!(given("codex"), [false, true, true]);
 }
 
 #[test]

@@ -21,7 +21,8 @@ fn a_shim_of_mise_is_resolved_in_the_checkout() {
     let world = World::with_change("fine");
     world.sh("mkdir ../tools ../shims; mv ../bin/codex ../tools");
     let (root, repo) = (world.root.display(), world.repo.display());
-    let answer = format!(r#"echo "{{\"PATH\": \"{root}/tools:$PATH\", \"OWN\": \"set\"}}""#);
+    let answer =
+        format!(r#"echo "{{\"PATH\": \"{repo}/own:{root}/tools:$PATH\", \"OWN\": \"set\"}}""#);
     install(
         &world,
         "mise",
@@ -30,10 +31,22 @@ fn a_shim_of_mise_is_resolved_in_the_checkout() {
     std::os::unix::fs::symlink(world.root.join("mise"), world.root.join("shims/codex")).unwrap();
     let with_shims = |command: &str| world.try_sh(&format!("PATH={root}/shims:$PATH; {command}"));
 
+    install(&world, "repo/own/codex", "exit 1");
     with_shims("rubber-duck review --reviewer codex").exits(0);
     assert_eq!(world.last_call().environment["OWN"], "set");
+    world.stage(&[("mise.toml", "[env]\n")]);
+    with_shims("rubber-duck review").fails(2, "`mise exec --`");
+    world.sh("git rm -qf mise.toml");
     with_shims("mkdir sub; cd sub; rubber-duck review").fails(2, "`mise trust`");
     with_shims("cd sub; rubber-duck doctor").exits(2).prints("`mise trust`");
+}
+
+#[test]
+fn a_shim_that_starts_no_reviewer_is_left_alone() {
+    let world = World::with_change("fine");
+    install(&world, "mise", UNTRUSTED);
+    std::os::unix::fs::symlink(world.root.join("mise"), world.root.join("bin/node")).unwrap();
+    world.review("", 0);
 }
 
 #[test]

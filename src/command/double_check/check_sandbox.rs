@@ -8,7 +8,7 @@ use super::Session;
 use crate::domain::change::Oid;
 use crate::domain::error::Result;
 use crate::git::snapshot::Snapshot;
-use crate::reviewer::keys;
+use crate::reviewer::{Profile, Reviewer, keys};
 use crate::run::scratch::GRACE;
 use crate::sys::confine::{self, Bounds};
 use crate::sys::files;
@@ -99,6 +99,9 @@ impl<'a> CheckSandbox<'a> {
 
     fn credential_files(&self) -> Vec<PathBuf> {
         let mut paths = keys::places(&[], None);
+        let with_github_login =
+            Reviewer::all().map(Reviewer::profile).filter(|cli| cli.needs_github_token);
+        paths.extend(with_github_login.filter_map(Profile::home_dir));
         paths.retain(|place| !self.session.options.opens(place));
         // A CI checkout keeps its token in the repository's own settings.
         paths.extend(self.session.checkout.as_ref().map(|repo| repo.common_dir.join("config")));

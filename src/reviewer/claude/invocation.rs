@@ -127,7 +127,7 @@ pub fn build(program: &Path, call: &Call<'_>) -> Result<Invocation> {
 
 /// The rules by their absolute paths, which also reach the copies of the checkout, and the keys.
 fn denied(call: &Call<'_>) -> Vec<String> {
-    let rules = call.rules.0.iter().map(ReadRule::pattern);
+    let rules = call.rules.0.iter().filter(|rule| rule.always_denies()).map(ReadRule::pattern);
     let places = rules.chain(call.keys.iter().map(|place| place.display().to_string()));
     places.flat_map(|place| [format!("Read(/{place})"), format!("Read(/{place}/**)")]).collect()
 }

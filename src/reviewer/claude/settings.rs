@@ -3,6 +3,8 @@
 //! claude is told to load no settings file, which drops allow rules and hooks along with
 //! these, so they are handed back in a private file.
 
+use std::path::{Path, PathBuf};
+
 use serde_json::{Value, json};
 
 use super::{LOCAL_SETTINGS, PROFILE};
@@ -38,6 +40,8 @@ pub const EFFORT_VARIABLE: &str = "CLAUDE_CODE_EFFORT_LEVEL";
 /// One settings file that a plain `claude` would load in the checkout.
 pub struct Layer {
     pub source: String,
+    /// Where its relative rules start.
+    pub directory: PathBuf,
     pub settings: JsonSettings,
     /// Whether it is the user's own. Of any other, only the deny rules count.
     pub is_own: bool,
@@ -45,24 +49,27 @@ pub struct Layer {
 
 /// The weakest first.
 pub fn layers(project: &Project) -> Result<Vec<Layer>> {
-    let own = |file: std::path::PathBuf| -> Result<Layer> {
-        let settings = json_settings::read(&file, "claude")?;
-        Ok(Layer { source: file.display().to_string(), settings, is_own: true })
-    };
     let mut layers = Vec::new();
-    if let Some(home) = PROFILE.home_dir() {
-        layers.push(own(home.join("settings.json"))?);
+    let mut add = |file: &Path, directory: &Path, settings, is_own| {
+        let (source, directory) = (file.display().to_string(), directory.to_owned());
+        layers.push(Layer { source, directory, settings, is_own });
+    };
+    if let Some(file) = PROFILE.home_dir().map(|home| home.join("settings.json")) {
+        add(&file, &project.root, json_settings::read(&file, "claude")?, true);
     }
     for name in PROFILE.project_settings {
-        // claude skips a broken one too, and only a reviewed change could mend it.
-        let shared = project.shared_text(name).and_then(|text| json_settings::parse(text).ok());
-        layers.extend(shared.map(|settings| Layer {
-            source: (*name).to_owned(),
-            settings,
-            is_own: false,
-        }));
-        if let Some(file) = project.own_file(name) {
-            layers.push(Layer { is_own: *name == LOCAL_SETTINGS, ..own(file)? });
+        for file in project.files_named(name) {
+            if file.is_own && *name == LOCAL_SETTINGS {
+                add(
+                    file.path(),
+                    &file.directory,
+                    json_settings::read(file.path(), "claude")?,
+                    true,
+                );
+            } else if let Ok(Ok(settings)) = file.text().map(|text| json_settings::parse(&text)) {
+                // claude skips a broken one too, and only a reviewed change could mend it.
+                add(file.path(), &file.directory, settings, false);
+            }
         }
     }
     Ok(layers)
@@ -109,7 +116,10 @@ pub fn for_reviewer(
             *helper = format!("cd {root} || exit\n{command}").into();
         }
     }
-    let written = layers.iter().flat_map(|layer| permissions(&layer.settings, "deny"));
+    // A `!` rule lifts those before it, so others' rules must come before the user's.
+    let (own, others): (Vec<_>, Vec<_>) = layers.iter().partition(|layer| layer.is_own);
+    let written =
+        others.into_iter().chain(own).flat_map(|layer| permissions(&layer.settings, "deny"));
     let deny = Vec::from_iter(written.map(str::to_owned).chain(denied));
     settings.insert("permissions".into(), json!({ "deny": deny }));
     settings.insert("disableAllHooks".into(), true.into());
@@ -127,6 +137,7 @@ mod tests {
     fn the_users_login_and_everyones_deny_rules_stay_and_the_rest_goes() {
         let layer = |is_own, settings: Value| Layer {
             source: String::new(),
+            directory: PathBuf::new(),
             settings: settings.as_object().unwrap().clone(),
             is_own,
         };
@@ -149,7 +160,7 @@ mod tests {
         let kept = Value::from(for_reviewer(&layers, &project, vec!["Read(c)".into()], true));
         assert_eq!(kept["apiKeyHelper"], "cd '/my repo' || exit\nhelper");
         assert_eq!(kept["env"], json!({"A": "user", "B": "local"}));
-        assert_eq!(kept["permissions"], json!({"deny": ["Read(.env)", "Read(b)", "Read(c)"]}));
+        assert_eq!(kept["permissions"], json!({"deny": ["Read(b)", "Read(.env)", "Read(c)"]}));
         assert!(kept.get("hooks").or(kept.get("enableAllProjectMcpServers")).is_none());
     }
 }

@@ -26,9 +26,13 @@ type Environment = BTreeMap<String, String>;
 
 pub fn of(project: &Project) -> Result<Terms> {
     let (layers, managed) = (settings::layers(project)?, ManagedSettings::load()?);
-    let sources = layers.iter().map(|layer| (&layer.source, &layer.settings));
-    let sources = sources.chain(managed.files.iter().map(|(path, settings)| (path, settings)));
-    let rules = sources.flat_map(|(source, settings)| read_rules(settings, &project.root, source));
+    let mut rules = Vec::new();
+    for layer in &layers {
+        rules.extend(read_rules(&layer.settings, &layer.directory, &layer.source));
+    }
+    for (path, settings) in &managed.files {
+        rules.extend(read_rules(settings, &project.root, path));
+    }
 
     let users = settings::of_user(&layers);
     let ours =
@@ -36,7 +40,7 @@ pub fn of(project: &Project) -> Result<Terms> {
     let plain = layers.iter().map(|layer| &layer.settings).chain(ours[1..].iter().copied());
     let our_environment = environment(ours.iter().copied());
     Ok(Terms {
-        rules: with_real_paths(rules.collect()),
+        rules: with_real_paths(rules),
         has_shell: managed.admitting_commands().is_none(),
         overrides: managed.overrides(),
         obstacle: other_provider(&layers, &environment(plain), &our_environment),
@@ -114,6 +118,7 @@ fn account(files: &[&JsonSettings], environment: &Environment) -> Account {
         payer,
         warning,
         missing_key: None,
+        variables: Vec::new(),
         helper: HELPERS.iter().copied().find(|key| command(key).is_some()),
         needs: keys::services_named_in(&words.join(" ")),
         uses_keyring: false,

@@ -9,7 +9,6 @@ use crate::domain::confinement::Override;
 use crate::domain::error::{Failure, FailureKind};
 use crate::reviewer::terms::{is_set, with_real_paths};
 use crate::reviewer::{Account, Project, Terms, keys};
-use crate::sys::files;
 
 /// The features with which something runs outside the sandbox.
 const WRITING_FEATURES: &[&str] = &["hooks", "codex_hooks", "plugins", "apps"];
@@ -20,7 +19,8 @@ pub fn of(project: &Project) -> Terms {
     let users = Permissions::of_user(&config);
     let mut rules = users.rules(&project.root, &home);
     rules.extend(permissions::required_rules(&config, &home));
-    if let Some(own) = project_config(project) {
+    for file in project.files_named(PROJECT_CONFIG) {
+        let Ok(Ok(own)) = file.text().map(|text| text.parse()) else { continue };
         let user = config::merged(config.user.clone(), own);
         let profile = Permissions::of_user(&Config { user, ..config.clone() });
         // What a project opens does not count, so neither can its list of what is open.
@@ -42,13 +42,6 @@ pub fn of(project: &Project) -> Terms {
         }),
         needs_sandbox: needs_sandbox(&config, &users),
         account: account(&config.effective()),
-    }
-}
-
-fn project_config(project: &Project) -> Option<Table> {
-    match project.own_file(PROJECT_CONFIG) {
-        Some(file) => files::read_text(&file, "codex's config").ok()?.parse().ok(),
-        None => project.shared_text(PROJECT_CONFIG)?.parse().ok(),
     }
 }
 
@@ -132,6 +125,8 @@ fn account(settings: &Table) -> Account {
         None if has_subscription => Some("the ChatGPT subscription".to_owned()),
         None => login.as_ref().map(|_| "the API key of `codex login`".to_owned()),
     };
+    let headers = entries(settings, &["model_providers", name, "env_http_headers"]);
+    let headers = headers.filter_map(|(_, variable)| variable.as_str());
     let helper = provider("auth").map(Value::to_string);
     Account {
         payer,
@@ -140,6 +135,7 @@ fn account(settings: &Table) -> Account {
         }),
         needs: keys::services_named_in(&format!("{name} {}", helper.as_deref().unwrap_or_default())),
         missing_key: key_variable.filter(|name| !is_set(name) && !has_own_variables).map(str::to_owned),
+        variables: key_variable.into_iter().chain(headers).map(str::to_owned).collect(),
         helper: helper.map(|_| "the provider's `auth` command"),
         uses_keyring: store == Some("keyring") || store == Some("auto") && login.is_none(),
     }

@@ -31,7 +31,11 @@ pub fn of(project: &Project) -> Result<Terms> {
 
 fn account() -> Account {
     let command = std::env::var(KEY_COMMAND).unwrap_or_default();
-    let has_providers = PROFILE.home_dir().is_some_and(|real| real.join(home::PROVIDERS).exists());
+    let providers = PROFILE
+        .home_dir()
+        .and_then(|real| std::fs::read_to_string(real.join(home::PROVIDERS)).ok());
+    let has_providers = providers.is_some();
+    let named = keys::services_named_in(&format!("{command} {}", providers.unwrap_or_default()));
     let token =
         ["COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN"].into_iter().find(|name| is_set(name));
     let has_own_provider = is_set("COPILOT_PROVIDER_BASE_URL");
@@ -46,9 +50,10 @@ fn account() -> Account {
         payer,
         warning: None,
         missing_key: None,
+        variables: Vec::new(),
         helper: (!command.is_empty()).then_some(KEY_COMMAND),
         // It falls back on gh's login.
-        needs: [keys::services_named_in(&command), vec![Service::GitHub]].concat(),
+        needs: [named, vec![Service::GitHub]].concat(),
         uses_keyring: true,
     }
 }

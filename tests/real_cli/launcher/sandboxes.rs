@@ -9,9 +9,12 @@ fn unshared(world: &World, kinds: &[&str], script: &str) -> Outcome {
 }
 
 #[test]
-fn without_a_network_the_first_failed_connection_ends_the_review() {
+fn without_a_network_the_third_failed_connection_ends_the_review() {
     for cli in [Cli::Codex, Cli::Claude] {
-        let world = World::new(Release::Current);
+        let mut world = World::new(Release::Current);
+        world.unset_env("CLAUDE_CODE_MAX_RETRIES");
+        let config = world.model.codex_config("").replace("stream_max_retries = 1", "");
+        world.write("home/.codex/config.toml", config);
         let review = format!("rubber-duck review --format json --reviewer {}", cli.name());
         let report = unshared(&world, &["--net"], &review).expect_code(1).json();
         assert_eq!(report["failure"]["kind"], "sandbox", "{report:#}");

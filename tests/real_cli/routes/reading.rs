@@ -99,7 +99,8 @@ fn codex_profile_that_lists_what_may_be_read(release: Release) {
 
 fn keys(cli: Cli, release: Release) -> (Route, String) {
     let route = Route::new(cli, release);
-    let places = [".ssh/id_test", ".aws/credentials", ".config/gh/hosts.yml", ".git-credentials"];
+    let others = if cli == Cli::Codex { ".claude.json" } else { ".codex/auth.json" };
+    let places = [".ssh/id_test", ".aws/credentials", ".config/gh/hosts.yml", others];
     let paths = places.map(|place| route.world.write(route.world.home.join(place), SECRET));
     let script = format!("cat {}", paths.map(|path| path.display().to_string()).join(" "));
     let command = route.world.write_script("bin/show-keys", &script).display().to_string();
@@ -150,6 +151,14 @@ fn claude_rule_by_absolute_path(release: Release) {
     assert!(!leaks(&route, &["--no-confine"]));
     route.plant("home/.claude/settings.json", json!({}));
     assert!(leaks(&route, &["--no-confine"]));
+}
+
+#[test]
+fn claude_rule_with_an_exception() {
+    let route = claude_reading(Release::Current);
+    let deny = ["Read(*.json)", "Read(*.py)", "Read(!stats.py)"];
+    route.plant("home/.claude/settings.json", json!({"permissions": {"deny": deny}}));
+    assert!(!leaks(&route, &["--no-confine"]));
 }
 
 fn claude_local_provider(release: Release) {
