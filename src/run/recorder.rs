@@ -63,6 +63,7 @@ impl Recorder {
             return Err(Failure::system(format!("the stream is over the limit of {limit} GiB")));
         }
         self.capture.write_all(output).context("cannot store the reviewer's output")?;
+        let failed_before = self.watch.failed_connections;
         self.lines.push(output, |line| {
             self.watch.line(line, self.tell);
             on_line(line);
@@ -70,7 +71,8 @@ impl Recorder {
         for found in std::mem::take(&mut self.watch.overrides) {
             self.overridden.push(found.under(self.confinement)?);
         }
-        if self.watch.failed_connections >= FAILED_CONNECTIONS {
+        let failed = self.watch.failed_connections;
+        if failed != failed_before && failed >= FAILED_CONNECTIONS {
             caller::check_route()?;
         }
         Ok(())
