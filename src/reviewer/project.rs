@@ -95,7 +95,8 @@ impl Project {
         let main = checkout.common_dir.parent().filter(|_| checkout.common_dir != checkout.git_dir);
         if let Some(main) = main.and_then(|main| Repo::open(main).ok()) {
             for name in settings_files() {
-                if let Some(Found::Own(file)) = look_at(&main, &main.root.join(name), None)? {
+                let file = main.root.join(name);
+                if let Some(Found::Own) = look_at(&main, &file, None)? {
                     self.add(name, &checkout.root, file, true);
                 }
             }
@@ -105,14 +106,15 @@ impl Project {
             Some(&cwd).filter(|cwd| cwd.starts_with(&checkout.root) && **cwd != checkout.root);
         for directory in [&checkout.root].into_iter().chain(below) {
             for name in settings_files() {
-                match look_at(checkout, &directory.join(name), reviewed)? {
-                    Some(Found::Own(file)) => self.add(name, directory, file, true),
-                    Some(Found::Shared(file)) => self.add(name, directory, file, false),
+                let file = directory.join(name);
+                match look_at(checkout, &file, reviewed)? {
+                    Some(Found::Own) => self.add(name, directory, file, true),
+                    Some(Found::Shared) => self.add(name, directory, file, false),
                     // No base's version stands in for one below the root.
-                    Some(Found::Reviewed(file)) if *directory != checkout.root => {
+                    Some(Found::Reviewed) if *directory != checkout.root => {
                         self.add(name, directory, file, false);
                     }
-                    Some(Found::Reviewed(_)) | None => {}
+                    Some(Found::Reviewed) | None => {}
                 }
             }
         }
@@ -138,12 +140,12 @@ impl Project {
 
 /// Whose a settings file on disk is.
 enum Found {
-    Own(PathBuf),
+    Own,
     /// It is tracked and differs from the reviewed content; or it is untracked and yet in that
     /// content, as with `--worktree`.
-    Shared(PathBuf),
+    Shared,
     /// It is tracked, and as the reviewed content has it: the base's, or the change's own.
-    Reviewed(PathBuf),
+    Reviewed,
 }
 
 fn look_at(checkout: &Repo, file: &Path, reviewed: Option<&Oid>) -> Result<Option<Found>> {
@@ -151,14 +153,13 @@ fn look_at(checkout: &Repo, file: &Path, reviewed: Option<&Oid>) -> Result<Optio
     let inside = |path: &Path| RepoPath::inside(path.strip_prefix(&checkout.root).ok()?);
     let places = Vec::from_iter([file, &real].into_iter().filter_map(inside));
     let Some(place) = places.last() else { return Ok(None) };
-    let file = file.to_owned();
     if checkout.tracks_any(&places)? {
         let differs = checkout.differs_on_disk(reviewed, place)?;
-        return Ok(Some(if differs { Found::Shared(file) } else { Found::Reviewed(file) }));
+        return Ok(Some(if differs { Found::Shared } else { Found::Reviewed }));
     }
     Ok(Some(match reviewed {
-        Some(tree) if !checkout.files(tree, &places)?.is_empty() => Found::Shared(file),
-        _ => Found::Own(file),
+        Some(tree) if !checkout.files(tree, &places)?.is_empty() => Found::Shared,
+        _ => Found::Own,
     }))
 }
 
