@@ -170,7 +170,7 @@ fn dispatch(command: Command) -> Result<Exit> {
         }
         Command::DoubleCheck(args) => {
             // The checkout may be on the pull request's branch.
-            shims::resolve(Repo::unmerged_paths)?;
+            shims::resolve(Repo::paths_changed_on_branch)?;
             double_check::run(args)
         }
         Command::Doctor { live, format } => {

@@ -283,7 +283,7 @@ impl Repo {
     }
 
     /// The files that the branch and its index change, against the default branch or else HEAD.
-    pub fn unmerged_paths(&self) -> Result<Vec<RepoPath>> {
+    pub fn paths_changed_on_branch(&self) -> Result<Vec<RepoPath>> {
         let Some(head) = self.commit("HEAD")? else { return Ok(Vec::new()) };
         let base = self.default_base()?.map(|name| self.commit(&name)).transpose()?.flatten();
         let fork = base.map(|base| self.merge_base(&base, &head)).transpose()?.flatten();
