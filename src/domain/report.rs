@@ -189,10 +189,11 @@ impl Report {
         self.planned = run.planned;
         self.failure = match &run.ending {
             Some(RunEnding::Failed(failure)) => Some(failure.clone()),
-            None if !now.is_running => Some(Failure::new(
-                FailureKind::Crash,
-                "the review was killed before it ended; finished sections are kept",
-            )),
+            None if !now.is_running => {
+                let reason = "the review was killed before it ended; finished sections are kept";
+                let hint = "run it again, without --background if a sandbox ends every process with its command";
+                Some(Failure::new(FailureKind::Crash, reason).with_hint(hint))
+            }
             _ => None,
         };
         if now.standing == Standing::Stale && self.state != State::Stale {

@@ -38,7 +38,8 @@ pub fn filters_network() -> bool {
 const FOREGROUND_HINT: &str = "run it outside that sandbox, or without --background and with a time limit of 10 minutes or more";
 
 /// Fails if a process in the background would end with this command, as in a sandbox that is a PID
-/// namespace. Where that is only possible, it gives a note.
+/// namespace. claude's sandbox, where that is likely, gets a note. A PID namespace alone gets none,
+/// since containers and CI runners have one too.
 pub fn check_background() -> Result<Option<String>> {
     let first_process = std::fs::read("/proc/1/cmdline").unwrap_or_default();
     let command = String::from_utf8_lossy(&first_process);
@@ -50,9 +51,7 @@ pub fn check_background() -> Result<Option<String>> {
         let reason = "--background cannot work here: the calling sandbox ends every process with this command";
         return Err(refuse(reason, FOREGROUND_HINT));
     }
-    // A session that began outside the namespace has no id in it.
-    let is_in_namespace = nix::unistd::getsid(None).is_ok_and(|session| session.as_raw() == 0);
-    Ok((is_in_namespace || cfg!(target_os = "linux") && filters_network()).then(|| {
+    Ok((cfg!(target_os = "linux") && filters_network()).then(|| {
         format!("note: the calling sandbox may end the review with this command; if so, {FOREGROUND_HINT}")
     }))
 }

@@ -1,7 +1,7 @@
 //! Being called from inside an agent's sandbox.
 
 use crate::harness::{Outcome, Release, Run, World, sample};
-use crate::model::Cli;
+use crate::model::{Cli, Step};
 
 /// Runs the shell code in new namespaces of these kinds.
 fn unshared(world: &World, kinds: &[&str], script: &str) -> Outcome {
@@ -41,4 +41,22 @@ fn a_background_review_that_would_end_with_its_command_is_refused() {
     let alone = unshared(&world, &own_processes, &format!("{start}; exit $?")).expect_code(2);
     assert!(alone.stderr.contains("sandbox") && world.model.requests().is_empty(), "{alone}");
     unshared(&world, &own_processes, &format!("{start}; rubber-duck status --wait")).expect_code(3);
+}
+
+#[test]
+fn a_pid_namespace_alone_gets_no_note_and_a_review_that_it_ended_gets_a_hint() {
+    let mut world = World::new(Release::Current);
+    world.model.play([Step::Hang]);
+    let own_processes = ["--pid", "--fork", "--mount-proc"];
+    // Started from a file, so the first process does not show what it will run.
+    let script = world.write_script("start", "rubber-duck review --background");
+    let start = format!("exec {}", script.display());
+    let plain = unshared(&world, &own_processes, &start).expect_code(5);
+    assert!(!plain.stderr.contains("sandbox"), "{plain}");
+    let status = world.duck(&["status"]).run().expect_code(1);
+    assert!(status.stdout.contains("without --background if a sandbox ends"), "{status}");
+
+    world.set_env("SANDBOX_RUNTIME", "1");
+    let in_claude = unshared(&world, &own_processes, &start).expect_code(5);
+    assert!(in_claude.stderr.contains("the calling sandbox may end the review"), "{in_claude}");
 }
