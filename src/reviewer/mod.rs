@@ -33,7 +33,7 @@ use crate::domain::error::{Failure, Result};
 use crate::domain::stream::{Decoder, Transcript, Usage};
 
 /// What a monitor offers to the adapter that runs in it. A call leaves one stream of lines: the
-/// stdout of a program, or else what the adapter itself writes here.
+/// stdout of a program, what the program's client writes, or else what the adapter writes here.
 pub trait Host: Write {
     /// Confines the program, and runs it until it ends, stalls or is cancelled.
     fn run_program(&mut self, invocation: Invocation) -> Result<CallEnd>;

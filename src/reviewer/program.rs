@@ -1,6 +1,7 @@
 //! What reviewers that are a program share: finding it, asking it, and its command line.
 
 use std::ffi::OsStr;
+use std::io::{PipeReader, PipeWriter};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -17,7 +18,7 @@ const PROBE_DEADLINE: Duration = Duration::from_secs(15);
 /// How to start a program for one call.
 pub struct Invocation {
     pub command: Command,
-    pub conversation: Box<dyn Conversation>,
+    pub input: Input,
     /// The program's own state.
     pub writable: Vec<PathBuf>,
     /// What Landlock has to hide, since the program cannot.
@@ -29,12 +30,12 @@ pub struct Invocation {
 }
 
 impl Invocation {
-    pub fn new(program: &Path, call: &Call<'_>, conversation: impl Conversation + 'static) -> Self {
+    pub fn new(program: &Path, call: &Call<'_>, input: Input) -> Self {
         let mut command = process::command(program);
         command.current_dir(call.cwd);
         Self {
             command,
-            conversation: Box::new(conversation),
+            input,
             writable: Vec::new(),
             hidden: Vec::new(),
             hides_keys: false,
@@ -51,43 +52,29 @@ impl Invocation {
 }
 
 /// Our side of a program's stdin.
-pub trait Conversation {
-    /// What to write as soon as the program has started.
-    fn opening(&mut self) -> String;
-
-    /// What to write in reply to a line of its stdout.
-    fn reply(&mut self, line: &str) -> Option<String>;
-
-    /// Whether nothing more will be written, so that stdin can be closed.
-    fn is_over(&self) -> bool;
+pub enum Input {
+    /// One prompt, up to the end of its stdin. The call's stream is the program's stdout.
+    Prompt(String),
+    /// A client that converses with it, on a thread of its own.
+    Client(Box<dyn FnOnce(ClientPipes) + Send>),
 }
 
-/// The conversation of a program that reads one prompt, up to the end of its stdin.
-pub struct OneMessage(pub String);
+pub struct ClientPipes {
+    pub to_program: PipeWriter,
+    pub from_program: PipeReader,
+    /// The call's stream. The program cannot write to it.
+    pub stream: PipeWriter,
+}
 
-impl OneMessage {
+impl Input {
     /// Puts a line before a prompt that starts with `/` or `!`, which some CLIs would run as a
     /// command of their own.
     pub fn never_a_command(prompt: &str) -> Self {
         if prompt.trim_start().starts_with(['/', '!']) {
-            Self(format!("The request:\n\n{prompt}"))
+            Self::Prompt(format!("The request:\n\n{prompt}"))
         } else {
-            Self(prompt.to_owned())
+            Self::Prompt(prompt.to_owned())
         }
-    }
-}
-
-impl Conversation for OneMessage {
-    fn opening(&mut self) -> String {
-        std::mem::take(&mut self.0)
-    }
-
-    fn reply(&mut self, _line: &str) -> Option<String> {
-        None
-    }
-
-    fn is_over(&self) -> bool {
-        true
     }
 }
 

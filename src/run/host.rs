@@ -135,7 +135,7 @@ impl Host for MonitorHost<'_> {
 
 impl Write for MonitorHost<'_> {
     fn write(&mut self, output: &[u8]) -> io::Result<usize> {
-        match self.recorder().and_then(|recorder| recorder.record(output, |_| {})) {
+        match self.recorder().and_then(|recorder| recorder.record(output)) {
             Ok(()) => Ok(output.len()),
             Err(failure) => Err(io::Error::other(failure.reason)),
         }

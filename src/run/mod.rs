@@ -15,7 +15,6 @@ mod options;
 mod recorder;
 pub mod scratch;
 mod start_dir;
-mod stdin;
 mod supervise;
 
 pub use self::job::{Job, Lifetime, Progress, Started, Workdir};

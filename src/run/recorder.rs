@@ -51,9 +51,8 @@ impl Recorder {
         })
     }
 
-    /// Appends to the capture, and gives `on_line` each line that this completes. An error ends the
-    /// reviewer.
-    pub fn record(&mut self, output: &[u8], mut on_line: impl FnMut(&str)) -> Result<()> {
+    /// Appends to the capture. An error ends the reviewer.
+    pub fn record(&mut self, output: &[u8]) -> Result<()> {
         if !output.is_empty() && self.bytes == 0 {
             (self.tell)(&Progress::Alive);
         }
@@ -64,10 +63,7 @@ impl Recorder {
         }
         self.capture.write_all(output).context("cannot store the reviewer's output")?;
         let failed_before = self.watch.failed_connections;
-        self.lines.push(output, |line| {
-            self.watch.line(line, self.tell);
-            on_line(line);
-        })?;
+        self.lines.push(output, |line| self.watch.line(line, self.tell))?;
         for found in std::mem::take(&mut self.watch.overrides) {
             self.overridden.push(found.under(self.confinement)?);
         }

@@ -3,18 +3,17 @@
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::{AsFd, OwnedFd};
-use std::process::Stdio;
-use std::time::Duration;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 
 use super::recorder::Recorder;
-use super::stdin::StdinWriter;
 use crate::domain::error::{Context, Failure, Result};
 use crate::domain::limits;
-use crate::reviewer::program::Invocation;
+use crate::reviewer::program::{ClientPipes, Input, Invocation};
 use crate::reviewer::{CallEnd, Reviewer};
 use crate::run::scratch::{GRACE, Scratch};
 use crate::sys::interrupt;
@@ -25,6 +24,7 @@ use crate::sys::process_tree::{self, ProcessTree};
 const LINGER: Duration = Duration::from_secs(5);
 /// What a finished reviewer left running gets less time, since the verdict waits for it.
 const LEFTOVER_GRACE: Duration = Duration::from_millis(200);
+const CLIENT_GRACE: Duration = Duration::from_secs(2);
 const ENDING_ATTEMPTS: u32 = 3;
 /// More reads than it takes to empty the largest pipe.
 const FINAL_READS: usize = 64;
@@ -36,24 +36,24 @@ pub fn supervise(
     stall: Duration,
     recorder: &mut Recorder,
 ) -> Result<CallEnd> {
-    let Invocation { mut command, conversation, .. } = invocation;
+    let Invocation { mut command, input, .. } = invocation;
     let (exits, on_exit) = std::io::pipe()?;
     signal_hook::low_level::pipe::register(signal_hook::consts::SIGCHLD, on_exit)?;
     let adopts_orphans = process_tree::adopt_orphans();
     let errors = fs_err::File::create(scratch.stderr())?;
     let id = scratch.id()?;
     ProcessTree::mark(&mut command, &id);
-    let (stdin, to_stdin) = std::io::pipe()?;
-    let stdin_writer = StdinWriter::start(to_stdin, conversation)?;
-    command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let has_client = matches!(input, Input::Client(_));
+    let stream = connect(&mut command, input)?;
+    command.stderr(Stdio::piped());
     let mut child = command.spawn().with_context(|| format!("cannot run {reviewer}"))?;
-    // The command holds our copy of stdin's read end, which would keep a write from ever failing.
+    // The command holds our copy of the program's ends of the pipes, which would never close.
     drop(command);
 
     let mut run = Supervision {
         leader: process::pid_of(&child),
-        stdin: stdin_writer,
-        stdout: child.stdout.take().map(as_file),
+        has_client,
+        stream: Some(stream),
         stderr: child.stderr.take().map(as_file),
         exits: Some(as_file(exits)),
         recorder,
@@ -74,14 +74,35 @@ pub fn supervise(
     Ok(end)
 }
 
+/// Gives the program its stdin and stdout, and returns the call's stream. Our side runs on a thread
+/// of its own, so that a program which does not read cannot block the monitor.
+fn connect(command: &mut Command, input: Input) -> Result<File> {
+    let (stdin, mut to_program) = std::io::pipe()?;
+    let (from_program, stdout) = std::io::pipe()?;
+    command.stdin(stdin).stdout(stdout);
+    let thread = std::thread::Builder::new();
+    match input {
+        Input::Prompt(prompt) => {
+            // If the write fails the program has exited, and its exit status says why.
+            thread.spawn(move || to_program.write_all(prompt.as_bytes()))?;
+            Ok(as_file(from_program))
+        }
+        Input::Client(client) => {
+            let (from_client, stream) = std::io::pipe()?;
+            thread.spawn(move || client(ClientPipes { to_program, from_program, stream }))?;
+            Ok(as_file(from_client))
+        }
+    }
+}
+
 fn as_file(pipe: impl Into<OwnedFd>) -> File {
     File::from(pipe.into())
 }
 
 struct Supervision<'a> {
     leader: Pid,
-    stdin: StdinWriter,
-    stdout: Option<File>,
+    has_client: bool,
+    stream: Option<File>,
     stderr: Option<File>,
     /// Readable after a SIGCHLD.
     exits: Option<File>,
@@ -99,6 +120,9 @@ impl Supervision<'_> {
             }
             read_available(&mut self.exits, &mut [0; 256])?;
             if let Some(ending) = self.reap() {
+                if self.has_client {
+                    self.wait_for_client()?;
+                }
                 // Not until the pipes close: a child that it left behind may hold them for ever.
                 for _ in 0..FINAL_READS {
                     if !self.copy_output()? {
@@ -121,11 +145,23 @@ impl Supervision<'_> {
                 });
             }
             if !copied {
-                let pipes = [&self.stdout, &self.stderr, &self.exits].into_iter().flatten();
+                let pipes = [&self.stream, &self.stderr, &self.exits].into_iter().flatten();
                 let awaited: Vec<_> = pipes.map(AsFd::as_fd).chain(interrupt::fd()).collect();
                 interrupt::readable(&awaited, Some(remaining));
             }
         }
+    }
+
+    /// Lets the client write down what the program said last.
+    fn wait_for_client(&mut self) -> Result<()> {
+        let started = Instant::now();
+        while let Some(stream) = &self.stream
+            && let Some(remaining) = CLIENT_GRACE.checked_sub(started.elapsed())
+        {
+            interrupt::readable(&[stream.as_fd()], Some(remaining));
+            self.copy_output()?;
+        }
+        Ok(())
     }
 
     /// Collects every child that has exited, adopted ones too; the reviewer's ending if it has.
@@ -157,8 +193,8 @@ impl Supervision<'_> {
         if self.error_bytes <= limits::STDERR_BYTES {
             self.errors.write_all(&buffer[..complaint])?;
         }
-        let output = read_available(&mut self.stdout, &mut buffer)?;
-        self.recorder.record(&buffer[..output], |line| self.stdin.reply_to(line))?;
+        let output = read_available(&mut self.stream, &mut buffer)?;
+        self.recorder.record(&buffer[..output])?;
         Ok(complaint + output > 0)
     }
 }

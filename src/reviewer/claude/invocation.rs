@@ -10,7 +10,7 @@ use super::{PROFILE, settings};
 use crate::domain::error::Result;
 use crate::domain::read_rules::ReadRule;
 use crate::reviewer::capabilities::{Capabilities, flags_in_help};
-use crate::reviewer::program::{Invocation, OneMessage};
+use crate::reviewer::program::{Input, Invocation};
 use crate::reviewer::{Call, Role};
 use crate::sys::files;
 
@@ -20,7 +20,7 @@ const READ_TOKENS: &str = "200000";
 pub fn build(program: &Path, call: &Call<'_>) -> Result<Invocation> {
     let capabilities =
         Capabilities::of(program, || flags_in_help(program, &["--help"], "--permission-mode"));
-    let mut invocation = Invocation::new(program, call, OneMessage::never_a_command(call.prompt));
+    let mut invocation = Invocation::new(program, call, Input::never_a_command(call.prompt));
     let (mode, tools) = match call.role {
         Role::Review { .. } => ("plan", "Read,Grep,Glob"),
         Role::Fix => ("acceptEdits", "Read,Grep,Glob,Edit,Write"),

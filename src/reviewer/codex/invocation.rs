@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::{access, config, home, repository, skills};
 use crate::domain::error::Result;
 use crate::reviewer::capabilities::{Capabilities, flags_in_help};
-use crate::reviewer::program::{Invocation, OneMessage, probe};
+use crate::reviewer::program::{Input, Invocation, probe};
 use crate::reviewer::{Call, Role, Sandbox};
 use crate::sys::files;
 
@@ -59,7 +59,7 @@ pub(super) const FEATURES: &[&str] = &[
 
 pub fn build(program: &Path, call: &Call<'_>) -> Result<Invocation> {
     let capabilities = Capabilities::of(program, || ask(program));
-    let mut invocation = Invocation::new(program, call, OneMessage(call.prompt.to_owned()));
+    let mut invocation = Invocation::new(program, call, Input::Prompt(call.prompt.to_owned()));
     invocation.command.args(["exec", "--json"]);
     access::grant(call, capabilities.surely_has(PROFILES), &mut invocation)?;
     if let Role::Review { schema } = call.role {

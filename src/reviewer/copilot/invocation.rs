@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{USAGE_FILE, home};
 use crate::domain::error::Result;
 use crate::reviewer::capabilities::{Capabilities, flags_in_help};
-use crate::reviewer::program::{Invocation, OneMessage};
+use crate::reviewer::program::{Input, Invocation};
 use crate::reviewer::{Call, Role};
 use crate::sys::{files, process};
 
@@ -26,7 +26,7 @@ pub fn build(program: &Path, call: &Call<'_>) -> Result<Invocation> {
         flags_in_help(program, &["--no-auto-update", "--help"], "--deny-tool")
             .or_else(|| flags_in_help(program, &["--help"], "--deny-tool"))
     });
-    let mut invocation = Invocation::new(program, call, OneMessage::never_a_command(call.prompt));
+    let mut invocation = Invocation::new(program, call, Input::never_a_command(call.prompt));
     // Older versions know the search tool by only one of its two names, depending on the model.
     let reading =
         if capabilities.has("--usage-output-file") { "view,rg,glob" } else { "view,rg,grep,glob" };
