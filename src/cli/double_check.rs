@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::{Value, json};
 
 use super::TextOrJson;
@@ -33,11 +34,11 @@ pub struct DoubleCheckArgs {
     /// Its repository [default: the one this checkout was cloned from]
     #[arg(value_name = "ORG/REPO", value_parser = repo_name)]
     repo: Option<RepoName>,
-    /// The CLI that reviews [default: another than the one that calls]
+    /// Who reviews [default: another than the one that calls]
     #[arg(long, value_name = "R")]
     reviewer: Option<Reviewer>,
-    /// The CLI that fixes [default: the reviewer]
-    #[arg(long, value_name = "R")]
+    /// The CLI that fixes [default: the reviewer, if it can]
+    #[arg(long, value_name = "R", value_parser = fixer())]
     fixer: Option<Reviewer>,
     /// Review and label, but fix nothing
     #[arg(long, conflicts_with_all = ["fixer", "rework", "push_unchecked"])]
@@ -84,6 +85,11 @@ fn repo_name(text: &str) -> Result<RepoName, &'static str> {
 
 fn shell_command(text: &str) -> Result<String, &'static str> {
     (!text.trim().is_empty()).then(|| text.to_owned()).ok_or("an empty command checks nothing")
+}
+
+fn fixer() -> impl TypedValueParser<Value = Reviewer> {
+    let names = PossibleValuesParser::new(Reviewer::clis().map(Reviewer::name));
+    names.try_map(|name| Reviewer::find(&name).map_err(|failure| failure.reason))
 }
 
 pub fn run(args: DoubleCheckArgs) -> Result<Exit> {

@@ -33,7 +33,7 @@ pub struct InstallArgs {
 enum Installable {
     /// A git hook that runs `gate`
     Hook,
-    /// Instructions for claude, codex and copilot
+    /// Instructions for coding agents
     Skill,
 }
 

@@ -1,4 +1,4 @@
-//! `prepare`, and a command for each reviewer: what replaces run-review.mts.
+//! `prepare`, and a command for each CLI: what replaces run-review.mts.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -44,7 +44,7 @@ struct LaunchArgs {
     run: RunOptions,
 }
 
-/// One subcommand for each reviewer in the registry.
+/// One subcommand for each CLI in the registry.
 pub struct LaunchCommand {
     reviewer: Reviewer,
     args: LaunchArgs,
@@ -52,7 +52,7 @@ pub struct LaunchCommand {
 
 impl Subcommand for LaunchCommand {
     fn augment_subcommands(command: Command) -> Command {
-        command.subcommands(Reviewer::all().map(subcommand))
+        command.subcommands(Reviewer::clis().map(subcommand))
     }
 
     fn augment_subcommands_for_update(command: Command) -> Command {
@@ -60,7 +60,7 @@ impl Subcommand for LaunchCommand {
     }
 
     fn has_subcommand(name: &str) -> bool {
-        Reviewer::named(name).is_some()
+        Reviewer::clis().any(|reviewer| reviewer.name() == name)
     }
 }
 

@@ -20,9 +20,11 @@ mod status;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 
 use self::exit::Exit;
+use crate::config::settings::Settings;
 use crate::domain::error::Result;
 use crate::git::Repo;
 use crate::reviewer::shims;
@@ -142,8 +144,23 @@ enum TextOrJson {
 
 pub fn main() -> ExitCode {
     interrupt::normalise_signals();
-    let exit = dispatch(Cli::parse().command).unwrap_or_else(|failure| output::report(&failure));
+    let exit = parse().and_then(dispatch).unwrap_or_else(|failure| output::report(&failure));
     ExitCode::from(exit.code())
+}
+
+fn parse() -> Result<Command> {
+    // Whatever needs the settings reports their errors itself.
+    let defined = Settings::define_reviewers();
+    match Cli::try_parse() {
+        Ok(cli) => Ok(cli.command),
+        Err(error) => {
+            // The value may be a reviewer whose definition is broken.
+            if error.kind() == ErrorKind::InvalidValue {
+                defined?;
+            }
+            error.exit()
+        }
+    }
 }
 
 fn dispatch(command: Command) -> Result<Exit> {

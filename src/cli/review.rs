@@ -234,7 +234,7 @@ fn request(
     }
     let request = ReviewRequest {
         notes,
-        reviewer: named.or(settings.reviewer),
+        reviewer: named.or(settings.reviewers()?.first().copied()),
         options: settings.fill(args.run.options()?, named),
         project: Project::at(repo, &target.base)?.in_checkout(repo, Some(&target.tree))?,
         sections: change.sections.clone(),

@@ -36,13 +36,13 @@ pub(super) fn collect(
     }
     let mut search = Search { repo, base, tree, names, found: Vec::new(), problems: Vec::new() };
     let mut folders = vec![".copilot/skills", SHARED_SKILLS];
-    folders.extend(Reviewer::all().map(|reviewer| reviewer.profile().project_skills));
+    folders.extend(Reviewer::clis().map(|reviewer| reviewer.profile().project_skills));
     let project = path::above(paths.iter().copied(), &folders);
     search.in_base(&project, MOST_LINKS)?;
 
     let mut on_disk =
         Vec::from_iter(project.iter().map(|folder| repo.root.join(folder.to_path_buf())));
-    for reviewer in Reviewer::all() {
+    for reviewer in Reviewer::clis() {
         on_disk.extend(reviewer.profile().home_dir().map(|home| home.join("skills")));
     }
     on_disk.extend(std::env::home_dir().map(|home| home.join(SHARED_SKILLS)));

@@ -1,5 +1,6 @@
 //! Defaults for flags: the user's `config.toml`, and over it the repository's `.rubber-duck.toml`.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
@@ -7,15 +8,17 @@ use serde::Deserialize;
 
 use super::double_check::DoubleCheckSettings;
 use crate::domain::change::Oid;
-use crate::domain::error::{Context, Result, refuse};
+use crate::domain::error::{Context, Result, misuse, refuse};
 use crate::domain::exclusions::{Exclusions, SETTINGS_FILE};
 use crate::domain::policy::{FailOn, Policy};
 use crate::domain::text;
 use crate::git::Repo;
-use crate::reviewer::Reviewer;
+use crate::reviewer::{Adapter, Definition, Reviewer};
 use crate::run::{self, Options};
 use crate::sys::files;
 
+/// Holds settings of the user's own as TOML, over those of their file: for CI, which has no such file.
+const SETTINGS_VARIABLE: &str = "RUBBER_DUCK_SETTINGS";
 const DEFAULT_SECTION_KB: u32 = 100;
 const SIZES_KB: RangeInclusive<u32> = 4..=100_000;
 /// What a repository's file may set. Every other setting is the user's alone, so that a repository
@@ -53,7 +56,9 @@ const COMMITTED_KEYS: &[&str] = &["exclude", "base", "allow_waive", "fail_on"];
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    pub reviewer: Option<Reviewer>,
+    /// Names, which count only where no flag names others. A teammate may not have defined them.
+    reviewer: Option<Names>,
+    reviewers: BTreeMap<String, Definition>,
     pub model: Option<String>,
     pub effort: Option<String>,
     pub jobs: Option<std::num::NonZeroUsize>,
@@ -83,7 +88,7 @@ pub struct Settings {
 
 /// A list, or one string as the flag takes it.
 #[derive(Debug, Deserialize)]
-#[serde(untagged, expecting = "a list of names, or \"none\"")]
+#[serde(untagged, expecting = "a name, or a list of names")]
 pub enum Names {
     List(Vec<String>),
     Text(String),
@@ -102,6 +107,28 @@ impl Settings {
     /// The user's settings alone.
     pub fn of_user() -> Result<Self> {
         Self::from_tables(user_table()?, toml::Table::new())
+    }
+
+    /// Makes the reviewers that the user's settings define known to this process.
+    pub fn define_reviewers() -> Result<()> {
+        let mut table = user_table()?;
+        table.retain(|key, _| key == "reviewers");
+        Reviewer::define(table.try_into::<Self>()?.adapters().map_err(misuse)?);
+        Ok(())
+    }
+
+    fn adapters(&self) -> Result<Vec<Box<dyn Adapter>>, String> {
+        self.reviewers.iter().map(|(name, definition)| definition.adapter(name)).collect()
+    }
+
+    /// The reviewers that `reviewer` names.
+    pub fn reviewers(&self) -> Result<Vec<Reviewer>> {
+        let found = |name: &String| Reviewer::find(name).context("the setting `reviewer`");
+        self.reviewer_names().iter().map(found).collect()
+    }
+
+    fn reviewer_names(&self) -> Vec<String> {
+        self.reviewer.as_ref().map(Names::to_vec).unwrap_or_default()
     }
 
     /// Loads the user's and the repository's settings. A change never configures its own review:
@@ -178,27 +205,18 @@ impl Settings {
         self.window_kb.map(|size| size as usize * 1_000)
     }
 
-    fn from_tables(mut user: toml::Table, repository: toml::Table) -> Result<Self> {
-        // A model is one CLI's, so it does not outlast a change of reviewer.
-        if repository
-            .get("reviewer")
-            .zip(user.get("reviewer"))
-            .is_some_and(|(ours, theirs)| ours != theirs)
-        {
-            user.remove("model");
-        }
-        for (key, value) in repository {
-            match (user.get_mut(&key), value) {
-                (Some(toml::Value::Table(ours)), toml::Value::Table(theirs)) => ours.extend(theirs),
-                (_, value) => drop(user.insert(key, value)),
-            }
-        }
-        Ok(user.try_into()?)
+    fn from_tables(user: toml::Table, repository: toml::Table) -> Result<Self> {
+        Ok(overlaid(user, repository).try_into()?)
     }
 
     /// The flags' options, with these settings where a flag is absent.
     pub fn fill(&self, flags: Options, named: Option<Reviewer>) -> Options {
-        let is_same_reviewer = named.is_none() || self.reviewer.is_none() || named == self.reviewer;
+        let is_same_reviewer = match (named, self.reviewer_names().as_slice()) {
+            (None, _) => true,
+            // A defined reviewer has a model of its own.
+            (Some(named), []) => !named.is_defined_by_user(),
+            (Some(named), names) => names == [named.name()],
+        };
         Options {
             model: if is_same_reviewer { flags.model.or(self.model.clone()) } else { flags.model },
             effort: flags.effort.or(self.effort.clone()),
@@ -226,11 +244,31 @@ impl Settings {
         if self.language.as_deref().is_some_and(|name| !is_language(name)) {
             return Err("`language`: it must be the name of one, such as \"Japanese\"".to_owned());
         }
+        if self.model.is_some() && self.reviewer_names().len() > 1 {
+            return Err("`model` is one reviewer's, and `reviewer` names several".to_owned());
+        }
+        self.adapters()?;
         Exclusions::new(&self.exclude).map_err(|why| format!("`exclude`: {why}"))?;
         self.allow_command.iter().try_for_each(|command| {
             run::exact_command(command).map(drop).map_err(|why| format!("`allow_command`: {why}"))
         })
     }
+}
+
+/// The settings of `upper`, and those of `lower` that it lacks.
+fn overlaid(mut lower: toml::Table, upper: toml::Table) -> toml::Table {
+    // A model is one CLI's, so it does not outlast a change of reviewer.
+    if upper.get("reviewer").zip(lower.get("reviewer")).is_some_and(|(ours, theirs)| ours != theirs)
+    {
+        lower.remove("model");
+    }
+    for (key, value) in upper {
+        match (lower.get_mut(&key), value) {
+            (Some(toml::Value::Table(ours)), toml::Value::Table(theirs)) => ours.extend(theirs),
+            (_, value) => drop(lower.insert(key, value)),
+        }
+    }
+    lower
 }
 
 fn is_language(name: &str) -> bool {
@@ -242,6 +280,13 @@ fn from_home(path: &std::path::Path) -> PathBuf {
 }
 
 fn repository_table(text: &str) -> Result<toml::Table> {
+    // A definition could send the code, and any key, to any server, or run any program.
+    if text.parse().is_ok_and(|table: toml::Table| table.contains_key("reviewers")) {
+        return Err(refuse(
+            format!("{SETTINGS_FILE}: a repository's settings cannot define `reviewers`"),
+            format!("move them to your own config.toml, or in CI to {SETTINGS_VARIABLE}"),
+        ));
+    }
     let table = table(text, SETTINGS_FILE)?;
     if let Some(key) =
         dotted_keys(&table).iter().find(|key| !REPOSITORY_KEYS.contains(&key.as_str()))
@@ -269,16 +314,27 @@ fn dotted_keys(table: &toml::Table) -> Vec<String> {
 }
 
 fn user_table() -> Result<toml::Table> {
+    let mut sources = Vec::new();
     let file = files::config_dir().map(|directory| directory.join("config.toml"));
-    let Some(file) = file.filter(|file| file.exists()) else { return Ok(toml::Table::new()) };
-    let table = table(&files::read_text(&file, "settings file")?, &file.display().to_string())?;
-    if table.contains_key("exclude") {
-        return Err(refuse(
-            format!("{}: `exclude` is not allowed in your own settings", file.display()),
-            format!("move it to the repository's {SETTINGS_FILE}, and commit that"),
-        ));
+    if let Some(file) = file.filter(|file| file.exists()) {
+        sources.push((files::read_text(&file, "settings file")?, file.display().to_string()));
     }
-    Ok(table)
+    if let Some(text) = std::env::var_os(SETTINGS_VARIABLE) {
+        let text = files::read_text_from(text.as_encoded_bytes(), SETTINGS_VARIABLE)?;
+        sources.push((text, SETTINGS_VARIABLE.to_owned()));
+    }
+    let mut all = toml::Table::new();
+    for (text, name) in sources {
+        let table = table(&text, &name)?;
+        if table.contains_key("exclude") {
+            return Err(refuse(
+                format!("{name}: `exclude` is not allowed in your own settings"),
+                format!("move it to the repository's {SETTINGS_FILE}, and commit that"),
+            ));
+        }
+        all = overlaid(all, table);
+    }
+    Ok(all)
 }
 
 /// Parses and checks one file alone, so that an error names it. `max-rounds` is `max_rounds`.
@@ -303,9 +359,17 @@ fn table(text: &str, name: &str) -> Result<toml::Table> {
 }
 
 fn with_underscores(table: toml::Table) -> toml::Table {
+    let inside = |value: toml::Value| match value {
+        toml::Value::Table(inner) => with_underscores(inner).into(),
+        value => value,
+    };
     let rename = |(key, value): (String, toml::Value)| match value {
-        toml::Value::Table(inner) => (key.replace('-', "_"), with_underscores(inner).into()),
-        value => (key.replace('-', "_"), value),
+        // Its keys are names.
+        toml::Value::Table(named) if key == "reviewers" => {
+            let definitions = named.into_iter().map(|(name, value)| (name, inside(value)));
+            (key, toml::Table::from_iter(definitions).into())
+        }
+        value => (key.replace('-', "_"), inside(value)),
     };
     table.into_iter().map(rename).collect()
 }

@@ -15,6 +15,8 @@ pub enum Confinement {
     Sandbox,
     /// Only the CLI's permission flags.
     Flags,
+    /// No program ran: the model had only our own tools, which cannot write.
+    Tools,
     None,
 }
 
@@ -24,6 +26,7 @@ impl Confinement {
             Self::Landlock => "landlock",
             Self::Sandbox => "sandbox",
             Self::Flags => "flags",
+            Self::Tools => "tools",
             Self::None => "none",
         }
     }

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::proof::Unusable;
 use super::roster::Choice;
 use super::{Evidence, Examined, Grounder, Notice, Proven, Roster, Site};
+use crate::domain::change::Oid;
 use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::excerpt::Excerpt;
 use crate::domain::exclusions::SETTINGS_FILE;
@@ -16,7 +17,7 @@ use crate::domain::shown::ShownFile;
 use crate::domain::skip::Omission;
 use crate::domain::stream::{self, Usage};
 use crate::git::Repo;
-use crate::reviewer::{Reviewer, Role, Terms};
+use crate::reviewer::{Reviewer, Role, Terms, Versions};
 use crate::run::capture::Finished;
 use crate::run::scratch::record::Protection;
 use crate::run::{Job, Progress, Workdir};
@@ -64,19 +65,22 @@ pub struct Engine<'a> {
     repo: &'a Repo,
     site: &'a Site,
     roster: &'a Roster,
+    base: &'a Oid,
     files: &'a [ShownFile],
     grounder: Grounder<'a>,
 }
 
 impl<'a> Engine<'a> {
+    /// `files` are the change from `base` to the site's content.
     pub fn new(
         repo: &'a Repo,
         site: &'a Site,
         roster: &'a Roster,
+        base: &'a Oid,
         files: &'a [ShownFile],
     ) -> Result<Self> {
         let grounder = Grounder::new(repo, site.tree(), files, Roots::new([site.root()]))?;
-        Ok(Self { repo, site, roster, files, grounder })
+        Ok(Self { repo, site, roster, base, files, grounder })
     }
 
     /// Puts the task and the excerpts to the first reviewer that can run. A failure says nothing
@@ -99,12 +103,22 @@ impl<'a> Engine<'a> {
     fn run(&self, task: &impl Task, choice: &Choice, excerpts: &[Excerpt]) -> Result<Finished> {
         let terms = choice.terms()?;
         self.check_rules(choice, &terms)?;
-        if matches!(self.site.workdir(), Workdir::Prepared(_)) {
+        let uses_our_tools = choice.reviewer.uses_our_tools();
+        if matches!(self.site.workdir(), Workdir::Prepared(_)) && !uses_our_tools {
             terms.check_temp_dir()?;
         }
         let mut readable = self.site.readable();
         let mut access = Access::Shell;
-        if !terms.has_shell {
+        let mut versions = None;
+        if uses_our_tools {
+            let base_files = self.site.base_files(self.repo, self.files)?;
+            versions = Some(Versions {
+                tree: self.site.tree().clone(),
+                base: self.base.clone(),
+                base_files,
+            });
+            access = Access::OurTools;
+        } else if !terms.has_shell {
             let directory = self.site.base_files(self.repo, self.files)?;
             if !readable.contains(&directory) {
                 readable.push(directory.clone());
@@ -115,6 +129,7 @@ impl<'a> Engine<'a> {
         let prompt = prompt::with_diff(&instructions, self.files, excerpts);
         let job = Job {
             diff_command: task.diff_command().map(str::to_owned),
+            versions,
             ..choice.job(Role::review(task.schema())?, self.site.workdir(), readable)
         };
         task.show(Step::Started(choice.reviewer));
@@ -196,6 +211,7 @@ impl<'a> Engine<'a> {
             part: None,
             lost_history: false,
             is_thin: false,
+            had_no_tools: false,
         }
     }
 
@@ -237,7 +253,14 @@ impl<'a> Engine<'a> {
                 *reading = outcome;
             }
         }
-        evidence.is_thin = !evidence.lost_history && self.is_thin(excerpts, finished);
+        evidence.had_no_tools = finished.turn.had_no_tools;
+        if evidence.had_no_tools {
+            let gap =
+                format!("{}'s model has no tools, so it had only the prompt", evidence.reviewer);
+            evidence.unenforced.push(gap);
+        }
+        evidence.is_thin =
+            evidence.had_no_tools || !evidence.lost_history && self.is_thin(excerpts, finished);
         evidence
     }
 

@@ -27,7 +27,9 @@ impl Health {
         let confinement = sandbox.confinement(options.uses_landlock());
         let (mut overrides, account) = match adapter.terms(project) {
             Ok(terms) => {
-                (terms.check_temp_dir().and(terms.check(&sandbox, confinement)), terms.account)
+                let temp_dir =
+                    if reviewer.uses_our_tools() { Ok(()) } else { terms.check_temp_dir() };
+                (temp_dir.and(terms.check(&sandbox, confinement)), terms.account)
             }
             Err(failure) => (Err(failure), Account::default()),
         };

@@ -48,6 +48,8 @@ pub struct Evidence {
     pub lost_history: bool,
     /// The diff leaves something out of edited files, and the reviewer opened none of them.
     pub is_thin: bool,
+    /// The model could open no file. Such a review is thin too, and a follow-up would not help.
+    pub had_no_tools: bool,
 }
 
 impl<A> Examined<A> {

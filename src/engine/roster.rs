@@ -77,14 +77,30 @@ impl Roster {
         options: Options,
         project: Project,
     ) -> Result<Self, NoneInstalled> {
-        let caller = if named.is_none() { caller::detect() } else { None };
-        let wanted = match named {
-            Some(reviewer) => vec![reviewer],
-            None => preference(caller),
-        };
+        if named.is_some() {
+            return Self::among(named.into_iter(), None, options, project);
+        }
+        // Code goes to a server of the user's choice only by name, or for want of any other reviewer.
+        let (caller, defined) =
+            (caller::detect(), Reviewer::all().filter(|one| one.is_defined_by_user()));
+        Self::among(Reviewer::built_in(), caller, options.clone(), project.clone())
+            .or_else(|none| Self::among(defined, None, options, project).map_err(|_| none))
+    }
+
+    /// The usual choice among those that can edit files.
+    pub fn of_fixers(options: Options, project: Project) -> Result<Self, NoneInstalled> {
+        Self::among(Reviewer::clis(), caller::detect(), options, project)
+    }
+
+    fn among(
+        candidates: impl Iterator<Item = Reviewer>,
+        caller: Option<Reviewer>,
+        options: Options,
+        project: Project,
+    ) -> Result<Self, NoneInstalled> {
         let mut installed = Vec::new();
         let mut passed_over = Vec::new();
-        for reviewer in wanted {
+        for reviewer in preference(candidates, caller) {
             if reviewer.adapter().is_installed() {
                 installed.push(reviewer);
             } else if installed.is_empty() {
@@ -149,6 +165,7 @@ impl Roster {
                 Err(failure) => failure,
             };
             if let Some(pause) = patience[choice.position].pause_after(&failure)
+                && !choice.reviewer.adapter().waits_for_provider()
                 && self.is_in_use(&choice)
                 && may_repeat()
             {
@@ -223,15 +240,15 @@ impl Roster {
     }
 }
 
-/// Every reviewer in the registry's order, but the caller's first choice first and its own CLI last.
-fn preference(caller: Option<Reviewer>) -> Vec<Reviewer> {
-    let mut order: Vec<Reviewer> = Reviewer::all().collect();
-    if let Some(caller) = caller {
-        order.retain(|reviewer| *reviewer != caller);
-        let first_choice = caller.profile().first_choice_as_caller;
-        order.sort_by_key(|reviewer| Some(reviewer.name()) != first_choice);
-        order.push(caller);
-    }
+/// The reviewers in their order, but the caller's first choice first and its own CLI last.
+fn preference(
+    reviewers: impl Iterator<Item = Reviewer>,
+    caller: Option<Reviewer>,
+) -> Vec<Reviewer> {
+    let first_choice = caller.and_then(|caller| caller.profile().first_choice_as_caller);
+    let mut order = Vec::from_iter(reviewers);
+    order
+        .sort_by_key(|reviewer| (Some(*reviewer) == caller, Some(reviewer.name()) != first_choice));
     order
 }
 
@@ -246,7 +263,17 @@ impl Choice {
     /// `readable` are directories outside `workdir` that the model must be able to read.
     pub fn job(&self, role: Role, workdir: Workdir, readable: Vec<PathBuf>) -> Job {
         let Self { reviewer, options, project, sandbox, .. } = self.clone();
-        Job { reviewer, role, options, sandbox, workdir, project, readable, diff_command: None }
+        Job {
+            reviewer,
+            role,
+            options,
+            sandbox,
+            workdir,
+            project,
+            readable,
+            diff_command: None,
+            versions: None,
+        }
     }
 }
 

@@ -1,13 +1,13 @@
 //! What a user can do about a reviewer's failure.
 
-use super::{Profile, Reviewer, caller};
+use super::{Profile, Reviewer, ReviewerKind, caller};
 use crate::domain::confinement::BUBBLEWRAP_FIX;
 use crate::domain::error::{Failure, FailureKind, Scope};
 
 /// Adds what to do about a failure that launching again will not cure.
 /// `key_helper` is the setting that names the program which gave the CLI its key under Landlock.
 pub fn advise(reviewer: Reviewer, failure: Failure, key_helper: Option<&str>) -> Failure {
-    let Profile { name, login, install, .. } = reviewer.profile();
+    let Profile { name, kind, login, install, .. } = reviewer.profile();
     if caller::blocks_network()
         && (failure.kind.is_transient() || failure.kind == FailureKind::Sandbox)
     {
@@ -32,6 +32,10 @@ pub fn advise(reviewer: Reviewer, failure: Failure, key_helper: Option<&str>) ->
         FailureKind::Sandbox if failure.reason.contains("bwrap: ") => {
             return failure.with_hint(BUBBLEWRAP_FIX).with_scope(Scope::Reviewer);
         }
+        FailureKind::Login if *kind == ReviewerKind::Defined => {
+            format!("{login}, or use another reviewer")
+        }
+        FailureKind::RejectedFlag if *kind == ReviewerKind::Defined => (*install).to_owned(),
         FailureKind::Login => format!("log in with `{login}`, or use another reviewer"),
         FailureKind::Quota => format!("wait until {name}'s limit resets, or use another reviewer"),
         FailureKind::Overloaded => {

@@ -1,10 +1,11 @@
 //! One call of a reviewer, as its adapter sees it.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Project, Terms};
+use super::{Project, Terms, Versions};
 use crate::domain::confinement::Confinement;
 use crate::domain::error::{Failure, Result};
 use crate::domain::read_rules::ReadRules;
@@ -17,7 +18,11 @@ pub struct Call<'a> {
     pub cwd: &'a Path,
     pub model: Option<&'a str>,
     pub effort: Option<&'a str>,
+    /// The longest that it may go without progress.
+    pub stall: Duration,
     pub sandbox: &'a Sandbox,
+    /// What our own tools serve, if the reviewer uses them.
+    pub versions: Option<&'a Versions>,
     /// Exact shell commands to admit.
     pub commands: &'a [String],
     /// Directories outside `cwd` that the model must be able to read.
@@ -32,7 +37,7 @@ pub struct Call<'a> {
     pub private: &'a Path,
 }
 
-const SYSTEM_TEXT: &str = include_str!("../../references/reviewer-system.md");
+pub(super) const SYSTEM_TEXT: &str = include_str!("../../references/reviewer-system.md");
 
 impl Call<'_> {
     /// What replaces the CLI's own system text in a review by our prompt. Theirs is mostly about
@@ -80,6 +85,8 @@ impl Role {
 pub enum Sandbox {
     /// The CLI has none that we use.
     Absent,
+    /// No program runs, so there is nothing to confine.
+    Needless,
     Works,
     /// The probe failed without a refusal; the sandbox is still asked for.
     Unproven(String),
@@ -92,6 +99,7 @@ impl Sandbox {
     /// under Landlock, so a CLI whose own sandbox is asked for runs without.
     pub fn confinement(&self, landlock: bool) -> Confinement {
         match self {
+            Self::Needless => Confinement::Tools,
             Self::Works => Confinement::Sandbox,
             Self::Absent | Self::Refused(_) if landlock => Confinement::Landlock,
             Self::Absent | Self::Unproven(_) => Confinement::Flags,

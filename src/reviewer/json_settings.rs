@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
+use super::Project;
 use crate::domain::error::{Result, refuse};
 use crate::sys::files;
 
@@ -31,6 +32,34 @@ pub fn read(file: &Path, owner: &str) -> Result<JsonSettings> {
             format!("mend the file; it may hold {owner}'s login or rules"),
         )
     })
+}
+
+/// One settings file, and the directory from which its relative paths start.
+pub struct SettingsLayer {
+    pub settings: JsonSettings,
+    pub file: PathBuf,
+    pub directory: PathBuf,
+}
+
+/// The user's file, and the project's files of this name. One of the project's that is broken is
+/// passed over, so that the change which mends it can be reviewed.
+pub fn layers(
+    users: Option<PathBuf>,
+    project: &Project,
+    name: &str,
+    owner: &str,
+) -> Result<Vec<SettingsLayer>> {
+    let mut layers = Vec::new();
+    if let Some(file) = users {
+        let settings = read(&file, owner)?;
+        layers.push(SettingsLayer { settings, file, directory: project.root.clone() });
+    }
+    for found in project.files_named(name) {
+        let settings = parse(&found.text()?).unwrap_or_default();
+        let (file, directory) = (found.path().to_owned(), found.directory.clone());
+        layers.push(SettingsLayer { settings, file, directory });
+    }
+    Ok(layers)
 }
 
 /// The JSON files of a directory, in the order of their names.

@@ -150,9 +150,11 @@ pub fn places(needs: &[Service], own: Option<Reviewer>) -> Vec<PathBuf> {
 
 /// Whether the variable holds a key that a reviewer with this account does not log in with.
 pub fn is_unneeded_variable(name: &str, own: Reviewer, account: &Account) -> bool {
-    let mut others = Reviewer::all().filter(|reviewer| *reviewer != own);
-    let is_key = unneeded(&account.needs).any(|store| store.variables.contains(&name))
-        || others.any(|other| other.profile().login_variables.contains(&name));
+    let is_login_of = |reviewer: Reviewer| reviewer.profile().login_variables.contains(&name);
+    let is_key = match STORES.iter().find(|store| store.variables.contains(&name)) {
+        Some(store) => !account.needs.contains(&store.service),
+        None => Reviewer::all().any(is_login_of) && !is_login_of(own),
+    };
     // A helper may use any, and no flag would give one back.
     is_key && account.helper.is_none() && !account.variables.iter().any(|named| named == name)
 }
@@ -166,6 +168,7 @@ pub fn known_secrets(project: &Project) -> Vec<String> {
         }
     }
     for profile in Reviewer::all().map(Reviewer::profile) {
+        known.extend(profile.login_variables.iter().flat_map(std::env::var));
         let in_home = profile.login_places().map(|file| files::read_text(&file, "file"));
         let in_project = profile.project_settings.iter().flat_map(|name| project.files_named(name));
         for text in in_home.chain(in_project.map(ProjectFile::text)).flatten() {

@@ -1,12 +1,15 @@
 //! Reviewers behind one trait. No code outside this module branches on which one it has.
 
+mod acp;
 pub mod advice;
+mod api;
 mod call;
 pub mod caller;
 mod capabilities;
 mod claude;
 mod codex;
 mod copilot;
+mod definition;
 mod json_settings;
 pub mod keys;
 #[cfg(test)]
@@ -19,16 +22,19 @@ mod recording_tests;
 mod registry;
 pub mod shims;
 mod terms;
+mod tools;
 
 use std::io::Write;
 use std::path::Path;
 
 pub use self::call::{Call, CallEnd, Role, Sandbox};
-pub use self::profile::{Profile, PromptLimit};
+pub use self::definition::Definition;
+pub use self::profile::{Profile, PromptLimit, ReviewerKind};
 use self::program::Invocation;
 pub use self::project::Project;
 pub use self::registry::Reviewer;
 pub use self::terms::{Account, Terms};
+pub use self::tools::Versions;
 use crate::domain::error::{Failure, Result};
 use crate::domain::stream::{Decoder, Transcript, Usage};
 
@@ -40,7 +46,7 @@ pub trait Host: Write {
 }
 
 /// One way to reach a model. The defaults suit a program that has the reviewer's name.
-pub trait Adapter: Sync {
+pub trait Adapter: Send + Sync {
     fn profile(&self) -> &Profile;
 
     /// What the CLI's own settings, and its administrator's, mean for a review in this project.
@@ -73,6 +79,12 @@ pub trait Adapter: Sync {
     /// Probes the reviewer's own sandbox, which decides how it is confined.
     fn sandbox(&self) -> Result<Sandbox> {
         Ok(Sandbox::Absent)
+    }
+
+    /// Whether it has already waited for a busy provider when it fails, so that the call is not made
+    /// again.
+    fn waits_for_provider(&self) -> bool {
+        false
     }
 
     /// Forgets which flags it supports, after it has rejected one.

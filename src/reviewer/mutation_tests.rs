@@ -144,7 +144,7 @@ proptest! {
 
     #[test]
     fn nothing_before_a_verdict_can_replace_it(
-        reviewer in prop::sample::select(Vec::from_iter(Reviewer::all())), mutations in mutations(),
+        reviewer in prop::sample::select(Vec::from_iter(Reviewer::clis())), mutations in mutations(),
     ) {
         let text = super::recording_tests::recording(reviewer, "findings.jsonl");
         let verdict = check(reviewer, text.as_bytes(), 4096).unwrap();

@@ -8,6 +8,7 @@ use crate::sys::files;
 pub struct Profile {
     /// What flags, settings and stored formats call it.
     pub name: &'static str,
+    pub kind: ReviewerKind,
     /// The file in which its stream is kept.
     pub capture_name: &'static str,
     pub prompt_limit: PromptLimit,
@@ -19,7 +20,7 @@ pub struct Profile {
     pub caller_variables: &'static [&'static str],
     /// The reviewer to try first when this one is the caller, if not the first in the registry.
     pub first_choice_as_caller: Option<&'static str>,
-    /// The commands that install it, and that log it in.
+    /// The commands that install it, and that log it in; for a defined one, what to do.
     pub install: &'static str,
     pub login: &'static str,
     /// The variable that moves its home, and the default under the user's.
@@ -36,12 +37,42 @@ pub struct Profile {
     pub uses_shared_skills: bool,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum ReviewerKind {
+    /// A CLI that uses its own tools. Only these take a prompt of the user's, or fix.
+    Cli,
+    /// An agent that we know, and that uses our tools.
+    Agent,
+    /// One that the user's settings define. It uses our tools.
+    Defined,
+}
+
 pub enum PromptLimit {
     Characters(usize),
     Bytes(usize),
 }
 
 impl Profile {
+    /// What the profiles of the reviewers that use our tools start from.
+    pub(super) const WITH_OUR_TOOLS: Self = Self {
+        name: "",
+        kind: ReviewerKind::Agent,
+        capture_name: "review.jsonl",
+        prompt_limit: PromptLimit::Bytes(10_000_000),
+        window_bytes: 200_000,
+        needs_github_token: false,
+        caller_variables: &[],
+        first_choice_as_caller: None,
+        install: "",
+        login: "",
+        home: ("HOME", ""),
+        login_files: &[],
+        login_variables: &[],
+        project_settings: &[],
+        project_skills: "",
+        uses_shared_skills: true,
+    };
+
     pub fn home_dir(&self) -> Option<PathBuf> {
         files::home_or(self.home.0, self.home.1)
     }
@@ -54,10 +85,13 @@ impl Profile {
     }
 
     pub fn not_installed(&self) -> Failure {
-        refuse(
-            format!("reviewer binary not found: {}", self.name),
-            format!("install it with `{}`", self.install),
-        )
+        let hint = match self.kind {
+            ReviewerKind::Cli | ReviewerKind::Agent => {
+                format!("install it with `{}`", self.install)
+            }
+            ReviewerKind::Defined => self.install.to_owned(),
+        };
+        refuse(format!("reviewer binary not found: {}", self.name), hint)
     }
 
     /// The most diff for a prompt that has `beside_diff` other bytes. `window` is the user's word

@@ -33,7 +33,7 @@ pub fn recording(reviewer: Reviewer, name: &str) -> String {
 /// Each recording's reviewer, name, content and whether it is a review.
 pub fn recordings() -> Vec<(Reviewer, String, String, bool)> {
     let mut all = Vec::new();
-    for reviewer in Reviewer::all() {
+    for reviewer in Reviewer::clis() {
         for row in recording(reviewer, "expected.tsv").lines().skip(1) {
             let cells: Vec<&str> = row.split('\t').collect();
             all.push((
@@ -128,7 +128,7 @@ fn a_message_that_a_new_command_follows_was_narration() {
 #[test]
 fn unknown_events_are_skipped_whatever_their_fields_hold() {
     let unknown = r#"{"type":"new","item":3,"message":[1],"data":"x","usage":"y","error":{}}"#;
-    for reviewer in Reviewer::all() {
+    for reviewer in Reviewer::clis() {
         let stream = recording(reviewer, "clean.jsonl").replace('\n', &format!("\r\n{unknown}\n"));
         assert!(check(reviewer, stream.as_bytes(), 4096).is_ok(), "{reviewer}");
     }
@@ -136,7 +136,7 @@ fn unknown_events_are_skipped_whatever_their_fields_hold() {
 
 #[test]
 fn a_torn_line_voids_what_came_before_it() {
-    for reviewer in Reviewer::all() {
+    for reviewer in Reviewer::clis() {
         let stream = recording(reviewer, "clean.jsonl") + "{\"type\":\"tu";
         let failure = check(reviewer, stream.as_bytes(), 4096).unwrap_err();
         assert!(failure.reason.contains("malformed trailing line"), "{failure}");

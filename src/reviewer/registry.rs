@@ -1,40 +1,67 @@
-//! Every reviewer that this binary knows, by name.
+//! Every reviewer by name: those that this binary knows, and those that the user defines.
 
 use std::fmt;
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use clap::builder::PossibleValue;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Adapter, Profile};
+use super::{Adapter, Profile, ReviewerKind, acp};
+use crate::domain::error::{Result, refuse};
 use crate::domain::reviewer_id::ReviewerId;
 
 /// In the order in which they are tried.
-static REVIEWERS: &[Reviewer] = &[
+static BUILT_IN: &[Reviewer] = &[
     Reviewer(&super::codex::Codex),
     Reviewer(&super::claude::Claude),
     Reviewer(&super::copilot::Copilot),
+    Reviewer(&acp::GEMINI),
+    Reviewer(&acp::OPENCODE),
+    Reviewer(&acp::QWEN),
 ];
 
-static NAMES: LazyLock<Vec<&str>> =
-    LazyLock::new(|| REVIEWERS.iter().map(|reviewer| reviewer.name()).collect());
+/// The built-in ones, and after them the user's.
+static ALL: OnceLock<Vec<Reviewer>> = OnceLock::new();
 
 /// An entry of the registry. Flags, settings and jobs give it by its name.
 #[derive(Clone, Copy)]
 pub struct Reviewer(&'static dyn Adapter);
 
 impl Reviewer {
+    /// Adds the user's own reviewers, once, when the process starts.
+    pub fn define(adapters: Vec<Box<dyn Adapter>>) {
+        let defined = adapters.into_iter().map(|adapter| Self(Box::leak(adapter)));
+        let _ = ALL.set(BUILT_IN.iter().copied().chain(defined).collect());
+    }
+
     pub fn all() -> impl Iterator<Item = Self> {
-        REVIEWERS.iter().copied()
+        registered().iter().copied()
+    }
+
+    pub fn built_in() -> impl Iterator<Item = Self> {
+        BUILT_IN.iter().copied()
+    }
+
+    /// Those that use their own tools.
+    pub fn clis() -> impl Iterator<Item = Self> {
+        Self::built_in().filter(|reviewer| !reviewer.uses_our_tools())
+    }
+
+    /// As `named`, for a name that a user has given.
+    pub fn find(name: &str) -> Result<Self> {
+        Self::named(name).ok_or_else(|| {
+            let known = Vec::from_iter(Self::all().map(Self::name)).join(", ");
+            refuse(
+                format!("there is no reviewer `{name}`; there are {known}"),
+                format!(
+                    "name one with --reviewer, or define [reviewers.{name}] in your own settings"
+                ),
+            )
+        })
     }
 
     pub fn named(name: &str) -> Option<Self> {
         Self::all().find(|reviewer| reviewer.name() == name)
-    }
-
-    #[cfg(test)]
-    pub fn unregistered(adapter: &'static dyn Adapter) -> Self {
-        Self(adapter)
     }
 
     pub fn adapter(self) -> &'static dyn Adapter {
@@ -52,6 +79,18 @@ impl Reviewer {
     pub fn id(self) -> ReviewerId {
         self.name().into()
     }
+
+    pub fn uses_our_tools(self) -> bool {
+        self.profile().kind != ReviewerKind::Cli
+    }
+
+    pub fn is_defined_by_user(self) -> bool {
+        self.profile().kind == ReviewerKind::Defined
+    }
+}
+
+fn registered() -> &'static [Reviewer] {
+    ALL.get().map_or(BUILT_IN, Vec::as_slice)
 }
 
 impl PartialEq for Reviewer {
@@ -81,13 +120,13 @@ impl Serialize for Reviewer {
 impl<'de> Deserialize<'de> for Reviewer {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let name = String::deserialize(deserializer)?;
-        Self::named(&name).ok_or_else(|| serde::de::Error::unknown_variant(&name, &NAMES))
+        Self::find(&name).map_err(serde::de::Error::custom)
     }
 }
 
 impl clap::ValueEnum for Reviewer {
     fn value_variants<'a>() -> &'a [Self] {
-        REVIEWERS
+        registered()
     }
 
     fn to_possible_value(&self) -> Option<PossibleValue> {

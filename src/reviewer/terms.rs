@@ -9,6 +9,7 @@ use super::keys::Service;
 use crate::domain::confinement::{BUBBLEWRAP_FIX, Confinement, Override};
 use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::read_rules::{ReadRule, ReadRules};
+use crate::sys::confine::{self, Landlock};
 
 #[derive(Default)]
 pub struct Terms {
@@ -19,6 +20,8 @@ pub struct Terms {
     pub obstacle: Option<Failure>,
     /// Why it cannot review without its own sandbox.
     pub needs_sandbox: Option<String>,
+    /// Nothing else keeps it from writing.
+    pub needs_landlock: bool,
     pub account: Account,
 }
 
@@ -45,6 +48,14 @@ impl Terms {
     pub fn check(&self, sandbox: &Sandbox, confinement: Confinement) -> Result<Vec<String>> {
         if let Some(obstacle) = &self.obstacle {
             return Err(obstacle.clone());
+        }
+        if self.needs_landlock
+            && (confinement != Confinement::Landlock || confine::landlock() != Landlock::Full)
+        {
+            let reason = "an agent that keeps its own tools runs only under Landlock, which is not enforced here";
+            return Err(Failure::new(FailureKind::Policy, reason).with_hint(
+                "use Linux 6.2 or later, without --no-confine and with no --allow-write around the code; or use another reviewer",
+            ));
         }
         if let Sandbox::Refused(line) = sandbox {
             let is_unguarded = confinement != Confinement::Landlock && self.rules.denies_anything();

@@ -37,7 +37,8 @@ impl Hardening<'_> {
         if !self.needs().contains(&Service::GitHub) {
             invocation.command.env("GH_CONFIG_DIR", temp.join("gh"));
         }
-        invocation.command.env("TMPDIR", &temp).env("PWD", &start.cwd);
+        let cwd = invocation.command.get_current_dir().unwrap_or(&start.cwd).to_owned();
+        invocation.command.env("TMPDIR", &temp).env("PWD", cwd);
 
         if !terms.has_shell && !job.options.allow_commands.is_empty() {
             let gap = format!("--allow-command has no effect: {} has no shell", job.reviewer);

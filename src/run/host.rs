@@ -15,7 +15,7 @@ use crate::domain::confinement::Confinement;
 use crate::domain::error::{Failure, Result};
 use crate::domain::prompt::before_diff;
 use crate::reviewer::program::Invocation;
-use crate::reviewer::{Call, CallEnd, Host, Terms, keys};
+use crate::reviewer::{Call, CallEnd, Host, Sandbox, Terms, keys};
 use crate::sys::interrupt;
 
 pub struct MonitorHost<'a> {
@@ -37,7 +37,9 @@ impl<'a> MonitorHost<'a> {
         terms: &'a Terms,
         tell: fn(&Progress),
     ) -> Self {
-        Self { job, scratch, start, terms, tell, recorder: None, protection: Protection::default() }
+        let confinement = (job.sandbox == Sandbox::Needless).then_some(Confinement::Tools);
+        let protection = Protection { confinement, ..Protection::default() };
+        Self { job, scratch, start, terms, tell, recorder: None, protection }
     }
 
     /// Has the job's adapter make the call.
@@ -81,7 +83,9 @@ impl<'a> MonitorHost<'a> {
             cwd: &start.cwd,
             model: job.options.model.as_deref(),
             effort: job.options.effort.as_deref(),
+            stall: self.stall(),
             sandbox: &job.sandbox,
+            versions: job.versions.as_ref(),
             commands: &commands,
             readable: &readable,
             project: &job.project,
@@ -96,6 +100,10 @@ impl<'a> MonitorHost<'a> {
     /// The time since the reviewer started.
     pub fn elapsed(&self) -> Option<Duration> {
         Some(self.recorder.as_ref()?.started.elapsed())
+    }
+
+    fn stall(&self) -> Duration {
+        Duration::from_secs(self.job.options.stall_seconds.unwrap_or(DEFAULT_STALL_SECONDS))
     }
 
     fn hardening(&self) -> Hardening<'a> {
@@ -118,7 +126,7 @@ impl Host for MonitorHost<'_> {
         if interrupt::is_requested() {
             return Ok(CallEnd::Stopped(Failure::cancelled()));
         }
-        let stall = Duration::from_secs(job.options.stall_seconds.unwrap_or(DEFAULT_STALL_SECONDS));
+        let stall = self.stall();
         let confinement = self.protection.confinement.unwrap_or(Confinement::None);
         let recorder = self.recorder()?;
         recorder.confinement = confinement;

@@ -10,7 +10,7 @@ use super::Options;
 use crate::domain::error::{Context, Failure, FailureKind, Result, misuse};
 use crate::domain::roots::Roots;
 use crate::git::Repo;
-use crate::reviewer::{Project, Reviewer, Role, Sandbox, caller};
+use crate::reviewer::{Project, Reviewer, Role, Sandbox, Versions, caller};
 use crate::run::capture::{Capture, Finished};
 use crate::run::scratch::Scratch;
 use crate::run::scratch::record::{CopyMode, LaunchRecord};
@@ -28,6 +28,8 @@ pub struct Job {
     pub readable: Vec<PathBuf>,
     /// The command with which our own prompt says that the change is shown.
     pub diff_command: Option<String>,
+    /// What our own tools serve, if the reviewer uses them.
+    pub versions: Option<Versions>,
 }
 
 /// Where the CLI runs.

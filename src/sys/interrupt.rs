@@ -54,6 +54,11 @@ pub fn is_requested() -> bool {
     fd().is_some_and(|fd| readable(&[fd], Some(Duration::ZERO))[0])
 }
 
+/// Sleeps for so long, or until a signal comes.
+pub fn sleep(pause: Duration) {
+    readable(fd().as_slice(), Some(pause));
+}
+
 /// Sleeps until a descriptor can be read or has closed, or time is up, and says which can.
 pub fn readable(fds: &[BorrowedFd<'_>], timeout: Option<Duration>) -> Vec<bool> {
     let mut polled: Vec<_> = fds.iter().map(|fd| PollFd::new(*fd, PollFlags::POLLIN)).collect();

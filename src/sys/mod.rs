@@ -2,6 +2,7 @@
 
 pub mod confine;
 pub mod files;
+pub mod http;
 pub mod interrupt;
 pub mod process;
 pub mod process_tree;

@@ -43,6 +43,9 @@ pub struct Diagnosis {
     pub project: Project,
     #[serde(skip)]
     settings: Settings,
+    /// The reviewers that the settings name.
+    #[serde(skip)]
+    named: Vec<Reviewer>,
 }
 
 #[derive(Serialize)]
@@ -80,6 +83,10 @@ pub fn diagnose(earlier: Option<Failure>) -> Diagnosis {
         problems.push(failure.into());
         Default::default()
     });
+    let named = settings.reviewers().unwrap_or_else(|failure| {
+        problems.push(failure.into());
+        Vec::new()
+    });
     let options = settings.fill(Options::default(), None);
     let reviewers =
         in_parallel(Reviewer::all(), |reviewer| tools::reviewer(reviewer, &project, &options));
@@ -96,6 +103,7 @@ pub fn diagnose(earlier: Option<Failure>) -> Diagnosis {
         notes: Vec::new(),
         project,
         settings,
+        named,
     };
     diagnosis.conclude();
     diagnosis
@@ -130,7 +138,7 @@ impl Diagnosis {
     }
 
     fn roster(&self) -> Option<Roster> {
-        Roster::new(self.settings.reviewer, Options::default(), self.project.clone()).ok()
+        Roster::new(self.named.first().copied(), Options::default(), self.project.clone()).ok()
     }
 
     fn is_usable(&self, reviewer: Reviewer) -> bool {
@@ -142,10 +150,15 @@ impl Diagnosis {
         let roster = self.roster();
         let mut installed = roster.iter().flat_map(Roster::installed).copied();
         let reviewer = installed.find(|reviewer| self.is_usable(*reviewer));
-        self.ready = reviewer.is_some() && self.git.usable && self.problems.is_empty();
+        let unusable =
+            Vec::from_iter(self.named.iter().copied().filter(|one| !self.is_usable(*one)));
+        self.ready = reviewer.is_some()
+            && unusable.is_empty()
+            && self.git.usable
+            && self.problems.is_empty();
         let notice = roster.as_ref().zip(reviewer).and_then(|(roster, one)| roster.notice_for(one));
         self.notes = Vec::from_iter(notice.map(|notice| notice.to_string()));
-        if let (Some(named), None) = (self.settings.reviewer, reviewer) {
+        for named in unusable {
             self.notes.push(format!("the settings name {named}, so no other reviewer takes over"));
         }
         if caller::check_route().is_err() {

@@ -4,30 +4,33 @@ use super::Session;
 use crate::domain::change::FileChange;
 use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::path::RepoPath;
-use crate::engine::{Notice, Roster};
+use crate::engine::{NoneInstalled, Notice, Roster};
 use crate::reviewer::Reviewer;
-use crate::run::Options;
 
 pub fn reviewers(session: &Session<'_>) -> Result<Roster> {
-    roster(session, session.reviewer, session.options.clone())
+    Roster::new(session.reviewer, session.options.clone(), session.project.clone()).map_err(missing)
 }
 
-/// The fixer that the user has named, or else `reviewer`, or else the usual choice.
+/// The fixer that the user has named, or else `reviewer` if it can edit, or else the usual choice.
 pub fn fixers(session: &Session<'_>, reviewer: Option<Reviewer>) -> Result<Roster> {
-    let named = session.request.fixer.or(session.config.fixer).or(reviewer);
-    let first_reviewer = reviewers(session).ok().map(|roster| roster.first());
-    if named.is_none() || named == first_reviewer {
-        roster(session, named, session.options.clone())
+    let can_edit = |reviewer: &Reviewer| !reviewer.uses_our_tools();
+    let named = session.request.fixer.or(session.config.fixer).or(reviewer.filter(can_edit));
+    let first_reviewer = reviewers(session).ok().map(|roster| roster.first()).filter(can_edit);
+    let options = if first_reviewer.is_some() && (named.is_none() || named == first_reviewer) {
+        session.options.clone()
     } else {
-        roster(session, named, session.options.for_another_reviewer())
+        session.options.for_another_reviewer()
+    };
+    match named {
+        Some(_) => Roster::new(named, options, session.project.clone()),
+        None => Roster::of_fixers(options, session.project.clone()),
     }
+    .map_err(missing)
 }
 
-fn roster(session: &Session<'_>, named: Option<Reviewer>, options: Options) -> Result<Roster> {
-    Roster::new(named, options, session.project.clone()).map_err(|none| {
-        Failure::new(FailureKind::Missing, format!("not installed: {}", none.names()))
-            .with_hint("`rubber-duck doctor` shows how to install a reviewer")
-    })
+fn missing(none: NoneInstalled) -> Failure {
+    Failure::new(FailureKind::Missing, format!("not installed: {}", none.names()))
+        .with_hint("`rubber-duck doctor` shows how to install a reviewer")
 }
 
 /// The paths of the changed files that some reviewer's rules deny. Such a reviewer is used only if

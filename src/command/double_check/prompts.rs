@@ -6,17 +6,28 @@ use super::rules::answer::{Answer, Class, Item};
 use super::rules::history::Trust;
 use super::rules::scope::ReviewScope;
 use super::setup::Setup;
-use crate::domain::prompt::{self, as_data, fill};
+use crate::domain::prompt::{self, Access, as_data, fill};
 use crate::github::{Comment, Discussion};
 
 const REVIEW: &str = include_str!("../../../references/double-check-review.md");
 const FIX: &str = include_str!("../../../references/double-check-fix.md");
 const REWORK: &str = include_str!("../../../references/double-check-rework.md");
 
+const IN_DIRECTORIES: &str = "You are in REPO_DIR, a snapshot of the head. MERGE_BASE_DIR holds the code before the change. In files_dir are pr-body.md, first-review.md, discussion.md, changed-files.txt and diff.patch.";
+const THROUGH_OUR_TOOLS: &str = "Your tools give the head, and on request the code before the change, by paths from the repository's root. You cannot open the directories above.";
+
 /// How much of the discussion goes into the prompt; set-up's file has all of it.
 const DISCUSSION_BYTES: usize = 80_000;
 
-pub fn review(session: &Session<'_>, setup: &Setup, material: &Material, repeat: &str) -> String {
+pub fn review(
+    session: &Session<'_>,
+    setup: &Setup,
+    material: &Material,
+    access: &Access,
+    repeat: &str,
+) -> String {
+    let places =
+        if matches!(access, Access::OurTools) { THROUGH_OUR_TOOLS } else { IN_DIRECTORIES };
     let description = format!("{}\n\n{}", setup.pull.title, setup.pull.body);
     let guidance = material.guidance.for_all_files()
         + &material.guidance.for_files(&material.paths_in_scope());
@@ -25,6 +36,7 @@ pub fn review(session: &Session<'_>, setup: &Setup, material: &Material, repeat:
         &[
             ("repeat", repeat),
             ("handoff", &setup.facts(session)),
+            ("places", places),
             ("files", &files(setup, material)),
             ("commits", &prompt::commit_messages(&material.commit_messages)),
             ("language", &prompt::language(session.language.as_deref())),

@@ -24,7 +24,7 @@ pub fn review(session: &Session<'_>, setup: &Setup) -> Result<Examined<Answer>> 
     material.notes().iter().for_each(|note| session.note(note));
     let git_settings = repo.all_settings()?;
     let mut task = SecondReview { session, setup, material, git_settings, repeat: String::new() };
-    let engine = Engine::new(repo, site, &roster, &material.files)?;
+    let engine = Engine::new(repo, site, &roster, &setup.change.merge_base, &material.files)?;
 
     let (why, earlier_answer) = match task.attempt(&engine) {
         Ok(first) => match objection(&first, setup) {
@@ -82,9 +82,9 @@ impl Task for SecondReview<'_> {
         answer::SCHEMA
     }
 
-    fn instructions(&self, reviewer: Reviewer, _access: &Access) -> Result<String> {
+    fn instructions(&self, reviewer: Reviewer, access: &Access) -> Result<String> {
         self.material.check_size(self.session, reviewer)?;
-        Ok(prompts::review(self.session, self.setup, self.material, &self.repeat))
+        Ok(prompts::review(self.session, self.setup, self.material, access, &self.repeat))
     }
 
     fn parse(&self, answer: Value, _places: &Grounder<'_>) -> Result<Answer, String> {

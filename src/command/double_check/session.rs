@@ -86,6 +86,11 @@ impl<'a> Session<'a> {
                 Settings::load(&workspace.repo, &tip, &tip)?.double_check.trusted_logins;
         }
         marker_state.prefix.replace(config.marker_prefix.clone());
+        // One second opinion is this command's whole job, so of a panel the first gives it.
+        let reviewer = match request.reviewer {
+            None => settings.reviewers()?.first().copied(),
+            named => named,
+        };
         let mut options = settings.fill(request.options.clone(), request.reviewer);
         if pull.is_from_fork() && !request.allow_fork {
             // An admitted command, such as a test run, would run the fork's code.
@@ -111,7 +116,7 @@ impl<'a> Session<'a> {
             checkout,
             login,
             config,
-            reviewer: request.reviewer.or(settings.reviewer),
+            reviewer: reviewer,
             options,
             project,
             exclusions: settings.exclusions(),

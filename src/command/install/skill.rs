@@ -40,10 +40,14 @@ fn paths(root: Option<&Path>) -> Result<Vec<PathBuf>> {
             (None, false) => Some(profile.home_dir()?.join("skills")),
         }
     };
-    let path = |reviewer| {
-        Ok(folder(reviewer).context("HOME is not set")?.join(SKILL_NAME).join("SKILL.md"))
-    };
-    Reviewer::all().map(path).collect()
+    let mut paths = Vec::new();
+    for reviewer in Reviewer::built_in() {
+        let path = folder(reviewer).context("HOME is not set")?.join(SKILL_NAME).join("SKILL.md");
+        if !paths.contains(&path) {
+            paths.push(path);
+        }
+    }
+    Ok(paths)
 }
 
 /// The paths at which our skill is; somebody else's is an error.

@@ -65,6 +65,7 @@ fn start(
         project: Project::here()?,
         readable: Vec::new(),
         diff_command: None,
+        versions: None,
     };
     let started = job.start(prompt, lifetime)?;
     if let Some(refusal) = job.sandbox_refusal() {

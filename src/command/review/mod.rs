@@ -195,6 +195,7 @@ pub fn review(
 /// across sections is among them only when it needs no other call's summary.
 pub fn prompts<'p>(request: &ReviewRequest, plan: &'p Plan) -> Vec<(&'p str, String)> {
     let access = match request.first_reviewer() {
+        Some((reviewer, _)) if reviewer.uses_our_tools() => Access::OurTools,
         Some((_, terms)) if !terms.has_shell => Access::BaseFiles("<a temporary directory>".into()),
         _ => Access::Shell,
     };
@@ -269,7 +270,7 @@ fn run_round(
         }
     };
     let result = site.and_then(|site| {
-        let engine = &Engine::new(repo, &site, &roster, plan.files())?;
+        let engine = &Engine::new(repo, &site, &roster, &target.base, plan.files())?;
         let overview = plan.briefing.overview(request);
         let spare_calls = (request.max_calls.unwrap_or(usize::MAX) - planned.calls).into();
         Round { store, request, plan, engine, overview, observe, notes: &notes, spare_calls }.run()

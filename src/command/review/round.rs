@@ -174,7 +174,8 @@ impl<'a> Round<'a> {
         }
         // A file in parts would take all of its calls again.
         let is_only_call = section.calls.len() == 1 && evidence.part.is_none();
-        if evidence.is_thin && is_first && is_only_call && self.may_call(1, name) {
+        let could_open = evidence.is_thin && !evidence.had_no_tools;
+        if could_open && is_first && is_only_call && self.may_call(1, name) {
             return Ok(vec![assignment.follow_up()]);
         }
         Ok(Vec::new())

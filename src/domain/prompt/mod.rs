@@ -30,6 +30,8 @@ pub enum Access {
     Shell,
     /// It has no shell, and the base's version of each changed file is in this directory.
     BaseFiles(PathBuf),
+    /// It has our own tools, and no directory.
+    OurTools,
 }
 
 /// A line for each file, with the reason if it is not shown.

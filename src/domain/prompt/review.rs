@@ -61,19 +61,23 @@ impl Overview<'_> {
 
     fn change(&self, access: &Access) -> String {
         let Self { base, diff_command, file_list, .. } = self;
-        let old_version = match access {
+        let in_directory = "The files in your working directory are the new version.";
+        let versions = match access {
             Access::Shell => format!(
-                "For the base's version of a file, run `git show {}:PATH`. For the whole change, run `{diff_command}`.",
+                "{in_directory} For the base's version of a file, run `git show {}:PATH`. For the whole change, run `{diff_command}`.",
                 base.short()
             ),
             Access::BaseFiles(directory) => format!(
-                "The base's version of a changed file is at `{}/PATH`.",
+                "{in_directory} The base's version of a changed file is at `{}/PATH`.",
                 directory.display()
             ),
+            Access::OurTools => {
+                "Your tools give the new version, and on request the base's.".to_owned()
+            }
         };
         format!(
             "You are reviewing {}. Its files:\n\n{file_list}\n\
-             The files in your working directory are the new version. {old_version} \
+             {versions} \
              Submodules, untracked files and ignored dependencies may be absent, which is no finding. \
              Of a file that is not shown, consider whether it belongs in the change.\n",
             text::one_line(self.description)

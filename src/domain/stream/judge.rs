@@ -32,6 +32,8 @@ pub struct Turn {
     pub read_calls: Vec<String>,
     /// Whether the stream shows that the model's history was compacted or cut.
     pub lost_history: bool,
+    /// The model had no tools, so it could read nothing beside the prompt.
+    pub had_no_tools: bool,
     /// Why the CLI's sandbox could not start a command.
     pub sandbox_error: Option<String>,
     /// Whether the CLI's own record shows that it ran with leave to write.
@@ -65,6 +67,7 @@ struct State {
     before_answer: Tally,
     read_calls: Vec<String>,
     lost_history: bool,
+    had_no_tools: bool,
     sandbox_error: Option<String>,
     answer: Option<FinalMessage>,
     /// No call, retry or end of turn has come since the latest answer.
@@ -148,6 +151,9 @@ impl<'a> Judge<'a> {
                 Err(no_verdict("the last message is only commentary"))
             }
             Some(FinalMessage::Several) => Err(no_verdict("two verdicts in one message")),
+            Some(FinalMessage::NotHandedIn) => {
+                Err(no_verdict("the turn ended without a valid call of the `verdict` tool"))
+            }
             None => Err(no_verdict("empty verdict: the turn ended without a final message")),
         }
     }
@@ -203,6 +209,7 @@ impl State {
             Event::Fatal(words) => self.fatal = self.fatal.take().or(Some(words)),
             Event::Ended => (self.ended, self.no_call_since_answer) = (true, false),
             Event::HistoryLost => self.lost_history = true,
+            Event::WithoutTools => self.had_no_tools = true,
             Event::Model(model) => self.model = Some(model),
             Event::Usage(usage) => self.usage = usage,
             Event::Session(id) => self.session = Some(id),
@@ -217,6 +224,7 @@ impl State {
             reads: self.before_answer.reads,
             read_calls: self.read_calls,
             lost_history: self.lost_history,
+            had_no_tools: self.had_no_tools,
             sandbox_error: self.sandbox_error,
             could_write: false,
             has_events,
@@ -311,7 +319,7 @@ impl Turn {
             return Err(no_verdict(format!("not a verdict: final message is not JSON: {start}")));
         };
         let answer = checked.map_err(no_verdict)?;
-        if self.has_events && self.reads == 0 {
+        if self.has_events && self.reads == 0 && !self.had_no_tools {
             return Err(no_verdict(match self.tool_calls {
                 0 => "no tool calls before the final message".to_owned(),
                 calls => format!(

@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::judge::{Judge, Turn, drops_findings, is_error_event};
 pub use self::lines::Lines;
+pub use self::prose::closing_verdict;
 pub use self::trajectory::Row;
 use super::confinement::Override;
 
@@ -52,6 +53,8 @@ pub enum Event<'a> {
     Ended,
     /// The CLI has replaced or dropped part of what the model had been sent.
     HistoryLost,
+    /// The model has no tools, and answers from the prompt alone.
+    WithoutTools,
     Model(String),
     Usage(Usage),
     /// The id under which the CLI keeps its own transcript.
@@ -86,6 +89,8 @@ pub enum FinalMessage {
     Commentary,
     /// More than one verdict in a single message.
     Several,
+    /// The model has ended its turn without using the tool that takes its verdict.
+    NotHandedIn,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -10,7 +10,7 @@ use std::io::IsTerminal;
 
 use super::program::{self, probe};
 use super::terms::is_set;
-use super::{Adapter, Call, CallEnd, Host, Profile, Project, PromptLimit, Terms};
+use super::{Adapter, Call, CallEnd, Host, Profile, Project, PromptLimit, ReviewerKind, Terms};
 use crate::domain::error::Result;
 use crate::domain::stream::Decoder;
 
@@ -18,6 +18,7 @@ const LOCAL_SETTINGS: &str = ".claude/settings.local.json";
 
 static PROFILE: Profile = Profile {
     name: "claude",
+    kind: ReviewerKind::Cli,
     capture_name: "review.jsonl",
     prompt_limit: PromptLimit::Bytes(10_000_000),
     window_bytes: 500_000,

@@ -45,6 +45,7 @@ pub fn of(project: &Project) -> Result<Terms> {
         overrides: managed.overrides(),
         obstacle: other_provider(&layers, &environment(plain), &our_environment),
         needs_sandbox: None,
+        needs_landlock: false,
         account: account(&ours, &our_environment),
     })
 }

@@ -15,7 +15,9 @@ mod transcript;
 use std::path::Path;
 
 use super::program::{self, probe};
-use super::{Adapter, Call, CallEnd, Host, Profile, Project, PromptLimit, Sandbox, Terms};
+use super::{
+    Adapter, Call, CallEnd, Host, Profile, Project, PromptLimit, ReviewerKind, Sandbox, Terms,
+};
 use crate::domain::error::Result;
 use crate::domain::stream::{Decoder, Transcript, cause};
 
@@ -24,6 +26,7 @@ const PROJECT_CONFIG: &str = ".codex/config.toml";
 
 static PROFILE: Profile = Profile {
     name: "codex",
+    kind: ReviewerKind::Cli,
     capture_name: "review.jsonl",
     prompt_limit: PromptLimit::Characters(1 << 20),
     window_bytes: 600_000,

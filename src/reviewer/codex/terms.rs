@@ -41,6 +41,7 @@ pub fn of(project: &Project) -> Terms {
                 .with_hint("use another reviewer, or ask the administrator to allow such a profile")
         }),
         needs_sandbox: needs_sandbox(&config, &users),
+        needs_landlock: false,
         account: account(&config.effective()),
     }
 }

@@ -11,7 +11,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::program;
-use super::{Adapter, Call, CallEnd, Host, Profile, Project, PromptLimit, Terms};
+use super::{Adapter, Call, CallEnd, Host, Profile, Project, PromptLimit, ReviewerKind, Terms};
 use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::stream::{Decoder, Usage};
 use crate::sys::files;
@@ -20,6 +20,7 @@ const USAGE_FILE: &str = "copilot-home/usage.json";
 
 static PROFILE: Profile = Profile {
     name: "copilot",
+    kind: ReviewerKind::Cli,
     capture_name: "review.out",
     // copilot states no limit but the model's context, and none is this large.
     prompt_limit: PromptLimit::Bytes(10_000_000),

@@ -1,0 +1,214 @@
+//! Agents over the Agent Client Protocol. ACP is only the transport: the agent starts in an empty
+//! folder, and reaches the repository through our tools.
+
+mod client;
+mod gemini;
+mod mcp;
+mod opencode;
+mod qwen;
+mod updates;
+
+use std::path::{Path, PathBuf};
+
+use self::client::AcpClient;
+pub use self::gemini::GEMINI;
+pub use self::opencode::OPENCODE;
+pub use self::qwen::QWEN;
+use super::keys::Service;
+use super::program::{self, Input, Invocation};
+use super::tools::journal::JournalDecoder;
+use super::tools::{self, TOOL_NAMES, Toolbox, VERDICT};
+use super::{Account, Adapter, Call, CallEnd, Host, Profile, Project, Terms};
+use crate::domain::confinement::Override;
+use crate::domain::error::Result;
+use crate::domain::read_rules::ReadRule;
+use crate::domain::stream::Decoder;
+use crate::git::Repo;
+use crate::sys::{files, process};
+
+/// The name of our MCP server.
+const SERVER: &str = "duck";
+
+pub struct AcpAdapter {
+    profile: Profile,
+    start: AgentStart,
+}
+
+enum AgentStart {
+    Known(KnownAgent),
+    /// A program of the user's choice. It keeps its own tools.
+    Command {
+        program: PathBuf,
+        arguments: Vec<String>,
+    },
+}
+
+/// What we know of an agent beside its `Profile`.
+struct KnownAgent {
+    /// Completes the command line, with the agent's own tools off. The path is its empty folder.
+    set_up: fn(&mut Invocation, &Call<'_>, &Path) -> Result<()>,
+    /// What its settings keep its model from reading.
+    deny_rules: fn(&Project) -> Result<Vec<ReadRule>>,
+    /// What its model sees before the name of each of our tools.
+    tool_prefix: &'static str,
+    /// What its model has to know to get at them.
+    tool_advice: &'static str,
+    /// The most bytes of prompt and results that it keeps whole.
+    history_bytes: usize,
+    needs: &'static [Service],
+}
+
+/// The rules of each agent that we know.
+pub fn deny_rules(project: &Project) -> Result<Vec<ReadRule>> {
+    let mut rules = Vec::new();
+    for agent in [&GEMINI, &OPENCODE, &QWEN].into_iter().filter_map(AcpAdapter::known) {
+        rules.extend((agent.deny_rules)(project)?);
+    }
+    Ok(rules)
+}
+
+/// The rules of the project's files of this name, which are written as `.gitignore` is.
+fn ignored_by(name: &str, project: &Project) -> Result<Vec<ReadRule>> {
+    let mut rules = Vec::new();
+    for file in project.files_named(name) {
+        let text = file.text()?;
+        let lines =
+            text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
+        rules.extend(denying(lines, &file.directory, file.path()));
+    }
+    Ok(rules)
+}
+
+fn denying<'a>(
+    patterns: impl Iterator<Item = &'a str>,
+    root: &Path,
+    source: &Path,
+) -> Vec<ReadRule> {
+    let entries = Vec::from_iter(patterns.map(|pattern| format!("Read({pattern})")));
+    let (home, source) = (std::env::home_dir().unwrap_or_default(), source.display().to_string());
+    ReadRule::of_tool_rules(entries.iter().map(String::as_str), root, &home, &source)
+}
+
+impl AcpAdapter {
+    pub fn of_command(profile: Profile, command: &[String]) -> Result<Self, &'static str> {
+        let (program, arguments) = command.split_first().ok_or("`acp` needs a command")?;
+        let program = match program.strip_prefix("~/") {
+            Some(rest) => std::env::home_dir().unwrap_or_default().join(rest),
+            None => PathBuf::from(program),
+        };
+        // A relative path would lead into the reviewed repository.
+        if program.is_relative() && program.components().count() != 1 {
+            return Err("the program in `acp` must be a name on PATH, or an absolute path");
+        }
+        Ok(Self { profile, start: AgentStart::Command { program, arguments: arguments.to_vec() } })
+    }
+
+    fn known(&self) -> Option<&KnownAgent> {
+        match &self.start {
+            AgentStart::Known(agent) => Some(agent),
+            AgentStart::Command { .. } => None,
+        }
+    }
+
+    fn program(&self) -> Result<PathBuf> {
+        match &self.start {
+            AgentStart::Known(_) => program::locate(&self.profile),
+            AgentStart::Command { program, .. } => {
+                process::find(program).ok_or_else(|| self.profile.not_installed())
+            }
+        }
+    }
+
+    /// The call's prompt, after a paragraph on our tools. ACP has no system text.
+    fn prompt(&self, call: &Call<'_>) -> String {
+        let (prefix, advice) =
+            self.known().map_or(("", ""), |agent| (agent.tool_prefix, agent.tool_advice));
+        let names = TOOL_NAMES.map(|name| format!("`{prefix}{name}`")).join(", ");
+        format!(
+            "Your working folder is empty. You reach the repository only through the tools of the MCP server `{SERVER}`: {names}.{advice} \
+             Where the task asks for a final message in JSON, call `{prefix}{VERDICT}` with that object instead. Nothing else counts as your answer.\n\n{}",
+            call.prompt
+        )
+    }
+}
+
+impl Adapter for AcpAdapter {
+    fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    fn terms(&self, project: &Project) -> Result<Terms> {
+        let mut terms = Terms { rules: tools::rules::of(project)?, ..Terms::default() };
+        match self.known() {
+            Some(agent) => {
+                let needs = agent.needs.to_vec();
+                terms.account = Account { needs, uses_keyring: true, ..Account::default() };
+            }
+            None => {
+                terms.needs_landlock = true;
+                terms.overrides.push(Override::writing(format!(
+                    "{} keeps its own tools, so it is unverified what it read with them, and whether its model kept the whole prompt",
+                    self.profile.name
+                )));
+            }
+        }
+        Ok(terms)
+    }
+
+    fn run(&self, call: &Call<'_>, host: &mut dyn Host) -> Result<CallEnd> {
+        // Agents look upwards for plugins and instructions, as far as the root of a repository.
+        let folder = Repo::create_private(call.private, None)?.root;
+        let prompt = self.prompt(call);
+        let mut toolbox = Toolbox::open(call)?;
+        if let Some(agent) = self.known() {
+            toolbox.room = agent.history_bytes.saturating_sub(prompt.len());
+        }
+        let client = AcpClient { folder: folder.clone(), prompt, is_known: self.known().is_some() };
+        let input = Input::Client(Box::new(|pipes| client.run(pipes, toolbox)));
+        let mut invocation = Invocation::new(&self.program()?, call, input);
+        invocation.command.current_dir(&folder);
+        exempt_loopback_from_proxy(&mut invocation);
+        match &self.start {
+            AgentStart::Known(agent) => (agent.set_up)(&mut invocation, call, &folder)?,
+            AgentStart::Command { arguments, .. } => {
+                invocation.command.args(arguments);
+                let model =
+                    call.model.map(|_| "--model has no effect: choose it in `acp`".to_owned());
+                invocation.unenforced.extend(model);
+            }
+        }
+        let effort =
+            call.effort.map(|_| format!("--effort has no effect on {}", self.profile.name));
+        invocation.unenforced.extend(effort);
+        // Landlock opens only what exists.
+        invocation.writable.iter().try_for_each(|place| files::create_private_dir(place))?;
+        host.run_program(invocation)
+    }
+
+    fn decoder(&self) -> Box<dyn Decoder> {
+        Box::new(JournalDecoder)
+    }
+
+    fn is_installed(&self) -> bool {
+        self.program().is_ok()
+    }
+
+    fn version(&self) -> Result<String> {
+        match self.known() {
+            Some(_) => program::version(&self.program()?),
+            // It must not run unconfined, not even for this.
+            None => Ok("ACP".to_owned()),
+        }
+    }
+}
+
+/// A proxy could not reach our MCP server, and must not get its token.
+fn exempt_loopback_from_proxy(invocation: &mut Invocation) {
+    const NAMES: [&str; 2] = ["NO_PROXY", "no_proxy"];
+    let mut hosts = Vec::from_iter(NAMES.into_iter().flat_map(std::env::var));
+    hosts.retain(|list| !list.is_empty());
+    if !hosts.contains(&"*".to_owned()) {
+        hosts.push("127.0.0.1".to_owned());
+        invocation.command.envs(NAMES.map(|name| (name, hosts.join(","))));
+    }
+}

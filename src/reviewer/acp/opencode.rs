@@ -1,0 +1,97 @@
+//! opencode.
+
+use std::path::Path;
+
+use serde_json::json;
+
+use super::{AcpAdapter, AgentStart, KnownAgent, denying};
+use crate::domain::error::Result;
+use crate::domain::read_rules::ReadRule;
+use crate::reviewer::keys::Service;
+use crate::reviewer::program::Invocation;
+use crate::reviewer::{Call, Profile, Project, json_settings};
+use crate::sys::files;
+
+const SETTINGS_FILES: &[&str] = &["opencode.json", "opencode.jsonc"];
+const SWITCHES: &[&str] = &[
+    "OPENCODE_PURE",
+    "OPENCODE_DISABLE_PROJECT_CONFIG",
+    "OPENCODE_DISABLE_CLAUDE_CODE",
+    "OPENCODE_DISABLE_EXTERNAL_SKILLS",
+    "OPENCODE_DISABLE_AUTOCOMPACT",
+    "OPENCODE_DISABLE_PRUNE",
+    "OPENCODE_DISABLE_AUTOUPDATE",
+];
+
+pub static OPENCODE: AcpAdapter = AcpAdapter {
+    profile: Profile {
+        name: "opencode",
+        caller_variables: &["OPENCODE"],
+        install: "npm install -g opencode-ai",
+        login: "opencode auth login",
+        home: ("XDG_DATA_HOME", ".local/share"),
+        login_files: &["opencode/auth.json"],
+        project_settings: SETTINGS_FILES,
+        ..Profile::WITH_OUR_TOOLS
+    },
+    start: AgentStart::Known(KnownAgent {
+        set_up,
+        deny_rules,
+        tool_prefix: "duck_",
+        tool_advice: "",
+        history_bytes: usize::MAX,
+        // It can use any cloud's models.
+        needs: &[Service::Aws, Service::Azure, Service::Google],
+    }),
+};
+
+fn set_up(invocation: &mut Invocation, call: &Call<'_>, _folder: &Path) -> Result<()> {
+    // The user's own content may name their provider.
+    let own = std::env::var("OPENCODE_CONFIG_CONTENT").unwrap_or_default();
+    let mut settings = json_settings::parse(&own).unwrap_or_default();
+    let reviewer = json!({"mode": "primary", "permission": {"*": "deny", "duck_*": "allow"}});
+    let ours = [
+        ("share", json!("disabled")),
+        ("snapshot", json!(false)),
+        ("default_agent", json!("duck-review")),
+        ("agent", json!({"title": {"disable": true}, "duck-review": reviewer})),
+    ];
+    let model = call.model.map(|model| ("model", json!(model)));
+    settings.extend(ours.into_iter().chain(model).map(|(key, value)| (key.to_owned(), value)));
+    invocation.command.arg("acp").envs(SWITCHES.iter().map(|name| (name, "1")));
+    invocation.command.env("OPENCODE_CONFIG_CONTENT", serde_json::to_string(&settings)?);
+
+    let own_folder =
+        |variable, usual| files::home_or(variable, usual).map(|home| home.join("opencode"));
+    invocation.writable.extend(own_folder("XDG_DATA_HOME", ".local/share"));
+    invocation.writable.extend(own_folder("XDG_STATE_HOME", ".local/state"));
+    // It does not start unless these exist, and has no need to write there.
+    let cache = own_folder("XDG_CACHE_HOME", ".cache").map(|cache| cache.join("bin"));
+    own_folder("XDG_CONFIG_HOME", ".config")
+        .iter()
+        .chain(&cache)
+        .try_for_each(|place| files::create_private_dir(place))
+}
+
+/// The patterns that `permission.read` denies.
+fn deny_rules(project: &Project) -> Result<Vec<ReadRule>> {
+    let mut rules = Vec::new();
+    for name in SETTINGS_FILES {
+        let users = files::home_or("XDG_CONFIG_HOME", ".config")
+            .map(|home| home.join("opencode").join(name));
+        for layer in json_settings::layers(users, project, name, "opencode")? {
+            let read = layer.settings.get("permission").and_then(|all| all["read"].as_object());
+            // `*` alone comes before a list of what is allowed.
+            let denied = read
+                .into_iter()
+                .flatten()
+                .filter(|(pattern, rule)| *rule == "deny" && *pattern != "*");
+            rules.extend(denying(
+                denied.map(|(pattern, _)| pattern.as_str()),
+                &layer.directory,
+                &layer.file,
+            ));
+        }
+    }
+    Ok(rules)
+}

@@ -1,0 +1,64 @@
+//! Qwen Code.
+
+use std::path::Path;
+
+use super::{AcpAdapter, AgentStart, KnownAgent, SERVER, ignored_by};
+use crate::domain::error::Result;
+use crate::domain::read_rules::ReadRule;
+use crate::reviewer::keys::Service;
+use crate::reviewer::program::Invocation;
+use crate::reviewer::terms::read_rules;
+use crate::reviewer::{Call, Profile, Project, json_settings};
+use crate::sys::files;
+
+const IGNORE_FILE: &str = ".qwenignore";
+const PROJECT_SETTINGS: &str = ".qwen/settings.json";
+/// Safe mode takes no list of what is allowed. A tool that is missing here has to ask, and is refused.
+const OWN_TOOLS: &str = "agent,ask_user_question,edit,enter_plan_mode,exit_plan_mode,get_goal,update_goal,glob,grep_search,list_agents,notebook_edit,read_file,run_shell_command,skill,write_file";
+
+pub static QWEN: AcpAdapter = AcpAdapter {
+    profile: Profile {
+        name: "qwen",
+        caller_variables: &["QWEN_CODE"],
+        install: "npm install -g @qwen-code/qwen-code",
+        login: "qwen",
+        home: ("QWEN_HOME", ".qwen"),
+        login_files: &["oauth_creds.json", "settings.json", ".env"],
+        login_variables: &["DASHSCOPE_API_KEY"],
+        project_settings: &[IGNORE_FILE, PROJECT_SETTINGS],
+        ..Profile::WITH_OUR_TOOLS
+    },
+    start: AgentStart::Known(KnownAgent {
+        set_up,
+        deny_rules,
+        tool_prefix: "mcp__duck__",
+        tool_advice: " If they are not on your list, find them with `tool_search` and use them with `tool_call`.",
+        history_bytes: usize::MAX,
+        needs: &[Service::Google],
+    }),
+};
+
+fn set_up(invocation: &mut Invocation, call: &Call<'_>, _folder: &Path) -> Result<()> {
+    let command = &mut invocation.command;
+    command.args(["--acp", "--safe-mode", "--approval-mode", "default"]);
+    command.args(["--allowed-mcp-server-names", SERVER, "--allowed-tools", "mcp__duck"]);
+    // In its sandbox it could not reach our MCP server.
+    command.args(["--exclude-tools", OWN_TOOLS]).env("QWEN_SANDBOX", "false");
+    invocation.option("--model", call.model);
+    invocation.writable.extend(QWEN.profile.home_dir());
+    invocation.writable.extend(files::home_or("QWEN_RUNTIME_DIR", ".qwen"));
+    Ok(())
+}
+
+fn deny_rules(project: &Project) -> Result<Vec<ReadRule>> {
+    let mut rules = ignored_by(IGNORE_FILE, project)?;
+    let users = QWEN.profile.home_dir().map(|home| home.join("settings.json"));
+    for layer in json_settings::layers(users, project, PROJECT_SETTINGS, "qwen")? {
+        rules.extend(read_rules(
+            &layer.settings,
+            &layer.directory,
+            &layer.file.display().to_string(),
+        ));
+    }
+    Ok(rules)
+}

@@ -1,0 +1,189 @@
+//! What an agent's messages mean: progress, cost, a lost history, an error, a request for leave.
+
+use serde_json::{Value, json};
+
+use super::SERVER;
+use crate::domain::stream::Usage;
+use crate::domain::text;
+use crate::reviewer::tools::TOOL_NAMES;
+use crate::reviewer::tools::journal::Entry;
+
+const AUTHENTICATION_REQUIRED: i64 = -32000;
+/// How Qwen says that it has compacted the history.
+const COMPACTED: &str = "IMPORTANT: This conversation approached";
+
+/// What the agent has reported of one session.
+#[derive(Default)]
+pub struct Updates {
+    model: Option<String>,
+    usage: Usage,
+    /// The most tokens that its history has held.
+    most_used: u64,
+    lost_history: bool,
+    /// Its words since its latest tool call.
+    said: String,
+}
+
+impl Updates {
+    pub fn note_session(&mut self, session: &Value) {
+        let options = session["configOptions"].as_array().into_iter().flatten();
+        let mut chosen = options.filter(|option| option["category"] == "model");
+        let model = chosen
+            .next()
+            .map_or(&session["models"]["currentModelId"], |option| &option["currentValue"]);
+        self.model = model.as_str().map(str::to_owned);
+    }
+
+    /// Takes a `session/update`. True if it shows that the model is getting somewhere.
+    pub fn take(&mut self, update: &Value) -> bool {
+        // Qwen gives the cost of each request here.
+        self.add_usage(&update["_meta"]["usage"]);
+        match update["sessionUpdate"].as_str().unwrap_or_default() {
+            "agent_message_chunk" => {
+                let words = update["content"]["text"].as_str().unwrap_or_default();
+                self.lost_history |= words.trim_start().starts_with(COMPACTED);
+                self.said += words;
+                !words.is_empty()
+            }
+            "agent_thought_chunk" => update["_meta"]["retry"] != true,
+            "tool_call" | "tool_call_update" => {
+                self.said.clear();
+                true
+            }
+            "usage_update" => {
+                let used = update["used"].as_u64().unwrap_or(0);
+                // The count is partly an estimate, so it may fall a little.
+                self.lost_history |= used > 0 && used < self.most_used - self.most_used / 10;
+                self.most_used = self.most_used.max(used);
+                true
+            }
+            kind => {
+                self.lost_history |= kind.starts_with("compaction");
+                false
+            }
+        }
+    }
+
+    /// Takes the result of a prompt. An error has the words that give the failure its kind.
+    pub fn end_turn(&mut self, result: &Value) -> Result<(), String> {
+        self.add_usage(&result["usage"]);
+        let said = std::mem::take(&mut self.said);
+        match result["stopReason"].as_str().unwrap_or_default() {
+            // Some agents report their provider's error as if the model had said it.
+            "end_turn" if said.trim_start().starts_with("Error: ") => Err(said),
+            "end_turn" => Ok(()),
+            "max_tokens" => Err("the prompt does not fit the model's context window".to_owned()),
+            other => Err(format!("the agent ended with stop_reason: {other}")),
+        }
+    }
+
+    fn add_usage(&mut self, usage: &Value) {
+        self.usage.add(&Usage {
+            input_tokens: usage["inputTokens"].as_u64(),
+            cached_input_tokens: usage["cachedReadTokens"].as_u64(),
+            output_tokens: usage["outputTokens"].as_u64(),
+            ..Usage::default()
+        });
+    }
+
+    pub fn into_entries(self) -> Vec<Entry> {
+        let mut entries = vec![Entry::Usage(self.usage)];
+        entries.extend(self.model.map(|name| Entry::Model { name }));
+        entries.extend(self.lost_history.then_some(Entry::HistoryLost));
+        entries
+    }
+}
+
+/// A JSON-RPC error, in the words that give the failure its kind.
+pub fn error_words(error: &Value) -> String {
+    let lead = match error["code"].as_i64().unwrap_or_default() {
+        AUTHENTICATION_REQUIRED => "not logged in: ".to_owned(),
+        status @ 400..600 => format!("HTTP {status}: "),
+        _ => String::new(),
+    };
+    let details = match &error["data"] {
+        Value::Null => String::new(),
+        data => format!(" {data}"),
+    };
+    text::clip(&format!("{lead}{}{details}", error["message"].as_str().unwrap_or("an error")), 600)
+}
+
+/// The outcome of a `session/request_permission`. Only our own tools get leave, and only an agent
+/// that we do not know has to ask for them.
+pub fn permission(request: &Value, is_known: bool) -> Value {
+    let kind =
+        if !is_known && is_our_tool(&request["toolCall"]) { "allow_once" } else { "reject_once" };
+    let mut options = request["options"].as_array().into_iter().flatten();
+    match options.find(|option| option["kind"] == kind) {
+        Some(option) => json!({"outcome": "selected", "optionId": option["optionId"]}),
+        None => json!({"outcome": "cancelled"}),
+    }
+}
+
+/// A title is free text, so this is a guess. Landlock holds whatever it lets through.
+fn is_our_tool(call: &Value) -> bool {
+    let name = call["name"].as_str().or(call["title"].as_str()).unwrap_or_default().to_lowercase();
+    let words = Vec::from_iter(name.split(|c: char| !c.is_alphanumeric()));
+    words.contains(&SERVER)
+        && TOOL_NAMES.iter().any(|tool| words.contains(tool))
+        && matches!(call["kind"].as_str(), None | Some("other" | "read" | "search"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::error::FailureKind;
+    use crate::domain::stream::cause::classify;
+
+    #[test]
+    fn a_history_that_shrinks_or_is_said_to_be_compacted_is_lost() {
+        let used = |tokens| json!({"sessionUpdate": "usage_update", "used": tokens, "size": 9_000});
+        let said =
+            |words| json!({"sessionUpdate": "agent_message_chunk", "content": {"text": words}});
+        for (updates, is_lost) in [
+            (vec![used(5_000), used(4_900), used(0), used(6_000)], false),
+            (vec![used(8_000), used(2_000), used(8_500)], true),
+            (vec![said("IMPORTANT: This conversation approached the input token limit")], true),
+            (vec![said("This is IMPORTANT.")], false),
+        ] {
+            let mut seen = Updates::default();
+            for update in &updates {
+                seen.take(update);
+            }
+            assert_eq!(seen.lost_history, is_lost, "{updates:?}");
+        }
+    }
+
+    #[test]
+    fn errors_get_their_kind() {
+        for (error, kind) in [
+            (json!({"code": -32000, "message": "Choose a method"}), FailureKind::Login),
+            (json!({"code": 401, "message": "no"}), FailureKind::Login),
+            (json!({"code": 429, "message": "no"}), FailureKind::Quota),
+            (json!({"code": -32603, "data": {"details": "Quota exceeded"}}), FailureKind::Quota),
+        ] {
+            assert_eq!(classify(&error_words(&error)), Some(kind), "{error}");
+        }
+        for (stop, kind) in
+            [("max_tokens", FailureKind::TooLarge), ("refusal", FailureKind::Refusal)]
+        {
+            let words = Updates::default().end_turn(&json!({"stopReason": stop})).unwrap_err();
+            assert_eq!(classify(&words), Some(kind));
+        }
+    }
+
+    #[test]
+    fn only_our_tools_get_leave() {
+        let options = json!([{"kind": "allow_once", "optionId": "yes"}, {"kind": "reject_once", "optionId": "no"}]);
+        for (title, kind, is_known, expected) in [
+            ("mcp__duck__read", "other", false, "yes"),
+            ("verdict (duck MCP Server)", "other", false, "yes"),
+            ("mcp__duck__read", "other", true, "no"),
+            ("echo duck read; rm x", "execute", false, "no"),
+            ("mcp__mail__read", "other", false, "no"),
+        ] {
+            let request = json!({"toolCall": {"title": title, "kind": kind}, "options": options});
+            assert_eq!(permission(&request, is_known)["optionId"], expected, "{title}");
+        }
+    }
+}

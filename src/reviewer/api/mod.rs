@@ -1,0 +1,100 @@
+//! A model's own API as a reviewer. No program runs, and the model has only our tools.
+
+mod anthropic;
+mod chat;
+mod count;
+mod ollama;
+mod refusal;
+mod responses;
+mod server;
+mod session;
+mod wire;
+
+use self::server::Server;
+use self::session::ApiSession;
+pub use self::wire::{Endpoint, WireName};
+use super::tools::journal::{Journal, JournalDecoder};
+use super::tools::{self, Toolbox};
+use super::{Account, Adapter, Call, CallEnd, Host, Profile, Project, Sandbox, Terms};
+use crate::domain::error::{Failure, FailureKind, Result};
+use crate::domain::stream::Decoder;
+
+pub struct ApiAdapter {
+    pub profile: Profile,
+    pub endpoint: Endpoint,
+    pub model: String,
+    pub key_variable: Option<String>,
+    pub context_tokens: Option<u32>,
+    pub has_tools: bool,
+}
+
+impl ApiAdapter {
+    /// What to do about a window that is too small. `seen` is its size as far as the server has shown it.
+    fn window_hint(&self, seen: Option<u64>) -> String {
+        let window = match (seen, self.context_tokens) {
+            (Some(tokens), _) => format!("the model's window seems to be {tokens} tokens"),
+            (None, Some(tokens)) => format!("the model's window is at most {tokens} tokens"),
+            (None, None) => "the model's window is too small".to_owned(),
+        };
+        format!(
+            "{window}: give the server a larger one, and set `context_tokens` in [reviewers.{}] to its size",
+            self.profile.name
+        )
+    }
+
+    fn key(&self) -> Result<Option<String>> {
+        let Some(variable) = &self.key_variable else { return Ok(None) };
+        let key = std::env::var(variable).unwrap_or_default().trim().to_owned();
+        let flaw = match key.as_str() {
+            "" => "is not set",
+            key if !key.chars().all(|c| c.is_ascii_graphic()) => "holds more than a key",
+            _ => return Ok(Some(key)),
+        };
+        let failure = Failure::new(FailureKind::Login, format!("{variable} {flaw}"));
+        Err(failure.with_hint(format!("export {variable}=<the provider's key>")))
+    }
+}
+
+impl Adapter for ApiAdapter {
+    fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    fn terms(&self, project: &Project) -> Result<Terms> {
+        let payer = Some(format!("the account at {}", self.endpoint.host()));
+        Ok(Terms {
+            rules: tools::rules::of(project)?,
+            obstacle: self.key().err(),
+            account: Account { payer, ..Account::default() },
+            ..Terms::default()
+        })
+    }
+
+    fn run(&self, call: &Call<'_>, host: &mut dyn Host) -> Result<CallEnd> {
+        let key = self.key()?;
+        let server = Server::new(self, key.clone(), call.stall);
+        let session =
+            ApiSession::new(self, call, server, Toolbox::open(call)?, Journal::new(host, key));
+        Ok(session.run().map_or_else(CallEnd::Stopped, |()| CallEnd::Exited(0)))
+    }
+
+    fn decoder(&self) -> Box<dyn Decoder> {
+        Box::new(JournalDecoder)
+    }
+
+    fn is_installed(&self) -> bool {
+        true
+    }
+
+    fn version(&self) -> Result<String> {
+        Ok(self.model.clone())
+    }
+
+    fn sandbox(&self) -> Result<Sandbox> {
+        Ok(Sandbox::Needless)
+    }
+
+    fn waits_for_provider(&self) -> bool {
+        true
+    }
+}

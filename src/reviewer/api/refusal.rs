@@ -1,0 +1,104 @@
+//! What it means when a server turns a request down.
+
+use serde_json::Value;
+
+use crate::domain::error::FailureKind;
+use crate::domain::stream::cause;
+use crate::domain::text;
+
+const SPENT: &[&str] = &[
+    "insufficient_quota",
+    "credit",
+    "spend",
+    "billing_",
+    "budget",
+    "usage limit",
+    "insufficient balance",
+];
+const TOO_LONG: &[&str] = &[
+    "context length",
+    "context size",
+    "context window",
+    "context_length",
+    "context limit",
+    "prompt is too long",
+    "request too large",
+    "maximum number of tokens",
+];
+const NO_TOOLS: &[&str] = &[
+    "does not support tools",
+    "enable-auto-tool-choice",
+    "support tool use",
+    "tools param requires",
+];
+
+#[derive(Debug, PartialEq)]
+pub enum Refusal {
+    /// The same request may succeed after a pause.
+    Busy(FailureKind),
+    /// The model cannot call tools.
+    NoTools,
+    Final(FailureKind),
+}
+
+pub fn classify(status: u16, body: &str) -> Refusal {
+    let words = body.to_lowercase();
+    let says = |signs: &[&str]| signs.iter().any(|sign| words.contains(sign));
+    match status {
+        401 => Refusal::Final(FailureKind::Login),
+        402 => Refusal::Final(FailureKind::Quota),
+        400 | 403 | 429 if says(SPENT) && !says(TOO_LONG) => Refusal::Final(FailureKind::Quota),
+        _ if status == 413 || says(TOO_LONG) => Refusal::Final(FailureKind::TooLarge),
+        _ if says(NO_TOOLS) => Refusal::NoTools,
+        429 => Refusal::Busy(FailureKind::Quota),
+        408 | 500.. => Refusal::Busy(FailureKind::Overloaded),
+        _ => Refusal::Final(match cause::classify(body) {
+            Some(kind @ (FailureKind::Refusal | FailureKind::Login)) => kind,
+            _ if status == 403 => FailureKind::Login,
+            _ => FailureKind::SetUp,
+        }),
+    }
+}
+
+/// The server's own words.
+pub fn words(body: &str) -> String {
+    let json: Value = serde_json::from_str(body).unwrap_or_default();
+    let error = json.get("error").unwrap_or(&json[0]["error"]);
+    let message = error["message"].as_str().or(error.as_str()).unwrap_or(body);
+    text::clip(message, 400)
+}
+
+/// The window in tokens, as llama.cpp gives it.
+pub fn window(body: &str) -> Option<u64> {
+    serde_json::from_str::<Value>(body).ok()?["error"]["n_ctx"].as_u64()
+}
+
+#[cfg(test)]
+mod tests {
+    use FailureKind::{Login, Overloaded, Quota, SetUp, TooLarge};
+
+    use super::Refusal::{Busy, Final, NoTools};
+    use super::*;
+
+    #[test]
+    fn only_a_busy_server_is_asked_again() {
+        for (status, body, expected) in [
+            (429, "Rate limit reached. Add a payment method at /account/billing.", Busy(Quota)),
+            (529, r#"{"error":{"type":"overloaded_error"}}"#, Busy(Overloaded)),
+            (502, "<html>Bad Gateway</html>", Busy(Overloaded)),
+            (429, r#"{"error":{"code":"insufficient_quota"}}"#, Final(Quota)),
+            (429, r#"{"details":{"error_code":"enforced_spend_limit_reached"}}"#, Final(Quota)),
+            (400, "You have reached your specified API usage limits.", Final(Quota)),
+            (402, "", Final(Quota)),
+            (429, "Request too large for this model on tokens per min", Final(TooLarge)),
+            (400, r#"{"error":"the input length exceeds the context length"}"#, Final(TooLarge)),
+            (400, "request (1522 tokens) exceeds the available context size", Final(TooLarge)),
+            (400, r#"{"error":"smol does not support tools"}"#, NoTools),
+            (400, "API key not valid", Final(Login)),
+            (404, "model not found", Final(SetUp)),
+            (307, "", Final(SetUp)),
+        ] {
+            assert_eq!(classify(status, body), expected, "{body}");
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! OpenAI's Responses API. Nothing is stored there, so each request carries the whole history.
+
+use serde_json::{Value, json};
+
+use super::wire::{ModelReply, ModelRequest, ToolCall, Wire, elements, text_at, without_nulls};
+use crate::domain::text;
+use crate::reviewer::tools::{ToolResult, ToolSpec};
+
+/// The calls of one round agree in so much of their prompt.
+const SHARED_START_BYTES: usize = 4_000;
+
+pub struct ResponsesWire;
+
+impl Wire for ResponsesWire {
+    fn address(&self, url: &str) -> String {
+        format!("{}/responses", url.trim_end_matches("/responses"))
+    }
+
+    fn body(&self, request: &ModelRequest<'_>) -> Value {
+        let format = request.schema.map(|schema| {
+            json!({"format": {"type": "json_schema", "name": "verdict", "strict": true, "schema": schema}})
+        });
+        let tool = |tool: &ToolSpec| {
+            let ToolSpec { name, description, parameters } = tool;
+            json!({"type": "function", "name": name, "description": description, "parameters": parameters, "strict": false})
+        };
+        let prompt =
+            request.history.first().map(|first| text_at(&first["content"])).unwrap_or_default();
+        without_nulls(json!({
+            "model": request.model,
+            "instructions": request.system,
+            "input": request.history,
+            "tools": request.tools_as(tool),
+            "text": format,
+            "reasoning": request.effort.map(|effort| json!({"effort": effort})),
+            "max_output_tokens": request.most_tokens,
+            "prompt_cache_key": &text::digest(text::first_bytes(&prompt, SHARED_START_BYTES))[..32],
+            "include": ["reasoning.encrypted_content"],
+            "store": false,
+            "truncation": "disabled",
+        }))
+    }
+
+    fn reply(&self, body: &Value) -> Option<ModelReply> {
+        let (items, usage) = (body["output"].as_array()?, &body["usage"]);
+        let of_type = |kind: &'static str| items.iter().filter(move |item| item["type"] == kind);
+        let mut parts = of_type("message").flat_map(|message| elements(&message["content"]));
+        let stop = match body["incomplete_details"]["reason"].as_str() {
+            _ if parts.any(|part| part["type"] == "refusal") => "refusal".to_owned(),
+            Some(reason) => reason.to_owned(),
+            None => text_at(&body["status"]),
+        };
+        Some(ModelReply {
+            items: items.clone(),
+            text: of_type("message").map(|message| text_at(&message["content"])).collect(),
+            calls: of_type("function_call")
+                .map(|call| ToolCall::new(&call["call_id"], call, "arguments"))
+                .collect(),
+            stop,
+            input_tokens: usage["input_tokens"].as_u64(),
+            cached_tokens: usage["input_tokens_details"]["cached_tokens"].as_u64(),
+            output_tokens: usage["output_tokens"].as_u64(),
+        })
+    }
+
+    fn results(&self, results: &[(ToolCall, ToolResult)]) -> Vec<Value> {
+        let item = |(call, result): &(ToolCall, ToolResult)| json!({"type": "function_call_output", "call_id": call.id, "output": result.text});
+        results.iter().map(item).collect()
+    }
+}

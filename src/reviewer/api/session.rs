@@ -1,0 +1,270 @@
+//! One call of a model's API: turn after turn, until it has handed in a verdict.
+
+use serde_json::Value;
+
+use super::ApiAdapter;
+use super::count::{TokenFloor, least_tokens};
+use super::server::Server;
+use super::wire::{ModelReply, ModelRequest, user_message};
+use crate::domain::error::{Failure, FailureKind, Result};
+use crate::domain::stream::{Usage, closing_verdict};
+use crate::domain::text;
+use crate::reviewer::call::SYSTEM_TEXT;
+use crate::reviewer::tools::journal::{Entry, Journal};
+use crate::reviewer::tools::{ToolSpec, Toolbox, VERDICT};
+use crate::reviewer::{Call, Host};
+
+const MOST_TURNS: usize = 40;
+/// The last turns are for the verdict alone.
+const CLOSING_TURNS: usize = 3;
+/// Of replies that bring neither a tool call nor a verdict, and of verdicts that are not accepted.
+const MOST_MISSES: usize = 4;
+/// The least limit that every format takes.
+const PROBE_TOKENS: u32 = 16;
+const PADDING_WORDS: usize = 200;
+/// Kept free in the window for an answer, or a quarter of a small window.
+const ANSWER_TOKENS: u64 = 8_000;
+/// Code takes more, and some scripts a little less.
+const BYTES_PER_TOKEN: u64 = 2;
+
+const WITH_TOOLS: &str = "Hand that answer in with the `verdict` tool.";
+const WITHOUT_TOOLS: &str = "You have no tools after all, so what was said of reading files does not apply. Answer from this prompt alone, with the JSON object.";
+
+pub struct ApiSession<'a> {
+    adapter: &'a ApiAdapter,
+    call: &'a Call<'a>,
+    server: Server<'a>,
+    toolbox: Toolbox,
+    journal: Journal<&'a mut dyn Host>,
+    /// Empty for a model without tools.
+    tools: Vec<ToolSpec>,
+    /// It is never trimmed.
+    history: Vec<Value>,
+    floor: TokenFloor,
+    usage: Usage,
+    misses: usize,
+}
+
+impl<'a> ApiSession<'a> {
+    pub fn new(
+        adapter: &'a ApiAdapter,
+        call: &'a Call<'a>,
+        server: Server<'a>,
+        toolbox: Toolbox,
+        journal: Journal<&'a mut dyn Host>,
+    ) -> Self {
+        Self {
+            adapter,
+            call,
+            server,
+            tools: toolbox.specs(),
+            toolbox,
+            journal,
+            history: vec![user_message(call.prompt)],
+            floor: TokenFloor::new(call.prompt),
+            usage: Usage::default(),
+            misses: 0,
+        }
+    }
+
+    pub fn run(mut self) -> Result<()> {
+        self.journal.add(&Entry::Model { name: self.model().to_owned() })?;
+        let mut reply = self.first_reply()?;
+        for turn in 1.. {
+            self.take(reply, turn)?;
+            if self.toolbox.verdict().is_some() || self.misses == MOST_MISSES {
+                break;
+            }
+            if turn == MOST_TURNS {
+                let reason = format!("the model gave none in {MOST_TURNS} turns");
+                return Err(Failure::new(FailureKind::NoVerdict, reason));
+            }
+            reply = self.next_reply()?;
+        }
+        self.journal.add(&Entry::End { verdict: self.toolbox.verdict().cloned() })
+    }
+
+    /// The first reply, which shows whether the model has tools.
+    fn first_reply(&mut self) -> Result<ModelReply> {
+        if self.adapter.has_tools
+            && let Some(reply) = self.send(None)?
+        {
+            self.check_count(&reply)?;
+            if !reply.calls.is_empty() || !self.server_drops_tools(&reply)? {
+                return Ok(reply);
+            }
+        }
+        self.journal.add(&Entry::WithoutTools)?;
+        self.tools.clear();
+        let prompt = format!("{}\n{WITHOUT_TOOLS}\n", self.call.prompt);
+        // A single request cannot show a small cut, so a longer one has to count more.
+        let padding = "padding ".repeat(PADDING_WORDS);
+        let padded = self.count_tokens(&format!("{prompt}{padding}"))?;
+        (self.history, self.floor) = (vec![user_message(&prompt)], TokenFloor::new(&prompt));
+        let reply = self.next_reply()?;
+        let least = self.floor.least().saturating_add(least_tokens(&padding));
+        if padded < least {
+            return Err(self.dropped_input(padded, least));
+        }
+        Ok(reply)
+    }
+
+    /// Some servers leave out the tools without a word. The prompt then counts the same without them.
+    fn server_drops_tools(&mut self, reply: &ModelReply) -> Result<bool> {
+        let tools = std::mem::take(&mut self.tools);
+        let without = self.count_tokens(self.call.prompt);
+        self.tools = tools;
+        match without {
+            Err(failure) if failure.is_cancelled() => Err(failure),
+            without => Ok(without.ok() == reply.input_tokens),
+        }
+    }
+
+    fn count_tokens(&mut self, prompt: &str) -> Result<u64> {
+        let reply = self.send(Some(prompt))?.ok_or_else(lost_tools)?;
+        self.counted(&reply)
+    }
+
+    fn next_reply(&mut self) -> Result<ModelReply> {
+        let reply = self.send(None)?.ok_or_else(lost_tools)?;
+        self.check_count(&reply)?;
+        Ok(reply)
+    }
+
+    /// Sends the history, or else a `probe`: a prompt of which only the count is wanted.
+    fn send(&mut self, probe: Option<&str>) -> Result<Option<ModelReply>> {
+        let probed = probe.map(|prompt| [user_message(prompt)]);
+        let wants_schema = self.tools.is_empty() && probe.is_none();
+        let request = ModelRequest {
+            host: self.adapter.endpoint.host(),
+            model: self.model(),
+            effort: self.call.effort,
+            context_tokens: self.adapter.context_tokens,
+            system: &format!("{} {WITH_TOOLS}", SYSTEM_TEXT.trim_end()),
+            history: probed.as_ref().map_or(&self.history, |probed| probed),
+            tools: &self.tools,
+            schema: wants_schema.then(|| self.toolbox.schema()),
+            most_tokens: probe.map(|_| PROBE_TOKENS),
+        };
+        let note_retry = |failure: &Failure| {
+            self.journal.add(&Entry::Note { text: format!("trying again after: {failure}") })
+        };
+        let Some(reply) = self.server.ask(&request, note_retry)? else { return Ok(None) };
+        self.usage.add(&Usage {
+            input_tokens: reply.input_tokens,
+            cached_input_tokens: reply.cached_tokens,
+            output_tokens: reply.output_tokens,
+            ..Usage::default()
+        });
+        self.journal.add(&Entry::Usage(self.usage.clone()))?;
+        Ok(Some(reply))
+    }
+
+    fn model(&self) -> &'a str {
+        self.call.model.unwrap_or(&self.adapter.model)
+    }
+
+    fn counted(&self, reply: &ModelReply) -> Result<u64> {
+        reply.input_tokens.filter(|tokens| *tokens > 0).ok_or_else(|| {
+            let host = self.adapter.endpoint.host();
+            let reason = format!(
+                "{host} reports no `usage`, so nothing shows that its model got the whole change"
+            );
+            Failure::unlabelled(FailureKind::Policy, reason)
+                .with_hint("use a server that counts the tokens of a prompt, or another reviewer")
+        })
+    }
+
+    fn check_count(&mut self, reply: &ModelReply) -> Result<()> {
+        let counted = self.counted(reply)?;
+        if self.floor.admits(counted) {
+            return Ok(());
+        }
+        Err(self.dropped_input(counted, self.floor.least()))
+    }
+
+    fn dropped_input(&self, counted: u64, least: u64) -> Failure {
+        let reason = format!(
+            "the server has dropped input: it counted {counted} tokens where we sent at least {least}"
+        );
+        Failure::new(FailureKind::TooLarge, reason)
+            .with_hint(self.adapter.window_hint(Some(counted.max(self.floor.highest()))))
+    }
+
+    /// Adds the reply to the history, and our answer to it.
+    fn take(&mut self, reply: ModelReply, turn: usize) -> Result<()> {
+        if !reply.text.trim().is_empty() {
+            self.journal.add(&Entry::Said { text: reply.text.clone() })?;
+        }
+        self.check_stop(&reply.stop)?;
+        self.toolbox.begin_message();
+        if self.tools.is_empty() {
+            self.toolbox.excuse_from_reading();
+        }
+        self.toolbox.room =
+            if turn + CLOSING_TURNS >= MOST_TURNS { 0 } else { self.room_after(&reply) };
+        self.history.extend(reply.items);
+        if reply.calls.is_empty() || self.tools.is_empty() {
+            return self.answer_text(&reply.text);
+        }
+        let mut results = Vec::new();
+        for call in reply.calls {
+            let result = self.toolbox.call(&call.name, &call.arguments);
+            self.journal.add(&result.entry)?;
+            self.floor.add_result(&result.text);
+            results.push((call, result));
+        }
+        let is_miss = results.iter().any(|(call, result)| call.name == VERDICT && result.is_error);
+        self.misses += usize::from(is_miss);
+        self.history.extend(self.adapter.endpoint.wire.results(&results));
+        Ok(())
+    }
+
+    /// A message that ends in a verdict counts as handing it in.
+    fn answer_text(&mut self, said: &str) -> Result<()> {
+        let is_answer = |object: Value| {
+            let keys = self.toolbox.schema()["properties"].as_object().into_iter().flatten();
+            let has_key = keys.into_iter().any(|(key, _)| object.get(key).is_some());
+            has_key.then_some(object).ok_or_else(String::new)
+        };
+        let objection = match closing_verdict(said, is_answer) {
+            Some(Ok(answer)) => {
+                let result = self.toolbox.call(VERDICT, &answer);
+                self.journal.add(&result.entry)?;
+                result.text
+            }
+            _ if self.tools.is_empty() => "Answer with the one JSON object.".to_owned(),
+            _ => format!("Go on: read with your tools, and then call `{VERDICT}`."),
+        };
+        self.misses += 1;
+        self.floor.add_user_message(&objection);
+        self.history.push(user_message(&objection));
+        Ok(())
+    }
+
+    /// Fails unless the model has stopped of its own accord.
+    fn check_stop(&self, stop: &str) -> Result<()> {
+        let reason = format!("the model's answer ended with `{}`", text::clip(stop, 60));
+        match stop {
+            "stop" | "end_turn" | "eos" | "completed" | "tool_calls" | "tool_use" => Ok(()),
+            "length" | "max_tokens" | "max_output_tokens" | "model_context_window_exceeded" => {
+                Err(Failure::new(FailureKind::TooLarge, reason)
+                    .with_hint(self.adapter.window_hint(None)))
+            }
+            "refusal" | "content_filter" => Err(Failure::new(FailureKind::Refusal, reason)),
+            _ => Err(Failure::new(FailureKind::NoVerdict, reason)),
+        }
+    }
+
+    /// The bytes of results that the window still takes.
+    fn room_after(&self, reply: &ModelReply) -> usize {
+        let Some(window) = self.adapter.context_tokens.map(u64::from) else { return usize::MAX };
+        let taken = [reply.input_tokens, reply.output_tokens, Some(ANSWER_TOKENS.min(window / 4))];
+        let free = taken.into_iter().flatten().fold(window, u64::saturating_sub);
+        (free * BYTES_PER_TOKEN).try_into().unwrap_or(usize::MAX)
+    }
+}
+
+fn lost_tools() -> Failure {
+    Failure::new(FailureKind::NoVerdict, "the server has stopped taking tools")
+}

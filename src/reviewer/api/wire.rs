@@ -1,0 +1,152 @@
+//! What the four wire formats have in common.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use ureq::http::Uri;
+
+use super::{anthropic, chat, ollama, responses};
+use crate::reviewer::tools::{ToolResult, ToolSpec};
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum WireName {
+    Chat,
+    Responses,
+    Anthropic,
+    Ollama,
+}
+
+pub trait Wire: Send + Sync {
+    /// Where requests go, given the user's `url` without a closing slash.
+    fn address(&self, url: &str) -> String;
+
+    fn headers(&self, key: Option<&str>) -> Vec<(&'static str, String)> {
+        Vec::from_iter(key.map(|key| ("authorization", format!("Bearer {key}"))))
+    }
+
+    fn body(&self, request: &ModelRequest<'_>) -> Value;
+
+    /// `None` if the body is no reply in this format.
+    fn reply(&self, body: &Value) -> Option<ModelReply>;
+
+    /// What the history gets for the calls of one reply.
+    fn results(&self, results: &[(ToolCall, ToolResult)]) -> Vec<Value>;
+}
+
+pub struct Endpoint {
+    pub wire: &'static dyn Wire,
+    pub url: Uri,
+}
+
+impl Endpoint {
+    pub fn new(name: WireName, url: &str) -> Result<Self, &'static str> {
+        let wire: &dyn Wire = match name {
+            WireName::Chat => &chat::ChatWire,
+            WireName::Responses => &responses::ResponsesWire,
+            WireName::Anthropic => &anthropic::AnthropicWire,
+            WireName::Ollama => &ollama::OllamaWire,
+        };
+        if url.contains(['@', '?', '#']) {
+            return Err(
+                "`url` can hold no login and no query; a key belongs in `key_env`'s variable",
+            );
+        }
+        let address = wire.address(url.trim_end_matches('/')).parse::<Uri>().ok();
+        let url = address.filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
+        Ok(Self {
+            wire,
+            url: url.ok_or("`url` must be an address that starts with http:// or https://")?,
+        })
+    }
+
+    pub fn host(&self) -> &str {
+        self.url.authority().map_or("", |authority| authority.as_str())
+    }
+}
+
+/// One request, before it is put into a format.
+#[derive(Clone, Copy)]
+pub struct ModelRequest<'a> {
+    pub host: &'a str,
+    pub model: &'a str,
+    pub effort: Option<&'a str>,
+    pub context_tokens: Option<u32>,
+    pub system: &'a str,
+    pub history: &'a [Value],
+    pub tools: &'a [ToolSpec],
+    /// The schema of the answer, for a model without tools.
+    pub schema: Option<&'a Value>,
+    /// Set where only the count of the prompt's tokens is wanted.
+    pub most_tokens: Option<u32>,
+}
+
+impl ModelRequest<'_> {
+    /// The history behind a system message.
+    pub fn messages(&self) -> Vec<Value> {
+        [&[json!({"role": "system", "content": self.system})], self.history].concat()
+    }
+
+    /// Each tool in the shape that `shape` gives it, or null if there are none.
+    pub fn tools_as(&self, shape: impl Fn(&ToolSpec) -> Value) -> Value {
+        json!((!self.tools.is_empty()).then(|| Vec::from_iter(self.tools.iter().map(shape))))
+    }
+}
+
+pub struct ModelReply {
+    /// What joins the history, as it came: a provider wants its reasoning back unchanged.
+    pub items: Vec<Value>,
+    pub text: String,
+    pub calls: Vec<ToolCall>,
+    /// The provider's word for why the model stopped.
+    pub stop: String,
+    /// Cached tokens included.
+    pub input_tokens: Option<u64>,
+    pub cached_tokens: Option<u64>,
+    pub output_tokens: Option<u64>,
+}
+
+#[derive(Clone)]
+pub struct ToolCall {
+    pub id: Value,
+    pub name: String,
+    pub arguments: Value,
+}
+
+impl ToolCall {
+    /// From an object with a `name`. Arguments may come as a string of JSON; one that is none stays a
+    /// string, which the tool then objects to.
+    pub fn new(id: &Value, named: &Value, arguments_key: &str) -> Self {
+        let arguments = match &named[arguments_key] {
+            Value::String(text) if text.trim().is_empty() => json!({}),
+            Value::String(text) => serde_json::from_str(text).unwrap_or_else(|_| json!(text)),
+            other => other.clone(),
+        };
+        Self { id: id.clone(), name: text_at(&named["name"]), arguments }
+    }
+}
+
+/// The same in every format.
+pub fn user_message(text: &str) -> Value {
+    json!({"role": "user", "content": text})
+}
+
+/// The object without its fields that are null, which strict servers reject.
+pub fn without_nulls(mut object: Value) -> Value {
+    if let Some(fields) = object.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
+    object
+}
+
+/// The elements of an array; none for any other value.
+pub fn elements(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// A string, or the joined `text` of a list of blocks.
+pub fn text_at(value: &Value) -> String {
+    match value.as_str() {
+        Some(text) => text.to_owned(),
+        None => elements(value).iter().filter_map(|block| block["text"].as_str()).collect(),
+    }
+}

@@ -1,0 +1,96 @@
+//! A reviewer of the user's own: one `[reviewers.NAME]` table of the settings.
+
+use serde::Deserialize;
+
+use super::acp::AcpAdapter;
+use super::api::{ApiAdapter, Endpoint, WireName};
+use super::{Adapter, Profile, Reviewer, ReviewerKind};
+
+/// Our instructions and an answer take half of this.
+const LEAST_CONTEXT_TOKENS: u32 = 6_000;
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
+#[serde(default, deny_unknown_fields)]
+pub struct Definition {
+    acp: Option<Vec<String>>,
+    api: Option<WireName>,
+    url: Option<String>,
+    model: Option<String>,
+    key_env: Option<String>,
+    context_tokens: Option<u32>,
+    tools: Option<bool>,
+}
+
+impl Definition {
+    /// Its adapter, or what is wrong with it. No error quotes a value, which could be a key.
+    pub fn adapter(&self, name: &str) -> Result<Box<dyn Adapter>, String> {
+        self.build(name).map_err(|why| format!("[reviewers.{name}]: {why}"))
+    }
+
+    fn build(&self, name: &str) -> Result<Box<dyn Adapter>, String> {
+        let profile = self.profile(name)?;
+        match (&self.acp, self.api) {
+            (Some(command), None) => {
+                if (Self { acp: None, context_tokens: None, ..self.clone() }) != Self::default() {
+                    return Err("beside `acp`, only `context_tokens` can be set".to_owned());
+                }
+                Ok(Box::new(AcpAdapter::of_command(profile, command)?))
+            }
+            (None, Some(wire)) => {
+                let url = self.url.as_deref().ok_or("`url` is missing")?;
+                let model = self.model.clone().filter(|model| !model.is_empty());
+                Ok(Box::new(ApiAdapter {
+                    profile,
+                    endpoint: Endpoint::new(wire, url)?,
+                    model: model.ok_or("`model` is missing")?,
+                    key_variable: self.key_env.clone(),
+                    context_tokens: self.context_tokens,
+                    has_tools: self.tools.unwrap_or(true),
+                }))
+            }
+            _ => Err("set either `api` or `acp`".to_owned()),
+        }
+    }
+
+    fn profile(&self, name: &str) -> Result<Profile, String> {
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+        if !name.starts_with(|c: char| c.is_ascii_alphanumeric()) || !name.chars().all(is_plain) {
+            return Err("give it a name of letters, digits, `.`, `_` and `-`".to_owned());
+        }
+        if Reviewer::built_in().any(|reviewer| reviewer.name() == name) {
+            return Err("a built-in reviewer has that name; choose another".to_owned());
+        }
+        if self.key_env.as_deref().is_some_and(|variable| !is_variable_name(variable)) {
+            return Err(
+                "`key_env` is the name of a variable, in capitals, and never the key".into()
+            );
+        }
+        if self.context_tokens.is_some_and(|tokens| tokens < LEAST_CONTEXT_TOKENS) {
+            return Err(format!(
+                "a review takes `context_tokens` of {LEAST_CONTEXT_TOKENS} or more"
+            ));
+        }
+        let login = match (&self.key_env, &self.acp) {
+            (Some(variable), _) => format!("put a valid key into {variable}"),
+            (None, None) => format!("name the key's variable in `key_env`, in [reviewers.{name}]"),
+            (None, Some(_)) => "sign in with the agent itself".to_owned(),
+        };
+        let usual = Profile::WITH_OUR_TOOLS;
+        // A profile lasts as long as the process.
+        Ok(Profile {
+            name: name.to_owned().leak(),
+            kind: ReviewerKind::Defined,
+            // A byte of diff for each token fills about a third of the window.
+            window_bytes: self.context_tokens.map_or(usual.window_bytes, |tokens| tokens as usize),
+            install: format!("check [reviewers.{name}] in your settings").leak(),
+            login: login.leak(),
+            login_variables: Vec::from_iter(self.key_env.clone().map(|name| &*name.leak())).leak(),
+            ..usual
+        })
+    }
+}
+
+fn is_variable_name(name: &str) -> bool {
+    !name.is_empty()
+        && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
+}

@@ -1,0 +1,82 @@
+//! A tool's result, small enough that every agent passes it on whole.
+
+use crate::domain::text;
+
+pub const PAGE_BYTES: usize = 16_000;
+const PAGE_LINES: usize = 2_000;
+/// Kept free for the line that says how to go on.
+const FOOTER_BYTES: usize = 120;
+const CUT: &str = " [The line is cut here.]";
+
+pub struct Page {
+    text: String,
+    room: usize,
+    lines: usize,
+    has_more: bool,
+}
+
+impl Page {
+    pub fn new(bytes: usize) -> Self {
+        Self { text: String::new(), room: bytes - FOOTER_BYTES, lines: 0, has_more: false }
+    }
+
+    /// Takes as many lines as fit. Only one that is longer than a page is cut.
+    pub fn fill(mut self, lines: impl Iterator<Item = String>) -> Self {
+        for line in lines {
+            let fits = self.text.len() + line.len() < self.room;
+            if self.lines + 2 >= PAGE_LINES || !fits && self.lines > 0 {
+                self.has_more = true;
+                break;
+            }
+            if fits {
+                self.text += &line;
+            } else {
+                self.text.extend([text::first_bytes(&line, self.room - CUT.len() - 1), CUT]);
+            }
+            self.text.push('\n');
+            self.lines += 1;
+        }
+        self
+    }
+
+    /// The text. If there is more, it ends in what `way_on` says for so many lines.
+    pub fn ending(self, way_on: impl FnOnce(usize) -> String) -> String {
+        if self.has_more {
+            return format!("{}[There is more: {}.]", self.text, way_on(self.lines));
+        }
+        self.text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pages_keep_to_both_limits_and_together_hold_every_line() {
+        for width in [0, 3, 70, 7_000] {
+            let lines =
+                Vec::from_iter((0..5_000).map(|_| "é".repeat(width)).take(500_000 / (width + 100)));
+            let mut rest = lines.as_slice();
+            let mut whole = String::new();
+            while !rest.is_empty() {
+                let page = Page::new(PAGE_BYTES).fill(rest.iter().cloned());
+                rest = &rest[page.lines..];
+                whole += &page.text;
+                let text =
+                    page.ending(|_| format!("of {0} lines, go on with start_line {0}", u64::MAX));
+                assert!(text.len() <= PAGE_BYTES && text.lines().count() <= PAGE_LINES);
+                assert_eq!(text.contains("There is more"), !rest.is_empty());
+            }
+            assert_eq!(whole, lines.join("\n") + "\n");
+        }
+    }
+
+    #[test]
+    fn a_line_longer_than_a_page_says_that_it_is_cut() {
+        let lines = ["é".repeat(PAGE_BYTES), "next".to_owned()];
+        let text = Page::new(PAGE_BYTES).fill(lines.into_iter()).ending(|shown| shown.to_string());
+        assert!(text.len() <= PAGE_BYTES);
+        assert!(text.ends_with("é [The line is cut here.]\n[There is more: 1.]"), "{text}");
+    }
+}
