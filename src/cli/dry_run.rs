@@ -6,34 +6,26 @@ use serde_json::json;
 
 use super::exit::Exit;
 use super::output;
-use crate::command::review::{Plan, ReviewRequest};
+use crate::command::review::{Plan, ReviewRequest, RoundPlan};
 use crate::domain::error::{Result, misuse};
 use crate::domain::ledger::CROSS_CHECK;
+use crate::domain::panel::section_title;
 use crate::domain::render::Format;
 use crate::domain::schedule::PlannedSection;
 use crate::domain::text;
 use crate::reviewer::Reviewer;
 
-pub fn print(request: &ReviewRequest, plan: &Plan, format: Format) -> Result<Exit> {
-    let mut reviewer = request.reviewer;
-    let mut notes = Vec::new();
-    if let Ok(roster) = request.roster() {
-        reviewer = Some(roster.first());
-        notes.extend(roster.notice_for(roster.first()).map(|notice| notice.to_string()));
-    }
-    notes.extend(plan.notes(request));
-    notes.extend(plan.unreadable_notes(request));
-    notes.extend(
-        request
-            .check_cost(plan.schedule.cost())
-            .err()
-            .map(|refusal| format!("it would be refused: {refusal}")),
-    );
+pub fn print(round: &RoundPlan<'_>, format: Format) -> Result<Exit> {
+    let mut notes = round.gathered(|request, plan| {
+        let notice = request.roster().ok().and_then(|roster| roster.notice_for(roster.first()));
+        let notices = Vec::from_iter(notice.map(|notice| notice.to_string()));
+        [notices, plan.notes(request), plan.unreadable_notes(request)].concat()
+    });
+    let refusal = round.first().0.check_cost(round.cost()).err();
+    notes.extend(refusal.map(|refusal| format!("it would be refused: {refusal}")));
     match format {
-        Format::Text => {
-            output::print(&text::printable(&describe(request, plan, reviewer, &notes)?))?
-        }
-        Format::Json => output::print_json(&as_json(request, plan, reviewer, &notes))?,
+        Format::Text => output::print(&text::printable(&describe(round, &notes)?))?,
+        Format::Json => output::print_json(&as_json(round, &notes))?,
         Format::Markdown | Format::Sarif => {
             return Err(misuse("--dry-run prints a plan, not a review: use --format text or json"));
         }
@@ -41,17 +33,12 @@ pub fn print(request: &ReviewRequest, plan: &Plan, format: Format) -> Result<Exi
     Ok(Exit::Done)
 }
 
-fn describe(
-    request: &ReviewRequest,
-    plan: &Plan,
-    reviewer: Option<Reviewer>,
-    notes: &[String],
-) -> Result<String> {
-    let mut page =
-        format!("Would review {}: {}\n", request.target.description, plan.schedule.cost());
+fn describe_sections(plan: &Plan) -> Result<String> {
+    let mut page = String::new();
+    let title = |name| section_title(name, plan.member.as_ref());
     for section in &plan.schedule.sections {
         let files = text::count(section.files.len(), "file");
-        writeln!(page, "\n{} ({files}, {})", section.name, need(plan, section))?;
+        writeln!(page, "\n{} ({files}, {})", title(&section.name), need(plan, section))?;
         for number in &section.files {
             let file = &plan.files()[*number];
             let remark = match file.omitted {
@@ -65,7 +52,16 @@ fn describe(
         }
     }
     if plan.schedule.has_cross_check {
-        writeln!(page, "\n{CROSS_CHECK} (1 call, on what crosses them)")?;
+        writeln!(page, "\n{} (1 call, on what crosses them)", title(CROSS_CHECK))?;
+    }
+    Ok(page)
+}
+
+fn describe(round: &RoundPlan<'_>, notes: &[String]) -> Result<String> {
+    let (request, plan) = round.first();
+    let mut page = format!("Would review {}: {}\n", request.target.description, round.cost());
+    for (_, plan) in &round.parts {
+        page += &describe_sections(plan)?;
     }
     if !plan.briefing.excluded.is_empty() {
         writeln!(page, "\nExcluded")?;
@@ -75,7 +71,10 @@ fn describe(
     }
     let guidance = &plan.briefing.guidance;
     let names: Vec<&str> = guidance.criteria.iter().map(|criterion| &*criterion.name).collect();
-    writeln!(page, "\nReviewer  {}", reviewer.map_or("none is installed", Reviewer::name))?;
+    let reviewers = round.gathered(|request, _| {
+        vec![request.first_reviewer().map_or("none is installed", Reviewer::name)]
+    });
+    writeln!(page, "\nReviewer  {}", reviewers.join(", "))?;
     writeln!(
         page,
         "Criteria  {}",
@@ -109,13 +108,8 @@ fn unreadable(plan: &Plan, section: &PlannedSection) -> &'static str {
     if is_too_large { "too large" } else { "denied" }
 }
 
-/// The keys of a review's JSON, with nothing read and nothing found.
-fn as_json(
-    request: &ReviewRequest,
-    plan: &Plan,
-    reviewer: Option<Reviewer>,
-    notes: &[String],
-) -> serde_json::Value {
+fn sections_as_json(request: &ReviewRequest, plan: &Plan) -> Vec<serde_json::Value> {
+    let reviewer = request.first_reviewer();
     let mut sections = Vec::new();
     let mut add = |name: &str, files: &[usize], is_pending: bool| {
         let files = Vec::from_iter(files.iter().map(|file| plan.files()[*file].path()));
@@ -132,6 +126,12 @@ fn as_json(
     if plan.schedule.has_cross_check {
         add(CROSS_CHECK, &[], true);
     }
+    sections
+}
+
+/// The keys of a review's JSON, with nothing read and nothing found.
+fn as_json(round: &RoundPlan<'_>, notes: &[String]) -> serde_json::Value {
+    let (request, plan) = round.first();
     let (mut skipped, mut unread) = (Vec::new(), Vec::new());
     for file in plan.briefing.with_excluded() {
         match file.omitted {
@@ -147,11 +147,11 @@ fn as_json(
         "round": plan.ledger.round(),
         "target": {"kind": target.kind, "base": target.base, "tree": target.tree, "description": target.description},
         "rubric": plan.briefing.guidance.rubric(&plan.ledger.branch.decided),
-        "sections": sections,
+        "sections": round.gathered(sections_as_json),
         "findings": [],
         "coverage": {"read": [], "unread": unread, "skipped": skipped},
         "recorded_not_built": [],
-        "planned": plan.schedule.cost(),
+        "planned": round.cost(),
         "usage": {},
     });
     if !notes.is_empty() {

@@ -28,7 +28,9 @@ impl ProgressLines {
             Update::Started { section, reviewer } if !self.terminal.is_hidden() => {
                 let line =
                     lines.entry(section.to_owned()).or_insert_with(|| self.terminal.add(spinner()));
-                line.set_prefix(format!("{section} ({reviewer})"));
+                // In a panel the title has the reviewer already.
+                let whose = format!(" ({reviewer})");
+                line.set_prefix(format!("{}{whose}", section.trim_end_matches(&whose)));
                 line.set_message("starting");
                 line.enable_steady_tick(Duration::from_millis(120));
             }

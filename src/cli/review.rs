@@ -1,5 +1,6 @@
 //! `review` and `prompt`: from flags and settings to a request.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
@@ -13,14 +14,17 @@ use super::run_options::RunOptions;
 use super::{background, status};
 use crate::command::base;
 use crate::command::launcher::prepare;
-use crate::command::review::{self, DEFAULT_JOBS, DEFAULT_MAX_ROUNDS, Plan, ReviewRequest, Update};
+use crate::command::review::{
+    self, DEFAULT_JOBS, DEFAULT_MAX_ROUNDS, Plan, ReviewRequest, RoundPlan, Update,
+};
 use crate::command::store::Store;
 use crate::config::settings::Settings;
 use crate::domain::change::{FileChange, Paths};
-use crate::domain::error::{Result, misuse};
+use crate::domain::error::{Context, Result, misuse, refuse};
 use crate::domain::ledger::{KeptFlags, Ledger, State};
 use crate::domain::path::RepoPath;
 use crate::domain::render::Format;
+use crate::domain::reviewer_id::ReviewerId;
 use crate::domain::target::{Source, Target};
 use crate::domain::text;
 use crate::git::Repo;
@@ -53,9 +57,9 @@ pub struct ChangeArgs {
     /// Only these skills' review criteria, or `none`
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     criteria: Option<Vec<String>>,
-    /// Use this reviewer and no other
-    #[arg(long, value_enum, value_name = "R")]
-    reviewer: Option<Reviewer>,
+    /// Use this reviewer and no other; repeat it for a panel
+    #[arg(long = "reviewer", value_enum, value_name = "R", value_delimiter = ',')]
+    reviewers: Vec<Reviewer>,
     /// Put these files in a section of their own (repeatable)
     #[arg(long = "section", value_name = "NAME=PATHSPEC", value_parser = section)]
     sections: Vec<(String, String)>,
@@ -129,21 +133,19 @@ pub fn review(args: &ReviewArgs) -> Result<Exit> {
             Ok(changes.iter().flat_map(FileChange::paths).cloned().collect())
         })?;
     }
-    let (request, settings) = request(&repo, &ledger, args, target)?;
+    let description = target.description.clone();
+    let (requests, settings) = requests(&repo, &ledger, args, target)?;
     let format = args.format.or(settings.format).unwrap_or_default();
     if args.dry_run {
-        let plan = Plan::new(&repo, &store, &request)?;
-        return super::dry_run::print(&request, &plan, format);
+        return super::dry_run::print(&RoundPlan::new(&repo, &store, &requests)?, format);
     }
     let progress = ProgressLines::new();
     let observe = |update: Update<'_>| match update {
         Update::Begun(_) if args.background => background::announce(),
-        Update::Begun(planned) => {
-            output::note(&format!("Reviewing {}: {planned}", request.target.description))
-        }
+        Update::Begun(planned) => output::note(&format!("Reviewing {description}: {planned}")),
         update => progress.show(update),
     };
-    match review::review(&repo, &store, &request, &observe)? {
+    match review::review(&repo, &store, &requests, &observe)? {
         Some(report) => status::print(&report, format),
         None => {
             output::note("a review of this branch is already running, so this one did not start");
@@ -160,7 +162,8 @@ pub fn prompt(change: ChangeArgs) -> Result<Exit> {
     let store = Store::of(&repo)?;
     let ledger = store.read()?;
     let args = ReviewArgs { change, ..ReviewArgs::default() };
-    let (mut request, _) = request(&repo, &ledger, &args, target(&repo, &ledger, &args.change)?)?;
+    let (mut requests, _) = requests(&repo, &ledger, &args, target(&repo, &ledger, &args.change)?)?;
+    let mut request = requests.swap_remove(0);
     // Whoever gets the printed prompt works in this checkout.
     request.in_place = true;
     let mut plan = Plan::new(&repo, &store, &request)?;
@@ -208,23 +211,33 @@ fn target(repo: &Repo, ledger: &Ledger, change: &ChangeArgs) -> Result<Target> {
     repo.target(&selection, Paths { directory, specs: change.paths.clone() })
 }
 
-fn request(
+/// One for each member of a panel, or else a single one.
+fn requests(
     repo: &Repo,
     ledger: &Ledger,
     args: &ReviewArgs,
     target: Target,
-) -> Result<(ReviewRequest, Settings)> {
+) -> Result<(Vec<ReviewRequest>, Settings)> {
     let change = &args.change;
     let settings = Settings::load(repo, &target.base, &target.tree)?;
-    let given = KeptFlags {
-        context: change.context.as_deref().map(context).transpose()?,
-        criteria: change.criteria.clone(),
-        reviewer: change.reviewer.map(Reviewer::id),
-    };
+    let context = change.context.as_deref().map(context).transpose()?;
+    let named = change.reviewers.iter().map(|reviewer| reviewer.id()).collect();
+    let given = KeptFlags::new(context, change.criteria.clone(), named);
     let earlier =
         if args.fresh { KeptFlags::default() } else { review::kept_flags(repo, ledger, &target)? };
     let (kept, mut notes) = earlier.with(given);
-    let named = Reviewer::all().find(|reviewer| Some(reviewer.id()) == kept.reviewer);
+    let reviewers = reviewers(&kept, &settings)?;
+    let flags = args.run.options()?;
+    let mut panel = Vec::new();
+    if reviewers.len() > 1 {
+        if flags.model.is_some() {
+            return Err(refuse(
+                "--model is one reviewer's, and this review has several",
+                "leave it out, and choose each model in that reviewer's own settings",
+            ));
+        }
+        panel.extend(reviewers.iter().map(|reviewer| reviewer.id()));
+    }
     notes.extend(settings.note.clone());
     if let Some(name) = &target.base_ref {
         notes.extend(repo.stale_base_note(name)?);
@@ -234,8 +247,9 @@ fn request(
     }
     let request = ReviewRequest {
         notes,
-        reviewer: named.or(settings.reviewers()?.first().copied()),
-        options: settings.fill(args.run.options()?, named),
+        reviewer: None,
+        options: settings.fill(flags.clone(), None),
+        panel,
         project: Project::at(repo, &target.base)?.in_checkout(repo, Some(&target.tree))?,
         sections: change.sections.clone(),
         jobs: args.jobs.or(settings.jobs).map_or(DEFAULT_JOBS, NonZeroUsize::get),
@@ -258,7 +272,28 @@ fn request(
             .map_or(DEFAULT_MAX_ROUNDS, NonZeroU32::get),
         target,
     };
-    Ok((request, settings))
+    let with = |reviewer: &Reviewer| {
+        let mut options = settings.fill(flags.clone(), Some(*reviewer));
+        if !request.panel.is_empty() && !settings.names(*reviewer) {
+            options.model = None;
+        }
+        ReviewRequest { reviewer: Some(*reviewer), options, ..request.clone() }
+    };
+    let requests = Vec::from_iter(reviewers.iter().map(with));
+    Ok((if requests.is_empty() { vec![request] } else { requests }, settings))
+}
+
+/// Those that the flags name, or else the settings; each once.
+fn reviewers(kept: &KeptFlags, settings: &Settings) -> Result<Vec<Reviewer>> {
+    let find =
+        |id: &ReviewerId| Reviewer::find(&id.to_string()).context("an earlier round's --reviewer");
+    let mut named = kept.reviewers().iter().map(find).collect::<Result<Vec<_>>>()?;
+    if named.is_empty() {
+        named = settings.reviewers()?;
+    }
+    let mut seen = HashSet::new();
+    named.retain(|reviewer| seen.insert(reviewer.name()));
+    Ok(named)
 }
 
 fn untracked_note(untracked: &[RepoPath]) -> Option<String> {

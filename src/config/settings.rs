@@ -127,6 +127,11 @@ impl Settings {
         self.reviewer_names().iter().map(found).collect()
     }
 
+    /// Whether `reviewer` names this one and no other.
+    pub fn names(&self, reviewer: Reviewer) -> bool {
+        self.reviewer_names() == [reviewer.name()]
+    }
+
     fn reviewer_names(&self) -> Vec<String> {
         self.reviewer.as_ref().map(Names::to_vec).unwrap_or_default()
     }
@@ -211,12 +216,10 @@ impl Settings {
 
     /// The flags' options, with these settings where a flag is absent.
     pub fn fill(&self, flags: Options, named: Option<Reviewer>) -> Options {
-        let is_same_reviewer = match (named, self.reviewer_names().as_slice()) {
-            (None, _) => true,
-            // A defined reviewer has a model of its own.
-            (Some(named), []) => !named.is_defined_by_user(),
-            (Some(named), names) => names == [named.name()],
-        };
+        // A defined reviewer has a model of its own.
+        let is_same_reviewer = named.is_none_or(|named| {
+            self.names(named) || self.reviewer.is_none() && !named.is_defined_by_user()
+        });
         Options {
             model: if is_same_reviewer { flags.model.or(self.model.clone()) } else { flags.model },
             effort: flags.effort.or(self.effort.clone()),

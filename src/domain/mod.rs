@@ -12,6 +12,7 @@ pub mod hooks;
 pub mod ledger;
 pub mod limits;
 pub mod opened;
+pub mod panel;
 pub mod path;
 pub mod patience;
 pub mod pieces;

@@ -9,6 +9,7 @@ use super::finding::{Development, Finding, Statement, Status};
 use super::ledger::{
     DeniedFile, Ledger, PlannedCost, Reading, Review, Rubric, Run, RunEnding, Section, State,
 };
+use super::panel::{are_at_one_place, section_title};
 use super::path::RepoPath;
 use super::policy::Policy;
 use super::skip::Omission;
@@ -74,6 +75,9 @@ pub struct ShownSection {
     pub confinement: Option<Confinement>,
     pub unenforced: Vec<String>,
     pub failure: Option<Failure>,
+    /// Its name, and in a panel whose it is.
+    #[serde(skip)]
+    pub title: String,
 }
 
 #[derive(Serialize)]
@@ -91,6 +95,14 @@ pub struct ShownFinding {
     pub follow_up: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repeated_as: Option<String>,
+    /// The open findings of other reviewers at its place.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub same_place: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checked_by: Option<ReviewerId>,
+    /// Whether it needs its reviewer's name beside it.
+    #[serde(skip)]
+    pub is_of_panel: bool,
 }
 
 #[derive(Default, Serialize)]
@@ -156,7 +168,7 @@ impl Report {
             rubric: ShownRubric::default(),
             reviewers: Vec::new(),
             sections: Vec::new(),
-            findings: ledger.findings.iter().map(ShownFinding::from).collect(),
+            findings: shown_findings(&ledger.findings),
             counts: Counts::default(),
             coverage: ShownCoverage::default(),
             recorded_not_built: Vec::new(),
@@ -212,11 +224,13 @@ impl Report {
             closed: count(Development::Closed),
         };
 
-        let records = ledger.records();
+        let by_member = run.members().into_iter().map(|member| (member, ledger.records_of(member)));
+        let by_member = HashMap::<_, _>::from_iter(by_member);
         let reviews: HashMap<u32, &Review> =
             ledger.reviews.iter().map(|review| (review.number, review)).collect();
         let mut used: Vec<&Review> = Vec::new();
         for section in &run.sections {
+            let records = &by_member[&section.member.as_ref()];
             let mut own: Vec<Option<&Review>> = section
                 .files
                 .iter()
@@ -361,7 +375,7 @@ fn shown_section(section: &Section, own: &[Option<&Review>]) -> ShownSection {
     ShownSection {
         name: section.name.clone(),
         files: section.files.iter().map(|file| file.path.clone()).collect(),
-        reviewer: latest.map(|review| review.reviewer.clone()),
+        reviewer: latest.map(|review| review.reviewer.clone()).or(section.member.clone()),
         state: match latest {
             _ if section.failure.is_some() => "failed",
             None => "pending",
@@ -375,7 +389,19 @@ fn shown_section(section: &Section, own: &[Option<&Review>]) -> ShownSection {
         confinement: latest.and_then(|review| review.confinement),
         unenforced: latest.map(|review| review.unenforced.clone()).unwrap_or_default(),
         failure: section.failure.clone(),
+        title: section_title(&section.name, section.member.as_ref()),
     }
+}
+
+fn shown_findings(findings: &[Finding]) -> Vec<ShownFinding> {
+    let show = |finding| {
+        let beside = findings.iter().filter(|other| are_at_one_place(finding, other));
+        ShownFinding {
+            same_place: beside.map(|other| other.id.to_string()).collect(),
+            ..finding.into()
+        }
+    };
+    findings.iter().map(show).collect()
 }
 
 impl From<&Finding> for ShownFinding {
@@ -391,6 +417,9 @@ impl From<&Finding> for ShownFinding {
             follow_up: finding.follow_up().map(str::to_owned),
             repeated_as: finding.repeated_as.clone(),
             escalation: finding.escalation.clone(),
+            same_place: Vec::new(),
+            checked_by: finding.checked_by.clone().filter(|_| finding.is_fixed),
+            is_of_panel: finding.is_of_panel,
         }
     }
 }

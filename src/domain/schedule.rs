@@ -25,7 +25,9 @@ pub struct Constraints<'a> {
     pub all: bool,
     /// A reviewer that was named, and gets what it has not seen.
     pub named: Option<&'a ReviewerId>,
-    /// The open findings that the reviewer must not be told of, and so cannot check.
+    /// That reviewer, if it is one of a panel.
+    pub member: Option<&'a ReviewerId>,
+    /// The open findings that the reviewer must not be told of, or that are not its to check.
     pub withheld: HashSet<FindingId>,
     /// Whether `PATH` arguments leave part of the change out.
     pub is_limited: bool,
@@ -53,7 +55,7 @@ pub struct PlannedSection {
 impl Schedule {
     /// Also decides which deleted files are shown whole.
     pub fn new(files: &mut [ShownFile], constraints: &Constraints<'_>) -> Self {
-        let by_change = constraints.ledger.records();
+        let by_change = constraints.ledger.records_of(constraints.member);
         let records = Vec::from_iter(files.iter().map(|file| by_change.get(&file.change).copied()));
         let mut is_due = Vec::new();
         for (file, record) in files.iter_mut().zip(&records) {

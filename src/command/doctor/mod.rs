@@ -121,7 +121,7 @@ impl Diagnosis {
         interrupt::catch()?;
         let first = self.roster().map(|roster| roster.first());
         let trials = in_parallel(self.to_try().into_iter(), |reviewer| {
-            let mut options = self.settings.fill(Options::default(), None);
+            let mut options = self.settings.fill(Options::default(), Some(reviewer));
             if Some(reviewer) != first {
                 options = options.for_another_reviewer();
             }

@@ -84,6 +84,7 @@ fn review_sample(reviewer: Reviewer, options: Options, project: &Project) -> Res
     let request = ReviewRequest {
         target: repo.target(&Selection::Staged, Paths::default())?,
         reviewer: Some(reviewer),
+        panel: Vec::new(),
         options: Options {
             stall_seconds: options.stall_seconds.or(Some(STALL_SECONDS)),
             ..options
@@ -107,5 +108,5 @@ fn review_sample(reviewer: Reviewer, options: Options, project: &Project) -> Res
         max_rounds: DEFAULT_MAX_ROUNDS,
         notes: Vec::new(),
     };
-    review::review(&repo, &Store::of(&repo)?, &request, &|_| {})?.context("the sample is in use")
+    review::review(&repo, &Store::of(&repo)?, &[request], &|_| {})?.context("the sample is in use")
 }

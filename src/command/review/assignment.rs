@@ -68,7 +68,11 @@ impl<'a> Assignment<'a> {
 
     /// The numbers of the open findings that the reviewer checks: those whose fix these files could hold.
     pub fn findings(&self) -> Vec<FindingId> {
-        let open = self.plan.ledger.open_findings();
+        let open = self
+            .plan
+            .ledger
+            .open_findings()
+            .filter(|finding| !self.plan.of_others.contains(&finding.number));
         open.filter(|finding| self.may_hold_fix(finding)).map(|finding| finding.number).collect()
     }
 
@@ -127,7 +131,7 @@ impl<'a> Assignment<'a> {
 /// What the reviewers of each section have concluded, in this round or an earlier one. That includes
 /// the sections for which the call is owed, and which `PATH` arguments now leave out.
 fn summaries<'a>(plan: &'a Plan, ledger: &'a Ledger) -> Vec<SectionSummary<'a>> {
-    let mut records = ledger.records();
+    let mut records = ledger.records_of(plan.member.as_ref());
     let mut by_section: BTreeMap<&str, Vec<&FileRecord>> = BTreeMap::new();
     for section in &plan.schedule.sections {
         let own =
@@ -135,7 +139,7 @@ fn summaries<'a>(plan: &'a Plan, ledger: &'a Ledger) -> Vec<SectionSummary<'a>> 
         by_section.entry(&section.name).or_default().extend(own);
     }
     for record in ledger.files.iter().filter(|record| record.awaits_cross_check) {
-        if records.contains_key(&record.change) {
+        if record.member == plan.member && records.contains_key(&record.change) {
             by_section.entry(&record.section).or_default().push(record);
         }
     }

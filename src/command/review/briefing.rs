@@ -14,9 +14,11 @@ use crate::domain::shown::{self, ShownFile};
 use crate::domain::skip::Omission;
 use crate::domain::target::{Kind, Source, Target};
 use crate::domain::text;
+use crate::engine::Site;
 use crate::git::shown::Showing;
 use crate::git::{self, Repo};
 use crate::reviewer::Reviewer;
+use crate::run::scratch::Scratch;
 
 /// Left free in a prompt for what only one call has: its rules, and the earlier findings.
 const RESERVED_BYTES: usize = rules::GROUP_BYTES + 30_000;
@@ -102,6 +104,18 @@ impl Briefing {
         let is_denied =
             |change: &&FileChange| change.paths().iter().any(|path| self.guarded.covers(path));
         self.all_changes.iter().filter(is_denied).flat_map(FileChange::paths).collect()
+    }
+
+    /// The snapshot in which its reviewers work.
+    pub fn check_out(
+        &self,
+        repo: &Repo,
+        directory: &Scratch,
+        request: &ReviewRequest,
+    ) -> Result<Site> {
+        let Target { tree, head, .. } = &request.target;
+        let changes = self.files.iter().map(|file| &file.change);
+        Site::check_out(repo, directory, tree, head.as_ref(), changes, &self.denied_paths())
     }
 
     pub fn with_excluded(&self) -> impl Iterator<Item = &ShownFile> {

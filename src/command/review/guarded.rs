@@ -21,7 +21,7 @@ pub struct Guarded {
 impl Guarded {
     /// Settings that cannot be read stop the call itself, so they deny nothing here.
     pub fn new(request: &ReviewRequest) -> Self {
-        let Some((reviewer, terms)) = request.first_reviewer() else { return Self::default() };
+        let Some((reviewer, terms)) = request.first_terms() else { return Self::default() };
         let root = request.project.root.clone();
         Self { reviewer: Some(reviewer), rules: terms.rules, root, files: Vec::new() }
     }

@@ -29,7 +29,8 @@ impl Known {
         briefing: &Briefing,
     ) -> Result<Self> {
         let files = Vec::from_iter(briefing.files.iter().map(|file| &file.change));
-        let named = request.kept.reviewer.as_ref();
+        let (named, member) = (request.named(), request.member());
+        let named = named.as_ref();
         let mut records = passes(store, gated, &files, None)?;
         if named.is_some() && records.iter().any(|record| record.reviewer.as_ref() != named) {
             records.extend(passes(store, gated, &files, named)?);
@@ -45,10 +46,14 @@ impl Known {
         records.sort_by_key(|record| rank(record, named));
         let mut best: HashMap<FileChange, FileRecord> = HashMap::new();
         for mut record in records {
-            // Parts that another reviewer has had would pass for the named one's.
             if named.is_some() && record.reviewer.as_ref() != named {
+                if member.is_some() && !matches!(record.reading, Reading::Waived(_)) {
+                    continue;
+                }
+                // Parts that another reviewer has had would pass for the named one's.
                 record.parts = None;
             }
+            record.member.clone_from(&member);
             best.insert(record.change.clone(), record);
         }
         let mut records = Vec::from_iter(best.into_values());

@@ -2,6 +2,7 @@
 
 mod assignment;
 mod briefing;
+mod calling;
 mod content;
 mod guarded;
 mod known;
@@ -9,44 +10,46 @@ mod notes;
 mod plan;
 mod record;
 mod round;
+mod round_plan;
 mod task;
 
 use std::collections::HashSet;
-use std::sync::{Mutex, PoisonError};
-use std::time::Instant;
 
 use self::assignment::Assignment;
 pub use self::plan::Plan;
-use self::round::Round;
+pub use self::round_plan::RoundPlan;
 use super::status;
 use super::store::Store;
 use crate::domain::change::{FileChange, Paths};
-use crate::domain::error::{Failure, Result, refuse};
+use crate::domain::error::{Result, refuse};
 use crate::domain::exclusions::Exclusions;
-use crate::domain::ledger::{KeptFlags, Ledger, PlannedCost, RunEnding, State};
+use crate::domain::ledger::{KeptFlags, Ledger, PlannedCost, State};
+use crate::domain::panel::Lineup;
 use crate::domain::path::RepoPath;
 use crate::domain::policy::Policy;
 use crate::domain::prompt::{self, Access};
-use crate::domain::render::wording;
 use crate::domain::report::{RepoState, Report};
+use crate::domain::reviewer_id::ReviewerId;
 use crate::domain::target::{Kind, Source, Target};
 use crate::domain::text;
-use crate::engine::{Engine, NoneInstalled, Roster, Site};
+use crate::engine::{NoneInstalled, Roster};
 use crate::git::Repo;
 use crate::git::target::Selection;
 use crate::reviewer::{Project, Reviewer, Terms};
 use crate::run::Options;
-use crate::run::scratch::owned::OwnedScratch;
 use crate::sys::interrupt;
 
 pub const DEFAULT_JOBS: usize = 3;
 pub const DEFAULT_MAX_ROUNDS: u32 = 5;
 
-/// What to review and how, with flags and settings already merged.
+/// What to review and how, with flags and settings already merged. A panel has one for each member.
+#[derive(Clone)]
 pub struct ReviewRequest {
     pub target: Target,
     /// A reviewer that was named, and so is never replaced.
     pub reviewer: Option<Reviewer>,
+    /// That reviewer and the others of its panel; empty if it is alone.
+    pub panel: Vec<ReviewerId>,
     pub options: Options,
     pub project: Project,
     /// Section names with a pathspec each; the first match wins.
@@ -79,10 +82,28 @@ impl ReviewRequest {
         Roster::new(self.reviewer, self.options.clone(), self.project.clone())
     }
 
-    /// The reviewer that a plan is made for, if its settings can be read.
-    fn first_reviewer(&self) -> Option<(Reviewer, Terms)> {
-        let reviewer = self.reviewer.or_else(|| Some(self.roster().ok()?.first()))?;
+    /// The reviewer that a plan is made for.
+    pub fn first_reviewer(&self) -> Option<Reviewer> {
+        self.reviewer.or_else(|| Some(self.roster().ok()?.first()))
+    }
+
+    /// That reviewer with its terms, if its settings can be read.
+    fn first_terms(&self) -> Option<(Reviewer, Terms)> {
+        let reviewer = self.first_reviewer()?;
         Some((reviewer, reviewer.adapter().terms(&self.project).ok()?))
+    }
+
+    fn member(&self) -> Option<ReviewerId> {
+        self.reviewer.filter(|_| !self.panel.is_empty()).map(Reviewer::id)
+    }
+
+    /// The reviewer for which no other's reading will do.
+    fn named(&self) -> Option<ReviewerId> {
+        self.member().or_else(|| self.kept.reviewers().pop())
+    }
+
+    fn lineup(&self) -> Lineup {
+        Lineup { panel: self.panel.clone(), is_named: !self.kept.reviewers().is_empty() }
     }
 
     fn context_digest(&self) -> Option<String> {
@@ -169,17 +190,14 @@ pub fn kept_flags(repo: &Repo, ledger: &Ledger, target: &Target) -> Result<KeptF
 pub fn review(
     repo: &Repo,
     store: &Store,
-    request: &ReviewRequest,
+    requests: &[ReviewRequest],
     observe: &Observer<'_>,
 ) -> Result<Option<Report>> {
     interrupt::catch()?;
     let Some(_claim) = store.claim()? else { return Ok(None) };
-    let plan = Plan::new(repo, store, request)?;
-    if plan.calls_reviewer() && plan.ledger.has_rounds_left(request.max_rounds) {
-        run_round(repo, store, request, &plan, observe)?;
-    } else {
-        begin(store, request, &plan, observe)?;
-    }
+    let round = RoundPlan::new(repo, store, requests)?;
+    calling::run(repo, store, &round, observe)?;
+    let (request, plan) = round.first();
     let ledger = store.read()?;
     let rubric = Some(plan.briefing.guidance.rubric(&ledger.branch.decided).id);
     // After a signal git can no longer be run, which only a pass needs: it then counts as stale.
@@ -194,7 +212,7 @@ pub fn review(
 /// The name of each section that is called, and the prompt of each of its calls. That of the call
 /// across sections is among them only when it needs no other call's summary.
 pub fn prompts<'p>(request: &ReviewRequest, plan: &'p Plan) -> Vec<(&'p str, String)> {
-    let access = match request.first_reviewer() {
+    let access = match request.first_terms() {
         Some((reviewer, _)) if reviewer.uses_our_tools() => Access::OurTools,
         Some((_, terms)) if !terms.has_shell => Access::BaseFiles("<a temporary directory>".into()),
         _ => Access::Shell,
@@ -213,101 +231,4 @@ pub fn prompts<'p>(request: &ReviewRequest, plan: &'p Plan) -> Vec<(&'p str, Str
         prompts.push((call.name(), prompt::with_diff(&instructions, plan.files(), &call.excerpts)));
     }
     prompts
-}
-
-/// Enters the run in the ledger. From here on a failure is the run's stored ending.
-fn begin(
-    store: &Store,
-    request: &ReviewRequest,
-    plan: &Plan,
-    observe: &Observer<'_>,
-) -> Result<()> {
-    plan.begin(store, request)?;
-    let is_allowed = plan.ledger.has_rounds_left(request.max_rounds);
-    observe(Update::Begun(if is_allowed { plan.schedule.cost() } else { PlannedCost::default() }));
-    Ok(())
-}
-
-/// Calls the reviewers and stores how that ended. Whatever can be refused is refused first.
-fn run_round(
-    repo: &Repo,
-    store: &Store,
-    request: &ReviewRequest,
-    plan: &Plan,
-    observe: &Observer<'_>,
-) -> Result<()> {
-    let target = &request.target;
-    let planned = plan.schedule.cost();
-    request.check_cost(planned)?;
-    let roster = roster(request, plan)?;
-    let owned = OwnedScratch::create()?;
-    let mut work_tree = None;
-    if request.in_place {
-        let reviewed = plan.content.present.changes.keys().cloned().collect();
-        work_tree =
-            Some(Site::in_work_tree(repo, &owned.scratch, &target.tree, plan.files(), reviewed)?);
-    }
-    begin(store, request, plan, observe)?;
-
-    let started = Instant::now();
-    let mut notes = Vec::new();
-    for missing in &roster.passed_over {
-        notes.push(format!("{missing} is not installed, so {} reviews", roster.first()));
-    }
-    let notes = Mutex::new(notes);
-    let site = match work_tree {
-        Some(site) => Ok(site),
-        None => {
-            let changes = plan.files().iter().map(|file| &file.change);
-            Site::check_out(
-                repo,
-                &owned.scratch,
-                &target.tree,
-                target.head.as_ref(),
-                changes,
-                &plan.briefing.denied_paths(),
-            )
-        }
-    };
-    let result = site.and_then(|site| {
-        let engine = &Engine::new(repo, &site, &roster, &target.base, plan.files())?;
-        let overview = plan.briefing.overview(request);
-        let spare_calls = (request.max_calls.unwrap_or(usize::MAX) - planned.calls).into();
-        Round { store, request, plan, engine, overview, observe, notes: &notes, spare_calls }.run()
-    });
-    drop(owned);
-    store.update(|ledger, _| {
-        ledger.end(match result {
-            Ok(()) => RunEnding::Completed,
-            Err(failure) => RunEnding::Failed(failure),
-        });
-        if let Some(run) = &mut ledger.run {
-            run.usage.duration_ms = started.elapsed().as_millis().try_into().ok();
-            run.notes.extend(notes.into_inner().unwrap_or_else(PoisonError::into_inner));
-        }
-        Ok(())
-    })
-}
-
-/// The request's reviewers, if one is installed and can take what every prompt holds.
-fn roster(request: &ReviewRequest, plan: &Plan) -> Result<Roster> {
-    let roster = request.roster().map_err(|none| no_reviewer(request, &none))?;
-    request.options.check()?;
-    roster.first().profile().check_prompt_size(&plan.briefing.shared_text(request))?;
-    Ok(roster)
-}
-
-fn no_reviewer(request: &ReviewRequest, none: &NoneInstalled) -> Failure {
-    let install = none.looked_for[0].profile().install;
-    let mut failure = match request.reviewer {
-        Some(named) => named.profile().not_installed(),
-        None => refuse(
-            format!("no reviewer is installed (looked for {})", none.names()),
-            format!("install one, for instance with `{install}`, or name another with --reviewer"),
-        ),
-    };
-    if let Some((hint, waiver)) = failure.hint.as_mut().zip(wording::waiver_hint(request.policy)) {
-        *hint += &format!(". {waiver}");
-    }
-    failure
 }

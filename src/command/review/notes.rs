@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::{Plan, ReviewRequest};
+use crate::domain::finding::Finding;
 use crate::domain::ledger::Reading;
 use crate::domain::render::wording;
 use crate::domain::text;
@@ -10,7 +11,7 @@ use crate::domain::text;
 impl Plan {
     /// A note on each file that no call can take, and that has no review from before.
     pub fn unreadable_notes(&self, request: &ReviewRequest) -> Vec<String> {
-        let records = self.ledger.records();
+        let records = self.ledger.records_of(self.member.as_ref());
         let mut notes = Vec::new();
         let mut denied = self.briefing.guarded.files.clone();
         for file in self.files().iter().filter(|file| file.is_unreadable()) {
@@ -33,6 +34,8 @@ impl Plan {
         notes.extend(self.carry_note.clone());
         notes.extend(self.unused_context(request));
         notes.extend(self.unchecked_findings(request));
+        notes.extend(self.findings_of_absent_reviewers(request));
+        notes.extend(self.left_to_other_members());
         notes.extend(request.notes.iter().cloned());
         notes.extend(self.briefing.notes(request));
         for section in &self.schedule.sections {
@@ -51,8 +54,9 @@ impl Plan {
         let assigned = HashSet::<_>::from_iter(
             self.schedule.sections.iter().flat_map(|section| &section.findings),
         );
-        let unchecked =
-            self.ledger.open_findings().filter(|finding| !assigned.contains(&finding.number));
+        let unchecked = self.ledger.open_findings().filter(|finding| {
+            !assigned.contains(&finding.number) && !self.of_others.contains(&finding.number)
+        });
         let ids = Vec::from_iter(unchecked.map(|finding| finding.id));
         if ids.is_empty() || !request.target.paths.is_everything() {
             return None;
@@ -64,12 +68,35 @@ impl Plan {
         ))
     }
 
+    /// A note on the findings whose fix only a reviewer can check that is not in this run.
+    fn findings_of_absent_reviewers(&self, request: &ReviewRequest) -> Option<String> {
+        let mut absent = self.ledger.open_findings().filter(|finding| {
+            self.of_others.contains(&finding.number)
+                && !request.panel.contains(&finding.statement.reviewer)
+        });
+        let Finding { id, statement, .. } = absent.next()?;
+        let raiser = &statement.reviewer;
+        Some(format!(
+            "{raiser} raised {id} in a panel, so only it checks the fix: add --reviewer {raiser}, or name another in its place"
+        ))
+    }
+
+    fn left_to_other_members(&self) -> Option<String> {
+        let denied = Vec::from_iter(self.briefing.guarded.files.iter().map(|file| &file.path));
+        let member = self.member.as_ref().filter(|_| !denied.is_empty())?;
+        Some(format!(
+            "deny rules keep {member} from {}, which only the others can review",
+            text::some_of(&denied)
+        ))
+    }
+
     /// A note if `--context` was given, and files keep a review that did not have it.
     fn unused_context(&self, request: &ReviewRequest) -> Option<String> {
         if !request.gives_context {
             return None;
         }
-        let (records, digest) = (self.ledger.records(), request.context_digest());
+        let (records, digest) =
+            (self.ledger.records_of(self.member.as_ref()), request.context_digest());
         let mut without = 0;
         for section in &self.schedule.sections {
             for file in section.files.iter().filter(|file| section.due.binary_search(file).is_err())

@@ -1,8 +1,6 @@
-//! What a round has to do, and how it enters the ledger.
+//! What one reviewer has to do in a round.
 
 use std::collections::{HashMap, HashSet};
-
-use jiff::Timestamp;
 
 use super::briefing::{self, Briefing};
 use super::known::Known;
@@ -14,34 +12,40 @@ use crate::domain::content::Content;
 use crate::domain::error::{Result, refuse};
 use crate::domain::excerpt::MOST_PARTS;
 use crate::domain::finding::{Finding, FindingId, Trace};
-use crate::domain::ledger::{CROSS_CHECK, FileRecord, Ledger, Run, Section};
+use crate::domain::ledger::{CROSS_CHECK, FileRecord, Ledger, Section};
 use crate::domain::path::RepoPath;
+use crate::domain::reviewer_id::ReviewerId;
 use crate::domain::schedule::{Constraints, Schedule};
 use crate::domain::shown::{self, ShownFile};
-use crate::domain::stream::Usage;
 use crate::git::{self, Repo};
+use crate::reviewer::Reviewer;
 
 pub struct Plan {
+    /// Its reviewer, if that is one of a panel.
+    pub member: Option<ReviewerId>,
     pub briefing: Briefing,
     pub content: Content,
     pub schedule: Schedule,
     /// The ledger as it will be when the round begins.
     pub ledger: Ledger,
     pub(super) carry_note: Option<String>,
-    start: Start,
+    /// The open findings whose fix is not its reviewer's to check.
+    pub(super) of_others: HashSet<FindingId>,
+    pub(super) start: Start,
 }
 
 /// What the round takes over from the repository's ledger.
-struct Start {
-    records: Vec<FileRecord>,
-    traces: HashMap<FindingId, Trace>,
+#[derive(Default)]
+pub(super) struct Start {
+    pub records: Vec<FileRecord>,
+    pub traces: HashMap<FindingId, Trace>,
     /// Whether `--fresh` applies.
-    is_fresh: bool,
+    pub is_fresh: bool,
 }
 
 impl Start {
     /// Makes the ledger that of this content.
-    fn apply(&self, ledger: &mut Ledger, content: &Content) {
+    pub fn apply(&self, ledger: &mut Ledger, content: &Content) {
         let is_same_work = ledger.goes_on_in(content);
         ledger.take_findings(&self.traces, &content.present, is_same_work);
         if !is_same_work && !ledger.is_held_up() {
@@ -79,8 +83,15 @@ impl Plan {
         let with_findings = to_check.filter_map(Finding::path).collect();
         shown::fit(&mut briefing.files, briefing.call_bytes, MOST_PARTS, &with_findings);
         briefing.guarded.withhold(&mut briefing.files);
-        let withheld =
-            ledger.open_findings().filter(|finding| briefing.guarded.covers_finding(finding));
+        let (member, named, lineup) = (request.member(), request.named(), request.lineup());
+        let reviewer = request.first_reviewer().map(Reviewer::id);
+        let of_others = ledger.open_findings().filter(|finding| {
+            reviewer.as_ref().is_some_and(|reviewer| !lineup.may_check(reviewer, finding))
+        });
+        let of_others = HashSet::from_iter(of_others.map(|finding| finding.number));
+        let withheld = ledger.open_findings().filter(|finding| {
+            briefing.guarded.covers_finding(finding) || of_others.contains(&finding.number)
+        });
         let constraints = Constraints {
             ledger: &ledger,
             content: &content,
@@ -88,12 +99,14 @@ impl Plan {
             chosen: sections_by_flag(repo, request, &briefing)?,
             call_bytes: briefing.call_bytes,
             all: request.all,
-            named: request.kept.reviewer.as_ref(),
+            named: named.as_ref(),
+            member: member.as_ref(),
             withheld: withheld.map(|finding| finding.number).collect(),
             is_limited: !target.paths.is_everything(),
         };
         let schedule = Schedule::new(&mut briefing.files, &constraints);
-        Ok(Self { briefing, content, schedule, ledger, carry_note: gated.carry_note(), start })
+        let carry_note = gated.carry_note();
+        Ok(Self { member, briefing, content, schedule, ledger, carry_note, of_others, start })
     }
 
     pub fn files(&self) -> &[ShownFile] {
@@ -104,40 +117,14 @@ impl Plan {
         self.schedule.cost().calls > 0
     }
 
-    /// Makes this round the ledger's latest run.
-    pub fn begin(&self, store: &Store, request: &ReviewRequest) -> Result<()> {
-        let numbers = Vec::from_iter(self.start.traces.keys().copied());
-        store.update_with(&numbers, |ledger, now| {
-            self.enter(ledger, request, now);
-            Ok(())
-        })?;
-        if self.start.is_fresh {
-            store.remove_waivers(self.files().iter().map(|file| &file.change))?;
-        }
-        Ok(())
-    }
-
-    fn enter(&self, ledger: &mut Ledger, request: &ReviewRequest, now: Timestamp) {
-        self.start.apply(ledger, &self.content);
-        for section in &self.schedule.sections {
-            let files = section.files.iter().map(|file| &self.files()[*file]);
-            for file in files.filter(|file| file.is_unreadable()) {
-                ledger.enter_unread(&file.change, &section.name, now);
-            }
-        }
-        ledger.branch.kept = request.kept.clone();
-        if let Some(base) = request.target.base_ref.as_deref().filter(|_| request.gives_base) {
-            ledger.branch.remember_base(base);
-        }
-        ledger.begin(self.run(request, now), self.calls_reviewer());
-    }
-
-    fn run(&self, request: &ReviewRequest, now: Timestamp) -> Run {
+    /// Its sections, as a run holds them.
+    pub(super) fn sections(&self) -> Vec<Section> {
         let section = |name: &str, files: &[usize]| Section {
             name: name.to_owned(),
             files: files.iter().map(|file| self.files()[*file].change.clone()).collect(),
             failure: None,
             review: None,
+            member: self.member.clone(),
         };
         let planned = self.schedule.sections.iter();
         let mut sections =
@@ -145,36 +132,10 @@ impl Plan {
         if self.schedule.has_cross_check {
             sections.push(section(CROSS_CHECK, &[]));
         }
-        let mut notes = self.notes(request);
-        if !self.calls_reviewer() && self.files().iter().any(|file| !file.is_unreadable()) {
-            let note =
-                "this content has been reviewed, so no reviewer was called; --all asks again";
-            notes.push(note.to_owned());
-        }
-        let too_large = self.files().iter().filter(|file| file.is_too_large());
-        Run {
-            number: 0,
-            started: now,
-            policy: request.policy,
-            called: Vec::new(),
-            target: request.target.clone(),
-            sections,
-            criteria: request.kept.criteria.clone(),
-            max_rounds: request.max_rounds,
-            round: None,
-            ending: None,
-            reviewer_calls: 0,
-            usage: Usage::default(),
-            notes,
-            chosen_sections: self.chosen_sections(request),
-            planned: Some(self.schedule.cost()),
-            excluded: self.briefing.excluded.iter().map(|file| file.change.clone()).collect(),
-            too_large: too_large.map(|file| file.path().clone()).collect(),
-            denied: self.briefing.guarded.files.clone(),
-        }
+        sections
     }
 
-    fn chosen_sections(&self, request: &ReviewRequest) -> Vec<String> {
+    pub(super) fn chosen_sections(&self, request: &ReviewRequest) -> Vec<String> {
         let mut names =
             Vec::from_iter(self.schedule.sections.iter().map(|section| section.name.clone()));
         names.retain(|name| {

@@ -19,7 +19,14 @@ pub fn record(
     let (answer, evidence) = (proven.answer(), proven.evidence());
     let due = assignment.section.iter().flat_map(|section| &section.due);
     let locks = plan.files().iter().filter(|file| file.omitted == Some(Omission::Lock));
+    // The plan was made for the first reviewer, and another may have taken over.
+    let (lineup, reviewer) = (request.lineup(), evidence.reviewer.id());
+    let mut asked = assignment.findings();
+    let barred =
+        plan.ledger.open_findings().filter(|finding| !lineup.may_check(&reviewer, finding));
+    barred.for_each(|finding| asked.retain(|number| *number != finding.number));
     let review = SectionReview {
+        member: plan.member.clone(),
         locks_beside_manifests: locks.map(|file| file.change.clone()).collect(),
         section: assignment.name().to_owned(),
         readings: evidence.readings.clone(),
@@ -27,12 +34,12 @@ pub fn record(
         due: due.map(|file| plan.files()[*file].change.clone()).collect(),
         statements: statements(proven),
         // The silence of a model that has lost its prompt shows no fix.
-        asked: if evidence.lost_history { Vec::new() } else { assignment.findings() },
+        asked: if evidence.lost_history { Vec::new() } else { asked },
         is_follow_up: assignment.attempt == Attempt::FollowUp,
         awaits_cross_check: plan.schedule.has_cross_check,
         review: Review {
             number: 0,
-            reviewer: evidence.reviewer.id(),
+            reviewer,
             model: evidence.model.clone(),
             capture: evidence.capture.clone().unwrap_or_default(),
             summary: answer.summary.clone(),
@@ -50,7 +57,7 @@ pub fn record(
     store.update_with(&Vec::from_iter(discarded.map(|finding| finding.number)), |ledger, now| {
         ledger.record(review, &plan.content, now);
         if assignment.section.is_none() && !evidence.lost_history {
-            ledger.end_cross_check();
+            ledger.end_cross_check(plan.member.as_ref());
         }
         Ok(())
     })

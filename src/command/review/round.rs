@@ -1,4 +1,4 @@
-//! Running a round's sections side by side, and storing each call as it finishes.
+//! Running one reviewer's sections side by side, and storing each call as it finishes.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
@@ -12,6 +12,7 @@ use crate::command::store::Store;
 use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::excerpt::{self, LEAST_PART_BYTES};
 use crate::domain::ledger::CROSS_CHECK;
+use crate::domain::panel;
 use crate::domain::prompt::Overview;
 use crate::domain::text::count;
 use crate::engine::{Engine, LOST_HISTORY, Proven};
@@ -27,7 +28,7 @@ pub struct Round<'a> {
     /// What the result will say about how the round went.
     pub notes: &'a Mutex<Vec<String>>,
     /// The calls beyond the planned ones that `--max-calls` leaves.
-    pub spare_calls: AtomicUsize,
+    pub spare_calls: &'a AtomicUsize,
 }
 
 /// One section on its way through a round.
@@ -60,6 +61,17 @@ impl<'a> Round<'a> {
         Ok(())
     }
 
+    /// A section's name, and in a panel whose it is.
+    pub fn title(&self, name: &str) -> String {
+        panel::section_title(name, self.plan.member.as_ref())
+    }
+
+    /// The same, as the subject of a sentence.
+    fn subject(&self, name: &str) -> String {
+        let kind = if name == CROSS_CHECK { "the call" } else { "section" };
+        format!("{kind} {}", self.title(name))
+    }
+
     pub fn note(&self, note: String) {
         let mut notes = self.notes.lock().unwrap_or_else(PoisonError::into_inner);
         if !notes.contains(&note) {
@@ -77,7 +89,10 @@ impl<'a> Round<'a> {
                 && failure.kind.is_transient()
                 && self.may_call(1, work.name)
             {
-                self.note(format!("{} failed ({failure}) and was tried again", title(work.name)));
+                self.note(format!(
+                    "{} failed ({failure}) and was tried again",
+                    self.subject(work.name)
+                ));
                 again.push(work);
             }
         }
@@ -86,7 +101,8 @@ impl<'a> Round<'a> {
 
         let Some(first) = works.iter().find_map(|work| work.failure.clone()) else { return Ok(()) };
         self.store.update(|ledger, _| {
-            for stored in ledger.run.iter_mut().flat_map(|run| &mut run.sections) {
+            let sections = ledger.run.iter_mut().flat_map(|run| &mut run.sections);
+            for stored in sections.filter(|section| section.member == self.plan.member) {
                 let own = works.iter().find(|work| work.name == stored.name);
                 stored.failure = own.and_then(|work| work.failure.clone());
             }
@@ -102,7 +118,10 @@ impl<'a> Round<'a> {
         let take_all = || {
             while let Some(work) = next() {
                 work.failure = self.go_on(work).err();
-                (self.observe)(Update::Ended { section: work.name, result: &self.in_words(work) });
+                (self.observe)(Update::Ended {
+                    section: &self.title(work.name),
+                    result: &self.in_words(work),
+                });
             }
         };
         std::thread::scope(|scope| {
@@ -159,17 +178,17 @@ impl<'a> Round<'a> {
             }
             return Ok(Vec::new());
         };
-        let is_first = assignment.attempt == Attempt::First;
+        let (is_first, subject) = (assignment.attempt == Attempt::First, self.subject(name));
         if evidence.lost_history && assignment.attempt != Attempt::FollowUp {
             let parts = assignment.in_smaller_parts();
             if is_first && self.may_call(parts.len(), name) {
                 self.note(format!(
-                    "in section {name} {LOST_HISTORY}, so it was tried again in smaller parts"
+                    "in {subject} {LOST_HISTORY}, so it was tried again in smaller parts"
                 ));
                 return Ok(parts);
             }
             self.note(format!(
-                "in section {name} {LOST_HISTORY}, so its findings are kept but its files are unread; lower `section_kb`, or use a model with a larger window"
+                "in {subject} {LOST_HISTORY}, so its findings are kept but its files are unread; lower `section_kb`, or use a model with a larger window"
             ));
         }
         // A file in parts would take all of its calls again.
@@ -188,10 +207,11 @@ impl<'a> Round<'a> {
         failure: Failure,
     ) -> Result<Vec<Assignment<'a>>> {
         let name = assignment.name();
+        let subject = self.subject(name);
         match (assignment.attempt, failure.kind) {
             (_, FailureKind::Cancelled | FailureKind::Wrote) => Err(failure),
             (Attempt::FollowUp, _) => {
-                self.note(format!("the follow-up of section {name} failed: {failure}"));
+                self.note(format!("the follow-up of {subject} failed: {failure}"));
                 Ok(Vec::new())
             }
             (Attempt::First, FailureKind::TooLarge) => {
@@ -202,7 +222,7 @@ impl<'a> Round<'a> {
                     return Err(failure);
                 }
                 self.note(format!(
-                    "section {name} failed ({failure}) and was tried again in smaller parts"
+                    "{subject} failed ({failure}) and was tried again in smaller parts"
                 ));
                 Ok(parts)
             }
@@ -218,7 +238,7 @@ impl<'a> Round<'a> {
         if !has_enough {
             self.note(format!(
                 "{} got no further call, which would go over --max-calls",
-                title(name)
+                self.subject(name)
             ));
         }
         has_enough
@@ -241,8 +261,4 @@ impl<'a> Round<'a> {
         record(self, &proven, assignment, self.overview.guidance.rubric(&ledger.branch.decided))?;
         Ok(proven)
     }
-}
-
-fn title(name: &str) -> String {
-    if name == CROSS_CHECK { format!("the call {name}") } else { format!("section {name}") }
 }

@@ -61,7 +61,7 @@ impl Task for SectionTask<'_> {
     }
 
     fn show(&self, step: Step<'_>) {
-        let section = self.assignment.name();
+        let section = &self.round.title(self.assignment.name());
         match step {
             Step::Notice(notice) => self.round.note(notice.to_string()),
             Step::Started(reviewer) => (self.round.observe)(Update::Started { section, reviewer }),

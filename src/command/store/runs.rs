@@ -1,6 +1,6 @@
 //! The stored runs: each `review` command, with its files and the state of its findings.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use jiff::{SignedDuration, Timestamp};
 use rusqlite::{Connection, params};
@@ -112,12 +112,12 @@ pub fn save(database: &Connection, before: &Ledger, ledger: &Ledger) -> Result<(
         execute(database, "INSERT INTO reviews VALUES (?, ?)", values)?;
     }
     let Some(run) = &ledger.run else { return Ok(()) };
-    let mut stored = before.records();
-    if before.branch.run != ledger.branch.run {
-        stored.clear();
+    let mut stored = HashMap::new();
+    if before.branch.run == ledger.branch.run {
+        stored.extend(before.files.iter().map(|record| ((&record.change, &record.member), record)));
     }
     for record in ledger.files.iter().filter(|record| record.is_worth_sharing()) {
-        if stored.get(&record.change) != Some(&record) {
+        if stored.get(&(&record.change, &record.member)) != Some(&record) {
             passes::save(database, record, run.number, &ledger.branch.name)?;
         }
     }

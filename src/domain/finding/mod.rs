@@ -144,6 +144,12 @@ pub struct Finding {
     /// The discarded finding that it repeats. Branches that have that one do not need this too.
     pub replaces: Option<FindingId>,
     pub updated: Timestamp,
+    /// A member of a panel raised it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_of_panel: bool,
+    /// The reviewer that last checked its fix, if that is not the one that raised it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checked_by: Option<ReviewerId>,
 
     /// What the user knows it by; see `assign_ids`.
     #[serde(skip)]
@@ -190,6 +196,8 @@ impl Finding {
             forgotten_on: Vec::new(),
             replaces: None,
             updated: now,
+            is_of_panel: false,
+            checked_by: None,
             id: number,
             is_fixed: false,
             development: None,

@@ -8,10 +8,12 @@ const NEAR_WORDS: u32 = 3;
 const NEAR_TAG: u32 = 20;
 
 /// For each statement, with the tag that it had, the position of the finding that it repeats. A
-/// finding takes only the nearest, since one claim at two places is two findings.
+/// finding takes only the nearest, since one claim at two places is two findings. Only those count
+/// that `can_be_repeated`.
 pub fn repeated_findings(
     statements: &[(Option<FindingId>, Statement)],
     known: &[Finding],
+    can_be_repeated: impl Fn(&Finding) -> bool,
     content: &Content,
 ) -> Vec<Option<usize>> {
     let mut pairs = Vec::new();
@@ -19,6 +21,7 @@ pub fn repeated_findings(
         for (position, finding) in known.iter().enumerate() {
             let is_tagged = *tag == Some(finding.id);
             if (is_tagged || statement.claim == finding.statement.claim)
+                && can_be_repeated(finding)
                 && let Some(lines) = finding.distance(statement, is_tagged, content)
             {
                 pairs.push((!is_tagged, lines, said, position));

@@ -34,6 +34,7 @@ pub trait Ancestry {
 }
 
 /// How a finding comes to be in some content.
+#[derive(Clone)]
 pub struct Trace {
     pub(super) seen: Sighting,
     /// The file of `seen` that is known only by its lines, and its new path.
@@ -44,6 +45,7 @@ pub struct Trace {
     pub is_untouched: bool,
 }
 
+#[derive(Clone)]
 pub(super) enum TraceStanding {
     Open,
     /// The lines of a fix are there.

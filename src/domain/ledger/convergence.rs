@@ -67,7 +67,8 @@ impl Ledger {
         if self.state() == State::Converged {
             let current: HashSet<&FileChange> = run.files().collect();
             for record in self.files.iter_mut().filter(|record| current.contains(&record.change)) {
-                record.passed = true;
+                // A member of a panel may have left a file to the others.
+                record.passed = record.reading != Reading::Unread;
             }
             self.branch.rounds.converged = true;
             self.branch.open_branch = None;

@@ -40,18 +40,22 @@ impl Ledger {
 
     /// Lets a waiver stand for a file that the run has left unread.
     pub fn take_waiver(&mut self, waiver: &FileRecord) {
-        if !self.run.iter().flat_map(|run| run.files()).any(|file| *file == waiver.change) {
+        let Some(run) = &self.run else { return };
+        if !run.files().any(|file| *file == waiver.change) {
             return;
         }
-        let mut record = FileRecord { is_derived: true, ..waiver.clone() };
-        match self.files.iter_mut().find(|known| known.change == waiver.change) {
-            Some(known) if matches!(known.reading, Reading::Unread | Reading::Waived(_)) => {
-                (record.section, record.review) = (known.section.clone(), known.review);
-                record.awaits_cross_check = known.awaits_cross_check;
-                *known = record;
+        for member in run.members() {
+            let mut record =
+                FileRecord { is_derived: true, member: member.cloned(), ..waiver.clone() };
+            match self.files.iter_mut().find(|known| known.is_for(&waiver.change, member)) {
+                Some(known) if matches!(known.reading, Reading::Unread | Reading::Waived(_)) => {
+                    (record.section, record.review) = (known.section.clone(), known.review);
+                    record.awaits_cross_check = known.awaits_cross_check;
+                    *known = record;
+                }
+                Some(_) => {}
+                None => self.files.push(record),
             }
-            Some(_) => {}
-            None => self.files.push(record),
         }
     }
 

@@ -11,10 +11,31 @@ use crate::domain::reviewer_id::ReviewerId;
 pub struct KeptFlags {
     pub context: Option<String>,
     pub criteria: Option<Vec<String>>,
-    pub reviewer: Option<ReviewerId>,
+    /// The one that `--reviewer` names, or the first of several.
+    reviewer: Option<ReviewerId>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    further_reviewers: Vec<ReviewerId>,
 }
 
 impl KeptFlags {
+    pub fn new(
+        context: Option<String>,
+        criteria: Option<Vec<String>>,
+        reviewers: Vec<ReviewerId>,
+    ) -> Self {
+        let mut reviewers = reviewers.into_iter();
+        Self {
+            context,
+            criteria,
+            reviewer: reviewers.next(),
+            further_reviewers: reviewers.collect(),
+        }
+    }
+
+    pub fn reviewers(&self) -> Vec<ReviewerId> {
+        self.reviewer.iter().chain(&self.further_reviewers).cloned().collect()
+    }
+
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
@@ -24,7 +45,7 @@ impl KeptFlags {
         let are_same = [
             self.context == given.context,
             self.criteria == given.criteria,
-            self.reviewer == given.reviewer,
+            self.reviewers() == given.reviewers(),
         ];
         let mut kept = Vec::new();
         let mut notes = Vec::new();
@@ -43,11 +64,9 @@ impl KeptFlags {
                 kept.join(", ")
             ));
         }
-        let flags = Self {
-            context: given.context.or(self.context.clone()),
-            criteria: given.criteria.or(self.criteria.clone()),
-            reviewer: given.reviewer.or(self.reviewer.clone()),
-        };
+        let reviewers = if given.reviewer.is_some() { given.reviewers() } else { self.reviewers() };
+        let (context, criteria) = (self.context.clone(), self.criteria.clone());
+        let flags = Self::new(given.context.or(context), given.criteria.or(criteria), reviewers);
         (flags, notes)
     }
 
@@ -55,7 +74,10 @@ impl KeptFlags {
         [
             self.context.as_ref().map(|_| "--context".to_owned()),
             self.criteria.as_ref().map(|names| format!("--criteria {}", names.join(","))),
-            self.reviewer.as_ref().map(|name| format!("--reviewer {name}")),
+            self.reviewers()
+                .iter()
+                .map(|name| format!("--reviewer {name}"))
+                .reduce(|all, one| all + " " + &one),
         ]
     }
 }

@@ -41,7 +41,7 @@ pub struct Ledger {
     pub branch: BranchState,
     /// The branch's latest `review` command.
     pub run: Option<Run>,
-    /// One record for each file of that run's change that has one.
+    /// One record for each file of that run's change that has one; in a panel, for each member.
     pub files: Vec<FileRecord>,
     /// The findings of that change.
     pub findings: Vec<Finding>,
@@ -115,6 +115,9 @@ pub struct FileRecord {
     /// It is a lock file that was skipped since a manifest beside it had changed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub rests_on_manifest: bool,
+    /// The member of a panel for whom it stands in its run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub member: Option<ReviewerId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -237,6 +240,9 @@ pub struct Section {
     /// The review of the call across sections, which has no files to lead to it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub review: Option<u32>,
+    /// In a panel, each member has sections of its own for the whole change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub member: Option<ReviewerId>,
 }
 
 impl BranchState {
@@ -252,13 +258,57 @@ impl BranchState {
 
 impl Run {
     pub fn files(&self) -> impl Iterator<Item = &FileChange> {
-        self.sections.iter().flat_map(|section| &section.files)
+        let first = self.sections.first().and_then(|section| section.member.as_ref());
+        let sections = self.sections.iter().filter(move |section| section.member.as_ref() == first);
+        sections.flat_map(|section| &section.files)
+    }
+
+    /// The members of its panel, or else a single `None`.
+    pub fn members(&self) -> Vec<Option<&ReviewerId>> {
+        let mut members =
+            Vec::from_iter(self.sections.iter().map(|section| section.member.as_ref()));
+        members.dedup();
+        if members.is_empty() { vec![None] } else { members }
+    }
+
+    /// How far a record is from letting its file pass. A file that one member must not read is left
+    /// to the others.
+    fn weakness(&self, record: &FileRecord) -> (bool, u8) {
+        let is_denied = |denied: &DeniedFile| {
+            denied.path == record.change.path && record.member.as_ref() == Some(&denied.reviewer)
+        };
+        let reading = match record.reading {
+            Reading::Unread if self.denied.iter().any(is_denied) => 0,
+            Reading::Read => 1,
+            Reading::Skipped(_) => 2,
+            Reading::Waived(_) => 3,
+            Reading::Unread => 4,
+        };
+        (record.awaits_cross_check, reading)
     }
 }
 
 impl Ledger {
+    /// The record of each file. Of a panel it is the weakest, and none until every member has one.
     pub fn records(&self) -> HashMap<&FileChange, &FileRecord> {
-        self.files.iter().map(|record| (&record.change, record)).collect()
+        let Some(run) = &self.run else { return self.records_of(None) };
+        let mut members = run.members().into_iter().map(|member| self.records_of(member));
+        let mut weakest = members.next().unwrap_or_default();
+        for others in members {
+            weakest.retain(|change, _| others.contains_key(change));
+            for (change, record) in &mut weakest {
+                if run.weakness(others[change]) > run.weakness(record) {
+                    *record = others[change];
+                }
+            }
+        }
+        weakest
+    }
+
+    /// The records of one member of a panel, or with `None` of a run that has no panel.
+    pub fn records_of(&self, member: Option<&ReviewerId>) -> HashMap<&FileChange, &FileRecord> {
+        let own = self.files.iter().filter(|record| record.member.as_ref() == member);
+        own.map(|record| (&record.change, record)).collect()
     }
 
     pub fn review(&self, number: u32) -> Option<&Review> {

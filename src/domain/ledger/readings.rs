@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{FileRecord, Ledger, NO_REVIEW, Reading, Review, SectionReview};
 use crate::domain::change::FileChange;
+use crate::domain::reviewer_id::ReviewerId;
 use crate::domain::skip::Omission;
 use crate::domain::text;
 
@@ -73,7 +74,12 @@ impl FileRecord {
             parts: None,
             awaits_cross_check: false,
             rests_on_manifest: false,
+            member: None,
         }
+    }
+
+    pub fn is_for(&self, change: &FileChange, member: Option<&ReviewerId>) -> bool {
+        self.change == *change && self.member.as_ref() == member
     }
 
     /// Whether another run could save a call with it.
@@ -92,9 +98,16 @@ impl FileRecord {
 
 impl Ledger {
     /// Enters a file that no call can take as unread.
-    pub fn enter_unread(&mut self, change: &FileChange, section: &str, now: Timestamp) {
-        if !self.files.iter().any(|record| record.change == *change) {
-            self.files.push(FileRecord::new(change, section, Reading::Unread, now));
+    pub fn enter_unread(
+        &mut self,
+        change: &FileChange,
+        section: &str,
+        member: Option<&ReviewerId>,
+        now: Timestamp,
+    ) {
+        if !self.files.iter().any(|record| record.is_for(change, member)) {
+            let record = FileRecord::new(change, section, Reading::Unread, now);
+            self.files.push(FileRecord { member: member.cloned(), ..record });
         }
     }
 
@@ -103,7 +116,8 @@ impl Ledger {
     pub(super) fn with_earlier_parts(&self, call: &SectionReview) -> Review {
         let mut review = call.review.clone();
         if let Some((change, _)) = &call.part
-            && let Some(record) = self.files.iter().find(|record| record.change == *change)
+            && let Some(record) =
+                self.files.iter().find(|record| record.is_for(change, call.member.as_ref()))
             && record.parts.is_some()
             && let Some(earlier) = self.review(record.review)
         {
@@ -120,7 +134,7 @@ impl Ledger {
         let own: HashSet<&FileChange> = call.readings.iter().map(|(file, _)| file).collect();
         let mut earlier: HashMap<FileChange, FileRecord> = self
             .files
-            .extract_if(.., |record| own.contains(&record.change))
+            .extract_if(.., |record| own.contains(&record.change) && record.member == call.member)
             .map(|record| (record.change.clone(), record))
             .collect();
         for (change, reading) in &call.readings {
@@ -152,6 +166,7 @@ impl Ledger {
             self.files.push(FileRecord {
                 review: self.counters.review,
                 awaits_cross_check: call.awaits_cross_check,
+                member: call.member.clone(),
                 ..record
             });
         }

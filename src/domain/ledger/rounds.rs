@@ -4,18 +4,23 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 
-use super::{CROSS_CHECK, KeptFlags, Ledger, PartsRead, Reading, Review, Run, RunEnding};
+use super::{
+    CROSS_CHECK, FileRecord, KeptFlags, Ledger, PartsRead, Reading, Review, Run, RunEnding,
+};
 use crate::domain::change::FileChange;
 use crate::domain::content::{Content, Present};
 use crate::domain::finding::{
     Development, Finding, FindingId, Statement, Trace, assign_ids, repeated_findings,
 };
 use crate::domain::path::RepoPath;
+use crate::domain::reviewer_id::ReviewerId;
 use crate::domain::target::Kind;
 
 /// What one call of a reviewer brought.
 pub struct SectionReview {
     pub section: String,
+    /// Its reviewer, if that is one of a panel.
+    pub member: Option<ReviewerId>,
     pub review: Review,
     pub readings: Vec<(FileChange, Reading)>,
     /// What it was shown of the one file of which it had only a part.
@@ -114,10 +119,13 @@ impl Ledger {
         } else {
             run.ending = Some(RunEnding::RoundLimit);
         }
-        if !run.sections.iter().any(|section| section.name == CROSS_CHECK) {
-            let files: HashSet<&FileChange> = run.files().collect();
-            self.clear_cross_check(|change| files.contains(change));
-        }
+        let files: HashSet<&FileChange> = run.files().collect();
+        let crossing =
+            Vec::from_iter(run.sections.iter().filter(|section| section.name == CROSS_CHECK));
+        self.clear_cross_check(|record| {
+            files.contains(&record.change)
+                && !crossing.iter().any(|section| section.member == record.member)
+        });
         if run.target.kind == Kind::Branch {
             self.branch.open_branch.clone_from(&run.target.base_ref);
         }
@@ -128,16 +136,17 @@ impl Ledger {
     }
 
     /// Notes that the review stored last was the call across sections, and gave a verdict.
-    pub fn end_cross_check(&mut self) {
-        let sections = self.run.iter_mut().flat_map(|run| &mut run.sections);
-        for section in sections.filter(|section| section.name == CROSS_CHECK) {
-            section.review = Some(self.counters.review);
+    pub fn end_cross_check(&mut self, member: Option<&ReviewerId>) {
+        for section in self.run.iter_mut().flat_map(|run| &mut run.sections) {
+            if section.name == CROSS_CHECK && section.member.as_ref() == member {
+                section.review = Some(self.counters.review);
+            }
         }
-        self.clear_cross_check(|_| true);
+        self.clear_cross_check(|record| record.member.as_ref() == member);
     }
 
-    fn clear_cross_check(&mut self, is_cleared: impl Fn(&FileChange) -> bool) {
-        for record in self.files.iter_mut().filter(|record| is_cleared(&record.change)) {
+    fn clear_cross_check(&mut self, is_cleared: impl Fn(&FileRecord) -> bool) {
+        for record in self.files.iter_mut().filter(|record| is_cleared(record)) {
             record.awaits_cross_check = false;
         }
     }
@@ -160,28 +169,28 @@ impl Ledger {
         self.reviews.push(review);
         self.store_readings(&call, now);
 
-        let records = self.records();
+        let records = self.records_of(call.member.as_ref());
         let mut unread = HashSet::new();
         for file in &call.due {
             if records.get(file).is_none_or(|record| record.reading == Reading::Unread) {
                 unread.insert(&file.path);
             }
         }
-        self.close_fixed(&call.asked, &unread, content, now);
+        self.close_fixed(&call, &unread, content, now);
     }
 
-    /// Closes the findings that the reviewer was `asked` about and no longer raises, unless it
+    /// Closes the findings that the reviewer was asked about and no longer raises, unless it
     /// left their fix `unread`.
     fn close_fixed(
         &mut self,
-        asked: &[FindingId],
+        call: &SectionReview,
         unread: &HashSet<&RepoPath>,
         content: &Content,
         now: Timestamp,
     ) {
         for finding in &mut self.findings {
             // One that was raised again has just been seen in this content, and so is not fixed.
-            if !asked.contains(&finding.number) || !finding.may_be_fixed_in(content) {
+            if !call.asked.contains(&finding.number) || !finding.may_be_fixed_in(content) {
                 continue;
             }
             let saw_the_fix = match finding.path() {
@@ -190,6 +199,8 @@ impl Ledger {
             };
             if saw_the_fix {
                 finding.close(content);
+                finding.checked_by = Some(call.review.reviewer.clone())
+                    .filter(|checker| *checker != finding.statement.reviewer);
                 (finding.development, finding.updated) = (Some(Development::Closed), now);
             }
         }
@@ -205,12 +216,19 @@ impl Ledger {
         now: Timestamp,
     ) {
         let statements = without_tags(said);
-        let repeated = repeated_findings(&statements, &self.findings, content);
+        // What two members of a panel say stays apart, so that each checks the fix of its own.
+        let members =
+            self.run.iter().flat_map(Run::members).filter(|member| *member != call.member.as_ref());
+        let others = Vec::from_iter(members.flatten());
+        let can_be_repeated = |finding: &Finding| {
+            !finding.is_open() || !others.contains(&&finding.statement.reviewer)
+        };
+        let repeated = repeated_findings(&statements, &self.findings, can_be_repeated, content);
         let mut shown = Vec::from_iter(call.readings.iter().map(|(file, _)| file.clone()));
         if shown.is_empty() {
             shown.extend(self.run.iter().flat_map(Run::files).cloned());
         }
-        let discarded = repeated_findings(&statements, &self.other_findings, content);
+        let discarded = repeated_findings(&statements, &self.other_findings, |_| true, content);
         for (((_, statement), position), discarded) in
             statements.into_iter().zip(repeated).zip(discarded)
         {
@@ -221,6 +239,7 @@ impl Ledger {
                     Finding::new(number, statement.clone(), &call.section, &self.branch.name, now);
                 finding.was_in_change =
                     finding.path().is_some_and(|path| content.present.is_changed(path));
+                finding.is_of_panel = call.member.is_some();
                 finding.replaces = discarded.map(|position| self.other_findings[position].number);
                 finding.development = Some(Development::New);
                 self.findings.push(finding);

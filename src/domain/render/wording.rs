@@ -1,6 +1,6 @@
 //! The sentences that text and Markdown share. They are plain, and not yet escaped.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use crate::domain::error::Failure;
 use crate::domain::excerpt::MOST_PARTS;
@@ -35,7 +35,7 @@ pub fn headline(report: &Report) -> String {
             count(report.round as usize, "round")
         ),
         State::Running => {
-            let done = report.sections.iter().filter(|section| section.reviewer.is_some()).count();
+            let done = report.sections.iter().filter(|section| section.capture.is_some()).count();
             format!("Still running: {done} of {} reviewed", count(report.sections.len(), "section"))
         }
     }
@@ -45,19 +45,24 @@ pub fn open(report: &Report) -> impl Iterator<Item = &ShownFinding> {
     report.findings.iter().filter(|finding| finding.status == Status::Open)
 }
 
-/// The open findings under their headings, most severe first.
-pub fn groups(report: &Report) -> impl Iterator<Item = (&'static str, Vec<&ShownFinding>)> {
-    [("Blocking", Severity::Blocking), ("Non-blocking", Severity::NonBlocking)]
-        .into_iter()
-        .map(|(title, severity)| {
-            (
-                title,
-                open(report)
-                    .filter(|finding| finding.statement.severity == severity)
-                    .collect::<Vec<_>>(),
-            )
-        })
-        .filter(|(_, findings)| !findings.is_empty())
+/// The open findings under their headings, most severe first. Those that other reviewers have raised at
+/// one's place follow it, whatever their severity.
+pub fn groups(report: &Report) -> Vec<(&'static str, Vec<&ShownFinding>)> {
+    let mut listed = HashSet::new();
+    let mut groups = Vec::new();
+    for (title, severity) in
+        [("Blocking", Severity::Blocking), ("Non-blocking", Severity::NonBlocking)]
+    {
+        let mut findings = Vec::new();
+        for finding in open(report).filter(|finding| finding.statement.severity == severity) {
+            let beside = open(report).filter(|other| finding.same_place.contains(&other.id));
+            findings
+                .extend([finding].into_iter().chain(beside).filter(|one| listed.insert(&one.id)));
+        }
+        groups.push((title, findings));
+    }
+    groups.retain(|(_, findings)| !findings.is_empty());
+    groups
 }
 
 /// `path:line` where that is known, or else the model's own words.
@@ -70,7 +75,12 @@ pub fn location(finding: &ShownFinding) -> String {
 }
 
 pub fn remarks(finding: &ShownFinding) -> String {
+    let (reviewer, severity) = (&finding.statement.reviewer, finding.statement.severity);
+    let has_company = !finding.same_place.is_empty();
     let remarks = [
+        (finding.is_of_panel || has_company, &*format!("by {reviewer}")),
+        (has_company && severity == Severity::NonBlocking, "non-blocking"),
+        (has_company, &format!("same place as {}", finding.same_place.join(", "))),
         (finding.statement.grounding == Grounding::InTree, "outside the diff"),
         (finding.statement.grounding == Grounding::NotFound, "place not found"),
         (finding.needs_answer, "needs an answer"),
@@ -90,14 +100,25 @@ pub fn lists(report: &Report) -> Vec<(&'static str, Vec<String>)> {
     let settled =
         report.findings.iter().filter(|finding| finding.status != Status::Open).map(|finding| {
             let why = finding.reason.as_ref().unwrap_or(&finding.statement.claim);
-            format!("{} {}, {}: {why}", finding.id, finding.status.name(), location(finding))
+            let raiser = &finding.statement.reviewer;
+            let checker = finding
+                .checked_by
+                .as_ref()
+                .map(|other| format!(" (checked by {other} in place of {raiser})"));
+            format!(
+                "{} {}{}, {}: {why}",
+                finding.id,
+                finding.status.name(),
+                checker.unwrap_or_default(),
+                location(finding)
+            )
         });
     let skipped = coverage.skipped.iter().map(|file| format!("{}: {}", file.path, file.why));
     let waived = coverage.waived.iter().map(|file| format!("{}: waived: {}", file.path, file.why));
     let failed = report
         .sections
         .iter()
-        .filter_map(|section| Some(format!("{}: {}", section.name, section.failure.as_ref()?)));
+        .filter_map(|section| Some(format!("{}: {}", section.title, section.failure.as_ref()?)));
     let unread = match report.state {
         State::Running => Vec::new(),
         _ => coverage.unread.iter().map(ToString::to_string).collect(),
@@ -119,7 +140,7 @@ fn notes(report: &Report) -> Vec<String> {
     notes.extend(denied(&report.coverage.denied, report.policy));
     let thin = report.sections.iter().filter(|section| section.thin);
     notes.extend(thin.map(|section| {
-        format!("section {} is thin: its reviewer opened none of the modified files", section.name)
+        format!("section {} is thin: its reviewer opened none of the modified files", section.title)
     }));
     let unenforced: BTreeSet<&String> =
         report.sections.iter().flat_map(|section| &section.unenforced).collect();
@@ -189,6 +210,7 @@ pub fn facts(report: &Report) -> Vec<(&'static str, String)> {
     let reviewers: BTreeSet<String> = report
         .sections
         .iter()
+        .filter(|section| section.capture.is_some())
         .filter_map(|section| {
             Some(format!(
                 "{} (confinement: {})",
@@ -205,13 +227,10 @@ pub fn facts(report: &Report) -> Vec<(&'static str, String)> {
             paths => format!("rules: {}; ", text::some_of(paths)),
         };
         let sections = report.sections.iter().filter(|section| !section.files.is_empty());
+        let names = BTreeSet::from_iter(sections.map(|section| &section.name));
         facts.push((
             "Reviewer",
-            format!(
-                "{}, {}",
-                Vec::from_iter(reviewers).join(", "),
-                count(sections.count(), "section")
-            ),
+            format!("{}, {}", Vec::from_iter(reviewers).join(", "), count(names.len(), "section")),
         ));
         facts.push((
             "Rubric",
@@ -254,7 +273,10 @@ pub fn cost(calls: u32, usage: &Usage) -> String {
 
 /// What to do before the next command, where that takes judgement.
 pub fn advice(report: &Report) -> Vec<String> {
-    let first = open(report).next().map_or("F1", |finding| &finding.id);
+    let together = |finding: &ShownFinding| {
+        [vec![finding.id.clone()], finding.same_place.clone()].concat().join(" ")
+    };
+    let first = open(report).next().map_or("F1".to_owned(), together);
     let mut advice = Vec::from_iter(report.failure.as_ref().map(ToString::to_string));
     advice.extend(
         report

@@ -1,0 +1,154 @@
+//! From a round's plan to its stored ending: each reviewer gets a site, and they run side by side.
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::{Mutex, PoisonError};
+use std::time::Instant;
+
+use super::round::Round;
+use super::{Observer, Plan, ReviewRequest, RoundPlan, Update};
+use crate::command::store::Store;
+use crate::domain::error::{Failure, Result, refuse};
+use crate::domain::ledger::{PlannedCost, RunEnding};
+use crate::domain::render::wording;
+use crate::engine::{Engine, NoneInstalled, Roster, Site};
+use crate::git::Repo;
+use crate::run::scratch::owned::OwnedScratch;
+
+/// A reviewer that has calls to make. It shares no snapshot, since deny rules differ.
+struct Seat<'a> {
+    request: &'a ReviewRequest,
+    plan: &'a Plan,
+    roster: Roster,
+    owned: OwnedScratch,
+    work_tree: Option<Site>,
+}
+
+/// What the reviewers of a round share.
+struct Shared<'a> {
+    repo: &'a Repo,
+    store: &'a Store,
+    observe: &'a Observer<'a>,
+    notes: Mutex<Vec<String>>,
+    spare_calls: AtomicUsize,
+}
+
+/// Calls the reviewers, if a round is left and needs them, and stores how that ended. Whatever can be
+/// refused is refused first.
+pub fn run(
+    repo: &Repo,
+    store: &Store,
+    round: &RoundPlan<'_>,
+    observe: &Observer<'_>,
+) -> Result<()> {
+    if !round.calls_reviewer() || !round.has_rounds_left() {
+        round.begin(store)?;
+        observe(Update::Begun(PlannedCost::default()));
+        return Ok(());
+    }
+    let (planned, (request, _)) = (round.cost(), round.first());
+    request.check_cost(planned)?;
+    let calling = round.parts.iter().filter(|(_, plan)| plan.calls_reviewer());
+    let seats = calling
+        .map(|(request, plan)| Seat::new(repo, request, plan))
+        .collect::<Result<Vec<_>>>()?;
+    // From here on a failure is the run's stored ending.
+    round.begin(store)?;
+    observe(Update::Begun(planned));
+
+    let started = Instant::now();
+    let notes = Mutex::new(seats.iter().flat_map(Seat::notes).collect());
+    let spare_calls = (request.max_calls.unwrap_or(usize::MAX) - planned.calls).into();
+    let shared = Shared { repo, store, observe, notes, spare_calls };
+    let result = side_by_side(seats, &shared);
+    store.update(|ledger, _| {
+        ledger.end(match result {
+            Ok(()) => RunEnding::Completed,
+            Err(failure) => RunEnding::Failed(failure),
+        });
+        if let Some(run) = &mut ledger.run {
+            run.usage.duration_ms = started.elapsed().as_millis().try_into().ok();
+            run.notes.extend(shared.notes.into_inner().unwrap_or_else(PoisonError::into_inner));
+        }
+        Ok(())
+    })
+}
+
+/// The first failure. It stops no other reviewer, whose work a later run need not pay for again.
+fn side_by_side(mut seats: Vec<Seat<'_>>, shared: &Shared<'_>) -> Result<()> {
+    let Some(last) = seats.pop() else { return Ok(()) };
+    std::thread::scope(|scope| {
+        let start = |seat| {
+            std::thread::Builder::new().spawn_scoped(scope, move || Seat::review(seat, shared))
+        };
+        let others = Vec::from_iter(seats.into_iter().map(start));
+        let result = last.review(shared);
+        for thread in others {
+            thread?.join().map_err(|_| Failure::system("a reviewer's thread has crashed"))??;
+        }
+        result
+    })
+}
+
+impl<'a> Seat<'a> {
+    fn new(repo: &Repo, request: &'a ReviewRequest, plan: &'a Plan) -> Result<Self> {
+        let roster = roster(request)?;
+        roster.first().profile().check_prompt_size(&plan.briefing.shared_text(request))?;
+        let owned = OwnedScratch::create()?;
+        let mut work_tree = None;
+        if request.in_place {
+            let (tree, reviewed) =
+                (&request.target.tree, plan.content.present.changes.keys().cloned());
+            work_tree = Some(Site::in_work_tree(
+                repo,
+                &owned.scratch,
+                tree,
+                plan.files(),
+                reviewed.collect(),
+            )?);
+        }
+        Ok(Self { request, plan, roster, owned, work_tree })
+    }
+
+    fn notes(&self) -> impl Iterator<Item = String> {
+        let (passed_over, first) = (self.roster.passed_over.iter(), self.roster.first());
+        passed_over.map(move |missing| format!("{missing} is not installed, so {first} reviews"))
+    }
+
+    fn review(self, shared: &Shared<'_>) -> Result<()> {
+        let Self { request, plan, roster, owned, work_tree } = self;
+        let Shared { repo, store, observe, notes, spare_calls } = shared;
+        let site =
+            work_tree.map_or_else(|| plan.briefing.check_out(repo, &owned.scratch, request), Ok);
+        let result = site.and_then(|site| {
+            let engine = &Engine::new(repo, &site, &roster, &request.target.base, plan.files())?;
+            let overview = plan.briefing.overview(request);
+            Round { store, request, plan, engine, overview, observe, notes, spare_calls }.run()
+        });
+        result.map_err(|failure| match &plan.member {
+            Some(member) => failure.context(member),
+            None => failure,
+        })
+    }
+}
+
+/// The request's reviewers, if one is installed.
+pub fn roster(request: &ReviewRequest) -> Result<Roster> {
+    let roster = request.roster().map_err(|none| no_reviewer(request, &none))?;
+    request.options.check()?;
+    Ok(roster)
+}
+
+fn no_reviewer(request: &ReviewRequest, none: &NoneInstalled) -> Failure {
+    let install = none.looked_for[0].profile().install;
+    let mut failure = match request.reviewer {
+        Some(named) => named.profile().not_installed(),
+        None => refuse(
+            format!("no reviewer is installed (looked for {})", none.names()),
+            format!("install one, for instance with `{install}`, or name another with --reviewer"),
+        ),
+    };
+    if let Some((hint, waiver)) = failure.hint.as_mut().zip(wording::waiver_hint(request.policy)) {
+        *hint += &format!(". {waiver}");
+    }
+    failure
+}

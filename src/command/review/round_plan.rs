@@ -1,0 +1,142 @@
+//! The plans of all the reviewers of a round, and how they enter the ledger as one run.
+
+use jiff::Timestamp;
+
+use super::ReviewRequest;
+use super::plan::{Plan, Start};
+use crate::command::store::Store;
+use crate::domain::error::Result;
+use crate::domain::ledger::{Ledger, PlannedCost, Run};
+use crate::domain::stream::Usage;
+use crate::git::Repo;
+
+pub struct RoundPlan<'a> {
+    /// One for each reviewer, so never empty.
+    pub parts: Vec<(&'a ReviewRequest, Plan)>,
+}
+
+impl<'a> RoundPlan<'a> {
+    /// The requests differ only in their reviewer and its options.
+    pub fn new(repo: &Repo, store: &Store, requests: &'a [ReviewRequest]) -> Result<Self> {
+        let plan = |request| Ok((request, Plan::new(repo, store, request)?));
+        Ok(Self { parts: requests.iter().map(plan).collect::<Result<_>>()? })
+    }
+
+    /// For what all reviewers share.
+    pub fn first(&self) -> (&ReviewRequest, &Plan) {
+        (self.parts[0].0, &self.parts[0].1)
+    }
+
+    fn plans(&self) -> impl Iterator<Item = &Plan> {
+        self.parts.iter().map(|(_, plan)| plan)
+    }
+
+    pub fn cost(&self) -> PlannedCost {
+        let add = |sum: PlannedCost, own: PlannedCost| PlannedCost {
+            calls: sum.calls + own.calls,
+            diff_bytes: sum.diff_bytes + own.diff_bytes,
+        };
+        self.plans().map(|plan| plan.schedule.cost()).fold(PlannedCost::default(), add)
+    }
+
+    pub fn calls_reviewer(&self) -> bool {
+        self.cost().calls > 0
+    }
+
+    pub fn has_rounds_left(&self) -> bool {
+        let (request, plan) = self.first();
+        plan.ledger.has_rounds_left(request.max_rounds)
+    }
+
+    /// What each plan has, with nothing twice.
+    pub fn gathered<T: PartialEq>(&self, of: impl Fn(&ReviewRequest, &Plan) -> Vec<T>) -> Vec<T> {
+        let mut all = Vec::new();
+        for (request, plan) in &self.parts {
+            let mut own = of(request, plan);
+            own.retain(|item| !all.contains(item));
+            all.extend(own);
+        }
+        all
+    }
+
+    /// Makes this round the ledger's latest run.
+    pub fn begin(&self, store: &Store) -> Result<()> {
+        let mut start = Start::default();
+        for plan in self.plans() {
+            start.records.extend_from_slice(&plan.start.records);
+            start.traces.extend(plan.start.traces.clone());
+            start.is_fresh |= plan.start.is_fresh;
+        }
+        let (_, first) = self.first();
+        store.update_with(&Vec::from_iter(start.traces.keys().copied()), |ledger, now| {
+            start.apply(ledger, &first.content);
+            self.enter(ledger, now);
+            Ok(())
+        })?;
+        if start.is_fresh {
+            store.remove_waivers(first.files().iter().map(|file| &file.change))?;
+        }
+        Ok(())
+    }
+
+    fn enter(&self, ledger: &mut Ledger, now: Timestamp) {
+        for plan in self.plans() {
+            for section in &plan.schedule.sections {
+                let files = section.files.iter().map(|file| &plan.files()[*file]);
+                for file in files.filter(|file| file.is_unreadable()) {
+                    ledger.enter_unread(&file.change, &section.name, plan.member.as_ref(), now);
+                }
+            }
+        }
+        let (request, _) = self.first();
+        ledger.branch.kept = request.kept.clone();
+        if let Some(base) = request.target.base_ref.as_deref().filter(|_| request.gives_base) {
+            ledger.branch.remember_base(base);
+        }
+        ledger.begin(self.run(now), self.calls_reviewer());
+    }
+
+    fn run(&self, now: Timestamp) -> Run {
+        let (request, first) = self.first();
+        let mut notes = self.gathered(|request, plan| plan.notes(request));
+        notes.extend(self.spared_calls());
+        Run {
+            number: 0,
+            started: now,
+            policy: request.policy,
+            called: Vec::new(),
+            target: request.target.clone(),
+            sections: self.plans().flat_map(Plan::sections).collect(),
+            criteria: request.kept.criteria.clone(),
+            max_rounds: request.max_rounds,
+            round: None,
+            ending: None,
+            reviewer_calls: 0,
+            usage: Usage::default(),
+            notes,
+            chosen_sections: self.gathered(|request, plan| plan.chosen_sections(request)),
+            planned: Some(self.cost()),
+            excluded: first.briefing.excluded.iter().map(|file| file.change.clone()).collect(),
+            too_large: self.gathered(|_, plan| {
+                let too_large = plan.files().iter().filter(|file| file.is_too_large());
+                too_large.map(|file| file.path().clone()).collect()
+            }),
+            denied: self.gathered(|_, plan| plan.briefing.guarded.files.clone()),
+        }
+    }
+
+    /// Notes on the reviewers that have had this content.
+    fn spared_calls(&self) -> Vec<String> {
+        let spared = self.plans().filter(|plan| {
+            !plan.calls_reviewer() && plan.files().iter().any(|file| !file.is_unreadable())
+        });
+        if self.calls_reviewer() {
+            let members = spared.filter_map(|plan| plan.member.as_ref());
+            return members
+                .map(|name| format!("{name} has reviewed this content, so it was not called"))
+                .collect();
+        }
+        let note = "this content has been reviewed, so no reviewer was called; --all asks again";
+        spared.take(1).map(|_| note.to_owned()).collect()
+    }
+}
