@@ -12,6 +12,7 @@ mod log;
 mod manual;
 mod output;
 mod progress;
+mod request;
 mod resolve;
 mod review;
 mod run_options;
@@ -54,7 +55,7 @@ enum Command {
     #[command(
         after_help = "Examples:\n  rubber-duck review\n  rubber-duck review --base main --reviewer claude --context pr.md"
     )]
-    Review(Box<review::ReviewArgs>),
+    Review(Box<request::ReviewArgs>),
     /// Show the latest review, and whether it still holds
     #[command(after_help = "Example:\n  rubber-duck status --wait --timeout 100")]
     Status(status::StatusArgs),
@@ -84,7 +85,7 @@ enum Command {
     #[command(
         after_help = "Example:\n  rubber-duck prompt > prompt.md && rubber-duck codex prompt.md"
     )]
-    Prompt(review::ChangeArgs),
+    Prompt(request::ChangeArgs),
     /// Review a pull request a second time, fix what is found, and label it
     #[command(after_help = double_check::EXAMPLES)]
     DoubleCheck(double_check::DoubleCheckArgs),

@@ -1,113 +1,18 @@
-//! `review` and `prompt`: from flags and settings to a request.
-
-use std::collections::HashSet;
-use std::fs::File;
-use std::num::{NonZeroU32, NonZeroUsize};
-use std::path::{Path, PathBuf};
-
-use clap::Args;
+//! `review` and `prompt`.
 
 use super::exit::Exit;
 use super::output;
 use super::progress::ProgressLines;
-use super::run_options::RunOptions;
+use super::request::{ChangeArgs, ReviewArgs, requests, target};
 use super::{background, status};
-use crate::command::base;
-use crate::command::launcher::prepare;
-use crate::command::review::{
-    self, DEFAULT_JOBS, DEFAULT_MAX_ROUNDS, Plan, ReviewRequest, RoundPlan, Update,
-};
+use crate::command::review::{self, Plan, RoundPlan, Update};
 use crate::command::store::Store;
-use crate::config::settings::Settings;
 use crate::domain::change::{FileChange, Paths};
-use crate::domain::error::{Context, Result, misuse, refuse};
-use crate::domain::ledger::{KeptFlags, Ledger, State};
-use crate::domain::path::RepoPath;
-use crate::domain::render::Format;
-use crate::domain::reviewer_id::ReviewerId;
-use crate::domain::target::{Source, Target};
+use crate::domain::error::{Result, misuse};
+use crate::domain::ledger::State;
 use crate::domain::text;
 use crate::git::Repo;
-use crate::git::base::Base;
-use crate::git::target::Selection;
-use crate::reviewer::{Project, Reviewer, caller, shims};
-use crate::sys::files;
-
-/// What a prompt is made from.
-#[derive(Args, Default)]
-pub struct ChangeArgs {
-    /// Only these files (git pathspecs)
-    #[arg(value_name = "PATH")]
-    paths: Vec<String>,
-    /// What is staged (the default, unless the work tree is clean)
-    #[arg(long, group = "target")]
-    staged: bool,
-    /// The branch, from its merge base with REF
-    #[arg(long, group = "target", value_name = "REF")]
-    base: Option<String>,
-    /// One commit, against its first parent
-    #[arg(long, group = "target", value_name = "REV")]
-    commit: Option<String>,
-    /// All uncommitted work, new files included
-    #[arg(long, group = "target")]
-    worktree: bool,
-    /// Intent or a pull request's text, given as data; - is stdin
-    #[arg(long, value_name = "FILE")]
-    context: Option<PathBuf>,
-    /// Only these skills' review criteria, or `none`
-    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
-    criteria: Option<Vec<String>>,
-    /// Use this reviewer and no other; repeat it for a panel
-    #[arg(long = "reviewer", value_enum, value_name = "R", value_delimiter = ',')]
-    reviewers: Vec<Reviewer>,
-    /// Put these files in a section of their own (repeatable)
-    #[arg(long = "section", value_name = "NAME=PATHSPEC", value_parser = section)]
-    sections: Vec<(String, String)>,
-}
-
-#[derive(Args, Default)]
-pub struct ReviewArgs {
-    #[command(flatten)]
-    change: ChangeArgs,
-    /// Sections to review at a time [default: 3]
-    #[arg(long, value_name = "N")]
-    jobs: Option<NonZeroUsize>,
-    /// Review in the work tree, with its submodules and dependencies
-    #[arg(long)]
-    in_place: bool,
-    /// Review unchanged files again too
-    #[arg(long)]
-    all: bool,
-    /// Discard stored reviews and decisions, but no open blocking finding
-    #[arg(long)]
-    fresh: bool,
-    /// Stop after this many rounds without convergence [default: 5]
-    #[arg(long, value_name = "N")]
-    max_rounds: Option<NonZeroU32>,
-    /// Refuse a review that takes more calls than this
-    #[arg(long, value_name = "N")]
-    max_calls: Option<usize>,
-    /// Print the plan and call no reviewer
-    #[arg(long, conflicts_with = "background")]
-    dry_run: bool,
-    /// Return at once, with exit 5; `status --wait` gives the result
-    #[arg(long)]
-    background: bool,
-    /// The output format [default: text]
-    #[arg(long, value_enum)]
-    format: Option<Format>,
-    #[command(flatten)]
-    run: RunOptions,
-}
-
-fn section(text: &str) -> Result<(String, String), &'static str> {
-    let parts = text
-        .split_once('=')
-        .filter(|(name, spec)| prepare::is_section_name(name) && !spec.is_empty());
-    parts
-        .map(|(name, spec)| (name.to_owned(), spec.to_owned()))
-        .ok_or("write NAME=PATHSPEC, with a name of letters, digits, `.`, `_` and `-`")
-}
+use crate::reviewer::{caller, shims};
 
 pub fn review(args: &ReviewArgs) -> Result<Exit> {
     let repo = Repo::current()?;
@@ -161,7 +66,7 @@ pub fn prompt(change: ChangeArgs) -> Result<Exit> {
     let repo = Repo::current()?;
     let store = Store::of(&repo)?;
     let ledger = store.read()?;
-    let args = ReviewArgs { change, ..ReviewArgs::default() };
+    let args = ReviewArgs::from(change);
     let (mut requests, _) = requests(&repo, &ledger, &args, target(&repo, &ledger, &args.change)?)?;
     let mut request = requests.swap_remove(0);
     // Whoever gets the printed prompt works in this checkout.
@@ -193,130 +98,4 @@ pub fn prompt(change: ChangeArgs) -> Result<Exit> {
     }
     output::print(&text::printable(&page))?;
     Ok(Exit::Done)
-}
-
-fn target(repo: &Repo, ledger: &Ledger, change: &ChangeArgs) -> Result<Target> {
-    let selection = match (&change.base, &change.commit) {
-        (Some(base), _) => Selection::Base(Base::named(base)),
-        (_, Some(commit)) => Selection::Commit(commit.clone()),
-        _ if change.staged => Selection::Staged,
-        _ if change.worktree => Selection::Worktree,
-        _ => match review::continued(repo, ledger)? {
-            Some(selection) => selection,
-            None => base::default_selection(repo, ledger.branch.base.as_deref())?,
-        },
-    };
-    let directory =
-        std::env::current_dir()?.strip_prefix(&repo.root).map(Path::to_owned).unwrap_or_default();
-    repo.target(&selection, Paths { directory, specs: change.paths.clone() })
-}
-
-/// One for each member of a panel, or else a single one.
-fn requests(
-    repo: &Repo,
-    ledger: &Ledger,
-    args: &ReviewArgs,
-    target: Target,
-) -> Result<(Vec<ReviewRequest>, Settings)> {
-    let change = &args.change;
-    let settings = Settings::load(repo, &target.base, &target.tree)?;
-    let context = change.context.as_deref().map(context).transpose()?;
-    let named = change.reviewers.iter().map(|reviewer| reviewer.id()).collect();
-    let given = KeptFlags::new(context, change.criteria.clone(), named);
-    let earlier =
-        if args.fresh { KeptFlags::default() } else { review::kept_flags(repo, ledger, &target)? };
-    let (kept, mut notes) = earlier.with(given);
-    let reviewers = reviewers(&kept, &settings)?;
-    let flags = args.run.options()?;
-    let mut panel = Vec::new();
-    if reviewers.len() > 1 {
-        if flags.model.is_some() {
-            return Err(refuse(
-                "--model is one reviewer's, and this review has several",
-                "leave it out, and choose each model in that reviewer's own settings",
-            ));
-        }
-        panel.extend(reviewers.iter().map(|reviewer| reviewer.id()));
-    }
-    notes.extend(settings.note.clone());
-    if let Some(name) = &target.base_ref {
-        notes.extend(repo.stale_base_note(name)?);
-    }
-    if change.base.is_none() && target.source == Source::Head {
-        notes.extend(untracked_note(&repo.untracked()?));
-    }
-    let request = ReviewRequest {
-        notes,
-        reviewer: None,
-        options: settings.fill(flags.clone(), None),
-        panel,
-        project: Project::at(repo, &target.base)?.in_checkout(repo, Some(&target.tree))?,
-        sections: change.sections.clone(),
-        jobs: args.jobs.or(settings.jobs).map_or(DEFAULT_JOBS, NonZeroUsize::get),
-        gives_base: change.base.is_some(),
-        gives_context: change.context.is_some(),
-        criteria: kept.criteria.clone().or(settings.criteria.as_ref().map(|names| names.to_vec())),
-        kept,
-        language: settings.language.clone(),
-        exclusions: settings.exclusions(),
-        policy: Settings::committed(repo, Some(&target.base))?.policy(),
-        section_bytes: settings.section_bytes(),
-        window_bytes: settings.window_bytes(),
-        max_calls: args.max_calls.or(settings.max_calls),
-        in_place: args.in_place || settings.in_place,
-        all: args.all,
-        fresh: args.fresh,
-        max_rounds: args
-            .max_rounds
-            .or(settings.max_rounds)
-            .map_or(DEFAULT_MAX_ROUNDS, NonZeroU32::get),
-        target,
-    };
-    let with = |reviewer: &Reviewer| {
-        let mut options = settings.fill(flags.clone(), Some(*reviewer));
-        if !request.panel.is_empty() && !settings.names(*reviewer) {
-            options.model = None;
-        }
-        ReviewRequest { reviewer: Some(*reviewer), options, ..request.clone() }
-    };
-    let requests = Vec::from_iter(reviewers.iter().map(with));
-    Ok((if requests.is_empty() { vec![request] } else { requests }, settings))
-}
-
-/// Those that the flags name, or else the settings; each once.
-fn reviewers(kept: &KeptFlags, settings: &Settings) -> Result<Vec<Reviewer>> {
-    let find =
-        |id: &ReviewerId| Reviewer::find(&id.to_string()).context("an earlier round's --reviewer");
-    let mut named = kept.reviewers().iter().map(find).collect::<Result<Vec<_>>>()?;
-    if named.is_empty() {
-        named = settings.reviewers()?;
-    }
-    let mut seen = HashSet::new();
-    named.retain(|reviewer| seen.insert(reviewer.name()));
-    Ok(named)
-}
-
-fn untracked_note(untracked: &[RepoPath]) -> Option<String> {
-    let (first, others) = untracked.split_first()?;
-    let more =
-        if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
-    Some(format!(
-        "not reviewed, because untracked: {first}{more}; `git add` what belongs to the change"
-    ))
-}
-
-fn context(path: &Path) -> Result<String> {
-    let name = format!("context file {}", path.display());
-    let text = match path.to_str() {
-        Some("-" | "/dev/stdin") => files::read_text_from(std::io::stdin(), &name)?,
-        // A shell's `<(command)`.
-        _ if path.starts_with("/dev/fd") => files::read_text_from(File::open(path)?, &name)?,
-        _ => files::read_text(path, "context file")?,
-    };
-    if text.trim().is_empty() {
-        return Err(misuse(format!(
-            "{name} is empty; write the intent into it, or leave --context out"
-        )));
-    }
-    Ok(text)
 }
