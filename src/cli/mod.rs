@@ -1,5 +1,6 @@
 //! The command line: what was typed, which module does it, and what is printed.
 
+mod ask;
 mod background;
 mod doctor;
 mod double_check;
@@ -67,6 +68,12 @@ enum Command {
         after_help = "Examples:\n  rubber-duck resolve F1 F4-F6 --reject \"the caller checks this\"\n  rubber-duck resolve data/big.csv --waive \"a fixture\""
     )]
     Resolve(resolve::ResolveArgs),
+    /// Ask a reviewer about the change, or about one finding
+    #[command(
+        override_usage = "rubber-duck ask [OPTIONS] [FINDING] <TEXT>",
+        after_help = "Examples:\n  rubber-duck ask F3 \"Which caller passes an empty list?\"\n  rubber-duck ask --reviewer claude \"Can the old rows still be read?\""
+    )]
+    Ask(ask::AskArgs),
     /// Exit 0 only if exactly this content has converged
     #[command(after_help = "Examples:\n  rubber-duck gate\n  rubber-duck gate --base origin/main")]
     Gate(gate::GateArgs),
@@ -170,6 +177,7 @@ fn dispatch(command: Command) -> Result<Exit> {
         Command::Status(args) => status::status(&args),
         Command::Cancel => status::cancel(),
         Command::Resolve(args) => resolve::resolve(args),
+        Command::Ask(args) => ask::ask(args),
         Command::Gate(args) => gate::gate(&args),
         Command::Log(args) => log::log(&args),
         Command::Install(args) => install::install(&args),

@@ -25,12 +25,9 @@ use crate::git::target::Selection;
 use crate::reviewer::{Project, Reviewer};
 use crate::sys::files;
 
-/// What a prompt is made from.
-#[derive(Args, Default)]
-pub struct ChangeArgs {
-    /// Only these files (git pathspecs)
-    #[arg(value_name = "PATH")]
-    paths: Vec<String>,
+/// Which change is meant.
+#[derive(Args, Default, PartialEq)]
+pub struct TargetArgs {
     /// What is staged (the default, unless the work tree is clean)
     #[arg(long, group = "target")]
     staged: bool,
@@ -43,6 +40,16 @@ pub struct ChangeArgs {
     /// All uncommitted work, new files included
     #[arg(long, group = "target")]
     worktree: bool,
+}
+
+/// What a prompt is made from.
+#[derive(Args, Default)]
+pub struct ChangeArgs {
+    /// Only these files (git pathspecs)
+    #[arg(value_name = "PATH")]
+    paths: Vec<String>,
+    #[command(flatten)]
+    target: TargetArgs,
     /// Intent or a pull request's text, given as data; - is stdin
     #[arg(long, value_name = "FILE")]
     context: Option<PathBuf>,
@@ -92,6 +99,30 @@ pub struct ReviewArgs {
     run: RunOptions,
 }
 
+impl TargetArgs {
+    /// These flags, or with none those of the latest review, where no default would find its change.
+    pub fn or_latest(self, ledger: &Ledger) -> Self {
+        let Some(run) = ledger.run.as_ref().filter(|_| self == Self::default()) else {
+            return self;
+        };
+        let Target { source, commit, .. } = &run.target;
+        Self {
+            worktree: *source == Source::Disk,
+            commit: commit.as_ref().map(ToString::to_string),
+            ..self
+        }
+    }
+}
+
+impl ReviewArgs {
+    /// The flags of a review of the whole target.
+    pub fn of(target: TargetArgs, reviewer: Option<Reviewer>, run: RunOptions) -> Self {
+        let change =
+            ChangeArgs { target, reviewers: Vec::from_iter(reviewer), ..ChangeArgs::default() };
+        Self { change, run, ..Self::default() }
+    }
+}
+
 impl From<ChangeArgs> for ReviewArgs {
     fn from(change: ChangeArgs) -> Self {
         Self { change, ..Self::default() }
@@ -108,11 +139,12 @@ fn section(text: &str) -> Result<(String, String), &'static str> {
 }
 
 pub fn target(repo: &Repo, ledger: &Ledger, change: &ChangeArgs) -> Result<Target> {
-    let selection = match (&change.base, &change.commit) {
+    let chosen = &change.target;
+    let selection = match (&chosen.base, &chosen.commit) {
         (Some(base), _) => Selection::Base(Base::named(base)),
         (_, Some(commit)) => Selection::Commit(commit.clone()),
-        _ if change.staged => Selection::Staged,
-        _ if change.worktree => Selection::Worktree,
+        _ if chosen.staged => Selection::Staged,
+        _ if chosen.worktree => Selection::Worktree,
         _ => match review::continued(repo, ledger)? {
             Some(selection) => selection,
             None => base::default_selection(repo, ledger.branch.base.as_deref())?,
@@ -154,7 +186,7 @@ pub fn requests(
     if let Some(name) = &target.base_ref {
         notes.extend(repo.stale_base_note(name)?);
     }
-    if change.base.is_none() && target.source == Source::Head {
+    if change.target.base.is_none() && target.source == Source::Head {
         notes.extend(untracked_note(&repo.untracked()?));
     }
     let request = ReviewRequest {
@@ -165,7 +197,7 @@ pub fn requests(
         project: Project::at(repo, &target.base)?.in_checkout(repo, Some(&target.tree))?,
         sections: change.sections.clone(),
         jobs: args.jobs.or(settings.jobs).map_or(DEFAULT_JOBS, NonZeroUsize::get),
-        gives_base: change.base.is_some(),
+        gives_base: change.target.base.is_some(),
         gives_context: change.context.is_some(),
         criteria: kept.criteria.clone().or(settings.criteria.as_ref().map(|names| names.to_vec())),
         kept,

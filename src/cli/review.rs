@@ -10,6 +10,7 @@ use crate::command::store::Store;
 use crate::domain::change::{FileChange, Paths};
 use crate::domain::error::{Result, misuse};
 use crate::domain::ledger::State;
+use crate::domain::target::Target;
 use crate::domain::text;
 use crate::git::Repo;
 use crate::reviewer::{caller, shims};
@@ -33,10 +34,7 @@ pub fn review(args: &ReviewArgs) -> Result<Exit> {
     let ledger = store.read()?;
     let target = target(&repo, &ledger, &args.change)?;
     if !args.dry_run {
-        shims::resolve(|repo| {
-            let changes = repo.changes(&target.base, &target.tree, &Paths::default())?;
-            Ok(changes.iter().flat_map(FileChange::paths).cloned().collect())
-        })?;
+        resolve_shims(&target)?;
     }
     let description = target.description.clone();
     let (requests, settings) = requests(&repo, &ledger, args, target)?;
@@ -98,4 +96,11 @@ pub fn prompt(change: ChangeArgs) -> Result<Exit> {
     }
     output::print(&text::printable(&page))?;
     Ok(Exit::Done)
+}
+
+pub fn resolve_shims(target: &Target) -> Result<()> {
+    shims::resolve(|repo| {
+        let changes = repo.changes(&target.base, &target.tree, &Paths::default())?;
+        Ok(changes.iter().flat_map(FileChange::paths).cloned().collect())
+    })
 }

@@ -1,5 +1,6 @@
-//! `review`: one round, from a target to its entry in the ledger.
+//! `review`: one round, from a target to its entry in the ledger. `ask` briefs its reviewer alike.
 
+mod ask;
 mod assignment;
 mod briefing;
 mod calling;
@@ -15,6 +16,7 @@ mod task;
 
 use std::collections::HashSet;
 
+pub use self::ask::{Question, ask};
 use self::assignment::Assignment;
 pub use self::plan::Plan;
 pub use self::round_plan::RoundPlan;

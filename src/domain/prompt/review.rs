@@ -3,11 +3,14 @@
 
 use super::{Access, Guidance, History, as_data, commit_messages, fill, language};
 use crate::domain::change::Oid;
+use crate::domain::finding::Statement;
 use crate::domain::path::RepoPath;
 use crate::domain::text;
 
 pub(super) const TEMPLATE: &str = include_str!("../../../references/reviewer-prompt.md");
 pub(super) const CROSS_CHECK: &str = include_str!("../../../references/cross-check.md");
+
+const QUESTION: &str = include_str!("../../../references/ask.md");
 
 const SUMMARY_CHARACTERS: usize = 8_000;
 
@@ -55,6 +58,24 @@ impl Overview<'_> {
                 ("change", &self.change(access)),
                 ("intent", &self.intent()),
                 ("part", &(self.part(part) + &history.render())),
+            ],
+        )
+    }
+
+    /// The instructions of `ask`, from `references/ask.md`.
+    pub fn question(&self, access: &Access, text: &str, finding: Option<&Statement>) -> String {
+        let finding = finding.map(|Statement { place, claim, evidence, .. }| {
+            let said =
+                as_data("What a reviewer has said", &format!("{place}: {claim}\n{evidence}"));
+            format!("\n# The finding\n\n{said}")
+        });
+        fill(
+            QUESTION,
+            &[
+                ("language", &language(self.language)),
+                ("change", &(self.change(access) + &self.intent())),
+                ("finding", &finding.unwrap_or_default()),
+                ("question", text),
             ],
         )
     }

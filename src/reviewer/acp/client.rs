@@ -12,7 +12,7 @@ use crate::domain::error::Failure;
 use crate::domain::limits;
 use crate::reviewer::program::ClientPipes;
 use crate::reviewer::tools::Toolbox;
-use crate::reviewer::tools::journal::{Entry, Journal};
+use crate::reviewer::tools::journal::{CallJournal, Entry};
 
 /// Not every agent waits for an MCP server before it asks its model.
 const LISTING_WAIT: Duration = Duration::from_secs(30);
@@ -55,7 +55,7 @@ impl AcpClient {
             client: &self,
             to_agent: pipes.to_program,
             from_agent: BufReader::new(pipes.from_program),
-            desk: SharedDesk::new(Desk { toolbox, journal: Journal::new(pipes.stream, None) }),
+            desk: SharedDesk::new(Desk { toolbox, journal: CallJournal::new(pipes.stream, None) }),
             updates: Updates::default(),
             requests: 0,
         };

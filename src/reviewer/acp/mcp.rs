@@ -14,7 +14,7 @@ use super::SERVER;
 use crate::domain::error::{Failure, Result};
 use crate::domain::text;
 use crate::reviewer::tools::Toolbox;
-use crate::reviewer::tools::journal::Journal;
+use crate::reviewer::tools::journal::CallJournal;
 
 const PROTOCOL: &str = "2025-06-18";
 const REQUEST_BYTES: u64 = 8 << 20;
@@ -23,7 +23,7 @@ const METHOD_NOT_FOUND: i64 = -32601;
 /// What the server and the ACP client share.
 pub struct Desk {
     pub toolbox: Toolbox,
-    pub journal: Journal<PipeWriter>,
+    pub journal: CallJournal<PipeWriter>,
 }
 
 #[derive(Clone)]

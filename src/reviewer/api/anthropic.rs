@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::wire::{ModelReply, ModelRequest, ToolCall, Wire, text_at, without_nulls};
+use super::wire::{ModelReply, ModelRequest, ToolCall, WireFormat, text_at, without_nulls};
 use crate::reviewer::tools::{ToolResult, ToolSpec};
 
 /// The format requires a limit. This one fits a request that is not streamed.
@@ -10,7 +10,7 @@ const MOST_TOKENS: u32 = 16_000;
 
 pub struct AnthropicWire;
 
-impl Wire for AnthropicWire {
+impl WireFormat for AnthropicWire {
     fn address(&self, url: &str) -> String {
         format!("{}/v1/messages", url.trim_end_matches("/messages").trim_end_matches("/v1"))
     }

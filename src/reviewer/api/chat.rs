@@ -2,12 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::wire::{ModelReply, ModelRequest, ToolCall, Wire, elements, text_at, without_nulls};
+use super::wire::{
+    ModelReply, ModelRequest, ToolCall, WireFormat, elements, text_at, without_nulls,
+};
 use crate::reviewer::tools::{ToolResult, ToolSpec};
 
 pub struct ChatWire;
 
-impl Wire for ChatWire {
+impl WireFormat for ChatWire {
     fn address(&self, url: &str) -> String {
         format!("{}/chat/completions", url.trim_end_matches("/chat/completions"))
     }

@@ -13,7 +13,7 @@ mod wire;
 use self::server::Server;
 use self::session::ApiSession;
 pub use self::wire::{Endpoint, WireName};
-use super::tools::journal::{Journal, JournalDecoder};
+use super::tools::journal::{CallJournal, JournalDecoder};
 use super::tools::{self, Toolbox};
 use super::{Account, Adapter, Call, CallEnd, Host, Profile, Project, Sandbox, Terms};
 use crate::domain::error::{Failure, FailureKind, Result};
@@ -74,7 +74,7 @@ impl Adapter for ApiAdapter {
         let key = self.key()?;
         let server = Server::new(self, key.clone(), call.stall);
         let session =
-            ApiSession::new(self, call, server, Toolbox::open(call)?, Journal::new(host, key));
+            ApiSession::new(self, call, server, Toolbox::open(call)?, CallJournal::new(host, key));
         Ok(session.run().map_or_else(CallEnd::Stopped, |()| CallEnd::Exited(0)))
     }
 

@@ -3,12 +3,12 @@
 use serde_json::{Value, json};
 
 use super::chat;
-use super::wire::{ModelReply, ModelRequest, ToolCall, Wire, text_at, without_nulls};
+use super::wire::{ModelReply, ModelRequest, ToolCall, WireFormat, text_at, without_nulls};
 use crate::reviewer::tools::ToolResult;
 
 pub struct OllamaWire;
 
-impl Wire for OllamaWire {
+impl WireFormat for OllamaWire {
     fn address(&self, url: &str) -> String {
         let root = ["/v1", "/api", "/api/chat"].iter().find_map(|end| url.strip_suffix(end));
         format!("{}/api/chat", root.unwrap_or(url))

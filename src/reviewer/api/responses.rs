@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::wire::{ModelReply, ModelRequest, ToolCall, Wire, elements, text_at, without_nulls};
+use super::wire::{
+    ModelReply, ModelRequest, ToolCall, WireFormat, elements, text_at, without_nulls,
+};
 use crate::domain::text;
 use crate::reviewer::tools::{ToolResult, ToolSpec};
 
@@ -11,7 +13,7 @@ const SHARED_START_BYTES: usize = 4_000;
 
 pub struct ResponsesWire;
 
-impl Wire for ResponsesWire {
+impl WireFormat for ResponsesWire {
     fn address(&self, url: &str) -> String {
         format!("{}/responses", url.trim_end_matches("/responses"))
     }

@@ -10,7 +10,7 @@ use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::stream::{Usage, closing_verdict};
 use crate::domain::text;
 use crate::reviewer::call::SYSTEM_TEXT;
-use crate::reviewer::tools::journal::{Entry, Journal};
+use crate::reviewer::tools::journal::{CallJournal, Entry};
 use crate::reviewer::tools::{ToolSpec, Toolbox, VERDICT};
 use crate::reviewer::{Call, Host};
 
@@ -28,14 +28,14 @@ const ANSWER_TOKENS: u64 = 8_000;
 const BYTES_PER_TOKEN: u64 = 2;
 
 const WITH_TOOLS: &str = "Hand that answer in with the `verdict` tool.";
-const WITHOUT_TOOLS: &str = "You have no tools after all, so what was said of reading files does not apply. Answer from this prompt alone, with the JSON object.";
+const WITHOUT_TOOLS: &str = "\nYou have no tools after all, so what was said of reading files does not apply. Answer from this prompt alone, with the JSON object.";
 
 pub struct ApiSession<'a> {
     adapter: &'a ApiAdapter,
     call: &'a Call<'a>,
     server: Server<'a>,
     toolbox: Toolbox,
-    journal: Journal<&'a mut dyn Host>,
+    journal: CallJournal<&'a mut dyn Host>,
     /// Empty for a model without tools.
     tools: Vec<ToolSpec>,
     /// It is never trimmed.
@@ -51,7 +51,7 @@ impl<'a> ApiSession<'a> {
         call: &'a Call<'a>,
         server: Server<'a>,
         toolbox: Toolbox,
-        journal: Journal<&'a mut dyn Host>,
+        journal: CallJournal<&'a mut dyn Host>,
     ) -> Self {
         Self {
             adapter,
@@ -86,27 +86,38 @@ impl<'a> ApiSession<'a> {
 
     /// The first reply, which shows whether the model has tools.
     fn first_reply(&mut self) -> Result<ModelReply> {
-        if self.adapter.has_tools
-            && let Some(reply) = self.send(None)?
-        {
-            self.check_count(&reply)?;
-            if !reply.calls.is_empty() || !self.server_drops_tools(&reply)? {
-                return Ok(reply);
-            }
+        if !self.adapter.has_tools {
+            return self.reply_without_tools(None);
         }
-        self.journal.add(&Entry::WithoutTools)?;
-        self.tools.clear();
-        let prompt = format!("{}\n{WITHOUT_TOOLS}\n", self.call.prompt);
-        // A single request cannot show a small cut, so a longer one has to count more.
-        let padding = "padding ".repeat(PADDING_WORDS);
-        let padded = self.count_tokens(&format!("{prompt}{padding}"))?;
-        (self.history, self.floor) = (vec![user_message(&prompt)], TokenFloor::new(&prompt));
-        let reply = self.next_reply()?;
-        let least = self.floor.least().saturating_add(least_tokens(&padding));
-        if padded < least {
-            return Err(self.dropped_input(padded, least));
+        let Some(reply) = self.send(None)? else { return self.reply_without_tools(None) };
+        self.check_count(&reply)?;
+        if reply.calls.is_empty() && self.server_drops_tools(&reply)? {
+            return self.reply_without_tools(Some(reply));
         }
         Ok(reply)
+    }
+
+    /// A reply to the prompt alone. An `earlier` one will do if it ends in an answer.
+    fn reply_without_tools(&mut self, earlier: Option<ModelReply>) -> Result<ModelReply> {
+        self.journal.add(&Entry::WithoutTools)?;
+        self.tools.clear();
+        let mut prompt = self.call.prompt.to_owned();
+        let reply = match earlier.filter(|reply| self.answer_in(&reply.text).is_some()) {
+            Some(reply) => reply,
+            None => {
+                prompt += WITHOUT_TOOLS;
+                (self.history, self.floor) =
+                    (vec![user_message(&prompt)], TokenFloor::new(&prompt));
+                self.next_reply()?
+            }
+        };
+        // A single request cannot show a small cut, so a longer one has to count more.
+        let padding = " padding".repeat(PADDING_WORDS);
+        let least = self.floor.least().saturating_add(least_tokens(&padding));
+        match self.count_tokens(&(prompt + &padding))? {
+            counted if counted < least => Err(self.dropped_input(counted, least)),
+            _ => Ok(reply),
+        }
     }
 
     /// Some servers leave out the tools without a word. The prompt then counts the same without them.
@@ -220,21 +231,26 @@ impl<'a> ApiSession<'a> {
         Ok(())
     }
 
-    /// A message that ends in a verdict counts as handing it in.
-    fn answer_text(&mut self, said: &str) -> Result<()> {
+    /// The JSON object with which a message ends, if it looks like an answer and is the only one.
+    fn answer_in(&self, said: &str) -> Option<Value> {
         let is_answer = |object: Value| {
-            let keys = self.toolbox.schema()["properties"].as_object().into_iter().flatten();
-            let has_key = keys.into_iter().any(|(key, _)| object.get(key).is_some());
+            let mut keys = self.toolbox.schema()["properties"].as_object().into_iter().flatten();
+            let has_key = keys.any(|(key, _)| object.get(key).is_some());
             has_key.then_some(object).ok_or_else(String::new)
         };
-        let objection = match closing_verdict(said, is_answer) {
-            Some(Ok(answer)) => {
+        closing_verdict(said, is_answer)?.ok()
+    }
+
+    /// A message that ends in a verdict counts as handing it in.
+    fn answer_text(&mut self, said: &str) -> Result<()> {
+        let objection = match self.answer_in(said) {
+            Some(answer) => {
                 let result = self.toolbox.call(VERDICT, &answer);
                 self.journal.add(&result.entry)?;
                 result.text
             }
-            _ if self.tools.is_empty() => "Answer with the one JSON object.".to_owned(),
-            _ => format!("Go on: read with your tools, and then call `{VERDICT}`."),
+            None if self.tools.is_empty() => "Answer with the one JSON object.".to_owned(),
+            None => format!("Go on: read with your tools, and then call `{VERDICT}`."),
         };
         self.misses += 1;
         self.floor.add_user_message(&objection);

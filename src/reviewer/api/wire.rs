@@ -16,7 +16,7 @@ pub enum WireName {
     Ollama,
 }
 
-pub trait Wire: Send + Sync {
+pub trait WireFormat: Send + Sync {
     /// Where requests go, given the user's `url` without a closing slash.
     fn address(&self, url: &str) -> String;
 
@@ -34,13 +34,13 @@ pub trait Wire: Send + Sync {
 }
 
 pub struct Endpoint {
-    pub wire: &'static dyn Wire,
+    pub wire: &'static dyn WireFormat,
     pub url: Uri,
 }
 
 impl Endpoint {
     pub fn new(name: WireName, url: &str) -> Result<Self, &'static str> {
-        let wire: &dyn Wire = match name {
+        let wire: &dyn WireFormat = match name {
             WireName::Chat => &chat::ChatWire,
             WireName::Responses => &responses::ResponsesWire,
             WireName::Anthropic => &anthropic::AnthropicWire,

@@ -45,13 +45,13 @@ pub enum Entry {
     },
 }
 
-pub struct Journal<W> {
+pub struct CallJournal<W> {
     stream: W,
     /// Kept out of every entry.
     key: Option<String>,
 }
 
-impl<W: Write> Journal<W> {
+impl<W: Write> CallJournal<W> {
     pub fn new(stream: W, key: Option<String>) -> Self {
         // A local server's stand-in, such as `ollama`, would be found in any text.
         Self { stream, key: key.filter(|key| key.len() >= 8) }

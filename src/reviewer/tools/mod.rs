@@ -15,7 +15,7 @@ use self::handed_in::HandedIn;
 use self::journal::Entry;
 use self::page::{PAGE_BYTES, Page};
 pub use self::served::Versions;
-use self::served::{Served, Side};
+use self::served::{ChangeSide, Served};
 use self::specs::{ListArguments, ReadArguments, SearchArguments};
 pub use self::specs::{TOOL_NAMES, ToolSpec, VERDICT};
 use super::{Call, Role};
@@ -125,7 +125,7 @@ impl Toolbox {
     }
 
     fn read(&self, arguments: &ReadArguments) -> Result<Brought, String> {
-        let side = arguments.version.unwrap_or(Side::Head);
+        let side = arguments.version.unwrap_or(ChangeSide::Head);
         let content = self.served.text(&self.served.path(&arguments.path)?, side)?;
         let total = content.lines().count();
         let first = arguments.start_line.unwrap_or(1).max(1);
@@ -147,7 +147,7 @@ impl Toolbox {
         let pattern = Regex::new(&arguments.pattern)
             .map_err(|error| format!("Bad pattern: {}", text::clip(&error.to_string(), 300)))?;
         let matches_in = |path| {
-            let content = self.served.text(path, Side::Head).unwrap_or_default();
+            let content = self.served.text(path, ChangeSide::Head).unwrap_or_default();
             let found = content.lines().zip(1..).filter(|(line, _)| pattern.is_match(line));
             let shown = |(line, number): (&str, usize)| {
                 format!("{path}:{number}: {}", text::clip(line, MATCH_CHARACTERS))

@@ -29,7 +29,7 @@ pub struct Versions {
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Side {
+pub enum ChangeSide {
     Head,
     Base,
 }
@@ -112,15 +112,17 @@ impl Served {
     }
 
     /// The file as text. A link is described, and never followed.
-    pub fn text(&self, path: &RepoPath, side: Side) -> Result<String, String> {
+    pub fn text(&self, path: &RepoPath, side: ChangeSide) -> Result<String, String> {
         if self.is_denied(path) {
             return Err("A rule of the user's denies this path.".to_owned());
         }
         let directory = match (side, self.head.get(path), self.base.get(path)) {
-            (Side::Head, Some(_), _) => &self.root,
-            (Side::Head, None, Some(_)) => return Err("Only the base has this file.".to_owned()),
-            (Side::Base, head, Some(base)) if head == Some(base) => &self.root,
-            (Side::Base, _, Some(_)) => &self.base_files,
+            (ChangeSide::Head, Some(_), _) => &self.root,
+            (ChangeSide::Head, None, Some(_)) => {
+                return Err("Only the base has this file.".to_owned());
+            }
+            (ChangeSide::Base, head, Some(base)) if head == Some(base) => &self.root,
+            (ChangeSide::Base, _, Some(_)) => &self.base_files,
             (_, _, None) => return Err("There is no such file in this version.".to_owned()),
         };
         content(&directory.join(path.to_path_buf()))

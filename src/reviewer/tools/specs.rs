@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::served::Side;
+use super::served::ChangeSide;
 
 pub const VERDICT: &str = "verdict";
 pub const TOOL_NAMES: [&str; 4] = ["read", "search", "list", VERDICT];
@@ -20,7 +20,7 @@ pub struct ReadArguments {
     pub path: String,
     pub start_line: Option<usize>,
     pub end_line: Option<usize>,
-    pub version: Option<Side>,
+    pub version: Option<ChangeSide>,
 }
 
 #[derive(Deserialize)]

@@ -1,0 +1,81 @@
+//! `ask`.
+
+use clap::Args;
+
+use super::exit::Exit;
+use super::request::{self, ReviewArgs, TargetArgs};
+use super::run_options::RunOptions;
+use super::{TextOrJson, output};
+use crate::command::review::{self, Question};
+use crate::command::status::status;
+use crate::command::store::Store;
+use crate::domain::error::{Result, misuse, refuse};
+use crate::domain::finding::FindingId;
+use crate::domain::render::wording;
+use crate::domain::report::ShownFinding;
+use crate::domain::text;
+use crate::git::Repo;
+use crate::reviewer::{Reviewer, caller};
+
+#[derive(Args)]
+pub struct AskArgs {
+    /// The question, in quotes; before it, the finding that it is about, such as F3
+    #[arg(value_name = "TEXT", required = true)]
+    words: Vec<String>,
+    #[command(flatten)]
+    target: TargetArgs,
+    /// Who answers [default: the one that raised the finding, or would review]
+    #[arg(long, value_enum, value_name = "R")]
+    reviewer: Option<Reviewer>,
+    /// The output format
+    #[arg(long, value_enum, default_value_t)]
+    format: TextOrJson,
+    #[command(flatten)]
+    run: RunOptions,
+}
+
+pub fn ask(args: AskArgs) -> Result<Exit> {
+    let id = args.words.first().and_then(|word| FindingId::parse(word));
+    let text = args.words[usize::from(id.is_some())..].join(" ");
+    if text.trim().is_empty() {
+        return Err(misuse("the question is missing: rubber-duck ask [F3] \"<the question>\""));
+    }
+    let repo = Repo::current()?;
+    let store = Store::of(&repo)?;
+    caller::check_network()?;
+    let finding = id.map(|id| finding(&repo, &store, id)).transpose()?;
+    let raiser = finding
+        .as_ref()
+        .and_then(|finding| Reviewer::named(&finding.statement.reviewer.to_string()));
+    let reviewer = args.reviewer.or(raiser.filter(|raiser| raiser.adapter().is_installed()));
+
+    let ledger = store.read()?;
+    let flags = ReviewArgs::of(args.target.or_latest(&ledger), reviewer, args.run);
+    let target = request::target(&repo, &ledger, &flags.change)?;
+    super::review::resolve_shims(&target)?;
+    let (requests, _) = request::requests(&repo, &ledger, &flags, target)?;
+    let answer = review::ask(&repo, &requests[0], &Question { text, finding }, &output::note)?;
+    match args.format {
+        TextOrJson::Text => {
+            output::print(&format!("{}\n", text::printable(answer.answer.trim_end())))?;
+            answer.unenforced.iter().for_each(|gap| output::note(&format!("not enforced: {gap}")));
+            let cost = wording::cost(answer.reviewer_calls, &answer.usage);
+            output::note(&format!(
+                "Answered by {} ({cost}). This settles nothing.",
+                answer.reviewer
+            ));
+        }
+        TextOrJson::Json => output::print_json(&answer)?,
+    }
+    Ok(Exit::Done)
+}
+
+fn finding(repo: &Repo, store: &Store, id: FindingId) -> Result<ShownFinding> {
+    let mut findings = status(repo, store)?.findings.into_iter();
+    findings.find(|finding| finding.id == id.to_string()).ok_or_else(|| {
+        refuse(
+            format!("there is no finding {id} on this change"),
+            "`rubber-duck status` lists them",
+        )
+    })
+}
