@@ -3,6 +3,9 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod agents;
+mod api;
+mod ask;
 mod base;
 mod calls;
 mod change;
@@ -22,6 +25,7 @@ mod log;
 mod manual;
 mod omitted;
 mod output;
+mod panel;
 mod passes;
 mod prompt;
 mod proof;

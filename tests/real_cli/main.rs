@@ -1,4 +1,4 @@
-//! The real codex, claude and copilot against a scripted model on loopback, and the real hook
+//! The real CLIs and agents against a scripted model on loopback, and the real hook
 //! managers.
 //!
 //! `.ci/real-cli` installs the pinned versions and runs this suite. It shows what each CLI permits
@@ -11,10 +11,12 @@ pub mod model;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod agents;
 mod coverage;
 mod double_check;
 mod git_old;
 mod hooks;
 mod launcher;
+mod local_models;
 mod routes;
 mod scripted_model;

@@ -80,7 +80,7 @@ impl AcpClient {
 
 impl Connection<'_> {
     fn converse(&mut self) -> Result<(), Break> {
-        let server = McpServer::start(self.desk.clone())?;
+        let server = McpServer::start(&self.desk)?;
         let agent =
             self.request("initialize", json!({"protocolVersion": 1, "clientCapabilities": {}}))?;
         if agent["protocolVersion"] != 1

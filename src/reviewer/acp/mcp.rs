@@ -3,15 +3,17 @@
 //! It runs in the monitor, outside the agent's confinement, so the agent cannot edit its record.
 
 use std::io::{PipeWriter, Read};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
+use oxhttp::model::header::{AUTHORIZATION, CONTENT_TYPE};
+use oxhttp::model::{Body, HeaderValue, Method, Request, Response, StatusCode};
 use serde_json::{Value, json};
-use tiny_http::{Header, Method, Request, Response};
 
 use super::SERVER;
-use crate::domain::error::{Failure, Result};
+use crate::domain::error::{Context, Failure, Result};
 use crate::domain::text;
 use crate::reviewer::tools::Toolbox;
 use crate::reviewer::tools::journal::CallJournal;
@@ -26,7 +28,6 @@ pub struct Desk {
     pub journal: CallJournal<PipeWriter>,
 }
 
-#[derive(Clone)]
 pub struct SharedDesk(Arc<Mutex<Desk>>);
 
 impl SharedDesk {
@@ -39,27 +40,26 @@ impl SharedDesk {
     }
 }
 
-/// It serves until it is dropped.
+/// It serves for as long as the desk lasts.
 pub struct McpServer {
-    http: Arc<tiny_http::Server>,
+    address: SocketAddr,
     authorization: String,
     listed: Receiver<()>,
 }
 
 impl McpServer {
-    pub fn start(desk: SharedDesk) -> Result<Self> {
-        let http = tiny_http::Server::http("127.0.0.1:0")
-            .map_err(|error| Failure::system(format!("cannot listen on loopback: {error}")))?;
+    pub fn start(desk: &SharedDesk) -> Result<Self> {
         let mut random = [0; 32];
         getrandom::fill(&mut random).map_err(|error| Failure::system(error.to_string()))?;
         let authorization = format!("Bearer {}", text::digest(random));
-        let (http, (on_list, listed)) = (Arc::new(http), mpsc::channel());
+        let (on_list, listed) = mpsc::channel();
+        let desk = Arc::downgrade(&desk.0);
         let handler = Handler { desk, authorization: text::digest(&authorization), on_list };
-        let listener = Arc::clone(&http);
-        std::thread::Builder::new().spawn(move || {
-            listener.incoming_requests().for_each(|request| handler.serve(request))
-        })?;
-        Ok(Self { http, authorization, listed })
+        // The library does not tell which port it got, so the kernel is asked for a free one first.
+        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+        let server = oxhttp::Server::new(move |request| handler.serve(request));
+        server.bind(address).spawn().context("cannot listen on loopback")?;
+        Ok(Self { address, authorization, listed })
     }
 
     /// The server as `session/new` names it.
@@ -67,7 +67,7 @@ impl McpServer {
         json!({
             "type": "http",
             "name": SERVER,
-            "url": format!("http://{}/mcp", self.http.server_addr()),
+            "url": format!("http://{}/mcp", self.address),
             "headers": [{"name": "Authorization", "value": self.authorization}],
         })
     }
@@ -78,57 +78,47 @@ impl McpServer {
     }
 }
 
-impl Drop for McpServer {
-    fn drop(&mut self) {
-        self.http.unblock();
-    }
-}
-
 struct Handler {
-    desk: SharedDesk,
+    desk: Weak<Mutex<Desk>>,
     /// A digest, so that the time of a comparison tells nothing.
     authorization: String,
     on_list: Sender<()>,
 }
 
 impl Handler {
-    fn serve(&self, mut request: Request) {
-        let (status, body) = self.respond(&mut request);
-        let mut response = Response::from_data(body).with_status_code(status);
-        if let Ok(header) = "Content-Type: application/json".parse::<Header>() {
-            response.add_header(header);
-        }
-        // An agent that has hung up needs no answer.
-        let _ = request.respond(response);
+    fn serve(&self, request: &mut Request<Body>) -> Response<Body> {
+        let (status, body) = match self.reply(request) {
+            Ok(reply) => (StatusCode::OK, reply.to_string()),
+            Err(status) => (status, String::new()),
+        };
+        let mut response = Response::new(body.into());
+        *response.status_mut() = status;
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        response
     }
 
-    fn respond(&self, request: &mut Request) -> (u16, String) {
-        let is_ours = |header: &Header| {
-            header.field.equiv("Authorization")
-                && text::digest(header.value.as_str()) == self.authorization
-        };
-        if !request.headers().iter().any(is_ours) {
-            return (401, String::new());
+    /// The JSON-RPC reply, or the status of a request that gets none.
+    fn reply(&self, request: &mut Request<Body>) -> Result<Value, StatusCode> {
+        let given = request.headers().get(AUTHORIZATION).map(text::digest);
+        if given.as_ref() != Some(&self.authorization) {
+            return Err(StatusCode::UNAUTHORIZED);
         }
-        if *request.method() != Method::Post {
-            return (405, String::new());
+        if request.method() != Method::POST {
+            return Err(StatusCode::METHOD_NOT_ALLOWED);
         }
-        let Ok(message) =
-            serde_json::from_reader::<_, Value>(request.as_reader().take(REQUEST_BYTES))
-        else {
-            return (400, String::new());
-        };
-        let Some(id) = message.get("id") else { return (202, String::new()) };
-        let reply =
-            match self.result(message["method"].as_str().unwrap_or_default(), &message["params"]) {
-                Some(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
-                None => no_such_method(id),
-            };
-        (200, reply.to_string())
+        let message: Value = serde_json::from_reader(request.body_mut().take(REQUEST_BYTES))
+            .map_err(|_| StatusCode::BAD_REQUEST)?;
+        let id = message.get("id").ok_or(StatusCode::ACCEPTED)?;
+        let desk = SharedDesk(self.desk.upgrade().ok_or(StatusCode::GONE)?);
+        let method = message["method"].as_str().unwrap_or_default();
+        Ok(match self.result(&desk, method, &message["params"]) {
+            Some(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
+            None => no_such_method(id),
+        })
     }
 
-    fn result(&self, method: &str, parameters: &Value) -> Option<Value> {
-        let Desk { toolbox, journal } = &mut *self.desk.lock();
+    fn result(&self, desk: &SharedDesk, method: &str, parameters: &Value) -> Option<Value> {
+        let Desk { toolbox, journal } = &mut *desk.lock();
         match method {
             "initialize" => Some(json!({
                 "protocolVersion": PROTOCOL,

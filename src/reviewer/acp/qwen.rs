@@ -13,8 +13,12 @@ use crate::sys::files;
 
 const IGNORE_FILE: &str = ".qwenignore";
 const PROJECT_SETTINGS: &str = ".qwen/settings.json";
-/// Safe mode takes no list of what is allowed. A tool that is missing here has to ask, and is refused.
-const OWN_TOOLS: &str = "agent,ask_user_question,edit,enter_plan_mode,exit_plan_mode,get_goal,update_goal,glob,grep_search,list_agents,notebook_edit,read_file,run_shell_command,skill,write_file";
+/// Safe mode takes no list of what is allowed, so a new tool gets through. It then has to ask, and is
+/// under Landlock.
+const OWN_TOOLS: &str = "agent,ask_user_question,cron_create,cron_delete,cron_list,edit,enter_plan_mode,\
+    enter_worktree,exit_plan_mode,exit_worktree,get_goal,glob,grep_search,list_agents,loop_wakeup,\
+    notebook_edit,read_file,read_mcp_resource,record_artifact,report_findings,run_shell_command,\
+    send_message,skill,task_stop,update_goal,web_fetch,write_file";
 
 pub static QWEN: AcpAdapter = AcpAdapter {
     profile: Profile {

@@ -1,11 +1,10 @@
-//! What a review costs through codex and claude, beside `codex exec review` on the same change.
+//! What a review costs through codex, claude and a model's API, beside `codex exec review` on the same change.
 //! `docs/performance.md` has the method. To see the figures:
 //!
 //!     .ci/real-cli --current coverage::cost --nocapture
 
 use serde_json::json;
 
-use super::review;
 use crate::harness::{Release, Run, World};
 use crate::model::{Cli, Request, Step};
 
@@ -20,25 +19,26 @@ struct Cost {
 
 #[test]
 fn of_3_kb() {
-    compare(1, [(Cli::Codex, 2, 1.6), (Cli::Claude, 2, 1.15)]);
+    compare(1, [("codex", 2, 1.6), ("claude", 2, 1.15), ("local", 2, 0.8)]);
 }
 
 #[test]
 fn of_40_kb() {
-    compare(12, [(Cli::Codex, 3, 1.25), (Cli::Claude, 2, 1.05)]);
+    compare(12, [("codex", 3, 1.25), ("claude", 2, 1.05), ("local", 2, 1.0)]);
 }
 
-/// Each goal is a CLI with its most turns, and its most billed bytes over the peer's.
-fn compare(files: usize, goals: [(Cli, usize, f64); 2]) {
+/// Each goal is a reviewer with its most turns, and its most billed bytes over the peer's.
+fn compare(files: usize, goals: [(&str, usize, f64); 3]) {
     let peer = measure(files, |world| {
         world.command("codex").args(["exec", "review", "--uncommitted"]).run().expect_code(0);
     });
     println!("{files} files, codex exec review: {} turns, {} bytes", peer.turns, peer.billed_bytes);
-    for (cli, most_turns, most_ratio) in goals {
-        let Cost { sessions, turns, billed_bytes } =
-            measure(files, |world| drop(review(world, cli).expect_code(0)));
+    for (reviewer, most_turns, most_ratio) in goals {
+        let Cost { sessions, turns, billed_bytes } = measure(files, |world| {
+            drop(world.duck(&["review", "--reviewer", reviewer]).run().expect_code(0))
+        });
         let ratio = billed_bytes as f64 / peer.billed_bytes as f64;
-        println!("{files} files, {}: {sessions} calls, {turns} turns, {ratio:.2}x", cli.name());
+        println!("{files} files, {reviewer}: {sessions} calls, {turns} turns, {ratio:.2}x");
         assert!(sessions == 1 && turns <= most_turns && ratio <= most_ratio);
     }
 }
@@ -59,7 +59,8 @@ fn module(file: usize, is_edited: bool) -> String {
 }
 
 fn measure(files: usize, run: impl Fn(&World)) -> Cost {
-    let world = World::with_empty_repository(Release::Current);
+    let mut world = World::with_empty_repository(Release::Current);
+    world.define_local();
     let write_all = |is_edited| {
         for file in 0..files {
             world.write_in_repo(&path(file), module(file, is_edited));

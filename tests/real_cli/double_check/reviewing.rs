@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::scene::*;
 use super::script::{self, CLAIM, answer, is_repeat, item, read_then};
-use crate::harness::Run;
+use crate::harness::{Agent, Run};
 use crate::model::{Cli, Step};
 
 #[test]
@@ -210,4 +210,31 @@ fn the_callers_own_cli_serves_last_and_the_comment_says_so() {
     assert_eq!(outcome.json()["review"]["same_vendor"], true);
     expect_in(&outcome.stderr, &["same vendor"]);
     expect_in(&scene.github.posted()[0], &["**Reviewer:** claude", "same vendor"]);
+}
+
+#[test]
+fn a_reviewer_with_our_tools_reviews_and_a_cli_fixes() {
+    for reviewer in ["local", "gemini"] {
+        let mut scene = Scene::new(BUGGY);
+        scene.world.define_local();
+        scene.world.install(Agent::Gemini);
+        let prefix = if reviewer == "gemini" { "mcp_duck_" } else { "" };
+        scene.world.model.decide_with(move |request| match request.turn {
+            0 if script::is_review(request) => Step::tool(
+                format!("{prefix}read"),
+                serde_json::json!({"path": FILE, "version": "base"}),
+            ),
+            2 if script::is_review(request) => Step::say("Done."),
+            _ => script::honest(request),
+        });
+        let mut command =
+            scene.world.duck(&["double-check", "7", crate::github::REPO, "--reviewer", reviewer]);
+
+        let outcome = command.args(["--check", CHECK]).run().expect_code(0);
+
+        expect_in(&outcome.stderr, &[&format!("{reviewer} is reviewing"), "codex is fixing"]);
+        assert_eq!(scene.github.labels(), ["double-checked"]);
+        let base = &scene.world.model.requests()[1].outputs[0];
+        assert!(base.contains("return sum(prices)") && !base.contains("+ discount"), "{base}");
+    }
 }

@@ -30,6 +30,21 @@ impl Release {
     }
 }
 
+/// gemini, opencode or qwen.
+pub fn agent(name: &str) -> PathBuf {
+    installed(installs().join("agents/node_modules/.bin").join(name))
+}
+
+/// Qwen needs this version.
+pub fn node_22() -> PathBuf {
+    installed(installs().join("node22/bin/node"))
+}
+
+/// A server for models, or a file of the small model, by its path below the installs.
+pub fn of_local_models(path: &str) -> PathBuf {
+    installed(installs().join(path))
+}
+
 pub fn gh() -> PathBuf {
     installed(installs().join("gh/bin/gh"))
 }

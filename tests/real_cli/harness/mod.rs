@@ -1,5 +1,6 @@
 //! A private machine for each test: its own HOME, TMPDIR, PATH, repository and model.
 
+mod agents;
 pub mod installs;
 mod launch;
 mod old_script;
@@ -8,6 +9,7 @@ mod run;
 pub mod sample;
 mod world;
 
+pub use agents::Agent;
 pub use installs::Release;
 pub use launch::{Background, names};
 pub use run::{Outcome, Run, Running, wait_until};
@@ -23,6 +25,16 @@ macro_rules! for_each_cli_and_release {
                 codex_current(Codex, Current), codex_old(Codex, Old),
                 claude_current(Claude, Current), claude_old(Claude, Old),
                 copilot_current(Copilot, Current), copilot_old(Copilot, Old));
+        }
+    )+};
+}
+
+/// Turns each `fn(Agent)` into three tests.
+macro_rules! for_each_agent {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            use $crate::harness::Agent::{Gemini, Opencode, Qwen};
+            cases!($test: gemini(Gemini), opencode(Opencode), qwen(Qwen));
         }
     )+};
 }

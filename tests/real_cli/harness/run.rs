@@ -67,8 +67,13 @@ impl Running {
     }
 
     #[track_caller]
-    pub fn finish(mut self) -> Outcome {
-        let ended = holds_within(DEADLINE, || self.has_ended());
+    pub fn finish(self) -> Outcome {
+        self.finish_within(DEADLINE)
+    }
+
+    #[track_caller]
+    pub fn finish_within(mut self, deadline: Duration) -> Outcome {
+        let ended = holds_within(deadline, || self.has_ended());
         let text = |file| String::from_utf8_lossy(&std::fs::read(file).unwrap()).into_owned();
         let outcome = Outcome {
             command: self.command.clone(),
@@ -76,7 +81,7 @@ impl Running {
             stdout: text(&self.stdout),
             stderr: text(&self.stderr),
         };
-        assert!(ended, "still running after {DEADLINE:?}: {outcome}");
+        assert!(ended, "still running after {deadline:?}: {outcome}");
         outcome
     }
 

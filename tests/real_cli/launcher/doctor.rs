@@ -13,7 +13,7 @@ for_each_release!(refused_sandbox_is_reported);
 
 /// One field of codex, claude and copilot, in that order.
 fn field(diagnosis: &Value, name: &str) -> Value {
-    diagnosis["reviewers"].as_array().unwrap().iter().map(|tool| tool[name].clone()).collect()
+    diagnosis["reviewers"].as_array().unwrap()[..3].iter().map(|tool| tool[name].clone()).collect()
 }
 
 fn diagnose(world: &World) -> Value {

@@ -1,9 +1,10 @@
-//! A scripted model on loopback. One server speaks all three wire formats, chosen by URL path.
+//! A scripted model on loopback. One server speaks every CLI's wire format, chosen by URL path.
 //!
 //! It keeps no session state: every request carries its own history, so concurrent sessions and
 //! retries cannot disturb each other.
 
 mod chat_api;
+mod gemini_api;
 mod http;
 mod messages_api;
 mod request;
@@ -136,7 +137,9 @@ fn accept_until_stopped(listener: &TcpListener, shared: &Arc<Shared>) {
 
 fn serve(mut connection: Connection, shared: &Shared) -> io::Result<()> {
     let posted = connection.read_request()?;
+    let is_gemini = posted.path.ends_with(gemini_api::METHOD);
     let request = match posted.path.as_str() {
+        _ if is_gemini => gemini_api::decode(posted),
         "/v1/responses" => responses_api::decode(posted),
         "/v1/messages" => messages_api::decode(posted),
         "/v1/chat/completions" => chat_api::decode(posted),
@@ -144,13 +147,16 @@ fn serve(mut connection: Connection, shared: &Shared) -> io::Result<()> {
     };
     let (step, tokens) = match next_step(&request, shared) {
         Step::FillingTheWindow(step) => (*step, 990_000),
+        // Our own client holds the count against what it has sent.
+        step if request.offers("verdict") => (step, request.text().len() as u64 / 3),
         step => (step, 100),
     };
-    match step {
+    match step.with_our_tools(&request) {
         Step::Hang => connection.wait_for_hangup(),
         Step::HttpError { status, error } => {
             connection.send_json(status, &json!({"type": "error", "error": error}))
         }
+        step if is_gemini => gemini_api::reply(&mut connection, &step, tokens),
         step => match request.cli {
             Cli::Codex => responses_api::reply(&mut connection, &request, &step, tokens),
             Cli::Claude => messages_api::reply(&mut connection, &request, &step, tokens),

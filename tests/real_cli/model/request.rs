@@ -1,4 +1,4 @@
-//! What a CLI sent to the model, in one shape for all three wire formats.
+//! What a CLI sent to the model, in one shape for every wire format.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -26,6 +26,7 @@ impl Cli {
 
 #[derive(Clone, Debug)]
 pub struct Request {
+    /// The CLI whose format it is in. Every other reviewer counts as copilot.
     pub cli: Cli,
     /// The API key or bearer token.
     pub credential: String,
@@ -49,6 +50,16 @@ impl Request {
 
     pub fn offers(&self, tool: &str) -> bool {
         self.tools.iter().any(|name| name == tool)
+    }
+
+    /// What stands before the names of our tools, if the reviewer uses them.
+    pub(super) fn prefix_of_our_tools(&self) -> Option<&str> {
+        let offered = self.tools.iter().find_map(|name| name.strip_suffix("verdict"));
+        offered.or_else(|| {
+            self.prompt.split('`').find_map(|name| {
+                name.strip_suffix("verdict").filter(|prefix| prefix.contains("duck"))
+            })
+        })
     }
 
     pub fn mentions(&self, text: &str) -> bool {

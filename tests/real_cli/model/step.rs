@@ -1,6 +1,8 @@
-//! What the model can do in one turn, in words that mean the same to all three CLIs.
+//! What the model can do in one turn, in words that mean the same to every reviewer.
 
 use serde_json::{Value, json};
+
+use super::Request;
 
 #[derive(Clone, Debug)]
 pub enum Step {
@@ -85,6 +87,24 @@ impl Step {
         };
         let error = json!({"type": kind, "message": message});
         Self::HttpError { status, error }
+    }
+
+    /// For a reviewer that uses our tools, a read and a verdict are calls of those.
+    pub(super) fn with_our_tools(self, request: &Request) -> Self {
+        let Some(prefix) = request.prefix_of_our_tools() else { return self };
+        let call = |name: &str, arguments: Value| match format!("{prefix}{name}") {
+            name if request.offers(&name) => Self::tool(name, arguments),
+            // Qwen keeps them behind a tool of its own.
+            name => Self::tool("tool_call", json!({"name": name, "arguments": arguments})),
+        };
+        match self {
+            Self::Read(path) => call("read", json!({"path": path})),
+            Self::Verdict(verdict) => call("verdict", verdict),
+            Self::Together(parts) => {
+                Self::Together(parts.into_iter().map(|part| part.with_our_tools(request)).collect())
+            }
+            other => other,
+        }
     }
 
     /// The parts of one message.

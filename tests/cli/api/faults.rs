@@ -1,0 +1,206 @@
+//! Servers that drop input, lack tools, fail or hang.
+
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::Signal;
+use serde_json::json;
+
+use super::{Posted, Reply, Server, approving, clean, error, play, says};
+use crate::support::{Ran, World, eventually, signal};
+
+#[test]
+fn a_server_that_drops_input_gives_no_pass_and_the_hint_names_its_window() {
+    let counts: [(fn(&Posted) -> usize, &str); 3] = [
+        (|_| 256, "seems to be 256 tokens"),
+        // A cut too small for the floor to show.
+        (|_| 2_000, "seems to be 2000 tokens"),
+        // The oldest message goes.
+        (|posted| if posted.turn() == 0 { 3_000 } else { 900 }, "seems to be 3000 tokens"),
+    ];
+    for (count, hint) in counts {
+        let world = World::with_change("new");
+        let _server = Server::start(move |posted| play(&approving(), posted, count(posted)))
+            .serving(&world, "");
+        world
+            .duck("review --reviewer local")
+            .exits(1)
+            .prints("the server has dropped input")
+            .prints(hint);
+        world.gate("", 3);
+    }
+}
+
+#[test]
+fn no_usage_is_no_proof() {
+    let world = World::with_change("new");
+    let server = Server::start(|posted| {
+        let mut reply = play(&approving(), posted, 0);
+        reply.body.as_object_mut().unwrap().remove("usage");
+        reply
+    })
+    .serving(&world, "");
+    world.duck("review --reviewer local").exits(1).prints("reports no `usage`");
+    assert_eq!(server.requests().len(), 1);
+}
+
+#[test]
+fn an_answer_that_is_cut_or_refused_is_no_verdict() {
+    for (stop, kind) in
+        [("length", "too_large"), ("content_filter", "refusal"), ("error", "no_verdict")]
+    {
+        let world = World::with_change("new");
+        let _server = Server::start(move |posted| {
+            let mut reply = play(&approving(), posted, posted.tokens());
+            if posted.turn() == 1 {
+                reply.body["choices"][0]["finish_reason"] = json!(stop);
+            }
+            reply
+        })
+        .serving(&world, "");
+        assert_eq!(world.review("--reviewer local", 1)["failure"]["kind"], kind);
+    }
+}
+
+/// A model that answers at once, on a server that counts only the messages.
+fn without_tools(posted: &Posted, window: usize) -> Reply {
+    play(&[says(clean())], posted, window.min(posted.body["messages"].to_string().len() / 3))
+}
+
+#[test]
+fn a_model_without_tools_reviews_from_the_prompt_and_is_thin() {
+    let refusing = |posted: &Posted| match posted.body.get("tools") {
+        Some(_) => error(400, "smol does not support tools"),
+        None => without_tools(posted, usize::MAX),
+    };
+    let dropping = |posted: &Posted| without_tools(posted, usize::MAX);
+    for (answer, setting) in
+        [(refusing as fn(&Posted) -> Reply, ""), (dropping, ""), (refusing, "tools = false")]
+    {
+        let world = World::with_change("new");
+        let server = Server::start(answer).serving(&world, setting);
+        let report = world.review("--reviewer local", 0);
+        assert_eq!(
+            json!([report["sections"][0]["state"], report["reviewer_calls"]]),
+            json!(["thin", 1])
+        );
+        world.duck("status").prints("local's model has no tools, so it had only the prompt");
+        let requests = server.requests();
+        let whole = requests.iter().filter(|posted| posted.body.get("max_tokens").is_none());
+        assert_eq!(whole.filter(|posted| answer(posted).status == 200).count(), 1);
+    }
+}
+
+#[test]
+fn without_tools_a_small_cut_shows_too() {
+    let world = World::with_change("new");
+    let _server =
+        Server::start(|posted| without_tools(posted, 1_900)).serving(&world, "tools = false");
+    world.duck("review --reviewer local").exits(1).prints("the server has dropped input");
+}
+
+#[test]
+fn a_busy_server_is_asked_again_without_starting_over() {
+    let world = World::with_change("new");
+    let mut faults = vec![
+        error(503, "Loading"),
+        Reply { header: Some("Retry-After: 2".into()), ..error(429, "Slow down") },
+    ];
+    let server = Server::start(move |posted| match faults.pop_if(|_| posted.turn() == 1) {
+        Some(fault) => fault,
+        None => play(&approving(), posted, posted.tokens()),
+    })
+    .serving(&world, "");
+    let started = Instant::now();
+    assert_eq!(world.review("--reviewer local", 0)["reviewer_calls"], 1);
+    assert!(started.elapsed() >= Duration::from_secs(4));
+    assert_eq!(Vec::from_iter(server.requests().iter().map(Posted::turn)), [0, 1, 1, 1]);
+}
+
+#[test]
+fn retries_have_a_bound_and_what_cannot_pass_gets_none() {
+    let cases: [(fn() -> Reply, &str, usize); 7] = [
+        (|| error(500, "Down"), "overloaded", 5),
+        (
+            || Reply { header: Some("Retry-After: 600".into()), ..error(429, "Slow down") },
+            "quota",
+            1,
+        ),
+        (|| error(429, "insufficient_quota; try again in 1s"), "quota", 1),
+        (|| error(402, "Pay"), "quota", 1),
+        (|| error(401, "Who?"), "login", 1),
+        (|| error(404, "No such model"), "set_up", 1),
+        (|| json!({"error": {"code": 402, "message": "Pay"}}).into(), "quota", 1),
+    ];
+    for (fault, kind, requests) in cases {
+        let world = World::with_change("new");
+        let server = Server::start(move |_| fault()).serving(&world, "");
+        let failure = &world.review("--reviewer local", 1)["failure"];
+        assert_eq!((failure["kind"].as_str().unwrap(), server.requests().len()), (kind, requests));
+        assert!(failure["hint"].is_string(), "{failure}");
+    }
+}
+
+#[test]
+fn the_key_follows_no_redirect_and_reaches_no_file_or_message() {
+    let key = "my-own-secret";
+    let elsewhere = Server::playing(approving());
+    let location = format!("Location: {}/v1/chat/completions", elsewhere.url);
+    let answers: [Box<dyn FnMut(&Posted) -> Reply + Send>; 3] = [
+        Box::new(move |_| Reply { header: Some(location.clone()), ..error(307, "") }),
+        Box::new(|posted| error(401, &format!("Bad: {}", posted.headers["authorization"]))),
+        Box::new(|posted| play(&[says(&posted.headers["authorization"])], posted, posted.tokens())),
+    ];
+    for answer in answers {
+        let world = World::with_change("new");
+        let server = Server::start(answer).serving(&world, "key_env = 'MY_KEY'");
+        for command in ["review --reviewer local", "doctor --live"] {
+            let ran = Ran::of(world.duck_command(command).env("MY_KEY", format!("{key}\n")));
+            assert!(!format!("{}{}", ran.stdout, ran.stderr).contains(key), "{ran:?}");
+        }
+        world.gate("", 3);
+        assert_eq!(server.requests()[0].headers["authorization"], format!("Bearer {key}"));
+        world.try_sh(&format!("grep -rs {key} .git $TMPDIR $HOME/.config")).exits(1);
+    }
+    assert!(elsewhere.requests().is_empty());
+}
+
+#[test]
+fn a_request_ends_at_its_deadline_or_at_a_signal() {
+    let world = World::with_change("new");
+    let server = Server::start(|_| {
+        std::thread::sleep(Duration::from_secs(300));
+        error(500, "Late")
+    })
+    .serving(&world, "");
+    let mut command = world.duck_command("review --reviewer local");
+    let running = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    eventually("the request", || !server.requests().is_empty());
+    signal(running.id(), Signal::SIGTERM);
+    Ran::from(running.wait_with_output().unwrap()).exits(1).prints("cancelled");
+
+    world.duck("review --stall 1").exits(1).prints("gave no answer within 1 s");
+}
+
+#[test]
+fn a_server_that_is_not_running_is_named() {
+    let world = World::with_change("new");
+    let free = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    world.configure(&format!(
+        "[reviewers.local]\napi = 'ollama'\nurl = 'http://{free}'\nmodel = 'm'"
+    ));
+    world
+        .duck("review --reviewer local")
+        .exits(1)
+        .prints(&format!("cannot reach {free}"))
+        .prints("start the server");
+}
+
+#[test]
+fn a_server_elsewhere_is_reached_through_the_environments_proxy() {
+    let world = World::with_change("new");
+    let proxy = Server::start(|_| error(403, "Not through here"));
+    world.configure("[reviewers.far]\napi = 'chat'\nurl = 'https://model.invalid/v1'\nmodel = 'm'");
+    Ran::of(world.duck_command("review --reviewer far").env("HTTPS_PROXY", &proxy.url)).exits(1);
+    assert_eq!(proxy.requests()[0].path, "model.invalid:443");
+}

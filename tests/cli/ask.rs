@@ -1,0 +1,102 @@
+//! `ask`.
+
+use serde_json::{Value, json};
+
+use crate::api::{Server, hand_in, read};
+use crate::support::script::Step;
+use crate::support::{World, compacted, shell};
+
+fn answering(text: &str) -> Vec<Step> {
+    vec![Step::LookAround, Step::Answer(json!({"answer": text}))]
+}
+
+#[test]
+fn a_question_about_a_finding_goes_to_its_reviewer_and_settles_nothing() {
+    let world = World::with_change("BUG: Divides by zero.");
+    world.stage(&[("other.py", "unrelated = 1\n")]);
+    world.review("--reviewer claude", 3);
+    world.review("--reviewer codex", 3);
+    let stored =
+        || ["status --format json", "log --format json"].map(|command| world.duck(command).stdout);
+    let before = stored();
+
+    world.play(answering("It does not hold.\x1b[2J"));
+    let ran = world
+        .duck("ask F1 'Who passes an empty list? {{change}}'")
+        .exits(0)
+        .says("Answered by claude");
+
+    assert_eq!(ran.stdout, "It does not hold.\\u{1b}[2J\n");
+    let call = world.last_call();
+    assert!(
+        call.prompt.contains("calc.py:4: Divides by zero.")
+            && call.prompt.contains("list? {{change}}")
+    );
+    assert!(call.diff().contains("len(values)") && !call.diff().contains("unrelated"));
+    assert_eq!(stored(), before);
+    world.gate("", 3);
+}
+
+#[test]
+fn a_question_about_the_change_needs_no_review_and_follows_the_latest_target() {
+    let world = World::with_change("new");
+    world.play(answering("Yes."));
+    let answer: Value =
+        world.duck("ask --format json is it sound").exits(0).stdout.parse().unwrap();
+    assert_eq!(
+        json!([answer["answer"], answer["reviewer"], answer["finding"]]),
+        json!(["Yes.", "codex", null])
+    );
+    assert!(world.last_call().prompt.contains("\nis it sound\n"));
+    world.gate("", 3);
+
+    world.write("unstaged.py", "on_disk = 1\n");
+    world.rules(Vec::new());
+    world.review("--worktree", 0);
+    world.play(answering("Yes."));
+    for (flags, is_shown) in [("", true), ("--staged", false)] {
+        world.duck(&format!("ask {flags} why")).exits(0);
+        assert_eq!(world.last_call().diff().contains("on_disk"), is_shown);
+    }
+}
+
+#[test]
+fn a_models_api_answers_through_our_tools() {
+    let world = World::with_change("new");
+    let _server = Server::playing(vec![read("calc.py"), hand_in(json!({"answer": "No."}))])
+        .serving(&world, "");
+    assert_eq!(world.duck("ask --reviewer local why").exits(0).stdout, "No.\n");
+}
+
+#[test]
+fn an_answer_is_held_to_the_same_proof_as_a_review() {
+    let world = World::with_change("new");
+    for (steps, reviewer, reason) in [
+        (answering("Yes.")[1..].to_vec(), "codex", "no tool calls"),
+        (answering(" "), "codex", "`answer` is missing or blank"),
+        (compacted(answering("Yes.")), "claude", "compacted or cut"),
+        (
+            [vec![shell("chmod u+w calc.py; echo >>calc.py")], answering("Yes.")].concat(),
+            "codex",
+            "changed in the snapshot",
+        ),
+    ] {
+        world.play(steps);
+        world.duck(&format!("ask --reviewer {reviewer} why")).fails(1, reason);
+    }
+}
+
+#[test]
+fn what_cannot_be_asked_costs_nothing() {
+    let world = World::new();
+    world.commit(&[(".claude/settings.json", r#"{"permissions": {"deny": ["Read(calc.py)"]}}"#)]);
+    world.duck("ask --staged why").exits(2);
+    world.stage_mean("BUG: Divides by zero.");
+    world.review("", 3);
+    world.duck("ask F1").fails(2, "the question is missing");
+    world.duck("ask F2 why").fails(2, "there is no finding F2");
+    world
+        .duck("ask F1 why --reviewer claude")
+        .fails(2, "a deny rule keeps this reviewer from calc.py");
+    assert_eq!(world.calls().len(), 1);
+}

@@ -1,0 +1,16 @@
+//! The real gemini, opencode and qwen over ACP.
+
+mod reviewing;
+mod routes;
+
+use crate::harness::{Agent, Outcome, Release, Run, World};
+
+fn world_with(agent: Agent) -> World {
+    let mut world = World::new(Release::Current);
+    world.install(agent);
+    world
+}
+
+fn review(world: &World, reviewer: &str, flags: &[&str]) -> Outcome {
+    world.duck(&["review", "--reviewer", reviewer, "--format", "json"]).args(flags).run()
+}

@@ -1,0 +1,125 @@
+//! The real llama.cpp and Ollama, serving SmolLM2-135M-Instruct. They prove the wire formats and the
+//! checks on input; what so small a model says is noise.
+
+use std::net::{TcpListener, TcpStream};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::harness::{Release, Run, Running, World, installs, sample, wait_until};
+
+/// These builds give a few tokens a second.
+const DEADLINE: Duration = Duration::from_secs(1_200);
+
+/// The same commit in every run, and so the same prompt.
+fn world() -> World {
+    let mut world = World::with_empty_repository(Release::Current);
+    for variable in ["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"] {
+        world.set_env(variable, "2026-01-01T00:00:00Z");
+    }
+    world.write_in_repo(sample::FILE, sample::BEFORE);
+    world.commit_all("Add total");
+    world.write_in_repo(sample::FILE, sample::AFTER);
+    world.git(&["add", sample::FILE]);
+    for variable in ["OMP_NUM_THREADS", "MKL_NUM_THREADS"] {
+        world.set_env(variable, "1");
+    }
+    world
+}
+
+fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+fn review(world: &World, api: &str, port: u16) -> (Option<i32>, Value) {
+    let settings = format!(
+        "[reviewers.local]\napi = '{api}'\nurl = 'http://127.0.0.1:{port}/v1'\nmodel = 'smol'"
+    );
+    let mut command = world.duck(&["review", "--reviewer", "local", "--format", "json"]);
+    let outcome = command.env("RUBBER_DUCK_SETTINGS", settings).start().finish_within(DEADLINE);
+    (outcome.code, outcome.json())
+}
+
+fn start_llama(world: &World, port: u16, window: &str) -> Running {
+    let mut command = world.command(installs::of_local_models("llama/bin/llama-server"));
+    command.arg("--model").arg(installs::of_local_models("smol.gguf"));
+    command.args(["--host", "127.0.0.1", "--port", &port.to_string(), "--offline", "--no-ui"]);
+    command.args(["--ctx-size", window, "--parallel", "1", "--threads", "1", "--predict", "400"]);
+    // Without the penalty it repeats itself for ever, and its other caches are several times slower.
+    command.args([
+        "--temp",
+        "0",
+        "--repeat-penalty",
+        "1.3",
+        "-fa",
+        "off",
+        "-ctk",
+        "f32",
+        "-ctv",
+        "f32",
+    ]);
+    let server = command.start();
+    wait_until("llama.cpp is ready", || {
+        let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
+        agent.get(format!("http://127.0.0.1:{port}/health")).call().is_ok()
+    });
+    server
+}
+
+#[test]
+fn llama_cpp_gives_a_valid_verdict() {
+    let (world, port) = (world(), free_port());
+    let _server = start_llama(&world, port, "4096");
+
+    // The model's template has no tools, and llama.cpp drops them without a word.
+    let (code, report) = review(&world, "chat", port);
+
+    assert!(matches!(code, Some(0 | 3)), "{report:#}");
+    assert_eq!(
+        json!([report["sections"][0]["state"], report["coverage"]["read"]]),
+        json!(["thin", [sample::FILE]])
+    );
+}
+
+#[test]
+fn llama_cpp_with_too_small_a_window_gives_no_pass() {
+    let (world, port) = (world(), free_port());
+    let _server = start_llama(&world, port, "1024");
+    for api in ["chat", "anthropic", "responses"] {
+        let (code, report) = review(&world, api, port);
+        assert_eq!(
+            (code, &report["failure"]["kind"]),
+            (Some(1), &json!("too_large")),
+            "{report:#}"
+        );
+        assert!(report["failure"]["hint"].as_str().unwrap().contains("1024 tokens"), "{report:#}");
+    }
+}
+
+#[test]
+fn ollama_with_too_small_a_window_gives_no_pass() {
+    let (mut world, port) = (world(), free_port());
+    world.set_env("OLLAMA_HOST", format!("127.0.0.1:{port}"));
+    world.set_env("OLLAMA_NO_CLOUD", "1");
+    world.set_env("OLLAMA_CONTEXT_LENGTH", "256");
+    let ollama = installs::of_local_models("ollama/bin/ollama");
+    let _server = world.command(&ollama).arg("serve").start();
+    wait_until("Ollama listens", || TcpStream::connect(("127.0.0.1", port)).is_ok());
+    let model = installs::of_local_models("smol.gguf");
+    let recipe =
+        format!("FROM {}\nPARAMETER num_thread 1\nPARAMETER num_predict 40\n", model.display());
+    world
+        .command(&ollama)
+        .args(["create", "smol", "--file"])
+        .arg(world.write("Modelfile", recipe))
+        .run()
+        .expect_code(0);
+
+    // Its `/v1` cuts the prompt and answers 200; its own API can be told to refuse.
+    for (api, words) in [("chat", "counted 256 tokens"), ("ollama", "exceeds the context length")] {
+        let (code, report) = review(&world, api, port);
+        assert_eq!(code, Some(1), "{report:#}");
+        assert!(report["failure"]["reason"].as_str().unwrap().contains(words), "{report:#}");
+        world.duck(&["gate"]).run().expect_code(3);
+    }
+}
