@@ -42,7 +42,7 @@ Exit codes:
   3 findings open, files unread or review stale
   4 needs a person    5 still running";
 
-/// A second opinion on a code change from another model's CLI
+/// A second opinion on a code change from another model
 #[derive(Parser)]
 #[command(name = "rubber-duck", version, max_term_width = 100, after_help = OVERVIEW)]
 struct Cli {

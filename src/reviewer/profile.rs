@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use crate::domain::error::{Failure, Result, Scope, refuse};
+use crate::domain::excerpt::LEAST_PART_BYTES;
 use crate::sys::files;
 
 pub struct Profile {
@@ -95,10 +96,14 @@ impl Profile {
     }
 
     /// The most diff for a prompt that has `beside_diff` other bytes. `window` is the user's word
-    /// on what their model takes.
+    /// on what their model takes, unless its definition says that.
     pub fn room_for_diff(&self, window: Option<usize>, beside_diff: usize) -> usize {
         let (PromptLimit::Characters(limit) | PromptLimit::Bytes(limit)) = self.prompt_limit;
-        window.unwrap_or(self.window_bytes).min(limit.saturating_sub(beside_diff))
+        let window = window.filter(|_| self.kind != ReviewerKind::Defined);
+        window
+            .unwrap_or(self.window_bytes)
+            .min(limit.saturating_sub(beside_diff))
+            .max(LEAST_PART_BYTES)
     }
 
     pub fn check_prompt_size(&self, prompt: &str) -> Result<()> {

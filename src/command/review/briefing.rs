@@ -7,7 +7,7 @@ use super::guarded::Guarded;
 use crate::config::guidance;
 use crate::domain::change::{FileChange, Paths};
 use crate::domain::error::Result;
-use crate::domain::excerpt::{LEAST_PART_BYTES, MOST_PARTS};
+use crate::domain::excerpt::MOST_PARTS;
 use crate::domain::path::RepoPath;
 use crate::domain::prompt::{self, Access, Guidance, History, Overview, Part, rules};
 use crate::domain::shown::{self, ShownFile};
@@ -151,11 +151,7 @@ impl Briefing {
         let room_with = |reviewer: Reviewer| {
             reviewer.profile().room_for_diff(request.window_bytes, beside_diff)
         };
-        reviewers
-            .into_iter()
-            .map(room_with)
-            .fold(request.section_bytes, usize::min)
-            .max(LEAST_PART_BYTES)
+        reviewers.into_iter().map(room_with).fold(request.section_bytes, usize::min)
     }
 
     fn file_list(&self, target: &Target) -> String {
@@ -180,7 +176,8 @@ impl Briefing {
         let mut notes = left_out(&request.target, &self.edited_submodules);
         notes.extend(self.guidance.notes.iter().cloned());
         notes.extend(shown::encoding_note(&self.files));
-        if self.call_bytes < request.section_bytes {
+        let is_users_own_size = request.first_reviewer().is_some_and(Reviewer::is_defined_by_user);
+        if self.call_bytes < request.section_bytes && !is_users_own_size {
             notes.push(format!(
                 "a call holds {} of diff, less than `section_kb`, since the reviewer takes no more; for a model with a larger window set `window_kb`",
                 text::size(self.call_bytes)

@@ -7,7 +7,7 @@ use crate::domain::error::Result;
 use crate::reviewer::keys::Service;
 use crate::reviewer::program::Invocation;
 use crate::reviewer::tools::TOOL_NAMES;
-use crate::reviewer::{Call, Profile, PromptLimit};
+use crate::reviewer::{Call, Profile};
 use crate::sys::files;
 
 const IGNORE_FILE: &str = ".geminiignore";
@@ -20,7 +20,6 @@ const SETTINGS: &str =
 pub static GEMINI: AcpAdapter = AcpAdapter {
     profile: Profile {
         name: "gemini",
-        prompt_limit: PromptLimit::Bytes(230_000),
         window_bytes: 160_000,
         caller_variables: &["GEMINI_CLI"],
         install: "npm install -g @google/gemini-cli",

@@ -264,8 +264,10 @@ impl<'a> ApiSession<'a> {
         match stop {
             "stop" | "end_turn" | "eos" | "completed" | "tool_calls" | "tool_use" => Ok(()),
             "length" | "max_tokens" | "max_output_tokens" | "model_context_window_exceeded" => {
-                Err(Failure::new(FailureKind::TooLarge, reason)
-                    .with_hint(self.adapter.window_hint(None)))
+                Err(Failure::new(FailureKind::TooLarge, reason).with_hint(format!(
+                    "either the server limits the answer, or {}",
+                    self.adapter.window_hint(None)
+                )))
             }
             "refusal" | "content_filter" => Err(Failure::new(FailureKind::Refusal, reason)),
             _ => Err(Failure::new(FailureKind::NoVerdict, reason)),

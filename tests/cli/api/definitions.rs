@@ -65,7 +65,8 @@ fn its_window_sizes_the_sections() {
     let world = World::new();
     world.stage(&[("a/one.py", &lines("one", 150)), ("b/two.py", &lines("two", 150))]);
     for (setting, calls) in [("", 1), ("context_tokens = 12000", 3)] {
-        let _server = Server::playing(approving()).serving(&world, setting);
+        let server = Server::playing(approving());
+        world.configure(&format!("window_kb = 600\n{}", server.definition("chat", setting)));
         assert_eq!(world.review("--reviewer local --dry-run", 0)["planned"]["calls"], calls);
     }
 }

@@ -86,14 +86,12 @@ fn a_full_window_loses_nothing_or_gives_no_pass(agent: Agent) {
 
     let outcome = review(&world, agent.name(), &["--max-calls", "1"]);
 
-    let at_the_verdict = &world.model.requests()[5];
-    match agent {
+    if agent == Agent::Opencode {
         // We have switched its compaction off.
-        Agent::Opencode => assert!(
-            outcome.code == Some(0) && at_the_verdict.diff().contains(sample::ADDED_LINE),
-            "{outcome}"
-        ),
-        _ => assert!(outcome.expect_code(3).stdout.contains("compacted or cut")),
+        outcome.expect_code(0);
+        assert!(world.model.requests()[5].diff().contains(sample::ADDED_LINE));
+    } else {
+        assert!(outcome.expect_code(3).stdout.contains("compacted or cut"));
     }
 }
 
