@@ -11,16 +11,8 @@ use crate::harness::{Release, Run, Running, World, installs, sample, wait_until}
 /// These builds give a few tokens a second.
 const DEADLINE: Duration = Duration::from_secs(1_200);
 
-/// The same commit in every run, and so the same prompt.
 fn world() -> World {
-    let mut world = World::with_empty_repository(Release::Current);
-    for variable in ["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"] {
-        world.set_env(variable, "2026-01-01T00:00:00Z");
-    }
-    world.write_in_repo(sample::FILE, sample::BEFORE);
-    world.commit_all("Add total");
-    world.write_in_repo(sample::FILE, sample::AFTER);
-    world.git(&["add", sample::FILE]);
+    let mut world = World::new(Release::Current);
     for variable in ["OMP_NUM_THREADS", "MKL_NUM_THREADS"] {
         world.set_env(variable, "1");
     }
@@ -44,20 +36,11 @@ fn start_llama(world: &World, port: u16, window: &str) -> Running {
     let mut command = world.command(installs::of_local_models("llama/bin/llama-server"));
     command.arg("--model").arg(installs::of_local_models("smol.gguf"));
     command.args(["--host", "127.0.0.1", "--port", &port.to_string(), "--offline", "--no-ui"]);
-    command.args(["--ctx-size", window, "--parallel", "1", "--threads", "1", "--predict", "400"]);
-    // Without the penalty it repeats itself for ever, and its other caches are several times slower.
-    command.args([
-        "--temp",
-        "0",
-        "--repeat-penalty",
-        "1.3",
-        "-fa",
-        "off",
-        "-ctk",
-        "f32",
-        "-ctv",
-        "f32",
-    ]);
+    command.args(["--ctx-size", window, "--parallel", "1", "--threads", "1", "--predict", "150"]);
+    // Left to itself the model lists findings for ever. The token is ` [],`.
+    command.args(["--temp", "0", "--repeat-penalty", "1.3", "--logit-bias", "15261+12"]);
+    // Its usual attention is several times slower in this build.
+    command.args(["-fa", "off", "-ctk", "f32", "-ctv", "f32"]);
     let server = command.start();
     wait_until("llama.cpp is ready", || {
         let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();

@@ -116,7 +116,7 @@ impl<'a> Session<'a> {
             checkout,
             login,
             config,
-            reviewer: reviewer,
+            reviewer,
             options,
             project,
             exclusions: settings.exclusions(),

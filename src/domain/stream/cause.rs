@@ -39,6 +39,7 @@ const SIGNS: &[(FailureKind, &[&str])] = &[
         FailureKind::TooLarge,
         &[
             "context window",
+            "context is too large",
             "prompt is too long",
             "context_length_exceeded",
             "exceeds the limit of",

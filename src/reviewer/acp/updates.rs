@@ -64,13 +64,18 @@ impl Updates {
         }
     }
 
-    /// Takes the result of a prompt. An error has the words that give the failure its kind.
+    /// Takes the result of a prompt. An error has the words that give the failure its kind, if no
+    /// verdict has come.
     pub fn end_turn(&mut self, result: &Value) -> Result<(), String> {
         self.add_usage(&result["usage"]);
         let said = std::mem::take(&mut self.said);
         match result["stopReason"].as_str().unwrap_or_default() {
             // Some agents report their provider's error as if the model had said it.
             "end_turn" if said.trim_start().starts_with("Error: ") => Err(said),
+            // A reminder would not bring the task back.
+            "end_turn" if self.lost_history => {
+                Err("the history outgrew the model's context window".to_owned())
+            }
             "end_turn" => Ok(()),
             "max_tokens" => Err("the prompt does not fit the model's context window".to_owned()),
             other => Err(format!("the agent ended with stop_reason: {other}")),

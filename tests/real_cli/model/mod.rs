@@ -166,11 +166,12 @@ fn serve(mut connection: Connection, shared: &Shared) -> io::Result<()> {
 }
 
 fn next_step(request: &Request, shared: &Shared) -> Step {
-    // gemini and qwen take a summary only in this form.
+    // gemini and qwen take a summary only in this form, and only if it stands for many tokens.
     if request.mentions("<state_snapshot>")
         && (request.tools.is_empty() || request.asks_for_a_summary())
     {
-        return Step::say("<state_snapshot>A review was under way.</state_snapshot>");
+        let summary = Step::say("<state_snapshot>A review was under way.</state_snapshot>");
+        return Step::FillingTheWindow(Box::new(summary));
     }
     // Titles and permission classifiers ask without tools; they are no part of the session.
     if request.tools.is_empty() {

@@ -55,11 +55,8 @@ impl Request {
     /// What stands before the names of our tools, if the reviewer uses them.
     pub(super) fn prefix_of_our_tools(&self) -> Option<&str> {
         let offered = self.tools.iter().find_map(|name| name.strip_suffix("verdict"));
-        offered.or_else(|| {
-            self.prompt.split('`').find_map(|name| {
-                name.strip_suffix("verdict").filter(|prefix| prefix.contains("duck"))
-            })
-        })
+        // Qwen lists them only on request.
+        offered.or(self.offers("tool_call").then_some("mcp__duck__"))
     }
 
     pub fn mentions(&self, text: &str) -> bool {
