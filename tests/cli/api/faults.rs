@@ -11,7 +11,8 @@ use crate::support::{Ran, World, eventually, signal};
 
 #[test]
 fn a_server_that_drops_input_gives_no_pass_and_the_hint_names_its_window() {
-    let counts: [(fn(&Posted) -> usize, &str); 3] = [
+    type Count = fn(&Posted) -> usize;
+    let counts: [(Count, &str); 3] = [
         (|_| 256, "seems to be 256 tokens"),
         // A cut too small for the floor to show.
         (|_| 2_000, "seems to be 2000 tokens"),
@@ -119,7 +120,8 @@ fn a_busy_server_is_asked_again_without_starting_over() {
 
 #[test]
 fn retries_have_a_bound_and_what_cannot_pass_gets_none() {
-    let cases: [(fn() -> Reply, &str, usize); 7] = [
+    type Fault = fn() -> Reply;
+    let cases: [(Fault, &str, usize); 7] = [
         (|| error(500, "Down"), "overloaded", 5),
         (
             || Reply { header: Some("Retry-After: 600".into()), ..error(429, "Slow down") },
@@ -143,10 +145,11 @@ fn retries_have_a_bound_and_what_cannot_pass_gets_none() {
 
 #[test]
 fn the_key_follows_no_redirect_and_reaches_no_file_or_message() {
+    type Answer = Box<dyn FnMut(&Posted) -> Reply + Send>;
     let key = "my-own-secret";
     let elsewhere = Server::playing(approving());
     let location = format!("Location: {}/v1/chat/completions", elsewhere.url);
-    let answers: [Box<dyn FnMut(&Posted) -> Reply + Send>; 3] = [
+    let answers: [Answer; 3] = [
         Box::new(move |_| Reply { header: Some(location.clone()), ..error(307, "") }),
         Box::new(|posted| error(401, &format!("Bad: {}", posted.headers["authorization"]))),
         Box::new(|posted| play(&[says(&posted.headers["authorization"])], posted, posted.tokens())),
