@@ -3,6 +3,7 @@
 mod anthropic;
 mod chat;
 mod count;
+mod doubt;
 mod ollama;
 mod refusal;
 mod responses;

@@ -3,9 +3,11 @@
 use serde_json::Value;
 
 use super::ApiAdapter;
+use super::chat;
 use super::count::{TokenFloor, least_tokens};
+use super::doubt::{Counts, Doubt};
 use super::server::Server;
-use super::wire::{ModelReply, ModelRequest, user_message};
+use super::wire::{ModelReply, ModelRequest, text_at, user_message};
 use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::stream::{Usage, closing_verdict};
 use crate::domain::text;
@@ -38,9 +40,14 @@ pub struct ApiSession<'a> {
     journal: CallJournal<&'a mut dyn Host>,
     /// Empty for a model without tools.
     tools: Vec<ToolSpec>,
+    /// Whether the server is to hold the answer to its schema.
+    wants_schema: bool,
     /// It is never trimmed.
     history: Vec<Value>,
+    /// How much of it the latest request held, and what the server counted for that.
+    sent: (usize, u64),
     floor: TokenFloor,
+    doubt: Doubt,
     usage: Usage,
     misses: usize,
 }
@@ -53,15 +60,20 @@ impl<'a> ApiSession<'a> {
         toolbox: Toolbox,
         journal: CallJournal<&'a mut dyn Host>,
     ) -> Self {
+        let tools = toolbox.specs();
+        let offered = Value::from_iter(tools.iter().map(chat::function));
         Self {
             adapter,
             call,
             server,
-            tools: toolbox.specs(),
+            tools,
+            wants_schema: false,
             toolbox,
             journal,
             history: vec![user_message(call.prompt)],
+            sent: (0, 0),
             floor: TokenFloor::new(call.prompt),
+            doubt: Doubt::new(call.prompt, &format!("{SYSTEM_TEXT}{offered}")),
             usage: Usage::default(),
             misses: 0,
         }
@@ -80,6 +92,9 @@ impl<'a> ApiSession<'a> {
                 return Err(Failure::new(FailureKind::NoVerdict, reason));
             }
             reply = self.next_reply()?;
+        }
+        if self.toolbox.verdict().is_some() && self.doubt.remains() {
+            self.check_with_padding()?;
         }
         self.journal.add(&Entry::End { verdict: self.toolbox.verdict().cloned() })
     }
@@ -101,29 +116,35 @@ impl<'a> ApiSession<'a> {
     fn reply_without_tools(&mut self, earlier: Option<ModelReply>) -> Result<ModelReply> {
         self.journal.add(&Entry::WithoutTools)?;
         self.tools.clear();
-        let mut prompt = self.call.prompt.to_owned();
-        let reply = match earlier.filter(|reply| self.answer_in(&reply.text).is_some()) {
-            Some(reply) => reply,
-            None => {
-                prompt += WITHOUT_TOOLS;
-                (self.history, self.floor) =
-                    (vec![user_message(&prompt)], TokenFloor::new(&prompt));
-                self.next_reply()?
-            }
-        };
-        // A single request cannot show a small cut, so a longer one has to count more.
+        if let Some(reply) = earlier.filter(|reply| self.answer_in(&reply.text).is_some()) {
+            return Ok(reply);
+        }
+        let prompt = format!("{}{WITHOUT_TOOLS}", self.call.prompt);
+        self.wants_schema = true;
+        self.history = vec![user_message(&prompt)];
+        self.floor = TokenFloor::new(&prompt);
+        self.doubt = Doubt::new(&prompt, SYSTEM_TEXT);
+        self.next_reply()
+    }
+
+    /// Sends the latest request again with a longer prompt. It counts more only if the server keeps
+    /// the prompt, and all of it.
+    fn check_with_padding(&mut self) -> Result<()> {
+        let (length, counted_before) = self.sent;
         let padding = " padding".repeat(PADDING_WORDS);
-        let least = self.floor.least().saturating_add(least_tokens(&padding));
-        match self.count_tokens(&(prompt + &padding))? {
+        let mut padded = self.history[..length].to_vec();
+        padded[0] = user_message(&(text_at(&padded[0]["content"]) + &padding));
+        let least = counted_before.saturating_add(least_tokens(&padding));
+        match self.count_tokens(&padded)? {
             counted if counted < least => Err(self.dropped_input(counted, least)),
-            _ => Ok(reply),
+            _ => Ok(()),
         }
     }
 
     /// Some servers leave out the tools without a word. The prompt then counts the same without them.
     fn server_drops_tools(&mut self, reply: &ModelReply) -> Result<bool> {
         let tools = std::mem::take(&mut self.tools);
-        let without = self.count_tokens(self.call.prompt);
+        let without = self.count_tokens(&[user_message(self.call.prompt)]);
         self.tools = tools;
         match without {
             Err(failure) if failure.is_cancelled() => Err(failure),
@@ -131,8 +152,8 @@ impl<'a> ApiSession<'a> {
         }
     }
 
-    fn count_tokens(&mut self, prompt: &str) -> Result<u64> {
-        let reply = self.send(Some(prompt))?.ok_or_else(lost_tools)?;
+    fn count_tokens(&mut self, history: &[Value]) -> Result<u64> {
+        let reply = self.send(Some(history))?.ok_or_else(lost_tools)?;
         self.counted(&reply)
     }
 
@@ -142,19 +163,17 @@ impl<'a> ApiSession<'a> {
         Ok(reply)
     }
 
-    /// Sends the history, or else a `probe`: a prompt of which only the count is wanted.
-    fn send(&mut self, probe: Option<&str>) -> Result<Option<ModelReply>> {
-        let probed = probe.map(|prompt| [user_message(prompt)]);
-        let wants_schema = self.tools.is_empty() && probe.is_none();
+    /// Sends the history, or else a `probe`: one of which only the count is wanted.
+    fn send(&mut self, probe: Option<&[Value]>) -> Result<Option<ModelReply>> {
         let request = ModelRequest {
             host: self.adapter.endpoint.host(),
             model: self.model(),
             effort: self.call.effort,
             context_tokens: self.adapter.context_tokens,
             system: &format!("{} {WITH_TOOLS}", SYSTEM_TEXT.trim_end()),
-            history: probed.as_ref().map_or(&self.history, |probed| probed),
+            history: probe.unwrap_or(&self.history),
             tools: &self.tools,
-            schema: wants_schema.then(|| self.toolbox.schema()),
+            schema: self.wants_schema.then(|| self.toolbox.schema()),
             most_tokens: probe.map(|_| PROBE_TOKENS),
         };
         let note_retry = |failure: &Failure| {
@@ -188,10 +207,16 @@ impl<'a> ApiSession<'a> {
 
     fn check_count(&mut self, reply: &ModelReply) -> Result<()> {
         let counted = self.counted(reply)?;
-        if self.floor.admits(counted) {
-            return Ok(());
+        if !self.floor.admits(counted) {
+            return Err(self.dropped_input(counted, self.floor.least()));
         }
-        Err(self.dropped_input(counted, self.floor.least()))
+        self.sent = (self.history.len(), counted);
+        self.doubt.add_counts(Counts {
+            input: counted,
+            cached: reply.cached_tokens.unwrap_or(0),
+            output: reply.output_tokens.unwrap_or(0),
+        });
+        Ok(())
     }
 
     fn dropped_input(&self, counted: u64, least: u64) -> Failure {
@@ -223,6 +248,7 @@ impl<'a> ApiSession<'a> {
             let result = self.toolbox.call(&call.name, &call.arguments);
             self.journal.add(&result.entry)?;
             self.floor.add_result(&result.text);
+            self.doubt.add_text(&result.text);
             results.push((call, result));
         }
         let is_miss = results.iter().any(|(call, result)| call.name == VERDICT && result.is_error);
@@ -254,6 +280,7 @@ impl<'a> ApiSession<'a> {
         };
         self.misses += 1;
         self.floor.add_user_message(&objection);
+        self.doubt.add_text(&objection);
         self.history.push(user_message(&objection));
         Ok(())
     }

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use super::{Posted, Reply, Server, approving, clean, error, play, says};
-use crate::support::{Ran, World, eventually, signal};
+use super::{Posted, Reply, Server, approving, calls, clean, error, hand_in, play, says};
+use crate::support::{Ran, World, eventually, lines, signal};
 
 #[test]
 fn a_server_that_drops_input_gives_no_pass_and_the_hint_names_its_window() {
@@ -30,6 +30,50 @@ fn a_server_that_drops_input_gives_no_pass_and_the_hint_names_its_window() {
             .prints(hint);
         world.gate("", 3);
     }
+}
+
+/// Counts as a server would that drops the prompt whole once the history is over its window.
+fn in_window(posted: &Posted, window: usize) -> usize {
+    let prompt = posted.body["messages"][1].to_string().len() / 3;
+    if posted.tokens() > window { posted.tokens() - prompt } else { posted.tokens() }
+}
+
+#[test]
+fn a_long_result_does_not_hide_that_the_prompt_is_gone() {
+    for (window, has_cache, code, requests) in
+        [(9_000, false, 1, 3), (99_000, false, 0, 3), (99_000, true, 0, 2)]
+    {
+        let world = World::with_change("new");
+        world.commit(&[("long.py", &lines("long", 2_000))]);
+        world.stage_mean("newer");
+        let long = ("read", json!({"path": "long.py"}));
+        let model = [calls(&[long.clone(), long]), hand_in(clean())];
+        let mut before = 0;
+        let server = Server::start(move |posted| {
+            let mut reply = play(&model, posted, in_window(posted, window));
+            if has_cache {
+                reply.body["usage"]["prompt_tokens_details"] = json!({"cached_tokens": before});
+            }
+            before = posted.tokens();
+            reply
+        })
+        .serving(&world, "");
+        let ran = world.duck("review --reviewer local").exits(code);
+        assert_eq!(ran.stdout.contains("the server has dropped input"), code == 1);
+        assert_eq!(server.requests().len(), requests);
+    }
+}
+
+#[test]
+fn a_cut_in_the_prompt_alone_shows_in_code_without_spaces() {
+    let world = World::new();
+    world.stage(&[("calc.py", &"value=compute(first[1],second.attr);\n".repeat(600))]);
+    let _server = Server::start(|posted| {
+        let prompt = posted.body["messages"][1].to_string().len() / 3;
+        play(&approving(), posted, posted.tokens() - prompt + prompt.min(1_500))
+    })
+    .serving(&world, "");
+    world.duck("review --reviewer local").exits(1).prints("the server has dropped input");
 }
 
 #[test]
@@ -146,7 +190,7 @@ fn retries_have_a_bound_and_what_cannot_pass_gets_none() {
 #[test]
 fn the_key_follows_no_redirect_and_reaches_no_file_or_message() {
     type Answer = Box<dyn FnMut(&Posted) -> Reply + Send>;
-    let key = "my-own-secret";
+    let key = "my-own/secret";
     let elsewhere = Server::playing(approving());
     let location = format!("Location: {}/v1/chat/completions", elsewhere.url);
     let answers: [Answer; 3] = [
