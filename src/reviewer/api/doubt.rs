@@ -11,7 +11,7 @@ const MOST_SIZE_PER_TOKEN: f64 = 8.0;
 
 /// What the server reports of one request, in tokens.
 #[derive(Clone, Copy)]
-pub struct Counts {
+pub struct TokenCounts {
     pub input: u64,
     pub cached: u64,
     pub output: u64,
@@ -21,7 +21,7 @@ pub struct Doubt {
     prompt_size: f64,
     first_request_size: f64,
     tokens_per_size: f64,
-    latest: Option<Counts>,
+    latest: Option<TokenCounts>,
     /// Of our text since the latest request.
     added_size: f64,
     has_compared: bool,
@@ -51,7 +51,7 @@ impl Doubt {
         self.added_size += size(text);
     }
 
-    pub fn add_counts(&mut self, counts: Counts) {
+    pub fn add_counts(&mut self, counts: TokenCounts) {
         match self.latest {
             None => {
                 self.tokens_per_size = counts.input as f64 / self.first_request_size;
@@ -66,7 +66,7 @@ impl Doubt {
     }
 
     /// Either the server's cache had the prompt, or the count is too high to be without it.
-    fn has_kept_prompt(&self, before: Counts, now: Counts) -> bool {
+    fn has_kept_prompt(&self, before: TokenCounts, now: TokenCounts) -> bool {
         let prompt = self.prompt_size * self.tokens_per_size;
         let most_added =
             self.added_size * self.tokens_per_size * MOST_DENSITY + before.output as f64;
@@ -95,7 +95,7 @@ mod tests {
     /// A prompt of 2,000 tokens and 500 beside it, at four letters a token.
     fn after_first(input: u64) -> Doubt {
         let mut doubt = Doubt::new(&"a".repeat(8_000), &"a".repeat(2_000));
-        doubt.add_counts(Counts { input, cached: 0, output: 50 });
+        doubt.add_counts(TokenCounts { input, cached: 0, output: 50 });
         doubt
     }
 
@@ -112,7 +112,7 @@ mod tests {
         ] {
             let mut doubt = after_first(2_500);
             doubt.add_text(&"a".repeat(result * 4));
-            doubt.add_counts(Counts { input, cached, output: 50 });
+            doubt.add_counts(TokenCounts { input, cached, output: 50 });
             assert_eq!(doubt.remains(), remains, "{result} {input} {cached}");
         }
     }
@@ -121,7 +121,7 @@ mod tests {
     fn one_request_leaves_a_doubt_and_so_does_a_first_count_that_is_low() {
         assert!(after_first(2_500).remains());
         let mut doubt = after_first(1_000);
-        doubt.add_counts(Counts { input: 1_100, cached: 1_000, output: 50 });
+        doubt.add_counts(TokenCounts { input: 1_100, cached: 1_000, output: 50 });
         assert!(doubt.remains());
     }
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::ApiAdapter;
 use super::chat;
 use super::count::{TokenFloor, least_tokens};
-use super::doubt::{Counts, Doubt};
+use super::doubt::{Doubt, TokenCounts};
 use super::server::Server;
 use super::wire::{ModelReply, ModelRequest, text_at, user_message};
 use crate::domain::error::{Failure, FailureKind, Result};
@@ -211,7 +211,7 @@ impl<'a> ApiSession<'a> {
             return Err(self.dropped_input(counted, self.floor.least()));
         }
         self.sent = (self.history.len(), counted);
-        self.doubt.add_counts(Counts {
+        self.doubt.add_counts(TokenCounts {
             input: counted,
             cached: reply.cached_tokens.unwrap_or(0),
             output: reply.output_tokens.unwrap_or(0),
