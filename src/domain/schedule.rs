@@ -62,6 +62,8 @@ impl Schedule {
             let is_unseen = constraints.named.is_some_and(|named| {
                 record.is_some_and(|record| record.reviewer.as_ref() != Some(named))
             });
+            let is_unseen =
+                is_unseen && !(constraints.member.is_some() && record.is_some_and(is_waived));
             let is_new = constraints.all || is_unseen || lacks_review(file, *record);
             is_due.push(is_new && !file.is_unreadable());
             if !is_new && file.is_spare_deletion() && record.is_some_and(is_skipped) {
@@ -103,6 +105,10 @@ impl Schedule {
 
 fn is_skipped(record: &FileRecord) -> bool {
     matches!(record.reading, Reading::Skipped(_))
+}
+
+fn is_waived(record: &FileRecord) -> bool {
+    matches!(record.reading, Reading::Waived(_))
 }
 
 fn lacks_review(file: &ShownFile, record: Option<&FileRecord>) -> bool {

@@ -150,6 +150,21 @@ fn a_fix_is_checked_by_the_reviewer_that_raised_it() {
 }
 
 #[test]
+fn a_member_that_finds_the_fix_bad_has_a_finding_of_its_own_whoever_answers_first() {
+    for slow in ["codex", "claude"] {
+        let world = with_a_fix_to_check();
+        let mut rules =
+            vec![finds("claude", &[], &[]), finds("codex", &[("calc.py:4", "[F1] Still.")], &[])];
+        let late = rules.iter_mut().find(|rule| rule.reviewer.as_deref() == Some(slow)).unwrap();
+        late.steps.insert(0, Step::SleepMs(700));
+        world.rules(rules);
+        let report = world.review("", 3);
+        let statuses = ["claude", "codex"].map(|name| &finding_of(&report, name)["status"]);
+        assert_eq!(statuses, ["fixed", "open"]);
+    }
+}
+
+#[test]
 fn only_the_user_puts_another_in_its_place_and_that_is_on_record() {
     let world = with_a_fix_to_check();
     world.rules(Vec::new());
@@ -223,4 +238,15 @@ fn a_waiver_stands_for_every_member() {
     world.gate("", 0);
     world.review(BOTH, 0);
     assert_eq!(calls(&world), [1, 1]);
+}
+
+#[test]
+fn a_waiver_releases_a_member_that_is_down() {
+    let world = World::with_change("new");
+    world.rules(vec![by("claude", vec![Step::Exit(1)])]);
+    world.review(BOTH, 1);
+    world.duck("resolve calc.py --waive 'claude is down'").exits(0);
+    let before = calls(&world);
+    world.review("", 0);
+    assert_eq!(calls(&world), before);
 }
