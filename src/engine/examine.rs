@@ -115,6 +115,7 @@ impl<'a> Engine<'a> {
             versions = Some(Versions {
                 tree: self.site.tree().clone(),
                 base: self.base.clone(),
+                head_files: self.site.head_files(self.repo)?,
                 base_files,
             });
             access = Access::OurTools;

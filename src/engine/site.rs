@@ -26,6 +26,7 @@ pub struct Site {
     /// Further directories that reviewers may read.
     readable: Vec<PathBuf>,
     base_files: OnceLock<Result<PathBuf>>,
+    head_files: OnceLock<Result<PathBuf>>,
 }
 
 enum SiteKind {
@@ -82,6 +83,7 @@ impl Site {
             base_root: None,
             readable: Vec::new(),
             base_files: OnceLock::new(),
+            head_files: OnceLock::new(),
         }
     }
 
@@ -126,6 +128,21 @@ impl Site {
             SiteKind::Snapshot { .. } => Workdir::Prepared(self.root().to_owned()),
             SiteKind::WorkTree { .. } => Workdir::WorkTree(self.root().to_owned()),
         }
+    }
+
+    /// The directory with the reviewed tree and nothing else. A work tree may have further edits, so
+    /// a copy is made when it is first needed.
+    pub(super) fn head_files(&self, repo: &Repo) -> Result<PathBuf> {
+        if let SiteKind::Snapshot { snapshot, .. } = &self.kind {
+            return Ok(snapshot.root().to_owned());
+        }
+        let copy = || {
+            let source = SnapshotSource::Tree { tree: &self.tree, head: None, changed: &[] };
+            Ok(Snapshot::create(repo, &self.directory.path().join("head"), &source)?
+                .root()
+                .to_owned())
+        };
+        self.head_files.get_or_init(copy).clone()
     }
 
     /// The directory with the base's version of each of `files`, for a reviewer that cannot run

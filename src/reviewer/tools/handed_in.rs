@@ -1,5 +1,7 @@
 //! The `verdict` tool: it takes an answer, or says what is wrong with it.
 
+use std::collections::BTreeMap;
+
 use jsonschema::Validator;
 use serde_json::Value;
 
@@ -16,12 +18,20 @@ pub struct HandedIn {
     valid: Option<Value>,
     /// False once an invalid one has come after it, since that may hold a further finding.
     is_latest: bool,
+    /// The most findings that each list has had, in invalid answers too.
+    most_findings: BTreeMap<String, usize>,
 }
 
 impl HandedIn {
     pub fn new(schema: Value) -> Result<Self> {
         let validator = jsonschema::draft7::new(&schema)?;
-        Ok(Self { schema, validator, valid: None, is_latest: false })
+        Ok(Self {
+            schema,
+            validator,
+            valid: None,
+            is_latest: false,
+            most_findings: BTreeMap::new(),
+        })
     }
 
     pub fn schema(&self) -> &Value {
@@ -35,6 +45,7 @@ impl HandedIn {
     pub fn take(&mut self, answer: &Value) -> Result<(), String> {
         let flaws = self.flaws(answer);
         self.is_latest = flaws.is_empty();
+        self.count_findings(answer);
         if !self.is_latest {
             return Err(format!(
                 "Not accepted. Mend it, and hand it in again: {}",
@@ -43,6 +54,15 @@ impl HandedIn {
         }
         self.valid = Some(answer.clone());
         Ok(())
+    }
+
+    fn count_findings(&mut self, answer: &Value) {
+        for (key, list) in self.schema["properties"].as_object().into_iter().flatten() {
+            if list["items"]["type"] == "object" || list["items"]["$ref"].is_string() {
+                let most = self.most_findings.entry(key.clone()).or_default();
+                *most = length(&answer[key]).max(*most);
+            }
+        }
     }
 
     fn flaws(&self, answer: &Value) -> Vec<String> {
@@ -61,8 +81,17 @@ impl HandedIn {
         if drops_findings(&earlier, &answer.to_string()) {
             flaws.push("it must also hold, word for word, each finding of your earlier one".into());
         }
+        for (key, most) in &self.most_findings {
+            if length(&answer[key]) < *most {
+                flaws.push(format!("`{key}` had {most} before, and must keep them all"));
+            }
+        }
         flaws
     }
+}
+
+fn length(list: &Value) -> usize {
+    list.as_array().map_or(0, Vec::len)
 }
 
 #[cfg(test)]
@@ -88,6 +117,16 @@ mod tests {
         assert!(why.contains("`answer/blocking/0`: \"evidence\" is a required"), "{why}");
         assert!(why.contains("`summary` is blank"), "{why}");
         assert_eq!(tool.accepted(), None);
+    }
+
+    #[test]
+    fn a_finding_with_a_flaw_must_be_mended_and_not_left_out() {
+        let mut tool = HandedIn::new(serde_json::from_str(SCHEMA).unwrap()).unwrap();
+        let mut answer = verdict(&[]);
+        answer["blocking"] = json!(["a.py:1 divides by zero"]);
+        tool.take(&answer).unwrap_err();
+        assert!(tool.take(&verdict(&[])).unwrap_err().contains("`blocking` had 1 before"));
+        tool.take(&verdict(&["divides by zero"])).unwrap();
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use globset::GlobBuilder;
+use globset::{GlobBuilder, GlobSet};
 use serde::{Deserialize, Serialize};
 
 use crate::domain::change::{Oid, Version};
@@ -20,9 +20,10 @@ use crate::sys::files;
 /// The two sides of a change.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Versions {
-    /// The tree whose files are in the call's directory.
     pub tree: Oid,
     pub base: Oid,
+    /// The directory with the files of `tree`, and no local edits.
+    pub head_files: PathBuf,
     /// The directory with the base's version of the changed files.
     pub base_files: PathBuf,
 }
@@ -49,7 +50,7 @@ impl Served {
     pub fn open(call: &Call<'_>, versions: &Versions) -> Result<Self> {
         let repo = Repo::open(call.cwd)?;
         Ok(Self {
-            root: call.cwd.to_owned(),
+            root: fs_err::canonicalize(&versions.head_files)?,
             base_files: fs_err::canonicalize(&versions.base_files)?,
             head: repo.files(&versions.tree, &[])?.into_iter().collect(),
             base: repo.files(&versions.base, &[])?.into_iter().collect(),
@@ -71,8 +72,8 @@ impl Served {
         let mut paths = self.matching(|path| path.starts_with(&directory));
         if paths.is_empty()
             && let Ok(glob) = GlobBuilder::new(place.trim_start_matches("./")).build()
+            && let Ok(glob) = GlobSet::new([glob])
         {
-            let glob = glob.compile_matcher();
             paths = self.matching(|path| glob.is_match(path));
         }
         if paths.is_empty() {

@@ -99,6 +99,29 @@ fn no_path_leads_out_of_the_reviewed_content() {
 }
 
 #[test]
+fn in_place_the_edits_outside_the_change_are_not_served() {
+    let world = World::new();
+    world.commit(&[("other.py", "committed\n")]);
+    world.stage_mean("staged");
+    world.write("other.py", SECRET);
+    let wanted =
+        ["head", "base"].map(|version| ("read", json!({"path": "other.py", "version": version})));
+    assert_eq!(results_of(&world, "--in-place", &wanted), ["1\tcommitted\n"; 2]);
+}
+
+#[test]
+fn a_pattern_too_large_to_compile_is_an_error_for_the_model() {
+    let world = World::with_change("new");
+    let wanted = [
+        ("list", json!({"path": "?".repeat(200_000)})),
+        ("search", json!({"pattern": "(.{999}){999}"})),
+    ];
+    let results = results_of(&world, "", &wanted);
+    assert_eq!(results[0], "There is no file at that path.");
+    assert!(results[1].starts_with("Bad pattern"), "{results:?}");
+}
+
+#[test]
 fn what_any_agent_must_not_read_stays_denied() {
     for (settings, content) in [
         (".claude/settings.json", r#"{"permissions": {"deny": ["Read(./private/**)"]}}"#),
