@@ -38,6 +38,8 @@ pub enum Refusal {
     Busy(FailureKind),
     /// The model cannot call tools.
     NoTools,
+    /// The model rejects this key of the request, which it has no use for.
+    Unwanted(&'static str),
     Final(FailureKind),
 }
 
@@ -50,6 +52,7 @@ pub fn classify(status: u16, body: &str) -> Refusal {
         400 | 403 | 429 if says(SPENT) && !says(TOO_LONG) => Refusal::Final(FailureKind::Quota),
         _ if status == 413 || says(TOO_LONG) => Refusal::Final(FailureKind::TooLarge),
         _ if says(NO_TOOLS) => Refusal::NoTools,
+        400 if says(&["encrypted content is not supported"]) => Refusal::Unwanted("include"),
         429 => Refusal::Busy(FailureKind::Quota),
         408 | 500.. => Refusal::Busy(FailureKind::Overloaded),
         _ => Refusal::Final(match cause::classify(body) {

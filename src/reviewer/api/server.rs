@@ -22,6 +22,8 @@ pub struct Server<'a> {
     client: HttpClient,
     key: Option<String>,
     deadline: Duration,
+    /// The key that is left out of each request, once the server has rejected it.
+    unwanted: Option<&'static str>,
 }
 
 /// Why a try brought no reply.
@@ -29,28 +31,32 @@ enum Miss {
     /// With the pause that the server has asked for.
     Busy(Failure, Duration),
     NoTools,
+    Unwanted(&'static str),
     Final(Failure),
 }
 
 impl<'a> Server<'a> {
     pub fn new(adapter: &'a ApiAdapter, key: Option<String>, deadline: Duration) -> Self {
         let client = HttpClient::new(adapter.endpoint.url.clone(), deadline);
-        Self { adapter, client, key, deadline }
+        Self { adapter, client, key, deadline, unwanted: None }
     }
 
     /// The reply, or `None` if the model cannot take the request's tools.
     pub fn ask(
-        &self,
+        &mut self,
         request: &ModelRequest<'_>,
         mut on_retry: impl FnMut(&Failure) -> Result<()>,
     ) -> Result<Option<ModelReply>> {
-        let body = self.adapter.endpoint.wire.body(request).to_string();
         let mut pauses = PAUSE_SECONDS.into_iter().map(Duration::from_secs);
         let mut waited = Duration::ZERO;
         loop {
-            let (failure, asked_for) = match self.try_once(&body) {
+            let (failure, asked_for) = match self.try_once(request) {
                 Ok(reply) => return Ok(Some(reply)),
                 Err(Miss::NoTools) => return Ok(None),
+                Err(Miss::Unwanted(key)) => {
+                    self.unwanted = Some(key);
+                    continue;
+                }
                 Err(Miss::Final(failure)) => return Err(failure),
                 Err(Miss::Busy(failure, asked_for)) => (failure, asked_for),
             };
@@ -67,9 +73,13 @@ impl<'a> Server<'a> {
         }
     }
 
-    fn try_once(&self, body: &str) -> Result<ModelReply, Miss> {
+    fn try_once(&self, request: &ModelRequest<'_>) -> Result<ModelReply, Miss> {
         let wire = self.adapter.endpoint.wire;
-        let response = self.client.post_json(&wire.headers(self.key.as_deref()), body.to_owned());
+        let mut body = wire.body(request);
+        if let Some(fields) = body.as_object_mut() {
+            fields.retain(|key, _| Some(key.as_str()) != self.unwanted);
+        }
+        let response = self.client.post_json(&wire.headers(self.key.as_deref()), body.to_string());
         let mut response = response.map_err(|error| self.unanswered(error))?;
         let json: Value = serde_json::from_str(&response.body).unwrap_or_default();
         if response.status == 200 {
@@ -81,6 +91,10 @@ impl<'a> Server<'a> {
             // A gateway that has sent its headers reports a later error in the body.
             let code = json["error"]["code"].as_u64().and_then(|code| code.try_into().ok());
             response.status = code.unwrap_or(response.status);
+        }
+        if !json.is_null() {
+            // Without the server's escapes, behind which the key would not be found.
+            response.body = json.to_string();
         }
         Err(self.refused(&response))
     }
@@ -116,6 +130,8 @@ impl<'a> Server<'a> {
         let reason = format!("{} answered HTTP {status}: {words}", self.adapter.endpoint.host());
         let kind = match refusal::classify(*status, body) {
             Refusal::NoTools => return Miss::NoTools,
+            Refusal::Unwanted(key) if self.unwanted.is_none() => return Miss::Unwanted(key),
+            Refusal::Unwanted(_) => FailureKind::SetUp,
             Refusal::Busy(kind) => {
                 return Miss::Busy(Failure::new(kind, reason), retry_after.unwrap_or_default());
             }

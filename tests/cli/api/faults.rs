@@ -193,7 +193,11 @@ fn the_key_follows_no_redirect_and_reaches_no_file_or_message() {
     let key = "my-own/secret";
     let elsewhere = Server::playing(approving());
     let location = format!("Location: {}/v1/chat/completions", elsewhere.url);
-    let answers: [Answer; 3] = [
+    let answers: [Answer; 4] = [
+        Box::new(|posted| Reply {
+            status: 401,
+            ..json!({"detail": posted.headers["authorization"][7..]}).into()
+        }),
         Box::new(move |_| Reply { header: Some(location.clone()), ..error(307, "") }),
         Box::new(|posted| error(401, &format!("Bad: {}", posted.headers["authorization"]))),
         Box::new(|posted| play(&[says(&posted.headers["authorization"])], posted, posted.tokens())),
@@ -203,11 +207,11 @@ fn the_key_follows_no_redirect_and_reaches_no_file_or_message() {
         let server = Server::start(answer).serving(&world, "key_env = 'MY_KEY'");
         for command in ["review --reviewer local", "doctor --live"] {
             let ran = Ran::of(world.duck_command(command).env("MY_KEY", format!("{key}\n")));
-            assert!(!format!("{}{}", ran.stdout, ran.stderr).contains(key), "{ran:?}");
+            assert!(!format!("{}{}", ran.stdout, ran.stderr).contains("my-own"), "{ran:?}");
         }
         world.gate("", 3);
         assert_eq!(server.requests()[0].headers["authorization"], format!("Bearer {key}"));
-        world.try_sh(&format!("grep -rs {key} .git $TMPDIR $HOME/.config")).exits(1);
+        world.try_sh("grep -rs my-own .git $TMPDIR $HOME/.config").exits(1);
     }
     assert!(elsewhere.requests().is_empty());
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Posted, Server, found};
+use super::{Posted, Server, error, found};
 use crate::support::{Ran, World};
 
 const KEY: &str = "a-dummy-key";
@@ -148,4 +148,22 @@ fn ollama() {
     assert_eq!(second.body["messages"][2], message(0));
     assert_eq!(second.body["messages"][3]["tool_name"], "read");
     assert!(second.results()[0].ends_with(LINE));
+}
+
+#[test]
+fn a_model_that_does_not_reason_is_not_asked_for_its_reasoning_twice() {
+    let world = World::with_change("new");
+    let mut turns = [("read", json!({"path": "calc.py"})), ("verdict", found())].into_iter();
+    let server = Server::start(move |posted| {
+        if posted.body.get("include").is_some() {
+            return error(400, "Encrypted content is not supported with this model.");
+        }
+        let (name, arguments) = turns.next().unwrap();
+        let call = json!({"type": "function_call", "call_id": "c", "name": name, "arguments": arguments.to_string()});
+        let usage = json!({"input_tokens": posted.tokens()});
+        json!({"status": "completed", "output": [call], "usage": usage}).into()
+    });
+    world.configure(&server.definition("responses", ""));
+    world.review("--reviewer local", 3);
+    assert_eq!(server.requests().len(), 3);
 }

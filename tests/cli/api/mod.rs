@@ -81,7 +81,9 @@ impl Server {
                 };
                 log.lock().unwrap().push(posted.clone());
                 let Reply { status, header, body } = answer(&posted);
-                let mut response = tiny_http::Response::from_string(body.to_string());
+                // As PHP writes JSON.
+                let body = body.to_string().replace('/', "\\/");
+                let mut response = tiny_http::Response::from_string(body);
                 if let Some(header) = header {
                     response.add_header(header.parse::<tiny_http::Header>().unwrap());
                 }
