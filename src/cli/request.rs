@@ -97,6 +97,9 @@ pub struct ReviewArgs {
     pub format: Option<Format>,
     #[command(flatten)]
     run: RunOptions,
+    /// Only the first member of a panel is called.
+    #[arg(skip)]
+    is_single: bool,
 }
 
 impl TargetArgs {
@@ -116,10 +119,11 @@ impl TargetArgs {
 
 impl ReviewArgs {
     /// The flags of a review of the whole target.
+    /// The flags of a command that calls a single reviewer.
     pub fn of(target: TargetArgs, reviewer: Option<Reviewer>, run: RunOptions) -> Self {
         let change =
             ChangeArgs { target, reviewers: Vec::from_iter(reviewer), ..ChangeArgs::default() };
-        Self { change, run, ..Self::default() }
+        Self { change, run, is_single: true, ..Self::default() }
     }
 }
 
@@ -170,8 +174,11 @@ pub fn requests(
     let earlier =
         if args.fresh { KeptFlags::default() } else { review::kept_flags(repo, ledger, &target)? };
     let (kept, mut notes) = earlier.with(given);
-    let reviewers = reviewers(&kept, &settings)?;
+    let mut reviewers = reviewers(&kept, &settings)?;
     let flags = args.run.options()?;
+    if args.is_single && flags.model.is_some() {
+        reviewers.truncate(1);
+    }
     let mut panel = Vec::new();
     if reviewers.len() > 1 {
         if flags.model.is_some() {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::api::{Server, hand_in, read};
 use crate::support::script::Step;
-use crate::support::{World, compacted, shell};
+use crate::support::{World, compacted, lines, shell};
 
 fn answering(text: &str) -> Vec<Step> {
     vec![Step::LookAround, Step::Answer(json!({"answer": text}))]
@@ -58,6 +58,16 @@ fn a_question_about_the_change_needs_no_review_and_follows_the_latest_target() {
         world.duck(&format!("ask {flags} why")).exits(0);
         assert_eq!(world.last_call().diff().contains("on_disk"), is_shown);
     }
+}
+
+#[test]
+fn a_panels_first_member_answers_and_says_when_it_had_only_a_part() {
+    let world = World::new();
+    world.configure("reviewer = ['claude', 'codex']\nsection_kb = 10");
+    world.stage(&[("one.py", &lines("one", 150)), ("two.py", &lines("two", 150))]);
+    world.play(answering("Yes."));
+    world.duck("ask --model opus why").exits(0).says("only the first of 2 parts of the diff");
+    assert!(world.last_call().arguments.contains(&"opus".to_owned()));
 }
 
 #[test]

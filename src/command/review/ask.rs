@@ -59,13 +59,19 @@ pub fn ask(
         note,
         cost: RefCell::default(),
     };
-    let examined = engine.examine(&task, &excerpts(&briefing, about));
+    let calls = excerpts(&briefing, about);
+    let examined = engine.examine(&task, calls.first().map_or(&[], Vec::as_slice));
     let proven = examined.map_err(Failure::during_review)?.proven()?;
     let evidence = proven.evidence();
     if evidence.lost_history {
         return Err(
             Failure::new(FailureKind::NoVerdict, LOST_HISTORY).with_hint("ask another --reviewer")
         );
+    }
+    let mut unenforced = evidence.unenforced.clone();
+    if calls.len() > 1 {
+        unenforced
+            .push(format!("the prompt held only the first of {} parts of the diff", calls.len()));
     }
     let (reviewer_calls, usage) = task.cost.take();
     Ok(Answered {
@@ -74,7 +80,7 @@ pub fn ask(
         reviewer: evidence.reviewer,
         model: evidence.model.clone(),
         capture: evidence.capture.clone(),
-        unenforced: evidence.unenforced.clone(),
+        unenforced,
         reviewer_calls,
         usage,
     })
@@ -95,16 +101,16 @@ fn briefing(repo: &Repo, request: &ReviewRequest, about: Option<&RepoPath>) -> R
     Ok(briefing)
 }
 
-/// The diff of the file that the question is about, or else of the change, as far as one call takes
-/// it. The reviewer can read the rest.
-fn excerpts(briefing: &Briefing, about: Option<&RepoPath>) -> Vec<Excerpt> {
+/// The diff of the file that the question is about, or else of the change, in parts that each fit a
+/// call. The reviewer gets the first, and can read the rest.
+fn excerpts(briefing: &Briefing, about: Option<&RepoPath>) -> Vec<Vec<Excerpt>> {
     let files = &briefing.files;
     let mut shown = Vec::from_iter((0..files.len()).filter(|file| !files[*file].is_unreadable()));
     if let Some(own) = shown.iter().find(|file| Some(files[**file].path()) == about) {
         shown = vec![*own];
     }
     let whole = Vec::from_iter(shown.into_iter().map(|file| Excerpt::whole(files, file)));
-    excerpt::into_calls(files, &whole, briefing.call_bytes).into_iter().next().unwrap_or_default()
+    excerpt::into_calls(files, &whole, briefing.call_bytes)
 }
 
 struct QuestionTask<'a> {
