@@ -111,8 +111,13 @@ impl<'a> Server<'a> {
             }
             HttpError::Unreached(why) => {
                 let reason = format!("cannot reach {host}: {}", self.masked(&why));
+                let step = if why.contains("certificate") {
+                    "add its issuer to the system's certificates"
+                } else {
+                    "start the server"
+                };
                 Failure::new(FailureKind::Missing, reason)
-                    .with_hint(format!("start the server, or {}", profile.install))
+                    .with_hint(format!("{step}, or {}", profile.install))
             }
             HttpError::Broken(why) => {
                 let reason = format!("the connection to {host} broke: {}", self.masked(&why));
