@@ -11,6 +11,16 @@ use crate::harness::{Release, Run, Running, World, installs, sample, wait_until}
 /// These builds give a few tokens a second.
 const DEADLINE: Duration = Duration::from_secs(1_200);
 
+/// The model's own template, with an example before the prompt. Without one it lists findings for ever.
+const TEMPLATE: &str = r#"{% for message in messages %}{% if loop.index == 2 %}<|im_start|>user
+Review this change. Answer from this prompt alone, with the JSON object.<|im_end|>
+<|im_start|>assistant
+{"blocking": [], "non_blocking": [], "recorded_not_built": [], "summary": "I found no defect."}<|im_end|>
+{% endif %}<|im_start|>{{ message.role }}
+{{ message.content }}<|im_end|>
+{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant
+{% endif %}"#;
+
 fn world() -> World {
     let mut world = World::new(Release::Current);
     for variable in ["OMP_NUM_THREADS", "MKL_NUM_THREADS"] {
@@ -37,8 +47,7 @@ fn start_llama(world: &World, port: u16, window: &str) -> Running {
     command.arg("--model").arg(installs::of_local_models("smol.gguf"));
     command.args(["--host", "127.0.0.1", "--port", &port.to_string(), "--offline", "--no-ui"]);
     command.args(["--ctx-size", window, "--parallel", "1", "--threads", "1", "--predict", "150"]);
-    // Left to itself the model lists findings for ever. The token is ` [],`.
-    command.args(["--temp", "0", "--repeat-penalty", "1.3", "--logit-bias", "15261+12"]);
+    command.args(["--temp", "0", "--chat-template-file"]).arg(world.write("chat.jinja", TEMPLATE));
     // Its usual attention is several times slower in this build.
     command.args(["-fa", "off", "-ctk", "f32", "-ctv", "f32"]);
     let server = command.start();
