@@ -17,7 +17,7 @@ pub struct TokenCounts {
     pub output: u64,
 }
 
-pub struct Doubt {
+pub struct PromptDoubt {
     prompt_size: f64,
     first_request_size: f64,
     tokens_per_size: f64,
@@ -28,7 +28,7 @@ pub struct Doubt {
     is_raised: bool,
 }
 
-impl Doubt {
+impl PromptDoubt {
     /// `beside` is the rest of the first request: the system text and the tools.
     pub fn new(prompt: &str, beside: &str) -> Self {
         Self {
@@ -93,8 +93,8 @@ mod tests {
     use super::*;
 
     /// A prompt of 2,000 tokens and 500 beside it, at four letters a token.
-    fn after_first(input: u64) -> Doubt {
-        let mut doubt = Doubt::new(&"a".repeat(8_000), &"a".repeat(2_000));
+    fn after_first(input: u64) -> PromptDoubt {
+        let mut doubt = PromptDoubt::new(&"a".repeat(8_000), &"a".repeat(2_000));
         doubt.add_counts(TokenCounts { input, cached: 0, output: 50 });
         doubt
     }

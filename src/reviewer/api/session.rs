@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::ApiAdapter;
 use super::chat;
 use super::count::{TokenFloor, least_tokens};
-use super::doubt::{Doubt, TokenCounts};
+use super::doubt::{PromptDoubt, TokenCounts};
 use super::server::Server;
 use super::wire::{ModelReply, ModelRequest, text_at, user_message};
 use crate::domain::error::{Failure, FailureKind, Result};
@@ -47,7 +47,7 @@ pub struct ApiSession<'a> {
     /// How much of it the latest request held, and what the server counted for that.
     sent: (usize, u64),
     floor: TokenFloor,
-    doubt: Doubt,
+    doubt: PromptDoubt,
     usage: Usage,
     misses: usize,
 }
@@ -73,7 +73,7 @@ impl<'a> ApiSession<'a> {
             history: vec![user_message(call.prompt)],
             sent: (0, 0),
             floor: TokenFloor::new(call.prompt),
-            doubt: Doubt::new(call.prompt, &format!("{SYSTEM_TEXT}{offered}")),
+            doubt: PromptDoubt::new(call.prompt, &format!("{SYSTEM_TEXT}{offered}")),
             usage: Usage::default(),
             misses: 0,
         }
@@ -123,7 +123,7 @@ impl<'a> ApiSession<'a> {
         self.wants_schema = true;
         self.history = vec![user_message(&prompt)];
         self.floor = TokenFloor::new(&prompt);
-        self.doubt = Doubt::new(&prompt, SYSTEM_TEXT);
+        self.doubt = PromptDoubt::new(&prompt, SYSTEM_TEXT);
         self.next_reply()
     }
 
