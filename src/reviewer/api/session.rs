@@ -40,7 +40,7 @@ pub struct ApiSession<'a> {
     journal: CallJournal<&'a mut dyn Host>,
     /// Empty for a model without tools.
     tools: Vec<ToolSpec>,
-    /// Whether the server is to hold the answer to its schema.
+    /// Whether the latest request held the answer to its schema. A probe does the same, to count alike.
     wants_schema: bool,
     /// It is never trimmed.
     history: Vec<Value>,
@@ -120,7 +120,6 @@ impl<'a> ApiSession<'a> {
             return Ok(reply);
         }
         let prompt = format!("{}{WITHOUT_TOOLS}", self.call.prompt);
-        self.wants_schema = true;
         self.history = vec![user_message(&prompt)];
         self.floor = TokenFloor::new(&prompt);
         self.doubt = PromptDoubt::new(&prompt, SYSTEM_TEXT);
@@ -158,6 +157,7 @@ impl<'a> ApiSession<'a> {
     }
 
     fn next_reply(&mut self) -> Result<ModelReply> {
+        self.wants_schema = self.tools.is_empty();
         let reply = self.send(None)?.ok_or_else(lost_tools)?;
         self.check_count(&reply)?;
         Ok(reply)

@@ -137,6 +137,19 @@ fn a_model_without_tools_reviews_from_the_prompt_and_is_thin() {
 }
 
 #[test]
+fn a_verdict_is_mended_under_the_schema_where_the_server_drops_tools() {
+    let world = World::with_change("new");
+    let model = [says(json!({"blocking": []})), says(clean())];
+    let server = Server::start(move |posted| {
+        play(&model, posted, posted.body["messages"].to_string().len() / 3)
+    })
+    .serving(&world, "");
+    world.review("--reviewer local", 0);
+    let mend = server.requests().into_iter().find(|posted| posted.turn() == 1).unwrap();
+    assert_eq!(mend.body["response_format"]["type"], "json_schema");
+}
+
+#[test]
 fn without_tools_a_small_cut_shows_too() {
     let world = World::with_change("new");
     let _server =
