@@ -118,7 +118,6 @@ impl TargetArgs {
 }
 
 impl ReviewArgs {
-    /// The flags of a review of the whole target.
     /// The flags of a command that calls a single reviewer.
     pub fn of(target: TargetArgs, reviewer: Option<Reviewer>, run: RunOptions) -> Self {
         let change =

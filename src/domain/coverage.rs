@@ -45,11 +45,8 @@ impl<'a> Links<'a> {
     /// possible. `change` is no rename.
     pub fn chain(&self, change: &FileChange, ends: &Ends) -> Option<Vec<&'a FileRecord>> {
         let span = [change.old.as_ref(), change.new.as_ref()];
-        let tests: [fn(&Reading) -> bool; 3] = [
-            |reading| *reading == Reading::Read,
-            |reading| !matches!(reading, Reading::Waived(_)),
-            |_| true,
-        ];
+        let tests: [fn(&Reading) -> bool; 3] =
+            [|reading| *reading == Reading::Read, |reading| !reading.is_waived(), |_| true];
         let chain = tests.into_iter().find_map(|allows| {
             Search { links: self, ends, allows, renames: Vec::new() }.chain(&change.path, span)
         });
@@ -63,7 +60,7 @@ impl<'a> Links<'a> {
         let Some(links) = self.0.get(&change.path) else { return Vec::new() };
         let mut origins = Vec::new();
         // A waiver is for exactly its content.
-        let usable = links.iter().filter(|link| !matches!(link.record.reading, Reading::Waived(_)));
+        let usable = links.iter().filter(|link| !link.record.reading.is_waived());
         for (age, link) in usable.take(CARRY_RECORDS).enumerate() {
             origins.push(link.record.clone());
             if age < CARRY_CHAIN && link.record.reading == Reading::Read && link.record.passed {

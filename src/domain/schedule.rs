@@ -59,11 +59,11 @@ impl Schedule {
         let records = Vec::from_iter(files.iter().map(|file| by_change.get(&file.change).copied()));
         let mut is_due = Vec::new();
         for (file, record) in files.iter_mut().zip(&records) {
-            let is_unseen = constraints.named.is_some_and(|named| {
-                record.is_some_and(|record| record.reviewer.as_ref() != Some(named))
+            let is_unseen = constraints.named.zip(*record).is_some_and(|(named, record)| {
+                // A waiver stands for every member of a panel.
+                let is_excused = constraints.member.is_some() && record.reading.is_waived();
+                record.reviewer.as_ref() != Some(named) && !is_excused
             });
-            let is_unseen =
-                is_unseen && !(constraints.member.is_some() && record.is_some_and(is_waived));
             let is_new = constraints.all || is_unseen || lacks_review(file, *record);
             is_due.push(is_new && !file.is_unreadable());
             if !is_new && file.is_spare_deletion() && record.is_some_and(is_skipped) {
@@ -105,10 +105,6 @@ impl Schedule {
 
 fn is_skipped(record: &FileRecord) -> bool {
     matches!(record.reading, Reading::Skipped(_))
-}
-
-fn is_waived(record: &FileRecord) -> bool {
-    matches!(record.reading, Reading::Waived(_))
 }
 
 fn lacks_review(file: &ShownFile, record: Option<&FileRecord>) -> bool {

@@ -7,7 +7,6 @@ use super::{Chains, Covering};
 use crate::command::gated::{Gated, Landing};
 use crate::domain::change::{FileChange, Oid, Version};
 use crate::domain::error::Result;
-use crate::domain::ledger::Reading;
 use crate::domain::path::RepoPath;
 use crate::domain::target::Target;
 use crate::git::history::Commits;
@@ -93,8 +92,7 @@ impl Covering<'_> {
                 _ => None,
             };
             if let Some(chain) = chain
-                && (allows_waivers
-                    || !chain.iter().any(|link| matches!(link.reading, Reading::Waived(_))))
+                && (allows_waivers || !chain.iter().any(|link| link.reading.is_waived()))
             {
                 chains.insert(change.clone(), [chain, later].concat());
             }

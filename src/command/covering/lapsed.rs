@@ -3,7 +3,7 @@
 use crate::command::gated::Gated;
 use crate::domain::change::FileChange;
 use crate::domain::error::Result;
-use crate::domain::ledger::{FileRecord, Reading};
+use crate::domain::ledger::FileRecord;
 use crate::domain::skip::{self, Omission};
 
 /// Drops each waiver that the base forbids, and each skip that rests on an attribute which the
@@ -14,7 +14,7 @@ pub fn drop_lapsed(
     changes: &[FileChange],
     records: &mut Vec<FileRecord>,
 ) -> Result<()> {
-    let is_waiver = |record: &FileRecord| matches!(record.reading, Reading::Waived(_));
+    let is_waiver = |record: &FileRecord| record.reading.is_waived();
     if records.iter().any(is_waiver) && !gated.settings()?.policy().allow_waive {
         records.retain(|record| !is_waiver(record));
     }

@@ -47,7 +47,7 @@ impl Known {
         let mut best: HashMap<FileChange, FileRecord> = HashMap::new();
         for mut record in records {
             if named.is_some() && record.reviewer.as_ref() != named {
-                if member.is_some() && !matches!(record.reading, Reading::Waived(_)) {
+                if member.is_some() && !record.reading.is_waived() {
                     continue;
                 }
                 // Parts that another reviewer has had would pass for the named one's.

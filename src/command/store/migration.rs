@@ -16,7 +16,7 @@ use super::{branches, findings, in_transaction, passes};
 use crate::domain::change::FileChange;
 use crate::domain::error::Result;
 use crate::domain::finding::{FindingId, Home};
-use crate::domain::ledger::{BranchState, Counters, Ledger, NO_REVIEW, Reading, Run, State};
+use crate::domain::ledger::{BranchState, Counters, Ledger, NO_REVIEW, Run, State};
 use crate::domain::stream::Usage;
 use crate::domain::text;
 use crate::git::Repo;
@@ -220,7 +220,7 @@ fn take_in(
     ledger.counters.run += 1;
     let number = ledger.counters.run;
     for record in &mut old.files {
-        record.passed |= matches!(record.reading, Reading::Waived(_));
+        record.passed |= record.reading.is_waived();
         if record.is_worth_sharing() {
             passes::save(database, record, number, &name)?;
         }

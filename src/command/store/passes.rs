@@ -7,7 +7,7 @@ use super::database::{execute, select};
 use crate::domain::change::{FileChange, Version};
 use crate::domain::error::Result;
 use crate::domain::finding::FindingId;
-use crate::domain::ledger::{FileRecord, Reading};
+use crate::domain::ledger::FileRecord;
 use crate::domain::path::RepoPath;
 use crate::domain::text;
 
@@ -77,7 +77,7 @@ pub fn save(database: &Connection, record: &FileRecord, run: u32, branch: &str) 
 }
 
 fn save_pass(database: &Connection, pass: &FileRecord, branch: &str) -> Result<()> {
-    let waived_on = matches!(pass.reading, Reading::Waived(_)).then_some(branch);
+    let waived_on = pass.reading.is_waived().then_some(branch);
     let variant = digest(&(
         pass.change.paths(),
         &pass.reviewer,

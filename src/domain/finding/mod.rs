@@ -221,6 +221,10 @@ impl Finding {
         self.status() == Status::Open
     }
 
+    pub fn is_settled(&self) -> bool {
+        matches!(self.status(), Status::Rejected | Status::Deferred)
+    }
+
     /// Why it was rejected or deferred.
     pub fn reason(&self) -> Option<String> {
         match self.settlement.as_ref().filter(|_| !self.is_fixed)? {

@@ -1,6 +1,6 @@
 //! Whether what a reviewer says is a finding that is already known.
 
-use super::{Finding, FindingId, Spot, Statement, Status};
+use super::{Finding, FindingId, Spot, Statement};
 use crate::domain::content::Content;
 
 /// How many lines from a finding its own words may be said again, and its tag.
@@ -42,7 +42,7 @@ impl Finding {
     /// How far from this finding the statement is, if it can be about the same thing.
     fn distance(&self, said: &Statement, is_tagged: bool, content: &Content) -> Option<u32> {
         let own = &self.statement;
-        let is_settled = matches!(self.status(), Status::Rejected | Status::Deferred);
+        let is_settled = self.is_settled();
         if is_settled && said.severity < own.severity {
             return None;
         }

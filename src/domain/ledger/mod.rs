@@ -129,6 +129,12 @@ pub enum Reading {
     Waived(String),
 }
 
+impl Reading {
+    pub fn is_waived(&self) -> bool {
+        matches!(self, Self::Waived(_))
+    }
+}
+
 /// One call of a reviewer that gave a verdict.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Review {

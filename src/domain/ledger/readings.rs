@@ -64,7 +64,7 @@ impl FileRecord {
         Self {
             change: change.clone(),
             section: section.to_owned(),
-            passed: matches!(reading, Reading::Waived(_)),
+            passed: reading.is_waived(),
             reading,
             review: NO_REVIEW,
             reviewer: None,
@@ -151,7 +151,7 @@ impl Ledger {
             let record = match before {
                 Some(before)
                     if reading == Reading::Unread
-                        && (call.is_follow_up || matches!(before.reading, Reading::Waived(_))) =>
+                        && (call.is_follow_up || before.reading.is_waived()) =>
                 {
                     FileRecord { parts, ..before }
                 }

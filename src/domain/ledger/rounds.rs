@@ -10,7 +10,7 @@ use super::{
 use crate::domain::change::FileChange;
 use crate::domain::content::{Content, Present};
 use crate::domain::finding::{
-    Development, Finding, FindingId, Statement, Status, Trace, assign_ids, repeated_findings,
+    Development, Finding, FindingId, Statement, Trace, assign_ids, repeated_findings,
 };
 use crate::domain::path::RepoPath;
 use crate::domain::reviewer_id::ReviewerId;
@@ -221,8 +221,7 @@ impl Ledger {
             self.run.iter().flat_map(Run::members).filter(|member| *member != call.member.as_ref());
         let others = Vec::from_iter(members.flatten());
         let can_be_repeated = |finding: &Finding| {
-            matches!(finding.status(), Status::Rejected | Status::Deferred)
-                || !others.contains(&&finding.statement.reviewer)
+            finding.is_settled() || !others.contains(&&finding.statement.reviewer)
         };
         let repeated = repeated_findings(&statements, &self.findings, can_be_repeated, content);
         let mut shown = Vec::from_iter(call.readings.iter().map(|(file, _)| file.clone()));

@@ -58,7 +58,7 @@ impl HandedIn {
 
     fn count_findings(&mut self, answer: &Value) {
         for (key, list) in self.schema["properties"].as_object().into_iter().flatten() {
-            if list["items"]["type"] == "object" || list["items"]["$ref"].is_string() {
+            if list["items"]["type"] == "object" {
                 let most = self.most_findings.entry(key.clone()).or_default();
                 *most = length(&answer[key]).max(*most);
             }
