@@ -103,13 +103,15 @@ pub fn remove_env(command: &mut Command, unwanted: impl Fn(&str) -> bool) {
     }
 }
 
-/// Runs the command in a process group of its own, with `input` as a stdin that ends.
-/// The group is killed at the deadline or when this process is asked to cancel.
+/// Runs the command in a session of its own, with `input` as a stdin that ends. It has no terminal
+/// there, so a prompt such as ssh's fails at once. Its group is killed at the deadline or when this
+/// process is asked to cancel.
 pub fn run(command: &mut Command, input: &[u8], deadline: Duration) -> Result<Output> {
     let name =
         Path::new(command.get_program()).file_name().unwrap_or_default().display().to_string();
     let stdin = if input.is_empty() { Stdio::null() } else { Stdio::piped() };
-    command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+    command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
+    in_own_session(command);
     let mut child = command.spawn().with_context(|| format!("cannot run {name}"))?;
     if let Some(mut stdin) = child.stdin.take() {
         let input = input.to_owned();
@@ -230,9 +232,13 @@ pub fn restart_with(variables: impl IntoIterator<Item = (String, OsString)>) -> 
 pub fn detached_self(arguments: &[&OsStr]) -> Result<Command> {
     let mut command = Command::new(std::env::current_exe().context("cannot find this binary")?);
     command.args(arguments).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    in_own_session(&mut command);
+    Ok(command)
+}
+
+fn in_own_session(command: &mut Command) {
     // SAFETY: `setsid` is async-signal-safe and touches no memory.
     unsafe { command.pre_exec(|| nix::unistd::setsid().map(drop).map_err(io::Error::from)) };
-    Ok(command)
 }
 
 #[cfg(test)]
