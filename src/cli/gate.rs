@@ -6,15 +6,14 @@ use clap::Args;
 
 use super::TextOrJson;
 use super::exit::Exit;
+use super::gate_page::describe;
 use super::output;
 use crate::command::gate::push::{self, PushResult, PushedRef};
-use crate::command::gate::{self, GateResult};
+use crate::command::gate::{self, GateResult, receipts};
 use crate::command::gated::Gated;
 use crate::command::store::Store;
 use crate::domain::error::{Result, refuse};
-use crate::domain::render::terminal;
-use crate::domain::report::Excused;
-use crate::domain::text::{self, count};
+use crate::domain::text;
 use crate::git::Repo;
 
 #[derive(Args)]
@@ -22,6 +21,12 @@ pub struct GateArgs {
     /// Check the branch's whole diff from REF instead of what is staged
     #[arg(long, value_name = "REF")]
     base: Option<String>,
+    /// Go by the signed receipts on the remote, not by this clone's ledger
+    #[arg(long, requires = "base")]
+    receipts: bool,
+    /// Also fetch receipts from this remote or URL, such as a fork
+    #[arg(long, value_name = "REMOTE", requires = "receipts")]
+    from: Vec<String>,
     /// As a pre-push hook: check the refs that git lists on stdin
     #[arg(long, conflicts_with = "base")]
     pre_push: bool,
@@ -48,7 +53,11 @@ pub fn gate(args: &GateArgs) -> Result<Exit> {
             if let Some(note) = repo.stale_base_note(base)? {
                 output::note(&format!("note: {note}"));
             }
-            (gate::branch(&repo, &store, base)?, Some(base.clone()))
+            let result = match args.receipts {
+                true => receipts::check(&repo, base, &args.from)?,
+                false => gate::branch(&repo, &store, base)?,
+            };
+            (result, Some(base.clone()))
         }
         (None, Some((from, to))) if !is_hook => (in_range(&repo, &store, &from, &to)?, Some(from)),
         (None, _) => (gate::staged(&repo, &store, is_hook)?, None),
@@ -60,10 +69,12 @@ pub fn gate(args: &GateArgs) -> Result<Exit> {
         ));
     }
     let target = base.map(|base| format!(" --base {}", text::one_line(&base))).unwrap_or_default();
+    let next = match args.receipts {
+        true => format!("rubber-duck receipt push{target}, in the clone where it was reviewed"),
+        false => format!("rubber-duck review{target}"),
+    };
     match args.format {
-        TextOrJson::Text => {
-            output::print(&describe(&result, "", &format!("rubber-duck review{target}")))?
-        }
+        TextOrJson::Text => output::print(&describe(&result, "", &next))?,
         TextOrJson::Json => output::print_json(&result)?,
     }
     Ok(Exit::Gate { is_open: result.pass })
@@ -120,58 +131,4 @@ fn pushed_refs(repo: &Repo) -> Result<Vec<PushedRef>> {
     std::io::copy(&mut std::io::stdin(), &mut lines)?;
     let lines = String::from_utf8_lossy(&lines);
     lines.lines().filter(|line| !line.trim().is_empty()).map(PushedRef::parse).collect()
-}
-
-fn describe(result: &GateResult, subject: &str, next: &str) -> String {
-    let mut page = match result.pass {
-        true => format!("rubber-duck gate{subject}: open, {}\n", why_open(result)),
-        false => format!("rubber-duck gate{subject}: shut\n"),
-    };
-    let excused = |files: &[Excused], how: &str| -> Vec<String> {
-        let line = |file: &Excused| format!("{}: {how}: {}", file.path, text::one_line(&file.why));
-        files.iter().map(line).collect()
-    };
-    let follow_ups = result.follow_ups.iter().map(|finding| {
-        let task = text::one_line(finding.follow_up.as_deref().unwrap_or_default());
-        format!("{} (follow-up: {task})", terminal::finding_line(finding))
-    });
-    let lists: [(&str, Vec<String>); 4] = [
-        ("Open findings", result.findings.iter().map(terminal::finding_line).collect()),
-        (
-            "No converged review covers exactly this content",
-            result.uncovered.iter().map(ToString::to_string).collect(),
-        ),
-        ("To be fixed later", follow_ups.collect()),
-        (
-            "Not read",
-            [excused(&result.waived, "waived"), excused(&result.skipped, "skipped")].concat(),
-        ),
-    ];
-    for (title, items) in lists.iter().filter(|(_, items)| !items.is_empty()) {
-        page += &format!("{title}:\n  {}\n", items.join("\n  "));
-    }
-    page.extend(result.notes.iter().map(|note| format!("{note}\n")));
-    if result.pass { page } else { page + &format!("Next: {next}\n") }
-}
-
-fn why_open(result: &GateResult) -> String {
-    let mut waived = Vec::from_iter(result.waived.iter().map(|file| &file.path));
-    waived.dedup();
-    let reviewed = result.files - result.excluded.len() - waived.len();
-    let mut reasons = Vec::new();
-    if reviewed > 0 && result.carried {
-        reasons.push(format!(
-            "a converged review of {} is carried to this base",
-            count(reviewed, "file")
-        ));
-    } else if reviewed > 0 {
-        reasons.push(format!("a converged review covers {}", count(reviewed, "file")));
-    }
-    if !waived.is_empty() {
-        reasons.push(format!("a waiver covers {}", count(waived.len(), "file")));
-    }
-    if !result.excluded.is_empty() {
-        reasons.push(format!("`exclude` covers {}", count(result.excluded.len(), "file")));
-    }
-    if reasons.is_empty() { "no content changes".to_owned() } else { reasons.join(", and ") }
 }

@@ -20,6 +20,8 @@ pub enum Schema {
     Gate,
     /// What `log` prints
     Log,
+    /// What `receipt push` signs
+    Receipt,
     /// What the reviewer of `double-check` answers
     DoubleCheck,
 }
@@ -31,6 +33,7 @@ pub fn schema(schema: Schema) -> Result<Exit> {
         Schema::Review => include_str!("../../schemas/review.json"),
         Schema::Gate => include_str!("../../schemas/gate.json"),
         Schema::Log => include_str!("../../schemas/log.json"),
+        Schema::Receipt => include_str!("../../schemas/receipt.json"),
         Schema::DoubleCheck => crate::command::double_check::rules::answer::SCHEMA,
     })?;
     Ok(Exit::Done)
@@ -55,14 +58,23 @@ pub fn man(command: clap::Command) -> Result<Exit> {
     top.render_extra_section(&mut page)?;
     let mut page =
         String::from_utf8_lossy(&page).replace(".SH EXTRA", ".SH DESCRIPTION\n.nf") + ".fi\n";
-    for subcommand in command.get_subcommands_mut().filter(|subcommand| !subcommand.is_hide_set()) {
-        let help = subcommand.clone().term_width(72).render_help().to_string();
+    page += &sections(&command, "");
+    output::print(&page)?;
+    Ok(Exit::Done)
+}
+
+/// One for each command below `parent`, whose own words are `prefix`.
+fn sections(parent: &clap::Command, prefix: &str) -> String {
+    let mut page = String::new();
+    for command in parent.get_subcommands().filter(|command| !command.is_hide_set()) {
+        let title = format!("{prefix}{}", command.get_name().to_uppercase());
+        let help = command.clone().term_width(72).render_help().to_string();
         let lines: String = help
             .lines()
             .map(|line| format!("\\&{}\n", line.replace('\\', "\\e").replace('-', "\\-")))
             .collect();
-        page += &format!(".SH \"{}\"\n.nf\n{lines}.fi\n", subcommand.get_name().to_uppercase());
+        page += &format!(".SH \"{title}\"\n.nf\n{lines}.fi\n");
+        page += &sections(command, &format!("{title} "));
     }
-    output::print(&page)?;
-    Ok(Exit::Done)
+    page
 }

@@ -7,12 +7,14 @@ mod double_check;
 mod dry_run;
 mod exit;
 mod gate;
+mod gate_page;
 mod install;
 mod launcher;
 mod log;
 mod manual;
 mod output;
 mod progress;
+mod receipt;
 mod request;
 mod resolve;
 mod review;
@@ -75,8 +77,16 @@ enum Command {
     )]
     Ask(ask::AskArgs),
     /// Exit 0 only if exactly this content has converged
-    #[command(after_help = "Examples:\n  rubber-duck gate\n  rubber-duck gate --base origin/main")]
+    #[command(
+        after_help = "Examples:\n  rubber-duck gate\n  rubber-duck gate --base origin/main\n  rubber-duck gate --base origin/main --receipts"
+    )]
     Gate(gate::GateArgs),
+    /// Share a signed record of a review, or read one
+    #[command(
+        subcommand,
+        after_help = "Examples:\n  rubber-duck receipt push\n  rubber-duck receipt show"
+    )]
+    Receipt(receipt::ReceiptCommand),
     /// List past reviews, or what was deferred and waived
     #[command(after_help = "Examples:\n  rubber-duck log\n  rubber-duck log --deferred")]
     Log(log::LogArgs),
@@ -179,6 +189,7 @@ fn dispatch(command: Command) -> Result<Exit> {
         Command::Resolve(args) => resolve::resolve(args),
         Command::Ask(args) => ask::ask(args),
         Command::Gate(args) => gate::gate(&args),
+        Command::Receipt(command) => receipt::run(command),
         Command::Log(args) => log::log(&args),
         Command::Install(args) => install::install(&args),
         Command::Uninstall(args) => install::uninstall(&args),

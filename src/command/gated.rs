@@ -93,6 +93,11 @@ impl<'r> Gated<'r> {
         })
     }
 
+    /// With these settings in place of those that its base has committed.
+    pub fn under(self, settings: Settings) -> Self {
+        Self { settings: OnceLock::from(settings), ..self }
+    }
+
     pub fn base(&self) -> Result<&Oid> {
         if let Some(id) = self.base_id.get() {
             return Ok(id);

@@ -9,6 +9,7 @@ pub mod gated;
 pub mod install;
 pub mod launcher;
 pub mod log;
+pub mod receipt;
 pub mod resolve;
 pub mod review;
 pub mod status;

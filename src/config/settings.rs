@@ -11,6 +11,7 @@ use crate::domain::change::Oid;
 use crate::domain::error::{Context, Result, misuse, refuse};
 use crate::domain::exclusions::{Exclusions, SETTINGS_FILE};
 use crate::domain::policy::{FailOn, Policy};
+use crate::domain::receipt::signer::Signer;
 use crate::domain::text;
 use crate::git::Repo;
 use crate::reviewer::{Adapter, Definition, Reviewer};
@@ -42,6 +43,7 @@ const REPOSITORY_KEYS: &[&str] = &[
     "base",
     "allow_waive",
     "fail_on",
+    "signers",
     "double_check.checked_label",
     "double_check.needs_work_label",
     "double_check.marker_prefix",
@@ -51,7 +53,9 @@ const REPOSITORY_KEYS: &[&str] = &[
 ];
 
 /// What counts only from a committed file, since the gate must agree with the review.
-const COMMITTED_KEYS: &[&str] = &["exclude", "base", "allow_waive", "fail_on"];
+const COMMITTED_KEYS: &[&str] = &["exclude", "base", "allow_waive", "fail_on", "signers"];
+/// What the user's own settings cannot hold, since a whole team must agree on it.
+const REPOSITORY_ONLY_KEYS: &[&str] = &["exclude", "signers"];
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -80,6 +84,8 @@ pub struct Settings {
     fail_on: FailOn,
     /// Only from the base's tracked file.
     exclude: Vec<String>,
+    /// Only from `Settings::of_tip`.
+    pub signers: Vec<Signer>,
     /// Why the repository's file, or a part of it, was passed over.
     #[serde(skip)]
     pub note: Option<String>,
@@ -186,14 +192,23 @@ impl Settings {
         if let Some(revision) = revision {
             bytes = repo.file_at(revision, &SETTINGS_FILE.into())?.unwrap_or_default();
         }
-        let repository = files::read_text_from(bytes.as_slice(), SETTINGS_FILE)
-            .and_then(|text| repository_table(&text));
-        match repository {
+        match committed_table(&bytes) {
             Ok(table) => Self::from_tables(user_table()?, table),
-            Err(_) => {
-                Ok(Self { allow_waive: Some(false), fail_on: FailOn::Any, ..Self::of_user()? })
-            }
+            Err(_) => Ok(Self::of_user()?.strictest()),
         }
+    }
+
+    /// What `tip` has committed and nothing of the user's, so that every clone gives one answer.
+    /// An invalid file lets nothing through, and `note` says why.
+    pub fn of_tip(repo: &Repo, tip: &Oid) -> Result<Self> {
+        match committed_table(&repo.read_file(tip, &SETTINGS_FILE.into())?.unwrap_or_default()) {
+            Ok(table) => Ok(table.try_into()?),
+            Err(failure) => Ok(Self { note: Some(failure.reason), ..Self::default() }.strictest()),
+        }
+    }
+
+    fn strictest(self) -> Self {
+        Self { allow_waive: Some(false), fail_on: FailOn::Any, ..self }
     }
 
     pub fn policy(&self) -> Policy {
@@ -282,6 +297,10 @@ fn from_home(path: &std::path::Path) -> PathBuf {
     std::env::home_dir().unwrap_or_default().join(path.strip_prefix("~").unwrap_or(path))
 }
 
+fn committed_table(bytes: &[u8]) -> Result<toml::Table> {
+    repository_table(&files::read_text_from(bytes, SETTINGS_FILE)?)
+}
+
 fn repository_table(text: &str) -> Result<toml::Table> {
     // A definition could send the code, and any key, to any server, or run any program.
     if text.parse().is_ok_and(|table: toml::Table| table.contains_key("reviewers")) {
@@ -329,9 +348,9 @@ fn user_table() -> Result<toml::Table> {
     let mut all = toml::Table::new();
     for (text, name) in sources {
         let table = table(&text, &name)?;
-        if table.contains_key("exclude") {
+        if let Some(key) = REPOSITORY_ONLY_KEYS.iter().find(|key| table.contains_key(**key)) {
             return Err(refuse(
-                format!("{name}: `exclude` is not allowed in your own settings"),
+                format!("{name}: `{key}` is not allowed in your own settings"),
                 format!("move it to the repository's {SETTINGS_FILE}, and commit that"),
             ));
         }

@@ -14,3 +14,7 @@ pub const TEXT_FILE_BYTES: u64 = 32 * MIB as u64;
 pub const CHANGED_FILES: usize = 10_000;
 /// The text of one change's diff.
 pub const DIFF_BYTES: usize = 256 * MIB;
+/// One signed receipt, which holds the largest change twice over.
+pub const RECEIPT_BYTES: usize = 8 * MIB;
+/// A receipt's signature.
+pub const SIGNATURE_BYTES: usize = 64 << 10;

@@ -20,6 +20,7 @@ pub mod place;
 pub mod policy;
 pub mod prompt;
 pub mod read_rules;
+pub mod receipt;
 pub mod render;
 pub mod report;
 pub mod reviewer_id;

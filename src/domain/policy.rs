@@ -27,7 +27,10 @@ impl Default for Policy {
 impl Policy {
     /// Whether the finding keeps its change from converging.
     pub fn is_held_up_by(self, finding: &Finding) -> bool {
-        finding.is_open()
-            && (self.fail_on == FailOn::Any || finding.statement.severity == Severity::Blocking)
+        finding.is_open() && self.fails_on(finding.statement.severity)
+    }
+
+    pub fn fails_on(self, severity: Severity) -> bool {
+        self.fail_on == FailOn::Any || severity == Severity::Blocking
     }
 }

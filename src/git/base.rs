@@ -89,7 +89,8 @@ impl Repo {
         Ok(self.git(&["rev-list", "--count", &format!("{base}..{tip}"), "--"]).text()?.parse()?)
     }
 
-    fn remotes(&self) -> Result<Vec<String>> {
+    /// By name, origin first.
+    pub(super) fn remotes(&self) -> Result<Vec<String>> {
         let mut remotes = Vec::from_iter(self.git(&["remote"]).text()?.lines().map(str::to_owned));
         remotes.sort_by_key(|remote| (remote != "origin", remote != "upstream"));
         Ok(remotes)

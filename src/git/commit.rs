@@ -65,9 +65,9 @@ impl Repo {
         Git::at(&self.root, &["config", key]).optional()
     }
 
-    /// `core.hooksPath` as it is written, so a relative path stays one.
-    pub fn configured_hooks_path(&self) -> Result<Option<PathBuf>> {
-        let path = Git::at(&self.root, &["config", "--type=path", "core.hooksPath"]).optional()?;
+    /// As `users_setting`, with a `~` worked out. A relative path stays one.
+    pub fn users_path(&self, key: &str) -> Result<Option<PathBuf>> {
+        let path = Git::at(&self.root, &["config", "--type=path", key]).optional()?;
         Ok(path.map(PathBuf::from))
     }
 }

@@ -85,6 +85,24 @@ impl Repo {
         Ok(git.optional()?.map(|patch| patch.lines().filter_map(Hunk::parse).collect()))
     }
 
+    /// The first parent and the tree of the `most` newest commits that lead from `base` to `tip`.
+    pub fn first_parent_steps(
+        &self,
+        base: &Oid,
+        tip: &Oid,
+        most: usize,
+    ) -> Result<Vec<(Oid, Oid)>> {
+        let list = ["rev-list", "--first-parent", "--reverse", "--format=%T %P"];
+        let range = [format!("--max-count={most}"), format!("{base}..{tip}"), "--".to_owned()];
+        let listing = self.git(&list).args(range).text()?;
+        let step = |line: &str| {
+            let mut ids = line.split(' ').map(Oid::parse);
+            let tree = ids.next()??;
+            Some((ids.next()??, tree))
+        };
+        Ok(listing.lines().filter_map(step).collect())
+    }
+
     /// The commit with which the first parents of `tip` start.
     pub fn root_commit(&self, tip: &Oid) -> Result<Oid> {
         self.git(&["rev-list", "--first-parent", "--max-parents=0", tip.as_str(), "--"]).oid()

@@ -12,6 +12,7 @@ pub mod display;
 pub mod history;
 mod hooks;
 mod private;
+pub mod receipts;
 pub mod reflog;
 mod refs;
 mod remote;

@@ -25,6 +25,51 @@ impl Repo {
         Ok(urls.into_iter().map(|(_, url)| url.to_owned()).collect())
     }
 
+    /// The remote to which `git push` sends this branch, or else the first.
+    pub fn push_remote(&self) -> Result<Option<String>> {
+        let head = self.head_ref()?.unwrap_or_default();
+        let branch = head.trim_start_matches("refs/heads/");
+        let remotes = self.remotes()?;
+        let own = |key: &str| format!("branch.{branch}.{key}");
+        for key in [&own("pushRemote"), "remote.pushDefault", &own("remote")] {
+            let remote = self.git(&["config", key]).optional()?;
+            // A dot is this repository, for a branch that tracks a local one.
+            if let Some(remote) = remote.filter(|remote| remote != ".") {
+                return Ok(Some(remote));
+            }
+        }
+        Ok(remotes.into_iter().next())
+    }
+
+    /// From where to fetch what was pushed to `remote`, which may push to another address.
+    pub fn push_address(&self, remote: &str) -> Result<String> {
+        let fetched = self.git(&["remote", "get-url", "--", remote]).optional()?;
+        let pushed = self.git(&["remote", "get-url", "--push", "--", remote]).optional()?;
+        Ok(pushed.filter(|url| Some(url) != fetched.as_ref()).unwrap_or(remote.to_owned()))
+    }
+
+    /// Where the receipts of a branch against `base` may be: first the remote that `base` is a
+    /// branch of, then the one that is pushed to, then `others`.
+    pub fn remotes_with_receipts(
+        &self,
+        base: Option<&str>,
+        others: &[String],
+    ) -> Result<Vec<String>> {
+        let mut remotes = Vec::new();
+        if let Some(base) = base {
+            let full_name = ["rev-parse", "--verify", "--symbolic-full-name", "--end-of-options"];
+            let name = self.git(&full_name).args([base]).optional()?.unwrap_or_default();
+            let is_its = |remote: &String| name.starts_with(&format!("refs/remotes/{remote}/"));
+            remotes.extend(self.remotes()?.into_iter().find(is_its));
+        }
+        for remote in self.push_remote()?.iter().chain(others) {
+            if !remotes.contains(remote) {
+                remotes.push(remote.clone());
+            }
+        }
+        Ok(remotes)
+    }
+
     pub fn fetch(&self, url: &str, refspec: &str) -> Result<()> {
         let fetch =
             ["fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--", url, refspec];
@@ -40,7 +85,8 @@ impl Repo {
 
     /// Pushes the commit to the ref `name`, never by force. A refusal is in the output.
     pub fn push(&self, url: &str, commit: &Oid, name: &str) -> Result<Output> {
-        let push = ["push", "--quiet", "--no-follow-tags", "--recurse-submodules=no", "--", url];
-        self.git(&push).args([format!("{commit}:{name}")]).attempt()
+        let push =
+            ["push", "--quiet", "--no-verify", "--no-follow-tags", "--recurse-submodules=no"];
+        self.git(&push).args(["--", url, &format!("{commit}:{name}")]).attempt()
     }
 }

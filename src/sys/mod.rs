@@ -6,3 +6,4 @@ pub mod http;
 pub mod interrupt;
 pub mod process;
 pub mod process_tree;
+pub mod signature;

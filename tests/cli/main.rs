@@ -32,6 +32,7 @@ mod proof;
 mod providers;
 mod push;
 mod random;
+mod receipts;
 mod rubric;
 mod scratch;
 mod sections;

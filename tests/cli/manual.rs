@@ -77,7 +77,7 @@ fn every_help_has_an_example_that_names_its_command_and_fits_80_columns() {
     assert!(names.contains(&"review".to_owned()) && names.contains(&"man".to_owned()));
     let (man, completions) =
         (world.duck("man").exits(0).stdout, world.duck("completions bash").exits(0).stdout);
-    for name in names {
+    for name in names.into_iter().chain(["receipt push", "receipt show"].map(str::to_owned)) {
         let help = world.duck(&format!("{name} --help")).exits(0).stdout;
         let example = help.split_once("\nExample").unwrap_or_else(|| panic!("{help}")).1;
         assert!(
@@ -87,7 +87,7 @@ fn every_help_has_an_example_that_names_its_command_and_fits_80_columns() {
         );
         assert!(
             man.contains(&format!(".SH \"{}\"", name.to_uppercase()))
-                && completions.contains(&name)
+                && name.split(' ').all(|word| completions.contains(word))
         );
     }
 }

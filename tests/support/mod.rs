@@ -38,8 +38,26 @@ pub static FAKE: LazyLock<PathBuf> = LazyLock::new(|| {
 /// What the product and the tests' shell commands need; a real reviewer on this machine's
 /// PATH must stay out of reach.
 const TOOLS: &[&str] = &[
-    "git", "sh", "cat", "chmod", "cp", "diff", "find", "grep", "head", "ln", "ls", "mkdir", "mv",
-    "rm", "sed", "setsid", "sleep", "touch", "tr",
+    "git",
+    "sh",
+    "cat",
+    "chmod",
+    "cp",
+    "diff",
+    "find",
+    "grep",
+    "head",
+    "ln",
+    "ls",
+    "mkdir",
+    "mv",
+    "rm",
+    "sed",
+    "setsid",
+    "sleep",
+    "ssh-keygen",
+    "touch",
+    "tr",
 ];
 
 pub struct World {

@@ -56,7 +56,7 @@ impl Covering<'_> {
         }
         let mut passes = self.passes_around(&left)?;
         drop_lapsed(self.gated, changes, &mut passes)?;
-        chains.extend(self.link(&left, &passes)?);
+        chains.extend(linked(self.gated, &left, &passes)?);
 
         let left = uncovered(changes, &chains);
         let carried = carried(self.gated, &left, &passes)?;
@@ -64,7 +64,7 @@ impl Covering<'_> {
             // Stored, it is worked out once. The answer is the same where it cannot be.
             let _ = self.store.add_passes(&carried);
             passes.extend(carried);
-            chains.extend(self.link(&left, &passes)?);
+            chains.extend(linked(self.gated, &left, &passes)?);
         }
         Ok(chains)
     }
@@ -74,7 +74,7 @@ impl Covering<'_> {
     }
 
     /// The passes of these files, and of every name that a reviewed rename connects them with.
-    fn passes_around(&self, changes: &[FileChange]) -> Result<Vec<FileRecord>> {
+    pub fn passes_around(&self, changes: &[FileChange]) -> Result<Vec<FileRecord>> {
         let mut paths: HashSet<RepoPath> =
             changes.iter().map(|change| change.path.clone()).collect();
         loop {
@@ -87,32 +87,33 @@ impl Covering<'_> {
             }
         }
     }
+}
 
-    fn link(&self, changes: &[FileChange], passes: &[FileRecord]) -> Result<Chains> {
-        let paths = renamed_paths(passes);
-        let before = self.gated.before(&paths)?;
-        let after = self.gated.after(before.clone());
-        let mut ends = Ends::new();
-        for path in paths {
-            let versions = [before.get(&path).cloned(), after.get(&path).cloned()];
-            ends.insert(path, versions);
-        }
-        let links = Links::new(passes);
-        let mut chains = Chains::new();
-        for change in changes {
-            if let Some(chain) = links.chain(change, &ends) {
-                chains.insert(change.clone(), chain.into_iter().cloned().collect());
-            }
-        }
-        Ok(chains)
+/// The chains that `passes`, wherever they come from, make for `changes`.
+pub fn linked(gated: &Gated<'_>, changes: &[FileChange], passes: &[FileRecord]) -> Result<Chains> {
+    let paths = renamed_paths(passes);
+    let before = gated.before(&paths)?;
+    let after = gated.after(before.clone());
+    let mut ends = Ends::new();
+    for path in paths {
+        let versions = [before.get(&path).cloned(), after.get(&path).cloned()];
+        ends.insert(path, versions);
     }
+    let links = Links::new(passes);
+    let mut chains = Chains::new();
+    for change in changes {
+        if let Some(chain) = links.chain(change, &ends) {
+            chains.insert(change.clone(), chain.into_iter().cloned().collect());
+        }
+    }
+    Ok(chains)
 }
 
 pub fn uncovered(changes: &[FileChange], chains: &Chains) -> Vec<FileChange> {
     changes.iter().filter(|change| !chains.contains_key(change)).cloned().collect()
 }
 
-fn renamed_paths(passes: &[FileRecord]) -> Vec<RepoPath> {
+pub fn renamed_paths(passes: &[FileRecord]) -> Vec<RepoPath> {
     let renames = passes.iter().filter(|pass| pass.change.renamed_from.is_some());
     renames.flat_map(|pass| pass.change.paths()).cloned().collect()
 }

@@ -131,7 +131,7 @@ impl Delivery<'_> {
     fn hooks_directory(&self) -> Result<PathBuf> {
         // A relative path means the project's own hooks, and only the sandbox has those.
         if self.session.checkout.is_none()
-            && let Some(path) = self.users_repo().configured_hooks_path()?
+            && let Some(path) = self.users_repo().users_path("core.hooksPath")?
         {
             return Ok(path);
         }

@@ -1,18 +1,22 @@
 //! `gate`: whether exactly this content has converged. It calls no model.
 
 pub mod push;
+pub mod receipts;
 
 use serde::Serialize;
 
-use super::covering::{Covering, uncovered};
+use self::receipts::UsedReceipt;
+use super::covering::{Chains, Covering, uncovered};
 use super::gated::Gated;
 use super::status::unstaged_fixes;
 use super::store::Store;
 use super::tracing::Tracing;
+use crate::domain::change::FileChange;
 use crate::domain::error::Result;
 use crate::domain::finding::Finding;
 use crate::domain::ledger::Reading;
 use crate::domain::path::RepoPath;
+use crate::domain::receipt::IgnoredReceipt;
 use crate::domain::report::{Excused, ShownFinding, unstaged_note};
 use crate::git::Repo;
 
@@ -39,6 +43,48 @@ pub struct GateResult {
     pub follow_ups: Vec<ShownFinding>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
+    /// The rest is only from `--receipts`. These are the blocking findings that were rejected.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rejected: Vec<ShownFinding>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub receipts: Vec<UsedReceipt>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ignored_receipts: Vec<IgnoredReceipt>,
+}
+
+impl GateResult {
+    /// How the files are covered, findings aside.
+    fn of_chains(gated: &Gated<'_>, chains: &Chains) -> Result<Self> {
+        let mut result = Self { files: gated.changes.len(), ..Self::default() };
+        let unreviewed = uncovered(&gated.changes, chains);
+        if !unreviewed.is_empty() {
+            let exclusions = gated.settings()?.exclusions();
+            for change in &unreviewed {
+                let list = if exclusions.cover(change) {
+                    &mut result.excluded
+                } else {
+                    &mut result.uncovered
+                };
+                list.push(change.path.clone());
+            }
+        }
+        for change in &gated.changes {
+            for link in chains.get(change).into_iter().flatten() {
+                result.carried |= link.carried_from.is_some();
+                let (list, why) = match &link.reading {
+                    Reading::Skipped(why) => (&mut result.skipped, why),
+                    Reading::Waived(why) => (&mut result.waived, why),
+                    Reading::Read | Reading::Unread => continue,
+                };
+                let excused = Excused { path: change.path.clone(), why: why.clone() };
+                if list.last() != Some(&excused) {
+                    list.push(excused);
+                }
+            }
+        }
+        result.pass = result.uncovered.is_empty();
+        Ok(result)
+    }
 }
 
 /// Checks the staged change.
@@ -62,39 +108,19 @@ pub fn branch(repo: &Repo, store: &Store, base: &str) -> Result<GateResult> {
 
 pub fn check(store: &Store, gated: &Gated<'_>) -> Result<GateResult> {
     let chains = Covering { store, gated, reviewer: None }.chains(&gated.changes)?;
-    let mut result = GateResult { files: gated.changes.len(), ..GateResult::default() };
-    let mut unreviewed = uncovered(&gated.changes, &chains);
-    if !unreviewed.is_empty() {
-        let exclusions = gated.settings()?.exclusions();
-        for change in &unreviewed {
-            let list =
-                if exclusions.cover(change) { &mut result.excluded } else { &mut result.uncovered };
-            list.push(change.path.clone());
-        }
-    }
-    for change in &gated.changes {
-        for link in chains.get(change).into_iter().flatten() {
-            result.carried |= link.carried_from.is_some();
-            let (list, why) = match &link.reading {
-                Reading::Skipped(why) => (&mut result.skipped, why),
-                Reading::Waived(why) => (&mut result.waived, why),
-                Reading::Read | Reading::Unread => continue,
-            };
-            let excused = Excused { path: change.path.clone(), why: why.clone() };
-            if list.last() != Some(&excused) {
-                list.push(excused);
-                unreviewed.push(change.clone());
-            }
-        }
-    }
-
+    let mut result = GateResult::of_chains(gated, &chains)?;
+    let is_read = |change: &FileChange| {
+        chains
+            .get(change)
+            .is_some_and(|chain| chain.iter().all(|link| link.reading == Reading::Read))
+    };
+    let unreviewed = Vec::from_iter(gated.changes.iter().filter(|file| !is_read(file)).cloned());
     let tracing = Tracing { store, gated, unreviewed: &unreviewed, wanted: &[] };
     let mut findings = tracing.run(chains.values().flatten())?.findings;
     let on_follow_ups = findings.iter().filter(|finding| finding.follow_up().is_some());
     result.follow_ups = on_follow_ups.map(ShownFinding::from).collect();
     findings.retain(Finding::is_open);
     result.findings = findings.iter().map(ShownFinding::from).collect();
-    result.pass = result.uncovered.is_empty();
     result.notes.extend(gated.carry_note().filter(|_| !result.pass));
     if findings.is_empty() {
         return Ok(result);

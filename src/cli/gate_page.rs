@@ -1,0 +1,90 @@
+//! What a gate found, as text.
+
+use crate::command::gate::GateResult;
+use crate::command::gate::receipts::UsedReceipt;
+use crate::domain::receipt::{IgnoredReceipt, ReceiptReview};
+use crate::domain::render::terminal;
+use crate::domain::report::{Excused, ShownFinding};
+use crate::domain::text::{self, count};
+
+/// Anyone who may push can add receipts that count for nothing. The JSON lists them all.
+const MOST_IGNORED: usize = 10;
+
+pub fn describe(result: &GateResult, subject: &str, next: &str) -> String {
+    let mut page = match result.pass {
+        true => format!("rubber-duck gate{subject}: open, {}\n", why_open(result)),
+        false => format!("rubber-duck gate{subject}: shut\n"),
+    };
+    let excused = |how: &'static str| {
+        move |file: &Excused| format!("{}: {how}: {}", file.path, text::one_line(&file.why))
+    };
+    let settled = |finding: &ShownFinding, how: &str, why: &Option<String>| {
+        let why = why.as_deref().unwrap_or_default();
+        format!("{} ({how}: {})", terminal::finding_line(finding), text::one_line(why))
+    };
+    page += &list("Open findings", result.findings.iter().map(terminal::finding_line));
+    page += &list(
+        "No converged review covers exactly this content",
+        result.uncovered.iter().map(ToString::to_string),
+    );
+    page += &list(
+        "To be fixed later",
+        result.follow_ups.iter().map(|finding| settled(finding, "follow-up", &finding.follow_up)),
+    );
+    page += &list(
+        "Blocking, and rejected",
+        result.rejected.iter().map(|finding| settled(finding, "reason", &finding.reason)),
+    );
+    let waived = result.waived.iter().map(excused("waived"));
+    page += &list("Not read", waived.chain(result.skipped.iter().map(excused("skipped"))));
+    page += &list("Vouched for by", result.receipts.iter().map(voucher));
+    page += &ignored_receipts(&result.ignored_receipts);
+    page.extend(result.notes.iter().map(|note| format!("{note}\n")));
+    if result.pass { page } else { page + &format!("Next: {next}\n") }
+}
+
+/// Nothing, if there are no items.
+pub fn list(title: &str, items: impl Iterator<Item = String>) -> String {
+    let lines = items.map(|item| format!("  {}\n", text::printable(&item).replace('\n', " ")));
+    let lines = String::from_iter(lines);
+    if lines.is_empty() { lines } else { format!("{title}:\n{lines}") }
+}
+
+pub fn ignored_receipts(ignored: &[IgnoredReceipt]) -> String {
+    // The last are those that are known to be about this change.
+    let shown = ignored.iter().rev().take(MOST_IGNORED);
+    let lines = shown.map(|receipt| text::clip(&format!("{}: {}", receipt.id, receipt.why), 200));
+    let more = ignored.len().saturating_sub(MOST_IGNORED);
+    let rest = (more > 0).then(|| format!("and {more} more, which --format json lists"));
+    list("Receipts that count for nothing", lines.chain(rest))
+}
+
+fn voucher(receipt: &UsedReceipt) -> String {
+    let mut reviews = Vec::from_iter(receipt.reviews.iter().map(ReceiptReview::label));
+    reviews.sort();
+    reviews.dedup();
+    let reviews = String::from_iter(reviews.iter().map(|review| format!(" ({review})")));
+    format!("{}, in receipt {}{reviews}", receipt.signer, receipt.id)
+}
+
+fn why_open(result: &GateResult) -> String {
+    let mut waived = Vec::from_iter(result.waived.iter().map(|file| &file.path));
+    waived.dedup();
+    let reviewed = result.files - result.excluded.len() - waived.len();
+    let mut reasons = Vec::new();
+    if reviewed > 0 && result.carried {
+        reasons.push(format!(
+            "a converged review of {} is carried to this base",
+            count(reviewed, "file")
+        ));
+    } else if reviewed > 0 {
+        reasons.push(format!("a converged review covers {}", count(reviewed, "file")));
+    }
+    if !waived.is_empty() {
+        reasons.push(format!("a waiver covers {}", count(waived.len(), "file")));
+    }
+    if !result.excluded.is_empty() {
+        reasons.push(format!("`exclude` covers {}", count(result.excluded.len(), "file")));
+    }
+    if reasons.is_empty() { "no content changes".to_owned() } else { reasons.join(", and ") }
+}

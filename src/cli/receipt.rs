@@ -1,0 +1,163 @@
+//! `receipt push` and `receipt show`, as text or JSON.
+
+use std::path::PathBuf;
+
+use clap::Subcommand;
+
+use super::TextOrJson;
+use super::exit::Exit;
+use super::gate_page;
+use super::output;
+use crate::command::receipt::push::{self, PushedReceipt, ReceiptRequest};
+use crate::command::receipt::show::{self, ShownReceipt, ShownReceipts};
+use crate::command::store::Store;
+use crate::domain::change::Version;
+use crate::domain::error::Result;
+use crate::domain::finding::Severity;
+use crate::domain::ledger::Rubric;
+use crate::domain::receipt::{Covered, ReceiptFinding, ReceiptPass, ReceiptReview};
+use crate::domain::render::terminal;
+use crate::domain::text::{self, count};
+use crate::git::Repo;
+
+#[derive(Subcommand)]
+pub enum ReceiptCommand {
+    /// Sign what was reviewed on this branch, and send it to a remote
+    #[command(after_help = "Example:\n  git push && rubber-duck receipt push")]
+    Push {
+        /// A name or a URL [default: where `git push` goes]
+        remote: Option<String>,
+        /// What the branch is compared with [default: as for `review`]
+        #[arg(long, value_name = "REF")]
+        base: Option<String>,
+        /// The SSH key to sign with [default: git's user.signingKey]
+        #[arg(long, value_name = "PATH")]
+        key: Option<PathBuf>,
+        /// The output format
+        #[arg(long, value_enum, default_value_t)]
+        format: TextOrJson,
+    },
+    /// Fetch and print the receipts of a commit's content
+    #[command(after_help = "Example:\n  rubber-duck receipt show origin/feature")]
+    Show {
+        /// The commit
+        #[arg(default_value = "HEAD")]
+        rev: String,
+        /// The ref that names the signers [default: as for `review`]
+        #[arg(long, value_name = "REF")]
+        base: Option<String>,
+        /// Also fetch receipts from this remote or URL, such as a fork
+        #[arg(long, value_name = "REMOTE")]
+        from: Vec<String>,
+        /// The output format
+        #[arg(long, value_enum, default_value_t)]
+        format: TextOrJson,
+    },
+}
+
+pub fn run(command: ReceiptCommand) -> Result<Exit> {
+    let repo = Repo::current()?;
+    match command {
+        ReceiptCommand::Push { remote, base, key, format } => {
+            let (remote, base, key) = (remote.as_deref(), base.as_deref(), key.as_deref());
+            let request = ReceiptRequest { remote, base, key };
+            let pushed = push::push(&repo, &Store::of(&repo)?, &request)?;
+            match format {
+                TextOrJson::Text => output::print(&describe_push(&pushed))?,
+                TextOrJson::Json => output::print_json(&pushed)?,
+            }
+            Ok(Exit::Gate { is_open: pushed.gate.pass })
+        }
+        ReceiptCommand::Show { rev, base, from, format } => {
+            let shown = show::show(&repo, &rev, base.as_deref(), &from)?;
+            match format {
+                TextOrJson::Text => output::print(&describe_all(&shown, &rev))?,
+                TextOrJson::Json => output::print_json(&shown)?,
+            }
+            Ok(Exit::Done)
+        }
+    }
+}
+
+fn describe_push(pushed: &PushedReceipt) -> String {
+    let PushedReceipt { remote, gate, .. } = pushed;
+    let base = text::one_line(&pushed.base);
+    let mut page = match &pushed.receipt {
+        Some(id) if pushed.is_new => format!("Pushed receipt {id} to {remote}.\n"),
+        Some(id) => format!("{remote} already has this receipt, as {}.\n", text::one_line(id)),
+        None if gate.pass => "Pushed no receipt, since this branch needs none.\n".to_owned(),
+        None => "Pushed no receipt, since no review here covers any of this branch.\n".to_owned(),
+    };
+    let next = format!("rubber-duck review --base {base}, then push a receipt again");
+    page += &gate_page::describe(gate, &format!(" against {base}"), &next);
+    page
+}
+
+fn describe_all(shown: &ShownReceipts, revision: &str) -> String {
+    let mut parts = Vec::from_iter(shown.receipts.iter().map(describe));
+    if parts.is_empty() {
+        parts.push(format!(
+            "No receipt is about the content of {}. Its author makes one with\n`rubber-duck receipt push`.\n",
+            text::one_line(revision)
+        ));
+    }
+    let mut page = parts.join("\n") + &gate_page::ignored_receipts(&shown.ignored_receipts);
+    page.extend(shown.notes.iter().map(|note| text::one_line(note) + "\n"));
+    page
+}
+
+fn describe(ShownReceipt { signer, signed }: &ShownReceipt) -> String {
+    let receipt = &signed.receipt;
+    let signer = match signer {
+        Some(name) => name.clone(),
+        None => format!("{}, which is not in `signers`", signed.key),
+    };
+    let mut page = format!(
+        "Receipt {}, signed by {signer}\n{}, {} from {} to the tree {}\n",
+        text::one_line(&signed.id),
+        receipt.created.strftime("%Y-%m-%d %H:%M UTC"),
+        count(receipt.files.len(), "file"),
+        receipt.base.short(),
+        receipt.tree.short(),
+    );
+    let reviews = receipt.reviews.iter().enumerate().map(|(at, review)| review_line(at, review));
+    page += &gate_page::list("Reviews", reviews);
+    page += &gate_page::list("Passes", receipt.passes.iter().map(pass_line));
+    page + &gate_page::list("Findings", receipt.findings.iter().map(finding_line))
+}
+
+fn review_line(at: usize, review: &ReceiptReview) -> String {
+    let Rubric { id, criteria, decisions, .. } = &review.rubric;
+    let mut line = format!("{}. {}, rubric {id}", at + 1, review.label());
+    line.extend(criteria.iter().map(|name| format!(", {name}")));
+    line.extend(decisions.iter().map(|text| format!("; ruled out: {text}")));
+    line
+}
+
+fn pass_line(pass: &ReceiptPass) -> String {
+    let change = &pass.change;
+    let is_mode_shown = change.old.iter().chain(&change.new).any(|file| file.mode != "100644");
+    let version = |version: &Option<Version>| match version {
+        Some(Version { mode, id }) if is_mode_shown => format!("{} ({mode})", id.short()),
+        Some(Version { id, .. }) => id.short().to_owned(),
+        None => "none".to_owned(),
+    };
+    let mut line = format!("{} {} -> {}", change.path, version(&change.old), version(&change.new));
+    line.extend(change.renamed_from.iter().map(|source| format!(", renamed from {source}")));
+    let why = pass.why.as_deref().unwrap_or_default();
+    line += &match (pass.covered, pass.review) {
+        (Covered::Read, Some(at)) => format!(", read in review {}", at + 1),
+        (Covered::Read, None) => ", read".to_owned(),
+        (Covered::Skipped, _) => format!(", skipped: {why}"),
+        (Covered::Waived, _) => format!(", waived: {why}"),
+    };
+    line.extend(pass.carried_from.is_some().then_some(", carried over a rebase"));
+    line
+}
+
+fn finding_line(finding: &ReceiptFinding) -> String {
+    let severity = if finding.severity == Severity::Blocking { "blocking" } else { "non-blocking" };
+    let reason = finding.reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+    let line = terminal::finding_line(&finding.into());
+    format!("{line} ({severity}, {}{reason})", finding.outcome.name())
+}

@@ -1,0 +1,112 @@
+//! `gate --receipts`: the local gate's rules, with signed receipts in place of the ledger.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::GateResult;
+use crate::command::covering::{Chains, drop_lapsed, linked};
+use crate::command::gated::Gated;
+use crate::command::receipt::shelf::{self, Shelf};
+use crate::command::receipt::signers::Signers;
+use crate::config::settings::Settings;
+use crate::domain::change::Oid;
+use crate::domain::error::{Result, refuse};
+use crate::domain::finding::{Severity, Status};
+use crate::domain::receipt::{IgnoredReceipt, ReceiptReview, SignedReceipt, bearing};
+use crate::domain::report::ShownFinding;
+use crate::domain::text;
+use crate::git::Repo;
+
+/// A receipt on which the result rests.
+#[derive(Serialize)]
+pub struct UsedReceipt {
+    pub id: String,
+    pub signer: String,
+    pub key: String,
+    pub reviews: Vec<ReceiptReview>,
+}
+
+/// Checks the branch's whole change. `from` are further remotes to ask, such as a fork.
+pub fn check(repo: &Repo, base: &str, from: &[String]) -> Result<GateResult> {
+    let target = repo.branch(base)?;
+    // From the tip, so that an old branch point brings back no revoked key.
+    let settings = Settings::of_tip(repo, &repo.named_commit(base)?)?;
+    let gated = Gated::of_target(repo, &target)?.under(settings);
+    let signers = Signers::of(gated.settings()?, base)?;
+    let (tips, notes) = fetch(repo, base, from)?;
+    let mut shelf = Shelf::read(repo, &tips, &gated.changes, &target.tree)?;
+    let strangers = shelf.signed.extract_if(.., |signed| signers.name_of(&signed.key).is_none());
+    shelf.ignored.extend(strangers.map(|SignedReceipt { id, key, .. }| {
+        let why = format!("signed by {key}, which is not in `signers` on {}", text::one_line(base));
+        IgnoredReceipt { id, why }
+    }));
+
+    let numbered = (0..).zip(&shelf.signed);
+    let mut passes = Vec::from_iter(numbered.flat_map(|(at, signed)| signed.receipt.records(at)));
+    drop_lapsed(&gated, &gated.changes, &mut passes)?;
+    let chains = linked(&gated, &gated.changes, &passes)?;
+    let mut result = GateResult::of_chains(&gated, &chains)?;
+    result.notes.extend(notes);
+    add_findings(&mut result, &gated, &shelf.signed, &chains, &signers)?;
+    let used = BTreeSet::from_iter(chains.values().flatten().map(|link| link.review as usize));
+    result.receipts.extend(used.into_iter().map(|at| &shelf.signed[at]).map(|signed| {
+        UsedReceipt {
+            id: signed.id.clone(),
+            signer: signers.name_of(&signed.key).unwrap_or_default().to_owned(),
+            key: signed.key.clone(),
+            reviews: signed.receipt.reviews.clone(),
+        }
+    }));
+    result.ignored_receipts = shelf.ignored;
+    result.notes.extend(signers.notes);
+    Ok(result)
+}
+
+/// The last commit of each remote's receipts, and a note on each further remote that failed. The
+/// first must answer, since a receipt there may hold an open finding.
+fn fetch(repo: &Repo, base: &str, from: &[String]) -> Result<(Vec<Oid>, Vec<String>)> {
+    let remotes = repo.remotes_with_receipts(Some(base), from)?;
+    let Some((first, others)) = remotes.split_first() else {
+        return Err(refuse(
+            "this repository has no remote to fetch receipts from",
+            "name one with --from URL, or leave out --receipts to ask this clone's ledger",
+        ));
+    };
+    let (mut tips, mut notes) = (Vec::from_iter(shelf::fetch(repo, first)?), Vec::new());
+    for remote in others {
+        match shelf::fetch(repo, remote) {
+            Ok(tip) => tips.extend(tip),
+            Err(failure) => notes.push(text::one_line(&failure.reason)),
+        }
+    }
+    Ok((tips, notes))
+}
+
+fn add_findings(
+    result: &mut GateResult,
+    gated: &Gated<'_>,
+    receipts: &[SignedReceipt],
+    chains: &Chains,
+    signers: &Signers,
+) -> Result<()> {
+    let policy = gated.settings()?.policy();
+    let mut holding_up = BTreeSet::new();
+    for (signed, finding) in bearing::standing_findings(receipts, &gated.changes, chains) {
+        let list = match finding.outcome {
+            Status::Open => &mut result.findings,
+            Status::Deferred if finding.follow_up.is_some() => &mut result.follow_ups,
+            Status::Rejected if finding.severity == Severity::Blocking => &mut result.rejected,
+            Status::Fixed | Status::Deferred | Status::Rejected => continue,
+        };
+        list.push(ShownFinding::from(finding));
+        if finding.outcome == Status::Open && policy.fails_on(finding.severity) {
+            holding_up.extend(signers.name_of(&signed.key));
+        }
+    }
+    result.pass &= holding_up.is_empty();
+    result.notes.extend(holding_up.into_iter().map(|signer| {
+        format!("What is open in a receipt by {signer} stays so until they push a newer one.")
+    }));
+    Ok(())
+}

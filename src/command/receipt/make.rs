@@ -1,0 +1,124 @@
+//! The receipt of a branch, from the ledger.
+
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+
+use crate::command::covering::{Covering, drop_lapsed, renamed_paths, uncovered};
+use crate::command::gate::GateResult;
+use crate::command::gated::Gated;
+use crate::command::store::Store;
+use crate::command::tracing::Tracing;
+use crate::domain::change::{FileChange, Oid};
+use crate::domain::error::Result;
+use crate::domain::finding::Finding;
+use crate::domain::ledger::FileRecord;
+use crate::domain::receipt::{ReviewReceipt, Vouching};
+use crate::domain::roots::Roots;
+use crate::domain::secrets;
+use crate::git::Repo;
+use crate::reviewer::{Project, keys};
+
+/// How many of a branch's newest commits get passes of their own.
+const MOST_COMMITS: usize = 200;
+
+/// The change of each commit of the branch, the oldest first.
+pub fn commits<'r>(gated: &Gated<'r>) -> Result<Vec<Gated<'r>>> {
+    let repo = gated.repo;
+    let steps = repo.first_parent_steps(gated.base()?, gated.tip()?, MOST_COMMITS)?;
+    steps.iter().map(|(parent, tree)| Gated::between(repo, parent, tree)).collect()
+}
+
+/// Carries each commit's passes over a rebase, where the branch as a whole does not carry. They
+/// are stored, and then make a chain.
+pub fn carry_each(store: &Store, gated: &Gated<'_>, commits: &[Gated<'_>]) -> Result<()> {
+    let chains = Covering { store, gated, reviewer: None }.chains(&gated.changes)?;
+    let left = uncovered(&gated.changes, &chains);
+    let paths: HashSet<_> = left.iter().map(|change| &change.path).collect();
+    for commit in commits {
+        if commit.changes.iter().any(|change| paths.contains(&change.path)) {
+            Covering { store, gated: commit, reviewer: None }.chains(&commit.changes)?;
+        }
+    }
+    Ok(())
+}
+
+/// `local` is what the local gate says of the branch.
+pub fn receipt(
+    store: &Store,
+    gated: &Gated<'_>,
+    tree: &Oid,
+    commits: &[Gated<'_>],
+    local: &GateResult,
+) -> Result<ReviewReceipt> {
+    let passes = passes(store, gated, commits)?;
+    let vouching = Vouching {
+        base: gated.base()?,
+        tree,
+        files: &gated.changes,
+        reviews: &store.reviews_of(&passes)?,
+        findings: &findings(store, gated, &passes, local)?,
+        passes: &passes,
+        scrub: &scrubber(gated.repo)?,
+    };
+    Ok(vouching.receipt(Timestamp::now()))
+}
+
+/// The passes that cover the branch, and those between its commits. The latter still cover what is
+/// left of it once its first commits have been merged.
+fn passes(store: &Store, gated: &Gated<'_>, commits: &[Gated<'_>]) -> Result<Vec<FileRecord>> {
+    let covering = Covering { store, gated, reviewer: None };
+    let mut passes = Vec::from_iter(covering.chains(&gated.changes)?.into_values().flatten());
+    let steps = commits.iter().flat_map(|commit| &commit.changes);
+    let had: HashSet<_> = HashSet::from_iter(
+        steps
+            .chain(&gated.changes)
+            .flat_map(|change| [(&change.path, &change.old), (&change.path, &change.new)]),
+    );
+    // A rename holds only with the passes of the file under each of its names.
+    let moved: HashSet<_> = renamed_paths(&passes).into_iter().collect();
+    let mut around = covering.passes_around(&gated.changes)?;
+    around.retain(|FileRecord { change, .. }| {
+        change.paths().into_iter().any(|path| moved.contains(path))
+            || had.contains(&(change.old_path(), &change.old))
+                && had.contains(&(&change.path, &change.new))
+    });
+    drop_lapsed(gated, &gated.changes, &mut around)?;
+    passes.extend(around);
+    Ok(passes)
+}
+
+/// Those that the local gate has, and the closed ones of this work.
+fn findings(
+    store: &Store,
+    gated: &Gated<'_>,
+    passes: &[FileRecord],
+    local: &GateResult,
+) -> Result<Vec<Finding>> {
+    let tracing = Tracing { store, gated, unreviewed: &gated.changes, wanted: &[] };
+    let mut findings = tracing.run(passes.iter())?.findings;
+    let reviewed = passes.iter().flat_map(|pass| pass.carried_from.iter().chain([&pass.change]));
+    let reviewed = Vec::from_iter(reviewed);
+    let is_reviewed = |file: &FileChange| {
+        let shares_an_end = |other: &FileChange| other.old == file.old || other.new == file.new;
+        reviewed.iter().any(|other| other.path == file.path && shares_an_end(other))
+    };
+    findings.retain(|finding| match finding.is_open() {
+        true => local.findings.iter().any(|open| open.id == finding.id.to_string()),
+        false => {
+            finding.follow_up().is_some()
+                || finding.branch == store.branch
+                || finding.sightings.iter().flat_map(|seen| &seen.files).any(is_reviewed)
+        }
+    });
+    Ok(findings)
+}
+
+fn scrubber(repo: &Repo) -> Result<impl Fn(&str) -> String> {
+    let known = keys::known_secrets(&Project::here()?);
+    let mut places = vec![repo.root.clone(), repo.common_dir.clone(), std::env::temp_dir()];
+    places.extend(std::env::home_dir().filter(|home| home.parent().is_some()));
+    places.sort_by_key(|place| std::cmp::Reverse(place.as_os_str().len()));
+    let roots = Roots::new(places.iter().map(|place| place.components().as_path()));
+    Ok(move |text: &str| roots.strip(&secrets::masked(text, &known)))
+}

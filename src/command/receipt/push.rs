@@ -1,0 +1,146 @@
+//! `receipt push`: signs what the ledger knows of the branch, and adds it to a remote's receipts.
+
+use std::path::Path;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::key::{self, OwnSignature};
+use super::shelf::{self, Shelf};
+use super::signers::Signers;
+use super::{base_of_branch, make};
+use crate::command::gate::{self, GateResult};
+use crate::command::gated::Gated;
+use crate::command::store::Store;
+use crate::config::settings::Settings;
+use crate::domain::error::{Result, refuse};
+use crate::domain::exclusions::SETTINGS_FILE;
+use crate::domain::limits::RECEIPT_BYTES;
+use crate::domain::receipt::ReviewReceipt;
+use crate::domain::text;
+use crate::git::Repo;
+use crate::git::receipts::RECEIPTS_REF;
+use crate::sys::interrupt;
+
+const ID_LENGTH: usize = 16;
+/// An attempt is lost only to another person's push, so this many can push at once.
+const MOST_ATTEMPTS: u32 = 30;
+const LOCK_WAIT: Duration = Duration::from_millis(100);
+
+pub struct ReceiptRequest<'a> {
+    pub remote: Option<&'a str>,
+    pub base: Option<&'a str>,
+    pub key: Option<&'a Path>,
+}
+
+#[derive(Serialize)]
+pub struct PushedReceipt {
+    /// `None` if the ledger has nothing on this branch to vouch for.
+    pub receipt: Option<String>,
+    /// The remote did not have it yet.
+    pub is_new: bool,
+    pub remote: String,
+    pub base: String,
+    /// What the ledger says of the branch, under the settings at the base's tip.
+    pub gate: GateResult,
+}
+
+pub fn push(repo: &Repo, store: &Store, request: &ReceiptRequest<'_>) -> Result<PushedReceipt> {
+    let remote = match request.remote {
+        Some(remote) => remote.to_owned(),
+        None => repo.push_remote()?.ok_or_else(|| {
+            refuse("this repository has no remote", "add one, or name one: `receipt push URL`")
+        })?,
+    };
+    let base = base_of_branch(repo, store, request.base)?
+        .ok_or_else(|| refuse("this branch has no known base", "name one with --base REF"))?
+        .name;
+    let target = repo.branch(&base)?;
+    let settings = Settings::of_tip(repo, &repo.named_commit(&base)?)?;
+    let gated = Gated::of_target(repo, &target)?.under(settings);
+    if gated.changes.is_empty() {
+        return Err(refuse(
+            format!("no commit here changes anything against {}", text::one_line(&base)),
+            "commit the reviewed change first, or name an earlier base with --base REF",
+        ));
+    }
+    let commits = make::commits(&gated)?;
+    make::carry_each(store, &gated, &commits)?;
+    let gate = gate::check(store, &gated)?;
+    let receipt = make::receipt(store, &gated, &target.tree, &commits, &gate)?;
+    let mut pushed =
+        PushedReceipt { receipt: None, is_new: false, remote: shelf::shown(&remote), base, gate };
+    if receipt.passes.is_empty() && receipt.findings.is_empty() {
+        return Ok(pushed);
+    }
+
+    let body = stored_form(&receipt)?;
+    let signature = key::sign(repo, request.key, &body)?;
+    let signers = Signers::of(gated.settings()?, &pushed.base)?;
+    if signers.name_of(&signature.fingerprint).is_none() && !signers.is_empty() {
+        pushed.gate.notes.push(format!(
+            "It counts for nothing until {SETTINGS_FILE} on {} lists your key, {}, in `signers`.",
+            text::one_line(&pushed.base),
+            signature.fingerprint
+        ));
+    }
+    pushed.gate.notes.extend(signers.notes);
+    let (id, is_new) = deliver(repo, &remote, &receipt, &body, &signature)?;
+    Ok(PushedReceipt { receipt: Some(id), is_new, ..pushed })
+}
+
+fn stored_form(receipt: &ReviewReceipt) -> Result<Vec<u8>> {
+    let body = serde_json::to_string(receipt)? + "\n";
+    if body.len() > RECEIPT_BYTES {
+        return Err(refuse(
+            format!("the receipt would be larger than {}", text::size(RECEIPT_BYTES)),
+            "push one for each part of the branch, with --base at the part's start",
+        ));
+    }
+    Ok(body.into_bytes())
+}
+
+/// Adds the receipt on top of whatever the remote has, never by force. Gives its id there, and
+/// whether it is new.
+fn deliver(
+    repo: &Repo,
+    remote: &str,
+    receipt: &ReviewReceipt,
+    body: &[u8],
+    signature: &OwnSignature,
+) -> Result<(String, bool)> {
+    let id = text::digest(body)[..ID_LENGTH].to_owned();
+    let source = repo.push_address(remote)?;
+    let mut tip = shelf::fetch(repo, &source)?;
+    let shelf = Shelf::read(repo, tip.as_slice(), &receipt.files, &receipt.tree)?;
+    let last_word = shelf.signed.into_iter().find(|signed| signed.key == signature.fingerprint);
+    if let Some(same) = last_word.filter(|signed| signed.receipt.says_the_same_as(receipt)) {
+        return Ok((same.id, false));
+    }
+    let mut words = String::new();
+    for _ in 0..MOST_ATTEMPTS {
+        let commit = repo.add_receipt(tip.as_ref(), &id, body, &signature.bytes)?;
+        let output = repo.push(remote, &commit, RECEIPTS_REF)?;
+        if output.status.success() {
+            repo.remember_receipts(&source, &commit)?;
+            return Ok((id, true));
+        }
+        words = output.stderr_text();
+        let now = shelf::fetch(repo, &source)?;
+        if now == tip && !words.contains("lock") {
+            break;
+        }
+        if now == tip {
+            interrupt::sleep(LOCK_WAIT);
+        }
+        tip = now;
+    }
+    Err(refuse(
+        format!(
+            "{} did not take the receipt: {}",
+            shelf::shown(remote),
+            text::one_line(&text::clip(&words, 600))
+        ),
+        format!("it must let you push {RECEIPTS_REF}; or name another remote, such as your fork"),
+    ))
+}

@@ -1,0 +1,254 @@
+//! A receipt: what one person vouches was reviewed. `schemas/receipt.json` describes the format.
+
+pub mod bearing;
+mod making;
+pub mod signer;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use self::making::Vouching;
+use super::change::{FileChange, Oid};
+use super::finding::{Severity, Statement, Status};
+use super::ledger::{FileRecord, Reading, Rubric};
+use super::path::RepoPath;
+use super::place::Grounding;
+use super::report::ShownFinding;
+use super::reviewer_id::ReviewerId;
+
+const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReviewReceipt {
+    pub version: u32,
+    pub created: Timestamp,
+    pub base: Oid,
+    pub tree: Oid,
+    /// The whole change, covered or not, with a rename as a deletion and an addition.
+    pub files: Vec<FileChange>,
+    pub passes: Vec<ReceiptPass>,
+    pub reviews: Vec<ReceiptReview>,
+    pub findings: Vec<ReceiptFinding>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReceiptPass {
+    #[serde(flatten)]
+    pub change: FileChange,
+    pub covered: Covered,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub why: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub carried_from: Option<FileChange>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rests_on_manifest: bool,
+    /// Its place in `reviews`, if a reviewer was called.
+    pub review: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Covered {
+    Read,
+    Skipped,
+    Waived,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReceiptReview {
+    pub reviewer: ReviewerId,
+    pub model: Option<String>,
+    /// A name, so that a later release can add one.
+    pub confinement: Option<String>,
+    pub rubric: Rubric,
+    pub thin: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReceiptFinding {
+    pub id: String,
+    pub severity: Severity,
+    #[serde(rename = "where")]
+    pub place: String,
+    pub path: Option<RepoPath>,
+    pub line: Option<u32>,
+    pub grounding: Grounding,
+    pub claim: String,
+    pub reviewer: ReviewerId,
+    pub outcome: Status,
+    pub reason: Option<String>,
+    pub follow_up: Option<String>,
+    /// The changed files that it goes with. None is all of them.
+    pub paths: Vec<RepoPath>,
+}
+
+/// A receipt whose signature holds.
+#[derive(Clone, Debug, Serialize)]
+pub struct SignedReceipt {
+    pub id: String,
+    /// The fingerprint of the key that signed it.
+    pub key: String,
+    pub receipt: ReviewReceipt,
+}
+
+/// A receipt that counts for nothing.
+#[derive(Debug, PartialEq, Serialize)]
+pub struct IgnoredReceipt {
+    pub id: String,
+    pub why: String,
+}
+
+impl ReviewReceipt {
+    /// Reads the bytes that anyone may have pushed. The error says what is wrong with them.
+    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let damaged = |error: serde_json::Error| format!("damaged ({error})");
+        let Versioned { version } = serde_json::from_slice(bytes).map_err(damaged)?;
+        if version > VERSION {
+            return Err(format!("of format {version}, which takes a later rubber-duck"));
+        }
+        let receipt: Self = serde_json::from_slice(bytes).map_err(damaged)?;
+        if version == VERSION && receipt.is_sound() {
+            Ok(receipt)
+        } else {
+            Err("damaged (a version, path, id or index in it is not valid)".to_owned())
+        }
+    }
+
+    /// Its paths and ids are handed to git, so each must be one that git could have given.
+    fn is_sound(&self) -> bool {
+        let is_id = |id: &Oid| Oid::parse(id.as_str()).is_some();
+        let is_path = |path: &RepoPath| {
+            RepoPath::inside(&path.to_path_buf()).as_ref() == Some(path)
+                && !path.bytes().contains(&0)
+        };
+        let origins = self.passes.iter().filter_map(|pass| pass.carried_from.as_ref());
+        is_id(&self.base)
+            && is_id(&self.tree)
+            && self.passes.iter().filter_map(|pass| pass.review).all(|at| at < self.reviews.len())
+            && self.changes().chain(origins).all(|change| {
+                change.paths().into_iter().all(is_path)
+                    && change.old.iter().chain(&change.new).all(|version| is_id(&version.id))
+            })
+    }
+
+    /// Those of its files and of its passes.
+    pub fn changes(&self) -> impl Iterator<Item = &FileChange> {
+        self.files.iter().chain(self.passes.iter().map(|pass| &pass.change))
+    }
+
+    pub fn says_the_same_as(&self, other: &Self) -> bool {
+        *other == Self { created: other.created, ..self.clone() }
+    }
+
+    /// Its passes as the ledger would hold them, each with `number` in place of its review's.
+    pub fn records(&self, number: u32) -> impl Iterator<Item = FileRecord> {
+        self.passes.iter().map(move |pass| {
+            let why = pass.why.clone().unwrap_or_default();
+            FileRecord {
+                change: pass.change.clone(),
+                section: String::new(),
+                reading: match pass.covered {
+                    Covered::Read => Reading::Read,
+                    Covered::Skipped => Reading::Skipped(why),
+                    Covered::Waived => Reading::Waived(why),
+                },
+                review: number,
+                reviewer: None,
+                passed: true,
+                is_derived: false,
+                carried_from: pass.carried_from.clone(),
+                updated: self.created,
+                parts: None,
+                awaits_cross_check: false,
+                rests_on_manifest: pass.rests_on_manifest,
+                member: None,
+            }
+        })
+    }
+}
+
+impl ReceiptReview {
+    /// As in "codex, gpt-5, snapshot".
+    pub fn label(&self) -> String {
+        let mut parts = vec![self.reviewer.to_string()];
+        parts.extend(self.model.iter().chain(&self.confinement).cloned());
+        parts.extend(self.thin.then(|| "thin".to_owned()));
+        parts.join(", ")
+    }
+}
+
+impl From<&ReceiptFinding> for ShownFinding {
+    fn from(finding: &ReceiptFinding) -> Self {
+        let finding = finding.clone();
+        Self {
+            id: finding.id,
+            statement: Statement {
+                severity: finding.severity,
+                place: finding.place,
+                claim: finding.claim,
+                evidence: String::new(),
+                path: finding.path,
+                line: finding.line,
+                grounding: finding.grounding,
+                reviewer: finding.reviewer,
+            },
+            status: finding.outcome,
+            marked_fixed: false,
+            needs_answer: false,
+            answer: None,
+            reason: finding.reason,
+            escalation: None,
+            follow_up: finding.follow_up,
+            repeated_as: None,
+            same_place: Vec::new(),
+            checked_by: None,
+            is_of_panel: false,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    const FIRST_FORMAT: &str = include_str!("../../../tests/formats/review-receipt-1.json");
+
+    fn edited(pointer: &str, value: Value) -> Result<ReviewReceipt, String> {
+        let mut receipt: Value = serde_json::from_str(FIRST_FORMAT).unwrap();
+        *receipt.pointer_mut(pointer).unwrap() = value;
+        ReviewReceipt::parse(receipt.to_string().as_bytes())
+    }
+
+    #[test]
+    fn the_first_format_opens_whole() {
+        let receipt = ReviewReceipt::parse(FIRST_FORMAT.as_bytes()).unwrap();
+        let stored: Value = serde_json::from_str(FIRST_FORMAT).unwrap();
+        assert_eq!(serde_json::to_value(&receipt).unwrap(), stored);
+        let with_more = FIRST_FORMAT.replacen('{', r#"{"later": 1,"#, 1);
+        assert_eq!(ReviewReceipt::parse(with_more.as_bytes()), Ok(receipt));
+    }
+
+    #[test]
+    fn what_git_could_not_have_given_is_damage() {
+        for (pointer, value) in [
+            ("/version", json!(0)),
+            ("/tree", json!("--output=x")),
+            ("/files/0/path", json!("../outside")),
+            ("/passes/0/path", json!("/etc/passwd")),
+            ("/passes/0/path", json!("a\u{0}b")),
+            ("/passes/0/new/id", json!("HEAD")),
+            ("/passes/0/review", json!(99)),
+            ("/passes/0/covered", json!("unread")),
+        ] {
+            let why = edited(pointer, value).unwrap_err();
+            assert!(why.starts_with("damaged"), "{pointer}: {why}");
+        }
+        assert!(edited("/version", json!(2)).unwrap_err().contains("later rubber-duck"));
+    }
+}

@@ -1,0 +1,311 @@
+//! Signed receipts, from the author's clone to a fresh one.
+
+use serde_json::Value;
+
+use crate::support::{Ran, World, lines};
+
+const REF: &str = "refs/rubber-duck/receipts";
+
+/// On the branch `topic`, signing as Ann. `main` lists her and Bob, and not Eve.
+fn team(settings: &str) -> World {
+    let world = World::with_origin();
+    world
+        .sh("for name in ann bob eve; do ssh-keygen -q -t ed25519 -N '' -C $name -f ~/$name; done");
+    world.sh("git config user.signingKey '~/ann'");
+    land(&world, &[(".rubber-duck.toml", &(signers(&world, &["ann", "bob"]) + settings))]);
+    world.sh("git switch -qc topic");
+    world
+}
+
+fn signers(world: &World, names: &[&str]) -> String {
+    let keys = names.iter().map(|name| world.sh(&format!("cat ~/{name}.pub")));
+    format!("signers = {:?}\n", Vec::from_iter(keys))
+}
+
+/// Commits to `main`, pushes it, and comes back.
+fn land(world: &World, files: &[(&str, &str)]) {
+    let branch = world.sh("git branch --show-current");
+    world.sh("git switch -q main");
+    world.commit(files);
+    world.sh(&format!("git push -q origin main; git switch -q {branch}"));
+}
+
+fn reviewed_commit(world: &World, files: &[(&str, &str)]) {
+    world.stage(files);
+    world.review("", 0);
+    world.sh("git commit -qm change");
+}
+
+/// Pushes the branch, and runs a command in a new clone of it, with no reviewer's calls.
+fn in_fresh_clone(world: &World, command: &str) -> Ran {
+    world.sh(
+        "git push -qf origin HEAD:topic; rm -rf ../ci; git clone -q -b topic ../origin.git ../ci",
+    );
+    let calls = world.starts().len();
+    let ran = world.try_sh(&format!("cd ../ci; HOME=$TMPDIR rubber-duck {command}"));
+    assert_eq!(world.starts().len(), calls);
+    ran
+}
+
+fn ci(world: &World) -> Ran {
+    in_fresh_clone(world, "gate --base origin/main --receipts")
+}
+
+#[track_caller]
+fn ci_json(world: &World, code: i32) -> Value {
+    in_fresh_clone(world, "gate --base origin/main --receipts --format json")
+        .exits(code)
+        .json("gate")
+}
+
+/// The remote's receipts, by path.
+fn stored(world: &World) -> Vec<String> {
+    let listing = world.sh(&format!("git -C ../origin.git ls-tree -r --name-only {REF}"));
+    listing.lines().filter(|path| path.ends_with(".json")).map(str::to_owned).collect()
+}
+
+/// Runs `script` in a checkout of the remote's receipts, and pushes what it leaves.
+fn tamper(world: &World, script: &str) {
+    world.sh(&format!(
+        "rm -rf ../t; git init -q ../t; cd ../t; git pull -q ../origin.git {REF}
+        {script}
+        git add -A; git commit -qm edit; git push -q ../origin.git HEAD:{REF}"
+    ));
+}
+
+#[test]
+fn a_fresh_clone_passes_exactly_the_reviewed_content() {
+    let world = team("");
+    reviewed_commit(&world, &[("mean.py", "reviewed\n")]);
+    ci(&world).exits(3).prints("mean.py").prints("Next: rubber-duck receipt push");
+    world.duck("receipt push").exits(0).prints("Pushed receipt");
+    ci(&world).exits(0).prints("ann, in receipt").prints("(codex");
+    world.duck("receipt push").exits(0).prints("already has this receipt");
+    assert_eq!(stored(&world).len(), 1);
+
+    world.commit(&[("mean.py", "reviewed\n ")]);
+    assert_eq!(ci_json(&world, 3)["uncovered"][0], "mean.py");
+    world.duck("receipt push").exits(3).prints("Next: rubber-duck review --base origin/main");
+    ci(&world).exits(3);
+    world.sh("git reset -q --hard HEAD~; chmod +x mean.py; git commit -qam mode");
+    ci(&world).exits(3);
+}
+
+#[test]
+fn a_chain_holds_through_a_reword_a_squash_and_a_partial_merge() {
+    let world = team("");
+    reviewed_commit(&world, &[("calc.py", &lines("a", 30))]);
+    world.sh("git mv calc.py sums.py; rubber-duck review; git commit -qm rename");
+    reviewed_commit(&world, &[("sums.py", &lines("a", 31))]);
+    world.duck("receipt push").exits(0);
+    world.sh("git commit -q --amend -m reworded; git branch whole");
+    ci(&world).exits(0);
+    world.sh("git reset -q --soft main; git commit -qm squashed");
+    ci(&world).exits(0);
+    world.sh("git reset -q --hard whole; git push -q origin HEAD~2:main");
+    ci(&world).exits(0);
+    // Half of the rename is content that nobody read.
+    world.sh("git checkout -q HEAD~2 -- calc.py; git commit -qm both");
+    ci(&world).exits(3).prints("sums.py");
+}
+
+#[test]
+fn after_a_rebase_the_author_signs_the_carry_and_pays_nothing() {
+    let world = team("");
+    land(&world, &[("calc.py", &lines("a", 60))]);
+    world.sh("git merge -q main");
+    reviewed_commit(&world, &[("calc.py", &(lines("a", 60) + "mine\n"))]);
+    world.duck("receipt push").exits(0);
+    land(&world, &[("calc.py", &("theirs\n".to_owned() + &lines("a", 60)))]);
+    ci(&world).exits(0);
+    world.sh("git rebase -q main");
+    let shut = ci(&world).exits(3);
+    let hint = shut.stdout.lines().find_map(|line| line.strip_prefix("Next: ")).unwrap();
+    world.sh(hint.split(',').next().unwrap());
+    assert_eq!(ci_json(&world, 0)["carried"], true);
+    world.duck("receipt show").exits(0).prints("carried over a rebase");
+    assert_eq!(world.calls().len(), 1);
+}
+
+#[test]
+fn the_tip_of_the_base_says_who_signs_and_what_passes() {
+    let world = team("exclude = ['*.svg']\n");
+    world.stage(&[("nit.py", "x # NIT: vague\n")]);
+    world.review("", 0);
+    world.sh("git commit -qm nit");
+    world.commit(&[("logo.svg", "<svg/>\n"), ("hard.py", "unread\n")]);
+    world.duck("resolve hard.py --base origin/main --waive 'no reviewer today'").exits(0);
+    world.duck("receipt push").exits(0);
+    ci(&world).exits(0).prints("hard.py: waived: no reviewer today").prints("vague");
+
+    let ann = signers(&world, &["ann"]);
+    for (settings, why) in [
+        (signers(&world, &["bob"]) + "exclude = ['*.svg']", "not in `signers` on origin/main"),
+        (ann.clone(), "logo.svg"),
+        (ann.clone() + "exclude = ['*.svg']\nallow_waive = false", "hard.py"),
+        (ann.clone() + "exclude = ['*.svg']\nfail_on = 'any'", "What is open in a receipt by ann"),
+        (ann + "exclude = ['*.svg'", "until this is mended"),
+        (String::new(), "lists public keys"),
+    ] {
+        land(&world, &[(".rubber-duck.toml", &settings)]);
+        ci(&world).exits(3).prints(why);
+    }
+}
+
+#[test]
+fn a_branch_cannot_list_its_own_signer_and_neither_can_a_user() {
+    let world = team("");
+    reviewed_commit(&world, &[(".rubber-duck.toml", &signers(&world, &["eve"]))]);
+    world.duck("receipt push --key ../home/eve").exits(0).prints("It counts for nothing until");
+    ci(&world).exits(3).prints("not in `signers`");
+    world.configure(&signers(&world, &["eve"]));
+    world.duck("gate --base origin/main --receipts").exits(3);
+    world.duck("review --base origin/main").fails(2, "`signers` is not allowed");
+}
+
+#[test]
+fn a_bad_receipt_counts_for_nothing_is_named_and_spoils_no_other() {
+    let world = team("");
+    reviewed_commit(&world, &[("mean.py", "reviewed\n")]);
+    world.duck("receipt push").exits(0);
+    let good = stored(&world).remove(0);
+    tamper(
+        &world,
+        &format!(
+            "cp {good} unsigned.json
+            sed s/codex/claude/ {good} > edited.json; cp {good}.sig edited.json.sig
+            head -c 99 {good} > cut.json; cp {good}.sig cut.json.sig
+            sed 's/\"version\":1/\"version\":2/' {good} > later.json
+            head -c 9000000 /dev/zero > huge.json
+            cp {good} commit.json; ssh-keygen -q -Y sign -n git -f ~/ann commit.json
+            cp {good} eve.json; ssh-keygen -q -Y sign -n rubber-duck-receipt -f ~/eve eve.json"
+        ),
+    );
+    let named = |ran: Ran| {
+        ran.prints("unsigned: unsigned")
+            .prints("edited: damaged (its signature")
+            .prints("cut: damaged")
+            .prints("later: of format 2")
+            .prints("huge: missing, or larger than 8")
+            .prints("commit: damaged (its signature")
+            .prints("eve: signed by SHA256:")
+    };
+    named(ci(&world).exits(0));
+    tamper(&world, &format!("rm {good}"));
+    named(ci(&world).exits(3));
+    world.duck("receipt push").exits(0).prints("Pushed");
+    assert_eq!(ci_json(&world, 0)["ignored_receipts"].as_array().unwrap().len(), 7);
+}
+
+#[test]
+fn what_was_set_aside_is_shown_and_what_is_open_holds_the_gate() {
+    let world = team("");
+    world.commit(&[("a.py", "a # BUG: first\nb # BUG: second\n"), ("b.py", "clean\n")]);
+    world.review("", 3);
+    world.duck("receipt push").exits(3);
+    ci(&world).exits(3).prints("first").prints("second");
+    world.duck("resolve F1 --reject 'the caller checks'").exits(0);
+    world.duck("resolve F2 --follow-up 'issue 88'").exits(0);
+    world.duck("receipt push").exits(0);
+    ci(&world)
+        .exits(0)
+        .prints("first (reason: the caller checks)")
+        .prints("second (follow-up: issue 88)");
+    let gate = ci_json(&world, 0);
+    assert_eq!(
+        (&gate["rejected"][0]["id"], &gate["follow_ups"][0]["id"]),
+        (&"F1".into(), &"F2".into())
+    );
+    in_fresh_clone(&world, "receipt show")
+        .exits(0)
+        .prints("signed by ann")
+        .prints("(blocking, rejected: the caller checks)")
+        .prints("b.py none -> ");
+}
+
+#[test]
+fn a_receipt_fits_its_schema_and_holds_no_capture_secret_or_local_path() {
+    let world = team("");
+    let key = format!("sk-ant-api03-{}", "k3Y9".repeat(12));
+    let claim =
+        format!("{}/a.py and {}/notes leak {key}", world.repo.display(), world.home.display());
+    world.find(&[("a.py:1", &claim)], &[]);
+    world.commit(&[("a.py", "a_line_of_the_code\n")]);
+    world.review("", 3);
+    world.duck(&format!("resolve F1 --reject '{claim}'")).exits(0);
+    world.duck("receipt push").exits(0);
+    let body = world.try_sh(&format!("git -C ../origin.git show {REF}:{}", stored(&world)[0]));
+    let receipt = body.json("receipt");
+    assert!(receipt["findings"][0]["claim"].as_str().unwrap().starts_with("a.py and "));
+    assert_eq!(receipt["passes"][0]["new"]["id"], world.sh("git rev-parse HEAD:a.py"));
+    assert!(receipt["reviews"][0]["confinement"].is_string());
+    for private in [world.root.to_str().unwrap(), &key, "a_line_of_the_code", "evidence"] {
+        assert!(!body.stdout.contains(private), "{private} in {}", body.stdout);
+    }
+}
+
+#[test]
+fn people_who_push_at_once_lose_nothing() {
+    let world = team("");
+    let people = 0..6;
+    for person in people.clone() {
+        world.sh(&format!(
+            "git clone -q ../origin.git ../{person}; cd ../{person}; git switch -qc topic
+            echo {person} > {person}.py; git add .; rubber-duck review; git commit -qm mine"
+        ));
+    }
+    std::thread::scope(|scope| {
+        for person in people.clone() {
+            let push = format!("cd ../{person}; rubber-duck receipt push --key ~/bob");
+            let world = &world;
+            scope.spawn(move || world.sh(&push));
+        }
+    });
+    assert_eq!(stored(&world).len(), people.len());
+    for person in people {
+        world.sh(&format!("git pull -q --no-rebase --no-edit ../{person} topic"));
+    }
+    assert_eq!(ci_json(&world, 0)["receipts"].as_array().unwrap().len(), 6);
+}
+
+#[test]
+fn a_receipt_in_a_fork_is_found_with_from() {
+    let world = team("");
+    reviewed_commit(&world, &[("mean.py", "reviewed\n")]);
+    world.sh("git init -q --bare ../fork.git; rubber-duck receipt push ../fork.git");
+    ci(&world).exits(3);
+    let gate = "gate --base origin/main --receipts --from ../gone.git";
+    in_fresh_clone(&world, gate).exits(3).prints("cannot fetch from ../gone.git");
+    in_fresh_clone(&world, &format!("{gate} --from ../fork.git")).exits(0);
+}
+
+#[test]
+fn the_pre_push_hook_does_not_stop_a_receipt() {
+    let world = team("");
+    world.duck("install hook --pre-push").exits(0);
+    reviewed_commit(&world, &[("mean.py", "reviewed\n")]);
+    world.duck("receipt push").exits(0).prints("Pushed");
+}
+
+#[test]
+fn each_obstacle_is_named_with_a_way_on() {
+    let world = team("");
+    world.duck("receipt push").fails(2, "commit the reviewed change first");
+    world.duck("receipt show").exits(0).prints("No receipt is about");
+    world.duck("gate --receipts").fails(2, "--base");
+    world.commit(&[("mean.py", "unreviewed\n")]);
+    world.duck("receipt push").exits(3).prints("Pushed no receipt");
+    world.review("", 0);
+    world.duck("receipt push nowhere").fails(2, "cannot fetch from nowhere");
+    world.sh("ssh-keygen -q -t ed25519 -N secret -f ~/locked");
+    world.duck("receipt push --key ../home/locked").fails(2, "ssh-add");
+    world.sh("git config user.signingKey 3AA5C34371567BD2");
+    world.duck("receipt push").fails(2, "neither an SSH key");
+    world.sh("git config --unset user.signingKey");
+    world.duck("receipt push").fails(2, "--key");
+    world.sh("printf '#!/bin/sh\necho not here >&2; exit 1' > ../origin.git/hooks/pre-receive");
+    world.sh("chmod +x ../origin.git/hooks/pre-receive");
+    world.duck("receipt push --key ../home/ann").fails(2, "not here").says("your fork");
+    world.sh("git remote set-url origin ../gone.git");
+    world.duck("gate --base origin/main --receipts").fails(2, "cannot fetch from origin");
+}
