@@ -104,9 +104,9 @@ fn a_chain_holds_through_a_reword_a_squash_and_a_partial_merge() {
     ci(&world).exits(0);
     world.sh("git reset -q --hard whole; git push -q origin HEAD~2:main");
     ci(&world).exits(0);
-    // Half of the rename is content that nobody read.
-    world.sh("git checkout -q HEAD~2 -- calc.py; git commit -qm both");
-    ci(&world).exits(3).prints("sums.py");
+    // Half of the rename is a deletion that nobody read.
+    world.sh("git rm -q sums.py; git commit -qm gone");
+    ci(&world).exits(3).prints("calc.py");
 }
 
 #[test]
@@ -129,7 +129,8 @@ fn after_a_rebase_the_author_signs_the_carry_and_pays_nothing() {
 
 #[test]
 fn the_tip_of_the_base_says_who_signs_and_what_passes() {
-    let world = team("exclude = ['*.svg']\n");
+    let (svg, blocking) = ("exclude = ['*.svg']\n", "fail_on = 'blocking'\n");
+    let world = team(&format!("{svg}{blocking}"));
     world.stage(&[("nit.py", "x # NIT: vague\n")]);
     world.review("", 0);
     world.sh("git commit -qm nit");
@@ -138,13 +139,13 @@ fn the_tip_of_the_base_says_who_signs_and_what_passes() {
     world.duck("receipt push").exits(0);
     ci(&world).exits(0).prints("hard.py: waived: no reviewer today").prints("vague");
 
-    let ann = signers(&world, &["ann"]);
+    let [ann, bob] = ["ann", "bob"].map(|name| signers(&world, &[name]));
     for (settings, why) in [
-        (signers(&world, &["bob"]) + "exclude = ['*.svg']", "not in `signers` on origin/main"),
-        (ann.clone(), "logo.svg"),
-        (ann.clone() + "exclude = ['*.svg']\nallow_waive = false", "hard.py"),
-        (ann.clone() + "exclude = ['*.svg']\nfail_on = 'any'", "What is open in a receipt by ann"),
-        (ann + "exclude = ['*.svg'", "until this is mended"),
+        (format!("{bob}{svg}{blocking}"), "not in `signers` on origin/main"),
+        (format!("{ann}{blocking}"), "logo.svg"),
+        (format!("{ann}{svg}{blocking}allow_waive = false"), "content:\n  hard.py"),
+        (format!("{ann}{svg}"), "What is open in a receipt by ann"),
+        (format!("{ann}exclude = ["), "until this is mended"),
         (String::new(), "lists public keys"),
     ] {
         land(&world, &[(".rubber-duck.toml", &settings)]);
