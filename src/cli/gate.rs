@@ -41,6 +41,11 @@ fn variable(name: &str) -> Option<String> {
 
 pub fn gate(args: &GateArgs) -> Result<Exit> {
     let repo = Repo::current()?;
+    // Its commit is never pushed, and the one that is gets reviewed straight afterwards.
+    if args.base.is_none() && repo.is_trial() {
+        output::note("rubber-duck gate: not applied to the trial commit of double-check");
+        return Ok(Exit::Done);
+    }
     if args.pre_push {
         return pre_push(&repo, args.format);
     }

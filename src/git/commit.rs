@@ -2,11 +2,39 @@
 
 use std::path::PathBuf;
 
-use super::{Git, Repo};
+use super::{Git, Repo, fields};
 use crate::domain::change::Oid;
 use crate::domain::error::{Failure, Result};
 
+/// Who makes a commit, and how they sign it.
+pub struct Committer {
+    /// The variables that name author and committer.
+    pub identity: Vec<(String, String)>,
+    /// The user's settings on signing.
+    signing: Vec<String>,
+    /// From where a relative path in those starts.
+    directory: PathBuf,
+}
+
 impl Repo {
+    /// The user as their own git would have them here. `name` and `email` fill in for their own.
+    pub fn committer(&self, name: &str, email: &str) -> Result<Committer> {
+        let mut identity = Vec::new();
+        for (key, fallback) in [("name", name), ("email", email)] {
+            let configured = self.users_setting(&format!("user.{key}"))?;
+            for role in ["AUTHOR", "COMMITTER"] {
+                let variable = format!("GIT_{role}_{}", key.to_uppercase());
+                let value = std::env::var(&variable).ok().or(configured.clone());
+                identity.push((variable, value.unwrap_or_else(|| fallback.to_owned())));
+            }
+        }
+        let keys = r"^(commit\.gpgsign|user\.signingkey|gpg\..*)$";
+        let listing = Git::at(&self.root, &["config", "-z", "--get-regexp", keys]).attempt()?;
+        let setting = |entry| String::from_utf8_lossy(entry).replacen('\n', "=", 1);
+        let signing = fields(&listing.stdout).map(setting).collect();
+        Ok(Committer { identity, signing, directory: self.root.clone() })
+    }
+
     pub fn commit_message(&self, commit: &Oid) -> Result<String> {
         self.git(&["log", "-1", "--format=%B", commit.as_str()]).text()
     }
@@ -40,24 +68,25 @@ impl Repo {
         Ok(files)
     }
 
-    /// A commit of `tree` on `parent`, signed if git is set to sign. `identity` are the variables
-    /// that name its author and committer.
+    /// A commit of `tree` on `parent`, signed if the committer signs theirs.
     pub fn commit_tree(
         &self,
         tree: &Oid,
         parent: &Oid,
         message: &str,
-        identity: &[(String, String)],
+        committer: &Committer,
     ) -> Result<Oid> {
-        let mut git = self.git(&["commit-tree", tree.as_str(), "-p", parent.as_str()]);
-        let signs = self.git(&["config", "--type=bool", "commit.gpgSign"]).optional()?;
+        let signing =
+            Self { pinned: [&self.pinned[..], &committer.signing].concat(), ..self.clone() };
+        let mut git = signing.git(&["commit-tree", tree.as_str(), "-p", parent.as_str()]);
+        let signs = signing.git(&["config", "--type=bool", "commit.gpgSign"]).optional()?;
         if signs.as_deref() == Some("true") {
             git = git.args(["--gpg-sign"]);
         }
-        for (name, value) in identity {
+        for (name, value) in &committer.identity {
             git = git.env(name, value);
         }
-        git.input(message).oid()
+        git.in_directory(&committer.directory).input(message).oid()
     }
 
     /// A setting as the user's own git would see it here.

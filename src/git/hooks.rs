@@ -2,22 +2,22 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
 
 use super::{Git, Repo, fields};
 use crate::domain::error::Result;
 use crate::domain::hooks::{ConfigHook, HookEvent, HooksPath};
 
+/// In a snapshot's git directory.
+pub(super) const TRIAL_FILE: &str = "rubber-duck-trial";
+
 impl Repo {
-    /// Where the caller's git looks for hooks, with `core.hooksPath` and linked worktrees taken
-    /// into account.
-    pub fn hooks_dir(&self) -> Result<PathBuf> {
-        let path = self.configured_git(&[], &["rev-parse", "--git-path", "hooks"]).bytes()?;
-        Ok(self.root.join(OsStr::from_bytes(path.trim_ascii_end())))
+    /// Whether this is the copy in which `double-check` tries the user's hooks on a fix.
+    pub fn is_trial(&self) -> bool {
+        self.git_dir.join(TRIAL_FILE).exists()
     }
 
-    /// As `hooks_dir`, but it looks past an environment that switches hooks off. For an empty
-    /// `core.hooksPath`, `rev-parse` names the work tree, where git runs no hook.
+    /// Where the caller's git looks for hooks, past an environment that switches them off. It reads
+    /// the setting, since for an empty one `rev-parse` names the work tree, where git runs no hook.
     pub fn hooks_path(&self) -> Result<HooksPath> {
         let query = ["-z", "--show-scope", "--type=path", "--get-all", "core.hooksPath"];
         let listing = self.config(&query).attempt()?.stdout;

@@ -5,12 +5,13 @@ pub mod base;
 mod blobs;
 pub mod carry;
 mod carry_files;
-mod commit;
+pub mod commit;
 mod decoded;
 mod diff;
 pub mod display;
 pub mod history;
 mod hooks;
+mod origin;
 mod private;
 pub mod receipts;
 pub mod reflog;
@@ -73,6 +74,8 @@ const PINNED: &[&str] = &[
     "diff.suppressBlankEmpty=false",
 ];
 
+const SSH_ASKPASS_REQUIRE: &str = "SSH_ASKPASS_REQUIRE";
+
 /// What git says when it may not write to its directory.
 const CANNOT_WRITE: &[&str] =
     &["Read-only file system", "Operation not permitted", "insufficient permission"];
@@ -103,6 +106,10 @@ impl Git {
             ("GIT_TERMINAL_PROMPT", "0"),
             ("GIT_NO_REPLACE_OBJECTS", "1"),
         ]);
+        // Without a terminal, ssh would ask in a window that nobody may be there to answer.
+        if std::env::var_os(SSH_ASKPASS_REQUIRE).is_none() {
+            command.env(SSH_ASKPASS_REQUIRE, "never");
+        }
         command
             .args(PINNED.iter().chain(settings).flat_map(|setting| ["-c", setting]))
             .args(arguments);
@@ -181,6 +188,8 @@ pub struct Repo {
     objects: PathBuf,
     /// Whether the caller's `GIT_*` variables describe this repository.
     is_callers: bool,
+    /// Settings for each of our calls here. They outrank all of the user's.
+    pinned: Vec<String>,
 }
 
 impl Repo {
@@ -213,6 +222,7 @@ impl Repo {
             common_dir: git_dir.clone(),
             git_dir,
             is_callers: false,
+            pinned: Vec::new(),
         }
     }
 
@@ -250,7 +260,7 @@ impl Repo {
                 "git is older than 2.34, or the repository's path holds a newline".to_owned()
             ));
         };
-        Ok(Ok(Self { root, git_dir, common_dir, index, objects, is_callers }))
+        Ok(Ok(Self { root, git_dir, common_dir, index, objects, is_callers, pinned: Vec::new() }))
     }
 
     /// Git at the root of this repository, with no hook and no personal attributes.
@@ -260,7 +270,9 @@ impl Repo {
     }
 
     fn configured_git(&self, settings: &[&str], arguments: &[&str]) -> Git {
-        let mut git = Git::new(&self.root, settings, arguments);
+        let pinned = self.pinned.iter().map(String::as_str);
+        let settings = Vec::from_iter(pinned.chain(settings.iter().copied()));
+        let mut git = Git::new(&self.root, &settings, arguments);
         if !self.is_callers {
             process::remove_env(&mut git.command, |name| LOCATING.contains(&name));
         }

@@ -10,10 +10,7 @@ use crate::domain::change::Oid;
 use crate::domain::error::Result;
 use crate::sys::files;
 
-/// gh is the last credential helper, so that a token in the environment serves git too.
 const SETTINGS: &str = "\
-[credential]
-\thelper = !gh auth git-credential
 [gc]
 \tauto = 0
 [maintenance]

@@ -5,6 +5,8 @@ use crate::domain::change::Oid;
 use crate::domain::error::Result;
 use crate::sys::process::Output;
 
+const PUSH: [&str; 4] = ["push", "--no-verify", "--no-follow-tags", "--recurse-submodules=no"];
+
 impl Repo {
     /// The remotes' URLs in gh's order: the one chosen with `gh repo set-default`, then upstream,
     /// github and origin.
@@ -70,12 +72,6 @@ impl Repo {
         Ok(remotes)
     }
 
-    pub fn fetch(&self, url: &str, refspec: &str) -> Result<()> {
-        let fetch =
-            ["fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--", url, refspec];
-        self.git(&fetch).bytes().map(drop)
-    }
-
     /// Where the ref `name` points at `url`. `None` if it is not there.
     pub fn remote_ref(&self, url: &str, name: &str) -> Result<Option<Oid>> {
         let listing = self.git(&["ls-remote", "--", url, name]).text()?;
@@ -85,8 +81,14 @@ impl Repo {
 
     /// Pushes the commit to the ref `name`, never by force. A refusal is in the output.
     pub fn push(&self, url: &str, commit: &Oid, name: &str) -> Result<Output> {
-        let push =
-            ["push", "--quiet", "--no-verify", "--no-follow-tags", "--recurse-submodules=no"];
-        self.git(&push).args(["--", url, &format!("{commit}:{name}")]).attempt()
+        self.git(&PUSH).args(["--quiet", "--", url, &format!("{commit}:{name}")]).attempt()
+    }
+
+    /// Git's words, if the server lets us push nothing at all. Nothing is sent.
+    pub fn push_refusal(&self, url: &str, commit: &Oid, name: &str) -> Result<Option<String>> {
+        let trial = self.git(&PUSH).args(["--dry-run", "--porcelain", "--", url]);
+        let output = trial.args([format!("{commit}:{name}")]).attempt()?;
+        // Git lists the ref once it is let in, also if the ref has moved on.
+        Ok(output.stdout.is_empty().then(|| output.stderr_text()))
     }
 }

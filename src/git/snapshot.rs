@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
+use super::hooks::TRIAL_FILE;
 use super::{Repo, fields, nul_terminated};
 use crate::domain::change::Oid;
 use crate::domain::error::{Context, Result};
@@ -105,6 +106,11 @@ impl Snapshot {
         } else {
             self.root().to_owned()
         }
+    }
+
+    /// Makes `Repo::is_trial` true there.
+    pub fn mark_as_trial(&self) -> Result<()> {
+        Ok(fs_err::write(self.repo.git_dir.join(TRIAL_FILE), "")?)
     }
 
     /// Has `git diff` treat these files as binary.
@@ -280,7 +286,8 @@ struct SourceConfig {
 impl SourceConfig {
     fn read(source: &Repo) -> Result<Self> {
         let keys = r"^(core\.sparsecheckout|extensions\.(objectformat|partialclone)|remote\..*\.(promisor|fetch)|branch\..*\.(remote|merge))$";
-        let output = source
+        // A pinned remote takes our login, which a snapshot must not need.
+        let output = Repo { pinned: Vec::new(), ..source.clone() }
             .git(&["config", "-z", "--type=bool-or-str", "--get-regexp", keys])
             .attempt()?
             .stdout;

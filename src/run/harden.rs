@@ -18,6 +18,8 @@ use crate::reviewer::{Role, Sandbox, Terms};
 use crate::sys::confine::{self, Bounds, Landlock};
 use crate::sys::{files, process};
 
+const COPILOT_TOKEN: &str = "COPILOT_GITHUB_TOKEN";
+
 pub struct Hardening<'a> {
     pub job: &'a Job,
     pub start: &'a StartDir,
@@ -77,9 +79,13 @@ impl Hardening<'_> {
         // In a place that we prepared, nothing is left to fetch over SSH.
         let is_unneeded =
             variable == "SSH_AUTH_SOCK" && matches!(job.workdir, Workdir::Prepared(_));
+        // With a token of its own, copilot needs none that can write to a repository.
+        let has_own_token = std::env::var_os(COPILOT_TOKEN).is_some_and(|token| !token.is_empty());
+        let is_its_login = job.reviewer.profile().needs_github_token
+            && (variable == COPILOT_TOKEN || !has_own_token);
         variable.starts_with("GIT_")
             || is_unneeded
-            || !job.reviewer.profile().needs_github_token && process::is_github_credential(variable)
+            || !is_its_login && process::is_github_credential(variable)
             || self.terms.has_shell && keys::is_unneeded_variable(variable, job.reviewer, account)
     }
 

@@ -1,5 +1,5 @@
 //! Where the pull request's own code runs, as a check or through a hook: a snapshot of the fix,
-//! with no GitHub credentials, and under Landlock nothing else to write to.
+//! with no GitHub credentials or model keys, and under Landlock nothing else to write to.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -25,6 +25,8 @@ const WITHHELD: &[&str] = &[
     "GITHUB_PATH",
     "GITHUB_OUTPUT",
 ];
+/// A shorter value, such as the `none` that a local model takes for a key, is no secret.
+const SHORTEST_KEY: usize = 12;
 const DEVICES: &[&str] = &["/dev/zero", "/dev/shm", "/dev/ptmx", "/dev/pts"];
 
 pub struct CheckSandbox<'a> {
@@ -37,6 +39,7 @@ impl<'a> CheckSandbox<'a> {
     /// Checks out `tree`, staged on top of `head`.
     pub fn new(session: &'a Session<'a>, head: &Oid, tree: &Oid) -> Result<Self> {
         let snapshot = session.workspace.snapshot("check", head, tree)?;
+        snapshot.mark_as_trial()?;
         let temp = session.workspace.fresh_path("tmp")?;
         files::create_private_dir(&temp)?;
         Ok(Self { session, snapshot, temp })
@@ -52,15 +55,17 @@ impl<'a> CheckSandbox<'a> {
 
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = process::command(program);
-        let tokens: Vec<String> = (process::GITHUB_TOKENS.iter())
-            .filter_map(|name| std::env::var(name).ok().filter(|token| !token.is_empty()))
-            .collect();
+        let mut keys = keys::variables(&self.session.project);
+        keys.extend(process::GITHUB_TOKENS.iter().map(|name| (*name).to_owned()));
+        // The same key may be there under a name of the user's own.
+        let values = Vec::from_iter(keys.iter().flat_map(std::env::var));
         process::remove_env(&mut command, |name| {
-            let value = std::env::var(name).unwrap_or_default();
             process::is_github_credential(name)
                 || WITHHELD.contains(&name)
                 || name.starts_with("GIT_")
-                || tokens.contains(&value)
+                || keys.iter().any(|key| key == name)
+                || std::env::var(name)
+                    .is_ok_and(|value| value.len() >= SHORTEST_KEY && values.contains(&value))
         });
         command.env("PATH", process::search_path_with_project_tools());
         command.current_dir(self.root()).env("PWD", self.root()).env("TMPDIR", &self.temp);

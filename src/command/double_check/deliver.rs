@@ -15,6 +15,7 @@ use crate::domain::change::Oid;
 use crate::domain::error::{Context, Result};
 use crate::domain::text;
 use crate::git::Repo;
+use crate::git::commit::Committer;
 use crate::github::Pull;
 use crate::sys::process::Output;
 
@@ -28,14 +29,16 @@ pub struct Delivery<'a> {
 impl Delivery<'_> {
     /// The pushed commit. `git_settings` are the workspace's from before the fixer ran.
     pub fn deliver(&self, message: &str, git_settings: &[u8]) -> Result<Oid> {
-        let identity = self.identity()?;
+        let login = &self.session.login;
+        let committer =
+            self.users_repo().committer(login, &format!("{login}@users.noreply.github.com"))?;
         let hooks = self.hooks_directory()?;
         let sandbox = CheckSandbox::new(self.session, self.head, self.tree)?;
         let passed = self
             .run_checks(&sandbox)
-            .and_then(|()| self.run_hooks(&sandbox, &hooks, &identity, message));
+            .and_then(|()| self.run_hooks(&sandbox, &hooks, &committer.identity, message));
         self.session.expect_git_settings(git_settings)?;
-        let commit = self.commit(&passed?, &identity)?;
+        let commit = self.commit(&passed?, &committer)?;
         self.push(&commit).map(|()| commit)
     }
 
@@ -113,7 +116,7 @@ impl Delivery<'_> {
         }
         let pre_push = sandbox.root().join(hooks).join("pre-push");
         if nix::unistd::access(&pre_push, nix::unistd::AccessFlags::X_OK).is_ok() {
-            let (url, branch) = self.destination()?;
+            let (url, branch) = destination(self.pull)?;
             let update = format!("HEAD {commit} {branch} {}\n", self.head);
             // Through a shell, which like git also runs a script that has no `#!` line.
             let mut hook = sandbox.command("sh");
@@ -135,35 +138,13 @@ impl Delivery<'_> {
         {
             return Ok(path);
         }
-        self.users_repo().hooks_dir()
+        Ok(self.users_repo().hooks_path()?.directory.unwrap_or_else(|| "/dev/null".into()))
     }
 
-    /// The variables that name author and committer: the user's, or else gh's login.
-    fn identity(&self) -> Result<Vec<(String, String)>> {
-        let login = &self.session.login;
-        let mut variables = Vec::new();
-        for (key, fallback) in
-            [("name", login.clone()), ("email", format!("{login}@users.noreply.github.com"))]
-        {
-            let configured = self.users_repo().users_setting(&format!("user.{key}"))?;
-            for role in ["AUTHOR", "COMMITTER"] {
-                let name = format!("GIT_{role}_{}", key.to_uppercase());
-                let value = std::env::var(&name).ok().or(configured.clone());
-                variables.push((name, value.unwrap_or_else(|| fallback.clone())));
-            }
-        }
-        Ok(variables)
-    }
-
-    fn commit(&self, message: &str, identity: &[(String, String)]) -> Result<Oid> {
+    fn commit(&self, message: &str, committer: &Committer) -> Result<Oid> {
         let repo = &self.session.workspace.repo;
-        repo.commit_tree(self.tree, self.head, message, identity)
+        repo.commit_tree(self.tree, self.head, message, committer)
             .map_err(|cause| not_pushed_because("the commit failed", cause))
-    }
-
-    fn destination(&self) -> Result<(&str, String)> {
-        let repo = self.pull.head.repo.as_ref().context("the branch's repository is gone")?;
-        Ok((&repo.clone_url, format!("refs/heads/{}", self.pull.head.name)))
     }
 
     fn branch_tip(&self) -> Result<Option<Oid>> {
@@ -176,7 +157,7 @@ impl Delivery<'_> {
         if self.branch_tip()?.as_ref() != Some(self.head) {
             return Err(not_pushed("the branch moved while the fix was being made"));
         }
-        let (url, branch) = self.destination()?;
+        let (url, branch) = destination(self.pull)?;
         let output = self.session.workspace.repo.push(url, commit, &branch)?;
         // A connection can drop after the branch has moved.
         if output.status.success() || self.branch_tip()?.as_ref() == Some(commit) {
@@ -185,4 +166,10 @@ impl Delivery<'_> {
         let words = text::clip(&output.stderr_text(), 400);
         Err(not_pushed(format!("the push was refused: {words}")))
     }
+}
+
+/// The address and the ref to which a fix goes.
+pub fn destination(pull: &Pull) -> Result<(&str, String)> {
+    let repo = pull.head.repo.as_ref().context("the branch's repository is gone")?;
+    Ok((&repo.clone_url, format!("refs/heads/{}", pull.head.name)))
 }

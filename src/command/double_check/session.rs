@@ -74,14 +74,14 @@ impl<'a> Session<'a> {
         let is_checkout =
             remotes.iter().any(|remote| remote.is_same(&repo) || remote.is_same(&github.repo));
         let checkout = if is_checkout { here } else { None };
-        let workspace = Workspace::create(checkout.as_ref())?;
+        let workspace = Workspace::create(checkout.as_ref(), &pull)?;
         let base = workspace.fetch_base(&pull)?;
         let settings = Settings::load(&workspace.repo, &base, &base)?;
         let mut config = settings.double_check.clone().validated()?;
         // An author chooses the base, and could trust themselves on a branch of their own.
         let default_branch = pull.base.repo.as_ref().and_then(|repo| repo.default_branch.as_ref());
         if let Some(name) = default_branch.filter(|name| **name != pull.base.name) {
-            let tip = workspace.fetch_branch(&pull, name)?;
+            let tip = workspace.fetch_branch(name)?;
             config.trusted_logins =
                 Settings::load(&workspace.repo, &tip, &tip)?.double_check.trusted_logins;
         }

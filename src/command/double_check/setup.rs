@@ -176,6 +176,12 @@ impl Setup {
                 site.base_root().map(|base| ("MERGE_BASE_DIR", base.display().to_string())),
             );
         }
+        if !session.workspace.repo.borrows_objects() {
+            facts.push((
+                "history",
+                "commits only; git has no file older than merge_base".to_owned(),
+            ));
+        }
         facts.push(("files_dir", session.folder.path(Stage::Setup).display().to_string()));
         facts.iter().fold(String::new(), |mut list, (key, value)| {
             let _ = writeln!(list, "- {key}: {}", text::one_line(value));
@@ -275,6 +281,7 @@ fn floor(
 
 fn check_out(session: &Session<'_>, change: &PullChange, files: &[FileDiff]) -> Result<Site> {
     let repo = &session.workspace.repo;
+    session.workspace.fetch_content(change)?;
     let directory = Scratch::at(&session.workspace.fresh_path("review")?);
     let tree = repo.tree_of(&change.head)?;
     let changes = files.iter().map(|file| &file.change);

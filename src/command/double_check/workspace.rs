@@ -41,34 +41,34 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    pub fn create(checkout: Option<&Repo>) -> Result<Self> {
+    pub fn create(checkout: Option<&Repo>, pull: &Pull) -> Result<Self> {
         let scratch = Scratch::mint()?;
         let lock = scratch.own()?;
-        let repo = Repo::create_private(&scratch.private(), checkout)?;
+        let base = pull.base.repo.as_ref().context("GitHub names no base repository")?;
+        let repo = Repo::create_private(&scratch.private(), checkout)?.with_origin(&base.clone_url);
         Ok(Self { repo, scratch, directories: Cell::new(0), _lock: lock })
     }
 
-    /// The tip of the base branch, with all its history.
+    /// The tip of the base branch, with all its commits.
     pub fn fetch_base(&self, pull: &Pull) -> Result<Oid> {
-        self.fetch_branch(pull, &pull.base.name)
+        self.fetch_branch(&pull.base.name)
     }
 
-    pub fn fetch_branch(&self, pull: &Pull, name: &str) -> Result<Oid> {
+    pub fn fetch_branch(&self, name: &str) -> Result<Oid> {
         let local = format!("refs/remotes/origin/{name}");
         self.repo
-            .fetch(base_url(pull)?, &format!("+refs/heads/{name}:{local}"))
+            .fetch(&format!("+refs/heads/{name}:{local}"))
             .map_err(|error| unreachable(&format!("cannot fetch the base branch {name}"), error))?;
         self.repo.commit(&local)?.with_context(|| format!("git fetched no commit for {name}"))
     }
 
     /// Makes the commit available, if the base repository still has it.
     pub fn fetch_commit(&self, pull: &Pull, commit: &Oid) -> Result<()> {
-        let url = base_url(pull)?;
-        let Err(error) = self.repo.fetch(url, &format!("+{commit}:refs/commits/{commit}")) else {
+        let Err(error) = self.repo.fetch(&format!("+{commit}:refs/commits/{commit}")) else {
             return Ok(());
         };
         // Not every server hands out a commit by its id.
-        self.repo.fetch(url, &format!("+refs/pull/{}/head:refs/pull/head", pull.number))?;
+        self.repo.fetch(&format!("+refs/pull/{}/head:refs/pull/head", pull.number))?;
         self.repo.commit(commit.as_str())?.map(drop).ok_or(error)
     }
 
@@ -91,6 +91,16 @@ impl Workspace {
         })
     }
 
+    /// Makes available what a reviewer's git needs: each commit's diff, and all files of the head,
+    /// the merge base and the base's tip.
+    pub fn fetch_content(&self, change: &PullChange) -> Result<()> {
+        let PullChange { head, merge_base, base_tip, .. } = change;
+        let trees = [head, merge_base, base_tip].map(|commit| format!("{commit}^{{tree}}"));
+        (self.repo.fetch_files(&trees))
+            .and_then(|()| self.repo.fetch_files(&[format!("{merge_base}..{head}")]))
+            .map_err(|error| unreachable("cannot fetch the files", error))
+    }
+
     /// Where the pull request's own branch is, by git. `None` if it is gone.
     pub fn branch_tip(&self, pull: &Pull) -> Result<Option<Oid>> {
         let Some(repo) = &pull.head.repo else { return Ok(None) };
@@ -107,6 +117,7 @@ impl Workspace {
 
     /// `tree` as files and index, on top of `head`.
     pub fn snapshot(&self, name: &str, head: &Oid, tree: &Oid) -> Result<Snapshot> {
+        self.repo.fetch_files(&[tree.to_string()])?;
         let content = SnapshotSource::Tree { tree, head: Some(head), changed: &[] };
         Snapshot::create(&self.repo, &self.fresh_path(name)?, &content)
     }
@@ -116,8 +127,4 @@ impl Drop for Workspace {
     fn drop(&mut self) {
         let _ = files::remove_tree(self.scratch.path());
     }
-}
-
-fn base_url(pull: &Pull) -> Result<&str> {
-    Ok(&pull.base.repo.as_ref().context("GitHub names no base repository")?.clone_url)
 }

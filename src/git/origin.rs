@@ -1,0 +1,59 @@
+//! The one remote of a private repository: who logs in there, and how much is fetched.
+
+use super::Repo;
+use crate::domain::error::Result;
+
+/// No name for which the user's global settings could have something.
+const ORIGIN: &str = "rubber-duck-origin";
+const FETCH: [&str; 4] = ["fetch", "--quiet", "--no-tags", "--no-recurse-submodules"];
+
+impl Repo {
+    /// Makes `url` the origin. Unless objects are borrowed, files are fetched only when needed.
+    pub fn with_origin(mut self, url: &str) -> Self {
+        self.pinned.push(format!("remote.{ORIGIN}.url={url}"));
+        if !self.borrows_objects() {
+            self.pinned.push(format!("remote.{ORIGIN}.promisor=true"));
+            self.pinned.push(format!("remote.{ORIGIN}.partialCloneFilter=blob:none"));
+        }
+        // The empty value drops the user's helpers, which would answer first and store gh's token.
+        if let Some(server) = server_of(url) {
+            self.pinned.push(format!("credential.{server}.helper="));
+            self.pinned.push(format!("credential.{server}.helper=!gh auth git-credential"));
+        }
+        self
+    }
+
+    /// Whether it has the old versions of all files, which it takes from the user's checkout.
+    pub fn borrows_objects(&self) -> bool {
+        self.objects.join("info/alternates").exists()
+    }
+
+    pub fn fetch(&self, refspec: &str) -> Result<()> {
+        self.git(&FETCH).args(["--", ORIGIN, refspec]).bytes().map(drop)
+    }
+
+    /// Fetches in one go the missing files of `revisions`, which are as for `git rev-list`. A
+    /// snapshot cannot fetch them, since it has no login.
+    pub fn fetch_files(&self, revisions: &[String]) -> Result<()> {
+        if self.borrows_objects() {
+            return Ok(());
+        }
+        let list = self.git(&["rev-list", "--objects", "--missing=print", "--quiet"]);
+        let missing = list.args(revisions).args(["--"]).text()?.replace('?', "");
+        if missing.is_empty() {
+            return Ok(());
+        }
+        // Told of our commits, the server would take it that we have their files.
+        let git = self.git(&[&["-c", "fetch.negotiationAlgorithm=noop"], &FETCH[..]].concat());
+        git.args(["--no-write-fetch-head", "--stdin", ORIGIN])
+            .input(missing + "\n")
+            .bytes()
+            .map(drop)
+    }
+}
+
+/// `https://host` of an address at which git asks for a password.
+fn server_of(url: &str) -> Option<String> {
+    let (scheme, rest) = url.split_once("://").filter(|(scheme, _)| scheme.starts_with("http"))?;
+    Some(format!("{scheme}://{}", rest.split('/').next()?))
+}
