@@ -1,19 +1,18 @@
-//! `double-check`: its flags, and its result as text or JSON.
+//! `double-check`: its flags and its exit code.
 
 use std::time::Duration;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use serde_json::{Value, json};
 
-use super::TextOrJson;
+use super::CheckFormat;
+use super::double_check_page;
 use super::exit::Exit;
 use super::output;
 use super::run_options::{RunOptions, seconds};
 use crate::command::double_check::rules::sanitize;
-use crate::command::double_check::{self, DoubleCheckRequest, Outcome, Publication, is_blocked};
+use crate::command::double_check::{self, DoubleCheckRequest, is_blocked};
 use crate::domain::error::Result;
-use crate::domain::text;
 use crate::github::{PullName, RepoName, Timeouts};
 use crate::reviewer::Reviewer;
 
@@ -58,9 +57,12 @@ pub struct DoubleCheckArgs {
     /// Review, and print what would be posted
     #[arg(long)]
     dry_run: bool,
+    /// Make it a dry run if the token may not write, as on a fork's pull request
+    #[arg(long, conflicts_with = "dry_run")]
+    or_dry_run: bool,
     /// The output format
     #[arg(long, value_enum, default_value_t)]
-    format: TextOrJson,
+    format: CheckFormat,
     /// End a check or a hook after this many seconds
     #[arg(long, value_name = "S", value_parser = seconds, default_value_t = 3600)]
     check_timeout: u64,
@@ -110,6 +112,7 @@ pub fn run(args: DoubleCheckArgs) -> Result<Exit> {
         allow_fork: args.allow_fork,
         rework: args.rework,
         dry_run: args.dry_run,
+        or_dry_run: args.or_dry_run,
         timeouts: Timeouts {
             deadline: Duration::from_secs(args.gh_timeout),
             longest_wait: Duration::from_secs(args.gh_wait),
@@ -124,91 +127,21 @@ pub fn run(args: DoubleCheckArgs) -> Result<Exit> {
         output::note_hint(failure);
     }
     match args.format {
-        TextOrJson::Text => {
-            let mut page = conclusion.outcome.as_ref().map(describe).unwrap_or_default();
-            if let Some(marker) = &conclusion.marker {
-                page += &format!("{marker}\n");
-            }
-            output::print(&text::printable(&page))?;
-        }
-        TextOrJson::Json => {
-            let fields = as_json(&conclusion.outcome);
-            output::print(&sanitize::json(fields, conclusion.marker.as_deref())?)?;
+        CheckFormat::Text => output::print(&double_check_page::text(&conclusion))?,
+        CheckFormat::Json => {
+            output::print(&double_check_page::json(&conclusion)?)?;
             // The marker goes to stderr, so that stdout stays one JSON value.
             if let Some(marker) = &conclusion.marker {
                 output::note(marker);
             }
+        }
+        CheckFormat::Github => {
+            double_check_page::text(&conclusion).lines().for_each(output::note);
+            output::print(&double_check_page::annotations(&conclusion))?;
         }
     }
     Ok(match &conclusion.outcome {
         Ok(outcome) => Exit::PullRequest(outcome.publication().ending().verdict()),
         Err(failure) => Exit::Failed(failure.kind),
     })
-}
-
-fn describe(outcome: &Outcome) -> String {
-    match outcome {
-        Outcome::Posted(posted) => format!(
-            "{}comment: {}\nreport: {}\n",
-            summary(&posted.publication),
-            posted.comment_url,
-            posted.report.display()
-        ),
-        Outcome::DryRun(planned) => {
-            let comments = planned.comments.iter().map(|body| format!("Would post:\n\n{body}\n"));
-            let or_none =
-                |list: String, none: &str| if list.is_empty() { none.to_owned() } else { list };
-            format!(
-                "{}Label changes: {}\nreport: {}\nDry run: nothing was written to GitHub.\n",
-                or_none(comments.collect(), "This verdict is posted already.\n"),
-                or_none(planned.label_changes.join(", "), "none"),
-                planned.report.display()
-            )
-        }
-    }
-}
-
-fn summary(publication: &Publication) -> String {
-    let verdict = publication.ending().verdict();
-    let mut lines = vec![format!("{} at {}", verdict.name(), publication.receipt().head)];
-    if let Some(summary) = publication.summary() {
-        lines.extend(summary.review.flaw.iter().map(|flaw| format!("no usable review: {flaw}")));
-        lines.extend(summary.review.items.iter().map(|item| {
-            let claim = text::clip(&item.claim, 300);
-            format!("{} {} {}: {claim}", item.id, summary.ruling(item), item.place)
-        }));
-        lines
-            .extend(summary.fixes.pushed.iter().map(|pushed| format!("pushed: {}", pushed.commit)));
-        lines.extend(summary.fixes.withheld.iter().map(|why| format!("not pushed: {why}")));
-    }
-    lines.iter().map(|line| sanitize::line(line) + "\n").collect()
-}
-
-fn as_json(outcome: &Result<Outcome>) -> Value {
-    let mut json = match outcome {
-        Ok(Outcome::Posted(posted)) => {
-            json!({"status": "success", "comment": posted.comment_url, "report": posted.report.to_string_lossy()})
-        }
-        Ok(Outcome::DryRun(planned)) => json!({
-            "status": "dry_run",
-            "would_post": planned.comments,
-            "label_changes": planned.label_changes,
-            "report": planned.report.to_string_lossy(),
-        }),
-        Err(failure) => json!({
-            "status": if is_blocked(failure) { "blocked" } else { "failed" },
-            "reason": sanitize::line(&failure.reason),
-        }),
-    };
-    if let Ok(outcome) = outcome {
-        let publication = outcome.publication();
-        let receipt = publication.receipt();
-        json["ending"] = json!(publication.ending());
-        json["verdict"] = json!(receipt.verdict);
-        json["head"] = json!(receipt.head);
-        json["patch_id"] = json!(receipt.patch_id);
-        json["review"] = json!(publication.summary());
-    }
-
-    json
 }

@@ -1,12 +1,12 @@
-//! `gate`, as text or JSON.
+//! `gate`: its flags, and what it is asked to check.
 
 use std::io::IsTerminal;
 
 use clap::Args;
 
-use super::TextOrJson;
+use super::CheckFormat;
 use super::exit::Exit;
-use super::gate_page::describe;
+use super::gate_page::{annotations, describe};
 use super::output;
 use crate::command::gate::push::{self, PushResult, PushedRef};
 use crate::command::gate::{self, GateResult, receipts};
@@ -32,7 +32,7 @@ pub struct GateArgs {
     pre_push: bool,
     /// The output format
     #[arg(long, value_enum, default_value_t)]
-    format: TextOrJson,
+    format: CheckFormat,
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -79,10 +79,19 @@ pub fn gate(args: &GateArgs) -> Result<Exit> {
         false => format!("rubber-duck review{target}"),
     };
     match args.format {
-        TextOrJson::Text => output::print(&describe(&result, "", &next))?,
-        TextOrJson::Json => output::print_json(&result)?,
+        CheckFormat::Json => output::print_json(&result)?,
+        format => show(&result, "", &next, format)?,
     }
     Ok(Exit::Gate { is_open: result.pass })
+}
+
+fn show(result: &GateResult, subject: &str, next: &str, format: CheckFormat) -> Result<()> {
+    let page = describe(result, subject, next);
+    if !matches!(format, CheckFormat::Github) {
+        return output::print(&page);
+    }
+    page.lines().for_each(output::note);
+    output::print(&annotations(result, next))
 }
 
 /// `pre-commit run --from-ref FROM --to-ref TO`, which stages nothing.
@@ -92,23 +101,23 @@ fn in_range(repo: &Repo, store: &Store, from: &str, to: &str) -> Result<GateResu
     gate::check(store, &Gated::pushed(repo, &base, &tip)?)
 }
 
-fn pre_push(repo: &Repo, format: TextOrJson) -> Result<Exit> {
+fn pre_push(repo: &Repo, format: CheckFormat) -> Result<Exit> {
     let mut results = Vec::new();
     for pushed in pushed_refs(repo)? {
         results.extend(push::gate(repo, &pushed)?);
     }
     let is_open = results.iter().all(|pushed| pushed.result.pass);
     match format {
-        TextOrJson::Json => {
+        CheckFormat::Json => {
             output::print_json(&serde_json::json!({"pass": is_open, "refs": results}))?
         }
-        TextOrJson::Text if results.is_empty() => {
+        CheckFormat::Text if results.is_empty() => {
             output::print("rubber-duck gate: open, no new commits\n")?
         }
-        TextOrJson::Text => {
+        format => {
             for PushResult { name, result, next } in &results {
                 let name = text::printable(name.trim_start_matches("refs/heads/"));
-                output::print(&describe(result, &format!(" for {name}"), next))?;
+                show(result, &format!(" for {name}"), next, format)?;
             }
         }
     }

@@ -1,8 +1,9 @@
-//! What a gate found, as text.
+//! What a gate found, as text or as annotations.
 
 use crate::command::gate::GateResult;
 use crate::command::gate::receipts::UsedReceipt;
 use crate::domain::receipt::{IgnoredReceipt, ReceiptReview};
+use crate::domain::render::annotations::{Annotation, AnnotationLevel};
 use crate::domain::render::terminal;
 use crate::domain::report::{Excused, ShownFinding};
 use crate::domain::text::{self, count};
@@ -41,6 +42,34 @@ pub fn describe(result: &GateResult, subject: &str, next: &str) -> String {
     page += &ignored_receipts(&result.ignored_receipts);
     page.extend(result.notes.iter().map(|note| format!("{note}\n")));
     if result.pass { page } else { page + &format!("Next: {next}\n") }
+}
+
+/// What shuts the gate, and what was let through unread or unfixed.
+pub fn annotations(result: &GateResult, next: &str) -> String {
+    use AnnotationLevel::{Error, Notice, Warning};
+    let mut page = String::new();
+    let mut add = |level, title: &str, path, line: Option<u32>, message: &str| {
+        let lines = line.map(|line| (line, line));
+        page += &Annotation { level, title, path, lines, message }.command();
+    };
+    for path in &result.uncovered {
+        let message = format!("No converged review covers exactly this content. Next: {next}");
+        add(Error, "Not reviewed", Some(path), None, &message);
+    }
+    for Excused { path, why } in &result.waived {
+        add(Warning, "Review waived", Some(path), None, why);
+    }
+    for (level, title, findings) in [
+        (if result.pass { Warning } else { Error }, "Open finding", &result.findings),
+        (Warning, "Blocking, and rejected", &result.rejected),
+        (Notice, "To be fixed later", &result.follow_ups),
+    ] {
+        for ShownFinding { statement, reason, .. } in findings {
+            let message = format!("{}\n{}", statement.claim, reason.as_deref().unwrap_or_default());
+            add(level, title, statement.path.as_ref(), statement.line, message.trim_end());
+        }
+    }
+    page
 }
 
 /// Nothing, if there are no items.

@@ -4,6 +4,7 @@ mod ask;
 mod background;
 mod doctor;
 mod double_check;
+mod double_check_page;
 mod dry_run;
 mod exit;
 mod gate;
@@ -158,6 +159,16 @@ enum TextOrJson {
     #[default]
     Text,
     Json,
+}
+
+/// For the commands that CI runs.
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum CheckFormat {
+    #[default]
+    Text,
+    Json,
+    // Annotations for GitHub Actions on stdout, and the text on stderr.
+    Github,
 }
 
 pub fn main() -> ExitCode {

@@ -7,7 +7,11 @@ use std::fmt::{self, Write};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Component, Path, PathBuf};
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 use serde::{Deserialize, Serialize};
+
+/// The bytes of a path that are percent-encoded in a URL.
+pub const IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
 /// A path as a string that loses nothing: the name itself, or git's quoted form when the
 /// name is not UTF-8 or could be taken for that form.

@@ -2,6 +2,7 @@
 //! credentials and knows Enterprise hosts.
 
 mod address;
+mod graphql;
 mod response;
 mod transport;
 mod types;
@@ -13,8 +14,8 @@ pub use self::address::{PullName, RepoName};
 use self::response::Response;
 use self::transport::{ApiRequest, Transport};
 pub use self::transport::{Attempts, Timeouts, sleep};
-pub use self::types::{Comment, Discussion, Pull};
-use crate::domain::error::{Context, Failure, FailureKind, Result};
+pub use self::types::{Comment, DiffLines, DiffSide, Discussion, InlineComment, NewReview, Pull};
+use crate::domain::error::{Failure, FailureKind, Result};
 
 /// The most characters that GitHub takes in a comment.
 pub const COMMENT_CHARACTERS: usize = 65_536;
@@ -23,9 +24,13 @@ const MOST_PAGES: usize = 200;
 /// gh cuts a path at `#` and expands `:repo` and `{repo}` in it.
 const IN_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 
+/// A label that no pull request has.
+const ABSENT_LABEL: &str = "rubber-duck-permission-probe";
+
 /// A change to the pull request.
 pub enum Write<'a> {
     Comment(&'a str),
+    Review(&'a NewReview),
     AddLabel(&'a str),
     RemoveLabel(&'a str),
 }
@@ -63,18 +68,6 @@ impl<'a> GitHub<'a> {
         ApiRequest { method, path: format!("repos/{}/{path}", self.repo), body }
     }
 
-    /// Who we are, by GraphQL: `/user` refuses an App's token.
-    pub fn own_login(&self) -> Result<String> {
-        let query = json!({"query": "{viewer{login}}"});
-        let request = ApiRequest { method: "POST", path: "graphql".to_owned(), body: Some(query) };
-        let response = expect(&request, self.transport.ask(&request)?, &[200])?;
-        let answer: Value = response.json()?;
-        let login = answer["data"]["viewer"]["login"].as_str().filter(|login| !login.is_empty());
-        login
-            .map(str::to_owned)
-            .with_context(|| format!("GitHub did not say who we are ({})", response.complaint()))
-    }
-
     /// The pull request. `None` if there is none, or this login may not see it.
     pub fn pull(&self) -> Result<Option<Pull>> {
         let request = self.request("GET", &format!("pulls/{}", self.number), None);
@@ -83,14 +76,20 @@ impl<'a> GitHub<'a> {
     }
 
     pub fn comments(&self) -> Result<Vec<Comment>> {
-        self.list(&format!("issues/{}/comments", self.number))
+        let mut comments = self.list(&format!("issues/{}/comments", self.number))?;
+        self.mark_unedited(&mut comments)?;
+        Ok(comments)
+    }
+
+    pub fn inline_comments(&self) -> Result<Vec<Comment>> {
+        self.list(&format!("pulls/{}/comments", self.number))
     }
 
     pub fn discussion(&self) -> Result<Discussion> {
         Ok(Discussion {
             comments: self.comments()?,
             reviews: self.list(&format!("pulls/{}/reviews", self.number))?,
-            inline: self.list(&format!("pulls/{}/comments", self.number))?,
+            inline: self.inline_comments()?,
         })
     }
 
@@ -111,8 +110,27 @@ impl<'a> GitHub<'a> {
     /// Creates the repository's label. A refusal is no error: the label mostly exists, and
     /// adding it shows whether it does.
     pub fn offer_label(&self, name: &str, color: &str) -> Result<()> {
+        self.create_label(name, color).map(drop)
+    }
+
+    fn create_label(&self, name: &str, color: &str) -> Result<Response> {
         let request = self.request("POST", "labels", Some(json!({"name": name, "color": color})));
-        self.transport.ask(&request).map(drop)
+        self.transport.ask(&request)
+    }
+
+    /// GitHub's words, if this login may not write to the pull request. No endpoint gives the rights
+    /// of every kind of token, so this makes a write that changes nothing. Where even that does not
+    /// tell, it creates the repository's label `name`, as a pass would.
+    pub fn write_refusal(&self, name: &str, color: &str) -> Result<Option<String>> {
+        let path = format!("issues/{}/labels/{ABSENT_LABEL}", self.number);
+        let mut response = self.transport.ask(&self.request("DELETE", &path, None))?;
+        if response.status == 404 {
+            if response.complaint().contains("Label does not exist") {
+                return Ok(None);
+            }
+            response = self.create_label(name, color)?;
+        }
+        Ok(matches!(response.status, 403 | 404).then(|| response.complaint()))
     }
 
     /// Sends the write once. False says that it may not have happened: look, then try again.
@@ -120,17 +138,22 @@ impl<'a> GitHub<'a> {
         let issue = format!("issues/{}", self.number);
         let (method, path, body, accepted): (_, _, _, &[u16]) = match write {
             Write::Comment(body) => {
-                ("POST", "comments".into(), Some(json!({"body": body})), &[201])
+                ("POST", format!("{issue}/comments"), Some(json!({"body": body})), &[201])
+            }
+            Write::Review(review) => {
+                let mut body = json!(review);
+                body["event"] = "COMMENT".into();
+                ("POST", format!("pulls/{}/reviews", self.number), Some(body), &[200])
             }
             Write::AddLabel(name) => {
-                ("POST", "labels".into(), Some(json!({"labels": [name]})), &[200, 201])
+                ("POST", format!("{issue}/labels"), Some(json!({"labels": [name]})), &[200, 201])
             }
             Write::RemoveLabel(name) => {
-                let path = format!("labels/{}", utf8_percent_encode(name, IN_SEGMENT));
+                let path = format!("{issue}/labels/{}", utf8_percent_encode(name, IN_SEGMENT));
                 ("DELETE", path, None, &[200, 204, 404])
             }
         };
-        let request = self.request(method, &format!("{issue}/{path}"), body);
+        let request = self.request(method, &path, body);
         let response = self.transport.attempt(&request, attempts)?;
         response.map_or(Ok(false), |response| expect(&request, response, accepted).map(|_| true))
     }

@@ -1,6 +1,6 @@
-//! The parts of GitHub's answers that are used.
+//! The parts of GitHub's requests and answers that are used.
 
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Pull {
@@ -67,6 +67,9 @@ pub struct User {
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Comment {
     pub id: u64,
+    /// Its name in GraphQL.
+    #[serde(default)]
+    pub node_id: String,
     #[serde(default, deserialize_with = "or_default")]
     pub user: User,
     #[serde(default, deserialize_with = "or_default")]
@@ -76,20 +79,16 @@ pub struct Comment {
     /// In UTC and of fixed width, so it sorts as text. Empty for a review not yet submitted.
     #[serde(default, alias = "submitted_at", deserialize_with = "or_default")]
     pub created_at: String,
-    pub updated_at: Option<String>,
+    /// Whether it is known to be unedited, which is asked only of plain comments.
+    #[serde(skip)]
+    pub is_unedited: bool,
     /// Of a review, such as `CHANGES_REQUESTED`.
     pub state: Option<String>,
     /// Of an inline comment.
     pub path: Option<String>,
-    pub line: Option<u64>,
+    /// `None` once its lines have changed.
+    pub line: Option<u32>,
     pub pull_request_review_id: Option<u64>,
-}
-
-impl Comment {
-    /// Whether it is known to be unedited. A review never is, since GitHub does not say.
-    pub fn is_unedited(&self) -> bool {
-        self.updated_at.as_ref() == Some(&self.created_at)
-    }
 }
 
 /// Everything said on a pull request, each list oldest first.
@@ -101,11 +100,45 @@ pub struct Discussion {
 }
 
 impl Discussion {
-    /// Whether nobody has said anything.
-    pub fn is_empty(&self) -> bool {
-        let mut all = self.comments.iter().chain(&self.reviews).chain(&self.inline);
-        all.all(|said| said.body.is_empty())
+    pub fn all(&self) -> impl Iterator<Item = &Comment> {
+        self.comments.iter().chain(&self.reviews).chain(&self.inline)
     }
+}
+
+/// A review that only comments, as GitHub takes it.
+#[derive(Debug, Serialize)]
+pub struct NewReview {
+    pub commit_id: String,
+    pub body: String,
+    pub comments: Vec<InlineComment>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct InlineComment {
+    pub path: String,
+    #[serde(flatten)]
+    pub lines: DiffLines,
+    pub body: String,
+}
+
+/// Lines of one hunk.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DiffLines {
+    /// The last.
+    pub line: u32,
+    pub side: DiffSide,
+    /// GitHub refuses these for a single line.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_line: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_side: Option<DiffSide>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum DiffSide {
+    Left,
+    Right,
 }
 
 fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(

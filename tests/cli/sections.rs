@@ -217,10 +217,18 @@ fn model_text_stays_text_in_every_format_and_each_place_is_checked() {
         assert!(!shown.contains(['\x1b', '\u{9b}']) && !shown.contains("\nNext: rm"), "{shown}");
         assert!(format != "markdown" || !shown.contains("<script"));
     }
-    let sarif: serde_json::Value =
-        serde_json::from_str(&world.duck("status --format sarif").stdout).unwrap();
-    let place = &sarif["runs"][0]["results"][0]["locations"][0]["physicalLocation"];
-    assert_eq!(*place, json!({"artifactLocation": {"uri": "calc.py"}, "region": {"startLine": 4}}));
+    world.duck("resolve F2 --reject 'it is fine'").exits(0);
+    let sarif = world.duck("status --format sarif").json_of("tests/standards/sarif-2.1.0.json");
+    let places = sarif["runs"][0]["results"].as_array().unwrap().iter().map(|result| {
+        let place = &result["locations"][0]["physicalLocation"];
+        json!([
+            result["properties"]["id"],
+            place["artifactLocation"]["uri"],
+            place["region"]["startLine"]
+        ])
+    });
+    let expected = json!([["F1", "calc.py", 4], ["F3", "calc.py", 1], ["F4", "calc.py", 1]]);
+    assert_eq!(json!(Vec::from_iter(places)), expected);
 }
 
 #[test]

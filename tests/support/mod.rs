@@ -381,7 +381,13 @@ impl Ran {
     /// Stdout, which must satisfy the published schema of this name.
     #[track_caller]
     pub fn json(&self, schema: &str) -> Value {
-        let file = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("schemas/{schema}.json"));
+        self.json_of(&format!("schemas/{schema}.json"))
+    }
+
+    /// As `json`, with the schema's path in this project.
+    #[track_caller]
+    pub fn json_of(&self, schema: &str) -> Value {
+        let file = Path::new(env!("CARGO_MANIFEST_DIR")).join(schema);
         let schema: Value = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
         let value =
             serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:?}"));

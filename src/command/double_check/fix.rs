@@ -3,9 +3,9 @@
 use super::deliver::Delivery;
 use super::failure::{not_pushed, not_pushed_because};
 use super::folder::Stage;
-use super::rules::comment::{Fixes, Pushed};
 use super::rules::review::Assessment;
 use super::rules::sanitize;
+use super::rules::summary::{Fixes, Pushed};
 use super::setup::Setup;
 use super::{Session, agents, prompts};
 use crate::domain::change::Oid;
@@ -16,7 +16,7 @@ use crate::reviewer::{Reviewer, Role};
 use crate::run::Workdir;
 
 /// Why nothing could be pushed, where that is known before a fixer is paid for.
-pub fn obstacle(session: &Session<'_>, pull: &Pull) -> Option<&'static str> {
+pub fn obstacle<'s>(session: &'s Session<'_>, pull: &Pull) -> Option<&'s str> {
     let request = session.request;
     if request.no_fix {
         Some("the run had --no-fix")
@@ -28,10 +28,10 @@ pub fn obstacle(session: &Session<'_>, pull: &Pull) -> Option<&'static str> {
         Some(
             "there is no check to run on a fix; give --check or --push-unchecked, or set double_check.checks",
         )
-    } else if request.dry_run {
+    } else if session.is_dry_run {
         Some("this is a dry run")
     } else {
-        None
+        session.rights.push_refusal()
     }
 }
 

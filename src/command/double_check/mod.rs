@@ -17,9 +17,11 @@ mod prompts;
 mod publication;
 mod review;
 mod rework;
+mod rights;
 pub mod rules;
 mod session;
 mod setup;
+mod threads;
 mod workspace;
 
 use std::cell::{Cell, RefCell};
@@ -31,8 +33,8 @@ use self::folder::Stage;
 use self::head::LiveHead;
 pub use self::post::{DryRun, Posted};
 pub use self::publication::Publication;
-use self::rules::comment::{Fixes, Pushed};
 use self::rules::ending::Signature;
+use self::rules::summary::{Fixes, Pushed};
 use self::session::Session;
 use self::setup::{FirstCycle, Setup};
 use crate::config::double_check::DoubleCheckSettings;
@@ -54,11 +56,19 @@ pub struct DoubleCheckRequest {
     pub allow_fork: bool,
     pub rework: bool,
     pub dry_run: bool,
+    /// Make it a dry run if the token may not write.
+    pub or_dry_run: bool,
     pub timeouts: Timeouts,
     /// Logins to trust besides those in the settings.
     pub trusted_logins: Vec<String>,
     /// The dispatcher's proof that a marker line is ours.
     pub nonce: Option<String>,
+}
+
+impl DoubleCheckRequest {
+    fn asks_for_fixes(&self) -> bool {
+        self.rework || self.push_unchecked || self.fixer.is_some() || !self.checks.is_empty()
+    }
 }
 
 pub enum Outcome {
@@ -131,8 +141,8 @@ fn drive(session: &Session<'_>) -> Result<Outcome> {
 
 /// Completes a run that died after its comment was posted, without a second review.
 fn finish_interrupted(session: &Session<'_>) -> Result<Option<Posted>> {
-    let Session { github, workspace, journal, trust, request, .. } = session;
-    if request.dry_run {
+    let Session { github, workspace, journal, trust, .. } = session;
+    if session.is_dry_run {
         return Ok(None);
     }
     let Some(publication) = journal.unfinished() else { return Ok(None) };
@@ -178,7 +188,7 @@ impl Cycle<'_> {
             None => self.review_and_fix(&setup)?,
         };
         session.enter(Stage::Post);
-        if session.request.dry_run {
+        if session.is_dry_run {
             post::dry_run(session, publication).map(Outcome::DryRun)
         } else {
             post::publish(session, setup.change, &publication).map(Outcome::Posted)
@@ -187,6 +197,7 @@ impl Cycle<'_> {
 
     fn review_and_fix(&mut self, setup: &Setup) -> Result<Publication> {
         let session = self.session;
+        rights::expect(session, &setup.pull, &setup.change.head)?;
         session.enter(Stage::Review);
         let examined = review::review(session, setup)?;
         let mut publication = Publication::reviewed(&examined, setup);

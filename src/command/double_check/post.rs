@@ -1,8 +1,7 @@
-//! Stage 04: the comment, then the labels, both read back; then the report.
+//! Stage 04: the comment, its findings inline, and the labels, read back; then the report.
 
 use std::path::PathBuf;
 
-use super::Session;
 use super::failure::unverified;
 use super::folder::Stage;
 use super::head::HeadGuard;
@@ -12,8 +11,9 @@ use super::rules::ending::{Ending, Label, LabelStep};
 use super::rules::history::Trust;
 use super::rules::receipt::Receipt;
 use super::workspace::PullChange;
+use super::{Session, threads};
 use crate::domain::error::{Context, FailureKind, Result};
-use crate::github::Comment;
+use crate::github::{Comment, InlineComment};
 
 /// A publication that is on GitHub, as read back from there.
 pub struct Posted {
@@ -64,6 +64,7 @@ impl Publication {
 pub struct DryRun {
     pub publication: Publication,
     pub comments: Vec<String>,
+    pub inline: Vec<InlineComment>,
     /// Such as `add double-checked`, in order.
     pub label_changes: Vec<String>,
     pub report: PathBuf,
@@ -84,6 +85,7 @@ pub fn dry_run(session: &Session<'_>, publication: Publication) -> Result<DryRun
     };
     Ok(DryRun {
         comments: curated.into_iter().chain(notice).collect(),
+        inline: threads::planned(session, &publication)?,
         label_changes: publication.ending().label_steps().iter().map(describe).collect(),
         report: publication.report(session, "- dry run: nothing was posted\n")?,
         publication,
@@ -135,6 +137,7 @@ fn post_and_verify(
             |comments, _| posted_notice(trust, ending, comments),
         )?;
     }
+    threads::update(session, &mut guard, &publication)?;
     while let Some(step) = ending.label_steps().get(publication.steps_done) {
         guard.change_label(*step)?;
         publication.steps_done += 1;

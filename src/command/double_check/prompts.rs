@@ -69,8 +69,7 @@ pub fn rework(review: &Comment, discussion: &Discussion) -> String {
 
 /// What was said, oldest first.
 pub fn remarks(discussion: &Discussion, is_wanted: impl Fn(&Comment) -> bool) -> Vec<String> {
-    let Discussion { comments, reviews, inline } = discussion;
-    let mut all: Vec<&Comment> = comments.iter().chain(reviews).chain(inline).collect();
+    let mut all = Vec::from_iter(discussion.all());
     all.retain(|said| !said.body.is_empty() && is_wanted(said));
     all.sort_by_key(|said| &said.created_at);
     all.into_iter().map(remark).collect()

@@ -1,20 +1,23 @@
 //! What a run concludes, with its receipt. Only this is ever posted as a verdict, and it comes
 //! from the engine's review or from an earlier receipt.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::rules::answer::{Answer, Origin};
-use super::rules::comment::{Fixes, ReviewSummary};
 use super::rules::ending::Ending;
+use super::rules::places::{Atlas, ItemPlace};
 use super::rules::receipt::{Receipt, ReceiptRecord};
 use super::rules::review::Assessment;
 use super::rules::scope::ReviewScope;
+use super::rules::summary::{Fixes, ReviewSummary};
 use super::setup::Setup;
 use super::workspace::PullChange;
 use crate::domain::ledger::Reading;
 use crate::domain::path::RepoPath;
 use crate::domain::text;
-use crate::engine::{Evidence, Examined, LOST_HISTORY};
+use crate::engine::{Examined, LOST_HISTORY};
 
 /// The journal stores it. What is read from there counts only if its receipt is on GitHub.
 #[derive(Clone, Serialize, Deserialize)]
@@ -46,7 +49,7 @@ impl Publication {
                 carried_from: None,
                 record: Some(ReceiptRecord::of(&review, &setup.change.merge_base)),
             },
-            summary: Some(summary(review, examined.evidence(), setup)),
+            summary: Some(summary(review, examined, setup)),
             steps_done: 0,
         }
     }
@@ -120,14 +123,15 @@ fn contradiction(answer: &Answer, setup: &Setup) -> Option<String> {
     if !missing.is_empty() {
         return Some(format!("no ruling on the first review's {}", missing.join(", ")));
     }
-    let nothing_was_raised = setup.earlier.items.is_empty() && setup.discussion.is_empty();
+    let nothing_was_raised = setup.earlier.items.is_empty() && !setup.has_remarks;
     if nothing_was_raised && answer.items.iter().any(|item| item.origin == Origin::FirstReview) {
         return Some("an item has origin first_review, but nobody has raised anything".to_owned());
     }
     None
 }
 
-fn summary(review: Assessment, evidence: &Evidence, setup: &Setup) -> ReviewSummary {
+fn summary(review: Assessment, examined: &Examined<Answer>, setup: &Setup) -> ReviewSummary {
+    let evidence = examined.evidence();
     let mut skipped = Vec::new();
     for (file, reading) in &evidence.readings {
         if let Reading::Skipped(why) = reading {
@@ -135,6 +139,7 @@ fn summary(review: Assessment, evidence: &Evidence, setup: &Setup) -> ReviewSumm
         }
     }
     ReviewSummary {
+        places: examined.answer().map(|answer| places(answer, &review, setup)).unwrap_or_default(),
         review,
         reviewer: match &evidence.model {
             Some(model) => format!("{} ({model})", evidence.reviewer),
@@ -149,6 +154,19 @@ fn summary(review: Assessment, evidence: &Evidence, setup: &Setup) -> ReviewSumm
         skipped,
         fixes: Fixes::default(),
     }
+}
+
+/// Of the answer's own items. An earlier one names the lines of another head.
+fn places(answer: &Answer, review: &Assessment, setup: &Setup) -> BTreeMap<String, ItemPlace> {
+    let atlas = Atlas {
+        pull_url: &setup.pull.html_url,
+        merge_base: &setup.change.merge_base,
+        head: &setup.change.head,
+        files: &setup.files,
+        known: &setup.known_files,
+    };
+    let own = review.items.iter().filter(|item| answer.items.contains(item));
+    own.filter_map(|item| Some((item.id.clone(), atlas.place(&item.place)?))).collect()
 }
 
 fn names(paths: Vec<&RepoPath>) -> Vec<String> {

@@ -8,7 +8,7 @@ use super::rules::ending::{Label, LabelStep};
 use super::rules::rework::{self, NEEDS_HUMAN, NOTE, Reply, ReworkStep};
 use super::rules::{comment, sanitize};
 use super::workspace::PullChange;
-use super::{Session, prompts};
+use super::{Session, prompts, rights};
 use crate::domain::change::Oid;
 use crate::domain::error::{FailureKind, Result};
 use crate::github::{Comment, Discussion, Pull};
@@ -35,12 +35,13 @@ fn attempt(session: &Session<'_>) -> Result<()> {
         ReworkStep::Done => return Ok(()),
         ReworkStep::Wait => return Err(blocked(format!("a {NEEDS_HUMAN} comment stands"))),
         ReworkStep::AskForHuman(why) => return ask_for_human(session, change, why),
-        _ if session.request.dry_run => {
+        _ if session.is_dry_run => {
             session.note("a dry run reworks nothing, and reviews the head as it is");
             return Ok(());
         }
         ReworkStep::Resume => {}
         ReworkStep::Fix(review) => {
+            rights::expect(session, &pull, &head)?;
             session.enter(Stage::Fix);
             let commit = match fix_items(session, &pull, &head, review, &discussion) {
                 Ok(commit) => commit,
@@ -98,7 +99,7 @@ fn fix_items(
 }
 
 fn ask_for_human(session: &Session<'_>, change: PullChange, why: &str) -> Result<()> {
-    if !session.request.dry_run {
+    if !session.is_dry_run {
         let before = session.github.comments()?.last().map_or(0, |comment| comment.id);
         let is_ours = |found: &&Comment| {
             found.id > before && session.trust.is_trusted(found) && rework::asks_for_human(found)

@@ -5,6 +5,7 @@ use std::path::Path;
 use super::folder::{Folder, Stage};
 use super::head::LiveHead;
 use super::journal::Journal;
+use super::rights::{self, Rights};
 use super::rules::history::Trust;
 use super::workspace::Workspace;
 use super::{DoubleCheckRequest, MarkerState};
@@ -28,6 +29,8 @@ pub struct Session<'a> {
     /// The user's checkout, if the run started in one of this repository. It is only read.
     pub checkout: Option<Repo>,
     pub login: String,
+    pub rights: Rights,
+    pub is_dry_run: bool,
     pub trust: Trust,
     pub config: DoubleCheckSettings,
     /// The flags, with the settings where a flag is absent.
@@ -102,8 +105,10 @@ impl<'a> Session<'a> {
         }
         let logins =
             [std::slice::from_ref(&login), &config.trusted_logins, &request.trusted_logins];
-        Ok(Self {
+        let mut session = Self {
             request,
+            rights: Rights::default(),
+            is_dry_run: request.dry_run,
             journal: Journal::of(&github),
             trust: Trust {
                 prefix: config.marker_prefix.clone(),
@@ -125,7 +130,14 @@ impl<'a> Session<'a> {
             criteria: settings.criteria.map(|names| names.to_vec()),
             marker_state,
             note,
-        })
+        };
+        if request.or_dry_run
+            && let Some(words) = rights::write_refusal(&session)?
+        {
+            session.note(&format!("this is a dry run, since the token may not write ({words})"));
+            session.is_dry_run = true;
+        }
+        Ok(session)
     }
 
     pub fn enter(&self, stage: Stage) {

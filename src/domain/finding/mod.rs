@@ -4,7 +4,7 @@ mod follow;
 mod likeness;
 mod repeat;
 mod sighting;
-mod spot;
+pub mod spot;
 mod trace;
 
 use std::fmt;

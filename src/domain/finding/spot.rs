@@ -6,8 +6,8 @@ use std::ops::RangeInclusive;
 /// them: the first and how many.
 #[derive(Clone, Copy)]
 pub struct Hunk {
-    old: (u32, u32),
-    new: (u32, u32),
+    pub old: (u32, u32),
+    pub new: (u32, u32),
 }
 
 impl Hunk {

@@ -20,7 +20,12 @@ pub fn escape(text: &str) -> String {
             '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '#' | '$' => {
                 escaped.extend(['\\', character])
             }
-            '-' | '+' | '=' | '.' | ')' if starts_block() => escaped.extend(['\\', character]),
+            '-' | '+' | '=' | '.' | ')' | ':' if starts_block() => {
+                escaped.extend(['\\', character])
+            }
+            // GitHub makes a link of a bare address.
+            ':' if line[position..].starts_with("://") => escaped.push_str("\\:"),
+            '.' if line[..position].ends_with("www") => escaped.push_str("\\."),
             _ => escaped.push(character),
         }
     }

@@ -1,6 +1,8 @@
 //! A report in each output format. Text from a model stays text in all of them.
 
+pub mod annotations;
 pub mod markdown;
+pub mod prose;
 mod sarif;
 pub mod terminal;
 pub mod wording;

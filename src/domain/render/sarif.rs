@@ -1,26 +1,22 @@
 //! The report as SARIF 2.1.0.
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use percent_encoding::percent_encode;
 use serde_json::{Value, json};
 
 use super::wording;
 use crate::domain::finding::{Severity, Status};
 use crate::domain::ledger::State;
-use crate::domain::path::RepoPath;
+use crate::domain::path::{IN_URL, RepoPath};
 use crate::domain::place::Grounding;
 use crate::domain::report::{Report, ShownFinding};
 use crate::domain::text;
 
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
-
 pub fn log(report: &Report) -> Value {
     let rule = |id: &str, text: &str| json!({"id": id, "shortDescription": {"text": text}});
-    let results: Vec<Value> = report
-        .findings
-        .iter()
-        .filter(|finding| finding.status != Status::Fixed)
-        .map(result)
-        .collect();
+    // Code scanning shows a suppressed result as an open alert, so a settled finding is left out.
+    let open = report.findings.iter().filter(|finding| finding.status == Status::Open);
+    let first_file = report.sections.iter().flat_map(|section| &section.files).next();
+    let results = Vec::from_iter(open.map(|finding| result(finding, first_file)));
     // An empty list of results must not pass for a clean review.
     let is_complete = report.coverage.unread.is_empty()
         && !matches!(report.state, State::NoReview | State::Failed | State::Running | State::Stale);
@@ -48,21 +44,23 @@ pub fn log(report: &Report) -> Value {
     })
 }
 
-fn result(finding: &ShownFinding) -> Value {
+/// Code scanning refuses a result with no place, so one that names no file is put at `fallback`.
+fn result(finding: &ShownFinding, fallback: Option<&RepoPath>) -> Value {
     let said = &finding.statement;
-    let place = if said.grounding == Grounding::NotFound { None } else { said.path.as_ref() };
-    let prefix =
-        place.map_or_else(|| format!("{}: ", wording::location(finding)), |_| String::new());
-    let suppression = finding
-        .reason
-        .iter()
-        .map(|why| json!({"kind": "external", "justification": text::one_line(why)}));
+    let (place, prefix) = match said.path.as_ref().filter(|_| said.grounding != Grounding::NotFound)
+    {
+        Some(path) => (location(path, said.line), String::new()),
+        None => {
+            let path = fallback.or(said.path.as_ref()).cloned().unwrap_or_else(|| ".".into());
+            (location(&path, None), format!("{}: ", wording::location(finding)))
+        }
+    };
     json!({
         "ruleId": said.severity,
         "level": if said.severity == Severity::Blocking { "error" } else { "warning" },
         "message": message(&format!("{prefix}{}\n{}", said.claim, said.evidence)),
-        "locations": Vec::from_iter(place.map(|path| location(path, said.line))),
-        "suppressions": suppression.collect::<Vec<_>>(),
+        "locations": [place],
+        "suppressions": [],
         "properties": {"id": finding.id, "status": finding.status, "grounding": said.grounding, "reviewer": said.reviewer},
     })
 }
@@ -73,10 +71,8 @@ fn message(text: &str) -> Value {
 }
 
 fn location(path: &RepoPath, line: Option<u32>) -> Value {
-    let mut physical =
-        json!({"artifactLocation": {"uri": percent_encode(&path.bytes(), RESERVED).to_string()}});
-    if let Some(line) = line {
-        physical["region"] = json!({"startLine": line});
-    }
-    json!({"physicalLocation": physical})
+    json!({"physicalLocation": {
+        "artifactLocation": {"uri": percent_encode(&path.bytes(), IN_URL).to_string()},
+        "region": {"startLine": line.unwrap_or(1).max(1)},
+    }})
 }

@@ -83,6 +83,6 @@ fn a_record_that_cannot_be_read_closes_nothing_until_a_reviewer_rules() {
     scene.world.model.decide_with(move |request| read_then(request, ruling.clone()));
     scene.check(&["--no-fix"], 0);
     for prompt in scene.take_prompts() {
-        expect_in(&prompt, &["| D1 | MUST FIX |", "whose record cannot be read"]);
+        expect_in(&prompt, &["### Must fix\n\n- **D1** ", "whose record cannot be read"]);
     }
 }

@@ -64,11 +64,14 @@ fn a_first_check_fails_closed() {
     );
     assert_eq!(
         scene.github.take_writes(),
-        [COMMENT, COMMENT, REMOVE_CHECKED, CREATE_LABEL, ADD_LABEL]
+        [COMMENT, COMMENT, REVIEW, REMOVE_CHECKED, CREATE_LABEL, ADD_LABEL]
     );
     assert_eq!(scene.github.labels(), ["backend", "needs-work"]);
     let posted = scene.github.posted();
-    expect_in(&posted[0], &["verdict=needs-work -->", "| D1 | MUST FIX |", CLAIM, "Not pushed: "]);
+    expect_in(
+        &posted[0],
+        &["verdict=needs-work -->", "### Must fix\n\n- **D1** ", CLAIM, "Not pushed: "],
+    );
     let notice = "<!-- pylot:first-check-fail-closed pr=7 repo=acme/shop verdict=needs-work -->\n";
     assert!(posted[1].starts_with(notice), "{}", posted[1]);
 }
@@ -92,7 +95,7 @@ fn a_recheck_fails_with_no_label_touched_and_comments_once() {
     scene.github.set_labels(&["double-checked", "needs-work"]);
     let notice = "<!-- pylot:recheck-fail pr=7 repo=acme/shop -->\n";
     scene.github.state().comment("stranger", notice);
-    for writes in [&[COMMENT, COMMENT][..], &[]] {
+    for writes in [&[COMMENT, COMMENT, REVIEW][..], &[]] {
         assert_eq!(
             marker(&scene.check(&[], 3)),
             "[pylot] outcome=\"double-checked re-check FAIL acme/shop#7 — needs-work retained\" status=success"
@@ -161,7 +164,10 @@ fn a_dry_run_prints_the_comment_and_changes_nothing() {
     let scene = Scene::new(BUGGY);
     let head = scene.head();
     let outcome = scene.check(&["--dry-run", "--check", CHECK], 3);
-    expect_in(&outcome.stdout, &["| D1 | MUST FIX |", "remove double-checked, add needs-work"]);
+    expect_in(
+        &outcome.stdout,
+        &["### Must fix\n\n- **D1** ", "remove double-checked, add needs-work"],
+    );
     assert!(!outcome.to_string().contains("status=success"), "{outcome}");
     scene.expect_no_write();
     assert_eq!((scene.head(), scene.take_prompts().len()), (head, 1));

@@ -40,7 +40,7 @@ fn a_must_fix_is_fixed_checked_pushed_reviewed_and_labelled(cli: Cli) {
     assert_eq!(scene.github.take_writes(), [COMMENT, CREATE_LABEL, ADD_LABEL]);
     assert_eq!(scene.github.labels(), ["double-checked"]);
     let receipt = format!(" head={} ", scene.head());
-    expect_in(&scene.github.posted()[0], &[&receipt, "| D1 | FIXED |", "Checks passed"]);
+    expect_in(&scene.github.posted()[0], &[&receipt, "### Fixed\n\n- **D1** ", "Checks passed"]);
     expect_in(
         &scene.output("first-cycle/03-fix/handoff.md"),
         &[&format!("pushed: {}", scene.head())],

@@ -1,9 +1,12 @@
 //! `double-check` through the real gh and the real CLIs, against the GitHub stand-in.
 
+mod action;
+mod day_one;
 mod earlier_items;
 mod endings;
 mod faults;
 mod fixing;
+mod inline;
 mod moving_head;
 mod reviewing;
 mod rework;

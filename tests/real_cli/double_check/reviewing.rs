@@ -72,7 +72,10 @@ fn a_contradictory_answer_is_repeated_once_and_told_why() {
     });
     scene.check(&[], 0);
     expect_in(&scene.take_prompts()[1], &["no ruling on the first review's R1"]);
-    expect_in(&scene.github.posted()[0], &["first review stale", "| R1 | DISCARD |"]);
+    expect_in(
+        &scene.github.posted()[0],
+        &["first review stale", "Discarded</summary>\n\n- **R1** "],
+    );
 }
 
 #[test]
@@ -132,7 +135,7 @@ fn a_delta_keeps_a_must_fix_open_until_it_is_ruled_on() {
     expect_in(&prompts[0], &["This is a delta review", CLAIM, "not shown:\n\n- `cart.py`"]);
     assert!(!prompts[0].contains("b/coupon.py") && !prompts[0].contains("<!-- pylot"));
     expect_in(&prompts[1], &["no ruling on the open items D1"]);
-    expect_in(&scene.github.posted()[2], &["| D1 | MUST FIX |", "read 1 of 1 file "]);
+    expect_in(&scene.github.posted()[2], &["### Must fix\n\n- **D1** ", "read 1 of 1 file "]);
 
     scene.author.push(FILE, SOUND);
     expect_in(marker(&scene.check(&[], 0)), &["re-check PASS"]);
@@ -154,11 +157,11 @@ fn an_overlong_and_hostile_answer_stays_text_and_fits_a_comment() {
     expect_in(marker(&outcome), &["double-checked withheld"]);
 
     let comment = &scene.github.posted()[0];
-    expect_in(comment, &["verdict=needs-work -->", "| D60 |", "Shortened to fit"]);
+    expect_in(comment, &["verdict=needs-work -->", "- **D60** ", "Shortened to fit"]);
     assert_eq!(comment.matches("<!-- pylot").count(), 1);
     assert!(!comment.contains("@octocat"));
     let report = outcome.stdout.lines().find_map(|line| line.strip_prefix("report: ")).unwrap();
-    assert_eq!(fs_err::read_to_string(report).unwrap().matches("END |").count(), 60);
+    assert_eq!(fs_err::read_to_string(report).unwrap().matches("END\n").count(), 60);
 }
 
 #[test]

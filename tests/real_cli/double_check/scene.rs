@@ -16,6 +16,7 @@ pub const SOUND: &str = "def total(prices, discount):\n    return sum(prices) - 
 pub const CHECK: &str = "grep -q -e '- discount' cart.py";
 
 pub const COMMENT: &str = "POST issues/7/comments";
+pub const REVIEW: &str = "POST pulls/7/reviews";
 pub const CREATE_LABEL: &str = "POST labels";
 pub const ADD_LABEL: &str = "POST issues/7/labels";
 

@@ -106,7 +106,7 @@ fn a_receipt_counts_only_on_the_first_line_unedited_and_from_a_trusted_login() {
     };
     {
         let mut state = scene.github.state();
-        state.comments[0]["updated_at"] = "2026-02-02T00:00:00Z".into();
+        state.comments[0]["lastEditedAt"] = "2026-02-02T00:00:00Z".into();
         state.comment(LOGIN, &format!("The model said:\n{receipt}"));
         state.comment("duck", &receipt);
         state.comment("colleague", &receipt);

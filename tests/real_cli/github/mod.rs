@@ -95,9 +95,11 @@ impl GitHub {
         self.state().labels = labels.iter().map(|label| (*label).to_owned()).collect();
     }
 
-    /// The name of every write that was attempted since this was last asked.
+    /// The name of every write that was attempted since this was last asked, but for the one that
+    /// only tries the token.
     pub fn take_writes(&self) -> Vec<String> {
-        let calls = std::mem::take(&mut self.state().calls);
+        let mut calls = std::mem::take(&mut self.state().calls);
+        calls.retain(|call| !call.path.ends_with("/rubber-duck-permission-probe"));
         for pair in calls.windows(2).filter(|pair| pair[1].is_write()) {
             assert_eq!(
                 pair[0].name(),

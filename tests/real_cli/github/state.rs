@@ -27,7 +27,9 @@ pub struct State {
     pub labels: Vec<String>,
     pub comments: Vec<Value>,
     pub reviews: Vec<Value>,
+    /// Each starts a thread, which `"resolved": true` in it closes.
     pub inline: Vec<Value>,
+    pub is_read_only: bool,
     /// For how many more readings a moved branch is still reported at its old head.
     pub lag: usize,
     pub calls: Vec<Call>,
@@ -41,13 +43,16 @@ impl State {
         Self { bare: bare.to_owned(), base: "main".to_owned(), ..Self::default() }
     }
 
-    /// An unedited comment, newer than all before it.
+    /// A comment that is newer than all before it. Its two times differ, as they can with no edit,
+    /// and `"lastEditedAt"` in it makes it an edited one.
     pub fn remark(&mut self, login: &str, body: &str) -> Value {
         self.last_id += 1;
         let id = self.last_id;
-        let time = format!("2026-01-01T00:{:02}:{:02}Z", id / 60, id % 60);
+        let [time, later] =
+            [id, id + 1].map(|at| format!("2026-01-01T00:{:02}:{:02}Z", at / 60, at % 60));
         json!({
-            "id": id, "user": {"login": login}, "body": body, "created_at": time, "updated_at": time,
+            "id": id, "node_id": format!("node-{id}"), "user": {"login": login}, "body": body,
+            "created_at": time, "updated_at": later,
             "html_url": format!("http://github.localhost/{REPO}/pull/7#issuecomment-{id}"),
         })
     }
@@ -61,7 +66,7 @@ impl State {
     pub fn review(&mut self, login: &str, state: &str, body: &str) {
         let mut review = self.remark(login, body);
         let fields = review.as_object_mut().unwrap();
-        let time = fields.remove("created_at").and(fields.remove("updated_at")).unwrap();
+        let time = fields.remove("updated_at").and(fields.remove("created_at")).unwrap();
         fields.extend([("submitted_at".to_owned(), time), ("state".to_owned(), state.into())]);
         self.reviews.push(review);
     }
@@ -78,9 +83,13 @@ impl State {
             let url = format!("http://api.github.localhost/repos/{REPO}/{rest}?{}", call.query);
             return Reply::error(301, "Moved Permanently").with_header("Location", url);
         }
+        if self.is_read_only && call.is_write() {
+            return Reply::error(403, "Resource not accessible by integration");
+        }
         let path = call.path.strip_prefix(&format!("repos/{REPO}/")).unwrap_or(&call.path);
         match (call.method.as_str(), &path.split('/').collect::<Vec<_>>()[..]) {
-            ("POST", ["graphql"]) => Reply::new(200, json!({"data": {"viewer": {"login": LOGIN}}})),
+            ("POST", ["graphql"]) => Reply::new(200, json!({"data": self.graphql(&call.body)})),
+            ("POST", ["pulls", "7", "reviews"]) => self.create_review(&call.body),
             ("GET", ["pulls", "7"]) => Reply::new(200, self.pull()),
             ("GET", ["issues", "7", "comments"]) => page(&self.comments, call),
             ("GET", ["pulls", "7", "reviews"]) => page(&self.reviews, call),
@@ -98,6 +107,65 @@ impl State {
             }
             _ => Reply::error(404, "Not Found"),
         }
+    }
+
+    fn graphql(&mut self, request: &Value) -> Value {
+        let (query, variables) = (request["query"].as_str().unwrap(), &request["variables"]);
+        if query.contains("lastEditedAt") {
+            let ids = variables["ids"].as_array().unwrap();
+            assert!(ids.len() <= 100);
+            let node = |id: &Value| {
+                let comment = self.comments.iter().find(|comment| comment["node_id"] == *id)?;
+                Some(json!({"id": id, "lastEditedAt": comment["lastEditedAt"]}))
+            };
+            json!({"nodes": Vec::from_iter(ids.iter().map(node))})
+        } else if query.contains("resolveReviewThread") {
+            self.inline[variables["id"].as_str().unwrap().parse::<usize>().unwrap()]["resolved"] =
+                true.into();
+            json!({"resolveReviewThread": {"thread": {"isResolved": true}}})
+        } else if query.contains("reviewThreads") {
+            // One a page, so that the cursor is needed.
+            let at =
+                variables["after"].as_str().map_or(0, |after| after.parse::<usize>().unwrap() + 1);
+            let first = &self.inline[at];
+            let thread = json!({"id": at.to_string(), "isResolved": first["resolved"] == true, "comments": {"nodes": [{"id": first["node_id"]}]}});
+            let page =
+                json!({"hasNextPage": at + 1 < self.inline.len(), "endCursor": at.to_string()});
+            json!({"repository": {"pullRequest": {"reviewThreads": {"nodes": [thread], "pageInfo": page}}}})
+        } else {
+            json!({"viewer": {"login": LOGIN}})
+        }
+    }
+
+    /// One comment that is not within one hunk has the whole review refused.
+    fn create_review(&mut self, review: &Value) -> Reply {
+        assert_eq!(review["event"], "COMMENT");
+        let comments = review["comments"].as_array().unwrap();
+        let range = format!("{}...{}", self.base, review["commit_id"].as_str().unwrap());
+        let is_in_diff = |comment: &Value| {
+            let diff = git(&self.bare, &["diff", &range, "--", comment["path"].as_str().unwrap()]);
+            let (last, first) = (comment["line"].as_u64().unwrap(), comment["start_line"].as_u64());
+            diff.lines().filter(|line| line.starts_with("@@")).any(|header| {
+                let side =
+                    header.split(' ').nth(if comment["side"] == "LEFT" { 1 } else { 2 }).unwrap();
+                let (start, count) = side[1..].split_once(',').unwrap_or((&side[1..], "1"));
+                let [start, count]: [u64; 2] = [start, count].map(|number| number.parse().unwrap());
+                (start..start + count).contains(&last)
+                    && first.is_none_or(|first| (start..last).contains(&first))
+            })
+        };
+        if !comments.iter().all(is_in_diff) {
+            return Reply::error(422, "Line could not be resolved");
+        }
+        self.review(LOGIN, "COMMENTED", review["body"].as_str().unwrap());
+        let stored = self.reviews.last().unwrap().clone();
+        for comment in comments {
+            let mut inline = self.remark(LOGIN, "");
+            inline.as_object_mut().unwrap().extend(comment.as_object().unwrap().clone());
+            inline["pull_request_review_id"] = stored["id"].clone();
+            self.inline.push(inline);
+        }
+        Reply::new(200, stored)
     }
 
     fn pull(&mut self) -> Value {

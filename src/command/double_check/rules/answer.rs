@@ -64,6 +64,15 @@ impl Class {
             Self::Discard => "DISCARD",
         }
     }
+
+    /// As the author reads it.
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::MustFix => "Must fix",
+            Self::NiceToHave => "Nice to have",
+            Self::Discard => "Discarded",
+        }
+    }
 }
 
 impl Item {

@@ -1,16 +1,15 @@
 //! The comments on a pull request, and the report file, as Markdown.
 
-use serde::{Deserialize, Serialize};
-
-use super::answer::Item;
+use super::answer::{Class, Item};
 use super::ending::Ending;
-use super::history::{Freshness, Trust};
+use super::history::Trust;
 use super::receipt::{Marker, Receipt};
-use super::review::{Assessment, Readiness};
+use super::review::Readiness;
 use super::rework::NEEDS_HUMAN;
 use super::sanitize;
+use super::summary::{Pushed, ReviewSummary};
 use crate::domain::change::Oid;
-use crate::domain::text::count;
+use crate::domain::text::{self, count};
 use crate::github::COMMENT_CHARACTERS;
 
 /// How a verdict's visible text starts.
@@ -19,54 +18,7 @@ pub const TITLE: &str = "## Double-check: ";
 const SHORTENINGS: [usize; 4] = [usize::MAX, 2000, 500, 150];
 const LONGEST_REASON: usize = 1500;
 
-/// Everything that is said about one review.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct ReviewSummary {
-    #[serde(flatten)]
-    pub review: Assessment,
-    /// The CLI, and its model where known.
-    pub reviewer: String,
-    /// It is the CLI of the agent that ran the double-check.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub same_vendor: bool,
-    /// What kept it from writing.
-    pub confinement: String,
-    /// `full` or `delta`, and why.
-    pub scope: String,
-    pub first_review: Freshness,
-    pub read: Vec<String>,
-    pub unread: Vec<String>,
-    /// Each with its reason.
-    pub skipped: Vec<String>,
-    pub fixes: Fixes,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Fixes {
-    pub pushed: Option<Pushed>,
-    /// Why items that need a fix got none.
-    pub withheld: Option<String>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Pushed {
-    pub commit: Oid,
-    /// The ids of the items that it fixes.
-    pub items: Vec<String>,
-    /// The commands that passed.
-    pub checks: Vec<String>,
-}
-
 impl ReviewSummary {
-    pub fn fixes_pushed(&self) -> usize {
-        self.fixes.pushed.as_ref().map_or(0, |pushed| pushed.items.len())
-    }
-
-    pub fn ruling(&self, item: &Item) -> &'static str {
-        let is_fixed = self.fixes.pushed.iter().any(|pushed| pushed.items.contains(&item.id));
-        if is_fixed { "FIXED" } else { item.class.name() }
-    }
-
     pub fn handoff(&self, receipt: &Receipt) -> String {
         format!(
             "- reviewed_head_sha: {}\n- verdict: {}\n- must_fix_open: {}\n- fixes_needed: {}\n\n{}",
@@ -110,9 +62,10 @@ impl ReviewSummary {
         report
     }
 
+    /// The verdict, what the author has to do, and then, folded, what they may want to know.
     fn markdown(&self, receipt: &Receipt, limit: usize, rows: usize) -> String {
         let Self { review, .. } = self;
-        let text = |words: &str| sanitize::markdown(words, limit);
+        let title = if review.verdict() == Readiness::Ready { "ready" } else { "needs work" };
         let standing = match (&review.flaw, review.must_fix().count()) {
             (Some(flaw), _) => format!(
                 "The review could not be relied on, even when repeated: {}",
@@ -121,54 +74,70 @@ impl ReviewSummary {
             (None, 0) => "No must-fix item is open.".to_owned(),
             (None, open) => format!("{} open.", count(open, "must-fix item")),
         };
-        let title = if review.verdict() == Readiness::Ready { "ready" } else { "needs work" };
-        let files = self.read.len() + self.unread.len();
-        let mut markdown = format!(
-            "{TITLE}{title}\n\n{standing}\n\n{}\n\
-             **Scope:** {}; tier {}; first review {}\n\
-             **Reviewer:** {}, which read {} of {} ({} skipped); confinement: {}\n",
-            visible_receipt(receipt),
-            text(&self.scope),
-            review.tier.name(),
-            self.first_review.name(),
-            text(&self.reviewer),
-            self.read.len(),
-            count(files, "file"),
-            self.skipped.len(),
-            text(&self.confinement),
-        );
+        let mut markdown = format!("{TITLE}{title}\n\n{standing}\n");
+        markdown += &paragraph(&sanitize::prose(&review.summary, limit));
         if self.same_vendor {
-            markdown += "**Note:** no other reviewer could run, so it is from the same vendor as the agent that called.\n";
+            markdown += "\n**Note:** no other reviewer could run, so it is from the same vendor as the agent that called.\n";
         }
-        markdown += &section("Intent", &text(&review.intent));
-        markdown += &section("Findings", &self.table(limit, rows));
-        markdown += &section("Fixes", &self.fixes_text(limit));
-        markdown += &section("Tests and docs", &text(&review.tests_and_docs));
-        markdown += &section("Summary", &text(&review.summary));
+        let list = |class: Class, is_fixed: bool| {
+            let items = review.items.iter().take(rows);
+            let items = items.filter(|item| item.class == class && self.is_fixed(item) == is_fixed);
+            Vec::from_iter(items.map(|item| self.entry(item, limit))).join("\n")
+        };
+        for class in [Class::MustFix, Class::NiceToHave] {
+            markdown += &section(class.title(), &list(class, false));
+        }
+        markdown += &section("Fixed", &list(Class::Discard, true));
+        if rows < review.items.len() {
+            markdown += &format!("\nAnd {} more.\n", review.items.len() - rows);
+        }
+        markdown += &paragraph(&self.fixes_text(limit));
+        markdown += &folded(Class::Discard.title(), &list(Class::Discard, false));
+        markdown += &folded("How it was reviewed", &self.method(receipt, limit));
         if limit != usize::MAX {
             markdown += "\n_Shortened to fit a comment; the run's report file has everything._\n";
         }
         markdown
     }
 
-    fn table(&self, limit: usize, rows: usize) -> String {
-        let items = &self.review.items;
-        if items.is_empty() {
-            return String::new();
+    fn entry(&self, item: &Item, limit: usize) -> String {
+        let mut place = sanitize::code(&item.place, limit);
+        if let Some(found) = self.places.get(&item.id) {
+            place = format!("[{place}]({})", found.url);
         }
-        let row = |item: &Item| {
-            let class = self.ruling(item);
-            let [id, place, claim, evidence] = [&item.id, &item.place, &item.claim, &item.evidence]
-                .map(|words| sanitize::markdown(words, limit));
-            format!("\n| {id} | {class} | {place} | {claim} | {evidence} |")
-        };
-        let mut table =
-            "| Id | Ruling | Where | Finding | Evidence |\n|---|---|---|---|---|".to_owned();
-        table.extend(items.iter().take(rows).map(row));
-        if rows < items.len() {
-            table += &format!("\n\nAnd {} more.", items.len() - rows);
+        let [claim, evidence] =
+            [&item.claim, &item.evidence].map(|text| sanitize::prose(text, limit));
+        let id = sanitize::markdown(&item.id, limit);
+        let entry = format!("- **{id}** {place}: {claim}{}", folded("Evidence", &evidence));
+        // What is indented stays in the item.
+        let lines =
+            entry.lines().skip(1).map(|line| format!("\n{}", format!("  {line}").trim_end()));
+        entry.lines().take(1).map(str::to_owned).chain(lines).collect::<String>() + "\n"
+    }
+
+    fn method(&self, receipt: &Receipt, limit: usize) -> String {
+        let text = |words: &str| sanitize::markdown(words, limit);
+        let mut method = format!(
+            "{}\n**Scope:** {}; tier {}; first review {}\n\
+             **Reviewer:** {}, which read {} of {} ({} skipped); confinement: {}\n",
+            visible_receipt(receipt),
+            text(&self.scope),
+            self.review.tier.name(),
+            self.first_review.name(),
+            text(&self.reviewer),
+            self.read.len(),
+            count(self.read.len() + self.unread.len(), "file"),
+            self.skipped.len(),
+            text(&self.confinement),
+        );
+        for (title, words) in
+            [("Intent", &self.review.intent), ("Tests and docs", &self.review.tests_and_docs)]
+        {
+            if !words.trim().is_empty() {
+                method += &format!("\n**{title}:** {}\n", sanitize::prose(words, limit));
+            }
         }
-        table
+        method
     }
 
     fn fixes_text(&self, limit: usize) -> String {
@@ -185,8 +154,24 @@ impl ReviewSummary {
     }
 }
 
+/// Like the next two, it is nothing if `content` is.
+fn paragraph(content: &str) -> String {
+    if content.is_empty() { String::new() } else { format!("\n{}\n", content.trim_end()) }
+}
+
 fn section(title: &str, content: &str) -> String {
-    if content.is_empty() { String::new() } else { format!("\n### {title}\n\n{content}\n") }
+    if content.is_empty() {
+        String::new()
+    } else {
+        format!("\n### {title}\n{}", paragraph(content))
+    }
+}
+
+fn folded(title: &str, content: &str) -> String {
+    if content.is_empty() {
+        return String::new();
+    }
+    format!("\n<details><summary>{title}</summary>\n{}\n</details>\n", paragraph(content))
 }
 
 fn visible_receipt(receipt: &Receipt) -> String {
@@ -215,9 +200,8 @@ pub fn notice(ending: Ending, receipt: &Receipt, trust: &Trust, repo: &str) -> O
     };
     let marker = Marker::write(&trust.prefix, ending.notice()?, trust.pr, &fields);
     let open = receipt.open_items().iter().take(20).map(|item| {
-        let [id, place, claim] =
-            [&item.id, &item.place, &item.claim].map(|words| sanitize::markdown(words, 200));
-        format!("- {id} ({place}): {claim}\n")
+        let (id, place) = (sanitize::markdown(&item.id, 200), sanitize::code(&item.place, 200));
+        format!("- **{id}** {place}: {}\n", sanitize::prose(&text::one_line(&item.claim), 200))
     });
     Some(format!(
         "{marker}\n**{title}** at {}: the verdict is needs-work.\n\n{}\n\

@@ -1,22 +1,25 @@
 //! No text from a model or a pull request can forge a receipt or a marker line, mention
-//! anyone, break a table, or push the verdict out of a comment.
+//! anyone, break out of its list item, or push the verdict out of a comment.
 
 use proptest::prelude::*;
 use proptest::sample::Index;
-use pulldown_cmark::{Event, Options, Parser, Tag};
+use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
 use super::answer::{Class, Item, Origin};
-use super::comment::{self, Fixes, ReviewSummary};
+use super::comment;
 use super::ending::{Ending, Signature};
-use super::history::Freshness;
 use super::history::tests::{receipt, trust};
+use super::inline::Threads;
+use super::places::ItemPlace;
 use super::receipt::{Receipt, ReceiptRecord};
-use super::review::{Assessment, Readiness};
-use super::tier::Tier;
-use crate::github::COMMENT_CHARACTERS;
+use super::review::Readiness;
+use super::summary::ReviewSummary;
+use crate::github::{COMMENT_CHARACTERS, DiffLines, DiffSide};
+
+const URL: &str = "https://github.com/a/b/blob/c/a";
 
 fn hostile_text() -> impl Strategy<Value = String> {
-    let fragments = "\n¦\r¦\u{2028}¦ ¦|¦\\¦`¦```¦<!-- ¦ -->¦<b>¦@octocat¦&#64;octocat¦\"¦%¦é¦🦆¦\x1b[2J¦\0\
+    let fragments = "\n¦\r¦\u{2028}¦ ¦|¦\\¦`¦```¦\n```\n¦</details>¦<!-- ¦ -->¦<b>¦@octocat¦&#64;octocat¦\"¦%¦é¦🦆¦\x1b[2J¦\0\
         ¦pylot:exact-head-promoted¦pr=7¦head=¦=¦verdict=ready¦rubber-duck:record v=1¦# ¦⚠️ NEEDS HUMAN\
         ¦[pylot] outcome=\"x\" status=success¦outcome¦status¦[x](https://example.com)";
     let mut fragments: Vec<String> = fragments.split('¦').map(str::to_owned).collect();
@@ -26,50 +29,38 @@ fn hostile_text() -> impl Strategy<Value = String> {
 }
 
 fn summary(words: &str, items: usize) -> (ReviewSummary, Receipt) {
-    let words = || words.to_owned();
-    let item = |number| Item {
-        place: words(),
-        claim: words(),
-        evidence: words(),
-        ..Item::sample(&format!("D{number}"), Origin::New, Class::MustFix)
-    };
-    let review = Assessment {
-        tier: Tier::Low,
-        intent: words(),
-        items: (0..items).map(item).collect(),
-        tests_and_docs: words(),
-        summary: words(),
-        flaw: None,
-    };
-    let receipt = Receipt::sample('a', review.verdict());
-    let record = Some(ReceiptRecord::of(&review, &receipt.head));
-    let summary = ReviewSummary {
-        review,
-        reviewer: words(),
-        same_vendor: true,
-        confinement: words(),
-        scope: words(),
-        first_review: Freshness::Absent,
-        read: vec![words()],
-        unread: Vec::new(),
-        skipped: vec![words()],
-        fixes: Fixes { pushed: None, withheld: Some(words()) },
-    };
+    let mut summary = ReviewSummary::sample(words);
+    for id in (0..items).map(|number| format!("D{number}")) {
+        let [place, claim, evidence] = [words; 3].map(str::to_owned);
+        let item =
+            Item { place, claim, evidence, ..Item::sample(&id, Origin::New, Class::MustFix) };
+        summary.review.items.push(item);
+    }
+    let lines = DiffLines { line: 1, side: DiffSide::Right, start_line: None, start_side: None };
+    let place = ItemPlace { path: "a".into(), lines: None, url: URL.into(), in_diff: Some(lines) };
+    summary.places.insert("D0".to_owned(), place);
+    let receipt = Receipt::sample('a', summary.review.verdict());
+    let record = Some(ReceiptRecord::of(&summary.review, &receipt.head));
     (summary, Receipt { record, ..receipt })
 }
 
-/// What GitHub would make of a comment: its pieces of HTML, its table cells, its plain text.
-fn rendered(markdown: &str) -> (usize, usize, String) {
-    let (mut html, mut cells, mut text) = (0, 0, String::new());
+/// What GitHub would make of a comment: its lines of HTML, its links and list items, and its text
+/// outside code.
+fn rendered(markdown: &str) -> (usize, usize, usize, String) {
+    let (mut html, mut links, mut items, mut text) = (0, 0, 0, String::new());
+    let mut is_code = false;
     for event in Parser::new_ext(markdown, Options::ENABLE_TABLES) {
         match event {
-            Event::Html(_) | Event::InlineHtml(_) | Event::Start(Tag::Link { .. }) => html += 1,
-            Event::Start(Tag::TableCell) => cells += 1,
-            Event::Text(words) => text += &words,
+            Event::Html(_) | Event::InlineHtml(_) => html += 1,
+            Event::Start(Tag::Link { .. } | Tag::Image { .. } | Tag::Table(_)) => links += 1,
+            Event::Start(Tag::Item) => items += 1,
+            Event::Start(Tag::CodeBlock(_)) => is_code = true,
+            Event::End(TagEnd::CodeBlock) => is_code = false,
+            Event::Text(words) if !is_code => text += &words,
             _ => text.push(' '),
         }
     }
-    (html, cells, text)
+    (html, links, items, text)
 }
 
 proptest! {
@@ -115,21 +106,25 @@ proptest! {
 
     #[test]
     fn hostile_text_stays_text_in_every_comment(words in hostile_text()) {
+        let words = format!("{words}x");
         let (summary, receipt) = summary(&words, 2);
         let curated = summary.comment(&receipt, &trust());
         prop_assert_eq!(Receipt::read(&curated, "pylot", 7), Some(receipt.clone()));
         let notice = comment::notice(Ending::FirstFail, &receipt, &trust(), "a/b").unwrap();
-        for (markdown, hidden_lines, cells, head_lines) in [
-            (curated, 2, 15, 1),
-            (summary.report(&receipt), 0, 15, 1),
-            (notice, 1, 0, 0),
-            (comment::needs_human(&words), 0, 0, 0),
+        let inline = Threads::of(&[], &trust()).review(&summary, &receipt).unwrap().comments.remove(0);
+        for (markdown, hidden_lines, folds, links, items, head_lines) in [
+            (curated, 2, 3, 1, 2, 1),
+            (summary.report(&receipt), 0, 3, 1, 4, 1),
+            (notice, 1, 0, 0, 2, 0),
+            (inline.body, 1, 0, 0, 0, 0),
+            (comment::needs_human(&words), 0, 0, 0, 0, 0),
         ] {
-            let shown = rendered(&markdown);
-            prop_assert_eq!((shown.0, shown.1), (hidden_lines, cells), "{}", markdown);
-            prop_assert!(!shown.2.contains("@octocat"), "{}", markdown);
+            let (html, shown_links, shown_items, text) = rendered(&markdown);
+            let shape = (hidden_lines + 2 * folds, links, items);
+            prop_assert_eq!((html, shown_links, shown_items), shape, "{}", markdown);
+            prop_assert!(!text.contains("@octocat"), "{}", markdown);
             prop_assert_eq!(markdown.matches("<!--").count(), hidden_lines);
-            prop_assert_eq!(markdown.matches("\n**Head reviewed:**").count(), head_lines);
+            prop_assert_eq!(markdown.matches("**Head reviewed:**").count(), head_lines);
             prop_assert!(!markdown.contains("outcome=") && !markdown.contains("status="));
         }
     }
@@ -154,7 +149,7 @@ fn an_overlong_comment_keeps_its_verdict_and_the_report_keeps_everything() {
         assert_eq!(Receipt::read(&comment, "pylot", 7).as_ref(), Some(&receipt));
         assert!(comment.contains(&format!("**Head reviewed:** `{}`", receipt.head)));
         assert!(comment.contains("Shortened to fit"));
-        assert_eq!(summary.report(&receipt).matches("END |").count(), 3 * items);
+        assert_eq!(summary.report(&receipt).matches("END").count(), 3 * items + 9);
         assert_eq!(receipt.is_complete(), items < 400);
     }
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::answer::Item;
 use super::comment;
 use super::ending::Ending;
+use super::inline;
 use super::receipt::{Marker, Receipt};
 use super::review::Readiness;
 use super::rework;
@@ -36,15 +37,22 @@ impl Trust {
         Marker::read(&comment.body, &self.prefix, kind, self.pr)
     }
 
-    /// Whether it is one of our notices or rework notes, which hold no opinion.
+    /// Whether it is one of our notices, rework notes or inline copies of a verdict's findings. None
+    /// is an opinion of its own.
     pub fn is_notice(&self, comment: &Comment) -> bool {
-        let mut kinds = Ending::NOTICES.into_iter().chain([rework::NOTE]);
+        let mut kinds =
+            Ending::NOTICES.into_iter().chain([rework::NOTE, inline::REVIEW, inline::FINDING]);
         kinds.any(|kind| self.marker(comment, kind).is_some())
+    }
+
+    /// Whether anything is said that a finding could come from.
+    pub fn has_remarks(&self, discussion: &Discussion) -> bool {
+        discussion.all().any(|said| !said.body.is_empty() && !self.is_notice(said))
     }
 
     /// The receipt of a trusted comment that is unedited, since anyone with write access can edit.
     pub fn receipt(&self, comment: &Comment) -> Option<Receipt> {
-        if !self.is_trusted(comment) || !comment.is_unedited() {
+        if !self.is_trusted(comment) || !comment.is_unedited {
             return None;
         }
         Receipt::read(&comment.body, &self.prefix, self.pr)
@@ -63,7 +71,7 @@ impl Trust {
             return false;
         }
         let start = Receipt::start(&self.prefix);
-        if comment.is_unedited() {
+        if comment.is_unedited {
             return comment.body.starts_with(&start);
         }
         // An edit can move the receipt off the first line, or remove it.
@@ -114,6 +122,7 @@ impl Trust {
     pub fn first_review(&self, discussion: &Discussion, head: &Oid) -> Option<FirstReview> {
         let (comment, reviewed) = (discussion.comments.iter().chain(&discussion.reviews))
             .filter(|comment| Receipt::read(&comment.body, &self.prefix, self.pr).is_none())
+            .filter(|comment| !self.is_notice(comment))
             .filter_map(|comment| Some((comment, head_reviewed(&comment.body)?)))
             .max_by_key(|(comment, _)| (self.is_trusted(comment), &comment.created_at))?;
         let state = if reviewed == *head { Freshness::Current } else { Freshness::Stale };
@@ -190,9 +199,9 @@ pub mod tests {
         let comment = |((login, body), id): (&(&str, &str), u64)| {
             let time = format!("2026-01-01T00:00:{id:02}Z");
             let json = serde_json::json!({
-                "id": id, "user": {"login": login}, "body": body, "created_at": time, "updated_at": time,
+                "id": id, "user": {"login": login}, "body": body, "created_at": time,
             });
-            serde_json::from_value(json).unwrap()
+            Comment { is_unedited: true, ..serde_json::from_value(json).unwrap() }
         };
         Discussion { comments: said.iter().zip(1..).map(comment).collect(), ..Default::default() }
     }
@@ -208,7 +217,7 @@ pub mod tests {
             thread(&[("cto", &ready), ("duck[bot]", &ready), ("duck", &ready), ("", &ready)])
                 .comments;
         assert_eq!(trust().latest_receipt(&comments).unwrap().0.id, 2);
-        comments[1].updated_at = Some("2026-02-02T00:00:00Z".into());
+        comments[1].is_unedited = false;
         assert!(trust().latest_receipt(&comments).is_none());
     }
 
@@ -225,7 +234,7 @@ pub mod tests {
         let emptied = whole.replace(item, "").replace("true", "false");
         let open = |body: &str, is_edited: bool, is_labelled: bool| {
             let mut comments = thread(&[("cto", body)]).comments;
-            comments[0].updated_at.take_if(|_| is_edited);
+            comments[0].is_unedited = !is_edited;
             let items = trust().open_items(&comments, is_labelled);
             items.into_iter().map(|item| item.id).collect::<Vec<_>>().join(" ")
         };

@@ -7,9 +7,12 @@ pub mod ending;
 #[cfg(test)]
 mod forgery_tests;
 pub mod history;
+pub mod inline;
+pub mod places;
 pub mod receipt;
 pub mod review;
 pub mod rework;
 pub mod sanitize;
 pub mod scope;
+pub mod summary;
 pub mod tier;

@@ -2,13 +2,17 @@
 
 use serde_json::Value;
 
-use crate::domain::render::markdown;
+use super::comment::TITLE;
+use crate::domain::render::{markdown, prose};
 use crate::domain::text;
 
 /// One line in which a dispatcher's search finds no outcome marker, and nobody a GitHub token.
 pub fn line(words: &str) -> String {
-    let line = text::one_line(&without_tokens(words));
-    line.replace("outcome=", "outcome =").replace("status=", "status =")
+    defused(&text::one_line(words))
+}
+
+fn defused(words: &str) -> String {
+    without_tokens(words).replace("outcome=", "outcome =").replace("status=", "status =")
 }
 
 pub fn without_tokens(words: &str) -> String {
@@ -29,9 +33,32 @@ pub fn json(mut fields: Value, marker: Option<&str>) -> serde_json::Result<Strin
     Ok(others.replace("outcome=", "outcome\\u003d").replace("status=", "status\\u003d") + marker)
 }
 
-/// As `line`, cut to `limit` characters, for a paragraph or a table cell.
+/// As `line`, cut to `limit` characters, as Markdown.
 pub fn markdown(words: &str, limit: usize) -> String {
     markdown::escape(&text::clip(&line(words), limit))
+}
+
+/// As `markdown`, as one code span.
+pub fn code(words: &str, limit: usize) -> String {
+    without_markers(&prose::code_span(&text::clip(&line(&words.replace('`', "")), limit)))
+}
+
+/// As `markdown`, but line breaks, code spans and code blocks stay what they are.
+pub fn prose(words: &str, limit: usize) -> String {
+    let words = defused(words);
+    let kept = text::start(&words, limit);
+    let cut = if kept.len() < words.len() { "..." } else { "" };
+    without_markers(&prose::render(&format!("{kept}{cut}")))
+}
+
+/// Code cannot be escaped, and other programs search a comment's source for these. So each is split
+/// by a space of no width.
+fn without_markers(markdown: &str) -> String {
+    let mut split = markdown.to_owned();
+    for marker in ["<!--", "**Head reviewed:", "**Patch-id:", TITLE] {
+        split = split.replace(marker, &format!("{}\u{200b}{}", &marker[..2], &marker[2..]));
+    }
+    split
 }
 
 #[cfg(test)]

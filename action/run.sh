@@ -1,0 +1,68 @@
+#!/usr/bin/env bash
+# Checks the pull request that action.yml describes. It is never checked out, and none of it runs.
+set -euo pipefail
+
+# Only `token` is for GitHub, and only the commands below get it.
+readonly token=$DUCK_TOKEN
+unset DUCK_TOKEN
+
+refuse() {
+    echo "::error title=rubber-duck::$1"
+    exit 2
+}
+
+check_receipts() {
+    local login from=()
+    login=$(printf 'x-access-token:%s' "$token" | base64 | tr -d '\n')
+    export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=http.$GITHUB_SERVER_URL/.extraheader
+    export GIT_CONFIG_VALUE_0="Authorization: Basic $login"
+    # The gate compares ids, so commits and trees are all that it needs.
+    git init --quiet
+    git remote add origin "$DUCK_BASE_URL"
+    git fetch --quiet --no-tags --filter=blob:none origin \
+        "+refs/heads/$DUCK_BASE:refs/remotes/origin/$DUCK_BASE" "$DUCK_HEAD"
+    git update-ref --no-deref HEAD "$DUCK_HEAD"
+    if [[ -n $DUCK_HEAD_URL && $DUCK_HEAD_URL != "$DUCK_BASE_URL" ]]; then
+        from=("--from=$DUCK_HEAD_URL")
+    fi
+    rubber-duck gate "--base=origin/$DUCK_BASE" --receipts --format github ${from[@]+"${from[@]}"}
+}
+
+review() {
+    # With a token of its own, even a useless one, copilot is given no other.
+    export GH_TOKEN=$token GH_ENTERPRISE_TOKEN=$token COPILOT_GITHUB_TOKEN=${COPILOT_GITHUB_TOKEN:-none}
+    rubber-duck double-check "$DUCK_PULL" --no-fix --or-dry-run --format github \
+        ${DUCK_REVIEWER:+"--reviewer=$DUCK_REVIEWER"} \
+        ${DUCK_MODEL:+"--model=$DUCK_MODEL"} \
+        ${DUCK_EFFORT:+"--effort=$DUCK_EFFORT"}
+}
+
+case $DUCK_MODE in
+receipts) task=check_receipts ;;
+review) task=review ;;
+*) refuse "Set the input mode to receipts or review." ;;
+esac
+if [[ -z $DUCK_PULL ]]; then
+    refuse "This event has no pull request. Run the step on pull_request or pull_request_target."
+fi
+if [[ $task == review ]] && git -C "$GITHUB_WORKSPACE" config --get-regexp '^http\..*extraheader$' &>/dev/null; then
+    refuse "The checkout holds a token, which a model could read. Remove actions/checkout, or give it persist-credentials: false."
+fi
+
+work=$(mktemp -d "$RUNNER_TEMP/rubber-duck-XXXXXX")
+mkdir "$work/run"
+cd "$work/run"
+
+# The log quotes the pull request, whose text the runner must not take for commands. Only the
+# annotations are printed where it would.
+resume=$(od -An -N16 -tx1 /dev/urandom | tr -d ' \n')
+echo "::stop-commands::$resume"
+set +e
+(
+    set -e
+    "$task" >"$work/annotations"
+) 2>&1
+status=$?
+echo "::$resume::"
+cat "$work/annotations"
+exit "$status"

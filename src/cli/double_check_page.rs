@@ -1,0 +1,126 @@
+//! The result of `double-check`, in each format.
+
+use serde_json::{Value, json};
+
+use crate::command::double_check::rules::answer::Class;
+use crate::command::double_check::rules::sanitize;
+use crate::command::double_check::{Conclusion, Outcome, Publication, is_blocked};
+use crate::domain::error::Result;
+use crate::domain::render::annotations::{Annotation, AnnotationLevel};
+use crate::domain::text;
+
+pub fn text(conclusion: &Conclusion) -> String {
+    let mut page = conclusion.outcome.as_ref().map(describe).unwrap_or_default();
+    page.extend(conclusion.marker.iter().map(|marker| format!("{marker}\n")));
+    text::printable(&page)
+}
+
+pub fn json(conclusion: &Conclusion) -> Result<String> {
+    Ok(sanitize::json(as_json(&conclusion.outcome), conclusion.marker.as_deref())?)
+}
+
+/// What nobody would see otherwise: a failure, and the findings of a dry run.
+pub fn annotations(conclusion: &Conclusion) -> String {
+    let error = |message: &str| {
+        let (level, message) = (AnnotationLevel::Error, &sanitize::line(message));
+        Annotation { level, title: "double-check", path: None, lines: None, message }.command()
+    };
+    let summary = match &conclusion.outcome {
+        Ok(Outcome::DryRun(planned)) => planned.publication.summary(),
+        Ok(Outcome::Posted(_)) => None,
+        Err(failure) => return error(&failure.reason),
+    };
+    let Some(summary) = summary else { return String::new() };
+    let mut page = String::from_iter(summary.review.flaw.as_deref().map(error));
+    for item in summary.review.items.iter().filter(|item| item.class != Class::Discard) {
+        let place = summary.places.get(&item.id);
+        let [at, claim, evidence] =
+            [&item.place, &item.claim, &item.evidence].map(|words| sanitize::line(words));
+        page += &Annotation {
+            level: if item.is_must_fix() {
+                AnnotationLevel::Error
+            } else {
+                AnnotationLevel::Warning
+            },
+            title: &format!("{} ({})", item.class.title(), item.id),
+            path: place.map(|place| &place.path),
+            lines: place.and_then(|place| place.lines),
+            message: &format!("{at}: {claim}\n{evidence}"),
+        }
+        .command();
+    }
+    page
+}
+
+fn describe(outcome: &Outcome) -> String {
+    match outcome {
+        Outcome::Posted(posted) => format!(
+            "{}comment: {}\nreport: {}\n",
+            summary(&posted.publication),
+            posted.comment_url,
+            posted.report.display()
+        ),
+        Outcome::DryRun(planned) => {
+            let comments = planned.comments.iter().map(|body| format!("Would post:\n\n{body}\n"));
+            let or_none =
+                |list: String, none: &str| if list.is_empty() { none.to_owned() } else { list };
+            let inline = planned.inline.iter().map(|comment| {
+                sanitize::line(&format!("Would comment on {}:{}", comment.path, comment.lines.line))
+                    + "\n"
+            });
+            format!(
+                "{}{}Label changes: {}\nreport: {}\nDry run: nothing was written to GitHub.\n",
+                or_none(comments.collect(), "This verdict is posted already.\n"),
+                String::from_iter(inline),
+                or_none(planned.label_changes.join(", "), "none"),
+                planned.report.display()
+            )
+        }
+    }
+}
+
+fn summary(publication: &Publication) -> String {
+    let verdict = publication.ending().verdict();
+    let mut lines = vec![format!("{} at {}", verdict.name(), publication.receipt().head)];
+    if let Some(summary) = publication.summary() {
+        lines.extend(summary.review.flaw.iter().map(|flaw| format!("no usable review: {flaw}")));
+        lines.extend(summary.review.items.iter().map(|item| {
+            let claim = text::clip(&item.claim, 300);
+            format!("{} {} {}: {claim}", item.id, summary.ruling(item), item.place)
+        }));
+        lines
+            .extend(summary.fixes.pushed.iter().map(|pushed| format!("pushed: {}", pushed.commit)));
+        lines.extend(summary.fixes.withheld.iter().map(|why| format!("not pushed: {why}")));
+    }
+    lines.iter().map(|line| sanitize::line(line) + "\n").collect()
+}
+
+fn as_json(outcome: &Result<Outcome>) -> Value {
+    let mut json = match outcome {
+        Ok(Outcome::Posted(posted)) => {
+            json!({"status": "success", "comment": posted.comment_url, "report": posted.report.to_string_lossy()})
+        }
+        Ok(Outcome::DryRun(planned)) => json!({
+            "status": "dry_run",
+            "would_post": planned.comments,
+            "would_post_inline": planned.inline,
+            "label_changes": planned.label_changes,
+            "report": planned.report.to_string_lossy(),
+        }),
+        Err(failure) => json!({
+            "status": if is_blocked(failure) { "blocked" } else { "failed" },
+            "reason": sanitize::line(&failure.reason),
+        }),
+    };
+    if let Ok(outcome) = outcome {
+        let publication = outcome.publication();
+        let receipt = publication.receipt();
+        json["ending"] = json!(publication.ending());
+        json["verdict"] = json!(receipt.verdict);
+        json["head"] = json!(receipt.head);
+        json["patch_id"] = json!(receipt.patch_id);
+        json["review"] = json!(publication.summary());
+    }
+
+    json
+}
