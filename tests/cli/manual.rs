@@ -17,7 +17,7 @@ fn every_command_of_the_skill_runs() {
         "calc.py",
         "a # BUG: one\nb # BUG: two\nc # NIT: three\nd # BUG: Ask the owner: four?\ne # NIT: five\n",
     );
-    for command in commands(include_str!("../../references/SKILL.md")) {
+    for command in commands(include_str!("../../plugin/skills/rubber-duck-review/SKILL.md")) {
         let code = match command {
             "rubber-duck review" => 4,
             _ if command.contains("--background") => 5,

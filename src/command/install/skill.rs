@@ -8,7 +8,7 @@ use crate::domain::hooks::own::{self, SIGNATURE};
 use crate::reviewer::Reviewer;
 use crate::sys::files;
 
-const SKILL: &str = include_str!("../../../references/SKILL.md");
+const SKILL: &str = include_str!("../../../plugin/skills/rubber-duck-review/SKILL.md");
 const SKILL_NAME: &str = "rubber-duck-review";
 
 /// Writes the skill for the project at `root`, or else for the user, and gives its files.
