@@ -21,10 +21,10 @@ pub struct InstallArgs {
     /// The hook gates pushes instead of commits
     #[arg(long)]
     pre_push: bool,
-    /// The skill goes into this repository
+    /// The skills go into this repository
     #[arg(long)]
     project: bool,
-    /// The skill goes into your home directory (the default)
+    /// The skills go into your home directory (the default)
     #[arg(long, conflicts_with = "project")]
     user: bool,
 }

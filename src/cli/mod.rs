@@ -9,6 +9,7 @@ mod dry_run;
 mod exit;
 mod gate;
 mod gate_page;
+mod guard;
 mod install;
 mod launcher;
 mod log;
@@ -91,12 +92,12 @@ enum Command {
     /// List past reviews, or what was deferred and waived
     #[command(after_help = "Examples:\n  rubber-duck log\n  rubber-duck log --deferred")]
     Log(log::LogArgs),
-    /// Install a git hook or the skill
+    /// Install a git hook or the skills
     #[command(
         after_help = "Examples:\n  rubber-duck install hook\n  rubber-duck install hook --pre-push\n  rubber-duck install skill --project"
     )]
     Install(install::InstallArgs),
-    /// Remove a git hook or the skill
+    /// Remove a git hook or the skills
     #[command(after_help = "Example:\n  rubber-duck uninstall hook")]
     Uninstall(install::InstallArgs),
     /// Print the review prompt, for the launcher or another tool
@@ -143,6 +144,9 @@ enum Command {
     /// Print the man page
     #[command(after_help = "Example:\n  rubber-duck man > rubber-duck.1 && man ./rubber-duck.1")]
     Man,
+    /// Exits 3 if the shell command that stdin describes would go around the gate
+    #[command(hide = true)]
+    Guard,
     /// Cleans up a finished review's directory, so that its result need not wait for that
     #[command(hide = true)]
     Sweep { directory: PathBuf },
@@ -208,6 +212,7 @@ fn dispatch(command: Command) -> Result<Exit> {
         Command::Schema { name } => manual::schema(name),
         Command::Completions { shell } => manual::completions(shell, Cli::command()),
         Command::Man => manual::man(Cli::command()),
+        Command::Guard => guard::guard(),
         Command::Sweep { directory } => {
             crate::run::scratch::Scratch::at(&directory).recover();
             Ok(Exit::Done)

@@ -6,6 +6,7 @@ pub mod doctor;
 pub mod double_check;
 pub mod gate;
 pub mod gated;
+pub mod guard;
 pub mod install;
 pub mod launcher;
 pub mod log;

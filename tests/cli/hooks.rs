@@ -50,8 +50,11 @@ fn the_skill_goes_where_each_cli_looks_and_comes_out_again() {
     for (flag, root, copilots) in
         [("", &world.home, ".copilot"), ("--project", &world.repo, ".github")]
     {
-        let files = [".claude", ".agents", copilots]
-            .map(|folder| root.join(folder).join("skills/rubber-duck-review/SKILL.md"));
+        let files = [".claude", ".agents", copilots].map(|folder| {
+            ["review", "double-check"]
+                .map(|skill| root.join(folder).join(format!("skills/rubber-duck-{skill}/SKILL.md")))
+        });
+        let files = files.as_flattened();
         world.duck(&format!("install skill {flag}")).exits(0);
         assert!(files.iter().all(|file| file.is_file()));
         world.duck(&format!("uninstall skill {flag}")).exits(0);
@@ -207,4 +210,26 @@ fn each_cure_that_doctor_names_brings_the_gate_back() {
     }
     world.duck("uninstall hook").exits(0).prints(".git/hooks/pre-commit").prints("/.hooks/");
     assert_eq!(hooks(&world, "cd ..;"), json!([]));
+}
+
+#[test]
+fn the_plugins_hook_blocks_only_a_way_around_a_gate_that_is_installed() {
+    let world = World::new();
+    let guard = |command: &str| {
+        let call = serde_json::json!({"cwd": world.repo, "tool_input": {"command": command}});
+        world.write("../call.json", call.to_string());
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/plugin/hooks/guard.sh");
+        world.try_sh(&format!("cd /; sh '{script}' < ~/../call.json"))
+    };
+    guard("git commit --no-verify").exits(0);
+    world.sh("rubber-duck install hook; git init -q ~/other");
+    guard("git commit --no-verify").fails(2, "`--no-verify` would go around");
+    guard("cd \"$ROOT\" && git commit -n").fails(2, "ask the user");
+    for command in
+        ["git commit", "git push --no-verify", "git -C ~/other commit -n", "cd /; git commit -n"]
+    {
+        guard(command).exits(0);
+    }
+    world.uninstall("rubber-duck");
+    assert_eq!(guard("git commit --no-verify").exits(0).stderr, "");
 }

@@ -91,3 +91,20 @@ fn every_help_has_an_example_that_names_its_command_and_fits_80_columns() {
         );
     }
 }
+
+#[test]
+fn every_command_of_the_double_check_skill_is_understood() {
+    let world = World::new();
+    let skill = include_str!("../../plugin/skills/rubber-duck-double-check/SKILL.md");
+    assert_eq!(commands(skill).len(), 4);
+    for command in commands(skill) {
+        world.try_sh(command).exits(2).says("no checkout with a GitHub remote");
+    }
+}
+
+#[test]
+fn the_plugin_has_the_binarys_version_since_that_is_what_makes_claude_update_it() {
+    let plugin = include_str!("../../plugin/.claude-plugin/plugin.json");
+    let plugin: serde_json::Value = serde_json::from_str(plugin).unwrap();
+    assert_eq!(plugin["version"], env!("CARGO_PKG_VERSION"));
+}

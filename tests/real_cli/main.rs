@@ -18,5 +18,6 @@ mod git_old;
 mod hooks;
 mod launcher;
 mod local_models;
+mod plugin;
 mod routes;
 mod scripted_model;

@@ -8,20 +8,25 @@ use crate::domain::hooks::own::{self, SIGNATURE};
 use crate::reviewer::Reviewer;
 use crate::sys::files;
 
-const SKILL: &str = include_str!("../../../plugin/skills/rubber-duck-review/SKILL.md");
-const SKILL_NAME: &str = "rubber-duck-review";
+const SKILLS: [(&str, &str); 2] = [
+    ("rubber-duck-review", include_str!("../../../plugin/skills/rubber-duck-review/SKILL.md")),
+    (
+        "rubber-duck-double-check",
+        include_str!("../../../plugin/skills/rubber-duck-double-check/SKILL.md"),
+    ),
+];
 
-/// Writes the skill for the project at `root`, or else for the user, and gives its files.
+/// Writes the skills for the project at `root`, or else for the user, and gives their files.
 pub fn install(root: Option<&Path>) -> Result<Vec<PathBuf>> {
-    let paths = paths(root)?;
-    installed(&paths)?;
-    paths.iter().try_for_each(|path| super::put(path, SKILL, 0o644))?;
-    Ok(paths)
+    let files = files_of_skills(root)?;
+    installed(&files)?;
+    files.iter().try_for_each(|(path, text)| super::put(path, text, 0o644))?;
+    Ok(files.into_iter().map(|(path, _)| path).collect())
 }
 
 /// The files that were removed.
 pub fn uninstall(root: Option<&Path>) -> Result<Vec<PathBuf>> {
-    let paths = installed(&paths(root)?)?;
+    let paths = installed(&files_of_skills(root)?)?;
     for path in &paths {
         files::optional(fs_err::remove_file(path))?;
         // The skill's folder goes too, unless the user keeps something in it.
@@ -30,7 +35,8 @@ pub fn uninstall(root: Option<&Path>) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-fn paths(root: Option<&Path>) -> Result<Vec<PathBuf>> {
+/// Each path, with what belongs there.
+fn files_of_skills(root: Option<&Path>) -> Result<Vec<(PathBuf, &'static str)>> {
     let folder = |reviewer: Reviewer| {
         let profile = reviewer.profile();
         match (root, profile.uses_shared_skills) {
@@ -40,20 +46,22 @@ fn paths(root: Option<&Path>) -> Result<Vec<PathBuf>> {
             (None, false) => Some(profile.home_dir()?.join("skills")),
         }
     };
-    let mut paths = Vec::new();
+    let mut folders = Vec::new();
     for reviewer in Reviewer::built_in() {
-        let path = folder(reviewer).context("HOME is not set")?.join(SKILL_NAME).join("SKILL.md");
-        if !paths.contains(&path) {
-            paths.push(path);
+        let folder = folder(reviewer).context("HOME is not set")?;
+        if !folders.contains(&folder) {
+            folders.push(folder);
         }
     }
-    Ok(paths)
+    let in_folder =
+        |folder: &PathBuf| SKILLS.map(|(name, text)| (folder.join(name).join("SKILL.md"), text));
+    Ok(folders.iter().flat_map(in_folder).collect())
 }
 
 /// The paths at which our skill is; somebody else's is an error.
-fn installed(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+fn installed(skills: &[(PathBuf, &str)]) -> Result<Vec<PathBuf>> {
     let mut installed = Vec::new();
-    for path in paths {
+    for (path, _) in skills {
         if files::optional(path.symlink_metadata())?.is_none() {
             continue;
         }

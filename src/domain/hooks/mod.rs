@@ -1,11 +1,13 @@
 //! How the gate is wired into git: which files run it, and what to do where none does.
 
+pub mod bypass;
 mod call;
 pub mod manager;
 pub mod own;
 pub mod setup;
 mod shell;
 pub mod wire;
+mod words;
 mod yaml;
 
 use std::path::{Path, PathBuf};

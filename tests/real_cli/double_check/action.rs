@@ -45,10 +45,6 @@ fn run_action(scene: &Scene, with: &[(&str, &str)]) -> Outcome {
     }
 
     let temp = world.write("runner/path", "").parent().unwrap().to_owned();
-    let installed = world.bin.join("rubber-duck");
-    if !installed.exists() {
-        std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_rubber-duck"), installed).unwrap();
-    }
     let mut last: Option<Outcome> = None;
     for step in action["runs"]["steps"].as_array().unwrap() {
         last.take().map(|earlier| earlier.expect_code(0));
