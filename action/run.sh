@@ -37,15 +37,13 @@ review() {
         ${DUCK_EFFORT:+"--effort=$DUCK_EFFORT"}
 }
 
-case $DUCK_MODE in
-receipts) task=check_receipts ;;
-review) task=review ;;
-*) refuse "Set the input mode to receipts or review." ;;
-esac
+if [[ $DUCK_MODE != receipts && $DUCK_MODE != review ]]; then
+    refuse "Set the input mode to receipts or review."
+fi
 if [[ -z $DUCK_PULL ]]; then
     refuse "This event has no pull request. Run the step on pull_request or pull_request_target."
 fi
-if [[ $task == review ]] && git -C "$GITHUB_WORKSPACE" config --get-regexp '^http\..*extraheader$' &>/dev/null; then
+if [[ $DUCK_MODE == review ]] && git -C "$GITHUB_WORKSPACE" config --get-regexp '^http\..*extraheader$' &>/dev/null; then
     refuse "The checkout holds a token, which a model could read. Remove actions/checkout, or give it persist-credentials: false."
 fi
 
@@ -60,8 +58,8 @@ echo "::stop-commands::$resume"
 set +e
 (
     set -e
-    "$task" >"$work/annotations"
-) 2>&1
+    if [[ $DUCK_MODE == review ]]; then review; else check_receipts; fi
+) 2>&1 >"$work/annotations"
 status=$?
 echo "::$resume::"
 cat "$work/annotations"
