@@ -58,8 +58,8 @@ echo "::stop-commands::$resume"
 set +e
 (
     set -e
-    if [[ $DUCK_MODE == review ]]; then review; else check_receipts; fi
-) 2>&1 >"$work/annotations"
+    if [[ $DUCK_MODE == review ]]; then review; else check_receipts; fi >"$work/annotations"
+) 2>&1
 status=$?
 echo "::$resume::"
 cat "$work/annotations"

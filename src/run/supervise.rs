@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -42,7 +43,7 @@ pub fn supervise(
     let adopts_orphans = process_tree::adopt_orphans();
     let errors = fs_err::File::create(scratch.stderr())?;
     let id = scratch.id()?;
-    ProcessTree::mark(&mut command, &id);
+    ProcessTree::mark(command.process_group(0), &id);
     let has_client = matches!(input, Input::Client(_));
     let stream = connect(&mut command, input)?;
     command.stderr(Stdio::piped());

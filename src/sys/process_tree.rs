@@ -32,9 +32,9 @@ pub struct ProcessTree {
 }
 
 impl ProcessTree {
-    /// Makes the command a group leader whose descendants can be found by `id`.
+    /// Lets the command's descendants be found by `id`. It must be started as a group's leader.
     pub fn mark(command: &mut Command, id: &str) {
-        std::os::unix::process::CommandExt::process_group(command, 0).env(TAG, id);
+        command.env(TAG, id);
         platform::end_with_parent(command);
     }
 

@@ -10,7 +10,7 @@ fn it_installs_brings_the_skills_and_stops_no_verify_where_the_gate_is() {
     let root = env!("CARGO_MANIFEST_DIR");
     for folder in [root.to_owned(), format!("{root}/plugin")] {
         let outcome = claude(&["plugin", "validate", &folder]);
-        assert!(!outcome.stdout.contains("warning"), "{outcome}");
+        assert!(outcome.stdout.contains("Validation passed"), "{outcome}");
     }
     claude(&["plugin", "marketplace", "add", root]);
     claude(&["plugin", "install", "rubber-duck@rubber-duck"]);

@@ -78,7 +78,7 @@ fn crash_at_every_write(scene: &Scene, code: i32) -> String {
         let done = writes.clone();
         scene.github.trap(move |_, call| {
             let is_repeated_offer = call.name() == CREATE_LABEL && done.contains(&call.name());
-            (call.is_write() && !is_repeated_offer).then(|| {
+            (call.is_write() && !call.is_probe() && !is_repeated_offer).then(|| {
                 kill(pid.recv().unwrap(), Signal::SIGKILL).unwrap();
                 Fault::StoreThen(bad_gateway())
             })

@@ -61,6 +61,11 @@ impl Call {
         self.method != "GET" && self.path != "graphql"
     }
 
+    /// Whether it is the write that only tries the token.
+    pub fn is_probe(&self) -> bool {
+        self.path.ends_with("/rubber-duck-permission-probe")
+    }
+
     pub fn parameter(&self, name: &str) -> Option<usize> {
         let mut pairs = self.query.split('&').filter_map(|pair| pair.split_once('='));
         pairs.find(|(key, _)| *key == name)?.1.parse().ok()

@@ -99,7 +99,7 @@ impl GitHub {
     /// only tries the token.
     pub fn take_writes(&self) -> Vec<String> {
         let mut calls = std::mem::take(&mut self.state().calls);
-        calls.retain(|call| !call.path.ends_with("/rubber-duck-permission-probe"));
+        calls.retain(|call| !call.is_probe());
         for pair in calls.windows(2).filter(|pair| pair[1].is_write()) {
             assert_eq!(
                 pair[0].name(),
