@@ -96,7 +96,7 @@ mod tests {
     fn code_and_line_breaks_survive() {
         for (text, rendered) in [
             ("`mean` of *none* `a<b>` ` x", r"`mean` of \*none\* `a<b>` \` x"),
-            ("``a ` b``: `x` `y`", "`` a ` b ``: `x` `y`"),
+            ("``a ` b`` or `x` `y`", "`` a ` b `` or `x` `y`"),
             ("one\r\n  - two\n\n\n\nthree", "one\n\\- two\n\nthree"),
             ("Use:\n```suggestion\n  if a < b:\n```\nthen", "Use:\n```\n  if a < b:\n```\nthen"),
             ("````\n```\nnever closed", "\n````\n```\nnever closed\n````"),
