@@ -11,6 +11,17 @@ refuse() {
     exit 2
 }
 
+# actions/checkout leaves its token in the settings of each repository that it fetches.
+has_persisted_token() {
+    local git_dir
+    while IFS= read -r -d '' git_dir; do
+        if git --git-dir="$git_dir" config --get-regexp '^http\..*extraheader$' &>/dev/null; then
+            return 0
+        fi
+    done < <(find "$GITHUB_WORKSPACE" -name .git -prune -print0)
+    return 1
+}
+
 check_receipts() {
     local login from=()
     login=$(printf 'x-access-token:%s' "$token" | base64 | tr -d '\n')
@@ -43,8 +54,8 @@ fi
 if [[ -z $DUCK_PULL ]]; then
     refuse "This event has no pull request. Run the step on pull_request or pull_request_target."
 fi
-if [[ $DUCK_MODE == review ]] && git -C "$GITHUB_WORKSPACE" config --get-regexp '^http\..*extraheader$' &>/dev/null; then
-    refuse "The checkout holds a token, which a model could read. Remove actions/checkout, or give it persist-credentials: false."
+if [[ $DUCK_MODE == review ]] && has_persisted_token; then
+    refuse "A checkout holds a token, which a model could read. Remove actions/checkout, or give it persist-credentials: false."
 fi
 
 work=$(mktemp -d "$RUNNER_TEMP/rubber-duck-XXXXXX")

@@ -6,7 +6,7 @@ use clap::Args;
 
 use super::CheckFormat;
 use super::exit::Exit;
-use super::gate_page::{annotations, describe};
+use super::gate_page::{annotations, describe, for_open_findings};
 use super::output;
 use crate::command::gate::push::{self, PushResult, PushedRef};
 use crate::command::gate::{self, GateResult, receipts};
@@ -73,10 +73,12 @@ pub fn gate(args: &GateArgs) -> Result<Exit> {
             "check a branch with `pre-commit run --from-ref BASE --to-ref HEAD`, or leave the gate out with SKIP=rubber-duck-gate",
         ));
     }
-    let target = base.map(|base| format!(" --base {}", text::one_line(&base))).unwrap_or_default();
-    let next = match args.receipts {
-        true => format!("rubber-duck receipt push{target}, in the clone where it was reviewed"),
-        false => format!("rubber-duck review{target}"),
+    let next = match base.as_deref().map(text::one_line) {
+        Some(base) if args.receipts => for_open_findings(&result, &base).unwrap_or_else(|| {
+            format!("rubber-duck receipt push --base {base}, in the clone where it was reviewed")
+        }),
+        Some(base) => format!("rubber-duck review --base {base}"),
+        None => "rubber-duck review".to_owned(),
     };
     match args.format {
         CheckFormat::Json => output::print_json(&result)?,

@@ -44,6 +44,13 @@ pub fn describe(result: &GateResult, subject: &str, next: &str) -> String {
     if result.pass { page } else { page + &format!("Next: {next}\n") }
 }
 
+/// The next step, if receipts cover every file and only their findings are in the way.
+pub fn for_open_findings(result: &GateResult, base: &str) -> Option<String> {
+    result.uncovered.is_empty().then(|| {
+        format!("rubber-duck review --base {base}, then rubber-duck receipt push, by that signer")
+    })
+}
+
 /// What shuts the gate, and what was let through unread or unfixed.
 pub fn annotations(result: &GateResult, next: &str) -> String {
     use AnnotationLevel::{Error, Notice, Warning};

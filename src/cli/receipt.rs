@@ -85,10 +85,13 @@ fn describe_push(pushed: &PushedReceipt) -> String {
     let mut page = match &pushed.receipt {
         Some(id) if pushed.is_new => format!("Pushed receipt {id} to {remote}.\n"),
         Some(id) => format!("{remote} already has this receipt, as {}.\n", text::one_line(id)),
-        None if gate.pass => "Pushed no receipt, since this branch needs none.\n".to_owned(),
+        None if gate.pass => {
+            "Pushed no receipt, since this branch needs none from you.\n".to_owned()
+        }
         None => "Pushed no receipt, since no review here covers any of this branch.\n".to_owned(),
     };
-    let next = format!("rubber-duck review --base {base}, then push a receipt again");
+    let next = gate_page::for_open_findings(gate, &base)
+        .unwrap_or_else(|| format!("rubber-duck review --base {base}, then push a receipt again"));
     page += &gate_page::describe(gate, &format!(" against {base}"), &next);
     page
 }

@@ -24,13 +24,24 @@ pub fn default_selection(repo: &Repo, remembered: Option<&str>) -> Result<Select
 /// The branch's own `--base`, or else the setting, or else the nearest of its upstream and the
 /// default branches.
 pub fn of_branch(repo: &Repo, remembered: Option<&str>) -> Result<Option<Base>> {
-    let Some(head) = repo.commit("HEAD")? else { return Ok(None) };
+    Ok(by_distance(repo, remembered)?.into_iter().next().map(|(_, base)| base))
+}
+
+/// As `of_branch`, past a base that has the whole branch, such as its own pushed copy.
+pub fn behind_branch(repo: &Repo, remembered: Option<&str>) -> Result<Option<Base>> {
+    let bases = by_distance(repo, remembered)?.into_iter();
+    Ok(bases.min_by_key(|(distance, _)| *distance == 0).map(|(_, base)| base))
+}
+
+/// Each possible base with the number of commits since, the nearest first.
+fn by_distance(repo: &Repo, remembered: Option<&str>) -> Result<Vec<(usize, Base)>> {
+    let Some(head) = repo.commit("HEAD")? else { return Ok(Vec::new()) };
     let mut candidates = Vec::new();
     if let Some(name) = remembered
         && repo.commit(name)?.is_some()
     {
         if Oid::parse(name).is_none() {
-            return Ok(Some(Base::chosen(name, REMEMBERED)));
+            return Ok(vec![(0, Base::chosen(name, REMEMBERED))]);
         }
         // A commit stays behind when the branch is rebased or pulled, so a nearer base beats it.
         candidates.push(Base::chosen(name, REMEMBERED));
@@ -53,7 +64,8 @@ pub fn of_branch(repo: &Repo, remembered: Option<&str>) -> Result<Option<Base>> 
     for base in candidates {
         distances.push((repo.commits_since(&repo.named_commit(&base.name)?, &head)?, base));
     }
-    Ok(distances.into_iter().min_by_key(|(distance, _)| *distance).map(|(_, base)| base))
+    distances.sort_by_key(|(distance, _)| *distance);
+    Ok(distances)
 }
 
 /// The `base` setting. It is read from the default branch, since a branch must not choose its own.

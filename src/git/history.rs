@@ -19,6 +19,12 @@ pub enum Commits {
     OffBranch(Oid),
 }
 
+pub struct BranchCommit {
+    pub id: Oid,
+    pub tree: Oid,
+    pub parents: Vec<Oid>,
+}
+
 impl Repo {
     /// Each of the `commits` after `base` that changed the file, with what it made of it.
     pub fn versions_of(
@@ -85,22 +91,16 @@ impl Repo {
         Ok(git.optional()?.map(|patch| patch.lines().filter_map(Hunk::parse).collect()))
     }
 
-    /// The first parent and the tree of the `most` newest commits that lead from `base` to `tip`.
-    pub fn first_parent_steps(
-        &self,
-        base: &Oid,
-        tip: &Oid,
-        most: usize,
-    ) -> Result<Vec<(Oid, Oid)>> {
-        let list = ["rev-list", "--first-parent", "--reverse", "--format=%T %P"];
+    /// The `most` newest commits that lead from `base` to `tip`, the oldest first.
+    pub fn first_parents(&self, base: &Oid, tip: &Oid, most: usize) -> Result<Vec<BranchCommit>> {
+        let list = ["rev-list", "--first-parent", "--reverse", "--format=%H %T %P"];
         let range = [format!("--max-count={most}"), format!("{base}..{tip}"), "--".to_owned()];
         let listing = self.git(&list).args(range).text()?;
-        let step = |line: &str| {
-            let mut ids = line.split(' ').map(Oid::parse);
-            let tree = ids.next()??;
-            Some((ids.next()??, tree))
+        let commit = |line: &str| {
+            let mut ids = line.split(' ').map_while(Oid::parse);
+            Some(BranchCommit { id: ids.next()?, tree: ids.next()?, parents: ids.collect() })
         };
-        Ok(listing.lines().filter_map(step).collect())
+        Ok(listing.lines().filter_map(commit).collect())
     }
 
     /// The commit with which the first parents of `tip` start.

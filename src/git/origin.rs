@@ -57,3 +57,38 @@ fn server_of(url: &str) -> Option<String> {
     let (scheme, rest) = url.split_once("://").filter(|(scheme, _)| scheme.starts_with("http"))?;
     Some(format!("{scheme}://{}", rest.split('/').next()?))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    #[test]
+    fn the_users_helper_neither_answers_for_the_origin_nor_is_told_its_password() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path();
+        let script = |name: &str| {
+            let text = format!(
+                "#!/bin/sh\necho \"$@\" >> \"$0.log\"; echo username=u; echo password={name}"
+            );
+            fs_err::write(path.join(name), text).unwrap();
+            fs_err::set_permissions(path.join(name), PermissionsExt::from_mode(0o755)).unwrap();
+        };
+        ["gh", "stale"].into_iter().for_each(script);
+        let settings = format!("[credential]\nhelper = {}/stale", path.display());
+        fs_err::write(path.join("settings"), settings).unwrap();
+        let repo =
+            Repo::create_private(path, None).unwrap().with_origin("https://hub.invalid/a/b.git");
+        let credential = |verb: &str, host: &str, more: &str| {
+            let git =
+                repo.git(&["credential", verb]).env("PATH", path).env("GIT_CONFIG_NOSYSTEM", "1");
+            let git = git.env("GIT_CONFIG_GLOBAL", path.join("settings"));
+            git.input(format!("url=https://{host}/fork/b.git\n{more}")).text().unwrap()
+        };
+        assert!(credential("fill", "hub.invalid", "").contains("password=gh"));
+        credential("approve", "hub.invalid", "username=u\npassword=gh\n");
+        assert!(!path.join("stale.log").exists());
+        assert!(credential("fill", "mirror.invalid", "").contains("password=stale"));
+    }
+}

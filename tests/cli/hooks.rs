@@ -225,9 +225,13 @@ fn the_plugins_hook_blocks_only_a_way_around_a_gate_that_is_installed() {
     world.sh("rubber-duck install hook; git init -q ~/other");
     guard("git commit --no-verify").fails(2, "`--no-verify` would go around");
     guard("cd \"$ROOT\" && git commit -n").fails(2, "ask the user");
-    for command in
-        ["git commit", "git push --no-verify", "git -C ~/other commit -n", "cd /; git commit -n"]
-    {
+    for command in [
+        "git commit",
+        "git push --no-verify",
+        "git -C ~/other commit -n",
+        "cd /; git commit -n",
+        "git clone . new && cd new && git commit -n",
+    ] {
         guard(command).exits(0);
     }
     world.uninstall("rubber-duck");

@@ -224,6 +224,90 @@ fn what_was_set_aside_is_shown_and_what_is_open_holds_the_gate() {
         .prints("b.py none -> ");
 }
 
+/// Ann's change to the middle of a long file, pushed with its receipt.
+fn with_long_file() -> World {
+    let world = team("");
+    land(&world, &[("calc.py", &lines("a", 90))]);
+    world.sh("git merge -q main");
+    edit(&world, 30);
+    world.sh("git push -q origin topic; rubber-duck receipt push");
+    world
+}
+
+/// A reviewed commit that changes this line of `calc.py`.
+fn edit(world: &World, line: u32) {
+    world.sh(&format!("sed -i.old '{line}s/compute/edited/' calc.py; rm calc.py.old; git add -u"));
+    world.sh("rubber-duck review; git commit -qm edit");
+}
+
+fn edit_on_main(world: &World, line: u32) {
+    world.sh(&format!(
+        "git switch -q main; sed -i.old '{line}s/compute/theirs/' calc.py; rm calc.py.old"
+    ));
+    world.sh("git commit -qam theirs; git push -q origin main; git switch -q topic");
+}
+
+fn as_bob(world: &World, script: &str) -> Ran {
+    world.sh(
+        "git clone -q -b topic ../origin.git ../bob; git -C ../bob config user.signingKey '~/bob'",
+    );
+    world.try_sh(&format!("cd ../bob; {script}"))
+}
+
+#[test]
+fn a_colleagues_open_finding_outlasts_rebases_and_has_a_way_out() {
+    let world = with_long_file();
+    world.find(&[("calc.py:30", "drops data")], &[]);
+    as_bob(&world, "rubber-duck review || rubber-duck receipt push").exits(3);
+    world.rules(Vec::new());
+    for line in [80, 70] {
+        edit_on_main(&world, line);
+        world.sh("git rebase -q main; rubber-duck gate --base origin/main");
+    }
+    world.duck("receipt push").exits(3).prints("drops data").prints("by that signer");
+    ci(&world).exits(3).prints("a receipt by bob");
+
+    edit(&world, 31);
+    world.duck("receipt push").exits(3).prints("review --all");
+    world.sh("rubber-duck review --all; rubber-duck receipt push");
+    ci(&world).exits(0);
+}
+
+#[test]
+fn two_authors_each_vouch_for_their_own_commits() {
+    let world = with_long_file();
+    let steps = "echo more >> calc.py; git add -u; rubber-duck review; git commit -qm more; rubber-duck receipt push";
+    as_bob(&world, steps).exits(0).prints("ann, in receipt").prints("bob, in receipt");
+    assert_eq!(world.calls().len(), 2);
+}
+
+#[test]
+fn a_blocker_in_a_lower_branch_holds_up_the_upper_here_and_in_ci() {
+    let world = with_long_file();
+    world.sh("git switch -qc upper");
+    edit(&world, 60);
+    world.sh("git switch -q topic");
+    world.find(&[("calc.py:30", "drops data")], &[]);
+    world.review("--all", 3);
+    world.sh("git switch -q upper");
+    world.duck("gate --base origin/main").exits(3).prints("drops data");
+    world.duck("receipt push --base origin/main").exits(3);
+    ci(&world).exits(3).prints("drops data");
+}
+
+#[test]
+fn merges_from_the_base_and_an_upstream_of_another_name_cost_nothing() {
+    let world = with_long_file();
+    for (theirs, mine) in [(80, 10), (70, 20)] {
+        edit_on_main(&world, theirs);
+        world.sh("git merge -q --no-edit main");
+        edit(&world, mine);
+    }
+    world.sh("git push -qu origin topic:ann/topic; rubber-duck receipt push");
+    ci(&world).exits(0);
+    assert_eq!(world.calls().len(), 3);
+}
+
 #[test]
 fn a_receipt_fits_its_schema_and_holds_no_capture_secret_or_local_path() {
     let world = team("");

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::GateResult;
 use crate::command::covering::{Chains, drop_lapsed, linked};
 use crate::command::gated::Gated;
-use crate::command::receipt::shelf::{self, Shelf};
+use crate::command::receipt::shelf::{self, Fetched, Shelf};
 use crate::command::receipt::signers::Signers;
 use crate::config::settings::Settings;
 use crate::domain::change::Oid;
@@ -34,8 +34,29 @@ pub fn check(repo: &Repo, base: &str, from: &[String]) -> Result<GateResult> {
     let settings = Settings::of_tip(repo, &repo.named_commit(base)?)?;
     let gated = Gated::of_target(repo, &target)?.under(settings);
     let signers = Signers::of(gated.settings()?, base)?;
-    let (tips, notes) = fetch(repo, base, from)?;
-    let mut shelf = Shelf::read(repo, &tips, &gated.changes, &target.tree)?;
+    let remotes = repo.remotes_with_receipts(Some(base), from)?;
+    let Some((first, others)) = remotes.split_first() else {
+        return Err(refuse(
+            "this repository has no remote to fetch receipts from",
+            "name one with --from URL, or leave out --receipts to ask this clone's ledger",
+        ));
+    };
+    // The first must answer, since a receipt there may hold an open finding.
+    let tip = shelf::fetch(repo, first)?;
+    let mut fetched = Fetched::of(repo, others);
+    fetched.tips.extend(tip);
+    judge(&gated, &target.tree, base, signers, fetched)
+}
+
+/// What the fetched receipts say of the branch, whose content is `tree`.
+pub fn judge(
+    gated: &Gated<'_>,
+    tree: &Oid,
+    base: &str,
+    signers: Signers,
+    Fetched { tips, notes }: Fetched,
+) -> Result<GateResult> {
+    let mut shelf = Shelf::read(gated.repo, &tips, &gated.changes, tree)?;
     let strangers = shelf.signed.extract_if(.., |signed| signers.name_of(&signed.key).is_none());
     shelf.ignored.extend(strangers.map(|SignedReceipt { id, key, .. }| {
         let why = format!("signed by {key}, which is not in `signers` on {}", text::one_line(base));
@@ -44,11 +65,11 @@ pub fn check(repo: &Repo, base: &str, from: &[String]) -> Result<GateResult> {
 
     let numbered = (0..).zip(&shelf.signed);
     let mut passes = Vec::from_iter(numbered.flat_map(|(at, signed)| signed.receipt.records(at)));
-    drop_lapsed(&gated, &gated.changes, &mut passes)?;
-    let chains = linked(&gated, &gated.changes, &passes)?;
-    let mut result = GateResult::of_chains(&gated, &chains)?;
+    drop_lapsed(gated, &gated.changes, &mut passes)?;
+    let chains = linked(gated, &gated.changes, &passes)?;
+    let mut result = GateResult::of_chains(gated, &chains)?;
     result.notes.extend(notes);
-    add_findings(&mut result, &gated, &shelf.signed, &chains, &signers)?;
+    add_findings(&mut result, gated, &shelf.signed, &chains, &signers)?;
     let used = BTreeSet::from_iter(chains.values().flatten().map(|link| link.review as usize));
     result.receipts.extend(used.into_iter().map(|at| &shelf.signed[at]).map(|signed| {
         UsedReceipt {
@@ -61,26 +82,6 @@ pub fn check(repo: &Repo, base: &str, from: &[String]) -> Result<GateResult> {
     result.ignored_receipts = shelf.ignored;
     result.notes.extend(signers.notes);
     Ok(result)
-}
-
-/// The last commit of each remote's receipts, and a note on each further remote that failed. The
-/// first must answer, since a receipt there may hold an open finding.
-fn fetch(repo: &Repo, base: &str, from: &[String]) -> Result<(Vec<Oid>, Vec<String>)> {
-    let remotes = repo.remotes_with_receipts(Some(base), from)?;
-    let Some((first, others)) = remotes.split_first() else {
-        return Err(refuse(
-            "this repository has no remote to fetch receipts from",
-            "name one with --from URL, or leave out --receipts to ask this clone's ledger",
-        ));
-    };
-    let (mut tips, mut notes) = (Vec::from_iter(shelf::fetch(repo, first)?), Vec::new());
-    for remote in others {
-        match shelf::fetch(repo, remote) {
-            Ok(tip) => tips.extend(tip),
-            Err(failure) => notes.push(text::one_line(&failure.reason)),
-        }
-    }
-    Ok((tips, notes))
 }
 
 fn add_findings(
@@ -106,7 +107,7 @@ fn add_findings(
     }
     result.pass &= holding_up.is_empty();
     result.notes.extend(holding_up.into_iter().map(|signer| {
-        format!("What is open in a receipt by {signer} stays so until they push a newer one.")
+        format!("What is open in a receipt by {signer} stays so until they push a newer one, or until the file is changed and reviewed whole, with `review --all`.")
     }));
     Ok(())
 }

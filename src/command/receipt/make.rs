@@ -17,19 +17,30 @@ use crate::domain::receipt::{ReviewReceipt, Vouching};
 use crate::domain::roots::Roots;
 use crate::domain::secrets;
 use crate::git::Repo;
+use crate::git::history::BranchCommit;
 use crate::reviewer::{Project, keys};
 
 /// How many of a branch's newest commits get passes of their own.
 const MOST_COMMITS: usize = 200;
 
-/// The change of each commit of the branch, the oldest first.
+/// The change of each commit of the branch, the oldest first. For a merge, that is the whole branch
+/// up to it.
 pub fn commits<'r>(gated: &Gated<'r>) -> Result<Vec<Gated<'r>>> {
-    let repo = gated.repo;
-    let steps = repo.first_parent_steps(gated.base()?, gated.tip()?, MOST_COMMITS)?;
-    steps.iter().map(|(parent, tree)| Gated::between(repo, parent, tree)).collect()
+    let (repo, base) = (gated.repo, gated.base()?);
+    let mut commits = Vec::new();
+    for BranchCommit { id, tree, parents } in
+        repo.first_parents(base, gated.tip()?, MOST_COMMITS)?
+    {
+        let start = match parents.as_slice() {
+            [parent] => Some(parent.clone()),
+            _ => repo.merge_base(base, &id)?,
+        };
+        commits.extend(start.map(|start| Gated::between(repo, &start, &tree)).transpose()?);
+    }
+    Ok(commits)
 }
 
-/// Carries each commit's passes over a rebase, where the branch as a whole does not carry. They
+/// Carries each commit's passes over a rebase or a merge, where the branch as a whole does not carry. They
 /// are stored, and then make a chain.
 pub fn carry_each(store: &Store, gated: &Gated<'_>, commits: &[Gated<'_>]) -> Result<()> {
     let chains = Covering { store, gated, reviewer: None }.chains(&gated.changes)?;
@@ -78,14 +89,31 @@ fn passes(store: &Store, gated: &Gated<'_>, commits: &[Gated<'_>]) -> Result<Vec
     // A rename holds only with the passes of the file under each of its names.
     let moved: HashSet<_> = renamed_paths(&passes).into_iter().collect();
     let mut around = covering.passes_around(&gated.changes)?;
+    let earlier = earlier_carries(&passes, &around);
     around.retain(|FileRecord { change, .. }| {
         change.paths().into_iter().any(|path| moved.contains(path))
             || had.contains(&(change.old_path(), &change.old))
                 && had.contains(&(&change.path, &change.new))
     });
+    around.extend(earlier);
     drop_lapsed(gated, &gated.changes, &mut around)?;
     passes.extend(around);
     Ok(passes)
+}
+
+/// The carries that led to those in `passes`. By them, a colleague's finding on the content before
+/// an earlier rebase is known to be on this one.
+fn earlier_carries(passes: &[FileRecord], known: &[FileRecord]) -> Vec<FileRecord> {
+    let mut others = Vec::from_iter(known.iter().filter(|pass| pass.carried_from.is_some()));
+    let mut origins = Vec::from_iter(passes.iter().filter_map(|pass| pass.carried_from.as_ref()));
+    let mut earlier = Vec::new();
+    while let Some(origin) = origins.pop() {
+        for pass in others.extract_if(.., |pass| pass.change.outcome() == origin.outcome()) {
+            origins.extend(&pass.carried_from);
+            earlier.push(pass.clone());
+        }
+    }
+    earlier
 }
 
 /// Those that the local gate has, and the closed ones of this work.

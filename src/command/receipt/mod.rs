@@ -24,5 +24,5 @@ fn base_of_branch(repo: &Repo, store: &Store, named: Option<&str>) -> Result<Opt
         return Ok(Some(Base::named(name)));
     }
     let remembered = store.read()?.branch.base.filter(|name| Oid::parse(name).is_none());
-    base::of_branch(repo, remembered.as_deref())
+    base::behind_branch(repo, remembered.as_deref())
 }

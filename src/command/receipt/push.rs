@@ -6,15 +6,14 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::key::{self, OwnSignature};
-use super::shelf::{self, Shelf};
+use super::shelf::{self, Fetched, Shelf};
 use super::signers::Signers;
 use super::{base_of_branch, make};
-use crate::command::gate::{self, GateResult};
+use crate::command::gate::{self, GateResult, receipts};
 use crate::command::gated::Gated;
 use crate::command::store::Store;
 use crate::config::settings::Settings;
 use crate::domain::error::{Result, refuse};
-use crate::domain::exclusions::SETTINGS_FILE;
 use crate::domain::limits::RECEIPT_BYTES;
 use crate::domain::receipt::ReviewReceipt;
 use crate::domain::text;
@@ -41,7 +40,7 @@ pub struct PushedReceipt {
     pub is_new: bool,
     pub remote: String,
     pub base: String,
-    /// What the ledger says of the branch, under the settings at the base's tip.
+    /// What `gate --receipts` now says of the branch, if the user's key is a signer's.
     pub gate: GateResult,
 }
 
@@ -66,27 +65,24 @@ pub fn push(repo: &Repo, store: &Store, request: &ReceiptRequest<'_>) -> Result<
     }
     let commits = make::commits(&gated)?;
     make::carry_each(store, &gated, &commits)?;
-    let gate = gate::check(store, &gated)?;
-    let receipt = make::receipt(store, &gated, &target.tree, &commits, &gate)?;
-    let mut pushed =
-        PushedReceipt { receipt: None, is_new: false, remote: shelf::shown(&remote), base, gate };
-    if receipt.passes.is_empty() && receipt.findings.is_empty() {
-        return Ok(pushed);
+    let local = gate::check(store, &gated)?;
+    let receipt = make::receipt(store, &gated, &target.tree, &commits, &local)?;
+    let mut signers = Signers::of(gated.settings()?, &base)?;
+    let (mut id, mut is_new) = (None, false);
+    if !receipt.passes.is_empty() || !receipt.findings.is_empty() {
+        let body = stored_form(&receipt)?;
+        let signature = key::sign(repo, request.key, &body)?;
+        signers.add_own(&signature.fingerprint, &base);
+        let delivered = deliver(repo, &remote, &receipt, &body, &signature)?;
+        (id, is_new) = (Some(delivered.0), delivered.1);
     }
 
-    let body = stored_form(&receipt)?;
-    let signature = key::sign(repo, request.key, &body)?;
-    let signers = Signers::of(gated.settings()?, &pushed.base)?;
-    if signers.name_of(&signature.fingerprint).is_none() && !signers.is_empty() {
-        pushed.gate.notes.push(format!(
-            "It counts for nothing until {SETTINGS_FILE} on {} lists your key, {}, in `signers`.",
-            text::one_line(&pushed.base),
-            signature.fingerprint
-        ));
-    }
-    pushed.gate.notes.extend(signers.notes);
-    let (id, is_new) = deliver(repo, &remote, &receipt, &body, &signature)?;
-    Ok(PushedReceipt { receipt: Some(id), is_new, ..pushed })
+    // Colleagues' receipts may cover the rest of the branch, or hold it up.
+    let remotes = repo.remotes_with_receipts(Some(&base), &[repo.push_address(&remote)?])?;
+    let mut gate =
+        receipts::judge(&gated, &target.tree, &base, signers, Fetched::of(repo, &remotes))?;
+    gate.notes.extend(local.notes);
+    Ok(PushedReceipt { receipt: id, is_new, remote: shelf::shown(&remote), base, gate })
 }
 
 fn stored_form(receipt: &ReviewReceipt) -> Result<Vec<u8>> {

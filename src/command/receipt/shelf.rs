@@ -31,6 +31,26 @@ pub fn fetch(repo: &Repo, remote: &str) -> Result<Option<Oid>> {
     })
 }
 
+/// The last commit of each remote's receipts, and a note on each remote that failed.
+#[derive(Default)]
+pub struct Fetched {
+    pub tips: Vec<Oid>,
+    pub notes: Vec<String>,
+}
+
+impl Fetched {
+    pub fn of(repo: &Repo, remotes: &[String]) -> Self {
+        let mut fetched = Self::default();
+        for remote in remotes {
+            match fetch(repo, remote) {
+                Ok(tip) => fetched.tips.extend(tip),
+                Err(failure) => fetched.notes.push(text::one_line(&failure.reason)),
+            }
+        }
+        fetched
+    }
+}
+
 /// A remote's name, or its address without the user and the password.
 pub fn shown(remote: &str) -> String {
     let without_login = remote

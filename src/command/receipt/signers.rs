@@ -52,7 +52,14 @@ impl Signers {
         self.names.get(fingerprint).map(String::as_str)
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.names.is_empty()
+    /// Counts the user's own key too, with a note if nobody else will.
+    pub fn add_own(&mut self, fingerprint: &str, base: &str) {
+        if self.name_of(fingerprint).is_none() && !self.names.is_empty() {
+            self.notes.push(format!(
+                "It counts for nothing until {SETTINGS_FILE} on {} lists your key, {fingerprint}, in `signers`.",
+                text::one_line(base)
+            ));
+        }
+        self.names.entry(fingerprint.to_owned()).or_insert_with(|| "you".to_owned());
     }
 }

@@ -97,10 +97,11 @@ impl Tracing<'_> {
     }
 
     /// The hook's usual case, a change that passes cover, asks git's history only about findings of
-    /// its own branch.
+    /// its own branch. A branch's commits may include those of a lower one, with what was found there.
     fn is_thorough(&self, finding: &Finding, present: &Present) -> bool {
         !self.unreviewed.is_empty()
             || self.gated.changes.is_empty()
+            || self.gated.has_commits() && finding.paths().any(|path| present.is_changed(path))
             || finding.sightings.iter().any(|seen| seen.home.branch == present.home.branch)
     }
 

@@ -9,7 +9,8 @@ use super::words::commands;
 /// Words after which a command follows, perhaps after options of their own.
 const WRAPPERS: &[&str] = &[
     "!", "{", "if", "then", "else", "elif", "do", "while", "until", "command", "env", "exec",
-    "nice", "nohup", "sudo", "time", "timeout", "xargs",
+    "nice", "nohup", "sudo", "time", "timeout", "xargs", "direnv", "mise", "npx", "pnpm", "poetry",
+    "uv",
 ];
 const SHELLS: &[&str] = &["sh", "bash", "dash", "zsh"];
 /// Options of `git commit` and `git push` whose value is the next word.
@@ -31,13 +32,20 @@ pub fn bypasses(script: &str) -> Vec<Bypass> {
 
 /// `switch` is a variable, set already, that switches hooks off.
 fn in_script(script: &str, mut directory: PathBuf, mut switch: Option<String>) -> Vec<Bypass> {
-    let mut found = Vec::new();
+    let (mut found, mut outer) = (Vec::new(), Vec::new());
     for words in commands(script) {
         let (before, command) = words.split_at(start_of_command(&words));
         let Some((program, arguments)) = command.split_first() else { continue };
         let own_switch = before.iter().find(|word| is_switch(word)).cloned().or(switch.clone());
         match file_name(program) {
-            "cd" | "pushd" => directory.extend(arguments.last()),
+            "(" => outer.push(directory.clone()),
+            ")" | "popd" => directory = outer.pop().unwrap_or(directory),
+            "cd" | "pushd" => {
+                outer.extend((program == "pushd").then(|| directory.clone()));
+                directory.extend(arguments.last().map(|path| with_tilde(path)));
+            }
+            // A repository that is made here has no gate, and is most likely the one that is meant.
+            "git" if arguments.first().is_some_and(|verb| verb == "init") => break,
             "export" => switch = arguments.iter().find(|word| is_switch(word)).cloned().or(switch),
             "git" => found.extend(in_git(arguments, directory.clone(), own_switch)),
             shell if SHELLS.contains(&shell) => {
@@ -64,6 +72,10 @@ fn start_of_command(words: &[String]) -> usize {
     words.iter().position(is_program).unwrap_or(words.len())
 }
 
+fn with_tilde(path: &str) -> String {
+    path.replace("${HOME}", "~").replace("$HOME", "~")
+}
+
 fn file_name(word: &str) -> &str {
     Path::new(word).file_name().and_then(|name| name.to_str()).unwrap_or(word)
 }
@@ -85,7 +97,7 @@ fn in_git(
     let mut words = arguments.iter();
     let event = loop {
         match words.next()?.as_str() {
-            "-C" => directory.push(words.next()?),
+            "-C" => directory.push(with_tilde(words.next()?)),
             "-c" => {
                 let is_path =
                     |setting: &&String| setting.to_lowercase().starts_with("core.hookspath=");
@@ -149,6 +161,8 @@ mod tests {
             ("A=1 timeout 9 env HUSKY=0 git commit", "pre-commit  HUSKY=0"),
             ("export SKIP=a,rubber-duck-gate\ngit push", "pre-push  SKIP=a,rubber-duck-gate"),
             ("if true; then bash -lc 'git push origin --no-verify'; fi", "pre-push  --no-verify"),
+            ("cd \"$HOME/a\" 2>/dev/null && uv run git commit -n", "pre-commit ~/a -n"),
+            ("(cd a); pushd b; popd; x=$(cd c); git commit -n", "pre-commit  -n"),
             ("echo $(git commit -n)", "pre-commit  -n"),
         ] {
             let [Bypass { event, directory, word }] = &bypasses(script)[..] else {
@@ -168,6 +182,7 @@ mod tests {
             "echo git commit --no-verify # git commit -n",
             "git commit -m x && git log -n 1 && git push -n",
             "HUSKY=0 npm ci; SKIP=lint git commit",
+            "cd \"$(mktemp -d)\" && git init -q && git commit -n",
             "grep -rn 'git commit --no-verify' .",
         ] {
             assert_eq!(bypasses(script), [], "{script}");

@@ -6,7 +6,8 @@ use std::str::Chars;
 /// Of `$( )` within `$( )`.
 const DEEPEST: usize = 32;
 
-/// In order, with a substituted command before the one that it is part of.
+/// In order, with a substituted command before the one that it is part of. `(` and `)` stand as
+/// commands around those of a subshell.
 pub fn commands(script: &str) -> Vec<Vec<String>> {
     let mut lexer = Lexer { rest: script.chars().peekable(), commands: Vec::new() };
     lexer.list(None, 0);
@@ -24,7 +25,10 @@ impl Lexer<'_> {
         let (mut words, mut documents, mut open) = (Vec::new(), Vec::new(), 0_usize);
         while let Some(&next) = self.rest.peek() {
             if !ends_word(next) && next != '#' && Some(next) != closing {
-                words.extend(self.word(closing, depth));
+                let word = self.word(closing, depth);
+                // The `2` of `2>` belongs to the redirection.
+                let is_redirected = matches!(self.rest.peek(), Some('<' | '>'));
+                words.extend(word.filter(|word| !is_redirected || word.parse::<u8>().is_err()));
                 continue;
             }
             self.rest.next();
@@ -35,6 +39,7 @@ impl Lexer<'_> {
                 '<' | '>' => documents.extend(self.redirection(next, closing, depth)),
                 _ => {
                     self.commands.push(std::mem::take(&mut words));
+                    self.commands.extend("()".contains(next).then(|| vec![next.to_string()]));
                     match next {
                         '(' => open += 1,
                         ')' => open = open.saturating_sub(1),
@@ -80,7 +85,9 @@ impl Lexer<'_> {
                 '`' | '$'
                     if depth < DEEPEST && (next == '`' || self.rest.next_if_eq(&'(').is_some()) =>
                 {
+                    self.commands.push(vec!["(".to_owned()]);
                     self.list(Some(if next == '`' { '`' } else { ')' }), depth + 1);
+                    self.commands.push(vec![")".to_owned()]);
                     word.push('$');
                 }
                 _ => word.push(next),
@@ -104,10 +111,10 @@ mod tests {
     fn words_are_split_as_a_shell_splits_them() {
         for (script, expected) in [
             ("a 'b c'\"d\"\\ e '' && f|g # h\ni", "a,b cd e, f g i"),
-            ("a \\\n  -b 2>&1 >log c", "a,-b,2,c"),
-            ("a \"$(cat <<'END'\nb \" ) ' c\nEND\n)\" d", "cat a,$,d"),
+            ("a \\\n  -b 2>&1 >log c", "a,-b,c"),
+            ("a \"$(cat <<'END'\nb \" ) ' c\nEND\n)\" d", "( cat ) a,$,d"),
             ("a <<-END; b\n\tc\n\tEND\nd <<<e\nf", "a b d f"),
-            ("(a `b c`) $((1 + 2)) x#y", "b,c a,$ 1,+,2 $,x#y"),
+            ("(a `b c`) $((1 + 2)) x#y", "( ( b,c ) a,$ ) ( ( 1,+,2 ) ) $,x#y"),
         ] {
             let commands = commands(script).into_iter().filter(|words| !words.is_empty());
             assert_eq!(Vec::from_iter(commands.map(|words| words.join(","))).join(" "), expected);

@@ -11,8 +11,38 @@ use crate::domain::path::RepoPath;
 /// A file's version before and after.
 type Step<'a> = [Option<&'a Version>; 2];
 
+/// For each version of a file that a carry gave, those that it was carried from.
+struct Carries<'a>(HashMap<(&'a RepoPath, &'a Version), Vec<&'a Version>>);
+
+impl<'a> Carries<'a> {
+    fn of(receipts: impl Iterator<Item = &'a ReviewReceipt>) -> Self {
+        let mut origins: HashMap<_, Vec<_>> = HashMap::new();
+        for pass in receipts.flat_map(|receipt| &receipt.passes) {
+            let origin = pass.carried_from.as_ref().and_then(|origin| origin.new.as_ref());
+            if let Some((version, origin)) = pass.change.new.as_ref().zip(origin) {
+                origins.entry((&pass.change.path, version)).or_default().push(origin);
+            }
+        }
+        Self(origins)
+    }
+
+    /// The version, and what it was before each rebase.
+    fn forms(
+        &self,
+        path: &'a RepoPath,
+        version: Option<&'a Version>,
+    ) -> HashSet<Option<&'a Version>> {
+        let (mut forms, mut next) = (HashSet::from([version]), Vec::from_iter(version));
+        while let Some(version) = next.pop() {
+            let origins = self.0.get(&(path, version)).into_iter().flatten().copied();
+            next.extend(origins.filter(|origin| forms.insert(Some(*origin))));
+        }
+        forms
+    }
+}
+
 /// For each receipt, whether it has one of the files as `changes` leave it, or a step on the way
-/// there. The rest are of other work, and are neither verified nor named.
+/// there, also as it was before a rebase. The rest are of other work, and are neither verified nor named.
 pub fn relevance(receipts: &[&ReviewReceipt], changes: &[FileChange]) -> Vec<bool> {
     let mut steps: HashMap<&RepoPath, Vec<(Step<'_>, usize)>> = HashMap::new();
     for (index, receipt) in receipts.iter().enumerate() {
@@ -22,15 +52,22 @@ pub fn relevance(receipts: &[&ReviewReceipt], changes: &[FileChange]) -> Vec<boo
             }
         }
     }
+    let carries = Carries::of(receipts.iter().copied());
     let mut is_relevant = vec![false; receipts.len()];
     for change in changes {
         let Some(steps) = steps.get(&change.path) else { continue };
         let [first, last] = step_at(&change.path, change);
         let after_first = reachable(first, steps.iter().map(|(step, _)| *step));
         let before_last = reachable(last, steps.iter().map(|([old, new], _)| [*new, *old]));
-        for ([old, new], index) in steps {
-            is_relevant[*index] |= new.is_some() && *new == last
-                || after_first.contains(old) && before_last.contains(new);
+        let is_on_the_way =
+            |[old, new]: &Step<'_>| after_first.contains(old) && before_last.contains(new);
+        let ends = steps.iter().filter(|(step, _)| is_on_the_way(step)).map(|([_, new], _)| *new);
+        let ends: HashSet<_> = ends.chain([last]).collect();
+        let mut forms = carries.forms(&change.path, last);
+        forms.extend(ends.iter().flat_map(|end| &carries.forms(&change.path, *end) - &ends));
+        for (step, index) in steps {
+            is_relevant[*index] |=
+                step[1].is_some() && forms.contains(&step[1]) || is_on_the_way(step);
         }
     }
     is_relevant
@@ -65,8 +102,10 @@ struct Stop<'a> {
     /// Of the receipt.
     index: usize,
     file: &'a FileChange,
-    /// The gated version is the furthest.
+    /// Of its new version. The gated one is the furthest.
     distance: usize,
+    /// Of its old version, unless that is the base's.
+    start: Option<usize>,
 }
 
 /// The findings that stand in `changes`, each with its receipt. At each file, a signer's last word
@@ -82,14 +121,23 @@ pub fn standing_findings<'a>(
             files.entry(&file.path).or_default().push((index, file));
         }
     }
+    let carries = Carries::of(receipts.iter().map(|signed| &signed.receipt));
     let mut speaks_for: Vec<HashSet<&RepoPath>> = vec![HashSet::new(); receipts.len()];
     for change in changes {
         let links = chains.get(change).into_iter().flatten().map(|link| &link.change);
-        let way = Vec::from_iter(links.chain([change]).map(|link| step_at(&change.path, link)[1]));
+        let versions = links.chain([change]).map(|link| step_at(&change.path, link)[1]);
+        let way = Vec::from_iter(versions.map(|version| carries.forms(&change.path, version)));
+        let distance = |version: &Option<Version>| {
+            way.iter().rposition(|forms| forms.contains(&version.as_ref()))
+        };
         let stops = Vec::from_iter(files.get(&change.path).into_iter().flatten().filter_map(
             |&(index, file)| {
-                let distance = way.iter().rposition(|version| *version == file.new.as_ref())?;
-                Some(Stop { index, file, distance })
+                Some(Stop {
+                    index,
+                    file,
+                    distance: distance(&file.new)?,
+                    start: distance(&file.old),
+                })
             },
         ));
         for stop in &stops {
@@ -115,12 +163,12 @@ pub fn standing_findings<'a>(
     standing
 }
 
-/// A receipt that starts where another ends is of a stacked branch, and says nothing of the lower.
+/// A receipt that starts where another ends, or later, is of a stacked branch, and says nothing of the lower.
 fn replaces(receipts: &[SignedReceipt], later: &Stop<'_>, earlier: &Stop<'_>) -> bool {
     let order = |stop: &Stop<'_>| (stop.distance, receipts[stop.index].receipt.created);
     receipts[later.index].key == receipts[earlier.index].key
         && order(later) > order(earlier)
-        && later.file.old != earlier.file.new
+        && later.start < Some(earlier.distance)
 }
 
 #[cfg(test)]
@@ -146,6 +194,7 @@ mod tests {
         receipt.created = Timestamp::from_second(second).unwrap();
         receipt.passes.truncate(1);
         receipt.passes[0].change = file.clone();
+        receipt.passes[0].carried_from = None;
         receipt.files = vec![file];
         receipt.findings.truncate(1);
         receipt.findings[0].claim = id.to_owned();
@@ -181,6 +230,13 @@ mod tests {
             receipt("bob's", "bob", 2, change(1, 3)),
         ];
         assert_eq!(standing(&receipts, &[1]), ["new", "bob's"]);
+    }
+
+    #[test]
+    fn no_branch_higher_in_a_stack_speaks_for_the_lowest() {
+        let steps = [("lowest", 1, 2), ("middle", 2, 4), ("highest", 4, 3)];
+        let receipts = steps.map(|(id, old, new)| receipt(id, "ann", old.into(), change(old, new)));
+        assert_eq!(standing(&receipts, &[0, 1, 2]), ["highest", "middle", "lowest"]);
     }
 
     #[test]

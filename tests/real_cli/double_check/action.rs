@@ -179,11 +179,9 @@ fn a_wrong_set_up_is_refused_before_any_model_runs() {
     };
     refused(&[("mode", "$(touch pwned)")], "receipts or review");
     refused(&[("mode", "review"), ("reviewer", "claude --allow-fork")], "'claude --allow-fork'");
-    scene.world.git(&[
-        "config",
-        "http.http://github.localhost/.extraheader",
-        "AUTHORIZATION: basic x",
-    ]);
+    scene.world.git(&["init", "nested"]);
+    let header = "http.http://github.localhost/.extraheader";
+    scene.world.git(&["-C", "nested", "config", header, "AUTHORIZATION: basic x"]);
     refused(&[("mode", "review")], "persist-credentials: false");
     assert!(scene.take_prompts().is_empty() && !scene.world.repo.join("pwned").exists());
 }
