@@ -99,7 +99,10 @@ impl<'a> GitHub<'a> {
         for page in 1..=MOST_PAGES {
             let request = self.request("GET", &format!("{path}?per_page=100&page={page}"), None);
             let response = expect(&request, self.transport.ask(&request)?, &[200])?;
-            all.extend(response.json::<Vec<Comment>>()?);
+            for mut comment in response.json::<Vec<Comment>>()? {
+                comment.created_at = comment.submitted_at.take().unwrap_or(comment.created_at);
+                all.push(comment);
+            }
             if !response.has_next_page() {
                 return Ok(all);
             }

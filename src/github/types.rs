@@ -77,8 +77,10 @@ pub struct Comment {
     #[serde(default)]
     pub html_url: String,
     /// In UTC and of fixed width, so it sorts as text. Empty for a review not yet submitted.
-    #[serde(default, alias = "submitted_at", deserialize_with = "or_default")]
+    #[serde(default, deserialize_with = "or_default")]
     pub created_at: String,
+    /// Of a review. It is moved to `created_at`.
+    pub submitted_at: Option<String>,
     /// Whether it is known to be unedited, which is asked only of plain comments.
     #[serde(skip)]
     pub is_unedited: bool,

@@ -263,6 +263,15 @@ mod tests {
     }
 
     #[test]
+    fn a_command_has_a_session_of_its_own_and_so_no_terminal_to_prompt_on() {
+        let output = shell("sleep 120 & echo $!", b"", 60).unwrap();
+        let sleeper = Pid::from_raw(output.stdout_text().parse().unwrap());
+        let session = nix::unistd::getsid(Some(sleeper));
+        nix::sys::signal::kill(sleeper, Signal::SIGKILL).unwrap();
+        assert_eq!(session, Ok(output.group));
+    }
+
+    #[test]
     fn the_deadline_holds_with_open_and_with_closed_pipes() {
         for script in ["sleep 120", "exec sleep 120 >&- 2>&-"] {
             let error = shell(script, b"", 0).err().unwrap();

@@ -20,7 +20,7 @@ pub fn update(
     let posted = post(session, guard, summary, publication.receipt());
     or_note(session, "the findings are only in the comment", posted)?;
     let resolved = resolve(session, guard, summary);
-    or_note(session, "our threads stay open (resolving takes `contents: write`)", resolved)
+    or_note(session, "our threads stay open", resolved)
 }
 
 fn resolve(
