@@ -7,5 +7,6 @@ if command -v rubber-duck >/dev/null; then
 fi
 # Cargo reads settings from its working directory, which must not be the pull request's.
 cd "$GITHUB_ACTION_PATH"
-cargo install --locked --path . --root "$RUNNER_TEMP/rubber-duck"
+# An optimised build takes several times as long, and a run mostly waits for GitHub or the model.
+cargo install --debug --locked --path . --root "$RUNNER_TEMP/rubber-duck"
 echo "$RUNNER_TEMP/rubber-duck/bin" >>"$GITHUB_PATH"

@@ -152,11 +152,15 @@ fn github_tokens_reach_only_copilot(cli: Cli, release: Release) {
     if cli == Cli::Copilot {
         // It has no shell to show its environment, so a wrapper makes the key depend on the token.
         let copilot = release.program(cli);
-        let wrapper = format!("COPILOT_PROVIDER_API_KEY=$GH_TOKEN exec {copilot:?} \"$@\"");
-        world.write_script("bin/copilot", &wrapper);
-        world.model.play(sample::review());
-        world.report(cli, &[]);
-        assert_eq!(world.model.last_request().credential, "dummy-github-token");
+        let key = "COPILOT_PROVIDER_API_KEY=own-$COPILOT_GITHUB_TOKEN-other-$GH_TOKEN";
+        world.write_script("bin/copilot", &format!("{key} exec {copilot:?} \"$@\""));
+        // With a token of its own, it gets no other.
+        for expected in ["own-dummy-github-token-other-", "own--other-dummy-github-token"] {
+            world.model.play(sample::review());
+            world.report(cli, &[]);
+            assert_eq!(world.model.last_request().credential, expected);
+            world.unset_env("COPILOT_GITHUB_TOKEN");
+        }
     } else {
         world.set_env("ORDINARY", "ordinary-value");
         let show = world.write_script("bin/show-environment", "env | grep -E 'ORDINARY|_TOKEN'");
