@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::transport::ApiRequest;
 use super::{Comment, GitHub, MOST_PAGES, expect};
-use crate::domain::error::{Failure, FailureKind, Result};
+use crate::domain::error::{Context, Failure, FailureKind, Result};
 
 /// GitHub's limit for one query.
 const MOST_NODES: usize = 100;
@@ -40,7 +40,8 @@ impl GitHub<'_> {
     /// Who we are. `/user` would refuse an App's token.
     pub fn own_login(&self) -> Result<String> {
         let login = self.graphql("{viewer{login}}", json!({}), "/viewer/login")?;
-        Ok(serde_json::from_value(login)?)
+        let login = login.as_str().filter(|login| !login.is_empty());
+        login.map(str::to_owned).context("GitHub did not say who we are")
     }
 
     /// The REST API cannot tell: `updated_at` can differ from `created_at` with no edit.
