@@ -29,10 +29,7 @@ pub struct UsedReceipt {
 
 /// Checks the branch's whole change. `from` are further remotes to ask, such as a fork.
 pub fn check(repo: &Repo, base: &str, from: &[String]) -> Result<GateResult> {
-    let target = repo.branch(base)?;
-    // From the tip, so that an old branch point brings back no revoked key.
-    let settings = Settings::of_tip(repo, &repo.named_commit(base)?)?;
-    let gated = Gated::of_target(repo, &target)?.under(settings);
+    let (gated, tree) = branch_under_tip(repo, base)?;
     let signers = Signers::of(gated.settings()?, base)?;
     let remotes = repo.remotes_with_receipts(Some(base), from)?;
     let Some((first, others)) = remotes.split_first() else {
@@ -45,7 +42,15 @@ pub fn check(repo: &Repo, base: &str, from: &[String]) -> Result<GateResult> {
     let tip = shelf::fetch(repo, first)?;
     let mut fetched = Fetched::of(repo, others);
     fetched.tips.extend(tip);
-    judge(&gated, &target.tree, base, signers, fetched)
+    judge(&gated, &tree, base, signers, fetched)
+}
+
+/// The branch's change and its tree, under the settings at the tip of `base`, so that an old branch
+/// point brings back no revoked key.
+pub fn branch_under_tip<'r>(repo: &'r Repo, base: &str) -> Result<(Gated<'r>, Oid)> {
+    let target = repo.branch(base)?;
+    let settings = Settings::of_tip(repo, &repo.named_commit(base)?)?;
+    Ok((Gated::of_target(repo, &target)?.under(settings), target.tree))
 }
 
 /// What the fetched receipts say of the branch, whose content is `tree`.

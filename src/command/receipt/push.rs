@@ -10,9 +10,7 @@ use super::shelf::{self, Fetched, Shelf};
 use super::signers::Signers;
 use super::{base_of_branch, make};
 use crate::command::gate::{self, GateResult, receipts};
-use crate::command::gated::Gated;
 use crate::command::store::Store;
-use crate::config::settings::Settings;
 use crate::domain::error::{Result, refuse};
 use crate::domain::limits::RECEIPT_BYTES;
 use crate::domain::receipt::ReviewReceipt;
@@ -54,9 +52,7 @@ pub fn push(repo: &Repo, store: &Store, request: &ReceiptRequest<'_>) -> Result<
     let base = base_of_branch(repo, store, request.base)?
         .ok_or_else(|| refuse("this branch has no known base", "name one with --base REF"))?
         .name;
-    let target = repo.branch(&base)?;
-    let settings = Settings::of_tip(repo, &repo.named_commit(&base)?)?;
-    let gated = Gated::of_target(repo, &target)?.under(settings);
+    let (gated, tree) = receipts::branch_under_tip(repo, &base)?;
     if gated.changes.is_empty() {
         return Err(refuse(
             format!("no commit here changes anything against {}", text::one_line(&base)),
@@ -66,7 +62,7 @@ pub fn push(repo: &Repo, store: &Store, request: &ReceiptRequest<'_>) -> Result<
     let commits = make::commits(&gated)?;
     make::carry_each(store, &gated, &commits)?;
     let local = gate::check(store, &gated)?;
-    let receipt = make::receipt(store, &gated, &target.tree, &commits, &local)?;
+    let receipt = make::receipt(store, &gated, &tree, &commits, &local)?;
     let mut signers = Signers::of(gated.settings()?, &base)?;
     let (mut id, mut is_new) = (None, false);
     if !receipt.passes.is_empty() || !receipt.findings.is_empty() {
@@ -79,8 +75,7 @@ pub fn push(repo: &Repo, store: &Store, request: &ReceiptRequest<'_>) -> Result<
 
     // Colleagues' receipts may cover the rest of the branch, or hold it up.
     let remotes = repo.remotes_with_receipts(Some(&base), &[repo.push_address(&remote)?])?;
-    let mut gate =
-        receipts::judge(&gated, &target.tree, &base, signers, Fetched::of(repo, &remotes))?;
+    let mut gate = receipts::judge(&gated, &tree, &base, signers, Fetched::of(repo, &remotes))?;
     gate.notes.extend(local.notes);
     Ok(PushedReceipt { receipt: id, is_new, remote: shelf::shown(&remote), base, gate })
 }
