@@ -42,7 +42,7 @@ check_receipts() {
 review() {
     # With a token of its own, even a useless one, copilot is given no other.
     export GH_TOKEN=$token GH_ENTERPRISE_TOKEN=$token COPILOT_GITHUB_TOKEN=${COPILOT_GITHUB_TOKEN:-none}
-    rubber-duck double-check "$DUCK_PULL" --no-fix --or-dry-run --format github \
+    rubber-duck double-check "$DUCK_PULL" --no-fix --dry-run=auto --format github \
         ${DUCK_REVIEWER:+"--reviewer=$DUCK_REVIEWER"} \
         ${DUCK_MODEL:+"--model=$DUCK_MODEL"} \
         ${DUCK_EFFORT:+"--effort=$DUCK_EFFORT"}

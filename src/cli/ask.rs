@@ -19,16 +19,16 @@ use crate::reviewer::{Reviewer, caller};
 
 #[derive(Args)]
 pub struct AskArgs {
-    /// The question, in quotes; before it, the finding that it is about, such as F3
+    /// The question, in quotes; before it, a finding such as F3
     #[arg(value_name = "TEXT", required = true)]
     words: Vec<String>,
     #[command(flatten)]
     target: TargetArgs,
-    /// Who answers [default: the one that raised the finding, or would review]
+    /// Who answers [default: the finding's own reviewer]
     #[arg(long, value_enum, value_name = "R")]
     reviewer: Option<Reviewer>,
     /// The output format
-    #[arg(long, value_enum, default_value_t)]
+    #[arg(long, value_enum, default_value_t, hide_short_help = true)]
     format: TextOrJson,
     #[command(flatten)]
     run: RunOptions,

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, ValueEnum};
 
 use super::CheckFormat;
 use super::double_check_page;
@@ -16,11 +16,15 @@ use crate::domain::error::Result;
 use crate::github::{PullName, RepoName, Timeouts};
 use crate::reviewer::Reviewer;
 
+pub const EXAMPLE: &str = "Example:\n  rubber-duck double-check 742 acme/shop --check 'make test'";
 pub const EXAMPLES: &str = "Examples:
   rubber-duck double-check 742 acme/shop --dry-run
   rubber-duck double-check 742 acme/shop --check 'make test'
 
 Exit codes: 0 ready or carried, 1 failed, 2 usage, 3 needs work, 4 blocked";
+
+const FIXES: &str = "Fixes";
+const TIME: &str = "Time limits";
 
 const NONCE_VARIABLE: &str = "PYLOT_OUTCOME_NONCE";
 const TRUSTED_VARIABLE: &str = "DC_RECEIPT_AUTHORS";
@@ -37,43 +41,54 @@ pub struct DoubleCheckArgs {
     #[arg(long, value_name = "R")]
     reviewer: Option<Reviewer>,
     /// The CLI that fixes [default: the reviewer, if it can]
-    #[arg(long, value_name = "R", value_parser = fixer())]
+    #[arg(long, value_name = "R", value_parser = fixer(), hide_short_help = true, help_heading = FIXES)]
     fixer: Option<Reviewer>,
     /// Review and label, but fix nothing
     #[arg(long, conflicts_with_all = ["fixer", "rework", "push_unchecked"])]
     no_fix: bool,
-    /// A shell command that must pass before a fix is pushed (repeatable)
+    /// Must pass before a fix is pushed (repeatable)
     #[arg(long, value_name = "CMD", value_parser = shell_command)]
     check: Vec<String>,
     /// Push a fix although there is no check
-    #[arg(long)]
+    #[arg(long, hide_short_help = true, help_heading = FIXES)]
     push_unchecked: bool,
     /// Run and fix the code of a pull request from a fork
-    #[arg(long)]
+    #[arg(long, hide_short_help = true, help_heading = FIXES)]
     allow_fork: bool,
     /// First fix what the latest trusted review asks for
-    #[arg(long)]
+    #[arg(long, hide_short_help = true, help_heading = FIXES)]
     rework: bool,
     /// Review, and print what would be posted
-    #[arg(long)]
-    dry_run: bool,
-    /// Make it a dry run if the token may not write, as on a fork's pull request
-    #[arg(long, conflicts_with = "dry_run")]
-    or_dry_run: bool,
+    #[arg(
+        long,
+        value_name = "WHEN",
+        num_args = 0..=1,
+        require_equals = true,
+        default_missing_value = "always"
+    )]
+    dry_run: Option<DryRun>,
     /// The output format
     #[arg(long, value_enum, default_value_t)]
     format: CheckFormat,
     /// End a check or a hook after this many seconds
-    #[arg(long, value_name = "S", value_parser = seconds, default_value_t = 3600)]
+    #[arg(long, value_name = "S", value_parser = seconds, default_value_t = 3600, hide_short_help = true, help_heading = TIME)]
     check_timeout: u64,
     /// End a call of gh after this many seconds
-    #[arg(long, value_name = "S", value_parser = seconds, default_value_t = 60)]
+    #[arg(long, value_name = "S", value_parser = seconds, default_value_t = 60, hide_short_help = true, help_heading = TIME)]
     gh_timeout: u64,
     /// Wait this many seconds at most for rate limits, and for GitHub to show a push
-    #[arg(long, value_name = "S", value_parser = seconds, default_value_t = 600)]
+    #[arg(long, value_name = "S", value_parser = seconds, default_value_t = 600, hide_short_help = true, help_heading = TIME)]
     gh_wait: u64,
     #[command(flatten)]
     run: RunOptions,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum DryRun {
+    /// The same as no value
+    Always,
+    /// Only if the token may not write, as on a fork's pull request
+    Auto,
 }
 
 fn pull_name(text: &str) -> Result<PullName, &'static str> {
@@ -111,8 +126,8 @@ pub fn run(args: DoubleCheckArgs) -> Result<Exit> {
         push_unchecked: args.push_unchecked,
         allow_fork: args.allow_fork,
         rework: args.rework,
-        dry_run: args.dry_run,
-        or_dry_run: args.or_dry_run,
+        dry_run: args.dry_run == Some(DryRun::Always),
+        or_dry_run: args.dry_run == Some(DryRun::Auto),
         timeouts: Timeouts {
             deadline: Duration::from_secs(args.gh_timeout),
             longest_wait: Duration::from_secs(args.gh_wait),

@@ -23,11 +23,11 @@ struct LaunchArgs {
     /// The prompt file; with --extract, a launch's output file
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// Return at once, printing the output file and the pid that cancels
+    /// Return at once, with the output file and the pid to kill
     #[arg(long)]
     background: bool,
     /// Accepted for run-review.mts's callers; the prompt always goes by stdin
-    #[arg(long)]
+    #[arg(long, hide_short_help = true)]
     stdin_prompt: bool,
     /// Print the report of a background launch
     #[arg(long, conflicts_with_all = ["background", "stdin_prompt", "capture", "RunOptions"])]
@@ -35,7 +35,7 @@ struct LaunchArgs {
     /// With --extract: wait until the review has ended
     #[arg(long)]
     wait: bool,
-    /// With --wait: give up after this many seconds [default: 3600]
+    /// With --wait: the seconds to wait [default: 3600]
     #[arg(long, value_name = "S", num_args = 0..=1, default_missing_value = "", allow_negative_numbers = true)]
     timeout: Option<String>,
     #[arg(long, hide = true)]

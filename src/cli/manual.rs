@@ -68,7 +68,7 @@ fn sections(parent: &clap::Command, prefix: &str) -> String {
     let mut page = String::new();
     for command in parent.get_subcommands().filter(|command| !command.is_hide_set()) {
         let title = format!("{prefix}{}", command.get_name().to_uppercase());
-        let help = command.clone().term_width(72).render_help().to_string();
+        let help = command.clone().term_width(72).render_long_help().to_string();
         let lines: String = help
             .lines()
             .map(|line| format!("\\&{}\n", line.replace('\\', "\\e").replace('-', "\\-")))

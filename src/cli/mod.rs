@@ -15,6 +15,7 @@ mod launcher;
 mod log;
 mod manual;
 mod output;
+mod overview;
 mod progress;
 mod receipt;
 mod request;
@@ -27,28 +28,18 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::error::ErrorKind;
-use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 use self::exit::Exit;
 use crate::config::settings::Settings;
 use crate::domain::error::Result;
 use crate::git::Repo;
 use crate::reviewer::shims;
-use crate::sys::interrupt;
-
-const OVERVIEW: &str = "\
-Example:
-  git add -u && rubber-duck review    # then fix or resolve, and again
-  git commit
-
-Exit codes:
-  0 converged    1 no usable review    2 usage or set-up
-  3 findings open, files unread or review stale
-  4 needs a person    5 still running";
+use crate::sys::{interrupt, name_service};
 
 /// A second opinion on a code change from another model
 #[derive(Parser)]
-#[command(name = "rubber-duck", version, max_term_width = 100, after_help = OVERVIEW)]
+#[command(name = "rubber-duck", version, max_term_width = 100)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -58,7 +49,8 @@ struct Cli {
 enum Command {
     /// Review a change, with proof of what the reviewer read
     #[command(
-        after_help = "Examples:\n  rubber-duck review\n  rubber-duck review --base main --reviewer claude --context pr.md"
+        after_help = "Example:\n  rubber-duck review --base main --reviewer claude --context pr.md",
+        after_long_help = "Examples:\n  rubber-duck review\n  rubber-duck review --base main --reviewer claude --context pr.md\n  rubber-duck review --worktree --dry-run src/"
     )]
     Review(Box<request::ReviewArgs>),
     /// Show the latest review, and whether it still holds
@@ -69,6 +61,7 @@ enum Command {
     Cancel,
     /// Answer findings, waive a file, or rule something out
     #[command(
+        override_usage = "rubber-duck resolve [ID|PATH]... <one of the options>",
         after_help = "Examples:\n  rubber-duck resolve F1 F4-F6 --reject \"the caller checks this\"\n  rubber-duck resolve data/big.csv --waive \"a fixture\""
     )]
     Resolve(resolve::ResolveArgs),
@@ -105,15 +98,15 @@ enum Command {
         after_help = "Example:\n  rubber-duck prompt > prompt.md && rubber-duck codex prompt.md"
     )]
     Prompt(request::ChangeArgs),
-    /// Review a pull request a second time, fix what is found, and label it
-    #[command(after_help = double_check::EXAMPLES)]
+    /// Review a GitHub pull request again, fix it, and label it
+    #[command(after_help = double_check::EXAMPLE, after_long_help = double_check::EXAMPLES)]
     DoubleCheck(double_check::DoubleCheckArgs),
     /// Show what is installed, and how to mend what is not
     #[command(
         after_help = "Examples:\n  rubber-duck doctor --format json\n  rubber-duck doctor --live"
     )]
     Doctor {
-        /// Have each usable reviewer review a tiny planted bug. These calls are paid
+        /// Make one small paid review by each reviewer
         #[arg(long)]
         live: bool,
         /// The output format
@@ -176,15 +169,20 @@ enum CheckFormat {
 }
 
 pub fn main() -> ExitCode {
+    name_service::use_built_in_only();
     interrupt::normalise_signals();
     let exit = parse().and_then(dispatch).unwrap_or_else(|failure| output::report(&failure));
     ExitCode::from(exit.code())
 }
 
+fn command_line() -> clap::Command {
+    overview::with_groups(Cli::command())
+}
+
 fn parse() -> Result<Command> {
     // Whatever needs the settings reports their errors itself.
     let defined = Settings::define_reviewers();
-    match Cli::try_parse() {
+    match command_line().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => Ok(cli.command),
         Err(error) => {
             // The value may be a reviewer whose definition is broken.
@@ -210,8 +208,8 @@ fn dispatch(command: Command) -> Result<Exit> {
         Command::Uninstall(args) => install::uninstall(&args),
         Command::Prompt(change) => review::prompt(change),
         Command::Schema { name } => manual::schema(name),
-        Command::Completions { shell } => manual::completions(shell, Cli::command()),
-        Command::Man => manual::man(Cli::command()),
+        Command::Completions { shell } => manual::completions(shell, command_line()),
+        Command::Man => manual::man(command_line()),
         Command::Guard => guard::guard(),
         Command::Sweep { directory } => {
             crate::run::scratch::Scratch::at(&directory).recover();

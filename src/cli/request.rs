@@ -25,10 +25,12 @@ use crate::git::target::Selection;
 use crate::reviewer::{Project, Reviewer};
 use crate::sys::files;
 
+const SIZE: &str = "Size and cost";
+
 /// Which change is meant.
 #[derive(Args, Default, PartialEq)]
 pub struct TargetArgs {
-    /// What is staged (the default, unless the work tree is clean)
+    /// What is staged (the default, unless all is committed)
     #[arg(long, group = "target")]
     staged: bool,
     /// The branch, from its merge base with REF
@@ -50,17 +52,17 @@ pub struct ChangeArgs {
     paths: Vec<String>,
     #[command(flatten)]
     target: TargetArgs,
-    /// Intent or a pull request's text, given as data; - is stdin
+    /// The change's intent, given as data; - is stdin
     #[arg(long, value_name = "FILE")]
     context: Option<PathBuf>,
     /// Only these skills' review criteria, or `none`
-    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', hide_short_help = true)]
     criteria: Option<Vec<String>>,
     /// Use this reviewer and no other; repeat it for a panel
     #[arg(long = "reviewer", value_enum, value_name = "R", value_delimiter = ',')]
     reviewers: Vec<Reviewer>,
     /// Put these files in a section of their own (repeatable)
-    #[arg(long = "section", value_name = "NAME=PATHSPEC", value_parser = section)]
+    #[arg(long = "section", value_name = "NAME=PATHSPEC", value_parser = section, hide_short_help = true, help_heading = SIZE)]
     sections: Vec<(String, String)>,
 }
 
@@ -69,31 +71,31 @@ pub struct ReviewArgs {
     #[command(flatten)]
     pub change: ChangeArgs,
     /// Sections to review at a time [default: 3]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", hide_short_help = true, help_heading = SIZE)]
     jobs: Option<NonZeroUsize>,
     /// Review in the work tree, with its submodules and dependencies
-    #[arg(long)]
+    #[arg(long, hide_short_help = true)]
     in_place: bool,
     /// Review unchanged files again too
-    #[arg(long)]
+    #[arg(long, hide_short_help = true)]
     all: bool,
     /// Discard stored reviews and decisions, but no open blocking finding
-    #[arg(long)]
+    #[arg(long, hide_short_help = true)]
     fresh: bool,
     /// Stop after this many rounds without convergence [default: 5]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", hide_short_help = true, help_heading = SIZE)]
     max_rounds: Option<NonZeroU32>,
     /// Refuse a review that takes more calls than this
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", hide_short_help = true, help_heading = SIZE)]
     max_calls: Option<usize>,
     /// Print the plan and call no reviewer
     #[arg(long, conflicts_with = "background")]
     pub dry_run: bool,
-    /// Return at once, with exit 5; `status --wait` gives the result
+    /// Exit 5 at once; `status --wait` gives the result
     #[arg(long)]
     pub background: bool,
-    /// The output format [default: text]
-    #[arg(long, value_enum)]
+    /// text (the default), json, markdown or sarif
+    #[arg(long, value_enum, hide_possible_values = true)]
     pub format: Option<Format>,
     #[command(flatten)]
     run: RunOptions,

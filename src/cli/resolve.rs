@@ -31,7 +31,7 @@ pub struct ResolveArgs {
     /// Valid and non-blocking, but not for this change
     #[arg(long, group = "decision", value_name = "WHY", value_parser = reason)]
     defer: Option<String>,
-    /// Valid, even blocking, and this existing task will fix it
+    /// Valid, even blocking, and this task will fix it
     #[arg(long, group = "decision", value_name = "REF", value_parser = reason)]
     follow_up: Option<String>,
     /// The owner's reply to an `Ask the owner:` question
@@ -43,7 +43,7 @@ pub struct ResolveArgs {
     /// Accept exactly this content of a file without a review
     #[arg(long, group = "decision", value_name = "WHY", value_parser = reason)]
     waive: Option<String>,
-    /// With --waive: the file's change on the branch, from its merge base with REF
+    /// With --waive: the file's change on the branch from REF
     #[arg(long, value_name = "REF", conflicts_with_all = ["fixed", "reject", "defer", "follow_up", "answer", "reopen", "decided"])]
     base: Option<String>,
     /// Something that the user has ruled out of scope

@@ -9,26 +9,27 @@ use crate::run::{Options, exact_command, word};
 
 /// Ten years: for ever to a user, and safe to add to a clock.
 const LONGEST_SECONDS: u64 = 10 * 365 * 24 * 3600;
+const HEADING: &str = "How the reviewer runs";
 
 #[derive(Args, Clone, Default)]
 pub struct RunOptions {
     /// The reviewer's model
-    #[arg(long, value_name = "M", value_parser = word)]
+    #[arg(long, value_name = "M", value_parser = word, hide_short_help = true, help_heading = HEADING)]
     model: Option<String>,
     /// The model's reasoning effort, such as low or high
-    #[arg(long, value_name = "E", value_parser = word)]
+    #[arg(long, value_name = "E", value_parser = word, hide_short_help = true, help_heading = HEADING)]
     effort: Option<String>,
     /// End a reviewer after this many seconds without progress [default: 900]
-    #[arg(long, value_name = "S", value_parser = seconds)]
+    #[arg(long, value_name = "S", value_parser = seconds, hide_short_help = true, help_heading = HEADING)]
     stall: Option<u64>,
     /// Let the reviewer run exactly this command (repeatable)
-    #[arg(long, value_name = "CMD", value_parser = exact_command)]
+    #[arg(long, value_name = "CMD", value_parser = exact_command, hide_short_help = true, help_heading = HEADING)]
     allow_command: Vec<String>,
     /// Let the reviewer's CLI write under this path (repeatable)
-    #[arg(long, value_name = "PATH")]
+    #[arg(long, value_name = "PATH", hide_short_help = true, help_heading = HEADING)]
     allow_write: Vec<PathBuf>,
     /// Do not confine the reviewer with Landlock
-    #[arg(long)]
+    #[arg(long, hide_short_help = true, help_heading = HEADING)]
     no_confine: bool,
 }
 

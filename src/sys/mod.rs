@@ -4,6 +4,7 @@ pub mod confine;
 pub mod files;
 pub mod http;
 pub mod interrupt;
+pub mod name_service;
 pub mod process;
 pub mod process_tree;
 pub mod signature;

@@ -77,7 +77,7 @@ fn every_help_has_an_example_that_names_its_command_and_fits_80_columns() {
     assert!(names.contains(&"review".to_owned()) && names.contains(&"man".to_owned()));
     let (man, completions) =
         (world.duck("man").exits(0).stdout, world.duck("completions bash").exits(0).stdout);
-    for name in names.into_iter().chain(["receipt push", "receipt show"].map(str::to_owned)) {
+    for name in names {
         let help = world.duck(&format!("{name} --help")).exits(0).stdout;
         let example = help.split_once("\nExample").unwrap_or_else(|| panic!("{help}")).1;
         assert!(
@@ -89,6 +89,16 @@ fn every_help_has_an_example_that_names_its_command_and_fits_80_columns() {
             man.contains(&format!(".SH \"{}\"", name.to_uppercase()))
                 && name.split(' ').all(|word| completions.contains(word))
         );
+    }
+}
+
+#[test]
+fn every_short_help_fits_a_screen() {
+    let world = World::unborn();
+    for name in world.command_names().into_iter().chain([String::new()]) {
+        let help = world.sh(&format!("COLUMNS=80 rubber-duck {name} -h"));
+        assert!(help.lines().count() <= 23, "the next prompt needs the 24th line:\n{help}");
+        assert!(help.lines().all(|line| line.len() <= 80), "{help}");
     }
 }
 

@@ -39,7 +39,7 @@ fn change_with_findings() -> World {
 #[test]
 fn help() {
     let world = World::unborn();
-    let mut commands = vec!["rubber-duck --help".to_owned()];
+    let mut commands = vec!["rubber-duck -h".to_owned(), "rubber-duck --help".to_owned()];
     for name in world.command_names() {
         commands.push(format!("rubber-duck {name} --help"));
     }

@@ -150,15 +150,14 @@ impl World {
         self.duck(&format!("gate --format json {arguments}")).exits(code).json("gate")
     }
 
-    /// The commands that `--help` lists.
+    /// The commands that `--help` lists, and those below `receipt`.
     pub fn command_names(&self) -> Vec<String> {
         let help = self.duck("--help").exits(0).stdout;
-        let listing = help.split("Commands:\n").nth(1).unwrap().split("\n\n").next().unwrap();
+        let listing = help.split_once("\nOptions:").unwrap().0;
         listing
             .lines()
-            .filter(|line| !line.starts_with("   "))
-            .filter_map(|line| line.split_whitespace().next())
-            .filter(|name| *name != "help")
+            .filter_map(|line| line.strip_prefix("  ")?.split_whitespace().next())
+            .chain(["receipt push", "receipt show"])
             .map(str::to_owned)
             .collect()
     }

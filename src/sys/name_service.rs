@@ -1,0 +1,19 @@
+//! Keeps a statically linked glibc to the name services that are built into it.
+
+/// For `mdns`, `resolve` or `systemd` in /etc/nsswitch.conf, glibc would load the host's library.
+/// That was built for the host's glibc, and can crash in ours.
+#[cfg(all(target_os = "linux", target_env = "gnu", target_feature = "crt-static"))]
+pub fn use_built_in_only() {
+    use std::ffi::{c_char, c_int};
+
+    unsafe extern "C" {
+        fn __nss_configure_lookup(database: *const c_char, services: *const c_char) -> c_int;
+    }
+    for (database, services) in [(c"hosts", c"files dns"), (c"passwd", c"files")] {
+        // SAFETY: both are C strings that live for ever, and no other thread has started.
+        unsafe { __nss_configure_lookup(database.as_ptr(), services.as_ptr()) };
+    }
+}
+
+#[cfg(not(all(target_os = "linux", target_env = "gnu", target_feature = "crt-static")))]
+pub fn use_built_in_only() {}
