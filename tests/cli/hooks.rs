@@ -105,7 +105,7 @@ fn only_a_hook_that_cannot_be_committed_names_this_binary() {
     let names_binary = |set_up: &str, hook: &str| {
         world.sh(&format!("{set_up}; rubber-duck install hook"));
         assert_live(&world);
-        world.sh(&format!("cat {hook}")).contains(BINARY)
+        world.sh(&format!("cat {hook}")).contains("/bin/rubber-duck")
     };
     assert!(names_binary(":", ".git/hooks/pre-commit"));
     world.sh("mv .git/hooks linked");
@@ -113,6 +113,19 @@ fn only_a_hook_that_cannot_be_committed_names_this_binary() {
     assert!(!names_binary(":", "linked/pre-commit"));
     // Husky before version 9.
     assert!(!names_binary("mkdir .husky; git config core.hooksPath .husky", ".husky/pre-commit"));
+}
+
+#[test]
+fn the_hook_follows_the_link_on_path_to_a_new_version() {
+    let world = World::with_change("fine");
+    world.duck("install hook").exits(0);
+    world.write("../new/rubber-duck", "#!/bin/sh\necho the new version >&2; exit 1\n");
+    world.sh("chmod +x ../new/rubber-duck; ln -sf ../new/rubber-duck ../bin");
+    world.try_sh("git commit -qm x").exits(1).says("the new version");
+
+    // Now the link is another program's, so the binary names itself.
+    world.duck("install hook").exits(0);
+    assert!(world.sh("cat .git/hooks/pre-commit").contains(BINARY));
 }
 
 #[test]

@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use super::survey::survey;
+use super::survey::{is_this_binary, survey};
 use crate::domain::error::{Context, Failure, Result};
 use crate::domain::hooks::setup::{HookSetup, Placement};
 use crate::domain::hooks::{HookEvent, own};
 use crate::git::Repo;
-use crate::sys::files;
+use crate::sys::{files, process};
 
 pub enum HookOutcome {
     /// The gate is in `place`: put there now, or found there.
@@ -67,9 +67,18 @@ fn program(repo: &Repo, hook: &Path) -> Result<Option<PathBuf>> {
     if is_in_a_tree && !directory.starts_with(&repo.common_dir) {
         return Ok(None);
     }
-    let program = std::env::current_exe()?;
+    let program = lasting_path()?;
     program.to_str().context("the path of this binary is not UTF-8")?;
     Ok(Some(program))
+}
+
+/// This binary, by its link on PATH if it has one. An upgrade may put the new binary somewhere
+/// else and keep the old one, but it moves the link.
+fn lasting_path() -> Result<PathBuf> {
+    match process::find("rubber-duck") {
+        Some(link) if is_this_binary(&link) => Ok(link),
+        _ => Ok(std::env::current_exe()?),
+    }
 }
 
 /// What the user should know of a gate that is in place.

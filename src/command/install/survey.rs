@@ -37,6 +37,11 @@ pub fn survey(repo: &Repo, event: HookEvent) -> Result<HookSetup> {
     Ok(setup)
 }
 
+pub fn is_this_binary(path: &Path) -> bool {
+    let this = std::env::current_exe().and_then(|this| this.canonicalize());
+    matches!((this, path.canonicalize()), (Ok(this), Ok(other)) if this == other)
+}
+
 /// `None` if nothing is there. What is there but is no text, such as a compiled hook, reads as empty.
 fn read(path: &Path) -> Option<HookFile> {
     path.symlink_metadata().ok()?;
