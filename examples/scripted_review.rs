@@ -1,8 +1,6 @@
-//! A whole review with no account: the real codex, a scripted model and a sample repository.
+//! A whole review with no account: a sample repository, and a scripted model behind an API.
 //!
 //!     cargo run --example scripted_review
-//!
-//! It installs the pinned codex under target/ if need be, which takes npm.
 
 #[path = "../tests/real_cli/model/mod.rs"]
 pub mod model;
@@ -15,31 +13,34 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use fs_err as fs;
-use model::{CODEX_KEY_VARIABLE, Model, Request, Step};
+use model::{Model, Request, Step};
 use serde_json::Value;
 
-const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
 const GUARD: &str = "return total(values) / len(values) if values else None";
-const CONVERGED: i32 = 0;
+const SUCCESS: i32 = 0;
+const COMMIT_REFUSED: i32 = 1;
 const FINDINGS_OPEN: i32 = 3;
 
 fn main() -> Result<()> {
-    let programs = [install_codex()?, build_rubber_duck()?];
+    let programs = build_rubber_duck()?;
     let model = Model::start();
     model.decide_with(scripted_reviewer);
     let directory = tempfile::tempdir()?;
-    let shell = Shell::in_new_repository(directory.path(), &programs, &model)?;
+    let shell = Shell::in_new_repository(directory.path(), programs, &model)?;
 
-    println!("codex and rubber-duck are real. The model is scripted: it runs on this machine,");
-    println!("knows one defect, and shows the workflow, not the quality of a review.");
+    println!("rubber-duck is real. The model is scripted: it runs on this machine, knows one");
+    println!("defect, and shows the workflow, not the quality of a review.\n");
+    shell.show("rubber-duck install hook", SUCCESS)?;
 
-    println!("\nA staged change adds mean(), which fails on an empty list.");
+    println!("\nA staged change adds mean(), which fails on an empty list.\n");
     shell.stage(sample::AFTER)?;
-    shell.review(FINDINGS_OPEN)?;
+    shell.show("rubber-duck review --reviewer demo", FINDINGS_OPEN)?;
+    shell.show("git commit -m mean", COMMIT_REFUSED)?;
 
-    println!("\nThe fix is staged.");
+    println!("\nThe fix is staged.\n");
     shell.stage(&sample::AFTER.replace(sample::ADDED_LINE, GUARD))?;
-    shell.review(CONVERGED)
+    shell.show("rubber-duck review --reviewer demo", SUCCESS)?;
+    shell.show("git commit -m mean", SUCCESS)
 }
 
 /// Reads the files that the prompt lists, and objects unless the diff has the guard.
@@ -53,19 +54,11 @@ fn scripted_reviewer(request: &Request) -> Step {
     }
 }
 
-/// Returns the directory that holds the program.
-fn install_codex() -> Result<PathBuf> {
-    let project = Path::new(PROJECT);
-    let status = Command::new(project.join(".ci/real-cli")).arg("--install-codex").status()?;
-    ensure!(status.success(), "codex could not be installed");
-    Ok(project.join("target/real-cli/current/node_modules/.bin"))
-}
-
 /// Returns the directory that holds the program, which cargo does not build for an example.
 fn build_rubber_duck() -> Result<PathBuf> {
     let built = Command::new(env!("CARGO"))
         .args(["build", "--quiet", "--bin", "rubber-duck", "--message-format=json"])
-        .current_dir(PROJECT)
+        .current_dir(env!("CARGO_MANIFEST_DIR"))
         .stderr(Stdio::inherit())
         .output()?;
     let messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter::<Value>();
@@ -81,21 +74,24 @@ struct Shell {
 }
 
 impl Shell {
-    fn in_new_repository(root: &Path, programs: &[PathBuf], model: &Model) -> Result<Self> {
+    fn in_new_repository(root: &Path, programs: PathBuf, model: &Model) -> Result<Self> {
         let [repo, home, tmp] = ["repo", "home", "tmp"].map(|name| root.join(name));
-        for directory in [&repo, &home.join(".codex"), &tmp] {
+        for directory in [&repo, &home, &tmp] {
             fs::create_dir_all(directory)?;
         }
-        fs::write(home.join(".codex/config.toml"), model.codex_config(""))?;
+        let settings = format!(
+            "reviewers.demo = {{ api = 'chat', url = '{}/v1', model = 'scripted' }}",
+            model.url()
+        );
         fs::write(home.join(".gitconfig"), "[user]\nname = Sample\nemail = sample@example.com\n")?;
         let users_path = std::env::var_os("PATH").unwrap_or_default();
-        let path = programs.iter().cloned().chain(std::env::split_paths(&users_path));
+        let path = [programs].into_iter().chain(std::env::split_paths(&users_path));
         let environment = vec![
             ("PATH", std::env::join_paths(path)?),
             ("HOME", home.into()),
             ("TMPDIR", tmp.into()),
             ("TERM", std::env::var_os("TERM").unwrap_or_default()),
-            (CODEX_KEY_VARIABLE, "dummy-key".into()),
+            ("RUBBER_DUCK_SETTINGS", settings.into()),
         ];
 
         let shell = Self { repo, environment };
@@ -110,9 +106,9 @@ impl Shell {
         self.run("git", &["add", sample::FILE], 0)
     }
 
-    fn review(&self, expected: i32) -> Result<()> {
-        println!("\n$ rubber-duck review --reviewer codex");
-        self.run("rubber-duck", &["review", "--reviewer", "codex"], expected)
+    fn show(&self, command: &str, expected: i32) -> Result<()> {
+        println!("$ {command}");
+        self.run("sh", &["-c", command], expected)
     }
 
     fn run(&self, program: &str, arguments: &[&str], expected: i32) -> Result<()> {

@@ -70,6 +70,12 @@ fn describe(diagnosis: &Diagnosis) -> Result<String> {
 }
 
 fn describe_tool(tool: &Tool) -> Result<String> {
+    // Most users have one or two of the reviewers, so each of the others gets only a line.
+    if let (None, [only], []) = (&tool.version, &*tool.problems, &*tool.notes)
+        && only.problem == "not installed"
+    {
+        return Ok(format!("{:8} not installed ({})\n", tool.name, only.fix));
+    }
     let mut facts = vec![tool.version.clone().unwrap_or_else(|| "-".to_owned())];
     match (tool.logged_in, tool.confinement) {
         (Some(true), _) => facts.push("logged in".to_owned()),

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use anstream::AutoStream;
 use nix::libc;
 
 use super::exit::Exit;
@@ -16,9 +17,12 @@ pub fn print(text: &str) -> Result<()> {
     if was_closed() {
         return Err(Failure::system("cannot write to stdout: it is closed"));
     }
-    let mut stdout = anstream::stdout().lock();
+    let mut stdout = std::io::stdout().lock();
+    // In one write, so that `| head` cannot close the pipe between two lines.
+    let mut page = AutoStream::new(Vec::new(), AutoStream::choice(&stdout));
+    page.write_all(text.as_bytes())?;
     stdout
-        .write_all(text.as_bytes())
+        .write_all(&page.into_inner())
         .and_then(|()| stdout.flush())
         .context("cannot write to stdout")
 }

@@ -15,6 +15,8 @@ mod deny_rules;
 mod doctor;
 mod findings;
 mod gate;
+#[cfg(target_os = "linux")]
+mod guide;
 mod hooks;
 #[cfg(target_os = "linux")]
 mod keys;

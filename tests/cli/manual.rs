@@ -1,8 +1,53 @@
 //! The instructions that we ship do what they say.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use pulldown_cmark::{Event, Options, Parser, Tag};
+use regex::Regex;
 
 use crate::support::World;
+
+fn project() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+fn read(path: &Path) -> String {
+    std::fs::read_to_string(path).unwrap()
+}
+
+fn files(directory: &str, extension: &'static str) -> impl Iterator<Item = PathBuf> {
+    let entries = walkdir::WalkDir::new(project().join(directory)).into_iter();
+    let paths = entries.map(|entry| entry.unwrap().into_path());
+    paths.filter(move |path| path.extension().is_some_and(|ending| ending == extension))
+}
+
+fn pages() -> impl Iterator<Item = PathBuf> {
+    files("docs", "md").chain([project().join("README.md")])
+}
+
+fn headings(markdown: &str) -> impl Iterator<Item = &str> {
+    let prose = markdown.split("```").step_by(2).flat_map(str::lines);
+    prose.filter_map(|line| Some(line.strip_prefix('#')?.trim_start_matches('#').trim()))
+}
+
+/// As GitHub makes it.
+fn anchor_of(heading: &str) -> String {
+    let kept = heading.chars().filter(|c| c.is_alphanumeric() || " -_".contains(*c));
+    String::from_iter(kept).to_lowercase().replace(' ', "-")
+}
+
+fn code_spans(line: &str) -> BTreeSet<String> {
+    line.split('`').skip(1).step_by(2).map(str::to_owned).collect()
+}
+
+/// The names in the first column of the table under this heading of the reference.
+fn first_column(heading: &str) -> BTreeSet<String> {
+    let reference = include_str!("../../docs/reference.md");
+    let lines = reference.lines().skip_while(|line| *line != heading).skip(1);
+    let rows = lines.take_while(|line| !line.starts_with('#'));
+    rows.filter_map(|row| row.strip_prefix("| ")?.split('|').next()).flat_map(code_spans).collect()
+}
 
 /// The lines of every `sh` block.
 fn commands(markdown: &str) -> Vec<&str> {
@@ -35,37 +80,86 @@ fn every_command_of_the_skill_runs() {
         .prints("(answered)");
 }
 
+/// Cargo cannot be run from inside its own test run, so CI's scripts run these.
 #[test]
-fn every_command_of_the_readme_runs() {
-    let world = World::with_change("BUG: divides by zero");
-    world.stage(&[("other.py", "print(x) # NIT: vague\n")]);
-    let mut is_fixed = false;
-    let (builds, uses): (Vec<_>, Vec<_>) = commands(include_str!("../../README.md"))
-        .into_iter()
-        .partition(|command| command.starts_with("cargo "));
-    for command in uses {
-        if command.starts_with("git add") {
-            world.write("calc.py", "repaired = True\n");
-            is_fixed = true;
-        }
-        world.try_sh(command).exits(if command.starts_with("rubber-duck review") && !is_fixed {
-            3
-        } else {
-            0
-        });
-        if command.starts_with("git commit") {
-            world.stage_mean("the next change");
-        }
-    }
-    assert_eq!(world.sh("git log -1 --format=%s"), "Add mean");
-
-    // Cargo cannot be run from inside its own test run, so CI's scripts run these.
-    let scripts = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".ci")).unwrap();
-    let scripts: String =
-        scripts.map(|script| std::fs::read_to_string(script.unwrap().path()).unwrap()).collect();
+fn ci_runs_every_build_command_of_the_readme() {
+    let scripts = std::fs::read_dir(project().join(".ci")).unwrap();
+    let scripts: String = scripts.map(|script| read(&script.unwrap().path())).collect();
+    let builds = commands(include_str!("../../README.md"));
+    assert_eq!(builds.len(), 3);
     for command in builds {
         let command = command.split('#').next().unwrap().trim().trim_end_matches(" .");
         assert!(scripts.contains(command), "CI does not run `{command}`");
+    }
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    let mut broken = Vec::new();
+    for page in pages() {
+        for event in Parser::new_ext(&read(&page), Options::ENABLE_TABLES) {
+            let Event::Start(Tag::Link { dest_url: link, .. }) = event else { continue };
+            let (path, anchor) = link.split_once('#').unwrap_or((&link, ""));
+            let target = if path.is_empty() { page.clone() } else { page.with_file_name(path) };
+            let has_anchor = || headings(&read(&target)).any(|title| anchor_of(title) == anchor);
+            if !target.exists() || !anchor.is_empty() && !has_anchor() {
+                broken.push(format!("{}: {link}", page.display()));
+            }
+        }
+    }
+    assert_eq!(broken, [""; 0]);
+}
+
+/// The binary lists the keys of a table when it meets one that it does not know.
+#[test]
+fn the_reference_has_every_setting_and_no_other() {
+    let world = World::with_change("fine");
+    for (table, heading) in [
+        ("", "## Settings"),
+        ("[reviewers.mine]", "### [reviewers.NAME]"),
+        ("[double_check]", "### [double_check]"),
+    ] {
+        world.configure(&format!("{table}\nno_such_key = 1"));
+        let error = world.duck("review").exits(2).stderr;
+        let known = error.split_once("expected one of").unwrap().1.lines().next().unwrap();
+        assert_eq!(first_column(heading), code_spans(known), "{heading}");
+    }
+}
+
+#[test]
+fn the_reference_has_every_command_and_no_other() {
+    let names = World::unborn().command_names().into_iter().filter(|name| name != "receipt");
+    assert_eq!(first_column("## Commands"), names.collect());
+}
+
+#[test]
+fn the_manual_names_no_flag_that_a_command_lacks() {
+    let world = World::unborn();
+    let call = Regex::new(r"rubber-duck ((?:receipt )?[a-z-]+)([^`|&;#\n]*)").unwrap();
+    let names = world.command_names();
+    for page in pages() {
+        for (_, [name, rest]) in call.captures_iter(&read(&page)).map(|call| call.extract()) {
+            if !names.iter().any(|known| known == name) {
+                continue;
+            }
+            let help = world.duck(&format!("{name} --help")).stdout;
+            for flag in rest.split([' ', '=', ',']).filter(|word| word.starts_with("--")) {
+                assert!(help.contains(&format!(" {flag}")), "{}: {name} {flag}", page.display());
+            }
+        }
+    }
+}
+
+#[test]
+fn every_message_in_troubleshooting_is_one_of_ours() {
+    let source = String::from_iter(files("src", "rs").map(|file| read(&file)));
+    let page = read(&project().join("docs/troubleshooting.md"));
+    let messages = Vec::from_iter(headings(&page).flat_map(code_spans));
+    assert!(messages.len() > 20);
+    for message in messages {
+        for words in message.split('…').map(str::trim) {
+            assert!(source.contains(words), "no message has {words:?}");
+        }
     }
 }
 

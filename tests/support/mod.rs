@@ -4,6 +4,7 @@
 
 #[path = "../fake_reviewer/script.rs"]
 pub mod script;
+pub mod transcript;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -31,9 +32,17 @@ pub static FAKE: LazyLock<PathBuf> = LazyLock::new(|| {
     build
         .args(directory.ends_with("release").then_some("--release"))
         .current_dir(env!("CARGO_MANIFEST_DIR"));
+    // ring's build script watches these, so with a test's values it would be built again.
+    for (name, _) in std::env::vars().filter(|(name, _)| is_set_by_cargo(name)) {
+        build.env_remove(name);
+    }
     Ran::of(&mut build).exits(0);
     directory.join("examples/fake-reviewer")
 });
+
+fn is_set_by_cargo(name: &str) -> bool {
+    name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")
+}
 
 /// What the product and the tests' shell commands need; a real reviewer on this machine's
 /// PATH must stay out of reach.
@@ -56,6 +65,7 @@ const TOOLS: &[&str] = &[
     "setsid",
     "sleep",
     "ssh-keygen",
+    "tail",
     "touch",
     "tr",
 ];

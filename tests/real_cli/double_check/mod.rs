@@ -6,6 +6,8 @@ mod earlier_items;
 mod endings;
 mod faults;
 mod fixing;
+#[cfg(target_os = "linux")]
+mod guide;
 mod inline;
 mod moving_head;
 mod reviewing;
