@@ -2,6 +2,7 @@
 
 #![allow(dead_code, reason = "each test target uses its own part")]
 
+pub mod api;
 #[path = "../fake_reviewer/script.rs"]
 pub mod script;
 pub mod transcript;
@@ -41,7 +42,7 @@ pub static FAKE: LazyLock<PathBuf> = LazyLock::new(|| {
 });
 
 fn is_set_by_cargo(name: &str) -> bool {
-    name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")
+    name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") || name == "OUT_DIR"
 }
 
 /// What the product and the tests' shell commands need; a real reviewer on this machine's
