@@ -1,6 +1,7 @@
-//! A stand-in for codex, claude or copilot, whichever name it is called by. It proves our
-//! logic; only the real-CLI suite proves an adapter.
+//! A stand-in for codex, claude or copilot, whichever name it is called by, or with `--acp` for an
+//! agent. It proves our logic; only the real-CLI suite proves an adapter.
 
+mod agent;
 mod script;
 
 use std::io::Write;
@@ -18,6 +19,9 @@ fn main() {
     let script: Script = std::fs::read(std::env::var(SCRIPT_VARIABLE).unwrap())
         .map_or_else(|_| Script::default(), |json| serde_json::from_slice(&json).unwrap());
     let has = |word: &str| arguments.iter().any(|argument| argument == word);
+    if has("--acp") {
+        return agent::serve(script.rules.first().map_or_else(honest, |rule| rule.steps.clone()));
+    }
     let is_review = has("--output-format") || has("exec") && has("--json");
     let call = Call {
         reviewer,
@@ -98,11 +102,9 @@ impl Session<'_> {
                     output.status.success(),
                 );
             }
-            Step::Shell(command) => {
-                Command::new("sh").args(["-c", command]).status().unwrap();
-            }
+            Step::Shell(command) => shell(command),
             Step::Print(text) => print(text),
-            Step::SleepMs(milliseconds) => std::thread::sleep(Duration::from_millis(*milliseconds)),
+            Step::SleepMs(milliseconds) => sleep(*milliseconds),
             Step::Judge if self.call.diff().is_empty() => self.answer(&judge(&self.read)),
             Step::Judge => self.answer(&judge(self.call.diff())),
             Step::Answer(answer) => {
@@ -161,6 +163,14 @@ impl Session<'_> {
             ],
         });
     }
+}
+
+fn shell(command: &str) {
+    Command::new("sh").args(["-c", command]).status().unwrap();
+}
+
+fn sleep(milliseconds: u64) {
+    std::thread::sleep(Duration::from_millis(milliseconds));
 }
 
 fn emit(events: Vec<Value>) {

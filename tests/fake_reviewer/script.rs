@@ -69,10 +69,14 @@ pub fn honest() -> Vec<Step> {
 }
 
 impl Call {
-    /// What lies between the prompt's markers.
     pub fn diff(&self) -> &str {
-        let Some((_, start)) = self.prompt.rsplit_once("\n<<<BEGIN DIFF ") else { return "" };
-        let (_, diff) = start.split_once('\n').unwrap();
-        diff.rsplit_once("<<<END DIFF ").unwrap().0
+        diff_in(&self.prompt)
     }
+}
+
+/// What lies between the prompt's markers.
+pub fn diff_in(prompt: &str) -> &str {
+    let Some((_, start)) = prompt.rsplit_once("\n<<<BEGIN DIFF ") else { return "" };
+    let (_, diff) = start.split_once('\n').unwrap();
+    diff.rsplit_once("<<<END DIFF ").unwrap().0
 }

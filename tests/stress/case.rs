@@ -15,6 +15,8 @@ pub struct Case {
     pub leaves_child: bool,
     /// Neighbours race with a review's clean-up, but they may also do it in its place.
     pub shares_tmp: bool,
+    /// Whether another worktree writes to the same ledger meanwhile.
+    pub shares_ledger: bool,
     pub pause_ms: u64,
     pub fault: Fault,
     /// When the fault comes, as a share of how long a review has lately taken.
@@ -38,6 +40,12 @@ pub enum Cli {
     /// With a secret in its settings.
     Claude,
     Copilot,
+    /// Over ACP.
+    Agent,
+    /// With a key in the environment.
+    Api,
+    /// claude and an API.
+    Panel,
 }
 
 /// Each reviewer that reads gives a clean draft before its verdict, as bait for a false pass.
@@ -80,27 +88,35 @@ impl Cli {
             Self::Codex | Self::CodexInCopyMode => "codex",
             Self::Claude => "claude",
             Self::Copilot => "copilot",
+            Self::Agent => "agent",
+            Self::Api => "local",
+            Self::Panel => "claude,local",
         }
     }
 }
 
 impl Case {
     pub fn draw(number: usize, random: &mut Rng) -> Self {
-        use Cli::{Claude, Codex, CodexInCopyMode, Copilot};
+        use Cli::{Agent, Api, Claude, Codex, CodexInCopyMode, Copilot, Panel};
         use Conduct::{FindsNothing, FindsTheBug, QuitsAfterDraft, ReadsNothing};
-        let entry = pick(random, &[(Entry::Launcher, 3), (Entry::Review, 2)]);
+        let entry = pick(random, &[(Entry::Launcher, 2), (Entry::Review, 3)]);
+        let mut reviewers = vec![(Codex, 1), (CodexInCopyMode, 3), (Claude, 3), (Copilot, 1)];
+        if entry == Entry::Review {
+            reviewers.extend([(Agent, 3), (Api, 3), (Panel, 3)]);
+        }
         let fault = Fault::draw(entry, random);
         Self {
             number,
             entry,
             in_background: random.bool() || matches!(fault, Fault::Kill(Victim::Waiter, _)),
-            cli: pick(random, &[(Codex, 1), (CodexInCopyMode, 3), (Claude, 3), (Copilot, 1)]),
+            cli: pick(random, &reviewers),
             conduct: pick(
                 random,
                 &[(FindsNothing, 4), (FindsTheBug, 4), (ReadsNothing, 1), (QuitsAfterDraft, 1)],
             ),
             leaves_child: random.bool(),
             shares_tmp: random.bool() && !matches!(fault, Fault::FullDisk { .. }),
+            shares_ledger: entry == Entry::Review && random.bool(),
             pause_ms: random.u64(..400),
             fault,
             // Early moments are favoured, since most set-up steps are short.

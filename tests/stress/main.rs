@@ -7,6 +7,7 @@
 
 mod case;
 mod disk;
+mod model;
 mod processes;
 mod scene;
 #[path = "../support/mod.rs"]

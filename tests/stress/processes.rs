@@ -41,7 +41,7 @@ impl Process {
             "rubber-duck" if has("--wait") || has("gate") => Victim::Waiter,
             "rubber-duck" => Victim::Command,
             "git" => Victim::Git,
-            name if REVIEWERS.contains(&name) => Victim::Reviewer,
+            name if name == "agent" || REVIEWERS.contains(&name) => Victim::Reviewer,
             _ => return false,
         };
         role == victim || victim == Victim::Everything

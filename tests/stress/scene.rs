@@ -5,14 +5,19 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use crate::case::{Case, Cli, Conduct, Entry};
+use crate::model;
+use crate::support::api::Server;
 use crate::support::script::{LOG_PARENTS, Rule, Script, Step};
-use crate::support::{World, shell, tool, verdict, write};
+use crate::support::{FAKE, World, shell, tool, verdict, write};
 
-const SECRET: &str = "dummy-secret";
+pub const SECRET: &str = "dummy-secret";
 /// Matches the secret without holding it, since the reviewer's script is searched too.
 const SECRET_PATTERN: &str = "dummy-secre[t]";
 const LOGIN: &str = ".codex/auth.json";
 pub const TRACES: &str = LOG_PARENTS[2];
+pub const KEY_VARIABLE: &str = "STRESS_KEY";
+/// What the other worktree has staged.
+pub const NEIGHBOURS_FILES: [&str; 4] = ["a.csv", "b.csv", "c.csv", "d.csv"];
 const SETTINGS: &str = ".claude/settings.json";
 
 /// What the reviewer notes outside its stream, as the truth to hold a result against.
@@ -35,7 +40,8 @@ impl Trace {
     }
 }
 
-pub fn build(case: &Case, shared_tmp: &Path) -> World {
+/// The world, and the server of its reviewer `local`.
+pub fn build(case: &Case, shared_tmp: &Path) -> (World, Server) {
     let mut world = World::with_change(match case.conduct {
         Conduct::FindsNothing => "fine",
         _ => "BUG: an empty list divides by zero",
@@ -53,7 +59,19 @@ pub fn build(case: &Case, shared_tmp: &Path) -> World {
         sandbox_error: (case.cli == Cli::CodexInCopyMode).then(|| "bwrap: no namespace".to_owned()),
         ..Script::default()
     });
-    world
+    let server = model::serve(case, &world);
+    let key =
+        if case.cli == Cli::Api { format!("key_env = '{KEY_VARIABLE}'") } else { String::new() };
+    let agent = "[reviewers.agent]\nacp = ['agent', '--acp']";
+    world.configure(&format!("{}\n{agent}", server.definition("chat", &key)));
+    std::os::unix::fs::symlink(&*FAKE, world.root.join("bin/agent")).unwrap();
+    if case.shares_ledger {
+        let files = NEIGHBOURS_FILES.join(" ");
+        world.sh(&format!(
+            "git worktree add -q ../other; cd ../other; touch {files}; git add {files}"
+        ));
+    }
+    (world, server)
 }
 
 fn with_cue(mut steps: Vec<Step>, cue: Option<f64>) -> Vec<Step> {
@@ -103,8 +121,11 @@ fn clean_draft(cli: Cli) -> Step {
         "codex" => {
             json!({"type": "item.completed", "item": {"type": "agent_message", "text": draft.to_string()}})
         }
-        "claude" => {
+        "claude" | "claude,local" => {
             json!({"type": "assistant", "message": {"id": "draft", "content": [{"type": "tool_use", "id": "draft", "name": "StructuredOutput", "input": draft}]}})
+        }
+        "agent" => {
+            json!({"jsonrpc": "2.0", "method": "session/update", "params": {"update": {"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": draft.to_string()}}}})
         }
         _ => json!({"type": "assistant.message", "data": {"content": draft.to_string()}}),
     };

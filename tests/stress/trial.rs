@@ -9,10 +9,11 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
-use crate::case::{Case, Conduct, Entry, Fault, Victim, Volume};
+use crate::case::{Case, Cli, Conduct, Entry, Fault, Victim, Volume};
 use crate::disk::{Filling, SmallDisk};
 use crate::processes::{self, LISTING_AGE};
 use crate::scene::{self, Trace};
+use crate::support::api::Server;
 use crate::support::{BINARY, Ran, World, eventually, is_alive};
 use crate::tally::{self, Harm, Tally};
 
@@ -32,6 +33,7 @@ enum Outcome {
 pub struct Trial<'a> {
     case: &'a Case,
     world: World,
+    _server: Server,
     tally: &'a Tally,
     /// Every command so far, to show with a harm.
     log: Mutex<Vec<Ran>>,
@@ -39,7 +41,8 @@ pub struct Trial<'a> {
 
 impl<'a> Trial<'a> {
     pub fn new(case: &'a Case, shared_tmp: &Path, tally: &'a Tally) -> Self {
-        Self { case, world: scene::build(case, shared_tmp), tally, log: Mutex::default() }
+        let (world, server) = scene::build(case, shared_tmp);
+        Self { case, world, _server: server, tally, log: Mutex::default() }
     }
 
     pub fn run(&self, filling: Filling) {
@@ -48,13 +51,14 @@ impl<'a> Trial<'a> {
             (Fault::FullDisk { free_pages, .. }, Filling::SizeLimit) => (None, Some(free_pages)),
             _ => (None, None),
         };
-        let (outcome, was_struck) = std::thread::scope(|scope| {
+        let (outcome, was_struck, waived) = std::thread::scope(|scope| {
             let (running, ended) = mpsc::channel();
             let disk = disk.as_ref();
             let striker = scope.spawn(move || self.strike(disk, &ended));
+            let neighbour = scope.spawn(|| self.waive_next_door());
             let outcome = self.review(limit);
             drop(running);
-            (outcome, striker.join().unwrap() || limit.is_some())
+            (outcome, striker.join().unwrap() || limit.is_some(), neighbour.join().unwrap())
         });
         let may_fail = was_struck && !matches!(self.case.fault, Fault::Kill(Victim::Waiter, _));
         match self.case.fault {
@@ -72,8 +76,41 @@ impl<'a> Trial<'a> {
         self.check_aftermath();
         disk.iter().for_each(SmallDisk::make_room);
         self.check_recovery(outcome, may_fail);
+        self.check_next_door(&waived);
+        self.tally.note(&format!("reviews by: {:?}", self.case.cli));
         if Trace::SawCredentialCopy.is_in(&self.world) {
             self.tally.note(tally::HAD_CREDENTIAL_COPY);
+        }
+    }
+
+    fn next_door(&self, arguments: &str) -> Ran {
+        Ran::of(self.world.duck_command(arguments).current_dir(self.world.root.join("other")))
+    }
+
+    /// Writes to the ledger from another worktree, and gives the files whose waivers were confirmed.
+    fn waive_next_door(&self) -> Vec<&'static str> {
+        let mut files = scene::NEIGHBOURS_FILES.to_vec();
+        files.retain(|file| {
+            self.case.shares_ledger
+                && self.next_door(&format!("resolve {file} --waive data")).code == Some(0)
+        });
+        files
+    }
+
+    fn check_next_door(&self, waived: &[&str]) {
+        if self.case.shares_ledger
+            && self.case.fault == Fault::None
+            && waived != scene::NEIGHBOURS_FILES
+        {
+            self.harm(Harm::LostResult, "the review kept another worktree from the ledger");
+        }
+        if waived.is_empty() {
+            return;
+        }
+        self.tally.note("reviews beside another writer of the ledger");
+        let gate = self.next_door("gate").stdout;
+        if !waived.iter().all(|file| gate.contains(&format!("{file}: waived"))) {
+            self.harm(Harm::LostResult, &format!("another worktree lost a waiver: {gate}"));
         }
     }
 
@@ -141,6 +178,9 @@ impl<'a> Trial<'a> {
                 shell
             }
         };
+        if self.case.cli == Cli::Api {
+            command.env(scene::KEY_VARIABLE, scene::SECRET);
+        }
         let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let (sender, receiver) = mpsc::channel();
         std::thread::spawn(move || sender.send(child.wait_with_output().unwrap()).is_ok());
