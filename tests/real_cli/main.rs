@@ -14,6 +14,7 @@ mod support;
 mod agents;
 mod coverage;
 mod double_check;
+mod first_release;
 mod git_old;
 mod hooks;
 mod launcher;

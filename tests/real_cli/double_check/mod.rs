@@ -5,6 +5,7 @@ mod day_one;
 mod earlier_items;
 mod endings;
 mod faults;
+mod first_release;
 mod fixing;
 #[cfg(target_os = "linux")]
 mod guide;

@@ -30,6 +30,8 @@ pub struct State {
     /// Each starts a thread, which `"resolved": true` in it closes.
     pub inline: Vec<Value>,
     pub is_read_only: bool,
+    /// Whether a comment's two times are the same, as they mostly are.
+    pub has_equal_times: bool,
     /// For how many more readings a moved branch is still reported at its old head.
     pub lag: usize,
     pub calls: Vec<Call>,
@@ -48,8 +50,8 @@ impl State {
     pub fn remark(&mut self, login: &str, body: &str) -> Value {
         self.last_id += 1;
         let id = self.last_id;
-        let [time, later] =
-            [id, id + 1].map(|at| format!("2026-01-01T00:{:02}:{:02}Z", at / 60, at % 60));
+        let [time, later] = [id, id + u64::from(!self.has_equal_times)]
+            .map(|at| format!("2026-01-01T00:{:02}:{:02}Z", at / 60, at % 60));
         json!({
             "id": id, "node_id": format!("node-{id}"), "user": {"login": login}, "body": body,
             "created_at": time, "updated_at": later,

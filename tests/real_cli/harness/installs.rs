@@ -45,6 +45,11 @@ pub fn of_local_models(path: &str) -> PathBuf {
     installed(installs().join(path))
 }
 
+/// `rubber-duck` or `fake-reviewer`, as they were first released.
+pub fn of_first_release(name: &str) -> PathBuf {
+    installed(installs().join("first-release").join(name))
+}
+
 pub fn gh() -> PathBuf {
     installed(installs().join("gh/bin/gh"))
 }
