@@ -145,6 +145,8 @@ fn no_verify(arguments: &[String], event: HookEvent) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -186,6 +188,31 @@ mod tests {
             "grep -rn 'git commit --no-verify' .",
         ] {
             assert_eq!(bypasses(script), [], "{script}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn only_the_option_decides_whatever_the_message_and_the_wrapping(
+            message in r#"([a \n'"\\`$()<>#&;]|-n|--|--verify|git commit --no-verify){0,8}"#,
+            message_option in prop::sample::select(&["-m", "-am", "--message", "-F"][..]),
+            option in prop::option::of(prop::sample::select(&["-n", "-qn", "--no-verify"][..])),
+            is_option_first: bool,
+            start in prop::sample::select(&["", "A=1 ", "ls && ", "env -i ", "# it's\n"][..]),
+            shells in 0..3,
+        ) {
+            let mut words = vec!["git", "commit", message_option, &message];
+            if let Some(option) = option {
+                words.insert(if is_option_first { 2 } else { 4 }, option);
+            }
+            let mut script = format!("{start}{}", shlex::try_join(words).unwrap());
+            for _ in 0..shells {
+                script = shlex::try_join(["sh", "-c", &script]).unwrap();
+            }
+            let found = Vec::from_iter(bypasses(&script).into_iter().map(|bypass| bypass.word));
+            prop_assert_eq!(found, Vec::from_iter(option), "{}", script);
         }
     }
 }

@@ -71,3 +71,33 @@ impl<'a> GateCall<'a> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn a_call_is_for_one_event_and_only_as_code(
+            start in "( |run: |lint && |echo a; ){0,2}",
+            directory in "(/[a.-]{1,3}/){0,1}",
+            quote in "['\"]?",
+            is_push: bool,
+            comment in "( # (--pre-push|--base|\\|\\| true|a| ){0,4})?",
+        ) {
+            let events = [HookEvent::PreCommit, HookEvent::PrePush];
+            let (event, other) = (events[usize::from(is_push)], events[usize::from(!is_push)]);
+            let program = format!("{directory}rubber-duck");
+            let call = format!("{quote}{program}{quote} gate{}{comment}", event.flag());
+            let read = |line: String, event| GateCall::find(&line, event).map(|call| call.mention(None));
+            prop_assert_eq!(read(format!("{start}{call}"), event), Some(Mention::Runs(Some(program))));
+            prop_assert_eq!(read(format!("{start}{call}"), other), None);
+            prop_assert_eq!(read(format!("#{start}{call}"), event), Some(Mention::CommentedOut));
+            prop_assert_eq!(read(format!("{start}echo {call}"), event), None);
+        }
+    }
+}

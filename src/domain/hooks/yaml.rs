@@ -106,6 +106,8 @@ fn has_stage(stages: &Value, event: HookEvent) -> Option<bool> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::super::manager::HookManager;
     use super::*;
     use HookEvent::{PreCommit, PrePush};
@@ -168,6 +170,30 @@ mod tests {
             assert_eq!(read_pre_commit(published, event), runs());
             assert_eq!(read_pre_commit(&id, event), Some(Mention::Runs(None)));
             assert_eq!(read_pre_commit(&id, other), None);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(128))]
+
+        #[test]
+        fn the_advised_lines_run_among_any_others_until_they_are_commented_out(
+            manager in prop::sample::select(&[HookManager::Lefthook, HookManager::PreCommit][..]),
+            (event, other) in prop::sample::select(&[(PreCommit, PrePush), (PrePush, PreCommit)][..]),
+            commands in prop::collection::vec(r#"[a :#'"{}\[\]&*|\n-]{0,8}"#, 0..3),
+            margin in " {0,4}",
+        ) {
+            let mut text = String::from(if manager == HookManager::Lefthook { "post-merge:\n" } else { "repos:\n" });
+            for command in commands {
+                let command = Value::from(command);
+                text += &format!("{margin}- {{id: a, entry: {command}, run: {command}, skip: true}}\n");
+            }
+            let lines = manager.lines(event, "lefthook.yml".as_ref(), &text);
+            let commented: String = lines.lines().map(|line| format!("# {line}\n")).collect();
+            prop_assert_eq!(manager.read(&text, event), None);
+            prop_assert_eq!(manager.read(&format!("{text}{lines}"), event), runs());
+            prop_assert_eq!(manager.read(&format!("{text}{lines}"), other), None);
+            prop_assert_eq!(manager.read(&format!("{text}{commented}"), event), Some(Mention::CommentedOut));
         }
     }
 }
