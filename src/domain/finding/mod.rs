@@ -325,3 +325,30 @@ pub fn assign_ids(mut findings: Vec<&mut Finding>, branch: &str) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn an_id_comes_back_from_its_text_and_from_its_tag(number: u32, claim in r"[a \[\]F1]{0,6}") {
+            let id = FindingId(number);
+            prop_assert_eq!(FindingId::parse(&id.to_string()), Some(id));
+            let tagged = format!(" [{id}]{claim}");
+            prop_assert_eq!(FindingId::split_tag(&tagged), (Some(id), claim.trim()));
+        }
+
+        #[test]
+        fn nothing_but_an_f_and_digits_is_an_id(text in "[Ff]?[1F+ ,１-]{0,4}") {
+            let is_id = matches!(text.to_uppercase().replace('1', "").as_str(), "F") && text.starts_with(['F', 'f']) && text.len() > 1;
+            prop_assert_eq!(FindingId::parse(&text).is_some(), is_id);
+            let claim = format!("[{text}] words");
+            prop_assert_eq!(FindingId::split_tag(&claim).1, if is_id { "words" } else { &claim });
+        }
+    }
+}

@@ -213,6 +213,7 @@ impl From<&ReceiptFinding> for ShownFinding {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
     use serde_json::{Value, json};
 
     use super::*;
@@ -250,5 +251,37 @@ mod tests {
             assert!(why.starts_with("damaged"), "{pointer}: {why}");
         }
         assert!(edited("/version", json!(2)).unwrap_err().contains("later rubber-duck"));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn a_receipt_comes_back_whole_and_never_from_a_part(
+            words in "(?s).{0,8}",
+            name in prop::collection::vec(prop::sample::select(b"a\"\\\n \xc3\xa9\xff".as_slice()), 1..6),
+            cut: prop::sample::Index,
+        ) {
+            let mut receipt = ReviewReceipt::parse(FIRST_FORMAT.as_bytes()).unwrap();
+            receipt.files[0].path = RepoPath::from_bytes(&name);
+            receipt.passes[0].change.renamed_from = Some(RepoPath::from_bytes(&name));
+            receipt.passes[0].why = Some(words.clone());
+            receipt.findings[0].claim = words;
+            let bytes = serde_json::to_vec(&receipt).unwrap();
+            prop_assert_eq!(ReviewReceipt::parse(&bytes), Ok(receipt));
+            prop_assert!(ReviewReceipt::parse(&bytes[..cut.index(bytes.len())]).is_err());
+        }
+
+        #[test]
+        fn no_path_is_taken_that_is_not_plainly_inside_the_repository(
+            place in "/files/0/path|/passes/0/path|/passes/0/carried_from/path|/passes/2/renamed_from",
+            path in r#"(a|/|\.|\x00){0,6}|"(a|/|\\056|\\000){0,4}""#,
+        ) {
+            if edited(&place, json!(path)).is_ok() {
+                let bytes = RepoPath::from_written(&path).bytes().into_owned();
+                let mut names = bytes.split(|byte| *byte == b'/');
+                prop_assert!(names.all(|name| !matches!(name, b"" | b"." | b"..") && !name.contains(&0)));
+            }
+        }
     }
 }

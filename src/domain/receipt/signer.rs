@@ -40,6 +40,8 @@ impl TryFrom<String> for Signer {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -51,6 +53,33 @@ mod tests {
         assert_eq!(signer("sk-ssh-ed25519@openssh.com AAAAG").unwrap().name, None);
         for line in ["", "AAAAC3", "ann ssh-rsa AAAAB3", "ssh-rsa AAAAB3\nssh-rsa AAAAB4"] {
             assert!(signer(line).is_err(), "{line}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn a_public_key_comes_back_whatever_its_spacing_and_name(
+            kind in "(ssh|ecdsa|sk)-[a-z0-9@.-]{1,12}",
+            base64 in "AAAA[A-Za-z0-9+/]{1,12}={0,2}",
+            gap in "[ \t]{1,2}",
+            name in "[a é\t\r\x1b\u{202e}]{0,8}",
+        ) {
+            let signer = Signer::try_from(format!("{gap}{kind}{gap}{base64} {name}\r\n")).unwrap();
+            prop_assert_eq!(signer.key, format!("{kind} {base64}"));
+            prop_assert_eq!(signer.name.is_none(), name.trim().is_empty());
+            prop_assert!(!signer.name.unwrap_or_default().contains(text::is_active));
+        }
+
+        #[test]
+        fn a_text_of_several_lines_is_refused_and_not_repeated(
+            first in "-----BEGIN OPENSSH PRIVATE KEY-----|ssh-rsa AAAAB3( ann)?",
+            line_end in "(\r?\n){1,2}",
+            second in "(ssh-rsa )?AAAA[A-Za-z0-9]{8}",
+        ) {
+            let why = Signer::try_from(format!("{first}{line_end}{second}")).unwrap_err();
+            prop_assert!(!why.contains(&second));
         }
     }
 }
