@@ -231,3 +231,27 @@ fn markdown(content: &[u8], skill: &str) -> Result<String> {
     }
     files::read_text_from(content, skill)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(128))]
+
+        #[test]
+        fn a_skill_with_criteria_is_read_however_it_was_saved(
+            text in "[aé🦆 \n]{0,6}\n## [Rr]eview[ \t]{1,2}(Criteria|CRITERIA)\n[aé🦆 \n]{0,6}",
+            line_end in "\r?\n",
+        ) {
+            let saved = format!("\u{feff}{}", text.replace('\n', &line_end));
+            let little = Vec::from_iter(saved.encode_utf16().flat_map(u16::to_le_bytes));
+            let big = Vec::from_iter(saved.encode_utf16().flat_map(u16::to_be_bytes));
+            for bytes in [saved.as_bytes(), &little, &big] {
+                prop_assert_eq!(&markdown(bytes, "skill").unwrap(), &text);
+            }
+        }
+    }
+}

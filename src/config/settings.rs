@@ -398,6 +398,8 @@ fn with_underscores(table: toml::Table) -> toml::Table {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -416,6 +418,67 @@ mod tests {
         ] {
             let failure = repository_table(line).unwrap_err();
             assert!(failure.reason.contains(reason), "{failure}");
+        }
+    }
+
+    const SHARED: &[(&str, &str)] = &[
+        ("max_rounds", "2"),
+        ("allow_command", "['make test']"),
+        ("fail_on", "'blocking'"),
+        ("double_check", "{ checks = ['make'] }"),
+    ];
+    const USERS_OWN: &[(&str, &str)] = &[
+        ("no_confine", "true"),
+        ("allow_write", "['/']"),
+        ("allow_write", "[]"),
+        ("reviewers", "{ own = { acp = ['agent'] } }"),
+        ("reviewers", "{}"),
+    ];
+
+    proptest! {
+        #![proptest_config(crate::seeded(128))]
+
+        #[test]
+        fn a_repository_is_refused_exactly_if_it_sets_what_is_the_users(
+            shared in prop::sample::subsequence(SHARED, 0..=SHARED.len()),
+            own in prop::option::of(prop::sample::select(USERS_OWN)),
+            (quote, dash) in ("['\"]?", "[_-]"),
+        ) {
+            let mut text = String::new();
+            for (key, value) in shared.iter().chain(&own) {
+                text += &format!("{quote}{}{quote} = {value}\n", key.replace('_', &dash));
+            }
+            prop_assert!(table(&text, "config.toml").is_ok(), "{}", text);
+            prop_assert_eq!(repository_table(&text).is_err(), own.is_some(), "{}", text);
+        }
+
+        #[test]
+        fn a_repositorys_value_wins_and_the_users_others_stay(
+            users in prop::option::of(4..100_u32),
+            repositorys in prop::option::of(4..100_u32),
+        ) {
+            let line = |size: Option<u32>| String::from_iter(size.map(|size| format!("window-kb = {size}\n")));
+            let user = table(&(line(users) + "double-check.checks = ['a']"), "config.toml").unwrap();
+            let repository = repository_table(&(line(repositorys) + "double_check.marker-prefix = 'b'"));
+            let settings = Settings::from_tables(user, repository.unwrap()).unwrap();
+            prop_assert_eq!(settings.window_kb, repositorys.or(users));
+            prop_assert_eq!(settings.double_check.checks, ["a"]);
+            prop_assert_eq!(settings.double_check.marker_prefix, "b");
+        }
+
+        #[test]
+        fn a_definition_keeps_its_name_and_a_misplaced_key_is_not_repeated(
+            name in "x[a_.-]{0,4}",
+            secret in "sk-[a-z0-9]{12}",
+            mistake in prop::sample::select(
+                &["key-env = 'KEY'", "api_key = 'KEY'", "key_env = KEY", "key_env = 'KEY", "acp = ['KEY']"][..],
+            ),
+        ) {
+            let text = format!("[reviewers.'{name}']\napi = 'chat'\nmodel = 'm'\nurl = 'http://localhost'\n");
+            let defined = Settings::from_tables(table(&text, "config.toml").unwrap(), toml::Table::new());
+            prop_assert_eq!(Vec::from_iter(defined.unwrap().reviewers.into_keys()), [name]);
+            let failure = table(&(text + &mistake.replace("KEY", &secret)), "config.toml").unwrap_err();
+            prop_assert!(!failure.reason.contains(&secret), "{}", failure);
         }
     }
 }

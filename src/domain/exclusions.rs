@@ -38,6 +38,8 @@ impl Exclusions {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
     use crate::domain::change::FileDiff;
 
@@ -55,5 +57,26 @@ mod tests {
         let moved = FileDiff::sample("docs/auth.py", "").change;
         assert!(!exclusions.cover(&FileChange { renamed_from: Some("auth.py".into()), ..moved }));
         assert!(Exclusions::new(&["a[".to_owned()]).is_err());
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(128))]
+
+        #[test]
+        fn no_pattern_covers_the_settings_a_path_taken_back_or_half_a_rename(
+            mut patterns in prop::collection::vec(r"!?/?(a|b|\*|\*\*|\.\*|\*\.toml)(/(a|\*|\*\*))?/?", 0..4),
+            path in "[ab](/[ab]){0,2}",
+            other in "[ab](/[ab]){0,2}",
+        ) {
+            patterns.push(format!("!/{path}"));
+            let exclusions = Exclusions::new(&patterns).unwrap();
+            for kept in [SETTINGS_FILE, &path] {
+                for (from, to) in [(kept, kept), (kept, &other), (&other, kept)] {
+                    let change = FileDiff::sample(to, "").change;
+                    let change = FileChange { renamed_from: Some(from.into()), ..change };
+                    prop_assert!(!exclusions.cover(&change), "{} to {}", from, to);
+                }
+            }
+        }
     }
 }

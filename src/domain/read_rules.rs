@@ -256,6 +256,8 @@ impl ReadRules {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     fn claudes(rules: &[&str]) -> ReadRules {
@@ -334,5 +336,40 @@ mod tests {
 
         let all = claudes(&["Read(~/repo)"]).also_for(Path::new("/home/me/repo"), &["/c".into()]);
         assert!(denies(&all, "/c/a"));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(128))]
+
+        #[test]
+        fn a_rule_of_plain_names_denies_just_its_place_and_all_beneath(
+            start in "/|~/repo/|//home/me/repo/",
+            place in "[ab](/[ab]){0,2}",
+            path in "[abA](/[abA]){0,3}",
+        ) {
+            let rules = claudes(&[&format!("Read({start}{place})")]);
+            prop_assert_eq!(denies(&rules, &path), Path::new(&path.to_lowercase()).starts_with(&place));
+        }
+
+        #[test]
+        fn what_is_denied_is_denied_beneath_and_in_a_copy(
+            entries in prop::collection::vec(
+                r"Read\((|!|/|\./|\.\./|~/|//)(a|b|repo|\*|\*\*|\.\.|a\*|\[)(/(a|b|\*|\*\*|\.\.)){0,2}/?\)",
+                1..4,
+            ),
+            path in "[ab](/[ab]){0,2}",
+            inner in "[ab](/[ab])?",
+        ) {
+            let rules = claudes(&Vec::from_iter(entries.iter().map(String::as_str)));
+            let root = Path::new("/home/me/repo");
+            let is_denied_beneath = denies(&rules, &format!("{path}/{inner}"));
+            if denies(&rules, &path) {
+                let moved = rules.also_for(root, &["/tmp/copy".into()]);
+                prop_assert!(is_denied_beneath);
+                prop_assert!(moved.denial(&Path::new("/tmp/copy").join(&path)).is_some());
+            } else if is_denied_beneath {
+                prop_assert!(rules.differ_beneath(&root.join(&path)));
+            }
+        }
     }
 }

@@ -62,3 +62,46 @@ fn quote<'a>(rules: impl Iterator<Item = &'a RuleFile>) -> QuotedRules {
     }
     quoted
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use pulldown_cmark::{Event, Parser, Tag};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(64))]
+
+        #[test]
+        fn rules_keep_to_their_room_and_their_fence_and_each_cut_is_told(
+            files in prop::collection::vec(("a(é|`|```|\n|\n## ){0,6}", prop::sample::select(&[1, 900, 5_000][..])), 1..4),
+        ) {
+            let rules = Vec::from_iter(files.iter().map(|(text, times)| {
+                RuleFile { path: "AGENTS.md".into(), text: text.repeat(*times) }
+            }));
+            let quoted = at_root(&rules);
+            let (mut headings, mut blocks) = (0, Vec::<String>::new());
+            let mut is_in_block = false;
+            for event in Parser::new(&quoted.text) {
+                match event {
+                    Event::Start(Tag::Heading { .. }) => headings += 1,
+                    Event::Start(Tag::CodeBlock(_)) => {
+                        blocks.push(String::new());
+                        is_in_block = true;
+                    }
+                    Event::Text(text) if is_in_block => blocks.last_mut().unwrap().push_str(&text),
+                    _ => is_in_block = false,
+                }
+            }
+            prop_assert_eq!(headings, rules.len());
+            prop_assert!(blocks.iter().map(|block| block.trim_end().len()).sum::<usize>() <= GROUP_BYTES);
+            let mut whole = 0;
+            for (block, rule) in blocks.iter().zip(&rules) {
+                prop_assert!(rule.text.starts_with(block.trim_end()));
+                whole += usize::from(block.trim_end() == rule.text.trim_end());
+            }
+            prop_assert!(whole + quoted.cuts.len() >= rules.len());
+        }
+    }
+}
