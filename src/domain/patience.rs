@@ -88,6 +88,8 @@ fn take_time(text: &str) -> Option<(f64, &str)> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
     use crate::domain::stream::cause;
 
@@ -119,6 +121,22 @@ mod tests {
             "This content was flagged for possible cybersecurity risk.",
         ] {
             assert_eq!(pauses(words), [0; 0], "{words}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn a_told_time_is_read_and_the_bound_holds(
+            lead in prop::sample::select(BEFORE_A_TIME),
+            (minutes, seconds) in (0..3_u64, 0..60_u64),
+            (minute, second) in ("m| minutes ", "s| seconds"),
+            rest in r"(\.|, or 5s later)?",
+        ) {
+            let words = format!("rate limit: {lead}{minutes}{minute}{seconds}{second}{rest}");
+            prop_assert_eq!(told_wait(&words), Some(Duration::from_secs(minutes * 60 + seconds)));
+            prop_assert!(pauses(&words).iter().sum::<u128>() <= MOST_WAITING.as_millis());
         }
     }
 }

@@ -91,7 +91,11 @@ fn hex_byte(high: u8, low: u8) -> Option<u8> {
 
 #[cfg(test)]
 mod tests {
+    use percent_encoding::percent_encode;
+    use proptest::prelude::*;
+
     use super::*;
+    use crate::domain::path::IN_URL;
 
     #[test]
     fn every_spelling_of_a_root_goes_and_nothing_else() {
@@ -108,6 +112,25 @@ mod tests {
             ("file:///etc/passwd and /my tmp/éa", "file:///etc/passwd and /my tmp/éa"),
         ] {
             assert_eq!(roots.strip(text), stripped, "{text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn a_path_below_a_root_becomes_relative_and_one_beside_it_stays(
+            root in "(/r[aé %2.-]{0,4}){1,3}",
+            name in "[aé][a/.]{0,4}",
+            before in r"(see |\(|`)?",
+        ) {
+            let roots = Roots::new([Path::new(&root)]);
+            let encoded = percent_encode(root.as_bytes(), IN_URL);
+            for written in [root.clone(), format!("file://{encoded}"), root.replace('/', "\\")] {
+                prop_assert_eq!(roots.strip(&format!("{before}{written}/{name}")), format!("{before}{name}"));
+            }
+            let beside = format!("{before}{root}x/{name}");
+            prop_assert_eq!(roots.strip(&beside), beside);
         }
     }
 }

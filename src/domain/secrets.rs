@@ -71,6 +71,7 @@ fn without_login(word: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
     use serde_json::json;
 
     use super::*;
@@ -86,5 +87,21 @@ mod tests {
             masked(text, &known),
             "a-model: [hidden], [hidden] ([hidden]) at https://[hidden]@host/v1."
         );
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn no_known_secret_key_or_password_is_left(
+            secret in "[A-Z][A-Z é@/:]{5,10}!",
+            key in "[A-Z]{15,20}[0-9]",
+            password in "[A-Z][A-Z@:%]{0,6}",
+            gap in r#"[ \n"=(,é]{1,2}"#,
+        ) {
+            let text = format!("a{secret}{gap}{key}{gap}https://me:{password}@host/");
+            let text = masked(&text, &[secret]);
+            prop_assert!(!text.contains(|c: char| c.is_ascii_uppercase()), "{}", text);
+        }
     }
 }

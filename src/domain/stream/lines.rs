@@ -41,3 +41,24 @@ impl Lines {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn lines_do_not_depend_on_where_the_chunks_end(text in "[aé🦆\r\n]{0,20}", size in 1..8_usize) {
+            let (mut lines, mut found) = (Lines::default(), Vec::new());
+            for chunk in text.as_bytes().chunks(size) {
+                lines.push(chunk, |line| found.push(line.to_owned())).unwrap();
+            }
+            lines.finish(|line| found.push(line.to_owned()));
+            prop_assert_eq!(found, Vec::from_iter(text.split('\n').filter(|line| !line.is_empty())));
+        }
+    }
+}

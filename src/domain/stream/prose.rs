@@ -35,6 +35,8 @@ fn objects(text: &str) -> Vec<(Value, usize)> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     fn summary(message: &str) -> Option<Result<String, String>> {
@@ -61,5 +63,22 @@ mod tests {
         assert!(summary(&format!("{verdict}\nOr:\n{verdict}")).unwrap().is_err());
         assert_eq!(summary(&format!("{verdict}\nBut I found a bug.")), None);
         assert_eq!(summary("So: {\"a\": 1}"), Some(Err("no summary".to_owned())));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn a_closing_verdict_counts_only_if_it_is_the_only_one(
+            before in r#"([a {}\[":\n`é]|\{"a": 1\}){0,10}"#,
+            words in r#"[a{}"\\`\n]{0,6}"#,
+        ) {
+            let verdict = serde_json::json!({"summary": words});
+            let one = format!("{before}\n{verdict}");
+            let (two, open) = (format!("{verdict}{one}"), format!("{one} but"));
+            prop_assert_eq!(summary(&one), Some(Ok(words)));
+            prop_assert!(summary(&two).is_some_and(|found| found.is_err()));
+            prop_assert_eq!(summary(&open), None);
+        }
     }
 }
