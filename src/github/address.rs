@@ -88,6 +88,8 @@ impl PullName {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -125,5 +127,38 @@ mod tests {
         assert_eq!(RepoName::from_remote("work:acme/shop"), RepoName::parse("acme/shop"));
         assert_eq!(RepoName::from_remote("/srv/git/shop.git"), None);
         assert_eq!(RepoName::from_remote("file:///srv/git/shop.git"), None);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn every_spelling_gives_the_same_repository(
+            host in r"[a-z]{1,4}\.example",
+            owner in "[aB1][aB1_-]{0,4}",
+            name in "[.aB1_-]{0,4}[aB1]",
+            number in 1..u64::MAX,
+            remote in r"(https://(me:pw@)?HOST/|ssh://git@HOST(:22)?/|git@HOST:)PATH(\.git)?/?",
+            tab in r"(/files)?(\?w=1)?(#a/b)?",
+        ) {
+            let repo = Some(RepoName { host: Some(host.clone()), owner, name });
+            let path = repo.as_ref().unwrap().to_string();
+            let remote = remote.replace("HOST", &host).replace("PATH", &path);
+            prop_assert_eq!(&RepoName::from_remote(&remote), &repo);
+            for text in [format!("{host}/{path}#{number}"), format!("https://{host}/{path}/pull/{number}{tab}")] {
+                prop_assert_eq!(PullName::parse(&text), Some(PullName { number, repo: repo.clone() }));
+            }
+        }
+
+        #[test]
+        fn no_name_can_lead_a_request_elsewhere(text in r"[a.]{0,2}[?#%{: ]?/[a.]{0,2}[?#%{:/]?") {
+            let pull = PullName::parse(&format!("https://a.example/{text}/pull/1"));
+            let remote = RepoName::from_remote(&format!("a.example:{text}"));
+            for repo in [RepoName::parse(&text), remote, pull.and_then(|pull| pull.repo)].iter().flatten() {
+                for part in [&repo.owner, &repo.name] {
+                    prop_assert!(part.contains('a') && part.trim_matches(['a', '.']).is_empty(), "{}", repo);
+                }
+            }
+        }
     }
 }

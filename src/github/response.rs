@@ -81,6 +81,8 @@ impl Response {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     fn response(status: u16, headers: &str, body: &str) -> Response {
@@ -110,5 +112,32 @@ mod tests {
             "HTTP 404 Not Found"
         );
         assert!(Response::parse(b"").is_none());
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn a_body_comes_back_whole_and_never_passes_for_a_header(
+            status in 200..600_u16,
+            headers in "([A-Za-z-]{1,3}: [a:; ]{0,6}\r\n){0,3}",
+            has_next_page: bool,
+            body in "([aé:\r\n]|Link: rel=\"next\"\n|HTTP/2.0 500 X\n){0,6}",
+        ) {
+            let link = if has_next_page { "LINK: <a>; rel=\"prev\", <b>; rel=\"next\"\r\n" } else { "" };
+            let response = response(status, &(headers + link), &body);
+            prop_assert_eq!(response.has_next_page(), has_next_page);
+            prop_assert_eq!((response.status, response.body), (status, body));
+        }
+
+        #[test]
+        fn a_rate_limit_always_means_a_pause(
+            headers in "((Retry-After|X-Ratelimit-Remaining|X-Ratelimit-Reset): (0|-1|soon|[0-9]{1,22})\r\n){0,3}",
+            now: u64,
+            attempt: u32,
+        ) {
+            prop_assert!(response(429, &headers, "").rate_limit(now, attempt) >= Some(Duration::from_secs(1)));
+            prop_assert_eq!(response(200, &headers, "[]").rate_limit(now, attempt), None);
+        }
     }
 }

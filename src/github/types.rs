@@ -148,3 +148,39 @@ fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
 ) -> Result<T, D::Error> {
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const OPTIONAL: &[&str] = &["user", "body", "created_at", "submitted_at", "line"];
+
+    proptest! {
+        #![proptest_config(crate::seeded(128))]
+
+        #[test]
+        fn a_comment_opens_without_what_github_may_leave_out_and_is_never_taken_for_unedited(
+            absent in prop::sample::subsequence(OPTIONAL, 0..=OPTIONAL.len()),
+            is_null: bool,
+            body in "(?s).{0,8}",
+        ) {
+            let mut reply = serde_json::json!({
+                "id": 7, "user": {"login": "ann"}, "body": body, "created_at": "2026-01-01T00:00:00Z",
+                "submitted_at": "2026-01-02T00:00:00Z", "line": 3, "is_unedited": true, "later": [],
+            });
+            for key in &absent {
+                if is_null {
+                    reply[key] = serde_json::Value::Null;
+                } else {
+                    reply.as_object_mut().unwrap().remove(*key);
+                }
+            }
+            let comment: Comment = serde_json::from_value(reply).unwrap();
+            prop_assert_eq!(comment.user.login, if absent.contains(&"user") { "" } else { "ann" });
+            prop_assert_eq!(comment.body, if absent.contains(&"body") { "" } else { &body });
+            prop_assert!(!comment.is_unedited);
+        }
+    }
+}
