@@ -68,3 +68,35 @@ pub fn patch(file: &FileDiff, old: &[u8], new: &[u8]) -> Result<Vec<u8>> {
     diff.unified_diff().context_radius(CONTEXT_LINES).to_writer(&mut patch)?;
     Ok(patch)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::domain::shown::patch::{PatchLine, lines};
+
+    proptest! {
+        #![proptest_config(crate::seeded(128))]
+
+        #[test]
+        fn the_patch_of_utf_16_holds_the_lines_of_both_texts(
+            old in "a([aé@+\\\\-]{0,3}\r?\n){0,4}",
+            new in "b([aé@+\\\\-]{0,3}\r?\n){0,4}",
+        ) {
+            let [old_side, new_side] = [&old, &new].map(|text| {
+                Side::new(format!("\u{feff}{text}\n").encode_utf16().flat_map(u16::to_le_bytes).collect())
+            });
+            let made = patch(&FileDiff::sample("a", ""), &old_side.text, &new_side.text).unwrap();
+            for (text, other_marker) in [(old, b'+'), (new, b'-')] {
+                let mut shown = Vec::new();
+                for line in lines(&made) {
+                    if let PatchLine::Content { marker, content, .. } = line && marker != other_marker {
+                        shown.extend([content, b"\n"].concat());
+                    }
+                }
+                prop_assert_eq!(String::from_utf8(shown).unwrap(), text + "\n");
+            }
+        }
+    }
+}

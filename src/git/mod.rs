@@ -21,6 +21,8 @@ pub mod shown;
 pub mod snapshot;
 mod submodule;
 pub mod target;
+#[cfg(test)]
+mod tests;
 pub mod tracked;
 mod tree;
 pub mod version;

@@ -30,3 +30,23 @@ pub fn can_merge() -> Result<bool> {
     let version = printed.trim_start_matches("git version ");
     Ok(*ANSWER.get_or_init(|| !is_before(version, OLDEST_FOR_MERGES)))
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(128))]
+
+        #[test]
+        fn versions_compare_as_numbers_whatever_follows(
+            version in (1..4_u32, 0..120_u32),
+            rest in r"(\.[0-9]{1,2}(\.windows\.1|-rc0| \(Apple Git-154\))?)?",
+        ) {
+            let text = format!("{}.{}{rest}", version.0, version.1);
+            prop_assert_eq!(is_before(&text, OLDEST_FOR_MERGES), version < OLDEST_FOR_MERGES);
+        }
+    }
+}

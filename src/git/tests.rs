@@ -1,0 +1,143 @@
+//! What we read of a real git's output, against the content that it was given.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use proptest::prelude::*;
+use tempfile::TempDir;
+
+use super::Repo;
+use super::history::Commits;
+use crate::domain::change::{FileDiff, Oid, Paths};
+use crate::domain::exclusions::Exclusions;
+use crate::domain::finding::Spot;
+use crate::domain::path::RepoPath;
+use crate::domain::shown::patch::{self, PatchLine};
+
+/// The text of each file.
+type Files = BTreeMap<RepoPath, String>;
+
+const ODD_NAMES: &[&[u8]] =
+    &[b"a", b"b", b"a b", b"\"a\"", b"a\n", b"a\tb", b"-a", b":a", b"*", b"\xc3\xa9", b"\xff"];
+const ODD_LINES: &str =
+    "((a|b|c|-- a|\\+\\+ b|@@ -1 \\+1 @@|diff --git a/a b/a|\\\\|)\r?\n){0,6}a?";
+
+fn paths(names: &'static [&'static [u8]]) -> impl Strategy<Value = RepoPath> {
+    prop::collection::vec(prop::sample::select(names), 1..3)
+        .prop_map(|names| RepoPath::from_bytes(&names.join(&b'/')))
+}
+
+fn trees(names: &'static [&'static [u8]]) -> impl Strategy<Value = Files> {
+    prop::collection::btree_map(paths(names), ODD_LINES, 0..5).prop_map(|mut files| {
+        let all = Vec::from_iter(files.keys().map(RepoPath::to_path_buf));
+        files
+            .retain(|path, _| !all.iter().any(|other| other.parent() == Some(&path.to_path_buf())));
+        files
+    })
+}
+
+fn empty_repo() -> (TempDir, Repo) {
+    let directory = tempfile::tempdir().unwrap();
+    let repo = Repo::create_private(directory.path(), None).unwrap();
+    (directory, repo)
+}
+
+/// A commit of each tree, each on top of the one before.
+fn commits<const N: usize>(repo: &Repo, trees: [&Files; N]) -> [Oid; N] {
+    let mut script = String::new();
+    for files in trees {
+        script +=
+            "commit refs/heads/made\nmark :1\ncommitter a <a@invalid> 0 +0000\ndata 0\ndeleteall\n";
+        for (path, text) in files {
+            let name = String::from_iter(path.bytes().iter().map(|byte| format!("\\{byte:03o}")));
+            script += &format!("M 100644 inline \"{name}\"\ndata {}\n{text}\n", text.len());
+        }
+        script += "\nget-mark :1\n";
+    }
+    let import = repo.git(&["-c", "core.ignoreCase=false", "fast-import", "--quiet", "--force"]);
+    let ids = import.input(script).text().unwrap();
+    Vec::from_iter(ids.lines().filter_map(Oid::parse)).try_into().unwrap()
+}
+
+fn differing<'a>(old: &'a Files, new: &'a Files) -> BTreeSet<&'a RepoPath> {
+    old.keys().chain(new.keys()).filter(|path| old.get(path) != new.get(path)).collect()
+}
+
+fn paths_of(files: &[FileDiff]) -> BTreeSet<&RepoPath> {
+    files.iter().flat_map(|file| file.change.paths()).collect()
+}
+
+fn line_of(text: &str, number: u32) -> &[u8] {
+    text.split('\n').nth(number as usize - 1).unwrap().as_bytes()
+}
+
+#[test]
+fn each_changed_file_gets_its_own_patch_with_the_right_numbers() {
+    let (_directory, repo) = empty_repo();
+    proptest!(crate::seeded(24), |(old in trees(ODD_NAMES), new in trees(ODD_NAMES))| {
+        let [base, tip] = commits(&repo, [&old, &new]);
+        let files = repo.patches(&base, &tip, &Paths::default(), "-U9", &Exclusions::default()).unwrap();
+        prop_assert_eq!(paths_of(&files), differing(&old, &new));
+        for file in files.iter().filter(|file| file.change.alters_content()) {
+            let (before, after) = (old.get(file.change.old_path()), new.get(file.path()));
+            prop_assert_eq!(patch::new_bytes(file), after.map_or(0, String::len));
+            for line in patch::lines(&file.patch) {
+                let PatchLine::Content { marker, content, old, new } = line else { continue };
+                prop_assert!(marker == b'+' || content == line_of(before.unwrap(), old));
+                prop_assert!(marker == b'-' || content == line_of(after.unwrap(), new));
+            }
+        }
+    });
+}
+
+#[test]
+fn files_and_their_history_come_back_as_they_were_committed() {
+    let (_directory, repo) = empty_repo();
+    proptest!(crate::seeded(16), |(files in trees(ODD_NAMES), most_bytes in 0..40_usize)| {
+        let [base, tip] = commits(&repo, [&Files::new(), &files]);
+        let listed = BTreeMap::from_iter(repo.files(&tip, &[]).unwrap());
+        prop_assert!(listed.keys().eq(files.keys()));
+        let ids = Vec::from_iter(listed.values().map(|version| version.id.clone()));
+        for (text, blob) in files.values().zip(repo.blobs_up_to(most_bytes, &ids).unwrap()) {
+            prop_assert_eq!(blob, (text.len() <= most_bytes).then(|| text.clone().into_bytes()));
+        }
+        if let Some((path, version)) = listed.into_iter().next() {
+            let history = repo.versions_of(&path, &Commits::Behind(vec![tip.clone()]), Some(&base));
+            prop_assert_eq!(history.unwrap(), [(tip, Some(version))]);
+        }
+    });
+}
+
+#[test]
+fn an_intact_line_is_found_where_it_has_moved() {
+    let (_directory, repo) = empty_repo();
+    proptest!(crate::seeded(24), |(old in ODD_LINES, new in ODD_LINES)| {
+        let [from, to] = [&old, &new].map(|text| {
+            repo.git(&["hash-object", "-w", "--stdin"]).input(text.as_str()).oid().unwrap()
+        });
+        let hunks = repo.hunks(&from, &to).unwrap().unwrap();
+        let mut intact = 0;
+        for number in 1..=old.lines().count() as u32 {
+            if let Spot::Intact { line, among } = Spot::of(number, &hunks) {
+                prop_assert_eq!(line_of(&new, line), line_of(&old, number));
+                prop_assert!(among.contains(&line));
+                intact += 1;
+            }
+        }
+        let added: u32 = hunks.iter().map(|hunk| hunk.new.1).sum();
+        prop_assert_eq!(intact + added, new.lines().count() as u32);
+    });
+}
+
+#[test]
+fn a_reflog_entry_is_read_whatever_its_message() {
+    let (_directory, repo) = empty_repo();
+    let [commit] = commits(&repo, [&Files::new()]);
+    let log = repo.git_dir.join("logs/refs/heads/made");
+    proptest!(crate::seeded(16), |(is_reset: bool, words in r"([aé }\r]|@\{1\}|commit|reset:){0,6}")| {
+        let verb = if is_reset { "reset" } else { "commit" };
+        fs_err::write(&log, format!("{commit} {commit} a <a@invalid> 9 +0000\t{verb}: {words}\n")).unwrap();
+        let entries = repo.reflog("refs/heads/made").unwrap();
+        let read = Vec::from_iter(entries.iter().map(|entry| (&entry.commit, entry.is_reset(), entry.is_commit())));
+        prop_assert_eq!(read, [(&commit, is_reset, !is_reset)]);
+    });
+}
