@@ -96,7 +96,7 @@ impl Repo {
         let raw = || self.diff_tree(&[], &["-z", "--raw", "-M", "-l1000"], base, tree, paths);
         let mut changes = parse_raw(&raw().bytes()?)?;
         let excluded = Vec::from_iter(changes.extract_if(.., |change| exclusions.cover(change)));
-        let without_excluded = pathspecs_without(&excluded);
+        let without_excluded = pathspecs_without(&excluded, &changes);
         if !without_excluded.is_empty() {
             // Git's guess at renames depends on what else it is shown.
             changes = parse_raw(&raw().args(&without_excluded).bytes()?)?;
@@ -171,13 +171,21 @@ impl Repo {
     }
 }
 
-/// Pathspecs that leave these files out. None if they would not fit on a command line.
-fn pathspecs_without(changes: &[FileChange]) -> Vec<OsString> {
-    let paths = BTreeSet::from_iter(changes.iter().flat_map(FileChange::paths));
-    let spec = |path: &RepoPath| {
-        OsString::from_iter([OsString::from(":(exclude,literal,top)"), path.to_os_string()])
-    };
-    let specs = Vec::from_iter(paths.into_iter().map(spec));
+/// Pathspecs that leave the `excluded` files out. None if they would take a `kept` file along, or
+/// would not fit on a command line.
+fn pathspecs_without(excluded: &[FileChange], kept: &[FileChange]) -> Vec<OsString> {
+    let paths = excluded.iter().flat_map(FileChange::paths);
+    let paths = BTreeSet::from_iter(paths.map(RepoPath::to_path_buf));
+    for path in kept.iter().flat_map(FileChange::paths) {
+        // A file's pathspec also matches a directory that has its name in the other tree.
+        if path.to_path_buf().ancestors().any(|directory| paths.contains(directory)) {
+            return Vec::new();
+        }
+    }
+    let mut specs = Vec::new();
+    for path in paths {
+        specs.push(OsString::from_iter([":(exclude,literal,top)".into(), path.into_os_string()]));
+    }
     if specs.iter().map(|spec| spec.len()).sum::<usize>() > PATHSPEC_BYTES {
         Vec::new()
     } else {

@@ -12,6 +12,7 @@ use crate::domain::exclusions::Exclusions;
 use crate::domain::finding::Spot;
 use crate::domain::path::RepoPath;
 use crate::domain::shown::patch::{self, PatchLine};
+use crate::domain::skip::Omission;
 
 /// The text of each file.
 type Files = BTreeMap<RepoPath, String>;
@@ -140,4 +141,32 @@ fn a_reflog_entry_is_read_whatever_its_message() {
         let read = Vec::from_iter(entries.iter().map(|entry| (&entry.commit, entry.is_reset(), entry.is_commit())));
         prop_assert_eq!(read, [(&commit, is_reset, !is_reset)]);
     });
+}
+
+#[test]
+fn an_exclusion_takes_no_other_file_out_of_the_change() {
+    const NAMES: &[&[u8]] = &[b"a", b"b"];
+    let (_directory, repo) = empty_repo();
+    let patterns = prop::collection::vec(r"!?/?[ab*](/[ab*])?", 1..4);
+    proptest!(crate::seeded(24), |(old in trees(NAMES), new in trees(NAMES), patterns in patterns)| {
+        let [base, tip] = commits(&repo, [&old, &new]);
+        let exclusions = Exclusions::new(&patterns).unwrap();
+        let files = repo.patches(&base, &tip, &Paths::default(), "-U3", &exclusions).unwrap();
+        prop_assert_eq!(paths_of(&files), differing(&old, &new));
+        for file in files {
+            prop_assert_eq!(file.patch.is_empty(), exclusions.cover(&file.change));
+        }
+    });
+}
+
+#[test]
+fn a_file_stays_in_the_change_where_its_directory_replaces_an_excluded_file() {
+    let (_directory, repo) = empty_repo();
+    let old = Files::from([("docs".into(), "words\n".to_owned())]);
+    let new = Files::from([("docs/conf.py".into(), "code\n".to_owned())]);
+    let [base, tip] = commits(&repo, [&old, &new]);
+    let exclusions = Exclusions::new(&["docs", "!*.py"].map(str::to_owned)).unwrap();
+    let files = repo.patches(&base, &tip, &Paths::default(), "-U3", &exclusions).unwrap();
+    let read = Vec::from_iter(files.iter().map(|file| (file.path().as_str(), file.skipped)));
+    assert_eq!(read, [("docs", Some(Omission::Excluded)), ("docs/conf.py", None)]);
 }
