@@ -19,7 +19,7 @@ pub fn is_opened(path: &RepoPath, reads: &[String]) -> bool {
 /// Where the command names the file: by its path, or as after a `cd` by a tail of it.
 fn position_of(path: &RepoPath, command: &str) -> Option<usize> {
     let is_part = |c: char| c.is_alphanumeric() || "/._-".contains(c);
-    let name = path.file_name();
+    let name = path.written_name();
     for (start, _) in command.match_indices(name) {
         let end = start + name.len();
         let word_start = command[..start].trim_end_matches(is_part).len();

@@ -68,7 +68,14 @@ impl RepoPath {
         self.0.rsplit_once('/').map_or("", |(directory, _)| directory)
     }
 
+    /// The last part, without the quotes of the quoted form. Its escapes stay.
     pub fn file_name(&self) -> &str {
+        let path = if is_quoted(&self.0) { &self.0[1..self.0.len() - 1] } else { &self.0 };
+        path.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// The last part as `as_str` spells it, for finding the path in a text.
+    pub fn written_name(&self) -> &str {
         self.0.rsplit('/').next().unwrap_or_default()
     }
 
@@ -204,5 +211,11 @@ mod tests {
         let path = RepoPath::from("é x");
         assert_eq!(path.in_diff_header("a/", true), r#""a/\303\251 x""#);
         assert_eq!(path.in_diff_header("a/", false), "a/é x");
+    }
+
+    #[test]
+    fn a_file_has_its_name_in_a_directory_that_is_not_utf_8() {
+        assert_eq!(RepoPath::from_bytes(b"caf\xe9/server.pem").file_name(), "server.pem");
+        assert_eq!(RepoPath::from_bytes(b".env.caf\xe9").file_name(), r".env.caf\351");
     }
 }

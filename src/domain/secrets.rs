@@ -103,5 +103,16 @@ mod tests {
             let text = masked(&text, &[secret]);
             prop_assert!(!text.contains(|c: char| c.is_ascii_uppercase()), "{}", text);
         }
+
+        #[test]
+        fn a_secret_is_known_by_its_name_in_any_directory(
+            directory in prop::collection::vec(prop::sample::select(b"a\"\\ \xc3\xa9\xff".as_slice()), 1..4),
+            (name, expected) in prop::sample::select(
+                &[(".env", true), ("a.pem", true), ("id_rsa", true), ("id_rsa.pub", false), ("a.py", false)][..],
+            ),
+        ) {
+            let path = RepoPath::from_bytes(&[&directory[..], b"/", name.as_bytes()].concat());
+            prop_assert_eq!(is_secret(&path), expected, "{}", path);
+        }
     }
 }

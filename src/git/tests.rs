@@ -7,7 +7,7 @@ use tempfile::TempDir;
 
 use super::Repo;
 use super::history::Commits;
-use crate::domain::change::{FileDiff, Oid, Paths};
+use crate::domain::change::{FileChange, FileDiff, Oid, Paths};
 use crate::domain::exclusions::Exclusions;
 use crate::domain::finding::Spot;
 use crate::domain::path::RepoPath;
@@ -169,4 +169,22 @@ fn a_file_stays_in_the_change_where_its_directory_replaces_an_excluded_file() {
     let files = repo.patches(&base, &tip, &Paths::default(), "-U3", &exclusions).unwrap();
     let read = Vec::from_iter(files.iter().map(|file| (file.path().as_str(), file.skipped)));
     assert_eq!(read, [("docs", Some(Omission::Excluded)), ("docs/conf.py", None)]);
+}
+
+#[test]
+fn an_attribute_holds_below_its_own_file_and_nowhere_else() {
+    let (_directory, repo) = empty_repo();
+    let directories = || prop::sample::select(ODD_NAMES);
+    proptest!(crate::seeded(16), |(marked in directories(), other in directories(), state in "[-!]?")| {
+        let below = |directory: &[u8], name: &str| {
+            RepoPath::from_bytes(&[directory, b"/", name.as_bytes()].concat())
+        };
+        let rule = format!("*.js {state}linguist-generated\n");
+        let [base] = commits(&repo, [&Files::from([(below(marked, ".gitattributes"), rule)])]);
+        let changes = [below(marked, "a.js"), below(marked, "a.py"), below(other, "a.js")]
+            .map(|path| FileChange { path, ..FileDiff::sample("a", "").change });
+        let found = repo.attributes(&base, changes.iter()).unwrap();
+        let generated = Vec::from_iter(found.iter().map(|attributes| attributes.generated));
+        prop_assert_eq!(generated, [state.is_empty(), false, state.is_empty() && other == marked]);
+    });
 }

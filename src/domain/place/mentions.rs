@@ -79,7 +79,7 @@ pub fn mentions<'a>(text: &str, files: &'a KnownFiles) -> Vec<Mention<'a>> {
 /// Each occurrence of the file's name, with as many of its directories as are written.
 fn occurrences<'a>(text: &str, path: &'a RepoPath, is_changed: bool) -> Vec<Mention<'a>> {
     let mut found = Vec::new();
-    for (name_start, name) in text.match_indices(path.file_name()) {
+    for (name_start, name) in text.match_indices(path.written_name()) {
         let end = name_start + name.len();
         if ends_name(name, &text[end..])
             && let Some((start, fit)) = fit(&text[..end], path.as_str())

@@ -140,7 +140,7 @@ fn main_mention<'m, 'a>(text: &str, found: &'m [Mention<'a>]) -> Option<&'m Ment
 /// Whether the two are the label and the target of one link: `[a.rs](src/a.rs)`.
 fn is_label_of(label: &Mention<'_>, target: &Mention<'_>, text: &str) -> bool {
     text[label.span.end..target.span.start].contains("](")
-        && label.path.file_name() == target.path.file_name()
+        && label.path.written_name() == target.path.written_name()
 }
 
 fn looks_like_path(word: &str) -> bool {
@@ -154,14 +154,14 @@ fn lines_of(mention: &Mention<'_>, text: &str, found: &[Mention<'_>]) -> Option<
         return direct;
     }
     // A link's label may hold the line: `[a.rs:12](src/a.rs)`.
-    let name = mention.path.file_name();
+    let name = mention.path.written_name();
     if let Some((_, after_label)) = before.rsplit_once(name)
         && let Some(lines) = lines::right_after(after_label)
     {
         return Some(lines);
     }
     // Lines beside the name of another file are that file's.
-    let mut others = found.iter().filter(|other| other.path.file_name() != name);
+    let mut others = found.iter().filter(|other| other.path.written_name() != name);
     let follows_another = others.clone().any(|other| other.span.start < mention.span.start);
     let start = if follows_another { mention.span.start } else { 0 };
     let next_file = others.find(|other| other.span.start > mention.span.start);
