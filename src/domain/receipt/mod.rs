@@ -118,7 +118,7 @@ impl ReviewReceipt {
         }
     }
 
-    /// Its paths and ids are handed to git, so each must be one that git could have given.
+    /// Its paths, modes and ids are handed to git, so each must be one that git could have given.
     fn is_sound(&self) -> bool {
         let is_id = |id: &Oid| Oid::parse(id.as_str()).is_some();
         let is_path = |path: &RepoPath| {
@@ -131,7 +131,11 @@ impl ReviewReceipt {
             && self.passes.iter().filter_map(|pass| pass.review).all(|at| at < self.reviews.len())
             && self.changes().chain(origins).all(|change| {
                 change.paths().into_iter().all(is_path)
-                    && change.old.iter().chain(&change.new).all(|version| is_id(&version.id))
+                    && change
+                        .old
+                        .iter()
+                        .chain(&change.new)
+                        .all(|version| is_id(&version.id) && is_mode(&version.mode))
             })
     }
 
@@ -169,6 +173,10 @@ impl ReviewReceipt {
             }
         })
     }
+}
+
+fn is_mode(mode: &str) -> bool {
+    mode.len() == 6 && mode.bytes().all(|digit| matches!(digit, b'0'..=b'7'))
 }
 
 impl ReceiptReview {
@@ -244,6 +252,7 @@ mod tests {
             ("/passes/0/path", json!("/etc/passwd")),
             ("/passes/0/path", json!("a\u{0}b")),
             ("/passes/0/new/id", json!("HEAD")),
+            ("/passes/0/new/mode", json!("100644 blob")),
             ("/passes/0/review", json!(99)),
             ("/passes/0/covered", json!("unread")),
         ] {
@@ -282,6 +291,20 @@ mod tests {
                 let mut names = bytes.split(|byte| *byte == b'/');
                 prop_assert!(names.all(|name| !matches!(name, b"" | b"." | b"..") && !name.contains(&0)));
             }
+        }
+
+        #[test]
+        fn a_mode_or_an_id_is_never_more_than_its_digits(
+            version in "/files/0/old|/passes/0/new|/passes/0/carried_from/new",
+            field in "100644/mode|a{40}/id",
+            more in "[ \t\nx-]{1,3}",
+        ) {
+            let (digits, key) = field.split_once('/').unwrap();
+            let place = format!("{version}/{key}");
+            let (longer, wrong) = (digits.to_owned() + &more, digits[more.len()..].to_owned() + &more);
+            prop_assert!(edited(&place, json!(digits)).is_ok());
+            prop_assert!(edited(&place, json!(longer)).is_err());
+            prop_assert!(edited(&place, json!(wrong)).is_err());
         }
     }
 }
