@@ -1,5 +1,7 @@
 //! The `## Review Criteria` section of a SKILL.md.
 
+use std::ops::Range;
+
 use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -12,11 +14,8 @@ pub struct Criterion {
 /// Everything under each such heading, up to the next heading of its level or above. A skill that
 /// `is_named` also gives those under `## <Context> Review Criteria`.
 pub fn criteria_section(markdown: &str, is_named: bool) -> Option<String> {
-    let headings = Parser::new_ext(markdown, Options::ENABLE_YAML_STYLE_METADATA_BLOCKS).into_offset_iter().filter_map(|(event, span)| {
-        let is_quoted = !markdown[..span.start].rsplit('\n').next().unwrap_or_default().trim().is_empty();
-        matches!(event, Event::Start(Tag::Heading { level, .. }) if level <= HeadingLevel::H2 && !is_quoted).then_some(span)
-    });
-    let headings: Vec<_> = headings.collect();
+    let markdown = after_front_matter(markdown);
+    let headings = top_headings(markdown);
     let mut sections = Vec::new();
     for (position, heading) in headings.iter().enumerate() {
         let words: Vec<&str> =
@@ -31,8 +30,34 @@ pub fn criteria_section(markdown: &str, is_named: bool) -> Option<String> {
     (!sections.is_empty()).then(|| sections.join("\n"))
 }
 
+/// The parser would take any two `---` lines for front matter, so it is asked only about the start.
+fn after_front_matter(markdown: &str) -> &str {
+    let parser = Parser::new_ext(markdown, Options::ENABLE_YAML_STYLE_METADATA_BLOCKS);
+    match parser.into_offset_iter().next() {
+        Some((Event::Start(Tag::MetadataBlock(_)), span)) => &markdown[span.end..],
+        _ => markdown,
+    }
+}
+
+/// Where the headings of the first two levels are, but for those in a quote or a list.
+fn top_headings(markdown: &str) -> Vec<Range<usize>> {
+    let mut headings = Vec::new();
+    for (event, span) in Parser::new(markdown).into_offset_iter() {
+        if let Event::Start(Tag::Heading { level: HeadingLevel::H1 | HeadingLevel::H2, .. }) = event
+        {
+            let start_of_line = markdown[..span.start].rsplit('\n').next().unwrap_or_default();
+            if start_of_line.trim().is_empty() {
+                headings.push(span);
+            }
+        }
+    }
+    headings
+}
+
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -42,5 +67,38 @@ mod tests {
         assert_eq!(criteria_section(skill, false).unwrap(), "yes\n### Detail\n```\n## fenced\n```");
         assert!(criteria_section(skill, true).unwrap().starts_with("no\n```"));
         assert_eq!(criteria_section("## Review Criteria\n\n# Other\nno", true), None);
+    }
+
+    #[test]
+    fn rules_between_sections_are_no_front_matter() {
+        let skill = "# Skill\n\n---\n## Review Criteria\nyes\n\n---\n## Other\nno\n";
+        assert_eq!(criteria_section(skill, false).unwrap(), "yes\n\n---");
+    }
+
+    /// Markdown with no heading that starts or ends a section.
+    const BLOCKS: &[&str] = &[
+        "words\n\n",
+        "### Review Criteria\n",
+        "```\n## Review Criteria\n```\n",
+        "> ## Review Criteria\n\n",
+        "- item\n\n",
+        "---\n",
+    ];
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn the_section_is_found_whole_whatever_stands_around_it(
+            front_matter in "(---\nname: x\n## Review Criteria\nabout: y\n---\n)?",
+            before in prop::collection::vec(prop::sample::select(BLOCKS), 0..4),
+            body in prop::collection::vec(prop::sample::select(BLOCKS), 0..4),
+            heading in "## (Review Criteria|review  criteria ##)",
+            next in "(##? Other\nno\n)?",
+        ) {
+            let (before, body) = (before.concat(), format!("first\n\n{}", body.concat()));
+            let skill = format!("{front_matter}# Title\n\n{before}{heading}\n{body}{next}");
+            prop_assert_eq!(criteria_section(&skill, true), Some(body.trim().to_owned()), "{}", skill);
+        }
     }
 }
