@@ -11,6 +11,8 @@ pub struct GateCall<'a> {
     before: Vec<&'a str>,
     /// The words after `gate`, up to a comment.
     after: Vec<&'a str>,
+    /// What follows the call after a `;`, on its own line.
+    pub next_command: Option<String>,
 }
 
 impl<'a> GateCall<'a> {
@@ -31,6 +33,7 @@ impl<'a> GateCall<'a> {
             program: words[position],
             before: words[..position].to_vec(),
             after: words[position + 2..].to_vec(),
+            next_command: after_semicolon(&words[position..]),
         };
         let has = |flag| call.after.iter().any(|word| word.starts_with(flag));
         let is_for_event = has("--pre-push") == (event == HookEvent::PrePush) && !has("--base");
@@ -53,6 +56,11 @@ impl<'a> GateCall<'a> {
         exits || matches!(self.before.first(), Some(&"exec" | &"if"))
     }
 
+    /// Whether an `&&` follows, before which `set -e` does not apply.
+    pub fn is_condition(&self) -> bool {
+        self.after.contains(&"&&")
+    }
+
     /// Whether git's lines come from a pipe or a file of the script's own.
     pub fn has_own_input(&self) -> bool {
         self.before.contains(&"|") || self.after.iter().any(|word| word.starts_with('<'))
@@ -69,6 +77,15 @@ impl<'a> GateCall<'a> {
             None if is_masked && !self.handles_failure() => Mention::Flawed(DROPS_FAILURE),
             None => Mention::Runs(is_literal.then(|| self.program.to_owned())),
         }
+    }
+}
+
+/// The words after the first `;`, unless they go on with the block that the call is in.
+fn after_semicolon(words: &[&str]) -> Option<String> {
+    let rest = &words[words.iter().position(|word| word.ends_with(';'))? + 1..];
+    match rest.first()?.trim_end_matches(';') {
+        "then" | "elif" | "else" | "fi" | "do" | "done" | "esac" | "}" => None,
+        _ => Some(rest.join(" ")),
     }
 }
 

@@ -1,6 +1,7 @@
 //! Whether a shell script runs the gate. This reads lines, and follows no condition or function.
 
 use super::call::{DROPS_FAILURE, GateCall};
+use super::words::commands;
 use super::{HookEvent, Mention};
 
 const UNREACHABLE: &str = "an `exit` or `exec` ends the script before it";
@@ -10,25 +11,39 @@ const INPUT_TAKEN: &str = "an earlier command has used up git's lines on stdin";
 pub fn read(script: &str, event: HookEvent, stops_on_error: bool) -> Option<Mention> {
     let lines: Vec<&str> = script.lines().map(str::trim).collect();
     let end = ending_line(script);
-    Mention::best(lines.iter().enumerate().filter_map(|(index, line)| {
-        let call = GateCall::find(line, event)?;
+    let mut mentions = Vec::new();
+    for (index, line) in lines.iter().enumerate() {
+        let Some(call) = GateCall::find(line, event) else { continue };
         let (earlier, later) = (&lines[..index], &lines[index + 1..]);
-        let next = later.iter().find(|line| is_code(line) && **line != "fi");
-        let keeps_failure = call.handles_failure()
-            || stops_on_error
-            || earlier.iter().any(|line| sets_errexit(line))
-            || next.is_none_or(|line| *line == "exit" || line.contains("$?"));
-        let lacks_input = event == HookEvent::PrePush
-            && !call.has_own_input()
-            && earlier.iter().any(|line| reads_input(line));
-        Some(call.mention(if end.is_some_and(|end| end <= index) {
+        let has_errexit =
+            earlier.iter().rev().find_map(|line| errexit_setting(line)).unwrap_or(stops_on_error);
+        let flaw = if end.is_some_and(|end| end <= index) {
             Some(UNREACHABLE)
-        } else if lacks_input {
+        } else if event == HookEvent::PrePush
+            && !call.has_own_input()
+            && earlier.iter().any(|line| reads_input(line))
+        {
             Some(INPUT_TAKEN)
+        } else if !keeps_failure(&call, later, has_errexit) {
+            Some(DROPS_FAILURE)
         } else {
-            (!keeps_failure).then_some(DROPS_FAILURE)
-        }))
-    }))
+            None
+        };
+        mentions.push(call.mention(flaw));
+    }
+    Mention::best(mentions)
+}
+
+/// Whether the script fails if the call does, given the `later` lines.
+fn keeps_failure(call: &GateCall<'_>, later: &[&str], has_errexit: bool) -> bool {
+    if call.handles_failure() || has_errexit && !call.is_condition() {
+        return true;
+    }
+    let next_line = later.iter().copied().find(|line| is_code(line) && *line != "fi");
+    match call.next_command.as_deref().or(next_line) {
+        Some(next) => next == "exit" || next.contains("$?"),
+        None => true,
+    }
 }
 
 /// The number of the first line that always ends the script, counted from 1.
@@ -42,24 +57,48 @@ pub fn ending_line(script: &str) -> Option<usize> {
             ["exec", word, ..] if depth == 0 && !word.contains(['<', '>']) => {
                 return Some(index + 1);
             }
-            ["if" | "case" | "for" | "while" | "until", ..] | [.., "{"] => depth += 1,
             _ => {}
         }
-        let closes = |word: Option<&&str>| matches!(word, Some(&"fi" | &"esac" | &"done" | &"}"));
-        if closes(words.first()) || closes(words.last()) {
-            depth = depth.saturating_sub(1);
+        for command in commands(line) {
+            depth = depth.saturating_add_signed(blocks_opened(&command));
         }
     }
     None
+}
+
+/// How many blocks a command opens, less those that it closes. Only its first words are keywords.
+fn blocks_opened(command: &[String]) -> isize {
+    let mut opened = 0;
+    for word in command {
+        match word.as_str() {
+            "if" | "while" | "until" | "{" => opened += 1,
+            "then" | "elif" | "else" | "do" | "!" => {}
+            "for" | "case" => return opened + 1,
+            "function" if command.iter().any(|word| word == "{") => return opened + 1,
+            "fi" | "esac" | "done" | "}" => return opened - 1,
+            _ => break,
+        }
+    }
+    opened
 }
 
 fn is_code(line: &str) -> bool {
     !line.is_empty() && !line.starts_with('#')
 }
 
-fn sets_errexit(line: &str) -> bool {
-    let is_errexit = |word: &str| word == "errexit" || word.starts_with('-') && word.contains('e');
-    (line.starts_with("set ") || line.starts_with("#!")) && line.split_whitespace().any(is_errexit)
+/// Whether the line switches `-e` on or off, if it does either.
+fn errexit_setting(line: &str) -> Option<bool> {
+    if !line.starts_with("set ") && !line.starts_with("#!") {
+        return None;
+    }
+    let words = Vec::from_iter(line.split_whitespace());
+    for pair in words.windows(2).rev() {
+        let flag = if pair[1] == "errexit" { pair[0] } else { pair[1] };
+        if flag.starts_with(['-', '+']) && pair[1].contains('e') {
+            return Some(flag.starts_with('-'));
+        }
+    }
+    None
 }
 
 fn reads_input(line: &str) -> bool {
@@ -69,6 +108,8 @@ fn reads_input(line: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     fn runs() -> Option<Mention> {
@@ -92,6 +133,12 @@ mod tests {
             ("rubber-duck gate | tee log", flawed(DROPS_FAILURE)),
             ("exit 0\r\nrubber-duck gate", flawed(UNREACHABLE)),
             ("if x; then y; fi\nexec lint\nrubber-duck gate", flawed(UNREACHABLE)),
+            ("if x; then y; fi # z\nexit 0\nrubber-duck gate", flawed(UNREACHABLE)),
+            ("if x; then\necho done\nexit 0\nfi\nrubber-duck gate", runs()),
+            ("function quit { # z\nexit 0\n}\n{ rubber-duck gate; }", runs()),
+            ("rubber-duck gate; lint", flawed(DROPS_FAILURE)),
+            ("set -e\nrubber-duck gate && echo ok\nlint", flawed(DROPS_FAILURE)),
+            ("#!/bin/sh -e\nset +e\nrubber-duck gate\nlint", flawed(DROPS_FAILURE)),
             ("  #rubber-duck gate", Some(Mention::CommentedOut)),
             ("echo run rubber-duck gate", None),
             ("lint # then rubber-duck gate", None),
@@ -112,5 +159,69 @@ mod tests {
         );
         assert_eq!(read("refs=$(cat)\necho \"$refs\" | rubber-duck gate --pre-push"), runs());
         assert_eq!(read("rubber-duck gate"), None);
+    }
+
+    /// Pieces of a script after which it goes on.
+    const PASSING: &[&str] = &[
+        "true",
+        "# exit 0",
+        "exec 1>&2",
+        "if false; then exit 0; fi # never",
+        "if false; then\n  echo done\n  exit 0\nfi",
+        "quit() { # not called\n  exit 0\n}",
+        "true || {\n  exit 0\n}",
+        "case a in\n  b)\n    exit 0\n    ;;\nesac",
+        "for a in b; do if false; then\n  true\nfi\ncontinue\nexit 0\ndone",
+    ];
+    const SETTING: &[&str] = &["set -e", "set +e", "set -o errexit", "set +o errexit", "set -u"];
+    const ENDING: &[&str] = &["exit 0", "exec true", "exit 0 # early"];
+    const CALLS: &[&str] = &[
+        "rubber-duck gate",
+        "exec rubber-duck gate",
+        "rubber-duck gate || exit",
+        "rubber-duck gate || exit 0",
+        "rubber-duck gate || true",
+        "rubber-duck gate | cat",
+        "rubber-duck gate && true",
+        "rubber-duck gate; true",
+        "rubber-duck gate >&2 ; exit $?",
+        "if ! rubber-duck gate; then exit 1; fi",
+        "# rubber-duck gate",
+        "echo rubber-duck gate",
+    ];
+
+    /// Whether a real shell ends the script with the code of a gate that refuses.
+    fn fails_with_the_gate(script: &str, stops_on_error: bool) -> bool {
+        let refusing = script.replace("rubber-duck gate", "sh -c 'exit 1'");
+        let flags = if stops_on_error { "-ec" } else { "-c" };
+        let output = std::process::Command::new("sh").args([flags, &refusing]).output().unwrap();
+        output.status.code() == Some(1)
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(128))]
+
+        #[test]
+        fn a_script_that_is_said_to_run_the_gate_fails_with_it(
+            before in prop::collection::vec(prop::sample::select([PASSING, SETTING, ENDING].concat()), 0..4),
+            call in prop::sample::select(CALLS),
+            after in prop::collection::vec(prop::sample::select([PASSING, ENDING].concat()), 0..2),
+            stops_on_error: bool,
+        ) {
+            let script = [before, vec![call], after].concat().join("\n");
+            if read(&script, HookEvent::PreCommit, stops_on_error) == runs() {
+                prop_assert!(fails_with_the_gate(&script, stops_on_error), "{}", script);
+            }
+        }
+
+        #[test]
+        fn the_advised_line_runs_unless_the_script_has_ended(
+            blocks in prop::collection::vec(prop::sample::select([PASSING, SETTING, ENDING].concat()), 0..5),
+        ) {
+            let script = format!("{}\nrubber-duck gate || exit\ntrue", blocks.join("\n"));
+            let has_ended = blocks.iter().any(|block| ENDING.contains(block));
+            let expected = if has_ended { Some(Mention::Flawed(UNREACHABLE)) } else { runs() };
+            prop_assert_eq!(read(&script, HookEvent::PreCommit, false), expected, "{}", script);
+        }
     }
 }
