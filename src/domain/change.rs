@@ -118,9 +118,10 @@ impl FileChange {
         }
     }
 
-    pub fn header(&self, prefixes: (&str, &str), quote_non_ascii: bool) -> String {
-        let old = self.old_path().in_diff_header(prefixes.0, quote_non_ascii);
-        format!("diff --git {old} {}", self.path.in_diff_header(prefixes.1, quote_non_ascii))
+    /// The first line of its patch, with `core.quotePath` on or off.
+    pub fn header(&self, quote_non_ascii: bool) -> String {
+        let old = self.old_path().in_diff_header("a/", quote_non_ascii);
+        format!("diff --git {old} {}", self.path.in_diff_header("b/", quote_non_ascii))
     }
 
     pub fn kind(&self) -> &'static str {
@@ -170,7 +171,7 @@ impl FileDiff {
             old: version(path),
             new: version(hunk),
         };
-        let patch = format!("{}\n@@ -1,9 +1,9 @@\n{hunk}\n", change.header(("a/", "b/"), true));
+        let patch = format!("{}\n@@ -1,9 +1,9 @@\n{hunk}\n", change.header(true));
         Self { change, patch: patch.into(), skipped: None }
     }
 }

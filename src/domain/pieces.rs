@@ -32,7 +32,7 @@ fn split_marker(line: &[u8]) -> (char, &[u8]) {
 
 /// The file's diff, line by line as it is offered.
 fn shown_lines(file: &FileDiff) -> Vec<String> {
-    let mut shown = vec![file.change.header(("a/", "b/"), false)];
+    let mut shown = vec![file.change.header(false)];
     if let Some(why) = &file.skipped {
         shown.push(format!("({} file, not shown: {why})", file.change.kind()));
         return shown;

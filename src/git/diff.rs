@@ -122,7 +122,7 @@ impl Repo {
             .bytes()?;
         let mut patches = split_patch(&patch);
         for change in changes {
-            let header = change.header(("a/", "b/"), true);
+            let header = change.header(true);
             let patch = patches
                 .remove(header.as_bytes())
                 .with_context(|| format!("git gave no patch for {}", change.path))?;
@@ -166,7 +166,7 @@ impl Repo {
         let git = self.diff_tree(&[], &options, base, tree, &Paths::default());
         let names = change.paths().map(RepoPath::to_os_string);
         let patch = git.env("GIT_LITERAL_PATHSPECS", "1").args(names).bytes()?;
-        let own = split_patch(&patch).remove(change.header(("a/", "b/"), true).as_bytes());
+        let own = split_patch(&patch).remove(change.header(true).as_bytes());
         Ok(own.unwrap_or(patch))
     }
 }
@@ -195,7 +195,7 @@ fn pathspecs_without(excluded: &[FileChange], kept: &[FileChange]) -> Vec<OsStri
 
 /// The file as git prints one whose patch it withholds.
 pub(super) fn withheld(change: FileChange) -> FileDiff {
-    let patch = format!("{}\nBinary files differ\n", change.header(("a/", "b/"), true));
+    let patch = format!("{}\nBinary files differ\n", change.header(true));
     FileDiff { change, patch: patch.into(), skipped: None }
 }
 

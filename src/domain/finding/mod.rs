@@ -240,7 +240,7 @@ impl Finding {
         }
     }
 
-    pub fn is_question(&self) -> bool {
+    fn is_question(&self) -> bool {
         let start = self.statement.claim.trim_start_matches(['*', '`', ' ']).get(..QUESTION.len());
         self.statement.severity == Severity::Blocking
             && start.is_some_and(|start| start.eq_ignore_ascii_case(QUESTION))

@@ -91,7 +91,7 @@ pub fn as_text(file: &FileDiff, remark: Option<String>) -> String {
 fn header_line(change: &FileChange, line: &[u8]) -> Option<String> {
     let line = escaped(line);
     let line = if line.starts_with("diff --git ") {
-        change.header(("a/", "b/"), false)
+        change.header(false)
     } else if line.starts_with("rename from ") {
         format!("rename from {}\nrename to {}", change.old_path(), change.path)
     } else if ["--- /dev/null", "+++ /dev/null"].contains(&&*line)
