@@ -191,7 +191,7 @@ pub fn summary(change: &FileChange, chain: &[FileRecord]) -> Option<FileRecord> 
     Some(FileRecord {
         change: change.clone(),
         reading: weakest.reading.clone(),
-        reviewer: last.reviewer.clone().filter(|_| has_one_reviewer),
+        reviewer: if has_one_reviewer { last.reviewer.clone() } else { None },
         carried_from: chain.iter().rev().find_map(|link| link.carried_from.clone()),
         is_derived: true,
         ..last.clone()

@@ -149,7 +149,10 @@ impl ReadRule {
             if reach.open.remove(&self.parts.len()) && !is_excepted() {
                 reach.depth = Some(depth);
             }
-            let Some(name) = names.next().filter(|_| !reach.open.is_empty()) else { break };
+            if reach.open.is_empty() {
+                break;
+            }
+            let Some(name) = names.next() else { break };
             reach.open =
                 reach.open.iter().flat_map(|position| self.step(*position, name)).collect();
         }

@@ -353,15 +353,16 @@ impl ShownCoverage {
 
     /// The first unread file, if another review could read none of them.
     pub fn first_unreadable(&self) -> Option<&RepoPath> {
-        self.too_large.first().filter(|_| self.is_read_out())
+        if self.has_only_unreadable_left() { self.too_large.first() } else { None }
     }
 
     /// The same, if it takes another reviewer.
     pub fn first_denied(&self) -> Option<&DeniedFile> {
-        self.denied.first().filter(|_| self.is_read_out())
+        if self.has_only_unreadable_left() { self.denied.first() } else { None }
     }
 
-    fn is_read_out(&self) -> bool {
+    /// Whether every unread file is too large or denied.
+    fn has_only_unreadable_left(&self) -> bool {
         self.too_large.len() + self.denied.len() == self.unread.len()
     }
 }
@@ -418,7 +419,7 @@ impl From<&Finding> for ShownFinding {
             repeated_as: finding.repeated_as.clone(),
             escalation: finding.escalation.clone(),
             same_place: Vec::new(),
-            checked_by: finding.checked_by.clone().filter(|_| finding.is_fixed),
+            checked_by: if finding.is_fixed { finding.checked_by.clone() } else { None },
             is_of_panel: finding.is_of_panel,
         }
     }

@@ -57,9 +57,11 @@ impl Repo {
 
     /// The name by which every worktree knows the HEAD of the one with this git directory.
     pub fn worktree_head(&self, git_dir: &Path) -> String {
-        match git_dir.file_name().filter(|_| git_dir != self.common_dir) {
-            Some(name) => format!("worktrees/{}/HEAD", name.to_string_lossy()),
-            None => "main-worktree/HEAD".to_owned(),
+        match git_dir.file_name() {
+            Some(name) if git_dir != self.common_dir => {
+                format!("worktrees/{}/HEAD", name.to_string_lossy())
+            }
+            _ => "main-worktree/HEAD".to_owned(),
         }
     }
 

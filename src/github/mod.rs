@@ -157,8 +157,9 @@ impl<'a> GitHub<'a> {
             }
         };
         let request = self.request(method, &path, body);
-        let response = self.transport.attempt(&request, attempts)?;
-        response.map_or(Ok(false), |response| expect(&request, response, accepted).map(|_| true))
+        let Some(response) = self.transport.attempt(&request, attempts)? else { return Ok(false) };
+        expect(&request, response, accepted)?;
+        Ok(true)
     }
 }
 

@@ -116,7 +116,9 @@ impl<'a> Transport<'a> {
     fn send(&self, request: &ApiRequest) -> Result<Result<Response, String>> {
         let mut command = process::command(&self.program);
         command.args(["api", "--include", "--method", request.method, &request.path]);
-        command.args(request.body.iter().flat_map(|_| ["--input", "-"]));
+        if request.body.is_some() {
+            command.args(["--input", "-"]);
+        }
         command.envs(self.host.iter().map(|host| ("GH_HOST", host)));
         command.envs([("GH_NO_UPDATE_NOTIFIER", "1"), ("GH_PROMPT_DISABLED", "1")]);
         // These put colour into piped JSON, or a trace in place of the error.

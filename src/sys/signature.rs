@@ -50,9 +50,12 @@ pub fn signed_by(namespace: &str, message: &[u8], signature: &[u8]) -> Result<Op
     let mut command = process::command(SSH_KEYGEN);
     command.args(["-Y", "check-novalidate", "-n", namespace, "-s"]).arg(file.path());
     let output = run(&mut command, message)?;
+    if !output.status.success() {
+        return Ok(None);
+    }
     let words = output.stdout_text();
     let fingerprint = words.split_whitespace().next_back().filter(|word| is_fingerprint(word));
-    Ok(fingerprint.filter(|_| output.status.success()).map(str::to_owned))
+    Ok(fingerprint.map(str::to_owned))
 }
 
 /// The fingerprint of each public key, if it is one.
@@ -79,8 +82,10 @@ fn is_fingerprint(word: &str) -> bool {
 
 fn run(command: &mut std::process::Command, input: &[u8]) -> Result<Output> {
     let is_openssh = Path::new(command.get_program()).file_name() == Some(OsStr::new(SSH_KEYGEN));
-    process::run(command, input, DEADLINE).map_err(|failure| match is_openssh {
-        true => failure.with_hint("receipts need ssh-keygen, from OpenSSH 8.2 or later"),
-        false => failure.with_hint("check git's setting gpg.ssh.program"),
-    })
+    let hint = if is_openssh {
+        "receipts need ssh-keygen, from OpenSSH 8.2 or later"
+    } else {
+        "check git's setting gpg.ssh.program"
+    };
+    process::run(command, input, DEADLINE).map_err(|failure| failure.with_hint(hint))
 }

@@ -227,7 +227,10 @@ impl Finding {
 
     /// Why it was rejected or deferred.
     pub fn reason(&self) -> Option<String> {
-        match self.settlement.as_ref().filter(|_| !self.is_fixed)? {
+        if self.is_fixed {
+            return None;
+        }
+        match self.settlement.as_ref()? {
             Settlement::Rejected(why) | Settlement::Deferred(why) => Some(why.clone()),
             Settlement::FollowUp(task) => Some(format!("on the follow-up {task}")),
         }

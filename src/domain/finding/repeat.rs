@@ -75,7 +75,7 @@ impl Finding {
     /// `None` if its file is the one of which it was last stated.
     fn moved_spot<'c>(&self, content: &'c Content) -> Option<&'c Spot> {
         let now = content.present.files.get(self.path()?).map(|version| &version.id);
-        content.spots.get(&self.number).filter(|_| now != self.stated_in.as_ref())
+        if now == self.stated_in.as_ref() { None } else { content.spots.get(&self.number) }
     }
 
     pub fn is_about_edited_code(&self, content: &Content) -> bool {

@@ -109,18 +109,18 @@ impl Tracer<'_> {
             }
         }
         let Some(mut trace) = self.origin(finding, is_fixed)? else { return Ok(None) };
+        if is_fixed {
+            trace.standing = TraceStanding::Fixed;
+            return Ok(Some(trace));
+        }
         if let [file] = &trace.seen.files[..]
             && finding.path() == Some(&file.path)
             && !self.present.is_changed(&file.path)
-            && !is_fixed
         {
             trace.is_untouched =
                 self.likeness(file, &file.path, finding.statement.line)? == Likeness::All;
         }
-        if is_fixed {
-            trace.standing = TraceStanding::Fixed;
-        }
-        for fix in undecided.into_iter().filter(|_| !is_fixed) {
+        for fix in undecided {
             if self.grew_from_fix(fix)? {
                 trace.standing = TraceStanding::FixedByGrowth(Box::new(fix.clone()));
                 break;
@@ -151,7 +151,8 @@ impl Tracer<'_> {
         }
         for seen in finding.sightings.iter().rev() {
             for file in seen.files.iter().take(MOST_FOLLOWED) {
-                let line = finding.statement.line.filter(|_| finding.path() == Some(&file.path));
+                let is_own_file = finding.path() == Some(&file.path);
+                let line = if is_own_file { finding.statement.line } else { None };
                 let likeness = self.likeness(file, &file.path, line)?;
                 // Once it has been fixed, code that is gone is not looked for.
                 let is_worth_asking = present.has(&file.outcome())

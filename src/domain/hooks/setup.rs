@@ -57,7 +57,10 @@ impl HookSetup {
             return Err(refuse(own::not_ours(hook.path.display()), hint));
         }
         if let Some(wire) = self.best_wire() {
-            return wire.fault.clone().map_or(Ok(Placement::AlreadyThere(wire)), Err);
+            return match wire.fault {
+                Some(fault) => Err(fault),
+                None => Ok(Placement::AlreadyThere(wire)),
+            };
         }
         match (self.manager_in_charge(), &self.hook, &self.hooks_path.directory) {
             (_, _, None) if self.config_hooks.is_empty() => Err(self.switched_off()),
@@ -136,7 +139,10 @@ impl HookSetup {
 
     /// The refusal to remove a hook that neither we nor a manager wrote.
     pub fn foreign_hook(&self) -> Option<Failure> {
-        let hook = self.hook.as_ref().filter(|_| self.manager_in_charge().is_none())?;
+        if self.manager_in_charge().is_some() {
+            return None;
+        }
+        let hook = self.hook.as_ref()?;
         Some(refuse(
             own::not_ours(hook.path.display()),
             "remove it yourself if you no longer want it",

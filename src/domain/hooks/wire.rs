@@ -33,7 +33,8 @@ impl HookSetup {
         wires.extend(managed.files.iter().filter_map(|file| self.managed_wire(managed, file)));
         // pre-commit goes on running the hook that it renamed.
         if managed.manager == HookManager::PreCommit
-            && let Some(hook) = self.hook.as_ref().filter(|_| managed.is_generated)
+            && managed.is_generated
+            && let Some(hook) = &self.hook
         {
             let legacy = hook.path.with_extension("legacy");
             let renamed = self.set_aside.iter().find(|ours| ours.path == legacy);
@@ -100,7 +101,8 @@ impl HookSetup {
             let switch = manager.switch();
             refuse(format!("{switch} switches it off in this shell"), format!("unset {switch}"))
         });
-        let off_here = self.hook.as_ref().and_then(|_| self.off_in_shell()).or(switched_off);
+        let off_in_shell = if self.hook.is_some() { self.off_in_shell() } else { None };
+        let off_here = off_in_shell.or(switched_off);
         Some(Wire { fault: wire.fault.or(hook_fault), off_here, ..wire })
     }
 

@@ -57,7 +57,8 @@ impl Lexer<'_> {
         let mut operator = String::from(first);
         operator.extend(std::iter::from_fn(|| self.rest.next_if(|next| "<>&-".contains(*next))));
         while self.rest.next_if_eq(&' ').is_some() {}
-        self.word(closing, depth).filter(|_| matches!(operator.as_str(), "<<" | "<<-"))
+        let target = self.word(closing, depth);
+        if operator == "<<" || operator == "<<-" { target } else { None }
     }
 
     fn skip_document(&mut self, end: &str) {

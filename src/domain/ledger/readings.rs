@@ -157,7 +157,7 @@ impl Ledger {
                 }
                 _ => FileRecord {
                     reviewer: Some(call.review.reviewer.clone()),
-                    parts: parts.filter(|_| reading == Reading::Unread),
+                    parts: if reading == Reading::Unread { parts } else { None },
                     rests_on_manifest: matches!(reading, Reading::Skipped(_))
                         && call.locks_beside_manifests.contains(change),
                     ..FileRecord::new(change, &call.section, reading, now)

@@ -75,10 +75,9 @@ pub fn relevance(receipts: &[&ReviewReceipt], changes: &[FileChange]) -> Vec<boo
 
 /// What a change does at one of its paths.
 fn step_at<'a>(path: &RepoPath, change: &'a FileChange) -> Step<'a> {
-    [
-        change.old.as_ref().filter(|_| change.old_path() == path),
-        change.new.as_ref().filter(|_| change.path == *path),
-    ]
+    let old = if change.old_path() == path { change.old.as_ref() } else { None };
+    let new = if change.path == *path { change.new.as_ref() } else { None };
+    [old, new]
 }
 
 fn reachable<'a>(

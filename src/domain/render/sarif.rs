@@ -47,10 +47,11 @@ pub fn log(report: &Report) -> Value {
 /// Code scanning refuses a result with no place, so one that names no file is put at `fallback`.
 fn result(finding: &ShownFinding, fallback: Option<&RepoPath>) -> Value {
     let said = &finding.statement;
-    let (place, prefix) = match said.path.as_ref().filter(|_| said.grounding != Grounding::NotFound)
-    {
-        Some(path) => (location(path, said.line), String::new()),
-        None => {
+    let (place, prefix) = match &said.path {
+        Some(path) if said.grounding != Grounding::NotFound => {
+            (location(path, said.line), String::new())
+        }
+        _ => {
             let path = fallback.or(said.path.as_ref()).cloned().unwrap_or_else(|| ".".into());
             (location(&path, None), format!("{}: ", wording::location(finding)))
         }

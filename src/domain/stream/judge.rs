@@ -301,7 +301,9 @@ impl Turn {
             return Err(Failure::new(FailureKind::Policy, reason)
                 .with_hint("use another reviewer, or ask the CLI's administrator"));
         }
-        if let Some(words) = self.sandbox_error.as_ref().filter(|_| self.reads == 0) {
+        if self.reads == 0
+            && let Some(words) = &self.sandbox_error
+        {
             let reason = format!("it passed our probe, and then started no command ({words})");
             let failure = Failure::new(FailureKind::Sandbox, reason).with_hint(BUBBLEWRAP_FIX);
             return Err(failure.with_scope(Scope::Reviewer));
