@@ -157,28 +157,20 @@ impl Settings {
             }
             None => Ok(String::new()),
         };
-        match text.and_then(|text| repository_table(&text)) {
-            // Otherwise the change that mends the file could never be reviewed.
-            Err(_)
-                if committed.is_some()
-                    && repo.file_at(tree, &SETTINGS_FILE.into())? != committed =>
-            {
-                let note = format!(
-                    "the base's {SETTINGS_FILE} is invalid and this change replaces it, so neither applies"
-                );
-                Ok(Self { note: Some(note), ..Self::of_user()? })
-            }
-            repository => {
-                let mut repository = repository?;
-                let mut ignored = COMMITTED_KEYS.to_vec();
-                ignored.retain(|key| committed.is_none() && repository.remove(*key).is_some());
-                let mut settings = Self::from_tables(user_table()?, repository)?;
-                settings.note = ignored.first().map(|key| {
-                    format!("`{key}` counts only once {SETTINGS_FILE} is committed in the base")
-                });
-                Ok(settings)
-            }
+        let repository = text.and_then(|text| repository_table(&text));
+        // Otherwise the change that mends the file could never be reviewed.
+        if repository.is_err()
+            && committed.is_some()
+            && repo.file_at(tree, &SETTINGS_FILE.into())? != committed
+        {
+            let note = format!(
+                "the base's {SETTINGS_FILE} is invalid and this change replaces it, so neither applies"
+            );
+            return Ok(Self { note: Some(note), ..Self::of_user()? });
         }
+        let mut repository = repository?;
+        let note = if committed.is_none() { remove_committed_keys(&mut repository) } else { None };
+        Ok(Self { note, ..Self::from_tables(user_table()?, repository)? })
     }
 
     pub fn exclusions(&self) -> Exclusions {
@@ -287,6 +279,13 @@ fn overlaid(mut lower: toml::Table, upper: toml::Table) -> toml::Table {
         }
     }
     lower
+}
+
+/// Takes out what counts only from a committed file, and gives a note if there was any.
+fn remove_committed_keys(table: &mut toml::Table) -> Option<String> {
+    let first = COMMITTED_KEYS.iter().find(|key| table.contains_key(**key))?;
+    table.retain(|key, _| !COMMITTED_KEYS.contains(&key));
+    Some(format!("`{first}` counts only once {SETTINGS_FILE} is committed in the base"))
 }
 
 fn is_language(name: &str) -> bool {

@@ -45,13 +45,14 @@ impl<'a> Links<'a> {
     /// possible. `change` is no rename.
     pub fn chain(&self, change: &FileChange, ends: &Ends) -> Option<Vec<&'a FileRecord>> {
         let span = [change.old.as_ref(), change.new.as_ref()];
-        let tests: [fn(&Reading) -> bool; 3] =
-            [|reading| *reading == Reading::Read, |reading| !reading.is_waived(), |_| true];
-        let chain = tests.into_iter().find_map(|allows| {
-            Search { links: self, ends, allows, renames: Vec::new() }.chain(&change.path, span)
-        });
-        // A file with conflicts has neither version.
-        chain.filter(|chain| !chain.is_empty())
+        for allows in [Allows::OnlyRead, Allows::NoWaiver, Allows::Anything] {
+            let mut search = Search { links: self, ends, allows, renames: Vec::new() };
+            if let Some(chain) = search.chain(&change.path, span) {
+                // A file with conflicts has neither version, and so an empty chain.
+                return if chain.is_empty() { None } else { Some(chain) };
+            }
+        }
+        None
     }
 
     /// What `change`, or the start of it, may be a rebase of: pairs of a reviewed change and the
@@ -114,10 +115,28 @@ fn earlier_versions<'a>(
     earlier
 }
 
+/// The passes that a chain may have in it.
+#[derive(Clone, Copy)]
+enum Allows {
+    OnlyRead,
+    NoWaiver,
+    Anything,
+}
+
+impl Allows {
+    fn includes(self, reading: &Reading) -> bool {
+        match self {
+            Self::OnlyRead => *reading == Reading::Read,
+            Self::NoWaiver => !reading.is_waived(),
+            Self::Anything => true,
+        }
+    }
+}
+
 struct Search<'s, 'a> {
     links: &'s Links<'a>,
     ends: &'s Ends,
-    allows: fn(&Reading) -> bool,
+    allows: Allows,
     /// The renames whose other half is being checked, which cannot vouch for themselves.
     renames: Vec<&'a FileRecord>,
 }
@@ -131,7 +150,7 @@ impl<'a> Search<'_, 'a> {
     ) -> Option<Vec<&'a FileRecord>> {
         let mut leaving: HashMap<_, Vec<_>> = HashMap::new();
         for link in self.links.0.get(path).into_iter().flatten() {
-            if (self.allows)(&link.record.reading) {
+            if self.allows.includes(&link.record.reading) {
                 leaving.entry(link.old).or_default().push(link);
             }
         }

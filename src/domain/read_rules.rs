@@ -142,11 +142,7 @@ impl ReadRule {
         let mut reach = Reach { depth: None, open: BTreeSet::from([0]) };
         let mut names = names(path);
         for depth in 0.. {
-            let is_excepted = || {
-                let place = PathBuf::from_iter(path.components().take(depth + 1));
-                self.exceptions.iter().any(|other| other.follow(&place).depth == Some(depth))
-            };
-            if reach.open.remove(&self.parts.len()) && !is_excepted() {
+            if reach.open.remove(&self.parts.len()) && !self.is_excepted(path, depth) {
                 reach.depth = Some(depth);
             }
             if reach.open.is_empty() {
@@ -157,6 +153,12 @@ impl ReadRule {
                 reach.open.iter().flat_map(|position| self.step(*position, name)).collect();
         }
         reach
+    }
+
+    /// Whether an exception matches the place on `path` at just this depth.
+    fn is_excepted(&self, path: &Path, depth: usize) -> bool {
+        let place = PathBuf::from_iter(path.components().take(depth + 1));
+        self.exceptions.iter().any(|other| other.follow(&place).depth == Some(depth))
     }
 
     /// The positions in `parts` to which one more name leads.

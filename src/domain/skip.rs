@@ -226,20 +226,23 @@ pub fn is_lfs_pointer(file: &FileDiff) -> bool {
     let mut lines = 0;
     for line in file.hunk_lines().filter(|line| !line.starts_with(b"@@")) {
         let text = String::from_utf8_lossy(line.get(1..).unwrap_or_default());
-        let is_pointer_line = match text.trim_end().split_once(' ') {
-            Some(("version", url)) => url == "https://git-lfs.github.com/spec/v1",
-            Some(("oid", id)) => id
-                .strip_prefix("sha256:")
-                .is_some_and(|hex| hex.bytes().all(|byte| byte.is_ascii_hexdigit())),
-            Some(("size", size)) => size.parse::<u64>().is_ok(),
-            _ => false,
-        };
-        if !is_pointer_line {
+        if !is_pointer_line(text.trim_end()) {
             return false;
         }
         lines += 1;
     }
     lines >= 3
+}
+
+fn is_pointer_line(line: &str) -> bool {
+    match line.split_once(' ') {
+        Some(("version", url)) => url == "https://git-lfs.github.com/spec/v1",
+        Some(("oid", id)) => id
+            .strip_prefix("sha256:")
+            .is_some_and(|hex| hex.bytes().all(|byte| byte.is_ascii_hexdigit())),
+        Some(("size", size)) => size.parse::<u64>().is_ok(),
+        _ => false,
+    }
 }
 
 fn is_minified(name: &str) -> bool {

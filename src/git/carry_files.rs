@@ -40,12 +40,17 @@ impl Repo {
             }
         }
         self.keep_equal_growth(&mut left)?;
-        let can_tell = left.is_empty() || version::can_merge()?;
-        if can_tell {
-            self.keep_equal_patch_ids(&mut left)?;
-            self.keep_exact_replays(&mut left)?;
+        if !left.is_empty() && !version::can_merge()? {
+            for comparison in left {
+                answers[comparison.number] = None;
+            }
+            return Ok(answers);
         }
-        left.iter().for_each(|comparison| answers[comparison.number] = can_tell.then_some(true));
+        self.keep_equal_patch_ids(&mut left)?;
+        self.keep_exact_replays(&mut left)?;
+        for comparison in left {
+            answers[comparison.number] = Some(true);
+        }
         Ok(answers)
     }
 

@@ -45,6 +45,12 @@ pub struct Trace {
     pub is_untouched: bool,
 }
 
+impl Trace {
+    fn open(seen: &Sighting, moved: Option<(RepoPath, RepoPath)>) -> Self {
+        Self { seen: seen.clone(), moved, standing: TraceStanding::Open, is_untouched: false }
+    }
+}
+
 #[derive(Clone)]
 pub(super) enum TraceStanding {
     Open,
@@ -132,22 +138,14 @@ impl Tracer<'_> {
     /// The sighting that this content has, or else the latest from which it grew.
     fn origin(&self, finding: &Finding, is_fixed: bool) -> Result<Option<Trace>> {
         let present = self.present;
-        let from = |seen: &Sighting, moved| {
-            Ok(Some(Trace {
-                seen: seen.clone(),
-                moved,
-                standing: TraceStanding::Open,
-                is_untouched: false,
-            }))
-        };
         let is_here =
             |file: &FileChange| present.holds(file) || new_name(&file.outcome(), present).is_some();
         if let Some(seen) = finding.sightings.iter().rfind(|seen| seen.files.iter().any(is_here)) {
-            return from(seen, None);
+            return Ok(Some(Trace::open(seen, None)));
         }
         let Some(last) = finding.sightings.last() else { return Ok(None) };
         if is_fixed {
-            return from(last, None);
+            return Ok(Some(Trace::open(last, None)));
         }
         for seen in finding.sightings.iter().rev() {
             for file in seen.files.iter().take(MOST_FOLLOWED) {
@@ -160,16 +158,19 @@ impl Tracer<'_> {
                 if likeness >= Likeness::Most
                     || is_worth_asking && self.grew_from(seen, file, likeness)?
                 {
-                    return from(seen, None);
+                    return Ok(Some(Trace::open(seen, None)));
                 }
                 if let Some(path) = self.moved_to(seen, file, line)? {
-                    return from(seen, Some((file.path.clone(), path.clone())));
+                    return Ok(Some(Trace::open(seen, Some((file.path.clone(), path.clone())))));
                 }
             }
         }
         let is_fixed_there =
             finding.fixes.iter().any(|fix| fix.content.home.worktree == last.home.worktree);
-        if !is_fixed_there && self.is_rest_of_change(last)? { from(last, None) } else { Ok(None) }
+        if !is_fixed_there && self.is_rest_of_change(last)? {
+            return Ok(Some(Trace::open(last, None)));
+        }
+        Ok(None)
     }
 
     /// Whether the present version of `file` comes from the one that was seen: through commits, or
@@ -260,16 +261,18 @@ impl Tracer<'_> {
                 file.new.as_ref(),
                 self.present.files.get(&file.path),
             ])?;
-            fates.push(
-                texts.map_or(FixFate::Unknown, |texts| {
-                    fix_fate(texts.each_ref().map(|text| &**text))
-                }),
-            );
+            fates.push(match texts {
+                Some([faulty, fixed, now]) => fix_fate([&faulty, &fixed, &now]),
+                None => FixFate::Unknown,
+            });
         }
-        let first = [FixFate::Undone, FixFate::Unknown, FixFate::Kept]
-            .into_iter()
-            .find(|fate| fates.contains(fate));
-        Ok(first.unwrap_or(FixFate::Unknown))
+        if fates.contains(&FixFate::Undone) {
+            Ok(FixFate::Undone)
+        } else if fates.is_empty() || fates.contains(&FixFate::Unknown) {
+            Ok(FixFate::Unknown)
+        } else {
+            Ok(FixFate::Kept)
+        }
     }
 
     fn grew_from_fix(&self, fix: &Fix) -> Result<bool> {
@@ -289,19 +292,20 @@ impl Tracer<'_> {
         if now == file.old.as_ref() {
             return Ok(Likeness::None);
         }
-        let texts = self.texts([file.old.as_ref(), file.new.as_ref(), now])?;
-        Ok(texts.map_or(Likeness::Unknown, |texts| {
-            likeness(texts.each_ref().map(|text| &**text), line)
-        }))
+        match self.texts([file.old.as_ref(), file.new.as_ref(), now])? {
+            Some([old, new, now]) => Ok(likeness([&old, &new, &now], line)),
+            None => Ok(Likeness::Unknown),
+        }
     }
 
-    /// No file has no lines.
+    /// The three texts, if all can be had. That of an absent file is empty.
     fn texts(&self, versions: [Option<&Version>; 3]) -> Result<Option<[Rc<[u8]>; 3]>> {
         let mut texts = Vec::new();
         for version in versions {
-            texts.extend(
-                version.map_or(Ok(Some(Rc::default())), |version| self.ancestry.text(version))?,
-            );
+            match version {
+                Some(version) => texts.extend(self.ancestry.text(version)?),
+                None => texts.push(Rc::default()),
+            }
         }
         Ok(texts.try_into().ok())
     }

@@ -50,22 +50,23 @@ impl Ledger {
     ) {
         let earlier: HashSet<FindingId> =
             self.findings.iter().map(|finding| finding.number).collect();
-        self.findings.append(&mut self.other_findings);
-        self.findings.retain_mut(|finding| {
+        let mut all = std::mem::take(&mut self.findings);
+        all.append(&mut self.other_findings);
+        for mut finding in all {
             finding.development = None;
             let is_own = is_same_work && earlier.contains(&finding.number);
-            let Some(trace) = traced.get(&finding.number) else {
-                return is_own && !finding.is_open();
-            };
-            finding.follow(trace, present);
-            true
-        });
-        let (shown, others) = std::mem::take(&mut self.findings).into_iter().partition(|finding| {
-            finding.is_open()
-                || is_same_work && earlier.contains(&finding.number)
-                || !finding.is_fixed && finding.paths().any(|path| present.is_changed(path))
-        });
-        (self.findings, self.other_findings) = (shown, others);
+            if let Some(trace) = traced.get(&finding.number) {
+                finding.follow(trace, present);
+            } else if !is_own || finding.is_open() {
+                continue;
+            }
+            let is_in_change = finding.paths().any(|path| present.is_changed(path));
+            if is_own || finding.is_open() || !finding.is_fixed && is_in_change {
+                self.findings.push(finding);
+            } else {
+                self.other_findings.push(finding);
+            }
+        }
         self.findings.sort_by_key(|finding| finding.number);
         assign_ids(self.findings.iter_mut().collect(), &self.branch.name);
     }

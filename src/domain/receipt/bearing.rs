@@ -98,12 +98,12 @@ fn reachable<'a>(
 
 /// A receipt's file, at a version on the way to the gated one.
 struct Stop<'a> {
-    /// Of the receipt.
+    /// The position of its receipt.
     index: usize,
     file: &'a FileChange,
-    /// Of its new version. The gated one is the furthest.
+    /// How far along the way its new version is. The gated one is the furthest.
     distance: usize,
-    /// Of its old version, unless that is the base's.
+    /// The same for its old version, unless that is the base's.
     start: Option<usize>,
 }
 
@@ -123,22 +123,9 @@ pub fn standing_findings<'a>(
     let carries = Carries::of(receipts.iter().map(|signed| &signed.receipt));
     let mut speaks_for: Vec<HashSet<&RepoPath>> = vec![HashSet::new(); receipts.len()];
     for change in changes {
-        let links = chains.get(change).into_iter().flatten().map(|link| &link.change);
-        let versions = links.chain([change]).map(|link| step_at(&change.path, link)[1]);
-        let way = Vec::from_iter(versions.map(|version| carries.forms(&change.path, version)));
-        let distance = |version: &Option<Version>| {
-            way.iter().rposition(|forms| forms.contains(&version.as_ref()))
-        };
-        let stops = Vec::from_iter(files.get(&change.path).into_iter().flatten().filter_map(
-            |&(index, file)| {
-                Some(Stop {
-                    index,
-                    file,
-                    distance: distance(&file.new)?,
-                    start: distance(&file.old),
-                })
-            },
-        ));
+        let Some(files) = files.get(&change.path) else { continue };
+        let chain = chains.get(change).map_or(&[][..], Vec::as_slice);
+        let stops = stops_on_the_way(change, chain, files, &carries);
         for stop in &stops {
             if !stops.iter().any(|other| replaces(receipts, other, stop)) {
                 speaks_for[stop.index].insert(&stop.file.path);
@@ -162,7 +149,30 @@ pub fn standing_findings<'a>(
     standing
 }
 
-/// A receipt that starts where another ends, or later, is of a stacked branch, and says nothing of the lower.
+/// Those of the receipts' `files` that end at a version which `chain` passes on its way to `change`.
+fn stops_on_the_way<'a>(
+    change: &'a FileChange,
+    chain: &'a [FileRecord],
+    files: &[(usize, &'a FileChange)],
+    carries: &Carries<'a>,
+) -> Vec<Stop<'a>> {
+    let mut way = Vec::new();
+    for link in chain.iter().map(|link| &link.change).chain([change]) {
+        let [_, version] = step_at(&change.path, link);
+        way.push(carries.forms(&change.path, version));
+    }
+    let mut stops = Vec::new();
+    for &(index, file) in files {
+        if let Some(distance) = way.iter().rposition(|forms| forms.contains(&file.new.as_ref())) {
+            let start = way.iter().rposition(|forms| forms.contains(&file.old.as_ref()));
+            stops.push(Stop { index, file, distance, start });
+        }
+    }
+    stops
+}
+
+/// Whether `later` is the same signer's newer word on what `earlier` covers. A receipt that starts
+/// where another ends, or later, is of a stacked branch, and says nothing of the lower.
 fn replaces(receipts: &[SignedReceipt], later: &Stop<'_>, earlier: &Stop<'_>) -> bool {
     let order = |stop: &Stop<'_>| (stop.distance, receipts[stop.index].receipt.created);
     receipts[later.index].key == receipts[earlier.index].key

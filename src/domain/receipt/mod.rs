@@ -120,23 +120,14 @@ impl ReviewReceipt {
 
     /// Its paths, modes and ids are handed to git, so each must be one that git could have given.
     fn is_sound(&self) -> bool {
-        let is_id = |id: &Oid| Oid::parse(id.as_str()).is_some();
-        let is_path = |path: &RepoPath| {
-            RepoPath::inside(&path.to_path_buf()).as_ref() == Some(path)
-                && !path.bytes().contains(&0)
-        };
-        let origins = self.passes.iter().filter_map(|pass| pass.carried_from.as_ref());
-        is_id(&self.base)
-            && is_id(&self.tree)
-            && self.passes.iter().filter_map(|pass| pass.review).all(|at| at < self.reviews.len())
-            && self.changes().chain(origins).all(|change| {
-                change.paths().into_iter().all(is_path)
-                    && change
-                        .old
-                        .iter()
-                        .chain(&change.new)
-                        .all(|version| is_id(&version.id) && is_mode(&version.mode))
-            })
+        for pass in &self.passes {
+            if pass.review.is_some_and(|index| index >= self.reviews.len())
+                || !pass.carried_from.as_ref().is_none_or(is_sound_change)
+            {
+                return false;
+            }
+        }
+        is_id(&self.base) && is_id(&self.tree) && self.changes().all(is_sound_change)
     }
 
     /// Those of its files and of its passes.
@@ -152,27 +143,34 @@ impl ReviewReceipt {
     pub fn records(&self, number: u32) -> impl Iterator<Item = FileRecord> {
         self.passes.iter().map(move |pass| {
             let why = pass.why.clone().unwrap_or_default();
+            let reading = match pass.covered {
+                Covered::Read => Reading::Read,
+                Covered::Skipped => Reading::Skipped(why),
+                Covered::Waived => Reading::Waived(why),
+            };
             FileRecord {
-                change: pass.change.clone(),
-                section: String::new(),
-                reading: match pass.covered {
-                    Covered::Read => Reading::Read,
-                    Covered::Skipped => Reading::Skipped(why),
-                    Covered::Waived => Reading::Waived(why),
-                },
                 review: number,
-                reviewer: None,
                 passed: true,
-                is_derived: false,
                 carried_from: pass.carried_from.clone(),
-                updated: self.created,
-                parts: None,
-                awaits_cross_check: false,
                 rests_on_manifest: pass.rests_on_manifest,
-                member: None,
+                ..FileRecord::new(&pass.change, "", reading, self.created)
             }
         })
     }
+}
+
+fn is_sound_change(change: &FileChange) -> bool {
+    let mut versions = change.old.iter().chain(&change.new);
+    change.paths().into_iter().all(is_path)
+        && versions.all(|version| is_id(&version.id) && is_mode(&version.mode))
+}
+
+fn is_path(path: &RepoPath) -> bool {
+    RepoPath::inside(&path.to_path_buf()).as_ref() == Some(path) && !path.bytes().contains(&0)
+}
+
+fn is_id(id: &Oid) -> bool {
+    Oid::parse(id.as_str()).is_some()
 }
 
 fn is_mode(mode: &str) -> bool {
