@@ -379,20 +379,28 @@ fn table(text: &str, name: &str) -> Result<toml::Table> {
     Ok(table)
 }
 
+/// The table with `_` for `-` in its keys, but for the names of the user's reviewers.
 fn with_underscores(table: toml::Table) -> toml::Table {
-    let inside = |value: toml::Value| match value {
+    let mut renamed = toml::Table::new();
+    for (key, value) in table {
+        let value = match value {
+            toml::Value::Table(named) if key == "reviewers" => {
+                let definitions =
+                    named.into_iter().map(|(name, value)| (name, inner_underscores(value)));
+                toml::Table::from_iter(definitions).into()
+            }
+            value => inner_underscores(value),
+        };
+        renamed.insert(key.replace('-', "_"), value);
+    }
+    renamed
+}
+
+fn inner_underscores(value: toml::Value) -> toml::Value {
+    match value {
         toml::Value::Table(inner) => with_underscores(inner).into(),
         value => value,
-    };
-    let rename = |(key, value): (String, toml::Value)| match value {
-        // Its keys are names.
-        toml::Value::Table(named) if key == "reviewers" => {
-            let definitions = named.into_iter().map(|(name, value)| (name, inside(value)));
-            (key, toml::Table::from_iter(definitions).into())
-        }
-        value => (key.replace('-', "_"), inside(value)),
-    };
-    table.into_iter().map(rename).collect()
+    }
 }
 
 #[cfg(test)]

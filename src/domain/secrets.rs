@@ -48,19 +48,23 @@ pub fn masked(text: &str, known: &[String]) -> String {
     known.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
     let text = known.into_iter().fold(text.to_owned(), |text, secret| text.replace(secret, MASK));
     let text: String = text.split_inclusive(char::is_whitespace).map(without_login).collect();
+    text.split_inclusive(|c| !is_part_of_key(c)).map(without_key).collect()
+}
 
-    let is_part = |c: char| c.is_ascii_alphanumeric() || "-_*".contains(c);
-    let mask = |piece: &str| {
-        let word = piece.trim_end_matches(|c| !is_part(c));
-        let mut runs = word.split(['-', '_']).filter(|run| run.len() >= KEY_LENGTH);
-        let is_long = runs.any(|run| run.contains(|c: char| c.is_ascii_digit()));
-        if is_long || word.starts_with("sk-") {
-            piece.replacen(word, MASK, 1)
-        } else {
-            piece.to_owned()
-        }
-    };
-    text.split_inclusive(|c| !is_part(c)).map(mask).collect()
+fn is_part_of_key(character: char) -> bool {
+    character.is_ascii_alphanumeric() || "-_*".contains(character)
+}
+
+/// `piece` is a word and the character that ends it.
+fn without_key(piece: &str) -> String {
+    let word = piece.trim_end_matches(|c| !is_part_of_key(c));
+    let mut runs = word.split(['-', '_']).filter(|run| run.len() >= KEY_LENGTH);
+    let is_long = runs.any(|run| run.contains(|c: char| c.is_ascii_digit()));
+    if is_long || word.starts_with("sk-") {
+        piece.replacen(word, MASK, 1)
+    } else {
+        piece.to_owned()
+    }
 }
 
 fn without_login(word: &str) -> String {

@@ -17,6 +17,14 @@ pub struct ReflogEntry {
 }
 
 impl ReflogEntry {
+    /// From a line such as `ID main@{1700000000} commit: Add a test`.
+    fn parse(line: &str) -> Option<Self> {
+        let (commit, rest) = line.split_once(' ')?;
+        let (time, message) = rest.split_once("@{")?.1.split_once('}')?;
+        let (commit, time) = (Oid::parse(commit)?, time.parse().ok()?);
+        Some(Self { commit, time, message: message.trim().to_owned() })
+    }
+
     /// What it is known again by, since its position changes when old entries expire.
     pub fn id(&self) -> String {
         text::digest(format!("{} {} {}", self.commit, self.time, self.message))[..16].to_owned()
@@ -60,13 +68,7 @@ impl Repo {
             name,
             "--",
         ]);
-        let entry = |line: &str| {
-            let (commit, rest) = line.split_once(' ')?;
-            let (time, message) = rest.split_once("@{")?.1.split_once('}')?;
-            let (commit, time) = (Oid::parse(commit)?, time.parse().ok()?);
-            Some(ReflogEntry { commit, time, message: message.trim().to_owned() })
-        };
-        Ok(log.optional()?.unwrap_or_default().lines().filter_map(entry).collect())
+        Ok(log.optional()?.unwrap_or_default().lines().filter_map(ReflogEntry::parse).collect())
     }
 
     pub fn origin_of(&self, branch: &str) -> Result<BranchOrigin> {
@@ -79,9 +81,8 @@ impl Repo {
                 origin.former_names.push(name.to_owned());
             }
             // A copy starts with its source's reflog, whose entries are not its own.
-            if ["branch: Created ", "Branch: copied "]
-                .iter()
-                .any(|is| entry.message.starts_with(is))
+            if entry.message.starts_with("branch: Created ")
+                || entry.message.starts_with("Branch: copied ")
             {
                 origin.birth = Some(entry);
                 break;

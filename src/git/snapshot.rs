@@ -312,17 +312,13 @@ impl SourceConfig {
     }
 
     fn for_snapshot(&self, source: &Repo) -> Result<String> {
-        let quoted = |text: &str| {
-            format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
-        };
         let mut config = format!("{SETTINGS}[core]\n\trepositoryformatversion = 1\n");
         if self.is_sha256 {
             config.push_str("[extensions]\n\tobjectformat = sha256\n");
         }
         for (key, value) in &self.tracking {
-            if let Some((section, (name, field))) = key
-                .split_once('.')
-                .and_then(|(section, rest)| Some((section, rest.rsplit_once('.')?)))
+            if let Some((section, rest)) = key.split_once('.')
+                && let Some((name, field)) = rest.rsplit_once('.')
             {
                 writeln!(config, "[{section} {}]\n\t{field} = {}", quoted(name), quoted(value))?;
             }
@@ -343,4 +339,9 @@ impl SourceConfig {
         }
         Ok(config)
     }
+}
+
+/// The text as a value or a subsection's name in git's config.
+fn quoted(text: &str) -> String {
+    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
 }

@@ -99,14 +99,7 @@ impl Repo {
             .git(&["ls-tree", "-r", "-z", revision.as_str(), "--"])
             .env("GIT_LITERAL_PATHSPECS", "1");
         let listing = git.args(places.iter().map(RepoPath::to_os_string)).bytes()?;
-        let entry = |entry: &[u8]| {
-            let (summary, name) = entry.split_at(memchr::memchr(b'\t', entry)?);
-            let mut words = std::str::from_utf8(summary).ok()?.split(' ');
-            let version =
-                Version { mode: words.next()?.to_owned(), id: Oid::parse(words.nth(1)?)? };
-            Some((RepoPath::from_bytes(&name[1..]), version))
-        };
-        Ok(fields(&listing).filter_map(entry).collect())
+        Ok(fields(&listing).filter_map(parse_entry).collect())
     }
 
     /// The changed files whose state on disk is not their new version.
@@ -134,6 +127,14 @@ impl Repo {
         differing.extend(fields(&names).map(RepoPath::from_bytes));
         Ok(differing)
     }
+}
+
+/// From an entry of `ls-tree`: the mode, the type and the id, and after a tab the path.
+fn parse_entry(entry: &[u8]) -> Option<(RepoPath, Version)> {
+    let (summary, name) = entry.split_at(memchr::memchr(b'\t', entry)?);
+    let mut words = std::str::from_utf8(summary).ok()?.split(' ');
+    let version = Version { mode: words.next()?.to_owned(), id: Oid::parse(words.nth(1)?)? };
+    Some((RepoPath::from_bytes(&name[1..]), version))
 }
 
 fn top_of(path: &RepoPath) -> Option<RepoPath> {

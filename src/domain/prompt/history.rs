@@ -23,8 +23,6 @@ pub struct History<'a> {
 
 impl History<'_> {
     pub fn render(&self) -> String {
-        let latest =
-            |findings: &[&Finding]| items(&findings[findings.len().saturating_sub(MOST_FOREIGN)..]);
         let decided: String = self
             .decided
             .iter()
@@ -68,29 +66,33 @@ impl History<'_> {
     }
 }
 
+/// The items of the last `MOST_FOREIGN` findings.
+fn latest(findings: &[&Finding]) -> String {
+    items(&findings[findings.len().saturating_sub(MOST_FOREIGN)..])
+}
+
 fn items(findings: &[&Finding]) -> String {
-    let short = |text: &str| text::printable(&text::clip(text, 600));
-    let item = |finding: &&Finding| {
-        let said = &finding.statement;
-        let mut line = format!("- [{}] {}: {}", finding.id, short(&said.place), short(&said.claim));
-        if finding.is_open() {
-            line += &format!(" (evidence: {})", short(&said.evidence));
-        }
-        if finding.marked_fixed {
-            line += " (the author says that the fix is in another file)";
-        }
-        line.extend(
-            finding
-                .answer
-                .as_ref()
-                .map(|answer| format!(" (the owner answered: {})", text::one_line(answer))),
-        );
-        line.extend(
-            finding
-                .reason()
-                .map(|why| format!(" ({}: {})", finding.status().name(), text::one_line(&why))),
-        );
-        line + "\n"
-    };
-    findings.iter().map(item).collect()
+    findings.iter().copied().map(item).collect()
+}
+
+fn item(finding: &Finding) -> String {
+    let said = &finding.statement;
+    let mut line = format!("- [{}] {}: {}", finding.id, short(&said.place), short(&said.claim));
+    if finding.is_open() {
+        line += &format!(" (evidence: {})", short(&said.evidence));
+    }
+    if finding.marked_fixed {
+        line += " (the author says that the fix is in another file)";
+    }
+    if let Some(answer) = &finding.answer {
+        line += &format!(" (the owner answered: {})", text::one_line(answer));
+    }
+    if let Some(why) = finding.reason() {
+        line += &format!(" ({}: {})", finding.status().name(), text::one_line(&why));
+    }
+    line + "\n"
+}
+
+fn short(words: &str) -> String {
+    text::printable(&text::clip(words, 600))
 }

@@ -19,10 +19,6 @@ impl TryFrom<String> for Signer {
     type Error = String;
 
     fn try_from(line: String) -> Result<Self, String> {
-        let is_base64 = |word: &str| {
-            word.starts_with("AAAA")
-                && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte))
-        };
         match Vec::from_iter(line.split_whitespace()).as_slice() {
             [kind, key, name @ ..]
                 if KEY_TYPES.iter().any(|start| kind.starts_with(start))
@@ -36,6 +32,12 @@ impl TryFrom<String> for Signer {
             _ => Err("each signer must be the line of a .pub file, as in \"ssh-ed25519 AAAA... ann@example.com\"".to_owned()),
         }
     }
+}
+
+/// Whether the word can be a key's base64, which starts with the length of its type.
+fn is_base64(word: &str) -> bool {
+    word.starts_with("AAAA")
+        && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte))
 }
 
 #[cfg(test)]

@@ -20,11 +20,17 @@ pub fn log(report: &Report) -> Value {
     // An empty list of results must not pass for a clean review.
     let is_complete = report.coverage.unread.is_empty()
         && !matches!(report.state, State::NoReview | State::Failed | State::Running | State::Stale);
-    let unread = report.coverage.unread.iter().map(|path| json!({"level": "error", "message": message("not read by the reviewer"), "locations": [location(path, None)]}));
-    let failure = report
-        .failure
-        .iter()
-        .map(|failure| json!({"level": "error", "message": message(&failure.reason)}));
+    let mut notifications = Vec::new();
+    for path in &report.coverage.unread {
+        notifications.push(json!({
+            "level": "error",
+            "message": message("not read by the reviewer"),
+            "locations": [location(path, None)],
+        }));
+    }
+    if let Some(failure) = &report.failure {
+        notifications.push(json!({"level": "error", "message": message(&failure.reason)}));
+    }
     json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
@@ -37,7 +43,7 @@ pub fn log(report: &Report) -> Value {
                     rule("non_blocking", "Worth fixing, but need not hold the change back."),
                 ],
             }},
-            "invocations": [{"executionSuccessful": is_complete, "toolExecutionNotifications": unread.chain(failure).collect::<Vec<_>>()}],
+            "invocations": [{"executionSuccessful": is_complete, "toolExecutionNotifications": notifications}],
             "results": results,
             "properties": {"state": report.state, "target": report.target, "rubric": report.rubric.rubric.id},
         }],

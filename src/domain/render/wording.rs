@@ -97,22 +97,7 @@ pub fn remarks(finding: &ShownFinding) -> String {
 /// Titled lists, in the order in which they are shown; empty ones are left out.
 pub fn lists(report: &Report) -> Vec<(&'static str, Vec<String>)> {
     let coverage = &report.coverage;
-    let settled =
-        report.findings.iter().filter(|finding| finding.status != Status::Open).map(|finding| {
-            let why = finding.reason.as_ref().unwrap_or(&finding.statement.claim);
-            let raiser = &finding.statement.reviewer;
-            let checker = finding
-                .checked_by
-                .as_ref()
-                .map(|other| format!(" (checked by {other} in place of {raiser})"));
-            format!(
-                "{} {}{}, {}: {why}",
-                finding.id,
-                finding.status.name(),
-                checker.unwrap_or_default(),
-                location(finding)
-            )
-        });
+    let settled = report.findings.iter().filter(|finding| finding.status != Status::Open);
     let skipped = coverage.skipped.iter().map(|file| format!("{}: {}", file.path, file.why));
     let waived = coverage.waived.iter().map(|file| format!("{}: waived: {}", file.path, file.why));
     let failed = report
@@ -124,7 +109,7 @@ pub fn lists(report: &Report) -> Vec<(&'static str, Vec<String>)> {
         _ => coverage.unread.iter().map(ToString::to_string).collect(),
     };
     let lists = [
-        ("Settled", settled.collect::<Vec<_>>()),
+        ("Settled", settled.map(settled_line).collect::<Vec<_>>()),
         ("Recorded, not built", report.recorded_not_built.clone()),
         ("Unread", unread),
         ("Skipped", skipped.chain(waived).collect()),
@@ -132,6 +117,15 @@ pub fn lists(report: &Report) -> Vec<(&'static str, Vec<String>)> {
         ("Notes", notes(report)),
     ];
     lists.into_iter().filter(|(_, items)| !items.is_empty()).collect()
+}
+
+fn settled_line(finding: &ShownFinding) -> String {
+    let mut line = format!("{} {}", finding.id, finding.status.name());
+    if let Some(other) = &finding.checked_by {
+        line += &format!(" (checked by {other} in place of {})", finding.statement.reviewer);
+    }
+    let why = finding.reason.as_ref().unwrap_or(&finding.statement.claim);
+    format!("{line}, {}: {why}", location(finding))
 }
 
 fn notes(report: &Report) -> Vec<String> {
@@ -165,8 +159,7 @@ fn notes(report: &Report) -> Vec<String> {
 
 /// The ways forward with a file that no call can take.
 pub fn too_large(path: &RepoPath, policy: Policy) -> String {
-    let or_waive =
-        if policy.allow_waive { format!(", or waive it: {WAIVE}") } else { String::new() };
+    let or_waive = or_waive(policy);
     format!(
         "{path} is too large for {MOST_PARTS} calls, so it stays unread. Add it to `exclude` in the base revision's {SETTINGS_FILE} or raise `section_kb`{or_waive}"
     )
@@ -176,11 +169,14 @@ pub fn too_large(path: &RepoPath, policy: Policy) -> String {
 pub fn denied(files: &[DeniedFile], policy: Policy) -> Option<String> {
     let DeniedFile { reviewer, rule, .. } = files.first()?;
     let paths = text::some_of(&Vec::from_iter(files.iter().map(|file| &file.path)));
-    let or_waive =
-        if policy.allow_waive { format!(", or waive it: {WAIVE}") } else { String::new() };
+    let or_waive = or_waive(policy);
     Some(format!(
         "unread, since {rule} keeps {reviewer} from reading it: {paths}. Give it to another --reviewer if the owner agrees, or add it to `exclude` in the base revision's {SETTINGS_FILE}{or_waive}"
     ))
+}
+
+fn or_waive(policy: Policy) -> String {
+    if policy.allow_waive { format!(", or waive it: {WAIVE}") } else { String::new() }
 }
 
 /// The way on while no reviewer can be had.
@@ -277,14 +273,11 @@ pub fn advice(report: &Report) -> Vec<String> {
         [vec![finding.id.clone()], finding.same_place.clone()].concat().join(" ")
     };
     let first = open(report).next().map_or("F1".to_owned(), together);
-    let mut advice = Vec::from_iter(report.failure.as_ref().map(ToString::to_string));
-    advice.extend(
-        report
-            .failure
-            .as_ref()
-            .and_then(|failure| failure.hint.as_ref())
-            .map(|hint| format!("hint: {hint}")),
-    );
+    let mut advice = Vec::new();
+    if let Some(failure) = &report.failure {
+        advice.push(failure.to_string());
+        advice.extend(failure.hint.as_ref().map(|hint| format!("hint: {hint}")));
+    }
     advice.extend(match report.state {
         State::FindingsOpen => Some(format!(
             "Fix and stage each, or answer it: rubber-duck resolve {first} --reject WHY"
