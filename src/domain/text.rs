@@ -123,6 +123,19 @@ pub fn printable_json(value: &impl serde::Serialize) -> serde_json::Result<Strin
     Ok(shown + "\n")
 }
 
+/// The fewest backticks that open a Markdown code block.
+pub const SHORTEST_FENCE: usize = 3;
+
+/// A Markdown code fence that nothing in `code` can close.
+pub fn fence_for(code: &str) -> String {
+    "`".repeat(SHORTEST_FENCE.max(most_backticks(code) + 1))
+}
+
+/// The length of the longest run of backticks.
+pub fn most_backticks(code: &str) -> usize {
+    code.split(|character| character != '`').map(str::len).max().unwrap_or_default()
+}
+
 const TOKEN_PREFIXES: &[&str] = &["ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"];
 const SHORTEST_TOKEN: usize = 30;
 

@@ -152,7 +152,7 @@ fn not_logged_in(reason: impl Into<String>) -> Failure {
 pub fn sleep(duration: Duration) -> Result<()> {
     let started = std::time::Instant::now();
     while let Some(left) = duration.checked_sub(started.elapsed()) {
-        interrupt::readable(interrupt::fd().as_slice(), Some(left));
+        interrupt::sleep(left);
         if interrupt::is_requested() {
             return Err(Failure::cancelled());
         }

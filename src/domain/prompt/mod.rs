@@ -109,8 +109,7 @@ pub fn as_data(what: &str, data: &str) -> String {
 }
 
 fn fenced(text: &str) -> String {
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest.max(2) + 1);
+    let fence = text::fence_for(text);
     format!("{fence}text\n{}\n{fence}\n", text.trim_end())
 }
 

@@ -4,8 +4,6 @@
 use super::markdown::escape;
 use crate::domain::text;
 
-const SHORTEST_FENCE: usize = 3;
-
 /// It may follow other text on its first line. A code block loses its language, since GitHub acts
 /// on some, such as `suggestion`.
 pub fn render(text: &str) -> String {
@@ -18,7 +16,7 @@ pub fn render(text: &str) -> String {
             };
             let code = Vec::from_iter(lines.by_ref().take_while(|line| !is_closing(line)));
             let code = text::printable(&code.join("\n"));
-            let fence = "`".repeat(SHORTEST_FENCE.max(longest_run(&code) + 1));
+            let fence = text::fence_for(&code);
             page +=
                 &format!("{}{fence}\n{code}\n{fence}\n", if page.is_empty() { "\n" } else { "" });
         } else if !line.trim().is_empty() || !page.ends_with("\n\n") {
@@ -34,7 +32,7 @@ pub fn code_span(code: &str) -> String {
     if code.trim().is_empty() {
         return String::new();
     }
-    let delimiter = "`".repeat(longest_run(code) + 1);
+    let delimiter = "`".repeat(text::most_backticks(code) + 1);
     let padding = if delimiter.len() > 1 { " " } else { "" };
     format!("{delimiter}{padding}{}{padding}{delimiter}", code.trim())
 }
@@ -42,11 +40,7 @@ pub fn code_span(code: &str) -> String {
 fn opening_fence(line: &str) -> Option<usize> {
     let language = line.trim_start().trim_start_matches('`');
     let length = line.trim_start().len() - language.len();
-    (length >= SHORTEST_FENCE && !language.contains('`')).then_some(length)
-}
-
-fn longest_run(code: &str) -> usize {
-    code.split(|character| character != '`').map(str::len).max().unwrap_or_default()
+    (length >= text::SHORTEST_FENCE && !language.contains('`')).then_some(length)
 }
 
 /// A span lies between two runs of as many backticks.
