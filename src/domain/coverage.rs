@@ -9,7 +9,7 @@ use super::path::RepoPath;
 /// How many of a file's newest records, and how long a chain, a rebased change is compared with.
 const CARRY_RECORDS: usize = 64;
 const CARRY_CHAIN: usize = 16;
-/// Of one file in one chain.
+/// The most renames of one file in one chain.
 const MOST_RENAMES: usize = 8;
 
 /// A pass at one path. That of a rename gives two.
@@ -176,8 +176,8 @@ impl<'a> Search<'_, 'a> {
         Some(chain)
     }
 
-    /// Half of a rename holds only with the other. Its reviewer saw a file move, and neither its
-    /// content come from nowhere nor go for good.
+    /// Whether the link can be used. Half of a rename can only if the other half is covered too,
+    /// since its reviewer saw a file move, and not one that was added or deleted.
     fn holds(&mut self, path: &RepoPath, link: &Link<'a>) -> bool {
         let rename = &link.record.change;
         let Some(source) = &rename.renamed_from else { return true };

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::error::{Failure, FailureKind};
 
-/// Of the pauses for one call, together.
+/// The most that the pauses for one call may add up to.
 const MOST_WAITING: Duration = Duration::from_secs(90);
 const RATE_LIMIT_RETRIES: u32 = 3;
-/// After a rate limit that names no time. It doubles with each try.
+/// The pause after a rate limit that names no time. It doubles with each try.
 const FIRST_GUESS: Duration = Duration::from_secs(2);
 const OVERLOAD_PAUSE: Duration = Duration::from_secs(5);
 

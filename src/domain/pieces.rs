@@ -9,7 +9,7 @@ const PIECE_BYTES: usize = 16_000;
 const PIECE_LINES: usize = 900;
 /// Under the 2,000 characters at which claude's `Read` cuts a line.
 const SEGMENT_BYTES: usize = 1_000;
-/// Of a deleted file, enough to tell what it was.
+/// How much of a deleted file is shown: enough to tell what it was.
 const DELETED_LINES: usize = 200;
 
 /// Starts each further segment of a wrapped line.

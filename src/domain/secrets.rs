@@ -14,7 +14,7 @@ pub fn is_secret(path: &RepoPath) -> bool {
     name.starts_with(".env") || is_ssh_key || ENDINGS.iter().any(|end| name.ends_with(end))
 }
 
-/// A shorter value would be found in any text.
+/// The shortest known secret that is masked. A shorter one would be found in any text.
 const SHORTEST: usize = 6;
 /// So many letters and digits in a row are taken for a key.
 const KEY_LENGTH: usize = 16;

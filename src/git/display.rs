@@ -11,7 +11,7 @@ use super::{Git, fields};
 use crate::domain::error::Result;
 use crate::sys::{files, process};
 
-/// No setting or variable unsets `diff.external`; only git's flags do.
+/// Stands in for git, and adds the flags that switch `diff.external` off. No setting does that.
 const WRAPPER: &str = include_str!("plain-diff.sh");
 
 /// The variables that a reviewer needs in `directory`; none unless such a program is set.

@@ -41,7 +41,7 @@ use crate::domain::path::RepoPath;
 use crate::domain::secrets;
 use crate::sys::{files, process};
 
-/// Long enough for a partial clone to fetch what it lacks.
+/// For one call of git. It is long enough for a partial clone to fetch what it lacks.
 const DEADLINE: Duration = Duration::from_secs(1800);
 
 /// Variables that point git at a repository, as a hook's `GIT_INDEX_FILE` does.

@@ -3,7 +3,7 @@
 use super::Repo;
 use crate::domain::error::Result;
 
-/// No name for which the user's global settings could have something.
+/// The remote's name. It is not `origin`, for which the user's global settings may have something.
 const ORIGIN: &str = "rubber-duck-origin";
 const FETCH: [&str; 4] = ["fetch", "--quiet", "--no-tags", "--no-recurse-submodules"];
 

@@ -8,7 +8,7 @@ use crate::domain::change::{FileChange, Oid, Version};
 use crate::domain::error::{Context, Result};
 use crate::domain::path::RepoPath;
 
-/// More would not fit on a command line.
+/// The most paths that are passed to git. More would not fit on a command line.
 const MOST_PLACES: usize = 500;
 
 impl Repo {

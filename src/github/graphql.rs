@@ -44,7 +44,7 @@ impl GitHub<'_> {
         login.map(str::to_owned).context("GitHub did not say who we are")
     }
 
-    /// The REST API cannot tell: `updated_at` can differ from `created_at` with no edit.
+    /// Sets `is_unedited`. The REST API cannot tell: `updated_at` can change with no edit.
     pub(super) fn mark_unedited(&self, comments: &mut [Comment]) -> Result<()> {
         for batch in comments.chunks_mut(MOST_NODES) {
             let ids = Vec::from_iter(batch.iter().map(|comment| &comment.node_id));

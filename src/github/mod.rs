@@ -21,7 +21,7 @@ use crate::domain::error::{Failure, FailureKind, Result};
 pub const COMMENT_CHARACTERS: usize = 65_536;
 /// Ends a listing whose pages never do.
 const MOST_PAGES: usize = 200;
-/// gh cuts a path at `#` and expands `:repo` and `{repo}` in it.
+/// What is percent-encoded in a path, since gh cuts one at `#` and expands `:repo` and `{repo}`.
 const IN_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 
 /// A label that no pull request has.

@@ -6,8 +6,8 @@ use crate::domain::change::FileChange;
 use crate::domain::content::Present;
 
 impl Finding {
-    /// Takes on how it stands in this content, and notes that it has come here, so that it also
-    /// follows the next edits.
+    /// Sets whether it is fixed in this content, and its path there. It also records this content,
+    /// from which the next edits are traced.
     pub fn follow(&mut self, trace: &Trace, present: &Present) {
         self.is_fixed = !matches!(trace.standing, TraceStanding::Open);
         if let Some(own) = &trace.seen.own {

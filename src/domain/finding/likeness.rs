@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-/// A change is known by so many of its new lines, those nearest to the finding.
+/// How many of a change's new lines are compared. Those nearest to the finding are taken.
 const TELLING_LINES: usize = 16;
 /// Fewer bytes than this come about by chance, as `import os` does.
 const TELLING_BYTES: usize = 10;

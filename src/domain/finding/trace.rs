@@ -10,8 +10,8 @@ use crate::domain::content::Present;
 use crate::domain::error::Result;
 use crate::domain::path::RepoPath;
 
-/// Of one sighting's files, and of the new files that one of them may have become, so many are
-/// followed through edits.
+/// The most files of one sighting that are followed through edits, and the most new files that are
+/// tried as the new name of each.
 const MOST_FOLLOWED: usize = 20;
 
 /// What only git can tell. `file` is one of the files of `seen`. In a commit, its content counts as

@@ -119,7 +119,7 @@ fn no_verify(arguments: &[String], event: HookEvent) -> Option<String> {
     let (mut words, mut found) = (arguments.iter(), None);
     while let Some(word) = words.next().filter(|word| *word != "--") {
         match word.as_str() {
-            // Git takes any start that is no other option's.
+            // Git accepts an abbreviation that fits no other option.
             "--no-verify" | "--no-verif" | "--no-veri" => found = Some(word.clone()),
             "--verify" => found = None,
             option if WITH_VALUE.contains(&option) => drop(words.next()),

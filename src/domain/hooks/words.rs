@@ -3,7 +3,7 @@
 use std::iter::Peekable;
 use std::str::Chars;
 
-/// Of `$( )` within `$( )`.
+/// How deep `$( )` within `$( )` is followed.
 const DEEPEST: usize = 32;
 
 /// In order, with a substituted command before the one that it is part of. `(` and `)` stand as

@@ -252,7 +252,7 @@ pub struct Section {
 }
 
 impl BranchState {
-    /// A commit, as the push gate's hint gives one, does not displace the name of a branch.
+    /// Notes the latest `--base`. A commit id, as in the push gate's hint, does not replace a name.
     pub fn remember_base(&mut self, base: &str) {
         if Oid::parse(base).is_none()
             || self.base.as_deref().is_none_or(|known| Oid::parse(known).is_some())

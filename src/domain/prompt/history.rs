@@ -3,7 +3,7 @@
 use crate::domain::finding::Finding;
 use crate::domain::text;
 
-/// Of findings that belong to other files, so that a prompt does not grow with the whole ledger.
+/// The most findings of other files that are listed, so that a prompt does not grow with the ledger.
 const MOST_FOREIGN: usize = 60;
 
 #[derive(Default)]

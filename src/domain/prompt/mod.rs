@@ -20,9 +20,9 @@ use crate::domain::shown::ShownFile;
 use crate::domain::skip::Omission;
 use crate::domain::text;
 
-/// Of commit messages in all.
+/// The room for all commit messages together.
 const MESSAGE_BYTES: usize = 20_000;
-/// Of the list of a change's files. A longer one gives directories in place of files.
+/// The room for the list of a change's files. A longer one gives directories in place of files.
 const LIST_BYTES: usize = 100_000;
 
 /// How a reviewer gets at what its prompt does not hold.

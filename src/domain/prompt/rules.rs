@@ -4,10 +4,10 @@ use super::fenced;
 use crate::domain::path::{self, RepoPath};
 use crate::domain::text;
 
-/// The one that is written for reviewers first, so that it is the last to be cut.
+/// `REVIEW.md` is written for reviewers, so it comes first and is the last to be cut.
 const FILE_NAMES: [&str; 3] = ["REVIEW.md", "AGENTS.md", "CLAUDE.md"];
 const FILE_BYTES: usize = 16_000;
-/// Of the root's files together, and again of all those below it.
+/// The room for the root's files together, and again for all those below it.
 pub const GROUP_BYTES: usize = 32_000;
 
 #[derive(Clone, Debug)]

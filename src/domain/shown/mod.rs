@@ -12,7 +12,7 @@ use super::read_rules::{ReadRule, ReadRules};
 use super::skip::Omission;
 use super::text;
 
-/// Of a deleted file, enough to tell what it was. A pointer fits whole.
+/// How much of a deleted file is shown: enough to tell what it was. An LFS pointer fits whole.
 const FIRST_LINES_BYTES: usize = 500;
 
 #[derive(Clone, Debug)]
