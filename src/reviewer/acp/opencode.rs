@@ -7,9 +7,10 @@ use serde_json::json;
 use super::{AcpAdapter, AgentStart, KnownAgent, denying};
 use crate::domain::error::Result;
 use crate::domain::read_rules::ReadRule;
+use crate::reviewer::json_settings::{self, JsonSettings};
 use crate::reviewer::keys::Service;
 use crate::reviewer::program::Invocation;
-use crate::reviewer::{Call, Profile, Project, json_settings};
+use crate::reviewer::{Call, Profile, Project};
 use crate::sys::files;
 
 const SETTINGS_FILES: &[&str] = &["opencode.json", "opencode.jsonc"];
@@ -73,25 +74,22 @@ fn set_up(invocation: &mut Invocation, call: &Call<'_>, _folder: &Path) -> Resul
         .try_for_each(|place| files::create_private_dir(place))
 }
 
-/// The patterns that `permission.read` denies.
 fn deny_rules(project: &Project) -> Result<Vec<ReadRule>> {
     let mut rules = Vec::new();
     for name in SETTINGS_FILES {
         let users = files::home_or("XDG_CONFIG_HOME", ".config")
             .map(|home| home.join("opencode").join(name));
         for layer in json_settings::layers(users, project, name, "opencode")? {
-            let read = layer.settings.get("permission").and_then(|all| all["read"].as_object());
-            // `*` alone comes before a list of what is allowed.
-            let denied = read
-                .into_iter()
-                .flatten()
-                .filter(|(pattern, rule)| *rule == "deny" && *pattern != "*");
-            rules.extend(denying(
-                denied.map(|(pattern, _)| pattern.as_str()),
-                &layer.directory,
-                &layer.file,
-            ));
+            rules.extend(denying(denied_patterns(&layer.settings), &layer.directory, &layer.file));
         }
     }
     Ok(rules)
+}
+
+/// The patterns that `permission.read` denies. `*` alone is left out, since it comes before a list
+/// of what is allowed.
+fn denied_patterns(settings: &JsonSettings) -> impl Iterator<Item = &str> {
+    let read = settings.get("permission").and_then(|all| all["read"].as_object());
+    let denied = read.into_iter().flatten().filter(|(_, rule)| *rule == "deny");
+    denied.map(|(pattern, _)| pattern.as_str()).filter(|pattern| *pattern != "*")
 }

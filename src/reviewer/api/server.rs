@@ -35,6 +35,26 @@ enum Miss {
     Final(Failure),
 }
 
+/// The pauses that one request has had.
+#[derive(Default)]
+struct Pauses {
+    count: usize,
+    total: Duration,
+}
+
+impl Pauses {
+    /// The pause before the next try, or `None` if there is to be none.
+    fn next(&mut self, asked_for: Duration) -> Option<Duration> {
+        let pause = Duration::from_secs(*PAUSE_SECONDS.get(self.count)?).max(asked_for);
+        if pause > MOST_WAITING - self.total {
+            return None;
+        }
+        self.count += 1;
+        self.total += pause;
+        Some(pause)
+    }
+}
+
 impl<'a> Server<'a> {
     pub fn new(adapter: &'a ApiAdapter, key: Option<String>, deadline: Duration) -> Self {
         let client = HttpClient::new(adapter.endpoint.url.clone(), deadline);
@@ -47,8 +67,7 @@ impl<'a> Server<'a> {
         request: &ModelRequest<'_>,
         mut on_retry: impl FnMut(&Failure) -> Result<()>,
     ) -> Result<Option<ModelReply>> {
-        let mut pauses = PAUSE_SECONDS.into_iter().map(Duration::from_secs);
-        let mut waited = Duration::ZERO;
+        let mut pauses = Pauses::default();
         loop {
             let (failure, asked_for) = match self.try_once(request) {
                 Ok(reply) => return Ok(Some(reply)),
@@ -60,16 +79,12 @@ impl<'a> Server<'a> {
                 Err(Miss::Final(failure)) => return Err(failure),
                 Err(Miss::Busy(failure, asked_for)) => (failure, asked_for),
             };
-            let pause = pauses.next().map(|least| least.max(asked_for));
-            let Some(pause) = pause.filter(|pause| *pause <= MOST_WAITING - waited) else {
-                return Err(failure);
-            };
+            let Some(pause) = pauses.next(asked_for) else { return Err(failure) };
             on_retry(&failure)?;
             interrupt::sleep(pause);
             if interrupt::is_requested() {
                 return Err(Failure::cancelled());
             }
-            waited += pause;
         }
     }
 
@@ -80,11 +95,14 @@ impl<'a> Server<'a> {
             fields.retain(|key, _| Some(key.as_str()) != self.unwanted);
         }
         let response = self.client.post_json(&wire.headers(self.key.as_deref()), body.to_string());
-        let mut response = response.map_err(|error| self.unanswered(error))?;
+        self.reply_in(response.map_err(|error| self.unanswered(error))?)
+    }
+
+    fn reply_in(&self, mut response: HttpResponse) -> Result<ModelReply, Miss> {
         let json: Value = serde_json::from_str(&response.body).unwrap_or_default();
         if response.status == 200 {
             if json["error"].is_null()
-                && let Some(reply) = wire.reply(&json)
+                && let Some(reply) = self.adapter.endpoint.wire.reply(&json)
             {
                 return Ok(reply);
             }
