@@ -11,8 +11,8 @@ const MOST_TOKENS: u32 = 16_000;
 pub struct AnthropicWire;
 
 impl WireFormat for AnthropicWire {
-    fn address(&self, url: &str) -> String {
-        format!("{}/v1/messages", url.trim_end_matches("/messages").trim_end_matches("/v1"))
+    fn path(&self, given: &str) -> String {
+        format!("{}/v1/messages", given.trim_end_matches("/messages").trim_end_matches("/v1"))
     }
 
     fn headers(&self, key: Option<&str>) -> Vec<(&'static str, String)> {

@@ -10,8 +10,8 @@ use crate::reviewer::tools::{ToolResult, ToolSpec};
 pub struct ChatWire;
 
 impl WireFormat for ChatWire {
-    fn address(&self, url: &str) -> String {
-        format!("{}/chat/completions", url.trim_end_matches("/chat/completions"))
+    fn path(&self, given: &str) -> String {
+        format!("{}/chat/completions", given.trim_end_matches("/chat/completions"))
     }
 
     fn body(&self, request: &ModelRequest<'_>) -> Value {

@@ -9,9 +9,9 @@ use crate::reviewer::tools::ToolResult;
 pub struct OllamaWire;
 
 impl WireFormat for OllamaWire {
-    fn address(&self, url: &str) -> String {
-        let root = ["/v1", "/api", "/api/chat"].iter().find_map(|end| url.strip_suffix(end));
-        format!("{}/api/chat", root.unwrap_or(url))
+    fn path(&self, given: &str) -> String {
+        let root = ["/v1", "/api", "/api/chat"].iter().find_map(|end| given.strip_suffix(end));
+        format!("{}/api/chat", root.unwrap_or(given))
     }
 
     fn body(&self, request: &ModelRequest<'_>) -> Value {

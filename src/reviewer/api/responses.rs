@@ -14,8 +14,8 @@ const SHARED_START_BYTES: usize = 4_000;
 pub struct ResponsesWire;
 
 impl WireFormat for ResponsesWire {
-    fn address(&self, url: &str) -> String {
-        format!("{}/responses", url.trim_end_matches("/responses"))
+    fn path(&self, given: &str) -> String {
+        format!("{}/responses", given.trim_end_matches("/responses"))
     }
 
     fn body(&self, request: &ModelRequest<'_>) -> Value {

@@ -17,8 +17,8 @@ pub enum WireName {
 }
 
 pub trait WireFormat: Send + Sync {
-    /// Where requests go, given the user's `url` without a closing slash.
-    fn address(&self, url: &str) -> String;
+    /// The path to which requests go, given that of the user's `url` without a closing slash.
+    fn path(&self, given: &str) -> String;
 
     fn headers(&self, key: Option<&str>) -> Vec<(&'static str, String)> {
         Vec::from_iter(key.map(|key| ("authorization", format!("Bearer {key}"))))
@@ -51,17 +51,22 @@ impl Endpoint {
                 "`url` can hold no login and no query; a key belongs in `key_env`'s variable",
             );
         }
-        let address = wire.address(url.trim_end_matches('/')).parse::<Uri>().ok();
-        let url = address.filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
-        Ok(Self {
-            wire,
-            url: url.ok_or("`url` must be an address that starts with http:// or https://")?,
-        })
+        let url = address(wire, url)
+            .ok_or("`url` must be an address that starts with http:// or https://")?;
+        Ok(Self { wire, url })
     }
 
     pub fn host(&self) -> &str {
         self.url.authority().map_or("", |authority| authority.as_str())
     }
+}
+
+/// Where requests go. A format completes only the path, so the host stays the user's.
+fn address(wire: &dyn WireFormat, url: &str) -> Option<Uri> {
+    let url: Uri = url.parse().ok()?;
+    let scheme = url.scheme_str().filter(|scheme| matches!(*scheme, "http" | "https"))?;
+    let path = wire.path(url.path().trim_end_matches('/'));
+    format!("{scheme}://{}{path}", url.authority()?).parse().ok()
 }
 
 /// One request, before it is put into a format.
@@ -148,5 +153,24 @@ pub fn text_at(value: &Value) -> String {
     match value.as_str() {
         Some(text) => text.to_owned(),
         None => elements(value).iter().filter_map(|block| block["text"].as_str()).collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_host_that_is_named_like_the_end_of_a_path_stays_the_host() {
+        for (name, url, expected) in [
+            (WireName::Anthropic, "http://messages", "http://messages/v1/messages"),
+            (WireName::Anthropic, "https://a.test/x/v1/", "https://a.test/x/v1/messages"),
+            (WireName::Ollama, "http://api", "http://api/api/chat"),
+        ] {
+            assert_eq!(Endpoint::new(name, url).unwrap().url.to_string(), expected);
+        }
+        for url in ["localhost:8080", "ftp://a.test", "http://", "/v1", ""] {
+            assert!(Endpoint::new(WireName::Chat, url).is_err(), "{url}");
+        }
     }
 }
