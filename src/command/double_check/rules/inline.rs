@@ -90,7 +90,8 @@ impl<'a> Threads<'a> {
     fn paired<'s>(&self, summary: &'s ReviewSummary) -> Vec<(&'s Item, Option<usize>)> {
         let standing = summary.review.items.iter().filter(|item| item.class != Class::Discard);
         let mut pairs = Vec::from_iter(standing.map(|item| (item, None)));
-        let signs: [Sign; 3] = [has_same_claim, has_same_id, has_same_line];
+        let signs: [Sign; 4] =
+            [has_same_claim_and_line, has_same_claim, has_same_id, has_same_line];
         for is_its in signs {
             for index in 0..pairs.len() {
                 let (item, found) = pairs[index];
@@ -121,6 +122,10 @@ impl<'a> Threads<'a> {
 /// Whether the thread is about the item.
 type Sign = fn(&Thread<'_>, &Item, Option<&ItemPlace>) -> bool;
 
+fn has_same_claim_and_line(thread: &Thread<'_>, item: &Item, place: Option<&ItemPlace>) -> bool {
+    has_same_claim(thread, item, place) && has_same_line(thread, item, place)
+}
+
 fn has_same_claim(thread: &Thread<'_>, item: &Item, place: Option<&ItemPlace>) -> bool {
     thread.marker.get("claim") == Some(&digest(item)) && may_be_in(thread, place)
 }
@@ -148,6 +153,8 @@ fn digest(item: &Item) -> String {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
     use crate::command::double_check::rules::history::tests::trust;
     use crate::command::double_check::rules::review::Readiness;
@@ -224,6 +231,16 @@ mod tests {
     }
 
     #[test]
+    fn the_same_claim_outside_the_diff_does_not_take_a_findings_thread() {
+        let twice = [("D1", Class::MustFix, "zero", 90), ("D2", Class::MustFix, "zero", 2)];
+        let mut summary = summary(Origin::New, &twice);
+        summary.places.get_mut("D1").unwrap().in_diff = None;
+        let first = posted(&summary, &[]);
+        assert_eq!(lines(&first), [2]);
+        assert_eq!(lines(posted(&summary, &first)), [0; 0]);
+    }
+
+    #[test]
     fn a_thread_is_done_with_once_its_finding_is_discarded_or_gone_with_its_lines() {
         let raised = [("D1", Class::MustFix, "zero", 1), ("D2", Class::NiceToHave, "name", 2)];
         let mut inline = posted(&summary(Origin::New, &raised), &[]);
@@ -240,5 +257,40 @@ mod tests {
         assert_eq!(done(&ReviewSummary::sample("other.py"), &inline), [0; 0]);
         ruled.review.flaw = Some("cut short".into());
         assert_eq!(done(&ruled, &inline), [0; 0]);
+    }
+
+    /// A class, a claim, a line, and whether that is in the diff.
+    fn finding() -> impl Strategy<Value = (Class, String, u32, bool)> {
+        let class = prop::sample::select(&[Class::MustFix, Class::NiceToHave, Class::Discard][..]);
+        (class, "zero|nil|a -->\n<!-- id=x", 1..30_u32, any::<bool>())
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(128))]
+
+        #[test]
+        fn a_marker_gives_back_its_finding_and_the_same_review_posts_and_resolves_no_more(
+            findings in prop::collection::btree_map("[A-Za-z0-9._-]{1,16}", finding(), 0..14),
+        ) {
+            let items = findings.iter().map(|(id, (class, claim, line, _))| (&**id, *class, &**claim, *line));
+            let mut summary = summary(Origin::New, &Vec::from_iter(items));
+            for (id, (.., is_in_diff)) in &findings {
+                if !is_in_diff {
+                    let place = summary.places.get_mut(id).unwrap();
+                    (place.lines, place.in_diff) = (Some((90, 90)), None);
+                }
+            }
+            let (inline, trust) = (posted(&summary, &[]), trust());
+            let threads = Threads::of(&inline, &trust);
+            let wanted = findings.values().filter(|(class, .., is_in_diff)| *class != Class::Discard && *is_in_diff);
+            prop_assert_eq!(threads.ours.len(), wanted.count().min(MOST_INLINE));
+            for Thread { comment, marker } in &threads.ours {
+                let (class, _, line, _) = &findings[marker.get("id").unwrap()];
+                prop_assert_eq!(comment.line, Some(*line));
+                prop_assert_eq!(marker.get("class") == Some("must_fix"), *class == Class::MustFix);
+            }
+            prop_assert!(threads.done_with(&summary).is_empty());
+            prop_assert_eq!(lines(posted(&summary, &inline)), [0; 0]);
+        }
     }
 }
