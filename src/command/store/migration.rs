@@ -170,6 +170,7 @@ impl FreeIds {
             return id;
         }
         counters.finding += 1;
+        self.taken.insert(FindingId(counters.finding));
         FindingId(counters.finding)
     }
 }

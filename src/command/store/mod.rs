@@ -6,6 +6,8 @@ mod database;
 mod findings;
 mod format_1;
 mod migration;
+#[cfg(test)]
+mod migration_tests;
 mod passes;
 mod runs;
 
