@@ -76,3 +76,30 @@ pub fn has_hooks(settings: &JsonSettings) -> bool {
     let events = settings.get("hooks").and_then(Value::as_object);
     events.is_some_and(|events| events.values().any(|hooks| hooks.get(0).is_some()))
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::Index;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(128))]
+
+        #[test]
+        fn comments_change_no_setting_and_a_cut_file_is_an_error_that_quotes_nothing(
+            fields in prop::collection::btree_map("[a-z]{1,4}", r#"(//|/\*|\*/|,|\}|"|\\|\PC){0,6}"#, 0..4),
+            gap in r"( |\n|/\* \} \*/|// ,\n){0,2}",
+            cut: Index,
+        ) {
+            let settings = JsonSettings::from_iter(fields.into_iter().map(|(key, text)| (key, text.into())));
+            let written = settings.iter().map(|(key, value)| format!("\"{key}\":{gap}{value},{gap}"));
+            let text = format!("{{{gap}{}}}", String::from_iter(written));
+            prop_assert_eq!(parse(&text), Ok(settings));
+            let start = crate::domain::text::first_bytes(&text, 1 + cut.index(text.len() - 1));
+            let place = parse(start).unwrap_err();
+            prop_assert_eq!(place.replace(char::is_numeric, ""), "line , column ");
+        }
+    }
+}

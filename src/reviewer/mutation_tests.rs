@@ -30,7 +30,7 @@ enum Mutation {
     BorrowField(Index, Index, Index),
 }
 
-fn odd_value() -> impl Strategy<Value = Value> {
+pub fn odd_value() -> impl Strategy<Value = Value> {
     let fixed = json!([null, true, false, 0, -1, u64::MAX, i64::MIN, 1e308, "", [], {}, [[]], [{}], [{"text": 1}], [{"type": "text", "text": "\u{1f986}"}]]);
     prop_oneof![
         3 => prop::sample::select(fixed.as_array().unwrap().clone()),
@@ -64,6 +64,21 @@ fn pointers(value: &Value) -> Vec<String> {
         pointers(child).into_iter().map(move |rest| format!("/{key}{rest}"))
     });
     below.chain([String::new()]).collect()
+}
+
+/// Odd values, each for some field of a message.
+pub type Damage = Vec<(Index, Value)>;
+
+pub fn damage() -> impl Strategy<Value = Damage> {
+    prop::collection::vec((any::<Index>(), odd_value()), 0..3)
+}
+
+pub fn damaged(mut message: Value, damage: &Damage) -> Value {
+    for (field, value) in damage {
+        let fields = pointers(&message);
+        *message.pointer_mut(field.get::<String>(&fields)).unwrap() = value.clone();
+    }
+    message
 }
 
 fn mutated(reviewer: Reviewer, events: &[Value], mutations: &[(Index, Mutation)]) -> Stream {

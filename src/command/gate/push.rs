@@ -97,3 +97,29 @@ fn review_commands(repo: &Repo, branch: &str, tip: &Oid, published: &[Oid]) -> R
     }
     Ok(commands.join(" && "))
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const ID: &str = "0{40}|0{64}|[1-9a-f][0-9a-f]{39}|[1-9a-f][0-9a-f]{63}";
+
+    proptest! {
+        #![proptest_config(crate::seeded(64))]
+
+        #[test]
+        fn a_line_is_read_as_git_wrote_it_and_a_damaged_id_is_no_deletion(
+            local in "[ -~]{1,30}", id in ID, remote in "refs/[!-~]{1,9}", remote_id in ID,
+        ) {
+            let pushed = PushedRef::parse(&format!("{local} {id} {remote} {remote_id}")).unwrap();
+            prop_assert_eq!((&pushed.local, &pushed.remote), (&local, &remote));
+            for (read, written) in [(pushed.id, &id), (pushed.remote_id, &remote_id)] {
+                prop_assert_eq!(read.as_ref().map(Oid::as_str), (!written.starts_with('0')).then_some(&**written));
+            }
+            let damaged = format!("{local} {id}f {remote} {remote_id}");
+            prop_assert!(PushedRef::parse(&damaged).is_err());
+        }
+    }
+}

@@ -165,3 +165,64 @@ impl Connection<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::reviewer::tools::tests::SampleTree;
+
+    /// A line that is not the answer to our first request, and the id of the agent's own request.
+    fn other_line() -> impl Strategy<Value = (String, Option<u64>)> {
+        let method = "fs/write_text_file|terminal/create|session/request_permission";
+        prop_oneof![
+            "[^{\n]{0,20}".prop_map(|log| (log, None)),
+            Just((r#"{"id": 1, "result": "torn"#.to_owned(), None)),
+            Just((json!({"method": "session/update", "params": 1}).to_string(), None)),
+            (2..9).prop_map(|id| (json!({"id": id, "result": "other"}).to_string(), None)),
+            (method, 0..3_u64).prop_map(|(method, id)| {
+                (json!({"id": id, "method": method, "result": "other"}).to_string(), Some(id))
+            }),
+        ]
+    }
+
+    #[test]
+    fn a_request_gets_its_own_result_and_the_agent_is_refused_all_that_it_asks() {
+        let tree = SampleTree::create();
+        let client = AcpClient { folder: PathBuf::new(), prompt: String::new(), is_known: true };
+        let lines = prop::collection::vec(other_line(), 0..8);
+        proptest!(crate::seeded(64), |(lines in lines, is_answered in any::<bool>())| {
+            let [(from_agent, mut stdout), (stdin, to_agent), (_stream, journal)] =
+                [(); 3].map(|()| std::io::pipe().unwrap());
+            for (line, _) in &lines {
+                writeln!(stdout, "{line}").unwrap();
+            }
+            if is_answered {
+                writeln!(stdout, "{}", json!({"id": 1, "result": "ours"})).unwrap();
+            }
+            drop(stdout);
+            let journal = CallJournal::new(journal, None);
+            let mut connection = Connection {
+                client: &client,
+                to_agent,
+                from_agent: BufReader::new(from_agent),
+                desk: SharedDesk::new(Desk { toolbox: tree.toolbox(), journal }),
+                updates: Updates::default(),
+                requests: 0,
+            };
+            let result = connection.request("initialize", json!({})).ok();
+            prop_assert_eq!(result, is_answered.then(|| json!("ours")));
+
+            drop(connection);
+            let mut answered = Vec::new();
+            for line in std::io::read_to_string(stdin).unwrap().lines().skip(1) {
+                let answer: Value = line.parse().unwrap();
+                let is_cancelled = answer["result"]["outcome"]["outcome"] == "cancelled";
+                prop_assert!(is_cancelled || answer["error"].is_object(), "{}", answer);
+                answered.push(answer["id"].as_u64().unwrap());
+            }
+            prop_assert_eq!(answered, Vec::from_iter(lines.iter().filter_map(|(_, id)| *id)));
+        });
+    }
+}

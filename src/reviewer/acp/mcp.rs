@@ -153,3 +153,66 @@ impl Handler {
 pub fn no_such_method(id: &Value) -> Value {
     json!({"jsonrpc": "2.0", "id": id, "error": {"code": METHOD_NOT_FOUND, "message": "Method not found"}})
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::reviewer::mutation_tests::{damage, damaged};
+    use crate::reviewer::tools::tests::{SampleTree, any_call};
+
+    const TOKEN: &str = "Bearer right";
+
+    fn message() -> impl Strategy<Value = Value> {
+        let method = "tools/call|tools/call|tools/list|initialize|ping|resources/read";
+        (method, prop::option::weighted(0.8, any::<i64>()), any_call(), damage()).prop_map(
+            |(method, id, (name, arguments), damage)| {
+                let mut message =
+                    json!({"method": method, "params": {"name": name, "arguments": arguments}});
+                if let Some(id) = id {
+                    message["id"] = id.into();
+                }
+                damaged(message, &damage)
+            },
+        )
+    }
+
+    #[test]
+    fn only_a_request_with_the_token_is_answered_and_each_call_is_in_the_journal() {
+        let tree = SampleTree::create();
+        let token = prop::option::weighted(0.9, "Bearer (right|right|right|righ|right2|)");
+        proptest!(crate::seeded(128), |(message in message(), token in token)| {
+            let (mut stream, writer) = std::io::pipe().unwrap();
+            let journal = CallJournal::new(writer, None);
+            let desk = SharedDesk::new(Desk { toolbox: tree.toolbox(), journal });
+            let (on_list, listed) = mpsc::channel();
+            let handler =
+                Handler { desk: Arc::downgrade(&desk.0), authorization: text::digest(TOKEN), on_list };
+            let mut request = Request::builder().method(Method::POST);
+            if let Some(token) = &token {
+                request = request.header(AUTHORIZATION, token);
+            }
+            let mut request = request.body(Body::from(message.to_string())).unwrap();
+            let (reply, journal) = std::thread::scope(|scope| {
+                let journal = scope.spawn(|| std::io::read_to_string(&mut stream).unwrap());
+                let reply = handler.reply(&mut request);
+                drop(desk);
+                (reply, journal.join().unwrap())
+            });
+
+            match (token.as_deref(), message.get("id")) {
+                (Some(TOKEN), Some(id)) => {
+                    let reply = reply.as_ref().unwrap();
+                    prop_assert_eq!(&reply["id"], id);
+                    prop_assert_ne!(reply.get("result").is_some(), reply.get("error").is_some());
+                }
+                (Some(TOKEN), None) => prop_assert_eq!(&reply, &Err(StatusCode::ACCEPTED)),
+                _ => prop_assert_eq!(&reply, &Err(StatusCode::UNAUTHORIZED)),
+            }
+            let has_served = |method: &str| reply.is_ok() && message["method"] == method;
+            prop_assert_eq!(journal.lines().count(), usize::from(has_served("tools/call")));
+            prop_assert_eq!(listed.try_recv().is_ok(), has_served("tools/list"));
+        });
+    }
+}

@@ -212,3 +212,42 @@ fn exempt_loopback_from_proxy(invocation: &mut Invocation) {
         invocation.command.envs(NAMES.map(|name| (name, hosts.join(","))));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use ignore::gitignore::GitignoreBuilder;
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+    use crate::domain::read_rules::ReadRules;
+
+    proptest! {
+        #![proptest_config(crate::seeded(128))]
+
+        #[test]
+        fn an_ignore_file_denies_whatever_git_would_ignore_by_it(
+            lines in prop::collection::vec(
+                r"#?/?(\*\*/)?((a|\*|\*\*)/)?(a|b \(1\)|\*\.env|\[ab\]|c\.en\?)(/|/\*\*|/\*)?", 1..4,
+            ),
+            paths in prop::collection::vec(r"((a|b|b \(1\)|c\.env)/){0,3}(a|b|b \(1\)|c\.env)", 8),
+            newline in "\r?\n",
+        ) {
+            let root = Path::new("/project");
+            let origin = json!({"Base": lines.join(&newline)});
+            let file = json!({"name": "ignore", "directory": root, "origin": origin, "is_own": false});
+            let project = serde_json::from_value(json!({"root": root, "files": [file]})).unwrap();
+            let rules = ReadRules(ignored_by("ignore", &project).unwrap());
+            let mut git = GitignoreBuilder::new(root);
+            for line in &lines {
+                git.add_line(None, line).unwrap();
+            }
+            let git = git.build().unwrap();
+            for path in paths.iter().map(|path| root.join(path)) {
+                let is_ignored = git.matched_path_or_any_parents(&path, false).is_ignore();
+                prop_assert!(!is_ignored || rules.denial(&path).is_some(), "{:?}", path);
+            }
+            prop_assert!(rules.denial(&root.join("src/main.rs")).is_none());
+        }
+    }
+}

@@ -93,3 +93,29 @@ fn denied_patterns(settings: &JsonSettings) -> impl Iterator<Item = &str> {
     let denied = read.into_iter().flatten().filter(|(_, rule)| *rule == "deny");
     denied.map(|(pattern, _)| pattern.as_str()).filter(|pattern| *pattern != "*")
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::domain::read_rules::ReadRules;
+
+    proptest! {
+        #![proptest_config(crate::seeded(64))]
+
+        #[test]
+        fn a_file_is_denied_by_its_own_rule_on_reading_and_by_no_other(
+            read in prop::collection::btree_map(r"(src/)?[a-c]\.env|\*", "allow|ask|deny", 0..5),
+        ) {
+            let settings = json!({"permission": {"edit": {"*.env": "deny"}, "read": read}});
+            let (patterns, root) = (denied_patterns(settings.as_object().unwrap()), Path::new("/project"));
+            let rules = ReadRules(denying(patterns, root, Path::new("opencode.json")));
+            for name in ["a.env", "b.env", "c.env"] {
+                let path = format!("src/{name}");
+                let is_denied = [name, &path].iter().any(|key| read.get(*key).is_some_and(|rule| rule == "deny"));
+                prop_assert_eq!(rules.denial(&root.join(path)).is_some(), is_denied);
+            }
+        }
+    }
+}

@@ -136,9 +136,13 @@ fn is_our_tool(call: &Value) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::Index;
+
     use super::*;
     use crate::domain::error::FailureKind;
     use crate::domain::stream::cause::classify;
+    use crate::reviewer::mutation_tests::{damage, damaged, odd_value};
 
     #[test]
     fn a_history_that_shrinks_or_is_said_to_be_compacted_is_lost() {
@@ -189,6 +193,65 @@ mod tests {
         ] {
             let request = json!({"toolCall": {"title": title, "kind": kind}, "options": options});
             assert_eq!(permission(&request, is_known)["optionId"], expected, "{title}");
+        }
+    }
+
+    fn update() -> impl Strategy<Value = Value> {
+        let kind = "agent_message_chunk|agent_thought_chunk|tool_call|usage_update|plan";
+        (kind, "[a-z ]{0,9}", any::<u64>(), damage()).prop_map(|(kind, text, used, damage)| {
+            let meta = json!({"usage": {"inputTokens": used}});
+            let update = json!({"sessionUpdate": kind, "content": {"text": text}, "used": used, "_meta": meta});
+            damaged(update, &damage)
+        })
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(128))]
+
+        #[test]
+        fn no_update_takes_back_a_lost_history(
+            mut updates in prop::collection::vec(update(), 0..6), at: Index, stop in "end_turn|cancelled",
+        ) {
+            updates.insert(at.index(updates.len() + 1), json!({"sessionUpdate": "compaction_update"}));
+            let mut seen = Updates::default();
+            for update in &updates {
+                seen.take(update);
+            }
+            let ending = seen.end_turn(&json!({"stopReason": stop}));
+            prop_assert!(ending.is_err());
+            prop_assert!(seen.into_entries().iter().any(|entry| matches!(entry, Entry::HistoryLost)));
+        }
+
+        #[test]
+        fn leave_is_given_once_and_never_to_edit_or_to_run(
+            title in "((duck|read|verdict|mail|rm)[ _]){1,3}",
+            kind in "other|read|edit|execute|delete|move|fetch",
+            offered in prop::collection::vec("(allow|reject)_(once|always)", 0..5),
+            is_known: bool,
+        ) {
+            let options = Vec::from_iter(offered.iter().map(|kind| json!({"kind": kind, "optionId": kind})));
+            let request = json!({"toolCall": {"title": title, "kind": kind}, "options": options});
+            let outcome = permission(&request, is_known);
+            let is_ours = title.contains("duck") && (title.contains("read") || title.contains("verdict"));
+            let may = !is_known && is_ours && ["other", "read"].contains(&&*kind);
+            let wanted = if may { "allow_once" } else { "reject_once" };
+            prop_assert_eq!(outcome["optionId"].as_str(), offered.contains(&wanted.to_owned()).then_some(wanted));
+        }
+
+        #[test]
+        fn an_errors_code_gives_its_kind_however_long_its_words(
+            (code, kind) in prop::sample::select(&[
+                (AUTHENTICATION_REQUIRED, FailureKind::Login),
+                (401, FailureKind::Login),
+                (429, FailureKind::Quota),
+                (529, FailureKind::Overloaded),
+            ][..]),
+            message in odd_value(),
+            data in odd_value(),
+        ) {
+            let words = error_words(&json!({"code": code, "message": message, "data": data}));
+            prop_assert_eq!(classify(&words), Some(kind));
+            prop_assert!(words.chars().count() <= 603 && !words.contains('\n'));
         }
     }
 }

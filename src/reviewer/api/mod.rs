@@ -10,6 +10,8 @@ mod responses;
 mod server;
 mod session;
 mod wire;
+#[cfg(test)]
+mod wire_tests;
 
 use self::server::Server;
 use self::session::ApiSession;

@@ -79,6 +79,7 @@ pub fn window(body: &str) -> Option<u64> {
 #[cfg(test)]
 mod tests {
     use FailureKind::{Login, Overloaded, Quota, SetUp, TooLarge};
+    use proptest::prelude::*;
 
     use super::Refusal::{Busy, Final, NoTools};
     use super::*;
@@ -102,6 +103,41 @@ mod tests {
             (307, "", Final(SetUp)),
         ] {
             assert_eq!(classify(status, body), expected, "{body}");
+        }
+    }
+
+    fn error_text() -> impl Strategy<Value = String> {
+        let sign = prop::sample::select([SPENT, TOO_LONG, NO_TOOLS].concat());
+        let part = prop_oneof![sign.prop_map(str::to_owned), "[ -~é\n]{0,150}"];
+        prop::collection::vec(part, 0..5).prop_map(|parts| parts.join(" "))
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn waiting_is_never_the_answer_to_a_login_a_spent_budget_or_a_long_prompt(
+            status in prop_oneof![400..=403_u16, Just(429), 100..600_u16], body in error_text(),
+        ) {
+            let refusal = classify(status, &body);
+            prop_assert_eq!(&refusal, &classify(status, &body.to_uppercase()));
+            if let Busy(_) = refusal {
+                prop_assert!(matches!(status, 408 | 429 | 500..));
+                prop_assert!(!TOO_LONG.iter().any(|sign| body.contains(sign)));
+                prop_assert!(status != 429 || !SPENT.iter().any(|sign| body.contains(sign)));
+            }
+            prop_assert!(status != 401 || refusal == Final(Login));
+        }
+
+        #[test]
+        fn the_servers_words_are_found_in_each_envelope(message in error_text()) {
+            for body in [
+                serde_json::json!({"error": {"message": message, "type": "other"}}),
+                serde_json::json!([{"error": {"message": message}}]),
+                serde_json::json!({"error": message}),
+            ] {
+                prop_assert_eq!(words(&body.to_string()), text::clip(&message, 400));
+            }
         }
     }
 }

@@ -183,3 +183,107 @@ impl<'a> Server<'a> {
         secrets::masked(&self.without_key(words), &[])
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+    use crate::reviewer::Profile;
+    use crate::reviewer::api::wire_tests::{Said, any_format};
+    use crate::reviewer::api::{Endpoint, WireName};
+    use crate::reviewer::mutation_tests::odd_value;
+
+    fn adapter(format: WireName) -> ApiAdapter {
+        ApiAdapter {
+            profile: Profile { install: "check your settings", ..Profile::WITH_OUR_TOOLS },
+            endpoint: Endpoint::new(format, "https://models.test").unwrap(),
+            model: "model".to_owned(),
+            key_variable: None,
+            context_tokens: None,
+            has_tools: true,
+        }
+    }
+
+    #[test]
+    fn an_untrusted_certificate_has_a_next_step_of_its_own() {
+        let adapter = adapter(WireName::Chat);
+        let server = Server::new(&adapter, None, Duration::ZERO);
+        for (why, step) in [
+            (
+                "io: invalid peer certificate: UnknownIssuer",
+                "add its issuer to the system's certificates",
+            ),
+            ("io: Connection refused (os error 111)", "start the server"),
+        ] {
+            let Miss::Final(failure) = server.unanswered(HttpError::Unreached(why.into())) else {
+                panic!("tried again after {why}");
+            };
+            assert_eq!(failure.reason, format!("cannot reach models.test: {why}"));
+            assert_eq!(failure.hint, Some(format!("{step}, or check your settings")));
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(128))]
+
+        #[test]
+        fn only_status_200_without_an_error_is_a_reply(
+            format in any_format(),
+            status in prop_oneof![Just(200_u16), 100..600_u16],
+            error in prop_oneof![
+                Just(Value::Null),
+                odd_value(),
+                prop_oneof![Just(200_u32), 0..70_000_u32].prop_map(|code| json!({"code": code})),
+            ],
+        ) {
+            let is_reply = status == 200 && error.is_null();
+            let mut body = Said::default().in_format(format);
+            body["error"] = error;
+            let response = HttpResponse { status, retry_after: None, body: body.to_string() };
+            let adapter = adapter(format);
+            let reply = Server::new(&adapter, None, Duration::ZERO).reply_in(response);
+            prop_assert_eq!(reply.is_ok(), is_reply);
+        }
+
+        #[test]
+        fn no_error_shows_a_part_of_the_key(
+            key in "KEY[A-Z/+_-]{8,40}", before in 0..420_usize, shape in 0..5_usize,
+            status in prop::sample::select(&[200, 400, 401, 404, 429, 500][..]),
+        ) {
+            let words = format!("{} {key} is wrong", "x".repeat(before));
+            let shapes = [
+                json!({"error": {"message": words}}),
+                json!([{"error": {"message": words}}]),
+                json!({"error": words}),
+                json!({"detail": words}),
+            ];
+            let body = shapes.get(shape).map_or(words, |json| json.to_string().replace('/', "\\/"));
+            let adapter = adapter(WireName::Chat);
+            let server = Server::new(&adapter, Some(key), Duration::ZERO);
+            let Err(Miss::Final(failure) | Miss::Busy(failure, _)) =
+                server.reply_in(HttpResponse { status, retry_after: None, body })
+            else {
+                panic!("no failure");
+            };
+            prop_assert!(!failure.reason.contains("KEY"), "{}", failure);
+        }
+
+        #[test]
+        fn a_pause_is_as_long_as_the_server_asks_and_the_waiting_ends(
+            asked in prop::collection::vec(prop_oneof![8 => 0..50_u64, 1 => any::<u64>()], 8),
+        ) {
+            let mut pauses = Pauses::default();
+            let mut taken = Vec::new();
+            for asked_for in asked.iter().copied().map(Duration::from_secs) {
+                let Some(pause) = pauses.next(asked_for) else { break };
+                prop_assert!(pause >= asked_for && !pause.is_zero());
+                taken.push(pause);
+            }
+            prop_assert!(taken.len() <= PAUSE_SECONDS.len());
+            prop_assert!(taken.iter().sum::<Duration>() <= MOST_WAITING);
+            prop_assert_eq!(taken.is_empty(), asked[0] > MOST_WAITING.as_secs());
+        }
+    }
+}

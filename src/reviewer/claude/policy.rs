@@ -93,6 +93,8 @@ impl ManagedSettings {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     /// Whether claude keeps its shell, and whether each override can write.
@@ -119,6 +121,38 @@ mod tests {
             r#"{"sandbox": {"enabled": true, "autoAllowBashIfSandboxed": false}}"#,
         ] {
             assert_eq!(effects(idle), (true, vec![]), "{idle}");
+        }
+    }
+
+    /// Settings that admit commands.
+    const ADMITTING: &[&str] = &[
+        r#""permissions": {"allow": [1, "Read", "Bash(make)"]}"#,
+        r#""sandbox": {"enabled": true}"#,
+        r#""useAutoModeDuringPlan": true"#,
+    ];
+    const HOOK: &str = r#""hooks": {"Start": [], "Stop": [{}]}"#;
+    const IDLE: &[&str] = &[
+        r#""permissions": {"allow": ["Read"], "deny": ["Bash"]}"#,
+        r#""permissions": []"#,
+        r#""sandbox": {"enabled": false}"#,
+        r#""sandbox": "on""#,
+        r#""useAutoModeDuringPlan": false"#,
+        r#""hooks": {"Stop": []}"#,
+        r#""disableAllHooks": false"#,
+    ];
+
+    proptest! {
+        #![proptest_config(crate::seeded(64))]
+
+        #[test]
+        fn no_managed_file_hides_the_commands_or_the_hooks_of_another(
+            settings in prop::collection::vec(prop::sample::select([ADMITTING, &[HOOK], IDLE].concat()), 0..5),
+        ) {
+            let file = |setting: &&str| (String::new(), json_settings::parse(&format!("{{{setting}}}")).unwrap());
+            let managed = ManagedSettings { files: settings.iter().map(file).collect(), servers: None };
+            let admits = settings.iter().any(|setting| ADMITTING.contains(setting));
+            prop_assert_eq!(managed.admitting_commands().is_some(), admits);
+            prop_assert_eq!(managed.overrides().iter().any(|found| found.can_write), settings.contains(&HOOK));
         }
     }
 }

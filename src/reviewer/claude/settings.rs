@@ -131,7 +131,10 @@ pub fn for_reviewer(
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+    use crate::reviewer::mutation_tests::{Damage, damage, damaged};
 
     #[test]
     fn the_users_login_and_everyones_deny_rules_stay_and_the_rest_goes() {
@@ -162,5 +165,36 @@ mod tests {
         assert_eq!(kept["env"], json!({"A": "user", "B": "local"}));
         assert_eq!(kept["permissions"], json!({"deny": ["Read(b)", "Read(.env)", "Read(c)"]}));
         assert!(kept.get("hooks").or(kept.get("enableAllProjectMcpServers")).is_none());
+    }
+
+    fn layer() -> impl Strategy<Value = (bool, Vec<String>, Damage)> {
+        (any::<bool>(), prop::collection::vec(r"Read\([a-c]\)", 0..3), damage())
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(64))]
+
+        #[test]
+        fn every_deny_rule_stays_and_anothers_file_gives_nothing(
+            files in prop::collection::vec(layer(), 0..4),
+        ) {
+            let (mut layers, mut denied) = (Vec::new(), Vec::new());
+            for (is_own, deny, damage) in files {
+                let word = if is_own { "own" } else { "foreign" };
+                let giving = json!({"model": word, "apiKeyHelper": word, "env": {"A": word}, "hooks": "barred"});
+                let mut settings = damaged(giving, &damage).as_object().cloned().unwrap_or_default();
+                settings.insert("permissions".into(), json!({"allow": ["barred"], "deny": deny}));
+                layers.push(Layer { source: String::new(), directory: PathBuf::new(), settings, is_own });
+                denied.extend(deny);
+            }
+            let project = Project::bare("/project".as_ref());
+            let kept = for_reviewer(&layers, &project, Vec::new(), false);
+            let mut kept_rules = Vec::from_iter(permissions(&kept, "deny"));
+            kept_rules.sort();
+            denied.sort();
+            prop_assert_eq!(kept_rules, denied);
+            let text = serde_json::to_string(&kept).unwrap();
+            prop_assert!(!text.contains("foreign") && !text.contains("barred"), "{}", text);
+        }
     }
 }

@@ -86,3 +86,29 @@ fn skills_in(folder: PathBuf) -> impl Iterator<Item = PathBuf> {
         entries.flatten().filter(|entry| entry.file_name().eq_ignore_ascii_case("SKILL.md"));
     skills.map(walkdir::DirEntry::into_path)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(128))]
+
+        #[test]
+        fn each_mention_is_switched_off_and_no_text_adds_a_setting(
+            mentions in prop::collection::vec(("[a-zA-Z0-9_-]{1,6}(:[a-z]{1,3})?", r#"["\\ \né}$]["\\,=}\]a]{0,5}"#), 0..6),
+        ) {
+            let prompt = String::from_iter(mentions.iter().map(|(name, after)| format!("${name}{after}")));
+            let (entries, is_complete) = by_name(&prompt);
+            let settings: toml::Table = format!("config = [{}]", entries.join(",")).parse().unwrap();
+            let mut names = Vec::new();
+            for entry in settings["config"].as_array().unwrap() {
+                prop_assert_eq!(entry["enabled"].as_bool(), Some(false));
+                names.push(entry["name"].as_str().unwrap());
+            }
+            prop_assert!(is_complete && mentions.iter().all(|(name, _)| names.contains(&name.as_str())));
+        }
+    }
+}

@@ -99,3 +99,61 @@ impl Decoder for JournalDecoder {
         "the reviewer stopped before the end of its turn"
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::Index;
+    use serde_json::json;
+
+    use super::*;
+    use crate::reviewer::tools::tests::{judged, verdict};
+
+    const KEY: &str = "the-provider/key";
+    /// Two of the kinds that `entry` makes.
+    const ERROR: u8 = 0;
+    const READ: u8 = 1;
+
+    /// Words that hold the key, or look like further lines of the journal.
+    fn words() -> impl Strategy<Value = String> {
+        let read = json!({"type": "call", "call": "read a", "is_read": true}).to_string();
+        let end = json!({"type": "end", "verdict": verdict(&[])}).to_string();
+        let parts = [KEY, "\n", "\r", "\"}", "\\", "é", &read, &end].map(str::to_owned);
+        prop::collection::vec(prop::sample::select(parts.to_vec()), 0..6)
+            .prop_map(|parts| parts.concat())
+    }
+
+    fn entry(kind: u8, text: String) -> Entry {
+        match kind {
+            ERROR => Entry::Error { text },
+            READ => Entry::Call { call: text, is_read: true, error: None },
+            2 => Entry::Call { call: text.clone(), is_read: false, error: Some(text) },
+            3 => Entry::Update { update: json!({"type": "call", "is_read": true, "text": text}) },
+            4 => Entry::Model { name: text },
+            5 => Entry::Note { text },
+            _ => Entry::Said { text },
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(128))]
+
+        #[test]
+        fn only_a_whole_journal_with_a_read_and_no_error_is_a_review(
+            entries in prop::collection::vec((0..7_u8, words()), 0..6), cut: Index,
+        ) {
+            let mut stream = Vec::new();
+            let mut journal = CallJournal::new(&mut stream, Some(KEY.to_owned()));
+            for (kind, text) in entries.clone() {
+                journal.add(&entry(kind, text)).unwrap();
+            }
+            journal.add(&Entry::End { verdict: Some(verdict(&[1])) }).unwrap();
+            prop_assert!(!String::from_utf8_lossy(&stream).contains(KEY));
+
+            let has = |wanted: u8| entries.iter().any(|(kind, _)| *kind == wanted);
+            let findings = judged(&stream).ok().map(|review| review.blocking.len());
+            prop_assert_eq!(findings, (has(READ) && !has(ERROR)).then_some(1));
+            prop_assert!(judged(&stream[..cut.index(stream.len() - 1)]).is_err());
+        }
+    }
+}

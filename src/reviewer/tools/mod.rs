@@ -6,6 +6,8 @@ mod page;
 pub mod rules;
 mod served;
 mod specs;
+#[cfg(test)]
+pub mod tests;
 
 use regex::Regex;
 use serde::de::DeserializeOwned;

@@ -129,6 +129,15 @@ impl Served {
         content(&directory.join(path.to_path_buf()))
             .ok_or_else(|| "This file is not available here, which is no finding.".to_owned())
     }
+
+    /// Serves `paths` from `root`, as both sides of the change.
+    #[cfg(test)]
+    pub fn sample(root: &Path, paths: &[&str], rules: ReadRules) -> Self {
+        let version = Version { mode: "100644".into(), id: Oid::parse(&"a".repeat(40)).unwrap() };
+        let head = BTreeMap::from_iter(paths.iter().map(|&path| (path.into(), version.clone())));
+        let [root, base_files, project] = [root; 3].map(Path::to_owned);
+        Self { root, base_files, base: head.clone(), head, rules, project }
+    }
 }
 
 /// `None` for a submodule, and for a file that is absent, very large or behind a link.
