@@ -6,7 +6,7 @@ use toml::{Table, Value};
 
 use super::config::{self, Config, MANAGED, REQUIREMENTS, entries, word, words};
 use super::invocation::quoted;
-use crate::domain::read_rules::ReadRule;
+use crate::domain::read_rules::{ReadRule, ReadRules};
 
 const READ_ONLY: &str = ":read-only";
 const DEFAULT: &str = "default_permissions";
@@ -89,9 +89,20 @@ impl Permissions {
 
     /// Whether it keeps from a model all that `other` does.
     fn is_as_strict_as(&self, other: &Self) -> bool {
-        self.name == other.name
-            || !other.is_allow_list()
-                && other.denials().all(|denial| self.denials().any(|own| own == denial))
+        if self.name == other.name {
+            return true;
+        }
+        let has_all_denials = other.denials().all(|denial| self.denials().any(|own| own == denial));
+        has_all_denials && !other.is_allow_list() && !self.reopens_a_place_of(other)
+    }
+
+    /// Whether it opens a place within one that `other` denies.
+    fn reopens_a_place_of(&self, other: &Self) -> bool {
+        // Any root will do, as long as both have the same.
+        let (root, home) = (Path::new("/:workspace"), std::env::home_dir().unwrap_or_default());
+        let [own, others] = [self, other].map(|profile| ReadRules(profile.rules(root, &home)));
+        let mut opened = own.0.iter().filter(|rule| rule.allows).map(ReadRule::literal_start);
+        opened.any(|place| others.denial(&place).is_some() && own.denial(&place).is_none())
     }
 
     /// Its rules on reading, in the checkout at `root`.
@@ -177,8 +188,11 @@ pub fn for_probe(config: &Config) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
+    use proptest::prelude::*;
+
     use super::*;
-    use crate::domain::read_rules::ReadRules;
 
     fn config(user: &str, managed: &str, requirements: &str) -> Config {
         let [user, managed, requirements] =
@@ -231,5 +245,56 @@ mod tests {
             Some(None)
         );
         assert_eq!(usable("", "default_permissions = ':workspace'", ""), Some(None));
+    }
+
+    #[test]
+    fn a_forced_profile_must_not_open_a_place_within_a_denied_one() {
+        let usable = |opened: &str| {
+            let user = "default_permissions = 'mine'\n\
+                permissions.mine = { extends = ':workspace', filesystem = { '/srv' = 'deny' } }";
+            let requirements = format!(
+                "permissions.other = {{ extends = ':read-only', filesystem = {{ '/srv' = 'deny', '{opened}' = 'read' }} }}\n\
+                {ALLOWED} = {{ mine = true, other = true }}"
+            );
+            forced(&config(user, "", &requirements)).unwrap().usable
+        };
+        assert_eq!(usable("/srv/a"), None);
+        assert_eq!(usable("/opt").as_deref(), Some("other"));
+    }
+
+    fn filesystem() -> impl Strategy<Value = BTreeMap<String, String>> {
+        prop::collection::btree_map("/srv(/a){0,2}", "read|read|read|deny|deny|none|write", 0..3)
+    }
+
+    /// The parent may close a circle.
+    fn profile(parent: &str, filesystem: &BTreeMap<String, String>) -> Value {
+        Value::try_from(serde_json::json!({"extends": parent, "filesystem": filesystem})).unwrap()
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn a_usable_profile_is_allowed_writes_nothing_and_reads_no_more_than_the_users(
+            parents in [":workspace|:workspace|:read-only|other", ":read-only|:read-only|mine|other"],
+            users in filesystem(), added in filesystem(), allows_read_only: bool,
+        ) {
+            let mine = profile(&parents[0], &users);
+            let other = profile(&parents[1], &users.into_iter().chain(added).collect());
+            let user = format!("default_permissions = 'mine'\npermissions.mine = {mine}");
+            let requirements = format!(
+                "permissions.other = {other}\n{ALLOWED} = {{ mine = true, other = true, ':read-only' = {allows_read_only} }}"
+            );
+            let config = config(&user, "", &requirements);
+            let Some(name) = forced(&config).unwrap().usable else { return Ok(()) };
+            prop_assert!(name != READ_ONLY || allows_read_only);
+            let usable = Permissions::named(&config, &name);
+            prop_assert!(!usable.can_write());
+            let [usable, users] = [usable, Permissions::of_user(&config)]
+                .map(|profile| ReadRules(profile.rules(Path::new("/project"), Path::new("/home/me"))));
+            for path in ["/etc/b", "/srv/b", "/srv/a/b", "/srv/a/a/b"].map(Path::new) {
+                prop_assert!(users.denial(path).is_none() || usable.denial(path).is_some(), "{:?}", path);
+            }
+        }
     }
 }
