@@ -6,9 +6,9 @@ use super::publication::Publication;
 use super::rules::inline::Threads;
 use super::rules::receipt::Receipt;
 use super::rules::summary::ReviewSummary;
-use crate::domain::error::{FailureKind, Result};
+use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::text::count;
-use crate::github::{Attempts, InlineComment, Write};
+use crate::github::{Attempts, Comment, InlineComment, Write};
 
 /// Posts the findings that have no thread yet, and resolves the threads that are done with.
 pub fn update(
@@ -17,19 +17,25 @@ pub fn update(
     publication: &Publication,
 ) -> Result<()> {
     let Some(summary) = publication.summary() else { return Ok(()) };
-    let posted = post(session, guard, summary, publication.receipt());
-    or_note(session, "the findings are only in the comment", posted)?;
-    let resolved = resolve(session, guard, summary);
-    or_note(session, "our threads stay open", resolved)
+    let inline = match post(session, guard, summary, publication.receipt()) {
+        Ok(inline) => Ok(inline),
+        Err(failure) => {
+            note_or_fail(session, "the findings are only in the comment", failure)?;
+            session.github.inline_comments()
+        }
+    };
+    inline
+        .and_then(|inline| resolve(session, guard, summary, &inline))
+        .or_else(|failure| note_or_fail(session, "our threads stay open", failure))
 }
 
 fn resolve(
     session: &Session<'_>,
     guard: &mut HeadGuard<'_>,
     summary: &ReviewSummary,
+    inline: &[Comment],
 ) -> Result<()> {
-    let inline = session.github.inline_comments()?;
-    let done_with = Threads::of(&inline, &session.trust).done_with(summary);
+    let done_with = Threads::of(inline, &session.trust).done_with(summary);
     if done_with.is_empty() {
         return Ok(());
     }
@@ -49,31 +55,31 @@ pub fn planned(session: &Session<'_>, publication: &Publication) -> Result<Vec<I
     Ok(review.map(|review| review.comments).unwrap_or_default())
 }
 
-/// An unanswered POST may have been stored, so every attempt looks first.
+/// Posts the review, and returns the inline comments that were there before. An unanswered POST may
+/// have been stored, so every attempt looks first.
 fn post(
     session: &Session<'_>,
     guard: &mut HeadGuard<'_>,
     summary: &ReviewSummary,
     receipt: &Receipt,
-) -> Result<()> {
+) -> Result<Vec<Comment>> {
     let mut attempts = Attempts::default();
     loop {
         let inline = session.github.inline_comments()?;
         let threads = Threads::of(&inline, &session.trust);
-        let Some(review) = threads.review(summary, receipt) else { return Ok(()) };
+        let Some(review) = threads.review(summary, receipt) else { return Ok(inline) };
         guard.confirm()?;
         if session.github.write(&Write::Review(&review), &mut attempts)? {
-            return Ok(());
+            return Ok(inline);
         }
     }
 }
 
-fn or_note(session: &Session<'_>, consequence: &str, result: Result<()>) -> Result<()> {
-    match result {
-        Err(failure) if matches!(failure.kind, FailureKind::Crash | FailureKind::System) => {
-            session.note(&format!("{consequence}: {failure}"));
-            Ok(())
-        }
-        other => other,
+/// Notes a fault of GitHub or of the system with its `consequence`. Any other failure ends the run.
+fn note_or_fail(session: &Session<'_>, consequence: &str, failure: Failure) -> Result<()> {
+    if !matches!(failure.kind, FailureKind::Crash | FailureKind::System) {
+        return Err(failure);
     }
+    session.note(&format!("{consequence}: {failure}"));
+    Ok(())
 }
