@@ -11,6 +11,7 @@ use crate::domain::excerpt::Excerpt;
 use crate::domain::exclusions::SETTINGS_FILE;
 use crate::domain::ledger::{PartsRead, Reading};
 use crate::domain::opened::is_opened;
+use crate::domain::path::RepoPath;
 use crate::domain::prompt::{self, Access};
 use crate::domain::roots::Roots;
 use crate::domain::shown::ShownFile;
@@ -81,6 +82,11 @@ impl<'a> Engine<'a> {
     ) -> Result<Self> {
         let grounder = Grounder::new(repo, site.tree(), files, Roots::new([site.root()]))?;
         Ok(Self { repo, site, roster, base, files, grounder })
+    }
+
+    /// The files of the site's content that are no part of the change.
+    pub fn into_unchanged_files(self) -> Vec<RepoPath> {
+        self.grounder.files.unchanged
     }
 
     /// Puts the task and the excerpts to the first reviewer that can run. A failure says nothing

@@ -15,7 +15,7 @@ pub struct Grounder<'a> {
     repo: &'a Repo,
     tree: &'a Oid,
     changed: &'a [ShownFile],
-    files: KnownFiles,
+    pub(super) files: KnownFiles,
     /// The directory that an absolute path starts with.
     root: Roots,
     line_counts: Mutex<HashMap<RepoPath, Option<usize>>>,

@@ -16,6 +16,7 @@ use super::setup::Setup;
 use super::workspace::PullChange;
 use crate::domain::ledger::Reading;
 use crate::domain::path::RepoPath;
+use crate::domain::place::KnownFiles;
 use crate::domain::text;
 use crate::engine::{Examined, LOST_HISTORY};
 
@@ -34,7 +35,7 @@ pub struct Publication {
 impl Publication {
     /// The verdict of a review. It is `ready` only for a proven answer that has no flaw and
     /// leaves no must-fix open.
-    pub(super) fn reviewed(examined: &Examined<Answer>, setup: &Setup) -> Self {
+    pub(super) fn reviewed(examined: &Examined<Answer>, setup: &Setup, known: &KnownFiles) -> Self {
         let (tier, earlier) = (setup.floor.tier, &setup.earlier);
         let review = match (examined.answer().ok().cloned(), flaw(examined, setup)) {
             (Some(answer), None) => Assessment::of(answer, tier, earlier),
@@ -49,7 +50,7 @@ impl Publication {
                 carried_from: None,
                 record: Some(ReceiptRecord::of(&review, &setup.change.merge_base)),
             },
-            summary: Some(summary(review, examined, setup)),
+            summary: Some(summary(review, examined, setup, known)),
             steps_done: 0,
         }
     }
@@ -130,7 +131,12 @@ fn contradiction(answer: &Answer, setup: &Setup) -> Option<String> {
     None
 }
 
-fn summary(review: Assessment, examined: &Examined<Answer>, setup: &Setup) -> ReviewSummary {
+fn summary(
+    review: Assessment,
+    examined: &Examined<Answer>,
+    setup: &Setup,
+    known: &KnownFiles,
+) -> ReviewSummary {
     let evidence = examined.evidence();
     let mut skipped = Vec::new();
     for (file, reading) in &evidence.readings {
@@ -139,7 +145,10 @@ fn summary(review: Assessment, examined: &Examined<Answer>, setup: &Setup) -> Re
         }
     }
     ReviewSummary {
-        places: examined.answer().map(|answer| places(answer, &review, setup)).unwrap_or_default(),
+        places: examined
+            .answer()
+            .map(|answer| places(answer, &review, setup, known))
+            .unwrap_or_default(),
         review,
         reviewer: match &evidence.model {
             Some(model) => format!("{} ({model})", evidence.reviewer),
@@ -156,14 +165,20 @@ fn summary(review: Assessment, examined: &Examined<Answer>, setup: &Setup) -> Re
     }
 }
 
-/// Of the answer's own items. An earlier one names the lines of another head.
-fn places(answer: &Answer, review: &Assessment, setup: &Setup) -> BTreeMap<String, ItemPlace> {
+/// The places of the answer's own items. An earlier item gets none, since it names the lines of
+/// another head.
+fn places(
+    answer: &Answer,
+    review: &Assessment,
+    setup: &Setup,
+    known: &KnownFiles,
+) -> BTreeMap<String, ItemPlace> {
     let atlas = Atlas {
         pull_url: &setup.pull.html_url,
         merge_base: &setup.change.merge_base,
         head: &setup.change.head,
         files: &setup.files,
-        known: &setup.known_files,
+        known,
     };
     let own = review.items.iter().filter(|item| answer.items.contains(item));
     own.filter_map(|item| Some((item.id.clone(), atlas.place(&item.place)?))).collect()

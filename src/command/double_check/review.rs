@@ -10,13 +10,15 @@ use super::{Session, agents, prompts};
 use crate::domain::error::{Context, Result};
 use crate::domain::excerpt;
 use crate::domain::ledger::PlannedCost;
+use crate::domain::place::KnownFiles;
 use crate::domain::prompt::Access;
 use crate::domain::stream::Usage;
 use crate::engine::{Engine, Examined, Grounder, Step, Task};
 use crate::reviewer::Reviewer;
 
-/// The last attempt at a review. A failure means that nothing may be written.
-pub fn review(session: &Session<'_>, setup: &Setup) -> Result<Examined<Answer>> {
+/// The last attempt at a review, and the files that its places may name. A failure means that
+/// nothing may be written.
+pub fn review(session: &Session<'_>, setup: &Setup) -> Result<(Examined<Answer>, KnownFiles)> {
     let site = setup.site.as_ref().context("set-up checked nothing out")?;
     let repo = &session.workspace.repo;
     let roster = agents::reviewers(session)?;
@@ -25,20 +27,9 @@ pub fn review(session: &Session<'_>, setup: &Setup) -> Result<Examined<Answer>> 
     let git_settings = repo.all_settings()?;
     let mut task = SecondReview { session, setup, material, git_settings, repeat: String::new() };
     let engine = Engine::new(repo, site, &roster, &setup.change.merge_base, &material.files)?;
-
-    let (why, earlier_answer) = match task.attempt(&engine) {
-        Ok(first) => match objection(&first, setup) {
-            Some(why) => (why, first.answer().ok().cloned()),
-            None => return Ok(first),
-        },
-        Err(failure) if failure.kind.is_transient() => {
-            (format!("it ended without an answer ({failure})"), None)
-        }
-        Err(failure) => return Err(failure),
-    };
-    session.note(&format!("repeating the review: {why}"));
-    task.repeat = prompts::repeated(&why, earlier_answer.as_ref());
-    task.attempt(&engine)
+    let examined = task.attempt_at_most_twice(&engine)?;
+    let changed = setup.files.iter().map(|file| file.path().clone()).collect();
+    Ok((examined, KnownFiles { changed, unchanged: engine.into_unchanged_files() }))
 }
 
 /// Why a first attempt is repeated: it has a flaw, or it leaves open items without a ruling. The
@@ -66,6 +57,22 @@ struct SecondReview<'a> {
 }
 
 impl SecondReview<'_> {
+    fn attempt_at_most_twice(&mut self, engine: &Engine<'_>) -> Result<Examined<Answer>> {
+        let (why, earlier_answer) = match self.attempt(engine) {
+            Ok(first) => match objection(&first, self.setup) {
+                Some(why) => (why, first.answer().ok().cloned()),
+                None => return Ok(first),
+            },
+            Err(failure) if failure.kind.is_transient() => {
+                (format!("it ended without an answer ({failure})"), None)
+            }
+            Err(failure) => return Err(failure),
+        };
+        self.session.note(&format!("repeating the review: {why}"));
+        self.repeat = prompts::repeated(&why, earlier_answer.as_ref());
+        self.attempt(engine)
+    }
+
     fn attempt(&self, engine: &Engine<'_>) -> Result<Examined<Answer>> {
         let examined = engine.examine(self, &self.material.excerpts)?;
         for gap in &examined.evidence().unenforced {

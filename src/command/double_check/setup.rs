@@ -17,7 +17,7 @@ use super::workspace::PullChange;
 use super::{Session, agents, prompts};
 use crate::domain::change::{FileDiff, Oid, Paths};
 use crate::domain::error::Result;
-use crate::domain::place::{KnownFiles, Place};
+use crate::domain::place::Place;
 use crate::domain::text;
 use crate::engine::{Site, known_files};
 use crate::git::carry::Span;
@@ -34,7 +34,6 @@ pub struct Setup {
     pub pull: Pull,
     pub change: PullChange,
     pub files: Vec<FileDiff>,
-    pub known_files: KnownFiles,
     pub discussion: Discussion,
     /// Whether anything was said, our own notices aside.
     pub has_remarks: bool,
@@ -100,7 +99,6 @@ impl Setup {
             _ => Some(check_out(session, &change, &files)?),
         };
         let setup = Self {
-            known_files: known_files(&workspace.repo, &head, files.iter().map(FileDiff::path))?,
             has_remarks: trust.has_remarks(&discussion),
             pull,
             change,
