@@ -108,20 +108,23 @@ pub fn branch(repo: &Repo, store: &Store, base: &str) -> Result<GateResult> {
 
 pub fn check(store: &Store, gated: &Gated<'_>) -> Result<GateResult> {
     let chains = Covering { store, gated, reviewer: None }.chains(&gated.changes)?;
-    let mut result = GateResult::of_chains(gated, &chains)?;
-    let is_read = |change: &FileChange| {
-        chains
-            .get(change)
-            .is_some_and(|chain| chain.iter().all(|link| link.reading == Reading::Read))
-    };
-    let unreviewed = Vec::from_iter(gated.changes.iter().filter(|file| !is_read(file)).cloned());
+    check_with(store, gated, &chains)
+}
+
+/// As `check`, for a caller that has the change's chains.
+pub fn check_with(store: &Store, gated: &Gated<'_>, chains: &Chains) -> Result<GateResult> {
+    let mut result = GateResult::of_chains(gated, chains)?;
+    let mut unreviewed = gated.changes.clone();
+    unreviewed.retain(|change| !is_read(change, chains));
     let tracing = Tracing { store, gated, unreviewed: &unreviewed, wanted: &[] };
     let mut findings = tracing.run(chains.values().flatten())?.findings;
     let on_follow_ups = findings.iter().filter(|finding| finding.follow_up().is_some());
     result.follow_ups = on_follow_ups.map(ShownFinding::from).collect();
     findings.retain(Finding::is_open);
     result.findings = findings.iter().map(ShownFinding::from).collect();
-    result.notes.extend(gated.carry_note().filter(|_| !result.pass));
+    if !result.pass {
+        result.notes.extend(gated.carry_note());
+    }
     if findings.is_empty() {
         return Ok(result);
     }
@@ -132,4 +135,9 @@ pub fn check(store: &Store, gated: &Gated<'_>) -> Result<GateResult> {
         result.notes.extend(unstaged_note(&unstaged_fixes(gated.repo, &findings)?));
     }
     Ok(result)
+}
+
+/// Whether passes cover the change, and none of them is a skip or a waiver.
+fn is_read(change: &FileChange, chains: &Chains) -> bool {
+    chains.get(change).is_some_and(|chain| chain.iter().all(|link| link.reading == Reading::Read))
 }

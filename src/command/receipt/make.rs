@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use jiff::Timestamp;
 
-use crate::command::covering::{Covering, drop_lapsed, renamed_paths, uncovered};
+use crate::command::covering::{Chains, Covering, drop_lapsed, renamed_paths, uncovered};
 use crate::command::gate::GateResult;
 use crate::command::gated::Gated;
 use crate::command::store::Store;
@@ -40,29 +40,35 @@ pub fn commits<'r>(gated: &Gated<'r>) -> Result<Vec<Gated<'r>>> {
     Ok(commits)
 }
 
-/// Carries each commit's passes over a rebase or a merge, where the branch as a whole does not carry. They
-/// are stored, and then make a chain.
-pub fn carry_each(store: &Store, gated: &Gated<'_>, commits: &[Gated<'_>]) -> Result<()> {
-    let chains = Covering { store, gated, reviewer: None }.chains(&gated.changes)?;
+/// The chains that cover the branch. Where it does not carry over a rebase or a merge as a whole, each
+/// commit's passes are carried and stored, and then make a chain.
+pub fn chains(store: &Store, gated: &Gated<'_>, commits: &[Gated<'_>]) -> Result<Chains> {
+    let covering = Covering { store, gated, reviewer: None };
+    let chains = covering.chains(&gated.changes)?;
     let left = uncovered(&gated.changes, &chains);
+    if left.is_empty() && chains.values().flatten().all(|link| link.carried_from.is_none()) {
+        return Ok(chains);
+    }
     let paths: HashSet<_> = left.iter().map(|change| &change.path).collect();
     for commit in commits {
         if commit.changes.iter().any(|change| paths.contains(&change.path)) {
-            Covering { store, gated: commit, reviewer: None }.chains(&commit.changes)?;
+            Covering { gated: commit, ..covering }.chains(&commit.changes)?;
         }
     }
-    Ok(())
+    // Asked again, so that the receipt has the stored carries that any later push would find.
+    covering.chains(&gated.changes)
 }
 
-/// `local` is what the local gate says of the branch.
+/// The receipt of the branch. `local` is what the local gate says of it, by these `chains`.
 pub fn receipt(
     store: &Store,
     gated: &Gated<'_>,
     tree: &Oid,
     commits: &[Gated<'_>],
+    chains: Chains,
     local: &GateResult,
 ) -> Result<ReviewReceipt> {
-    let passes = passes(store, gated, commits)?;
+    let passes = passes(store, gated, commits, chains)?;
     let vouching = Vouching {
         base: gated.base()?,
         tree,
@@ -77,9 +83,14 @@ pub fn receipt(
 
 /// The passes that cover the branch, and those between its commits. The latter still cover what is
 /// left of it once its first commits have been merged.
-fn passes(store: &Store, gated: &Gated<'_>, commits: &[Gated<'_>]) -> Result<Vec<FileRecord>> {
+fn passes(
+    store: &Store,
+    gated: &Gated<'_>,
+    commits: &[Gated<'_>],
+    chains: Chains,
+) -> Result<Vec<FileRecord>> {
     let covering = Covering { store, gated, reviewer: None };
-    let mut passes = Vec::from_iter(covering.chains(&gated.changes)?.into_values().flatten());
+    let mut passes = Vec::from_iter(chains.into_values().flatten());
     let steps = commits.iter().flat_map(|commit| &commit.changes);
     let had: HashSet<_> = HashSet::from_iter(
         steps

@@ -60,9 +60,9 @@ pub fn push(repo: &Repo, store: &Store, request: &ReceiptRequest<'_>) -> Result<
         ));
     }
     let commits = make::commits(&gated)?;
-    make::carry_each(store, &gated, &commits)?;
-    let local = gate::check(store, &gated)?;
-    let receipt = make::receipt(store, &gated, &tree, &commits, &local)?;
+    let chains = make::chains(store, &gated, &commits)?;
+    let local = gate::check_with(store, &gated, &chains)?;
+    let receipt = make::receipt(store, &gated, &tree, &commits, chains, &local)?;
     let mut signers = Signers::of(gated.settings()?, &base)?;
     let (mut id, mut is_new) = (None, false);
     if !receipt.passes.is_empty() || !receipt.findings.is_empty() {
