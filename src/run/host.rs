@@ -10,7 +10,7 @@ use super::scratch::Scratch;
 use super::scratch::record::Protection;
 use super::start_dir::StartDir;
 use super::supervise::supervise;
-use super::{DEFAULT_STALL_SECONDS, Job, Progress, Workdir, offer};
+use super::{DEFAULT_STALL_SECONDS, Job, Workdir, offer};
 use crate::domain::confinement::Confinement;
 use crate::domain::error::{Failure, Result};
 use crate::domain::prompt::before_diff;
@@ -23,23 +23,16 @@ pub struct MonitorHost<'a> {
     scratch: &'a Scratch,
     start: &'a StartDir,
     terms: &'a Terms,
-    tell: fn(&Progress),
     /// `None` until the reviewer starts, so that a launch that fails earlier leaves no capture.
     recorder: Option<Recorder>,
     pub protection: Protection,
 }
 
 impl<'a> MonitorHost<'a> {
-    pub fn new(
-        job: &'a Job,
-        scratch: &'a Scratch,
-        start: &'a StartDir,
-        terms: &'a Terms,
-        tell: fn(&Progress),
-    ) -> Self {
+    pub fn new(job: &'a Job, scratch: &'a Scratch, start: &'a StartDir, terms: &'a Terms) -> Self {
         let confinement = (job.sandbox == Sandbox::Needless).then_some(Confinement::Tools);
         let protection = Protection { confinement, ..Protection::default() };
-        Self { job, scratch, start, terms, tell, recorder: None, protection }
+        Self { job, scratch, start, terms, recorder: None, protection }
     }
 
     /// Has the job's adapter make the call.
@@ -113,7 +106,7 @@ impl<'a> MonitorHost<'a> {
     fn recorder(&mut self) -> Result<&mut Recorder> {
         let recorder = match self.recorder.take() {
             Some(recorder) => recorder,
-            None => Recorder::create(self.job.reviewer, self.scratch, self.tell)?,
+            None => Recorder::create(self.job.reviewer, self.scratch)?,
         };
         Ok(self.recorder.insert(recorder))
     }

@@ -1,6 +1,6 @@
 //! What to run, and starting its monitor.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Stdio};
 
@@ -55,6 +55,16 @@ pub enum Progress {
     Alive,
     /// The reviewer has made this tool call.
     Calling(String),
+}
+
+impl Progress {
+    /// Tells it, from the monitor.
+    pub(super) fn tell(&self) {
+        // After `Ready`, a background launcher has gone and nobody listens.
+        if let Ok(line) = serde_json::to_string(self) {
+            let _ = writeln!(std::io::stdout(), "{line}");
+        }
+    }
 }
 
 impl Job {

@@ -27,13 +27,13 @@ pub fn monitor(directory: &Path) -> Result<()> {
     };
     process::close_inherited();
     let (_lock, reservation) = claim(&scratch, &mut record)
-        .inspect_err(|failure| tell(&Progress::Broken(failure.to_string())))?;
+        .inspect_err(|failure| Progress::Broken(failure.to_string()).tell())?;
     if lifetime == Lifetime::Attached {
         cancel_with_launcher();
     }
-    tell(&Progress::Ready);
+    Progress::Ready.tell();
 
-    if let Err(error) = run(&job, &scratch, &mut record, tell) {
+    if let Err(error) = run(&job, &scratch, &mut record) {
         let reason = format!("spawn failed: Error: {error}");
         record.status = Some(crate::domain::text::clip(&reason, 1000));
         record.failure = Some(match error.kind {
@@ -84,15 +84,8 @@ fn cancel_with_launcher() {
     });
 }
 
-fn tell(progress: &Progress) {
-    // After `Ready`, a background launcher has gone and nobody listens.
-    if let Ok(line) = serde_json::to_string(progress) {
-        let _ = writeln!(std::io::stdout(), "{line}");
-    }
-}
-
 /// Makes the call, and notes in the record how it ended.
-fn run(job: &Job, scratch: &Scratch, record: &mut LaunchRecord, tell: fn(&Progress)) -> Result<()> {
+fn run(job: &Job, scratch: &Scratch, record: &mut LaunchRecord) -> Result<()> {
     let adapter = job.reviewer.adapter();
     if !adapter.is_installed() {
         record.status = Some(NOT_FOUND.to_owned());
@@ -101,7 +94,7 @@ fn run(job: &Job, scratch: &Scratch, record: &mut LaunchRecord, tell: fn(&Progre
     let terms = adapter.terms(&job.project)?;
     let start = StartDir::prepare(job, scratch)?;
     let watch = start.work_tree().cloned().map(Watch::start).transpose()?;
-    let mut host = MonitorHost::new(job, scratch, &start, &terms, tell);
+    let mut host = MonitorHost::new(job, scratch, &start, &terms);
     let ending = host.call();
     record.protection = std::mem::take(&mut host.protection);
     let ending = ending?;

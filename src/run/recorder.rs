@@ -20,7 +20,6 @@ pub struct Recorder {
     capture: fs_err::File,
     bytes: u64,
     lines: Lines,
-    tell: fn(&Progress),
     pub started: Instant,
     pub watch: StallWatch,
     /// What holds the reviewer, which decides whether it may go on after an override.
@@ -30,12 +29,11 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn create(reviewer: Reviewer, scratch: &Scratch, tell: fn(&Progress)) -> Result<Self> {
+    pub fn create(reviewer: Reviewer, scratch: &Scratch) -> Result<Self> {
         Ok(Self {
             capture: fs_err::File::create(scratch.capture(reviewer))?,
             bytes: 0,
             lines: Lines::default(),
-            tell,
             started: Instant::now(),
             watch: StallWatch {
                 decoder: reviewer.adapter().decoder(),
@@ -54,7 +52,7 @@ impl Recorder {
     /// Appends to the capture. An error ends the reviewer.
     pub fn record(&mut self, output: &[u8]) -> Result<()> {
         if !output.is_empty() && self.bytes == 0 {
-            (self.tell)(&Progress::Alive);
+            Progress::Alive.tell();
         }
         self.bytes += output.len() as u64;
         if self.bytes > limits::CAPTURE_BYTES {
@@ -63,7 +61,7 @@ impl Recorder {
         }
         self.capture.write_all(output).context("cannot store the reviewer's output")?;
         let failed_before = self.watch.failed_connections;
-        self.lines.push(output, |line| self.watch.line(line, self.tell))?;
+        self.lines.push(output, |line| self.watch.line(line))?;
         for found in std::mem::take(&mut self.watch.overrides) {
             self.overridden.push(found.under(self.confinement)?);
         }
@@ -90,7 +88,7 @@ pub struct StallWatch {
 }
 
 impl StallWatch {
-    fn line(&mut self, line: &str, tell: fn(&Progress)) {
+    fn line(&mut self, line: &str) {
         let decoded = self.decoder.decode(line.trim(), &mut |event| match event {
             Event::Progress => {
                 (self.progressed, self.trouble, self.failed_connections) =
@@ -103,7 +101,7 @@ impl StallWatch {
             Event::Overridden(found) => self.overrides.push(found),
             Event::Unconnected => self.failed_connections += 1,
             Event::Call { text, .. } => {
-                tell(&Progress::Calling(text::clip(&text, CALL_CHARACTERS)))
+                Progress::Calling(text::clip(&text, CALL_CHARACTERS)).tell()
             }
             _ => {}
         });

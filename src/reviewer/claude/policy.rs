@@ -61,7 +61,7 @@ impl ManagedSettings {
     }
 
     /// The file by which claude ignores every permission rule but its administrator's.
-    pub fn dropping_our_rules(&self) -> Option<&str> {
+    fn dropping_our_rules(&self) -> Option<&str> {
         self.with_true("allowManagedPermissionRulesOnly")
     }
 
