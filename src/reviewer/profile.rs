@@ -99,11 +99,11 @@ impl Profile {
     /// on what their model takes, unless its definition says that.
     pub fn room_for_diff(&self, window: Option<usize>, beside_diff: usize) -> usize {
         let (PromptLimit::Characters(limit) | PromptLimit::Bytes(limit)) = self.prompt_limit;
-        let window = window.filter(|_| self.kind != ReviewerKind::Defined);
-        window
-            .unwrap_or(self.window_bytes)
-            .min(limit.saturating_sub(beside_diff))
-            .max(LEAST_PART_BYTES)
+        let window = match window {
+            Some(bytes) if self.kind != ReviewerKind::Defined => bytes,
+            _ => self.window_bytes,
+        };
+        window.min(limit.saturating_sub(beside_diff)).max(LEAST_PART_BYTES)
     }
 
     pub fn check_prompt_size(&self, prompt: &str) -> Result<()> {

@@ -92,8 +92,8 @@ impl Project {
     pub fn in_checkout(mut self, checkout: &Repo, reviewed: Option<&Oid>) -> Result<Self> {
         self.root.clone_from(&checkout.root);
         self.files.iter_mut().for_each(|file| file.directory.clone_from(&checkout.root));
-        let main = checkout.common_dir.parent().filter(|_| checkout.common_dir != checkout.git_dir);
-        if let Some(main) = main.and_then(|main| Repo::open(main).ok()) {
+        let is_linked_worktree = checkout.common_dir != checkout.git_dir;
+        if is_linked_worktree && let Some(Ok(main)) = checkout.common_dir.parent().map(Repo::open) {
             for name in settings_files() {
                 let file = main.root.join(name);
                 if let Some(Found::Own) = look_at(&main, &file, None)? {

@@ -53,11 +53,10 @@ impl Covering<'_> {
         reviewed: &Gated<'_>,
         left: &[FileChange],
     ) -> Result<Chains> {
-        let own = match target.paths.is_everything() {
-            true => reviewed.changes.clone(),
-            false => {
-                reviewed.repo.changes(&target.base, &target.tree, &target.paths).unwrap_or_default()
-            }
+        let own = if target.paths.is_everything() {
+            reviewed.changes.clone()
+        } else {
+            reviewed.repo.changes(&target.base, &target.tree, &target.paths).unwrap_or_default()
         };
         let paths = Vec::from_iter(left.iter().map(|change| change.path.clone()));
         let mut in_tree = reviewed.after(reviewed.before(&paths)?);

@@ -142,13 +142,13 @@ fn findings(
         let shares_an_end = |other: &FileChange| other.old == file.old || other.new == file.new;
         reviewed.iter().any(|other| other.path == file.path && shares_an_end(other))
     };
-    findings.retain(|finding| match finding.is_open() {
-        true => local.findings.iter().any(|open| open.id == finding.id.to_string()),
-        false => {
-            finding.follow_up().is_some()
-                || finding.branch == store.branch
-                || finding.sightings.iter().flat_map(|seen| &seen.files).any(is_reviewed)
+    findings.retain(|finding| {
+        if finding.is_open() {
+            return local.findings.iter().any(|open| open.id == finding.id.to_string());
         }
+        finding.follow_up().is_some()
+            || finding.branch == store.branch
+            || finding.sightings.iter().flat_map(|seen| &seen.files).any(is_reviewed)
     });
     Ok(findings)
 }

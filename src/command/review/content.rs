@@ -35,12 +35,13 @@ pub fn new(repo: &Repo, target: &Target, briefing: &Briefing, traced: &Traced) -
 
 /// Works out what has changed since each of the findings was seen.
 pub fn compare(repo: &Repo, content: &mut Content, findings: &[Finding]) -> Result<()> {
-    for finding in findings {
-        for seen in finding.sightings.iter().filter(|_| finding.is_open()) {
-            if seen.tree != content.tree && !content.edits_since.contains_key(&seen.tree) {
-                content.edits_since.insert(seen.tree.clone(), edits_since(repo, seen, content));
-            }
+    let open = findings.iter().filter(|finding| finding.is_open());
+    for seen in open.flat_map(|finding| &finding.sightings) {
+        if seen.tree != content.tree && !content.edits_since.contains_key(&seen.tree) {
+            content.edits_since.insert(seen.tree.clone(), edits_since(repo, seen, content));
         }
+    }
+    for finding in findings {
         let now = finding.path().and_then(|path| content.present.files.get(path));
         if let Some((then, now)) = finding.stated_in.as_ref().zip(now)
             && *then != now.id

@@ -96,7 +96,7 @@ impl ReviewRequest {
     }
 
     fn member(&self) -> Option<ReviewerId> {
-        self.reviewer.filter(|_| !self.panel.is_empty()).map(Reviewer::id)
+        if self.panel.is_empty() { None } else { self.reviewer.map(Reviewer::id) }
     }
 
     /// The reviewer for which no other's reading will do.

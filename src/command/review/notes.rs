@@ -83,7 +83,10 @@ impl Plan {
 
     fn left_to_other_members(&self) -> Option<String> {
         let denied = Vec::from_iter(self.briefing.guarded.files.iter().map(|file| &file.path));
-        let member = self.member.as_ref().filter(|_| !denied.is_empty())?;
+        if denied.is_empty() {
+            return None;
+        }
+        let member = self.member.as_ref()?;
         Some(format!(
             "deny rules keep {member} from {}, which only the others can review",
             text::some_of(&denied)

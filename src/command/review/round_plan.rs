@@ -90,7 +90,9 @@ impl<'a> RoundPlan<'a> {
         }
         let (request, _) = self.first();
         ledger.branch.kept = request.kept.clone();
-        if let Some(base) = request.target.base_ref.as_deref().filter(|_| request.gives_base) {
+        if request.gives_base
+            && let Some(base) = &request.target.base_ref
+        {
             ledger.branch.remember_base(base);
         }
         ledger.begin(self.run(now), self.calls_reviewer());

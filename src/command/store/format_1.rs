@@ -99,14 +99,6 @@ impl OldLedger {
         let sightings =
             Vec::from_iter(old.sightings.iter().map(|seen| self.sighting(repo, old, seen, home)));
         let reason = old.reason.clone().unwrap_or_default();
-        let round = self.run.as_ref().and_then(|run| run.round);
-        let developments = [
-            (Some(old.raised_in), Development::New),
-            (old.repeated_in, Development::Repeated),
-            (old.settled_in.filter(|_| old.status == Status::Fixed), Development::Closed),
-        ];
-        let development =
-            developments.into_iter().find(|(serial, _)| round.is_some() && *serial == round);
         Finding {
             former_id: Some(old.id),
             stated_in: old.sightings.last().and_then(|seen| seen.file.clone()),
@@ -124,8 +116,22 @@ impl OldLedger {
             ),
             sightings,
             is_fixed: old.status == Status::Fixed,
-            development: development.map(|(_, development)| development),
+            development: self.development(old),
             ..Finding::new(number, old.statement.clone(), &old.section, &home.branch, old.updated)
+        }
+    }
+
+    /// What this ledger's latest round did to the finding.
+    fn development(&self, old: &OldFinding) -> Option<Development> {
+        let round = self.run.as_ref()?.round?;
+        if old.raised_in == round {
+            Some(Development::New)
+        } else if old.repeated_in == Some(round) {
+            Some(Development::Repeated)
+        } else if old.status == Status::Fixed && old.settled_in == Some(round) {
+            Some(Development::Closed)
+        } else {
+            None
         }
     }
 

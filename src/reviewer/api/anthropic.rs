@@ -71,7 +71,9 @@ fn with_cache_marks(history: &[Value]) -> Vec<Value> {
             message["content"] = json!([{"type": "text", "text": text}]);
         }
         let last = message["content"].as_array_mut().and_then(|blocks| blocks.last_mut());
-        if let Some(block) = last.filter(|_| age < 2) {
+        if age < 2
+            && let Some(block) = last
+        {
             block["cache_control"] = json!({"type": "ephemeral"});
         }
     }

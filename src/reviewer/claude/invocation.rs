@@ -80,16 +80,10 @@ pub fn build(program: &Path, call: &Call<'_>) -> Result<Invocation> {
     files::write_private(&file, serde_json::to_vec(&settings)?)?;
     invocation.option("--settings", Some(file));
     invocation.option("--disallowedTools", has_managed_servers.then_some("mcp__*"));
-    invocation.option("--disallowedTools", (!call.terms.has_shell).then_some("Bash"));
-    for command in call.commands.iter().filter(|_| call.terms.has_shell) {
-        // In a rule `*` is a wildcard, which would admit `--output=`.
-        if command.contains('*') {
-            invocation.unenforced.push(format!(
-                "`{command}` was not admitted: claude would read its * as a wildcard"
-            ));
-        } else {
-            invocation.option("--allowedTools", Some(format!("Bash({command})")));
-        }
+    if call.terms.has_shell {
+        admit_commands(call, &mut invocation);
+    } else {
+        invocation.command.args(["--disallowedTools", "Bash"]);
     }
     for directory in call.readable {
         invocation.option("--add-dir", Some(directory));
@@ -123,6 +117,19 @@ pub fn build(program: &Path, call: &Call<'_>) -> Result<Invocation> {
         invocation.writable.extend(state_file());
     }
     Ok(invocation)
+}
+
+fn admit_commands(call: &Call<'_>, invocation: &mut Invocation) {
+    for command in call.commands {
+        // In a rule `*` is a wildcard, which would admit `--output=`.
+        if command.contains('*') {
+            invocation.unenforced.push(format!(
+                "`{command}` was not admitted: claude would read its * as a wildcard"
+            ));
+        } else {
+            invocation.option("--allowedTools", Some(format!("Bash({command})")));
+        }
+    }
 }
 
 /// The rules by their absolute paths, which also reach the copies of the checkout, and the keys.

@@ -26,7 +26,7 @@ pub fn grant(call: &Call<'_>, knows_profiles: bool, invocation: &mut Invocation)
         invocation.hidden = denied_places(call.rules)?;
     } else if let Some(forced) = forced {
         // A fixer gets the profile of a plain `codex`, which is the one that may write.
-        if let Some(name) = forced.usable.filter(|_| !is_fixer) {
+        if !is_fixer && let Some(name) = forced.usable {
             invocation.option("-c", Some(format!("default_permissions={}", quoted(&name))));
             let source = forced.source;
             invocation
@@ -91,11 +91,12 @@ fn own_profile(call: &Call<'_>, users: &Permissions) -> String {
 /// What git needs in a snapshot although the rules may not list it: the checkout's objects, and our
 /// wrapper.
 fn borrowed(call: &Call<'_>) -> Vec<PathBuf> {
-    let alternates = std::fs::read_to_string(call.cwd.join(".git/objects/info/alternates"));
-    let mut places =
-        Vec::from_iter(alternates.iter().flat_map(|text| text.lines()).map(PathBuf::from));
     let is_open = |place: &Path| call.rules.denial(place).is_none();
-    places.retain(|_| call.is_our_prompt && is_open(&call.project.root));
+    let mut places = Vec::new();
+    if call.is_our_prompt && is_open(&call.project.root) {
+        let alternates = std::fs::read_to_string(call.cwd.join(".git/objects/info/alternates"));
+        places.extend(alternates.unwrap_or_default().lines().map(PathBuf::from));
+    }
     places.push(call.private.join("bin"));
     places.retain(|place| !is_open(place));
     places

@@ -39,7 +39,7 @@ impl HandedIn {
     }
 
     pub fn accepted(&self) -> Option<&Value> {
-        self.valid.as_ref().filter(|_| self.is_latest)
+        if self.is_latest { self.valid.as_ref() } else { None }
     }
 
     pub fn take(&mut self, answer: &Value) -> Result<(), String> {
