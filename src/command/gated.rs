@@ -49,7 +49,6 @@ impl<'r> Gated<'r> {
             }
             changes => changes?,
         };
-        let (base_id, settings, missed_carry) = Default::default();
         Ok(Self {
             repo,
             base,
@@ -57,9 +56,9 @@ impl<'r> Gated<'r> {
             tip: None,
             changes,
             landing,
-            base_id,
-            settings,
-            missed_carry,
+            base_id: OnceLock::new(),
+            settings: OnceLock::new(),
+            missed_carry: OnceLock::new(),
         })
     }
 
@@ -109,6 +108,7 @@ impl<'r> Gated<'r> {
         Ok(self.base_id.get_or_init(|| id))
     }
 
+    /// Notes that git was too old to tell whether a result carries.
     pub fn miss_carry(&self) {
         let _ = self.missed_carry.set(());
     }

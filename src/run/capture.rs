@@ -177,6 +177,12 @@ fn merged(stream: &Usage, recorded: Option<&Usage>) -> Usage {
 impl Finished {
     /// Whether the model's history was compacted or cut. `None` where that cannot be told.
     pub fn lost_history(&self) -> Option<bool> {
-        (self.turn.lost_history || self.has_transcript).then_some(self.turn.lost_history)
+        if self.turn.lost_history {
+            Some(true)
+        } else if self.has_transcript {
+            Some(false)
+        } else {
+            None
+        }
     }
 }

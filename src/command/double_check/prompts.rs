@@ -149,9 +149,7 @@ fn first_review(setup: &Setup, trust: &Trust) -> String {
         let is_on_record = trust.receipt(said).is_some_and(|receipt| receipt.is_complete());
         first.is_none_or(|first| first.id != said.id) && !is_on_record && !trust.is_notice(said)
     });
-    let mut room = DISCUSSION_BYTES;
-    let fits = |remark: &&String| room.checked_sub(remark.len()).map(|left| room = left).is_some();
-    let left_out = remarks.len() - remarks.iter().rev().take_while(fits).count();
+    let left_out = count_without_room(&remarks);
     if left_out > 0 {
         text += &format!("\nThe {left_out} oldest remarks are only in discussion.md.\n");
     }
@@ -160,6 +158,18 @@ fn first_review(setup: &Setup, trust: &Trust) -> String {
             &format!("\n{}", as_data("The rest of the discussion", &remarks[left_out..].concat()));
     }
     text
+}
+
+/// How many of the oldest remarks must go for the rest to fit the prompt.
+fn count_without_room(remarks: &[String]) -> usize {
+    let mut bytes = 0;
+    for (index, remark) in remarks.iter().enumerate().rev() {
+        bytes += remark.len();
+        if bytes > DISCUSSION_BYTES {
+            return index + 1;
+        }
+    }
+    0
 }
 
 fn earlier(items: &[Item]) -> String {

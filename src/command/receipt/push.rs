@@ -64,14 +64,15 @@ pub fn push(repo: &Repo, store: &Store, request: &ReceiptRequest<'_>) -> Result<
     let local = gate::check_with(store, &gated, &chains)?;
     let receipt = make::receipt(store, &gated, &tree, &commits, chains, &local)?;
     let mut signers = Signers::of(gated.settings()?, &base)?;
-    let (mut id, mut is_new) = (None, false);
+    let mut delivered = None;
     if !receipt.passes.is_empty() || !receipt.findings.is_empty() {
         let body = stored_form(&receipt)?;
         let signature = key::sign(repo, request.key, &body)?;
         signers.add_own(&signature.fingerprint, &base);
-        let delivered = deliver(repo, &remote, &receipt, &body, &signature)?;
-        (id, is_new) = (Some(delivered.0), delivered.1);
+        delivered = Some(deliver(repo, &remote, &receipt, &body, &signature)?);
     }
+    let is_new = delivered.as_ref().is_some_and(|delivered| delivered.is_new);
+    let id = delivered.map(|delivered| delivered.id);
 
     // Colleagues' receipts may cover the rest of the branch, or hold it up.
     let remotes = repo.remotes_with_receipts(Some(&base), &[repo.push_address(&remote)?])?;
@@ -91,22 +92,27 @@ fn stored_form(receipt: &ReviewReceipt) -> Result<Vec<u8>> {
     Ok(body.into_bytes())
 }
 
-/// Adds the receipt on top of whatever the remote has, never by force. Gives its id there, and
-/// whether it is new.
+/// A receipt that a remote has.
+struct Delivered {
+    id: String,
+    is_new: bool,
+}
+
+/// Adds the receipt on top of whatever the remote has, never by force.
 fn deliver(
     repo: &Repo,
     remote: &str,
     receipt: &ReviewReceipt,
     body: &[u8],
     signature: &OwnSignature,
-) -> Result<(String, bool)> {
+) -> Result<Delivered> {
     let id = text::digest(body)[..ID_LENGTH].to_owned();
     let source = repo.push_address(remote)?;
     let mut tip = shelf::fetch(repo, &source)?;
     let shelf = Shelf::read(repo, tip.as_slice(), &receipt.files, &receipt.tree)?;
     let last_word = shelf.signed.into_iter().find(|signed| signed.key == signature.fingerprint);
     if let Some(same) = last_word.filter(|signed| signed.receipt.says_the_same_as(receipt)) {
-        return Ok((same.id, false));
+        return Ok(Delivered { id: same.id, is_new: false });
     }
     let mut words = String::new();
     for _ in 0..MOST_ATTEMPTS {
@@ -114,7 +120,7 @@ fn deliver(
         let output = repo.push(remote, &commit, RECEIPTS_REF)?;
         if output.status.success() {
             repo.remember_receipts(&source, &commit)?;
-            return Ok((id, true));
+            return Ok(Delivered { id, is_new: true });
         }
         words = output.stderr_text();
         let now = shelf::fetch(repo, &source)?;

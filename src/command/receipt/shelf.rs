@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use super::NAMESPACE;
 use crate::domain::change::{FileChange, Oid};
-use crate::domain::error::{Failure, Result};
+use crate::domain::error::Result;
 use crate::domain::limits::{RECEIPT_BYTES, SIGNATURE_BYTES};
 use crate::domain::receipt::{IgnoredReceipt, ReviewReceipt, SignedReceipt, bearing};
 use crate::domain::text;
@@ -24,10 +24,9 @@ pub struct Shelf {
 /// Fetches a remote's receipts. An address may hold a password, so no message repeats it.
 pub fn fetch(repo: &Repo, remote: &str) -> Result<Option<Oid>> {
     repo.fetch_receipts(remote).map_err(|failure| {
-        let hint = failure.hint.clone();
-        let failure: Failure = failure.context(format!("cannot fetch from {}", shown(remote)));
+        let mut failure = failure.context(format!("cannot fetch from {}", shown(remote)));
+        failure.hint.get_or_insert("check that `git fetch` works there with no prompt".into());
         failure
-            .with_hint(hint.unwrap_or("check that `git fetch` works there with no prompt".into()))
     })
 }
 

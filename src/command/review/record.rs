@@ -22,9 +22,11 @@ pub fn record(
     // The plan was made for the first reviewer, and another may have taken over.
     let (lineup, reviewer) = (request.lineup(), evidence.reviewer.id());
     let mut asked = assignment.findings();
-    let barred =
-        plan.ledger.open_findings().filter(|finding| !lineup.may_check(&reviewer, finding));
-    barred.for_each(|finding| asked.retain(|number| *number != finding.number));
+    for finding in plan.ledger.open_findings() {
+        if !lineup.may_check(&reviewer, finding) {
+            asked.retain(|number| *number != finding.number);
+        }
+    }
     let review = SectionReview {
         member: plan.member.clone(),
         locks_beside_manifests: locks.map(|file| file.change.clone()).collect(),

@@ -19,7 +19,7 @@ use crate::reviewer::{Call, Host};
 const MOST_TURNS: usize = 40;
 /// The last turns are for the verdict alone.
 const CLOSING_TURNS: usize = 3;
-/// Of replies that bring neither a tool call nor a verdict, and of verdicts that are not accepted.
+/// A miss is a reply with neither a tool call nor a verdict, or a verdict that is not accepted.
 const MOST_MISSES: usize = 4;
 /// The least limit that every format takes.
 const PROBE_TOKENS: u32 = 16;
@@ -42,10 +42,12 @@ pub struct ApiSession<'a> {
     tools: Vec<ToolSpec>,
     /// Whether the latest request held the answer to its schema. A probe does the same, to count alike.
     wants_schema: bool,
-    /// It is never trimmed.
+    /// The conversation so far. It is never trimmed.
     history: Vec<Value>,
-    /// How much of it the latest request held, and what the server counted for that.
-    sent: (usize, u64),
+    /// How many of its items the latest request held.
+    sent_items: usize,
+    /// What the server counted for that request.
+    sent_tokens: u64,
     floor: TokenFloor,
     doubt: PromptDoubt,
     usage: Usage,
@@ -71,7 +73,8 @@ impl<'a> ApiSession<'a> {
             toolbox,
             journal,
             history: vec![user_message(call.prompt)],
-            sent: (0, 0),
+            sent_items: 0,
+            sent_tokens: 0,
             floor: TokenFloor::new(call.prompt),
             doubt: PromptDoubt::new(call.prompt, &format!("{SYSTEM_TEXT}{offered}")),
             usage: Usage::default(),
@@ -129,11 +132,10 @@ impl<'a> ApiSession<'a> {
     /// Sends the latest request again with a longer prompt. It counts more only if the server keeps
     /// the prompt, and all of it.
     fn check_with_padding(&mut self) -> Result<()> {
-        let (length, counted_before) = self.sent;
         let padding = " padding".repeat(PADDING_WORDS);
-        let mut padded = self.history[..length].to_vec();
+        let mut padded = self.history[..self.sent_items].to_vec();
         padded[0] = user_message(&(text_at(&padded[0]["content"]) + &padding));
-        let least = counted_before.saturating_add(least_tokens(&padding));
+        let least = self.sent_tokens.saturating_add(least_tokens(&padding));
         match self.count_tokens(&padded)? {
             counted if counted < least => Err(self.dropped_input(counted, least)),
             _ => Ok(()),
@@ -210,7 +212,8 @@ impl<'a> ApiSession<'a> {
         if !self.floor.admits(counted) {
             return Err(self.dropped_input(counted, self.floor.least()));
         }
-        self.sent = (self.history.len(), counted);
+        self.sent_items = self.history.len();
+        self.sent_tokens = counted;
         self.doubt.add_counts(TokenCounts {
             input: counted,
             cached: reply.cached_tokens.unwrap_or(0),

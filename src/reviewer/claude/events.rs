@@ -249,7 +249,10 @@ impl ClaudeDecoder {
 
     fn credit_unmatched(&mut self, emit: &mut Emit<'_>) {
         let reads = std::mem::take(&mut self.unmatched_reads);
-        for _ in 0..if self.carries_results { 0 } else { reads } {
+        if self.carries_results {
+            return;
+        }
+        for _ in 0..reads {
             emit(Event::Output(ToolOutput { call: "", is_read: true }));
         }
     }

@@ -35,9 +35,9 @@ pub fn of(project: &Project) -> Result<Terms> {
     }
 
     let users = settings::of_user(&layers);
-    let ours =
-        Vec::from_iter([&users].into_iter().chain(managed.files.iter().map(|(_, file)| file)));
-    let plain = layers.iter().map(|layer| &layer.settings).chain(ours[1..].iter().copied());
+    let managed_files = managed.files.iter().map(|(_, file)| file);
+    let ours = Vec::from_iter([&users].into_iter().chain(managed_files.clone()));
+    let plain = layers.iter().map(|layer| &layer.settings).chain(managed_files);
     let our_environment = environment(ours.iter().copied());
     Ok(Terms {
         rules: with_real_paths(rules),
@@ -89,8 +89,8 @@ fn other_provider(layers: &[Layer], plain: &Environment, ours: &Environment) -> 
 
 fn account(files: &[&JsonSettings], environment: &Environment) -> Account {
     let command = |key: &str| {
-        let commands = files.iter().rev().filter_map(|file| file.get(key).and_then(Value::as_str));
-        commands.take(1).find(|command| !command.is_empty())
+        let strongest = files.iter().rev().find_map(|file| file.get(key).and_then(Value::as_str));
+        strongest.filter(|command| !command.is_empty())
     };
     let cloud = CLOUDS.iter().find(|(variable, _)| environment.contains_key(*variable));
     let variable = ["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY"]

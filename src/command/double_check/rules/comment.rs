@@ -154,7 +154,7 @@ impl ReviewSummary {
     }
 }
 
-/// Like the next two, it is nothing if `content` is.
+/// Empty if `content` is, as are `section` and `folded`.
 fn paragraph(content: &str) -> String {
     if content.is_empty() { String::new() } else { format!("\n{}\n", content.trim_end()) }
 }

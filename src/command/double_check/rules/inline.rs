@@ -40,6 +40,9 @@ impl<'a> Threads<'a> {
     /// The review to post, with those of the gravest findings that have no thread yet. A review
     /// that cannot be relied on stays in its comment, which says so.
     pub fn review(&self, summary: &ReviewSummary, receipt: &Receipt) -> Option<NewReview> {
+        if summary.review.flaw.is_some() {
+            return None;
+        }
         let mut comments = Vec::new();
         let in_diff = self.paired(summary).into_iter().filter_map(|(item, thread)| {
             let place = summary.places.get(&item.id)?;
@@ -54,7 +57,7 @@ impl<'a> Threads<'a> {
                 });
             }
         }
-        if comments.is_empty() || summary.review.flaw.is_some() {
+        if comments.is_empty() {
             return None;
         }
         // After a rebase, the lines are still those of the head that was read.
@@ -75,14 +78,17 @@ impl<'a> Threads<'a> {
             return Vec::new();
         }
         let open = Vec::from_iter(self.paired(summary).into_iter().filter_map(|(_, at)| at));
-        let is_done = |(at, Thread { comment, marker }): &(usize, &Thread<'a>)| {
+        let mut done = Vec::new();
+        for (at, Thread { comment, marker }) in self.ours.iter().enumerate() {
             // Only a must-fix is on record, so only its id is known to mean the same finding.
             let is_discarded = marker.get("class") == Some("must_fix")
                 && marker.get("id").is_some_and(|id| review.discards(id));
             let is_read = comment.path.as_ref().is_some_and(|path| summary.read.contains(path));
-            !open.contains(at) && (is_discarded || comment.line.is_none() && is_read)
-        };
-        self.ours.iter().enumerate().filter(is_done).map(|(_, thread)| thread.comment).collect()
+            if !open.contains(&at) && (is_discarded || comment.line.is_none() && is_read) {
+                done.push(*comment);
+            }
+        }
+        done
     }
 
     /// Each item that stands, with the index of its thread. A model words a finding anew each time,
