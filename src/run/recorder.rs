@@ -11,9 +11,9 @@ use crate::domain::stream::{Decoder, Event, Lines};
 use crate::domain::{limits, text};
 use crate::reviewer::{Reviewer, caller};
 
-/// Of a tool call for a progress line: enough to fill one once its long paths are made relative.
+/// How much of a tool call is told: enough to fill a progress line once its paths are made relative.
 const CALL_CHARACTERS: usize = 4000;
-/// So many in a row are no accident, also for a model on this machine.
+/// After so many failed connections in a row, we check whether there is a network at all.
 const FAILED_CONNECTIONS: u32 = 3;
 
 pub struct Recorder {

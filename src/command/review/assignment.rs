@@ -76,7 +76,8 @@ impl<'a> Assignment<'a> {
         open.filter(|finding| self.may_hold_fix(finding)).map(|finding| finding.number).collect()
     }
 
-    /// A fix outside the finding's own file may be in any file of its section.
+    /// Whether this call's files could hold the fix. One outside the finding's own file may be in any
+    /// file of its section.
     fn may_hold_fix(&self, finding: &Finding) -> bool {
         let is_own = |file: &ShownFile| Some(file.path()) == finding.path();
         if self.files().any(is_own) {

@@ -73,7 +73,8 @@ pub fn run(
     })
 }
 
-/// The first failure. It stops no other reviewer, whose work a later run need not pay for again.
+/// Runs each seat on a thread, and returns the first failure. That stops no other reviewer, whose work
+/// a later run need not pay for again.
 fn side_by_side(mut seats: Vec<Seat<'_>>, shared: &Shared<'_>) -> Result<()> {
     let Some(last) = seats.pop() else { return Ok(()) };
     std::thread::scope(|scope| {

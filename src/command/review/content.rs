@@ -11,7 +11,7 @@ use crate::domain::finding::{Finding, Sighting, Spot};
 use crate::domain::target::{Source, Target};
 use crate::git::Repo;
 
-/// It has every file, since a new finding may name any.
+/// The target's content. It has every file of the tree, since a new finding may name any.
 pub fn new(repo: &Repo, target: &Target, briefing: &Briefing, traced: &Traced) -> Result<Content> {
     let mut present = traced.present.clone();
     let untouched = traced.traces.iter().filter(|(_, trace)| trace.is_untouched);

@@ -19,7 +19,8 @@ pub struct Guarded {
 }
 
 impl Guarded {
-    /// Settings that cannot be read stop the call itself, so they deny nothing here.
+    /// With the first reviewer's rules. Settings that cannot be read deny nothing here, since they stop
+    /// the call itself.
     pub fn new(request: &ReviewRequest) -> Self {
         let Some((reviewer, terms)) = request.first_terms() else { return Self::default() };
         let root = request.project.root.clone();
@@ -43,7 +44,7 @@ impl Guarded {
         self.rules.of_file(&self.root, path).is_some()
     }
 
-    /// A finding may quote its file.
+    /// Whether the finding's file is denied. The finding is then withheld too, since it may quote it.
     pub fn covers_finding(&self, finding: &Finding) -> bool {
         finding.path().is_some_and(|path| self.covers(path))
     }

@@ -35,7 +35,7 @@ pub fn in_memory() -> Result<Connection> {
     Ok(database)
 }
 
-/// SQLite opens a file that cannot be written for reading.
+/// Opens the ledger. If the file cannot be written, SQLite opens it for reading.
 pub fn open(path: &Path) -> Result<Connection> {
     let database = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)
         .map_err(|error| damaged(path, &error))?;

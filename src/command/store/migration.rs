@@ -252,7 +252,8 @@ fn take_in(
     runs::save(database, &before, &ledger)
 }
 
-/// Each file counted its reviews from 1, and its records led to a reviewer only through them.
+/// Gives the reviews numbers of the repository, and each record its reviewer. A file of format 1
+/// counted its reviews from 1, and only they named a reviewer.
 fn renumber_reviews(old: &mut OldLedger, counters: &mut Counters) {
     let mut renumbered = HashMap::new();
     old.reviews.sort_by_key(|review| review.number);

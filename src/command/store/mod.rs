@@ -190,7 +190,8 @@ fn in_transaction<T>(
     })
 }
 
-/// A decision holds for every branch that has the change, so it may let their runs converge too.
+/// Stores the passes of each run that converges now that the finding is settled. A decision holds for
+/// every branch that has the change.
 fn settle_runs_held_up_by(database: &Connection, finding: FindingId) -> Result<()> {
     for summary in runs::held_up_by(database, finding)? {
         let own = branches::stored(database, &summary.branch)?

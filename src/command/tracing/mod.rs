@@ -96,8 +96,9 @@ impl Tracing<'_> {
         finding.paths().any(|path| self.unreviewed.iter().any(|change| change.path == *path))
     }
 
-    /// The hook's usual case, a change that passes cover, asks git's history only about findings of
-    /// its own branch. A branch's commits may include those of a lower one, with what was found there.
+    /// Whether git's history is asked about the finding. In the hook's usual case, a change that passes
+    /// cover, that is done only for its own branch's findings. A branch's commits may include those
+    /// of a lower one, with what was found there.
     fn is_thorough(&self, finding: &Finding, present: &Present) -> bool {
         !self.unreviewed.is_empty()
             || self.gated.changes.is_empty()

@@ -60,7 +60,8 @@ fn set_up(invocation: &mut Invocation, call: &Call<'_>, folder: &Path) -> Result
     Ok(())
 }
 
-/// Each tool needs a rule of its own: with one for the whole server, every call is denied.
+/// The policy that denies all tools but ours. Each needs a rule of its own: with one for the whole
+/// server, every call is denied.
 fn only_our_tools() -> String {
     let rule = |tool: &str, decision: &str, priority: u32| {
         format!(

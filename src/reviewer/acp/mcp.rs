@@ -40,7 +40,7 @@ impl SharedDesk {
     }
 }
 
-/// It serves for as long as the desk lasts.
+/// A running server. It serves for as long as its desk lasts.
 pub struct McpServer {
     address: SocketAddr,
     authorization: String,
@@ -80,7 +80,7 @@ impl McpServer {
 
 struct Handler {
     desk: Weak<Mutex<Desk>>,
-    /// A digest, so that the time of a comparison tells nothing.
+    /// The header that a request needs, as a digest, so that the time of a comparison tells nothing.
     authorization: String,
     on_list: Sender<()>,
 }

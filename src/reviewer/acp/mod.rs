@@ -202,7 +202,7 @@ impl Adapter for AcpAdapter {
     }
 }
 
-/// A proxy could not reach our MCP server, and must not get its token.
+/// Adds loopback to `NO_PROXY`. A proxy could not reach our MCP server, and must not get its token.
 fn exempt_loopback_from_proxy(invocation: &mut Invocation) {
     const NAMES: [&str; 2] = ["NO_PROXY", "no_proxy"];
     let mut hosts = Vec::from_iter(NAMES.into_iter().flat_map(std::env::var));

@@ -125,7 +125,8 @@ pub fn permission(request: &Value, is_known: bool) -> Value {
     }
 }
 
-/// A title is free text, so this is a guess. Landlock holds whatever it lets through.
+/// Whether the call seems to be of one of our tools. A title is free text, so Landlock must hold
+/// whatever this lets through.
 fn is_our_tool(call: &Value) -> bool {
     let name = call["name"].as_str().or(call["title"].as_str()).unwrap_or_default().to_lowercase();
     let words = Vec::from_iter(name.split(|c: char| !c.is_alphanumeric()));

@@ -46,15 +46,16 @@ impl TokenFloor {
         self.since_latest = self.since_latest.saturating_add(least);
     }
 
-    /// After a user's message many servers leave the model's earlier reasoning out, so only our own
-    /// text is sure to count.
+    /// Lowers the floor to our own text, since after a user's message many servers leave the model's
+    /// earlier reasoning out.
     pub fn add_user_message(&mut self, text: &str) {
         self.add_result(text);
         self.since_latest = self.of_our_text;
     }
 }
 
-/// A token hardly ever spans a space. Bytes would not do: a token holds from 2 to 40 of them.
+/// The fewest tokens that the text can take. It goes by words, since a token hardly ever spans a space
+/// and may hold from 2 to 40 bytes.
 pub fn least_tokens(text: &str) -> u64 {
     (text.split_whitespace().count() as u64 * 3).div_ceil(4)
 }

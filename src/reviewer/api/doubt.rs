@@ -22,7 +22,7 @@ pub struct PromptDoubt {
     first_request_size: f64,
     tokens_per_size: f64,
     latest: Option<TokenCounts>,
-    /// Of our text since the latest request.
+    /// The size of our text since the latest request.
     added_size: f64,
     has_compared: bool,
     is_raised: bool,
@@ -42,7 +42,8 @@ impl PromptDoubt {
         }
     }
 
-    /// A single request cannot show a small cut, so it always leaves one.
+    /// Whether the prompt may have been lost. Always so after a single request, which cannot show a
+    /// small cut.
     pub fn remains(&self) -> bool {
         self.is_raised || !self.has_compared
     }

@@ -14,7 +14,7 @@ use crate::sys::interrupt;
 
 /// The least pause before each further try.
 const PAUSE_SECONDS: [u64; 4] = [1, 2, 4, 8];
-/// Of the pauses for one request, together.
+/// The limit on the pauses of one request, together.
 const MOST_WAITING: Duration = Duration::from_secs(90);
 
 pub struct Server<'a> {
@@ -173,12 +173,12 @@ impl<'a> Server<'a> {
         })
     }
 
-    /// Before any text is cut short, which could leave half of the key.
+    /// The words with the key hidden. This comes before any cut, which could leave half of the key.
     fn without_key(&self, words: &str) -> String {
         self.key.as_ref().map_or_else(|| words.to_owned(), |key| words.replace(key, "[hidden]"))
     }
 
-    /// Also without what only looks like a key, as when a server quotes a part of it.
+    /// As `without_key`, and without what looks like a key, since a server may quote a part of it.
     fn masked(&self, words: &str) -> String {
         secrets::masked(&self.without_key(words), &[])
     }

@@ -12,7 +12,7 @@ use crate::reviewer::program::Invocation;
 use crate::reviewer::{Call, Role, Sandbox};
 
 const OWN_PROFILE: &str = "rubber_duck";
-/// Of the files that are looked at to find those which wildcards deny.
+/// The limit on the files that are looked at to find those which wildcards deny.
 const MOST_VISITED: usize = 500_000;
 
 /// Sets the sandbox up. `--sandbox` replaces the user's profile, deny rules included, so a profile

@@ -35,7 +35,8 @@ pub enum ChangeSide {
     Base,
 }
 
-/// Git is asked only at the start, since a monitor collects every child while its program runs.
+/// The files of one call. Git is asked only at the start, since a monitor collects every child while
+/// its program runs.
 pub struct Served {
     root: PathBuf,
     base_files: PathBuf,

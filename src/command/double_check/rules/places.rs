@@ -58,7 +58,8 @@ impl Atlas<'_> {
     }
 }
 
-/// One place outside the diff, or across two hunks, makes GitHub refuse a whole review.
+/// The part of the lines that lies in the first hunk which they touch. One place outside the diff, or
+/// across two hunks, makes GitHub refuse a whole review.
 fn in_first_hunk(file: &FileDiff, side: DiffSide, (first, last): (u32, u32)) -> Option<DiffLines> {
     // A quoted path is not the name that GitHub knows.
     if *file.path().bytes() != *file.path().as_str().as_bytes() {

@@ -51,8 +51,8 @@ pub fn prose(words: &str, limit: usize) -> String {
     without_markers(&prose::render(&format!("{kept}{cut}")))
 }
 
-/// Code cannot be escaped, and other programs search a comment's source for these. So each is split
-/// by a space of no width.
+/// Splits each marker by a space of no width. Other programs search a comment's source for them, and
+/// code cannot be escaped.
 fn without_markers(markdown: &str) -> String {
     let mut split = markdown.to_owned();
     for marker in ["<!--", "**Head reviewed:", "**Patch-id:", TITLE] {
