@@ -1,6 +1,7 @@
 //! `doctor`: what is installed, how well it can be confined here and whether the gate is live. Only
 //! a trial calls a model.
 
+mod hooks;
 mod tools;
 mod trial;
 
@@ -9,12 +10,12 @@ use std::path::Path;
 use nix::unistd::{AccessFlags, access};
 use serde::Serialize;
 
+pub use self::hooks::HookHealth;
+use self::hooks::hooks;
 pub use self::tools::Tool;
 pub use self::trial::Trial;
-use super::install::survey::survey;
 use crate::config::settings::Settings;
 use crate::domain::error::{Failure, Result};
-use crate::domain::hooks::HookEvent;
 use crate::engine::Roster;
 use crate::git::{READ_ONLY_HINT, Repo};
 use crate::reviewer::{Project, Reviewer, caller};
@@ -46,16 +47,6 @@ pub struct Diagnosis {
     /// The reviewers that the settings name.
     #[serde(skip)]
     named: Vec<Reviewer>,
-}
-
-#[derive(Serialize)]
-pub struct HookHealth {
-    pub event: HookEvent,
-    /// Whether git, started from this shell, would run the gate.
-    pub live: bool,
-    /// The file, or the key of git's config, that names the gate.
-    pub through: Option<String>,
-    pub problems: Vec<Problem>,
 }
 
 #[derive(Serialize)]
@@ -214,19 +205,4 @@ fn configuration(repo: Option<&Repo>) -> Result<(Settings, Project)> {
     };
     settings.fill(Options::default(), None).check()?;
     Ok((settings, Project::here()?))
-}
-
-fn hooks(repo: &Repo) -> [HookHealth; 2] {
-    [HookEvent::PreCommit, HookEvent::PrePush].map(|event| hook(repo, event))
-}
-
-fn hook(repo: &Repo, event: HookEvent) -> HookHealth {
-    let wire =
-        survey(repo, event).and_then(|setup| setup.best_wire().ok_or_else(|| setup.absence()));
-    let (through, faults) = match wire {
-        Ok(wire) => (Some(wire.through), [wire.fault, wire.off_here]),
-        Err(failure) => (None, [Some(failure), None]),
-    };
-    let problems: Vec<Problem> = faults.into_iter().flatten().map(Problem::from).collect();
-    HookHealth { event, live: problems.is_empty(), through, problems }
 }
