@@ -11,6 +11,7 @@ mod diff;
 pub mod display;
 pub mod history;
 mod hooks;
+mod index;
 mod origin;
 mod private;
 pub mod receipts;
@@ -33,13 +34,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use tempfile::TempDir;
-
 use crate::domain::change::Oid;
 use crate::domain::error::{Context, Failure, Result, refuse};
-use crate::domain::path::RepoPath;
-use crate::domain::secrets;
-use crate::sys::{files, process};
+use crate::sys::process;
 
 /// For one call of git. It is long enough for a partial clone to fetch what it lacks.
 const DEADLINE: Duration = Duration::from_secs(1800);
@@ -281,76 +278,6 @@ impl Repo {
         git.env("GIT_DIR", &self.git_dir)
             .env("GIT_WORK_TREE", &self.root)
             .env("GIT_INDEX_FILE", &self.index)
-    }
-
-    /// Whether the caller's git uses another index than a reviewer's would.
-    pub fn has_other_index(&self) -> bool {
-        self.index != self.git_dir.join("index")
-    }
-
-    /// The tree that a commit would record now. The real index is neither locked nor written.
-    pub fn index_tree(&self) -> Result<Oid> {
-        self.scratch_index(true)?.git(&["write-tree"]).oid()
-    }
-
-    /// The untracked files that are secrets by their name, and not ignored.
-    pub fn untracked_secrets(&self) -> Result<Vec<RepoPath>> {
-        let others = ["ls-files", "-z", "--others", "--exclude-standard"];
-        let listing = self.configured_git(&[], &others).bytes()?;
-        Ok(fields(&listing).map(RepoPath::from_bytes).filter(secrets::is_secret).collect())
-    }
-
-    /// The tree of everything on disk that is neither ignored nor `left_out`. Those files are
-    /// never hashed, so no snapshot can reach them among the objects.
-    pub fn worktree_tree(&self, left_out: &[RepoPath]) -> Result<Oid> {
-        let index = self.scratch_index(true)?;
-        let mut add = vec!["add", "--all"];
-        if !left_out.is_empty() {
-            add.extend(["--pathspec-from-file=-", "--pathspec-file-nul"]);
-        }
-        let pathspecs = left_out.iter().map(|path| {
-            OsString::from_iter([OsString::from(":(exclude,literal)"), path.to_os_string()])
-        });
-        // The user's attributes apply here, as they would in their own `git add`.
-        self.configured_git(&["core.hooksPath=/dev/null"], &add)
-            .env("GIT_INDEX_FILE", index.path())
-            .input(nul_terminated(pathspecs))
-            .bytes()?;
-        index.git(&["write-tree"]).oid()
-    }
-
-    fn scratch_index(&self, as_copy: bool) -> Result<ScratchIndex<'_>> {
-        let directory = tempfile::tempdir().context("cannot create a temporary directory")?;
-        let scratch = ScratchIndex { repo: self, directory };
-        if as_copy {
-            self.copy_index(&scratch.path())?;
-        }
-        Ok(scratch)
-    }
-
-    fn copy_index(&self, destination: &Path) -> Result<()> {
-        let Some(mut source) = files::optional(fs_err::File::open(&self.index))? else {
-            return Ok(());
-        };
-        let mut copy = fs_err::File::create(destination)?;
-        std::io::copy(&mut source, &mut copy)?;
-        // Git distrusts entries as new as the index itself, so the copy must not look newer.
-        Ok(copy.file().set_modified(source.metadata()?.modified()?)?)
-    }
-}
-
-struct ScratchIndex<'a> {
-    repo: &'a Repo,
-    directory: TempDir,
-}
-
-impl ScratchIndex<'_> {
-    fn path(&self) -> PathBuf {
-        self.directory.path().join("index")
-    }
-
-    fn git(&self, arguments: &[&str]) -> Git {
-        self.repo.git(arguments).env("GIT_INDEX_FILE", self.path())
     }
 }
 

@@ -57,24 +57,6 @@ impl Repo {
         Ok(())
     }
 
-    /// Files that are neither tracked nor ignored; a directory stands for all that it holds.
-    pub fn untracked(&self) -> Result<Vec<RepoPath>> {
-        let listing = self
-            .configured_git(
-                &[],
-                &[
-                    "ls-files",
-                    "-z",
-                    "--others",
-                    "--exclude-standard",
-                    "--directory",
-                    "--no-empty-directory",
-                ],
-            )
-            .bytes()?;
-        Ok(fields(&listing).map(RepoPath::from_bytes).collect())
-    }
-
     /// Whether a commit would record something now.
     pub fn has_staged_work(&self) -> Result<bool> {
         let staged = self.uncommitted(Source::Index)?;
@@ -289,19 +271,6 @@ impl Repo {
         let fork = base.map(|base| self.merge_base(&base, &head)).transpose()?.flatten();
         let changes = self.staged_changes(fork.unwrap_or(head).as_str())?;
         Ok(changes.into_iter().map(|change| change.path).collect())
-    }
-
-    /// The tracked files that differ on disk from the index.
-    pub fn unstaged(&self) -> Result<Vec<RepoPath>> {
-        let status = ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=no"];
-        let listing = self.git(&status).args(["--ignore-submodules=dirty"]).bytes()?;
-        let edited = fields(&listing).filter(|entry| entry.get(1) != Some(&b' '));
-        Ok(edited.filter_map(|entry| entry.get(3..)).map(RepoPath::from_bytes).collect())
-    }
-
-    /// Whether the index is exactly this tree. False for one that git has pruned since.
-    pub fn index_holds(&self, tree: &Oid) -> bool {
-        self.staged_changes(tree.as_str()).is_ok_and(|changes| changes.is_empty())
     }
 
     /// Whether the place that the target came from now holds something else.
