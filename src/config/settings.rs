@@ -14,7 +14,7 @@ use crate::domain::policy::{FailOn, Policy};
 use crate::domain::receipt::signer::Signer;
 use crate::domain::text;
 use crate::git::Repo;
-use crate::reviewer::{Adapter, Definition, Reviewer};
+use crate::reviewer::{Adapter, Definition, Reviewer, definition};
 use crate::run::{self, Options};
 use crate::sys::files;
 
@@ -37,7 +37,7 @@ const REPOSITORY_KEYS: &[&str] = &[
     "allow_command",
     "language",
     "section_kb",
-    "window_kb",
+    "context_tokens",
     "max_calls",
     "exclude",
     "base",
@@ -76,7 +76,7 @@ pub struct Settings {
     pub no_confine: bool,
     pub language: Option<String>,
     pub section_kb: Option<u32>,
-    pub window_kb: Option<u32>,
+    pub context_tokens: Option<u32>,
     pub max_calls: Option<usize>,
     /// These three count only from `Settings::committed`.
     pub base: Option<String>,
@@ -214,7 +214,7 @@ impl Settings {
 
     /// The most diff that the model takes, if the user has said.
     pub fn window_bytes(&self) -> Option<usize> {
-        self.window_kb.map(|size| size as usize * 1_000)
+        self.context_tokens.map(definition::diff_bytes)
     }
 
     fn from_tables(user: toml::Table, repository: toml::Table) -> Result<Self> {
@@ -245,12 +245,11 @@ impl Settings {
         for (key, value) in [("model", &self.model), ("effort", &self.effort)] {
             value.as_deref().map(run::word).transpose().map_err(|why| format!("`{key}`: {why}"))?;
         }
-        for (key, size) in [("section_kb", self.section_kb), ("window_kb", self.window_kb)] {
-            if size.is_some_and(|size| !SIZES_KB.contains(&size)) {
-                let (least, most) = SIZES_KB.into_inner();
-                return Err(format!("`{key}`: it must be from {least} to {most}"));
-            }
+        if self.section_kb.is_some_and(|size| !SIZES_KB.contains(&size)) {
+            let (least, most) = SIZES_KB.into_inner();
+            return Err(format!("`section_kb`: it must be from {least} to {most}"));
         }
+        definition::check_context_tokens(self.context_tokens)?;
         if self.language.as_deref().is_some_and(|name| !is_language(name)) {
             return Err("`language`: it must be the name of one, such as \"Japanese\"".to_owned());
         }
@@ -464,11 +463,11 @@ mod tests {
             users in prop::option::of(4..100_u32),
             repositorys in prop::option::of(4..100_u32),
         ) {
-            let line = |size: Option<u32>| String::from_iter(size.map(|size| format!("window-kb = {size}\n")));
+            let line = |size: Option<u32>| String::from_iter(size.map(|size| format!("section-kb = {size}\n")));
             let user = table(&(line(users) + "double-check.checks = ['a']"), "config.toml").unwrap();
             let repository = repository_table(&(line(repositorys) + "double_check.marker-prefix = 'b'"));
             let settings = Settings::from_tables(user, repository.unwrap()).unwrap();
-            prop_assert_eq!(settings.window_kb, repositorys.or(users));
+            prop_assert_eq!(settings.section_kb, repositorys.or(users));
             prop_assert_eq!(settings.double_check.checks, ["a"]);
             prop_assert_eq!(settings.double_check.marker_prefix, "b");
         }

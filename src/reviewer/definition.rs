@@ -9,6 +9,18 @@ use super::{Adapter, Profile, Reviewer, ReviewerKind};
 /// Our instructions and an answer take half of this.
 const LEAST_CONTEXT_TOKENS: u32 = 6_000;
 
+/// The most diff for a model with this window. A byte for each token fills about a third of it.
+pub fn diff_bytes(context_tokens: u32) -> usize {
+    context_tokens as usize
+}
+
+pub fn check_context_tokens(tokens: Option<u32>) -> Result<(), String> {
+    if tokens.is_some_and(|tokens| tokens < LEAST_CONTEXT_TOKENS) {
+        return Err(format!("a review takes `context_tokens` of {LEAST_CONTEXT_TOKENS} or more"));
+    }
+    Ok(())
+}
+
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
 #[serde(default, deny_unknown_fields)]
 pub struct Definition {
@@ -65,11 +77,7 @@ impl Definition {
                 "`key_env` is the name of a variable, in capitals, and never the key".into()
             );
         }
-        if self.context_tokens.is_some_and(|tokens| tokens < LEAST_CONTEXT_TOKENS) {
-            return Err(format!(
-                "a review takes `context_tokens` of {LEAST_CONTEXT_TOKENS} or more"
-            ));
-        }
+        check_context_tokens(self.context_tokens)?;
         let login = match (&self.key_env, &self.acp) {
             (Some(variable), _) => format!("put a valid key into {variable}"),
             (None, None) => format!("name the key's variable in `key_env`, in [reviewers.{name}]"),
@@ -80,8 +88,7 @@ impl Definition {
         Ok(Profile {
             name: name.to_owned().leak(),
             kind: ReviewerKind::Defined,
-            // A byte of diff for each token fills about a third of the window.
-            window_bytes: self.context_tokens.map_or(usual.window_bytes, |tokens| tokens as usize),
+            window_bytes: self.context_tokens.map_or(usual.window_bytes, diff_bytes),
             install: format!("check [reviewers.{name}] in your settings").leak(),
             login: login.leak(),
             login_variables: Vec::from_iter(self.key_env.clone().map(|name| &*name.leak())).leak(),

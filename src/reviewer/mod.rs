@@ -9,7 +9,7 @@ mod capabilities;
 mod claude;
 mod codex;
 mod copilot;
-mod definition;
+pub mod definition;
 mod json_settings;
 pub mod keys;
 #[cfg(test)]

@@ -34,6 +34,8 @@ fn up_to_100_kb_of_diff_is_one_call_however_many_files() {
     assert_eq!(planned_calls(&world, "--all"), 1);
     world.configure("section_kb = 0");
     world.duck("review").fails(2, "`section_kb`");
+    world.configure("context_tokens = 200");
+    world.duck("review").fails(2, "`context_tokens` of 6000 or more");
 }
 
 #[test]
@@ -43,7 +45,7 @@ fn a_section_never_exceeds_what_the_reviewer_takes() {
     world.sh("git add -A");
     world.configure("section_kb = 5000");
     assert_eq!(planned_calls(&world, "--reviewer copilot"), 7);
-    world.configure("section_kb = 5000\nwindow_kb = 5000");
+    world.configure("section_kb = 5000\ncontext_tokens = 5_000_000");
     assert_eq!(planned_calls(&world, "--reviewer copilot"), 1);
     world.duck("review --reviewer codex").exits(0).prints("less than `section_kb`");
     assert!(world.calls().iter().all(|call| call.prompt.len() <= 1 << 20));

@@ -82,7 +82,6 @@ impl Material {
         if !largest.is_too_large() && excerpt::bytes(&self.excerpts) <= room {
             return Ok(());
         }
-        let setting = if reviewer.is_defined_by_user() { "context_tokens" } else { "window_kb" };
         Err(refuse(
             format!(
                 "the diff is over the {} that {reviewer} takes in one call; its largest file is {}",
@@ -90,7 +89,7 @@ impl Material {
                 largest.path()
             ),
             format!(
-                "`exclude` what needs no review in the base's {SETTINGS_FILE}, raise `{setting}` if the model takes more, or split the pull request"
+                "`exclude` what needs no review in the base's {SETTINGS_FILE}, raise `context_tokens` if the model takes more, or split the pull request"
             ),
         ))
     }

@@ -179,7 +179,7 @@ impl Briefing {
         let is_users_own_size = request.first_reviewer().is_some_and(Reviewer::is_defined_by_user);
         if self.call_bytes < request.section_bytes && !is_users_own_size {
             notes.push(format!(
-                "a call holds {} of diff, less than `section_kb`, since the reviewer takes no more; for a model with a larger window set `window_kb`",
+                "a call holds {} of diff, less than `section_kb`, since the reviewer takes no more; for a model with a larger window set `context_tokens`",
                 text::size(self.call_bytes)
             ));
         }

@@ -66,7 +66,10 @@ fn its_window_sizes_the_sections() {
     world.stage(&[("a/one.py", &lines("one", 150)), ("b/two.py", &lines("two", 150))]);
     for (setting, calls) in [("", 1), ("context_tokens = 12000", 3)] {
         let server = Server::playing(approving());
-        world.configure(&format!("window_kb = 600\n{}", server.definition("chat", setting)));
+        world.configure(&format!(
+            "context_tokens = 600_000\n{}",
+            server.definition("chat", setting)
+        ));
         assert_eq!(world.review("--reviewer local --dry-run", 0)["planned"]["calls"], calls);
     }
 }
