@@ -124,7 +124,9 @@ fn the_hook_follows_the_link_on_path_to_a_new_version() {
     world.try_sh("git commit -qm x").exits(1).says("the new version");
 
     // Now the link is another program's, so the binary names itself.
+    world.duck("doctor").prints("the hook runs another rubber-duck");
     world.duck("install hook").exits(0);
+    assert!(!world.duck("doctor").stdout.contains("another rubber-duck"));
     assert!(world.sh("cat .git/hooks/pre-commit").contains(BINARY));
 }
 

@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use super::Problem;
-use crate::command::install::survey::survey;
+use crate::command::install::survey::{stale_binary, survey};
+use crate::domain::error::Failure;
 use crate::domain::hooks::HookEvent;
 use crate::git::Repo;
 
@@ -22,12 +23,23 @@ pub fn hooks(repo: &Repo) -> [HookHealth; 2] {
 }
 
 fn hook(repo: &Repo, event: HookEvent) -> HookHealth {
-    let wire =
-        survey(repo, event).and_then(|setup| setup.best_wire().ok_or_else(|| setup.absence()));
-    let (through, faults) = match wire {
-        Ok(wire) => (Some(wire.through), [wire.fault, wire.off_here]),
-        Err(failure) => (None, [Some(failure), None]),
+    let absent = |failure: Failure| HookHealth {
+        event,
+        live: false,
+        through: None,
+        problems: vec![failure.into()],
     };
-    let problems: Vec<Problem> = faults.into_iter().flatten().map(Problem::from).collect();
-    HookHealth { event, live: problems.is_empty(), through, problems }
+    let setup = match survey(repo, event) {
+        Ok(setup) => setup,
+        Err(failure) => return absent(failure),
+    };
+    let Some(wire) = setup.best_wire() else { return absent(setup.absence()) };
+    let live = wire.fault.is_none() && wire.off_here.is_none();
+    let faults = [wire.fault, wire.off_here, stale_binary(&setup)].into_iter().flatten();
+    HookHealth {
+        event,
+        live,
+        through: Some(wire.through),
+        problems: faults.map(Problem::from).collect(),
+    }
 }

@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::domain::error::Result;
+use crate::domain::error::{Failure, Result, refuse};
 use crate::domain::hooks::manager::HookManager;
 use crate::domain::hooks::setup::{HookSetup, Managed};
 use crate::domain::hooks::{HookEvent, HookFile, own};
@@ -35,6 +35,18 @@ pub fn survey(repo: &Repo, event: HookEvent) -> Result<HookSetup> {
     };
     setup.managed = managed(&setup);
     Ok(setup)
+}
+
+/// Says so if our hook starts a binary that an earlier install has left. That one may not know
+/// this one's ledger, and then keeps the gate shut whatever is reviewed.
+pub fn stale_binary(setup: &HookSetup) -> Option<Failure> {
+    let program = own::program(&setup.own_hook()?.text)?;
+    let path = Path::new(&program);
+    if !is_executable(path) || is_this_binary(path) {
+        return None;
+    }
+    let reason = format!("the hook runs another rubber-duck than this one: {program}");
+    Some(refuse(reason, setup.event.install_command()))
 }
 
 pub fn is_this_binary(path: &Path) -> bool {

@@ -42,7 +42,7 @@ impl HookEvent {
         format!("rubber-duck gate{}", self.flag())
     }
 
-    fn install_command(self) -> String {
+    pub fn install_command(self) -> String {
         format!("rubber-duck install hook{}", self.flag())
     }
 }

@@ -31,7 +31,7 @@ pub fn is_script(text: &str, event: HookEvent) -> bool {
 }
 
 /// The program that our hook tries first.
-pub(super) fn program(text: &str) -> Option<String> {
+pub fn program(text: &str) -> Option<String> {
     shlex::split(program_word(text)?)?.pop()
 }
 
