@@ -21,6 +21,9 @@ pub struct InstallArgs {
     /// The hook gates pushes instead of commits
     #[arg(long)]
     pre_push: bool,
+    /// Write git's own hook, where the project's hook manager is not set up
+    #[arg(long)]
+    direct: bool,
     /// The skills go into this repository
     #[arg(long)]
     project: bool,
@@ -47,8 +50,10 @@ impl InstallArgs {
 
     /// The project that the skill is for, if it is not for the user.
     fn skill_root(&self) -> Result<Option<PathBuf>> {
-        if self.pre_push {
-            return Err(misuse("--pre-push chooses a hook; leave it out for the skill"));
+        if self.pre_push || self.direct {
+            return Err(misuse(
+                "--pre-push and --direct are for a hook; leave them out for the skill",
+            ));
         }
         self.project.then(|| Ok(Repo::current()?.root)).transpose()
     }
@@ -56,7 +61,7 @@ impl InstallArgs {
 
 pub fn install(args: &InstallArgs) -> Result<Exit> {
     match args.what {
-        Installable::Hook => install_hook(args.event()?),
+        Installable::Hook => install_hook(args.event()?, args.direct),
         Installable::Skill => {
             let paths = skill::install(args.skill_root()?.as_deref())?;
             output::print(&listing("Installed", paths.iter().map(|path| path.display())))?;
@@ -65,8 +70,8 @@ pub fn install(args: &InstallArgs) -> Result<Exit> {
     }
 }
 
-fn install_hook(event: HookEvent) -> Result<Exit> {
-    match hook::install(&Repo::current()?, event)? {
+fn install_hook(event: HookEvent, is_direct: bool) -> Result<Exit> {
+    match hook::install(&Repo::current()?, event, is_direct)? {
         HookOutcome::InPlace { place, is_new, notes } => {
             notes.iter().for_each(|note| output::note(&format!("note: {note}")));
             let verb = if is_new { "Installed" } else { "The gate already runs through" };

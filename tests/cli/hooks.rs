@@ -159,6 +159,15 @@ fn somebody_elses_hook_gets_a_line_and_its_place() {
 }
 
 #[test]
+fn a_contributor_who_does_not_use_the_projects_manager_gets_gits_own_hook() {
+    let world = World::with_change("fine");
+    world.write(".pre-commit-config.yaml", "repos:\n");
+    world.duck("install hook").exits(2).says("`rubber-duck install hook --direct`");
+    world.duck("install hook --direct").exits(0).says("pre-commit may displace this hook");
+    assert_live(&world);
+}
+
+#[test]
 fn a_manager_is_known_by_its_file_before_it_has_generated_a_hook() {
     for (file, text, target, generator) in [
         (".husky/commit-msg", "", ".husky/pre-commit", "npx husky"),

@@ -22,8 +22,11 @@ pub struct HookRemoval {
     pub refusal: Option<Failure>,
 }
 
-pub fn install(repo: &Repo, event: HookEvent) -> Result<HookOutcome> {
-    let (place, is_new) = match survey(repo, event)?.placement()? {
+/// `is_direct` passes over a manager that git does not start, as a contributor who does not use it wants.
+pub fn install(repo: &Repo, event: HookEvent, is_direct: bool) -> Result<HookOutcome> {
+    let mut setup = survey(repo, event)?;
+    setup.managed.take_if(|managed| is_direct && !managed.is_generated);
+    let (place, is_new) = match setup.placement()? {
         Placement::ByHand { refusal, lines } => return Ok(HookOutcome::ByHand { refusal, lines }),
         Placement::AlreadyThere(wire) => (wire.through, false),
         Placement::File(path) => {

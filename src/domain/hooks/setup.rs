@@ -94,6 +94,11 @@ impl HookSetup {
             format!("add what follows to {}, {}", path.display(), manager.place(self.event, text));
         if !managed.is_generated {
             hint += &format!("; then run `{}`", manager.generator(self.event, self.relative(path)));
+            hint += &format!(
+                ". If you do not use {}: `{} --direct`",
+                manager.name(),
+                self.event.install_command()
+            );
         }
         let reason = format!("not installed: {} manages the hooks here", manager.name());
         Placement::ByHand {
