@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::call::GateCall;
-use super::{HookEvent, Mention};
+use super::{HookEvent, Mention, shell};
 
 const INVALID: &str = "the file is not valid YAML";
 const SKIPPED: &str = "`skip: true` switches it off";
@@ -68,9 +68,10 @@ fn lefthook_job(job: &Value, hook: &Value, event: HookEvent) -> Option<Mention> 
     } else {
         (is_push && !script.contains("{files}")).then_some(ONLY_THIS_BRANCH)
     };
-    Mention::best(
-        script.lines().filter_map(|line| Some(GateCall::find(line, event)?.mention(flaw))),
-    )
+    match (shell::read(script, event, false)?, flaw) {
+        (Mention::Runs(_), Some(flaw)) => Some(Mention::Flawed(flaw)),
+        (mention, _) => Some(mention),
+    }
 }
 
 fn pre_commit_hook(hook: &Value, default_stages: &Value, event: HookEvent) -> Option<Mention> {
@@ -118,6 +119,16 @@ mod tests {
 
     fn flawed(why: &'static str) -> Option<Mention> {
         Some(Mention::Flawed(why))
+    }
+
+    #[test]
+    fn a_lefthook_script_fails_only_with_its_last_command() {
+        let job = |first, second| {
+            format!("pre-commit:\n  jobs:\n    - run: |\n        {first}\n        {second}\n")
+        };
+        assert_eq!(read_lefthook(&job("lint", "rubber-duck gate"), PreCommit), runs());
+        let dropped = flawed(super::super::call::DROPS_FAILURE);
+        assert_eq!(read_lefthook(&job("rubber-duck gate", "lint"), PreCommit), dropped);
     }
 
     #[test]
