@@ -6,7 +6,7 @@ use clap::Args;
 
 use super::CheckFormat;
 use super::exit::Exit;
-use super::gate_page::{annotations, describe, for_open_findings};
+use super::gate_page::{annotations, describe, for_open_findings, for_staged};
 use super::output;
 use crate::command::gate::push::{self, PushResult, PushedRef};
 use crate::command::gate::{self, GateResult, receipts};
@@ -51,7 +51,8 @@ pub fn gate(args: &GateArgs) -> Result<Exit> {
     }
     let store = Store::of(&repo)?;
     // Git sets this for its commit hooks.
-    let is_hook = variable("GIT_INDEX_FILE").is_some();
+    let index = variable("GIT_INDEX_FILE");
+    let is_hook = index.is_some();
     let range = variable("PRE_COMMIT_FROM_REF").zip(variable("PRE_COMMIT_TO_REF"));
     let (result, base) = match (&args.base, range) {
         (Some(base), _) => {
@@ -78,8 +79,11 @@ pub fn gate(args: &GateArgs) -> Result<Exit> {
             format!("rubber-duck receipt push --base {base}, in the clone where it was reviewed")
         }),
         Some(base) => format!("rubber-duck review --base {base}"),
-        None => "rubber-duck review".to_owned(),
+        None => for_staged(&result, index.as_deref()),
     };
+    if base.is_none() && result.files == 0 && !is_hook && !repo.unstaged()?.is_empty() {
+        output::note("note: there are edits, but none is staged, so none was checked");
+    }
     match args.format {
         CheckFormat::Json => output::print_json(&result)?,
         format => show(&result, "", &next, format)?,

@@ -108,3 +108,16 @@ fn fail_on_blocking_lets_the_others_through_and_shows_them() {
     world.configure("fail_on = 'never'");
     world.duck("review").fails(2, "unknown variant `never`");
 }
+
+#[test]
+fn after_a_refused_commit_that_staged_by_itself_the_next_step_works() {
+    for commit in ["git commit -qam x", "git commit -qm x 'a b.py'"] {
+        let world = World::new();
+        world.commit(&[("sub/a b.py", "old\n")]);
+        world.sh("rubber-duck install hook; echo new > 'sub/a b.py'");
+        world.duck("gate").exits(0).says("none is staged");
+        let refused = world.try_sh(&format!("cd sub; {commit}")).exits(1).stderr;
+        let next = refused.lines().find_map(|line| line.strip_prefix("Next: ")).unwrap();
+        world.sh(&format!("cd sub; {next}; {commit}"));
+    }
+}
