@@ -34,7 +34,7 @@ pub fn run(is_live: bool, format: TextOrJson, earlier: Option<Failure>) -> Resul
         }
     };
     match format {
-        TextOrJson::Text => output::print(&text::printable(&shown(&describe(&diagnosis)?)))?,
+        TextOrJson::Text => output::print_prose(&text::printable(&shown(&describe(&diagnosis)?)))?,
         TextOrJson::Json => {
             let mut json = serde_json::to_value(&diagnosis)?;
             text::map_strings(&mut json, &shown);

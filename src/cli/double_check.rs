@@ -139,7 +139,7 @@ pub fn run(args: DoubleCheckArgs) -> Result<Exit> {
     if let Err(failure) = &conclusion.outcome {
         let word = if is_blocked(failure) { "blocked" } else { "error" };
         output::note(&format!("{word}: {}", sanitize::line(&failure.reason)));
-        output::note_hint(failure);
+        output::note_next_step(failure);
     }
     match args.format {
         CheckFormat::Text => output::print(&double_check_page::text(&conclusion))?,

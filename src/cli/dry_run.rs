@@ -24,7 +24,7 @@ pub fn print(round: &RoundPlan<'_>, format: Format) -> Result<Exit> {
     let refusal = round.first().0.check_cost(round.cost()).err();
     notes.extend(refusal.map(|refusal| format!("it would be refused: {refusal}")));
     match format {
-        Format::Text => output::print(&text::printable(&describe(round, &notes)?))?,
+        Format::Text => output::print_prose(&text::printable(&describe(round, &notes)?))?,
         Format::Json => output::print_json(&as_json(round, &notes))?,
         Format::Markdown | Format::Sarif => {
             return Err(misuse("--dry-run prints a plan, not a review: use --format text or json"));

@@ -94,7 +94,7 @@ pub fn gate(args: &GateArgs) -> Result<Exit> {
 fn show(result: &GateResult, subject: &str, next: &str, format: CheckFormat) -> Result<()> {
     let page = describe(result, subject, next);
     if !matches!(format, CheckFormat::Github) {
-        return output::print(&page);
+        return output::print_prose(&page);
     }
     page.lines().for_each(output::note);
     output::print(&annotations(result, next))

@@ -30,11 +30,11 @@ pub fn log(args: &LogArgs) -> Result<Exit> {
     let store = Store::of(&repo)?;
     match (args.deferred, args.format) {
         (false, TextOrJson::Text) => {
-            output::print(&text::printable(&reviews(&log::reviews(&repo, &store)?)?))?
+            output::print_prose(&text::printable(&reviews(&log::reviews(&repo, &store)?)?))?
         }
         (false, TextOrJson::Json) => output::print_json(&log::reviews(&repo, &store)?)?,
         (true, TextOrJson::Text) => {
-            output::print(&text::printable(&deferred(&log::deferred(&store)?)?))?
+            output::print_prose(&text::printable(&deferred(&log::deferred(&store)?)?))?
         }
         (true, TextOrJson::Json) => output::print_json(&log::deferred(&store)?)?,
     }

@@ -1,6 +1,7 @@
 //! The only place that prints.
 
 use std::io::Write;
+use std::os::fd::AsFd;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -8,8 +9,11 @@ use anstream::AutoStream;
 use nix::libc;
 
 use super::exit::Exit;
-use crate::domain::error::{Context, Failure, Result};
+use crate::domain::error::{Context, Failure, FailureKind, Result};
+use crate::domain::render::wrap;
 use crate::domain::text;
+
+const WIDEST: usize = 100;
 
 /// Prints to stdout. A closed or full stdout is an error, since exit 0 says that the result was
 /// delivered.
@@ -46,6 +50,16 @@ fn was_closed() -> bool {
     CLOSED.load(Relaxed)
 }
 
+/// Prints lines for a person to read, broken between words if stdout is a terminal.
+pub fn print_prose(text: &str) -> Result<()> {
+    print(&wrap::lines(text, width_of(std::io::stdout())))
+}
+
+/// The width to wrap to, if the stream is a terminal.
+pub fn width_of(stream: impl AsFd) -> Option<usize> {
+    terminal_size::terminal_size_of(stream).map(|(width, _)| usize::from(width.0).min(WIDEST))
+}
+
 pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
     print(&text::printable_json(value)?)
 }
@@ -56,15 +70,33 @@ pub fn note(line: &str) {
     let _ = writeln!(std::io::stderr(), "{}", line.trim_end());
 }
 
+/// As `note`, but broken between words if stderr is a terminal.
+pub fn prose_note(line: &str) {
+    let line = text::printable(line).replace('\n', " ");
+    wrap::lines(&line, width_of(std::io::stderr())).lines().for_each(note);
+}
+
 /// Prints the failure with its hint, and ends the command with it.
 pub fn report(failure: &Failure) -> Exit {
-    note(&format!("error: {failure}"));
-    note_hint(failure);
+    prose_note(&format!("error: {failure}"));
+    note_next_step(failure);
     Exit::Failed(failure.kind)
 }
 
 pub fn note_hint(failure: &Failure) {
     if let Some(hint) = &failure.hint {
-        note(&format!("hint: {hint}"));
+        prose_note(&format!("hint: {hint}"));
+    }
+}
+
+/// The failure's own hint, or else the general one. A failure of the set-up with no hint has its
+/// next step in its reason.
+pub fn note_next_step(failure: &Failure) {
+    if failure.hint.is_some() {
+        note_hint(failure);
+    } else if failure.kind != FailureKind::SetUp && !failure.is_cancelled() {
+        prose_note(
+            "hint: mend that, and run the command again; `rubber-duck doctor` checks the set-up",
+        );
     }
 }

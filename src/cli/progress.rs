@@ -43,9 +43,9 @@ impl ProgressLines {
                 if let Some(line) = lines.remove(section) {
                     line.finish_and_clear();
                 }
-                self.terminal.suspend(|| output::note(&format!("  {section}: {result}")));
+                self.terminal.suspend(|| output::prose_note(&format!("  {section}: {result}")));
             }
-            Update::Note(note) => self.terminal.suspend(|| output::note(note)),
+            Update::Note(note) => self.terminal.suspend(|| output::prose_note(note)),
             Update::Begun(_) | Update::Started { .. } => {}
         }
     }

@@ -63,7 +63,7 @@ pub fn run(command: ReceiptCommand) -> Result<Exit> {
             let request = ReceiptRequest { remote, base, key };
             let pushed = push::push(&repo, &Store::of(&repo)?, &request)?;
             match format {
-                TextOrJson::Text => output::print(&describe_push(&pushed))?,
+                TextOrJson::Text => output::print_prose(&describe_push(&pushed))?,
                 TextOrJson::Json => output::print_json(&pushed)?,
             }
             Ok(Exit::Gate { is_open: pushed.gate.pass })
@@ -71,7 +71,7 @@ pub fn run(command: ReceiptCommand) -> Result<Exit> {
         ReceiptCommand::Show { rev, base, from, format } => {
             let shown = show::show(&repo, &rev, base.as_deref(), &from)?;
             match format {
-                TextOrJson::Text => output::print(&describe_all(&shown, &rev))?,
+                TextOrJson::Text => output::print_prose(&describe_all(&shown, &rev))?,
                 TextOrJson::Json => output::print_json(&shown)?,
             }
             Ok(Exit::Done)

@@ -18,7 +18,6 @@ use crate::git::Repo;
 
 /// Time for every reviewer to be given TERM, and then KILL.
 const CANCEL_WAIT: Duration = Duration::from_secs(20);
-const WIDEST: usize = 100;
 
 #[derive(Args)]
 pub struct StatusArgs {
@@ -49,8 +48,7 @@ pub fn status(args: &StatusArgs) -> Result<Exit> {
 }
 
 pub fn print(report: &Report, format: Format) -> Result<Exit> {
-    let width = terminal_size::terminal_size_of(std::io::stdout())
-        .map(|(width, _)| usize::from(width.0).min(WIDEST));
+    let width = output::width_of(std::io::stdout());
     if let Err(error) = output::print(&render::report(report, format, width)?) {
         output::note(&format!("error: {error}; `rubber-duck status` prints the result again"));
         return Ok(Exit::Failed(error.during_review().kind));

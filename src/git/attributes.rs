@@ -7,6 +7,7 @@ use crate::domain::change::{FileChange, Oid};
 use crate::domain::error::{Context, Result};
 use crate::domain::path::{self, RepoPath};
 use crate::domain::skip::Attributes;
+use crate::sys::files;
 
 const FILE: &str = ".gitattributes";
 
@@ -40,7 +41,7 @@ impl Repo {
         if files.is_empty() {
             return Ok(found);
         }
-        let directory = tempfile::tempdir().context("cannot create a temporary directory")?;
+        let directory = files::temporary_directory()?;
         let root = directory.path();
         Git::at(root, &["init", "--quiet", "--template="]).bytes()?;
         for (path, version) in files {

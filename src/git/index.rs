@@ -7,7 +7,7 @@ use tempfile::TempDir;
 
 use super::{Git, Repo, fields, nul_terminated};
 use crate::domain::change::Oid;
-use crate::domain::error::{Context, Result};
+use crate::domain::error::Result;
 use crate::domain::path::RepoPath;
 use crate::domain::secrets;
 use crate::sys::files;
@@ -81,7 +81,7 @@ impl Repo {
     }
 
     pub(super) fn scratch_index(&self, as_copy: bool) -> Result<ScratchIndex<'_>> {
-        let directory = tempfile::tempdir().context("cannot create a temporary directory")?;
+        let directory = files::temporary_directory()?;
         let scratch = ScratchIndex { repo: self, directory };
         if as_copy {
             self.copy_index(&scratch.path())?;

@@ -41,6 +41,9 @@ use crate::sys::process;
 /// For one call of git. It is long enough for a partial clone to fetch what it lacks.
 const DEADLINE: Duration = Duration::from_secs(1800);
 
+const NO_GIT: &str = "git is not installed";
+const OLD_GIT: &str = "git is older than 2.34, or the repository's path holds a newline";
+
 /// Variables that point git at a repository, as a hook's `GIT_INDEX_FILE` does.
 const LOCATING: &[&str] = &[
     "GIT_DIR",
@@ -200,6 +203,9 @@ impl Repo {
     /// As `find` in the current directory, for commands that need a repository.
     pub fn current() -> Result<Self> {
         Self::locate(Path::new("."), true)?.map_err(|words| {
+            if [NO_GIT, OLD_GIT].contains(&words.as_str()) {
+                return refuse(words, "install git 2.34 or later, and put it on PATH");
+            }
             refuse(
                 format!("not inside a git work tree ({words})"),
                 "run this in the repository that holds the change",
@@ -244,7 +250,7 @@ impl Repo {
         };
         let output = match git.attempt() {
             Err(_) if process::find("git").is_none() => {
-                return Ok(Err("git is not installed".to_owned()));
+                return Ok(Err(NO_GIT.to_owned()));
             }
             output => output?,
         };
@@ -255,9 +261,7 @@ impl Repo {
         let paths: Vec<PathBuf> = lines.map(|line| OsStr::from_bytes(line).into()).collect();
         let Ok([root, git_dir, common_dir, index, objects]) = <[PathBuf; 5]>::try_from(paths)
         else {
-            return Ok(Err(
-                "git is older than 2.34, or the repository's path holds a newline".to_owned()
-            ));
+            return Ok(Err(OLD_GIT.to_owned()));
         };
         Ok(Ok(Self { root, git_dir, common_dir, index, objects, is_callers, pinned: Vec::new() }))
     }

@@ -115,6 +115,6 @@ impl StallWatch {
         if let Some(words) = &self.trouble {
             reason += &format!(", last error: {}", text::clip(words, 300));
         }
-        Failure::new(FailureKind::Stall, reason)
+        Failure::new(FailureKind::Stall, reason).with_hint("for a slow model, raise --stall")
     }
 }

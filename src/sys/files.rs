@@ -164,3 +164,10 @@ pub fn cache_dir() -> Option<PathBuf> {
 pub fn config_dir() -> Option<PathBuf> {
     Some(etcetera::choose_base_strategy().ok()?.config_dir().join("rubber-duck"))
 }
+
+pub fn temporary_directory() -> Result<tempfile::TempDir> {
+    let made = tempfile::tempdir().context("cannot create a temporary directory");
+    made.map_err(|failure| {
+        failure.with_hint("export TMPDIR=<a directory with room, that you may write to>")
+    })
+}

@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::files;
 use super::process::{self, Output};
 use crate::domain::error::{Context, Result, refuse};
 use crate::domain::text;
@@ -22,7 +23,7 @@ pub enum SigningKey {
 
 /// Signs as git does, through files, so that a `program` which stands in for ssh-keygen works.
 pub fn sign(program: &Path, key: &SigningKey, namespace: &str, message: &[u8]) -> Result<Vec<u8>> {
-    let directory = tempfile::tempdir().context("cannot create a temporary directory")?;
+    let directory = files::temporary_directory()?;
     let message_file = directory.path().join("message");
     fs_err::write(&message_file, message)?;
     let mut command = process::command(program);
@@ -45,7 +46,7 @@ pub fn sign(program: &Path, key: &SigningKey, namespace: &str, message: &[u8]) -
 
 /// The fingerprint of the key that made `signature`. `None` unless it signs exactly `message`.
 pub fn signed_by(namespace: &str, message: &[u8], signature: &[u8]) -> Result<Option<String>> {
-    let file = tempfile::NamedTempFile::new().context("cannot create a temporary file")?;
+    let file = tempfile::NamedTempFile::new().context("cannot create a file in TMPDIR")?;
     fs_err::write(file.path(), signature)?;
     let mut command = process::command(SSH_KEYGEN);
     command.args(["-Y", "check-novalidate", "-n", namespace, "-s"]).arg(file.path());

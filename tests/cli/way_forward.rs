@@ -121,3 +121,12 @@ fn after_a_refused_commit_that_staged_by_itself_the_next_step_works() {
         world.sh(&format!("cd sub; {next}; {commit}"));
     }
 }
+
+#[test]
+fn a_failure_of_the_machine_names_a_next_step() {
+    let world = World::with_change("fine");
+    world.try_sh("TMPDIR=/no/such rubber-duck review").fails(2, "TMPDIR");
+    world.try_sh("echo junk > .git/index; rubber-duck gate").fails(2, "run the command again");
+    world.uninstall("git");
+    world.duck("gate").fails(2, "hint: install git");
+}

@@ -6,6 +6,7 @@ pub mod prose;
 mod sarif;
 pub mod terminal;
 pub mod wording;
+pub mod wrap;
 
 use serde::Deserialize;
 
