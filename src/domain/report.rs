@@ -402,7 +402,9 @@ fn shown_findings(findings: &[Finding]) -> Vec<ShownFinding> {
             ..finding.into()
         }
     };
-    findings.iter().map(show).collect()
+    let mut by_id = Vec::from_iter(findings);
+    by_id.sort_by_key(|finding| finding.id);
+    by_id.into_iter().map(show).collect()
 }
 
 impl From<&Finding> for ShownFinding {
