@@ -18,16 +18,27 @@ pub fn criteria_section(markdown: &str, is_named: bool) -> Option<String> {
     let headings = top_headings(markdown);
     let mut sections = Vec::new();
     for (position, heading) in headings.iter().enumerate() {
-        let words: Vec<&str> =
-            markdown[heading.clone()].trim_end().trim_end_matches('#').split_whitespace().collect();
-        let title = words.join(" ").to_lowercase();
-        let has_context = title.starts_with("## ") && title.ends_with(" review criteria");
-        if title == "## review criteria" || is_named && has_context {
+        let title = second_level_title(&markdown[heading.clone()]).unwrap_or_default();
+        if title == "review criteria" || is_named && title.ends_with(" review criteria") {
             let end = headings.get(position + 1).map_or(markdown.len(), |next| next.start);
             sections.extend(markdown[heading.end..end].trim().lines().map(str::trim_end));
         }
     }
     (!sections.is_empty()).then(|| sections.join("\n"))
+}
+
+/// The heading's words in lower case, without emphasis or a closing colon.
+fn second_level_title(heading: &str) -> Option<String> {
+    let mut title = String::new();
+    for event in Parser::new(heading) {
+        match event {
+            Event::Start(Tag::Heading { level: HeadingLevel::H1, .. }) => return None,
+            Event::Text(text) => title += &text,
+            _ => {}
+        }
+    }
+    let words = Vec::from_iter(title.trim_end_matches(':').split_whitespace());
+    Some(words.join(" ").to_lowercase())
 }
 
 /// The parser would take any two `---` lines for front matter, so it is asked only about the start.
@@ -93,7 +104,7 @@ mod tests {
             front_matter in "(---\nname: x\n## Review Criteria\nabout: y\n---\n)?",
             before in prop::collection::vec(prop::sample::select(BLOCKS), 0..4),
             body in prop::collection::vec(prop::sample::select(BLOCKS), 0..4),
-            heading in "## (Review Criteria|review  criteria ##)",
+            heading in "## (Review Criteria:?|review  criteria ##|__Review Criteria__)|Review Criteria\n---",
             next in "(##? Other\nno\n)?",
         ) {
             let (before, body) = (before.concat(), format!("first\n\n{}", body.concat()));
