@@ -80,7 +80,8 @@ fn deny_rules(project: &Project) -> Result<Vec<ReadRule>> {
         let users = files::home_or("XDG_CONFIG_HOME", ".config")
             .map(|home| home.join("opencode").join(name));
         for layer in json_settings::layers(users, project, name, "opencode")? {
-            rules.extend(denying(denied_patterns(&layer.settings), &layer.directory, &layer.file));
+            let globs = Vec::from_iter(denied_patterns(&layer.settings).flat_map(as_globs));
+            rules.extend(denying(globs.iter().map(String::as_str), &layer.directory, &layer.file));
         }
     }
     Ok(rules)
@@ -94,12 +95,36 @@ fn denied_patterns(settings: &JsonSettings) -> impl Iterator<Item = &str> {
     denied.map(|(pattern, _)| pattern.as_str()).filter(|pattern| *pattern != "*")
 }
 
+/// Globs that together match what the pattern does for opencode, whose `*` also matches `/`. Each
+/// star doubles their number, so those after the sixth stay within a name.
+fn as_globs(pattern: &str) -> Vec<String> {
+    let mut pieces = pattern.splitn(7, '*');
+    let mut globs = Vec::from_iter(pieces.next().map(str::to_owned));
+    for piece in pieces {
+        let with_star =
+            |start: &String| [format!("{start}*{piece}"), format!("{start}*/**/*{piece}")];
+        globs = globs.iter().flat_map(with_star).collect();
+    }
+    globs
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
 
     use super::*;
     use crate::domain::read_rules::ReadRules;
+
+    #[test]
+    fn a_star_reaches_into_directories() {
+        let (globs, root) = (as_globs("config/*.key"), Path::new("/project"));
+        let rules =
+            ReadRules(denying(globs.iter().map(String::as_str), root, Path::new("opencode.json")));
+        let paths =
+            ["config/a.key", "config/b/a.key", "config/b/c/a.key", "config/b/a.txt", "a.key"];
+        let denied = paths.map(|path| rules.denial(&root.join(path)).is_some());
+        assert_eq!(denied, [true, true, true, false, false]);
+    }
 
     proptest! {
         #![proptest_config(crate::seeded(64))]
