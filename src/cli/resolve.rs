@@ -110,9 +110,8 @@ fn ranges(words: &[String]) -> Result<Vec<RangeInclusive<FindingId>>> {
     let mut ranges = Vec::new();
     for word in words.iter().flat_map(|word| word.split(',')).filter(|word| !word.is_empty()) {
         let (first, last) = word.split_once('-').unwrap_or((word, word));
-        match FindingId::parse(first)
-            .zip(FindingId::parse(last).or_else(|| last.parse().ok().map(FindingId)))
-        {
+        let last = FindingId::parse(last).or_else(|| FindingId::parse(&format!("F{last}")));
+        match FindingId::parse(first).zip(last) {
             Some((first, last)) if first <= last => ranges.push(first..=last),
             _ => {
                 return Err(misuse(format!(
@@ -131,4 +130,26 @@ fn meanings(repo: &Repo, name: &str) -> Vec<RepoPath> {
         .ok()
         .and_then(|path| RepoPath::inside(path.strip_prefix(&repo.root).ok()?));
     from_here.into_iter().chain([RepoPath::from_written(name)]).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn a_range_is_read_exactly_when_it_is_two_ordered_ids(
+            first in 0..20_u32,
+            middle in "-[Ff+ -]?",
+            last in 0..20_u32,
+        ) {
+            let read = ranges(&[format!("F{first}{middle}{last}")]).ok();
+            let is_range = first <= last && ["-", "-F", "-f"].contains(&middle.as_str());
+            prop_assert_eq!(read, is_range.then(|| vec![FindingId(first)..=FindingId(last)]));
+        }
+    }
 }

@@ -45,7 +45,7 @@ impl HttpClient {
             .max_redirects(0)
             .timeout_connect(Some(CONNECT_DEADLINE))
             .timeout_global(Some(deadline))
-            .proxy(Proxy::try_from_env().filter(|_| !is_loopback(&url)))
+            .proxy(if is_loopback(&url) { None } else { Proxy::try_from_env() })
             .tls_config(tls().root_certs(RootCerts::PlatformVerifier).build());
         Self { agent: config.build().into(), url }
     }
