@@ -107,9 +107,10 @@ pub struct ReviewArgs {
 impl TargetArgs {
     /// These flags, or with none those of the latest review, where no default would find its change.
     pub fn or_latest(self, ledger: &Ledger) -> Self {
-        let Some(run) = ledger.run.as_ref().filter(|_| self == Self::default()) else {
+        if self != Self::default() {
             return self;
-        };
+        }
+        let Some(run) = &ledger.run else { return self };
         let Target { source, commit, .. } = &run.target;
         Self {
             worktree: *source == Source::Disk,

@@ -52,7 +52,10 @@ pub fn uninstall(repo: &Repo, event: HookEvent) -> Result<HookRemoval> {
         removed.push(config_place(event));
     }
     let left = survey(repo, event)?;
-    let refusal = left.remainder().or_else(|| left.foreign_hook().filter(|_| removed.is_empty()));
+    let mut refusal = left.remainder();
+    if refusal.is_none() && removed.is_empty() {
+        refusal = left.foreign_hook();
+    }
     Ok(HookRemoval { removed, refusal })
 }
 
@@ -64,7 +67,7 @@ fn config_place(event: HookEvent) -> String {
 fn program(repo: &Repo, hook: &Path) -> Result<Option<PathBuf>> {
     let directory = hook.parent().unwrap_or(hook);
     let directory = directory.canonicalize().unwrap_or_else(|_| directory.to_owned());
-    let main_tree = repo.common_dir.parent().filter(|_| repo.common_dir.ends_with(".git"));
+    let main_tree = if repo.common_dir.ends_with(".git") { repo.common_dir.parent() } else { None };
     let is_in_a_tree =
         main_tree.into_iter().chain([&*repo.root]).any(|tree| directory.starts_with(tree));
     if is_in_a_tree && !directory.starts_with(&repo.common_dir) {

@@ -82,11 +82,7 @@ fn managed(setup: &HookSetup) -> Option<Managed> {
     let directory = setup.hooks_path.directory.as_deref();
     // Husky generates its hooks in a folder `_`, beside the user's own scripts.
     let husky_folder = directory.filter(|path| path.ends_with("_")).and_then(Path::parent);
-    let foreign = setup.hook.as_ref().filter(|_| setup.own_hook().is_none());
-    let commands = setup.config_hooks.iter().filter(|hook| hook.disabled_by.is_none());
-    let started = (foreign.and(husky_folder).map(|_| HookManager::Husky))
-        .or_else(|| HookManager::called_by(&foreign?.text))
-        .or_else(|| commands.map(|hook| &*hook.command).find_map(HookManager::called_by));
+    let started = started_manager(setup, husky_folder.is_some());
 
     let usual_folder = setup.root.join(".husky");
     let folder = husky_folder.unwrap_or(&usual_folder);
@@ -114,6 +110,22 @@ fn managed(setup: &HookSetup) -> Option<Managed> {
     let switch = std::env::var(manager.switch()).unwrap_or_default();
     let is_switched_off = manager.is_switched_off(&switch, setup.event);
     Some(Managed { manager, path, files, is_generated: started.is_some(), is_switched_off })
+}
+
+/// The manager that a hook file or a hook in git's config starts.
+fn started_manager(setup: &HookSetup, is_in_husky_folder: bool) -> Option<HookManager> {
+    if let Some(hook) = &setup.hook
+        && setup.own_hook().is_none()
+    {
+        if is_in_husky_folder {
+            return Some(HookManager::Husky);
+        }
+        if let Some(manager) = HookManager::called_by(&hook.text) {
+            return Some(manager);
+        }
+    }
+    let mut enabled = setup.config_hooks.iter().filter(|hook| hook.disabled_by.is_none());
+    enabled.find_map(|hook| HookManager::called_by(&hook.command))
 }
 
 /// Every name that lefthook reads, the shared files before the personal ones.
