@@ -20,7 +20,7 @@ fn doctor_names_each_problem_with_its_cure() {
         .duck("doctor")
         .exits(0)
         .prints("codex    1.2.3, logged in, confinement: sandbox")
-        .prints("fix: npm install -g @anthropic-ai/claude-code");
+        .prints("not installed (npm install -g @anthropic-ai/claude-code)");
     world.uninstall("codex");
     world.uninstall("copilot");
     world.duck("doctor").exits(2).prints("Not ready");

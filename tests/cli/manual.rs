@@ -122,6 +122,7 @@ fn the_reference_has_every_setting_and_no_other() {
         world.configure(&format!("{table}\nno_such_key = 1"));
         let error = world.duck("review").exits(2).stderr;
         let known = error.split_once("expected one of").unwrap().1.lines().next().unwrap();
+        let known = known.split(" in `").next().unwrap();
         assert_eq!(first_column(heading), code_spans(known), "{heading}");
     }
 }
