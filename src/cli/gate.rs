@@ -6,7 +6,7 @@ use clap::Args;
 
 use super::CheckFormat;
 use super::exit::Exit;
-use super::gate_page::{annotations, describe, for_open_findings, for_staged};
+use super::gate_page::{annotations, describe, for_open_findings};
 use super::output;
 use crate::command::gate::push::{self, PushResult, PushedRef};
 use crate::command::gate::{self, GateResult, receipts};
@@ -79,7 +79,10 @@ pub fn gate(args: &GateArgs) -> Result<Exit> {
             format!("rubber-duck receipt push --base {base}, in the clone where it was reviewed")
         }),
         Some(base) => format!("rubber-duck review --base {base}"),
-        None => for_staged(&result, index.as_deref()),
+        None if !result.pass && index.is_some_and(|path| path.ends_with(".lock")) => {
+            after_own_staging(&repo)?.to_owned()
+        }
+        None => "rubber-duck review".to_owned(),
     };
     if base.is_none() && result.files == 0 && !is_hook && !repo.unstaged()?.is_empty() {
         output::note("note: there are edits, but none is staged, so none was checked");
@@ -89,6 +92,15 @@ pub fn gate(args: &GateArgs) -> Result<Exit> {
         format => show(&result, "", &next, format)?,
     }
     Ok(Exit::Gate { is_open: result.pass })
+}
+
+/// The next step after `git commit -a`, `-p` or `PATH`. These stage into an index of their own, which
+/// is gone once the gate has refused.
+fn after_own_staging(repo: &Repo) -> Result<&'static str> {
+    if repo.unstaged()?.is_empty() {
+        return Ok("git add -u && rubber-duck review");
+    }
+    Ok("stage just what this commit holds, then rubber-duck review")
 }
 
 fn show(result: &GateResult, subject: &str, next: &str, format: CheckFormat) -> Result<()> {

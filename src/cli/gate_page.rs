@@ -51,22 +51,6 @@ pub fn for_open_findings(result: &GateResult, base: &str) -> Option<String> {
     })
 }
 
-/// The next step for a commit. `git commit -a` and `git commit PATH` stage into an `index` of their
-/// own, which is gone once the gate has refused, so the user has to stage first.
-pub fn for_staged(result: &GateResult, index: Option<&str>) -> String {
-    let name = index.and_then(|path| path.rsplit('/').next()).unwrap_or_default();
-    let mut staging = String::new();
-    if name == "index.lock" {
-        staging = "git add -u && ".to_owned();
-    } else if name.starts_with("next-index-") && !result.uncovered.is_empty() {
-        let from_root = result.uncovered.iter().map(|path| format!(":/{path}"));
-        let paths = Vec::from_iter(from_root);
-        let paths = shlex::try_join(paths.iter().map(String::as_str)).unwrap_or_default();
-        staging = format!("git add {} && ", text::one_line(&paths));
-    }
-    staging + "rubber-duck review"
-}
-
 /// What shuts the gate, and what was let through unread or unfixed.
 pub fn annotations(result: &GateResult, next: &str) -> String {
     use AnnotationLevel::{Error, Notice, Warning};

@@ -16,14 +16,21 @@ use crate::git::Repo;
 
 #[derive(Args)]
 pub struct InstallArgs {
+    #[command(flatten)]
+    place: PlaceArgs,
+    /// Write git's own hook, where the project's hook manager is not set up
+    #[arg(long)]
+    direct: bool,
+}
+
+/// What is installed or removed, and where.
+#[derive(Args)]
+pub struct PlaceArgs {
     #[arg(value_enum)]
     what: Installable,
     /// The hook gates pushes instead of commits
     #[arg(long)]
     pre_push: bool,
-    /// Write git's own hook, where the project's hook manager is not set up
-    #[arg(long)]
-    direct: bool,
     /// The skills go into this repository
     #[arg(long)]
     project: bool,
@@ -40,7 +47,7 @@ enum Installable {
     Skill,
 }
 
-impl InstallArgs {
+impl PlaceArgs {
     fn event(&self) -> Result<HookEvent> {
         if self.user {
             return Err(misuse("the hook belongs to a repository; leave --user out"));
@@ -50,18 +57,19 @@ impl InstallArgs {
 
     /// The project that the skill is for, if it is not for the user.
     fn skill_root(&self) -> Result<Option<PathBuf>> {
-        if self.pre_push || self.direct {
-            return Err(misuse(
-                "--pre-push and --direct are for a hook; leave them out for the skill",
-            ));
+        if self.pre_push {
+            return Err(misuse("--pre-push chooses a hook; leave it out for the skill"));
         }
         self.project.then(|| Ok(Repo::current()?.root)).transpose()
     }
 }
 
-pub fn install(args: &InstallArgs) -> Result<Exit> {
+pub fn install(InstallArgs { place: args, direct }: &InstallArgs) -> Result<Exit> {
     match args.what {
-        Installable::Hook => install_hook(args.event()?, args.direct),
+        Installable::Hook => install_hook(args.event()?, *direct),
+        Installable::Skill if *direct => {
+            Err(misuse("--direct is for a hook; leave it out for the skill"))
+        }
         Installable::Skill => {
             let paths = skill::install(args.skill_root()?.as_deref())?;
             output::print(&listing("Installed", paths.iter().map(|path| path.display())))?;
@@ -86,7 +94,7 @@ fn install_hook(event: HookEvent, is_direct: bool) -> Result<Exit> {
     }
 }
 
-pub fn uninstall(args: &InstallArgs) -> Result<Exit> {
+pub fn uninstall(args: &PlaceArgs) -> Result<Exit> {
     let (removed, refusal) = match args.what {
         Installable::Hook => {
             let event = args.event()?;

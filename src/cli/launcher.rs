@@ -10,7 +10,7 @@ use super::exit::Exit;
 use super::output;
 use super::run_options::{RunOptions, seconds};
 use crate::command::launcher::{extract, launch, prepare, wait};
-use crate::domain::error::{FailureKind, Result, misuse};
+use crate::domain::error::{FailureKind, Result, misuse, refuse};
 use crate::reviewer::{Reviewer, caller};
 use crate::run::capture::Capture;
 use crate::run::scratch::purge::purge;
@@ -92,7 +92,12 @@ fn subcommand(reviewer: Reviewer) -> Command {
 }
 
 pub fn prepare(sections: &[String]) -> Result<Exit> {
-    let [section] = sections else { return Err(misuse("prepare takes exactly one <section>")) };
+    let [section] = sections else {
+        return Err(refuse(
+            "prepare takes exactly one <section>",
+            "name the prompt, as in `rubber-duck prepare api`",
+        ));
+    };
     let path = prepare::prepare(section)?;
     purge().iter().for_each(|problem| output::note(problem));
     output::print(&format!("{}\n", path.display()))?;

@@ -92,7 +92,7 @@ enum Command {
     Install(install::InstallArgs),
     /// Remove a git hook or the skills
     #[command(after_help = "Example:\n  rubber-duck uninstall hook")]
-    Uninstall(install::InstallArgs),
+    Uninstall(install::PlaceArgs),
     /// Print the review prompt, for the launcher or another tool
     #[command(
         after_help = "Example:\n  rubber-duck prompt > prompt.md && rubber-duck codex prompt.md"

@@ -111,6 +111,8 @@ impl Target {
             (Source::Disk, _) => {
                 format!("git restore --staged --source={} :/ && git commit", self.tree.short())
             }
+            // A first commit has no base for the gate.
+            (Source::Commit, _) if self.head.is_none() => "git push".to_owned(),
             (_, Some(name)) => shell_line(&["rubber-duck", "gate", "--base", name]),
             (_, None) => format!("rubber-duck gate --base {}", self.base.short()),
         }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use etcetera::BaseStrategy;
 use nix::libc;
 
-use crate::domain::error::{Context, Result, misuse, refuse};
+use crate::domain::error::{Context, Failure, Result, refuse};
 use crate::domain::{limits, text};
 
 /// Opens a regular file. A FIFO in its place is an error instead of a hang.
@@ -25,8 +25,7 @@ pub fn open_regular(path: &Path) -> io::Result<File> {
 /// Reads a file that a person saved; `what` names it in errors, as in "prompt file".
 pub fn read_text(path: &Path, what: &str) -> Result<String> {
     let name = format!("{what} {}", path.display());
-    let file =
-        open_regular(path).map_err(|error| misuse(format!("cannot read {name}: {error}")))?;
+    let file = open_regular(path).map_err(|error| unreadable(&name, &error))?;
     read_text_from(file, &name)
 }
 
@@ -35,7 +34,7 @@ pub fn read_text_from(source: impl Read, name: &str) -> Result<String> {
     source
         .take(limits::TEXT_FILE_BYTES + 1)
         .read_to_end(&mut bytes)
-        .map_err(|error| misuse(format!("cannot read {name}: {error}")))?;
+        .map_err(|error| unreadable(name, &error))?;
     if bytes.len() as u64 > limits::TEXT_FILE_BYTES {
         let limit = limits::TEXT_FILE_BYTES >> 20;
         return Err(refuse(format!("{name} is too large: the limit is {limit} MiB"), "shorten it"));
@@ -163,6 +162,13 @@ pub fn cache_dir() -> Option<PathBuf> {
 
 pub fn config_dir() -> Option<PathBuf> {
     Some(etcetera::choose_base_strategy().ok()?.config_dir().join("rubber-duck"))
+}
+
+pub fn unreadable(name: &str, error: &io::Error) -> Failure {
+    refuse(
+        format!("cannot read {name}: {error}"),
+        "check that it is there, and is a file that you may read",
+    )
 }
 
 pub fn temporary_directory() -> Result<tempfile::TempDir> {

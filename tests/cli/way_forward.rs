@@ -119,6 +119,10 @@ fn after_a_refused_commit_that_staged_by_itself_the_next_step_works() {
         let refused = world.try_sh(&format!("cd sub; {commit}")).exits(1).stderr;
         let next = refused.lines().find_map(|line| line.strip_prefix("Next: ")).unwrap();
         world.sh(&format!("cd sub; {next}; {commit}"));
+
+        // Staging everything would take in what the user has left out.
+        world.sh("echo newer > 'sub/a b.py'; echo other > calc.py");
+        world.try_sh("git commit -qim x sub").exits(1).says("Next: stage just what");
     }
 }
 
@@ -129,4 +133,17 @@ fn a_failure_of_the_machine_names_a_next_step() {
     world.try_sh("echo junk > .git/index; rubber-duck gate").fails(2, "run the command again");
     world.uninstall("git");
     world.duck("gate").fails(2, "hint: install git");
+}
+
+#[test]
+fn a_first_commit_is_sent_to_no_gate_that_needs_a_base() {
+    assert_eq!(World::new().review("--commit HEAD", 0)["next"], "git push");
+}
+
+#[test]
+fn a_missing_file_or_name_gets_a_hint() {
+    let world = World::with_change("fine");
+    for command in ["review --context nope", "codex nope.md", "prepare"] {
+        world.duck(command).fails(2, "hint: ");
+    }
 }

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use nix::libc;
 
-use crate::domain::error::{Result, misuse, refuse};
+use crate::domain::error::{Result, refuse};
 use crate::git::Repo;
 use crate::run::scratch;
 use crate::sys::files;
@@ -19,8 +19,7 @@ const HINT: &str =
 
 pub fn read(path: &Path) -> Result<String> {
     let name = format!("prompt file {}", path.display());
-    let absolute = std::path::absolute(path)
-        .map_err(|error| misuse(format!("cannot read {name}: {error}")))?;
+    let absolute = std::path::absolute(path).map_err(|error| files::unreadable(&name, &error))?;
     let directory = absolute.parent().unwrap_or(&absolute);
     if !scratch::is_prompt_dir(directory) && !is_in_work_tree(directory)? {
         let message = "prompt file must live in a directory minted by `rubber-duck prepare`, or in the git work tree under review";
@@ -36,7 +35,7 @@ pub fn read(path: &Path) -> Result<String> {
     {
         Ok(file) => file,
         Err(error) if error.raw_os_error() == Some(libc::ELOOP) => return Err(linked()),
-        Err(error) => return Err(misuse(format!("cannot read {name}: {error}"))),
+        Err(error) => return Err(files::unreadable(&name, &error)),
     };
     let metadata = file.metadata()?;
     if !metadata.is_file() || metadata.nlink() > 1 {
