@@ -33,7 +33,7 @@ fn second_level_title(heading: &str) -> Option<String> {
     for event in Parser::new(heading) {
         match event {
             Event::Start(Tag::Heading { level: HeadingLevel::H1, .. }) => return None,
-            Event::Text(text) => title += &text,
+            Event::Text(text) | Event::Code(text) => title += &text,
             _ => {}
         }
     }
@@ -77,6 +77,7 @@ mod tests {
             ## Review Criteria  \n\nyes  \n### Detail\n```\n## fenced\n```\n## Next\nno\n";
         assert_eq!(criteria_section(skill, false).unwrap(), "yes\n### Detail\n```\n## fenced\n```");
         assert!(criteria_section(skill, true).unwrap().starts_with("no\n```"));
+        assert_eq!(criteria_section("## `Payments` Review Criteria\nno", false), None);
         assert_eq!(criteria_section("## Review Criteria\n\n# Other\nno", true), None);
     }
 
