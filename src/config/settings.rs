@@ -21,6 +21,8 @@ use crate::sys::files;
 /// Holds settings of the user's own as TOML, over those of their file: for CI, which has no such file.
 const SETTINGS_VARIABLE: &str = "RUBBER_DUCK_SETTINGS";
 const DEFAULT_SECTION_KB: u32 = 100;
+/// About the share of its usual model's window that each CLI gets by default.
+const DIFF_BYTES_PER_TOKEN: usize = 2;
 const SIZES_KB: RangeInclusive<u32> = 4..=100_000;
 /// What a repository's file may set. Every other setting is the user's alone, so that a repository
 /// which you have merely cloned cannot loosen the confinement.
@@ -214,7 +216,7 @@ impl Settings {
 
     /// The most diff that the model takes, if the user has said.
     pub fn window_bytes(&self) -> Option<usize> {
-        self.context_tokens.map(definition::diff_bytes)
+        self.context_tokens.map(|tokens| tokens as usize * DIFF_BYTES_PER_TOKEN)
     }
 
     fn from_tables(user: toml::Table, repository: toml::Table) -> Result<Self> {

@@ -9,11 +9,6 @@ use super::{Adapter, Profile, Reviewer, ReviewerKind};
 /// Our instructions and an answer take half of this.
 const LEAST_CONTEXT_TOKENS: u32 = 6_000;
 
-/// The most diff for a model with this window. A byte for each token fills about a third of it.
-pub fn diff_bytes(context_tokens: u32) -> usize {
-    context_tokens as usize
-}
-
 pub fn check_context_tokens(tokens: Option<u32>) -> Result<(), String> {
     if tokens.is_some_and(|tokens| tokens < LEAST_CONTEXT_TOKENS) {
         return Err(format!("a review takes `context_tokens` of {LEAST_CONTEXT_TOKENS} or more"));
@@ -88,7 +83,8 @@ impl Definition {
         Ok(Profile {
             name: name.to_owned().leak(),
             kind: ReviewerKind::Defined,
-            window_bytes: self.context_tokens.map_or(usual.window_bytes, diff_bytes),
+            // A byte of diff for each token fills about a third of the window.
+            window_bytes: self.context_tokens.map_or(usual.window_bytes, |tokens| tokens as usize),
             install: format!("check [reviewers.{name}] in your settings").leak(),
             login: login.leak(),
             login_variables: Vec::from_iter(self.key_env.clone().map(|name| &*name.leak())).leak(),

@@ -57,7 +57,7 @@ fn a_diff_is_never_split_and_is_refused_unpaid_past_the_window() {
     expect_in(&refused.stderr, &["over the 500 KB", "rows.txt", "`exclude`", "`context_tokens`"]);
     assert!(scene.take_prompts().is_empty());
     scene.expect_no_write();
-    scene.world.write("home/.config/rubber-duck/config.toml", "context_tokens = 700_000");
+    scene.world.write("home/.config/rubber-duck/config.toml", "context_tokens = 350_000");
     scene.check(&[], 0);
 }
 
