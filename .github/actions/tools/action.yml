@@ -17,3 +17,9 @@ runs:
     - if: runner.os == 'Linux'
       shell: bash
       run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+    # The tests edit files with GNU sed's -i.
+    - if: runner.os == 'macOS'
+      shell: bash
+      run: |
+        brew install gnu-sed
+        echo "$(brew --prefix gnu-sed)/libexec/gnubin" >>"$GITHUB_PATH"

@@ -1,7 +1,7 @@
 //! The part of the repository's ledger that one command works on: a branch, its latest run, and
 //! that run's files and findings.
 //!
-//! These types are a stored format: see `docs/ledger.md` before changing them.
+//! These types are a stored format: see `docs/reference.md` before changing them.
 
 mod convergence;
 mod decisions;

@@ -1,5 +1,5 @@
 //! The hidden lines that head our comments. They are a stored format, which later releases
-//! must go on reading: see `docs/double-check.md`.
+//! must go on reading: see `docs/details/double-check.md`.
 
 use std::collections::HashMap;
 
