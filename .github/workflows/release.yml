@@ -23,7 +23,8 @@ jobs:
       - name: Compare the tag with the version
         if: github.event_name == 'push'
         run: grep -Fx "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
-      - name: Build the files, and review with each
+      - run: packaging/build
+      - name: Review with each of the files
         run: .ci/install archive uv pipx npm npm_project pre_commit
       - uses: actions/upload-artifact@v4
         with:
