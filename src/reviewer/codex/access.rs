@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::config::Config;
-use super::invocation::quoted;
+use super::config::{Config, quoted};
 use super::permissions::{self, Permissions};
 use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::read_rules::ReadRules;

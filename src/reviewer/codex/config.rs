@@ -80,3 +80,9 @@ pub fn entries<'a>(
 pub fn words<'a>(table: &'a Table, keys: &[&str]) -> Option<Vec<&'a str>> {
     Some(value(table, keys)?.as_array()?.iter().filter_map(Value::as_str).collect())
 }
+
+/// `text` as a value in codex's settings.
+pub fn quoted(text: &str) -> String {
+    // A JSON string is a TOML basic string.
+    serde_json::Value::from(text).to_string()
+}

@@ -8,7 +8,9 @@ mod invocation;
 mod login;
 mod permissions;
 mod repository;
+mod servers;
 mod skills;
+mod switches;
 mod terms;
 mod transcript;
 

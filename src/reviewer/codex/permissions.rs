@@ -4,8 +4,7 @@ use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
 
-use super::config::{self, Config, MANAGED, REQUIREMENTS, entries, word, words};
-use super::invocation::quoted;
+use super::config::{self, Config, MANAGED, REQUIREMENTS, entries, quoted, word, words};
 use crate::domain::read_rules::{ReadRule, ReadRules};
 
 const READ_ONLY: &str = ":read-only";

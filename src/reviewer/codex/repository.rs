@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::invocation::quoted;
+use super::config::quoted;
 
 /// The setting that marks the repository as untrusted. A subdirectory's own trust entry beats the
 /// root's, and dotted keys are silently ignored, so every directory above `cwd` is named in one

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 use super::PROFILE;
-use super::invocation::quoted;
+use super::config::quoted;
 use crate::domain::prompt::before_diff;
 use crate::reviewer::Call;
 

@@ -82,7 +82,7 @@ fn overrides(config: &Config) -> Vec<Override> {
     for (source, settings) in [(MANAGED, managed), (REQUIREMENTS, requirements)] {
         for (name, is_on) in entries(settings, &["features"]) {
             let can_write = WRITING_FEATURES.contains(&name.as_str());
-            let is_ours = can_write || super::invocation::FEATURES.contains(&name.as_str());
+            let is_ours = can_write || super::switches::FEATURES.contains(&name.as_str());
             if is_ours && is_on.as_bool() == Some(true) {
                 add(source, &format!("keeps codex's feature `{name}` on"), can_write);
             }
