@@ -8,8 +8,9 @@ use crate::harness::installs;
 use crate::support::script::Step;
 use crate::support::{BINARY, FAKE, REVIEWERS, World, lines, tool};
 
+/// Replaces the binary, as `cargo install` does. The first release's hook would name a link's target.
 fn install(world: &World, duck: &Path, fake: &Path) {
-    world.sh(&format!("ln -sf {duck:?} ../bin/rubber-duck"));
+    world.sh(&format!("rm -f ../bin/rubber-duck; cp {duck:?} ../bin/rubber-duck"));
     for name in REVIEWERS {
         world.sh(&format!("ln -sf {fake:?} ../bin/{name}"));
     }
