@@ -1,0 +1,262 @@
+//! Each source of settings as a TOML table, held to the keys that it may set.
+
+use super::Settings;
+use crate::domain::error::{Result, refuse};
+use crate::domain::exclusions::SETTINGS_FILE;
+use crate::domain::text;
+use crate::sys::files;
+
+/// Holds settings of the user's own as TOML, over those of their file: for CI, which has no such file.
+const SETTINGS_VARIABLE: &str = "RUBBER_DUCK_SETTINGS";
+/// What a repository's file may set. Every other setting is the user's alone, so that a repository
+/// which you have merely cloned cannot loosen the confinement.
+const REPOSITORY_KEYS: &[&str] = &[
+    "reviewer",
+    "model",
+    "effort",
+    "jobs",
+    "stall",
+    "max_rounds",
+    "criteria",
+    "format",
+    "in_place",
+    "allow_command",
+    "language",
+    "section_kb",
+    "context_tokens",
+    "max_calls",
+    "exclude",
+    "base",
+    "allow_waive",
+    "fail_on",
+    "signers",
+    "double_check.checked_label",
+    "double_check.needs_work_label",
+    "double_check.marker_prefix",
+    "double_check.trusted_logins",
+    "double_check.checks",
+    "double_check.fixer",
+];
+
+/// What counts only from a committed file, since the gate must agree with the review.
+const COMMITTED_KEYS: &[&str] = &["exclude", "base", "allow_waive", "fail_on", "signers"];
+/// What the user's own settings cannot hold, since a whole team must agree on it.
+const REPOSITORY_ONLY_KEYS: &[&str] = &["exclude", "signers"];
+
+/// The settings of `upper`, and those of `lower` that it lacks.
+pub fn overlaid(mut lower: toml::Table, upper: toml::Table) -> toml::Table {
+    // A model is one CLI's, so it does not outlast a change of reviewer.
+    if upper.get("reviewer").zip(lower.get("reviewer")).is_some_and(|(ours, theirs)| ours != theirs)
+    {
+        lower.remove("model");
+    }
+    for (key, value) in upper {
+        match (lower.get_mut(&key), value) {
+            (Some(toml::Value::Table(ours)), toml::Value::Table(theirs)) => ours.extend(theirs),
+            (_, value) => drop(lower.insert(key, value)),
+        }
+    }
+    lower
+}
+
+/// Takes out what counts only from a committed file, and gives a note if there was any.
+pub fn remove_committed_keys(table: &mut toml::Table) -> Option<String> {
+    let first = COMMITTED_KEYS.iter().find(|key| table.contains_key(**key))?;
+    table.retain(|key, _| !COMMITTED_KEYS.contains(&key));
+    Some(format!("`{first}` counts only once {SETTINGS_FILE} is committed in the base"))
+}
+
+pub fn committed_table(bytes: &[u8]) -> Result<toml::Table> {
+    repository_table(&files::read_text_from(bytes, SETTINGS_FILE)?)
+}
+
+pub fn repository_table(text: &str) -> Result<toml::Table> {
+    // A definition could send the code, and any key, to any server, or run any program.
+    if text.parse().is_ok_and(|table: toml::Table| table.contains_key("reviewers")) {
+        return Err(refuse(
+            format!("{SETTINGS_FILE}: a repository's settings cannot define `reviewers`"),
+            format!("move them to your own config.toml, or in CI to {SETTINGS_VARIABLE}"),
+        ));
+    }
+    let table = table(text, SETTINGS_FILE)?;
+    if let Some(key) =
+        dotted_keys(&table).iter().find(|key| !REPOSITORY_KEYS.contains(&key.as_str()))
+    {
+        return Err(refuse(
+            format!("{SETTINGS_FILE}: `{key}` is not allowed in a repository's settings"),
+            "move it to your own config.toml, or pass the flag",
+        ));
+    }
+    Ok(table)
+}
+
+/// The key of each value, with the names of the tables around it.
+fn dotted_keys(table: &toml::Table) -> Vec<String> {
+    let mut keys = Vec::new();
+    for (key, value) in table {
+        match value.as_table() {
+            Some(inner) => {
+                keys.extend(dotted_keys(inner).iter().map(|rest| format!("{key}.{rest}")))
+            }
+            None => keys.push(key.clone()),
+        }
+    }
+    keys
+}
+
+pub fn user_table() -> Result<toml::Table> {
+    let mut sources = Vec::new();
+    let file = files::config_dir().map(|directory| directory.join("config.toml"));
+    if let Some(file) = file.filter(|file| file.exists()) {
+        sources.push((files::read_text(&file, "settings file")?, file.display().to_string()));
+    }
+    if let Some(text) = std::env::var_os(SETTINGS_VARIABLE) {
+        let text = files::read_text_from(text.as_encoded_bytes(), SETTINGS_VARIABLE)?;
+        sources.push((text, SETTINGS_VARIABLE.to_owned()));
+    }
+    let mut all = toml::Table::new();
+    for (text, name) in sources {
+        let table = table(&text, &name)?;
+        if let Some(key) = REPOSITORY_ONLY_KEYS.iter().find(|key| table.contains_key(**key)) {
+            return Err(refuse(
+                format!("{name}: `{key}` is not allowed in your own settings"),
+                format!("move it to the repository's {SETTINGS_FILE}, and commit that"),
+            ));
+        }
+        all = overlaid(all, table);
+    }
+    Ok(all)
+}
+
+/// Parses and checks one file alone, so that an error names it. `max-rounds` is `max_rounds`.
+fn table(text: &str, name: &str) -> Result<toml::Table> {
+    let invalid = |why: String| {
+        refuse(
+            format!("{name}: {}", text::one_line(&why)),
+            "correct it; if git tracks it, make the correction part of the change",
+        )
+    };
+    let parsed: toml::Table = text.parse().map_err(|error: toml::de::Error| {
+        let line = error.span().map_or(1, |span| {
+            text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1
+        });
+        invalid(format!("line {line}: {}", error.message()))
+    })?;
+    let table = with_underscores(parsed);
+    let settings: Settings =
+        table.clone().try_into().map_err(|error| invalid(error.to_string()))?;
+    settings.check().map_err(invalid)?;
+    Ok(table)
+}
+
+/// The table with `_` for `-` in its keys, but for the names of the user's reviewers.
+fn with_underscores(table: toml::Table) -> toml::Table {
+    let mut renamed = toml::Table::new();
+    for (key, value) in table {
+        let value = match value {
+            toml::Value::Table(named) if key == "reviewers" => {
+                let definitions =
+                    named.into_iter().map(|(name, value)| (name, inner_underscores(value)));
+                toml::Table::from_iter(definitions).into()
+            }
+            value => inner_underscores(value),
+        };
+        renamed.insert(key.replace('-', "_"), value);
+    }
+    renamed
+}
+
+fn inner_underscores(value: toml::Value) -> toml::Value {
+    match value {
+        toml::Value::Table(inner) => with_underscores(inner).into(),
+        value => value,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::reviewer::Reviewer;
+
+    #[test]
+    fn a_repository_may_set_all_that_it_could_in_the_first_format_and_no_more() {
+        let text = include_str!("../../../tests/formats/settings-1.toml");
+        let table = repository_table(text).unwrap();
+        assert_eq!(dotted_keys(&table).len(), 16);
+        let settings = Settings::from_tables(toml::Table::new(), table).unwrap();
+        assert_eq!(settings.double_check.fixer, Reviewer::named("copilot"));
+
+        for (line, reason) in [
+            ("allow-write = ['x']", "`allow_write` is not allowed"),
+            ("no_confine = false", "`no_confine` is not allowed"),
+            ("later = 1", "unknown field `later`"),
+            ("double_check.later = 1", "unknown field `later`"),
+        ] {
+            let failure = repository_table(line).unwrap_err();
+            assert!(failure.reason.contains(reason), "{failure}");
+        }
+    }
+
+    const SHARED: &[(&str, &str)] = &[
+        ("max_rounds", "2"),
+        ("allow_command", "['make test']"),
+        ("fail_on", "'blocking'"),
+        ("double_check", "{ checks = ['make'] }"),
+    ];
+    const USERS_OWN: &[(&str, &str)] = &[
+        ("no_confine", "true"),
+        ("allow_write", "['/']"),
+        ("allow_write", "[]"),
+        ("reviewers", "{ own = { acp = ['agent'] } }"),
+        ("reviewers", "{}"),
+    ];
+
+    proptest! {
+        #![proptest_config(crate::seeded(128))]
+
+        #[test]
+        fn a_repository_is_refused_exactly_if_it_sets_what_is_the_users(
+            shared in prop::sample::subsequence(SHARED, 0..=SHARED.len()),
+            own in prop::option::of(prop::sample::select(USERS_OWN)),
+            (quote, dash) in ("['\"]?", "[_-]"),
+        ) {
+            let mut text = String::new();
+            for (key, value) in shared.iter().chain(&own) {
+                text += &format!("{quote}{}{quote} = {value}\n", key.replace('_', &dash));
+            }
+            prop_assert!(table(&text, "config.toml").is_ok(), "{}", text);
+            prop_assert_eq!(repository_table(&text).is_err(), own.is_some(), "{}", text);
+        }
+
+        #[test]
+        fn a_repositorys_value_wins_and_the_users_others_stay(
+            users in prop::option::of(4..100_u32),
+            repositorys in prop::option::of(4..100_u32),
+        ) {
+            let line = |size: Option<u32>| String::from_iter(size.map(|size| format!("section-kb = {size}\n")));
+            let user = table(&(line(users) + "double-check.checks = ['a']"), "config.toml").unwrap();
+            let repository = repository_table(&(line(repositorys) + "double_check.marker-prefix = 'b'"));
+            let settings = Settings::from_tables(user, repository.unwrap()).unwrap();
+            prop_assert_eq!(settings.section_kb, repositorys.or(users));
+            prop_assert_eq!(settings.double_check.checks, ["a"]);
+            prop_assert_eq!(settings.double_check.marker_prefix, "b");
+        }
+
+        #[test]
+        fn a_definition_keeps_its_name_and_a_misplaced_key_is_not_repeated(
+            name in "x[a_.-]{0,4}",
+            secret in "sk-[a-z0-9]{12}",
+            mistake in prop::sample::select(
+                &["key-env = 'KEY'", "api_key = 'KEY'", "key_env = KEY", "key_env = 'KEY", "acp = ['KEY']"][..],
+            ),
+        ) {
+            let text = format!("[reviewers.'{name}']\napi = 'chat'\nmodel = 'm'\nurl = 'http://localhost'\n");
+            let defined = Settings::from_tables(table(&text, "config.toml").unwrap(), toml::Table::new());
+            prop_assert_eq!(Vec::from_iter(defined.unwrap().reviewers.into_keys()), [name]);
+            let failure = table(&(text + &mistake.replace("KEY", &secret)), "config.toml").unwrap_err();
+            prop_assert!(!failure.reason.contains(&secret), "{}", failure);
+        }
+    }
+}
