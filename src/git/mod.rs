@@ -41,9 +41,6 @@ use crate::sys::process;
 /// For one call of git. It is long enough for a partial clone to fetch what it lacks.
 const DEADLINE: Duration = Duration::from_secs(1800);
 
-const NO_GIT: &str = "git is not installed";
-const OLD_GIT: &str = "git is older than 2.34, or the repository's path holds a newline";
-
 /// Variables that point git at a repository, as a hook's `GIT_INDEX_FILE` does.
 const LOCATING: &[&str] = &[
     "GIT_DIR",
@@ -194,6 +191,13 @@ pub struct Repo {
     pinned: Vec<String>,
 }
 
+/// Why a directory gives no repository.
+enum NoRepo {
+    UnusableGit(&'static str),
+    /// With git's own words.
+    NoWorkTree(String),
+}
+
 impl Repo {
     /// The repository that the caller's own `git` would use in `directory`.
     pub fn find(directory: &Path) -> Result<Option<Self>> {
@@ -202,20 +206,23 @@ impl Repo {
 
     /// As `find` in the current directory, for commands that need a repository.
     pub fn current() -> Result<Self> {
-        Self::locate(Path::new("."), true)?.map_err(|words| {
-            if [NO_GIT, OLD_GIT].contains(&words.as_str()) {
-                return refuse(words, "install git 2.34 or later, and put it on PATH");
+        Self::locate(Path::new("."), true)?.map_err(|why| match why {
+            NoRepo::UnusableGit(words) => {
+                refuse(words, "install git 2.34 or later, and put it on PATH")
             }
-            refuse(
+            NoRepo::NoWorkTree(words) => refuse(
                 format!("not inside a git work tree ({words})"),
                 "run this in the repository that holds the change",
-            )
+            ),
         })
     }
 
     /// A repository of our own making.
     pub fn open(directory: &Path) -> Result<Self> {
-        Self::locate(directory, false)?.map_err(Failure::system)
+        Self::locate(directory, false)?.map_err(|why| match why {
+            NoRepo::UnusableGit(words) => Failure::system(words),
+            NoRepo::NoWorkTree(words) => Failure::system(words),
+        })
     }
 
     /// The repository with this git directory, which is not looked at.
@@ -231,7 +238,7 @@ impl Repo {
         }
     }
 
-    fn locate(directory: &Path, is_callers: bool) -> Result<Result<Self, String>> {
+    fn locate(directory: &Path, is_callers: bool) -> Result<Result<Self, NoRepo>> {
         let arguments = [
             "rev-parse",
             "--path-format=absolute",
@@ -250,18 +257,21 @@ impl Repo {
         };
         let output = match git.attempt() {
             Err(_) if process::find("git").is_none() => {
-                return Ok(Err(NO_GIT.to_owned()));
+                return Ok(Err(NoRepo::UnusableGit("git is not installed")));
             }
             output => output?,
         };
         if !output.status.success() {
-            return Ok(Err(crate::domain::text::clip(&output.stderr_text(), 300)));
+            let words = crate::domain::text::clip(&output.stderr_text(), 300);
+            return Ok(Err(NoRepo::NoWorkTree(words)));
         }
         let lines = output.stdout.trim_ascii_end().split(|byte| *byte == b'\n');
         let paths: Vec<PathBuf> = lines.map(|line| OsStr::from_bytes(line).into()).collect();
         let Ok([root, git_dir, common_dir, index, objects]) = <[PathBuf; 5]>::try_from(paths)
         else {
-            return Ok(Err(OLD_GIT.to_owned()));
+            return Ok(Err(NoRepo::UnusableGit(
+                "git is older than 2.34, or the repository's path holds a newline",
+            )));
         };
         Ok(Ok(Self { root, git_dir, common_dir, index, objects, is_callers, pinned: Vec::new() }))
     }
