@@ -2,6 +2,8 @@
 //!
 //!     cargo run --example scripted_review
 
+#[path = "../tests/support/cargo.rs"]
+mod cargo;
 #[path = "../tests/real_cli/model/mod.rs"]
 pub mod model;
 #[path = "../tests/real_cli/harness/sample.rs"]
@@ -56,16 +58,8 @@ fn scripted_reviewer(request: &Request) -> Step {
 
 /// Returns the directory that holds the program, which cargo does not build for an example.
 fn build_rubber_duck() -> Result<PathBuf> {
-    // ring's build script watches what cargo sets for this example, and would be built again.
-    let inherited = std::env::vars_os().filter(|(name, _)| {
-        let name = name.to_string_lossy();
-        !name.starts_with("CARGO_PKG_") && !name.starts_with("CARGO_MANIFEST_")
-    });
-    let built = Command::new(env!("CARGO"))
-        .env_clear()
-        .envs(inherited)
-        .args(["build", "--quiet", "--bin", "rubber-duck", "--message-format=json"])
-        .current_dir(env!("CARGO_MANIFEST_DIR"))
+    let built = cargo::build()
+        .args(["--bin", "rubber-duck", "--message-format=json"])
         .stderr(Stdio::inherit())
         .output()?;
     let messages = serde_json::Deserializer::from_slice(&built.stdout).into_iter::<Value>();

@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "each test target uses its own part")]
 
 pub mod api;
+mod cargo;
 #[path = "../fake_reviewer/script.rs"]
 pub mod script;
 pub mod transcript;
@@ -26,24 +27,12 @@ pub const REVIEWERS: [&str; 3] = ["codex", "claude", "copilot"];
 /// no examples, so it is built here.
 pub static FAKE: LazyLock<PathBuf> = LazyLock::new(|| {
     let directory = Path::new(BINARY).parent().unwrap();
-    let mut build = Command::new(env!("CARGO"));
-    build
-        .args(["build", "--quiet", "--example", "fake-reviewer", "--target-dir"])
-        .arg(directory.parent().unwrap());
-    build
-        .args(directory.ends_with("release").then_some("--release"))
-        .current_dir(env!("CARGO_MANIFEST_DIR"));
-    // ring's build script watches these, so with a test's values it would be built again.
-    for (name, _) in std::env::vars().filter(|(name, _)| is_set_by_cargo(name)) {
-        build.env_remove(name);
-    }
+    let mut build = cargo::build();
+    build.args(["--example", "fake-reviewer", "--target-dir"]).arg(directory.parent().unwrap());
+    build.args(directory.ends_with("release").then_some("--release"));
     Ran::of(&mut build).exits(0);
     directory.join("examples/fake-reviewer")
 });
-
-fn is_set_by_cargo(name: &str) -> bool {
-    name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") || name == "OUT_DIR"
-}
 
 /// What the product and the tests' shell commands need; a real reviewer on this machine's
 /// PATH must stay out of reach.
