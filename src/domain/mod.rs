@@ -11,7 +11,6 @@ pub mod finding;
 pub mod hooks;
 pub mod ledger;
 pub mod limits;
-pub mod opened;
 pub mod panel;
 pub mod path;
 pub mod patience;

@@ -10,7 +10,6 @@ use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::excerpt::Excerpt;
 use crate::domain::exclusions::SETTINGS_FILE;
 use crate::domain::ledger::{PartsRead, Reading};
-use crate::domain::opened::is_opened;
 use crate::domain::path::RepoPath;
 use crate::domain::prompt::{self, Access};
 use crate::domain::roots::Roots;
@@ -217,7 +216,6 @@ impl<'a> Engine<'a> {
             readings,
             part: None,
             lost_history: false,
-            is_thin: false,
             had_no_tools: false,
         }
     }
@@ -266,17 +264,7 @@ impl<'a> Engine<'a> {
                 format!("{}'s model has no tools, so it had only the prompt", evidence.reviewer);
             evidence.unenforced.push(gap);
         }
-        evidence.is_thin =
-            evidence.had_no_tools || !evidence.lost_history && self.is_thin(excerpts, finished);
         evidence
-    }
-
-    fn is_thin(&self, excerpts: &[Excerpt], finished: &Finished) -> bool {
-        let reads =
-            Vec::from_iter(finished.turn.read_calls.iter().map(|call| self.without_roots(call)));
-        let mut to_open = Vec::from_iter(excerpts.iter().map(|excerpt| &self.files[excerpt.file]));
-        to_open.retain(|file| file.needs_opening());
-        !to_open.is_empty() && !to_open.iter().any(|file| is_opened(file.path(), &reads))
     }
 }
 

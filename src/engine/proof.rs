@@ -46,9 +46,7 @@ pub struct Evidence {
     /// The model's history was compacted or cut, so the diff may have been gone when it answered.
     /// Every reading is then `Unread`.
     pub lost_history: bool,
-    /// The diff leaves something out of edited files, and the reviewer opened none of them.
-    pub is_thin: bool,
-    /// The model could open no file. Such a review is thin too, and a follow-up would not help.
+    /// The model could open no file, and so had only the prompt.
     pub had_no_tools: bool,
 }
 

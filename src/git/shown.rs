@@ -1,6 +1,6 @@
 //! Getting a change from git in the form in which a reviewer is shown it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use super::diff::{is_withheld, withheld};
 use super::{Repo, decoded};
@@ -54,15 +54,11 @@ impl Repo {
         }
         self.skip_binary(&mut files)?;
 
-        let edited = Vec::from_iter(files.iter().filter_map(edited_blob));
-        let sizes: HashMap<&Oid, Option<usize>> =
-            edited.iter().zip(self.blob_sizes(&edited)?).collect();
         let mut shown = Vec::new();
         for mut file in files {
-            let mut new_size = edited_blob(&file).and_then(|id| *sizes.get(&id)?).unwrap_or(0);
             let mut remark = None;
             if is_withheld(&file) || file.skipped.is_none() && decoded::shows_a_mark(&file) {
-                (new_size, remark) = self.patch_from_content(&mut file, showing)?;
+                remark = self.patch_from_content(&mut file, showing)?;
             }
             if file.skipped.is_none() && skip::is_lock_file(&file) {
                 file.skipped = Some(Omission::Lock);
@@ -73,7 +69,7 @@ impl Repo {
                 file.change.renamed_from =
                     file.change.renamed_from.map(|old| below(submodule, &old));
             }
-            let mut file = ShownFile::new(&file, new_size, remark);
+            let mut file = ShownFile::new(&file, remark);
             if file.omitted.is_none() && is_submodule(&file.change) {
                 self.add_inner_diff(&mut file, &own_path, showing)?;
             } else if file.omitted.is_none() && is_removed_submodule(&file.change) {
@@ -117,17 +113,17 @@ impl Repo {
     }
 
     /// Gives the file the patch that git did not give or garbled, unless it is too large. Returns
-    /// the size of the new text, and a remark on its encoding.
+    /// a remark on its encoding.
     fn patch_from_content(
         &self,
         file: &mut FileDiff,
         showing: Showing<'_>,
-    ) -> Result<(usize, Option<String>)> {
+    ) -> Result<Option<String>> {
         let versions = [&file.change.old, &file.change.new].into_iter().flatten();
         let sizes = self.blob_sizes(&Vec::from_iter(versions.map(|version| version.id.clone())))?;
         if sizes.into_iter().flatten().any(|size| size >= limits::DIFF_BYTES) {
             file.skipped = Some(too_large(file));
-            return Ok((0, None));
+            return Ok(None);
         }
         let side = |version: &Option<Version>| match version {
             Some(version) if !version.is_submodule() => {
@@ -150,7 +146,7 @@ impl Repo {
         } else {
             file.patch = self.patch_as_text(&file.change, showing.base, showing.tree, CONTEXT)?;
         }
-        Ok((new.len(), remark))
+        Ok(remark)
     }
 }
 
@@ -161,16 +157,6 @@ fn too_large(file: &FileDiff) -> Omission {
         Omission::LargeLock
     } else {
         Omission::TooLarge
-    }
-}
-
-/// The new blob of a file that is shown, and was there before.
-fn edited_blob(file: &FileDiff) -> Option<Oid> {
-    match (&file.change.old, &file.change.new, file.skipped) {
-        (Some(_), Some(new), None) if new.is_regular() && file.change.alters_content() => {
-            Some(new.id.clone())
-        }
-        _ => None,
     }
 }
 

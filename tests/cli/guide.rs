@@ -19,7 +19,7 @@ fn verdict(blocking: &[Value], non_blocking: &[Value]) -> Value {
 }
 
 fn on_diff(text: &str, answer: Value) -> Rule {
-    let steps = vec![Step::LookAround, Step::OpenFiles, Step::Answer(answer)];
+    let steps = vec![Step::LookAround, Step::Answer(answer)];
     Rule { diff_has: Some(text.to_owned()), steps, ..Rule::default() }
 }
 

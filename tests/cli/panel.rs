@@ -12,7 +12,7 @@ fn by(name: &str, steps: Vec<Step>) -> Rule {
 }
 
 fn finds(name: &str, blocking: &[(&str, &str)], non_blocking: &[(&str, &str)]) -> Rule {
-    by(name, vec![Step::LookAround, Step::OpenFiles, verdict(blocking, non_blocking)])
+    by(name, vec![Step::LookAround, verdict(blocking, non_blocking)])
 }
 
 /// The paid calls so far, of codex and of claude.

@@ -89,30 +89,10 @@ fn a_compacted_call_passes_no_skipped_file_either() {
 }
 
 #[test]
-fn a_thin_section_gets_the_follow_up_and_is_marked_if_it_stays_thin() {
+fn a_reviewer_that_opens_no_edited_file_is_not_called_again() {
     let world = with_edit_in_a_long_file();
-    let thin = vec![tool("git diff --cached -- long.py"), Step::Judge, Step::OpenFiles];
-    world.play(thin.clone());
-    let report = world.review("", 0);
-    assert_eq!(
-        json!([report["sections"][0]["state"], report["reviewer_calls"]]),
-        json!(["thin", 2])
-    );
-    world.rules(vec![Rule { times: Some(1), steps: thin, ..Rule::default() }]);
-    assert_eq!(world.review("--all", 0)["sections"][0]["state"], "reviewed");
-    world.play(vec![tool("git diff --cached; cat $PWD/long.py"), Step::Judge]);
-    assert_eq!(world.review("--all", 0)["reviewer_calls"], 1);
-}
-
-#[test]
-fn a_file_that_the_prompt_shows_whole_needs_no_opening() {
-    for (length, state) in [(21, "reviewed"), (22, "thin")] {
-        let world = World::new();
-        world.commit(&[("a.py", lines("a", length).trim_end())]);
-        world.stage(&[("a.py", lines("a", length).replace("a_10 ", "edited ").trim_end())]);
-        world.play(vec![Step::LookAround, Step::Judge]);
-        assert_eq!(world.review("", 0)["sections"][0]["state"], state);
-    }
+    world.play(vec![tool("git diff --cached -- long.py"), Step::Judge]);
+    assert_eq!(world.review("", 0)["reviewer_calls"], 1);
 }
 
 fn utf16(text: &str, to_bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {

@@ -113,7 +113,7 @@ fn copilots_verdict_counts_when_it_is_the_only_one_and_ends_the_message() {
         let world = World::with_change("fine");
         let said = json!({"type": "assistant.message", "data": {"content": message}});
         let ending = Step::Print(format!("{said}\n{}\n", json!({"type": "result", "exitCode": 0})));
-        world.play(vec![Step::LookAround, Step::OpenFiles, ending]);
+        world.play(vec![Step::LookAround, ending]);
         world.review("--reviewer copilot", code);
     }
 }

@@ -242,7 +242,7 @@ fn the_snapshots_path_is_in_no_field_and_each_place_is_found() {
         "recorded_not_built": ["$PWD/calc.py"],
         "summary": "Read $PWD/calc.py",
     });
-    world.play(vec![Step::LookAround, Step::OpenFiles, Step::Answer(answer)]);
+    world.play(vec![Step::LookAround, Step::Answer(answer)]);
     let mut report = world.review("", 3);
     let place = |number: usize| {
         let finding = &report["findings"][number];

@@ -36,7 +36,7 @@ fn play(step: Step, prompt: &str, server: &Value) {
         post(server, "tools/call", json!({"name": name, "arguments": arguments}));
     };
     match step {
-        Step::LookAround | Step::OpenFiles => call("read", json!({"path": "calc.py"})),
+        Step::LookAround => call("read", json!({"path": "calc.py"})),
         Step::Judge => call("verdict", judge(diff_in(prompt))),
         Step::Answer(answer) => call("verdict", answer),
         Step::Shell(command) => shell(&command),

@@ -5,7 +5,7 @@ mod agent;
 mod script;
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, exit};
 use std::time::{Duration, SystemTime};
 
@@ -85,11 +85,6 @@ impl Session<'_> {
     fn play(&mut self, step: &Step) {
         match step {
             Step::LookAround => self.play(&Step::Tool("git rev-parse --git-dir".to_owned())),
-            Step::OpenFiles => {
-                let after_diff = self.call.prompt.rsplit("<<<END DIFF").next().unwrap();
-                let names = after_diff.lines().filter_map(|line| line.strip_prefix("* `"));
-                names.for_each(|name| self.open(name.trim_end_matches('`')));
-            }
             Step::Tool(command) => {
                 let command = &self.with_cwd(command);
                 let output = Command::new("sh")
@@ -116,15 +111,6 @@ impl Session<'_> {
 
     fn with_cwd(&self, text: &str) -> String {
         text.replace("$PWD", self.call.cwd.to_str().unwrap())
-    }
-
-    fn open(&mut self, path: &str) {
-        let content = std::fs::read(Path::new(path));
-        self.tool(
-            &format!("cat {path}"),
-            &String::from_utf8_lossy(content.as_deref().unwrap_or(b"")),
-            content.is_ok(),
-        );
     }
 
     fn tool(&mut self, command: &str, output: &str, ok: bool) {

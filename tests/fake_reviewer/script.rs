@@ -36,8 +36,6 @@ pub struct Rule {
 pub enum Step {
     /// Make the one read without which no verdict counts.
     LookAround,
-    /// Read each file that the prompt says to open.
-    OpenFiles,
     /// Run a shell command as a tool call.
     Tool(String),
     /// Run a shell command with the fake's own stdout and stderr.
@@ -65,7 +63,7 @@ pub struct Call {
 }
 
 pub fn honest() -> Vec<Step> {
-    vec![Step::LookAround, Step::OpenFiles, Step::Judge]
+    vec![Step::LookAround, Step::Judge]
 }
 
 impl Call {

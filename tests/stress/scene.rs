@@ -105,7 +105,7 @@ fn steps(case: &Case) -> Vec<Step> {
     }
     steps.extend(match case.entry {
         Entry::Launcher => vec![tool("git diff --cached")],
-        Entry::Review => vec![Step::LookAround, Step::OpenFiles],
+        Entry::Review => vec![Step::LookAround],
     });
     steps.extend([clean_draft(case.cli), pause]);
     if case.conduct != Conduct::QuitsAfterDraft {

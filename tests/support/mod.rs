@@ -210,7 +210,7 @@ impl World {
 
     /// Every review reads honestly, and then gives these `(where, claim)` findings.
     pub fn find(&self, blocking: &[(&str, &str)], non_blocking: &[(&str, &str)]) {
-        self.play(vec![Step::LookAround, Step::OpenFiles, verdict(blocking, non_blocking)]);
+        self.play(vec![Step::LookAround, verdict(blocking, non_blocking)]);
     }
 
     /// Every start of a fake, probes included, oldest first.

@@ -25,8 +25,6 @@ pub enum Attempt {
     First,
     /// A part of a call that was too much for its model.
     Smaller,
-    /// A second look at the edited files, of which the first reviewer opened none.
-    FollowUp,
 }
 
 impl<'a> Assignment<'a> {
@@ -50,12 +48,6 @@ impl<'a> Assignment<'a> {
         halves
             .map(|excerpts| Self { excerpts, attempt: Attempt::Smaller, ..self.clone() })
             .collect()
-    }
-
-    pub fn follow_up(&self) -> Self {
-        let mut excerpts = self.excerpts.clone();
-        excerpts.retain(|excerpt| self.plan.files()[excerpt.file].needs_opening());
-        Self { excerpts, attempt: Attempt::FollowUp, ..self.clone() }
     }
 
     pub fn name(&self) -> &'a str {
@@ -101,7 +93,6 @@ impl<'a> Assignment<'a> {
             is_whole_change: self.excerpts.len() + briefing.excluded.len()
                 >= briefing.all_changes.len()
                 && self.excerpts.iter().all(|excerpt| excerpt.is_whole(files)),
-            is_follow_up: self.attempt == Attempt::FollowUp,
         }
     }
 

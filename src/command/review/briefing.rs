@@ -137,7 +137,7 @@ impl Briefing {
 
     /// The part of a prompt that every call has.
     pub fn shared_text(&self, request: &ReviewRequest) -> String {
-        let part = Part::Files { paths: Vec::new(), is_whole_change: true, is_follow_up: false };
+        let part = Part::Files { paths: Vec::new(), is_whole_change: true };
         self.overview(request).instructions(&Access::Shell, &part, &History::default())
     }
 

@@ -1,6 +1,6 @@
 //! Storing a proven review: the only way in which a reading or a finding enters the ledger.
 
-use super::assignment::{Assignment, Attempt};
+use super::assignment::Assignment;
 use super::round::Round;
 use super::task::SectionAnswer;
 use crate::domain::error::Result;
@@ -37,7 +37,6 @@ pub fn record(
         statements: statements(proven),
         // The silence of a model that has lost its prompt shows no fix.
         asked: if evidence.lost_history { Vec::new() } else { asked },
-        is_follow_up: assignment.attempt == Attempt::FollowUp,
         awaits_cross_check: plan.schedule.has_cross_check,
         review: Review {
             number: 0,
@@ -46,8 +45,7 @@ pub fn record(
             capture: evidence.capture.clone().unwrap_or_default(),
             summary: answer.summary.clone(),
             recorded_not_built: answer.recorded_not_built.clone(),
-            thin: evidence.is_thin
-                || evidence.lost_history && assignment.attempt == Attempt::FollowUp,
+            thin: evidence.had_no_tools,
             confinement: evidence.confinement,
             unenforced: evidence.unenforced.clone(),
             rubric,

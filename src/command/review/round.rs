@@ -153,9 +153,7 @@ impl<'a> Round<'a> {
                 Ok(proven) => {
                     work.findings += proven.answer().findings.len();
                     let next = self.after_verdict(assignment, &proven)?;
-                    work.is_unread |= proven.evidence().lost_history
-                        && next.is_empty()
-                        && assignment.attempt != Attempt::FollowUp;
+                    work.is_unread |= proven.evidence().lost_history && next.is_empty();
                     next
                 }
                 Err(failure) => self.after_failure(assignment, failure)?,
@@ -172,14 +170,11 @@ impl<'a> Round<'a> {
         proven: &Proven<SectionAnswer>,
     ) -> Result<Vec<Assignment<'a>>> {
         let (name, evidence) = (assignment.name(), proven.evidence());
-        let Some(section) = assignment.section else {
-            if evidence.lost_history {
-                return Err(Failure::new(FailureKind::NoVerdict, LOST_HISTORY));
-            }
-            return Ok(Vec::new());
-        };
+        if assignment.section.is_none() && evidence.lost_history {
+            return Err(Failure::new(FailureKind::NoVerdict, LOST_HISTORY));
+        }
         let (is_first, subject) = (assignment.attempt == Attempt::First, self.subject(name));
-        if evidence.lost_history && assignment.attempt != Attempt::FollowUp {
+        if evidence.lost_history {
             let parts = assignment.in_smaller_parts();
             if is_first && self.may_call(parts.len(), name) {
                 self.note(format!(
@@ -190,12 +185,6 @@ impl<'a> Round<'a> {
             self.note(format!(
                 "in {subject} {LOST_HISTORY}, so its findings are kept but its files are unread; lower `section_kb`, or use a model with a larger window"
             ));
-        }
-        // A file in parts would take all of its calls again.
-        let is_only_call = section.calls.len() == 1 && evidence.part.is_none();
-        let could_open = evidence.is_thin && !evidence.had_no_tools;
-        if could_open && is_first && is_only_call && self.may_call(1, name) {
-            return Ok(vec![assignment.follow_up()]);
         }
         Ok(Vec::new())
     }
@@ -209,11 +198,6 @@ impl<'a> Round<'a> {
         let name = assignment.name();
         let subject = self.subject(name);
         match (assignment.attempt, failure.kind) {
-            (_, FailureKind::Cancelled | FailureKind::Wrote) => Err(failure),
-            (Attempt::FollowUp, _) => {
-                self.note(format!("the follow-up of {subject} failed: {failure}"));
-                Ok(Vec::new())
-            }
             (Attempt::First, FailureKind::TooLarge) => {
                 let parts = assignment.in_smaller_parts();
                 let may_help =

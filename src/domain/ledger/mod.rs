@@ -144,7 +144,7 @@ pub struct Review {
     pub capture: String,
     pub summary: String,
     pub recorded_not_built: Vec<String>,
-    /// The reviewer saw the diff, but opened none of the modified files.
+    /// The reviewer had the prompt, and opened no file.
     pub thin: bool,
     pub confinement: Option<Confinement>,
     pub unenforced: Vec<String>,
@@ -215,7 +215,7 @@ pub struct DeniedFile {
     pub rule: String,
 }
 
-/// What a round sets out to pay for. Retries and follow-ups come on top.
+/// What a round sets out to pay for. Retries come on top.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PlannedCost {
     pub calls: usize,

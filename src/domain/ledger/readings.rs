@@ -128,8 +128,8 @@ impl Ledger {
         review
     }
 
-    /// Replaces the records of the call's files. "Unread" undoes neither a waiver, nor in a
-    /// follow-up the first call's reading. A file in parts is read once none is missing.
+    /// Replaces the records of the call's files. "Unread" does not undo a waiver. A file in parts
+    /// is read once none is missing.
     pub(super) fn store_readings(&mut self, call: &SectionReview, now: Timestamp) {
         let own: HashSet<&FileChange> = call.readings.iter().map(|(file, _)| file).collect();
         let mut earlier: HashMap<FileChange, FileRecord> = self
@@ -149,10 +149,7 @@ impl Ledger {
                 parts = Some(all);
             }
             let record = match before {
-                Some(before)
-                    if reading == Reading::Unread
-                        && (call.is_follow_up || before.reading.is_waived()) =>
-                {
+                Some(before) if reading == Reading::Unread && before.reading.is_waived() => {
                     FileRecord { parts, ..before }
                 }
                 _ => FileRecord {

@@ -32,8 +32,6 @@ pub struct SectionReview {
     pub statements: Vec<Statement>,
     /// The numbers of the findings that it was told to check.
     pub asked: Vec<FindingId>,
-    /// It adds to an earlier review of the same content instead of replacing it.
-    pub is_follow_up: bool,
     /// Its round ends with a call across sections.
     pub awaits_cross_check: bool,
 }

@@ -35,8 +35,6 @@ pub enum Part<'a> {
         paths: Vec<&'a RepoPath>,
         /// Whether its diff is all that is shown of the change.
         is_whole_change: bool,
-        /// An earlier reviewer has opened none of these files.
-        is_follow_up: bool,
     },
     CrossCheck(Vec<SectionSummary<'a>>),
 }
@@ -125,15 +123,11 @@ impl Overview<'_> {
 
     fn part(&self, part: &Part<'_>) -> String {
         match part {
-            Part::Files { paths, is_whole_change, is_follow_up } => {
-                let scope = match (is_follow_up, is_whole_change) {
-                    (true, _) => {
-                        "This is a follow-up. An earlier reviewer had the diff below, but opened none of its files."
-                    }
-                    (_, true) => "You review all of the change.",
-                    (_, false) => {
-                        "You review the diff below, and what it does to the rest of the change. That rest has its own reviewers."
-                    }
+            Part::Files { paths, is_whole_change } => {
+                let scope = if *is_whole_change {
+                    "You review all of the change."
+                } else {
+                    "You review the diff below, and what it does to the rest of the change. That rest has its own reviewers."
                 };
                 format!("{scope}\n{}", self.guidance.for_files(paths))
             }

@@ -134,7 +134,7 @@ fn notes(report: &Report) -> Vec<String> {
     notes.extend(denied(&report.coverage.denied, report.policy));
     let thin = report.sections.iter().filter(|section| section.thin);
     notes.extend(thin.map(|section| {
-        format!("section {} is thin: its reviewer opened none of the modified files", section.title)
+        format!("section {} is thin: its reviewer had only the prompt", section.title)
     }));
     let unenforced: BTreeSet<&String> =
         report.sections.iter().flat_map(|section| &section.unenforced).collect();

@@ -23,8 +23,6 @@ pub struct ShownFile {
     pub omitted: Option<Omission>,
     /// The first and the last line of each stretch that a plain `git diff` shows.
     pub hunks: Vec<(u32, u32)>,
-    /// The diff holds every line of the new file.
-    pub is_whole: bool,
     /// The diff holds bytes that are not UTF-8.
     pub has_foreign_bytes: bool,
     /// For a submodule, the files in it that its text shows.
@@ -35,15 +33,14 @@ pub struct ShownFile {
 }
 
 impl ShownFile {
-    /// `new_size` is that of the new file. `remark` goes between the header and the first hunk.
-    pub fn new(file: &FileDiff, new_size: usize, remark: Option<String>) -> Self {
+    /// `remark` goes between the header and the first hunk.
+    pub fn new(file: &FileDiff, remark: Option<String>) -> Self {
         let is_named_only = file.skipped.is_some_and(|why| !has_text(why));
         Self {
             change: file.change.clone(),
             text: if is_named_only { String::new() } else { patch::as_text(file, remark) },
             omitted: file.skipped,
             hunks: patch::plain_hunks(file),
-            is_whole: patch::new_bytes(file) == new_size,
             has_foreign_bytes: std::str::from_utf8(&file.patch).is_err(),
             inner_paths: Vec::new(),
             is_lock: file.skipped == Some(Omission::Lock),
@@ -79,16 +76,6 @@ impl ShownFile {
         if self.is_spare_deletion() { self.first_lines().len() } else { self.shown_text().len() }
     }
 
-    /// Whether it is an edited file of which the diff leaves something out.
-    pub fn needs_opening(&self) -> bool {
-        let FileChange { old, new, .. } = &self.change;
-        self.omitted.is_none()
-            && !self.is_whole
-            && old.is_some()
-            && new.as_ref().is_some_and(|new| new.is_regular())
-            && self.change.alters_content()
-    }
-
     pub fn is_too_large(&self) -> bool {
         self.omitted == Some(Omission::TooLarge)
     }
@@ -119,7 +106,7 @@ impl ShownFile {
     /// A modified file whose diff is one hunk with the given lines.
     #[cfg(test)]
     pub fn sample(path: &str, hunk: &str) -> Self {
-        Self::new(&FileDiff::sample(path, hunk), usize::MAX, None)
+        Self::new(&FileDiff::sample(path, hunk), None)
     }
 }
 

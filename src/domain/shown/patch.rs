@@ -177,24 +177,6 @@ pub fn plain_hunks(file: &FileDiff) -> Vec<(u32, u32)> {
     hunks
 }
 
-/// How many bytes of the new file the patch holds.
-pub fn new_bytes(file: &FileDiff) -> usize {
-    let (mut bytes, mut is_new_line) = (0, false);
-    for line in lines(&file.patch) {
-        match line {
-            PatchLine::Content { marker, content, .. } => {
-                is_new_line = marker != b'-';
-                if is_new_line {
-                    bytes += content.len() + 1;
-                }
-            }
-            PatchLine::Unterminated(_) if is_new_line => bytes -= 1,
-            _ => {}
-        }
-    }
-    bytes
-}
-
 /// A size that no diff of the two contents is under, found in little memory. Git needs some
 /// hundred bytes a line to find the diff itself.
 pub fn least_diff_bytes(old: &[u8], new: &[u8]) -> usize {

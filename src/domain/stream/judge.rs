@@ -11,8 +11,6 @@ use crate::domain::text;
 
 const PLAIN_TEXT_BYTES: usize = 8 << 20;
 const LISTED_WRITES: usize = 100;
-const LISTED_READS: usize = 500;
-const READ_CHARACTERS: usize = 4_000;
 const ERROR_EVENT: &str = "error event: ";
 
 /// What had happened at some point of the stream.
@@ -28,8 +26,6 @@ pub struct Turn {
     /// Tool calls and successful reads before the answer's message began.
     pub tool_calls: usize,
     pub reads: usize,
-    /// The calls behind the first of those reads.
-    pub read_calls: Vec<String>,
     /// Whether the stream shows that the model's history was compacted or cut.
     pub lost_history: bool,
     /// The model had no tools, so it could read nothing beside the prompt.
@@ -65,7 +61,6 @@ struct State {
     now: Tally,
     before_message: Tally,
     before_answer: Tally,
-    read_calls: Vec<String>,
     lost_history: bool,
     had_no_tools: bool,
     sandbox_error: Option<String>,
@@ -167,7 +162,6 @@ impl State {
             Event::SandboxFailed(words) => self.sandbox_error = Some(words),
             Event::TurnStarted => {
                 self.now = Tally::default();
-                self.read_calls.clear();
                 (self.before_message, self.answer, self.ended) = (self.now, None, false);
             }
             Event::MessageStarted => {
@@ -179,12 +173,7 @@ impl State {
                 self.now.calls += 1;
                 self.no_call_since_answer = false;
             }
-            Event::Output(output) => {
-                self.now.reads += usize::from(output.is_read);
-                if output.is_read && self.read_calls.len() < LISTED_READS {
-                    self.read_calls.push(text::start(output.call, READ_CHARACTERS).to_owned());
-                }
-            }
+            Event::Output { is_read } => self.now.reads += usize::from(is_read),
             Event::RefusedWrite(what) => list(&mut self.refused_writes, &hidden.strip(&what)),
             Event::Wrote(what) => list(&mut self.writes, &hidden.strip(&what)),
             Event::AnswerPlaced => self.before_answer = self.before_message,
@@ -216,13 +205,11 @@ impl State {
         }
     }
 
-    fn into_turn(mut self, answer: String, has_events: bool) -> Turn {
-        self.read_calls.truncate(self.before_answer.reads);
+    fn into_turn(self, answer: String, has_events: bool) -> Turn {
         Turn {
             answer,
             tool_calls: self.before_answer.calls,
             reads: self.before_answer.reads,
-            read_calls: self.read_calls,
             lost_history: self.lost_history,
             had_no_tools: self.had_no_tools,
             sandbox_error: self.sandbox_error,

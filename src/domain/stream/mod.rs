@@ -38,7 +38,10 @@ pub enum Event<'a> {
         event: &'a str,
         text: Cow<'a, str>,
     },
-    Output(ToolOutput<'a>),
+    /// A tool call has ended. It is a read if it succeeded and brought content.
+    Output {
+        is_read: bool,
+    },
     RefusedWrite(String),
     Wrote(String),
     /// The current message holds the answer; claude confirms its content only later.
@@ -74,13 +77,6 @@ pub struct Transcript {
     pub sandbox_error: Option<String>,
     /// The session's own settings would have let a command write.
     pub could_write: bool,
-}
-
-pub struct ToolOutput<'a> {
-    /// The command, or the path that was opened.
-    pub call: &'a str,
-    /// Whether it succeeded and brought content, so that it counts as reading.
-    pub is_read: bool,
 }
 
 pub enum FinalMessage {

@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::domain::confinement::Override;
 use crate::domain::stream::json::{self, Text, text_of};
 use crate::domain::stream::{
-    Decoder, Emit, Event, FinalMessage, Malformed, ToolOutput, Usage, drops_findings, noise,
+    Decoder, Emit, Event, FinalMessage, Malformed, Usage, drops_findings, noise,
 };
 
 /// The verdict arrives as a call of this tool.
@@ -253,7 +253,7 @@ impl ClaudeDecoder {
             return;
         }
         for _ in 0..reads {
-            emit(Event::Output(ToolOutput { call: "", is_read: true }));
+            emit(Event::Output { is_read: true });
         }
     }
 
@@ -270,7 +270,7 @@ impl ClaudeDecoder {
             if READING_TOOLS.contains(&tool.as_str()) {
                 let is_read = !failed
                     && block.content.is_none_or(|content| brings_content(&tool, &target, content));
-                emit(Event::Output(ToolOutput { call: &target, is_read }));
+                emit(Event::Output { is_read });
             }
             // Plan mode keeps its plan in the CLI's own state.
             let writes =

@@ -6,9 +6,7 @@ use serde::Deserialize;
 
 use crate::domain::confinement::Override;
 use crate::domain::stream::json::{self, Text, text_of};
-use crate::domain::stream::{
-    Decoder, Emit, Event, FinalMessage, Malformed, ToolOutput, Usage, cause, noise,
-};
+use crate::domain::stream::{Decoder, Emit, Event, FinalMessage, Malformed, Usage, cause, noise};
 
 #[derive(Deserialize)]
 struct Line<'a> {
@@ -148,7 +146,7 @@ fn completed(item: &Item<'_>, emit: &mut Emit<'_>) {
                 && item
                     .aggregated_output
                     .is_none_or(|output| noise::has_content(&call, &output.decode()));
-            emit(Event::Output(ToolOutput { call: &call, is_read }));
+            emit(Event::Output { is_read });
             if !succeeded
                 && let Some(words) = cause::bubblewrap_refusal(&text_of(item.aggregated_output))
             {

@@ -6,9 +6,7 @@ use std::collections::HashMap;
 use serde::Deserialize;
 
 use crate::domain::stream::json::{self, Text, text_of};
-use crate::domain::stream::{
-    Decoder, Emit, Event, FinalMessage, Malformed, ToolOutput, Usage, noise,
-};
+use crate::domain::stream::{Decoder, Emit, Event, FinalMessage, Malformed, Usage, noise};
 
 const READING_TOOLS: &[&str] = &["view", "rg", "grep", "bash"];
 const WRITING_TOOLS: &[&str] = &["create", "edit", "apply_patch", "write"];
@@ -190,7 +188,7 @@ impl CopilotDecoder {
         if READING_TOOLS.contains(&tool.as_str()) {
             let text = data.result.as_ref().and_then(|result| result.content);
             let is_read = !failed && !withheld(data) && text.is_none_or(brings_content);
-            emit(Event::Output(ToolOutput { call: &target, is_read }));
+            emit(Event::Output { is_read });
         }
         let writes = WRITING_TOOLS.contains(&tool.as_str());
         if failed && (writes || tool == "bash" && noise::looks_like_write(&target)) {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::domain::error::Result;
-use crate::domain::stream::{Decoder, Emit, Event, FinalMessage, Malformed, ToolOutput, Usage};
+use crate::domain::stream::{Decoder, Emit, Event, FinalMessage, Malformed, Usage};
 use crate::domain::text;
 
 #[derive(Serialize, Deserialize)]
@@ -77,7 +77,7 @@ impl Decoder for JournalDecoder {
             Entry::Call { call, is_read, .. } => {
                 emit(Event::Progress);
                 emit(Event::Call { event: "tool", text: call.as_str().into() });
-                emit(Event::Output(ToolOutput { call: &call, is_read }));
+                emit(Event::Output { is_read });
             }
             Entry::Note { text } => emit(Event::Step { event: "note", text: text.into() }),
             Entry::Usage(usage) => emit(Event::Usage(usage)),

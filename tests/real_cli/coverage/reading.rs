@@ -40,7 +40,7 @@ fn the_snapshot_and_the_base_as_the_prompt_says(cli: Cli, release: Release) {
     assert!(!world.model.was_sent("repaired on disk") && !world.model.was_sent("untracked-secret"));
 }
 
-/// 150 KB, which is past each CLI's own cut. Opening it also keeps the section from being thin.
+/// 150 KB, which is past each CLI's own cut.
 fn a_long_file_arrives_whole(cli: Cli, release: Release) {
     let world = World::with_empty_repository(release);
     let text: String =
