@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::shown::ShownFile;
-use super::shown::patch::{self, PatchLine};
+use super::shown::patch;
 use super::text;
 
 /// The calls over which one file may be split.
@@ -49,22 +49,15 @@ impl Excerpt {
     }
 }
 
-/// The header and the line numbers with which a diff goes on after `before`.
+/// The header with which a diff goes on after `before`.
 fn continuation(before: &str) -> String {
     let (whole_lines, begun) = before.rsplit_once('\n').unwrap_or((before, ""));
     let header =
         whole_lines.lines().rfind(|line| line.starts_with("diff --git ")).unwrap_or_default();
     let mut text = format!("{header}\n(another reviewer gets the start of this file's diff)\n");
-    let content = patch::lines(whole_lines.as_bytes()).filter_map(|line| match line {
-        PatchLine::Content { marker, old, new, .. } => {
-            Some((old + u32::from(marker != b'+'), new + u32::from(marker != b'-')))
-        }
-        _ => None,
-    });
-    let (old, new) = content.last().unwrap_or((1, 1));
-    text += &format!("@@ -{old} +{new} @@\n");
-    if let Some(marker) = begun.chars().next() {
-        text += &format!("(the first line here is the rest of a longer one)\n{marker}");
+    if !begun.is_empty() {
+        text += "(the first line here is the rest of a longer one)\n";
+        text += patch::number_and_marker(begun);
     }
     text
 }
@@ -177,10 +170,10 @@ mod tests {
     fn a_later_part_names_its_file_and_its_line() {
         let hunk: String = (1..=900).map(|number| format!("+line {number:04}\n")).collect();
         let files = [ShownFile::sample("big", &hunk)];
-        let calls = into_calls(&files, &[Excerpt::whole(&files, 0)], 9_000);
+        let calls = into_calls(&files, &[Excerpt::whole(&files, 0)], 12_000);
         let second = calls[1][0].text(&files);
         assert_eq!(calls.len(), 2);
         assert!(second.starts_with("diff --git a/big b/big\n"), "{second}");
-        assert!(second.contains("@@ -1 +494 @@\n+line 0494\n"), "{second}");
+        assert!(second.contains("diff)\n494 +line 0494\n"), "{second}");
     }
 }

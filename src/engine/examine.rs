@@ -1,5 +1,6 @@
 //! One call of a reviewer, from the choice of reviewer to the proof of what it read.
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::proof::Unusable;
@@ -132,7 +133,7 @@ impl<'a> Engine<'a> {
             access = Access::BaseFiles(directory);
         }
         let instructions = task.instructions(choice.reviewer, &access)?;
-        let prompt = prompt::with_diff(&instructions, self.files, excerpts);
+        let prompt = prompt::with_diff(&instructions, Timestamp::now(), self.files, excerpts);
         let job = Job {
             diff_command: task.diff_command().map(str::to_owned),
             versions,

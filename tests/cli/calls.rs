@@ -25,9 +25,9 @@ fn planned_calls(world: &World, flags: &str) -> Value {
 fn up_to_100_kb_of_diff_is_one_call_however_many_files() {
     let world = World::new();
     (0..150)
-        .for_each(|number| world.write(format!("d{}/f{number}.py", number % 7), lines("x", 12)));
+        .for_each(|number| world.write(format!("d{}/f{number}.py", number % 7), lines("x", 11)));
     world.sh("git add -A");
-    world.duck("review").exits(0).says(": 1 call, 97 KB of diff");
+    world.duck("review").exits(0).says(": 1 call, 95 KB of diff");
     world.stage(&[("more.py", &lines("more", 200))]);
     assert_eq!([planned_calls(&world, ""), planned_calls(&world, "--all")], [1, 3]);
     world.configure("section_kb = 200");
@@ -123,7 +123,7 @@ fn a_large_file_is_read_in_parts_and_none_is_paid_for_twice() {
     calls.drain(1..3);
     let all: String = calls.iter().map(|call| call.diff()).collect();
     assert_eq!(
-        (calls.len(), all.matches("\n+big_").count(), all.matches(';').count()),
+        (calls.len(), all.matches(" +big_").count(), all.matches(';').count()),
         (5, 5000, 30_000)
     );
 }
@@ -172,7 +172,7 @@ fn a_small_edit_in_a_huge_file_is_shown() {
     world.commit(&[("huge.py", &lines("huge", 60_000))]);
     world.stage(&[("huge.py", &lines("huge", 60_000).replace("huge_30000 ", "edited "))]);
     assert_eq!(world.review("", 0)["coverage"]["read"], json!(["huge.py"]));
-    assert!(world.last_call().diff().contains("\n+edited "));
+    assert!(world.last_call().diff().contains(" +edited "));
 }
 
 #[test]

@@ -150,8 +150,9 @@ fn a_submodule_bump_is_read_only_with_all_of_its_inner_diff() {
         assert_eq!(world.review("--all", 0)["coverage"]["read"], json!(["lib"]));
         let call = world.last_call();
         assert!(
-            call.diff()
-                .contains("+++ b/lib/auth.py\n@@ -1 +1 @@\n-allowed = is_admin\n+allowed = True")
+            call.diff().contains(
+                "+++ b/lib/auth.py\n@@ -1 +1 @@\n  -allowed = is_admin\n1 +allowed = True"
+            )
         );
     }
     world.sh("rm -rf .git/modules");

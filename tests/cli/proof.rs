@@ -20,12 +20,12 @@ fn the_prompt_holds_removed_lines_long_lines_and_ten_lines_of_context() {
     assert_eq!(world.review("", 0)["coverage"]["read"], json!(["long.py", "wide.js"]));
     let call = world.last_call();
     let words = [
-        "\n-long_50 ",
-        "\n+edited ",
+        "\n   -long_50 ",
+        "\n51 +edited ",
         &wide,
-        "\n long_40 ",
-        "\n long_60 ",
-        "\n long_39 ",
+        "\n41  long_40 ",
+        "\n61  long_60 ",
+        " long_39 ",
         "long_61 ",
     ];
     assert_eq!(
@@ -124,7 +124,7 @@ fn a_file_with_a_byte_order_mark_is_decoded_and_other_bytes_are_escaped_and_name
     );
     let call = world.last_call();
     for shown in
-        ["\n+naïve", "from 8-bit text to UTF-16BE", "\n+在庫", "\n+using System;", "+/* \\x8d"]
+        ["31 +naïve", "from 8-bit text to UTF-16BE", "1 +在庫", "1 +using System;", "+/* \\x8d"]
     {
         assert!(call.diff().contains(shown), "{shown}: {}", call.diff());
     }

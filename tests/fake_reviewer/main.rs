@@ -172,22 +172,21 @@ fn print(text: &str) {
 
 fn judge(diff: &str) -> Value {
     let (mut blocking, mut non_blocking) = (Vec::new(), Vec::new());
-    let (mut path, mut number) = ("", 0_u32);
+    let mut path = "";
     for line in diff.lines() {
         if let Some(header) = line.strip_prefix("diff --git ") {
             path = header.rsplit_once(" b/").map_or(header, |(_, path)| path);
-        } else if let Some((_, range)) =
-            line.strip_prefix("@@ ").and_then(|hunk| hunk.split_once('+'))
-        {
-            number =
-                range.split([',', ' ']).next().and_then(|start| start.parse().ok()).unwrap_or(0);
-        } else if line.starts_with(['+', ' ']) {
-            for (mark, list) in [("BUG: ", &mut blocking), ("NIT: ", &mut non_blocking)] {
-                let claim =
-                    line.split_once(mark).filter(|_| line.starts_with('+')).map(|(_, claim)| claim);
-                list.extend(claim.map(|claim| json!({"where": format!("{path}:{number}"), "claim": claim, "evidence": "The line says so."})));
-            }
-            number += 1;
+            continue;
+        }
+        // The output of `git diff` itself has no numbers.
+        let unpadded = line.trim_start();
+        let rest = unpadded.trim_start_matches(|c: char| c.is_ascii_digit());
+        let number = unpadded[..unpadded.len() - rest.len()].parse::<u32>().ok();
+        let is_added =
+            if number.is_some() { rest.starts_with(" +") } else { line.starts_with('+') };
+        for (mark, list) in [("BUG: ", &mut blocking), ("NIT: ", &mut non_blocking)] {
+            let claim = line.split_once(mark).filter(|_| is_added).map(|(_, claim)| claim);
+            list.extend(claim.map(|claim| json!({"where": format!("{path}:{}", number.unwrap_or(1)), "claim": claim, "evidence": "The line says so."})));
         }
     }
     json!({"blocking": blocking, "non_blocking": non_blocking, "recorded_not_built": [], "summary": "Read the change."})

@@ -16,6 +16,8 @@ mod task;
 
 use std::collections::HashSet;
 
+use jiff::Timestamp;
+
 pub use self::ask::{Question, ask};
 use self::assignment::Assignment;
 pub use self::plan::Plan;
@@ -230,7 +232,10 @@ pub fn prompts<'p>(request: &ReviewRequest, plan: &'p Plan) -> Vec<(&'p str, Str
     for call in calls {
         let instructions =
             overview.instructions(&access, &call.part(&plan.ledger), &call.history(&plan.ledger));
-        prompts.push((call.name(), prompt::with_diff(&instructions, plan.files(), &call.excerpts)));
+        prompts.push((
+            call.name(),
+            prompt::with_diff(&instructions, Timestamp::now(), plan.files(), &call.excerpts),
+        ));
     }
     prompts
 }

@@ -52,7 +52,7 @@ impl Guidance {
 
     pub fn rubric(&self, decisions: &[String]) -> Rubric {
         let id = |text: &str| text::digest(text)[..12].to_owned();
-        let template = [TEMPLATE, CROSS_CHECK].concat();
+        let template = [TEMPLATE, super::METHOD, CROSS_CHECK].concat();
         let criteria = Vec::from_iter(self.criteria.iter().map(|one| [&one.name, &one.text]));
         let rules = Vec::from_iter(self.rules.iter().map(|rule| [rule.path.as_str(), &rule.text]));
         Rubric {

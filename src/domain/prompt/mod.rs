@@ -10,6 +10,8 @@ mod skill;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use jiff::Timestamp;
+
 pub use self::diff::{before_diff, with_diff};
 pub use self::guidance::Guidance;
 pub use self::history::History;
@@ -19,6 +21,9 @@ use crate::domain::change::FileChange;
 use crate::domain::shown::ShownFile;
 use crate::domain::skip::Omission;
 use crate::domain::text;
+
+/// The steps by which a reviewer goes through a change that it has not seen before.
+pub const METHOD: &str = include_str!("../../../references/reviewer-method.md");
 
 /// The room for all commit messages together.
 const MESSAGE_BYTES: usize = 20_000;
@@ -32,6 +37,26 @@ pub enum Access {
     BaseFiles(PathBuf),
     /// It has our own tools, and no directory.
     OurTools,
+}
+
+impl Access {
+    /// How the reviewer gives its answer. The prompt goes on with an example of the JSON object.
+    pub fn how_to_answer(&self) -> &'static str {
+        match self {
+            Self::OurTools => "Read first, then hand in your answer with the `verdict` tool:",
+            Self::Shell | Self::BaseFiles(_) => {
+                "Read first, then answer. Your final message is one JSON object and nothing else:"
+            }
+        }
+    }
+}
+
+/// The paragraph with the date. Without it, a model reports that a recent release does not exist.
+pub fn today(now: Timestamp) -> String {
+    format!(
+        "\nToday is {} (UTC). A version of a language, library, tool or model may be newer than any that you know, so never call one wrong only because you do not know it.\n",
+        now.strftime("%F")
+    )
 }
 
 /// A line for each file, with the reason if it is not shown.
@@ -96,7 +121,7 @@ pub fn commit_messages(messages: &[String]) -> String {
 pub fn language(name: Option<&str>) -> String {
     let Some(name) = name else { return String::new() };
     format!(
-        "\nWrite every sentence of your answer in {name}. Keys, paths, code, tags and fixed words such as `Ask the owner:` stay as they are.\n"
+        "\nWrite every sentence of your answer in {name}. Keys, paths, code, ids and fixed words such as `Ask the owner:` stay as they are.\n"
     )
 }
 

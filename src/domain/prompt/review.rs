@@ -1,7 +1,7 @@
 //! The instructions of `review`, from `references/reviewer-prompt.md`. What all calls of a round
 //! share comes first, so that a provider can cache it.
 
-use super::{Access, Guidance, History, as_data, commit_messages, fill, language};
+use super::{Access, Guidance, History, METHOD, as_data, commit_messages, fill, language};
 use crate::domain::change::Oid;
 use crate::domain::finding::Statement;
 use crate::domain::path::RepoPath;
@@ -51,6 +51,8 @@ impl Overview<'_> {
         fill(
             TEMPLATE,
             &[
+                ("method", METHOD),
+                ("how_to_answer", access.how_to_answer()),
                 ("guidance", &self.guidance.for_all_files()),
                 ("language", &language(self.language)),
                 ("change", &self.change(access)),
@@ -70,6 +72,7 @@ impl Overview<'_> {
         fill(
             QUESTION,
             &[
+                ("how_to_answer", access.how_to_answer()),
                 ("language", &language(self.language)),
                 ("change", &(self.change(access) + &self.intent())),
                 ("finding", &finding.unwrap_or_default()),

@@ -23,6 +23,8 @@ pub struct ShownFile {
     pub omitted: Option<Omission>,
     /// The first and the last line of each stretch that a plain `git diff` shows.
     pub hunks: Vec<(u32, u32)>,
+    /// How many lines the diff adds or removes.
+    pub changed_lines: usize,
     /// The diff holds bytes that are not UTF-8.
     pub has_foreign_bytes: bool,
     /// For a submodule, the files in it that its text shows.
@@ -41,6 +43,7 @@ impl ShownFile {
             text: if is_named_only { String::new() } else { patch::as_text(file, remark) },
             omitted: file.skipped,
             hunks: patch::plain_hunks(file),
+            changed_lines: patch::changed_lines(&file.patch),
             has_foreign_bytes: std::str::from_utf8(&file.patch).is_err(),
             inner_paths: Vec::new(),
             is_lock: file.skipped == Some(Omission::Lock),

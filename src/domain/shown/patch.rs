@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use crate::domain::change::{FileChange, FileDiff};
-use crate::domain::text::escaped;
+use crate::domain::text::{self, escaped};
 
 /// The context of a plain `git diff`, by which a finding is inside the diff or not.
 const PLAIN_CONTEXT: u32 = 3;
@@ -55,6 +55,9 @@ fn first_line(hunk: &[u8], word: usize) -> u32 {
 
 /// The patch with control characters and bytes that are not UTF-8 escaped. A UTF-8 byte order mark
 /// and CRLF line ends are said in words, unless only some lines end so.
+///
+/// Each line starts with its number in the new file, so that a reviewer need not count. A removed
+/// line has no number, unless the whole file was deleted.
 pub fn as_text(file: &FileDiff, remark: Option<String>) -> String {
     let is_crlf = is_all_crlf(&file.patch);
     let mut remarks = Vec::from_iter(remark);
@@ -63,6 +66,7 @@ pub fn as_text(file: &FileDiff, remark: Option<String>) -> String {
         remarks.push("its lines end in CRLF".to_owned());
     }
     let mut remarks: String = remarks.iter().map(|remark| format!("({remark})\n")).collect();
+    let width = last_line_number(&file.patch).to_string().len();
     let mut text = String::with_capacity(file.patch.len());
     for line in lines(&file.patch) {
         match line {
@@ -78,13 +82,40 @@ pub fn as_text(file: &FileDiff, remark: Option<String>) -> String {
                 if is_crlf {
                     content = content.strip_suffix(b"\r").unwrap_or(content);
                 }
-                text.push(char::from(marker));
-                text.push_str(&escaped(content));
-                text.push('\n');
+                let _ = match marker {
+                    b'-' if file.change.new.is_none() => write!(text, "{old:width$}"),
+                    b'-' => write!(text, "{:width$}", ""),
+                    _ => write!(text, "{new:width$}"),
+                };
+                let _ = writeln!(text, " {}{}", char::from(marker), escaped(content));
             }
         }
     }
     text + &remarks
+}
+
+fn last_line_number(patch: &[u8]) -> u32 {
+    let numbers = lines(patch).filter_map(|line| match line {
+        PatchLine::Content { marker: b'-', old, .. } => Some(old),
+        PatchLine::Content { new, .. } => Some(new),
+        _ => None,
+    });
+    numbers.max().unwrap_or_default()
+}
+
+/// The number and the marker with which a line of `as_text` starts, such as `12 +`.
+pub fn number_and_marker(line: &str) -> &str {
+    let unpadded = line.trim_start_matches(' ');
+    let digits = unpadded.bytes().take_while(u8::is_ascii_digit).count();
+    let length = if digits == 0 { "-".len() } else { digits + " +".len() };
+    text::first_bytes(line, line.len() - unpadded.len() + length)
+}
+
+/// How many lines the patch adds, and how many it removes, together.
+pub fn changed_lines(patch: &[u8]) -> usize {
+    lines(patch)
+        .filter(|line| matches!(line, PatchLine::Content { marker: b'+' | b'-', .. }))
+        .count()
 }
 
 /// The line with the paths as the change has them, unless it tells a reviewer nothing.
@@ -105,7 +136,7 @@ fn header_line(change: &FileChange, line: &[u8]) -> Option<String> {
     } else {
         return None;
     };
-    Some(crate::domain::text::printable(&line) + "\n")
+    Some(text::printable(&line) + "\n")
 }
 
 fn is_first_line(marker: u8, old: u32, new: u32) -> bool {
@@ -212,18 +243,30 @@ mod tests {
         let unterminated = "+b\n\\ No newline at end of file";
         assert_eq!(
             shown(&format!(" a\r\n{unterminated}")),
-            format!("(its lines end in CRLF)\n a\n{unterminated}\n")
+            format!("(its lines end in CRLF)\n1  a\n2 {unterminated}\n")
         );
-        assert_eq!(shown("-a\n+a\r"), "-a\n+a\\x0d\n");
+        assert_eq!(shown("-a\n+a\r"), "  -a\n1 +a\\x0d\n");
         assert_eq!(
             shown("-a\n+\u{feff}a\n+\u{feff}b"),
-            "(only the new file starts with a UTF-8 byte order mark)\n-a\n+a\n+\u{feff}b\n"
+            "(only the new file starts with a UTF-8 byte order mark)\n  -a\n1 +a\n2 +\u{feff}b\n"
         );
     }
 
     #[test]
     fn content_that_looks_like_a_header_is_content() {
-        assert_eq!(shown("--- a/x\n+++ b/x\n+index 1"), "--- a/x\n+++ b/x\n+index 1\n");
+        assert_eq!(shown("--- a/x\n+++ b/x\n+index 1"), "  --- a/x\n1 +++ b/x\n2 +index 1\n");
+    }
+
+    #[test]
+    fn a_line_has_its_number_in_the_new_file_or_in_a_deleted_one() {
+        let text = shown(&format!("{}-a\n+b", " x\n".repeat(9)));
+        assert!(text.ends_with("\n 9  x\n   -a\n10 +b\n"), "{text}");
+        let starts = Vec::from_iter(text.lines().skip(8).map(number_and_marker));
+        assert_eq!(starts, [" 9  ", "   -", "10 +"]);
+
+        let mut deleted = FileDiff::sample("a", "-a\n-b");
+        deleted.change.new = None;
+        assert!(as_text(&deleted, None).ends_with("\n1 -a\n2 -b\n"));
     }
 
     #[test]

@@ -126,7 +126,7 @@ impl AcpAdapter {
         let names = TOOL_NAMES.map(|name| format!("`{prefix}{name}`")).join(", ");
         format!(
             "Your working folder is empty. You reach the repository only through the tools of the MCP server `{SERVER}`: {names}.{advice} \
-             Where the task asks for a final message in JSON, call `{prefix}{VERDICT}` with that object instead. Nothing else counts as your answer.\n\n{}",
+             Only a call of `{prefix}{VERDICT}` counts as your answer.\n\n{}",
             call.prompt
         )
     }

@@ -16,18 +16,12 @@ fn review(world: &World, cli: Cli) -> Outcome {
     world.duck(&["review", "--reviewer", cli.name(), "--format", "json"]).run()
 }
 
-/// Opens the files that the prompt asks for, or else one that it lists, and then approves.
+/// Opens the first file that the prompt lists, and then approves.
 fn follow_the_prompt(request: &Request) -> Step {
-    let after_diff = request.prompt.rsplit("<<<END DIFF").next().unwrap();
-    let asked_for = after_diff.lines().filter_map(|line| line.strip_prefix("* `"));
-    let listed = request.prompt.lines().filter_map(|line| line.strip_prefix("- `"));
-    let mut files = Vec::from_iter(asked_for.take(3));
-    files.extend(
-        listed.filter(|line| !line.contains("(deleted")).take(usize::from(files.is_empty())),
-    );
-    match files.get(request.turn) {
-        Some(line) => Step::read(line.split('`').next().unwrap()),
-        None => Step::clean_verdict(),
+    let mut listed = request.prompt.lines().filter_map(|line| line.strip_prefix("- `"));
+    match listed.find(|line| !line.contains("(deleted")) {
+        Some(line) if request.turn == 0 => Step::read(line.split('`').next().unwrap()),
+        _ => Step::clean_verdict(),
     }
 }
 
