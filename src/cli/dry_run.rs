@@ -63,13 +63,13 @@ fn describe(round: &RoundPlan<'_>, notes: &[String]) -> Result<String> {
     for (_, plan) in &round.parts {
         page += &describe_sections(plan)?;
     }
-    if !plan.briefing.excluded.is_empty() {
+    if !plan.brief().excluded.is_empty() {
         writeln!(page, "\nExcluded")?;
     }
-    for file in &plan.briefing.excluded {
+    for file in &plan.brief().excluded {
         writeln!(page, "  {:8} {}", file.change.kind(), file.path())?;
     }
-    let guidance = &plan.briefing.guidance;
+    let guidance = &plan.brief().guidance;
     let names: Vec<&str> = guidance.criteria.iter().map(|criterion| &*criterion.name).collect();
     let reviewers = round.gathered(|request, _| {
         vec![request.first_reviewer().map_or("none is installed", Reviewer::name)]
@@ -133,7 +133,7 @@ fn sections_as_json(request: &ReviewRequest, plan: &Plan) -> Vec<serde_json::Val
 fn as_json(round: &RoundPlan<'_>, notes: &[String]) -> serde_json::Value {
     let (request, plan) = round.first();
     let (mut skipped, mut unread) = (Vec::new(), Vec::new());
-    for file in plan.briefing.with_excluded() {
+    for file in plan.brief().with_excluded() {
         match file.omitted {
             Some(why) if !file.is_unreadable() => {
                 skipped.push(json!({"path": file.path(), "why": why.words()}))
@@ -146,7 +146,7 @@ fn as_json(round: &RoundPlan<'_>, notes: &[String]) -> serde_json::Value {
         "state": "planned",
         "round": plan.ledger.round(),
         "target": {"kind": target.kind, "base": target.base, "tree": target.tree, "description": target.description},
-        "rubric": plan.briefing.guidance.rubric(&plan.ledger.branch.decided),
+        "rubric": plan.brief().guidance.rubric(&plan.ledger.branch.decided),
         "sections": round.gathered(sections_as_json),
         "findings": [],
         "coverage": {"read": [], "unread": unread, "skipped": skipped},

@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use crate::domain::change::Oid;
 use crate::domain::error::Result;
 use crate::domain::path::RepoPath;
-use crate::domain::place::{Grounding, KnownFiles, Place};
+use crate::domain::place::{Grounding, KnownFiles, NamedPlace, Place};
 use crate::domain::roots::Roots;
 use crate::domain::shown::ShownFile;
 use crate::git::Repo;
@@ -24,7 +24,8 @@ pub struct Grounder<'a> {
 /// A place, checked against the content.
 pub struct Location {
     pub path: Option<RepoPath>,
-    pub line: Option<u32>,
+    /// The first and the last.
+    pub lines: Option<(u32, u32)>,
     pub grounding: Grounding,
 }
 
@@ -40,13 +41,14 @@ impl<'a> Grounder<'a> {
         Ok(Self { repo, tree, changed, files, root, line_counts: Mutex::default() })
     }
 
-    pub fn locate(&self, written: &str) -> Location {
-        let place = Place::parse(&self.root.strip(written), &self.files);
+    pub fn locate(&self, named: &NamedPlace) -> Location {
+        let named = NamedPlace { path: self.root.strip(&named.path), ..named.clone() };
+        let place = Place { path: named.path(), lines: named.lines() };
         let grounding = match &place.path {
             Some(path) => place.ground(self.hunks_of(path), || self.line_count(path)),
             None => Grounding::NotFound,
         };
-        Location { path: place.path, line: place.lines.map(|(first, _)| first), grounding }
+        Location { path: place.path, lines: place.lines, grounding }
     }
 
     fn hunks_of(&self, path: &RepoPath) -> Option<&[(u32, u32)]> {

@@ -52,7 +52,7 @@ pub fn ask(
     let roster = calling::roster(request)?;
     let owned = OwnedScratch::create()?;
     let site = briefing.check_out(repo, &owned.scratch, request)?;
-    let engine = Engine::new(repo, &site, &roster, &request.target.base, &briefing.files)?;
+    let engine = Engine::new(repo, &site, &roster, &request.target.base, &briefing.brief.files)?;
     let task = QuestionTask {
         overview: briefing.overview(request),
         question,
@@ -90,21 +90,26 @@ fn briefing(repo: &Repo, request: &ReviewRequest, about: Option<&RepoPath>) -> R
     let mut briefing =
         Briefing::gather(repo, request)?.ok_or_else(|| git::target::empty(&request.target, &[]))?;
     // A finding may quote its file.
-    if let Some(path) = about.filter(|path| briefing.guarded.covers(path)) {
+    if let Some(path) = about.filter(|path| briefing.brief.guarded.covers(path)) {
         return Err(refuse(
             format!("a deny rule keeps this reviewer from {path}"),
             "ask another --reviewer",
         ));
     }
-    shown::fit(&mut briefing.files, briefing.call_bytes, MOST_PARTS, &HashSet::from_iter(about));
-    briefing.guarded.withhold(&mut briefing.files);
+    shown::fit(
+        &mut briefing.brief.files,
+        briefing.call_bytes,
+        MOST_PARTS,
+        &HashSet::from_iter(about),
+    );
+    briefing.brief.guarded.withhold(&mut briefing.brief.files);
     Ok(briefing)
 }
 
 /// The diff of the file that the question is about, or else of the change, in parts that each fit a
 /// call. The reviewer gets the first, and can read the rest.
 fn excerpts(briefing: &Briefing, about: Option<&RepoPath>) -> Vec<Vec<Excerpt>> {
-    let files = &briefing.files;
+    let files = &briefing.brief.files;
     let mut shown = Vec::from_iter((0..files.len()).filter(|file| !files[*file].is_unreadable()));
     if let Some(own) = shown.iter().find(|file| Some(files[**file].path()) == about) {
         shown = vec![*own];

@@ -90,8 +90,8 @@ impl<'a> Assignment<'a> {
         let (files, briefing) = (self.plan.files(), &self.plan.briefing);
         Part::Files {
             paths: self.files().flat_map(|file| file.change.paths()).collect(),
-            is_whole_change: self.excerpts.len() + briefing.excluded.len()
-                >= briefing.all_changes.len()
+            is_whole_change: self.excerpts.len() + briefing.brief.excluded.len()
+                >= briefing.brief.all_changes.len()
                 && self.excerpts.iter().all(|excerpt| excerpt.is_whole(files)),
         }
     }
@@ -103,7 +103,7 @@ impl<'a> Assignment<'a> {
         let mut history = History { decided: &ledger.branch.decided, ..History::default() };
         for finding in &ledger.findings {
             let list = match finding.status() {
-                _ if self.plan.briefing.guarded.covers_finding(finding) => continue,
+                _ if self.plan.brief().guarded.covers_finding(finding) => continue,
                 Status::Fixed => continue,
                 Status::Open if !asked.contains(&finding.number) => &mut history.open_elsewhere,
                 Status::Open if finding.may_be_fixed_in(&self.plan.content) => &mut history.fixes,

@@ -16,7 +16,7 @@ pub fn new(repo: &Repo, target: &Target, briefing: &Briefing, traced: &Traced) -
     let mut present = traced.present.clone();
     let untouched = traced.traces.iter().filter(|(_, trace)| trace.is_untouched);
     present.files = repo.files(&target.tree, &[])?;
-    for file in briefing.with_excluded().map(|file| &file.change) {
+    for file in briefing.brief.with_excluded().map(|file| &file.change) {
         present.renames.extend(file.renamed_from.clone().map(|from| (from, file.path.clone())));
     }
     if matches!(target.source, Source::Index | Source::Disk) {

@@ -28,7 +28,7 @@ impl Known {
         request: &ReviewRequest,
         briefing: &Briefing,
     ) -> Result<Self> {
-        let files = Vec::from_iter(briefing.files.iter().map(|file| &file.change));
+        let files = Vec::from_iter(briefing.brief.files.iter().map(|file| &file.change));
         let (named, member) = (request.named(), request.member());
         let named = named.as_ref();
         let mut records = passes(store, gated, &files, None)?;

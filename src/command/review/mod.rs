@@ -5,7 +5,6 @@ mod assignment;
 mod briefing;
 mod calling;
 mod content;
-mod guarded;
 mod known;
 mod notes;
 mod plan;
@@ -203,7 +202,7 @@ pub fn review(
     calling::run(repo, store, &round, observe)?;
     let (request, plan) = round.first();
     let ledger = store.read()?;
-    let rubric = Some(plan.briefing.guidance.rubric(&ledger.branch.decided).id);
+    let rubric = Some(plan.brief().guidance.rubric(&ledger.branch.decided).id);
     // After a signal git can no longer be run, which only a pass needs: it then counts as stale.
     let mut now = RepoState { rubric, ..RepoState::default() };
     if !interrupt::is_requested() || ledger.state() == State::Converged {

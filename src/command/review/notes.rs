@@ -13,7 +13,7 @@ impl Plan {
     pub fn unreadable_notes(&self, request: &ReviewRequest) -> Vec<String> {
         let records = self.ledger.records_of(self.member.as_ref());
         let mut notes = Vec::new();
-        let mut denied = self.briefing.guarded.files.clone();
+        let mut denied = self.brief().guarded.files.clone();
         for file in self.files().iter().filter(|file| file.is_unreadable()) {
             if records.get(&file.change).is_some_and(|record| record.reading != Reading::Unread) {
                 denied.retain(|denied| denied.path != *file.path());
@@ -40,7 +40,7 @@ impl Plan {
         notes.extend(self.briefing.notes(request));
         for section in &self.schedule.sections {
             let paths = section.due.iter().flat_map(|file| self.files()[*file].change.paths());
-            for cut in self.briefing.guidance.cuts(&Vec::from_iter(paths)) {
+            for cut in self.brief().guidance.cuts(&Vec::from_iter(paths)) {
                 if !notes.contains(&cut) {
                     notes.push(cut);
                 }
@@ -82,7 +82,7 @@ impl Plan {
     }
 
     fn left_to_other_members(&self) -> Option<String> {
-        let denied = Vec::from_iter(self.briefing.guarded.files.iter().map(|file| &file.path));
+        let denied = Vec::from_iter(self.brief().guarded.files.iter().map(|file| &file.path));
         if denied.is_empty() {
             return None;
         }

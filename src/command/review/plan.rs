@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::briefing::{self, Briefing};
 use super::known::Known;
 use super::{ReviewRequest, content};
+use crate::command::brief::Brief;
 use crate::command::gated::Gated;
 use crate::command::store::Store;
 use crate::domain::change::Paths;
@@ -81,8 +82,8 @@ impl Plan {
 
         let to_check = ledger.open_findings().filter(|finding| finding.may_be_fixed_in(&content));
         let with_findings = to_check.filter_map(Finding::path).collect();
-        shown::fit(&mut briefing.files, briefing.call_bytes, MOST_PARTS, &with_findings);
-        briefing.guarded.withhold(&mut briefing.files);
+        shown::fit(&mut briefing.brief.files, briefing.call_bytes, MOST_PARTS, &with_findings);
+        briefing.brief.guarded.withhold(&mut briefing.brief.files);
         let (member, named, lineup) = (request.member(), request.named(), request.lineup());
         let reviewer = request.first_reviewer().map(Reviewer::id);
         let of_others = ledger.open_findings().filter(|finding| {
@@ -90,7 +91,7 @@ impl Plan {
         });
         let of_others = HashSet::from_iter(of_others.map(|finding| finding.number));
         let withheld = ledger.open_findings().filter(|finding| {
-            briefing.guarded.covers_finding(finding) || of_others.contains(&finding.number)
+            briefing.brief.guarded.covers_finding(finding) || of_others.contains(&finding.number)
         });
         let constraints = Constraints {
             ledger: &ledger,
@@ -104,13 +105,17 @@ impl Plan {
             withheld: withheld.map(|finding| finding.number).collect(),
             is_limited: !target.paths.is_everything(),
         };
-        let schedule = Schedule::new(&mut briefing.files, &constraints);
+        let schedule = Schedule::new(&mut briefing.brief.files, &constraints);
         let carry_note = gated.carry_note();
         Ok(Self { member, briefing, content, schedule, ledger, carry_note, of_others, start })
     }
 
+    pub fn brief(&self) -> &Brief {
+        &self.briefing.brief
+    }
+
     pub fn files(&self) -> &[ShownFile] {
-        &self.briefing.files
+        &self.briefing.brief.files
     }
 
     pub fn calls_reviewer(&self) -> bool {
@@ -153,7 +158,8 @@ fn sections_by_flag(
     briefing: &Briefing,
 ) -> Result<HashMap<RepoPath, String>> {
     let target = &request.target;
-    let reviewed: HashSet<&RepoPath> = briefing.with_excluded().map(ShownFile::path).collect();
+    let reviewed: HashSet<&RepoPath> =
+        briefing.brief.with_excluded().map(ShownFile::path).collect();
     let mut chosen = HashMap::new();
     for (name, spec) in request.sections.iter().rev() {
         let paths = Paths { directory: target.paths.directory.clone(), specs: vec![spec.clone()] };

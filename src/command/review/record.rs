@@ -72,7 +72,7 @@ fn statements(proven: &Proven<SectionAnswer>) -> Vec<Statement> {
             claim: remark.claim.clone(),
             evidence: remark.evidence.clone(),
             path: location.path.clone(),
-            line: location.line,
+            line: location.lines.map(|(first, _)| first),
             grounding: location.grounding,
             reviewer: proven.evidence().reviewer.id(),
         });

@@ -118,12 +118,12 @@ impl<'a> RoundPlan<'a> {
             notes,
             chosen_sections: self.gathered(|request, plan| plan.chosen_sections(request)),
             planned: Some(self.cost()),
-            excluded: first.briefing.excluded.iter().map(|file| file.change.clone()).collect(),
+            excluded: first.brief().excluded.iter().map(|file| file.change.clone()).collect(),
             too_large: self.gathered(|_, plan| {
                 let too_large = plan.files().iter().filter(|file| file.is_too_large());
                 too_large.map(|file| file.path().clone()).collect()
             }),
-            denied: self.gathered(|_, plan| plan.briefing.guarded.files.clone()),
+            denied: self.gathered(|_, plan| plan.brief().guarded.files.clone()),
         }
     }
 

@@ -53,7 +53,8 @@ impl Task for SectionTask<'_> {
             [(Severity::Blocking, blocking), (Severity::NonBlocking, non_blocking)]
         {
             for remark in remarks {
-                let location = places.locate(&remark.place);
+                let location =
+                    places.locate(&crate::domain::place::NamedPlace::from_label(&remark.place));
                 findings.push((severity, remark, location));
             }
         }

@@ -2,6 +2,7 @@
 
 mod lines;
 mod mentions;
+mod named;
 mod spellings;
 #[cfg(test)]
 mod tests;
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use self::lines::LineRange;
 pub use self::mentions::KnownFiles;
 use self::mentions::{Doubt, Fit, Mention, mentions};
+pub use self::named::NamedPlace;
 use self::spellings::{narrowed, spellings};
 use super::path::RepoPath;
 use super::text;

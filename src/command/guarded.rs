@@ -1,14 +1,13 @@
-//! What the deny rules of a round's first reviewer keep out of its prompts.
+//! What the deny rules of the first reviewer keep out of its prompts.
 
 use std::path::PathBuf;
 
-use super::ReviewRequest;
 use crate::domain::finding::Finding;
 use crate::domain::ledger::DeniedFile;
 use crate::domain::path::RepoPath;
 use crate::domain::read_rules::ReadRules;
 use crate::domain::shown::ShownFile;
-use crate::reviewer::Reviewer;
+use crate::reviewer::{Project, Reviewer};
 
 #[derive(Default)]
 pub struct Guarded {
@@ -19,12 +18,12 @@ pub struct Guarded {
 }
 
 impl Guarded {
-    /// With the first reviewer's rules. Settings that cannot be read deny nothing here, since they stop
-    /// the call itself.
-    pub fn new(request: &ReviewRequest) -> Self {
-        let Some((reviewer, terms)) = request.first_terms() else { return Self::default() };
-        let root = request.project.root.clone();
-        Self { reviewer: Some(reviewer), rules: terms.rules, root, files: Vec::new() }
+    /// With the reviewer's rules. Settings that cannot be read deny nothing here, since they stop the
+    /// call itself.
+    pub fn new(reviewer: Option<Reviewer>, project: &Project) -> Self {
+        let terms = reviewer.and_then(|reviewer| reviewer.adapter().terms(project).ok());
+        let Some(terms) = terms else { return Self::default() };
+        Self { reviewer, rules: terms.rules, root: project.root.clone(), files: Vec::new() }
     }
 
     /// Takes the text out of each of `files` that is denied. One of which nothing would be shown, such
