@@ -42,7 +42,7 @@ pub fn review(
             ("language", &prompt::language(session.language.as_deref())),
             ("description", &as_data("The pull request's title and description", &description)),
             ("first_review", &first_review(setup, &session.trust)),
-            ("earlier", &earlier(&setup.earlier.items)),
+            ("earlier", &earlier(&setup.earlier)),
             ("tier", setup.floor.tier.name()),
             ("guidance", &guidance),
         ],

@@ -124,7 +124,7 @@ fn contradiction(answer: &Answer, setup: &Setup) -> Option<String> {
     if !missing.is_empty() {
         return Some(format!("no ruling on the first review's {}", missing.join(", ")));
     }
-    let nothing_was_raised = setup.earlier.items.is_empty() && !setup.has_remarks;
+    let nothing_was_raised = setup.earlier.is_empty() && !setup.has_remarks;
     if nothing_was_raised && answer.items.iter().any(|item| item.origin == Origin::FirstReview) {
         return Some("an item has origin first_review, but nobody has raised anything".to_owned());
     }

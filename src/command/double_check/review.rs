@@ -38,12 +38,11 @@ fn objection(first: &Examined<Answer>, setup: &Setup) -> Option<String> {
     if let Some(flaw) = flaw(first, setup) {
         return Some(flaw);
     }
-    let unruled = setup.earlier.unruled(first.answer().ok()?);
-    if unruled.is_empty() {
-        return None;
-    }
-    let ids: Vec<&str> = unruled.iter().map(|item| item.id.as_str()).collect();
-    Some(format!("no ruling on the open items {}", ids.join(", ")))
+    let answer = first.answer().ok()?;
+    let unruled =
+        setup.earlier.iter().filter(|item| item.is_must_fix() && !answer.rules_on(&item.id));
+    let ids = Vec::from_iter(unruled.map(|item| item.id.as_str()));
+    (!ids.is_empty()).then(|| format!("no ruling on the open items {}", ids.join(", ")))
 }
 
 struct SecondReview<'a> {
@@ -95,7 +94,7 @@ impl Task for SecondReview<'_> {
     }
 
     fn parse(&self, answer: Value, _places: &Grounder<'_>) -> Result<Answer, String> {
-        Answer::check(answer, &self.setup.earlier.items)
+        Answer::check(answer, &self.setup.earlier)
     }
 
     fn show(&self, step: Step<'_>) {

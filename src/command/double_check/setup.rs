@@ -10,16 +10,14 @@ use super::rules::answer::Item;
 use super::rules::ending::Label;
 use super::rules::history::{FirstReview, Freshness};
 use super::rules::receipt::Receipt;
-use super::rules::review::Earlier;
 use super::rules::scope::{self, Comparison, ReviewScope};
 use super::rules::tier::{Floor, Tier};
 use super::workspace::PullChange;
 use super::{Session, agents, prompts};
 use crate::domain::change::{FileDiff, Oid, Paths};
 use crate::domain::error::Result;
-use crate::domain::place::Place;
 use crate::domain::text;
-use crate::engine::{Site, known_files};
+use crate::engine::Site;
 use crate::git::carry::Span;
 use crate::github::{Discussion, Pull};
 use crate::run::scratch::Scratch;
@@ -42,7 +40,8 @@ pub struct Setup {
     pub prior: Option<Receipt>,
     /// Whether the pull request has the needs-work label.
     pub is_recheck: bool,
-    pub earlier: Earlier,
+    /// The items that the latest verdict hands to this review.
+    pub earlier: Vec<Item>,
     pub scope: ReviewScope,
     pub floor: Floor,
     /// `None` when the verdict is carried.
@@ -71,7 +70,7 @@ impl Setup {
         // The labels speak for the receipt on the pull request, not for one never posted.
         let is_labelled_ready =
             first_cycle.is_none() && pull.has_label(Label::Checked.name(config)) && !is_recheck;
-        let (prior, items) = match first_cycle {
+        let (prior, earlier) = match first_cycle {
             Some(FirstCycle { receipt, items }) => (Some(receipt), items),
             None => {
                 let prior = trust.latest_receipt(&discussion.comments).map(|(_, receipt)| receipt);
@@ -84,14 +83,6 @@ impl Setup {
             None => None,
         };
         let scope = ReviewScope::decide(receipt, comparison.as_ref(), is_labelled_ready, &files);
-        let mut may_lapse = Vec::new();
-        if let (ReviewScope::Full(_), Some(receipt), Some(comparison)) =
-            (&scope, receipt, &comparison)
-            && receipt.patch_id != change.patch_id
-        {
-            may_lapse = in_changed_files(session, &items, &receipt.head, comparison)?;
-        }
-        let earlier = Earlier { items, may_lapse };
         let first_review = trust.first_review(&discussion, &head);
         let floor = floor(session, &pull, &files, first_review.as_ref(), receipt);
         let site = match scope {
@@ -133,7 +124,7 @@ impl Setup {
             return BTreeSet::new();
         };
         let mut named = review.named_findings();
-        named.retain(|id| !self.earlier.items.iter().any(|item| item.id == *id));
+        named.retain(|id| !self.earlier.iter().any(|item| item.id == *id));
         named
     }
 
@@ -238,28 +229,7 @@ fn compare(
     let beyond = replayed.map(|tree| repo.changes(&tree, &change.head, &everything)).transpose()?;
     let old_files = repo.diff(old.base, old.head, &everything)?;
     let changed = scope::changed_files(&old_files, files, beyond.as_deref());
-    Ok(Some(Comparison { is_same_change: false, changed, old_files }))
-}
-
-/// The ids of the items whose files are all known to have changed since `old_head`. A place is
-/// looked up in that commit, since a file that came later cannot be the one that was meant.
-fn in_changed_files(
-    session: &Session<'_>,
-    items: &[Item],
-    old_head: &Oid,
-    comparison: &Comparison,
-) -> Result<Vec<String>> {
-    let changed = comparison.old_files.iter().map(FileDiff::path);
-    let known = known_files(&session.workspace.repo, old_head, changed)?;
-    let mut ids = Vec::new();
-    for item in items {
-        if let Some(files) = Place::certain_files(&item.place, &known)
-            && files.iter().all(|path| comparison.changed.contains(path))
-        {
-            ids.push(item.id.clone());
-        }
-    }
-    Ok(ids)
+    Ok(Some(Comparison { is_same_change: false, changed }))
 }
 
 fn floor(

@@ -165,16 +165,6 @@ fn an_overlong_and_hostile_answer_stays_text_and_fits_a_comment() {
 }
 
 #[test]
-fn a_must_fix_in_a_file_that_has_not_changed_does_not_close_by_silence() {
-    let scene = Scene::new(BUGGY);
-    scene.check(&["--no-fix"], 3);
-    scene.author.write("tax.py", "RATE_IN_PERCENT = 20\n");
-    scene.author.push("coupon.py", "CODES = ['spring']\n");
-    scene.world.model.decide_with(|request| script::read_then(request, script::answer(&[])));
-    scene.check(&["--no-fix"], 3);
-}
-
-#[test]
 fn json_keeps_a_findings_words_but_shows_no_marker_token_or_snapshot() {
     let scene = Scene { cli: Cli::Codex, ..Scene::new(BUGGY) };
     let words = "GET /orders?status=open gives\n\t  outcome=\"500\" \x1b[31m";

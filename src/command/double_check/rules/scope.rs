@@ -22,8 +22,6 @@ pub enum ReviewScope {
 pub struct Comparison {
     pub is_same_change: bool,
     pub changed: BTreeSet<RepoPath>,
-    /// The earlier change, unless it is the same.
-    pub old_files: Vec<FileDiff>,
 }
 
 impl ReviewScope {
@@ -38,7 +36,7 @@ impl ReviewScope {
         if !receipt.is_complete() {
             return Self::full("the earlier verdict does not list all that is open");
         }
-        let Some(Comparison { is_same_change, changed, .. }) = comparison else {
+        let Some(Comparison { is_same_change, changed }) = comparison else {
             return Self::full("the change of the earlier verdict is out of reach");
         };
         if *is_same_change && receipt.is_ready() && is_labelled_ready {
@@ -126,8 +124,7 @@ mod tests {
 
     fn scope(verdict: Readiness, changed: usize, is_labelled_ready: bool) -> &'static str {
         let paths = files(changed).iter().map(|file| file.path().clone()).collect();
-        let comparison =
-            Comparison { is_same_change: changed == 0, changed: paths, old_files: Vec::new() };
+        let comparison = Comparison { is_same_change: changed == 0, changed: paths };
         let receipt = Receipt::sample('a', verdict);
         ReviewScope::decide(Some(&receipt), Some(&comparison), is_labelled_ready, &files(10)).name()
     }
