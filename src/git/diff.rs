@@ -66,11 +66,13 @@ impl Repo {
 
     /// Each changed file with the patch of a plain `git diff`, or with the reason why it needs no
     /// reading. A review shows other patches and skips other files: see `shown_files`.
-    pub fn diff(&self, base: &Oid, tree: &Oid, paths: &Paths) -> Result<Vec<FileDiff>> {
-        let mut files = self.patches(base, tree, paths, PLAIN_CONTEXT, &Exclusions::default())?;
+    pub fn diff(&self, base: &Oid, tree: &Oid, exclusions: &Exclusions) -> Result<Vec<FileDiff>> {
+        let mut files = self.patches(base, tree, &Paths::default(), PLAIN_CONTEXT, exclusions)?;
         let attributes = self.attributes(base, files.iter().map(|file| &file.change))?;
         for (file, attributes) in files.iter_mut().zip(attributes) {
-            file.skipped = if skip::is_lock_file(file) {
+            file.skipped = if exclusions.cover(&file.change) {
+                Some(Omission::Excluded)
+            } else if skip::is_lock_file(file) {
                 Some(Omission::Lock)
             } else {
                 skip::by_name(&file.change, Attributes { vendored: false, ..attributes })
@@ -110,7 +112,7 @@ impl Repo {
                 changes.len(),
                 limits::CHANGED_FILES
             );
-            return Err(refuse(message, "review it in parts, by naming paths"));
+            return Err(refuse(message, "`exclude` what needs no review, or review it in parts"));
         }
         if changes.is_empty() {
             return Ok(files);

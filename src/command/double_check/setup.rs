@@ -10,7 +10,7 @@ use super::rules::answer::Item;
 use super::rules::ending::Label;
 use super::rules::history::{FirstReview, Freshness};
 use super::rules::receipt::Receipt;
-use super::rules::scope::{self, Comparison, ReviewScope};
+use super::rules::scope::{self, Comparison, ReviewScope, Share};
 use super::rules::tier::{Floor, Tier};
 use super::workspace::PullChange;
 use super::{Session, agents, prompts};
@@ -31,6 +31,8 @@ pub struct FirstCycle {
 pub struct Setup {
     pub pull: Pull,
     pub change: PullChange,
+    /// The plain `git diff`, which `diff.patch` holds and the scope and the tier follow from. An
+    /// excluded file has no patch. What the reviewer is shown is gathered in stage 02.
     pub files: Vec<FileDiff>,
     pub discussion: Discussion,
     /// Whether anything was said, our own notices aside.
@@ -61,7 +63,7 @@ impl Setup {
                 "merge conflict with {base} in {files}; merge or rebase first"
             )));
         }
-        let files = workspace.repo.diff(&change.merge_base, &head, &Paths::default())?;
+        let files = workspace.repo.diff(&change.merge_base, &head, &session.exclusions)?;
         if files.is_empty() {
             return Err(blocked(format!("{} changes no file", session.pull_name())));
         }
@@ -133,11 +135,7 @@ impl Setup {
         match &self.scope {
             ReviewScope::Carry => format!("carry (the same change as at {since})"),
             ReviewScope::Delta(changed) => {
-                format!(
-                    "delta ({} of {} files changed since {since})",
-                    changed.len(),
-                    self.files.len()
-                )
+                format!("delta ({} changed since {since})", Share::of(changed, &self.files))
             }
             ReviewScope::Full(why) => format!("full ({why})"),
         }
@@ -224,10 +222,10 @@ fn compare(
     if repo.is_same_change(old, change.span())? {
         return Ok(Some(Comparison { is_same_change: true, ..Comparison::default() }));
     }
-    let everything = Paths::default();
     let replayed = repo.replay(old, &change.merge_base)?;
-    let beyond = replayed.map(|tree| repo.changes(&tree, &change.head, &everything)).transpose()?;
-    let old_files = repo.diff(old.base, old.head, &everything)?;
+    let beyond =
+        replayed.map(|tree| repo.changes(&tree, &change.head, &Paths::default())).transpose()?;
+    let old_files = repo.diff(old.base, old.head, &session.exclusions)?;
     let changed = scope::changed_files(&old_files, files, beyond.as_deref());
     Ok(Some(Comparison { is_same_change: false, changed }))
 }

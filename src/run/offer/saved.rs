@@ -4,8 +4,9 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use super::{DIFF, named_bases};
-use crate::domain::change::{Oid, Paths};
+use crate::domain::change::Oid;
 use crate::domain::error::{Result, refuse};
+use crate::domain::exclusions::Exclusions;
 use crate::domain::pieces;
 use crate::domain::read_rules::ReadRules;
 use crate::git::Repo;
@@ -59,7 +60,7 @@ pub fn saved_diffs(
 
     let mut note = String::new();
     for (number, (arguments, base, tree)) in comparisons.iter().enumerate() {
-        let mut files = repo.diff(base, tree, &Paths::default())?;
+        let mut files = repo.diff(base, tree, &Exclusions::default())?;
         for denied in
             files.extract_if(.., |file| rules.of_change(&repo.root, &file.change).is_some())
         {

@@ -49,6 +49,24 @@ fn a_pull_request_of_301_files_and_250_comments_is_read_whole() {
 }
 
 #[test]
+fn excluded_files_count_towards_no_limit_no_tier_and_no_full_review() {
+    let scene = Scene::new(SOUND);
+    scene.author.push_to_main(".rubber-duck.toml", "exclude = ['fixtures/']\n");
+    for number in 0..10_000 {
+        scene.author.write(&format!("fixtures/{number}"), "");
+    }
+    scene.author.push("fixtures/sessions.csv", &"token,secret\n".repeat(60_000));
+    let first_review = format!("**Head reviewed:** `{}`", scene.head());
+    scene.github.state().comment("first-reviewer", &first_review);
+    expect_in(&scene.check(&[], 0).stderr, &["reviewing at tier low"]);
+    expect_in(&scene.github.posted()[0], &["read 4 of 4 files (10001 skipped)"]);
+
+    scene.author.write("fixtures/0", "regenerated\n");
+    scene.author.push("tax.py", "RATE_IN_PERCENT = 20\n");
+    expect_in(&scene.check(&[], 0).stderr, &["delta (1 of 4 files changed"]);
+}
+
+#[test]
 fn a_url_a_bare_number_and_a_former_name_reach_the_same_pull_request() {
     let scene = Scene::new(SOUND);
     let run = |arguments: &[&str]| {

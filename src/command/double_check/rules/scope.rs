@@ -1,10 +1,12 @@
 //! How much of a pull request has to be reviewed, given an earlier verdict.
 
 use std::collections::{BTreeSet, HashMap};
+use std::fmt;
 
 use super::receipt::Receipt;
 use crate::domain::change::{FileChange, FileDiff};
 use crate::domain::path::RepoPath;
+use crate::domain::skip::Omission;
 
 const MOST_PERCENT_FOR_DELTA: usize = 30;
 
@@ -24,6 +26,38 @@ pub struct Comparison {
     pub changed: BTreeSet<RepoPath>,
 }
 
+/// How many of a pull request's files have changed since a verdict. Excluded files count on neither
+/// side, so regenerating a hundred fixtures forces no full review, and hides no rewrite of the rest.
+pub struct Share {
+    changed: usize,
+    all: usize,
+}
+
+impl Share {
+    pub fn of(changed: &BTreeSet<RepoPath>, files: &[FileDiff]) -> Self {
+        let excluded = || files.iter().filter(|file| is_excluded(file));
+        let changed_excluded = excluded().filter(|file| changed.contains(file.path())).count();
+        Self {
+            changed: changed.len().saturating_sub(changed_excluded),
+            all: files.len() - excluded().count(),
+        }
+    }
+
+    fn allows_delta(&self) -> bool {
+        self.changed * 100 <= self.all * MOST_PERCENT_FOR_DELTA
+    }
+}
+
+impl fmt::Display for Share {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} of {} files", self.changed, self.all)
+    }
+}
+
+pub fn is_excluded(file: &FileDiff) -> bool {
+    file.skipped == Some(Omission::Excluded)
+}
+
 impl ReviewScope {
     /// Chooses the scope. `comparison` is `None` where the receipt's change cannot be reconstructed.
     pub fn decide(
@@ -39,16 +73,13 @@ impl ReviewScope {
         let Some(Comparison { is_same_change, changed }) = comparison else {
             return Self::full("the change of the earlier verdict is out of reach");
         };
+        let share = Share::of(changed, files);
         if *is_same_change && receipt.is_ready() && is_labelled_ready {
             Self::Carry
         } else if *is_same_change {
             Self::full("the same change is reviewed again")
-        } else if changed.len() * 100 > files.len() * MOST_PERCENT_FOR_DELTA {
-            Self::full(format!(
-                "{} of {} files changed since the verdict",
-                changed.len(),
-                files.len()
-            ))
+        } else if !share.allows_delta() {
+            Self::full(format!("{share} changed since the verdict"))
         } else if !files.iter().any(|file| changed.contains(file.path())) {
             Self::full("files have only left the change")
         } else {
@@ -104,7 +135,8 @@ pub fn changed_files(
             changed.insert(file.path().clone());
         }
     }
-    changed.extend(old.into_keys().cloned());
+    let departed = old.into_values().filter(|file| !is_excluded(file));
+    changed.extend(departed.map(|file| file.path().clone()));
     changed
 }
 
@@ -143,6 +175,20 @@ mod tests {
         assert_eq!(scope(Readiness::NeedsWork, 1, false), "full");
         let receipt = Receipt::sample('a', Readiness::Ready);
         assert_eq!(ReviewScope::decide(Some(&receipt), None, true, &files(10)).name(), "full");
+    }
+
+    #[test]
+    fn excluded_files_count_on_neither_side_of_the_thirty_percent() {
+        let mut all = files(20);
+        all[4..].iter_mut().for_each(|file| file.skipped = Some(Omission::Excluded));
+        let scope = |changed: &[FileDiff]| {
+            let changed = changed.iter().map(|file| file.path().clone()).collect();
+            let comparison = Comparison { is_same_change: false, changed };
+            let receipt = Receipt::sample('a', Readiness::Ready);
+            ReviewScope::decide(Some(&receipt), Some(&comparison), true, &all).name()
+        };
+        assert_eq!([&all[3..], &all[4..], &all[..2]].map(scope), ["delta", "delta", "full"]);
+        assert!(changed_files(&all, &all[..4], Some(&[])).is_empty());
     }
 
     #[test]
