@@ -11,7 +11,6 @@ mod fix;
 mod folder;
 mod head;
 mod journal;
-mod material;
 mod post;
 mod prompts;
 mod publication;

@@ -1,11 +1,11 @@
 //! The prompts, from `references/double-check-*.md`. Whatever others wrote goes in as data.
 
 use super::Session;
-use super::material::Material;
 use super::rules::answer::{Answer, Class, Item};
 use super::rules::history::Trust;
 use super::rules::scope::ReviewScope;
 use super::setup::Setup;
+use crate::command::brief::Brief;
 use crate::domain::prompt::{self, Access, as_data, fill};
 use crate::github::{Comment, Discussion};
 
@@ -22,23 +22,24 @@ const DISCUSSION_BYTES: usize = 80_000;
 pub fn review(
     session: &Session<'_>,
     setup: &Setup,
-    material: &Material,
+    brief: &Brief,
     access: &Access,
     repeat: &str,
 ) -> String {
     let places =
         if matches!(access, Access::OurTools) { THROUGH_OUR_TOOLS } else { IN_DIRECTORIES };
     let description = format!("{}\n\n{}", setup.pull.title, setup.pull.body);
-    let guidance = material.guidance.for_all_files()
-        + &material.guidance.for_files(&material.paths_in_scope());
+    let guidance = brief.guidance.for_all_files()
+        + &brief.guidance.for_files(&setup.scope.paths_among(&brief.files));
     fill(
         REVIEW,
         &[
             ("repeat", repeat),
             ("handoff", &setup.facts(session)),
             ("places", places),
-            ("files", &files(setup, material)),
-            ("commits", &prompt::commit_messages(&material.commit_messages)),
+            ("scope", &scope(setup)),
+            ("files", &brief.file_list()),
+            ("commits", &prompt::commit_messages(&brief.commit_messages)),
             ("language", &prompt::language(session.language.as_deref())),
             ("description", &as_data("The pull request's title and description", &description)),
             ("first_review", &first_review(setup, &session.trust)),
@@ -100,36 +101,18 @@ pub fn repeated(why: &str, answer: Option<&Answer>) -> String {
     text
 }
 
-fn files(setup: &Setup, material: &Material) -> String {
-    let mut text = match (&setup.scope, &setup.prior) {
-        (ReviewScope::Delta(changed), Some(prior)) => {
-            let is_gone = |path: &&_| !setup.files.iter().any(|file| file.path() == *path);
-            let gone = changed
-                .iter()
-                .filter(is_gone)
-                .map(|path| format!("- `{path}` (no longer changed)\n"));
-            format!(
-                "This is a delta review. The pull request was reviewed at {}, and only these files have changed since. \
-                 Review them, what they do to the rest of the change, and the open items below. \
-                 Of the first review's findings, rule only on those that concern these files.\n\n{}",
-                prior.head,
-                gone.collect::<String>()
-            )
-        }
-        _ => "Review the whole change. Its files:\n\n".to_owned(),
+fn scope(setup: &Setup) -> String {
+    let (ReviewScope::Delta(changed), Some(prior)) = (&setup.scope, &setup.prior) else {
+        return "Review the whole change.\n".to_owned();
     };
-    text += &prompt::file_list(material.in_scope());
-    let mut others = String::new();
-    for file in material.files.iter().filter(|file| !setup.scope.includes(file.path())) {
-        others += &prompt::file_line(&file.change, None);
-    }
-    if !others.is_empty() {
-        text += &format!(
-            "\nThe rest of the change, which is not shown:\n\n{}",
-            prompt::within_list_limit(&others)
-        );
-    }
-    text
+    let list = String::from_iter(changed.iter().map(|path| format!("- `{path}`\n")));
+    format!(
+        "This is a delta review. The pull request was reviewed at {}, and only these files have changed since, so the diff holds no other. \
+         Review them, what they do to the rest of the change, and the open items below. \
+         Of the first review's findings, rule only on those that concern these files.\n\n{}",
+        prior.head,
+        prompt::within_list_limit(&list)
+    )
 }
 
 fn first_review(setup: &Setup, trust: &Trust) -> String {

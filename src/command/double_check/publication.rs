@@ -10,13 +10,14 @@ use super::rules::ending::Ending;
 use super::rules::places::{Atlas, ItemPlace};
 use super::rules::receipt::{Receipt, ReceiptRecord};
 use super::rules::review::Assessment;
-use super::rules::scope::ReviewScope;
+use super::rules::scope::{ReviewScope, is_excluded};
 use super::rules::summary::{Fixes, ReviewSummary};
 use super::setup::Setup;
 use super::workspace::PullChange;
 use crate::domain::ledger::Reading;
 use crate::domain::path::RepoPath;
 use crate::domain::place::KnownFiles;
+use crate::domain::skip::Omission;
 use crate::domain::text;
 use crate::engine::{Examined, LOST_HISTORY};
 
@@ -138,7 +139,10 @@ fn summary(
     known: &KnownFiles,
 ) -> ReviewSummary {
     let evidence = examined.evidence();
-    let mut skipped = Vec::new();
+    let excluded =
+        setup.files.iter().filter(|file| is_excluded(file) && setup.scope.includes(file.path()));
+    let mut skipped =
+        Vec::from_iter(excluded.map(|file| format!("{} ({})", file.path(), Omission::Excluded)));
     for (file, reading) in &evidence.readings {
         if let Reading::Skipped(why) = reading {
             skipped.push(format!("{} ({why})", file.path));

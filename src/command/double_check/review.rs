@@ -1,20 +1,31 @@
 //! Stage 02: one read-only review in a clean context, repeated once if it cannot be used.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
-use super::material::Material;
 use super::publication::flaw;
 use super::rules::answer::{self, Answer};
 use super::setup::Setup;
 use super::{Session, agents, prompts};
-use crate::domain::error::{Context, Result};
-use crate::domain::excerpt;
+use crate::command::brief::{Brief, BriefRequest};
+use crate::command::guarded::Guarded;
+use crate::domain::change::Paths;
+use crate::domain::error::{Context, Result, refuse};
+use crate::domain::excerpt::{self, Excerpt};
+use crate::domain::exclusions::SETTINGS_FILE;
 use crate::domain::ledger::PlannedCost;
 use crate::domain::place::KnownFiles;
 use crate::domain::prompt::Access;
+use crate::domain::shown::{self, ShownFile};
 use crate::domain::stream::Usage;
+use crate::domain::text;
 use crate::engine::{Engine, Examined, Grounder, Step, Task};
+use crate::git::shown::Showing;
 use crate::reviewer::Reviewer;
+
+/// Left free in the prompt for the rules, the description and the discussion.
+const RESERVED_BYTES: usize = 250_000;
 
 /// The last attempt at a review, and the files that its places may name. A failure means that
 /// nothing may be written.
@@ -22,14 +33,48 @@ pub fn review(session: &Session<'_>, setup: &Setup) -> Result<(Examined<Answer>,
     let site = setup.site.as_ref().context("set-up checked nothing out")?;
     let repo = &session.workspace.repo;
     let roster = agents::reviewers(session)?;
-    let material = &Material::gather(session, setup, roster.first())?;
-    material.notes().iter().for_each(|note| session.note(note));
+    let (brief, excerpts) = &gather(session, setup, roster.first())?;
+    let cuts = brief.guidance.cuts(&setup.scope.paths_among(&brief.files));
+    brief.notes().iter().chain(&cuts).for_each(|note| session.note(note));
     let git_settings = repo.all_settings()?;
-    let mut task = SecondReview { session, setup, material, git_settings, repeat: String::new() };
-    let engine = Engine::new(repo, site, &roster, &setup.change.merge_base, &material.files)?;
+    let mut task =
+        SecondReview { session, setup, brief, excerpts, git_settings, repeat: String::new() };
+    let engine = Engine::new(repo, site, &roster, &setup.change.merge_base, &brief.files)?;
     let examined = task.attempt_at_most_twice(&engine)?;
     let changed = setup.files.iter().map(|file| file.path().clone()).collect();
     Ok((examined, KnownFiles { changed, unchanged: engine.into_unchanged_files() }))
+}
+
+/// The brief of the whole change, and the diffs that are in the review's scope. The review is never
+/// split, so lock files and deleted files are shown only as far as one call of `reviewer` has room.
+fn gather(
+    session: &Session<'_>,
+    setup: &Setup,
+    reviewer: Reviewer,
+) -> Result<(Brief, Vec<Excerpt>)> {
+    let (change, most_bytes) = (&setup.change, room(session, reviewer));
+    let exclusions = &session.exclusions;
+    let wanted = BriefRequest {
+        showing: Showing { base: &change.merge_base, tree: &change.head, exclusions, most_bytes },
+        paths: &Paths::default(),
+        trusted: &change.base_tip,
+        tip: Some(&change.head),
+        criteria: session.criteria.as_deref(),
+        guarded: Guarded::new(Some(reviewer), &session.project),
+    };
+    let mut brief = Brief::gather(&session.workspace.repo, wanted)?;
+    let files = &mut brief.files;
+    let mut in_scope = Vec::from_iter(0..files.len());
+    in_scope.retain(|file| setup.scope.includes(files[*file].path()));
+    shown::fit(files, most_bytes, 1, &HashSet::new());
+    shown::omit_locks_without_room(files, &in_scope, most_bytes);
+    shown::fill_with_deletions(files, &in_scope, most_bytes);
+    let excerpts = in_scope.iter().map(|file| Excerpt::whole(files, *file)).collect();
+    Ok((brief, excerpts))
+}
+
+fn room(session: &Session<'_>, reviewer: Reviewer) -> usize {
+    reviewer.profile().room_for_diff(session.window_bytes, RESERVED_BYTES)
 }
 
 /// Why a first attempt is repeated: it has a flaw, or it leaves open items without a ruling. The
@@ -48,7 +93,8 @@ fn objection(first: &Examined<Answer>, setup: &Setup) -> Option<String> {
 struct SecondReview<'a> {
     session: &'a Session<'a>,
     setup: &'a Setup,
-    material: &'a Material,
+    brief: &'a Brief,
+    excerpts: &'a [Excerpt],
     /// Git's settings from before any reviewer ran.
     git_settings: Vec<u8>,
     /// What a second attempt is told about the first.
@@ -73,11 +119,34 @@ impl SecondReview<'_> {
     }
 
     fn attempt(&self, engine: &Engine<'_>) -> Result<Examined<Answer>> {
-        let examined = engine.examine(self, &self.material.excerpts)?;
+        let examined = engine.examine(self, self.excerpts)?;
         for gap in &examined.evidence().unenforced {
             self.session.note(&format!("not enforced: {gap}"));
         }
         Ok(examined)
+    }
+
+    /// Refuses a diff that is too large for the reviewer's model.
+    fn check_size(&self, reviewer: Reviewer) -> Result<()> {
+        let room = room(self.session, reviewer);
+        let size = |file: &&ShownFile| {
+            if file.is_too_large() { usize::MAX } else { file.shown_text().len() }
+        };
+        let files = self.excerpts.iter().map(|excerpt| &self.brief.files[excerpt.file]);
+        let Some(largest) = files.max_by_key(size) else { return Ok(()) };
+        if !largest.is_too_large() && excerpt::bytes(self.excerpts) <= room {
+            return Ok(());
+        }
+        Err(refuse(
+            format!(
+                "the diff is over the {} that {reviewer} takes in one call; its largest file is {}",
+                text::size(room),
+                largest.path()
+            ),
+            format!(
+                "`exclude` what needs no review in the base's {SETTINGS_FILE}, raise `context_tokens` if the model takes more, or split the pull request"
+            ),
+        ))
     }
 }
 
@@ -89,8 +158,8 @@ impl Task for SecondReview<'_> {
     }
 
     fn instructions(&self, reviewer: Reviewer, access: &Access) -> Result<String> {
-        self.material.check_size(self.session, reviewer)?;
-        Ok(prompts::review(self.session, self.setup, self.material, access, &self.repeat))
+        self.check_size(reviewer)?;
+        Ok(prompts::review(self.session, self.setup, self.brief, access, &self.repeat))
     }
 
     fn parse(&self, answer: Value, _places: &Grounder<'_>) -> Result<Answer, String> {
@@ -102,8 +171,7 @@ impl Task for SecondReview<'_> {
             Step::Notice(notice) => agents::show(self.session, notice),
             Step::Started(reviewer) => {
                 let tier = self.setup.floor.tier.name();
-                let planned =
-                    PlannedCost { calls: 1, diff_bytes: excerpt::bytes(&self.material.excerpts) };
+                let planned = PlannedCost { calls: 1, diff_bytes: excerpt::bytes(self.excerpts) };
                 self.session.note(&format!("{reviewer} is reviewing at tier {tier}: {planned}"));
             }
             Step::Calling(_) => {}

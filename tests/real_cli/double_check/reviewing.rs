@@ -38,10 +38,21 @@ fn the_prompt_has_the_diff_the_commit_messages_and_the_bases_rules() {
     scene.author.push_to_main(".rubber-duck.toml", "exclude = ['tax.py']\nlanguage = 'Welsh'\n");
     scene.check(&[], 0);
     let prompt = &scene.take_prompts()[0];
-    let removed = "\n-    return sum(prices)\n";
+    let removed = "\n  -    return sum(prices)\n";
     expect_in(prompt, &[removed, "Change cart.py", "No floats", "in Welsh", "not shown: excluded"]);
     assert!(!prompt.contains("order.tax") && !prompt.contains("Change REVIEW.md"));
     expect_in(&scene.github.posted()[0], &["read 3 of 3 files (1 skipped)"]);
+}
+
+#[test]
+fn a_rule_file_that_the_reviewer_may_not_read_stays_out_of_the_prompt() {
+    let scene = Scene::new(SOUND);
+    scene.author.push_to_main("REVIEW.md", "No floats for money.\n");
+    scene.author.push_to_main("AGENTS.md", "The margin is a trade secret.\n");
+    let settings = serde_json::json!({"permissions": {"deny": ["Read(AGENTS.md)"]}});
+    scene.world.write("home/.claude/settings.json", settings.to_string());
+    scene.check(&[], 0);
+    assert!(scene.world.model.was_sent("No floats") && !scene.world.model.was_sent("trade secret"));
 }
 
 #[test]
@@ -132,7 +143,7 @@ fn a_delta_keeps_a_must_fix_open_until_it_is_ruled_on() {
     scene.author.push("tax.py", "RATE_IN_PERCENT = 20\n");
     expect_in(marker(&scene.check(&[], 3)), &["re-check FAIL"]);
     let prompts = scene.take_prompts();
-    expect_in(&prompts[0], &["This is a delta review", CLAIM, "not shown:\n\n- `cart.py`"]);
+    expect_in(&prompts[0], &["This is a delta review", CLAIM, "these files.\n\n- `tax.py`\n\n"]);
     assert!(!prompts[0].contains("b/coupon.py") && !prompts[0].contains("<!-- pylot"));
     expect_in(&prompts[1], &["no ruling on the open items D1"]);
     expect_in(&scene.github.posted()[2], &["### Must fix\n\n- **D1** ", "read 1 of 1 file "]);

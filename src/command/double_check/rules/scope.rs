@@ -6,6 +6,7 @@ use std::fmt;
 use super::receipt::Receipt;
 use crate::domain::change::{FileChange, FileDiff};
 use crate::domain::path::RepoPath;
+use crate::domain::shown::ShownFile;
 use crate::domain::skip::Omission;
 
 const MOST_PERCENT_FOR_DELTA: usize = 30;
@@ -105,6 +106,12 @@ impl ReviewScope {
             Self::Delta(changed) => changed.contains(path),
             Self::Full(_) => true,
         }
+    }
+
+    /// The old and new paths of those of `files` that it includes.
+    pub fn paths_among<'a>(&self, files: &'a [ShownFile]) -> Vec<&'a RepoPath> {
+        let included = files.iter().filter(|file| self.includes(file.path()));
+        included.flat_map(|file| file.change.paths()).collect()
     }
 }
 
