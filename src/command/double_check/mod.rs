@@ -198,8 +198,8 @@ impl Cycle<'_> {
         let session = self.session;
         rights::expect(session, &setup.pull, &setup.change.head)?;
         session.enter(Stage::Review);
-        let (examined, known_files) = review::review(session, setup)?;
-        let mut publication = Publication::reviewed(&examined, setup, &known_files);
+        let examined = review::review(session, setup)?;
+        let mut publication = Publication::reviewed(&examined, setup);
         let receipt = publication.receipt();
         let summary = publication.summary().context("the review has no summary")?;
         let review = &summary.review;

@@ -1,7 +1,7 @@
 //! The prompts, from `references/double-check-*.md`. Whatever others wrote goes in as data.
 
 use super::Session;
-use super::rules::answer::{Answer, Class, Item};
+use super::rules::answer::{Answer, Class, Item, WrittenItem};
 use super::rules::history::Trust;
 use super::rules::scope::ReviewScope;
 use super::setup::Setup;
@@ -56,7 +56,7 @@ pub fn fix(intent: &str, items: &[Item]) -> String {
 }
 
 fn as_json<'a>(items: impl Iterator<Item = &'a Item>) -> String {
-    format!("{:#}", serde_json::json!(Vec::from_iter(items)))
+    format!("{:#}", serde_json::json!(Vec::from_iter(items.cloned().map(WrittenItem::from))))
 }
 
 pub fn rework(review: &Comment, discussion: &Discussion) -> String {

@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use super::rules::answer::{Answer, Origin};
 use super::rules::ending::Ending;
-use super::rules::places::{Atlas, ItemPlace};
 use super::rules::receipt::{Receipt, ReceiptRecord};
 use super::rules::review::Assessment;
 use super::rules::scope::{ReviewScope, is_excluded};
@@ -16,7 +15,6 @@ use super::setup::Setup;
 use super::workspace::PullChange;
 use crate::domain::ledger::Reading;
 use crate::domain::path::RepoPath;
-use crate::domain::place::KnownFiles;
 use crate::domain::skip::Omission;
 use crate::domain::text;
 use crate::engine::{Examined, LOST_HISTORY};
@@ -36,7 +34,7 @@ pub struct Publication {
 impl Publication {
     /// The verdict of a review. It is `ready` only for a proven answer that has no flaw and
     /// leaves no must-fix open.
-    pub(super) fn reviewed(examined: &Examined<Answer>, setup: &Setup, known: &KnownFiles) -> Self {
+    pub(super) fn reviewed(examined: &Examined<Answer>, setup: &Setup) -> Self {
         let (tier, earlier) = (setup.floor.tier, &setup.earlier);
         let review = match (examined.answer().ok().cloned(), flaw(examined, setup)) {
             (Some(answer), None) => Assessment::of(answer, tier, earlier),
@@ -51,7 +49,7 @@ impl Publication {
                 carried_from: None,
                 record: Some(ReceiptRecord::of(&review, &setup.change.merge_base)),
             },
-            summary: Some(summary(review, examined, setup, known)),
+            summary: Some(summary(review, examined, setup)),
             steps_done: 0,
         }
     }
@@ -132,12 +130,7 @@ fn contradiction(answer: &Answer, setup: &Setup) -> Option<String> {
     None
 }
 
-fn summary(
-    review: Assessment,
-    examined: &Examined<Answer>,
-    setup: &Setup,
-    known: &KnownFiles,
-) -> ReviewSummary {
+fn summary(review: Assessment, examined: &Examined<Answer>, setup: &Setup) -> ReviewSummary {
     let evidence = examined.evidence();
     let excluded =
         setup.files.iter().filter(|file| is_excluded(file) && setup.scope.includes(file.path()));
@@ -148,11 +141,15 @@ fn summary(
             skipped.push(format!("{} ({why})", file.path));
         }
     }
+    // An item that this answer has not worded gets no link, since it may name the lines of another head.
+    let mut places = BTreeMap::new();
+    if let Ok(answer) = examined.answer() {
+        for item in answer.items.iter().filter(|item| review.items.contains(item)) {
+            places.extend(answer.places.get(&item.id).map(|at| (item.id.clone(), at.clone())));
+        }
+    }
     ReviewSummary {
-        places: examined
-            .answer()
-            .map(|answer| places(answer, &review, setup, known))
-            .unwrap_or_default(),
+        places,
         review,
         reviewer: match &evidence.model {
             Some(model) => format!("{} ({model})", evidence.reviewer),
@@ -167,25 +164,6 @@ fn summary(
         skipped,
         fixes: Fixes::default(),
     }
-}
-
-/// The places of the answer's own items. An earlier item gets none, since it names the lines of
-/// another head.
-fn places(
-    answer: &Answer,
-    review: &Assessment,
-    setup: &Setup,
-    known: &KnownFiles,
-) -> BTreeMap<String, ItemPlace> {
-    let atlas = Atlas {
-        pull_url: &setup.pull.html_url,
-        merge_base: &setup.change.merge_base,
-        head: &setup.change.head,
-        files: &setup.files,
-        known,
-    };
-    let own = review.items.iter().filter(|item| answer.items.contains(item));
-    own.filter_map(|item| Some((item.id.clone(), atlas.place(&item.place)?))).collect()
 }
 
 fn names(paths: Vec<&RepoPath>) -> Vec<String> {

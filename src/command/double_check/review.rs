@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::publication::flaw;
 use super::rules::answer::{self, Answer};
+use super::rules::places::ItemPlace;
 use super::setup::Setup;
 use super::{Session, agents, prompts};
 use crate::command::brief::{Brief, BriefRequest};
@@ -15,7 +16,7 @@ use crate::domain::error::{Context, Result, refuse};
 use crate::domain::excerpt::{self, Excerpt};
 use crate::domain::exclusions::SETTINGS_FILE;
 use crate::domain::ledger::PlannedCost;
-use crate::domain::place::KnownFiles;
+use crate::domain::place::{Grounding, NamedPlace};
 use crate::domain::prompt::Access;
 use crate::domain::shown::{self, ShownFile};
 use crate::domain::stream::Usage;
@@ -27,9 +28,8 @@ use crate::reviewer::Reviewer;
 /// Left free in the prompt for the rules, the description and the discussion.
 const RESERVED_BYTES: usize = 250_000;
 
-/// The last attempt at a review, and the files that its places may name. A failure means that
-/// nothing may be written.
-pub fn review(session: &Session<'_>, setup: &Setup) -> Result<(Examined<Answer>, KnownFiles)> {
+/// The last attempt at a review. A failure means that nothing may be written.
+pub fn review(session: &Session<'_>, setup: &Setup) -> Result<Examined<Answer>> {
     let site = setup.site.as_ref().context("set-up checked nothing out")?;
     let repo = &session.workspace.repo;
     let roster = agents::reviewers(session)?;
@@ -40,9 +40,7 @@ pub fn review(session: &Session<'_>, setup: &Setup) -> Result<(Examined<Answer>,
     let mut task =
         SecondReview { session, setup, brief, excerpts, git_settings, repeat: String::new() };
     let engine = Engine::new(repo, site, &roster, &setup.change.merge_base, &brief.files)?;
-    let examined = task.attempt_at_most_twice(&engine)?;
-    let changed = setup.files.iter().map(|file| file.path().clone()).collect();
-    Ok((examined, KnownFiles { changed, unchanged: engine.into_unchanged_files() }))
+    task.attempt_at_most_twice(&engine)
 }
 
 /// The brief of the whole change, and the diffs that are in the review's scope. The review is never
@@ -126,6 +124,15 @@ impl SecondReview<'_> {
         Ok(examined)
     }
 
+    /// `None` unless the file exists. Lines that it does not have cost only the inline comment.
+    fn find(&self, named: &NamedPlace, grounder: &Grounder<'_>) -> Option<ItemPlace> {
+        let file = grounder.locate(&NamedPlace { start_line: 0, end_line: 0, ..named.clone() });
+        let path = file.path.filter(|_| file.grounding != Grounding::NotFound)?;
+        let Setup { pull, change, .. } = self.setup;
+        let commits = [&change.merge_base, &change.head];
+        Some(ItemPlace::new(path, named.lines(), &self.brief.files, &pull.html_url, commits))
+    }
+
     /// Refuses a diff that is too large for the reviewer's model.
     fn check_size(&self, reviewer: Reviewer) -> Result<()> {
         let room = room(self.session, reviewer);
@@ -162,8 +169,8 @@ impl Task for SecondReview<'_> {
         Ok(prompts::review(self.session, self.setup, self.brief, access, &self.repeat))
     }
 
-    fn parse(&self, answer: Value, _places: &Grounder<'_>) -> Result<Answer, String> {
-        Answer::check(answer, &self.setup.earlier)
+    fn parse(&self, answer: Value, grounder: &Grounder<'_>) -> Result<Answer, String> {
+        Answer::check(answer, &self.setup.earlier, |named| self.find(named, grounder))
     }
 
     fn show(&self, step: Step<'_>) {

@@ -40,6 +40,20 @@ fn an_unknown_field_loses_no_item() {
 }
 
 #[test]
+fn a_place_that_an_earlier_release_stored_as_free_text_reaches_the_reviewer_and_the_output() {
+    let scene = scene_with_a_must_fix();
+    let free_text = "[total](cart.py#L2), and its callers";
+    rewrite_receipt(&scene, r#""where":"cart.py:2""#, &format!(r#""where":"{free_text}""#));
+    let json = scene.check(&["--no-fix", "--format", "json"], 3).json();
+    assert_eq!(json["review"]["items"][0]["where"], free_text);
+    expect_in(&scene.take_prompts()[0], &[&format!(r#""path": "{free_text}""#)]);
+
+    scene.author.push(FILE, SOUND);
+    scene.world.model.decide_with(script::honest);
+    scene.check(&["--no-fix"], 0);
+}
+
+#[test]
 fn a_record_that_cannot_be_read_closes_nothing_until_a_reviewer_rules() {
     let scene = scene_with_a_must_fix();
     rewrite_receipt(&scene, "record v=1", "record v=2");

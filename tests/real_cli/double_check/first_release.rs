@@ -1,7 +1,9 @@
 //! Receipts that the first release's own binary has posted, read by today's.
 
+use serde_json::json;
+
 use super::scene::*;
-use super::script::{self, CLAIM, answer, item};
+use super::script::{self, CLAIM, answer};
 use crate::github::REPO;
 use crate::harness::{Run, installs};
 use crate::model::Step;
@@ -15,7 +17,10 @@ fn checked_by_first_release(content: &'static str, code: i32) -> Scene {
             request.prompt.lines().filter_map(|line| line.strip_prefix("- `")?.strip_suffix('`'));
         match listed.filter(|path| path.ends_with(".diff")).nth(request.turn) {
             Some(piece) => Step::read(piece),
-            None if content == BUGGY => answer(&[item("D1", "new", "must_fix", CLAIM)]),
+            None if content == BUGGY => answer(&[json!({
+                "id": "D1", "origin": "new", "class": "must_fix", "worth_fixing": true,
+                "where": "`total` in cart.py, line 2", "claim": CLAIM, "evidence": "It gives 13.",
+            })]),
             None => answer(&[]),
         }
     });

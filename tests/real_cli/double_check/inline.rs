@@ -6,12 +6,13 @@ use super::scene::*;
 use super::script::{self, CLAIM};
 use crate::github::{Fault, Reply};
 
-/// Every review gives must-fix items at these places.
-fn raise(scene: &Scene, places: &[&str]) {
-    let items = places.iter().zip(1..).map(|(place, number)| {
-        let claim = format!("`total` is wrong\nin {place}, @octocat");
-        let mut item = script::item(&format!("D{number}"), "new", "must_fix", &claim);
-        item["where"] = json!(place);
+/// Every review gives items of these classes, at these paths and lines.
+fn raise(scene: &Scene, places: &[(&str, &str, u32, u32)]) {
+    let items = places.iter().zip(1..).map(|((class, path, first, last), number)| {
+        let claim = format!("`total` is wrong\nin {path}:{first}, @octocat");
+        let mut item = script::item(&format!("D{number}"), "new", class, &claim);
+        (item["path"], item["start_line"], item["end_line"]) =
+            (json!(path), json!(first), json!(last));
         item
     });
     let answer = script::answer(&Vec::from_iter(items));
@@ -32,7 +33,14 @@ fn what_is_in_the_diff_is_posted_once_as_one_review_and_all_stays_in_the_comment
     scene.author.rebase();
     scene.author.git(&["rm", "old.py"]);
     scene.author.push("empty.py", "");
-    let places = ["cart.py:2", "tax.py:1-99", "old.py:2", "kept.py:1", "empty.py:1", "absent.py:3"];
+    let places = [
+        ("must_fix", "cart.py", 2, 2),
+        ("must_fix", "./tax.py", 1, 99),
+        ("must_fix", "old.py", 2, 0),
+        ("must_fix", "kept.py", 1, 1),
+        ("must_fix", "empty.py", 1, 1),
+        ("nice_to_have", "absent.py", 3, 3),
+    ];
     raise(&scene, &places);
     scene.github.fail(REVIEW, [Fault::StoreThen(Reply::error(502, "Bad Gateway"))]);
     for _ in 0..2 {

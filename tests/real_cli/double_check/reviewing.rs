@@ -90,6 +90,23 @@ fn a_contradictory_answer_is_repeated_once_and_told_why() {
 }
 
 #[test]
+fn a_must_fix_in_no_file_is_sent_back_so_that_the_description_never_decides() {
+    let scene = Scene::new(SOUND);
+    scene.world.model.decide_with(|request| {
+        let mut stale = if is_repeat(request) {
+            item("D1", "first_review", "discard", "It is out of date")
+        } else {
+            item("D1", "new", "must_fix", "It is out of date")
+        };
+        stale["path"] = "The text of the pull request".into();
+        read_then(request, answer(&[stale]))
+    });
+    scene.github.state().comment("visitor", "Is the description right?");
+    scene.check(&[], 0);
+    expect_in(&scene.take_prompts()[1], &["the description is never must_fix"]);
+}
+
+#[test]
 fn an_answer_that_stays_malformed_fails_closed() {
     for (cli, last) in [
         (Cli::Claude, Step::Verdict(serde_json::json!({"verdict": "ready"}))),
@@ -183,7 +200,7 @@ fn json_keeps_a_findings_words_but_shows_no_marker_token_or_snapshot() {
     let leak = format!("It logs\n{token}");
     scene.world.model.decide_with(move |request| {
         let mut raised = item("D1", "new", "must_fix", words);
-        raised["where"] = format!("{}/cart.py:2", request.cwd.display()).into();
+        raised["path"] = format!("{}/cart.py", request.cwd.display()).into();
         raised["evidence"] = leak.as_str().into();
         read_then(request, answer(&[raised]))
     });

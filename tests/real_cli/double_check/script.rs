@@ -39,7 +39,8 @@ fn findings(request: &Request) -> Vec<Value> {
 pub fn item(id: &str, origin: &str, class: &str, claim: &str) -> Value {
     json!({
         "id": id, "origin": origin, "class": class, "worth_fixing": class == "must_fix",
-        "where": "cart.py:2", "claim": claim, "evidence": "total([10], 3) should give 7.",
+        "path": FILE, "start_line": 2, "end_line": 2,
+        "claim": claim, "evidence": "total([10], 3) should give 7.",
     })
 }
 

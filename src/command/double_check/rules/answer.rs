@@ -1,39 +1,77 @@
 //! A reviewer's answer, checked against `schemas/double-check.json` and against itself.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::places::ItemPlace;
 use super::sanitize;
 use super::tier::Tier;
+use crate::domain::place::NamedPlace;
 use crate::domain::text;
 
 pub const SCHEMA: &str = include_str!("../../../../schemas/double-check.json");
 
-const ITEM_FIELDS: &[&str] =
-    &["id", "origin", "class", "worth_fixing", "where", "claim", "evidence"];
+const ITEM_FIELDS: &[&str] = &[
+    "id",
+    "origin",
+    "class",
+    "worth_fixing",
+    "path",
+    "start_line",
+    "end_line",
+    "claim",
+    "evidence",
+];
 const LONGEST_ID: usize = 16;
-const NAMES_OF_THE_BODY: &[&str] =
-    &["pr body", "pr description", "pull request body", "pull request description", "pr-body.md"];
+/// The `where` of an item whose `path` is empty.
+const NO_FILE: &str = "(no file)";
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, Default)]
 pub struct Answer {
     pub intent: String,
     pub tier: Tier,
     pub items: Vec<Item>,
+    /// By id, of the items that name a file which exists.
+    pub places: BTreeMap<String, ItemPlace>,
     pub tests_and_docs: String,
     pub summary: String,
 }
 
-/// Receipts store it, so an unknown field is ignored. In a reviewer's answer one is a flaw.
+/// The answer as the schema has it.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenAnswer {
+    intent: String,
+    tier: Tier,
+    items: Vec<WrittenItem>,
+    tests_and_docs: String,
+    summary: String,
+}
+
+/// An item as the schema has it. Prompts show earlier items in this form too.
+#[derive(Serialize, Deserialize)]
+pub struct WrittenItem {
+    id: String,
+    origin: Origin,
+    class: Class,
+    worth_fixing: bool,
+    #[serde(flatten)]
+    place: NamedPlace,
+    claim: String,
+    evidence: String,
+}
+
+/// An item as receipts, the journal and the JSON output have it. An unknown field is ignored, since a
+/// later release may have stored it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Item {
     pub id: String,
     pub origin: Origin,
     pub class: Class,
     pub worth_fixing: bool,
+    /// A `NamedPlace::label`. In a receipt of an earlier release it may be any text.
     #[serde(rename = "where")]
     pub place: String,
     pub claim: String,
@@ -75,6 +113,22 @@ impl Class {
     }
 }
 
+impl From<WrittenItem> for Item {
+    fn from(written: WrittenItem) -> Self {
+        let WrittenItem { id, origin, class, worth_fixing, place, claim, evidence } = written;
+        let place = if place.path.trim().is_empty() { NO_FILE.to_owned() } else { place.label() };
+        Self { id: id.trim().to_owned(), origin, class, worth_fixing, place, claim, evidence }
+    }
+}
+
+impl From<Item> for WrittenItem {
+    fn from(item: Item) -> Self {
+        let Item { id, origin, class, worth_fixing, place, claim, evidence } = item;
+        let place = NamedPlace::from_label(if place == NO_FILE { "" } else { &place });
+        Self { id, origin, class, worth_fixing, place, claim, evidence }
+    }
+}
+
 impl Item {
     pub fn is_must_fix(&self) -> bool {
         self.class == Class::MustFix
@@ -94,16 +148,18 @@ impl Item {
         old.id == self.id && sanitize::line(&old.claim) != sanitize::line(&self.claim)
     }
 
-    fn flaw(&self, earlier: &[Item]) -> Option<&'static str> {
-        let place = text::one_line(&self.place).to_lowercase();
+    fn flaw(&self, earlier: &[Item], names_a_file: bool) -> Option<&'static str> {
         if !self.has_valid_id() {
             Some("needs a short id such as R1 or D1")
         } else if self.claim.trim().is_empty() || self.evidence.trim().is_empty() {
             Some("has a blank claim or evidence")
         } else if self.class == Class::Discard && self.worth_fixing {
             Some("is discarded and yet worth fixing")
-        } else if self.is_must_fix() && NAMES_OF_THE_BODY.contains(&place.as_str()) {
-            Some("is must_fix but concerns the description, which never decides the verdict")
+        } else if self.is_must_fix() && !names_a_file {
+            // The description is no file, so this rule also keeps it from deciding the verdict.
+            Some(
+                "is must_fix, so its `path` must be a file's exact path from the repository's root; the description is never must_fix",
+            )
         } else if self.origin == Origin::New && earlier.iter().any(|old| self.takes_id_of(old)) {
             Some("is new but has the id of an earlier item, whose ruling has origin first_review")
         } else {
@@ -147,27 +203,40 @@ impl Item {
 }
 
 impl Answer {
-    /// The answer, with its words as they came. The error says what to tell the reviewer.
-    pub fn check(answer: Value, earlier: &[Item]) -> Result<Self, String> {
-        let mut answer = Self::parse(answer).map_err(|error| {
-            format!("the answer does not follow the schema: {}", text::clip(&error, 300))
-        })?;
-        if answer.summary.trim().is_empty() {
+    /// The answer, with its words as they came. `find` gives `None` for a file that does not exist.
+    /// The error says what to tell the reviewer.
+    pub fn check(
+        answer: Value,
+        earlier: &[Item],
+        find: impl Fn(&NamedPlace) -> Option<ItemPlace>,
+    ) -> Result<Self, String> {
+        let WrittenAnswer { intent, tier, items, tests_and_docs, summary } = Self::parse(answer)
+            .map_err(|error| {
+                format!("the answer does not follow the schema: {}", text::clip(&error, 300))
+            })?;
+        if summary.trim().is_empty() {
             return Err("the summary is blank".to_owned());
         }
+        let mut answer = Self { intent, tier, tests_and_docs, summary, ..Self::default() };
         let mut ids = HashSet::new();
-        for item in &mut answer.items {
-            item.id = item.id.trim().to_owned();
-            let flaw =
-                if ids.insert(item.id.clone()) { item.flaw(earlier) } else { Some("occurs twice") };
+        for written in items {
+            let place = find(&written.place);
+            let item = Item::from(written);
+            let flaw = if ids.insert(item.id.clone()) {
+                item.flaw(earlier, place.is_some())
+            } else {
+                Some("occurs twice")
+            };
             if let Some(flaw) = flaw {
                 return Err(format!("item '{}' {flaw}", text::clip(&item.id, LONGEST_ID)));
             }
+            answer.places.extend(place.map(|place| (item.id.clone(), place)));
+            answer.items.push(item);
         }
         Ok(answer)
     }
 
-    fn parse(answer: Value) -> Result<Self, String> {
+    fn parse(answer: Value) -> Result<WrittenAnswer, String> {
         for item in answer["items"].as_array().into_iter().flatten() {
             for (field, _) in item.as_object().into_iter().flatten() {
                 if !ITEM_FIELDS.contains(&field.as_str()) {
@@ -191,13 +260,33 @@ mod tests {
 
     fn good() -> Value {
         let items = ["D2", "D3"].map(|id| Item::sample(id, Origin::New, Class::MustFix));
+        let items = items.map(WrittenItem::from);
         json!({"intent": "i", "tier": "low", "items": items, "tests_and_docs": "t", "summary": "s"})
+    }
+
+    /// In a repository whose only file is `src/cart.py`.
+    fn check(answer: Value, earlier: &[Item]) -> Result<Answer, String> {
+        Answer::check(answer, earlier, |named| {
+            let path = named.path().filter(|path| path.as_str() == "src/cart.py")?;
+            Some(ItemPlace { path, lines: named.lines(), url: String::new(), in_diff: None })
+        })
+    }
+
+    #[test]
+    fn only_a_must_fix_needs_a_file() {
+        let mut answer = good();
+        answer["items"][0]["end_line"] = json!(5);
+        (answer["items"][1]["class"], answer["items"][1]["path"]) =
+            (json!("nice_to_have"), json!(""));
+        let Answer { items, places, .. } = check(answer, &[]).unwrap();
+        assert_eq!([&items[0].place, &items[1].place], ["src/cart.py:2-5", "(no file)"]);
+        assert_eq!(Vec::from_iter(places.keys()), ["D2"]);
     }
 
     #[test]
     fn each_flaw_is_named() {
         let earlier = [Item::sample("D1", Origin::New, Class::MustFix)];
-        assert!(Answer::check(good(), &earlier).is_ok());
+        assert!(check(good(), &earlier).is_ok());
         for (pointer, value, flaw) in [
             ("/tier", json!("none"), "unknown variant `none`"),
             ("/items/0", json!({"verdict": "ready"}), "unknown field `verdict`"),
@@ -207,11 +296,13 @@ mod tests {
             ("/items/0/id", json!("a b"), "needs a short id"),
             ("/items/0/class", json!("discard"), "discarded and yet worth fixing"),
             ("/items/0/evidence", json!(""), "blank claim or evidence"),
-            ("/items/0/where", json!("PR body"), "concerns the description"),
+            ("/items/0/path", json!("PR body"), "the description is never must_fix"),
+            ("/items/0/path", json!(""), "the description is never must_fix"),
+            ("/items/0/start_line", json!("two"), "does not follow the schema"),
         ] {
             let mut answer = good();
             *answer.pointer_mut(pointer).unwrap() = value;
-            let error = Answer::check(answer, &earlier).unwrap_err();
+            let error = check(answer, &earlier).unwrap_err();
             assert!(error.contains(flaw), "{error}");
         }
     }

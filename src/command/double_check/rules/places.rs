@@ -3,10 +3,9 @@
 use percent_encoding::percent_encode;
 use serde::{Deserialize, Serialize};
 
-use crate::domain::change::{FileDiff, Oid};
-use crate::domain::finding::spot::Hunk;
+use crate::domain::change::Oid;
 use crate::domain::path::{IN_URL, RepoPath};
-use crate::domain::place::{KnownFiles, Place};
+use crate::domain::shown::ShownFile;
 use crate::github::{DiffLines, DiffSide};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -19,32 +18,21 @@ pub struct ItemPlace {
     pub in_diff: Option<DiffLines>,
 }
 
-/// The reviewed change, in which places are looked up.
-pub struct Atlas<'a> {
-    pub pull_url: &'a str,
-    pub merge_base: &'a Oid,
-    pub head: &'a Oid,
-    /// With three lines of context, as GitHub shows them.
-    pub files: &'a [FileDiff],
-    pub known: &'a KnownFiles,
-}
-
-impl Atlas<'_> {
-    /// `None` unless `written` names a file that exists.
-    pub fn place(&self, written: &str) -> Option<ItemPlace> {
-        let Place { path, lines } = Place::parse(written, self.known);
-        let path = path?;
-        let file = self.files.iter().find(|file| *file.path() == path);
-        if file.is_none() && !self.known.unchanged.contains(&path) {
-            return None;
-        }
+impl ItemPlace {
+    /// For a file that is in the head, or among the `changed` ones. A deleted file is linked in the
+    /// merge base, and its comment goes on the left side of the diff.
+    pub fn new(
+        path: RepoPath,
+        lines: Option<(u32, u32)>,
+        changed: &[ShownFile],
+        pull_url: &str,
+        [merge_base, head]: [&Oid; 2],
+    ) -> Self {
+        let file = changed.iter().find(|file| *file.path() == path);
         let is_deleted = file.is_some_and(|file| file.change.new.is_none());
-        let (side, commit) = if is_deleted {
-            (DiffSide::Left, self.merge_base)
-        } else {
-            (DiffSide::Right, self.head)
-        };
-        let (repository, _) = self.pull_url.rsplit_once("/pull/")?;
+        let (side, commit) =
+            if is_deleted { (DiffSide::Left, merge_base) } else { (DiffSide::Right, head) };
+        let repository = pull_url.rsplit_once("/pull/").map_or("", |(repository, _)| repository);
         // `plain` shows the lines of a file that GitHub would otherwise render.
         let anchor = match lines {
             Some((first, last)) if first < last => format!("?plain=1#L{first}-L{last}"),
@@ -54,22 +42,19 @@ impl Atlas<'_> {
         let url =
             format!("{repository}/blob/{commit}/{}{anchor}", percent_encode(&path.bytes(), IN_URL));
         let in_diff = file.zip(lines).and_then(|(file, lines)| in_first_hunk(file, side, lines));
-        Some(ItemPlace { path, lines, url, in_diff })
+        Self { path, lines, url, in_diff }
     }
 }
 
 /// The part of the lines that lies in the first hunk which they touch. One place outside the diff, or
 /// across two hunks, makes GitHub refuse a whole review.
-fn in_first_hunk(file: &FileDiff, side: DiffSide, (first, last): (u32, u32)) -> Option<DiffLines> {
+fn in_first_hunk(file: &ShownFile, side: DiffSide, (first, last): (u32, u32)) -> Option<DiffLines> {
     // A quoted path is not the name that GitHub knows.
     if *file.path().bytes() != *file.path().as_str().as_bytes() {
         return None;
     }
-    let hunks = file.hunk_lines().filter_map(|line| Hunk::parse(&String::from_utf8_lossy(line)));
-    let shown = hunks.map(|hunk| if side == DiffSide::Left { hunk.old } else { hunk.new });
-    let (first, line) = shown
-        .map(|(start, count)| (first.max(start), last.min((start + count).saturating_sub(1))))
-        .find(|(first, last)| first <= last)?;
+    let mut overlaps = file.hunks.iter().map(|&(start, end)| (first.max(start), last.min(end)));
+    let (first, line) = overlaps.find(|(first, last)| first <= last)?;
     let start_line = (first < line).then_some(first);
     Some(DiffLines { line, side, start_line, start_side: start_line.and(Some(side)) })
 }
@@ -80,35 +65,31 @@ mod tests {
 
     #[test]
     fn a_place_is_cut_to_the_first_hunk_that_it_touches() {
-        let edited = FileDiff::sample("a b.py", " x\n@@ -20,6 +20,7 @@ def f():\n+@@ -1 +15 @@");
-        let mut deleted = FileDiff::sample("gone.py", "-x");
-        deleted.change.new = None;
+        let mut files = [ShownFile::sample("a b.py", "+x"), ShownFile::sample("gone.py", "-x")];
+        files[0].hunks = vec![(1, 9), (20, 26)];
+        (files[1].hunks, files[1].change.new) = (vec![(1, 2)], None);
         let [merge_base, head] = ["b", "c"].map(|digit| Oid::parse(&digit.repeat(40)).unwrap());
-        let atlas = Atlas {
-            pull_url: "https://github.com/acme/pull/pull/7",
-            merge_base: &merge_base,
-            head: &head,
-            known: &KnownFiles {
-                changed: vec!["a b.py".into(), "gone.py".into()],
-                unchanged: vec!["other.py".into()],
-            },
-            files: &[edited, deleted],
+        let place = |path: &str, lines| {
+            let pull_url = "https://github.com/acme/pull/pull/7";
+            ItemPlace::new(path.into(), lines, &files, pull_url, [&merge_base, &head])
         };
-        let in_diff = |written: &str| {
-            let lines = atlas.place(written).unwrap().in_diff;
-            lines.map(|lines| (lines.start_line, lines.line, lines.side))
-        };
-        assert_eq!(in_diff("a b.py:9"), Some((None, 9, DiffSide::Right)));
-        assert_eq!(in_diff("a b.py:7-22"), Some((Some(7), 9, DiffSide::Right)));
-        assert_eq!(in_diff("a b.py:12-40"), Some((Some(20), 26, DiffSide::Right)));
-        assert_eq!(in_diff("gone.py:2"), Some((None, 2, DiffSide::Left)));
-        for outside in ["a b.py:15", "a b.py:27", "a b.py", "other.py:1"] {
-            assert_eq!(in_diff(outside), None, "{outside}");
+        for (path, lines, in_diff) in [
+            ("a b.py", Some((9, 9)), Some((None, 9, DiffSide::Right))),
+            ("a b.py", Some((7, 22)), Some((Some(7), 9, DiffSide::Right))),
+            ("a b.py", Some((12, 40)), Some((Some(20), 26, DiffSide::Right))),
+            ("gone.py", Some((2, 2)), Some((None, 2, DiffSide::Left))),
+            ("a b.py", Some((10, 19)), None),
+            ("a b.py", None, None),
+            ("other.py", Some((1, 1)), None),
+        ] {
+            let found = place(path, lines).in_diff.map(|at| (at.start_line, at.line, at.side));
+            assert_eq!(found, in_diff, "{path} {lines:?}");
         }
-        assert_eq!(atlas.place("absent.py:1"), None);
-        let url = |written: &str| atlas.place(written).unwrap().url;
         let blobs = "https://github.com/acme/pull/blob";
-        assert_eq!(url("a b.py:7-22"), format!("{blobs}/{head}/a%20b.py?plain=1#L7-L22"));
-        assert_eq!(url("gone.py"), format!("{blobs}/{merge_base}/gone.py"));
+        assert_eq!(
+            place("a b.py", Some((7, 22))).url,
+            format!("{blobs}/{head}/a%20b.py?plain=1#L7-L22")
+        );
+        assert_eq!(place("gone.py", None).url, format!("{blobs}/{merge_base}/gone.py"));
     }
 }

@@ -1,8 +1,6 @@
 //! The hidden lines that head our comments. They are a stored format, which later releases
 //! must go on reading: see `docs/details/double-check.md`.
 
-use std::collections::HashMap;
-
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +9,7 @@ use super::review::{Assessment, Readiness};
 use super::sanitize;
 use super::tier::Tier;
 use crate::domain::change::Oid;
-use crate::domain::place::{KnownFiles, Place};
+use crate::domain::place::NamedPlace;
 use crate::domain::text;
 
 const RECEIPT: &str = "exact-head-promoted";
@@ -166,8 +164,8 @@ impl Receipt {
         self.record.as_ref().map_or(&[], |record| &record.open)
     }
 
-    /// Whether `newer` would be a duplicate of this one. It is none if it has more must-fix
-    /// items in some file, which the next delta review would otherwise not be told.
+    /// Whether `newer` would be a duplicate of this one. It is none if it has a must-fix that this
+    /// one lacks, by id and file, since the next review would never be asked to rule on that.
     pub fn covers(&self, newer: &Self) -> bool {
         if (&self.head, &self.patch_id, self.verdict)
             != (&newer.head, &newer.patch_id, newer.verdict)
@@ -177,26 +175,11 @@ impl Receipt {
         if newer.is_complete() && !self.is_complete() {
             return false;
         }
-        let known = self.open_items_by_file();
-        for (file, count) in newer.open_items_by_file() {
-            if known.get(&file).is_none_or(|known| *known < count) {
-                return false;
-            }
-        }
-        true
-    }
-
-    /// How many items are open in each file. A place that names none stands for itself.
-    fn open_items_by_file(&self) -> HashMap<String, usize> {
-        let mut counts = HashMap::new();
-        for item in self.open_items() {
-            let file = match Place::parse(&item.place, &KnownFiles::default()).path {
-                Some(path) => path.as_str().to_owned(),
-                None => item.place.split(':').next().unwrap_or_default().to_owned(),
-            };
-            *counts.entry(file).or_default() += 1;
-        }
-        counts
+        let file = |item: &Item| NamedPlace::from_label(&item.place).path();
+        let is_known = |new: &Item| {
+            self.open_items().iter().any(|old| old.id == new.id && file(old) == file(new))
+        };
+        newer.open_items().iter().all(is_known)
     }
 
     #[cfg(test)]
@@ -261,20 +244,21 @@ mod tests {
     }
 
     #[test]
-    fn the_same_verdict_is_news_only_with_more_must_fix_items_in_some_file() {
-        let at = |places: &[&str]| {
+    fn the_same_verdict_is_news_only_with_a_must_fix_that_is_not_on_record() {
+        let with = |items: &[(&str, &str)]| {
             let receipt = Receipt::sample('a', Readiness::NeedsWork);
-            let sample = Item::sample("D1", Origin::New, Class::MustFix);
-            let open = places.iter().map(|&place| Item { place: place.into(), ..sample.clone() });
+            let open = items.iter().map(|&(id, place)| Item {
+                place: place.into(),
+                ..Item::sample(id, Origin::New, Class::MustFix)
+            });
             let (merge_base, open) = (receipt.head.clone(), open.collect());
             let record = ReceiptRecord { merge_base, tier: Tier::Low, complete: true, open };
             Receipt { record: Some(record), ..receipt }
         };
-        let (one, two) = (at(&["a.py:1"]), at(&["a.py:1", "a.py:9"]));
-        assert!(one.covers(&at(&["a.py:9"])) && two.covers(&one));
-        assert!(!one.covers(&at(&["b.py:1"])) && !one.covers(&two));
-        assert!(one.covers(&at(&["[f](./a.py#L4)"])));
-        assert!(!at(&["file:///a.py:1"]).covers(&at(&["file:///b.py:1"])));
+        let (one, two) = (with(&[("D1", "a.py:1")]), with(&[("D1", "a.py:1"), ("D2", "a.py:9")]));
+        assert!(one.covers(&with(&[("D1", "./a.py:8-9")])) && two.covers(&one));
+        assert!(!one.covers(&with(&[("D1", "b.py:1")])) && !one.covers(&two));
+        assert!(!one.covers(&with(&[("D2", "a.py:1")])));
         assert!(!one.covers(&Receipt::sample('a', Readiness::Ready)));
     }
 }
