@@ -198,8 +198,8 @@ impl Cycle<'_> {
         let session = self.session;
         rights::expect(session, &setup.pull, &setup.change.head)?;
         session.enter(Stage::Review);
-        let examined = review::review(session, setup)?;
-        let mut publication = Publication::reviewed(&examined, setup);
+        let attempt = review::review(session, setup)?;
+        let mut publication = Publication::reviewed(&attempt, setup);
         let receipt = publication.receipt();
         let summary = publication.summary().context("the review has no summary")?;
         let review = &summary.review;
@@ -215,7 +215,7 @@ impl Cycle<'_> {
             }
             None if !review.to_fix().is_empty() => {
                 session.enter(Stage::Fix);
-                let reviewer = examined.evidence().reviewer;
+                let reviewer = attempt.examined.evidence().reviewer;
                 fixes = fix::fix(session, setup, review, reviewer, self.is_restart)?;
             }
             _ => {}

@@ -1,7 +1,7 @@
 //! The prompts, from `references/double-check-*.md`. Whatever others wrote goes in as data.
 
 use super::Session;
-use super::rules::answer::{Answer, Class, Item, WrittenItem};
+use super::rules::answer::{Class, Item, WrittenItem};
 use super::rules::history::Trust;
 use super::rules::scope::ReviewScope;
 use super::setup::Setup;
@@ -24,7 +24,8 @@ pub fn review(
     setup: &Setup,
     brief: &Brief,
     access: &Access,
-    repeat: &str,
+    open: &[Item],
+    objection: Option<&str>,
 ) -> String {
     let places =
         if matches!(access, Access::OurTools) { THROUGH_OUR_TOOLS } else { IN_DIRECTORIES };
@@ -34,7 +35,7 @@ pub fn review(
     fill(
         REVIEW,
         &[
-            ("repeat", repeat),
+            ("repeat", &objection.map(repeated).unwrap_or_default()),
             ("handoff", &setup.facts(session)),
             ("places", places),
             ("scope", &scope(setup)),
@@ -43,7 +44,7 @@ pub fn review(
             ("language", &prompt::language(session.language.as_deref())),
             ("description", &as_data("The pull request's title and description", &description)),
             ("first_review", &first_review(setup, &session.trust)),
-            ("earlier", &earlier(&setup.earlier)),
+            ("earlier", &earlier(open)),
             ("tier", setup.floor.tier.name()),
             ("guidance", &guidance),
         ],
@@ -85,20 +86,12 @@ fn remark(said: &Comment) -> String {
     format!("## {kind} by {}, {}\n\n{}\n\n", said.user.login, said.created_at, said.body)
 }
 
-/// What a second attempt is told: why the first was not used, and its must-fix items.
-pub fn repeated(why: &str, answer: Option<&Answer>) -> String {
-    let mut text = format!(
-        "\n# This is the second and last attempt\n\n{}",
-        as_data("The reason why the first could not be used", why)
-    );
-    let found = answer.iter().flat_map(|answer| &answer.items).filter(|item| item.is_must_fix());
-    let found: Vec<&Item> = found.collect();
-    if !found.is_empty() {
-        let found = as_json(found.into_iter());
-        text += "\nIt raised must-fix items. Check them, and report those that hold. ";
-        text += &as_data("Their list", &found);
-    }
-    text
+fn repeated(objection: &str) -> String {
+    format!(
+        "\n# This is the second and last attempt\n\n\
+         Any must-fix that the first attempt raised is among the open items below.\n\n{}",
+        as_data("The reason why the first could not be used", objection)
+    )
 }
 
 fn scope(setup: &Setup) -> String {
@@ -162,9 +155,9 @@ fn earlier(items: &[Item]) -> String {
     let ids: Vec<&str> = items.iter().map(|item| item.id.as_str()).collect();
     let open = items.iter().filter(|item| item.class != Class::Discard);
     format!(
-        "\n# Open items of the previous double-check\n\n\
+        "\n# Open items\n\n\
          Rule on each under its own id, with origin `first_review`: `discard` if the code now resolves it \
-         or it was wrong, else the class that it still deserves. Leave none out. \
+         or it was wrong, else the class that it still deserves. Leave none out: a must-fix stays open until you discard it. \
          These ids are taken, so give no other finding one of them: {}.\n\n{}",
         ids.join(", "),
         as_data("The list of open items", &as_json(open))

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::rules::answer::{Answer, Origin};
+use super::review::Attempt;
+use super::rules::answer::{Answer, Item, Origin};
 use super::rules::ending::Ending;
 use super::rules::receipt::{Receipt, ReceiptRecord};
 use super::rules::review::Assessment;
@@ -34,9 +35,9 @@ pub struct Publication {
 impl Publication {
     /// The verdict of a review. It is `ready` only for a proven answer that has no flaw and
     /// leaves no must-fix open.
-    pub(super) fn reviewed(examined: &Examined<Answer>, setup: &Setup) -> Self {
-        let (tier, earlier) = (setup.floor.tier, &setup.earlier);
-        let review = match (examined.answer().ok().cloned(), flaw(examined, setup)) {
+    pub(super) fn reviewed(attempt: &Attempt, setup: &Setup) -> Self {
+        let (tier, Attempt { examined, earlier }) = (setup.floor.tier, attempt);
+        let review = match (examined.answer().ok().cloned(), flaw(attempt, setup)) {
             (Some(answer), None) => Assessment::of(answer, tier, earlier),
             (answer, flaw) => Assessment::flawed(answer, flaw.unwrap_or_default(), tier, earlier),
         };
@@ -98,10 +99,10 @@ impl Publication {
 }
 
 /// Why the review cannot be relied on, if it cannot.
-pub fn flaw(examined: &Examined<Answer>, setup: &Setup) -> Option<String> {
+pub fn flaw(Attempt { examined, earlier }: &Attempt, setup: &Setup) -> Option<String> {
     let mut flaws = Vec::new();
     match examined.answer() {
-        Ok(answer) => flaws.extend(contradiction(answer, setup)),
+        Ok(answer) => flaws.extend(contradiction(answer, earlier, setup)),
         Err(failure) => flaws.push(failure.reason.clone()),
     }
     let evidence = examined.evidence();
@@ -117,13 +118,13 @@ pub fn flaw(examined: &Examined<Answer>, setup: &Setup) -> Option<String> {
 }
 
 /// Where the answer does not fit what the reviewer was given.
-fn contradiction(answer: &Answer, setup: &Setup) -> Option<String> {
+fn contradiction(answer: &Answer, earlier: &[Item], setup: &Setup) -> Option<String> {
     let mut missing = Vec::from_iter(setup.findings_to_rule_on());
     missing.retain(|id| !answer.rules_on(id));
     if !missing.is_empty() {
         return Some(format!("no ruling on the first review's {}", missing.join(", ")));
     }
-    let nothing_was_raised = setup.earlier.is_empty() && !setup.has_remarks;
+    let nothing_was_raised = earlier.is_empty() && !setup.has_remarks;
     if nothing_was_raised && answer.items.iter().any(|item| item.origin == Origin::FirstReview) {
         return Some("an item has origin first_review, but nobody has raised anything".to_owned());
     }

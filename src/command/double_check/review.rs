@@ -1,11 +1,12 @@
 //! Stage 02: one read-only review in a clean context, repeated once if it cannot be used.
 
+use std::cell::RefCell;
 use std::collections::HashSet;
 
 use serde_json::Value;
 
 use super::publication::flaw;
-use super::rules::answer::{self, Answer};
+use super::rules::answer::{self, Answer, Item};
 use super::rules::places::ItemPlace;
 use super::setup::Setup;
 use super::{Session, agents, prompts};
@@ -28,19 +29,46 @@ use crate::reviewer::Reviewer;
 /// Left free in the prompt for the rules, the description and the discussion.
 const RESERVED_BYTES: usize = 250_000;
 
-/// The last attempt at a review. A failure means that nothing may be written.
-pub fn review(session: &Session<'_>, setup: &Setup) -> Result<Examined<Answer>> {
+/// The last attempt at a review.
+pub struct Attempt {
+    pub examined: Examined<Answer>,
+    /// The items that it was asked to rule on.
+    pub earlier: Vec<Item>,
+}
+
+/// A failure means that nothing may be written.
+pub fn review(session: &Session<'_>, setup: &Setup) -> Result<Attempt> {
     let site = setup.site.as_ref().context("set-up checked nothing out")?;
     let repo = &session.workspace.repo;
     let roster = agents::reviewers(session)?;
     let (brief, excerpts) = &gather(session, setup, roster.first())?;
     let cuts = brief.guidance.cuts(&setup.scope.paths_among(&brief.files));
     brief.notes().iter().chain(&cuts).for_each(|note| session.note(note));
-    let git_settings = repo.all_settings()?;
-    let mut task =
-        SecondReview { session, setup, brief, excerpts, git_settings, repeat: String::new() };
+    let mut task = SecondReview {
+        session,
+        setup,
+        brief,
+        excerpts,
+        git_settings: repo.all_settings()?,
+        earlier: setup.earlier.clone(),
+        objection: None,
+        answer: RefCell::default(),
+    };
     let engine = Engine::new(repo, site, &roster, &setup.change.merge_base, &brief.files)?;
-    task.attempt_at_most_twice(&engine)
+    let why = match task.attempt(&engine) {
+        Ok(first) => match objection(&first, setup) {
+            Some(why) => why,
+            None => return Ok(first),
+        },
+        Err(failure) if failure.kind.is_transient() => {
+            format!("it ended without an answer ({failure})")
+        }
+        Err(failure) => return Err(failure),
+    };
+    session.note(&format!("repeating the review: {why}"));
+    task.earlier = answer::with_must_fixes_of(&task.answer.take(), &setup.earlier);
+    task.objection = Some(why);
+    task.attempt(&engine)
 }
 
 /// The brief of the whole change, and the diffs that are in the review's scope. The review is never
@@ -77,11 +105,11 @@ fn room(session: &Session<'_>, reviewer: Reviewer) -> usize {
 
 /// Why a first attempt is repeated: it has a flaw, or it leaves open items without a ruling. The
 /// latter is no flaw, since such items simply stay open.
-fn objection(first: &Examined<Answer>, setup: &Setup) -> Option<String> {
+fn objection(first: &Attempt, setup: &Setup) -> Option<String> {
     if let Some(flaw) = flaw(first, setup) {
         return Some(flaw);
     }
-    let answer = first.answer().ok()?;
+    let answer = first.examined.answer().ok()?;
     let unruled =
         setup.earlier.iter().filter(|item| item.is_must_fix() && !answer.rules_on(&item.id));
     let ids = Vec::from_iter(unruled.map(|item| item.id.as_str()));
@@ -95,33 +123,21 @@ struct SecondReview<'a> {
     excerpts: &'a [Excerpt],
     /// Git's settings from before any reviewer ran.
     git_settings: Vec<u8>,
-    /// What a second attempt is told about the first.
-    repeat: String,
+    /// The items to rule on. A second attempt also gets the must-fix items of the first.
+    earlier: Vec<Item>,
+    /// In a second attempt, why the first could not be used.
+    objection: Option<String>,
+    /// The latest answer as it came, valid or not.
+    answer: RefCell<Value>,
 }
 
 impl SecondReview<'_> {
-    fn attempt_at_most_twice(&mut self, engine: &Engine<'_>) -> Result<Examined<Answer>> {
-        let (why, earlier_answer) = match self.attempt(engine) {
-            Ok(first) => match objection(&first, self.setup) {
-                Some(why) => (why, first.answer().ok().cloned()),
-                None => return Ok(first),
-            },
-            Err(failure) if failure.kind.is_transient() => {
-                (format!("it ended without an answer ({failure})"), None)
-            }
-            Err(failure) => return Err(failure),
-        };
-        self.session.note(&format!("repeating the review: {why}"));
-        self.repeat = prompts::repeated(&why, earlier_answer.as_ref());
-        self.attempt(engine)
-    }
-
-    fn attempt(&self, engine: &Engine<'_>) -> Result<Examined<Answer>> {
+    fn attempt(&self, engine: &Engine<'_>) -> Result<Attempt> {
         let examined = engine.examine(self, self.excerpts)?;
         for gap in &examined.evidence().unenforced {
             self.session.note(&format!("not enforced: {gap}"));
         }
-        Ok(examined)
+        Ok(Attempt { examined, earlier: self.earlier.clone() })
     }
 
     /// `None` unless the file exists. Lines that it does not have cost only the inline comment.
@@ -166,11 +182,13 @@ impl Task for SecondReview<'_> {
 
     fn instructions(&self, reviewer: Reviewer, access: &Access) -> Result<String> {
         self.check_size(reviewer)?;
-        Ok(prompts::review(self.session, self.setup, self.brief, access, &self.repeat))
+        let objection = self.objection.as_deref();
+        Ok(prompts::review(self.session, self.setup, self.brief, access, &self.earlier, objection))
     }
 
     fn parse(&self, answer: Value, grounder: &Grounder<'_>) -> Result<Answer, String> {
-        Answer::check(answer, &self.setup.earlier, |named| self.find(named, grounder))
+        self.answer.replace(answer.clone());
+        Answer::check(answer, &self.earlier, |named| self.find(named, grounder))
     }
 
     fn show(&self, step: Step<'_>) {

@@ -1,7 +1,7 @@
 //! When a must-fix of an earlier double-check closes.
 
 use super::scene::*;
-use super::script::{self, answer, item, read_then};
+use super::script::{self, CLAIM, answer, is_repeat, item, read_then};
 
 /// The first check raises one must-fix. Every later reviewer says nothing.
 fn scene_with_a_must_fix() -> Scene {
@@ -23,6 +23,24 @@ fn silence_does_not_close_it_even_in_a_full_review_of_its_rewritten_file() {
 
     scene.world.model.decide_with(script::honest);
     expect_in(&scene.check(&["--no-fix"], 0).stdout, &["D1 DISCARD"]);
+}
+
+#[test]
+fn a_repeat_that_is_silent_loses_no_must_fix_of_the_first_attempt() {
+    let raised = item("D1", "new", "must_fix", CLAIM);
+    // The first is valid JSON with a flaw, and the second is refused as a whole.
+    let invented = item("R1", "first_review", "discard", "Nobody said this");
+    let blank = item("D2", "new", "nice_to_have", "");
+    for spoiler in [invented, blank] {
+        let scene = Scene::new(BUGGY);
+        let first = answer(&[raised.clone(), spoiler]);
+        scene.world.model.decide_with(move |request| {
+            read_then(request, if is_repeat(request) { answer(&[]) } else { first.clone() })
+        });
+        expect_in(&scene.check(&["--no-fix"], 3).stdout, &["D1 MUST FIX cart.py:2"]);
+        expect_in(&scene.take_prompts()[1], &["# Open items", CLAIM]);
+        expect_in(&scene.github.posted()[0], &[r#""complete":true,"open":[{"id":"D1""#]);
+    }
 }
 
 /// Changes the first comment as a later release might have written it.

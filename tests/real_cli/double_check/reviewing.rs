@@ -101,7 +101,6 @@ fn a_must_fix_in_no_file_is_sent_back_so_that_the_description_never_decides() {
         stale["path"] = "The text of the pull request".into();
         read_then(request, answer(&[stale]))
     });
-    scene.github.state().comment("visitor", "Is the description right?");
     scene.check(&[], 0);
     expect_in(&scene.take_prompts()[1], &["the description is never must_fix"]);
 }

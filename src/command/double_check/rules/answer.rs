@@ -143,9 +143,11 @@ impl Item {
             && self.id.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
     }
 
-    /// Whether it has the id of `old` but says something else.
-    fn takes_id_of(&self, old: &Self) -> bool {
-        old.id == self.id && sanitize::line(&old.claim) != sanitize::line(&self.claim)
+    /// Whether it is new, and has the id of an earlier item that says something else.
+    fn misuses_an_id_of(&self, earlier: &[Self]) -> bool {
+        let says_otherwise = |old: &Self| sanitize::line(&old.claim) != sanitize::line(&self.claim);
+        self.origin == Origin::New
+            && earlier.iter().any(|old| old.id == self.id && says_otherwise(old))
     }
 
     fn flaw(&self, earlier: &[Item], names_a_file: bool) -> Option<&'static str> {
@@ -160,7 +162,7 @@ impl Item {
             Some(
                 "is must_fix, so its `path` must be a file's exact path from the repository's root; the description is never must_fix",
             )
-        } else if self.origin == Origin::New && earlier.iter().any(|old| self.takes_id_of(old)) {
+        } else if self.misuses_an_id_of(earlier) {
             Some("is new but has the id of an earlier item, whose ruling has origin first_review")
         } else {
             None
@@ -170,12 +172,8 @@ impl Item {
     /// Stands for the must-fix items of an earlier verdict that cannot be read. Like any other
     /// it stays open until a reviewer rules on it, and that reviewer is shown the verdict's comment.
     pub fn for_lost_items(others: &[Self]) -> Self {
-        let mut number = 1;
-        while others.iter().any(|item| item.id == format!("P{number}")) {
-            number += 1;
-        }
         Self {
-            id: format!("P{number}"),
+            id: first_free_id('P', |id| others.iter().any(|item| item.id == id)),
             origin: Origin::FirstReview,
             class: Class::MustFix,
             worth_fixing: true,
@@ -252,6 +250,35 @@ impl Answer {
     }
 }
 
+/// The open items for a second attempt: the `earlier` ones, and each must-fix of the `first` answer.
+///
+/// That answer may be malformed elsewhere, so each item is read by itself. One whose id is invalid
+/// or taken gets the next free one, since no valid answer could rule on it otherwise.
+pub fn with_must_fixes_of(first: &Value, earlier: &[Item]) -> Vec<Item> {
+    let written = first["items"].as_array().into_iter().flatten();
+    let items = written.filter_map(|item| WrittenItem::deserialize(item).ok()).map(Item::from);
+    let raised =
+        Vec::from_iter(items.filter(|item| item.is_must_fix() && !item.claim.trim().is_empty()));
+    let mut taken =
+        HashSet::<String>::from_iter(earlier.iter().chain(&raised).map(|item| item.id.clone()));
+    let mut open = earlier.to_vec();
+    let mut seen = HashSet::new();
+    for mut item in raised {
+        if !item.has_valid_id() || item.misuses_an_id_of(earlier) || !seen.insert(item.id.clone()) {
+            item.id = first_free_id('D', |id| taken.contains(id));
+            taken.insert(item.id.clone());
+        }
+        open.retain(|old| old.id != item.id);
+        open.push(item);
+    }
+    open
+}
+
+fn first_free_id(letter: char, is_taken: impl Fn(&str) -> bool) -> String {
+    let mut ids = (1..=u32::MAX).map(|number| format!("{letter}{number}"));
+    ids.find(|id| !is_taken(id)).unwrap_or_default()
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -305,6 +332,28 @@ mod tests {
             let error = check(answer, &earlier).unwrap_err();
             assert!(error.contains(flaw), "{error}");
         }
+    }
+
+    #[test]
+    fn each_must_fix_of_a_malformed_answer_is_kept_under_an_id_of_its_own() {
+        let earlier = ["D1", "D2"].map(|id| Item::sample(id, Origin::New, Class::MustFix));
+        let item = |id, origin, class, claim: &str| {
+            WrittenItem::from(Item { claim: claim.into(), ..Item::sample(id, origin, class) })
+        };
+        let first = json!({"verdict": "needs-work", "items": [
+            item("D1", Origin::FirstReview, Class::MustFix, "still open"),
+            item("D2", Origin::New, Class::MustFix, "taken"),
+            item("D3", Origin::New, Class::MustFix, "fine"),
+            item("D3", Origin::New, Class::MustFix, "twice"),
+            item("a b", Origin::New, Class::MustFix, "invalid"),
+            item("D9", Origin::New, Class::NiceToHave, "a nit"),
+            "no item",
+        ]});
+        let open = with_must_fixes_of(&first, &earlier);
+        assert_eq!(
+            Vec::from_iter(open.iter().map(|item| format!("{} {}", item.id, item.claim))),
+            ["D2 claim of D2", "D1 still open", "D4 taken", "D3 fine", "D5 twice", "D6 invalid"]
+        );
     }
 
     #[test]
