@@ -1,5 +1,7 @@
 //! Stage 03: a CLI that may write makes the fixes in a checkout of its own.
 
+use jiff::Timestamp;
+
 use super::deliver::Delivery;
 use super::failure::{not_pushed, not_pushed_because};
 use super::folder::Stage;
@@ -10,6 +12,7 @@ use super::setup::Setup;
 use super::{Session, agents, prompts};
 use crate::domain::change::Oid;
 use crate::domain::error::{FailureKind, Result};
+use crate::domain::prompt;
 use crate::domain::roots::Roots;
 use crate::github::Pull;
 use crate::reviewer::{Reviewer, Role};
@@ -55,6 +58,7 @@ impl Edit {
         let workspace = &session.workspace;
         let git_settings = workspace.repo.all_settings()?;
         let before = workspace.repo.tree_of(head)?;
+        let prompt = format!("{prompt}{}", prompt::today(Timestamp::now()));
         let ran = agents::fixers(session, reviewer)?.call(
             &|notice| agents::show(session, notice),
             &|| true,
@@ -62,7 +66,7 @@ impl Edit {
                 let root = workspace.snapshot("fix", head, &before)?.root().to_owned();
                 session.note(&format!("{} is fixing", choice.reviewer));
                 let job = choice.job(Role::Fix, Workdir::Prepared(root.clone()), Vec::new());
-                let reply = job.run(prompt, &Roots::new([&*root]), drop)?.turn.answer;
+                let reply = job.run(&prompt, &Roots::new([&*root]), drop)?.turn.answer;
                 Ok((root, reply))
             },
         );

@@ -45,6 +45,8 @@ pub fn review(
             ("description", &as_data("The pull request's title and description", &description)),
             ("first_review", &first_review(setup, &session.trust)),
             ("earlier", &earlier(open)),
+            ("method", prompt::METHOD),
+            ("how_to_answer", access.how_to_answer()),
             ("tier", setup.floor.tier.name()),
             ("guidance", &guidance),
         ],

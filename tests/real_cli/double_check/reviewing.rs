@@ -40,6 +40,7 @@ fn the_prompt_has_the_diff_the_commit_messages_and_the_bases_rules() {
     let prompt = &scene.take_prompts()[0];
     let removed = "\n  -    return sum(prices)\n";
     expect_in(prompt, &[removed, "Change cart.py", "No floats", "in Welsh", "not shown: excluded"]);
+    expect_in(prompt, &["**Be its user.**", "Your final message is one JSON object", "Today is 2"]);
     assert!(!prompt.contains("order.tax") && !prompt.contains("Change REVIEW.md"));
     expect_in(&scene.github.posted()[0], &["read 3 of 3 files (1 skipped)"]);
 }
@@ -256,5 +257,9 @@ fn a_reviewer_with_our_tools_reviews_and_a_cli_fixes() {
         assert_eq!(scene.github.labels(), ["double-checked"]);
         let base = &scene.world.model.requests()[1].outputs[0];
         assert!(base.contains("return sum(prices)") && !base.contains("+ discount"), "{base}");
+        let prompts = scene.take_prompts();
+        expect_in(&prompts[0], &["hand in your answer with the `verdict` tool"]);
+        assert!(!prompts[0].contains("Your final message"));
+        expect_in(&prompts[1], &["Fix the findings", "Today is 2"]);
     }
 }

@@ -33,6 +33,7 @@ fn the_trusted_review_is_fixed_before_the_labels_go_even_across_a_crash() {
     assert_eq!(scene.github.labels(), BOTH);
     let prompt = &scene.take_prompts()[0];
     assert!(prompt.contains("Subtract the discount.") && !prompt.contains("delete the tests"));
+    expect_in(prompt, &["Today is 2"]);
 
     scene.github.take_writes();
     expect_in(marker(&scene.check(REWORK, 0)), &["verdict ready"]);
