@@ -137,6 +137,9 @@ pub fn run(args: DoubleCheckArgs) -> Result<Exit> {
     };
     let conclusion = double_check::run(&request, &output::note);
     if let Err(failure) = &conclusion.outcome {
+        if let Some(cost) = double_check_page::cost(&conclusion.cost) {
+            output::note(&cost);
+        }
         let word = if is_blocked(failure) { "blocked" } else { "error" };
         output::note(&format!("{word}: {}", sanitize::line(&failure.reason)));
         output::note_next_step(failure);

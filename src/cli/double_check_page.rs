@@ -4,19 +4,30 @@ use serde_json::{Value, json};
 
 use crate::command::double_check::rules::answer::Class;
 use crate::command::double_check::rules::sanitize;
-use crate::command::double_check::{Conclusion, Outcome, Publication, is_blocked};
+use crate::command::double_check::{Conclusion, Cost, Outcome, Publication, is_blocked};
 use crate::domain::error::Result;
 use crate::domain::render::annotations::{Annotation, AnnotationLevel};
+use crate::domain::render::wording;
 use crate::domain::text;
 
 pub fn text(conclusion: &Conclusion) -> String {
-    let mut page = conclusion.outcome.as_ref().map(describe).unwrap_or_default();
+    let cost = cost(&conclusion.cost).map(|line| line + "\n").unwrap_or_default();
+    let mut page =
+        conclusion.outcome.as_ref().map(|outcome| describe(outcome, &cost)).unwrap_or_default();
     page.extend(conclusion.marker.iter().map(|marker| format!("{marker}\n")));
     text::printable(&page)
 }
 
+/// `None` if no model was called, as for a carried verdict.
+pub fn cost(Cost { calls, usage }: &Cost) -> Option<String> {
+    (*calls > 0).then(|| format!("cost: {}", wording::cost(*calls, usage)))
+}
+
 pub fn json(conclusion: &Conclusion) -> Result<String> {
-    Ok(sanitize::json(as_json(&conclusion.outcome), conclusion.marker.as_deref())?)
+    let mut json = as_json(&conclusion.outcome);
+    json["reviewer_calls"] = json!(conclusion.cost.calls);
+    json["usage"] = json!(conclusion.cost.usage);
+    Ok(sanitize::json(json, conclusion.marker.as_deref())?)
 }
 
 /// What nobody would see otherwise: a failure, and the findings of a dry run.
@@ -52,10 +63,10 @@ pub fn annotations(conclusion: &Conclusion) -> String {
     page
 }
 
-fn describe(outcome: &Outcome) -> String {
+fn describe(outcome: &Outcome, cost: &str) -> String {
     match outcome {
         Outcome::Posted(posted) => format!(
-            "{}comment: {}\nreport: {}\n",
+            "{}{cost}comment: {}\nreport: {}\n",
             summary(&posted.publication),
             posted.comment_url,
             posted.report.display()
@@ -69,7 +80,7 @@ fn describe(outcome: &Outcome) -> String {
                     + "\n"
             });
             format!(
-                "{}{}Label changes: {}\nreport: {}\nDry run: nothing was written to GitHub.\n",
+                "{}{}Label changes: {}\n{cost}report: {}\nDry run: nothing was written to GitHub.\n",
                 or_none(comments.collect(), "This verdict is posted already.\n"),
                 String::from_iter(inline),
                 or_none(planned.label_changes.join(", "), "none"),

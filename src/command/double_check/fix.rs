@@ -1,5 +1,7 @@
 //! Stage 03: a CLI that may write makes the fixes in a checkout of its own.
 
+use std::time::Instant;
+
 use jiff::Timestamp;
 
 use super::deliver::Delivery;
@@ -66,8 +68,10 @@ impl Edit {
                 let root = workspace.snapshot("fix", head, &before)?.root().to_owned();
                 session.note(&format!("{} is fixing", choice.reviewer));
                 let job = choice.job(Role::Fix, Workdir::Prepared(root.clone()), Vec::new());
-                let reply = job.run(&prompt, &Roots::new([&*root]), drop)?.turn.answer;
-                Ok((root, reply))
+                let started = Instant::now();
+                let turn = job.run(&prompt, &Roots::new([&*root]), drop).map(|ended| ended.turn);
+                session.count_call(turn.as_ref().ok().map(|turn| &turn.usage), started);
+                Ok((root, turn?.answer))
             },
         );
         session.expect_git_settings(&git_settings)?;

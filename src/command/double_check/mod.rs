@@ -5,6 +5,7 @@
 
 mod agents;
 mod check_sandbox;
+mod cost;
 mod deliver;
 mod failure;
 mod fix;
@@ -26,6 +27,7 @@ mod workspace;
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
+pub use self::cost::Cost;
 pub use self::failure::is_blocked;
 use self::failure::{blocked, head_moved};
 use self::folder::Stage;
@@ -88,6 +90,7 @@ pub struct Conclusion {
     pub outcome: Result<Outcome>,
     /// The last line to print. A dry run that went well has none.
     pub marker: Option<String>,
+    pub cost: Cost,
 }
 
 /// How far a run has come, for the marker of one that goes no further.
@@ -103,7 +106,8 @@ pub fn run(request: &DoubleCheckRequest, note: &dyn Fn(&str)) -> Conclusion {
         stage: Cell::new(Stage::Setup),
         prefix: RefCell::new(DoubleCheckSettings::default().marker_prefix),
     };
-    let outcome = Session::open(request, &marker_state, &note)
+    let cost = RefCell::default();
+    let outcome = Session::open(request, &marker_state, &cost, &note)
         .and_then(|session| drive(&session))
         .map_err(Failure::during_review);
     let prefix = marker_state.prefix.take();
@@ -114,7 +118,7 @@ pub fn run(request: &DoubleCheckRequest, note: &dyn Fn(&str)) -> Conclusion {
         Err(failure) if is_blocked(failure) => Some(signature.blocked(&failure.reason)),
         Err(failure) => Some(signature.failed(marker_state.stage.get() as u8, &failure.reason)),
     };
-    Conclusion { outcome, marker }
+    Conclusion { outcome, marker, cost: cost.take() }
 }
 
 fn drive(session: &Session<'_>) -> Result<Outcome> {

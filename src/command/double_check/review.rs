@@ -1,7 +1,8 @@
 //! Stage 02: one read-only review in a clean context, repeated once if it cannot be used.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
+use std::time::Instant;
 
 use serde_json::Value;
 
@@ -53,6 +54,7 @@ pub fn review(session: &Session<'_>, setup: &Setup) -> Result<Attempt> {
         earlier: setup.earlier.clone(),
         objection: None,
         answer: RefCell::default(),
+        started: Cell::new(Instant::now()),
     };
     let engine = Engine::new(repo, site, &roster, &setup.change.merge_base, &brief.files)?;
     let why = match task.attempt(&engine) {
@@ -129,6 +131,8 @@ struct SecondReview<'a> {
     objection: Option<String>,
     /// The latest answer as it came, valid or not.
     answer: RefCell<Value>,
+    /// When the latest call began.
+    started: Cell<Instant>,
 }
 
 impl SecondReview<'_> {
@@ -195,6 +199,7 @@ impl Task for SecondReview<'_> {
         match step {
             Step::Notice(notice) => agents::show(self.session, notice),
             Step::Started(reviewer) => {
+                self.started.set(Instant::now());
                 let tier = self.setup.floor.tier.name();
                 let planned = PlannedCost { calls: 1, diff_bytes: excerpt::bytes(self.excerpts) };
                 self.session.note(&format!("{reviewer} is reviewing at tier {tier}: {planned}"));
@@ -203,7 +208,8 @@ impl Task for SecondReview<'_> {
         }
     }
 
-    fn after_call(&self, _reviewer: Reviewer, _usage: Option<&Usage>) -> Result<()> {
+    fn after_call(&self, _reviewer: Reviewer, usage: Option<&Usage>) -> Result<()> {
+        self.session.count_call(usage, self.started.get());
         self.session.expect_git_settings(&self.git_settings)
     }
 }

@@ -1,6 +1,8 @@
 //! What stays the same through all stages of a run.
 
+use std::cell::RefCell;
 use std::path::Path;
+use std::time::Instant;
 
 use super::folder::{Folder, Stage};
 use super::head::LiveHead;
@@ -8,11 +10,12 @@ use super::journal::Journal;
 use super::rights::{self, Rights};
 use super::rules::history::Trust;
 use super::workspace::Workspace;
-use super::{DoubleCheckRequest, MarkerState};
+use super::{Cost, DoubleCheckRequest, MarkerState};
 use crate::config::double_check::DoubleCheckSettings;
 use crate::config::settings::Settings;
 use crate::domain::error::{Failure, FailureKind, Result, misuse, refuse};
 use crate::domain::exclusions::Exclusions;
+use crate::domain::stream::Usage;
 use crate::git::{Repo, version};
 use crate::github::{GitHub, RepoName};
 use crate::reviewer::{Project, Reviewer};
@@ -42,6 +45,7 @@ pub struct Session<'a> {
     pub exclusions: Exclusions,
     pub window_bytes: Option<usize>,
     marker_state: &'a MarkerState,
+    cost: &'a RefCell<Cost>,
     note: &'a dyn Fn(&str),
 }
 
@@ -49,6 +53,7 @@ impl<'a> Session<'a> {
     pub fn open(
         request: &'a DoubleCheckRequest,
         marker_state: &'a MarkerState,
+        cost: &'a RefCell<Cost>,
         note: &'a dyn Fn(&str),
     ) -> Result<Self> {
         interrupt::catch()?;
@@ -129,6 +134,7 @@ impl<'a> Session<'a> {
             language: settings.language,
             criteria: settings.criteria.map(|names| names.to_vec()),
             marker_state,
+            cost,
             note,
         };
         if request.or_dry_run
@@ -146,6 +152,11 @@ impl<'a> Session<'a> {
 
     pub fn note(&self, words: &str) {
         (self.note)(&format!("{}: {words}", self.marker_state.stage.get().name()));
+    }
+
+    /// Adds a model's call that has just ended, well or not, to the run's cost.
+    pub fn count_call(&self, usage: Option<&Usage>, started: Instant) {
+        self.cost.borrow_mut().add(usage, started.elapsed());
     }
 
     /// `owner/name#number`

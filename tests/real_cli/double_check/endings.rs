@@ -193,8 +193,11 @@ fn what_the_author_and_the_user_read() {
     let outcome = scene.check(&["--no-fix"], 3);
     let transcript = [outcome.stderr, outcome.stdout, scene.github.posted().join("\n")].join("\n");
     let transcript = transcript.replace(scene.world.root.to_str().unwrap(), "[ROOT]");
-    let filters =
-        vec![(r"\b[0-9a-f]{40}\b|\b[0-9a-f]{12}\b", "[ID]"), (r"\d{4}-\d\d-\d\d", "[DATE]")];
+    let filters = vec![
+        (r"\b[0-9a-f]{40}\b|\b[0-9a-f]{12}\b", "[ID]"),
+        (r"\d{4}-\d\d-\d\d", "[DATE]"),
+        (r"\d+ tokens in, \d+ out, \d+\.\d s", "[USAGE]"),
+    ];
     insta::with_settings!({filters => filters, omit_expression => true, prepend_module_to_snapshot => false}, {
         insta::assert_snapshot!("first_check_fails", transcript);
     });

@@ -1,6 +1,7 @@
 //! `double-check` through the real gh and the real CLIs, against the GitHub stand-in.
 
 mod action;
+mod cost;
 mod day_one;
 mod earlier_items;
 mod endings;

@@ -1,0 +1,22 @@
+//! What the models of one run have cost.
+
+use std::time::Duration;
+
+use crate::domain::stream::Usage;
+
+/// Reviewer and fixer together, over both cycles.
+#[derive(Default)]
+pub struct Cost {
+    pub calls: u32,
+    pub usage: Usage,
+}
+
+impl Cost {
+    /// Counts one call. One that failed reports no usage, so all that is known is the time it `took`.
+    pub(super) fn add(&mut self, usage: Option<&Usage>, took: Duration) {
+        let mut usage = usage.cloned().unwrap_or_default();
+        usage.duration_ms = usage.duration_ms.or(u64::try_from(took.as_millis()).ok());
+        self.calls += 1;
+        self.usage.add(&usage);
+    }
+}
