@@ -30,8 +30,8 @@ fn attempt(session: &Session<'_>) -> Result<()> {
     let LiveHead { pull, head } = LiveHead::read(github, workspace)?;
     let discussion = github.discussion()?;
     let mut change = workspace.fetch_change(&pull, &head)?;
-    let needs_work = Label::NeedsWork.name(config);
-    match rework::plan(&discussion, trust, needs_work, pull.has_label(needs_work)) {
+    let needs_work = pull.has_label(Label::NeedsWork.name(config));
+    match rework::plan(&discussion, trust, needs_work) {
         ReworkStep::Done => return Ok(()),
         ReworkStep::Wait => return Err(blocked(format!("a {NEEDS_HUMAN} comment stands"))),
         ReworkStep::AskForHuman(why) => return ask_for_human(session, change, why),

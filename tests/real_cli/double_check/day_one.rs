@@ -11,7 +11,7 @@ fn a_token_that_may_not_write_costs_no_review_and_serves_a_dry_run() {
     let scene = Scene::new(BUGGY);
     scene.github.state().is_read_only = true;
     for flag in ["--no-fix", "--rework"] {
-        scene.github.state().comment(crate::github::LOGIN, "Review: rename it");
+        scene.github.state().comment(crate::github::LOGIN, "## CTO review\nRename it.");
         expect_in(&scene.check(&[flag], 2).stderr, &["may not write to acme/shop#7", "--dry-run"]);
     }
     // A person with no rights there is told that nothing exists.

@@ -50,6 +50,30 @@ fn the_trusted_review_is_fixed_before_the_labels_go_even_across_a_crash() {
 }
 
 #[test]
+fn a_later_remark_is_not_taken_for_the_review() {
+    let scene = sent_back(BUGGY);
+    scene.github.state().comment("cto", "Review sent, so needs-work is on.\n- I am away on Friday");
+    scene.github.state().review("cto", "COMMENTED", "Thanks, looking into it");
+    scene.check(REWORK, 0);
+    let prompt = &scene.take_prompts()[0];
+    assert!(prompt.contains("Subtract the discount.") && !prompt.contains("Thanks"), "{prompt}");
+    expect_in(&scene.github.posted()[0], &["pylot:rework pr=7 review=1 "]);
+}
+
+#[test]
+fn with_only_remarks_it_says_how_to_ask_for_work_and_that_way_works() {
+    let scene = Scene::new(BUGGY);
+    scene.configure("trusted_logins = ['cto']");
+    scene.github.state().comment("cto", "Reviewed, thanks");
+    expect_in(&scene.check(REWORK, 4).stderr, &["request changes", "## CTO review"]);
+    assert!(scene.take_prompts().is_empty());
+
+    scene.github.state().review("cto", "CHANGES_REQUESTED", "Subtract the discount.");
+    scene.check(REWORK, 0);
+    expect_in(&scene.take_prompts()[0], &["Subtract the discount."]);
+}
+
+#[test]
 fn what_cannot_be_done_asks_for_a_human_once() {
     let scene = sent_back(BUGGY);
     let_fixer_say(&scene, "NEEDS HUMAN: only finance knows the rounding rule.");

@@ -215,7 +215,8 @@ pub fn notice(ending: Ending, receipt: &Receipt, trust: &Trust, repo: &str) -> O
 pub fn needs_human(reason: &str) -> String {
     format!(
         "{NEEDS_HUMAN}: the rework stopped, and the labels are as they were.\n\nReason: {}\n\n\
-         Once that is settled, delete this comment or post a new review.\n",
+         Once that is settled, delete this comment, or post a new review: one that requests \
+         changes, or a comment that starts with the heading `## CTO review`.\n",
         sanitize::markdown(reason, LONGEST_REASON)
     )
 }

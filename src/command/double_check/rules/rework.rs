@@ -8,8 +8,8 @@ pub const NEEDS_HUMAN: &str = "⚠️ NEEDS HUMAN";
 /// The kind of marker that heads the note of a rework whose items were dealt with.
 pub const NOTE: &str = "rework";
 
-/// A comment that lists nothing is a review only if it says so within this many words.
-const TITLE_WORDS: usize = 3;
+/// The heading by which a plain comment says that it is a review, in any case.
+const REVIEW_HEADING: &str = "cto review";
 
 #[derive(Debug)]
 pub enum ReworkStep<'a> {
@@ -23,14 +23,9 @@ pub enum ReworkStep<'a> {
     Done,
 }
 
-pub fn plan<'a>(
-    discussion: &'a Discussion,
-    trust: &Trust,
-    needs_work_label: &str,
-    needs_work: bool,
-) -> ReworkStep<'a> {
+pub fn plan<'a>(discussion: &'a Discussion, trust: &Trust, needs_work: bool) -> ReworkStep<'a> {
     let comments = &discussion.comments;
-    let review = latest(discussion, trust, |comment| is_review(comment, trust, needs_work_label));
+    let review = latest(discussion, trust, |comment| is_review(comment, trust));
     if let Some(request) = latest(discussion, trust, asks_for_human)
         && review.is_none_or(|review| review.created_at <= request.created_at)
     {
@@ -38,7 +33,7 @@ pub fn plan<'a>(
     }
     let Some(review) = review else {
         return ReworkStep::AskForHuman(
-            "there is no review by a trusted login to take the items from; post one, or add its author to trusted_logins",
+            "no trusted login has asked for work; request changes in a GitHub review, or post a comment that starts with the heading \"## CTO review\", or add the review's author to trusted_logins",
         );
     };
     let Some(at) = comments.iter().rposition(|note| trust.marker(note, NOTE).is_some()) else {
@@ -82,30 +77,24 @@ pub fn asks_for_human(comment: &Comment) -> bool {
     comment.body.trim_start_matches(['#', '*', ' ', '\n']).starts_with(NEEDS_HUMAN)
 }
 
-/// Whether the comment asks for work. A trusted login also says where a preview is deployed.
-fn is_review(comment: &Comment, trust: &Trust, needs_work_label: &str) -> bool {
-    if asks_for_human(comment) || trust.is_notice(comment) {
-        return false;
-    }
+/// Whether the comment is a review that asks for work: a `needs-work` verdict, a GitHub review that
+/// requests changes, or a comment under the review's heading. Its other words never count, so
+/// "Thanks for the review, the rework is coming" does not replace the review that it answers.
+fn is_review(comment: &Comment, trust: &Trust) -> bool {
     match (trust.receipt(comment), comment.state.as_deref()) {
         (Some(receipt), _) => !receipt.is_ready(),
-        (None, Some(state)) => {
-            state == "CHANGES_REQUESTED" || state == "COMMENTED" && !comment.body.is_empty()
-        }
-        (None, None) => {
-            let body = comment.body.to_lowercase();
-            let words: Vec<&str> =
-                body.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty()).collect();
-            let is_about_review = |word: &&str| matches!(*word, "review" | "reviewed" | "rework");
-            let lists_items =
-                body.lines().any(|line| line.trim_start().starts_with(['-', '|', '1']));
-            body.contains(&needs_work_label.to_lowercase())
-                || words
-                    .iter()
-                    .take(if lists_items { usize::MAX } else { TITLE_WORDS })
-                    .any(is_about_review)
-        }
+        (None, None | Some("COMMENTED")) => has_review_heading(&comment.body),
+        (None, Some(state)) => state == "CHANGES_REQUESTED",
     }
+}
+
+/// Whether the first line that GitHub shows is a heading such as `## CTO Review: PR #7`.
+fn has_review_heading(body: &str) -> bool {
+    let is_hidden =
+        |line: &str| line.is_empty() || line.starts_with("<!--") && line.ends_with("-->");
+    let first = body.lines().map(str::trim).find(|line| !is_hidden(line)).unwrap_or_default();
+    first.starts_with('#')
+        && first.trim_start_matches(['#', ' ']).to_lowercase().starts_with(REVIEW_HEADING)
 }
 
 /// The first line of the fixer's last message.
@@ -133,6 +122,26 @@ mod tests {
     use crate::command::double_check::rules::review::Readiness;
 
     #[test]
+    fn a_review_is_known_by_its_form_and_never_by_its_words() {
+        for (state, body, expected) in [
+            (None, "<!-- a bot's marker -->\r\n\r\n# CTO Review: PR #7", true),
+            (Some("COMMENTED"), "## CTO review", true),
+            (Some("CHANGES_REQUESTED"), "", true),
+            (None, "Reviewed, thanks", false),
+            (None, "CTO review noted, keeping needs-work for now", false),
+            (None, "> ## CTO review\n\nWill do", false),
+            (None, "## Review app deployed\n- https://example.com", false),
+            (Some("COMMENTED"), "Thanks, looking into it", false),
+            (Some("APPROVED"), "## CTO review", false),
+            (Some("DISMISSED"), "## CTO review", false),
+        ] {
+            let mut comment = thread(&[("cto", body)]).comments.remove(0);
+            comment.state = state.map(str::to_owned);
+            assert_eq!(is_review(&comment, &trust()), expected, "{state:?} {body}");
+        }
+    }
+
+    #[test]
     fn each_gate_is_tried_once() {
         let (passed, failed) = (receipt('a', Readiness::Ready), receipt('a', Readiness::NeedsWork));
         let review = ("cto", "## CTO review\nRename it.");
@@ -154,7 +163,7 @@ mod tests {
             (&[review, note, ("duck[bot]", &passed), ("duck[bot]", &failed)], "fix 4"),
         ];
         for (said, expected) in cases {
-            let planned = match plan(&thread(said), &trust(), "needs-work", *expected != "done") {
+            let planned = match plan(&thread(said), &trust(), *expected != "done") {
                 ReworkStep::Wait => "wait".to_owned(),
                 ReworkStep::AskForHuman(_) => "ask".to_owned(),
                 ReworkStep::Fix(review) => format!("fix {}", review.id),
