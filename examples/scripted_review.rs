@@ -2,6 +2,8 @@
 //!
 //!     cargo run --example scripted_review
 
+#[path = "../tests/fake_reviewer/answers.rs"]
+mod answers;
 #[path = "../tests/support/cargo.rs"]
 mod cargo;
 #[path = "../tests/real_cli/model/mod.rs"]

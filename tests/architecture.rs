@@ -118,7 +118,7 @@ fn the_rules_touch_no_file_process_clock_or_environment() {
 fn only_the_code_that_takes_a_proven_review_stores_one() {
     assert_eq!(
         files_with(&["SectionReview {"]),
-        ["command/review/record.rs", "domain/ledger/rounds.rs"]
+        ["command/review/record.rs", "domain/ledger/recording.rs"]
     );
 }
 

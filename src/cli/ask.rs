@@ -7,7 +7,7 @@ use super::request::{self, ReviewArgs, TargetArgs};
 use super::run_options::RunOptions;
 use super::{TextOrJson, output};
 use crate::command::review::{self, Question};
-use crate::command::status::status;
+use crate::command::status;
 use crate::command::store::Store;
 use crate::domain::error::{Result, misuse, refuse};
 use crate::domain::finding::FindingId;
@@ -71,11 +71,13 @@ pub fn ask(args: AskArgs) -> Result<Exit> {
 }
 
 fn finding(repo: &Repo, store: &Store, id: FindingId) -> Result<ShownFinding> {
-    let mut findings = status(repo, store)?.findings.into_iter();
-    findings.find(|finding| finding.id == id.to_string()).ok_or_else(|| {
-        refuse(
-            format!("there is no finding {id} on this change"),
-            "`rubber-duck status` lists them",
-        )
-    })
+    let (ledger, _) = status::present(repo, store)?;
+    ledger.findings.iter().find(|finding| finding.id == id).map(ShownFinding::from).ok_or_else(
+        || {
+            refuse(
+                format!("there is no finding {id} on this change"),
+                "`rubber-duck status` lists them",
+            )
+        },
+    )
 }

@@ -7,6 +7,7 @@ use serde_json::json;
 use super::exit::Exit;
 use super::output;
 use crate::command::review::{Plan, ReviewRequest, RoundPlan};
+use crate::domain::calls::Method;
 use crate::domain::error::{Result, misuse};
 use crate::domain::ledger::CROSS_CHECK;
 use crate::domain::panel::section_title;
@@ -26,7 +27,7 @@ pub fn print(round: &RoundPlan<'_>, format: Format) -> Result<Exit> {
     match format {
         Format::Text => output::print_prose(&text::printable(&describe(round, &notes)?))?,
         Format::Json => output::print_json(&as_json(round, &notes))?,
-        Format::Markdown | Format::Sarif => {
+        Format::Markdown | Format::Sarif | Format::Line => {
             return Err(misuse("--dry-run prints a plan, not a review: use --format text or json"));
         }
     }
@@ -91,12 +92,23 @@ fn describe(round: &RoundPlan<'_>, notes: &[String]) -> Result<String> {
 }
 
 fn need(plan: &Plan, section: &PlannedSection) -> String {
-    match section.calls.len() {
-        0 if is_unreadable(plan, section) => format!("{}, no call", unreadable(plan, section)),
-        0 => "unchanged, no call".to_owned(),
-        1 => "to review".to_owned(),
-        calls => format!("to review in {calls} calls"),
+    let calls = plan.calls(section, plan.reviewer);
+    let task = match calls.first() {
+        None if is_unreadable(plan, section) => {
+            return format!("{}, no call", unreadable(plan, section));
+        }
+        None => return "unchanged, no call".to_owned(),
+        Some(call) if call.method == Method::FirstRound => "to review",
+        Some(_) => "a later round",
+    };
+    let mut need = task.to_owned();
+    if calls.len() > 1 {
+        need += &format!(" in {} calls", calls.len());
     }
+    if !section.findings.is_empty() {
+        need += &format!(", {} to rule on", text::count(section.findings.len(), "finding"));
+    }
+    need
 }
 
 fn is_unreadable(plan: &Plan, section: &PlannedSection) -> bool {
@@ -117,11 +129,7 @@ fn sections_as_json(request: &ReviewRequest, plan: &Plan) -> Vec<serde_json::Val
         sections.push(json!({"name": name, "files": files, "reviewer": reviewer, "state": state, "capture": null}));
     };
     for section in &plan.schedule.sections {
-        add(
-            &section.name,
-            &section.files,
-            !section.calls.is_empty() || is_unreadable(plan, section),
-        );
+        add(&section.name, &section.files, section.is_called() || is_unreadable(plan, section));
     }
     if plan.schedule.has_cross_check {
         add(CROSS_CHECK, &[], true);

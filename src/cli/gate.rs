@@ -78,11 +78,11 @@ pub fn gate(args: &GateArgs) -> Result<Exit> {
         Some(base) if args.receipts => for_open_findings(&result, &base).unwrap_or_else(|| {
             format!("rubber-duck receipt push --base {base}, in the clone where it was reviewed")
         }),
-        Some(base) => format!("rubber-duck review --base {base}"),
+        Some(base) => format!("rubber-duck review --base {base}{}", result.more_rounds),
         None if !result.pass && index.is_some_and(|path| path.ends_with(".lock")) => {
-            after_own_staging(&repo)?.to_owned()
+            after_own_staging(&repo)?.to_owned() + &result.more_rounds
         }
-        None => "rubber-duck review".to_owned(),
+        None => format!("rubber-duck review{}", result.more_rounds),
     };
     if base.is_none() && result.files == 0 && !is_hook && !repo.unstaged()?.is_empty() {
         output::note("note: there are edits, but none is staged, so none was checked");

@@ -10,7 +10,9 @@ use crate::domain::error::Result;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Schema {
-    /// What a reviewer answers
+    /// What the reviewer of `review` answers
+    Answer,
+    /// What the reviewer of the launcher answers
     Verdict,
     /// What the launcher prints
     Report,
@@ -28,6 +30,7 @@ pub enum Schema {
 
 pub fn schema(schema: Schema) -> Result<Exit> {
     output::print(match schema {
+        Schema::Answer => crate::domain::answer::SCHEMA,
         Schema::Verdict => crate::domain::verdict::SCHEMA,
         Schema::Report => include_str!("../../schemas/report.json"),
         Schema::Review => include_str!("../../schemas/review.json"),

@@ -22,6 +22,7 @@ mod request;
 mod resolve;
 mod review;
 mod run_options;
+mod show;
 mod status;
 
 use std::path::PathBuf;
@@ -56,13 +57,17 @@ enum Command {
     /// Show the latest review, and whether it still holds
     #[command(after_help = "Example:\n  rubber-duck status --wait --timeout 100")]
     Status(status::StatusArgs),
+    /// Show a finding whole: its code, evidence, fix and history
+    #[command(after_help = "Example:\n  rubber-duck show F3")]
+    Show(show::ShowArgs),
     /// End the running review
     #[command(after_help = "Example:\n  rubber-duck cancel")]
     Cancel,
     /// Answer findings, waive a file, or rule something out
     #[command(
         override_usage = "rubber-duck resolve [ID|PATH]... <one of the options>",
-        after_help = "Examples:\n  rubber-duck resolve F1 F4-F6 --reject \"the caller checks this\"\n  rubber-duck resolve data/big.csv --waive \"a fixture\""
+        after_help = "Example:\n  rubber-duck resolve F1 F4-F6 --reject \"the caller checks this\"",
+        after_long_help = "Examples:\n  rubber-duck resolve F1 F4-F6 --reject \"the caller checks this\"\n  rubber-duck resolve --impact low --defer \"after the release\"\n  rubber-duck resolve data/big.csv --waive \"a fixture\""
     )]
     Resolve(resolve::ResolveArgs),
     /// Ask a reviewer about the change, or about one finding
@@ -198,6 +203,7 @@ fn dispatch(command: Command) -> Result<Exit> {
     match command {
         Command::Review(args) => review::review(&args),
         Command::Status(args) => status::status(&args),
+        Command::Show(args) => show::show(&args),
         Command::Cancel => status::cancel(),
         Command::Resolve(args) => resolve::resolve(args),
         Command::Ask(args) => ask::ask(args),

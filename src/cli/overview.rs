@@ -4,7 +4,7 @@ use clap::Command;
 
 use crate::reviewer::Reviewer;
 
-const DAILY: &[&str] = &["review", "resolve", "status", "gate", "doctor"];
+const DAILY: &[&str] = &["review", "show", "resolve", "status", "gate", "doctor"];
 /// The indent of a description, which leaves it 64 of 80 columns.
 const NAME_WIDTH: usize = 14;
 

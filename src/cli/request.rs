@@ -76,7 +76,7 @@ pub struct ReviewArgs {
     /// Review in the work tree, with its submodules and dependencies
     #[arg(long, hide_short_help = true)]
     in_place: bool,
-    /// Review unchanged files again too
+    /// Review all of the change again, as in a first round
     #[arg(long, hide_short_help = true)]
     all: bool,
     /// Discard stored reviews and decisions, but no open blocking finding
@@ -94,7 +94,7 @@ pub struct ReviewArgs {
     /// Exit 5 at once; `status --wait` gives the result
     #[arg(long)]
     pub background: bool,
-    /// text (the default), json, markdown or sarif
+    /// text (the default), json, markdown, sarif or line
     #[arg(long, value_enum, hide_possible_values = true)]
     pub format: Option<Format>,
     #[command(flatten)]
@@ -156,9 +156,15 @@ pub fn target(repo: &Repo, ledger: &Ledger, change: &ChangeArgs) -> Result<Targe
             None => base::default_selection(repo, ledger.branch.base.as_deref())?,
         },
     };
-    let directory =
-        std::env::current_dir()?.strip_prefix(&repo.root).map(Path::to_owned).unwrap_or_default();
-    repo.target(&selection, Paths { directory, specs: change.paths.clone() })
+    repo.target(
+        &selection,
+        Paths { directory: current_directory(repo)?, specs: change.paths.clone() },
+    )
+}
+
+/// From the repository's root.
+pub fn current_directory(repo: &Repo) -> Result<PathBuf> {
+    Ok(std::env::current_dir()?.strip_prefix(&repo.root).map(Path::to_owned).unwrap_or_default())
 }
 
 /// One for each member of a panel, or else a single one.
@@ -223,6 +229,7 @@ pub fn requests(
             .max_rounds
             .or(settings.max_rounds)
             .map_or(DEFAULT_MAX_ROUNDS, NonZeroU32::get),
+        usual_max_rounds: settings.max_rounds.map_or(DEFAULT_MAX_ROUNDS, NonZeroU32::get),
         target,
     };
     let with = |reviewer: &Reviewer| {

@@ -2,15 +2,15 @@
 
 use std::ops::RangeInclusive;
 
-use clap::{ArgGroup, Args};
+use clap::{ArgGroup, Args, ValueEnum};
 
 use super::exit::Exit;
 use super::output;
 use crate::command::store::Store;
 use crate::command::{resolve, status};
 use crate::domain::error::{Result, misuse};
-use crate::domain::finding::{Decision, FindingId, Settlement};
-use crate::domain::ledger::State;
+use crate::domain::finding::{Decision, FindingId, Impact, Settlement};
+use crate::domain::ledger::{Chosen, State};
 use crate::domain::path::RepoPath;
 use crate::domain::render::terminal;
 use crate::domain::text;
@@ -20,8 +20,11 @@ use crate::git::Repo;
 #[command(group = ArgGroup::new("decision").required(true))]
 pub struct ResolveArgs {
     /// Findings, as F1 or F4-F6; with --waive, changed files
-    #[arg(value_name = "ID|PATH", required_unless_present = "decided")]
+    #[arg(value_name = "ID|PATH", required_unless_present_any = ["decided", "impact"])]
     subjects: Vec<String>,
+    /// In place of ids: all non-blocking ones, low or medium
+    #[arg(long, value_enum, hide_possible_values = true, conflicts_with_all = ["subjects", "fixed", "follow_up", "answer", "reopen", "waive", "decided"])]
+    impact: Option<MinorImpact>,
     /// Fixed in another file; the next review checks it
     #[arg(long, group = "decision")]
     fixed: bool,
@@ -34,7 +37,7 @@ pub struct ResolveArgs {
     /// Valid, even blocking, and this task will fix it
     #[arg(long, group = "decision", value_name = "REF", value_parser = reason)]
     follow_up: Option<String>,
-    /// The owner's reply to an `Ask the owner:` question
+    /// The owner's reply to a question
     #[arg(long, group = "decision", value_name = "TEXT", value_parser = reason)]
     answer: Option<String>,
     /// Take a decision back
@@ -49,6 +52,13 @@ pub struct ResolveArgs {
     /// Something that the user has ruled out of scope
     #[arg(long, group = "decision", value_name = "TEXT", value_parser = reason, conflicts_with = "subjects")]
     decided: Option<String>,
+}
+
+/// A finding of high impact is blocking, and so is answered by its id.
+#[derive(Clone, Copy, ValueEnum)]
+enum MinorImpact {
+    Low,
+    Medium,
 }
 
 fn reason(text: &str) -> Result<String, &'static str> {
@@ -75,8 +85,16 @@ pub fn resolve(args: ResolveArgs) -> Result<Exit> {
         }
         _ => {
             let (decision, done) = decision(&args);
-            let ids = resolve::decide(&repo, &store, &ranges(&args.subjects)?, &decision)?;
-            format!("{done} {}", Vec::from_iter(ids.iter().map(ToString::to_string)).join(" "))
+            let chosen = match args.impact {
+                Some(MinorImpact::Low) => Chosen::Impact(Impact::Low),
+                Some(MinorImpact::Medium) => Chosen::Impact(Impact::Medium),
+                None => Chosen::Ids(ranges(&args.subjects)?),
+            };
+            let findings = resolve::decide(&repo, &store, &chosen, &decision)?;
+            let lines = findings
+                .iter()
+                .map(|finding| format!("{done} {}", terminal::finding_line(&finding.into())));
+            Vec::from_iter(lines).join("\n")
         }
     };
     let report = status::status(&repo, &store)?;
@@ -106,7 +124,7 @@ fn decision(args: &ResolveArgs) -> (Decision, &'static str) {
     }
 }
 
-fn ranges(words: &[String]) -> Result<Vec<RangeInclusive<FindingId>>> {
+pub fn ranges(words: &[String]) -> Result<Vec<RangeInclusive<FindingId>>> {
     let mut ranges = Vec::new();
     for word in words.iter().flat_map(|word| word.split(',')).filter(|word| !word.is_empty()) {
         let (first, last) = word.split_once('-').unwrap_or((word, word));
@@ -115,7 +133,7 @@ fn ranges(words: &[String]) -> Result<Vec<RangeInclusive<FindingId>>> {
             Some((first, last)) if first <= last => ranges.push(first..=last),
             _ => {
                 return Err(misuse(format!(
-                    "{word:?} is no finding id or range such as F1 or F4-F6; a file goes with --waive"
+                    "{word:?} is no finding id or range such as F1 or F4-F6; a file goes with `resolve --waive`"
                 )));
             }
         }

@@ -24,11 +24,9 @@ pub fn review(args: &ReviewArgs) -> Result<Exit> {
     if args.background && !background::is_detached() {
         caller::check_background()?.inspect(|note| output::note(note));
         return background::detach(|| {
-            status::print(
-                &crate::command::status::status(&repo, &store)?,
-                args.format.unwrap_or_default(),
-            )
-            .map(drop)
+            let mut report = crate::command::status::status(&repo, &store)?;
+            report.drop_earlier_rounds();
+            status::print(&repo, &report, status::format(&repo, &report, args.format)).map(drop)
         });
     }
     let ledger = store.read()?;
@@ -49,7 +47,7 @@ pub fn review(args: &ReviewArgs) -> Result<Exit> {
         update => progress.show(update),
     };
     match review::review(&repo, &store, &requests, &observe)? {
-        Some(report) => status::print(&report, format),
+        Some(report) => status::print(&repo, &report, format),
         None => {
             output::note("a review of this branch is already running, so this one did not start");
             output::note(

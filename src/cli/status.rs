@@ -6,13 +6,13 @@ use clap::Args;
 use nix::sys::signal::{SIGTERM, kill};
 
 use super::exit::Exit;
-use super::output;
 use super::run_options::seconds;
+use super::{output, request};
 use crate::command;
 use crate::command::store::Store;
 use crate::config::settings::Settings;
 use crate::domain::error::{Failure, Result};
-use crate::domain::render::{self, Format};
+use crate::domain::render::{self, Format, Screen, terminal};
 use crate::domain::report::Report;
 use crate::git::Repo;
 
@@ -39,17 +39,33 @@ pub fn status(args: &StatusArgs) -> Result<Exit> {
         store.wait(Duration::from_secs(args.timeout));
     }
     let report = command::status::status(&repo, &store)?;
-    let configured = || {
-        Settings::load(&repo, &report.target.as_ref()?.base, &report.target.as_ref()?.tree)
-            .ok()?
-            .format
-    };
-    print(&report, args.format.or_else(configured).unwrap_or_default())
+    print(&repo, &report, format(&repo, &report, args.format))
 }
 
-pub fn print(report: &Report, format: Format) -> Result<Exit> {
-    let width = output::width_of(std::io::stdout());
-    if let Err(error) = output::print(&render::report(report, format, width)?) {
+/// The format that the flag names, or else the settings of the reviewed change.
+pub fn format(repo: &Repo, report: &Report, flag: Option<Format>) -> Format {
+    let configured = || {
+        let target = report.target.as_ref()?;
+        Settings::load(repo, &target.base, &target.tree).ok()?.format
+    };
+    flag.or_else(configured).unwrap_or_default()
+}
+
+pub fn screen(repo: &Repo) -> Screen {
+    Screen {
+        width: output::width_of(std::io::stdout()),
+        root: repo.root.clone(),
+        directory: request::current_directory(repo).unwrap_or_default(),
+    }
+}
+
+pub fn print(repo: &Repo, report: &Report, format: Format) -> Result<Exit> {
+    // No line at all must not look like a clean review.
+    if format == Format::Line {
+        report.failure.iter().for_each(|failure| output::note(&failure.to_string()));
+        terminal::standing(report).lines().for_each(output::note);
+    }
+    if let Err(error) = output::print(&render::report(report, format, &screen(repo))?) {
         output::note(&format!("error: {error}; `rubber-duck status` prints the result again"));
         return Ok(Exit::Failed(error.during_review().kind));
     }
@@ -69,6 +85,9 @@ pub fn cancel() -> Result<Exit> {
             CANCEL_WAIT.as_secs()
         )));
     }
-    output::print("Cancelled. Finished sections are kept.\nNext: rubber-duck review\n")?;
+    let more_rounds = store.read()?.flag_for_another_round();
+    output::print(&format!(
+        "Cancelled. Finished sections are kept.\nNext: rubber-duck review{more_rounds}\n"
+    ))?;
     Ok(Exit::Done)
 }

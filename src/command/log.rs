@@ -117,14 +117,10 @@ pub fn deferred(store: &Store) -> Result<DeferredLog> {
     Ok(DeferredLog { deferred, waived })
 }
 
-/// Every finding. One that is unsettled counts as fixed once any content has fixed it.
 fn findings(store: &Store) -> Result<Vec<Finding>> {
-    let mut findings = store.every_finding()?;
-    for finding in &mut findings {
-        finding.id = finding.former_id.unwrap_or(finding.number);
-        finding.is_fixed = finding.settlement.is_none() && !finding.fixes.is_empty();
-    }
-    Ok(findings)
+    let with_id =
+        |finding: Finding| Finding { id: finding.former_id.unwrap_or(finding.id), ..finding };
+    Ok(store.every_finding()?.into_iter().map(Finding::out_of_context).map(with_id).collect())
 }
 
 fn outcome(repo: &Repo, run: &RunSummary) -> State {

@@ -15,6 +15,7 @@ pub mod log;
 pub mod receipt;
 pub mod resolve;
 pub mod review;
+pub mod show;
 pub mod status;
 pub mod store;
 pub mod tracing;

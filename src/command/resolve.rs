@@ -1,7 +1,6 @@
 //! `resolve`: the user's word on findings, files and scope.
 
 use std::collections::HashMap;
-use std::ops::RangeInclusive;
 
 use jiff::Timestamp;
 
@@ -14,8 +13,8 @@ use crate::config::settings::Settings;
 use crate::domain::change::{FileChange, Oid, Paths};
 use crate::domain::error::{Result, misuse, refuse};
 use crate::domain::exclusions::SETTINGS_FILE;
-use crate::domain::finding::{Decision, FindingId};
-use crate::domain::ledger::{FileRecord, Ledger, Reading};
+use crate::domain::finding::{Decision, Finding, FindingId};
+use crate::domain::ledger::{Chosen, FileRecord, Ledger, Reading};
 use crate::domain::path::RepoPath;
 use crate::git::Repo;
 use crate::git::base::Base;
@@ -28,11 +27,15 @@ const MOST_NAMED: usize = 1_000;
 pub fn decide(
     repo: &Repo,
     store: &Store,
-    ranges: &[RangeInclusive<FindingId>],
+    chosen: &Chosen,
     decision: &Decision,
-) -> Result<Vec<FindingId>> {
+) -> Result<Vec<Finding>> {
     let ledger = store.read()?;
     let gated = &present_work(repo, ledger.run.as_ref())?;
+    let ranges = match chosen {
+        Chosen::Ids(ranges) => ranges.as_slice(),
+        Chosen::Impact(_) => &[],
+    };
     let named = ranges.iter().flat_map(|range| range.start().0..=range.end().0);
     let wanted = &Vec::from_iter(named.take(MOST_NAMED).map(FindingId));
     let tracing = Tracing { store, gated, unreviewed: &gated.changes, wanted };
@@ -47,7 +50,7 @@ pub fn decide(
         HashMap::from_iter(findings.iter().map(|finding| (finding.number, finding.is_fixed)));
     let numbers = Vec::from_iter(fixed_now.keys().copied());
     store.update_with(&numbers, |ledger, now| {
-        ledger.decide(ranges, decision, &fixed_now, now).map_err(misuse)
+        ledger.decide(chosen, decision, &fixed_now, now).map_err(misuse)
     })
 }
 

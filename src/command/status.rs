@@ -1,5 +1,9 @@
 //! `status`: the latest review, held against the content and the rubric as they are now.
 
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+
 use super::gate;
 use super::gated::Gated;
 use super::store::Store;
@@ -8,10 +12,11 @@ use crate::config::guidance;
 use crate::config::settings::Settings;
 use crate::domain::change::{FileChange, Paths};
 use crate::domain::error::Result;
-use crate::domain::finding::{Finding, assign_ids};
+use crate::domain::finding::spot::LineMap;
+use crate::domain::finding::{Finding, FindingId, Spot, assign_ids};
 use crate::domain::ledger::{Ledger, Run, State};
 use crate::domain::path::RepoPath;
-use crate::domain::report::{RepoState, Report, Standing};
+use crate::domain::report::{RepoState, Report, Running, Standing};
 use crate::domain::target::{Source, Target};
 use crate::git::Repo;
 use crate::git::target::Selection;
@@ -19,6 +24,12 @@ use crate::reviewer::Reviewer;
 use crate::run::scratch::purge::purge;
 
 pub fn status(repo: &Repo, store: &Store) -> Result<Report> {
+    let (ledger, now) = present(repo, store)?;
+    Ok(report(&ledger, &now))
+}
+
+/// The latest review with the findings that the work has now, and what the ledger cannot know.
+pub fn present(repo: &Repo, store: &Store) -> Result<(Ledger, RepoState)> {
     let mut is_running = store.is_running();
     let mut ledger = store.read()?;
     if !is_running && ledger.run.as_ref().is_some_and(|run| run.ending.is_none()) {
@@ -33,7 +44,8 @@ pub fn status(repo: &Repo, store: &Store) -> Result<Report> {
         // The next command must also spare a secret that has come since.
         run.target.secrets = repo.untracked_secrets()?;
     }
-    let mut now = RepoState { is_running, ..RepoState::default() };
+    let mut now =
+        RepoState { running: is_running.then(|| running(store, &ledger)), ..RepoState::default() };
     if !is_running && let Some(run) = &ledger.run {
         // Criteria that can no longer be read are not the ones that the review had.
         now.rubric = Some(present_rubric(repo, &ledger, run).unwrap_or_default());
@@ -43,7 +55,40 @@ pub fn status(repo: &Repo, store: &Store) -> Result<Report> {
         update_findings(repo, store, &mut ledger, now.standing)?;
         now.unstaged = unstaged_fixes_of(repo, &ledger)?;
     }
-    Ok(report(&ledger, &now))
+    now.on_disk = spots_on_disk(repo, &ledger)?;
+    Ok((ledger, now))
+}
+
+fn running(store: &Store, ledger: &Ledger) -> Running {
+    // Until the review has made its plan, the latest run is an earlier one.
+    let run = ledger.run.as_ref().filter(|run| run.ending.is_none());
+    let seconds = run.map_or(0, |run| Timestamp::now().duration_since(run.started).as_secs());
+    let (activity, age) = store.activity().unzip();
+    Running {
+        seconds: seconds.try_into().unwrap_or(0),
+        activity,
+        quiet_seconds: age.unwrap_or_default().as_secs(),
+    }
+}
+
+/// Where the lines of each open finding are in the work tree, by its number.
+pub fn spots_on_disk(repo: &Repo, ledger: &Ledger) -> Result<HashMap<FindingId, Spot>> {
+    // An earlier commit is not what the work tree holds.
+    if ledger.run.as_ref().is_some_and(|run| run.target.source == Source::Commit) {
+        return Ok(HashMap::new());
+    }
+    let texts =
+        repo.texts(ledger.open_findings().filter_map(|finding| finding.stated_in.as_ref()))?;
+    let (mut spots, mut maps) = (HashMap::new(), HashMap::new());
+    for finding in ledger.open_findings() {
+        let Some((path, blob)) = finding.path().zip(finding.stated_in.as_ref()) else { continue };
+        let Some(seen) = texts.get(blob) else { continue };
+        let map = maps
+            .entry((path, blob))
+            .or_insert_with(|| Some(LineMap::between(seen, &repo.text_on_disk(path)?)));
+        spots.insert(finding.number, Spot::of(finding.statement.lines(), map.as_ref()));
+    }
+    Ok(spots)
 }
 
 /// The work as it is now, from where the latest run took it.
@@ -82,7 +127,10 @@ fn update_findings(
     for finding in traced.findings.into_iter().filter(Finding::is_open) {
         match ledger.findings.iter_mut().find(|known| known.number == finding.number) {
             Some(known) => known.is_fixed = false,
-            None => ledger.findings.push(finding),
+            None => {
+                let is_past = !ledger.policy().is_held_up_by(&finding);
+                ledger.findings.push(Finding { is_past, ..finding });
+            }
         }
     }
     assign_ids(ledger.all_findings(), &store.branch);

@@ -81,6 +81,6 @@ pub struct Content {
     pub edits_since: HashMap<Oid, Vec<FileState>>,
     /// The numbers of the findings whose trace is untouched.
     pub untouched: HashSet<FindingId>,
-    /// Where the line of each finding is now, if its file has changed.
+    /// Where the lines of each finding are now, if its file has changed.
     pub spots: HashMap<FindingId, Spot>,
 }

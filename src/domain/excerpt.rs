@@ -1,9 +1,10 @@
 //! What one call is shown of a file, and sharing files out among calls.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use super::shown::ShownFile;
 use super::shown::patch;
+use super::shown::{Edits, ShownFile};
 use super::text;
 
 /// The calls over which one file may be split.
@@ -15,21 +16,35 @@ pub const LEAST_PART_BYTES: usize = 4_000;
 pub struct Excerpt {
     /// A position in the change's files.
     pub file: usize,
-    /// Bytes of that file's shown text.
+    /// Bytes of that file's shown text, or of its edits.
     pub span: Range<usize>,
+    /// What is shown in place of the file's diff, to a reviewer that has read an earlier version.
+    pub edits: Option<Arc<Edits>>,
 }
 
 impl Excerpt {
     pub fn whole(files: &[ShownFile], file: usize) -> Self {
-        Self { file, span: 0..files[file].shown_text().len() }
+        Self::part(file, 0..files[file].shown_text().len())
     }
 
+    pub fn part(file: usize, span: Range<usize>) -> Self {
+        Self { file, span, edits: None }
+    }
+
+    pub fn of_edits(file: usize, edits: &Arc<Edits>) -> Self {
+        Self { file, span: 0..edits.text.len(), edits: Some(Arc::clone(edits)) }
+    }
+
+    /// Whether its reviewer has then had every changed line of the file.
     pub fn is_whole(&self, files: &[ShownFile]) -> bool {
-        *self == Self::whole(files, self.file)
+        self.edits.is_some() || *self == Self::whole(files, self.file)
     }
 
     /// The text, which says so where it is not all of the file's diff.
     pub fn text(&self, files: &[ShownFile]) -> String {
+        if let Some(edits) = &self.edits {
+            return edits.text.clone();
+        }
         let file = &files[self.file];
         let all = file.shown_text();
         let mut text = String::new();
@@ -95,20 +110,24 @@ fn cut(text: &str, span: Range<usize>, limit: usize) -> Vec<Range<usize>> {
 }
 
 /// Shares the excerpts out among calls of at most `limit` bytes. A part of a file has no other
-/// diff beside it.
+/// diff beside it. Edits are never split: the file's own diff takes the place of those that do not fit.
 pub fn into_calls(files: &[ShownFile], excerpts: &[Excerpt], limit: usize) -> Vec<Vec<Excerpt>> {
     let mut calls: Vec<Vec<Excerpt>> = Vec::new();
     let mut in_parts = Vec::new();
     let mut named_only = Vec::new();
     let mut used = 0;
     for excerpt in excerpts {
-        let Excerpt { file, span } = excerpt.clone();
         let part_limit = limit.max(LEAST_PART_BYTES);
+        let excerpt = &match excerpt.edits {
+            Some(_) if excerpt.span.len() > part_limit => Excerpt::whole(files, excerpt.file),
+            _ => excerpt.clone(),
+        };
+        let (file, span) = (excerpt.file, excerpt.span.clone());
         if span.is_empty() {
             named_only.push(excerpt.clone());
         } else if span.len() > part_limit || !excerpt.is_whole(files) {
             let spans = parts(files[file].shown_text(), span, part_limit);
-            in_parts.extend(spans.into_iter().map(|span| vec![Excerpt { file, span }]));
+            in_parts.extend(spans.into_iter().map(|span| vec![Excerpt::part(file, span)]));
         } else if let Some(call) = calls.last_mut()
             && used + span.len() <= limit
         {

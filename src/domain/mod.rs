@@ -1,5 +1,7 @@
 //! Data and decisions. Nothing here touches a file, a process, the clock or the environment.
 
+pub mod answer;
+pub mod calls;
 pub mod change;
 pub mod confinement;
 pub mod content;

@@ -74,11 +74,6 @@ impl RepoPath {
         path.rsplit('/').next().unwrap_or_default()
     }
 
-    /// The last part as `as_str` spells it, for finding the path in a text.
-    pub fn written_name(&self) -> &str {
-        self.0.rsplit('/').next().unwrap_or_default()
-    }
-
     /// The path behind `prefix` as a diff header spells it, with `core.quotePath` on or off.
     pub fn in_diff_header(&self, prefix: &str, quote_non_ascii: bool) -> String {
         let bytes = [prefix.as_bytes(), &self.bytes()].concat();

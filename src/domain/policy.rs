@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::finding::{Finding, Severity};
+use super::content::Content;
+use super::finding::{Finding, Impact, Statement};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Policy {
@@ -15,6 +16,7 @@ pub struct Policy {
 pub enum FailOn {
     #[default]
     Any,
+    Medium,
     Blocking,
 }
 
@@ -27,10 +29,28 @@ impl Default for Policy {
 impl Policy {
     /// Whether the finding keeps its change from converging.
     pub fn is_held_up_by(self, finding: &Finding) -> bool {
-        finding.is_open() && self.fails_on(finding.statement.severity)
+        finding.is_open() && self.needs_answer(&finding.statement, finding.is_late)
     }
 
-    pub fn fails_on(self, severity: Severity) -> bool {
-        self.fail_on == FailOn::Any || severity == Severity::Blocking
+    /// A blocking finding always needs an answer. A low one that a later round raised never does,
+    /// since each fix would otherwise bring a new nit, and the loop would not end.
+    pub fn needs_answer(self, statement: &Statement, is_late: bool) -> bool {
+        match (self.fail_on, statement.counted_impact()) {
+            _ if statement.is_blocking() => true,
+            (FailOn::Blocking, _) => false,
+            (FailOn::Medium, impact) => impact != Impact::Low,
+            (FailOn::Any, impact) => impact != Impact::Low || !is_late,
+        }
+    }
+
+    /// Whether a review of `content` asks for a ruling on the finding.
+    ///
+    /// One that holds nothing up must not add to every prompt. It is asked about when its file is edited
+    /// in its own change, and in a later change only when its very lines are.
+    pub fn wants_ruling_on(self, finding: &Finding, content: &Content) -> bool {
+        let may_have_been_meant = finding.own_file_changed(content)
+            && (finding.was_seen_on_base_of(content) || finding.is_about_edited_code(content));
+        finding.may_be_fixed_in(content)
+            && (self.is_held_up_by(finding) || finding.marked_fixed || may_have_been_meant)
     }
 }

@@ -1,11 +1,11 @@
-//! Which calls a round makes: its sections, and what each has still to review.
+//! The sections of a round, and what each has still to review and to rule on.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::content::Content;
-use super::excerpt::{self, Excerpt};
+use super::excerpt::Excerpt;
 use super::finding::{Finding, FindingId};
-use super::ledger::{FileRecord, Ledger, NO_REVIEW, PlannedCost, Reading};
+use super::ledger::{FileRecord, Ledger, NO_REVIEW, Reading};
 use super::path::RepoPath;
 use super::reviewer_id::ReviewerId;
 use super::sections::{self, Member};
@@ -27,8 +27,8 @@ pub struct Constraints<'a> {
     pub named: Option<&'a ReviewerId>,
     /// That reviewer, if it is one of a panel.
     pub member: Option<&'a ReviewerId>,
-    /// The open findings that the reviewer must not be told of, or that are not its to check.
-    pub withheld: HashSet<FindingId>,
+    /// The findings on which the reviewer is to rule.
+    pub to_rule_on: Vec<&'a Finding>,
     /// Whether `PATH` arguments leave part of the change out.
     pub is_limited: bool,
 }
@@ -46,10 +46,16 @@ pub struct PlannedSection {
     pub files: Vec<usize>,
     /// Those that go to a reviewer. The others are reviewed, and are not paid for again.
     pub due: Vec<usize>,
-    /// The numbers of the open findings that belong to it.
+    /// The numbers of the findings on which its reviewer rules.
     pub findings: Vec<FindingId>,
-    /// What each of its calls is shown. Only a large file takes more than one.
-    pub calls: Vec<Vec<Excerpt>>,
+    /// What a reviewer that is new to the change is shown of the files that are due.
+    pub excerpts: Vec<Excerpt>,
+}
+
+impl PlannedSection {
+    pub fn is_called(&self) -> bool {
+        !self.excerpts.is_empty() || !self.findings.is_empty()
+    }
 }
 
 impl Schedule {
@@ -77,29 +83,20 @@ impl Schedule {
 
         for section in &mut sections {
             shown::fill_with_deletions(files, &section.due, constraints.call_bytes);
-            let mut excerpts = Vec::new();
+            let excerpts = &mut section.excerpts;
             for &file in &section.due {
                 let parts = records[file].and_then(|record| record.parts.as_ref());
                 match parts.and_then(|parts| parts.missing_of(files[file].shown_text())) {
                     Some(spans) if !constraints.all => {
-                        excerpts.extend(spans.into_iter().map(|span| Excerpt { file, span }));
+                        excerpts.extend(spans.into_iter().map(|span| Excerpt::part(file, span)));
                     }
                     _ => excerpts.push(Excerpt::whole(files, file)),
                 }
             }
-            section.calls = excerpt::into_calls(files, &excerpts, constraints.call_bytes);
         }
         let has_cross_check =
             called(&sections) >= 2 || owes_cross_check(&sections, &records, constraints);
         Self { sections, has_cross_check }
-    }
-
-    pub fn cost(&self) -> PlannedCost {
-        let calls = Vec::from_iter(self.sections.iter().flat_map(|section| &section.calls));
-        PlannedCost {
-            calls: calls.len() + usize::from(self.has_cross_check),
-            diff_bytes: calls.iter().map(|call| excerpt::bytes(call)).sum(),
-        }
     }
 }
 
@@ -209,43 +206,53 @@ fn save_calls_without_diff(
     sections.retain(|section| !section.files.is_empty());
 }
 
-/// Gives each open finding to a section. If the finding may be fixed, that section has a call.
+/// Gives each finding that needs a ruling to the section that is likeliest to hold its fix, and has the
+/// reviewer shown that fix.
 fn assign_findings(
     sections: &mut [PlannedSection],
     files: &[ShownFile],
     constraints: &Constraints<'_>,
 ) {
     let content = constraints.content;
-    let position =
-        |finding: &Finding| files.iter().position(|file| Some(file.path()) == finding.path());
-    let mut findings = Vec::from_iter(constraints.ledger.open_findings());
-    findings.retain(|finding| !constraints.withheld.contains(&finding.number));
-    // Those in the change go first, since they decide which sections are reviewed anyway.
-    findings.sort_by_cached_key(|finding| position(finding).is_none());
+    let positions: HashMap<&RepoPath, usize> = files.iter().map(ShownFile::path).zip(0..).collect();
+    let mut findings = constraints.to_rule_on.clone();
+    // A finding whose own file was edited decides that its section is called, so it goes first.
+    findings.sort_by_cached_key(|finding| !finding.own_file_changed(content));
     for finding in findings {
-        let own_file = position(finding);
-        let is_left_out = constraints.is_limited
-            && finding.path().is_some_and(|path| content.present.is_changed(path));
-        let section = match own_file {
-            Some(file) if files[file].is_unreadable() => None,
-            Some(file) => sections.iter_mut().find(|section| section.files.contains(&file)),
-            None if is_left_out => None,
-            None => sections
-                .iter_mut()
-                .filter(|section| !files[section.files[0]].is_unreadable())
-                .min_by_key(|section| (section.due.is_empty(), section.name != finding.section)),
+        let own_file = finding.path().and_then(|path| positions.get(path)).copied();
+        let is_out_of_reach = match own_file {
+            Some(file) => files[file].is_unreadable(),
+            None => {
+                constraints.is_limited
+                    && finding.path().is_some_and(|path| content.present.is_changed(path))
+            }
         };
-        let Some(section) = section else { continue };
-        section.findings.push(finding.number);
-        if !finding.may_be_fixed_in(content) {
+        if is_out_of_reach {
             continue;
         }
-        match own_file {
-            Some(file) if !section.due.contains(&file) => section.due.push(file),
-            None if section.due.is_empty() => section.due.clone_from(&section.files),
-            _ => {}
+        let own_edit = own_file.filter(|_| finding.own_file_changed(content));
+        let edited = match own_edit {
+            Some(file) => vec![file],
+            None => {
+                let edits = finding.edits(content).iter();
+                edits.filter_map(|file| positions.get(&file.path)).copied().collect()
+            }
+        };
+        let edited_in = |section: &PlannedSection| {
+            Vec::from_iter(edited.iter().filter(|file| section.files.contains(file)).copied())
+        };
+        let readable =
+            sections.iter_mut().filter(|section| !files[section.files[0]].is_unreadable());
+        let best = readable.min_by_key(|section| {
+            (edited_in(section).is_empty(), section.due.is_empty(), section.name != finding.section)
+        });
+        let Some(section) = best else { continue };
+        section.findings.push(finding.number);
+        if own_edit.is_some() || section.due.is_empty() {
+            section.due.extend(edited_in(section));
+            section.due.sort_unstable();
+            section.due.dedup();
         }
-        section.due.sort_unstable();
     }
 }
 

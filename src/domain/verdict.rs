@@ -1,4 +1,4 @@
-//! A reviewer's answer, checked against `schemas/verdict.json`.
+//! The launcher's verdict, checked against `schemas/verdict.json`. `review` asks for more: see `answer`.
 
 use jsonschema::error::ValidationErrorKind;
 use serde::{Deserialize, Serialize};

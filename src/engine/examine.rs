@@ -11,7 +11,6 @@ use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::excerpt::Excerpt;
 use crate::domain::exclusions::SETTINGS_FILE;
 use crate::domain::ledger::{PartsRead, Reading};
-use crate::domain::path::RepoPath;
 use crate::domain::prompt::{self, Access};
 use crate::domain::roots::Roots;
 use crate::domain::shown::ShownFile;
@@ -36,6 +35,11 @@ pub trait Task {
     /// The command that the instructions name for showing the change, so that it is admitted.
     fn diff_command(&self) -> Option<&str> {
         None
+    }
+
+    /// The ids on which the answer has to rule. Our own tools send an answer back once if it omits one.
+    fn rulings_wanted(&self) -> Vec<String> {
+        Vec::new()
     }
 
     /// The answer, or what is wrong with it.
@@ -79,30 +83,49 @@ impl<'a> Engine<'a> {
         roster: &'a Roster,
         base: &'a Oid,
         files: &'a [ShownFile],
-    ) -> Result<Self> {
-        let grounder = Grounder::new(repo, site.tree(), files, Roots::new([site.root()]))?;
-        Ok(Self { repo, site, roster, base, files, grounder })
-    }
-
-    /// The files of the site's content that are no part of the change.
-    pub fn into_unchanged_files(self) -> Vec<RepoPath> {
-        self.grounder.files.unchanged
+    ) -> Self {
+        let grounder = Grounder::new(repo, site.tree(), files, Roots::new([site.root()]));
+        Self { repo, site, roster, base, files, grounder }
     }
 
     /// Puts the task and the excerpts to the first reviewer that can run. A failure says nothing
     /// of the change: no model had its say, or the content changed meanwhile.
     pub fn examine<T: Task>(&self, task: &T, excerpts: &[Excerpt]) -> Result<Examined<T::Answer>> {
         let notify = |notice: &Notice| task.show(Step::Notice(notice));
-        self.roster.call(&notify, &|| task.may_repeat(), |choice| {
-            match self.run(task, choice, excerpts) {
-                Ok(finished) => self.prove(task, excerpts, &finished),
-                Err(failure) if is_bad_answer(&failure) => {
-                    let evidence = self.nothing_read(choice.reviewer, excerpts);
-                    Ok(Examined::Unusable(Unusable { failure, evidence }))
-                }
-                Err(failure) => Err(failure),
+        self.roster
+            .call(&notify, &|| task.may_repeat(), |choice| self.attempt(task, choice, excerpts))
+    }
+
+    /// As `examine`, for work that was prepared for one reviewer. `None` once another has taken over.
+    pub fn examine_by<T: Task>(
+        &self,
+        reviewer: Reviewer,
+        task: &T,
+        excerpts: &[Excerpt],
+    ) -> Result<Option<Examined<T::Answer>>> {
+        let notify = |notice: &Notice| task.show(Step::Notice(notice));
+        let attempt = |choice: &Choice| self.attempt(task, choice, excerpts);
+        self.roster.call_only(reviewer, &notify, &|| task.may_repeat(), attempt)
+    }
+
+    pub fn reviewer_in_use(&self) -> Reviewer {
+        self.roster.in_use()
+    }
+
+    fn attempt<T: Task>(
+        &self,
+        task: &T,
+        choice: &Choice,
+        excerpts: &[Excerpt],
+    ) -> Result<Examined<T::Answer>> {
+        match self.run(task, choice, excerpts) {
+            Ok(finished) => self.prove(task, choice, excerpts, &finished),
+            Err(failure) if is_bad_answer(&failure) => {
+                let evidence = self.nothing_read(choice, excerpts);
+                Ok(Examined::Unusable(Unusable { failure, evidence }))
             }
-        })
+            Err(failure) => Err(failure),
+        }
     }
 
     /// Runs the reviewer, and then checks that the content is as it was.
@@ -134,10 +157,11 @@ impl<'a> Engine<'a> {
         }
         let instructions = task.instructions(choice.reviewer, &access)?;
         let prompt = prompt::with_diff(&instructions, Timestamp::now(), self.files, excerpts);
+        let role = Role::review(task.schema(), task.rulings_wanted())?;
         let job = Job {
             diff_command: task.diff_command().map(str::to_owned),
             versions,
-            ..choice.job(Role::review(task.schema())?, self.site.workdir(), readable)
+            ..choice.job(role, self.site.workdir(), readable)
         };
         task.show(Step::Started(choice.reviewer));
         let finished = job.run(&prompt, &self.site.temporary_roots(), |progress| {
@@ -181,12 +205,13 @@ impl<'a> Engine<'a> {
     fn prove<T: Task>(
         &self,
         task: &T,
+        choice: &Choice,
         excerpts: &[Excerpt],
         finished: &Finished,
     ) -> Result<Examined<T::Answer>> {
         let failure = match finished.turn.review(|answer| task.parse(answer, &self.grounder)) {
             Ok(answer) if finished.turn.has_events => {
-                let evidence = self.evidence(excerpts, finished);
+                let evidence = self.evidence(choice, excerpts, finished);
                 return Ok(Examined::Proven(Proven { answer, evidence }));
             }
             Ok(_) => Failure::new(
@@ -196,12 +221,13 @@ impl<'a> Engine<'a> {
             Err(failure) if failure.kind == FailureKind::NoVerdict => failure,
             Err(failure) => return Err(failure),
         };
-        let evidence = self.of_run(excerpts, finished);
+        let evidence = self.of_run(choice, excerpts, finished);
         Ok(Examined::Unusable(Unusable { failure, evidence }))
     }
 
     /// The evidence of a call that gave no verdict, so that nothing counts as read.
-    fn nothing_read(&self, reviewer: Reviewer, excerpts: &[Excerpt]) -> Evidence {
+    fn nothing_read(&self, choice: &Choice, excerpts: &[Excerpt]) -> Evidence {
+        let reviewer = choice.reviewer;
         let mut readings = Vec::new();
         for file in excerpts.iter().map(|excerpt| &self.files[excerpt.file]) {
             readings.push((file.change.clone(), skip_of(file).unwrap_or(Reading::Unread)));
@@ -209,7 +235,8 @@ impl<'a> Engine<'a> {
         Evidence {
             reviewer,
             is_same_vendor: self.roster.is_same_vendor(reviewer),
-            model: None,
+            model: choice.options.model.clone(),
+            effort: choice.options.effort.clone(),
             capture: None,
             confinement: None,
             unenforced: Vec::new(),
@@ -222,23 +249,25 @@ impl<'a> Engine<'a> {
     }
 
     /// The same, with what is known of a run that ended well.
-    fn of_run(&self, excerpts: &[Excerpt], finished: &Finished) -> Evidence {
+    fn of_run(&self, choice: &Choice, excerpts: &[Excerpt], finished: &Finished) -> Evidence {
         let Protection { confinement, unenforced, warnings, .. } =
             finished.record.protection.clone();
+        let unread = self.nothing_read(choice, excerpts);
         Evidence {
-            model: finished.turn.model.clone(),
+            model: finished.turn.model.clone().or(unread.model.clone()),
+            effort: finished.turn.effort.clone().or(unread.effort.clone()),
             capture: Some(finished.capture.file.display().to_string()),
             confinement,
             unenforced: unenforced.unwrap_or_default(),
             warnings,
-            ..self.nothing_read(finished.capture.reviewer, excerpts)
+            ..unread
         }
     }
 
     /// The evidence of a call that gave a verdict. What its prompt held is read, unless the
     /// model's history lost it on the way.
-    fn evidence(&self, excerpts: &[Excerpt], finished: &Finished) -> Evidence {
-        let mut evidence = self.of_run(excerpts, finished);
+    fn evidence(&self, choice: &Choice, excerpts: &[Excerpt], finished: &Finished) -> Evidence {
+        let mut evidence = self.of_run(choice, excerpts, finished);
         match finished.lost_history() {
             Some(lost_history) => evidence.lost_history = lost_history,
             None => evidence.unenforced.push(format!(
@@ -249,7 +278,10 @@ impl<'a> Engine<'a> {
         for (excerpt, (change, reading)) in excerpts.iter().zip(&mut evidence.readings) {
             let file = &self.files[excerpt.file];
             let outcome = skip_of(file).unwrap_or(Reading::Read);
-            if evidence.lost_history || file.is_unreadable() {
+            // Edits complete the reading of the reviewer that had the earlier version, and of no other.
+            let lacks_start =
+                excerpt.edits.as_ref().is_some_and(|edits| edits.reviewer != choice.reviewer.id());
+            if evidence.lost_history || file.is_unreadable() || lacks_start {
                 *reading = Reading::Unread;
             } else if !excerpt.is_whole(self.files) {
                 *reading = Reading::Unread;

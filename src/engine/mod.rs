@@ -12,7 +12,7 @@ mod roster;
 mod site;
 
 pub use self::examine::{Engine, Step, Task};
-pub use self::grounding::{Grounder, Location, known_files};
+pub use self::grounding::Grounder;
 pub use self::health::Health;
 pub use self::proof::{Evidence, Examined, LOST_HISTORY, Proven};
 pub use self::roster::{NoneInstalled, Notice, Roster};

@@ -47,7 +47,7 @@ pub struct NoneInstalled {
 pub struct Choice {
     pub reviewer: Reviewer,
     position: usize,
-    options: Options,
+    pub options: Options,
     pub project: Project,
     sandbox: Sandbox,
 }
@@ -150,21 +150,44 @@ impl Roster {
         may_repeat: &dyn Fn() -> bool,
         mut attempt: impl FnMut(&Choice) -> Result<T>,
     ) -> Result<T> {
-        let mut patience = Vec::from_iter(self.installed.iter().map(|_| Patience::default()));
+        loop {
+            if let Some(result) = self.call_only(self.in_use(), notify, may_repeat, &mut attempt)? {
+                return Ok(result);
+            }
+        }
+    }
+
+    /// The reviewer that the next call goes to.
+    pub fn in_use(&self) -> Reviewer {
+        self.installed[self.state().position]
+    }
+
+    /// As `call`, but `None` once another reviewer has taken over from this one.
+    pub fn call_only<T>(
+        &self,
+        reviewer: Reviewer,
+        notify: &dyn Fn(&Notice),
+        may_repeat: &dyn Fn() -> bool,
+        mut attempt: impl FnMut(&Choice) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let mut patience = Patience::default();
         loop {
             if interrupt::is_requested() {
                 return Err(Failure::cancelled());
             }
             let choice = self.choose(notify)?;
+            if choice.reviewer != reviewer {
+                return Ok(None);
+            }
             let slot = self.paces[choice.position].enter()?;
             if !self.is_in_use(&choice) {
                 continue;
             }
             let failure = match attempt(&choice) {
-                Ok(result) => return Ok(result),
+                Ok(result) => return Ok(Some(result)),
                 Err(failure) => failure,
             };
-            if let Some(pause) = patience[choice.position].pause_after(&failure)
+            if let Some(pause) = patience.pause_after(&failure)
                 && !choice.reviewer.adapter().waits_for_provider()
                 && self.is_in_use(&choice)
                 && may_repeat()

@@ -10,7 +10,7 @@ use crate::domain::path::RepoPath;
 /// Blobs for one call of git.
 pub(super) const BATCH: usize = 24;
 /// A larger blob is fetched by itself, if at all.
-const SMALL_BYTES: usize = 8 << 20;
+pub(super) const SMALL_BYTES: usize = 8 << 20;
 
 impl Repo {
     pub fn blob(&self, id: &Oid) -> Result<Vec<u8>> {

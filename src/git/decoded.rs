@@ -1,4 +1,4 @@
-//! The patch of a UTF-16 file, which git cannot make.
+//! The patch between two texts, for where git cannot make one, as for a UTF-16 file.
 
 use std::time::Duration;
 

@@ -5,7 +5,6 @@ use std::collections::{HashMap, HashSet};
 use super::{Repo, fields};
 use crate::domain::change::{Oid, Version};
 use crate::domain::error::Result;
-use crate::domain::finding::Hunk;
 use crate::domain::path::RepoPath;
 
 /// The commits to look at.
@@ -81,14 +80,6 @@ impl Repo {
             }
         }
         Ok(versions)
-    }
-
-    /// The edits from one blob to another. `None` if git has pruned the first.
-    pub fn hunks(&self, old: &Oid, new: &Oid) -> Result<Option<Vec<Hunk>>> {
-        let plain = ["diff", "--no-ext-diff", "--no-textconv", "--no-color", "--text"];
-        let git =
-            self.git(&plain).args(["-U0", "--inter-hunk-context=0", old.as_str(), new.as_str()]);
-        Ok(git.optional()?.map(|patch| patch.lines().filter_map(Hunk::parse).collect()))
     }
 
     /// The `most` newest commits that lead from `base` to `tip`, the oldest first.

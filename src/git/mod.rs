@@ -27,6 +27,7 @@ mod tests;
 pub mod tracked;
 mod tree;
 pub mod version;
+mod versions;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;

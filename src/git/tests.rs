@@ -9,7 +9,6 @@ use super::Repo;
 use super::history::Commits;
 use crate::domain::change::{FileChange, FileDiff, Oid, Paths};
 use crate::domain::exclusions::Exclusions;
-use crate::domain::finding::Spot;
 use crate::domain::path::RepoPath;
 use crate::domain::shown::patch::{self, PatchLine};
 use crate::domain::skip::Omission;
@@ -104,27 +103,6 @@ fn files_and_their_history_come_back_as_they_were_committed() {
             let history = repo.versions_of(&path, &Commits::Behind(vec![tip.clone()]), Some(&base));
             prop_assert_eq!(history.unwrap(), [(tip, Some(version))]);
         }
-    });
-}
-
-#[test]
-fn an_intact_line_is_found_where_it_has_moved() {
-    let (_directory, repo) = empty_repo();
-    proptest!(crate::seeded(24), |(old in ODD_LINES, new in ODD_LINES)| {
-        let [from, to] = [&old, &new].map(|text| {
-            repo.git(&["hash-object", "-w", "--stdin"]).input(text.as_str()).oid().unwrap()
-        });
-        let hunks = repo.hunks(&from, &to).unwrap().unwrap();
-        let mut intact = 0;
-        for number in 1..=old.lines().count() as u32 {
-            if let Spot::Intact { line, among } = Spot::of(number, &hunks) {
-                prop_assert_eq!(line_of(&new, line), line_of(&old, number));
-                prop_assert!(among.contains(&line));
-                intact += 1;
-            }
-        }
-        let added: u32 = hunks.iter().map(|hunk| hunk.new.1).sum();
-        prop_assert_eq!(intact + added, new.lines().count() as u32);
     });
 }
 

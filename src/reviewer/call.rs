@@ -65,7 +65,12 @@ pub enum CallEnd {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Role {
     /// Read, and answer in this JSON schema.
-    Review { schema: String },
+    Review {
+        schema: String,
+        /// The ids on which the answer has to rule.
+        #[serde(default)]
+        rulings_wanted: Vec<String>,
+    },
     /// Edit the files in the working directory.
     Fix,
 }
@@ -73,10 +78,10 @@ pub enum Role {
 impl Role {
     /// The role of a reviewer that answers in `schema`. The CLIs take a schema as one line, and not
     /// all of them a `$schema` key.
-    pub fn review(schema: &str) -> Result<Self> {
+    pub fn review(schema: &str, rulings_wanted: Vec<String>) -> Result<Self> {
         let mut schema: serde_json::Map<_, _> = serde_json::from_str(schema)?;
         schema.shift_remove("$schema");
-        Ok(Self::Review { schema: serde_json::to_string(&schema)? })
+        Ok(Self::Review { schema: serde_json::to_string(&schema)?, rulings_wanted })
     }
 }
 

@@ -77,9 +77,10 @@ impl Capture {
             None => Some(Transcript::default()),
         };
         let has_transcript = transcript.is_some();
-        let Transcript { lost_history, sandbox_error, could_write } =
+        let Transcript { lost_history, sandbox_error, could_write, model, effort } =
             transcript.unwrap_or_default();
         turn.lost_history |= lost_history || record.lost_history;
+        (turn.model, turn.effort) = (turn.model.or(model), effort);
         turn.sandbox_error = turn.sandbox_error.or(sandbox_error);
         // In a copy the CLI is told that it may write, and `confinement` says what held instead.
         turn.could_write = could_write && record.sandbox.is_none();

@@ -31,7 +31,8 @@ fn forty_files_reach_a_gated_commit_in_three_calls_that_repeat_no_unchanged_file
     write("api", 0, "repaired");
     write("db", 3, "BUG: leaks a connection ");
     world.sh("git add -u");
-    assert_eq!(world.review("", 3)["counts"], json!({"new": 0, "repeated": 1, "closed": 1}));
+    let counts = &world.review("", 3)["counts"];
+    assert_eq!([&counts["new"], &counts["repeated"], &counts["closed"]], [0, 1, 1]);
     write("db", 3, "repaired");
     world.sh("git add -u");
     let last = world.review("", 0);
@@ -46,7 +47,7 @@ fn forty_files_reach_a_gated_commit_in_three_calls_that_repeat_no_unchanged_file
     assert_eq!(Vec::from_iter(shown), [40, 2, 1]);
     let prompt = world.last_call().prompt;
     for told in [
-        "## Fixes applied",
+        "## Findings to rule on",
         "[F2] db/part3.py:41",
         "## Already decided / out of scope",
         "the name is the domain term",
@@ -66,17 +67,16 @@ fn the_same_bytes_never_clear_a_finding() {
         assert_eq!(statuses(&world.review(flags, 3)), "F1 open");
     }
     world.sh("git mv calc.py moved.py");
+    world.play(honest());
     assert_eq!(world.review("--max-rounds 9", 3)["findings"][0]["path"], "moved.py");
 }
 
 #[test]
-fn a_fix_elsewhere_needs_fixed_and_an_undone_fix_reopens() {
+fn a_fix_elsewhere_gets_its_ruling_and_an_undone_fix_reopens() {
     let world = World::with_change("BUG: divides by zero");
     world.review("", 3);
     world.find(&[], &[]);
     world.stage(&[("guard.py", "assert values\n")]);
-    assert_eq!(statuses(&world.review("", 3)), "F1 open");
-    world.duck("resolve F1 --fixed").exits(0);
     assert_eq!(statuses(&world.review("", 0)), "F1 fixed");
     world.sh("git rm -qf guard.py");
     assert_eq!(statuses(&world.review("", 3)), "F1 open");
@@ -97,7 +97,7 @@ fn content_that_passed_before_its_bug_was_found_does_not_pass_again() {
 }
 
 #[test]
-fn a_repeat_is_known_by_its_tag_or_its_words_and_by_nothing_else() {
+fn a_repeat_is_known_by_its_very_words_and_by_nothing_else() {
     let world = World::with_change("one");
     world.find(&[("calc.py:4", "divides by zero")], &[("calc.py:3", "vague name")]);
     world.review("", 3);
@@ -107,12 +107,14 @@ fn a_repeat_is_known_by_its_tag_or_its_words_and_by_nothing_else() {
     world.sh("rubber-duck resolve F1 --reject 'callers check'; rubber-duck resolve F2 --defer later; rubber-duck gate");
     world.sh("sed -i '1i import os' calc.py; git add -u");
     world.find(
-        &[("calc.py:3", "[F1] in other words"), ("calc.py:5", "divides by zero!")],
+        &[("calc.py:5", "divides by zero"), ("calc.py:5", "[F1] divides by zero!")],
         &[("calc.py:4", "vague name")],
     );
     let report = world.review("", 3);
     assert_eq!(statuses(&report), "F1 rejected, F2 deferred, F3 open");
-    assert_eq!(report["counts"], json!({"new": 1, "repeated": 2, "closed": 0}));
+    assert_eq!([&report["counts"]["new"], &report["counts"]["repeated"]], [1, 2]);
+    assert_eq!(report["findings"][2]["beside_settled"], json!(["F1"]));
+    world.duck("status").prints("Beside: F1 divides by zero (rejected: callers check)");
     world.duck("resolve F1 --reopen").exits(0).prints("2 findings open");
 }
 
@@ -245,7 +247,7 @@ fn a_reviewer_that_left_the_fix_unread_closes_nothing() {
     world.stage_mean("two");
     world.play(compacted(honest()));
     assert_eq!(statuses(&world.review("--reviewer claude", 3)), "F1 open");
-    assert!(world.last_call().prompt.contains("## Fixes applied"));
+    assert!(world.last_call().prompt.contains("## Findings to rule on"));
 }
 
 #[test]

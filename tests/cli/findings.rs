@@ -64,8 +64,7 @@ fn a_cherry_pick_to_another_base_brings_the_finding_and_costs_nothing() {
 fn what_the_base_did_to_the_file_is_no_fix() {
     let world = accused();
     world.sh(&format!("git switch -qc topic; git commit -qm bug; {MOVE_MAIN}; git switch -q topic; git rebase -q main"));
-    world.stage(&[("other.py", "unrelated\n")]);
-    assert_eq!(statuses(&world.review("", 3)), "F1 open");
+    assert_eq!(statuses(&world.review("--all", 3)), "F1 open");
 }
 
 #[test]
@@ -215,30 +214,12 @@ fn one_claim_at_two_places_is_two_findings_in_every_round() {
 }
 
 #[test]
-fn a_tag_counts_only_at_its_place_and_brings_the_new_words() {
-    let world = accused();
-    world.sh(EDIT);
-    world.find(
-        &[
-            ("app.py:32", "[F1] the guard hides it"),
-            ("app.py:2", "[F1] far away"),
-            ("calc.py:1", "[F1] another file"),
-        ],
-        &[],
-    );
-    let report = world.review("", 3);
-    let claims =
-        Vec::from_iter(report["findings"].as_array().unwrap().iter().map(|found| &found["claim"]));
-    assert_eq!(claims, ["the guard hides it", "far away", "another file"]);
-}
-
-#[test]
 fn a_blocker_is_never_taken_for_a_settled_note() {
     for decision in ["--defer later", "--reject no"] {
         let world = World::with_change("NIT: unchecked input");
         world.review("", 3);
         world.duck(&format!("resolve F1 {decision}")).exits(0);
-        world.find(&[("calc.py:4", "[F1] unchecked input")], &[]);
+        world.find(&[("calc.py:4", "unchecked input")], &[]);
         assert!(statuses(&world.review("--all", 3)).ends_with("F2 open"));
     }
 }
@@ -253,12 +234,12 @@ fn a_rejection_covers_its_code_and_no_later_code() {
     world.duck("review").exits(0).prints("F1 stays rejected");
 
     world.sh(EDIT);
-    world.find(&[("app.py:33", "[F1] wrong")], &[]);
+    world.find(&[("app.py:33", "wrong")], &[]);
     assert_eq!(statuses(&world.review("", 3)), "F1 rejected, F2 open");
     world.sh("sed -i 's/^x /y /; /^more/d' app.py; git add -u");
     world.find(&[("app.py:32", "wrong")], &[]);
     assert!(statuses(&world.review("", 3)).ends_with("open"));
-    assert!(world.last_call().prompt.contains("## Decided for earlier code"));
+    assert!(world.last_call().prompt.contains("(its lines have been edited since)"));
 }
 
 #[test]

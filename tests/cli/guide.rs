@@ -5,17 +5,12 @@ use serde_json::{Value, json};
 
 use crate::api::{Server, clean, hand_in, play, read};
 use crate::support::script::{Rule, Step};
-use crate::support::{World, transcript};
+use crate::support::{World, answers, transcript};
 
-fn finding(place: &str, claim: &str, evidence: &str) -> Value {
-    json!({"where": place, "claim": claim, "evidence": evidence})
-}
-
-fn verdict(blocking: &[Value], non_blocking: &[Value]) -> Value {
-    let mut verdict = clean();
-    verdict["blocking"] = json!(blocking);
-    verdict["non_blocking"] = json!(non_blocking);
-    verdict
+fn found(impact: &str, place: &str, [claim, evidence, fix]: [&str; 3]) -> Value {
+    let mut finding = answers::finding(impact, place, claim, evidence);
+    finding["fix"] = json!(fix);
+    finding
 }
 
 fn on_diff(text: &str, answer: Value) -> Rule {
@@ -30,27 +25,47 @@ fn project() -> World {
     world.sh("git clone -q --bare . ../origin.git; git remote add origin ../origin.git; git fetch -q; git remote set-head origin main");
     world.sh("mkdir -p ~/.config/rubber-duck");
 
-    let by_zero = [finding(
+    let by_zero = found(
+        "high",
         "stats.py:9",
-        "mean([]) raises ZeroDivisionError",
-        "An empty list has the length 0.",
-    )];
-    let vague = [finding(
+        [
+            "mean([]) raises ZeroDivisionError",
+            "An empty list has the length 0.",
+            "Return None for an empty list.",
+        ],
+    );
+    let vague = found(
+        "low",
         "stats.py:8",
-        "`v` says less than `values`",
-        "total() calls the same list `values`.",
-    )];
-    let unsorted = [finding("stats.py:13", "median() does not sort", "median([3, 1, 2]) gives 1.")];
-    let empty =
-        [finding("stats.py:18", "spread([]) raises ValueError", "max() takes no empty list.")];
+        ["`v` says less than `values`", "total() calls the same list `values`.", "Rename it."],
+    );
+    let unsorted = found(
+        "high",
+        "stats.py:13",
+        ["median() does not sort", "median([3, 1, 2]) gives 1.", "Sort the list first."],
+    );
+    let empty = found(
+        "high",
+        "stats.py:18",
+        [
+            "spread([]) raises ValueError",
+            "max() takes no empty list.",
+            "Return None for an empty list.",
+        ],
+    );
+    let verdict = |findings: &[Value]| answers::answer(findings, "It is ready once that is fixed.");
     let answer =
         json!({"answer": "Nothing calls it yet, and nothing says that the list must be sorted."});
     world.rules(vec![
         Rule { prompt_has: Some("Does any caller".to_owned()), ..on_diff("", answer) },
-        on_diff("/ len(values)\n", verdict(&by_zero, &[])),
-        on_diff("/ len(v)\n", verdict(&by_zero, &vague)),
-        on_diff("+    return v[len", verdict(&unsorted, &[])),
-        on_diff("+def spread", verdict(&empty, &[])),
+        Rule {
+            prompt_has: Some("## Findings to rule on".to_owned()),
+            ..on_diff("", answers::answer(&[], "The fix is right."))
+        },
+        on_diff("/ len(values)\n", verdict(std::slice::from_ref(&by_zero))),
+        on_diff("/ len(v)\n", verdict(&[by_zero, vague])),
+        on_diff("+    return v[len", verdict(&[unsorted])),
+        on_diff("+def spread", verdict(&[empty])),
     ]);
     world
 }
@@ -67,13 +82,17 @@ fn the_readme_shows_what_a_review_prints() {
 fn the_guide_shows_what_each_command_prints() {
     let world = project();
     let server = Server::start(|posted| {
-        let nan = finding(
+        let nan = answers::finding(
+            "medium",
             "stats.py:18",
             "With a NaN, the result depends on the order",
             "max([nan, 1]) is nan, and max([1, nan]) is 1.",
         );
         let has_spread = posted.body.to_string().contains("+def spread");
-        let verdict = if has_spread { verdict(&[], &[nan]) } else { clean() };
+        let mut verdict = clean();
+        if has_spread {
+            verdict["findings"] = json!([nan]);
+        }
         play(&[read("stats.py"), hand_in(verdict)], posted, posted.tokens())
     });
     let run = |script: &str| world.try_sh(&script.replace("http://localhost:8080", &server.url));

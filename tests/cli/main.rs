@@ -18,8 +18,10 @@ mod gate;
 #[cfg(target_os = "linux")]
 mod guide;
 mod hooks;
+mod impact;
 #[cfg(target_os = "linux")]
 mod keys;
+mod later_rounds;
 mod launch;
 mod lifecycle;
 mod limits;
@@ -36,8 +38,10 @@ mod push;
 mod random;
 mod receipts;
 mod rubric;
+mod rulings;
 mod scratch;
 mod sections;
 mod set_ups;
+mod showing;
 mod storage;
 mod way_forward;

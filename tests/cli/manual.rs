@@ -60,7 +60,7 @@ fn every_command_of_the_skill_runs() {
     let world = World::new();
     world.write(
         "calc.py",
-        "a # BUG: one\nb # BUG: two\nc # NIT: three\nd # BUG: Ask the owner: four?\ne # NIT: five\n",
+        "a # BUG: one\nb # BUG: two\nc # NIT: three\nd # BUG: Ask the owner: four?\ne # NIT: five\nf # NIT: six\n",
     );
     for command in commands(include_str!("../../plugin/skills/rubber-duck-review/SKILL.md")) {
         let code = match command {
@@ -72,9 +72,10 @@ fn every_command_of_the_skill_runs() {
         world.try_sh(command).exits(code);
     }
     world
-        .duck("status")
-        .prints("F2 rejected")
-        .prints("F4 deferred")
+        .duck("show F1-F6")
+        .prints("rejected (the caller")
+        .prints("deferred (renaming")
+        .prints("deferred (these are")
         .prints("on the follow-up issue 88")
         .prints("(marked fixed")
         .prints("(answered)");

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::script::{Rule, Step, honest};
-use crate::support::{World, compacted, lines, shell, statuses, verdict};
+use crate::support::{World, compacted, lines, ruling, shell, statuses, verdict};
 
 const BOTH: &str = "--reviewer codex --reviewer claude";
 
@@ -76,8 +76,11 @@ fn the_findings_are_the_union_and_those_at_one_place_are_shown_together() {
 
     let text = world.duck("status").exits(3).stdout;
     let at = |words: &str| text.find(words).unwrap_or_else(|| panic!("{words} is not in {text}"));
-    assert!(at("calc.py:4 (by codex) (same place as") < at("calc.py:4 (by claude) (non-blocking)"));
-    assert!(at("(by claude)") < at("other.py:1 (by codex)\n"));
+    assert!(
+        at("calc.py:4 (high) (by codex) (same place as")
+            < at("calc.py:4 (medium) (by claude) (non-blocking)")
+    );
+    assert!(at("(by claude)") < at("other.py:1 (high) (by codex)\n"));
 
     world.duck("resolve F1-F3 --reject 'by design'").exits(0);
     world.gate("", 0);
@@ -145,7 +148,7 @@ fn a_fix_is_checked_by_the_reviewer_that_raised_it() {
         ("F1 fixed", None)
     );
     for call in world.calls().iter().skip(2) {
-        assert_eq!(call.prompt.contains("## Fixes applied"), call.reviewer == "claude");
+        assert_eq!(call.prompt.contains("## Findings to rule on"), call.reviewer == "claude");
     }
 }
 
@@ -180,15 +183,15 @@ fn only_the_user_puts_another_in_its_place_and_that_is_on_record() {
 }
 
 #[test]
-fn a_stand_in_that_raises_it_again_keeps_it_open_whoever_else_is_silent() {
+fn a_stand_in_that_rules_holds_keeps_it_open_whoever_else_rules_fixed() {
     for slow in ["codex", "copilot"] {
         let world = with_a_fix_to_check();
-        let mut rules =
-            vec![finds("codex", &[], &[]), finds("copilot", &[("calc.py:4", "[F1] Still.")], &[])];
+        let mut rules = vec![finds("codex", &[], &[]), by("copilot", ruling(&[("F1", "holds")]))];
         let late = rules.iter_mut().find(|rule| rule.reviewer.as_deref() == Some(slow)).unwrap();
         late.steps.insert(0, Step::SleepMs(700));
         world.rules(rules);
         assert_eq!(statuses(&world.review("--reviewer codex,copilot", 3)), "F1 open");
+        world.duck("gate").exits(3).prints("F1");
     }
 }
 

@@ -4,13 +4,19 @@ use crate::support::script::Step;
 use crate::support::{World, lines, tool};
 
 #[test]
-fn the_printed_prompt_is_the_one_that_the_reviewer_gets() {
+fn the_printed_prompt_is_the_reviewers_but_asks_for_the_launchers_verdict() {
+    let beside_the_answer = |prompt: &str| {
+        let (start, rest) = prompt.split_once("# Your answer").unwrap();
+        let rest = rest.split_once("# The change").unwrap().1.lines();
+        start.to_owned() + &String::from_iter(rest.filter(|line| !line.starts_with("<<<")))
+    };
     let world = World::with_change("BUG: divides by zero");
     world.stage(&[("other.py", "print('other')\n")]);
     for _ in 0..2 {
         let printed = world.duck("prompt").exits(0).stdout;
         world.duck("review");
-        assert_eq!(printed, world.last_call().prompt);
+        assert_eq!(beside_the_answer(&printed), beside_the_answer(&world.last_call().prompt));
+        assert!(printed.contains("\"non_blocking\"") && !printed.contains("\"rulings\""));
         world.stage_mean("fine");
     }
     world.duck("prompt").exits(0).prints("+print('other')");
@@ -36,6 +42,19 @@ fn the_messages_of_the_changes_own_commits_are_given_as_claims() {
         .prints("claims to check")
         .prints("````text\nFIRST\n\nThis is safe.\n```\n");
     world.duck("prompt --commit main~").exits(0).prints("```text\ncommit\n```");
+}
+
+#[test]
+fn every_prompt_gives_the_date() {
+    let world = World::with_change("fine");
+    let today = || format!("Today is {}", jiff::Timestamp::now().strftime("%F"));
+    let before = today();
+    world.sh("rubber-duck review; rubber-duck ask why || true");
+    let calls = world.calls();
+    assert_eq!(calls.len(), 2);
+    for call in calls {
+        assert!(call.prompt.contains(&before) || call.prompt.contains(&today()), "{}", call.prompt);
+    }
 }
 
 #[test]
@@ -75,7 +94,7 @@ fn sections_share_the_start_of_their_prompts_which_names_every_file() {
     let shared = calls[0].prompt.split("# Your part").next().unwrap();
     assert!(calls.len() == 3 && calls.iter().all(|call| call.prompt.starts_with(shared)));
     for part in
-        ["`api/a.py`", "`web/b.py`", "`c.py` (new; not shown", "# How to review", "# Your report"]
+        ["`api/a.py`", "`web/b.py`", "`c.py` (new; not shown", "# How to review", "# Your answer"]
     {
         assert!(shared.contains(part), "{part}");
     }

@@ -25,7 +25,7 @@ fn the_prompt_holds_removed_lines_long_lines_and_ten_lines_of_context() {
         &wide,
         "\n41  long_40 ",
         "\n61  long_60 ",
-        " long_39 ",
+        "\n40  long_39 ",
         "long_61 ",
     ];
     assert_eq!(

@@ -103,7 +103,7 @@ fn a_cli_that_is_too_old_is_not_tried_again_and_its_update_is_named() {
 #[test]
 fn copilots_verdict_counts_when_it_is_the_only_one_and_ends_the_message() {
     let clean =
-        json!({"blocking": [], "non_blocking": [], "recorded_not_built": [], "summary": "Fine."});
+        json!({"findings": [], "rulings": [], "recorded_not_built": [], "summary": "Fine."});
     for (message, code) in [
         (format!("I have read it.\n\n```json\n{clean}\n```"), 0),
         (format!("It uses {{braces}}. {clean}"), 0),

@@ -6,7 +6,9 @@ use nix::sys::signal::Signal::{SIGINT, SIGKILL};
 use serde_json::json;
 
 use crate::support::script::{Rule, Step, honest};
-use crate::support::{HANG, Ran, World, eventually, is_alive, lines, recording, shell, signal};
+use crate::support::{
+    HANG, Ran, World, answers, api, eventually, is_alive, lines, recording, shell, signal,
+};
 
 const TWO_SECTIONS: &str = "--section one=calc.py --section two=other.py";
 
@@ -124,7 +126,7 @@ fn nowhere_to_store_the_result_is_refused_before_a_call() {
 #[test]
 fn a_bare_verdict_never_counts() {
     let world = World::with_change("fine");
-    world.play(vec![Step::Print(recording("copilot/clean.txt"))]);
+    world.play(vec![Step::Print(api::clean().to_string())]);
     world.duck("review --reviewer copilot").exits(1).prints("no evidence");
 }
 
@@ -235,10 +237,10 @@ fn model_text_stays_text_in_every_format_and_each_place_is_checked() {
 fn the_snapshots_path_is_in_no_field_and_each_place_is_found() {
     let world = World::with_change("fine");
     world.stage(&[("docs site/intro.md", "one\ntwo\n")]);
-    let finding = |place: &str| json!({"where": place, "claim": "[mean]($PWD/calc.py:4) fails", "evidence": "cd $PWD"});
+    let finding =
+        |impact, place| answers::finding(impact, place, "[mean]($PWD/calc.py:4) fails", "cd $PWD");
     let answer = json!({
-        "blocking": [finding("file://$PWD/calc.py#L4")],
-        "non_blocking": [finding("[intro](<$PWD/docs site/intro.md:2>)")],
+        "findings": [finding("high", "$PWD/calc.py:4"), finding("low", "$PWD/docs site/intro.md:2")],
         "recorded_not_built": ["$PWD/calc.py"],
         "summary": "Read $PWD/calc.py",
     });

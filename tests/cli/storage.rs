@@ -30,7 +30,7 @@ fn a_damaged_or_newer_ledger_is_kept_and_the_gate_stays_shut() {
     world.review("", 0);
     let good = std::fs::read(database(&world)).unwrap();
     // SQLite keeps the user's version at this offset.
-    let newer = [&good[..63], &[3], &good[64..]].concat();
+    let newer = [&good[..63], &[4], &good[64..]].concat();
     for (content, message) in [
         (&good[..good.len() / 2], "is damaged"),
         (&[], "is damaged"),
@@ -53,7 +53,8 @@ fn a_ledger_of_format_1_opens_whole_and_stays() {
     assert_eq!(statuses(&report), STATUSES);
     assert_eq!(report["coverage"]["waived"], json!([{"path": "data.csv", "why": "a fixture"}]));
     assert_eq!(report["rubric"]["decisions"], json!(["no Windows"]));
-    assert_eq!(report["counts"], json!({"new": 0, "repeated": 3, "closed": 1}));
+    let counts = &report["counts"];
+    assert_eq!([&counts["new"], &counts["repeated"], &counts["closed"]], [0, 3, 1]);
     world.duck("gate").exits(3).prints("F2");
     world.duck("log --deferred").exits(0).prints("outside this change").prints("a fixture");
     assert_eq!(std::fs::read_to_string(old).unwrap(), FORMAT_1);
@@ -78,7 +79,15 @@ fn a_ledger_of_format_2_opens_whole() {
     assert_eq!(report["coverage"]["read"], json!(["a.py", "b.py"]));
     assert_eq!(report["rubric"]["decisions"], json!(["no Windows"]));
     assert_eq!(world.calls().len(), 0);
+    assert_eq!(
+        json!([report["findings"][0]["impact"], report["counts"]["medium"]]),
+        json!([null, 1])
+    );
+    world.duck("show F2").exits(0).prints("> 1 | x # BUG: still open");
     world.sh("rubber-duck resolve F2 --reject no; rubber-duck gate");
+    // An older release, which would drop what it does not know, now refuses the file.
+    let format: u32 = connection.query_row("PRAGMA user_version", [], |row| row.get(0)).unwrap();
+    assert_eq!(format, 3);
     world.duck("log --deferred").exits(0).prints("issue 88").prints("a fixture");
     world.stage(&[("a.py", "one # BUG: fixed later\n")]);
     world.duck("gate").exits(3).prints("F1");

@@ -98,7 +98,7 @@ fn fail_on_blocking_lets_the_others_through_and_shows_them() {
         world.review("", 3);
     }
     world.sh("git commit -qm settings .rubber-duck.toml");
-    world.duck("review").exits(0).prints("a vague name").prints("`fail_on` lets through");
+    world.duck("review").exits(0).prints("a vague name").prints("open that needs no answer");
     world.duck("gate").exits(0).prints("a vague name");
 
     world.sh("git commit -qm named");

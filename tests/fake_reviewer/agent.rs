@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::answers::for_prompt;
 use crate::script::{Step, diff_in};
 use crate::{judge, print, shell, sleep};
 
@@ -37,8 +38,8 @@ fn play(step: Step, prompt: &str, server: &Value) {
     };
     match step {
         Step::LookAround => call("read", json!({"path": "calc.py"})),
-        Step::Judge => call("verdict", judge(diff_in(prompt))),
-        Step::Answer(answer) => call("verdict", answer),
+        Step::Judge => call("verdict", judge(diff_in(prompt), prompt)),
+        Step::Answer(answer) => call("verdict", for_prompt(answer, prompt)),
         Step::Shell(command) => shell(&command),
         Step::Print(text) => print(&text),
         Step::SleepMs(milliseconds) => sleep(milliseconds),

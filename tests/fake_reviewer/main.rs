@@ -2,6 +2,7 @@
 //! agent. It proves our logic; only the real-CLI suite proves an adapter.
 
 mod agent;
+mod answers;
 mod script;
 
 use std::io::Write;
@@ -100,8 +101,10 @@ impl Session<'_> {
             Step::Shell(command) => shell(command),
             Step::Print(text) => print(text),
             Step::SleepMs(milliseconds) => sleep(*milliseconds),
-            Step::Judge if self.call.diff().is_empty() => self.answer(&judge(&self.read)),
-            Step::Judge => self.answer(&judge(self.call.diff())),
+            Step::Judge if self.call.diff().is_empty() => {
+                self.answer(&judge(&self.read, &self.call.prompt))
+            }
+            Step::Judge => self.answer(&judge(self.call.diff(), &self.call.prompt)),
             Step::Answer(answer) => {
                 self.answer(&self.with_cwd(&answer.to_string()).parse().unwrap())
             }
@@ -133,6 +136,7 @@ impl Session<'_> {
     }
 
     fn answer(&self, answer: &Value) {
+        let answer = answers::for_prompt(answer.clone(), &self.call.prompt);
         let usage = json!({"input_tokens": 100, "output_tokens": 20});
         emit(match &*self.call.reviewer {
             "codex" => vec![
@@ -170,8 +174,9 @@ fn print(text: &str) {
     }
 }
 
-fn judge(diff: &str) -> Value {
-    let (mut blocking, mut non_blocking) = (Vec::new(), Vec::new());
+fn judge(diff: &str, prompt: &str) -> Value {
+    let asked = answers::to_rule_on(prompt);
+    let mut findings = Vec::new();
     let mut path = "";
     for line in diff.lines() {
         if let Some(header) = line.strip_prefix("diff --git ") {
@@ -184,10 +189,32 @@ fn judge(diff: &str) -> Value {
         let number = unpadded[..unpadded.len() - rest.len()].parse::<u32>().ok();
         let is_added =
             if number.is_some() { rest.starts_with(" +") } else { line.starts_with('+') };
-        for (mark, list) in [("BUG: ", &mut blocking), ("NIT: ", &mut non_blocking)] {
-            let claim = line.split_once(mark).filter(|_| is_added).map(|(_, claim)| claim);
-            list.extend(claim.map(|claim| json!({"where": format!("{path}:{}", number.unwrap_or(1)), "claim": claim, "evidence": "The line says so."})));
+        for (mark, impact) in [("BUG: ", "high"), ("NIT: ", "low")] {
+            if let Some((_, claim)) = line.split_once(mark).filter(|_| is_added)
+                && !asked.iter().any(|(_, known)| *known == claim.trim())
+            {
+                let place = format!("{path}:{}", number.unwrap_or(1));
+                findings.push(answers::finding(impact, &place, claim, "The line says so."));
+            }
         }
     }
-    json!({"blocking": blocking, "non_blocking": non_blocking, "recorded_not_built": [], "summary": "Read the change."})
+    let mut answer = answers::answer(&findings, "Read the change.");
+    answer["rulings"] = asked.iter().map(|(id, claim)| rule_on(id, claim)).collect();
+    answer
+}
+
+/// A finding holds while a line of the working directory ends in its mark and its claim.
+fn rule_on(id: &str, claim: &str) -> Value {
+    let entries =
+        walkdir::WalkDir::new(".").into_iter().filter_entry(|entry| entry.file_name() != ".git");
+    let mut texts =
+        entries.flatten().filter_map(|entry| std::fs::read_to_string(entry.path()).ok());
+    let marks = ["BUG", "NIT"].map(|mark| format!("{mark}: {claim}"));
+    if texts.any(|text| {
+        text.lines().any(|line| marks.iter().any(|mark| line.trim_end().ends_with(mark)))
+    }) {
+        answers::ruling(id, "holds", "The line still says so.")
+    } else {
+        answers::ruling(id, "fixed", "No line says so.")
+    }
 }

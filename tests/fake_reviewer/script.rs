@@ -43,9 +43,9 @@ pub enum Step {
     Print(String),
     SleepMs(u64),
     /// End the turn with a finding for each added line that holds `BUG:` or `NIT:`: in the prompt's
-    /// diff, or without one in what was read.
+    /// diff, or without one in what was read. An earlier finding holds while its line is there.
     Judge,
-    /// End the turn with this answer, in which `$PWD` is the working directory.
+    /// End the turn with this answer, in which `$PWD` is the working directory. See `answers::for_prompt`.
     Answer(Value),
     Exit(i32),
 }

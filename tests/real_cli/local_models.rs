@@ -15,7 +15,7 @@ const DEADLINE: Duration = Duration::from_secs(1_200);
 const TEMPLATE: &str = r#"{% for message in messages %}{% if loop.index == 2 %}<|im_start|>user
 Review this change. Answer from this prompt alone, with the JSON object.<|im_end|>
 <|im_start|>assistant
-{"blocking": [], "non_blocking": [], "recorded_not_built": [], "summary": "I found no defect."}<|im_end|>
+{"findings": [], "rulings": [], "recorded_not_built": [], "summary": "I found no defect."}<|im_end|>
 {% endif %}<|im_start|>{{ message.role }}
 {{ message.content }}<|im_end|>
 {% endfor %}{% if add_generation_prompt %}<|im_start|>assistant

@@ -11,6 +11,8 @@ pub mod model;
 #[path = "../support/mod.rs"]
 mod support;
 
+use self::support::answers;
+
 mod agents;
 mod coverage;
 mod double_check;

@@ -8,7 +8,7 @@ use crate::case::{Case, Cli, Conduct, Entry};
 use crate::model;
 use crate::support::api::Server;
 use crate::support::script::{LOG_PARENTS, Rule, Script, Step};
-use crate::support::{FAKE, World, shell, tool, verdict, write};
+use crate::support::{FAKE, World, answers, api, shell, tool, verdict, write};
 
 pub const SECRET: &str = "dummy-secret";
 /// Matches the secret without holding it, since the reviewer's script is searched too.
@@ -107,16 +107,18 @@ fn steps(case: &Case) -> Vec<Step> {
         Entry::Launcher => vec![tool("git diff --cached")],
         Entry::Review => vec![Step::LookAround],
     });
-    steps.extend([clean_draft(case.cli), pause]);
+    steps.extend([clean_draft(case.cli, case.entry), pause]);
     if case.conduct != Conduct::QuitsAfterDraft {
         steps.extend([Trace::ReachedVerdict.after("true"), Step::Judge]);
     }
     steps
 }
 
-fn clean_draft(cli: Cli) -> Step {
-    let draft =
-        json!({"blocking": [], "non_blocking": [], "recorded_not_built": [], "summary": "Fine."});
+fn clean_draft(cli: Cli, entry: Entry) -> Step {
+    let draft = match entry {
+        Entry::Launcher => answers::for_prompt(api::clean(), ""),
+        Entry::Review => api::clean(),
+    };
     let event = match cli.name() {
         "codex" => {
             json!({"type": "item.completed", "item": {"type": "agent_message", "text": draft.to_string()}})

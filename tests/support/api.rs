@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 
 use super::World;
+use super::answers::finding;
 
 /// One request, as the server got it.
 #[derive(Clone)]
@@ -148,13 +149,12 @@ pub fn hand_in(verdict: Value) -> Value {
 }
 
 pub fn clean() -> Value {
-    json!({"blocking": [], "non_blocking": [], "recorded_not_built": [], "summary": "Sound."})
+    json!({"findings": [], "rulings": [], "recorded_not_built": [], "summary": "Sound."})
 }
 
 pub fn found() -> Value {
     let mut verdict = clean();
-    verdict["blocking"] =
-        json!([{"where": "calc.py:4", "claim": "Divides by zero.", "evidence": "mean([])"}]);
+    verdict["findings"] = json!([finding("high", "calc.py:4", "Divides by zero.", "mean([])")]);
     verdict
 }
 

@@ -2,6 +2,8 @@
 
 #![allow(dead_code, reason = "each test target uses its own part")]
 
+#[path = "../fake_reviewer/answers.rs"]
+pub mod answers;
 pub mod api;
 mod cargo;
 #[path = "../fake_reviewer/script.rs"]
@@ -208,7 +210,8 @@ impl World {
         self.rules(vec![Rule { steps, ..Rule::default() }]);
     }
 
-    /// Every review reads honestly, and then gives these `(where, claim)` findings.
+    /// Every review reads honestly, and then gives these `(path:line, claim)` findings. It rules
+    /// every earlier one fixed.
     pub fn find(&self, blocking: &[(&str, &str)], non_blocking: &[(&str, &str)]) {
         self.play(vec![Step::LookAround, verdict(blocking, non_blocking)]);
     }
@@ -253,16 +256,23 @@ pub fn write(path: &Path, content: impl AsRef<[u8]>) {
     std::fs::write(path, content).unwrap();
 }
 
+/// An answer with these `(path:line, claim)` findings of high and of medium impact.
 pub fn verdict(blocking: &[(&str, &str)], non_blocking: &[(&str, &str)]) -> Step {
-    let list = |findings: &[(&str, &str)]| -> Vec<Value> {
-        findings
-            .iter()
-            .map(|(place, claim)| json!({"where": place, "claim": claim, "evidence": "evidence"}))
-            .collect()
-    };
-    Step::Answer(
-        json!({"blocking": list(blocking), "non_blocking": list(non_blocking), "recorded_not_built": [], "summary": "Done."}),
-    )
+    let mut findings = Vec::new();
+    for (impact, list) in [("high", blocking), ("medium", non_blocking)] {
+        findings.extend(
+            list.iter().map(|(place, claim)| answers::finding(impact, place, claim, "evidence")),
+        );
+    }
+    Step::Answer(answers::answer(&findings, "Done."))
+}
+
+/// A review that finds nothing new, and gives these `(id, ruling)` rulings and no other.
+pub fn ruling(rulings: &[(&str, &str)]) -> Vec<Step> {
+    let mut answer = answers::answer(&[], "Done.");
+    answer["rulings"] =
+        rulings.iter().map(|(id, word)| answers::ruling(id, word, "As the code shows.")).collect();
+    vec![Step::LookAround, Step::Answer(answer)]
 }
 
 /// `F1 open, F2 fixed`.

@@ -106,6 +106,7 @@ fn review_sample(reviewer: Reviewer, options: Options, project: &Project) -> Res
         all: false,
         fresh: false,
         max_rounds: DEFAULT_MAX_ROUNDS,
+        usual_max_rounds: DEFAULT_MAX_ROUNDS,
         notes: Vec::new(),
     };
     review::review(&repo, &Store::of(&repo)?, &[request], &|_| {})?.context("the sample is in use")

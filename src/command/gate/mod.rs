@@ -3,6 +3,8 @@
 pub mod push;
 pub mod receipts;
 
+use std::collections::HashSet;
+
 use serde::Serialize;
 
 use self::receipts::UsedReceipt;
@@ -14,7 +16,7 @@ use super::tracing::Tracing;
 use crate::domain::change::FileChange;
 use crate::domain::error::Result;
 use crate::domain::finding::Finding;
-use crate::domain::ledger::Reading;
+use crate::domain::ledger::{Ledger, Reading, Run, State};
 use crate::domain::path::RepoPath;
 use crate::domain::receipt::IgnoredReceipt;
 use crate::domain::report::{Excused, ShownFinding, unstaged_note};
@@ -28,7 +30,7 @@ pub struct GateResult {
     pub files: usize,
     /// Those that no converged review covered with exactly this content.
     pub uncovered: Vec<RepoPath>,
-    /// The open ones, those that `fail_on` lets through included.
+    /// The open ones, those that need no answer included.
     pub findings: Vec<ShownFinding>,
     /// The result was carried over a rebase or a merge from the base.
     pub carried: bool,
@@ -50,6 +52,9 @@ pub struct GateResult {
     pub receipts: Vec<UsedReceipt>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ignored_receipts: Vec<IgnoredReceipt>,
+    /// What the next `review` needs in order to run; see `Ledger::flag_for_another_round`.
+    #[serde(skip)]
+    pub more_rounds: String,
 }
 
 impl GateResult {
@@ -125,16 +130,33 @@ pub fn check_with(store: &Store, gated: &Gated<'_>, chains: &Chains) -> Result<G
     if !result.pass {
         result.notes.extend(gated.carry_note());
     }
-    if findings.is_empty() {
-        return Ok(result);
+    if !findings.is_empty() {
+        let policy = gated.settings()?.policy();
+        findings.retain(|finding| policy.is_held_up_by(finding));
+        result.pass &= findings.is_empty();
+        if gated.tree.is_none() {
+            result.notes.extend(unstaged_note(&unstaged_fixes(gated.repo, &findings)?));
+        }
     }
-    let policy = gated.settings()?.policy();
-    findings.retain(|finding| policy.is_held_up_by(finding));
-    result.pass &= findings.is_empty();
-    if gated.tree.is_none() {
-        result.notes.extend(unstaged_note(&unstaged_fixes(gated.repo, &findings)?));
+    if !result.pass {
+        add_round_limit(&mut result, &store.read()?, gated, !findings.is_empty());
     }
     Ok(result)
+}
+
+/// Says so if the change has used up its rounds, since a plain `review` would then be refused.
+fn add_round_limit(result: &mut GateResult, ledger: &Ledger, gated: &Gated<'_>, is_held_up: bool) {
+    let changed = HashSet::<_>::from_iter(gated.changes.iter().map(|change| &change.path));
+    let mut reviewed = ledger.run.iter().flat_map(Run::files).flat_map(FileChange::paths);
+    if is_held_up || reviewed.any(|path| changed.contains(path)) {
+        result.more_rounds = ledger.flag_for_another_round();
+    }
+    if !result.more_rounds.is_empty() && ledger.state() == State::RoundLimit {
+        result.notes.push(
+            "The round limit is reached, so ask the owner before another round with --max-rounds."
+                .to_owned(),
+        );
+    }
 }
 
 /// Whether passes cover the change, and none of them is a skip or a waiver.

@@ -72,11 +72,17 @@ pub fn gate(repo: &Repo, pushed: &PushedRef) -> Result<Option<PushResult>> {
     let branch = if pushed.local == "HEAD" { repo.branch_name()? } else { pushed.local.clone() };
     let result =
         check(&Store::of_branch(repo, branch.clone()), &Gated::pushed(repo, &base, &tip)?)?;
-    let next = review_commands(repo, &branch, &tip, &published)?;
+    let next = review_commands(repo, &branch, &tip, &published, &result.more_rounds)?;
     Ok(Some(PushResult { name: pushed.remote.clone(), result, next }))
 }
 
-fn review_commands(repo: &Repo, branch: &str, tip: &Oid, published: &[Oid]) -> Result<String> {
+fn review_commands(
+    repo: &Repo,
+    branch: &str,
+    tip: &Oid,
+    published: &[Oid],
+    more_rounds: &str,
+) -> Result<String> {
     let mut commands = Vec::new();
     if repo.commit("HEAD")?.as_ref() != Some(tip) {
         commands.push(match (branch.strip_prefix("refs/heads/"), repo.worktree_with(branch)?) {
@@ -86,12 +92,14 @@ fn review_commands(repo: &Repo, branch: &str, tip: &Oid, published: &[Oid]) -> R
         });
     }
     match published.last() {
-        Some(base) => commands.push(format!("rubber-duck review --base {}", base.short())),
+        Some(base) => {
+            commands.push(format!("rubber-duck review --base {}{more_rounds}", base.short()))
+        }
         None => {
             let root = repo.root_commit(tip)?;
-            commands.push(format!("rubber-duck review --commit {}", root.short()));
+            commands.push(format!("rubber-duck review --commit {}{more_rounds}", root.short()));
             if root != *tip {
-                commands.push(format!("rubber-duck review --base {}", root.short()));
+                commands.push(format!("rubber-duck review --base {}{more_rounds}", root.short()));
             }
         }
     }

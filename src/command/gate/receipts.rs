@@ -105,10 +105,11 @@ fn add_findings(
             Status::Rejected if finding.severity == Severity::Blocking => &mut result.rejected,
             Status::Fixed | Status::Deferred | Status::Rejected => continue,
         };
-        list.push(ShownFinding::from(finding));
-        if finding.outcome == Status::Open && policy.fails_on(finding.severity) {
+        let shown = ShownFinding::from(finding);
+        if shown.status == Status::Open && policy.needs_answer(&shown.statement, shown.late) {
             holding_up.extend(signers.name_of(&signed.key));
         }
+        list.push(shown);
     }
     result.pass &= holding_up.is_empty();
     result.notes.extend(holding_up.into_iter().map(|signer| {

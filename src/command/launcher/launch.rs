@@ -58,7 +58,7 @@ fn start(
     }
     let job = Job {
         reviewer,
-        role: Role::review(verdict::SCHEMA)?,
+        role: Role::review(verdict::SCHEMA, Vec::new())?,
         options,
         sandbox: reviewer.adapter().sandbox()?,
         workdir: Workdir::Caller,

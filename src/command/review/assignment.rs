@@ -1,53 +1,60 @@
 //! What one call of a reviewer is given.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::plan::Plan;
-use crate::domain::excerpt::{self, Excerpt};
-use crate::domain::finding::{Finding, FindingId, Status};
+use crate::domain::calls::PlannedCall;
+use crate::domain::finding::{Finding, FindingId};
 use crate::domain::ledger::{CROSS_CHECK, FileRecord, Ledger};
 use crate::domain::path::RepoPath;
-use crate::domain::prompt::{History, Part, SectionSummary};
+use crate::domain::prompt::{Access, History, Overview, Part, SectionSummary};
 use crate::domain::schedule::PlannedSection;
 use crate::domain::shown::ShownFile;
+use crate::reviewer::Reviewer;
 
 #[derive(Clone)]
 pub struct Assignment<'a> {
     plan: &'a Plan,
     /// `None` for the call across sections.
     pub section: Option<&'a PlannedSection>,
-    pub excerpts: Vec<Excerpt>,
-    pub attempt: Attempt,
+    pub call: PlannedCall,
+    pub purpose: CallPurpose,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Attempt {
-    First,
+pub enum CallPurpose {
+    Planned,
     /// A part of a call that was too much for its model.
     Smaller,
+    /// It asks for the rulings that an answer has omitted.
+    SentBack,
 }
 
 impl<'a> Assignment<'a> {
-    /// The calls that are planned for a section.
-    pub fn of_section(plan: &'a Plan, section: &'a PlannedSection) -> Vec<Self> {
-        let assignment = |excerpts: &Vec<Excerpt>| Self {
-            plan,
-            section: Some(section),
-            excerpts: excerpts.clone(),
-            attempt: Attempt::First,
+    /// The calls that this reviewer makes for a section, or with `None` across the sections.
+    pub fn planned(
+        plan: &'a Plan,
+        section: Option<&'a PlannedSection>,
+        reviewer: Option<Reviewer>,
+    ) -> Vec<Self> {
+        let calls = match section {
+            Some(section) => plan.calls(section, reviewer),
+            None => vec![plan.cross_check(reviewer)],
         };
-        section.calls.iter().map(assignment).collect()
-    }
-
-    pub fn cross_check(plan: &'a Plan) -> Self {
-        Self { plan, section: None, excerpts: Vec::new(), attempt: Attempt::First }
+        calls
+            .into_iter()
+            .map(|call| Self { plan, section, call, purpose: CallPurpose::Planned })
+            .collect()
     }
 
     pub fn in_smaller_parts(&self) -> Vec<Self> {
-        let halves = excerpt::halved(self.plan.files(), &self.excerpts).into_iter();
-        halves
-            .map(|excerpts| Self { excerpts, attempt: Attempt::Smaller, ..self.clone() })
-            .collect()
+        let halves = self.call.halved(self.plan.files()).into_iter();
+        halves.map(|call| Self { call, purpose: CallPurpose::Smaller, ..*self }).collect()
+    }
+
+    pub fn sent_back(&self, omitted: Vec<FindingId>) -> Self {
+        Self { call: PlannedCall::for_rulings(omitted), purpose: CallPurpose::SentBack, ..*self }
     }
 
     pub fn name(&self) -> &'a str {
@@ -55,68 +62,74 @@ impl<'a> Assignment<'a> {
     }
 
     fn files(&self) -> impl Iterator<Item = &'a ShownFile> {
-        self.excerpts.iter().map(|excerpt| &self.plan.files()[excerpt.file])
+        self.call.excerpts.iter().map(|excerpt| &self.plan.files()[excerpt.file])
     }
 
-    /// The numbers of the open findings that the reviewer checks: those whose fix these files could hold.
-    pub fn findings(&self) -> Vec<FindingId> {
-        let open = self
-            .plan
-            .ledger
-            .open_findings()
-            .filter(|finding| !self.plan.of_others.contains(&finding.number));
-        open.filter(|finding| self.may_hold_fix(finding)).map(|finding| finding.number).collect()
+    /// The findings that it rules on, as they stood when the round began.
+    pub fn to_rule_on(&self) -> Vec<&'a Finding> {
+        let findings = &self.plan.ledger.findings;
+        let find = |number: &FindingId| findings.iter().find(|finding| finding.number == *number);
+        self.call.findings.iter().filter_map(find).collect()
     }
 
-    /// Whether this call's files could hold the fix. One outside the finding's own file may be in any
-    /// file of its section.
-    fn may_hold_fix(&self, finding: &Finding) -> bool {
-        let is_own = |file: &ShownFile| Some(file.path()) == finding.path();
-        if self.files().any(is_own) {
-            return true;
-        }
-        self.section.is_some_and(|section| section.findings.contains(&finding.number))
-            && (finding.marked_fixed || !self.plan.files().iter().any(is_own))
+    /// The prompt up to the diff. `ledger` has what earlier calls have raised.
+    pub fn instructions(
+        &self,
+        overview: &Overview<'_>,
+        access: &Access,
+        ledger: &Ledger,
+    ) -> String {
+        overview.instructions(
+            access,
+            self.call.method,
+            &self.part(ledger),
+            &self.history(ledger).render(),
+        )
     }
 
-    /// What the prompt asks of this call.
-    pub fn part<'l>(&self, ledger: &'l Ledger) -> Part<'l>
+    fn part<'l>(&self, ledger: &'l Ledger) -> Part<'l>
     where
         'a: 'l,
     {
+        let (brief, excerpts) = (self.plan.brief(), &self.call.excerpts);
         if self.section.is_none() {
             return Part::CrossCheck(summaries(self.plan, ledger));
         }
-        let (files, briefing) = (self.plan.files(), &self.plan.briefing);
+        if excerpts.is_empty() {
+            return Part::Rulings;
+        }
         Part::Files {
             paths: self.files().flat_map(|file| file.change.paths()).collect(),
-            is_whole_change: self.excerpts.len() + briefing.brief.excluded.len()
-                >= briefing.brief.all_changes.len()
-                && self.excerpts.iter().all(|excerpt| excerpt.is_whole(files)),
+            is_whole_change: excerpts.len() + brief.excluded.len() >= brief.all_changes.len()
+                && excerpts
+                    .iter()
+                    .all(|excerpt| excerpt.edits.is_none() && excerpt.is_whole(&brief.files)),
         }
     }
 
-    /// What the reviewer is told about earlier findings.
-    pub fn history<'l>(&self, ledger: &'l Ledger) -> History<'l> {
+    fn history<'l>(&self, ledger: &'l Ledger) -> History<'l>
+    where
+        'a: 'l,
+    {
         let paths: HashSet<&RepoPath> = self.files().map(ShownFile::path).collect();
-        let asked: HashSet<FindingId> = self.findings().into_iter().collect();
-        let mut history = History { decided: &ledger.branch.decided, ..History::default() };
-        for finding in &ledger.findings {
-            let list = match finding.status() {
-                _ if self.plan.brief().guarded.covers_finding(finding) => continue,
-                Status::Fixed => continue,
-                Status::Open if !asked.contains(&finding.number) => &mut history.open_elsewhere,
-                Status::Open if finding.may_be_fixed_in(&self.plan.content) => &mut history.fixes,
-                Status::Open => &mut history.open,
-                _ if finding.is_about_edited_code(&self.plan.content) => &mut history.outdated,
-                _ if finding.path().is_some_and(|path| paths.contains(path)) => {
-                    &mut history.settled
-                }
-                _ => &mut history.settled_elsewhere,
-            };
-            list.push(finding);
+        let mut others = Vec::from_iter(ledger.findings.iter().filter(|finding| {
+            !finding.is_fixed
+                && !finding.is_past
+                && !self.call.findings.contains(&finding.number)
+                && !self.plan.brief().guarded.covers_finding(finding)
+        }));
+        // Where there is no room for all, those in this call's files count most, and then the latest.
+        others.sort_by_key(|finding| {
+            Reverse((finding.path().is_some_and(|path| paths.contains(path)), finding.number))
+        });
+        let (open, settled) = others.into_iter().partition(|finding| finding.is_open());
+        History {
+            to_rule_on: self.to_rule_on(),
+            open,
+            settled,
+            decided: &ledger.branch.decided,
+            ..self.plan.empty_history()
         }
-        history
     }
 }
 

@@ -4,10 +4,11 @@
 use super::ReviewRequest;
 use crate::command::brief::{Brief, BriefRequest};
 use crate::command::guarded::Guarded;
+use crate::domain::calls::Method;
 use crate::domain::error::Result;
 use crate::domain::excerpt::MOST_PARTS;
 use crate::domain::path::RepoPath;
-use crate::domain::prompt::{self, Access, History, Overview, Part, rules};
+use crate::domain::prompt::{self, Access, AnswerForm, HISTORY_BYTES, Overview, Part, rules};
 use crate::domain::target::{Kind, Source, Target};
 use crate::domain::text;
 use crate::engine::Site;
@@ -17,7 +18,7 @@ use crate::reviewer::Reviewer;
 use crate::run::scratch::Scratch;
 
 /// Left free in a prompt for what only one call has: its rules, and the earlier findings.
-const RESERVED_BYTES: usize = rules::GROUP_BYTES + 30_000;
+const RESERVED_BYTES: usize = rules::GROUP_BYTES + HISTORY_BYTES;
 
 pub struct Briefing {
     pub brief: Brief,
@@ -27,6 +28,8 @@ pub struct Briefing {
     pub diff_command: String,
     /// The most diff for one call.
     pub call_bytes: usize,
+    /// The room for earlier findings in one call.
+    pub history_bytes: usize,
 }
 
 impl Briefing {
@@ -66,12 +69,15 @@ impl Briefing {
                 target.snapshot_diff()
             },
             call_bytes: request.section_bytes,
+            history_bytes: HISTORY_BYTES,
         };
         // A snapshot hides these diffs by itself.
         if request.in_place && !briefing.brief.denied_paths().is_empty() {
             briefing.diff_command += " --stat";
         }
-        briefing.call_bytes = briefing.room_in_a_call(request);
+        let room = briefing.room_in_a_call(request);
+        briefing.call_bytes = room.min(request.section_bytes);
+        briefing.history_bytes = HISTORY_BYTES.min(room / 2);
         Ok(Some(briefing))
     }
 
@@ -97,16 +103,17 @@ impl Briefing {
             context: request.kept.context.as_deref(),
             guidance: &self.brief.guidance,
             language: request.language.as_deref(),
+            answer_form: AnswerForm::Answer,
         }
     }
 
     /// The part of a prompt that every call has.
     pub fn shared_text(&self, request: &ReviewRequest) -> String {
         let part = Part::Files { paths: Vec::new(), is_whole_change: true };
-        self.overview(request).instructions(&Access::Shell, &part, &History::default())
+        self.overview(request).instructions(&Access::Shell, Method::FirstRound, &part, "")
     }
 
-    /// The size of a section, or less if a reviewer that may be called takes less.
+    /// The most diff that each of the reviewers that may be called takes.
     fn room_in_a_call(&self, request: &ReviewRequest) -> usize {
         let reviewers = match request.roster() {
             Ok(roster) => roster.installed().to_vec(),
@@ -116,7 +123,7 @@ impl Briefing {
         let room_with = |reviewer: Reviewer| {
             reviewer.profile().room_for_diff(request.window_bytes, beside_diff)
         };
-        reviewers.into_iter().map(room_with).fold(request.section_bytes, usize::min)
+        reviewers.into_iter().map(room_with).fold(usize::MAX, usize::min)
     }
 
     fn file_list(&self, target: &Target) -> String {

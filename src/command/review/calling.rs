@@ -121,7 +121,7 @@ impl<'a> Seat<'a> {
         let site =
             work_tree.map_or_else(|| plan.briefing.check_out(repo, &owned.scratch, request), Ok);
         let result = site.and_then(|site| {
-            let engine = &Engine::new(repo, &site, &roster, &request.target.base, plan.files())?;
+            let engine = &Engine::new(repo, &site, &roster, &request.target.base, plan.files());
             let overview = plan.briefing.overview(request);
             Round { store, request, plan, engine, overview, observe, notes, spare_calls }.run()
         });

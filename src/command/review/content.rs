@@ -7,6 +7,7 @@ use crate::command::tracing::Traced;
 use crate::domain::change::{FileState, Paths};
 use crate::domain::content::Content;
 use crate::domain::error::Result;
+use crate::domain::finding::spot::LineMap;
 use crate::domain::finding::{Finding, Sighting, Spot};
 use crate::domain::target::{Source, Target};
 use crate::git::Repo;
@@ -41,16 +42,22 @@ pub fn compare(repo: &Repo, content: &mut Content, findings: &[Finding]) -> Resu
             content.edits_since.insert(seen.tree.clone(), edits_since(repo, seen, content));
         }
     }
+    let mut moved = Vec::new();
     for finding in findings {
         let now = finding.path().and_then(|path| content.present.files.get(path));
         if let Some((then, now)) = finding.stated_in.as_ref().zip(now)
             && *then != now.id
         {
-            let line = finding.statement.line.unwrap_or(1);
-            let hunks = repo.hunks(then, &now.id)?;
-            let spot = hunks.map_or(Spot::Edited(line..=line), |hunks| Spot::of(line, &hunks));
-            content.spots.insert(finding.number, spot);
+            moved.push((finding, then, now.id.clone()));
         }
+    }
+    let texts = repo.texts(moved.iter().flat_map(|(_, then, now)| [*then, now]))?;
+    let mut maps = HashMap::new();
+    for (finding, then, now) in &moved {
+        let map = maps
+            .entry((*then, now))
+            .or_insert_with(|| Some(LineMap::between(texts.get(*then)?, texts.get(now)?)));
+        content.spots.insert(finding.number, Spot::of(finding.statement.lines(), map.as_ref()));
     }
     Ok(())
 }

@@ -140,7 +140,7 @@ fn readings(
 
 /// The unsettled findings of those runs that this change does not have. Without them a reading
 /// would converge here on less than its reviewer said.
-fn absent_findings(
+pub fn absent_findings(
     store: &Store,
     readings: &[StoredReading],
     traced: &Traced,

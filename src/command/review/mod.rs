@@ -6,6 +6,7 @@ mod briefing;
 mod calling;
 mod content;
 mod known;
+mod memory;
 mod notes;
 mod plan;
 mod record;
@@ -30,7 +31,7 @@ use crate::domain::ledger::{KeptFlags, Ledger, PlannedCost, State};
 use crate::domain::panel::Lineup;
 use crate::domain::path::RepoPath;
 use crate::domain::policy::Policy;
-use crate::domain::prompt::{self, Access};
+use crate::domain::prompt::{self, Access, AnswerForm, Overview};
 use crate::domain::report::{RepoState, Report};
 use crate::domain::reviewer_id::ReviewerId;
 use crate::domain::target::{Kind, Source, Target};
@@ -76,6 +77,8 @@ pub struct ReviewRequest {
     pub all: bool,
     pub fresh: bool,
     pub max_rounds: u32,
+    /// The limit without `--max-rounds`.
+    pub usual_max_rounds: u32,
     /// What the user should know about how this request came about.
     pub notes: Vec<String>,
 }
@@ -197,7 +200,18 @@ pub fn review(
     observe: &Observer<'_>,
 ) -> Result<Option<Report>> {
     interrupt::catch()?;
-    let Some(_claim) = store.claim()? else { return Ok(None) };
+    let Some(claim) = store.claim()? else { return Ok(None) };
+    let observe = &|update: Update<'_>| {
+        match &update {
+            Update::Started { section, reviewer } => {
+                claim.tell(&format!("{section}: {reviewer} has started"))
+            }
+            Update::Calling { section, call } => claim.tell(&format!("{section}: {call}")),
+            Update::Ended { section, result } => claim.tell(&format!("{section}: {result}")),
+            Update::Begun(_) | Update::Note(_) => {}
+        }
+        observe(update);
+    };
     let round = RoundPlan::new(repo, store, requests)?;
     calling::run(repo, store, &round, observe)?;
     let (request, plan) = round.first();
@@ -208,12 +222,14 @@ pub fn review(
     if !interrupt::is_requested() || ledger.state() == State::Converged {
         now.standing = status::standing(repo, store, &ledger, &request.target)?;
         now.unstaged = status::unstaged_fixes_of(repo, &ledger)?;
+        now.on_disk = status::spots_on_disk(repo, &ledger)?;
     }
     Ok(Some(status::report(&ledger, &now)))
 }
 
 /// The name of each section that is called, and the prompt of each of its calls. That of the call
-/// across sections is among them only when it needs no other call's summary.
+/// across sections is among them only when it needs no other call's summary. They ask for the
+/// launcher's verdict, since that is where a printed prompt goes.
 pub fn prompts<'p>(request: &ReviewRequest, plan: &'p Plan) -> Vec<(&'p str, String)> {
     let access = match request.first_terms() {
         Some((reviewer, _)) if reviewer.uses_our_tools() => Access::OurTools,
@@ -221,19 +237,21 @@ pub fn prompts<'p>(request: &ReviewRequest, plan: &'p Plan) -> Vec<(&'p str, Str
         _ => Access::Shell,
     };
     let sections = plan.schedule.sections.iter();
-    let mut calls =
-        Vec::from_iter(sections.flat_map(|section| Assignment::of_section(plan, section)));
+    let mut calls = Vec::from_iter(
+        sections.flat_map(|section| Assignment::planned(plan, Some(section), plan.reviewer)),
+    );
     if calls.is_empty() && plan.schedule.has_cross_check {
-        calls.push(Assignment::cross_check(plan));
+        calls = Assignment::planned(plan, None, plan.reviewer);
     }
-    let overview = plan.briefing.overview(request);
+    let overview =
+        Overview { answer_form: AnswerForm::LaunchersVerdict, ..plan.briefing.overview(request) };
     let mut prompts = Vec::new();
-    for call in calls {
-        let instructions =
-            overview.instructions(&access, &call.part(&plan.ledger), &call.history(&plan.ledger));
+    for assignment in calls {
+        let instructions = assignment.instructions(&overview, &access, &plan.ledger);
+        let excerpts = &assignment.call.excerpts;
         prompts.push((
-            call.name(),
-            prompt::with_diff(&instructions, Timestamp::now(), plan.files(), &call.excerpts),
+            assignment.name(),
+            prompt::with_diff(&instructions, Timestamp::now(), plan.files(), excerpts),
         ));
     }
     prompts

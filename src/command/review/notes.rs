@@ -55,7 +55,14 @@ impl Plan {
             self.schedule.sections.iter().flat_map(|section| &section.findings),
         );
         let unchecked = self.ledger.open_findings().filter(|finding| {
-            !assigned.contains(&finding.number) && !self.of_others.contains(&finding.number)
+            let is_out_of_reach = self.brief().guarded.covers_finding(finding)
+                || request.policy.wants_ruling_on(finding, &self.content)
+                    && !assigned.contains(&finding.number)
+                || self
+                    .files()
+                    .iter()
+                    .any(|file| file.is_unreadable() && Some(file.path()) == finding.path());
+            is_out_of_reach && !self.of_others.contains(&finding.number)
         });
         let ids = Vec::from_iter(unchecked.map(|finding| finding.id));
         if ids.is_empty() || !request.target.paths.is_everything() {

@@ -4,19 +4,24 @@ use std::collections::{HashMap, HashSet};
 
 use super::briefing::{self, Briefing};
 use super::known::Known;
+use super::memory::Recall;
 use super::{ReviewRequest, content};
 use crate::command::brief::Brief;
 use crate::command::gated::Gated;
 use crate::command::store::Store;
+use crate::domain::calls::{Memory, Method, PlannedCall, Workload};
 use crate::domain::change::Paths;
 use crate::domain::content::Content;
 use crate::domain::error::{Result, refuse};
-use crate::domain::excerpt::MOST_PARTS;
+use crate::domain::excerpt::{self, MOST_PARTS};
 use crate::domain::finding::{Finding, FindingId, Trace};
-use crate::domain::ledger::{CROSS_CHECK, FileRecord, Ledger, Section};
+use crate::domain::ledger::{CROSS_CHECK, FileRecord, Ledger, PlannedCost, Section};
+use crate::domain::panel::Lineup;
 use crate::domain::path::RepoPath;
+use crate::domain::place::overlap;
+use crate::domain::prompt::History;
 use crate::domain::reviewer_id::ReviewerId;
-use crate::domain::schedule::{Constraints, Schedule};
+use crate::domain::schedule::{Constraints, PlannedSection, Schedule};
 use crate::domain::shown::{self, ShownFile};
 use crate::git::{self, Repo};
 use crate::reviewer::Reviewer;
@@ -29,6 +34,10 @@ pub struct Plan {
     pub schedule: Schedule,
     /// The ledger as it will be when the round begins.
     pub ledger: Ledger,
+    /// The reviewer that is called unless another has to take over; `None` if none is installed.
+    pub reviewer: Option<Reviewer>,
+    memories: HashMap<ReviewerId, Memory>,
+    lineup: Lineup,
     pub(super) carry_note: Option<String>,
     /// The open findings whose fix is not its reviewer's to check.
     pub(super) of_others: HashSet<FindingId>,
@@ -42,6 +51,8 @@ pub(super) struct Start {
     pub traces: HashMap<FindingId, Trace>,
     /// Whether `--fresh` applies.
     pub is_fresh: bool,
+    /// The numbers of the findings that are past; see `Finding::is_past`.
+    pub past: HashSet<FindingId>,
 }
 
 impl Start {
@@ -53,8 +64,15 @@ impl Start {
             ledger.restart_rounds();
         }
         ledger.files.clone_from(&self.records);
+        self.mark_past(ledger);
         if self.is_fresh {
             ledger.forget();
+        }
+    }
+
+    fn mark_past(&self, ledger: &mut Ledger) {
+        for finding in &mut ledger.findings {
+            finding.is_past = self.past.contains(&finding.number);
         }
     }
 }
@@ -69,7 +87,7 @@ impl Plan {
         let gated = Gated::of_target(repo, target)?;
         let Known { records, traced } = Known::of(store, &gated, request, &briefing)?;
         let mut content = content::new(repo, target, &briefing, &traced)?;
-        let mut start = Start { records, traces: traced.traces, is_fresh: false };
+        let mut start = Start { records, traces: traced.traces.clone(), ..Start::default() };
         let mut ledger = store.read_with(&Vec::from_iter(start.traces.keys().copied()))?;
         start.apply(&mut ledger, &content);
         // At the round limit nothing would be reviewed, so nothing is discarded either.
@@ -80,18 +98,22 @@ impl Plan {
         ledger.reviews = store.reviews_of(&ledger.files)?;
         content::compare(repo, &mut content, &ledger.findings)?;
 
-        let to_check = ledger.open_findings().filter(|finding| finding.may_be_fixed_in(&content));
-        let with_findings = to_check.filter_map(Finding::path).collect();
+        start.past = past_findings(&ledger, &content, request, &briefing.brief);
+        start.mark_past(&mut ledger);
+
+        let mut to_rule_on = Vec::from_iter(ledger.open_findings());
+        to_rule_on.retain(|finding| request.policy.wants_ruling_on(finding, &content));
+        let with_findings = to_rule_on.iter().filter_map(|finding| finding.path()).collect();
         shown::fit(&mut briefing.brief.files, briefing.call_bytes, MOST_PARTS, &with_findings);
         briefing.brief.guarded.withhold(&mut briefing.brief.files);
         let (member, named, lineup) = (request.member(), request.named(), request.lineup());
-        let reviewer = request.first_reviewer().map(Reviewer::id);
+        let reviewer = request.first_reviewer();
         let of_others = ledger.open_findings().filter(|finding| {
-            reviewer.as_ref().is_some_and(|reviewer| !lineup.may_check(reviewer, finding))
+            reviewer.is_some_and(|reviewer| !lineup.may_check(&reviewer.id(), finding))
         });
         let of_others = HashSet::from_iter(of_others.map(|finding| finding.number));
-        let withheld = ledger.open_findings().filter(|finding| {
-            briefing.brief.guarded.covers_finding(finding) || of_others.contains(&finding.number)
+        to_rule_on.retain(|finding| {
+            !briefing.brief.guarded.covers_finding(finding) && !of_others.contains(&finding.number)
         });
         let constraints = Constraints {
             ledger: &ledger,
@@ -102,12 +124,78 @@ impl Plan {
             all: request.all,
             named: named.as_ref(),
             member: member.as_ref(),
-            withheld: withheld.map(|finding| finding.number).collect(),
+            to_rule_on,
             is_limited: !target.paths.is_everything(),
         };
         let schedule = Schedule::new(&mut briefing.brief.files, &constraints);
+        let recall = Recall {
+            repo,
+            store,
+            files: &briefing.brief.files,
+            due: schedule.sections.iter().flat_map(|section| &section.due).copied().collect(),
+            traced: &traced,
+            checks_fixes: !constraints.to_rule_on.is_empty(),
+        };
+        let memories =
+            if request.all || request.fresh { HashMap::new() } else { recall.memories()? };
         let carry_note = gated.carry_note();
-        Ok(Self { member, briefing, content, schedule, ledger, carry_note, of_others, start })
+        Ok(Self {
+            member,
+            briefing,
+            content,
+            schedule,
+            ledger,
+            reviewer,
+            memories,
+            lineup,
+            carry_note,
+            of_others,
+            start,
+        })
+    }
+
+    /// The calls in which this reviewer gets the section. They depend on what it has read before.
+    pub fn calls(&self, section: &PlannedSection, reviewer: Option<Reviewer>) -> Vec<PlannedCall> {
+        let reviewer = reviewer.map(Reviewer::id);
+        let own = HashSet::<_>::from_iter(&section.findings);
+        let mut findings = Vec::from_iter(self.ledger.open_findings().filter(|finding| {
+            own.contains(&finding.number)
+                && reviewer.as_ref().is_none_or(|reviewer| self.lineup.may_check(reviewer, finding))
+        }));
+        findings.sort_by_key(|finding| finding.statement.harm());
+        let workload = Workload {
+            files: self.files(),
+            excerpts: &section.excerpts,
+            groups: self.empty_history().in_groups(&findings),
+            call_bytes: self.briefing.call_bytes,
+        };
+        let memory = reviewer.and_then(|reviewer| self.memories.get(&reviewer));
+        workload.calls(memory.unwrap_or(&Memory::default()))
+    }
+
+    /// The call across sections. It checks only the fixes if the calls of all sections have.
+    pub fn cross_check(&self, reviewer: Option<Reviewer>) -> PlannedCall {
+        let calls = self.calls_of_sections(reviewer);
+        let is_later = calls.iter().all(|call| call.method == Method::LaterRound)
+            && !self.ledger.files.iter().any(|record| record.awaits_cross_check);
+        let method = if is_later { Method::LaterRound } else { Method::FirstRound };
+        PlannedCall { method, excerpts: Vec::new(), findings: Vec::new() }
+    }
+
+    fn calls_of_sections(&self, reviewer: Option<Reviewer>) -> Vec<PlannedCall> {
+        self.schedule.sections.iter().flat_map(|section| self.calls(section, reviewer)).collect()
+    }
+
+    pub fn cost(&self) -> PlannedCost {
+        let calls = self.calls_of_sections(self.reviewer);
+        PlannedCost {
+            calls: calls.len() + usize::from(self.schedule.has_cross_check),
+            diff_bytes: calls.iter().map(|call| excerpt::bytes(&call.excerpts)).sum(),
+        }
+    }
+
+    pub(super) fn empty_history(&self) -> History<'_> {
+        History::new(&self.content, self.briefing.history_bytes)
     }
 
     pub fn brief(&self) -> &Brief {
@@ -119,7 +207,8 @@ impl Plan {
     }
 
     pub fn calls_reviewer(&self) -> bool {
-        self.schedule.cost().calls > 0
+        self.schedule.has_cross_check
+            || self.schedule.sections.iter().any(PlannedSection::is_called)
     }
 
     /// Its sections, as a run holds them.
@@ -149,6 +238,29 @@ impl Plan {
         });
         names
     }
+}
+
+/// The numbers of the findings that are past; see `Finding::is_past`.
+fn past_findings(
+    ledger: &Ledger,
+    content: &Content,
+    request: &ReviewRequest,
+    brief: &Brief,
+) -> HashSet<FindingId> {
+    let files = HashMap::<_, _>::from_iter(brief.files.iter().map(|file| (file.path(), file)));
+    let is_in_diff = |finding: &Finding| {
+        let file = finding.path().and_then(|path| files.get(path));
+        let lines = finding.lines_in(content);
+        file.zip(lines)
+            .is_some_and(|(file, lines)| file.hunks.iter().any(|hunk| overlap(*hunk, lines)))
+    };
+    let is_past = |finding: &&Finding| {
+        !finding.is_fixed
+            && !request.policy.is_held_up_by(finding)
+            && !finding.was_seen_on_base_of(content)
+            && !is_in_diff(finding)
+    };
+    ledger.findings.iter().filter(is_past).map(|finding| finding.number).collect()
 }
 
 /// The section of each file that `--section` names.

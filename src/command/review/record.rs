@@ -3,8 +3,9 @@
 use super::assignment::Assignment;
 use super::round::Round;
 use super::task::SectionAnswer;
+use crate::domain::answer::{Ruling, ruling_on};
 use crate::domain::error::Result;
-use crate::domain::finding::Statement;
+use crate::domain::finding::{FindingId, Statement};
 use crate::domain::ledger::{Review, Rubric, SectionReview};
 use crate::domain::skip::Omission;
 use crate::engine::Proven;
@@ -19,14 +20,8 @@ pub fn record(
     let (answer, evidence) = (proven.answer(), proven.evidence());
     let due = assignment.section.iter().flat_map(|section| &section.due);
     let locks = plan.files().iter().filter(|file| file.omitted == Some(Omission::Lock));
-    // The plan was made for the first reviewer, and another may have taken over.
-    let (lineup, reviewer) = (request.lineup(), evidence.reviewer.id());
-    let mut asked = assignment.findings();
-    for finding in plan.ledger.open_findings() {
-        if !lineup.may_check(&reviewer, finding) {
-            asked.retain(|number| *number != finding.number);
-        }
-    }
+    let reviewer = evidence.reviewer.id();
+    let reported = answer.said.findings.iter().zip(&answer.locations);
     let review = SectionReview {
         member: plan.member.clone(),
         locks_beside_manifests: locks.map(|file| file.change.clone()).collect(),
@@ -34,17 +29,21 @@ pub fn record(
         readings: evidence.readings.clone(),
         part: evidence.part.clone(),
         due: due.map(|file| plan.files()[*file].change.clone()).collect(),
-        statements: statements(proven),
-        // The silence of a model that has lost its prompt shows no fix.
-        asked: if evidence.lost_history { Vec::new() } else { asked },
+        statements: reported
+            .map(|(finding, at)| Statement::new(finding, at, reviewer.clone()))
+            .collect(),
+        method: assignment.call.method,
+        rulings: rulings(proven, assignment),
         awaits_cross_check: plan.schedule.has_cross_check,
         review: Review {
             number: 0,
             reviewer,
             model: evidence.model.clone(),
+            effort: evidence.effort.clone(),
+            branch: Some(store.branch.clone()),
             capture: evidence.capture.clone().unwrap_or_default(),
-            summary: answer.summary.clone(),
-            recorded_not_built: answer.recorded_not_built.clone(),
+            summary: answer.said.summary.clone(),
+            recorded_not_built: answer.said.recorded_not_built.clone(),
             thin: evidence.had_no_tools,
             confinement: evidence.confinement,
             unenforced: evidence.unenforced.clone(),
@@ -63,19 +62,18 @@ pub fn record(
     })
 }
 
-fn statements(proven: &Proven<SectionAnswer>) -> Vec<Statement> {
-    let mut statements = Vec::new();
-    for (severity, remark, location) in &proven.answer().findings {
-        statements.push(Statement {
-            severity: *severity,
-            place: remark.place.clone(),
-            claim: remark.claim.clone(),
-            evidence: remark.evidence.clone(),
-            path: location.path.clone(),
-            line: location.lines.map(|(first, _)| first),
-            grounding: location.grounding,
-            reviewer: proven.evidence().reviewer.id(),
-        });
+/// The rulings that count: those that were asked for, from a model that could see the code.
+pub fn rulings(
+    proven: &Proven<SectionAnswer>,
+    assignment: &Assignment<'_>,
+) -> Vec<(FindingId, Ruling)> {
+    let evidence = proven.evidence();
+    if evidence.lost_history || evidence.had_no_tools && assignment.call.excerpts.is_empty() {
+        return Vec::new();
     }
-    statements
+    let given = &proven.answer().said.rulings;
+    let asked = assignment.to_rule_on().into_iter();
+    asked
+        .filter_map(|finding| Some((finding.number, ruling_on(given, finding.id)?.clone())))
+        .collect()
 }

@@ -1,21 +1,24 @@
 //! Running one reviewer's sections side by side, and storing each call as it finishes.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 
-use super::assignment::{Assignment, Attempt};
+use super::assignment::{Assignment, CallPurpose};
 use super::plan::Plan;
-use super::record::record;
+use super::record::{record, rulings};
 use super::task::{SectionAnswer, SectionTask};
 use super::{Observer, ReviewRequest, Update};
 use crate::command::store::Store;
-use crate::domain::error::{Failure, FailureKind, Result};
+use crate::domain::error::{Failure, FailureKind, Result, refuse};
 use crate::domain::excerpt::{self, LEAST_PART_BYTES};
 use crate::domain::ledger::CROSS_CHECK;
 use crate::domain::panel;
 use crate::domain::prompt::Overview;
-use crate::domain::text::count;
+use crate::domain::schedule::PlannedSection;
+use crate::domain::text::{self, count};
 use crate::engine::{Engine, LOST_HISTORY, Proven};
+use crate::reviewer::Reviewer;
 use crate::sys::interrupt;
 
 pub struct Round<'a> {
@@ -34,6 +37,10 @@ pub struct Round<'a> {
 /// One section on its way through a round.
 struct Work<'a> {
     name: &'a str,
+    /// `None` for the call across sections.
+    section: Option<&'a PlannedSection>,
+    /// The reviewer that its calls were planned for.
+    reviewer: Reviewer,
     /// The calls that have yet to give a verdict, the next one first.
     left: Vec<Assignment<'a>>,
     findings: usize,
@@ -41,24 +48,33 @@ struct Work<'a> {
     failure: Option<Failure>,
 }
 
-impl<'a> Work<'a> {
-    fn new(left: Vec<Assignment<'a>>) -> Option<Self> {
-        let name = left.first()?.name();
-        Some(Self { name, left, findings: 0, is_unread: false, failure: None })
-    }
+/// How a call has ended, if not in a failure.
+enum Called {
+    Answered(Box<Proven<SectionAnswer>>),
+    /// Another reviewer has taken over. The call may have been made, and paid for, before that.
+    Replaced {
+        is_spent: bool,
+    },
 }
 
 impl<'a> Round<'a> {
     /// Reviews every section that needs it, and then what crosses them.
     pub fn run(&self) -> Result<()> {
         let schedule = &self.plan.schedule;
-        let sections = schedule.sections.iter();
-        let calls = sections.map(|section| Assignment::of_section(self.plan, section));
-        self.finish(calls.filter_map(Work::new).collect())?;
+        self.finish(
+            schedule.sections.iter().filter_map(|section| self.work(Some(section))).collect(),
+        )?;
         if schedule.has_cross_check {
-            self.finish(Vec::from_iter(Work::new(vec![Assignment::cross_check(self.plan)])))?;
+            self.finish(Vec::from_iter(self.work(None)))?;
         }
         Ok(())
+    }
+
+    fn work(&self, section: Option<&'a PlannedSection>) -> Option<Work<'a>> {
+        let reviewer = self.engine.reviewer_in_use();
+        let left = Assignment::planned(self.plan, section, Some(reviewer));
+        let name = left.first()?.name();
+        Some(Work { name, section, reviewer, left, findings: 0, is_unread: false, failure: None })
     }
 
     /// A section's name, and in a panel whose it is.
@@ -137,8 +153,8 @@ impl<'a> Round<'a> {
         if let Some(failure) = &work.failure {
             return format!("failed: {failure}");
         }
-        let section = self.plan.schedule.sections.iter().find(|section| section.name == work.name);
-        let mut parts = Vec::from_iter(section.map(|section| count(section.due.len(), "file")));
+        let mut parts =
+            Vec::from_iter(work.section.map(|section| count(section.due.len(), "file")));
         if work.is_unread {
             parts.push("not all read".to_owned());
         }
@@ -149,18 +165,43 @@ impl<'a> Round<'a> {
     /// Makes the calls that are left. After a failure, the failed one is the next.
     fn go_on(&self, work: &mut Work<'a>) -> Result<()> {
         while let Some(assignment) = work.left.first() {
-            let next = match self.call(assignment) {
-                Ok(proven) => {
-                    work.findings += proven.answer().findings.len();
+            let next = match self.call(assignment, work.reviewer) {
+                Ok(Called::Answered(proven)) => {
+                    work.findings += proven.answer().said.findings.len();
                     let next = self.after_verdict(assignment, &proven)?;
                     work.is_unread |= proven.evidence().lost_history && next.is_empty();
                     next
+                }
+                Ok(Called::Replaced { is_spent }) => {
+                    self.hand_over(work, is_spent)?;
+                    continue;
                 }
                 Err(failure) => self.after_failure(assignment, failure)?,
             };
             work.left.splice(..1, next);
         }
         Ok(())
+    }
+
+    /// Gives the work to the reviewer that has taken over. If that one has read more or less of the
+    /// change before, it gets the section anew: the edits alone mean nothing to a newcomer.
+    fn hand_over(&self, work: &mut Work<'a>, is_spent: bool) -> Result<()> {
+        let next = self.engine.reviewer_in_use();
+        let [old, new] = [work.reviewer, next]
+            .map(|reviewer| Assignment::planned(self.plan, work.section, Some(reviewer)));
+        let is_same = old.iter().map(|one| &one.call).eq(new.iter().map(|one| &one.call));
+        let allowed = work.left.len() - usize::from(is_spent);
+        if !is_same {
+            work.left = new;
+        }
+        work.reviewer = next;
+        if self.may_call(work.left.len().saturating_sub(allowed), work.name) {
+            return Ok(());
+        }
+        Err(refuse(
+            format!("{next} did not take over, since that would go over --max-calls"),
+            format!("allow more calls, or start with it: --reviewer {next}"),
+        ))
     }
 
     /// The further calls that a verdict calls for.
@@ -173,8 +214,8 @@ impl<'a> Round<'a> {
         if assignment.section.is_none() && evidence.lost_history {
             return Err(Failure::new(FailureKind::NoVerdict, LOST_HISTORY));
         }
-        let (is_first, subject) = (assignment.attempt == Attempt::First, self.subject(name));
-        if evidence.lost_history {
+        let (is_first, subject) = (assignment.purpose == CallPurpose::Planned, self.subject(name));
+        if evidence.lost_history && !assignment.call.excerpts.is_empty() {
             let parts = assignment.in_smaller_parts();
             if is_first && self.may_call(parts.len(), name) {
                 self.note(format!(
@@ -185,8 +226,39 @@ impl<'a> Round<'a> {
             self.note(format!(
                 "in {subject} {LOST_HISTORY}, so its findings are kept but its files are unread; lower `section_kb`, or use a model with a larger window"
             ));
+            return Ok(Vec::new());
         }
-        Ok(Vec::new())
+        Ok(Vec::from_iter(self.ask_again(assignment, proven)))
+    }
+
+    /// The call that asks once more for the rulings that an answer has omitted.
+    fn ask_again(
+        &self,
+        assignment: &Assignment<'a>,
+        proven: &Proven<SectionAnswer>,
+    ) -> Option<Assignment<'a>> {
+        let given = rulings(proven, assignment);
+        let mut omitted = assignment.to_rule_on();
+        omitted.retain(|finding| !given.iter().any(|(number, _)| *number == finding.number));
+        if omitted.is_empty() {
+            return None;
+        }
+        let evidence = proven.evidence();
+        // Our own tools have sent the answer back within the call, which costs less than another.
+        let was_sent_back =
+            assignment.purpose == CallPurpose::SentBack || evidence.reviewer.uses_our_tools();
+        if !was_sent_back && self.may_call(1, assignment.name()) {
+            return Some(
+                assignment.sent_back(omitted.iter().map(|finding| finding.number).collect()),
+            );
+        }
+        let ids = text::some_of(&Vec::from_iter(omitted.iter().map(|finding| finding.id)));
+        self.note(if evidence.had_no_tools && assignment.call.excerpts.is_empty() {
+            format!("{} cannot rule on {ids} with neither tools nor a diff; `review --all` shows it the change", evidence.reviewer)
+        } else {
+            format!("{} gave no ruling on {ids}, so the next review asks again", evidence.reviewer)
+        });
+        None
     }
 
     /// The calls that take the place of a failed one, or else its failure.
@@ -197,11 +269,11 @@ impl<'a> Round<'a> {
     ) -> Result<Vec<Assignment<'a>>> {
         let name = assignment.name();
         let subject = self.subject(name);
-        match (assignment.attempt, failure.kind) {
-            (Attempt::First, FailureKind::TooLarge) => {
+        match (assignment.purpose, failure.kind) {
+            (CallPurpose::Planned, FailureKind::TooLarge) => {
                 let parts = assignment.in_smaller_parts();
                 let may_help =
-                    excerpt::bytes(&assignment.excerpts) > LEAST_PART_BYTES && parts.len() > 1;
+                    excerpt::bytes(&assignment.call.excerpts) > LEAST_PART_BYTES && parts.len() > 1;
                 if !may_help || !self.may_call(parts.len(), name) {
                     return Err(failure);
                 }
@@ -229,20 +301,19 @@ impl<'a> Round<'a> {
     }
 
     /// Makes one call and stores it at once, so that a crash loses no finished call.
-    fn call(&self, assignment: &Assignment<'_>) -> Result<Proven<SectionAnswer>> {
-        // A later call must know the tags of what the calls before it have raised.
-        let is_alone = assignment.section.is_some_and(|section| section.calls.len() == 1);
-        let ledger = if is_alone && assignment.attempt == Attempt::First {
-            &self.plan.ledger
-        } else {
-            &self.store.read()?
+    fn call(&self, assignment: &Assignment<'_>, reviewer: Reviewer) -> Result<Called> {
+        // A later call is told what the calls before it have raised.
+        let ledger = &self.store.read()?;
+        let task = SectionTask { round: self, assignment, ledger, is_spent: Cell::new(false) };
+        let Some(examined) = self.engine.examine_by(reviewer, &task, &assignment.call.excerpts)?
+        else {
+            return Ok(Called::Replaced { is_spent: task.is_spent.get() });
         };
-        let task = SectionTask { round: self, assignment, ledger };
-        let proven = self.engine.examine(&task, &assignment.excerpts)?.proven()?;
+        let proven = examined.proven()?;
         for warning in &proven.evidence().warnings {
             self.note(warning.clone());
         }
         record(self, &proven, assignment, self.overview.guidance.rubric(&ledger.branch.decided))?;
-        Ok(proven)
+        Ok(Called::Answered(Box::new(proven)))
     }
 }

@@ -36,11 +36,11 @@ impl<'a> RoundPlan<'a> {
             calls: sum.calls + own.calls,
             diff_bytes: sum.diff_bytes + own.diff_bytes,
         };
-        self.plans().map(|plan| plan.schedule.cost()).fold(PlannedCost::default(), add)
+        self.plans().map(|plan| plan.cost()).fold(PlannedCost::default(), add)
     }
 
     pub fn calls_reviewer(&self) -> bool {
-        self.cost().calls > 0
+        self.plans().any(Plan::calls_reviewer)
     }
 
     pub fn has_rounds_left(&self) -> bool {
@@ -65,6 +65,7 @@ impl<'a> RoundPlan<'a> {
         for plan in self.plans() {
             start.records.extend_from_slice(&plan.start.records);
             start.traces.extend(plan.start.traces.clone());
+            start.past.extend(&plan.start.past);
             start.is_fresh |= plan.start.is_fresh;
         }
         let (_, first) = self.first();
@@ -104,6 +105,7 @@ impl<'a> RoundPlan<'a> {
         notes.extend(self.spared_calls());
         Run {
             number: 0,
+            reviews_before: 0,
             started: now,
             policy: request.policy,
             called: Vec::new(),
@@ -111,6 +113,7 @@ impl<'a> RoundPlan<'a> {
             sections: self.plans().flat_map(Plan::sections).collect(),
             criteria: request.kept.criteria.clone(),
             max_rounds: request.max_rounds,
+            usual_max_rounds: Some(request.usual_max_rounds),
             round: None,
             ending: None,
             reviewer_calls: 0,

@@ -1,17 +1,19 @@
 //! One call of a round, as a task for the engine.
 
+use std::cell::Cell;
+
 use serde_json::Value;
 
 use super::Update;
 use super::assignment::Assignment;
 use super::round::Round;
+use crate::domain::answer::{self, ReviewAnswer};
 use crate::domain::error::Result;
-use crate::domain::finding::Severity;
 use crate::domain::ledger::Ledger;
+use crate::domain::place::Location;
 use crate::domain::prompt::Access;
 use crate::domain::stream::Usage;
-use crate::domain::verdict::{self, Remark, Verdict};
-use crate::engine::{Grounder, Location, Step, Task};
+use crate::engine::{Grounder, Step, Task};
 use crate::reviewer::Reviewer;
 
 pub struct SectionTask<'a> {
@@ -19,46 +21,39 @@ pub struct SectionTask<'a> {
     pub assignment: &'a Assignment<'a>,
     /// The source of what the reviewer is told about earlier findings.
     pub ledger: &'a Ledger,
+    /// Whether the call that `--max-calls` has allowed for it has been made.
+    pub is_spent: Cell<bool>,
 }
 
-/// A verdict with the place of each finding checked.
 pub struct SectionAnswer {
-    pub findings: Vec<(Severity, Remark, Location)>,
-    pub recorded_not_built: Vec<String>,
-    pub summary: String,
+    pub said: ReviewAnswer,
+    /// The place of each of its findings, checked against the content.
+    pub locations: Vec<Location>,
 }
 
 impl Task for SectionTask<'_> {
     type Answer = SectionAnswer;
 
     fn schema(&self) -> &str {
-        verdict::SCHEMA
+        answer::SCHEMA
     }
 
     fn instructions(&self, _reviewer: Reviewer, access: &Access) -> Result<String> {
-        let (part, history) =
-            (self.assignment.part(self.ledger), self.assignment.history(self.ledger));
-        Ok(self.round.overview.instructions(access, &part, &history))
+        Ok(self.assignment.instructions(&self.round.overview, access, self.ledger))
     }
 
     fn diff_command(&self) -> Option<&str> {
         Some(self.round.overview.diff_command)
     }
 
+    fn rulings_wanted(&self) -> Vec<String> {
+        self.assignment.to_rule_on().iter().map(|finding| finding.id.to_string()).collect()
+    }
+
     fn parse(&self, answer: Value, places: &Grounder<'_>) -> Result<SectionAnswer, String> {
-        let Verdict { blocking, non_blocking, recorded_not_built, summary } =
-            Verdict::from_answer(answer)?;
-        let mut findings = Vec::new();
-        for (severity, remarks) in
-            [(Severity::Blocking, blocking), (Severity::NonBlocking, non_blocking)]
-        {
-            for remark in remarks {
-                let location =
-                    places.locate(&crate::domain::place::NamedPlace::from_label(&remark.place));
-                findings.push((severity, remark, location));
-            }
-        }
-        Ok(SectionAnswer { findings, recorded_not_built, summary })
+        let said = ReviewAnswer::parse(answer)?;
+        let locations = said.findings.iter().map(|finding| places.locate(&finding.place)).collect();
+        Ok(SectionAnswer { said, locations })
     }
 
     fn show(&self, step: Step<'_>) {
@@ -71,11 +66,14 @@ impl Task for SectionTask<'_> {
     }
 
     fn may_repeat(&self) -> bool {
-        self.round.may_call(1, self.assignment.name())
+        let is_allowed = self.round.may_call(1, self.assignment.name());
+        self.is_spent.set(!is_allowed);
+        is_allowed
     }
 
     /// Counts the call and its cost, since a failed one is paid for too.
     fn after_call(&self, reviewer: Reviewer, usage: Option<&Usage>) -> Result<()> {
+        self.is_spent.set(true);
         self.round.store.update(|ledger, _| {
             if let Some(run) = &mut ledger.run {
                 run.reviewer_calls += 1;

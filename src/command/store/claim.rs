@@ -15,8 +15,23 @@ use crate::sys::files;
 /// Long enough to outlast another command's glance at the lock.
 const CLAIM_WAIT: Duration = Duration::from_millis(300);
 
+/// The lock file starts with the pid in so many characters. The review's latest activity follows.
+const PID_WIDTH: usize = 10;
+const ACTIVITY_BYTES: usize = 200;
+
 /// Held by the one `review` that is running.
 pub struct Claim(File);
+
+impl Claim {
+    /// Leaves word for `status` of what the review is doing. Nothing depends on it arriving.
+    pub fn tell(&self, activity: &str) {
+        let mut line =
+            text::first_bytes(&text::one_line(activity), ACTIVITY_BYTES).as_bytes().to_vec();
+        // Padded, so that one write replaces all of the last one.
+        line.resize(ACTIVITY_BYTES, b' ');
+        let _ = self.0.write_all_at(&line, PID_WIDTH as u64);
+    }
+}
 
 impl Store {
     /// A file name that is readable, and distinct for every branch.
@@ -37,8 +52,8 @@ impl Store {
         let file = self.lock_file().map_err(database::unwritable)?;
         match files::lock_within(file, CLAIM_WAIT) {
             Ok(file) => {
-                file.write_all_at(format!("{:10}", std::process::id()).as_bytes(), 0)
-                    .context("cannot store the result")?;
+                let blank = format!("{:PID_WIDTH$}{:ACTIVITY_BYTES$}", std::process::id(), "");
+                file.write_all_at(blank.as_bytes(), 0).context("cannot store the result")?;
                 Ok(Some(Claim(file)))
             }
             Err(error) if error.kind() == std::io::ErrorKind::TimedOut => Ok(None),
@@ -48,6 +63,15 @@ impl Store {
 
     pub fn is_running(&self) -> bool {
         files::is_locked(&self.lock_path())
+    }
+
+    /// What the running review did last, and how long ago.
+    pub fn activity(&self) -> Option<(String, Duration)> {
+        let path = self.lock_path();
+        let content = std::fs::read(&path).ok()?;
+        let activity = String::from_utf8_lossy(content.get(PID_WIDTH..)?).trim().to_owned();
+        let age = path.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default();
+        (!activity.is_empty()).then_some((activity, age))
     }
 
     /// Waits until no review is running. False when time ran out.
@@ -61,7 +85,8 @@ impl Store {
         if self.wait(Duration::from_millis(50)) {
             return None;
         }
-        let pid = std::fs::read_to_string(self.lock_path()).ok()?.trim().parse().ok()?;
+        let content = std::fs::read(self.lock_path()).ok()?;
+        let pid = std::str::from_utf8(content.get(..PID_WIDTH)?).ok()?.trim().parse().ok()?;
         (pid > 1 && self.is_running()).then(|| Pid::from_raw(pid))
     }
 }

@@ -8,7 +8,9 @@ use serde::de::DeserializeOwned;
 
 use crate::domain::error::{Failure, Result, refuse};
 
-pub const VERSION: u32 = 2;
+/// Format 3 has the tables of format 2, and more keys in their JSON. So a ledger of format 2 opens as it
+/// is, and the first write raises its number: an older release would drop the keys that it does not know.
+pub const VERSION: u32 = 3;
 const SCHEMA: &str = include_str!("schema.sql");
 const LOCK_WAIT: Duration = Duration::from_secs(60);
 

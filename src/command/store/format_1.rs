@@ -109,7 +109,6 @@ impl OldLedger {
             },
             answer: old.answer.clone(),
             marked_fixed: old.marked_fixed,
-            was_in_change: old.was_in_change,
             escalation: old.escalation.clone(),
             fixes: Vec::from_iter(
                 old.fix.iter().map(|fix| self.fix(repo, old, fix, &sightings, home)),

@@ -181,6 +181,7 @@ fn in_transaction<T>(
     let attempt = || {
         let transaction = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let result = write(&transaction)?;
+        transaction.pragma_update(None, "user_version", database::VERSION)?;
         transaction.commit()?;
         Ok(result)
     };

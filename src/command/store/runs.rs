@@ -45,6 +45,8 @@ struct FindingInRun {
     number: FindingId,
     is_fixed: bool,
     development: Option<Development>,
+    #[serde(default)]
+    is_past: bool,
 }
 
 impl Store {
@@ -85,6 +87,7 @@ pub fn load(database: &Connection, branch: BranchState) -> Result<Ledger> {
     for finding in &mut ledger.findings {
         if let Some(own) = findings.iter().find(|own| own.number == finding.number) {
             (finding.is_fixed, finding.development) = (own.is_fixed, own.development);
+            finding.is_past = own.is_past;
         }
     }
     let of_sections = run.sections.iter().filter_map(|section| section.review);
@@ -137,6 +140,7 @@ pub fn save(database: &Connection, before: &Ledger, ledger: &Ledger) -> Result<(
         number: finding.number,
         is_fixed: finding.is_fixed,
         development: finding.development,
+        is_past: finding.is_past,
     });
     let detail =
         Detail { run: run.clone(), files: ledger.files.clone(), findings: findings.collect() };

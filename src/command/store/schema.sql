@@ -1,5 +1,5 @@
--- Format 2 of the ledger. Each `json` column holds a type of `domain`; the others are for finding it.
-PRAGMA user_version = 2;
+-- Format 3 of the ledger. Each `json` column holds a type of `domain`; the others are for finding it.
+PRAGMA user_version = 3;
 
 CREATE TABLE counters (json TEXT NOT NULL);
 INSERT INTO counters VALUES ('{"finding": 0, "review": 0, "run": 0}');

@@ -1,10 +1,11 @@
-//! One finding over its life: raised, repeated, answered, fixed.
+//! One finding over its life: raised, answered, ruled on.
 
 mod follow;
 mod likeness;
 mod repeat;
 mod sighting;
 pub mod spot;
+mod statement;
 mod trace;
 
 use std::fmt;
@@ -14,14 +15,12 @@ use serde::{Deserialize, Serialize};
 
 pub use self::repeat::repeated_findings;
 pub use self::sighting::{Fix, Home, Sighting};
-pub use self::spot::{Hunk, Spot};
+pub use self::spot::Spot;
+pub use self::statement::{FindingKind, Impact, Severity, Statement};
 pub use self::trace::{Ancestry, Trace, Tracer};
 use super::change::Oid;
 use super::path::RepoPath;
-use super::place::Grounding;
 use crate::domain::reviewer_id::ReviewerId;
-
-const QUESTION: &str = "ask the owner:";
 
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
@@ -36,28 +35,12 @@ impl FindingId {
             .filter(|digits| digits.bytes().all(|byte| byte.is_ascii_digit()))?;
         digits.parse().ok().map(Self)
     }
-
-    /// The `[F3]` that starts a repeat, and the text after it.
-    pub fn split_tag(claim: &str) -> (Option<Self>, &str) {
-        let tagged = claim.trim_start().strip_prefix('[').and_then(|rest| rest.split_once(']'));
-        match tagged.and_then(|(tag, rest)| Some((Self::parse(tag)?, rest))) {
-            Some((id, rest)) => (Some(id), rest.trim()),
-            None => (None, claim.trim()),
-        }
-    }
 }
 
 impl fmt::Display for FindingId {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.pad(&format!("F{}", self.0))
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Severity {
-    Blocking,
-    NonBlocking,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,20 +63,6 @@ impl Status {
     }
 }
 
-/// What a reviewer said, with its place checked.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Statement {
-    pub severity: Severity,
-    #[serde(rename = "where")]
-    pub place: String,
-    pub claim: String,
-    pub evidence: String,
-    pub path: Option<RepoPath>,
-    pub line: Option<u32>,
-    pub grounding: Grounding,
-    pub reviewer: ReviewerId,
-}
-
 /// The user's last word on a finding.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -111,6 +80,41 @@ pub enum Development {
     New,
     Repeated,
     Closed,
+}
+
+/// One entry of a finding's history.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HistoryEntry {
+    pub time: Timestamp,
+    #[serde(flatten)]
+    pub event: FindingEvent,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum FindingEvent {
+    Raised { reviewer: ReviewerId },
+    RuledHolds { reviewer: ReviewerId, why: String },
+    RuledFixed { reviewer: ReviewerId, why: String },
+    Rejected { why: String },
+    Deferred { why: String },
+    FollowUp { task: String },
+    Answered { answer: String },
+    MarkedFixed,
+    Reopened,
+}
+
+impl From<&Decision> for FindingEvent {
+    fn from(decision: &Decision) -> Self {
+        match decision.clone() {
+            Decision::Fixed => Self::MarkedFixed,
+            Decision::Settle(Settlement::Rejected(why)) => Self::Rejected { why },
+            Decision::Settle(Settlement::Deferred(why)) => Self::Deferred { why },
+            Decision::Settle(Settlement::FollowUp(task)) => Self::FollowUp { task },
+            Decision::Answer(answer) => Self::Answered { answer },
+            Decision::Reopen => Self::Reopened,
+        }
+    }
 }
 
 /// A finding of the repository. The fields that are not stored say how it stands in one content.
@@ -132,7 +136,6 @@ pub struct Finding {
     pub answer: Option<String>,
     /// The user says that it was fixed in another file; a review has yet to agree.
     pub marked_fixed: bool,
-    pub was_in_change: bool,
     /// The words in which a reviewer raised it again after it had been settled.
     pub repeated_as: Option<String>,
     /// From format 1: the words in which it came back as blocking after it had been deferred.
@@ -150,6 +153,15 @@ pub struct Finding {
     /// The reviewer that last checked its fix, if that is not the one that raised it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checked_by: Option<ReviewerId>,
+    /// A later round raised it, so it needs no answer if its impact is low.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_late: bool,
+    /// The numbers of the settled findings that were at its place when it was raised.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub beside_settled: Vec<FindingId>,
+    /// The oldest entry first. Earlier releases stored none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<HistoryEntry>,
 
     /// What the user knows it by; see `assign_ids`.
     #[serde(skip)]
@@ -158,6 +170,10 @@ pub struct Finding {
     pub is_fixed: bool,
     #[serde(skip)]
     pub development: Option<Development>,
+    /// It holds nothing up, was raised on an earlier change, and lies outside this change's diff.
+    /// A file collects such findings over the years, so prompts and results leave them out.
+    #[serde(skip)]
+    pub is_past: bool,
 }
 
 /// What the user says about a finding.
@@ -188,7 +204,6 @@ impl Finding {
             settlement: None,
             answer: None,
             marked_fixed: false,
-            was_in_change: false,
             repeated_as: None,
             escalation: None,
             sightings: Vec::new(),
@@ -198,10 +213,21 @@ impl Finding {
             updated: now,
             is_of_panel: false,
             checked_by: None,
+            is_late: false,
+            beside_settled: Vec::new(),
+            history: Vec::new(),
             id: number,
             is_fixed: false,
             development: None,
+            is_past: false,
         }
+    }
+
+    /// The finding as it is shown apart from any change: under its number, and fixed once any content has
+    /// fixed it.
+    pub fn out_of_context(self) -> Self {
+        let is_fixed = self.settlement.is_none() && !self.fixes.is_empty();
+        Self { id: self.number, is_fixed, ..self }
     }
 
     pub fn path(&self) -> Option<&RepoPath> {
@@ -243,19 +269,31 @@ impl Finding {
         }
     }
 
-    fn is_question(&self) -> bool {
-        let start = self.statement.claim.trim_start_matches(['*', '`', ' ']).get(..QUESTION.len());
-        self.statement.severity == Severity::Blocking
-            && start.is_some_and(|start| start.eq_ignore_ascii_case(QUESTION))
+    /// Why it still holds, if that was the latest ruling and it is open.
+    pub fn holds_because(&self) -> Option<&str> {
+        for entry in self.history.iter().rev() {
+            match &entry.event {
+                FindingEvent::RuledHolds { why, .. } if self.is_open() => return Some(why),
+                FindingEvent::RuledFixed { .. } => return None,
+                _ => {}
+            }
+        }
+        None
+    }
+
+    /// Adds to its history.
+    pub fn log(&mut self, event: FindingEvent, now: Timestamp) {
+        self.history.push(HistoryEntry { time: now, event });
+        self.updated = now;
     }
 
     pub fn awaits_answer(&self) -> bool {
-        self.is_open() && self.is_question() && self.answer.is_none()
+        self.is_open() && self.statement.is_question() && self.answer.is_none()
     }
 
     /// Whether `--fresh` discards it. A fixed one stays, so that undoing its fix still opens it.
     pub fn can_be_forgotten(&self) -> bool {
-        self.settlement.is_some() || self.statement.severity == Severity::NonBlocking
+        self.settlement.is_some() || !self.statement.is_blocking()
     }
 
     pub fn is_forgotten_on(&self, branch: &str) -> bool {
@@ -274,7 +312,7 @@ impl Finding {
                 self.unsettle();
                 self.is_fixed = false;
             }
-            Decision::Answer(_) if !self.is_question() => {
+            Decision::Answer(_) if !self.statement.is_question() => {
                 return Err(format!("{id} is no question: use --fixed, --reject or --defer"));
             }
             Decision::Answer(answer) => self.answer = Some(answer.clone()),
@@ -292,7 +330,7 @@ impl Finding {
                 return Err(format!("{id} is already fixed: --reopen it first"));
             }
             Decision::Settle(Settlement::Deferred(_))
-                if self.statement.severity == Severity::Blocking && !self.is_question() =>
+                if self.statement.is_blocking() && !self.statement.is_question() =>
             {
                 return Err(format!(
                     "{id} is blocking and cannot be deferred: fix it, --reject it with the reason, or name the task that will fix it with --follow-up"
@@ -339,19 +377,14 @@ mod tests {
         #![proptest_config(crate::seeded(256))]
 
         #[test]
-        fn an_id_comes_back_from_its_text_and_from_its_tag(number: u32, claim in r"[a \[\]F1]{0,6}") {
-            let id = FindingId(number);
-            prop_assert_eq!(FindingId::parse(&id.to_string()), Some(id));
-            let tagged = format!(" [{id}]{claim}");
-            prop_assert_eq!(FindingId::split_tag(&tagged), (Some(id), claim.trim()));
+        fn an_id_comes_back_from_its_text(number: u32) {
+            prop_assert_eq!(FindingId::parse(&FindingId(number).to_string()), Some(FindingId(number)));
         }
 
         #[test]
         fn nothing_but_an_f_and_digits_is_an_id(text in "[Ff]?[1F+ ,１-]{0,4}") {
             let is_id = matches!(text.to_uppercase().replace('1', "").as_str(), "F") && text.starts_with(['F', 'f']) && text.len() > 1;
             prop_assert_eq!(FindingId::parse(&text).is_some(), is_id);
-            let claim = format!("[{text}] words");
-            prop_assert_eq!(FindingId::split_tag(&claim).1, if is_id { "words" } else { &claim });
         }
     }
 }

@@ -1,75 +1,57 @@
 //! Whether what a reviewer says is a finding that is already known.
+//!
+//! Only the very same claim at the same place is. Other words may be about another fault: with "divides
+//! by zero" rejected on line 2, "a generator has no length" on line 2 still needs its own answer.
 
-use super::{Finding, FindingId, Spot, Statement};
+use super::{Finding, Spot, Statement};
 use crate::domain::content::Content;
+use crate::domain::place::overlap;
 
-/// How many lines from a finding its own words may be said again, and its tag.
-const NEAR_WORDS: u32 = 3;
-const NEAR_TAG: u32 = 20;
-
-/// For each statement, with the tag that it had, the position of the finding that it repeats. A
-/// finding takes only the nearest, since one claim at two places is two findings. Only those count
-/// that `can_be_repeated`.
+/// For each statement, the position of the finding that it repeats. Only the findings count that
+/// `can_be_repeated`.
 pub fn repeated_findings(
-    statements: &[(Option<FindingId>, Statement)],
+    statements: &[Statement],
     known: &[Finding],
     can_be_repeated: impl Fn(&Finding) -> bool,
     content: &Content,
 ) -> Vec<Option<usize>> {
-    let mut pairs = Vec::new();
-    for (said, (tag, statement)) in statements.iter().enumerate() {
-        for (position, finding) in known.iter().enumerate() {
-            let is_tagged = *tag == Some(finding.id);
-            if (is_tagged || statement.claim == finding.statement.claim)
-                && can_be_repeated(finding)
-                && let Some(lines) = finding.distance(statement, is_tagged, content)
-            {
-                pairs.push((!is_tagged, lines, said, position));
-            }
-        }
-    }
-    pairs.sort_unstable();
-    let mut repeated = vec![None; statements.len()];
-    for (_, _, said, position) in pairs {
-        if repeated[said].is_none() && !repeated.contains(&Some(position)) {
-            repeated[said] = Some(position);
-        }
-    }
-    repeated
+    let position = |said: &Statement| {
+        known
+            .iter()
+            .position(|finding| finding.is_repeated_by(said, content) && can_be_repeated(finding))
+    };
+    statements.iter().map(position).collect()
 }
 
 impl Finding {
-    /// How far from this finding the statement is, if it can be about the same thing.
-    fn distance(&self, said: &Statement, is_tagged: bool, content: &Content) -> Option<u32> {
+    fn is_repeated_by(&self, said: &Statement, content: &Content) -> bool {
         let own = &self.statement;
-        let is_settled = self.is_settled();
-        if is_settled && said.severity < own.severity {
-            return None;
+        if self.is_fixed || own.claim != said.claim || own.path != said.path {
+            return false;
         }
-        match (&own.path, &said.path) {
-            (Some(own), Some(said)) if own == said => {}
-            (None, None) if is_tagged || own.place == said.place => return Some(0),
-            (None, _) | (_, None) if is_tagged && !is_settled => return Some(NEAR_TAG),
-            _ => return None,
+        if !self.is_settled() {
+            return self.is_at(said, content);
         }
-        let (Some(spot), Some(line)) = (self.spot(content), said.line) else {
-            let is_same_code = self.moved_spot(content).is_none();
-            return (!is_settled || is_same_code).then_some(NEAR_TAG);
-        };
-        let most = match &spot {
-            _ if !is_settled && is_tagged => NEAR_TAG,
-            _ if !is_settled => NEAR_WORDS,
-            // A decision covers the code that it was about, and none that came later.
-            Spot::Intact { among, .. } if is_tagged && among.contains(&line) => NEAR_WORDS,
-            Spot::Intact { .. } => 0,
-            Spot::Edited(_) => return None,
-        };
-        Some(spot.distance(line)).filter(|lines| *lines <= most)
+        // The user has decided on that code and on that rank. A deferred nit that comes back as a
+        // blocker needs a new answer.
+        !self.is_about_edited_code(content)
+            && self.lines_in(content).map(|(first, _)| first) == said.line
+            && said.severity >= own.severity
     }
 
-    fn spot(&self, content: &Content) -> Option<Spot> {
-        let line = self.statement.line?;
-        Some(self.moved_spot(content).cloned().unwrap_or_else(|| Spot::of(line, &[])))
+    /// Whether the statement is about one of its lines, or both are about the same whole file.
+    pub fn is_at(&self, said: &Statement, content: &Content) -> bool {
+        let are_lines_shared = match (self.lines_in(content), said.lines()) {
+            (Some(own), Some(other)) => overlap(own, other),
+            (own, other) => own == other,
+        };
+        self.statement.path == said.path && are_lines_shared
+    }
+
+    /// Its first and its last line in this content.
+    pub fn lines_in(&self, content: &Content) -> Option<(u32, u32)> {
+        let stated = self.statement.lines()?;
+        Some(self.moved_spot(content).map_or(stated, |spot| spot.lines))
     }
 
     /// `None` if its file is the one of which it was last stated.
@@ -79,25 +61,35 @@ impl Finding {
     }
 
     pub fn is_about_edited_code(&self, content: &Content) -> bool {
-        matches!(self.moved_spot(content), Some(Spot::Edited(_)))
+        self.moved_spot(content).is_some_and(|spot| spot.is_edited)
     }
 
-    /// Takes the reviewer's new words and place. A settled finding keeps those that were decided on.
+    /// Makes its lines those that it has in this content.
+    pub fn move_into(&mut self, content: &Content) {
+        if let Some(lines) = self.lines_in(content).filter(|_| self.moved_spot(content).is_some()) {
+            self.statement.move_to(lines);
+        }
+        self.note_blob(content);
+    }
+
+    /// Takes the reviewer's new evidence and lines, and the worse of the two ranks. A settled finding
+    /// keeps what the user decided on.
     pub fn restate(&mut self, said: Statement, content: &Content) {
-        let own = &mut self.statement;
-        if self.settlement.is_some() && !self.is_fixed {
-            self.repeated_as = Some(said.claim).filter(|claim| !claim.is_empty());
+        if self.is_settled() {
+            self.repeated_as = Some(said.claim);
             return;
         }
-        own.severity = own.severity.min(said.severity);
-        if !said.claim.is_empty() {
-            (own.claim, own.evidence) = (said.claim, said.evidence);
+        let own = &self.statement;
+        let worse = if own.harm() < said.harm() { own } else { &said };
+        let (severity, impact, kind) = (worse.severity, worse.impact, worse.kind);
+        self.statement =
+            Statement { severity, impact, kind, reviewer: own.reviewer.clone(), ..said };
+        self.note_blob(content);
+    }
+
+    fn note_blob(&mut self, content: &Content) {
+        if let Some(version) = self.path().and_then(|path| content.present.files.get(path)) {
+            self.stated_in = Some(version.id.clone());
         }
-        if let Some(path) = said.path {
-            self.stated_in = content.present.files.get(&path).map(|version| version.id.clone());
-            (own.place, own.line, own.grounding) = (said.place, said.line, said.grounding);
-            own.path = Some(path);
-        }
-        self.settlement = None;
     }
 }

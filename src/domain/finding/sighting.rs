@@ -68,9 +68,6 @@ impl Finding {
             Some(own) => vec![own.clone()],
             None => shown.iter().take(MOST_FILES).map(FileChange::at_new_path).collect(),
         };
-        if std::mem::take(&mut self.is_fixed) {
-            self.fixes.clear();
-        }
         self.marked_fixed = false;
         self.enter(self.sighting(content, files));
     }
@@ -91,7 +88,7 @@ impl Finding {
 
     /// What the user has changed since the finding was last seen. Nothing, if it was ever seen in
     /// just this content.
-    fn edits<'c>(&self, content: &'c Content) -> &'c [FileState] {
+    pub fn edits<'c>(&self, content: &'c Content) -> &'c [FileState] {
         let mut latest: &[FileState] = &[];
         for seen in &self.sightings {
             latest = content.edits_since.get(&seen.tree).map_or(&[], Vec::as_slice);
@@ -102,7 +99,7 @@ impl Finding {
         latest
     }
 
-    fn own_file_changed(&self, content: &Content) -> bool {
+    pub fn own_file_changed(&self, content: &Content) -> bool {
         let mut seen = self.sightings.iter().filter_map(|seen| seen.own.as_ref());
         !content.untouched.contains(&self.number)
             && self
@@ -110,14 +107,18 @@ impl Finding {
                 .is_some_and(|path| !seen.any(|own| own.path == *path && content.present.has(own)))
     }
 
-    /// Whether a review of `content` that no longer raises it shows it fixed. The same bytes
-    /// never do: a model that misses a bug the second time has not repaired it.
+    /// Whether a ruling on `content` could close it. The same bytes never can: a model that misses a
+    /// bug the second time has not repaired it.
     pub fn may_be_fixed_in(&self, content: &Content) -> bool {
         if !self.is_open() || self.awaits_answer() || content.is_history {
             return false;
         }
-        let may_be_elsewhere = self.marked_fixed || !self.was_in_change;
-        self.own_file_changed(content) || may_be_elsewhere && !self.edits(content).is_empty()
+        self.own_file_changed(content) || !self.edits(content).is_empty()
+    }
+
+    /// Whether a reviewer has seen it in a change from the base that this content has.
+    pub fn was_seen_on_base_of(&self, content: &Content) -> bool {
+        self.sightings.iter().any(|seen| seen.base.as_ref() == Some(&content.base))
     }
 
     /// Whether its fix, if `content` holds one, is an edit of its own file and no more.

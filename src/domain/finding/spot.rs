@@ -1,76 +1,105 @@
-//! Where a finding's line has gone since its file was edited.
+//! Where a finding's lines have gone since its file was edited.
 
-use std::ops::RangeInclusive;
+use std::ops::Range;
+use std::time::Duration;
 
-/// The lines that one edit replaced, and those that it put there, as a diff with no context has
-/// them: the first and how many.
-#[derive(Clone, Copy)]
-pub struct Hunk {
-    pub old: (u32, u32),
-    pub new: (u32, u32),
-}
+use similar::{DiffTag, TextDiff};
 
-impl Hunk {
-    /// From a line such as `@@ -3,2 +3 @@`.
-    pub fn parse(line: &str) -> Option<Self> {
-        let side = |text: &str| {
-            let (first, count) = text.split_once(',').unwrap_or((text, "1"));
-            let (first, count): (u32, u32) = (first.parse().ok()?, count.parse().ok()?);
-            // With no lines, git names the one before.
-            Some((first + u32::from(count == 0), count))
-        };
-        let (old, rest) = line.strip_prefix("@@ -")?.split_once(" +")?;
-        Some(Self { old: side(old)?, new: side(rest.split(' ').next()?)? })
-    }
-}
+/// After this the edits that are found are still right, but not the fewest.
+const DEADLINE: Duration = Duration::from_secs(5);
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Spot {
-    /// The line is as it was, among these other lines that are.
-    Intact { line: u32, among: RangeInclusive<u32> },
-    /// These lines have taken its place.
-    Edited(RangeInclusive<u32>),
+/// The edits between two versions of a file: for each, the numbers of the lines that it replaces and of
+/// those that it puts there.
+pub struct LineMap(Vec<(Range<u32>, Range<u32>)>);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Spot {
+    /// The first and the last line now. If they were rewritten, the lines that took their place.
+    pub lines: (u32, u32),
+    pub is_edited: bool,
 }
 
 impl Spot {
-    pub fn of(line: u32, hunks: &[Hunk]) -> Self {
-        let (mut old_start, mut new_start, mut end) = (1, 1, u32::MAX);
-        for Hunk { old, new } in hunks {
-            if line < old.0 {
-                end = new.0.saturating_sub(1);
-                break;
-            }
-            if line < old.0 + old.1 {
-                return Self::Edited(new.0..=new.0 + new.1.saturating_sub(1));
-            }
-            (old_start, new_start) = (old.0 + old.1, new.0 + new.1);
+    /// Where a finding with these lines is in a file that has changed. If the two versions could not be
+    /// compared, it counts as edited.
+    pub fn of(lines: Option<(u32, u32)>, map: Option<&LineMap>) -> Self {
+        match (lines, map) {
+            (Some(lines), Some(map)) => map.follow(lines),
+            (None, Some(map)) => Self { lines: (1, 1), is_edited: !map.0.is_empty() },
+            (lines, None) => Self { lines: lines.unwrap_or((1, 1)), is_edited: true },
         }
-        let line = line.saturating_sub(old_start).saturating_add(new_start);
-        Self::Intact { line, among: new_start..=end }
+    }
+}
+
+impl LineMap {
+    /// A line end is no edit, since a checkout may have CRLF where git's blob has LF.
+    pub fn between(old: &[u8], new: &[u8]) -> Self {
+        let [old, new] = [old, new].map(|text| {
+            let lines = text.split(|byte| *byte == b'\n');
+            Vec::from_iter(lines.map(|line| line.strip_suffix(b"\r").unwrap_or(line)))
+        });
+        let numbered = |range: Range<usize>| range.start as u32 + 1..range.end as u32 + 1;
+        let diff = TextDiff::configure().timeout(DEADLINE).diff_slices(&old, &new);
+        let edits = diff.ops().iter().filter(|edit| edit.tag() != DiffTag::Equal);
+        Self(edits.map(|edit| (numbered(edit.old_range()), numbered(edit.new_range()))).collect())
     }
 
-    /// How many lines away `line` is.
-    pub fn distance(&self, line: u32) -> u32 {
-        match self {
-            Self::Intact { line: own, .. } => own.abs_diff(line),
-            Self::Edited(lines) => line.abs_diff(line.clamp(*lines.start(), *lines.end())),
+    fn follow(&self, (first, last): (u32, u32)) -> Spot {
+        let (start, end) = (self.place_of(first).0, self.place_of(last).1);
+        let is_edited = self.0.iter().any(|(old, _)| old.start <= last && old.end > first);
+        Spot { lines: (start, end.max(start)), is_edited }
+    }
+
+    /// The first and the last of the lines that stand where this one stood.
+    fn place_of(&self, line: u32) -> (u32, u32) {
+        let mut moved = i64::from(line);
+        for (old, new) in self.0.iter().take_while(|(old, _)| old.start <= line) {
+            if old.contains(&line) {
+                let start = (moved - i64::from(line - old.start)) as u32;
+                return (start, start + (new.len() as u32).saturating_sub(1));
+            }
+            moved += new.len() as i64 - old.len() as i64;
         }
+        let moved = u32::try_from(moved).unwrap_or(u32::MAX);
+        (moved, moved)
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
-    fn a_line_moves_with_the_edits_above_it() {
-        let headers = ["@@ -0,0 +1,2 @@", "@@ -5 +7,3 @@ def f():", "@@ -9,2 +12,0 @@"];
-        let hunks = headers.map(|header| Hunk::parse(header).unwrap());
-        assert_eq!(Spot::of(1, &hunks), Spot::Intact { line: 3, among: 3..=6 });
-        assert_eq!(Spot::of(5, &hunks), Spot::Edited(7..=9));
-        assert_eq!(Spot::of(8, &hunks), Spot::Intact { line: 12, among: 10..=12 });
-        assert_eq!(Spot::of(10, &hunks), Spot::Edited(13..=13));
-        assert_eq!(Spot::of(11, &hunks), Spot::Intact { line: 13, among: 13..=u32::MAX });
-        assert_eq!(Spot::of(u32::MAX, &hunks).distance(u32::MAX), 0);
+    fn lines_move_with_the_edits_above_them() {
+        let map = LineMap::between(
+            b"a\nb\nc\nd\ne\nf\n",
+            b"new\r\na\r\nB1\r\nB2\r\nc\r\nnew\r\nd\r\nf\r\n",
+        );
+        let follow = |lines| (map.follow(lines).lines, map.follow(lines).is_edited);
+        assert_eq!(follow((1, 1)), ((2, 2), false));
+        assert_eq!(follow((2, 2)), ((3, 4), true));
+        assert_eq!(follow((4, 4)), ((7, 7), false));
+        assert_eq!(follow((3, 4)), ((5, 7), true));
+        assert_eq!(follow((5, 5)), ((8, 8), true));
+        assert_eq!(follow((u32::MAX, u32::MAX)), ((u32::MAX, u32::MAX), false));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn a_line_that_is_not_edited_is_found_where_it_has_moved(
+            old in "([abc]\n){0,9}",
+            new in "([abc]\n){0,9}",
+        ) {
+            let map = LineMap::between(old.as_bytes(), new.as_bytes());
+            for (line, number) in old.lines().zip(1..) {
+                let Spot { lines: (first, last), is_edited } = map.follow((number, number));
+                prop_assert!(1 <= first && first <= last);
+                prop_assert!(is_edited || new.lines().nth(first as usize - 1) == Some(line));
+            }
+        }
     }
 }

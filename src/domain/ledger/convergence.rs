@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{KeptFlags, Ledger, Reading, RunEnding};
+use super::{KeptFlags, Ledger, Reading, Run, RunEnding};
 use crate::domain::change::FileChange;
 use crate::domain::finding::Finding;
 
@@ -28,10 +28,17 @@ impl Ledger {
     pub fn state(&self) -> State {
         let Some(run) = &self.run else { return State::NoReview };
         match &run.ending {
-            Some(RunEnding::Completed) => {}
-            Some(RunEnding::RoundLimit) => return State::RoundLimit,
-            Some(RunEnding::Failed(_)) | None => return State::Failed,
+            Some(RunEnding::Completed) => self.state_of_content(run),
+            // The user may since have answered or waived all that the refused round was for.
+            Some(RunEnding::RoundLimit) if self.state_of_content(run) == State::Converged => {
+                State::Converged
+            }
+            Some(RunEnding::RoundLimit) => State::RoundLimit,
+            Some(RunEnding::Failed(_)) | None => State::Failed,
         }
+    }
+
+    fn state_of_content(&self, run: &Run) -> State {
         let records = self.records();
         let mut has_unread_files = false;
         for file in run.files() {

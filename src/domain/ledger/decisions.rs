@@ -6,36 +6,44 @@ use std::ops::RangeInclusive;
 use jiff::Timestamp;
 
 use super::{FileRecord, Ledger, Reading};
-use crate::domain::finding::{Decision, FindingId};
+use crate::domain::finding::{Decision, Finding, FindingId, Impact};
+
+/// The findings that a decision is about.
+pub enum Chosen {
+    Ids(Vec<RangeInclusive<FindingId>>),
+    /// The change's open findings of this impact, but never a blocking one.
+    Impact(Impact),
+}
 
 impl Ledger {
-    /// Applies the decision to every finding named. `fixed_now` says by number which are fixed in
-    /// the content as it is now, which may not be the run's. On an error the ledger must be discarded.
+    /// Applies the decision to every chosen finding, and returns those. `fixed_now` says by number which
+    /// are fixed in the content as it is now, which may not be the run's. On an error the ledger must be
+    /// discarded.
     pub fn decide(
         &mut self,
-        ranges: &[RangeInclusive<FindingId>],
+        chosen: &Chosen,
         decision: &Decision,
         fixed_now: &HashMap<FindingId, bool>,
         now: Timestamp,
-    ) -> Result<Vec<FindingId>, String> {
+    ) -> Result<Vec<Finding>, String> {
+        let policy = self.policy();
         for finding in &mut self.other_findings {
             finding.is_fixed = fixed_now.get(&finding.number) == Some(&true);
+            finding.is_past = !policy.is_held_up_by(finding);
         }
         let mut findings = self.all_findings();
-        let mut ends = ranges.iter().flat_map(|range| [range.start(), range.end()]);
-        if let Some(unknown) = ends.find(|id| !findings.iter().any(|finding| finding.id == **id)) {
-            return Err(format!(
-                "there is no finding {unknown} on this change; `rubber-duck status` lists them"
-            ));
+        match chosen {
+            Chosen::Ids(ranges) => keep_named(&mut findings, ranges)?,
+            Chosen::Impact(impact) => keep_impact(&mut findings, *impact)?,
         }
-        findings.retain(|finding| ranges.iter().any(|range| range.contains(&finding.id)));
         findings.sort_by_key(|finding| finding.id);
         for finding in &mut findings {
             finding.is_fixed &= fixed_now.get(&finding.number).copied().unwrap_or(true);
             finding.decide(decision)?;
-            finding.updated = now;
+            finding.is_past = false;
+            finding.log(decision.into(), now);
         }
-        Ok(findings.iter().map(|finding| finding.id).collect())
+        Ok(findings.into_iter().map(|finding| finding.clone()).collect())
     }
 
     /// Lets a waiver stand for a file that the run has left unread.
@@ -64,4 +72,35 @@ impl Ledger {
             self.branch.decided.push(text.to_owned());
         }
     }
+}
+
+fn keep_named(
+    findings: &mut Vec<&mut Finding>,
+    ranges: &[RangeInclusive<FindingId>],
+) -> Result<(), String> {
+    let mut ends = ranges.iter().flat_map(|range| [range.start(), range.end()]);
+    if let Some(unknown) = ends.find(|id| !findings.iter().any(|finding| finding.id == **id)) {
+        return Err(format!(
+            "there is no finding {unknown} on this change; `rubber-duck status` lists them"
+        ));
+    }
+    findings.retain(|finding| ranges.iter().any(|range| range.contains(&finding.id)));
+    Ok(())
+}
+
+fn keep_impact(findings: &mut Vec<&mut Finding>, impact: Impact) -> Result<(), String> {
+    findings.retain(|finding| {
+        let statement = &finding.statement;
+        finding.is_open()
+            && !finding.is_past
+            && !statement.is_blocking()
+            && statement.counted_impact() == impact
+    });
+    if findings.is_empty() {
+        return Err(format!(
+            "this change has no open finding of {} impact that is not blocking; `rubber-duck status` lists them, and a blocking one is answered by its id",
+            impact.name()
+        ));
+    }
+    Ok(())
 }

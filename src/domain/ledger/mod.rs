@@ -7,6 +7,7 @@ mod convergence;
 mod decisions;
 mod kept;
 mod readings;
+mod recording;
 mod rounds;
 
 use std::collections::HashMap;
@@ -16,9 +17,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use self::convergence::State;
+pub use self::decisions::Chosen;
 pub use self::kept::KeptFlags;
 pub use self::readings::PartsRead;
-pub use self::rounds::SectionReview;
+pub use self::recording::SectionReview;
 use super::change::{FileChange, Oid};
 use super::finding::{Finding, FindingId};
 use super::path::RepoPath;
@@ -141,6 +143,11 @@ pub struct Review {
     pub number: u32,
     pub reviewer: ReviewerId,
     pub model: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub effort: Option<String>,
+    /// The branch on which it was made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
     pub capture: String,
     pub summary: String,
     pub recorded_not_built: Vec<String>,
@@ -183,7 +190,13 @@ pub struct Run {
     pub sections: Vec<Section>,
     /// The `--criteria` flag, so that the rubric can be worked out again.
     pub criteria: Option<Vec<String>>,
+    /// The number of the last review that was stored before it began.
+    #[serde(default)]
+    pub reviews_before: u32,
     pub max_rounds: u32,
+    /// The limit that it would have had without `--max-rounds`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usual_max_rounds: Option<u32>,
     /// The serial of the round that it is, if it calls a reviewer.
     pub round: Option<u32>,
     /// `None` while it runs, and after it was killed.
@@ -243,7 +256,8 @@ pub struct Section {
     pub name: String,
     pub files: Vec<FileChange>,
     pub failure: Option<Failure>,
-    /// The review of the call across sections, which has no files to lead to it.
+    /// The review of a call that had no files to lead to it: the one across sections, or one for
+    /// rulings alone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub review: Option<u32>,
     /// In a panel, each member has sections of its own for the whole change.
@@ -325,9 +339,14 @@ impl Ledger {
         self.findings.iter().filter(|finding| finding.is_open())
     }
 
+    /// That of the latest run.
+    pub fn policy(&self) -> Policy {
+        self.run.as_ref().map(|run| run.policy).unwrap_or_default()
+    }
+
     /// The open findings that keep the change from converging.
     pub fn holding_up(&self) -> impl Iterator<Item = FindingId> {
-        let policy = self.run.as_ref().map(|run| run.policy).unwrap_or_default();
+        let policy = self.policy();
         let findings = self.findings.iter().filter(move |finding| policy.is_held_up_by(finding));
         findings.map(|finding| finding.number)
     }

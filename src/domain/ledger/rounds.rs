@@ -1,40 +1,13 @@
-//! How a round of review changes the ledger.
+//! How the start and the end of a round change the ledger.
 
 use std::collections::{HashMap, HashSet};
 
-use jiff::Timestamp;
-
-use super::{
-    CROSS_CHECK, FileRecord, KeptFlags, Ledger, PartsRead, Reading, Review, Run, RunEnding,
-};
+use super::{CROSS_CHECK, FileRecord, KeptFlags, Ledger, Run, RunEnding};
 use crate::domain::change::FileChange;
 use crate::domain::content::{Content, Present};
-use crate::domain::finding::{
-    Development, Finding, FindingId, Statement, Trace, assign_ids, repeated_findings,
-};
-use crate::domain::path::RepoPath;
+use crate::domain::finding::{FindingId, Trace, assign_ids};
 use crate::domain::reviewer_id::ReviewerId;
 use crate::domain::target::Kind;
-
-/// What one call of a reviewer brought.
-pub struct SectionReview {
-    pub section: String,
-    /// Its reviewer, if that is one of a panel.
-    pub member: Option<ReviewerId>,
-    pub review: Review,
-    pub readings: Vec<(FileChange, Reading)>,
-    /// What it was shown of the one file of which it had only a part.
-    pub part: Option<(FileChange, PartsRead)>,
-    /// The lock files that were skipped since their manifest has changed.
-    pub locks_beside_manifests: Vec<FileChange>,
-    /// The files that its section has to review in this round, in this call or another.
-    pub due: Vec<FileChange>,
-    pub statements: Vec<Statement>,
-    /// The numbers of the findings that it was told to check.
-    pub asked: Vec<FindingId>,
-    /// Its round ends with a call across sections.
-    pub awaits_cross_check: bool,
-}
 
 impl Ledger {
     /// Makes the findings those of the next run: the `traced` ones, by number, as they stand in
@@ -51,7 +24,7 @@ impl Ledger {
         let mut all = std::mem::take(&mut self.findings);
         all.append(&mut self.other_findings);
         for mut finding in all {
-            finding.development = None;
+            (finding.development, finding.is_past) = (None, false);
             let is_own = is_same_work && earlier.contains(&finding.number);
             if let Some(trace) = traced.get(&finding.number) {
                 finding.follow(trace, present);
@@ -106,6 +79,16 @@ impl Ledger {
         self.branch.rounds.converged || self.round() < max_rounds
     }
 
+    /// What to append to `review` so that it may run another round of this change: nothing, or
+    /// ` --max-rounds N`. The flag does not last, so a user who has raised the limit needs it again.
+    pub fn flag_for_another_round(&self) -> String {
+        let Some(run) = &self.run else { return String::new() };
+        if self.has_rounds_left(run.max_rounds.min(run.usual_max_rounds.unwrap_or(u32::MAX))) {
+            return String::new();
+        }
+        format!(" --max-rounds {}", run.max_rounds.max(self.round() + 1))
+    }
+
     /// Makes `run` the latest. It is a round only if it calls a reviewer and one is left.
     pub fn begin(&mut self, mut run: Run, calls_reviewer: bool) {
         if !calls_reviewer {
@@ -129,19 +112,24 @@ impl Ledger {
             self.branch.open_branch.clone_from(&run.target.base_ref);
         }
         self.counters.run += 1;
-        run.number = self.counters.run;
+        (run.number, run.reviews_before) = (self.counters.run, self.counters.review);
         self.branch.run = Some(run.number);
         self.run = Some(run);
     }
 
-    /// Notes that the review stored last was the call across sections, and gave a verdict.
+    /// Notes that the call across sections has given a verdict.
     pub fn end_cross_check(&mut self, member: Option<&ReviewerId>) {
+        self.link_latest_review(CROSS_CHECK, member);
+        self.clear_cross_check(|record| record.member.as_ref() == member);
+    }
+
+    /// Makes the review that was stored last the section's own, since no file's record leads to it.
+    pub(super) fn link_latest_review(&mut self, name: &str, member: Option<&ReviewerId>) {
         for section in self.run.iter_mut().flat_map(|run| &mut run.sections) {
-            if section.name == CROSS_CHECK && section.member.as_ref() == member {
+            if section.name == name && section.member.as_ref() == member {
                 section.review = Some(self.counters.review);
             }
         }
-        self.clear_cross_check(|record| record.member.as_ref() == member);
     }
 
     fn clear_cross_check(&mut self, is_cleared: impl Fn(&FileRecord) -> bool) {
@@ -159,114 +147,4 @@ impl Ledger {
             run.ending = Some(ending);
         }
     }
-
-    /// Stores one call: its findings, its readings, and the fixes that it confirms.
-    pub fn record(&mut self, mut call: SectionReview, content: &Content, now: Timestamp) {
-        self.raise(std::mem::take(&mut call.statements), &call, content, now);
-        self.counters.review += 1;
-        let review = Review { number: self.counters.review, ..self.with_earlier_parts(&call) };
-        self.reviews.push(review);
-        self.store_readings(&call, now);
-
-        let records = self.records_of(call.member.as_ref());
-        let mut unread = HashSet::new();
-        for file in &call.due {
-            if records.get(file).is_none_or(|record| record.reading == Reading::Unread) {
-                unread.insert(&file.path);
-            }
-        }
-        self.close_fixed(&call, &unread, content, now);
-    }
-
-    /// Closes the findings that the reviewer was asked about and no longer raises, unless it
-    /// left their fix `unread`.
-    fn close_fixed(
-        &mut self,
-        call: &SectionReview,
-        unread: &HashSet<&RepoPath>,
-        content: &Content,
-        now: Timestamp,
-    ) {
-        for finding in &mut self.findings {
-            // One that was raised again has just been seen in this content, and so is not fixed.
-            if !call.asked.contains(&finding.number) || !finding.may_be_fixed_in(content) {
-                continue;
-            }
-            let saw_the_fix = match finding.path() {
-                Some(path) if finding.is_fixed_in_own_file(content) => !unread.contains(path),
-                _ => unread.is_empty(),
-            };
-            if saw_the_fix {
-                finding.close(content);
-                finding.checked_by = Some(call.review.reviewer.clone())
-                    .filter(|checker| *checker != finding.statement.reviewer);
-                (finding.development, finding.updated) = (Some(Development::Closed), now);
-            }
-        }
-    }
-
-    /// Enters each statement as a new finding, or as the repeat of a known one. The other findings
-    /// are those that `--fresh` has discarded.
-    fn raise(
-        &mut self,
-        said: Vec<Statement>,
-        call: &SectionReview,
-        content: &Content,
-        now: Timestamp,
-    ) {
-        let statements = without_tags(said);
-        // What two members of a panel say stays apart, so that each checks the fix of its own.
-        let members =
-            self.run.iter().flat_map(Run::members).filter(|member| *member != call.member.as_ref());
-        let others = Vec::from_iter(members.flatten());
-        let can_be_repeated = |finding: &Finding| {
-            finding.is_settled() || !others.contains(&&finding.statement.reviewer)
-        };
-        let repeated = repeated_findings(&statements, &self.findings, can_be_repeated, content);
-        let mut shown = Vec::from_iter(call.readings.iter().map(|(file, _)| file.clone()));
-        if shown.is_empty() {
-            shown.extend(self.run.iter().flat_map(Run::files).cloned());
-        }
-        let discarded = repeated_findings(&statements, &self.other_findings, |_| true, content);
-        for (((_, statement), position), discarded) in
-            statements.into_iter().zip(repeated).zip(discarded)
-        {
-            let position = position.unwrap_or_else(|| {
-                self.counters.finding += 1;
-                let number = FindingId(self.counters.finding);
-                let mut finding =
-                    Finding::new(number, statement.clone(), &call.section, &self.branch.name, now);
-                finding.was_in_change =
-                    finding.path().is_some_and(|path| content.present.is_changed(path));
-                finding.is_of_panel = call.member.is_some();
-                finding.replaces = discarded.map(|position| self.other_findings[position].number);
-                finding.development = Some(Development::New);
-                self.findings.push(finding);
-                self.findings.len() - 1
-            });
-            let finding = &mut self.findings[position];
-            if finding.development != Some(Development::New) {
-                finding.development = Some(Development::Repeated);
-            }
-            finding.updated = now;
-            finding.restate(statement, content);
-            finding.sight(content, &shown);
-        }
-    }
-}
-
-/// Each statement's tag, and the statement without it. What is said twice of one place counts once.
-fn without_tags(said: Vec<Statement>) -> Vec<(Option<FindingId>, Statement)> {
-    let mut statements: Vec<(Option<FindingId>, Statement)> = Vec::new();
-    for mut statement in said {
-        let (tag, claim) = FindingId::split_tag(&statement.claim);
-        statement.claim = claim.to_owned();
-        let is_same = |(_, other): &(_, Statement)| {
-            (&other.claim, &other.place) == (&statement.claim, &statement.place)
-        };
-        if !statements.iter().any(is_same) {
-            statements.push((tag, statement));
-        }
-    }
-    statements
 }

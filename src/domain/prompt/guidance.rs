@@ -1,6 +1,6 @@
 //! What a review is held to beside our own instructions, and the rubric that results.
 
-use super::review::{CROSS_CHECK, TEMPLATE};
+use super::review::TEMPLATES;
 use super::rules::{self, RuleFile};
 use super::skill::Criterion;
 use crate::domain::ledger::Rubric;
@@ -52,7 +52,7 @@ impl Guidance {
 
     pub fn rubric(&self, decisions: &[String]) -> Rubric {
         let id = |text: &str| text::digest(text)[..12].to_owned();
-        let template = [TEMPLATE, super::METHOD, CROSS_CHECK].concat();
+        let template = TEMPLATES.concat();
         let criteria = Vec::from_iter(self.criteria.iter().map(|one| [&one.name, &one.text]));
         let rules = Vec::from_iter(self.rules.iter().map(|rule| [rule.path.as_str(), &rule.text]));
         Rubric {

@@ -1,14 +1,22 @@
-//! The instructions of `review`, from `references/reviewer-prompt.md`. What all calls of a round
+//! The instructions of `review`, from `references/reviewer-*.md`. What all calls of a round
 //! share comes first, so that a provider can cache it.
 
-use super::{Access, Guidance, History, METHOD, as_data, commit_messages, fill, language};
+use super::{Access, Guidance, METHOD, as_data, commit_messages, fill, language};
+use crate::domain::calls::Method;
 use crate::domain::change::Oid;
 use crate::domain::finding::Statement;
 use crate::domain::path::RepoPath;
 use crate::domain::text;
 
-pub(super) const TEMPLATE: &str = include_str!("../../../references/reviewer-prompt.md");
-pub(super) const CROSS_CHECK: &str = include_str!("../../../references/cross-check.md");
+const FIRST_ROUND: &str = include_str!("../../../references/reviewer-prompt.md");
+const LATER_ROUND: &str = include_str!("../../../references/reviewer-later-round.md");
+const EVERY_ROUND: &str = include_str!("../../../references/reviewer-every-round.md");
+const ANSWER: &str = include_str!("../../../references/reviewer-answer.md");
+const VERDICT: &str = include_str!("../../../references/reviewer-verdict.md");
+const CROSS_CHECK: &str = include_str!("../../../references/cross-check.md");
+/// All our own words that a review may be held to.
+pub(super) const TEMPLATES: [&str; 6] =
+    [FIRST_ROUND, METHOD, LATER_ROUND, EVERY_ROUND, ANSWER, CROSS_CHECK];
 
 const QUESTION: &str = include_str!("../../../references/ask.md");
 
@@ -26,6 +34,15 @@ pub struct Overview<'a> {
     pub context: Option<&'a str>,
     pub guidance: &'a Guidance,
     pub language: Option<&'a str>,
+    pub answer_form: AnswerForm,
+}
+
+#[derive(Clone, Copy)]
+pub enum AnswerForm {
+    /// That of `schemas/answer.json`.
+    Answer,
+    /// That of `schemas/verdict.json`, to which the launcher holds a reviewer.
+    LaunchersVerdict,
 }
 
 /// What one call is to do.
@@ -36,6 +53,8 @@ pub enum Part<'a> {
         /// Whether its diff is all that is shown of the change.
         is_whole_change: bool,
     },
+    /// It has no diff, and only rules on earlier findings.
+    Rulings,
     CrossCheck(Vec<SectionSummary<'a>>),
 }
 
@@ -47,17 +66,31 @@ pub struct SectionSummary<'a> {
 }
 
 impl Overview<'_> {
-    pub fn instructions(&self, access: &Access, part: &Part<'_>, history: &History<'_>) -> String {
+    /// `history` is what `History::render` gives.
+    pub fn instructions(
+        &self,
+        access: &Access,
+        method: Method,
+        part: &Part<'_>,
+        history: &str,
+    ) -> String {
+        let answer = match self.answer_form {
+            AnswerForm::Answer => fill(ANSWER, &[("how_to_answer", access.how_to_answer())]),
+            AnswerForm::LaunchersVerdict => {
+                fill(VERDICT, &[("how_to_answer", Access::Shell.how_to_answer())])
+            }
+        };
         fill(
-            TEMPLATE,
+            if method == Method::FirstRound { FIRST_ROUND } else { LATER_ROUND },
             &[
                 ("method", METHOD),
-                ("how_to_answer", access.how_to_answer()),
+                ("every_round", EVERY_ROUND),
+                ("answer", &answer),
                 ("guidance", &self.guidance.for_all_files()),
                 ("language", &language(self.language)),
                 ("change", &self.change(access)),
                 ("intent", &self.intent()),
-                ("part", &(self.part(part) + &history.render())),
+                ("part", &(self.part(part) + history)),
             ],
         )
     }
@@ -130,9 +163,12 @@ impl Overview<'_> {
                 let scope = if *is_whole_change {
                     "You review all of the change."
                 } else {
-                    "You review the diff below, and what it does to the rest of the change. That rest has its own reviewers."
+                    "You review the diff below, and what it does to the rest of the change. That rest has been reviewed, or has its own reviewers."
                 };
                 format!("{scope}\n{}", self.guidance.for_files(paths))
+            }
+            Part::Rulings => {
+                "The edits have had their review, so you get no diff. You only rule on the findings that are listed for it: read the code at their places.\n".to_owned()
             }
             Part::CrossCheck(sections) => {
                 let mut said = String::new();

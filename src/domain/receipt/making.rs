@@ -100,6 +100,8 @@ impl Vouching<'_> {
         ReceiptFinding {
             id: finding.id.to_string(),
             severity: statement.severity,
+            impact: statement.impact,
+            late: finding.is_late,
             place: (self.scrub)(&statement.place),
             path: statement.path.clone(),
             line: statement.line,

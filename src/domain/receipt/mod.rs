@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::making::Vouching;
 use super::change::{FileChange, Oid};
-use super::finding::{Severity, Statement, Status};
+use super::finding::{Impact, Severity, Statement, Status};
 use super::ledger::{FileRecord, Reading, Rubric};
 use super::path::RepoPath;
 use super::place::Grounding;
@@ -68,6 +68,11 @@ pub struct ReceiptReview {
 pub struct ReceiptFinding {
     pub id: String,
     pub severity: Severity,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub impact: Option<Impact>,
+    /// A later round raised it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub late: bool,
     #[serde(rename = "where")]
     pub place: String,
     pub path: Option<RepoPath>,
@@ -190,29 +195,26 @@ impl ReceiptReview {
 impl From<&ReceiptFinding> for ShownFinding {
     fn from(finding: &ReceiptFinding) -> Self {
         let finding = finding.clone();
+        let statement = Statement {
+            severity: finding.severity,
+            impact: finding.impact,
+            kind: None,
+            place: finding.place,
+            claim: finding.claim,
+            evidence: String::new(),
+            fix: String::new(),
+            path: finding.path,
+            line: finding.line,
+            end_line: None,
+            also_at: Vec::new(),
+            grounding: finding.grounding,
+            reviewer: finding.reviewer,
+        };
         Self {
-            id: finding.id,
-            statement: Statement {
-                severity: finding.severity,
-                place: finding.place,
-                claim: finding.claim,
-                evidence: String::new(),
-                path: finding.path,
-                line: finding.line,
-                grounding: finding.grounding,
-                reviewer: finding.reviewer,
-            },
-            status: finding.outcome,
-            marked_fixed: false,
-            needs_answer: false,
-            answer: None,
             reason: finding.reason,
-            escalation: None,
             follow_up: finding.follow_up,
-            repeated_as: None,
-            same_place: Vec::new(),
-            checked_by: None,
-            is_of_panel: false,
+            late: finding.late,
+            ..Self::new(finding.id, statement, finding.outcome)
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The report as Markdown.
 
-use super::wording;
-use crate::domain::report::Report;
+use super::{findings, prose, wording};
+use crate::domain::report::{Report, ShownFinding};
 use crate::domain::text;
 
 /// The text as one line that renders as itself, in a paragraph or a table cell: no HTML, link,
@@ -9,8 +9,8 @@ use crate::domain::text;
 pub fn escape(text: &str) -> String {
     let line = text::one_line(text);
     let mut escaped = String::with_capacity(line.len());
+    let leading_digits = line.bytes().take_while(u8::is_ascii_digit).count();
     for (position, character) in line.char_indices() {
-        let starts_block = || line[..position].bytes().all(|byte| byte.is_ascii_digit());
         match character {
             '<' => escaped.push_str("&lt;"),
             '>' => escaped.push_str("&gt;"),
@@ -20,7 +20,7 @@ pub fn escape(text: &str) -> String {
             '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '#' | '$' => {
                 escaped.extend(['\\', character])
             }
-            '-' | '+' | '=' | '.' | ')' | ':' if starts_block() => {
+            '-' | '+' | '=' | '.' | ')' | ':' if position == leading_digits => {
                 escaped.extend(['\\', character])
             }
             // GitHub makes a link of a bare address.
@@ -37,21 +37,57 @@ pub fn report(report: &Report) -> String {
     for (label, fact) in wording::facts(report) {
         page += &format!("- **{label}:** {}\n", escape(&fact));
     }
-    for (title, findings) in wording::groups(report) {
+    for (title, group) in findings::groups(report) {
         page += &format!("\n### {title}\n\n");
-        for finding in findings {
-            let place = escape(&(wording::location(finding) + &wording::remarks(finding)));
-            let (claim, evidence) =
-                (escape(&finding.statement.claim), escape(&finding.statement.evidence));
-            page += &format!("- **{}** {place}: {claim}\n  - {evidence}\n", finding.id);
+        for one in group {
+            page += &finding(one, [findings::details(one), findings::beside(report, one)].concat());
         }
     }
     for (title, items) in wording::lists(report) {
         page += &format!("\n### {title}\n\n");
-        page.extend(items.iter().map(|item| format!("- {}\n", escape(item))));
+        page.extend(
+            items.iter().map(|item| format!("- {}\n", indented(&text::one_line(item), "  "))),
+        );
     }
-    page.extend(wording::advice(report).iter().map(|advice| format!("\n{}\n", escape(advice))));
+    let summaries = wording::summaries(report);
+    let counts = findings::counts(report);
+    if !summaries.is_empty() || counts.is_some() {
+        page += "\n### Summary\n";
+    }
+    page.extend(
+        summaries.iter().chain(&counts).map(|words| format!("\n{}\n", prose::render(words))),
+    );
+    let worst = findings::worst(report).into_iter();
+    let worst =
+        String::from_iter(worst.map(|one| {
+            format!("- {}\n", prose::render(&text::clip(&findings::in_brief(one), 200)))
+        }));
+    if !worst.is_empty() {
+        page += &format!("\n{worst}");
+    }
+    page.extend(
+        wording::advice(report)
+            .iter()
+            .map(|advice| format!("\n{}\n", prose::render(&text::one_line(advice)))),
+    );
     page + &format!("\nNext:\n\n    {}\n", text::one_line(&report.next))
+}
+
+/// One item of a list, with an item below it for each detail.
+pub(super) fn finding(finding: &ShownFinding, details: Vec<(&str, String)>) -> String {
+    let place = escape(&(findings::location(finding) + &findings::remarks(finding)));
+    let mut item =
+        format!("- **{}** {place}: {}\n", finding.id, indented(&finding.statement.claim, "  "));
+    for (label, words) in details {
+        let label = if label.is_empty() { "Evidence:" } else { label };
+        item += &format!("  - {label} {}\n", indented(&words, "    "));
+    }
+    item
+}
+
+/// A model's text, with each further line indented so that it stays inside its item.
+fn indented(words: &str, indent: &str) -> String {
+    prose::render(words).replace('\n', &format!("\n{indent}"))
 }
 
 #[cfg(test)]

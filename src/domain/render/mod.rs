@@ -1,12 +1,17 @@
 //! A report in each output format. Text from a model stays text in all of them.
 
 pub mod annotations;
+pub mod findings;
+pub mod line;
 pub mod markdown;
+pub mod one_finding;
 pub mod prose;
 mod sarif;
 pub mod terminal;
 pub mod wording;
 pub mod wrap;
+
+use std::path::PathBuf;
 
 use serde::Deserialize;
 
@@ -22,12 +27,23 @@ pub enum Format {
     Json,
     Markdown,
     Sarif,
+    Line,
 }
 
-/// Renders the report. `width` is the terminal's, if text should be wrapped to one.
-pub fn report(report: &Report, format: Format, width: Option<usize>) -> Result<String> {
+/// Where the output is read.
+pub struct Screen {
+    /// The terminal's width. With none the output is not wrapped, and has no links.
+    pub width: Option<usize>,
+    /// The repository's root.
+    pub root: PathBuf,
+    /// The current directory, from that root.
+    pub directory: PathBuf,
+}
+
+pub fn report(report: &Report, format: Format, screen: &Screen) -> Result<String> {
     Ok(match format {
-        Format::Text => terminal::report(report, width),
+        Format::Text => terminal::report(report, screen),
+        Format::Line => line::report(report, screen),
         Format::Json => text::printable_json(report)?,
         Format::Markdown => markdown::report(report),
         Format::Sarif => text::printable_json(&sarif::log(report))?,

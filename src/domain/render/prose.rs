@@ -4,24 +4,53 @@
 use super::markdown::escape;
 use crate::domain::text;
 
-/// It may follow other text on its first line. A code block loses its language, since GitHub acts
-/// on some, such as `suggestion`.
-pub fn render(text: &str) -> String {
-    let mut lines = text.trim().lines();
-    let mut page = String::new();
+/// A part of a model's text.
+pub enum Block<'a> {
+    /// A line of words, trimmed. It is empty between paragraphs.
+    Line(&'a str),
+    /// The lines inside a fence, or a run of lines that are indented as code is.
+    Code(Vec<&'a str>),
+}
+
+pub fn blocks(text: &str) -> Vec<Block<'_>> {
+    let is_indented = |line: &&str| {
+        (line.starts_with("    ") || line.starts_with('\t')) && !line.trim().is_empty()
+    };
+    let mut lines = text.trim_end().lines().skip_while(|line| line.trim().is_empty()).peekable();
+    let mut blocks = Vec::new();
     while let Some(line) = lines.next() {
         if let Some(length) = opening_fence(line) {
             let is_closing = |line: &str| {
                 line.trim().len() >= length && line.trim().bytes().all(|byte| byte == b'`')
             };
-            let code = Vec::from_iter(lines.by_ref().take_while(|line| !is_closing(line)));
-            let code = text::printable(&code.join("\n"));
-            let fence = text::fence_for(&code);
-            page +=
-                &format!("{}{fence}\n{code}\n{fence}\n", if page.is_empty() { "\n" } else { "" });
-        } else if !line.trim().is_empty() || !page.ends_with("\n\n") {
-            page += &with_code_spans(&text::one_line(line));
-            page.push('\n');
+            blocks.push(Block::Code(lines.by_ref().take_while(|line| !is_closing(line)).collect()));
+        } else if is_indented(&line) {
+            let mut code = vec![line];
+            code.extend(std::iter::from_fn(|| {
+                lines.next_if(|line| is_indented(line) && opening_fence(line).is_none())
+            }));
+            blocks.push(Block::Code(code));
+        } else {
+            blocks.push(Block::Line(line.trim()));
+        }
+    }
+    blocks
+}
+
+/// It may follow other text on its first line. A code block loses its language, since GitHub acts
+/// on some, such as `suggestion`.
+pub fn render(text: &str) -> String {
+    let mut page = String::new();
+    for block in blocks(text) {
+        match block {
+            Block::Code(lines) => {
+                let code = text::printable(&lines.join("\n"));
+                let fence = text::fence_for(&code);
+                let start = if page.is_empty() { "\n" } else { "" };
+                page += &format!("{start}{fence}\n{code}\n{fence}\n");
+            }
+            Block::Line("") if page.ends_with("\n\n") => {}
+            Block::Line(line) => page += &(with_code_spans(&text::printable(line)) + "\n"),
         }
     }
     page.trim_end().to_owned()
@@ -75,7 +104,8 @@ fn with_code_spans(line: &str) -> String {
 fn escape_keeping_ends(text: &str) -> String {
     let space = |is_there: bool| if is_there { " " } else { "" };
     let is_blank = text.trim().is_empty();
-    let (before, after) = (text.starts_with(' '), text.ends_with(' ') && !is_blank);
+    let (before, after) =
+        (text.starts_with(char::is_whitespace), text.ends_with(char::is_whitespace) && !is_blank);
     format!("{}{}{}", space(before), escape(text), space(after))
 }
 
@@ -93,6 +123,7 @@ mod tests {
             ("``a ` b`` or `x` `y`", "`` a ` b `` or `x` `y`"),
             ("one\r\n  - two\n\n\n\nthree", "one\n\\- two\n\nthree"),
             ("Use:\n```suggestion\n  if a < b:\n```\nthen", "Use:\n```\n  if a < b:\n```\nthen"),
+            ("`a  b`  c\nif a:\n    b()\n\tc()", "`a  b` c\nif a:\n```\n    b()\n\tc()\n```"),
             ("````\n```\nnever closed", "\n````\n```\nnever closed\n````"),
         ] {
             assert_eq!(render(text), rendered);

@@ -3,8 +3,8 @@
 use percent_encoding::percent_encode;
 use serde_json::{Value, json};
 
-use super::wording;
-use crate::domain::finding::{Severity, Status};
+use super::findings;
+use crate::domain::finding::Status;
 use crate::domain::ledger::State;
 use crate::domain::path::{IN_URL, RepoPath};
 use crate::domain::place::Grounding;
@@ -55,20 +55,24 @@ fn result(finding: &ShownFinding, fallback: Option<&RepoPath>) -> Value {
     let said = &finding.statement;
     let (place, prefix) = match &said.path {
         Some(path) if said.grounding != Grounding::NotFound => {
-            (location(path, said.line), String::new())
+            (location(path, said.lines()), String::new())
         }
         _ => {
             let path = fallback.or(said.path.as_ref()).cloned().unwrap_or_else(|| ".".into());
-            (location(&path, None), format!("{}: ", wording::location(finding)))
+            (location(&path, None), format!("{}: ", findings::location(finding)))
         }
     };
+    let mut words = format!("{prefix}{}", said.claim);
+    for (label, detail) in findings::details(finding) {
+        words += &format!("\n{}", format!("{label} {detail}").trim_start());
+    }
     json!({
         "ruleId": said.severity,
-        "level": if said.severity == Severity::Blocking { "error" } else { "warning" },
-        "message": message(&format!("{prefix}{}\n{}", said.claim, said.evidence)),
+        "level": if said.is_blocking() { "error" } else { "warning" },
+        "message": message(&words),
         "locations": [place],
         "suppressions": [],
-        "properties": {"id": finding.id, "status": finding.status, "grounding": said.grounding, "reviewer": said.reviewer},
+        "properties": {"id": finding.id, "status": finding.status, "impact": said.impact, "kind": said.kind, "grounding": said.grounding, "reviewer": said.reviewer},
     })
 }
 
@@ -77,9 +81,10 @@ fn message(text: &str) -> Value {
     json!({"text": text::printable(text).replace("](", "] (")})
 }
 
-fn location(path: &RepoPath, line: Option<u32>) -> Value {
+fn location(path: &RepoPath, lines: Option<(u32, u32)>) -> Value {
+    let (first, last) = lines.unwrap_or((1, 1));
     json!({"physicalLocation": {
         "artifactLocation": {"uri": percent_encode(&path.bytes(), IN_URL).to_string()},
-        "region": {"startLine": line.unwrap_or(1).max(1)},
+        "region": {"startLine": first.max(1), "endLine": last.max(1)},
     }})
 }

@@ -1,38 +1,44 @@
 //! The sentences that text and Markdown share. They are plain, and not yet escaped.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
+use super::findings;
 use crate::domain::error::Failure;
 use crate::domain::excerpt::MOST_PARTS;
 use crate::domain::exclusions::SETTINGS_FILE;
-use crate::domain::finding::{Severity, Status};
 use crate::domain::ledger::{DeniedFile, State};
 use crate::domain::path::RepoPath;
-use crate::domain::place::Grounding;
 use crate::domain::policy::Policy;
-use crate::domain::report::{Report, ShownFinding};
+use crate::domain::report::{Report, Running, ShownFinding, ShownSection};
 use crate::domain::stream::Usage;
 use crate::domain::text::{self, count};
 
+/// The JSON has a longer summary whole.
+const SUMMARY_CHARACTERS: usize = 800;
 const WAIVE: &str = "rubber-duck resolve PATH --waive WHY";
 
 pub fn headline(report: &Report) -> String {
-    let open = count(open(report).count(), "finding");
+    let (open, holding_up) = (findings::open(report).len(), findings::holding_up(report).len());
     let unread = count(report.coverage.unread.len(), "file");
     match report.state {
-        State::Converged if self::open(report).next().is_some() => {
-            format!("Converged, with {open} open that `fail_on` lets through")
+        State::Converged if open > 0 => {
+            format!(
+                "Converged, with {} open that {} no answer",
+                count(open, "finding"),
+                if open == 1 { "needs" } else { "need" }
+            )
         }
         State::Converged => "Converged".to_owned(),
         State::NoReview => "No review yet on this branch".to_owned(),
         State::Failed => "No usable review".to_owned(),
-        State::FindingsOpen => format!("Not converged: {open} open"),
+        State::FindingsOpen => format!("Not converged: {} open", count(holding_up, "finding")),
         State::FilesUnread => format!("Not converged: {unread} unread"),
         State::Stale => "Stale: the content has changed since this review".to_owned(),
         State::NeedsAnswer => "Needs a person: a question for the owner is open".to_owned(),
         State::RoundLimit => format!(
-            "Needs a person: no convergence after {}",
-            count(report.round as usize, "round")
+            "Needs a person: no convergence after {}{}",
+            count(report.round as usize, "round"),
+            what_is_left(report)
         ),
         State::Running => {
             let done = report.sections.iter().filter(|section| section.capture.is_some()).count();
@@ -41,63 +47,25 @@ pub fn headline(report: &Report) -> String {
     }
 }
 
-pub fn open(report: &Report) -> impl Iterator<Item = &ShownFinding> {
-    report.findings.iter().filter(|finding| finding.status == Status::Open)
-}
-
-/// The open findings under their headings, most severe first. Those that other reviewers have raised at
-/// one's place follow it, whatever their severity.
-pub fn groups(report: &Report) -> Vec<(&'static str, Vec<&ShownFinding>)> {
-    let mut listed = HashSet::new();
-    let mut groups = Vec::new();
-    for (title, severity) in
-        [("Blocking", Severity::Blocking), ("Non-blocking", Severity::NonBlocking)]
-    {
-        let mut findings = Vec::new();
-        for finding in open(report).filter(|finding| finding.statement.severity == severity) {
-            let beside = open(report).filter(|other| finding.same_place.contains(&other.id));
-            findings
-                .extend([finding].into_iter().chain(beside).filter(|one| listed.insert(&one.id)));
-        }
-        groups.push((title, findings));
+/// The end of the sentence that says why a change has not converged.
+fn what_is_left(report: &Report) -> String {
+    let ids = Vec::from_iter(findings::holding_up(report).iter().map(|finding| &finding.id));
+    let mut left = Vec::new();
+    if !ids.is_empty() {
+        left.push(format!("{} still open", text::some_of(&ids)));
     }
-    groups.retain(|(_, findings)| !findings.is_empty());
-    groups
-}
-
-/// `path:line` where that is known, or else the model's own words.
-pub fn location(finding: &ShownFinding) -> String {
-    match (&finding.statement.path, finding.statement.line) {
-        (Some(path), Some(line)) => format!("{path}:{line}"),
-        (Some(path), None) => path.to_string(),
-        (None, _) => finding.statement.place.clone(),
+    if !report.coverage.unread.is_empty() {
+        left.push(format!("{} not yet read", text::some_of(&report.coverage.unread)));
     }
-}
-
-pub fn remarks(finding: &ShownFinding) -> String {
-    let (reviewer, severity) = (&finding.statement.reviewer, finding.statement.severity);
-    let has_company = !finding.same_place.is_empty();
-    let remarks = [
-        (finding.is_of_panel || has_company, &*format!("by {reviewer}")),
-        (has_company && severity == Severity::NonBlocking, "non-blocking"),
-        (has_company, &format!("same place as {}", finding.same_place.join(", "))),
-        (finding.statement.grounding == Grounding::InTree, "outside the diff"),
-        (finding.statement.grounding == Grounding::NotFound, "place not found"),
-        (finding.needs_answer, "needs an answer"),
-        (finding.answer.is_some(), "answered"),
-        (finding.marked_fixed, "marked fixed; a review of the staged fix closes it"),
-    ];
-    remarks
-        .iter()
-        .filter(|(applies, _)| *applies)
-        .map(|(_, remark)| format!(" ({remark})"))
-        .collect()
+    if left.is_empty() {
+        left.push("the call across sections still owed".to_owned());
+    }
+    format!(", with {}", left.join(" and "))
 }
 
 /// Titled lists, in the order in which they are shown; empty ones are left out.
 pub fn lists(report: &Report) -> Vec<(&'static str, Vec<String>)> {
     let coverage = &report.coverage;
-    let settled = report.findings.iter().filter(|finding| finding.status != Status::Open);
     let skipped = coverage.skipped.iter().map(|file| format!("{}: {}", file.path, file.why));
     let waived = coverage.waived.iter().map(|file| format!("{}: waived: {}", file.path, file.why));
     let failed = report
@@ -109,7 +77,8 @@ pub fn lists(report: &Report) -> Vec<(&'static str, Vec<String>)> {
         _ => coverage.unread.iter().map(ToString::to_string).collect(),
     };
     let lists = [
-        ("Settled", settled.map(settled_line).collect::<Vec<_>>()),
+        ("Open from earlier changes", findings::past(report)),
+        ("Settled", findings::just_settled(report)),
         ("Recorded, not built", report.recorded_not_built.clone()),
         ("Unread", unread),
         ("Skipped", skipped.chain(waived).collect()),
@@ -117,15 +86,6 @@ pub fn lists(report: &Report) -> Vec<(&'static str, Vec<String>)> {
         ("Notes", notes(report)),
     ];
     lists.into_iter().filter(|(_, items)| !items.is_empty()).collect()
-}
-
-fn settled_line(finding: &ShownFinding) -> String {
-    let mut line = format!("{} {}", finding.id, finding.status.name());
-    if let Some(other) = &finding.checked_by {
-        line += &format!(" (checked by {other} in place of {})", finding.statement.reviewer);
-    }
-    let why = finding.reason.as_ref().unwrap_or(&finding.statement.claim);
-    format!("{line}, {}: {why}", location(finding))
 }
 
 fn notes(report: &Report) -> Vec<String> {
@@ -146,11 +106,12 @@ fn notes(report: &Report) -> Vec<String> {
             finding.escalation.as_ref()?
         ))
     }));
-    notes.extend(report.findings.iter().filter_map(|finding| {
-        let (id, status, words) =
-            (&finding.id, finding.status.name(), finding.repeated_as.as_ref()?);
-        Some(format!("{id} stays {status}, though a reviewer has raised it again: {words}"))
-    }));
+    for finding in report.findings.iter().filter(|finding| finding.is_of_this_round) {
+        if finding.repeated_as.is_some() {
+            let (id, status) = (&finding.id, finding.status.name());
+            notes.push(format!("{id} stays {status}, though a reviewer has raised it again"));
+        }
+    }
     if report.rubric.changed {
         notes.push("the rubric has changed since this review; `rubber-duck review --all` applies the new one".to_owned());
     }
@@ -207,13 +168,7 @@ pub fn facts(report: &Report) -> Vec<(&'static str, String)> {
         .sections
         .iter()
         .filter(|section| section.capture.is_some())
-        .filter_map(|section| {
-            Some(format!(
-                "{} (confinement: {})",
-                section.reviewer.as_ref()?,
-                section.confinement.map_or("unknown", |held| held.name())
-            ))
-        })
+        .filter_map(reviewer)
         .collect();
     if !reviewers.is_empty() {
         let criteria = &report.rubric.rubric.criteria;
@@ -250,8 +205,49 @@ pub fn facts(report: &Report) -> Vec<(&'static str, String)> {
     if let (State::Running, Some(planned)) = (report.state, report.planned) {
         facts.push(("Plan", planned.to_string()));
     }
+    facts.extend(report.running.as_ref().map(|running| ("Running", progress(running))));
     facts.push(("Cost", cost(report.reviewer_calls, &report.usage)));
     facts
+}
+
+/// As in "codex (gpt-5, effort: high, confinement: sandbox)".
+fn reviewer(section: &ShownSection) -> Option<String> {
+    Some(format!(
+        "{} ({}, effort: {}, confinement: {})",
+        section.reviewer.as_ref()?,
+        section.model.as_deref().unwrap_or("default model"),
+        section.effort.as_deref().unwrap_or("default"),
+        section.confinement.map_or("unknown", |held| held.name())
+    ))
+}
+
+fn progress(running: &Running) -> String {
+    let time = |seconds: u64| match seconds {
+        0..60 => format!("{seconds} s"),
+        _ => format!("{} min {} s", seconds / 60, seconds % 60),
+    };
+    let activity = running
+        .activity
+        .as_ref()
+        .map(|what| format!("; {} ago, {what}", time(running.quiet_seconds)));
+    format!("for {}{}", time(running.seconds), activity.unwrap_or_default())
+}
+
+/// What the reviewers have concluded: in the latest run, or if that called nobody, before it.
+pub fn summaries(report: &Report) -> Vec<String> {
+    let is_earlier_enough =
+        report.reviewer_calls == 0 && !matches!(report.state, State::Running | State::Failed);
+    let mut summaries = Vec::new();
+    for section in report.sections.iter().filter(|section| section.is_fresh || is_earlier_enough) {
+        let Some(summary) = &section.summary else { continue };
+        let summary = text::clip(summary, SUMMARY_CHARACTERS);
+        summaries.push(if report.sections.len() > 1 {
+            format!("{}: {summary}", section.title)
+        } else {
+            summary
+        });
+    }
+    summaries
 }
 
 pub fn cost(calls: u32, usage: &Usage) -> String {
@@ -272,7 +268,8 @@ pub fn advice(report: &Report) -> Vec<String> {
     let together = |finding: &ShownFinding| {
         [vec![finding.id.clone()], finding.same_place.clone()].concat().join(" ")
     };
-    let first = open(report).next().map_or("F1".to_owned(), together);
+    let holding_up = findings::holding_up(report);
+    let first = holding_up.first().map_or("F1".to_owned(), |finding| together(finding));
     let mut advice = Vec::new();
     if let Some(failure) = &report.failure {
         advice.push(failure.to_string());
@@ -304,10 +301,22 @@ pub fn advice(report: &Report) -> Vec<String> {
         State::NeedsAnswer => {
             Some("Put the question to the owner, and build nothing until they reply.".to_owned())
         }
-        State::RoundLimit => {
-            Some("Show the owner what is left. Go on only if they want another round.".to_owned())
+        State::RoundLimit if holding_up.is_empty() => {
+            Some("Show the owner what is left. Go on only if they want that.".to_owned())
         }
+        State::RoundLimit => Some(format!(
+            "Show the owner what is left. They can have it fixed and allow another round, or answer it: `rubber-duck resolve {first} --reject WHY`"
+        )),
         _ => None,
     });
+    let mut nits = holding_up.iter().filter(|finding| findings::is_nit(finding));
+    if let (State::FindingsOpen | State::RoundLimit, Some(nit)) = (report.state, nits.next()) {
+        advice
+            .push(format!("`rubber-duck show {}` gives a low finding's evidence and fix.", nit.id));
+        advice.extend(nits.next().map(|_| {
+            "To answer the low ones together: `rubber-duck resolve --impact low --defer WHY`"
+                .to_owned()
+        }));
+    }
     advice
 }

@@ -17,18 +17,24 @@ fn wrapped(line: &str, width: usize) -> String {
         return line.to_owned();
     }
     let indent = &line[..line.len() - body.len()];
+    rows(line, width, &format!("{indent}  ")).join("\n")
+}
+
+/// The line as rows of at most `width`, where its words allow. Each further row starts with `indent`.
+pub fn rows(line: &str, width: usize, indent: &str) -> Vec<String> {
     let mut rows = Vec::new();
-    let mut row = indent.to_owned();
-    for word in words(body) {
-        let is_over = display_width(&row) + display_width(word.trim_end()) > width;
+    let (mut row, mut used) = (String::new(), 0);
+    for word in words(line) {
+        let is_over = used + display_width(word.trim_end()) > width;
         if is_over && !row.trim().is_empty() && !word.trim().is_empty() {
             rows.push(row.trim_end().to_owned());
-            row = format!("{indent}  ");
+            (row, used) = (indent.to_owned(), indent.len());
         }
         row += word;
+        used += display_width(word);
     }
     rows.push(row);
-    rows.join("\n")
+    rows
 }
 
 /// Each with the space after it. A code span is one word.

@@ -1,15 +1,20 @@
 //! The result of a review as it is shown; its JSON form is `schemas/review.json`.
 
+mod findings;
+mod next;
+
 use std::collections::{HashMap, HashSet};
 
 use serde::Serialize;
 
+pub use self::findings::{Counts, ShownFinding};
+pub use self::next::unstaged_note;
 use super::change::Oid;
-use super::finding::{Development, Finding, Statement, Status};
+use super::finding::{FindingId, Spot};
 use super::ledger::{
     DeniedFile, Ledger, PlannedCost, Reading, Review, Rubric, Run, RunEnding, Section, State,
 };
-use super::panel::{are_at_one_place, section_title};
+use super::panel::section_title;
 use super::path::RepoPath;
 use super::policy::Policy;
 use super::skip::Omission;
@@ -18,8 +23,6 @@ use crate::domain::confinement::Confinement;
 use crate::domain::error::{Failure, FailureKind};
 use crate::domain::reviewer_id::ReviewerId;
 use crate::domain::stream::Usage;
-
-const ANOTHER_REVIEWER: &str = "--reviewer \"<another reviewer>\"";
 
 #[derive(Serialize)]
 pub struct Report {
@@ -36,6 +39,8 @@ pub struct Report {
     /// What the round set out to pay for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub planned: Option<PlannedCost>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub running: Option<Running>,
     pub reviewer_calls: u32,
     pub usage: Usage,
     pub failure: Option<Failure>,
@@ -71,6 +76,7 @@ pub struct ShownSection {
     pub capture: Option<String>,
     pub thin: bool,
     pub model: Option<String>,
+    pub effort: Option<String>,
     pub summary: Option<String>,
     pub confinement: Option<Confinement>,
     pub unenforced: Vec<String>,
@@ -78,38 +84,19 @@ pub struct ShownSection {
     /// Its name, and in a panel whose it is.
     #[serde(skip)]
     pub title: String,
-}
-
-#[derive(Serialize)]
-pub struct ShownFinding {
-    pub id: String,
-    #[serde(flatten)]
-    pub statement: Statement,
-    pub status: Status,
-    pub marked_fixed: bool,
-    pub needs_answer: bool,
-    pub answer: Option<String>,
-    pub reason: Option<String>,
-    pub escalation: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub follow_up: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub repeated_as: Option<String>,
-    /// The open findings of other reviewers at its place.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub same_place: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub checked_by: Option<ReviewerId>,
-    /// Whether it needs its reviewer's name beside it.
+    /// The latest run made a call for it.
     #[serde(skip)]
-    pub is_of_panel: bool,
+    pub is_fresh: bool,
 }
 
-#[derive(Default, Serialize)]
-pub struct Counts {
-    pub new: usize,
-    pub repeated: usize,
-    pub closed: usize,
+/// How far a review that is running has come.
+#[derive(Clone, Default, Serialize)]
+pub struct Running {
+    pub seconds: u64,
+    /// The latest thing that it did, such as a reviewer's tool call.
+    pub activity: Option<String>,
+    /// How long ago that was.
+    pub quiet_seconds: u64,
 }
 
 #[derive(Default, Serialize)]
@@ -144,18 +131,20 @@ pub enum Standing {
 /// What the ledger cannot know.
 #[derive(Default)]
 pub struct RepoState {
-    pub is_running: bool,
+    pub running: Option<Running>,
     pub standing: Standing,
     /// The id of the rubric that a review would get now.
     pub rubric: Option<String>,
     /// Edits that may be fixes, and are not staged.
     pub unstaged: Vec<RepoPath>,
+    /// Where the lines of each open finding are on disk, by its number.
+    pub on_disk: HashMap<FindingId, Spot>,
 }
 
 impl Report {
     pub fn of(ledger: &Ledger, now: &RepoState) -> Self {
         let state = match ledger.state() {
-            _ if now.is_running => State::Running,
+            _ if now.running.is_some() => State::Running,
             State::Converged | State::FilesUnread if now.standing == Standing::Stale => {
                 State::Stale
             }
@@ -163,13 +152,14 @@ impl Report {
         };
         let mut report = Self {
             state,
-            round: ledger.round() + u32::from(now.is_running),
+            round: ledger.round() + u32::from(now.running.is_some()),
             target: None,
             rubric: ShownRubric::default(),
             reviewers: Vec::new(),
             sections: Vec::new(),
-            findings: shown_findings(&ledger.findings),
-            counts: Counts::default(),
+            findings: findings::shown(ledger, &now.on_disk),
+            counts: Counts::of(ledger),
+            running: now.running.clone(),
             coverage: ShownCoverage::default(),
             recorded_not_built: Vec::new(),
             planned: None,
@@ -178,13 +168,13 @@ impl Report {
             failure: None,
             notes: Vec::new(),
             next: String::new(),
-            policy: ledger.run.as_ref().map(|run| run.policy).unwrap_or_default(),
+            policy: ledger.policy(),
         };
         if let Some(run) = &ledger.run {
             report.describe(run, ledger, now);
         }
         report.notes.extend(unstaged_note(&now.unstaged));
-        report.next = report.next_command(ledger.run.as_ref(), now);
+        report.next = next::command(&report, ledger, now);
         report
     }
 
@@ -201,7 +191,7 @@ impl Report {
         self.planned = run.planned;
         self.failure = match &run.ending {
             Some(RunEnding::Failed(failure)) => Some(failure.clone()),
-            None if !now.is_running => {
+            None if now.running.is_none() => {
                 let reason = "the review was killed before it ended; finished sections are kept";
                 let hint = "run it again, without --background if a sandbox ends every process with its command";
                 Some(Failure::new(FailureKind::Crash, reason).with_hint(hint))
@@ -211,19 +201,6 @@ impl Report {
         if now.standing == Standing::Stale && self.state != State::Stale {
             self.notes.push("the content has changed since this review".to_owned());
         }
-        let count = |development| {
-            ledger
-                .findings
-                .iter()
-                .filter(|finding| finding.development == Some(development))
-                .count()
-        };
-        self.counts = Counts {
-            new: count(Development::New),
-            repeated: count(Development::Repeated),
-            closed: count(Development::Closed),
-        };
-
         let by_member = run.members().into_iter().map(|member| (member, ledger.records_of(member)));
         let by_member = HashMap::<_, _>::from_iter(by_member);
         let reviews: HashMap<u32, &Review> =
@@ -237,7 +214,7 @@ impl Report {
                 .map(|file| reviews.get(&records.get(file)?.review).copied())
                 .collect();
             own.extend(section.review.map(|number| reviews.get(&number).copied()));
-            self.sections.push(shown_section(section, &own));
+            self.sections.push(shown_section(section, &own, run));
             used.extend(own.into_iter().flatten());
         }
         self.coverage = ShownCoverage::of(run, ledger);
@@ -264,59 +241,19 @@ impl Report {
         }
     }
 
-    fn next_command(&self, run: Option<&Run>, now: &RepoState) -> String {
-        let Some(run) = run else {
-            return if now.is_running { "rubber-duck status --wait" } else { "rubber-duck review" }
-                .to_owned();
-        };
-        let review = run
-            .target
-            .review_command(self.findings.iter().any(|finding| finding.status == Status::Open));
-        let first = |test: fn(&&ShownFinding) -> bool| {
-            self.findings.iter().find(test).map(|finding| finding.id.as_str())
-        };
-        let failure_kind = self.failure.as_ref().map(|failure| failure.kind);
-        match self.state {
-            State::Running => "rubber-duck status --wait".to_owned(),
-            State::Converged if now.standing == Standing::Committed => "git status".to_owned(),
-            State::Converged => run.target.landing_command(),
-            State::NeedsAnswer => format!(
-                "rubber-duck resolve {} --answer \"<the owner's reply>\"",
-                first(|finding| finding.needs_answer).unwrap_or_default()
-            ),
-            State::FilesUnread if self.coverage.first_denied().is_some() => {
-                let part =
-                    run.target.limited_to(self.coverage.denied.iter().map(|file| &file.path));
-                format!("{} {ANOTHER_REVIEWER}", part.review_command(false))
-            }
-            State::FilesUnread => match self.coverage.first_unreadable() {
-                Some(path) if self.policy.allow_waive => waiver_command(path),
-                _ => review,
-            },
-            State::Failed if failure_kind == Some(FailureKind::Refusal) => {
-                format!("{review} {ANOTHER_REVIEWER}")
-            }
-            State::RoundLimit => format!("{review} --max-rounds {}", self.round + 1),
-            _ => review,
+    /// Leaves what the running round has brought so far, for the command that has just started it.
+    /// A review that has already ended keeps its whole result.
+    pub fn drop_earlier_rounds(&mut self) {
+        if self.state != State::Running {
+            return;
+        }
+        self.findings.retain(|finding| finding.is_of_this_round);
+        self.counts = Counts::default();
+        self.recorded_not_built.clear();
+        for section in self.sections.iter_mut().filter(|section| !section.is_fresh) {
+            section.summary = None;
         }
     }
-}
-
-fn waiver_command(path: &RepoPath) -> String {
-    format!("rubber-duck resolve {} --waive \"<why it needs no review>\"", as_argument(path))
-}
-
-fn as_argument(path: &RepoPath) -> String {
-    let name = path.to_string();
-    let name = if name.starts_with('-') { format!("./{name}") } else { name };
-    shlex::try_quote(&name).unwrap_or_default().into_owned()
-}
-
-pub fn unstaged_note(paths: &[RepoPath]) -> Option<String> {
-    let names = Vec::from_iter(paths.iter().map(as_argument)).join(" ");
-    (!paths.is_empty()).then(|| {
-        format!("edits on disk are not staged, so they count for nothing yet; if they are the fix: git add {names}")
-    })
 }
 
 impl ShownCoverage {
@@ -368,7 +305,7 @@ impl ShownCoverage {
 }
 
 /// A section as it is shown. `own` is the review behind each of the section's files.
-fn shown_section(section: &Section, own: &[Option<&Review>]) -> ShownSection {
+fn shown_section(section: &Section, own: &[Option<&Review>], run: &Run) -> ShownSection {
     let is_reviewed = own.iter().all(Option::is_some);
     let latest =
         if is_reviewed { own.iter().flatten().max_by_key(|review| review.number) } else { None };
@@ -386,43 +323,12 @@ fn shown_section(section: &Section, own: &[Option<&Review>]) -> ShownSection {
         capture: latest.map(|review| review.capture.clone()),
         thin,
         model: latest.and_then(|review| review.model.clone()),
+        effort: latest.and_then(|review| review.effort.clone()),
+        is_fresh: latest.is_some_and(|review| review.number > run.reviews_before),
         summary: latest.map(|review| review.summary.clone()),
         confinement: latest.and_then(|review| review.confinement),
         unenforced: latest.map(|review| review.unenforced.clone()).unwrap_or_default(),
         failure: section.failure.clone(),
         title: section_title(&section.name, section.member.as_ref()),
-    }
-}
-
-fn shown_findings(findings: &[Finding]) -> Vec<ShownFinding> {
-    let show = |finding| {
-        let beside = findings.iter().filter(|other| are_at_one_place(finding, other));
-        ShownFinding {
-            same_place: beside.map(|other| other.id.to_string()).collect(),
-            ..finding.into()
-        }
-    };
-    let mut by_id = Vec::from_iter(findings);
-    by_id.sort_by_key(|finding| finding.id);
-    by_id.into_iter().map(show).collect()
-}
-
-impl From<&Finding> for ShownFinding {
-    fn from(finding: &Finding) -> Self {
-        Self {
-            id: finding.id.to_string(),
-            statement: finding.statement.clone(),
-            status: finding.status(),
-            marked_fixed: finding.marked_fixed,
-            needs_answer: finding.awaits_answer(),
-            answer: finding.answer.clone(),
-            reason: finding.reason(),
-            follow_up: finding.follow_up().map(str::to_owned),
-            repeated_as: finding.repeated_as.clone(),
-            escalation: finding.escalation.clone(),
-            same_place: Vec::new(),
-            checked_by: if finding.is_fixed { finding.checked_by.clone() } else { None },
-            is_of_panel: finding.is_of_panel,
-        }
     }
 }

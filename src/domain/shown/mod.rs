@@ -9,11 +9,13 @@ pub use self::room::{fill_with_deletions, fit, omit_locks_without_room, when_too
 use super::change::{FileChange, FileDiff};
 use super::path::RepoPath;
 use super::read_rules::{ReadRule, ReadRules};
+use super::reviewer_id::ReviewerId;
 use super::skip::Omission;
 use super::text;
 
 /// How much of a deleted file is shown: enough to tell what it was. An LFS pointer fits whole.
 const FIRST_LINES_BYTES: usize = 500;
+const ONLY_EDITS: &str = "only the edits since this file was last reviewed";
 
 #[derive(Clone, Debug)]
 pub struct ShownFile {
@@ -32,6 +34,24 @@ pub struct ShownFile {
     is_lock: bool,
     /// A finding rests on it, so it is shown whole even if it was deleted.
     is_needed: bool,
+}
+
+/// The diff from the version of a file that a reviewer has read to the present one.
+#[derive(Debug, PartialEq)]
+pub struct Edits {
+    pub reviewer: ReviewerId,
+    pub text: String,
+    /// How many lines it adds or removes.
+    pub changed_lines: usize,
+}
+
+impl Edits {
+    /// `remark` is as for `ShownFile::new`.
+    pub fn new(reviewer: ReviewerId, diff: &FileDiff, remark: Option<String>) -> Self {
+        let remarks = [ONLY_EDITS.to_owned()].into_iter().chain(remark);
+        let text = patch::as_text(diff, Some(Vec::from_iter(remarks).join("; ")));
+        Self { reviewer, text, changed_lines: patch::changed_lines(&diff.patch) }
+    }
 }
 
 impl ShownFile {

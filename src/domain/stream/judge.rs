@@ -42,6 +42,8 @@ pub struct Turn {
     pub refused_writes: Vec<String>,
     pub trajectory: Vec<Row>,
     pub model: Option<String>,
+    /// The effort that the CLI's own record shows.
+    pub effort: Option<String>,
     pub usage: Usage,
     pub session: Option<String>,
 }
@@ -220,6 +222,7 @@ impl State {
             refused_writes: self.refused_writes,
             trajectory: self.trajectory.into_rows(),
             model: self.model,
+            effort: None,
             usage: self.usage,
             session: self.session,
         }

@@ -77,6 +77,8 @@ pub struct Transcript {
     pub sandbox_error: Option<String>,
     /// The session's own settings would have let a command write.
     pub could_write: bool,
+    pub model: Option<String>,
+    pub effort: Option<String>,
 }
 
 pub enum FinalMessage {

@@ -16,6 +16,8 @@ use crate::reviewer::tools::journal::{CallJournal, Entry};
 use crate::reviewer::tools::{ToolSpec, Toolbox, VERDICT};
 use crate::reviewer::{Call, Host};
 
+/// No agent stands between our tools and the model, so `read` can give an ordinary file whole.
+const READ_BYTES: usize = 100_000;
 const MOST_TURNS: usize = 40;
 /// The last turns are for the verdict alone.
 const CLOSING_TURNS: usize = 3;
@@ -59,9 +61,10 @@ impl<'a> ApiSession<'a> {
         adapter: &'a ApiAdapter,
         call: &'a Call<'a>,
         server: Server<'a>,
-        toolbox: Toolbox,
+        mut toolbox: Toolbox,
         journal: CallJournal<&'a mut dyn Host>,
     ) -> Self {
+        toolbox.read_bytes = READ_BYTES;
         let tools = toolbox.specs();
         let offered = Value::from_iter(tools.iter().map(chat::function));
         Self {
@@ -86,20 +89,36 @@ impl<'a> ApiSession<'a> {
         self.journal.add(&Entry::Model { name: self.model().to_owned() })?;
         let mut reply = self.first_reply()?;
         for turn in 1.. {
-            self.take(reply, turn)?;
-            if self.toolbox.verdict().is_some() || self.misses == MOST_MISSES {
+            match self.take(reply, turn) {
+                Err(failure) if self.can_do_without(&failure) => break,
+                taken => taken?,
+            }
+            let has_verdict = self.toolbox.verdict().is_some();
+            if self.toolbox.is_done()
+                || self.misses == MOST_MISSES
+                || has_verdict && turn == MOST_TURNS
+            {
                 break;
             }
             if turn == MOST_TURNS {
                 let reason = format!("the model gave none in {MOST_TURNS} turns");
                 return Err(Failure::new(FailureKind::NoVerdict, reason));
             }
-            reply = self.next_reply()?;
+            reply = match self.next_reply() {
+                Err(failure) if self.can_do_without(&failure) => break,
+                reply => reply?,
+            };
         }
         if self.toolbox.verdict().is_some() && self.doubt.remains() {
             self.check_with_padding()?;
         }
         self.journal.add(&Entry::End { verdict: self.toolbox.verdict().cloned() })
+    }
+
+    /// Whether the call can end well in spite of the failure. A verdict that was sent back for a ruling
+    /// has been paid for, and stands if nothing comes of that.
+    fn can_do_without(&self, failure: &Failure) -> bool {
+        self.toolbox.verdict().is_some() && !failure.is_cancelled()
     }
 
     /// The first reply, which shows whether the model has tools.
@@ -277,6 +296,11 @@ impl<'a> ApiSession<'a> {
                 let result = self.toolbox.call(VERDICT, &answer);
                 self.journal.add(&result.entry)?;
                 result.text
+            }
+            // Its verdict was sent back for a ruling, and it has none to give.
+            None if self.toolbox.verdict().is_some() => {
+                self.misses = MOST_MISSES;
+                return Ok(());
             }
             None if self.tools.is_empty() => "Answer with the one JSON object.".to_owned(),
             None => format!("Go on: read with your tools, and then call `{VERDICT}`."),

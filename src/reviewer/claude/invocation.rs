@@ -35,7 +35,7 @@ pub fn build(program: &Path, call: &Call<'_>) -> Result<Invocation> {
         "--output-format",
         "stream-json",
     ]);
-    if let Role::Review { schema } = call.role {
+    if let Role::Review { schema, .. } = call.role {
         invocation.option("--json-schema", Some(schema));
     }
 

@@ -19,7 +19,7 @@ pub fn build(program: &Path, call: &Call<'_>) -> Result<Invocation> {
     let mut invocation = Invocation::new(program, call, Input::Prompt(call.prompt.to_owned()));
     invocation.command.args(["exec", "--json"]);
     access::grant(call, capabilities.surely_has(PROFILES), &mut invocation)?;
-    if let Role::Review { schema } = call.role {
+    if let Role::Review { schema, .. } = call.role {
         let file = call.private.join("schema.json");
         files::write_private(&file, schema)?;
         invocation.option("--output-schema", Some(file));

@@ -36,7 +36,12 @@ fn add(transcript: &mut Transcript, line: &Line<'_>) {
     let payload = || line.payload.and_then(Text::parse::<Value>).unwrap_or_default();
     match &*line.r#type {
         "compacted" => transcript.lost_history = true,
-        "turn_context" => transcript.could_write |= could_write(&payload()),
+        "turn_context" => {
+            let context = payload();
+            transcript.could_write |= could_write(&context);
+            [transcript.model, transcript.effort] =
+                ["model", "effort"].map(|key| context[key].as_str().map(str::to_owned));
+        }
         "response_item" if line.payload.is_some_and(|text| text.json().contains("bwrap: ")) => {
             let refusal = sandbox_error(&payload()["output"]);
             transcript.sandbox_error = refusal.or(transcript.sandbox_error.take());

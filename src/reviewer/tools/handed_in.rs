@@ -42,6 +42,27 @@ impl HandedIn {
         if self.is_latest { self.valid.as_ref() } else { None }
     }
 
+    /// The latest valid answer with the items of `more` added to its lists, so that a model which was asked
+    /// for a ruling need not write all of it again. A flawed ruling counts as none, and so cannot spoil
+    /// the answer. A flawed finding has to be mended as ever.
+    pub fn added_to_valid(&self, more: &Value) -> Value {
+        let mut whole = self.valid.clone().unwrap_or_default();
+        for (key, items) in more.as_object().into_iter().flatten() {
+            for item in items.as_array().into_iter().flatten() {
+                let mut longer = whole.clone();
+                match longer.get_mut(key).and_then(Value::as_array_mut) {
+                    Some(list) if !list.contains(item) => list.push(item.clone()),
+                    Some(_) => continue,
+                    None => longer[key] = more[key].clone(),
+                }
+                if key != "rulings" || self.validator.is_valid(&longer) {
+                    whole = longer;
+                }
+            }
+        }
+        whole
+    }
+
     pub fn take(&mut self, answer: &Value) -> Result<(), String> {
         let flaws = self.flaws(answer);
         self.is_latest = flaws.is_empty();

@@ -27,11 +27,18 @@ use crate::domain::text;
 /// With less room than this, a page is not worth a turn.
 const LEAST_PAGE_BYTES: usize = 1_000;
 const MATCH_CHARACTERS: usize = 300;
+const MOST_CONTEXT_LINES: usize = 20;
 
 /// The tools of one call, and what the model has done with them.
 pub struct Toolbox {
     served: Served,
     verdict: HandedIn,
+    /// The ids that the next valid verdict has to rule on. It is sent back for them only once.
+    rulings_wanted: Vec<String>,
+    /// The latest valid verdict was sent back. It still counts if no better one comes.
+    is_sent_back: bool,
+    /// The most that one `read` gives. An agent cuts a long result, so by default it is a page.
+    pub read_bytes: usize,
     /// The bytes of results that the model's history can still take.
     pub room: usize,
     has_read: bool,
@@ -55,12 +62,16 @@ struct Brought {
 
 impl Toolbox {
     pub fn open(call: &Call<'_>) -> Result<Self> {
-        let (Role::Review { schema }, Some(versions)) = (call.role, call.versions) else {
+        let (Role::Review { schema, rulings_wanted }, Some(versions)) = (call.role, call.versions)
+        else {
             return Err(misuse("a reviewer that uses our own tools can only review"));
         };
         Ok(Self {
             served: Served::open(call, versions)?,
             verdict: HandedIn::new(serde_json::from_str(schema)?)?,
+            rulings_wanted: rulings_wanted.clone(),
+            is_sent_back: false,
+            read_bytes: PAGE_BYTES,
             room: usize::MAX,
             has_read: false,
             has_seen: false,
@@ -88,6 +99,11 @@ impl Toolbox {
     /// The verdict, if the latest that was handed in is valid.
     pub fn verdict(&self) -> Option<&Value> {
         self.verdict.accepted()
+    }
+
+    /// Whether there is a verdict, and the model has not been asked to add to it.
+    pub fn is_done(&self) -> bool {
+        self.verdict().is_some() && !self.is_sent_back
     }
 
     pub fn call(&mut self, name: &str, arguments: &Value) -> ToolResult {
@@ -118,12 +134,24 @@ impl Toolbox {
         if !self.has_seen {
             return Err("Not accepted: first read a file with `read`, and wait for it.".to_owned());
         }
+        let answer =
+            &if self.is_sent_back { self.verdict.added_to_valid(answer) } else { answer.clone() };
         self.verdict.take(answer)?;
+        let mut omitted = std::mem::take(&mut self.rulings_wanted);
+        let rulings = answer["rulings"].as_array().map_or(&[][..], Vec::as_slice);
+        omitted.retain(|id| !rulings.iter().any(|ruling| ruling["id"] == **id));
+        self.is_sent_back = !omitted.is_empty();
+        if self.is_sent_back {
+            return Err(format!(
+                "Not complete: it has no ruling on {}. Check the code, and call `{VERDICT}` again with that. The rest is on record.",
+                omitted.join(", ")
+            ));
+        }
         Ok(Brought { text: "Accepted. End your turn.".to_owned(), has_content: false })
     }
 
-    fn page(&self) -> Page {
-        Page::new(self.room.clamp(LEAST_PAGE_BYTES, PAGE_BYTES))
+    fn page(&self, most_bytes: usize) -> Page {
+        Page::new(self.room.clamp(LEAST_PAGE_BYTES, most_bytes))
     }
 
     fn read(&self, arguments: &ReadArguments) -> Result<Brought, String> {
@@ -139,7 +167,9 @@ impl Toolbox {
             return Err(format!("There are no such lines. The file has {total}."));
         }
         let lines = content.lines().zip(1..).take(last).skip(first - 1);
-        let page = self.page().fill(lines.map(|(line, number)| format!("{number}\t{line}")));
+        let page = self
+            .page(self.read_bytes)
+            .fill(lines.map(|(line, number)| format!("{number}\t{line}")));
         let text = page
             .ending(|shown| format!("of {total} lines, go on with start_line {}", first + shown));
         Ok(Brought { text, has_content: true })
@@ -150,11 +180,19 @@ impl Toolbox {
             .map_err(|error| format!("Bad pattern: {}", text::clip(&error.to_string(), 300)))?;
         let matches_in = |path| {
             let content = self.served.text(path, ChangeSide::Head).unwrap_or_default();
-            let found = content.lines().zip(1..).filter(|(line, _)| pattern.is_match(line));
-            let shown = |(line, number): (&str, usize)| {
-                format!("{path}:{number}: {}", text::clip(line, MATCH_CHARACTERS))
+            let lines = Vec::from_iter(content.lines());
+            let context = arguments.context.unwrap_or(0).min(MOST_CONTEXT_LINES);
+            let is_match = Vec::from_iter(lines.iter().map(|line| pattern.is_match(line)));
+            let is_shown = |at: &usize| {
+                is_match[at.saturating_sub(context)..lines.len().min(at + context + 1)]
+                    .contains(&true)
             };
-            Vec::from_iter(found.map(shown))
+            // As grep does, a line of context gets `-` where a match gets `:`.
+            let shown = |at: usize| {
+                let sign = if is_match[at] { ':' } else { '-' };
+                format!("{path}{sign}{}{sign} {}", at + 1, text::clip(lines[at], MATCH_CHARACTERS))
+            };
+            Vec::from_iter((0..lines.len()).filter(is_shown).map(shown))
         };
         let paths = self.served.below(arguments.path.as_deref().unwrap_or_default())?;
         let page = self.listing(paths.into_iter().flat_map(matches_in), arguments.skip);
@@ -170,7 +208,7 @@ impl Toolbox {
     /// One page of the lines, if there are any.
     fn listing(&self, lines: impl Iterator<Item = String>, skip: Option<usize>) -> Option<String> {
         let skip = skip.unwrap_or(0);
-        let page = self.page().fill(lines.skip(skip));
+        let page = self.page(PAGE_BYTES).fill(lines.skip(skip));
         Some(page.ending(|shown| format!("go on with skip {}", skip + shown)))
             .filter(|text| !text.is_empty())
     }
@@ -181,7 +219,7 @@ fn parse<T: DeserializeOwned>(arguments: &Value) -> Result<T, String> {
         .map_err(|error| format!("Bad arguments: {}", text::clip(&error.to_string(), 300)))
 }
 
-/// The call in a few words. A file counts as opened only if its path stands there alone.
+/// The call in a few words.
 fn label(name: &str, arguments: &Value) -> String {
     let word = |key: &str| arguments[key].as_str().unwrap_or_default();
     match (name, word("version")) {

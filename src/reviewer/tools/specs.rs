@@ -26,6 +26,7 @@ pub struct ReadArguments {
 #[derive(Deserialize)]
 pub struct SearchArguments {
     pub pattern: String,
+    pub context: Option<usize>,
     pub path: Option<String>,
     pub skip: Option<usize>,
 }
@@ -58,10 +59,10 @@ pub fn all(answer: &Value) -> Vec<ToolSpec> {
         },
         ToolSpec {
             name: "search",
-            description: "Find the lines of the repository that match a regular expression.",
+            description: "Find the lines of the repository that match a regular expression, with `context` lines around each.",
             parameters: json!({
                 "type": "object",
-                "properties": {"pattern": text, "path": place, "skip": number},
+                "properties": {"pattern": text, "path": place, "context": number, "skip": number},
                 "required": ["pattern"],
             }),
         },

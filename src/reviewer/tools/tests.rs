@@ -57,6 +57,9 @@ impl SampleTree {
             served: Served::sample(&self.root, &tracked, rules),
             verdict: HandedIn::new(serde_json::from_str(SCHEMA).unwrap()).unwrap(),
             room: usize::MAX,
+            rulings_wanted: Vec::new(),
+            is_sent_back: false,
+            read_bytes: PAGE_BYTES,
             has_read: false,
             has_seen: false,
         }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Server, approving, clean, hand_in, read};
-use crate::support::{REVIEWERS, Ran, World, lines};
+use crate::support::{REVIEWERS, Ran, World, answers, lines};
 
 #[test]
 fn a_repository_cannot_define_a_reviewer() {
@@ -122,7 +122,7 @@ fn doctor_knows_it_and_asks_it_only_when_live() {
     let world = World::new();
     REVIEWERS.iter().for_each(|name| world.uninstall(name));
     let mut verdict = clean();
-    verdict["blocking"] = json!([{"where": "stats.py:7", "claim": "Off by one.", "evidence": "e"}]);
+    verdict["findings"] = json!([answers::finding("high", "stats.py:7", "Off by one.", "e")]);
     let server = Server::playing(vec![read("stats.py"), hand_in(verdict)]).serving(&world, "");
     world
         .duck("doctor")

@@ -116,7 +116,7 @@ fn anthropic_messages() {
         [&first.headers["x-api-key"], &first.headers["anthropic-version"]],
         [KEY, "2023-06-01"]
     );
-    assert_eq!(first.body["tools"][3]["input_schema"]["required"][0], "blocking");
+    assert_eq!(first.body["tools"][3]["input_schema"]["required"][0], "findings");
     let messages = &second.body["messages"];
     assert_eq!(messages[1], json!({"role": "assistant", "content": content(0)}));
     let result = &messages[2]["content"][0];

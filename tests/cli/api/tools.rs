@@ -175,12 +175,12 @@ fn a_file_reads_alike_however_it_was_saved() {
 #[test]
 fn a_long_result_comes_in_pages_that_say_how_to_go_on() {
     let world = World::new();
-    world.commit(&[("long.py", &lines("long", 400))]);
+    world.commit(&[("long.py", &lines("long", 400)), ("huge.py", &lines("huge", 2_400))]);
     world.stage_mean("new");
     let first = results_of(
         &world,
         "",
-        &[("read", json!({"path": "long.py"})), ("search", json!({"pattern": "long_"}))],
+        &[("read", json!({"path": "huge.py"})), ("search", json!({"pattern": "long_"}))],
     );
     let next = |page: &str| -> usize {
         page.rsplit(' ').next().unwrap().trim_end_matches(".]").parse().unwrap()
@@ -189,14 +189,26 @@ fn a_long_result_comes_in_pages_that_say_how_to_go_on() {
         &world,
         "",
         &[
-            ("read", json!({"path": "long.py", "start_line": next(&first[0])})),
+            ("read", json!({"path": "huge.py", "start_line": next(&first[0])})),
             ("search", json!({"pattern": "long_", "skip": next(&first[1])})),
         ],
     );
-    for (first, second) in first.iter().zip(&second) {
-        assert!(first.len() <= 16_000 && !second.contains("There is more"));
-        assert_eq!(format!("{first}{second}").matches(" = compute(").count(), 400);
+    for (tool, most_bytes, count) in [(0, 100_000, 2_400), (1, 16_000, 400)] {
+        let (first, second) = (&first[tool], &second[tool]);
+        assert!(
+            (most_bytes - 500..=most_bytes).contains(&first.len())
+                && !second.contains("There is more")
+        );
+        assert_eq!(format!("{first}{second}").matches(" = compute(").count(), count);
     }
+}
+
+#[test]
+fn a_search_gives_the_lines_around_each_match_once() {
+    let world = World::new();
+    world.stage(&[("a.txt", "hit\ntwo\nhit\nfour\nfive\n")]);
+    let results = results_of(&world, "", &[("search", json!({"pattern": "hit", "context": 1}))]);
+    assert_eq!(results, ["a.txt:1: hit\na.txt-2- two\na.txt:3: hit\na.txt-4- four\n"]);
 }
 
 #[test]
@@ -221,7 +233,7 @@ fn a_flawed_call_is_answered_with_its_flaw_and_mended_in_the_same_session() {
         torn,
         calls(&[("shell", json!({})), ("search", json!({"pattern": "("}))]),
         calls(&[("read", json!({"path": "calc.py"})), ("verdict", clean())]),
-        hand_in(json!({"blocking": [{"where": "calc.py:4"}], "summary": "s"})),
+        hand_in(json!({"findings": [{"path": "calc.py"}], "rulings": [], "recorded_not_built": [], "summary": "s"})),
         hand_in(found()),
     ])
     .serving(&world, "");
@@ -234,7 +246,7 @@ fn a_flawed_call_is_answered_with_its_flaw_and_mended_in_the_same_session() {
         "Bad pattern",
         "def mean",
         "first read a file",
-        "\"claim\" is a required",
+        "\"impact\" is a required",
     ];
     assert_eq!(results.len(), expected.len());
     for (result, words) in results.iter().zip(expected) {

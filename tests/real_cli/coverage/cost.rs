@@ -27,14 +27,46 @@ fn of_40_kb() {
     compare(12, [("codex", 3, 1.25), ("claude", 2, 1.05), ("local", 2, 1.0)]);
 }
 
+#[test]
+fn of_the_round_after_a_one_line_fix_in_40_kb() {
+    const FILES: usize = 12;
+    for reviewer in ["codex", "claude", "local"] {
+        let world = with_change(FILES);
+        let review =
+            |code| drop(world.duck(&["review", "--reviewer", reviewer]).run().expect_code(code));
+        world.model.decide_with(|request| match read_what_is_missing(request, FILES) {
+            Step::Verdict(_) => Step::blocking_verdict(
+                &format!("{}:31", path(0)),
+                "It is off by one.",
+                "30 is not 31.",
+            ),
+            step => step,
+        });
+        let first = measure(&world, || review(3));
+
+        world.write_in_repo(&path(0), module(0, true).replace("revise(30,", "revise(31,"));
+        world.git(&["add", "--all"]);
+        world.model.decide_with(|request| read_what_is_missing(request, 1));
+        let later = measure(&world, || review(0));
+        let ratio = later.billed_bytes as f64 / first.billed_bytes as f64;
+        println!(
+            "after a fix, {reviewer}: {} calls, {} turns, {ratio:.2} of the first",
+            later.sessions, later.turns
+        );
+        assert!(later.sessions == 1 && ratio <= 0.35);
+    }
+}
+
 /// Each goal is a reviewer with its most turns, and its most billed bytes over the peer's.
 fn compare(files: usize, goals: [(&str, usize, f64); 3]) {
-    let peer = measure(files, |world| {
+    let world = with_change(files);
+    let peer = measure(&world, || {
         world.command("codex").args(["exec", "review", "--uncommitted"]).run().expect_code(0);
     });
     println!("{files} files, codex exec review: {} turns, {} bytes", peer.turns, peer.billed_bytes);
     for (reviewer, most_turns, most_ratio) in goals {
-        let Cost { sessions, turns, billed_bytes } = measure(files, |world| {
+        let world = with_change(files);
+        let Cost { sessions, turns, billed_bytes } = measure(&world, || {
             drop(world.duck(&["review", "--reviewer", reviewer]).run().expect_code(0))
         });
         let ratio = billed_bytes as f64 / peer.billed_bytes as f64;
@@ -58,7 +90,7 @@ fn module(file: usize, is_edited: bool) -> String {
     (0..80).map(line).collect()
 }
 
-fn measure(files: usize, run: impl Fn(&World)) -> Cost {
+fn with_change(files: usize) -> World {
     let mut world = World::with_empty_repository(Release::Current);
     world.define_local();
     let write_all = |is_edited| {
@@ -71,8 +103,12 @@ fn measure(files: usize, run: impl Fn(&World)) -> Cost {
     write_all(true);
     world.git(&["add", "--all"]);
     world.model.decide_with(move |request| read_what_is_missing(request, files));
+    world
+}
 
-    run(&world);
+fn measure(world: &World, run: impl Fn()) -> Cost {
+    world.model.forget_requests();
+    run();
 
     let requests = world.model.requests();
     let mut billed_bytes = 0;

@@ -6,6 +6,7 @@ mod lost_history;
 mod own_commit;
 mod reading;
 mod whole_change;
+mod whole_loop;
 
 use std::sync::{Arc, Mutex};
 

@@ -113,11 +113,7 @@ fn receipts_are_checked_with_no_checkout_no_model_and_from_a_fork() {
     let as_author = |arguments: &[&str]| {
         world.duck(arguments).current_dir(world.root.join("author")).run().expect_code(0)
     };
-    let clean =
-        json!({"blocking": [], "non_blocking": [], "recorded_not_built": [], "summary": "Fine."});
-    world
-        .model
-        .decide_with(move |request| script::read_then(request, Step::Verdict(clean.clone())));
+    world.model.decide_with(|request| script::read_then(request, Step::clean_verdict()));
     as_author(&["review", "--base", "origin/main", "--reviewer", "claude"]);
     as_author(&["receipt", "push", "../fork.git", "--key", "../key"]);
     scene.take_prompts();

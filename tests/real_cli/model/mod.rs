@@ -151,7 +151,7 @@ fn serve(mut connection: Connection, shared: &Shared) -> io::Result<()> {
         step if request.offers("verdict") => (step, request.text().len() as u64 / 3),
         step => (step, 100),
     };
-    match step.with_our_tools(&request) {
+    match step.for_request(&request).with_our_tools(&request) {
         Step::Hang => connection.wait_for_hangup(),
         Step::HttpError { status, error } => {
             connection.send_json(status, &json!({"type": "error", "error": error}))

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Request;
+use crate::answers;
 
 #[derive(Clone, Debug)]
 pub enum Step {
@@ -61,21 +62,12 @@ impl Step {
     }
 
     pub fn clean_verdict() -> Self {
-        Self::verdict_with(&[], "No defect found.")
+        Self::Verdict(answers::answer(&[], "No defect found."))
     }
 
     pub fn blocking_verdict(location: &str, claim: &str, evidence: &str) -> Self {
-        let finding = json!({"where": location, "claim": claim, "evidence": evidence});
-        Self::verdict_with(&[finding], "One defect found.")
-    }
-
-    fn verdict_with(blocking: &[Value], summary: &str) -> Self {
-        Self::Verdict(json!({
-            "blocking": blocking,
-            "non_blocking": [],
-            "recorded_not_built": [],
-            "summary": summary,
-        }))
+        let finding = answers::finding("high", location, claim, evidence);
+        Self::Verdict(answers::answer(&[finding], "One defect found."))
     }
 
     pub fn http_error(status: u16, message: &str) -> Self {
@@ -87,6 +79,21 @@ impl Step {
         };
         let error = json!({"type": kind, "message": message});
         Self::HttpError { status, error }
+    }
+
+    /// With each answer in the shape that the request asks for.
+    pub(super) fn for_request(self, request: &Request) -> Self {
+        match self {
+            // After a compaction the prompt is gone, and only the schema tells.
+            Self::Verdict(answer) if request.body.to_string().contains("also_at") => {
+                Self::Verdict(answers::for_prompt(answer, &format!("also_at {}", request.prompt)))
+            }
+            Self::Verdict(answer) => Self::Verdict(answers::for_prompt(answer, "")),
+            Self::Together(parts) => {
+                Self::Together(parts.into_iter().map(|part| part.for_request(request)).collect())
+            }
+            other => other,
+        }
     }
 
     /// For a reviewer that uses our tools, a read and a verdict are calls of those.

@@ -1,0 +1,47 @@
+//! `show`: findings by their id, with the code that they are about.
+
+use std::ops::RangeInclusive;
+
+use super::status;
+use super::store::Store;
+use crate::domain::change::Oid;
+use crate::domain::error::{Result, refuse};
+use crate::domain::finding::{Finding, FindingId};
+use crate::domain::render::one_finding::WholeFinding;
+use crate::git::Repo;
+
+pub fn show(
+    repo: &Repo,
+    store: &Store,
+    ranges: &[RangeInclusive<FindingId>],
+) -> Result<Vec<WholeFinding>> {
+    let (ledger, now) = status::present(repo, store)?;
+    let mut findings = ledger.findings;
+    let mut ends = Vec::from_iter(ranges.iter().flat_map(|range| [*range.start(), *range.end()]));
+    ends.retain(|id| !findings.iter().any(|finding| finding.id == *id));
+    // A finding of another change, as `log` names them, is known by its number.
+    findings.extend(store.findings(&ends)?.into_iter().map(Finding::out_of_context));
+    if let Some(unknown) = ends.iter().find(|id| !findings.iter().any(|finding| finding.id == **id))
+    {
+        return Err(refuse(
+            format!("there is no finding {unknown}"),
+            "`rubber-duck status` lists those of this change",
+        ));
+    }
+    findings.retain(|finding| ranges.iter().any(|range| range.contains(&finding.id)));
+    findings.sort_by_key(|finding| finding.id);
+    let texts = repo.texts(findings.iter().filter_map(blob_of))?;
+    let whole = |finding: &Finding| {
+        let text = blob_of(finding).and_then(|blob| texts.get(blob));
+        let is_edited = now.on_disk.get(&finding.number).is_some_and(|spot| spot.is_edited);
+        WholeFinding::new(finding, text.map(Vec::as_slice), is_edited)
+    };
+    Ok(findings.iter().map(whole).collect())
+}
+
+/// The blob to which the finding's lines belong. For a deleted file, that is the base's.
+fn blob_of(finding: &Finding) -> Option<&Oid> {
+    let mut files = finding.sightings.iter().flat_map(|seen| &seen.files);
+    let deleted = files.find(|file| Some(&file.path) == finding.path() && file.new.is_none());
+    finding.stated_in.as_ref().or_else(|| Some(&deleted?.old.as_ref()?.id))
+}

@@ -1,0 +1,123 @@
+//! The calls in which one reviewer gets one section, and whether they are a first or a later round.
+//!
+//! A full review of the same code finds new nits every time, so a loop of full reviews does not end.
+//! A reviewer that has read a file therefore gets only the edits since, and is told to check those.
+//! Say round 1 reads a new file of 400 lines and raises F1, and the author rewrites one line. Round 2
+//! is then one call with that line, its context and F1. Had the author also added 200 lines, they would
+//! be shown as edits too, but reviewed by the method of a first round.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use super::excerpt::{self, Excerpt};
+use super::finding::FindingId;
+use super::shown::{Edits, ShownFile};
+
+/// A later round takes so many added or removed lines that no finding explains.
+pub const LINES_WITHOUT_FINDING: usize = 50;
+/// Each finding that is ruled on explains so many more.
+pub const LINES_FOR_EACH_FINDING: usize = 30;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Method {
+    /// Find every defect.
+    FirstRound,
+    /// Rule on the fixes, and check what they may have broken.
+    LaterRound,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PlannedCall {
+    pub method: Method,
+    pub excerpts: Vec<Excerpt>,
+    /// The numbers of the findings that it rules on.
+    pub findings: Vec<FindingId>,
+}
+
+/// What one reviewer has read of the change in earlier rounds. Files are known by their position.
+#[derive(Default)]
+pub struct Memory {
+    /// For each file of which it has read an earlier version on the same base, the edits since.
+    pub edits: HashMap<usize, Arc<Edits>>,
+    /// The files that it has read just as they are now.
+    pub has_read: HashSet<usize>,
+    /// It took part in a round that raised a finding of this change, on whatever base.
+    pub has_raised: bool,
+}
+
+/// What a section has for a reviewer to do.
+pub struct Workload<'a> {
+    pub files: &'a [ShownFile],
+    /// What a reviewer that is new to the change has to be shown.
+    pub excerpts: &'a [Excerpt],
+    /// The findings to rule on, in groups that each fit a prompt.
+    pub groups: Vec<Vec<FindingId>>,
+    pub call_bytes: usize,
+}
+
+impl Workload<'_> {
+    /// The last call with a diff rules on the first group, since the whole fix has been read by then.
+    /// Each further group takes a call with no diff.
+    pub fn calls(self, memory: &Memory) -> Vec<PlannedCall> {
+        let mut excerpts =
+            Vec::from_iter(self.excerpts.iter().map(
+                |excerpt| match memory.edits.get(&excerpt.file) {
+                    Some(edits) => Excerpt::of_edits(excerpt.file, edits),
+                    None => excerpt.clone(),
+                },
+            ));
+        // Several missing parts of one file have all become its edits.
+        excerpts.dedup();
+        let method = self.method(&excerpts, memory);
+        let with_diff = excerpt::into_calls(self.files, &excerpts, self.call_bytes).into_iter();
+        let mut calls = Vec::from_iter(with_diff.map(|excerpts| PlannedCall {
+            method,
+            excerpts,
+            findings: Vec::new(),
+        }));
+        let mut groups = self.groups.into_iter();
+        if let Some(last) = calls.last_mut() {
+            last.findings = groups.next().unwrap_or_default();
+        }
+        calls.extend(groups.map(PlannedCall::for_rulings));
+        calls
+    }
+
+    fn method(&self, excerpts: &[Excerpt], memory: &Memory) -> Method {
+        let findings: usize = self.groups.iter().map(Vec::len).sum();
+        let knows_change = excerpts.iter().any(|excerpt| excerpt.edits.is_some())
+            || findings > 0 && memory.has_raised;
+        let mut new_lines = 0;
+        for excerpt in excerpts.iter().filter(|excerpt| !memory.has_read.contains(&excerpt.file)) {
+            let file = &self.files[excerpt.file];
+            new_lines += match &excerpt.edits {
+                Some(edits) => edits.changed_lines,
+                None if file.omitted.is_some() => 0,
+                None => file.changed_lines,
+            };
+        }
+        let explained = LINES_WITHOUT_FINDING + findings * LINES_FOR_EACH_FINDING;
+        if knows_change && new_lines <= explained { Method::LaterRound } else { Method::FirstRound }
+    }
+}
+
+impl PlannedCall {
+    /// A call with no diff, in which the reviewer reads the code with its tools.
+    pub fn for_rulings(findings: Vec<FindingId>) -> Self {
+        Self { method: Method::LaterRound, excerpts: Vec::new(), findings }
+    }
+
+    /// The same work as calls of about half the size, if it can be split.
+    pub fn halved(&self, files: &[ShownFile]) -> Vec<Self> {
+        let halves = excerpt::halved(files, &self.excerpts).into_iter();
+        let mut calls = Vec::from_iter(halves.map(|excerpts| Self {
+            method: self.method,
+            excerpts,
+            findings: Vec::new(),
+        }));
+        if let Some(last) = calls.last_mut() {
+            last.findings.clone_from(&self.findings);
+        }
+        calls
+    }
+}

@@ -1,0 +1,168 @@
+//! How one call of a reviewer changes the ledger: its findings, its readings and its rulings.
+
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+
+use super::{CROSS_CHECK, Ledger, PartsRead, Reading, Review, Run};
+use crate::domain::answer::Ruling;
+use crate::domain::calls::Method;
+use crate::domain::change::FileChange;
+use crate::domain::content::Content;
+use crate::domain::finding::{
+    Development, Finding, FindingEvent, FindingId, Statement, repeated_findings,
+};
+use crate::domain::path::RepoPath;
+use crate::domain::reviewer_id::ReviewerId;
+
+/// A new finding is shown beside at most so many settled ones, the latest.
+const MOST_BESIDE: usize = 3;
+
+/// What one call of a reviewer brought.
+pub struct SectionReview {
+    pub section: String,
+    /// Its reviewer, if that is one of a panel.
+    pub member: Option<ReviewerId>,
+    pub method: Method,
+    pub review: Review,
+    pub readings: Vec<(FileChange, Reading)>,
+    /// What it was shown of the one file of which it had only a part.
+    pub part: Option<(FileChange, PartsRead)>,
+    /// The lock files that were skipped since their manifest has changed.
+    pub locks_beside_manifests: Vec<FileChange>,
+    /// The files that its section has to review in this round, in this call or another.
+    pub due: Vec<FileChange>,
+    pub statements: Vec<Statement>,
+    /// Each ruling that it was asked for and gave, with the number of the finding.
+    pub rulings: Vec<(FindingId, Ruling)>,
+    /// Its round ends with a call across sections.
+    pub awaits_cross_check: bool,
+}
+
+impl Ledger {
+    pub fn record(&mut self, mut call: SectionReview, content: &Content, now: Timestamp) {
+        let mut shown = Vec::from_iter(call.readings.iter().map(|(file, _)| file.clone()));
+        if shown.is_empty() {
+            shown.extend(self.run.iter().flat_map(Run::files).cloned());
+        }
+        self.raise(std::mem::take(&mut call.statements), &call, content, &shown, now);
+        self.counters.review += 1;
+        let review = Review { number: self.counters.review, ..self.with_earlier_parts(&call) };
+        self.reviews.push(review);
+        self.store_readings(&call, now);
+        if call.due.is_empty() && call.section != CROSS_CHECK {
+            self.link_latest_review(&call.section, call.member.as_ref());
+        }
+        self.take_rulings(&call, content, &shown, now);
+    }
+
+    /// Closes each finding that is ruled fixed, unless its fix was left unread. A finding that holds is
+    /// noted as seen in this content, so nobody is asked about it until the content changes again.
+    fn take_rulings(
+        &mut self,
+        call: &SectionReview,
+        content: &Content,
+        shown: &[FileChange],
+        now: Timestamp,
+    ) {
+        let records = self.records_of(call.member.as_ref());
+        let is_unread = |file: &&FileChange| {
+            records.get(file).is_none_or(|record| record.reading == Reading::Unread)
+        };
+        let unread: HashSet<&RepoPath> =
+            call.due.iter().filter(is_unread).map(|file| &file.path).collect();
+        for (number, ruling) in &call.rulings {
+            let own = self.findings.iter_mut().find(|finding| finding.number == *number);
+            // The user may have settled it while the reviewer worked.
+            let Some(finding) = own.filter(|finding| !finding.is_settled()) else { continue };
+            let (reviewer, why) = (call.review.reviewer.clone(), ruling.why.clone());
+            if !ruling.is_fixed() {
+                // Two members of a panel may both be asked. Whichever answers first, `holds` counts.
+                if std::mem::take(&mut finding.is_fixed) {
+                    finding.fixes.pop();
+                }
+                finding.move_into(content);
+                finding.sight(content, shown);
+                finding.development = Some(Development::Repeated);
+                finding.log(FindingEvent::RuledHolds { reviewer, why }, now);
+                continue;
+            }
+            let saw_the_fix = match finding.path() {
+                Some(path) if finding.is_fixed_in_own_file(content) => !unread.contains(path),
+                _ => unread.is_empty(),
+            };
+            // One that was also raised again has just been seen in this content, and so is not fixed.
+            if saw_the_fix && finding.may_be_fixed_in(content) {
+                finding.close(content);
+                finding.checked_by =
+                    Some(reviewer.clone()).filter(|checker| *checker != finding.statement.reviewer);
+                finding.development = Some(Development::Closed);
+                finding.log(FindingEvent::RuledFixed { reviewer, why }, now);
+            }
+        }
+    }
+
+    /// Enters each statement as a new finding, or as the repeat of a known one. The most harmful gets the
+    /// lowest id.
+    fn raise(
+        &mut self,
+        mut statements: Vec<Statement>,
+        call: &SectionReview,
+        content: &Content,
+        shown: &[FileChange],
+        now: Timestamp,
+    ) {
+        statements.sort_by_key(Statement::harm);
+        let mut said = HashSet::new();
+        statements.retain(|one| said.insert((one.claim.clone(), one.place.clone())));
+        // What two members of a panel say stays apart, so that each checks the fix of its own.
+        let members =
+            self.run.iter().flat_map(Run::members).filter(|member| *member != call.member.as_ref());
+        let others = Vec::from_iter(members.flatten());
+        let can_be_repeated = |finding: &Finding| {
+            finding.is_settled() || !others.contains(&&finding.statement.reviewer)
+        };
+        let repeated = repeated_findings(&statements, &self.findings, can_be_repeated, content);
+        // The other findings are those that `--fresh` has discarded.
+        let discarded = repeated_findings(&statements, &self.other_findings, |_| true, content);
+        for ((statement, position), discarded) in
+            statements.into_iter().zip(repeated).zip(discarded)
+        {
+            let position = position.unwrap_or_else(|| {
+                let replaces = discarded.map(|position| self.other_findings[position].number);
+                let finding =
+                    Finding { replaces, ..self.new_finding(&statement, call, content, now) };
+                self.findings.push(finding);
+                self.findings.len() - 1
+            });
+            let finding = &mut self.findings[position];
+            finding.development.get_or_insert(Development::Repeated);
+            finding.is_late &= call.method == Method::LaterRound;
+            finding.is_past = false;
+            finding.log(FindingEvent::Raised { reviewer: statement.reviewer.clone() }, now);
+            finding.restate(statement, content);
+            finding.sight(content, shown);
+        }
+    }
+
+    fn new_finding(
+        &mut self,
+        statement: &Statement,
+        call: &SectionReview,
+        content: &Content,
+        now: Timestamp,
+    ) -> Finding {
+        self.counters.finding += 1;
+        let number = FindingId(self.counters.finding);
+        let settled = self.findings.iter().rev().filter(|finding| finding.is_settled());
+        let beside =
+            settled.filter(|finding| statement.path.is_some() && finding.is_at(statement, content));
+        Finding {
+            is_of_panel: call.member.is_some(),
+            is_late: call.method == Method::LaterRound,
+            beside_settled: beside.take(MOST_BESIDE).map(|finding| finding.number).collect(),
+            development: Some(Development::New),
+            ..Finding::new(number, statement.clone(), &call.section, &self.branch.name, now)
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! The open findings as a compiler prints its errors, which editors can step through.
+
+use std::path::{Path, PathBuf};
+
+use super::{Screen, findings};
+use crate::domain::path::RepoPath;
+use crate::domain::place::Grounding;
+use crate::domain::report::Report;
+use crate::domain::text;
+
+/// `path:line:1: error: F1 claim` for each, the most harmful first.
+pub fn report(report: &Report, screen: &Screen) -> String {
+    let first_file = report.sections.iter().flat_map(|section| &section.files).next();
+    let mut page = String::new();
+    for finding in findings::open(report) {
+        let said = &finding.statement;
+        let level = if said.is_blocking() { "error" } else { "warning" };
+        // An editor passes over a line with no file, so such a finding is put at the first changed one.
+        let (path, line, place) = match &said.path {
+            Some(path) if said.grounding != Grounding::NotFound => {
+                (Some(path), finding.line_on_disk.or(said.line), String::new())
+            }
+            path => {
+                (first_file.or(path.as_ref()), None, format!(" ({})", findings::location(finding)))
+            }
+        };
+        let path = path.map_or(".".into(), |path| seen_from(&screen.directory, path));
+        let message = text::one_line(&format!("{}{place}", said.claim));
+        page += &format!("{path}:{}:1: {level}: {} {message}\n", line.unwrap_or(1), finding.id);
+    }
+    page
+}
+
+/// The way from `directory` to the file. Both are given from the root.
+fn seen_from(directory: &Path, file: &RepoPath) -> RepoPath {
+    let file = file.to_path_buf();
+    let mut way = PathBuf::new();
+    for above in directory.ancestors() {
+        if let Ok(rest) = file.strip_prefix(above) {
+            way.push(rest);
+            break;
+        }
+        way.push("..");
+    }
+    RepoPath::from_bytes(way.as_os_str().as_encoded_bytes())
+}

@@ -1,0 +1,65 @@
+//! The command that a result ends with.
+
+use super::{RepoState, Report, Standing};
+use crate::domain::error::FailureKind;
+use crate::domain::finding::Status;
+use crate::domain::ledger::{Ledger, State};
+use crate::domain::path::RepoPath;
+
+const ANOTHER_REVIEWER: &str = "--reviewer \"<another reviewer>\"";
+
+pub fn command(report: &Report, ledger: &Ledger, now: &RepoState) -> String {
+    if report.state == State::Running {
+        return "rubber-duck status --wait".to_owned();
+    }
+    let Some(run) = &ledger.run else { return "rubber-duck review".to_owned() };
+    let more_rounds = ledger.flag_for_another_round();
+    let needs_fixes = report.findings.iter().any(|finding| finding.status == Status::Open);
+    let review = run.target.review_command(needs_fixes) + &more_rounds;
+    // At the round limit too, another round would not read a file that is denied or too large.
+    let has_only_files_left = report.state == State::FilesUnread
+        || report.state == State::RoundLimit && !ledger.is_held_up();
+    let coverage = &report.coverage;
+    match report.state {
+        State::Converged if now.standing == Standing::Committed => "git status".to_owned(),
+        State::Converged => run.target.landing_command(),
+        State::NeedsAnswer => {
+            let question = report.findings.iter().find(|finding| finding.needs_answer);
+            let id = question.map_or("", |finding| &finding.id);
+            format!("rubber-duck resolve {id} --answer \"<the owner's reply>\"")
+        }
+        _ if has_only_files_left && coverage.first_denied().is_some() => {
+            let part = run.target.limited_to(coverage.denied.iter().map(|file| &file.path));
+            format!("{}{more_rounds} {ANOTHER_REVIEWER}", part.review_command(false))
+        }
+        _ if has_only_files_left => match coverage.first_unreadable() {
+            Some(path) if report.policy.allow_waive => waiver_command(path),
+            _ => review,
+        },
+        _ if report
+            .failure
+            .as_ref()
+            .is_some_and(|failure| failure.kind == FailureKind::Refusal) =>
+        {
+            format!("{review} {ANOTHER_REVIEWER}")
+        }
+        _ => review,
+    }
+}
+
+fn waiver_command(path: &RepoPath) -> String {
+    format!("rubber-duck resolve {} --waive \"<why it needs no review>\"", as_argument(path))
+}
+
+fn as_argument(path: &RepoPath) -> String {
+    let name = path.to_string();
+    let name = if name.starts_with('-') { format!("./{name}") } else { name };
+    shlex::try_quote(&name).unwrap_or_default().into_owned()
+}
+
+pub fn unstaged_note(paths: &[RepoPath]) -> Option<String> {
+    let names = Vec::from_iter(paths.iter().map(as_argument)).join(" ");
+    (!paths.is_empty()).then(|| {
+        format!("edits on disk are not staged, so they count for nothing yet; if they are the fix: git add {names}")
+    })
+}
