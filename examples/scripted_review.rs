@@ -50,7 +50,7 @@ fn main() -> Result<()> {
 /// Reads the files that the prompt lists, and objects unless the diff has the guard.
 fn scripted_reviewer(request: &Request) -> Step {
     let listed =
-        request.prompt.lines().filter_map(|line| line.strip_prefix("- `")?.split_once('`'));
+        request.prompt.lines().filter_map(|line| line.strip_prefix("- `")?.split_once("` ("));
     match listed.map(|(path, _)| path).nth(request.turn) {
         Some(path) => Step::read(path),
         None if request.diff().contains(GUARD) => Step::clean_verdict(),

@@ -20,7 +20,7 @@ fn review(world: &World, cli: Cli) -> Outcome {
 /// Opens the first file that the prompt lists, and then approves.
 fn follow_the_prompt(request: &Request) -> Step {
     let mut listed = request.prompt.lines().filter_map(|line| line.strip_prefix("- `"));
-    match listed.find(|line| !line.contains("(deleted")) {
+    match listed.find(|line| line.contains("` (") && !line.contains("(deleted")) {
         Some(line) if request.turn == 0 => Step::read(line.split('`').next().unwrap()),
         _ => Step::clean_verdict(),
     }
