@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::review::Attempt;
+use super::review::ReviewAttempt;
 use super::rules::answer::{Answer, Item, Origin};
 use super::rules::ending::Ending;
 use super::rules::receipt::{Receipt, ReceiptRecord};
@@ -35,8 +35,8 @@ pub struct Publication {
 impl Publication {
     /// The verdict of a review. It is `ready` only for a proven answer that has no flaw and
     /// leaves no must-fix open.
-    pub(super) fn reviewed(attempt: &Attempt, setup: &Setup) -> Self {
-        let (tier, Attempt { examined, earlier }) = (setup.floor.tier, attempt);
+    pub(super) fn reviewed(attempt: &ReviewAttempt, setup: &Setup) -> Self {
+        let (tier, ReviewAttempt { examined, earlier }) = (setup.floor.tier, attempt);
         let review = match (examined.answer().ok().cloned(), flaw(attempt, setup)) {
             (Some(answer), None) => Assessment::of(answer, tier, earlier),
             (answer, flaw) => Assessment::flawed(answer, flaw.unwrap_or_default(), tier, earlier),
@@ -99,7 +99,7 @@ impl Publication {
 }
 
 /// Why the review cannot be relied on, if it cannot.
-pub fn flaw(Attempt { examined, earlier }: &Attempt, setup: &Setup) -> Option<String> {
+pub fn flaw(ReviewAttempt { examined, earlier }: &ReviewAttempt, setup: &Setup) -> Option<String> {
     let mut flaws = Vec::new();
     match examined.answer() {
         Ok(answer) => flaws.extend(contradiction(answer, earlier, setup)),

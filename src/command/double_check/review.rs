@@ -30,15 +30,15 @@ use crate::reviewer::Reviewer;
 /// Left free in the prompt for the rules, the description and the discussion.
 const RESERVED_BYTES: usize = 250_000;
 
-/// The last attempt at a review.
-pub struct Attempt {
+/// One of the two attempts that a review has.
+pub struct ReviewAttempt {
     pub examined: Examined<Answer>,
-    /// The items that it was asked to rule on.
+    /// The items that stay as they are unless its answer rules on them.
     pub earlier: Vec<Item>,
 }
 
-/// A failure means that nothing may be written.
-pub fn review(session: &Session<'_>, setup: &Setup) -> Result<Attempt> {
+/// The last attempt. A failure means that nothing may be written.
+pub fn review(session: &Session<'_>, setup: &Setup) -> Result<ReviewAttempt> {
     let site = setup.site.as_ref().context("set-up checked nothing out")?;
     let repo = &session.workspace.repo;
     let roster = agents::reviewers(session)?;
@@ -70,7 +70,12 @@ pub fn review(session: &Session<'_>, setup: &Setup) -> Result<Attempt> {
     session.note(&format!("repeating the review: {why}"));
     task.earlier = answer::with_must_fixes_of(&task.answer.take(), &setup.earlier);
     task.objection = Some(why);
-    task.attempt(&engine)
+    let mut last = task.attempt(&engine)?;
+    if last.examined.answer().is_err() {
+        // The check fails closed, and the next review has to rule on what this answer raised.
+        last.earlier = answer::with_must_fixes_of(&task.answer.take(), &last.earlier);
+    }
+    Ok(last)
 }
 
 /// The brief of the whole change, and the diffs that are in the review's scope. The review is never
@@ -107,7 +112,7 @@ fn room(session: &Session<'_>, reviewer: Reviewer) -> usize {
 
 /// Why a first attempt is repeated: it has a flaw, or it leaves open items without a ruling. The
 /// latter is no flaw, since such items simply stay open.
-fn objection(first: &Attempt, setup: &Setup) -> Option<String> {
+fn objection(first: &ReviewAttempt, setup: &Setup) -> Option<String> {
     if let Some(flaw) = flaw(first, setup) {
         return Some(flaw);
     }
@@ -136,12 +141,12 @@ struct SecondReview<'a> {
 }
 
 impl SecondReview<'_> {
-    fn attempt(&self, engine: &Engine<'_>) -> Result<Attempt> {
+    fn attempt(&self, engine: &Engine<'_>) -> Result<ReviewAttempt> {
         let examined = engine.examine(self, self.excerpts)?;
         for gap in &examined.evidence().unenforced {
             self.session.note(&format!("not enforced: {gap}"));
         }
-        Ok(Attempt { examined, earlier: self.earlier.clone() })
+        Ok(ReviewAttempt { examined, earlier: self.earlier.clone() })
     }
 
     /// `None` unless the file exists. Lines that it does not have cost only the inline comment.

@@ -43,6 +43,20 @@ fn a_repeat_that_is_silent_loses_no_must_fix_of_the_first_attempt() {
     }
 }
 
+#[test]
+fn a_must_fix_of_a_malformed_repeat_goes_on_record() {
+    let scene = Scene::new(BUGGY);
+    scene.world.model.decide_with(|request| {
+        let raised = is_repeat(request).then(|| item("D1", "new", "must_fix", CLAIM));
+        let blank = item("D2", "new", "nice_to_have", "");
+        read_then(request, answer(&Vec::from_iter(raised.into_iter().chain([blank]))))
+    });
+    expect_in(&scene.check(&["--no-fix"], 3).stdout, &["no usable review", CLAIM]);
+
+    scene.world.model.decide_with(|request| read_then(request, answer(&[])));
+    expect_in(&scene.check(&["--no-fix"], 3).stdout, &["D1 MUST FIX cart.py:2"]);
+}
+
 /// Changes the first comment as a later release might have written it.
 fn rewrite_receipt(scene: &Scene, from: &str, to: &str) {
     let body = scene.github.posted().remove(0);

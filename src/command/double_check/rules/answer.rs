@@ -250,15 +250,14 @@ impl Answer {
     }
 }
 
-/// The open items for a second attempt: the `earlier` ones, and each must-fix of the `first` answer.
+/// The `earlier` items, and each must-fix of an `answer` that could not be used, which then stays
+/// open until it is ruled on.
 ///
-/// That answer may be malformed elsewhere, so each item is read by itself. One whose id is invalid
-/// or taken gets the next free one, since no valid answer could rule on it otherwise.
-pub fn with_must_fixes_of(first: &Value, earlier: &[Item]) -> Vec<Item> {
-    let written = first["items"].as_array().into_iter().flatten();
-    let items = written.filter_map(|item| WrittenItem::deserialize(item).ok()).map(Item::from);
-    let raised =
-        Vec::from_iter(items.filter(|item| item.is_must_fix() && !item.claim.trim().is_empty()));
+/// One whose id is invalid or taken gets the next free one, since no valid answer could rule on it
+/// otherwise.
+pub fn with_must_fixes_of(answer: &Value, earlier: &[Item]) -> Vec<Item> {
+    let written = answer["items"].as_array().into_iter().flatten();
+    let raised = Vec::from_iter(written.filter_map(as_must_fix));
     let mut taken =
         HashSet::<String>::from_iter(earlier.iter().chain(&raised).map(|item| item.id.clone()));
     let mut open = earlier.to_vec();
@@ -272,6 +271,28 @@ pub fn with_must_fixes_of(first: &Value, earlier: &[Item]) -> Vec<Item> {
         open.push(item);
     }
     open
+}
+
+/// Reads an item that may break the schema. Its class and its claim are all that it needs.
+fn as_must_fix(item: &Value) -> Option<Item> {
+    let text = |key: &str| item[key].as_str().unwrap_or_default().to_owned();
+    let line = |key: &str| item[key].as_i64().unwrap_or_default();
+    if item["class"] != "must_fix" || text("claim").trim().is_empty() {
+        return None;
+    }
+    Some(Item::from(WrittenItem {
+        id: text("id"),
+        origin: Origin::deserialize(&item["origin"]).unwrap_or(Origin::New),
+        class: Class::MustFix,
+        worth_fixing: true,
+        place: NamedPlace {
+            path: text("path"),
+            start_line: line("start_line"),
+            end_line: line("end_line"),
+        },
+        claim: text("claim"),
+        evidence: text("evidence"),
+    }))
 }
 
 fn first_free_id(letter: char, is_taken: impl Fn(&str) -> bool) -> String {
@@ -345,7 +366,7 @@ mod tests {
             item("D2", Origin::New, Class::MustFix, "taken"),
             item("D3", Origin::New, Class::MustFix, "fine"),
             item("D3", Origin::New, Class::MustFix, "twice"),
-            item("a b", Origin::New, Class::MustFix, "invalid"),
+            {"id": "a b", "class": "must_fix", "claim": "invalid"},
             item("D9", Origin::New, Class::NiceToHave, "a nit"),
             "no item",
         ]});
