@@ -170,3 +170,35 @@ fn summary(review: Assessment, examined: &Examined<Answer>, setup: &Setup) -> Re
 fn names(paths: Vec<&RepoPath>) -> Vec<String> {
     paths.iter().map(ToString::to_string).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_journal_whose_place_is_free_text_opens_whole() {
+        let head = "a".repeat(40);
+        let item = json!({
+            "id": "D1", "origin": "new", "class": "must_fix", "worth_fixing": true,
+            "where": "`total` in cart.py, line 2", "claim": "c", "evidence": "e",
+        });
+        let journal = json!({
+            "ending": "first_fail",
+            "receipt": {
+                "head": head, "patch_id": null, "verdict": "needs-work", "carried_from": null,
+                "record": {"merge_base": head, "tier": "low", "complete": true, "open": [item]},
+            },
+            "account": {
+                "tier": "low", "intent": "i", "items": [item], "tests_and_docs": "t", "summary": "s",
+                "flaw": null, "reviewer": "codex", "confinement": "sandbox", "scope": "full",
+                "first_review": "absent", "read": ["cart.py"], "unread": [], "skipped": [],
+                "fixes": {"pushed": null, "withheld": null},
+                "places": {"D1": {"path": "cart.py", "lines": [2, 2], "url": "u", "in_diff": null}},
+            },
+            "steps_done": 1,
+        });
+        assert_eq!(json!(Publication::deserialize(&journal).unwrap()), journal);
+    }
+}

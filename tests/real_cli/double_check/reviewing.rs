@@ -64,7 +64,7 @@ fn a_diff_is_never_split_and_is_refused_unpaid_past_the_window() {
     scene.check(&["--dry-run"], 0);
     assert_eq!(scene.take_prompts().len(), 1);
 
-    scene.author.push("rows.txt", &rows(30_000));
+    scene.author.push("rows.txt", &rows(22_000));
     let refused = scene.check(&[], 2);
     expect_in(&refused.stderr, &["over the 500 KB", "rows.txt", "`exclude`", "`context_tokens`"]);
     assert!(scene.take_prompts().is_empty());
