@@ -61,7 +61,7 @@ fn a_compacted_call_gives_no_pass_and_is_split(cli: Cli, release: Release) {
 }
 
 fn holds_the_diff_of(name: &str, request: &str) -> bool {
-    (0..LINES).all(|number| request.contains(&format!("\n+{number} = 'a line of {name}'\n")))
+    (0..LINES).all(|number| request.contains(&format!(" +{number} = 'a line of {name}'\n")))
 }
 
 /// The provider refuses one request as too long. Each CLI recovers in its own way, or fails.

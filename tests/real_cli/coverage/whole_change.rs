@@ -85,7 +85,7 @@ fn the_diff_stays_text(cli: Cli, release: Release) {
     assert_eq!(names(&report["coverage"]["read"]), ["fixture.txt"]);
     let sent = verdicts.lock().unwrap().concat();
     for line in lines {
-        assert!(sent.contains(&format!("\n+{line}\n")), "{line}");
+        assert!(sent.contains(&format!(" +{line}\n")), "{line}");
     }
     assert!(!sent.contains("LOADED") && !sent.contains("<skill>"), "{sent}");
 }
