@@ -25,6 +25,9 @@ const ITEM_FIELDS: &[&str] = &[
     "evidence",
 ];
 const LONGEST_ID: usize = 16;
+/// The hand-off's file with the description, and what a model puts into `path` when it means that.
+const NAMES_OF_THE_DESCRIPTION: &[&str] =
+    &["pr-body.md", "pr body", "pr description", "pull request body", "pull request description"];
 /// The `where` of an item whose `path` is empty.
 const NO_FILE: &str = "(no file)";
 
@@ -150,6 +153,11 @@ impl Item {
             && earlier.iter().any(|old| old.id == self.id && says_otherwise(old))
     }
 
+    fn is_at_the_description(&self) -> bool {
+        let path = NamedPlace::from_label(&self.place).path.to_lowercase();
+        NAMES_OF_THE_DESCRIPTION.contains(&path.trim())
+    }
+
     fn flaw(&self, earlier: &[Item], names_a_file: bool) -> Option<&'static str> {
         if !self.has_valid_id() {
             Some("needs a short id such as R1 or D1")
@@ -157,11 +165,8 @@ impl Item {
             Some("has a blank claim or evidence")
         } else if self.class == Class::Discard && self.worth_fixing {
             Some("is discarded and yet worth fixing")
-        } else if self.is_must_fix() && !names_a_file {
-            // The description is no file, so this rule also keeps it from deciding the verdict.
-            Some(
-                "is must_fix, so its `path` must be a file's exact path from the repository's root; the description is never must_fix",
-            )
+        } else if self.is_must_fix() && !names_a_file && self.is_at_the_description() {
+            Some("concerns the description, and the description is never must_fix")
         } else if self.misuses_an_id_of(earlier) {
             Some("is new but has the id of an earlier item, whose ruling has origin first_review")
         } else {
@@ -321,11 +326,10 @@ mod tests {
     }
 
     #[test]
-    fn only_a_must_fix_needs_a_file() {
+    fn a_must_fix_counts_without_a_file() {
         let mut answer = good();
         answer["items"][0]["end_line"] = json!(5);
-        (answer["items"][1]["class"], answer["items"][1]["path"]) =
-            (json!("nice_to_have"), json!(""));
+        answer["items"][1]["path"] = json!("");
         let Answer { items, places, .. } = check(answer, &[]).unwrap();
         assert_eq!([&items[0].place, &items[1].place], ["src/cart.py:2-5", "(no file)"]);
         assert_eq!(Vec::from_iter(places.keys()), ["D2"]);
@@ -345,7 +349,7 @@ mod tests {
             ("/items/0/class", json!("discard"), "discarded and yet worth fixing"),
             ("/items/0/evidence", json!(""), "blank claim or evidence"),
             ("/items/0/path", json!("PR body"), "the description is never must_fix"),
-            ("/items/0/path", json!(""), "the description is never must_fix"),
+            ("/items/0/path", json!("pr-body.md"), "the description is never must_fix"),
             ("/items/0/start_line", json!("two"), "does not follow the schema"),
         ] {
             let mut answer = good();
