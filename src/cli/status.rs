@@ -1,5 +1,6 @@
 //! `status` and `cancel`, and printing a report.
 
+use std::io::IsTerminal;
 use std::time::Duration;
 
 use clap::Args;
@@ -54,6 +55,7 @@ pub fn format(repo: &Repo, report: &Report, flag: Option<Format>) -> Format {
 pub fn screen(repo: &Repo) -> Screen {
     Screen {
         width: output::width_of(std::io::stdout()),
+        is_terminal: std::io::stdout().is_terminal(),
         root: repo.root.clone(),
         directory: request::current_directory(repo).unwrap_or_default(),
     }

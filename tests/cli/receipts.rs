@@ -199,6 +199,20 @@ fn a_bad_receipt_counts_for_nothing_is_named_and_spoils_no_other() {
 }
 
 #[test]
+fn a_late_nit_holds_no_receipt_up_and_a_first_rounds_does() {
+    let world = team("");
+    world.commit(&[("a.py", "a # NIT: first\n")]);
+    world.review("", 3);
+    world.duck("receipt push").exits(3);
+    ci(&world).exits(3);
+    world.commit(&[("a.py", "a # NIT: late\n")]);
+    world.review("", 0);
+    world.duck("receipt push").exits(0);
+    let open = &ci_json(&world, 0)["findings"][0];
+    assert_eq!([&open["claim"], &open["impact"]], ["late", "low"]);
+}
+
+#[test]
 fn what_was_set_aside_is_shown_and_what_is_open_holds_the_gate() {
     let world = team("");
     world.commit(&[("a.py", "a # BUG: first\nb # BUG: second\n"), ("b.py", "clean\n")]);

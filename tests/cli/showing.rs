@@ -1,5 +1,8 @@
 //! What the author reads: the end of a result, `show`, the format for editors, and a running review.
 
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+
 use serde_json::json;
 
 use crate::support::answers::{answer, finding};
@@ -65,6 +68,19 @@ fn show_gives_a_finding_whole_and_code_stays_as_it_is() {
 
     world.sh("git reset -q --hard; git switch -qc other");
     world.duck("show F1").exits(0).prints("Divides by zero.");
+}
+
+#[test]
+fn on_a_terminal_a_place_is_a_link() {
+    let world = World::with_change("BUG: divides by zero");
+    world.review("", 3);
+    let terminal = nix::pty::openpty(None, None).unwrap();
+    world.duck_command("show F1").env("TERM", "xterm").stdout(terminal.slave).status().unwrap();
+    let mut lines = BufReader::new(File::from(terminal.master)).lines();
+    let heading = lines.nth(1).unwrap().unwrap();
+    let link =
+        format!("\x1b]8;;file://{}/calc.py\x1b\\calc.py:4\x1b]8;;\x1b\\", world.repo.display());
+    assert!(heading.contains(&link), "{heading:?}");
 }
 
 #[test]

@@ -62,7 +62,7 @@ impl<'a> History<'a> {
         let parts = [
             (
                 "Findings to rule on",
-                "The code has changed since these were seen, and a fix may lie in any file. Give a ruling on each, from the code as it is now. Do not report one again as a finding.",
+                "The code has changed since these were seen, and a fix may lie in any file. Rule on each, from the code as it is now.",
                 self.to_rule_on.iter().map(|finding| self.in_full(finding)).collect(),
             ),
             (

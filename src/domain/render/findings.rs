@@ -133,9 +133,12 @@ pub fn in_brief(finding: &ShownFinding) -> String {
     format!("{} {}{}: {}", finding.id, location(finding), rank(finding), finding.statement.claim)
 }
 
-/// The worst of the findings that hold the change up.
+/// The worst of the findings that hold the change up. Nits are among them only if there is nothing else.
 pub fn worst(report: &Report) -> Vec<&ShownFinding> {
-    holding_up(report).into_iter().take(MOST_IN_BRIEF).collect()
+    let (nits, others): (Vec<_>, Vec<_>) =
+        holding_up(report).into_iter().partition(|finding| is_nit(finding));
+    let worst = if others.is_empty() { nits } else { others };
+    worst.into_iter().take(MOST_IN_BRIEF).collect()
 }
 
 /// A line for each of the latest findings that earlier changes have left open in these files.

@@ -32,8 +32,9 @@ pub enum Format {
 
 /// Where the output is read.
 pub struct Screen {
-    /// The terminal's width. With none the output is not wrapped, and has no links.
+    /// The terminal's width. With none the output is not wrapped.
     pub width: Option<usize>,
+    pub is_terminal: bool,
     /// The repository's root.
     pub root: PathBuf,
     /// The current directory, from that root.

@@ -71,7 +71,7 @@ impl TextPage<'_> {
         self.paragraph(lead, body, style);
         let (said, place) = (&finding.statement, findings::location(finding));
         if let Some(path) = said.path.as_ref().filter(|_| said.grounding != Grounding::NotFound)
-            && self.screen.width.is_some()
+            && self.screen.is_terminal
         {
             let file = self.screen.root.join(path.to_path_buf());
             let address = percent_encode(file.as_os_str().as_encoded_bytes(), IN_URL);
