@@ -17,12 +17,14 @@ pub fn show(
 ) -> Result<Vec<WholeFinding>> {
     let (ledger, now) = status::present(repo, store)?;
     let mut findings = ledger.findings;
-    let mut ends = Vec::from_iter(ranges.iter().flat_map(|range| [*range.start(), *range.end()]));
-    ends.retain(|id| !findings.iter().any(|finding| finding.id == *id));
     // A finding of another change, as `log` names them, is known by its number.
-    findings.extend(store.findings(&ends)?.into_iter().map(Finding::out_of_context));
-    if let Some(unknown) = ends.iter().find(|id| !findings.iter().any(|finding| finding.id == **id))
-    {
+    let highest = ledger.counters.finding;
+    let named = ranges.iter().flat_map(|range| range.start().0..=range.end().0.min(highest));
+    let mut others = Vec::from_iter(named.map(FindingId));
+    others.retain(|id| !findings.iter().any(|finding| finding.id == *id));
+    findings.extend(store.findings(&others)?.into_iter().map(Finding::out_of_context));
+    let mut ends = ranges.iter().flat_map(|range| [range.start(), range.end()]);
+    if let Some(unknown) = ends.find(|id| !findings.iter().any(|finding| finding.id == **id)) {
         return Err(refuse(
             format!("there is no finding {unknown}"),
             "`rubber-duck status` lists those of this change",

@@ -13,10 +13,11 @@ use super::excerpt::{self, Excerpt};
 use super::finding::FindingId;
 use super::shown::{Edits, ShownFile};
 
-/// A later round takes so many added or removed lines that no finding explains.
-pub const LINES_WITHOUT_FINDING: usize = 50;
-/// Each finding that is ruled on explains so many more.
-pub const LINES_FOR_EACH_FINDING: usize = 30;
+/// A later round takes so many added or removed lines that no finding explains. It takes no more than
+/// that in files which the reviewer has not read.
+const LINES_WITHOUT_FINDING: usize = 50;
+/// Each finding that the author has worked on explains so many more.
+const LINES_FOR_EACH_FINDING: usize = 30;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Method {
@@ -52,6 +53,8 @@ pub struct Workload<'a> {
     pub excerpts: &'a [Excerpt],
     /// The findings to rule on, in groups that each fit a prompt.
     pub groups: Vec<Vec<FindingId>>,
+    /// How many of those have had one of their own files edited, or are marked as fixed.
+    pub worked_on: usize,
     pub call_bytes: usize,
 }
 
@@ -84,20 +87,21 @@ impl Workload<'_> {
     }
 
     fn method(&self, excerpts: &[Excerpt], memory: &Memory) -> Method {
-        let findings: usize = self.groups.iter().map(Vec::len).sum();
         let knows_change = excerpts.iter().any(|excerpt| excerpt.edits.is_some())
-            || findings > 0 && memory.has_raised;
-        let mut new_lines = 0;
+            || !self.groups.is_empty() && memory.has_raised;
+        let (mut in_edits, mut in_new_files) = (0, 0);
         for excerpt in excerpts.iter().filter(|excerpt| !memory.has_read.contains(&excerpt.file)) {
             let file = &self.files[excerpt.file];
-            new_lines += match &excerpt.edits {
-                Some(edits) => edits.changed_lines,
-                None if file.omitted.is_some() => 0,
-                None => file.changed_lines,
-            };
+            match &excerpt.edits {
+                Some(edits) => in_edits += edits.changed_lines,
+                None if file.omitted.is_none() => in_new_files += file.changed_lines,
+                None => {}
+            }
         }
-        let explained = LINES_WITHOUT_FINDING + findings * LINES_FOR_EACH_FINDING;
-        if knows_change && new_lines <= explained { Method::LaterRound } else { Method::FirstRound }
+        let explained = LINES_WITHOUT_FINDING + self.worked_on * LINES_FOR_EACH_FINDING;
+        let is_new_work =
+            in_new_files > LINES_WITHOUT_FINDING || in_edits + in_new_files > explained;
+        if knows_change && !is_new_work { Method::LaterRound } else { Method::FirstRound }
     }
 }
 

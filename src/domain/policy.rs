@@ -48,7 +48,7 @@ impl Policy {
     /// One that holds nothing up must not add to every prompt. It is asked about when its file is edited
     /// in its own change, and in a later change only when its very lines are.
     pub fn wants_ruling_on(self, finding: &Finding, content: &Content) -> bool {
-        let may_have_been_meant = finding.own_file_changed(content)
+        let may_have_been_meant = finding.is_edited_at_its_places(content)
             && (finding.was_seen_on_base_of(content) || finding.is_about_edited_code(content));
         finding.may_be_fixed_in(content)
             && (self.is_held_up_by(finding) || finding.marked_fixed || may_have_been_meant)

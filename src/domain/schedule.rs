@@ -7,6 +7,7 @@ use super::excerpt::Excerpt;
 use super::finding::{Finding, FindingId};
 use super::ledger::{FileRecord, Ledger, NO_REVIEW, Reading};
 use super::path::RepoPath;
+use super::policy::Policy;
 use super::reviewer_id::ReviewerId;
 use super::sections::{self, Member};
 use super::shown::{self, ShownFile};
@@ -29,6 +30,7 @@ pub struct Constraints<'a> {
     pub member: Option<&'a ReviewerId>,
     /// The findings on which the reviewer is to rule.
     pub to_rule_on: Vec<&'a Finding>,
+    pub policy: Policy,
     /// Whether `PATH` arguments leave part of the change out.
     pub is_limited: bool,
 }
@@ -216,8 +218,13 @@ fn assign_findings(
     let content = constraints.content;
     let positions: HashMap<&RepoPath, usize> = files.iter().map(ShownFile::path).zip(0..).collect();
     let mut findings = constraints.to_rule_on.clone();
-    // A finding whose own file was edited decides that its section is called, so it goes first.
-    findings.sort_by_cached_key(|finding| !finding.own_file_changed(content));
+    // A finding that holds nothing up is worth no call of its own.
+    let is_worth_a_call =
+        |finding: &Finding| constraints.policy.is_held_up_by(finding) || finding.marked_fixed;
+    // Those whose own file was edited decide which sections are called, so they go first.
+    findings.sort_by_cached_key(|finding| {
+        (!is_worth_a_call(finding), !finding.own_file_changed(content))
+    });
     for finding in findings {
         let own_file = finding.path().and_then(|path| positions.get(path)).copied();
         let is_out_of_reach = match own_file {
@@ -246,7 +253,11 @@ fn assign_findings(
         let best = readable.min_by_key(|section| {
             (edited_in(section).is_empty(), section.due.is_empty(), section.name != finding.section)
         });
-        let Some(section) = best else { continue };
+        let Some(section) =
+            best.filter(|section| !section.due.is_empty() || is_worth_a_call(finding))
+        else {
+            continue;
+        };
         section.findings.push(finding.number);
         if own_edit.is_some() || section.due.is_empty() {
             section.due.extend(edited_in(section));

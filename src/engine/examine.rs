@@ -236,6 +236,7 @@ impl<'a> Engine<'a> {
             reviewer,
             is_same_vendor: self.roster.is_same_vendor(reviewer),
             model: choice.options.model.clone(),
+            asked_model: choice.options.model.clone(),
             effort: choice.options.effort.clone(),
             capture: None,
             confinement: None,
@@ -279,8 +280,10 @@ impl<'a> Engine<'a> {
             let file = &self.files[excerpt.file];
             let outcome = skip_of(file).unwrap_or(Reading::Read);
             // Edits complete the reading of the reviewer that had the earlier version, and of no other.
-            let lacks_start =
-                excerpt.edits.as_ref().is_some_and(|edits| edits.reviewer != choice.reviewer.id());
+            let lacks_start = excerpt
+                .edits
+                .as_ref()
+                .is_some_and(|edits| edits.earlier.reviewer != choice.reviewer.id());
             if evidence.lost_history || file.is_unreadable() || lacks_start {
                 *reading = Reading::Unread;
             } else if !excerpt.is_whole(self.files) {

@@ -34,6 +34,8 @@ pub struct Evidence {
     /// It is the caller's own CLI, used for want of another.
     pub is_same_vendor: bool,
     pub model: Option<String>,
+    /// What `--model` or the settings named.
+    pub asked_model: Option<String>,
     /// `None` if none was asked for, and the CLI does not say which it used.
     pub effort: Option<String>,
     /// The file that holds the stream.

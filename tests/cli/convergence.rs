@@ -68,7 +68,7 @@ fn the_same_bytes_never_clear_a_finding() {
     }
     world.sh("git mv calc.py moved.py");
     world.play(honest());
-    assert_eq!(world.review("--max-rounds 9", 3)["findings"][0]["path"], "moved.py");
+    assert_eq!(world.review("--max-rounds 9", 3)["findings"][0]["where"], "moved.py:4");
 }
 
 #[test]

@@ -69,7 +69,7 @@ fn the_rounds_go_on_through_a_failure_a_new_branch_a_commit_and_convergence() {
 
 #[test]
 fn a_newcomer_and_all_get_a_first_round_and_still_rule() {
-    for flags in ["--reviewer claude", "--all", "--fresh"] {
+    for flags in ["--reviewer claude", "--model stronger", "--all", "--fresh"] {
         let world = with_a_fix();
         assert_eq!(statuses(&world.review(flags, 0)), "F1 fixed");
         assert_eq!(kind(&world.last_call()), ("first", true), "{flags}");
@@ -78,13 +78,26 @@ fn a_newcomer_and_all_get_a_first_round_and_still_rule() {
 
 #[test]
 fn new_work_that_no_fix_explains_gets_a_first_round_and_the_rest_is_not_paid_for_again() {
-    // The fix removes a line and adds one, and one finding explains 80.
-    for (more, method, code) in [(77, "later", 0), (78, "first", 3)] {
-        let world = with_a_fix();
-        world.stage(&[("feature.py", &(lines("new", more) + "y # NIT: vague\n"))]);
-        world.review("", code);
-        assert_eq!(kind(&world.last_call()), (method, false));
+    // The fix removes a line and adds one. Its finding explains 30 lines, but none in a new file.
+    for (file, most) in [("app.py", 78), ("feature.py", 50)] {
+        for (more, method, code) in [(most, "later", 0), (most + 1, "first", 3)] {
+            let world = with_a_fix();
+            world.write("../more", lines("new", more - 1) + "y # NIT: vague\n");
+            world.sh(&format!("cat ../more >> {file}; git add {file}"));
+            world.review("", code);
+            assert_eq!(kind(&world.last_call()), (method, false), "{file}");
+        }
     }
+}
+
+#[test]
+fn findings_that_nobody_has_worked_on_explain_no_new_work() {
+    let world = World::new();
+    world.stage(&[("nits.py", &lines("a", 15).replace('\n', " # NIT: vague\n")), ("b.py", "b\n")]);
+    world.review("", 3);
+    world.stage(&[("b.py", &lines("new", 60))]);
+    world.review("", 3);
+    assert_eq!(kind(&world.last_call()).0, "first");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::answers;
 use crate::support::api::{Server, clean, error, found, hand_in, play, read, says};
-use crate::support::script::{Rule, honest};
+use crate::support::script::{Rule, Step, honest};
 use crate::support::{World, lines, ruling, statuses};
 
 /// F1 is open, and its line has been edited since.
@@ -65,6 +65,73 @@ fn a_finding_that_is_ruled_fixed_and_raised_again_stays_open() {
     let world = with_a_fix();
     world.find(&[("calc.py:4", "divides by zero")], &[]);
     assert_eq!(statuses(&world.review("", 3)), "F1 open");
+}
+
+#[test]
+fn a_finding_that_holds_nothing_up_costs_no_call_of_its_own() {
+    let world = with_a_fix();
+    world.stage_mean("NIT: late");
+    world.review("", 0);
+    world.stage_mean("better");
+    world.play(ruling(&[]));
+    assert_eq!(statuses(&world.review("", 0)), "F2 open");
+    assert_eq!(world.review("", 0)["reviewer_calls"], 0);
+}
+
+/// The reviewer finds one fault at `calc.py:4`, and at these further places.
+fn finding_it_also_at(world: &World, places: &[&str]) {
+    let mut found = answers::finding("high", "calc.py:4", "Divides by zero.", "evidence");
+    found["also_at"] = json!(places);
+    world.play(vec![Step::LookAround, Step::Answer(answers::answer(&[found], "Done."))]);
+}
+
+#[test]
+fn undoing_the_fix_at_either_place_opens_the_finding() {
+    for is_fixed_at_once in [true, false] {
+        for file in ["calc.py", "other.py"] {
+            let world = World::with_change("faulty");
+            world.stage(&[("other.py", "faulty\n")]);
+            let faulty = world.sh("git write-tree");
+            finding_it_also_at(&world, &["other.py:1"]);
+            world.review("", 3);
+            world.stage_mean("repaired");
+            if !is_fixed_at_once {
+                world.play(ruling(&[("F1", "holds")]));
+                world.review("", 3);
+            }
+            world.stage(&[("other.py", "repaired\n")]);
+            world.play(ruling(&[("F1", "fixed")]));
+            world.review("", 0);
+            world.sh(&format!("git checkout -q {faulty} -- {file}"));
+            world.duck("gate").exits(3).prints("F1");
+            world.play(ruling(&[("F1", "holds")]));
+            assert_eq!(statuses(&world.review("", 3)), "F1 open");
+        }
+    }
+}
+
+#[test]
+fn the_gate_shuts_when_the_half_of_a_fix_in_another_file_goes() {
+    let world = World::with_change("BUG: divides by zero");
+    world.review("", 3);
+    world.sh("echo '# see guard' >> calc.py; echo guard > guard.py; git add -A; rubber-duck resolve F1 --fixed");
+    world.play(ruling(&[("F1", "fixed")]));
+    world.sh("rubber-duck review; git rm -qf guard.py");
+    world.duck("gate").exits(3).prints("F1");
+}
+
+#[test]
+fn a_further_place_is_never_lost_to_a_repeat() {
+    let world = World::with_change("faulty");
+    for places in [&["a.py:1"], &["b.py:1"]] {
+        finding_it_also_at(&world, places);
+        world.review("--all", 3);
+    }
+    assert_eq!(world.review("", 3)["findings"][0]["also_at"], json!(["a.py:1", "b.py:1"]));
+    world.duck("resolve F1 --reject no").exits(0);
+    assert_eq!(statuses(&world.review("--all", 0)), "F1 rejected");
+    finding_it_also_at(&world, &["c.py:1"]);
+    assert_eq!(statuses(&world.review("--all", 3)), "F1 rejected, F2 open");
 }
 
 #[test]

@@ -67,7 +67,7 @@ fn show_gives_a_finding_whole_and_code_stays_as_it_is() {
     world.duck("show F16").fails(2, "there is no finding F16");
 
     world.sh("git reset -q --hard; git switch -qc other");
-    world.duck("show F1").exits(0).prints("Divides by zero.");
+    world.duck("show F1-F3").exits(0).prints("Divides by zero.").prints("Nit 2.");
 }
 
 #[test]

@@ -159,7 +159,7 @@ fn earlier(items: &[Item]) -> String {
     format!(
         "\n# Open items\n\n\
          Rule on each under its own id, with origin `first_review`: `discard` if the code now resolves it \
-         or it was wrong, else the class that it still deserves. Leave none out: a must-fix stays open until you discard it. \
+         or it was wrong, else the class that it still deserves. Leave none out: a must-fix stays open until you discard or lower it. \
          These ids are taken, so give no other finding one of them: {}.\n\n{}",
         ids.join(", "),
         as_data("The list of open items", &as_json(open))

@@ -5,29 +5,39 @@
 //! findings along. After a merge from main has changed the base's version, for instance, the earlier
 //! reading says nothing of the lines that the change now removes.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::known;
+use super::{ReviewRequest, known};
 use crate::command::store::{Store, StoredReading};
 use crate::command::tracing::Traced;
 use crate::domain::calls::Memory;
 use crate::domain::change::FileChange;
 use crate::domain::error::Result;
-use crate::domain::ledger::{FileRecord, Reading};
+use crate::domain::ledger::{FileRecord, Reading, Review};
 use crate::domain::reviewer_id::ReviewerId;
 use crate::domain::shown::{Edits, ShownFile};
 use crate::git::Repo;
+use crate::reviewer::Reviewer;
 
 pub struct Recall<'a> {
     pub repo: &'a Repo,
     pub store: &'a Store,
+    pub request: &'a ReviewRequest,
     pub files: &'a [ShownFile],
     /// The positions of the files that go to a reviewer.
     pub due: Vec<usize>,
     pub traced: &'a Traced,
     /// Whether the round has findings to rule on.
     pub checks_fixes: bool,
+}
+
+/// One file as a review has read it.
+struct EarlierReading {
+    record: FileRecord,
+    review: Review,
+    /// Its round raised a finding of this change.
+    has_raised: bool,
 }
 
 impl Recall<'_> {
@@ -39,9 +49,9 @@ impl Recall<'_> {
         let due = HashMap::<_, _>::from_iter(
             self.due.iter().map(|file| (self.files[*file].path(), *file)),
         );
-        let mut latest: HashMap<(ReviewerId, usize), FileChange> = HashMap::new();
-        for (record, has_raised) in self.readings_of_this_work()? {
-            let Some(reviewer) = record.reviewer else { continue };
+        let mut latest: HashMap<(ReviewerId, usize), (Review, FileChange)> = HashMap::new();
+        for EarlierReading { record, review, has_raised } in self.readings_of_this_work()? {
+            let reviewer = review.reviewer.clone();
             let memory = memories.entry(reviewer.clone()).or_default();
             memory.has_raised |= has_raised;
             let Some(&file) = due.get(&record.change.path) else { continue };
@@ -50,16 +60,15 @@ impl Recall<'_> {
                 memory.has_read.insert(file);
             } else if (&earlier.old, &earlier.renamed_from) == (&now.old, &now.renamed_from) {
                 let edit = FileChange { old: earlier.new, renamed_from: None, ..now.clone() };
-                latest.insert((reviewer, file), edit);
+                latest.insert((reviewer, file), (review, edit));
             }
         }
         latest.retain(|(_, file), _| self.files[*file].omitted.is_none());
-        let (owners, changes): (Vec<_>, Vec<_>) = latest.into_iter().unzip();
-        for ((reviewer, file), patch) in
-            owners.into_iter().zip(self.repo.patches_between_versions(&changes)?)
-        {
+        let changes = Vec::from_iter(latest.values().map(|(_, edit)| edit.clone()));
+        let patches = self.repo.patches_between_versions(&changes)?;
+        for (((reviewer, file), (review, _)), patch) in latest.into_iter().zip(patches) {
             let Some((diff, remark)) = patch else { continue };
-            let edits = Edits::new(reviewer.clone(), &diff, remark);
+            let edits = Edits::new(review, &diff, remark);
             // Edits that outweigh the whole change mostly undo work that was given up, as after `git stash`.
             if self.checks_fixes || edits.changed_lines <= self.files[file].changed_lines {
                 memories.entry(reviewer).or_default().edits.insert(file, Arc::new(edits));
@@ -69,9 +78,9 @@ impl Recall<'_> {
     }
 
     /// The readings that were made on this branch, or in a round that raised a finding of this change;
-    /// the oldest first. Each comes with whether the latter holds. Another branch may have changed the
+    /// the oldest first. Another branch may have changed the
     /// same file in quite another way, so its readings are no start for this one.
-    fn readings_of_this_work(&self) -> Result<Vec<(FileRecord, bool)>> {
+    fn readings_of_this_work(&self) -> Result<Vec<EarlierReading>> {
         let Self { store, traced, .. } = *self;
         let mut stored: Vec<StoredReading> =
             store.readings_of(&Vec::from_iter(self.files.iter().map(ShownFile::path)))?;
@@ -84,16 +93,20 @@ impl Recall<'_> {
         stored.sort_by_key(|(record, _)| record.review);
 
         let records = Vec::from_iter(stored.iter().map(|(record, _)| record.clone()));
-        let mut on_this_branch = HashSet::new();
-        for review in store.reviews_of(&records)? {
-            on_this_branch
-                .extend((review.branch.as_ref() == Some(&store.branch)).then_some(review.number));
-        }
+        let reviews = store.reviews_of(&records)?;
+        let reviews =
+            HashMap::<_, _>::from_iter(reviews.iter().map(|review| (review.number, review)));
+        let first_reviewer = self.request.first_reviewer().map(Reviewer::id);
         let mut readings = Vec::new();
         for (record, findings) in stored {
+            let Some(&review) = reviews.get(&record.review) else { continue };
+            // Another `--model` is another reader. A reviewer that takes over runs with its default one.
+            let is_first = first_reviewer.as_ref() == Some(&review.reviewer);
+            let model = self.request.options.model.as_ref().filter(|_| is_first);
             let has_raised = findings.iter().any(|number| traced.traces.contains_key(number));
-            if has_raised || on_this_branch.contains(&record.review) {
-                readings.push((record, has_raised));
+            let is_of_this_work = has_raised || review.branch.as_ref() == Some(&store.branch);
+            if is_of_this_work && review.asked_model.as_ref() == model {
+                readings.push(EarlierReading { record, review: review.clone(), has_raised });
             }
         }
         Ok(readings)

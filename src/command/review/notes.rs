@@ -56,7 +56,8 @@ impl Plan {
         );
         let unchecked = self.ledger.open_findings().filter(|finding| {
             let is_out_of_reach = self.brief().guarded.covers_finding(finding)
-                || request.policy.wants_ruling_on(finding, &self.content)
+                || request.policy.is_held_up_by(finding)
+                    && finding.may_be_fixed_in(&self.content)
                     && !assigned.contains(&finding.number)
                 || self
                     .files()

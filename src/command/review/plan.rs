@@ -125,12 +125,14 @@ impl Plan {
             named: named.as_ref(),
             member: member.as_ref(),
             to_rule_on,
+            policy: request.policy,
             is_limited: !target.paths.is_everything(),
         };
         let schedule = Schedule::new(&mut briefing.brief.files, &constraints);
         let recall = Recall {
             repo,
             store,
+            request,
             files: &briefing.brief.files,
             due: schedule.sections.iter().flat_map(|section| &section.due).copied().collect(),
             traced: &traced,
@@ -166,6 +168,12 @@ impl Plan {
         let workload = Workload {
             files: self.files(),
             excerpts: &section.excerpts,
+            worked_on: findings
+                .iter()
+                .filter(|finding| {
+                    finding.marked_fixed || finding.is_edited_at_its_places(&self.content)
+                })
+                .count(),
             groups: self.empty_history().in_groups(&findings),
             call_bytes: self.briefing.call_bytes,
         };

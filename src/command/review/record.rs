@@ -22,6 +22,15 @@ pub fn record(
     let locks = plan.files().iter().filter(|file| file.omitted == Some(Omission::Lock));
     let reviewer = evidence.reviewer.id();
     let reported = answer.said.findings.iter().zip(&answer.locations);
+    // A pass that rests on an earlier reading has that reading's weaknesses too.
+    let edits = assignment.call.excerpts.iter().filter_map(|excerpt| excerpt.edits.as_ref());
+    let earlier = Vec::from_iter(edits.map(|edits| &edits.earlier));
+    let mut unenforced = evidence.unenforced.clone();
+    for gap in earlier.iter().flat_map(|review| &review.unenforced) {
+        if !unenforced.contains(gap) {
+            unenforced.push(gap.clone());
+        }
+    }
     let review = SectionReview {
         member: plan.member.clone(),
         locks_beside_manifests: locks.map(|file| file.change.clone()).collect(),
@@ -40,13 +49,14 @@ pub fn record(
             reviewer,
             model: evidence.model.clone(),
             effort: evidence.effort.clone(),
+            asked_model: evidence.asked_model.clone(),
             branch: Some(store.branch.clone()),
             capture: evidence.capture.clone().unwrap_or_default(),
             summary: answer.said.summary.clone(),
             recorded_not_built: answer.said.recorded_not_built.clone(),
-            thin: evidence.had_no_tools,
+            thin: evidence.had_no_tools || earlier.iter().any(|review| review.thin),
             confinement: evidence.confinement,
-            unenforced: evidence.unenforced.clone(),
+            unenforced,
             rubric,
             context: request.context_digest(),
         },

@@ -11,7 +11,7 @@ impl Finding {
     pub fn follow(&mut self, trace: &Trace, present: &Present) {
         self.is_fixed = !matches!(trace.standing, TraceStanding::Open);
         if let Some(own) = &trace.seen.own {
-            self.statement.path = Some(own.path.clone());
+            self.statement.move_to_file(&own.path);
         }
         match &trace.standing {
             TraceStanding::Open => self.follow_sighting(trace, present),
@@ -49,7 +49,7 @@ impl Finding {
             here.home = present.home_of(std::slice::from_ref(file));
             if was_own {
                 here.own = Some(file.outcome());
-                self.statement.path = Some(path);
+                self.statement.move_to_file(&path);
             }
         }
         self.enter(here);

@@ -32,11 +32,12 @@ impl Finding {
         if !self.is_settled() {
             return self.is_at(said, content);
         }
-        // The user has decided on that code and on that rank. A deferred nit that comes back as a
-        // blocker needs a new answer.
+        // The user has decided on that code, those places and that rank. A deferred nit that comes back
+        // as a blocker needs a new answer.
         !self.is_about_edited_code(content)
             && self.lines_in(content).map(|(first, _)| first) == said.line
             && said.severity >= own.severity
+            && said.also_at.iter().all(|place| own.also_at.contains(place))
     }
 
     /// Whether the statement is about one of its lines, or both are about the same whole file.
@@ -72,14 +73,16 @@ impl Finding {
         self.note_blob(content);
     }
 
-    /// Takes the reviewer's new evidence and lines, and the worse of the two ranks. A settled finding
+    /// Takes the reviewer's new evidence and lines, any further places, and the worse of the two ranks. A settled finding
     /// keeps what the user decided on.
-    pub fn restate(&mut self, said: Statement, content: &Content) {
+    pub fn restate(&mut self, mut said: Statement, content: &Content) {
         if self.is_settled() {
             self.repeated_as = Some(said.claim);
             return;
         }
         let own = &self.statement;
+        said.also_at.retain(|place| !own.also_at.contains(place));
+        said.also_at.splice(..0, own.also_at.iter().cloned());
         let worse = if own.harm() < said.harm() { own } else { &said };
         let (severity, impact, kind) = (worse.severity, worse.impact, worse.kind);
         self.statement =

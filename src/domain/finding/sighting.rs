@@ -1,5 +1,7 @@
 //! The content in which a finding was seen, and that in which it no longer was.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::Finding;
@@ -64,9 +66,13 @@ impl Finding {
 
     /// Notes that a reviewer, who was `shown` these files, sees the finding in `content`.
     pub fn sight(&mut self, content: &Content, shown: &[FileChange]) {
-        let files = match self.path().and_then(|path| content.present.changes.get(path)) {
-            Some(own) => vec![own.clone()],
-            None => shown.iter().take(MOST_FILES).map(FileChange::at_new_path).collect(),
+        let change_of = |path: &RepoPath| content.present.changes.get(path).cloned();
+        let files = if self.path().and_then(change_of).is_some() {
+            let mut listed = HashSet::new();
+            let own = self.statement.files().into_iter().filter(|path| listed.insert(path.clone()));
+            own.filter_map(|path| change_of(&path)).take(MOST_FILES).collect()
+        } else {
+            shown.iter().take(MOST_FILES).map(FileChange::at_new_path).collect()
         };
         self.marked_fixed = false;
         self.enter(self.sighting(content, files));
@@ -121,22 +127,41 @@ impl Finding {
         self.sightings.iter().any(|seen| seen.base.as_ref() == Some(&content.base))
     }
 
-    /// Whether its fix, if `content` holds one, is an edit of its own file and no more.
-    pub fn is_fixed_in_own_file(&self, content: &Content) -> bool {
+    /// Whether a file of one of its places has been edited since it was last seen.
+    pub fn is_edited_at_its_places(&self, content: &Content) -> bool {
+        let own = self.statement.files();
+        self.own_file_changed(content)
+            || self
+                .edits(content)
+                .iter()
+                .any(|file| Some(&file.path) != self.path() && own.contains(&file.path))
+    }
+
+    /// Whether its fix, if `content` holds one, is an edit of its own files and no more.
+    pub fn is_fixed_in_own_files(&self, content: &Content) -> bool {
         !self.marked_fixed
-            && self.own_file_changed(content)
+            && self.is_edited_at_its_places(content)
             && self.path().is_some_and(|path| content.present.is_changed(path))
     }
 
-    /// Records the fix: its own file if that has changed, and every other edit if it has not or
-    /// the user says that the fix is elsewhere.
+    /// Records the fix, and the versions that would undo it. Those are all versions of its own files in
+    /// which it was ever seen: a fix of one place that drew `holds` is still half of the whole. If the latest
+    /// edits lie elsewhere, or the user says that the fix does, the fix rests on those too.
     pub fn close(&mut self, content: &Content) {
+        let own = self.statement.files();
         let mut undone_by = Vec::new();
-        if self.own_file_changed(content) {
-            let seen = self.sightings.iter().filter_map(|seen| seen.own.clone());
-            undone_by.extend(seen.filter(|own| Some(&own.path) == self.path()));
+        for seen in &self.sightings {
+            let main = seen.own.iter().filter(|file| {
+                Some(&file.path) == self.path()
+                    && !content.untouched.contains(&self.number)
+                    && !content.present.has(file)
+            });
+            let edits = content.edits_since.get(&seen.tree).into_iter().flatten();
+            let further =
+                edits.filter(|file| Some(&file.path) != self.path() && own.contains(&file.path));
+            undone_by.extend(main.chain(further).cloned());
         }
-        if undone_by.is_empty() || self.marked_fixed {
+        if self.marked_fixed || !self.is_edited_at_its_places(content) {
             undone_by.extend_from_slice(self.edits(content));
         }
         let mut paths = Vec::from_iter(undone_by.iter().map(|file| &file.path));

@@ -120,13 +120,30 @@ impl Statement {
         self.line.map(|first| (first, self.end_line.unwrap_or(first)))
     }
 
+    /// Its own file, and those of its further places.
+    pub fn files(&self) -> Vec<RepoPath> {
+        let further = self.also_at.iter().filter_map(|place| NamedPlace::from_label(place).path());
+        self.path.iter().cloned().chain(further).collect()
+    }
+
     /// Puts it at these lines of its file.
     pub fn move_to(&mut self, (first, last): (u32, u32)) {
         (self.line, self.end_line) = (Some(first), Some(last));
-        if let Some(path) = &self.path {
-            let path = path.as_str().to_owned();
-            self.place =
-                NamedPlace { path, start_line: first.into(), end_line: last.into() }.label();
+        self.relabel();
+    }
+
+    pub fn move_to_file(&mut self, path: &RepoPath) {
+        if self.path.as_ref() != Some(path) {
+            self.path = Some(path.clone());
+            self.relabel();
         }
+    }
+
+    fn relabel(&mut self) {
+        let (Some(path), (first, last)) = (&self.path, self.lines().unwrap_or_default()) else {
+            return;
+        };
+        let path = path.as_str().to_owned();
+        self.place = NamedPlace { path, start_line: first.into(), end_line: last.into() }.label();
     }
 }

@@ -68,10 +68,15 @@ pub struct Tracer<'a> {
 }
 
 impl Finding {
-    /// Whether a file with which it was seen is here byte for byte, and no fix is.
+    /// Whether a file with which it was seen is here byte for byte, or half of a fix is, and no whole fix.
     pub fn is_plainly_in(&self, present: &Present) -> bool {
         let mut files = self.sightings.iter().flat_map(|seen| &seen.files).map(FileChange::outcome);
-        files.any(|file| present.has(&file) || new_name(&file, present).is_some())
+        let has_half_a_fix = self.fixes.iter().any(|fix| {
+            fix.is_exactly_undone_in(present)
+                && fix.content.files.iter().any(|file| present.holds(file))
+        });
+        (has_half_a_fix
+            || files.any(|file| present.has(&file) || new_name(&file, present).is_some()))
             && !self.fixes.iter().any(|fix| fix.is_exactly_in(present))
     }
 

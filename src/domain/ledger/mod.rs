@@ -145,6 +145,9 @@ pub struct Review {
     pub model: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub effort: Option<String>,
+    /// What `--model` or the settings named, which may be an alias of `model`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub asked_model: Option<String>,
     /// The branch on which it was made.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub branch: Option<String>,

@@ -87,9 +87,10 @@ impl Ledger {
                 finding.log(FindingEvent::RuledHolds { reviewer, why }, now);
                 continue;
             }
-            let saw_the_fix = match finding.path() {
-                Some(path) if finding.is_fixed_in_own_file(content) => !unread.contains(path),
-                _ => unread.is_empty(),
+            let saw_the_fix = if finding.is_fixed_in_own_files(content) {
+                !finding.statement.files().iter().any(|path| unread.contains(path))
+            } else {
+                unread.is_empty()
             };
             // One that was also raised again has just been seen in this content, and so is not fixed.
             if saw_the_fix && finding.may_be_fixed_in(content) {

@@ -26,7 +26,7 @@ pub fn rows(line: &str, width: usize, indent: &str) -> Vec<String> {
     let (mut row, mut used) = (String::new(), 0);
     for word in words(line) {
         let is_over = used + display_width(word.trim_end()) > width;
-        if is_over && !row.trim().is_empty() && !word.trim().is_empty() {
+        if is_over && !word.trim().is_empty() && !row.trim().is_empty() {
             rows.push(row.trim_end().to_owned());
             (row, used) = (indent.to_owned(), indent.len());
         }

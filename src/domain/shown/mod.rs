@@ -7,9 +7,9 @@ use std::path::Path;
 
 pub use self::room::{fill_with_deletions, fit, omit_locks_without_room, when_too_large};
 use super::change::{FileChange, FileDiff};
+use super::ledger::Review;
 use super::path::RepoPath;
 use super::read_rules::{ReadRule, ReadRules};
-use super::reviewer_id::ReviewerId;
 use super::skip::Omission;
 use super::text;
 
@@ -39,7 +39,8 @@ pub struct ShownFile {
 /// The diff from the version of a file that a reviewer has read to the present one.
 #[derive(Debug, PartialEq)]
 pub struct Edits {
-    pub reviewer: ReviewerId,
+    /// The review that has read that version.
+    pub earlier: Review,
     pub text: String,
     /// How many lines it adds or removes.
     pub changed_lines: usize,
@@ -47,10 +48,10 @@ pub struct Edits {
 
 impl Edits {
     /// `remark` is as for `ShownFile::new`.
-    pub fn new(reviewer: ReviewerId, diff: &FileDiff, remark: Option<String>) -> Self {
+    pub fn new(earlier: Review, diff: &FileDiff, remark: Option<String>) -> Self {
         let remarks = [ONLY_EDITS.to_owned()].into_iter().chain(remark);
         let text = patch::as_text(diff, Some(Vec::from_iter(remarks).join("; ")));
-        Self { reviewer, text, changed_lines: patch::changed_lines(&diff.patch) }
+        Self { earlier, text, changed_lines: patch::changed_lines(&diff.patch) }
     }
 }
 

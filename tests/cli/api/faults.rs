@@ -137,6 +137,22 @@ fn a_model_without_tools_reviews_from_the_prompt_and_is_thin() {
 }
 
 #[test]
+fn a_later_round_that_rests_on_a_thin_one_is_thin() {
+    let world = World::with_change("first");
+    let _server =
+        Server::start(|posted| without_tools(posted, usize::MAX)).serving(&world, "tools = false");
+    world.review("--reviewer local", 0);
+    world.stage_mean("second");
+    let _server = Server::playing(approving()).serving(&world, "");
+    let section = &world.review("--reviewer local", 0)["sections"][0];
+    assert!(
+        section["thin"] == true && section["unenforced"].to_string().contains("no tools"),
+        "{section:#}"
+    );
+    assert_eq!(world.review("--reviewer local --all", 0)["sections"][0]["thin"], false);
+}
+
+#[test]
 fn a_verdict_is_mended_under_the_schema_where_the_server_drops_tools() {
     let world = World::with_change("new");
     let model = [says(json!({"blocking": []})), says(clean())];
