@@ -23,7 +23,7 @@ fn files(directory: &str, extension: &'static str) -> impl Iterator<Item = PathB
 }
 
 fn pages() -> impl Iterator<Item = PathBuf> {
-    files("docs", "md").chain([project().join("README.md")])
+    files("docs", "md").chain(["README.md", "CHANGELOG.md"].map(|name| project().join(name)))
 }
 
 fn headings(markdown: &str) -> impl Iterator<Item = &str> {
