@@ -71,7 +71,7 @@ fn only_the_verdict_tool_gives_a_verdict(agent: Agent) {
     );
     let report = review(&world, agent.name(), &[]).expect_code(3).json();
     assert_eq!(report["reviewer_calls"], 1);
-    assert!(world.model.last_request().outputs[1].contains("blocking"));
+    assert!(world.model.last_request().outputs[1].contains("findings"));
 }
 
 fn a_full_window_loses_nothing_or_gives_no_pass(agent: Agent) {

@@ -91,7 +91,7 @@ fn a_contradictory_answer_is_repeated_once_and_told_why() {
 }
 
 #[test]
-fn a_must_fix_in_no_file_is_sent_back_so_that_the_description_never_decides() {
+fn a_must_fix_on_the_description_is_sent_back() {
     let scene = Scene::new(SOUND);
     scene.world.model.decide_with(|request| {
         let mut stale = if is_repeat(request) {
@@ -99,7 +99,7 @@ fn a_must_fix_in_no_file_is_sent_back_so_that_the_description_never_decides() {
         } else {
             item("D1", "new", "must_fix", "It is out of date")
         };
-        stale["path"] = "The text of the pull request".into();
+        stale["path"] = "pr-body.md".into();
         read_then(request, answer(&[stale]))
     });
     scene.check(&[], 0);

@@ -20,7 +20,7 @@ fn findings_are_reported(cli: Cli, release: Release) {
 
     let report = outcome.json();
     let Step::Verdict(verdict) = sample::finding() else { unreachable!() };
-    assert_eq!(report["verdict"], verdict);
+    assert_eq!(report["verdict"], crate::answers::for_prompt(verdict, sample::PROMPT));
     assert_eq!(report["tool_calls"], 1);
     assert_eq!(outcome.stderr.lines().count(), 2, "{outcome}");
     let request = world.model.last_request();

@@ -84,8 +84,11 @@ impl Step {
     /// With each answer in the shape that the request asks for.
     pub(super) fn for_request(self, request: &Request) -> Self {
         match self {
-            // After a compaction the prompt is gone, and only the schema tells.
-            Self::Verdict(answer) if request.body.to_string().contains("also_at") => {
+            // After a compaction the prompt is gone, and only our tools or the schema tell.
+            Self::Verdict(answer)
+                if request.prefix_of_our_tools().is_some()
+                    || request.body.to_string().contains("also_at") =>
+            {
                 Self::Verdict(answers::for_prompt(answer, &format!("also_at {}", request.prompt)))
             }
             Self::Verdict(answer) => Self::Verdict(answers::for_prompt(answer, "")),
