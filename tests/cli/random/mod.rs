@@ -159,13 +159,14 @@ impl History {
             let is_shown =
                 |call: &&script::Call| call.diff().contains(&format!("diff --git a/{}", edit.path));
             if let Some(call) = calls.iter().find(is_shown) {
-                let has_reason = is_named || call.prompt.contains("## Fixes applied");
+                let has_reason = is_named || call.prompt.contains("## Findings to rule on");
                 assert!(
                     has_reason || !self.oracle.must_pass(edit),
                     "paid twice for {edit:?}\n{}",
                     self.diary
                 );
-                self.oracle.seen.extend(is_honest.then(|| edit.clone()));
+                let is_seen = is_honest && self.oracle.is_completed_by(edit, call.diff());
+                self.oracle.seen.extend(is_seen.then(|| edit.clone()));
             }
         }
         let mut open = BTreeSet::new();

@@ -77,6 +77,17 @@ impl Oracle {
             || is_commit && self.branch_results.contains(&(edit.path.clone(), edit.new.clone()))
     }
 
+    /// Whether each line that the edit adds is in this diff, or was seen in an earlier round.
+    pub fn is_completed_by(&self, edit: &Edit, diff: &str) -> bool {
+        let Some(new) = &edit.new else { return true };
+        (0..SLOTS).all(|slot| {
+            let has_it = |file: &File| file.as_ref().is_some_and(|file| file[slot] == new[slot]);
+            has_it(&edit.old)
+                || diff.contains(&format!("+={}\n", new[slot]))
+                || self.seen.iter().any(|seen| seen.path == edit.path && has_it(&seen.new))
+        })
+    }
+
     /// The most that a review may call read.
     pub fn was_read(&self, edit: &Edit, is_commit: bool) -> bool {
         self.is_vouched_for(edit, &self.seen, is_commit)
