@@ -121,6 +121,17 @@ fn the_gate_shuts_when_the_half_of_a_fix_in_another_file_goes() {
 }
 
 #[test]
+fn a_fix_can_be_committed_apart_from_the_other_edits_of_its_round() {
+    let world = World::with_change("BUG: divides by zero");
+    world.review("", 3);
+    world.stage_mean("repaired");
+    world.stage(&[("test_calc.py", "assert mean([]) == 0\n")]);
+    assert_eq!(statuses(&world.review("", 0)), "F1 fixed");
+    world.sh("git reset -q test_calc.py");
+    world.gate("", 0);
+}
+
+#[test]
 fn a_further_place_is_never_lost_to_a_repeat() {
     let world = World::with_change("faulty");
     for places in [&["a.py:1"], &["b.py:1"]] {
