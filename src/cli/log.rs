@@ -3,7 +3,6 @@
 use std::fmt::Write;
 
 use clap::Args;
-use jiff::Timestamp;
 
 use super::TextOrJson;
 use super::exit::Exit;
@@ -12,7 +11,7 @@ use crate::command::log::{self, DeferredLog, ReviewLog};
 use crate::command::store::Store;
 use crate::domain::error::Result;
 use crate::domain::render::{terminal, wording};
-use crate::domain::text;
+use crate::domain::text::{self, minute};
 use crate::git::Repo;
 
 #[derive(Args)]
@@ -39,10 +38,6 @@ pub fn log(args: &LogArgs) -> Result<Exit> {
         (true, TextOrJson::Json) => output::print_json(&log::deferred(&store)?)?,
     }
     Ok(Exit::Done)
-}
-
-fn minute(time: Timestamp) -> String {
-    time.strftime("%Y-%m-%d %H:%M UTC").to_string()
 }
 
 fn reviews(log: &ReviewLog) -> Result<String> {

@@ -118,7 +118,7 @@ fn describe(ShownReceipt { signer, signed }: &ShownReceipt) -> String {
     let mut page = format!(
         "Receipt {}, signed by {signer}\n{}, {} from {} to the tree {}\n",
         text::one_line(&signed.id),
-        receipt.created.strftime("%Y-%m-%d %H:%M UTC"),
+        text::minute(receipt.created),
         count(receipt.files.len(), "file"),
         receipt.base.short(),
         receipt.tree.short(),

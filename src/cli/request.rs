@@ -204,6 +204,7 @@ pub fn requests(
     if change.target.base.is_none() && target.source == Source::Head {
         notes.extend(untracked_note(&repo.untracked()?));
     }
+    let usual_max_rounds = settings.max_rounds.map_or(DEFAULT_MAX_ROUNDS, NonZeroU32::get);
     let request = ReviewRequest {
         notes,
         reviewer: None,
@@ -225,11 +226,8 @@ pub fn requests(
         in_place: args.in_place || settings.in_place,
         all: args.all,
         fresh: args.fresh,
-        max_rounds: args
-            .max_rounds
-            .or(settings.max_rounds)
-            .map_or(DEFAULT_MAX_ROUNDS, NonZeroU32::get),
-        usual_max_rounds: settings.max_rounds.map_or(DEFAULT_MAX_ROUNDS, NonZeroU32::get),
+        max_rounds: args.max_rounds.map_or(usual_max_rounds, NonZeroU32::get),
+        usual_max_rounds,
         target,
     };
     let with = |reviewer: &Reviewer| {

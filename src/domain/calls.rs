@@ -59,8 +59,7 @@ pub struct Workload<'a> {
 }
 
 impl Workload<'_> {
-    /// The last call with a diff rules on the first group, since the whole fix has been read by then.
-    /// Each further group takes a call with no diff.
+    /// The last call with a diff rules on the first group. Each further group takes a call with no diff.
     pub fn calls(self, memory: &Memory) -> Vec<PlannedCall> {
         let mut excerpts =
             Vec::from_iter(self.excerpts.iter().map(
@@ -72,16 +71,10 @@ impl Workload<'_> {
         // Several missing parts of one file have all become its edits.
         excerpts.dedup();
         let method = self.method(&excerpts, memory);
-        let with_diff = excerpt::into_calls(self.files, &excerpts, self.call_bytes).into_iter();
-        let mut calls = Vec::from_iter(with_diff.map(|excerpts| PlannedCall {
-            method,
-            excerpts,
-            findings: Vec::new(),
-        }));
+        let shares = excerpt::into_calls(self.files, &excerpts, self.call_bytes);
         let mut groups = self.groups.into_iter();
-        if let Some(last) = calls.last_mut() {
-            last.findings = groups.next().unwrap_or_default();
-        }
+        let first_group = if shares.is_empty() { None } else { groups.next() };
+        let mut calls = PlannedCall::in_turn(method, shares, first_group.unwrap_or_default());
         calls.extend(groups.map(PlannedCall::for_rulings));
         calls
     }
@@ -113,14 +106,16 @@ impl PlannedCall {
 
     /// The same work as calls of about half the size, if it can be split.
     pub fn halved(&self, files: &[ShownFile]) -> Vec<Self> {
-        let halves = excerpt::halved(files, &self.excerpts).into_iter();
-        let mut calls = Vec::from_iter(halves.map(|excerpts| Self {
-            method: self.method,
-            excerpts,
-            findings: Vec::new(),
-        }));
+        Self::in_turn(self.method, excerpt::halved(files, &self.excerpts), self.findings.clone())
+    }
+
+    /// A call for each share of the diff. The last one rules on the findings, since the whole fix has been
+    /// read by then.
+    fn in_turn(method: Method, shares: Vec<Vec<Excerpt>>, findings: Vec<FindingId>) -> Vec<Self> {
+        let call = |excerpts| Self { method, excerpts, findings: Vec::new() };
+        let mut calls = Vec::from_iter(shares.into_iter().map(call));
         if let Some(last) = calls.last_mut() {
-            last.findings.clone_from(&self.findings);
+            last.findings = findings;
         }
         calls
     }

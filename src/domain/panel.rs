@@ -16,7 +16,7 @@ pub struct Lineup {
 }
 
 impl Lineup {
-    /// Whether this reviewer's silence can close the finding. A reviewer that missed a defect would
+    /// Whether this reviewer's ruling can close the finding. A reviewer that missed a defect would
     /// miss a bad fix too, so only the user can put one in the place of a panel's member.
     pub fn may_check(&self, reviewer: &ReviewerId, finding: &Finding) -> bool {
         let raiser = &finding.statement.reviewer;

@@ -43,6 +43,11 @@ impl Policy {
         }
     }
 
+    /// Whether a ruling on the finding is worth a call that would otherwise not be made.
+    pub fn is_worth_a_call(self, finding: &Finding) -> bool {
+        self.is_held_up_by(finding) || finding.marked_fixed
+    }
+
     /// Whether a review of `content` asks for a ruling on the finding.
     ///
     /// One that holds nothing up must not add to every prompt. It is asked about when its file is edited
@@ -50,7 +55,6 @@ impl Policy {
     pub fn wants_ruling_on(self, finding: &Finding, content: &Content) -> bool {
         let may_have_been_meant = finding.is_edited_at_its_places(content)
             && (finding.was_seen_on_base_of(content) || finding.is_about_edited_code(content));
-        finding.may_be_fixed_in(content)
-            && (self.is_held_up_by(finding) || finding.marked_fixed || may_have_been_meant)
+        finding.may_be_fixed_in(content) && (self.is_worth_a_call(finding) || may_have_been_meant)
     }
 }

@@ -215,15 +215,12 @@ fn assign_findings(
     files: &[ShownFile],
     constraints: &Constraints<'_>,
 ) {
-    let content = constraints.content;
+    let (content, policy) = (constraints.content, constraints.policy);
     let positions: HashMap<&RepoPath, usize> = files.iter().map(ShownFile::path).zip(0..).collect();
     let mut findings = constraints.to_rule_on.clone();
-    // A finding that holds nothing up is worth no call of its own.
-    let is_worth_a_call =
-        |finding: &Finding| constraints.policy.is_held_up_by(finding) || finding.marked_fixed;
     // Those whose own file was edited decide which sections are called, so they go first.
     findings.sort_by_cached_key(|finding| {
-        (!is_worth_a_call(finding), !finding.own_file_changed(content))
+        (!policy.is_worth_a_call(finding), !finding.own_file_changed(content))
     });
     for finding in findings {
         let own_file = finding.path().and_then(|path| positions.get(path)).copied();
@@ -254,7 +251,7 @@ fn assign_findings(
             (edited_in(section).is_empty(), section.due.is_empty(), section.name != finding.section)
         });
         let Some(section) =
-            best.filter(|section| !section.due.is_empty() || is_worth_a_call(finding))
+            best.filter(|section| !section.due.is_empty() || policy.is_worth_a_call(finding))
         else {
             continue;
         };

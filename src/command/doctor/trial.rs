@@ -10,7 +10,6 @@ use crate::config::settings::Settings;
 use crate::domain::change::Paths;
 use crate::domain::confinement::Confinement;
 use crate::domain::error::{Context, Failure, FailureKind, Result};
-use crate::domain::finding::Severity;
 use crate::domain::ledger::KeptFlags;
 use crate::domain::report::{Report, ShownFinding};
 use crate::domain::stream::Usage;
@@ -53,8 +52,7 @@ impl Trial {
     fn of(report: Report) -> Self {
         // The change has no other fault that could block it.
         let is_the_bug = |finding: &ShownFinding| {
-            finding.statement.severity == Severity::Blocking
-                || finding.statement.line == Some(BUG_LINE)
+            finding.statement.is_blocking() || finding.statement.line == Some(BUG_LINE)
         };
         let unread = (!report.coverage.unread.is_empty()).then(|| {
             let reason = format!("the sample stayed unread: {}", report.notes.join("; "));

@@ -78,8 +78,8 @@ impl Recall<'_> {
     }
 
     /// The readings that were made on this branch, or in a round that raised a finding of this change;
-    /// the oldest first. Another branch may have changed the
-    /// same file in quite another way, so its readings are no start for this one.
+    /// the oldest first. Another branch may have changed the same file in quite another way, so its
+    /// readings are no start for this one.
     fn readings_of_this_work(&self) -> Result<Vec<EarlierReading>> {
         let Self { store, traced, .. } = *self;
         let mut stored: Vec<StoredReading> =
@@ -92,8 +92,7 @@ impl Recall<'_> {
         stored.retain(|(record, _)| record.reading == Reading::Read && !record.awaits_cross_check);
         stored.sort_by_key(|(record, _)| record.review);
 
-        let records = Vec::from_iter(stored.iter().map(|(record, _)| record.clone()));
-        let reviews = store.reviews_of(&records)?;
+        let reviews = store.reviews_of(stored.iter().map(|(record, _)| record))?;
         let reviews =
             HashMap::<_, _>::from_iter(reviews.iter().map(|review| (review.number, review)));
         let first_reviewer = self.request.first_reviewer().map(Reviewer::id);

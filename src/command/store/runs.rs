@@ -63,8 +63,11 @@ impl Store {
         self.query(|database| select(database, sql, [LATEST_BRANCH_PASSES]))
     }
 
-    pub fn reviews_of(&self, records: &[FileRecord]) -> Result<Vec<Review>> {
-        self.query(|database| reviews(database, records.iter().map(|record| record.review)))
+    pub fn reviews_of<'r>(
+        &self,
+        records: impl IntoIterator<Item = &'r FileRecord>,
+    ) -> Result<Vec<Review>> {
+        self.query(|database| reviews(database, records.into_iter().map(|record| record.review)))
     }
 }
 

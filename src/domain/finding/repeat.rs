@@ -73,8 +73,8 @@ impl Finding {
         self.note_blob(content);
     }
 
-    /// Takes the reviewer's new evidence and lines, any further places, and the worse of the two ranks. A settled finding
-    /// keeps what the user decided on.
+    /// Takes the reviewer's new evidence and lines, any further places, and the worse of the two ranks.
+    /// A settled finding keeps what the user decided on.
     pub fn restate(&mut self, mut said: Statement, content: &Content) {
         if self.is_settled() {
             self.repeated_as = Some(said.claim);

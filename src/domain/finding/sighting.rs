@@ -1,4 +1,4 @@
-//! The content in which a finding was seen, and that in which it no longer was.
+//! The content in which a finding was seen, and that in which it was fixed.
 
 use std::collections::HashSet;
 
@@ -38,7 +38,7 @@ pub struct Sighting {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fix {
-    /// The content in which a reviewer no longer saw the finding.
+    /// The content in which a reviewer ruled the finding fixed.
     pub content: Sighting,
     /// The fix is undone wherever one of these is back.
     pub undone_by: Vec<FileState>,

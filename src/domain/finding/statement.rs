@@ -115,6 +115,11 @@ impl Statement {
             || self.is_blocking() && start.is_some_and(|start| start.eq_ignore_ascii_case(QUESTION))
     }
 
+    /// Its file, unless the reviewed content has no such place.
+    pub fn found_path(&self) -> Option<&RepoPath> {
+        self.path.as_ref().filter(|_| self.grounding != Grounding::NotFound)
+    }
+
     /// The first and the last line.
     pub fn lines(&self) -> Option<(u32, u32)> {
         self.line.map(|first| (first, self.end_line.unwrap_or(first)))

@@ -8,6 +8,8 @@ use crate::domain::report::{Report, ShownFinding};
 
 /// A result ends with at most so many findings, and names as many of earlier changes.
 const MOST_IN_BRIEF: usize = 5;
+/// The most of a finding that a line of a list holds.
+pub const LINE_CHARACTERS: usize = 200;
 
 /// The open findings, the most harmful first.
 pub fn open(report: &Report) -> Vec<&ShownFinding> {

@@ -4,24 +4,21 @@ use std::path::{Path, PathBuf};
 
 use super::{Screen, findings};
 use crate::domain::path::RepoPath;
-use crate::domain::place::Grounding;
 use crate::domain::report::Report;
 use crate::domain::text;
 
 /// `path:line:1: error: F1 claim` for each, the most harmful first.
 pub fn report(report: &Report, screen: &Screen) -> String {
-    let first_file = report.sections.iter().flat_map(|section| &section.files).next();
     let mut page = String::new();
     for finding in findings::open(report) {
         let said = &finding.statement;
         let level = if said.is_blocking() { "error" } else { "warning" };
         // An editor passes over a line with no file, so such a finding is put at the first changed one.
-        let (path, line, place) = match &said.path {
-            Some(path) if said.grounding != Grounding::NotFound => {
-                (Some(path), finding.line_on_disk.or(said.line), String::new())
-            }
-            path => {
-                (first_file.or(path.as_ref()), None, format!(" ({})", findings::location(finding)))
+        let (path, line, place) = match said.found_path() {
+            Some(path) => (Some(path), finding.line_on_disk.or(said.line), String::new()),
+            None => {
+                let path = report.first_file().or(said.path.as_ref());
+                (path, None, format!(" ({})", findings::location(finding)))
             }
         };
         let path = path.map_or(".".into(), |path| seen_from(&screen.directory, path));

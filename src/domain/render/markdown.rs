@@ -57,11 +57,11 @@ pub fn report(report: &Report) -> String {
     page.extend(
         summaries.iter().chain(&counts).map(|words| format!("\n{}\n", prose::render(words))),
     );
-    let worst = findings::worst(report).into_iter();
-    let worst =
-        String::from_iter(worst.map(|one| {
-            format!("- {}\n", prose::render(&text::clip(&findings::in_brief(one), 200)))
-        }));
+    let mut worst = String::new();
+    for one in findings::worst(report) {
+        let line = text::clip(&findings::in_brief(one), findings::LINE_CHARACTERS);
+        worst += &format!("- {}\n", prose::render(&line));
+    }
     if !worst.is_empty() {
         page += &format!("\n{worst}");
     }

@@ -113,5 +113,5 @@ fn in_words(entry: &HistoryEntry) -> String {
         FindingEvent::MarkedFixed => "it was marked as fixed".to_owned(),
         FindingEvent::Reopened => "it was reopened".to_owned(),
     };
-    format!("{}: {what}", entry.time.strftime("%Y-%m-%d %H:%M UTC"))
+    format!("{}: {what}", text::minute(entry.time))
 }

@@ -7,7 +7,6 @@ use super::findings;
 use crate::domain::finding::Status;
 use crate::domain::ledger::State;
 use crate::domain::path::{IN_URL, RepoPath};
-use crate::domain::place::Grounding;
 use crate::domain::report::{Report, ShownFinding};
 use crate::domain::text;
 
@@ -15,8 +14,7 @@ pub fn log(report: &Report) -> Value {
     let rule = |id: &str, text: &str| json!({"id": id, "shortDescription": {"text": text}});
     // Code scanning shows a suppressed result as an open alert, so a settled finding is left out.
     let open = report.findings.iter().filter(|finding| finding.status == Status::Open);
-    let first_file = report.sections.iter().flat_map(|section| &section.files).next();
-    let results = Vec::from_iter(open.map(|finding| result(finding, first_file)));
+    let results = Vec::from_iter(open.map(|finding| result(finding, report.first_file())));
     // An empty list of results must not pass for a clean review.
     let is_complete = report.coverage.unread.is_empty()
         && !matches!(report.state, State::NoReview | State::Failed | State::Running | State::Stale);
@@ -53,11 +51,9 @@ pub fn log(report: &Report) -> Value {
 /// Code scanning refuses a result with no place, so one that names no file is put at `fallback`.
 fn result(finding: &ShownFinding, fallback: Option<&RepoPath>) -> Value {
     let said = &finding.statement;
-    let (place, prefix) = match &said.path {
-        Some(path) if said.grounding != Grounding::NotFound => {
-            (location(path, said.lines()), String::new())
-        }
-        _ => {
+    let (place, prefix) = match said.found_path() {
+        Some(path) => (location(path, said.lines()), String::new()),
+        None => {
             let path = fallback.or(said.path.as_ref()).cloned().unwrap_or_else(|| ".".into());
             (location(&path, None), format!("{}: ", findings::location(finding)))
         }

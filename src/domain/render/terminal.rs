@@ -3,11 +3,11 @@
 use anstyle::{AnsiColor, Style};
 use percent_encoding::percent_encode;
 
+use super::findings::LINE_CHARACTERS;
 use super::prose::{self, Block};
 use super::{Screen, findings, wording, wrap};
 use crate::domain::ledger::State;
 use crate::domain::path::IN_URL;
-use crate::domain::place::Grounding;
 use crate::domain::report::{Report, ShownFinding};
 use crate::domain::text;
 
@@ -16,8 +16,6 @@ pub(super) const BOLD: Style = Style::new().bold();
 pub(super) const DIM: Style = Style::new().dimmed();
 const CYAN: Style = AnsiColor::Cyan.on_default();
 const INDENT: &str = "    ";
-/// The most of a finding that a line of a list holds.
-const LINE_CHARACTERS: usize = 200;
 
 /// Whatever a model's text holds, it stays behind a lead or an indent here, so it cannot pose as ours.
 pub(super) struct TextPage<'a> {
@@ -69,8 +67,8 @@ impl TextPage<'_> {
     pub fn linking(&mut self, finding: &ShownFinding, lead: &str, body: &str, style: Style) {
         let start = self.text.len();
         self.paragraph(lead, body, style);
-        let (said, place) = (&finding.statement, findings::location(finding));
-        if let Some(path) = said.path.as_ref().filter(|_| said.grounding != Grounding::NotFound)
+        let place = findings::location(finding);
+        if let Some(path) = finding.statement.found_path()
             && self.screen.is_terminal
         {
             let file = self.screen.root.join(path.to_path_buf());

@@ -241,6 +241,11 @@ impl Report {
         }
     }
 
+    /// Where a format that needs a file puts a finding whose place was not found.
+    pub fn first_file(&self) -> Option<&RepoPath> {
+        self.sections.iter().flat_map(|section| &section.files).next()
+    }
+
     /// Leaves what the running round has brought so far, for the command that has just started it.
     /// A review that has already ended keeps its whole result.
     pub fn drop_earlier_rounds(&mut self) {
