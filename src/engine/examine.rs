@@ -236,7 +236,7 @@ impl<'a> Engine<'a> {
             reviewer,
             is_same_vendor: self.roster.is_same_vendor(reviewer),
             model: choice.options.model.clone(),
-            asked_model: choice.options.model.clone(),
+            asked_model: reviewer.asked_model(choice.options.model.as_deref()).map(str::to_owned),
             effort: choice.options.effort.clone(),
             capture: None,
             confinement: None,

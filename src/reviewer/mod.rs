@@ -71,6 +71,11 @@ pub trait Adapter: Send + Sync {
         program::version(&program::locate(self.profile())?)
     }
 
+    /// The model that it uses if none is named, where our own settings choose it.
+    fn default_model(&self) -> Option<&str> {
+        None
+    }
+
     /// `None` where that cannot be told without calling the model.
     fn logged_in(&self) -> Option<bool> {
         None

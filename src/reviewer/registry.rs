@@ -80,6 +80,11 @@ impl Reviewer {
         self.name().into()
     }
 
+    /// The model that it is asked to use: the `named` one, or else that of its `[reviewers.NAME]` table.
+    pub fn asked_model(self, named: Option<&str>) -> Option<&str> {
+        named.or(self.0.default_model())
+    }
+
     pub fn uses_our_tools(self) -> bool {
         self.profile().kind != ReviewerKind::Cli
     }

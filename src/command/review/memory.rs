@@ -95,16 +95,18 @@ impl Recall<'_> {
         let reviews = store.reviews_of(stored.iter().map(|(record, _)| record))?;
         let reviews =
             HashMap::<_, _>::from_iter(reviews.iter().map(|review| (review.number, review)));
-        let first_reviewer = self.request.first_reviewer().map(Reviewer::id);
+        let first_reviewer = self.request.first_reviewer();
         let mut readings = Vec::new();
         for (record, findings) in stored {
             let Some(&review) = reviews.get(&record.review) else { continue };
-            // Another `--model` is another reader. A reviewer that takes over runs with its default one.
-            let is_first = first_reviewer.as_ref() == Some(&review.reviewer);
-            let model = self.request.options.model.as_ref().filter(|_| is_first);
+            let Some(reviewer) = Reviewer::named(&review.reviewer.to_string()) else { continue };
+            // Another model is another reader. A reviewer that takes over runs with its default one.
+            let is_first = first_reviewer == Some(reviewer);
+            let model =
+                reviewer.asked_model(self.request.options.model.as_deref().filter(|_| is_first));
             let has_raised = findings.iter().any(|number| traced.traces.contains_key(number));
             let is_of_this_work = has_raised || review.branch.as_ref() == Some(&store.branch);
-            if is_of_this_work && review.asked_model.as_ref() == model {
+            if is_of_this_work && review.asked_model.as_deref() == model {
                 readings.push(EarlierReading { record, review: review.clone(), has_raised });
             }
         }

@@ -93,6 +93,10 @@ impl Adapter for ApiAdapter {
         Ok(self.model.clone())
     }
 
+    fn default_model(&self) -> Option<&str> {
+        Some(&self.model)
+    }
+
     fn sandbox(&self) -> Result<Sandbox> {
         Ok(Sandbox::Needless)
     }

@@ -61,6 +61,22 @@ fn beside_a_cli_it_gets_code_only_by_name_and_keeps_its_own_model() {
 }
 
 #[test]
+fn another_model_in_its_definition_is_new_to_the_change() {
+    for (model, is_new) in [("scripted", false), ("stronger", true)] {
+        let world = World::new();
+        world.stage(&[("calc.py", &(lines("far", 200) + "first\n"))]);
+        let _server = Server::playing(approving()).serving(&world, "");
+        world.review("--reviewer local", 0);
+        world.stage(&[("calc.py", &(lines("far", 200) + "second\n"))]);
+        let server = Server::playing(approving());
+        world.configure(&server.definition("chat", "").replace("scripted", model));
+        world.review("--reviewer local", 0);
+        let prompt = server.requests()[0].body["messages"].to_string();
+        assert_eq!(prompt.contains("far_7 "), is_new, "{model}");
+    }
+}
+
+#[test]
 fn its_window_sizes_the_sections() {
     let world = World::new();
     world.stage(&[("a/one.py", &lines("one", 150)), ("b/two.py", &lines("two", 150))]);
