@@ -7,7 +7,7 @@ use clap::{ArgGroup, Args, ValueEnum};
 use super::exit::Exit;
 use super::output;
 use crate::command::store::Store;
-use crate::command::{resolve, status};
+use crate::command::{resolve, status, waive};
 use crate::domain::error::{Result, misuse};
 use crate::domain::finding::{Decision, FindingId, Impact, Settlement};
 use crate::domain::ledger::{Chosen, State};
@@ -80,7 +80,7 @@ pub fn resolve(args: ResolveArgs) -> Result<Exit> {
         }
         (_, Some(why)) => {
             let names = Vec::from_iter(args.subjects.iter().map(|name| meanings(&repo, name)));
-            resolve::waive(&repo, &store, &names, args.base.as_deref(), why)?;
+            waive::waive(&repo, &store, &names, args.base.as_deref(), why)?;
             format!("Waived {}", text::count(names.len(), "file"))
         }
         _ => {

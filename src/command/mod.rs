@@ -19,3 +19,4 @@ pub mod show;
 pub mod status;
 pub mod store;
 pub mod tracing;
+pub mod waive;
