@@ -158,13 +158,8 @@ pub fn target(repo: &Repo, ledger: &Ledger, change: &ChangeArgs) -> Result<Targe
     };
     repo.target(
         &selection,
-        Paths { directory: current_directory(repo)?, specs: change.paths.clone() },
+        Paths { directory: repo.current_directory(), specs: change.paths.clone() },
     )
-}
-
-/// From the repository's root.
-pub fn current_directory(repo: &Repo) -> Result<PathBuf> {
-    Ok(std::env::current_dir()?.strip_prefix(&repo.root).map(Path::to_owned).unwrap_or_default())
 }
 
 /// One for each member of a panel, or else a single one.

@@ -7,8 +7,8 @@ use clap::Args;
 use nix::sys::signal::{SIGTERM, kill};
 
 use super::exit::Exit;
+use super::output;
 use super::run_options::seconds;
-use super::{output, request};
 use crate::command;
 use crate::command::store::Store;
 use crate::config::settings::Settings;
@@ -57,7 +57,7 @@ pub fn screen(repo: &Repo) -> Screen {
         width: output::width_of(std::io::stdout()),
         is_terminal: std::io::stdout().is_terminal(),
         root: repo.root.clone(),
-        directory: request::current_directory(repo).unwrap_or_default(),
+        directory: repo.current_directory(),
     }
 }
 

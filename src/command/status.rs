@@ -44,8 +44,11 @@ pub fn present(repo: &Repo, store: &Store) -> Result<(Ledger, RepoState)> {
         // The next command must also spare a secret that has come since.
         run.target.secrets = repo.untracked_secrets()?;
     }
-    let mut now =
-        RepoState { running: is_running.then(|| running(store, &ledger)), ..RepoState::default() };
+    let mut now = RepoState {
+        running: is_running.then(|| running(store, &ledger)),
+        directory: repo.current_directory(),
+        ..RepoState::default()
+    };
     if !is_running && let Some(run) = &ledger.run {
         // Criteria that can no longer be read are not the ones that the review had.
         now.rubric = Some(present_rubric(repo, &ledger, run).unwrap_or_default());

@@ -63,6 +63,20 @@ impl RepoPath {
         self.to_os_string().into()
     }
 
+    /// The way to this file from `directory`, which is given from the root too.
+    pub fn seen_from(&self, directory: &Path) -> Self {
+        let file = self.to_path_buf();
+        let mut way = PathBuf::new();
+        for above in directory.ancestors() {
+            if let Ok(rest) = file.strip_prefix(above) {
+                way.push(rest);
+                break;
+            }
+            way.push("..");
+        }
+        Self::from_bytes(way.as_os_str().as_encoded_bytes())
+    }
+
     /// Empty for a file in the root.
     pub fn directory(&self) -> &str {
         self.0.rsplit_once('/').map_or("", |(directory, _)| directory)

@@ -218,6 +218,12 @@ impl Repo {
         })
     }
 
+    /// The current directory, from the root of the work tree.
+    pub fn current_directory(&self) -> PathBuf {
+        let current = std::env::current_dir().unwrap_or_default();
+        current.strip_prefix(&self.root).map(Path::to_owned).unwrap_or_default()
+    }
+
     /// A repository of our own making.
     pub fn open(directory: &Path) -> Result<Self> {
         Self::locate(directory, false)?.map_err(|why| match why {

@@ -1,5 +1,6 @@
 //! `gate`: whether exactly this content has converged. It calls no model.
 
+mod findings;
 pub mod push;
 pub mod receipts;
 
@@ -10,16 +11,13 @@ use serde::Serialize;
 use self::receipts::UsedReceipt;
 use super::covering::{Chains, Covering, uncovered};
 use super::gated::Gated;
-use super::status::unstaged_fixes;
 use super::store::Store;
-use super::tracing::Tracing;
 use crate::domain::change::FileChange;
 use crate::domain::error::Result;
-use crate::domain::finding::Finding;
 use crate::domain::ledger::{Ledger, Reading, Run, State};
 use crate::domain::path::RepoPath;
 use crate::domain::receipt::IgnoredReceipt;
-use crate::domain::report::{Excused, ShownFinding, unstaged_note};
+use crate::domain::report::{Excused, ShownFinding};
 use crate::git::Repo;
 
 /// See `schemas/gate.json`.
@@ -119,27 +117,12 @@ pub fn check(store: &Store, gated: &Gated<'_>) -> Result<GateResult> {
 /// As `check`, for a caller that has the change's chains.
 pub fn check_with(store: &Store, gated: &Gated<'_>, chains: &Chains) -> Result<GateResult> {
     let mut result = GateResult::of_chains(gated, chains)?;
-    let mut unreviewed = gated.changes.clone();
-    unreviewed.retain(|change| !is_read(change, chains));
-    let tracing = Tracing { store, gated, unreviewed: &unreviewed, wanted: &[] };
-    let mut findings = tracing.run(chains.values().flatten())?.findings;
-    let on_follow_ups = findings.iter().filter(|finding| finding.follow_up().is_some());
-    result.follow_ups = on_follow_ups.map(ShownFinding::from).collect();
-    findings.retain(Finding::is_open);
-    result.findings = findings.iter().map(ShownFinding::from).collect();
     if !result.pass {
         result.notes.extend(gated.carry_note());
     }
-    if !findings.is_empty() {
-        let policy = gated.settings()?.policy();
-        findings.retain(|finding| policy.is_held_up_by(finding));
-        result.pass &= findings.is_empty();
-        if gated.tree.is_none() {
-            result.notes.extend(unstaged_note(&unstaged_fixes(gated.repo, &findings)?));
-        }
-    }
+    let is_held_up = findings::add(&mut result, store, gated, chains)?;
     if !result.pass {
-        add_round_limit(&mut result, &store.read()?, gated, !findings.is_empty());
+        add_round_limit(&mut result, &store.read()?, gated, is_held_up);
     }
     Ok(result)
 }
@@ -157,9 +140,4 @@ fn add_round_limit(result: &mut GateResult, ledger: &Ledger, gated: &Gated<'_>, 
                 .to_owned(),
         );
     }
-}
-
-/// Whether passes cover the change, and none of them is a skip or a waiver.
-fn is_read(change: &FileChange, chains: &Chains) -> bool {
-    chains.get(change).is_some_and(|chain| chain.iter().all(|link| link.reading == Reading::Read))
 }

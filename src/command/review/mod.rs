@@ -218,7 +218,7 @@ pub fn review(
     let ledger = store.read()?;
     let rubric = Some(plan.brief().guidance.rubric(&ledger.branch.decided).id);
     // After a signal git can no longer be run, which only a pass needs: it then counts as stale.
-    let mut now = RepoState { rubric, ..RepoState::default() };
+    let mut now = RepoState { rubric, directory: repo.current_directory(), ..RepoState::default() };
     if !interrupt::is_requested() || ledger.state() == State::Converged {
         now.standing = status::standing(repo, store, &ledger, &request.target)?;
         now.unstaged = status::unstaged_fixes_of(repo, &ledger)?;

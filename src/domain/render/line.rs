@@ -1,9 +1,6 @@
 //! The open findings as a compiler prints its errors, which editors can step through.
 
-use std::path::{Path, PathBuf};
-
 use super::{Screen, findings};
-use crate::domain::path::RepoPath;
 use crate::domain::report::Report;
 use crate::domain::text;
 
@@ -21,23 +18,9 @@ pub fn report(report: &Report, screen: &Screen) -> String {
                 (path, None, format!(" ({})", findings::location(finding)))
             }
         };
-        let path = path.map_or(".".into(), |path| seen_from(&screen.directory, path));
+        let path = path.map_or(".".into(), |path| path.seen_from(&screen.directory));
         let message = text::one_line(&format!("{}{place}", said.claim));
         page += &format!("{path}:{}:1: {level}: {} {message}\n", line.unwrap_or(1), finding.id);
     }
     page
-}
-
-/// The way from `directory` to the file. Both are given from the root.
-fn seen_from(directory: &Path, file: &RepoPath) -> RepoPath {
-    let file = file.to_path_buf();
-    let mut way = PathBuf::new();
-    for above in directory.ancestors() {
-        if let Ok(rest) = file.strip_prefix(above) {
-            way.push(rest);
-            break;
-        }
-        way.push("..");
-    }
-    RepoPath::from_bytes(way.as_os_str().as_encoded_bytes())
 }

@@ -4,6 +4,7 @@ mod findings;
 mod next;
 
 use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 
 use serde::Serialize;
 
@@ -135,6 +136,8 @@ pub struct RepoState {
     pub standing: Standing,
     /// The id of the rubric that a review would get now.
     pub rubric: Option<String>,
+    /// The current directory, from the root. A printed command has to work there.
+    pub directory: PathBuf,
     /// Edits that may be fixes, and are not staged.
     pub unstaged: Vec<RepoPath>,
     /// Where the lines of each open finding are on disk, by its number.
@@ -173,7 +176,7 @@ impl Report {
         if let Some(run) = &ledger.run {
             report.describe(run, ledger, now);
         }
-        report.notes.extend(unstaged_note(&now.unstaged));
+        report.notes.extend(unstaged_note(&now.unstaged, &now.directory));
         report.next = next::command(&report, ledger, now);
         report
     }

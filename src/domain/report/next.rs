@@ -1,5 +1,7 @@
 //! The command that a result ends with.
 
+use std::path::Path;
+
 use super::{RepoState, Report, Standing};
 use crate::domain::error::FailureKind;
 use crate::domain::finding::Status;
@@ -57,8 +59,9 @@ fn as_argument(path: &RepoPath) -> String {
     shlex::try_quote(&name).unwrap_or_default().into_owned()
 }
 
-pub fn unstaged_note(paths: &[RepoPath]) -> Option<String> {
-    let names = Vec::from_iter(paths.iter().map(as_argument)).join(" ");
+pub fn unstaged_note(paths: &[RepoPath], directory: &Path) -> Option<String> {
+    let name = |path: &RepoPath| as_argument(&path.seen_from(directory));
+    let names = Vec::from_iter(paths.iter().map(name)).join(" ");
     (!paths.is_empty()).then(|| {
         format!("edits on disk are not staged, so they count for nothing yet; if they are the fix: git add {names}")
     })
