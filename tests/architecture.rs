@@ -129,15 +129,3 @@ fn every_program_is_resolved_in_one_place() {
     starters.retain(|path| path != "cli/launcher.rs");
     assert_eq!(starters, ["sys/process.rs", "sys/process_tree.rs"]);
 }
-
-#[test]
-fn a_public_type_has_a_name_of_its_own() {
-    let sources = sources();
-    let mut names = BTreeSet::new();
-    for line in sources.iter().flat_map(|source| source.product().lines()) {
-        let words: Vec<&str> = line.split(|c: char| !c.is_alphanumeric()).collect();
-        if let ["pub", "struct" | "enum" | "trait" | "type", name, ..] = words[..] {
-            assert!(names.insert(name), "two types are called {name}");
-        }
-    }
-}

@@ -3,11 +3,12 @@
 use std::fmt::Write;
 
 use clap::Args;
+use serde::Serialize;
 
 use super::TextOrJson;
 use super::exit::Exit;
 use super::output;
-use crate::command::log::{self, DeferredLog, ReviewLog};
+use crate::command::log::{self, DeferredLog, OpenFinding, OpenLog, ReviewLog};
 use crate::command::store::Store;
 use crate::domain::error::Result;
 use crate::domain::render::{terminal, wording};
@@ -19,6 +20,9 @@ pub struct LogArgs {
     /// List what was deferred, put on a follow-up or waived
     #[arg(long)]
     deferred: bool,
+    /// List the open findings of all changes, and where each came from
+    #[arg(long, conflicts_with = "deferred")]
+    open: bool,
     /// The output format
     #[arg(long, value_enum, default_value_t)]
     format: TextOrJson,
@@ -27,17 +31,36 @@ pub struct LogArgs {
 pub fn log(args: &LogArgs) -> Result<Exit> {
     let repo = Repo::current()?;
     let store = Store::of(&repo)?;
-    match (args.deferred, args.format) {
-        (false, TextOrJson::Text) => {
-            output::print_prose(&text::printable(&reviews(&log::reviews(&repo, &store)?)?))?
-        }
-        (false, TextOrJson::Json) => output::print_json(&log::reviews(&repo, &store)?)?,
-        (true, TextOrJson::Text) => {
-            output::print_prose(&text::printable(&deferred(&log::deferred(&store)?)?))?
-        }
-        (true, TextOrJson::Json) => output::print_json(&log::deferred(&store)?)?,
+    if args.open {
+        print(&log::open(&repo, &store)?, open, args.format)
+    } else if args.deferred {
+        print(&log::deferred(&store)?, deferred, args.format)
+    } else {
+        print(&log::reviews(&repo, &store)?, reviews, args.format)
+    }
+}
+
+fn print<T: Serialize>(
+    log: &T,
+    as_text: fn(&T) -> Result<String>,
+    format: TextOrJson,
+) -> Result<Exit> {
+    match format {
+        TextOrJson::Text => output::print_prose(&text::printable(&as_text(log)?))?,
+        TextOrJson::Json => output::print_json(log)?,
     }
     Ok(Exit::Done)
+}
+
+fn open(log: &OpenLog) -> Result<String> {
+    let mut page = String::new();
+    for OpenFinding { time, branch, description, finding } in &log.open {
+        let description = text::one_line(description.as_deref().unwrap_or_default());
+        writeln!(page, "{}", format!("{}  {branch}  {description}", minute(*time)).trim_end())?;
+        let remark = if finding.in_base { " (HEAD has it)" } else { "" };
+        writeln!(page, "  {}{remark}", terminal::finding_line(finding))?;
+    }
+    Ok(if page.is_empty() { "No finding is open.\n".to_owned() } else { page })
 }
 
 fn reviews(log: &ReviewLog) -> Result<String> {

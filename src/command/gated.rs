@@ -7,7 +7,7 @@ use crate::config::settings::Settings;
 use crate::domain::change::{FileChange, Oid, Paths, Version};
 use crate::domain::error::{Context, Result};
 use crate::domain::path::RepoPath;
-use crate::domain::target::{Kind, Target};
+use crate::domain::target::{Kind, Source, Target};
 use crate::git::{Repo, version};
 
 /// What would be done with the change.
@@ -31,6 +31,8 @@ pub struct Gated<'r> {
     /// With a rename as a deletion and an addition.
     pub changes: Vec<FileChange>,
     pub landing: Landing,
+    /// Where the content was taken from.
+    pub source: Source,
     base_id: OnceLock<Oid>,
     settings: OnceLock<Settings>,
     /// Set once a result might have carried, and git was too old to tell.
@@ -56,6 +58,7 @@ impl<'r> Gated<'r> {
             tip: None,
             changes,
             landing,
+            source: Source::Index,
             base_id: OnceLock::new(),
             settings: OnceLock::new(),
             missed_carry: OnceLock::new(),
@@ -70,7 +73,12 @@ impl<'r> Gated<'r> {
             _ if repo.is_merging() => (None, Landing::Other),
             _ => (None, Landing::Commit),
         };
-        Ok(Self { tip, landing, ..Self::between(repo, &target.base, &target.tree)? })
+        Ok(Self {
+            tip,
+            landing,
+            source: target.source,
+            ..Self::between(repo, &target.base, &target.tree)?
+        })
     }
 
     pub fn pushed(repo: &'r Repo, base: &Oid, tip: &Oid) -> Result<Self> {
@@ -86,6 +94,7 @@ impl<'r> Gated<'r> {
             tip: None,
             changes: repo.changes(base, tree, &Paths::default())?,
             landing: Landing::Other,
+            source: Source::Head,
             base_id: OnceLock::new(),
             settings: OnceLock::new(),
             missed_carry: OnceLock::new(),

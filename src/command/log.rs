@@ -1,11 +1,13 @@
 //! `log`: the repository's past reviews, and what they left for later.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::gated::Gated;
 use super::store::{RunSummary, Store};
+use super::tracing::Tracing;
 use crate::domain::error::Result;
 use crate::domain::finding::{Finding, Status};
 use crate::domain::ledger::{Reading, State};
@@ -53,6 +55,22 @@ pub struct DeferredLog {
 pub struct LoggedFinding {
     pub time: Timestamp,
     pub branch: String,
+    #[serde(flatten)]
+    pub finding: ShownFinding,
+}
+
+#[derive(Serialize)]
+pub struct OpenLog {
+    pub open: Vec<OpenFinding>,
+}
+
+/// A finding, with when and where it was raised.
+#[derive(Serialize)]
+pub struct OpenFinding {
+    pub time: Timestamp,
+    pub branch: String,
+    /// The change that was under review.
+    pub description: Option<String>,
     #[serde(flatten)]
     pub finding: ShownFinding,
 }
@@ -115,6 +133,40 @@ pub fn deferred(store: &Store) -> Result<DeferredLog> {
     // One `resolve` may waive a file for its commit and for its branch.
     waived.dedup_by(|one, other| (one.time, &one.path) == (other.time, &other.path));
     Ok(DeferredLog { deferred, waived })
+}
+
+/// The findings that nobody has fixed or settled, the latest first. A fix on another branch does not
+/// count where HEAD has the fault without it.
+pub fn open(repo: &Repo, store: &Store) -> Result<OpenLog> {
+    let mut unsettled = store.every_finding()?;
+    unsettled
+        .retain(|finding| finding.settlement.is_none() && !finding.is_forgotten_on(&store.branch));
+    let wanted = &Vec::from_iter(unsettled.iter().map(|finding| finding.number));
+    let traces = Tracing { store, gated: &Gated::staged(repo)?, wanted }.run()?.traces;
+    let runs = store.runs()?;
+    let reviewed = HashMap::<_, _>::from_iter(
+        runs.iter().map(|run| (&run.target.tree, &run.target.description)),
+    );
+    let mut open = Vec::new();
+    for mut finding in unsettled.into_iter().rev().map(Finding::out_of_context) {
+        match traces.get(&finding.number) {
+            Some(trace) => finding.follow(trace),
+            None => finding.is_fixed &= !finding.is_open_on_a_branch(),
+        }
+        if finding.is_open() {
+            open.push(OpenFinding {
+                time: finding.history.first().map_or(finding.updated, |entry| entry.time),
+                branch: short(&finding.branch),
+                description: finding
+                    .sightings
+                    .first()
+                    .and_then(|seen| reviewed.get(&seen.tree))
+                    .map(|words| (*words).clone()),
+                finding: (&finding).into(),
+            });
+        }
+    }
+    Ok(OpenLog { open })
 }
 
 fn findings(store: &Store) -> Result<Vec<Finding>> {

@@ -7,7 +7,7 @@ use super::status::present_work;
 use super::store::Store;
 use super::tracing::Tracing;
 use crate::domain::error::{Result, misuse};
-use crate::domain::finding::{Decision, Finding, FindingId};
+use crate::domain::finding::{Decision, Finding, FindingId, Presence};
 use crate::domain::ledger::Chosen;
 use crate::git::Repo;
 
@@ -29,18 +29,21 @@ pub fn decide(
     };
     let named = ranges.iter().flat_map(|range| range.start().0..=range.end().0);
     let wanted = &Vec::from_iter(named.take(MOST_NAMED).map(FindingId));
-    let tracing = Tracing { store, gated, unreviewed: &gated.changes, wanted };
-    let mut findings = tracing.run(ledger.files.iter())?.findings;
+    let mut traces = HashMap::new();
     if gated.has_commits() {
         // Something else may be staged on top of the reviewed branch.
-        let gated = &Gated::staged(repo)?;
-        let staged = Tracing { gated, unreviewed: &gated.changes, ..tracing }.run([].iter())?;
-        findings.splice(..0, staged.findings);
+        traces = Tracing { store, gated: &Gated::staged(repo)?, wanted }.run()?.traces;
     }
-    let fixed_now =
-        HashMap::from_iter(findings.iter().map(|finding| (finding.number, finding.is_fixed)));
-    let numbers = Vec::from_iter(fixed_now.keys().copied());
+    for (number, trace) in (Tracing { store, gated, wanted }).run()?.traces {
+        if traces.get(&number).is_none_or(|staged| staged.presence != Presence::Open) {
+            traces.insert(number, trace);
+        }
+    }
+    // A single id may be any finding that `log --open` lists. A range takes no other change's along.
+    let single =
+        ranges.iter().filter(|range| range.start() == range.end()).map(|range| *range.start());
+    let numbers = Vec::from_iter(traces.keys().copied().chain(single));
     store.update_with(&numbers, |ledger, now| {
-        ledger.decide(chosen, decision, &fixed_now, now).map_err(misuse)
+        ledger.decide(chosen, decision, &traces, now).map_err(misuse)
     })
 }

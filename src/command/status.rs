@@ -7,13 +7,13 @@ use jiff::Timestamp;
 use super::gate;
 use super::gated::Gated;
 use super::store::Store;
-use super::tracing::Tracing;
+use super::tracing::{Traced, Tracing};
 use crate::config::guidance;
 use crate::config::settings::Settings;
 use crate::domain::change::{FileChange, Paths};
 use crate::domain::error::Result;
 use crate::domain::finding::spot::LineMap;
-use crate::domain::finding::{Finding, FindingId, Spot, assign_ids};
+use crate::domain::finding::{Finding, FindingId, Presence, Spot, assign_ids};
 use crate::domain::ledger::{Ledger, Run, State};
 use crate::domain::path::RepoPath;
 use crate::domain::report::{RepoState, Report, Running, Standing};
@@ -99,6 +99,7 @@ pub fn present_work<'r>(repo: &'r Repo, run: Option<&Run>) -> Result<Gated<'r>> 
     let target = run.and_then(|run| match (run.target.source, &run.target.base_ref) {
         (Source::Disk, _) => repo.target(&Selection::Worktree, Paths::default()).ok(),
         (Source::Head, Some(base)) => repo.branch(base).ok(),
+        (Source::Index, Some(base)) => repo.branch_and_staged(base).ok(),
         _ => None,
     });
     match target {
@@ -107,33 +108,40 @@ pub fn present_work<'r>(repo: &'r Repo, run: Option<&Run>) -> Result<Gated<'r>> 
     }
 }
 
-/// Adds the findings that are open in the work and that the run does not know of: those of another
-/// branch or worktree, and fixes that were undone. Those whose change has left go.
-fn update_findings(
+/// Makes the findings those that the gate would find. The run may not know them all: another worktree may
+/// have raised one meanwhile. If the run's content is stale, they are those of the work as it is now.
+pub fn update_findings(
     repo: &Repo,
     store: &Store,
     ledger: &mut Ledger,
     standing: Standing,
 ) -> Result<()> {
-    if ledger.run.as_ref().is_some_and(|run| run.target.source == Source::Commit) {
+    if !store.has_findings()? {
         return Ok(());
     }
-    let gated = &present_work(repo, ledger.run.as_ref())?;
+    let reviewed = ledger.run.as_ref().filter(|_| standing == Standing::Current);
+    // Git may have pruned the reviewed tree.
+    let gated = match reviewed.and_then(|run| Gated::of_target(repo, &run.target).ok()) {
+        Some(gated) => gated,
+        None => present_work(repo, ledger.run.as_ref())?,
+    };
     let wanted = &Vec::from_iter(ledger.open_findings().map(|finding| finding.number));
-    let tracing = Tracing { store, gated, unreviewed: &gated.changes, wanted };
-    let traced = tracing.run(ledger.files.iter())?;
+    let Traced { findings, traces } = Tracing { store, gated: &gated, wanted }.run()?;
     if standing == Standing::Stale {
         ledger
             .findings
-            .retain(|finding| !finding.is_open() || traced.traces.contains_key(&finding.number));
+            .retain(|finding| !finding.is_open() || traces.contains_key(&finding.number));
     }
-    for finding in traced.findings.into_iter().filter(Finding::is_open) {
+    for finding in findings {
+        let trace = &traces[&finding.number];
         match ledger.findings.iter_mut().find(|known| known.number == finding.number) {
-            Some(known) => known.is_fixed = false,
-            None => {
-                let is_past = !ledger.policy().is_held_up_by(&finding);
-                ledger.findings.push(Finding { is_past, ..finding });
+            Some(known) if standing == Standing::Stale || trace.presence == Presence::Open => {
+                known.follow(trace)
             }
+            None if finding.is_open() && trace.presence != Presence::InBase => {
+                ledger.findings.push(finding)
+            }
+            _ => {}
         }
     }
     assign_ids(ledger.all_findings(), &store.branch);
@@ -150,7 +158,7 @@ pub fn unstaged_fixes_of(repo: &Repo, ledger: &Ledger) -> Result<Vec<RepoPath>> 
 
 /// The files with unstaged edits that could be the fix of an open finding.
 pub fn unstaged_fixes(repo: &Repo, findings: &[Finding]) -> Result<Vec<RepoPath>> {
-    let open = || findings.iter().filter(|finding| finding.is_open());
+    let open = || findings.iter().filter(|finding| finding.is_open() && !finding.is_in_base);
     if open().next().is_none() {
         return Ok(Vec::new());
     }

@@ -7,12 +7,6 @@ use serde::{Deserialize, Serialize};
 use super::path::RepoPath;
 use super::skip::Omission;
 
-/// In SHA-1 and in SHA-256.
-const EMPTY_BLOBS: [&str; 2] = [
-    "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391",
-    "473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813",
-];
-
 /// The id of a git object.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -28,10 +22,6 @@ impl Oid {
 
     pub fn as_str(&self) -> &str {
         &self.0
-    }
-
-    pub fn is_empty_blob(&self) -> bool {
-        EMPTY_BLOBS.contains(&self.as_str())
     }
 
     pub fn short(&self) -> &str {

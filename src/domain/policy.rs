@@ -29,7 +29,9 @@ impl Default for Policy {
 impl Policy {
     /// Whether the finding keeps its change from converging.
     pub fn is_held_up_by(self, finding: &Finding) -> bool {
-        finding.is_open() && self.needs_answer(&finding.statement, finding.is_late)
+        finding.is_open()
+            && !finding.is_in_base
+            && self.needs_answer(&finding.statement, finding.is_late)
     }
 
     /// A blocking finding always needs an answer. A low one that a later round raised never does,
@@ -53,8 +55,9 @@ impl Policy {
     /// One that holds nothing up must not add to every prompt. It is asked about when its file is edited
     /// in its own change, and in a later change only when its very lines are.
     pub fn wants_ruling_on(self, finding: &Finding, content: &Content) -> bool {
-        let may_have_been_meant = finding.is_edited_at_its_places(content)
-            && (finding.was_seen_on_base_of(content) || finding.is_about_edited_code(content));
+        let may_have_been_meant = finding.is_in_base
+            || finding.is_edited_at_its_places(content)
+                && (finding.was_seen_on_base_of(content) || finding.is_about_edited_code(content));
         finding.may_be_fixed_in(content) && (self.is_worth_a_call(finding) || may_have_been_meant)
     }
 }

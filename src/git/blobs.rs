@@ -39,22 +39,24 @@ impl Repo {
 
     /// Each blob's content, if it is here and no larger than `most_bytes`.
     pub fn blobs_up_to(&self, most_bytes: usize, ids: &[Oid]) -> Result<Vec<Option<Vec<u8>>>> {
-        let mut sizes = self.blob_sizes(ids)?;
-        let mut small = Vec::new();
-        for (id, size) in ids.iter().zip(&mut sizes) {
-            match size {
-                Some(bytes) if *bytes <= most_bytes => small.push(id.clone()),
-                _ => *size = None,
-            }
-        }
-        let output = self.git(&["cat-file", "--batch=#"]).input(as_input(&small)).bytes()?;
+        let sizes = self.blob_sizes(ids)?.into_iter();
+        let sizes = Vec::from_iter(sizes.map(|size| size.filter(|size| *size <= most_bytes)));
+        let small = ids.iter().zip(&sizes).filter_map(|(id, size)| Some((id.clone(), (*size)?)));
+        let mut blobs = self.blobs_of_sizes(&Vec::from_iter(small))?.into_iter();
+        Ok(sizes.into_iter().map(|size| size.and_then(|_| blobs.next())).collect())
+    }
+
+    /// The content of blobs that are here, and whose sizes are known.
+    pub(super) fn blobs_of_sizes(&self, blobs: &[(Oid, usize)]) -> Result<Vec<Vec<u8>>> {
+        let ids = Vec::from_iter(blobs.iter().map(|(id, _)| id.clone()));
+        let output = self.git(&["cat-file", "--batch=#"]).input(as_input(&ids)).bytes()?;
         let mut rest = output.as_slice();
-        let mut next = |size: usize| {
-            let (content, tail) = rest.strip_prefix(b"#\n")?.split_at_checked(size)?;
+        let next = |(_, size): &(Oid, usize)| {
+            let (content, tail) = rest.strip_prefix(b"#\n")?.split_at_checked(*size)?;
             rest = tail.get(1..)?;
             Some(content.to_owned())
         };
-        Ok(sizes.into_iter().map(|size| size.and_then(&mut next)).collect())
+        Ok(blobs.iter().map_while(next).collect())
     }
 
     /// Writes the old version of each file that had one below `directory`, under its old path.

@@ -1,4 +1,6 @@
-//! What reflogs tell: where a branch came from, and what a worktree has committed.
+//! What reflogs tell: where a branch came from, and whether HEAD has been elsewhere.
+
+use std::collections::HashSet;
 
 use super::Repo;
 use crate::domain::change::Oid;
@@ -29,15 +31,6 @@ impl ReflogEntry {
     pub fn id(&self) -> String {
         text::digest(format!("{} {} {}", self.commit, self.time, self.message))[..16].to_owned()
     }
-
-    pub fn is_commit(&self) -> bool {
-        self.message.starts_with("commit")
-    }
-
-    /// Whether what was there before may have been given up. A stash ends in a reset too.
-    pub fn is_reset(&self) -> bool {
-        self.message.starts_with("reset:") || self.message.starts_with("branch: Reset")
-    }
 }
 
 /// Where a branch came from.
@@ -51,13 +44,22 @@ pub struct BranchOrigin {
 
 impl Repo {
     /// The latest entry first. Empty for a ref that has no reflog.
-    pub fn reflog(&self, name: &str) -> Result<Vec<ReflogEntry>> {
+    pub(super) fn reflog(&self, name: &str) -> Result<Vec<ReflogEntry>> {
         self.reflog_entries(name, &[])
     }
 
-    /// The id of the latest entry of this worktree's HEAD. Empty if it has none.
-    pub fn latest_reflog_entry(&self) -> Result<String> {
-        Ok(self.reflog_entries("HEAD", &["-1"])?.first().map(ReflogEntry::id).unwrap_or_default())
+    /// The id of the latest entry of this worktree's HEAD.
+    pub fn latest_reflog_entry(&self) -> Result<Option<String>> {
+        Ok(self.reflog_entries("HEAD", &["-1"])?.first().map(ReflogEntry::id))
+    }
+
+    /// The ids of the entries of this worktree's HEAD from before it last came to its commit.
+    pub fn entries_left_behind(&self) -> Result<HashSet<String>> {
+        let entries = self.reflog("HEAD")?;
+        let mut stays = entries.chunk_by(|one, other| one.commit == other.commit);
+        let latest =
+            HashSet::<_>::from_iter(stays.next().into_iter().flatten().map(ReflogEntry::id));
+        Ok(stays.flatten().map(ReflogEntry::id).filter(|id| !latest.contains(id)).collect())
     }
 
     fn reflog_entries(&self, name: &str, options: &[&str]) -> Result<Vec<ReflogEntry>> {

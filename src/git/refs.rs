@@ -1,5 +1,6 @@
 //! Names for commits: HEAD, the branch, and merge bases.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::Repo;
@@ -30,6 +31,32 @@ impl Repo {
     pub fn merge_base(&self, one: &Oid, other: &Oid) -> Result<Option<Oid>> {
         let found = self.git(&["merge-base", one.as_str(), other.as_str()]).optional()?;
         Ok(found.as_deref().and_then(Oid::parse))
+    }
+
+    /// The commits that one of `tips` has and `base` lacks. A tip that git has pruned has none.
+    pub fn commits_beyond(&self, base: &Oid, tips: &[Oid]) -> Result<HashSet<Oid>> {
+        let revisions =
+            String::from_iter(tips.iter().map(|tip| format!("{tip}\n"))) + &format!("^{base}\n");
+        let listing =
+            self.git(&["rev-list", "--ignore-missing", "--stdin"]).input(revisions).text()?;
+        Ok(listing.lines().filter_map(Oid::parse).collect())
+    }
+
+    /// Those of the commits that `base` has.
+    pub fn commits_in(&self, base: &Oid, commits: &[Oid]) -> Result<HashSet<Oid>> {
+        if commits.is_empty() {
+            return Ok(HashSet::new());
+        }
+        let beyond = self.commits_beyond(base, commits)?;
+        let here = commits.iter().zip(self.blob_sizes(commits)?).filter(|(_, size)| size.is_some());
+        Ok(here.map(|(id, _)| id.clone()).filter(|id| !beyond.contains(id)).collect())
+    }
+
+    /// The refs of the local branches that point at the commit.
+    pub fn branches_at(&self, commit: &Oid) -> Result<HashSet<String>> {
+        let listing =
+            ["for-each-ref", "--format=%(refname)", "--points-at", commit.as_str(), "refs/heads"];
+        Ok(self.git(&listing).text()?.lines().map(str::to_owned).collect())
     }
 
     /// The ref that HEAD points at, born or not; `None` when detached.

@@ -175,10 +175,18 @@ impl Repo {
     }
 
     fn branch_and_index(&self, name: &str) -> Result<Target> {
+        let target = self.branch_and_staged(name)?;
+        if target.source == Source::Head {
+            self.refuse_unstaged_edits()?;
+        }
+        Ok(target)
+    }
+
+    /// The branch, with what is staged on top of it if there is anything.
+    pub fn branch_and_staged(&self, name: &str) -> Result<Target> {
         let branch = self.branch_against(&Base::chosen(name, "as in the last round"))?;
         let tree = self.staged_tree()?;
         if tree == branch.tree {
-            self.refuse_unstaged_edits()?;
             return Ok(branch);
         }
         if tree == self.tree_of(&branch.base)? {

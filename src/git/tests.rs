@@ -111,12 +111,10 @@ fn a_reflog_entry_is_read_whatever_its_message() {
     let (_directory, repo) = empty_repo();
     let [commit] = commits(&repo, [&Files::new()]);
     let log = repo.git_dir.join("logs/refs/heads/made");
-    proptest!(crate::seeded(16), |(is_reset: bool, words in r"([aé }\r]|@\{1\}|commit|reset:){0,6}")| {
-        let verb = if is_reset { "reset" } else { "commit" };
-        fs_err::write(&log, format!("{commit} {commit} a <a@invalid> 9 +0000\t{verb}: {words}\n")).unwrap();
+    proptest!(crate::seeded(16), |(words in r"([aé }\r]|@\{1\}|commit|reset:){0,6}")| {
+        fs_err::write(&log, format!("{commit} {commit} a <a@invalid> 9 +0000\tcommit: {words}\n")).unwrap();
         let entries = repo.reflog("refs/heads/made").unwrap();
-        let read = Vec::from_iter(entries.iter().map(|entry| (&entry.commit, entry.is_reset(), entry.is_commit())));
-        prop_assert_eq!(read, [(&commit, is_reset, !is_reset)]);
+        prop_assert_eq!(Vec::from_iter(entries.iter().map(|entry| &entry.commit)), [&commit]);
     });
 }
 

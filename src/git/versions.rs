@@ -8,8 +8,13 @@ use super::blobs::{BATCH, SMALL_BYTES};
 use super::decoded::{self, Side};
 use crate::domain::change::{FileChange, FileDiff, Oid};
 use crate::domain::error::Result;
+use crate::domain::finding::lines::BlobLines;
 use crate::domain::path::RepoPath;
+use crate::domain::skip;
 use crate::sys::files;
+
+/// The most that one call of git reads, and so the largest file whose lines are compared.
+const BATCH_BYTES: usize = 64 << 20;
 
 /// A patch, and a remark on the encoding of its file.
 pub type RemarkedDiff = (FileDiff, Option<String>);
@@ -21,14 +26,46 @@ impl Repo {
         &self,
         ids: impl IntoIterator<Item = &'a Oid>,
     ) -> Result<HashMap<Oid, Vec<u8>>> {
+        self.each_text(SMALL_BYTES, ids, Some)
+    }
+
+    /// As `texts`, as lines. A binary file is left out too.
+    pub fn lines_of<'a>(
+        &self,
+        ids: impl IntoIterator<Item = &'a Oid>,
+    ) -> Result<HashMap<Oid, BlobLines>> {
+        self.each_text(BATCH_BYTES, ids, |text| {
+            let is_binary = memchr::memchr(0, &text).is_some() && !skip::is_legible(&text);
+            (!is_binary).then(|| BlobLines::new(&text))
+        })
+    }
+
+    /// What `keep` makes of each text. That takes two calls of git, and one more for every 64 MiB.
+    fn each_text<'a, T>(
+        &self,
+        most_bytes: usize,
+        ids: impl IntoIterator<Item = &'a Oid>,
+        keep: impl Fn(Vec<u8>) -> Option<T>,
+    ) -> Result<HashMap<Oid, T>> {
         let ids = Vec::from_iter(BTreeSet::from_iter(ids).into_iter().cloned());
-        let mut texts = HashMap::new();
-        for batch in ids.chunks(BATCH) {
-            for (id, blob) in batch.iter().zip(self.small_blobs(batch)?) {
-                texts.extend(blob.map(|bytes| (id.clone(), Side::new(bytes).text)));
+        let mut batches: Vec<Vec<(Oid, usize)>> = Vec::new();
+        let mut room = 0;
+        for (id, size) in ids.iter().zip(self.blob_sizes(&ids)?) {
+            let Some(size) = size.filter(|size| *size <= most_bytes) else { continue };
+            if batches.is_empty() || size > room {
+                batches.push(Vec::new());
+                room = BATCH_BYTES;
+            }
+            room -= size;
+            batches.last_mut().into_iter().for_each(|batch| batch.push((id.clone(), size)));
+        }
+        let mut kept = HashMap::new();
+        for batch in batches {
+            for ((id, _), blob) in batch.iter().zip(self.blobs_of_sizes(&batch)?) {
+                kept.extend(keep(Side::new(blob).text).map(|own| (id.clone(), own)));
             }
         }
-        Ok(texts)
+        Ok(kept)
     }
 
     /// As `texts`, of a regular file in the work tree.

@@ -185,7 +185,7 @@ fn open_findings_survive_a_commit_an_amend_and_a_rebase_and_the_fix_can_be_stage
     world.commit(&[("other.py", "print('main')\n")]);
     world.duck("gate").exits(0);
     world.sh("git switch -q topic; git rebase -q main; rubber-duck install hook");
-    world.duck("gate").exits(3).prints("F1 calc.py:4");
+    world.duck("gate --base main").exits(3).prints("F1 calc.py:4");
     assert_eq!(world.review("", 3)["reviewer_calls"], 0);
 
     world.stage_mean("repaired");
@@ -225,7 +225,7 @@ fn an_earlier_commit_closes_nothing() {
     world.sh("git commit -qm bug");
     world.review("--commit HEAD", 3);
     assert_eq!(statuses(&world.review("--commit HEAD~", 0)), "");
-    world.duck("gate").exits(3).prints("F1");
+    world.duck("gate --base HEAD~").exits(3).prints("F1");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! A finding goes with its change, and is told from others by its place.
+//! A finding's life on its change: fixes, repeats and decisions. `rule.rs` has which change that is.
 
 use serde_json::json;
 
@@ -19,40 +19,6 @@ const REWRITE: &str = "sed -i 's/^x .*/another/' app.py; git add -u";
 const MOVE_MAIN: &str = "git switch -q main; sed -i '1i import os' app.py; git commit -qam moved";
 
 #[test]
-fn a_finding_goes_wherever_its_change_does() {
-    let commit = "git switch -qc topic; git commit -qm bug";
-    for steps in [
-        "git switch -qc topic".to_owned(),
-        format!("git switch -qc topic; {EDIT}"),
-        format!("git switch -qc topic; {EDIT}; git commit -qm edited"),
-        format!("{commit}; {EDIT}; git commit -q --amend -m edited"),
-        format!("{commit}; {EDIT}; git commit -qm more; git worktree add -q ../w; cd ../w"),
-        format!(
-            "{commit}; {EDIT}; git commit -qm more; git switch -q main; git merge -q --squash topic"
-        ),
-        format!("{commit}; {MOVE_MAIN}; git switch -q topic; git rebase -q main"),
-        format!("{commit}; {MOVE_MAIN}; git merge -q --no-edit topic"),
-        format!("{commit}; git switch -q --detach"),
-        format!("{commit}; {EDIT}; git commit -q --amend -m edited; git switch -qc other"),
-        format!("{commit}; git reset -q --soft HEAD~; {EDIT}; git commit -qm again"),
-        format!(
-            "{commit}; {MOVE_MAIN}; git merge -q --squash topic; rubber-duck resolve app.py --waive why"
-        ),
-        format!(
-            "{commit}; git branch -qf main; git switch -q main; git branch -qD topic; git switch -qc other"
-        ),
-        format!("git stash -q; git worktree add -q ../w; cd ../w; git stash pop -q; {EDIT}"),
-        format!("{REWRITE}; git switch -qc topic"),
-        format!("git switch -qc topic; {REWRITE}; git commit -qm edited"),
-        format!("git commit -qm bug; {REWRITE}; git commit -q --amend -m edited"),
-        "git stash -q; git worktree add -q ../w; cd ../w; git stash pop -q; git add -u".to_owned(),
-    ] {
-        let world = accused();
-        world.try_sh(&format!("{steps}; rubber-duck gate")).exits(3).prints("F1 app.py:31");
-    }
-}
-
-#[test]
 fn a_cherry_pick_to_another_base_brings_the_finding_and_costs_nothing() {
     let world = accused();
     world.sh(&format!("git switch -qc topic; git commit -qm bug; {MOVE_MAIN}; git switch -qc other; git cherry-pick topic"));
@@ -65,41 +31,6 @@ fn what_the_base_did_to_the_file_is_no_fix() {
     let world = accused();
     world.sh(&format!("git switch -qc topic; git commit -qm bug; {MOVE_MAIN}; git switch -q topic; git rebase -q main"));
     assert_eq!(statuses(&world.review("--all", 3)), "F1 open");
-}
-
-#[test]
-fn elsewhere_a_finding_neither_blocks_nor_is_called_fixed() {
-    for away in [
-        "git switch -qc topic; git commit -qm bug",
-        &format!("git switch -qc topic; {EDIT}; git commit -qm bug"),
-    ] {
-        let world = accused();
-        world.sh(&format!("{away}; git switch -q main; rubber-duck gate"));
-        assert_eq!(statuses(&world.duck("status --format json").exits(3).json("review")), "");
-        world.sh("echo other >> app.py; git add -u");
-        assert_eq!(statuses(&world.review("", 0)), "");
-        assert!(!world.last_call().prompt.contains("[F1]"));
-        world.duck("resolve F1 --reject no").fails(2, "no finding F1 on this change");
-        world.sh("git commit -qm other; rubber-duck gate; git switch -q topic");
-        world.duck("gate --base main").exits(3).prints("F1");
-        world.duck("status").exits(1).prints("F1");
-    }
-}
-
-#[test]
-fn a_change_that_was_put_away_leaves_other_edits_of_its_file_alone() {
-    for away in [
-        "git stash -q",
-        "git reset -q --hard; git switch -qc other",
-        "git switch -qc t; git commit -qm bug; git switch -q main; git branch -qD t",
-    ] {
-        let world = accused();
-        world.sh(&format!("{away}; sed -i '1i import os' app.py; git add -u"));
-        assert_eq!(statuses(&world.review("", 0)), "", "{away}");
-    }
-    let world = accused();
-    world.sh(&format!("git stash -q; {MOVE_MAIN}; git stash pop -q; {EDIT}"));
-    world.duck("gate").exits(3).prints("F1");
 }
 
 #[test]
@@ -139,41 +70,8 @@ fn what_fresh_raises_again_does_not_undo_another_branchs_rejection() {
     world.review("", 3);
     world.sh("rubber-duck resolve F1 --reject no; git commit -qm mean; git switch -qc topic");
     assert_eq!(statuses(&world.review("--fresh --base HEAD~", 3)), "F2 open");
-    world.duck("gate").exits(3).prints("F2");
-    world.sh("git switch -q main; rubber-duck gate; rubber-duck gate --base HEAD~");
-}
-
-#[test]
-fn a_finding_goes_with_the_change_and_not_with_the_file_that_it_names() {
-    let world = World::new();
-    world.stage(&[("callee.py", "def mean(): pass\n")]);
-    world.find(&[("calc.py:1", "this caller breaks")], &[]);
-    world.review("", 3);
-    world.find(&[], &[]);
-    world.sh("git switch -qc topic; git commit -qm callee; git switch -q main");
-    world.stage_mean("unrelated");
-    assert_eq!(statuses(&world.review("", 0)), "");
-    world.sh("git reset -q --hard; git switch -q topic");
-    world.duck("gate").exits(3).prints("this caller breaks");
-}
-
-#[test]
-fn a_fix_on_one_branch_leaves_the_finding_open_on_another() {
-    let world = accused();
-    world.sh(&format!("git commit -qm bug; git branch unfixed; {EDIT}; rubber-duck review; git commit -qm fix; rubber-duck gate"));
-    world.sh("git switch -q unfixed");
-    world.duck("gate").exits(3).prints("F1");
-    world.sh("echo different >> app.py; git add -u; rubber-duck resolve app.py --waive why");
-    world.duck("gate").exits(3).prints("F1");
-    world.sh("git reset -q --hard; git merge -q main; rubber-duck gate");
-}
-
-#[test]
-fn a_fix_lasts_through_later_edits_and_commits() {
-    let world = accused();
-    world.sh(&format!("git commit -qm bug; {EDIT}; rubber-duck review; {EDIT}; git commit -qm fix; git switch -qc later; {EDIT}"));
-    assert_eq!(world.gate("", 3)["findings"], json!([]));
-    assert_eq!(statuses(&world.review("", 0)), "");
+    world.duck("gate --base HEAD~").exits(3).prints("F2");
+    world.sh("git switch -q main; rubber-duck gate --base HEAD~");
 }
 
 #[test]

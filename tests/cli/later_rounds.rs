@@ -53,9 +53,12 @@ fn a_later_round_gets_every_edit_and_nothing_else() {
 fn the_rounds_go_on_through_a_failure_a_new_branch_a_commit_and_convergence() {
     for steps in ["true", "git switch -qc topic", "git switch -qc topic; git commit -qm all"] {
         let world = with_a_fix();
-        world.sh(steps);
+        // Any review, even one that fails, notes that the work has moved to the new branch.
         world.play(vec![Step::Exit(1)]);
+        let (steps, commit) = steps.split_once("; ").unwrap_or((steps, "true"));
+        world.sh(steps);
         world.review("", 1);
+        world.sh(commit);
         world.play(honest());
         world.review("", 0);
         assert_eq!(kind(&world.last_call()), ("later", false), "{steps}");

@@ -38,6 +38,7 @@ mod push;
 mod random;
 mod receipts;
 mod rubric;
+mod rule;
 mod rulings;
 mod scratch;
 mod sections;

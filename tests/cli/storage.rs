@@ -11,6 +11,11 @@ use crate::support::{World, statuses, write};
 const FORMAT_1: &str = include_str!("../formats/ledger-1.json");
 const STATUSES: &str = "F1 fixed, F2 open, F3 rejected, F4 deferred";
 
+/// The recorded ledger has its findings on an edit of this file, whose blobs are gone.
+fn with_work_on_calc() -> World {
+    World::with_change("edited since")
+}
+
 fn database(world: &World) -> PathBuf {
     world.repo.join(".git/rubber-duck/ledger.sqlite")
 }
@@ -30,7 +35,7 @@ fn a_damaged_or_newer_ledger_is_kept_and_the_gate_stays_shut() {
     world.review("", 0);
     let good = std::fs::read(database(&world)).unwrap();
     // SQLite keeps the user's version at this offset.
-    let newer = [&good[..63], &[4], &good[64..]].concat();
+    let newer = [&good[..63], &[5], &good[64..]].concat();
     for (content, message) in [
         (&good[..good.len() / 2], "is damaged"),
         (&[], "is damaged"),
@@ -47,7 +52,7 @@ fn a_damaged_or_newer_ledger_is_kept_and_the_gate_stays_shut() {
 
 #[test]
 fn a_ledger_of_format_1_opens_whole_and_stays() {
-    let world = World::new();
+    let world = with_work_on_calc();
     let old = store_old(&world, ".git", "main", FORMAT_1);
     let report = world.duck("status --format json").exits(4).json("review");
     assert_eq!(statuses(&report), STATUSES);
@@ -87,7 +92,7 @@ fn a_ledger_of_format_2_opens_whole() {
     world.sh("rubber-duck resolve F2 --reject no; rubber-duck gate");
     // An older release, which would drop what it does not know, now refuses the file.
     let format: u32 = connection.query_row("PRAGMA user_version", [], |row| row.get(0)).unwrap();
-    assert_eq!(format, 3);
+    assert_eq!(format, 4);
     world.duck("log --deferred").exits(0).prints("issue 88").prints("a fixture");
     world.stage(&[("a.py", "one # BUG: fixed later\n")]);
     world.duck("gate").exits(3).prints("F1");
@@ -95,7 +100,7 @@ fn a_ledger_of_format_2_opens_whole() {
 
 #[test]
 fn a_ledger_opens_with_unknown_fields_and_an_unknown_reviewer() {
-    let world = World::new();
+    let world = with_work_on_calc();
     let mut stored = FORMAT_1.replace("\"codex\"", "\"later\"");
     for key in ["version", "last_finding", "serial", "id", "change", "number", "target", "kind"] {
         assert!(stored.contains(&format!("\"{key}\":")), "{key}");
@@ -110,8 +115,8 @@ fn a_ledger_opens_with_unknown_fields_and_an_unknown_reviewer() {
 
 #[test]
 fn every_branch_and_worktree_keeps_its_ids_when_several_commands_migrate_at_once() {
-    let world = World::new();
-    world.sh("git branch second; git worktree add -q ../third");
+    let world = with_work_on_calc();
+    world.sh("git branch second; git worktree add -q ../third; cp calc.py ../third; git -C ../third add -u");
     let places = [(".git", "main"), (".git", "second"), (".git/worktrees/third", "third")];
     for (git_dir, branch) in places {
         store_old(&world, git_dir, branch, &FORMAT_1.replace("use statistics", branch));
@@ -127,20 +132,27 @@ fn every_branch_and_worktree_keeps_its_ids_when_several_commands_migrate_at_once
             .json("review");
         assert_eq!(statuses(&report), STATUSES);
         assert_eq!(report["findings"][1]["claim"], format!("Ask the owner: {branch}?"));
-        world.sh(&format!("{go}; rubber-duck resolve F2 --answer no; rubber-duck resolve F2 --reject no; rubber-duck gate"));
+        world.sh(&format!(
+            "{go}; rubber-duck resolve F2 --answer no; rubber-duck resolve F2 --reject no"
+        ));
+        assert!(
+            !world
+                .try_sh(&format!("{go}; rubber-duck gate"))
+                .prints("rejected")
+                .stdout
+                .contains("Open findings")
+        );
     }
 }
 
 #[test]
-fn an_old_file_is_taken_in_again_only_when_its_content_has_changed() {
-    let world = World::new();
+fn an_old_file_is_taken_in_once() {
+    let world = with_work_on_calc();
     store_old(&world, ".git", "main", FORMAT_1);
     world.sh("rubber-duck resolve F2 --answer no; rubber-duck resolve F2 --reject no");
-    store_old(&world, ".git", "main", FORMAT_1);
-    world.gate("", 0);
     store_old(&world, ".git", "main", &FORMAT_1.replace("2026-12-25", "2126-12-25"));
-    world.duck("gate").exits(3).prints("F2");
-    assert_eq!(world.duck("log --format json").json("log")["reviewers"][0]["rejected"], 1);
+    assert_eq!(world.gate("", 3)["findings"], json!([]));
+    assert_eq!(world.duck("log --format json").json("log")["reviewers"][0]["rejected"], 2);
 }
 
 #[test]
@@ -183,8 +195,7 @@ fn age_takes_no_pass_no_finding_and_nothing_deferred() {
     world.sh("git commit -qm bug; git branch unfixed");
     world.stage_mean("repaired");
     world.sh("rubber-duck review; git commit -qm fix");
-    let aged = "UPDATE runs SET started = 0; UPDATE findings SET fixed = fixed * 0, \
-        json = json_set(json, '$.updated', '2001-01-01T00:00:00Z')";
+    let aged = "UPDATE runs SET started = 0; UPDATE findings SET json = json_set(json, '$.updated', '2001-01-01T00:00:00Z')";
     let connection = rusqlite::Connection::open(database(&world)).unwrap();
     connection.execute_batch(aged).unwrap();
     world.sh(

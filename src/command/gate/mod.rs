@@ -120,7 +120,7 @@ pub fn check_with(store: &Store, gated: &Gated<'_>, chains: &Chains) -> Result<G
     if !result.pass {
         result.notes.extend(gated.carry_note());
     }
-    let is_held_up = findings::add(&mut result, store, gated, chains)?;
+    let is_held_up = findings::add(&mut result, store, gated)?;
     if !result.pass {
         add_round_limit(&mut result, &store.read()?, gated, is_held_up);
     }

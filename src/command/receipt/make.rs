@@ -5,11 +5,10 @@ use std::collections::HashSet;
 use jiff::Timestamp;
 
 use crate::command::covering::{Chains, Covering, drop_lapsed, renamed_paths, uncovered};
-use crate::command::gate::GateResult;
 use crate::command::gated::Gated;
 use crate::command::store::Store;
 use crate::command::tracing::Tracing;
-use crate::domain::change::{FileChange, Oid};
+use crate::domain::change::Oid;
 use crate::domain::error::Result;
 use crate::domain::finding::Finding;
 use crate::domain::ledger::FileRecord;
@@ -59,14 +58,13 @@ pub fn chains(store: &Store, gated: &Gated<'_>, commits: &[Gated<'_>]) -> Result
     covering.chains(&gated.changes)
 }
 
-/// The receipt of the branch. `local` is what the local gate says of it, by these `chains`.
+/// The receipt of the branch. These `chains` cover it.
 pub fn receipt(
     store: &Store,
     gated: &Gated<'_>,
     tree: &Oid,
     commits: &[Gated<'_>],
     chains: Chains,
-    local: &GateResult,
 ) -> Result<ReviewReceipt> {
     let passes = passes(store, gated, commits, chains)?;
     let vouching = Vouching {
@@ -74,7 +72,7 @@ pub fn receipt(
         tree,
         files: &gated.changes,
         reviews: &store.reviews_of(&passes)?,
-        findings: &findings(store, gated, &passes, local)?,
+        findings: &findings(store, gated)?,
         passes: &passes,
         scrub: &scrubber(gated.repo)?,
     };
@@ -127,29 +125,10 @@ fn earlier_carries(passes: &[FileRecord], known: &[FileRecord]) -> Vec<FileRecor
     earlier
 }
 
-/// Those that the local gate has, and the closed ones of this work.
-fn findings(
-    store: &Store,
-    gated: &Gated<'_>,
-    passes: &[FileRecord],
-    local: &GateResult,
-) -> Result<Vec<Finding>> {
-    let tracing = Tracing { store, gated, unreviewed: &gated.changes, wanted: &[] };
-    let mut findings = tracing.run(passes.iter())?.findings;
-    let reviewed = passes.iter().flat_map(|pass| pass.carried_from.iter().chain([&pass.change]));
-    let reviewed = Vec::from_iter(reviewed);
-    let is_reviewed = |file: &FileChange| {
-        let shares_an_end = |other: &FileChange| other.old == file.old || other.new == file.new;
-        reviewed.iter().any(|other| other.path == file.path && shares_an_end(other))
-    };
-    findings.retain(|finding| {
-        if finding.is_open() {
-            return local.findings.iter().any(|open| open.id == finding.id.to_string());
-        }
-        finding.follow_up().is_some()
-            || finding.branch == store.branch
-            || finding.sightings.iter().flat_map(|seen| &seen.files).any(is_reviewed)
-    });
+/// Those that the change has, open or closed. What its base has is not for this receipt to say.
+fn findings(store: &Store, gated: &Gated<'_>) -> Result<Vec<Finding>> {
+    let mut findings = Tracing { store, gated, wanted: &[] }.run()?.findings;
+    findings.retain(|finding| !finding.is_in_base);
     Ok(findings)
 }
 

@@ -62,7 +62,7 @@ pub fn push(repo: &Repo, store: &Store, request: &ReceiptRequest<'_>) -> Result<
     let commits = make::commits(&gated)?;
     let chains = make::chains(store, &gated, &commits)?;
     let local = gate::check_with(store, &gated, &chains)?;
-    let receipt = make::receipt(store, &gated, &tree, &commits, chains, &local)?;
+    let receipt = make::receipt(store, &gated, &tree, &commits, chains)?;
     let mut signers = Signers::of(gated.settings()?, &base)?;
     let mut delivered = None;
     if !receipt.passes.is_empty() || !receipt.findings.is_empty() {

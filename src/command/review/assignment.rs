@@ -114,7 +114,6 @@ impl<'a> Assignment<'a> {
         let paths: HashSet<&RepoPath> = self.files().map(ShownFile::path).collect();
         let mut others = Vec::from_iter(ledger.findings.iter().filter(|finding| {
             !finding.is_fixed
-                && !finding.is_past
                 && !self.call.findings.contains(&finding.number)
                 && !self.plan.brief().guarded.covers_finding(finding)
         }));

@@ -9,6 +9,7 @@ use crate::command::gated::Gated;
 use crate::command::store::{Store, StoredReading};
 use crate::command::tracing::{Traced, Tracing};
 use crate::domain::change::FileChange;
+use crate::domain::content::Present;
 use crate::domain::coverage;
 use crate::domain::error::Result;
 use crate::domain::finding::FindingId;
@@ -19,6 +20,7 @@ pub struct Known {
     /// At most one for each changed file.
     pub records: Vec<FileRecord>,
     pub traced: Traced,
+    pub present: Present,
 }
 
 impl Known {
@@ -37,8 +39,8 @@ impl Known {
         }
         let mut readings = readings(store, gated, &files, &records, named)?;
 
-        let all = records.iter().chain(readings.iter().map(|(record, _)| record));
-        let traced = Tracing { store, gated, unreviewed: &gated.changes, wanted: &[] }.run(all)?;
+        let wanted = &Vec::from_iter(readings.iter().flat_map(|(_, findings)| findings).copied());
+        let (traced, present) = Tracing { store, gated, wanted }.for_review()?;
         let absent = absent_findings(store, &readings, &traced)?;
         readings.retain(|(_, findings)| !findings.iter().any(|number| absent.contains(number)));
         records.extend(readings.into_iter().map(|(record, _)| record));
@@ -58,7 +60,7 @@ impl Known {
         }
         let mut records = Vec::from_iter(best.into_values());
         records.sort_by(|one, other| one.change.path.cmp(&other.change.path));
-        Ok(Self { records, traced })
+        Ok(Self { records, traced, present })
     }
 }
 

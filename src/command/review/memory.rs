@@ -104,7 +104,8 @@ impl Recall<'_> {
             let is_first = first_reviewer == Some(reviewer);
             let model =
                 reviewer.asked_model(self.request.options.model.as_deref().filter(|_| is_first));
-            let has_raised = findings.iter().any(|number| traced.traces.contains_key(number));
+            let has_raised =
+                traced.findings.iter().any(|own| !own.is_in_base && findings.contains(&own.number));
             let is_of_this_work = has_raised || review.branch.as_ref() == Some(&store.branch);
             if is_of_this_work && review.asked_model.as_deref() == model {
                 readings.push(EarlierReading { record, review: review.clone(), has_raised });

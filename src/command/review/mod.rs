@@ -215,12 +215,13 @@ pub fn review(
     let round = RoundPlan::new(repo, store, requests)?;
     calling::run(repo, store, &round, observe)?;
     let (request, plan) = round.first();
-    let ledger = store.read()?;
+    let mut ledger = store.read()?;
     let rubric = Some(plan.brief().guidance.rubric(&ledger.branch.decided).id);
     // After a signal git can no longer be run, which only a pass needs: it then counts as stale.
     let mut now = RepoState { rubric, directory: repo.current_directory(), ..RepoState::default() };
     if !interrupt::is_requested() || ledger.state() == State::Converged {
         now.standing = status::standing(repo, store, &ledger, &request.target)?;
+        status::update_findings(repo, store, &mut ledger, now.standing)?;
         now.unstaged = status::unstaged_fixes_of(repo, &ledger)?;
         now.on_disk = status::spots_on_disk(repo, &ledger)?;
     }

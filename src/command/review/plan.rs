@@ -9,12 +9,13 @@ use super::{ReviewRequest, content};
 use crate::command::brief::Brief;
 use crate::command::gated::Gated;
 use crate::command::store::Store;
+use crate::command::tracing::Traced;
 use crate::domain::calls::{Memory, Method, PlannedCall, Workload};
 use crate::domain::change::Paths;
 use crate::domain::content::Content;
 use crate::domain::error::{Result, refuse};
 use crate::domain::excerpt::{self, MOST_PARTS};
-use crate::domain::finding::{Finding, FindingId, Trace};
+use crate::domain::finding::{Finding, FindingId, Presence, Trace};
 use crate::domain::ledger::{CROSS_CHECK, FileRecord, Ledger, PlannedCost, Section};
 use crate::domain::panel::Lineup;
 use crate::domain::path::RepoPath;
@@ -51,28 +52,20 @@ pub(super) struct Start {
     pub traces: HashMap<FindingId, Trace>,
     /// Whether `--fresh` applies.
     pub is_fresh: bool,
-    /// The numbers of the findings that are past; see `Finding::is_past`.
-    pub past: HashSet<FindingId>,
+    /// The numbers of the base's findings that lie outside the diff.
+    pub remote: HashSet<FindingId>,
 }
 
 impl Start {
     /// Makes the ledger that of this content.
     pub fn apply(&self, ledger: &mut Ledger, content: &Content) {
-        let is_same_work = ledger.goes_on_in(content);
-        ledger.take_findings(&self.traces, &content.present, is_same_work);
+        let is_same_work = ledger.take_findings(&self.traces, &self.remote, content);
         if !is_same_work && !ledger.is_held_up() {
             ledger.restart_rounds();
         }
         ledger.files.clone_from(&self.records);
-        self.mark_past(ledger);
         if self.is_fresh {
             ledger.forget();
-        }
-    }
-
-    fn mark_past(&self, ledger: &mut Ledger) {
-        for finding in &mut ledger.findings {
-            finding.is_past = self.past.contains(&finding.number);
         }
     }
 }
@@ -85,9 +78,11 @@ impl Plan {
             return Err(git::target::empty(target, &left_out));
         };
         let gated = Gated::of_target(repo, target)?;
-        let Known { records, traced } = Known::of(store, &gated, request, &briefing)?;
-        let mut content = content::new(repo, target, &briefing, &traced)?;
-        let mut start = Start { records, traces: traced.traces.clone(), ..Start::default() };
+        let Known { records, traced, present } = Known::of(store, &gated, request, &briefing)?;
+        let mut content = content::new(repo, store, target, &traced, present)?;
+        content::compare(repo, &mut content, &traced.findings)?;
+        let remote = remote_findings(&traced, &content, &briefing.brief);
+        let mut start = Start { records, traces: traced.traces.clone(), remote, is_fresh: false };
         let mut ledger = store.read_with(&Vec::from_iter(start.traces.keys().copied()))?;
         start.apply(&mut ledger, &content);
         // At the round limit nothing would be reviewed, so nothing is discarded either.
@@ -96,10 +91,6 @@ impl Plan {
             ledger.forget();
         }
         ledger.reviews = store.reviews_of(&ledger.files)?;
-        content::compare(repo, &mut content, &ledger.findings)?;
-
-        start.past = past_findings(&ledger, &content, request, &briefing.brief);
-        start.mark_past(&mut ledger);
 
         let mut to_rule_on = Vec::from_iter(ledger.open_findings());
         to_rule_on.retain(|finding| request.policy.wants_ruling_on(finding, &content));
@@ -248,13 +239,8 @@ impl Plan {
     }
 }
 
-/// The numbers of the findings that are past; see `Finding::is_past`.
-fn past_findings(
-    ledger: &Ledger,
-    content: &Content,
-    request: &ReviewRequest,
-    brief: &Brief,
-) -> HashSet<FindingId> {
+/// The numbers of the base's findings that lie outside the diff.
+fn remote_findings(traced: &Traced, content: &Content, brief: &Brief) -> HashSet<FindingId> {
     let files = HashMap::<_, _>::from_iter(brief.files.iter().map(|file| (file.path(), file)));
     let is_in_diff = |finding: &Finding| {
         let file = finding.path().and_then(|path| files.get(path));
@@ -262,13 +248,12 @@ fn past_findings(
         file.zip(lines)
             .is_some_and(|(file, lines)| file.hunks.iter().any(|hunk| overlap(*hunk, lines)))
     };
-    let is_past = |finding: &&Finding| {
-        !finding.is_fixed
-            && !request.policy.is_held_up_by(finding)
-            && !finding.was_seen_on_base_of(content)
+    let is_remote = |finding: &&Finding| {
+        traced.traces[&finding.number].presence == Presence::InBase
+            && !finding.marked_fixed
             && !is_in_diff(finding)
     };
-    ledger.findings.iter().filter(is_past).map(|finding| finding.number).collect()
+    traced.findings.iter().filter(is_remote).map(|finding| finding.number).collect()
 }
 
 /// The section of each file that `--section` names.

@@ -5,7 +5,7 @@ use super::round::Round;
 use super::task::SectionAnswer;
 use crate::domain::answer::{Ruling, ruling_on};
 use crate::domain::error::Result;
-use crate::domain::finding::{FindingId, Statement};
+use crate::domain::finding::{Finding, FindingId, Statement};
 use crate::domain::ledger::{Review, Rubric, SectionReview};
 use crate::domain::skip::Omission;
 use crate::engine::Proven;
@@ -61,9 +61,13 @@ pub fn record(
             context: request.context_digest(),
         },
     };
-    let discarded =
-        plan.ledger.other_findings.iter().filter(|finding| finding.is_forgotten_on(&store.branch));
-    store.update_with(&Vec::from_iter(discarded.map(|finding| finding.number)), |ledger, now| {
+    // These are not the run's, and the reviewer may have said them again.
+    let is_said = |other: &&Finding| {
+        let is_known = other.is_forgotten_on(&store.branch) || other.is_in_base;
+        is_known && review.statements.iter().any(|said| other.is_repeated_by(said, &plan.content))
+    };
+    let others = plan.ledger.other_findings.iter().filter(is_said);
+    store.update_with(&Vec::from_iter(others.map(|finding| finding.number)), |ledger, now| {
         ledger.record(review, &plan.content, now);
         if assignment.section.is_none() && !evidence.lost_history {
             ledger.end_cross_check(plan.member.as_ref());

@@ -65,7 +65,7 @@ impl<'a> RoundPlan<'a> {
         for plan in self.plans() {
             start.records.extend_from_slice(&plan.start.records);
             start.traces.extend(plan.start.traces.clone());
-            start.past.extend(&plan.start.past);
+            start.remote.extend(&plan.start.remote);
             start.is_fresh |= plan.start.is_fresh;
         }
         let (_, first) = self.first();

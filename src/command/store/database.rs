@@ -3,14 +3,13 @@
 use std::path::Path;
 use std::time::Duration;
 
+use rusqlite::backup::Backup;
 use rusqlite::{Connection, OpenFlags, Params};
 use serde::de::DeserializeOwned;
 
 use crate::domain::error::{Failure, Result, refuse};
 
-/// Format 3 has the tables of format 2, and more keys in their JSON. So a ledger of format 2 opens as it
-/// is, and the first write raises its number: an older release would drop the keys that it does not know.
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 const SCHEMA: &str = include_str!("schema.sql");
 const LOCK_WAIT: Duration = Duration::from_secs(60);
 
@@ -51,6 +50,18 @@ pub fn open(path: &Path) -> Result<Connection> {
         return Err(from_newer_release(path, version.into()));
     }
     Ok(database)
+}
+
+/// Whether the ledger needs no migration.
+pub fn is_current(database: &Connection) -> Result<bool> {
+    Ok(database.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? == VERSION)
+}
+
+/// A copy of the ledger that is never stored.
+pub fn copy_in_memory(database: &Connection) -> Result<Connection> {
+    let mut copy = Connection::open_in_memory()?;
+    Backup::new(database, &mut copy)?.step(-1)?;
+    Ok(copy)
 }
 
 /// The JSON in the first column of each row.

@@ -1,39 +1,24 @@
 //! The stored findings. None is ever removed.
 
-use std::collections::BTreeMap;
-
-use jiff::Timestamp;
 use rusqlite::{Connection, params};
 
 use super::Store;
 use super::database::{execute, select};
 use crate::domain::error::Result;
+use crate::domain::finding::lines::Line;
 use crate::domain::finding::{Finding, FindingId};
 use crate::domain::ledger::Ledger;
-use crate::domain::path::RepoPath;
 
 impl Store {
-    /// The findings that may be in a change of these paths, in order: those that depend on one of
-    /// them, and those that are unsettled and were not fixed before `fixed_since`.
-    pub fn findings_near<'p>(
-        &self,
-        paths: impl Iterator<Item = &'p RepoPath>,
-        fixed_since: Timestamp,
-    ) -> Result<Vec<Finding>> {
-        self.query(|database| {
-            let unsettled = "SELECT json FROM findings WHERE NOT is_settled AND fixed IS NULL \
-                UNION ALL SELECT json FROM findings WHERE NOT is_settled AND fixed > ?";
-            let mut found: Vec<Finding> = select(database, unsettled, [fixed_since.as_second()])?;
-            let by_path = "SELECT json FROM findings WHERE number IN \
-                (SELECT finding FROM finding_paths WHERE path IN (SELECT value FROM json_each(?)))";
-            found.extend(select(
-                database,
-                by_path,
-                [serde_json::to_string(&Vec::from_iter(paths))?],
-            )?);
-            let by_number = BTreeMap::from_iter(found.into_iter().map(|one| (one.number, one)));
-            Ok(by_number.into_values().collect())
-        })
+    pub fn has_findings(&self) -> Result<bool> {
+        let sql = "SELECT json_quote(number) FROM findings LIMIT 1";
+        self.query(|database| Ok(!select::<FindingId>(database, sql, [])?.is_empty()))
+    }
+
+    /// The numbers of the findings that are listed under one of the keys.
+    pub fn findings_under(&self, keys: &[Line]) -> Result<Vec<FindingId>> {
+        let sql = "SELECT DISTINCT json_quote(finding) FROM json_each(?) CROSS JOIN finding_keys ON finding_keys.key = value";
+        self.query(|database| select(database, sql, [serde_json::to_string(keys)?]))
     }
 
     pub fn findings(&self, numbers: &[FindingId]) -> Result<Vec<Finding>> {
@@ -73,17 +58,13 @@ pub fn save_changed(
 }
 
 pub fn save(database: &Connection, finding: &Finding) -> Result<()> {
-    let fixed = (!finding.fixes.is_empty()).then(|| finding.updated.as_second());
-    let values = params![
-        finding.number.0,
-        finding.settlement.is_some(),
-        fixed,
-        serde_json::to_string(finding)?
-    ];
-    execute(database, "REPLACE INTO findings VALUES (?, ?, ?, ?)", values)?;
-    for path in finding.paths() {
-        let values = params![path.as_str(), finding.number.0];
-        execute(database, "INSERT OR IGNORE INTO finding_paths VALUES (?, ?)", values)?;
-    }
-    Ok(())
+    let number = finding.number.0;
+    execute(
+        database,
+        "REPLACE INTO findings VALUES (?, ?)",
+        params![number, serde_json::to_string(finding)?],
+    )?;
+    execute(database, "DELETE FROM finding_keys WHERE finding = ?", [number])?;
+    let values = params![number, serde_json::to_string(&finding.keys())?];
+    execute(database, "INSERT INTO finding_keys SELECT value, ? FROM json_each(?)", values)
 }

@@ -3,10 +3,9 @@
 use jiff::Timestamp;
 use serde::Deserialize;
 
+use super::format_2::{FixedFiles, Home, SeenFiles, Trail};
 use crate::domain::change::{FileChange, FileState, Oid, Paths, Version};
-use crate::domain::finding::{
-    Development, Finding, FindingId, Fix, Home, Settlement, Sighting, Statement, Status,
-};
+use crate::domain::finding::{Development, Finding, FindingId, Settlement, Statement, Status};
 use crate::domain::ledger::{FileRecord, KeptFlags, Review, Rounds, Run};
 use crate::domain::path::RepoPath;
 use crate::domain::target::Target;
@@ -88,18 +87,20 @@ impl OldLedger {
         self.run.iter().flat_map(Run::files)
     }
 
-    /// The finding as it stands in this ledger's run.
+    /// The finding as it stands in this ledger's run, and its trail as format 2 would have it.
     pub fn finding(
         &self,
         repo: &Repo,
         old: &OldFinding,
         number: FindingId,
         home: &Home,
-    ) -> Finding {
+    ) -> (Finding, Trail) {
         let sightings =
             Vec::from_iter(old.sightings.iter().map(|seen| self.sighting(repo, old, seen, home)));
         let reason = old.reason.clone().unwrap_or_default();
-        Finding {
+        let fixes =
+            Vec::from_iter(old.fix.iter().map(|fix| self.fix(repo, old, fix, &sightings, home)));
+        let finding = Finding {
             former_id: Some(old.id),
             stated_in: old.sightings.last().and_then(|seen| seen.file.clone()),
             settlement: match old.status {
@@ -110,14 +111,11 @@ impl OldLedger {
             answer: old.answer.clone(),
             marked_fixed: old.marked_fixed,
             escalation: old.escalation.clone(),
-            fixes: Vec::from_iter(
-                old.fix.iter().map(|fix| self.fix(repo, old, fix, &sightings, home)),
-            ),
-            sightings,
             is_fixed: old.status == Status::Fixed,
             development: self.development(old),
             ..Finding::new(number, old.statement.clone(), &old.section, &home.branch, old.updated)
-        }
+        };
+        (finding, Trail { sightings, fixes })
     }
 
     /// What this ledger's latest round did to the finding.
@@ -134,13 +132,19 @@ impl OldLedger {
         }
     }
 
-    fn sighting(&self, repo: &Repo, old: &OldFinding, seen: &OldSighting, home: &Home) -> Sighting {
+    fn sighting(
+        &self,
+        repo: &Repo,
+        old: &OldFinding,
+        seen: &OldSighting,
+        home: &Home,
+    ) -> SeenFiles {
         let own = old.statement.path.as_ref().map(|path| self.state(repo, path, seen));
         let files = match &own {
             Some(own) if old.was_in_change => vec![self.change_to(own)],
             _ => self.run_files().map(FileChange::at_new_path).collect(),
         };
-        Sighting { base: None, tree: seen.tree.clone(), files, own, home: home.clone() }
+        SeenFiles { base: None, tree: seen.tree.clone(), files, own, home: home.clone() }
     }
 
     /// A fix in another file rests on all that differs from the last sighting, if git still knows.
@@ -149,9 +153,9 @@ impl OldLedger {
         repo: &Repo,
         old: &OldFinding,
         fix: &OldFix,
-        sightings: &[Sighting],
+        sightings: &[SeenFiles],
         home: &Home,
-    ) -> Fix {
+    ) -> FixedFiles {
         let mut content = self.sighting(repo, old, &fix.content, home);
         let mut undone_by = Vec::from_iter(sightings.iter().filter_map(|seen| seen.own.clone()));
         content.files = Vec::from_iter(content.own.iter().map(|own| self.change_to(own)));
@@ -166,7 +170,7 @@ impl OldLedger {
             };
             undone_by = content.files.iter().map(before).collect();
         }
-        Fix { content, undone_by }
+        FixedFiles { content, undone_by }
     }
 
     /// Format 1 kept no mode, so that comes from the tree unless git has pruned it.

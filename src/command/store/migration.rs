@@ -1,21 +1,21 @@
-//! Taking the files of format 1 into the ledger. They stay where they are, and one that an older
-//! release has written since is taken in again.
+//! Taking the files of format 1 into the ledger, each once. They stay where they are.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use rusqlite::{Connection, params};
+use rusqlite::Connection;
 use serde::Deserialize;
 
 use super::database::{self, execute, select};
 use super::format_1::{OldFile, OldLedger};
+use super::format_2::{self, Home};
 use super::runs::{self, RunSummary};
 use super::{branches, findings, in_transaction, passes};
 use crate::domain::change::FileChange;
 use crate::domain::error::Result;
-use crate::domain::finding::{FindingId, Home};
+use crate::domain::finding::FindingId;
 use crate::domain::ledger::{BranchState, Counters, Ledger, NO_REVIEW, Run, State};
 use crate::domain::stream::Usage;
 use crate::domain::text;
@@ -26,16 +26,6 @@ pub struct OldSource {
     /// The name of its worktree's HEAD.
     worktree: String,
     modified: Timestamp,
-    /// Its size and time, which spare every later command from reading it.
-    stamp: String,
-}
-
-#[derive(Deserialize)]
-struct Migrated {
-    stamp: String,
-    digest: String,
-    /// The number of each of its findings, by its id.
-    numbers: BTreeMap<u32, FindingId>,
 }
 
 #[derive(Deserialize)]
@@ -83,7 +73,6 @@ pub fn old_files(repo: &Repo) -> Vec<OldSource> {
                     path,
                     worktree: repo.worktree_head(&git_dir),
                     modified: Timestamp::from_second(file.mtime()).unwrap_or_default(),
-                    stamp: format!("{} {} {}", file.len(), file.mtime(), file.mtime_nsec()),
                 });
             }
         }
@@ -99,63 +88,40 @@ pub fn migrate(
     branch: &str,
     sources: Vec<OldSource>,
 ) -> Result<()> {
-    let (mut pending, mut touched) = (Vec::new(), Vec::new());
+    let mut pending = Vec::new();
     for source in sources {
-        let earlier = migrated(database, &source)?;
-        if earlier.as_ref().is_some_and(|earlier| earlier.stamp == source.stamp) {
+        if is_migrated(database, &source)? {
             continue;
         }
-        let read = || -> Result<_> {
-            let json = fs_err::read(&source.path)?;
-            Ok((text::digest(&json), source.parse(&json)?))
-        };
-        match read() {
-            Ok((digest, _)) if earlier.is_some_and(|earlier| earlier.digest == digest) => {
-                touched.push(source)
-            }
-            Ok((digest, file)) => pending.push((source, digest, file)),
+        match fs_err::read(&source.path).map_err(Into::into).and_then(|json| source.parse(&json)) {
+            Ok(file) => pending.push((source, file)),
             Err(failure) if source.is_of(repo, branch) => return Err(failure),
             Err(_) => {}
         }
-    }
-    for source in touched {
-        // Where this cannot be written, the file is only read again next time.
-        let _ = execute(
-            database,
-            "UPDATE migrated SET stamp = ? WHERE file = ?",
-            [&source.stamp, &source.name()],
-        );
     }
     if pending.is_empty() {
         return Ok(());
     }
     in_transaction(database, |database| {
         let mut counters = runs::counters(database)?;
-        let highest =
-            pending.iter().map(|(_, _, file)| file.ledger.last_finding).max().unwrap_or(0);
+        let highest = pending.iter().map(|(_, file)| file.ledger.last_finding).max().unwrap_or(0);
         let mut free_ids = FreeIds { after: counters.finding, taken: HashSet::new() };
         counters.finding = counters.finding.max(highest);
         runs::save_counters(database, &counters)?;
-        for (source, digest, file) in pending {
-            let earlier = migrated(database, &source)?;
+        for (source, file) in pending {
             // Another command may have been first.
-            if earlier.as_ref().is_some_and(|earlier| earlier.digest == digest) {
-                continue;
+            if !is_migrated(database, &source)? {
+                take_in(database, repo, &source, file, &mut free_ids)?;
+                execute(database, "INSERT INTO migrated VALUES (?)", [source.name()])?;
             }
-            let mut numbers = earlier.map(|earlier| earlier.numbers).unwrap_or_default();
-            take_in(database, repo, &source, file, &mut numbers, &mut free_ids)?;
-            let values =
-                params![source.name(), source.stamp, digest, serde_json::to_string(&numbers)?];
-            execute(database, "REPLACE INTO migrated VALUES (?, ?, ?, ?)", values)?;
         }
         Ok(())
     })
 }
 
-fn migrated(database: &Connection, source: &OldSource) -> Result<Option<Migrated>> {
-    let sql = "SELECT json_object('stamp', stamp, 'digest', digest, 'numbers', json(numbers)) \
-        FROM migrated WHERE file = ?";
-    Ok(select(database, sql, [source.name()])?.pop())
+fn is_migrated(database: &Connection, source: &OldSource) -> Result<bool> {
+    let sql = "SELECT json_quote(file) FROM migrated WHERE file = ?";
+    Ok(!select::<String>(database, sql, [source.name()])?.is_empty())
 }
 
 /// The old ids that can serve as numbers: each once, and none that the ledger had given before.
@@ -180,7 +146,6 @@ fn take_in(
     repo: &Repo,
     source: &OldSource,
     OldFile { branch, ledger: mut old, .. }: OldFile,
-    numbers: &mut BTreeMap<u32, FindingId>,
     free_ids: &mut FreeIds,
 ) -> Result<()> {
     let name = if branch == "HEAD" { source.worktree.clone() } else { branch };
@@ -188,15 +153,16 @@ fn take_in(
     let before = Ledger { counters: runs::counters(database)?, ..Ledger::default() };
     let mut ledger = before.clone();
 
+    let mut with_trails = Vec::new();
     for old_finding in &old.findings {
-        let id = old_finding.id;
-        let number =
-            *numbers.entry(id.0).or_insert_with(|| free_ids.number_for(id, &mut ledger.counters));
-        let finding = old.finding(repo, old_finding, number, &home);
-        let known = findings::by_numbers(database, &[number])?.pop();
-        if known.is_none_or(|known| known.updated < finding.updated) {
-            findings::save(database, &finding)?;
-        }
+        let number = free_ids.number_for(old_finding.id, &mut ledger.counters);
+        with_trails.push(old.finding(repo, old_finding, number, &home));
+    }
+    let targets =
+        old.passes.iter().map(|pass| &pass.target).chain(old.run.iter().map(|run| &run.target));
+    let converted = format_2::with_edits(repo, with_trails, &Vec::from_iter(targets.cloned()))?;
+    for (old_finding, finding) in old.findings.iter().zip(converted) {
+        findings::save(database, &finding)?;
         if old.shows(old_finding) {
             ledger.findings.push(finding);
         }

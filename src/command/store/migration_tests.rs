@@ -95,7 +95,7 @@ fn each_branch_keeps_its_findings_and_only_its_passes_and_waivers_are_passes() {
         let mut files = Vec::from_iter(old.iter().enumerate().map(|(at, old)| old.json(&branch_name(at))));
         take_in(&mut database, &repo, &files).unwrap();
         let findings = stored_findings(&database);
-        // An older release has written the files again.
+        // Each file is taken in once, whatever becomes of it.
         files.iter_mut().for_each(|json| json.push('\n'));
         take_in(&mut database, &repo, &files).unwrap();
         prop_assert_eq!(&stored_findings(&database), &findings);

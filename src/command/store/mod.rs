@@ -5,6 +5,7 @@ mod claim;
 mod database;
 mod findings;
 mod format_1;
+mod format_2;
 mod migration;
 #[cfg(test)]
 mod migration_tests;
@@ -38,8 +39,16 @@ pub struct Store {
 
 struct Opened {
     connection: Connection,
-    /// False while there is no file, which only a write makes.
-    is_on_disk: bool,
+    place: Place,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Disk,
+    /// There is no file yet, and only a write makes one.
+    Nowhere,
+    /// The file is of an earlier format and cannot be written, so a copy was migrated.
+    Copy,
 }
 
 impl Store {
@@ -58,7 +67,7 @@ impl Store {
         }
     }
 
-    /// Opens the ledger, and migrates what is new of format 1. Every other method does so at need.
+    /// Opens the ledger, and migrates it from an earlier format. Every other method does so at need.
     pub fn open(&self) -> Result<()> {
         self.with_database(false, |_| Ok(()))
     }
@@ -123,7 +132,8 @@ impl Store {
         Ok(ledger)
     }
 
-    fn origin(&self) -> Result<&BranchOrigin> {
+    /// Where the branch came from.
+    pub fn origin(&self) -> Result<&BranchOrigin> {
         if let Some(origin) = self.origin.get() {
             return Ok(origin);
         }
@@ -150,10 +160,12 @@ impl Store {
         work: impl FnOnce(&mut Connection) -> Result<T>,
     ) -> Result<T> {
         let mut slot = self.database.lock().unwrap_or_else(PoisonError::into_inner);
-        let opened = match slot.take() {
-            Some(opened) if opened.is_on_disk || !writes && !self.path.exists() => opened,
-            _ => self.connect(writes)?,
+        let still_serves = |opened: &Opened| match opened.place {
+            Place::Disk => true,
+            Place::Nowhere => !writes && !self.path.exists(),
+            Place::Copy => !writes,
         };
+        let opened = slot.take().filter(still_serves).map_or_else(|| self.connect(writes), Ok)?;
         work(&mut slot.insert(opened).connection)
     }
 
@@ -166,11 +178,22 @@ impl Store {
                 created?;
             }
         }
-        let is_on_disk = self.path.exists();
-        let mut connection =
-            if is_on_disk { database::open(&self.path)? } else { database::in_memory()? };
+        let (mut connection, mut place) = match self.path.exists() {
+            true => (database::open(&self.path)?, Place::Disk),
+            false => (database::in_memory()?, Place::Nowhere),
+        };
+        let upgrade = |database: &Connection| format_2::upgrade(database, &self.repo);
+        if !database::is_current(&connection)?
+            && let Err(failure) = in_transaction(&mut connection, upgrade)
+        {
+            if writes {
+                return Err(failure);
+            }
+            (connection, place) = (database::copy_in_memory(&connection)?, Place::Copy);
+            upgrade(&connection)?;
+        }
         migration::migrate(&mut connection, &self.repo, &self.branch, old_files)?;
-        Ok(Opened { connection, is_on_disk })
+        Ok(Opened { connection, place })
     }
 }
 
@@ -181,7 +204,6 @@ fn in_transaction<T>(
     let attempt = || {
         let transaction = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let result = write(&transaction)?;
-        transaction.pragma_update(None, "user_version", database::VERSION)?;
         transaction.commit()?;
         Ok(result)
     };

@@ -46,7 +46,7 @@ struct FindingInRun {
     is_fixed: bool,
     development: Option<Development>,
     #[serde(default)]
-    is_past: bool,
+    is_in_base: bool,
 }
 
 impl Store {
@@ -90,7 +90,7 @@ pub fn load(database: &Connection, branch: BranchState) -> Result<Ledger> {
     for finding in &mut ledger.findings {
         if let Some(own) = findings.iter().find(|own| own.number == finding.number) {
             (finding.is_fixed, finding.development) = (own.is_fixed, own.development);
-            finding.is_past = own.is_past;
+            finding.is_in_base = own.is_in_base;
         }
     }
     let of_sections = run.sections.iter().filter_map(|section| section.review);
@@ -143,7 +143,7 @@ pub fn save(database: &Connection, before: &Ledger, ledger: &Ledger) -> Result<(
         number: finding.number,
         is_fixed: finding.is_fixed,
         development: finding.development,
-        is_past: finding.is_past,
+        is_in_base: finding.is_in_base,
     });
     let detail =
         Detail { run: run.clone(), files: ledger.files.clone(), findings: findings.collect() };

@@ -1,5 +1,5 @@
--- Format 3 of the ledger. Each `json` column holds a type of `domain`; the others are for finding it.
-PRAGMA user_version = 3;
+-- Format 4 of the ledger. Each `json` column holds a type of `domain`; the others are for finding it.
+PRAGMA user_version = 4;
 
 CREATE TABLE counters (json TEXT NOT NULL);
 INSERT INTO counters VALUES ('{"finding": 0, "review": 0, "run": 0}');
@@ -44,10 +44,10 @@ CREATE TABLE readings (
     PRIMARY KEY (path, old, new, variant)
 ) WITHOUT ROWID;
 
--- `fixed` is when it was last fixed, in any content.
-CREATE TABLE findings (number INTEGER PRIMARY KEY, is_settled INTEGER NOT NULL, fixed INTEGER, json TEXT NOT NULL);
-CREATE INDEX unsettled_findings ON findings (fixed) WHERE NOT is_settled;
-CREATE TABLE finding_paths (path TEXT, finding INTEGER, PRIMARY KEY (path, finding)) WITHOUT ROWID;
+CREATE TABLE findings (number INTEGER PRIMARY KEY, json TEXT NOT NULL);
+-- A key stands for a line, a file or a piece of work; see `Finding::keys`.
+CREATE TABLE finding_keys (key INTEGER, finding INTEGER, PRIMARY KEY (key, finding)) WITHOUT ROWID;
+CREATE INDEX keys_of_finding ON finding_keys (finding);
 
--- The files of format 1 that have been taken in. `numbers` maps their findings' ids.
-CREATE TABLE migrated (file TEXT PRIMARY KEY, stamp TEXT NOT NULL, digest TEXT NOT NULL, numbers TEXT NOT NULL);
+-- The files of format 1 that have been taken in.
+CREATE TABLE migrated (file TEXT PRIMARY KEY);

@@ -1,23 +1,27 @@
 //! One finding over its life: raised, answered, ruled on.
 
-mod follow;
-mod likeness;
+pub mod edit;
+mod fix;
+pub mod lines;
 mod repeat;
+mod rule;
 mod sighting;
 pub mod spot;
 mod statement;
-mod trace;
+mod work;
 
 use std::fmt;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use self::fix::Fix;
 pub use self::repeat::repeated_findings;
-pub use self::sighting::{Fix, Home, Sighting};
+pub use self::rule::{Presence, Trace};
+pub use self::sighting::{SeenChange, Sighting};
 pub use self::spot::Spot;
 pub use self::statement::{FindingKind, Impact, Severity, Statement};
-pub use self::trace::{Ancestry, Trace, Tracer};
+pub use self::work::{Surroundings, Work};
 use super::change::Oid;
 use super::path::RepoPath;
 use crate::domain::reviewer_id::ReviewerId;
@@ -142,6 +146,8 @@ pub struct Finding {
     pub escalation: Option<String>,
     pub sightings: Vec<Sighting>,
     pub fixes: Vec<Fix>,
+    /// The work in which it has been open, and has not been ruled fixed since.
+    pub open_in: Vec<Work>,
     /// The branches on which `--fresh` has discarded it.
     pub forgotten_on: Vec<String>,
     /// The discarded finding that it repeats. Branches that have that one do not need this too.
@@ -170,10 +176,9 @@ pub struct Finding {
     pub is_fixed: bool,
     #[serde(skip)]
     pub development: Option<Development>,
-    /// It holds nothing up, was raised on an earlier change, and lies outside this change's diff.
-    /// A file collects such findings over the years, so prompts and results leave them out.
+    /// The change's base already has the fault, so it holds nothing up.
     #[serde(skip)]
-    pub is_past: bool,
+    pub is_in_base: bool,
 }
 
 /// What the user says about a finding.
@@ -208,6 +213,7 @@ impl Finding {
             escalation: None,
             sightings: Vec::new(),
             fixes: Vec::new(),
+            open_in: Vec::new(),
             forgotten_on: Vec::new(),
             replaces: None,
             updated: now,
@@ -219,7 +225,7 @@ impl Finding {
             id: number,
             is_fixed: false,
             development: None,
-            is_past: false,
+            is_in_base: false,
         }
     }
 
@@ -228,6 +234,11 @@ impl Finding {
     pub fn out_of_context(self) -> Self {
         let is_fixed = self.settlement.is_none() && !self.fixes.is_empty();
         Self { id: self.number, is_fixed, ..self }
+    }
+
+    /// Whether some branch has had it since its last ruling `fixed` there.
+    pub fn is_open_on_a_branch(&self) -> bool {
+        self.open_in.iter().any(|work| work.branch.is_some())
     }
 
     pub fn path(&self) -> Option<&RepoPath> {
@@ -287,7 +298,12 @@ impl Finding {
         self.updated = now;
     }
 
+    /// Whether the change has to wait for the owner's reply.
     pub fn awaits_answer(&self) -> bool {
+        self.is_unanswered_question() && !self.is_in_base
+    }
+
+    fn is_unanswered_question(&self) -> bool {
         self.is_open() && self.statement.is_question() && self.answer.is_none()
     }
 
@@ -307,7 +323,10 @@ impl Finding {
             Decision::Reopen => {
                 if self.is_fixed {
                     // The user has seen it in the content that a reviewer thought fixed.
-                    self.sightings.extend(self.fixes.drain(..).map(|fix| fix.content));
+                    for Fix { content, work, .. } in self.fixes.drain(..) {
+                        self.sightings.push(content);
+                        self.open_in.push(work);
+                    }
                 }
                 self.unsettle();
                 self.is_fixed = false;
@@ -316,7 +335,7 @@ impl Finding {
                 return Err(format!("{id} is no question: use --fixed, --reject or --defer"));
             }
             Decision::Answer(answer) => self.answer = Some(answer.clone()),
-            _ if self.awaits_answer() => {
+            _ if self.is_unanswered_question() => {
                 return Err(format!(
                     "{id} is a question for the owner: record their reply with --answer first"
                 ));

@@ -24,7 +24,7 @@ pub fn repeated_findings(
 }
 
 impl Finding {
-    fn is_repeated_by(&self, said: &Statement, content: &Content) -> bool {
+    pub fn is_repeated_by(&self, said: &Statement, content: &Content) -> bool {
         let own = &self.statement;
         if self.is_fixed || own.claim != said.claim || own.path != said.path {
             return false;

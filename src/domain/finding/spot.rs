@@ -1,12 +1,9 @@
 //! Where a finding's lines have gone since its file was edited.
 
+use std::hash::Hash;
 use std::ops::Range;
-use std::time::Duration;
 
-use similar::{DiffTag, TextDiff};
-
-/// After this the edits that are found are still right, but not the fewest.
-const DEADLINE: Duration = Duration::from_secs(5);
+use similar::{Algorithm, DiffTag};
 
 /// The edits between two versions of a file: for each, the numbers of the lines that it replaces and of
 /// those that it puts there.
@@ -38,13 +35,23 @@ impl LineMap {
             let lines = text.split(|byte| *byte == b'\n');
             Vec::from_iter(lines.map(|line| line.strip_suffix(b"\r").unwrap_or(line)))
         });
+        Self::of(&old, &new)
+    }
+
+    pub fn of<T: Hash + Eq>(old: &[T], new: &[T]) -> Self {
         let numbered = |range: Range<usize>| range.start as u32 + 1..range.end as u32 + 1;
-        let diff = TextDiff::configure().timeout(DEADLINE).diff_slices(&old, &new);
-        let edits = diff.ops().iter().filter(|edit| edit.tag() != DiffTag::Equal);
+        let diff = similar::capture_diff_slices(Algorithm::Myers, old, new);
+        let edits = diff.iter().filter(|edit| edit.tag() != DiffTag::Equal);
         Self(edits.map(|edit| (numbered(edit.old_range()), numbered(edit.new_range()))).collect())
     }
 
-    fn follow(&self, (first, last): (u32, u32)) -> Spot {
+    /// For each edit, the positions of the lines that it removes and of those that it adds, from 0.
+    pub fn hunks(&self) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
+        let positions = |lines: &Range<u32>| lines.start as usize - 1..lines.end as usize - 1;
+        self.0.iter().map(move |(old, new)| (positions(old), positions(new)))
+    }
+
+    pub fn follow(&self, (first, last): (u32, u32)) -> Spot {
         let (start, end) = (self.place_of(first).0, self.place_of(last).1);
         let is_edited = self.0.iter().any(|(old, _)| old.start <= last && old.end > first);
         Spot { lines: (start, end.max(start)), is_edited }

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use jiff::Timestamp;
 
 use super::{FileRecord, Ledger, Reading};
-use crate::domain::finding::{Decision, Finding, FindingId, Impact};
+use crate::domain::finding::{Decision, Finding, FindingId, Impact, Presence, Trace};
 
 /// The findings that a decision is about.
 pub enum Chosen {
@@ -16,20 +16,21 @@ pub enum Chosen {
 }
 
 impl Ledger {
-    /// Applies the decision to every chosen finding, and returns those. `fixed_now` says by number which
-    /// are fixed in the content as it is now, which may not be the run's. On an error the ledger must be
-    /// discarded.
+    /// Applies the decision to every chosen finding, and returns those. `traced` says by number how the
+    /// findings stand in the content as it is now, which may not be the run's. On an error the ledger must
+    /// be discarded.
     pub fn decide(
         &mut self,
         chosen: &Chosen,
         decision: &Decision,
-        fixed_now: &HashMap<FindingId, bool>,
+        traced: &HashMap<FindingId, Trace>,
         now: Timestamp,
     ) -> Result<Vec<Finding>, String> {
-        let policy = self.policy();
         for finding in &mut self.other_findings {
-            finding.is_fixed = fixed_now.get(&finding.number) == Some(&true);
-            finding.is_past = !policy.is_held_up_by(finding);
+            match traced.get(&finding.number) {
+                Some(trace) => finding.follow(trace),
+                None => finding.is_fixed = finding.clone().out_of_context().is_fixed,
+            }
         }
         let mut findings = self.all_findings();
         match chosen {
@@ -38,9 +39,9 @@ impl Ledger {
         }
         findings.sort_by_key(|finding| finding.id);
         for finding in &mut findings {
-            finding.is_fixed &= fixed_now.get(&finding.number).copied().unwrap_or(true);
+            finding.is_fixed &=
+                traced.get(&finding.number).is_none_or(|trace| trace.presence == Presence::Fixed);
             finding.decide(decision)?;
-            finding.is_past = false;
             finding.log(decision.into(), now);
         }
         Ok(findings.into_iter().map(|finding| finding.clone()).collect())
@@ -92,7 +93,7 @@ fn keep_impact(findings: &mut Vec<&mut Finding>, impact: Impact) -> Result<(), S
     findings.retain(|finding| {
         let statement = &finding.statement;
         finding.is_open()
-            && !finding.is_past
+            && !finding.is_in_base
             && !statement.is_blocking()
             && statement.counted_impact() == impact
     });

@@ -41,11 +41,8 @@ pub struct SectionReview {
 
 impl Ledger {
     pub fn record(&mut self, mut call: SectionReview, content: &Content, now: Timestamp) {
-        let mut shown = Vec::from_iter(call.readings.iter().map(|(file, _)| file.clone()));
-        if shown.is_empty() {
-            shown.extend(self.run.iter().flat_map(Run::files).cloned());
-        }
-        self.raise(std::mem::take(&mut call.statements), &call, content, &shown, now);
+        let reviewed = Vec::from_iter(self.run.iter().flat_map(Run::files).cloned());
+        self.raise(std::mem::take(&mut call.statements), &call, content, &reviewed, now);
         self.counters.review += 1;
         let review = Review { number: self.counters.review, ..self.with_earlier_parts(&call) };
         self.reviews.push(review);
@@ -53,7 +50,7 @@ impl Ledger {
         if call.due.is_empty() && call.section != CROSS_CHECK {
             self.link_latest_review(&call.section, call.member.as_ref());
         }
-        self.take_rulings(&call, content, &shown, now);
+        self.take_rulings(&call, content, &reviewed, now);
     }
 
     /// Closes each finding that is ruled fixed, unless its fix was left unread. A finding that holds is
@@ -62,7 +59,7 @@ impl Ledger {
         &mut self,
         call: &SectionReview,
         content: &Content,
-        shown: &[FileChange],
+        reviewed: &[FileChange],
         now: Timestamp,
     ) {
         let records = self.records_of(call.member.as_ref());
@@ -82,7 +79,7 @@ impl Ledger {
                     finding.fixes.pop();
                 }
                 finding.move_into(content);
-                finding.sight(content, shown);
+                finding.sight(content, reviewed);
                 finding.development = Some(Development::Repeated);
                 finding.log(FindingEvent::RuledHolds { reviewer, why }, now);
                 continue;
@@ -94,7 +91,7 @@ impl Ledger {
             };
             // One that was also raised again has just been seen in this content, and so is not fixed.
             if saw_the_fix && finding.may_be_fixed_in(content) {
-                finding.close(content);
+                finding.close(content, reviewed);
                 finding.checked_by =
                     Some(reviewer.clone()).filter(|checker| *checker != finding.statement.reviewer);
                 finding.development = Some(Development::Closed);
@@ -110,12 +107,16 @@ impl Ledger {
         mut statements: Vec<Statement>,
         call: &SectionReview,
         content: &Content,
-        shown: &[FileChange],
+        reviewed: &[FileChange],
         now: Timestamp,
     ) {
         statements.sort_by_key(Statement::harm);
         let mut said = HashSet::new();
         statements.retain(|one| said.insert((one.claim.clone(), one.place.clone())));
+        // One of the base that the run had left out comes back if a reviewer says it again.
+        let remote =
+            self.other_findings.extract_if(.., |other| !other.is_forgotten_on(&self.branch.name));
+        self.findings.extend(remote.map(|finding| Finding { is_in_base: true, ..finding }));
         // What two members of a panel say stays apart, so that each checks the fix of its own.
         let members =
             self.run.iter().flat_map(Run::members).filter(|member| *member != call.member.as_ref());
@@ -139,10 +140,9 @@ impl Ledger {
             let finding = &mut self.findings[position];
             finding.development.get_or_insert(Development::Repeated);
             finding.is_late &= call.method == Method::LaterRound;
-            finding.is_past = false;
             finding.log(FindingEvent::Raised { reviewer: statement.reviewer.clone() }, now);
             finding.restate(statement, content);
-            finding.sight(content, shown);
+            finding.sight(content, reviewed);
         }
     }
 

@@ -4,35 +4,38 @@ use std::collections::{HashMap, HashSet};
 
 use super::{CROSS_CHECK, FileRecord, KeptFlags, Ledger, Run, RunEnding};
 use crate::domain::change::FileChange;
-use crate::domain::content::{Content, Present};
-use crate::domain::finding::{FindingId, Trace, assign_ids};
+use crate::domain::content::Content;
+use crate::domain::finding::{FindingId, Presence, Trace, assign_ids};
 use crate::domain::reviewer_id::ReviewerId;
 use crate::domain::target::Kind;
 
 impl Ledger {
-    /// Makes the findings those of the next run: the `traced` ones, by number, as they stand in
-    /// its content, and for the record those that the work so far has fixed. `is_same_work` is
-    /// `goes_on_in` of that content.
+    /// Makes the findings those of the next run: the `traced` ones, by number, as they stand in its
+    /// content, and for the record those that the work so far has closed. The `remote` ones are the
+    /// base's, and lie outside the diff. A file collects those over the years, so the run leaves them out.
+    ///
+    /// It returns whether the content goes on with the change of the latest run.
     pub fn take_findings(
         &mut self,
         traced: &HashMap<FindingId, Trace>,
-        present: &Present,
-        is_same_work: bool,
-    ) {
+        remote: &HashSet<FindingId>,
+        content: &Content,
+    ) -> bool {
+        let is_same_work = self.goes_on_in(content, traced);
         let earlier: HashSet<FindingId> =
             self.findings.iter().map(|finding| finding.number).collect();
         let mut all = std::mem::take(&mut self.findings);
         all.append(&mut self.other_findings);
         for mut finding in all {
-            (finding.development, finding.is_past) = (None, false);
+            finding.development = None;
             let is_own = is_same_work && earlier.contains(&finding.number);
             if let Some(trace) = traced.get(&finding.number) {
-                finding.follow(trace, present);
+                finding.follow(trace);
+                finding.note_work(&content.present);
             } else if !is_own || finding.is_open() {
                 continue;
             }
-            let is_in_change = finding.paths().any(|path| present.is_changed(path));
-            if is_own || finding.is_open() || !finding.is_fixed && is_in_change {
+            if (is_own || !finding.is_fixed) && !remote.contains(&finding.number) {
                 self.findings.push(finding);
             } else {
                 self.other_findings.push(finding);
@@ -40,6 +43,7 @@ impl Ledger {
         }
         self.findings.sort_by_key(|finding| finding.number);
         assign_ids(self.findings.iter_mut().collect(), &self.branch.name);
+        is_same_work
     }
 
     /// `--fresh`: this branch forgets its decisions, its kept flags and every finding but the open
@@ -61,12 +65,20 @@ impl Ledger {
 
     /// Whether `content` goes on with the change of the latest run, which has not converged or is
     /// the very same.
-    pub fn goes_on_in(&self, content: &Content) -> bool {
+    fn goes_on_in(&self, content: &Content, traced: &HashMap<FindingId, Trace>) -> bool {
         let Some(run) = &self.run else { return false };
         if self.branch.rounds.converged {
             return run.target.tree == content.tree;
         }
-        run.files().flat_map(FileChange::paths).any(|path| content.present.is_changed(path))
+        // A change that is in the base now, such as an old commit, has none of its findings here.
+        let is_here = |number: FindingId| {
+            traced
+                .get(&number)
+                .is_some_and(|trace| matches!(trace.presence, Presence::Open | Presence::Fixed))
+        };
+        let is_over = self.is_held_up() && !self.holding_up().any(is_here);
+        !is_over
+            && run.files().flat_map(FileChange::paths).any(|path| content.present.is_changed(path))
     }
 
     /// Lets the count of rounds start again, for a change that has nothing to do with the last.

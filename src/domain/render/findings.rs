@@ -11,10 +11,10 @@ const MOST_IN_BRIEF: usize = 5;
 /// The most of a finding that a line of a list holds.
 pub const LINE_CHARACTERS: usize = 200;
 
-/// The open findings, the most harmful first.
+/// The change's own open findings, the most harmful first.
 pub fn open(report: &Report) -> Vec<&ShownFinding> {
-    let mut open =
-        Vec::from_iter(report.findings.iter().filter(|finding| finding.status == Status::Open));
+    let mut open = Vec::from_iter(&report.findings);
+    open.retain(|finding| finding.status == Status::Open && !finding.in_base);
     open.sort_by_key(|finding| finding.statement.harm());
     open
 }
@@ -29,8 +29,7 @@ pub fn holding_up(report: &Report) -> Vec<&ShownFinding> {
 /// The change's open findings under their headings. Those that other reviewers have raised at one's
 /// place follow it, whatever their severity.
 pub fn groups(report: &Report) -> Vec<(&'static str, Vec<&ShownFinding>)> {
-    let mut open = open(report);
-    open.retain(|finding| !finding.is_past);
+    let open = open(report);
     let title_of = |finding: &ShownFinding| match finding.statement.severity {
         Severity::Blocking => "Blocking",
         _ if report.policy.needs_answer(&finding.statement, finding.late) => "Non-blocking",
@@ -143,13 +142,13 @@ pub fn worst(report: &Report) -> Vec<&ShownFinding> {
     worst.into_iter().take(MOST_IN_BRIEF).collect()
 }
 
-/// A line for each of the latest findings that earlier changes have left open in these files.
+/// A line for each of the latest findings that earlier changes have left open at the lines of this one.
 pub fn past(report: &Report) -> Vec<String> {
     let past = report
         .findings
         .iter()
         .rev()
-        .filter(|finding| finding.is_past && finding.status == Status::Open);
+        .filter(|finding| finding.in_base && finding.status == Status::Open);
     let mut lines = Vec::from_iter(past.map(in_brief));
     if lines.len() > MOST_IN_BRIEF {
         let more = lines.split_off(MOST_IN_BRIEF).len();

@@ -13,7 +13,8 @@ use crate::domain::text;
 pub fn log(report: &Report) -> Value {
     let rule = |id: &str, text: &str| json!({"id": id, "shortDescription": {"text": text}});
     // Code scanning shows a suppressed result as an open alert, so a settled finding is left out.
-    let open = report.findings.iter().filter(|finding| finding.status == Status::Open);
+    let open =
+        report.findings.iter().filter(|finding| finding.status == Status::Open && !finding.in_base);
     let results = Vec::from_iter(open.map(|finding| result(finding, report.first_file())));
     // An empty list of results must not pass for a clean review.
     let is_complete = report.coverage.unread.is_empty()

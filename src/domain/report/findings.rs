@@ -46,9 +46,9 @@ pub struct ShownFinding {
     /// The latest round, or the user since then, has raised it, ruled on it or answered it.
     #[serde(skip)]
     pub is_of_this_round: bool,
-    /// See `Finding::is_past`.
-    #[serde(skip)]
-    pub is_past: bool,
+    /// The change's base already has the fault, so it holds nothing up.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub in_base: bool,
     /// Where an editor finds its first line now.
     #[serde(skip)]
     pub line_on_disk: Option<u32>,
@@ -82,6 +82,7 @@ impl Counts {
                 _ if !finding.is_open() => {
                     counts.settled_earlier += usize::from(!is_of_this_round(finding, ledger))
                 }
+                _ if finding.is_in_base => {}
                 Impact::High => counts.high += 1,
                 Impact::Medium => counts.medium += 1,
                 Impact::Low => counts.low += 1,
@@ -96,8 +97,7 @@ fn is_of_this_round(finding: &Finding, ledger: &Ledger) -> bool {
         || ledger.run.as_ref().is_some_and(|run| finding.updated >= run.started)
 }
 
-/// The ledger's findings in the order of their ids. One that is settled and past is left out, unless an
-/// open one stands beside it.
+/// The ledger's findings in the order of their ids.
 pub fn shown(ledger: &Ledger, on_disk: &HashMap<FindingId, Spot>) -> Vec<ShownFinding> {
     let open = Vec::from_iter(ledger.open_findings());
     let show = |finding: &Finding| {
@@ -114,15 +114,10 @@ pub fn shown(ledger: &Ledger, on_disk: &HashMap<FindingId, Spot>) -> Vec<ShownFi
             edited: spot.is_some_and(|spot| spot.is_edited),
             line_on_disk: spot.map(|spot| spot.lines.0),
             is_of_this_round: is_of_this_round(finding, ledger),
-            is_past: finding.is_past && !ledger.policy().is_held_up_by(finding),
             ..finding.into()
         }
     };
-    let mut listed = Vec::from_iter(ledger.findings.iter().filter(|finding| {
-        !finding.is_past
-            || finding.is_open()
-            || open.iter().any(|other| other.beside_settled.contains(&finding.number))
-    }));
+    let mut listed = Vec::from_iter(&ledger.findings);
     listed.sort_by_key(|finding| finding.id);
     listed.into_iter().map(show).collect()
 }
@@ -149,7 +144,7 @@ impl ShownFinding {
             checked_by: None,
             is_of_panel: false,
             is_of_this_round: false,
-            is_past: false,
+            in_base: false,
             line_on_disk: None,
         }
     }
@@ -159,6 +154,7 @@ impl From<&Finding> for ShownFinding {
     fn from(finding: &Finding) -> Self {
         Self {
             late: finding.is_late,
+            in_base: finding.is_in_base && !finding.is_fixed,
             marked_fixed: finding.marked_fixed,
             needs_answer: finding.awaits_answer(),
             answer: finding.answer.clone(),

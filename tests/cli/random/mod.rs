@@ -2,17 +2,19 @@
 //!
 //!     HISTORIES=100..200 cargo test --test cli random
 
+mod blockers;
 mod oracle;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
+use self::blockers::{Blocker, Blockers, Desk, Duty, Fault, guard, long_line, short_line};
 use self::oracle::{Edit, Oracle, SLOTS, Tree, edits};
 use crate::support::script::Step;
-use crate::support::{Ran, World, compacted, script, write};
+use crate::support::{Ran, World, answers, compacted, script, write};
 
-const STEPS: usize = 45;
+const STEPS: usize = 60;
 const FILES: [&str; 3] = ["a.py", "b.py", "c.py"];
 const GAP: usize = 8;
 
@@ -20,6 +22,9 @@ struct History {
     world: World,
     random: fastrand::Rng,
     oracle: Oracle,
+    blockers: Blockers,
+    /// The id and the fault of each finding so far.
+    ids: BTreeMap<String, Fault>,
     worktrees: Vec<String>,
     branches: Vec<String>,
     /// The worktree in use.
@@ -35,6 +40,8 @@ impl History {
             world: World::unborn(),
             random: fastrand::Rng::with_seed(seed),
             oracle: Oracle::default(),
+            blockers: Blockers::new(),
+            ids: BTreeMap::new(),
             worktrees: vec!["repo".to_owned()],
             branches: vec!["main".to_owned()],
             here: "repo".to_owned(),
@@ -42,7 +49,7 @@ impl History {
             diary: format!("seed {seed}\n"),
         };
         for path in &FILES[..2] {
-            history.write(path, &Default::default());
+            history.write(path, &std::array::from_fn(guard));
         }
         history.run("git add -A; git commit -qm start; git switch -qc first");
         history.branches.push("first".to_owned());
@@ -59,34 +66,54 @@ impl History {
         ran
     }
 
-    /// Each file has lines of its own, so that git takes none for another's rename.
+    /// Each file has lines of its own, so that git takes none for another's rename. A slot is a line with
+    /// `#`, and then one with `=` unless it is empty.
     fn write(&self, path: &str, slots: &[String; SLOTS]) {
-        let gap = |slot| String::from_iter((0..GAP).map(|line| format!("{path} {slot} {line}\n")));
-        let text =
-            String::from_iter((0..SLOTS).map(|slot| format!("{}={}\n", gap(slot), slots[slot])));
-        write(&self.world.root.join(&self.here).join(path), text);
+        let gap = |slot| String::from_iter((1..GAP).map(|line| format!("{path} {slot} {line}\n")));
+        let mut text = String::new();
+        for (slot, line) in slots.iter().enumerate() {
+            text += &format!("{}# {path} {slot}\n", gap(slot));
+            text.extend((!line.is_empty()).then(|| format!("={line}\n")));
+        }
+        write(&self.world.root.join(&self.here).join(path), text + &gap(SLOTS));
     }
 
     /// Of a revision, or with `--cached` of the index.
     fn tree(&self, revision: &str) -> Tree {
-        let listing = self.ask(&format!("git grep -e ^= {revision}")).stdout;
-        let lines = Vec::from_iter(listing.lines().map(|line| line.split_once(":=").unwrap()));
-        let file = |slots: &[(&str, &str); SLOTS]| {
-            (
-                slots[0].0.rsplit(':').next().unwrap().to_owned(),
-                slots.map(|(_, text)| text.to_owned()),
-            )
-        };
-        lines.as_chunks().0.iter().map(file).collect()
+        let listing = self.ask(&format!("git grep -h -e '^[#=]' {revision}")).stdout;
+        let (mut tree, mut place) = (Tree::new(), ("", 0));
+        for line in listing.lines() {
+            if let Some((path, slot)) =
+                line.strip_prefix("# ").and_then(|rest| rest.split_once(' '))
+            {
+                place = (path, slot.parse().unwrap());
+            }
+            tree.entry(place.0.to_owned()).or_default()[place.1] =
+                line.strip_prefix('=').unwrap_or("").to_owned();
+        }
+        tree
     }
 
-    /// The content and the edits of the staged change, or of the branch.
-    fn change(&self, is_commit: bool) -> (Tree, Vec<Edit>) {
-        let (old, new) =
-            if is_commit { ("HEAD", "--cached") } else { ("$(git merge-base main HEAD)", "HEAD") };
-        let (old, new) = (self.tree(old), self.tree(new));
-        let edits = edits(&old, &new);
-        (new, edits)
+    /// The base and the content of the staged change, or of the branch.
+    fn change(&self, is_commit: bool) -> [Tree; 2] {
+        let revisions =
+            if is_commit { ["HEAD", "--cached"] } else { ["$(git merge-base main HEAD)", "HEAD"] };
+        revisions.map(|revision| self.tree(revision))
+    }
+
+    fn staged_edits(&self) -> Vec<Edit> {
+        let [old, new] = self.change(true);
+        edits(&old, &new)
+    }
+
+    fn desk(&self, is_commit: bool) -> Desk {
+        let names = self.ask("git rev-parse HEAD --abbrev-ref HEAD").stdout;
+        let (head, branch) = names.split_once('\n').unwrap();
+        Desk {
+            worktree: self.here.clone(),
+            branch: branch.to_owned(),
+            head: is_commit.then(|| head.to_owned()),
+        }
     }
 
     fn step(&mut self) {
@@ -96,9 +123,25 @@ impl History {
         // What conflicts is given up, with the staged work put back as it was.
         let cleanly =
             |command: &str| format!("git diff --quiet HEAD; {command} || git reset -q --hard");
-        let command = match self.random.u8(..32) {
-            0..8 => return self.edit(path),
-            8..14 => return self.review(),
+        let command = match self.random.u8(..44) {
+            0..8 | 32..35 => return self.edit(path),
+            8..14 | 35..38 => return self.review(),
+            38 | 39 => return self.move_line(path),
+            40 => {
+                // The branch is merged into the base, and new work starts from there.
+                self.branches.push(format!("b{serial}"));
+                let merge = cleanly("git merge -q --no-ff -m merged @{-1}");
+                format!(
+                    "git commit -qm work || :; git switch -q main; {merge}; git switch -qc b{serial}"
+                )
+            }
+            41 | 42 => {
+                // Only the content shows that the new branch has the work of the old one.
+                self.branches.push(format!("b{serial}"));
+                let squash = cleanly("git merge -q --squash @{-1}");
+                format!("git commit -qm work || :; git switch -qc b{serial} main; {squash}")
+            }
+            43 => format!("git cherry-pick {branch} || git cherry-pick --abort"),
             14 => return self.reject(),
             15 => return self.waive(path),
             16 => return self.here = self.random.choice(self.worktrees.clone()).unwrap(),
@@ -124,26 +167,80 @@ impl History {
         self.run(&command);
     }
 
-    fn edit(&mut self, path: &str) {
-        let mut slots = self.tree("--cached").remove(path).unwrap_or_default();
-        slots[self.random.usize(..SLOTS)] = match self.random.u8(..8) {
-            0 | 1 => format!("BUG: bug {}.", self.serial),
-            2 => String::new(),
-            _ => format!("line {}", self.serial),
-        };
+    fn slots(&self, path: &str) -> [String; SLOTS] {
+        self.tree("--cached").remove(path).unwrap_or(std::array::from_fn(guard))
+    }
+
+    fn set(&mut self, path: &str, slot: usize, line: String) {
+        let mut slots = self.slots(path);
+        slots[slot] = line;
         self.write(path, &slots);
         self.run(&format!("git add -A # {path} {slots:?}"));
     }
 
-    fn review(&mut self) {
-        let is_commit = !self.change(true).1.is_empty();
-        let (tree, edits) = self.change(is_commit);
-        let (steps, flags) = match self.random.u8(..12) {
-            0 => (vec![Step::Exit(1)], ""),
-            1 => (compacted(script::honest()), "--reviewer claude"),
-            _ => (script::honest(), ""),
+    fn edit(&mut self, path: &str) {
+        let slot = self.random.usize(..SLOTS);
+        let line = match self.random.u8(..9) {
+            0 | 1 => long_line(self.serial),
+            2 | 3 => short_line(self.serial),
+            4 | 5 => String::new(),
+            6 => guard(slot),
+            _ => format!("line {}", self.serial),
         };
-        let is_honest = steps.len() == script::honest().len();
+        self.set(path, slot, line);
+    }
+
+    /// Moves a long faulty line from another file into this one.
+    fn move_line(&mut self, path: &str) {
+        let tree = self.tree("--cached");
+        let mut faults = Fault::all_in(&tree).filter(|(_, from, _)| *from != path);
+        if let Some((Fault::Long(line), from, slot)) =
+            faults.find(|(fault, ..)| matches!(fault, Fault::Long(_)))
+        {
+            self.set(from, slot, guard(slot));
+            self.set(path, slot, line);
+        }
+    }
+
+    /// What an honest reviewer says: it reports the faults that are `new`, and rules on every finding.
+    fn answer(&self, new: &[(Fault, &String, usize)], tree: &Tree) -> Step {
+        let finding = |(fault, path, slot): &(Fault, &String, usize)| {
+            let lines_above = tree[*path][..*slot].iter().filter(|line| !line.is_empty()).count();
+            let line = (slot + 1) * GAP + lines_above + 1;
+            answers::finding("high", &format!("{path}:{line}"), &fault.claim(), "evidence")
+        };
+        let mut answer = answers::answer(&Vec::from_iter(new.iter().map(finding)), "Done.");
+        let ruling = |(id, fault): (&String, &Fault)| {
+            answers::ruling(
+                id,
+                if fault.is_in(tree) { "holds" } else { "fixed" },
+                "As the code shows.",
+            )
+        };
+        answer["rulings"] = self.ids.iter().map(ruling).collect();
+        Step::Answer(answer)
+    }
+
+    fn review(&mut self) {
+        let is_commit = !self.staged_edits().is_empty();
+        let [old, tree] = self.change(is_commit);
+        let edits = edits(&old, &tree);
+        let mut new = Vec::from_iter(Fault::all_in(&tree));
+        new.retain(|(fault, ..)| {
+            fault.is_brought(&old, &tree) && !self.ids.values().any(|known| known == fault)
+        });
+        let kind = self.random.u8(..12);
+        if kind < 2 {
+            // This reviewer misses every fault, so that a second opinion finds them in passed content.
+            new.clear();
+        }
+        let honest = vec![Step::LookAround, self.answer(&new, &tree)];
+        let (steps, flags, is_honest) = match kind {
+            2 => (vec![Step::Exit(1)], "", false),
+            3 => (compacted(honest), "--reviewer claude", false),
+            4..7 => (honest, "--all", true),
+            _ => (honest, "", true),
+        };
         self.world.play(steps);
         let calls_before = self.world.calls().len();
         let target = if is_commit { "--staged" } else { "--base main" };
@@ -169,22 +266,40 @@ impl History {
                 self.oracle.seen.extend(is_seen.then(|| edit.clone()));
             }
         }
-        let mut open = BTreeSet::new();
-        for finding in report["findings"].as_array().unwrap() {
-            let [bug, path, status] =
-                ["claim", "path", "status"].map(|key| finding[key].as_str().unwrap());
-            let is_said = calls.iter().any(|call| call.diff().contains(&format!("+=BUG: {bug}")));
-            if status == "open" {
-                open.insert(bug.to_owned());
-                self.oracle.rejected.remove(bug);
-            }
-            if status == "open" && is_said && is_honest {
-                let files = self.oracle.accused.entry(bug.to_owned()).or_default();
-                files.insert((path.to_owned(), tree.get(path).cloned()));
-            }
-            self.oracle.closed.extend((status == "fixed").then(|| bug.to_owned()));
-        }
+        let open = self.take_findings(&report, &new, is_commit);
+        let gate = self.gate(is_commit);
+        assert_eq!(open, claims(&gate), "review and gate differ\n{}{gate}", self.diary);
         self.take_in(&report, &edits, is_commit, open);
+    }
+
+    /// Notes what became of each finding, and returns the claims of those that hold the change up.
+    fn take_findings(
+        &mut self,
+        report: &Value,
+        new: &[(Fault, &String, usize)],
+        is_commit: bool,
+    ) -> BTreeSet<String> {
+        let (desk, open) = (self.desk(is_commit), claims(report));
+        for finding in report["findings"].as_array().unwrap() {
+            let [id, claim, status] =
+                ["id", "claim", "status"].map(|key| finding[key].as_str().unwrap());
+            if let Some((fault, path, _)) = new.iter().find(|(fault, ..)| fault.claim() == claim) {
+                self.ids.insert(id.to_owned(), fault.clone());
+                let blocker =
+                    Blocker { path: (*path).clone(), seen_at: Vec::new(), was_fixed: false };
+                self.blockers.insert(fault.clone(), blocker);
+            }
+            if let Some(blocker) = self.blockers.get_mut(&self.ids[id]) {
+                blocker.was_fixed |= status == "fixed";
+                blocker.seen_at.extend(open.contains(claim).then(|| desk.clone()));
+            }
+        }
+        open
+    }
+
+    fn gate(&self, is_commit: bool) -> Value {
+        let base = if is_commit { "" } else { "--base main" };
+        self.ask(&format!("rubber-duck gate --format json {base}")).json("gate")
     }
 
     fn take_in(&mut self, report: &Value, edits: &[Edit], is_commit: bool, open: BTreeSet<String>) {
@@ -207,63 +322,75 @@ impl History {
     }
 
     fn reject(&mut self) {
-        let gate = self.ask("rubber-duck gate --format json").json("gate");
+        let gate = self.gate(true);
         if let [Some(id), Some(bug)] = ["id", "claim"].map(|key| gate["findings"][0][key].as_str())
         {
             self.run(&format!("rubber-duck resolve {id} --reject no")).exits(0);
             self.oracle.reject(bug);
+            self.blockers.remove(&self.ids[id]);
         }
     }
 
     fn waive(&mut self, path: &str) {
-        if let Some(edit) = self.change(true).1.into_iter().find(|edit| edit.path == path) {
+        if let Some(edit) = self.staged_edits().into_iter().find(|edit| edit.path == path) {
             self.run(&format!("rubber-duck resolve {path} --waive why")).exits(0);
             self.oracle.seen.insert(edit.clone());
             self.oracle.converged.insert(edit);
         }
     }
 
-    /// Returns how many files the gate has let through, and how many bugs it has had to show.
-    fn check_gate(&self, is_commit: bool) -> (usize, usize) {
-        let (tree, edits) = self.change(is_commit);
-        let command = format!(
-            "rubber-duck gate --format json {}",
-            if is_commit { "" } else { "--base main" }
-        );
-        let gate = self.ask(&command).json("gate");
-        let context = format!("{}{command}\n{gate}", self.diary);
-        let mut covered = 0;
-        for edit in &edits {
+    /// Holds the gate against the oracle, and counts each kind of thing that it has checked.
+    fn check_gate(&self, is_commit: bool, tally: &mut BTreeMap<String, usize>) {
+        let ([old, new], gate, desk) =
+            (self.change(is_commit), self.gate(is_commit), self.desk(is_commit));
+        let context = format!("{}{desk:?}\n{gate}", self.diary);
+        let mut count = |what: String| *tally.entry(what).or_default() += 1;
+        for edit in &edits(&old, &new) {
             if gate["uncovered"].as_array().unwrap().contains(&edit.path.as_str().into()) {
                 assert!(!self.oracle.must_pass(edit), "a pass is lost: {edit:?}\n{context}");
             } else {
                 assert!(self.oracle.may_pass(edit, is_commit), "a false pass: {edit:?}\n{context}");
-                covered += 1;
+                count("covered".to_owned());
             }
         }
-        let (exact, grown) = self.oracle.bugs_in(&tree);
-        for bug in exact.iter().chain(&grown) {
-            let is_shown = gate["findings"].to_string().contains(*bug);
-            assert!(is_shown && gate["pass"] == false, "{bug} is lost\n{context}");
+        for (fault, blocker) in &self.blockers {
+            let Some(duty) = blocker.duty(fault, [&old, &new], &desk) else { continue };
+            let is_held_up = claims(&gate).contains(&fault.claim()) && gate["pass"] == false;
+            assert_eq!(
+                is_held_up,
+                matches!(duty, Duty::Holds(_)),
+                "{fault:?}: {duty:?}\n{context}"
+            );
+            count(format!("{duty:?}"));
         }
-        (covered, exact.len() + grown.len())
     }
 }
 
+/// The claims of the findings that hold up a review's change, or a gate's.
+fn claims(result: &Value) -> BTreeSet<String> {
+    let findings = result["findings"].as_array().unwrap().iter();
+    let open = findings.filter(|finding| finding["status"] == "open" && finding["in_base"] != true);
+    open.map(|finding| finding["claim"].as_str().unwrap().to_owned()).collect()
+}
+
 #[test]
-fn no_pass_for_unreviewed_content_no_blocker_lost_and_no_call_for_what_is_covered() {
-    let range = std::env::var("HISTORIES").unwrap_or("0..3".to_owned());
+fn no_pass_for_unreviewed_content_no_blocker_lost_or_out_of_place_and_no_call_for_what_is_covered()
+{
+    let range = std::env::var("HISTORIES").unwrap_or("0..4".to_owned());
     let (first, end) = range.split_once("..").unwrap();
-    let (mut covered, mut bugs) = (0, 0);
+    let mut tally = BTreeMap::new();
     for seed in first.parse().unwrap()..end.parse().unwrap() {
         let mut history = History::new(seed);
         for _ in 0..STEPS {
             history.step();
-            for (files, shown) in [true, false].map(|is_commit| history.check_gate(is_commit)) {
-                (covered, bugs) = (covered + files, bugs + shown);
-            }
+            history.check_gate(true, &mut tally);
+            history.check_gate(false, &mut tally);
         }
     }
-    println!("{covered} covered files and {bugs} blockers were checked");
-    assert!(covered > 0 && bugs > 0);
+    println!("Checked: {tally:?}");
+    assert!(
+        ["covered", "Holds(1)", "Inherited", "Foreign"]
+            .iter()
+            .all(|kind| tally.contains_key(*kind))
+    );
 }

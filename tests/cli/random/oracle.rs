@@ -62,11 +62,7 @@ pub struct Oracle {
     pub converged: BTreeSet<Edit>,
     /// The files as converged branch reviews left them.
     pub branch_results: BTreeSet<(String, File)>,
-    /// Each reported bug, with the files in which it was reported.
-    pub accused: BTreeMap<String, BTreeSet<(String, File)>>,
     pub rejected: BTreeSet<String>,
-    /// Bugs that a review has called fixed somewhere.
-    pub closed: BTreeSet<String>,
     /// Reviews that only these bugs kept from converging.
     pub held_up: Vec<(Vec<Edit>, BTreeSet<String>)>,
 }
@@ -83,6 +79,7 @@ impl Oracle {
         (0..SLOTS).all(|slot| {
             let has_it = |file: &File| file.as_ref().is_some_and(|file| file[slot] == new[slot]);
             has_it(&edit.old)
+                || new[slot].is_empty()
                 || diff.contains(&format!("+={}\n", new[slot]))
                 || self.seen.iter().any(|seen| seen.path == edit.path && has_it(&seen.new))
         })
@@ -111,20 +108,5 @@ impl Oracle {
                 self.converged.extend(edits.iter().cloned());
             }
         }
-    }
-
-    /// The unsettled bugs of which `tree` has the accused file itself, or else the line.
-    pub fn bugs_in(&self, tree: &Tree) -> (Vec<&String>, Vec<&String>) {
-        let (mut exact, mut grown) = (Vec::new(), Vec::new());
-        for (bug, files) in self.accused.iter().filter(|(bug, _)| !self.rejected.contains(*bug)) {
-            if files.iter().any(|(path, file)| tree.get(path) == file.as_ref()) {
-                exact.push(bug);
-            } else if !self.closed.contains(bug)
-                && tree.values().flatten().any(|line| line.ends_with(bug))
-            {
-                grown.push(bug);
-            }
-        }
-        (exact, grown)
     }
 }

@@ -1,0 +1,195 @@
+//! Gathers what the rule of `domain::finding` needs to know of a change, and applies it.
+//!
+//! The gate runs on every commit, and a ledger keeps its findings for ever. So this reads only the findings
+//! that are listed under a line or a commit of the change, and asks git each kind of question once for all
+//! of them.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use super::gated::Gated;
+use super::store::Store;
+use crate::domain::change::{Oid, Version};
+use crate::domain::content::Present;
+use crate::domain::error::Result;
+use crate::domain::finding::{Finding, FindingId, Surroundings, Trace, Work, assign_ids};
+use crate::domain::target::Source;
+use crate::git::Repo;
+use crate::git::reflog::ReflogEntry;
+
+#[derive(Clone, Copy)]
+pub struct Tracing<'a> {
+    pub store: &'a Store,
+    pub gated: &'a Gated<'a>,
+    /// Findings to trace even if the change does nothing to them.
+    pub wanted: &'a [FindingId],
+}
+
+#[derive(Default)]
+pub struct Traced {
+    /// Each as it stands in the change.
+    pub findings: Vec<Finding>,
+    pub traces: HashMap<FindingId, Trace>,
+}
+
+impl Tracing<'_> {
+    /// The findings that the change has, or whose lines it rewrites.
+    pub fn run(&self) -> Result<Traced> {
+        if !self.store.has_findings()? || self.gated.changes.is_empty() && self.wanted.is_empty() {
+            return Ok(Traced::default());
+        }
+        let mut present = self.present()?;
+        let listed = self.store.findings_under(&present.keys())?;
+        self.trace(listed, &mut present)
+    }
+
+    /// As `run`, with the base's other findings in the changed files, and with what was read of the change.
+    pub fn for_review(&self) -> Result<(Traced, Present)> {
+        let mut present = self.present()?;
+        let mut listed = Vec::new();
+        if self.store.has_findings()? {
+            let keys = present.keys().into_iter().chain(present.keys_for_review());
+            listed = self.store.findings_under(&Vec::from_iter(keys))?;
+        }
+        Ok((self.trace(listed, &mut present)?, present))
+    }
+
+    fn trace(&self, listed: Vec<FindingId>, present: &mut Present) -> Result<Traced> {
+        let Self { store, wanted, .. } = *self;
+        let mut candidates = store.findings(&[&listed, wanted].concat())?;
+        self.drop_discarded(&mut candidates)?;
+        self.add_files_of(&candidates, present)?;
+        self.add_work_of(&candidates, &mut present.surroundings)?;
+        let mut traced = Traced::default();
+        for mut finding in candidates {
+            if let Some(trace) = finding.trace(present) {
+                finding.follow(&trace);
+                traced.traces.insert(finding.number, trace);
+                traced.findings.push(finding);
+            }
+        }
+        assign_ids(traced.findings.iter_mut().collect(), &store.branch);
+        Ok(traced)
+    }
+
+    /// Drops what `--fresh` has discarded on this branch, and what it has raised again on another.
+    fn drop_discarded(&self, findings: &mut Vec<Finding>) -> Result<()> {
+        let branch = &self.store.branch;
+        let mut originals = self
+            .store
+            .findings(&Vec::from_iter(findings.iter().filter_map(|finding| finding.replaces)))?;
+        originals.retain(|original| !original.is_forgotten_on(branch));
+        findings.retain(|finding| {
+            let is_double = originals.iter().any(|original| {
+                finding.replaces == Some(original.number)
+                    && original.statement.severity <= finding.statement.severity
+            });
+            !is_double && !finding.is_forgotten_on(branch)
+        });
+        Ok(())
+    }
+
+    /// The change with the lines of its files, and its work.
+    fn present(&self) -> Result<Present> {
+        let gated = self.gated;
+        // Both sides wait for git, so they run at the same time.
+        let (present, surroundings) = std::thread::scope(|scope| {
+            let surroundings = scope.spawn(|| self.surroundings());
+            let present = with_lines(gated);
+            (present, surroundings.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        });
+        let mut present = present?;
+        present.surroundings = surroundings?;
+        Ok(present)
+    }
+
+    fn surroundings(&self) -> Result<Surroundings> {
+        let Self { store, gated, .. } = *self;
+        let (repo, base, head) = (gated.repo, gated.base()?, gated.tip()?);
+        let is_uncommitted = matches!(gated.source, Source::Index | Source::Disk);
+        let mut here = Surroundings::default();
+        here.work = Work {
+            base: Some(base.clone()),
+            head: Some(head.clone()),
+            worktree: is_uncommitted.then(|| repo.worktree_head(&repo.git_dir)),
+            ..Work::default()
+        };
+        // An earlier commit does not go on with what the branch has done since.
+        let is_earlier =
+            gated.source == Source::Commit && repo.commit("HEAD")?.as_ref() != Some(head);
+        if store.branch.starts_with("refs/") && !is_earlier {
+            let origin = store.origin()?;
+            here.work.branch = Some(store.branch.clone());
+            here.work.birth = origin.birth.as_ref().map(ReflogEntry::id);
+            here.former_names.clone_from(&origin.former_names);
+        }
+        if gated.has_commits() {
+            here.commits = repo.commits_beyond(base, std::slice::from_ref(head))?;
+        }
+        Ok(here)
+    }
+
+    /// Reads the unchanged files on which the findings depend.
+    fn add_files_of(&self, findings: &[Finding], present: &mut Present) -> Result<()> {
+        let paths =
+            findings.iter().flat_map(Finding::paths).filter(|path| !present.is_changed(path));
+        let paths = Vec::from_iter(BTreeSet::from_iter(paths).into_iter().cloned());
+        let mut files = self.gated.before(&paths)?;
+        // A path that is a folder now has given all the files in it.
+        files.retain(|path, _| paths.binary_search(path).is_ok());
+        read_lines(self.gated.repo, present, files.values())?;
+        present.files.extend(files);
+        Ok(())
+    }
+
+    /// Asks what has become of the commits and the branches on which the findings were seen.
+    fn add_work_of(&self, findings: &[Finding], here: &mut Surroundings) -> Result<()> {
+        let gated = self.gated;
+        let works = || {
+            findings.iter().flat_map(|finding| {
+                finding.open_in.iter().chain(finding.fixes.iter().map(|fix| &fix.work))
+            })
+        };
+        let commits = works().filter(|work| work.is_on_branch_of(here)).filter_map(Work::commit);
+        let commits = BTreeSet::from_iter(commits.filter(|commit| !here.commits.contains(commit)));
+        here.landed =
+            gated.repo.commits_in(gated.base()?, &Vec::from_iter(commits.into_iter().cloned()))?;
+        if works().any(|work| work.is_in_worktree_of(here) && !work.is_on_branch_of(here)) {
+            here.branches_at_head = gated.repo.branches_at(gated.tip()?)?;
+            here.entries_left_behind = gated.repo.entries_left_behind()?;
+        }
+        Ok(())
+    }
+}
+
+fn with_lines(gated: &Gated<'_>) -> Result<Present> {
+    let changes = &gated.changes;
+    let may_rename = changes.iter().any(|change| change.new.is_none())
+        && changes.iter().any(|change| change.old.is_none());
+    let mut present = Present::new(changes);
+    if may_rename {
+        let mut renames = gated.changes_with_renames()?;
+        renames.retain(|change| change.renamed_from.is_some());
+        present = Present::new(&[changes.clone(), renames].concat());
+    }
+    read_lines(
+        gated.repo,
+        &mut present,
+        changes.iter().flat_map(|change| change.old.iter().chain(&change.new)),
+    )?;
+    Ok(present)
+}
+
+/// Reads those of the versions that have not been read.
+pub fn read_lines<'v>(
+    repo: &Repo,
+    present: &mut Present,
+    versions: impl Iterator<Item = &'v Version>,
+) -> Result<()> {
+    let unread = versions
+        .filter(|version| !version.is_submodule() && !present.blobs.contains_key(&version.id));
+    let ids: BTreeSet<&Oid> = unread.map(|version| &version.id).collect();
+    let mut lines = repo.lines_of(ids.iter().copied())?;
+    present.blobs.extend(ids.into_iter().map(|id| (id.clone(), lines.remove(id).map(Arc::new))));
+    Ok(())
+}
