@@ -1,21 +1,23 @@
 //! What the tool itself costs, each figure beside its floor in the same run. Linux only.
 //!
-//!     cargo bench [-- prepare|wait|extract|memory|rebase|review ...]
+//!     cargo bench [-- prepare|wait|extract|memory|rebase|review|history ...]
 
 mod captures;
+mod history;
 mod launcher;
 mod measure;
 mod project;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
-const GROUPS: [(&str, fn()); 6] = [
+const GROUPS: [(&str, fn()); 7] = [
     ("prepare", launcher::prepare),
     ("wait", launcher::wait),
     ("extract", launcher::extract),
     ("memory", project::memory),
     ("rebase", project::rebase),
     ("review", project::review_and_gate),
+    ("history", history::gate_and_status),
 ];
 
 fn main() {

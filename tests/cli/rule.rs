@@ -262,6 +262,16 @@ fn where_the_edit_is_and_any_part_of_its_fix_is_not_the_finding_is_open() {
 }
 
 #[test]
+fn a_finding_can_be_fixed_in_the_file_to_which_its_lines_have_moved() {
+    let world = accused("", BUG);
+    world.sh("sed -i 21d app.py");
+    world.stage(&[("util.py", &(lines("util", 20) + "assert values\n" + BUG))]);
+    world.play(ruling(&[("F1", "fixed")]));
+    world.sh("git add -u; rubber-duck review; rubber-duck gate");
+    assert!(is_held_up(&world, "sed -i /^assert/d util.py; git add -u"));
+}
+
+#[test]
 fn a_ruling_ends_a_finding_on_its_own_branch_and_not_on_one_with_other_lines() {
     let world = fixed_by(REWRITE);
     assert!(!is_held_up(&world, "sed -i 's/^another/better/' app.py; git commit -qam better"));

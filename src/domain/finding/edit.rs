@@ -125,7 +125,8 @@ impl<'a> FileEdits<'a> {
         edits
     }
 
-    /// The edits of each hunk, those nearest to `line` first.
+    /// The edits of each hunk, those nearest to `line` first. All have the new path, in whose file
+    /// they can be found.
     pub fn hunks(&self, line: Option<u32>) -> Vec<Edit> {
         let place = line.map_or(0..0, |line| line.saturating_sub(1) as usize..line as usize);
         let mut own = Vec::from_iter(&self.lines);
@@ -140,7 +141,8 @@ impl<'a> FileEdits<'a> {
         } else {
             self.beside_text(!hunks.is_empty())
         };
-        edits.extend(hunks.into_iter().flat_map(|hunk| self.edits_of(hunk)));
+        let in_lines = hunks.into_iter().flat_map(|hunk| self.edits_of(hunk));
+        edits.extend(in_lines.map(|edit| Edit { path: new.path.clone(), ..edit }));
         edits
     }
 

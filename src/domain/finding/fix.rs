@@ -67,9 +67,10 @@ impl Finding {
             .filter(|own| !is_seen && !self.is_in_base && !present.is_changed(&own.path))
     }
 
+    /// Whether it is the finding's file now, or was when the finding was last seen.
     fn is_own_file(&self, path: &RepoPath) -> bool {
-        let mut earlier = self.sightings.iter().filter_map(|seen| seen.own.as_ref());
-        self.path() == Some(path) || earlier.any(|own| own.path == *path)
+        let last = self.sightings.last().and_then(|seen| seen.own.as_ref());
+        self.path() == Some(path) || last.is_some_and(|own| own.path == *path)
     }
 
     pub fn own_file_changed(&self, content: &Content) -> bool {
@@ -122,47 +123,31 @@ impl Finding {
     /// is still half of the whole. If the latest edits lie elsewhere, or the user says that the fix does,
     /// all of those belong to it too.
     fn edits_of_fix(&self, content: &Content) -> Vec<Edit> {
-        let (present, own) = (&content.present, self.statement.files());
+        let present = &content.present;
         let is_elsewhere = self.marked_fixed || !self.is_edited_at_its_places(content);
         let line = self.lines_in(content).map(|(first, _)| first);
         let (mut all, mut of_user) = (Vec::new(), Vec::new());
         for (age, seen) in self.sightings.iter().rev().enumerate() {
-            let files = self.edits_since(seen, content).iter().filter(|file| {
-                self.is_own_file(&file.path) || own.contains(&file.path) || is_elsewhere && age == 0
-            });
             let has_landed = seen.has_landed(present);
-            for file in files.take(MOST_FILES) {
-                let mut path = &file.path;
-                if let Some(now) = self.path().filter(|_| self.is_own_file(path)) {
-                    // Where its lines have moved to another file, the old file is compared with that one.
-                    let then = seen.own.as_ref().map_or(now, |own| &own.path);
-                    if !self.is_in_base && file.path != *then
-                        || self.is_in_base && file.path != *present.file(now)[0].path
-                    {
-                        continue;
-                    }
-                    path = now;
-                }
+            for (file, path) in self.files_of_fix(seen, content, is_elsewhere && age == 0) {
                 let [base, now] = present.file(path);
-                let then = Some(present.text(&file.path, file.then.as_ref()));
+                let then = present.text(&file.path, file.then.as_ref());
                 // For a version that git has pruned, all that the change does to the file counts.
-                let then = then.filter(|then| !then.is_opaque() || now.is_opaque()).unwrap_or(base);
-                let bases = [present.text(&file.path, file.base_then.as_ref()), base];
+                let then = if then.is_opaque() && !now.is_opaque() { base } else { then };
+                let rebase = [present.text(&file.path, file.base_then.as_ref()), base];
                 for edit in Fix::edits_in([then, now], line.filter(|_| self.path() == Some(path))) {
-                    // What a rebase has brought is no part of the fix.
-                    if has_landed || !edit.is_made(bases) {
+                    if has_landed || !edit.is_made(rebase) {
                         of_user.push(edit.clone());
                     }
                     all.push(edit);
                 }
             }
         }
-        if let Some(FileState { path, version }) =
-            self.own_file_before_rebase(content).filter(|_| all.is_empty())
-        {
-            all =
-                Fix::edits_in([present.text(path, version.as_ref()), present.file(path)[1]], line);
+        if let Some(FileState { path, version }) = self.own_file_before_rebase(content) {
+            let [_, now] = present.file(path);
+            all.extend(Fix::edits_in([present.text(path, version.as_ref()), now], line));
         }
+        // What a rebase has brought is the fix only if the user has edited nothing.
         let mut edits = Vec::new();
         for edit in if of_user.is_empty() { all } else { of_user } {
             if !edits.contains(&edit) {
@@ -170,5 +155,24 @@ impl Finding {
             }
         }
         edits
+    }
+
+    /// The files that may hold the fix, as they were in the sighting, each with the path to compare it
+    /// with. That is another if the finding's lines have moved to another file.
+    fn files_of_fix<'c>(
+        &'c self,
+        seen: &Sighting,
+        content: &'c Content,
+        takes_all: bool,
+    ) -> Vec<(&'c EditedFile, &'c RepoPath)> {
+        let (edited, own) = (self.edits_since(seen, content), self.statement.files());
+        let was_own =
+            |file: &&EditedFile| seen.own.as_ref().is_some_and(|own| own.path == file.path);
+        let main = edited.iter().find(was_own).zip(self.path());
+        let others = edited.iter().filter(|file| {
+            let is_main = main.is_some_and(|(then, now)| [&then.path, now].contains(&&file.path));
+            !is_main && (takes_all || own.contains(&file.path))
+        });
+        main.into_iter().chain(others.map(|file| (file, &file.path))).take(MOST_FILES).collect()
     }
 }

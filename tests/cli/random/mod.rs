@@ -267,6 +267,9 @@ impl History {
             }
         }
         let open = self.take_findings(&report, &new, is_commit);
+        let is_gone = |fault: &&Fault| open.contains(&fault.claim()) && !fault.is_in(&tree);
+        let gone = self.ids.values().find(is_gone).filter(|_| is_honest);
+        assert_eq!(gone, None, "no ruling closes it\n{}{report}", self.diary);
         let gate = self.gate(is_commit);
         assert_eq!(open, claims(&gate), "review and gate differ\n{}{gate}", self.diary);
         self.take_in(&report, &edits, is_commit, open);
