@@ -6,7 +6,7 @@ use clap::Args;
 
 use super::CheckFormat;
 use super::exit::Exit;
-use super::gate_page::{annotations, describe, for_open_findings};
+use super::gate_page::{annotations, base_flag, describe, for_open_findings};
 use super::output;
 use crate::command::gate::push::{self, PushResult, PushedRef};
 use crate::command::gate::{self, GateResult, receipts};
@@ -53,6 +53,10 @@ pub fn gate(args: &GateArgs) -> Result<Exit> {
     // Git sets this for its commit hooks.
     let index = variable("GIT_INDEX_FILE");
     let is_hook = index.is_some();
+    // Git starts a hook at the root, but the user will paste our commands where they typed theirs.
+    if is_hook && let Some(typed_in) = std::env::var_os("GIT_PREFIX") {
+        let _ = std::env::set_current_dir(repo.root.join(typed_in));
+    }
     let range = variable("PRE_COMMIT_FROM_REF").zip(variable("PRE_COMMIT_TO_REF"));
     let (result, base) = match (&args.base, range) {
         (Some(base), _) => {
@@ -74,11 +78,14 @@ pub fn gate(args: &GateArgs) -> Result<Exit> {
             "check a branch with `pre-commit run --from-ref BASE --to-ref HEAD`, or leave the gate out with SKIP=rubber-duck-gate",
         ));
     }
-    let next = match base.as_deref().map(text::one_line) {
-        Some(base) if args.receipts => for_open_findings(&result, &base).unwrap_or_else(|| {
-            format!("rubber-duck receipt push --base {base}, in the clone where it was reviewed")
+    let next = match &base {
+        Some(base) if args.receipts => for_open_findings(&result, base).unwrap_or_else(|| {
+            format!(
+                "rubber-duck receipt push {} # in the clone where it was reviewed",
+                base_flag(base)
+            )
         }),
-        Some(base) => format!("rubber-duck review --base {base}{}", result.more_rounds),
+        Some(base) => format!("rubber-duck review {}{}", base_flag(base), result.more_rounds),
         None if !result.pass && index.is_some_and(|path| path.ends_with(".lock")) => {
             after_own_staging(&repo)?.to_owned() + &result.more_rounds
         }

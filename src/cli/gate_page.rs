@@ -41,14 +41,21 @@ pub fn describe(result: &GateResult, subject: &str, next: &str) -> String {
     page += &list("Vouched for by", result.receipts.iter().map(voucher));
     page += &ignored_receipts(&result.ignored_receipts);
     page.extend(result.notes.iter().map(|note| format!("{note}\n")));
-    if result.pass { page } else { page + &format!("Next: {next}\n") }
+    if result.pass { page } else { page + &format!("Next: {}\n", text::printable(next)) }
 }
 
 /// The next step, if receipts cover every file and only their findings are in the way.
 pub fn for_open_findings(result: &GateResult, base: &str) -> Option<String> {
+    let base = base_flag(base);
     result.uncovered.is_empty().then(|| {
-        format!("rubber-duck review --base {base}, then rubber-duck receipt push, by that signer")
+        format!("rubber-duck review {base} && rubber-duck receipt push {base} # by that signer")
     })
+}
+
+/// The flag as a shell must get it. A branch can be named `fix(api);ls`.
+pub fn base_flag(base: &str) -> String {
+    // Only a NUL cannot be quoted, and no argument holds one.
+    format!("--base {}", shlex::try_quote(base).unwrap_or_default())
 }
 
 /// What shuts the gate, and what was let through unread or unfixed.

@@ -34,6 +34,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use self::exit::Exit;
 use crate::config::settings::Settings;
 use crate::domain::error::Result;
+use crate::domain::render::annotations::without_commands;
 use crate::git::Repo;
 use crate::reviewer::shims;
 use crate::sys::{interrupt, name_service};
@@ -193,6 +194,12 @@ fn parse() -> Result<Command> {
             // The value may be a reviewer whose definition is broken.
             if error.kind() == ErrorKind::InvalidValue {
                 defined?;
+            }
+            // Clap quotes the argument that it refuses, which in CI may come from a pull request.
+            let message = error.to_string();
+            if message.split(['\n', '\r']).any(|line| without_commands(line) != line) {
+                message.lines().for_each(output::note);
+                std::process::exit(error.exit_code());
             }
             error.exit()
         }

@@ -10,7 +10,7 @@ use nix::libc;
 
 use super::exit::Exit;
 use crate::domain::error::{Context, Failure, FailureKind, Result};
-use crate::domain::render::wrap;
+use crate::domain::render::{annotations, wrap};
 use crate::domain::text;
 
 const WIDEST: usize = 100;
@@ -64,9 +64,10 @@ pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
     print(&text::printable_json(value)?)
 }
 
-/// One line on stderr, whatever the text holds. Nothing depends on it arriving.
+/// One line on stderr, whatever the text holds, and never a command to GitHub's runner, which reads
+/// both streams. Nothing depends on it arriving.
 pub fn note(line: &str) {
-    let line = text::printable(line).replace('\n', " ");
+    let line = annotations::without_commands(&text::printable(line).replace('\n', " "));
     let _ = writeln!(std::io::stderr(), "{}", line.trim_end());
 }
 

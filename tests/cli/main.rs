@@ -15,6 +15,7 @@ mod deny_rules;
 mod doctor;
 mod findings;
 mod gate;
+mod gate_output;
 #[cfg(target_os = "linux")]
 mod guide;
 mod hooks;

@@ -37,8 +37,18 @@ impl Annotation<'_> {
     }
 }
 
+/// The line, with a backslash in whatever the runner would take for a command: `::` after leading
+/// space, and `##[` anywhere. A file can be named `::add-mask::x`, and a finding can quote anything.
+pub fn without_commands(line: &str) -> String {
+    let mut line = line.replace("##[", "##\\[");
+    if line.trim_start().starts_with("::") {
+        line = line.replacen("::", "\\::", 1);
+    }
+    line
+}
+
 fn data(text: &str) -> String {
-    text::printable(text).replace('%', "%25").replace('\n', "%0A")
+    without_commands(&text::printable(text)).replace('%', "%25").replace('\n', "%0A")
 }
 
 fn property(text: &str) -> String {
@@ -62,5 +72,16 @@ mod tests {
             annotation.command(),
             "::error title=a%3A%3Ab,file=a%2Cline=9.py,line=2,endLine=3::100%25\\r%0A::add-mask::x\n"
         );
+    }
+
+    #[test]
+    fn only_what_the_runner_would_obey_gets_a_backslash() {
+        for (line, shown) in [
+            (" \t\u{a0}::notice::x", " \t\u{a0}\\::notice::x"),
+            ("a ###[group]b ##[c", r"a ###\[group]b ##\[c"),
+            ("std::fs ## [a] #[b]", "std::fs ## [a] #[b]"),
+        ] {
+            assert_eq!(without_commands(line), shown);
+        }
     }
 }
