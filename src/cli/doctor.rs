@@ -5,7 +5,7 @@ use std::fmt::Write;
 use super::TextOrJson;
 use super::exit::Exit;
 use super::output;
-use crate::command::doctor::{self, Diagnosis, Problem, Tool, Trial};
+use crate::command::doctor::{self, Diagnosis, HookHealth, Problem, Tool, Trial};
 use crate::domain::error::{Failure, Result};
 use crate::domain::render::wording;
 use crate::domain::{secrets, text};
@@ -52,14 +52,7 @@ fn describe(diagnosis: &Diagnosis) -> Result<String> {
     for tool in diagnosis.reviewers.iter().chain([&diagnosis.git, &diagnosis.gh]) {
         text += &describe_tool(tool)?;
     }
-    for hook in &diagnosis.hooks {
-        let state = match &hook.through {
-            Some(place) if hook.live => format!("live through {place}"),
-            _ => "not live".to_owned(),
-        };
-        let event = hook.event.name();
-        write!(text, "{:8} {event}: the gate is {state}\n{}", "hook", problems(&hook.problems))?;
-    }
+    text.extend(diagnosis.hooks.iter().map(describe_hook));
     let verdict = match (diagnosis.ready, diagnosis.problems.is_empty()) {
         (true, _) => "Ready to review.",
         (false, true) => "Not ready: a review needs git and one working reviewer.",
@@ -91,6 +84,21 @@ fn describe_tool(tool: &Tool) -> Result<String> {
         writeln!(text, "  live: {}", describe_trial(trial))?;
     }
     Ok(text + &notes(&tool.notes) + &problems(&tool.problems))
+}
+
+fn describe_hook(hook: &HookHealth) -> String {
+    let state = match &hook.through {
+        Some(place) if hook.live && hook.ours => format!("the gate is live through {place}"),
+        Some(place) if hook.live => format!("the gate is named in {place}"),
+        Some(place) => format!("the gate is not live, though it is named in {place}"),
+        None => "the gate is not live".to_owned(),
+    };
+    let last_ran = match hook.last_ran {
+        Some(time) => format!("  last ran: {}\n", text::minute(time)),
+        None if hook.through.is_some() => "  last ran: not yet\n".to_owned(),
+        None => String::new(),
+    };
+    format!("{:8} {}: {state}\n{last_ran}{}", "hook", hook.event.name(), problems(&hook.problems))
 }
 
 fn describe_trial(trial: &Trial) -> String {

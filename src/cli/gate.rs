@@ -11,8 +11,10 @@ use super::output;
 use crate::command::gate::push::{self, PushResult, PushedRef};
 use crate::command::gate::{self, GateResult, receipts};
 use crate::command::gated::Gated;
+use crate::command::install::last_run;
 use crate::command::store::Store;
 use crate::domain::error::{Result, refuse};
+use crate::domain::hooks::HookEvent;
 use crate::domain::text;
 use crate::git::Repo;
 
@@ -53,6 +55,9 @@ pub fn gate(args: &GateArgs) -> Result<Exit> {
     // Git sets this for its commit hooks.
     let index = variable("GIT_INDEX_FILE");
     let is_hook = index.is_some();
+    if is_hook && args.base.is_none() {
+        last_run::note(&repo, HookEvent::PreCommit);
+    }
     // Git starts a hook at the root, but the user will paste our commands where they typed theirs.
     if is_hook && let Some(typed_in) = std::env::var_os("GIT_PREFIX") {
         let _ = std::env::set_current_dir(repo.root.join(typed_in));
@@ -127,8 +132,13 @@ fn in_range(repo: &Repo, store: &Store, from: &str, to: &str) -> Result<GateResu
 }
 
 fn pre_push(repo: &Repo, format: CheckFormat) -> Result<Exit> {
+    let refs = pushed_refs(repo)?;
+    // With no ref, it may be a script that has lost git's lines, and that is no run of the gate.
+    if !refs.is_empty() {
+        last_run::note(repo, HookEvent::PrePush);
+    }
     let mut results = Vec::new();
-    for pushed in pushed_refs(repo)? {
+    for pushed in refs {
         results.extend(push::gate(repo, &pushed)?);
     }
     let is_open = results.iter().all(|pushed| pushed.result.pass);

@@ -82,7 +82,7 @@ fn install_hook(event: HookEvent, is_direct: bool) -> Result<Exit> {
     match hook::install(&Repo::current()?, event, is_direct)? {
         HookOutcome::InPlace { place, is_new, notes } => {
             notes.iter().for_each(|note| output::note(&format!("note: {note}")));
-            let verb = if is_new { "Installed" } else { "The gate already runs through" };
+            let verb = if is_new { "Installed" } else { "The gate is already named in" };
             output::print(&listing(verb, [place]))?;
             Ok(Exit::Done)
         }

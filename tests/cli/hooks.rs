@@ -1,5 +1,6 @@
 //! `install` and `uninstall`, and what `doctor` says of the hooks.
 
+use nix::sys::stat::Mode;
 use serde_json::{Value, json};
 
 use crate::support::{BINARY, World};
@@ -111,8 +112,7 @@ fn only_a_hook_that_cannot_be_committed_names_this_binary() {
     world.sh("mv .git/hooks linked");
     std::os::unix::fs::symlink("../linked", world.repo.join(".git/hooks")).unwrap();
     assert!(!names_binary(":", "linked/pre-commit"));
-    // Husky before version 9.
-    assert!(!names_binary("mkdir .husky; git config core.hooksPath .husky", ".husky/pre-commit"));
+    assert!(!names_binary("git config core.hooksPath .hooks", ".hooks/pre-commit"));
 }
 
 #[test]
@@ -146,16 +146,43 @@ fn somebody_elses_hook_gets_a_line_and_its_place() {
     world.write(".git/hooks/pre-commit", "#!/bin/sh\ntrue\nexec true");
     world.sh("chmod +x .git/hooks/pre-commit");
     let refusal = world.duck("install hook").fails(2, "`rubber-duck gate || exit`");
-    refusal.says("after any formatter but before line 3");
+    refusal.says("after any formatter and before any `exit` or `exec`");
 
-    world.write(".git/hooks/pre-commit", "#!/bin/sh\nexec true\nrubber-duck gate || exit\n");
-    world.duck("install hook").fails(2, "ends the script before it");
     world.write(".git/hooks/pre-commit", "#!/bin/sh\n# rubber-duck gate || exit\nexec true");
-    cure(&world, "commented out");
+    cure(&world, "does not name the gate");
     world.sh("sed -i.bak 's/^# //' .git/hooks/pre-commit");
-    world.duck("install hook").exits(0).prints("already runs");
+    world.duck("install hook").exits(0).prints("already named in");
     assert_live(&world);
     world.duck("uninstall hook").fails(2, "take `rubber-duck gate` out");
+}
+
+#[test]
+fn doctor_shows_whether_a_script_that_names_the_gate_ever_gets_to_it() {
+    let world = World::with_origin();
+    let last_ran = || [0, 1].map(|event| hooks(&world, "")[event]["last_ran"].is_string());
+    let work = "echo more >> calc.py; git commit -qam more || git commit -qnam more; git push -q origin main || :";
+    world.write(".git/hooks/pre-commit", "#!/bin/sh\nexec true\nrubber-duck gate\n");
+    world.write(".git/hooks/pre-push", "#!/bin/sh\ncat > /dev/null\nrubber-duck gate --pre-push\n");
+    world.sh(&format!("chmod +x .git/hooks/*; {work}; rubber-duck gate"));
+    let report = world.duck("doctor").prints("pre-commit: the gate is named in /");
+    report.prints(".git/hooks/pre-commit\n  last ran: not yet\n");
+    assert_eq!(last_ran(), [false, false]);
+
+    world.sh(&format!("sed -i.bak 2d .git/hooks/pre-commit; {work}"));
+    assert_eq!(last_ran(), [true, false]);
+    world.sh(&format!("sed -i.bak 2d .git/hooks/pre-push; {work}"));
+    assert_eq!(last_ran(), [true, true]);
+    world.duck("doctor").prints(".git/hooks/pre-push\n  last ran: 20");
+}
+
+#[test]
+fn a_run_that_cannot_be_noted_does_not_stop_the_commit() {
+    let world = World::with_change("fine");
+    world.sh("rubber-duck install hook; rubber-duck review");
+    nix::unistd::mkfifo(&world.repo.join(".git/rubber-duck/last-pre-commit"), Mode::S_IRWXU)
+        .unwrap();
+    world.sh("git commit -qm reviewed");
+    assert_eq!(hooks(&world, "")[0]["last_ran"], Value::Null);
 }
 
 #[test]

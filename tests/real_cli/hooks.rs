@@ -84,8 +84,14 @@ fn install(world: &World, runner: Runner, event: &str) {
         world.commit(&[(&file, &text)]);
         world.sh("git push -q --no-verify");
     }
-    world.duck(install).exits(0).prints("already runs");
-    world.duck("doctor").prints(&format!("{event}: the gate is live"));
+    world.duck(install).exits(0).prints("already named");
+    assert!(is_live(world, "", event));
+}
+
+/// What a `doctor` that starts with `prefix` says of the event's hook.
+fn is_live(world: &World, prefix: &str, event: &str) -> bool {
+    let doctor = world.sh(&format!("{prefix} rubber-duck doctor"));
+    !doctor.contains(&format!("{event}: the gate is not live"))
 }
 
 /// Managers differ in the stream to which they pass the gate's words.
@@ -175,8 +181,7 @@ fn pre_commit_with_nothing_staged_does_not_show_a_pass() {
 /// Git is the judge of what `doctor` says.
 #[track_caller]
 fn assert_gate(world: &World, prefix: &str, is_live: bool) {
-    let doctor = world.sh(&format!("{prefix} rubber-duck doctor"));
-    assert_eq!(doctor.contains("pre-commit: the gate is live"), is_live, "{doctor}");
+    assert_eq!(self::is_live(world, prefix, "pre-commit"), is_live);
     let commit = format!("echo edit >> calc.py; {prefix} git commit -qam unreviewed");
     world.try_sh(&commit).exits(i32::from(is_live));
 }

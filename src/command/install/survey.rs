@@ -92,8 +92,7 @@ fn managed(setup: &HookSetup) -> Option<Managed> {
         HookManager::PreCommit => vec![setup.root.join(PRE_COMMIT_FILE)],
     };
     let is_configured = |manager: &HookManager| match manager {
-        // Before version 9, git runs husky's scripts itself, like any other hook.
-        HookManager::Husky => folder.is_dir() && directory != Some(folder),
+        HookManager::Husky => folder.is_dir(),
         _ => paths(*manager).iter().any(|path| path.exists()),
     };
     let all = [HookManager::Husky, HookManager::Lefthook, HookManager::PreCommit];

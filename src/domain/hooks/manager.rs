@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{HookEvent, Mention, quoted, shell, yaml};
+use super::{HookEvent, quoted};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HookManager {
@@ -55,15 +55,7 @@ impl HookManager {
         match self {
             Self::Husky => value == "0",
             Self::Lefthook => value == "0" || value == "false",
-            Self::PreCommit => value.split(',').any(|id| id.trim() == yaml::pre_commit_id(event)),
-        }
-    }
-
-    pub(super) fn read(self, text: &str, event: HookEvent) -> Option<Mention> {
-        match self {
-            Self::Husky => shell::read(text, event, true),
-            Self::Lefthook => yaml::read_lefthook(text, event),
-            Self::PreCommit => yaml::read_pre_commit(text, event),
+            Self::PreCommit => value.split(',').any(|id| id.trim() == event.pre_commit_id()),
         }
     }
 
@@ -76,10 +68,10 @@ impl HookManager {
         }
     }
 
-    /// Where in `text` the `lines` go.
-    pub(super) fn place(self, event: HookEvent, text: &str) -> String {
+    /// Where in that file the `lines` go.
+    pub(super) fn place(self, event: HookEvent) -> String {
         match self {
-            Self::Husky => script_place(event, text),
+            Self::Husky => script_place(event),
             Self::Lefthook => format!(
                 "merged with any `{}:` section; the gate goes after any formatter, so leave \
                  `parallel` off",
@@ -98,11 +90,9 @@ pub(super) fn script_line(event: HookEvent) -> String {
 }
 
 /// Where in a shell script the `script_line` goes.
-pub(super) fn script_place(event: HookEvent, script: &str) -> String {
-    let mut place = "on a line of its own, after any formatter".to_owned();
-    if let Some(number) = shell::ending_line(script) {
-        place += &format!(" but before line {number}, which ends the script");
-    }
+pub(super) fn script_place(event: HookEvent) -> String {
+    let mut place =
+        "on a line of its own, after any formatter and before any `exit` or `exec`".to_owned();
     if event == HookEvent::PrePush {
         place += "; if another command there reads stdin, as git lfs does, save it with \
                   `refs=$(cat)` and pipe it to both";
@@ -138,7 +128,7 @@ fn pre_commit_lines(event: HookEvent, text: &str) -> String {
     [
         "- repo: local",
         "  hooks:",
-        &format!("    - id: {}", yaml::pre_commit_id(event)),
+        &format!("    - id: {}", event.pre_commit_id()),
         &format!("      name: {gate}"),
         &format!("      entry: {gate}"),
         "      language: system",

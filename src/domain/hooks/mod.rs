@@ -1,14 +1,14 @@
-//! How the gate is wired into git: which files run it, and what to do where none does.
+//! How the gate is wired into git: which files name it, and what to do where none does.
+//!
+//! We know our own hooks by their exact text. Anybody else's file is only searched for the gate's
+//! name, since nothing but running a script tells what it does.
 
 pub mod bypass;
-mod call;
 pub mod manager;
 pub mod own;
 pub mod setup;
-mod shell;
 pub mod wire;
 mod words;
-mod yaml;
 
 use std::path::{Path, PathBuf};
 
@@ -23,6 +23,8 @@ pub enum HookEvent {
 }
 
 impl HookEvent {
+    pub const ALL: [Self; 2] = [Self::PreCommit, Self::PrePush];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::PreCommit => "pre-commit",
@@ -44,6 +46,27 @@ impl HookEvent {
 
     pub fn install_command(self) -> String {
         format!("rubber-duck install hook{}", self.flag())
+    }
+
+    /// The id of this event's entry in `.pre-commit-hooks.yaml`.
+    fn pre_commit_id(self) -> &'static str {
+        match self {
+            Self::PreCommit => "rubber-duck-gate",
+            Self::PrePush => "rubber-duck-gate-push",
+        }
+    }
+
+    /// Whether a line of `text`, comments aside, names the gate for this event.
+    fn is_named_in(self, text: &str) -> bool {
+        let lines = text.lines().map(str::trim).filter(|line| !line.starts_with('#'));
+        let lines = lines.map(|line| line.split(" #").next().unwrap_or_default());
+        lines.map(|line| line.replace(['"', '\''], "")).any(|line| {
+            // `$duck` is how a copy of our own hook says it.
+            let has_command = line.contains("rubber-duck gate") || line.contains("$duck gate");
+            let is_for_event = line.contains("--pre-push") == (self == Self::PrePush);
+            let has_id = line.split([' ', ',', '}']).any(|word| word == self.pre_commit_id());
+            has_command && is_for_event && !line.contains("--base") || has_id
+        })
     }
 }
 
@@ -79,29 +102,32 @@ impl HooksPath {
     }
 }
 
-/// What a text does about the gate.
-#[derive(Debug, PartialEq)]
-enum Mention {
-    CommentedOut,
-    /// It names the gate, but lets unreviewed content through or fails on everything. Says why.
-    Flawed(&'static str),
-    /// It runs the gate, as this program if the text tells.
-    Runs(Option<String>),
-}
-
-impl Mention {
-    /// The one that counts, in a text with several.
-    fn best(mentions: impl IntoIterator<Item = Self>) -> Option<Self> {
-        mentions.into_iter().max_by_key(|mention| match mention {
-            Self::CommentedOut => 0,
-            Self::Flawed(_) => 1,
-            Self::Runs(_) => 2,
-        })
-    }
-}
-
 /// A path as one word of a command.
 fn quoted(path: &Path) -> String {
     let path = path.to_string_lossy();
     shlex::try_quote(&path).map_or_else(|_| path.to_string(), String::from)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::HookEvent::{self, PreCommit, PrePush};
+
+    #[test]
+    fn a_line_names_the_gate_for_one_event_at_most() {
+        for (line, expected) in [
+            ("lint && rubber-duck gate || exit # not --pre-push", Some(PreCommit)),
+            ("\"/a b/rubber-duck\" gate", Some(PreCommit)),
+            ("exec \"$duck\" gate --pre-push", Some(PrePush)),
+            ("[ $# = 2 ] && rubber-duck gate --pre-push", Some(PrePush)),
+            ("  run: \"rubber-duck gate --pre-push # {files}\"", Some(PrePush)),
+            ("  - id: rubber-duck-gate", Some(PreCommit)),
+            ("  - {id: 'rubber-duck-gate-push'}", Some(PrePush)),
+            ("  # rubber-duck gate", None),
+            ("rubber-duck gate --base origin/main", None),
+            ("rubber-duck review", None),
+        ] {
+            let named = HookEvent::ALL.into_iter().filter(|event| event.is_named_in(line));
+            assert_eq!(Vec::from_iter(named), Vec::from_iter(expected), "{line}");
+        }
+    }
 }

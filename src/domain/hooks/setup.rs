@@ -53,7 +53,7 @@ impl HookSetup {
         }
         if let Some(hook) = self.hook.as_ref().filter(|hook| hook.text.contains(own::SIGNATURE)) {
             let hint = "it was edited by hand: remove it to get a new one, or see with \
-                        `rubber-duck doctor` whether it runs the gate";
+                        `rubber-duck doctor` when the gate last ran";
             return Err(refuse(own::not_ours(hook.path.display()), hint));
         }
         if let Some(wire) = self.best_wire() {
@@ -71,7 +71,7 @@ impl HookSetup {
                     "add `{}` to that hook yourself, {}; unless the hook has `set -e`, the command \
                      before it needs `|| exit` too",
                     script_line(self.event),
-                    script_place(self.event, &hook.text)
+                    script_place(self.event)
                 ),
             )),
             (None, None, Some(directory)) if self.config_hooks.is_empty() => {
@@ -91,7 +91,7 @@ impl HookSetup {
         let file = managed.files.iter().find(|file| file.path == *path);
         let text = file.map_or("", |file| &file.text);
         let mut hint =
-            format!("add what follows to {}, {}", path.display(), manager.place(self.event, text));
+            format!("add what follows to {}, {}", path.display(), manager.place(self.event));
         if !managed.is_generated {
             hint += &format!("; then run `{}`", manager.generator(self.event, self.relative(path)));
             hint += &format!(
@@ -117,7 +117,7 @@ impl HookSetup {
             _ if self.hooks_path.directory.is_none() => return self.switched_off(),
             (Some(ours), ..) => format!("displaced: git does not run {}", ours.path.display()),
             (None, Some(managed), _) => format!("not installed in {}", managed.path.display()),
-            (None, None, Some(hook)) => format!("{} does not run the gate", hook.path.display()),
+            (None, None, Some(hook)) => format!("{} does not name the gate", hook.path.display()),
             (None, None, None) => "not installed".to_owned(),
         };
         refuse(reason, self.event.install_command())
@@ -135,7 +135,7 @@ impl HookSetup {
 
     /// Why `uninstall hook` cannot finish, once our own hooks are gone.
     pub fn remainder(&self) -> Option<Failure> {
-        let wire = self.wires().into_iter().find(|wire| !wire.is_commented_out)?;
+        let wire = self.wires().into_iter().next()?;
         Some(refuse(
             own::not_ours(&wire.through),
             format!("take `{}` out of it yourself", self.event.gate_command()),

@@ -1,18 +1,17 @@
-//! The ways from git to the gate, and what breaks each.
+//! The places that name the gate, and what keeps git from getting to each.
 
-use super::manager::{HookManager, script_line, script_place};
+use super::manager::HookManager;
 use super::setup::{HookSetup, Managed};
-use super::{ConfigHook, HookEvent, HookFile, Mention, own, quoted, shell};
+use super::{ConfigHook, HookFile, own, quoted};
 use crate::domain::error::{Failure, refuse};
-
-const GETS_ARGUMENTS: &str = "git appends the remote to it, which the gate refuses";
 
 /// A place that names the gate.
 pub struct Wire {
     /// The file, or the key of git's config.
     pub through: String,
-    pub is_commented_out: bool,
-    /// Why the user's ordinary git does not get to the gate this way, with the cure.
+    /// Whether `install hook` wrote it. Only then do we know that it runs the gate and obeys it.
+    pub is_ours: bool,
+    /// Why the user's ordinary git does not get to this place, with the cure.
     pub fault: Option<Failure>,
     /// Why git does not get there from this shell, with the cure.
     pub off_here: Option<Failure>,
@@ -47,51 +46,42 @@ impl HookSetup {
     }
 
     fn script_wire(&self, hook: &HookFile) -> Option<Wire> {
-        let mut mention = shell::read(&hook.text, self.event, false)?;
-        // Our hook falls back on the PATH, so its own path matters only without that.
-        if own::is_script(&hook.text, self.event) && !(self.can_run)("rubber-duck") {
-            mention = own::program(&hook.text).map_or(mention, |path| Mention::Runs(Some(path)));
+        if !self.event.is_named_in(&hook.text) {
+            return None;
         }
-        let cure =
-            format!("write `{}` {}", script_line(self.event), script_place(self.event, &hook.text));
-        let wire = self.wire(hook.path.display().to_string(), mention, cure);
-        Some(Wire {
-            fault: not_executable(hook).or(wire.fault),
-            off_here: self.off_in_shell(),
-            ..wire
-        })
+        let through = hook.path.display().to_string();
+        let is_ours = own::is_script(&hook.text, self.event);
+        let missing = is_ours.then(|| self.missing_binary(&through, own::program(&hook.text)));
+        let fault = not_executable(hook).or(missing.flatten());
+        Some(Wire { through, is_ours, fault, off_here: self.off_in_shell() })
     }
 
     fn config_wire(&self, hook: &ConfigHook) -> Option<Wire> {
-        let mut mention = shell::read(&hook.command, self.event, false)?;
-        if self.event == HookEvent::PrePush && hook.command.trim_end().ends_with("--pre-push") {
-            mention = Mention::Flawed(GETS_ARGUMENTS);
+        if !self.event.is_named_in(&hook.command) {
+            return None;
         }
-        let key = format!("hook.{}.command", hook.name);
-        let cure = format!("git config {key} '{}'", own::config_command(self.event));
-        let wire = self.wire(format!("{key} in git's config"), mention, cure);
+        let through = format!("hook.{}.command in git's config", hook.name);
+        let is_ours = hook.command == own::config_command(self.event);
         let disabled = hook.disabled_by.as_ref().map(|key| {
-            refuse(format!("it is switched off: {key} is false"), format!("git config {key} true"))
+            let cure = format!("git config {} true", quoted(key.as_ref()));
+            refuse(format!("it is switched off: {key} is false"), cure)
         });
-        Some(Wire { fault: disabled.or(wire.fault), ..wire })
+        let missing = is_ours.then(|| self.missing_binary(&through, None));
+        Some(Wire { through, is_ours, fault: disabled.or(missing.flatten()), off_here: None })
     }
 
     fn managed_wire(&self, managed: &Managed, file: &HookFile) -> Option<Wire> {
-        let manager = managed.manager;
-        let mention = manager.read(&file.text, self.event)?;
-        let cure = format!(
-            "take the gate out of that file, and add it as `{}` then says",
-            self.event.install_command()
-        );
-        let wire = self.wire(file.path.display().to_string(), mention, cure);
-        let hook_fault = match &self.hook {
+        if !self.event.is_named_in(&file.text) {
+            return None;
+        }
+        let (manager, through) = (managed.manager, file.path.display().to_string());
+        let fault = match &self.hook {
             Some(hook) if managed.is_generated => not_executable(hook),
             None if managed.is_generated => None,
             _ if self.hooks_path.directory.is_none() => Some(self.switched_off()),
             _ => Some(refuse(
                 format!(
-                    "{} names the gate, but {} has not generated its hook",
-                    wire.through,
+                    "{through} names the gate, but {} has not generated its hook",
                     manager.name()
                 ),
                 manager.generator(self.event, self.relative(&managed.path)),
@@ -102,38 +92,23 @@ impl HookSetup {
             refuse(format!("{switch} switches it off in this shell"), format!("unset {switch}"))
         });
         let off_in_shell = if self.hook.is_some() { self.off_in_shell() } else { None };
-        let off_here = off_in_shell.or(switched_off);
-        Some(Wire { fault: wire.fault.or(hook_fault), off_here, ..wire })
+        Some(Wire { through, is_ours: false, fault, off_here: off_in_shell.or(switched_off) })
     }
 
-    /// A wire with the faults that its own text has. `cure` mends a flawed call.
-    fn wire(&self, through: String, mention: Mention, cure: String) -> Wire {
-        let fault = match &mention {
-            Mention::CommentedOut => Some(refuse(
-                format!("the gate is commented out in {through}"),
-                "take the `#` off its lines there",
+    /// Says so if a hook of ours finds no binary. It tries `program`, and then the PATH.
+    fn missing_binary(&self, through: &str, program: Option<String>) -> Option<Failure> {
+        match program {
+            _ if (self.can_run)("rubber-duck") => None,
+            Some(program) if (self.can_run)(&program) => None,
+            Some(program) => Some(refuse(
+                format!("{through} runs {program}, which is gone"),
+                self.event.install_command(),
             )),
-            Mention::Flawed(why) => {
-                Some(refuse(format!("{through} names the gate, but {why}"), cure))
-            }
-            Mention::Runs(Some(program)) if !(self.can_run)(program) => {
-                Some(self.missing_program(&through, program))
-            }
-            Mention::Runs(_) => None,
-        };
-        Wire { through, is_commented_out: mention == Mention::CommentedOut, fault, off_here: None }
-    }
-
-    fn missing_program(&self, through: &str, program: &str) -> Failure {
-        if !program.contains('/') {
-            let reason = format!("{through} runs {program}, which is not on PATH");
-            return refuse(reason, "export PATH=<the directory of rubber-duck>:$PATH");
+            None => Some(refuse(
+                format!("{through} runs rubber-duck, which is not on PATH"),
+                "export PATH=<the directory of rubber-duck>:$PATH",
+            )),
         }
-        let cure = match self.own_hook() {
-            Some(_) => self.event.install_command(),
-            None => "correct the path there".to_owned(),
-        };
-        refuse(format!("{through} runs {program}, which is gone"), cure)
     }
 
     /// Hooks in git's config run all the same, so this holds only for files.
