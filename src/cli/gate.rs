@@ -12,8 +12,10 @@ use crate::command::gate::push::{self, PushResult, PushedRef};
 use crate::command::gate::{self, GateResult, receipts};
 use crate::command::gated::Gated;
 use crate::command::install::last_run;
+use crate::command::install::survey::blind_spot;
 use crate::command::store::Store;
-use crate::domain::error::{Result, refuse};
+use crate::domain::change::Oid;
+use crate::domain::error::{Failure, Result, refuse};
 use crate::domain::hooks::HookEvent;
 use crate::domain::text;
 use crate::git::Repo;
@@ -164,11 +166,12 @@ fn pushed_refs(repo: &Repo) -> Result<Vec<PushedRef>> {
     if let Some((local, remote)) =
         variable("PRE_COMMIT_LOCAL_BRANCH").zip(variable("PRE_COMMIT_REMOTE_BRANCH"))
     {
-        output::note(
-            "note: pre-commit shows the gate only one branch of a push, so push one at a time",
-        );
+        if let Some(Failure { reason, hint: Some(cure), .. }) = blind_spot(repo)? {
+            output::note(&format!("warning: {reason}. To gate them all, run `{cure}`"));
+        }
         let id = repo.named_commit(&variable("PRE_COMMIT_TO_REF").unwrap_or(local.clone()))?;
-        return Ok(vec![PushedRef { local, id: Some(id), remote, remote_id: None }]);
+        let remote_id = variable("PRE_COMMIT_FROM_REF").as_deref().and_then(Oid::parse);
+        return Ok(vec![PushedRef { local, id: Some(id), remote, remote_id }]);
     }
     if std::io::stdin().is_terminal() || variable("PRE_COMMIT").is_some() {
         return Err(refuse(

@@ -7,9 +7,9 @@ use clap::{Args, ValueEnum};
 
 use super::exit::Exit;
 use super::output;
-use crate::command::install::hook::{self, HookOutcome, HookRemoval};
+use crate::command::install::hook::{self, HookInstallation, HookRemoval};
 use crate::command::install::skill;
-use crate::domain::error::{Result, misuse};
+use crate::domain::error::{Failure, Result, misuse};
 use crate::domain::hooks::HookEvent;
 use crate::domain::text;
 use crate::git::Repo;
@@ -18,7 +18,7 @@ use crate::git::Repo;
 pub struct InstallArgs {
     #[command(flatten)]
     place: PlaceArgs,
-    /// Write git's own hook, where the project's hook manager is not set up
+    /// Write git's own hooks, where the project's hook manager is not set up
     #[arg(long)]
     direct: bool,
 }
@@ -28,7 +28,7 @@ pub struct InstallArgs {
 pub struct PlaceArgs {
     #[arg(value_enum)]
     what: Installable,
-    /// The hook gates pushes instead of commits
+    /// Only the hook that gates pushes, not the one for commits
     #[arg(long)]
     pre_push: bool,
     /// The skills go into this repository
@@ -41,18 +41,18 @@ pub struct PlaceArgs {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Installable {
-    /// A git hook that runs `gate`
+    /// The git hooks that run `gate` on each commit and push
     Hook,
     /// Instructions for coding agents
     Skill,
 }
 
 impl PlaceArgs {
-    fn event(&self) -> Result<HookEvent> {
+    fn events(&self) -> Result<&'static [HookEvent]> {
         if self.user {
             return Err(misuse("the hook belongs to a repository; leave --user out"));
         }
-        Ok(if self.pre_push { HookEvent::PrePush } else { HookEvent::PreCommit })
+        Ok(if self.pre_push { &[HookEvent::PrePush] } else { &HookEvent::ALL })
     }
 
     /// The project that the skill is for, if it is not for the user.
@@ -66,7 +66,7 @@ impl PlaceArgs {
 
 pub fn install(InstallArgs { place: args, direct }: &InstallArgs) -> Result<Exit> {
     match args.what {
-        Installable::Hook => install_hook(args.event()?, *direct),
+        Installable::Hook => install_hooks(args.events()?, *direct),
         Installable::Skill if *direct => {
             Err(misuse("--direct is for a hook; leave it out for the skill"))
         }
@@ -78,37 +78,47 @@ pub fn install(InstallArgs { place: args, direct }: &InstallArgs) -> Result<Exit
     }
 }
 
-fn install_hook(event: HookEvent, is_direct: bool) -> Result<Exit> {
-    match hook::install(&Repo::current()?, event, is_direct)? {
-        HookOutcome::InPlace { place, is_new, notes } => {
-            notes.iter().for_each(|note| output::note(&format!("note: {note}")));
-            let verb = if is_new { "Installed" } else { "The gate is already named in" };
-            output::print(&listing(verb, [place]))?;
-            Ok(Exit::Done)
-        }
-        HookOutcome::ByHand { refusal, lines } => {
-            let exit = output::report(&refusal);
-            output::print(&format!("{}\n", lines.trim_end()))?;
-            Ok(exit)
-        }
+fn install_hooks(events: &[HookEvent], is_direct: bool) -> Result<Exit> {
+    let HookInstallation { installed, found, notes, refusals, block } =
+        hook::install(&Repo::current()?, events, is_direct)?;
+    let done = listing("Installed", installed) + &listing("The gate is already named in", found);
+    if block.is_empty() {
+        output::print(&done)?;
+    } else {
+        // Stdout holds the block alone, so that `>> FILE` works.
+        done.lines().for_each(output::note);
     }
+    notes.iter().for_each(|note| output::prose_note(&format!("note: {note}")));
+    let exit = report_all(&refusals);
+    output::print(&block)?;
+    Ok(exit)
 }
 
 pub fn uninstall(args: &PlaceArgs) -> Result<Exit> {
-    let (removed, refusal) = match args.what {
+    let (removed, refusals) = match args.what {
         Installable::Hook => {
-            let event = args.event()?;
-            let HookRemoval { removed, refusal } = hook::uninstall(&Repo::current()?, event)?;
-            (listing("Removed", removed), refusal)
+            let events = args.events()?;
+            let HookRemoval { removed, refusals } = hook::uninstall(&Repo::current()?, events)?;
+            (listing("Removed", removed), refusals)
         }
         Installable::Skill => {
             let paths = skill::uninstall(args.skill_root()?.as_deref())?;
-            (listing("Removed", paths.iter().map(|path| path.display())), None)
+            (listing("Removed", paths.iter().map(|path| path.display())), Vec::new())
         }
     };
-    let was_absent = removed.is_empty() && refusal.is_none();
+    let was_absent = removed.is_empty() && refusals.is_empty();
     output::print(if was_absent { "It was not installed.\n" } else { &removed })?;
-    refusal.map_or(Ok(Exit::Done), Err)
+    Ok(report_all(&refusals))
+}
+
+/// Prints each reason once, with all of its hints below it.
+fn report_all(refusals: &[Failure]) -> Exit {
+    let mut exit = Exit::Done;
+    for alike in refusals.chunk_by(|one, next| one.reason == next.reason) {
+        exit = output::report(&alike[0]);
+        alike[1..].iter().for_each(output::note_hint);
+    }
+    exit
 }
 
 fn listing(verb: &str, places: impl IntoIterator<Item = impl Display>) -> String {

@@ -91,12 +91,12 @@ enum Command {
     /// List past reviews, or what was deferred and waived
     #[command(after_help = "Examples:\n  rubber-duck log\n  rubber-duck log --deferred")]
     Log(log::LogArgs),
-    /// Install a git hook or the skills
+    /// Install the git hooks or the skills
     #[command(
         after_help = "Examples:\n  rubber-duck install hook\n  rubber-duck install hook --pre-push\n  rubber-duck install skill --project"
     )]
     Install(install::InstallArgs),
-    /// Remove a git hook or the skills
+    /// Remove the git hooks or the skills
     #[command(after_help = "Example:\n  rubber-duck uninstall hook")]
     Uninstall(install::PlaceArgs),
     /// Print the review prompt, for the launcher or another tool

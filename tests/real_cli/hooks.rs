@@ -63,29 +63,36 @@ fn project(runner: Runner) -> World {
     world
 }
 
-/// Runs `install hook` for the event, adds the lines that it prints, and commits those.
-fn install(world: &World, runner: Runner, event: &str) {
-    let install = if event == "pre-push" { "install hook --pre-push" } else { "install hook" };
-    let file = match runner {
-        Husky => format!(".husky/{event}"),
-        Lefthook => "lefthook.yml".to_owned(),
-        PreCommit => ".pre-commit-config.yaml".to_owned(),
-        GitConfig => String::new(),
+/// Runs `install hook` with these flags, pastes the block that it prints, and commits that.
+fn install(world: &World, runner: Runner, flags: &str) {
+    let install = format!("install hook {flags}");
+    let events = if flags.is_empty() { &["pre-commit", "pre-push"][..] } else { &["pre-push"] };
+    let files = match runner {
+        Husky => Vec::from_iter(events.iter().map(|event| format!(".husky/{event}"))),
+        Lefthook => vec!["lefthook.yml".to_owned()],
+        PreCommit if flags.is_empty() => vec![".pre-commit-config.yaml".to_owned()],
+        PreCommit | GitConfig => Vec::new(),
     };
-    if runner == GitConfig {
-        world.duck(install).exits(0).prints("git's config");
-    } else {
-        let lines = world.duck(install).exits(2).says(&file).stdout;
-        let text = std::fs::read_to_string(world.repo.join(&file)).unwrap();
-        let text = match runner {
-            Lefthook => text.replace(&format!("{event}:\n  commands:\n"), &lines),
-            _ => format!("{text}\n{lines}"),
-        };
-        world.commit(&[(&file, &text)]);
+    let advice = world.duck(&install).exits(if files.is_empty() { 0 } else { 2 });
+    for file in &files {
+        assert!(advice.stderr.contains(file), "{advice:?}");
+        let mut text = std::fs::read_to_string(world.repo.join(file)).unwrap();
+        if runner == Lefthook {
+            // Each section of the block is merged with the file's.
+            let (commit, push) = advice.stdout.split_at(advice.stdout.find("pre-push:").unwrap());
+            for (event, section) in [("pre-commit", commit), ("pre-push", push)] {
+                if events.contains(&event) {
+                    text = text.replace(&format!("{event}:\n  commands:\n"), section);
+                }
+            }
+        } else {
+            text = format!("{text}\n{}", advice.stdout);
+        }
+        world.commit(&[(file, &text)]);
         world.sh("git push -q --no-verify");
     }
-    world.duck(install).exits(0).prints("already named");
-    assert!(is_live(world, "", event));
+    world.duck(&install).exits(0);
+    assert!(events.iter().all(|event| is_live(world, "", event)));
 }
 
 /// What a `doctor` that starts with `prefix` says of the event's hook.
@@ -105,7 +112,7 @@ fn a_commit_needs_a_review(runner: Runner) {
     world.sh("git commit -qm control; rm ../linted");
     world.duck("doctor").prints("pre-commit: the gate is not live");
 
-    install(&world, runner, "pre-commit");
+    install(&world, runner, "");
     world.sh("git rm -q control.py");
     both_streams(&world, "git commit -qm deletion").exits(1).prints("control.py");
     world.sh("git reset -q --hard; echo edit >> calc.py");
@@ -121,15 +128,16 @@ fn the_hook_tells_the_gate_what_is_sent(runner: Runner) {
     world.sh("git switch -qc control; git commit -qn --allow-empty -m control");
     world.sh("git push -q origin control; git switch -q main");
 
-    install(&world, runner, "pre-push");
+    install(&world, runner, "--pre-push");
     world.sh("git switch -qc topic; git rm -q calc.py; git commit -qnm gone; git switch -q main");
-    let recorder = "#!/bin/sh\necho \"[$*] $PRE_COMMIT_LOCAL_BRANCH$(cat)\" > ~/given; exit 3\n";
-    world.write("../recorder/rubber-duck", recorder);
-    world.sh("chmod +x ../recorder/*; git worktree add -qb linked ../linked; git push -qu --no-verify origin linked");
+    let recorder = "#!/bin/sh\necho \"[$*] $(cat)\" > ~/given; exit 3\n";
+    world.uninstall("rubber-duck");
+    world.write("../bin/rubber-duck", recorder);
+    world.sh("chmod +x ../bin/rubber-duck; git worktree add -qb linked ../linked; git push -qu --no-verify origin linked");
     // Husky generates its hooks in each worktree.
     let places = if runner == Husky { &["repo"][..] } else { &["repo", "linked"] };
     for place in places {
-        let push = format!("cd ../{place}; PATH=$PWD/../recorder:$PATH git push -q origin topic");
+        let push = format!("cd ../{place}; git push -q origin topic");
         world.try_sh(&push).exits(1);
         world.try_sh("cat ~/given; rm ~/given").prints("[gate --pre-push] refs/heads/topic");
     }
@@ -141,12 +149,16 @@ fn a_push_needs_a_review(runner: Runner) {
     world.commit(&[("control.py", "print('control')\n")]);
     world.sh("git push -q origin control; git switch -q main");
 
-    install(&world, runner, "pre-push");
+    install(&world, runner, "");
     world.sh("git switch -qc topic");
     world.commit(&[("new.py", "print('new')\n")]);
     world.sh("git switch -q main");
     both_streams(&world, "git push -q origin topic").exits(1).prints("new.py");
     world.sh("git switch -q topic; rubber-duck review; git switch -q main");
+    world.sh("git switch -q --detach");
+    world.commit(&[("second.py", "print('second')\n")]);
+    world.sh("git branch third; git switch -q main");
+    both_streams(&world, "git push -q origin topic third").exits(1).prints("second.py");
     world.sh("git push -q origin topic; git push -q origin :topic");
 }
 
@@ -169,13 +181,42 @@ for_each_runner!(
 #[test]
 fn pre_commit_with_nothing_staged_does_not_show_a_pass() {
     let world = project(PreCommit);
-    install(&world, PreCommit, "pre-commit");
+    install(&world, PreCommit, "");
     world.commit(&[("new.py", "print('new')\n")]);
     world.try_sh("pre-commit run lint --all-files").exits(0).prints("Passed");
     for files in ["--all-files", "--from-ref HEAD~ --to-ref HEAD"] {
         let ran = world.try_sh(&format!("pre-commit run rubber-duck-gate {files}")).exits(1);
         assert!(!ran.stdout.contains("Passed"), "{ran:?}");
     }
+}
+
+#[test]
+fn an_entry_for_pushes_in_pre_commits_file_works_and_says_what_it_misses() {
+    let world = project(PreCommit);
+    let entry = "{id: rubber-duck-gate-push, name: gate, entry: rubber-duck gate --pre-push, \
+        language: system, pass_filenames: false, always_run: true, verbose: true, stages: [pre-push]}";
+    world.sh(&format!("echo '  - {entry}' >> .pre-commit-config.yaml; git commit -qnam entry; git push -q --no-verify"));
+    for branch in ["b", "a"] {
+        world.sh(&format!("git switch -qc {branch} main"));
+        world.commit(&[(&format!("{branch}.py"), "print('new')\n")]);
+    }
+    both_streams(&world, "git push -q origin a").exits(1).prints("a.py");
+    world.review("", 0);
+    let pushed = both_streams(&world, "git push -q --dry-run origin a b").exits(0);
+    pushed.prints("goes out unchecked").prints("`rubber-duck install hook --pre-push`");
+
+    install(&world, PreCommit, "--pre-push");
+    both_streams(&world, "git push -q origin a b").exits(1).prints("b.py");
+    assert!(!both_streams(&world, "git push -q origin a").exits(0).stdout.contains("unchecked"));
+}
+
+#[test]
+fn pre_commit_takes_over_a_push_hook_that_was_there_first() {
+    let world = project(PreCommit);
+    world.sh("pre-commit uninstall -t pre-push; rubber-duck install hook --pre-push; pre-commit install -t pre-push");
+    world.commit(&[("new.py", "print('new')\n")]);
+    world.duck("doctor").prints("pre-push: the gate is live through").prints("pre-push.legacy");
+    both_streams(&world, "git push -q").exits(1).prints("new.py");
 }
 
 /// Git is the judge of what `doctor` says.
@@ -192,7 +233,7 @@ fn a_variable_switches_each_manager_off() {
         [(Husky, "HUSKY=0"), (Lefthook, "LEFTHOOK=0"), (PreCommit, "SKIP=lint,rubber-duck-gate")]
     {
         let world = project(runner);
-        install(&world, runner, "pre-commit");
+        install(&world, runner, "");
         assert_gate(&world, "", true);
         assert_gate(&world, variable, false);
     }
@@ -220,7 +261,7 @@ fn only_pre_commit_goes_on_running_the_hook_that_it_finds() {
 #[test]
 fn husky_has_no_hook_in_a_new_worktree() {
     let world = project(Husky);
-    install(&world, Husky, "pre-commit");
+    install(&world, Husky, "");
     world.sh("git worktree add -q ../linked");
     world.try_sh("cd ../linked; rubber-duck doctor").prints("fix: npx husky\n");
     world.sh("cd ../linked; echo a >> calc.py; git commit -qam unreviewed; husky");
@@ -233,7 +274,12 @@ fn lefthook_merges_the_personal_file_with_a_shared_one_of_another_format() {
     world.sh("git rm -q lefthook.yml");
     world.commit(&[("lefthook.toml", "[pre-commit.commands.tidy]\nrun = 'true'\n")]);
     assert_gate(&world, "", false);
-    let lines = world.duck("install hook").exits(2).says("lefthook-local.yml").stdout;
+    let lines = world
+        .duck("install hook")
+        .exits(2)
+        .says("to gate commits, add what follows")
+        .says("lefthook-local.yml")
+        .stdout;
     world.write("lefthook-local.yml", lines);
     assert_gate(&world, "", true);
 }
@@ -242,7 +288,7 @@ fn lefthook_merges_the_personal_file_with_a_shared_one_of_another_format() {
 fn a_hook_in_gits_config_outlasts_hooks_path_and_goes_alone() {
     let world = project(GitConfig);
     let before = world.sh("cat .git/config");
-    install(&world, GitConfig, "pre-commit");
+    install(&world, GitConfig, "");
     let shell = "GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=core.hooksPath GIT_CONFIG_VALUE_0=";
     assert_gate(&world, shell, true);
     for key in ["hook.pre-commit.enabled", "hook.rubber-duck-pre-commit.enabled"] {

@@ -44,7 +44,8 @@ fn hook(repo: &Repo, event: HookEvent) -> HookHealth {
     };
     let Some(wire) = setup.best_wire() else { return absent(setup.absence()) };
     let live = wire.fault.is_none() && wire.off_here.is_none();
-    let faults = [wire.fault, wire.off_here, stale_binary(&setup)].into_iter().flatten();
+    let faults =
+        [wire.fault, wire.off_here, wire.blind_spot, stale_binary(&setup)].into_iter().flatten();
     HookHealth {
         event,
         live,

@@ -1,62 +1,99 @@
 //! `install hook` and `uninstall hook`.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::survey::{is_this_binary, survey};
 use crate::domain::error::{Context, Failure, Result};
+use crate::domain::hooks::by_hand;
 use crate::domain::hooks::setup::{HookSetup, Placement};
 use crate::domain::hooks::{HookEvent, own};
 use crate::git::Repo;
 use crate::sys::{files, process};
 
-pub enum HookOutcome {
-    /// The gate is in `place`: put there now, or found there.
-    InPlace { place: String, is_new: bool, notes: Vec<String> },
-    /// The user adds these lines to a manager's file, as the refusal says.
-    ByHand { refusal: Failure, lines: String },
+#[derive(Default)]
+pub struct HookInstallation {
+    /// The places that were written.
+    pub installed: Vec<String>,
+    /// The places that named the gate already.
+    pub found: Vec<String>,
+    pub notes: Vec<String>,
+    /// Why an event still has no gate, and what to do about it.
+    pub refusals: Vec<Failure>,
+    /// What the user pastes where the refusals say. It may be empty.
+    pub block: String,
 }
 
+#[derive(Default)]
 pub struct HookRemoval {
     pub removed: Vec<String>,
-    /// What is left, because it is somebody else's.
-    pub refusal: Option<Failure>,
+    /// What still names the gate, because it is somebody else's.
+    pub refusals: Vec<Failure>,
 }
 
-/// `is_direct` passes over a manager that git does not start, as a contributor who does not use it wants.
-pub fn install(repo: &Repo, event: HookEvent, is_direct: bool) -> Result<HookOutcome> {
-    let mut setup = survey(repo, event)?;
-    setup.managed.take_if(|managed| is_direct && !managed.is_generated);
-    let (place, is_new) = match setup.placement()? {
-        Placement::ByHand { refusal, lines } => return Ok(HookOutcome::ByHand { refusal, lines }),
-        Placement::AlreadyThere(wire) => (wire.through, false),
-        Placement::File(path) => {
-            super::put(&path, &own::script(event, program(repo, &path)?.as_deref()), 0o755)?;
-            (path.display().to_string(), true)
+/// Does what can be done for each event, whatever stands in the way of another. `is_direct` passes
+/// over a manager that git does not start, as a contributor who does not use it wants.
+pub fn install(repo: &Repo, events: &[HookEvent], is_direct: bool) -> Result<HookInstallation> {
+    let (mut done, mut additions) = (HookInstallation::default(), Vec::new());
+    for &event in events {
+        let mut setup = survey(repo, event)?;
+        setup.managed.take_if(|managed| is_direct && !managed.is_generated);
+        let written = match setup.placement() {
+            Ok(Placement::File(path)) => write_script(repo, event, &path),
+            Ok(Placement::GitConfig) => write_config(repo, event),
+            Ok(Placement::AlreadyThere(wire)) => {
+                done.found.push(wire.through);
+                done.notes.extend(notes(&setup));
+                continue;
+            }
+            Ok(Placement::ByHand(addition)) => {
+                additions.push(addition);
+                continue;
+            }
+            Err(refusal) => Err(refusal),
+        };
+        match written {
+            Ok(place) => {
+                done.installed.push(place);
+                done.notes.extend(notes(&survey(repo, event)?));
+            }
+            Err(refusal) => done.refusals.push(refusal),
         }
-        Placement::GitConfig => {
-            repo.add_config_hook(&own::config_name(event), event, &own::config_command(event))?;
-            (config_place(event), true)
-        }
-    };
-    Ok(HookOutcome::InPlace { place, is_new, notes: notes(&survey(repo, event)?) })
+    }
+    let (block, refusals) = by_hand::instructions(&additions);
+    done.block = block;
+    done.refusals.extend(refusals);
+    // Much holds for both events, such as a setting that switches all hooks off.
+    done.refusals.dedup();
+    let mut said = HashSet::new();
+    done.notes.retain(|note| said.insert(note.clone()));
+    Ok(done)
 }
 
-pub fn uninstall(repo: &Repo, event: HookEvent) -> Result<HookRemoval> {
-    let setup = survey(repo, event)?;
-    let mut removed = Vec::new();
-    for hook in setup.own_hook().into_iter().chain(&setup.set_aside) {
-        files::optional(fs_err::remove_file(&hook.path))?;
-        removed.push(hook.path.display().to_string());
+pub fn uninstall(repo: &Repo, events: &[HookEvent]) -> Result<HookRemoval> {
+    let mut done = HookRemoval::default();
+    for &event in events {
+        let setup = survey(repo, event)?;
+        for hook in setup.own_hook().into_iter().chain(&setup.set_aside) {
+            files::optional(fs_err::remove_file(&hook.path))?;
+            done.removed.push(hook.path.display().to_string());
+        }
+        if setup.has_own_config_hook() && repo.remove_config_hook(&own::config_name(event))? {
+            done.removed.push(config_place(event));
+        }
+        done.refusals.extend(survey(repo, event)?.remainder());
     }
-    if setup.has_own_config_hook() && repo.remove_config_hook(&own::config_name(event))? {
-        removed.push(config_place(event));
-    }
-    let left = survey(repo, event)?;
-    let mut refusal = left.remainder();
-    if refusal.is_none() && removed.is_empty() {
-        refusal = left.foreign_hook();
-    }
-    Ok(HookRemoval { removed, refusal })
+    Ok(done)
+}
+
+fn write_script(repo: &Repo, event: HookEvent, path: &Path) -> Result<String> {
+    super::put(path, &own::script(event, program(repo, path)?.as_deref()), 0o755)?;
+    Ok(path.display().to_string())
+}
+
+fn write_config(repo: &Repo, event: HookEvent) -> Result<String> {
+    repo.add_config_hook(&own::config_name(event), event, &own::config_command(event))?;
+    Ok(config_place(event))
 }
 
 fn config_place(event: HookEvent) -> String {
@@ -93,17 +130,22 @@ fn notes(setup: &HookSetup) -> Vec<String> {
     if setup.own_hook().is_some() {
         if setup.hooks_path.is_shared() {
             let shared =
-                "core.hooksPath is set globally, so this hook gates your other repositories too";
+                "core.hooksPath is set globally, so the gate holds in your other repositories too";
             notes.push(shared.to_owned());
         }
-        notes.extend(setup.managed.iter().map(|managed| {
+        // pre-commit goes on running a push hook that it finds, and that is where we want ours.
+        let rival =
+            setup.managed.iter().filter(|managed| managed.manager.tells_all_of(setup.event));
+        notes.extend(rival.filter(|managed| !managed.is_generated).map(|managed| {
             let name = managed.manager.name();
             format!("{name} may displace this hook; run `rubber-duck doctor` after setting it up")
         }));
     }
-    if let Some(Failure { reason, hint: Some(cure), .. }) =
-        setup.best_wire().and_then(|wire| wire.fault.or(wire.off_here))
-    {
+    let Some(wire) = setup.best_wire() else { return notes };
+    if !wire.is_ours {
+        notes.push("only a run shows that the gate works there; `rubber-duck doctor` says when it last ran".to_owned());
+    }
+    if let Some(Failure { reason, hint: Some(cure), .. }) = wire.fault.or(wire.off_here) {
         notes.push(format!("{reason}: {cure}"));
     }
     notes

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::domain::error::{Failure, Result, refuse};
 use crate::domain::hooks::manager::HookManager;
 use crate::domain::hooks::setup::{HookSetup, Managed};
+use crate::domain::hooks::wire::only_one_ref;
 use crate::domain::hooks::{HookEvent, HookFile, own};
 use crate::domain::text;
 use crate::git::Repo;
@@ -23,6 +24,7 @@ pub fn survey(repo: &Repo, event: HookEvent) -> Result<HookSetup> {
         root: repo.root.clone(),
         hooks_path,
         hook: path.as_deref().and_then(read),
+        legacy: None,
         set_aside: set_aside(repo, event, path.as_deref()),
         config_hooks: repo.config_hooks(event)?,
         managed: None,
@@ -33,6 +35,10 @@ pub fn survey(repo: &Repo, event: HookEvent) -> Result<HookSetup> {
             process::find(program).is_some()
         }),
     };
+    if let Some(path) = setup.legacy_path() {
+        setup.legacy = read(&path);
+        setup.set_aside.retain(|hook| hook.path != path);
+    }
     setup.managed = managed(&setup);
     Ok(setup)
 }
@@ -47,6 +53,14 @@ pub fn stale_binary(setup: &HookSetup) -> Option<Failure> {
     }
     let reason = format!("the hook runs another rubber-duck than this one: {program}");
     Some(refuse(reason, setup.event.install_command()))
+}
+
+/// For a push gate that pre-commit has started as an entry of its file: says what it cannot see,
+/// unless another hook shows the gate the whole push.
+pub fn blind_spot(repo: &Repo) -> Result<Option<Failure>> {
+    let wire = survey(repo, HookEvent::PrePush)?.best_wire();
+    let sees_all = wire.is_some_and(|wire| wire.fault.is_none() && wire.blind_spot.is_none());
+    Ok((!sees_all).then(only_one_ref))
 }
 
 pub fn is_this_binary(path: &Path) -> bool {
@@ -114,7 +128,7 @@ fn managed(setup: &HookSetup) -> Option<Managed> {
 /// The manager that a hook file or a hook in git's config starts.
 fn started_manager(setup: &HookSetup, is_in_husky_folder: bool) -> Option<HookManager> {
     if let Some(hook) = &setup.hook
-        && setup.own_hook().is_none()
+        && !own::is_script(&hook.text, setup.event)
     {
         if is_in_husky_folder {
             return Some(HookManager::Husky);

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::by_hand::script_place;
 use super::{HookEvent, quoted};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,44 +61,33 @@ impl HookManager {
     }
 
     /// What to add to the manager's file, which has this path in the work tree and holds `text`.
-    pub(super) fn lines(self, event: HookEvent, file: &Path, text: &str) -> String {
+    /// `None` for husky, whose files are shell scripts.
+    pub(super) fn yaml(self, event: HookEvent, file: &Path, text: &str) -> Option<String> {
         match self {
-            Self::Husky => script_line(event),
-            Self::Lefthook => lefthook_lines(event, file),
-            Self::PreCommit => pre_commit_lines(event, text),
+            Self::Husky => None,
+            Self::Lefthook => Some(lefthook_lines(event, file)),
+            Self::PreCommit => Some(pre_commit_lines(event, text)),
         }
     }
 
-    /// Where in that file the `lines` go.
-    pub(super) fn place(self, event: HookEvent) -> String {
-        match self {
-            Self::Husky => script_place(event),
-            Self::Lefthook => format!(
-                "merged with any `{}:` section; the gate goes after any formatter, so leave \
-                 `parallel` off",
-                event.name()
-            ),
-            Self::PreCommit if event == HookEvent::PrePush => {
-                "at the end of `repos:`; pre-commit shows it only one branch of a push, so push one at a time".to_owned()
+    /// Where in that file the gate goes.
+    pub(super) fn place(self, event: HookEvent) -> &'static str {
+        match (self, event) {
+            (Self::Husky, _) => script_place(event),
+            (Self::Lefthook, HookEvent::PreCommit) => {
+                "merged with any `pre-commit:` section; the gate goes after any formatter, so leave \
+                 `parallel` off"
             }
-            Self::PreCommit => "at the end of `repos:`, after any formatter".to_owned(),
+            (Self::Lefthook, HookEvent::PrePush) => "merged with any `pre-push:` section",
+            (Self::PreCommit, _) => "at the end of `repos:`, after any formatter",
         }
     }
-}
 
-pub(super) fn script_line(event: HookEvent) -> String {
-    format!("{} || exit", event.gate_command())
-}
-
-/// Where in a shell script the `script_line` goes.
-pub(super) fn script_place(event: HookEvent) -> String {
-    let mut place =
-        "on a line of its own, after any formatter and before any `exit` or `exec`".to_owned();
-    if event == HookEvent::PrePush {
-        place += "; if another command there reads stdin, as git lfs does, save it with \
-                  `refs=$(cat)` and pipe it to both";
+    /// Whether a gate in the manager's file learns of everything that git does. Of `git push origin a b`,
+    /// pre-commit tells its entries only about `a`.
+    pub fn tells_all_of(self, event: HookEvent) -> bool {
+        (self, event) != (Self::PreCommit, HookEvent::PrePush)
     }
-    place
 }
 
 /// Lefthook runs commands in the order of their names. It skips a pre-push command when the

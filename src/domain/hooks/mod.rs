@@ -3,6 +3,7 @@
 //! We know our own hooks by their exact text. Anybody else's file is only searched for the gate's
 //! name, since nothing but running a script tells what it does.
 
+pub mod by_hand;
 pub mod bypass;
 pub mod manager;
 pub mod own;

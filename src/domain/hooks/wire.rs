@@ -1,8 +1,7 @@
 //! The places that name the gate, and what keeps git from getting to each.
 
-use super::manager::HookManager;
 use super::setup::{HookSetup, Managed};
-use super::{ConfigHook, HookFile, own, quoted};
+use super::{ConfigHook, HookEvent, HookFile, own, quoted};
 use crate::domain::error::{Failure, refuse};
 
 /// A place that names the gate.
@@ -15,32 +14,30 @@ pub struct Wire {
     pub fault: Option<Failure>,
     /// Why git does not get there from this shell, with the cure.
     pub off_here: Option<Failure>,
+    /// What the gate does not get to see this way, with the cure.
+    pub blind_spot: Option<Failure>,
 }
 
 impl HookSetup {
     /// The way that comes closest to working.
     pub fn best_wire(&self) -> Option<Wire> {
         let wires = self.wires().into_iter();
-        wires.min_by_key(|wire| (wire.fault.is_some(), wire.off_here.is_some()))
+        wires
+            .min_by_key(|wire| [&wire.fault, &wire.blind_spot, &wire.off_here].map(Option::is_some))
     }
 
     pub(super) fn wires(&self) -> Vec<Wire> {
         let mut wires = Vec::new();
         wires.extend(self.hook.iter().filter_map(|hook| self.script_wire(hook)));
         wires.extend(self.config_hooks.iter().filter_map(|hook| self.config_wire(hook)));
-        let Some(managed) = &self.managed else { return wires };
-        wires.extend(managed.files.iter().filter_map(|file| self.managed_wire(managed, file)));
-        // pre-commit goes on running the hook that it renamed.
-        if managed.manager == HookManager::PreCommit
-            && managed.is_generated
-            && let Some(hook) = &self.hook
-        {
-            let legacy = hook.path.with_extension("legacy");
-            let renamed = self.set_aside.iter().find(|ours| ours.path == legacy);
-            let wire = renamed.and_then(|ours| self.script_wire(ours));
+        if let Some((hook, legacy)) = self.hook.as_ref().zip(self.legacy.as_ref()) {
+            let wire = self.script_wire(legacy);
             wires.extend(
                 wire.map(|wire| Wire { fault: not_executable(hook).or(wire.fault), ..wire }),
             );
+        }
+        if let Some(managed) = &self.managed {
+            wires.extend(managed.files.iter().filter_map(|file| self.managed_wire(managed, file)));
         }
         wires
     }
@@ -53,7 +50,7 @@ impl HookSetup {
         let is_ours = own::is_script(&hook.text, self.event);
         let missing = is_ours.then(|| self.missing_binary(&through, own::program(&hook.text)));
         let fault = not_executable(hook).or(missing.flatten());
-        Some(Wire { through, is_ours, fault, off_here: self.off_in_shell() })
+        Some(Wire { through, is_ours, fault, off_here: self.off_in_shell(), blind_spot: None })
     }
 
     fn config_wire(&self, hook: &ConfigHook) -> Option<Wire> {
@@ -67,7 +64,13 @@ impl HookSetup {
             refuse(format!("it is switched off: {key} is false"), cure)
         });
         let missing = is_ours.then(|| self.missing_binary(&through, None));
-        Some(Wire { through, is_ours, fault: disabled.or(missing.flatten()), off_here: None })
+        Some(Wire {
+            through,
+            is_ours,
+            fault: disabled.or(missing.flatten()),
+            off_here: None,
+            blind_spot: None,
+        })
     }
 
     fn managed_wire(&self, managed: &Managed, file: &HookFile) -> Option<Wire> {
@@ -92,7 +95,14 @@ impl HookSetup {
             refuse(format!("{switch} switches it off in this shell"), format!("unset {switch}"))
         });
         let off_in_shell = if self.hook.is_some() { self.off_in_shell() } else { None };
-        Some(Wire { through, is_ours: false, fault, off_here: off_in_shell.or(switched_off) })
+        let blind_spot = (!manager.tells_all_of(self.event)).then(only_one_ref);
+        Some(Wire {
+            through,
+            is_ours: false,
+            fault,
+            off_here: off_in_shell.or(switched_off),
+            blind_spot,
+        })
     }
 
     /// Says so if a hook of ours finds no binary. It tries `program`, and then the PATH.
@@ -120,6 +130,14 @@ impl HookSetup {
             )
         })
     }
+}
+
+/// What is wrong with a push gate that is an entry in pre-commit's file.
+pub fn only_one_ref() -> Failure {
+    refuse(
+        "pre-commit shows the gate only the first ref of a push, so any other goes out unchecked",
+        HookEvent::PrePush.install_command(),
+    )
 }
 
 fn not_executable(hook: &HookFile) -> Option<Failure> {

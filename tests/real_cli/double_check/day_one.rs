@@ -47,9 +47,7 @@ fn a_token_that_may_not_push_costs_no_fixer_and_no_review_that_was_to_fix() {
 #[test]
 fn a_fix_passes_our_own_hooks_and_is_signed_as_the_checkout_signs() {
     let scene = Scene::new(BUGGY);
-    for flags in [&["install", "hook"][..], &["install", "hook", "--pre-push"]] {
-        scene.world.duck(flags).run().expect_code(0);
-    }
+    scene.world.duck(&["install", "hook"]).run().expect_code(0);
     scene
         .world
         .command("ssh-keygen")
