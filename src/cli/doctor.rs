@@ -1,6 +1,7 @@
 //! `doctor`, as text or JSON.
 
 use std::fmt::Write;
+use std::path::Path;
 
 use super::TextOrJson;
 use super::exit::Exit;
@@ -9,6 +10,7 @@ use crate::command::doctor::{self, Diagnosis, HookHealth, Problem, Tool, Trial};
 use crate::domain::error::{Failure, Result};
 use crate::domain::render::wording;
 use crate::domain::{secrets, text};
+use crate::git::jj;
 use crate::reviewer::keys;
 
 /// `earlier` is what has gone wrong before the diagnosis began.
@@ -23,6 +25,7 @@ pub fn run(is_live: bool, format: TextOrJson, earlier: Option<Failure>) -> Resul
         ));
         diagnosis.try_reviewers()?;
     }
+    diagnosis.notes.extend(jj::note(Path::new(".")));
     // A provider's error may quote a key, and this output is meant for bug reports.
     let known = if is_live { Some(keys::known_secrets(&diagnosis.project)) } else { None };
     let home = std::env::home_dir().filter(|home| home.parent().is_some());

@@ -16,7 +16,7 @@ pub fn bypass_of_gate(script: &str, directory: &Path) -> Result<Option<Bypass>> 
         };
         // A name such as `$ROOT` is most likely the repository at hand.
         let place = if named.to_string_lossy().contains('$') { directory } else { &named };
-        let repo = if place.is_dir() { Repo::find(place)? } else { None };
+        let repo = if place.is_dir() { Repo::found_by_git(place)? } else { None };
         let setup = repo.map(|repo| survey(&repo, bypass.event)).transpose()?;
         if setup.and_then(|setup| setup.best_wire()).is_some_and(|wire| wire.fault.is_none()) {
             return Ok(Some(bypass));

@@ -12,6 +12,7 @@ pub mod display;
 pub mod history;
 mod hooks;
 mod index;
+pub mod jj;
 mod origin;
 mod private;
 pub mod receipts;
@@ -197,17 +198,40 @@ enum NoRepo {
     UnusableGit(&'static str),
     /// With git's own words.
     NoWorkTree(String),
+    /// The root of a jj workspace in which git finds no work tree, or that of another workspace.
+    JjWorkspace(PathBuf),
 }
 
 impl Repo {
-    /// The repository that the caller's own `git` would use in `directory`.
+    /// The repository that holds the caller's work in `directory`.
     pub fn find(directory: &Path) -> Result<Option<Self>> {
+        Ok(Self::of_work_in(directory)?.ok())
+    }
+
+    /// The repository on which the caller's own `git` would act in `directory`.
+    pub fn found_by_git(directory: &Path) -> Result<Option<Self>> {
         Ok(Self::locate(directory, true)?.ok())
+    }
+
+    /// In a jj workspace inside a checkout, git finds that checkout. Its files are not the ones that
+    /// the user is editing, so a review of them would be a pass for the wrong change.
+    fn of_work_in(directory: &Path) -> Result<Result<Self, NoRepo>> {
+        Ok(match (Self::locate(directory, true)?, jj::workspace_of(directory)) {
+            (Ok(repo), Some(workspace))
+                if workspace != repo.root && workspace.starts_with(&repo.root) =>
+            {
+                Err(NoRepo::JjWorkspace(workspace))
+            }
+            (Err(NoRepo::NoWorkTree(_)), Some(workspace)) if !workspace.join(".git").exists() => {
+                Err(NoRepo::JjWorkspace(workspace))
+            }
+            (found, _) => found,
+        })
     }
 
     /// As `find` in the current directory, for commands that need a repository.
     pub fn current() -> Result<Self> {
-        Self::locate(Path::new("."), true)?.map_err(|why| match why {
+        Self::of_work_in(Path::new("."))?.map_err(|why| match why {
             NoRepo::UnusableGit(words) => {
                 refuse(words, "install git 2.34 or later, and put it on PATH")
             }
@@ -215,6 +239,7 @@ impl Repo {
                 format!("not inside a git work tree ({words})"),
                 "run this in the repository that holds the change",
             ),
+            NoRepo::JjWorkspace(workspace) => jj::without_git(&workspace),
         })
     }
 
@@ -229,6 +254,7 @@ impl Repo {
         Self::locate(directory, false)?.map_err(|why| match why {
             NoRepo::UnusableGit(words) => Failure::system(words),
             NoRepo::NoWorkTree(words) => Failure::system(words),
+            NoRepo::JjWorkspace(workspace) => jj::without_git(&workspace),
         })
     }
 

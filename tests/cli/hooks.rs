@@ -371,3 +371,28 @@ fn the_plugins_hook_blocks_only_a_way_around_a_gate_that_is_installed() {
     world.uninstall("rubber-duck");
     assert_eq!(guard("git commit --no-verify").exits(0).stderr, "");
 }
+
+#[test]
+fn where_there_is_jj_the_user_learns_that_it_runs_no_hooks() {
+    let world = World::new();
+    assert!(!world.duck("doctor").stdout.contains("jj runs"));
+    world.write(".jj/.gitignore", "/*\n");
+    world.duck("install hook").exits(0).says("jj runs no git hooks").says("gate --base");
+    world.try_sh("mkdir sub; cd sub; rubber-duck doctor").exits(0).prints("jj runs no git hooks");
+}
+
+#[test]
+fn a_nested_jj_workspace_is_not_taken_for_its_parent() {
+    let world = World::with_change("fine");
+    world.sh("mkdir -p .jj spaces/one/.jj spaces/one/sub ../apart/.jj; git init -q spaces/one/own");
+    for place in ["spaces/one", "spaces/one/sub", "../apart"] {
+        for command in ["review", "gate", "install hook"] {
+            world
+                .try_sh(&format!("cd {place}; rubber-duck {command}"))
+                .fails(2, "is a jj workspace");
+        }
+    }
+    assert_eq!(hooks(&world, "cd spaces/one;"), json!([]));
+    world.try_sh("cd spaces/one; rubber-duck doctor").prints("this one has none");
+    world.sh("cd spaces/one/own; rubber-duck gate; cd ../..; rubber-duck review");
+}

@@ -8,7 +8,7 @@ use crate::domain::error::{Context, Failure, Result};
 use crate::domain::hooks::by_hand;
 use crate::domain::hooks::setup::{HookSetup, Placement};
 use crate::domain::hooks::{HookEvent, own};
-use crate::git::Repo;
+use crate::git::{Repo, jj};
 use crate::sys::{files, process};
 
 #[derive(Default)]
@@ -65,6 +65,7 @@ pub fn install(repo: &Repo, events: &[HookEvent], is_direct: bool) -> Result<Hoo
     done.refusals.extend(refusals);
     // Much holds for both events, such as a setting that switches all hooks off.
     done.refusals.dedup();
+    done.notes.extend(jj::note(&repo.root));
     let mut said = HashSet::new();
     done.notes.retain(|note| said.insert(note.clone()));
     Ok(done)
