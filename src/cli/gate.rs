@@ -139,10 +139,7 @@ fn pre_push(repo: &Repo, format: CheckFormat) -> Result<Exit> {
     if !refs.is_empty() {
         last_run::note(repo, HookEvent::PrePush);
     }
-    let mut results = Vec::new();
-    for pushed in refs {
-        results.extend(push::gate(repo, &pushed)?);
-    }
+    let results = push::gate(repo, &refs)?;
     let is_open = results.iter().all(|pushed| pushed.result.pass);
     match format {
         CheckFormat::Json => {
@@ -152,9 +149,10 @@ fn pre_push(repo: &Repo, format: CheckFormat) -> Result<Exit> {
             output::print("rubber-duck gate: open, no new commits\n")?
         }
         format => {
-            for PushResult { name, result, next } in &results {
+            for PushResult { name, result, commits_before_install, next } in &results {
                 let name = text::printable(name.trim_start_matches("refs/heads/"));
-                show(result, &format!(" for {name}"), next, format)?;
+                let part = if *commits_before_install > 0 { " since `install hook`" } else { "" };
+                show(result, &format!(" for {name}{part}"), next, format)?;
             }
         }
     }

@@ -15,6 +15,7 @@ mod index;
 pub mod jj;
 mod origin;
 mod private;
+mod pushed;
 pub mod receipts;
 pub mod reflog;
 mod refs;

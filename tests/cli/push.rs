@@ -99,12 +99,75 @@ fn deletions_notes_and_our_own_refs_go_through() {
     world.sh("git push -q origin topic:refs/rubber-duck/receipts");
 }
 
+const ADD_EMPTY_REMOTE: &str =
+    "git init -q --bare ../empty.git; git remote add origin ../empty.git";
+
 #[test]
 fn a_first_push_has_a_way_forward() {
-    let world = World::new();
+    let world = World::unborn();
+    world.sh(&format!("{ADD_EMPTY_REMOTE}; rubber-duck install hook"));
+    world.commit(&[("calc.py", "first\n")]);
     world.commit(&[("calc.py", "second\n")]);
-    world.sh("git init -q --bare ../empty.git; git remote add origin ../empty.git; rubber-duck install hook --pre-push");
     is_refused_until_reviewed(&world, "git push -q origin main", "calc.py");
+}
+
+#[test]
+fn commits_from_before_the_first_install_go_to_an_empty_remote_and_to_no_other() {
+    let world = World::new();
+    world.sh("git switch -qc later");
+    world.commit(&[("later.py", "old\n")]);
+    world.sh(&format!("git switch -q main; rubber-duck install hook; {ADD_EMPTY_REMOTE}"));
+    world
+        .try_sh("git push -q ../empty.git main")
+        .exits(0)
+        .prints("Not reviewed: 1 commit from before");
+    // A push to an address leaves no remote-tracking ref, but git says that the remote has `main`.
+    world.try_sh("git push -q ../empty.git later:main").exits(1).prints("later.py");
+    world.try_sh("git fetch -q; git push -q origin later").exits(1).prints("later.py");
+}
+
+#[test]
+fn only_the_very_first_install_excuses_commits() {
+    let world = World::new();
+    world.sh("git switch -qc side");
+    world.commit(&[("side.py", "old\n")]);
+    world.sh("git switch -q main");
+    world.commit(&[("main.py", "old\n")]);
+    world.sh("git switch -qc pruned; git commit -q --allow-empty -m pruned; git switch -q main");
+    world.sh(&format!("rubber-duck install hook --pre-push; {ADD_EMPTY_REMOTE}"));
+    world.sh("git branch -qD pruned; git reflog expire --expire=now --all; git prune");
+    world.sh("git merge -q --no-edit side");
+    world.commit(&[("new.py", "unreviewed\n")]);
+    world.sh("rubber-duck install hook; rubber-duck uninstall hook; rubber-duck install hook");
+    is_refused_until_reviewed(
+        &world,
+        "git push -q origin main",
+        "content:\n  new.py\nNot reviewed: 3 commits",
+    );
+}
+
+#[test]
+fn a_hook_of_an_earlier_release_was_the_first_install() {
+    for upgrade in ["install hook", "uninstall hook; rubber-duck install hook"] {
+        let world = World::new();
+        world.sh(&format!("rubber-duck install hook; rm -r .git/rubber-duck .git/hooks/pre-push; {ADD_EMPTY_REMOTE}"));
+        world.sh(&format!("rubber-duck {upgrade}"));
+        world.try_sh("git push -q origin main").exits(1).prints("calc.py");
+    }
+}
+
+#[test]
+fn a_blocker_holds_up_a_commit_from_before_the_first_install() {
+    let world = World::with_change("BUG: wrong");
+    world.review("", 3);
+    world.sh(&format!("git commit -qm mean; rubber-duck install hook; {ADD_EMPTY_REMOTE}"));
+    world.try_sh("git push -q origin main").exits(1).prints("Next: rubber-duck show F1");
+    // On another branch, only the whole pushed change has the finding's lines.
+    world.sh("git switch -qc other");
+    world.stage(&[("new.py", "fine\n")]);
+    world.sh("rubber-duck resolve new.py --waive fine; git commit -qnm new");
+    world.try_sh("git push -q origin other").exits(1).prints("Next: rubber-duck show F1");
+    world.sh("git switch -q main; rubber-duck show F1; rubber-duck resolve F1 --reject 'it is right'; git push -q origin main");
 }
 
 #[test]

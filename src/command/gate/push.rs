@@ -2,11 +2,14 @@
 
 use serde::Serialize;
 
-use super::{GateResult, check};
+use super::{GateResult, check, findings};
+use crate::command::covering::Covering;
 use crate::command::gated::Gated;
+use crate::command::install::first_install;
 use crate::command::store::Store;
 use crate::domain::change::Oid;
 use crate::domain::error::{Result, refuse};
+use crate::domain::text::count;
 use crate::git::Repo;
 
 /// Refs that hold no code: our own, and git's notes.
@@ -29,6 +32,9 @@ pub struct PushResult {
     pub name: String,
     #[serde(flatten)]
     pub result: GateResult,
+    /// How many of its commits need no review, since they were there at the first `install hook`.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub commits_before_install: usize,
     /// The commands that review what is pushed.
     pub next: String,
 }
@@ -51,12 +57,25 @@ impl PushedRef {
     }
 }
 
+fn is_zero(number: &usize) -> bool {
+    *number == 0
+}
+
 fn is_id(word: &str) -> bool {
     Oid::parse(word).is_some() || !word.is_empty() && word.bytes().all(|byte| byte == b'0')
 }
 
-/// `None` if the push brings no new commit.
-pub fn gate(repo: &Repo, pushed: &PushedRef) -> Result<Option<PushResult>> {
+/// The result of each ref that brings new commits.
+pub fn gate(repo: &Repo, refs: &[PushedRef]) -> Result<Vec<PushResult>> {
+    // Git does not tell a hook what else the remote has, and asking it could need a password.
+    let is_remote_empty =
+        refs.iter().all(|pushed| pushed.remote_id.is_none()) && !repo.has_remote_refs()?;
+    let old_tips = if is_remote_empty { first_install::tips(repo) } else { Vec::new() };
+    refs.iter().filter_map(|pushed| gate_ref(repo, pushed, &old_tips).transpose()).collect()
+}
+
+/// The commits of `old_tips` need no review.
+fn gate_ref(repo: &Repo, pushed: &PushedRef, old_tips: &[Oid]) -> Result<Option<PushResult>> {
     let Some(id) = &pushed.id else { return Ok(None) };
     if UNGATED.iter().any(|prefix| pushed.remote.starts_with(prefix)) {
         return Ok(None);
@@ -65,45 +84,91 @@ pub fn gate(repo: &Repo, pushed: &PushedRef) -> Result<Option<PushResult>> {
     let Some(published) = repo.published_behind(&tip, pushed.remote_id.as_ref())? else {
         return Ok(None);
     };
-    let base = match published.split_first() {
+    let old = if old_tips.is_empty() { Vec::new() } else { repo.latest_shared(&tip, old_tips)? };
+    // The commits after these need a review.
+    let starts = if old.is_empty() { &published } else { &old };
+    let base = match starts.split_first() {
         Some((first, others)) => repo.merge_unaided(first.clone(), others)?,
         None => repo.empty_tree()?,
     };
     let branch = if pushed.local == "HEAD" { repo.branch_name()? } else { pushed.local.clone() };
-    let result =
-        check(&Store::of_branch(repo, branch.clone()), &Gated::pushed(repo, &base, &tip)?)?;
-    let next = review_commands(repo, &branch, &tip, &published, &result.more_rounds)?;
-    Ok(Some(PushResult { name: pushed.remote.clone(), result, next }))
+    let store = Store::of_branch(repo, branch.clone());
+    let gated = Gated::pushed(repo, &base, &tip)?;
+    let mut result = check(&store, &gated)?;
+    let mut next = Vec::from_iter(switch_command(repo, &branch, &tip)?);
+    let mut commands = review_commands(repo, &tip, starts, &result.more_rounds)?;
+    let mut commits_before_install = 0;
+    if !old.is_empty() {
+        commits_before_install = repo.count_commits(&old)?;
+        let has_nothing_to_review = result.pass || gated.changes.is_empty();
+        add_findings_of_all_commits(&mut result, &store, repo, &tip)?;
+        if has_nothing_to_review && !result.pass {
+            let ids = Vec::from_iter(result.findings.iter().map(|finding| finding.id.as_str()));
+            commands = vec![format!("rubber-duck show {}", ids.join(" "))];
+        }
+        result.notes.push(format!(
+            "Not reviewed: {} from before the first `install hook`, which a push to an empty remote may take along.",
+            count(commits_before_install, "commit")
+        ));
+    }
+    next.extend(commands);
+    let (name, next) = (pushed.remote.clone(), next.join(" && "));
+    Ok(Some(PushResult { name, result, commits_before_install, next }))
+}
+
+/// A commit that needs no review may have had one all the same, and what that found still holds.
+fn add_findings_of_all_commits(
+    result: &mut GateResult,
+    store: &Store,
+    repo: &Repo,
+    tip: &Oid,
+) -> Result<()> {
+    let gated = &Gated::pushed(repo, &repo.empty_tree()?, tip)?;
+    let chains = Covering { store, gated, reviewer: None }.chains(&gated.changes)?;
+    let mut whole = GateResult::default();
+    result.pass &= !findings::add(&mut whole, store, gated, &chains)?;
+    for (listed, found) in [
+        (&mut result.findings, whole.findings),
+        (&mut result.follow_ups, whole.follow_ups),
+        (&mut result.rejected, whole.rejected),
+    ] {
+        for finding in found {
+            if !listed.iter().any(|other| other.id == finding.id) {
+                listed.push(finding);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// How to get to the pushed commit, unless it is checked out here.
+fn switch_command(repo: &Repo, branch: &str, tip: &Oid) -> Result<Option<String>> {
+    if repo.commit("HEAD")?.as_ref() == Some(tip) {
+        return Ok(None);
+    }
+    Ok(Some(match (branch.strip_prefix("refs/heads/"), repo.worktree_with(branch)?) {
+        (_, Some(directory)) => format!("cd {}", shlex::try_quote(&directory)?),
+        (Some(name), _) => format!("git switch {}", shlex::try_quote(name)?),
+        _ => format!("git switch --detach {}", tip.short()),
+    }))
 }
 
 fn review_commands(
     repo: &Repo,
-    branch: &str,
     tip: &Oid,
-    published: &[Oid],
+    starts: &[Oid],
     more_rounds: &str,
-) -> Result<String> {
-    let mut commands = Vec::new();
-    if repo.commit("HEAD")?.as_ref() != Some(tip) {
-        commands.push(match (branch.strip_prefix("refs/heads/"), repo.worktree_with(branch)?) {
-            (_, Some(directory)) => format!("cd {}", shlex::try_quote(&directory)?),
-            (Some(name), _) => format!("git switch {}", shlex::try_quote(name)?),
-            _ => format!("git switch --detach {}", tip.short()),
-        });
+) -> Result<Vec<String>> {
+    let review = |flag: &str, commit: &Oid| {
+        format!("rubber-duck review {flag} {}{more_rounds}", commit.short())
+    };
+    if let Some(base) = starts.last() {
+        return Ok(vec![review("--base", base)]);
     }
-    match published.last() {
-        Some(base) => {
-            commands.push(format!("rubber-duck review --base {}{more_rounds}", base.short()))
-        }
-        None => {
-            let root = repo.root_commit(tip)?;
-            commands.push(format!("rubber-duck review --commit {}{more_rounds}", root.short()));
-            if root != *tip {
-                commands.push(format!("rubber-duck review --base {}{more_rounds}", root.short()));
-            }
-        }
-    }
-    Ok(commands.join(" && "))
+    let root = repo.root_commit(tip)?;
+    let mut commands = vec![review("--commit", &root)];
+    commands.extend((root != *tip).then(|| review("--base", &root)));
+    Ok(commands)
 }
 
 #[cfg(test)]

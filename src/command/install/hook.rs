@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
+use super::first_install;
 use super::survey::{is_this_binary, survey};
 use crate::domain::error::{Context, Failure, Result};
 use crate::domain::hooks::by_hand;
@@ -34,6 +35,7 @@ pub struct HookRemoval {
 /// Does what can be done for each event, whatever stands in the way of another. `is_direct` passes
 /// over a manager that git does not start, as a contributor who does not use it wants.
 pub fn install(repo: &Repo, events: &[HookEvent], is_direct: bool) -> Result<HookInstallation> {
+    first_install::mark(repo)?;
     let (mut done, mut additions) = (HookInstallation::default(), Vec::new());
     for &event in events {
         let mut setup = survey(repo, event)?;
@@ -72,6 +74,7 @@ pub fn install(repo: &Repo, events: &[HookEvent], is_direct: bool) -> Result<Hoo
 }
 
 pub fn uninstall(repo: &Repo, events: &[HookEvent]) -> Result<HookRemoval> {
+    first_install::mark_if_gated(repo)?;
     let mut done = HookRemoval::default();
     for &event in events {
         let setup = survey(repo, event)?;

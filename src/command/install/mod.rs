@@ -1,6 +1,7 @@
 //! `install` and `uninstall`: the hooks and the skill. Only our own files are ever replaced or
 //! removed.
 
+pub mod first_install;
 pub mod hook;
 pub mod last_run;
 pub mod skill;
