@@ -149,7 +149,7 @@ fn pre_push(repo: &Repo, format: CheckFormat) -> Result<Exit> {
             output::print("rubber-duck gate: open, no new commits\n")?
         }
         format => {
-            for PushResult { name, result, commits_before_install, next } in &results {
+            for PushResult { name, result, commits_before_install, next, .. } in &results {
                 let name = text::printable(name.trim_start_matches("refs/heads/"));
                 let part = if *commits_before_install > 0 { " since `install hook`" } else { "" };
                 show(result, &format!(" for {name}{part}"), next, format)?;

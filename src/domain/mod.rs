@@ -22,6 +22,7 @@ pub mod policy;
 pub mod prompt;
 pub mod read_rules;
 pub mod receipt;
+pub mod removed_again;
 pub mod render;
 pub mod report;
 pub mod reviewer_id;

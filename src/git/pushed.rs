@@ -1,8 +1,10 @@
 //! What the push gate asks about the commits of a push.
 
-use super::Repo;
-use crate::domain::change::Oid;
-use crate::domain::error::Result;
+use super::{Repo, fields};
+use crate::domain::change::{FileChange, Oid, Version};
+use crate::domain::error::{Context, Result};
+use crate::domain::path::RepoPath;
+use crate::domain::removed_again::CommitEdit;
 
 impl Repo {
     /// The commit of every ref, and of each worktree's HEAD.
@@ -42,6 +44,45 @@ impl Repo {
         }
         Ok(shared)
     }
+
+    /// What each commit does that `tip` has and none of `starts`, the oldest first.
+    pub fn commit_edits(&self, tip: &Oid, starts: &[Oid]) -> Result<Vec<CommitEdit>> {
+        let walk = self.git(&["rev-list", "--topo-order", "--reverse", "--stdin"]);
+        let commits = walk.input(range(tip, starts)).bytes()?;
+        let options =
+            ["-r", "-c", "--root", "-z", "--raw", "--no-renames", "--ignore-submodules=none"];
+        let listing = self.git(&["diff-tree", "--stdin"]).args(options).input(commits).bytes()?;
+        parse_edits(&listing)
+            .context("git printed a commit's changes in a form that cannot be read")
+    }
+}
+
+/// Each commit is its id, and then a summary and a path for each file. A summary has a colon for each
+/// parent, the modes, the ids and a status: `::100644 100644 100644 <id> <id> <id> MM`.
+fn parse_edits(listing: &[u8]) -> Option<Vec<CommitEdit>> {
+    let (mut edits, mut commit) = (Vec::new(), None);
+    let mut fields = fields(listing);
+    while let Some(field) = fields.next() {
+        let field = std::str::from_utf8(field).ok()?;
+        let summary = field.trim_start_matches(':');
+        let parents = field.len() - summary.len();
+        if parents == 0 {
+            commit = Oid::parse(field);
+            continue;
+        }
+        let words = Vec::from_iter(summary.split(' '));
+        let (modes, ids) = words.get(..2 * (parents + 1))?.split_at(parents + 1);
+        let version = |side: usize| {
+            Some(Version { mode: modes[side].to_owned(), id: Oid::parse(ids[side])? })
+        };
+        let path = RepoPath::from_bytes(fields.next()?);
+        edits.push(CommitEdit {
+            commit: commit.clone()?,
+            change: FileChange { path, renamed_from: None, old: version(0), new: version(parents) },
+            is_addition: (0..parents).all(|parent| version(parent).is_none()),
+        });
+    }
+    Some(edits)
 }
 
 /// For `rev-list --stdin`: the commits of `tip` that none of `others` has.

@@ -1,5 +1,7 @@
 //! The gate as a pre-push hook.
 
+use serde_json::{Value, json};
+
 use crate::support::World;
 
 fn hooked() -> World {
@@ -97,6 +99,129 @@ fn deletions_notes_and_our_own_refs_go_through() {
     world.sh("git push -q origin main:refs/heads/old; git notes add -m note");
     world.sh("git push -q origin :old refs/notes/commits");
     world.sh("git push -q origin topic:refs/rubber-duck/receipts");
+}
+
+/// Commits `name`, and then its removal, past the commit hook.
+fn add_and_remove(world: &World, name: &str) {
+    world.commit(&[(name, &format!("what only {name} holds\n"))]);
+    world.sh(&format!("git rm -q {name}; git commit -qnm remove"));
+}
+
+#[track_caller]
+fn assert_held_up_by(world: &World, removed_again: &[&str]) {
+    let line = "refs/heads/topic $(git rev-parse topic) refs/heads/topic 0";
+    let ran = world.try_sh(&format!("echo {line} | rubber-duck gate --pre-push --format json"));
+    let ran = ran.exits(if removed_again.is_empty() { 0 } else { 3 });
+    let result: Value = serde_json::from_str(&ran.stdout).unwrap();
+    let listed = result["refs"][0].get("removed_again").cloned().unwrap_or(json!([]));
+    assert_eq!(listed, json!(removed_again), "{result:#}");
+}
+
+#[test]
+fn a_file_that_is_added_and_removed_again_goes_out_only_once_it_is_squashed_away() {
+    let world = hooked();
+    world.commit(&[("new.py", "fine\n")]);
+    add_and_remove(&world, "keys.txt");
+    world.review("", 0);
+    let refusal =
+        world.try_sh("git push -q origin topic").exits(1).prints("content:\n  keys.txt\n");
+    let squash = refusal.stdout.lines().find_map(|line| line.strip_prefix("Next: ")).unwrap();
+    world.sh(&format!("GIT_SEQUENCE_EDITOR=\"sed -i.bak '2,3s/^pick/fixup/'\" {squash}"));
+    world.sh("git push -q origin topic");
+}
+
+#[test]
+fn each_version_of_a_file_that_is_removed_again_needs_a_pass() {
+    let world = hooked();
+    world.stage(&[("try.py", "one\n")]);
+    world.sh("rubber-duck review; git commit -qm one");
+    world.commit(&[("try.py", "one\ntwo\n")]);
+    world.sh(
+        "git mv try.py kept.py; echo three >> kept.py; git commit -qam moved; rubber-duck review",
+    );
+    assert_held_up_by(&world, &["try.py"]);
+    let refusal = world.try_sh("git push -q origin topic").exits(1);
+    world.sh(refusal.stdout.split('`').nth(1).unwrap());
+    assert_held_up_by(&world, &[]);
+
+    // A later file of that name does not hide it.
+    add_and_remove(&world, "again.py");
+    world.commit(&[("again.py", "harmless\n")]);
+    world.review("--base main", 0);
+    assert_held_up_by(&world, &["again.py"]);
+}
+
+#[test]
+fn a_removal_does_not_pass_the_addition_that_a_blocker_was_about() {
+    let world = hooked();
+    world.stage(&[("keys.py", "x # BUG: a key\n"), ("new.py", "fine\n")]);
+    world.review("", 3);
+    world.sh("git commit -qm add; git rm -q keys.py; git commit -qm remove");
+    world.review("--base main", 0);
+    assert_held_up_by(&world, &["keys.py"]);
+}
+
+#[test]
+fn what_needs_no_review_elsewhere_needs_none_when_it_is_removed_again() {
+    let world = hooked();
+    world.commit(&[(".rubber-duck.toml", "exclude = ['*.log']\n"), ("Cargo.toml", "[package]\n")]);
+    world.sh("git push -q --no-verify origin topic");
+    add_and_remove(&world, "debug.log");
+    world.sh("git rm -q calc.py; git commit -qm gone; git revert --no-edit HEAD");
+    world.commit(&[("draft.py", "fine\n")]);
+    world.sh(
+        "git mv draft.py final.py; git commit -qm moved; rubber-duck review --base origin/topic",
+    );
+    world.stage(&[("Cargo.toml", "[package]\nname = 'a'\n"), ("Cargo.lock", "version = 4\n")]);
+    world.sh("rubber-duck review; git commit -qm lock; git revert --no-edit HEAD");
+    world.stage(&[("data.csv", "1\n")]);
+    world.sh("rubber-duck resolve data.csv --waive fixture; git commit -qm data; git revert --no-edit HEAD");
+    let pushed = world.try_sh("git push -q origin topic").exits(0);
+    pushed.prints("data.csv: waived: fixture").prints("Cargo.lock: skipped");
+}
+
+#[test]
+fn a_merge_neither_hides_a_removed_file_nor_brings_a_published_one() {
+    let world = hooked();
+    world.sh("git commit -q --allow-empty -m start; git switch -q main");
+    add_and_remove(&world, "theirs.txt");
+    world.commit(&[("published.txt", "theirs\n")]);
+    world.sh(
+        "git push -q --no-verify origin main; git switch -q topic; git merge -q --no-edit main",
+    );
+    world.sh("git rm -q published.txt; rubber-duck review; git commit -qm gone");
+    assert_held_up_by(&world, &[]);
+
+    world.sh("git switch -qc side");
+    world.commit(&[("dropped.txt", "dropped\n")]);
+    world.sh("git switch -q topic; git merge -q --no-ff --no-commit -s ours side");
+    add_and_remove(&world, "in-merge.txt");
+    assert_held_up_by(&world, &["dropped.txt", "in-merge.txt"]);
+}
+
+#[test]
+fn a_first_push_is_searched_from_the_first_install_on() {
+    for (install_first, expected) in [(true, &["new.txt", "old.txt"][..]), (false, &["new.txt"])] {
+        let world = World::unborn();
+        world.sh(&format!("git switch -qc topic; ! {install_first} || rubber-duck install hook"));
+        add_and_remove(&world, "old.txt");
+        world.sh("rubber-duck install hook");
+        add_and_remove(&world, "new.txt");
+        assert_held_up_by(&world, expected);
+    }
+}
+
+#[test]
+fn more_files_that_are_removed_again_take_no_more_git_processes() {
+    let world = hooked();
+    let counts = [1, 8].map(|files| {
+        for number in 0..files {
+            add_and_remove(&world, &format!("{files}-{number}.txt"));
+        }
+        let line = "HEAD $(git rev-parse HEAD) refs/heads/topic 0";
+        world.sh(&format!(": > ~/trace; echo {line} | GIT_TRACE=~/trace rubber-duck gate --pre-push > /dev/null || grep -c built-in ~/trace"))
+    });
+    assert_eq!(counts[0], counts[1]);
 }
 
 const ADD_EMPTY_REMOTE: &str =

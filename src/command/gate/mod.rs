@@ -3,6 +3,7 @@
 mod findings;
 pub mod push;
 pub mod receipts;
+mod removed_again;
 
 use std::collections::HashSet;
 

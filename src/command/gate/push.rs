@@ -2,13 +2,14 @@
 
 use serde::Serialize;
 
-use super::{GateResult, check, findings};
+use super::{GateResult, check, findings, removed_again};
 use crate::command::covering::Covering;
 use crate::command::gated::Gated;
 use crate::command::install::first_install;
 use crate::command::store::Store;
 use crate::domain::change::Oid;
 use crate::domain::error::{Result, refuse};
+use crate::domain::path::RepoPath;
 use crate::domain::text::count;
 use crate::git::Repo;
 
@@ -35,7 +36,10 @@ pub struct PushResult {
     /// How many of its commits need no review, since they were there at the first `install hook`.
     #[serde(skip_serializing_if = "is_zero")]
     pub commits_before_install: usize,
-    /// The commands that review what is pushed.
+    /// The `uncovered` files that its commits add and remove again.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub removed_again: Vec<RepoPath>,
+    /// The commands that lead to an open gate.
     pub next: String,
 }
 
@@ -100,9 +104,9 @@ fn gate_ref(repo: &Repo, pushed: &PushedRef, old_tips: &[Oid]) -> Result<Option<
     let mut commits_before_install = 0;
     if !old.is_empty() {
         commits_before_install = repo.count_commits(&old)?;
-        let has_nothing_to_review = result.pass || gated.changes.is_empty();
         add_findings_of_all_commits(&mut result, &store, repo, &tip)?;
-        if has_nothing_to_review && !result.pass {
+        // Only findings are in the way, and `review` may have no new commit to read.
+        if !result.pass && result.uncovered.is_empty() && !result.findings.is_empty() {
             let ids = Vec::from_iter(result.findings.iter().map(|finding| finding.id.as_str()));
             commands = vec![format!("rubber-duck show {}", ids.join(" "))];
         }
@@ -111,9 +115,13 @@ fn gate_ref(repo: &Repo, pushed: &PushedRef, old_tips: &[Oid]) -> Result<Option<
             count(commits_before_install, "commit")
         ));
     }
+    let removed_again = removed_again::add(&mut result, &store, gated, starts)?;
+    if !removed_again.is_empty() {
+        commands = vec![squash_command(starts)];
+    }
     next.extend(commands);
     let (name, next) = (pushed.remote.clone(), next.join(" && "));
-    Ok(Some(PushResult { name, result, commits_before_install, next }))
+    Ok(Some(PushResult { name, result, commits_before_install, removed_again, next }))
 }
 
 /// A commit that needs no review may have had one all the same, and what that found still holds.
@@ -169,6 +177,16 @@ fn review_commands(
     let mut commands = vec![review("--commit", &root)];
     commands.extend((root != *tip).then(|| review("--base", &root)));
     Ok(commands)
+}
+
+/// Interactive, since only the user knows which commits belong together. Where the base was merged in, a
+/// plain rebase would copy the base's commits.
+fn squash_command(starts: &[Oid]) -> String {
+    match starts {
+        [] => "git rebase -i --root".to_owned(),
+        [start] => format!("git rebase -i {}", start.short()),
+        [first, ..] => format!("git rebase -i --rebase-merges {}", first.short()),
+    }
 }
 
 #[cfg(test)]

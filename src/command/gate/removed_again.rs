@@ -1,0 +1,89 @@
+//! Holds the files that a push adds and removes again against the ledger.
+
+use std::collections::HashSet;
+
+use super::GateResult;
+use crate::command::covering::Covering;
+use crate::command::gated::{Gated, Landing};
+use crate::command::store::Store;
+use crate::domain::change::{FileChange, Oid};
+use crate::domain::error::Result;
+use crate::domain::ledger::Reading;
+use crate::domain::path::RepoPath;
+use crate::domain::removed_again::{CommitEdit, added_paths, hidden_versions};
+use crate::domain::report::Excused;
+use crate::domain::text;
+
+/// Adds them to the result of `gated`, whose commits come after `starts`, and returns those that shut it.
+pub fn add(
+    result: &mut GateResult,
+    store: &Store,
+    mut gated: Gated<'_>,
+    starts: &[Oid],
+) -> Result<Vec<RepoPath>> {
+    let edits = gated.repo.commit_edits(gated.tip()?, starts)?;
+    let added = Vec::from_iter(added_paths(&edits).into_iter().cloned());
+    let mut versions = hidden_versions(&edits, &gated.changes, &gated.before(&added)?);
+    if versions.is_empty() {
+        return Ok(Vec::new());
+    }
+    let exclusions = gated.settings()?.exclusions();
+    versions.retain(|edit| !exclusions.cover(&edit.change));
+
+    // A review of the whole branch has not seen these files, so it is not asked.
+    gated.landing = Landing::Other;
+    let covering = Covering { store, gated: &gated, reviewer: None };
+    let chains = covering.chains(&changes_to_look_up(&versions, &edits))?;
+    let mut counted = HashSet::<_>::from_iter(gated.changes.iter().map(|change| &change.path));
+    let mut unreviewed = Vec::new();
+    for edit in versions {
+        let path = &edit.change.path;
+        result.files += usize::from(counted.insert(path));
+        match edit.ways_to_cover().iter().find_map(|change| chains.get(change)) {
+            Some(chain) => {
+                chain.iter().for_each(|link| list_if_unread(result, path, &link.reading))
+            }
+            None => unreviewed.push(edit),
+        }
+    }
+    Ok(shut(result, &unreviewed))
+}
+
+/// With one edit of every other file, since a lock file's skip counts only if its manifest is edited too.
+fn changes_to_look_up(versions: &[&CommitEdit], edits: &[CommitEdit]) -> Vec<FileChange> {
+    let mut changes =
+        HashSet::<_>::from_iter(versions.iter().flat_map(|edit| edit.ways_to_cover()));
+    let mut paths = HashSet::<_>::from_iter(versions.iter().map(|edit| &edit.change.path));
+    let others = edits.iter().map(|edit| &edit.change).filter(|change| paths.insert(&change.path));
+    changes.extend(others.cloned());
+    Vec::from_iter(changes)
+}
+
+fn list_if_unread(result: &mut GateResult, path: &RepoPath, reading: &Reading) {
+    let (list, why) = match reading {
+        Reading::Skipped(why) => (&mut result.skipped, why),
+        Reading::Waived(why) => (&mut result.waived, why),
+        Reading::Read | Reading::Unread => return,
+    };
+    if !list.iter().any(|file| file.path == *path) {
+        list.push(Excused { path: path.clone(), why: why.clone() });
+    }
+}
+
+fn shut(result: &mut GateResult, unreviewed: &[&CommitEdit]) -> Vec<RepoPath> {
+    let Some(first) = unreviewed.first() else { return Vec::new() };
+    let mut paths = Vec::from_iter(unreviewed.iter().map(|edit| edit.change.path.clone()));
+    paths.sort();
+    paths.dedup();
+    result.pass = false;
+    result.uncovered.extend(paths.iter().cloned());
+    result.uncovered.sort();
+    result.uncovered.dedup();
+    result.notes.push(format!(
+        "These commits add and remove again {}, which would stay in the pushed history. Squash or drop them, \
+         or review each that has a version of it, starting with `rubber-duck review --commit {}`.",
+        text::some_of(&paths),
+        first.commit.short()
+    ));
+    paths
+}
