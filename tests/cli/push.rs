@@ -283,16 +283,22 @@ fn a_hook_of_an_earlier_release_was_the_first_install() {
 
 #[test]
 fn a_blocker_holds_up_a_commit_from_before_the_first_install() {
-    let world = World::with_change("BUG: wrong");
+    let world = World::new();
+    world.sh("git switch -qc reviewed");
+    world.stage_mean("BUG: wrong");
     world.review("", 3);
-    world.sh(&format!("git commit -qm mean; rubber-duck install hook; {ADD_EMPTY_REMOTE}"));
-    world.try_sh("git push -q origin main").exits(1).prints("Next: rubber-duck show F1");
-    // On another branch, only the whole pushed change has the finding's lines.
-    world.sh("git switch -qc other");
+    world.sh("git commit -qm mean; git switch -q main; git cherry-pick -x reviewed");
+    world.sh(&format!("rubber-duck install hook; {ADD_EMPTY_REMOTE}"));
+    world
+        .try_sh("git push -q origin reviewed")
+        .exits(1)
+        .prints("Next: git switch reviewed && rubber-duck show F1");
+
+    // The commit after the install does not have the finding's lines, but the whole push does.
     world.stage(&[("new.py", "fine\n")]);
     world.sh("rubber-duck resolve new.py --waive fine; git commit -qnm new");
-    world.try_sh("git push -q origin other").exits(1).prints("Next: rubber-duck show F1");
-    world.sh("git switch -q main; rubber-duck show F1; rubber-duck resolve F1 --reject 'it is right'; git push -q origin main");
+    world.try_sh("git push -q origin main").exits(1).prints("Next: rubber-duck show F1");
+    world.sh("rubber-duck show F1; rubber-duck resolve F1 --reject 'it is right'; git push -q origin main");
 }
 
 #[test]

@@ -80,8 +80,8 @@ fn shut(result: &mut GateResult, unreviewed: &[&CommitEdit]) -> Vec<RepoPath> {
     result.uncovered.sort();
     result.uncovered.dedup();
     result.notes.push(format!(
-        "These commits add and remove again {}, which would stay in the pushed history. Squash or drop them, \
-         or review each that has a version of it, starting with `rubber-duck review --commit {}`.",
+        "The pushed history would hold {}, which these commits add and remove again. Squash or drop \
+         those commits, or review each, starting with `rubber-duck review --commit {}`.",
         text::some_of(&paths),
         first.commit.short()
     ));
