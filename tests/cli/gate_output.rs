@@ -34,6 +34,7 @@ fn the_github_format_lets_no_command_through_but_its_own_annotations() {
     world.write("b.py", "x # BUG: it logs ##[add-mask]gate\n");
     world.sh("git add .");
     world.review("", 3);
+    world.duck("gate --format github").prints(",file=%3A%3Anotice%3A%3Aa.py::");
     for (arguments, code, shown) in [
         ("gate", 3, r"  \::notice::a.py"),
         ("gate", 3, r"##\[add-mask]gate"),

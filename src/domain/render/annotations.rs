@@ -33,7 +33,8 @@ impl Annotation<'_> {
             properties
                 .extend(self.lines.map(|(first, last)| format!(",line={first},endLine={last}")));
         }
-        format!("::{level} {properties}::{}\n", data(self.message))
+        let rest = format!("{level} {properties}::{}", data(self.message));
+        format!("::{}\n", without_commands(&rest))
     }
 }
 
@@ -48,7 +49,7 @@ pub fn without_commands(line: &str) -> String {
 }
 
 fn data(text: &str) -> String {
-    without_commands(&text::printable(text)).replace('%', "%25").replace('\n', "%0A")
+    text::printable(text).replace('%', "%25").replace('\n', "%0A")
 }
 
 fn property(text: &str) -> String {
