@@ -12,6 +12,7 @@ use crate::command::receipt::push::{self, PushedReceipt, ReceiptRequest};
 use crate::command::receipt::show::{self, ShownReceipt, ShownReceipts};
 use crate::command::store::Store;
 use crate::domain::change::Version;
+use crate::domain::command_line::{flag, word};
 use crate::domain::error::Result;
 use crate::domain::finding::Severity;
 use crate::domain::ledger::Rubric;
@@ -63,7 +64,9 @@ pub fn run(command: ReceiptCommand) -> Result<Exit> {
             let request = ReceiptRequest { remote, base, key };
             let pushed = push::push(&repo, &Store::of(&repo)?, &request)?;
             match format {
-                TextOrJson::Text => output::print_prose(&describe_push(&pushed))?,
+                TextOrJson::Text => {
+                    output::print_prose(&describe_push(&pushed, &push_command(&request, &pushed)))?
+                }
                 TextOrJson::Json => output::print_json(&pushed)?,
             }
             Ok(Exit::Gate { is_open: pushed.gate.pass })
@@ -79,7 +82,19 @@ pub fn run(command: ReceiptCommand) -> Result<Exit> {
     }
 }
 
-fn describe_push(pushed: &PushedReceipt) -> String {
+/// The command that repeats the push. A password in the remote's URL is left out.
+fn push_command(request: &ReceiptRequest<'_>, pushed: &PushedReceipt) -> String {
+    let mut words = vec!["rubber-duck receipt push".to_owned()];
+    // The user of an SSH address is no secret, and the push needs it.
+    let shown =
+        |remote: &str| word(if remote.starts_with("ssh://") { remote } else { &pushed.remote });
+    words.extend(request.remote.map(shown));
+    words.extend(request.base.map(|base| flag("--base", base)));
+    words.extend(request.key.map(|key| flag("--key", &key.to_string_lossy())));
+    words.join(" ")
+}
+
+fn describe_push(pushed: &PushedReceipt, push_again: &str) -> String {
     let PushedReceipt { remote, gate, .. } = pushed;
     let base = text::one_line(&pushed.base);
     let mut page = match &pushed.receipt {
@@ -90,8 +105,10 @@ fn describe_push(pushed: &PushedReceipt) -> String {
         }
         None => "Pushed no receipt, since no review here covers any of this branch.\n".to_owned(),
     };
-    let next = gate_page::for_open_findings(gate, &base)
-        .unwrap_or_else(|| format!("rubber-duck review --base {base}, then push a receipt again"));
+    let next = gate_page::for_open_findings(gate, &base).unwrap_or_else(|| {
+        let (base, flags) = (flag("--base", &pushed.base), &gate.more_rounds);
+        format!("rubber-duck review {base}{flags} && {push_again}")
+    });
     page += &gate_page::describe(gate, &format!(" against {base}"), &next);
     page
 }

@@ -8,6 +8,7 @@ use super::exit::Exit;
 use super::output;
 use crate::command::store::Store;
 use crate::command::{resolve, status, waive};
+use crate::domain::command_line::flag;
 use crate::domain::error::{Result, misuse};
 use crate::domain::finding::{Decision, FindingId, Impact, Settlement};
 use crate::domain::ledger::{Chosen, State};
@@ -103,7 +104,7 @@ pub fn resolve(args: ResolveArgs) -> Result<Exit> {
     let standing = if has_review || args.decided.is_some() {
         terminal::standing(&report)
     } else {
-        let base = args.base.map(|base| format!(" --base {}", text::one_line(&base)));
+        let base = args.base.map(|base| format!(" {}", flag("--base", &base)));
         format!("Next: rubber-duck gate{}\n", base.unwrap_or_default())
     };
     output::print(&format!("{done}\n{standing}"))?;

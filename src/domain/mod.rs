@@ -3,6 +3,7 @@
 pub mod answer;
 pub mod calls;
 pub mod change;
+pub mod command_line;
 pub mod confinement;
 pub mod content;
 pub mod coverage;

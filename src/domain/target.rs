@@ -1,8 +1,11 @@
 //! The exact content that a review is about.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 
 use super::change::{Oid, Paths};
+use super::command_line::{self, flag, word};
 use super::path::RepoPath;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -72,31 +75,41 @@ impl Target {
         }
     }
 
-    /// The command that reviews this work again, once it has been fixed.
-    pub fn review_command(&self, needs_fixes: bool) -> String {
+    /// The command that reviews this work again, once it has been fixed, when it is typed in
+    /// `directory`. Each of the further `flags` starts with a space.
+    pub fn review_command(&self, needs_fixes: bool, flags: &str, directory: &Path) -> String {
         // A bare `review` takes a staged fix, alone or on top of a branch with open findings.
-        let mut words = vec!["rubber-duck", "review"];
+        let mut command = "rubber-duck review".to_owned();
         if self.kind == Kind::Worktree {
-            words.push("--worktree");
+            command += " --worktree";
         }
         if !needs_fixes && let Some(commit) = &self.commit {
-            words.extend(["--commit", commit.short()]);
+            command += &format!(" --commit {}", commit.short());
         }
-        words.extend(self.paths.specs.iter().map(String::as_str));
-        shell_line(&words)
+        if self.paths.is_everything() {
+            return command + flags;
+        }
+        for spec in &self.paths.specs {
+            let start = if spec.starts_with('-') { "./" } else { "" };
+            command += &format!(" {}", word(format!("{start}{spec}")));
+        }
+        // A pathspec means what it meant in the directory in which it was typed.
+        command_line::run_in(&self.paths.directory, directory, &(command + flags))
     }
 
-    /// The same content, with exactly these files as its `PATH` arguments.
-    pub fn limited_to<'a>(&self, files: impl Iterator<Item = &'a RepoPath>) -> Self {
-        let is_at_root = self.paths.directory.as_os_str().is_empty();
-        let spec = |file: &RepoPath| {
-            let name = file.to_string();
-            let is_plain = !name.starts_with(['-', ':']) && !name.contains(['*', '?', '[']);
-            if is_at_root && is_plain { name } else { format!(":(top,literal){name}") }
-        };
-        Self {
-            paths: Paths { specs: files.map(spec).collect(), ..self.paths.clone() },
-            ..self.clone()
+    /// The same content, with exactly these files as `PATH` arguments that are typed in `directory`.
+    /// It stays as it is if a name is not UTF-8, since `review` takes no such argument.
+    pub fn limited_to<'a>(
+        &self,
+        files: impl Iterator<Item = &'a RepoPath>,
+        directory: &Path,
+    ) -> Self {
+        let specs = files.map(|file| String::from_utf8(command_line::pathspec(file, directory)));
+        match specs.collect() {
+            Ok(specs) => {
+                Self { paths: Paths { directory: directory.to_owned(), specs }, ..self.clone() }
+            }
+            Err(_) => self.clone(),
         }
     }
 
@@ -113,12 +126,8 @@ impl Target {
             }
             // A first commit has no base for the gate.
             (Source::Commit, _) if self.head.is_none() => "git push".to_owned(),
-            (_, Some(name)) => shell_line(&["rubber-duck", "gate", "--base", name]),
+            (_, Some(name)) => format!("rubber-duck gate {}", flag("--base", name)),
             (_, None) => format!("rubber-duck gate --base {}", self.base.short()),
         }
     }
-}
-
-fn shell_line(words: &[&str]) -> String {
-    shlex::try_join(words.iter().copied()).unwrap_or_default()
 }

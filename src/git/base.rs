@@ -78,10 +78,13 @@ impl Repo {
         }
         let Some(remote) = self.first_existing(&names)? else { return Ok(None) };
         let behind = self.commits_since(&local, &self.named_commit(&remote)?)?;
-        Ok((behind > 0).then(|| format!(
-            "{name} is {} behind {remote}, so others' work may count as yours; use --base {remote}",
-            crate::domain::text::count(behind, "commit")
-        )))
+        Ok((behind > 0).then(|| {
+            format!(
+                "{name} is {} behind {remote}, so others' work may count as yours; use {}",
+                crate::domain::text::count(behind, "commit"),
+                crate::domain::command_line::flag("--base", &remote)
+            )
+        }))
     }
 
     /// How many commits `tip` has that `base` has not.

@@ -32,6 +32,7 @@ mod omitted;
 mod output;
 mod panel;
 mod passes;
+mod printed_commands;
 mod prompt;
 mod proof;
 mod providers;

@@ -4,6 +4,7 @@ use std::iter::zip;
 
 use serde::{Deserialize, Serialize};
 
+use crate::domain::command_line::flag;
 use crate::domain::reviewer_id::ReviewerId;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -73,7 +74,7 @@ impl KeptFlags {
     fn as_typed(&self) -> [Option<String>; 3] {
         [
             self.context.as_ref().map(|_| "--context".to_owned()),
-            self.criteria.as_ref().map(|names| format!("--criteria {}", names.join(","))),
+            self.criteria.as_ref().map(|names| flag("--criteria", &names.join(","))),
             self.reviewers()
                 .iter()
                 .map(|name| format!("--reviewer {name}"))

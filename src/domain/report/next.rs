@@ -3,12 +3,13 @@
 use std::path::Path;
 
 use super::{RepoState, Report, Standing};
+use crate::domain::command_line::{file_name, pathspec, word};
 use crate::domain::error::FailureKind;
 use crate::domain::finding::Status;
 use crate::domain::ledger::{Ledger, State};
 use crate::domain::path::RepoPath;
 
-const ANOTHER_REVIEWER: &str = "--reviewer \"<another reviewer>\"";
+const ANOTHER_REVIEWER: &str = " --reviewer \"<another reviewer>\"";
 
 pub fn command(report: &Report, ledger: &Ledger, now: &RepoState) -> String {
     if report.state == State::Running {
@@ -17,7 +18,9 @@ pub fn command(report: &Report, ledger: &Ledger, now: &RepoState) -> String {
     let Some(run) = &ledger.run else { return "rubber-duck review".to_owned() };
     let more_rounds = ledger.flag_for_another_round();
     let needs_fixes = report.findings.iter().any(|finding| finding.status == Status::Open);
-    let review = run.target.review_command(needs_fixes) + &more_rounds;
+    let review = |flags: &str| {
+        run.target.review_command(needs_fixes, &format!("{more_rounds}{flags}"), &now.directory)
+    };
     // At the round limit too, another round would not read a file that is denied or too large.
     let has_only_files_left = report.state == State::FilesUnread
         || report.state == State::RoundLimit && !ledger.is_held_up();
@@ -31,36 +34,33 @@ pub fn command(report: &Report, ledger: &Ledger, now: &RepoState) -> String {
             format!("rubber-duck resolve {id} --answer \"<the owner's reply>\"")
         }
         _ if has_only_files_left && coverage.first_denied().is_some() => {
-            let part = run.target.limited_to(coverage.denied.iter().map(|file| &file.path));
-            format!("{}{more_rounds} {ANOTHER_REVIEWER}", part.review_command(false))
+            let denied = coverage.denied.iter().map(|file| &file.path);
+            let part = run.target.limited_to(denied, &now.directory);
+            part.review_command(false, &format!("{more_rounds}{ANOTHER_REVIEWER}"), &now.directory)
         }
         _ if has_only_files_left => match coverage.first_unreadable() {
-            Some(path) if report.policy.allow_waive => waiver_command(path),
-            _ => review,
+            Some(path) if report.policy.allow_waive => waiver_command(path, &now.directory),
+            _ => review(""),
         },
         _ if report
             .failure
             .as_ref()
             .is_some_and(|failure| failure.kind == FailureKind::Refusal) =>
         {
-            format!("{review} {ANOTHER_REVIEWER}")
+            review(ANOTHER_REVIEWER)
         }
-        _ => review,
+        _ => review(""),
     }
 }
 
-fn waiver_command(path: &RepoPath) -> String {
-    format!("rubber-duck resolve {} --waive \"<why it needs no review>\"", as_argument(path))
-}
-
-fn as_argument(path: &RepoPath) -> String {
-    let name = path.to_string();
-    let name = if name.starts_with('-') { format!("./{name}") } else { name };
-    shlex::try_quote(&name).unwrap_or_default().into_owned()
+fn waiver_command(path: &RepoPath, directory: &Path) -> String {
+    // An argument has to be UTF-8, so any other name is given in git's quoted form, from the root.
+    let name = String::from_utf8(file_name(path, directory)).unwrap_or(path.as_str().to_owned());
+    format!("rubber-duck resolve {} --waive \"<why it needs no review>\"", word(name))
 }
 
 pub fn unstaged_note(paths: &[RepoPath], directory: &Path) -> Option<String> {
-    let name = |path: &RepoPath| as_argument(&path.seen_from(directory));
+    let name = |path: &RepoPath| word(pathspec(path, directory));
     let names = Vec::from_iter(paths.iter().map(name)).join(" ");
     (!paths.is_empty()).then(|| {
         format!("edits on disk are not staged, so they count for nothing yet; if they are the fix: git add {names}")
