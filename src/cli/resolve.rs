@@ -12,7 +12,6 @@ use crate::domain::command_line::flag;
 use crate::domain::error::{Result, misuse};
 use crate::domain::finding::{Decision, FindingId, Impact, Settlement};
 use crate::domain::ledger::{Chosen, State};
-use crate::domain::path::RepoPath;
 use crate::domain::render::terminal;
 use crate::domain::text;
 use crate::git::Repo;
@@ -20,7 +19,7 @@ use crate::git::Repo;
 #[derive(Args)]
 #[command(group = ArgGroup::new("decision").required(true))]
 pub struct ResolveArgs {
-    /// Findings, as F1 or F4-F6; with --waive, changed files
+    /// Findings, as F1 or F4-F6; with --waive, changed files or git pathspecs
     #[arg(value_name = "ID|PATH", required_unless_present_any = ["decided", "impact"])]
     subjects: Vec<String>,
     /// In place of ids: all non-blocking ones, low or medium
@@ -80,9 +79,9 @@ pub fn resolve(args: ResolveArgs) -> Result<Exit> {
             "Recorded as out of scope".to_owned()
         }
         (_, Some(why)) => {
-            let names = Vec::from_iter(args.subjects.iter().map(|name| meanings(&repo, name)));
-            waive::waive(&repo, &store, &names, args.base.as_deref(), why)?;
-            format!("Waived {}", text::count(names.len(), "file"))
+            let files = waive::waive(&repo, &store, &args.subjects, args.base.as_deref(), why)?;
+            let names = text::some_of(&Vec::from_iter(&files));
+            format!("Waived {}: {names}", text::count(files.len(), "file"))
         }
         _ => {
             let (decision, done) = decision(&args);
@@ -140,15 +139,6 @@ pub fn ranges(words: &[String]) -> Result<Vec<RangeInclusive<FindingId>>> {
         }
     }
     Ok(ranges)
-}
-
-/// The files that a name may mean: from the current directory, or else from the root, as reports
-/// print it.
-fn meanings(repo: &Repo, name: &str) -> Vec<RepoPath> {
-    let from_here = std::path::absolute(name)
-        .ok()
-        .and_then(|path| RepoPath::inside(path.strip_prefix(&repo.root).ok()?));
-    from_here.into_iter().chain([RepoPath::from_written(name)]).collect()
 }
 
 #[cfg(test)]

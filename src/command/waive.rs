@@ -1,6 +1,6 @@
 //! `resolve --waive`: a pass without a review, for exactly one change of a file.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use jiff::Timestamp;
 
@@ -19,66 +19,130 @@ use crate::git::target::Selection;
 /// A change in which a file may be waived.
 struct Candidate {
     base: Oid,
-    changes: Vec<FileChange>,
+    tree: Oid,
+    /// A rename is here under both of its paths.
+    changes: HashMap<RepoPath, Vec<FileChange>>,
 }
 
-/// Waives each file for exactly its present change. A name has several meanings, the likeliest first.
+impl Candidate {
+    fn new(base: Oid, tree: Oid, files: impl IntoIterator<Item = FileChange>) -> Self {
+        let mut changes: HashMap<_, Vec<_>> = HashMap::new();
+        for file in files {
+            for path in BTreeSet::from(file.paths()) {
+                changes.entry(path.clone()).or_default().push(file.clone());
+            }
+        }
+        Self { base, tree, changes }
+    }
+}
+
+/// Waives each file that `arguments` name or match, for exactly its present change, and returns
+/// those files. If one argument is refused, nothing is waived.
 pub fn waive(
     repo: &Repo,
     store: &Store,
-    names: &[Vec<RepoPath>],
+    arguments: &[String],
     base: Option<&str>,
     why: &str,
-) -> Result<()> {
+) -> Result<BTreeSet<RepoPath>> {
     let ledger = store.read()?;
     let candidates = candidates(repo, &ledger, base)?;
+    let paths = files_meant(repo, arguments, &candidates)?;
     let (mut waivers, now) = (Vec::new(), Timestamp::now());
     let mut allows = HashMap::new();
-    for meanings in names {
-        let found = meanings
-            .iter()
-            .map(|path| changes_of(path, &candidates))
-            .find(|found| !found.is_empty());
-        let Some(found) = found else {
-            let name = meanings.last().map(ToString::to_string).unwrap_or_default();
-            return Err(refuse(
-                format!("{name} is not a changed file"),
-                "`rubber-duck gate` lists the files that need a review; name each, and no directory",
-            ));
-        };
-        for (base, change) in found {
-            if !allows.contains_key(base) {
-                allows.insert(base, Settings::committed(repo, Some(base))?.policy().allow_waive);
-            }
-            if !allows[base] {
-                return Err(refuse(
-                    format!(
-                        "waivers are forbidden here: `allow_waive` is false, or the base's {SETTINGS_FILE} is invalid"
-                    ),
-                    "review the change, perhaps with another --reviewer",
-                ));
-            }
-            waivers.push(FileRecord::new(change, "", Reading::Waived(why.to_owned()), now));
+    for (base, change) in paths.iter().flat_map(|path| changes_of(path, &candidates)) {
+        if !allows.contains_key(base) {
+            allows.insert(base, Settings::committed(repo, Some(base))?.policy().allow_waive);
         }
+        if !allows[base] {
+            return Err(refuse(
+                format!(
+                    "waivers are forbidden here: `allow_waive` is false, or the base's {SETTINGS_FILE} is invalid"
+                ),
+                "review the change, perhaps with another --reviewer",
+            ));
+        }
+        waivers.push(FileRecord::new(change, "", Reading::Waived(why.to_owned()), now));
     }
     store.add_passes(&waivers)?;
     store.update(|ledger, _| {
         waivers.iter().for_each(|waiver| ledger.take_waiver(waiver));
         Ok(())
-    })
+    })?;
+    Ok(waivers.into_iter().map(|waiver| waiver.change.path).collect())
+}
+
+/// Each argument is the name of a changed file, or else a pathspec.
+fn files_meant(
+    repo: &Repo,
+    arguments: &[String],
+    candidates: &[Candidate],
+) -> Result<BTreeSet<RepoPath>> {
+    let mut files = BTreeSet::new();
+    let (mut including, mut excluding) = (Vec::new(), Vec::new());
+    for argument in arguments {
+        match file_named(repo, argument, candidates) {
+            Some(file) => drop(files.insert(file)),
+            None if is_exclusion(argument) => excluding.push(argument.clone()),
+            None => including.push(argument.clone()),
+        }
+    }
+    // To git, `:!docs` by itself means all other files. Beside a file's name it must not.
+    if files.is_empty() && including.is_empty() {
+        return matching(repo, excluding, candidates);
+    }
+    for spec in including {
+        files.extend(matching(repo, [vec![spec], excluding.clone()].concat(), candidates)?);
+    }
+    Ok(files)
+}
+
+/// The changed file of this name: from the current directory, or else from the root, as reports
+/// print it.
+fn file_named(repo: &Repo, name: &str, candidates: &[Candidate]) -> Option<RepoPath> {
+    let from_here = std::path::absolute(name)
+        .ok()
+        .and_then(|path| RepoPath::inside(path.strip_prefix(&repo.root).ok()?));
+    let mut meanings = from_here.into_iter().chain([RepoPath::from_written(name)]);
+    meanings.find(|path| candidates.iter().any(|candidate| candidate.changes.contains_key(path)))
+}
+
+/// Whether the pathspec takes files away, as `:!docs`, `:/^docs` and `:(top,exclude)docs` do.
+fn is_exclusion(spec: &str) -> bool {
+    let Some(magic) = spec.strip_prefix(':') else { return false };
+    match magic.strip_prefix('(').and_then(|rest| rest.split_once(')')) {
+        Some((words, _)) => words.split(',').any(|word| word == "exclude"),
+        None => magic.trim_start_matches('/').starts_with(['!', '^']),
+    }
+}
+
+/// The files that the pathspecs match in the first change in which they match any. So `.` with
+/// something staged means what is staged, and not the whole branch.
+fn matching(
+    repo: &Repo,
+    specs: Vec<String>,
+    candidates: &[Candidate],
+) -> Result<BTreeSet<RepoPath>> {
+    let paths = Paths { directory: repo.current_directory(), specs };
+    for Candidate { base, tree, changes } in candidates {
+        let matched = repo.changes(base, tree, &paths)?.into_iter().map(|change| change.path);
+        let files = BTreeSet::from_iter(matched.filter(|path| changes.contains_key(path)));
+        if !files.is_empty() {
+            return Ok(files);
+        }
+    }
+    Err(refuse(
+        format!("{} is not a changed file, and matches none", paths.specs.join(" ")),
+        "`rubber-duck gate` lists the files that need a review",
+    ))
 }
 
 /// The file's first change, and every other that gives it the same content: one waiver then serves
 /// the commit, the branch and the run.
 fn changes_of<'c>(path: &RepoPath, candidates: &'c [Candidate]) -> Vec<(&'c Oid, &'c FileChange)> {
     let mut found: Vec<(&Oid, &FileChange)> = Vec::new();
-    for Candidate { base, changes } in candidates {
-        found.extend(
-            changes
-                .iter()
-                .filter(|change| change.paths().contains(&path))
-                .map(|change| (base, change)),
-        );
+    for Candidate { base, changes, .. } in candidates {
+        found.extend(changes.get(path).into_iter().flatten().map(|change| (base, change)));
     }
     let first = found.first().map(|(_, change)| change.outcome());
     found.retain(|(_, change)| Some(change.outcome()) == first);
@@ -91,7 +155,7 @@ fn candidates(repo: &Repo, ledger: &Ledger, base: Option<&str>) -> Result<Vec<Ca
     let of = |selection: &Selection| -> Result<Candidate> {
         let target = repo.target(selection, Paths::default())?;
         let changes = repo.changes_with_renames(target.base.as_str(), Some(&target.tree))?;
-        Ok(Candidate { base: target.base, changes })
+        Ok(Candidate::new(target.base, target.tree, changes))
     };
     if let Some(base) = base {
         return Ok(vec![of(&Selection::Base(Base::named(base)))?]);
@@ -106,8 +170,8 @@ fn candidates(repo: &Repo, ledger: &Ledger, base: Option<&str>) -> Result<Vec<Ca
     if let Some(run) = &ledger.run
         && !repo.is_stale(&run.target)?
     {
-        let changes = run.files().cloned().collect();
-        candidates.insert(1, Candidate { base: run.target.base.clone(), changes });
+        let (base, tree) = (run.target.base.clone(), run.target.tree.clone());
+        candidates.insert(1, Candidate::new(base, tree, run.files().cloned()));
     }
     Ok(candidates)
 }

@@ -57,6 +57,44 @@ fn a_waiver_takes_a_deletion_a_rename_an_unstaged_edit_and_a_branch() {
 }
 
 #[test]
+fn a_waiver_takes_pathspecs_and_a_name_still_means_its_file() {
+    let all = ["calc.py", "docs/a.md", "src/[a].py", "src/a.py", "src/deep/b.rs"];
+    for (directory, arguments, waived) in [
+        (".", ".", &all[..]),
+        (".", "src calc.py", &["calc.py", "src/[a].py", "src/a.py", "src/deep/b.rs"]),
+        (".", "'*.rs' '*.md'", &["docs/a.md", "src/deep/b.rs"]),
+        (".", "src ':!*.py'", &["src/deep/b.rs"]),
+        (".", "':(exclude)src'", &["calc.py", "docs/a.md"]),
+        (".", "calc.py ':!docs'", &["calc.py"]),
+        ("src", "'[a].py'", &["src/[a].py"]),
+        ("src/deep", ". docs/a.md", &["docs/a.md", "src/deep/b.rs"]),
+        ("src/deep", ":/", &all),
+    ] {
+        let world = World::new();
+        world.stage(&all.map(|path| (path, "formatted\n")));
+        let resolve = format!("cd {directory}; rubber-duck resolve {arguments}");
+        world.try_sh(&format!("{resolve} absent/ --waive x")).fails(2, "absent/");
+        assert_eq!(world.gate("", 3)["uncovered"], json!(all));
+
+        let done = world.try_sh(&format!("{resolve} --waive 'only the formatter ran'"));
+        done.exits(0).prints(&format!(": {}\n", waived.join(", ")));
+        let left = Vec::from_iter(all.iter().filter(|path| !waived.contains(path)));
+        assert_eq!(world.gate("", if left.is_empty() { 0 } else { 3 })["uncovered"], json!(left));
+    }
+}
+
+#[test]
+fn a_pathspec_waives_what_is_staged_and_not_the_rest_of_the_branch() {
+    let world = World::new();
+    world.sh("git switch -qc topic");
+    world.commit(&[("earlier.py", "x # BUG: wrong\n")]);
+    world.review("", 3);
+    world.stage(&[("now.py", "formatted\n")]);
+    world.review("", 3);
+    world.duck("resolve . --waive why").exits(0).prints("Waived 1 file: now.py");
+}
+
+#[test]
 fn a_waiver_settles_no_finding_and_fresh_takes_it_back() {
     let world = World::with_change("BUG: divides by zero");
     world.review("", 3);
