@@ -11,11 +11,13 @@ use crate::domain::exclusions::Exclusions;
 use crate::domain::limits;
 use crate::domain::path::RepoPath;
 use crate::domain::skip::{self, Attributes, Omission};
+use crate::sys::process;
 
 const PLAIN_CONTEXT: &str = "-U3";
 /// Git needs many times a file's size to diff it, so a large one is looked at first.
 const WITHHOLD_LARGE: &str = "core.bigFileThreshold=2m";
 const PATHSPEC_BYTES: usize = 400_000;
+const IN_PARTS: &str = "review it in parts by naming paths, as in `rubber-duck review DIRECTORY`, or `exclude` what needs no review";
 
 impl Repo {
     /// `before` are git's own options, and `options` those of the command.
@@ -112,7 +114,7 @@ impl Repo {
                 changes.len(),
                 limits::CHANGED_FILES
             );
-            return Err(refuse(message, "`exclude` what needs no review, or review it in parts"));
+            return Err(refuse(message, IN_PARTS));
         }
         if changes.is_empty() {
             return Ok(files);
@@ -121,7 +123,8 @@ impl Repo {
         let patch = self
             .diff_tree(&["-c", WITHHOLD_LARGE], &options, base, tree, paths)
             .args(without_excluded)
-            .bytes()?;
+            .bytes()
+            .map_err(with_way_out)?;
         let mut patches = split_patch(&patch);
         for change in changes {
             let header = change.header(true);
@@ -167,10 +170,19 @@ impl Repo {
         let options = ["-p", "-M", "--text", context];
         let git = self.diff_tree(&[], &options, base, tree, &Paths::default());
         let names = change.paths().map(RepoPath::to_os_string);
-        let patch = git.env("GIT_LITERAL_PATHSPECS", "1").args(names).bytes()?;
+        let patch =
+            git.env("GIT_LITERAL_PATHSPECS", "1").args(names).bytes().map_err(with_way_out)?;
         let own = split_patch(&patch).remove(change.header(true).as_bytes());
         Ok(own.unwrap_or(patch))
     }
+}
+
+/// The failure of a diff, with the next step if that diff was too large.
+fn with_way_out(failure: Failure) -> Failure {
+    if !process::has_printed_too_much(&failure) {
+        return failure;
+    }
+    refuse(format!("the diff is over the limit of {} MiB", limits::DIFF_BYTES >> 20), IN_PARTS)
 }
 
 /// Pathspecs that leave the `excluded` files out. None if they would take a `kept` file along, or

@@ -20,6 +20,8 @@ use crate::domain::limits;
 /// How often a silent child is checked for having exited while another holds its pipes.
 const EXIT_CHECK: Duration = Duration::from_millis(200);
 
+const TOO_MUCH: &str = "printed more than the limit of";
+
 /// Variables that log a program in to GitHub.
 pub const GITHUB_TOKENS: &[&str] = &[
     "GH_TOKEN",
@@ -126,6 +128,11 @@ pub fn run(command: &mut Command, input: &[u8], deadline: Duration) -> Result<Ou
     output
 }
 
+/// Whether `run` has ended its command for printing more than `limits::DIFF_BYTES`.
+pub fn has_printed_too_much(failure: &Failure) -> bool {
+    failure.reason.contains(TOO_MUCH)
+}
+
 fn collect(child: &mut Child, name: &str, deadline: Duration) -> Result<Output> {
     let started = Instant::now();
     let mut pipes = [Pipe::new(child.stdout.take()), Pipe::new(child.stderr.take())];
@@ -158,7 +165,7 @@ fn collect(child: &mut Child, name: &str, deadline: Duration) -> Result<Output> 
         }
         if pipes.iter().any(|pipe| pipe.content.len() > limits::DIFF_BYTES) {
             return Err(Failure::system(format!(
-                "{name} printed more than the limit of {} MiB",
+                "{name} {TOO_MUCH} {} MiB",
                 limits::DIFF_BYTES >> 20
             )));
         }

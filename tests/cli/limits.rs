@@ -82,9 +82,10 @@ fn too_many_changed_files_are_refused_and_can_be_reviewed_in_parts() {
 }
 
 #[test]
-fn too_large_a_diff_is_refused() {
+fn too_large_a_diff_is_refused_and_can_be_reviewed_in_parts() {
     let world = World::new();
     stage_copies(&world, &format!("{}\n", "x".repeat(1 << 20)), 257);
-    world.duck("review").fails(2, "the limit of 256 MiB");
+    world.duck("review").fails(2, "the diff is over the limit of 256 MiB").says("naming paths");
     assert!(world.calls().is_empty());
+    world.duck("review --dry-run copies/7").exits(0).prints("copies/7");
 }

@@ -24,6 +24,7 @@ mod impact;
 mod keys;
 mod later_rounds;
 mod launch;
+mod ledger_faults;
 mod lifecycle;
 mod limits;
 mod log;

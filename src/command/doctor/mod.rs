@@ -14,6 +14,7 @@ pub use self::hooks::HookHealth;
 use self::hooks::hooks;
 pub use self::tools::Tool;
 pub use self::trial::Trial;
+use super::store::Store;
 use crate::config::settings::Settings;
 use crate::domain::error::{Failure, Result};
 use crate::engine::Roster;
@@ -70,6 +71,7 @@ pub fn diagnose(earlier: Option<Failure>) -> Diagnosis {
     let repo = Repo::find(Path::new(".")).ok().flatten();
     let mut problems = Vec::from_iter(earlier.map(Problem::from));
     problems.extend(surroundings(repo.as_ref()));
+    problems.extend(repo.iter().filter_map(ledger));
     let (settings, project) = configuration(repo.as_ref()).unwrap_or_else(|failure| {
         problems.push(failure.into());
         Default::default()
@@ -192,6 +194,11 @@ fn surroundings(repo: Option<&Repo>) -> Vec<Problem> {
         problems.push(problem("the git directory is not writable", READ_ONLY_HINT));
     }
     problems
+}
+
+/// What is wrong with the repository's ledger, if it has one.
+fn ledger(repo: &Repo) -> Option<Problem> {
+    Store::of(repo).and_then(|store| store.check()).err().map(Problem::from)
 }
 
 /// What a review of the staged change would run with.

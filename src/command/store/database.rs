@@ -7,11 +7,13 @@ use rusqlite::backup::Backup;
 use rusqlite::{Connection, OpenFlags, Params};
 use serde::de::DeserializeOwned;
 
+pub use super::damage::damaged;
+use super::damage::{explain, path_of};
 use crate::domain::error::{Failure, Result, refuse};
 
 pub const VERSION: u32 = 4;
 const SCHEMA: &str = include_str!("schema.sql");
-const LOCK_WAIT: Duration = Duration::from_secs(60);
+pub const LOCK_WAIT: Duration = Duration::from_secs(60);
 
 /// Makes an empty ledger, unless another command just has. It appears in one step, so a file with
 /// no tables is a damaged one.
@@ -70,25 +72,20 @@ pub fn select<T: DeserializeOwned>(
     sql: &str,
     values: impl Params,
 ) -> Result<Vec<T>> {
-    let mut statement = database.prepare_cached(sql)?;
-    let mut rows = statement.query(values)?;
+    let path = path_of(database);
+    let mut statement = database.prepare_cached(sql).map_err(|error| explain(path, error))?;
+    let mut rows = statement.query(values).map_err(|error| explain(path, error))?;
     let mut found = Vec::new();
-    while let Some(row) = rows.next()? {
-        found.push(serde_json::from_str(row.get_ref(0)?.as_str()?)?);
+    while let Some(row) = rows.next().map_err(|error| explain(path, error))? {
+        let json = row.get_ref(0)?.as_str().map_err(|error| damaged(path, &error))?;
+        found.push(serde_json::from_str(json).map_err(|error| damaged(path, &error))?);
     }
     Ok(found)
 }
 
 pub fn execute(database: &Connection, sql: &str, values: impl Params) -> Result<()> {
-    database.prepare_cached(sql)?.execute(values)?;
-    Ok(())
-}
-
-pub fn damaged(path: &Path, cause: &impl std::fmt::Display) -> Failure {
-    refuse(
-        format!("the ledger {} is damaged: {cause}", path.display()),
-        "it is left as it is; restore it, or move it aside and review again, which forgets its open findings",
-    )
+    let done = database.prepare_cached(sql).and_then(|mut statement| statement.execute(values));
+    done.map(drop).map_err(|error| explain(path_of(database), error))
 }
 
 pub fn from_newer_release(path: &Path, version: u64) -> Failure {
@@ -101,6 +98,6 @@ pub fn from_newer_release(path: &Path, version: u64) -> Failure {
 
 pub fn unwritable(cause: Failure) -> Failure {
     cause.context("cannot store the result").with_hint(
-        "make the git directory writable and free some space there, or run outside the sandbox that protects it",
+        "make the git directory writable and free some space there, end whatever keeps the ledger locked, or run outside the sandbox that protects it",
     )
 }

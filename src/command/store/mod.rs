@@ -2,6 +2,7 @@
 
 mod branches;
 mod claim;
+mod damage;
 mod database;
 mod findings;
 mod format_1;
@@ -20,7 +21,7 @@ use rusqlite::{Connection, TransactionBehavior};
 
 pub use self::passes::StoredReading;
 pub use self::runs::RunSummary;
-use crate::domain::error::{Context, Failure, FailureKind, Result};
+use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::finding::{FindingId, assign_ids};
 use crate::domain::ledger::{BranchState, Ledger, State};
 use crate::git::Repo;
@@ -145,8 +146,13 @@ impl Store {
 
     fn query<T>(&self, read: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         self.with_database(false, |database| {
-            read(&*database.transaction()?)
-                .with_context(|| format!("cannot read the ledger {}", self.path.display()))
+            let result = read(&*database.transaction()?);
+            result.map_err(|failure| match damage::behind(database, failure) {
+                failure if failure.kind == FailureKind::System => {
+                    failure.context(format!("cannot read the ledger {}", self.path.display()))
+                }
+                failure => failure,
+            })
         })
     }
 
@@ -201,15 +207,15 @@ fn in_transaction<T>(
     database: &mut Connection,
     write: impl FnOnce(&Connection) -> Result<T>,
 ) -> Result<T> {
-    let attempt = || {
+    let attempt = |database: &mut Connection| {
         let transaction = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let result = write(&transaction)?;
         transaction.commit()?;
         Ok(result)
     };
-    attempt().map_err(|failure: Failure| match failure.kind {
-        FailureKind::System => database::unwritable(failure),
-        _ => failure,
+    attempt(database).map_err(|failure: Failure| match damage::behind(database, failure) {
+        failure if failure.kind == FailureKind::System => database::unwritable(failure),
+        failure => failure,
     })
 }
 
