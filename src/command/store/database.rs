@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 pub use super::damage::damaged;
 use super::damage::{explain, path_of};
-use crate::domain::error::{Failure, Result, refuse};
+use crate::domain::error::{Failure, FailureKind, Result, refuse};
 
 pub const VERSION: u32 = 4;
 const SCHEMA: &str = include_str!("schema.sql");
@@ -41,13 +41,13 @@ pub fn in_memory() -> Result<Connection> {
 /// Opens the ledger. If the file cannot be written, SQLite opens it for reading.
 pub fn open(path: &Path) -> Result<Connection> {
     let database = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)
-        .map_err(|error| damaged(path, &error))?;
+        .map_err(|error| unopened(path, error))?;
     database.busy_timeout(LOCK_WAIT)?;
     let version: u32 = database
         .query_row("SELECT user_version FROM pragma_user_version, sqlite_schema", [], |row| {
             row.get(0)
         })
-        .map_err(|error| damaged(path, &error))?;
+        .map_err(|error| unopened(path, error))?;
     if version > VERSION {
         return Err(from_newer_release(path, version.into()));
     }
@@ -64,6 +64,16 @@ pub fn copy_in_memory(database: &Connection) -> Result<Connection> {
     let mut copy = Connection::open_in_memory()?;
     Backup::new(database, &mut copy)?.step(-1)?;
     Ok(copy)
+}
+
+/// A ledger that is locked, or that the user may not read, is not damaged, and must not be moved aside.
+fn unopened(path: &Path, error: rusqlite::Error) -> Failure {
+    match explain(path, error) {
+        failure if failure.kind == FailureKind::System => {
+            failure.context(format!("cannot open the ledger {}", path.display()))
+        }
+        damage => damage,
+    }
 }
 
 /// The JSON in the first column of each row.
