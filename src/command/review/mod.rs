@@ -32,7 +32,7 @@ use crate::domain::panel::Lineup;
 use crate::domain::path::RepoPath;
 use crate::domain::policy::Policy;
 use crate::domain::prompt::{self, Access, AnswerForm, Overview};
-use crate::domain::report::{RepoState, Report};
+use crate::domain::report::{RepoState, Report, UnstoredVerdict};
 use crate::domain::reviewer_id::ReviewerId;
 use crate::domain::target::{Kind, Source, Target};
 use crate::domain::text;
@@ -151,6 +151,8 @@ pub enum Update<'a> {
         section: &'a str,
         result: &'a str,
     },
+    /// A call was paid for, and the ledger did not take its verdict.
+    Unstored(&'a UnstoredVerdict),
 }
 
 pub type Observer<'a> = dyn Fn(Update<'_>) + Sync + 'a;
@@ -208,7 +210,7 @@ pub fn review(
             }
             Update::Calling { section, call } => claim.tell(&format!("{section}: {call}")),
             Update::Ended { section, result } => claim.tell(&format!("{section}: {result}")),
-            Update::Begun(_) | Update::Note(_) => {}
+            Update::Begun(_) | Update::Note(_) | Update::Unstored(_) => {}
         }
         observe(update);
     };
