@@ -1,5 +1,7 @@
 //! `review` and `prompt`.
 
+use std::sync::{Mutex, PoisonError};
+
 use super::exit::Exit;
 use super::output;
 use super::progress::ProgressLines;
@@ -10,6 +12,8 @@ use crate::command::store::Store;
 use crate::domain::change::{FileChange, Paths};
 use crate::domain::error::{Result, misuse};
 use crate::domain::ledger::State;
+use crate::domain::render::{self, Format, Screen};
+use crate::domain::report::{RepoState, Report};
 use crate::domain::target::Target;
 use crate::domain::text;
 use crate::git::Repo;
@@ -41,12 +45,26 @@ pub fn review(args: &ReviewArgs) -> Result<Exit> {
         return super::dry_run::print(&RoundPlan::new(&repo, &store, &requests)?, format);
     }
     let progress = ProgressLines::new();
+    let unstored = Mutex::new(Vec::new());
     let observe = |update: Update<'_>| match update {
         Update::Begun(_) if args.background => background::announce(),
         Update::Begun(planned) => output::note(&format!("Reviewing {description}: {planned}")),
+        Update::Unstored(verdict) => {
+            unstored.lock().unwrap_or_else(PoisonError::into_inner).push(verdict.clone())
+        }
         update => progress.show(update),
     };
-    match review::review(&repo, &store, &requests, &observe)? {
+    let result = review::review(&repo, &store, &requests, &observe);
+    let unstored = unstored.into_inner().unwrap_or_else(PoisonError::into_inner);
+    if let Err(failure) = &result
+        && !unstored.is_empty()
+    {
+        let now = RepoState { directory: repo.current_directory(), ..RepoState::default() };
+        let ledger = store.read().unwrap_or_default();
+        let report = Report::of_unstored(ledger, &now, failure.clone(), unstored);
+        return print_unstored(&repo, &report, format);
+    }
+    match result? {
         Some(report) => status::print(&repo, &report, format),
         None => {
             output::note("a review of this branch is already running, so this one did not start");
@@ -56,6 +74,23 @@ pub fn review(args: &ReviewArgs) -> Result<Exit> {
             Ok(Exit::Review(State::Running))
         }
     }
+}
+
+/// Prints a report with verdicts that are in no ledger. The formats for tools have no place for
+/// them, so there they go to stderr, as they do if stdout fails too.
+fn print_unstored(repo: &Repo, report: &Report, format: Format) -> Result<Exit> {
+    let screen = status::screen(repo);
+    let verdicts = render::unstored::text(&report.unstored, &screen);
+    let plain_screen = Screen { is_terminal: false, ..status::screen(repo) };
+    let plain = render::unstored::text(&report.unstored, &plain_screen);
+    let plain = anstream::adapter::strip_str(&plain).to_string();
+    let page = render::report(report, format, &screen)?;
+    let printed = output::print(&if format == Format::Text { verdicts + &page } else { page });
+    if printed.is_err() || !matches!(format, Format::Text | Format::Json) {
+        plain.lines().for_each(output::note);
+        report.failure.as_ref().map(output::report);
+    }
+    Ok(Exit::Review(report.state))
 }
 
 pub fn prompt(change: ChangeArgs) -> Result<Exit> {

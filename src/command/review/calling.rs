@@ -1,7 +1,7 @@
 //! From a round's plan to its stored ending: each reviewer gets a site, and they run side by side.
 
 use std::sync::atomic::AtomicUsize;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Instant;
 
 use super::round::Round;
@@ -30,10 +30,11 @@ struct Shared<'a> {
     observe: &'a Observer<'a>,
     notes: Mutex<Vec<String>>,
     spare_calls: AtomicUsize,
+    failed_write: OnceLock<Failure>,
 }
 
 /// Calls the reviewers, if a round is left and needs them, and stores how that ended. Whatever can be
-/// refused is refused first.
+/// refused is refused first. A reviewer's failure is stored as the ending, and the ledger's is returned.
 pub fn run(
     repo: &Repo,
     store: &Store,
@@ -58,19 +59,22 @@ pub fn run(
     let started = Instant::now();
     let notes = Mutex::new(seats.iter().flat_map(Seat::notes).collect());
     let spare_calls = (request.max_calls.unwrap_or(usize::MAX) - planned.calls).into();
-    let shared = Shared { repo, store, observe, notes, spare_calls };
+    let shared = Shared { repo, store, observe, notes, spare_calls, failed_write: OnceLock::new() };
     let result = side_by_side(seats, &shared);
-    store.update(|ledger, _| {
-        ledger.end(match result {
-            Ok(()) => RunEnding::Completed,
-            Err(failure) => RunEnding::Failed(failure),
+    // A round that has stored every verdict is complete, even if it could not count a call.
+    let failed_write = shared.failed_write.into_inner().filter(|_| result.is_err());
+    let ended = store.update(|ledger, _| {
+        ledger.end(match failed_write.clone().or(result.err()) {
+            None => RunEnding::Completed,
+            Some(failure) => RunEnding::Failed(failure),
         });
         if let Some(run) = &mut ledger.run {
             run.usage.duration_ms = started.elapsed().as_millis().try_into().ok();
             run.notes.extend(shared.notes.into_inner().unwrap_or_else(PoisonError::into_inner));
         }
         Ok(())
-    })
+    });
+    failed_write.map_or(ended.map_err(Failure::during_review), Err)
 }
 
 /// Runs each seat on a thread, and returns the first failure. That stops no other reviewer, whose work
@@ -117,13 +121,24 @@ impl<'a> Seat<'a> {
 
     fn review(self, shared: &Shared<'_>) -> Result<()> {
         let Self { request, plan, roster, owned, work_tree } = self;
-        let Shared { repo, store, observe, notes, spare_calls } = shared;
+        let Shared { repo, store, observe, notes, spare_calls, failed_write } = shared;
         let site =
             work_tree.map_or_else(|| plan.briefing.check_out(repo, &owned.scratch, request), Ok);
         let result = site.and_then(|site| {
             let engine = &Engine::new(repo, &site, &roster, &request.target.base, plan.files());
             let overview = plan.briefing.overview(request);
-            Round { store, request, plan, engine, overview, observe, notes, spare_calls }.run()
+            Round {
+                store,
+                request,
+                plan,
+                engine,
+                overview,
+                observe,
+                notes,
+                spare_calls,
+                failed_write,
+            }
+            .run()
         });
         result.map_err(|failure| match &plan.member {
             Some(member) => failure.context(member),

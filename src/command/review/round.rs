@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use super::assignment::{Assignment, CallPurpose};
 use super::plan::Plan;
@@ -10,11 +10,14 @@ use super::record::{record, rulings};
 use super::task::{SectionAnswer, SectionTask};
 use super::{Observer, ReviewRequest, Update};
 use crate::command::store::Store;
-use crate::domain::error::{Failure, FailureKind, Result, refuse};
+use crate::domain::answer::ruling_on;
+use crate::domain::error::{Failure, FailureKind, Result, Scope, refuse};
 use crate::domain::excerpt::{self, LEAST_PART_BYTES};
+use crate::domain::finding::Statement;
 use crate::domain::ledger::CROSS_CHECK;
 use crate::domain::panel;
 use crate::domain::prompt::Overview;
+use crate::domain::report::{UnstoredRuling, UnstoredVerdict};
 use crate::domain::schedule::PlannedSection;
 use crate::domain::text::{self, count};
 use crate::engine::{Engine, LOST_HISTORY, Proven};
@@ -32,6 +35,9 @@ pub struct Round<'a> {
     pub notes: &'a Mutex<Vec<String>>,
     /// The calls beyond the planned ones that `--max-calls` leaves.
     pub spare_calls: &'a AtomicUsize,
+    /// The first write that the ledger did not take. No reviewer starts a call after it, since that
+    /// call's verdict would be lost too.
+    pub failed_write: &'a OnceLock<Failure>,
 }
 
 /// One section on its way through a round.
@@ -96,6 +102,17 @@ impl<'a> Round<'a> {
         }
     }
 
+    /// Fails if the ledger has refused a write in this round.
+    pub fn check_ledger(&self) -> Result<()> {
+        self.failed_write.get().cloned().map_or(Ok(()), Err)
+    }
+
+    /// Notes that the ledger has refused a write, and returns the failure of the round.
+    pub fn stop_calling(&self, cause: Failure) -> Failure {
+        let failure = || Failure { kind: FailureKind::Crash, scope: Scope::Run, ..cause };
+        self.failed_write.get_or_init(failure).clone()
+    }
+
     /// Does the work, and tries once more what failed by chance.
     fn finish(&self, mut works: Vec<Work<'a>>) -> Result<()> {
         self.in_parallel(works.iter_mut().collect(), self.request.jobs);
@@ -103,6 +120,7 @@ impl<'a> Round<'a> {
         for work in &mut works {
             if let Some(failure) = &work.failure
                 && failure.kind.is_transient()
+                && self.failed_write.get().is_none()
                 && self.may_call(1, work.name)
             {
                 self.note(format!(
@@ -116,6 +134,7 @@ impl<'a> Round<'a> {
         self.in_parallel(again, (self.request.jobs / 2).max(1));
 
         let Some(first) = works.iter().find_map(|work| work.failure.clone()) else { return Ok(()) };
+        self.check_ledger()?;
         self.store.update(|ledger, _| {
             let sections = ledger.run.iter_mut().flat_map(|run| &mut run.sections);
             for stored in sections.filter(|section| section.member == self.plan.member) {
@@ -302,6 +321,7 @@ impl<'a> Round<'a> {
 
     /// Makes one call and stores it at once, so that a crash loses no finished call.
     fn call(&self, assignment: &Assignment<'_>, reviewer: Reviewer) -> Result<Called> {
+        self.check_ledger()?;
         // A later call is told what the calls before it have raised.
         let ledger = &self.store.read()?;
         let task = SectionTask { round: self, assignment, ledger, is_spent: Cell::new(false) };
@@ -313,7 +333,35 @@ impl<'a> Round<'a> {
         for warning in &proven.evidence().warnings {
             self.note(warning.clone());
         }
-        record(self, &proven, assignment, self.overview.guidance.rubric(&ledger.branch.decided))?;
+        let rubric = self.overview.guidance.rubric(&ledger.branch.decided);
+        if let Err(cause) = record(self, &proven, assignment, rubric) {
+            (self.observe)(Update::Unstored(&unstored(&proven, assignment)));
+            return Err(self.stop_calling(cause));
+        }
         Ok(Called::Answered(Box::new(proven)))
+    }
+}
+
+fn unstored(proven: &Proven<SectionAnswer>, assignment: &Assignment<'_>) -> UnstoredVerdict {
+    let (SectionAnswer { said, locations }, evidence) = (proven.answer(), proven.evidence());
+    let reviewer = evidence.reviewer.id();
+    let mut findings = Vec::new();
+    for (finding, location) in said.findings.iter().zip(locations) {
+        findings.push(Statement::new(finding, location, reviewer.clone()));
+    }
+    findings.sort_by_key(Statement::harm);
+    let rulings = assignment.to_rule_on().into_iter().filter_map(|finding| {
+        let given = ruling_on(&said.rulings, finding.id)?;
+        let ruling = if given.is_fixed() { "fixed" } else { "holds" };
+        Some(UnstoredRuling { id: finding.id.to_string(), ruling, why: given.why.clone() })
+    });
+    UnstoredVerdict {
+        section: assignment.name().to_owned(),
+        reviewer,
+        summary: said.summary.clone(),
+        findings,
+        rulings: rulings.collect(),
+        recorded_not_built: said.recorded_not_built.clone(),
+        capture: evidence.capture.clone(),
     }
 }

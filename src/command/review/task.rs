@@ -39,6 +39,8 @@ impl Task for SectionTask<'_> {
     }
 
     fn instructions(&self, _reviewer: Reviewer, access: &Access) -> Result<String> {
+        // A call may have waited for its turn, or for its provider, while the ledger failed.
+        self.round.check_ledger()?;
         Ok(self.assignment.instructions(&self.round.overview, access, self.ledger))
     }
 
@@ -74,7 +76,7 @@ impl Task for SectionTask<'_> {
     /// Counts the call and its cost, since a failed one is paid for too.
     fn after_call(&self, reviewer: Reviewer, usage: Option<&Usage>) -> Result<()> {
         self.is_spent.set(true);
-        self.round.store.update(|ledger, _| {
+        let counted = self.round.store.update(|ledger, _| {
             if let Some(run) = &mut ledger.run {
                 run.reviewer_calls += 1;
                 if !run.called.contains(&reviewer.id()) {
@@ -85,6 +87,11 @@ impl Task for SectionTask<'_> {
                 }
             }
             Ok(())
-        })
+        });
+        // An error here would end the call before its verdict is read.
+        if let Err(cause) = counted {
+            self.round.stop_calling(cause);
+        }
+        Ok(())
     }
 }

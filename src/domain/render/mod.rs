@@ -8,6 +8,7 @@ pub mod one_finding;
 pub mod prose;
 mod sarif;
 pub mod terminal;
+pub mod unstored;
 pub mod wording;
 pub mod wrap;
 

@@ -295,6 +295,7 @@ pub fn advice(report: &Report) -> Vec<String> {
                 (None, false) => "Review again, perhaps with another --reviewer.".to_owned(),
             })
         }
+        State::Failed if !report.unstored.is_empty() => None,
         State::Failed if !report.failure.as_ref().is_some_and(Failure::is_cancelled) => {
             waiver_hint(report.policy)
         }

@@ -2,6 +2,7 @@
 
 mod findings;
 mod next;
+mod unstored;
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
@@ -10,6 +11,7 @@ use serde::Serialize;
 
 pub use self::findings::{Counts, ShownFinding};
 pub use self::next::unstaged_note;
+pub use self::unstored::{UnstoredRuling, UnstoredVerdict};
 use super::change::Oid;
 use super::finding::{FindingId, Spot};
 use super::ledger::{
@@ -45,6 +47,8 @@ pub struct Report {
     pub reviewer_calls: u32,
     pub usage: Usage,
     pub failure: Option<Failure>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unstored: Vec<UnstoredVerdict>,
     pub notes: Vec<String>,
     /// The command to run next.
     pub next: String,
@@ -169,6 +173,7 @@ impl Report {
             reviewer_calls: 0,
             usage: Usage::default(),
             failure: None,
+            unstored: Vec::new(),
             notes: Vec::new(),
             next: String::new(),
             policy: ledger.policy(),
@@ -179,6 +184,18 @@ impl Report {
         report.notes.extend(unstaged_note(&now.unstaged, &now.directory));
         report.next = next::command(&report, ledger, now);
         report
+    }
+
+    /// The result of a round that `failure` has kept from storing these verdicts. `ledger` is what can
+    /// still be read, and may not know that the round has ended.
+    pub fn of_unstored(
+        mut ledger: Ledger,
+        now: &RepoState,
+        failure: Failure,
+        unstored: Vec<UnstoredVerdict>,
+    ) -> Self {
+        ledger.end(RunEnding::Failed(failure.clone()));
+        Self { state: State::Failed, failure: Some(failure), unstored, ..Self::of(&ledger, now) }
     }
 
     fn describe(&mut self, run: &Run, ledger: &Ledger, now: &RepoState) {
