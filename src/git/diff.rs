@@ -234,7 +234,7 @@ fn split_patch(patch: &[u8]) -> HashMap<&[u8], Vec<u8>> {
     patches
 }
 
-fn parse_raw(output: &[u8]) -> Result<Vec<FileChange>> {
+pub(super) fn parse_raw(output: &[u8]) -> Result<Vec<FileChange>> {
     let mut fields = fields(output);
     let mut changes = Vec::new();
     while let Some(summary) = fields.next() {

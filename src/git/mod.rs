@@ -20,6 +20,7 @@ pub mod receipts;
 pub mod reflog;
 mod refs;
 mod remote;
+pub mod revisions;
 pub mod shown;
 pub mod snapshot;
 mod submodule;

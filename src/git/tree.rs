@@ -9,7 +9,7 @@ use crate::domain::error::{Context, Result};
 use crate::domain::path::RepoPath;
 
 /// The most paths that are passed to git. More would not fit on a command line.
-const MOST_PLACES: usize = 500;
+pub(super) const MOST_PLACES: usize = 500;
 
 impl Repo {
     /// The content of `path` in a tree or commit, if it is a file there.

@@ -117,6 +117,75 @@ fn a_reviewed_fix_that_goes_back_to_an_earlier_commit_can_be_committed() {
     world.sh("git revert -n HEAD; rubber-duck review; rubber-duck gate");
 }
 
+/// How often the command starts git, and its exit code.
+fn git_calls(world: &World, command: &str) -> (usize, i32) {
+    let (git, log) = (which::which("git").unwrap(), world.root.join("git-calls"));
+    let counting = format!("#!/bin/sh\necho >> {log:?}\nexec {git:?} \"$@\"\n");
+    world.sh(&format!("mkdir -p ../counting; cat > ../counting/git <<'END'\n{counting}END"));
+    world.sh(&format!("chmod +x ../counting/git; : > {log:?}"));
+    let ran = world.try_sh(&format!("export PATH=$PWD/../counting:$PATH; {command}"));
+    (std::fs::read(log).unwrap().len(), ran.code.unwrap())
+}
+
+#[test]
+fn the_calls_of_git_do_not_grow_with_past_branch_reviews() {
+    let world = World::with_origin();
+    world.sh("git switch -qc topic");
+    world.commit(&[("calc.py", "reviewed\n")]);
+    let push = "echo refs/heads/topic $(git rev-parse HEAD) refs/heads/topic $(git rev-parse HEAD~) | rubber-duck gate --pre-push";
+    let mut counts = Vec::new();
+    for number in 1..=10 {
+        world.commit(&[("log.py", &format!("{number:02}\n")), (&format!("{number}.py"), "x\n")]);
+        world.sh("rubber-duck review --base HEAD~; rubber-duck review --base main");
+        if number != 4 && number != 10 {
+            continue;
+        }
+        world.commit(&[("calc.py", "unreviewed\n"), ("log.py", "x\n"), ("extra.py", "x\n")]);
+        let mut own = vec![git_calls(&world, push)];
+        // New content, a deletion that every reviewed tree has too, and a revert to what they all have.
+        for edit in ["echo new > log.py", "rm extra.py", "echo reviewed > calc.py"] {
+            world.sh(&format!("git reset -q --hard; {edit}; git add -A"));
+            own.push(git_calls(&world, "rubber-duck gate"));
+        }
+        world.sh("git reset -q --hard HEAD~");
+        assert!(own.iter().all(|(_, code)| *code == 3), "{own:?}");
+        counts.push(own);
+    }
+    assert_eq!(counts[0], counts[1]);
+}
+
+#[test]
+fn a_branch_review_covers_any_number_of_files_with_the_same_calls_of_git() {
+    let calls = [2, 12].map(|count| {
+        let world = on_topic();
+        let write = |text: &str| {
+            (0..count).for_each(|number| world.write(format!("{number}\n.py"), text));
+            world.sh("git add -A");
+        };
+        write("one\n");
+        world.sh("git commit -qm one");
+        write("two\n");
+        world.sh("git commit -qm two; rubber-duck review --base main; git switch -qc other main");
+        write("another\n");
+        world.sh("git commit -qm another; git checkout -q topic -- .");
+        git_calls(&world, "rubber-duck gate")
+    });
+    assert_eq!(calls, [(calls[0].0, 0); 2]);
+}
+
+#[test]
+fn a_branch_that_was_reviewed_in_parts_covers_its_commit_but_no_conflict() {
+    let world = on_topic();
+    let names = ["a.py", "b.py", "c.py", "d.py", "e.py"];
+    world.commit(&names.map(|name| (name, "one\n")));
+    world.commit(&names.map(|name| (name, "two\n")));
+    world.sh("for part in ?.py .; do rubber-duck review --base main $part; done");
+    world.sh("git reset -q --soft HEAD~; rubber-duck gate");
+    let conflict = "0 0000000000000000000000000000000000000000\tcalc.py\n100644 $(git rev-parse HEAD:a.py) 2\tcalc.py";
+    world.sh(&format!("echo \"{conflict}\" | git update-index --index-info"));
+    assert_eq!(world.gate("", 3)["uncovered"], json!(["calc.py"]));
+}
+
 #[test]
 fn half_of_a_rename_holds_only_with_the_other() {
     let world = on_topic();

@@ -1,37 +1,145 @@
 //! A converged review of a branch, as cover for the commit or the push that brings its content.
 //! That cover is never stored, and so is never a link in a chain.
+//!
+//! Say a branch has taken a file from A to B, and its review has passed A to C with a staged fix.
+//! The commit of that fix is B to C, which no pass names.
+//!
+//! The ledger holds many such reviews, and nearly all are of other work. So two calls of git find
+//! those that have a file as the change leaves it, and only they are looked at one by one.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::{Chains, Covering};
+use super::{Chains, Covering, drop_lapsed, linked};
 use crate::command::gated::{Gated, Landing};
-use crate::domain::change::{FileChange, Oid, Version};
+use crate::domain::change::{FileChange, Oid};
 use crate::domain::error::Result;
-use crate::domain::path::RepoPath;
+use crate::domain::ledger::FileRecord;
 use crate::domain::target::Target;
-use crate::git::history::Commits;
+
+/// How many reviews are tried for one file, the latest first. Without a bound, a revert to a version
+/// that many reviews have seen would take calls of git for each of them.
+const MOST_TRIED: usize = 3;
+
+/// The content that one or more converged reviews of a branch had.
+struct ReviewedBranch<'a> {
+    base_name: &'a str,
+    base: &'a Oid,
+    tree: &'a Oid,
+    tip: Option<&'a Oid>,
+    /// One of those reviews had no `PATH` arguments.
+    is_whole: bool,
+}
+
+/// A gated change that brings a file to the version that a reviewed branch had.
+struct Arrival<'a> {
+    change: &'a FileChange,
+    /// What the reviewed branch did to the file. Its versions are equal if it took its edit back.
+    reviewed: FileChange,
+    /// In a push, the passes of the commits on top of the reviewed version.
+    later: Vec<FileRecord>,
+    /// The reviewed content is known to replace the version that the gated change starts from.
+    is_replaced: bool,
+}
 
 impl Covering<'_> {
     pub(super) fn by_branch_review(&self, mut left: Vec<FileChange>) -> Result<Chains> {
+        // A file with conflicts has neither version.
+        left.retain(|change| change.old != change.new);
+        let targets = self.store.branch_passes()?;
+        let branches = reviewed_branches(&targets);
         let mut chains = Chains::new();
-        let mut merge_bases: HashMap<String, Option<Oid>> = HashMap::new();
-        let mut targets = self.store.branch_passes()?;
-        targets.dedup();
-        for target in &targets {
-            let Some(name) = &target.base_ref else { continue };
-            if !merge_bases.contains_key(name) {
-                merge_bases.insert(name.clone(), self.merge_base_with(name)?);
+        if branches.is_empty() || left.is_empty() {
+            return Ok(chains);
+        }
+        let mut merge_bases: HashMap<&str, Option<Oid>> = HashMap::new();
+        let mut tries: HashMap<&FileChange, usize> = HashMap::new();
+        for (branch, mut arrivals) in branches.iter().zip(self.arrivals(&branches, &left)?) {
+            arrivals.retain(|Arrival { change, .. }| {
+                let tried = tries.entry(change).or_default();
+                *tried += 1;
+                *tried <= MOST_TRIED && !chains.contains_key(change)
+            });
+            if arrivals.is_empty() {
+                continue;
             }
-            // The reviewed tree may have been pruned since, and then it covers nothing.
-            if !left.is_empty()
-                && merge_bases[name].as_ref() == Some(&target.base)
-                && let Ok(reviewed) = Gated::between(self.gated.repo, &target.base, &target.tree)
-            {
-                chains.extend(self.by_one_review(target, &reviewed, &left)?);
-                left.retain(|change| !chains.contains_key(change));
+            if !merge_bases.contains_key(branch.base_name) {
+                merge_bases.insert(branch.base_name, self.merge_base_with(branch.base_name)?);
+            }
+            if merge_bases[branch.base_name].as_ref() == Some(branch.base) {
+                chains.extend(self.by_one_review(branch, arrivals)?);
             }
         }
         Ok(chains)
+    }
+
+    /// For each of `branches`, those of the changes that it may cover.
+    fn arrivals<'c>(
+        &self,
+        branches: &[ReviewedBranch<'_>],
+        left: &'c [FileChange],
+    ) -> Result<Vec<Vec<Arrival<'c>>>> {
+        let (repo, base) = (self.gated.repo, self.gated.base()?);
+        let paths = Vec::from_iter(left.iter().map(|change| change.path.clone()));
+        let revisions = branches.iter().flat_map(|one| [Some(one.base), Some(one.tree), one.tip]);
+        let differences = repo.differences_from(base, &revisions.flatten().collect(), &paths)?;
+        // `None` if git has pruned the revision. A review of such content covers nothing.
+        let version_in = |revision: &Oid, change: &FileChange| {
+            Some(differences.get(revision)?.get(&change.path).unwrap_or(&change.old).clone())
+        };
+
+        let mut all = Vec::new();
+        for branch in branches {
+            let mut arrivals = Vec::new();
+            for change in left {
+                let versions = version_in(branch.base, change).zip(version_in(branch.tree, change));
+                let Some((old, new)) = versions else { continue };
+                let may_arrive = match old == new {
+                    true => new == change.new && branch.is_whole,
+                    false => new == change.new || self.gated.landing == Landing::Push,
+                };
+                if may_arrive {
+                    let last = branch.tip.and_then(|tip| version_in(tip, change));
+                    let is_replaced = *last.as_ref().unwrap_or(&new) == change.old;
+                    let reviewed = FileChange { old, new, ..change.clone() };
+                    arrivals.push(Arrival { change, reviewed, later: Vec::new(), is_replaced });
+                }
+            }
+            all.push(arrivals);
+        }
+        self.add_later_passes(&mut all)?;
+
+        // A branch that had the gated base among its commits has replaced all of that base's files.
+        let undecided = branches.iter().zip(&all).filter_map(|(branch, arrivals)| {
+            branch.tip.filter(|_| arrivals.iter().any(|arrival| !arrival.is_replaced))
+        });
+        let descendants = repo.descendants(base, &BTreeSet::from_iter(undecided))?;
+        for (branch, arrivals) in branches.iter().zip(&mut all) {
+            arrivals.retain_mut(|arrival| {
+                arrival.is_replaced |= branch.tip.is_some_and(|tip| descendants.contains(tip));
+                arrival.is_replaced || !arrival.is_taken_back()
+            });
+        }
+        Ok(all)
+    }
+
+    /// Keeps an arrival that goes beyond its reviewed version only if passes lead the rest of the way.
+    fn add_later_passes(&self, all: &mut [Vec<Arrival<'_>>]) -> Result<()> {
+        let steps = HashSet::<_>::from_iter(all.iter().flatten().filter_map(Arrival::step_on_top));
+        if steps.is_empty() {
+            return Ok(());
+        }
+        let steps = Vec::from_iter(steps);
+        let mut passes = self.passes_around(&steps)?;
+        drop_lapsed(self.gated, &steps, &mut passes)?;
+        let chains = linked(self.gated, &steps, &passes)?;
+        for arrivals in all {
+            arrivals.retain_mut(|arrival| {
+                let Some(step) = arrival.step_on_top() else { return true };
+                arrival.later = chains.get(&step).cloned().unwrap_or_default();
+                !arrival.later.is_empty()
+            });
+        }
+        Ok(())
     }
 
     /// The merge base of the gated content with `name`, unless commits up to it are gated too.
@@ -49,78 +157,60 @@ impl Covering<'_> {
 
     fn by_one_review(
         &self,
-        target: &Target,
-        reviewed: &Gated<'_>,
-        left: &[FileChange],
+        branch: &ReviewedBranch<'_>,
+        arrivals: Vec<Arrival<'_>>,
     ) -> Result<Chains> {
-        let own = if target.paths.is_everything() {
-            reviewed.changes.clone()
-        } else {
-            reviewed.repo.changes(&target.base, &target.tree, &target.paths).unwrap_or_default()
-        };
-        let paths = Vec::from_iter(left.iter().map(|change| change.path.clone()));
-        let mut in_tree = reviewed.after(reviewed.before(&paths)?);
-        // Each file that comes to the reviewed version, with the passes of any commits on top.
-        let mut arriving = Vec::new();
-        for change in left {
-            let on_top = FileChange { old: in_tree.remove(&change.path), ..change.clone() };
-            if on_top.old == on_top.new {
-                arriving.push((change, Vec::new()));
-            } else if self.gated.landing == Landing::Push
-                && own.iter().any(|file| file.path == change.path)
-            {
-                let later = self.by_passes(std::slice::from_ref(&on_top))?.remove(&on_top);
-                arriving.extend(later.map(|later| (change, later)));
-            }
-        }
-        let mut chains = Chains::new();
-        if arriving.is_empty() {
+        let (repo, mut chains) = (self.gated.repo, Chains::new());
+        let Ok(reviewed) = Gated::between(repo, branch.base, branch.tree) else {
             return Ok(chains);
-        }
-        let of_branch = Covering { gated: reviewed, ..*self }.by_passes(&own)?;
+        };
+        let of_branch = Covering { gated: &reviewed, ..*self }.by_passes(&reviewed.changes)?;
         let allows_waivers = self.gated.settings()?.policy().allow_waive;
-        let replaced = self.replaced_by(target, &paths)?;
-        for (change, later) in arriving {
-            let is_replaced = replaced.get(&change.path) == change.old.as_ref();
-            let chain = match own.iter().find(|file| file.path == change.path) {
-                Some(file) if is_replaced || !self.has_had(file, &target.base)? => {
-                    of_branch.get(file).cloned()
-                }
-                // The reviewed branch has taken its edit of this file back.
-                None if is_replaced && target.paths.is_everything() => Some(Vec::new()),
-                _ => None,
+        // Going back to a version that a commit has given the file is a revert of whatever came after.
+        let unreplaced = arrivals.iter().filter(|arrival| !arrival.is_replaced);
+        let paths = Vec::from_iter(unreplaced.map(|arrival| arrival.change.path.clone()));
+        let had = repo.versions_since(branch.base, self.gated.base()?, &paths)?;
+        for arrival in arrivals {
+            let FileChange { path, new, .. } = &arrival.reviewed;
+            let is_revert = !arrival.is_replaced && had.contains(&(path.clone(), new.clone()));
+            let chain = match of_branch.get(&arrival.reviewed) {
+                _ if arrival.is_taken_back() => &[][..],
+                Some(chain) if !is_revert => chain,
+                _ => continue,
             };
-            if let Some(chain) = chain
-                && (allows_waivers || !chain.iter().any(|link| link.reading.is_waived()))
-            {
-                chains.insert(change.clone(), [chain, later].concat());
+            if allows_waivers || !chain.iter().any(|link| link.reading.is_waived()) {
+                chains.insert(arrival.change.clone(), [chain, &arrival.later].concat());
             }
         }
         Ok(chains)
     }
+}
 
-    /// The versions that the reviewed content is known to replace: those of the gated base if the
-    /// reviewed branch had that commit, or else those of its last one.
-    fn replaced_by(
-        &self,
-        target: &Target,
-        paths: &[RepoPath],
-    ) -> Result<HashMap<RepoPath, Version>> {
-        let (repo, base) = (self.gated.repo, self.gated.base()?);
-        match &target.tip {
-            Some(tip) if repo.merge_base(base, tip)?.as_ref() == Some(base) => {
-                self.gated.before(paths)
-            }
-            Some(tip) if repo.commit(tip.as_str())?.is_some() => repo.files(tip, paths),
-            _ => repo.files(&target.tree, paths),
+impl Arrival<'_> {
+    fn is_taken_back(&self) -> bool {
+        self.reviewed.old == self.reviewed.new
+    }
+
+    /// The change from the reviewed version to the gated one, if they differ.
+    fn step_on_top(&self) -> Option<FileChange> {
+        let step = FileChange { old: self.reviewed.new.clone(), ..self.change.clone() };
+        (step.old != step.new).then_some(step)
+    }
+}
+
+/// The content of each of `targets` once, in their order. A branch may have been reviewed in parts.
+fn reviewed_branches(targets: &[Target]) -> Vec<ReviewedBranch<'_>> {
+    let mut branches: Vec<ReviewedBranch<'_>> = Vec::new();
+    for Target { base_ref, base, tree, tip, paths, .. } in targets {
+        let Some(base_name) = base_ref.as_deref() else { continue };
+        let (tip, is_whole) = (tip.as_ref(), paths.is_everything());
+        let is_same = |known: &&mut ReviewedBranch<'_>| {
+            (known.base_name, known.base, known.tree, known.tip) == (base_name, base, tree, tip)
+        };
+        match branches.iter_mut().find(is_same) {
+            Some(known) => known.is_whole |= is_whole,
+            None => branches.push(ReviewedBranch { base_name, base, tree, tip, is_whole }),
         }
     }
-
-    /// Whether a commit since `fork` already gave the file that version. Going back to it is a
-    /// revert of whatever came after.
-    fn has_had(&self, file: &FileChange, fork: &Oid) -> Result<bool> {
-        let commits = Commits::Behind(vec![self.gated.base()?.clone()]);
-        let versions = self.gated.repo.versions_of(&file.path, &commits, Some(fork))?;
-        Ok(versions.iter().any(|(_, version)| *version == file.new))
-    }
+    branches
 }
