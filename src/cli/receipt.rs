@@ -143,6 +143,9 @@ fn describe(ShownReceipt { signer, signed }: &ShownReceipt) -> String {
     let reviews = receipt.reviews.iter().enumerate().map(|(at, review)| review_line(at, review));
     page += &gate_page::list("Reviews", reviews);
     page += &gate_page::list("Passes", receipt.passes.iter().map(pass_line));
+    let denials =
+        receipt.denials.iter().map(|one| format!("{}: {}", one.change.path, one.reviewer));
+    page += &gate_page::list("Kept from a reviewer by a deny rule", denials);
     page + &gate_page::list("Findings", receipt.findings.iter().map(finding_line))
 }
 

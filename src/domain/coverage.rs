@@ -2,15 +2,44 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
+use jiff::Timestamp;
+
 use super::change::{FileChange, Version};
 use super::ledger::{FileRecord, Reading};
 use super::path::RepoPath;
+use super::reviewer_id::ReviewerId;
 
 /// How many of a file's newest records, and how long a chain, a rebased change is compared with.
 const CARRY_RECORDS: usize = 64;
 const CARRY_CHAIN: usize = 16;
 /// The most renames of one file in one chain.
 const MOST_RENAMES: usize = 8;
+
+/// For each covered change, the passes that cover it. There are none for a file that a reviewed
+/// branch has as its base does.
+pub type Chains = HashMap<FileChange, Vec<FileRecord>>;
+
+impl FileRecord {
+    /// The record that a deny rule has kept this change from `reviewer`. It is stored with the passes,
+    /// so that the gate does not wait for that member of a panel. It covers nothing by itself.
+    pub fn denial(change: &FileChange, reviewer: ReviewerId, now: Timestamp) -> Self {
+        Self { reviewer: Some(reviewer), ..Self::new(change, "", Reading::Unread, now) }
+    }
+
+    /// Whether this record, which was stored with the passes, is a denial.
+    pub fn is_denial(&self) -> bool {
+        self.reading == Reading::Unread
+    }
+
+    /// Whether it can be a link in the chain of this reviewer, or with `None` in anyone's. A waiver
+    /// stands for every reviewer.
+    pub fn counts_for(&self, reviewer: Option<&ReviewerId>) -> bool {
+        match reviewer {
+            Some(_) => self.reviewer.as_ref() == reviewer || self.reading.is_waived(),
+            None => !self.is_denial(),
+        }
+    }
+}
 
 /// A pass at one path. That of a rename gives two.
 struct Link<'a> {
@@ -45,7 +74,7 @@ impl<'a> Links<'a> {
     /// possible. `change` is no rename.
     pub fn chain(&self, change: &FileChange, ends: &Ends) -> Option<Vec<&'a FileRecord>> {
         let span = [change.old.as_ref(), change.new.as_ref()];
-        for allows in [Allows::OnlyRead, Allows::NoWaiver, Allows::Anything] {
+        for allows in [Allows::OnlyRead, Allows::NoWaiver, Allows::NoDenial, Allows::Anything] {
             let mut search = Search { links: self, ends, allows, renames: Vec::new() };
             if let Some(chain) = search.chain(&change.path, span) {
                 // A file with conflicts has neither version, and so an empty chain.
@@ -120,6 +149,7 @@ fn earlier_versions<'a>(
 enum Allows {
     OnlyRead,
     NoWaiver,
+    NoDenial,
     Anything,
 }
 
@@ -127,7 +157,8 @@ impl Allows {
     fn includes(self, reading: &Reading) -> bool {
         match self {
             Self::OnlyRead => *reading == Reading::Read,
-            Self::NoWaiver => !reading.is_waived(),
+            Self::NoWaiver => matches!(reading, Reading::Read | Reading::Skipped(_)),
+            Self::NoDenial => *reading != Reading::Unread,
             Self::Anything => true,
         }
     }
@@ -198,9 +229,10 @@ impl<'a> Search<'_, 'a> {
     }
 }
 
-/// One record that stands for a chain, and is no pass of its own. It shows the weakest link.
+/// One record that stands for a chain, and is no pass of its own. It shows the weakest link. There
+/// is none for a chain with a denial in it, since its reviewer has not read the file.
 pub fn summary(change: &FileChange, chain: &[FileRecord]) -> Option<FileRecord> {
-    let last = chain.last()?;
+    let last = chain.last().filter(|_| !chain.iter().any(FileRecord::is_denial))?;
     let weakest = chain.iter().max_by_key(|link| match link.reading {
         Reading::Read => 0,
         Reading::Skipped(_) => 1,

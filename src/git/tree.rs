@@ -13,7 +13,11 @@ pub(super) const MOST_PLACES: usize = 500;
 
 impl Repo {
     /// The content of `path` in a tree or commit, if it is a file there.
-    pub fn file_at(&self, revision: &Oid, path: &RepoPath) -> Result<Option<Vec<u8>>> {
+    pub fn file_at(
+        &self,
+        revision: impl std::fmt::Display,
+        path: &RepoPath,
+    ) -> Result<Option<Vec<u8>>> {
         let mut name = std::ffi::OsString::from(format!("{revision}:"));
         name.push(path.to_os_string());
         let output = self.git(&["cat-file", "blob"]).args([name]).attempt()?;

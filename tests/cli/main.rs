@@ -49,3 +49,4 @@ mod set_ups;
 mod showing;
 mod storage;
 mod way_forward;
+mod whole_panel;

@@ -7,7 +7,7 @@ use crate::support::{World, compacted, lines, ruling, shell, statuses, verdict};
 
 const BOTH: &str = "--reviewer codex --reviewer claude";
 
-fn by(name: &str, steps: Vec<Step>) -> Rule {
+pub fn by(name: &str, steps: Vec<Step>) -> Rule {
     Rule { reviewer: Some(name.into()), steps, ..Rule::default() }
 }
 
@@ -16,7 +16,7 @@ fn finds(name: &str, blocking: &[(&str, &str)], non_blocking: &[(&str, &str)]) -
 }
 
 /// The paid calls so far, of codex and of claude.
-fn calls(world: &World) -> [usize; 2] {
+pub fn calls(world: &World) -> [usize; 2] {
     ["codex", "claude"]
         .map(|name| world.calls().iter().filter(|call| call.reviewer == name).count())
 }

@@ -92,6 +92,45 @@ fn a_fresh_clone_passes_exactly_the_reviewed_content() {
 }
 
 #[test]
+fn a_panel_is_needed_whole_and_two_signers_can_make_it_up() {
+    let world = team("reviewer = ['codex', 'claude']\n");
+    world.commit(&[("mean.py", "reviewed\n")]);
+    world.review("--reviewer codex", 3);
+    world.duck("receipt push").exits(3).prints("claude has yet to read mean.py");
+    let awaited = serde_json::json!([{"reviewer": "claude", "files": ["mean.py"]}]);
+    assert_eq!(ci_json(&world, 3)["awaited"], awaited);
+
+    world.sh("cd ../ci; rubber-duck review --reviewer claude || true; rubber-duck receipt push --key ~/bob");
+    ci(&world).exits(0).prints("ann, in receipt").prints("bob, in receipt");
+    assert_eq!(world.calls().len(), 2);
+}
+
+#[test]
+fn a_receipt_has_each_members_carry_and_what_was_denied_to_one() {
+    let world = team("reviewer = ['codex', 'claude']\n");
+    let rules = r#"{"permissions": {"deny": ["Read(private.py)"]}}"#;
+    let text = |top: &str, end: &str| format!("{top}{}{end}", lines("a", 20));
+    let both = |text: &str| [("private.py", text.to_owned()), ("public.py", text.to_owned())];
+    let with = |text: &str, step: fn(&World, &[(&str, &str)])| {
+        step(&world, &both(text).each_ref().map(|(path, text)| (*path, text.as_str())));
+    };
+    land(&world, &[(".claude/settings.json", rules)]);
+    with(&text("", ""), land);
+    world.sh("git merge -q main");
+    with(&text("", "one\n"), reviewed_commit);
+    with(&text("", "two\n"), reviewed_commit);
+    with(&text("import os\n", ""), land);
+    world.sh("git rebase -q main");
+
+    world.duck("receipt push").exits(0);
+    let denied = serde_json::json!([{"reviewer": "claude", "files": ["private.py"]}]);
+    assert_eq!(ci_json(&world, 0)["denied"], denied);
+    world.duck("receipt push").exits(0).prints("already has this receipt");
+    world.duck("receipt show").exits(0).prints("private.py: claude");
+    assert_eq!(world.calls().len(), 4);
+}
+
+#[test]
 fn a_chain_holds_through_a_reword_a_squash_and_a_partial_merge() {
     let world = team("");
     reviewed_commit(&world, &[("calc.py", &lines("a", 30))]);

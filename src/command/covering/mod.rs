@@ -4,28 +4,25 @@ mod branch_review;
 mod carry;
 mod lapsed;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 pub use self::carry::carried;
 pub use self::lapsed::drop_lapsed;
 use super::gated::{Gated, Landing};
 use super::store::Store;
 use crate::domain::change::FileChange;
+pub use crate::domain::coverage::Chains;
 use crate::domain::coverage::{Ends, Links};
 use crate::domain::error::Result;
 use crate::domain::ledger::{FileRecord, Reading};
 use crate::domain::path::RepoPath;
 use crate::domain::reviewer_id::ReviewerId;
 
-/// For each covered change, the passes that cover it. There are none for a file that a reviewed
-/// branch has as its base does.
-pub type Chains = HashMap<FileChange, Vec<FileRecord>>;
-
 #[derive(Clone, Copy)]
 pub struct Covering<'a> {
     pub store: &'a Store,
     pub gated: &'a Gated<'a>,
-    /// Only this reviewer's passes count.
+    /// Only this reviewer's passes and denials count, and waivers.
     pub reviewer: Option<&'a ReviewerId>,
 }
 
@@ -45,7 +42,9 @@ impl Covering<'_> {
         let mut chains = Chains::new();
         for (change, passes) in changes.iter().zip(self.store.direct_passes(changes)?) {
             let plain = passes.into_iter().filter(|pass| {
-                pass.reading == Reading::Read && pass.change == *change && self.counts(pass)
+                pass.reading == Reading::Read
+                    && pass.change == *change
+                    && pass.counts_for(self.reviewer)
             });
             let latest = plain.max_by_key(|pass| pass.review);
             chains.extend(latest.map(|pass| (change.clone(), vec![pass])));
@@ -69,17 +68,14 @@ impl Covering<'_> {
         Ok(chains)
     }
 
-    fn counts(&self, pass: &FileRecord) -> bool {
-        self.reviewer.is_none() || pass.reviewer.as_ref() == self.reviewer
-    }
-
     /// The passes of these files, and of every name that a reviewed rename connects them with.
     pub fn passes_around(&self, changes: &[FileChange]) -> Result<Vec<FileRecord>> {
         let mut paths: HashSet<RepoPath> =
             changes.iter().map(|change| change.path.clone()).collect();
         loop {
-            let mut passes = self.store.passes_of(&Vec::from_iter(paths.iter().cloned()))?;
-            passes.retain(|pass| self.counts(pass));
+            let mut passes =
+                self.store.passes_and_denials_of(&Vec::from_iter(paths.iter().cloned()))?;
+            passes.retain(|pass| pass.counts_for(self.reviewer));
             let known = paths.len();
             paths.extend(renamed_paths(&passes));
             if paths.len() == known {

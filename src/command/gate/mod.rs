@@ -1,6 +1,7 @@
 //! `gate`: whether exactly this content has converged. It calls no model.
 
 mod findings;
+pub mod panel;
 pub mod push;
 pub mod receipts;
 mod removed_again;
@@ -11,11 +12,13 @@ use serde::Serialize;
 
 use self::receipts::UsedReceipt;
 use super::covering::{Chains, Covering, uncovered};
-use super::gated::Gated;
+use super::gated::{Gated, Landing};
 use super::store::Store;
+use crate::config::settings::Settings;
 use crate::domain::change::FileChange;
 use crate::domain::error::Result;
 use crate::domain::ledger::{Ledger, Reading, Run, State};
+use crate::domain::panel::MemberFiles;
 use crate::domain::path::RepoPath;
 use crate::domain::receipt::IgnoredReceipt;
 use crate::domain::report::{Excused, ShownFinding};
@@ -29,6 +32,12 @@ pub struct GateResult {
     pub files: usize,
     /// Those that no converged review covered with exactly this content.
     pub uncovered: Vec<RepoPath>,
+    /// The members of the settings' panel that have yet to read some of those.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub awaited: Vec<MemberFiles>,
+    /// The members that a deny rule has kept from a file, which others have read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub denied: Vec<MemberFiles>,
     /// The open ones, those that need no answer included.
     pub findings: Vec<ShownFinding>,
     /// The result was carried over a rebase or a merge from the base.
@@ -51,7 +60,8 @@ pub struct GateResult {
     pub receipts: Vec<UsedReceipt>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ignored_receipts: Vec<IgnoredReceipt>,
-    /// What the next `review` needs in order to run; see `Ledger::flag_for_another_round`.
+    /// The flags that the next `review` needs, each after a space: see `Ledger::flag_for_another_round`
+    /// and `PanelGap::flags`.
     #[serde(skip)]
     pub more_rounds: String,
 }
@@ -81,7 +91,8 @@ impl GateResult {
                     Reading::Read | Reading::Unread => continue,
                 };
                 let excused = Excused { path: change.path.clone(), why: why.clone() };
-                if list.last() != Some(&excused) {
+                let mut of_file = list.iter().rev().take_while(|known| known.path == change.path);
+                if !of_file.any(|known| *known == excused) {
                     list.push(excused);
                 }
             }
@@ -93,16 +104,26 @@ impl GateResult {
 
 /// Checks the staged change.
 pub fn staged(repo: &Repo, store: &Store, is_hook: bool) -> Result<GateResult> {
-    // The hook runs on every commit, so git works while the ledger is opened.
-    let (opened, gated) = std::thread::scope(|scope| {
+    // The hook runs on every commit, so git works while the ledger is opened and the settings are read.
+    let (opened, settings, gated) = std::thread::scope(|scope| {
         let opened = scope.spawn(|| store.open());
+        let settings = scope.spawn(|| Settings::of_head(repo));
         let gated = Gated::staged(repo);
-        (opened.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), gated)
+        (joined(opened), joined(settings), gated)
     });
-    let result = opened.and_then(|()| check(store, &gated?))?;
+    let mut gated = opened.and(gated)?;
+    // A merge has another base than HEAD. Settings that fail do so again if they are needed.
+    if let (Landing::Commit, Ok(settings)) = (gated.landing, settings) {
+        gated = gated.under(settings);
+    }
+    let result = check(store, &gated)?;
     // Rewording a commit adds nothing that an open finding could be about.
     let is_harmless = is_hook && result.files == 0 && !repo.is_merging();
     Ok(GateResult { pass: result.pass || is_harmless, ..result })
+}
+
+fn joined<T>(thread: std::thread::ScopedJoinHandle<'_, T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 /// Checks the branch's whole change.
@@ -112,10 +133,14 @@ pub fn branch(repo: &Repo, store: &Store, base: &str) -> Result<GateResult> {
 
 pub fn check(store: &Store, gated: &Gated<'_>) -> Result<GateResult> {
     let chains = Covering { store, gated, reviewer: None }.chains(&gated.changes)?;
-    check_with(store, gated, &chains)
+    let mut cover = panel::cover_by_ledger(store, gated, &chains)?;
+    panel::spare_those_who_have_read(store, gated, &mut cover.gap)?;
+    let mut result = check_with(store, gated, &cover.chains)?;
+    panel::add(&mut result, gated, cover)?;
+    Ok(result)
 }
 
-/// As `check`, for a caller that has the change's chains.
+/// The rest of `check`, for a caller that has the change's chains. It does not ask whose they are.
 pub fn check_with(store: &Store, gated: &Gated<'_>, chains: &Chains) -> Result<GateResult> {
     let mut result = GateResult::of_chains(gated, chains)?;
     if !result.pass {

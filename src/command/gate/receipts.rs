@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::GateResult;
+use super::{GateResult, panel};
 use crate::command::covering::{Chains, drop_lapsed, linked};
 use crate::command::gated::Gated;
 use crate::command::receipt::shelf::{self, Fetched, Shelf};
@@ -15,6 +15,7 @@ use crate::domain::error::{Result, refuse};
 use crate::domain::finding::{Severity, Status};
 use crate::domain::receipt::{IgnoredReceipt, ReceiptReview, SignedReceipt, bearing};
 use crate::domain::report::ShownFinding;
+use crate::domain::reviewer_id::ReviewerId;
 use crate::domain::text;
 use crate::git::Repo;
 
@@ -71,8 +72,15 @@ pub fn judge(
     let numbered = (0..).zip(&shelf.signed);
     let mut passes = Vec::from_iter(numbered.flat_map(|(at, signed)| signed.receipt.records(at)));
     drop_lapsed(gated, &gated.changes, &mut passes)?;
-    let chains = linked(gated, &gated.changes, &passes)?;
-    let mut result = GateResult::of_chains(gated, &chains)?;
+    let chains_of = |reviewer: Option<&ReviewerId>| {
+        let own = passes.iter().filter(|pass| pass.counts_for(reviewer));
+        linked(gated, &gated.changes, &Vec::from_iter(own.cloned()))
+    };
+    let mut chains = chains_of(None)?;
+    let cover = panel::cover(gated, &chains, |member| chains_of(Some(member)))?;
+    let mut result = GateResult::of_chains(gated, &cover.chains)?;
+    chains.extend(cover.chains.clone());
+    panel::add(&mut result, gated, cover)?;
     result.notes.extend(notes);
     add_findings(&mut result, gated, &shelf.signed, &chains, &signers)?;
     let used = BTreeSet::from_iter(chains.values().flatten().map(|link| link.review as usize));

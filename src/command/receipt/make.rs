@@ -39,10 +39,15 @@ pub fn commits<'r>(gated: &Gated<'r>) -> Result<Vec<Gated<'r>>> {
     Ok(commits)
 }
 
-/// The chains that cover the branch. Where it does not carry over a rebase or a merge as a whole, each
-/// commit's passes are carried and stored, and then make a chain.
+/// The chains by which anyone's passes cover the branch.
 pub fn chains(store: &Store, gated: &Gated<'_>, commits: &[Gated<'_>]) -> Result<Chains> {
-    let covering = Covering { store, gated, reviewer: None };
+    chains_by(Covering { store, gated, reviewer: None }, commits)
+}
+
+/// Where the branch does not carry over a rebase or a merge as a whole, each commit's passes are
+/// carried and stored, and then make a chain.
+fn chains_by(covering: Covering<'_>, commits: &[Gated<'_>]) -> Result<Chains> {
+    let gated = covering.gated;
     let chains = covering.chains(&gated.changes)?;
     let left = uncovered(&gated.changes, &chains);
     if left.is_empty() && chains.values().flatten().all(|link| link.carried_from.is_none()) {
@@ -66,7 +71,13 @@ pub fn receipt(
     commits: &[Gated<'_>],
     chains: Chains,
 ) -> Result<ReviewReceipt> {
-    let passes = passes(store, gated, commits, chains)?;
+    let mut passes = passes(Covering { store, gated, reviewer: None }, commits, chains)?;
+    // One member's passes go in even while another's are missing, since a colleague may have those.
+    for member in &gated.settings()?.panel() {
+        let covering = Covering { store, gated, reviewer: Some(member) };
+        passes.extend(self::passes(covering, commits, chains_by(covering, commits)?)?);
+    }
+    let denials = Vec::from_iter(passes.extract_if(.., |pass| pass.is_denial()));
     let vouching = Vouching {
         base: gated.base()?,
         tree,
@@ -74,6 +85,7 @@ pub fn receipt(
         reviews: &store.reviews_of(&passes)?,
         findings: &findings(store, gated)?,
         passes: &passes,
+        denials: &denials,
         scrub: &scrubber(gated.repo)?,
     };
     Ok(vouching.receipt(Timestamp::now()))
@@ -82,12 +94,11 @@ pub fn receipt(
 /// The passes that cover the branch, and those between its commits. The latter still cover what is
 /// left of it once its first commits have been merged.
 fn passes(
-    store: &Store,
-    gated: &Gated<'_>,
+    covering: Covering<'_>,
     commits: &[Gated<'_>],
     chains: Chains,
 ) -> Result<Vec<FileRecord>> {
-    let covering = Covering { store, gated, reviewer: None };
+    let gated = covering.gated;
     let mut passes = Vec::from_iter(chains.into_values().flatten());
     let steps = commits.iter().flat_map(|commit| &commit.changes);
     let had: HashSet<_> = HashSet::from_iter(

@@ -65,7 +65,7 @@ pub fn push(repo: &Repo, store: &Store, request: &ReceiptRequest<'_>) -> Result<
     let receipt = make::receipt(store, &gated, &tree, &commits, chains)?;
     let mut signers = Signers::of(gated.settings()?, &base)?;
     let mut delivered = None;
-    if !receipt.passes.is_empty() || !receipt.findings.is_empty() {
+    if !receipt.passes.is_empty() || !receipt.denials.is_empty() || !receipt.findings.is_empty() {
         let body = stored_form(&receipt)?;
         let signature = key::sign(repo, request.key, &body)?;
         signers.add_own(&signature.fingerprint, &base);

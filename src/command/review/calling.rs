@@ -4,12 +4,15 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Instant;
 
+use jiff::Timestamp;
+
 use super::round::Round;
 use super::{Observer, Plan, ReviewRequest, RoundPlan, Update};
 use crate::command::store::Store;
 use crate::domain::error::{Failure, Result, refuse};
-use crate::domain::ledger::{PlannedCost, RunEnding};
+use crate::domain::ledger::{FileRecord, PlannedCost, RunEnding};
 use crate::domain::render::wording;
+use crate::domain::skip::Omission;
 use crate::engine::{Engine, NoneInstalled, Roster, Site};
 use crate::git::Repo;
 use crate::run::scratch::owned::OwnedScratch;
@@ -42,7 +45,7 @@ pub fn run(
     observe: &Observer<'_>,
 ) -> Result<()> {
     if !round.calls_reviewer() || !round.has_rounds_left() {
-        round.begin(store)?;
+        begin(store, round)?;
         observe(Update::Begun(PlannedCost::default()));
         return Ok(());
     }
@@ -53,7 +56,7 @@ pub fn run(
         .map(|(request, plan)| Seat::new(repo, request, plan))
         .collect::<Result<Vec<_>>>()?;
     // From here on a failure is the run's stored ending.
-    round.begin(store)?;
+    begin(store, round)?;
     observe(Update::Begun(planned));
 
     let started = Instant::now();
@@ -75,6 +78,20 @@ pub fn run(
         Ok(())
     });
     failed_write.map_or(ended.map_err(Failure::during_review), Err)
+}
+
+/// Enters the round in the ledger, with the files that deny rules keep from its reviewers.
+fn begin(store: &Store, round: &RoundPlan<'_>) -> Result<()> {
+    let (mut denials, now) = (Vec::new(), Timestamp::now());
+    for (_, plan) in &round.parts {
+        let Some(reviewer) = plan.reviewer else { continue };
+        let denied = plan.files().iter().filter(|file| file.omitted == Some(Omission::Denied));
+        denials.extend(denied.map(|file| FileRecord::denial(&file.change, reviewer.id(), now)));
+    }
+    if !denials.is_empty() {
+        store.add_passes(&denials)?;
+    }
+    round.begin(store)
 }
 
 /// Runs each seat on a thread, and returns the first failure. That stops no other reviewer, whose work

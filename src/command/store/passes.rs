@@ -25,6 +25,13 @@ impl Store {
     }
 
     pub fn passes_of(&self, paths: &[RepoPath]) -> Result<Vec<FileRecord>> {
+        let mut passes = self.passes_and_denials_of(paths)?;
+        passes.retain(|pass| !pass.is_denial());
+        Ok(passes)
+    }
+
+    /// See `FileRecord::denial`.
+    pub fn passes_and_denials_of(&self, paths: &[RepoPath]) -> Result<Vec<FileRecord>> {
         let sql = "SELECT DISTINCT json FROM passes WHERE path IN (SELECT value FROM json_each(?))";
         self.query(|database| select(database, sql, [serde_json::to_string(paths)?]))
     }
@@ -42,7 +49,7 @@ impl Store {
         self.query(|database| select(database, sql, []))
     }
 
-    /// Stores waivers, or passes that were carried over a rebase.
+    /// Stores waivers, denials, or passes that were carried over a rebase.
     pub fn add_passes(&self, passes: &[FileRecord]) -> Result<()> {
         self.write(|database| {
             passes.iter().try_for_each(|pass| save_pass(database, pass, &self.branch))

@@ -17,6 +17,7 @@ use crate::domain::error::{Context, Result, misuse};
 use crate::domain::exclusions::{Exclusions, SETTINGS_FILE};
 use crate::domain::policy::{FailOn, Policy};
 use crate::domain::receipt::signer::Signer;
+use crate::domain::reviewer_id::ReviewerId;
 use crate::domain::text;
 use crate::git::Repo;
 use crate::reviewer::{Adapter, Definition, Reviewer, definition};
@@ -104,6 +105,18 @@ impl Settings {
         self.reviewer_names().iter().map(found).collect()
     }
 
+    /// The members of the panel that `reviewer` names, each once; empty if it names one or none. The
+    /// gate needs only their names, so this user need not have defined them.
+    pub fn panel(&self) -> Vec<ReviewerId> {
+        let mut panel = Vec::new();
+        for member in self.reviewer_names().iter().map(|name| ReviewerId::from(name.as_str())) {
+            if !panel.contains(&member) {
+                panel.push(member);
+            }
+        }
+        if panel.len() > 1 { panel } else { Vec::new() }
+    }
+
     /// Whether `reviewer` names this one and no other.
     pub fn names(&self, reviewer: Reviewer) -> bool {
         self.reviewer_names() == [reviewer.name()]
@@ -151,11 +164,17 @@ impl Settings {
     /// The user's settings under those that `revision` has committed, for what a file on disk must
     /// not decide. An invalid file of the repository lets nothing through.
     pub fn committed(repo: &Repo, revision: Option<&Oid>) -> Result<Self> {
-        let mut bytes = Vec::new();
-        if let Some(revision) = revision {
-            bytes = repo.file_at(revision, &SETTINGS_FILE.into())?.unwrap_or_default();
-        }
-        match committed_table(&bytes) {
+        let file = revision.map(|revision| repo.file_at(revision, &SETTINGS_FILE.into()));
+        Self::with_committed_file(&file.transpose()?.flatten().unwrap_or_default())
+    }
+
+    /// As `committed` for HEAD, in one call of git.
+    pub fn of_head(repo: &Repo) -> Result<Self> {
+        Self::with_committed_file(&repo.file_at("HEAD", &SETTINGS_FILE.into())?.unwrap_or_default())
+    }
+
+    fn with_committed_file(bytes: &[u8]) -> Result<Self> {
+        match committed_table(bytes) {
             Ok(table) => Self::from_tables(user_table()?, table),
             Err(_) => Ok(Self::of_user()?.strictest()),
         }

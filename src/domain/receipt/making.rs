@@ -5,7 +5,9 @@ use std::path::Path;
 
 use jiff::Timestamp;
 
-use super::{Covered, ReceiptFinding, ReceiptPass, ReceiptReview, ReviewReceipt, VERSION};
+use super::{
+    Covered, ReceiptDenial, ReceiptFinding, ReceiptPass, ReceiptReview, ReviewReceipt, VERSION,
+};
 use crate::domain::change::{FileChange, Oid};
 use crate::domain::finding::Finding;
 use crate::domain::ledger::{FileRecord, Reading, Review, Rubric};
@@ -16,6 +18,7 @@ pub struct Vouching<'a> {
     pub tree: &'a Oid,
     pub files: &'a [FileChange],
     pub passes: &'a [FileRecord],
+    pub denials: &'a [FileRecord],
     pub reviews: &'a [Review],
     pub findings: &'a [Finding],
     /// Takes secrets and local paths out of what a user or a model wrote.
@@ -36,6 +39,15 @@ impl Vouching<'_> {
             self.pass(record, review.map(|review| place_in(&mut reviews, self.review(review))))
         }));
         passes.dedup();
+        let mut denials = Vec::from_iter(self.denials.iter().filter_map(|record| {
+            Some(ReceiptDenial {
+                change: record.change.clone(),
+                reviewer: record.reviewer.clone()?,
+            })
+        }));
+        // In a fixed order, so that the same ledger gives the same receipt.
+        denials.sort_by_cached_key(|denial| format!("{denial:?}"));
+        denials.dedup();
         let mut findings = Vec::from_iter(self.findings);
         findings.sort_by_key(|finding| finding.number);
         ReviewReceipt {
@@ -45,6 +57,7 @@ impl Vouching<'_> {
             tree: self.tree.clone(),
             files: self.files.to_vec(),
             passes,
+            denials,
             reviews,
             findings: findings.into_iter().map(|finding| self.finding(finding)).collect(),
         }

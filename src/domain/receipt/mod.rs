@@ -27,6 +27,8 @@ pub struct ReviewReceipt {
     /// The whole change, covered or not, with a rename as a deletion and an addition.
     pub files: Vec<FileChange>,
     pub passes: Vec<ReceiptPass>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub denials: Vec<ReceiptDenial>,
     pub reviews: Vec<ReceiptReview>,
     pub findings: Vec<ReceiptFinding>,
 }
@@ -44,6 +46,14 @@ pub struct ReceiptPass {
     pub rests_on_manifest: bool,
     /// Its place in `reviews`, if a reviewer was called.
     pub review: Option<usize>,
+}
+
+/// A step of a file that a deny rule has kept from a member of the panel.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReceiptDenial {
+    #[serde(flatten)]
+    pub change: FileChange,
+    pub reviewer: ReviewerId,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -135,18 +145,25 @@ impl ReviewReceipt {
         is_id(&self.base) && is_id(&self.tree) && self.changes().all(is_sound_change)
     }
 
-    /// Those of its files and of its passes.
+    /// Those of its files, of its passes and of its denials.
     pub fn changes(&self) -> impl Iterator<Item = &FileChange> {
-        self.files.iter().chain(self.passes.iter().map(|pass| &pass.change))
+        let passes = self.passes.iter().map(|pass| &pass.change);
+        self.files.iter().chain(passes).chain(self.denials.iter().map(|denial| &denial.change))
     }
 
     pub fn says_the_same_as(&self, other: &Self) -> bool {
         *other == Self { created: other.created, ..self.clone() }
     }
 
-    /// Its passes as the ledger would hold them, each with `number` in place of its review's.
+    /// Its passes and denials as the ledger would hold them, each with `number` in place of its review's.
     pub fn records(&self, number: u32) -> impl Iterator<Item = FileRecord> {
-        self.passes.iter().map(move |pass| {
+        let denials =
+            self.denials.iter().map(move |ReceiptDenial { change, reviewer }| FileRecord {
+                review: number,
+                ..FileRecord::denial(change, reviewer.clone(), self.created)
+            });
+        let passes = self.passes.iter().map(move |pass| {
+            let review = pass.review.and_then(|index| self.reviews.get(index));
             let why = pass.why.clone().unwrap_or_default();
             let reading = match pass.covered {
                 Covered::Read => Reading::Read,
@@ -155,12 +172,14 @@ impl ReviewReceipt {
             };
             FileRecord {
                 review: number,
+                reviewer: review.map(|review| review.reviewer.clone()),
                 passed: true,
                 carried_from: pass.carried_from.clone(),
                 rests_on_manifest: pass.rests_on_manifest,
                 ..FileRecord::new(&pass.change, "", reading, self.created)
             }
-        })
+        });
+        passes.chain(denials)
     }
 }
 

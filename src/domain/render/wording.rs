@@ -7,6 +7,7 @@ use crate::domain::error::Failure;
 use crate::domain::excerpt::MOST_PARTS;
 use crate::domain::exclusions::SETTINGS_FILE;
 use crate::domain::ledger::{DeniedFile, State};
+use crate::domain::panel::MemberFiles;
 use crate::domain::path::RepoPath;
 use crate::domain::policy::Policy;
 use crate::domain::report::{Report, Running, ShownFinding, ShownSection};
@@ -32,6 +33,10 @@ pub fn headline(report: &Report) -> String {
         State::NoReview => "No review yet on this branch".to_owned(),
         State::Failed => "No usable review".to_owned(),
         State::FindingsOpen => format!("Not converged: {} open", count(holding_up, "finding")),
+        State::FilesUnread if !report.coverage.awaited.is_empty() => {
+            let members = report.coverage.awaited.iter().map(|member| &member.reviewer);
+            format!("Not converged: {unread} unread by {}", text::some_of(&Vec::from_iter(members)))
+        }
         State::FilesUnread => format!("Not converged: {unread} unread"),
         State::Stale => "Stale: the content has changed since this review".to_owned(),
         State::NeedsAnswer => "Needs a person: a question for the owner is open".to_owned(),
@@ -134,6 +139,30 @@ pub fn denied(files: &[DeniedFile], policy: Policy) -> Option<String> {
     Some(format!(
         "unread, since {rule} keeps {reviewer} from reading it: {paths}. Give it to another --reviewer if the owner agrees, or add it to `exclude` in the base revision's {SETTINGS_FILE}{or_waive}"
     ))
+}
+
+/// Who has yet to read under a panel that the settings name, and the way past one that is down.
+pub fn awaited(members: &[MemberFiles], policy: Policy) -> Vec<String> {
+    let mut lines = vec!["The settings name a panel, so a change needs every member.".to_owned()];
+    for MemberFiles { reviewer, files } in members {
+        lines
+            .push(text::one_line(&format!("{reviewer} has yet to read {}.", text::some_of(files))));
+    }
+    if policy.allow_waive {
+        lines.push(format!("If a member is down and the owner agrees: {WAIVE}"));
+    }
+    lines
+}
+
+/// A line for each member of a panel that the gate has gone on without.
+pub fn left_to_others(members: &[MemberFiles]) -> Vec<String> {
+    let line = |MemberFiles { reviewer, files }: &MemberFiles| {
+        let files = text::some_of(files);
+        text::one_line(&format!(
+            "A deny rule has kept {reviewer} from {files}, which others have read."
+        ))
+    };
+    members.iter().map(line).collect()
 }
 
 fn or_waive(policy: Policy) -> String {
@@ -274,6 +303,9 @@ pub fn advice(report: &Report) -> Vec<String> {
     if let Some(failure) = &report.failure {
         advice.push(failure.to_string());
         advice.extend(failure.hint.as_ref().map(|hint| format!("hint: {hint}")));
+    }
+    if !report.coverage.awaited.is_empty() {
+        return awaited(&report.coverage.awaited, report.policy);
     }
     advice.extend(match report.state {
         State::FindingsOpen => Some(format!(

@@ -17,7 +17,7 @@ use super::finding::{FindingId, Spot};
 use super::ledger::{
     DeniedFile, Ledger, PlannedCost, Reading, Review, Rubric, Run, RunEnding, Section, State,
 };
-use super::panel::section_title;
+use super::panel::{MemberFiles, PanelGap, section_title};
 use super::path::RepoPath;
 use super::policy::Policy;
 use super::skip::Omission;
@@ -116,6 +116,9 @@ pub struct ShownCoverage {
     /// The unread files that the reviewer's own rules deny.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub denied: Vec<DeniedFile>,
+    /// The members of the settings' panel that the review has left out, with their unread files.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub awaited: Vec<MemberFiles>,
 }
 
 #[derive(PartialEq, Serialize)]
@@ -138,6 +141,8 @@ pub enum Standing {
 pub struct RepoState {
     pub running: Option<Running>,
     pub standing: Standing,
+    /// Who has yet to read, if the content is still that of a run which has converged without them.
+    pub panel_gap: PanelGap,
     /// The id of the rubric that a review would get now.
     pub rubric: Option<String>,
     /// The current directory, from the root. A printed command has to work there.
@@ -152,6 +157,7 @@ impl Report {
     pub fn of(ledger: &Ledger, now: &RepoState) -> Self {
         let state = match ledger.state() {
             _ if now.running.is_some() => State::Running,
+            State::Converged if !now.panel_gap.awaited.is_empty() => State::FilesUnread,
             State::Converged | State::FilesUnread if now.standing == Standing::Stale => {
                 State::Stale
             }
@@ -218,7 +224,9 @@ impl Report {
             }
             _ => None,
         };
-        if now.standing == Standing::Stale && self.state != State::Stale {
+        // A commit gate that only waits for a member makes the content look stale too.
+        let is_awaited = self.state == State::FilesUnread && !now.panel_gap.awaited.is_empty();
+        if now.standing == Standing::Stale && self.state != State::Stale && !is_awaited {
             self.notes.push("the content has changed since this review".to_owned());
         }
         let by_member = run.members().into_iter().map(|member| (member, ledger.records_of(member)));
@@ -237,7 +245,8 @@ impl Report {
             self.sections.push(shown_section(section, &own, run));
             used.extend(own.into_iter().flatten());
         }
-        self.coverage = ShownCoverage::of(run, ledger);
+        let awaited = if is_awaited { &now.panel_gap.awaited[..] } else { &[] };
+        self.coverage = ShownCoverage::of(run, ledger, awaited);
         used.sort_by_key(|review| review.number);
         used.dedup_by_key(|review| review.number);
         for review in &used {
@@ -282,9 +291,11 @@ impl Report {
 }
 
 impl ShownCoverage {
-    fn of(run: &Run, ledger: &Ledger) -> Self {
-        let mut coverage = Self::default();
-        let records = ledger.records();
+    fn of(run: &Run, ledger: &Ledger, awaited: &[MemberFiles]) -> Self {
+        let mut coverage = Self { awaited: awaited.to_vec(), ..Self::default() };
+        let mut records = ledger.records();
+        let unread = HashSet::<_>::from_iter(awaited.iter().flat_map(|member| &member.files));
+        records.retain(|file, _| !file.paths().iter().any(|path| unread.contains(path)));
         for file in run.files() {
             let path = file.path.clone();
             match records.get(file).map(|record| &record.reading) {

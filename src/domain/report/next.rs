@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use super::{RepoState, Report, Standing};
-use crate::domain::command_line::{file_name, pathspec, word};
+use crate::domain::command_line::{file_name, flag, pathspec, word};
 use crate::domain::error::FailureKind;
 use crate::domain::finding::Status;
 use crate::domain::ledger::{Ledger, State};
 use crate::domain::path::RepoPath;
+use crate::domain::target::Source;
 
 const ANOTHER_REVIEWER: &str = " --reviewer \"<another reviewer>\"";
 
@@ -28,6 +29,12 @@ pub fn command(report: &Report, ledger: &Ledger, now: &RepoState) -> String {
     match report.state {
         State::Converged if now.standing == Standing::Committed => "git status".to_owned(),
         State::Converged => run.target.landing_command(),
+        _ if !coverage.awaited.is_empty() => {
+            // The branch's review has converged, so a bare `review` would choose its base anew.
+            let base = run.target.base_ref.iter().filter(|_| run.target.source == Source::Head);
+            let base = String::from_iter(base.map(|name| format!(" {}", flag("--base", name))));
+            run.target.review_command(false, &(base + &now.panel_gap.flags()), &now.directory)
+        }
         State::NeedsAnswer => {
             let question = report.findings.iter().find(|finding| finding.needs_answer);
             let id = question.map_or("", |finding| &finding.id);
