@@ -53,6 +53,7 @@ pub fn present(repo: &Repo, store: &Store) -> Result<(Ledger, RepoState)> {
         // Criteria that can no longer be read are not the ones that the review had.
         now.rubric = Some(present_rubric(repo, &ledger, run).unwrap_or_default());
         now.standing = standing(repo, store, &ledger, &run.target)?;
+        now.panel_gap = gate::panel::gap_after_run(repo, store, &ledger)?;
     }
     if !is_running {
         update_findings(repo, store, &mut ledger, now.standing)?;

@@ -35,6 +35,9 @@ impl Known {
         let named = named.as_ref();
         let mut records = passes(store, gated, &files, None)?;
         if named.is_some() && records.iter().any(|record| record.reviewer.as_ref() != named) {
+            // A member of a panel needs passes of its own, except where it must not read.
+            let guarded = &briefing.brief.guarded;
+            records.retain(|record| member.is_none() || guarded.covers(&record.change.path));
             records.extend(passes(store, gated, &files, named)?);
         }
         let mut readings = readings(store, gated, &files, &records, named)?;
@@ -49,7 +52,7 @@ impl Known {
         let mut best: HashMap<FileChange, FileRecord> = HashMap::new();
         for mut record in records {
             if named.is_some() && record.reviewer.as_ref() != named {
-                if member.is_some() && !record.reading.is_waived() {
+                if member.is_some() && !record.passed {
                     continue;
                 }
                 // Parts that another reviewer has had would pass for the named one's.

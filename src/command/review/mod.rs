@@ -224,6 +224,7 @@ pub fn review(
     if !interrupt::is_requested() || ledger.state() == State::Converged {
         now.standing = status::standing(repo, store, &ledger, &request.target)?;
         status::update_findings(repo, store, &mut ledger, now.standing)?;
+        now.panel_gap = super::gate::panel::gap_after_run(repo, store, &ledger)?;
         now.unstaged = status::unstaged_fixes_of(repo, &ledger)?;
         now.on_disk = status::spots_on_disk(repo, &ledger)?;
     }
