@@ -141,3 +141,13 @@ fn a_failed_call_is_not_tried_again_once_the_ledger_has_failed() {
     world.duck("review").fails(1, "the disk is full");
     assert_eq!(world.calls().len(), 1);
 }
+
+#[test]
+fn after_a_review_in_the_background_status_names_the_file_with_the_verdict() {
+    let world = World::with_change("BUG: divides by zero");
+    refuse_writes(&world, REFUSED_WRITES[1]);
+    world.duck("review --background").exits(5);
+    let status = world.duck("status --wait").exits(1).prints("the disk is full").stdout;
+    let file = status.lines().find_map(|line| line.split_once("was not stored; it is in "));
+    assert!(std::fs::read_to_string(file.unwrap().1).unwrap().contains("divides by zero"));
+}

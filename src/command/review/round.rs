@@ -335,7 +335,13 @@ impl<'a> Round<'a> {
         }
         let rubric = self.overview.guidance.rubric(&ledger.branch.decided);
         if let Err(cause) = record(self, &proven, assignment, rubric) {
-            (self.observe)(Update::Unstored(&unstored(&proven, assignment)));
+            let verdict = unstored(&proven, assignment);
+            // A review in the background prints nothing, but its notes may yet reach the ledger.
+            if let Some(capture) = &verdict.capture {
+                let subject = self.subject(assignment.name());
+                self.note(format!("the verdict on {subject} was not stored; it is in {capture}"));
+            }
+            (self.observe)(Update::Unstored(&verdict));
             return Err(self.stop_calling(cause));
         }
         Ok(Called::Answered(Box::new(proven)))

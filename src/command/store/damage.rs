@@ -12,6 +12,7 @@ use crate::domain::command_line::word;
 use crate::domain::error::{Failure, FailureKind, Result, refuse};
 use crate::domain::finding::Finding;
 use crate::domain::ledger::{BranchState, FileRecord, Review};
+use crate::domain::text;
 
 impl Store {
     /// Reads all of the ledger. Another command reads only its own rows, and so may miss damage.
@@ -36,7 +37,11 @@ impl Store {
 pub fn damaged(path: &Path, cause: &impl Display) -> Failure {
     let [from, to] = [path, &aside(path)].map(|path| word(path.as_os_str().as_encoded_bytes()));
     refuse(
-        format!("the ledger {} is damaged: {cause}", path.display()),
+        format!(
+            "the ledger {} is damaged: {}",
+            path.display(),
+            text::clip(&cause.to_string(), 200)
+        ),
         format!(
             "restore it from a backup, or move it aside and review again, which forgets its passes and findings: `mv {from} {to}`"
         ),
