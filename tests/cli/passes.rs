@@ -174,6 +174,16 @@ fn a_branch_review_covers_any_number_of_files_with_the_same_calls_of_git() {
 }
 
 #[test]
+fn a_fix_that_takes_a_file_back_stays_covered_while_other_worktrees_review() {
+    let world = on_topic();
+    world.commit(&[("kept.py", "kept\n"), ("extra.py", "x # BUG: wrong\n")]);
+    world.review("", 3);
+    world.sh("git rm -q extra.py; rubber-duck review; git worktree add -q -b other ../other main");
+    world.sh("cd ../other; for n in 1 2 3 4; do echo $n > $n.py; git add .; git commit -qm $n; rubber-duck review; done");
+    world.gate("", 0);
+}
+
+#[test]
 fn a_branch_that_was_reviewed_in_parts_covers_its_commit_but_no_conflict() {
     let world = on_topic();
     let names = ["a.py", "b.py", "c.py", "d.py", "e.py"];

@@ -4,8 +4,12 @@
 //! Say a branch has taken a file from A to B, and its review has passed A to C with a staged fix.
 //! The commit of that fix is B to C, which no pass names.
 //!
-//! The ledger holds many such reviews, and nearly all are of other work. So two calls of git find
-//! those that have a file as the change leaves it, and only they are looked at one by one.
+//! The ledger holds many such reviews, and nearly all are of other work. They are sifted in three steps:
+//!
+//! 1. Without git. If no pass ends at C, a review can cover the file only where C is A again: its fix
+//!    took the branch's edit back. That is asked only of recent reviews.
+//! 2. Two calls of git find the reviews that have a file as the change leaves it.
+//! 3. Those are looked at one by one.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -19,6 +23,8 @@ use crate::domain::target::Target;
 /// How many reviews are tried for one file, the latest first. Without a bound, a revert to a version
 /// that many reviews have seen would take calls of git for each of them.
 const MOST_TRIED: usize = 3;
+/// How many of the latest reviews are recent. So is any that was made at the gated commit.
+const RECENT: usize = 3;
 
 /// The content that one or more converged reviews of a branch had.
 struct ReviewedBranch<'a> {
@@ -26,8 +32,8 @@ struct ReviewedBranch<'a> {
     base: &'a Oid,
     tree: &'a Oid,
     tip: Option<&'a Oid>,
-    /// One of those reviews had no `PATH` arguments.
-    is_whole: bool,
+    /// It covers a file whose edit it has taken back: a recent review had it with no `PATH` arguments.
+    can_take_back: bool,
 }
 
 /// A gated change that brings a file to the version that a reviewed branch had.
@@ -46,8 +52,14 @@ impl Covering<'_> {
         // A file with conflicts has neither version.
         left.retain(|change| change.old != change.new);
         let targets = self.store.branch_passes()?;
-        let branches = reviewed_branches(&targets);
         let mut chains = Chains::new();
+        if targets.is_empty() {
+            return Ok(chains);
+        }
+        let mut branches = reviewed_branches(&targets, self.gated.tip()?);
+        if !self.store.has_pass_to_any(&left)? {
+            branches.retain(|branch| branch.can_take_back);
+        }
         if branches.is_empty() || left.is_empty() {
             return Ok(chains);
         }
@@ -94,7 +106,7 @@ impl Covering<'_> {
                 let versions = version_in(branch.base, change).zip(version_in(branch.tree, change));
                 let Some((old, new)) = versions else { continue };
                 let may_arrive = match old == new {
-                    true => new == change.new && branch.is_whole,
+                    true => new == change.new && branch.can_take_back,
                     false => new == change.new || self.gated.landing == Landing::Push,
                 };
                 if may_arrive {
@@ -199,18 +211,20 @@ impl Arrival<'_> {
 }
 
 /// The content of each of `targets` once, in their order. A branch may have been reviewed in parts.
-fn reviewed_branches(targets: &[Target]) -> Vec<ReviewedBranch<'_>> {
+fn reviewed_branches<'t>(targets: &'t [Target], gated_tip: &Oid) -> Vec<ReviewedBranch<'t>> {
     let mut branches: Vec<ReviewedBranch<'_>> = Vec::new();
     for Target { base_ref, base, tree, tip, paths, .. } in targets {
         let Some(base_name) = base_ref.as_deref() else { continue };
-        let (tip, is_whole) = (tip.as_ref(), paths.is_everything());
-        let is_same = |known: &&mut ReviewedBranch<'_>| {
+        let tip = tip.as_ref();
+        let is_same = |known: &ReviewedBranch<'_>| {
             (known.base_name, known.base, known.tree, known.tip) == (base_name, base, tree, tip)
         };
-        match branches.iter_mut().find(is_same) {
-            Some(known) => known.is_whole |= is_whole,
-            None => branches.push(ReviewedBranch { base_name, base, tree, tip, is_whole }),
-        }
+        let position = branches.iter().position(is_same).unwrap_or_else(|| {
+            branches.push(ReviewedBranch { base_name, base, tree, tip, can_take_back: false });
+            branches.len() - 1
+        });
+        let is_recent = position < RECENT || tip == Some(gated_tip);
+        branches[position].can_take_back |= is_recent && paths.is_everything();
     }
     branches
 }

@@ -24,6 +24,19 @@ impl Store {
         })
     }
 
+    /// Whether a pass ends at the new version of any of these changes.
+    pub fn has_pass_to_any(&self, changes: &[FileChange]) -> Result<bool> {
+        let sql = "SELECT 'true' FROM passes WHERE path = ? AND new = ? LIMIT 1";
+        self.query(|database| {
+            for [path, _, new] in changes.iter().map(key) {
+                if !select::<bool>(database, sql, [path, new])?.is_empty() {
+                    return Ok(true);
+                }
+            }
+            Ok(false)
+        })
+    }
+
     pub fn passes_of(&self, paths: &[RepoPath]) -> Result<Vec<FileRecord>> {
         let mut passes = self.passes_and_denials_of(paths)?;
         passes.retain(|pass| !pass.is_denial());
