@@ -7,12 +7,15 @@ use std::time::Duration;
 use rusqlite::{Connection, ErrorCode, ffi};
 
 use super::Store;
-use super::database::{LOCK_WAIT, select};
+use super::database::select;
 use crate::domain::command_line::word;
 use crate::domain::error::{Failure, FailureKind, Result, refuse};
 use crate::domain::finding::Finding;
 use crate::domain::ledger::{BranchState, FileRecord, Review};
 use crate::domain::text;
+
+/// A command that has waited out a lock does not wait as long again for each of its last writes.
+const LOCK_WAIT_AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 impl Store {
     /// Reads all of the ledger. Another command reads only its own rows, and so may miss damage.
@@ -79,11 +82,8 @@ pub fn behind(database: &Connection, failure: Failure) -> Failure {
     if failure.kind != FailureKind::System {
         return failure;
     }
-    // If a lock was the cause, the command has waited for it once already.
-    let _ = database.busy_timeout(Duration::ZERO);
-    let damage = search(database);
-    let _ = database.busy_timeout(LOCK_WAIT);
-    damage.unwrap_or(failure)
+    let _ = database.busy_timeout(LOCK_WAIT_AFTER_FAILURE);
+    search(database).unwrap_or(failure)
 }
 
 /// The first damage in the file's pages, indexes or counters.

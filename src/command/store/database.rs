@@ -13,7 +13,7 @@ use crate::domain::error::{Failure, FailureKind, Result, refuse};
 
 pub const VERSION: u32 = 4;
 const SCHEMA: &str = include_str!("schema.sql");
-pub const LOCK_WAIT: Duration = Duration::from_secs(60);
+const LOCK_WAIT: Duration = Duration::from_secs(60);
 
 /// Makes an empty ledger, unless another command just has. It appears in one step, so a file with
 /// no tables is a damaged one.
