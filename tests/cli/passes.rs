@@ -181,6 +181,10 @@ fn a_fix_that_takes_a_file_back_stays_covered_while_other_worktrees_review() {
     world.sh("git rm -q extra.py; rubber-duck review; git worktree add -q -b other ../other main");
     world.sh("cd ../other; for n in 1 2 3 4; do echo $n > $n.py; git add .; git commit -qm $n; rubber-duck review; done");
     world.gate("", 0);
+
+    world.sh("git commit -qm fix");
+    world.sh("echo refs/heads/topic $(git rev-parse HEAD) refs/heads/topic $(git rev-parse HEAD~) > ../push");
+    world.sh("rubber-duck review --base main; rubber-duck gate --pre-push < ../push");
 }
 
 #[test]

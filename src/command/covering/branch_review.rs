@@ -18,7 +18,7 @@ use crate::command::gated::{Gated, Landing};
 use crate::domain::change::{FileChange, Oid};
 use crate::domain::error::Result;
 use crate::domain::ledger::FileRecord;
-use crate::domain::target::Target;
+use crate::domain::target::{Source, Target};
 
 /// How many reviews are tried for one file, the latest first. Without a bound, a revert to a version
 /// that many reviews have seen would take calls of git for each of them.
@@ -32,7 +32,7 @@ struct ReviewedBranch<'a> {
     base: &'a Oid,
     tree: &'a Oid,
     tip: Option<&'a Oid>,
-    /// It covers a file whose edit it has taken back: a recent review had it with no `PATH` arguments.
+    /// It is recent, and covers a file whose edit it has taken back; see `may_take_back`.
     can_take_back: bool,
 }
 
@@ -53,13 +53,12 @@ impl Covering<'_> {
         left.retain(|change| change.old != change.new);
         let targets = self.store.branch_passes()?;
         let mut chains = Chains::new();
-        if targets.is_empty() {
+        let has_pass = !targets.is_empty() && self.store.has_pass_to_any(&left)?;
+        if !has_pass && !targets.iter().any(|target| may_take_back(target, self.gated.landing)) {
             return Ok(chains);
         }
-        let mut branches = reviewed_branches(&targets, self.gated.tip()?);
-        if !self.store.has_pass_to_any(&left)? {
-            branches.retain(|branch| branch.can_take_back);
-        }
+        let mut branches = reviewed_branches(&targets, self.gated.tip()?, self.gated.landing);
+        branches.retain(|branch| has_pass || branch.can_take_back);
         if branches.is_empty() || left.is_empty() {
             return Ok(chains);
         }
@@ -210,10 +209,21 @@ impl Arrival<'_> {
     }
 }
 
+/// Whether the review saw all of the branch, and with it the commit that is gated: as a staged fix, or
+/// among the commits that are now pushed.
+fn may_take_back(target: &Target, landing: Landing) -> bool {
+    target.paths.is_everything() && (target.source == Source::Index || landing == Landing::Push)
+}
+
 /// The content of each of `targets` once, in their order. A branch may have been reviewed in parts.
-fn reviewed_branches<'t>(targets: &'t [Target], gated_tip: &Oid) -> Vec<ReviewedBranch<'t>> {
+fn reviewed_branches<'t>(
+    targets: &'t [Target],
+    gated_tip: &Oid,
+    landing: Landing,
+) -> Vec<ReviewedBranch<'t>> {
     let mut branches: Vec<ReviewedBranch<'_>> = Vec::new();
-    for Target { base_ref, base, tree, tip, paths, .. } in targets {
+    for target in targets {
+        let Target { base_ref, base, tree, tip, .. } = target;
         let Some(base_name) = base_ref.as_deref() else { continue };
         let tip = tip.as_ref();
         let is_same = |known: &ReviewedBranch<'_>| {
@@ -224,7 +234,7 @@ fn reviewed_branches<'t>(targets: &'t [Target], gated_tip: &Oid) -> Vec<Reviewed
             branches.len() - 1
         });
         let is_recent = position < RECENT || tip == Some(gated_tip);
-        branches[position].can_take_back |= is_recent && paths.is_everything();
+        branches[position].can_take_back |= is_recent && may_take_back(target, landing);
     }
     branches
 }
