@@ -92,11 +92,11 @@ pub fn gate(args: &GateArgs) -> Result<Exit> {
                 base_flag(base)
             )
         }),
-        Some(base) => format!("rubber-duck review {}{}", base_flag(base), result.more_rounds),
+        Some(base) => format!("rubber-duck review {}{}", base_flag(base), result.review_flags),
         None if !result.pass && index.is_some_and(|path| path.ends_with(".lock")) => {
-            after_own_staging(&repo)?.to_owned() + &result.more_rounds
+            after_own_staging(&repo)?.to_owned() + &result.review_flags
         }
-        None => format!("rubber-duck review{}", result.more_rounds),
+        None => format!("rubber-duck review{}", result.review_flags),
     };
     if base.is_none() && result.files == 0 && !is_hook && !repo.unstaged()?.is_empty() {
         output::note("note: there are edits, but none is staged, so none was checked");

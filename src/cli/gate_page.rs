@@ -2,6 +2,7 @@
 
 use crate::command::gate::GateResult;
 use crate::command::gate::receipts::UsedReceipt;
+use crate::domain::command_line;
 use crate::domain::receipt::{IgnoredReceipt, ReceiptReview};
 use crate::domain::render::annotations::{Annotation, AnnotationLevel};
 use crate::domain::render::terminal;
@@ -54,8 +55,7 @@ pub fn for_open_findings(result: &GateResult, base: &str) -> Option<String> {
 
 /// The flag as a shell must get it. A branch can be named `fix(api);ls`.
 pub fn base_flag(base: &str) -> String {
-    // Only a NUL cannot be quoted, and no argument holds one.
-    format!("--base {}", shlex::try_quote(base).unwrap_or_default())
+    command_line::flag("--base", base)
 }
 
 /// What shuts the gate, and what was let through unread or unfixed.

@@ -105,8 +105,8 @@ fn describe_push(pushed: &PushedReceipt, push_again: &str) -> String {
         }
         None => "Pushed no receipt, since no review here covers any of this branch.\n".to_owned(),
     };
-    let next = gate_page::for_open_findings(gate, &base).unwrap_or_else(|| {
-        let (base, flags) = (flag("--base", &pushed.base), &gate.more_rounds);
+    let next = gate_page::for_open_findings(gate, &pushed.base).unwrap_or_else(|| {
+        let (base, flags) = (flag("--base", &pushed.base), &gate.review_flags);
         format!("rubber-duck review {base}{flags} && {push_again}")
     });
     page += &gate_page::describe(gate, &format!(" against {base}"), &next);

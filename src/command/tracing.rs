@@ -107,13 +107,13 @@ impl Tracing<'_> {
         let Self { store, gated, .. } = *self;
         let (repo, base, head) = (gated.repo, gated.base()?, gated.tip()?);
         let is_uncommitted = matches!(gated.source, Source::Index | Source::Disk);
-        let mut here = Surroundings::default();
-        here.work = Work {
+        let work = Work {
             base: Some(base.clone()),
             head: Some(head.clone()),
             worktree: is_uncommitted.then(|| repo.worktree_head(&repo.git_dir)),
             ..Work::default()
         };
+        let mut here = Surroundings { work, ..Surroundings::default() };
         // An earlier commit does not go on with what the branch has done since.
         let is_earlier =
             gated.source == Source::Commit && repo.commit("HEAD")?.as_ref() != Some(head);

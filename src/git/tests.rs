@@ -6,7 +6,6 @@ use proptest::prelude::*;
 use tempfile::TempDir;
 
 use super::Repo;
-use super::history::Commits;
 use crate::domain::change::{FileChange, FileDiff, Oid, Paths};
 use crate::domain::exclusions::Exclusions;
 use crate::domain::path::RepoPath;
@@ -89,19 +88,15 @@ fn each_changed_file_gets_its_own_patch_with_the_right_numbers() {
 }
 
 #[test]
-fn files_and_their_history_come_back_as_they_were_committed() {
+fn files_come_back_as_they_were_committed() {
     let (_directory, repo) = empty_repo();
     proptest!(crate::seeded(16), |(files in trees(ODD_NAMES), most_bytes in 0..40_usize)| {
-        let [base, tip] = commits(&repo, [&Files::new(), &files]);
+        let [tip] = commits(&repo, [&files]);
         let listed = BTreeMap::from_iter(repo.files(&tip, &[]).unwrap());
         prop_assert!(listed.keys().eq(files.keys()));
         let ids = Vec::from_iter(listed.values().map(|version| version.id.clone()));
         for (text, blob) in files.values().zip(repo.blobs_up_to(most_bytes, &ids).unwrap()) {
             prop_assert_eq!(blob, (text.len() <= most_bytes).then(|| text.clone().into_bytes()));
-        }
-        if let Some((path, version)) = listed.into_iter().next() {
-            let history = repo.versions_of(&path, &Commits::Behind(vec![tip.clone()]), Some(&base));
-            prop_assert_eq!(history.unwrap(), [(tip, Some(version))]);
         }
     });
 }

@@ -296,7 +296,7 @@ fn a_blocker_holds_up_a_commit_from_before_the_first_install() {
 
     // The commit after the install does not have the finding's lines, but the whole push does.
     world.stage(&[("new.py", "fine\n")]);
-    world.sh("rubber-duck resolve new.py --waive fine; git commit -qnm new");
+    world.sh("rubber-duck resolve new.py --waive fine; git commit -qnm new; rubber-duck gate --base HEAD~");
     world.try_sh("git push -q origin main").exits(1).prints("Next: rubber-duck show F1");
     world.sh("rubber-duck show F1; rubber-duck resolve F1 --reject 'it is right'; git push -q origin main");
 }

@@ -69,16 +69,34 @@ fn a_ledger_of_format_1_opens_whole_and_stays() {
     world.duck("prompt").exits(0).prints("- no Windows");
 }
 
-/// Every later release must open this too.
-#[test]
-fn a_ledger_of_format_2_opens_whole() {
+/// With the recorded ledger of format 2, and its change staged.
+fn with_format_2() -> (World, rusqlite::Connection) {
     let world = World::new();
     write(&database(&world), "");
     let connection = rusqlite::Connection::open(database(&world)).unwrap();
     connection.execute_batch(include_str!("../formats/ledger-2.sql")).unwrap();
     let accused = "x # BUG: still open\ny # BUG: on a task\nz # NIT: rejected\n";
     world.stage(&[("a.py", "repaired\n"), ("b.py", accused), ("data.csv", "1\n")]);
+    (world, connection)
+}
 
+#[test]
+fn a_ledger_that_cannot_be_migrated_on_disk_is_read_all_the_same() {
+    let (world, connection) = with_format_2();
+    // SQLite only reads a file whose write version, at this offset, is above 2.
+    drop(connection);
+    let mut stored = std::fs::read(database(&world)).unwrap();
+    stored[18] = 3;
+    std::fs::write(database(&world), &stored).unwrap();
+    world.duck("gate").exits(3).prints("F2");
+    world.duck("resolve F2 --reject no").says("cannot store");
+    assert_eq!(std::fs::read(database(&world)).unwrap(), stored);
+}
+
+/// Every later release must open this too.
+#[test]
+fn a_ledger_of_format_2_opens_whole() {
+    let (world, connection) = with_format_2();
     let report = world.review("", 3);
     assert_eq!(statuses(&report), "F2 open, F3 deferred, F4 rejected");
     assert_eq!(report["coverage"]["read"], json!(["a.py", "b.py"]));

@@ -179,3 +179,14 @@ fn a_file_that_is_denied_to_every_member_takes_a_reviewer_from_outside() {
     world.review("", 0);
     assert_eq!(calls(&world), [1, 0]);
 }
+
+#[test]
+fn a_file_that_a_push_adds_and_removes_again_needs_the_whole_panel_too() {
+    let world = with_panel("");
+    world.commit(&[("gone.py", "fine\n")]);
+    world.sh("git rm -q gone.py; git commit -qm gone; rubber-duck review --commit HEAD~ --reviewer codex || :");
+    world.try_sh(PUSH).exits(3).prints("gone.py");
+    world.sh(&format!(
+        "rubber-duck review --commit HEAD~ --reviewer codex --reviewer claude; {PUSH}"
+    ));
+}

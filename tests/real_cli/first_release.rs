@@ -1,6 +1,6 @@
-//! What the first release's own binary stores, opened by today's.
+//! What the binaries of the first two releases store, opened by today's.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
@@ -16,9 +16,16 @@ fn install(world: &World, duck: &Path, fake: &Path) {
     }
 }
 
+const RELEASES: [fn(&str) -> PathBuf; 2] =
+    [installs::of_first_release, installs::of_second_release];
+
 fn with_first_release() -> World {
+    with_release(installs::of_first_release)
+}
+
+fn with_release(program: fn(&str) -> PathBuf) -> World {
     let world = World::new();
-    let [duck, fake] = ["rubber-duck", "fake-reviewer"].map(installs::of_first_release);
+    let [duck, fake] = ["rubber-duck", "fake-reviewer"].map(program);
     install(&world, &duck, &fake);
     world
 }
@@ -50,7 +57,10 @@ fn assert_whole(old: &Value, new: &Value, path: &str) {
 
 #[test]
 fn each_ledger_opens_whole_and_nothing_is_paid_for_again() {
-    let world = with_first_release();
+    RELEASES.map(with_release).into_iter().for_each(opens_whole);
+}
+
+fn opens_whole(world: World) {
     world.sh("rubber-duck install hook; git worktree add -q ../open; git switch -qc converged");
     world.stage(&[("a.py", &lines("a", 20)), ("b.py", "x # NIT: vague\n")]);
     world.sh("rubber-duck review || rubber-duck resolve F1 --defer later; git commit -qm reviewed");
@@ -84,6 +94,27 @@ fn each_ledger_opens_whole_and_nothing_is_paid_for_again() {
     world.sh("cd ../open; rubber-duck resolve F2 F3 --reject no; git commit -qm settled");
     world.try_sh("cd ../waived; git commit -qm waived").exits(0).says("waived: fixture");
     assert_eq!(world.calls().len(), 0);
+}
+
+#[test]
+fn a_stored_finding_and_its_fix_follow_their_lines_after_the_upgrade() {
+    for world in RELEASES.map(with_release) {
+        world.commit(&[("app.py", &lines("a", 20))]);
+        world.sh("git switch -qc topic; echo 'x # BUG: open' >> app.py; echo 'y # BUG: fixed' > new.py; git add .
+            rubber-duck review || :
+            echo repaired > new.py; git add .; rubber-duck review || :
+            git commit -qm work");
+        upgrade(&world);
+        world.sh("git switch -q main; sed -i '1i import os' app.py; git commit -qam moved; git merge -q --squash topic");
+        let open =
+            || crate::support::statuses(&json(&world, "git add .; rubber-duck gate --format json"));
+        assert_eq!(open(), "F1 open");
+        world.write("new.py", "more\ny # BUG: fixed\n");
+        assert_eq!(open(), "F1 open, F2 open");
+        world.sh("git commit -qm merged; echo more >> app.py");
+        assert_eq!(open(), "");
+        world.duck("log --open").prints("F1 app.py:21: open (HEAD has it)").prints("F2 new.py");
+    }
 }
 
 #[test]

@@ -53,9 +53,10 @@ pub struct GateResult {
     pub follow_ups: Vec<ShownFinding>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
-    /// The rest is only from `--receipts`. These are the blocking findings that were rejected.
+    /// The blocking findings that were rejected.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub rejected: Vec<ShownFinding>,
+    /// This and the next are only from `--receipts`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub receipts: Vec<UsedReceipt>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -63,7 +64,7 @@ pub struct GateResult {
     /// The flags that the next `review` needs, each after a space: see `Ledger::flag_for_another_round`
     /// and `PanelGap::flags`.
     #[serde(skip)]
-    pub more_rounds: String,
+    pub review_flags: String,
 }
 
 impl GateResult {
@@ -158,9 +159,9 @@ fn add_round_limit(result: &mut GateResult, ledger: &Ledger, gated: &Gated<'_>, 
     let changed = HashSet::<_>::from_iter(gated.changes.iter().map(|change| &change.path));
     let mut reviewed = ledger.run.iter().flat_map(Run::files).flat_map(FileChange::paths);
     if is_held_up || reviewed.any(|path| changed.contains(path)) {
-        result.more_rounds = ledger.flag_for_another_round();
+        result.review_flags = ledger.flag_for_another_round();
     }
-    if !result.more_rounds.is_empty() && ledger.state() == State::RoundLimit {
+    if !result.review_flags.is_empty() && ledger.state() == State::RoundLimit {
         result.notes.push(
             "The round limit is reached, so ask the owner before another round with --max-rounds."
                 .to_owned(),

@@ -81,7 +81,7 @@ pub fn add(result: &mut GateResult, gated: &Gated<'_>, cover: PanelCover) -> Res
     // A bare `review` may go on with an earlier round's `--reviewer`, or with other settings than
     // those that the gate reads. It would then find its own passes, and call nobody.
     if result.uncovered.iter().any(|file| partly_passed.contains(file)) {
-        result.more_rounds += &gap.flags();
+        result.review_flags += &gap.flags();
     }
     (result.awaited, result.denied) = (gap.awaited, denied);
     Ok(())

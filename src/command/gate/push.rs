@@ -3,11 +3,11 @@
 use serde::Serialize;
 
 use super::{GateResult, check, findings, removed_again};
-use crate::command::covering::Covering;
 use crate::command::gated::Gated;
 use crate::command::install::first_install;
 use crate::command::store::Store;
 use crate::domain::change::Oid;
+use crate::domain::command_line::word;
 use crate::domain::error::{Result, refuse};
 use crate::domain::path::RepoPath;
 use crate::domain::text::count;
@@ -100,7 +100,7 @@ fn gate_ref(repo: &Repo, pushed: &PushedRef, old_tips: &[Oid]) -> Result<Option<
     let gated = Gated::pushed(repo, &base, &tip)?;
     let mut result = check(&store, &gated)?;
     let mut next = Vec::from_iter(switch_command(repo, &branch, &tip)?);
-    let mut commands = review_commands(repo, &tip, starts, &result.more_rounds)?;
+    let mut commands = review_commands(repo, &tip, starts, &result.review_flags)?;
     let mut commits_before_install = 0;
     if !old.is_empty() {
         commits_before_install = repo.count_commits(&old)?;
@@ -132,9 +132,8 @@ fn add_findings_of_all_commits(
     tip: &Oid,
 ) -> Result<()> {
     let gated = &Gated::pushed(repo, &repo.empty_tree()?, tip)?;
-    let chains = Covering { store, gated, reviewer: None }.chains(&gated.changes)?;
     let mut whole = GateResult::default();
-    result.pass &= !findings::add(&mut whole, store, gated, &chains)?;
+    result.pass &= !findings::add(&mut whole, store, gated)?;
     for (listed, found) in [
         (&mut result.findings, whole.findings),
         (&mut result.follow_ups, whole.follow_ups),
@@ -155,8 +154,8 @@ fn switch_command(repo: &Repo, branch: &str, tip: &Oid) -> Result<Option<String>
         return Ok(None);
     }
     Ok(Some(match (branch.strip_prefix("refs/heads/"), repo.worktree_with(branch)?) {
-        (_, Some(directory)) => format!("cd {}", shlex::try_quote(&directory)?),
-        (Some(name), _) => format!("git switch {}", shlex::try_quote(name)?),
+        (_, Some(directory)) => format!("cd {}", word(directory)),
+        (Some(name), _) => format!("git switch {}", word(name)),
         _ => format!("git switch --detach {}", tip.short()),
     }))
 }
@@ -165,10 +164,10 @@ fn review_commands(
     repo: &Repo,
     tip: &Oid,
     starts: &[Oid],
-    more_rounds: &str,
+    review_flags: &str,
 ) -> Result<Vec<String>> {
     let review = |flag: &str, commit: &Oid| {
-        format!("rubber-duck review {flag} {}{more_rounds}", commit.short())
+        format!("rubber-duck review {flag} {}{review_flags}", commit.short())
     };
     if let Some(base) = starts.last() {
         return Ok(vec![review("--base", base)]);

@@ -9,9 +9,11 @@ use crate::command::store::Store;
 use crate::domain::change::{FileChange, Oid};
 use crate::domain::error::Result;
 use crate::domain::ledger::Reading;
+use crate::domain::panel;
 use crate::domain::path::RepoPath;
 use crate::domain::removed_again::{CommitEdit, added_paths, hidden_versions};
 use crate::domain::report::Excused;
+use crate::domain::reviewer_id::ReviewerId;
 use crate::domain::text;
 
 /// Adds them to the result of `gated`, whose commits come after `starts`, and returns those that shut it.
@@ -32,8 +34,16 @@ pub fn add(
 
     // A review of the whole branch has not seen these files, so it is not asked.
     gated.landing = Landing::Other;
-    let covering = Covering { store, gated: &gated, reviewer: None };
-    let chains = covering.chains(&changes_to_look_up(&versions, &edits))?;
+    let changes = changes_to_look_up(&versions, &edits);
+    let chains_of = |reviewer: Option<&ReviewerId>| {
+        Covering { store, gated: &gated, reviewer }.chains(&changes)
+    };
+    let mut members = Vec::new();
+    for member in gated.settings()?.panel() {
+        let own = chains_of(Some(&member))?;
+        members.push((member, own));
+    }
+    let chains = panel::cover(&changes, &chains_of(None)?, &members).chains;
     let mut counted = HashSet::<_>::from_iter(gated.changes.iter().map(|change| &change.path));
     let mut unreviewed = Vec::new();
     for edit in versions {

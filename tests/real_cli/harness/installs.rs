@@ -50,6 +50,11 @@ pub fn of_first_release(name: &str) -> PathBuf {
     installed(installs().join("first-release").join(name))
 }
 
+/// The same, from the release that wrote ledger format 2.
+pub fn of_second_release(name: &str) -> PathBuf {
+    installed(installs().join("second-release").join(name))
+}
+
 pub fn gh() -> PathBuf {
     installed(installs().join("gh/bin/gh"))
 }
