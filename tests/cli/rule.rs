@@ -246,6 +246,11 @@ fn where_the_edit_is_and_any_part_of_its_fix_is_not_the_finding_is_open() {
         (GUARD, format!("git switch -q unfixed; {MORE}; git commit -qm more"), true),
         (&two_parts, squashed("sed -i /^assert/d app.py"), true),
         (&two_parts, squashed("sed -i /^import/d app.py"), true),
+        (
+            "sed -i '21i a = a_long_comment()\\nassert a' app.py",
+            squashed("sed -i /^assert/d app.py"),
+            true,
+        ),
         ("echo guard > guard.py", squashed(MORE), false),
         ("echo guard > guard.py", squashed("rm guard.py"), true),
         (

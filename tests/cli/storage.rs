@@ -82,12 +82,10 @@ fn with_format_2() -> (World, rusqlite::Connection) {
 
 #[test]
 fn a_ledger_that_cannot_be_migrated_on_disk_is_read_all_the_same() {
-    let (world, connection) = with_format_2();
-    // SQLite only reads a file whose write version, at this offset, is above 2.
-    drop(connection);
-    let mut stored = std::fs::read(database(&world)).unwrap();
-    stored[18] = 3;
-    std::fs::write(database(&world), &stored).unwrap();
+    let (world, _) = with_format_2();
+    // SQLite cannot make its journal there. A mode would not stop root.
+    world.sh("ln -s nowhere/journal .git/rubber-duck/ledger.sqlite-journal");
+    let stored = std::fs::read(database(&world)).unwrap();
     world.duck("gate").exits(3).prints("F2");
     world.duck("resolve F2 --reject no").says("cannot store");
     assert_eq!(std::fs::read(database(&world)).unwrap(), stored);

@@ -125,24 +125,29 @@ impl<'a> FileEdits<'a> {
         edits
     }
 
-    /// The edits of each hunk, those nearest to `line` first. All have the new path, in whose file
-    /// they can be found.
-    pub fn hunks(&self, line: Option<u32>) -> Vec<Edit> {
+    /// The diff in the parts of which a fix may lose none, at most `most` and the nearest to `line` first:
+    /// each added line, and what each hunk removes. One `else:` that is back does not undo a removal. All
+    /// parts have the new path, since that is where they can be found.
+    pub fn parts(&self, line: Option<u32>, most: usize) -> Vec<Edit> {
+        let [old, new] = self.sides;
         let place = line.map_or(0..0, |line| line.saturating_sub(1) as usize..line as usize);
         let mut own = Vec::from_iter(&self.lines);
         keep_words(&mut own);
-        let mut hunks = Vec::from_iter(own.chunk_by(|one, other| one.hunk == other.hunk));
-        hunks.sort_by_key(|hunk| hunk.iter().map(|line| line.distance(&place)).min());
-        let [old, new] = self.sides;
+        let is_one_part =
+            |one: &&DiffLine, next: &&DiffLine| next.is_removal && one.hunk == next.hunk;
+        let mut parts = Vec::from_iter(own.chunk_by(is_one_part));
+        parts.sort_by_key(|part| part[0].distance(&place));
+        let in_lines = parts.iter().take(most).flat_map(|part| self.edits_of(part));
+        let mut edits = Vec::from_iter(in_lines.map(|edit| Edit {
+            path: new.path.clone(),
+            neighbours: Vec::new(),
+            ..edit
+        }));
         // A file may be renamed again without harm to a fix in its lines.
-        let is_renamed = old.path != new.path && old.mode() == new.mode();
-        let mut edits = if is_renamed && !hunks.is_empty() {
-            Vec::new()
-        } else {
-            self.beside_text(!hunks.is_empty())
-        };
-        let in_lines = hunks.into_iter().flat_map(|hunk| self.edits_of(hunk));
-        edits.extend(in_lines.map(|edit| Edit { path: new.path.clone(), ..edit }));
+        let is_only_renamed = old.path != new.path && old.mode() == new.mode();
+        if edits.is_empty() || !is_only_renamed {
+            edits.extend(self.beside_text(!edits.is_empty()));
+        }
         edits
     }
 

@@ -10,7 +10,7 @@ use crate::domain::content::{Content, EditedFile};
 use crate::domain::path::RepoPath;
 
 /// A fix is known by so many edits in each file, those nearest to the finding, and by so many files.
-const MOST_EDITS: usize = 16;
+const MOST_EDITS: usize = 24;
 const MOST_FILES: usize = 50;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,9 +26,7 @@ pub struct Fix {
 impl Fix {
     /// The edits from a faulty version of a file to the fixed one. `line` is the finding's, if this is its file.
     pub fn edits_in(sides: Sides<'_>, line: Option<u32>) -> Vec<Edit> {
-        let mut edits = FileEdits::new(sides).hunks(line);
-        edits.truncate(MOST_EDITS);
-        edits
+        FileEdits::new(sides).parts(line, MOST_EDITS)
     }
 }
 
