@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 
-use super::gate;
 use super::gated::Gated;
 use super::store::Store;
 use super::tracing::{Traced, Tracing};
+use super::{base, gate};
 use crate::config::guidance;
 use crate::config::settings::Settings;
 use crate::domain::change::{FileChange, Paths};
@@ -110,7 +110,7 @@ pub fn present_work<'r>(repo: &'r Repo, run: Option<&Run>) -> Result<Gated<'r>> 
 }
 
 /// Makes the findings those that the gate would find. The run may not know them all: another worktree may
-/// have raised one meanwhile. If the run's content is stale, they are those of the work as it is now.
+/// have raised one meanwhile.
 pub fn update_findings(
     repo: &Repo,
     store: &Store,
@@ -120,12 +120,7 @@ pub fn update_findings(
     if !store.has_findings()? {
         return Ok(());
     }
-    let reviewed = ledger.run.as_ref().filter(|_| standing == Standing::Current);
-    // Git may have pruned the reviewed tree.
-    let gated = match reviewed.and_then(|run| Gated::of_target(repo, &run.target).ok()) {
-        Some(gated) => gated,
-        None => present_work(repo, ledger.run.as_ref())?,
-    };
+    let gated = change_of_status(repo, ledger)?;
     let wanted = &Vec::from_iter(ledger.open_findings().map(|finding| finding.number));
     let Traced { findings, traces } = Tracing { store, gated: &gated, wanted }.run()?;
     if standing == Standing::Stale {
@@ -136,9 +131,9 @@ pub fn update_findings(
     for finding in findings {
         let trace = &traces[&finding.number];
         match ledger.findings.iter_mut().find(|known| known.number == finding.number) {
-            Some(known) if standing == Standing::Stale || trace.presence == Presence::Open => {
-                known.follow(trace)
-            }
+            // A fix stays on record once it is committed, though the next change has nothing of it.
+            Some(known) if known.is_fixed && trace.presence != Presence::Open => {}
+            Some(known) => known.follow(trace),
             None if finding.is_open() && trace.presence != Presence::InBase => {
                 ledger.findings.push(finding)
             }
@@ -147,6 +142,25 @@ pub fn update_findings(
     }
     assign_ids(ledger.all_findings(), &store.branch);
     Ok(())
+}
+
+/// The change whose findings `status` shows: the reviewed commit, or else the work as it is now. Once that
+/// is committed it is the branch, as it would be for the next `review`.
+fn change_of_status<'r>(repo: &'r Repo, ledger: &Ledger) -> Result<Gated<'r>> {
+    let commit =
+        ledger.run.as_ref().map(|run| &run.target).filter(|target| target.source == Source::Commit);
+    // Git may have pruned the commit.
+    if let Some(gated) = commit.and_then(|target| Gated::of_target(repo, target).ok()) {
+        return Ok(gated);
+    }
+    let gated = present_work(repo, ledger.run.as_ref())?;
+    if gated.changes.is_empty() && !gated.has_commits() && ledger.open_findings().next().is_some() {
+        let base = base::of_branch(repo, ledger.branch.base.as_deref()).ok().flatten();
+        if let Some(branch) = base.and_then(|base| repo.branch(&base.name).ok()) {
+            return Gated::of_target(repo, &branch);
+        }
+    }
+    Ok(gated)
 }
 
 /// As `unstaged_fixes`, unless the run took its content from disk.

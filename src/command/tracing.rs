@@ -4,7 +4,7 @@
 //! that are listed under a line or a commit of the change, and asks git each kind of question once for all
 //! of them.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::gated::Gated;
@@ -12,6 +12,7 @@ use super::store::Store;
 use crate::domain::change::{Oid, Version};
 use crate::domain::content::Present;
 use crate::domain::error::Result;
+use crate::domain::finding::lines::{BlobLines, FileLine, Line};
 use crate::domain::finding::{Finding, FindingId, Surroundings, Trace, Work, assign_ids};
 use crate::domain::target::Source;
 use crate::git::Repo;
@@ -59,6 +60,7 @@ impl Tracing<'_> {
         let mut candidates = store.findings(&[&listed, wanted].concat())?;
         self.drop_discarded(&mut candidates)?;
         self.add_files_of(&candidates, present)?;
+        self.add_common_lines(&candidates, present)?;
         self.add_work_of(&candidates, &mut present.surroundings)?;
         let mut traced = Traced::default();
         for mut finding in candidates {
@@ -139,6 +141,22 @@ impl Tracing<'_> {
         files.retain(|path, _| paths.binary_search(path).is_ok());
         read_lines(self.gated.repo, present, files.values())?;
         present.files.extend(files);
+        Ok(())
+    }
+
+    /// Searches the base for the lines that would bring a finding to another file.
+    fn add_common_lines(&self, findings: &[Finding], present: &mut Present) -> Result<()> {
+        let repo = self.gated.repo;
+        let (blobs, lines): (HashSet<&Oid>, HashSet<Line>) =
+            findings.iter().flat_map(|finding| finding.lines_in_other_files(present)).unzip();
+        let texts = repo.texts(blobs)?;
+        let all = texts.values().flat_map(|text| text.split(|byte| *byte == b'\n'));
+        let wanted = BTreeSet::from_iter(
+            all.filter(|text| lines.contains(&FileLine::new(text).line)).map(<[u8]>::trim_ascii),
+        );
+        let found = repo.lines_with(self.gated.base()?, &wanted)?;
+        present.common_lines =
+            BlobLines::new(&found).in_order().iter().map(|own| own.line).collect();
         Ok(())
     }
 

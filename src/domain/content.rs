@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::change::{FileChange, FileState, Oid, Version};
 use super::finding::edit::Sides;
-use super::finding::lines::{BlobLines, FileText};
+use super::finding::lines::{BlobLines, FileText, Line};
 use super::finding::{FindingId, Spot, Surroundings};
 use super::path::RepoPath;
 
@@ -20,6 +20,8 @@ pub struct Present {
     renames: HashMap<RepoPath, [RepoPath; 2]>,
     /// The lines of each blob that has been read. One that is no text has `None`.
     pub blobs: HashMap<Oid, Option<Arc<BlobLines>>>,
+    /// Lines that the base is known to have in some file, so that finding them in another proves nothing.
+    pub common_lines: HashSet<Line>,
     pub surroundings: Surroundings,
 }
 

@@ -33,13 +33,15 @@ impl Repo {
         Ok(found.as_deref().and_then(Oid::parse))
     }
 
-    /// The commits that one of `tips` has and `base` lacks. A tip that git has pruned has none.
+    /// The commits that one of `tips` has and `base` lacks, and their trees. A tip that git has pruned has none.
     pub fn commits_beyond(&self, base: &Oid, tips: &[Oid]) -> Result<HashSet<Oid>> {
         let revisions =
             String::from_iter(tips.iter().map(|tip| format!("{tip}\n"))) + &format!("^{base}\n");
-        let listing =
-            self.git(&["rev-list", "--ignore-missing", "--stdin"]).input(revisions).text()?;
-        Ok(listing.lines().filter_map(Oid::parse).collect())
+        let listing = self
+            .git(&["rev-list", "--ignore-missing", "--format=%T", "--stdin"])
+            .input(revisions)
+            .text()?;
+        Ok(listing.split_whitespace().filter_map(Oid::parse).collect())
     }
 
     /// Those of the commits that `base` has.

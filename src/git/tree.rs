@@ -1,6 +1,6 @@
 //! The files of one tree, and how the disk differs from them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 
 use super::{Repo, fields};
@@ -104,6 +104,23 @@ impl Repo {
             .env("GIT_LITERAL_PATHSPECS", "1");
         let listing = git.args(places.iter().map(RepoPath::to_os_string)).bytes()?;
         Ok(fields(&listing).filter_map(parse_entry).collect())
+    }
+
+    /// The revision's lines that hold one of these texts. A partial clone gives none, since git would
+    /// download every file for it.
+    pub fn lines_with(&self, revision: &Oid, texts: &BTreeSet<&[u8]>) -> Result<Vec<u8>> {
+        let promisors =
+            ["config", "--get-regexp", r"^(extensions\.partialclone|remote\..*\.promisor)$"];
+        let texts = Vec::from_iter(texts.iter().copied().filter(|text| !text.is_empty()));
+        if texts.is_empty() || self.git(&promisors).optional()?.is_some() {
+            return Ok(Vec::new());
+        }
+        let plain = ["--no-color", "--no-line-number", "--no-column", "--no-recurse-submodules"];
+        let grep = self
+            .git(&["grep", "-h", "-I", "-F", "-f", "-"])
+            .args(plain)
+            .args([revision.as_str(), "--"]);
+        Ok(grep.input(texts.join(&b'\n')).attempt()?.stdout)
     }
 
     /// The changed files whose state on disk is not their new version.

@@ -447,3 +447,20 @@ fn each_obstacle_is_named_with_a_way_on() {
     world.sh("git remote set-url origin ../gone.git");
     world.duck("gate --base origin/main --receipts").fails(2, "cannot fetch from origin");
 }
+
+#[test]
+fn a_receipt_knows_which_of_its_commits_lack_a_fix() {
+    let world = team("");
+    reviewed_commit(&world, &[("app.py", "start()\n")]);
+    world.find(&[("app.py:1", "a second opinion")], &[]);
+    world.review("--base origin/main --all", 3);
+    world.find(&[], &[]);
+    reviewed_commit(&world, &[("guard.py", "check()\n")]);
+    world.sh("rubber-duck receipt push");
+    ci(&world).exits(0);
+    world.sh("git reset -q --hard HEAD~");
+    world.duck("gate --base origin/main").exits(3);
+    ci(&world).exits(3).prints("a second opinion");
+    world.sh("rubber-duck resolve F1 --reject no; rubber-duck receipt push");
+    ci(&world).exits(0);
+}

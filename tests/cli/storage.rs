@@ -154,7 +154,7 @@ fn every_branch_and_worktree_keeps_its_ids_when_several_commands_migrate_at_once
         assert!(
             !world
                 .try_sh(&format!("{go}; rubber-duck gate"))
-                .prints("rejected")
+                .exits(3)
                 .stdout
                 .contains("Open findings")
         );

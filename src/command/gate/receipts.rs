@@ -13,7 +13,9 @@ use crate::config::settings::Settings;
 use crate::domain::change::Oid;
 use crate::domain::error::{Result, refuse};
 use crate::domain::finding::{Severity, Status};
-use crate::domain::receipt::{IgnoredReceipt, ReceiptReview, SignedReceipt, bearing};
+use crate::domain::receipt::{
+    IgnoredReceipt, ReceiptFinding, ReceiptReview, SignedReceipt, bearing,
+};
 use crate::domain::report::ShownFinding;
 use crate::domain::reviewer_id::ReviewerId;
 use crate::domain::text;
@@ -106,14 +108,35 @@ fn add_findings(
 ) -> Result<()> {
     let policy = gated.settings()?.policy();
     let mut holding_up = BTreeSet::new();
-    for (signed, finding) in bearing::standing_findings(receipts, &gated.changes, chains) {
-        let list = match finding.outcome {
+    let mut standing = bearing::standing_findings(receipts, &gated.changes, chains);
+    let is_undone = |finding: &ReceiptFinding| {
+        gated.tree.as_ref().is_some_and(|tree| finding.open_at.contains(tree))
+    };
+    for signed in receipts {
+        // A receipt of just this content is the signer's newer word.
+        let is_outdated = receipts.iter().any(|other| {
+            other.key == signed.key
+                && Some(&other.receipt.tree) == gated.tree.as_ref()
+                && other.receipt.created > signed.receipt.created
+        });
+        for finding in
+            signed.receipt.findings.iter().filter(|finding| is_undone(finding) && !is_outdated)
+        {
+            standing.retain(|(other, own)| {
+                (&other.key, &own.id, &own.claim) != (&signed.key, &finding.id, &finding.claim)
+            });
+            standing.push((signed, finding));
+        }
+    }
+    for (signed, finding) in standing {
+        let status = if is_undone(finding) { Status::Open } else { finding.outcome };
+        let list = match status {
             Status::Open => &mut result.findings,
             Status::Deferred if finding.follow_up.is_some() => &mut result.follow_ups,
             Status::Rejected if finding.severity == Severity::Blocking => &mut result.rejected,
             Status::Fixed | Status::Deferred | Status::Rejected => continue,
         };
-        let shown = ShownFinding::from(finding);
+        let shown = ShownFinding { status, ..finding.into() };
         if shown.status == Status::Open && policy.needs_answer(&shown.statement, shown.late) {
             holding_up.extend(signers.name_of(&signed.key));
         }

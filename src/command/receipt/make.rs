@@ -1,6 +1,6 @@
 //! The receipt of a branch, from the ledger.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 
@@ -10,7 +10,7 @@ use crate::command::store::Store;
 use crate::command::tracing::Tracing;
 use crate::domain::change::Oid;
 use crate::domain::error::Result;
-use crate::domain::finding::Finding;
+use crate::domain::finding::{Finding, FindingId, Presence};
 use crate::domain::ledger::FileRecord;
 use crate::domain::receipt::{ReviewReceipt, Vouching};
 use crate::domain::roots::Roots;
@@ -78,12 +78,14 @@ pub fn receipt(
         passes.extend(self::passes(covering, commits, chains_by(covering, commits)?)?);
     }
     let denials = Vec::from_iter(passes.extract_if(.., |pass| pass.is_denial()));
+    let findings = findings(store, gated)?;
     let vouching = Vouching {
         base: gated.base()?,
         tree,
         files: &gated.changes,
         reviews: &store.reviews_of(&passes)?,
-        findings: &findings(store, gated)?,
+        findings: &findings,
+        open_at: &open_at(store, gated, &findings)?,
         passes: &passes,
         denials: &denials,
         scrub: &scrubber(gated.repo)?,
@@ -141,6 +143,30 @@ fn findings(store: &Store, gated: &Gated<'_>) -> Result<Vec<Finding>> {
     let mut findings = Tracing { store, gated, wanted: &[] }.run()?.findings;
     findings.retain(|finding| !finding.is_in_base);
     Ok(findings)
+}
+
+/// For each fixed finding, the trees of the branch's commits up to which it would be open.
+fn open_at(
+    store: &Store,
+    gated: &Gated<'_>,
+    findings: &[Finding],
+) -> Result<HashMap<FindingId, Vec<Oid>>> {
+    let (repo, base) = (gated.repo, gated.base()?);
+    let fixed = findings.iter().filter(|finding| finding.is_fixed);
+    let mut trees = HashMap::from_iter(fixed.map(|finding| (finding.number, Vec::new())));
+    if trees.is_empty() {
+        return Ok(trees);
+    }
+    for BranchCommit { id, tree, .. } in repo.first_parents(base, gated.tip()?, MOST_COMMITS)? {
+        let Some(start) = repo.merge_base(base, &id)? else { continue };
+        let traces =
+            Tracing { store, gated: &Gated::pushed(repo, &start, &id)?, wanted: &[] }.run()?.traces;
+        for (number, own) in &mut trees {
+            let is_open = traces.get(number).is_some_and(|trace| trace.presence == Presence::Open);
+            own.extend(is_open.then(|| tree.clone()));
+        }
+    }
+    Ok(trees)
 }
 
 fn scrubber(repo: &Repo) -> Result<impl Fn(&str) -> String> {

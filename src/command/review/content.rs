@@ -1,10 +1,10 @@
 //! The reviewed content, as far as its findings depend on it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use crate::command::store::Store;
 use crate::command::tracing::{Traced, read_lines};
-use crate::domain::change::{FileChange, Oid, Paths};
+use crate::domain::change::{FileChange, Oid};
 use crate::domain::content::{Content, EditedFile, Present};
 use crate::domain::error::Result;
 use crate::domain::finding::lines::{FileLine, FileText};
@@ -13,6 +13,7 @@ use crate::domain::finding::{Finding, Presence, Sighting, Spot};
 use crate::domain::target::Target;
 use crate::git::Repo;
 use crate::git::reflog::ReflogEntry;
+use crate::git::revisions::Differences;
 
 /// The target's content. It has every file of the tree, since a new finding may name any.
 pub fn new(
@@ -34,6 +35,7 @@ pub fn new(
         work.branch = Some(store.branch.clone());
         work.birth = store.origin()?.birth.as_ref().map(ReflogEntry::id);
     }
+    present.surroundings.work.tree = Some(target.tree.clone());
     if present.surroundings.work.worktree.is_some() {
         present.surroundings.work.reflog_entry = repo.latest_reflog_entry()?;
     }
@@ -61,11 +63,16 @@ pub fn new(
 pub fn compare(repo: &Repo, content: &mut Content, findings: &[Finding]) -> Result<()> {
     let open = findings.iter().filter(|finding| finding.is_open() && !finding.is_in_base);
     let sightings = Vec::from_iter(open.flat_map(|finding| &finding.sightings));
-    for seen in &sightings {
-        if seen.tree != content.tree && !content.edits_since.contains_key(&seen.tree) {
-            content
-                .edits_since
-                .insert(seen.tree.clone(), edits_since(repo, seen, &sightings, content));
+    let others = Vec::from_iter(sightings.iter().copied().filter(|seen| seen.tree != content.tree));
+    let revisions = others.iter().flat_map(|seen| seen.base.iter().chain([&seen.tree]));
+    let mut differences = HashMap::new();
+    if !others.is_empty() {
+        differences = repo.differences_from(&content.tree, &revisions.collect(), &[])?;
+    }
+    for seen in &others {
+        if !content.edits_since.contains_key(&seen.tree) {
+            let edits = edits_since(seen, &others, &differences, content);
+            content.edits_since.insert(seen.tree.clone(), edits);
         }
     }
     let Content { edits_since, present, .. } = content;
@@ -94,60 +101,61 @@ fn find_spots(repo: &Repo, content: &mut Content, findings: &[Finding]) -> Resul
             moved.push((finding, then, now.id.clone()));
         }
     }
-    let lines = repo.lines_of(moved.iter().flat_map(|(_, then, now)| [*then, now]))?;
+    let texts = repo.texts(moved.iter().flat_map(|(_, then, now)| [*then, now]))?;
     let mut maps = HashMap::new();
     for (finding, then, now) in &moved {
-        let map = maps.entry((*then, now)).or_insert_with(|| {
-            Some(LineMap::of(lines.get(*then)?.in_order(), lines.get(now)?.in_order()))
-        });
+        let map = maps
+            .entry((*then, now))
+            .or_insert_with(|| Some(LineMap::between(texts.get(*then)?, texts.get(now)?)));
         content.spots.insert(finding.number, Spot::of(finding.statement.lines(), map.as_ref()));
     }
     Ok(())
 }
 
-/// The files of either change that differ from `seen`.
+/// The files of either change that differ from `seen`. `differences` are those of each sighting's tree and
+/// base from the content, unless git has pruned it.
 fn edits_since(
-    repo: &Repo,
     seen: &Sighting,
     all: &[&Sighting],
+    differences: &HashMap<Oid, Differences>,
     content: &Content,
 ) -> Vec<EditedFile> {
-    let between = |from, to| repo.changes(from, to, &Paths::default()).ok();
     let present = &content.present;
-    // Of a tree that git has pruned, only the files that its findings have noted are known.
-    let noted = all
-        .iter()
-        .filter(|other| other.tree == seen.tree)
-        .flat_map(|other| other.files.iter().cloned());
-    let earlier = seen
-        .base
-        .as_ref()
-        .and_then(|base| between(base, &seen.tree))
-        .unwrap_or_else(|| noted.collect());
-    let earlier = HashMap::<_, _>::from_iter(earlier.iter().map(|change| (&change.path, change)));
-    let then = between(&seen.tree, &content.tree).map_or_else(
-        || {
-            let unknown =
-                present.changes.values().filter(|change| !earlier.contains_key(&change.path));
-            let unknown = unknown.map(|change| (change.path.clone(), change.old.clone()));
-            unknown
-                .chain(earlier.values().map(|change| (change.path.clone(), change.new.clone())))
-                .collect()
-        },
-        |differences| {
-            Vec::from_iter(differences.into_iter().map(|change| (change.path, change.old)))
-        },
-    );
+    let Some(then) = differences.get(&seen.tree) else {
+        return edits_since_pruned(seen, all, content);
+    };
+    let in_base = seen.base.as_ref().and_then(|base| differences.get(base));
     let mut edits = Vec::new();
-    for (path, then) in then {
-        let own = earlier.get(&path);
-        if present.files.get(&path) != then.as_ref() && (own.is_some() || present.is_changed(&path))
-        {
-            let base_then = own.map_or(then.clone(), |change| change.old.clone());
-            edits.push(EditedFile { path, then, base_then });
+    for (path, then) in BTreeMap::from_iter(then) {
+        let noted = seen.files.iter().find(|file| file.path == *path).map(|file| file.old.clone());
+        let listed = in_base
+            .map(|files| files.get(path).cloned().unwrap_or(present.files.get(path).cloned()));
+        let base_then = listed.or(noted).unwrap_or(then.clone());
+        if base_then != *then || present.is_changed(path) {
+            edits.push(EditedFile { path: path.clone(), then: then.clone(), base_then });
         }
     }
     edits
+}
+
+/// As `edits_since`, for a tree of which only the files are known that its findings have noted.
+fn edits_since_pruned(seen: &Sighting, all: &[&Sighting], content: &Content) -> Vec<EditedFile> {
+    let mut edits =
+        BTreeMap::from_iter(content.own_edits.iter().map(|file| (&file.path, file.clone())));
+    for FileChange { path, old, new, .. } in
+        all.iter().filter(|other| other.tree == seen.tree).flat_map(|other| &other.files)
+    {
+        edits.insert(
+            path,
+            EditedFile { path: path.clone(), then: new.clone(), base_then: old.clone() },
+        );
+    }
+    edits.retain(|path, file| content.present.files.get(*path) != file.then.as_ref());
+    // On the same base, another tree means that the user has edited something.
+    if edits.is_empty() && seen.base.as_ref() == Some(&content.base) {
+        return content.own_edits.clone();
+    }
+    edits.into_values().collect()
 }
 
 /// Whether the change does to the file just what it did before, and only the base has edited it.

@@ -10,7 +10,7 @@ use super::Store;
 use super::database::select;
 use crate::domain::command_line::word;
 use crate::domain::error::{Failure, FailureKind, Result, refuse};
-use crate::domain::finding::Finding;
+use crate::domain::finding::{Finding, FindingId};
 use crate::domain::ledger::{BranchState, FileRecord, Review};
 use crate::domain::text;
 
@@ -29,6 +29,7 @@ impl Store {
             select::<Review>(database, "SELECT json FROM reviews", [])?;
             select::<BranchState>(database, "SELECT json FROM branches", [])?;
             select::<Finding>(database, "SELECT json FROM findings", [])?;
+            select::<FindingId>(database, "SELECT json_quote(finding) FROM finding_keys LIMIT 1", [])?;
             let of_runs = "SELECT holding_up FROM runs UNION ALL SELECT detail FROM runs WHERE detail NOTNULL";
             select::<serde::de::IgnoredAny>(database, of_runs, []).map(drop)
         })?;

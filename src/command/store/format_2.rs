@@ -147,6 +147,7 @@ impl SeenFiles {
             branch: Some(self.home.branch.clone()).filter(|name| name.starts_with("refs/")),
             base: self.base.clone().or(target.map(|target| target.base.clone())),
             head: head.cloned(),
+            tree: Some(self.tree.clone()),
             worktree: (!is_committed).then(|| self.home.worktree.clone()),
             reflog_entry: self.home.reflog_entry.clone(),
             birth: None,

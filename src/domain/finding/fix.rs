@@ -3,7 +3,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::edit::{Edit, FileEdits, Sides};
+use super::edit::{Edit, Sides};
+use super::file_edits::FileEdits;
 use super::{Finding, Sighting, Work};
 use crate::domain::change::{FileChange, FileState};
 use crate::domain::content::{Content, EditedFile};
@@ -130,10 +131,13 @@ impl Finding {
             for (file, path) in self.files_of_fix(seen, content, is_elsewhere && age == 0) {
                 let [base, now] = present.file(path);
                 let then = present.text(&file.path, file.then.as_ref());
-                // For a version that git has pruned, all that the change does to the file counts.
-                let then = if then.is_opaque() && !now.is_opaque() { base } else { then };
+                let line = line.filter(|_| self.path() == Some(path));
+                let edits = match then.is_opaque() && !now.is_opaque() {
+                    true => edits_since_pruned(seen, &file.path, [base, now], line),
+                    false => Fix::edits_in([then, now], line),
+                };
                 let rebase = [present.text(&file.path, file.base_then.as_ref()), base];
-                for edit in Fix::edits_in([then, now], line.filter(|_| self.path() == Some(path))) {
+                for edit in edits {
                     if has_landed || !edit.is_made(rebase) {
                         of_user.push(edit.clone());
                     }
@@ -173,4 +177,17 @@ impl Finding {
         });
         main.into_iter().chain(others.map(|file| (file, &file.path))).take(MOST_FILES).collect()
     }
+}
+
+/// The fix in a file whose faulty version git has pruned. If edits of the sighting are gone, it is that.
+/// Otherwise all that the change does to the file counts.
+fn edits_since_pruned(
+    seen: &Sighting,
+    path: &RepoPath,
+    sides: Sides<'_>,
+    line: Option<u32>,
+) -> Vec<Edit> {
+    let own = seen.edits.iter().filter(|edit| edit.path == *path && !edit.is_replaced());
+    let gone = Vec::from_iter(own.map(Edit::undone).filter(|undone| undone.is_kept_in(sides[1])));
+    if gone.is_empty() { Fix::edits_in(sides, line) } else { gone }
 }

@@ -4,6 +4,7 @@
 //! seen, so the ledger stores these numbers. They are a stored format: the same line must give the same
 //! number in every release.
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
@@ -15,8 +16,10 @@ const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 /// A blob's id counts as a line of this length.
 const ID_LENGTH: usize = 40;
 
-/// A hash of a line without its spaces, so that a formatter or a new indentation does not disguise it.
-/// The lowest byte is its length.
+/// The bit of a `Line` that says that it holds a letter or a digit.
+const HAS_WORD: u64 = 1 << 8;
+
+/// A hash of a line. Its lowest byte is the line's length, and the bit above is `HAS_WORD`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Line(u64);
@@ -31,7 +34,7 @@ fn hash<'a>(bytes: impl Iterator<Item = &'a u8>) -> u64 {
 impl Line {
     fn new(hash: u64, length: usize) -> Self {
         // SQLite has no room for the highest bit.
-        Self((hash >> 9) << 8 | length.clamp(1, 255) as u64)
+        Self((hash >> 10) << 9 | length.clamp(1, 255) as u64)
     }
 
     /// Stands for something that is no line of text, such as a mode or the name of a branch.
@@ -43,37 +46,47 @@ impl Line {
     pub fn length(self) -> usize {
         (self.0 & 255) as usize
     }
+
+    /// False for a blank line, or one such as `});`.
+    pub fn has_word(self) -> bool {
+        self.0 & HAS_WORD != 0
+    }
 }
 
-/// One line at its place in a file.
+/// One line of a file.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct FileLine {
+    /// Without its spaces, so that a formatter or a new indentation does not disguise it.
     pub line: Line,
-    /// A hash of the line with its spaces.
-    exact: u32,
-    /// False for a blank line, or one such as `});`.
-    pub has_word: bool,
+    /// With them, for an edit that changes nothing else.
+    pub exact: Line,
+}
+
+impl FileLine {
+    pub fn new(bytes: &[u8]) -> Self {
+        let bytes = bytes.strip_suffix(b"\n").unwrap_or(bytes);
+        let visible = || bytes.iter().filter(|byte| !byte.is_ascii_whitespace());
+        let has_word = bytes.iter().any(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii());
+        let (length, flag) = (visible().count(), if has_word { HAS_WORD } else { 0 });
+        // The line end tells the two forms of a line with no spaces apart.
+        let [line, exact] = [hash(visible()), hash(bytes.iter().chain(b"\n"))]
+            .map(|hash| Line(Line::new(hash, length).0 | flag));
+        Self { line, exact }
+    }
 }
 
 /// The lines of one blob.
 #[derive(Default)]
 pub struct BlobLines {
     in_order: Vec<FileLine>,
-    /// Its lines and its joints, for counting.
-    sorted: OnceLock<Vec<Line>>,
+    /// Both forms of each line with its position, for looking it up.
+    sorted: OnceLock<Vec<(Line, usize)>>,
 }
 
 impl BlobLines {
     pub fn new(text: &[u8]) -> Self {
         let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
-        let lines = text.split_inclusive(|byte| *byte == b'\n').map(|line| {
-            let visible = || line.iter().filter(|byte| !byte.is_ascii_whitespace());
-            FileLine {
-                line: Line::new(hash(visible()), visible().count()),
-                exact: hash(line.iter().filter(|byte| !matches!(byte, b'\r' | b'\n'))) as u32,
-                has_word: line.iter().any(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii()),
-            }
-        });
+        let lines = text.split_inclusive(|byte| *byte == b'\n').map(FileLine::new);
         Self { in_order: lines.collect(), sorted: OnceLock::new() }
     }
 
@@ -101,18 +114,12 @@ impl<'a> FileText<'a> {
         self.version.is_some() && self.blob.is_none()
     }
 
-    /// The line at `position` with its indentation, as it follows the line before it. That tells the
-    /// `return None` of one function from that of another, and changes when the line moves. The position
-    /// after the last line has a joint too.
-    pub fn joint(self, position: usize) -> Line {
-        let lines = self.lines();
-        let before = position.checked_sub(1).map_or(0, |before| lines[before].line.0);
-        let own = lines.get(position).map_or(0, |own| own.exact);
-        Line::new(hash(before.to_le_bytes().iter().chain(&own.to_le_bytes())), 1)
+    /// That the file exists, its name, its mode and its blob count as lines too. So a deletion, a rename,
+    /// a new mode and a new binary are edits like any other.
+    pub fn existence(self) -> Option<Line> {
+        self.version.map(|_| Line::named(&["exists"]))
     }
 
-    /// The file's name, its mode and its blob count as lines too. So a rename, a new mode and a new
-    /// binary are edits like any other.
     pub fn name(self) -> Option<Line> {
         self.version.map(|_| Line::named(&["name", self.path.as_str()]))
     }
@@ -126,41 +133,49 @@ impl<'a> FileText<'a> {
             .map(|version| Line::new(hash(version.id.as_str().as_bytes().iter()), ID_LENGTH))
     }
 
-    fn beside_text(self) -> impl Iterator<Item = Line> {
-        [self.name(), self.mode(), self.id()].into_iter().flatten()
+    pub fn beside_text(self) -> impl Iterator<Item = Line> {
+        [self.existence(), self.name(), self.mode(), self.id()].into_iter().flatten()
     }
 
-    fn sorted(self) -> &'a [Line] {
+    /// The places at which the text has the line, in order.
+    fn places_of(self, line: Line) -> &'a [(Line, usize)] {
         let Some(blob) = self.blob else { return &[] };
-        blob.sorted.get_or_init(|| {
-            let joints = (0..=blob.in_order.len()).map(|position| self.joint(position));
-            let mut all = Vec::from_iter(blob.in_order.iter().map(|own| own.line).chain(joints));
+        let sorted = blob.sorted.get_or_init(|| {
+            let numbered = blob.in_order.iter().zip(0..);
+            let mut all =
+                Vec::from_iter(numbered.flat_map(|(own, at)| [(own.line, at), (own.exact, at)]));
             all.sort_unstable();
             all
-        })
+        });
+        let rest = &sorted[sorted.partition_point(|(own, _)| *own < line)..];
+        &rest[..rest.partition_point(|(own, _)| *own == line)]
     }
 
-    /// How often the file has the line or the joint.
-    pub fn count(self, line: Line) -> usize {
-        let sorted = self.sorted();
-        let start = sorted.partition_point(|own| *own < line);
-        match sorted[start..].partition_point(|own| *own == line) {
-            0 if [1, ID_LENGTH].contains(&line.length()) => {
-                self.beside_text().filter(|own| *own == line).count()
-            }
-            count => count,
+    /// The line's position, if the file has it just once.
+    pub fn only_place_of(self, line: Line) -> Option<usize> {
+        match self.places_of(line) {
+            [(_, position)] => Some(*position),
+            _ => None,
         }
+    }
+
+    /// How often the file has the line at these positions. What is beside the text is everywhere.
+    pub fn count_in(self, line: Line, positions: &Range<usize>) -> usize {
+        let places = self.places_of(line);
+        if places.is_empty() && !line.has_word() {
+            return self.beside_text().filter(|own| *own == line).count();
+        }
+        let [start, end] = [positions.start, positions.end]
+            .map(|bound| places.partition_point(|(_, at)| *at < bound));
+        end.saturating_sub(start)
+    }
+
+    pub fn count(self, line: Line) -> usize {
+        self.count_in(line, &(0..usize::MAX))
     }
 
     pub fn has(self, line: Line) -> bool {
         self.count(line) > 0
-    }
-
-    /// The lines and the joints that it has more often than `other`.
-    pub fn surplus_over(self, other: Self) -> impl Iterator<Item = Line> {
-        let in_text = self.sorted().chunk_by(Line::eq).map(|same| (same[0], same.len()));
-        let all = in_text.chain(self.beside_text().map(|line| (line, 1)));
-        all.filter(move |(line, count)| *count > other.count(*line)).map(|(line, _)| line)
     }
 }
 
@@ -174,7 +189,7 @@ mod tests {
             let lines = BlobLines::new(text.as_bytes()).in_order;
             assert_eq!(
                 Vec::from_iter(lines.iter().map(|own| own.line)),
-                [Line(1_359_360_082_277_306_373)],
+                [Line(1_359_360_082_277_306_629)],
                 "{text:?}"
             );
         }

@@ -1,7 +1,9 @@
 //! One finding over its life: raised, answered, ruled on.
 
 pub mod edit;
+mod file_edits;
 mod fix;
+mod keys;
 pub mod lines;
 mod repeat;
 mod rule;

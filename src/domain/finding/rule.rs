@@ -12,13 +12,15 @@
 //! still adds the line, so F1 holds it up (1). `tls = off` on `topic` does not, but nobody has ruled on
 //! that yet (2). Once `topic` is merged, a typo fix on `main` has the line in its base, and is free (4).
 //!
-//! Every command asks `Finding::trace`, so they all give the same answer.
+//! Every command asks `Finding::trace`, so they all give the same answer. A receipt carries that answer.
 
 use super::edit::{Edit, Sides};
 use super::lines::Line;
-use super::{Finding, Fix, Sighting};
+use super::{Finding, Fix, Sighting, Work};
+use crate::domain::change::Oid;
 use crate::domain::content::Present;
 use crate::domain::path::RepoPath;
+use crate::domain::policy::Policy;
 
 /// How a finding stands in a change. The user's decision on it plays no part.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -55,14 +57,13 @@ impl Finding {
             return Some(Trace { presence, path: path.cloned() });
         }
 
+        let is_under_way = self.stays_with_its_work(present);
         let path = in_base.or(self.sightings.last())?.path_in(present);
         let has_fix = |side| self.fixes.iter().any(|fix| fix.is_in(present, side, path));
         let is_ruled_on = self.fixes.iter().any(|fix| fix.work.goes_on_in(&present.surroundings));
         let presence = match in_base {
-            _ if self.stays_with_its_work(present) && !is_ruled_on && !has_fix(CONTENT) => {
-                Presence::Open
-            }
-            None if is_ruled_on || self.stays_with_its_work(present) => Presence::Fixed,
+            _ if is_under_way && !is_ruled_on && !has_fix(CONTENT) => Presence::Open,
+            None if is_ruled_on || is_under_way => Presence::Fixed,
             None => return None,
             Some(_) if has_fix(CONTENT) => Presence::Fixed,
             // The base is sound, so it is this change that brings the fault back.
@@ -74,21 +75,35 @@ impl Finding {
         Some(Trace { presence, path: path.cloned() })
     }
 
-    /// Rule 2. On a branch that lives for years, the work is over once the change has another base and no
-    /// longer edits the finding's files.
+    /// Rule 2. No ruling may ever come for a finding that is settled or needs no answer, so such a one
+    /// stays only with a change that has the same base, or the reviewed commit.
     fn stays_with_its_work(&self, present: &Present) -> bool {
         let here = &present.surroundings;
-        let mut files = self.sightings.iter().flat_map(|seen| &seen.files);
-        let edits_its_files = files.any(|file| {
-            file.paths().into_iter().any(|path| present.is_changed(path))
-                && present.file(&file.path)[CONTENT].version != file.old.as_ref()
-        });
-        let is_under_way = self.open_in.iter().any(|work| {
-            let has_commit = work.commit().is_some_and(|commit| here.commits.contains(commit));
-            work.goes_on_in(here) && (edits_its_files || has_commit || work.base == here.work.base)
-        });
-        let has_landed = self.sightings.iter().any(|seen| seen.has_landed(present));
-        is_under_way && !has_landed && !present.changes.is_empty()
+        let is_under_way = |work: &Work| {
+            let is_same_change = work.base == here.work.base || work.is_committed_in(here);
+            work.goes_on_in(here) && (self.awaits_ruling() || is_same_change)
+        };
+        self.open_in.iter().any(is_under_way)
+            && !present.changes.is_empty()
+            && !self.sightings.iter().any(|seen| seen.has_landed(present))
+    }
+
+    pub(super) fn awaits_ruling(&self) -> bool {
+        self.settlement.is_none() && Policy::default().needs_answer(&self.statement, self.is_late)
+    }
+
+    /// The lines by which it would be traced to another file, each with that file's blob. They must be
+    /// looked up in the base first; see `Present::common_lines`.
+    pub fn lines_in_other_files<'a>(
+        &'a self,
+        present: &'a Present,
+    ) -> impl Iterator<Item = (&'a Oid, Line)> {
+        let edits = self.sightings.iter().flat_map(|seen| &seen.edits);
+        let moved = edits.filter(|edit| !edit.is_made(present.file_of(edit)));
+        moved.flat_map(move |edit| {
+            let blobs = present.other_makers_of(edit).filter_map(|[_, new]| Some(&new.version?.id));
+            blobs.flat_map(|blob| edit.added_lines().map(move |line| (blob, line)))
+        })
     }
 
     /// Brings the finding into the change that it was traced in.
@@ -99,79 +114,30 @@ impl Finding {
             self.statement.move_to_file(path);
         }
     }
-
-    /// The keys under which the ledger lists the finding. A change in which it is more than `InBase` or
-    /// `Fixed` has one of them among `Present::keys`, so the other findings are never read.
-    pub fn keys(&self) -> Vec<Line> {
-        let fixes = self.fixes.iter().flat_map(|fix| &fix.edits);
-        let edits = self.sightings.iter().flat_map(|seen| &seen.edits).chain(fixes);
-        let mut keys = Vec::from_iter(edits.flat_map(Edit::keys));
-        keys.extend(self.sightings.iter().flat_map(|seen| &seen.quoted));
-        keys.extend(self.paths().map(path_key));
-        keys.extend(self.marked_fixed.then(marked_key));
-        keys.extend(self.fixes.iter().flat_map(|fix| fix.work.keys()));
-        for work in &self.open_in {
-            keys.extend(work.keys());
-            if let Some(branch) = work.branch.as_ref().filter(|_| !self.is_laid_to_rest()) {
-                keys.extend(self.paths().map(|path| branch_key(branch, path)));
-            }
-        }
-        keys.sort_unstable();
-        keys.dedup();
-        keys
-    }
-
-    /// Whether the user has settled it, and no gate has to list it.
-    fn is_laid_to_rest(&self) -> bool {
-        self.settlement.is_some() && !self.statement.is_blocking()
-    }
 }
 
 impl Present {
-    /// The keys of the findings that the change may have; see `Finding::keys`.
-    pub fn keys(&self) -> Vec<Line> {
-        let mut keys = self.surroundings.keys();
-        for [old, new] in self.changed_files() {
-            keys.extend(new.surplus_over(old).chain(old.surplus_over(new)));
-            if old.is_opaque() || new.is_opaque() {
-                keys.push(path_key(new.path));
-            }
+    /// The edit's file. If the change has none of that name, the base may have renamed it.
+    fn file_of<'a>(&'a self, edit: &'a Edit) -> Sides<'a> {
+        let own = self.file(&edit.path);
+        if own.iter().any(|file| file.version.is_some()) {
+            return own;
         }
-        for branch in self.surroundings.branch_names() {
-            keys.extend(self.changes.keys().map(|path| branch_key(branch, path)));
-        }
-        keys
-    }
-
-    /// The further keys of what a reviewer may be told: all findings in the changed files, and those
-    /// for which the user wants a ruling.
-    pub fn keys_for_review(&self) -> impl Iterator<Item = Line> {
-        self.changes.keys().map(path_key).chain([marked_key()])
+        self.changed_files().find(|sides| edit.is_at_home_in(sides[BASE])).unwrap_or(own)
     }
 
     /// The file whose diff makes the edit, by its new path.
-    fn maker_of(&self, edit: &Edit) -> Option<&RepoPath> {
-        let own = self.changed_file(&edit.path);
-        if let Some(sides) = own.filter(|sides| edit.is_made(*sides)) {
-            return (!edit.is_surely_in(sides[BASE])).then_some(sides[CONTENT].path);
-        }
-        let [_, other] = self.changed_files().find(|sides| edit.is_made_elsewhere(*sides))?;
-        // Lines that one file gains and another loses have only moved, and the base has them.
-        let has_moved = self.changed_files().any(|[old, new]: Sides<'_>| edit.is_made([new, old]));
-        (!has_moved && !edit.is_surely_in(self.file(&edit.path)[BASE])).then_some(other.path)
+    fn maker_of<'a>(&'a self, edit: &'a Edit) -> Option<&'a RepoPath> {
+        let own = Some(self.file_of(edit)).filter(|sides| edit.is_made(*sides));
+        own.or_else(|| self.other_makers_of(edit).next()).map(|sides| sides[CONTENT].path)
     }
-}
 
-fn path_key(path: &RepoPath) -> Line {
-    Line::named(&["path", path.as_str()])
-}
-
-fn branch_key(branch: &str, path: &RepoPath) -> Line {
-    Line::named(&[branch, path.as_str()])
-}
-
-fn marked_key() -> Line {
-    Line::named(&["marked as fixed"])
+    fn other_makers_of<'a>(&'a self, edit: &'a Edit) -> impl Iterator<Item = Sides<'a>> {
+        let is_common = |line: Line| {
+            self.common_lines.contains(&line) || self.changed_files().any(|[old, _]| old.has(line))
+        };
+        self.changed_files().filter(move |sides| edit.is_made_elsewhere(*sides, is_common))
+    }
 }
 
 impl Sighting {
@@ -181,37 +147,43 @@ impl Sighting {
         if !self.is_about_whole_change {
             return self.edits.iter().any(are_so);
         }
-        let length: usize = self.edits.iter().filter(|edit| are_so(edit)).map(Edit::length).sum();
-        2 * length > self.edits.iter().map(Edit::length).sum()
+        let size: usize = self.edits.iter().filter(|edit| are_so(edit)).map(|edit| edit.size).sum();
+        2 * size > self.edits.iter().map(|edit| edit.size).sum()
     }
 
     /// `Some` if the change makes its edit. That holds the file which now has the finding's own lines,
     /// if they are among those made.
-    fn made_in<'p>(&self, present: &'p Present) -> Option<Option<&'p RepoPath>> {
-        let is_own = |edit: &&Edit| self.own.as_ref().is_some_and(|own| own.path == edit.path);
+    fn made_in<'a>(&'a self, present: &'a Present) -> Option<Option<&'a RepoPath>> {
         self.has_edits_that(|edit| present.maker_of(edit).is_some())
-            .then(|| self.edits.iter().filter(is_own).find_map(|edit| present.maker_of(edit)))
+            .then(|| self.own_edits().find_map(|edit| present.maker_of(edit)))
+    }
+
+    /// Its edits in the file that the finding names.
+    fn own_edits(&self) -> impl Iterator<Item = &Edit> {
+        self.edits.iter().filter(|edit| self.own.as_ref().is_some_and(|own| own.path == edit.path))
     }
 
     /// Its own file, under the name that the change gives it.
     fn path_in<'a>(&'a self, present: &'a Present) -> Option<&'a RepoPath> {
-        Some(present.file(&self.own.as_ref()?.path)[CONTENT].path)
+        let by_name = present.file(&self.own.as_ref()?.path);
+        Some(self.own_edits().next().map_or(by_name, |edit| present.file_of(edit))[CONTENT].path)
     }
 
     fn is_in(&self, present: &Present, side: usize) -> bool {
-        self.has_edits_that(|edit| edit.is_in(present.file(&edit.path)[side]))
+        self.has_edits_that(|edit| edit.is_in(present.file_of(edit)[side]))
     }
 
-    /// Whether the base has all of its edits beyond doubt, or of a whole change most.
+    /// Whether the base has all of its edits, or of a whole change most.
     pub(super) fn has_landed(&self, present: &Present) -> bool {
-        let has_landed = |edit: &Edit| edit.is_surely_in(present.file(&edit.path)[BASE]);
-        self.has_edits_that(has_landed)
+        let has_landed =
+            |edit: &Edit| edit.is_replaced() || edit.is_in(present.file_of(edit)[BASE]);
+        self.is_in(present, BASE)
             && (self.is_about_whole_change || self.edits.iter().all(has_landed))
     }
 
     fn is_rewritten(&self, present: &Present) -> bool {
         if !self.is_about_whole_change {
-            return self.edits.iter().any(|edit| edit.is_rewritten(present.file(&edit.path)));
+            return self.edits.iter().any(|edit| edit.is_rewritten(present.file_of(edit)));
         }
         let loses_quoted_line = self.own.as_ref().is_some_and(|own| {
             let [old, new] = present.file(&own.path);
@@ -228,7 +200,7 @@ impl Fix {
         let own = self.content.own.as_ref().map(|own| &own.path);
         let is_there = |edit: &Edit| {
             let path = path.filter(|_| own == Some(&edit.path)).unwrap_or(&edit.path);
-            edit.is_in(present.file(path)[side])
+            edit.is_kept_in(present.file(path)[side])
         };
         !self.edits.is_empty() && self.edits.iter().all(is_there)
     }

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::edit::{Edit, FileEdits, spread};
+use super::edit::Edit;
+use super::file_edits::{FileEdits, spread};
 use super::lines::Line;
 use super::{Finding, Work};
 use crate::domain::change::{FileChange, FileState, Oid};
@@ -70,8 +71,9 @@ impl SeenChange<'_> {
                     .iter()
                     .take(*last as usize)
                     .skip((*first as usize).saturating_sub(1));
-                quoted
-                    .extend(lines.filter(|own| own.has_word).take(MOST_QUOTED).map(|own| own.line));
+                quoted.extend(
+                    lines.filter(|own| own.line.has_word()).take(MOST_QUOTED).map(|own| own.line),
+                );
             }
         }
         let mut files = Vec::from_iter(
@@ -120,10 +122,17 @@ impl Finding {
 
     /// Notes that the work on this change has the finding, and so keeps it if its lines are rewritten.
     pub fn note_work(&mut self, present: &Present) {
+        let here = &present.surroundings;
+        if self.is_in_base {
+            // It was committed, so a staged change of that branch no longer goes on with it.
+            let uncommitted = self.open_in.iter_mut().filter(|work| work.commit().is_none());
+            for work in uncommitted.filter(|work| work.is_on_branch_of(here)) {
+                (work.head, work.worktree) = (here.work.base.clone(), None);
+            }
+        }
         if self.is_fixed || self.is_in_base {
             return;
         }
-        let here = &present.surroundings;
         // This work has undone a fix, so the earlier ruling no longer speaks for it.
         for fix in self.fixes.iter_mut().filter(|fix| fix.work.goes_on_in(here)) {
             fix.work = Work::default();

@@ -17,6 +17,8 @@ pub struct Work {
     pub base: Option<Oid>,
     /// The last commit of the content.
     pub head: Option<Oid>,
+    /// The content. A commit with this tree counts as the reviewed one.
+    pub tree: Option<Oid>,
     /// The worktree, if the content goes beyond that commit.
     pub worktree: Option<String>,
     /// The latest entry in the reflog of that worktree's HEAD.
@@ -29,7 +31,7 @@ pub struct Surroundings {
     pub work: Work,
     /// The refs that the branch was renamed from.
     pub former_names: Vec<String>,
-    /// The change's own commits.
+    /// The change's own commits, and their trees.
     pub commits: HashSet<Oid>,
     /// Reviewed commits that the base has.
     pub landed: HashSet<Oid>,
@@ -45,9 +47,9 @@ impl Work {
         self.head.as_ref().filter(|_| self.worktree.is_none())
     }
 
-    /// What is left of it for other branches: its commit, if it has one.
+    /// What is left of it for other branches: the reviewed commit.
     pub fn commit_alone(&self) -> Self {
-        Self { head: self.commit().cloned(), ..Self::default() }
+        Self { head: self.commit().cloned(), tree: self.tree.clone(), ..Self::default() }
     }
 
     pub fn is_on_branch_of(&self, here: &Surroundings) -> bool {
@@ -65,13 +67,21 @@ impl Work {
             && (&self.worktree, &self.head) == (&here.work.worktree, &here.work.head)
     }
 
+    fn reviewed_commit(&self) -> impl Iterator<Item = &Oid> {
+        self.commit().into_iter().chain(&self.tree)
+    }
+
+    /// Whether the reviewed commit is one of the change at hand.
+    pub fn is_committed_in(&self, here: &Surroundings) -> bool {
+        self.reviewed_commit().any(|id| here.commits.contains(id))
+    }
+
     /// Whether the change at hand goes on with this work.
     pub fn goes_on_in(&self, here: &Surroundings) -> bool {
         let is_on_branch = self.is_on_branch_of(here);
         match self.commit() {
-            Some(commit) => {
-                here.commits.contains(commit) || is_on_branch && !here.landed.contains(commit)
-            }
+            _ if self.is_committed_in(here) => true,
+            Some(commit) => is_on_branch && !here.landed.contains(commit),
             // A push of the commits below a staged edit has nothing of that edit.
             None if here.work.commit().is_some() => is_on_branch && self.head != here.work.head,
             None => is_on_branch || self.is_in_worktree_of(here) && !self.has_head_left(here),
@@ -92,7 +102,7 @@ impl Work {
         let in_worktree = self.worktree.as_ref().zip(self.head.as_ref());
         let pairs = on_base.into_iter().chain(in_worktree);
         let pairs = pairs.map(|(name, commit)| Line::named(&[name, commit.as_str()]));
-        pairs.chain(self.commit().map(commit_key)).collect()
+        pairs.chain(self.reviewed_commit().map(commit_key)).collect()
     }
 }
 

@@ -41,7 +41,9 @@ pub struct SectionReview {
 
 impl Ledger {
     pub fn record(&mut self, mut call: SectionReview, content: &Content, now: Timestamp) {
-        let reviewed = Vec::from_iter(self.run.iter().flat_map(Run::files).cloned());
+        let mut reviewed = Vec::from_iter(self.run.iter().flat_map(Run::files).cloned());
+        // A lock file would outweigh the rest of a change.
+        reviewed.retain(|file| !call.locks_beside_manifests.contains(file));
         self.raise(std::mem::take(&mut call.statements), &call, content, &reviewed, now);
         self.counters.review += 1;
         let review = Review { number: self.counters.review, ..self.with_earlier_parts(&call) };

@@ -1,6 +1,6 @@
 //! What of the ledger goes into a receipt. Evidence, summaries and captures stay at home.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use jiff::Timestamp;
@@ -9,7 +9,7 @@ use super::{
     Covered, ReceiptDenial, ReceiptFinding, ReceiptPass, ReceiptReview, ReviewReceipt, VERSION,
 };
 use crate::domain::change::{FileChange, Oid};
-use crate::domain::finding::Finding;
+use crate::domain::finding::{Finding, FindingId};
 use crate::domain::ledger::{FileRecord, Reading, Review, Rubric};
 
 /// What the ledger knows of one change.
@@ -21,6 +21,8 @@ pub struct Vouching<'a> {
     pub denials: &'a [FileRecord],
     pub reviews: &'a [Review],
     pub findings: &'a [Finding],
+    /// By the number of a fixed finding; see `ReceiptFinding::open_at`.
+    pub open_at: &'a HashMap<FindingId, Vec<Oid>>,
     /// Takes secrets and local paths out of what a user or a model wrote.
     pub scrub: &'a dyn Fn(&str) -> String,
 }
@@ -124,6 +126,7 @@ impl Vouching<'_> {
             outcome: finding.status(),
             reason: finding.reason().as_deref().map(self.scrub),
             follow_up: finding.follow_up().map(self.scrub),
+            open_at: self.open_at.get(&finding.number).cloned().unwrap_or_default(),
             paths: BTreeSet::from_iter(changed).into_iter().cloned().collect(),
         }
     }

@@ -95,6 +95,10 @@ pub struct ReceiptFinding {
     pub follow_up: Option<String>,
     /// The changed files that it goes with. None is all of them.
     pub paths: Vec<RepoPath>,
+    /// For a fixed finding, the trees of the branch's commits in which it is still open. The receipt's
+    /// passes may cover those too, and somebody may drop the commit with the fix.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub open_at: Vec<Oid>,
 }
 
 /// A receipt whose signature holds.

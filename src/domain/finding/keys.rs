@@ -1,0 +1,71 @@
+//! The keys under which the ledger lists a finding, and those under which a change looks for its findings.
+//!
+//! A ledger keeps its findings for ever, and the gate runs on every commit, so it must not read them all.
+//! Wherever the rule would call a finding open, the two sets have a key in common: a line of its edit or
+//! of its fix, or something of its work.
+
+use super::Finding;
+use super::edit::Edit;
+use super::file_edits::FileEdits;
+use super::lines::Line;
+use crate::domain::content::Present;
+use crate::domain::path::RepoPath;
+
+impl Finding {
+    pub fn keys(&self) -> Vec<Line> {
+        let fixes = self.fixes.iter().flat_map(|fix| &fix.edits);
+        let edits = self.sightings.iter().flat_map(|seen| &seen.edits).chain(fixes);
+        let mut keys = Vec::from_iter(edits.flat_map(Edit::keys));
+        keys.extend(self.sightings.iter().flat_map(|seen| &seen.quoted));
+        keys.extend(self.paths().map(path_key));
+        keys.extend(self.marked_fixed.then(marked_key));
+        keys.extend(self.fixes.iter().flat_map(|fix| fix.work.keys()));
+        for work in &self.open_in {
+            keys.extend(work.keys());
+            if let Some(branch) = work.branch.as_ref().filter(|_| self.awaits_ruling()) {
+                keys.push(branch_key(branch, work.commit().is_some()));
+            }
+        }
+        keys.sort_unstable();
+        keys.dedup();
+        keys
+    }
+}
+
+impl Present {
+    pub fn keys(&self) -> Vec<Line> {
+        let here = &self.surroundings;
+        let mut keys = here.keys();
+        for sides @ [old, new] in self.changed_files() {
+            keys.extend(FileEdits::new(sides).keys());
+            if old.is_opaque() || new.is_opaque() {
+                keys.push(path_key(new.path));
+            }
+        }
+        for branch in here.branch_names() {
+            keys.push(branch_key(branch, false));
+            // A staged change has the branch's commits in its base, unless they were reset to the base
+            // of their review. `Work::keys` covers that.
+            keys.extend((!here.commits.is_empty()).then(|| branch_key(branch, true)));
+        }
+        keys
+    }
+
+    /// The further keys of what a reviewer may be told: all findings in the changed files, and those
+    /// for which the user wants a ruling.
+    pub fn keys_for_review(&self) -> impl Iterator<Item = Line> {
+        self.changes.keys().map(path_key).chain([marked_key()])
+    }
+}
+
+fn path_key(path: &RepoPath) -> Line {
+    Line::named(&["path", path.as_str()])
+}
+
+fn branch_key(branch: &str, is_committed: bool) -> Line {
+    Line::named(&[branch, if is_committed { "committed" } else { "uncommitted" }])
+}
+
+fn marked_key() -> Line {
+    Line::named(&["marked as fixed"])
+}
