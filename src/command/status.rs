@@ -216,7 +216,7 @@ pub fn standing(repo: &Repo, store: &Store, ledger: &Ledger, target: &Target) ->
         return Ok(Standing::Current);
     }
     // The index is as it was, but HEAD may have moved under it.
-    let result = gate::staged(repo, store, false)?;
+    let result = gate::staged_coverage(repo, store)?;
     if !result.uncovered.is_empty() {
         Ok(Standing::Stale)
     } else if result.files == 0 && !repo.is_merging() {

@@ -55,8 +55,9 @@ impl Tracing<'_> {
         Ok((self.trace(listed, &mut present)?, present))
     }
 
-    fn trace(&self, listed: Vec<FindingId>, present: &mut Present) -> Result<Traced> {
+    fn trace(&self, mut listed: Vec<FindingId>, present: &mut Present) -> Result<Traced> {
         let Self { store, wanted, .. } = *self;
+        listed.extend(self.of_rewritten_commits(present)?);
         let mut candidates = store.findings(&[&listed, wanted].concat())?;
         self.drop_discarded(&mut candidates)?;
         self.add_files_of(&candidates, present)?;
@@ -72,6 +73,31 @@ impl Tracing<'_> {
         }
         assign_ids(traced.findings.iter_mut().collect(), &store.branch);
         Ok(traced)
+    }
+
+    /// The findings that were seen in commits of this branch which its base lacks. `main` has hundreds of
+    /// others, so those are not read.
+    fn of_rewritten_commits(&self, present: &Present) -> Result<Vec<FindingId>> {
+        let mut listed = self.store.work_under(&present.keys_of_branchs_commits())?;
+        let landed =
+            self.landed(listed.iter().flat_map(|(_, works)| works), &present.surroundings)?;
+        listed.retain(|(_, works)| {
+            works.iter().filter_map(Work::commit).any(|commit| !landed.contains(commit))
+        });
+        Ok(listed.into_iter().map(|(number, _)| number).collect())
+    }
+
+    /// The reviewed commits that the base has.
+    fn landed<'w>(
+        &self,
+        works: impl Iterator<Item = &'w Work>,
+        here: &Surroundings,
+    ) -> Result<HashSet<Oid>> {
+        let base = self.gated.base()?;
+        let commits =
+            works.filter_map(Work::commit).filter(|commit| !here.commits.contains(commit));
+        let commits = Vec::from_iter(BTreeSet::from_iter(commits).into_iter().cloned());
+        self.gated.repo.commits_in(base, &commits)
     }
 
     /// Drops what `--fresh` has discarded on this branch, and what it has raised again on another.
@@ -168,10 +194,7 @@ impl Tracing<'_> {
                 finding.open_in.iter().chain(finding.fixes.iter().map(|fix| &fix.work))
             })
         };
-        let commits = works().filter(|work| work.is_on_branch_of(here)).filter_map(Work::commit);
-        let commits = BTreeSet::from_iter(commits.filter(|commit| !here.commits.contains(commit)));
-        here.landed =
-            gated.repo.commits_in(gated.base()?, &Vec::from_iter(commits.into_iter().cloned()))?;
+        here.landed = self.landed(works().filter(|work| work.is_on_branch_of(here)), here)?;
         if works().any(|work| work.is_in_worktree_of(here) && !work.is_on_branch_of(here)) {
             here.branches_at_head = gated.repo.branches_at(gated.tip()?)?;
             here.entries_left_behind = gated.repo.entries_left_behind()?;

@@ -123,6 +123,13 @@ pub fn staged(repo: &Repo, store: &Store, is_hook: bool) -> Result<GateResult> {
     Ok(GateResult { pass: result.pass || is_harmless, ..result })
 }
 
+/// How passes cover the staged change, whatever its findings.
+pub fn staged_coverage(repo: &Repo, store: &Store) -> Result<GateResult> {
+    let gated = &Gated::staged(repo)?;
+    let anyones = Covering { store, gated, reviewer: None }.chains(&gated.changes)?;
+    GateResult::of_chains(gated, &panel::cover_by_ledger(store, gated, &anyones)?.chains)
+}
+
 fn joined<T>(thread: std::thread::ScopedJoinHandle<'_, T>) -> T {
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

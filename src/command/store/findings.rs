@@ -6,7 +6,7 @@ use super::Store;
 use super::database::{execute, select};
 use crate::domain::error::Result;
 use crate::domain::finding::lines::Line;
-use crate::domain::finding::{Finding, FindingId};
+use crate::domain::finding::{Finding, FindingId, Work};
 use crate::domain::ledger::Ledger;
 
 impl Store {
@@ -18,6 +18,13 @@ impl Store {
     /// The numbers of the findings that are listed under one of the keys.
     pub fn findings_under(&self, keys: &[Line]) -> Result<Vec<FindingId>> {
         let sql = "SELECT DISTINCT json_quote(finding) FROM json_each(?) CROSS JOIN finding_keys ON finding_keys.key = value";
+        self.query(|database| select(database, sql, [serde_json::to_string(keys)?]))
+    }
+
+    /// As `findings_under`, each with the work in which it is open.
+    pub fn work_under(&self, keys: &[Line]) -> Result<Vec<(FindingId, Vec<Work>)>> {
+        let sql = "SELECT json_array(number, json -> '$.open_in') FROM findings WHERE number IN \
+            (SELECT finding FROM json_each(?) CROSS JOIN finding_keys ON finding_keys.key = value)";
         self.query(|database| select(database, sql, [serde_json::to_string(keys)?]))
     }
 

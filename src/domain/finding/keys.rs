@@ -42,13 +42,17 @@ impl Present {
                 keys.push(path_key(new.path));
             }
         }
-        for branch in here.branch_names() {
-            keys.push(branch_key(branch, false));
-            // A staged change has the branch's commits in its base, unless they were reset to the base
-            // of their review. `Work::keys` covers that.
-            keys.extend((!here.commits.is_empty()).then(|| branch_key(branch, true)));
-        }
+        keys.extend(here.branch_names().map(|branch| branch_key(branch, false)));
         keys
+    }
+
+    /// The keys of all findings that were seen in commits of this branch. They matter only if that commit
+    /// has been amended or rebased since. A staged change needs none of them: it has the branch's commits in
+    /// its base, unless they were reset to the base of their review, which `Work::keys` covers.
+    pub fn keys_of_branchs_commits(&self) -> Vec<Line> {
+        let here = &self.surroundings;
+        let branches = here.branch_names().filter(|_| !here.commits.is_empty());
+        branches.map(|branch| branch_key(branch, true)).collect()
     }
 
     /// The further keys of what a reviewer may be told: all findings in the changed files, and those
