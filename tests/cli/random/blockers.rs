@@ -125,6 +125,10 @@ impl Blocker {
         {
             return None;
         }
+        // A line in the guard's place may be the fix, and rule 3 then depends on what else was edited with it.
+        if self.was_fixed && matches!(fault, Fault::Removal { .. }) {
+            return None;
+        }
         if self.seen_at.last() == Some(desk) && !self.was_fixed && old != new {
             return Some(Duty::Holds(2));
         }

@@ -126,7 +126,7 @@ impl History {
         let command = match self.random.u8(..44) {
             0..8 | 32..35 => return self.edit(path),
             8..14 | 35..38 => return self.review(),
-            38 | 39 => return self.move_line(path),
+            38 => return self.move_line(path),
             40 => {
                 // The branch is merged into the base, and new work starts from there.
                 self.branches.push(format!("b{serial}"));
@@ -135,7 +135,8 @@ impl History {
                     "git commit -qm work || :; git switch -q main; {merge}; git switch -qc b{serial}"
                 )
             }
-            41 | 42 => {
+            39 | 41 | 42 => {
+                self.move_line(path);
                 // Only the content shows that the new branch has the work of the old one.
                 self.branches.push(format!("b{serial}"));
                 let squash = cleanly("git merge -q --squash @{-1}");
@@ -190,10 +191,13 @@ impl History {
         self.set(path, slot, line);
     }
 
-    /// Moves a long faulty line from another file into this one.
+    /// Moves a long line that a reviewer has reported from another file into this one.
     fn move_line(&mut self, path: &str) {
         let tree = self.tree("--cached");
-        let mut faults = Fault::all_in(&tree).filter(|(_, from, _)| *from != path);
+        let faults = Fault::all_in(&tree).filter(|(_, from, _)| *from != path);
+        let mut faults =
+            Vec::from_iter(faults.filter(|(fault, ..)| self.blockers.contains_key(fault)))
+                .into_iter();
         if let Some((Fault::Long(line), from, slot)) =
             faults.find(|(fault, ..)| matches!(fault, Fault::Long(_)))
         {
