@@ -16,7 +16,6 @@ use crate::domain::finding::lines::{BlobLines, FileLine, Line};
 use crate::domain::finding::{Finding, FindingId, Surroundings, Trace, Work, assign_ids};
 use crate::domain::target::Source;
 use crate::git::Repo;
-use crate::git::reflog::ReflogEntry;
 
 #[derive(Clone, Copy)]
 pub struct Tracing<'a> {
@@ -146,10 +145,10 @@ impl Tracing<'_> {
         let is_earlier =
             gated.source == Source::Commit && repo.commit("HEAD")?.as_ref() != Some(head);
         if store.branch.starts_with("refs/") && !is_earlier {
-            let origin = store.origin()?;
             here.work.branch = Some(store.branch.clone());
-            here.work.birth = origin.birth.as_ref().map(ReflogEntry::id);
-            here.former_names.clone_from(&origin.former_names);
+            if repo.may_be_renamed(&store.branch) {
+                here.former_names.clone_from(&store.origin()?.former_names);
+            }
         }
         if gated.has_commits() {
             here.commits = repo.commits_beyond(base, std::slice::from_ref(head))?;
@@ -189,6 +188,10 @@ impl Tracing<'_> {
     /// Asks what has become of the commits and the branches on which the findings were seen.
     fn add_work_of(&self, findings: &[Finding], here: &mut Surroundings) -> Result<()> {
         let gated = self.gated;
+        if findings.is_empty() {
+            return Ok(());
+        }
+        here.work.birth = self.store.birth()?;
         let works = || {
             findings.iter().flat_map(|finding| {
                 finding.open_in.iter().chain(finding.fixes.iter().map(|fix| &fix.work))

@@ -27,8 +27,10 @@ impl Repo {
         if ids.is_empty() {
             return Ok(Vec::new());
         }
-        let sizes =
-            self.git(&["cat-file", "--batch-check=%(objectsize)"]).input(as_input(ids)).text()?;
+        let sizes = self
+            .git(&["cat-file", "--buffer", "--batch-check=%(objectsize)"])
+            .input(as_input(ids))
+            .text()?;
         Ok(sizes.lines().map(|size| size.parse().ok()).collect())
     }
 
@@ -49,7 +51,8 @@ impl Repo {
     /// The content of blobs that are here, and whose sizes are known.
     pub(super) fn blobs_of_sizes(&self, blobs: &[(Oid, usize)]) -> Result<Vec<Vec<u8>>> {
         let ids = Vec::from_iter(blobs.iter().map(|(id, _)| id.clone()));
-        let output = self.git(&["cat-file", "--batch=#"]).input(as_input(&ids)).bytes()?;
+        let output =
+            self.git(&["cat-file", "--buffer", "--batch=#"]).input(as_input(&ids)).bytes()?;
         let mut rest = output.as_slice();
         let next = |(_, size): &(Oid, usize)| {
             let (content, tail) = rest.strip_prefix(b"#\n")?.split_at_checked(*size)?;

@@ -9,6 +9,7 @@ use crate::domain::text;
 
 /// How long a `switch -c` may take between its two entries.
 const SWITCH_SECONDS: i64 = 5;
+const RENAMED: &str = "Branch: renamed ";
 
 #[derive(Clone)]
 pub struct ReflogEntry {
@@ -73,10 +74,17 @@ impl Repo {
         Ok(log.optional()?.unwrap_or_default().lines().filter_map(ReflogEntry::parse).collect())
     }
 
+    /// False if the branch surely has no former name. The file saves a process on every commit; with
+    /// reftables there is none.
+    pub fn may_be_renamed(&self, branch: &str) -> bool {
+        let log = std::fs::read(self.common_dir.join("logs").join(branch));
+        log.map_or(true, |log| memchr::memmem::find(&log, RENAMED.as_bytes()).is_some())
+    }
+
     pub fn origin_of(&self, branch: &str) -> Result<BranchOrigin> {
         let mut origin = BranchOrigin::default();
         for entry in self.reflog(branch)? {
-            let rename = entry.message.strip_prefix("Branch: renamed ");
+            let rename = entry.message.strip_prefix(RENAMED);
             if let Some((name, _)) = rename.and_then(|rename| rename.split_once(" to "))
                 && self.resolve(name)?.is_none()
             {

@@ -12,7 +12,6 @@ use crate::domain::finding::spot::LineMap;
 use crate::domain::finding::{Finding, Presence, Sighting, Spot};
 use crate::domain::target::Target;
 use crate::git::Repo;
-use crate::git::reflog::ReflogEntry;
 use crate::git::revisions::Differences;
 
 /// The target's content. It has every file of the tree, since a new finding may name any.
@@ -31,10 +30,9 @@ pub fn new(
         && store.branch.starts_with("refs/")
         && repo.merge_base(commit, head)?.as_ref() == Some(commit)
     {
-        let work = &mut present.surroundings.work;
-        work.branch = Some(store.branch.clone());
-        work.birth = store.origin()?.birth.as_ref().map(ReflogEntry::id);
+        present.surroundings.work.branch = Some(store.branch.clone());
     }
+    present.surroundings.work.birth = store.birth()?;
     present.surroundings.work.tree = Some(target.tree.clone());
     if present.surroundings.work.worktree.is_some() {
         present.surroundings.work.reflog_entry = repo.latest_reflog_entry()?;

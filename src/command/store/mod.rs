@@ -25,7 +25,7 @@ use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::finding::{FindingId, assign_ids};
 use crate::domain::ledger::{BranchState, Ledger, State};
 use crate::git::Repo;
-use crate::git::reflog::BranchOrigin;
+use crate::git::reflog::{BranchOrigin, ReflogEntry};
 
 /// The ledger, as one branch uses it.
 pub struct Store {
@@ -131,6 +131,11 @@ impl Store {
             .retain(|other| ledger.findings.iter().all(|own| own.number != other.number));
         assign_ids(ledger.all_findings(), &self.branch);
         Ok(ledger)
+    }
+
+    /// See `BranchState::birth`.
+    pub fn birth(&self) -> Result<Option<String>> {
+        Ok(self.origin()?.birth.as_ref().map(ReflogEntry::id))
     }
 
     /// Where the branch came from.

@@ -1,5 +1,6 @@
 //! The diff of one file, and the edits that are cut from it: for a place, for the whole file, or for a fix.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use similar::{Algorithm, DiffTag};
@@ -74,13 +75,25 @@ impl<'a> FileEdits<'a> {
         edits
     }
 
-    /// Every line that the diff adds or removes, in both forms.
+    /// Every line that the diff adds or removes.
     pub fn keys(&self) -> impl Iterator<Item = Line> {
         let [old, new] = self.sides.map(|file| Vec::from_iter(file.beside_text()));
         let mut beside = [&old[..], &new[..]].concat();
         beside.retain(|line| old.contains(line) != new.contains(line));
-        let in_text = self.lines.iter().flat_map(|own| [own.text.line, own.text.exact]);
-        in_text.chain(self.respaced.iter().copied()).chain(beside)
+        // An edit holds a line with its spaces only if the diff has it on both sides.
+        let removed = self.lines.iter().filter(|own| own.kind != EditKind::Addition);
+        let removed = HashSet::<_>::from_iter(removed.map(|own| own.text.line));
+        let has_spaces = move |own: &&DiffLine| {
+            removed.contains(&own.text.line)
+                || own.kind == EditKind::Addition && self.is_kept[own.position]
+        };
+        let exact = self.lines.iter().filter(has_spaces).map(|own| own.text.exact);
+        self.lines
+            .iter()
+            .map(|own| own.text.line)
+            .chain(exact)
+            .chain(self.respaced.iter().copied())
+            .chain(beside)
     }
 
     /// What a finding on these lines of the new text is about.

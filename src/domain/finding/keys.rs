@@ -43,6 +43,9 @@ impl Present {
             }
         }
         keys.extend(here.branch_names().map(|branch| branch_key(branch, false)));
+        // In order, the ledger reads each of its pages once.
+        keys.sort_unstable();
+        keys.dedup();
         keys
     }
 
