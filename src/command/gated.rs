@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use crate::config::settings::Settings;
 use crate::domain::change::{FileChange, Oid, Paths, Version};
-use crate::domain::error::{Context, Result};
+use crate::domain::error::{Context, Failure, Result};
 use crate::domain::path::RepoPath;
 use crate::domain::target::{Kind, Source, Target};
 use crate::git::{Repo, version};
@@ -33,7 +33,7 @@ pub struct Gated<'r> {
     pub landing: Landing,
     /// Where the content was taken from.
     pub source: Source,
-    base_id: OnceLock<Oid>,
+    base_id: OnceLock<Result<Oid>>,
     settings: OnceLock<Settings>,
     /// Set once a result might have carried, and git was too old to tell.
     missed_carry: OnceLock<()>,
@@ -107,14 +107,11 @@ impl<'r> Gated<'r> {
     }
 
     pub fn base(&self) -> Result<&Oid> {
-        if let Some(id) = self.base_id.get() {
-            return Ok(id);
-        }
-        let id = match Oid::parse(&self.base) {
-            Some(id) => id,
-            None => self.repo.resolve(&self.base)?.context("HEAD names no commit")?,
+        let resolve = || match Oid::parse(&self.base) {
+            Some(id) => Ok(id),
+            None => self.repo.resolve(&self.base)?.context("HEAD names no commit"),
         };
-        Ok(self.base_id.get_or_init(|| id))
+        self.base_id.get_or_init(resolve).as_ref().map_err(Failure::clone)
     }
 
     /// Notes that git was too old to tell whether a result carries.

@@ -3,16 +3,15 @@
 use super::GateResult;
 use crate::command::gated::Gated;
 use crate::command::status::unstaged_fixes;
-use crate::command::store::Store;
-use crate::command::tracing::{Traced, Tracing};
+use crate::command::tracing::Traced;
 use crate::domain::error::Result;
 use crate::domain::finding::{Presence, Status};
 use crate::domain::render::terminal;
 use crate::domain::report::{ShownFinding, unstaged_note};
 
 /// Adds the change's findings to the result, and returns whether one of them holds the change up.
-pub fn add(result: &mut GateResult, store: &Store, gated: &Gated<'_>) -> Result<bool> {
-    let Traced { findings, traces } = Tracing { store, gated, wanted: &[] }.run()?;
+pub fn add(result: &mut GateResult, gated: &Gated<'_>, traced: Traced) -> Result<bool> {
+    let Traced { findings, traces } = traced;
     let mut open = Vec::new();
     for finding in findings {
         let shown = ShownFinding::from(&finding);

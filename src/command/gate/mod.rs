@@ -14,6 +14,7 @@ use self::receipts::UsedReceipt;
 use super::covering::{Chains, Covering, uncovered};
 use super::gated::{Gated, Landing};
 use super::store::Store;
+use super::tracing::{Traced, Tracing};
 use crate::config::settings::Settings;
 use crate::domain::change::FileChange;
 use crate::domain::error::Result;
@@ -140,21 +141,33 @@ pub fn branch(repo: &Repo, store: &Store, base: &str) -> Result<GateResult> {
 }
 
 pub fn check(store: &Store, gated: &Gated<'_>) -> Result<GateResult> {
-    let chains = Covering { store, gated, reviewer: None }.chains(&gated.changes)?;
-    let mut cover = panel::cover_by_ledger(store, gated, &chains)?;
+    // Git reads the changed files for the findings while the ledger is asked for passes.
+    let (traced, cover) = std::thread::scope(|scope| {
+        let traced = scope.spawn(|| Tracing { store, gated, wanted: &[] }.run());
+        let cover = Covering { store, gated, reviewer: None }.chains(&gated.changes);
+        let cover = cover.and_then(|anyones| panel::cover_by_ledger(store, gated, &anyones));
+        (joined(traced), cover)
+    });
+    let mut cover = cover?;
     panel::spare_those_who_have_read(store, gated, &mut cover.gap)?;
-    let mut result = check_with(store, gated, &cover.chains)?;
+    let mut result = check_with(store, gated, &cover.chains, traced?)?;
     panel::add(&mut result, gated, cover)?;
     Ok(result)
 }
 
-/// The rest of `check`, for a caller that has the change's chains. It does not ask whose they are.
-pub fn check_with(store: &Store, gated: &Gated<'_>, chains: &Chains) -> Result<GateResult> {
+/// The rest of `check`, for a caller that has the change's chains and findings. It does not ask whose
+/// the chains are.
+pub fn check_with(
+    store: &Store,
+    gated: &Gated<'_>,
+    chains: &Chains,
+    traced: Traced,
+) -> Result<GateResult> {
     let mut result = GateResult::of_chains(gated, chains)?;
     if !result.pass {
         result.notes.extend(gated.carry_note());
     }
-    let is_held_up = findings::add(&mut result, store, gated)?;
+    let is_held_up = findings::add(&mut result, gated, traced)?;
     if !result.pass {
         add_round_limit(&mut result, &store.read()?, gated, is_held_up);
     }

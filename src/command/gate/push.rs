@@ -6,6 +6,7 @@ use super::{GateResult, check, findings, removed_again};
 use crate::command::gated::Gated;
 use crate::command::install::first_install;
 use crate::command::store::Store;
+use crate::command::tracing::Tracing;
 use crate::domain::change::Oid;
 use crate::domain::command_line::word;
 use crate::domain::error::{Result, refuse};
@@ -133,7 +134,7 @@ fn add_findings_of_all_commits(
 ) -> Result<()> {
     let gated = &Gated::pushed(repo, &repo.empty_tree()?, tip)?;
     let mut whole = GateResult::default();
-    result.pass &= !findings::add(&mut whole, store, gated)?;
+    result.pass &= !findings::add(&mut whole, gated, Tracing { store, gated, wanted: &[] }.run()?)?;
     for (listed, found) in [
         (&mut result.findings, whole.findings),
         (&mut result.follow_ups, whole.follow_ups),

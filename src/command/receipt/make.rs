@@ -70,6 +70,7 @@ pub fn receipt(
     tree: &Oid,
     commits: &[Gated<'_>],
     chains: Chains,
+    mut findings: Vec<Finding>,
 ) -> Result<ReviewReceipt> {
     let mut passes = passes(Covering { store, gated, reviewer: None }, commits, chains)?;
     // One member's passes go in even while another's are missing, since a colleague may have those.
@@ -78,7 +79,8 @@ pub fn receipt(
         passes.extend(self::passes(covering, commits, chains_by(covering, commits)?)?);
     }
     let denials = Vec::from_iter(passes.extract_if(.., |pass| pass.is_denial()));
-    let findings = findings(store, gated)?;
+    // What the base has is not for this receipt to say.
+    findings.retain(|finding| !finding.is_in_base);
     let vouching = Vouching {
         base: gated.base()?,
         tree,
@@ -136,13 +138,6 @@ fn earlier_carries(passes: &[FileRecord], known: &[FileRecord]) -> Vec<FileRecor
         }
     }
     earlier
-}
-
-/// Those that the change has, open or closed. What its base has is not for this receipt to say.
-fn findings(store: &Store, gated: &Gated<'_>) -> Result<Vec<Finding>> {
-    let mut findings = Tracing { store, gated, wanted: &[] }.run()?.findings;
-    findings.retain(|finding| !finding.is_in_base);
-    Ok(findings)
 }
 
 /// For each fixed finding, the trees of the branch's commits up to which it would be open.

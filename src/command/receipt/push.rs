@@ -11,6 +11,7 @@ use super::signers::Signers;
 use super::{base_of_branch, make};
 use crate::command::gate::{self, GateResult, receipts};
 use crate::command::store::Store;
+use crate::command::tracing::Tracing;
 use crate::domain::error::{Result, refuse};
 use crate::domain::limits::RECEIPT_BYTES;
 use crate::domain::receipt::ReviewReceipt;
@@ -61,8 +62,10 @@ pub fn push(repo: &Repo, store: &Store, request: &ReceiptRequest<'_>) -> Result<
     }
     let commits = make::commits(&gated)?;
     let chains = make::chains(store, &gated, &commits)?;
-    let local = gate::check_with(store, &gated, &chains)?;
-    let receipt = make::receipt(store, &gated, &tree, &commits, chains)?;
+    let traced = Tracing { store, gated: &gated, wanted: &[] }.run()?;
+    let findings = traced.findings.clone();
+    let local = gate::check_with(store, &gated, &chains, traced)?;
+    let receipt = make::receipt(store, &gated, &tree, &commits, chains, findings)?;
     let mut signers = Signers::of(gated.settings()?, &base)?;
     let mut delivered = None;
     if !receipt.passes.is_empty() || !receipt.denials.is_empty() || !receipt.findings.is_empty() {

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::domain::change::Version;
 use crate::domain::path::RepoPath;
 
+const EMPTY_HASH: u64 = 0xcbf2_9ce4_8422_2325;
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 /// A blob's id counts as a line of this length.
 const ID_LENGTH: usize = 40;
@@ -26,9 +27,11 @@ pub struct Line(u64);
 
 /// FNV-1a.
 fn hash<'a>(bytes: impl Iterator<Item = &'a u8>) -> u64 {
-    bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
-        (hash ^ u64::from(*byte)).wrapping_mul(0x0100_0000_01b3)
-    })
+    bytes.fold(EMPTY_HASH, hash_on)
+}
+
+fn hash_on(hash: u64, byte: &u8) -> u64 {
+    (hash ^ u64::from(*byte)).wrapping_mul(0x0100_0000_01b3)
 }
 
 impl Line {
@@ -65,12 +68,18 @@ pub struct FileLine {
 impl FileLine {
     pub fn new(bytes: &[u8]) -> Self {
         let bytes = bytes.strip_suffix(b"\n").unwrap_or(bytes);
-        let visible = || bytes.iter().filter(|byte| !byte.is_ascii_whitespace());
+        let (mut visible, mut whole, mut length) = (EMPTY_HASH, EMPTY_HASH, 0);
+        for byte in bytes {
+            whole = hash_on(whole, byte);
+            if !byte.is_ascii_whitespace() {
+                (visible, length) = (hash_on(visible, byte), length + 1);
+            }
+        }
         let has_word = bytes.iter().any(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii());
-        let (length, flag) = (visible().count(), if has_word { HAS_WORD } else { 0 });
+        let flag = if has_word { HAS_WORD } else { 0 };
         // The line end tells the two forms of a line with no spaces apart.
-        let [line, exact] = [hash(visible()), hash(bytes.iter().chain(b"\n"))]
-            .map(|hash| Line(Line::new(hash, length).0 | flag));
+        let [line, exact] =
+            [visible, hash_on(whole, &b'\n')].map(|hash| Line(Line::new(hash, length).0 | flag));
         Self { line, exact }
     }
 }
