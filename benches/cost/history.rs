@@ -48,7 +48,7 @@ pub fn gate_and_status() {
         append(&world, file, &lines(&format!("new_{file}"), 30));
     }
     // The empty ledger has only the review of this change.
-    world.sh("git gc -q; rubber-duck review --staged; mv .git/rubber-duck .git/full");
+    world.sh("git repack -adq; rubber-duck review --staged; mv .git/rubber-duck .git/full");
     world.sh("rubber-duck review --staged; mv .git/rubber-duck .git/empty");
     let compare = |what: &str, command: &str, code: i32| {
         let with = |ledger: &str| {

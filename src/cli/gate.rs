@@ -15,7 +15,7 @@ use crate::command::install::last_run;
 use crate::command::install::survey::blind_spot;
 use crate::command::store::Store;
 use crate::domain::change::Oid;
-use crate::domain::error::{Failure, Result, refuse};
+use crate::domain::error::{Result, refuse};
 use crate::domain::hooks::HookEvent;
 use crate::domain::text;
 use crate::git::Repo;
@@ -164,10 +164,13 @@ fn pushed_refs(repo: &Repo) -> Result<Vec<PushedRef>> {
     if let Some((local, remote)) =
         variable("PRE_COMMIT_LOCAL_BRANCH").zip(variable("PRE_COMMIT_REMOTE_BRANCH"))
     {
-        if let Some(Failure { reason, hint: Some(cure), .. }) = blind_spot(repo)? {
-            output::note(&format!("warning: {reason}. To gate them all, run `{cure}`"));
-        }
         let id = repo.named_commit(&variable("PRE_COMMIT_TO_REF").unwrap_or(local.clone()))?;
+        // With no other commit to push, the refs that it leaves out can bring nothing unreviewed.
+        if repo.has_other_unpushed_commits(&id)?
+            && let Some(refusal) = blind_spot(repo)?
+        {
+            return Err(refusal);
+        }
         let remote_id = variable("PRE_COMMIT_FROM_REF").as_deref().and_then(Oid::parse);
         return Ok(vec![PushedRef { local, id: Some(id), remote, remote_id }]);
     }

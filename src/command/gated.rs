@@ -109,7 +109,7 @@ impl<'r> Gated<'r> {
     pub fn base(&self) -> Result<&Oid> {
         let resolve = || match Oid::parse(&self.base) {
             Some(id) => Ok(id),
-            None => self.repo.resolve(&self.base)?.context("HEAD names no commit"),
+            None => self.repo.head_commit()?.context("HEAD names no commit"),
         };
         self.base_id.get_or_init(resolve).as_ref().map_err(Failure::clone)
     }

@@ -71,6 +71,15 @@ impl Repo {
         }
     }
 
+    /// The commit of HEAD. A branch has a file of its own after each commit, which saves a process.
+    pub fn head_commit(&self) -> Result<Option<Oid>> {
+        let file = self.head_ref()?.map(|name| std::fs::read_to_string(self.common_dir.join(name)));
+        match file.and_then(|text| Oid::parse(text.ok()?.trim_end())) {
+            Some(id) => Ok(Some(id)),
+            None => self.resolve("HEAD"),
+        }
+    }
+
     /// The ref of the branch that is being worked on, or else the name of this detached HEAD.
     pub fn branch_name(&self) -> Result<String> {
         // During a rebase HEAD is detached, but the work is still the branch's.

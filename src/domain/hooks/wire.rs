@@ -135,7 +135,7 @@ impl HookSetup {
 /// What is wrong with a push gate that is an entry in pre-commit's file.
 pub fn only_one_ref() -> Failure {
     refuse(
-        "pre-commit shows the gate only the first ref of a push, so any other goes out unchecked",
+        "pre-commit shows the gate only the first ref of a push, so it cannot check any other",
         HookEvent::PrePush.install_command(),
     )
 }
