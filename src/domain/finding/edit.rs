@@ -191,18 +191,23 @@ impl Edit {
         }
     }
 
+    /// Whether the diff of some file adds its lines, at whatever place.
+    pub fn is_added_in(&self, [old, new]: Sides<'_>) -> bool {
+        self.kind == EditKind::Addition
+            && self.mostly(|own| new.count(own.line) > old.count(own.line))
+    }
+
     /// Whether the diff of another file adds its lines, and not by coincidence. Lines for which
     /// `is_common` holds, such as a licence's header, prove nothing.
     pub fn is_made_elsewhere(
         &self,
-        [old, new]: Sides<'_>,
+        sides @ [old, new]: Sides<'_>,
         is_common: impl Fn(Line) -> bool,
     ) -> bool {
-        let gains = |line: Line| new.count(line) > old.count(line);
-        if self.kind != EditKind::Addition || !self.mostly(|own| gains(own.line)) {
+        if !self.is_added_in(sides) {
             return false;
         }
-        let tells = |line: &Line| gains(*line) && !is_common(*line);
+        let tells = |line: &Line| new.count(*line) > old.count(*line) && !is_common(*line);
         length(self.own_lines().filter(tells)) >= DISTINCTIVE
             || length(self.added_lines().filter(tells)) >= DISTINCTIVE_WITH_COMPANY
     }

@@ -17,7 +17,7 @@
 use super::edit::{Edit, Sides};
 use super::lines::Line;
 use super::{Finding, Fix, Sighting, Work};
-use crate::domain::change::Oid;
+use crate::domain::change::{FileChange, Oid};
 use crate::domain::content::Present;
 use crate::domain::path::RepoPath;
 use crate::domain::policy::Policy;
@@ -81,7 +81,11 @@ impl Finding {
         let here = &present.surroundings;
         let is_under_way = |work: &Work| {
             let is_same_change = work.base == here.work.base || work.is_committed_in(here);
-            work.goes_on_in(here) && (self.awaits_ruling() || is_same_change)
+            let was_never_committed = work.commit().is_none()
+                && here.work.commit().is_some()
+                && self.sightings.iter().all(|seen| seen.is_discarded_in(present));
+            work.goes_on_in(here)
+                && (is_same_change || self.awaits_ruling() && !was_never_committed)
         };
         self.open_in.iter().any(is_under_way)
             && !present.changes.is_empty()
@@ -179,6 +183,22 @@ impl Sighting {
             |edit: &Edit| edit.is_replaced() || edit.is_in(present.file_of(edit)[BASE]);
         self.is_in(present, BASE)
             && (self.is_about_whole_change || self.edits.iter().all(has_landed))
+    }
+
+    /// Whether the change has nothing of the edit, not even rewritten, as after `git reset --hard`. Its
+    /// files are as they were before it, and neither they nor its lines can have moved.
+    fn is_discarded_in(&self, present: &Present) -> bool {
+        let adds_a_file = present.changes.values().any(|change| change.old.is_none());
+        let is_as_before = |file: &FileChange| {
+            present.files.get(&file.path) == file.old.as_ref()
+                && (file.old.is_some() || !adds_a_file)
+        };
+        let has_moved = |edit: &Edit| {
+            present
+                .changed_files()
+                .any(|sides| sides[CONTENT].path != &edit.path && edit.is_added_in(sides))
+        };
+        self.files.iter().all(is_as_before) && !self.edits.iter().any(has_moved)
     }
 
     fn is_rewritten(&self, present: &Present) -> bool {

@@ -59,6 +59,8 @@ fn a_finding_on_staged_work_does_not_hold_up_the_commits_below_it() {
     );
     world.review("", 3);
     world.gate("--base main", 0);
+    world.sh("git reset -q --hard; git switch -q main; echo x > x.py; git add x.py; git commit -qm x; git rebase -q main topic");
+    world.gate("--base main", 0);
 }
 
 /// As `accused`, with the faulty line committed, and a fix of these steps that is ruled on and staged.
