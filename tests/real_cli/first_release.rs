@@ -63,7 +63,6 @@ fn each_ledger_opens_whole_and_nothing_is_paid_for_again() {
 fn opens_whole(world: World) {
     world.sh("rubber-duck install hook; git worktree add -q ../open; git switch -qc converged");
     world.stage(&[("a.py", &lines("a", 20)), ("b.py", "x # NIT: vague\n")]);
-    world.sh("rubber-duck review || rubber-duck resolve F1 --defer later; git commit -qm reviewed");
     world.sh("cd ../open
         printf 'a # BUG: one\\nb # BUG: two\\nc # BUG: Ask the owner: three?\\n' > c.py
         echo 'd # BUG: four' > d.py; git add .
@@ -71,10 +70,13 @@ fn opens_whole(world: World) {
         rubber-duck resolve F1 --reject no; rubber-duck resolve F3 --answer yes
         rubber-duck resolve --decided 'no Windows'
         echo mended > d.py; git add .; rubber-duck review || :");
-    // It waived only what a reviewer had left unread.
+    // The second release counts findings through the repository, and the first through each branch.
+    world.sh("rubber-duck review || rubber-duck resolve $(rubber-duck status | grep -o 'F[0-9]' | head -n 1) --defer later; git commit -qm reviewed");
+    // The first release waived only what a reviewer had left unread.
     world.sh("git worktree add -q ../waived; cd ../waived; echo 1 > data.csv; git add .");
     world.play(vec![tool("ls"), Step::Judge]);
-    world.sh("cd ../waived; rubber-duck review || rubber-duck resolve data.csv --waive fixture");
+    let waive = "rubber-duck resolve data.csv --waive fixture";
+    world.sh(&format!("cd ../waived; {waive} || rubber-duck review || {waive}"));
     let statuses = || {
         ["repo", "open", "waived"]
             .map(|tree| json(&world, &format!("cd ../{tree}; rubber-duck status --format json")))
