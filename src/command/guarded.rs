@@ -21,7 +21,7 @@ impl Guarded {
     /// With the reviewer's rules. Settings that cannot be read deny nothing here, since they stop the
     /// call itself.
     pub fn new(reviewer: Option<Reviewer>, project: &Project) -> Self {
-        let terms = reviewer.and_then(|reviewer| reviewer.adapter().terms(project).ok());
+        let terms = reviewer.and_then(|reviewer| reviewer.terms(project).ok());
         let Some(terms) = terms else { return Self::default() };
         Self { reviewer, rules: terms.rules, root: project.root.clone(), files: Vec::new() }
     }

@@ -25,7 +25,7 @@ impl Health {
         let version = adapter.version()?;
         let sandbox = adapter.sandbox()?;
         let confinement = sandbox.confinement(options.uses_landlock());
-        let (mut overrides, account) = match adapter.terms(project) {
+        let (mut overrides, account) = match reviewer.terms(project) {
             Ok(terms) => {
                 let temp_dir =
                     if reviewer.uses_our_tools() { Ok(()) } else { terms.check_temp_dir() };

@@ -278,7 +278,7 @@ fn preference(
 impl Choice {
     /// Its terms, unless they show that a review would not count. Nothing has been paid for by then.
     pub fn terms(&self) -> Result<Terms> {
-        let terms = self.reviewer.adapter().terms(&self.project)?;
+        let terms = self.reviewer.terms(&self.project)?;
         terms.check(&self.sandbox, self.sandbox.confinement(self.options.uses_landlock()))?;
         Ok(terms)
     }

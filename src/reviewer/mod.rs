@@ -10,6 +10,7 @@ mod claude;
 mod codex;
 mod copilot;
 pub mod definition;
+mod deny_rules;
 mod json_settings;
 pub mod keys;
 #[cfg(test)]

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use clap::builder::PossibleValue;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Adapter, Profile, ReviewerKind, acp};
+use super::{Adapter, Profile, Project, ReviewerKind, Terms, acp, deny_rules};
 use crate::domain::error::{Result, refuse};
 use crate::domain::reviewer_id::ReviewerId;
 
@@ -66,6 +66,12 @@ impl Reviewer {
 
     pub fn adapter(self) -> &'static dyn Adapter {
         self.0
+    }
+
+    /// Its adapter's terms, with the deny rules of all known agents.
+    pub fn terms(self, project: &Project) -> Result<Terms> {
+        let terms = self.0.terms(project)?;
+        Ok(Terms { rules: deny_rules::with_those_of_others(self, terms.rules, project)?, ..terms })
     }
 
     pub fn profile(self) -> &'static Profile {

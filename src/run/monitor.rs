@@ -91,7 +91,7 @@ fn run(job: &Job, scratch: &Scratch, record: &mut LaunchRecord) -> Result<()> {
         record.status = Some(NOT_FOUND.to_owned());
         return Ok(());
     }
-    let terms = adapter.terms(&job.project)?;
+    let terms = job.reviewer.terms(&job.project)?;
     let start = StartDir::prepare(job, scratch)?;
     let watch = start.work_tree().cloned().map(Watch::start).transpose()?;
     let mut host = MonitorHost::new(job, scratch, &start, &terms);

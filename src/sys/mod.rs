@@ -5,6 +5,7 @@ pub mod files;
 pub mod http;
 pub mod interrupt;
 pub mod name_service;
+pub mod own_secrets;
 pub mod process;
 pub mod process_tree;
 pub mod signature;

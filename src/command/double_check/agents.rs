@@ -41,8 +41,7 @@ pub fn denied_paths<'a>(
 ) -> Vec<&'a RepoPath> {
     let Ok(roster) = reviewers(session) else { return Vec::new() };
     let project = &session.project;
-    let terms =
-        roster.installed().iter().filter_map(|reviewer| reviewer.adapter().terms(project).ok());
+    let terms = roster.installed().iter().filter_map(|reviewer| reviewer.terms(project).ok());
     let rules = Vec::from_iter(terms.map(|terms| terms.rules));
     let is_denied = |change: &&FileChange| {
         rules.iter().any(|rules| rules.of_change(&project.root, change).is_some())

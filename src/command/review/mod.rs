@@ -96,7 +96,7 @@ impl ReviewRequest {
     /// That reviewer with its terms, if its settings can be read.
     fn first_terms(&self) -> Option<(Reviewer, Terms)> {
         let reviewer = self.first_reviewer()?;
-        Some((reviewer, reviewer.adapter().terms(&self.project).ok()?))
+        Some((reviewer, reviewer.terms(&self.project).ok()?))
     }
 
     fn member(&self) -> Option<ReviewerId> {

@@ -1,7 +1,10 @@
 //! What is a secret by its name or by its look.
 
+mod mask;
+
 use serde_json::Value;
 
+pub use self::mask::Mask;
 use super::path::RepoPath;
 
 const SSH_KEYS: &[&str] = &["id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];

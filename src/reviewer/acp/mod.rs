@@ -17,7 +17,7 @@ pub use self::qwen::QWEN;
 use super::keys::Service;
 use super::program::{self, Input, Invocation};
 use super::tools::journal::JournalDecoder;
-use super::tools::{self, TOOL_NAMES, Toolbox, VERDICT};
+use super::tools::{TOOL_NAMES, Toolbox, VERDICT};
 use super::{Account, Adapter, Call, CallEnd, Host, Profile, Project, Terms};
 use crate::domain::confinement::Override;
 use crate::domain::error::Result;
@@ -137,8 +137,8 @@ impl Adapter for AcpAdapter {
         &self.profile
     }
 
-    fn terms(&self, project: &Project) -> Result<Terms> {
-        let mut terms = Terms { rules: tools::rules::of(project)?, ..Terms::default() };
+    fn terms(&self, _project: &Project) -> Result<Terms> {
+        let mut terms = Terms::default();
         match self.known() {
             Some(agent) => {
                 let needs = agent.needs.to_vec();

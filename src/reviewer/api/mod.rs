@@ -16,8 +16,8 @@ mod wire_tests;
 use self::server::Server;
 use self::session::ApiSession;
 pub use self::wire::{Endpoint, WireName};
+use super::tools::Toolbox;
 use super::tools::journal::{CallJournal, JournalDecoder};
-use super::tools::{self, Toolbox};
 use super::{Account, Adapter, Call, CallEnd, Host, Profile, Project, Sandbox, Terms};
 use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::stream::Decoder;
@@ -63,10 +63,9 @@ impl Adapter for ApiAdapter {
         &self.profile
     }
 
-    fn terms(&self, project: &Project) -> Result<Terms> {
+    fn terms(&self, _project: &Project) -> Result<Terms> {
         let payer = Some(format!("the account at {}", self.endpoint.host()));
         Ok(Terms {
-            rules: tools::rules::of(project)?,
             obstacle: self.key().err(),
             account: Account { payer, ..Account::default() },
             ..Terms::default()

@@ -3,7 +3,6 @@
 mod handed_in;
 pub mod journal;
 mod page;
-pub mod rules;
 mod served;
 mod specs;
 #[cfg(test)]
