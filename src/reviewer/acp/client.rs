@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::mcp::{Desk, McpServer, SharedDesk, no_such_method};
 use super::updates::{self, Updates};
 use crate::domain::error::Failure;
 use crate::domain::limits;
 use crate::reviewer::program::ClientPipes;
 use crate::reviewer::tools::Toolbox;
 use crate::reviewer::tools::journal::{CallJournal, Entry};
+use crate::reviewer::tools::mcp::{Desk, McpServer, SharedDesk, no_such_method};
 
 /// Not every agent waits for an MCP server before it asks its model.
 const LISTING_WAIT: Duration = Duration::from_secs(30);

@@ -3,7 +3,6 @@
 
 mod client;
 mod gemini;
-mod mcp;
 mod opencode;
 mod qwen;
 mod updates;
@@ -17,6 +16,7 @@ pub use self::qwen::QWEN;
 use super::keys::Service;
 use super::program::{self, Input, Invocation};
 use super::tools::journal::JournalDecoder;
+use super::tools::mcp::SERVER;
 use super::tools::{TOOL_NAMES, Toolbox, VERDICT};
 use super::{Account, Adapter, Call, CallEnd, Host, Profile, Project, Terms};
 use crate::domain::confinement::Override;
@@ -25,9 +25,6 @@ use crate::domain::read_rules::ReadRule;
 use crate::domain::stream::Decoder;
 use crate::git::Repo;
 use crate::sys::{files, process};
-
-/// The name of our MCP server.
-const SERVER: &str = "duck";
 
 pub struct AcpAdapter {
     profile: Profile,

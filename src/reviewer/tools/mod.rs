@@ -2,6 +2,7 @@
 
 mod handed_in;
 pub mod journal;
+pub mod mcp;
 mod page;
 mod served;
 mod specs;

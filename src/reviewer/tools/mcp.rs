@@ -12,12 +12,13 @@ use oxhttp::model::header::{AUTHORIZATION, CONTENT_TYPE};
 use oxhttp::model::{Body, HeaderValue, Method, Request, Response, StatusCode};
 use serde_json::{Value, json};
 
-use super::SERVER;
 use crate::domain::error::{Context, Failure, Result};
 use crate::domain::text;
 use crate::reviewer::tools::Toolbox;
 use crate::reviewer::tools::journal::CallJournal;
 
+/// The name of our MCP server.
+pub const SERVER: &str = "duck";
 const PROTOCOL: &str = "2025-06-18";
 const REQUEST_BYTES: u64 = 8 << 20;
 const METHOD_NOT_FOUND: i64 = -32601;
