@@ -46,6 +46,7 @@ impl RunOptions {
                 .map(std::path::absolute)
                 .collect::<Result<_, _>>()?,
             no_confine: self.no_confine,
+            window_bytes: None,
         })
     }
 }

@@ -42,10 +42,6 @@ pub struct Override {
 }
 
 impl Override {
-    pub fn harmless(what: String) -> Self {
-        Self { what, can_write: false }
-    }
-
     pub fn writing(what: String) -> Self {
         Self { what, can_write: true }
     }

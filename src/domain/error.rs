@@ -55,6 +55,8 @@ pub enum FailureKind {
     /// Something was written that had to stay as it was.
     Wrote,
     NoVerdict,
+    /// A CLI has run without our tools. The engine then makes the call again, so no result has this kind.
+    ToolsDropped,
 
     // These five end only a `double-check`, and are never stored.
     /// A person has to act first.

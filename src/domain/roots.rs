@@ -27,6 +27,12 @@ impl Roots {
         Self(roots)
     }
 
+    /// These roots, and after them the `outer` ones.
+    pub fn and(mut self, outer: &Self) -> Self {
+        self.0.extend_from_slice(&outer.0);
+        self
+    }
+
     /// The text with `ROOT/name` as `name`, and `ROOT` alone as `.`.
     pub fn strip(&self, text: &str) -> String {
         let mut stripped = String::with_capacity(text.len());

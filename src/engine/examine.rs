@@ -7,12 +7,11 @@ use super::proof::Unusable;
 use super::roster::Choice;
 use super::{Evidence, Examined, Grounder, Notice, Proven, Roster, Site};
 use crate::domain::change::Oid;
-use crate::domain::error::{Failure, FailureKind, Result};
+use crate::domain::error::{Failure, FailureKind, Result, Scope};
 use crate::domain::excerpt::Excerpt;
 use crate::domain::exclusions::SETTINGS_FILE;
 use crate::domain::ledger::{PartsRead, Reading};
 use crate::domain::prompt::{self, Access};
-use crate::domain::roots::Roots;
 use crate::domain::shown::ShownFile;
 use crate::domain::skip::Omission;
 use crate::domain::stream::{self, Usage};
@@ -20,7 +19,7 @@ use crate::git::Repo;
 use crate::reviewer::{Reviewer, Role, Terms, Versions};
 use crate::run::capture::Finished;
 use crate::run::scratch::record::Protection;
-use crate::run::{Job, Progress, Workdir};
+use crate::run::{Job, Workdir};
 
 /// What a reviewer is asked, and how its answer is read.
 pub trait Task {
@@ -37,7 +36,7 @@ pub trait Task {
         None
     }
 
-    /// The ids on which the answer has to rule. Our own tools send an answer back once if it omits one.
+    /// The ids on which the answer has to rule. Our `verdict` tool sends an answer back once if it omits one.
     fn rulings_wanted(&self) -> Vec<String> {
         Vec::new()
     }
@@ -84,7 +83,7 @@ impl<'a> Engine<'a> {
         base: &'a Oid,
         files: &'a [ShownFile],
     ) -> Self {
-        let grounder = Grounder::new(repo, site.tree(), files, Roots::new([site.root()]));
+        let grounder = Grounder::new(repo, site.tree(), files, site.root());
         Self { repo, site, roster, base, files, grounder }
     }
 
@@ -128,46 +127,77 @@ impl<'a> Engine<'a> {
         }
     }
 
-    /// Runs the reviewer, and then checks that the content is as it was.
+    /// Runs the reviewer. If it turns out not to take our tools, it runs again with its own.
     fn run(&self, task: &impl Task, choice: &Choice, excerpts: &[Excerpt]) -> Result<Finished> {
-        let terms = choice.terms()?;
+        choice.reviewer.check_version()?;
+        let terms = choice.reviewer.terms(&choice.project)?;
         self.check_rules(choice, &terms)?;
-        let uses_our_tools = choice.reviewer.uses_our_tools();
-        if matches!(self.site.workdir(), Workdir::Prepared(_)) && !uses_our_tools {
-            terms.check_temp_dir()?;
-        }
-        let mut readable = self.site.readable();
-        let mut access = Access::Shell;
-        let mut versions = None;
-        if uses_our_tools {
-            let base_files = self.site.base_files(self.repo, self.files)?;
-            versions = Some(Versions {
-                tree: self.site.tree().clone(),
-                base: self.base.clone(),
-                head_files: self.site.head_files(self.repo)?,
-                base_files,
-            });
-            access = Access::OurTools;
-        } else if !terms.has_shell {
-            let directory = self.site.base_files(self.repo, self.files)?;
-            if !readable.contains(&directory) {
-                readable.push(directory.clone());
+        match self.run_once(task, choice, &terms, excerpts) {
+            Err(failure) if failure.kind == FailureKind::ToolsDropped => {
+                fall_back(task, choice, &failure.reason);
+                if !task.may_repeat() {
+                    return Err(
+                        Failure::new(FailureKind::Policy, failure.reason).with_scope(Scope::Call)
+                    );
+                }
+                self.run_once(task, choice, &terms, excerpts)
             }
-            access = Access::BaseFiles(directory);
+            result => result,
         }
-        let instructions = task.instructions(choice.reviewer, &access)?;
-        let prompt = prompt::with_diff(&instructions, Timestamp::now(), self.files, excerpts);
-        let role = Role::review(task.schema(), task.rulings_wanted())?;
+    }
+
+    /// Where the reviewer runs, and so what it reads with. A CLI gets its own tools as the user knows them
+    /// only by `--in-place`, or by `--allow-command` if it has a shell.
+    fn workdir(
+        &self,
+        task: &impl Task,
+        choice: &Choice,
+        terms: &Terms,
+    ) -> Result<(Workdir, Access)> {
+        if choice.reviewer.uses_our_tools() {
+            return Ok((Workdir::Empty, Access::OurToolsWithVerdict));
+        }
+        if self.site.is_in_place() || terms.has_shell && !choice.options.allow_commands.is_empty() {
+            if !self.site.is_in_place() {
+                terms.check_temp_dir()?;
+            }
+            let access = if terms.has_shell { Access::Shell } else { Access::Files };
+            return Ok((self.site.checkout(self.repo)?, access));
+        }
+        if let Some(policy) = &terms.bars_our_tools {
+            fall_back(task, choice, policy);
+        }
+        Ok(match choice.drops_our_tools() {
+            Some(_) => (Workdir::ServedFiles, Access::Files),
+            None => (Workdir::Empty, Access::OurTools),
+        })
+    }
+
+    /// Makes one call, and then checks that the content is as it was. Whatever shows that the review would
+    /// not count is checked before anything is paid for.
+    fn run_once(
+        &self,
+        task: &impl Task,
+        choice: &Choice,
+        terms: &Terms,
+        excerpts: &[Excerpt],
+    ) -> Result<Finished> {
+        let (workdir, access) = self.workdir(task, choice, terms)?;
+        let (repo, tree, base) = (self.repo.clone(), self.site.tree().clone(), self.base.clone());
         let job = Job {
             diff_command: task.diff_command().map(str::to_owned),
-            versions,
-            ..choice.job(role, self.site.workdir(), readable)
+            versions: Some(Versions { repo, tree, base }),
+            ..choice.job(Role::review(task.schema(), task.rulings_wanted())?, workdir)?
         };
+        if let (Workdir::ServedFiles, Some(why)) = (&job.workdir, choice.drops_our_tools()) {
+            terms.check_folder(&job.sandbox, why)?;
+        }
+        terms.check(&job.sandbox, job.sandbox.confinement(job.options.uses_landlock()))?;
+        let instructions = task.instructions(choice.reviewer, &access)?;
+        let prompt = prompt::with_diff(&instructions, Timestamp::now(), self.files, excerpts);
         task.show(Step::Started(choice.reviewer));
-        let finished = job.run(&prompt, &self.site.temporary_roots(), |progress| {
-            if let Progress::Calling(call) = progress {
-                task.show(Step::Calling(&self.without_roots(&call)));
-            }
+        let finished = job.run(&prompt, &self.site.temporary_roots(), |call| {
+            task.show(Step::Calling(&self.site.root().strip(call)));
         });
         task.after_call(
             choice.reviewer,
@@ -197,11 +227,6 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
-    /// A tool call with its paths as the repository has them.
-    fn without_roots(&self, call: &str) -> String {
-        self.site.temporary_roots().strip(&Roots::new([self.site.root()]).strip(call))
-    }
-
     fn prove<T: Task>(
         &self,
         task: &T,
@@ -210,6 +235,7 @@ impl<'a> Engine<'a> {
         finished: &Finished,
     ) -> Result<Examined<T::Answer>> {
         let failure = match finished.turn.review(|answer| task.parse(answer, &self.grounder)) {
+            Ok(_) if !finished.has_transcript => return Err(no_transcript(choice, finished)),
             Ok(answer) if finished.turn.has_events => {
                 let evidence = self.evidence(choice, excerpts, finished);
                 return Ok(Examined::Proven(Proven { answer, evidence }));
@@ -269,13 +295,7 @@ impl<'a> Engine<'a> {
     /// model's history lost it on the way.
     fn evidence(&self, choice: &Choice, excerpts: &[Excerpt], finished: &Finished) -> Evidence {
         let mut evidence = self.of_run(choice, excerpts, finished);
-        match finished.lost_history() {
-            Some(lost_history) => evidence.lost_history = lost_history,
-            None => evidence.unenforced.push(format!(
-                "{} left no transcript, so a compaction of its history cannot be ruled out",
-                evidence.reviewer
-            )),
-        }
+        evidence.lost_history = finished.turn.lost_history;
         for (excerpt, (change, reading)) in excerpts.iter().zip(&mut evidence.readings) {
             let file = &self.files[excerpt.file];
             let outcome = skip_of(file).unwrap_or(Reading::Read);
@@ -302,6 +322,23 @@ impl<'a> Engine<'a> {
         }
         evidence
     }
+}
+
+fn fall_back(task: &impl Task, choice: &Choice, why: &str) {
+    if let Some(notice) = choice.fall_back(why) {
+        task.show(Step::Notice(&notice));
+    }
+}
+
+/// Only the transcript shows whether the model still had the diff when it answered.
+fn no_transcript(choice: &Choice, finished: &Finished) -> Failure {
+    let (reviewer, capture) = (choice.reviewer, finished.capture.file.display());
+    let reason = format!(
+        "{reviewer} left no transcript, so a compaction of its history cannot be ruled out; its answer is in {capture}"
+    );
+    let hint =
+        format!("see that {reviewer} can write to `sessions` in its home, or use another reviewer");
+    Failure::new(FailureKind::Policy, reason).with_hint(hint)
 }
 
 fn skip_of(file: &ShownFile) -> Option<Reading> {

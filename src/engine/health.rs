@@ -2,7 +2,7 @@
 
 use crate::domain::confinement::Confinement;
 use crate::domain::error::{Failure, FailureKind, Result};
-use crate::reviewer::{Account, Project, Reviewer, Sandbox};
+use crate::reviewer::{Account, Project, Reviewer, Sandbox, Terms};
 use crate::run::Options;
 
 /// A reviewer that starts.
@@ -10,10 +10,13 @@ pub struct Health {
     pub version: String,
     /// `None` where the reviewer cannot tell.
     pub logged_in: Option<bool>,
+    /// Its own, which it needs only where it keeps its own tools.
     pub sandbox: Sandbox,
     /// What would keep it from writing.
     pub confinement: Confinement,
     pub account: Account,
+    /// The policy because of which it reads with its own tools.
+    pub barred: Option<String>,
     /// The overrides of a policy that a review would list, or why a review would fail.
     pub overrides: Result<Vec<String>>,
 }
@@ -24,13 +27,17 @@ impl Health {
         let adapter = reviewer.adapter();
         let version = adapter.version()?;
         let sandbox = adapter.sandbox()?;
-        let confinement = sandbox.confinement(options.uses_landlock());
-        let (mut overrides, account) = match reviewer.terms(project) {
-            Ok(terms) => {
-                let temp_dir =
-                    if reviewer.uses_our_tools() { Ok(()) } else { terms.check_temp_dir() };
-                (temp_dir.and(terms.check(&sandbox, confinement)), terms.account)
-            }
+        let (terms, in_review) = (reviewer.terms(project), reviewer.sandbox_with_our_tools()?);
+        let barred = terms.as_ref().ok().and_then(|terms| terms.bars_our_tools.clone());
+        let in_review = if barred.is_some() { &sandbox } else { &in_review };
+        let confinement = in_review.confinement(options.uses_landlock());
+        let check = |terms: &Terms| {
+            reviewer.accept_version(&version)?;
+            barred.iter().try_for_each(|why| terms.check_folder(in_review, why))?;
+            terms.check(in_review, confinement)
+        };
+        let (mut overrides, account) = match terms {
+            Ok(terms) => (check(&terms), terms.account),
             Err(failure) => (Err(failure), Account::default()),
         };
         if let Some(name) = &account.missing_key {
@@ -41,6 +48,6 @@ impl Health {
         let logged_in = adapter
             .logged_in()
             .filter(|is| *is || account.payer.is_none() || !project.has_own_settings());
-        Ok(Self { version, logged_in, sandbox, confinement, account, overrides })
+        Ok(Self { version, logged_in, sandbox, confinement, account, barred, overrides })
     }
 }

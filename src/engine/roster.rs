@@ -1,14 +1,13 @@
 //! Who reviews, and who takes over when they cannot.
 
 use std::fmt;
-use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use super::pace::Pace;
 use crate::domain::error::{Failure, Result, Scope};
 use crate::domain::patience::Patience;
-use crate::reviewer::{Project, Reviewer, Role, Sandbox, Terms, caller};
+use crate::reviewer::{Project, Reviewer, Role, Sandbox, caller};
 use crate::run::{Job, Options, Workdir};
 use crate::sys::interrupt;
 
@@ -31,7 +30,7 @@ pub struct Roster {
 struct State {
     /// The position of the reviewer in use.
     position: usize,
-    /// That reviewer, once its sandbox has been probed.
+    /// That reviewer, once it has been chosen.
     choice: Option<Choice>,
     /// The failure after which no call is started.
     stop: Option<Failure>,
@@ -49,7 +48,15 @@ pub struct Choice {
     position: usize,
     pub options: Options,
     pub project: Project,
-    sandbox: Sandbox,
+    learned: Arc<Learned>,
+}
+
+/// What the first call has found out about a reviewer, so that the others need not.
+#[derive(Default)]
+struct Learned {
+    own_sandbox: OnceLock<Result<Sandbox>>,
+    /// Why it does not get our tools.
+    drops_our_tools: OnceLock<String>,
 }
 
 /// What the user should know about who reviews.
@@ -68,6 +75,11 @@ pub enum Notice {
     },
     /// The caller's own CLI is used, since no other can be.
     SameVendor(Reviewer),
+    /// Something keeps our tools from a CLI, so it is tried with its own.
+    OwnTools {
+        reviewer: Reviewer,
+        why: String,
+    },
 }
 
 impl Roster {
@@ -226,13 +238,12 @@ impl Roster {
             0 => self.options.clone(),
             _ => self.options.for_another_reviewer(),
         };
-        let sandbox = reviewer.adapter().sandbox()?;
         let choice = Choice {
             reviewer,
             position: state.position,
             options,
             project: self.project.clone(),
-            sandbox,
+            learned: Arc::default(),
         };
         state.choice = Some(choice.clone());
         if let Some(notice) = self.notice_for(reviewer) {
@@ -276,27 +287,34 @@ fn preference(
 }
 
 impl Choice {
-    /// Its terms, unless they show that a review would not count. Nothing has been paid for by then.
-    pub fn terms(&self) -> Result<Terms> {
-        let terms = self.reviewer.terms(&self.project)?;
-        terms.check(&self.sandbox, self.sandbox.confinement(self.options.uses_landlock()))?;
-        Ok(terms)
+    /// Why the reviewer does not get our tools, if that is known.
+    pub(super) fn drops_our_tools(&self) -> Option<&str> {
+        self.learned.drops_our_tools.get().map(String::as_str)
     }
 
-    /// `readable` are directories outside `workdir` that the model must be able to read.
-    pub fn job(&self, role: Role, workdir: Workdir, readable: Vec<PathBuf>) -> Job {
-        let Self { reviewer, options, project, sandbox, .. } = self.clone();
-        Job {
+    /// Notes that it does not. The notice comes only the first time.
+    pub(super) fn fall_back(&self, why: &str) -> Option<Notice> {
+        self.learned.drops_our_tools.set(why.to_owned()).ok()?;
+        Some(Notice::OwnTools { reviewer: self.reviewer, why: why.to_owned() })
+    }
+
+    /// A job whose reviewer runs in `workdir`.
+    pub fn job(&self, role: Role, workdir: Workdir) -> Result<Job> {
+        let Self { reviewer, options, project, .. } = self.clone();
+        let sandbox = match workdir {
+            Workdir::Empty => reviewer.sandbox_with_our_tools()?,
+            _ => self.learned.own_sandbox.get_or_init(|| reviewer.adapter().sandbox()).clone()?,
+        };
+        Ok(Job {
             reviewer,
             role,
             options,
             sandbox,
             workdir,
             project,
-            readable,
             diff_command: None,
             versions: None,
-        }
+        })
     }
 }
 
@@ -321,6 +339,10 @@ impl fmt::Display for Notice {
                 formatter,
                 "{reviewer}'s provider is busy ({failure}), so the call is made again in {:.0} s, with fewer at a time",
                 pause.as_secs_f64().ceil()
+            ),
+            Self::OwnTools { reviewer, why } => write!(
+                formatter,
+                "{reviewer} cannot have our tools ({why}), so it needs its own, kept to a copy of the files that ours would serve"
             ),
             Self::SameVendor(reviewer) => write!(
                 formatter,

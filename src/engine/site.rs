@@ -1,57 +1,63 @@
-//! Where reviewers run: one sealed snapshot for all calls, or the user's work tree.
+//! The content that reviewers get. Our tools serve it from git's objects. A CLI that the user has given its
+//! own tools works in the user's work tree, or in one sealed snapshot for all calls.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use crate::domain::change::{FileChange, Oid};
-use crate::domain::error::{Failure, FailureKind, Result, refuse};
+use crate::domain::error::{Failure, FailureKind, Result, Scope, refuse};
 use crate::domain::path::RepoPath;
 use crate::domain::roots::Roots;
 use crate::domain::shown::ShownFile;
-use crate::domain::skip::Omission;
 use crate::git::Repo;
 use crate::git::snapshot::{Seal, Snapshot, SnapshotSource};
 use crate::run::Workdir;
 use crate::run::scratch::Scratch;
 
 pub struct Site {
-    /// Holds the snapshots and the base's files. Its owner removes it.
+    /// Holds the snapshot, if there is one. Its owner removes it.
     directory: Scratch,
     /// The content under review.
     tree: Oid,
     kind: SiteKind,
-    /// The checkout of the commit before the change, if there is one.
-    base_root: Option<PathBuf>,
-    /// Further directories that reviewers may read.
-    readable: Vec<PathBuf>,
-    base_files: OnceLock<Result<PathBuf>>,
-    head_files: OnceLock<Result<PathBuf>>,
 }
 
 enum SiteKind {
-    Snapshot { snapshot: Snapshot, seal: Seal },
-    WorkTree { root: PathBuf, reviewed: HashSet<RepoPath> },
+    Objects {
+        /// The commit that a snapshot has checked out.
+        head: Option<Oid>,
+        changed: Vec<RepoPath>,
+        denied: Vec<RepoPath>,
+        /// It is made when a CLI with a shell first needs it.
+        snapshot: Box<OnceLock<Result<(Snapshot, Seal)>>>,
+    },
+    WorkTree {
+        root: PathBuf,
+        reviewed: HashSet<RepoPath>,
+    },
 }
 
 impl Site {
-    /// Checks `tree` out on top of `head`, and seals it. `files` are the change, and of those in
-    /// `denied` git shows no diff.
-    pub fn check_out<'a>(
-        repo: &Repo,
+    /// `tree` on top of `head`. `files` are the change, and of those in `denied` a snapshot's git shows no
+    /// diff.
+    pub fn of_tree<'a>(
         directory: &Scratch,
         tree: &Oid,
         head: Option<&Oid>,
         files: impl Iterator<Item = &'a FileChange>,
         denied: &[&RepoPath],
-    ) -> Result<Self> {
-        let present = files.filter(|file| file.new.is_some());
-        let changed: Vec<RepoPath> = present.map(|file| file.path.clone()).collect();
-        let source = SnapshotSource::Tree { tree, head, changed: &changed };
-        let snapshot = Snapshot::create(repo, &directory.repo(), &source)?;
-        snapshot.hide_diffs(denied)?;
-        let seal = snapshot.seal()?;
-        Ok(Self::new(directory, tree, SiteKind::Snapshot { snapshot, seal }))
+    ) -> Self {
+        let kind = SiteKind::Objects {
+            head: head.cloned(),
+            changed: files
+                .filter(|file| file.new.is_some())
+                .map(|file| file.path.clone())
+                .collect(),
+            denied: denied.iter().copied().cloned().collect(),
+            snapshot: Box::default(),
+        };
+        Self { directory: directory.clone(), tree: tree.clone(), kind }
     }
 
     /// The user's work tree, if it holds the new version of each of `files`. A verdict is void
@@ -72,109 +78,60 @@ impl Site {
             );
             return Err(refuse(reason, "stage or stash the edits, or drop --in-place"));
         }
-        Ok(Self::new(directory, tree, SiteKind::WorkTree { root: repo.root.clone(), reviewed }))
+        let kind = SiteKind::WorkTree { root: repo.root.clone(), reviewed };
+        Ok(Self { directory: directory.clone(), tree: tree.clone(), kind })
     }
 
-    fn new(directory: &Scratch, tree: &Oid, kind: SiteKind) -> Self {
-        Self {
-            directory: directory.clone(),
-            tree: tree.clone(),
-            kind,
-            base_root: None,
-            readable: Vec::new(),
-            base_files: OnceLock::new(),
-            head_files: OnceLock::new(),
-        }
+    pub(super) fn is_in_place(&self) -> bool {
+        matches!(self.kind, SiteKind::WorkTree { .. })
     }
 
-    /// Also checks out the commit before the change, for reviewers to read.
-    pub fn check_out_base(&mut self, repo: &Repo, commit: &Oid) -> Result<()> {
-        let tree = repo.tree_of(commit)?;
-        let source = SnapshotSource::Tree { tree: &tree, head: Some(commit), changed: &[] };
-        let root = self.directory.path().join("merge-base");
-        Snapshot::create(repo, &root, &source)?;
-        self.allow_reading(root.clone());
-        self.base_root = Some(root);
-        Ok(())
-    }
-
-    pub fn allow_reading(&mut self, directory: PathBuf) {
-        self.readable.push(directory);
-    }
-
-    pub fn root(&self) -> &Path {
+    /// The directory with which a reviewer's absolute paths start.
+    pub(super) fn root(&self) -> Roots {
         match &self.kind {
-            SiteKind::Snapshot { snapshot, .. } => snapshot.root(),
-            SiteKind::WorkTree { root, .. } => root,
+            SiteKind::Objects { .. } => self.temporary_roots(),
+            SiteKind::WorkTree { root, .. } => Roots::new([&**root]),
         }
     }
 
-    pub fn base_root(&self) -> Option<&Path> {
-        self.base_root.as_deref()
-    }
-
-    /// The directories that are gone after the review, and so are kept out of its result. A file of
-    /// the base is left as `base/NAME` or `merge-base/NAME`.
+    /// The directory that is gone after the review, and so is kept out of its result.
     pub(super) fn temporary_roots(&self) -> Roots {
-        Roots::new([&*self.directory.repo(), self.directory.path()])
+        Roots::new([&*self.directory.repo()])
     }
 
     pub(super) fn tree(&self) -> &Oid {
         &self.tree
     }
 
-    pub(super) fn workdir(&self) -> Workdir {
+    /// Where a CLI with its own tools works.
+    pub(super) fn checkout(&self, repo: &Repo) -> Result<Workdir> {
         match &self.kind {
-            SiteKind::Snapshot { .. } => Workdir::Prepared(self.root().to_owned()),
-            SiteKind::WorkTree { .. } => Workdir::WorkTree(self.root().to_owned()),
+            SiteKind::WorkTree { root, .. } => Ok(Workdir::WorkTree(root.clone())),
+            SiteKind::Objects { head, changed, denied, snapshot } => {
+                let create = || {
+                    let source =
+                        SnapshotSource::Tree { tree: &self.tree, head: head.as_ref(), changed };
+                    let snapshot = Snapshot::create(repo, &self.directory.repo(), &source)?;
+                    snapshot.hide_diffs(denied)?;
+                    let seal = snapshot.seal()?;
+                    Ok((snapshot, seal))
+                };
+                let made = snapshot.get_or_init(create).as_ref();
+                let (snapshot, _) =
+                    made.map_err(|failure| failure.clone().with_scope(Scope::Run))?;
+                Ok(Workdir::Prepared(snapshot.root().to_owned()))
+            }
         }
-    }
-
-    /// The directory with the reviewed tree and nothing else. A work tree may have further edits, so
-    /// a copy is made when it is first needed.
-    pub(super) fn head_files(&self, repo: &Repo) -> Result<PathBuf> {
-        if let SiteKind::Snapshot { snapshot, .. } = &self.kind {
-            return Ok(snapshot.root().to_owned());
-        }
-        let copy = || {
-            let source = SnapshotSource::Tree { tree: &self.tree, head: None, changed: &[] };
-            Ok(Snapshot::create(repo, &self.directory.path().join("head"), &source)?
-                .root()
-                .to_owned())
-        };
-        self.head_files.get_or_init(copy).clone()
-    }
-
-    /// The directory with the base's version of each of `files`, for a reviewer that cannot run
-    /// git. It is filled when it is first needed.
-    pub(super) fn base_files(&self, repo: &Repo, files: &[ShownFile]) -> Result<PathBuf> {
-        if let Some(root) = &self.base_root {
-            return Ok(root.clone());
-        }
-        let fill = || {
-            let directory = self.directory.path().join("base");
-            fs_err::create_dir(&directory)?;
-            let is_shown = |file: &&ShownFile| {
-                !matches!(file.omitted, Some(Omission::Binary | Omission::Denied))
-            };
-            let text = files.iter().filter(is_shown);
-            repo.write_old_versions(&Vec::from_iter(text.map(|file| &file.change)), &directory)?;
-            Ok(directory)
-        };
-        self.base_files.get_or_init(fill).clone()
-    }
-
-    /// The directories outside the root that every reviewer may read.
-    pub(super) fn readable(&self) -> Vec<PathBuf> {
-        self.readable.clone()
     }
 
     /// Fails if the content has changed under the reviewer, whoever changed it. `touched` are
     /// the tracked files that a monitor saw change in the work tree.
     pub(super) fn check_unchanged(&self, touched: &[RepoPath]) -> Result<()> {
         match &self.kind {
-            SiteKind::Snapshot { snapshot, seal } => {
-                if let Some(path) = snapshot.first_change(seal, &self.tree)? {
+            SiteKind::Objects { snapshot, .. } => {
+                if let Some(Ok((snapshot, seal))) = snapshot.get()
+                    && let Some(path) = snapshot.first_change(seal, &self.tree)?
+                {
                     let cause = format!(
                         "{} changed in the snapshot, so the verdict is void",
                         path.display()

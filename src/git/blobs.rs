@@ -1,11 +1,8 @@
 //! The content of blobs.
 
-use std::path::Path;
-
 use super::Repo;
-use crate::domain::change::{FileChange, Oid};
+use crate::domain::change::Oid;
 use crate::domain::error::Result;
-use crate::domain::path::RepoPath;
 
 /// Blobs for one call of git.
 pub(super) const BATCH: usize = 24;
@@ -60,27 +57,6 @@ impl Repo {
             Some(content.to_owned())
         };
         Ok(blobs.iter().map_while(next).collect())
-    }
-
-    /// Writes the old version of each file that had one below `directory`, under its old path.
-    pub fn write_old_versions(&self, changes: &[&FileChange], directory: &Path) -> Result<()> {
-        let mut files = Vec::new();
-        for change in changes {
-            let path = RepoPath::inside(&change.old_path().to_path_buf());
-            if let (Some(old), Some(path)) = (&change.old, path)
-                && old.is_regular()
-            {
-                files.push((old.id.clone(), directory.join(path.to_path_buf())));
-            }
-        }
-        for batch in files.chunks(BATCH) {
-            let ids: Vec<Oid> = batch.iter().map(|(id, _)| id.clone()).collect();
-            for ((id, file), content) in batch.iter().zip(self.small_blobs(&ids)?) {
-                fs_err::create_dir_all(file.parent().unwrap_or(directory))?;
-                fs_err::write(file, content.map_or_else(|| self.blob(id), Ok)?)?;
-            }
-        }
-        Ok(())
     }
 }
 

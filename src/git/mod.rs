@@ -13,6 +13,7 @@ pub mod history;
 mod hooks;
 mod index;
 pub mod jj;
+pub mod objects;
 mod origin;
 mod private;
 mod pushed;
@@ -37,6 +38,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
 
 use crate::domain::change::Oid;
 use crate::domain::error::{Context, Failure, Result, refuse};
@@ -181,7 +184,7 @@ impl Git {
 }
 
 /// A work tree and its git directory, by absolute paths.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Repo {
     pub root: PathBuf,
     /// The directory of this worktree's own state.

@@ -69,9 +69,7 @@ impl Repo {
 }
 
 fn has_all_history(checkout: &Repo) -> bool {
-    let partial = ["config", "--get-regexp", r"^(extensions\.partialclone|remote\..*\.promisor)$"];
-    !checkout.common_dir.join("shallow").exists()
-        && matches!(checkout.git(&partial).optional(), Ok(None))
+    !checkout.common_dir.join("shallow").exists() && checkout.is_partial_clone() == Ok(false)
 }
 
 /// Removes every `.git` below `root`.

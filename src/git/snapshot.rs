@@ -65,7 +65,13 @@ impl Snapshot {
         if created.is_err() {
             let _ = files::remove_tree(root);
         }
-        created.with_context(|| format!("snapshot of {} failed", source.root.display()))
+        let hint = "if the disk is full, set TMPDIR to a directory with more room";
+        let created =
+            created.with_context(|| format!("snapshot of {} failed", source.root.display()));
+        created.map_err(|failure| match failure.hint {
+            None if !failure.is_cancelled() => failure.with_hint(hint),
+            _ => failure,
+        })
     }
 
     fn build(source: &Repo, root: &Path, content: &SnapshotSource<'_>) -> Result<Self> {
@@ -114,7 +120,7 @@ impl Snapshot {
     }
 
     /// Has `git diff` treat these files as binary.
-    pub fn hide_diffs(&self, paths: &[&RepoPath]) -> Result<()> {
+    pub fn hide_diffs(&self, paths: &[RepoPath]) -> Result<()> {
         let mut attributes = ATTRIBUTES.as_bytes().to_vec();
         for path in paths {
             // A pattern ends at a space, so each byte that could mean something stands as `?`.
@@ -205,6 +211,10 @@ fn copy_refs(source: &Repo, git_dir: &Path) -> Result<()> {
     {
         let mut words = line.split(' ');
         let (Some(id), Some(name)) = (words.next(), words.next()) else { continue };
+        // A stash may hold untracked files, such as `.env`, and `git log --all -p` would print them.
+        if name == "refs/stash" {
+            continue;
+        }
         let per_worktree = ["refs/bisect/", "refs/worktree/", "refs/rewritten/"]
             .iter()
             .any(|start| name.starts_with(start));

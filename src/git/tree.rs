@@ -106,13 +106,17 @@ impl Repo {
         Ok(fields(&listing).filter_map(parse_entry).collect())
     }
 
+    /// Whether git downloads objects when they are first read, as in a blobless clone.
+    pub(super) fn is_partial_clone(&self) -> Result<bool> {
+        let promisors = r"^(extensions\.partialclone|remote\..*\.promisor)$";
+        Ok(self.git(&["config", "--get-regexp", promisors]).optional()?.is_some())
+    }
+
     /// The revision's lines that hold one of these texts. A partial clone gives none, since git would
     /// download every file for it.
     pub fn lines_with(&self, revision: &Oid, texts: &BTreeSet<&[u8]>) -> Result<Vec<u8>> {
-        let promisors =
-            ["config", "--get-regexp", r"^(extensions\.partialclone|remote\..*\.promisor)$"];
         let texts = Vec::from_iter(texts.iter().copied().filter(|text| !text.is_empty()));
-        if texts.is_empty() || self.git(&promisors).optional()?.is_some() {
+        if texts.is_empty() || self.is_partial_clone()? {
             return Ok(Vec::new());
         }
         let plain = ["--no-color", "--no-line-number", "--no-column", "--no-recurse-submodules"];

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Project, Terms, Versions};
+use super::{Project, Terms, Unsearched, Versions};
 use crate::domain::confinement::Confinement;
 use crate::domain::error::{Failure, Result};
 use crate::domain::read_rules::ReadRules;
@@ -15,14 +15,20 @@ pub struct Call<'a> {
     pub prompt: &'a str,
     /// False for the launcher, whose prompt is the user's and gets the CLI as they know it.
     pub is_our_prompt: bool,
+    /// Where the model's own tools work. With our tools it is an empty folder.
     pub cwd: &'a Path,
+    /// A folder in which no change has put a file. A version manager's shim chooses the program that it
+    /// starts by the files around it, so a CLI is started here and then told to move to `cwd`.
+    pub neutral: &'a Path,
     pub model: Option<&'a str>,
     pub effort: Option<&'a str>,
     /// The longest that it may go without progress.
     pub stall: Duration,
     pub sandbox: &'a Sandbox,
-    /// What our own tools serve, if the reviewer uses them.
-    pub versions: Option<&'a Versions>,
+    pub tools: Tools<'a>,
+    /// The most diff that its model takes, if the user has said.
+    pub window_bytes: Option<usize>,
+    pub unsearched: &'a Unsearched,
     /// Exact shell commands to admit.
     pub commands: &'a [String],
     /// Directories outside `cwd` that the model must be able to read.
@@ -37,6 +43,17 @@ pub struct Call<'a> {
     pub private: &'a Path,
 }
 
+/// What a reviewer reads with.
+#[derive(Clone, Copy)]
+pub enum Tools<'a> {
+    /// Ours, which serve these versions. A CLI's own are off.
+    Ours(&'a Versions),
+    /// The CLI's own read-only tools. They reach only `cwd` and `readable`, which hold what ours would serve.
+    KeptToFolder,
+    /// The CLI's own, with its shell if it has one.
+    Own,
+}
+
 pub(super) const SYSTEM_TEXT: &str = include_str!("../../references/reviewer-system.md");
 
 impl Call<'_> {
@@ -47,7 +64,15 @@ impl Call<'_> {
         if !is_review || !self.is_our_prompt {
             return None;
         }
-        Some(format!("{SYSTEM_TEXT}\nPrimary working directory: {}\n", self.cwd.display()))
+        Some(match self.tools {
+            Tools::Ours(_) => SYSTEM_TEXT.to_owned(),
+            _ => format!("{SYSTEM_TEXT}\nPrimary working directory: {}\n", self.cwd.display()),
+        })
+    }
+
+    /// Whether its model can run commands.
+    pub fn has_shell(&self) -> bool {
+        matches!(self.tools, Tools::Own) && self.terms.has_shell
     }
 }
 

@@ -3,9 +3,11 @@
 //! People write a deny rule for the agent that they work with, and a second opinion comes from another
 //! vendor. So `Read(./billing/**)` in claude's settings keeps `billing/` from codex too.
 
+use std::path::PathBuf;
+
 use super::terms::with_real_paths;
 use super::{Project, Reviewer, acp};
-use crate::domain::error::Result;
+use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::read_rules::ReadRules;
 
 /// The reviewer's `own` rules, and those of every other agent.
@@ -26,4 +28,23 @@ pub fn with_those_of_others(
     own.0.retain(|rule| !rule.allows || others.denial(&rule.literal_start()).is_none());
     own.0.extend(others.0);
     Ok(own)
+}
+
+/// The places that the rules deny now, for Landlock, which knows no patterns.
+pub fn denied_places(rules: &ReadRules) -> Result<Vec<PathBuf>> {
+    const MOST_VISITED: usize = 500_000;
+    let (mut denied, mut to_visit) = (Vec::new(), vec![PathBuf::from("/")]);
+    for _ in 0..MOST_VISITED {
+        let Some(place) = to_visit.pop() else { return Ok(denied) };
+        if !place.is_symlink() && place.is_dir() && rules.differ_beneath(&place) {
+            let entries = std::fs::read_dir(&place).into_iter().flatten().flatten();
+            to_visit.extend(entries.map(|entry| entry.path()));
+        } else if rules.denial(&place).is_some() {
+            denied.push(place);
+        }
+    }
+    let reason = "the wildcards in the deny rules cover too many files for Landlock to hide them";
+    Err(Failure::new(FailureKind::Policy, reason).with_hint(
+        "use another CLI, or `rubber-duck review`, whose tools apply the rules themselves",
+    ))
 }

@@ -5,7 +5,6 @@ pub mod advice;
 mod api;
 mod call;
 pub mod caller;
-mod capabilities;
 mod claude;
 mod codex;
 mod copilot;
@@ -15,6 +14,7 @@ mod json_settings;
 pub mod keys;
 #[cfg(test)]
 mod mutation_tests;
+mod over_mcp;
 mod profile;
 pub mod program;
 mod project;
@@ -24,18 +24,20 @@ mod registry;
 pub mod shims;
 mod terms;
 mod tools;
+mod variables;
+mod version;
 
 use std::io::Write;
 use std::path::Path;
 
-pub use self::call::{Call, CallEnd, Role, Sandbox};
+pub use self::call::{Call, CallEnd, Role, Sandbox, Tools};
 pub use self::definition::Definition;
 pub use self::profile::{Profile, PromptLimit, ReviewerKind};
 use self::program::Invocation;
 pub use self::project::Project;
 pub use self::registry::Reviewer;
 pub use self::terms::{Account, Terms};
-pub use self::tools::Versions;
+pub use self::tools::{Served, Unsearched, Versions};
 use crate::domain::error::{Failure, Result};
 use crate::domain::stream::{Decoder, Transcript, Usage};
 
@@ -82,7 +84,7 @@ pub trait Adapter: Send + Sync {
         None
     }
 
-    /// Probes the reviewer's own sandbox, which decides how it is confined.
+    /// Probes the reviewer's own sandbox, which decides how it is confined when it uses its own tools.
     fn sandbox(&self) -> Result<Sandbox> {
         Ok(Sandbox::Absent)
     }
@@ -91,13 +93,6 @@ pub trait Adapter: Send + Sync {
     /// again.
     fn waits_for_provider(&self) -> bool {
         false
-    }
-
-    /// Forgets which flags it supports, after it has rejected one.
-    fn forget_capabilities(&self) {
-        if let Ok(program) = program::locate(self.profile()) {
-            capabilities::forget(&program);
-        }
     }
 
     /// Saves what must outlive the private directory, such as a refreshed login; also after a killed
@@ -122,7 +117,7 @@ pub trait Adapter: Send + Sync {
     }
 
     /// What only the CLI's own transcript of the session tells. `None` if that is missing.
-    fn transcript(&self, _session: &str) -> Result<Option<Transcript>> {
+    fn transcript(&self, _session: Option<&str>) -> Result<Option<Transcript>> {
         Ok(Some(Transcript::default()))
     }
 }

@@ -24,6 +24,8 @@ pub struct Profile {
     /// The commands that install it, and that log it in; for a defined one, what to do.
     pub install: &'static str,
     pub login: &'static str,
+    /// The oldest version with which our switches are tested; empty if any will do.
+    pub oldest_version: &'static str,
     /// The variable that moves its home, and the default under the user's.
     pub home: (&'static str, &'static str),
     /// The files that may hold a login: in its home, or after `~/` in the user's.
@@ -40,7 +42,7 @@ pub struct Profile {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum ReviewerKind {
-    /// A CLI that uses its own tools. Only these take a prompt of the user's, or fix.
+    /// A CLI that can also use its own tools. Only these take a prompt of the user's, or fix.
     Cli,
     /// An agent that we know, and that uses our tools.
     Agent,
@@ -54,7 +56,7 @@ pub enum PromptLimit {
 }
 
 impl Profile {
-    /// What the profiles of the reviewers that use our tools start from.
+    /// What the profiles of the reviewers that have only our tools start from.
     pub(super) const WITH_OUR_TOOLS: Self = Self {
         name: "",
         kind: ReviewerKind::Agent,
@@ -66,6 +68,7 @@ impl Profile {
         first_choice_as_caller: None,
         install: "",
         login: "",
+        oldest_version: "",
         home: ("HOME", ""),
         login_files: &[],
         login_variables: &[],

@@ -25,7 +25,9 @@ pub struct Invocation {
     pub hidden: Vec<PathBuf>,
     /// Whether the program's own sandbox hides the call's keys.
     pub hides_keys: bool,
-    /// Protections that this version or this set-up cannot give.
+    /// Whether its folder has to look empty until the program runs, since it cannot be told to move there.
+    pub gets_files_late: bool,
+    /// Protections that this set-up cannot give.
     pub unenforced: Vec<String>,
 }
 
@@ -39,7 +41,15 @@ impl Invocation {
             writable: Vec::new(),
             hidden: Vec::new(),
             hides_keys: false,
+            gets_files_late: false,
             unenforced: Vec::new(),
+        }
+    }
+
+    /// Starts the program in the neutral folder, and gives it the flag by which it moves to its own.
+    pub fn move_in_by(&mut self, flag: &str, call: &Call<'_>) {
+        if call.neutral != call.cwd {
+            self.command.current_dir(call.neutral).arg(flag).arg(call.cwd);
         }
     }
 

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use clap::builder::PossibleValue;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Adapter, Profile, Project, ReviewerKind, Terms, acp, deny_rules};
+use super::{Adapter, Profile, Project, ReviewerKind, Sandbox, Terms, acp, deny_rules};
 use crate::domain::error::{Result, refuse};
 use crate::domain::reviewer_id::ReviewerId;
 
@@ -42,7 +42,7 @@ impl Reviewer {
         BUILT_IN.iter().copied()
     }
 
-    /// Those that use their own tools.
+    /// Those that can also use their own tools.
     pub fn clis() -> impl Iterator<Item = Self> {
         Self::built_in().filter(|reviewer| !reviewer.uses_our_tools())
     }
@@ -89,6 +89,11 @@ impl Reviewer {
     /// The model that it is asked to use: the `named` one, or else that of its `[reviewers.NAME]` table.
     pub fn asked_model(self, named: Option<&str>) -> Option<&str> {
         named.or(self.0.default_model())
+    }
+
+    /// Its sandbox when it has only our tools. A CLI then starts no command, so its own is not probed.
+    pub fn sandbox_with_our_tools(self) -> Result<Sandbox> {
+        if self.uses_our_tools() { self.0.sandbox() } else { Ok(Sandbox::Absent) }
     }
 
     pub fn uses_our_tools(self) -> bool {

@@ -16,6 +16,12 @@ pub struct Terms {
     pub rules: ReadRules,
     pub has_shell: bool,
     pub overrides: Vec<Override>,
+    /// What a policy takes from its own tools, as lines for `unenforced`.
+    pub own_tool_gaps: Vec<String>,
+    /// The policy that would drop our MCP server.
+    pub bars_our_tools: Option<String>,
+    /// Why its own tools cannot be kept to one folder.
+    pub reads_elsewhere: Option<String>,
     /// Why it cannot review here at all.
     pub obstacle: Option<Failure>,
     /// Why it cannot review without its own sandbox.
@@ -67,6 +73,24 @@ impl Terms {
             }
         }
         self.overrides.iter().map(|found| found.under(confinement)).collect()
+    }
+
+    /// Fails unless the CLI's own tools can be kept to one folder. `why` says what keeps ours from it.
+    pub fn check_folder(&self, sandbox: &Sandbox, why: &str) -> Result<()> {
+        let obstacle = match sandbox {
+            Sandbox::Refused(words) | Sandbox::Unproven(words) => {
+                format!("its sandbox cannot start ({words})")
+            }
+            _ => match &self.reads_elsewhere {
+                Some(policy) => policy.clone(),
+                None => return self.check_temp_dir(),
+            },
+        };
+        let reason =
+            format!("{why}, and its own tools cannot be kept to the reviewed files: {obstacle}");
+        Err(Failure::new(FailureKind::Policy, reason).with_hint(
+            "use another reviewer, or have the MCP server `duck` at http://127.0.0.1:*/mcp allowed",
+        ))
     }
 
     /// Fails if a rule denies the directory in which snapshots are made. A profile that lists what may

@@ -3,6 +3,7 @@
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
+use crate::domain::confinement::Confinement;
 use crate::domain::error::{Failure, FailureKind, Result, misuse};
 use crate::domain::limits;
 use crate::domain::roots::Roots;
@@ -28,7 +29,7 @@ pub struct Finished {
     pub turn: Turn,
     pub record: LaunchRecord,
     /// False where the CLI keeps a transcript, and that of this session is missing.
-    has_transcript: bool,
+    pub has_transcript: bool,
 }
 
 impl Capture {
@@ -72,18 +73,16 @@ impl Capture {
         })?;
 
         turn.usage = merged(&turn.usage, record.usage.as_ref());
-        let transcript = match &turn.session {
-            Some(session) => self.reviewer.adapter().transcript(session)?,
-            None => Some(Transcript::default()),
-        };
+        let transcript = self.reviewer.adapter().transcript(turn.session.as_deref())?;
         let has_transcript = transcript.is_some();
         let Transcript { lost_history, sandbox_error, could_write, model, effort } =
             transcript.unwrap_or_default();
         turn.lost_history |= lost_history || record.lost_history;
         (turn.model, turn.effort) = (turn.model.or(model), effort);
         turn.sandbox_error = turn.sandbox_error.or(sandbox_error);
-        // In a copy the CLI is told that it may write, and `confinement` says what held instead.
-        turn.could_write = could_write && record.sandbox.is_none();
+        // In a copy the CLI is told that it may write, and under Landlock its own settings do not decide that.
+        let is_confined = record.protection.confinement == Some(Confinement::Landlock);
+        turn.could_write = could_write && record.sandbox.is_none() && !is_confined;
         Ok(Finished { capture: self.clone(), turn, record, has_transcript })
     }
 
@@ -172,18 +171,5 @@ fn merged(stream: &Usage, recorded: Option<&Usage>) -> Usage {
         output_tokens: stream.output_tokens.or(recorded.output_tokens),
         duration_ms: stream.duration_ms.or(recorded.duration_ms),
         ..stream.clone()
-    }
-}
-
-impl Finished {
-    /// Whether the model's history was compacted or cut. `None` where that cannot be told.
-    pub fn lost_history(&self) -> Option<bool> {
-        if self.turn.lost_history {
-            Some(true)
-        } else if self.has_transcript {
-            Some(false)
-        } else {
-            None
-        }
     }
 }

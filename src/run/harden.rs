@@ -8,7 +8,7 @@ use super::scratch::record::Protection;
 use super::start_dir::StartDir;
 use super::{Job, Workdir};
 use crate::domain::confinement::Confinement;
-use crate::domain::error::Result;
+use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::text;
 use crate::git::snapshot::Snapshot;
 use crate::git::{Repo, display};
@@ -35,14 +35,17 @@ impl Hardening<'_> {
         files::create_private_dir(&temp)?;
 
         process::remove_env(&mut invocation.command, |name| self.withholds(name));
-        invocation.command.envs(display::neutral_environment(&start.cwd, &private)?);
+        if self.has_own_tools() {
+            invocation.command.envs(display::neutral_environment(&start.cwd, &private)?);
+            invocation.unenforced.extend(terms.own_tool_gaps.iter().cloned());
+        }
         if !self.needs().contains(&Service::GitHub) {
             invocation.command.env("GH_CONFIG_DIR", temp.join("gh"));
         }
         let cwd = invocation.command.get_current_dir().unwrap_or(&start.cwd).to_owned();
         invocation.command.env("TMPDIR", &temp).env("PWD", cwd);
 
-        if !terms.has_shell && !job.options.allow_commands.is_empty() {
+        if !self.has_shell() && !job.options.allow_commands.is_empty() {
             let gap = format!("--allow-command has no effect: {} has no shell", job.reviewer);
             invocation.unenforced.push(gap);
         }
@@ -58,6 +61,15 @@ impl Hardening<'_> {
             changed_files: None,
             warnings: self.warnings(),
         })
+    }
+
+    /// Whether the CLI has its tools as the user knows them, and not ours or ones that are kept to a folder.
+    fn has_own_tools(&self) -> bool {
+        !matches!(self.job.workdir, Workdir::Empty | Workdir::ServedFiles)
+    }
+
+    fn has_shell(&self) -> bool {
+        self.has_own_tools() && self.terms.has_shell
     }
 
     /// The services whose keys the program needs.
@@ -77,8 +89,8 @@ impl Hardening<'_> {
     fn withholds(&self, variable: &str) -> bool {
         let (job, account) = (self.job, &self.terms.account);
         // In a place that we prepared, nothing is left to fetch over SSH.
-        let is_unneeded =
-            variable == "SSH_AUTH_SOCK" && matches!(job.workdir, Workdir::Prepared(_));
+        let is_unneeded = variable == "SSH_AUTH_SOCK"
+            && !matches!(job.workdir, Workdir::Caller | Workdir::WorkTree(_));
         // With a token of its own, copilot needs none that can write to a repository.
         let has_own_token = std::env::var_os(COPILOT_TOKEN).is_some_and(|token| !token.is_empty());
         let is_its_login = job.reviewer.profile().needs_github_token
@@ -86,7 +98,7 @@ impl Hardening<'_> {
         variable.starts_with("GIT_")
             || is_unneeded
             || !is_its_login && process::is_github_credential(variable)
-            || self.terms.has_shell && keys::is_unneeded_variable(variable, job.reviewer, account)
+            || self.has_shell() && keys::is_unneeded_variable(variable, job.reviewer, account)
     }
 
     fn warnings(&self) -> Vec<String> {
@@ -114,7 +126,21 @@ impl Hardening<'_> {
             if invocation.hides_keys {
                 hidden.retain(|place| self.is_needed(place));
             }
-            invocation.unenforced.extend(readable_keys(&hidden));
+            // Without a tool that reaches them, readable keys are no gap.
+            if self.has_own_tools() {
+                invocation.unenforced.extend(readable_keys(&hidden));
+            }
+            if let Some(denied) =
+                invocation.hidden.first().filter(|_| job.sandbox == Sandbox::Absent)
+            {
+                let reason = format!(
+                    "without Landlock nothing keeps {}'s own tools from {}, which a rule denies",
+                    job.reviewer,
+                    denied.display()
+                );
+                return Err(Failure::new(FailureKind::Policy, reason)
+                    .with_hint("use another CLI, or a plain `rubber-duck review`"));
+            }
             return Ok(without_landlock);
         }
         let opened = Vec::from_iter(hidden.extract_if(.., |place| self.is_needed(place)));
@@ -175,7 +201,7 @@ impl Hardening<'_> {
         let Self { job, terms, .. } = *self;
         let keeps = terms.account.uses_keyring || terms.account.helper.is_some() || self.fetches();
         let runs_anything = job.sandbox_refusal().is_some()
-            || terms.has_shell && !job.options.allow_commands.is_empty();
+            || self.has_shell() && !job.options.allow_commands.is_empty();
         if runs_anything && (keeps || !confine::can_close_sockets()) {
             let why = if keeps { "a login may need one" } else { "this kernel cannot close them" };
             invocation

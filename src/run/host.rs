@@ -1,7 +1,7 @@
 //! What a monitor gives an adapter: the call to make, and the means to make it.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::harden::Hardening;
@@ -15,7 +15,7 @@ use crate::domain::confinement::Confinement;
 use crate::domain::error::{Failure, Result};
 use crate::domain::prompt::before_diff;
 use crate::reviewer::program::Invocation;
-use crate::reviewer::{Call, CallEnd, Host, Sandbox, Terms, keys};
+use crate::reviewer::{Call, CallEnd, Host, Sandbox, Served, Terms, Tools, Unsearched, keys};
 use crate::sys::interrupt;
 
 pub struct MonitorHost<'a> {
@@ -35,8 +35,8 @@ impl<'a> MonitorHost<'a> {
         Self { job, scratch, start, terms, recorder: None, protection }
     }
 
-    /// Has the job's adapter make the call.
-    pub fn call(&mut self) -> Result<CallEnd> {
+    /// Has the job's adapter make the call. `empty` is a folder that holds nothing.
+    pub fn call(&mut self, empty: &Path) -> Result<CallEnd> {
         let Self { job, scratch, start, terms, .. } = *self;
         let mut prompt = fs_err::read_to_string(scratch.prompt())?;
         // A change that the prompt quotes must not choose the commands that are admitted.
@@ -45,7 +45,19 @@ impl<'a> MonitorHost<'a> {
             None if job.is_our_prompt() => String::new(),
             None => before_diff(&prompt).unwrap_or(&prompt).to_owned(),
         };
-        let mut readable: Vec<PathBuf> = job.readable.clone();
+        let tools = match (&job.workdir, &job.versions) {
+            (Workdir::Empty, Some(versions)) => Tools::Ours(versions),
+            (Workdir::ServedFiles, _) => Tools::KeptToFolder,
+            _ => Tools::Own,
+        };
+        let unsearched = Unsearched::default();
+        let mut readable = Vec::from_iter(self.write_served_files(tools, &unsearched)?);
+        if let Some(base) = readable.first() {
+            prompt += &format!(
+                "\nThe base's version of a changed file is at `{}/PATH`.\n",
+                base.display()
+            );
+        }
         let mut default_base = None;
         if let (Workdir::Caller, Some(repo)) = (&job.workdir, &start.repo) {
             if start.copy.is_none() && start.cwd != repo.root {
@@ -74,11 +86,14 @@ impl<'a> MonitorHost<'a> {
             prompt: &prompt,
             is_our_prompt: job.is_our_prompt(),
             cwd: &start.cwd,
+            neutral: if job.is_our_prompt() || start.copy.is_some() { empty } else { &start.cwd },
             model: job.options.model.as_deref(),
             effort: job.options.effort.as_deref(),
             stall: self.stall(),
             sandbox: &job.sandbox,
-            versions: job.versions.as_ref(),
+            tools,
+            window_bytes: job.options.window_bytes,
+            unsearched: &unsearched,
             commands: &commands,
             readable: &readable,
             project: &job.project,
@@ -87,7 +102,27 @@ impl<'a> MonitorHost<'a> {
             keys: &keys,
             private: &fs_err::canonicalize(scratch.private())?,
         };
-        job.reviewer.adapter().run(&call, self)
+        let ending = job.reviewer.adapter().run(&call, self);
+        self.protection.warnings.extend(unsearched.warning());
+        ending
+    }
+
+    /// Writes the files for a CLI that has neither our tools nor git, and gives the directory of the base's.
+    fn write_served_files(
+        &self,
+        tools: Tools<'_>,
+        unsearched: &Unsearched,
+    ) -> Result<Option<PathBuf>> {
+        let Self { job, scratch, start, terms, .. } = *self;
+        let is_kept = matches!(tools, Tools::KeptToFolder);
+        let lacks_git = is_kept || matches!(tools, Tools::Own) && !terms.has_shell;
+        let Some(versions) = job.versions.as_ref().filter(|_| lacks_git) else { return Ok(None) };
+        let mut served = Served::open(versions, &terms.rules, &job.project.root)?;
+        if is_kept {
+            unsearched.add(served.write_head(&start.cwd)?);
+        }
+        served.write_base(&scratch.served_base())?;
+        Ok(Some(fs_err::canonicalize(scratch.served_base())?))
     }
 
     /// The time since the reviewer started.
@@ -106,7 +141,7 @@ impl<'a> MonitorHost<'a> {
     fn recorder(&mut self) -> Result<&mut Recorder> {
         let recorder = match self.recorder.take() {
             Some(recorder) => recorder,
-            None => Recorder::create(self.job.reviewer, self.scratch)?,
+            None => Recorder::create(self.job, self.scratch)?,
         };
         Ok(self.recorder.insert(recorder))
     }

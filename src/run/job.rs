@@ -7,6 +7,7 @@ use std::process::{Child, ChildStdout, Stdio};
 use serde::{Deserialize, Serialize};
 
 use super::Options;
+use crate::domain::confinement::BUBBLEWRAP_FIX;
 use crate::domain::error::{Context, Failure, FailureKind, Result, misuse};
 use crate::domain::roots::Roots;
 use crate::git::Repo;
@@ -14,7 +15,7 @@ use crate::reviewer::{Project, Reviewer, Role, Sandbox, Versions, caller};
 use crate::run::capture::{Capture, Finished};
 use crate::run::scratch::Scratch;
 use crate::run::scratch::record::{CopyMode, LaunchRecord};
-use crate::sys::{files, interrupt, process};
+use crate::sys::{files, interrupt, own_secrets, process};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
@@ -24,11 +25,9 @@ pub struct Job {
     pub sandbox: Sandbox,
     pub workdir: Workdir,
     pub project: Project,
-    /// Directories outside the place that the model must be able to read.
-    pub readable: Vec<PathBuf>,
     /// The command with which our own prompt says that the change is shown.
     pub diff_command: Option<String>,
-    /// What our own tools serve, if the reviewer uses them.
+    /// The change under review; `None` for the launcher and for a fixer.
     pub versions: Option<Versions>,
 }
 
@@ -42,6 +41,10 @@ pub enum Workdir {
     WorkTree(PathBuf),
     /// In a snapshot or checkout that we made.
     Prepared(PathBuf),
+    /// In an empty folder, with our tools.
+    Empty,
+    /// In a folder with what our tools would serve, to which its own are kept.
+    ServedFiles,
 }
 
 /// What a monitor tells the process that started it, a line each.
@@ -84,12 +87,21 @@ impl Job {
         &self,
         prompt: &str,
         hidden: &Roots,
-        on_progress: impl FnMut(Progress),
+        mut on_call: impl FnMut(&str),
     ) -> Result<Finished> {
-        self.start(prompt, Lifetime::Attached)?.finish(on_progress).finished(hidden)
+        let started = self.start(prompt, Lifetime::Attached)?;
+        let own = Scratch::at(&fs_err::canonicalize(started.capture.scratch().path())?);
+        let hidden = Roots::new([&*own.served_head(), &own.repo(), &own.empty()]).and(hidden);
+        let capture = started.finish(|progress| {
+            if let Progress::Calling(call) = progress {
+                on_call(&hidden.strip(&call));
+            }
+        });
+        capture.finished(&hidden)
     }
 
     pub fn start(&self, prompt: &str, lifetime: Lifetime) -> Result<Started> {
+        let prompt = &own_secrets::mask().text(prompt);
         self.check(prompt)?;
         let scratch = Scratch::mint()?;
         let started = self.spawn_monitor(&scratch, prompt, lifetime);
@@ -103,6 +115,7 @@ impl Job {
         self.reviewer.profile().check_prompt_size(prompt)?;
         self.options.check()?;
         caller::check_network()?;
+        self.reviewer.check_version()?;
         match (self.sandbox_refusal(), &self.workdir) {
             (Some(refusal), Workdir::Caller) if Repo::find(Path::new("."))?.is_none() => {
                 let cwd = std::env::current_dir()?;
@@ -116,6 +129,13 @@ impl Job {
                 format!("{refusal}, so it may not run in your work tree"),
             )
             .with_hint("drop --in-place, or name another reviewer")),
+            (Some(refusal), _) if !self.options.uses_landlock() && !self.options.no_confine => {
+                let reason =
+                    format!("{refusal}, and without Landlock its commands could write anywhere");
+                Err(Failure::new(FailureKind::Policy, reason).with_hint(format!(
+                    "a plain `rubber-duck review` needs no sandbox, and --no-confine accepts the risk; or {BUBBLEWRAP_FIX}"
+                )))
+            }
             _ => Ok(()),
         }
     }

@@ -9,6 +9,8 @@ pub mod capture;
 mod harden;
 mod host;
 mod job;
+mod late_files;
+mod masked_log;
 pub mod monitor;
 mod offer;
 mod options;

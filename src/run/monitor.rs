@@ -8,11 +8,10 @@ use std::path::Path;
 use super::host::MonitorHost;
 use super::scratch::Scratch;
 use super::scratch::record::{LaunchRecord, NOT_FOUND, Reservation};
-use super::start_dir::StartDir;
+use super::start_dir::{EmptyFolder, StartDir};
 use super::{Job, Lifetime, Progress};
 use crate::domain::confinement::Confinement;
 use crate::domain::error::{Failure, FailureKind, Result, misuse};
-use crate::domain::stream::cause;
 use crate::git::tracked::Watch;
 use crate::reviewer::CallEnd;
 use crate::sys::{interrupt, process};
@@ -37,7 +36,7 @@ pub fn monitor(directory: &Path) -> Result<()> {
         let reason = format!("spawn failed: Error: {error}");
         record.status = Some(crate::domain::text::clip(&reason, 1000));
         record.failure = Some(match error.kind {
-            FailureKind::SetUp | FailureKind::Policy => error,
+            FailureKind::SetUp | FailureKind::Policy | FailureKind::ToolsDropped => error,
             _ => Failure { reason, ..error },
         });
     }
@@ -92,10 +91,11 @@ fn run(job: &Job, scratch: &Scratch, record: &mut LaunchRecord) -> Result<()> {
         return Ok(());
     }
     let terms = job.reviewer.terms(&job.project)?;
-    let start = StartDir::prepare(job, scratch)?;
+    let empty = EmptyFolder::create(job, scratch)?;
+    let start = StartDir::prepare(job, scratch, &empty.path)?;
     let watch = start.work_tree().cloned().map(Watch::start).transpose()?;
     let mut host = MonitorHost::new(job, scratch, &start, &terms);
-    let ending = host.call();
+    let ending = host.call(&empty.path);
     record.protection = std::mem::take(&mut host.protection);
     let ending = ending?;
 
@@ -120,11 +120,6 @@ fn run(job: &Job, scratch: &Scratch, record: &mut LaunchRecord) -> Result<()> {
             record.lost_history = adapter.log_shows_lost_history(&scratch.private());
         } else {
             record.failure = adapter.hidden_failure(&scratch.private());
-        }
-    } else {
-        let stderr = std::fs::read(scratch.stderr()).unwrap_or_default();
-        if cause::classify(&String::from_utf8_lossy(&stderr)) == Some(FailureKind::RejectedFlag) {
-            adapter.forget_capabilities();
         }
     }
     Ok(())

@@ -18,6 +18,8 @@ pub struct Options {
     pub allow_commands: Vec<String>,
     pub allow_writes: Vec<PathBuf>,
     pub no_confine: bool,
+    /// The most diff that the model takes, if the user has said.
+    pub window_bytes: Option<usize>,
 }
 
 impl Options {

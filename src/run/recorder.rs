@@ -1,23 +1,26 @@
 //! Storing a reviewer's stream as it comes, and watching it for progress.
 
-use std::io::Write;
 use std::time::{Duration, Instant};
 
-use super::Progress;
+use super::masked_log::MaskedLog;
 use super::scratch::Scratch;
+use super::{Job, Progress, Workdir};
 use crate::domain::confinement::{Confinement, Override};
 use crate::domain::error::{Context, Failure, FailureKind, Result};
 use crate::domain::stream::{Decoder, Event, Lines};
 use crate::domain::{limits, text};
-use crate::reviewer::{Reviewer, caller};
+use crate::reviewer::caller;
+use crate::sys::own_secrets;
 
 /// How much of a tool call is told: enough to fill a progress line once its paths are made relative.
 const CALL_CHARACTERS: usize = 4000;
 /// After so many failed connections in a row, we check whether there is a network at all.
 const FAILED_CONNECTIONS: u32 = 3;
+const CANNOT_STORE: &str = "cannot store the reviewer's output";
 
 pub struct Recorder {
-    capture: fs_err::File,
+    capture: MaskedLog,
+    has_our_tools: bool,
     bytes: u64,
     lines: Lines,
     pub started: Instant,
@@ -29,9 +32,11 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn create(reviewer: Reviewer, scratch: &Scratch) -> Result<Self> {
+    pub fn create(job: &Job, scratch: &Scratch) -> Result<Self> {
+        let reviewer = job.reviewer;
         Ok(Self {
-            capture: fs_err::File::create(scratch.capture(reviewer))?,
+            has_our_tools: matches!(job.workdir, Workdir::Empty),
+            capture: MaskedLog::create(&scratch.capture(reviewer))?,
             bytes: 0,
             lines: Lines::default(),
             started: Instant::now(),
@@ -43,6 +48,7 @@ impl Recorder {
                 trouble: None,
                 overrides: Vec::new(),
                 failed_connections: 0,
+                wrong_tools: None,
             },
             confinement: Confinement::None,
             overridden: Vec::new(),
@@ -59,17 +65,25 @@ impl Recorder {
             let limit = limits::CAPTURE_BYTES >> 30;
             return Err(Failure::system(format!("the stream is over the limit of {limit} GiB")));
         }
-        self.capture.write_all(output).context("cannot store the reviewer's output")?;
+        self.capture.append(output).context(CANNOT_STORE)?;
         let failed_before = self.watch.failed_connections;
         self.lines.push(output, |line| self.watch.line(line))?;
         for found in std::mem::take(&mut self.watch.overrides) {
             self.overridden.push(found.under(self.confinement)?);
+        }
+        if let Some(failure) = self.watch.wrong_tools.take().filter(|_| self.has_our_tools) {
+            return Err(failure);
         }
         let failed = self.watch.failed_connections;
         if failed != failed_before && failed >= FAILED_CONNECTIONS {
             caller::check_route()?;
         }
         Ok(())
+    }
+
+    /// Stores a last line that has no newline.
+    pub fn finish(&mut self) -> Result<()> {
+        self.capture.finish().context(CANNOT_STORE)
     }
 }
 
@@ -85,6 +99,8 @@ pub struct StallWatch {
     overrides: Vec<Override>,
     /// Since the latest progress.
     failed_connections: u32,
+    /// Why the reviewer has to stop, if it was meant to have our tools and no others.
+    wrong_tools: Option<Failure>,
 }
 
 impl StallWatch {
@@ -100,8 +116,20 @@ impl StallWatch {
             Event::Fatal(_) => (self.has_failed, self.ended) = (true, Some(Instant::now())),
             Event::Overridden(found) => self.overrides.push(found),
             Event::Unconnected => self.failed_connections += 1,
+            Event::OurToolsMissing => {
+                let failure =
+                    Failure::new(FailureKind::ToolsDropped, "it keeps our tools from its model");
+                self.wrong_tools = Some(failure);
+            }
+            Event::OwnToolRan => {
+                let reason = "one of the CLI's own tools has run, although we switched them off";
+                let failure = Failure::new(FailureKind::Policy, reason);
+                self.wrong_tools =
+                    Some(failure.with_hint("use another reviewer, or ask the CLI's administrator"));
+            }
             Event::Call { text, .. } => {
-                Progress::Calling(text::clip(&text, CALL_CHARACTERS)).tell()
+                Progress::Calling(text::clip(&own_secrets::mask().text(&text), CALL_CHARACTERS))
+                    .tell()
             }
             _ => {}
         });
@@ -113,7 +141,8 @@ impl StallWatch {
     pub fn stalled(&self, stall: Duration) -> Failure {
         let mut reason = format!("no progress for {} s", stall.as_secs());
         if let Some(words) = &self.trouble {
-            reason += &format!(", last error: {}", text::clip(words, 300));
+            reason +=
+                &format!(", last error: {}", text::clip(&own_secrets::mask().text(words), 300));
         }
         Failure::new(FailureKind::Stall, reason).with_hint("for a slow model, raise --stall")
     }

@@ -2,11 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
+use tempfile::TempDir;
+
 use super::scratch::Scratch;
 use super::{Job, Workdir};
-use crate::domain::error::Result;
+use crate::domain::error::{Context, Result};
 use crate::git::Repo;
 use crate::git::snapshot::{Snapshot, SnapshotSource};
+use crate::sys::files;
 
 pub struct StartDir {
     pub cwd: PathBuf,
@@ -17,10 +20,16 @@ pub struct StartDir {
 }
 
 impl StartDir {
-    pub fn prepare(job: &Job, scratch: &Scratch) -> Result<Self> {
+    /// `empty` is a folder that holds nothing.
+    pub fn prepare(job: &Job, scratch: &Scratch, empty: &Path) -> Result<Self> {
+        let ours =
+            |root: &Path| Ok(Self { cwd: fs_err::canonicalize(root)?, repo: None, copy: None });
         let cwd = match &job.workdir {
-            Workdir::Prepared(root) => {
-                return Ok(Self { cwd: fs_err::canonicalize(root)?, repo: None, copy: None });
+            Workdir::Prepared(root) => return ours(root),
+            Workdir::Empty => return ours(empty),
+            Workdir::ServedFiles => {
+                files::create_private_dir(&scratch.served_head())?;
+                return ours(&scratch.served_head());
             }
             Workdir::WorkTree(root) => fs_err::canonicalize(root)?,
             Workdir::Caller => std::env::current_dir()?,
@@ -48,5 +57,26 @@ impl StartDir {
     /// The user's repository, if the reviewer runs in its work tree.
     pub fn work_tree(&self) -> Option<&Repo> {
         if self.copy.is_some() { None } else { self.repo.as_ref() }
+    }
+}
+
+/// A folder that holds nothing, and that has no file of the change above it. Version managers and CLIs look
+/// upwards for their settings, so it is made elsewhere if TMPDIR lies in the checkout.
+pub struct EmptyFolder {
+    pub path: PathBuf,
+    _elsewhere: Option<TempDir>,
+}
+
+impl EmptyFolder {
+    pub fn create(job: &Job, scratch: &Scratch) -> Result<Self> {
+        files::create_private_dir(&scratch.empty())?;
+        let path = fs_err::canonicalize(scratch.empty())?;
+        if !job.is_our_prompt() || !path.starts_with(&job.project.root) {
+            return Ok(Self { path, _elsewhere: None });
+        }
+        let elsewhere = tempfile::tempdir_in("/tmp").context(
+            "TMPDIR lies in the checkout and /tmp cannot be used; set TMPDIR to another directory",
+        )?;
+        Ok(Self { path: fs_err::canonicalize(&elsewhere)?, _elsewhere: Some(elsewhere) })
     }
 }

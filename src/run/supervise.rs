@@ -11,6 +11,8 @@ use nix::errno::Errno;
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 
+use super::late_files::LateFiles;
+use super::masked_log::MaskedLog;
 use super::recorder::Recorder;
 use crate::domain::error::{Context, Failure, Result};
 use crate::domain::limits;
@@ -37,15 +39,19 @@ pub fn supervise(
     stall: Duration,
     recorder: &mut Recorder,
 ) -> Result<CallEnd> {
-    let Invocation { mut command, input, .. } = invocation;
+    let Invocation { mut command, input, gets_files_late, .. } = invocation;
+    let folder = command.get_current_dir().filter(|_| gets_files_late);
+    let late = folder
+        .map(|folder| LateFiles::hold_back(folder, scratch.private().join("late")))
+        .transpose()?;
     let (exits, on_exit) = std::io::pipe()?;
     signal_hook::low_level::pipe::register(signal_hook::consts::SIGCHLD, on_exit)?;
     let adopts_orphans = process_tree::adopt_orphans();
-    let errors = fs_err::File::create(scratch.stderr())?;
+    let errors = MaskedLog::create(&scratch.stderr())?;
     let id = scratch.id()?;
     ProcessTree::mark(command.process_group(0), &id);
     let has_client = matches!(input, Input::Client(_));
-    let stream = connect(&mut command, input)?;
+    let stream = connect(&mut command, input, late.clone())?;
     command.stderr(Stdio::piped());
     let mut child = command.spawn().with_context(|| format!("cannot run {reviewer}"))?;
     // The command holds our copy of the program's ends of the pipes, which would never close.
@@ -72,20 +78,30 @@ pub fn supervise(
             run.reap();
         }
     }
-    Ok(end)
+    // A fixer that never read its prompt must not seem to have deleted every file.
+    late.map(|late| late.bring_back()).transpose()?;
+    let stored = run.recorder.finish().and_then(|()| Ok(run.errors.finish()?));
+    Ok(match (end, stored) {
+        (CallEnd::Exited(_) | CallEnd::Lingered, Err(failure)) => CallEnd::Stopped(failure),
+        (end, _) => end,
+    })
 }
 
 /// Gives the program its stdin and stdout, and returns the call's stream. Our side runs on a thread
 /// of its own, so that a program which does not read cannot block the monitor.
-fn connect(command: &mut Command, input: Input) -> Result<File> {
+fn connect(command: &mut Command, input: Input, late: Option<LateFiles>) -> Result<File> {
     let (stdin, mut to_program) = std::io::pipe()?;
     let (from_program, stdout) = std::io::pipe()?;
+    let late = late.map(|late| stdin.try_clone().map(|stdin| (late, stdin))).transpose()?;
     command.stdin(stdin).stdout(stdout);
     let thread = std::thread::Builder::new();
     match input {
         Input::Prompt(prompt) => {
             // If the write fails the program has exited, and its exit status says why.
-            thread.spawn(move || to_program.write_all(prompt.as_bytes()))?;
+            thread.spawn(move || match late {
+                Some((late, stdin)) => late.send(prompt.as_bytes(), &mut to_program, stdin),
+                None => to_program.write_all(prompt.as_bytes()),
+            })?;
             Ok(as_file(from_program))
         }
         Input::Client(client) => {
@@ -108,7 +124,7 @@ struct Supervision<'a> {
     /// Readable after a SIGCHLD.
     exits: Option<File>,
     recorder: &'a mut Recorder,
-    errors: fs_err::File,
+    errors: MaskedLog,
     error_bytes: u64,
     has_children: bool,
 }
@@ -192,7 +208,7 @@ impl Supervision<'_> {
         let complaint = read_available(&mut self.stderr, &mut buffer)?;
         self.error_bytes += complaint as u64;
         if self.error_bytes <= limits::STDERR_BYTES {
-            self.errors.write_all(&buffer[..complaint])?;
+            self.errors.append(&buffer[..complaint])?;
         }
         let output = read_available(&mut self.stream, &mut buffer)?;
         self.recorder.record(&buffer[..output])?;

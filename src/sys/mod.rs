@@ -1,6 +1,7 @@
 //! The operating system: processes, signals, files and confinement.
 
 pub mod confine;
+pub mod dialogue;
 pub mod files;
 pub mod http;
 pub mod interrupt;

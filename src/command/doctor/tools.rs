@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::{Problem, Trial, problem};
 use crate::domain::confinement::{BUBBLEWRAP_FIX, Confinement};
 use crate::domain::error::{FailureKind, Result};
-use crate::engine::Health;
+use crate::engine::{Health, Notice};
 use crate::git::version;
 use crate::reviewer::{Project, Reviewer, Sandbox, program};
 use crate::run::Options;
@@ -94,6 +94,7 @@ pub fn reviewer(reviewer: Reviewer, project: &Project, options: &Options) -> Too
     }
     tool.payer = health.account.payer;
     tool.notes.extend(health.account.warning);
+    tool.notes.extend(health.barred.map(|why| Notice::OwnTools { reviewer, why }.to_string()));
     tool.confinement = Some(health.confinement);
     match health.overrides {
         Ok(overrides) => tool.notes.extend(overrides.iter().map(|gap| not_enforced(gap))),
@@ -102,13 +103,13 @@ pub fn reviewer(reviewer: Reviewer, project: &Project, options: &Options) -> Too
     let lacks_landlock = cfg!(target_os = "linux") && confine::landlock() == Landlock::Unavailable;
     tool.problems.extend(match health.sandbox {
         Sandbox::Refused(line) if tool.usable => Some(problem(
-            format!("its sandbox cannot start ({line}), so it reviews a copy"),
+            format!("its sandbox cannot start ({line}), so the launcher and the fixer work in a copy; `review` needs no sandbox"),
             BUBBLEWRAP_FIX,
         )),
         Sandbox::Unproven(words) => {
             Some(problem(format!("its sandbox probe fails: {words}"), profile.install))
         }
-        Sandbox::Absent if lacks_landlock => Some(problem(
+        _ if lacks_landlock && health.confinement == Confinement::Flags => Some(problem(
             "only its flags keep it from writing",
             "boot Linux 6.2 or later with landlock in its lsm= list",
         )),

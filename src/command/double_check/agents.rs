@@ -55,6 +55,6 @@ pub fn show(session: &Session<'_>, notice: &Notice) {
         Notice::Replaced { reviewer, failure, next, .. } => {
             session.note(&format!("{reviewer} cannot run ({failure}); moving on to {next}"));
         }
-        Notice::Waiting { .. } | Notice::SameVendor(_) => session.note(&notice.to_string()),
+        _ => session.note(&notice.to_string()),
     }
 }

@@ -67,9 +67,9 @@ impl Edit {
             |choice| {
                 let root = workspace.snapshot("fix", head, &before)?.root().to_owned();
                 session.note(&format!("{} is fixing", choice.reviewer));
-                let job = choice.job(Role::Fix, Workdir::Prepared(root.clone()), Vec::new());
+                let job = choice.job(Role::Fix, Workdir::Prepared(root.clone()))?;
                 let started = Instant::now();
-                let turn = job.run(&prompt, &Roots::new([&*root]), drop).map(|ended| ended.turn);
+                let turn = job.run(&prompt, &Roots::new([&*root]), |_| {}).map(|ended| ended.turn);
                 session.count_call(turn.as_ref().ok().map(|turn| &turn.usage), started);
                 Ok((root, turn?.answer))
             },

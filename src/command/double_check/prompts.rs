@@ -13,8 +13,9 @@ const REVIEW: &str = include_str!("../../../references/double-check-review.md");
 const FIX: &str = include_str!("../../../references/double-check-fix.md");
 const REWORK: &str = include_str!("../../../references/double-check-rework.md");
 
-const IN_DIRECTORIES: &str = "You are in REPO_DIR, a snapshot of the head. MERGE_BASE_DIR holds the code before the change. In files_dir are pr-body.md, first-review.md, discussion.md, changed-files.txt and diff.patch.";
-const THROUGH_OUR_TOOLS: &str = "Your tools give the head, and on request the code before the change, by paths from the repository's root. You cannot open the directories above.";
+const WITH_SHELL: &str = "You are in a snapshot of the head. For the code before the change, run `git show MERGE_BASE:PATH` with the merge_base above.";
+const WITH_FILES: &str = "The files in your working directory are those of the head.";
+const THROUGH_OUR_TOOLS: &str = "Your tools give the head, and on request the code before the change, by paths from the repository's root.";
 
 /// How much of the discussion goes into the prompt; set-up's file has all of it.
 const DISCUSSION_BYTES: usize = 80_000;
@@ -27,8 +28,11 @@ pub fn review(
     open: &[Item],
     objection: Option<&str>,
 ) -> String {
-    let places =
-        if matches!(access, Access::OurTools) { THROUGH_OUR_TOOLS } else { IN_DIRECTORIES };
+    let places = match access {
+        Access::Shell => WITH_SHELL,
+        Access::Files => WITH_FILES,
+        Access::OurTools | Access::OurToolsWithVerdict => THROUGH_OUR_TOOLS,
+    };
     let description = format!("{}\n\n{}", setup.pull.title, setup.pull.body);
     let guidance = brief.guidance.for_all_files()
         + &brief.guidance.for_files(&setup.scope.paths_among(&brief.files));
@@ -129,7 +133,7 @@ fn first_review(setup: &Setup, trust: &Trust) -> String {
     });
     let left_out = count_without_room(&remarks);
     if left_out > 0 {
-        text += &format!("\nThe {left_out} oldest remarks are only in discussion.md.\n");
+        text += &format!("\nThe {left_out} oldest remarks are left out.\n");
     }
     if left_out < remarks.len() {
         text +=

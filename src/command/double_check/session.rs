@@ -137,6 +137,7 @@ impl<'a> Session<'a> {
             cost,
             note,
         };
+        settings.note.iter().for_each(|words| session.note(words));
         if request.or_dry_run
             && let Some(words) = rights::write_refusal(&session)?
         {

@@ -89,7 +89,7 @@ impl Setup {
         let floor = floor(session, &pull, &files, first_review.as_ref(), receipt);
         let site = match scope {
             ReviewScope::Carry => None,
-            _ => Some(check_out(session, &change, &files)?),
+            _ => Some(site(session, &change, &files)?),
         };
         let setup = Self {
             has_remarks: trust.has_remarks(&discussion),
@@ -162,19 +162,6 @@ impl Setup {
         if let (ReviewScope::Delta(_), Some(prior)) = (&self.scope, &self.prior) {
             facts.push(("delta_base_head", prior.head.to_string()));
         }
-        if let Some(site) = &self.site {
-            facts.push(("REPO_DIR", site.root().display().to_string()));
-            facts.extend(
-                site.base_root().map(|base| ("MERGE_BASE_DIR", base.display().to_string())),
-            );
-        }
-        if !session.workspace.repo.borrows_objects() {
-            facts.push((
-                "history",
-                "commits only; git has no file older than merge_base".to_owned(),
-            ));
-        }
-        facts.push(("files_dir", session.folder.path(Stage::Setup).display().to_string()));
         facts.iter().fold(String::new(), |mut list, (key, value)| {
             let _ = writeln!(list, "- {key}: {}", text::one_line(value));
             list
@@ -191,7 +178,13 @@ impl Setup {
         write("discussion.md", prompts::remarks(&self.discussion, |_| true).concat().as_bytes())?;
         write("changed-files.txt", names.as_bytes())?;
         write("diff.patch", &patches.concat())?;
-        session.folder.hand_off(Stage::Setup, &self.facts(session))
+        // These two name places on this machine, so no prompt has them.
+        let checkout = session.checkout.as_ref().unwrap_or(&session.workspace.repo);
+        let places =
+            [("REPO_DIR", &checkout.root), ("files_dir", &session.folder.path(Stage::Setup))].map(
+                |(key, place)| format!("- {key}: {}\n", text::one_line(&place.to_string_lossy())),
+            );
+        session.folder.hand_off(Stage::Setup, &(self.facts(session) + &places.concat()))
     }
 }
 
@@ -250,15 +243,12 @@ fn floor(
         .at_least(earlier, "the earlier verdict's tier")
 }
 
-fn check_out(session: &Session<'_>, change: &PullChange, files: &[FileDiff]) -> Result<Site> {
+fn site(session: &Session<'_>, change: &PullChange, files: &[FileDiff]) -> Result<Site> {
     let repo = &session.workspace.repo;
     session.workspace.fetch_content(change)?;
     let directory = Scratch::at(&session.workspace.fresh_path("review")?);
     let tree = repo.tree_of(&change.head)?;
     let changes = files.iter().map(|file| &file.change);
     let denied = agents::denied_paths(session, changes.clone());
-    let mut site = Site::check_out(repo, &directory, &tree, Some(&change.head), changes, &denied)?;
-    site.check_out_base(repo, &change.merge_base)?;
-    site.allow_reading(session.folder.path(Stage::Setup));
-    Ok(site)
+    Ok(Site::of_tree(&directory, &tree, Some(&change.head), changes, &denied))
 }

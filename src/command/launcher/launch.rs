@@ -63,7 +63,6 @@ fn start(
         sandbox: reviewer.adapter().sandbox()?,
         workdir: Workdir::Caller,
         project: Project::here()?,
-        readable: Vec::new(),
         diff_command: None,
         versions: None,
     };

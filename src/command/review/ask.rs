@@ -51,7 +51,7 @@ pub fn ask(
     let briefing = briefing(repo, request, about)?;
     let roster = calling::roster(request)?;
     let owned = OwnedScratch::create()?;
-    let site = briefing.check_out(repo, &owned.scratch, request)?;
+    let site = briefing.site(&owned.scratch, request);
     let engine = Engine::new(repo, &site, &roster, &request.target.base, &briefing.brief.files);
     let task = QuestionTask {
         overview: briefing.overview(request),

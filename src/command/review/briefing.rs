@@ -81,16 +81,11 @@ impl Briefing {
         Ok(Some(briefing))
     }
 
-    /// The snapshot in which its reviewers work.
-    pub fn check_out(
-        &self,
-        repo: &Repo,
-        directory: &Scratch,
-        request: &ReviewRequest,
-    ) -> Result<Site> {
+    /// The content that its reviewers get, unless they work in place.
+    pub fn site(&self, directory: &Scratch, request: &ReviewRequest) -> Site {
         let Target { tree, head, .. } = &request.target;
         let changes = self.brief.files.iter().map(|file| &file.change);
-        Site::check_out(repo, directory, tree, head.as_ref(), changes, &self.brief.denied_paths())
+        Site::of_tree(directory, tree, head.as_ref(), changes, &self.brief.denied_paths())
     }
 
     pub fn overview<'a>(&'a self, request: &'a ReviewRequest) -> Overview<'a> {

@@ -17,7 +17,7 @@ use crate::engine::{Engine, NoneInstalled, Roster, Site};
 use crate::git::Repo;
 use crate::run::scratch::owned::OwnedScratch;
 
-/// A reviewer that has calls to make. It shares no snapshot, since deny rules differ.
+/// A reviewer that has calls to make.
 struct Seat<'a> {
     request: &'a ReviewRequest,
     plan: &'a Plan,
@@ -139,24 +139,21 @@ impl<'a> Seat<'a> {
     fn review(self, shared: &Shared<'_>) -> Result<()> {
         let Self { request, plan, roster, owned, work_tree } = self;
         let Shared { repo, store, observe, notes, spare_calls, failed_write } = shared;
-        let site =
-            work_tree.map_or_else(|| plan.briefing.check_out(repo, &owned.scratch, request), Ok);
-        let result = site.and_then(|site| {
-            let engine = &Engine::new(repo, &site, &roster, &request.target.base, plan.files());
-            let overview = plan.briefing.overview(request);
-            Round {
-                store,
-                request,
-                plan,
-                engine,
-                overview,
-                observe,
-                notes,
-                spare_calls,
-                failed_write,
-            }
-            .run()
-        });
+        let site = work_tree.unwrap_or_else(|| plan.briefing.site(&owned.scratch, request));
+        let engine = &Engine::new(repo, &site, &roster, &request.target.base, plan.files());
+        let overview = plan.briefing.overview(request);
+        let round = Round {
+            store,
+            request,
+            plan,
+            engine,
+            overview,
+            observe,
+            notes,
+            spare_calls,
+            failed_write,
+        };
+        let result = round.run();
         result.map_err(|failure| match &plan.member {
             Some(member) => failure.context(member),
             None => failure,

@@ -236,8 +236,8 @@ pub fn review(
 /// launcher's verdict, since that is where a printed prompt goes.
 pub fn prompts<'p>(request: &ReviewRequest, plan: &'p Plan) -> Vec<(&'p str, String)> {
     let access = match request.first_terms() {
-        Some((reviewer, _)) if reviewer.uses_our_tools() => Access::OurTools,
-        Some((_, terms)) if !terms.has_shell => Access::BaseFiles("<a temporary directory>".into()),
+        Some((reviewer, _)) if reviewer.uses_our_tools() => Access::OurToolsWithVerdict,
+        Some((_, terms)) if !terms.has_shell => Access::Files,
         _ => Access::Shell,
     };
     let sections = plan.schedule.sections.iter();

@@ -9,7 +9,8 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 use self::tables::{
-    committed_table, overlaid, remove_committed_keys, repository_table, user_table,
+    committed_table, overlaid, remove_committed_keys, remove_users_choices, repository_table,
+    user_table,
 };
 use super::double_check::DoubleCheckSettings;
 use crate::domain::change::Oid;
@@ -153,7 +154,11 @@ impl Settings {
             return Ok(Self { note: Some(note), ..Self::of_user()? });
         }
         let mut repository = repository?;
-        let note = if committed.is_none() { remove_committed_keys(&mut repository) } else { None };
+        let mut notes = Vec::from_iter(remove_users_choices(&mut repository));
+        if committed.is_none() {
+            notes.extend(remove_committed_keys(&mut repository));
+        }
+        let note = (!notes.is_empty()).then(|| notes.join("; "));
         Ok(Self { note, ..Self::from_tables(user_table()?, repository)? })
     }
 
@@ -207,7 +212,8 @@ impl Settings {
         self.context_tokens.map(|tokens| tokens as usize * DIFF_BYTES_PER_TOKEN)
     }
 
-    fn from_tables(user: toml::Table, repository: toml::Table) -> Result<Self> {
+    fn from_tables(user: toml::Table, mut repository: toml::Table) -> Result<Self> {
+        remove_users_choices(&mut repository);
         Ok(overlaid(user, repository).try_into()?)
     }
 
@@ -228,6 +234,7 @@ impl Settings {
             ]
             .concat(),
             no_confine: flags.no_confine || self.no_confine,
+            window_bytes: self.window_bytes(),
         }
     }
 

@@ -38,6 +38,8 @@ const REPOSITORY_KEYS: &[&str] = &[
     "double_check.fixer",
 ];
 
+/// What a repository's file may hold, but only the user may choose: each gives a CLI its own tools back.
+const USERS_CHOICES: &[&str] = &["in_place", "allow_command"];
 /// What counts only from a committed file, since the gate must agree with the review.
 const COMMITTED_KEYS: &[&str] = &["exclude", "base", "allow_waive", "fail_on", "signers"];
 /// What the user's own settings cannot hold, since a whole team must agree on it.
@@ -64,6 +66,20 @@ pub fn remove_committed_keys(table: &mut toml::Table) -> Option<String> {
     let first = COMMITTED_KEYS.iter().find(|key| table.contains_key(**key))?;
     table.retain(|key, _| !COMMITTED_KEYS.contains(&key));
     Some(format!("`{first}` counts only once {SETTINGS_FILE} is committed in the base"))
+}
+
+/// Takes out what only the user may choose, and gives a note if there was any.
+pub fn remove_users_choices(table: &mut toml::Table) -> Option<String> {
+    let mut found = Vec::new();
+    for key in USERS_CHOICES {
+        found.extend(table.remove(*key).map(|_| format!("`{key}`")));
+    }
+    (!found.is_empty()).then(|| {
+        format!(
+            "{} in {SETTINGS_FILE} is ignored, since a repository may not widen what its reviewer can reach; pass the flag, or set it in your own config.toml",
+            found.join(" and ")
+        )
+    })
 }
 
 pub fn committed_table(bytes: &[u8]) -> Result<toml::Table> {

@@ -8,7 +8,6 @@ pub mod rules;
 mod skill;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use jiff::Timestamp;
 
@@ -33,18 +32,22 @@ const LIST_BYTES: usize = 100_000;
 /// How a reviewer gets at what its prompt does not hold.
 pub enum Access {
     Shell,
-    /// It has no shell, and the base's version of each changed file is in this directory.
-    BaseFiles(PathBuf),
-    /// It has our own tools, and no directory.
+    /// It has a directory with the files, and no git. The run says where the base's versions are.
+    Files,
+    /// It has our tools and no directory, and answers as its CLI does.
     OurTools,
+    /// It has our tools and no directory, and answers through the `verdict` tool.
+    OurToolsWithVerdict,
 }
 
 impl Access {
     /// How the reviewer gives its answer. The prompt goes on with an example of the JSON object.
     pub fn how_to_answer(&self) -> &'static str {
         match self {
-            Self::OurTools => "Read first, then hand in your answer with the `verdict` tool:",
-            Self::Shell | Self::BaseFiles(_) => {
+            Self::OurToolsWithVerdict => {
+                "Read first, then hand in your answer with the `verdict` tool:"
+            }
+            Self::Shell | Self::Files | Self::OurTools => {
                 "Read first, then answer. Your final message is one JSON object and nothing else:"
             }
         }

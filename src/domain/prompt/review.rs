@@ -122,11 +122,8 @@ impl Overview<'_> {
                 "{in_directory} For the base's version of a file, run `git show {}:PATH`. For the whole change, run `{diff_command}`.",
                 base.short()
             ),
-            Access::BaseFiles(directory) => format!(
-                "{in_directory} The base's version of a changed file is at `{}/PATH`.",
-                directory.display()
-            ),
-            Access::OurTools => {
+            Access::Files => in_directory.to_owned(),
+            Access::OurTools | Access::OurToolsWithVerdict => {
                 "Your tools give the new version, and on request the base's.".to_owned()
             }
         };

@@ -4,6 +4,14 @@ use crate::domain::error::FailureKind;
 
 const SIGNS: &[(FailureKind, &[&str])] = &[
     (
+        FailureKind::ToolsDropped,
+        &[
+            "cannot dynamically configure mcp servers",
+            "--mcp-config is disabled",
+            "required mcp server",
+        ],
+    ),
+    (
         FailureKind::Refusal,
         &[
             "cybersecurity risk",

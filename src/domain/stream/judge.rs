@@ -161,6 +161,7 @@ impl State {
         match event {
             // The monitor acts on these while the reviewer runs.
             Event::Progress | Event::Overridden(_) | Event::Unconnected => {}
+            Event::OwnToolRan | Event::OurToolsMissing => {}
             Event::SandboxFailed(words) => self.sandbox_error = Some(words),
             Event::TurnStarted => {
                 self.now = Tally::default();

@@ -42,6 +42,10 @@ pub enum Event<'a> {
     Output {
         is_read: bool,
     },
+    /// One of the CLI's own tools has read something. With our tools that must not happen.
+    OwnToolRan,
+    /// The CLI does not offer our tools to its model, or has denied a call of one.
+    OurToolsMissing,
     RefusedWrite(String),
     Wrote(String),
     /// The current message holds the answer; claude confirms its content only later.

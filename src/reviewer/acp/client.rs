@@ -12,7 +12,7 @@ use crate::domain::limits;
 use crate::reviewer::program::ClientPipes;
 use crate::reviewer::tools::Toolbox;
 use crate::reviewer::tools::journal::{CallJournal, Entry};
-use crate::reviewer::tools::mcp::{Desk, McpServer, SharedDesk, no_such_method};
+use crate::reviewer::tools::mcp::{Desk, McpServer, SERVER, SharedDesk, no_such_method};
 
 /// Not every agent waits for an MCP server before it asks its model.
 const LISTING_WAIT: Duration = Duration::from_secs(30);
@@ -55,7 +55,10 @@ impl AcpClient {
             client: &self,
             to_agent: pipes.to_program,
             from_agent: BufReader::new(pipes.from_program),
-            desk: SharedDesk::new(Desk { toolbox, journal: CallJournal::new(pipes.stream, None) }),
+            desk: SharedDesk::new(Desk {
+                toolbox,
+                journal: CallJournal::new(Box::new(pipes.stream), None),
+            }),
             updates: Updates::default(),
             requests: 0,
         };
@@ -90,8 +93,10 @@ impl Connection<'_> {
             return Err(Break::Error(words.to_owned()));
         }
         let cwd = self.client.folder.to_string_lossy();
-        let session =
-            self.request("session/new", json!({"cwd": cwd, "mcpServers": [server.entry()]}))?;
+        let headers = json!([{"name": "Authorization", "value": server.authorization()}]);
+        let entry =
+            json!({"type": "http", "name": SERVER, "url": server.url(), "headers": headers});
+        let session = self.request("session/new", json!({"cwd": cwd, "mcpServers": [entry]}))?;
         self.updates.note_session(&session);
         let wait = if self.client.is_known { LISTING_WAIT } else { SHORT_LISTING_WAIT };
         if !server.is_asked_within(wait) && self.client.is_known {
@@ -202,7 +207,7 @@ mod tests {
                 writeln!(stdout, "{}", json!({"id": 1, "result": "ours"})).unwrap();
             }
             drop(stdout);
-            let journal = CallJournal::new(journal, None);
+            let journal = CallJournal::new(Box::new(journal) as _, None);
             let mut connection = Connection {
                 client: &client,
                 to_agent,

@@ -6,7 +6,7 @@ use super::{AcpAdapter, AgentStart, KnownAgent, SERVER, ignored_by};
 use crate::domain::error::Result;
 use crate::reviewer::keys::Service;
 use crate::reviewer::program::Invocation;
-use crate::reviewer::tools::TOOL_NAMES;
+use crate::reviewer::tools::{READ_BYTES, TOOL_NAMES};
 use crate::reviewer::{Call, Profile};
 use crate::sys::files;
 
@@ -41,6 +41,7 @@ pub static GEMINI: AcpAdapter = AcpAdapter {
         tool_advice: "",
         // Past 256 KiB it shrinks earlier results, and gives no sign.
         history_bytes: 240_000,
+        read_bytes: READ_BYTES,
         needs: &[Service::Google],
     }),
 };

@@ -16,8 +16,8 @@ pub use self::qwen::QWEN;
 use super::keys::Service;
 use super::program::{self, Input, Invocation};
 use super::tools::journal::JournalDecoder;
-use super::tools::mcp::SERVER;
-use super::tools::{TOOL_NAMES, Toolbox, VERDICT};
+use super::tools::mcp::{self, SERVER};
+use super::tools::{PAGE_BYTES, TOOL_NAMES, Toolbox, VERDICT};
 use super::{Account, Adapter, Call, CallEnd, Host, Profile, Project, Terms};
 use crate::domain::confinement::Override;
 use crate::domain::error::Result;
@@ -52,6 +52,8 @@ struct KnownAgent {
     tool_advice: &'static str,
     /// The most bytes of prompt and results that it keeps whole.
     history_bytes: usize,
+    /// The longest result that it passes on whole.
+    read_bytes: usize,
     needs: &'static [Service],
 }
 
@@ -157,6 +159,7 @@ impl Adapter for AcpAdapter {
         let folder = Repo::create_private(call.private, None)?.root;
         let prompt = self.prompt(call);
         let mut toolbox = Toolbox::open(call)?;
+        toolbox.read_bytes = self.known().map_or(PAGE_BYTES, |agent| agent.read_bytes);
         if let Some(agent) = self.known() {
             toolbox.room = agent.history_bytes.saturating_sub(prompt.len());
         }
@@ -164,7 +167,7 @@ impl Adapter for AcpAdapter {
         let input = Input::Client(Box::new(|pipes| client.run(pipes, toolbox)));
         let mut invocation = Invocation::new(&self.program()?, call, input);
         invocation.command.current_dir(&folder);
-        exempt_loopback_from_proxy(&mut invocation);
+        mcp::exempt_from_proxy(&mut invocation.command);
         match &self.start {
             AgentStart::Known(agent) => (agent.set_up)(&mut invocation, call, &folder)?,
             AgentStart::Command { arguments, .. } => {
@@ -196,17 +199,6 @@ impl Adapter for AcpAdapter {
             // It must not run unconfined, not even for this.
             None => Ok("ACP".to_owned()),
         }
-    }
-}
-
-/// Adds loopback to `NO_PROXY`. A proxy could not reach our MCP server, and must not get its token.
-fn exempt_loopback_from_proxy(invocation: &mut Invocation) {
-    const NAMES: [&str; 2] = ["NO_PROXY", "no_proxy"];
-    let mut hosts = Vec::from_iter(NAMES.into_iter().flat_map(std::env::var));
-    hosts.retain(|list| !list.is_empty());
-    if !hosts.contains(&"*".to_owned()) {
-        hosts.push("127.0.0.1".to_owned());
-        invocation.command.envs(NAMES.map(|name| (name, hosts.join(","))));
     }
 }
 

@@ -41,6 +41,7 @@ pub static OPENCODE: AcpAdapter = AcpAdapter {
         tool_prefix: "duck_",
         tool_advice: "",
         history_bytes: usize::MAX,
+        read_bytes: 50_000,
         // It can use any cloud's models.
         needs: &[Service::Aws, Service::Azure, Service::Google],
     }),

@@ -8,6 +8,7 @@ use crate::domain::read_rules::ReadRule;
 use crate::reviewer::keys::Service;
 use crate::reviewer::program::Invocation;
 use crate::reviewer::terms::read_rules;
+use crate::reviewer::tools::READ_BYTES;
 use crate::reviewer::{Call, Profile, Project, json_settings};
 use crate::sys::files;
 
@@ -38,6 +39,7 @@ pub static QWEN: AcpAdapter = AcpAdapter {
         tool_prefix: "mcp__duck__",
         tool_advice: " If they are not on your list, find them with `tool_search` and use them with `tool_call`.",
         history_bytes: usize::MAX,
+        read_bytes: READ_BYTES,
         needs: &[Service::Google],
     }),
 };

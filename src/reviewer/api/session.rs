@@ -16,8 +16,6 @@ use crate::reviewer::tools::journal::{CallJournal, Entry};
 use crate::reviewer::tools::{ToolSpec, Toolbox, VERDICT};
 use crate::reviewer::{Call, Host};
 
-/// No agent stands between our tools and the model, so `read` can give an ordinary file whole.
-const READ_BYTES: usize = 100_000;
 const MOST_TURNS: usize = 40;
 /// The last turns are for the verdict alone.
 const CLOSING_TURNS: usize = 3;
@@ -61,10 +59,9 @@ impl<'a> ApiSession<'a> {
         adapter: &'a ApiAdapter,
         call: &'a Call<'a>,
         server: Server<'a>,
-        mut toolbox: Toolbox,
+        toolbox: Toolbox,
         journal: CallJournal<&'a mut dyn Host>,
     ) -> Self {
-        toolbox.read_bytes = READ_BYTES;
         let tools = toolbox.specs();
         let offered = Value::from_iter(tools.iter().map(chat::function));
         Self {

@@ -11,9 +11,12 @@ use crate::domain::stream::json::{self, Text, text_of};
 use crate::domain::stream::{
     Decoder, Emit, Event, FinalMessage, Malformed, Usage, drops_findings, noise,
 };
+use crate::reviewer::tools;
 
 /// The verdict arrives as a call of this tool.
 const ANSWER_TOOL: &str = "StructuredOutput";
+/// What stands before the name of each of our tools.
+const OUR_PREFIX: &str = "mcp__duck__";
 const REMEMBERED_ANSWERS: usize = 8;
 const READING_TOOLS: &[&str] = &["Bash", "Read", "Grep"];
 const WRITING_TOOLS: &[&str] = &["Write", "Edit", "MultiEdit", "NotebookEdit", "EnterWorktree"];
@@ -45,6 +48,8 @@ struct Line<'a> {
     #[serde(rename = "permissionMode")]
     permission_mode: Option<Text<'a>>,
     rate_limit_info: Option<Text<'a>>,
+    tools: Option<Text<'a>>,
+    tool_name: Option<Text<'a>>,
 }
 
 #[derive(Deserialize)]
@@ -168,10 +173,16 @@ fn system(line: &Line<'_>, emit: &mut Emit<'_>) {
             if let Some(model) = line.model {
                 emit(Event::Model(model.decode().into()));
             }
+            if line.tools.is_some_and(|tools| !tools.json().contains(OUR_PREFIX)) {
+                emit(Event::OurToolsMissing);
+            }
             let mode = text_of(line.permission_mode);
             if matches!(&*mode, "bypassPermissions" | "acceptEdits") {
                 emit(Event::Wrote(format!("the session ran in permission mode {mode}")));
             }
+        }
+        "permission_denied" if text_of(line.tool_name).starts_with(OUR_PREFIX) => {
+            emit(Event::OurToolsMissing);
         }
         "thinking_tokens" | "task_progress" => emit(Event::Progress),
         "compact_boundary" | "microcompact_boundary" => {
@@ -238,6 +249,12 @@ impl ClaudeDecoder {
 
     fn call(&mut self, block: &Block<'_>, emit: &mut Emit<'_>) {
         let tool = text_of(block.name).into_owned();
+        if let Some(ours) = tool.strip_prefix(OUR_PREFIX) {
+            let target = tools::label(ours, &block.input.and_then(Text::parse).unwrap_or_default());
+            emit(Event::Call { event: "tool_use", text: target.as_str().into() });
+            self.pending.insert(text_of(block.id).into(), PendingCall { tool, target });
+            return;
+        }
         let input: Input = block.input.and_then(Text::parse).unwrap_or_default();
         let words = [input.command, input.file_path, input.pattern, input.path];
         let target = words.into_iter().flatten().collect::<Vec<_>>().join(" ");
@@ -267,7 +284,18 @@ impl ClaudeDecoder {
                 continue;
             };
             let failed = block.is_error == Some(true);
-            if READING_TOOLS.contains(&tool.as_str()) {
+            if let Some(ours) = tool.strip_prefix(OUR_PREFIX) {
+                let text = block
+                    .content
+                    .map(text_of_result)
+                    .filter(|text| !failed && !is_placeholder(text));
+                emit(Event::Output {
+                    is_read: text.is_some_and(|text| tools::is_read(ours, &text)),
+                });
+            } else if READING_TOOLS.contains(&tool.as_str()) {
+                if !failed {
+                    emit(Event::OwnToolRan);
+                }
                 let is_read = !failed
                     && block.content.is_none_or(|content| brings_content(&tool, &target, content));
                 emit(Event::Output { is_read });
@@ -324,9 +352,22 @@ impl ClaudeDecoder {
 
 fn brings_content(tool: &str, target: &str, content: Text<'_>) -> bool {
     let content = content.decode();
-    let start = content.trim_start();
-    !PLACEHOLDERS.iter().any(|placeholder| start.starts_with(placeholder))
-        && if tool == "Bash" { noise::has_content(target, &content) } else { !start.is_empty() }
+    !is_placeholder(&content)
+        && if tool == "Bash" {
+            noise::has_content(target, &content)
+        } else {
+            !content.trim().is_empty()
+        }
+}
+
+fn is_placeholder(content: &str) -> bool {
+    PLACEHOLDERS.iter().any(|placeholder| content.trim_start().starts_with(placeholder))
+}
+
+/// The result of an MCP tool is a text, or a list of blocks.
+fn text_of_result(content: Text<'_>) -> String {
+    let content: Value = content.parse().unwrap_or_default();
+    content.as_str().or(content[0]["text"].as_str()).unwrap_or_default().to_owned()
 }
 
 fn usage(outcome: &ResultEvent<'_>) -> Usage {

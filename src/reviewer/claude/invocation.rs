@@ -1,95 +1,42 @@
-//! claude's command line: plan mode, four tools, and no settings but ours.
+//! claude's command line: our tools or four of its own, and no settings but ours.
 
-use std::fs::File;
-use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+
+use serde_json::json;
 
 use super::policy::ManagedSettings;
 use super::{PROFILE, settings};
 use crate::domain::error::Result;
 use crate::domain::read_rules::ReadRule;
-use crate::reviewer::capabilities::{Capabilities, flags_in_help};
+use crate::reviewer::json_settings::JsonSettings;
 use crate::reviewer::program::{Input, Invocation};
-use crate::reviewer::{Call, Role};
+use crate::reviewer::tools::mcp::{McpServer, SERVER};
+use crate::reviewer::{Call, Role, Tools, deny_rules, over_mcp, variables};
 use crate::sys::files;
 
 /// Enough for the largest file that `Read` takes, 256 KB.
 const READ_TOKENS: &str = "200000";
 
-pub fn build(program: &Path, call: &Call<'_>) -> Result<Invocation> {
-    let capabilities =
-        Capabilities::of(program, || flags_in_help(program, &["--help"], "--permission-mode"));
+pub fn build(program: &Path, call: &Call<'_>, server: Option<&McpServer>) -> Result<Invocation> {
     let mut invocation = Invocation::new(program, call, Input::never_a_command(call.prompt));
-    let (mode, tools) = match call.role {
-        Role::Review { .. } => ("plan", "Read,Grep,Glob"),
-        Role::Fix => ("acceptEdits", "Read,Grep,Glob,Edit,Write"),
-    };
-    let tools = if call.terms.has_shell { &format!("Bash,{tools}") } else { tools };
-    let has_managed_servers = ManagedSettings::load()?.servers.is_some();
-    invocation.command.args([
-        "-p",
-        "--permission-mode",
-        mode,
-        "--verbose",
-        "--output-format",
-        "stream-json",
-    ]);
-    if let Role::Review { schema, .. } = call.role {
-        invocation.option("--json-schema", Some(schema));
+    invocation.command.args(["-p", "--verbose", "--output-format", "stream-json"]);
+    invocation.command.args(["--restricted", "--no-session-persistence"]);
+    match call.role {
+        Role::Review { schema, .. } => invocation.option("--json-schema", Some(schema)),
+        Role::Fix => invocation.option("--permission-prompts", Some("none")),
     }
-
-    let mut add = |alternatives: &[&[&str]], loss: Option<&str>| {
-        let is_known = |arguments: &&&[&str]| capabilities.has(arguments[0].trim_end_matches('='));
-        match alternatives.iter().find(is_known) {
-            Some(arguments) => drop(invocation.command.args(*arguments)),
-            None => invocation.unenforced.extend(
-                loss.map(|loss| format!("this claude lacks {}: {loss}", alternatives[0][0])),
-            ),
-        }
-    };
-    add(&[&["--tools", tools]], Some("tools that write are only held back by plan mode"));
-    add(
-        &[&["--restricted"], &["--setting-sources="]],
-        Some("the repository's and the user's settings apply"),
-    );
-    add(
-        &[&["--safe-mode"], &["--disable-slash-commands"]],
-        Some("skills and plugins are not switched off"),
-    );
-    // Beside an administrator's list of servers, claude rejects this flag.
-    if !has_managed_servers {
-        add(&[&["--strict-mcp-config"]], Some("MCP servers are not switched off"));
-    }
-    add(&[&["--no-session-persistence"]], None);
-    if matches!(call.role, Role::Fix) {
-        add(&[&["--permission-prompts", "none"]], None);
-    }
-    if !capabilities.has("--safe-mode") {
-        invocation.command.envs([
-            ("CLAUDE_CODE_DISABLE_CLAUDE_MDS", "1"),
-            ("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1"),
-        ]);
-        invocation.unenforced.push("this claude lacks --safe-mode: hooks, instruction files and skills are switched off one by one instead".into());
-    }
-
-    let file = call.private.join("claude-settings.json");
     let layers = settings::layers(call.project)?;
-    let settings =
+    let mut settings =
         settings::for_reviewer(&layers, call.project, denied(call), call.effort.is_some());
+    match server {
+        Some(server) => give_our_tools(call, server, &mut settings, &mut invocation)?,
+        None => keep_own_tools(call, &settings, &mut invocation)?,
+    }
+    let file = call.private.join("claude-settings.json");
     files::write_private(&file, serde_json::to_vec(&settings)?)?;
     invocation.option("--settings", Some(file));
-    invocation.option("--disallowedTools", has_managed_servers.then_some("mcp__*"));
-    if call.terms.has_shell {
-        admit_commands(call, &mut invocation);
-    } else {
-        invocation.command.args(["--disallowedTools", "Bash"]);
-    }
-    for directory in call.readable {
-        invocation.option("--add-dir", Some(directory));
-    }
     if let Some(text) = call.system_text() {
-        invocation.option("--system-prompt", capabilities.has("--system-prompt").then_some(text));
+        invocation.option("--system-prompt", Some(text));
         invocation.command.env("CLAUDE_CODE_FILE_READ_MAX_OUTPUT_TOKENS", READ_TOKENS);
     }
     invocation.option("--model", call.model);
@@ -113,10 +60,92 @@ pub fn build(program: &Path, call: &Call<'_>) -> Result<Invocation> {
         let _ = files::create_private_dir(&home);
         invocation.writable.push(home);
     }
-    if !capabilities.has("--safe-mode") {
-        invocation.writable.extend(state_file());
-    }
     Ok(invocation)
+}
+
+/// `--safe-mode` would drop our server too, so what it switches off is switched off piece by piece.
+fn give_our_tools(
+    call: &Call<'_>,
+    server: &McpServer,
+    settings: &mut JsonSettings,
+    invocation: &mut Invocation,
+) -> Result<()> {
+    settings::admit_our_server(settings);
+    let command = &mut invocation.command;
+    command.args(["--permission-mode", "dontAsk", "--tools", "", "--disable-slash-commands"]);
+    command.args([
+        "--strict-mcp-config",
+        "--mcp-config",
+        &over_mcp::config_file(call, server, json!({}))?,
+    ]);
+    command.args(["--allowedTools", &format!("mcp__{SERVER}")]);
+    command
+        .envs([("CLAUDE_CODE_DISABLE_CLAUDE_MDS", "1"), ("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1")]);
+    // A claude that runs in safe mode hands that down to whatever it starts, and so to us.
+    command.env_remove("CLAUDE_CODE_SAFE_MODE");
+    Ok(())
+}
+
+fn keep_own_tools(
+    call: &Call<'_>,
+    settings: &JsonSettings,
+    invocation: &mut Invocation,
+) -> Result<()> {
+    let managed = ManagedSettings::load()?;
+    let (mode, tools) = match call.role {
+        Role::Review { .. } => ("plan", "Read,Grep,Glob"),
+        Role::Fix => ("acceptEdits", "Read,Grep,Glob,Edit,Write"),
+    };
+    let tools = if call.has_shell() { &format!("Bash,{tools}") } else { tools };
+    invocation.command.args(["--safe-mode", "--permission-mode", mode, "--tools", tools]);
+    // Beside an administrator's list of servers, claude rejects `--strict-mcp-config`.
+    match managed.servers {
+        Some(_) => invocation.command.args(["--disallowedTools", "mcp__*"]),
+        None => invocation.command.arg("--strict-mcp-config"),
+    };
+    if call.has_shell() {
+        admit_commands(call, invocation);
+        let files = [settings].into_iter().chain(managed.files.iter().map(|(_, file)| file));
+        let added = files.flat_map(settings::variables).map(|(name, _)| name.clone());
+        withhold_variables(call, added, invocation)?;
+    } else {
+        invocation.command.args(["--disallowedTools", "Bash"]);
+    }
+    for directory in call.readable {
+        invocation.option("--add-dir", Some(directory));
+    }
+    if managed.dropping_our_rules().is_some() && matches!(call.tools, Tools::Own) {
+        invocation.hidden = deny_rules::denied_places(call.rules)?;
+    }
+    // These two folders are this call's alone, so their files can be moved.
+    invocation.gets_files_late =
+        matches!(call.role, Role::Fix) || matches!(call.tools, Tools::KeptToFolder);
+    Ok(())
+}
+
+/// claude has no allow list of variables, but its shell runs this file before each command. `added` are the
+/// variables that its settings give it beside ours.
+fn withhold_variables(
+    call: &Call<'_>,
+    added: impl Iterator<Item = String>,
+    invocation: &mut Invocation,
+) -> Result<()> {
+    let allowed = variables::for_commands();
+    let inherited = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    let mut script = String::new();
+    for name in inherited.chain(added).filter(|name| !allowed.contains(&name.as_str())) {
+        let is_word = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        if is_word && !name.starts_with(|c: char| c.is_ascii_digit()) {
+            script += &format!("unset {name} 2>/dev/null || :\n");
+        } else {
+            // No shell can unset such a name, and claude has no use for it.
+            invocation.command.env_remove(name);
+        }
+    }
+    let file = call.private.join("withheld-variables.sh");
+    files::write_private(&file, script)?;
+    invocation.command.env("CLAUDE_ENV_FILE", file);
+    Ok(())
 }
 
 fn admit_commands(call: &Call<'_>, invocation: &mut Invocation) {
@@ -137,13 +166,4 @@ fn denied(call: &Call<'_>) -> Vec<String> {
     let rules = call.rules.0.iter().filter(|rule| rule.always_denies()).map(ReadRule::pattern);
     let places = rules.chain(call.keys.iter().map(|place| place.display().to_string()));
     places.flat_map(|place| [format!("Read(/{place})"), format!("Read(/{place}/**)")]).collect()
-}
-
-/// `~/.claude.json`, created if need be. Older versions hang at the start when they cannot save it.
-fn state_file() -> Option<PathBuf> {
-    let file = files::home_or(PROFILE.home.0, "")?.join(".claude.json");
-    let created = File::options().write(true).create_new(true).mode(0o600).open(&file);
-    // If it cannot be made, claude could not have made it either.
-    let _ = created.and_then(|mut empty| empty.write_all(b"{}"));
-    Some(file)
 }

@@ -10,7 +10,9 @@ use std::io::IsTerminal;
 
 use super::program::{self, probe};
 use super::terms::is_set;
-use super::{Adapter, Call, CallEnd, Host, Profile, Project, PromptLimit, ReviewerKind, Terms};
+use super::{
+    Adapter, Call, CallEnd, Host, Profile, Project, PromptLimit, ReviewerKind, Terms, over_mcp,
+};
 use crate::domain::error::Result;
 use crate::domain::stream::Decoder;
 
@@ -27,6 +29,7 @@ static PROFILE: Profile = Profile {
     first_choice_as_caller: None,
     install: "npm install -g @anthropic-ai/claude-code",
     login: "claude auth login",
+    oldest_version: "2.1.358",
     home: ("CLAUDE_CONFIG_DIR", ".claude"),
     login_files: &[
         ".credentials.json",
@@ -63,7 +66,8 @@ impl Adapter for Claude {
     }
 
     fn run(&self, call: &Call<'_>, host: &mut dyn Host) -> Result<CallEnd> {
-        host.run_program(invocation::build(&program::locate(&PROFILE)?, call)?)
+        let program = program::locate(&PROFILE)?;
+        over_mcp::run(&PROFILE, call, host, |server| invocation::build(&program, call, server))
     }
 
     fn is_caller(&self) -> bool {

@@ -6,7 +6,9 @@ use super::PROFILE;
 use crate::domain::confinement::Override;
 use crate::domain::error::Result;
 use crate::reviewer::json_settings::{self, JsonSettings};
+use crate::reviewer::over_mcp;
 use crate::reviewer::terms::permissions;
+use crate::reviewer::tools::mcp::SERVER;
 
 const DIRECTORY: &str = if cfg!(target_os = "macos") {
     "/Library/Application Support/ClaudeCode"
@@ -61,21 +63,47 @@ impl ManagedSettings {
     }
 
     /// The file by which claude ignores every permission rule but its administrator's.
-    fn dropping_our_rules(&self) -> Option<&str> {
+    pub fn dropping_our_rules(&self) -> Option<&str> {
         self.with_true("allowManagedPermissionRulesOnly")
+    }
+
+    /// What keeps claude from starting our MCP server, or from calling its tools.
+    pub fn bars_our_tools(&self) -> Option<String> {
+        if let Some((path, _)) = &self.servers {
+            return Some(format!("{} allows no other MCP server", path.display()));
+        }
+        let names_ours =
+            |rule: &str| rule == "mcp__*" || rule.starts_with(&format!("mcp__{SERVER}"));
+        let listing = |list| self.with(|settings| permissions(settings, list).any(names_ours));
+        let path = self
+            .with_true("disableSideloadFlags")
+            .or(self.with(over_mcp::is_barred_by))
+            .or(listing("deny"))
+            .or(self.dropping_our_rules().filter(|_| listing("allow").is_none()))?;
+        Some(format!("{path} does not allow our MCP server"))
+    }
+
+    /// What lets claude's file tools leave the directories that we name.
+    pub fn reads_elsewhere(&self) -> Option<String> {
+        let path =
+            self.with(|settings| permissions(settings, "additionalDirectories").next().is_some())?;
+        Some(format!("{path} opens further directories"))
+    }
+
+    pub fn own_tool_gaps(&self) -> Vec<String> {
+        let no_shell = self
+            .admitting_commands()
+            .map(|path| format!("{path} admits commands that could write, so claude had no shell"));
+        let no_rules = self.dropping_our_rules().map(|path| {
+            format!(
+                "{path} has claude ignore our permission rules, so only Landlock hides denied files"
+            )
+        });
+        no_shell.into_iter().chain(no_rules).collect()
     }
 
     pub fn overrides(&self) -> Vec<Override> {
         let mut found = Vec::new();
-        if let Some(path) = self.admitting_commands() {
-            let what = format!("{path} admits commands that could write, so claude had no shell");
-            found.push(Override::harmless(what));
-        }
-        if let Some(path) = self.dropping_our_rules() {
-            let what =
-                format!("{path} has claude ignore our permission rules, deny rules included");
-            found.push(Override::harmless(what));
-        }
         if let Some(path) = self.with(json_settings::has_hooks)
             && self.with_true("disableAllHooks").is_none()
         {
@@ -112,7 +140,7 @@ mod tests {
             r#"{"sandbox": {"enabled": true}}"#,
             r#"{"useAutoModeDuringPlan": true}"#,
         ] {
-            assert_eq!(effects(admitting), (false, vec![false]), "{admitting}");
+            assert_eq!(effects(admitting), (false, vec![]), "{admitting}");
         }
         assert_eq!(effects(r#"{"hooks": {"Stop": [{}]}}"#), (true, vec![true]));
         for idle in [

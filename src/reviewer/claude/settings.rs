@@ -12,6 +12,7 @@ use crate::domain::error::Result;
 use crate::reviewer::Project;
 use crate::reviewer::json_settings::{self, JsonSettings};
 use crate::reviewer::terms::permissions;
+use crate::reviewer::tools::mcp;
 use crate::sys::process;
 
 /// The settings that name a program from which claude gets a key.
@@ -31,6 +32,7 @@ const KEPT: &[&str] = &[
 const OURS: &[&str] = &[
     "TMPDIR",
     "CLAUDE_CODE_TMPDIR",
+    "CLAUDE_ENV_FILE",
     "CLAUDE_CODE_DISABLE_ATTACHMENTS",
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS",
 ];
@@ -127,6 +129,18 @@ pub fn for_reviewer(
     settings.insert("useAutoModeDuringPlan".into(), false.into());
     settings.insert("bashOutputMaxChars".into(), 120_000.into());
     settings
+}
+
+/// Keeps the user's settings from cutting claude off from our server. A rule such as `mcp__*` is meant for
+/// servers that reach something, and ours reaches less than claude's own tools do.
+pub fn admit_our_server(settings: &mut JsonSettings) {
+    settings.remove("permissions");
+    let Some(Value::Object(variables)) = settings.get_mut("env") else { return };
+    for name in ["NO_PROXY", "no_proxy"] {
+        if let Some(Value::String(hosts)) = variables.get_mut(name) {
+            *hosts = mcp::not_proxied([hosts.clone()].into_iter());
+        }
+    }
 }
 
 #[cfg(test)]

@@ -3,72 +3,117 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use super::PROFILE;
 use super::config::{Config, quoted};
 use super::permissions::{self, Permissions};
 use crate::domain::error::{Failure, FailureKind, Result};
-use crate::domain::read_rules::ReadRules;
 use crate::reviewer::program::Invocation;
-use crate::reviewer::{Call, Role, Sandbox};
+use crate::reviewer::{Call, Role, Sandbox, Tools, deny_rules};
+use crate::sys::process;
 
 const OWN_PROFILE: &str = "rubber_duck";
-/// The limit on the files that are looked at to find those which wildcards deny.
-const MOST_VISITED: usize = 500_000;
 
-/// Sets the sandbox up. `--sandbox` replaces the user's profile, deny rules included, so a profile
-/// of our own is used wherever codex is known to take one.
-pub fn grant(call: &Call<'_>, knows_profiles: bool, invocation: &mut Invocation) -> Result<()> {
+/// Sets the sandbox up. `--sandbox` replaces the user's profile, deny rules included, so where commands run
+/// we give a profile of our own.
+pub fn grant(program: &Path, call: &Call<'_>, invocation: &mut Invocation) -> Result<()> {
     let config = Config::load();
     let is_fixer = matches!(call.role, Role::Fix);
-    let forced = permissions::forced(&config);
     if matches!(call.sandbox, Sandbox::Refused(_)) {
         invocation.option("--sandbox", Some("danger-full-access"));
-        invocation.hidden = denied_places(call.rules)?;
-    } else if let Some(forced) = forced {
-        // A fixer gets the profile of a plain `codex`, which is the one that may write.
-        if !is_fixer && let Some(name) = forced.usable {
-            invocation.option("-c", Some(format!("default_permissions={}", quoted(&name))));
-            let source = forced.source;
-            invocation
-                .unenforced
-                .push(format!("{source} replaces our permission profile by `{name}`"));
+        invocation.hidden = deny_rules::denied_places(call.rules)?;
+        if is_fixer {
+            invocation.hidden.extend(users_files(program, call));
         }
-    } else if knows_profiles || call.rules.denies_anything() {
-        let filesystem = own_profile(call, &Permissions::of_user(&config));
+    } else if let Some(forced) = permissions::forced(&config) {
+        let Some(name) = forced.usable.filter(|_| !is_fixer) else {
+            let reason = format!(
+                "{} allows no profile that keeps codex to the fix's checkout",
+                forced.source
+            );
+            return Err(Failure::new(FailureKind::Policy, reason).with_hint("name another --fixer"));
+        };
+        invocation.option("-c", Some(format!("default_permissions={}", quoted(&name))));
+        if call.has_shell() {
+            let gap = format!("{} replaces our permission profile by `{name}`", forced.source);
+            invocation.unenforced.push(gap);
+        }
+    } else if matches!(call.tools, Tools::Ours(_)) {
+        invocation.option("--sandbox", Some("read-only"));
+    } else {
+        let users = Permissions::of_user(&config);
+        let is_kept = is_fixer || matches!(call.tools, Tools::KeptToFolder);
+        let opened = if is_kept { one_folder(program, call) } else { as_for_user(call, &users) };
+        let filesystem = own_profile(call, opened, users.glob_depth);
         invocation.option("-c", Some(format!("default_permissions=\"{OWN_PROFILE}\"")));
         invocation.option("-c", Some(format!("permissions.{OWN_PROFILE}.filesystem={filesystem}")));
         invocation.hides_keys = true;
-    } else if is_fixer {
-        invocation.option("--sandbox", Some("workspace-write"));
-        invocation.option("-c", Some("sandbox_workspace_write={writable_roots=[],network_access=false,exclude_slash_tmp=true}"));
-    } else {
-        invocation.option("--sandbox", Some("read-only"));
     }
     Ok(())
 }
 
-/// The user's profile with nothing writable, without the keys, and with what the call is about.
-fn own_profile(call: &Call<'_>, users: &Permissions) -> String {
-    let rules = call.rules;
-    let mut entries: BTreeMap<PathBuf, &str> = BTreeMap::new();
+/// Each place, and the access to it.
+type Entries = BTreeMap<PathBuf, &'static str>;
+
+/// The call's own folders, and what it takes to run a command: the system's programs, and codex itself.
+fn one_folder(program: &Path, call: &Call<'_>) -> Entries {
+    let mut places = vec![":minimal".into(), call.cwd.to_owned(), call.private.join("bin")];
+    places.extend(call.readable.iter().cloned().chain(own_files(program)));
+    places.into_iter().map(|place| (place, "read")).collect()
+}
+
+/// codex starts each command through its own executable, and brings a few programs with it. A launcher
+/// script or a shim hides where those are, but in its sandbox `apply_patch` is a link to that executable.
+fn own_files(program: &Path) -> Vec<PathBuf> {
+    let asked = super::in_sandbox(program, &["sh", "-c", "readlink \"$(command -v apply_patch)\""]);
+    let executable = PathBuf::from(asked.map(|output| output.stdout_text()).unwrap_or_default());
+    let package =
+        executable.ancestors().nth(2).filter(|above| above.join("codex-package.json").exists());
+    Vec::from_iter(package.unwrap_or(&executable).canonicalize())
+}
+
+/// What Landlock hides from a fixer that has no sandbox: the user's checkout, and each folder in their home
+/// but those from which codex, node and codex's settings come.
+fn users_files(program: &Path, call: &Call<'_>) -> Vec<PathBuf> {
+    let mut needed = vec![program.to_owned(), call.cwd.to_owned(), call.private.to_owned()];
+    needed.extend(process::find("node").into_iter().chain(PROFILE.home_dir()));
+    needed.extend(needed.clone().iter().flat_map(|place| place.canonicalize()));
+    let home = std::env::home_dir().into_iter().flat_map(std::fs::read_dir).flatten().flatten();
+    let places = home.map(|entry| entry.path()).chain([call.project.root.clone()]);
+    let real = places.flat_map(|place| place.canonicalize());
+    real.filter(|place| !needed.iter().any(|file| file.starts_with(place))).collect()
+}
+
+/// What the user's own profile lets a model read, and what the call is about.
+fn as_for_user(call: &Call<'_>, users: &Permissions) -> Entries {
+    let mut entries = Entries::new();
     if !users.is_allow_list() {
         entries.insert(":root".into(), "read");
     }
     if users.opens_minimal() {
         entries.insert(":minimal".into(), "read");
     }
-    let opened = rules.0.iter().filter(|rule| rule.allows && rule.is_literal());
+    let opened = call.rules.0.iter().filter(|rule| rule.allows && rule.is_literal());
     for place in opened.map(|rule| rule.literal_start()).chain(borrowed(call)) {
         // A link in the reviewed content must not open what it leads to.
         if place.canonicalize().is_ok_and(|real| real == place) {
             entries.insert(place, "read");
         }
     }
+    entries
+}
+
+/// The profile with these `entries`, less the keys and what the rules deny. Only a fixer can write.
+fn own_profile(call: &Call<'_>, mut entries: Entries, glob_depth: Option<i64>) -> String {
     if matches!(call.role, Role::Fix) {
         entries.extend([(call.cwd.to_owned(), "write"), (":tmpdir".into(), "write")]);
         entries.insert(call.cwd.join(".git"), "read");
     }
-    let denials = rules.0.iter().filter(|rule| !rule.allows && rule.pattern() != "/");
-    let mut denied = Vec::from_iter(denials.map(|rule| PathBuf::from(rule.pattern())));
+    let mut denied = Vec::new();
+    for rule in call.rules.0.iter().filter(|rule| !rule.allows && rule.pattern() != "/") {
+        denied.push(PathBuf::from(rule.pattern()));
+        // codex matches a glob against files only, and a rule such as `**/billing` means a directory too.
+        denied.extend((!rule.is_literal()).then(|| PathBuf::from(rule.pattern() + "/**")));
+    }
     denied.extend_from_slice(call.keys);
     // bubblewrap can mount neither over a link nor inside a place that it has hidden.
     denied = denied.into_iter().map(|place| place.canonicalize().unwrap_or(place)).collect();
@@ -83,7 +128,7 @@ fn own_profile(call: &Call<'_>, users: &Permissions) -> String {
             .iter()
             .map(|(place, access)| format!("{}=\"{access}\"", quoted(&place.to_string_lossy()))),
     );
-    written.extend(users.glob_depth.map(|depth| format!("glob_scan_max_depth={depth}")));
+    written.extend(glob_depth.map(|depth| format!("glob_scan_max_depth={depth}")));
     format!("{{{}}}", written.join(","))
 }
 
@@ -99,22 +144,4 @@ fn borrowed(call: &Call<'_>) -> Vec<PathBuf> {
     places.push(call.private.join("bin"));
     places.retain(|place| !is_open(place));
     places
-}
-
-/// The places that the rules deny now, for Landlock, which knows no patterns.
-fn denied_places(rules: &ReadRules) -> Result<Vec<PathBuf>> {
-    let (mut denied, mut to_visit) = (Vec::new(), vec![PathBuf::from("/")]);
-    for _ in 0..MOST_VISITED {
-        let Some(place) = to_visit.pop() else { return Ok(denied) };
-        if !place.is_symlink() && place.is_dir() && rules.differ_beneath(&place) {
-            let entries = std::fs::read_dir(&place).into_iter().flatten().flatten();
-            to_visit.extend(entries.map(|entry| entry.path()));
-        } else if rules.denial(&place).is_some() {
-            denied.push(place);
-        }
-    }
-    let reason =
-        "without codex's sandbox, the wildcards in its deny rules cover too many files to search";
-    Err(Failure::new(FailureKind::Policy, reason)
-        .with_hint(crate::domain::confinement::BUBBLEWRAP_FIX))
 }

@@ -3,10 +3,13 @@
 use std::borrow::Cow;
 
 use serde::Deserialize;
+use serde_json::Value;
 
+use super::servers;
 use crate::domain::confinement::Override;
 use crate::domain::stream::json::{self, Text, text_of};
 use crate::domain::stream::{Decoder, Emit, Event, FinalMessage, Malformed, Usage, cause, noise};
+use crate::reviewer::tools;
 
 #[derive(Deserialize)]
 struct Line<'a> {
@@ -30,7 +33,10 @@ struct Item<'a> {
     exit_code: Option<Text<'a>>,
     status: Option<Text<'a>>,
     changes: Option<Text<'a>>,
+    server: Option<Text<'a>>,
     tool: Option<Text<'a>>,
+    arguments: Option<Text<'a>>,
+    result: Option<Text<'a>>,
     query: Option<Text<'a>>,
     message: Option<Text<'a>>,
 }
@@ -147,6 +153,9 @@ fn completed(item: &Item<'_>, emit: &mut Emit<'_>) {
                     .aggregated_output
                     .is_none_or(|output| noise::has_content(&call, &output.decode()));
             emit(Event::Output { is_read });
+            if item.exit_code.is_some() {
+                emit(Event::OwnToolRan);
+            }
             if !succeeded
                 && let Some(words) = cause::bubblewrap_refusal(&text_of(item.aggregated_output))
             {
@@ -162,6 +171,14 @@ fn completed(item: &Item<'_>, emit: &mut Emit<'_>) {
                 changes.into_iter().map(|change| change.path).collect::<Vec<_>>().join(", ");
             emit(Event::Step { event, text: Cow::Borrowed(&paths) });
             emit(if succeeded { Event::Wrote(paths) } else { Event::RefusedWrite(paths) });
+        }
+        "mcp_tool_call" if servers::is_ours(&text_of(item.server)) => {
+            let tool = text_of(item.tool);
+            let [arguments, result] = [item.arguments, item.result]
+                .map(|json| json.and_then(Text::parse::<Value>).unwrap_or_default());
+            emit(Event::Call { event, text: tools::label(&tool, &arguments).into() });
+            let text = result["content"][0]["text"].as_str().filter(|_| succeeded);
+            emit(Event::Output { is_read: text.is_some_and(|text| tools::is_read(&tool, text)) });
         }
         "mcp_tool_call" => emit(Event::Call { event, text: text_of(item.tool) }),
         _ => {

@@ -1,6 +1,7 @@
-//! A temporary CODEX_HOME for an unsandboxed codex, whose commands can write wherever it can.
+//! Where codex keeps its state under Landlock. With our tools it starts no command, so its real home serves.
+//! An unsandboxed codex gets a temporary one, since its commands can write wherever it can.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
@@ -13,6 +14,26 @@ use crate::sys::files;
 pub const NAME: &str = "codex-home";
 /// It starts empty, since a new home has codex index every session in it.
 const SESSIONS: &str = "sessions";
+
+/// The real home, and the places outside it in which codex keeps a part of its state.
+pub fn own_state() -> Result<Vec<PathBuf>> {
+    let real = PROFILE.home_dir().context("neither CODEX_HOME nor HOME is set")?;
+    // Landlock opens only what exists. If this fails, codex says why.
+    let _ = files::create_private_dir(&real);
+    let settings = config::Config::load().effective();
+    let moved =
+        ["sqlite_home", "log_dir"].into_iter().filter_map(|key| config::word(&settings, &[key]));
+    let user_home = std::env::home_dir().unwrap_or_default();
+    let mut places = Vec::from_iter(moved.map(|place| match place.strip_prefix("~/") {
+        Some(rest) => user_home.join(rest),
+        None => real.join(place),
+    }));
+    places.extend(std::env::var_os("CODEX_SQLITE_HOME").map(PathBuf::from));
+    // Either may be a link. A refreshed login that cannot be saved would log the user out.
+    places.extend(["auth.json", SESSIONS].map(|name| real.join(name)));
+    places.push(real);
+    Ok(places)
+}
 
 pub fn prepare(call: &Call<'_>, invocation: &mut Invocation) -> Result<()> {
     let real = PROFILE.home_dir().context("neither CODEX_HOME nor HOME is set")?;
@@ -53,7 +74,7 @@ fn strings(value: &toml::Value) -> Vec<&str> {
     }
 }
 
-/// Adds the session's transcript to the user's. One that is lost only shows in `unenforced`.
+/// Adds the session's transcript to the user's. A review whose transcript is lost gives no pass.
 pub fn keep_transcripts(private: &Path) {
     let (home, Some(real)) = (private.join(NAME), PROFILE.home_dir()) else { return };
     let by_day =

@@ -19,9 +19,11 @@ use std::path::Path;
 use super::program::{self, probe};
 use super::{
     Adapter, Call, CallEnd, Host, Profile, Project, PromptLimit, ReviewerKind, Sandbox, Terms,
+    over_mcp,
 };
 use crate::domain::error::Result;
 use crate::domain::stream::{Decoder, Transcript, cause};
+use crate::sys::process::Output;
 
 pub const NO_NETWORK_VARIABLE: &str = "CODEX_SANDBOX_NETWORK_DISABLED";
 const PROJECT_CONFIG: &str = ".codex/config.toml";
@@ -43,6 +45,7 @@ static PROFILE: Profile = Profile {
     first_choice_as_caller: None,
     install: "npm install -g @openai/codex",
     login: "codex login",
+    oldest_version: "0.177.3",
     home: ("CODEX_HOME", ".codex"),
     login_files: &["auth.json", "config.toml", ".env", ".credentials.json", login::LOANS],
     login_variables: &["OPENAI_API_KEY", "CODEX_API_KEY", "CODEX_ACCESS_TOKEN"],
@@ -67,7 +70,8 @@ impl Adapter for Codex {
     }
 
     fn run(&self, call: &Call<'_>, host: &mut dyn Host) -> Result<CallEnd> {
-        host.run_program(invocation::build(&program::locate(&PROFILE)?, call)?)
+        let program = program::locate(&PROFILE)?;
+        over_mcp::run(&PROFILE, call, host, |server| invocation::build(&program, call, server))
     }
 
     fn logged_in(&self) -> Option<bool> {
@@ -81,18 +85,7 @@ impl Adapter for Codex {
 
     fn sandbox(&self) -> Result<Sandbox> {
         let Ok(program) = program::locate(&PROFILE) else { return Ok(Sandbox::Absent) };
-        let profile = permissions::for_probe(&config::Config::load());
-        let settings = Vec::from_iter(profile.iter().flat_map(|setting| ["-c", setting]));
-        let run = |command: &[&str]| probe(&program, &[&settings, command].concat());
-        let mut answer = run(&["sandbox", "--", "true"]);
-        if answer
-            .as_ref()
-            .is_ok_and(|output| output.stderr_text().contains("unrecognized subcommand 'true'"))
-        {
-            // Older versions want the platform first.
-            answer = run(&["sandbox", std::env::consts::OS, "--", "true"]);
-        }
-        let stderr = match answer {
+        let stderr = match in_sandbox(&program, &["true"]) {
             Ok(output) if output.status.success() => return Ok(Sandbox::Works),
             Ok(output) => output.stderr_text(),
             Err(error) if error.is_cancelled() => return Err(error),
@@ -111,7 +104,14 @@ impl Adapter for Codex {
         login::take_back(private)
     }
 
-    fn transcript(&self, session: &str) -> Result<Option<Transcript>> {
-        transcript::read(session)
+    fn transcript(&self, session: Option<&str>) -> Result<Option<Transcript>> {
+        session.map_or(Ok(None), transcript::read)
     }
+}
+
+/// Runs a command of ours in codex's read-only sandbox. No model is called.
+fn in_sandbox(program: &Path, command: &[&str]) -> Result<Output> {
+    let profile = permissions::for_probe(&config::Config::load());
+    let settings = Vec::from_iter(profile.iter().flat_map(|setting| ["-c", setting]));
+    probe(program, &[&settings, &["sandbox", "--"][..], command].concat())
 }

@@ -48,7 +48,7 @@ fn by_name(prompt: &str) -> (Vec<String>, bool) {
     for after_sign in prompt.split('$').skip(1) {
         let is_part = |c: char| c.is_ascii_alphanumeric() || "_-:".contains(c);
         let name = after_sign.split(|c| !is_part(c)).next().unwrap_or_default();
-        // Older versions end a name at a colon.
+        // In `$name: text` the colon ends the name, and in `$plugin:name` it does not.
         names.extend([name, name.split(':').next().unwrap_or_default()]);
     }
     names.remove("");

@@ -1,41 +1,31 @@
-//! The settings that we give codex, and which of them the installed version accepts.
+//! The settings that we give codex.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
-use crate::reviewer::capabilities::flags_in_help;
 use crate::reviewer::program::probe;
 
-/// Versions that reject this take `features.multi_agent`, which newer ones ignore.
-pub const NO_SUB_AGENTS: &str = "agents.enabled=false";
-
-/// Among the capabilities of a codex that has permission profiles.
-pub const PROFILES: &str = "default_permissions";
-
-/// Each setting, and what is lost on a version that rejects it.
-pub const SETTINGS: &[(&str, &str)] = &[
-    ("approval_policy=\"never\"", "automatic approval of escalations is not switched off"),
-    ("approvals_reviewer=\"user\"", "another model may approve an escalation"),
-    ("notify=[]", "the notify program is not switched off"),
-    (NO_SUB_AGENTS, "sub-agents are not switched off"),
-    ("web_search=\"disabled\"", "web search is not switched off"),
-    ("project_doc_max_bytes=0", "the repository's AGENTS.md is not switched off"),
-    ("skills.include_instructions=false", "the repository's skills are not switched off"),
-    ("allow_login_shell=false", "the login profile can change the reviewer's environment"),
+/// For every call. Each shuts a way to write, to ask somebody for leave, or to load the repository's text.
+pub const SETTINGS: &[&str] = &[
+    "approval_policy=\"never\"",
+    "approvals_reviewer=\"user\"",
+    "notify=[]",
+    "agents.enabled=false",
+    "web_search=\"disabled\"",
+    "project_doc_max_bytes=0",
+    "skills.include_instructions=false",
+    "allow_login_shell=false",
     // A model that codex does not know would get a quarter of this.
-    ("tool_output_token_limit=10000", "long tool output may be cut early"),
+    "tool_output_token_limit=10000",
 ];
 
-/// For a review by our prompt. A version that rejects one is only dearer.
+/// For a review by our prompt. They save turns, and bytes in each request.
 pub const LEAN_SETTINGS: &[&str] = &[
     "tool_output_token_limit=64000",
     "tools.experimental_request_user_input.enabled=false",
-    "features.view_image=false",
-    "features.image_generation=false",
     "include_permissions_instructions=false",
 ];
 
-/// Switched off where they exist; naming one that does not is fatal.
+/// Off in every call.
 pub const FEATURES: &[&str] = &[
     "hooks",
     "plugins",
@@ -46,56 +36,21 @@ pub const FEATURES: &[&str] = &[
     "multi_agent",
     "multi_agent_v2",
     "memories",
+    // It would give commands every variable that the user's shell profile exports.
+    "shell_snapshot",
 ];
 
-/// The flags, settings and features that this codex has.
-pub fn ask(program: &Path) -> Option<BTreeSet<String>> {
-    let mut known = flags_in_help(program, &["exec", "--help"], "--sandbox")?;
-    if known.is_empty() {
-        return Some(known);
+/// Off in a review by our prompt.
+pub const LEAN_FEATURES: &[&str] = &["view_image", "image_generation"];
+
+/// The settings that switch these features off. Naming a feature that a later codex has dropped is fatal, so
+/// it is asked which it has. If it does not say, all are named.
+pub fn features_off(program: &Path, mut features: Vec<&str>) -> Vec<String> {
+    let listing = probe(program, &["features", "list"]).map(|output| output.stdout_text());
+    let listing = listing.unwrap_or_default();
+    let listed = Vec::from_iter(listing.lines().filter_map(|line| line.split_whitespace().next()));
+    if features.iter().any(|name| listed.contains(name)) {
+        features.retain(|name| listed.contains(name));
     }
-    // Listing features loads the configuration, so it also shows whether settings are accepted.
-    let features_with = |settings: &[&str]| {
-        let arguments: Vec<&str> = settings
-            .iter()
-            .flat_map(|setting| ["-c", setting])
-            .chain(["features", "list"])
-            .collect();
-        probe(program, &arguments)
-            .ok()
-            .map(|output| output.status.success().then(|| output.stdout_text()))
-    };
-    let all: Vec<&str> =
-        SETTINGS.iter().map(|(setting, _)| setting).chain(LEAN_SETTINGS).copied().collect();
-    let (listing, accepted) = match features_with(&all)? {
-        Some(listing) => (listing, all),
-        None => {
-            let listing = features_with(&[])??;
-            let verdicts: Option<Vec<_>> =
-                all.iter().map(|setting| features_with(&[setting])).collect();
-            (
-                listing,
-                all.into_iter()
-                    .zip(verdicts?)
-                    .filter(|(_, verdict)| verdict.is_some())
-                    .map(|(setting, _)| setting)
-                    .collect(),
-            )
-        }
-    };
-    known.extend(accepted.into_iter().map(str::to_owned));
-    // A codex that does not know the setting ignores it, and one that does misses the profile.
-    if features_with(&["default_permissions=\"absent\""])?.is_none() {
-        known.insert(PROFILES.to_owned());
-    }
-    let listed: Vec<&str> =
-        listing.lines().filter_map(|line| line.split_whitespace().next()).collect();
-    let is_listing = FEATURES.iter().any(|name| listed.contains(name));
-    known.extend(
-        FEATURES
-            .iter()
-            .filter(|name| !is_listing || listed.contains(name))
-            .map(|name| format!("features.{name}")),
-    );
-    Some(known)
+    features.iter().map(|name| format!("features.{name}=false")).collect()
 }

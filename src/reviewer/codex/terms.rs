@@ -8,6 +8,7 @@ use super::{PROFILE, PROJECT_CONFIG};
 use crate::domain::confinement::Override;
 use crate::domain::error::{Failure, FailureKind};
 use crate::reviewer::terms::{is_set, with_real_paths};
+use crate::reviewer::tools::mcp::SERVER;
 use crate::reviewer::{Account, Project, Terms, keys};
 
 /// The features with which something runs outside the sandbox.
@@ -27,12 +28,18 @@ pub fn of(project: &Project) -> Terms {
         let denials = profile.rules(&project.root, &home).into_iter();
         rules.extend(denials.filter(|rule| !rule.allows && rule.pattern() != "/"));
     }
-    let forced = permissions::forced(&config).filter(|forced| forced.usable.is_none());
+    let forced = permissions::forced(&config);
+    let reads_elsewhere = forced
+        .as_ref()
+        .map(|forced| format!("{} lets us give it no profile of our own", forced.source));
     Terms {
         rules: with_real_paths(rules),
         has_shell: true,
         overrides: overrides(&config),
-        obstacle: forced.map(|forced| {
+        own_tool_gaps: Vec::new(),
+        bars_our_tools: bars_our_tools(&config),
+        reads_elsewhere,
+        obstacle: forced.filter(|forced| forced.usable.is_none()).map(|forced| {
             let reason = format!(
                 "{} allows codex no permission profile that cannot write and keeps the deny rules",
                 forced.source
@@ -44,6 +51,16 @@ pub fn of(project: &Project) -> Terms {
         needs_landlock: false,
         account: account(&config.effective()),
     }
+}
+
+fn bars_our_tools(config: &Config) -> Option<String> {
+    let listed = config.requirements.get("mcp_servers");
+    if listed.is_some_and(|servers| servers.get(SERVER).is_none()) {
+        return Some(format!("{REQUIREMENTS} does not allow our MCP server"));
+    }
+    let environments = PROFILE.home_dir()?.join("environments.toml");
+    let why = format!("{} would keep its own tools working beside ours", environments.display());
+    environments.exists().then_some(why)
 }
 
 /// Those that can be known before the call. codex reports the rest in its stream.

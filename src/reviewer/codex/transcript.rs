@@ -68,17 +68,16 @@ fn sandbox_error(output: &Value) -> Option<String> {
     }
 }
 
-/// `sessions/YYYY/MM/DD/rollout-<time>-<session>.jsonl`, looked for in the latest days only.
+/// `sessions/YYYY/MM/DD/rollout-<time>-<session>.jsonl`. The latest day comes first, but a clock that was
+/// once wrong may have left later ones than today.
 fn find(session: &str) -> Option<PathBuf> {
     let ending = format!("-{session}.jsonl");
     let newest_first = WalkDir::new(PROFILE.home_dir()?.join("sessions"))
-        .min_depth(3)
-        .max_depth(3)
+        .follow_links(true)
+        .max_depth(4)
         .sort_by(|a, b| b.file_name().cmp(a.file_name()));
-    let days = newest_first.into_iter().flatten().take(3);
-    days.flat_map(|day| std::fs::read_dir(day.path()).into_iter().flatten().flatten())
-        .map(|entry| entry.path())
-        .find(|path| path.to_string_lossy().ends_with(&ending))
+    let mut files = newest_first.into_iter().flatten().map(walkdir::DirEntry::into_path);
+    files.find(|path| path.to_string_lossy().ends_with(&ending))
 }
 
 #[cfg(test)]

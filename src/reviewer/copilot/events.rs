@@ -7,8 +7,11 @@ use serde::Deserialize;
 
 use crate::domain::stream::json::{self, Text, text_of};
 use crate::domain::stream::{Decoder, Emit, Event, FinalMessage, Malformed, Usage, noise};
+use crate::reviewer::tools;
 
 const READING_TOOLS: &[&str] = &["view", "rg", "grep", "bash"];
+/// What stands before the name of each of our tools.
+const OUR_PREFIX: &str = "duck-";
 const WRITING_TOOLS: &[&str] = &["create", "edit", "apply_patch", "write"];
 /// What a successful call returns in place of content.
 const PLACEHOLDERS: &[&str] =
@@ -176,7 +179,13 @@ impl CopilotDecoder {
         let arguments: Arguments = data.arguments.and_then(Text::parse).unwrap_or_default();
         let words = [arguments.command, arguments.pattern, arguments.path];
         let target = words.into_iter().flatten().collect::<Vec<_>>().join(" ");
-        emit(Event::Call { event: "tool_use", text: format!("{tool} {target}").into() });
+        let call = match tool.strip_prefix(OUR_PREFIX) {
+            Some(ours) => {
+                tools::label(ours, &data.arguments.and_then(Text::parse).unwrap_or_default())
+            }
+            None => format!("{tool} {target}"),
+        };
+        emit(Event::Call { event: "tool_use", text: call.into() });
         self.pending.insert(text_of(data.tool_call_id).into(), (tool, target));
     }
 
@@ -185,10 +194,15 @@ impl CopilotDecoder {
             return;
         };
         let failed = data.success == Some(false);
-        if READING_TOOLS.contains(&tool.as_str()) {
-            let text = data.result.as_ref().and_then(|result| result.content);
-            let is_read = !failed && !withheld(data) && text.is_none_or(brings_content);
-            emit(Event::Output { is_read });
+        let text = data.result.as_ref().and_then(|result| result.content);
+        let has_content = || !failed && !withheld(data) && text.is_none_or(brings_content);
+        if let Some(ours) = tool.strip_prefix(OUR_PREFIX) {
+            emit(Event::Output { is_read: has_content() && tools::is_read(ours, &text_of(text)) });
+        } else if READING_TOOLS.contains(&tool.as_str()) {
+            emit(Event::Output { is_read: has_content() });
+            if !failed {
+                emit(Event::OwnToolRan);
+            }
         }
         let writes = WRITING_TOOLS.contains(&tool.as_str());
         if failed && (writes || tool == "bash" && noise::looks_like_write(&target)) {

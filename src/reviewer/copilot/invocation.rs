@@ -1,65 +1,57 @@
-//! copilot's command line: three reading tools, no shell, and a home of its own.
+//! copilot's command line: our tools or three of its own, no shell, and a home of its own.
 
 use std::path::{Path, PathBuf};
 
+use serde_json::json;
+
 use super::{USAGE_FILE, home};
 use crate::domain::error::Result;
-use crate::reviewer::capabilities::{Capabilities, flags_in_help};
 use crate::reviewer::program::{Input, Invocation};
-use crate::reviewer::{Call, Role};
+use crate::reviewer::tools::mcp::{McpServer, SERVER};
+use crate::reviewer::{Call, Role, Tools, deny_rules, over_mcp};
 use crate::sys::{files, process};
 
-/// Each flag, and what is lost on a version without it.
-const FLAGS: &[(&str, Option<&str>)] = &[
-    ("--no-custom-instructions", Some("the repository's instruction files are loaded")),
-    ("--disallow-temp-dir", Some("the temporary directory is readable")),
-    ("--no-ask-user", None),
-    ("--no-auto-update", None),
+const FLAGS: &[&str] = &[
+    "--deny-tool=shell",
+    "--disable-builtin-mcps",
+    "--no-custom-instructions",
+    "--disallow-temp-dir",
+    "--no-ask-user",
+    "--no-auto-update",
 ];
 
-/// By default `view` gives nothing of a file over 20 KiB.
-const VIEW_BYTES: &str = "256000";
+/// By default its model gets only a preview of a result over 20 KiB.
+const RESULT_BYTES: &str = "256000";
 
-pub fn build(program: &Path, call: &Call<'_>) -> Result<Invocation> {
-    let capabilities = Capabilities::of(program, || {
-        // Without the flag, a newer version that copilot has downloaded would answer.
-        flags_in_help(program, &["--no-auto-update", "--help"], "--deny-tool")
-            .or_else(|| flags_in_help(program, &["--help"], "--deny-tool"))
-    });
+pub fn build(program: &Path, call: &Call<'_>, server: Option<&McpServer>) -> Result<Invocation> {
     let mut invocation = Invocation::new(program, call, Input::never_a_command(call.prompt));
-    // Older versions know the search tool by only one of its two names, depending on the model.
-    let reading =
-        if capabilities.has("--usage-output-file") { "view,rg,glob" } else { "view,rg,grep,glob" };
-    let (editing, writes) = match call.role {
-        Role::Review { .. } => ("", "--deny-tool=write"),
-        Role::Fix => (",edit,create,apply_patch", "--allow-tool=write"),
+    invocation.move_in_by("-C", call);
+    let (tools, writes) = match call.role {
+        _ if server.is_some() => (SERVER, "--deny-tool=write"),
+        Role::Review { .. } => ("view,rg,glob", "--deny-tool=write"),
+        Role::Fix => ("view,rg,glob,edit,create,apply_patch", "--allow-tool=write"),
     };
     invocation.command.args([
         "--output-format",
         "json",
-        &format!("--available-tools={reading}{editing}"),
+        &format!("--available-tools={tools}"),
         writes,
     ]);
-    invocation.command.args(["--deny-tool=shell", "--disable-builtin-mcps"]);
-    for (flag, loss) in FLAGS {
-        if capabilities.has(flag) {
-            invocation.command.arg(flag);
-        } else {
-            invocation
-                .unenforced
-                .extend(loss.map(|loss| format!("this copilot lacks {flag}: {loss}")));
-        }
+    invocation.command.args(FLAGS);
+    if let Some(server) = server {
+        let file = over_mcp::config_file(call, server, json!({"tools": ["*"]}))?;
+        invocation.option("--additional-mcp-config", Some(format!("@{file}")));
+        invocation.command.arg(format!("--allow-tool={SERVER}"));
+    }
+    if matches!(call.tools, Tools::Own) {
+        invocation.hidden = deny_rules::denied_places(call.rules)?;
     }
     for directory in call.readable {
         invocation.option("--add-dir", Some(directory));
     }
-    let usage_file = capabilities.has("--usage-output-file").then(|| call.private.join(USAGE_FILE));
-    invocation.option("--usage-output-file", usage_file);
+    invocation.option("--usage-output-file", Some(call.private.join(USAGE_FILE)));
     invocation.option("--model", call.model);
-    invocation.option(
-        if capabilities.has("--reasoning-effort") { "--reasoning-effort" } else { "--effort" },
-        call.effort,
-    );
+    invocation.option("--reasoning-effort", call.effort);
 
     let grants_trust = |name: &str| {
         name.starts_with("GITHUB_COPILOT_PROMPT_MODE_")
@@ -67,7 +59,7 @@ pub fn build(program: &Path, call: &Call<'_>) -> Result<Invocation> {
     };
     process::remove_env(&mut invocation.command, grants_trust);
     if call.is_our_prompt {
-        invocation.command.env("COPILOT_LARGE_OUTPUT_THRESHOLD_BYTES", VIEW_BYTES);
+        invocation.command.env("COPILOT_LARGE_OUTPUT_THRESHOLD_BYTES", RESULT_BYTES);
     }
     let home = home::prepare(call.private)?;
     invocation.command.env("COPILOT_HOME", &home);

@@ -11,7 +11,9 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::program;
-use super::{Adapter, Call, CallEnd, Host, Profile, Project, PromptLimit, ReviewerKind, Terms};
+use super::{
+    Adapter, Call, CallEnd, Host, Profile, Project, PromptLimit, ReviewerKind, Terms, over_mcp,
+};
 use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::stream::{Decoder, Usage};
 use crate::sys::files;
@@ -31,6 +33,7 @@ static PROFILE: Profile = Profile {
     first_choice_as_caller: Some("claude"),
     install: "npm install -g @github/copilot",
     login: "copilot login",
+    oldest_version: "1.0.102",
     home: ("COPILOT_HOME", ".copilot"),
     login_files: &["config.json", "settings.json", "mcp-config.json", home::PROVIDERS],
     login_variables: &["COPILOT_PROVIDER_API_KEY", "COPILOT_PROVIDER_BEARER_TOKEN"],
@@ -56,13 +59,12 @@ impl Adapter for Copilot {
 
     fn version(&self) -> Result<String> {
         // A review runs the bundled version, where `--version` alone shows a downloaded one.
-        let program = program::locate(&PROFILE)?;
-        program::version_with(&program, &["--no-auto-update", "--version"])
-            .or_else(|_| program::version(&program))
+        program::version_with(&program::locate(&PROFILE)?, &["--no-auto-update", "--version"])
     }
 
     fn run(&self, call: &Call<'_>, host: &mut dyn Host) -> Result<CallEnd> {
-        host.run_program(invocation::build(&program::locate(&PROFILE)?, call)?)
+        let program = program::locate(&PROFILE)?;
+        over_mcp::run(&PROFILE, call, host, |server| invocation::build(&program, call, server))
     }
 
     fn hidden_failure(&self, private: &Path) -> Option<Failure> {

@@ -6,8 +6,8 @@ use super::{PROFILE, home};
 use crate::domain::confinement::Override;
 use crate::domain::error::Result;
 use crate::reviewer::keys::{self, Service};
-use crate::reviewer::terms::{is_set, read_rules, with_real_paths};
-use crate::reviewer::{Account, Project, Terms, json_settings};
+use crate::reviewer::terms::{is_set, permissions, read_rules, with_real_paths};
+use crate::reviewer::{Account, Project, Terms, json_settings, over_mcp};
 
 const HOOKS: &str = "/etc/github-copilot/policy.d";
 const MANAGED: &str = if cfg!(target_os = "macos") {
@@ -26,7 +26,18 @@ pub fn of(project: &Project) -> Result<Terms> {
     }
     let managed = json_settings::read(Path::new(MANAGED), "copilot")?;
     let rules = with_real_paths(read_rules(&managed, &project.root, MANAGED));
-    Ok(Terms { rules, overrides, account: account(), ..Terms::default() })
+    let bars_our_tools = over_mcp::is_barred_by(&managed)
+        .then(|| format!("{MANAGED} does not allow our MCP server"));
+    let opens_files = permissions(&managed, "allow").any(|rule| rule.starts_with("Read"));
+    let reads_elsewhere = opens_files.then(|| format!("{MANAGED} allows it to read further files"));
+    Ok(Terms {
+        rules,
+        overrides,
+        bars_our_tools,
+        reads_elsewhere,
+        account: account(),
+        ..Terms::default()
+    })
 }
 
 fn account() -> Account {

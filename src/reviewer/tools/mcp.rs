@@ -2,8 +2,9 @@
 //!
 //! It runs in the monitor, outside the agent's confinement, so the agent cannot edit its record.
 
-use std::io::{PipeWriter, Read};
+use std::io::{Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::process::Command;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
@@ -14,19 +15,22 @@ use serde_json::{Value, json};
 
 use crate::domain::error::{Context, Failure, Result};
 use crate::domain::text;
-use crate::reviewer::tools::Toolbox;
 use crate::reviewer::tools::journal::CallJournal;
+use crate::reviewer::tools::{READ_BYTES, Toolbox};
 
 /// The name of our MCP server.
 pub const SERVER: &str = "duck";
 const PROTOCOL: &str = "2025-06-18";
 const REQUEST_BYTES: u64 = 8 << 20;
+/// Without this key claude gives its model only a preview of a result over 50 KB.
+const LONGEST_RESULT: &str = "anthropic/maxResultSizeChars";
 const METHOD_NOT_FOUND: i64 = -32601;
 
-/// What the server and the ACP client share.
+/// What the server shares with whoever has started it.
 pub struct Desk {
     pub toolbox: Toolbox,
-    pub journal: CallJournal<PipeWriter>,
+    /// A CLI reports its calls in its own stream, so its journal goes nowhere.
+    pub journal: CallJournal<Box<dyn Write + Send>>,
 }
 
 pub struct SharedDesk(Arc<Mutex<Desk>>);
@@ -44,7 +48,7 @@ impl SharedDesk {
 /// A running server. It serves for as long as its desk lasts.
 pub struct McpServer {
     address: SocketAddr,
-    authorization: String,
+    pub token: String,
     listed: Receiver<()>,
 }
 
@@ -52,25 +56,24 @@ impl McpServer {
     pub fn start(desk: &SharedDesk) -> Result<Self> {
         let mut random = [0; 32];
         getrandom::fill(&mut random).map_err(|error| Failure::system(error.to_string()))?;
-        let authorization = format!("Bearer {}", text::digest(random));
+        let token = text::digest(random);
         let (on_list, listed) = mpsc::channel();
         let desk = Arc::downgrade(&desk.0);
-        let handler = Handler { desk, authorization: text::digest(&authorization), on_list };
+        let handler =
+            Handler { desk, authorization: text::digest(format!("Bearer {token}")), on_list };
         // The library does not tell which port it got, so the kernel is asked for a free one first.
         let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
         let server = oxhttp::Server::new(move |request| handler.serve(request));
         server.bind(address).spawn().context("cannot listen on loopback")?;
-        Ok(Self { address, authorization, listed })
+        Ok(Self { address, token, listed })
     }
 
-    /// The server as `session/new` names it.
-    pub fn entry(&self) -> Value {
-        json!({
-            "type": "http",
-            "name": SERVER,
-            "url": format!("http://{}/mcp", self.address),
-            "headers": [{"name": "Authorization", "value": self.authorization}],
-        })
+    pub fn url(&self) -> String {
+        format!("http://{}/mcp", self.address)
+    }
+
+    pub fn authorization(&self) -> String {
+        format!("Bearer {}", self.token)
     }
 
     /// Whether the agent asks for our tools within this time, or has done so.
@@ -130,7 +133,7 @@ impl Handler {
             "tools/list" => {
                 let _ = self.on_list.send(());
                 let tools = toolbox.specs().into_iter().map(|tool| {
-                    json!({"name": tool.name, "description": tool.description, "inputSchema": tool.parameters, "annotations": {"readOnlyHint": true}})
+                    json!({"name": tool.name, "description": tool.description, "inputSchema": tool.parameters, "annotations": {"readOnlyHint": true}, "_meta": {LONGEST_RESULT: 2 * READ_BYTES}})
                 });
                 Some(json!({"tools": Vec::from_iter(tools)}))
             }
@@ -149,6 +152,24 @@ impl Handler {
             _ => None,
         }
     }
+}
+
+/// Adds loopback to the program's `NO_PROXY`. A proxy could not reach our server, and must not get its token.
+pub fn exempt_from_proxy(command: &mut Command) {
+    const NAMES: [&str; 2] = ["NO_PROXY", "no_proxy"];
+    let hosts = not_proxied(NAMES.into_iter().flat_map(std::env::var));
+    command.envs(NAMES.map(|name| (name, &hosts)));
+}
+
+/// These values of `NO_PROXY` as one that also has loopback.
+pub fn not_proxied(lists: impl Iterator<Item = String>) -> String {
+    let mut hosts = Vec::from_iter(lists.filter(|list| !list.is_empty()));
+    // `*` means every host only where it stands alone.
+    if hosts.iter().any(|list| list == "*") {
+        return "*".to_owned();
+    }
+    hosts.push("127.0.0.1".to_owned());
+    hosts.join(",")
 }
 
 pub fn no_such_method(id: &Value) -> Value {
@@ -185,7 +206,7 @@ mod tests {
         let token = prop::option::weighted(0.9, "Bearer (right|right|right|righ|right2|)");
         proptest!(crate::seeded(128), |(message in message(), token in token)| {
             let (mut stream, writer) = std::io::pipe().unwrap();
-            let journal = CallJournal::new(writer, None);
+            let journal = CallJournal::new(Box::new(writer) as _, None);
             let desk = SharedDesk::new(Desk { toolbox: tree.toolbox(), journal });
             let (on_list, listed) = mpsc::channel();
             let handler =

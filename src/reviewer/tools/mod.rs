@@ -1,46 +1,63 @@
-//! Our own tools, for agents over ACP and for a model's API: `read`, `search`, `list` and `verdict`.
+//! Our own tools, with which a reviewer reads: `read`, `search` and `list`. An agent over ACP and a model's
+//! API also get `verdict`, while a CLI has its own way to hand in an answer.
 
+mod folder;
 mod handed_in;
 pub mod journal;
 pub mod mcp;
 mod page;
+mod search;
 mod served;
 mod specs;
 #[cfg(test)]
 pub mod tests;
 
-use regex::Regex;
+use std::time::Duration;
+
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use self::handed_in::HandedIn;
 use self::journal::Entry;
-use self::page::{PAGE_BYTES, Page};
-pub use self::served::Versions;
-use self::served::{ChangeSide, Served};
+pub use self::page::PAGE_BYTES;
+use self::page::Page;
+pub use self::search::Unsearched;
+use self::served::{ChangeSide, Place};
+pub use self::served::{Served, Versions};
 use self::specs::{ListArguments, ReadArguments, SearchArguments};
 pub use self::specs::{TOOL_NAMES, ToolSpec, VERDICT};
-use super::{Call, Role};
+use super::{Call, Role, Tools};
 use crate::domain::error::{Result, misuse};
 use crate::domain::text;
 
+/// An ordinary file fits into one `read` of this size.
+pub const READ_BYTES: usize = 100_000;
 /// With less room than this, a page is not worth a turn.
 const LEAST_PAGE_BYTES: usize = 1_000;
-const MATCH_CHARACTERS: usize = 300;
-const MOST_CONTEXT_LINES: usize = 20;
+const SEARCH_TIME: Duration = Duration::from_secs(10);
+const NO_MATCH: &str = "No match.";
+
+/// Whether a call of one of our tools that succeeded with this result has shown the model some code.
+pub fn is_read(tool: &str, result: &str) -> bool {
+    tool == "read" || tool == "search" && !result.starts_with(NO_MATCH)
+}
 
 /// The tools of one call, and what the model has done with them.
 pub struct Toolbox {
     served: Served,
     verdict: HandedIn,
+    /// Whether `verdict` is among the tools.
+    pub takes_verdict: bool,
     /// The ids that the next valid verdict has to rule on. It is sent back for them only once.
     rulings_wanted: Vec<String>,
     /// The latest valid verdict was sent back. It still counts if no better one comes.
     is_sent_back: bool,
-    /// The most that one `read` gives. An agent cuts a long result, so by default it is a page.
+    /// The most that one `read` gives. It is lowered for an agent that would cut so long a result.
     pub read_bytes: usize,
     /// The bytes of results that the model's history can still take.
     pub room: usize,
+    search_time: Duration,
+    unsearched: Unsearched,
     has_read: bool,
     /// Whether something that it has read can have reached the model.
     has_seen: bool,
@@ -54,32 +71,43 @@ pub struct ToolResult {
     pub entry: Entry,
 }
 
-/// What a call has brought.
-struct Brought {
-    text: String,
-    has_content: bool,
-}
-
 impl Toolbox {
     pub fn open(call: &Call<'_>) -> Result<Self> {
-        let (Role::Review { schema, rulings_wanted }, Some(versions)) = (call.role, call.versions)
+        let (Role::Review { schema, rulings_wanted }, Tools::Ours(versions)) =
+            (call.role, call.tools)
         else {
             return Err(misuse("a reviewer that uses our own tools can only review"));
         };
+        let served = Served::open(versions, &call.terms.rules, &call.project.root)?;
         Ok(Self {
-            served: Served::open(call, versions)?,
-            verdict: HandedIn::new(serde_json::from_str(schema)?)?,
             rulings_wanted: rulings_wanted.clone(),
+            // The reviewer shows no progress while it waits for a search.
+            search_time: SEARCH_TIME.min(call.stall / 2),
+            unsearched: call.unsearched.clone(),
+            ..Self::new(served, schema)?
+        })
+    }
+
+    fn new(served: Served, schema: &str) -> Result<Self> {
+        Ok(Self {
+            served,
+            verdict: HandedIn::new(serde_json::from_str(schema)?)?,
+            takes_verdict: true,
+            rulings_wanted: Vec::new(),
             is_sent_back: false,
-            read_bytes: PAGE_BYTES,
+            read_bytes: READ_BYTES,
             room: usize::MAX,
+            search_time: SEARCH_TIME,
+            unsearched: Unsearched::default(),
             has_read: false,
             has_seen: false,
         })
     }
 
     pub fn specs(&self) -> Vec<ToolSpec> {
-        specs::all(self.schema())
+        let mut specs = specs::all(self.schema());
+        specs.retain(|tool| tool.name != VERDICT || self.takes_verdict);
+        specs
     }
 
     pub fn schema(&self) -> &Value {
@@ -108,18 +136,21 @@ impl Toolbox {
 
     pub fn call(&mut self, name: &str, arguments: &Value) -> ToolResult {
         let result = match name {
-            VERDICT => self.take_verdict(arguments),
+            VERDICT if self.takes_verdict => self.take_verdict(arguments),
             _ if self.room < LEAST_PAGE_BYTES && self.has_read => {
-                Err(format!("There is no room to read more. Call `{VERDICT}` now."))
+                Err("There is no room to read more. Give your answer now.".to_owned())
             }
             "read" => parse(arguments).and_then(|arguments| self.read(&arguments)),
             "search" => parse(arguments).and_then(|arguments| self.search(&arguments)),
             "list" => parse(arguments).and_then(|arguments| self.list(&arguments)),
-            _ => Err(format!("There is no such tool. There are: {}.", TOOL_NAMES.join(", "))),
+            _ => {
+                let names = Vec::from_iter(self.specs().iter().map(|tool| tool.name));
+                Err(format!("There is no such tool. There are: {}.", names.join(", ")))
+            }
         };
-        let is_read = result.as_ref().is_ok_and(|brought| brought.has_content);
+        let is_read = result.as_ref().is_ok_and(|text| is_read(name, text));
         let error = result.as_ref().err().cloned();
-        let text = result.map_or_else(|why| why, |brought| brought.text);
+        let text = result.unwrap_or_else(|why| why);
         self.has_read |= is_read;
         self.room = self.room.saturating_sub(text.len());
         let is_error = error.is_some();
@@ -130,7 +161,7 @@ impl Toolbox {
         }
     }
 
-    fn take_verdict(&mut self, answer: &Value) -> Result<Brought, String> {
+    fn take_verdict(&mut self, answer: &Value) -> Result<String, String> {
         if !self.has_seen {
             return Err("Not accepted: first read a file with `read`, and wait for it.".to_owned());
         }
@@ -147,71 +178,57 @@ impl Toolbox {
                 omitted.join(", ")
             ));
         }
-        Ok(Brought { text: "Accepted. End your turn.".to_owned(), has_content: false })
+        Ok("Accepted. End your turn.".to_owned())
     }
 
-    fn page(&self, most_bytes: usize) -> Page {
-        Page::new(self.room.clamp(LEAST_PAGE_BYTES, most_bytes))
+    fn page_bytes(&self, most: usize) -> usize {
+        self.room.clamp(LEAST_PAGE_BYTES, most)
     }
 
-    fn read(&self, arguments: &ReadArguments) -> Result<Brought, String> {
+    fn read(&mut self, arguments: &ReadArguments) -> Result<String, String> {
         let side = arguments.version.unwrap_or(ChangeSide::Head);
-        let content = self.served.text(&self.served.path(&arguments.path)?, side)?;
+        let content = self.served.read(&served::path(&arguments.path)?, side)?;
         let total = content.lines().count();
         let first = arguments.start_line.unwrap_or(1).max(1);
         let last = arguments.end_line.unwrap_or(total);
         if total == 0 {
-            return Ok(Brought { text: "[The file is empty.]".to_owned(), has_content: true });
+            return Ok("[The file is empty.]".to_owned());
         }
         if first > last.min(total) {
             return Err(format!("There are no such lines. The file has {total}."));
         }
         let lines = content.lines().zip(1..).take(last).skip(first - 1);
-        let page = self
-            .page(self.read_bytes)
+        let page = Page::new(self.page_bytes(self.read_bytes))
             .fill(lines.map(|(line, number)| format!("{number}\t{line}")));
-        let text = page
-            .ending(|shown| format!("of {total} lines, go on with start_line {}", first + shown));
-        Ok(Brought { text, has_content: true })
+        Ok(page
+            .ending(|shown| format!("of {total} lines, go on with start_line {}", first + shown)))
     }
 
-    fn search(&self, arguments: &SearchArguments) -> Result<Brought, String> {
-        let pattern = Regex::new(&arguments.pattern)
-            .map_err(|error| format!("Bad pattern: {}", text::clip(&error.to_string(), 300)))?;
-        let matches_in = |path| {
-            let content = self.served.text(path, ChangeSide::Head).unwrap_or_default();
-            let lines = Vec::from_iter(content.lines());
-            let context = arguments.context.unwrap_or(0).min(MOST_CONTEXT_LINES);
-            let is_match = Vec::from_iter(lines.iter().map(|line| pattern.is_match(line)));
-            let is_shown = |at: &usize| {
-                is_match[at.saturating_sub(context)..lines.len().min(at + context + 1)]
-                    .contains(&true)
-            };
-            // As grep does, a line of context gets `-` where a match gets `:`.
-            let shown = |at: usize| {
-                let sign = if is_match[at] { ':' } else { '-' };
-                format!("{path}{sign}{}{sign} {}", at + 1, text::clip(lines[at], MATCH_CHARACTERS))
-            };
-            Vec::from_iter((0..lines.len()).filter(is_shown).map(shown))
-        };
-        let paths = self.served.below(arguments.path.as_deref().unwrap_or_default())?;
-        let page = self.listing(paths.into_iter().flat_map(matches_in), arguments.skip);
-        Ok(Brought { has_content: page.is_some(), text: page.unwrap_or("No match.".to_owned()) })
+    fn search(&mut self, arguments: &SearchArguments) -> Result<String, String> {
+        let bytes = self.page_bytes(PAGE_BYTES);
+        let found = search::search(&mut self.served, arguments, bytes, self.search_time)?;
+        let gaps = found.gaps();
+        self.unsearched.add(found.absent);
+        let page = listing(found.lines.into_iter(), arguments.skip, bytes);
+        Ok(page.unwrap_or(NO_MATCH.to_owned()) + &gaps)
     }
 
-    fn list(&self, arguments: &ListArguments) -> Result<Brought, String> {
-        let entries = self.served.entries(arguments.path.as_deref().unwrap_or_default())?;
-        let page = self.listing(entries.into_iter(), arguments.skip);
-        Ok(Brought { text: page.unwrap_or("No more files.".to_owned()), has_content: false })
+    fn list(&mut self, arguments: &ListArguments) -> Result<String, String> {
+        let place = Place::new(arguments.path.as_deref().unwrap_or_default())?;
+        let entries = self.served.entries(&place)?.into_iter().skip(arguments.skip.unwrap_or(0));
+        let page = listing(entries, arguments.skip, self.page_bytes(PAGE_BYTES));
+        Ok(page.unwrap_or("No more files.".to_owned()))
     }
+}
 
-    /// One page of the lines, if there are any.
-    fn listing(&self, lines: impl Iterator<Item = String>, skip: Option<usize>) -> Option<String> {
-        let skip = skip.unwrap_or(0);
-        let page = self.page(PAGE_BYTES).fill(lines.skip(skip));
-        Some(page.ending(|shown| format!("go on with skip {}", skip + shown)))
-            .filter(|text| !text.is_empty())
-    }
+/// One page of the lines that follow those which were `skipped`, if there are any.
+fn listing(
+    lines: impl Iterator<Item = String>,
+    skipped: Option<usize>,
+    bytes: usize,
+) -> Option<String> {
+    let way_on = |shown| format!("go on with skip {}", skipped.unwrap_or(0) + shown);
+    Some(Page::new(bytes).fill(lines).ending(way_on)).filter(|text| !text.is_empty())
 }
 
 fn parse<T: DeserializeOwned>(arguments: &Value) -> Result<T, String> {
@@ -220,7 +237,7 @@ fn parse<T: DeserializeOwned>(arguments: &Value) -> Result<T, String> {
 }
 
 /// The call in a few words.
-fn label(name: &str, arguments: &Value) -> String {
+pub fn label(name: &str, arguments: &Value) -> String {
     let word = |key: &str| arguments[key].as_str().unwrap_or_default();
     match (name, word("version")) {
         ("read", "base") => format!("read base/{}", word("path")),

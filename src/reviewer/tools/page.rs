@@ -1,9 +1,13 @@
-//! A tool's result, small enough that every agent passes it on whole.
+//! A tool's result, cut into pages that reach the model whole.
 
 use crate::domain::text;
 
+/// Every agent passes on a result of this size.
 pub const PAGE_BYTES: usize = 16_000;
+/// opencode cuts a result after so many lines, or after 50 KiB. A page that is allowed to be larger than
+/// that goes to another reader, and has no limit on its lines.
 const PAGE_LINES: usize = 2_000;
+const LINES_LIMITED_UP_TO_BYTES: usize = 50 << 10;
 /// Kept free for the line that says how to go on.
 const FOOTER_BYTES: usize = 120;
 const CUT: &str = " [The line is cut here.]";
@@ -24,7 +28,9 @@ impl Page {
     pub fn fill(mut self, lines: impl Iterator<Item = String>) -> Self {
         for line in lines {
             let fits = self.text.len() + line.len() < self.room;
-            if self.lines + 2 >= PAGE_LINES || !fits && self.lines > 0 {
+            let has_all_lines =
+                self.room < LINES_LIMITED_UP_TO_BYTES && self.lines + 2 >= PAGE_LINES;
+            if has_all_lines || !fits && self.lines > 0 {
                 self.has_more = true;
                 break;
             }

@@ -1,31 +1,30 @@
-//! The files that our tools serve: those of the reviewed tree and of its base, and no others.
+//! The files that our tools serve: those of the reviewed tree and of its base, and no others. They come
+//! from git's objects, so nothing untracked, ignored or stashed is within reach.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::io::Read;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use globset::{GlobBuilder, GlobSet};
+use globset::{Glob, GlobMatcher};
 use serde::{Deserialize, Serialize};
 
 use crate::domain::change::{Oid, Version};
-use crate::domain::error::Result;
-use crate::domain::limits;
+use crate::domain::error::{Failure, Result};
 use crate::domain::path::RepoPath;
 use crate::domain::read_rules::ReadRules;
 use crate::domain::text::{self, EncodingError};
 use crate::git::Repo;
-use crate::reviewer::Call;
-use crate::sys::files;
+use crate::git::objects::{Object, Objects};
+use crate::sys::own_secrets;
 
-/// The two sides of a change.
+const LINK_MODE: &str = "120000";
+
+/// The two sides of a change, and the repository that holds them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Versions {
+    pub repo: Repo,
     pub tree: Oid,
     pub base: Oid,
-    /// The directory with the files of `tree`, and no local edits.
-    pub head_files: PathBuf,
-    /// The directory with the base's version of the changed files.
-    pub base_files: PathBuf,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -35,130 +34,157 @@ pub enum ChangeSide {
     Base,
 }
 
-/// The files of one call. Git is asked only at the start, since a monitor collects every child while
-/// its program runs.
+pub type Listing = Arc<[(RepoPath, Version)]>;
+
+/// The files of one call. An error that is a `String` is for the model.
 pub struct Served {
-    root: PathBuf,
-    base_files: PathBuf,
-    head: BTreeMap<RepoPath, Version>,
-    base: BTreeMap<RepoPath, Version>,
+    objects: Objects,
+    tree: Oid,
+    base: Oid,
     rules: ReadRules,
     /// The user's checkout, of whose paths the rules speak.
     project: PathBuf,
+    /// The files of `tree` that are not denied, once a tool has needed them all.
+    head: Option<Listing>,
 }
 
 impl Served {
-    pub fn open(call: &Call<'_>, versions: &Versions) -> Result<Self> {
-        let repo = Repo::open(call.cwd)?;
+    pub fn open(versions: &Versions, rules: &ReadRules, project: &Path) -> Result<Self> {
         Ok(Self {
-            root: fs_err::canonicalize(&versions.head_files)?,
-            base_files: fs_err::canonicalize(&versions.base_files)?,
-            head: repo.files(&versions.tree, &[])?.into_iter().collect(),
-            base: repo.files(&versions.base, &[])?.into_iter().collect(),
-            rules: call.terms.rules.clone(),
-            project: call.project.root.clone(),
+            objects: Objects::open(&versions.repo, &versions.tree)?,
+            tree: versions.tree.clone(),
+            base: versions.base.clone(),
+            rules: rules.clone(),
+            project: project.to_owned(),
+            head: None,
         })
     }
 
-    /// The path that a model means.
-    pub fn path(&self, written: &str) -> Result<RepoPath, String> {
-        let path = RepoPath::from_written(written).to_path_buf();
-        RepoPath::inside(path.strip_prefix(&self.root).unwrap_or(&path))
-            .ok_or_else(|| "Give a path from the repository's root, and inside it.".to_owned())
+    /// The files of one side that are not denied.
+    pub(super) fn files(&mut self, side: ChangeSide) -> Result<Listing> {
+        if let (ChangeSide::Head, Some(listing)) = (side, &self.head) {
+            return Ok(listing.clone());
+        }
+        let files = self.objects.files(&self.revision(side))?;
+        let listing =
+            Listing::from_iter(files.into_iter().filter(|(path, _)| !self.is_denied(path)));
+        if side == ChangeSide::Head {
+            self.head = Some(listing.clone());
+        }
+        Ok(listing)
     }
 
-    /// The files of the reviewed tree that are at or below a place, or that match it as a glob.
-    pub fn below(&self, place: &str) -> Result<Vec<&RepoPath>, String> {
-        let directory = self.directory(place)?;
-        let mut paths = self.matching(|path| path.starts_with(&directory));
-        if paths.is_empty()
-            && let Ok(glob) = GlobBuilder::new(place.trim_start_matches("./")).build()
-            && let Ok(glob) = GlobSet::new([glob])
-        {
-            paths = self.matching(|path| glob.is_match(path));
-        }
-        if paths.is_empty() {
+    /// The files of the reviewed tree that are at a place.
+    pub(super) fn at(&mut self, place: &Place) -> Result<Vec<(RepoPath, Version)>, String> {
+        let files = self.files(ChangeSide::Head).map_err(unavailable)?;
+        let found = Vec::from_iter(files.iter().filter(|(path, _)| place.holds(path)).cloned());
+        if found.is_empty() {
             return Err("There is no file at that path.".to_owned());
         }
-        Ok(paths)
+        Ok(found)
     }
 
     /// What a directory holds, with a `/` after each directory; or the files that match a glob.
-    pub fn entries(&self, place: &str) -> Result<BTreeSet<String>, String> {
-        let directory = self.directory(place)?;
-        let entry = |file: &RepoPath| {
+    pub(super) fn entries(&mut self, place: &Place) -> Result<BTreeSet<String>, String> {
+        let entry = |(file, _): (RepoPath, Version)| {
             let path = file.to_path_buf();
-            let child = path.ancestors().skip(1).find(|above| above.parent() == Some(&directory));
+            let child = path.ancestors().skip(1).find(|above| above.parent() == Some(&place.path));
             match child.and_then(RepoPath::inside) {
                 Some(child) => format!("{child}/"),
                 None => file.to_string(),
             }
         };
-        Ok(self.below(place)?.into_iter().map(entry).collect())
+        Ok(self.at(place)?.into_iter().map(entry).collect())
     }
 
-    fn directory(&self, place: &str) -> Result<PathBuf, String> {
-        if ["", ".", "./", "/"].contains(&place) || self.root == Path::new(place) {
-            return Ok(PathBuf::new());
+    /// The whole file as text, with its secrets masked.
+    pub(super) fn read(&mut self, path: &RepoPath, side: ChangeSide) -> Result<String, String> {
+        if self.is_denied(path) {
+            return Err("A rule of the user's denies this path.".to_owned());
         }
-        Ok(self.path(place)?.to_path_buf())
+        let mut file_in = |side| self.objects.file(&self.revision(side), path).map_err(unavailable);
+        match file_in(side)? {
+            Some(version) => self.masked(path, &version),
+            None if side == ChangeSide::Head && file_in(ChangeSide::Base)?.is_some() => {
+                Err("Only the base has this file.".to_owned())
+            }
+            None => Err("There is no such file in this version.".to_owned()),
+        }
     }
 
-    fn matching(&self, is_wanted: impl Fn(&Path) -> bool) -> Vec<&RepoPath> {
-        let wanted = self.head.keys().filter(|path| is_wanted(&path.to_path_buf()));
-        wanted.filter(|path| !self.is_denied(path)).collect()
+    pub(super) fn masked(&mut self, path: &RepoPath, version: &Version) -> Result<String, String> {
+        Ok(own_secrets::mask().file(path, &self.unmasked(version)?).into_owned())
+    }
+
+    /// A link is described, and never followed.
+    pub(super) fn unmasked(&mut self, version: &Version) -> Result<String, String> {
+        if version.is_submodule() {
+            return Err(
+                "This is a submodule. Its files are not available here, which is no finding."
+                    .to_owned(),
+            );
+        }
+        let bytes = match self.objects.blob(&version.id).map_err(unavailable)? {
+            Object::Bytes(bytes) => bytes,
+            Object::TooLarge(size) => {
+                let size = text::size(size as usize);
+                return Err(format!("This file has {size}, which is too large to read here."));
+            }
+        };
+        Ok(match text::decode(&bytes) {
+            Ok(target) if version.mode == LINK_MODE => format!("[A symbolic link to {target}]"),
+            Ok(text) => text,
+            Err(EncodingError::Nul) => format!("[A binary file of {}]", text::size(bytes.len())),
+            Err(EncodingError::Malformed { .. }) => String::from_utf8_lossy(&bytes).into_owned(),
+        })
+    }
+
+    /// Whether a partial clone would have to download the file.
+    pub(super) fn is_absent(&self, version: &Version) -> bool {
+        self.objects.is_absent(&version.id)
+    }
+
+    fn revision(&self, side: ChangeSide) -> Oid {
+        if side == ChangeSide::Head { self.tree.clone() } else { self.base.clone() }
     }
 
     fn is_denied(&self, path: &RepoPath) -> bool {
         self.rules.of_file(&self.project, path).is_some()
     }
-
-    /// The file as text. A link is described, and never followed.
-    pub fn text(&self, path: &RepoPath, side: ChangeSide) -> Result<String, String> {
-        if self.is_denied(path) {
-            return Err("A rule of the user's denies this path.".to_owned());
-        }
-        let directory = match (side, self.head.get(path), self.base.get(path)) {
-            (ChangeSide::Head, Some(_), _) => &self.root,
-            (ChangeSide::Head, None, Some(_)) => {
-                return Err("Only the base has this file.".to_owned());
-            }
-            (ChangeSide::Base, head, Some(base)) if head == Some(base) => &self.root,
-            (ChangeSide::Base, _, Some(_)) => &self.base_files,
-            (_, _, None) => return Err("There is no such file in this version.".to_owned()),
-        };
-        content(&directory.join(path.to_path_buf()))
-            .ok_or_else(|| "This file is not available here, which is no finding.".to_owned())
-    }
-
-    /// Serves `paths` from `root`, as both sides of the change.
-    #[cfg(test)]
-    pub fn sample(root: &Path, paths: &[&str], rules: ReadRules) -> Self {
-        let version = Version { mode: "100644".into(), id: Oid::parse(&"a".repeat(40)).unwrap() };
-        let head = BTreeMap::from_iter(paths.iter().map(|&path| (path.into(), version.clone())));
-        let [root, base_files, project] = [root; 3].map(Path::to_owned);
-        Self { root, base_files, base: head.clone(), head, rules, project }
-    }
 }
 
-/// `None` for a submodule, and for a file that is absent, very large or behind a link.
-fn content(file: &Path) -> Option<String> {
-    let parent = file.parent()?;
-    if parent.canonicalize().ok()? != parent {
-        return None;
+/// Git's own words could name a path of the user's machine, so the model does not get them.
+fn unavailable(_: Failure) -> String {
+    "Git cannot read this here, which is no finding.".to_owned()
+}
+
+/// The path that a model means.
+pub fn path(written: &str) -> Result<RepoPath, String> {
+    RepoPath::inside(&RepoPath::from_written(written).to_path_buf())
+        .ok_or_else(|| "Give a path from the repository's root, and inside it.".to_owned())
+}
+
+/// A file, a directory or a glob, as a model names it. `app/[id]` is both a directory and a glob.
+pub struct Place {
+    path: PathBuf,
+    glob: Option<GlobMatcher>,
+}
+
+impl Place {
+    pub fn new(written: &str) -> Result<Self, String> {
+        if ["", ".", "./", "/"].contains(&written) {
+            return Ok(Self { path: PathBuf::new(), glob: None });
+        }
+        let glob = Glob::new(written.trim_start_matches("./")).ok();
+        Ok(Self {
+            path: path(written)?.to_path_buf(),
+            glob: glob.map(|glob| glob.compile_matcher()),
+        })
     }
-    if let Ok(target) = file.read_link() {
-        return Some(format!("[A symbolic link to {}]", target.display()));
+
+    pub fn holds(&self, file: &RepoPath) -> bool {
+        let file = file.to_path_buf();
+        let matches = |glob: &GlobMatcher| glob.is_match(&file);
+        file.starts_with(&self.path) || self.glob.as_ref().is_some_and(matches)
     }
-    let mut opened = files::open_regular(file).ok()?;
-    if opened.metadata().ok()?.len() > limits::TEXT_FILE_BYTES {
-        return None;
-    }
-    let mut bytes = Vec::new();
-    opened.read_to_end(&mut bytes).ok()?;
-    Some(match text::decode(&bytes) {
-        Ok(text) => text,
-        Err(EncodingError::Nul) => format!("[A binary file of {}]", text::size(bytes.len())),
-        Err(EncodingError::Malformed { .. }) => String::from_utf8_lossy(&bytes).into_owned(),
-    })
 }

@@ -27,6 +27,7 @@ pub struct ReadArguments {
 pub struct SearchArguments {
     pub pattern: String,
     pub context: Option<usize>,
+    pub exclude: Option<Vec<String>>,
     pub path: Option<String>,
     pub skip: Option<usize>,
 }
@@ -42,6 +43,7 @@ pub fn all(answer: &Value) -> Vec<ToolSpec> {
     let (text, number) = (json!({"type": "string"}), json!({"type": "integer"}));
     let place =
         json!({"type": "string", "description": "A directory or a glob. Default: the root"});
+    let places = json!({"type": "array", "items": text, "description": "Directories or globs"});
     vec![
         ToolSpec {
             name: "read",
@@ -62,7 +64,7 @@ pub fn all(answer: &Value) -> Vec<ToolSpec> {
             description: "Find the lines of the repository that match a regular expression, with `context` lines around each.",
             parameters: json!({
                 "type": "object",
-                "properties": {"pattern": text, "path": place, "context": number, "skip": number},
+                "properties": {"pattern": text, "path": place, "exclude": places, "context": number, "skip": number},
                 "required": ["pattern"],
             }),
         },

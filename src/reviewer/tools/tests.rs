@@ -7,16 +7,16 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::handed_in::HandedIn;
 use super::journal::{CallJournal, Entry, JournalDecoder};
 use super::page::PAGE_BYTES;
-use super::served::Served;
+use super::served::{Served, Versions};
 use super::{Toolbox, VERDICT};
 use crate::domain::error::Result;
 use crate::domain::read_rules::{ReadRule, ReadRules};
 use crate::domain::roots::Roots;
 use crate::domain::stream::Judge;
 use crate::domain::verdict::{SCHEMA, Verdict};
+use crate::git::Repo;
 use crate::reviewer::mutation_tests::{damage, damaged};
 
 /// In each file that is served.
@@ -25,9 +25,10 @@ const OPEN: &str = "open-content";
 const CLOSED: &str = "closed-content";
 const LONG_FILE_LINES: usize = 600;
 
-/// A tree with links that lead out of it, a denied file, and a file that git does not have.
+/// A commit with links that lead out of it and a denied file, in a checkout that has an untracked file too.
 pub struct SampleTree {
     root: PathBuf,
+    versions: Versions,
     _directory: TempDir,
 }
 
@@ -35,9 +36,10 @@ impl SampleTree {
     pub fn create() -> Self {
         let directory = tempfile::tempdir().unwrap();
         let outer = directory.path().canonicalize().unwrap();
+        let repo = Repo::create_private(&outer, None).unwrap();
         let root = outer.join("tree");
         std::fs::create_dir_all(root.join("src")).unwrap();
-        for name in ["a", "tree/untracked", "tree/src/denied"] {
+        for name in ["a", "tree/src/denied"] {
             std::fs::write(outer.join(name), CLOSED).unwrap();
         }
         for name in ["a", "src/a"] {
@@ -47,22 +49,16 @@ impl SampleTree {
         std::fs::write(root.join("long"), String::from_iter(lines)).unwrap();
         symlink("../a", root.join("link")).unwrap();
         symlink("..", root.join("up")).unwrap();
-        Self { root, _directory: directory }
+        let base = repo.empty_tree().unwrap();
+        let tree = repo.tree_of_edited(&root, &base).unwrap();
+        std::fs::write(repo.root.join("untracked"), CLOSED).unwrap();
+        Self { root, versions: Versions { repo, base: tree.clone(), tree }, _directory: directory }
     }
 
     pub fn toolbox(&self) -> Toolbox {
         let rules = ReadRules(vec![ReadRule::denying(&self.root, "**/denied", "settings")]);
-        let tracked = ["a", "long", "link", "up/a", "src/a", "src/denied"];
-        Toolbox {
-            served: Served::sample(&self.root, &tracked, rules),
-            verdict: HandedIn::new(serde_json::from_str(SCHEMA).unwrap()).unwrap(),
-            room: usize::MAX,
-            rulings_wanted: Vec::new(),
-            is_sent_back: false,
-            read_bytes: PAGE_BYTES,
-            has_read: false,
-            has_seen: false,
-        }
+        let served = Served::open(&self.versions, &rules, &self.root).unwrap();
+        Toolbox { read_bytes: PAGE_BYTES, ..Toolbox::new(served, SCHEMA).unwrap() }
     }
 }
 

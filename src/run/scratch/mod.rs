@@ -116,6 +116,21 @@ impl Scratch {
         self.0.join("repo")
     }
 
+    /// The files that our tools would serve, for a CLI that reads with its own.
+    pub fn served_head(&self) -> PathBuf {
+        self.repo().join("head")
+    }
+
+    /// The base's version of the changed files, for a CLI that can run no git.
+    pub fn served_base(&self) -> PathBuf {
+        self.repo().join("base")
+    }
+
+    /// The folder in which a reviewer with our tools runs.
+    pub fn empty(&self) -> PathBuf {
+        self.private().join("empty")
+    }
+
     /// Secrets and the reviewer's temp dir. It exists until everything has been cleaned up.
     pub fn private(&self) -> PathBuf {
         self.0.join("private")
