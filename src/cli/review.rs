@@ -113,7 +113,7 @@ pub fn prompt(change: ChangeArgs) -> Result<Exit> {
     let prompts = review::prompts(&request, &plan);
     if prompts.is_empty() {
         return Err(misuse(
-            "no reviewer would be called: every changed file is excluded, denied or too large",
+            "no reviewer would be called: every changed file is excluded, encrypted, denied or too large",
         ));
     }
     let mut page = String::new();

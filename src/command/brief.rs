@@ -13,6 +13,7 @@ use crate::domain::shown::{self, ShownFile};
 use crate::domain::skip::Omission;
 use crate::git::Repo;
 use crate::git::shown::Showing;
+use crate::sys::own_secrets;
 
 /// The change for which a brief is wanted.
 pub struct BriefRequest<'a> {
@@ -55,10 +56,14 @@ impl Brief {
         let names = Vec::from_iter(files.iter().flat_map(|file| file.change.paths()));
         let mut guidance = guidance::load(repo, trusted, showing.tree, &names, criteria)?;
         guidance.rules.retain(|rule| !guarded.covers(&rule.path));
-        let commit_messages = match tip {
+        let mut commit_messages = match tip {
             Some(tip) => repo.commit_messages(trusted, tip)?,
             None => Vec::new(),
         };
+        // A prompt may cut a message, and half a key is no longer known as one.
+        for message in &mut commit_messages {
+            *message = own_secrets::mask().text(message).into_owned();
+        }
         Ok(Self { files, excluded, all_changes, guarded, guidance, commit_messages })
     }
 

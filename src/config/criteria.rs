@@ -14,7 +14,7 @@ use crate::domain::path::{self, RepoPath};
 use crate::domain::prompt::{Criterion, criteria_section};
 use crate::git::Repo;
 use crate::reviewer::Reviewer;
-use crate::sys::files;
+use crate::sys::{files, own_secrets};
 
 const SKILL_FILE: &str = "SKILL.md";
 pub const SHARED_SKILLS: &str = ".agents/skills";
@@ -204,7 +204,7 @@ impl Search<'_> {
         let content = content.with_context(|| format!("cannot read the {skill}"));
         match content.and_then(|content| markdown(&content, &skill)) {
             Ok(markdown) => {
-                let criteria = criteria_section(&markdown, is_named);
+                let criteria = criteria_section(&own_secrets::mask().text(&markdown), is_named);
                 self.found.extend(criteria.map(|text| Criterion { name, text }));
                 Ok(())
             }

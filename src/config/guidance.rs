@@ -8,6 +8,7 @@ use crate::domain::prompt::Guidance;
 use crate::domain::prompt::rules::{self, RuleFile};
 use crate::domain::text;
 use crate::git::Repo;
+use crate::sys::own_secrets;
 
 /// For the change of `paths` that gave `tree`. `names` picks some skills; `None` is all.
 pub fn load(
@@ -49,6 +50,7 @@ fn add_rules(guidance: &mut Guidance, repo: &Repo, base: &Oid, paths: &[&RepoPat
                 .push(format!("{path} {error}, so the reviewer may not understand all of it"));
             text::printable(&String::from_utf8_lossy(&content).replace("\r\n", "\n"))
         });
+        let text = own_secrets::mask().file(&path, &text).into_owned();
         // CLAUDE.md is often a link to AGENTS.md, or a copy of it.
         let is_copy =
             |rule: &RuleFile| rule.path.directory() == path.directory() && rule.text == text;

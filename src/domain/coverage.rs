@@ -31,11 +31,10 @@ impl FileRecord {
         self.reading == Reading::Unread
     }
 
-    /// Whether it can be a link in the chain of this reviewer, or with `None` in anyone's. A waiver
-    /// stands for every reviewer.
+    /// Whether it can be a link in the chain of this reviewer, or with `None` in anyone's.
     pub fn counts_for(&self, reviewer: Option<&ReviewerId>) -> bool {
         match reviewer {
-            Some(_) => self.reviewer.as_ref() == reviewer || self.reading.is_waived(),
+            Some(_) => self.reviewer.as_ref() == reviewer || self.needs_no_reviewer(),
             None => !self.is_denial(),
         }
     }

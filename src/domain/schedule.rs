@@ -73,7 +73,7 @@ impl Schedule {
                 record.reviewer.as_ref() != Some(named) && !is_excused
             });
             let is_new = constraints.all || is_unseen || lacks_review(file, *record);
-            is_due.push(is_new && !file.is_unreadable());
+            is_due.push(is_new && !file.is_unreadable() && !file.is_encrypted());
             if !is_new && file.is_spare_deletion() && record.is_some_and(is_skipped) {
                 file.omitted = Some(Omission::Deleted);
             }

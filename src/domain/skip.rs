@@ -6,33 +6,32 @@ use std::fmt;
 use super::change::{FileChange, FileDiff};
 use super::path::RepoPath;
 
-/// Each lock file's name, and how the names of the manifests that it is made from end.
-const LOCK_FILES: &[(&str, &[&str])] = &[
-    ("Cargo.lock", &["Cargo.toml"]),
-    ("package-lock.json", &["package.json"]),
-    ("npm-shrinkwrap.json", &["package.json"]),
-    ("yarn.lock", &["package.json"]),
-    ("pnpm-lock.yaml", &["package.json", "pnpm-workspace.yaml"]),
-    ("bun.lock", &["package.json"]),
-    ("bun.lockb", &["package.json"]),
-    ("deno.lock", &["deno.json", "deno.jsonc", "package.json"]),
-    ("poetry.lock", &["pyproject.toml"]),
-    ("Pipfile.lock", &["Pipfile"]),
-    ("uv.lock", &["pyproject.toml"]),
-    ("pdm.lock", &["pyproject.toml"]),
-    ("pixi.lock", &["pixi.toml", "pyproject.toml"]),
-    ("Gemfile.lock", &["Gemfile", ".gemspec"]),
-    ("composer.lock", &["composer.json"]),
-    ("go.sum", &["go.mod"]),
-    ("go.work.sum", &["go.work", "go.mod"]),
-    ("flake.lock", &["flake.nix"]),
-    ("mix.lock", &["mix.exs"]),
-    ("pubspec.lock", &["pubspec.yaml"]),
-    ("Podfile.lock", &["Podfile"]),
-    ("Package.resolved", &["Package.swift"]),
-    ("packages.lock.json", &[".csproj", ".fsproj", ".vbproj"]),
-    ("gradle.lockfile", &["build.gradle", "build.gradle.kts"]),
-    (".terraform.lock.hcl", &[".tf"]),
+const LOCK_FILES: &[&str] = &[
+    "Cargo.lock",
+    "package-lock.json",
+    "npm-shrinkwrap.json",
+    "yarn.lock",
+    "pnpm-lock.yaml",
+    "bun.lock",
+    "bun.lockb",
+    "deno.lock",
+    "poetry.lock",
+    "Pipfile.lock",
+    "uv.lock",
+    "pdm.lock",
+    "pixi.lock",
+    "Gemfile.lock",
+    "composer.lock",
+    "go.sum",
+    "go.work.sum",
+    "flake.lock",
+    "mix.lock",
+    "pubspec.lock",
+    "Podfile.lock",
+    "Package.resolved",
+    "packages.lock.json",
+    "gradle.lockfile",
+    ".terraform.lock.hcl",
 ];
 
 const MINIFIED: &[&str] = &[".min.js", ".min.css", ".js.map", ".css.map"];
@@ -84,21 +83,27 @@ const BINARY_EXTENSIONS: &[&str] = &[
     "ttf", "otf", "mp3", "mp4", "wasm", "bin", "dat",
 ];
 
+/// How every file starts that git-crypt has encrypted.
+const CIPHERTEXT_START: &[u8] = b"\0GITCRYPT\0";
+
+/// The words with which older releases skipped a lock file or a minified one, with no line of it shown.
+const UNSEEN_SKIPS: [&str; 2] = ["lock file", "generated (minified)"];
+
 /// This many NULs in a file do not count as a sign that it is binary.
 const STRAY_NULS: usize = 256;
 
 /// Why a file's diff is not shown, or not all of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Omission {
-    /// A lock file that follows from its manifest. Every lock file starts out so, and `shown::fit`
-    /// shows those that do not.
+    /// A lock file in a plain diff. A review shows it.
     Lock,
+    /// A lock file that does not fit into a call, of which only the new sources are shown.
     LargeLock,
     Generated,
     Vendored,
     NoDiff,
-    Minified,
     Binary,
+    Encrypted,
     LfsPointer,
     Excluded,
     Deleted,
@@ -110,7 +115,7 @@ pub enum Omission {
     PartOfSubmodule,
     /// It needs a review, and cannot get one. Every omission above is a skip.
     TooLarge,
-    /// It needs a review, and the reviewer's own rules deny it.
+    /// It needs a review, and a deny rule covers it.
     Denied,
 }
 
@@ -118,12 +123,13 @@ impl Omission {
     /// Ledgers store these words, so they must stay as they are.
     pub fn words(self) -> &'static str {
         match self {
-            Self::Lock | Self::LargeLock => "lock file",
+            Self::Lock => "lock file",
+            Self::LargeLock => "lock file (too large, but for the lines that name a new source)",
             Self::Generated => "generated (linguist-generated in the base revision)",
             Self::Vendored => "vendored (linguist-vendored in the base revision)",
             Self::NoDiff => "binary (-diff in the base revision)",
-            Self::Minified => "generated (minified)",
             Self::Binary => "binary",
+            Self::Encrypted => "encrypted (filter=git-crypt in the base revision)",
             Self::LfsPointer => "LFS pointer (filter=lfs in the base revision)",
             Self::Excluded => "excluded",
             Self::Deleted => "deleted",
@@ -137,14 +143,23 @@ impl Omission {
 
     /// The omission with these stored words, if it rests on an attribute of the base.
     pub fn by_attribute(words: &str) -> Option<Self> {
-        let all = [Self::Generated, Self::Vendored, Self::NoDiff, Self::LfsPointer];
+        let all =
+            [Self::Generated, Self::Vendored, Self::NoDiff, Self::LfsPointer, Self::Encrypted];
         all.into_iter().find(|omission| omission.words() == words)
     }
 
-    /// Whether a stored skip by this attribute holds for a file that is `now` omitted so.
-    pub fn holds_beside(self, now: Option<Self>) -> bool {
-        now == Some(self) || matches!(now, Some(Self::Generated | Self::Vendored | Self::NoDiff))
+    /// Whether a stored skip by this attribute holds for a file that has these attributes `now`.
+    pub fn holds_beside(self, now: Attributes) -> bool {
+        now.omission().is_some()
+            || self == Self::LfsPointer && now.lfs
+            || self == Self::Encrypted && now.git_crypt
     }
+}
+
+/// Whether an older release stored a skip with these words. Such a skip covers nothing, since a lock
+/// file may have named a new host in it.
+pub fn passed_unseen(words: &str) -> bool {
+    UNSEEN_SKIPS.contains(&words)
 }
 
 impl fmt::Display for Omission {
@@ -161,6 +176,7 @@ pub struct Attributes {
     pub vendored: bool,
     pub no_diff: bool,
     pub lfs: bool,
+    pub git_crypt: bool,
 }
 
 impl Attributes {
@@ -170,6 +186,7 @@ impl Attributes {
             vendored: self.vendored && other.vendored,
             no_diff: self.no_diff && other.no_diff,
             lfs: self.lfs && other.lfs,
+            git_crypt: self.git_crypt && other.git_crypt,
         }
     }
 
@@ -187,38 +204,25 @@ impl Attributes {
     }
 }
 
-/// Why the file needs no reading, if its attributes or its name say so. Lock files aside.
-pub fn by_name(change: &FileChange, attributes: Attributes) -> Option<Omission> {
-    if change.new.as_ref().is_some_and(|version| !version.is_regular()) {
-        None
-    } else if let Some(why) = attributes.omission() {
-        Some(why)
-    } else if change.old.is_some()
-        && change.paths().iter().all(|path| is_minified(path.file_name()))
-    {
-        Some(Omission::Minified)
-    } else {
-        None
-    }
+/// Why the file needs no reading, if its attributes alone say so.
+pub fn by_attributes(change: &FileChange, attributes: Attributes) -> Option<Omission> {
+    let is_regular = change.new.as_ref().is_none_or(|version| version.is_regular());
+    attributes.omission().filter(|_| is_regular)
 }
 
 pub fn is_lock_file(file: &FileDiff) -> bool {
     let FileDiff { change, patch, .. } = file;
     change.new.as_ref().is_none_or(|version| version.is_regular())
-        && change.paths().into_iter().all(|path| !manifests_of(path).is_empty())
+        && change.paths().into_iter().all(has_lock_name)
         && !is_script(change, patch)
 }
 
-/// Whether `other` lies beside the lock file, and is a manifest that it is made from.
-pub fn is_manifest_of(lock: &RepoPath, other: &RepoPath) -> bool {
-    let name = other.file_name();
-    let is_named = |end: &&str| name == *end || end.starts_with('.') && name.ends_with(end);
-    lock.directory() == other.directory() && manifests_of(lock).iter().any(is_named)
+pub fn has_lock_name(path: &RepoPath) -> bool {
+    LOCK_FILES.contains(&path.file_name())
 }
 
-fn manifests_of(path: &RepoPath) -> &'static [&'static str] {
-    let found = LOCK_FILES.iter().find(|(name, _)| *name == path.file_name());
-    found.map_or(&[], |(_, manifests)| manifests)
+pub fn is_ciphertext(content: &[u8]) -> bool {
+    content.starts_with(CIPHERTEXT_START)
 }
 
 /// Whether the patch holds nothing but the lines of Git LFS pointers.
@@ -245,8 +249,8 @@ fn is_pointer_line(line: &str) -> bool {
     }
 }
 
-fn is_minified(name: &str) -> bool {
-    MINIFIED.iter().any(|end| name.ends_with(end))
+pub fn is_minified(path: &RepoPath) -> bool {
+    MINIFIED.iter().any(|end| path.file_name().ends_with(end))
 }
 
 fn is_script(change: &FileChange, patch: &[u8]) -> bool {
@@ -316,15 +320,5 @@ mod tests {
         assert!(!is_lock_file(&FileDiff { patch: script, ..file.clone() }));
         file.change.renamed_from = Some("auth.py".into());
         assert!(!is_lock_file(&file));
-    }
-
-    #[test]
-    fn a_manifest_is_the_locks_own_and_lies_beside_it() {
-        let lock = "web/yarn.lock".into();
-        assert!(is_manifest_of(&lock, &"web/package.json".into()));
-        for other in ["package.json", "web/Cargo.toml", "web/not-package.json"] {
-            assert!(!is_manifest_of(&lock, &other.into()), "{other}");
-        }
-        assert!(is_manifest_of(&"Gemfile.lock".into(), &"shop.gemspec".into()));
     }
 }

@@ -64,6 +64,10 @@ impl Repo {
                 (b"linguist-vendored", b"set" | b"true") => attributes.vendored = true,
                 (b"diff", b"unset") => attributes.no_diff = true,
                 (b"filter", b"lfs") => attributes.lfs = true,
+                // With a named key, the filter is `git-crypt-NAME`.
+                (b"filter", name) if name == b"git-crypt" || name.starts_with(b"git-crypt-") => {
+                    attributes.git_crypt = true;
+                }
                 _ => {}
             }
         }

@@ -77,7 +77,7 @@ impl Repo {
             } else if skip::is_lock_file(file) {
                 Some(Omission::Lock)
             } else {
-                skip::by_name(&file.change, Attributes { vendored: false, ..attributes })
+                skip::by_attributes(&file.change, Attributes { vendored: false, ..attributes })
             };
         }
         self.skip_binary(&mut files)?;

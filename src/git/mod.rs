@@ -13,6 +13,7 @@ pub mod history;
 mod hooks;
 mod index;
 pub mod jj;
+mod masked;
 mod origin;
 mod private;
 mod pushed;

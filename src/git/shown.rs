@@ -1,15 +1,16 @@
 //! Getting a change from git in the form in which a reviewer is shown it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::diff::{is_withheld, withheld};
+use super::masked::Unmasked;
 use super::{Repo, decoded};
 use crate::domain::change::{FileChange, FileDiff, Oid, Paths, Version};
 use crate::domain::error::Result;
 use crate::domain::exclusions::Exclusions;
 use crate::domain::path::RepoPath;
-use crate::domain::shown::{ShownFile, patch};
-use crate::domain::skip::{self, Omission};
+use crate::domain::shown::{self, ShownFile, masking, patch};
+use crate::domain::skip::{self, Attributes, Omission};
 use crate::domain::{limits, text};
 
 const CONTEXT: &str = "-U10";
@@ -22,6 +23,8 @@ pub struct Showing<'a> {
     pub base: &'a Oid,
     pub tree: &'a Oid,
     pub exclusions: &'a Exclusions,
+    /// The most diff for one call.
+    pub call_bytes: usize,
     /// A file's diff that is sure to be larger is not worked out.
     pub most_bytes: usize,
 }
@@ -41,36 +44,63 @@ impl Repo {
     ) -> Result<Vec<ShownFile>> {
         let Showing { base, tree, exclusions, .. } = showing;
         let files = self.patches(base, tree, paths, CONTEXT, exclusions)?;
+        let former_names = HashMap::<_, _>::from_iter(
+            files
+                .iter()
+                .filter_map(|file| Some((file.path().clone(), file.change.renamed_from.clone()?))),
+        );
         let mut files = self.split_renames_into_view(files, showing)?;
         let attributes = self.attributes(base, files.iter().map(|file| &file.change))?;
-        for (file, attributes) in files.iter_mut().zip(attributes) {
+        for (file, attributes) in files.iter_mut().zip(&attributes) {
             file.skipped = if exclusions.cover(&file.change) {
                 Some(Omission::Excluded)
             } else if attributes.lfs && skip::is_lfs_pointer(file) {
                 Some(Omission::LfsPointer)
             } else {
-                skip::by_name(&file.change, attributes)
+                skip::by_attributes(&file.change, *attributes)
             };
         }
+        self.skip_ciphertext(&mut files, &attributes)?;
         self.skip_binary(&mut files)?;
 
+        let (mut remarks, mut unmasked) = (Vec::new(), Vec::new());
+        for file in &mut files {
+            let mut encoding = None;
+            if is_withheld(file) || file.skipped.is_none() && decoded::shows_a_mark(file) {
+                encoding = self.patch_from_content(file, showing)?;
+            }
+            let renamed_from = former_names.get(file.path()).cloned();
+            let change = FileChange { renamed_from, ..file.change.clone() };
+            let is_decoded = encoding.is_some();
+            let is_shown = !shown::is_named_only(file);
+            unmasked.push(is_shown.then_some(Unmasked {
+                patch: &mut file.patch,
+                change,
+                is_decoded,
+            }));
+            remarks.push(Vec::from_iter(encoding));
+        }
+        let of_shown = remarks.iter_mut().zip(&unmasked).filter(|(_, file)| file.is_some());
+        let of_shown = Vec::from_iter(of_shown.map(|(remarks, _)| remarks));
+        let were_masked = self.mask(unmasked.into_iter().flatten().collect())?;
+        for (remarks, was_masked) in of_shown.into_iter().zip(were_masked) {
+            remarks.extend(was_masked.then(|| masking::REMARK.to_owned()));
+        }
+
+        let in_outer = |path: &RepoPath| submodule.map_or(path.clone(), |outer| below(outer, path));
         let mut shown = Vec::new();
-        for mut file in files {
-            let mut remark = None;
-            if is_withheld(&file) || file.skipped.is_none() && decoded::shows_a_mark(&file) {
-                remark = self.patch_from_content(&mut file, showing)?;
+        for (mut diff, remarks) in files.into_iter().zip(remarks) {
+            let own_path = diff.change.path.clone();
+            diff.change.path = in_outer(&own_path);
+            diff.change.renamed_from = diff.change.renamed_from.as_ref().map(in_outer);
+            let mut file = ShownFile::new(&diff, remarks);
+            if diff.change.renamed_from.is_none() {
+                file.moved_from = former_names.get(&own_path).map(in_outer);
             }
-            if file.skipped.is_none() && skip::is_lock_file(&file) {
-                file.skipped = Some(Omission::Lock);
-            }
-            let own_path = file.change.path.clone();
-            if let Some(submodule) = submodule {
-                file.change.path = below(submodule, &own_path);
-                file.change.renamed_from =
-                    file.change.renamed_from.map(|old| below(submodule, &old));
-            }
-            let mut file = ShownFile::new(&file, remark);
-            if file.omitted.is_none() && is_submodule(&file.change) {
+            let is_wanted = matches!(diff.skipped, None | Some(Omission::LargeLock));
+            if is_wanted && diff.change.new.is_some() && skip::is_lock_file(&diff) {
+                file.new_sources = Some(self.new_sources(&file.with_former_name())?);
+            } else if file.omitted.is_none() && is_submodule(&file.change) {
                 self.add_inner_diff(&mut file, &own_path, showing)?;
             } else if file.omitted.is_none() && is_removed_submodule(&file.change) {
                 file.omitted = Some(Omission::Deleted);
@@ -78,6 +108,26 @@ impl Repo {
             shown.push(file);
         }
         Ok(shown)
+    }
+
+    /// Skips what git-crypt has encrypted. The attribute alone is not enough: without its key, git
+    /// stores the plain text, and that needs a review.
+    fn skip_ciphertext(&self, files: &mut [FileDiff], attributes: &[Attributes]) -> Result<()> {
+        let mut marked = Vec::new();
+        for (file, attributes) in files.iter_mut().zip(attributes) {
+            let version = file.change.new.clone().or(file.change.old.clone());
+            if attributes.git_crypt && file.skipped.is_none() {
+                marked.extend(version.filter(Version::is_regular).map(|own| (own.id, file)));
+            }
+        }
+        let mut encrypted = HashSet::new();
+        self.each_blob(limits::DIFF_BYTES / 2, marked.iter().map(|(id, _)| id), |id, blob| {
+            encrypted.extend(skip::is_ciphertext(&blob).then(|| id.clone()));
+        })?;
+        for (_, file) in marked.into_iter().filter(|(id, _)| encrypted.contains(id)) {
+            file.skipped = Some(Omission::Encrypted);
+        }
+        Ok(())
     }
 
     /// Shows a file that moves out of an excluded or skipped path as a deletion and an addition.
@@ -122,7 +172,8 @@ impl Repo {
         let versions = [&file.change.old, &file.change.new].into_iter().flatten();
         let sizes = self.blob_sizes(&Vec::from_iter(versions.map(|version| version.id.clone())))?;
         if sizes.into_iter().flatten().any(|size| size >= limits::DIFF_BYTES) {
-            file.skipped = Some(too_large(file));
+            let is_deleted = file.change.new.is_none();
+            file.skipped = Some(if is_deleted { Omission::Deleted } else { Omission::TooLarge });
             return Ok(None);
         }
         let side = |version: &Option<Version>| match version {
@@ -132,8 +183,12 @@ impl Repo {
             _ => Ok(None),
         };
         let (old, new) = (side(&file.change.old)?, side(&file.change.new)?);
-        let remark = decoded::remark(old.as_ref(), new.as_ref());
-        let [old, new] = [old, new].map(|side| side.map(|side| side.text).unwrap_or_default());
+        let mut remark = decoded::remark(old.as_ref(), new.as_ref());
+        let [mut old, new] = [old, new].map(|side| side.map(|side| side.text).unwrap_or_default());
+        if skip::is_ciphertext(&old) && !new.is_empty() && !skip::is_ciphertext(&new) {
+            old.clear();
+            remark = Some("git-crypt encrypted the old file, and not the new one".to_owned());
+        }
         if patch::least_diff_bytes(&old, &new) > showing.most_bytes {
             file.skipped = Some(too_large(file));
             if file.change.new.is_none() {

@@ -46,6 +46,7 @@ impl Repo {
                 return Ok(());
             }
         };
+        shown::fit_locks_and_minified(&mut files, outer.call_bytes);
         shown::fit(&mut files, outer.most_bytes, 1, &HashSet::new());
         if files.iter().any(ShownFile::is_too_large) {
             file.omitted = Some(shown::when_too_large(&file.change));

@@ -10,14 +10,15 @@ use crate::domain::change::{FileChange, FileDiff, Oid};
 use crate::domain::error::Result;
 use crate::domain::finding::lines::BlobLines;
 use crate::domain::path::RepoPath;
+use crate::domain::shown::masking::{self, HiddenLines};
 use crate::domain::skip;
-use crate::sys::files;
+use crate::sys::{files, own_secrets};
 
 /// The most that one call of git reads, and so the largest file whose lines are compared.
 const BATCH_BYTES: usize = 64 << 20;
 
-/// A patch, and a remark on the encoding of its file.
-pub type RemarkedDiff = (FileDiff, Option<String>);
+/// A patch, and what its reviewer is told about it.
+pub type RemarkedDiff = (FileDiff, Vec<String>);
 
 impl Repo {
     /// The text of each of these blobs, with UTF-16 decoded. One that is large, or that git has pruned,
@@ -40,13 +41,28 @@ impl Repo {
         })
     }
 
-    /// What `keep` makes of each text. That takes two calls of git, and one more for every 64 MiB.
+    /// What `keep` makes of each text.
     fn each_text<'a, T>(
         &self,
         most_bytes: usize,
         ids: impl IntoIterator<Item = &'a Oid>,
         keep: impl Fn(Vec<u8>) -> Option<T>,
     ) -> Result<HashMap<Oid, T>> {
+        let mut kept = HashMap::new();
+        self.each_blob(most_bytes, ids, |id, blob| {
+            kept.extend(keep(Side::new(blob).text).map(|own| (id.clone(), own)));
+        })?;
+        Ok(kept)
+    }
+
+    /// Hands over each blob that is here and no larger than `most_bytes`. That takes two calls of git,
+    /// and one more for every 64 MiB.
+    pub(super) fn each_blob<'a>(
+        &self,
+        most_bytes: usize,
+        ids: impl IntoIterator<Item = &'a Oid>,
+        mut take: impl FnMut(&Oid, Vec<u8>),
+    ) -> Result<()> {
         let ids = Vec::from_iter(BTreeSet::from_iter(ids).into_iter().cloned());
         let mut batches: Vec<Vec<(Oid, usize)>> = Vec::new();
         let mut room = 0;
@@ -56,16 +72,15 @@ impl Repo {
                 batches.push(Vec::new());
                 room = BATCH_BYTES;
             }
-            room -= size;
+            room = room.saturating_sub(size);
             batches.last_mut().into_iter().for_each(|batch| batch.push((id.clone(), size)));
         }
-        let mut kept = HashMap::new();
         for batch in batches {
             for ((id, _), blob) in batch.iter().zip(self.blobs_of_sizes(&batch)?) {
-                kept.extend(keep(Side::new(blob).text).map(|own| (id.clone(), own)));
+                take(id, blob);
             }
         }
-        Ok(kept)
+        Ok(())
     }
 
     /// As `texts`, of a regular file in the work tree.
@@ -79,7 +94,8 @@ impl Repo {
         Some(Side::new(bytes).text)
     }
 
-    /// The patch of each change, if it leads from one regular file to another and `texts` would give both.
+    /// The masked patch of each change, if it leads from one regular file to another and `texts` would
+    /// give both. An earlier name of the file counts for the mask, and the patch does not show it.
     pub fn patches_between_versions(
         &self,
         changes: &[FileChange],
@@ -106,6 +122,9 @@ fn patch_of(
         blobs.get(&version.id)?.clone().filter(|_| version.is_regular()).map(Side::new)
     });
     let (Some(old_side), Some(new_side)) = (old_side, new_side) else { return Ok(None) };
+    let hidden =
+        [&old_side, &new_side].map(|side| HiddenLines::of(own_secrets::mask(), change, &side.text));
+    let change = FileChange { renamed_from: None, ..change.clone() };
     let mut header = vec![change.header(true)];
     if old.mode != new.mode {
         header.push(format!("old mode {}\nnew mode {}", old.mode, new.mode));
@@ -113,8 +132,12 @@ fn patch_of(
     for (sign, side) in [("---", "a/"), ("+++", "b/")] {
         header.push(format!("{sign} {}", change.path.in_diff_header(side, true)));
     }
-    let mut file =
-        FileDiff { change: change.clone(), patch: header.join("\n").into(), skipped: None };
+    let mut file = FileDiff { change, patch: header.join("\n").into(), skipped: None };
     file.patch = decoded::patch(&file, &old_side.text, &new_side.text)?;
-    Ok(Some((file, decoded::remark(Some(&old_side), Some(&new_side)))))
+    let mut remarks = Vec::from_iter(decoded::remark(Some(&old_side), Some(&new_side)));
+    if let Some(masked) = masking::masked_patch(&file.patch, &hidden) {
+        file.patch = masked;
+        remarks.push(masking::REMARK.to_owned());
+    }
+    Ok(Some((file, remarks)))
 }

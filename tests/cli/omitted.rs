@@ -115,22 +115,86 @@ fn a_deleted_file_is_shown_whole_when_that_costs_no_further_call() {
     assert_eq!(world.review("", 0)["reviewer_calls"], 0);
 }
 
+/// A lock file of npm with so many packages of this version, and then the `last` line.
+fn lock(packages: usize, version: &str, last: &str) -> String {
+    let line = |number| {
+        format!("  \"resolved\": \"https://example.org/p{number}/-/p{number}-{version}.tgz\",\n")
+    };
+    (0..packages).map(line).collect::<String>() + last
+}
+
+const FOREIGN: &str = "  \"resolved\": \"https://example.net/left-1.0.0.tgz\"";
+
 #[test]
-fn a_lock_file_is_shown_when_it_fits_and_no_manifest_beside_it_has_changed() {
+fn a_lock_file_is_shown_if_it_fits_one_call_and_otherwise_its_new_sources_are() {
+    // The last one is too large for git to be asked for its diff.
+    for packages in [3, 2_000, 40_000] {
+        let world = World::new();
+        world.commit(&[("package-lock.json", &lock(packages, "1.0.0", ""))]);
+        let new = lock(packages, "2.0.0", FOREIGN);
+        world.stage(&[("package-lock.json", &new), ("package.json", "{}\n")]);
+        let report = world.review("", 0);
+        let (diff, fits) = (world.last_call().diff().to_owned(), packages == 3);
+        assert!(diff.contains(&format!("{} +{FOREIGN}", packages + 1)), "{diff}");
+        assert_eq!((diff.contains("p1-2.0.0"), skipped(&report).is_empty()), (fits, fits));
+        assert_eq!(report["reviewer_calls"], 1);
+        world.gate("", 0);
+    }
+}
+
+#[test]
+fn a_minified_file_is_shown_if_it_fits_one_call_and_otherwise_is_unread() {
     let world = World::new();
-    world.stage(&[
-        ("alone/yarn.lock", "resolved elsewhere\n"),
-        ("large/yarn.lock", &lines("package", 3000)),
-        ("web/yarn.lock", "made from the manifest\n"),
-        ("web/package.json", "{} # BUG: open\n"),
-    ]);
-    assert_eq!(
-        skipped(&world.review("", 3)),
-        ["large/yarn.lock: lock file", "web/yarn.lock: lock file"]
-    );
-    assert!(world.last_call().diff().contains("resolved elsewhere"));
-    world.sh("git rm -qf web/package.json");
-    assert_eq!(skipped(&world.review("", 0)), ["large/yarn.lock: lock file"]);
+    world.commit(&[("app.min.js", "var a=1;\n")]);
+    world.stage(&[("app.min.js", "var a=1;send();\n")]);
+    assert_eq!(world.review("", 0)["coverage"]["read"], json!(["app.min.js"]));
+    assert!(world.last_call().diff().contains("send()"));
+
+    world.stage(&[("app.min.js", &"send();".repeat(20_000))]);
+    world.duck("review").exits(3).prints("too large for 1 call").prints("--waive");
+    world.gate("", 3);
+    assert_eq!(world.calls().len(), 1);
+    world.configure("section_kb = 200");
+    assert_eq!(world.review("", 0)["coverage"]["read"], json!(["app.min.js"]));
+}
+
+#[test]
+fn ciphertext_is_named_and_costs_no_call_where_the_base_names_git_crypt() {
+    let ciphertext = "\0GITCRYPT\0not for a model\n";
+    for panel in ["", "reviewer = ['codex', 'claude']"] {
+        let world = World::new();
+        world.configure(panel);
+        world.commit(&[(".gitattributes", "vault/** filter=git-crypt-prod\n")]);
+        world.stage(&[("vault/prod.yml", ciphertext)]);
+        world.gate("", 3);
+        assert_eq!(skipped(&world.review("", 0)), ["vault/prod.yml: encrypted"]);
+        world.duck("gate").exits(0).prints("vault/prod.yml: skipped: encrypted");
+        assert!(world.calls().is_empty());
+
+        world.stage(&[("vault/plain.yml", "no key was set up\n"), ("outside.yml", ciphertext)]);
+        let read = &world.review("", 0)["coverage"]["read"];
+        assert_eq!(read, &json!(["outside.yml", "vault/plain.yml"]));
+        let call = world.last_call();
+        assert!(call.prompt.contains("`vault/prod.yml` (new; not shown: encrypted"));
+        assert!(!call.diff().contains("vault/prod.yml"));
+
+        world.sh("git commit -qm vault");
+        world.stage(&[("vault/prod.yml", "in the clear\n")]);
+        world.review("", 0);
+        assert!(!world.last_call().diff().contains("not for a model"));
+        assert!(world.last_call().diff().contains("and not the new one)"));
+    }
+}
+
+#[test]
+fn skipped_ciphertext_passes_only_against_a_base_that_names_git_crypt() {
+    let world = World::new();
+    world.sh("git switch -qc topic");
+    for file in [(".gitattributes", "*.sh filter=git-crypt\n"), ("a.sh", "\0GITCRYPT\0\nrun\n")] {
+        world.stage(&[file]);
+        world.sh("rubber-duck review; rubber-duck gate; git commit -qm step");
+    }
+    assert_eq!(world.gate("--base main", 3)["uncovered"], json!(["a.sh"]));
 }
 
 fn with_submodule() -> World {
@@ -257,22 +321,19 @@ fn a_reviewed_rename_does_not_cover_the_addition_of_its_file() {
 }
 
 #[test]
-fn a_lock_file_that_was_skipped_for_its_manifest_needs_a_review_without_it() {
-    let world = World::new();
-    world.stage(&[("yarn.lock", "resolved elsewhere\n"), ("package.json", "{}\n")]);
-    world.sh("rubber-duck review; rubber-duck gate; git rm -qf package.json");
-    world.duck("gate").exits(3);
-    assert_eq!(world.review("", 0)["coverage"]["read"], json!(["yarn.lock"]));
-    world.duck("gate").exits(0);
-}
-
-#[test]
-fn a_file_whose_finding_is_checked_is_shown_though_it_would_be_skipped() {
-    let world = World::new();
-    world.stage(&[("yarn.lock", "BUG: a foreign host\n")]);
-    world.review("", 3);
-    world.stage(&[("yarn.lock", "BUG: a foreign host\n\n"), ("package.json", "{}\n")]);
-    assert_eq!(world.review("", 3)["counts"]["repeated"], 1);
+fn a_skip_by_an_older_release_covers_no_lock_file_and_no_minified_one() {
+    for (path, words) in [("yarn.lock", "lock file"), ("a.min.js", "generated (minified)")] {
+        let world = World::new();
+        world.stage(&[(path, "from elsewhere\n")]);
+        world.review("", 0);
+        let ledger = rusqlite::Connection::open(world.repo.join(".git/rubber-duck/ledger.sqlite"));
+        let skip = json!({"reading": {"skipped": words}, "rests_on_manifest": true}).to_string();
+        let sql = "UPDATE passes SET json = json_patch(json, ?)";
+        assert_eq!(ledger.unwrap().execute(sql, [skip]).unwrap(), 1);
+        world.gate("", 3);
+        assert_eq!(world.review("", 0)["coverage"]["read"], json!([path]));
+        world.gate("", 0);
+    }
 }
 
 #[test]

@@ -164,7 +164,7 @@ fn a_removal_does_not_pass_the_addition_that_a_blocker_was_about() {
 #[test]
 fn what_needs_no_review_elsewhere_needs_none_when_it_is_removed_again() {
     let world = hooked();
-    world.commit(&[(".rubber-duck.toml", "exclude = ['*.log']\n"), ("Cargo.toml", "[package]\n")]);
+    world.commit(&[(".rubber-duck.toml", "exclude = ['*.log']\n")]);
     world.sh("git push -q --no-verify origin topic");
     add_and_remove(&world, "debug.log");
     world.sh("git rm -q calc.py; git commit -qm gone; git revert --no-edit HEAD");
@@ -172,12 +172,12 @@ fn what_needs_no_review_elsewhere_needs_none_when_it_is_removed_again() {
     world.sh(
         "git mv draft.py final.py; git commit -qm moved; rubber-duck review --base origin/topic",
     );
-    world.stage(&[("Cargo.toml", "[package]\nname = 'a'\n"), ("Cargo.lock", "version = 4\n")]);
-    world.sh("rubber-duck review; git commit -qm lock; git revert --no-edit HEAD");
+    world.stage(&[("logo.png", "PNG\0")]);
+    world.sh("rubber-duck review; git commit -qm logo; git revert --no-edit HEAD");
     world.stage(&[("data.csv", "1\n")]);
     world.sh("rubber-duck resolve data.csv --waive fixture; git commit -qm data; git revert --no-edit HEAD");
     let pushed = world.try_sh("git push -q origin topic").exits(0);
-    pushed.prints("data.csv: waived: fixture").prints("Cargo.lock: skipped");
+    pushed.prints("data.csv: waived: fixture").prints("logo.png: skipped");
 }
 
 #[test]

@@ -141,7 +141,7 @@ impl Covering<'_> {
         }
         let steps = Vec::from_iter(steps);
         let mut passes = self.passes_around(&steps)?;
-        drop_lapsed(self.gated, &steps, &mut passes)?;
+        drop_lapsed(self.gated, &mut passes)?;
         let chains = linked(self.gated, &steps, &passes)?;
         for arrivals in all {
             arrivals.retain_mut(|arrival| {

@@ -54,7 +54,7 @@ impl Covering<'_> {
             return Ok(chains);
         }
         let mut passes = self.passes_around(&left)?;
-        drop_lapsed(self.gated, changes, &mut passes)?;
+        drop_lapsed(self.gated, &mut passes)?;
         chains.extend(linked(self.gated, &left, &passes)?);
 
         let left = uncovered(changes, &chains);

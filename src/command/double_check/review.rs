@@ -88,7 +88,13 @@ fn gather(
     let (change, most_bytes) = (&setup.change, room(session, reviewer));
     let exclusions = &session.exclusions;
     let wanted = BriefRequest {
-        showing: Showing { base: &change.merge_base, tree: &change.head, exclusions, most_bytes },
+        showing: Showing {
+            base: &change.merge_base,
+            tree: &change.head,
+            exclusions,
+            call_bytes: most_bytes,
+            most_bytes,
+        },
         paths: &Paths::default(),
         trusted: &change.base_tip,
         tip: Some(&change.head),
@@ -100,7 +106,7 @@ fn gather(
     let mut in_scope = Vec::from_iter(0..files.len());
     in_scope.retain(|file| setup.scope.includes(files[*file].path()));
     shown::fit(files, most_bytes, 1, &HashSet::new());
-    shown::omit_locks_without_room(files, &in_scope, most_bytes);
+    shown::shorten_locks_without_room(files, &in_scope, most_bytes);
     shown::fill_with_deletions(files, &in_scope, most_bytes);
     let excerpts = in_scope.iter().map(|file| Excerpt::whole(files, *file)).collect();
     Ok((brief, excerpts))

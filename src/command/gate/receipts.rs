@@ -73,7 +73,7 @@ pub fn judge(
 
     let numbered = (0..).zip(&shelf.signed);
     let mut passes = Vec::from_iter(numbered.flat_map(|(at, signed)| signed.receipt.records(at)));
-    drop_lapsed(gated, &gated.changes, &mut passes)?;
+    drop_lapsed(gated, &mut passes)?;
     let chains_of = |reviewer: Option<&ReviewerId>| {
         let own = passes.iter().filter(|pass| pass.counts_for(reviewer));
         linked(gated, &gated.changes, &Vec::from_iter(own.cloned()))

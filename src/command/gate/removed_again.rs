@@ -6,7 +6,7 @@ use super::GateResult;
 use crate::command::covering::Covering;
 use crate::command::gated::{Gated, Landing};
 use crate::command::store::Store;
-use crate::domain::change::{FileChange, Oid};
+use crate::domain::change::Oid;
 use crate::domain::error::Result;
 use crate::domain::ledger::Reading;
 use crate::domain::panel;
@@ -34,7 +34,8 @@ pub fn add(
 
     // A review of the whole branch has not seen these files, so it is not asked.
     gated.landing = Landing::Other;
-    let changes = changes_to_look_up(&versions, &edits);
+    let changes = HashSet::<_>::from_iter(versions.iter().flat_map(|edit| edit.ways_to_cover()));
+    let changes = Vec::from_iter(changes);
     let chains_of = |reviewer: Option<&ReviewerId>| {
         Covering { store, gated: &gated, reviewer }.chains(&changes)
     };
@@ -57,16 +58,6 @@ pub fn add(
         }
     }
     Ok(shut(result, &unreviewed))
-}
-
-/// With one edit of every other file, since a lock file's skip counts only if its manifest is edited too.
-fn changes_to_look_up(versions: &[&CommitEdit], edits: &[CommitEdit]) -> Vec<FileChange> {
-    let mut changes =
-        HashSet::<_>::from_iter(versions.iter().flat_map(|edit| edit.ways_to_cover()));
-    let mut paths = HashSet::<_>::from_iter(versions.iter().map(|edit| &edit.change.path));
-    let others = edits.iter().map(|edit| &edit.change).filter(|change| paths.insert(&change.path));
-    changes.extend(others.cloned());
-    Vec::from_iter(changes)
 }
 
 fn list_if_unread(result: &mut GateResult, path: &RepoPath, reading: &Reading) {

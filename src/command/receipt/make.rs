@@ -120,7 +120,7 @@ fn passes(
                 && had.contains(&(&change.path, &change.new))
     });
     around.extend(earlier);
-    drop_lapsed(gated, &gated.changes, &mut around)?;
+    drop_lapsed(gated, &mut around)?;
     passes.extend(around);
     Ok(passes)
 }

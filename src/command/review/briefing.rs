@@ -40,7 +40,13 @@ impl Briefing {
         let most_bytes = request.section_bytes * MOST_PARTS;
         let head = repo.commit("HEAD")?;
         let wanted = BriefRequest {
-            showing: Showing { base, tree, exclusions: &request.exclusions, most_bytes },
+            showing: Showing {
+                base,
+                tree,
+                exclusions: &request.exclusions,
+                call_bytes: request.section_bytes,
+                most_bytes,
+            },
             paths,
             trusted: base,
             tip: if target.kind == Kind::Branch { head.as_ref() } else { target.commit.as_ref() },

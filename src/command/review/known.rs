@@ -113,8 +113,7 @@ fn readings(
         .map(|(record, findings)| ((record.change.clone(), record.review), findings.clone()))
         .collect();
     let mut records = Vec::from_iter(stored.into_iter().map(|(record, _)| record));
-    let halves = Vec::from_iter(files.iter().flat_map(|file| file.without_rename()));
-    covering::drop_lapsed(gated, &halves, &mut records)?;
+    covering::drop_lapsed(gated, &mut records)?;
 
     let found = Vec::from_iter(records.extract_if(.., |record| {
         left.contains(&record.change)

@@ -59,7 +59,7 @@ impl Recall<'_> {
             if earlier == *now {
                 memory.has_read.insert(file);
             } else if (&earlier.old, &earlier.renamed_from) == (&now.old, &now.renamed_from) {
-                let edit = FileChange { old: earlier.new, renamed_from: None, ..now.clone() };
+                let edit = FileChange { old: earlier.new, ..self.files[file].with_former_name() };
                 latest.insert((reviewer, file), (review, edit));
             }
         }
@@ -67,8 +67,8 @@ impl Recall<'_> {
         let changes = Vec::from_iter(latest.values().map(|(_, edit)| edit.clone()));
         let patches = self.repo.patches_between_versions(&changes)?;
         for (((reviewer, file), (review, _)), patch) in latest.into_iter().zip(patches) {
-            let Some((diff, remark)) = patch else { continue };
-            let edits = Edits::new(review, &diff, remark);
+            let Some((diff, remarks)) = patch else { continue };
+            let edits = Edits::new(review, &diff, remarks);
             // Edits that outweigh the whole change mostly undo work that was given up, as after `git stash`.
             if self.checks_fixes || edits.changed_lines <= self.files[file].changed_lines {
                 memories.entry(reviewer).or_default().edits.insert(file, Arc::new(edits));

@@ -113,7 +113,7 @@ impl Plan {
             for file in section.files.iter().filter(|file| section.due.binary_search(file).is_err())
             {
                 let file = &self.files()[*file];
-                if file.is_unreadable() {
+                if file.is_unreadable() || file.is_encrypted() {
                     continue;
                 }
                 let record = records.get(&file.change);

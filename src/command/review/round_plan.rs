@@ -6,7 +6,8 @@ use super::ReviewRequest;
 use super::plan::{Plan, Start};
 use crate::command::store::Store;
 use crate::domain::error::Result;
-use crate::domain::ledger::{Ledger, PlannedCost, Run};
+use crate::domain::ledger::{Ledger, PlannedCost, Reading, Run};
+use crate::domain::skip::Omission;
 use crate::domain::stream::Usage;
 use crate::git::Repo;
 
@@ -83,9 +84,16 @@ impl<'a> RoundPlan<'a> {
     fn enter(&self, ledger: &mut Ledger, now: Timestamp) {
         for plan in self.plans() {
             for section in &plan.schedule.sections {
-                let files = section.files.iter().map(|file| &plan.files()[*file]);
-                for file in files.filter(|file| file.is_unreadable()) {
-                    ledger.enter_unread(&file.change, &section.name, plan.member.as_ref(), now);
+                for file in section.files.iter().map(|file| &plan.files()[*file]) {
+                    let reading = if file.is_encrypted() {
+                        Reading::Skipped(Omission::Encrypted.to_string())
+                    } else if file.is_unreadable() {
+                        Reading::Unread
+                    } else {
+                        continue;
+                    };
+                    let member = plan.member.as_ref();
+                    ledger.enter_without_call(&file.change, reading, &section.name, member, now);
                 }
             }
         }
@@ -133,7 +141,9 @@ impl<'a> RoundPlan<'a> {
     /// Notes on the reviewers that have had this content.
     fn spared_calls(&self) -> Vec<String> {
         let spared = self.plans().filter(|plan| {
-            !plan.calls_reviewer() && plan.files().iter().any(|file| !file.is_unreadable())
+            let mut files = plan.files().iter();
+            !plan.calls_reviewer()
+                && files.any(|file| !file.is_unreadable() && !file.is_encrypted())
         });
         if self.calls_reviewer() {
             let members = spared.filter_map(|plan| plan.member.as_ref());

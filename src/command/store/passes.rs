@@ -98,13 +98,7 @@ pub fn save(database: &Connection, record: &FileRecord, run: u32, branch: &str) 
 
 fn save_pass(database: &Connection, pass: &FileRecord, branch: &str) -> Result<()> {
     let waived_on = pass.reading.is_waived().then_some(branch);
-    let variant = digest(&(
-        pass.change.paths(),
-        &pass.reviewer,
-        &pass.reading,
-        pass.rests_on_manifest,
-        waived_on,
-    ))?;
+    let variant = digest(&(pass.change.paths(), &pass.reviewer, &pass.reading, waived_on))?;
     let json = serde_json::to_string(pass)?;
     for [path, old, new] in pass.change.without_rename().iter().map(key) {
         let values = params![path, old, new, variant, waived_on, json];

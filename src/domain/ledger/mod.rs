@@ -114,9 +114,6 @@ pub struct FileRecord {
     /// It was reviewed beside other sections, and the call across them is still owed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub awaits_cross_check: bool,
-    /// It is a lock file that was skipped since a manifest beside it had changed.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub rests_on_manifest: bool,
     /// The member of a panel for whom it stands in its run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub member: Option<ReviewerId>,

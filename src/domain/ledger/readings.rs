@@ -73,7 +73,6 @@ impl FileRecord {
             updated: now,
             parts: None,
             awaits_cross_check: false,
-            rests_on_manifest: false,
             member: None,
         }
     }
@@ -87,6 +86,11 @@ impl FileRecord {
         !self.is_derived && (self.reading != Reading::Unread || self.parts.is_some())
     }
 
+    /// Whether it is the same for every reviewer, since none was asked: a waiver, or skipped ciphertext.
+    pub fn needs_no_reviewer(&self) -> bool {
+        self.reading.is_waived() || self.skip_by_attribute() == Some(Omission::Encrypted)
+    }
+
     /// Why it was skipped, if that rests on an attribute of the base.
     pub fn skip_by_attribute(&self) -> Option<Omission> {
         match &self.reading {
@@ -97,16 +101,17 @@ impl FileRecord {
 }
 
 impl Ledger {
-    /// Enters a file that no call can take as unread.
-    pub fn enter_unread(
+    /// Enters a file that no call gets: as unread if none can take it, or as skipped if it is ciphertext.
+    pub fn enter_without_call(
         &mut self,
         change: &FileChange,
+        reading: Reading,
         section: &str,
         member: Option<&ReviewerId>,
         now: Timestamp,
     ) {
         if !self.files.iter().any(|record| record.is_for(change, member)) {
-            let record = FileRecord::new(change, section, Reading::Unread, now);
+            let record = FileRecord::new(change, section, reading, now);
             self.files.push(FileRecord { member: member.cloned(), ..record });
         }
     }
@@ -155,8 +160,6 @@ impl Ledger {
                 _ => FileRecord {
                     reviewer: Some(call.review.reviewer.clone()),
                     parts: if reading == Reading::Unread { parts } else { None },
-                    rests_on_manifest: matches!(reading, Reading::Skipped(_))
-                        && call.locks_beside_manifests.contains(change),
                     ..FileRecord::new(change, &call.section, reading, now)
                 },
             };

@@ -14,6 +14,7 @@ use crate::domain::finding::{
 };
 use crate::domain::path::RepoPath;
 use crate::domain::reviewer_id::ReviewerId;
+use crate::domain::skip;
 
 /// A new finding is shown beside at most so many settled ones, the latest.
 const MOST_BESIDE: usize = 3;
@@ -43,7 +44,9 @@ impl Ledger {
     pub fn record(&mut self, mut call: SectionReview, content: &Content, now: Timestamp) {
         let mut reviewed = Vec::from_iter(self.run.iter().flat_map(Run::files).cloned());
         // A lock file would outweigh the rest of a change.
-        reviewed.retain(|file| !call.locks_beside_manifests.contains(file));
+        if !reviewed.iter().all(|file| skip::has_lock_name(&file.path)) {
+            reviewed.retain(|file| !skip::has_lock_name(&file.path));
+        }
         self.raise(std::mem::take(&mut call.statements), &call, content, &reviewed, now);
         self.counters.review += 1;
         let review = Review { number: self.counters.review, ..self.with_earlier_parts(&call) };

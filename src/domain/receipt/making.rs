@@ -78,7 +78,6 @@ impl Vouching<'_> {
             covered,
             why,
             carried_from: record.carried_from.clone(),
-            rests_on_manifest: record.rests_on_manifest,
             review,
         })
     }

@@ -42,8 +42,6 @@ pub struct ReceiptPass {
     pub why: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub carried_from: Option<FileChange>,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub rests_on_manifest: bool,
     /// Its place in `reviews`, if a reviewer was called.
     pub review: Option<usize>,
 }
@@ -179,7 +177,6 @@ impl ReviewReceipt {
                 reviewer: review.map(|review| review.reviewer.clone()),
                 passed: true,
                 carried_from: pass.carried_from.clone(),
-                rests_on_manifest: pass.rests_on_manifest,
                 ..FileRecord::new(&pass.change, "", reading, self.created)
             }
         });

@@ -11,6 +11,7 @@ use crate::domain::panel::MemberFiles;
 use crate::domain::path::RepoPath;
 use crate::domain::policy::Policy;
 use crate::domain::report::{Report, Running, ShownFinding, ShownSection};
+use crate::domain::skip;
 use crate::domain::stream::Usage;
 use crate::domain::text::{self, count};
 
@@ -126,8 +127,9 @@ fn notes(report: &Report) -> Vec<String> {
 /// The ways forward with a file that no call can take.
 pub fn too_large(path: &RepoPath, policy: Policy) -> String {
     let or_waive = or_waive(policy);
+    let calls = text::count(if skip::is_minified(path) { 1 } else { MOST_PARTS }, "call");
     format!(
-        "{path} is too large for {MOST_PARTS} calls, so it stays unread. Add it to `exclude` in the base revision's {SETTINGS_FILE} or raise `section_kb`{or_waive}"
+        "{path} is too large for {calls}, so it stays unread. Add it to `exclude` in the base revision's {SETTINGS_FILE} or raise `section_kb`{or_waive}"
     )
 }
 

@@ -1,11 +1,15 @@
 //! A change as a reviewer is shown it.
 
+pub mod masking;
 pub mod patch;
 mod room;
+pub mod sources;
 
 use std::path::Path;
 
-pub use self::room::{fill_with_deletions, fit, omit_locks_without_room, when_too_large};
+pub use self::room::{
+    fill_with_deletions, fit, fit_locks_and_minified, shorten_locks_without_room, when_too_large,
+};
 use super::change::{FileChange, FileDiff};
 use super::ledger::Review;
 use super::path::RepoPath;
@@ -20,7 +24,7 @@ const ONLY_EDITS: &str = "only the edits since this file was last reviewed";
 #[derive(Clone, Debug)]
 pub struct ShownFile {
     pub change: FileChange,
-    /// Its diff, with nothing in it but text.
+    /// Its diff, with nothing in it but text, and with its secrets hidden.
     pub text: String,
     pub omitted: Option<Omission>,
     /// The first and the last line of each stretch that a plain `git diff` shows.
@@ -31,7 +35,10 @@ pub struct ShownFile {
     pub has_foreign_bytes: bool,
     /// For a submodule, the files in it that its text shows.
     pub inner_paths: Vec<RepoPath>,
-    is_lock: bool,
+    /// Its old name, where a rename is shown as a deletion and this addition.
+    pub moved_from: Option<RepoPath>,
+    /// For a lock file, the text that takes the place of a diff that does not fit.
+    pub new_sources: Option<String>,
     /// A finding rests on it, so it is shown whole even if it was deleted.
     is_needed: bool,
 }
@@ -47,27 +54,27 @@ pub struct Edits {
 }
 
 impl Edits {
-    /// `remark` is as for `ShownFile::new`.
-    pub fn new(earlier: Review, diff: &FileDiff, remark: Option<String>) -> Self {
-        let remarks = [ONLY_EDITS.to_owned()].into_iter().chain(remark);
-        let text = patch::as_text(diff, Some(Vec::from_iter(remarks).join("; ")));
+    /// `remarks` are as for `ShownFile::new`.
+    pub fn new(earlier: Review, diff: &FileDiff, mut remarks: Vec<String>) -> Self {
+        remarks.insert(0, ONLY_EDITS.to_owned());
+        let text = patch::as_text(diff, vec![remarks.join("; ")]);
         Self { earlier, text, changed_lines: patch::changed_lines(&diff.patch) }
     }
 }
 
 impl ShownFile {
-    /// `remark` goes between the header and the first hunk.
-    pub fn new(file: &FileDiff, remark: Option<String>) -> Self {
-        let is_named_only = file.skipped.is_some_and(|why| !has_text(why));
+    /// `remarks` go between the header and the first hunk.
+    pub fn new(file: &FileDiff, remarks: Vec<String>) -> Self {
         Self {
             change: file.change.clone(),
-            text: if is_named_only { String::new() } else { patch::as_text(file, remark) },
+            text: if is_named_only(file) { String::new() } else { patch::as_text(file, remarks) },
             omitted: file.skipped,
             hunks: patch::plain_hunks(file),
             changed_lines: patch::changed_lines(&file.patch),
             has_foreign_bytes: std::str::from_utf8(&file.patch).is_err(),
             inner_paths: Vec::new(),
-            is_lock: file.skipped == Some(Omission::Lock),
+            moved_from: None,
+            new_sources: None,
             is_needed: false,
         }
     }
@@ -76,10 +83,16 @@ impl ShownFile {
         &self.change.path
     }
 
+    /// Its change, as a rename also where it is shown as an addition.
+    pub fn with_former_name(&self) -> FileChange {
+        let renamed_from = self.change.renamed_from.clone().or(self.moved_from.clone());
+        FileChange { renamed_from, ..self.change.clone() }
+    }
+
     /// What goes into a prompt: all of the diff, its first lines, or nothing.
     pub fn shown_text(&self) -> &str {
         match self.omitted {
-            None | Some(Omission::PartOfSubmodule) => &self.text,
+            None | Some(Omission::PartOfSubmodule | Omission::LargeLock) => &self.text,
             Some(
                 Omission::Deleted
                 | Omission::LfsPointer
@@ -109,13 +122,18 @@ impl ShownFile {
         matches!(self.omitted, Some(Omission::TooLarge | Omission::Denied))
     }
 
+    /// Whether it is git-crypt's ciphertext, which is skipped with no call.
+    pub fn is_encrypted(&self) -> bool {
+        self.omitted == Some(Omission::Encrypted)
+    }
+
     /// The rule that denies something that is shown of it, in the checkout at `root`.
     pub fn denial<'a>(&self, rules: &'a ReadRules, root: &Path) -> Option<&'a ReadRule> {
         if self.shown_text().is_empty() {
             return None;
         }
         let inner = || self.inner_paths.iter().find_map(|path| rules.of_file(root, path));
-        rules.of_change(root, &self.change).or_else(inner)
+        rules.of_change(root, &self.with_former_name()).or_else(inner)
     }
 
     pub fn deny(&mut self) {
@@ -130,13 +148,13 @@ impl ShownFile {
     /// A modified file whose diff is one hunk with the given lines.
     #[cfg(test)]
     pub fn sample(path: &str, hunk: &str) -> Self {
-        Self::new(&FileDiff::sample(path, hunk), None)
+        Self::new(&FileDiff::sample(path, hunk), Vec::new())
     }
 }
 
-/// Whether a file that is omitted for this reason may yet be shown, in part or whole.
-fn has_text(why: Omission) -> bool {
-    matches!(why, Omission::Lock | Omission::LfsPointer | Omission::Deleted)
+/// Whether no line of the file's patch can get into a prompt.
+pub fn is_named_only(file: &FileDiff) -> bool {
+    !matches!(file.skipped, None | Some(Omission::LfsPointer | Omission::Deleted))
 }
 
 /// What the user should know about the encodings of the files.

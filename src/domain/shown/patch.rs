@@ -58,9 +58,8 @@ fn first_line(hunk: &[u8], word: usize) -> u32 {
 ///
 /// Each line starts with its number in the new file, so that a reviewer need not count. A removed
 /// line has no number, unless the whole file was deleted.
-pub fn as_text(file: &FileDiff, remark: Option<String>) -> String {
+pub fn as_text(file: &FileDiff, mut remarks: Vec<String>) -> String {
     let is_crlf = is_all_crlf(&file.patch);
-    let mut remarks = Vec::from_iter(remark);
     remarks.extend(mark_remark(&file.patch).map(str::to_owned));
     if is_crlf {
         remarks.push("its lines end in CRLF".to_owned());
@@ -234,7 +233,7 @@ mod tests {
     use super::*;
 
     fn shown(hunk: &str) -> String {
-        let text = as_text(&FileDiff::sample("a", hunk), None);
+        let text = as_text(&FileDiff::sample("a", hunk), Vec::new());
         text.replace("diff --git a/a b/a\n", "").replace("@@ -1,9 +1,9 @@\n", "")
     }
 
@@ -266,7 +265,7 @@ mod tests {
 
         let mut deleted = FileDiff::sample("a", "-a\n-b");
         deleted.change.new = None;
-        assert!(as_text(&deleted, None).ends_with("\n1 -a\n2 -b\n"));
+        assert!(as_text(&deleted, Vec::new()).ends_with("\n1 -a\n2 -b\n"));
     }
 
     #[test]

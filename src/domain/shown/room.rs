@@ -8,26 +8,23 @@ use crate::domain::excerpt;
 use crate::domain::path::RepoPath;
 use crate::domain::skip::{self, Omission};
 
-/// Shows the lock files that can be shown, and omits what is too large for calls of `call_bytes`.
-/// One file may take `most_calls` of them. The files in `with_findings` are shown if they fit one.
+/// Omits what is too large for calls of `call_bytes`. One file may take `most_calls` of them. The
+/// deleted files in `with_findings` are shown whole if they fit one.
 pub fn fit(
     files: &mut [ShownFile],
     call_bytes: usize,
     most_calls: usize,
     with_findings: &HashSet<&RepoPath>,
 ) {
-    let mut edited = Vec::new();
-    for file in files.iter().filter(|file| file.omitted.is_none() && file.change.alters_content()) {
-        edited.push(file.path().clone());
-    }
+    fit_locks_and_minified(files, call_bytes);
     for file in files.iter_mut() {
         let fits = file.text.len() <= call_bytes;
         file.is_needed = fits && with_findings.contains(file.path());
         file.omitted = match file.omitted {
-            Some(Omission::Lock) if !fits => Some(Omission::LargeLock),
-            Some(Omission::Lock) if file.is_needed || !has_manifest_among(file, &edited) => None,
             None if !fits && file.change.new.is_none() => Some(Omission::Deleted),
-            None | Some(Omission::PartOfSubmodule) if calls_for(file, call_bytes) > most_calls => {
+            None | Some(Omission::PartOfSubmodule | Omission::LargeLock)
+                if calls_for(file, call_bytes) > most_calls =>
+            {
                 Some(when_too_large(&file.change))
             }
             as_it_is => as_it_is,
@@ -36,8 +33,24 @@ pub fn fit(
     limit_first_lines(files, call_bytes);
 }
 
-fn has_manifest_among(lock: &ShownFile, paths: &[RepoPath]) -> bool {
-    paths.iter().any(|other| skip::is_manifest_of(lock.path(), other))
+/// A lock file or a minified one is shown if its diff fits into one call. It is not worth several.
+pub fn fit_locks_and_minified(files: &mut [ShownFile], call_bytes: usize) {
+    for file in files.iter_mut().filter(|file| file.change.new.is_some()) {
+        let fits = file.omitted.is_none() && file.text.len() <= call_bytes;
+        if !fits {
+            shorten_lock(file);
+        }
+        if !fits && file.omitted.is_none() && skip::is_minified(file.path()) {
+            file.omitted = Some(Omission::TooLarge);
+        }
+    }
+}
+
+/// If it is a lock file, leaves only the lines that name a new source.
+fn shorten_lock(file: &mut ShownFile) {
+    if let Some(text) = file.new_sources.take() {
+        (file.omitted, file.text) = (Some(Omission::LargeLock), text);
+    }
 }
 
 fn calls_for(file: &ShownFile, call_bytes: usize) -> usize {
@@ -69,17 +82,22 @@ fn limit_first_lines(files: &mut [ShownFile], call_bytes: usize) {
     }
 }
 
-/// Omits lock files among `chosen`, the largest first, until those files fit into one call.
-pub fn omit_locks_without_room(files: &mut [ShownFile], chosen: &[usize], call_bytes: usize) {
+/// For a review that has only one call: shortens the lock files among `chosen`, the largest first,
+/// until those files fit into it together.
+pub fn shorten_locks_without_room(files: &mut [ShownFile], chosen: &[usize], call_bytes: usize) {
     let mut used: usize = chosen.iter().map(|file| files[*file].least_bytes()).sum();
     let mut locks = chosen.to_vec();
-    locks.retain(|file| files[*file].is_lock && files[*file].omitted.is_none());
+    locks.retain(|file| {
+        let ShownFile { new_sources, text, .. } = &files[*file];
+        new_sources.as_ref().is_some_and(|short| short.len() < text.len())
+    });
     locks.sort_by_key(|file| files[*file].text.len());
     while used > call_bytes
         && let Some(file) = locks.pop()
     {
         used -= files[file].least_bytes();
-        files[file].omitted = Some(Omission::LargeLock);
+        shorten_lock(&mut files[file]);
+        used += files[file].least_bytes();
     }
 }
 
