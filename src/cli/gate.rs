@@ -164,13 +164,11 @@ fn pushed_refs(repo: &Repo) -> Result<Vec<PushedRef>> {
     if let Some((local, remote)) =
         variable("PRE_COMMIT_LOCAL_BRANCH").zip(variable("PRE_COMMIT_REMOTE_BRANCH"))
     {
-        let id = repo.named_commit(&variable("PRE_COMMIT_TO_REF").unwrap_or(local.clone()))?;
-        // With no other commit to push, the refs that it leaves out can bring nothing unreviewed.
-        if repo.has_other_unpushed_commits(&id)?
-            && let Some(refusal) = blind_spot(repo)?
-        {
+        // Nothing here tells whether there is a second ref, which may be a bare commit id.
+        if let Some(refusal) = blind_spot(repo)? {
             return Err(refusal);
         }
+        let id = repo.named_commit(&variable("PRE_COMMIT_TO_REF").unwrap_or(local.clone()))?;
         let remote_id = variable("PRE_COMMIT_FROM_REF").as_deref().and_then(Oid::parse);
         return Ok(vec![PushedRef { local, id: Some(id), remote, remote_id }]);
     }

@@ -19,13 +19,6 @@ impl Repo {
         Ok(!self.git(&["for-each-ref", "--count=1", "refs/remotes"]).bytes()?.is_empty())
     }
 
-    /// Whether a local branch or tag has a commit that neither `tip` nor a remote-tracking ref has.
-    pub fn has_other_unpushed_commits(&self, tip: &Oid) -> Result<bool> {
-        let walk =
-            ["rev-list", "-1", "--branches", "--tags", "--not", "--remotes", tip.as_str(), "--"];
-        Ok(!self.git(&walk).bytes()?.is_empty())
-    }
-
     /// How many commits these have, with their ancestors.
     pub fn count_commits(&self, tips: &[Oid]) -> Result<usize> {
         let count = self.git(&["rev-list", "--count"]).args(tips.iter().map(Oid::as_str));
