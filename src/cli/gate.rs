@@ -34,6 +34,9 @@ pub struct GateArgs {
     /// As a pre-push hook: check the refs that git lists on stdin
     #[arg(long, conflicts_with = "base")]
     pre_push: bool,
+    /// With --pre-push: the remote's name and address, as git gives them to the hook
+    #[arg(value_name = "REMOTE", num_args = 0..=2, requires = "pre_push")]
+    remote: Vec<String>,
     /// The output format
     #[arg(long, value_enum, default_value_t)]
     format: CheckFormat,
@@ -51,7 +54,8 @@ pub fn gate(args: &GateArgs) -> Result<Exit> {
         return Ok(Exit::Done);
     }
     if args.pre_push {
-        return pre_push(&repo, args.format);
+        let address = args.remote.get(1).cloned().or_else(|| variable("PRE_COMMIT_REMOTE_URL"));
+        return pre_push(&repo, address.as_deref(), args.format);
     }
     let store = Store::of(&repo)?;
     // Git sets this for its commit hooks.
@@ -133,13 +137,13 @@ fn in_range(repo: &Repo, store: &Store, from: &str, to: &str) -> Result<GateResu
     gate::check(store, &Gated::pushed(repo, &base, &tip)?)
 }
 
-fn pre_push(repo: &Repo, format: CheckFormat) -> Result<Exit> {
+fn pre_push(repo: &Repo, address: Option<&str>, format: CheckFormat) -> Result<Exit> {
     let refs = pushed_refs(repo)?;
     // With no ref, it may be a script that has lost git's lines, and that is no run of the gate.
     if !refs.is_empty() {
         last_run::note(repo, HookEvent::PrePush);
     }
-    let results = push::gate(repo, &refs)?;
+    let results = push::gate(repo, &refs, address)?;
     let is_open = results.iter().all(|pushed| pushed.result.pass);
     match format {
         CheckFormat::Json => {

@@ -79,6 +79,12 @@ impl Repo {
         Ok(refs.find(|(_, listed)| *listed == name).and_then(|(id, _)| Oid::parse(id)))
     }
 
+    /// The name of every ref at `url`.
+    pub fn remote_ref_names(&self, url: &str) -> Result<Vec<String>> {
+        let listing = self.git(&["ls-remote", "--", url]).text()?;
+        Ok(listing.lines().filter_map(|line| Some(line.split_once('\t')?.1.to_owned())).collect())
+    }
+
     /// Pushes the commit to the ref `name`, never by force. A refusal is in the output.
     pub fn push(&self, url: &str, commit: &Oid, name: &str) -> Result<Output> {
         self.git(&PUSH).args(["--quiet", "--", url, &format!("{commit}:{name}")]).attempt()

@@ -85,7 +85,7 @@ fn a_hook_that_is_in_the_way_of_one_event_leaves_the_other_to_be_installed() {
     let world = World::with_change("fine");
     world.write(".git/hooks/pre-push", "#!/bin/sh\ngit lfs pre-push \"$@\"\n");
     let advice = world.duck("install hook").exits(2).says("Installed ").says("`refs=$(cat)`");
-    assert_eq!(advice.stdout, "rubber-duck gate --pre-push || exit\n");
+    assert_eq!(advice.stdout, "rubber-duck gate --pre-push \"$@\" || exit\n");
     assert_live(&world);
     world.duck("uninstall hook").exits(0).prints("hooks/pre-commit");
 
@@ -174,7 +174,7 @@ fn the_pre_push_hook_hands_over_gits_lines_and_keeps_the_exit_code() {
 
     world.write("../recorder/rubber-duck", "#!/bin/sh\necho \"[$*] $(cat)\" >&2; exit 3\n");
     let push = "chmod +x ../recorder/*; PATH=$PWD/../recorder:$PATH git push ../remote main";
-    world.try_sh(push).exits(1).says("[gate --pre-push] refs/heads/main ");
+    world.try_sh(push).exits(1).says("[gate --pre-push origin ../origin.git] refs/heads/main ");
 
     world.duck("uninstall hook --pre-push").exits(0).prints("Removed");
     world.sh(push);

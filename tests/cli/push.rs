@@ -110,7 +110,8 @@ fn add_and_remove(world: &World, name: &str) {
 #[track_caller]
 fn assert_held_up_by(world: &World, removed_again: &[&str]) {
     let line = "refs/heads/topic $(git rev-parse topic) refs/heads/topic 0";
-    let ran = world.try_sh(&format!("echo {line} | rubber-duck gate --pre-push --format json"));
+    let gate = "rubber-duck gate --format json --pre-push origin ../origin.git";
+    let ran = world.try_sh(&format!("echo {line} | {gate}"));
     let ran = ran.exits(if removed_again.is_empty() { 0 } else { 3 });
     let result: Value = serde_json::from_str(&ran.stdout).unwrap();
     let listed = result["refs"][0].get("removed_again").cloned().unwrap_or(json!([]));
@@ -203,6 +204,7 @@ fn a_merge_neither_hides_a_removed_file_nor_brings_a_published_one() {
 fn a_first_push_is_searched_from_the_first_install_on() {
     for (install_first, expected) in [(true, &["new.txt", "old.txt"][..]), (false, &["new.txt"])] {
         let world = World::unborn();
+        world.sh("git init -q --bare ../origin.git");
         world.sh(&format!("git switch -qc topic; ! {install_first} || rubber-duck install hook"));
         add_and_remove(&world, "old.txt");
         world.sh("rubber-duck install hook");
@@ -249,6 +251,31 @@ fn commits_from_before_the_first_install_go_to_an_empty_remote_and_to_no_other()
     // A push to an address leaves no remote-tracking ref, but git says that the remote has `main`.
     world.try_sh("git push -q ../empty.git later:main").exits(1).prints("later.py");
     world.try_sh("git fetch -q; git push -q origin later").exits(1).prints("later.py");
+}
+
+#[test]
+fn a_remote_that_was_never_fetched_is_not_taken_for_empty() {
+    let world = World::new();
+    world.sh(&format!("git clone -q --bare . ../full.git; {ADD_EMPTY_REMOTE}"));
+    world.commit(&[("old.py", "unreviewed\n")]);
+    world.sh("rubber-duck install hook");
+    let push = "git push -q ../full.git main:refs/heads/topic";
+    world.try_sh(push).exits(1).prints("old.py").prints("after `git fetch`");
+    is_refused_until_reviewed(&world, push, "old.py");
+}
+
+#[test]
+fn a_remote_that_cannot_be_asked_is_not_taken_for_empty() {
+    let world = World::new();
+    world.sh(&format!("rubber-duck install hook; {ADD_EMPTY_REMOTE}"));
+    let gate = "echo HEAD $(git rev-parse HEAD) refs/heads/main 0 | rubber-duck gate --pre-push";
+    world.try_sh(&format!("{gate} origin ../gone.git")).exits(3).prints("git ls-remote");
+
+    // The hook of an older release does not name the remote, and `install hook` renews it.
+    let hook = std::fs::read_to_string(world.repo.join(".git/hooks/pre-push")).unwrap();
+    world.write(".git/hooks/pre-push", hook.replace(" \"$@\"", ""));
+    world.try_sh("git push -q origin main").exits(1).prints("run `rubber-duck install hook`");
+    world.sh("rubber-duck install hook; git push -q origin main");
 }
 
 #[test]

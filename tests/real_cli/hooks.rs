@@ -139,7 +139,10 @@ fn the_hook_tells_the_gate_what_is_sent(runner: Runner) {
     for place in places {
         let push = format!("cd ../{place}; git push -q origin topic");
         world.try_sh(&push).exits(1);
-        world.try_sh("cat ~/given; rm ~/given").prints("[gate --pre-push] refs/heads/topic");
+        world
+            .try_sh("cat ~/given; rm ~/given")
+            .prints("[gate --pre-push origin ")
+            .prints(".git] refs/heads/topic");
     }
 }
 

@@ -70,19 +70,53 @@ fn is_id(word: &str) -> bool {
     Oid::parse(word).is_some() || !word.is_empty() && word.bytes().all(|byte| byte == b'0')
 }
 
-/// The result of each ref that brings new commits.
-pub fn gate(repo: &Repo, refs: &[PushedRef]) -> Result<Vec<PushResult>> {
-    // Git does not tell a hook what else the remote has, and asking it could need a password.
-    let is_remote_empty =
+/// The result of each ref that brings new commits. `address` is where they go, if the hook has told us.
+pub fn gate(repo: &Repo, refs: &[PushedRef], address: Option<&str>) -> Result<Vec<PushResult>> {
+    let gate_all = |old_tips: &[Oid]| -> Result<Vec<PushResult>> {
+        refs.iter().filter_map(|pushed| gate_ref(repo, pushed, old_tips).transpose()).collect()
+    };
+    let may_be_first_push =
         refs.iter().all(|pushed| pushed.remote_id.is_none()) && !repo.has_remote_refs()?;
-    let old_tips = if is_remote_empty { first_install::tips(repo) } else { Vec::new() };
-    refs.iter().filter_map(|pushed| gate_ref(repo, pushed, &old_tips).transpose()).collect()
+    let old_tips = if may_be_first_push { first_install::tips(repo) } else { Vec::new() };
+    if old_tips.is_empty() || refs.is_empty() {
+        return gate_all(&[]);
+    }
+    let Some(doubt) = why_not_empty(repo, address)? else { return gate_all(&old_tips) };
+    let mut results = gate_all(&[])?;
+    for pushed in results.iter_mut().filter(|pushed| !pushed.result.uncovered.is_empty()) {
+        pushed.result.notes.push(format!(
+            "Commits from before the first `install hook` go unreviewed only to an empty remote. {doubt}"
+        ));
+    }
+    Ok(results)
+}
+
+/// Why the remote does not count as empty, with the way forward. A clone that has never fetched from it
+/// knows nothing of its branches, so the remote itself is asked.
+fn why_not_empty(repo: &Repo, address: Option<&str>) -> Result<Option<&'static str>> {
+    let Some(address) = address else {
+        return Ok(Some(
+            "The hook does not say which remote this is: run `rubber-duck install hook`, or in a hook of your own write `rubber-duck gate --pre-push \"$@\"`.",
+        ));
+    };
+    match repo.remote_ref_names(address) {
+        Ok(names) if names.iter().all(|name| holds_no_code(name)) => Ok(None),
+        Ok(_) => Ok(Some("This one has commits: after `git fetch`, those need no review.")),
+        Err(failure) if failure.is_cancelled() => Err(failure),
+        Err(_) => Ok(Some(
+            "This one did not answer `git ls-remote`, which cannot ask for a password here: use an SSH agent or a credential helper.",
+        )),
+    }
+}
+
+fn holds_no_code(remote_ref: &str) -> bool {
+    UNGATED.iter().any(|prefix| remote_ref.starts_with(prefix))
 }
 
 /// The commits of `old_tips` need no review.
 fn gate_ref(repo: &Repo, pushed: &PushedRef, old_tips: &[Oid]) -> Result<Option<PushResult>> {
     let Some(id) = &pushed.id else { return Ok(None) };
-    if UNGATED.iter().any(|prefix| pushed.remote.starts_with(prefix)) {
+    if holds_no_code(&pushed.remote) {
         return Ok(None);
     }
     let Some(tip) = repo.commit(id.as_str())? else { return Ok(None) };

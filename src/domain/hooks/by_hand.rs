@@ -7,7 +7,7 @@ use crate::domain::error::{Failure, refuse};
 
 /// One text for two scripts, so that whoever pastes it need not pick lines from it.
 const FOR_BOTH_SCRIPTS: &str = r#"case "${0##*/}" in
-  pre-push*) rubber-duck gate --pre-push || exit ;;
+  pre-push*) rubber-duck gate --pre-push "$@" || exit ;;
   *) rubber-duck gate || exit ;;
 esac
 "#;
@@ -55,7 +55,7 @@ pub fn instructions(additions: &[Addition]) -> (String, Vec<Failure>) {
 }
 
 fn script_line(event: HookEvent) -> String {
-    format!("{} || exit", event.gate_command())
+    format!("{}{} || exit", event.gate_command(), event.script_arguments())
 }
 
 /// Where in a shell script the gate goes.

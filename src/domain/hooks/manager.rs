@@ -99,7 +99,7 @@ fn lefthook_lines(event: HookEvent, file: &Path) -> String {
         HookEvent::PrePush => vec![
             "# Names this very file, so that lefthook skips no push for lack of files.".to_owned(),
             format!("files: echo {}", quoted(file)),
-            format!("run: \"{gate} # {{files}}\""),
+            format!("run: \"{gate} '{{1}}' '{{2}}' # {{files}}\""),
             "use_stdin: true".to_owned(),
         ],
     };

@@ -45,6 +45,14 @@ impl HookEvent {
         format!("rubber-duck gate{}", self.flag())
     }
 
+    /// How a shell script hands git's arguments on to the gate. Those of a push name its remote.
+    fn script_arguments(self) -> &'static str {
+        match self {
+            Self::PreCommit => "",
+            Self::PrePush => " \"$@\"",
+        }
+    }
+
     pub fn install_command(self) -> String {
         format!("rubber-duck install hook{}", self.flag())
     }

@@ -179,7 +179,9 @@ impl HookSetup {
 
     /// Whether git's config has our section, as we wrote it.
     pub fn has_own_config_hook(&self) -> bool {
-        let (name, command) = (own::config_name(self.event), own::config_command(self.event));
-        self.config_hooks.iter().any(|hook| hook.name == name && hook.command == command)
+        let name = own::config_name(self.event);
+        self.config_hooks
+            .iter()
+            .any(|hook| hook.name == name && own::is_config_command(&hook.command, self.event))
     }
 }

@@ -58,7 +58,7 @@ impl HookSetup {
             return None;
         }
         let through = format!("hook.{}.command in git's config", hook.name);
-        let is_ours = hook.command == own::config_command(self.event);
+        let is_ours = own::is_config_command(&hook.command, self.event);
         let disabled = hook.disabled_by.as_ref().map(|key| {
             let cure = format!("git config {} true", quoted(key.as_ref()));
             refuse(format!("it is switched off: {key} is false"), cure)
