@@ -103,6 +103,9 @@ pub fn prompt(change: ChangeArgs) -> Result<Exit> {
     // Whoever gets the printed prompt works in this checkout.
     request.in_place = true;
     let mut plan = Plan::new(&repo, &store, &request)?;
+    if let Some(failure) = &plan.brief().guarded.unreadable {
+        return Err(failure.clone());
+    }
     if !plan.calls_reviewer() {
         request.all = true;
         plan = Plan::new(&repo, &store, &request)?;

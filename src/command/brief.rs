@@ -54,8 +54,8 @@ impl Brief {
         let excluded =
             files.extract_if(.., |file| file.omitted == Some(Omission::Excluded)).collect();
         let names = Vec::from_iter(files.iter().flat_map(|file| file.change.paths()));
-        let mut guidance = guidance::load(repo, trusted, showing.tree, &names, criteria)?;
-        guidance.rules.retain(|rule| !guarded.covers(&rule.path));
+        let guidance =
+            guidance::load(repo, trusted, showing.tree, &names, criteria, guarded.places())?;
         let mut commit_messages = match tip {
             Some(tip) => repo.commit_messages(trusted, tip)?,
             None => Vec::new(),

@@ -1,7 +1,12 @@
-//! What the deny rules of the first reviewer keep out of its prompts.
+//! What deny rules keep out of a prompt.
+//!
+//! The rules of all known agents hold for every reviewer, so a file that is denied here is denied to
+//! the next reviewer too. Only a rule on the whole project is one CLI's own.
 
 use std::path::PathBuf;
 
+use crate::config::guidance::DeniedPlaces;
+use crate::domain::error::Failure;
 use crate::domain::finding::Finding;
 use crate::domain::ledger::DeniedFile;
 use crate::domain::path::RepoPath;
@@ -15,25 +20,43 @@ pub struct Guarded {
     rules: ReadRules,
     root: PathBuf,
     pub files: Vec<DeniedFile>,
+    /// Why the rules are not known. Nothing is denied then, so whoever hands out a prompt without
+    /// calling a reviewer has to stop. A call stops by itself.
+    pub unreadable: Option<Failure>,
 }
 
 impl Guarded {
-    /// With the reviewer's rules. Settings that cannot be read deny nothing here, since they stop the
-    /// call itself.
+    /// With no reviewer, as when none is installed, the rules are those of the first CLI that may work
+    /// in this project.
     pub fn new(reviewer: Option<Reviewer>, project: &Project) -> Self {
-        let terms = reviewer.and_then(|reviewer| reviewer.terms(project).ok());
-        let Some(terms) = terms else { return Self::default() };
-        Self { reviewer, rules: terms.rules, root: project.root.clone(), files: Vec::new() }
+        let Some(reviewer) = reviewer else {
+            let mut guarded = Self::default();
+            for cli in Reviewer::clis() {
+                guarded = Self::new(Some(cli), project);
+                if !guarded.covers_whole_project() {
+                    break;
+                }
+            }
+            return guarded;
+        };
+        let root = project.root.clone();
+        match reviewer.terms(project) {
+            Ok(terms) => {
+                Self { reviewer: Some(reviewer), rules: terms.rules, root, ..Self::default() }
+            }
+            Err(failure) => Self { unreadable: Some(failure), ..Self::default() },
+        }
     }
 
-    /// Takes the text out of each of `files` that is denied. One of which nothing would be shown, such
-    /// as a lock file beside its manifest, stays skipped.
+    /// Takes the text out of each of `files` that is denied. One of which no line would be shown, such
+    /// as a picture, stays skipped.
     pub fn withhold(&mut self, files: &mut [ShownFile]) {
+        let whole_project = self.covers_whole_project();
         for file in files {
             if let Some((reviewer, rule)) = self.reviewer.zip(file.denial(&self.rules, &self.root))
             {
                 let (path, rule) = (file.path().clone(), rule.source.clone());
-                self.files.push(DeniedFile { path, reviewer: reviewer.id(), rule });
+                self.files.push(DeniedFile { path, reviewer: reviewer.id(), rule, whole_project });
                 file.deny();
             }
         }
@@ -43,8 +66,17 @@ impl Guarded {
         self.rules.of_file(&self.root, path).is_some()
     }
 
+    /// Whether this reviewer may not work in the project at all. Another one may.
+    pub fn covers_whole_project(&self) -> bool {
+        self.rules.denial(&self.root).is_some()
+    }
+
     /// Whether the finding's file is denied. The finding is then withheld too, since it may quote it.
     pub fn covers_finding(&self, finding: &Finding) -> bool {
         finding.path().is_some_and(|path| self.covers(path))
+    }
+
+    pub fn places(&self) -> DeniedPlaces<'_> {
+        DeniedPlaces { rules: &self.rules, root: &self.root }
     }
 }

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 
 use super::gated::Gated;
+use super::guarded::Guarded;
 use super::store::Store;
 use super::tracing::{Traced, Tracing};
 use super::{base, gate};
@@ -20,7 +21,7 @@ use crate::domain::report::{RepoState, Report, Running, Standing};
 use crate::domain::target::{Source, Target};
 use crate::git::Repo;
 use crate::git::target::Selection;
-use crate::reviewer::Reviewer;
+use crate::reviewer::{Project, Reviewer};
 use crate::run::scratch::purge::purge;
 
 pub fn status(repo: &Repo, store: &Store) -> Result<Report> {
@@ -199,7 +200,8 @@ fn present_rubric(repo: &Repo, ledger: &Ledger, run: &Run) -> Result<String> {
     let settings = Settings::load(repo, base, tree)?;
     let names = run.criteria.clone().or(settings.criteria.map(|names| names.to_vec()));
     let paths = Vec::from_iter(run.files().flat_map(FileChange::paths));
-    Ok(guidance::load(repo, base, tree, &paths, names.as_deref())?
+    let guarded = Guarded::new(None, &Project::at(repo, base)?.in_checkout(repo, Some(tree))?);
+    Ok(guidance::load(repo, base, tree, &paths, names.as_deref(), guarded.places())?
         .rubric(&ledger.branch.decided)
         .id)
 }

@@ -7,11 +7,13 @@ use std::path::Path;
 
 use walkdir::WalkDir;
 
+use super::guidance::DeniedPlaces;
 use super::plugins;
 use crate::domain::change::Oid;
 use crate::domain::error::{Context, Result, refuse};
 use crate::domain::path::{self, RepoPath};
 use crate::domain::prompt::{Criterion, criteria_section};
+use crate::domain::read_rules::ReadRule;
 use crate::git::Repo;
 use crate::reviewer::Reviewer;
 use crate::sys::{files, own_secrets};
@@ -30,11 +32,13 @@ pub(super) fn collect(
     tree: &Oid,
     paths: &[&RepoPath],
     names: Option<&[String]>,
+    denied: DeniedPlaces<'_>,
 ) -> Result<(Vec<Criterion>, Vec<String>)> {
     if names.is_some_and(|names| names.is_empty() || names == ["none"]) {
         return Ok(Default::default());
     }
-    let mut search = Search { repo, base, tree, names, found: Vec::new(), problems: Vec::new() };
+    let mut search =
+        Search { repo, base, tree, names, denied, found: Vec::new(), problems: Vec::new() };
     let mut folders = vec![".copilot/skills", SHARED_SKILLS];
     folders.extend(Reviewer::clis().map(|reviewer| reviewer.profile().project_skills));
     let project = path::above(paths.iter().copied(), &folders);
@@ -58,6 +62,7 @@ struct Search<'a> {
     base: &'a Oid,
     tree: &'a Oid,
     names: Option<&'a [String]>,
+    denied: DeniedPlaces<'a>,
     found: Vec<Criterion>,
     /// Places that may hold a skill, and cannot be searched.
     problems: Vec<String>,
@@ -98,7 +103,7 @@ impl Search<'_> {
                 }
             } else if version.is_regular() {
                 if is_skill {
-                    self.add(&location, self.repo.blob(&version.id))?;
+                    self.add(&location, self.repo.blob(&version.id), self.denied.of_file(&path))?;
                 }
             } else {
                 match self.repo.blob(&version.id) {
@@ -116,8 +121,9 @@ impl Search<'_> {
         let target = location.with_file_name("").join(&*String::from_utf8_lossy(target));
         match RepoPath::inside(&target) {
             Some(_) if link.file_name() == SKILL_FILE => {
+                let rule = self.denied.of_link(self.repo, self.base, link)?;
                 match self.repo.linked_file(self.base, link) {
-                    Ok(content) => self.add(&location, Ok(content))?,
+                    Ok(content) => self.add(&location, Ok(content), rule)?,
                     Err(failure) => self.problems.push(format!("{link}: {failure}")),
                 }
             }
@@ -135,7 +141,8 @@ impl Search<'_> {
         for entry in WalkDir::new(directory).follow_links(true).max_depth(DEEPEST) {
             match entry {
                 Ok(entry) if entry.file_name() == SKILL_FILE && entry.file_type().is_file() => {
-                    self.add(entry.path(), self.content_of(entry.path()))?;
+                    let rule = self.denied.on_disk(self.repo, entry.path());
+                    self.add(entry.path(), self.content_of(entry.path()), rule)?;
                 }
                 // Deeper down, a broken link is most likely among a skill's own files.
                 Err(error) if error.depth() <= 1 || error.path().is_some_and(is_skill_file) => {
@@ -195,8 +202,14 @@ impl Search<'_> {
         Ok(false)
     }
 
-    /// Takes the skill's criteria. One that is wanted and cannot be read ends the review.
-    fn add(&mut self, file: &Path, content: Result<Vec<u8>>) -> Result<()> {
+    /// Takes the skill's criteria, unless a `rule` denies it. One that is wanted and cannot be read ends
+    /// the review.
+    fn add(
+        &mut self,
+        file: &Path,
+        content: Result<Vec<u8>>,
+        rule: Option<&ReadRule>,
+    ) -> Result<()> {
         let name = file.parent().and_then(Path::file_name).unwrap_or_default();
         let name = name.to_string_lossy().into_owned();
         let is_named = self.names.is_some_and(|names| names.contains(&name));
@@ -205,7 +218,13 @@ impl Search<'_> {
         match content.and_then(|content| markdown(&content, &skill)) {
             Ok(markdown) => {
                 let criteria = criteria_section(&own_secrets::mask().text(&markdown), is_named);
-                self.found.extend(criteria.map(|text| Criterion { name, text }));
+                match (criteria, rule) {
+                    (Some(_), Some(ReadRule { source, .. })) => {
+                        self.problems.push(format!("{source} denies the skill {name}"));
+                    }
+                    (Some(text), None) => self.found.push(Criterion { name, text }),
+                    (None, _) => {}
+                }
                 Ok(())
             }
             Err(failure) if failure.is_cancelled() => Err(failure),

@@ -79,7 +79,7 @@ pub struct PanelCover {
 /// are enough.
 ///
 /// A member's chain may have denials in it, which prove no reading. So a file needs a chain in
-/// `anyones` too: one that is denied to every member takes a reviewer from outside the panel.
+/// `anyones` too: if no member may work in the project, it takes a reviewer from outside the panel.
 pub fn cover(
     changes: &[FileChange],
     anyones: &Chains,

@@ -189,9 +189,13 @@ impl<'a> Engine<'a> {
                 let reviewer = choice.reviewer;
                 let reason =
                     format!("{} keeps {reviewer} from reading {}", rule.source, file.path());
-                return Err(Failure::new(FailureKind::Policy, reason).with_hint(format!(
-                    "use another reviewer, or `exclude` the file in the base's {SETTINGS_FILE}; `review --reviewer {reviewer}` leaves it unread and reviews the rest"
-                )));
+                let hint = match terms.rules.denial(&choice.project.root) {
+                    Some(_) => "the rule covers the whole project: use another reviewer".to_owned(),
+                    None => format!(
+                        "the rule holds for every reviewer: `exclude` the file in the base's {SETTINGS_FILE}, or change the rule"
+                    ),
+                };
+                return Err(Failure::new(FailureKind::Policy, reason).with_hint(hint));
             }
         }
         Ok(())

@@ -17,6 +17,16 @@ impl Repo {
         self.git(&["cat-file", "blob", id.as_str()]).bytes()
     }
 
+    /// The files of the revision that have the content to which this symlink leads. Git follows a chain
+    /// of links to its content, but does not say at which path it has ended.
+    pub fn possible_targets(&self, revision: &Oid, link: &RepoPath) -> Result<Vec<RepoPath>> {
+        let name = [format!("{revision}:").as_bytes(), &link.bytes(), b"\n"].concat();
+        let git = self.git(&["cat-file", "--batch-check=%(objectname)", "--follow-symlinks"]);
+        let Some(id) = Oid::parse(&git.input(name).text()?) else { return Ok(Vec::new()) };
+        let files = self.files(revision, &[])?.into_iter();
+        Ok(files.filter(|(_, version)| version.id == id).map(|(path, _)| path).collect())
+    }
+
     /// Whether git takes the blob for text by its start. The blob does not pass through our memory.
     pub(super) fn starts_as_text(&self, id: &Oid) -> Result<bool> {
         Ok(self.git(&["grep", "-I", "--quiet", "-e", "", id.as_str()]).optional()?.is_some())

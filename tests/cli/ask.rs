@@ -99,12 +99,12 @@ fn an_answer_is_held_to_the_same_proof_as_a_review() {
 #[test]
 fn what_cannot_be_asked_costs_nothing() {
     let world = World::new();
-    world.commit(&[(".claude/settings.json", r#"{"permissions": {"deny": ["Read(calc.py)"]}}"#)]);
     world.duck("ask --staged why").exits(2);
     world.stage_mean("BUG: Divides by zero.");
     world.review("", 3);
     world.duck("ask F1").fails(2, "the question is missing");
     world.duck("ask F2 why").fails(2, "there is no finding F2");
+    world.write(".claude/settings.local.json", r#"{"permissions": {"deny": ["Read(calc.py)"]}}"#);
     world
         .duck("ask F1 why --reviewer claude")
         .fails(2, "a deny rule keeps this reviewer from calc.py");

@@ -1,9 +1,9 @@
-//! A reviewer's own deny rules keep a changed file from it, and whose settings count.
+//! Any agent's deny rules keep a changed file from every reviewer, and whose settings count.
 
 use serde_json::{Value, json};
 
 use crate::support::script::{Rule, Step, honest};
-use crate::support::{Ran, World, shell, tool, write};
+use crate::support::{REVIEWERS, Ran, World, lines, shell, tool, write};
 
 const SECRET: &str = "invented-secret";
 const RULE: &str = r#"{"permissions": {"deny": ["Read(./billing/**)", "Read(*.lock)"]}}"#;
@@ -43,25 +43,80 @@ fn a_denied_file_stays_unread_and_out_of_the_prompt_and_of_git_diff() {
     assert!(!world.duck("prompt").exits(0).stdout.contains(SECRET));
     world.gate("", 3);
 
-    world
-        .duck("review")
-        .exits(3)
-        .prints("another --reviewer")
-        .prints("`exclude`")
-        .prints("--waive");
+    world.duck("review").exits(3).prints("Change that rule").prints("`exclude`").prints("--waive");
     assert_eq!(world.calls().len(), 1);
 }
 
 #[test]
-fn the_next_command_gives_only_the_denied_file_to_another_reviewer() {
+fn no_other_reviewer_gets_the_file_and_the_next_command_is_a_waiver() {
     let world = guarded();
-    world.configure("reviewer = 'claude'");
-    let next = world.review("", 3)["next"].as_str().unwrap().replace("<another reviewer>", "codex");
-    world.sh(&next);
-    assert!(was_prompted(&world, "codex", SECRET) && !was_prompted(&world, "codex", "def mean"));
-    world.review("", 0);
+    for reviewer in ["claude", "codex", "copilot"] {
+        let report = world.review(&format!("--reviewer {reviewer}"), 3);
+        assert!(report["next"].as_str().unwrap().contains("key.json' --waive"), "{report:#}");
+        assert!(
+            was_prompted(&world, reviewer, "def mean") && !was_prompted(&world, reviewer, SECRET)
+        );
+    }
+    REVIEWERS.iter().for_each(|reviewer| world.uninstall(reviewer));
+    assert!(!world.duck("prompt").exits(0).prints("def mean").stdout.contains(SECRET));
+}
+
+#[test]
+fn no_prompt_is_printed_while_the_rules_cannot_be_read() {
+    let world = guarded();
+    write(&world.home.join(".claude/settings.json"), "{");
+    let ran = world.duck("prompt").says("settings.json");
+    assert!(ran.code != Some(0) && ran.stdout.is_empty(), "{ran:?}");
+}
+
+/// Keeps claude, and no other reviewer, out of the world's repository.
+pub fn deny_project_to_claude(world: &World) {
+    let rule = json!({"permissions": {"deny": [format!("Read(/{}/**)", world.repo.display())]}});
+    write(&world.home.join(".claude/settings.json"), rule.to_string());
+}
+
+#[test]
+fn a_rule_on_the_whole_project_leads_to_another_reviewer() {
+    let world = World::with_change("fine");
+    deny_project_to_claude(&world);
+    let report = world.review("--reviewer claude", 3);
+    assert_eq!(report["coverage"]["denied"][0]["whole_project"], true);
+    world.sh(&report["next"].as_str().unwrap().replace("<another reviewer>", "codex"));
     world.gate("", 0);
-    assert_eq!(world.calls().len(), 2);
+    assert!(!was_prompted(&world, "claude", ""));
+}
+
+#[test]
+fn rules_and_criteria_that_are_denied_are_not_quoted() {
+    let world = World::new();
+    let skill = |text: &str| format!("## Review Criteria\n\n{text}\n");
+    let rules = [
+        "Read(./billing/**)",
+        "Read(REVIEW.md)",
+        "Read(./.agents/skills/closed/**)",
+        "Read(~/private/**)",
+    ];
+    write(&world.home.join("private/SKILL.md"), skill(SECRET));
+    world.sh(
+        "mkdir -p ~/.agents/skills .agents/skills/linked; ln -s ~/private ~/.agents/skills/mine
+        ln -s billing notes; ln -s notes/rules.md CLAUDE.md
+        ln -s ../../../billing/rules.md .agents/skills/linked/SKILL.md; git add .",
+    );
+    world.commit(&[
+        (".claude/settings.json", &json!({"permissions": {"deny": rules}}).to_string()),
+        ("billing/rules.md", &skill(SECRET)),
+        ("REVIEW.md", SECRET),
+        ("AGENTS.md", "an open rule"),
+        (".agents/skills/closed/SKILL.md", &skill(SECRET)),
+        (".agents/skills/open/SKILL.md", &skill("an open criterion")),
+    ]);
+    world.stage_mean("fine");
+    world.duck("review").exits(0).prints("CLAUDE.md were not used").prints("denies the skill mine");
+    let prompt = world.last_call().prompt;
+    assert!(prompt.contains("an open rule") && prompt.contains("an open criterion"));
+    assert!(!prompt.contains(SECRET), "{prompt}");
+    assert!(!world.duck("status").exits(0).stdout.contains("rubric has changed"));
+    world.duck("review --criteria closed").fails(2, "denies the skill closed");
 }
 
 #[test]
@@ -88,11 +143,27 @@ fn neither_a_rename_nor_dropping_the_rule_brings_the_file_into_view() {
 }
 
 #[test]
-fn a_denied_lock_file_that_would_not_be_shown_holds_nothing_up() {
+fn a_denied_file_that_moves_out_of_an_excluded_path_stays_unread() {
     let world = World::new();
-    world.commit(&[(".claude/settings.json", RULE)]);
-    world.stage(&[("Cargo.toml", "[package]\n"), ("Cargo.lock", "version = 4\n")]);
-    world.review("--reviewer claude", 0);
+    world.commit(&[
+        (".claude/settings.json", RULE),
+        (".rubber-duck.toml", "exclude = ['billing']"),
+        ("billing/a", SECRET),
+    ]);
+    world.sh("git mv billing/a open");
+    assert_eq!(world.review("", 3)["coverage"]["unread"], json!(["open"]));
+}
+
+#[test]
+fn no_line_of_a_denied_lock_file_is_shown_whatever_its_size() {
+    for length in [1, 3_000] {
+        let world = World::new();
+        world.commit(&[(".claude/settings.json", RULE)]);
+        let lock = format!("{}source = \"https://example.org/{SECRET}\"\n", lines("a", length));
+        world.stage(&[("Cargo.toml", "[package]\n"), ("Cargo.lock", &lock)]);
+        assert_eq!(world.review("", 3)["coverage"]["unread"], json!(["Cargo.lock"]));
+        assert!(!world.last_call().prompt.contains(SECRET));
+    }
 }
 
 #[test]
@@ -113,20 +184,20 @@ fn codexs_profile_and_a_rule_by_absolute_path_deny_a_file_too() {
 }
 
 #[test]
-fn a_reviewer_that_takes_over_gets_no_file_that_its_rules_deny() {
+fn a_reviewer_that_takes_over_gets_no_denied_file() {
     let world = guarded();
     world.rules(vec![fails("codex", "not logged in")]);
-    let report = world.review("", 0);
-    assert_eq!(report["reviewers"], json!(["copilot"]));
-    assert!(report["notes"].to_string().contains("keeps claude from reading billing/"));
-    assert!(!was_prompted(&world, "claude", ""));
+    assert_eq!(world.review("", 3)["coverage"]["unread"], json!(["billing/prod key.json"]));
+    assert!(was_prompted(&world, "claude", "def mean") && !was_prompted(&world, "claude", SECRET));
 }
 
 #[test]
 fn a_finding_in_a_denied_file_is_neither_told_nor_closed() {
-    let world = guarded();
+    let world = World::with_change("fine");
+    world.stage(&[("billing/prod key.json", SECRET)]);
     world.find(&[("billing/prod key.json:1", SECRET)], &[]);
     world.review("--reviewer codex", 3);
+    world.write(LOCAL, RULE);
     world.stage(&[("billing/prod key.json", "mended")]);
     world.find(&[], &[]);
     assert_eq!(world.review("--reviewer claude", 3)["findings"][0]["status"], "open");

@@ -218,16 +218,17 @@ fn the_settings_may_name_the_panel_and_a_model_is_one_reviewers() {
 }
 
 #[test]
-fn a_file_that_one_must_not_read_is_left_to_the_others() {
+fn a_file_that_one_must_not_read_goes_to_no_member() {
     let world = World::new();
     world
         .commit(&[(".claude/settings.json", r#"{"permissions": {"deny": ["Read(private.py)"]}}"#)]);
     world.stage(&[("private.py", "hidden = 1\n"), ("public.py", "shown = 1\n")]);
-    world.duck(&format!("review {BOTH}")).exits(0).prints("deny rules keep claude from private.py");
-    for call in world.calls() {
-        assert_eq!(call.prompt.contains("hidden = 1"), call.reviewer == "codex");
-    }
+    world.duck(&format!("review {BOTH}")).exits(3).prints("Next: rubber-duck resolve private.py");
+    assert!(world.calls().iter().all(|call| !call.prompt.contains("hidden = 1")));
+    world.gate("", 3);
+    world.duck("resolve private.py --waive 'the owner has read it'").exits(0);
     world.gate("", 0);
+    assert_eq!(calls(&world), [1, 1]);
 }
 
 #[test]

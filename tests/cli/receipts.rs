@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::deny_rules::deny_project_to_claude;
 use crate::support::{Ran, World, lines};
 
 const REF: &str = "refs/rubber-duck/receipts";
@@ -107,27 +108,27 @@ fn a_panel_is_needed_whole_and_two_signers_can_make_it_up() {
 
 #[test]
 fn a_receipt_has_each_members_carry_and_what_was_denied_to_one() {
-    let world = team("reviewer = ['codex', 'claude']\n");
-    let rules = r#"{"permissions": {"deny": ["Read(private.py)"]}}"#;
-    let text = |top: &str, end: &str| format!("{top}{}{end}", lines("a", 20));
-    let both = |text: &str| [("private.py", text.to_owned()), ("public.py", text.to_owned())];
-    let with = |text: &str, step: fn(&World, &[(&str, &str)])| {
-        step(&world, &both(text).each_ref().map(|(path, text)| (*path, text.as_str())));
-    };
-    land(&world, &[(".claude/settings.json", rules)]);
-    with(&text("", ""), land);
-    world.sh("git merge -q main");
-    with(&text("", "one\n"), reviewed_commit);
-    with(&text("", "two\n"), reviewed_commit);
-    with(&text("import os\n", ""), land);
-    world.sh("git rebase -q main");
+    for is_denied in [false, true] {
+        let world = team("reviewer = ['codex', 'claude']\n");
+        if is_denied {
+            deny_project_to_claude(&world);
+        }
+        let text = |top: &str, end: &str| format!("{top}{}{end}", lines("a", 20));
+        land(&world, &[("app.py", &text("", ""))]);
+        world.sh("git merge -q main");
+        reviewed_commit(&world, &[("app.py", &text("", "one\n"))]);
+        reviewed_commit(&world, &[("app.py", &text("", "two\n"))]);
+        land(&world, &[("app.py", &text("import os\n", ""))]);
+        world.sh("git rebase -q main");
 
-    world.duck("receipt push").exits(0);
-    let denied = serde_json::json!([{"reviewer": "claude", "files": ["private.py"]}]);
-    assert_eq!(ci_json(&world, 0)["denied"], denied);
-    world.duck("receipt push").exits(0).prints("already has this receipt");
-    world.duck("receipt show").exits(0).prints("private.py: claude");
-    assert_eq!(world.calls().len(), 4);
+        world.duck("receipt push").exits(0);
+        let denied = serde_json::json!([{"reviewer": "claude", "files": ["app.py"]}]);
+        assert_eq!(ci_json(&world, 0).get("denied"), is_denied.then_some(&denied));
+        world.duck("receipt push").exits(0).prints("already has this receipt");
+        let shown = world.duck("receipt show").exits(0).stdout;
+        assert_eq!(shown.contains("app.py: claude\n"), is_denied, "{shown}");
+        assert_eq!(world.calls().len(), if is_denied { 2 } else { 4 });
+    }
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::deny_rules::deny_project_to_claude;
 use crate::panel::{by, calls};
 use crate::printed_commands::next;
 use crate::support::script::Step;
@@ -152,32 +153,30 @@ fn each_members_pass_carries_over_a_rebase() {
 }
 
 #[test]
-fn a_denied_file_is_left_to_the_others_and_a_denial_is_no_pass() {
+fn a_member_that_may_not_work_here_leaves_the_change_to_the_others_and_a_denial_is_no_pass() {
     let world = with_panel("");
-    world
-        .commit(&[(".claude/settings.json", r#"{"permissions": {"deny": ["Read(private.py)"]}}"#)]);
-    world.stage(&[("private.py", "hidden = 1\n"), ("public.py", "shown = 1\n")]);
+    deny_project_to_claude(&world);
+    world.stage(&[("private.py", "hidden = 1\n")]);
     world.review("--reviewer claude", 3);
-    assert_eq!(world.gate("", 3)["uncovered"], json!(["private.py", "public.py"]));
-    world.review("--reviewer codex,claude", 0);
+    assert_eq!(world.gate("", 3)["uncovered"], json!(["private.py"]));
+    world.duck("review --reviewer codex,claude").exits(0).prints("keeps claude from this project");
     world.duck("gate").exits(0).prints("A deny rule has kept claude from private.py");
     assert_eq!(world.review("", 0)["reviewer_calls"], 0);
-    assert_eq!(calls(&world), [1, 1]);
+    assert_eq!(calls(&world), [1, 0]);
 }
 
 #[test]
-fn a_file_that_is_denied_to_every_member_takes_a_reviewer_from_outside() {
-    let world = World::new();
-    world.configure("reviewer = ['claude', 'own']\n[reviewers.own]\nacp = ['claude']\n");
+fn a_file_that_is_denied_to_one_member_takes_a_waiver_and_no_reviewer_from_outside() {
+    let world = with_panel("");
     world
         .commit(&[(".claude/settings.json", r#"{"permissions": {"deny": ["Read(private.py)"]}}"#)]);
     world.stage(&[("private.py", "hidden = 1\n")]);
-    let review = world.duck("review").exits(3);
+    world.review("--reviewer copilot", 3);
+    let review = world.duck("review --reviewer codex,claude").exits(3);
     assert_eq!(world.gate("", 3)["uncovered"], json!(["private.py"]));
-    world.sh(&next(&review).replace("<another reviewer>", "codex"));
-    assert_eq!(world.gate("", 0)["denied"].as_array().unwrap().len(), 2);
-    world.review("", 0);
-    assert_eq!(calls(&world), [1, 0]);
+    world.sh(&next(&review).replace("<why it needs no review>", "the owner has read it"));
+    world.gate("", 0);
+    assert!(world.calls().is_empty());
 }
 
 #[test]

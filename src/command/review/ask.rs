@@ -91,10 +91,13 @@ fn briefing(repo: &Repo, request: &ReviewRequest, about: Option<&RepoPath>) -> R
         Briefing::gather(repo, request)?.ok_or_else(|| git::target::empty(&request.target, &[]))?;
     // A finding may quote its file.
     if let Some(path) = about.filter(|path| briefing.brief.guarded.covers(path)) {
-        return Err(refuse(
-            format!("a deny rule keeps this reviewer from {path}"),
-            "ask another --reviewer",
-        ));
+        let hint = match briefing.brief.guarded.covers_whole_project() {
+            true => "ask another --reviewer",
+            false => {
+                "the rule holds for every reviewer: read the file yourself, or ask the owner to change the rule"
+            }
+        };
+        return Err(refuse(format!("a deny rule keeps this reviewer from {path}"), hint));
     }
     shown::fit(
         &mut briefing.brief.files,

@@ -90,15 +90,9 @@ impl Plan {
     }
 
     fn left_to_other_members(&self) -> Option<String> {
-        let denied = Vec::from_iter(self.brief().guarded.files.iter().map(|file| &file.path));
-        if denied.is_empty() {
-            return None;
-        }
-        let member = self.member.as_ref()?;
-        Some(format!(
-            "deny rules keep {member} from {}, which only the others can review",
-            text::some_of(&denied)
-        ))
+        let member =
+            self.member.as_ref().filter(|_| self.brief().guarded.covers_whole_project())?;
+        Some(format!("a deny rule keeps {member} from this project, so only the others review"))
     }
 
     /// A note if `--context` was given, and files keep a review that did not have it.

@@ -219,13 +219,16 @@ pub struct Run {
     pub denied: Vec<DeniedFile>,
 }
 
-/// A changed file that the reviewer's own rules keep from it.
+/// A changed file that a deny rule keeps from the reviewer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DeniedFile {
     pub path: RepoPath,
     pub reviewer: ReviewerId,
     /// Where the rule is.
     pub rule: String,
+    /// The rule keeps just this reviewer from the whole project. Any other rule holds for every reviewer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub whole_project: bool,
 }
 
 /// What a round sets out to pay for. Retries come on top.

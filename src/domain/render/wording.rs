@@ -133,13 +133,18 @@ pub fn too_large(path: &RepoPath, policy: Policy) -> String {
     )
 }
 
-/// The ways forward with the files that a reviewer's rules deny.
+/// The ways forward with the files that deny rules cover.
 pub fn denied(files: &[DeniedFile], policy: Policy) -> Option<String> {
-    let DeniedFile { reviewer, rule, .. } = files.first()?;
+    let DeniedFile { reviewer, rule, whole_project, .. } = files.first()?;
     let paths = text::some_of(&Vec::from_iter(files.iter().map(|file| &file.path)));
+    if *whole_project {
+        return Some(format!(
+            "unread, since {rule} keeps {reviewer} from the whole project: {paths}. Give it to another --reviewer if the owner agrees"
+        ));
+    }
     let or_waive = or_waive(policy);
     Some(format!(
-        "unread, since {rule} keeps {reviewer} from reading it: {paths}. Give it to another --reviewer if the owner agrees, or add it to `exclude` in the base revision's {SETTINGS_FILE}{or_waive}"
+        "unread, since {rule} denies it, which holds for every reviewer: {paths}. Change that rule or add it to `exclude` in the base revision's {SETTINGS_FILE}{or_waive}"
     ))
 }
 
@@ -313,8 +318,14 @@ pub fn advice(report: &Report) -> Vec<String> {
         State::FindingsOpen => Some(format!(
             "Fix and stage each, or answer it: rubber-duck resolve {first} --reject WHY"
         )),
-        State::FilesUnread if report.coverage.first_denied().is_some() => {
+        State::FilesUnread if report.coverage.needs_another_reviewer() => {
             Some("A deny rule guards it: ask the owner before another reviewer gets it.".to_owned())
+        }
+        State::FilesUnread if report.coverage.first_denied().is_some() => {
+            let waive = if report.policy.allow_waive { "waive it, " } else { "" };
+            Some(format!(
+                "A deny rule keeps it from every reviewer: ask the owner whether to {waive}exclude it or change the rule."
+            ))
         }
         State::FilesUnread => {
             Some(match (report.coverage.first_unreadable(), report.policy.allow_waive) {

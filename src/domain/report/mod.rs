@@ -326,12 +326,18 @@ impl ShownCoverage {
 
     /// The first unread file, if another review could read none of them.
     pub fn first_unreadable(&self) -> Option<&RepoPath> {
-        if self.has_only_unreadable_left() { self.too_large.first() } else { None }
+        let denied = self.first_denied().map(|file| &file.path);
+        self.too_large.first().filter(|_| self.has_only_unreadable_left()).or(denied)
     }
 
-    /// The same, if it takes another reviewer.
+    /// The same, if it is denied.
     pub fn first_denied(&self) -> Option<&DeniedFile> {
         if self.has_only_unreadable_left() { self.denied.first() } else { None }
+    }
+
+    /// Whether what is left is unread only because this reviewer may not work in the project.
+    pub fn needs_another_reviewer(&self) -> bool {
+        self.first_denied().is_some() && self.denied.iter().all(|file| file.whole_project)
     }
 
     /// Whether every unread file is too large or denied.

@@ -40,7 +40,7 @@ pub fn command(report: &Report, ledger: &Ledger, now: &RepoState) -> String {
             let id = question.map_or("", |finding| &finding.id);
             format!("rubber-duck resolve {id} --answer \"<the owner's reply>\"")
         }
-        _ if has_only_files_left && coverage.first_denied().is_some() => {
+        _ if has_only_files_left && coverage.needs_another_reviewer() => {
             let denied = coverage.denied.iter().map(|file| &file.path);
             let part = run.target.limited_to(denied, &now.directory);
             part.review_command(false, &format!("{more_rounds}{ANOTHER_REVIEWER}"), &now.directory)
