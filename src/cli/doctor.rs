@@ -9,9 +9,10 @@ use super::output;
 use crate::command::doctor::{self, Diagnosis, HookHealth, Problem, Tool, Trial};
 use crate::domain::error::{Failure, Result};
 use crate::domain::render::wording;
-use crate::domain::{secrets, text};
+use crate::domain::text;
 use crate::git::jj;
 use crate::reviewer::keys;
+use crate::sys::own_secrets;
 
 /// `earlier` is what has gone wrong before the diagnosis began.
 pub fn run(is_live: bool, format: TextOrJson, earlier: Option<Failure>) -> Result<Exit> {
@@ -27,13 +28,13 @@ pub fn run(is_live: bool, format: TextOrJson, earlier: Option<Failure>) -> Resul
     }
     diagnosis.notes.extend(jj::note(Path::new(".")));
     // A provider's error may quote a key, and this output is meant for bug reports.
-    let known = if is_live { Some(keys::known_secrets(&diagnosis.project)) } else { None };
+    let mask = is_live.then(|| own_secrets::mask_with(keys::known_secrets(&diagnosis.project)));
     let home = std::env::home_dir().filter(|home| home.parent().is_some());
-    let shown = |words: &str| match (&known, &home) {
+    let shown = |words: &str| match (&mask, &home) {
         (None, _) => words.to_owned(),
-        (Some(known), None) => secrets::masked(words, known),
-        (Some(known), Some(home)) => {
-            secrets::masked(&words.replace(&format!("{}/", home.display()), "~/"), known)
+        (Some(mask), None) => mask.eagerly(words),
+        (Some(mask), Some(home)) => {
+            mask.eagerly(&words.replace(&format!("{}/", home.display()), "~/"))
         }
     };
     match format {

@@ -137,16 +137,6 @@ pub fn most_backticks(code: &str) -> usize {
     code.split(|character| character != '`').map(str::len).max().unwrap_or_default()
 }
 
-const TOKEN_PREFIXES: &[&str] = &["ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"];
-const SHORTEST_TOKEN: usize = 30;
-
-/// The words that have the shape of a GitHub token.
-pub fn github_tokens(words: &str) -> impl Iterator<Item = &str> {
-    words.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| {
-        word.len() >= SHORTEST_TOKEN && TOKEN_PREFIXES.iter().any(|start| word.starts_with(start))
-    })
-}
-
 /// `1 file`, `2 files`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

@@ -92,8 +92,7 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
 pub fn is_github_credential(name: &str) -> bool {
     GITHUB_TOKENS.contains(&name)
         || name.starts_with("ACTIONS_")
-        || std::env::var(name)
-            .is_ok_and(|value| crate::domain::text::github_tokens(&value).next().is_some())
+        || std::env::var(name).is_ok_and(|value| crate::domain::secrets::has_github_token(&value))
 }
 
 /// Removes the inherited variables whose names satisfy `unwanted`.

@@ -14,10 +14,10 @@ use crate::domain::finding::{Finding, FindingId, Presence};
 use crate::domain::ledger::FileRecord;
 use crate::domain::receipt::{ReviewReceipt, Vouching};
 use crate::domain::roots::Roots;
-use crate::domain::secrets;
 use crate::git::Repo;
 use crate::git::history::BranchCommit;
 use crate::reviewer::{Project, keys};
+use crate::sys::own_secrets;
 
 /// How many of a branch's newest commits get passes of their own.
 const MOST_COMMITS: usize = 200;
@@ -165,10 +165,10 @@ fn open_at(
 }
 
 fn scrubber(repo: &Repo) -> Result<impl Fn(&str) -> String> {
-    let known = keys::known_secrets(&Project::here()?);
+    let mask = own_secrets::mask_with(keys::known_secrets(&Project::here()?));
     let mut places = vec![repo.root.clone(), repo.common_dir.clone(), std::env::temp_dir()];
     places.extend(std::env::home_dir().filter(|home| home.parent().is_some()));
     places.sort_by_key(|place| std::cmp::Reverse(place.as_os_str().len()));
     let roots = Roots::new(places.iter().map(|place| place.components().as_path()));
-    Ok(move |text: &str| roots.strip(&secrets::masked(text, &known)))
+    Ok(move |text: &str| roots.strip(&mask.eagerly(text)))
 }

@@ -1,38 +1,116 @@
 //! Replacing the secrets in a text, before it is sent, posted or logged.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
-use super::{MASK, SHORTEST};
+use memchr::memmem::Finder;
+
+use super::{MASK, look, range_in, url};
 use crate::domain::path::RepoPath;
 
-/// Masking keeps the number of lines, and a second masking changes nothing.
+/// The shortest known secret that is masked. A shorter one would be found in any text.
+const SHORTEST: usize = 6;
+/// A token that is glued to another secret starts a word only once that one is hidden, so we look again.
+const MOST_PASSES: usize = 8;
+
+/// Masking keeps every line break, quote and escape, so line numbers hold and JSON stays JSON. A second masking
+/// changes nothing.
 #[derive(Default)]
 pub struct Mask {
-    /// The longest first, since one may hold another.
-    known: Vec<String>,
+    known: Vec<Finder<'static>>,
 }
 
 impl Mask {
     /// `known` are secrets that no shape gives away, such as the value of `NPM_TOKEN`.
     pub fn new(known: impl IntoIterator<Item = String>) -> Self {
-        let mut known = Vec::from_iter(known.into_iter().filter(|secret| secret.len() >= SHORTEST));
-        known.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        Self { known }
+        let mut spellings = Vec::new();
+        for secret in known {
+            if secret.len() >= SHORTEST && !MASK.contains(&secret) && !secret.contains(MASK) {
+                let json = serde_json::Value::from(secret.as_str()).to_string();
+                spellings.extend([json[1..json.len() - 1].to_owned(), secret]);
+            }
+        }
+        spellings.sort();
+        spellings.dedup();
+        Self { known: spellings.iter().map(|secret| Finder::new(secret).into_owned()).collect() }
     }
 
     /// Any text, such as a prompt or a model's answer. It is borrowed if it holds no secret.
     pub fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
-        let mut text = Cow::Borrowed(text);
-        for secret in &self.known {
-            if text.contains(secret) {
-                text = text.replace(secret, MASK).into();
-            }
-        }
-        text
+        self.hide(None, text)
     }
 
     /// The whole content of a file. It is borrowed if it holds no secret.
-    pub fn file<'t>(&self, _path: &RepoPath, text: &'t str) -> Cow<'t, str> {
-        self.text(text)
+    pub fn file<'t>(&self, path: &RepoPath, text: &'t str) -> Cow<'t, str> {
+        self.hide(Some(path), text)
+    }
+
+    /// As `text`, and also without every login in a URL and every word that could be a key, a commit's id too.
+    /// That suits a provider's error, which may quote a part of a key. It would ruin code.
+    pub fn eagerly(&self, text: &str) -> String {
+        let text = self.text(text);
+        let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"-_*".contains(c));
+        let keys = words.filter(|word| look::has_random_run(word) || word.starts_with("sk-"));
+        let logins = url::logins(&text).map(|login| login.whole);
+        replace(&text, keys.chain(logins).map(|part| range_in(&text, part)).collect())
+    }
+
+    fn hide<'t>(&self, path: Option<&RepoPath>, text: &'t str) -> Cow<'t, str> {
+        let mut text = Cow::Borrowed(text);
+        for _ in 0..MOST_PASSES {
+            let found = super::find(path, &text);
+            let mut secrets = Vec::from_iter(found.into_iter().flat_map(|found| found.parts));
+            for known in &self.known {
+                let starts = known.find_iter(text.as_bytes());
+                secrets.extend(starts.map(|start| start..start + known.needle().len()));
+            }
+            if secrets.is_empty() {
+                break;
+            }
+            let masked = replace(&text, secrets);
+            if masked == text {
+                break;
+            }
+            text = masked.into();
+        }
+        text
+    }
+}
+
+/// The text with a mask for each of the `secrets`. Those that overlap or touch share one.
+fn replace(text: &str, mut secrets: Vec<Range<usize>>) -> String {
+    secrets.sort_by_key(|secret| secret.start);
+    let mut masked = String::with_capacity(text.len());
+    let (mut position, mut is_after_mask) = (0, false);
+    for secret in secrets {
+        // An escape is copied whole, even if a secret seems to start inside it.
+        while position < secret.end {
+            let rest = &text[position..];
+            let kept = kept_length(rest);
+            let length = kept.unwrap_or_else(|| rest.chars().next().map_or(1, char::len_utf8));
+            if kept.is_some() || position < secret.start {
+                masked.push_str(&rest[..length]);
+                is_after_mask = false;
+            } else if !is_after_mask {
+                masked.push_str(MASK);
+                is_after_mask = true;
+            }
+            position += length;
+        }
+    }
+    masked + &text[position..]
+}
+
+/// The length of the line break, quote or JSON escape with which the text starts.
+fn kept_length(text: &str) -> Option<usize> {
+    match text.as_bytes() {
+        [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => Some(2),
+        [b'\\', b'u', rest @ ..]
+            if rest.get(..4).is_some_and(|code| code.iter().all(u8::is_ascii_hexdigit)) =>
+        {
+            Some(6)
+        }
+        [b'\n' | b'\r' | b'"' | b'\'' | b'`' | b'\\', ..] => Some(1),
+        _ => None,
     }
 }

@@ -180,7 +180,7 @@ impl<'a> Server<'a> {
 
     /// As `without_key`, and without what looks like a key, since a server may quote a part of it.
     fn masked(&self, words: &str) -> String {
-        secrets::masked(&self.without_key(words), &[])
+        secrets::Mask::default().eagerly(&self.without_key(words))
     }
 }
 

@@ -196,7 +196,7 @@ fn an_overlong_and_hostile_answer_stays_text_and_fits_a_comment() {
 fn json_keeps_a_findings_words_but_shows_no_marker_token_or_snapshot() {
     let scene = Scene { cli: Cli::Codex, ..Scene::new(BUGGY) };
     let words = "GET /orders?status=open gives\n\t  outcome=\"500\" \x1b[31m";
-    let token = format!("ghp_{}", "x".repeat(36));
+    let token = format!("ghp_{}", "x7Kq".repeat(9));
     let leak = format!("It logs\n{token}");
     scene.world.model.decide_with(move |request| {
         let mut raised = item("D1", "new", "must_fix", words);
@@ -210,7 +210,7 @@ fn json_keeps_a_findings_words_but_shows_no_marker_token_or_snapshot() {
         let shown = &outcome.json()["review"]["items"][0];
         assert_eq!(
             [&shown["where"], &shown["claim"], &shown["evidence"]],
-            ["cart.py:2", words, "It logs\n[token removed]"]
+            ["cart.py:2", words, "It logs\n[hidden]"]
         );
         assert_eq!(outcome.stdout.matches("outcome=").count(), 1, "{outcome}");
         assert!(

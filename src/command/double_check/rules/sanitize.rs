@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::comment::TITLE;
 use crate::domain::render::{markdown, prose};
+use crate::domain::secrets::Mask;
 use crate::domain::text;
 
 /// One line in which a dispatcher's search finds no outcome marker, and nobody a GitHub token.
@@ -16,11 +17,7 @@ fn defused(words: &str) -> String {
 }
 
 pub fn without_tokens(words: &str) -> String {
-    let mut cleaned = words.to_owned();
-    for token in text::github_tokens(words) {
-        cleaned = cleaned.replace(token, "[token removed]");
-    }
-    cleaned
+    Mask::default().text(words).into_owned()
 }
 
 /// The fields as JSON that decodes to the same words, tokens aside, but in whose bytes a
@@ -67,7 +64,7 @@ mod tests {
 
     #[test]
     fn a_token_is_removed_and_a_name_like_it_is_not() {
-        let words = format!("ghp_count holds \"ghs_{}\"", "x".repeat(36));
-        assert_eq!(line(&words), "ghp_count holds \"[token removed]\"");
+        let words = format!("ghp_count holds \"ghs_{}\"", "x7Kq".repeat(9));
+        assert_eq!(line(&words), "ghp_count holds \"[hidden]\"");
     }
 }

@@ -1,0 +1,107 @@
+//! Private keys in PEM's form, however their lines are wrapped.
+//!
+//! A key may stand in a file of its own, in one JSON string with `\n` between its lines, in a sum of string
+//! literals, or in a diff with a number before each line. So we do not parse its lines. We take the long runs
+//! of base64 that follow its `BEGIN` line closely. Code that only mentions that line has no such runs.
+
+use std::ops::Range;
+
+use memchr::memmem;
+
+use super::{Found, look};
+
+pub const WHAT: &str = "a private key";
+/// A full line of a key has 64 characters or more, but source code may wrap it earlier.
+const SHORTEST_LINE: usize = 32;
+/// So many bytes may lie before a line: an encrypted key's headers, or indentation and a search's file name.
+const WIDEST_GAP: usize = 240;
+/// The shortest real key, an Ed25519 one, has so many characters.
+const SHORTEST_KEY: usize = 64;
+
+pub fn find(text: &str) -> Vec<Found> {
+    let mut found = Vec::new();
+    for at in memmem::find_iter(text.as_bytes(), "PRIVATE KEY") {
+        let before = &text.as_bytes()[at.saturating_sub("BEGIN SSH2 ENCRYPTED ".len())..at];
+        if memmem::find(before, b"BEGIN ").is_none() {
+            continue;
+        }
+        let parts = lines_after(text, at + "PRIVATE KEY".len());
+        if !parts.is_empty() {
+            let is_convincing = parts.iter().map(Range::len).sum::<usize>() >= SHORTEST_KEY;
+            found.push(Found { parts, what: WHAT, is_convincing });
+        }
+    }
+    found
+}
+
+/// The lines of the key whose `BEGIN` line ends at `start`.
+fn lines_after(text: &str, start: usize) -> Vec<Range<usize>> {
+    let mut lines: Vec<Range<usize>> = Vec::new();
+    // The short runs before the latest line, and those since.
+    let (mut before, mut since): (Vec<Range<usize>>, Vec<Range<usize>>) = (Vec::new(), Vec::new());
+    let (mut position, mut end_of_line) = (start, start);
+    while let Some(run) = next_run(text.as_bytes(), position, end_of_line + WIDEST_GAP) {
+        position = run.end;
+        let word = &text[run.clone()];
+        if word == "BEGIN" {
+            break;
+        } else if word == "END" {
+            // The last line is short. What stands before every line, such as `append(`, is not part of it.
+            since.retain(|run| {
+                let word = &text[run.clone()];
+                !word.bytes().all(|byte| byte.is_ascii_digit())
+                    && !before.iter().any(|earlier| text[earlier.clone()] == *word)
+            });
+            if !lines.is_empty() {
+                lines.append(&mut since);
+            }
+            break;
+        } else if is_line(word, lines.is_empty()) {
+            end_of_line = run.end;
+            lines.push(run);
+            before = std::mem::take(&mut since);
+        } else {
+            since.push(run);
+        }
+    }
+    lines
+}
+
+/// A long name in camel case is base64 too, so the first line needs a digit or the start that most keys have.
+fn is_line(run: &str, is_first: bool) -> bool {
+    run.len() >= SHORTEST_LINE
+        && look::has_both_cases(run)
+        && (!is_first || run.starts_with("MI") || look::has_letter_and_digit(run))
+}
+
+/// The next run of base64 that starts from `position` on, and before `limit`.
+fn next_run(bytes: &[u8], mut position: usize, limit: usize) -> Option<Range<usize>> {
+    while position < limit {
+        match bytes.get(position..)? {
+            [] => break,
+            [b'\\', b'n' | b'r' | b't', ..] => position += 2,
+            // It may be the sign of a line that a diff adds.
+            [b'+', ..] => position += 1,
+            rest if digit_width(rest).is_none() => position += 1,
+            _ => {
+                let mut end = position;
+                while let Some(width) = digit_width(&bytes[end..]) {
+                    end += width;
+                }
+                return Some(position..end);
+            }
+        }
+    }
+    None
+}
+
+/// The length of the base64 digit with which the bytes start. Some writers of JSON escape `/`, `+` and `=`.
+fn digit_width(bytes: &[u8]) -> Option<usize> {
+    match bytes {
+        [b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'+' | b'/' | b'=', ..] => Some(1),
+        [b'\\', b'/', ..] => Some(2),
+        [b'\\', b'u', b'0', b'0', b'2', b'B' | b'b', ..]
+        | [b'\\', b'u', b'0', b'0', b'3', b'D' | b'd', ..] => Some(6),
+        _ => None,
+    }
+}

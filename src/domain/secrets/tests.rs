@@ -1,0 +1,205 @@
+//! No secret stands whole in this file, so that no scanner takes it for a leak.
+
+use std::borrow::Cow;
+
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use super::*;
+
+/// So many letters and digits that look random, and are the same on every run.
+pub fn random(length: usize, seed: u64) -> String {
+    let mut generator = fastrand::Rng::with_seed(seed);
+    "q7Z".chars().chain(std::iter::repeat_with(|| generator.alphanumeric())).take(length).collect()
+}
+
+fn path(name: &str) -> RepoPath {
+    RepoPath::from_bytes(name.as_bytes())
+}
+
+fn masked(text: &str) -> String {
+    Mask::default().text(text).into_owned()
+}
+
+fn key_lines() -> Vec<String> {
+    let armor = |word: &str| format!("-----{word} RSA PRIVATE KEY-----");
+    vec![armor("BEGIN"), random(64, 1), random(64, 2), random(10, 3) + "==", armor("END")]
+}
+
+#[test]
+fn a_token_is_hidden_wherever_a_word_can_start() {
+    let tokens = [
+        format!("ghp_{}", random(36, 1)),
+        format!("AKIA{}", random(16, 2).to_uppercase()),
+        format!("sk-ant-api03-{}-{}", random(40, 3), random(50, 4)),
+        format!("xoxb-{}-{}", "2718281828", random(24, 5)),
+        format!("eyJ{}.eyJ{}.{}", random(20, 6), random(30, 7), random(43, 8)),
+    ];
+    for token in tokens {
+        for before in ["", "é", "key=\"", "a\\n", "key%3D", "\u{1b}[31m", "MY_"] {
+            assert_eq!(
+                masked(&format!("{before}{token}. Next")),
+                format!("{before}[hidden]. Next")
+            );
+        }
+    }
+    let aws = format!("AWS_SECRET_ACCESS_KEY = \"{}/{}\"", random(19, 1), random(20, 2));
+    assert_eq!(masked(&aws), "AWS_SECRET_ACCESS_KEY = \"[hidden]\"");
+}
+
+#[test]
+fn code_that_only_looks_like_a_secret_is_borrowed() {
+    let [begin, .., end] = &key_lines()[..] else { unreachable!() };
+    for code in [
+        format!("ghp_count = 'ghp_{}'", "x".repeat(36)),
+        concat!("AKIA", "IOSFODNN7EXAMPLE").to_owned(),
+        "sk-ant-is-the-prefix-of-all-these-keys npm_config_registry".to_owned(),
+        format!("task-{} sha512-{}", random(40, 1), random(86, 2)),
+        format!("if (pem.startsWith(\"{begin}\")) parseTraditionalPrivateKeyFromString(\"{end}\")"),
+        "postgres://app:app@localhost redis://:${PASSWORD_2}@cache.io a://b:password123@c.io"
+            .to_owned(),
+        "https://host.io:8443/users/@me1234567 PAYMENT_KEY=any-value-at-all-7".to_owned(),
+    ] {
+        assert!(matches!(Mask::default().text(&code), Cow::Borrowed(_)), "{}", masked(&code));
+    }
+}
+
+#[test]
+fn a_private_key_is_hidden_however_its_lines_are_wrapped() {
+    let lines = key_lines();
+    let hidden = [&lines[0], MASK, MASK, MASK, &lines[4]].map(str::to_owned);
+    let wrappings: [fn(usize, &str) -> String; 7] = [
+        |_, line| format!("{line}\r\n"),
+        |_, line| format!("{line}\\n"),
+        |_, line| format!("{line}\\\\n"),
+        |_, line| format!("{line} "),
+        |number, line| format!("{} +{line}\n", number + 98),
+        |number, line| format!("deploy/key.txt:{number}:-{line}\n"),
+        |_, line| format!("    pem.append(\"{line}\\n\");\n"),
+    ];
+    for wrap in wrappings {
+        let text = |lines: &[String]| {
+            String::from_iter(lines.iter().enumerate().map(|(number, line)| wrap(number, line)))
+        };
+        assert_eq!(masked(&text(&lines)), text(&hidden));
+        assert_eq!(masked(&text(&lines[..3])), text(&hidden[..3]), "a key that was cut");
+    }
+}
+
+#[test]
+fn a_hard_password_in_a_url_is_hidden() {
+    let url = format!("postgres://app:{}@db.corp.io/app", random(12, 1));
+    assert_eq!(masked(&url), "postgres://app:[hidden]@db.corp.io/app");
+}
+
+#[test]
+fn a_secret_file_keeps_its_hosts_and_flags() {
+    let long = random(32, 1);
+    let kept = "DEBUG=true\nAUTH=off\nMAX_TOKENS=4096\nDB_HOST=orders-primary-postgres-service\n\
+        REPLICA=orders-2.eu-west-1.rds.amazonaws.com:5432\nSSH_KEY=/home/deploy/.ssh/deploy_key\n\
+        NODE_OPTIONS=--max-old-space-size=4096\nNPM_TOKEN=${NPM_TOKEN}\nAN_EMPTY_VALUE_WITH_A_LONG_NAME=\n\
+        API=https://api.corp.io/v1/some/long/path\n# A comment stays.\n";
+    assert_eq!(Mask::default().file(&path(".env"), kept), kept);
+    for (name, line) in [
+        (".env", "export DB_PASS='@' # old\n"),
+        ("prod.env", "# SESSION=@\n"),
+        (".env.local", "HOOK=https://chat.corp.io/hooks/@?wait=1\n"),
+        (".npmrc", "//registry.corp.io/:_authToken=@\n"),
+        (".pypirc", "[pypi]\npassword: @\n"),
+        (".netrc", "machine corp.io login me password @\n"),
+        (".pgpass", "db.corp.io:5432:app:me:@\n"),
+        ("config/master.key", "@\n"),
+        (".docker/config.json", "  \"auth\": \"@\",\n"),
+    ] {
+        let text = line.replace('@', &long);
+        assert_eq!(Mask::default().file(&path(name), &text), line.replace('@', MASK));
+        assert_eq!(Mask::default().file(&path(".env.example"), &text), text);
+    }
+    let short = Mask::default().file(&path(".env"), "PASSWORD=pw\nDB=mysql://me:pw@db/app\n");
+    assert_eq!(short, "PASSWORD=[hidden]\nDB=mysql://me:[hidden]@db/app\n");
+}
+
+#[test]
+fn a_variable_is_known_only_if_code_would_not_hold_its_value_by_chance() {
+    for (name, value) in [
+        ("KEYBOARD_LAYOUT", "de-latin1-nodeadkeys"),
+        ("TOKENIZERS_PARALLELISM", "false"),
+        ("SSH_KEY_PATH", "keys/id_ed25519"),
+        ("SSH_KEY", "/home/me/.ssh/id_ed25519"),
+        ("MAX_THINKING_TOKENS", "100000"),
+        ("API_KEY", "ollama"),
+        ("GIT_CONFIG_KEY_0", "credential.interactive"),
+        ("PWD", "work/project2"),
+        ("DATABASE_URL", "postgres://postgres:postgres@localhost/app"),
+    ] {
+        assert_eq!(in_variable(name, value), [""; 0], "{name}");
+    }
+    let secret = random(10, 1);
+    for (name, value) in [
+        ("PGPASSWORD", "@"),
+        ("GITHUB_TOKEN_WORK", "@\n"),
+        ("CUSTOM_HEADERS", "Authorization: Bearer @"),
+        ("GOOGLE_CREDENTIALS", r#"{"client_secret": "@"}"#),
+    ] {
+        assert!(in_variable(name, &value.replace('@', &secret)).contains(&secret), "{name}");
+    }
+    assert_eq!(in_variable("DATABASE_URL", &format!("pg://app:{secret}@db/app")), [secret]);
+}
+
+#[test]
+fn an_eager_mask_also_hides_what_could_be_a_key() {
+    let settings =
+        json!({"model": "a-model", "env_key": "MY_KEY", "http_headers": {"a": "open sesame"}});
+    let known = in_settings(&settings, false);
+    assert_eq!(known, ["open sesame"]);
+    let text =
+        format!("a-model: open sesame, sk-ab***yz ({}) at https://me:pw@host/v1.", random(16, 1));
+    assert_eq!(
+        Mask::new(known).eagerly(&text),
+        "a-model: [hidden], [hidden] ([hidden]) at https://[hidden]@host/v1."
+    );
+}
+
+/// Texts that are made of secrets, of their halves, and of what stands around them.
+fn jumble() -> impl Strategy<Value = String> {
+    let mut pieces = key_lines();
+    pieces.extend([format!("ghp_{}", random(36, 1)), format!("a://b:{}@", random(12, 2))]);
+    let signs =
+        ["\n", "\\", "\"", "'", "é", "=", ": ", " ", "n", "\u{1}", "KEY=", "://", "@", MASK];
+    pieces.extend(signs.map(str::to_owned));
+    prop::collection::vec(prop::sample::select(pieces), 0..12).prop_map(|pieces| pieces.concat())
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(1024))]
+
+    #[test]
+    fn masking_keeps_lines_quotes_and_json_and_needs_no_repeating(
+        before in jumble(),
+        secret in r#"[n01]{0,4}[Q"\\\né]{0,3}~{6}["\\]?"#,
+        after in jumble(),
+        name in prop::sample::select(&["a.py", ".env", ".netrc", ".pgpass"][..]),
+    ) {
+        let (mask, text) = (Mask::new([secret.clone()]), format!("{before}{secret}{after}"));
+        let once = mask.file(&path(name), &text);
+        prop_assert!(!once.contains('~'), "{}", once);
+        prop_assert_eq!(&mask.file(&path(name), &once), &once);
+        for sign in ['\n', '"', '\''] {
+            prop_assert_eq!(once.matches(sign).count(), text.matches(sign).count());
+        }
+        let json = mask.text(&json!({"text": text}).to_string()).into_owned();
+        prop_assert!(!json.contains('~') && serde_json::from_str::<Value>(&json).is_ok(), "{}", json);
+    }
+
+    #[test]
+    fn a_secret_is_known_by_its_name_in_any_directory(
+        directory in prop::collection::vec(prop::sample::select(b"a\"\\ \xc3\xa9\xff".as_slice()), 1..4),
+        (name, expected) in prop::sample::select(&[
+            (".env", true), (".npmrc", true), ("a.pem", true), ("id_rsa", true), (".aws/credentials", true),
+            (".env.example", false), ("sample.env", false), ("id_rsa.pub", false), ("credentials", false),
+        ][..]),
+    ) {
+        let path = RepoPath::from_bytes(&[&directory[..], b"/", name.as_bytes()].concat());
+        prop_assert_eq!(is_secret(&path), expected, "{}", path);
+    }
+}

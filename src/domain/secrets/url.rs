@@ -1,0 +1,56 @@
+//! Passwords in URLs, as in `postgres://app:PASSWORD@host/app`.
+
+use super::{Found, look, range_in};
+
+pub const WHAT: &str = "a password in a URL";
+const SHORTEST_HIDDEN: usize = 8;
+const SHORTEST_CONVINCING: usize = 12;
+/// These names are reserved for manuals, tests and local networks.
+const NOT_ON_THE_INTERNET: &[&str] = &["example", "test", "invalid", "localhost", "local"];
+
+/// The parts of `scheme://user:password@host`.
+pub struct Login<'t> {
+    /// All between `://` and `@`.
+    pub whole: &'t str,
+    /// It is empty if the URL names only a user.
+    pub password: &'t str,
+    host: &'t str,
+}
+
+pub fn logins(text: &str) -> impl Iterator<Item = Login<'_>> {
+    memchr::memmem::find_iter(text.as_bytes(), "://").filter_map(|at| {
+        let ends = |c: char| c.is_whitespace() || "/\"'`\\".contains(c);
+        let (whole, host) = text[at + 3..].split(ends).next()?.rsplit_once('@')?;
+        let password = whole.split_once(':').map_or(&whole[..0], |(_, password)| password);
+        let host = host.split(|c: char| !c.is_alphanumeric() && !".-".contains(c)).next()?;
+        Some(Login { whole, password, host })
+    })
+}
+
+/// The passwords that look chosen to be hard. `postgres://app:app@localhost` stays readable.
+pub fn find(text: &str) -> impl Iterator<Item = Found> {
+    logins(text).filter(Login::has_hard_password).map(|login| login.found_in(text))
+}
+
+impl Login<'_> {
+    fn has_hard_password(&self) -> bool {
+        let password = percent_encoding::percent_decode_str(self.password).decode_utf8_lossy();
+        let is_long_and_mixed = password.len() >= 16 && look::has_both_cases(&password);
+        password.len() >= SHORTEST_HIDDEN
+            && (look::has_letter_and_digit(&password) || is_long_and_mixed)
+            // Such characters are those of a format string or a regular expression.
+            && !self.password.contains(['{', '}', '<', '>', '[', ']', '(', ')', '|'])
+            && !look::is_reference(&password)
+            && !look::is_made_up(&password)
+    }
+
+    pub fn found_in(&self, text: &str) -> Found {
+        let is_public_host = self.host.contains('.')
+            && !self.host.starts_with("127.")
+            && !self.host.split('.').any(|label| NOT_ON_THE_INTERNET.contains(&label));
+        let is_convincing = is_public_host
+            && self.password.len() >= SHORTEST_CONVINCING
+            && self.has_hard_password();
+        Found::new(range_in(text, self.password), WHAT, is_convincing)
+    }
+}
