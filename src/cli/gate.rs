@@ -31,11 +31,11 @@ pub struct GateArgs {
     /// Also fetch receipts from this remote or URL, such as a fork
     #[arg(long, value_name = "REMOTE", requires = "receipts")]
     from: Vec<String>,
-    /// As a pre-push hook: check the refs that git lists on stdin
+    /// As a pre-push hook: check the refs that git lists on stdin; pass "$@" on
     #[arg(long, conflicts_with = "base")]
     pre_push: bool,
     /// With --pre-push: the remote's name and address, as git gives them to the hook
-    #[arg(value_name = "REMOTE", num_args = 0..=2, requires = "pre_push")]
+    #[arg(value_name = "REMOTE", num_args = 0..=2, requires = "pre_push", hide = true)]
     remote: Vec<String>,
     /// The output format
     #[arg(long, value_enum, default_value_t)]

@@ -71,15 +71,16 @@ impl Repo {
     pub fn diff(&self, base: &Oid, tree: &Oid, exclusions: &Exclusions) -> Result<Vec<FileDiff>> {
         let mut files = self.patches(base, tree, &Paths::default(), PLAIN_CONTEXT, exclusions)?;
         let attributes = self.attributes(base, files.iter().map(|file| &file.change))?;
-        for (file, attributes) in files.iter_mut().zip(attributes) {
+        for (file, attributes) in files.iter_mut().zip(&attributes) {
             file.skipped = if exclusions.cover(&file.change) {
                 Some(Omission::Excluded)
             } else if skip::is_lock_file(file) {
                 Some(Omission::Lock)
             } else {
-                skip::by_attributes(&file.change, Attributes { vendored: false, ..attributes })
+                skip::by_attributes(&file.change, Attributes { vendored: false, ..*attributes })
             };
         }
+        self.skip_ciphertext(&mut files, &attributes)?;
         self.skip_binary(&mut files)?;
         for file in files.iter_mut().filter(|file| is_withheld(file)) {
             file.patch = self.patch_as_text(&file.change, base, tree, PLAIN_CONTEXT)?;

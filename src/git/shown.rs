@@ -112,7 +112,11 @@ impl Repo {
 
     /// Skips what git-crypt has encrypted. The attribute alone is not enough: without its key, git
     /// stores the plain text, and that needs a review.
-    fn skip_ciphertext(&self, files: &mut [FileDiff], attributes: &[Attributes]) -> Result<()> {
+    pub(super) fn skip_ciphertext(
+        &self,
+        files: &mut [FileDiff],
+        attributes: &[Attributes],
+    ) -> Result<()> {
         let mut marked = Vec::new();
         for (file, attributes) in files.iter_mut().zip(attributes) {
             let version = file.change.new.clone().or(file.change.old.clone());

@@ -142,6 +142,21 @@ fn a_file_stays_in_the_change_where_its_directory_replaces_an_excluded_file() {
 }
 
 #[test]
+fn a_plain_patch_is_masked_by_its_whole_files_and_is_otherwise_as_git_made_it() {
+    let (_directory, repo) = empty_repo();
+    let files = |number: usize| {
+        let env = format!("PASSWORD=Zq7Xw2Lm9Kp4\n{}TOKEN=Zq7Xw2Lm9Kp{number}\n", "#\n".repeat(9));
+        Files::from([(".env".into(), env), ("a.py".into(), format!("a = {number}"))])
+    };
+    let [base, tip] = commits(&repo, [&files(1), &files(2)]);
+    let files = repo.diff(&base, &tip, &Exclusions::default()).unwrap();
+    let patches = repo.masked_patches(&files).unwrap();
+    let env = String::from_utf8_lossy(&patches[0]);
+    assert!(env.ends_with(" @@\n #\n #\n #\n-TOKEN=[hidden]\n+TOKEN=[hidden]\n"), "{env}");
+    assert_eq!(patches[1], files[1].patch);
+}
+
+#[test]
 fn an_attribute_holds_below_its_own_file_and_nowhere_else() {
     let (_directory, repo) = empty_repo();
     let directories = || prop::sample::select(ODD_NAMES);

@@ -91,8 +91,10 @@ fn a_hook_that_is_in_the_way_of_one_event_leaves_the_other_to_be_installed() {
 
     // Stdout stays one file's text, so the script's line moves into the hint.
     world.write("lefthook.yml", "");
-    let advice =
-        world.duck("install hook").exits(2).says("add `rubber-duck gate --pre-push || exit` to");
+    let advice = world
+        .duck("install hook")
+        .exits(2)
+        .says("add `rubber-duck gate --pre-push \"$@\" || exit` to");
     assert_eq!(
         advice.stdout,
         "pre-commit:\n  commands:\n    zz-rubber-duck:\n      run: rubber-duck gate\n"
@@ -174,7 +176,7 @@ fn the_pre_push_hook_hands_over_gits_lines_and_keeps_the_exit_code() {
 
     world.write("../recorder/rubber-duck", "#!/bin/sh\necho \"[$*] $(cat)\" >&2; exit 3\n");
     let push = "chmod +x ../recorder/*; PATH=$PWD/../recorder:$PATH git push ../remote main";
-    world.try_sh(push).exits(1).says("[gate --pre-push origin ../origin.git] refs/heads/main ");
+    world.try_sh(push).exits(1).says("[gate --pre-push ../remote ../remote] refs/heads/main ");
 
     world.duck("uninstall hook --pre-push").exits(0).prints("Removed");
     world.sh(push);

@@ -29,6 +29,7 @@ mod lifecycle;
 mod limits;
 mod log;
 mod manual;
+mod masked_diff;
 mod omitted;
 mod output;
 mod panel;

@@ -10,7 +10,7 @@ use std::collections::HashMap;
 
 use super::patch::{self, PatchLine};
 use crate::domain::change::FileChange;
-use crate::domain::secrets::Mask;
+use crate::domain::secrets::{MASK, Mask};
 
 /// What a reviewer is told of a patch in which something is hidden.
 pub const REMARK: &str = "secrets in it are shown as [hidden]; the file has the real ones";
@@ -71,7 +71,7 @@ pub fn masked_patch(patch: &[u8], [in_old, in_new]: &[HiddenLines; 2]) -> Option
                 let new = in_new.get(new).filter(|_| marker != b'-');
                 let hidden = match (old, new) {
                     // Each version may show a part of this unchanged line that the other hides.
-                    (Some(old), Some(new)) if old != new => Some("[hidden]"),
+                    (Some(old), Some(new)) if old != new => Some(MASK),
                     _ => old.or(new),
                 };
                 masked.push(marker);
