@@ -12,6 +12,7 @@ use super::exit::Exit;
 use crate::domain::error::{Context, Failure, FailureKind, Result};
 use crate::domain::render::{annotations, wrap};
 use crate::domain::text;
+use crate::sys::own_secrets;
 
 const WIDEST: usize = 100;
 
@@ -64,16 +65,17 @@ pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
     print(&text::printable_json(value)?)
 }
 
-/// One line on stderr, whatever the text holds, and never a command to GitHub's runner, which reads
-/// both streams. Nothing depends on it arriving.
+/// One line on stderr, whatever the text holds, with no secret, and never a command to GitHub's runner,
+/// which reads both streams. Nothing depends on it arriving.
 pub fn note(line: &str) {
-    let line = annotations::without_commands(&text::printable(line).replace('\n', " "));
+    let line = own_secrets::mask().text(line);
+    let line = annotations::without_commands(&text::printable(&line).replace('\n', " "));
     let _ = writeln!(std::io::stderr(), "{}", line.trim_end());
 }
 
 /// As `note`, but broken between words if stderr is a terminal.
 pub fn prose_note(line: &str) {
-    let line = text::printable(line).replace('\n', " ");
+    let line = text::printable(&own_secrets::mask().text(line)).replace('\n', " ");
     wrap::lines(&line, width_of(std::io::stderr())).lines().for_each(note);
 }
 

@@ -15,6 +15,7 @@ use crate::domain::ledger::{Chosen, State};
 use crate::domain::render::terminal;
 use crate::domain::text;
 use crate::git::Repo;
+use crate::sys::own_secrets;
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("decision").required(true))]
@@ -61,8 +62,9 @@ enum MinorImpact {
     Medium,
 }
 
+/// A reason is stored and shown, and one that rejects a secret may well quote it.
 fn reason(text: &str) -> Result<String, &'static str> {
-    Some(text.trim().to_owned())
+    Some(own_secrets::mask().text(text.trim()).into_owned())
         .filter(|text| !text.is_empty())
         .ok_or("it must not be blank: the next reviewer is told the reason")
 }

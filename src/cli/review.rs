@@ -18,6 +18,7 @@ use crate::domain::target::Target;
 use crate::domain::text;
 use crate::git::Repo;
 use crate::reviewer::{caller, shims};
+use crate::sys::own_secrets;
 
 pub fn review(args: &ReviewArgs) -> Result<Exit> {
     let repo = Repo::current()?;
@@ -125,7 +126,7 @@ pub fn prompt(change: ChangeArgs) -> Result<Exit> {
                 prompts.len()
             );
         }
-        page += prompt;
+        page += &own_secrets::mask().text(prompt);
     }
     output::print(&text::printable(&page))?;
     Ok(Exit::Done)

@@ -9,6 +9,7 @@ use crate::domain::error::{Result, refuse};
 use crate::domain::finding::{Finding, FindingId};
 use crate::domain::render::one_finding::WholeFinding;
 use crate::git::Repo;
+use crate::sys::own_secrets;
 
 pub fn show(
     repo: &Repo,
@@ -35,8 +36,12 @@ pub fn show(
     let texts = repo.texts(findings.iter().filter_map(blob_of))?;
     let whole = |finding: &Finding| {
         let text = blob_of(finding).and_then(|blob| texts.get(blob));
+        // The whole file is masked before it is cut: a few lines of a private key would not give it away.
+        let text = text.zip(finding.path()).map(|(text, path)| {
+            own_secrets::mask().file(path, &String::from_utf8_lossy(text)).into_owned()
+        });
         let is_edited = now.on_disk.get(&finding.number).is_some_and(|spot| spot.is_edited);
-        WholeFinding::new(finding, text.map(Vec::as_slice), is_edited)
+        WholeFinding::new(finding, text.as_deref(), is_edited)
     };
     Ok(findings.iter().map(whole).collect())
 }

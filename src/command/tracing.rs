@@ -13,7 +13,10 @@ use crate::domain::change::{Oid, Version};
 use crate::domain::content::Present;
 use crate::domain::error::Result;
 use crate::domain::finding::lines::{BlobLines, FileLine, Line};
-use crate::domain::finding::{Finding, FindingId, Surroundings, Trace, Work, assign_ids};
+use crate::domain::finding::{
+    Finding, FindingId, Surroundings, Trace, Work, assign_ids, key_of_all_secrets,
+};
+use crate::domain::secrets::ChangeSecrets;
 use crate::domain::target::Source;
 use crate::git::Repo;
 
@@ -39,6 +42,9 @@ impl Tracing<'_> {
             return Ok(Traced::default());
         }
         let mut present = self.present()?;
+        if !self.store.findings_under(&[key_of_all_secrets()])?.is_empty() {
+            present.secrets = self.secrets()?;
+        }
         let listed = self.store.findings_under(&present.keys())?;
         self.trace(listed, &mut present)
     }
@@ -46,6 +52,7 @@ impl Tracing<'_> {
     /// As `run`, with the base's other findings in the changed files, and with what was read of the change.
     pub fn for_review(&self) -> Result<(Traced, Present)> {
         let mut present = self.present()?;
+        present.secrets = self.secrets()?;
         let mut listed = Vec::new();
         if self.store.has_findings()? {
             let keys = present.keys().into_iter().chain(present.keys_for_review());
@@ -60,6 +67,7 @@ impl Tracing<'_> {
         let mut candidates = store.findings(&[&listed, wanted].concat())?;
         self.drop_discarded(&mut candidates)?;
         self.add_files_of(&candidates, present)?;
+        self.add_secrets_of(&candidates, present)?;
         self.add_common_lines(&candidates, present)?;
         self.add_work_of(&candidates, &mut present.surroundings)?;
         let mut traced = Traced::default();
@@ -166,6 +174,23 @@ impl Tracing<'_> {
         files.retain(|path, _| paths.binary_search(path).is_ok());
         read_lines(self.gated.repo, present, files.values())?;
         present.files.extend(files);
+        Ok(())
+    }
+
+    fn secrets(&self) -> Result<ChangeSecrets> {
+        let gated = self.gated;
+        gated.repo.secrets_of(&gated.changes, &gated.settings()?.exclusions())
+    }
+
+    /// Looks for the findings' secrets in their unchanged files. One that was committed is still there,
+    /// and one whose edit was taken back is not.
+    fn add_secrets_of(&self, findings: &[Finding], present: &mut Present) -> Result<()> {
+        let paths =
+            findings.iter().filter(|finding| finding.is_on_secret()).flat_map(Finding::path);
+        let unchanged = BTreeSet::from_iter(paths.filter(|path| !present.is_changed(path)));
+        let files = unchanged.into_iter().filter_map(|path| present.files.get_key_value(path));
+        let secrets = self.gated.repo.secrets_in(&Vec::from_iter(files))?.concat();
+        present.secrets.kept.extend(secrets.into_iter().map(|secret| secret.fingerprint));
         Ok(())
     }
 

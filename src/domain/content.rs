@@ -8,6 +8,7 @@ use super::finding::edit::Sides;
 use super::finding::lines::{BlobLines, FileText, Line};
 use super::finding::{FindingId, Spot, Surroundings};
 use super::path::RepoPath;
+use super::secrets::ChangeSecrets;
 
 /// The change in which findings are traced.
 #[derive(Clone, Default)]
@@ -22,6 +23,8 @@ pub struct Present {
     pub blobs: HashMap<Oid, Option<Arc<BlobLines>>>,
     /// Lines that the base is known to have in some file, so that finding them in another proves nothing.
     pub common_lines: HashSet<Line>,
+    /// It is empty where nothing depends on it: outside a review, while no finding is about a secret.
+    pub secrets: ChangeSecrets,
     pub surroundings: Surroundings,
 }
 

@@ -21,6 +21,7 @@ pub mod reflog;
 mod refs;
 mod remote;
 pub mod revisions;
+mod secrets;
 pub mod shown;
 pub mod snapshot;
 mod submodule;

@@ -26,7 +26,7 @@ impl Repo {
         &self,
         ids: impl IntoIterator<Item = &'a Oid>,
     ) -> Result<HashMap<Oid, Vec<u8>>> {
-        self.each_text(SMALL_BYTES, ids, Some)
+        self.each_text(SMALL_BYTES, ids, |_, text| Some(text))
     }
 
     /// As `texts`, as lines. A binary file is left out too.
@@ -34,18 +34,18 @@ impl Repo {
         &self,
         ids: impl IntoIterator<Item = &'a Oid>,
     ) -> Result<HashMap<Oid, BlobLines>> {
-        self.each_text(BATCH_BYTES, ids, |text| {
+        self.each_text(BATCH_BYTES, ids, |_, text| {
             let is_binary = memchr::memchr(0, &text).is_some() && !skip::is_legible(&text);
             (!is_binary).then(|| BlobLines::new(&text))
         })
     }
 
     /// What `keep` makes of each text. That takes two calls of git, and one more for every 64 MiB.
-    fn each_text<'a, T>(
+    pub(super) fn each_text<'a, T>(
         &self,
         most_bytes: usize,
         ids: impl IntoIterator<Item = &'a Oid>,
-        keep: impl Fn(Vec<u8>) -> Option<T>,
+        keep: impl Fn(&Oid, Vec<u8>) -> Option<T>,
     ) -> Result<HashMap<Oid, T>> {
         let ids = Vec::from_iter(BTreeSet::from_iter(ids).into_iter().cloned());
         let mut batches: Vec<Vec<(Oid, usize)>> = Vec::new();
@@ -62,7 +62,7 @@ impl Repo {
         let mut kept = HashMap::new();
         for batch in batches {
             for ((id, _), blob) in batch.iter().zip(self.blobs_of_sizes(&batch)?) {
-                kept.extend(keep(Side::new(blob).text).map(|own| (id.clone(), own)));
+                kept.extend(keep(id, Side::new(blob).text).map(|own| (id.clone(), own)));
             }
         }
         Ok(kept)

@@ -46,8 +46,9 @@ impl Output {
         String::from_utf8_lossy(&self.stdout).trim_end().to_owned()
     }
 
+    /// What the program has complained of, with its secrets hidden: it may be stored, printed or posted.
     pub fn stderr_text(&self) -> String {
-        String::from_utf8_lossy(&self.stderr).trim().to_owned()
+        super::own_secrets::mask().text(String::from_utf8_lossy(&self.stderr).trim()).into_owned()
     }
 }
 

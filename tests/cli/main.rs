@@ -44,6 +44,7 @@ mod rubric;
 mod rule;
 mod rulings;
 mod scratch;
+mod secrets;
 mod sections;
 mod set_ups;
 mod showing;

@@ -7,7 +7,7 @@ use crate::support::{Ran, World, lines};
 const REF: &str = "refs/rubber-duck/receipts";
 
 /// On the branch `topic`, signing as Ann. `main` lists her and Bob, and not Eve.
-fn team(settings: &str) -> World {
+pub fn team(settings: &str) -> World {
     let world = World::with_origin();
     world
         .sh("for name in ann bob eve; do ssh-keygen -q -t ed25519 -N '' -C $name -f ~/$name; done");
@@ -47,7 +47,7 @@ fn in_fresh_clone(world: &World, command: &str) -> Ran {
     ran
 }
 
-fn ci(world: &World) -> Ran {
+pub fn ci(world: &World) -> Ran {
     in_fresh_clone(world, "gate --base origin/main --receipts")
 }
 

@@ -7,16 +7,17 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::Session;
 use super::check_sandbox::CheckSandbox;
 use super::failure::{not_pushed, not_pushed_because};
 use super::folder::Stage;
+use super::{Session, added_secrets};
 use crate::domain::change::Oid;
 use crate::domain::error::{Context, Result};
 use crate::domain::text;
 use crate::git::Repo;
 use crate::git::commit::Committer;
 use crate::github::Pull;
+use crate::sys::own_secrets;
 use crate::sys::process::Output;
 
 pub struct Delivery<'a> {
@@ -29,6 +30,9 @@ pub struct Delivery<'a> {
 impl Delivery<'_> {
     /// The pushed commit. `git_settings` are the workspace's from before the fixer ran.
     pub fn deliver(&self, message: &str, git_settings: &[u8]) -> Result<Oid> {
+        if let Some(secret) = added_secrets(self.session, self.head, self.tree)?.first() {
+            return Err(not_pushed(format!("the fix adds {} to {}", secret.what, secret.path)));
+        }
         let login = &self.session.login;
         let committer =
             self.users_repo().committer(login, &format!("{login}@users.noreply.github.com"))?;
@@ -53,8 +57,8 @@ impl Delivery<'_> {
         Ok(())
     }
 
-    /// Runs a check or a hook, which must succeed. Output can hold secrets, so it goes to a local
-    /// file and never into the comment.
+    /// Runs a check or a hook, which must succeed. Output can hold secrets that the mask does not
+    /// know, so it goes to a local file and never into the comment.
     fn pass(
         &self,
         sandbox: &CheckSandbox<'_>,
@@ -143,7 +147,7 @@ impl Delivery<'_> {
 
     fn commit(&self, message: &str, committer: &Committer) -> Result<Oid> {
         let repo = &self.session.workspace.repo;
-        repo.commit_tree(self.tree, self.head, message, committer)
+        repo.commit_tree(self.tree, self.head, &own_secrets::mask().text(message), committer)
             .map_err(|cause| not_pushed_because("the commit failed", cause))
     }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::domain::error::{Context, Failure, Result, refuse};
 use crate::github::RepoName;
-use crate::sys::files;
+use crate::sys::{files, own_secrets};
 
 const HANDOFF: &str = "handoff.md";
 const PRIOR_REVIEW: &str = "prior-review.md";
@@ -79,7 +79,7 @@ impl Folder {
 
     pub fn write(&self, stage: Stage, name: &str, content: impl AsRef<[u8]>) -> Result<PathBuf> {
         let path = plain_directory(&self.own, stage.name())?.join(name);
-        files::replace(&path, content.as_ref()).map(|()| path)
+        write_masked(path, content.as_ref())
     }
 
     pub fn hand_off(&self, stage: Stage, content: &str) -> Result<()> {
@@ -112,7 +112,7 @@ impl Folder {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
                 created => {
                     created?;
-                    return files::replace(&path, content.as_bytes()).map(|()| path);
+                    return write_masked(path, content.as_bytes());
                 }
             }
         }
@@ -121,6 +121,11 @@ impl Folder {
             self.reports.display()
         )))
     }
+}
+
+/// A model reads some of these files, and CI may keep all of them.
+fn write_masked(path: PathBuf, content: &[u8]) -> Result<PathBuf> {
+    files::replace(&path, &own_secrets::mask().bytes(content)).map(|()| path)
 }
 
 /// Creates the directory, and refuses a symlink in its place. The working directory may be a

@@ -39,10 +39,13 @@ use self::rules::summary::{Fixes, Pushed};
 use self::session::Session;
 use self::setup::{FirstCycle, Setup};
 use crate::config::double_check::DoubleCheckSettings;
+use crate::domain::change::{Oid, Paths};
 use crate::domain::error::{Context, Failure, FailureKind, Result};
+use crate::domain::secrets::FileSecret;
 use crate::github::{PullName, RepoName, Timeouts};
 use crate::reviewer::Reviewer;
 use crate::run::Options;
+use crate::sys::own_secrets;
 
 pub struct DoubleCheckRequest {
     pub pull: PullName,
@@ -101,7 +104,8 @@ struct MarkerState {
 
 /// Runs all stages. `note` is told what is going on, a line at a time.
 pub fn run(request: &DoubleCheckRequest, note: &dyn Fn(&str)) -> Conclusion {
-    let note = |words: &str| note(&rules::sanitize::line(words));
+    let mask = own_secrets::mask();
+    let note = |words: &str| note(&rules::sanitize::line(&mask.text(words)));
     let marker_state = MarkerState {
         stage: Cell::new(Stage::Setup),
         prefix: RefCell::new(DoubleCheckSettings::default().marker_prefix),
@@ -109,6 +113,7 @@ pub fn run(request: &DoubleCheckRequest, note: &dyn Fn(&str)) -> Conclusion {
     let cost = RefCell::default();
     let outcome = Session::open(request, &marker_state, &cost, &note)
         .and_then(|session| drive(&session))
+        .map_err(|failure| Failure { reason: mask.text(&failure.reason).into_owned(), ..failure })
         .map_err(Failure::during_review);
     let prefix = marker_state.prefix.take();
     let signature = Signature { prefix: &prefix, nonce: request.nonce.as_deref() };
@@ -172,6 +177,13 @@ fn finish_interrupted(session: &Session<'_>) -> Result<Option<Posted>> {
     }
 }
 
+/// The secrets that `tree` has and `base` has not, outside the excluded files.
+fn added_secrets(session: &Session<'_>, base: &Oid, tree: &Oid) -> Result<Vec<FileSecret>> {
+    let repo = &session.workspace.repo;
+    let changes = repo.changes(base, tree, &Paths::default())?;
+    Ok(repo.secrets_of(&changes, &session.exclusions)?.added)
+}
+
 /// One pass through the stages, and what the first hands to the second.
 struct Cycle<'a> {
     session: &'a Session<'a>,
@@ -202,14 +214,15 @@ impl Cycle<'_> {
         let session = self.session;
         rights::expect(session, &setup.pull, &setup.change.head)?;
         session.enter(Stage::Review);
+        let secrets = added_secrets(session, &setup.change.merge_base, &setup.change.head)?;
         let attempt = review::review(session, setup)?;
-        let mut publication = Publication::reviewed(&attempt, setup);
+        let mut publication = Publication::reviewed(&attempt, setup, &secrets);
         let receipt = publication.receipt();
         let summary = publication.summary().context("the review has no summary")?;
         let review = &summary.review;
         session.folder.hand_off(Stage::Review, &summary.handoff(receipt))?;
-        self.first_cycle =
-            Some(FirstCycle { receipt: receipt.clone(), items: review.items.clone() });
+        let items = review.items.iter().filter(|item| !item.is_ours()).cloned().collect();
+        self.first_cycle = Some(FirstCycle { receipt: receipt.clone(), items });
 
         let mut fixes = Fixes::default();
         match &review.flaw {

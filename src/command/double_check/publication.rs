@@ -8,17 +8,21 @@ use serde::{Deserialize, Serialize};
 use super::review::ReviewAttempt;
 use super::rules::answer::{Answer, Item, Origin};
 use super::rules::ending::Ending;
+use super::rules::places::ItemPlace;
 use super::rules::receipt::{Receipt, ReceiptRecord};
 use super::rules::review::Assessment;
 use super::rules::scope::{ReviewScope, is_excluded};
+use super::rules::secrets;
 use super::rules::summary::{Fixes, ReviewSummary};
 use super::setup::Setup;
 use super::workspace::PullChange;
 use crate::domain::ledger::Reading;
 use crate::domain::path::RepoPath;
+use crate::domain::secrets::FileSecret;
 use crate::domain::skip::Omission;
 use crate::domain::text;
 use crate::engine::{Examined, LOST_HISTORY};
+use crate::sys::own_secrets;
 
 /// The journal stores it. What is read from there counts only if its receipt is on GitHub.
 #[derive(Clone, Serialize, Deserialize)]
@@ -34,13 +38,24 @@ pub struct Publication {
 
 impl Publication {
     /// The verdict of a review. It is `ready` only for a proven answer that has no flaw and
-    /// leaves no must-fix open.
-    pub(super) fn reviewed(attempt: &ReviewAttempt, setup: &Setup) -> Self {
+    /// leaves no must-fix open, in a change whose `added` secrets are all excused.
+    pub(super) fn reviewed(attempt: &ReviewAttempt, setup: &Setup, added: &[FileSecret]) -> Self {
         let (tier, ReviewAttempt { examined, earlier }) = (setup.floor.tier, attempt);
-        let review = match (examined.answer().ok().cloned(), flaw(attempt, setup)) {
+        let mut review = match (examined.answer().ok().cloned(), flaw(attempt, setup)) {
             (Some(answer), None) => Assessment::of(answer, tier, earlier),
             (answer, flaw) => Assessment::flawed(answer, flaw.unwrap_or_default(), tier, earlier),
         };
+        let mut places = places_of_answer(&review, examined);
+        let ours = secrets::items(added, &setup.pull.body);
+        for (item, FileSecret { path, lines, .. }) in &ours {
+            // With no diff it gets a link, and no comment on its line. GitHub would quote that line.
+            let commits = [&setup.change.merge_base, &setup.change.head];
+            let place =
+                ItemPlace::new(path.clone(), Some(*lines), &[], &setup.pull.html_url, commits);
+            places.insert(item.id.clone(), place);
+        }
+        review.add(ours.into_iter().map(|(item, _)| item));
+        review.mask(own_secrets::mask());
         Self {
             ending: Ending::of(review.verdict(), setup.is_recheck),
             receipt: Receipt {
@@ -50,7 +65,7 @@ impl Publication {
                 carried_from: None,
                 record: Some(ReceiptRecord::of(&review, &setup.change.merge_base)),
             },
-            summary: Some(summary(review, examined, setup)),
+            summary: Some(summary(review, places, examined, setup)),
             steps_done: 0,
         }
     }
@@ -79,7 +94,11 @@ impl Publication {
         bound
     }
 
-    pub(super) fn set_fixes(&mut self, fixes: Fixes) {
+    pub(super) fn set_fixes(&mut self, mut fixes: Fixes) {
+        let checks = fixes.pushed.iter_mut().flat_map(|pushed| &mut pushed.checks);
+        for words in fixes.withheld.iter_mut().chain(checks) {
+            *words = own_secrets::mask().text(words).into_owned();
+        }
         if let Some(summary) = &mut self.summary {
             summary.fixes = fixes;
         }
@@ -131,7 +150,26 @@ fn contradiction(answer: &Answer, earlier: &[Item], setup: &Setup) -> Option<Str
     None
 }
 
-fn summary(review: Assessment, examined: &Examined<Answer>, setup: &Setup) -> ReviewSummary {
+/// An item that this answer has not worded gets no link, since it may name the lines of another head.
+fn places_of_answer(
+    review: &Assessment,
+    examined: &Examined<Answer>,
+) -> BTreeMap<String, ItemPlace> {
+    let mut places = BTreeMap::new();
+    if let Ok(answer) = examined.answer() {
+        for item in answer.items.iter().filter(|item| review.items.contains(item)) {
+            places.extend(answer.places.get(&item.id).map(|at| (item.id.clone(), at.clone())));
+        }
+    }
+    places
+}
+
+fn summary(
+    review: Assessment,
+    places: BTreeMap<String, ItemPlace>,
+    examined: &Examined<Answer>,
+    setup: &Setup,
+) -> ReviewSummary {
     let evidence = examined.evidence();
     let excluded =
         setup.files.iter().filter(|file| is_excluded(file) && setup.scope.includes(file.path()));
@@ -140,13 +178,6 @@ fn summary(review: Assessment, examined: &Examined<Answer>, setup: &Setup) -> Re
     for (file, reading) in &evidence.readings {
         if let Reading::Skipped(why) = reading {
             skipped.push(format!("{} ({why})", file.path));
-        }
-    }
-    // An item that this answer has not worded gets no link, since it may name the lines of another head.
-    let mut places = BTreeMap::new();
-    if let Ok(answer) = examined.answer() {
-        for item in answer.items.iter().filter(|item| review.items.contains(item)) {
-            places.extend(answer.places.get(&item.id).map(|at| (item.id.clone(), at.clone())));
         }
     }
     ReviewSummary {

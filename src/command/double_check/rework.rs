@@ -12,6 +12,7 @@ use super::{Session, prompts, rights};
 use crate::domain::change::Oid;
 use crate::domain::error::{FailureKind, Result};
 use crate::github::{Comment, Discussion, Pull};
+use crate::sys::own_secrets;
 
 /// Ends the fix's commit message, so that a run after a crash does not fix again.
 const TRAILER: &str = "Rework-of-review";
@@ -105,7 +106,7 @@ fn ask_for_human(session: &Session<'_>, change: PullChange, why: &str) -> Result
             found.id > before && session.trust.is_trusted(found) && rework::asks_for_human(found)
         };
         HeadGuard::new(session, change).comment_once(
-            |_| comment::needs_human(why),
+            |_| comment::needs_human(&own_secrets::mask().text(why)),
             |comments, _| comments.iter().find(is_ours).cloned(),
         )?;
     }

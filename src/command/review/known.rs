@@ -144,7 +144,7 @@ fn readings(
 }
 
 /// The unsettled findings of those runs that this change does not have. Without them a reading
-/// would converge here on less than its reviewer said.
+/// would converge here on less than its reviewer said. No reviewer has spoken of a secret.
 pub fn absent_findings(
     store: &Store,
     readings: &[StoredReading],
@@ -157,7 +157,7 @@ pub fn absent_findings(
     let findings = store.findings(&Vec::from_iter(numbers))?;
     Ok(findings
         .iter()
-        .filter(|finding| finding.settlement.is_none())
+        .filter(|finding| finding.settlement.is_none() && !finding.is_on_secret())
         .map(|finding| finding.number)
         .collect())
 }

@@ -63,7 +63,7 @@ impl Plan {
                     .files()
                     .iter()
                     .any(|file| file.is_unreadable() && Some(file.path()) == finding.path());
-            is_out_of_reach && !self.of_others.contains(&finding.number)
+            is_out_of_reach && !finding.is_on_secret() && !self.of_others.contains(&finding.number)
         });
         let ids = Vec::from_iter(unchecked.map(|finding| finding.id));
         if ids.is_empty() || !request.target.paths.is_everything() {

@@ -2,6 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use jiff::Timestamp;
+
 use super::briefing::{self, Briefing};
 use super::known::Known;
 use super::memory::Recall;
@@ -23,6 +25,7 @@ use crate::domain::place::overlap;
 use crate::domain::prompt::History;
 use crate::domain::reviewer_id::ReviewerId;
 use crate::domain::schedule::{Constraints, PlannedSection, Schedule};
+use crate::domain::secrets::FileSecret;
 use crate::domain::shown::{self, ShownFile};
 use crate::git::{self, Repo};
 use crate::reviewer::Reviewer;
@@ -54,11 +57,13 @@ pub(super) struct Start {
     pub is_fresh: bool,
     /// The numbers of the base's findings that lie outside the diff.
     pub remote: HashSet<FindingId>,
+    /// The secrets that the files under review add.
+    pub secrets: Vec<FileSecret>,
 }
 
 impl Start {
     /// Makes the ledger that of this content.
-    pub fn apply(&self, ledger: &mut Ledger, content: &Content) {
+    pub fn apply(&self, ledger: &mut Ledger, content: &Content, now: Timestamp) {
         let is_same_work = ledger.take_findings(&self.traces, &self.remote, content);
         if !is_same_work && !ledger.is_held_up() {
             ledger.restart_rounds();
@@ -67,6 +72,7 @@ impl Start {
         if self.is_fresh {
             ledger.forget();
         }
+        ledger.note_secrets(&self.secrets, content, now);
     }
 }
 
@@ -82,9 +88,13 @@ impl Plan {
         let mut content = content::new(repo, store, target, &traced, present)?;
         content::compare(repo, &mut content, &traced.findings)?;
         let remote = remote_findings(&traced, &content, &briefing.brief);
-        let mut start = Start { records, traces: traced.traces.clone(), remote, is_fresh: false };
+        let reviewed = HashSet::<_>::from_iter(briefing.brief.files.iter().map(ShownFile::path));
+        let mut secrets = content.present.secrets.added.clone();
+        secrets.retain(|secret| reviewed.contains(&secret.path));
+        let traces = traced.traces.clone();
+        let mut start = Start { records, traces, remote, secrets, is_fresh: false };
         let mut ledger = store.read_with(&Vec::from_iter(start.traces.keys().copied()))?;
-        start.apply(&mut ledger, &content);
+        start.apply(&mut ledger, &content, Timestamp::now());
         // At the round limit nothing would be reviewed, so nothing is discarded either.
         start.is_fresh = request.fresh && ledger.has_rounds_left(request.max_rounds);
         if start.is_fresh {

@@ -69,8 +69,9 @@ impl<'a> RoundPlan<'a> {
             start.is_fresh |= plan.start.is_fresh;
         }
         let (_, first) = self.first();
+        start.secrets.clone_from(&first.start.secrets);
         store.update_with(&Vec::from_iter(start.traces.keys().copied()), |ledger, now| {
-            start.apply(ledger, &first.content);
+            start.apply(ledger, &first.content, now);
             self.enter(ledger, now);
             Ok(())
         })?;

@@ -80,6 +80,9 @@ impl Finding {
     /// Whether a ruling on `content` could close it. The same bytes never can: a model that misses a
     /// bug the second time has not repaired it.
     pub fn may_be_fixed_in(&self, content: &Content) -> bool {
+        if self.is_on_secret() {
+            return false;
+        }
         let is_left_alone =
             self.is_in_base && !self.marked_fixed && !content.rewritten.contains(&self.number);
         if !self.is_open() || self.awaits_answer() || content.is_history || is_left_alone {

@@ -10,6 +10,7 @@ use super::file_edits::FileEdits;
 use super::lines::Line;
 use crate::domain::content::Present;
 use crate::domain::path::RepoPath;
+use crate::domain::secrets::Fingerprint;
 
 impl Finding {
     pub fn keys(&self) -> Vec<Line> {
@@ -19,6 +20,8 @@ impl Finding {
         keys.extend(self.sightings.iter().flat_map(|seen| &seen.quoted));
         keys.extend(self.paths().map(path_key));
         keys.extend(self.marked_fixed.then(marked_key));
+        keys.extend(self.secrets.iter().map(secret_key));
+        keys.extend(self.is_on_secret().then(key_of_all_secrets));
         keys.extend(self.fixes.iter().flat_map(|fix| fix.work.keys()));
         for work in &self.open_in {
             keys.extend(work.keys());
@@ -43,6 +46,8 @@ impl Present {
             }
         }
         keys.extend(here.branch_names().map(|branch| branch_key(branch, false)));
+        let added = self.secrets.added.iter().map(|secret| &secret.fingerprint);
+        keys.extend(added.chain(&self.secrets.removed).map(secret_key));
         // In order, the ledger reads each of its pages once.
         keys.sort_unstable();
         keys.dedup();
@@ -71,6 +76,15 @@ fn path_key(path: &RepoPath) -> Line {
 
 fn branch_key(branch: &str, is_committed: bool) -> Line {
     Line::named(&[branch, if is_committed { "committed" } else { "uncommitted" }])
+}
+
+fn secret_key(secret: &Fingerprint) -> Line {
+    Line::named(&["secret", secret.as_str()])
+}
+
+/// Every finding on a secret is listed under this. Where there is none, the gate need not look for secrets.
+pub fn key_of_all_secrets() -> Line {
+    Line::named(&["any secret"])
 }
 
 fn marked_key() -> Line {

@@ -7,17 +7,20 @@ mod keys;
 pub mod lines;
 mod repeat;
 mod rule;
+mod secret;
 mod sighting;
 pub mod spot;
 mod statement;
 mod work;
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use self::fix::Fix;
+pub use self::keys::key_of_all_secrets;
 pub use self::repeat::repeated_findings;
 pub use self::rule::{Presence, Trace};
 pub use self::sighting::{SeenChange, Sighting};
@@ -26,6 +29,7 @@ pub use self::statement::{FindingKind, Impact, Severity, Statement};
 pub use self::work::{Surroundings, Work};
 use super::change::Oid;
 use super::path::RepoPath;
+use super::secrets::Fingerprint;
 use crate::domain::reviewer_id::ReviewerId;
 
 #[derive(
@@ -170,6 +174,9 @@ pub struct Finding {
     /// The oldest entry first. Earlier releases stored none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<HistoryEntry>,
+    /// The secrets that it is about, if it is our own finding and no reviewer's; see `secret`.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub secrets: BTreeSet<Fingerprint>,
 
     /// What the user knows it by; see `assign_ids`.
     #[serde(skip)]
@@ -224,6 +231,7 @@ impl Finding {
             is_late: false,
             beside_settled: Vec::new(),
             history: Vec::new(),
+            secrets: BTreeSet::new(),
             id: number,
             is_fixed: false,
             development: None,
@@ -309,9 +317,10 @@ impl Finding {
         self.is_open() && self.statement.is_question() && self.answer.is_none()
     }
 
-    /// Whether `--fresh` discards it. A fixed one stays, so that undoing its fix still opens it.
+    /// Whether `--fresh` discards it. A fixed one stays, so that undoing its fix still opens it. So does
+    /// a rejected secret: a fresh look would find just the same.
     pub fn can_be_forgotten(&self) -> bool {
-        self.settlement.is_some() || !self.statement.is_blocking()
+        !self.is_on_secret() && (self.settlement.is_some() || !self.statement.is_blocking())
     }
 
     pub fn is_forgotten_on(&self, branch: &str) -> bool {
@@ -322,6 +331,14 @@ impl Finding {
     pub fn decide(&mut self, decision: &Decision) -> Result<(), String> {
         let id = self.id;
         match decision {
+            Decision::Reopen if self.is_on_secret() && self.is_fixed => {
+                return Err(format!("{id} opens by itself in a change that adds its secret"));
+            }
+            Decision::Fixed if self.is_on_secret() && !self.is_fixed => {
+                return Err(format!(
+                    "{id} takes no ruling: take the secret out of the change and run `rubber-duck review`, or --reject it if it is a fixture"
+                ));
+            }
             Decision::Reopen => {
                 if self.is_fixed {
                     // The user has seen it in the content that a reviewer thought fixed.

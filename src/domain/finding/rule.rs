@@ -12,6 +12,8 @@
 //! still adds the line, so F1 holds it up (1). `tls = off` on `topic` does not, but nobody has ruled on
 //! that yet (2). Once `topic` is merged, a typo fix on `main` has the line in its base, and is free (4).
 //!
+//! Our own findings on secrets have a simpler rule, in `secret`.
+//!
 //! Every command asks `Finding::trace`, so they all give the same answer. A receipt carries that answer.
 
 use super::edit::{Edit, Sides};
@@ -47,6 +49,9 @@ const CONTENT: usize = 1;
 impl Finding {
     /// `None` if the finding has nothing to do with the change.
     pub fn trace(&self, present: &Present) -> Option<Trace> {
+        if self.is_on_secret() {
+            return self.trace_secret(present);
+        }
         let in_base = self.sightings.iter().rfind(|seen| seen.is_in(present, BASE));
         let mut own =
             self.sightings.iter().rev().filter(|seen| !seen.is_inherited || in_base.is_none());
@@ -102,7 +107,8 @@ impl Finding {
         &'a self,
         present: &'a Present,
     ) -> impl Iterator<Item = (&'a Oid, Line)> {
-        let edits = self.sightings.iter().flat_map(|seen| &seen.edits);
+        let sightings = self.sightings.iter().filter(|_| !self.is_on_secret());
+        let edits = sightings.flat_map(|seen| &seen.edits);
         let moved = edits.filter(|edit| !edit.is_made(present.file_of(edit)));
         moved.flat_map(move |edit| {
             let blobs = present.other_makers_of(edit).filter_map(|[_, new]| Some(&new.version?.id));

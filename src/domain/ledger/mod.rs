@@ -9,6 +9,7 @@ mod kept;
 mod readings;
 mod recording;
 mod rounds;
+mod secrets;
 
 use std::collections::HashMap;
 use std::fmt;

@@ -30,11 +30,10 @@ pub struct CodeLine {
 
 impl WholeFinding {
     /// `file` is the text to which the finding's lines belong, if git still has it.
-    pub fn new(finding: &Finding, file: Option<&[u8]>, is_edited: bool) -> Self {
+    pub fn new(finding: &Finding, file: Option<&str>, is_edited: bool) -> Self {
         let mut code = Vec::new();
         if let Some((file, (first, last))) = file.zip(finding.statement.lines()) {
             let wanted = first.saturating_sub(CONTEXT_LINES)..=last.saturating_add(CONTEXT_LINES);
-            let file = String::from_utf8_lossy(file);
             let lines = file.trim_start_matches('\u{feff}').lines().zip(1..);
             for (words, line) in lines.filter(|(_, line)| wanted.contains(line)).take(MOST_LINES) {
                 code.push(CodeLine { line, text: text::start(words, LINE_CHARACTERS).to_owned() });

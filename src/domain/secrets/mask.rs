@@ -45,6 +45,16 @@ impl Mask {
         self.hide(Some(path), text)
     }
 
+    /// As `text`, for a program's output or a patch. Bytes that are not UTF-8 stay as they are.
+    pub fn bytes(&self, bytes: &[u8]) -> Vec<u8> {
+        let mut masked = Vec::with_capacity(bytes.len());
+        for chunk in bytes.utf8_chunks() {
+            masked.extend_from_slice(self.text(chunk.valid()).as_bytes());
+            masked.extend_from_slice(chunk.invalid());
+        }
+        masked
+    }
+
     /// As `text`, and also without every login in a URL and every word that could be a key, a commit's id too.
     /// That suits a provider's error, which may quote a part of a key. It would ruin code.
     pub fn eagerly(&self, text: &str) -> String {

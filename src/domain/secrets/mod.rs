@@ -9,6 +9,7 @@
 //! `Mask` hides all of them. A wrong guess there costs a reviewer one word. A change that adds a secret is
 //! blocked, and a wrong guess there costs the user a commit, so only a secret that `is_convincing` counts.
 
+mod added;
 mod known;
 mod look;
 mod mask;
@@ -20,6 +21,7 @@ mod url;
 
 use std::ops::Range;
 
+pub use self::added::{ChangeSecrets, FileSecret, Fingerprint, claim, in_file};
 pub use self::known::{in_settings, in_variable};
 pub use self::mask::Mask;
 pub use self::names::{is_secret, is_secret_name};
@@ -42,6 +44,12 @@ struct Found {
 impl Found {
     fn new(bytes: Range<usize>, what: &'static str, is_convincing: bool) -> Self {
         Self { parts: vec![bytes], what, is_convincing }
+    }
+
+    /// From the start of its first part to the end of its last.
+    fn bytes(&self) -> Range<usize> {
+        let ends = self.parts.first().zip(self.parts.last());
+        ends.map_or(0..0, |(first, last)| first.start..last.end)
     }
 }
 

@@ -62,7 +62,7 @@ pub fn is_secret_name(name: &str) -> bool {
     let ends_in_pwd = words.len() > 1 && words.last().is_some_and(|last| last == "pwd");
     (ends_in_pwd || words.iter().any(is_secret_word))
         && !words.last().is_some_and(|last| is_among(ABOUT_A_SECRET, last))
-        && !words.iter().any(|word| is_among("public publishable", word))
+        && !words.iter().any(|word| is_among("public publishable cache", word))
         // In codex's settings, `env_key` names a variable.
         && name != "env_key"
 }

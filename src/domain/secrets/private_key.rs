@@ -19,10 +19,11 @@ const WIDEST_GAP: usize = 240;
 const SHORTEST_KEY: usize = 64;
 
 pub fn find(text: &str) -> Vec<Found> {
-    let mut found = Vec::new();
+    let mut found: Vec<Found> = Vec::new();
     for at in memmem::find_iter(text.as_bytes(), "PRIVATE KEY") {
         let before = &text.as_bytes()[at.saturating_sub("BEGIN SSH2 ENCRYPTED ".len())..at];
-        if memmem::find(before, b"BEGIN ").is_none() {
+        let is_inside_last = found.last().is_some_and(|last| at < last.bytes().end);
+        if is_inside_last || memmem::find(before, b"BEGIN ").is_none() {
             continue;
         }
         let parts = lines_after(text, at + "PRIVATE KEY".len());

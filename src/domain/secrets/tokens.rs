@@ -26,8 +26,9 @@ const fn shape(
 }
 
 const GITHUB: &str = "a GitHub token";
-/// No token is longer. The limit also bounds the work on a text that is one long word.
-const ANY: usize = 8192;
+const ANY: usize = usize::MAX;
+/// A longer word that is no token is not searched for one. `eyJ-eyJ-eyJ-` would be read again from each dash.
+const LONGEST_SEARCHED: usize = 256;
 
 /// Whoever has one of these can act as its owner.
 #[rustfmt::skip]
@@ -149,14 +150,19 @@ fn matches(text: &str) -> Vec<Match<'_>> {
     let mut position = 0;
     while position < bytes.len() {
         let candidates = &openers[bytes[position] as usize];
-        if !candidates.is_empty()
-            && starts_word(&bytes[..position])
-            && let Some(found) = candidates.iter().find_map(|opener| opener.at(text, position))
-        {
-            position = found.bytes.end;
-            matches.push(found);
-        } else {
-            position += 1;
+        let start = position;
+        position += 1;
+        if candidates.is_empty() || !starts_word(&bytes[..start]) {
+            continue;
+        }
+        for found in candidates.iter().filter_map(|opener| opener.at(text, start)) {
+            if found.has_its_shape() {
+                position = found.bytes.end;
+                matches.push(found);
+                break;
+            } else if found.random.len() > LONGEST_SEARCHED {
+                position = found.bytes.end;
+            }
         }
     }
     matches
@@ -174,40 +180,43 @@ fn starts_word(before: &[u8]) -> bool {
 }
 
 impl Opener {
+    /// What could be a token, if the opener stands at `start`.
     fn at<'t>(&'static self, text: &'t str, start: usize) -> Option<Match<'t>> {
         let end = start + self.word.len();
         let word = text.as_bytes().get(start..end)?;
-        if !self.is_name {
-            if word != self.word.as_bytes() {
-                return None;
-            }
-            let random = self.shape.random_part(&text[end..])?;
-            return Some(Match { opener: self, bytes: start..end + random.len(), random });
+        if word == self.word.as_bytes() && !self.is_name {
+            let random = self.shape.run_at_start_of(&text[end..]);
+            Some(Match { opener: self, bytes: start..end + random.len(), random })
+        } else if self.is_name && word.eq_ignore_ascii_case(self.word.as_bytes()) {
+            let value = text[end..].trim_start_matches(|c| " \t=:>,\"'\\]".contains(c));
+            let random = self.shape.run_at_start_of(value);
+            Some(Match { opener: self, bytes: range_in(text, random), random })
+        } else {
+            None
         }
-        if !word.eq_ignore_ascii_case(self.word.as_bytes()) {
-            return None;
-        }
-        let value = text[end..].trim_start_matches(|c| " \t=:>,\"'\\]".contains(c));
-        let random = self.shape.random_part(value).filter(|value| look::has_both_cases(value))?;
-        Some(Match { opener: self, bytes: range_in(text, random), random })
     }
 }
 
 impl Shape {
-    /// The start of `rest`, if it is what follows the prefix in such a token.
-    fn random_part<'t>(&self, rest: &'t str) -> Option<&'t str> {
+    fn run_at_start_of<'t>(&self, text: &'t str) -> &'t str {
         let belongs =
             |byte: &u8| byte.is_ascii_alphanumeric() || self.signs.as_bytes().contains(byte);
-        let length = rest.bytes().take(self.length.end() + 1).take_while(belongs).count();
         // A full stop after a token ends the sentence.
-        let random = rest[..length].trim_end_matches('.');
-        let has_its_parts = self.what != JWT || random.split('.').count() == 3;
+        text[..text.bytes().take_while(belongs).count()].trim_end_matches('.')
+    }
+}
+
+impl Match<'_> {
+    fn has_its_shape(&self) -> bool {
+        let (Opener { shape, is_name, .. }, random) = (self.opener, self.random);
         // `sk-ant-is-the-prefix-of-these-keys` is made of words.
         let is_no_word = |part: &str| {
             part.len() >= 16
                 || part.len() >= 6 && look::has_letter_and_digit(part) && look::has_both_cases(part)
         };
-        let is_random = random.split(['-', '_', '.']).any(is_no_word);
-        (self.length.contains(&random.len()) && has_its_parts && is_random).then_some(random)
+        shape.length.contains(&random.len())
+            && random.split(['-', '_', '.']).any(is_no_word)
+            && (shape.what != JWT || random.split('.').count() == 3)
+            && (!is_name || look::has_both_cases(random))
     }
 }

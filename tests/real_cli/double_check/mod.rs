@@ -16,4 +16,5 @@ mod reviewing;
 mod rework;
 mod scene;
 mod script;
+mod secrets;
 mod set_up;

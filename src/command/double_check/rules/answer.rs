@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::places::ItemPlace;
-use super::sanitize;
 use super::tier::Tier;
+use super::{sanitize, secrets};
 use crate::domain::place::NamedPlace;
 use crate::domain::text;
 
@@ -137,12 +137,19 @@ impl Item {
         self.class == Class::MustFix
     }
 
+    /// Whether it is our own item on a secret, which no model is to see.
+    pub fn is_ours(&self) -> bool {
+        self.id.starts_with(secrets::ID_START)
+    }
+
     pub fn needs_fix(&self) -> bool {
-        self.is_must_fix() || self.class == Class::NiceToHave && self.worth_fixing
+        let is_wanted = self.is_must_fix() || self.class == Class::NiceToHave && self.worth_fixing;
+        is_wanted && !self.is_ours()
     }
 
     fn has_valid_id(&self) -> bool {
         (1..=LONGEST_ID).contains(&self.id.len())
+            && !self.is_ours()
             && self.id.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
     }
 

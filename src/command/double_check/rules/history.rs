@@ -82,7 +82,8 @@ impl Trust {
     }
 
     /// The must-fix items that the newest verdict left open. Where they cannot all be known, one
-    /// item stands for the rest, so that a damaged record closes nothing.
+    /// item stands for the rest, so that a damaged record closes nothing. Our own items on secrets are left
+    /// out, since each review finds them anew.
     pub fn open_items(&self, comments: &[Comment], is_labelled_needs_work: bool) -> Vec<Item> {
         let Some(comment) = comments.iter().rfind(|comment| self.is_verdict(comment)) else {
             return Vec::new();
@@ -96,6 +97,7 @@ impl Trust {
             Some(receipt) => receipt.open_items().to_vec(),
             None => Vec::new(),
         };
+        items.retain(|item| !item.is_ours());
         if may_have_lost_items {
             items.push(Item::for_lost_items(&items));
         }

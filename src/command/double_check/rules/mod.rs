@@ -14,5 +14,6 @@ pub mod review;
 pub mod rework;
 pub mod sanitize;
 pub mod scope;
+pub mod secrets;
 pub mod summary;
 pub mod tier;

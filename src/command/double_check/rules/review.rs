@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::answer::{Answer, Class, Item};
 use super::tier::Tier;
+use crate::domain::secrets::Mask;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -55,6 +56,23 @@ impl Assessment {
         let mut answer = answer.unwrap_or_default();
         answer.items.retain(|item| !earlier.iter().any(|old| old.id == item.id));
         Self { flaw: Some(flaw), ..Self::of(answer, floor, earlier) }
+    }
+
+    /// Adds our own items, each before the reviewer's of its class.
+    pub fn add(&mut self, ours: impl IntoIterator<Item = Item>) {
+        self.items.splice(..0, ours);
+        self.items.sort_by_key(|item| item.class);
+    }
+
+    /// Hides the secrets in all of its words. That must come before they are cut or escaped.
+    pub fn mask(&mut self, mask: &Mask) {
+        let Self { intent, items, tests_and_docs, summary, flaw, tier: _ } = self;
+        let of_items = items
+            .iter_mut()
+            .flat_map(|item| [&mut item.place, &mut item.claim, &mut item.evidence]);
+        for words in [intent, tests_and_docs, summary].into_iter().chain(flaw).chain(of_items) {
+            *words = mask.text(words).into_owned();
+        }
     }
 
     pub fn must_fix(&self) -> impl Iterator<Item = &Item> {

@@ -7,23 +7,24 @@ use crate::domain::render::{markdown, prose};
 use crate::domain::secrets::Mask;
 use crate::domain::text;
 
-/// One line in which a dispatcher's search finds no outcome marker, and nobody a GitHub token.
+/// One line in which a dispatcher's search finds no outcome marker, and nobody a secret.
 pub fn line(words: &str) -> String {
     defused(&text::one_line(words))
 }
 
 fn defused(words: &str) -> String {
-    without_tokens(words).replace("outcome=", "outcome =").replace("status=", "status =")
+    without_secrets(words).replace("outcome=", "outcome =").replace("status=", "status =")
 }
 
-pub fn without_tokens(words: &str) -> String {
+/// Hides the secrets that show by their shape. Those of our own variables are hidden before the words get here.
+pub fn without_secrets(words: &str) -> String {
     Mask::default().text(words).into_owned()
 }
 
-/// The fields as JSON that decodes to the same words, tokens aside, but in whose bytes a
+/// The fields as JSON that decodes to the same words, secrets aside, but in whose bytes a
 /// dispatcher's search finds no outcome marker other than the field `marker`.
 pub fn json(mut fields: Value, marker: Option<&str>) -> serde_json::Result<String> {
-    text::map_strings(&mut fields, &without_tokens);
+    text::map_strings(&mut fields, &without_secrets);
     fields["marker"] = marker.into();
     let json = text::printable_json(&fields)?;
     let (others, marker) = json.split_at(json.rfind("\n  \"marker\":").unwrap_or(json.len()));
