@@ -45,6 +45,7 @@ mod rubric;
 mod rule;
 mod rulings;
 mod scratch;
+mod secrets;
 mod sections;
 mod set_ups;
 mod showing;

@@ -141,8 +141,7 @@ fn the_hook_tells_the_gate_what_is_sent(runner: Runner) {
         world.try_sh(&push).exits(1);
         world
             .try_sh("cat ~/given; rm ~/given")
-            .prints("[gate --pre-push origin ")
-            .prints(".git] refs/heads/topic");
+            .prints("[gate --pre-push origin ../remote] refs/heads/topic");
     }
 }
 
