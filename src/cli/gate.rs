@@ -31,9 +31,12 @@ pub struct GateArgs {
     /// Also fetch receipts from this remote or URL, such as a fork
     #[arg(long, value_name = "REMOTE", requires = "receipts")]
     from: Vec<String>,
-    /// As a pre-push hook: check the refs that git lists on stdin
+    /// As a pre-push hook: check the refs that git lists on stdin; pass "$@" on
     #[arg(long, conflicts_with = "base")]
     pre_push: bool,
+    /// With --pre-push: the remote's name and address, as git gives them to the hook
+    #[arg(value_name = "REMOTE", num_args = 0..=2, requires = "pre_push", hide = true)]
+    remote: Vec<String>,
     /// The output format
     #[arg(long, value_enum, default_value_t)]
     format: CheckFormat,
@@ -51,7 +54,8 @@ pub fn gate(args: &GateArgs) -> Result<Exit> {
         return Ok(Exit::Done);
     }
     if args.pre_push {
-        return pre_push(&repo, args.format);
+        let address = args.remote.get(1).cloned().or_else(|| variable("PRE_COMMIT_REMOTE_URL"));
+        return pre_push(&repo, address.as_deref(), args.format);
     }
     let store = Store::of(&repo)?;
     // Git sets this for its commit hooks.
@@ -133,13 +137,13 @@ fn in_range(repo: &Repo, store: &Store, from: &str, to: &str) -> Result<GateResu
     gate::check(store, &Gated::pushed(repo, &base, &tip)?)
 }
 
-fn pre_push(repo: &Repo, format: CheckFormat) -> Result<Exit> {
+fn pre_push(repo: &Repo, address: Option<&str>, format: CheckFormat) -> Result<Exit> {
     let refs = pushed_refs(repo)?;
     // With no ref, it may be a script that has lost git's lines, and that is no run of the gate.
     if !refs.is_empty() {
         last_run::note(repo, HookEvent::PrePush);
     }
-    let results = push::gate(repo, &refs)?;
+    let results = push::gate(repo, &refs, address)?;
     let is_open = results.iter().all(|pushed| pushed.result.pass);
     match format {
         CheckFormat::Json => {
@@ -164,13 +168,11 @@ fn pushed_refs(repo: &Repo) -> Result<Vec<PushedRef>> {
     if let Some((local, remote)) =
         variable("PRE_COMMIT_LOCAL_BRANCH").zip(variable("PRE_COMMIT_REMOTE_BRANCH"))
     {
-        let id = repo.named_commit(&variable("PRE_COMMIT_TO_REF").unwrap_or(local.clone()))?;
-        // With no other commit to push, the refs that it leaves out can bring nothing unreviewed.
-        if repo.has_other_unpushed_commits(&id)?
-            && let Some(refusal) = blind_spot(repo)?
-        {
+        // Nothing here tells whether there is a second ref, which may be a bare commit id.
+        if let Some(refusal) = blind_spot(repo)? {
             return Err(refusal);
         }
+        let id = repo.named_commit(&variable("PRE_COMMIT_TO_REF").unwrap_or(local.clone()))?;
         let remote_id = variable("PRE_COMMIT_FROM_REF").as_deref().and_then(Oid::parse);
         return Ok(vec![PushedRef { local, id: Some(id), remote, remote_id }]);
     }

@@ -18,6 +18,7 @@ use crate::domain::target::Target;
 use crate::domain::text;
 use crate::git::Repo;
 use crate::reviewer::{caller, shims};
+use crate::sys::own_secrets;
 
 pub fn review(args: &ReviewArgs) -> Result<Exit> {
     let repo = Repo::current()?;
@@ -103,6 +104,9 @@ pub fn prompt(change: ChangeArgs) -> Result<Exit> {
     // Whoever gets the printed prompt works in this checkout.
     request.in_place = true;
     let mut plan = Plan::new(&repo, &store, &request)?;
+    if let Some(failure) = &plan.brief().guarded.unreadable {
+        return Err(failure.clone());
+    }
     if !plan.calls_reviewer() {
         request.all = true;
         plan = Plan::new(&repo, &store, &request)?;
@@ -113,7 +117,7 @@ pub fn prompt(change: ChangeArgs) -> Result<Exit> {
     let prompts = review::prompts(&request, &plan);
     if prompts.is_empty() {
         return Err(misuse(
-            "no reviewer would be called: every changed file is excluded, denied or too large",
+            "no reviewer would be called: every changed file is excluded, encrypted, denied or too large",
         ));
     }
     let mut page = String::new();
@@ -125,7 +129,7 @@ pub fn prompt(change: ChangeArgs) -> Result<Exit> {
                 prompts.len()
             );
         }
-        page += prompt;
+        page += &own_secrets::mask().text(prompt);
     }
     output::print(&text::printable(&page))?;
     Ok(Exit::Done)

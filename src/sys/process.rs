@@ -46,8 +46,9 @@ impl Output {
         String::from_utf8_lossy(&self.stdout).trim_end().to_owned()
     }
 
+    /// What the program has complained of, with its secrets hidden: it may be stored, printed or posted.
     pub fn stderr_text(&self) -> String {
-        String::from_utf8_lossy(&self.stderr).trim().to_owned()
+        super::own_secrets::mask().text(String::from_utf8_lossy(&self.stderr).trim()).into_owned()
     }
 }
 
@@ -92,8 +93,7 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
 pub fn is_github_credential(name: &str) -> bool {
     GITHUB_TOKENS.contains(&name)
         || name.starts_with("ACTIONS_")
-        || std::env::var(name)
-            .is_ok_and(|value| crate::domain::text::github_tokens(&value).next().is_some())
+        || std::env::var(name).is_ok_and(|value| crate::domain::secrets::has_github_token(&value))
 }
 
 /// Removes the inherited variables whose names satisfy `unwanted`.

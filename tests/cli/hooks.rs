@@ -85,14 +85,16 @@ fn a_hook_that_is_in_the_way_of_one_event_leaves_the_other_to_be_installed() {
     let world = World::with_change("fine");
     world.write(".git/hooks/pre-push", "#!/bin/sh\ngit lfs pre-push \"$@\"\n");
     let advice = world.duck("install hook").exits(2).says("Installed ").says("`refs=$(cat)`");
-    assert_eq!(advice.stdout, "rubber-duck gate --pre-push || exit\n");
+    assert_eq!(advice.stdout, "rubber-duck gate --pre-push \"$@\" || exit\n");
     assert_live(&world);
     world.duck("uninstall hook").exits(0).prints("hooks/pre-commit");
 
     // Stdout stays one file's text, so the script's line moves into the hint.
     world.write("lefthook.yml", "");
-    let advice =
-        world.duck("install hook").exits(2).says("add `rubber-duck gate --pre-push || exit` to");
+    let advice = world
+        .duck("install hook")
+        .exits(2)
+        .says("add `rubber-duck gate --pre-push \"$@\" || exit` to");
     assert_eq!(
         advice.stdout,
         "pre-commit:\n  commands:\n    zz-rubber-duck:\n      run: rubber-duck gate\n"
@@ -112,8 +114,7 @@ fn under_pre_commit_the_push_gate_goes_where_it_gets_every_ref() {
     world.sh("chmod +x .git/hooks/pre-push");
     let as_entry =
         "PRE_COMMIT_LOCAL_BRANCH=main PRE_COMMIT_REMOTE_BRANCH=main rubber-duck gate --pre-push";
-    world.try_sh(as_entry).exits(0);
-    world.sh("git branch other $(git commit-tree -p HEAD -m other HEAD^{tree})");
+    // No branch has unpushed commits, but the push may go on with a bare commit id.
     world.try_sh(as_entry).fails(2, "only the first ref");
     let before = &hooks(&world, "")[1];
     assert_eq!(before["live"], true);
@@ -175,7 +176,7 @@ fn the_pre_push_hook_hands_over_gits_lines_and_keeps_the_exit_code() {
 
     world.write("../recorder/rubber-duck", "#!/bin/sh\necho \"[$*] $(cat)\" >&2; exit 3\n");
     let push = "chmod +x ../recorder/*; PATH=$PWD/../recorder:$PATH git push ../remote main";
-    world.try_sh(push).exits(1).says("[gate --pre-push] refs/heads/main ");
+    world.try_sh(push).exits(1).says("[gate --pre-push ../remote ../remote] refs/heads/main ");
 
     world.duck("uninstall hook --pre-push").exits(0).prints("Removed");
     world.sh(push);

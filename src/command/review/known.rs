@@ -113,8 +113,7 @@ fn readings(
         .map(|(record, findings)| ((record.change.clone(), record.review), findings.clone()))
         .collect();
     let mut records = Vec::from_iter(stored.into_iter().map(|(record, _)| record));
-    let halves = Vec::from_iter(files.iter().flat_map(|file| file.without_rename()));
-    covering::drop_lapsed(gated, &halves, &mut records)?;
+    covering::drop_lapsed(gated, &mut records)?;
 
     let found = Vec::from_iter(records.extract_if(.., |record| {
         left.contains(&record.change)
@@ -144,7 +143,7 @@ fn readings(
 }
 
 /// The unsettled findings of those runs that this change does not have. Without them a reading
-/// would converge here on less than its reviewer said.
+/// would converge here on less than its reviewer said. No reviewer has spoken of a secret.
 pub fn absent_findings(
     store: &Store,
     readings: &[StoredReading],
@@ -157,7 +156,7 @@ pub fn absent_findings(
     let findings = store.findings(&Vec::from_iter(numbers))?;
     Ok(findings
         .iter()
-        .filter(|finding| finding.settlement.is_none())
+        .filter(|finding| finding.settlement.is_none() && !finding.is_on_secret())
         .map(|finding| finding.number)
         .collect())
 }
