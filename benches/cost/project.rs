@@ -1,8 +1,8 @@
 //! `review` and `gate` in a large repository, and on a large change.
 
 use std::io::Write;
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::process::Stdio;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -52,31 +52,17 @@ fn project() -> World {
     world
 }
 
-/// A first review, once the last one has left nothing to compete with it.
-fn first_review(world: &World) -> Command {
-    await_removal(world);
-    world.sh("rm -rf .git/rubber-duck \"$TMPDIR\"/*");
-    world.duck_command("review --reviewer codex --format json")
-}
-
-fn snapshots(world: &World) -> usize {
-    let directories = std::fs::read_dir(&world.tmp).unwrap().flatten();
-    directories.filter(|directory| directory.path().join("repo").exists()).count()
-}
-
-/// A busy disk can take minutes over it.
-fn await_removal(world: &World) {
-    let started = Instant::now();
-    while snapshots(world) > 0 {
-        assert!(started.elapsed() < Duration::from_secs(600), "the snapshot is never removed");
-        std::thread::sleep(Duration::from_millis(20));
-    }
-}
-
 fn time_first_review(world: &World) -> Duration {
-    let elapsed = time(&mut first_review(world), 0);
-    await_removal(world);
-    elapsed
+    world.sh("rm -rf .git/rubber-duck \"$TMPDIR\"/*");
+    time(&mut world.duck_command("review --reviewer codex --format json"), 0)
+}
+
+/// The same project, whose base also has ten files of 100 MB that do not compress.
+fn project_with_assets() -> World {
+    let world = project();
+    world.sh("mkdir assets; for n in 0 1 2 3 4 5 6 7 8 9; do head -c 100000000 /dev/urandom > assets/$n.bin; done");
+    world.sh("git -c core.compression=0 add assets; git commit -qm assets assets");
+    world
 }
 
 pub fn review_and_gate() {
@@ -90,7 +76,12 @@ pub fn review_and_gate() {
         elapsed
     };
     let times = in_turns(7, review, check_out);
-    print_ratio("`review`, 40 files of 20,000", "`git checkout-index`", times, 1.5);
+    print_ratio("`review`, 40 files of 20,000", "`git checkout-index`", times, 0.25);
+
+    let with_assets = project_with_assets();
+    let times = in_turns(15, || time_first_review(&with_assets), review);
+    print_ratio("The same with 1 GB of unchanged files", "without them", times, 1.1);
+    drop(with_assets);
 
     let gate = || time(&mut world.duck_command("gate"), 0);
     let times = in_turns(100, gate, || git(&["diff", "--cached", "--raw"]));

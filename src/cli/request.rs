@@ -73,7 +73,7 @@ pub struct ReviewArgs {
     /// Sections to review at a time [default: 3]
     #[arg(long, value_name = "N", hide_short_help = true, help_heading = SIZE)]
     jobs: Option<NonZeroUsize>,
-    /// Review in the work tree, with its submodules and dependencies
+    /// Give the CLI its own tools in the work tree, where it can read ignored files too
     #[arg(long, hide_short_help = true)]
     in_place: bool,
     /// Review all of the change again, as in a first round

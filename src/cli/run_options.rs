@@ -22,7 +22,7 @@ pub struct RunOptions {
     /// End a reviewer after this many seconds without progress [default: 900]
     #[arg(long, value_name = "S", value_parser = seconds, hide_short_help = true, help_heading = HEADING)]
     stall: Option<u64>,
-    /// Let the reviewer run exactly this command (repeatable)
+    /// Give the CLI its shell, and let it run exactly this command (repeatable)
     #[arg(long, value_name = "CMD", value_parser = exact_command, hide_short_help = true, help_heading = HEADING)]
     allow_command: Vec<String>,
     /// Let the reviewer's CLI write under this path (repeatable)

@@ -3,6 +3,7 @@
 use super::Repo;
 use crate::domain::change::Oid;
 use crate::domain::error::Result;
+use crate::domain::path::RepoPath;
 
 /// Blobs for one call of git.
 pub(super) const BATCH: usize = 24;

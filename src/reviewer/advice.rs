@@ -22,7 +22,7 @@ pub fn advise(reviewer: Reviewer, failure: Failure, key_helper: Option<&str>) ->
         }
         FailureKind::Crash if failure.reason.contains("not trusted") => {
             return Failure::unlabelled(FailureKind::SetUp, failure.reason).with_hint(format!(
-                "a shim starts {name} and trusts only your checkout: pass --in-place, or put the real {name} first on PATH"
+                "a shim starts {name} and trusts only your checkout: give it a global version, or put the real {name} first on PATH"
             ));
         }
         FailureKind::Login if key_helper.is_some() => format!(

@@ -276,22 +276,14 @@ fn a_hooks_git_variables_and_github_tokens_stay_behind() {
 }
 
 #[test]
-fn capabilities_are_asked_once_and_a_gap_is_reported() {
+fn a_cli_that_is_too_old_is_refused_with_its_update_command() {
     let world = world();
-    let help = "--permission-mode --setting-sources --tools".to_owned();
-    let rules = vec![crate::support::script::Rule { steps: good_review(), ..Default::default() }];
-    world.script(&Script { rules, help, ..Script::default() });
-    for _ in 0..2 {
-        let report = world.duck("claude prompt.md").exits(0).json("report");
-        assert!(report["unenforced"].to_string().contains("lacks --strict-mcp-config"), "{report}");
+    world.script(&Script { version: Some("0.1.0".into()), ..Script::default() });
+    for reviewer in REVIEWERS {
+        let launch = world.duck(&format!("{reviewer} prompt.md"));
+        launch.fails(1, &format!("{reviewer} 0.1.0 is too old")).says("npm install -g @");
     }
-    let arguments = world.last_call().arguments.join(" ");
-    assert!(
-        arguments.contains("--permission-mode plan")
-            && arguments.contains("--setting-sources")
-            && !arguments.contains("--restricted")
-    );
-    assert_eq!(world.starts().iter().filter(|start| start.arguments == ["--help"]).count(), 1);
+    assert!(world.calls().is_empty());
 }
 
 #[test]

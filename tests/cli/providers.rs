@@ -44,14 +44,14 @@ fn after_a_rate_limit_fewer_calls_run_side_by_side() {
     let world = World::new();
     world.stage(&[("a.py", "a = 1\n"), ("b.py", "b = 1\n")]);
     let both_have_begun = shell(
-        "touch ~/begun-$$; until [ $(ls ~ | grep -c begun-) = 2 ]; do sleep 0.01; done; sleep 0.2",
+        "cd ~/.codex; touch begun-$$; until [ $(ls | grep -c begun-) = 2 ]; do sleep 0.01; done; sleep 0.2",
     );
     let mut limited = failing("Rate limit reached. Please try again in 300ms.", Some(2));
     limited.steps.insert(0, both_have_begun);
-    let alone = shell("mkdir ~/running || touch ~/overlap; sleep 0.3; rm -r ~/running");
+    let alone = shell("cd ~/.codex; mkdir running || touch overlap; sleep 0.3; rm -r running");
     world.rules(vec![limited, Rule { steps: [vec![alone], honest()].concat(), ..Rule::default() }]);
     world.review("--section one=a.py --section two=b.py --jobs 2", 0);
-    assert!(!world.home.join("overlap").exists());
+    assert!(!world.home.join(".codex/overlap").exists());
 }
 
 #[test]
@@ -95,7 +95,7 @@ fn a_cli_that_is_too_old_is_not_tried_again_and_its_update_is_named() {
         let failure = &world.review("", 1)["failure"];
         assert_eq!(failure["kind"], "rejected_flag");
         let hint = failure["hint"].as_str().unwrap();
-        assert!(hint.contains("codex 1.2.3 with `npm install -g @openai/codex`"), "{hint}");
+        assert!(hint.contains("codex 9.8.7 with `npm install -g @openai/codex`"), "{hint}");
         assert_eq!(called(&world), ["codex"]);
     }
 }

@@ -3,12 +3,13 @@
 use serde_json::{Value, json};
 
 use crate::answers::for_prompt;
+use crate::our_tools::Server;
 use crate::script::{Step, diff_in};
 use crate::{judge, print, shell, sleep};
 
 /// Plays `steps` at the first prompt, and nothing at a later one.
 pub fn serve(mut steps: Vec<Step>) {
-    let mut server = Value::Null;
+    let mut server = None;
     for line in std::io::stdin().lines() {
         let request: Value = line.unwrap().parse().unwrap();
         let result = match request["method"].as_str().unwrap_or_default() {
@@ -16,14 +17,15 @@ pub fn serve(mut steps: Vec<Step>) {
                 json!({"protocolVersion": 1, "agentCapabilities": {"mcpCapabilities": {"http": true}}})
             }
             "session/new" => {
-                server = request["params"]["mcpServers"][0].clone();
-                post(&server, "initialize", json!({"protocolVersion": "2025-06-18"}));
-                post(&server, "tools/list", json!({}));
+                let entry = &request["params"]["mcpServers"][0];
+                let [url, authorization] = [&entry["url"], &entry["headers"][0]["value"]]
+                    .map(|text| text.as_str().unwrap());
+                server = Some(Server::connect(url, authorization));
                 json!({"sessionId": "fake"})
             }
             "session/prompt" => {
                 let prompt = request["params"]["prompt"][0]["text"].as_str().unwrap();
-                steps.drain(..).for_each(|step| play(step, prompt, &server));
+                steps.drain(..).for_each(|step| play(step, prompt, server.as_ref().unwrap()));
                 json!({"stopReason": "end_turn"})
             }
             _ => continue,
@@ -32,31 +34,17 @@ pub fn serve(mut steps: Vec<Step>) {
     }
 }
 
-fn play(step: Step, prompt: &str, server: &Value) {
-    let call = |name: &str, arguments: Value| {
-        post(server, "tools/call", json!({"name": name, "arguments": arguments}));
-    };
+fn play(step: Step, prompt: &str, server: &Server) {
+    let call = |name: &str, arguments: Value| drop(server.call(name, &arguments));
     match step {
         Step::LookAround => call("read", json!({"path": "calc.py"})),
-        Step::Judge => call("verdict", judge(diff_in(prompt), prompt)),
+        Step::Judge => call("verdict", judge(diff_in(prompt), prompt, Some(server))),
+        Step::Ours(name, arguments) => call(&name, arguments),
         Step::Answer(answer) => call("verdict", for_prompt(answer, prompt)),
         Step::Shell(command) => shell(&command),
         Step::Print(text) => print(&text),
         Step::SleepMs(milliseconds) => sleep(milliseconds),
         Step::Exit(code) => std::process::exit(code),
         Step::Tool(_) => panic!("an agent has no shell"),
-    }
-}
-
-/// Ends the agent if the server has gone.
-fn post(server: &Value, method: &str, parameters: Value) {
-    let mut request = ureq::post(server["url"].as_str().unwrap());
-    for header in server["headers"].as_array().unwrap() {
-        request =
-            request.header(header["name"].as_str().unwrap(), header["value"].as_str().unwrap());
-    }
-    let body = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": parameters});
-    if request.content_type("application/json").send(body.to_string()).is_err() {
-        std::process::exit(1);
     }
 }

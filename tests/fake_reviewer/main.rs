@@ -3,6 +3,7 @@
 
 mod agent;
 mod answers;
+mod our_tools;
 mod script;
 
 use std::io::Write;
@@ -12,6 +13,7 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
+use self::our_tools::Server;
 use self::script::{Call, LOG_PARENTS, SCRIPT_VARIABLE, Script, Step, honest};
 
 fn main() {
@@ -24,6 +26,11 @@ fn main() {
         return agent::serve(script.rules.first().map_or_else(honest, |rule| rule.steps.clone()));
     }
     let is_review = has("--output-format") || has("exec") && has("--json");
+    // claude's files arrive while it reads its prompt.
+    let prompt = std::io::read_to_string(std::io::stdin()).unwrap();
+    if let Some(at) = arguments.iter().position(|word| word == "--cd" || word == "-C") {
+        std::env::set_current_dir(&arguments[at + 1]).unwrap();
+    }
     let call = Call {
         reviewer,
         is_review,
@@ -31,7 +38,7 @@ fn main() {
         arguments: arguments.clone(),
         environment: std::env::vars().collect(),
         cwd: std::env::current_dir().unwrap(),
-        prompt: std::io::read_to_string(std::io::stdin()).unwrap(),
+        prompt,
     };
     let log = log(&call);
     match &script.sandbox_error {
@@ -41,8 +48,9 @@ fn main() {
             exit(1)
         }
         _ if has("mcp") => return println!("[]"),
-        _ if has("--version") => return println!("{} 1.2.3", call.reviewer),
-        _ if has("--help") => return println!("{}", script.help),
+        _ if has("--version") => {
+            return println!("{} {}", call.reviewer, script.version.as_deref().unwrap_or("9.8.7"));
+        }
         _ => return,
     }
 
@@ -54,7 +62,13 @@ fn main() {
             && rule.diff_has.as_ref().is_none_or(|text| call.diff().contains(text))
             && rule.times.is_none_or(|times| (0..times).any(takes_turn))
     });
-    let mut session = Session { call: &call, messages: 0, read: String::new() };
+    let server = if script.drops_our_tools { None } else { Server::of_cli(&arguments) };
+    let is_blind = script.drops_our_tools
+        && arguments.iter().any(|word| word.contains("duck={") || word.ends_with("/mcp.json"));
+    let mut session = Session { call: &call, server, is_blind, messages: 0, read: String::new() };
+    if call.reviewer == "codex" && !script.loses_transcript {
+        session.keep_transcript();
+    }
     rule.map_or_else(honest, |(_, rule)| rule.steps.clone())
         .iter()
         .for_each(|step| session.play(step));
@@ -78,6 +92,9 @@ fn log(call: &Call) -> PathBuf {
 
 struct Session<'a> {
     call: &'a Call,
+    server: Option<Server>,
+    /// It has neither our tools nor its own.
+    is_blind: bool,
     messages: u32,
     read: String,
 }
@@ -85,7 +102,10 @@ struct Session<'a> {
 impl Session<'_> {
     fn play(&mut self, step: &Step) {
         match step {
-            Step::LookAround => self.play(&Step::Tool("git rev-parse --git-dir".to_owned())),
+            Step::LookAround if self.is_blind => {}
+            Step::LookAround if self.server.is_some() => self.look_around(),
+            Step::LookAround => self.play(&Step::Tool("ls -a".to_owned())),
+            Step::Ours(name, arguments) => drop(self.call_ours(name, arguments)),
             Step::Tool(command) => {
                 let command = &self.with_cwd(command);
                 let output = Command::new("sh")
@@ -102,14 +122,59 @@ impl Session<'_> {
             Step::Print(text) => print(text),
             Step::SleepMs(milliseconds) => sleep(*milliseconds),
             Step::Judge if self.call.diff().is_empty() => {
-                self.answer(&judge(&self.read, &self.call.prompt))
+                self.answer(&judge(&self.read, &self.call.prompt, self.server.as_ref()))
             }
-            Step::Judge => self.answer(&judge(self.call.diff(), &self.call.prompt)),
+            Step::Judge => {
+                self.answer(&judge(self.call.diff(), &self.call.prompt, self.server.as_ref()))
+            }
             Step::Answer(answer) => {
                 self.answer(&self.with_cwd(&answer.to_string()).parse().unwrap())
             }
             Step::Exit(code) => exit(*code),
         }
+    }
+
+    /// An empty one, which shows no compaction.
+    fn keep_transcript(&self) {
+        let home = std::env::var_os("CODEX_HOME")
+            .map_or_else(|| std::env::home_dir().unwrap().join(".codex"), PathBuf::from);
+        let (day, id) = (home.join("sessions/2026/01/01"), self.call.pid);
+        let _ = std::fs::create_dir_all(&day)
+            .and_then(|()| std::fs::write(day.join(format!("rollout-{id}.jsonl")), ""));
+    }
+
+    /// Reads the first file that the prompt lists, or else searches for any line.
+    fn look_around(&mut self) {
+        let listed =
+            self.call.prompt.lines().find_map(|line| line.strip_prefix("- `")?.split_once("` ("));
+        if !listed.is_some_and(|(path, _)| {
+            ["head", "base"].iter().any(|version| {
+                self.call_ours("read", &json!({"path": path, "version": version, "end_line": 1}))
+            })
+        }) {
+            self.call_ours("search", &json!({"pattern": ""}));
+        }
+    }
+
+    fn call_ours(&mut self, name: &str, arguments: &Value) -> bool {
+        let (text, ok) = self.server.as_ref().expect("our tools are offered").call(name, arguments);
+        self.messages += 1;
+        let id = format!("call-{}", self.messages);
+        let content = json!([{"type": "text", "text": text}]);
+        emit(match &*self.call.reviewer {
+            "codex" => vec![
+                json!({"type": "item.completed", "item": {"type": "mcp_tool_call", "server": "duck", "tool": name, "arguments": arguments, "result": {"content": content}, "status": if ok { "completed" } else { "failed" }}}),
+            ],
+            "claude" => vec![
+                json!({"type": "assistant", "message": {"id": id, "content": [{"type": "tool_use", "id": id, "name": format!("mcp__duck__{name}"), "input": arguments}]}}),
+                json!({"type": "user", "message": {"content": [{"type": "tool_result", "tool_use_id": id, "content": content, "is_error": !ok}]}}),
+            ],
+            _ => vec![
+                json!({"type": "tool.execution_start", "data": {"toolCallId": id, "toolName": format!("duck-{name}"), "arguments": arguments}}),
+                json!({"type": "tool.execution_complete", "data": {"toolCallId": id, "success": ok, "result": {"content": text}}}),
+            ],
+        });
+        ok
     }
 
     fn with_cwd(&self, text: &str) -> String {
@@ -140,6 +205,7 @@ impl Session<'_> {
         let usage = json!({"input_tokens": 100, "output_tokens": 20});
         emit(match &*self.call.reviewer {
             "codex" => vec![
+                json!({"type": "thread.started", "thread_id": self.call.pid.to_string()}),
                 json!({"type": "item.completed", "item": {"type": "agent_message", "text": answer.to_string()}}),
                 json!({"type": "turn.completed", "usage": usage}),
             ],
@@ -174,7 +240,7 @@ fn print(text: &str) {
     }
 }
 
-fn judge(diff: &str, prompt: &str) -> Value {
+fn judge(diff: &str, prompt: &str, server: Option<&Server>) -> Value {
     let asked = answers::to_rule_on(prompt);
     let mut findings = Vec::new();
     let mut path = "";
@@ -199,20 +265,28 @@ fn judge(diff: &str, prompt: &str) -> Value {
         }
     }
     let mut answer = answers::answer(&findings, "Read the change.");
-    answer["rulings"] = asked.iter().map(|(id, claim)| rule_on(id, claim)).collect();
+    answer["rulings"] = asked.iter().map(|(id, claim)| rule_on(id, claim, server)).collect();
     answer
 }
 
-/// A finding holds while a line of the working directory ends in its mark and its claim.
-fn rule_on(id: &str, claim: &str) -> Value {
-    let entries =
-        walkdir::WalkDir::new(".").into_iter().filter_entry(|entry| entry.file_name() != ".git");
-    let mut texts =
-        entries.flatten().filter_map(|entry| std::fs::read_to_string(entry.path()).ok());
-    let marks = ["BUG", "NIT"].map(|mark| format!("{mark}: {claim}"));
-    if texts.any(|text| {
-        text.lines().any(|line| marks.iter().any(|mark| line.trim_end().ends_with(mark)))
-    }) {
+/// A finding holds while a line of the reviewed files ends in its mark and its claim.
+fn rule_on(id: &str, claim: &str, server: Option<&Server>) -> Value {
+    let pattern = format!(r"(BUG|NIT): {}\s*$", regex::escape(claim));
+    let holds = match server {
+        Some(server) => {
+            !server.call("search", &json!({"pattern": pattern})).0.starts_with("No match.")
+        }
+        None => {
+            let entries = walkdir::WalkDir::new(".")
+                .into_iter()
+                .filter_entry(|entry| entry.file_name() != ".git");
+            let mut texts =
+                entries.flatten().filter_map(|entry| std::fs::read_to_string(entry.path()).ok());
+            let pattern = regex::Regex::new(&pattern).unwrap();
+            texts.any(|text| text.lines().any(|line| pattern.is_match(line)))
+        }
+    };
+    if holds {
         answers::ruling(id, "holds", "The line still says so.")
     } else {
         answers::ruling(id, "fixed", "No line says so.")

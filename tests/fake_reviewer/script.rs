@@ -18,8 +18,12 @@ pub struct Script {
     pub rules: Vec<Rule>,
     /// What `codex sandbox` prints as it fails.
     pub sandbox_error: Option<String>,
-    /// What `--help` prints.
-    pub help: String,
+    /// What `--version` prints, if not a version that is new enough.
+    pub version: Option<String>,
+    /// The CLIs ignore our MCP server, as under a policy that is in no file.
+    pub drops_our_tools: bool,
+    /// codex keeps no transcript.
+    pub loses_transcript: bool,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -36,7 +40,9 @@ pub struct Rule {
 pub enum Step {
     /// Make the one read without which no verdict counts.
     LookAround,
-    /// Run a shell command as a tool call.
+    /// Call one of rubber-duck's tools.
+    Ours(String, Value),
+    /// Run a shell command as a call of the CLI's own tool.
     Tool(String),
     /// Run a shell command with the fake's own stdout and stderr.
     Shell(String),

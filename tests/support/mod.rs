@@ -287,6 +287,11 @@ pub fn tool(command: &str) -> Step {
     Step::Tool(command.to_owned())
 }
 
+/// A call of one of our tools.
+pub fn ours(name: &str, arguments: Value) -> Step {
+    Step::Ours(name.to_owned(), arguments)
+}
+
 pub fn shell(command: &str) -> Step {
     Step::Shell(command.to_owned())
 }
