@@ -28,7 +28,8 @@ pub fn find(text: &str) -> Vec<Found> {
         }
         let parts = lines_after(text, at + "PRIVATE KEY".len());
         if !parts.is_empty() {
-            let is_convincing = parts.iter().map(Range::len).sum::<usize>() >= SHORTEST_KEY;
+            let is_convincing = parts.iter().map(Range::len).sum::<usize>() >= SHORTEST_KEY
+                && !parts.iter().any(|part| text[part.clone()].contains("EXAMPLE"));
             found.push(Found { parts, what: WHAT, is_convincing });
         }
     }

@@ -1,6 +1,6 @@
 //! The values in a file that is a secret by its name, such as `.env`.
 //!
-//! A value is hidden if it is named like a secret, or if it is long. Hosts, paths and flags stay, since a
+//! A value is hidden if it is named like a secret, or if it is long. Hosts, paths, flags and certificates stay, since a
 //! reviewer must see `DEBUG=true` or a new `DB_HOST`.
 
 use super::names::{self, is_secret_name};
@@ -27,12 +27,41 @@ pub fn find(path: &RepoPath, text: &str) -> Vec<Found> {
         }
         ".pgpass" => values.after_colons(4),
         ".htpasswd" => values.after_colons(1),
-        _ => text.lines().for_each(|line| values.line(line)),
+        name if (name.ends_with(".pem") || name.ends_with(".key")) && is_all_public(text) => {}
+        _ => {
+            let mut is_public = false;
+            for line in text.lines() {
+                is_public = block_label(line).map_or(is_public && is_base64(line), is_public_label);
+                if !is_public || !is_base64(line) {
+                    values.line(line);
+                }
+            }
+        }
     }
     let logins = url::logins(text).filter(|login| !look::is_reference(login.password));
     let logins = logins.filter(|login| !login.password.is_empty());
     values.found.extend(logins.map(|login| login.found_in(text)));
     values.found
+}
+
+/// What the PEM block holds that starts on this line, such as `CERTIFICATE`.
+fn block_label(line: &str) -> Option<&str> {
+    Some(line.split_once("-----BEGIN ")?.1)
+}
+
+fn is_public_label(label: &str) -> bool {
+    ["CERTIFICATE", "PUBLIC KEY", "CRL", "PARAMETERS"].iter().any(|word| label.contains(word))
+}
+
+/// Whether it is a bundle of certificates or the like, with no key among them.
+fn is_all_public(text: &str) -> bool {
+    let mut labels = text.lines().filter_map(block_label).peekable();
+    labels.peek().is_some() && labels.all(is_public_label)
+}
+
+fn is_base64(line: &str) -> bool {
+    let mut digits = line.trim().trim_end_matches('=').bytes();
+    digits.all(|byte| byte.is_ascii_alphanumeric() || b"+/".contains(&byte))
 }
 
 /// Collects the secrets of `text`. Each method takes slices of it.
@@ -83,7 +112,9 @@ impl Values<'_> {
         if value.contains("://") || look::is_reference(value) || look::is_path(value) {
             return self.unnamed(value);
         }
-        let is_hard = value.len() >= SHORTEST_CONVINCING && look::has_letter_and_digit(value);
+        let is_hard = value.len() >= SHORTEST_CONVINCING
+            && look::has_letter_and_digit(value)
+            && !value.contains(' ');
         self.hide(value, is_hard && !look::is_made_up(value));
     }
 
@@ -118,10 +149,7 @@ fn assignment(line: &str) -> Option<(&str, &str)> {
     let separator = [equals, line.find(": ")].into_iter().flatten().min()?;
     let (name, value) = (line[..separator].trim(), line[separator + 1..].trim());
     // The last line of base64 ends in `=`.
-    let is_base64 = value.bytes().all(|byte| byte == b'=')
-        && look::has_both_cases(name)
-        && !name.contains(['_', '-', '.']);
-    if is_base64 || name.contains("://") {
+    if is_base64(line) && look::has_both_cases(name) || name.contains("://") {
         return None;
     }
     // In `//registry.example.org/:_authToken`, the name is what follows the host.

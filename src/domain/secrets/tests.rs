@@ -120,6 +120,55 @@ fn a_secret_file_keeps_its_hosts_and_flags() {
 }
 
 #[test]
+fn a_certificate_stays_even_beside_its_key() {
+    let certificate = key_lines().join("\n").replace("RSA PRIVATE KEY", "CERTIFICATE") + "\n";
+    let bundle = format!("# Fingerprint: {}\n{certificate}", random(40, 1));
+    assert_eq!(Mask::default().file(&path("ca.pem"), &bundle), bundle);
+    let both = certificate.clone() + &key_lines().join("\n");
+    let masked = Mask::default().file(&path("tls.pem"), &both).into_owned();
+    assert_eq!(masked.strip_prefix(&certificate).map(|key| key.matches(MASK).count()), Some(3));
+}
+
+#[test]
+fn only_a_convincing_secret_counts_as_added() {
+    let (hard, aws) = (random(20, 1), format!("AKIA{}", random(16, 2).to_uppercase()));
+    for (name, text, expected) in [
+        ("a.py", format!("pg://app:{hard}@db.corp.io/app"), true),
+        ("a.py", format!("pg://app:{hard}@localhost/app pg://app:{hard}@db.example.com"), false),
+        ("a.py", format!("key = '{aws}'"), true),
+        ("a.py", format!("https://s3.aws/a?X-Amz-Credential={aws}"), false),
+        ("a.py", format!("AIza{} sk_test_{}", random(35, 1), random(24, 1)), false),
+        ("a.py", format!("ghp_{hard}0123456789012345"), false),
+        (".env", format!("PAYMENT_KEY={hard}"), true),
+        (".env", format!("BUILD={hard}\nPASSWORD=hunter2"), false),
+    ] {
+        let found = in_file(&path(name), text.as_bytes());
+        assert!(!found.is_empty(), "{text}");
+        assert_eq!(!ChangeSecrets::between(Vec::new(), found).added.is_empty(), expected, "{text}");
+    }
+}
+
+#[test]
+fn a_key_has_the_fingerprint_that_ledgers_hold_however_it_is_wrapped() {
+    let armor = |word: &str| format!("-----{word} PRIVATE KEY-----");
+    let lines = [armor("BEGIN"), "Mc4C".repeat(16), "Aw==".to_owned(), armor("END")];
+    for separator in ["\n", "\\n"] {
+        let found = in_file(&path("a.txt"), lines.join(separator).as_bytes());
+        assert_eq!(found[0].fingerprint.as_str(), "1a5a33393fd4c822");
+    }
+}
+
+#[test]
+fn a_long_text_of_false_starts_is_read_once() {
+    let started = std::time::Instant::now();
+    let begin = format!("xBEGIN PRIVATE KEY {} ", random(40, 1));
+    for piece in ["eyJ-", "ghs_", "a://b:", "AccountKey ", "BEGIN PRIVATE KEY ", &begin] {
+        Mask::default().file(&path(".env"), &piece.repeat(300_000 / piece.len()));
+    }
+    assert!(started.elapsed().as_secs() < 30);
+}
+
+#[test]
 fn a_variable_is_known_only_if_code_would_not_hold_its_value_by_chance() {
     for (name, value) in [
         ("KEYBOARD_LAYOUT", "de-latin1-nodeadkeys"),

@@ -133,8 +133,14 @@ pub fn find(text: &str) -> impl Iterator<Item = Found> {
         if look::is_filler(random) || random.to_ascii_lowercase().contains("example") {
             return None;
         }
-        let is_convincing =
-            opener.is_private && !look::is_made_up(random) && !random.starts_with(AZURE_EMULATOR);
+        // A link that AWS has signed names its key in the open.
+        let is_in_link = ["Credential=", "AWSAccessKeyId="]
+            .iter()
+            .any(|name| text[..bytes.start].ends_with(name));
+        let is_convincing = opener.is_private
+            && !is_in_link
+            && !look::is_made_up(random)
+            && !random.starts_with(AZURE_EMULATOR);
         Some(Found::new(bytes, opener.shape.what, is_convincing))
     })
 }
