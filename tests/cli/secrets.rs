@@ -178,6 +178,7 @@ fn what_we_print_holds_none_of_our_own_secrets() {
     let (world, secret) = (World::with_change("new"), random(12, 1));
     let duck =
         |arguments: &str| world.try_sh(&format!("MY_TOKEN={secret} rubber-duck {arguments}"));
-    duck(&format!("prompt --context 'log in with {secret}'")).prints("with [hidden]");
+    world.write("notes.txt", format!("Log in with {secret}."));
+    duck("prompt --context notes.txt").prints("with [hidden]");
     duck(&format!("review --base {secret}")).fails(2, "[hidden]");
 }
