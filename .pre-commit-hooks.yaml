@@ -9,7 +9,7 @@
   stages: [pre-commit]
 - id: rubber-duck-gate-push
   name: rubber-duck gate --pre-push
-  description: Allow a push only when converged reviews cover its new commits. It sees only the first ref of a push, so it refuses every push until `rubber-duck install hook --pre-push` has run in the clone.
+  description: Allow a push only when converged reviews cover its new commits. It sees only the first ref of a push; `rubber-duck install hook --pre-push` gates them all.
   entry: rubber-duck gate --pre-push
   language: rust
   pass_filenames: false

@@ -19,6 +19,7 @@ use crate::domain::error::{Result, refuse};
 use crate::domain::hooks::HookEvent;
 use crate::domain::text;
 use crate::git::Repo;
+use crate::sys::process_tree;
 
 #[derive(Args)]
 pub struct GateArgs {
@@ -168,11 +169,13 @@ fn pushed_refs(repo: &Repo) -> Result<Vec<PushedRef>> {
     if let Some((local, remote)) =
         variable("PRE_COMMIT_LOCAL_BRANCH").zip(variable("PRE_COMMIT_REMOTE_BRANCH"))
     {
-        // Nothing here tells whether there is a second ref, which may be a bare commit id.
-        if let Some(refusal) = blind_spot(repo)? {
+        let id = repo.named_commit(&variable("PRE_COMMIT_TO_REF").unwrap_or(local.clone()))?;
+        // With no other commit to push, the refs that it leaves out can bring nothing unreviewed.
+        if repo.has_other_unpushed_commits(&id, &named_by_push())?
+            && let Some(refusal) = blind_spot(repo)?
+        {
             return Err(refusal);
         }
-        let id = repo.named_commit(&variable("PRE_COMMIT_TO_REF").unwrap_or(local.clone()))?;
         let remote_id = variable("PRE_COMMIT_FROM_REF").as_deref().and_then(Oid::parse);
         return Ok(vec![PushedRef { local, id: Some(id), remote, remote_id }]);
     }
@@ -186,4 +189,22 @@ fn pushed_refs(repo: &Repo) -> Result<Vec<PushedRef>> {
     std::io::copy(&mut std::io::stdin(), &mut lines)?;
     let lines = String::from_utf8_lossy(&lines);
     lines.lines().filter(|line| !line.trim().is_empty()).map(PushedRef::parse).collect()
+}
+
+/// What the `git push` above us may send: `a` and `HEAD~2` for `git push origin a +HEAD~2:b`. Only its command
+/// line shows a commit that is on no branch. The remote's name is among the words too, and does no harm.
+fn named_by_push() -> Vec<String> {
+    let words = process_tree::commands_above().into_iter().find_map(|words| {
+        let is_git = words.first().is_some_and(|program| program.rsplit('/').next() == Some("git"));
+        Some(words[words.iter().position(|word| is_git && word == "push")? + 1..].to_vec())
+    });
+    let source = |word: &String| {
+        word.trim_start_matches('+').split(':').next().unwrap_or_default().to_owned()
+    };
+    words
+        .iter()
+        .flatten()
+        .map(source)
+        .filter(|name| !name.is_empty() && !name.starts_with('-'))
+        .collect()
 }

@@ -19,6 +19,16 @@ impl Repo {
         Ok(!self.git(&["for-each-ref", "--count=1", "refs/remotes"]).bytes()?.is_empty())
     }
 
+    /// Whether a local branch, a tag or one of `named` has a commit that neither `tip` nor a remote-tracking
+    /// ref has. A name that is no commit counts for nothing.
+    pub fn has_other_unpushed_commits(&self, tip: &Oid, named: &[String]) -> Result<bool> {
+        let mut walk = self.git(&["rev-list", "-1", "--branches", "--tags"]);
+        for name in named {
+            walk = walk.args(self.commit(name)?.iter().map(Oid::as_str));
+        }
+        Ok(!walk.args(["--not", "--remotes", tip.as_str(), "--"]).bytes()?.is_empty())
+    }
+
     /// How many commits these have, with their ancestors.
     pub fn count_commits(&self, tips: &[Oid]) -> Result<usize> {
         let count = self.git(&["rev-list", "--count"]).args(tips.iter().map(Oid::as_str));

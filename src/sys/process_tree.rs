@@ -120,6 +120,16 @@ fn signal(pids: &HashSet<i32>, signal: Signal) {
     }
 }
 
+/// The words of the command line of each process above this one, the nearest first.
+pub fn commands_above() -> Vec<Vec<String>> {
+    let table = platform::living();
+    let parent_of =
+        |pid: &i32| table.iter().find(|process| process.pid == *pid).map(|process| process.parent);
+    let above = std::iter::successors(parent_of(&Pid::this().as_raw()), parent_of);
+    // A listing is not made in one instant, so it may hold a circle.
+    above.take(table.len()).map(platform::command_line).collect()
+}
+
 /// Asks the kernel to hand this process its orphaned descendants. False where it cannot.
 pub fn adopt_orphans() -> bool {
     platform::adopt_orphans()
@@ -158,6 +168,11 @@ mod platform {
             parent: fields.next()?.parse().ok()?,
             group: fields.next()?.parse().ok()?,
         })
+    }
+
+    pub fn command_line(pid: i32) -> Vec<String> {
+        let words = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+        String::from_utf8_lossy(&words).split_terminator('\0').map(str::to_owned).collect()
     }
 
     pub fn tagged(table: &[Process], tag: &str) -> HashSet<i32> {
@@ -204,6 +219,10 @@ mod platform {
             _ => None,
         };
         ps(&["-axo", "pid=,ppid=,pgid=,stat="]).into_iter().filter_map(describe).collect()
+    }
+
+    pub fn command_line(pid: i32) -> Vec<String> {
+        ps(&["-ww", "-o", "command=", "-p", &pid.to_string()]).concat()
     }
 
     pub fn tagged(_: &[Process], tag: &str) -> HashSet<i32> {

@@ -114,7 +114,8 @@ fn under_pre_commit_the_push_gate_goes_where_it_gets_every_ref() {
     world.sh("chmod +x .git/hooks/pre-push");
     let as_entry =
         "PRE_COMMIT_LOCAL_BRANCH=main PRE_COMMIT_REMOTE_BRANCH=main rubber-duck gate --pre-push";
-    // No branch has unpushed commits, but the push may go on with a bare commit id.
+    world.try_sh(as_entry).exits(0);
+    world.sh("git branch other $(git commit-tree -p HEAD -m other HEAD^{tree})");
     world.try_sh(as_entry).fails(2, "only the first ref");
     let before = &hooks(&world, "")[1];
     assert_eq!(before["live"], true);

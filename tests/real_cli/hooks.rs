@@ -193,22 +193,28 @@ fn pre_commit_with_nothing_staged_does_not_show_a_pass() {
 }
 
 #[test]
-fn an_entry_for_pushes_in_pre_commits_file_never_suffices() {
+fn an_entry_for_pushes_in_pre_commits_file_works_until_it_could_miss_a_ref() {
     let world = project(PreCommit);
     let entry = "{id: rubber-duck-gate-push, name: gate, entry: rubber-duck gate --pre-push, \
         language: system, pass_filenames: false, always_run: true, verbose: true, stages: [pre-push]}";
     world.sh(&format!("echo '  - {entry}' >> .pre-commit-config.yaml; git commit -qnam entry; git push -q --no-verify"));
     world.sh("git switch -qc a");
     world.commit(&[("a.py", "print('new')\n")]);
+    both_streams(&world, "git push -q origin a").exits(1).prints("a.py");
     world.review("", 0);
+    both_streams(&world, "git push -q --dry-run origin a").exits(0);
     world.sh("git switch -q --detach main");
     world.commit(&[("b.py", "print('new')\n")]);
-    let both = "git push -q origin a HEAD:refs/heads/b";
-    let pushed = both_streams(&world, both).exits(1);
+    let unnamed = world.sh("git rev-parse HEAD; git switch -q a");
+    both_streams(&world, &format!("git push -q origin a +{unnamed}:refs/heads/b"))
+        .exits(1)
+        .prints("only the first ref");
+    world.sh(&format!("git branch b {unnamed}"));
+    let pushed = both_streams(&world, "git push -q origin a b").exits(1);
     pushed.prints("only the first ref").prints("rubber-duck install hook --pre-push");
 
     install(&world, PreCommit, "--pre-push");
-    both_streams(&world, both).exits(1).prints("b.py");
+    both_streams(&world, "git push -q origin a b").exits(1).prints("b.py");
     both_streams(&world, "git push -q origin a").exits(0);
 }
 
