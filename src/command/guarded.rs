@@ -6,6 +6,7 @@
 use std::path::PathBuf;
 
 use crate::config::guidance::DeniedPlaces;
+use crate::domain::change::FileChange;
 use crate::domain::error::Failure;
 use crate::domain::finding::Finding;
 use crate::domain::ledger::DeniedFile;
@@ -64,6 +65,11 @@ impl Guarded {
 
     pub fn covers(&self, path: &RepoPath) -> bool {
         self.rules.of_file(&self.root, path).is_some()
+    }
+
+    /// Whether a changed file may be denied, under its old or its new name. Unknown rules may deny any.
+    pub fn may_cover(&self, change: &FileChange) -> bool {
+        self.unreadable.is_some() || self.rules.of_change(&self.root, change).is_some()
     }
 
     /// Whether this reviewer may not work in the project at all. Another one may.

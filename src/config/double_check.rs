@@ -42,7 +42,7 @@ impl DoubleCheckSettings {
                 ("checked_label or needs_work_label", "give them two different names")
             } else if self.checks.iter().any(|check| check.trim().is_empty()) {
                 ("checks", "remove the empty command")
-            } else if self.fixer.is_some_and(Reviewer::uses_our_tools) {
+            } else if self.fixer.is_some_and(|fixer| !fixer.is_cli()) {
                 ("fixer", "name codex, claude or copilot: the others can only read")
             } else {
                 return Ok(self);

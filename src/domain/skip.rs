@@ -86,9 +86,6 @@ const BINARY_EXTENSIONS: &[&str] = &[
 /// How every file starts that git-crypt has encrypted.
 const CIPHERTEXT_START: &[u8] = b"\0GITCRYPT\0";
 
-/// The words with which older releases skipped a lock file or a minified one, with no line of it shown.
-const UNSEEN_SKIPS: [&str; 2] = ["lock file", "generated (minified)"];
-
 /// This many NULs in a file do not count as a sign that it is binary.
 const STRAY_NULS: usize = 256;
 
@@ -154,12 +151,6 @@ impl Omission {
             || self == Self::LfsPointer && now.lfs
             || self == Self::Encrypted && now.git_crypt
     }
-}
-
-/// Whether an older release stored a skip with these words. Such a skip covers nothing, since a lock
-/// file may have named a new host in it.
-pub fn passed_unseen(words: &str) -> bool {
-    UNSEEN_SKIPS.contains(&words)
 }
 
 impl fmt::Display for Omission {

@@ -154,7 +154,7 @@ impl<'a> Engine<'a> {
         choice: &Choice,
         terms: &Terms,
     ) -> Result<(Workdir, Access)> {
-        if choice.reviewer.uses_our_tools() {
+        if !choice.reviewer.is_cli() {
             return Ok((Workdir::Empty, Access::OurToolsWithVerdict));
         }
         if self.site.is_in_place() || terms.has_shell && !choice.options.allow_commands.is_empty() {

@@ -44,7 +44,7 @@ impl Reviewer {
 
     /// Those that can also use their own tools.
     pub fn clis() -> impl Iterator<Item = Self> {
-        Self::built_in().filter(|reviewer| !reviewer.uses_our_tools())
+        Self::built_in().filter(|reviewer| reviewer.is_cli())
     }
 
     /// As `named`, for a name that a user has given.
@@ -93,11 +93,12 @@ impl Reviewer {
 
     /// Its sandbox when it has only our tools. A CLI then starts no command, so its own is not probed.
     pub fn sandbox_with_our_tools(self) -> Result<Sandbox> {
-        if self.uses_our_tools() { self.0.sandbox() } else { Ok(Sandbox::Absent) }
+        if self.is_cli() { Ok(Sandbox::Absent) } else { self.0.sandbox() }
     }
 
-    pub fn uses_our_tools(self) -> bool {
-        self.profile().kind != ReviewerKind::Cli
+    /// Whether it is codex, claude or copilot. These have tools of their own, and answer in their own way.
+    pub fn is_cli(self) -> bool {
+        self.profile().kind == ReviewerKind::Cli
     }
 
     pub fn is_defined_by_user(self) -> bool {

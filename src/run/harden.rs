@@ -98,7 +98,7 @@ impl Hardening<'_> {
         variable.starts_with("GIT_")
             || is_unneeded
             || !is_its_login && process::is_github_credential(variable)
-            || self.has_shell() && keys::is_unneeded_variable(variable, job.reviewer, account)
+            || self.terms.has_shell && keys::is_unneeded_variable(variable, job.reviewer, account)
     }
 
     fn warnings(&self) -> Vec<String> {

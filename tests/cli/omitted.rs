@@ -321,7 +321,7 @@ fn a_reviewed_rename_does_not_cover_the_addition_of_its_file() {
 }
 
 #[test]
-fn a_skip_by_an_older_release_covers_no_lock_file_and_no_minified_one() {
+fn a_stored_skip_of_a_lock_file_or_a_minified_one_still_holds() {
     for (path, words) in [("yarn.lock", "lock file"), ("a.min.js", "generated (minified)")] {
         let world = World::new();
         world.stage(&[(path, "from elsewhere\n")]);
@@ -330,9 +330,8 @@ fn a_skip_by_an_older_release_covers_no_lock_file_and_no_minified_one() {
         let skip = json!({"reading": {"skipped": words}, "rests_on_manifest": true}).to_string();
         let sql = "UPDATE passes SET json = json_patch(json, ?)";
         assert_eq!(ledger.unwrap().execute(sql, [skip]).unwrap(), 1);
-        world.gate("", 3);
-        assert_eq!(world.review("", 0)["coverage"]["read"], json!([path]));
         world.gate("", 0);
+        assert_eq!(world.review("", 0)["reviewer_calls"], 0);
     }
 }
 

@@ -2,20 +2,15 @@
 
 use crate::command::gated::Gated;
 use crate::domain::error::Result;
-use crate::domain::ledger::{FileRecord, Reading};
-use crate::domain::skip;
+use crate::domain::ledger::FileRecord;
 
-/// Drops each waiver that the base forbids, each skip that only an older release allowed, and each
-/// skip that rests on an attribute which the base lacks. Otherwise a branch could exempt itself: the
-/// attribute in one commit, the file in the next.
+/// Drops each waiver that the base forbids, and each skip that rests on an attribute which the base
+/// lacks. Otherwise a branch could exempt itself: the attribute in one commit, the file in the next.
 pub fn drop_lapsed(gated: &Gated<'_>, records: &mut Vec<FileRecord>) -> Result<()> {
     let is_waiver = |record: &FileRecord| record.reading.is_waived();
     if records.iter().any(is_waiver) && !gated.settings()?.policy().allow_waive {
         records.retain(|record| !is_waiver(record));
     }
-    records.retain(
-        |record| !matches!(&record.reading, Reading::Skipped(why) if skip::passed_unseen(why)),
-    );
     let skips =
         Vec::from_iter(records.extract_if(.., |record| record.skip_by_attribute().is_some()));
     if skips.is_empty() {

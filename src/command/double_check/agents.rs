@@ -1,9 +1,8 @@
 //! The rosters of reviewers and fixers.
 
 use super::Session;
-use crate::domain::change::FileChange;
+use crate::command::guarded::Guarded;
 use crate::domain::error::{Failure, FailureKind, Result};
-use crate::domain::path::RepoPath;
 use crate::engine::{NoneInstalled, Notice, Roster};
 use crate::reviewer::Reviewer;
 
@@ -13,7 +12,7 @@ pub fn reviewers(session: &Session<'_>) -> Result<Roster> {
 
 /// The fixer that the user has named, or else `reviewer` if it can edit, or else the usual choice.
 pub fn fixers(session: &Session<'_>, reviewer: Option<Reviewer>) -> Result<Roster> {
-    let can_edit = |reviewer: &Reviewer| !reviewer.uses_our_tools();
+    let can_edit = |reviewer: &Reviewer| reviewer.is_cli();
     let named = session.request.fixer.or(session.config.fixer).or(reviewer.filter(can_edit));
     let first_reviewer = reviewers(session).ok().map(|roster| roster.first()).filter(can_edit);
     let options = if first_reviewer.is_some() && (named.is_none() || named == first_reviewer) {
@@ -33,20 +32,9 @@ fn missing(none: NoneInstalled) -> Failure {
         .with_hint("`rubber-duck doctor` shows how to install a reviewer")
 }
 
-/// The paths of the changed files that some reviewer's rules deny. Such a reviewer is used only if
-/// the files are not shown anyway.
-pub fn denied_paths<'a>(
-    session: &Session<'_>,
-    changes: impl Iterator<Item = &'a FileChange>,
-) -> Vec<&'a RepoPath> {
-    let Ok(roster) = reviewers(session) else { return Vec::new() };
-    let project = &session.project;
-    let terms = roster.installed().iter().filter_map(|reviewer| reviewer.terms(project).ok());
-    let rules = Vec::from_iter(terms.map(|terms| terms.rules));
-    let is_denied = |change: &&FileChange| {
-        rules.iter().any(|rules| rules.of_change(&project.root, change).is_some())
-    };
-    changes.filter(is_denied).flat_map(FileChange::paths).collect()
+/// What deny rules keep from the first reviewer.
+pub fn guarded(session: &Session<'_>) -> Guarded {
+    Guarded::new(reviewers(session).ok().map(|roster| roster.first()), &session.project)
 }
 
 /// Tells the user who runs.

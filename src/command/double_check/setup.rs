@@ -14,7 +14,7 @@ use super::rules::scope::{self, Comparison, ReviewScope, Share};
 use super::rules::tier::{Floor, Tier};
 use super::workspace::PullChange;
 use super::{Session, agents, prompts};
-use crate::domain::change::{FileDiff, Oid, Paths};
+use crate::domain::change::{FileChange, FileDiff, Oid, Paths};
 use crate::domain::error::Result;
 use crate::domain::text;
 use crate::engine::Site;
@@ -31,7 +31,7 @@ pub struct FirstCycle {
 pub struct Setup {
     pub pull: Pull,
     pub change: PullChange,
-    /// The plain `git diff`, which `diff.patch` holds and the scope and the tier follow from. An
+    /// The plain `git diff`, from which `diff.patch`, the scope and the tier follow. An
     /// excluded file has no patch. What the reviewer is shown is gathered in stage 02.
     pub files: Vec<FileDiff>,
     pub discussion: Discussion,
@@ -172,7 +172,9 @@ impl Setup {
         let write = |name, content: &[u8]| session.folder.write(Stage::Setup, name, content);
         let first_review = self.first_review.as_ref().map_or("", |review| &review.comment.body);
         let names: String = self.files.iter().map(|file| format!("{}\n", file.path())).collect();
-        let patches: Vec<&[u8]> = self.files.iter().map(|file| file.patch.as_slice()).collect();
+        let guarded = agents::guarded(session);
+        let open = self.files.iter().filter(|file| !guarded.may_cover(&file.change));
+        let patches = session.workspace.repo.masked_patches(&Vec::from_iter(open.cloned()))?;
         write("pr-body.md", self.pull.body.as_bytes())?;
         write("first-review.md", first_review.as_bytes())?;
         write("discussion.md", prompts::remarks(&self.discussion, |_| true).concat().as_bytes())?;
@@ -249,6 +251,8 @@ fn site(session: &Session<'_>, change: &PullChange, files: &[FileDiff]) -> Resul
     let directory = Scratch::at(&session.workspace.fresh_path("review")?);
     let tree = repo.tree_of(&change.head)?;
     let changes = files.iter().map(|file| &file.change);
-    let denied = agents::denied_paths(session, changes.clone());
+    let guarded = agents::guarded(session);
+    let denied = changes.clone().filter(|change| guarded.may_cover(change));
+    let denied = Vec::from_iter(denied.flat_map(FileChange::paths));
     Ok(Site::of_tree(&directory, &tree, Some(&change.head), changes, &denied))
 }

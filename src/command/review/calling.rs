@@ -84,7 +84,9 @@ pub fn run(
 fn begin(store: &Store, round: &RoundPlan<'_>) -> Result<()> {
     let (mut denials, now) = (Vec::new(), Timestamp::now());
     for (_, plan) in &round.parts {
-        let Some(reviewer) = plan.reviewer else { continue };
+        // Any other rule keeps the file from every member, so it excuses none of them.
+        let is_barred = plan.brief().guarded.covers_whole_project();
+        let Some(reviewer) = plan.reviewer.filter(|_| is_barred) else { continue };
         let denied = plan.files().iter().filter(|file| file.omitted == Some(Omission::Denied));
         denials.extend(denied.map(|file| FileRecord::denial(&file.change, reviewer.id(), now)));
     }

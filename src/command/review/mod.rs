@@ -236,7 +236,7 @@ pub fn review(
 /// launcher's verdict, since that is where a printed prompt goes.
 pub fn prompts<'p>(request: &ReviewRequest, plan: &'p Plan) -> Vec<(&'p str, String)> {
     let access = match request.first_terms() {
-        Some((reviewer, _)) if reviewer.uses_our_tools() => Access::OurToolsWithVerdict,
+        Some((reviewer, _)) if !reviewer.is_cli() => Access::OurToolsWithVerdict,
         Some((_, terms)) if !terms.has_shell => Access::Files,
         _ => Access::Shell,
     };

@@ -1,4 +1,4 @@
-//! Storing a proven review: the only way in which a reading or a finding enters the ledger.
+//! Storing a proven review: the only way in which a reading or a reviewer's finding enters the ledger.
 
 use super::assignment::Assignment;
 use super::round::Round;
@@ -7,7 +7,6 @@ use crate::domain::answer::{Ruling, ruling_on};
 use crate::domain::error::Result;
 use crate::domain::finding::{Finding, FindingId, Statement};
 use crate::domain::ledger::{Review, Rubric, SectionReview};
-use crate::domain::skip::Omission;
 use crate::engine::Proven;
 
 pub fn record(
@@ -19,7 +18,6 @@ pub fn record(
     let Round { store, request, plan, .. } = round;
     let (answer, evidence) = (proven.answer(), proven.evidence());
     let due = assignment.section.iter().flat_map(|section| &section.due);
-    let locks = plan.files().iter().filter(|file| file.omitted == Some(Omission::Lock));
     let reviewer = evidence.reviewer.id();
     let reported = answer.said.findings.iter().zip(&answer.locations);
     // A pass that rests on an earlier reading has that reading's weaknesses too.
@@ -33,7 +31,6 @@ pub fn record(
     }
     let review = SectionReview {
         member: plan.member.clone(),
-        locks_beside_manifests: locks.map(|file| file.change.clone()).collect(),
         section: assignment.name().to_owned(),
         readings: evidence.readings.clone(),
         part: evidence.part.clone(),

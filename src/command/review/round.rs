@@ -265,7 +265,7 @@ impl<'a> Round<'a> {
         let evidence = proven.evidence();
         // Our own tools have sent the answer back within the call, which costs less than another.
         let was_sent_back =
-            assignment.purpose == CallPurpose::SentBack || evidence.reviewer.uses_our_tools();
+            assignment.purpose == CallPurpose::SentBack || !evidence.reviewer.is_cli();
         if !was_sent_back && self.may_call(1, assignment.name()) {
             return Some(
                 assignment.sent_back(omitted.iter().map(|finding| finding.number).collect()),

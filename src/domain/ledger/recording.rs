@@ -29,8 +29,6 @@ pub struct SectionReview {
     pub readings: Vec<(FileChange, Reading)>,
     /// What it was shown of the one file of which it had only a part.
     pub part: Option<(FileChange, PartsRead)>,
-    /// The lock files that were skipped since their manifest has changed.
-    pub locks_beside_manifests: Vec<FileChange>,
     /// The files that its section has to review in this round, in this call or another.
     pub due: Vec<FileChange>,
     pub statements: Vec<Statement>,

@@ -70,6 +70,9 @@ pub fn saved_diffs(
                 denied.path()
             )?;
         }
+        for (patch, file) in repo.masked_patches(&files)?.into_iter().zip(&mut files) {
+            file.patch = patch;
+        }
         let pieces = pieces::cut(&files);
         if !pieces.is_empty() {
             write!(
