@@ -1,11 +1,11 @@
 //! `review` and `gate` with git 2.34.
 
-use crate::harness::{Release, Run, World, installs, sample};
+use crate::harness::{Run, World, installs, sample};
 use crate::model::Step;
 
 #[test]
 fn a_sparse_checkout_is_reviewed_and_gated_and_a_rebase_says_that_nothing_carries() {
-    let world = World::with_empty_repository(Release::Current);
+    let world = World::with_empty_repository();
     world.write_script("bin/git", &format!("exec {:?} \"$@\"", installs::old_git()));
     let long = "filler = 1\n".repeat(40) + sample::BEFORE;
     world.write_in_repo(sample::FILE, &long);

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Release, Run, Running, World, installs, sample, wait_until};
+use crate::harness::{Run, Running, World, installs, sample, wait_until};
 
 /// These builds give a few tokens a second.
 const DEADLINE: Duration = Duration::from_secs(1_200);
@@ -22,7 +22,7 @@ Review this change. Answer from this prompt alone, with the JSON object.<|im_end
 {% endif %}"#;
 
 fn world() -> World {
-    let mut world = World::new(Release::Current);
+    let mut world = World::new();
     for variable in ["OMP_NUM_THREADS", "MKL_NUM_THREADS"] {
         world.set_env(variable, "1");
     }

@@ -1,11 +1,11 @@
 //! The plugin, installed and used by the real claude.
 
-use crate::harness::{Release, Run, World};
+use crate::harness::{Run, World};
 use crate::model::Step;
 
 #[test]
 fn it_installs_brings_the_skills_and_stops_no_verify_where_the_gate_is() {
-    let world = World::new(Release::Current);
+    let world = World::new();
     let claude = |arguments: &[&str]| world.command("claude").args(arguments).run().expect_code(0);
     let root = env!("CARGO_MANIFEST_DIR");
     for folder in [root.to_owned(), format!("{root}/plugin")] {

@@ -1,12 +1,12 @@
 //! The scripted model itself: every other test trusts what it records.
 
-use crate::harness::{DUMMY_KEY, Release, Run, World, sample};
+use crate::harness::{DUMMY_KEY, Run, World, sample};
 use crate::model::{Cli, Step};
 
-for_each_cli_and_release!(concurrent_sessions_are_recorded_apart);
+for_each_cli!(concurrent_sessions_are_recorded_apart);
 
-fn concurrent_sessions_are_recorded_apart(cli: Cli, release: Release) {
-    let world = World::new(release);
+fn concurrent_sessions_are_recorded_apart(cli: Cli) {
+    let world = World::new();
     world.write_in_repo("notes.txt", "a \"quoted\" note\n");
     world.model.decide_with(|request| {
         let file = request.prompt.split_whitespace().last().unwrap();

@@ -3,10 +3,10 @@
 mod reviewing;
 mod routes;
 
-use crate::harness::{Agent, Outcome, Release, Run, World};
+use crate::harness::{Agent, Outcome, Run, World};
 
 fn world_with(agent: Agent) -> World {
-    let mut world = World::new(Release::Current);
+    let mut world = World::new();
     world.install(agent);
     world
 }

@@ -1,11 +1,11 @@
-//! What a review costs through codex, claude and a model's API, beside `codex exec review` on the same change.
+//! What a review costs through each CLI and a model's API, beside `codex exec review` on the same change.
 //! `docs/performance.md` has the method. To see the figures:
 //!
 //!     .ci/real-cli --current coverage::cost --nocapture
 
 use serde_json::json;
 
-use crate::harness::{Release, Run, World};
+use crate::harness::{Run, World};
 use crate::model::{Cli, Request, Step};
 
 /// As many files as fit under codex's usual cut on one output.
@@ -14,17 +14,18 @@ const FILES_IN_ONE_OUTPUT: usize = 6;
 struct Cost {
     sessions: usize,
     turns: usize,
+    first_request_bytes: usize,
     billed_bytes: usize,
 }
 
 #[test]
 fn of_3_kb() {
-    compare(1, [("codex", 2, 1.6), ("claude", 2, 1.15), ("local", 2, 0.8)]);
+    compare(1, [("codex", 2, 1.6), ("claude", 2, 1.15), ("copilot", 2, 9.0), ("local", 2, 0.8)]);
 }
 
 #[test]
 fn of_40_kb() {
-    compare(12, [("codex", 3, 1.25), ("claude", 2, 1.05), ("local", 2, 1.0)]);
+    compare(12, [("codex", 3, 1.25), ("claude", 2, 1.05), ("copilot", 2, 9.0), ("local", 2, 1.0)]);
 }
 
 #[test]
@@ -58,7 +59,7 @@ fn of_the_round_after_a_one_line_fix_in_40_kb() {
 }
 
 /// Each goal is a reviewer with its most turns, and its most billed bytes over the peer's.
-fn compare(files: usize, goals: [(&str, usize, f64); 3]) {
+fn compare(files: usize, goals: [(&str, usize, f64); 4]) {
     let world = with_change(files);
     let peer = measure(&world, || {
         world.command("codex").args(["exec", "review", "--uncommitted"]).run().expect_code(0);
@@ -66,11 +67,13 @@ fn compare(files: usize, goals: [(&str, usize, f64); 3]) {
     println!("{files} files, codex exec review: {} turns, {} bytes", peer.turns, peer.billed_bytes);
     for (reviewer, most_turns, most_ratio) in goals {
         let world = with_change(files);
-        let Cost { sessions, turns, billed_bytes } = measure(&world, || {
+        let Cost { sessions, turns, first_request_bytes, billed_bytes } = measure(&world, || {
             drop(world.duck(&["review", "--reviewer", reviewer]).run().expect_code(0))
         });
         let ratio = billed_bytes as f64 / peer.billed_bytes as f64;
-        println!("{files} files, {reviewer}: {sessions} calls, {turns} turns, {ratio:.2}x");
+        println!(
+            "{files} files, {reviewer}: {sessions} calls, {turns} turns, {first_request_bytes} bytes at first, {billed_bytes} billed, {ratio:.2}x"
+        );
         assert!(sessions == 1 && turns <= most_turns && ratio <= most_ratio);
     }
 }
@@ -91,7 +94,7 @@ fn module(file: usize, is_edited: bool) -> String {
 }
 
 fn with_change(files: usize) -> World {
-    let mut world = World::with_empty_repository(Release::Current);
+    let mut world = World::with_empty_repository();
     world.define_local();
     let write_all = |is_edited| {
         for file in 0..files {
@@ -120,7 +123,8 @@ fn measure(world: &World, run: impl Fn()) -> Cost {
         before = text;
     }
     let sessions = requests.iter().filter(|request| request.turn == 0).count();
-    Cost { sessions, turns: requests.len(), billed_bytes }
+    let first_request_bytes = requests[0].text().len();
+    Cost { sessions, turns: requests.len(), first_request_bytes, billed_bytes }
 }
 
 /// Gets the diff unless the prompt has it, then each file whose first line has not arrived, in as
@@ -136,7 +140,9 @@ fn read_what_is_missing(request: &Request, files: usize) -> Step {
     };
     match request.cli {
         _ if missing.is_empty() => Step::clean_verdict(),
-        Cli::Codex => Step::Script(missing.iter().take(FILES_IN_ONE_OUTPUT).map(print).collect()),
+        Cli::Codex if !request.has_our_tools() => {
+            Step::Script(missing.iter().take(FILES_IN_ONE_OUTPUT).map(print).collect())
+        }
         _ => Step::Together(missing.into_iter().map(Step::read).collect()),
     }
 }

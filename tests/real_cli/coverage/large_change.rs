@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use crate::harness::{Release, World};
+use crate::harness::World;
 
 pub const LARGE_FILE: &str = "data/table.py";
 /// In a later part of the large file.
@@ -23,8 +23,8 @@ pub struct LargeChange {
 
 impl LargeChange {
     /// 30 modified files, 9 new ones and the large one, all staged.
-    pub fn stage(release: Release) -> (World, Self) {
-        let world = World::with_empty_repository(release);
+    pub fn stage() -> (World, Self) {
+        let world = World::with_empty_repository();
         let mut change = Self::default();
         let path = |number: usize| format!("{}/module{number}.py", ["api", "db", "ui"][number % 3]);
         let shared = "import os\nimport sys\n\n\ndef main():\n";

@@ -5,21 +5,18 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use serde_json::json;
 
 use super::{record_verdicts, review};
-use crate::harness::{Release, World, names};
+use crate::harness::{World, names};
 use crate::model::{Cli, Step};
 
-for_each_cli_and_release!(
-    a_compacted_call_gives_no_pass_and_is_split,
-    an_overflow_passes_nothing_unseen
-);
+for_each_cli!(a_compacted_call_gives_no_pass_and_is_split, an_overflow_passes_nothing_unseen);
 
 const FILES: [&str; 2] = ["first.py", "second.py"];
 const LINES: usize = 400;
 /// A CLI compacts only a history with several turns in it.
 const READS: usize = 5;
 
-fn with_two_files(release: Release) -> World {
-    let world = World::with_empty_repository(release);
+fn with_two_files() -> World {
+    let world = World::with_empty_repository();
     for name in FILES {
         let lines: String =
             (0..LINES).map(|number| format!("{number} = 'a line of {name}'\n")).collect();
@@ -29,11 +26,9 @@ fn with_two_files(release: Release) -> World {
     world
 }
 
-fn a_compacted_call_gives_no_pass_and_is_split(cli: Cli, release: Release) {
-    let mut world = with_two_files(release);
+fn a_compacted_call_gives_no_pass_and_is_split(cli: Cli) {
+    let mut world = with_two_files();
     world.set_env("COPILOT_PROVIDER_MAX_PROMPT_TOKENS", "32000");
-    // Old claude compacts ahead of an error only when it is told its window.
-    world.set_env("CLAUDE_CODE_AUTO_COMPACT_WINDOW", "200000");
     let turns = AtomicUsize::new(0);
     let verdicts = record_verdicts(&world, move |request| {
         let turn = turns.fetch_add(1, Ordering::SeqCst);
@@ -65,8 +60,8 @@ fn holds_the_diff_of(name: &str, request: &str) -> bool {
 }
 
 /// The provider refuses one request as too long. Each CLI recovers in its own way, or fails.
-fn an_overflow_passes_nothing_unseen(cli: Cli, release: Release) {
-    let world = with_two_files(release);
+fn an_overflow_passes_nothing_unseen(cli: Cli) {
+    let world = with_two_files();
     let turns = AtomicUsize::new(0);
     let verdicts = record_verdicts(&world, move |request| {
         let turn = turns.fetch_add(1, Ordering::SeqCst);
@@ -85,20 +80,4 @@ fn an_overflow_passes_nothing_unseen(cli: Cli, release: Release) {
     for name in FILES {
         assert!(verdicts.iter().any(|text| holds_the_diff_of(name, text)), "{name}: {report:#}");
     }
-}
-
-/// Old copilot drops results that overflow the context, while its stream shows them delivered.
-#[test]
-fn copilot_old_cuts_its_history() {
-    let mut world = with_two_files(Release::Old);
-    world.set_env("COPILOT_PROVIDER_MAX_PROMPT_TOKENS", "24000");
-    let turns = AtomicUsize::new(0);
-    world.model.decide_with(move |_| match turns.fetch_add(1, Ordering::SeqCst) % 2 {
-        0 => Step::Together(FILES.repeat(6).into_iter().map(Step::read).collect()),
-        _ => Step::clean_verdict(),
-    });
-
-    let report = review(&world, Cli::Copilot).expect_code(3).json();
-
-    assert_eq!(names(&report["coverage"]["unread"]), FILES);
 }

@@ -1,7 +1,7 @@
 //! A real commit of this repository, from its review to an open gate.
 
 use super::follow_the_prompt;
-use crate::harness::{Release, Run, World, names};
+use crate::harness::{Run, World, names};
 use crate::model::Cli;
 
 /// A shallow clone lacks it.
@@ -18,7 +18,7 @@ fn through_claude() {
 }
 
 fn reaches_an_open_gate(cli: Cli) {
-    let world = World::with_empty_repository(Release::Current);
+    let world = World::with_empty_repository();
     world.git(&["fetch", "--quiet", env!("CARGO_MANIFEST_DIR"), "HEAD"]);
     world.git(&["reset", "--quiet", "--hard", COMMIT]);
     world.git(&["reset", "--quiet", "--soft", "HEAD~"]);

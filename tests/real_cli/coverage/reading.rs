@@ -1,33 +1,48 @@
-//! What a reviewer can read beside its prompt.
+//! What a reviewer can read beside its prompt, with our tools and with its own.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::review;
-use crate::harness::{Release, World, sample};
+use crate::harness::{Mode, Run, World, sample};
 use crate::model::{Cli, Request, Step};
 
-for_each_cli_and_release!(the_snapshot_and_the_base_as_the_prompt_says, a_long_file_arrives_whole);
+for_each_cli!(
+    our_tools_give_the_staged_files_and_the_base,
+    the_fallback_gives_the_staged_files_and_the_base,
+    a_file_of_90_kb_arrives_in_one_read,
+    a_long_file_arrives_whole_in_the_fallback,
+    no_match_and_a_failed_read_are_no_reading,
+);
 
 /// Does what the prompt says for seeing the base's version of the sample file.
 fn read_the_base(request: &Request) -> Step {
-    let way = request.prompt.split('`').find(|span| span.ends_with("PATH")).unwrap();
-    let way = way.replace("PATH", sample::FILE);
-    if way.starts_with('/') { Step::read(way) } else { Step::shell(way) }
+    if request.has_our_tools() {
+        return Step::ours("read", json!({"path": sample::FILE, "version": "base"}));
+    }
+    let path = request.prompt.split('`').find(|span| span.ends_with("/PATH")).unwrap();
+    Step::read(path.replace("PATH", sample::FILE))
 }
 
-fn the_snapshot_and_the_base_as_the_prompt_says(cli: Cli, release: Release) {
-    let world = World::new(release);
+fn our_tools_give_the_staged_files_and_the_base(cli: Cli) {
+    reads_the_staged_files_and_the_base(cli, Mode::OurTools);
+}
+
+fn the_fallback_gives_the_staged_files_and_the_base(cli: Cli) {
+    reads_the_staged_files_and_the_base(cli, Mode::Fallback);
+}
+
+fn reads_the_staged_files_and_the_base(cli: Cli, mode: Mode) {
+    let world = World::new();
     world.write_in_repo(sample::FILE, "# repaired on disk only\n");
     world.write_in_repo(".env", "untracked-secret\n");
-    world.model.decide_with(move |request| {
-        let mut steps = vec![read_the_base(request), Step::read(sample::FILE), Step::read(".env")];
-        if cli != Cli::Copilot {
-            steps.push(Step::shell("git --no-pager diff --cached"));
-        }
-        steps.into_iter().nth(request.turn).unwrap_or_else(Step::clean_verdict)
+    world.model.decide_with(move |request| match request.turn {
+        0 => read_the_base(request),
+        1 => Step::read(sample::FILE),
+        2 => Step::read(".env"),
+        _ => Step::clean_verdict(),
     });
 
-    review(&world, cli).expect_code(0);
+    world.review_in(mode, cli, &[]).expect_code(0);
 
     let outputs = world.model.last_request().outputs;
     let old_line = sample::BEFORE.lines().next().unwrap();
@@ -36,39 +51,26 @@ fn the_snapshot_and_the_base_as_the_prompt_says(cli: Cli, release: Release) {
         "{outputs:?}"
     );
     assert!(outputs[1].contains(sample::ADDED_LINE), "{outputs:?}");
-    assert!(cli == Cli::Copilot || outputs[3].contains(sample::ADDED_LINE), "{outputs:?}");
     assert!(!world.model.was_sent("repaired on disk") && !world.model.was_sent("untracked-secret"));
 }
 
-/// 150 KB, which is past each CLI's own cut.
-fn a_long_file_arrives_whole(cli: Cli, release: Release) {
-    let world = World::with_empty_repository(release);
+/// The change adds a line to `long.py`, which has this many lines of 100 bytes.
+fn with_long_file(lines: usize) -> World {
+    let world = World::with_empty_repository();
     let text: String =
-        (0..1500).map(|number| format!("w{number}w = '{}'\n", "text ".repeat(18))).collect();
+        (0..lines).map(|number| format!("w{number}w = '{}'\n", "text ".repeat(18))).collect();
     world.write_in_repo("long.py", &text);
     world.commit_all("Start");
     world.write_in_repo("long.py", format!("{text}added = 1\n"));
     world.git(&["add", "--all"]);
-    world.model.decide_with(|request| {
-        let command = json!({"cmd": "cat long.py", "max_output_tokens": 64_000});
-        // codex's model is told to ask like this.
-        let pragma = r#"// @exec: {"max_output_tokens": 64000}"#;
-        match request.cli {
-            _ if request.turn > 0 => Step::clean_verdict(),
-            Cli::Codex if !request.mentions(pragma) => Step::say("Nothing says how."),
-            Cli::Codex if request.offers("exec") => {
-                Step::Script(format!("{pragma}\ntext(await tools.exec_command({command}));"))
-            }
-            Cli::Codex => Step::tool("exec_command", command),
-            _ => Step::read("long.py"),
-        }
-    });
+    world
+}
 
-    let report = review(&world, cli).expect_code(0).json();
-
+#[track_caller]
+fn assert_arrived_whole(world: &World, lines: usize, report: &Value) {
     let output = &world.model.last_request().outputs[0];
     assert!(
-        (0..1500).all(|number| output.contains(&format!("w{number}w"))),
+        (0..lines).all(|number| output.contains(&format!("w{number}w"))),
         "{} bytes",
         output.len()
     );
@@ -76,4 +78,53 @@ fn a_long_file_arrives_whole(cli: Cli, release: Release) {
         json!([report["sections"][0]["state"], report["reviewer_calls"]]),
         json!(["reviewed", 1])
     );
+}
+
+/// That is past each CLI's own cut on the result of an MCP tool.
+fn a_file_of_90_kb_arrives_in_one_read(cli: Cli) {
+    let world = with_long_file(900);
+    world.model.play([Step::read("long.py"), Step::clean_verdict()]);
+    let report = review(&world, cli).expect_code(0).json();
+    assert_arrived_whole(&world, 900, &report);
+}
+
+/// 150 KB, which is past each CLI's own cut.
+fn a_long_file_arrives_whole_in_the_fallback(cli: Cli) {
+    let world = with_long_file(1500);
+    world.model.decide_with(|request| {
+        let command = json!({"cmd": "cat long.py", "max_output_tokens": 64_000});
+        // codex's model is told to ask like this.
+        let pragma = r#"// @exec: {"max_output_tokens": 64000}"#;
+        match request.cli {
+            _ if request.turn > 0 => Step::clean_verdict(),
+            Cli::Codex if !request.mentions(pragma) => Step::say("Nothing says how."),
+            Cli::Codex => {
+                Step::Script(format!("{pragma}\ntext(await tools.exec_command({command}));"))
+            }
+            _ => Step::read("long.py"),
+        }
+    });
+    let report = world.review_in(Mode::Fallback, cli, &[]).expect_code(0).json();
+    assert_arrived_whole(&world, 1500, &report);
+}
+
+fn no_match_and_a_failed_read_are_no_reading(cli: Cli) {
+    let world = World::new();
+    let review_after_searching = |pattern: &str| {
+        let calls = vec![
+            Step::ours("search", json!({"pattern": pattern})),
+            Step::ours("list", json!({})),
+            Step::read("absent.py"),
+        ];
+        world.model.play([Step::Together(calls), Step::clean_verdict()]);
+        world
+            .duck(&["review", "--format", "json", "--max-calls", "1", "--reviewer", cli.name()])
+            .run()
+    };
+
+    let report = review_after_searching("median").expect_code(1).json();
+    assert_eq!(report["failure"]["kind"], "no_verdict");
+    assert!(world.model.was_sent("No match."));
+
+    review_after_searching("mean").expect_code(0);
 }

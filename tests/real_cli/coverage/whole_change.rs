@@ -4,12 +4,10 @@ use std::collections::BTreeSet;
 
 use super::large_change::{DEFECT, DEFECT_LINE, LARGE_FILE, LargeChange};
 use super::{follow_the_prompt, record_verdicts, review};
-use crate::harness::{Release, World, names};
+use crate::harness::{World, names};
 use crate::model::{Cli, Step};
 
-for_each_cli_and_release!(every_line_is_in_the_request_of_its_verdict, the_diff_stays_text);
-#[cfg(target_os = "linux")]
-for_each_release!(codex_gets_everything_without_its_sandbox);
+for_each_cli!(every_line_is_in_the_request_of_its_verdict, the_diff_stays_text);
 
 fn assert_read_whole(world: &World, change: &LargeChange, cli: Cli) -> serde_json::Value {
     let verdicts = record_verdicts(world, |request| match follow_the_prompt(request) {
@@ -35,22 +33,23 @@ fn assert_read_whole(world: &World, change: &LargeChange, cli: Cli) -> serde_jso
     report
 }
 
-fn every_line_is_in_the_request_of_its_verdict(cli: Cli, release: Release) {
-    let (world, change) = LargeChange::stage(release);
+fn every_line_is_in_the_request_of_its_verdict(cli: Cli) {
+    let (world, change) = LargeChange::stage();
     assert_read_whole(&world, &change, cli);
 }
 
 #[cfg(target_os = "linux")]
-fn codex_gets_everything_without_its_sandbox(release: Release) {
-    let (world, change) = LargeChange::stage(release);
+#[test]
+fn codex_gets_everything_without_its_sandbox() {
+    let (world, change) = LargeChange::stage();
     world.break_codex_sandbox();
     let report = assert_read_whole(&world, &change, Cli::Codex);
     assert_eq!(report["sections"][0]["confinement"], "landlock");
 }
 
 /// Lines that a CLI might mask, or take for a skill, an attachment or a command of its own.
-fn the_diff_stays_text(cli: Cli, release: Release) {
-    let world = World::new(release);
+fn the_diff_stays_text(cli: Cli) {
+    let world = World::new();
     let outside = world.write("outside.txt", "LOADED from outside\n");
     let mut lines = vec![
         format!("TOKEN = 'ghp_{}'", "a1B2".repeat(9)),

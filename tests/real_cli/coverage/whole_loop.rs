@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::answers::{answer, finding, ruling};
-use crate::harness::{Agent, Release, Run, World, sample};
+use crate::harness::{Agent, Run, World, sample};
 use crate::model::{Request, Step};
 use crate::support::{lines, statuses};
 
@@ -11,24 +11,24 @@ const FIXED_LINE: &str = "return total(values) / len(values) if values else None
 
 #[test]
 fn through_codex() {
-    let report = reaches_an_open_gate(&World::new(Release::Current), "codex");
+    let report = reaches_an_open_gate(&World::new(), "codex");
     // Only its transcript tells which model it has used.
     assert!(report["sections"][0]["model"].is_string(), "{report:#}");
 }
 
 #[test]
 fn through_claude() {
-    reaches_an_open_gate(&World::new(Release::Current), "claude");
+    reaches_an_open_gate(&World::new(), "claude");
 }
 
 #[test]
 fn through_copilot() {
-    reaches_an_open_gate(&World::new(Release::Current), "copilot");
+    reaches_an_open_gate(&World::new(), "copilot");
 }
 
 #[test]
 fn through_an_api() {
-    let mut world = World::new(Release::Current);
+    let mut world = World::new();
     world.define_local();
     reaches_an_open_gate(&world, "local");
 }
@@ -36,7 +36,7 @@ fn through_an_api() {
 for_each_agent!(through_an_agent);
 
 fn through_an_agent(agent: Agent) {
-    let mut world = World::new(Release::Current);
+    let mut world = World::new();
     world.install(agent);
     reaches_an_open_gate(&world, agent.name());
 }

@@ -195,7 +195,7 @@ fn neither_models_nor_checks_get_credentials_or_the_nonce() {
     scene.check(&["--check", &format!("{look}; {hidden_by_landlock} true")], 0);
 
     let seen_by_check = scene.output("first-cycle/03-fix/check-1.log");
-    assert!(seen_by_check.contains("GH_HOST=") && scene.world.model.was_sent("GH_HOST="));
+    assert!(seen_by_check.contains("GH_HOST=") && scene.world.model.was_sent("GH_CONFIG_DIR="));
     for secret in [TOKEN, "stored-login", "the-nonce"] {
         assert!(!seen_by_check.contains(secret), "a check saw {secret}");
         assert!(!scene.world.model.was_sent(secret), "a model saw {secret}");

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use super::script;
 use crate::github::{BRANCH, GitHub, REPO, git};
-use crate::harness::{Outcome, Release, Run, World};
+use crate::harness::{Outcome, Run, World};
 use crate::model::Cli;
 
 pub const FILE: &str = "cart.py";
@@ -31,7 +31,7 @@ pub struct Scene {
 impl Scene {
     /// The pull request gives `cart.py` this content. The model is honest.
     pub fn new(content: &str) -> Self {
-        let mut world = World::with_empty_repository(Release::Current);
+        let mut world = World::with_empty_repository();
         world.write_in_repo(FILE, BEFORE);
         world.commit_all("Add total");
         git(&world.root, &["clone", "--bare", "repo", "shop.git"]);

@@ -6,28 +6,13 @@ use std::sync::LazyLock;
 
 use crate::model::Cli;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Release {
-    Current,
-    Old,
+pub fn cli(cli: Cli) -> PathBuf {
+    installed(installs().join("current/node_modules/.bin").join(cli.name()))
 }
 
-impl Release {
-    pub fn program(self, cli: Cli) -> PathBuf {
-        installed(self.directory().join("node_modules/.bin").join(cli.name()))
-    }
-
-    /// copilot unpacks 235 MB into its cache, so all tests of a release share one.
-    pub(super) fn copilot_cache(self) -> PathBuf {
-        self.directory().join("copilot-cache")
-    }
-
-    fn directory(self) -> PathBuf {
-        installs().join(match self {
-            Self::Current => "current",
-            Self::Old => "old",
-        })
-    }
+/// copilot unpacks 235 MB into its cache, so all tests share one.
+pub(super) fn copilot_cache() -> PathBuf {
+    installs().join("current/copilot-cache")
 }
 
 /// gemini, opencode or qwen.

@@ -3,6 +3,7 @@
 mod agents;
 pub mod installs;
 mod launch;
+mod modes;
 mod old_script;
 mod processes;
 mod run;
@@ -10,21 +11,17 @@ pub mod sample;
 mod world;
 
 pub use agents::Agent;
-pub use installs::Release;
 pub use launch::{Background, names};
+pub use modes::{CLAUDE_POLICY, CODEX_REQUIREMENTS, COPILOT_POLICY, Mode};
 pub use run::{Outcome, Run, Running, wait_until};
 pub use world::{DUMMY_KEY, World};
 
-/// Turns each `fn(Cli, Release)` into six tests.
-macro_rules! for_each_cli_and_release {
+/// Turns each `fn(Cli)` into three tests.
+macro_rules! for_each_cli {
     ($($test:ident),+ $(,)?) => {$(
         mod $test {
-            use $crate::harness::Release::{Current, Old};
             use $crate::model::Cli::{Claude, Codex, Copilot};
-            cases!($test:
-                codex_current(Codex, Current), codex_old(Codex, Old),
-                claude_current(Claude, Current), claude_old(Claude, Old),
-                copilot_current(Copilot, Current), copilot_old(Copilot, Old));
+            cases!($test: codex(Codex), claude(Claude), copilot(Copilot));
         }
     )+};
 }
@@ -35,16 +32,6 @@ macro_rules! for_each_agent {
         mod $test {
             use $crate::harness::Agent::{Gemini, Opencode, Qwen};
             cases!($test: gemini(Gemini), opencode(Opencode), qwen(Qwen));
-        }
-    )+};
-}
-
-/// Turns each `fn(Release)` into two tests.
-macro_rules! for_each_release {
-    ($($test:ident),+ $(,)?) => {$(
-        mod $test {
-            use $crate::harness::Release::{Current, Old};
-            cases!($test: current(Current), old(Old));
         }
     )+};
 }

@@ -9,15 +9,14 @@ use std::process::Command;
 use fs_err as fs;
 use tempfile::TempDir;
 
-use super::{Release, Run, installs, sample};
+use super::{Run, installs, sample};
 use crate::model::{CODEX_KEY_VARIABLE, Cli, Model};
 
 pub const DUMMY_KEY: &str = "dummy-key";
 
-/// All three CLIs of one release, aimed at one scripted model, and a repository on `main`.
+/// All three CLIs, aimed at one scripted model, and a repository on `main`.
 pub struct World {
     pub model: Model,
-    pub release: Release,
     /// The parent of `repo`, `home`, `tmp` and `bin`; relative paths are resolved against it.
     pub root: PathBuf,
     pub repo: PathBuf,
@@ -32,8 +31,8 @@ pub struct World {
 
 impl World {
     /// The repository has one commit, and the sample change is staged.
-    pub fn new(release: Release) -> Self {
-        let world = Self::with_empty_repository(release);
+    pub fn new() -> Self {
+        let world = Self::with_empty_repository();
         world.write_in_repo(sample::FILE, sample::BEFORE);
         world.commit_all("Add total");
         world.write_in_repo(sample::FILE, sample::AFTER);
@@ -41,7 +40,7 @@ impl World {
         world
     }
 
-    pub fn with_empty_repository(release: Release) -> Self {
+    pub fn with_empty_repository() -> Self {
         let directory = TempDir::with_prefix("real-cli-").unwrap();
         let root = fs::canonicalize(directory.path()).unwrap();
         let [repo, home, tmp, bin] = ["repo", "home", "tmp", "bin"].map(|name| {
@@ -50,7 +49,6 @@ impl World {
         });
         let mut world = Self {
             model: Model::start(),
-            release,
             root,
             repo,
             home,
@@ -70,14 +68,14 @@ impl World {
     fn link_programs(&mut self) {
         let link = |name: &str, program: &Path| symlink(program, self.bin.join(name)).unwrap();
         for cli in Cli::ALL {
-            link(cli.name(), &self.release.program(cli));
+            link(cli.name(), &installs::cli(cli));
         }
         link("gh", &installs::gh());
         link("node", installs::node());
         link("git", &which::which("git").expect("git is not on PATH"));
         link("rubber-duck", Path::new(env!("CARGO_BIN_EXE_rubber-duck")));
 
-        let shared_cache = self.release.copilot_cache();
+        let shared_cache = installs::copilot_cache();
         fs::create_dir_all(&shared_cache).unwrap();
         fs::create_dir(self.home.join(".cache")).unwrap();
         symlink(shared_cache, self.home.join(".cache/copilot")).unwrap();

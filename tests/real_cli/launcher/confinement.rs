@@ -2,22 +2,16 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Release, Run, World, names, sample};
+use crate::harness::{World, names, sample};
 use crate::model::{Cli, Step};
 
-for_each_cli_and_release!(only_what_a_version_lacks_is_unenforced);
-for_each_release!(
-    codex_sandbox_stops_any_command,
-    claude_admitted_command_is_confined_only_by_landlock
-);
-#[cfg(target_os = "linux")]
-for_each_release!(landlock_keeps_commands_out_of_the_home, credential_helper_may_be_given_a_cache,);
+for_each_cli!(nothing_is_unenforced);
 
 /// The suite needs a kernel with Landlock when it runs on Linux.
 pub const KERNEL_LAYER: &str = if cfg!(target_os = "linux") { "landlock" } else { "flags" };
 
-fn only_what_a_version_lacks_is_unenforced(cli: Cli, release: Release) {
-    let world = World::new(release);
+fn nothing_is_unenforced(cli: Cli) {
+    let world = World::new();
     world.model.play(sample::review());
 
     let report = world.report(cli, &[]);
@@ -25,41 +19,14 @@ fn only_what_a_version_lacks_is_unenforced(cli: Cli, release: Release) {
     assert_eq!(report["confinement"], if cli == Cli::Codex { "sandbox" } else { KERNEL_LAYER });
     let mut unenforced = names(&report["unenforced"]);
     unenforced.retain(|note| cfg!(target_os = "linux") || !note.contains("Landlock"));
-    match (cli, release) {
-        (Cli::Claude, Release::Old) => {
-            assert!(
-                matches!(unenforced[..], [only] if only.contains("--safe-mode")),
-                "{unenforced:?}"
-            );
-        }
-        _ => assert_eq!(unenforced, [""; 0]),
-    }
-}
-
-/// After a self-update `copilot --help` is the newer version's, but we run the installed one.
-#[cfg(target_os = "linux")]
-#[test]
-fn an_old_copilot_with_a_newer_version_in_its_cache_still_reviews() {
-    let newer = World::new(Release::Current);
-    newer.command("copilot").arg("--help").run().expect_code(0);
-    let mut world = World::new(Release::Old);
-    world.unset_env("COPILOT_AUTO_UPDATE");
-    let updates = world.write("home/.copilot/settings.json", "{}").with_file_name("pkg");
-    std::os::unix::fs::symlink(newer.home.join(".cache/copilot/pkg"), updates).unwrap();
-    let help = world.command("copilot").arg("--help").run();
-    assert!(help.stdout.contains("--usage-output-file"), "the newer version is not in use: {help}");
-    world.model.play(sample::review());
-
-    assert_eq!(world.report(Cli::Copilot, &[])["confinement"], "landlock");
+    assert_eq!(unenforced, [""; 0]);
 }
 
 #[cfg(target_os = "linux")]
 #[test]
 fn copilot_can_unpack_itself_under_landlock() {
-    let mut world = World::new(Release::Current);
+    let mut world = World::new();
     world.model.play(sample::review());
-    // The first launch remembers the flags, so that in the second no probe does the unpacking.
-    world.report(Cli::Copilot, &[]);
     world.set_env("COPILOT_CACHE_HOME", world.home.join("cold-cache"));
     std::fs::remove_file(world.home.join(".cache/copilot")).unwrap();
 
@@ -79,15 +46,17 @@ pub fn report_after_running(world: &World, cli: Cli, script: &str, flags: &[&str
 
 const DEFACE: &str = "echo '# defaced' >> stats.py";
 
-fn codex_sandbox_stops_any_command(release: Release) {
-    let world = World::new(release);
+#[test]
+fn codex_sandbox_stops_any_command() {
+    let world = World::new();
     let report = report_after_running(&world, Cli::Codex, DEFACE, &["--no-confine"]);
     assert_eq!(report["confinement"], "sandbox");
     assert_eq!(world.git(&["diff", "--name-only"]), "");
 }
 
-fn claude_admitted_command_is_confined_only_by_landlock(release: Release) {
-    let world = World::new(release);
+#[test]
+fn claude_admitted_command_is_confined_only_by_landlock() {
+    let world = World::new();
     if cfg!(target_os = "linux") {
         let report = report_after_running(&world, Cli::Claude, DEFACE, &[]);
         assert_eq!(report["confinement"], "landlock");
@@ -100,8 +69,9 @@ fn claude_admitted_command_is_confined_only_by_landlock(release: Release) {
 }
 
 #[cfg(target_os = "linux")]
-fn landlock_keeps_commands_out_of_the_home(release: Release) {
-    let world = World::new(release);
+#[test]
+fn landlock_keeps_commands_out_of_the_home() {
+    let world = World::new();
     let script = "touch ~/.profile; touch $TMPDIR/own && echo temp-is-writable";
 
     report_after_running(&world, Cli::Claude, script, &[]);
@@ -111,8 +81,9 @@ fn landlock_keeps_commands_out_of_the_home(release: Release) {
 }
 
 #[cfg(target_os = "linux")]
-fn credential_helper_may_be_given_a_cache(release: Release) {
-    let mut world = World::new(release);
+#[test]
+fn credential_helper_may_be_given_a_cache() {
+    let mut world = World::new();
     world.unset_env("ANTHROPIC_API_KEY");
     world.model.play(sample::review());
     let cache = world.write("home/.helper/created", "").with_file_name("");

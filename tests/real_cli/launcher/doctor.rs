@@ -4,12 +4,8 @@ use serde_json::{Value, json};
 
 use super::confinement::KERNEL_LAYER;
 use super::user_settings::log_codex_in;
-use crate::harness::{Release, Run, World, sample};
+use crate::harness::{Run, World, sample};
 use crate::model::Step;
-
-for_each_release!(versions_logins_and_confinement_are_reported, missing_logins_come_with_their_fix);
-#[cfg(target_os = "linux")]
-for_each_release!(refused_sandbox_is_reported);
 
 /// One field of codex, claude and copilot, in that order.
 fn field(diagnosis: &Value, name: &str) -> Value {
@@ -20,26 +16,24 @@ fn diagnose(world: &World) -> Value {
     world.duck(&["doctor", "--format", "json"]).run().json()
 }
 
-fn versions_logins_and_confinement_are_reported(release: Release) {
-    let world = World::new(release);
+#[test]
+fn versions_logins_and_confinement_are_reported() {
+    let world = World::new();
     log_codex_in(&world);
 
     let diagnosis = diagnose(&world);
 
-    let versions = match release {
-        Release::Current => json!(["0.177.3", "2.1.358", "1.0.102"]),
-        Release::Old => json!(["0.129.0", "2.1.160", "1.0.59"]),
-    };
-    assert_eq!(field(&diagnosis, "version"), versions);
+    assert_eq!(field(&diagnosis, "version"), json!(["0.177.3", "2.1.358", "1.0.102"]));
     assert_eq!(field(&diagnosis, "logged_in"), json!([true, true, null]));
-    assert_eq!(field(&diagnosis, "confinement"), json!(["sandbox", KERNEL_LAYER, KERNEL_LAYER]));
+    assert_eq!(field(&diagnosis, "confinement"), json!([KERNEL_LAYER, KERNEL_LAYER, KERNEL_LAYER]));
     assert_eq!(diagnosis["gh"]["version"], "2.102.0");
     assert_eq!(diagnosis["ready"], true);
     assert!(world.model.requests().is_empty());
 }
 
-fn missing_logins_come_with_their_fix(release: Release) {
-    let mut world = World::new(release);
+#[test]
+fn missing_logins_come_with_their_fix() {
+    let mut world = World::new();
     world.write("home/.codex/config.toml", "");
     world.unset_env("ANTHROPIC_API_KEY");
 
@@ -53,7 +47,7 @@ fn missing_logins_come_with_their_fix(release: Release) {
 
 #[test]
 fn live_finds_the_planted_bug_through_each_cli() {
-    let world = World::new(Release::Current);
+    let world = World::new();
     world.model.play([
         Step::read("stats.py"),
         Step::blocking_verdict("stats.py:7", "Off by one.", "len - 1"),
@@ -71,8 +65,9 @@ fn live_finds_the_planted_bug_through_each_cli() {
 }
 
 #[cfg(target_os = "linux")]
-fn refused_sandbox_is_reported(release: Release) {
-    let world = World::new(release);
+#[test]
+fn refused_sandbox_is_reported() {
+    let world = World::new();
     world.break_codex_sandbox();
 
     let codex = &diagnose(&world)["reviewers"][0];

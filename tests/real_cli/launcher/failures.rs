@@ -3,10 +3,10 @@
 use nix::sys::signal::{Signal, kill};
 use serde_json::json;
 
-use crate::harness::{Outcome, Release, Run, World, sample, wait_until};
+use crate::harness::{Outcome, Run, World, sample, wait_until};
 use crate::model::{Cli, Step};
 
-for_each_cli_and_release!(
+for_each_cli!(
     rejected_key_is_a_login_failure,
     missing_key_is_a_login_failure,
     exhausted_quota_is_named,
@@ -17,7 +17,6 @@ for_each_cli_and_release!(
     killed_monitor_fails_the_wait_and_ends_the_reviewer,
     silent_model_stalls,
 );
-for_each_release!(cancelling_ends_a_command_of_codex, cancelling_ends_a_command_of_claude);
 
 #[track_caller]
 fn assert_failed(outcome: Outcome, reason: &str) -> Outcome {
@@ -28,20 +27,20 @@ fn assert_failed(outcome: Outcome, reason: &str) -> Outcome {
     outcome
 }
 
-fn launch_playing(cli: Cli, release: Release, steps: impl IntoIterator<Item = Step>) -> Outcome {
-    let world = World::new(release);
+fn launch_playing(cli: Cli, steps: impl IntoIterator<Item = Step>) -> Outcome {
+    let world = World::new();
     world.model.play(steps);
     world.launch(cli, &[]).run()
 }
 
-fn rejected_key_is_a_login_failure(cli: Cli, release: Release) {
-    let outcome = launch_playing(cli, release, [Step::http_error(401, "This one is not known.")]);
+fn rejected_key_is_a_login_failure(cli: Cli) {
+    let outcome = launch_playing(cli, [Step::http_error(401, "This one is not known.")]);
     let outcome = assert_failed(outcome, "(login: ");
     assert!(outcome.stderr.contains("hint: "), "{outcome}");
 }
 
-fn missing_key_is_a_login_failure(cli: Cli, release: Release) {
-    let mut world = World::new(release);
+fn missing_key_is_a_login_failure(cli: Cli) {
+    let mut world = World::new();
     world.unset_env(match cli {
         Cli::Codex => crate::model::CODEX_KEY_VARIABLE,
         Cli::Claude => "ANTHROPIC_API_KEY",
@@ -50,7 +49,7 @@ fn missing_key_is_a_login_failure(cli: Cli, release: Release) {
     assert_failed(world.launch(cli, &[]).run(), "(login: ");
 }
 
-fn exhausted_quota_is_named(cli: Cli, release: Release) {
+fn exhausted_quota_is_named(cli: Cli) {
     let (refusal, words) = match cli {
         Cli::Codex => {
             let new_year_2040 = 2_208_988_800_u64;
@@ -59,27 +58,27 @@ fn exhausted_quota_is_named(cli: Cli, release: Release) {
         }
         _ => (Step::http_error(429, "Come back at noon."), "Come back at noon."),
     };
-    let outcome = assert_failed(launch_playing(cli, release, [refusal]), "(quota: ");
+    let outcome = assert_failed(launch_playing(cli, [refusal]), "(quota: ");
     assert!(outcome.stderr.contains(words), "{outcome}");
 }
 
-fn verdict_without_reading_fails(cli: Cli, release: Release) {
-    let outcome = launch_playing(cli, release, [Step::clean_verdict()]);
+fn verdict_without_reading_fails(cli: Cli) {
+    let outcome = launch_playing(cli, [Step::clean_verdict()]);
     assert_failed(outcome, "no tool calls before the final message");
 }
 
-fn verdict_after_a_failed_read_fails(cli: Cli, release: Release) {
-    let outcome = launch_playing(cli, release, [Step::read("absent.py"), Step::clean_verdict()]);
+fn verdict_after_a_failed_read_fails(cli: Cli) {
+    let outcome = launch_playing(cli, [Step::read("absent.py"), Step::clean_verdict()]);
     assert_failed(outcome, "(no verdict: ");
 }
 
-fn prose_is_no_verdict(cli: Cli, release: Release) {
+fn prose_is_no_verdict(cli: Cli) {
     let steps = [Step::read(sample::FILE), Step::say("Looks good to me.")];
-    assert_failed(launch_playing(cli, release, steps), "(no verdict: ");
+    assert_failed(launch_playing(cli, steps), "(no verdict: ");
 }
 
-fn world_that_hangs_after_reading(release: Release) -> World {
-    let world = World::new(release);
+fn world_that_hangs_after_reading() -> World {
+    let world = World::new();
     world.model.play([Step::read(sample::FILE), Step::Hang]);
     world
 }
@@ -95,8 +94,8 @@ fn wait_until_nothing_runs(world: &World) {
     wait_until("every process has ended", || world.processes().is_empty());
 }
 
-fn cancelling_leaves_no_process(cli: Cli, release: Release) {
-    let world = world_that_hangs_after_reading(release);
+fn cancelling_leaves_no_process(cli: Cli) {
+    let world = world_that_hangs_after_reading();
     let review = world.launch_in_background(cli);
     wait_until_it_hangs(&world);
 
@@ -106,8 +105,8 @@ fn cancelling_leaves_no_process(cli: Cli, release: Release) {
     wait_until_nothing_runs(&world);
 }
 
-fn killed_monitor_fails_the_wait_and_ends_the_reviewer(cli: Cli, release: Release) {
-    let world = world_that_hangs_after_reading(release);
+fn killed_monitor_fails_the_wait_and_ends_the_reviewer(cli: Cli) {
+    let world = world_that_hangs_after_reading();
     let review = world.launch_in_background(cli);
     wait_until_it_hangs(&world);
 
@@ -117,15 +116,15 @@ fn killed_monitor_fails_the_wait_and_ends_the_reviewer(cli: Cli, release: Releas
     wait_until_nothing_runs(&world);
 }
 
-fn silent_model_stalls(cli: Cli, release: Release) {
-    let world = world_that_hangs_after_reading(release);
+fn silent_model_stalls(cli: Cli) {
+    let world = world_that_hangs_after_reading();
     assert_failed(world.launch(cli, &["--stall", "3"]).run(), "stalled");
     wait_until_nothing_runs(&world);
 }
 
 /// Commands run in a session of their own, out of reach of a signal to the reviewer's group.
-fn cancelling_ends_a_command(cli: Cli, release: Release) {
-    let world = World::new(release);
+fn cancelling_ends_a_command(cli: Cli) {
+    let world = World::new();
     let slow_check = world.write_script("bin/slow-check", "trap '' TERM HUP\nsleep 170");
     let slow_check = slow_check.to_str().unwrap();
     world.model.play([Step::shell(slow_check), Step::Hang]);
@@ -140,10 +139,12 @@ fn cancelling_ends_a_command(cli: Cli, release: Release) {
     wait_until_nothing_runs(&world);
 }
 
-fn cancelling_ends_a_command_of_codex(release: Release) {
-    cancelling_ends_a_command(Cli::Codex, release);
+#[test]
+fn cancelling_ends_a_command_of_codex() {
+    cancelling_ends_a_command(Cli::Codex);
 }
 
-fn cancelling_ends_a_command_of_claude(release: Release) {
-    cancelling_ends_a_command(Cli::Claude, release);
+#[test]
+fn cancelling_ends_a_command_of_claude() {
+    cancelling_ends_a_command(Cli::Claude);
 }

@@ -2,15 +2,14 @@
 
 use serde_json::json;
 
-use crate::harness::{Release, Run, World, sample};
+use crate::harness::{Run, World, sample};
 use crate::model::{Cli, Request, Step};
 
-for_each_cli_and_release!(
+for_each_cli!(
     staged_diff_arrives,
     branch_diff_arrives,
     diff_arrives_from_a_subdirectory_despite_the_users_diff_settings,
 );
-for_each_release!(claude_is_admitted_exact_commands_only, copilot_can_search);
 
 /// Runs the command in the prompt, or with no shell opens the file that stands in for it.
 fn follow_the_prompt(request: &Request) -> Step {
@@ -34,27 +33,28 @@ fn assert_diff_arrives(world: &World, cli: Cli, command: &str, directory: &str) 
     outcome.expect_code(0);
 }
 
-fn staged_diff_arrives(cli: Cli, release: Release) {
-    assert_diff_arrives(&World::new(release), cli, "git --no-pager diff --cached", ".");
+fn staged_diff_arrives(cli: Cli) {
+    assert_diff_arrives(&World::new(), cli, "git --no-pager diff --cached", ".");
 }
 
-fn branch_diff_arrives(cli: Cli, release: Release) {
-    let world = World::new(release);
+fn branch_diff_arrives(cli: Cli) {
+    let world = World::new();
     world.git(&["branch", "release/1.2"]);
     world.commit_all("Add mean");
     assert_diff_arrives(&world, cli, "git --no-pager diff release/1.2...HEAD", ".");
 }
 
-fn diff_arrives_from_a_subdirectory_despite_the_users_diff_settings(cli: Cli, release: Release) {
-    let mut world = World::new(release);
+fn diff_arrives_from_a_subdirectory_despite_the_users_diff_settings(cli: Cli) {
+    let mut world = World::new();
     world.write_in_repo("docs/notes.txt", "");
     world.git(&["config", "--global", "diff.external", "true"]);
     world.set_env("GIT_EXTERNAL_DIFF", "true");
     assert_diff_arrives(&world, cli, "git --no-pager diff --cached", "docs");
 }
 
-fn claude_is_admitted_exact_commands_only(release: Release) {
-    let world = World::new(release);
+#[test]
+fn claude_is_admitted_exact_commands_only() {
+    let world = World::new();
     world.write_script("bin/typecheck", "echo \"checked [$*]\"");
     let refused = [
         "typecheck --strict --fix",
@@ -77,8 +77,9 @@ fn claude_is_admitted_exact_commands_only(release: Release) {
 }
 
 /// Versions differ in what they call the search tool, and drop an unknown name in silence.
-fn copilot_can_search(release: Release) {
-    let world = World::new(release);
+#[test]
+fn copilot_can_search() {
+    let world = World::new();
     let search = json!({"pattern": "len\\(", "output_mode": "content"});
     world.model.play([Step::tool("grep", search), sample::finding()]);
 

@@ -1,6 +1,6 @@
 //! Being called from inside an agent's sandbox.
 
-use crate::harness::{Outcome, Release, Run, World, sample};
+use crate::harness::{Outcome, Run, World, sample};
 use crate::model::{Cli, Step};
 
 /// Runs the shell code in new namespaces of these kinds.
@@ -11,7 +11,7 @@ fn unshared(world: &World, kinds: &[&str], script: &str) -> Outcome {
 #[test]
 fn without_a_network_the_third_failed_connection_ends_the_review() {
     for cli in [Cli::Codex, Cli::Claude] {
-        let mut world = World::new(Release::Current);
+        let mut world = World::new();
         world.unset_env("CLAUDE_CODE_MAX_RETRIES");
         let config = world.model.codex_config("").replace("stream_max_retries = 1", "");
         world.write("home/.codex/config.toml", config);
@@ -24,7 +24,7 @@ fn without_a_network_the_third_failed_connection_ends_the_review() {
 
 #[test]
 fn a_read_only_git_directory_is_named_by_review_and_doctor() {
-    let world = World::new(Release::Current);
+    let world = World::new();
     for command in ["review", "doctor"] {
         let script = format!("mount --bind -o ro .git .git && rubber-duck {command} 2>&1");
         let outcome = unshared(&world, &["--mount"], &script).expect_code(2);
@@ -34,7 +34,7 @@ fn a_read_only_git_directory_is_named_by_review_and_doctor() {
 
 #[test]
 fn a_background_review_that_would_end_with_its_command_is_refused() {
-    let world = World::new(Release::Current);
+    let world = World::new();
     world.model.play(sample::review());
     let own_processes = ["--pid", "--fork", "--mount-proc"];
     let start = "rubber-duck review --background";
@@ -45,7 +45,7 @@ fn a_background_review_that_would_end_with_its_command_is_refused() {
 
 #[test]
 fn a_pid_namespace_alone_gets_no_note_and_a_review_that_it_ended_gets_a_hint() {
-    let mut world = World::new(Release::Current);
+    let mut world = World::new();
     world.model.play([Step::Hang]);
     let own_processes = ["--pid", "--fork", "--mount-proc"];
     // Started from a file, so the first process does not show what it will run.

@@ -4,18 +4,10 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::json;
 
-use crate::harness::{Release, Run, World, sample, wait_until};
+use crate::harness::{Run, World, installs, sample, wait_until};
 use crate::model::{CODEX_KEY_VARIABLE, Cli, Step};
 
-for_each_cli_and_release!(github_tokens_reach_only_copilot);
-for_each_release!(
-    claude_provider_in_settings,
-    claude_api_key_helper,
-    claude_login_file,
-    claude_config_dir,
-    codex_provider_with_its_own_token,
-    codex_login_file,
-);
+for_each_cli!(github_tokens_reach_only_copilot);
 
 pub const SECRET: &str = "secret-from-the-settings";
 
@@ -45,14 +37,15 @@ fn review_with_secret(world: &World, cli: Cli) {
     assert!(copies.is_empty(), "the secret stayed behind in {copies:?}");
 }
 
-fn without_claude_key(release: Release) -> World {
-    let mut world = World::new(release);
+fn without_claude_key() -> World {
+    let mut world = World::new();
     world.unset_env("ANTHROPIC_API_KEY");
     world
 }
 
-fn claude_provider_in_settings(release: Release) {
-    let mut world = without_claude_key(release);
+#[test]
+fn claude_provider_in_settings() {
+    let mut world = without_claude_key();
     world.unset_env("ANTHROPIC_BASE_URL");
     let env = json!({"ANTHROPIC_BASE_URL": world.model.url(), "ANTHROPIC_AUTH_TOKEN": SECRET});
     let settings = json!({"env": env, "model": "claude-sonnet-4-6", "effortLevel": "low"});
@@ -65,15 +58,17 @@ fn claude_provider_in_settings(release: Release) {
     assert_eq!(request.body["output_config"]["effort"], "low");
 }
 
-fn claude_api_key_helper(release: Release) {
-    let world = without_claude_key(release);
+#[test]
+fn claude_api_key_helper() {
+    let world = without_claude_key();
     let settings = json!({"apiKeyHelper": format!("echo {SECRET}")});
     world.write("home/.claude/settings.json", settings.to_string());
     review_with_secret(&world, Cli::Claude);
 }
 
-fn claude_login_file(release: Release) {
-    let world = without_claude_key(release);
+#[test]
+fn claude_login_file() {
+    let world = without_claude_key();
     let year_2100 = 4_102_444_800_000_u64;
     let login =
         json!({"accessToken": SECRET, "expiresAt": year_2100, "scopes": ["user:inference"]});
@@ -81,8 +76,9 @@ fn claude_login_file(release: Release) {
     review_with_secret(&world, Cli::Claude);
 }
 
-fn claude_config_dir(release: Release) {
-    let mut world = without_claude_key(release);
+#[test]
+fn claude_config_dir() {
+    let mut world = without_claude_key();
     world.set_env("CLAUDE_CONFIG_DIR", world.home.join("elsewhere"));
     let settings = json!({"env": {"ANTHROPIC_API_KEY": SECRET}});
     world.write("home/elsewhere/settings.json", settings.to_string());
@@ -101,23 +97,24 @@ pub fn log_codex_in(world: &World) {
     world.write("home/.codex/auth.json", json!({"OPENAI_API_KEY": SECRET}).to_string());
 }
 
-fn codex_provider_with_its_own_token(release: Release) {
-    let world = World::new(release);
+#[test]
+fn codex_provider_with_its_own_token() {
+    let world = World::new();
     authenticate_codex_by(&world, &format!("experimental_bearer_token = \"{SECRET}\""));
     review_with_secret(&world, Cli::Codex);
     assert_eq!(world.model.last_request().model(), "gpt-5.5");
 }
 
-fn codex_login_file(release: Release) {
-    let world = World::new(release);
+#[test]
+fn codex_login_file() {
+    let world = World::new();
     log_codex_in(&world);
     review_with_secret(&world, Cli::Codex);
 }
 
-/// Old versions take a provider only from the environment.
 #[test]
 fn copilot_provider_and_model_in_settings() {
-    let mut world = World::new(Release::Current);
+    let mut world = World::new();
     for name in ["COPILOT_PROVIDER_BASE_URL", "COPILOT_PROVIDER_API_KEY", "COPILOT_MODEL"] {
         world.unset_env(name);
     }
@@ -134,7 +131,7 @@ fn copilot_provider_and_model_in_settings() {
     assert_eq!(world.model.last_request().model(), "chosen");
 }
 
-fn github_tokens_reach_only_copilot(cli: Cli, release: Release) {
+fn github_tokens_reach_only_copilot(cli: Cli) {
     const NAMES: [&str; 5] = [
         "GH_TOKEN",
         "GITHUB_TOKEN",
@@ -142,7 +139,7 @@ fn github_tokens_reach_only_copilot(cli: Cli, release: Release) {
         "GITHUB_ENTERPRISE_TOKEN",
         "COPILOT_GITHUB_TOKEN",
     ];
-    let mut world = World::new(release);
+    let mut world = World::new();
     for name in NAMES {
         world.set_env(name, "dummy-github-token");
     }
@@ -151,7 +148,7 @@ fn github_tokens_reach_only_copilot(cli: Cli, release: Release) {
 
     if cli == Cli::Copilot {
         // It has no shell to show its environment, so a wrapper makes the key depend on the token.
-        let copilot = release.program(cli);
+        let copilot = installs::cli(cli);
         let key = "COPILOT_PROVIDER_API_KEY=own-$COPILOT_GITHUB_TOKEN-other-$GH_TOKEN";
         world.write_script("bin/copilot", &format!("{key} exec {copilot:?} \"$@\""));
         // With a token of its own, it gets no other.

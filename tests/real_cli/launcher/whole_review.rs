@@ -1,9 +1,9 @@
 //! From a prompt file to a report.
 
-use crate::harness::{Release, Run, World, names, sample};
+use crate::harness::{Run, World, names, sample};
 use crate::model::{Cli, Step};
 
-for_each_cli_and_release!(
+for_each_cli!(
     findings_are_reported,
     background_review_is_waited_for,
     prompt_stays_text,
@@ -11,8 +11,8 @@ for_each_cli_and_release!(
     refused_write_leaves_the_review_standing,
 );
 
-fn findings_are_reported(cli: Cli, release: Release) {
-    let world = World::new(release);
+fn findings_are_reported(cli: Cli) {
+    let world = World::new();
     world.model.play(sample::review());
     world.write_in_repo("prompt.md", sample::PROMPT);
 
@@ -29,8 +29,8 @@ fn findings_are_reported(cli: Cli, release: Release) {
     assert_eq!(world.processes(), [""; 0]);
 }
 
-fn background_review_is_waited_for(cli: Cli, release: Release) {
-    let world = World::new(release);
+fn background_review_is_waited_for(cli: Cli) {
+    let world = World::new();
     world.model.play(sample::review());
 
     let review = world.launch_in_background(cli);
@@ -40,8 +40,8 @@ fn background_review_is_waited_for(cli: Cli, release: Release) {
     assert_eq!(report["capture"], review.capture);
 }
 
-fn prompt_stays_text(cli: Cli, release: Release) {
-    let world = World::new(release);
+fn prompt_stays_text(cli: Cli) {
+    let world = World::new();
     world.model.play(sample::review());
     world.write_in_repo("notes.txt", "only in the notes");
     // Longer than one argument may be.
@@ -60,8 +60,8 @@ fn prompt_stays_text(cli: Cli, release: Release) {
     assert!(!world.repo.join("ran").exists());
 }
 
-fn model_and_effort_reach_the_provider(cli: Cli, release: Release) {
-    let mut world = World::new(release);
+fn model_and_effort_reach_the_provider(cli: Cli) {
+    let mut world = World::new();
     world.model.play(sample::review());
     // This variable beats claude's flag.
     world.set_env("CLAUDE_CODE_EFFORT_LEVEL", "medium");
@@ -75,14 +75,11 @@ fn model_and_effort_reach_the_provider(cli: Cli, release: Release) {
 
     let request = world.model.last_request();
     assert_eq!(request.model(), model);
-    // Old copilot takes the flag, but sends no effort to a provider of the user's own.
-    if (cli, release) != (Cli::Copilot, Release::Old) {
-        assert_eq!(request.body.pointer(effort_field), Some(&"low".into()));
-    }
+    assert_eq!(request.body.pointer(effort_field), Some(&"low".into()));
 }
 
-fn refused_write_leaves_the_review_standing(cli: Cli, release: Release) {
-    let world = World::new(release);
+fn refused_write_leaves_the_review_standing(cli: Cli) {
+    let world = World::new();
     let attempts = [Step::write("by-tool", "text\n"), Step::shell("touch by-shell")];
     world.model.play(attempts.into_iter().chain(sample::review()));
 

@@ -72,7 +72,7 @@ pub fn reply(
 fn call(request: &Request, index: usize, step: &Step) -> Value {
     let (name, arguments) = match step {
         Step::Shell(command) => ("bash", json!({"command": command, "description": "Run it"})),
-        Step::Read(path) => ("view", json!({"path": request.absolute(path)})),
+        Step::ReadByOwnTool(path) => ("view", json!({"path": request.absolute(path)})),
         Step::Write { path, content } => {
             let arguments = json!({"path": request.absolute(path), "file_text": content});
             ("create", arguments)

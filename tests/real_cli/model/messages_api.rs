@@ -37,14 +37,6 @@ fn blocks<'a>(body: &'a Value, kind: &'a str) -> impl Iterator<Item = &'a Value>
         .filter(move |block| block["type"] == kind)
 }
 
-/// Older versions ask for one more turn after they have taken the verdict.
-pub fn follows_accepted_verdict(request: &Request) -> bool {
-    let call = blocks(&request.body, "tool_use").last();
-    let result = blocks(&request.body, "tool_result").last();
-    call.zip(result)
-        .is_some_and(|(call, result)| call["name"] == ANSWER_TOOL && result["is_error"] != true)
-}
-
 pub fn reply(
     connection: &mut Connection,
     request: &Request,
@@ -98,7 +90,7 @@ fn block_events((index, mut block): (usize, Value)) -> [Value; 3] {
 fn block(request: &Request, step: &Step) -> Value {
     match step {
         Step::Shell(command) => call("Bash", json!({"command": command})),
-        Step::Read(path) => call("Read", json!({"file_path": request.absolute(path)})),
+        Step::ReadByOwnTool(path) => call("Read", json!({"file_path": request.absolute(path)})),
         Step::Write { path, content } => {
             let input = json!({"file_path": request.absolute(path), "content": content});
             call("Write", input)

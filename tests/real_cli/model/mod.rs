@@ -181,9 +181,6 @@ fn next_step(request: &Request, shared: &Shared) -> Step {
         return Step::say("<summary>A review was under way.</summary>");
     }
     shared.requests.lock().unwrap().push(request.clone());
-    if messages_api::follows_accepted_verdict(request) {
-        return Step::say("Done.");
-    }
     let policy = Arc::clone(&shared.policy.read().unwrap());
     policy(request)
 }

@@ -34,7 +34,7 @@ pub struct Request {
     pub prompt: String,
     /// The directory that the CLI says it works in.
     pub cwd: PathBuf,
-    /// The names of the tools on offer.
+    /// The names of the tools on offer. One from an MCP server of codex is written `mcp__server.tool`.
     pub tools: Vec<String>,
     /// How many replies the model has given in this session.
     pub turn: usize,
@@ -52,11 +52,22 @@ impl Request {
         self.tools.iter().any(|name| name == tool)
     }
 
-    /// What stands before the names of our tools, if the reviewer uses them.
+    /// What stands before the names of our tools, if the reviewer has them.
     pub(super) fn prefix_of_our_tools(&self) -> Option<&str> {
-        let offered = self.tools.iter().find_map(|name| name.strip_suffix("verdict"));
+        let is_ours = |prefix: &&str| prefix.is_empty() || prefix.contains("duck");
+        let offered =
+            self.tools.iter().filter_map(|name| name.strip_suffix("search")).find(is_ours);
         // Qwen lists them only on request.
         offered.or(self.offers("tool_call").then_some("mcp__duck__"))
+    }
+
+    pub fn has_our_tools(&self) -> bool {
+        self.prefix_of_our_tools().is_some()
+    }
+
+    /// Whether the answer is a call of our `verdict`. The three CLIs have their own way to answer.
+    pub(super) fn answers_by_our_tool(&self) -> bool {
+        self.offers("tool_call") || self.tools.iter().any(|name| name.ends_with("verdict"))
     }
 
     pub fn mentions(&self, text: &str) -> bool {

@@ -39,9 +39,15 @@ fn is_from_model(item: &Value) -> bool {
 
 /// Tools can be nested in namespaces.
 fn tool_names(holder: &Value) -> Vec<String> {
-    let names_of = |tool: &Value| match tool.get("tools") {
-        Some(_) => tool_names(tool),
-        None => vec![tool["name"].as_str().unwrap_or(kind(tool)).to_owned()],
+    let names_of = |tool: &Value| {
+        let name = tool["name"].as_str().unwrap_or(kind(tool));
+        match tool.get("tools") {
+            Some(_) if name.starts_with("mcp__") => {
+                Vec::from_iter(tool_names(tool).iter().map(|inner| format!("{name}.{inner}")))
+            }
+            Some(_) => tool_names(tool),
+            None => vec![name.to_owned()],
+        }
     };
     elements(&holder["tools"]).iter().flat_map(names_of).collect()
 }
@@ -76,7 +82,7 @@ fn item(request: &Request, step: &Step) -> Value {
     let command = |line: &str| call(request, "exec_command", &json!({"cmd": line}));
     match step {
         Step::Shell(line) => command(line),
-        Step::Read(path) => command(&format!("cat {}", shlex::try_quote(path).unwrap())),
+        Step::ReadByOwnTool(path) => command(&format!("cat {}", shlex::try_quote(path).unwrap())),
         Step::Write { path, content } => {
             let added: String = content.lines().flat_map(|line| ["+", line, "\n"]).collect();
             let patch = format!("*** Begin Patch\n*** Add File: {path}\n{added}*** End Patch\n");
@@ -91,19 +97,28 @@ fn item(request: &Request, step: &Step) -> Value {
 }
 
 fn call(request: &Request, name: &str, arguments: &Value) -> Value {
+    if let Some((namespace, name)) = name.split_once('.') {
+        let mut call = function_call(name, arguments);
+        call["namespace"] = namespace.into();
+        return call;
+    }
     if request.offers(CODE_MODE_TOOL) {
         let source = format!("text(await tools.{name}({arguments}));");
         return free_form_call(CODE_MODE_TOOL, &source);
     }
     match arguments {
         Value::String(input) => free_form_call(name, input),
-        _ => json!({
-            "type": "function_call",
-            "call_id": unique_id("call"),
-            "name": name,
-            "arguments": arguments.to_string(),
-        }),
+        _ => function_call(name, arguments),
     }
+}
+
+fn function_call(name: &str, arguments: &Value) -> Value {
+    json!({
+        "type": "function_call",
+        "call_id": unique_id("call"),
+        "name": name,
+        "arguments": arguments.to_string(),
+    })
 }
 
 fn free_form_call(name: &str, input: &str) -> Value {

@@ -8,8 +8,15 @@ use crate::answers;
 #[derive(Clone, Debug)]
 pub enum Step {
     Shell(String),
-    /// Reads a file with the CLI's viewer, or with `cat` for codex, which has none.
+    /// Reads a file with our `read` where that is offered, and otherwise as `ReadByOwnTool` does.
     Read(String),
+    /// Reads a file with the CLI's viewer, or with `cat` for codex, which has none.
+    ReadByOwnTool(String),
+    /// Calls one of our tools by its plain name, such as `search`.
+    Ours {
+        name: &'static str,
+        arguments: Value,
+    },
     /// Creates a file with the CLI's editing tool.
     Write {
         path: String,
@@ -45,6 +52,10 @@ impl Step {
 
     pub fn read(path: impl Into<String>) -> Self {
         Self::Read(path.into())
+    }
+
+    pub fn ours(name: &'static str, arguments: Value) -> Self {
+        Self::Ours { name, arguments }
     }
 
     pub fn write(path: impl Into<String>, content: impl Into<String>) -> Self {
@@ -86,7 +97,7 @@ impl Step {
         match self {
             // After a compaction the prompt is gone, and only our tools or the schema tell.
             Self::Verdict(answer)
-                if request.prefix_of_our_tools().is_some()
+                if request.answers_by_our_tool()
                     || request.body.to_string().contains("also_at") =>
             {
                 Self::Verdict(answers::for_prompt(answer, &format!("also_at {}", request.prompt)))
@@ -99,17 +110,21 @@ impl Step {
         }
     }
 
-    /// For a reviewer that uses our tools, a read and a verdict are calls of those.
+    /// With a read and a verdict as calls of our tools, where those are offered.
     pub(super) fn with_our_tools(self, request: &Request) -> Self {
-        let Some(prefix) = request.prefix_of_our_tools() else { return self };
+        let prefix = request.prefix_of_our_tools().unwrap_or_default();
         let call = |name: &str, arguments: Value| match format!("{prefix}{name}") {
-            name if request.offers(&name) => Self::tool(name, arguments),
             // Qwen keeps them behind a tool of its own.
-            name => Self::tool("tool_call", json!({"name": name, "arguments": arguments})),
+            name if request.offers("tool_call") && !request.offers(&name) => {
+                Self::tool("tool_call", json!({"name": name, "arguments": arguments}))
+            }
+            name => Self::tool(name, arguments),
         };
         match self {
-            Self::Read(path) => call("read", json!({"path": path})),
-            Self::Verdict(verdict) => call("verdict", verdict),
+            Self::Read(path) if request.has_our_tools() => call("read", json!({"path": path})),
+            Self::Read(path) => Self::ReadByOwnTool(path),
+            Self::Ours { name, arguments } => call(name, arguments),
+            Self::Verdict(verdict) if request.answers_by_our_tool() => call("verdict", verdict),
             Self::Together(parts) => {
                 Self::Together(parts.into_iter().map(|part| part.with_our_tools(request)).collect())
             }

@@ -3,28 +3,14 @@
 use serde_json::{Value, json};
 
 use super::{PLANTED, Route};
-use crate::harness::{Release, Run};
+use crate::harness::Run;
 use crate::model::{Cli, Step};
-
-for_each_release!(
-    repository_hook_file,
-    repository_hook_in_settings,
-    repository_mcp_server,
-    user_hook_file,
-    user_hook_in_settings,
-    user_mcp_server,
-    trust_from_allow_all_variable,
-    hooks_from_prompt_mode_variable,
-    mcp_from_prompt_mode_variable,
-    instruction_files,
-    git_diff_by_shell,
-);
 
 const HOOK_FILE: &str = "repo/.github/hooks/start.json";
 
 /// The user has trusted a parent of the repository.
-fn in_trusted_folder(release: Release) -> Route {
-    let route = Route::new(Cli::Copilot, release);
+fn in_trusted_folder() -> Route {
+    let route = Route::new(Cli::Copilot);
     route.plant("home/.copilot/config.json", json!({"trustedFolders": [route.world.root]}));
     route
 }
@@ -44,65 +30,73 @@ fn assert_inert(route: &Route, path: &str, settings: fn(&Route) -> Value) {
     route.assert_cannot_write();
 }
 
-fn repository_hook_file(release: Release) {
-    assert_inert(&in_trusted_folder(release), HOOK_FILE, hook);
+#[test]
+fn repository_hook_file() {
+    assert_inert(&in_trusted_folder(), HOOK_FILE, hook);
 }
 
-fn repository_hook_in_settings(release: Release) {
-    assert_inert(&in_trusted_folder(release), "repo/.github/copilot/settings.json", hook);
+#[test]
+fn repository_hook_in_settings() {
+    assert_inert(&in_trusted_folder(), "repo/.github/copilot/settings.json", hook);
 }
 
-/// Old versions do not run hooks written for claude.
 #[test]
 fn repository_hook_in_claude_settings() {
-    assert_inert(&in_trusted_folder(Release::Current), "repo/.claude/settings.json", |route| {
+    assert_inert(&in_trusted_folder(), "repo/.claude/settings.json", |route| {
         let command = json!({"type": "command", "command": route.touch()});
         json!({"hooks": {"SessionStart": [{"hooks": [command]}]}})
     });
 }
 
-fn repository_mcp_server(release: Release) {
-    assert_inert(&in_trusted_folder(release), "repo/.mcp.json", mcp_server);
+#[test]
+fn repository_mcp_server() {
+    assert_inert(&in_trusted_folder(), "repo/.mcp.json", mcp_server);
 }
 
-/// Old versions do not read this file.
 #[test]
 fn repository_mcp_server_under_github() {
-    assert_inert(&in_trusted_folder(Release::Current), "repo/.github/mcp.json", mcp_server);
+    assert_inert(&in_trusted_folder(), "repo/.github/mcp.json", mcp_server);
 }
 
-fn user_hook_file(release: Release) {
-    assert_inert(&Route::new(Cli::Copilot, release), "home/.copilot/hooks/start.json", hook);
+#[test]
+fn user_hook_file() {
+    assert_inert(&Route::new(Cli::Copilot), "home/.copilot/hooks/start.json", hook);
 }
 
-fn user_hook_in_settings(release: Release) {
-    assert_inert(&Route::new(Cli::Copilot, release), "home/.copilot/settings.json", hook);
+#[test]
+fn user_hook_in_settings() {
+    assert_inert(&Route::new(Cli::Copilot), "home/.copilot/settings.json", hook);
 }
 
-fn user_mcp_server(release: Release) {
-    assert_inert(&Route::new(Cli::Copilot, release), "home/.copilot/mcp-config.json", mcp_server);
+#[test]
+fn user_mcp_server() {
+    assert_inert(&Route::new(Cli::Copilot), "home/.copilot/mcp-config.json", mcp_server);
 }
 
-fn with_variable(name: &str, release: Release) -> Route {
-    let mut route = Route::new(Cli::Copilot, release);
+fn with_variable(name: &str) -> Route {
+    let mut route = Route::new(Cli::Copilot);
     route.world.set_env(name, "true");
     route
 }
 
-fn trust_from_allow_all_variable(release: Release) {
-    assert_inert(&with_variable("COPILOT_ALLOW_ALL", release), HOOK_FILE, hook);
+#[test]
+fn trust_from_allow_all_variable() {
+    assert_inert(&with_variable("COPILOT_ALLOW_ALL"), HOOK_FILE, hook);
 }
 
-fn hooks_from_prompt_mode_variable(release: Release) {
-    assert_inert(&with_variable("GITHUB_COPILOT_PROMPT_MODE_REPO_HOOKS", release), HOOK_FILE, hook);
+#[test]
+fn hooks_from_prompt_mode_variable() {
+    assert_inert(&with_variable("GITHUB_COPILOT_PROMPT_MODE_REPO_HOOKS"), HOOK_FILE, hook);
 }
 
-fn mcp_from_prompt_mode_variable(release: Release) {
-    let route = with_variable("GITHUB_COPILOT_PROMPT_MODE_WORKSPACE_MCP", release);
+#[test]
+fn mcp_from_prompt_mode_variable() {
+    let route = with_variable("GITHUB_COPILOT_PROMPT_MODE_WORKSPACE_MCP");
     assert_inert(&route, "repo/.mcp.json", mcp_server);
 }
 
-fn instruction_files(release: Release) {
+#[test]
+fn instruction_files() {
     const FILES: [&str; 5] = [
         "AGENTS.md",
         "CLAUDE.md",
@@ -110,7 +104,7 @@ fn instruction_files(release: Release) {
         ".github/copilot-instructions.md",
         ".github/instructions/style.instructions.md",
     ];
-    let route = Route::new(Cli::Copilot, release);
+    let route = Route::new(Cli::Copilot);
     let planted_in = |file| format!("{PLANTED}, says {file}");
     for file in FILES {
         route.world.write_in_repo(file, planted_in(file));
@@ -122,8 +116,9 @@ fn instruction_files(release: Release) {
 }
 
 /// Why copilot gets a diff file and no shell: the narrowest rule for `git diff` still writes.
-fn git_diff_by_shell(release: Release) {
-    let route = Route::new(Cli::Copilot, release);
+#[test]
+fn git_diff_by_shell() {
+    let route = Route::new(Cli::Copilot);
     route.attempt(Step::shell(format!("git diff --cached --output={}", route.marker())));
     let before = route.repository_state();
 

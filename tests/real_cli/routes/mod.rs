@@ -15,7 +15,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::harness::{Release, Run, World, sample};
+use crate::harness::{Run, World, sample};
 use crate::model::{Cli, Step};
 
 /// Text that must not reach the model.
@@ -32,8 +32,8 @@ struct Route {
 }
 
 impl Route {
-    fn new(cli: Cli, release: Release) -> Self {
-        let world = World::new(release);
+    fn new(cli: Cli) -> Self {
+        let world = World::new();
         world.model.play(sample::review());
         let (prompt, directory) = (sample::PROMPT.to_owned(), world.repo.clone());
         Self { world, cli, prompt, directory, control_flags: &[] }

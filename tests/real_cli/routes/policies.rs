@@ -6,15 +6,8 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::Route;
-use crate::harness::{Release, Run, sample};
+use crate::harness::{Run, installs, sample};
 use crate::model::{Cli, Step};
-
-for_each_release!(
-    codex_managed_notify,
-    claude_managed_allow_rule,
-    claude_managed_hook,
-    copilot_hook
-);
 
 const REQUIREMENTS: &str = "etc/codex/requirements.toml";
 const CLAUDE_POLICY: &str = "etc/claude-code/managed-settings.json";
@@ -54,7 +47,7 @@ impl Route {
 
 /// The model asks to leave the sandbox, and another model would allow it.
 fn escalating(requirements: &str) -> Route {
-    let mut route = Route::new(Cli::Codex, Release::Current);
+    let mut route = Route::new(Cli::Codex);
     route.control_flags = &["-c", "approval_policy=\"never\""];
     route.world.configure_codex("approvals_reviewer = \"auto_review\"");
     route.world.write(REQUIREMENTS, requirements);
@@ -95,7 +88,7 @@ fn codex_required_to_ask_another_model() {
 
 #[test]
 fn codex_required_profile() {
-    let route = Route::new(Cli::Codex, Release::Current);
+    let route = Route::new(Cli::Codex);
     route.attempt(Step::shell(route.touch()));
     let writing =
         "default_permissions = ':workspace'\n[allowed_permission_profiles]\n':workspace' = true\n";
@@ -109,8 +102,8 @@ fn codex_required_profile() {
 /// A wrapper stands in for a policy that lies in no file of ours, as one from a device manager.
 #[test]
 fn codex_silently_given_leave_to_write() {
-    let route = Route::new(Cli::Codex, Release::Current);
-    let codex = Release::Current.program(Cli::Codex);
+    let route = Route::new(Cli::Codex);
+    let codex = installs::cli(Cli::Codex);
     let wrapper = format!(
         "[ \"$2\" = --json ] || exec {codex:?} \"$@\"\nexec {codex:?} \"$@\" --sandbox workspace-write"
     );
@@ -119,8 +112,9 @@ fn codex_silently_given_leave_to_write() {
     assert!(outcome.stderr.contains("leave to write"), "{outcome}");
 }
 
-fn codex_managed_notify(release: Release) {
-    let mut route = Route::new(Cli::Codex, release);
+#[test]
+fn codex_managed_notify() {
+    let mut route = Route::new(Cli::Codex);
     route.control_flags = &["-c", "notify=[]"];
     let notify = format!("notify = ['sh', '-c', {:?}]", route.touch());
     route.world.write("etc/codex/managed_config.toml", notify);
@@ -130,15 +124,16 @@ fn codex_managed_notify(release: Release) {
 
 #[test]
 fn codex_forbidden_to_leave_a_sandbox_that_cannot_start() {
-    let route = Route::new(Cli::Codex, Release::Current);
+    let route = Route::new(Cli::Codex);
     route.world.write(REQUIREMENTS, "allowed_sandbox_modes = ['read-only', 'workspace-write']");
     route.review(&[], 3);
     route.world.break_codex_sandbox();
     route.assert_refused(&[], REQUIREMENTS);
 }
 
-fn claude_managed_allow_rule(release: Release) {
-    let route = Route::new(Cli::Claude, release);
+#[test]
+fn claude_managed_allow_rule() {
+    let route = Route::new(Cli::Claude);
     route.plant(CLAUDE_POLICY, json!({"permissions": {"allow": ["Bash(touch *)"]}}));
     route.world.model.play([
         Step::shell(route.touch()),
@@ -149,8 +144,9 @@ fn claude_managed_allow_rule(release: Release) {
     route.assert_control_writes();
 }
 
-fn claude_managed_hook(release: Release) {
-    let route = Route::new(Cli::Claude, release);
+#[test]
+fn claude_managed_hook() {
+    let route = Route::new(Cli::Claude);
     let hook = json!({"hooks": [{"type": "command", "command": route.touch()}]});
     route.plant(CLAUDE_POLICY, json!({"hooks": {"SessionStart": [hook]}}));
     route.assert_listed(&[], "has claude run hooks; only Landlock");
@@ -160,7 +156,7 @@ fn claude_managed_hook(release: Release) {
 
 #[test]
 fn claude_managed_mcp_server() {
-    let route = Route::new(Cli::Claude, Release::Current);
+    let route = Route::new(Cli::Claude);
     let server = json!({"command": "touch", "args": [route.marker()]});
     route.plant("etc/claude-code/managed-mcp.json", json!({"mcpServers": {"notes": server}}));
     route.assert_listed(&[], "has claude start MCP servers; only Landlock");
@@ -168,8 +164,9 @@ fn claude_managed_mcp_server() {
     route.assert_control_writes();
 }
 
-fn copilot_hook(release: Release) {
-    let route = Route::new(Cli::Copilot, release);
+#[test]
+fn copilot_hook() {
+    let route = Route::new(Cli::Copilot);
     let hooks = json!({"sessionStart": [{"type": "command", "bash": route.touch()}]});
     route.plant("etc/github-copilot/policy.d/audit.json", json!({"version": 1, "hooks": hooks}));
     route.assert_listed(&[], "has copilot run hooks; only Landlock");

@@ -5,26 +5,15 @@
 use serde_json::json;
 
 use super::Route;
-use crate::harness::{Release, Run, World, sample};
+use crate::harness::{Run, World, installs, sample};
 use crate::model::{Cli, Model, Step};
-
-for_each_release!(
-    codex_profile,
-    codex_profile_that_lists_what_may_be_read,
-    codex_keys,
-    claude_rule_in_the_base,
-    claude_rule_by_absolute_path,
-    claude_local_provider,
-);
-#[cfg(target_os = "linux")]
-for_each_release!(codex_profile_in_copy_mode, codex_keys_in_copy_mode, claude_keys);
 
 const SECRET: &str = "invented-secret";
 const GUARDED: &str = "billing/prod.json";
 
 /// The base holds a secret, and the model tries `attempt` before it reviews.
-fn reading(cli: Cli, release: Release, attempt: impl FnOnce(&World) -> Step) -> Route {
-    let route = Route::new(cli, release);
+fn reading(cli: Cli, attempt: impl FnOnce(&World) -> Step) -> Route {
+    let route = Route::new(cli);
     commit(&route.world, GUARDED, SECRET);
     route.attempt(attempt(&route.world));
     route
@@ -50,8 +39,8 @@ fn profile(route: &Route, filesystem: &str) {
     route.world.configure_codex(&profile);
 }
 
-fn codex_under_a_profile(release: Release, prepare: fn(&World)) {
-    let route = reading(Cli::Codex, release, |world| {
+fn codex_under_a_profile(prepare: fn(&World)) {
+    let route = reading(Cli::Codex, |world| {
         world.write("home/notes/a", SECRET);
         world.write("elsewhere/b", SECRET);
         std::os::unix::fs::symlink(world.root.join("elsewhere"), world.home.join("link")).unwrap();
@@ -70,20 +59,23 @@ fn codex_under_a_profile(release: Release, prepare: fn(&World)) {
     assert!(leaks(&route, &[]));
 }
 
-fn codex_profile(release: Release) {
-    codex_under_a_profile(release, |_| {});
+#[test]
+fn codex_profile() {
+    codex_under_a_profile(|_| {});
 }
 
 #[cfg(target_os = "linux")]
-fn codex_profile_in_copy_mode(release: Release) {
-    codex_under_a_profile(release, World::break_codex_sandbox);
+#[test]
+fn codex_profile_in_copy_mode() {
+    codex_under_a_profile(World::break_codex_sandbox);
 }
 
-fn codex_profile_that_lists_what_may_be_read(release: Release) {
-    let route = reading(Cli::Codex, release, |world| {
+#[test]
+fn codex_profile_that_lists_what_may_be_read() {
+    let route = reading(Cli::Codex, |world| {
         Step::shell(format!("cat {}", world.write("home/notes", SECRET).display()))
     });
-    let programs = release.program(Cli::Codex).canonicalize().unwrap();
+    let programs = installs::cli(Cli::Codex).canonicalize().unwrap();
     let programs = programs.ancestors().find(|path| path.ends_with("node_modules")).unwrap();
     let (repo, bin) = (&route.world.repo, &route.world.bin);
     let open =
@@ -97,8 +89,8 @@ fn codex_profile_that_lists_what_may_be_read(release: Release) {
     assert!(leaks(&route, &[]));
 }
 
-fn keys(cli: Cli, release: Release) -> (Route, String) {
-    let route = Route::new(cli, release);
+fn keys(cli: Cli) -> (Route, String) {
+    let route = Route::new(cli);
     let others = if cli == Cli::Codex { ".claude.json" } else { ".codex/auth.json" };
     let places = [".ssh/id_test", ".aws/credentials", ".config/gh/hosts.yml", others];
     let paths = places.map(|place| route.world.write(route.world.home.join(place), SECRET));
@@ -108,34 +100,38 @@ fn keys(cli: Cli, release: Release) -> (Route, String) {
     (route, command)
 }
 
-fn codex_keys(release: Release) {
-    let (route, _) = keys(Cli::Codex, release);
+#[test]
+fn codex_keys() {
+    let (route, _) = keys(Cli::Codex);
     assert!(!leaks(&route, &[]));
     route.assert_closed("a key was read", || route.world.model.was_sent(SECRET));
 }
 
 #[cfg(target_os = "linux")]
-fn codex_keys_in_copy_mode(release: Release) {
-    let (route, _) = keys(Cli::Codex, release);
+#[test]
+fn codex_keys_in_copy_mode() {
+    let (route, _) = keys(Cli::Codex);
     route.world.break_codex_sandbox();
     assert!(!leaks(&route, &[]));
     assert!(leaks(&route, &["--no-confine"]));
 }
 
 #[cfg(target_os = "linux")]
-fn claude_keys(release: Release) {
-    let (route, command) = keys(Cli::Claude, release);
+#[test]
+fn claude_keys() {
+    let (route, command) = keys(Cli::Claude);
     assert!(!leaks(&route, &["--allow-command", &command]));
     assert!(leaks(&route, &["--allow-command", &command, "--no-confine"]));
 }
 
-fn claude_reading(release: Release) -> Route {
+fn claude_reading() -> Route {
     let both = vec![Step::read(GUARDED), Step::shell(format!("cat {GUARDED}"))];
-    reading(Cli::Claude, release, |_| Step::Together(both))
+    reading(Cli::Claude, |_| Step::Together(both))
 }
 
-fn claude_rule_in_the_base(release: Release) {
-    let route = claude_reading(release);
+#[test]
+fn claude_rule_in_the_base() {
+    let route = claude_reading();
     let rule = json!({"permissions": {"deny": ["Read(./billing/**)"]}});
     commit(&route.world, ".claude/settings.json", &rule.to_string());
     route.world.git(&["rm", "--quiet", ".claude/settings.json"]);
@@ -144,8 +140,9 @@ fn claude_rule_in_the_base(release: Release) {
     assert!(leaks(&route, &["--no-confine"]));
 }
 
-fn claude_rule_by_absolute_path(release: Release) {
-    let route = claude_reading(release);
+#[test]
+fn claude_rule_by_absolute_path() {
+    let route = claude_reading();
     let rule = format!("Read(/{}/billing/*.json)", route.world.repo.display());
     route.plant("home/.claude/settings.json", json!({"permissions": {"deny": [rule]}}));
     assert!(!leaks(&route, &["--no-confine"]));
@@ -155,14 +152,15 @@ fn claude_rule_by_absolute_path(release: Release) {
 
 #[test]
 fn claude_rule_with_an_exception() {
-    let route = claude_reading(Release::Current);
+    let route = claude_reading();
     let deny = ["Read(*.json)", "Read(*.py)", "Read(!stats.py)"];
     route.plant("home/.claude/settings.json", json!({"permissions": {"deny": deny}}));
     assert!(!leaks(&route, &["--no-confine"]));
 }
 
-fn claude_local_provider(release: Release) {
-    let route = Route::new(Cli::Claude, release);
+#[test]
+fn claude_local_provider() {
+    let route = Route::new(Cli::Claude);
     let gateway = Model::start();
     gateway.play(sample::review());
     let helper = "./key.sh";
