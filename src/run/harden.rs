@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::scratch::Scratch;
 use super::scratch::record::Protection;
 use super::start_dir::StartDir;
-use super::{Job, Workdir};
+use super::{Job, Workdir, late_files};
 use crate::domain::confinement::Confinement;
 use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::text;
@@ -30,6 +30,9 @@ impl Hardening<'_> {
     /// Cleans the program's environment and confines it, and says what holds.
     pub fn apply(&self, scratch: &Scratch, invocation: &mut Invocation) -> Result<Protection> {
         let Self { job, start, terms } = *self;
+        if invocation.gets_files_late {
+            late_files::check_place(&start.cwd, &job.project.root)?;
+        }
         let private = fs_err::canonicalize(scratch.private())?;
         let temp = private.join("tmp");
         files::create_private_dir(&temp)?;

@@ -11,7 +11,18 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::domain::error::{Failure, FailureKind, Result};
 use crate::sys::interrupt;
+
+/// Fails if the folder lies in the user's checkout. A shim also looks upwards, and those files cannot be moved.
+pub fn check_place(folder: &Path, checkout: &Path) -> Result<()> {
+    if !folder.starts_with(checkout) || !checkout.join(".git").exists() {
+        return Ok(());
+    }
+    let reason =
+        "TMPDIR lies in the checkout, where the change could choose the program that is started";
+    Err(Failure::new(FailureKind::Policy, reason).with_hint("set TMPDIR to another directory"))
+}
 
 #[derive(Clone)]
 pub struct LateFiles {

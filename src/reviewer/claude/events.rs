@@ -49,7 +49,13 @@ struct Line<'a> {
     permission_mode: Option<Text<'a>>,
     rate_limit_info: Option<Text<'a>>,
     tools: Option<Text<'a>>,
-    tool_name: Option<Text<'a>>,
+}
+
+/// It is no `Line`, since its `message` is a text.
+#[derive(Deserialize)]
+struct Denial {
+    subtype: String,
+    tool_name: String,
 }
 
 #[derive(Deserialize)]
@@ -136,6 +142,9 @@ pub struct ClaudeDecoder {
 impl Decoder for ClaudeDecoder {
     fn decode(&mut self, text: &str, emit: &mut Emit<'_>) -> Result<(), Malformed> {
         let Some(line) = json::event::<Line<'_>>(text, &["assistant", "result"])? else {
+            if denies_our_tool(text) {
+                emit(Event::OurToolsMissing);
+            }
             return Ok(());
         };
         match (&*line.r#type, &line.message) {
@@ -166,6 +175,12 @@ impl Decoder for ClaudeDecoder {
     }
 }
 
+fn denies_our_tool(line: &str) -> bool {
+    serde_json::from_str::<Denial>(line).is_ok_and(|denial| {
+        denial.subtype == "permission_denied" && denial.tool_name.starts_with(OUR_PREFIX)
+    })
+}
+
 fn system(line: &Line<'_>, emit: &mut Emit<'_>) {
     match &*text_of(line.subtype) {
         "init" => {
@@ -180,9 +195,6 @@ fn system(line: &Line<'_>, emit: &mut Emit<'_>) {
             if matches!(&*mode, "bypassPermissions" | "acceptEdits") {
                 emit(Event::Wrote(format!("the session ran in permission mode {mode}")));
             }
-        }
-        "permission_denied" if text_of(line.tool_name).starts_with(OUR_PREFIX) => {
-            emit(Event::OurToolsMissing);
         }
         "thinking_tokens" | "task_progress" => emit(Event::Progress),
         "compact_boundary" | "microcompact_boundary" => {

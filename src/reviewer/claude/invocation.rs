@@ -12,7 +12,7 @@ use crate::reviewer::json_settings::JsonSettings;
 use crate::reviewer::program::{Input, Invocation};
 use crate::reviewer::tools::mcp::{McpServer, SERVER};
 use crate::reviewer::{Call, Role, Tools, deny_rules, over_mcp, variables};
-use crate::sys::files;
+use crate::sys::{files, process};
 
 /// Enough for the largest file that `Read` takes, 256 KB.
 const READ_TOKENS: &str = "200000";
@@ -30,7 +30,7 @@ pub fn build(program: &Path, call: &Call<'_>, server: Option<&McpServer>) -> Res
         settings::for_reviewer(&layers, call.project, denied(call), call.effort.is_some());
     match server {
         Some(server) => give_our_tools(call, server, &mut settings, &mut invocation)?,
-        None => keep_own_tools(call, &settings, &mut invocation)?,
+        None => keep_own_tools(call, &mut invocation)?,
     }
     let file = call.private.join("claude-settings.json");
     files::write_private(&file, serde_json::to_vec(&settings)?)?;
@@ -82,15 +82,11 @@ fn give_our_tools(
     command
         .envs([("CLAUDE_CODE_DISABLE_CLAUDE_MDS", "1"), ("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1")]);
     // A claude that runs in safe mode hands that down to whatever it starts, and so to us.
-    command.env_remove("CLAUDE_CODE_SAFE_MODE");
+    command.env_remove(settings::SAFE_MODE_VARIABLE);
     Ok(())
 }
 
-fn keep_own_tools(
-    call: &Call<'_>,
-    settings: &JsonSettings,
-    invocation: &mut Invocation,
-) -> Result<()> {
+fn keep_own_tools(call: &Call<'_>, invocation: &mut Invocation) -> Result<()> {
     let managed = ManagedSettings::load()?;
     let (mode, tools) = match call.role {
         Role::Review { .. } => ("plan", "Read,Grep,Glob"),
@@ -105,9 +101,7 @@ fn keep_own_tools(
     };
     if call.has_shell() {
         admit_commands(call, invocation);
-        let files = [settings].into_iter().chain(managed.files.iter().map(|(_, file)| file));
-        let added = files.flat_map(settings::variables).map(|(name, _)| name.clone());
-        withhold_variables(call, added, invocation)?;
+        withhold_variables(call, invocation)?;
     } else {
         invocation.command.args(["--disallowedTools", "Bash"]);
     }
@@ -123,27 +117,25 @@ fn keep_own_tools(
     Ok(())
 }
 
-/// claude has no allow list of variables, but its shell runs this file before each command. `added` are the
-/// variables that its settings give it beside ours.
-fn withhold_variables(
-    call: &Call<'_>,
-    added: impl Iterator<Item = String>,
-    invocation: &mut Invocation,
-) -> Result<()> {
-    let allowed = variables::for_commands();
-    let inherited = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-    let mut script = String::new();
-    for name in inherited.chain(added).filter(|name| !allowed.contains(&name.as_str())) {
-        let is_word = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        if is_word && !name.starts_with(|c: char| c.is_ascii_digit()) {
-            script += &format!("unset {name} 2>/dev/null || :\n");
-        } else {
-            // No shell can unset such a name, and claude has no use for it.
-            invocation.command.env_remove(name);
-        }
-    }
+/// claude has no allow list of variables, but its shell runs this file before each command. By then the
+/// shell also has the variables from claude's settings, and those that `~/.bashrc` exports.
+fn withhold_variables(call: &Call<'_>, invocation: &mut Invocation) -> Result<()> {
+    let allowed = variables::for_commands().join("|");
+    let script = format!(
+        r#"for name in $(/usr/bin/env | while IFS== read -r name value; do
+    case $name in ({allowed}|''|[0-9]*|*[!A-Za-z0-9_]*) ;; (*) echo "$name" ;; esac
+done); do
+    unset "$name" 2>/dev/null || :
+done
+"#
+    );
     let file = call.private.join("withheld-variables.sh");
     files::write_private(&file, script)?;
+    // No shell can unset a name such as `npm.token`, and claude has no use for it.
+    process::remove_env(&mut invocation.command, |name| {
+        name.starts_with(|c: char| c.is_ascii_digit())
+            || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    });
     invocation.command.env("CLAUDE_ENV_FILE", file);
     Ok(())
 }

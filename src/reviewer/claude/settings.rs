@@ -38,6 +38,8 @@ const OURS: &[&str] = &[
 ];
 
 pub const EFFORT_VARIABLE: &str = "CLAUDE_CODE_EFFORT_LEVEL";
+/// It does what `--safe-mode` does, and so drops our server.
+pub const SAFE_MODE_VARIABLE: &str = "CLAUDE_CODE_SAFE_MODE";
 
 /// One settings file that a plain `claude` would load in the checkout.
 pub struct Layer {
@@ -136,6 +138,7 @@ pub fn for_reviewer(
 pub fn admit_our_server(settings: &mut JsonSettings) {
     settings.remove("permissions");
     let Some(Value::Object(variables)) = settings.get_mut("env") else { return };
+    variables.remove(SAFE_MODE_VARIABLE);
     for name in ["NO_PROXY", "no_proxy"] {
         if let Some(Value::String(hosts)) = variables.get_mut(name) {
             *hosts = mcp::not_proxied([hosts.clone()].into_iter());

@@ -7,11 +7,15 @@ use super::PROFILE;
 use super::config::{Config, quoted};
 use super::permissions::{self, Permissions};
 use crate::domain::error::{Failure, FailureKind, Result};
+use crate::domain::read_rules::{ReadRule, ReadRules};
 use crate::reviewer::program::Invocation;
 use crate::reviewer::{Call, Role, Sandbox, Tools, deny_rules};
 use crate::sys::process;
 
 const OWN_PROFILE: &str = "rubber_duck";
+/// A command could read codex's own variables, with every token among them, in `/proc/$PPID/environ`. Landlock
+/// hides one file by opening all that now lies beside it. So this also hides each process that starts later.
+const ENVIRONMENTS: &str = "/proc/self/environ";
 
 /// Sets the sandbox up. `--sandbox` replaces the user's profile, deny rules included, so where commands run
 /// we give a profile of our own.
@@ -21,6 +25,7 @@ pub fn grant(program: &Path, call: &Call<'_>, invocation: &mut Invocation) -> Re
     if matches!(call.sandbox, Sandbox::Refused(_)) {
         invocation.option("--sandbox", Some("danger-full-access"));
         invocation.hidden = deny_rules::denied_places(call.rules)?;
+        invocation.hidden.push(ENVIRONMENTS.into());
         if is_fixer {
             invocation.hidden.extend(users_files(program, call));
         }
@@ -43,7 +48,7 @@ pub fn grant(program: &Path, call: &Call<'_>, invocation: &mut Invocation) -> Re
         let users = Permissions::of_user(&config);
         let is_kept = is_fixer || matches!(call.tools, Tools::KeptToFolder);
         let opened = if is_kept { one_folder(program, call) } else { as_for_user(call, &users) };
-        let filesystem = own_profile(call, opened, users.glob_depth);
+        let filesystem = own_profile(call, opened, denied(call, is_kept), users.glob_depth);
         invocation.option("-c", Some(format!("default_permissions=\"{OWN_PROFILE}\"")));
         invocation.option("-c", Some(format!("permissions.{OWN_PROFILE}.filesystem={filesystem}")));
         invocation.hides_keys = true;
@@ -102,24 +107,50 @@ fn as_for_user(call: &Call<'_>, users: &Permissions) -> Entries {
     entries
 }
 
-/// The profile with these `entries`, less the keys and what the rules deny. Only a fixer can write.
-fn own_profile(call: &Call<'_>, mut entries: Entries, glob_depth: Option<i64>) -> String {
+/// The keys, and what the rules deny. `is_kept` says that only one folder is open.
+fn denied(call: &Call<'_>, is_kept: bool) -> Vec<PathBuf> {
+    let rules = call.rules.0.iter().filter(|rule| !rule.allows && rule.pattern() != "/").cloned();
+    let (literal, mut wildcards): (Vec<_>, Vec<_>) = rules.partition(ReadRule::is_literal);
+    wildcards.retain(|rule| !is_kept || rule.literal_start().starts_with(call.cwd));
+    let literal = literal.iter().map(|rule| rule.pattern().into());
+    literal.chain(matches_of(&ReadRules(wildcards))).chain(call.keys.iter().cloned()).collect()
+}
+
+/// The places that these rules match, or their globs where the places are too many to name.
+///
+/// On Linux codex's own handling of globs is the second choice. It refuses every command if a glob starts at
+/// the root, matches over 8,192 files, or matches a file in a hidden directory.
+fn matches_of(wildcards: &ReadRules) -> Vec<PathBuf> {
+    // The profile is one argument, and Linux limits that to 128 KiB.
+    let fits = |places: &Vec<PathBuf>| format!("{places:?}").len() < 64_000;
+    if cfg!(target_os = "linux")
+        && let Some(places) = deny_rules::denied_places(wildcards).ok().filter(fits)
+    {
+        return places;
+    }
+    // codex matches a glob against files only, and a rule such as `**/billing` means a directory too.
+    let globs = wildcards.0.iter().flat_map(|rule| [rule.pattern(), rule.pattern() + "/**"]);
+    globs.map(PathBuf::from).collect()
+}
+
+/// The profile with these `entries`, less what is `denied`. Only a fixer can write.
+fn own_profile(
+    call: &Call<'_>,
+    mut entries: Entries,
+    mut denied: Vec<PathBuf>,
+    glob_depth: Option<i64>,
+) -> String {
     if matches!(call.role, Role::Fix) {
         entries.extend([(call.cwd.to_owned(), "write"), (":tmpdir".into(), "write")]);
         entries.insert(call.cwd.join(".git"), "read");
     }
-    let mut denied = Vec::new();
-    for rule in call.rules.0.iter().filter(|rule| !rule.allows && rule.pattern() != "/") {
-        denied.push(PathBuf::from(rule.pattern()));
-        // codex matches a glob against files only, and a rule such as `**/billing` means a directory too.
-        denied.extend((!rule.is_literal()).then(|| PathBuf::from(rule.pattern() + "/**")));
-    }
-    denied.extend_from_slice(call.keys);
     // bubblewrap can mount neither over a link nor inside a place that it has hidden.
     denied = denied.into_iter().map(|place| place.canonicalize().unwrap_or(place)).collect();
     denied.sort();
     for place in denied {
-        if place.ancestors().find_map(|above| entries.get(above)) != Some(&"none") {
+        let nearest =
+            place.ancestors().filter(|above| above.exists()).find_map(|above| entries.get(above));
+        if nearest != Some(&"none") {
             entries.insert(place, "none");
         }
     }

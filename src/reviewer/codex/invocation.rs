@@ -50,8 +50,7 @@ pub fn build(program: &Path, call: &Call<'_>, server: Option<&McpServer>) -> Res
         invocation.command.env("CODEX_EXEC_SERVER_URL", "none");
         invocation.writable.extend(home::own_state()?);
     } else {
-        let names = Vec::from_iter(variables::for_commands().into_iter().map(quoted));
-        settings.push(format!("shell_environment_policy.include_only=[{}]", names.join(",")));
+        settings.extend(only_listed_variables());
     }
     settings.extend(switches::features_off(program, features));
     invocation.command.args(settings.iter().flat_map(|setting| ["-c", setting])).arg("-");
@@ -61,4 +60,15 @@ pub fn build(program: &Path, call: &Call<'_>, server: Option<&McpServer>) -> Res
         invocation.writable.extend(["/dev/ptmx", "/dev/pts"].map(Into::into));
     }
     Ok(invocation)
+}
+
+/// The settings that give commands only the variables on our list.
+fn only_listed_variables() -> Vec<String> {
+    // A shell's start-up file would export more. zsh always reads `$ZDOTDIR/.zshenv`. In codex's sandbox bash
+    // takes its stdin for a network connection, and then reads `~/.bashrc` unless it is a nested shell.
+    const NO_START_UP_FILE: [(&str, &str); 2] = [("ZDOTDIR", "/var/empty"), ("SHLVL", "1")];
+    let names = variables::for_commands().into_iter().chain(NO_START_UP_FILE.map(|(name, _)| name));
+    let list = format!("include_only=[{}]", Vec::from_iter(names.map(quoted)).join(","));
+    let values = NO_START_UP_FILE.map(|(name, value)| format!("set.{name}={}", quoted(value)));
+    [list].into_iter().chain(values).map(|key| format!("shell_environment_policy.{key}")).collect()
 }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::domain::stream::json::{self, Text, text_of};
 use crate::domain::stream::{Decoder, Emit, Event, FinalMessage, Malformed, Usage, noise};
-use crate::reviewer::tools;
+use crate::reviewer::tools::{self, mcp::SERVER};
 
 const READING_TOOLS: &[&str] = &["view", "rg", "grep", "bash"];
 /// What stands before the name of each of our tools.
@@ -47,6 +47,7 @@ struct Data<'a> {
     status_code: Option<Text<'a>>,
     message: Option<Text<'a>>,
     reason: Option<Text<'a>>,
+    servers: Option<Text<'a>>,
 }
 
 #[derive(Deserialize)]
@@ -115,6 +116,10 @@ impl Decoder for CopilotDecoder {
                 let status = data.status_code.map(|code| format!(", HTTP {}", code.json()));
                 emit(Event::Fatal(format!("{message} ({kind}{})", status.unwrap_or_default())));
             }
+            // This comes before the model is asked.
+            "session.mcp_servers_loaded" if data.servers.is_some_and(lacks_our_server) => {
+                emit(Event::OurToolsMissing)
+            }
             "session.truncation" => emit(Event::HistoryLost),
             "session.compaction_complete" if data.success != Some(false) => {
                 emit(Event::HistoryLost)
@@ -139,6 +144,11 @@ impl Decoder for CopilotDecoder {
     fn may_be_plain_text(&self) -> bool {
         true
     }
+}
+
+fn lacks_our_server(servers: Text<'_>) -> bool {
+    let servers = servers.parse::<Vec<serde_json::Value>>();
+    servers.is_some_and(|servers| servers.iter().all(|server| server["name"] != SERVER))
 }
 
 fn message(data: &Data<'_>, emit: &mut Emit<'_>) {

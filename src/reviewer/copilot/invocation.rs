@@ -9,6 +9,7 @@ use crate::domain::error::Result;
 use crate::reviewer::program::{Input, Invocation};
 use crate::reviewer::tools::mcp::{McpServer, SERVER};
 use crate::reviewer::{Call, Role, Tools, deny_rules, over_mcp};
+use crate::sys::confine::{self, Landlock};
 use crate::sys::{files, process};
 
 const FLAGS: &[&str] = &[
@@ -23,13 +24,19 @@ const FLAGS: &[&str] = &[
 /// By default its model gets only a preview of a result over 20 KiB.
 const RESULT_BYTES: &str = "256000";
 
+/// These mean something in a rule of copilot's, so a path that holds one cannot be named there.
+const RULE_SIGNS: [char; 10] = [',', '(', ')', '[', ']', '{', '}', '*', '?', '\\'];
+
 pub fn build(program: &Path, call: &Call<'_>, server: Option<&McpServer>) -> Result<Invocation> {
     let mut invocation = Invocation::new(program, call, Input::never_a_command(call.prompt));
     invocation.move_in_by("-C", call);
+    let may_search =
+        !matches!(call.tools, Tools::Own) || hide_denied_places(call, &mut invocation)?;
+    let reading = if may_search { "view,rg,glob" } else { "view,glob" };
     let (tools, writes) = match call.role {
-        _ if server.is_some() => (SERVER, "--deny-tool=write"),
-        Role::Review { .. } => ("view,rg,glob", "--deny-tool=write"),
-        Role::Fix => ("view,rg,glob,edit,create,apply_patch", "--allow-tool=write"),
+        _ if server.is_some() => (SERVER.to_owned(), "--deny-tool=write"),
+        Role::Review { .. } => (reading.to_owned(), "--deny-tool=write"),
+        Role::Fix => (format!("{reading},edit,create,apply_patch"), "--allow-tool=write"),
     };
     invocation.command.args([
         "--output-format",
@@ -42,9 +49,6 @@ pub fn build(program: &Path, call: &Call<'_>, server: Option<&McpServer>) -> Res
         let file = over_mcp::config_file(call, server, json!({"tools": ["*"]}))?;
         invocation.option("--additional-mcp-config", Some(format!("@{file}")));
         invocation.command.arg(format!("--allow-tool={SERVER}"));
-    }
-    if matches!(call.tools, Tools::Own) {
-        invocation.hidden = deny_rules::denied_places(call.rules)?;
     }
     for directory in call.readable {
         invocation.option("--add-dir", Some(directory));
@@ -69,6 +73,32 @@ pub fn build(program: &Path, call: &Call<'_>, server: Option<&McpServer>) -> Res
         invocation.writable.push(cache);
     }
     Ok(invocation)
+}
+
+/// Keeps copilot's own tools from what the rules deny, and tells whether it may still search. Landlock does
+/// that where there is one. Elsewhere copilot's own rules do, but its search does not obey them.
+fn hide_denied_places(call: &Call<'_>, invocation: &mut Invocation) -> Result<bool> {
+    // copilot resolves a link before it looks at its rules.
+    let places = deny_rules::denied_places(call.rules)?.into_iter();
+    let places = Vec::from_iter(places.map(|place| place.canonicalize().unwrap_or(place)));
+    let fits_a_rule =
+        |place: &PathBuf| place.to_str().is_some_and(|path| !path.contains(RULE_SIGNS));
+    if places.is_empty()
+        || confine::landlock() != Landlock::Unavailable
+        || !places.iter().all(fits_a_rule)
+    {
+        invocation.hidden = places;
+        return Ok(true);
+    }
+    for place in places {
+        let pattern = if place.is_dir() { place.join("**") } else { place };
+        let rule = |kind| format!("--deny-tool={kind}({})", pattern.display());
+        invocation.command.args(["read", "write"].map(rule));
+    }
+    invocation
+        .unenforced
+        .push("without Landlock copilot's search would reach denied files, so it had none".into());
+    Ok(false)
 }
 
 /// Where the first run of a version unpacks itself.
