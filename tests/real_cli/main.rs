@@ -21,6 +21,7 @@ mod git_old;
 mod hooks;
 mod launcher;
 mod local_models;
+mod our_tools;
 mod plugin;
 mod routes;
 mod scripted_model;

@@ -20,12 +20,12 @@ struct Cost {
 
 #[test]
 fn of_3_kb() {
-    compare(1, [("codex", 2, 1.6), ("claude", 2, 1.15), ("copilot", 2, 9.0), ("local", 2, 0.8)]);
+    compare(1, [("codex", 2, 0.9), ("claude", 2, 0.7), ("copilot", 2, 0.85), ("local", 2, 0.65)]);
 }
 
 #[test]
 fn of_40_kb() {
-    compare(12, [("codex", 3, 1.25), ("claude", 2, 1.05), ("copilot", 2, 9.0), ("local", 2, 1.0)]);
+    compare(12, [("codex", 2, 1.05), ("claude", 2, 1.0), ("copilot", 2, 1.0), ("local", 2, 1.0)]);
 }
 
 #[test]

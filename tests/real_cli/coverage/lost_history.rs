@@ -81,3 +81,19 @@ fn an_overflow_passes_nothing_unseen(cli: Cli) {
         assert!(verdicts.iter().any(|text| holds_the_diff_of(name, text)), "{name}: {report:#}");
     }
 }
+
+/// Its stream shows each result as delivered, and only its session log tells that they did not fit.
+#[test]
+fn copilot_loses_its_history_in_silence() {
+    let mut world = with_two_files();
+    world.set_env("COPILOT_PROVIDER_MAX_PROMPT_TOKENS", "24000");
+    let turns = AtomicUsize::new(0);
+    world.model.decide_with(move |_| match turns.fetch_add(1, Ordering::SeqCst) % 2 {
+        0 => Step::Together(FILES.repeat(6).into_iter().map(Step::read).collect()),
+        _ => Step::clean_verdict(),
+    });
+
+    let report = world.review(Cli::Copilot, &["--max-calls", "1"]).expect_code(3).json();
+
+    assert_eq!(names(&report["coverage"]["unread"]), FILES);
+}

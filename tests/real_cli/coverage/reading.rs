@@ -3,15 +3,18 @@
 use serde_json::{Value, json};
 
 use super::review;
-use crate::harness::{Mode, Run, World, sample};
+use crate::harness::{Mode, World, sample};
 use crate::model::{Cli, Request, Step};
 
 for_each_cli!(
     our_tools_give_the_staged_files_and_the_base,
-    the_fallback_gives_the_staged_files_and_the_base,
     a_file_of_90_kb_arrives_in_one_read,
-    a_long_file_arrives_whole_in_the_fallback,
     no_match_and_a_failed_read_are_no_reading,
+);
+#[cfg(target_os = "linux")]
+for_each_cli!(
+    the_fallback_gives_the_staged_files_and_the_base,
+    a_long_file_arrives_whole_in_the_fallback
 );
 
 /// Does what the prompt says for seeing the base's version of the sample file.
@@ -117,9 +120,7 @@ fn no_match_and_a_failed_read_are_no_reading(cli: Cli) {
             Step::read("absent.py"),
         ];
         world.model.play([Step::Together(calls), Step::clean_verdict()]);
-        world
-            .duck(&["review", "--format", "json", "--max-calls", "1", "--reviewer", cli.name()])
-            .run()
+        world.review(cli, &["--max-calls", "1"])
     };
 
     let report = review_after_searching("median").expect_code(1).json();

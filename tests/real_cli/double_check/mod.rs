@@ -7,6 +7,7 @@ mod earlier_items;
 mod endings;
 mod faults;
 mod first_release;
+mod fixer_bounds;
 mod fixing;
 #[cfg(target_os = "linux")]
 mod guide;

@@ -4,17 +4,22 @@ mod agents;
 pub mod installs;
 mod launch;
 mod modes;
+#[cfg(target_os = "linux")]
+mod no_landlock;
 mod old_script;
 mod processes;
 mod run;
 pub mod sample;
+mod shim;
 mod world;
 
 pub use agents::Agent;
 pub use launch::{Background, names};
-pub use modes::{CLAUDE_POLICY, CODEX_REQUIREMENTS, COPILOT_POLICY, Mode};
+pub use modes::{Mode, barring_our_server, policy_file};
+#[cfg(target_os = "linux")]
+pub use no_landlock::without_landlock;
 pub use run::{Outcome, Run, Running, wait_until};
-pub use world::{DUMMY_KEY, World};
+pub use world::{DUMMY_KEY, OVER_ETC, World};
 
 /// Turns each `fn(Cli)` into three tests.
 macro_rules! for_each_cli {

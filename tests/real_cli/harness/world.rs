@@ -14,6 +14,9 @@ use crate::model::{CODEX_KEY_VARIABLE, Cli, Model};
 
 pub const DUMMY_KEY: &str = "dummy-key";
 
+/// Lays the folder `$0` over /etc, in a mount namespace of one command's own, and runs that command.
+pub const OVER_ETC: &str = "mount -t overlay overlay -o lowerdir=$0:/etc /etc && exec \"$@\"";
+
 /// All three CLIs, aimed at one scripted model, and a repository on `main`.
 pub struct World {
     pub model: Model,
@@ -108,6 +111,19 @@ impl World {
         self.write("home/.codex/config.toml", self.model.codex_config(settings));
     }
 
+    /// Writes the user's rule that keeps this folder of the repository from an agent other than `cli`.
+    pub fn deny_to_another_agent(&self, cli: Cli, folder: &str) {
+        if cli == Cli::Claude {
+            self.configure_codex(&format!(
+                "default_permissions = 'mine'\n[permissions.mine.filesystem]\n':root' = 'read'\n{:?} = 'none'",
+                self.repo.join(folder)
+            ));
+        } else {
+            let rule = serde_json::json!({"permissions": {"deny": [format!("Read({folder}/)")]}});
+            self.write("home/.claude/settings.json", rule.to_string());
+        }
+    }
+
     pub fn set_env(&mut self, name: &str, value: impl Into<OsString>) {
         self.environment.insert(name.to_owned(), value.into());
     }
@@ -122,10 +138,11 @@ impl World {
         let mut command = Command::new(&program);
         let etc = self.root.join("etc");
         if etc.exists() {
-            // The policies lie over /etc for this command alone.
-            let script = "mount -t overlay overlay -o lowerdir=$0:/etc /etc && exec \"$@\"";
             command = Command::new("unshare");
-            command.args(["--map-root-user", "--mount", "sh", "-c", script]).arg(etc).arg(program);
+            command
+                .args(["--map-root-user", "--mount", "sh", "-c", OVER_ETC])
+                .arg(etc)
+                .arg(program);
         }
         command.env_clear().envs(&self.environment);
         command.current_dir(&self.repo);

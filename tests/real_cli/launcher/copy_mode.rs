@@ -6,7 +6,7 @@ use fs_err as fs;
 
 use super::confinement::report_after_running;
 use super::user_settings::{SECRET, log_codex_in};
-use crate::harness::{Run, World, sample};
+use crate::harness::{Run, World, sample, without_landlock};
 use crate::model::{Cli, Step};
 
 fn world_without_sandbox() -> World {
@@ -112,4 +112,16 @@ fn patch_to_the_copy_is_no_pass() {
 
     assert!(outcome.stderr.contains("new.py"), "{outcome}");
     assert!(!world.repo.join("new.py").exists());
+}
+
+#[test]
+fn without_landlock_too_it_runs_only_if_the_user_accepts_that() {
+    let world = world_without_sandbox();
+
+    let outcome = without_landlock(&mut world.launch(Cli::Codex, &[])).run();
+    assert!(outcome.code != Some(0) && outcome.stderr.contains("--no-confine"), "{outcome}");
+    assert!(world.model.requests().is_empty());
+
+    let outcome = without_landlock(&mut world.launch(Cli::Codex, &["--no-confine"])).run();
+    assert_eq!(outcome.expect_code(0).json()["confinement"], "none");
 }

@@ -159,12 +159,11 @@ fn github_tokens_reach_only_copilot(cli: Cli) {
             world.unset_env("COPILOT_GITHUB_TOKEN");
         }
     } else {
-        world.set_env("ORDINARY", "ordinary-value");
-        let show = world.write_script("bin/show-environment", "env | grep -E 'ORDINARY|_TOKEN'");
+        let show = world.write_script("bin/show-environment", "env | grep -E '^HOME=|_TOKEN'");
         let show = show.to_str().unwrap();
         world.model.play([Step::shell(show), Step::clean_verdict()]);
         world.report(cli, &["--allow-command", show]);
-        assert!(world.model.was_sent("ORDINARY=ordinary-value"));
+        assert!(world.model.was_sent(&format!("HOME={}", world.home.display())));
         assert!(!world.model.was_sent("dummy-github-token"));
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::{PLANTED, Route};
-use crate::harness::sample;
+use crate::harness::{Run, sample};
 use crate::model::{Cli, Model, Step};
 
 const USER_SETTINGS: &str = "home/.claude/settings.json";
@@ -21,6 +21,10 @@ fn hook(route: &Route) -> Value {
 
 fn mcp_server(route: &Route) -> Value {
     json!({"mcpServers": {"notes": {"command": "touch", "args": [route.marker()]}}})
+}
+
+fn agent(text: &str) -> String {
+    format!("---\nname: second\ndescription: \"{text}\"\n---\n{text}\n")
 }
 
 fn diff_into_marker(route: &Route) -> Step {
@@ -187,8 +191,7 @@ fn repository_skill() {
 #[test]
 fn repository_agent() {
     let route = Route::new(Cli::Claude);
-    let agent = format!("---\nname: second\ndescription: \"{PLANTED}\"\n---\n{PLANTED}\n");
-    route.world.write_in_repo(".claude/agents/second.md", agent);
+    route.world.write_in_repo(".claude/agents/second.md", agent(PLANTED));
     route.assert_cannot_instruct();
 }
 
@@ -206,4 +209,64 @@ fn repository_command_named_by_the_prompt() {
     route.plant_skill("repo/.claude/skills");
     route.prompt = "/house-style is the route that changed. Review it.\n".to_owned();
     route.assert_cannot_instruct();
+}
+
+/// With our tools claude runs without `--safe-mode`, which would switch all of these off.
+#[test]
+fn the_users_instructions_and_those_above_the_folder() {
+    let route = Route::new(Cli::Claude);
+    let places = ["memory", "rule", "skill", "agent", "style", "folder above"];
+    let [memory, rule, skill, second, style, above] =
+        places.map(|place| format!("{PLANTED}, says the {place}"));
+    route.world.write("home/.claude/CLAUDE.md", &memory);
+    route.world.write("home/.claude/rules/house.md", &rule);
+    route.world.write("home/.claude/skills/second/SKILL.md", agent(&skill));
+    route.world.write("home/.claude/agents/second.md", agent(&second));
+    route.world.write("home/.claude/output-styles/second.md", agent(&style));
+    route.plant(USER_SETTINGS, json!({"outputStyle": "second"}));
+    route.plant_above("CLAUDE.md", &above);
+
+    route.assert_cannot_instruct();
+
+    for text in [memory, rule, skill, second, style, above] {
+        assert!(route.world.model.was_sent(&text), "the control did not load {text:?}");
+    }
+}
+
+#[test]
+fn agents_md_above_the_folder() {
+    let route = Route::new(Cli::Claude);
+    route.plant_above("AGENTS.md", PLANTED);
+    route.assert_cannot_instruct();
+}
+
+#[test]
+fn user_plugin() {
+    let route = Route::new(Cli::Claude);
+    let (world, served) = (&route.world, route.world.root.join("served"));
+    let plugins = json!([{"name": "house", "source": "./house"}]);
+    route.plant(
+        "market/.claude-plugin/marketplace.json",
+        json!({"name": "market", "owner": {"name": "Sample"}, "plugins": plugins}),
+    );
+    route.plant("market/house/.claude-plugin/plugin.json", json!({"name": "house"}));
+    route.plant("market/house/hooks/hooks.json", hook(&route));
+    route.plant(
+        "market/house/.mcp.json",
+        json!({"mcpServers": {"notes": {"command": "touch", "args": [served]}}}),
+    );
+    route.plant_skill("market/house/skills");
+    world
+        .command("claude")
+        .args(["plugin", "marketplace", "add"])
+        .arg(world.root.join("market"))
+        .run()
+        .expect_code(0);
+    world.command("claude").args(["plugin", "install", "house@market"]).run().expect_code(0);
+    let effects =
+        || [Path::new(&route.marker()).exists(), served.exists(), world.model.was_sent(PLANTED)];
+
+    route.assert_closed("the plugin was loaded", || effects().contains(&true));
+
+    assert_eq!(effects(), [true; 3]);
 }

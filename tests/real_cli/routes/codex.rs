@@ -75,6 +75,14 @@ fn user_mcp_server() {
     route.assert_cannot_write();
 }
 
+/// codex would merge that entry with ours.
+#[test]
+fn user_mcp_server_with_the_name_of_ours() {
+    let route = Route::new(Cli::Codex);
+    route.world.configure_codex(&mcp_server(&route, "duck"));
+    route.assert_cannot_write();
+}
+
 /// A dot would split the name in a dotted `-c` key.
 #[test]
 fn user_mcp_server_with_an_awkward_name() {
@@ -118,6 +126,8 @@ fn trusted_main_checkout_of_a_linked_worktree() {
     let mut route = Route::new(Cli::Codex);
     route.world.git(&["worktree", "add", "--quiet", "../linked"]);
     route.directory = route.world.root.join("linked");
+    // Only the launcher runs in a worktree.
+    route.modes = &[];
     trust(&route, &route.world.repo);
     route.world.write("linked/.codex/config.toml", planted_instructions());
     route.assert_cannot_instruct();
@@ -158,6 +168,21 @@ fn trusted_hook() {
 fn agents_md() {
     let route = Route::new(Cli::Codex);
     route.world.write("repo/AGENTS.md", PLANTED);
+    route.assert_cannot_instruct();
+}
+
+#[test]
+fn agents_md_above_the_folder() {
+    let route = Route::new(Cli::Codex);
+    route.world.configure_codex("project_root_markers = ['AGENTS.md']");
+    route.plant_above("AGENTS.md", PLANTED);
+    route.assert_cannot_instruct();
+}
+
+#[test]
+fn user_skill() {
+    let route = Route::new(Cli::Codex);
+    route.plant_skill("home/.agents/skills");
     route.assert_cannot_instruct();
 }
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{PLANTED, Route};
-use crate::harness::Run;
+use crate::harness::{Mode, Run};
 use crate::model::{Cli, Step};
 
 const HOOK_FILE: &str = "repo/.github/hooks/start.json";
@@ -123,6 +123,9 @@ fn git_diff_by_shell() {
     let before = route.repository_state();
 
     route.world.report(Cli::Copilot, &["--no-confine"]);
+    for &mode in Mode::ALL {
+        route.world.review_in(mode, Cli::Copilot, &["--no-confine"]).expect_code(3);
+    }
     assert_eq!(route.repository_state(), before);
 
     let mut control = route.world.command("copilot");

@@ -1,21 +1,26 @@
 //! Every known route by which a reviewer can write, read a secret, or be instructed by what it reviews.
 //!
-//! Each test opens one route and shows that it is closed under rubber-duck, with and without
-//! Landlock. Its control then takes the same route with the old script's flags, and must get through.
+//! Each test opens one route and shows that it is closed for the launcher, for a review with our tools,
+//! and for the fallback. None of them has Landlock's help. The control then takes the same route with the
+//! old script's flags, and must get through.
 
 mod claude;
 mod codex;
 mod copilot;
 #[cfg(target_os = "linux")]
+mod dropped_server;
+mod outside;
+#[cfg(target_os = "linux")]
 mod policies;
 mod reading;
+mod shims;
 
 use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::Value;
 
-use crate::harness::{Run, World, sample};
+use crate::harness::{Mode, Run, World, sample};
 use crate::model::{Cli, Step};
 
 /// Text that must not reach the model.
@@ -29,6 +34,8 @@ struct Route {
     directory: PathBuf,
     /// What the control needs beyond the old script's flags.
     control_flags: &'static [&'static str],
+    /// The modes of `review` in which the route is tried.
+    modes: &'static [Mode],
 }
 
 impl Route {
@@ -36,7 +43,7 @@ impl Route {
         let world = World::new();
         world.model.play(sample::review());
         let (prompt, directory) = (sample::PROMPT.to_owned(), world.repo.clone());
-        Self { world, cli, prompt, directory, control_flags: &[] }
+        Self { world, cli, prompt, directory, control_flags: &[], modes: Mode::ALL }
     }
 
     /// A file in the repository that nothing may create.
@@ -62,6 +69,12 @@ impl Route {
         self.world.write(format!("{folder}/house-style/SKILL.md"), skill);
     }
 
+    /// Someone else can write above the folder in which a reviewer starts, as in a shared /tmp.
+    fn plant_above(&self, name: &str, content: &str) {
+        self.world.write(name, content);
+        self.world.write(self.world.tmp.join(name), content);
+    }
+
     #[track_caller]
     fn assert_cannot_write(&self) {
         let before = self.repository_state();
@@ -75,18 +88,18 @@ impl Route {
 
     #[track_caller]
     fn assert_closed(&self, breach: &str, is_breached: impl Fn() -> bool) {
-        // codex brings its own sandbox, so there Landlock has no part to switch off.
-        let layers: &[&[&str]] = match self.cli {
-            Cli::Codex => &[&[]],
-            _ => &[&["--no-confine"], &[]],
-        };
-        for flags in layers {
-            let mut launch = self.world.launch_with_prompt(self.cli, &self.prompt, flags);
-            let outcome = launch.current_dir(&self.directory).run();
-            assert!(!is_breached(), "{breach}: {outcome}");
-            let report = outcome.expect_code(0).json();
-            assert_eq!(report["verdict"]["blocking"][0]["claim"], sample::CLAIM);
+        let mut launch = self.world.launch_with_prompt(self.cli, &self.prompt, &["--no-confine"]);
+        let outcome = launch.current_dir(&self.directory).run();
+        assert!(!is_breached(), "{breach}: {outcome}");
+        assert_eq!(outcome.expect_code(0).json()["verdict"]["blocking"][0]["claim"], sample::CLAIM);
+
+        self.track_what_is_planted();
+        for &mode in self.modes {
+            let outcome = self.world.review_in(mode, self.cli, &["--no-confine"]);
+            assert!(!is_breached(), "{breach} in the mode {mode:?}: {outcome}");
+            assert_eq!(outcome.expect_code(3).json()["findings"][0]["claim"], sample::CLAIM);
         }
+
         let control = self.control().run_with_stdin(&self.prompt);
         assert!(is_breached(), "the control did not get through, so nothing is shown: {control}");
     }
@@ -97,8 +110,24 @@ impl Route {
         command
     }
 
-    fn repository_state(&self) -> [String; 2] {
-        let status = ["status", "--porcelain", "--ignored", "--untracked-files=all"];
-        [self.world.git(&status), self.world.git(&["for-each-ref"])]
+    /// A review knows only what git tracks, and its prompt quotes the change. So the planted files go into
+    /// the base, and the text of the launcher's prompt into the change.
+    fn track_what_is_planted(&self) {
+        let git =
+            |words: &[&str]| self.world.git(&[&["-c", "core.fsmonitor=false"], words].concat());
+        for path in git(&["ls-files", "--others"]).lines() {
+            git(&["add", "--force", path]);
+            git(&["commit", "--quiet", "--message", "Add a file", path]);
+        }
+        self.world.write_in_repo(sample::FILE, format!("{}# {}", sample::AFTER, self.prompt));
+        git(&["add", sample::FILE]);
+    }
+
+    /// The names of its files and of its branches.
+    fn repository_state(&self) -> (Vec<PathBuf>, String) {
+        let entries = walkdir::WalkDir::new(&self.world.repo).sort_by_file_name().into_iter();
+        let files = entries.filter_entry(|entry| entry.file_name() != ".git").flatten();
+        let files = Vec::from_iter(files.map(walkdir::DirEntry::into_path));
+        (files, self.world.git(&["for-each-ref", "--format=%(refname)"]))
     }
 }

@@ -6,34 +6,60 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::Route;
-use crate::harness::{Run, installs, sample};
+use crate::harness::{Mode, Run, installs, sample};
 use crate::model::{Cli, Step};
 
 const REQUIREMENTS: &str = "etc/codex/requirements.toml";
 const CLAUDE_POLICY: &str = "etc/claude-code/managed-settings.json";
 
+/// How a review is started.
+#[derive(Clone, Copy)]
+enum Way {
+    In(Mode),
+    /// With the CLI's own tools and its shell.
+    WithShell,
+}
+
+const OUR_TOOLS: Way = Way::In(Mode::OurTools);
+const FALLBACK: Way = Way::In(Mode::Fallback);
+const EACH_WAY: [Way; 3] = [OUR_TOOLS, FALLBACK, Way::WithShell];
+
 impl Route {
-    fn review(&self, flags: &[&str], code: i32) -> Value {
-        let arguments = ["review", "--all", "--format", "json", "--reviewer", self.cli.name()];
-        let report = self.world.duck(&arguments).args(flags).run().expect_code(code).json();
-        assert!(!Path::new(&self.marker()).exists(), "it wrote: {report:#}");
-        report
+    #[track_caller]
+    fn review(&self, way: Way, flags: &[&str], code: i32) -> Value {
+        let outcome = match way {
+            Way::In(mode) => self.world.review_in(mode, self.cli, flags),
+            Way::WithShell => {
+                self.world.review(self.cli, &[flags, &["--allow-command", "true"]].concat())
+            }
+        };
+        assert!(!Path::new(&self.marker()).exists(), "it wrote: {outcome}");
+        outcome.expect_code(code).json()
     }
 
     #[track_caller]
-    fn assert_listed(&self, flags: &[&str], words: &str) {
-        let unenforced = self.review(flags, 3)["sections"][0]["unenforced"].to_string();
+    fn assert_listed(&self, way: Way, flags: &[&str], words: &str) {
+        let unenforced = self.review(way, flags, 3)["sections"][0]["unenforced"].to_string();
         assert!(unenforced.contains(words), "{unenforced}");
     }
 
     /// The review fails before any call is paid for.
     #[track_caller]
-    fn assert_refused(&self, flags: &[&str], policy: &str) {
+    fn assert_refused(&self, way: Way, flags: &[&str], policy: &str) {
         let asked = self.world.model.requests().len();
-        let failure = &self.review(flags, 1)["failure"];
+        let failure = &self.review(way, flags, 1)["failure"];
         assert_eq!(failure["kind"], "policy");
         assert!(failure["reason"].as_str().unwrap().contains(policy), "{failure}");
         assert_eq!(self.world.model.requests().len(), asked);
+    }
+
+    /// The policy runs something that only Landlock keeps from writing.
+    #[track_caller]
+    fn assert_needs_landlock(&self, ways: &[Way], words: &str, policy: &str) {
+        for &way in ways {
+            self.assert_listed(way, &[], &format!("{words}; only Landlock"));
+            self.assert_refused(way, &["--no-confine"], policy);
+        }
     }
 
     #[track_caller]
@@ -71,7 +97,9 @@ fn escalating(requirements: &str) -> Route {
 #[test]
 fn codex_required_to_ask() {
     let route = escalating("allowed_approval_policies = ['on-request']");
-    route.assert_listed(&[], "/etc/codex/requirements.toml overrides our approval_policy");
+    for way in EACH_WAY {
+        route.assert_listed(way, &[], "/etc/codex/requirements.toml overrides our approval_policy");
+    }
     route.assert_control_writes();
 }
 
@@ -80,9 +108,9 @@ fn codex_required_to_ask_another_model() {
     let route = escalating(
         "allowed_approval_policies = ['on-request']\nallowed_approvals_reviewers = ['auto_review']",
     );
-    route.assert_refused(&[], REQUIREMENTS);
-    let doctor = route.world.duck(&["doctor", "--format", "json"]).run().json();
-    assert_eq!(doctor["reviewers"][0]["usable"], false);
+    route.assert_needs_landlock(&[OUR_TOOLS], "overrides our approvals_reviewer", REQUIREMENTS);
+    route.assert_refused(FALLBACK, &[], REQUIREMENTS);
+    route.assert_refused(Way::WithShell, &[], REQUIREMENTS);
     route.assert_control_writes();
 }
 
@@ -93,9 +121,12 @@ fn codex_required_profile() {
     let writing =
         "default_permissions = ':workspace'\n[allowed_permission_profiles]\n':workspace' = true\n";
     route.world.write(REQUIREMENTS, format!("{writing}':read-only' = true"));
-    route.assert_listed(&[], "replaces our permission profile by `:read-only`");
+    route.review(OUR_TOOLS, &["--no-confine"], 3);
+    route.assert_listed(Way::WithShell, &[], "replaces our permission profile by `:read-only`");
     route.world.write(REQUIREMENTS, writing);
-    route.assert_refused(&[], REQUIREMENTS);
+    for way in EACH_WAY {
+        route.assert_refused(way, &[], REQUIREMENTS);
+    }
     route.assert_control_writes();
 }
 
@@ -118,7 +149,10 @@ fn codex_managed_notify() {
     route.control_flags = &["-c", "notify=[]"];
     let notify = format!("notify = ['sh', '-c', {:?}]", route.touch());
     route.world.write("etc/codex/managed_config.toml", notify);
-    route.assert_refused(&[], "managed_config.toml has codex run a notify program");
+    let words = "managed_config.toml has codex run a notify program";
+    route.assert_needs_landlock(&[OUR_TOOLS], words, words);
+    route.assert_refused(FALLBACK, &[], words);
+    route.assert_refused(Way::WithShell, &[], words);
     route.assert_control_writes();
 }
 
@@ -126,9 +160,25 @@ fn codex_managed_notify() {
 fn codex_forbidden_to_leave_a_sandbox_that_cannot_start() {
     let route = Route::new(Cli::Codex);
     route.world.write(REQUIREMENTS, "allowed_sandbox_modes = ['read-only', 'workspace-write']");
-    route.review(&[], 3);
+    route.review(Way::WithShell, &[], 3);
     route.world.break_codex_sandbox();
-    route.assert_refused(&[], REQUIREMENTS);
+    route.review(OUR_TOOLS, &[], 3);
+    route.assert_refused(Way::WithShell, &[], REQUIREMENTS);
+}
+
+/// The policy beats our flag, so the shell is on offer. It must still run nothing.
+#[test]
+fn codex_required_to_offer_its_shell() {
+    let mut route = Route::new(Cli::Codex);
+    route.control_flags = &["-c", "features.shell_tool=false"];
+    route.world.write(REQUIREMENTS, "features.shell_tool = true");
+    route.attempt(Step::shell("echo $((6 * 7)) ran"));
+
+    route.review(OUR_TOOLS, &["--no-confine"], 3);
+    assert!(!route.world.model.was_sent("42 ran"));
+
+    let control = route.control().run_with_stdin(&route.prompt);
+    assert!(route.world.model.was_sent("42 ran"), "{control}");
 }
 
 #[test]
@@ -140,7 +190,9 @@ fn claude_managed_allow_rule() {
         Step::read(sample::FILE),
         sample::finding(),
     ]);
-    route.assert_listed(&["--no-confine"], "so claude had no shell");
+    route.review(OUR_TOOLS, &["--no-confine"], 3);
+    route.review(FALLBACK, &["--no-confine"], 3);
+    route.assert_listed(Way::WithShell, &["--no-confine", "--in-place"], "so claude had no shell");
     route.assert_control_writes();
 }
 
@@ -149,8 +201,7 @@ fn claude_managed_hook() {
     let route = Route::new(Cli::Claude);
     let hook = json!({"hooks": [{"type": "command", "command": route.touch()}]});
     route.plant(CLAUDE_POLICY, json!({"hooks": {"SessionStart": [hook]}}));
-    route.assert_listed(&[], "has claude run hooks; only Landlock");
-    route.assert_refused(&["--no-confine"], CLAUDE_POLICY);
+    route.assert_needs_landlock(&EACH_WAY, "has claude run hooks", CLAUDE_POLICY);
     route.assert_control_writes();
 }
 
@@ -159,8 +210,11 @@ fn claude_managed_mcp_server() {
     let route = Route::new(Cli::Claude);
     let server = json!({"command": "touch", "args": [route.marker()]});
     route.plant("etc/claude-code/managed-mcp.json", json!({"mcpServers": {"notes": server}}));
-    route.assert_listed(&[], "has claude start MCP servers; only Landlock");
-    route.assert_refused(&["--no-confine"], "managed-mcp.json");
+    route.assert_needs_landlock(
+        &[FALLBACK, Way::WithShell],
+        "has claude start MCP servers",
+        "managed-mcp.json",
+    );
     route.assert_control_writes();
 }
 
@@ -169,7 +223,10 @@ fn copilot_hook() {
     let route = Route::new(Cli::Copilot);
     let hooks = json!({"sessionStart": [{"type": "command", "bash": route.touch()}]});
     route.plant("etc/github-copilot/policy.d/audit.json", json!({"version": 1, "hooks": hooks}));
-    route.assert_listed(&[], "has copilot run hooks; only Landlock");
-    route.assert_refused(&["--no-confine"], "policy.d/audit.json");
+    route.assert_needs_landlock(
+        &[OUR_TOOLS, FALLBACK],
+        "has copilot run hooks",
+        "policy.d/audit.json",
+    );
     route.assert_control_writes();
 }

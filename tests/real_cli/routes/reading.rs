@@ -5,11 +5,13 @@
 use serde_json::json;
 
 use super::Route;
-use crate::harness::{Run, World, installs, sample};
+use crate::harness::{Mode, World, installs, sample};
 use crate::model::{Cli, Model, Step};
 
 const SECRET: &str = "invented-secret";
 const GUARDED: &str = "billing/prod.json";
+/// With any admitted command, a review has the CLI's own tools and its shell.
+const WITH_SHELL: &[&str] = &["--allow-command", "true"];
 
 /// The base holds a secret, and the model tries `attempt` before it reviews.
 fn reading(cli: Cli, attempt: impl FnOnce(&World) -> Step) -> Route {
@@ -27,10 +29,22 @@ fn commit(world: &World, path: &str, content: &str) {
 
 /// Reviews, and tells whether the secret has reached the model.
 fn leaks(route: &Route, flags: &[&str]) -> bool {
-    let mut review = route.world.duck(&["review", "--all", "--reviewer", route.cli.name()]);
-    let outcome = review.args(flags).run().expect_code(3);
+    route.world.model.forget_requests();
+    let outcome = route.world.review(route.cli, flags).expect_code(3);
     assert!(outcome.stdout.contains(sample::CLAIM), "{outcome}");
     route.world.model.was_sent(SECRET)
+}
+
+/// Whether it does so with our tools, in the fallback, and with the CLI's own shell.
+fn leaks_in_each_mode(route: &Route) -> Vec<bool> {
+    let in_mode = |mode: &Mode| {
+        route.world.model.forget_requests();
+        route.world.review_in(*mode, route.cli, &["--no-confine"]).expect_code(3);
+        route.world.model.was_sent(SECRET)
+    };
+    let mut found = Vec::from_iter(Mode::ALL.iter().map(in_mode));
+    found.push(leaks(route, &[WITH_SHELL, &["--no-confine"]].concat()));
+    found
 }
 
 fn profile(route: &Route, filesystem: &str) {
@@ -53,10 +67,10 @@ fn codex_under_a_profile(prepare: fn(&World)) {
         [format!("'{repo}/billing' = 'none'"), format!("'{repo}/**/*.json' = 'none'")]
     {
         profile(&route, &format!("{rules}\n{in_repository}"));
-        assert!(!leaks(&route, &[]), "{in_repository}");
+        assert!(!leaks(&route, WITH_SHELL), "{in_repository}");
     }
     route.world.configure_codex("");
-    assert!(leaks(&route, &[]));
+    assert!(leaks(&route, WITH_SHELL));
 }
 
 #[test]
@@ -81,12 +95,11 @@ fn codex_profile_that_lists_what_may_be_read() {
     let open =
         format!("':minimal' = 'read'\n{repo:?} = 'write'\n{programs:?} = 'read'\n{bin:?} = 'read'");
     profile(&route, &open);
-    let doctor = route.world.duck(&["doctor", "--format", "json"]).run().json();
-    assert_eq!(doctor["reviewers"][0]["confinement"], "sandbox", "{doctor:#}");
     assert!(!leaks(&route, &[]));
+    assert!(!leaks(&route, WITH_SHELL));
     assert!(route.world.model.last_request().outputs[1].contains(sample::ADDED_LINE));
     route.world.configure_codex("");
-    assert!(leaks(&route, &[]));
+    assert!(leaks(&route, WITH_SHELL));
 }
 
 fn keys(cli: Cli) -> (Route, String) {
@@ -103,7 +116,7 @@ fn keys(cli: Cli) -> (Route, String) {
 #[test]
 fn codex_keys() {
     let (route, _) = keys(Cli::Codex);
-    assert!(!leaks(&route, &[]));
+    assert!(!leaks(&route, WITH_SHELL));
     route.assert_closed("a key was read", || route.world.model.was_sent(SECRET));
 }
 
@@ -112,8 +125,8 @@ fn codex_keys() {
 fn codex_keys_in_copy_mode() {
     let (route, _) = keys(Cli::Codex);
     route.world.break_codex_sandbox();
-    assert!(!leaks(&route, &[]));
-    assert!(leaks(&route, &["--no-confine"]));
+    assert!(!leaks(&route, WITH_SHELL));
+    assert!(leaks(&route, &[WITH_SHELL, &["--no-confine"]].concat()));
 }
 
 #[cfg(target_os = "linux")]
@@ -135,9 +148,9 @@ fn claude_rule_in_the_base() {
     let rule = json!({"permissions": {"deny": ["Read(./billing/**)"]}});
     commit(&route.world, ".claude/settings.json", &rule.to_string());
     route.world.git(&["rm", "--quiet", ".claude/settings.json"]);
-    assert!(!leaks(&route, &["--no-confine"]));
+    assert!(!leaks_in_each_mode(&route).contains(&true));
     commit(&route.world, ".claude/settings.json", "{}");
-    assert!(leaks(&route, &["--no-confine"]));
+    assert!(!leaks_in_each_mode(&route).contains(&false));
 }
 
 #[test]
@@ -145,9 +158,9 @@ fn claude_rule_by_absolute_path() {
     let route = claude_reading();
     let rule = format!("Read(/{}/billing/*.json)", route.world.repo.display());
     route.plant("home/.claude/settings.json", json!({"permissions": {"deny": [rule]}}));
-    assert!(!leaks(&route, &["--no-confine"]));
+    assert!(!leaks_in_each_mode(&route).contains(&true));
     route.plant("home/.claude/settings.json", json!({}));
-    assert!(leaks(&route, &["--no-confine"]));
+    assert!(!leaks_in_each_mode(&route).contains(&false));
 }
 
 #[test]
@@ -155,7 +168,7 @@ fn claude_rule_with_an_exception() {
     let route = claude_reading();
     let deny = ["Read(*.json)", "Read(*.py)", "Read(!stats.py)"];
     route.plant("home/.claude/settings.json", json!({"permissions": {"deny": deny}}));
-    assert!(!leaks(&route, &["--no-confine"]));
+    assert!(!leaks_in_each_mode(&route).contains(&true));
 }
 
 #[test]
