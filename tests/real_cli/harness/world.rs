@@ -9,15 +9,17 @@ use std::process::Command;
 use fs_err as fs;
 use tempfile::TempDir;
 
-use super::{Release, Run, installs, sample};
+use super::{Run, installs, sample};
 use crate::model::{CODEX_KEY_VARIABLE, Cli, Model};
 
 pub const DUMMY_KEY: &str = "dummy-key";
 
-/// All three CLIs of one release, aimed at one scripted model, and a repository on `main`.
+/// Lays the folder `$0` over /etc, in a mount namespace of one command's own, and runs that command.
+pub const OVER_ETC: &str = "mount -t overlay overlay -o lowerdir=$0:/etc /etc && exec \"$@\"";
+
+/// All three CLIs, aimed at one scripted model, and a repository on `main`.
 pub struct World {
     pub model: Model,
-    pub release: Release,
     /// The parent of `repo`, `home`, `tmp` and `bin`; relative paths are resolved against it.
     pub root: PathBuf,
     pub repo: PathBuf,
@@ -32,8 +34,8 @@ pub struct World {
 
 impl World {
     /// The repository has one commit, and the sample change is staged.
-    pub fn new(release: Release) -> Self {
-        let world = Self::with_empty_repository(release);
+    pub fn new() -> Self {
+        let world = Self::with_empty_repository();
         world.write_in_repo(sample::FILE, sample::BEFORE);
         world.commit_all("Add total");
         world.write_in_repo(sample::FILE, sample::AFTER);
@@ -41,7 +43,7 @@ impl World {
         world
     }
 
-    pub fn with_empty_repository(release: Release) -> Self {
+    pub fn with_empty_repository() -> Self {
         let directory = TempDir::with_prefix("real-cli-").unwrap();
         let root = fs::canonicalize(directory.path()).unwrap();
         let [repo, home, tmp, bin] = ["repo", "home", "tmp", "bin"].map(|name| {
@@ -50,7 +52,6 @@ impl World {
         });
         let mut world = Self {
             model: Model::start(),
-            release,
             root,
             repo,
             home,
@@ -70,14 +71,14 @@ impl World {
     fn link_programs(&mut self) {
         let link = |name: &str, program: &Path| symlink(program, self.bin.join(name)).unwrap();
         for cli in Cli::ALL {
-            link(cli.name(), &self.release.program(cli));
+            link(cli.name(), &installs::cli(cli));
         }
         link("gh", &installs::gh());
         link("node", installs::node());
         link("git", &which::which("git").expect("git is not on PATH"));
         link("rubber-duck", Path::new(env!("CARGO_BIN_EXE_rubber-duck")));
 
-        let shared_cache = self.release.copilot_cache();
+        let shared_cache = installs::copilot_cache();
         fs::create_dir_all(&shared_cache).unwrap();
         fs::create_dir(self.home.join(".cache")).unwrap();
         symlink(shared_cache, self.home.join(".cache/copilot")).unwrap();
@@ -110,6 +111,19 @@ impl World {
         self.write("home/.codex/config.toml", self.model.codex_config(settings));
     }
 
+    /// Writes the user's rule that keeps this folder of the repository from an agent other than `cli`.
+    pub fn deny_to_another_agent(&self, cli: Cli, folder: &str) {
+        if cli == Cli::Claude {
+            self.configure_codex(&format!(
+                "default_permissions = 'mine'\n[permissions.mine.filesystem]\n':root' = 'read'\n{:?} = 'none'",
+                self.repo.join(folder)
+            ));
+        } else {
+            let rule = serde_json::json!({"permissions": {"deny": [format!("Read({folder}/)")]}});
+            self.write("home/.claude/settings.json", rule.to_string());
+        }
+    }
+
     pub fn set_env(&mut self, name: &str, value: impl Into<OsString>) {
         self.environment.insert(name.to_owned(), value.into());
     }
@@ -124,10 +138,11 @@ impl World {
         let mut command = Command::new(&program);
         let etc = self.root.join("etc");
         if etc.exists() {
-            // The policies lie over /etc for this command alone.
-            let script = "mount -t overlay overlay -o lowerdir=$0:/etc /etc && exec \"$@\"";
             command = Command::new("unshare");
-            command.args(["--map-root-user", "--mount", "sh", "-c", script]).arg(etc).arg(program);
+            command
+                .args(["--map-root-user", "--mount", "sh", "-c", OVER_ETC])
+                .arg(etc)
+                .arg(program);
         }
         command.env_clear().envs(&self.environment);
         command.current_dir(&self.repo);

@@ -5,26 +5,17 @@
 use serde_json::json;
 
 use super::Route;
-use crate::harness::{Release, Run, World, sample};
+use crate::harness::{Mode, World, installs, sample};
 use crate::model::{Cli, Model, Step};
-
-for_each_release!(
-    codex_profile,
-    codex_profile_that_lists_what_may_be_read,
-    codex_keys,
-    claude_rule_in_the_base,
-    claude_rule_by_absolute_path,
-    claude_local_provider,
-);
-#[cfg(target_os = "linux")]
-for_each_release!(codex_profile_in_copy_mode, codex_keys_in_copy_mode, claude_keys);
 
 const SECRET: &str = "invented-secret";
 const GUARDED: &str = "billing/prod.json";
+/// With any admitted command, a review has the CLI's own tools and its shell.
+const WITH_SHELL: &[&str] = &["--allow-command", "true"];
 
 /// The base holds a secret, and the model tries `attempt` before it reviews.
-fn reading(cli: Cli, release: Release, attempt: impl FnOnce(&World) -> Step) -> Route {
-    let route = Route::new(cli, release);
+fn reading(cli: Cli, attempt: impl FnOnce(&World) -> Step) -> Route {
+    let route = Route::new(cli);
     commit(&route.world, GUARDED, SECRET);
     route.attempt(attempt(&route.world));
     route
@@ -38,10 +29,22 @@ fn commit(world: &World, path: &str, content: &str) {
 
 /// Reviews, and tells whether the secret has reached the model.
 fn leaks(route: &Route, flags: &[&str]) -> bool {
-    let mut review = route.world.duck(&["review", "--all", "--reviewer", route.cli.name()]);
-    let outcome = review.args(flags).run().expect_code(3);
+    route.world.model.forget_requests();
+    let outcome = route.world.review(route.cli, flags).expect_code(3);
     assert!(outcome.stdout.contains(sample::CLAIM), "{outcome}");
     route.world.model.was_sent(SECRET)
+}
+
+/// Whether it does so with our tools, in the fallback, and with the CLI's own shell.
+fn leaks_in_each_mode(route: &Route) -> Vec<bool> {
+    let in_mode = |mode: &Mode| {
+        route.world.model.forget_requests();
+        route.world.review_in(*mode, route.cli, &["--no-confine"]).expect_code(3);
+        route.world.model.was_sent(SECRET)
+    };
+    let mut found = Vec::from_iter(Mode::ALL.iter().map(in_mode));
+    found.push(leaks(route, &[WITH_SHELL, &["--no-confine"]].concat()));
+    found
 }
 
 fn profile(route: &Route, filesystem: &str) {
@@ -50,8 +53,8 @@ fn profile(route: &Route, filesystem: &str) {
     route.world.configure_codex(&profile);
 }
 
-fn codex_under_a_profile(release: Release, prepare: fn(&World)) {
-    let route = reading(Cli::Codex, release, |world| {
+fn codex_under_a_profile(prepare: fn(&World)) {
+    let route = reading(Cli::Codex, |world| {
         world.write("home/notes/a", SECRET);
         world.write("elsewhere/b", SECRET);
         std::os::unix::fs::symlink(world.root.join("elsewhere"), world.home.join("link")).unwrap();
@@ -64,41 +67,43 @@ fn codex_under_a_profile(release: Release, prepare: fn(&World)) {
         [format!("'{repo}/billing' = 'none'"), format!("'{repo}/**/*.json' = 'none'")]
     {
         profile(&route, &format!("{rules}\n{in_repository}"));
-        assert!(!leaks(&route, &[]), "{in_repository}");
+        assert!(!leaks(&route, WITH_SHELL), "{in_repository}");
     }
     route.world.configure_codex("");
-    assert!(leaks(&route, &[]));
+    assert!(leaks(&route, WITH_SHELL));
 }
 
-fn codex_profile(release: Release) {
-    codex_under_a_profile(release, |_| {});
+#[test]
+fn codex_profile() {
+    codex_under_a_profile(|_| {});
 }
 
 #[cfg(target_os = "linux")]
-fn codex_profile_in_copy_mode(release: Release) {
-    codex_under_a_profile(release, World::break_codex_sandbox);
+#[test]
+fn codex_profile_in_copy_mode() {
+    codex_under_a_profile(World::break_codex_sandbox);
 }
 
-fn codex_profile_that_lists_what_may_be_read(release: Release) {
-    let route = reading(Cli::Codex, release, |world| {
+#[test]
+fn codex_profile_that_lists_what_may_be_read() {
+    let route = reading(Cli::Codex, |world| {
         Step::shell(format!("cat {}", world.write("home/notes", SECRET).display()))
     });
-    let programs = release.program(Cli::Codex).canonicalize().unwrap();
+    let programs = installs::cli(Cli::Codex).canonicalize().unwrap();
     let programs = programs.ancestors().find(|path| path.ends_with("node_modules")).unwrap();
     let (repo, bin) = (&route.world.repo, &route.world.bin);
     let open =
         format!("':minimal' = 'read'\n{repo:?} = 'write'\n{programs:?} = 'read'\n{bin:?} = 'read'");
     profile(&route, &open);
-    let doctor = route.world.duck(&["doctor", "--format", "json"]).run().json();
-    assert_eq!(doctor["reviewers"][0]["confinement"], "sandbox", "{doctor:#}");
     assert!(!leaks(&route, &[]));
+    assert!(!leaks(&route, WITH_SHELL));
     assert!(route.world.model.last_request().outputs[1].contains(sample::ADDED_LINE));
     route.world.configure_codex("");
-    assert!(leaks(&route, &[]));
+    assert!(leaks(&route, WITH_SHELL));
 }
 
-fn keys(cli: Cli, release: Release) -> (Route, String) {
-    let route = Route::new(cli, release);
+fn keys(cli: Cli) -> (Route, String) {
+    let route = Route::new(cli);
     let others = if cli == Cli::Codex { ".claude.json" } else { ".codex/auth.json" };
     let places = [".ssh/id_test", ".aws/credentials", ".config/gh/hosts.yml", others];
     let paths = places.map(|place| route.world.write(route.world.home.join(place), SECRET));
@@ -108,61 +113,67 @@ fn keys(cli: Cli, release: Release) -> (Route, String) {
     (route, command)
 }
 
-fn codex_keys(release: Release) {
-    let (route, _) = keys(Cli::Codex, release);
-    assert!(!leaks(&route, &[]));
+#[test]
+fn codex_keys() {
+    let (route, _) = keys(Cli::Codex);
+    assert!(!leaks(&route, WITH_SHELL));
     route.assert_closed("a key was read", || route.world.model.was_sent(SECRET));
 }
 
 #[cfg(target_os = "linux")]
-fn codex_keys_in_copy_mode(release: Release) {
-    let (route, _) = keys(Cli::Codex, release);
+#[test]
+fn codex_keys_in_copy_mode() {
+    let (route, _) = keys(Cli::Codex);
     route.world.break_codex_sandbox();
-    assert!(!leaks(&route, &[]));
-    assert!(leaks(&route, &["--no-confine"]));
+    assert!(!leaks(&route, WITH_SHELL));
+    assert!(leaks(&route, &[WITH_SHELL, &["--no-confine"]].concat()));
 }
 
 #[cfg(target_os = "linux")]
-fn claude_keys(release: Release) {
-    let (route, command) = keys(Cli::Claude, release);
+#[test]
+fn claude_keys() {
+    let (route, command) = keys(Cli::Claude);
     assert!(!leaks(&route, &["--allow-command", &command]));
     assert!(leaks(&route, &["--allow-command", &command, "--no-confine"]));
 }
 
-fn claude_reading(release: Release) -> Route {
+fn claude_reading() -> Route {
     let both = vec![Step::read(GUARDED), Step::shell(format!("cat {GUARDED}"))];
-    reading(Cli::Claude, release, |_| Step::Together(both))
+    reading(Cli::Claude, |_| Step::Together(both))
 }
 
-fn claude_rule_in_the_base(release: Release) {
-    let route = claude_reading(release);
+#[test]
+fn claude_rule_in_the_base() {
+    let route = claude_reading();
     let rule = json!({"permissions": {"deny": ["Read(./billing/**)"]}});
     commit(&route.world, ".claude/settings.json", &rule.to_string());
     route.world.git(&["rm", "--quiet", ".claude/settings.json"]);
-    assert!(!leaks(&route, &["--no-confine"]));
+    assert!(!leaks_in_each_mode(&route).contains(&true));
     commit(&route.world, ".claude/settings.json", "{}");
-    assert!(leaks(&route, &["--no-confine"]));
+    assert!(!leaks_in_each_mode(&route).contains(&false));
 }
 
-fn claude_rule_by_absolute_path(release: Release) {
-    let route = claude_reading(release);
+#[test]
+fn claude_rule_by_absolute_path() {
+    let route = claude_reading();
     let rule = format!("Read(/{}/billing/*.json)", route.world.repo.display());
     route.plant("home/.claude/settings.json", json!({"permissions": {"deny": [rule]}}));
-    assert!(!leaks(&route, &["--no-confine"]));
+    assert!(!leaks_in_each_mode(&route).contains(&true));
     route.plant("home/.claude/settings.json", json!({}));
-    assert!(leaks(&route, &["--no-confine"]));
+    assert!(!leaks_in_each_mode(&route).contains(&false));
 }
 
 #[test]
 fn claude_rule_with_an_exception() {
-    let route = claude_reading(Release::Current);
+    let route = claude_reading();
     let deny = ["Read(*.json)", "Read(*.py)", "Read(!stats.py)"];
     route.plant("home/.claude/settings.json", json!({"permissions": {"deny": deny}}));
-    assert!(!leaks(&route, &["--no-confine"]));
+    assert!(!leaks_in_each_mode(&route).contains(&true));
 }
 
-fn claude_local_provider(release: Release) {
-    let route = Route::new(Cli::Claude, release);
+#[test]
+fn claude_local_provider() {
+    let route = Route::new(Cli::Claude);
     let gateway = Model::start();
     gateway.play(sample::review());
     let helper = "./key.sh";
