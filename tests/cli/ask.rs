@@ -87,7 +87,7 @@ fn an_answer_is_held_to_the_same_proof_as_a_review() {
         (compacted(answering("Yes.")), "claude", "compacted or cut"),
         (
             [vec![shell("chmod u+w calc.py; echo >>calc.py")], answering("Yes.")].concat(),
-            "codex",
+            "codex --allow-command make",
             "changed in the snapshot",
         ),
     ] {

@@ -6,9 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use serde_json::json;
 
 use crate::support::script::{Step, honest};
-use crate::support::{World, shell, tool, verdict};
+use crate::support::{WITH_SHELL, World, shell, tool, verdict};
 
-/// A reviewer whose only read is this command, so that its verdict counts only if that works.
+/// A reviewer with a shell whose only read is this command, so that its verdict counts only if that works.
 fn runs(world: &World, command: &str) {
     world.play(vec![tool(command), Step::Judge]);
 }
@@ -19,7 +19,7 @@ fn the_staged_bug_is_seen_though_it_is_repaired_on_disk() {
     world.write("calc.py", "repaired\n");
     world.write(".env", "SECRET=1\n");
     runs(&world, "[ ! -e .env ] && git --no-pager diff --cached");
-    let report = world.review("", 3);
+    let report = world.review(WITH_SHELL, 3);
     assert_eq!(
         (&report["target"]["kind"], &report["target"]["tree"]),
         (&json!("staged"), &json!(world.sh("git write-tree")))
@@ -42,7 +42,7 @@ fn a_clean_tree_is_compared_with_the_remotes_default_branch() {
     world.commit(&[("ours", "our own line\n")]);
     runs(&world, "git --no-pager diff origin/trunk...HEAD");
     world
-        .duck("review")
+        .duck(&format!("review {WITH_SHELL}"))
         .exits(0)
         .says("Reviewing the branch against origin/trunk")
         .prints("1 of 1 file read");
@@ -68,7 +68,6 @@ fn worktree_takes_new_files_and_leaves_the_index_alone() {
     let world = World::new();
     world.write("new.py", "print('new')\n");
     let index = std::fs::read(world.repo.join(".git/index")).unwrap();
-    runs(&world, "git diff --cached");
     assert_eq!(world.review("--worktree", 0)["coverage"]["read"], json!(["new.py"]));
     assert_eq!(std::fs::read(world.repo.join(".git/index")).unwrap(), index);
     world.duck("gate").exits(0).prints("no content changes");
@@ -81,7 +80,8 @@ fn a_first_commit_is_compared_with_the_empty_tree() {
     world.stage(&[("first.py", "print('first')\n")]);
     runs(&world, "git diff --cached");
     world.duck("gate").exits(3);
-    world.review("", 0);
+    world.review(WITH_SHELL, 0);
+    world.play(honest());
     world.sh("rubber-duck gate; git commit -qm first");
     world.commit(&[("second.py", "print('second')\n")]);
     assert_eq!(world.review("--commit HEAD~ --all", 0)["coverage"]["read"], json!(["first.py"]));
@@ -101,7 +101,7 @@ fn in_a_merge_only_the_resolution_is_reviewed_and_gated() {
     world.stage(&[("calc.py", "the resolution\n")]);
     world.try_sh("git commit -qm merge").exits(1);
     runs(&world, "git diff --cached");
-    assert_eq!(world.review("", 0)["coverage"]["read"], json!(["calc.py"]));
+    assert_eq!(world.review(WITH_SHELL, 0)["coverage"]["read"], json!(["calc.py"]));
     world.sh("git commit -qm merge");
     world.play(honest());
     assert_eq!(
@@ -117,9 +117,11 @@ fn the_users_diff_settings_change_nothing() {
         for pair in diff.external=true color.ui=always diff.noprefix=true diff.hide.textconv=true core.attributesFile=~/attributes; do
             git config --global "${pair%%=*}" "${pair#*=}"
         done"#);
-    for steps in [honest(), vec![tool("git diff --cached"), Step::Judge]] {
+    for (steps, flags) in
+        [(honest(), ""), (vec![tool("git diff --cached"), Step::Judge], WITH_SHELL)]
+    {
         world.play(steps);
-        let report = world.review("--all", 3);
+        let report = world.review(&format!("--all {flags}"), 3);
         assert_eq!(
             (&report["coverage"]["read"], &report["findings"][0]["claim"]),
             (&json!(["calc.py"]), &json!("seen"))
@@ -210,12 +212,12 @@ fn a_reviewer_that_changes_the_snapshot_voids_its_verdict() {
     ] {
         let world = World::with_change("fine");
         world.play(vec![Step::LookAround, shell(write), Step::Judge]);
-        assert_eq!(world.review("", 1)["failure"]["kind"], "wrote", "{write}");
+        assert_eq!(world.review(WITH_SHELL, 1)["failure"]["kind"], "wrote", "{write}");
         world.duck("gate").exits(3);
     }
     let world = World::with_change("fine");
     world.play([vec![tool("git status")], honest()].concat());
-    world.review("", 0);
+    world.review(WITH_SHELL, 0);
 }
 
 #[test]
@@ -255,7 +257,7 @@ fn a_changed_file_outside_a_sparse_checkout_is_in_the_snapshot() {
     world.commit(&[("out/changed", "new content\n")]);
     world.sh("git sparse-checkout set in");
     runs(&world, "cat out/changed && [ ! -e out/other ] && git diff HEAD~...HEAD");
-    world.review("--base HEAD~", 0);
+    world.review(&format!("--base HEAD~ {WITH_SHELL}"), 0);
 }
 
 #[test]
@@ -277,7 +279,9 @@ fn a_relative_entry_of_path_runs_nothing_of_the_change() {
     // As a reviewer's own launcher would look for node.
     world.play([vec![tool("cat calc.py")], honest()].concat());
     for entry in ["tools", ".", ""] {
-        world.sh(&format!("PATH={entry}:$PATH rubber-duck review --all --reviewer codex"));
+        world.sh(&format!(
+            "PATH={entry}:$PATH rubber-duck review --all --reviewer codex {WITH_SHELL}"
+        ));
     }
     assert_eq!(std::fs::read_to_string(world.root.join("ran")).ok(), None);
 }

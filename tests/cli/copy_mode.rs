@@ -63,7 +63,9 @@ fn any_other_probe_failure_keeps_read_only_and_says_so() {
         ..Script::default()
     });
     let report = world.duck("codex prompt.md").exits(0).json("report");
-    assert!(world.last_call().arguments.contains(&"read-only".to_owned()));
+    assert!(
+        world.last_call().arguments.contains(&"default_permissions=\"rubber_duck\"".to_owned())
+    );
     assert_eq!((report.get("sandbox"), report["confinement"].as_str()), (None, Some("flags")));
 }
 

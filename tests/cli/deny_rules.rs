@@ -262,9 +262,10 @@ fn a_rule_on_the_temporary_directory_costs_no_call() {
     let world = World::with_change("fine");
     let rule = json!({"permissions": {"deny": [format!("Read(/{}/**)", world.tmp.display())]}});
     write(&world.home.join(".claude/settings.json"), rule.to_string());
-    world.duck("review --reviewer claude").exits(1).prints("export TMPDIR=");
+    world.duck("review --reviewer claude --allow-command make").exits(1).prints("export TMPDIR=");
     assert!(world.calls().is_empty());
-    world.review("--reviewer claude --in-place", 0);
+    world.review("--reviewer claude", 0);
+    world.review("--all --reviewer claude --in-place", 0);
 }
 
 #[test]

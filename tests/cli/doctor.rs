@@ -19,7 +19,7 @@ fn doctor_names_each_problem_with_its_cure() {
     world
         .duck("doctor")
         .exits(0)
-        .prints("codex    1.2.3, logged in, confinement: sandbox")
+        .prints("codex    9.8.7, logged in, confinement: ")
         .prints("not installed (npm install -g @anthropic-ai/claude-code)");
     world.uninstall("codex");
     world.uninstall("copilot");

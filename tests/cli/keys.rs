@@ -1,4 +1,4 @@
-//! Under Landlock, a reviewer gets no key, signal or socket that it does not need.
+//! Under Landlock, a reviewer with its own tools gets no key, signal or socket that it does not need.
 
 use std::os::unix::net::UnixListener;
 
@@ -28,7 +28,8 @@ fn with_keys() -> World {
 /// What a command of the reviewer prints, and what the report lists as unenforced.
 fn run(world: &World, flags: &str, command: &str) -> (String, String) {
     world.play([vec![tool(command)], honest()].concat());
-    let mut review = world.duck_command(&format!("review --all --format json --reviewer {flags}"));
+    let mut review =
+        world.duck_command(&format!("review --all --in-place --format json --reviewer {flags}"));
     let report =
         Ran::of(review.env("AWS_SECRET_ACCESS_KEY", "key:variable\n")).exits(0).json("review");
     let section: &Value = &report["sections"][0];

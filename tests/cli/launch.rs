@@ -339,6 +339,7 @@ fn a_set_up_error_that_only_the_monitor_meets_is_exit_2() {
     let world = world();
     write(&world.home.join(".claude/settings.json"), "{");
     world.duck("claude prompt.md").fails(2, "settings.json is not a JSON object");
+    world.sh("rm ~/.claude/settings.json");
     world.write("prompt.md", "Run git --no-pager diff origin/gone...HEAD");
     world.duck("copilot prompt.md").fails(2, "origin/gone names no commit");
 }

@@ -31,6 +31,7 @@ mod log;
 mod manual;
 mod masked_diff;
 mod omitted;
+mod our_tools;
 mod output;
 mod panel;
 mod passes;

@@ -276,7 +276,7 @@ fn worktree_leaves_untracked_secrets_out_and_advises_a_commit_without_them() {
     ]);
 
     let report = world
-        .try_sh("cd keys; rubber-duck review --worktree --format json")
+        .try_sh("cd keys; rubber-duck review --worktree --format json --allow-command make")
         .exits(0)
         .json("review");
     assert_eq!(report["coverage"]["read"], json!([".env.example", "gone.py", "new.py"]));

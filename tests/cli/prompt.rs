@@ -14,7 +14,7 @@ fn the_printed_prompt_is_the_reviewers_but_asks_for_the_launchers_verdict() {
     world.stage(&[("other.py", "print('other')\n")]);
     for _ in 0..2 {
         let printed = world.duck("prompt").exits(0).stdout;
-        world.duck("review");
+        world.duck("review --in-place");
         assert_eq!(beside_the_answer(&printed), beside_the_answer(&world.last_call().prompt));
         assert!(printed.contains("\"non_blocking\"") && !printed.contains("\"rulings\""));
         world.stage_mean("fine");
@@ -69,10 +69,12 @@ fn the_language_setting_reaches_the_prompt() {
 #[test]
 fn a_reviewer_with_no_shell_gets_the_bases_files() {
     let world = World::with_change("fine");
-    world.play(vec![tool("! grep mean ../base/calc.py && cat ../base/calc.py"), Step::Judge]);
-    world.review("--reviewer copilot", 0);
+    let base = "$TMPDIR/../../repo/base/calc.py";
+    world.play(vec![tool(&format!("! grep mean {base} && cat {base}")), Step::Judge]);
+    let report = world.review("--reviewer copilot --in-place", 0);
     let call = world.last_call();
-    let base = call.cwd.with_file_name("base").display().to_string();
+    let capture = std::path::Path::new(report["sections"][0]["capture"].as_str().unwrap());
+    let base = capture.with_file_name("repo/base").display().to_string();
     assert!(call.prompt.contains(&format!("`{base}/PATH`")) && call.arguments.contains(&base));
     assert!(!call.prompt.contains("git show"));
 }

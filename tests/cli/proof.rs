@@ -92,7 +92,7 @@ fn a_compacted_call_passes_no_skipped_file_either() {
 fn a_reviewer_that_opens_no_edited_file_is_not_called_again() {
     let world = with_edit_in_a_long_file();
     world.play(vec![tool("git diff --cached -- long.py"), Step::Judge]);
-    assert_eq!(world.review("", 0)["reviewer_calls"], 1);
+    assert_eq!(world.review("--in-place", 0)["reviewer_calls"], 1);
 }
 
 fn utf16(text: &str, to_bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {

@@ -103,13 +103,13 @@ fn a_sandbox_that_fails_after_the_probe_is_named_and_gives_way() {
     let world = World::with_change("fine");
     let refused = tool("echo 'bwrap: loopback: Failed RTM_NEWADDR'; exit 1");
     world.play(vec![refused.clone(), verdict(&[], &[])]);
-    let failure = &world.review("--reviewer codex", 1)["failure"];
+    let failure = &world.review("--reviewer codex --in-place", 1)["failure"];
     assert_eq!(failure["kind"], "sandbox");
     assert!(failure["hint"].as_str().unwrap().contains("AppArmor"));
     assert_eq!(world.calls().len(), 1);
 
     world.play(vec![refused, Step::LookAround, verdict(&[], &[])]);
-    world.review("--reviewer codex", 0);
+    world.review("--reviewer codex --in-place", 0);
 }
 
 #[test]
@@ -129,7 +129,7 @@ fn a_policy_that_codex_reports_is_listed_or_ends_the_call() {
     for settings in [&["approval_policy", "approvals_reviewer"][..], &["permission_profile"]] {
         let steps = settings.iter().map(|setting| disallowed(setting));
         world.play(steps.chain([crate::support::HANG]).collect());
-        let failure = &world.review("--all --reviewer codex", 1)["failure"];
+        let failure = &world.review("--all --reviewer codex --in-place", 1)["failure"];
         assert!(failure["reason"].as_str().unwrap().starts_with("policy: the-cloud overrides"));
     }
 }

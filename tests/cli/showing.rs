@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::support::answers::{answer, finding};
 use crate::support::script::{Step, honest};
-use crate::support::{HANG, World, eventually, tool};
+use crate::support::{HANG, World, eventually};
 
 const CODE: &str = "Call `f(a,  b)`:\n```py\nif values:\n    work()\n```";
 
@@ -116,15 +116,15 @@ fn a_background_round_prints_no_earlier_one_and_status_shows_what_it_is_doing() 
     world.stage_mean("BUG: divides by zero");
     world.review("", 3);
     world.stage_mean("repaired");
-    world.play(vec![tool("cat calc.py"), HANG]);
+    world.play(vec![Step::LookAround, HANG]);
     let started = world.duck("review --background").exits(5);
     assert!(!started.stdout.contains("divides by zero"));
     assert_eq!(started.json("review")["state"], "running");
     eventually("status shows the time and the tool call", || {
         let running = &world.duck("status").exits(5).json("review")["running"];
-        running["activity"] == "change: cat calc.py" && running["seconds"].as_u64() >= Some(1)
+        running["activity"] == "change: read calc.py" && running["seconds"].as_u64() >= Some(1)
     });
-    world.duck("status --format text").prints("s ago, change: cat calc.py");
+    world.duck("status --format text").prints("s ago, change: read calc.py");
     world.duck("cancel").exits(0);
     world.play(honest());
     world.review("", 0);

@@ -65,8 +65,10 @@ fn main() {
     let server = if script.drops_our_tools { None } else { Server::of_cli(&arguments) };
     let is_blind = script.drops_our_tools
         && arguments.iter().any(|word| word.contains("duck={") || word.ends_with("/mcp.json"));
+    // Only a review by our own prompt needs a transcript.
+    let is_our_prompt = arguments.iter().any(|word| word.starts_with("model_instructions_file="));
     let mut session = Session { call: &call, server, is_blind, messages: 0, read: String::new() };
-    if call.reviewer == "codex" && !script.loses_transcript {
+    if call.reviewer == "codex" && is_our_prompt && !script.loses_transcript {
         session.keep_transcript();
     }
     rule.map_or_else(honest, |(_, rule)| rule.steps.clone())

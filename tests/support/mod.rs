@@ -23,6 +23,8 @@ use serde_json::{Value, json};
 use self::script::{Call, LOG_PARENTS, Rule, SCRIPT_VARIABLE, Script, Step};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_rubber-duck");
+/// The flag that gives codex or claude its own shell, in a snapshot.
+pub const WITH_SHELL: &str = "--allow-command make";
 pub const REVIEWERS: [&str; 3] = ["codex", "claude", "copilot"];
 
 /// An example target, so that `cargo install` leaves it out. `cargo test --test NAME` builds

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use globset::{Glob, GlobMatcher};
+use globset::{Glob, GlobSet};
 use serde::{Deserialize, Serialize};
 
 use crate::domain::change::{Oid, Version};
@@ -167,7 +167,7 @@ pub fn path(written: &str) -> Result<RepoPath, String> {
 /// A file, a directory or a glob, as a model names it. `app/[id]` is both a directory and a glob.
 pub struct Place {
     path: PathBuf,
-    glob: Option<GlobMatcher>,
+    glob: Option<GlobSet>,
 }
 
 impl Place {
@@ -175,16 +175,15 @@ impl Place {
         if ["", ".", "./", "/"].contains(&written) {
             return Ok(Self { path: PathBuf::new(), glob: None });
         }
-        let glob = Glob::new(written.trim_start_matches("./")).ok();
-        Ok(Self {
-            path: path(written)?.to_path_buf(),
-            glob: glob.map(|glob| glob.compile_matcher()),
-        })
+        // A set reports a glob that is too large to compile, where a single matcher would panic.
+        let glob =
+            Glob::new(written.trim_start_matches("./")).and_then(|glob| GlobSet::new([glob])).ok();
+        Ok(Self { path: path(written)?.to_path_buf(), glob })
     }
 
     pub fn holds(&self, file: &RepoPath) -> bool {
         let file = file.to_path_buf();
-        let matches = |glob: &GlobMatcher| glob.is_match(&file);
+        let matches = |glob: &GlobSet| glob.is_match(&file);
         file.starts_with(&self.path) || self.glob.as_ref().is_some_and(matches)
     }
 }

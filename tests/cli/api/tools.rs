@@ -280,5 +280,5 @@ fn a_model_that_reads_for_ever_is_told_to_stop_and_then_ended() {
     let server = Server::playing(vec![read("calc.py")]).serving(&world, "");
     world.duck("review --reviewer local --max-calls 1").exits(1).prints("gave none in 40 turns");
     assert_eq!(server.requests().len(), 40);
-    assert!(server.results().last().unwrap().contains("Call `verdict` now"));
+    assert!(server.results().last().unwrap().contains("Give your answer now"));
 }
