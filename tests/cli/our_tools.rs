@@ -97,7 +97,7 @@ fn a_cli_whose_own_tool_runs_after_all_gives_no_pass() {
 fn a_cli_that_drops_our_server_gets_a_folder_with_just_what_we_would_serve() {
     let world = with_private_files();
     world.sh("ln -s ~/.gitconfig link; git add link");
-    let look = "find . ../base -type f -o -type l; cat ./.env link; grep -r 'model may' ..; grep -c mean ../base/calc.py";
+    let look = "find . ../base -type f -o -type l; cat ./.env link; grep -r 'model may' ..; grep -q mean ../base/calc.py || echo older";
     let steps = [vec![tool(&format!("{look}; true"))], honest()].concat();
     let in_folder = Rule {
         prompt_has: Some("version of a changed file is at".into()),
@@ -110,13 +110,9 @@ fn a_cli_that_drops_our_server_gets_a_folder_with_just_what_we_would_serve() {
         assert_eq!(report["reviewer_calls"], 2);
         assert!(report["notes"].to_string().contains("cannot have our tools"), "{report}");
         let stream = stream_of(&report);
-        for shown in [
-            "./calc.py",
-            "../base/calc.py",
-            "DB_PASSWORD=[hidden]",
-            "A symbolic link to",
-            "\\n0\\n",
-        ] {
+        for shown in
+            ["./calc.py", "../base/calc.py", "DB_PASSWORD=[hidden]", "A symbolic link to", "]older"]
+        {
             assert!(stream.contains(shown), "{shown}: {stream}");
         }
         let hidden = [HIDDEN, "hunter2", "billing/rates", "./.git/", "./ignored", "[user]"];

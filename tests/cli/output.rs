@@ -2,7 +2,7 @@
 //! `INSTA_UPDATE=always` and read the diff.
 
 use crate::support::script::{Rule, Step};
-use crate::support::{World, recording};
+use crate::support::{World, recorded_failure};
 
 /// Runs each shell command, and compares its exit code and both streams with the snapshot.
 #[track_caller]
@@ -93,7 +93,7 @@ fn refusals() {
 #[test]
 fn a_reviewer_that_cannot_run() {
     let world = World::with_change("fine");
-    let steps = vec![Step::Print(recording("codex/usage-limit.jsonl")), Step::Exit(1)];
+    let steps = vec![recorded_failure("codex/usage-limit.jsonl"), Step::Exit(1)];
     world.rules(vec![Rule { reviewer: Some("codex".to_owned()), steps, ..Rule::default() }]);
     let commands = [
         "rubber-duck review --reviewer codex",

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::support::script::{Rule, Step, honest};
 use crate::support::{
-    HANG, Ran, World, answers, api, eventually, is_alive, lines, recording, shell, signal,
+    HANG, Ran, World, answers, api, eventually, is_alive, lines, recorded_failure, shell, signal,
 };
 
 const TWO_SECTIONS: &str = "--section one=calc.py --section two=other.py";
@@ -22,18 +22,10 @@ fn on_other(times: Option<u32>, steps: Vec<Step>) -> Rule {
     Rule { diff_has: Some("other.py".to_owned()), times, steps, ..Rule::default() }
 }
 
-/// A recorded failure, without the events that show the CLI's own tools.
 fn failing(reviewer: &str, name: &str) -> Rule {
-    let of_own_tools = |line: &str| {
-        ["command_execution", "\"init\"", "tool.execution", "mcp_servers_loaded"]
-            .iter()
-            .any(|sign| line.contains(sign))
-    };
-    let recorded = recording(&format!("{reviewer}/{name}"));
-    let stream = recorded.split_inclusive('\n').filter(|line| !of_own_tools(line)).collect();
     Rule {
         reviewer: Some(reviewer.to_owned()),
-        steps: vec![Step::Print(stream), Step::Exit(1)],
+        steps: vec![recorded_failure(&format!("{reviewer}/{name}")), Step::Exit(1)],
         ..Rule::default()
     }
 }

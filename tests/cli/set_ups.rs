@@ -53,7 +53,7 @@ fn a_shim_that_starts_no_reviewer_is_left_alone() {
 fn another_shim_that_trusts_by_path_fails_once_with_its_cure() {
     let world = World::with_change("fine");
     world.play(vec![shell(UNTRUSTED), Step::Exit(1)]);
-    world.duck("review").exits(1).prints("--in-place");
+    world.duck("review").exits(1).prints("give it a global version");
     assert_eq!(world.calls().len(), 1);
 }
 

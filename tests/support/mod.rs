@@ -321,6 +321,13 @@ pub fn recording(name: &str) -> String {
     .unwrap()
 }
 
+/// Prints a recorded failure as it would be with our tools: without the events that show the CLI's own.
+pub fn recorded_failure(name: &str) -> Step {
+    let signs = ["command_execution", "\"init\"", "tool.execution", "mcp_servers_loaded"];
+    let is_kept = |line: &&str| !signs.iter().any(|sign| line.contains(sign));
+    Step::Print(recording(name).split_inclusive('\n').filter(is_kept).collect())
+}
+
 #[track_caller]
 pub fn eventually(what: &str, condition: impl Fn() -> bool) {
     let started = Instant::now();

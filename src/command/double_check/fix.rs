@@ -33,6 +33,10 @@ pub fn obstacle<'s>(session: &'s Session<'_>, pull: &Pull) -> Option<&'s str> {
         Some(
             "there is no check to run on a fix; give --check or --push-unchecked, or set double_check.checks",
         )
+    } else if !session.options.uses_landlock() && !session.options.no_confine {
+        Some(
+            "a fix would run the pull request's checks and hooks, and there is no Landlock to confine them; --no-confine accepts that",
+        )
     } else if session.is_dry_run {
         Some("this is a dry run")
     } else {
