@@ -226,7 +226,12 @@ impl<'a> Trial<'a> {
         let started = Instant::now();
         let cli = self.case.cli.name();
         // In copy mode the reviewer has no other place for its traces.
-        let flags = format!("--allow-write '{}'", self.world.home.join(scene::TRACES).display());
+        let mut flags =
+            format!("--allow-write '{}'", self.world.home.join(scene::TRACES).display());
+        // A review needs codex's sandbox, and so its copy mode, only where codex has its shell.
+        if self.case.cli == Cli::CodexInCopyMode {
+            flags += " --allow-command make";
+        }
         let review =
             format!("review --reviewer {cli} --section notes=notes.txt --format json {flags}");
         let outcome = match (self.case.entry, self.case.in_background) {

@@ -252,3 +252,19 @@ fn a_relative_entry_of_path_serves_a_check_but_replaces_no_program() {
     scene.cli = Cli::Codex;
     expect_in(marker(&scene.check(&["--check", "lint"], 0)), &["1 fixes pushed"]);
 }
+
+#[test]
+fn without_landlock_no_check_runs_unless_the_user_accepts_that() {
+    let scene = Scene::new(BUGGY);
+    let ran = scene.world.root.join("ran");
+    let check = format!("touch {}", ran.display());
+    let run = |flags: &[&str], code| {
+        let mut command = scene.command(&[&["--check", &check], flags].concat());
+        crate::harness::without_landlock(&mut command).run().expect_code(code);
+    };
+    run(&[], 3);
+    expect_in(scene.github.posted().last().unwrap(), &["no Landlock"]);
+    assert!(!ran.exists() && scene.take_prompts().len() == 1);
+    run(&["--no-confine"], 0);
+    assert!(ran.exists());
+}
