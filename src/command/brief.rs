@@ -44,11 +44,12 @@ pub struct Brief {
 impl Brief {
     /// The caller knows how much its calls can hold, so it then applies `shown::fit` to the files.
     pub fn gather(repo: &Repo, request: BriefRequest<'_>) -> Result<Self> {
-        let BriefRequest { showing, paths, trusted, tip, criteria, guarded } = request;
+        let BriefRequest { showing, paths, trusted, tip, criteria, mut guarded } = request;
         let mut files = repo.shown_files(showing, paths)?;
         let all_changes = if paths.is_everything() {
             files.iter().map(|file| file.change.clone()).collect()
         } else {
+            guarded.follow_renames(&repo.renames(showing.base, showing.tree)?);
             repo.changes(showing.base, showing.tree, &Paths::default())?
         };
         let excluded =

@@ -11,7 +11,7 @@ use crate::domain::error::Failure;
 use crate::domain::finding::Finding;
 use crate::domain::ledger::DeniedFile;
 use crate::domain::path::RepoPath;
-use crate::domain::read_rules::ReadRules;
+use crate::domain::read_rules::{ReadRule, ReadRules};
 use crate::domain::shown::ShownFile;
 use crate::reviewer::{Project, Reviewer};
 
@@ -19,6 +19,8 @@ use crate::reviewer::{Project, Reviewer};
 pub struct Guarded {
     reviewer: Option<Reviewer>,
     rules: ReadRules,
+    /// Those that the base has too. A change must not drop the base's `REVIEW.md` from its prompt by denying it.
+    settled_rules: ReadRules,
     root: PathBuf,
     pub files: Vec<DeniedFile>,
     /// Why the rules are not known. Nothing is denied then, so whoever hands out a prompt without
@@ -43,7 +45,15 @@ impl Guarded {
         let root = project.root.clone();
         match reviewer.terms(project) {
             Ok(terms) => {
-                Self { reviewer: Some(reviewer), rules: terms.rules, root, ..Self::default() }
+                let settled_rules =
+                    ReadRules(terms.rules.0.iter().filter(|rule| !rule.is_new).cloned().collect());
+                Self {
+                    reviewer: Some(reviewer),
+                    rules: terms.rules,
+                    settled_rules,
+                    root,
+                    ..Self::default()
+                }
             }
             Err(failure) => Self { unreadable: Some(failure), ..Self::default() },
         }
@@ -59,6 +69,19 @@ impl Guarded {
                 let (path, rule) = (file.path().clone(), rule.source.clone());
                 self.files.push(DeniedFile { path, reviewer: reviewer.id(), rule, whole_project });
                 file.deny();
+            }
+        }
+    }
+
+    /// Denies the other name of each renamed file that is denied. `review finance/` would otherwise show
+    /// a file that has moved there from the denied `billing/` as a new one.
+    pub fn follow_renames(&mut self, renames: &[(RepoPath, RepoPath)]) {
+        for (old, new) in renames {
+            for (denied, other) in [(old, new), (new, old)] {
+                let rule = self.rules.of_file(&self.root, denied);
+                let place = self.root.join(other.to_path_buf());
+                let rule = rule.map(|rule| ReadRule::denying(&place, "", &rule.source));
+                self.rules.0.extend(rule);
             }
         }
     }
@@ -83,6 +106,6 @@ impl Guarded {
     }
 
     pub fn places(&self) -> DeniedPlaces<'_> {
-        DeniedPlaces { rules: &self.rules, root: &self.root }
+        DeniedPlaces { rules: &self.settled_rules, root: &self.root }
     }
 }

@@ -23,6 +23,8 @@ pub struct ReadRule {
     exceptions: Vec<Self>,
     /// The file that holds it.
     pub source: String,
+    /// Only the change under review has it, and its base does not.
+    pub is_new: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -93,6 +95,7 @@ impl ReadRule {
             ignores_case,
             exceptions: Vec::new(),
             source: source.to_owned(),
+            is_new: false,
         }
     }
 
@@ -239,6 +242,16 @@ impl ReadRules {
         opposite.any(|rule| !rule.follow(directory).open.is_empty())
     }
 
+    /// What these rules say of places below `from`, said of the same places below `to`.
+    pub fn moved(&self, from: &Path, to: &Path) -> Self {
+        let below = |rule: &ReadRule| {
+            Vec::from_iter(
+                rule.follow(from).open.into_iter().map(|position| rule.rest_below(to, position)),
+            )
+        };
+        Self(self.0.iter().flat_map(below).collect())
+    }
+
     /// These rules, and for each of the `copies` those that hold for the checkout at `root`.
     pub fn also_for(&self, root: &Path, copies: &[PathBuf]) -> Self {
         let mut all = self.0.clone();
@@ -250,10 +263,7 @@ impl ReadRules {
                 }
                 (None, None) => {}
             }
-            for rule in &self.0 {
-                let open = rule.follow(root).open;
-                all.extend(open.into_iter().map(|position| rule.rest_below(copy, position)));
-            }
+            all.extend(self.moved(root, copy).0);
         }
         Self(all)
     }

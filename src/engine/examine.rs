@@ -1,5 +1,7 @@
 //! One call of a reviewer, from the choice of reviewer to the proof of what it read.
 
+use std::sync::OnceLock;
+
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -11,6 +13,7 @@ use crate::domain::error::{Failure, FailureKind, Result, Scope};
 use crate::domain::excerpt::Excerpt;
 use crate::domain::exclusions::SETTINGS_FILE;
 use crate::domain::ledger::{PartsRead, Reading};
+use crate::domain::path::RepoPath;
 use crate::domain::prompt::{self, Access};
 use crate::domain::shown::ShownFile;
 use crate::domain::skip::Omission;
@@ -72,6 +75,8 @@ pub struct Engine<'a> {
     base: &'a Oid,
     files: &'a [ShownFile],
     grounder: Grounder<'a>,
+    /// Those of the whole change, of which `files` may be only a part.
+    renames: OnceLock<Result<Vec<(RepoPath, RepoPath)>>>,
 }
 
 impl<'a> Engine<'a> {
@@ -84,7 +89,7 @@ impl<'a> Engine<'a> {
         files: &'a [ShownFile],
     ) -> Self {
         let grounder = Grounder::new(repo, site.tree(), files, site.root());
-        Self { repo, site, roster, base, files, grounder }
+        Self { repo, site, roster, base, files, grounder, renames: OnceLock::new() }
     }
 
     /// Puts the task and the excerpts to the first reviewer that can run. A failure says nothing
@@ -184,9 +189,10 @@ impl<'a> Engine<'a> {
     ) -> Result<Finished> {
         let (workdir, access) = self.workdir(task, choice, terms)?;
         let (repo, tree, base) = (self.repo.clone(), self.site.tree().clone(), self.base.clone());
+        let renames = self.renames.get_or_init(|| repo.renames(&base, &tree)).clone()?;
         let job = Job {
             diff_command: task.diff_command().map(str::to_owned),
-            versions: Some(Versions { repo, tree, base }),
+            versions: Some(Versions { repo, tree, base, renames }),
             ..choice.job(Role::review(task.schema(), task.rulings_wanted())?, workdir)?
         };
         if let (Workdir::ServedFiles, Some(why)) = (&job.workdir, choice.drops_our_tools()) {

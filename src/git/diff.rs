@@ -66,6 +66,12 @@ impl Repo {
         )
     }
 
+    /// The old and the new name of each file that is renamed anywhere from `base` to `tree`.
+    pub fn renames(&self, base: &Oid, tree: &Oid) -> Result<Vec<(RepoPath, RepoPath)>> {
+        let changes = self.changes_with_renames(base.as_str(), Some(tree))?.into_iter();
+        Ok(changes.filter_map(|change| Some((change.renamed_from?, change.path))).collect())
+    }
+
     /// Each changed file with the patch of a plain `git diff`, or with the reason why it needs no
     /// reading. A review shows other patches and skips other files: see `shown_files`.
     pub fn diff(&self, base: &Oid, tree: &Oid, exclusions: &Exclusions) -> Result<Vec<FileDiff>> {

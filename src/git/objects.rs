@@ -24,6 +24,8 @@ pub struct Objects {
     git: Option<Dialogue>,
     /// What a partial clone has not downloaded of the tree that was named at the start.
     absent: HashSet<Oid>,
+    /// The longest that it waits for one object.
+    pub deadline: Duration,
 }
 
 pub enum Object {
@@ -41,7 +43,7 @@ impl Objects {
             let listing = repo.git(&listing).text()?;
             absent.extend(listing.lines().filter_map(|line| Oid::parse(line.strip_prefix('?')?)));
         }
-        Ok(Self { repo: repo.clone(), git: None, absent })
+        Ok(Self { repo: repo.clone(), git: None, absent, deadline: DEADLINE })
     }
 
     /// Whether reading the object would download it.
@@ -101,7 +103,7 @@ impl Objects {
                 Dialogue::start(&mut self.repo.git(&["cat-file", "--batch=%(objectsize)"]).command)?
             }
         };
-        let object = ask(&mut git, name);
+        let object = ask(&mut git, name, self.deadline);
         match &object {
             Ok(Object::Bytes(_)) => self.git = Some(git),
             Err(error) if error.kind() == io::ErrorKind::TimedOut => git.abandon(),
@@ -111,8 +113,8 @@ impl Objects {
     }
 }
 
-fn ask(git: &mut Dialogue, name: &str) -> io::Result<Object> {
-    let answer = git.ask(name, Instant::now() + DEADLINE)?;
+fn ask(git: &mut Dialogue, name: &str, deadline: Duration) -> io::Result<Object> {
+    let answer = git.ask(name, Instant::now() + deadline)?;
     let mut header = String::new();
     answer.read_line(&mut header)?;
     let size: u64 = header.trim_end().parse().map_err(|_| io::ErrorKind::NotFound)?;

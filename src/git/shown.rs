@@ -44,11 +44,15 @@ impl Repo {
     ) -> Result<Vec<ShownFile>> {
         let Showing { base, tree, exclusions, .. } = showing;
         let files = self.patches(base, tree, paths, CONTEXT, exclusions)?;
-        let former_names = HashMap::<_, _>::from_iter(
+        let mut former_names = HashMap::<_, _>::from_iter(
             files
                 .iter()
                 .filter_map(|file| Some((file.path().clone(), file.change.renamed_from.clone()?))),
         );
+        // Where `paths` leave out the old name, git shows a renamed `.env` as a new file.
+        if !paths.is_everything() {
+            former_names.extend(self.renames(base, tree)?.into_iter().map(|(old, new)| (new, old)));
+        }
         let mut files = self.split_renames_into_view(files, showing)?;
         let attributes = self.attributes(base, files.iter().map(|file| &file.change))?;
         for (file, attributes) in files.iter_mut().zip(&attributes) {

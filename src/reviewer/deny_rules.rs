@@ -16,9 +16,18 @@ pub fn with_those_of_others(
     mut own: ReadRules,
     project: &Project,
 ) -> Result<ReadRules> {
-    let mut others = with_real_paths(acp::deny_rules(project)?);
-    for cli in Reviewer::clis().filter(|cli| *cli != reviewer) {
-        others.0.extend(cli.adapter().terms(project)?.rules.0);
+    let mut others = of_agents(project, Some(reviewer))?;
+    // Somebody who adds `billing/prod.json` and its rule in one change does not want that file sent.
+    if let Some(edited) = project.as_edited() {
+        let rules = of_agents(&edited, None)?.0.into_iter();
+        others.0.extend(rules.map(|mut rule| {
+            rule.is_new = true;
+            rule
+        }));
+    }
+    // A rule that names a place in the main worktree by its absolute path means the same files here.
+    if let Some(main) = &project.main_root {
+        others.0.extend([&others, &own].map(|rules| rules.moved(main, &project.root).0).concat());
     }
     // A rule on the whole project only says where that one CLI may work.
     others.0.retain(|rule| {
@@ -28,6 +37,15 @@ pub fn with_those_of_others(
     own.0.retain(|rule| !rule.allows || others.denial(&rule.literal_start()).is_none());
     own.0.extend(others.0);
     Ok(own)
+}
+
+/// The rules of each agent that we know, but for `left_out`.
+fn of_agents(project: &Project, left_out: Option<Reviewer>) -> Result<ReadRules> {
+    let mut rules = with_real_paths(acp::deny_rules(project)?);
+    for cli in Reviewer::clis().filter(|cli| Some(*cli) != left_out) {
+        rules.0.extend(cli.adapter().terms(project)?.rules.0);
+    }
+    Ok(rules)
 }
 
 /// The places that the rules deny now, for Landlock, which knows no patterns.

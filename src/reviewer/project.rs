@@ -18,6 +18,11 @@ pub struct Project {
     pub root: PathBuf,
     /// Of those with one name, the weakest comes first.
     files: Vec<ProjectFile>,
+    /// The settings files on disk that the change itself has edited. Only their deny rules count.
+    #[serde(default)]
+    edited: Vec<ProjectFile>,
+    /// The main worktree, if `root` is a linked one.
+    pub(super) main_root: Option<PathBuf>,
 }
 
 /// A settings file that the user's own CLI would load here. One that is not the user's own can take
@@ -59,7 +64,7 @@ impl ProjectFile {
 impl Project {
     /// A directory in which no settings count.
     pub fn bare(root: &Path) -> Self {
-        Self { root: root.to_owned(), files: Vec::new() }
+        Self { root: root.to_owned(), ..Self::default() }
     }
 
     /// The current directory's repository as of its HEAD, or else that directory.
@@ -94,6 +99,7 @@ impl Project {
         self.files.iter_mut().for_each(|file| file.directory.clone_from(&checkout.root));
         let is_linked_worktree = checkout.common_dir != checkout.git_dir;
         if is_linked_worktree && let Some(Ok(main)) = checkout.common_dir.parent().map(Repo::open) {
+            self.main_root = Some(main.root.clone());
             for name in settings_files() {
                 let file = main.root.join(name);
                 if let Some(Found::Own) = look_at(&main, &file, None)? {
@@ -114,7 +120,8 @@ impl Project {
                     Some(Found::Reviewed) if *directory != checkout.root => {
                         self.add(name, directory, file, false);
                     }
-                    Some(Found::Reviewed) | None => {}
+                    Some(Found::Reviewed) => self.add_if_edited(name, file),
+                    None => {}
                 }
             }
         }
@@ -124,6 +131,31 @@ impl Project {
     fn add(&mut self, name: &str, directory: &Path, file: PathBuf, is_own: bool) {
         let (name, directory) = (name.to_owned(), directory.to_owned());
         self.files.push(ProjectFile { name, directory, origin: Origin::Disk(file), is_own });
+    }
+
+    fn add_if_edited(&mut self, name: &str, file: PathBuf) {
+        let directory = self.root.clone();
+        let file = ProjectFile {
+            name: name.to_owned(),
+            directory,
+            origin: Origin::Disk(file),
+            is_own: false,
+        };
+        let Ok(text) = file.text() else { return };
+        if !self.files_named(name).any(|known| known.text().as_ref() == Ok(&text)) {
+            self.edited.push(file);
+        }
+    }
+
+    /// The project with no settings files but those that the change has edited, if there are any.
+    pub(super) fn as_edited(&self) -> Option<Self> {
+        (!self.edited.is_empty())
+            .then(|| Self { files: self.edited.clone(), ..Self::bare(&self.root) })
+    }
+
+    /// Leaves those files out, for a change that is somebody else's.
+    pub fn without_edited(self) -> Self {
+        Self { edited: Vec::new(), ..self }
     }
 
     pub fn has_own_settings(&self) -> bool {

@@ -30,7 +30,7 @@ fn fails(reviewer: &str, words: &str) -> Rule {
 fn a_denied_file_stays_unread_and_out_of_the_prompt_and_of_git_diff() {
     let world = guarded();
     world.play([vec![tool("git diff --cached")], honest()].concat());
-    let report = world.review("--reviewer claude", 3);
+    let report = world.review("--reviewer claude --allow-command make", 3);
     let denied = json!([{"path": "billing/prod key.json", "reviewer": "claude", "rule": ".claude/settings.json"}]);
     assert_eq!(report["coverage"]["denied"], denied);
     assert_eq!(report["coverage"]["unread"], json!(["billing/prod key.json"]));
@@ -299,4 +299,34 @@ fn an_api_key_that_displaces_a_subscription_is_said() {
         .prints("codex bills the API key in CODEX_API_KEY, not your");
     with_key("doctor").prints("paid by: the API key in ANTHROPIC_API_KEY");
     world.duck("doctor").prints("paid by: the Claude subscription");
+}
+
+#[test]
+fn a_rule_that_the_change_adds_holds_at_once_but_drops_none_of_the_bases_rules() {
+    let world = World::new();
+    world.commit(&[("REVIEW.md", "Mind the rounding.\n")]);
+    let rule = r#"{"permissions": {"deny": ["Read(./billing/**)", "Read(REVIEW.md)"]}}"#;
+    world.stage(&[(".claude/settings.json", rule), ("billing/prod.json", SECRET)]);
+    let report = world.review("--reviewer codex", 3);
+    assert_eq!(report["coverage"]["unread"], json!(["billing/prod.json"]));
+    assert!(
+        !was_prompted(&world, "codex", SECRET)
+            && was_prompted(&world, "codex", "Mind the rounding.")
+    );
+}
+
+#[test]
+fn a_rule_by_absolute_path_holds_in_a_linked_worktree_too() {
+    let world = World::new();
+    let rule =
+        json!({"permissions": {"deny": [format!("Read(/{}/billing/**)", world.repo.display())]}});
+    write(&world.home.join(".claude/settings.json"), rule.to_string());
+    for (tree, reviewer) in [("../beside", "claude"), ("inside", "codex")] {
+        let stage = format!("mkdir billing; echo {SECRET} > billing/a; echo new > b; git add .");
+        let review = format!(
+            "git worktree add -q {tree}; cd {tree}; {stage}; rubber-duck review --reviewer {reviewer}"
+        );
+        world.try_sh(&review).exits(3).prints("billing/a");
+        assert!(was_prompted(&world, reviewer, "+new") && !was_prompted(&world, reviewer, SECRET));
+    }
 }

@@ -259,3 +259,31 @@ fn a_secret_that_a_reviewer_prints_is_in_no_log() {
     assert_eq!(std::fs::read_to_string(capture.with_file_name("review.err")).unwrap(), "[hidden]");
     assert!(stream.contains("[hidden]") && !stream.contains(start), "{stream}");
 }
+
+#[test]
+fn a_renamed_file_keeps_the_rule_and_the_masking_of_its_old_name() {
+    let world = with_private_files();
+    world.sh("git mv billing/rates rates; git mv .env app.conf");
+    let mut calls =
+        Vec::from_iter(["rates", "app.conf"].map(|path| ours("read", json!({"path": path}))));
+    calls.push(search("model may|PASSWORD"));
+    let (_, stream) = results_of(&world, "calc.py", calls);
+    assert!(stream.contains("app.conf:2: DB_PASSWORD=[hidden]"), "{stream}");
+    assert!(!stream.contains(HIDDEN) && !stream.contains("hunter2"), "{stream}");
+
+    assert_eq!(world.review("rates app.conf", 3)["coverage"]["unread"], json!(["rates"]));
+    let prompt = world.last_call().prompt;
+    assert!(prompt.contains("DB_PASSWORD=[hidden]") && !prompt.contains(HIDDEN), "{prompt}");
+}
+
+#[test]
+fn a_search_names_a_file_that_is_too_large_for_it() {
+    let world = World::new();
+    world.commit(&[("huge.txt", &"needle\n".repeat(5_000_000))]);
+    world.stage_mean("fine");
+    let (_, stream) = results_of(&world, "", vec![search("needle"), search("total")]);
+    assert!(
+        stream.contains("very large file: huge.txt") && stream.contains("calc.py:1:"),
+        "{stream}"
+    );
+}

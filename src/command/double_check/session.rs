@@ -106,7 +106,7 @@ impl<'a> Session<'a> {
         }
         let mut project = Project::at(&workspace.repo, &base)?;
         if let Some(checkout) = &checkout {
-            project = project.in_checkout(checkout, None)?;
+            project = project.in_checkout(checkout, None)?.without_edited();
         }
         let logins =
             [std::slice::from_ref(&login), &config.trusted_logins, &request.trusted_logins];

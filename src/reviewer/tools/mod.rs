@@ -78,11 +78,13 @@ impl Toolbox {
         else {
             return Err(misuse("a reviewer that uses our own tools can only review"));
         };
-        let served = Served::open(versions, &call.terms.rules, &call.project.root)?;
+        let mut served = Served::open(versions, &call.terms.rules, &call.project.root)?;
+        // The reviewer shows no progress while it waits for a tool.
+        let patience = call.stall / 2;
+        served.limit_time(patience);
         Ok(Self {
             rulings_wanted: rulings_wanted.clone(),
-            // The reviewer shows no progress while it waits for a search.
-            search_time: SEARCH_TIME.min(call.stall / 2),
+            search_time: SEARCH_TIME.min(patience),
             unsearched: call.unsearched.clone(),
             ..Self::new(served, schema)?
         })

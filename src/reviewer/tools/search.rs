@@ -8,11 +8,10 @@ use std::time::{Duration, Instant};
 
 use regex::Regex;
 
-use super::served::{Place, Served};
+use super::served::{self, Place, Served};
 use super::specs::SearchArguments;
 use crate::domain::path::RepoPath;
 use crate::domain::text;
-use crate::sys::own_secrets;
 
 const LINE_CHARACTERS: usize = 300;
 const MOST_CONTEXT_LINES: usize = 20;
@@ -23,6 +22,8 @@ pub struct Found {
     pub lines: Vec<String>,
     /// The files that a partial clone has not downloaded.
     pub absent: Vec<RepoPath>,
+    /// Submodules, and files that are too large or that git cannot read.
+    unreadable: Vec<RepoPath>,
     /// The file in which the time ran out.
     stopped_in: Option<RepoPath>,
 }
@@ -48,8 +49,11 @@ pub fn search(
     let matcher = Matcher::start(pattern, arguments.context.unwrap_or(0).min(MOST_CONTEXT_LINES))?;
     let (mut to_skip, mut bytes) = (arguments.skip.unwrap_or(0), 0);
     for (path, version) in files {
-        let Ok(content) = served.unmasked(&version) else { continue };
-        let Some(mut lines) = matcher.lines_of(&path, content, deadline) else {
+        let Ok(content) = served.unmasked(&version) else {
+            found.unreadable.push(path);
+            continue;
+        };
+        let Some(mut lines) = matcher.lines_of(served.names_of(&path), content, deadline) else {
             found.stopped_in = Some(path);
             break;
         };
@@ -72,6 +76,10 @@ impl Found {
             gaps += &format!(
                 "\n[The time ran out in {path}, and no later file was searched. Simplify the pattern, or narrow it with `path` or `exclude`.]"
             );
+        }
+        if !self.unreadable.is_empty() {
+            let some = text::clip(&text::some_of(&self.unreadable), 200);
+            gaps += &format!("\n[Not searched, as a submodule or a very large file: {some}.]");
         }
         if !self.absent.is_empty() {
             let (count, some) =
@@ -107,29 +115,35 @@ impl Unsearched {
 /// Matches on a thread of its own. A pattern such as `a.{3000}\b` can take minutes on one long line, and
 /// the library cannot be interrupted within a line, so at the deadline the thread is left behind.
 struct Matcher {
-    files: Sender<(RepoPath, String)>,
+    /// The names of a file, and its content.
+    files: Sender<(Vec<RepoPath>, String)>,
     results: Receiver<Vec<String>>,
     is_over: Arc<AtomicBool>,
 }
 
 impl Matcher {
     fn start(pattern: Regex, context: usize) -> Result<Self, String> {
-        let (files, to_search) = mpsc::channel::<(RepoPath, String)>();
+        let (files, to_search) = mpsc::channel::<(Vec<RepoPath>, String)>();
         let (searched, results) = mpsc::channel();
         let is_over = Arc::new(AtomicBool::new(false));
         let has_ended = is_over.clone();
         let work = move || {
             let matches = |line: &str| !has_ended.load(Ordering::Relaxed) && pattern.is_match(line);
-            for (path, content) in to_search {
-                let _ = searched.send(matching_lines(&path, &content, context, &matches));
+            for (names, content) in to_search {
+                let _ = searched.send(matching_lines(&names, content, context, &matches));
             }
         };
         std::thread::Builder::new().spawn(work).map_err(|_| "The search could not start.")?;
         Ok(Self { files, results, is_over })
     }
 
-    fn lines_of(&self, path: &RepoPath, content: String, deadline: Instant) -> Option<Vec<String>> {
-        self.files.send((path.clone(), content)).ok()?;
+    fn lines_of(
+        &self,
+        names: Vec<RepoPath>,
+        content: String,
+        deadline: Instant,
+    ) -> Option<Vec<String>> {
+        self.files.send((names, content)).ok()?;
         self.results.recv_timeout(deadline.checked_duration_since(Instant::now())?).ok()
     }
 }
@@ -143,12 +157,12 @@ impl Drop for Matcher {
 /// The file is masked before it is searched. Otherwise a model could learn a secret letter by
 /// letter, by searching for `KEY=a`, `KEY=b` and so on.
 fn matching_lines(
-    path: &RepoPath,
-    content: &str,
+    names: &[RepoPath],
+    content: String,
     context: usize,
     matches: &impl Fn(&str) -> bool,
 ) -> Vec<String> {
-    let content = own_secrets::mask().file(path, content);
+    let (path, content) = (&names[0], served::masked(names, content));
     let lines = Vec::from_iter(content.lines());
     let is_match = Vec::from_iter(lines.iter().map(|line| matches(line)));
     let is_shown = |at: &usize| {

@@ -1,9 +1,10 @@
 //! The files that our tools serve: those of the reviewed tree and of its base, and no others. They come
 //! from git's objects, so nothing untracked, ignored or stashed is within reach.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use globset::{Glob, GlobSet};
 use serde::{Deserialize, Serialize};
@@ -25,6 +26,8 @@ pub struct Versions {
     pub repo: Repo,
     pub tree: Oid,
     pub base: Oid,
+    /// The old and the new name of each file that the change renames.
+    pub renames: Vec<(RepoPath, RepoPath)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -41,6 +44,8 @@ pub struct Served {
     objects: Objects,
     tree: Oid,
     base: Oid,
+    /// A renamed file keeps the rules and the masking of its other name: `git mv .env app.conf` shows nothing.
+    other_names: HashMap<RepoPath, Vec<RepoPath>>,
     rules: ReadRules,
     /// The user's checkout, of whose paths the rules speak.
     project: PathBuf,
@@ -50,7 +55,13 @@ pub struct Served {
 
 impl Served {
     pub fn open(versions: &Versions, rules: &ReadRules, project: &Path) -> Result<Self> {
+        let mut other_names = HashMap::<_, Vec<_>>::new();
+        for (old, new) in &versions.renames {
+            other_names.entry(old.clone()).or_default().push(new.clone());
+            other_names.entry(new.clone()).or_default().push(old.clone());
+        }
         Ok(Self {
+            other_names,
             objects: Objects::open(&versions.repo, &versions.tree)?,
             tree: versions.tree.clone(),
             base: versions.base.clone(),
@@ -113,7 +124,21 @@ impl Served {
     }
 
     pub(super) fn masked(&mut self, path: &RepoPath, version: &Version) -> Result<String, String> {
-        Ok(own_secrets::mask().file(path, &self.unmasked(version)?).into_owned())
+        Ok(masked(&self.names_of(path), self.unmasked(version)?))
+    }
+
+    /// The file's name, and after it any other that it has in the change.
+    pub(super) fn names_of(&self, path: &RepoPath) -> Vec<RepoPath> {
+        [path]
+            .into_iter()
+            .chain(self.other_names.get(path).into_iter().flatten())
+            .cloned()
+            .collect()
+    }
+
+    /// Gives up on an object after this time. A partial clone may be waiting for its remote.
+    pub(super) fn limit_time(&mut self, time: Duration) {
+        self.objects.deadline = self.objects.deadline.min(time);
     }
 
     /// A link is described, and never followed.
@@ -149,8 +174,15 @@ impl Served {
     }
 
     fn is_denied(&self, path: &RepoPath) -> bool {
-        self.rules.of_file(&self.project, path).is_some()
+        self.names_of(path).iter().any(|name| self.rules.of_file(&self.project, name).is_some())
     }
+}
+
+/// The whole content of a file with these names, without its secrets.
+pub(super) fn masked(names: &[RepoPath], content: String) -> String {
+    names
+        .iter()
+        .fold(content, |content, name| own_secrets::mask().file(name, &content).into_owned())
 }
 
 /// Git's own words could name a path of the user's machine, so the model does not get them.

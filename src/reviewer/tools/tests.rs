@@ -52,7 +52,11 @@ impl SampleTree {
         let base = repo.empty_tree().unwrap();
         let tree = repo.tree_of_edited(&root, &base).unwrap();
         std::fs::write(repo.root.join("untracked"), CLOSED).unwrap();
-        Self { root, versions: Versions { repo, base: tree.clone(), tree }, _directory: directory }
+        Self {
+            root,
+            versions: Versions { repo, base: tree.clone(), tree, renames: Vec::new() },
+            _directory: directory,
+        }
     }
 
     pub fn toolbox(&self) -> Toolbox {
