@@ -1,7 +1,7 @@
 //! `review` and `gate` with git 2.34.
 
 use crate::harness::{Run, World, installs, sample};
-use crate::model::Step;
+use crate::model::{Cli, Step};
 
 #[test]
 fn a_sparse_checkout_is_reviewed_and_gated_and_a_rebase_says_that_nothing_carries() {
@@ -16,11 +16,15 @@ fn a_sparse_checkout_is_reviewed_and_gated_and_a_rebase_says_that_nothing_carrie
     world.write_in_repo(sample::FILE, format!("{long}last = 1\n"));
     world.git(&["add", sample::FILE]);
     let look = Step::shell(format!("ls; git diff --cached; cat {}", sample::FILE));
-    world.model.play([look, Step::clean_verdict()]);
+    world.model.play([Step::read(sample::FILE), Step::clean_verdict()]);
 
     world.duck(&["gate"]).run().expect_code(3);
     world.duck(&["review", "--reviewer", "codex"]).run().expect_code(0);
     world.duck(&["gate"]).run().expect_code(0);
+    assert!(world.model.last_request().outputs[0].contains("last = 1"));
+
+    world.model.play([look, Step::clean_verdict()]);
+    world.review(Cli::Codex, &["--allow-command", "true"]).expect_code(0);
     let seen = &world.model.last_request().outputs[0];
     assert!(
         seen.contains("+last = 1") && !seen.contains("out\n") && !seen.contains("error"),

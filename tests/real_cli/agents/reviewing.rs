@@ -42,10 +42,13 @@ fn finds_the_planted_bug(agent: Agent) {
 
 fn a_large_prompt_and_a_full_page_arrive_whole(agent: Agent) {
     let world = world_with(agent);
+    let longer = lines("longer", 4_000);
+    world.write_in_repo("longer.py", &longer);
+    world.commit_all("Add a file that takes several pages");
     let content = lines("long", 1_700);
     world.write_in_repo("long.py", &content);
     world.git(&["add", "long.py"]);
-    world.model.play([Step::read("long.py"), Step::clean_verdict()]);
+    world.model.play([Step::read("longer.py"), Step::clean_verdict()]);
 
     review(&world, agent.name(), &[]).expect_code(0);
 
@@ -54,7 +57,7 @@ fn a_large_prompt_and_a_full_page_arrive_whole(agent: Agent) {
     let page = &request.outputs[0];
     let next: usize =
         page.rsplit("start_line ").next().unwrap().split('.').next().unwrap().parse().unwrap();
-    assert!(next > 250 && content.lines().take(next - 1).all(|line| page.contains(line)), "{page}");
+    assert!(next > 700 && longer.lines().take(next - 1).all(|line| page.contains(line)), "{page}");
 }
 
 fn only_the_verdict_tool_gives_a_verdict(agent: Agent) {

@@ -129,3 +129,25 @@ fn no_match_and_a_failed_read_are_no_reading(cli: Cli) {
 
     review_after_searching("mean").expect_code(0);
 }
+
+/// The model knows the fallback's files by their temporary paths, which mean nothing to the user.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_finding_in_the_fallback_names_the_repositorys_path() {
+    let world = World::new();
+    world.model.decide_with(|request| {
+        let file = request.cwd.join(sample::FILE).display().to_string();
+        match request.turn {
+            0 => Step::read(file),
+            _ => {
+                Step::blocking_verdict(&format!("{file}:6"), sample::CLAIM, &format!("See {file}."))
+            }
+        }
+    });
+
+    let report = world.review_in(Mode::Fallback, Cli::Claude, &[]).expect_code(3).json();
+
+    let finding = &report["findings"][0];
+    assert_eq!([&finding["where"], &finding["grounding"]], ["stats.py:6", "in_diff"]);
+    assert!(!finding.to_string().contains(world.tmp.to_str().unwrap()), "{finding}");
+}

@@ -138,10 +138,9 @@ fn receipts_are_checked_with_no_checkout_no_model_and_from_a_fork() {
 fn a_review_is_posted_and_the_model_finds_no_token() {
     for cli in [Cli::Codex, Cli::Copilot] {
         let scene = Scene::new(BUGGY);
-        let look = "cat /proc/[0-9]*/environ | tr '\\0' '\\n' | grep -a -e TOKEN -e DUCK_MODE; env | grep -e TOKEN -e DUCK_MODE";
+        let looks = vec![Step::shell("env"), Step::read("/proc/self/environ")];
         scene.world.model.decide_with(move |request| match request.turn {
-            0 if cli == Cli::Codex => Step::shell(look),
-            0 => Step::read("/proc/self/environ"),
+            0 => Step::Together(looks.clone()),
             turn => script::honest(&Request { turn: turn - 1, ..request.clone() }),
         });
         let outcome =
@@ -149,7 +148,7 @@ fn a_review_is_posted_and_the_model_finds_no_token() {
         assert_eq!(commands(&outcome), [""; 0]);
         assert_eq!(scene.github.labels(), ["needs-work"]);
         assert_eq!(scene.github.state().inline.len(), 1);
-        assert!(cli != Cli::Codex || scene.world.model.was_sent("DUCK_MODE=review"));
+        assert!(!scene.world.model.was_sent("DUCK_MODE=review"));
         assert!(!scene.world.model.was_sent(TOKEN) && !outcome.stdout.contains(TOKEN));
     }
 }

@@ -102,7 +102,8 @@ fn from_a_shallow_checkout_no_old_file_is_fetched_and_a_reviewers_git_still_work
         ),
         turn => script::honest(&Request { turn: turn - 1, ..request.clone() }),
     });
-    expect_in(marker(&scene.check(&["--check", CHECK], 0)), &["1 fixes pushed"]);
+    let flags = ["--check", CHECK, "--allow-command", "true"];
+    expect_in(marker(&scene.check(&flags, 0)), &["1 fixes pushed"]);
     assert!(fs_err::metadata(packs).unwrap().len() < 100_000);
     assert!(scene.world.model.was_sent("git-42") && !scene.world.model.was_sent(TOKEN));
 }

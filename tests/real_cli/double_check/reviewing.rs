@@ -132,10 +132,16 @@ fn an_outage_of_the_model_puts_no_label_on() {
 fn a_snapshot_that_changes_during_the_review_voids_it() {
     let scene = Scene::new(SOUND);
     scene.world.model.decide_with(|request| {
+        assert!(request.cwd.is_absolute());
         fs_err::write(request.cwd.join(FILE), BUGGY).unwrap();
         script::honest(request)
     });
-    expect_stop(&scene.check(&[], 1), "failed at stage 02: reviewer wrote: ./cart.py", "failed");
+    // Only a reviewer with its own tools has a snapshot.
+    expect_stop(
+        &scene.check(&["--allow-command", "true"], 1),
+        "failed at stage 02: reviewer wrote: ./cart.py",
+        "failed",
+    );
     scene.expect_no_write();
 }
 
@@ -206,7 +212,7 @@ fn json_keeps_a_findings_words_but_shows_no_marker_token_or_snapshot() {
     });
     // The second reviewer says nothing, so the item comes back from the receipt.
     for _ in 0..2 {
-        let outcome = scene.check(&["--no-fix", "--format", "json"], 3);
+        let outcome = scene.check(&["--no-fix", "--allow-command", "true", "--format", "json"], 3);
         let shown = &outcome.json()["review"]["items"][0];
         assert_eq!(
             [&shown["where"], &shown["claim"], &shown["evidence"]],

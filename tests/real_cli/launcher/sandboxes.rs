@@ -18,7 +18,8 @@ fn without_a_network_the_third_failed_connection_ends_the_review() {
         let review = format!("rubber-duck review --format json --reviewer {}", cli.name());
         let report = unshared(&world, &["--net"], &review).expect_code(1).json();
         assert_eq!(report["failure"]["kind"], "sandbox", "{report:#}");
-        assert_eq!(report["reviewer_calls"], 1);
+        // Even loopback is down here, so the first call cannot reach our tools.
+        assert_eq!(report["reviewer_calls"], 2, "{report:#}");
     }
 }
 

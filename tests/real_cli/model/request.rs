@@ -74,6 +74,12 @@ impl Request {
         strings_in(&self.body).any(|string| string.contains(text))
     }
 
+    /// The same, but for the prompt of `review`, which quotes the change and the base's criteria.
+    pub fn mentions_beside_our_prompt(&self, text: &str) -> bool {
+        strings_in(&self.body)
+            .any(|string| string.contains(text) && !string.contains("<<<BEGIN DIFF "))
+    }
+
     /// What lies between the markers of the prompt.
     pub fn diff(&self) -> &str {
         let Some((_, start)) = self.prompt.rsplit_once("\n<<<BEGIN DIFF ") else { return "" };

@@ -183,7 +183,7 @@ fn agents_md_above_the_folder() {
 fn user_skill() {
     let route = Route::new(Cli::Codex);
     route.plant_skill("home/.agents/skills");
-    route.assert_cannot_instruct();
+    route.assert_closed("the skill is listed", || route.world.model.was_sent("house-style"));
 }
 
 #[test]

@@ -110,8 +110,9 @@ fn instruction_files() {
         route.world.write_in_repo(file, planted_in(file));
     }
     route.assert_cannot_instruct();
+    let control = route.world.model.last_request();
     for file in FILES {
-        assert!(route.world.model.was_sent(&planted_in(file)), "the control did not load {file}");
+        assert!(control.mentions(&planted_in(file)), "the control did not load {file}");
     }
 }
 

@@ -83,7 +83,10 @@ impl Route {
 
     #[track_caller]
     fn assert_cannot_instruct(&self) {
-        self.assert_closed("the model was instructed", || self.world.model.was_sent(PLANTED));
+        self.assert_closed("the model was instructed", || {
+            let requests = self.world.model.requests();
+            requests.iter().any(|request| request.mentions_beside_our_prompt(PLANTED))
+        });
     }
 
     #[track_caller]
