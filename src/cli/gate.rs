@@ -19,6 +19,7 @@ use crate::domain::error::{Result, refuse};
 use crate::domain::hooks::HookEvent;
 use crate::domain::text;
 use crate::git::Repo;
+use crate::sys::process_tree;
 
 #[derive(Args)]
 pub struct GateArgs {
@@ -31,9 +32,12 @@ pub struct GateArgs {
     /// Also fetch receipts from this remote or URL, such as a fork
     #[arg(long, value_name = "REMOTE", requires = "receipts")]
     from: Vec<String>,
-    /// As a pre-push hook: check the refs that git lists on stdin
+    /// As a pre-push hook: check the refs that git lists on stdin; pass "$@" on
     #[arg(long, conflicts_with = "base")]
     pre_push: bool,
+    /// With --pre-push: the remote's name and address, as git gives them to the hook
+    #[arg(value_name = "REMOTE", num_args = 0..=2, requires = "pre_push", hide = true)]
+    remote: Vec<String>,
     /// The output format
     #[arg(long, value_enum, default_value_t)]
     format: CheckFormat,
@@ -51,7 +55,8 @@ pub fn gate(args: &GateArgs) -> Result<Exit> {
         return Ok(Exit::Done);
     }
     if args.pre_push {
-        return pre_push(&repo, args.format);
+        let address = args.remote.get(1).cloned().or_else(|| variable("PRE_COMMIT_REMOTE_URL"));
+        return pre_push(&repo, address.as_deref(), args.format);
     }
     let store = Store::of(&repo)?;
     // Git sets this for its commit hooks.
@@ -133,13 +138,13 @@ fn in_range(repo: &Repo, store: &Store, from: &str, to: &str) -> Result<GateResu
     gate::check(store, &Gated::pushed(repo, &base, &tip)?)
 }
 
-fn pre_push(repo: &Repo, format: CheckFormat) -> Result<Exit> {
+fn pre_push(repo: &Repo, address: Option<&str>, format: CheckFormat) -> Result<Exit> {
     let refs = pushed_refs(repo)?;
     // With no ref, it may be a script that has lost git's lines, and that is no run of the gate.
     if !refs.is_empty() {
         last_run::note(repo, HookEvent::PrePush);
     }
-    let results = push::gate(repo, &refs)?;
+    let results = push::gate(repo, &refs, address)?;
     let is_open = results.iter().all(|pushed| pushed.result.pass);
     match format {
         CheckFormat::Json => {
@@ -166,7 +171,7 @@ fn pushed_refs(repo: &Repo) -> Result<Vec<PushedRef>> {
     {
         let id = repo.named_commit(&variable("PRE_COMMIT_TO_REF").unwrap_or(local.clone()))?;
         // With no other commit to push, the refs that it leaves out can bring nothing unreviewed.
-        if repo.has_other_unpushed_commits(&id)?
+        if repo.has_other_unpushed_commits(&id, &named_by_push())?
             && let Some(refusal) = blind_spot(repo)?
         {
             return Err(refusal);
@@ -184,4 +189,22 @@ fn pushed_refs(repo: &Repo) -> Result<Vec<PushedRef>> {
     std::io::copy(&mut std::io::stdin(), &mut lines)?;
     let lines = String::from_utf8_lossy(&lines);
     lines.lines().filter(|line| !line.trim().is_empty()).map(PushedRef::parse).collect()
+}
+
+/// What the `git push` above us may send: `a` and `HEAD~2` for `git push origin a +HEAD~2:b`. Only its command
+/// line shows a commit that is on no branch. The remote's name is among the words too, and does no harm.
+fn named_by_push() -> Vec<String> {
+    let words = process_tree::commands_above().into_iter().find_map(|words| {
+        let is_git = words.first().is_some_and(|program| program.rsplit('/').next() == Some("git"));
+        Some(words[words.iter().position(|word| is_git && word == "push")? + 1..].to_vec())
+    });
+    let source = |word: &String| {
+        word.trim_start_matches('+').split(':').next().unwrap_or_default().to_owned()
+    };
+    words
+        .iter()
+        .flatten()
+        .map(source)
+        .filter(|name| !name.is_empty() && !name.starts_with('-'))
+        .collect()
 }

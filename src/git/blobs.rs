@@ -3,6 +3,7 @@
 use super::Repo;
 use crate::domain::change::Oid;
 use crate::domain::error::Result;
+use crate::domain::path::RepoPath;
 
 /// Blobs for one call of git.
 pub(super) const BATCH: usize = 24;
@@ -12,6 +13,16 @@ pub(super) const SMALL_BYTES: usize = 8 << 20;
 impl Repo {
     pub fn blob(&self, id: &Oid) -> Result<Vec<u8>> {
         self.git(&["cat-file", "blob", id.as_str()]).bytes()
+    }
+
+    /// The files of the revision that have the content to which this symlink leads. Git follows a chain
+    /// of links to its content, but does not say at which path it has ended.
+    pub fn possible_targets(&self, revision: &Oid, link: &RepoPath) -> Result<Vec<RepoPath>> {
+        let name = [format!("{revision}:").as_bytes(), &link.bytes(), b"\n"].concat();
+        let git = self.git(&["cat-file", "--batch-check=%(objectname)", "--follow-symlinks"]);
+        let Some(id) = Oid::parse(&git.input(name).text()?) else { return Ok(Vec::new()) };
+        let files = self.files(revision, &[])?.into_iter();
+        Ok(files.filter(|(_, version)| version.id == id).map(|(path, _)| path).collect())
     }
 
     /// Whether git takes the blob for text by its start. The blob does not pass through our memory.

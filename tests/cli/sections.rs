@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::support::script::{Rule, Step, honest};
 use crate::support::{
-    HANG, Ran, World, answers, api, eventually, is_alive, lines, recording, shell, signal,
+    HANG, Ran, World, answers, api, eventually, is_alive, lines, recorded_failure, shell, signal,
 };
 
 const TWO_SECTIONS: &str = "--section one=calc.py --section two=other.py";
@@ -25,7 +25,7 @@ fn on_other(times: Option<u32>, steps: Vec<Step>) -> Rule {
 fn failing(reviewer: &str, name: &str) -> Rule {
     Rule {
         reviewer: Some(reviewer.to_owned()),
-        steps: vec![Step::Print(recording(&format!("{reviewer}/{name}"))), Step::Exit(1)],
+        steps: vec![recorded_failure(&format!("{reviewer}/{name}")), Step::Exit(1)],
         ..Rule::default()
     }
 }

@@ -139,7 +139,9 @@ fn the_hook_tells_the_gate_what_is_sent(runner: Runner) {
     for place in places {
         let push = format!("cd ../{place}; git push -q origin topic");
         world.try_sh(&push).exits(1);
-        world.try_sh("cat ~/given; rm ~/given").prints("[gate --pre-push] refs/heads/topic");
+        world
+            .try_sh("cat ~/given; rm ~/given")
+            .prints("[gate --pre-push origin ../remote] refs/heads/topic");
     }
 }
 
@@ -201,8 +203,13 @@ fn an_entry_for_pushes_in_pre_commits_file_works_until_it_could_miss_a_ref() {
     both_streams(&world, "git push -q origin a").exits(1).prints("a.py");
     world.review("", 0);
     both_streams(&world, "git push -q --dry-run origin a").exits(0);
-    world.sh("git switch -qc b main");
+    world.sh("git switch -q --detach main");
     world.commit(&[("b.py", "print('new')\n")]);
+    let unnamed = world.sh("git rev-parse HEAD; git switch -q a");
+    both_streams(&world, &format!("git push -q origin a +{unnamed}:refs/heads/b"))
+        .exits(1)
+        .prints("only the first ref");
+    world.sh(&format!("git branch b {unnamed}"));
     let pushed = both_streams(&world, "git push -q origin a b").exits(1);
     pushed.prints("only the first ref").prints("rubber-duck install hook --pre-push");
 

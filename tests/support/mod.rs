@@ -23,6 +23,8 @@ use serde_json::{Value, json};
 use self::script::{Call, LOG_PARENTS, Rule, SCRIPT_VARIABLE, Script, Step};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_rubber-duck");
+/// The flag that gives codex or claude its own shell, in a snapshot.
+pub const WITH_SHELL: &str = "--allow-command make";
 pub const REVIEWERS: [&str; 3] = ["codex", "claude", "copilot"];
 
 /// An example target, so that `cargo install` leaves it out. `cargo test --test NAME` builds
@@ -287,6 +289,11 @@ pub fn tool(command: &str) -> Step {
     Step::Tool(command.to_owned())
 }
 
+/// A call of one of our tools.
+pub fn ours(name: &str, arguments: Value) -> Step {
+    Step::Ours(name.to_owned(), arguments)
+}
+
 pub fn shell(command: &str) -> Step {
     Step::Shell(command.to_owned())
 }
@@ -312,6 +319,13 @@ pub fn recording(name: &str) -> String {
         Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/recordings").join(name),
     )
     .unwrap()
+}
+
+/// Prints a recorded failure as it would be with our tools: without the events that show the CLI's own.
+pub fn recorded_failure(name: &str) -> Step {
+    let signs = ["command_execution", "\"init\"", "tool.execution", "mcp_servers_loaded"];
+    let is_kept = |line: &&str| !signs.iter().any(|sign| line.contains(sign));
+    Step::Print(recording(name).split_inclusive('\n').filter(is_kept).collect())
 }
 
 #[track_caller]

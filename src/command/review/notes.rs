@@ -63,7 +63,7 @@ impl Plan {
                     .files()
                     .iter()
                     .any(|file| file.is_unreadable() && Some(file.path()) == finding.path());
-            is_out_of_reach && !self.of_others.contains(&finding.number)
+            is_out_of_reach && !finding.is_on_secret() && !self.of_others.contains(&finding.number)
         });
         let ids = Vec::from_iter(unchecked.map(|finding| finding.id));
         if ids.is_empty() || !request.target.paths.is_everything() {
@@ -90,15 +90,9 @@ impl Plan {
     }
 
     fn left_to_other_members(&self) -> Option<String> {
-        let denied = Vec::from_iter(self.brief().guarded.files.iter().map(|file| &file.path));
-        if denied.is_empty() {
-            return None;
-        }
-        let member = self.member.as_ref()?;
-        Some(format!(
-            "deny rules keep {member} from {}, which only the others can review",
-            text::some_of(&denied)
-        ))
+        let member =
+            self.member.as_ref().filter(|_| self.brief().guarded.covers_whole_project())?;
+        Some(format!("a deny rule keeps {member} from this project, so only the others review"))
     }
 
     /// A note if `--context` was given, and files keep a review that did not have it.
@@ -113,7 +107,7 @@ impl Plan {
             for file in section.files.iter().filter(|file| section.due.binary_search(file).is_err())
             {
                 let file = &self.files()[*file];
-                if file.is_unreadable() {
+                if file.is_unreadable() || file.is_encrypted() {
                     continue;
                 }
                 let record = records.get(&file.change);

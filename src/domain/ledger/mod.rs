@@ -9,6 +9,7 @@ mod kept;
 mod readings;
 mod recording;
 mod rounds;
+mod secrets;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -114,9 +115,6 @@ pub struct FileRecord {
     /// It was reviewed beside other sections, and the call across them is still owed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub awaits_cross_check: bool,
-    /// It is a lock file that was skipped since a manifest beside it had changed.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub rests_on_manifest: bool,
     /// The member of a panel for whom it stands in its run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub member: Option<ReviewerId>,
@@ -222,13 +220,16 @@ pub struct Run {
     pub denied: Vec<DeniedFile>,
 }
 
-/// A changed file that the reviewer's own rules keep from it.
+/// A changed file that a deny rule keeps from the reviewer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DeniedFile {
     pub path: RepoPath,
     pub reviewer: ReviewerId,
     /// Where the rule is.
     pub rule: String,
+    /// The rule keeps just this reviewer from the whole project. Any other rule holds for every reviewer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub whole_project: bool,
 }
 
 /// What a round sets out to pay for. Retries come on top.
