@@ -30,6 +30,14 @@ fn with_release(program: fn(&str) -> PathBuf) -> World {
     world
 }
 
+/// The fake reviewers of those releases need a key that today's script lacks.
+fn complete_script(world: &World) {
+    let file = world.root.join("script.json");
+    let mut script: Value = fs_err::read_to_string(&file).unwrap().parse().unwrap();
+    script["help"] = "".into();
+    fs_err::write(file, script.to_string()).unwrap();
+}
+
 /// Also forgets the calls so far.
 fn upgrade(world: &World) {
     install(world, Path::new(BINARY), &FAKE);
@@ -75,6 +83,7 @@ fn opens_whole(world: World) {
     // The first release waived only what a reviewer had left unread.
     world.sh("git worktree add -q ../waived; cd ../waived; echo 1 > data.csv; git add .");
     world.play(vec![tool("ls"), Step::Judge]);
+    complete_script(&world);
     let waive = "rubber-duck resolve data.csv --waive fixture";
     world.sh(&format!("cd ../waived; {waive} || rubber-duck review || {waive}"));
     let statuses = || {
@@ -125,6 +134,7 @@ fn a_launch_gives_the_same_report() {
     world.stage_mean("BUG: divides by zero");
     world.write("prompt.md", "Review `git diff --cached`.\n");
     world.play(vec![tool("git diff --cached"), Step::Judge]);
+    complete_script(&world);
     let extracts = REVIEWERS.map(|cli| {
         let started = world.sh(&format!("rubber-duck {cli} prompt.md --background"));
         let file = started.lines().find_map(|line| line.strip_prefix("output-file: ")).unwrap();
@@ -142,7 +152,8 @@ fn a_launch_gives_the_same_report() {
 #[test]
 fn the_settings_that_it_took_start_the_reviewer_in_the_same_way() {
     let world = with_first_release();
-    world.configure("no-confine = true\nallow_write = ['.config']\neffort = 'low'");
+    let users = "no-confine = true\nallow_write = ['.config']\neffort = 'low'";
+    world.configure(users);
     world.commit(&[(".rubber-duck.toml", include_str!("../formats/settings-1.toml"))]);
     world.write(
         "../home/.claude/skills/code-standards/SKILL.md",
@@ -165,5 +176,7 @@ fn the_settings_that_it_took_start_the_reviewer_in_the_same_way() {
     };
     check("before");
     upgrade(&world);
+    // These two open the user's machine to a reviewer, so now only the user's own settings may have them.
+    world.configure(&format!("{users}\nin_place = true\nallow_command = ['cargo check']"));
     check("after");
 }

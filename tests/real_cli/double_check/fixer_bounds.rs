@@ -86,20 +86,9 @@ fn without_bubblewrap_landlock_holds_codex() {
 
 #[cfg(target_os = "linux")]
 #[test]
-fn with_neither_codex_reviews_and_does_not_fix() {
-    let scene = with_curious_fixer(Cli::Codex);
-    scene.world.break_codex_sandbox();
-    let mut command = scene.command(&["--check", CHECK]);
-    let outcome = crate::harness::without_landlock(&mut command).run().expect_code(3);
-    expect_in(&outcome.stdout, &["without Landlock", script::CLAIM]);
-    assert!(scene.world.model.requests().iter().all(is_review));
-}
-
-#[cfg(target_os = "linux")]
-#[test]
 fn without_landlock_copilots_own_rules_hold_it() {
     let scene = with_curious_fixer(Cli::Copilot);
-    let mut command = scene.command(&["--check", CHECK]);
+    let mut command = scene.command(&["--check", CHECK, "--no-confine"]);
     crate::harness::without_landlock(&mut command);
     expect_fix_without_a_leak(&scene, command);
     expect_that_the_bare_cli_leaks(&scene);

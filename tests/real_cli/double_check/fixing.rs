@@ -5,6 +5,8 @@ use serde_json::json;
 use super::scene::*;
 use super::script::{self, is_review};
 use crate::github::{BRANCH, TOKEN, git};
+#[cfg(target_os = "linux")]
+use crate::harness::Run;
 use crate::model::{Cli, Step};
 
 #[test]
@@ -253,6 +255,7 @@ fn a_relative_entry_of_path_serves_a_check_but_replaces_no_program() {
     expect_in(marker(&scene.check(&["--check", "lint"], 0)), &["1 fixes pushed"]);
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn without_landlock_no_check_runs_unless_the_user_accepts_that() {
     let scene = Scene::new(BUGGY);
@@ -263,8 +266,9 @@ fn without_landlock_no_check_runs_unless_the_user_accepts_that() {
         crate::harness::without_landlock(&mut command).run().expect_code(code);
     };
     run(&[], 3);
-    expect_in(scene.github.posted().last().unwrap(), &["no Landlock"]);
+    expect_in(&scene.github.posted()[0], &["no Landlock"]);
     assert!(!ran.exists() && scene.take_prompts().len() == 1);
+    scene.github.state().comments.clear();
     run(&["--no-confine"], 0);
     assert!(ran.exists());
 }
