@@ -23,7 +23,7 @@ use crate::git::Repo;
 use crate::git::base::Base;
 use crate::git::target::Selection;
 use crate::reviewer::{Project, Reviewer};
-use crate::sys::files;
+use crate::sys::{files, own_secrets};
 
 const SIZE: &str = "Size and cost";
 
@@ -271,5 +271,6 @@ fn context(path: &Path) -> Result<String> {
             "{name} is empty; write the intent into it, or leave --context out"
         )));
     }
-    Ok(text)
+    // The ledger keeps this text for later rounds.
+    Ok(own_secrets::mask().text(&text).into_owned())
 }

@@ -8,7 +8,8 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::path::RepoPath;
-use crate::domain::text;
+use crate::domain::shown::masking;
+use crate::domain::{skip, text};
 
 /// Tells one secret from another without holding it. A guess at a password could be checked against it, so
 /// it stays in the ledger, and is never printed or posted. It is a stored format.
@@ -40,12 +41,12 @@ pub struct FileSecret {
     pub(super) is_convincing: bool,
 }
 
-/// The secrets of a file, from its top down. A binary file has none.
+/// The secrets of a file, from its top down. A binary file has none, but a script with a stray NUL is no binary.
 pub fn in_file(path: &RepoPath, content: &[u8]) -> Vec<FileSecret> {
-    if memchr::memchr(0, content).is_some() {
+    if skip::is_binary(path, Some(content)) {
         return Vec::new();
     }
-    let text = String::from_utf8_lossy(content);
+    let text = masking::as_text(content);
     let mut found = super::find(Some(path), &text);
     found.sort_by_key(|found| found.bytes().start);
     let breaks_in = |bytes: &[u8]| memchr::memchr_iter(b'\n', bytes).count() as u32;

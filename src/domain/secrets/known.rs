@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::names::is_secret_name;
+use super::names::{is_only_a_key, is_secret_name};
 use super::{look, url};
 
 /// A value with a letter and a digit is hidden from this length on.
@@ -17,7 +17,9 @@ pub fn in_variable(name: &str, value: &str) -> Vec<String> {
         let decoded = percent_encoding::percent_decode_str(login.password).decode_utf8_lossy();
         secrets.extend([login.password.to_owned(), decoded.into_owned()]);
     }
-    if is_secret_name(name) {
+    // `SONAR_PROJECT_KEY=payments_service` must not hide that name in every path and import.
+    let is_label = is_only_a_key(name) && look::is_identifier(value);
+    if is_secret_name(name) && !is_label {
         match serde_json::from_str(value) {
             Ok(settings @ Value::Object(_)) => secrets.extend(in_settings(&settings, false)),
             _ => secrets.push(value.to_owned()),

@@ -2,6 +2,10 @@
 
 /// So many letters and digits in a row are taken for a key.
 const KEY_LENGTH: usize = 16;
+/// A value looks random if so many of its characters belong to no word or number.
+const FEWEST_RANDOM: usize = 8;
+/// These signs stand between the words of a host, a path, an option or a template.
+const BETWEEN_WORDS: &str = " -_./:@=,;+*~|\\()[]{}<>";
 
 /// People write these where a secret belongs. A random value of 40 characters holds one of them about
 /// once in 5,000 times.
@@ -37,23 +41,82 @@ pub fn is_filler(value: &str) -> bool {
     seen.iter().filter(|is_seen| **is_seen).count() <= 3
 }
 
-/// Whether it says where the secret comes from, as `${TOKEN}`, `$TOKEN`, `{{ token }}` and `<token>` do.
+/// Whether it is not made of words and numbers, as `kafka-broker:9092` and `pbkdf2_sha256` are.
+pub fn is_random(value: &str) -> bool {
+    let runs = value.split(|c: char| BETWEEN_WORDS.contains(c) || !c.is_ascii());
+    runs.filter(|run| !is_word(run)).map(str::len).sum::<usize>() >= FEWEST_RANDOM
+}
+
+/// Whether code could have it as a name, as `payments_service` or `acme-web2`.
+pub fn is_identifier(value: &str) -> bool {
+    let mut runs = value.split(['_', '-', '.', ':', '/']);
+    runs.all(|run| is_word(run) && run.bytes().filter(u8::is_ascii_digit).count() <= 2)
+}
+
+/// Whether it is a number, or a word such as `broker`, `sha256`, `$HOME` or `MaxHeapSize`.
+fn is_word(run: &str) -> bool {
+    let run = run.trim_start_matches(['$', '%', '#']);
+    let digits = run.bytes().filter(u8::is_ascii_digit).count();
+    if digits == run.len() {
+        // The number of a cloud account has twelve digits.
+        digits <= 12
+    } else if has_both_cases(run) {
+        is_camel_case(run) && (digits == 0 || run.len() < 10)
+    } else {
+        run.bytes().all(|byte| byte.is_ascii_alphanumeric())
+            && run.len() < if digits == 0 { 20 } else { KEY_LENGTH }
+            && digits <= 4
+            && groups(run, char::is_ascii_digit) <= 1
+    }
+}
+
+/// Whether it is a name such as `parsePkcs1Key`. Small letters come in groups of three or more in words, and
+/// of one or two in base64.
+pub fn is_camel_case(run: &str) -> bool {
+    let small_letters = run.bytes().filter(u8::is_ascii_lowercase).count();
+    run.bytes().all(|byte| byte.is_ascii_alphanumeric())
+        && groups(run, char::is_ascii_digit) <= 2
+        && small_letters * 2 >= groups(run, char::is_ascii_lowercase) * 5
+}
+
+/// How many groups of such characters it has. `a12b3` has two groups of digits.
+fn groups(run: &str, belongs: fn(&char) -> bool) -> usize {
+    run.split(|letter| !belongs(&letter)).filter(|group| !group.is_empty()).count()
+}
+
+/// Whether all of it says where the secret comes from, as `${TOKEN}`, `$TOKEN`, `{{ token }}` and `<token>` do.
+/// A password may have such signs in it, as `ab$(cd` has.
 pub fn is_reference(value: &str) -> bool {
     let is_name = |name: &str| {
         !has_both_cases(name)
             && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
     };
-    ["${", "$(", "{{", "%(", "#{"].iter().any(|start| value.contains(start))
-        || value.strip_prefix('$').is_some_and(is_name)
-        || [('<', '>'), ('{', '}'), ('[', ']'), ('%', '%')]
-            .iter()
-            .any(|(open, close)| value.starts_with(*open) && value.ends_with(*close))
+    let inside = |open: &str, close: &str| value.strip_prefix(open)?.strip_suffix(close);
+    let of_programs = [("${", "}"), ("$(", ")"), ("{{", "}}"), ("%(", ")s"), ("#{", "}")];
+    let of_people = [("<", ">"), ("{", "}"), ("%", "%")];
+    let is_plain = |words: &str| !is_random(words) && !words.contains(['"', '\'', ':']);
+    value.strip_prefix('$').is_some_and(is_name)
+        || of_programs.iter().any(|(open, close)| inside(open, close).is_some())
+        || of_people.iter().any(|(open, close)| inside(open, close).is_some_and(is_plain))
 }
 
-/// Whether it is a file's path. Base64 can start with a slash too, but is not made of words.
+/// The part of a value that could be a secret. `${TOKEN}` has none, and `${TOKEN:-default}` has its default.
+pub fn without_reference(value: &str) -> Option<&str> {
+    let expansion = value.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
+    let default = expansion.and_then(|inside| {
+        let rest = inside.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
+        rest.trim_start_matches(':').strip_prefix(['-', '='])
+    });
+    Some(default.unwrap_or(value)).filter(|value| !value.is_empty() && !is_reference(value))
+}
+
+/// Whether it is a file's path, with a folder. Base64 can start with a slash too, but is not made of words.
 pub fn is_path(value: &str) -> bool {
     let is_random = |name: &str| has_both_cases(name) && has_letter_and_digit(name);
-    ["/", "./", "../", "~/"].iter().any(|start| value.starts_with(start))
+    let has_folder = value.strip_prefix('/').is_some_and(|rest| rest.contains('/'))
+        || ["./", "../", "~/"].iter().any(|start| value.starts_with(start));
+    has_folder
+        && !value.contains(['\n', '"', '\''])
         && (value.contains('.') || !value.split('/').any(is_random))
 }
 

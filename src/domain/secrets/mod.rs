@@ -10,6 +10,7 @@
 //! blocked, and a wrong guess there costs the user a commit, so only a secret that `is_convincing` counts.
 
 mod added;
+mod assignment;
 mod known;
 mod look;
 mod mask;

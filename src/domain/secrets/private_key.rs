@@ -69,11 +69,13 @@ fn lines_after(text: &str, start: usize) -> Vec<Range<usize>> {
     lines
 }
 
-/// A long name in camel case is base64 too, so the first line needs a digit or the start that most keys have.
+/// A long name in camel case is base64 too. So the first line needs the start that most keys have, or else a
+/// digit and no look of words.
 fn is_line(run: &str, is_first: bool) -> bool {
+    let is_random = || look::has_letter_and_digit(run) && !look::is_camel_case(run);
     run.len() >= SHORTEST_LINE
         && look::has_both_cases(run)
-        && (!is_first || run.starts_with("MI") || look::has_letter_and_digit(run))
+        && (!is_first || run.starts_with("MI") || is_random())
 }
 
 /// The next run of base64 that starts from `position` on, and before `limit`.

@@ -1,18 +1,21 @@
 //! The values in a file that is a secret by its name, such as `.env`.
 //!
-//! A value is hidden if it is named like a secret, or if it is long. Hosts, paths, flags and certificates stay, since a
-//! reviewer must see `DEBUG=true` or a new `DB_HOST`.
+//! Two rules hide a value. Its name may call it a secret, as `DB_PASSWORD` does. Or a word may look random,
+//! wherever it stands. Hosts, paths, flags and certificates stay, since a reviewer must see `DEBUG=true` or a
+//! new `AUTH_SERVER`.
 
-use super::names::{self, is_secret_name};
-use super::{Found, look, range_in, url};
+use super::assignment::{self, Assignment, QUOTES};
+use super::{Found, look, names, range_in, url};
 use crate::domain::path::RepoPath;
 
 const WHAT: &str = "a password or key";
-/// A word of so many characters is hidden whatever its name.
+/// A random word of so many characters is hidden on any line.
 const LONG: usize = 20;
 const SHORTEST_CONVINCING: usize = 12;
-const FLAGS: &[&str] = &["true", "false", "yes", "no", "on", "off", "null", "none", "0", "1"];
-const QUOTES: [char; 3] = ['"', '\'', '`'];
+/// We look into so many values within values, as in `TOKEN=$(login --password=x)`.
+const DEEPEST: usize = 3;
+const FLAGS: &[&str] =
+    &["true", "false", "yes", "no", "on", "off", "enabled", "disabled", "null", "none", "0", "1"];
 
 pub fn find(path: &RepoPath, text: &str) -> Vec<Found> {
     let mut values = Values { text, found: Vec::new() };
@@ -28,20 +31,31 @@ pub fn find(path: &RepoPath, text: &str) -> Vec<Found> {
         ".pgpass" => values.after_colons(4),
         ".htpasswd" => values.after_colons(1),
         name if (name.ends_with(".pem") || name.ends_with(".key")) && is_all_public(text) => {}
+        // A key file has only the key, whatever it looks like.
+        _ if is_one_long_word(text.trim()) => values.hide(text.trim(), false),
         _ => {
+            values.assignments(text, DEEPEST);
             let mut is_public = false;
             for line in text.lines() {
                 is_public = block_label(line).map_or(is_public && is_base64(line), is_public_label);
                 if !is_public || !is_base64(line) {
-                    values.line(line);
+                    values.random_words(line);
                 }
             }
         }
     }
-    let logins = url::logins(text).filter(|login| !look::is_reference(login.password));
-    let logins = logins.filter(|login| !login.password.is_empty());
-    values.found.extend(logins.map(|login| login.found_in(text)));
+    for login in url::logins(text) {
+        if look::without_reference(login.password).is_some() {
+            values.found.push(login.found_in(text));
+        }
+    }
     values.found
+}
+
+fn is_one_long_word(text: &str) -> bool {
+    text.len() >= LONG
+        && !text.trim_end_matches('=').contains(|c: char| c.is_whitespace() || "=:#".contains(c))
+        && (!text.ends_with('=') || is_base64(text))
 }
 
 /// What the PEM block holds that starts on this line, such as `CERTIFICATE`.
@@ -84,91 +98,64 @@ impl Values<'_> {
         }
     }
 
-    fn line(&mut self, line: &str) {
-        // An old key is often kept in a comment.
-        let line = line.trim().trim_start_matches(['#', ';', ' ']);
-        match assignment(line.strip_prefix("export ").unwrap_or(line)) {
-            Some((name, value)) if is_secret_name(name) => self.named(name, value),
-            Some((name, _)) if names::words(name).last().is_some_and(|last| last == "host") => {}
-            Some((_, value)) => value.split([' ', ',']).for_each(|word| self.unnamed(word)),
-            // A key file has only the key, and a value in quotes may go on for lines.
-            None if !line.contains(' ') => {
-                self.unnamed(line.trim_end_matches(',').trim_matches(QUOTES))
+    fn assignments(&mut self, part: &str, depth: usize) {
+        // In a database's connection string, `PWD` is no directory.
+        let wanted = |name: &str| names::is_secret_name(name) || name == "PWD";
+        for Assignment { name, value } in assignment::find(part, wanted) {
+            // `API_KEY_STRIPE` may hold a secret, and `AUTH_STRATEGY` does not. Only the value tells.
+            let is_secret = names::ends_like_a_secret(name)
+                || !value.contains([' ', ',', '=', '/']) && is_random_and_no_host(value);
+            let is_hidden = is_secret && self.named(name, value);
+            if !is_hidden && depth > 0 {
+                self.assignments(value, depth - 1);
             }
-            None => {}
         }
     }
 
-    fn named(&mut self, name: &str, value: &str) {
+    /// Hides the value of a secret's name, unless it plainly is none. Returns whether it did.
+    fn named(&mut self, name: &str, value: &str) -> bool {
+        let Some(value) = look::without_reference(value) else { return false };
         // `MAX_TOKENS=4096` is a count, and `DB_PASS=4096` is a password.
         let is_count = value.len() < 10
             && value.bytes().all(|byte| byte.is_ascii_digit())
-            && !name.to_lowercase().contains("pass");
+            && !names::is_password_name(name);
         let is_flag = FLAGS.contains(&value.to_lowercase().as_str());
         let has_only_signs = !value.contains(char::is_alphanumeric);
-        if is_count || is_flag || has_only_signs || value.starts_with("-----BEGIN") {
-            return;
-        }
-        if value.contains("://") || look::is_reference(value) || look::is_path(value) {
-            return self.unnamed(value);
+        // The rules for keys and for URLs hide the secret part of these.
+        let has_own_rule = value.starts_with("-----BEGIN") || url::is_url(value);
+        if is_count || is_flag || has_only_signs || has_own_rule || look::is_path(value) {
+            return false;
         }
         let is_hard = value.len() >= SHORTEST_CONVINCING
             && look::has_letter_and_digit(value)
-            && !value.contains(' ');
+            && !value.contains(char::is_whitespace)
+            && !value.contains("${");
         self.hide(value, is_hard && !look::is_made_up(value));
+        true
     }
 
-    fn unnamed(&mut self, word: &str) {
-        if let Some((_, address)) = word.split_once("://") {
-            // A key may stand for the user, or lie in the path or the query.
-            let (authority, path) = address.split_at(address.find('/').unwrap_or(address.len()));
-            let user = authority.rsplit_once('@').map(|(user, _)| user);
-            user.into_iter().chain([path]).for_each(|part| self.random_words(part));
-        } else if look::is_reference(word) || word.starts_with("--") {
-            self.random_words(word);
-        } else if word.len() >= LONG
-            && word.contains(char::is_alphanumeric)
-            && !look::is_path(word)
-            && !look::is_dotted_name(word)
-        {
-            self.hide(word, false);
-        }
-    }
-
-    fn random_words(&mut self, part: &str) {
-        let words = part.split(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c));
-        for word in words.filter(|word| word.len() >= LONG && look::has_letter_and_digit(word)) {
-            self.hide(word, false);
+    fn random_words(&mut self, line: &str) {
+        // On a line such as `# The old password was …`, a short word is suspect too.
+        let shortest = if names::mentions_a_secret(line) { 0 } else { LONG };
+        let is_gap = |c: char| c.is_whitespace() || QUOTES.contains(&c) || ",;=".contains(c);
+        let mut is_host = false;
+        for word in line.split(is_gap).filter(|word| !word.is_empty()) {
+            // In an address, a key may stand for the user, or lie in the path. Base64 is hidden whole.
+            let is_address = word.contains("://")
+                || look::is_path(word)
+                || word.split_once('/').is_some_and(|(host, _)| look::is_dotted_name(host));
+            for part in word.split(|c| is_address && "/?&#@:".contains(c)) {
+                let is_exempt = is_host && !is_address && !word.contains('@');
+                if part.len() >= shortest && is_random_and_no_host(part) && !is_exempt {
+                    self.hide(part, false);
+                }
+            }
+            // What follows `DB_HOST=` is a host, though its provider has made up the name.
+            is_host = word.ends_with("HOST") || word.ends_with("_host");
         }
     }
 }
 
-/// The name and the bare value of `NAME=value`, `name = "value"` or `"name": "value",`.
-fn assignment(line: &str) -> Option<(&str, &str)> {
-    let equals = line.find('=');
-    let separator = [equals, line.find(": ")].into_iter().flatten().min()?;
-    let (name, value) = (line[..separator].trim(), line[separator + 1..].trim());
-    // The last line of base64 ends in `=`.
-    if is_base64(line) && look::has_both_cases(name) || name.contains("://") {
-        return None;
-    }
-    // In `//registry.example.org/:_authToken`, the name is what follows the host.
-    let name = name.rsplit(':').next()?;
-    let value = match value.strip_prefix(QUOTES) {
-        Some(quoted) => until_quote(quoted, value.as_bytes()[0]),
-        None => value.split(" #").next()?.trim_end(),
-    };
-    Some((name, value))
-}
-
-/// The text up to the quote that closes it. A quote after a backslash closes nothing.
-fn until_quote(text: &str, quote: u8) -> &str {
-    let mut is_escaped = false;
-    for (at, byte) in text.bytes().enumerate() {
-        if byte == quote && !is_escaped {
-            return &text[..at];
-        }
-        is_escaped = byte == b'\\' && !is_escaped;
-    }
-    text
+fn is_random_and_no_host(word: &str) -> bool {
+    look::is_random(word) && !look::is_dotted_name(word)
 }

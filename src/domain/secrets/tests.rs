@@ -58,6 +58,9 @@ fn code_that_only_looks_like_a_secret_is_borrowed() {
         format!("if (pem.startsWith(\"{begin}\")) parseTraditionalPrivateKeyFromString(\"{end}\")"),
         "postgres://app:app@localhost redis://:${PASSWORD_2}@cache.io a://b:password123@c.io"
             .to_owned(),
+        "https://api.corp.io:8443?email=ann1@corp.io https://corp.io:8443#ann1@corp.io".to_owned(),
+        "docker://node:20-alpine@sha256:ab12 http://host:port/react18@latest".to_owned(),
+        format!("if (s.startsWith(\"{begin}\"))\n  parsePkcs1PrivateKeyFromDerBytesOrThrow(s)"),
         "https://host.io:8443/users/@me1234567 PAYMENT_KEY=any-value-at-all-7".to_owned(),
     ] {
         assert!(matches!(Mask::default().text(&code), Cow::Borrowed(_)), "{}", masked(&code));
@@ -88,8 +91,91 @@ fn a_private_key_is_hidden_however_its_lines_are_wrapped() {
 
 #[test]
 fn a_hard_password_in_a_url_is_hidden() {
-    let url = format!("postgres://app:{}@db.corp.io/app", random(12, 1));
-    assert_eq!(masked(&url), "postgres://app:[hidden]@db.corp.io/app");
+    for sign in ["", "/", "#", "?", "@"] {
+        let url = format!("postgres://app:{}{sign}{}@db.corp.io/a@b", random(6, 1), random(6, 2));
+        assert_eq!(masked(&url), "postgres://app:[hidden]@db.corp.io/a@b");
+    }
+}
+
+#[test]
+fn a_setting_in_a_secret_file_stays_even_if_its_name_mentions_a_secret() {
+    for line in [
+        "AUTH_SERVER=login.corp.io",
+        "AUTH0_ISSUER=dev-x7k2p9qa.eu.auth0.com",
+        "AUTH_ALLOWED_HOSTS=sso1.corp.io,sso2.corp.io",
+        "AUTH_STRATEGY=oidc",
+        "AUTH_REQUIRED=disabled",
+        "AUTH_URL=http://auth:8080/users/@me",
+        "TOKEN_EXPIRES_IN=15m",
+        "PASSWORD_HASHER=pbkdf2_sha256",
+        "CORS_ALLOWED_HEADERS=Content-Type",
+        "KAFKA_BROKERS=kafka-broker-internal:9092",
+        "DB_HOST=dpg-c7n1k2a9b8x4d5e6f3g0-a",
+        "JAVA_OPTS=-Dspring.profiles.active=production -XX:+HeapDumpOnOutOfMemoryError",
+        "IMAGE=registry.example.org/acme/app:1.2.3",
+        "TZ=America/Argentina/Buenos_Aires",
+        "API=http://api:${PORT}/users/@me",
+        "TOKEN=$(vault read deploy) # from the vault",
+        "DB_PASSWORD=${DB_PASSWORD:?is missing}",
+        "DB_PASSWORD= # fill it in",
+    ] {
+        assert_eq!(Mask::default().file(&path(".env"), line), line);
+    }
+}
+
+#[test]
+fn a_value_with_a_secrets_name_is_hidden_wherever_it_stands() {
+    for form in [
+        "DB_PASSWORD=§",
+        "DB_PASSWORD_PROD = § # a note",
+        "SECRET_KEY_BASE=§",
+        "HOST=db PASSWORD=§ PORT=5432",
+        "PASSWORD=§ PORT=5432",
+        "SIGNING_KEY=\"§\n§\n§\"\nDEBUG=true",
+        "GCP_KEY='§\n§\"§\"§\n§'\nDEBUG=true",
+        "# KEY=\"§\nNAME=\"app\"",
+        "KEY=\"§\nDEBUG=true",
+        "PASSWORD='§'\\''§'",
+        "DB=jdbc:postgresql://db/app?user=app&password=§&ssl=true",
+        "API=https://api.corp.io/v1?api_key=§",
+        "DB=postgres://app:§@db/app",
+        "DB=Server=db;Password=§;Encrypt=true",
+        "DB=UID=app;PWD=§",
+        "LOGIN={\"user\":\"app\",\"password\":\"§\"}",
+        "LOGIN=\"{\\\"password\\\": \\\"§\\\"}\"",
+        "CREDENTIALS=§\"§\"§\"§\"§",
+        "DB=${DB_PASSWORD:-§}",
+        "DB_PASSWORD=${OTHER:-§}",
+        "OPTIONS=\"--password=§ --verbose\"",
+        "TOKEN=$(login --password=§ --quiet)",
+    ] {
+        for password in ["pw", "correct.horse", "[pw]", "/a.pw", "ab$(cd", "ab/cd"] {
+            // A URL's password that starts with a slash reads as a path.
+            if !(form.contains(":§@") && password.starts_with('/')) {
+                let text = form.replace('§', password);
+                assert_eq!(Mask::default().file(&path(".env"), &text), form.replace('§', MASK));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_random_word_in_a_secret_file_is_hidden_wherever_it_stands() {
+    for seed in 0..200 {
+        for (form, length) in [
+            ("# It was § until May.", 20),
+            ("NOTE=\"one\n§ more\"", 20),
+            ("# The old password was §", 12),
+            ("API_KEY_STRIPE=§", 12),
+        ] {
+            let text = form.replace('§', &random(length, seed));
+            assert_eq!(Mask::default().file(&path(".env"), &text), form.replace('§', MASK));
+        }
+    }
+    for value in ["3f2b8c1e-9d4a-4e7b-a1c6-5d8e2f7b9a04", "a8$k!d9#2kd&x7^Qp!1zL"] {
+        assert_eq!(Mask::default().file(&path(".env"), &format!("ID={value}")), "ID=[hidden]");
+    }
+    assert_eq!(Mask::default().file(&path("a.key"), "correct-horse-battery\n"), "[hidden]\n");
 }
 
 #[test]
@@ -140,6 +226,8 @@ fn only_a_convincing_secret_counts_as_added() {
         ("a.py", format!("AIza{} sk_test_{}", random(35, 1), random(24, 1)), false),
         ("a.py", format!("ghp_{hard}0123456789012345"), false),
         (".env", format!("PAYMENT_KEY={hard}"), true),
+        (".env", format!("API_KEY_STRIPE={hard}"), true),
+        ("a.sh", format!("#!/bin/sh\nKEY={aws}\n# \0\n"), true),
         (".env", format!("BUILD={hard}\nPASSWORD=hunter2"), false),
     ] {
         let found = in_file(&path(name), text.as_bytes());
@@ -162,7 +250,9 @@ fn a_key_has_the_fingerprint_that_ledgers_hold_however_it_is_wrapped() {
 fn a_long_text_of_false_starts_is_read_once() {
     let started = std::time::Instant::now();
     let begin = format!("xBEGIN PRIVATE KEY {} ", random(40, 1));
-    for piece in ["eyJ-", "ghs_", "a://b:", "AccountKey ", "BEGIN PRIVATE KEY ", &begin] {
+    let shapes = ["eyJ-", "ghs_", "a://b:", "AccountKey ", "BEGIN PRIVATE KEY ", &begin];
+    let values = ["KEY=", "KEY=${", "KEY: 1 # ", "KEY='", "KEY=\\\"", "?AUTH_X=a", "\"key\":"];
+    for piece in shapes.into_iter().chain(values) {
         Mask::default().file(&path(".env"), &piece.repeat(300_000 / piece.len()));
     }
     assert!(started.elapsed().as_secs() < 30);
@@ -177,11 +267,22 @@ fn a_variable_is_known_only_if_code_would_not_hold_its_value_by_chance() {
         ("SSH_KEY", "/home/me/.ssh/id_ed25519"),
         ("MAX_THINKING_TOKENS", "100000"),
         ("API_KEY", "ollama"),
+        ("SONAR_PROJECT_KEY", "payments_service"),
+        ("PARTITION_KEY", "acme-web2"),
         ("GIT_CONFIG_KEY_0", "credential.interactive"),
         ("PWD", "work/project2"),
         ("DATABASE_URL", "postgres://postgres:postgres@localhost/app"),
     ] {
         assert_eq!(in_variable(name, value), [""; 0], "{name}");
+    }
+    for (name, value) in [
+        ("NPM_TOKEN", "invented-9f8e7d6c5b4a"),
+        ("SHOP_KEY", "invented-9f8e7d6c5b4a"),
+        ("DB_PASSWORD", "correct_horse_battery"),
+        ("GATEWAY_API_KEY", "correct_horse_battery"),
+        ("SECRET_KEY", "correct_horse_battery"),
+    ] {
+        assert_eq!(in_variable(name, value), [value], "{name}");
     }
     let secret = random(10, 1);
     for (name, value) in [

@@ -5,6 +5,7 @@ use super::{Found, look, range_in};
 pub const WHAT: &str = "a password in a URL";
 const SHORTEST_HIDDEN: usize = 8;
 const SHORTEST_CONVINCING: usize = 12;
+const AFTER_HOST: [char; 3] = ['/', '?', '#'];
 /// These names are reserved for manuals, tests and local networks.
 const NOT_ON_THE_INTERNET: &[&str] = &["example", "test", "invalid", "localhost", "local"];
 
@@ -17,14 +18,41 @@ pub struct Login<'t> {
     host: &'t str,
 }
 
-pub fn logins(text: &str) -> impl Iterator<Item = Login<'_>> {
-    memchr::memmem::find_iter(text.as_bytes(), "://").filter_map(|at| {
-        let ends = |c: char| c.is_whitespace() || "/\"'`\\".contains(c);
-        let (whole, host) = text[at + 3..].split(ends).next()?.rsplit_once('@')?;
-        let password = whole.split_once(':').map_or(&whole[..0], |(_, password)| password);
-        let host = host.split(|c: char| !c.is_alphanumeric() && !".-".contains(c)).next()?;
-        Some(Login { whole, password, host })
+pub fn is_url(value: &str) -> bool {
+    value.split_once("://").is_some_and(|(scheme, _)| {
+        scheme.bytes().all(|byte| byte.is_ascii_lowercase() || b"23+:".contains(&byte))
     })
+}
+
+pub fn logins(text: &str) -> impl Iterator<Item = Login<'_>> {
+    let starts = || memchr::memmem::find_iter(text.as_bytes(), "://");
+    let limits = starts().skip(1).chain([text.len()]);
+    starts().zip(limits).filter_map(|(at, limit)| {
+        let ends = |c: char| c.is_whitespace() || "\"'`\\".contains(c);
+        login_of(text[at + 3..limit].split(ends).next()?)
+    })
+}
+
+/// `address` is all of a URL after its `://`.
+fn login_of(address: &str) -> Option<Login<'_>> {
+    let mut authority = address.split(AFTER_HOST).next()?;
+    if !authority.contains('@') {
+        // `app:ab/cd@db` has a slash in its password, since `ab` is no port. `api:8443?to=ann@corp.io` has no login.
+        let (_, port) = authority.split_once(':').filter(|_| !authority.starts_with('['))?;
+        if port.bytes().all(|byte| byte.is_ascii_digit()) || look::is_reference(port) {
+            return None;
+        }
+        let at = address.find('@')?;
+        authority = &address[..at + address[at..].split(AFTER_HOST).next()?.len()];
+    }
+    let (whole, host) = authority.rsplit_once('@')?;
+    // `node:20-alpine@sha256:…` is an image with its tag and its digest.
+    if ["sha256:", "sha384:", "sha512:"].iter().any(|digest| host.starts_with(digest)) {
+        return None;
+    }
+    let password = whole.split_once(':').map_or(&whole[..0], |(_, password)| password);
+    let host = host.split(|c: char| !c.is_alphanumeric() && !".-".contains(c)).next()?;
+    Some(Login { whole, password, host })
 }
 
 /// The passwords that look chosen to be hard. `postgres://app:app@localhost` stays readable.
@@ -40,6 +68,8 @@ impl Login<'_> {
             && (look::has_letter_and_digit(&password) || is_long_and_mixed)
             // Such characters are those of a format string or a regular expression.
             && !self.password.contains(['{', '}', '<', '>', '[', ']', '(', ')', '|'])
+            // `host:port/react18@latest` has a path.
+            && (!self.password.contains('/') || look::is_random(self.password))
             && !look::is_reference(&password)
             && !look::is_made_up(&password)
     }
