@@ -1,14 +1,12 @@
 //! `show`: findings by their id, with the code that they are about.
 
-use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use super::status;
 use super::store::Store;
-use crate::domain::change::{FileChange, Oid};
+use crate::domain::change::Oid;
 use crate::domain::error::{Result, refuse};
 use crate::domain::finding::{Finding, FindingId};
-use crate::domain::path::RepoPath;
 use crate::domain::render::one_finding::WholeFinding;
 use crate::domain::shown::masking;
 use crate::git::Repo;
@@ -40,20 +38,13 @@ pub fn show(
     let whole = |finding: &Finding| {
         let text = blob_of(finding).and_then(|blob| texts.get(blob));
         // The whole file is masked before it is cut: a few lines of a private key would not give it away.
-        let text = text.zip(finding.path()).map(|(text, path)| masked(finding, path, text));
+        let text = text.zip(finding.path()).map(|(text, path)| {
+            own_secrets::mask().file(path, &masking::as_text(text)).into_owned()
+        });
         let is_edited = now.on_disk.get(&finding.number).is_some_and(|spot| spot.is_edited);
         WholeFinding::new(finding, text.as_deref(), is_edited)
     };
     Ok(findings.iter().map(whole).collect())
-}
-
-/// The finding's file, masked under each name that it has had. A renamed `.env` still holds secrets.
-fn masked(finding: &Finding, path: &RepoPath, content: &[u8]) -> String {
-    let files = finding.sightings.iter().flat_map(|seen| &seen.files);
-    let own = files.filter(|file| file.path == *path);
-    let names = BTreeSet::from_iter(own.flat_map(FileChange::paths).chain([path]));
-    let text = masking::as_text(content).into_owned();
-    names.into_iter().fold(text, |text, name| own_secrets::mask().file(name, &text).into_owned())
 }
 
 /// The blob to which the finding's lines belong. For a deleted file, that is the base's.

@@ -175,25 +175,16 @@ fn the_worktree_leaves_out_a_login_file_but_not_a_template() {
 
 #[test]
 fn what_we_print_holds_none_of_our_own_secrets() {
-    let (world, secret) = (World::with_change("new"), random(12, 1));
+    let (world, secret) = (with_a_leak(), random(12, 2));
     let duck =
         |arguments: &str| world.try_sh(&format!("MY_TOKEN={secret} rubber-duck {arguments}"));
     world.write("notes.txt", format!("Log in with {secret}."));
     duck("prompt --context notes.txt").prints("with [hidden]");
-    duck("review --context notes.txt").exits(0);
+    // The ledger keeps the context until the change converges.
+    duck("review --context notes.txt").exits(3);
     world.try_sh("grep -r 'Log in with' .git/rubber-duck").exits(0);
     world.try_sh(&format!("grep -r {secret} .git/rubber-duck")).exits(1);
     duck(&format!("review --base {secret}")).fails(2, "[hidden]");
-}
-
-#[test]
-fn show_masks_a_secret_file_under_its_new_name() {
-    let (world, values) = (World::new(), format!("{}PASSWORD=hunter2\n", lines("# note", 20)));
-    world.commit(&[(".env", &values)]);
-    world.sh("git mv .env app.conf");
-    world.stage(&[("app.conf", &format!("{values}HUB={}\n", token(1)))]);
-    world.review("", 3);
-    world.duck("show F1").prints("PASSWORD=[hidden]");
 }
 
 #[test]

@@ -28,7 +28,8 @@ pub fn find<'t>(text: &'t str, wanted: impl Fn(&str) -> bool) -> Vec<Assignment<
                 continue;
             }
             let Some((name, place)) = name_at_end_of(&text[line_bytes.start..at]) else { continue };
-            let place = if count == 0 && place == Place::Word { Place::Line } else { place };
+            let owns_the_line = count == 0 && place == Place::Word && !name.starts_with("--");
+            let place = if owns_the_line { Place::Line } else { place };
             if wanted(name)
                 && let Some(value) = value_at_start_of(&text[at..end], place)
             {

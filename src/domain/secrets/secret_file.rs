@@ -137,7 +137,9 @@ impl Values<'_> {
     fn random_words(&mut self, line: &str) {
         // On a line such as `# The old password was …`, a short word is suspect too.
         let shortest = if names::mentions_a_secret(line) { 0 } else { LONG };
-        let is_gap = |c: char| c.is_whitespace() || QUOTES.contains(&c) || ",;=".contains(c);
+        // `&` parts the settings of a URL, and elsewhere it may be part of a password.
+        let gaps = if line.contains("://") { ",;=&" } else { ",;=" };
+        let is_gap = |c: char| c.is_whitespace() || QUOTES.contains(&c) || gaps.contains(c);
         let mut is_host = false;
         for word in line.split(is_gap).filter(|word| !word.is_empty()) {
             // In an address, a key may stand for the user, or lie in the path. Base64 is hidden whole.

@@ -153,7 +153,11 @@ fn a_value_with_a_secrets_name_is_hidden_wherever_it_stands() {
             // A URL's password that starts with a slash reads as a path.
             if !(form.contains(":§@") && password.starts_with('/')) {
                 let text = form.replace('§', password);
-                assert_eq!(Mask::default().file(&path(".env"), &text), form.replace('§', MASK));
+                assert_eq!(
+                    Mask::default().file(&path(".env"), &text),
+                    form.replace('§', MASK),
+                    "{text}"
+                );
             }
         }
     }
@@ -169,7 +173,11 @@ fn a_random_word_in_a_secret_file_is_hidden_wherever_it_stands() {
             ("API_KEY_STRIPE=§", 12),
         ] {
             let text = form.replace('§', &random(length, seed));
-            assert_eq!(Mask::default().file(&path(".env"), &text), form.replace('§', MASK));
+            assert_eq!(
+                Mask::default().file(&path(".env"), &text),
+                form.replace('§', MASK),
+                "{text}"
+            );
         }
     }
     for value in ["3f2b8c1e-9d4a-4e7b-a1c6-5d8e2f7b9a04", "a8$k!d9#2kd&x7^Qp!1zL"] {
