@@ -66,7 +66,7 @@ pub fn print_heading() {
 pub fn print_ratio(what: &str, against: &str, (subject, floor): (Duration, Duration), goal: f64) {
     let ratio = subject.as_secs_f64() / floor.as_secs_f64();
     let met = verdict(ratio <= goal);
-    println!("| {what} | {subject:.1?} | {against} {floor:.1?} | {ratio:.1}x | {goal}x | {met} |");
+    println!("| {what} | {subject:.1?} | {against} {floor:.1?} | {ratio:.2}x | {goal}x | {met} |");
 }
 
 pub fn print_time(what: &str, time: Duration, goal: Duration) {

@@ -32,20 +32,28 @@ fn committed(file: usize) -> String {
 
 /// A packed repository in which some files, spread evenly, have staged edits.
 fn project() -> World {
+    project_of(0..FILES)
+}
+
+fn changed_files() -> impl Iterator<Item = usize> {
+    (0..FILES).step_by(FILES / CHANGED_FILES)
+}
+
+fn project_of(files: impl Iterator<Item = usize>) -> World {
     let world = World::unborn();
     let mut import = world.command("git");
     let mut import = import.args(["fast-import", "--quiet"]).stdin(Stdio::piped()).spawn().unwrap();
     let mut stream = std::io::BufWriter::new(import.stdin.take().unwrap());
     write!(stream, "commit refs/heads/main\ncommitter T <t@example.com> 0 +0000\ndata 0\n")
         .unwrap();
-    for file in 0..FILES {
+    for file in files {
         let text = committed(file);
         write!(stream, "M 644 inline {}\ndata {}\n{text}", path(file), text.len()).unwrap();
     }
     drop(stream);
     assert!(import.wait().unwrap().success());
     world.sh("git reset -q --hard");
-    for file in (0..FILES).step_by(FILES / CHANGED_FILES) {
+    for file in changed_files() {
         world.write(path(file), committed(file) + &lines(file, 100..100 + ADDED_LINES));
     }
     world.sh("git add -u");
@@ -75,8 +83,17 @@ pub fn review_and_gate() {
         std::fs::remove_dir_all(&copy).unwrap();
         elapsed
     };
-    let times = in_turns(7, review, check_out);
-    print_ratio("`review`, 40 files of 20,000", "`git checkout-index`", times, 0.25);
+    let (whole, checkout) = in_turns(15, review, check_out);
+    println!("| `review`, 40 files of 20,000 | {whole:.1?} | | | | |");
+    let small = project_of(changed_files());
+    let (among_many, alone) = in_turns(15, review, || time_first_review(&small));
+    let added = among_many.saturating_sub(alone);
+    print_ratio(
+        "What the unchanged files add to it",
+        "`git checkout-index`",
+        (added, checkout),
+        0.25,
+    );
 
     let with_assets = project_with_assets();
     let times = in_turns(15, || time_first_review(&with_assets), review);

@@ -19,6 +19,7 @@ use crate::domain::finding::{
 use crate::domain::secrets::ChangeSecrets;
 use crate::domain::target::Source;
 use crate::git::Repo;
+use crate::sys::threads::both;
 
 #[derive(Clone, Copy)]
 pub struct Tracing<'a> {
@@ -51,8 +52,9 @@ impl Tracing<'_> {
 
     /// As `run`, with the base's other findings in the changed files, and with what was read of the change.
     pub fn for_review(&self) -> Result<(Traced, Present)> {
-        let mut present = self.present()?;
-        present.secrets = self.secrets()?;
+        let (secrets, present) = both(|| self.secrets(), || self.present());
+        let mut present = present?;
+        present.secrets = secrets?;
         let mut listed = Vec::new();
         if self.store.has_findings()? {
             let keys = present.keys().into_iter().chain(present.keys_for_review());
@@ -126,13 +128,8 @@ impl Tracing<'_> {
 
     /// The change with the lines of its files, and its work.
     fn present(&self) -> Result<Present> {
-        let gated = self.gated;
         // Both sides wait for git, so they run at the same time.
-        let (present, surroundings) = std::thread::scope(|scope| {
-            let surroundings = scope.spawn(|| self.surroundings());
-            let present = with_lines(gated);
-            (present, surroundings.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-        });
+        let (surroundings, present) = both(|| self.surroundings(), || with_lines(self.gated));
         let mut present = present?;
         present.surroundings = surroundings?;
         Ok(present)

@@ -59,8 +59,8 @@ impl Repo {
 
     /// Whether a commit would record something now.
     pub fn has_staged_work(&self) -> Result<bool> {
-        let staged = self.uncommitted(Source::Index)?;
-        Ok(self.tree_of(&staged.base)? != staged.tree || self.is_merging())
+        let head = self.commit("HEAD")?.map_or_else(|| self.empty_tree(), Ok)?;
+        Ok(self.is_merging() || !self.staged_changes(head.as_str())?.is_empty())
     }
 
     /// The refusal for a clean work tree on a branch that has no base.

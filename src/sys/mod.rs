@@ -10,3 +10,4 @@ pub mod own_secrets;
 pub mod process;
 pub mod process_tree;
 pub mod signature;
+pub mod threads;

@@ -24,6 +24,7 @@ use crate::domain::path::RepoPath;
 use crate::domain::receipt::IgnoredReceipt;
 use crate::domain::report::{Excused, ShownFinding};
 use crate::git::Repo;
+use crate::sys::threads::both;
 
 /// See `schemas/gate.json`.
 #[derive(Default, Serialize)]
@@ -107,12 +108,8 @@ impl GateResult {
 /// Checks the staged change.
 pub fn staged(repo: &Repo, store: &Store, is_hook: bool) -> Result<GateResult> {
     // The hook runs on every commit, so git works while the ledger is opened and the settings are read.
-    let (opened, settings, gated) = std::thread::scope(|scope| {
-        let opened = scope.spawn(|| store.open());
-        let settings = scope.spawn(|| Settings::of_head(repo));
-        let gated = Gated::staged(repo);
-        (joined(opened), joined(settings), gated)
-    });
+    let (opened, (settings, gated)) =
+        both(|| store.open(), || both(|| Settings::of_head(repo), || Gated::staged(repo)));
     let mut gated = opened.and(gated)?;
     // A merge has another base than HEAD. Settings that fail do so again if they are needed.
     if let (Landing::Commit, Ok(settings)) = (gated.landing, settings) {
@@ -131,10 +128,6 @@ pub fn staged_coverage(repo: &Repo, store: &Store) -> Result<GateResult> {
     GateResult::of_chains(gated, &panel::cover_by_ledger(store, gated, &anyones)?.chains)
 }
 
-fn joined<T>(thread: std::thread::ScopedJoinHandle<'_, T>) -> T {
-    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-}
-
 /// Checks the branch's whole change.
 pub fn branch(repo: &Repo, store: &Store, base: &str) -> Result<GateResult> {
     check(store, &Gated::of_target(repo, &repo.branch(base)?)?)
@@ -142,12 +135,11 @@ pub fn branch(repo: &Repo, store: &Store, base: &str) -> Result<GateResult> {
 
 pub fn check(store: &Store, gated: &Gated<'_>) -> Result<GateResult> {
     // Git reads the changed files for the findings while the ledger is asked for passes.
-    let (traced, cover) = std::thread::scope(|scope| {
-        let traced = scope.spawn(|| Tracing { store, gated, wanted: &[] }.run());
-        let cover = Covering { store, gated, reviewer: None }.chains(&gated.changes);
-        let cover = cover.and_then(|anyones| panel::cover_by_ledger(store, gated, &anyones));
-        (joined(traced), cover)
-    });
+    let passes = || {
+        let anyones = Covering { store, gated, reviewer: None }.chains(&gated.changes)?;
+        panel::cover_by_ledger(store, gated, &anyones)
+    };
+    let (traced, cover) = both(|| Tracing { store, gated, wanted: &[] }.run(), passes);
     let mut cover = cover?;
     panel::spare_those_who_have_read(store, gated, &mut cover.gap)?;
     let mut result = check_with(store, gated, &cover.chains, traced?)?;

@@ -14,7 +14,7 @@ use crate::domain::target::Target;
 use crate::git::Repo;
 use crate::git::revisions::Differences;
 
-/// The target's content. It has every file of the tree, since a new finding may name any.
+/// The target's content. `present` must have every file of the tree, since a new finding may name any.
 pub fn new(
     repo: &Repo,
     store: &Store,
@@ -22,7 +22,6 @@ pub fn new(
     traced: &Traced,
     mut present: Present,
 ) -> Result<Content> {
-    present.files = repo.files(&target.tree, &[])?;
     let head = repo.commit("HEAD")?;
     let earlier = target.commit.as_ref().filter(|commit| head.as_ref() != Some(commit));
     // A finding on an earlier commit of the branch stays with the branch through a squash.

@@ -29,6 +29,7 @@ use crate::domain::secrets::FileSecret;
 use crate::domain::shown::{self, ShownFile};
 use crate::git::{self, Repo};
 use crate::reviewer::Reviewer;
+use crate::sys::threads::both;
 
 pub struct Plan {
     /// Its reviewer, if that is one of a panel.
@@ -79,12 +80,16 @@ impl Start {
 impl Plan {
     pub fn new(repo: &Repo, store: &Store, request: &ReviewRequest) -> Result<Self> {
         let target = &request.target;
-        let Some(mut briefing) = Briefing::gather(repo, request)? else {
+        // Listing a large tree takes git as long as all of the diff.
+        let (files, briefing) =
+            both(|| repo.files(&target.tree, &[]), || Briefing::gather(repo, request));
+        let Some(mut briefing) = briefing? else {
             let left_out = briefing::left_out(target, &repo.edited_submodules()?);
             return Err(git::target::empty(target, &left_out));
         };
         let gated = Gated::of_target(repo, target)?;
-        let Known { records, traced, present } = Known::of(store, &gated, request, &briefing)?;
+        let Known { records, traced, mut present } = Known::of(store, &gated, request, &briefing)?;
+        present.files = files?;
         let mut content = content::new(repo, store, target, &traced, present)?;
         content::compare(repo, &mut content, &traced.findings)?;
         let remote = remote_findings(&traced, &content, &briefing.brief);
