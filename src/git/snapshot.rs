@@ -65,11 +65,10 @@ impl Snapshot {
         if created.is_err() {
             let _ = files::remove_tree(root);
         }
-        let hint = "if the disk is full, set TMPDIR to a directory with more room";
         let created =
             created.with_context(|| format!("snapshot of {} failed", source.root.display()));
         created.map_err(|failure| match failure.hint {
-            None if !failure.is_cancelled() => failure.with_hint(hint),
+            None if !failure.is_cancelled() => failure.with_hint(files::NO_ROOM_HINT),
             _ => failure,
         })
     }

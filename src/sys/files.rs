@@ -171,6 +171,9 @@ pub fn unreadable(name: &str, error: &io::Error) -> Failure {
     )
 }
 
+/// The hint for a copy of the reviewed files that could not be written.
+pub const NO_ROOM_HINT: &str = "if the disk is full, set TMPDIR to a directory with more room";
+
 pub fn temporary_directory() -> Result<tempfile::TempDir> {
     let made = tempfile::tempdir().context("cannot create a temporary directory");
     made.map_err(|failure| {

@@ -19,7 +19,7 @@ use crate::config::settings::Settings;
 use crate::domain::change::FileChange;
 use crate::domain::error::Result;
 use crate::domain::ledger::{Ledger, Reading, Run, State};
-use crate::domain::panel::MemberFiles;
+use crate::domain::panel::{MemberFiles, PanelCover};
 use crate::domain::path::RepoPath;
 use crate::domain::receipt::IgnoredReceipt;
 use crate::domain::report::{Excused, ShownFinding};
@@ -124,8 +124,12 @@ pub fn staged(repo: &Repo, store: &Store, is_hook: bool) -> Result<GateResult> {
 /// How passes cover the staged change, whatever its findings.
 pub fn staged_coverage(repo: &Repo, store: &Store) -> Result<GateResult> {
     let gated = &Gated::staged(repo)?;
+    GateResult::of_chains(gated, &stored_cover(store, gated)?.chains)
+}
+
+fn stored_cover(store: &Store, gated: &Gated<'_>) -> Result<PanelCover> {
     let anyones = Covering { store, gated, reviewer: None }.chains(&gated.changes)?;
-    GateResult::of_chains(gated, &panel::cover_by_ledger(store, gated, &anyones)?.chains)
+    panel::cover_by_ledger(store, gated, &anyones)
 }
 
 /// Checks the branch's whole change.
@@ -135,11 +139,8 @@ pub fn branch(repo: &Repo, store: &Store, base: &str) -> Result<GateResult> {
 
 pub fn check(store: &Store, gated: &Gated<'_>) -> Result<GateResult> {
     // Git reads the changed files for the findings while the ledger is asked for passes.
-    let passes = || {
-        let anyones = Covering { store, gated, reviewer: None }.chains(&gated.changes)?;
-        panel::cover_by_ledger(store, gated, &anyones)
-    };
-    let (traced, cover) = both(|| Tracing { store, gated, wanted: &[] }.run(), passes);
+    let (traced, cover) =
+        both(|| Tracing { store, gated, wanted: &[] }.run(), || stored_cover(store, gated));
     let mut cover = cover?;
     panel::spare_those_who_have_read(store, gated, &mut cover.gap)?;
     let mut result = check_with(store, gated, &cover.chains, traced?)?;

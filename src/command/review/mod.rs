@@ -41,7 +41,7 @@ use crate::git::Repo;
 use crate::git::target::Selection;
 use crate::reviewer::{Project, Reviewer, Terms};
 use crate::run::Options;
-use crate::sys::{interrupt, own_secrets};
+use crate::sys::interrupt;
 
 pub const DEFAULT_JOBS: usize = 3;
 pub const DEFAULT_MAX_ROUNDS: u32 = 5;
@@ -252,7 +252,6 @@ pub fn prompts<'p>(request: &ReviewRequest, plan: &'p Plan) -> Vec<(&'p str, Str
     let mut prompts = Vec::new();
     for assignment in calls {
         let instructions = assignment.instructions(&overview, &access, &plan.ledger);
-        let instructions = own_secrets::mask().text(&instructions);
         let excerpts = &assignment.call.excerpts;
         prompts.push((
             assignment.name(),

@@ -45,6 +45,22 @@ impl Mask {
         self.hide(Some(path), text)
     }
 
+    /// As `file`, under each name that the file has in a change. The values of `.env` are still secrets once
+    /// it is renamed to `config.txt`.
+    pub fn file_with_names<'t, 'n>(
+        &self,
+        names: impl IntoIterator<Item = &'n RepoPath>,
+        text: &'t str,
+    ) -> Cow<'t, str> {
+        let mut text = Cow::Borrowed(text);
+        for name in names {
+            if let Cow::Owned(masked) = self.file(name, &text) {
+                text = masked.into();
+            }
+        }
+        text
+    }
+
     /// As `text`, for a program's output or a patch. Bytes that are not UTF-8 stay as they are.
     pub fn bytes(&self, bytes: &[u8]) -> Vec<u8> {
         let mut masked = Vec::with_capacity(bytes.len());

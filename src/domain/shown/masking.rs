@@ -44,16 +44,9 @@ pub fn as_text(content: &[u8]) -> Cow<'_, str> {
     if text.contains('\0') { text.replace('\0', "").into() } else { text }
 }
 
-/// One version of the file, masked under both its names. The values of `.env` are still secrets once
-/// it is renamed to `config.txt`.
+/// One version of the file, masked under both its names.
 pub fn masked<'t>(mask: &Mask, change: &FileChange, text: &'t str) -> Cow<'t, str> {
-    let once = mask.file(&change.path, text);
-    if let Some(old_name) = &change.renamed_from
-        && let Cow::Owned(twice) = mask.file(old_name, &once)
-    {
-        return twice.into();
-    }
-    once
+    mask.file_with_names([&change.path].into_iter().chain(&change.renamed_from), text)
 }
 
 /// The patch with the hidden lines of its old and its new file. `None` if it shows none of them.

@@ -10,8 +10,6 @@ use crate::domain::error::{Context, Result};
 use crate::domain::path::RepoPath;
 use crate::sys::files;
 
-const NO_ROOM: &str = "if the disk is full, set TMPDIR to a directory with more room";
-
 impl Served {
     /// Writes the reviewed tree below `directory`, and gives the files that a partial clone lacks.
     pub fn write_head(&mut self, directory: &Path) -> Result<Vec<RepoPath>> {
@@ -54,7 +52,7 @@ impl Served {
             if !written.as_ref().is_err_and(|error| clashes.contains(&error.kind())) {
                 written
                     .with_context(|| format!("cannot copy {path} for the reviewer"))
-                    .map_err(|failure| failure.with_hint(NO_ROOM))?;
+                    .map_err(|failure| failure.with_hint(files::NO_ROOM_HINT))?;
             }
         }
         Ok(())

@@ -8,10 +8,11 @@ use std::time::{Duration, Instant};
 
 use regex::Regex;
 
-use super::served::{self, Place, Served};
+use super::served::{Place, Served};
 use super::specs::SearchArguments;
 use crate::domain::path::RepoPath;
 use crate::domain::text;
+use crate::sys::own_secrets;
 
 const LINE_CHARACTERS: usize = 300;
 const MOST_CONTEXT_LINES: usize = 20;
@@ -130,7 +131,7 @@ impl Matcher {
         let work = move || {
             let matches = |line: &str| !has_ended.load(Ordering::Relaxed) && pattern.is_match(line);
             for (names, content) in to_search {
-                let _ = searched.send(matching_lines(&names, content, context, &matches));
+                let _ = searched.send(matching_lines(&names, &content, context, &matches));
             }
         };
         std::thread::Builder::new().spawn(work).map_err(|_| "The search could not start.")?;
@@ -158,11 +159,11 @@ impl Drop for Matcher {
 /// letter, by searching for `KEY=a`, `KEY=b` and so on.
 fn matching_lines(
     names: &[RepoPath],
-    content: String,
+    content: &str,
     context: usize,
     matches: &impl Fn(&str) -> bool,
 ) -> Vec<String> {
-    let (path, content) = (&names[0], served::masked(names, content));
+    let (path, content) = (&names[0], own_secrets::mask().file_with_names(names, content));
     let lines = Vec::from_iter(content.lines());
     let is_match = Vec::from_iter(lines.iter().map(|line| matches(line)));
     let is_shown = |at: &usize| {

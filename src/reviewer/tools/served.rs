@@ -124,7 +124,8 @@ impl Served {
     }
 
     pub(super) fn masked(&mut self, path: &RepoPath, version: &Version) -> Result<String, String> {
-        Ok(masked(&self.names_of(path), self.unmasked(version)?))
+        let content = self.unmasked(version)?;
+        Ok(own_secrets::mask().file_with_names(&self.names_of(path), &content).into_owned())
     }
 
     /// The file's name, and after it any other that it has in the change.
@@ -176,13 +177,6 @@ impl Served {
     fn is_denied(&self, path: &RepoPath) -> bool {
         self.names_of(path).iter().any(|name| self.rules.of_file(&self.project, name).is_some())
     }
-}
-
-/// The whole content of a file with these names, without its secrets.
-pub(super) fn masked(names: &[RepoPath], content: String) -> String {
-    names
-        .iter()
-        .fold(content, |content, name| own_secrets::mask().file(name, &content).into_owned())
 }
 
 /// Git's own words could name a path of the user's machine, so the model does not get them.
