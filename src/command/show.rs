@@ -7,6 +7,7 @@ use super::store::Store;
 use crate::domain::change::Oid;
 use crate::domain::error::{Result, refuse};
 use crate::domain::finding::{Finding, FindingId};
+use crate::domain::ledger::Run;
 use crate::domain::render::one_finding::WholeFinding;
 use crate::domain::shown::masking;
 use crate::git::Repo;
@@ -39,7 +40,9 @@ pub fn show(
         let text = blob_of(finding).and_then(|blob| texts.get(blob));
         // The whole file is masked before it is cut: a few lines of a private key would not give it away.
         let text = text.zip(finding.path()).map(|(text, path)| {
-            own_secrets::mask().file(path, &masking::as_text(text)).into_owned()
+            let files = ledger.run.iter().flat_map(Run::files).filter(|file| file.path == *path);
+            let names = files.filter_map(|file| file.renamed_from.as_ref()).chain([path]);
+            own_secrets::mask().file_with_names(names, &masking::as_text(text)).into_owned()
         });
         let is_edited = now.on_disk.get(&finding.number).is_some_and(|spot| spot.is_edited);
         WholeFinding::new(finding, text.as_deref(), is_edited)

@@ -188,6 +188,16 @@ fn what_we_print_holds_none_of_our_own_secrets() {
 }
 
 #[test]
+fn show_masks_a_secret_file_under_its_new_name() {
+    let (world, values) = (World::new(), format!("{}PASSWORD=hunter2\n", lines("# note", 20)));
+    world.commit(&[(".env", &values)]);
+    world.sh("git mv .env app.conf");
+    world.stage(&[("app.conf", &format!("{values}HUB={}\n", token(1)))]);
+    world.review("", 3);
+    world.duck("show F1").prints("PASSWORD=[hidden]");
+}
+
+#[test]
 fn a_follow_up_settles_the_finding() {
     let world = with_a_leak();
     world.duck("resolve F1 --follow-up T-1").exits(0);
