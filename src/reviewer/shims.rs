@@ -1,8 +1,9 @@
-//! Reviewers that are started through a shim of mise.
+//! Reviewers that are started through a version manager's shim.
 //!
 //! A shim takes its tool and its variables from the directory in which it runs. In a snapshot mise
 //! refuses, since it trusts by path, and the user's untracked settings are missing there. So the shim is
-//! resolved in the checkout, unless the change could have a say in that.
+//! resolved in the checkout, unless the change could have a say in that. Any other shim is left to run, and
+//! is only kept from the files of such a change.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -11,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::Reviewer;
-use crate::domain::error::{Result, refuse};
+use crate::domain::error::{Failure, FailureKind, Result, refuse};
 use crate::domain::path::RepoPath;
 use crate::domain::stream::cause;
 use crate::git::Repo;
@@ -28,6 +29,9 @@ const CONFIGS: &[&str] = &[
     ".config/mise.toml",
     ".config/mise/config.toml",
 ];
+
+/// asdf, nodenv and proto take the program from these. Volta also looks into `node_modules`.
+const VERSION_FILES: &[&str] = &[".tool-versions", ".node-version", ".nvmrc", ".prototools"];
 
 /// Starts this command again with the variables that the shims would set here, and with a PATH that has
 /// the tools themselves. Does nothing if no shim would start a reviewer. `changed` gives the files of the
@@ -63,6 +67,34 @@ pub fn resolve(changed: impl FnOnce(&Repo) -> Result<Vec<RepoPath>>) -> Result<(
         std::env::join_paths(std::env::split_paths(&path).filter(is_wanted))?,
     );
     process::restart_with(variables)
+}
+
+/// For a program that has to start among the reviewed files. It fails if that is a shim, and the change edits
+/// a file by which the shim chooses: `nodejs path:tools` in `.tool-versions` would start `tools/bin/claude`.
+pub fn check_start_among_files(
+    program: &Path,
+    changed: impl FnOnce() -> Result<Vec<RepoPath>>,
+) -> Result<()> {
+    let node = process::find("node").filter(|_| is_node_script(program));
+    let Some(shim) = node.as_deref().into_iter().chain([program]).find(|one| is_shim(one)) else {
+        return Ok(());
+    };
+    let chooses = |path: &RepoPath| {
+        let mut names = path.as_str().split('/').map(str::to_lowercase);
+        names.any(|name| name == "node_modules" || VERSION_FILES.contains(&name.as_str()))
+    };
+    let Some(path) = changed()?.into_iter().find(chooses) else { return Ok(()) };
+    let reason = format!(
+        "{} is a version manager's shim, and the change edits {path}, which could choose the program that it starts",
+        shim.display()
+    );
+    Err(Failure::new(FailureKind::Policy, reason)
+        .with_hint("put the real program first on PATH, or use a plain `rubber-duck review`"))
+}
+
+fn is_shim(program: &Path) -> bool {
+    program.parent().is_some_and(|directory| directory.ends_with("shims"))
+        || program.canonicalize().is_ok_and(|real| real.ends_with("volta-shim"))
 }
 
 fn mise_behind(program: &Path) -> Option<PathBuf> {

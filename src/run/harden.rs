@@ -7,14 +7,16 @@ use super::scratch::Scratch;
 use super::scratch::record::Protection;
 use super::start_dir::StartDir;
 use super::{Job, Workdir, late_files};
+use crate::domain::change::Paths;
 use crate::domain::confinement::Confinement;
 use crate::domain::error::{Failure, FailureKind, Result};
+use crate::domain::path::RepoPath;
 use crate::domain::text;
 use crate::git::snapshot::Snapshot;
 use crate::git::{Repo, display};
 use crate::reviewer::keys::{self, Service};
 use crate::reviewer::program::Invocation;
-use crate::reviewer::{Role, Sandbox, Terms};
+use crate::reviewer::{Role, Sandbox, Terms, Versions, shims};
 use crate::sys::confine::{self, Bounds, Landlock};
 use crate::sys::{files, process};
 
@@ -32,6 +34,9 @@ impl Hardening<'_> {
         let Self { job, start, terms } = *self;
         if invocation.gets_files_late {
             late_files::check_place(&start.cwd, &job.project.root)?;
+        } else if self.has_own_tools() && invocation.command.get_current_dir() == Some(&start.cwd) {
+            let program = invocation.command.get_program().as_ref();
+            shims::check_start_among_files(program, || self.changed_paths())?;
         }
         let private = fs_err::canonicalize(scratch.private())?;
         let temp = private.join("tmp");
@@ -63,6 +68,18 @@ impl Hardening<'_> {
             unenforced: Some(unenforced),
             changed_files: None,
             warnings: self.warnings(),
+        })
+    }
+
+    /// The files of the change. The launcher is told of none, so for it all the branch's work counts.
+    fn changed_paths(&self) -> Result<Vec<RepoPath>> {
+        Ok(match (&self.job.versions, &self.start.repo) {
+            (Some(Versions { repo, base, tree, .. }), _) => {
+                let changes = repo.changes(base, tree, &Paths::default())?;
+                changes.into_iter().map(|change| change.path).collect()
+            }
+            (None, Some(repo)) => [repo.paths_changed_on_branch()?, repo.unstaged()?].concat(),
+            (None, None) => Vec::new(),
         })
     }
 

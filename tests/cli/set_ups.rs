@@ -42,6 +42,31 @@ fn a_shim_of_mise_is_resolved_in_the_checkout() {
 }
 
 #[test]
+fn a_shim_does_not_start_among_the_files_of_a_change_that_could_choose_its_program() {
+    let world = World::with_change("fine");
+    world.sh("mkdir ../shims; mv ../bin/claude ../shims; echo Review. > prompt.md");
+    let root = world.root.display();
+    let duck = |arguments: &str| {
+        world.try_sh(&format!("PATH={root}/shims:$PATH; rubber-duck {arguments}"))
+    };
+    let among_files = [
+        "claude prompt.md",
+        "review --reviewer claude --all --in-place",
+        "review --reviewer claude --all --allow-command make",
+    ];
+    for arguments in among_files {
+        duck(arguments).exits(0);
+    }
+    world.stage(&[(".tool-versions", "nodejs path:tools\n")]);
+    for arguments in among_files {
+        let ran = duck(arguments).exits(1);
+        assert!((ran.stdout + &ran.stderr).contains("the change edits .tool-versions"));
+    }
+    assert_eq!(world.calls().len(), among_files.len());
+    duck("review --reviewer claude").exits(0);
+}
+
+#[test]
 fn a_shim_that_starts_no_reviewer_is_left_alone() {
     let world = World::with_change("fine");
     install(&world, "mise", UNTRUSTED);
