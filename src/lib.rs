@@ -10,6 +10,7 @@ mod git;
 mod github;
 mod reviewer;
 mod run;
+mod sandbox;
 mod sys;
 
 #[doc(hidden)]

@@ -7,7 +7,7 @@ use std::path::Path;
 const LAYERS: &[&[&str]] = &[
     &["domain"],
     &["sys"],
-    &["git"],
+    &["git", "sandbox"],
     &["reviewer", "github"],
     &["run"],
     &["engine", "config"],

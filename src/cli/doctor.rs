@@ -6,7 +6,7 @@ use std::path::Path;
 use super::TextOrJson;
 use super::exit::Exit;
 use super::output;
-use crate::command::doctor::{self, Diagnosis, HookHealth, Problem, Tool, Trial};
+use crate::command::doctor::{self, Diagnosis, HookHealth, Problem, RunHealth, Tool, Trial};
 use crate::domain::error::{Failure, Result};
 use crate::domain::render::wording;
 use crate::domain::text;
@@ -56,6 +56,7 @@ fn describe(diagnosis: &Diagnosis) -> Result<String> {
     for tool in diagnosis.reviewers.iter().chain([&diagnosis.git, &diagnosis.gh]) {
         text += &describe_tool(tool)?;
     }
+    text += &describe_run(&diagnosis.run);
     text.extend(diagnosis.hooks.iter().map(describe_hook));
     let verdict = match (diagnosis.ready, diagnosis.problems.is_empty()) {
         (true, _) => "Ready to review.",
@@ -88,6 +89,14 @@ fn describe_tool(tool: &Tool) -> Result<String> {
         writeln!(text, "  live: {}", describe_trial(trial))?;
     }
     Ok(text + &notes(&tool.notes) + &problems(&tool.problems))
+}
+
+fn describe_run(run: &RunHealth) -> String {
+    let state = match run.sandbox {
+        Some(sandbox) => format!("reviewers can run the code, in {sandbox}"),
+        None => "reviewers cannot run the code, so they review by reading".to_owned(),
+    };
+    format!("{:8} {state}\n{}", "run", problems(&run.problems))
 }
 
 fn describe_hook(hook: &HookHealth) -> String {

@@ -12,6 +12,10 @@ pub enum Exit {
     Gate {
         is_open: bool,
     },
+    /// `show --run`
+    Replay {
+        passes: bool,
+    },
     Doctor {
         is_ready: bool,
     },
@@ -36,6 +40,9 @@ impl Exit {
             Self::Review(State::FindingsOpen | State::FilesUnread | State::Stale) => NEEDS_WORK,
             Self::Review(State::NeedsAnswer | State::RoundLimit) => NEEDS_PERSON,
             Self::Review(State::Running) => RUNNING,
+
+            Self::Replay { passes: true } => SUCCESS,
+            Self::Replay { passes: false } => NEEDS_WORK,
 
             Self::Gate { is_open: true } => SUCCESS,
             Self::Gate { is_open: false } => NEEDS_WORK,

@@ -149,6 +149,9 @@ enum Command {
     /// Cleans up a finished review's directory, so that its result need not wait for that
     #[command(hide = true)]
     Sweep { directory: PathBuf },
+    /// Tries, from inside a sandbox, what it must allow and what it must refuse
+    #[command(hide = true, name = crate::sandbox::proof::COMMAND)]
+    TryCanaries { directory: PathBuf, port: u16 },
     /// Runs and watches one call of a reviewer
     #[command(hide = true)]
     Monitor {
@@ -226,6 +229,10 @@ fn dispatch(command: Command) -> Result<Exit> {
         Command::Guard => guard::guard(),
         Command::Sweep { directory } => {
             crate::run::scratch::Scratch::at(&directory).recover();
+            Ok(Exit::Done)
+        }
+        Command::TryCanaries { directory, port } => {
+            output::print(&crate::sandbox::proof::try_canaries(&directory, port))?;
             Ok(Exit::Done)
         }
         Command::Monitor { capture } => {

@@ -28,7 +28,10 @@ pub struct RunOptions {
     /// Let the reviewer's CLI write under this path (repeatable)
     #[arg(long, value_name = "PATH", hide_short_help = true, help_heading = HEADING)]
     allow_write: Vec<PathBuf>,
-    /// Do not confine the reviewer with Landlock
+    /// Do not let the reviewer run the code in a sandbox, and replay no reproduction
+    #[arg(long, hide_short_help = true, help_heading = HEADING)]
+    no_run: bool,
+    /// Do not confine the reviewer with Landlock, nor a pull request's checks
     #[arg(long, hide_short_help = true, help_heading = HEADING)]
     no_confine: bool,
 }
@@ -46,7 +49,8 @@ impl RunOptions {
                 .map(std::path::absolute)
                 .collect::<Result<_, _>>()?,
             no_confine: self.no_confine,
-            window_bytes: None,
+            no_run: self.no_run,
+            ..Options::default()
         })
     }
 }

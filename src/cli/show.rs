@@ -7,6 +7,7 @@ use super::{output, resolve, status};
 use crate::command::show;
 use crate::command::store::Store;
 use crate::domain::error::Result;
+use crate::domain::reproduction::{Outcome, Ran};
 use crate::domain::text;
 use crate::git::Repo;
 
@@ -15,6 +16,9 @@ pub struct ShowArgs {
     /// Findings, as F1 or F4-F6
     #[arg(value_name = "ID", required = true)]
     ids: Vec<String>,
+    /// Replay the finding's reproduction on your work tree, at no cost; exits 3 unless it passes
+    #[arg(long)]
+    run: bool,
     /// The output format
     #[arg(long, value_enum, default_value_t)]
     format: ShowFormat,
@@ -31,7 +35,8 @@ enum ShowFormat {
 pub fn show(args: &ShowArgs) -> Result<Exit> {
     let ranges = resolve::ranges(&args.ids)?;
     let repo = Repo::current()?;
-    let findings = show::show(&repo, &Store::of(&repo)?, &ranges)?;
+    let mut findings = show::show(&repo, &Store::of(&repo)?, &ranges)?;
+    let replays = if args.run { show::replay(&repo, &mut findings)? } else { Vec::new() };
     let screen = status::screen(&repo);
     let pages: Vec<String> = match args.format {
         ShowFormat::Text => findings.iter().map(|finding| finding.as_text(&screen)).collect(),
@@ -39,5 +44,17 @@ pub fn show(args: &ShowArgs) -> Result<Exit> {
         ShowFormat::Json => vec![text::printable_json(&serde_json::json!({"findings": findings}))?],
     };
     output::print(&pages.join("\n"))?;
-    Ok(Exit::Done)
+    for (id, Ran { ending, .. }) in &replays {
+        output::note(&match ending.outcome() {
+            Outcome::Passes => format!(
+                "{id}: the reproduction passes now. A review of the staged fix closes the finding"
+            ),
+            Outcome::Fails => format!("{id}: the reproduction still fails"),
+            Outcome::ProvesNothing => {
+                format!("{id}: the reproduction {ending}, which proves nothing")
+            }
+        });
+    }
+    let passes = replays.iter().all(|(_, ran)| ran.ending.outcome() == Outcome::Passes);
+    Ok(if args.run { Exit::Replay { passes } } else { Exit::Done })
 }

@@ -7,13 +7,13 @@ use std::path::PathBuf;
 
 use crate::config::guidance::DeniedPlaces;
 use crate::domain::change::FileChange;
-use crate::domain::error::Failure;
+use crate::domain::error::{Failure, Result};
 use crate::domain::finding::Finding;
 use crate::domain::ledger::DeniedFile;
 use crate::domain::path::RepoPath;
 use crate::domain::read_rules::{ReadRule, ReadRules};
 use crate::domain::shown::ShownFile;
-use crate::reviewer::{Project, Reviewer};
+use crate::reviewer::{Project, Reviewer, Served, Versions};
 
 #[derive(Default)]
 pub struct Guarded {
@@ -84,6 +84,11 @@ impl Guarded {
                 self.rules.0.extend(rule);
             }
         }
+    }
+
+    /// The files of a change as our tools serve them under these rules.
+    pub fn served(&self, versions: &Versions) -> Result<Served> {
+        self.unreadable.clone().map_or_else(|| Served::open(versions, &self.rules, &self.root), Err)
     }
 
     pub fn covers(&self, path: &RepoPath) -> bool {

@@ -13,6 +13,7 @@ pub mod install;
 pub mod launcher;
 pub mod log;
 pub mod receipt;
+mod replay;
 pub mod resolve;
 pub mod review;
 pub mod show;

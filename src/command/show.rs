@@ -2,16 +2,24 @@
 
 use std::ops::RangeInclusive;
 
+use super::guarded::Guarded;
+use super::replay::Replayer;
 use super::status;
 use super::store::Store;
-use crate::domain::change::Oid;
+use crate::config::settings::Settings;
+use crate::domain::change::{Oid, Paths};
 use crate::domain::error::{Result, refuse};
 use crate::domain::finding::{Finding, FindingId};
 use crate::domain::ledger::Run;
 use crate::domain::render::one_finding::WholeFinding;
+use crate::domain::reproduction::{Ran, Replay};
 use crate::domain::shown::masking;
+use crate::domain::target::Target;
 use crate::git::Repo;
-use crate::sys::own_secrets;
+use crate::git::target::Selection;
+use crate::reviewer::Project;
+use crate::run::Options;
+use crate::sys::{interrupt, own_secrets};
 
 pub fn show(
     repo: &Repo,
@@ -48,6 +56,32 @@ pub fn show(
         WholeFinding::new(finding, text.as_deref(), is_edited)
     };
     Ok(findings.iter().map(whole).collect())
+}
+
+/// Replays each finding's reproduction on what `review --worktree` would take. Nothing is stored.
+pub fn replay(repo: &Repo, findings: &mut [WholeFinding]) -> Result<Vec<(String, Ran)>> {
+    let with_script = findings.iter_mut().filter_map(|WholeFinding { finding, .. }| {
+        Some((&finding.id, finding.statement.reproduction.as_mut()?))
+    });
+    let with_script = Vec::from_iter(with_script);
+    if with_script.is_empty() {
+        return Err(refuse(
+            "there is no reproduction to run",
+            "`rubber-duck review` has the reviewer check a fix",
+        ));
+    }
+    interrupt::catch()?;
+    let Target { base, tree, .. } = repo.target(&Selection::Worktree, Paths::default())?;
+    let setup = Settings::load(repo, &base, &tree)?.fill(Options::default(), None).run_setup()?;
+    let project = Project::at(repo, &base)?.in_checkout(repo, Some(&tree))?;
+    let mut replayer = Replayer::open(repo, [&base, &tree], &Guarded::new(None, &project), &setup)?;
+    let mut results = Vec::new();
+    for (id, reproduction) in with_script {
+        let ran = replayer.run(&reproduction.script)?;
+        reproduction.replay = Some(Replay { tree: tree.clone(), ran: ran.clone() });
+        results.push((id.clone(), ran));
+    }
+    Ok(results)
 }
 
 /// The blob to which the finding's lines belong. For a deleted file, that is the base's.

@@ -14,6 +14,8 @@ pub struct DoubleCheckSettings {
     /// Whose receipts and reviews count, besides our own.
     pub trusted_logins: Vec<String>,
     pub checks: Vec<String>,
+    /// The names of further variables that checks and hooks get. Only the user may set it.
+    pub check_variables: Vec<String>,
     pub fixer: Option<Reviewer>,
 }
 
@@ -25,6 +27,7 @@ impl Default for DoubleCheckSettings {
             marker_prefix: "pylot".to_owned(),
             trusted_logins: Vec::new(),
             checks: Vec::new(),
+            check_variables: Vec::new(),
             fixer: None,
         }
     }

@@ -34,6 +34,7 @@ pub struct ReportedFinding {
     pub evidence: String,
     #[serde(default)]
     pub fix: String,
+    pub reproduction: Option<String>,
 }
 
 /// The reviewer's word on whether an earlier finding is fixed.

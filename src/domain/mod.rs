@@ -26,6 +26,7 @@ pub mod receipt;
 pub mod removed_again;
 pub mod render;
 pub mod report;
+pub mod reproduction;
 pub mod reviewer_id;
 pub mod roots;
 pub mod schedule;

@@ -127,6 +127,12 @@ pub fn printable_json(value: &impl serde::Serialize) -> serde_json::Result<Strin
 /// The fewest backticks that open a Markdown code block.
 pub const SHORTEST_FENCE: usize = 3;
 
+/// The code as a Markdown block that it cannot close.
+pub fn fenced(code: &str, language: &str) -> String {
+    let fence = fence_for(code);
+    format!("{fence}{language}\n{}\n{fence}\n", code.trim_end())
+}
+
 /// A Markdown code fence that nothing in `code` can close.
 pub fn fence_for(code: &str) -> String {
     "`".repeat(SHORTEST_FENCE.max(most_backticks(code) + 1))

@@ -15,6 +15,7 @@ use crate::domain::exclusions::SETTINGS_FILE;
 use crate::domain::ledger::{PartsRead, Reading};
 use crate::domain::path::RepoPath;
 use crate::domain::prompt::{self, Access};
+use crate::domain::reproduction;
 use crate::domain::shown::ShownFile;
 use crate::domain::skip::Omission;
 use crate::domain::stream::{self, Usage};
@@ -159,8 +160,9 @@ impl<'a> Engine<'a> {
         choice: &Choice,
         terms: &Terms,
     ) -> Result<(Workdir, Access)> {
+        let can_run = || choice.options.run_setup().is_ok();
         if !choice.reviewer.is_cli() {
-            return Ok((Workdir::Empty, Access::OurToolsWithVerdict));
+            return Ok((Workdir::Empty, Access::OurToolsWithVerdict { can_run: can_run() }));
         }
         if self.site.is_in_place() || terms.has_shell && !choice.options.allow_commands.is_empty() {
             if !self.site.is_in_place() {
@@ -174,7 +176,7 @@ impl<'a> Engine<'a> {
         }
         Ok(match choice.drops_our_tools() {
             Some(_) => (Workdir::ServedFiles, Access::Files),
-            None => (Workdir::Empty, Access::OurTools),
+            None => (Workdir::Empty, Access::OurTools { can_run: can_run() }),
         })
     }
 
@@ -190,10 +192,12 @@ impl<'a> Engine<'a> {
         let (workdir, access) = self.workdir(task, choice, terms)?;
         let (repo, tree, base) = (self.repo.clone(), self.site.tree().clone(), self.base.clone());
         let renames = self.renames.get_or_init(|| repo.renames(&base, &tree)).clone()?;
+        let schema = reproduction::schema_for(task.schema(), access.can_run())?;
         let job = Job {
             diff_command: task.diff_command().map(str::to_owned),
             versions: Some(Versions { repo, tree, base, renames }),
-            ..choice.job(Role::review(task.schema(), task.rulings_wanted())?, workdir)?
+            run_setup: access.can_run().then(|| choice.options.run_setup()).transpose()?,
+            ..choice.job(Role::review(&schema, task.rulings_wanted())?, workdir)?
         };
         if let (Workdir::ServedFiles, Some(why)) = (&job.workdir, choice.drops_our_tools()) {
             terms.check_folder(&job.sandbox, why)?;

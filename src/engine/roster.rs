@@ -314,6 +314,7 @@ impl Choice {
             project,
             diff_command: None,
             versions: None,
+            run_setup: None,
         })
     }
 }

@@ -4,10 +4,11 @@
 //! it. So a review that reads three files pays for three files, however large the repository is.
 
 use std::collections::HashSet;
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead, Read, Write};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::Repo;
+use super::{Git, Repo};
 use crate::domain::change::{Oid, Version};
 use crate::domain::error::{Context, Result};
 use crate::domain::limits;
@@ -57,17 +58,63 @@ impl Objects {
         Ok(blob)
     }
 
+    /// Writes a blob of any size.
+    pub fn write_blob(&mut self, id: &Oid, file: &mut impl Write) -> Result<()> {
+        self.with_git(id.as_str(), |answer, size| {
+            // A newline follows the content.
+            io::copy(&mut answer.take(size), file)?;
+            answer.read_exact(&mut [0]).map(|()| ((), true))
+        })
+    }
+
     /// The file at `path` in a tree or a commit. A link on the way is not followed.
     pub fn file(&mut self, revision: &Oid, path: &RepoPath) -> Result<Option<Version>> {
+        let found = self.follow(revision, path)?;
+        Ok(found.filter(|(found, is_at_end)| *is_at_end && !is_tree(found)).map(|(found, _)| found))
+    }
+
+    /// Whether there is a file or a directory at `path`, or a file on the way to it.
+    pub fn reaches(&mut self, revision: &Oid, path: &RepoPath) -> Result<bool> {
+        Ok(self.follow(revision, path)?.is_some())
+    }
+
+    /// The entry at `path`, or the file at which the way ends early, and whether it is the former.
+    fn follow(&mut self, revision: &Oid, path: &RepoPath) -> Result<Option<(Version, bool)>> {
         let mut found = Version { mode: TREE_MODE.to_owned(), id: revision.clone() };
         for name in path.bytes().split(|byte| *byte == b'/') {
-            let entries = if is_tree(&found) { self.entries(&found.id)? } else { Vec::new() };
-            match entries.into_iter().find(|(own, _)| own == name) {
+            if !is_tree(&found) {
+                return Ok(Some((found, false)));
+            }
+            match self.entries(&found.id)?.into_iter().find(|(own, _)| own == name) {
                 Some((_, version)) => found = version,
                 None => return Ok(None),
             }
         }
-        Ok(Some(found).filter(|found| !is_tree(found)))
+        Ok(Some((found, true)))
+    }
+
+    /// Whether git ignores what is in this directory of a checkout, which need not be of these objects. It
+    /// waits for no git to exit either.
+    pub fn is_ignored(&self, checkout: &Path, directory: &RepoPath) -> bool {
+        let asking = ["check-ignore", "--stdin", "-z", "--verbose", "--non-matching", "--no-index"];
+        let ask = || {
+            let mut git = Git::at(checkout, &asking);
+            let mut git = Dialogue::start(git.command.env("GIT_FLUSH", "1"))?;
+            let question = [&directory.bytes(), &b"/file\0"[..]].concat();
+            // The third field is the pattern that decides, if one does.
+            let pattern = git.send(&question, Instant::now() + self.deadline)?.split(0).nth(2);
+            pattern.transpose()
+        };
+        ask()
+            .ok()
+            .flatten()
+            .is_some_and(|pattern| !pattern.is_empty() && !pattern.starts_with(b"!"))
+    }
+
+    /// The directories in which git keeps this repository.
+    pub fn git_directories(&self) -> Vec<PathBuf> {
+        let Repo { git_dir, common_dir, objects, .. } = &self.repo;
+        [git_dir, common_dir, objects].iter().filter_map(|path| path.canonicalize().ok()).collect()
     }
 
     /// Every file of a tree or a commit, in the order of their paths. A directory that is absent is listed
@@ -97,35 +144,44 @@ impl Objects {
     }
 
     fn object(&mut self, name: &str) -> Result<Object> {
+        self.with_git(name, |answer, size| {
+            if size > limits::TEXT_FILE_BYTES {
+                return Ok((Object::TooLarge(size), false));
+            }
+            // A newline follows the content.
+            let mut content = vec![0; size as usize + 1];
+            answer.read_exact(&mut content)?;
+            content.pop();
+            Ok((Object::Bytes(content), true))
+        })
+    }
+
+    /// Asks for an object. `take` gets its content and size, and says whether it has read to the end.
+    fn with_git<T>(
+        &mut self,
+        name: &str,
+        take: impl FnOnce(&mut dyn BufRead, u64) -> io::Result<(T, bool)>,
+    ) -> Result<T> {
         let mut git = match self.git.take() {
             Some(git) => git,
             None => {
                 Dialogue::start(&mut self.repo.git(&["cat-file", "--batch=%(objectsize)"]).command)?
             }
         };
-        let object = ask(&mut git, name, self.deadline);
-        match &object {
-            Ok(Object::Bytes(_)) => self.git = Some(git),
+        let question = format!("{name}\n");
+        let taken =
+            git.send(question.as_bytes(), Instant::now() + self.deadline).and_then(|answer| {
+                let mut header = String::new();
+                answer.read_line(&mut header)?;
+                take(answer, header.trim_end().parse().map_err(|_| io::ErrorKind::NotFound)?)
+            });
+        match &taken {
+            Ok((_, true)) => self.git = Some(git),
             Err(error) if error.kind() == io::ErrorKind::TimedOut => git.abandon(),
             _ => {}
         }
-        object.with_context(|| format!("git cannot read {name}"))
+        taken.map(|(taken, _)| taken).with_context(|| format!("git cannot read {name}"))
     }
-}
-
-fn ask(git: &mut Dialogue, name: &str, deadline: Duration) -> io::Result<Object> {
-    let answer = git.ask(name, Instant::now() + deadline)?;
-    let mut header = String::new();
-    answer.read_line(&mut header)?;
-    let size: u64 = header.trim_end().parse().map_err(|_| io::ErrorKind::NotFound)?;
-    if size > limits::TEXT_FILE_BYTES {
-        return Ok(Object::TooLarge(size));
-    }
-    // A newline follows the content.
-    let mut content = vec![0; size as usize + 1];
-    answer.read_exact(&mut content)?;
-    content.pop();
-    Ok(Object::Bytes(content))
 }
 
 fn is_tree(version: &Version) -> bool {

@@ -113,6 +113,12 @@ impl Snapshot {
         }
     }
 
+    /// Copies the objects that its refs and its index reach, and gives up all others.
+    pub fn stop_borrowing(&self) -> Result<()> {
+        self.repo.git(&["repack", "-a", "-d", "-n", "--quiet", "--window=0"]).bytes()?;
+        Ok(fs_err::remove_file(self.repo.objects.join("info/alternates"))?)
+    }
+
     /// Makes `Repo::is_trial` true there.
     pub fn mark_as_trial(&self) -> Result<()> {
         Ok(fs_err::write(self.repo.git_dir.join(TRIAL_FILE), "")?)

@@ -9,6 +9,7 @@ use super::{Project, Terms, Unsearched, Versions};
 use crate::domain::confinement::Confinement;
 use crate::domain::error::{Failure, Result};
 use crate::domain::read_rules::ReadRules;
+use crate::reviewer::RunSetup;
 
 pub struct Call<'a> {
     pub role: &'a Role,
@@ -26,6 +27,8 @@ pub struct Call<'a> {
     pub stall: Duration,
     pub sandbox: &'a Sandbox,
     pub tools: Tools<'a>,
+    /// With it, our tools include `run`.
+    pub run_setup: Option<&'a RunSetup>,
     /// The most diff that its model takes, if the user has said.
     pub window_bytes: Option<usize>,
     pub unsearched: &'a Unsearched,
@@ -68,6 +71,12 @@ impl Call<'_> {
             Tools::Ours(_) => SYSTEM_TEXT.to_owned(),
             _ => format!("{SYSTEM_TEXT}\nPrimary working directory: {}\n", self.cwd.display()),
         })
+    }
+
+    /// How long a CLI has to wait for one of our tools. Most would give up on a test run after a minute.
+    pub fn tool_timeout_ms(&self) -> u64 {
+        // JavaScript's timers take no more.
+        self.stall.as_millis().clamp(60_000, i32::MAX as u128) as u64
     }
 
     /// Whether its model can run commands.

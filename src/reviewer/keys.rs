@@ -159,16 +159,6 @@ pub fn is_unneeded_variable(name: &str, own: Reviewer, account: &Account) -> boo
     is_key && account.helper.is_none() && !account.variables.iter().any(|named| named == name)
 }
 
-/// The variables with which any reviewer may log in, and those of the other well-known keys.
-pub fn variables(project: &Project) -> Vec<String> {
-    let of_stores = STORES.iter().flat_map(|store| store.variables);
-    let of_reviewers = Reviewer::all().flat_map(|reviewer| reviewer.profile().login_variables);
-    let mut names = Vec::from_iter(of_stores.chain(of_reviewers).map(|name| (*name).to_owned()));
-    let terms = Reviewer::all().filter_map(|reviewer| reviewer.adapter().terms(project).ok());
-    names.extend(terms.flat_map(|terms| terms.account.variables));
-    names
-}
-
 /// The secrets in our environment and in each CLI's settings, so that a text can be cleared of them.
 pub fn known_secrets(project: &Project) -> Vec<String> {
     let mut known = Vec::new();

@@ -37,7 +37,7 @@ use self::program::Invocation;
 pub use self::project::Project;
 pub use self::registry::Reviewer;
 pub use self::terms::{Account, Terms};
-pub use self::tools::{Served, Unsearched, Versions};
+pub use self::tools::{RunSetup, Runner, Served, Unsearched, Versions};
 use crate::domain::error::{Failure, Result};
 use crate::domain::stream::{Decoder, Transcript, Usage};
 

@@ -58,6 +58,7 @@ pub fn run(
 /// the token to every user of the machine.
 pub fn config_file(call: &Call<'_>, server: &McpServer, mut entry: Value) -> Result<String> {
     entry["type"] = "http".into();
+    entry["timeout"] = call.tool_timeout_ms().into();
     entry["url"] = server.url().into();
     entry["headers"] = json!({"Authorization": server.authorization()});
     let file = call.private.join("mcp.json");

@@ -10,7 +10,7 @@ use super::scratch::Scratch;
 use super::scratch::record::Protection;
 use super::start_dir::StartDir;
 use super::supervise::supervise;
-use super::{DEFAULT_STALL_SECONDS, Job, Workdir, offer};
+use super::{Job, Workdir, offer};
 use crate::domain::confinement::Confinement;
 use crate::domain::error::{Failure, Result};
 use crate::domain::prompt::before_diff;
@@ -89,9 +89,10 @@ impl<'a> MonitorHost<'a> {
             neutral: if job.is_our_prompt() || start.copy.is_some() { empty } else { &start.cwd },
             model: job.options.model.as_deref(),
             effort: job.options.effort.as_deref(),
-            stall: self.stall(),
+            stall: job.options.stall(),
             sandbox: &job.sandbox,
             tools,
+            run_setup: job.run_setup.as_ref(),
             window_bytes: job.options.window_bytes,
             unsearched: &unsearched,
             commands: &commands,
@@ -130,10 +131,6 @@ impl<'a> MonitorHost<'a> {
         Some(self.recorder.as_ref()?.started.elapsed())
     }
 
-    fn stall(&self) -> Duration {
-        Duration::from_secs(self.job.options.stall_seconds.unwrap_or(DEFAULT_STALL_SECONDS))
-    }
-
     fn hardening(&self) -> Hardening<'a> {
         Hardening { job: self.job, start: self.start, terms: self.terms }
     }
@@ -154,7 +151,7 @@ impl Host for MonitorHost<'_> {
         if interrupt::is_requested() {
             return Ok(CallEnd::Stopped(Failure::cancelled()));
         }
-        let stall = self.stall();
+        let stall = job.options.stall();
         let confinement = self.protection.confinement.unwrap_or(Confinement::None);
         let recorder = self.recorder()?;
         recorder.confinement = confinement;

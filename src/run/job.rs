@@ -11,7 +11,7 @@ use crate::domain::confinement::BUBBLEWRAP_FIX;
 use crate::domain::error::{Context, Failure, FailureKind, Result, misuse};
 use crate::domain::roots::Roots;
 use crate::git::Repo;
-use crate::reviewer::{Project, Reviewer, Role, Sandbox, Versions, caller};
+use crate::reviewer::{Project, Reviewer, Role, RunSetup, Sandbox, Versions, caller};
 use crate::run::capture::{Capture, Finished};
 use crate::run::scratch::Scratch;
 use crate::run::scratch::record::{CopyMode, LaunchRecord};
@@ -29,6 +29,8 @@ pub struct Job {
     pub diff_command: Option<String>,
     /// The change under review; `None` for the launcher and for a fixer.
     pub versions: Option<Versions>,
+    /// With it, the reviewer may run that change.
+    pub run_setup: Option<RunSetup>,
 }
 
 /// Where the CLI runs.

@@ -20,4 +20,4 @@ mod start_dir;
 mod supervise;
 
 pub use self::job::{Job, Lifetime, Progress, Started, Workdir};
-pub use self::options::{DEFAULT_STALL_SECONDS, Options, exact_command, word};
+pub use self::options::{Options, exact_command, word};

@@ -1,14 +1,17 @@
 //! What the user may choose about a run, by flag or by setting.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::domain::error::{Result, misuse};
+use crate::domain::error::{Result, misuse, refuse};
+use crate::reviewer::RunSetup;
+use crate::sandbox::proof;
 use crate::sys::confine::{self, Landlock};
 
 /// Thinking alone can be silent for eight minutes.
-pub const DEFAULT_STALL_SECONDS: u64 = 900;
+const DEFAULT_STALL_SECONDS: u64 = 900;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Options {
@@ -18,6 +21,9 @@ pub struct Options {
     pub allow_commands: Vec<String>,
     pub allow_writes: Vec<PathBuf>,
     pub no_confine: bool,
+    pub no_run: bool,
+    /// What commands in our sandbox may read besides the usual toolchains.
+    pub run_paths: Vec<PathBuf>,
     /// The most diff that the model takes, if the user has said.
     pub window_bytes: Option<usize>,
 }
@@ -33,6 +39,25 @@ impl Options {
     pub fn opens(&self, place: &Path) -> bool {
         let mut opened = self.allow_writes.iter().filter_map(|path| path.canonicalize().ok());
         opened.any(|path| place.starts_with(&path) || path.starts_with(place))
+    }
+
+    pub fn stall(&self) -> Duration {
+        Duration::from_secs(self.stall_seconds.unwrap_or(DEFAULT_STALL_SECONDS))
+    }
+
+    /// What it takes to run the reviewed code. The failure says why it is not run.
+    pub fn run_setup(&self) -> Result<RunSetup> {
+        if self.no_run {
+            return Err(refuse(
+                "running is switched off",
+                "drop --no-run, or `run = false` in your settings",
+            ));
+        }
+        Ok(RunSetup {
+            enforcer: proof::enforcer()?,
+            readable: self.run_paths.clone(),
+            stall: self.stall(),
+        })
     }
 
     /// Whether Landlock would be applied where a reviewer has no sandbox of its own.

@@ -31,9 +31,13 @@ impl Dialogue {
         Ok(Self { child, questions, answers })
     }
 
-    /// Sends one line. Reading the answer fails after the deadline, and when we are asked to cancel.
-    pub fn ask(&mut self, line: &str, deadline: Instant) -> io::Result<&mut BufReader<TimedPipe>> {
-        self.questions.write_all(format!("{line}\n").as_bytes())?;
+    /// Sends one question. Reading the answer fails after the deadline, and when we are asked to cancel.
+    pub fn send(
+        &mut self,
+        question: &[u8],
+        deadline: Instant,
+    ) -> io::Result<&mut BufReader<TimedPipe>> {
+        self.questions.write_all(question)?;
         self.answers.get_mut().deadline = deadline;
         Ok(&mut self.answers)
     }

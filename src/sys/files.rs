@@ -94,6 +94,12 @@ pub fn create_private_dir(path: &Path) -> Result<()> {
         .with_context(|| format!("cannot create {}", path.display()))
 }
 
+/// The first symbolic link on the way from `top` down to `path`, which may be `path` itself.
+pub fn link_on_way<'p>(top: &Path, path: &'p Path) -> Option<&'p Path> {
+    let way = Vec::from_iter(path.ancestors().take_while(|above| *above != top));
+    way.into_iter().rev().find(|step| step.is_symlink())
+}
+
 /// Removes a tree, read-only directories included, and never follows a symlink.
 pub fn remove_tree(path: &Path) -> io::Result<()> {
     if optional(std::fs::remove_dir_all(path)).is_ok() {

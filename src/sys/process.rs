@@ -34,8 +34,6 @@ pub const GITHUB_TOKENS: &[&str] = &[
 ];
 
 pub struct Output {
-    /// The process group that the command led, and that may have outlived it.
-    pub group: Pid,
     pub status: ExitStatus,
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
@@ -152,7 +150,7 @@ fn collect(child: &mut Child, name: &str, deadline: Duration) -> Result<Output> 
         let progressed = pipes[0].read_available()? | pipes[1].read_available()?;
         if let (Some(status), false) = (exited, progressed) {
             let [stdout, stderr] = pipes.map(|pipe| pipe.content);
-            return Ok(Output { group: pid_of(child), status, stdout, stderr });
+            return Ok(Output { status, stdout, stderr });
         }
         if interrupt::is_requested() {
             return Err(Failure::cancelled());
@@ -243,7 +241,21 @@ pub fn detached_self(arguments: &[&OsStr]) -> Result<Command> {
     Ok(command)
 }
 
-fn in_own_session(command: &mut Command) {
+/// Gives the command an empty keyring in place of the session's, which may hold a Kerberos ticket.
+pub fn leave_keyring(command: &mut Command) {
+    let leave = || {
+        // SAFETY: this call takes no memory of ours. A kernel that refuses it keeps no keys for us.
+        #[cfg(target_os = "linux")]
+        unsafe {
+            libc::syscall(libc::SYS_keyctl, libc::KEYCTL_JOIN_SESSION_KEYRING, 0_usize)
+        };
+        Ok(())
+    };
+    // SAFETY: a plain system call is async-signal-safe.
+    unsafe { command.pre_exec(leave) };
+}
+
+pub fn in_own_session(command: &mut Command) {
     // SAFETY: `setsid` is async-signal-safe and touches no memory.
     unsafe { command.pre_exec(|| nix::unistd::setsid().map(drop).map_err(io::Error::from)) };
 }
@@ -271,11 +283,12 @@ mod tests {
 
     #[test]
     fn a_command_has_a_session_of_its_own_and_so_no_terminal_to_prompt_on() {
-        let output = shell("sleep 120 & echo $!", b"", 60).unwrap();
-        let sleeper = Pid::from_raw(output.stdout_text().parse().unwrap());
+        let output = shell("sleep 120 & echo $! $$", b"", 60).unwrap().stdout_text();
+        let pids = Vec::from_iter(output.split(' ').map(|pid| Pid::from_raw(pid.parse().unwrap())));
+        let sleeper = pids[0];
         let session = nix::unistd::getsid(Some(sleeper));
         nix::sys::signal::kill(sleeper, Signal::SIGKILL).unwrap();
-        assert_eq!(session, Ok(output.group));
+        assert_eq!(session, Ok(pids[1]));
     }
 
     #[test]

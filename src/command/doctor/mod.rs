@@ -34,6 +34,8 @@ pub struct Diagnosis {
     pub git: Tool,
     pub gh: Tool,
     pub landlock: bool,
+    /// It has no part in `ready`: without it a review goes on by reading.
+    pub run: RunHealth,
     /// Empty outside a repository. They have no part in `ready`.
     pub hooks: Vec<HookHealth>,
     /// Problems that belong to no one tool.
@@ -48,6 +50,23 @@ pub struct Diagnosis {
     /// The reviewers that the settings name.
     #[serde(skip)]
     named: Vec<Reviewer>,
+}
+
+/// Whether reviewers can run the code here.
+#[derive(Serialize)]
+pub struct RunHealth {
+    /// The sandbox that has passed its test, if running is on.
+    pub sandbox: Option<&'static str>,
+    pub problems: Vec<Problem>,
+}
+
+impl RunHealth {
+    fn of(options: &Options) -> Self {
+        match options.run_setup() {
+            Ok(setup) => Self { sandbox: Some(setup.enforcer.name()), problems: Vec::new() },
+            Err(failure) => Self { sandbox: None, problems: vec![failure.into()] },
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -91,6 +110,7 @@ pub fn diagnose(earlier: Option<Failure>) -> Diagnosis {
         git: tools::git(),
         gh: tools::gh(),
         landlock: confine::landlock() != Landlock::Unavailable,
+        run: RunHealth::of(&options),
         hooks: repo.iter().flat_map(hooks).collect(),
         problems,
         notes: Vec::new(),

@@ -85,6 +85,8 @@ fn review_sample(reviewer: Reviewer, options: Options, project: &Project) -> Res
         panel: Vec::new(),
         options: Options {
             stall_seconds: options.stall_seconds.or(Some(STALL_SECONDS)),
+            // The sample would be shown at the project's path, among the project's own dependencies.
+            no_run: true,
             ..options
         },
         project: project.clone(),

@@ -1,115 +1,104 @@
-//! Where the pull request's own code runs, as a check or through a hook: a snapshot of the fix,
-//! with no GitHub credentials or model keys, and under Landlock nothing else to write to.
+//! Where the pull request's own code runs, as a check or through a hook: a snapshot of the fix, in the
+//! sandbox that a reviewer's commands get. It has the network, since a check installs packages.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use super::Session;
 use crate::domain::change::Oid;
 use crate::domain::error::Result;
-use crate::git::snapshot::Snapshot;
-use crate::reviewer::{Profile, Reviewer, keys};
-use crate::run::scratch::GRACE;
-use crate::sys::confine::{self, Bounds};
-use crate::sys::files;
-use crate::sys::process::{self, Output};
-use crate::sys::process_tree::ProcessTree;
-
-/// Other ways to a login than a token, and the files through which a step of a GitHub Actions
-/// job sets up the next.
-const WITHHELD: &[&str] = &[
-    "SSH_AUTH_SOCK",
-    "SSH_ASKPASS",
-    "DBUS_SESSION_BUS_ADDRESS",
-    "GITHUB_ENV",
-    "GITHUB_PATH",
-    "GITHUB_OUTPUT",
-];
-/// A shorter value, such as the `none` that a local model takes for a key, is no secret.
-const SHORTEST_KEY: usize = 12;
-const DEVICES: &[&str] = &["/dev/zero", "/dev/shm", "/dev/ptmx", "/dev/pts"];
+use crate::domain::limits;
+use crate::domain::read_rules::ReadRules;
+use crate::domain::reproduction::Ran;
+use crate::reviewer::{Served, Versions, keys};
+use crate::sandbox::{self, CommandSandbox, Layout, Limits, proof};
+use crate::sys::process;
 
 pub struct CheckSandbox<'a> {
     session: &'a Session<'a>,
-    snapshot: Snapshot,
-    temp: PathBuf,
+    layout: Layout,
+    /// `None` under `--no-confine`.
+    sandbox: Option<CommandSandbox>,
 }
 
 impl<'a> CheckSandbox<'a> {
-    /// Checks out `tree`, staged on top of `head`.
-    pub fn new(session: &'a Session<'a>, head: &Oid, tree: &Oid) -> Result<Self> {
-        let snapshot = session.workspace.snapshot("check", head, tree)?;
+    /// Checks out `tree`, staged on top of `head`. `hooks` is the directory of the user's git hooks.
+    pub fn new(session: &'a Session<'a>, head: &Oid, tree: &Oid, hooks: &Path) -> Result<Self> {
+        let Session { workspace, options, checkout, .. } = session;
+        let snapshot = workspace.snapshot("check", head, tree)?;
         snapshot.mark_as_trial()?;
-        let temp = session.workspace.fresh_path("tmp")?;
-        files::create_private_dir(&temp)?;
-        Ok(Self { session, snapshot, temp })
+        let mut readable = [options.run_paths.clone(), needed_by_hooks(hooks)].concat();
+        if workspace.repo.borrows_objects() {
+            // The checkout's objects include its stash, and branches that were never pushed.
+            snapshot.stop_borrowing()?;
+        } else {
+            readable.push(workspace.repo.common_dir.join("objects"));
+        }
+        let mut private = keys::places(&[], None);
+        if let Some(checkout) = checkout {
+            private.extend([checkout.root.clone(), checkout.common_dir.clone()]);
+            // A hook manager names its own program there, and so may the PATH.
+            let (repo, tree, base) = (workspace.repo.clone(), tree.clone(), head.clone());
+            let versions = Versions { repo, tree, base, renames: Vec::new() };
+            let mut served = Served::open(&versions, &ReadRules::default(), &checkout.root)?;
+            readable.extend(served.installed_places()?);
+        }
+        let layout = Layout {
+            copy: snapshot.root().to_owned(),
+            place: snapshot.root().to_owned(),
+            has_toolchains: true,
+            readable,
+            writable: options.allow_writes.clone(),
+            private,
+            has_network: true,
+            variables: session.config.check_variables.clone(),
+            ..Layout::default()
+        };
+        let confine =
+            || CommandSandbox::new(&proof::enforcer()?, &layout, &workspace.fresh_path("home")?);
+        let sandbox = (!options.no_confine).then(confine).transpose()?;
+        Ok(Self { session, layout, sandbox })
     }
 
     pub fn root(&self) -> &Path {
-        self.snapshot.root()
+        &self.layout.copy
     }
 
     pub fn is_confined(&self) -> bool {
-        self.session.options.uses_landlock()
+        self.sandbox.is_some()
     }
 
-    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
-        let mut command = process::command(program);
-        let mut keys = keys::variables(&self.session.project);
-        keys.extend(process::GITHUB_TOKENS.iter().map(|name| (*name).to_owned()));
-        // The same key may be there under a name of the user's own.
-        let values = Vec::from_iter(keys.iter().flat_map(std::env::var));
-        process::remove_env(&mut command, |name| {
-            process::is_github_credential(name)
-                || WITHHELD.contains(&name)
-                || name.starts_with("GIT_")
-                || keys.iter().any(|key| key == name)
-                || std::env::var(name)
-                    .is_ok_and(|value| value.len() >= SHORTEST_KEY && values.contains(&value))
-        });
-        command.env("PATH", process::search_path_with_project_tools());
-        command.current_dir(self.root()).env("PWD", self.root()).env("TMPDIR", &self.temp);
-        // Caches move here because the real ones cannot be written.
-        for (name, directory) in
-            [("GH_CONFIG_DIR", "gh"), ("XDG_CACHE_HOME", "cache"), ("npm_config_cache", "npm")]
-        {
-            command.env(name, self.temp.join(directory));
+    /// Runs a shell script, and then ends whatever it has left running.
+    pub fn run(&self, script: &str) -> Result<Ran> {
+        let limits =
+            Limits { time: self.session.request.check_deadline, output_bytes: limits::DIFF_BYTES };
+        match &self.sandbox {
+            Some(sandbox) => sandbox.run(script, limits),
+            None => sandbox::run_unconfined(
+                &self.layout,
+                &self.session.workspace.scratch.id()?,
+                script,
+                limits,
+            ),
         }
-        // The user's and the system's settings name the credential helpers.
-        command.envs([
-            ("GIT_CONFIG_GLOBAL", "/dev/null"),
-            ("GIT_CONFIG_NOSYSTEM", "1"),
-            ("GIT_TERMINAL_PROMPT", "0"),
-        ]);
-        command
     }
+}
 
-    /// Waits for the process, then ends whatever it has left running.
-    pub fn run(&self, command: &mut Command, input: &str) -> Result<Output> {
-        let Session { request, workspace, options, .. } = self.session;
-        if self.is_confined() {
-            let mut writable = vec![self.root().to_owned(), self.temp.clone()];
-            writable.extend(DEVICES.iter().map(PathBuf::from));
-            writable.extend(options.allow_writes.iter().cloned());
-            // A check may need a local database, or Docker.
-            let bounds = Bounds { writable, hidden: self.credential_files(), keeps_sockets: true };
-            confine::restrict(command, &bounds)?;
-        }
-        let id = workspace.scratch.id()?;
-        ProcessTree::mark(command, &id);
-        let output = process::run(command, input.as_bytes(), request.check_deadline);
-        ProcessTree::of_group(&id, output.as_ref().ok().map(|output| output.group)).end(GRACE);
-        output
+/// The hooks, and this binary for our own hook. Git passes over a hook whose link leads nowhere, so the
+/// target of each link is among them.
+fn needed_by_hooks(hooks: &Path) -> Vec<PathBuf> {
+    let mut places =
+        Vec::from_iter(std::env::current_exe().into_iter().chain(process::find("rubber-duck")));
+    if hooks.is_absolute() && hooks.is_dir() {
+        // husky's `.husky/_` only starts the scripts that lie beside it.
+        let top = hooks.parent().filter(|_| hooks.ends_with("_")).unwrap_or(hooks);
+        let entries =
+            std::fs::read_dir(top).into_iter().flatten().flatten().map(|entry| entry.path());
+        places.extend(
+            entries
+                .filter(|entry| entry.is_symlink() && entry.is_file())
+                .flat_map(|link| link.canonicalize()),
+        );
+        places.push(top.to_owned());
     }
-
-    fn credential_files(&self) -> Vec<PathBuf> {
-        let mut paths = keys::places(&[], None);
-        let with_github_login =
-            Reviewer::all().map(Reviewer::profile).filter(|cli| cli.needs_github_token);
-        paths.extend(with_github_login.filter_map(Profile::home_dir));
-        paths.retain(|place| !self.session.options.opens(place));
-        // A CI checkout keeps its token in the repository's own settings.
-        paths.extend(self.session.checkout.as_ref().map(|repo| repo.common_dir.join("config")));
-        paths
-    }
+    places
 }

@@ -5,7 +5,6 @@
 //! message, but is made in our own repository, where nothing foreign runs beside the credentials.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use super::check_sandbox::CheckSandbox;
 use super::failure::{not_pushed, not_pushed_because};
@@ -13,12 +12,12 @@ use super::folder::Stage;
 use super::{Session, added_secrets};
 use crate::domain::change::Oid;
 use crate::domain::error::{Context, Result};
+use crate::domain::reproduction::{Ending, Ran};
 use crate::domain::text;
 use crate::git::Repo;
 use crate::git::commit::Committer;
 use crate::github::Pull;
 use crate::sys::own_secrets;
-use crate::sys::process::Output;
 
 pub struct Delivery<'a> {
     pub session: &'a Session<'a>,
@@ -37,7 +36,7 @@ impl Delivery<'_> {
         let committer =
             self.users_repo().committer(login, &format!("{login}@users.noreply.github.com"))?;
         let hooks = self.hooks_directory()?;
-        let sandbox = CheckSandbox::new(self.session, self.head, self.tree)?;
+        let sandbox = CheckSandbox::new(self.session, self.head, self.tree, &hooks)?;
         let passed = self
             .run_checks(&sandbox)
             .and_then(|()| self.run_hooks(&sandbox, &hooks, &committer.identity, message));
@@ -49,40 +48,32 @@ impl Delivery<'_> {
     fn run_checks(&self, sandbox: &CheckSandbox<'_>) -> Result<()> {
         for (index, check) in self.session.checks().iter().enumerate() {
             self.session.note(&format!("running the check `{check}`"));
-            let mut shell = sandbox.command("sh");
-            shell.arg("-c").arg(format!("exec 2>&1\n{check}"));
             let log = format!("check-{}.log", index + 1);
-            self.pass(sandbox, &mut shell, "", &format!("the check '{check}'"), &log)?;
+            self.pass(sandbox, check, &format!("the check '{check}'"), &log)?;
         }
         Ok(())
     }
 
     /// Runs a check or a hook, which must succeed. Output can hold secrets that the mask does not
     /// know, so it goes to a local file and never into the comment.
-    fn pass(
-        &self,
-        sandbox: &CheckSandbox<'_>,
-        command: &mut Command,
-        input: &str,
-        what: &str,
-        log: &str,
-    ) -> Result<Output> {
-        let output = sandbox
-            .run(command, input)
+    fn pass(&self, sandbox: &CheckSandbox<'_>, script: &str, what: &str, log: &str) -> Result<()> {
+        let Ran { ending, output } = sandbox
+            .run(script)
             .map_err(|error| not_pushed_because(&format!("{what} did not finish"), error))?;
-        let said = [output.stdout.as_slice(), &output.stderr].concat();
-        let path = self.session.folder.write(Stage::Fix, log, &said)?;
-        if output.status.success() {
-            return Ok(output);
+        let path = self.session.folder.write(Stage::Fix, log, output.as_bytes())?;
+        if ending == Ending::Exited(0) {
+            return Ok(());
         }
         self.session.note(&format!("{what} failed; its output is in {}", path.display()));
-        let said = String::from_utf8_lossy(&said).to_lowercase();
-        if sandbox.is_confined() && said.contains("permission denied") {
+        if sandbox.is_confined() {
             self.session.note(
-                "it may write only in its checkout and $TMPDIR; --allow-write PATH adds a path",
+                "it ran in a sandbox; in your own settings `run_paths` adds a path to read and `double_check.check_variables` a variable, and --allow-write PATH adds a path to write",
             );
         }
-        Err(not_pushed(format!("{what} failed ({})", output.status)))
+        Err(not_pushed(match ending {
+            Ending::Exited(code) => format!("{what} failed (exit status: {code})"),
+            _ => format!("{what} did not finish: it {ending}"),
+        }))
     }
 
     /// The commit message as the hooks left it.
@@ -93,27 +84,24 @@ impl Delivery<'_> {
         identity: &[(String, String)],
         message: &str,
     ) -> Result<String> {
-        let git = |arguments: &[&str]| {
-            let mut setting = std::ffi::OsString::from("core.hooksPath=");
-            setting.push(hooks);
-            let mut git = sandbox.command("git");
-            git.arg("-c").arg(setting).args(arguments).envs(identity.iter().cloned());
-            git
-        };
-        let mut commit = git(&["commit", "--quiet", "--message", message]);
-        self.pass(sandbox, &mut commit, "", "git commit, with your hooks,", "commit.log")?;
-        let made = sandbox.run(&mut git(&["log", "-1", "--format=%T %H %B"]), "")?.stdout_text();
-        let rest = made.strip_prefix(&format!("{} ", self.tree));
+        let variables =
+            Vec::from_iter(identity.iter().map(|(name, value)| format!("{name}={value}")));
+        let export =
+            shlex::try_join(["export"].into_iter().chain(variables.iter().map(String::as_str)))?;
+        let setting =
+            format!("core.hooksPath={}", hooks.to_str().context("the hooks' path is not UTF-8")?);
+        let commit =
+            shlex::try_join(["git", "-c", &setting, "commit", "--quiet", "--message", message])?;
+        let commit = if identity.is_empty() { commit } else { format!("{export}; {commit}") };
+        self.pass(sandbox, &commit, "git commit, with your hooks,", "commit.log")?;
+        let made = sandbox.run("git log -1 --format='%T %H %B' 2>/dev/null")?.output;
+        let rest = made.trim_end().strip_prefix(&format!("{} ", self.tree));
         let Some((commit, message)) = rest.and_then(|rest| rest.split_once(' ')) else {
             return Err(not_pushed(
                 "a check or a hook staged changes of its own, which nothing checked",
             ));
         };
-        if !sandbox
-            .run(&mut git(&["diff", "--quiet", "--no-ext-diff", "HEAD"]), "")?
-            .status
-            .success()
-        {
+        if sandbox.run("git diff --quiet --no-ext-diff HEAD")?.ending != Ending::Exited(0) {
             return Err(not_pushed(
                 "a check or a hook edited tracked files, so the checks ran on other content",
             ));
@@ -121,11 +109,15 @@ impl Delivery<'_> {
         let pre_push = sandbox.root().join(hooks).join("pre-push");
         if nix::unistd::access(&pre_push, nix::unistd::AccessFlags::X_OK).is_ok() {
             let (url, branch) = destination(self.pull)?;
-            let update = format!("HEAD {commit} {branch} {}\n", self.head);
-            // Through a shell, which like git also runs a script that has no `#!` line.
-            let mut hook = sandbox.command("sh");
-            hook.args(["-c", "\"$0\" \"$@\""]).arg(pre_push).args([url, url]);
-            self.pass(sandbox, &mut hook, &update, "your pre-push hook", "pre-push.log")?;
+            let update =
+                shlex::try_join(["echo", &format!("HEAD {commit} {branch} {}", self.head)])?;
+            let hook = shlex::try_join([&pre_push.to_string_lossy(), url, url])?;
+            self.pass(
+                sandbox,
+                &format!("{update} | {hook}"),
+                "your pre-push hook",
+                "pre-push.log",
+            )?;
         }
         Ok(format!("{message}\n"))
     }

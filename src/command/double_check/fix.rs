@@ -19,29 +19,28 @@ use crate::domain::roots::Roots;
 use crate::github::Pull;
 use crate::reviewer::{Reviewer, Role};
 use crate::run::Workdir;
+use crate::sandbox::proof;
 
 /// Why nothing could be pushed, where that is known before a fixer is paid for.
 pub fn obstacle<'s>(session: &'s Session<'_>, pull: &Pull) -> Option<&'s str> {
     let request = session.request;
-    if request.no_fix {
-        Some("the run had --no-fix")
+    let words = if request.no_fix {
+        "the run had --no-fix"
     } else if pull.is_from_fork() && !request.allow_fork {
-        Some("the branch is in a fork, whose code is not run or fixed without --allow-fork")
+        "the branch is in a fork, whose code is not run or fixed without --allow-fork"
     } else if pull.head.repo.is_none() {
-        Some("the fork that held the branch was deleted")
+        "the fork that held the branch was deleted"
     } else if session.checks().is_empty() && !request.push_unchecked {
-        Some(
-            "there is no check to run on a fix; give --check or --push-unchecked, or set double_check.checks",
-        )
-    } else if !session.options.uses_landlock() && !session.options.no_confine {
-        Some(
-            "a fix would run the pull request's checks and hooks, and there is no Landlock to confine them; --no-confine accepts that",
-        )
+        "there is no check to run on a fix; give --check or --push-unchecked, or set double_check.checks"
+    } else if !session.options.no_confine && proof::enforcer().is_err() {
+        // The cause may name a path of this machine, and these words are posted.
+        "a fix would run the pull request's checks and hooks, and there is no sandbox for them; `rubber-duck doctor` says how to get one, and --no-confine accepts the risk"
     } else if session.is_dry_run {
-        Some("this is a dry run")
+        "this is a dry run"
     } else {
-        session.rights.push_refusal()
-    }
+        session.rights.push_refusal()?
+    };
+    Some(words)
 }
 
 /// What a fixer has left.

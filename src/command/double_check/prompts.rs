@@ -13,7 +13,7 @@ const REVIEW: &str = include_str!("../../../references/double-check-review.md");
 const FIX: &str = include_str!("../../../references/double-check-fix.md");
 const REWORK: &str = include_str!("../../../references/double-check-rework.md");
 
-const WITH_SHELL: &str = "You are in a snapshot of the head. For the code before the change, run `git show MERGE_BASE:PATH` with the merge_base above.";
+const WITH_SHELL: &str = "You are in a snapshot of the head. For the code before the change, run `git show MERGE_BASE:PATH` with the merge_base above. Read the code and do not run it.";
 const WITH_FILES: &str = "The files in your working directory are those of the head.";
 const THROUGH_OUR_TOOLS: &str = "Your tools give the head, and on request the code before the change, by paths from the repository's root.";
 
@@ -31,7 +31,7 @@ pub fn review(
     let places = match access {
         Access::Shell => WITH_SHELL,
         Access::Files => WITH_FILES,
-        Access::OurTools | Access::OurToolsWithVerdict => THROUGH_OUR_TOOLS,
+        Access::OurTools { .. } | Access::OurToolsWithVerdict { .. } => THROUGH_OUR_TOOLS,
     };
     let description = format!("{}\n\n{}", setup.pull.title, setup.pull.body);
     let guidance = brief.guidance.for_all_files()
@@ -39,6 +39,7 @@ pub fn review(
     fill(
         REVIEW,
         &[
+            ("running", &access.running_and_reproducing()),
             ("repeat", &objection.map(repeated).unwrap_or_default()),
             ("handoff", &setup.facts(session)),
             ("places", places),

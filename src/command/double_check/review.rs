@@ -7,12 +7,13 @@ use std::time::Instant;
 use serde_json::Value;
 
 use super::publication::flaw;
-use super::rules::answer::{self, Answer, Item};
+use super::rules::answer::{self, Answer, Class, Item};
 use super::rules::places::ItemPlace;
 use super::setup::Setup;
 use super::{Session, agents, prompts};
 use crate::command::brief::{Brief, BriefRequest};
 use crate::command::guarded::Guarded;
+use crate::command::replay::Replayer;
 use crate::domain::change::Paths;
 use crate::domain::error::{Context, Result, refuse};
 use crate::domain::excerpt::{self, Excerpt};
@@ -155,6 +156,27 @@ impl SecondReview<'_> {
         Ok(ReviewAttempt { examined, earlier: self.earlier.clone() })
     }
 
+    /// Runs the script of each item that has one, unless this pull request's code may not be run.
+    fn run_reproductions(&self, items: &mut [Item]) {
+        let (Session { workspace, options, .. }, change) = (self.session, &self.setup.change);
+        let sides = [&change.merge_base, &change.head];
+        let open =
+            || Replayer::open(&workspace.repo, sides, &self.brief.guarded, &options.run_setup()?);
+        let mut replayer = None;
+        for item in items.iter_mut().filter(|item| item.class != Class::Discard && !options.no_run)
+        {
+            let Some(reproduction) = &mut item.reproduction else { continue };
+            let replayer =
+                replayer.get_or_insert_with(open).as_mut().map_err(|failure| failure.clone());
+            match replayer.and_then(|replayer| replayer.run(&reproduction.script)) {
+                Ok(ran) => reproduction.set_first_run(ran),
+                Err(failure) => self
+                    .session
+                    .note(&format!("the reproduction of {} was not run: {failure}", item.id)),
+            }
+        }
+    }
+
     /// `None` unless the file exists. Lines that it does not have cost only the inline comment.
     fn find(&self, named: &NamedPlace, grounder: &Grounder<'_>) -> Option<ItemPlace> {
         let file = grounder.locate(&NamedPlace { start_line: 0, end_line: 0, ..named.clone() });
@@ -203,7 +225,9 @@ impl Task for SecondReview<'_> {
 
     fn parse(&self, answer: Value, grounder: &Grounder<'_>) -> Result<Answer, String> {
         self.answer.replace(answer.clone());
-        Answer::check(answer, &self.earlier, |named| self.find(named, grounder))
+        let mut answer = Answer::check(answer, &self.earlier, |named| self.find(named, grounder))?;
+        self.run_reproductions(&mut answer.items);
+        Ok(answer)
     }
 
     fn show(&self, step: Step<'_>) {

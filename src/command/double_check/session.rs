@@ -103,6 +103,7 @@ impl<'a> Session<'a> {
         if pull.is_from_fork() && !request.allow_fork {
             // An admitted command, such as a test run, would run the fork's code.
             options.allow_commands.clear();
+            options.no_run = true;
         }
         let mut project = Project::at(&workspace.repo, &base)?;
         if let Some(checkout) = &checkout {

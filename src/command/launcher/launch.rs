@@ -65,6 +65,7 @@ fn start(
         project: Project::here()?,
         diff_command: None,
         versions: None,
+        run_setup: None,
     };
     let started = job.start(prompt, lifetime)?;
     if let Some(refusal) = job.sandbox_refusal() {

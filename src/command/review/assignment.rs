@@ -122,7 +122,12 @@ impl<'a> Assignment<'a> {
             Reverse((finding.path().is_some_and(|path| paths.contains(path)), finding.number))
         });
         let (open, settled) = others.into_iter().partition(|finding| finding.is_open());
+        let replays = ledger.findings.iter().filter_map(|finding| {
+            let reproduction = finding.statement.reproduction.as_ref()?;
+            Some((finding.number, reproduction.replay_on(&self.plan.content.tree)?.ending))
+        });
         History {
+            replays: replays.collect(),
             to_rule_on: self.to_rule_on(),
             open,
             settled,

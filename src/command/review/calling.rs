@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use jiff::Timestamp;
 
+use super::reproducing::Reproducing;
 use super::round::Round;
 use super::{Observer, Plan, ReviewRequest, RoundPlan, Update};
 use crate::command::store::Store;
@@ -63,14 +64,20 @@ pub fn run(
     let notes = Mutex::new(seats.iter().flat_map(Seat::notes).collect());
     let spare_calls = (request.max_calls.unwrap_or(usize::MAX) - planned.calls).into();
     let shared = Shared { repo, store, observe, notes, spare_calls, failed_write: OnceLock::new() };
-    let result = side_by_side(seats, &shared);
+    let reproducing = Reproducing { repo, store, round, observe };
+    let result = reproducing.finds_a_failure().and_then(|still_fails| {
+        if still_fails {
+            return Ok(RunEnding::StillFails);
+        }
+        let called = side_by_side(seats, &shared);
+        // The findings of the calls that succeeded are stored, even if another has failed.
+        let tried = reproducing.try_new_ones();
+        called.and(tried).map(|()| RunEnding::Completed)
+    });
     // A round that has stored every verdict is complete, even if it could not count a call.
     let failed_write = shared.failed_write.into_inner().filter(|_| result.is_err());
     let ended = store.update(|ledger, _| {
-        ledger.end(match failed_write.clone().or(result.err()) {
-            None => RunEnding::Completed,
-            Some(failure) => RunEnding::Failed(failure),
-        });
+        ledger.end(failed_write.clone().map_or(result, Err).unwrap_or_else(RunEnding::Failed));
         if let Some(run) = &mut ledger.run {
             run.usage.duration_ms = started.elapsed().as_millis().try_into().ok();
             run.notes.extend(shared.notes.into_inner().unwrap_or_else(PoisonError::into_inner));

@@ -10,6 +10,7 @@ mod memory;
 mod notes;
 mod plan;
 mod record;
+mod reproducing;
 mod round;
 mod round_plan;
 mod task;
@@ -236,7 +237,7 @@ pub fn review(
 /// launcher's verdict, since that is where a printed prompt goes.
 pub fn prompts<'p>(request: &ReviewRequest, plan: &'p Plan) -> Vec<(&'p str, String)> {
     let access = match request.first_terms() {
-        Some((reviewer, _)) if !reviewer.is_cli() => Access::OurToolsWithVerdict,
+        Some((reviewer, _)) if !reviewer.is_cli() => Access::OurToolsWithVerdict { can_run: false },
         Some((_, terms)) if !terms.has_shell => Access::Files,
         _ => Access::Shell,
     };

@@ -47,6 +47,8 @@ pub struct Settings {
     pub allow_command: Vec<String>,
     pub allow_write: Vec<PathBuf>,
     pub no_confine: bool,
+    run: Option<bool>,
+    run_paths: Vec<PathBuf>,
     pub language: Option<String>,
     pub section_kb: Option<u32>,
     pub context_tokens: Option<u32>,
@@ -234,6 +236,8 @@ impl Settings {
             ]
             .concat(),
             no_confine: flags.no_confine || self.no_confine,
+            no_run: flags.no_run || self.run == Some(false),
+            run_paths: self.run_paths.iter().map(|path| from_home(path)).collect(),
             window_bytes: self.window_bytes(),
         }
     }

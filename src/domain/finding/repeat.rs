@@ -83,6 +83,7 @@ impl Finding {
         let own = &self.statement;
         said.also_at.retain(|place| !own.also_at.contains(place));
         said.also_at.splice(..0, own.also_at.iter().cloned());
+        said.reproduction = said.reproduction.or_else(|| own.reproduction.clone());
         let worse = if own.harm() < said.harm() { own } else { &said };
         let (severity, impact, kind) = (worse.severity, worse.impact, worse.kind);
         self.statement =

@@ -26,6 +26,7 @@ impl Statement {
     pub fn on_secrets(secrets: &[&FileSecret]) -> Option<Self> {
         let first = secrets.first()?;
         let mut statement = Self {
+            reproduction: None,
             severity: Severity::Blocking,
             impact: Some(Impact::High),
             kind: Some(FindingKind::Defect),

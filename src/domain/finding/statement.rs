@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::domain::answer::ReportedFinding;
 use crate::domain::path::RepoPath;
 use crate::domain::place::{Grounding, Location, NamedPlace};
+use crate::domain::reproduction::Reproduction;
 use crate::domain::reviewer_id::ReviewerId;
 
 /// The spec marks a question by this start of its claim. A finding that was stored with no `kind`
@@ -72,6 +73,8 @@ pub struct Statement {
     pub also_at: Vec<String>,
     pub grounding: Grounding,
     pub reviewer: ReviewerId,
+    #[serde(flatten)]
+    pub reproduction: Option<Reproduction>,
 }
 
 impl Statement {
@@ -92,7 +95,13 @@ impl Statement {
             also_at: reported.also_at.clone(),
             grounding: location.grounding,
             reviewer,
+            reproduction: reported.reproduction.as_deref().and_then(Reproduction::of),
         }
+    }
+
+    /// Whether we saw its reproduction fail. `None` if we have run none.
+    pub fn is_reproduced(&self) -> Option<bool> {
+        self.reproduction.as_ref()?.reproduced
     }
 
     pub fn is_blocking(&self) -> bool {

@@ -34,6 +34,12 @@ impl Ledger {
                 State::Converged
             }
             Some(RunEnding::RoundLimit) => State::RoundLimit,
+            Some(RunEnding::StillFails) => match self.state_of_content(run) {
+                // The new content has no readings, though nothing went wrong.
+                State::Failed if self.is_held_up() => State::FindingsOpen,
+                State::Failed => State::FilesUnread,
+                state => state,
+            },
             Some(RunEnding::Failed(_)) | None => State::Failed,
         }
     }

@@ -253,6 +253,8 @@ pub enum RunEnding {
     Failed(Failure),
     /// It was not allowed to start another round.
     RoundLimit,
+    /// The reproduction of a finding still failed, so no reviewer was called.
+    StillFails,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -150,7 +150,7 @@ impl Ledger {
         }
     }
 
-    /// Ends the latest run. One that failed does not count as a round.
+    /// Ends the latest run. Only one that was completed counts as a round.
     pub fn end(&mut self, ending: RunEnding) {
         if ending == RunEnding::Completed {
             self.branch.rounds.serial += 1;

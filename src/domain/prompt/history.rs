@@ -4,6 +4,7 @@
 use crate::domain::content::Content;
 use crate::domain::finding::{Finding, FindingId};
 use crate::domain::path::RepoPath;
+use crate::domain::reproduction::{Ending, Outcome};
 use crate::domain::text;
 
 /// The most room that earlier findings get in one prompt.
@@ -21,6 +22,8 @@ pub struct History<'a> {
     /// Rejected and deferred findings, the most relevant first.
     pub settled: Vec<&'a Finding>,
     pub decided: &'a [String],
+    /// How the reproduction of a finding has ended on this content, by the finding's number.
+    pub replays: Vec<(FindingId, Ending)>,
 }
 
 impl<'a> History<'a> {
@@ -33,6 +36,7 @@ impl<'a> History<'a> {
             open: Vec::new(),
             settled: Vec::new(),
             decided: &[],
+            replays: Vec::new(),
         }
     }
 
@@ -122,10 +126,18 @@ impl<'a> History<'a> {
 
     fn in_full(&self, finding: &Finding) -> String {
         let said = &finding.statement;
+        let replay = self.replays.iter().find(|(number, _)| *number == finding.number);
+        let replay = match replay.map(|(_, ending)| ending.outcome()) {
+            Some(Outcome::Passes) => "it failed before, and passes now. See that the fix is real",
+            Some(Outcome::Fails) => "it still fails. The script may be wrong",
+            Some(Outcome::ProvesNothing) | None => "",
+        };
         let details = [
             ("Also at", &*said.also_at.join(", ")),
             ("Evidence", &said.evidence),
             ("Proposed fix", &said.fix),
+            ("Reproduction", said.reproduction.as_ref().map_or("", |own| &own.script)),
+            ("We ran the reproduction", replay),
             ("It last held because", finding.holds_because().unwrap_or_default()),
             (
                 "The author says",

@@ -83,6 +83,7 @@ impl Overview<'_> {
         fill(
             if method == Method::FirstRound { FIRST_ROUND } else { LATER_ROUND },
             &[
+                ("running", &access.running_and_reproducing()),
                 ("method", METHOD),
                 ("every_round", EVERY_ROUND),
                 ("answer", &answer),
@@ -105,6 +106,7 @@ impl Overview<'_> {
         fill(
             QUESTION,
             &[
+                ("running", &access.running()),
                 ("how_to_answer", access.how_to_answer()),
                 ("language", &language(self.language)),
                 ("change", &(self.change(access) + &self.intent())),
@@ -123,7 +125,7 @@ impl Overview<'_> {
                 base.short()
             ),
             Access::Files => in_directory.to_owned(),
-            Access::OurTools | Access::OurToolsWithVerdict => {
+            Access::OurTools { .. } | Access::OurToolsWithVerdict { .. } => {
                 "Your tools give the new version, and on request the base's.".to_owned()
             }
         };

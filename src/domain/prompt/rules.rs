@@ -1,6 +1,5 @@
 //! The project's rules: the files in which it tells agents and reviewers how its code should be.
 
-use super::fenced;
 use crate::domain::path::{self, RepoPath};
 use crate::domain::text;
 
@@ -52,7 +51,7 @@ fn quote<'a>(rules: impl Iterator<Item = &'a RuleFile>) -> QuotedRules {
         room -= shown.len();
         quoted.text += &format!("\n## From `{path}`\n\n");
         if !shown.is_empty() {
-            quoted.text += &fenced(shown);
+            quoted.text += &text::fenced(shown, "text");
         }
         if shown.len() < text.len() {
             let (shown, all) = (text::size(shown.len()), text::size(text.len()));

@@ -216,6 +216,7 @@ impl From<&ReceiptFinding> for ShownFinding {
     fn from(finding: &ReceiptFinding) -> Self {
         let finding = finding.clone();
         let statement = Statement {
+            reproduction: None,
             severity: finding.severity,
             impact: finding.impact,
             kind: None,

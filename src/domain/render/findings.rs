@@ -5,6 +5,8 @@ use std::collections::HashSet;
 use crate::domain::finding::{FindingKind, Impact, Severity, Status};
 use crate::domain::place::Grounding;
 use crate::domain::report::{Report, ShownFinding};
+use crate::domain::reproduction::{Ran, Replay, Reproduction};
+use crate::domain::text;
 
 /// A result ends with at most so many findings, and names as many of earlier changes.
 const MOST_IN_BRIEF: usize = 5;
@@ -84,6 +86,8 @@ pub fn remarks(finding: &ShownFinding) -> String {
                 && !finding.statement.place.is_empty(),
             "place not found",
         ),
+        (finding.statement.is_reproduced() == Some(true), "reproduced"),
+        (finding.statement.is_reproduced() == Some(false), "its script showed nothing"),
         (finding.needs_answer, "needs an answer"),
         (finding.answer.is_some(), "answered"),
         (finding.edited, "edited since"),
@@ -101,8 +105,31 @@ pub fn details(finding: &ShownFinding) -> Vec<(&'static str, String)> {
         ("Also at:", said.also_at.join(", ")),
         ("Fix:", said.fix.clone()),
         ("Still holds:", finding.holds_because.clone().unwrap_or_default()),
+        ("Still fails:", finding.still_fails.as_ref().map(how_it_ended).unwrap_or_default()),
     ];
     details.into_iter().filter(|(_, words)| !words.trim().is_empty()).collect()
+}
+
+/// As `details`, and then its reproduction with what that printed.
+pub fn all_details(finding: &ShownFinding) -> Vec<(&'static str, String)> {
+    let mut details = details(finding);
+    if let Some(Reproduction { script, first_run, replay, .. }) = &finding.statement.reproduction {
+        details.push(("Reproduction:", text::fenced(script, "sh")));
+        details.extend(first_run.as_ref().map(|ran| ("When it was raised,", how_it_ended(ran))));
+        let replay = replay
+            .as_ref()
+            .map(|Replay { tree, ran }| format!("{}, {}", tree.short(), how_it_ended(ran)));
+        details.extend(replay.map(|words| ("On tree", words)));
+    }
+    details
+}
+
+/// How a reproduction has ended, and what it printed.
+pub fn how_it_ended(Ran { ending, output }: &Ran) -> String {
+    if output.trim().is_empty() {
+        return format!("the script {ending}, and printed nothing.");
+    }
+    format!("the script {ending}.\n{}", text::fenced(output, "text"))
 }
 
 /// As `details`, for a list on a screen. The nits must not push the blockers off it, so they keep their

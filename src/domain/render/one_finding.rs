@@ -52,7 +52,7 @@ impl WholeFinding {
             page.text.extend(self.code_lines().map(|line| format!("  {line}\n")));
             page.text.push('\n');
         }
-        for (label, words) in findings::details(&self.finding) {
+        for (label, words) in findings::all_details(&self.finding) {
             page.passage(label, &words, PLAIN);
         }
         if !self.history.is_empty() {
@@ -65,7 +65,7 @@ impl WholeFinding {
 
     pub fn as_markdown(&self) -> String {
         let mut page = format!("## {}\n\n", markdown::escape(&self.standing()));
-        page += &markdown::finding(&self.finding, findings::details(&self.finding));
+        page += &markdown::finding(&self.finding, findings::all_details(&self.finding));
         if !self.code.is_empty() {
             let code = Vec::from_iter(self.code_lines()).join("\n");
             page += &format!("\n{fence}\n{code}\n{fence}\n", fence = text::fence_for(&code));

@@ -314,6 +314,16 @@ pub fn advice(report: &Report) -> Vec<String> {
     if !report.coverage.awaited.is_empty() {
         return awaited(&report.coverage.awaited, report.policy);
     }
+    let failing = report.findings.iter().filter(|finding| finding.still_fails.is_some());
+    let failing = Vec::from_iter(failing.map(|finding| finding.id.as_str())).join(" ");
+    if !failing.is_empty() {
+        advice.push(format!(
+            "No reviewer was called, since the reproduction still fails for {failing}. `rubber-duck show {failing} --run` tries a fix for nothing."
+        ));
+        advice.push(format!(
+            "If the script is wrong, `rubber-duck resolve {failing} --fixed` has the next review ask the reviewer anyway."
+        ));
+    }
     advice.extend(match report.state {
         State::FindingsOpen => Some(format!(
             "Fix and stage each, or answer it: rubber-duck resolve {first} --reject WHY"

@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use crate::domain::finding::{Development, Finding, FindingId, Impact, Spot, Statement, Status};
-use crate::domain::ledger::Ledger;
+use crate::domain::ledger::{Ledger, RunEnding};
 use crate::domain::panel::are_at_one_place;
+use crate::domain::reproduction::{Outcome, Ran};
 use crate::domain::reviewer_id::ReviewerId;
 
 #[derive(Serialize)]
@@ -25,6 +26,9 @@ pub struct ShownFinding {
     /// The reason of the latest ruling, if that was `holds`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub holds_because: Option<String>,
+    /// The replay of its reproduction that has kept the latest run from calling a reviewer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub still_fails: Option<Ran>,
     /// Its lines on disk are no longer those that the reviewer saw.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub edited: bool,
@@ -97,6 +101,13 @@ fn is_of_this_round(finding: &Finding, ledger: &Ledger) -> bool {
         || ledger.run.as_ref().is_some_and(|run| finding.updated >= run.started)
 }
 
+fn failed_replay<'f>(finding: &'f Finding, ledger: &Ledger) -> Option<&'f Ran> {
+    let run = ledger.run.as_ref().filter(|run| run.ending == Some(RunEnding::StillFails))?;
+    let ran = finding.statement.reproduction.as_ref()?.replay_on(&run.target.tree)?;
+    (finding.is_open() && !finding.marked_fixed && ran.ending.outcome() == Outcome::Fails)
+        .then_some(ran)
+}
+
 /// The ledger's findings in the order of their ids.
 pub fn shown(ledger: &Ledger, on_disk: &HashMap<FindingId, Spot>) -> Vec<ShownFinding> {
     let open = Vec::from_iter(ledger.open_findings());
@@ -114,6 +125,7 @@ pub fn shown(ledger: &Ledger, on_disk: &HashMap<FindingId, Spot>) -> Vec<ShownFi
             edited: spot.is_some_and(|spot| spot.is_edited),
             line_on_disk: spot.map(|spot| spot.lines.0),
             is_of_this_round: is_of_this_round(finding, ledger),
+            still_fails: failed_replay(finding, ledger).cloned(),
             ..finding.into()
         }
     };
@@ -136,6 +148,7 @@ impl ShownFinding {
             reason: None,
             escalation: None,
             holds_because: None,
+            still_fails: None,
             edited: false,
             follow_up: None,
             repeated_as: None,

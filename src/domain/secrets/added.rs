@@ -19,7 +19,7 @@ pub struct Fingerprint(String);
 
 impl Fingerprint {
     /// Only letters and digits count, so a key is the same in a PEM file and in a JSON string.
-    fn of<'t>(parts: impl Iterator<Item = &'t str>) -> Self {
+    pub(super) fn of<'t>(parts: impl Iterator<Item = &'t str>) -> Self {
         let bytes = parts.flat_map(str::bytes).filter(u8::is_ascii_alphanumeric);
         Self(text::digest(Vec::from_iter(bytes))[..16].to_owned())
     }
@@ -62,7 +62,7 @@ pub fn in_file(path: &RepoPath, content: &[u8]) -> Vec<FileSecret> {
             end_of_convincing = bytes.end;
         }
         secrets.push(FileSecret {
-            fingerprint: Fingerprint::of(found.parts.into_iter().map(|part| &text[part])),
+            fingerprint: found.fingerprint(&text),
             path: path.clone(),
             lines: (line, line + breaks_in(&text.as_bytes()[bytes])),
             what: found.what,

@@ -1,11 +1,12 @@
 //! Replacing the secrets in a text, before it is sent, posted or logged.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::ops::Range;
 
 use memchr::memmem::Finder;
 
-use super::{MASK, look, range_in, url};
+use super::{Fingerprint, MASK, look, range_in, url};
 use crate::domain::path::RepoPath;
 
 /// The shortest known secret that is masked. A shorter one would be found in any text.
@@ -37,12 +38,17 @@ impl Mask {
 
     /// Any text, such as a prompt or a model's answer. It is borrowed if it holds no secret.
     pub fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
-        self.hide(None, text)
+        self.hide(None, text, &HashSet::new())
+    }
+
+    /// As `text`, but each secret in `spared` stays as it is.
+    pub fn text_except<'t>(&self, text: &'t str, spared: &HashSet<Fingerprint>) -> Cow<'t, str> {
+        self.hide(None, text, spared)
     }
 
     /// The whole content of a file. It is borrowed if it holds no secret.
     pub fn file<'t>(&self, path: &RepoPath, text: &'t str) -> Cow<'t, str> {
-        self.hide(Some(path), text)
+        self.hide(Some(path), text, &HashSet::new())
     }
 
     /// As `file`, under each name that the file has in a change. The values of `.env` are still secrets once
@@ -81,10 +87,16 @@ impl Mask {
         replace(&text, keys.chain(logins).map(|part| range_in(&text, part)).collect())
     }
 
-    fn hide<'t>(&self, path: Option<&RepoPath>, text: &'t str) -> Cow<'t, str> {
+    fn hide<'t>(
+        &self,
+        path: Option<&RepoPath>,
+        text: &'t str,
+        spared: &HashSet<Fingerprint>,
+    ) -> Cow<'t, str> {
         let mut text = Cow::Borrowed(text);
         for _ in 0..MOST_PASSES {
-            let found = super::find(path, &text);
+            let mut found = super::find(path, &text);
+            found.retain(|found| spared.is_empty() || !spared.contains(&found.fingerprint(&text)));
             let mut secrets = Vec::from_iter(found.into_iter().flat_map(|found| found.parts));
             for known in &self.known {
                 let starts = known.find_iter(text.as_bytes());

@@ -47,6 +47,10 @@ impl Found {
         Self { parts: vec![bytes], what, is_convincing }
     }
 
+    fn fingerprint(&self, text: &str) -> Fingerprint {
+        Fingerprint::of(self.parts.iter().map(|part| &text[part.clone()]))
+    }
+
     /// From the start of its first part to the end of its last.
     fn bytes(&self) -> Range<usize> {
         let ends = self.parts.first().zip(self.parts.last());

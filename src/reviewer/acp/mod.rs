@@ -17,7 +17,7 @@ use super::keys::Service;
 use super::program::{self, Input, Invocation};
 use super::tools::journal::JournalDecoder;
 use super::tools::mcp::{self, SERVER};
-use super::tools::{PAGE_BYTES, TOOL_NAMES, Toolbox, VERDICT};
+use super::tools::{PAGE_BYTES, Toolbox, VERDICT};
 use super::{Account, Adapter, Call, CallEnd, Host, Profile, Project, Terms};
 use crate::domain::confinement::Override;
 use crate::domain::error::Result;
@@ -119,10 +119,12 @@ impl AcpAdapter {
     }
 
     /// The call's prompt, after a paragraph on our tools. ACP has no system text.
-    fn prompt(&self, call: &Call<'_>) -> String {
+    fn prompt(&self, call: &Call<'_>, toolbox: &Toolbox) -> String {
         let (prefix, advice) =
             self.known().map_or(("", ""), |agent| (agent.tool_prefix, agent.tool_advice));
-        let names = TOOL_NAMES.map(|name| format!("`{prefix}{name}`")).join(", ");
+        let names =
+            Vec::from_iter(toolbox.specs().iter().map(|tool| format!("`{prefix}{}`", tool.name)));
+        let names = names.join(", ");
         format!(
             "Your working folder is empty. You reach the repository only through the tools of the MCP server `{SERVER}`: {names}.{advice} \
              Only a call of `{prefix}{VERDICT}` counts as your answer.\n\n{}",
@@ -157,8 +159,8 @@ impl Adapter for AcpAdapter {
     fn run(&self, call: &Call<'_>, host: &mut dyn Host) -> Result<CallEnd> {
         // Agents look upwards for plugins and instructions, as far as the root of a repository.
         let folder = Repo::create_private(call.private, None)?.root;
-        let prompt = self.prompt(call);
         let mut toolbox = Toolbox::open(call)?;
+        let prompt = self.prompt(call, &toolbox);
         toolbox.read_bytes = self.known().map_or(PAGE_BYTES, |agent| agent.read_bytes);
         if let Some(agent) = self.known() {
             toolbox.room = agent.history_bytes.saturating_sub(prompt.len());

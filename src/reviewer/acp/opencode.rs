@@ -60,6 +60,10 @@ fn set_up(invocation: &mut Invocation, call: &Call<'_>, _folder: &Path) -> Resul
     ];
     let model = call.model.map(|model| ("model", json!(model)));
     settings.extend(ours.into_iter().chain(model).map(|(key, value)| (key.to_owned(), value)));
+    if let Some(experimental) = settings.entry("experimental").or_insert(json!({})).as_object_mut()
+    {
+        experimental.insert("mcp_timeout".to_owned(), call.tool_timeout_ms().into());
+    }
     invocation.command.arg("acp").envs(SWITCHES.iter().map(|name| (name, "1")));
     invocation.command.env("OPENCODE_CONFIG_CONTENT", serde_json::to_string(&settings)?);
 

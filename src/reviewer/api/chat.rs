@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::wire::{
     ModelReply, ModelRequest, ToolCall, WireFormat, elements, text_at, without_nulls,
 };
+use crate::domain::reproduction::with_required_fields;
 use crate::reviewer::tools::{ToolResult, ToolSpec};
 
 pub struct ChatWire;
@@ -15,7 +16,7 @@ impl WireFormat for ChatWire {
     }
 
     fn body(&self, request: &ModelRequest<'_>) -> Value {
-        let format = request.schema.map(|schema| {
+        let format = request.schema.map(with_required_fields).map(|schema| {
             json!({"type": "json_schema", "json_schema": {"name": "verdict", "strict": true, "schema": schema}})
         });
         // For a small window, OpenRouter would take out the middle of the prompt.

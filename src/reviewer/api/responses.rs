@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::wire::{
     ModelReply, ModelRequest, ToolCall, WireFormat, elements, text_at, without_nulls,
 };
+use crate::domain::reproduction::with_required_fields;
 use crate::domain::text;
 use crate::reviewer::tools::{ToolResult, ToolSpec};
 
@@ -19,7 +20,7 @@ impl WireFormat for ResponsesWire {
     }
 
     fn body(&self, request: &ModelRequest<'_>) -> Value {
-        let format = request.schema.map(|schema| {
+        let format = request.schema.map(with_required_fields).map(|schema| {
             json!({"format": {"type": "json_schema", "name": "verdict", "strict": true, "schema": schema}})
         });
         let tool = |tool: &ToolSpec| {

@@ -6,6 +6,7 @@ use super::config::quoted;
 use super::switches::{self, FEATURES, LEAN_FEATURES, LEAN_SETTINGS, SETTINGS};
 use super::{access, home, repository, servers, skills};
 use crate::domain::error::Result;
+use crate::domain::reproduction::with_required_fields;
 use crate::reviewer::program::{Input, Invocation};
 use crate::reviewer::tools::mcp::McpServer;
 use crate::reviewer::{Call, Role, Sandbox, variables};
@@ -21,13 +22,17 @@ pub fn build(program: &Path, call: &Call<'_>, server: Option<&McpServer>) -> Res
     access::grant(program, call, &mut invocation)?;
     if let Role::Review { schema, .. } = call.role {
         let file = call.private.join("schema.json");
-        files::write_private(&file, schema)?;
+        files::write_private(
+            &file,
+            with_required_fields(&serde_json::from_str(schema)?).to_string(),
+        )?;
         invocation.option("--output-schema", Some(file));
     }
     invocation.option("-m", call.model);
 
     let distrust = repository::distrust(call.cwd);
-    let mut settings = servers::only(server, program, &distrust, &mut invocation)?;
+    let mut settings =
+        servers::only(server, call.tool_timeout_ms() / 1000, program, &distrust, &mut invocation)?;
     settings.push(distrust);
     settings.extend(SETTINGS.iter().map(ToString::to_string));
     settings.extend(call.effort.map(|effort| format!("model_reasoning_effort={}", quoted(effort))));

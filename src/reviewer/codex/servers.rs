@@ -26,6 +26,7 @@ pub fn is_ours(name: &str) -> bool {
 /// The settings that leave codex no server but `ours`.
 pub fn only(
     ours: Option<&McpServer>,
+    timeout_seconds: u64,
     program: &Path,
     distrust: &str,
     invocation: &mut Invocation,
@@ -38,7 +39,7 @@ pub fn only(
         invocation.command.env(TOKEN_VARIABLE, &server.token);
         // Without the last key, the tools would only be found by a search inside codex's script tool.
         format!(
-            "mcp_servers.{own_name}={{url={},bearer_token_env_var=\"{TOKEN_VARIABLE}\",required=true,omit_tools_from=[\"deferred\",\"code_mode\"]}}",
+            "mcp_servers.{own_name}={{url={},bearer_token_env_var=\"{TOKEN_VARIABLE}\",required=true,tool_timeout_sec={timeout_seconds},omit_tools_from=[\"deferred\",\"code_mode\"]}}",
             quoted(&server.url())
         )
     });

@@ -1,12 +1,12 @@
 //! What our tools would serve, as plain files, for a CLI that has to read with its own tools.
 
 use std::collections::HashSet;
-use std::io::ErrorKind;
 use std::path::Path;
 
+use super::copy::{can_be_checked_out, created};
 use super::served::{ChangeSide, Served};
 use crate::domain::change::Version;
-use crate::domain::error::{Context, Result};
+use crate::domain::error::Result;
 use crate::domain::path::RepoPath;
 use crate::sys::files;
 
@@ -35,25 +35,12 @@ impl Served {
         directory: &Path,
     ) -> Result<()> {
         files::create_private_dir(directory)?;
-        for (path, version) in listed {
-            // A crafted tree can hold `..` or `.git`, which git itself would refuse to check out.
-            let is_odd =
-                |name: &[u8]| matches!(name, b"" | b"..") || name.eq_ignore_ascii_case(b".git");
-            if path.bytes().split(|byte| *byte == b'/').any(is_odd) {
-                continue;
-            }
+        for (path, version) in listed.filter(|(path, _)| can_be_checked_out(path)) {
             let file = directory.join(path.to_path_buf());
-            let text = self.masked(path, version).unwrap_or_else(|why| format!("[{why}]"));
+            let text = self.masked(path, Some(version)).unwrap_or_else(|why| format!("[{why}]"));
             let written = std::fs::create_dir_all(file.parent().unwrap_or(directory))
                 .and_then(|()| std::fs::write(&file, text));
-            // Where the disk ignores case, `A` may be a file and `a` a directory. Only one can be there.
-            let clashes =
-                [ErrorKind::AlreadyExists, ErrorKind::NotADirectory, ErrorKind::IsADirectory];
-            if !written.as_ref().is_err_and(|error| clashes.contains(&error.kind())) {
-                written
-                    .with_context(|| format!("cannot copy {path} for the reviewer"))
-                    .map_err(|failure| failure.with_hint(files::NO_ROOM_HINT))?;
-            }
+            created(path, written).map_err(|failure| failure.with_hint(files::NO_ROOM_HINT))?;
         }
         Ok(())
     }

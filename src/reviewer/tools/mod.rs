@@ -1,11 +1,16 @@
-//! Our own tools, with which a reviewer reads: `read`, `search` and `list`. An agent over ACP and a model's
-//! API also get `verdict`, while a CLI has its own way to hand in an answer.
+//! Our own tools, with which a reviewer reads: `read`, `search` and `list`, and `run` where there is a
+//! sandbox. An agent over ACP and a model's API also get `verdict`, while a CLI has its own way to hand in
+//! an answer.
 
+mod copy;
 mod folder;
 mod handed_in;
+mod installed;
 pub mod journal;
 pub mod mcp;
 mod page;
+mod runner;
+mod running;
 mod search;
 mod served;
 mod specs;
@@ -21,10 +26,12 @@ use self::handed_in::HandedIn;
 use self::journal::Entry;
 pub use self::page::PAGE_BYTES;
 use self::page::Page;
+pub use self::runner::{RunSetup, Runner};
+use self::running::RunTool;
 pub use self::search::Unsearched;
 use self::served::{ChangeSide, Place};
 pub use self::served::{Served, Versions};
-use self::specs::{ListArguments, ReadArguments, SearchArguments};
+use self::specs::{ListArguments, RUN, ReadArguments, RunArguments, SearchArguments};
 pub use self::specs::{TOOL_NAMES, ToolSpec, VERDICT};
 use super::{Call, Role, Tools};
 use crate::domain::error::{Result, misuse};
@@ -45,6 +52,7 @@ pub fn is_read(tool: &str, result: &str) -> bool {
 /// The tools of one call, and what the model has done with them.
 pub struct Toolbox {
     served: Served,
+    run: Option<RunTool>,
     verdict: HandedIn,
     /// Whether `verdict` is among the tools.
     pub takes_verdict: bool,
@@ -86,6 +94,7 @@ impl Toolbox {
             rulings_wanted: rulings_wanted.clone(),
             search_time: SEARCH_TIME.min(patience),
             unsearched: call.unsearched.clone(),
+            run: call.run_setup.map(|setup| RunTool::new(Runner::new(setup, call.private))),
             ..Self::new(served, schema)?
         })
     }
@@ -93,6 +102,7 @@ impl Toolbox {
     fn new(served: Served, schema: &str) -> Result<Self> {
         Ok(Self {
             served,
+            run: None,
             verdict: HandedIn::new(serde_json::from_str(schema)?)?,
             takes_verdict: true,
             rulings_wanted: Vec::new(),
@@ -109,6 +119,7 @@ impl Toolbox {
     pub fn specs(&self) -> Vec<ToolSpec> {
         let mut specs = specs::all(self.schema());
         specs.retain(|tool| tool.name != VERDICT || self.takes_verdict);
+        specs.retain(|tool| tool.name != RUN || self.run.is_some());
         specs
     }
 
@@ -145,6 +156,9 @@ impl Toolbox {
             "read" => parse(arguments).and_then(|arguments| self.read(&arguments)),
             "search" => parse(arguments).and_then(|arguments| self.search(&arguments)),
             "list" => parse(arguments).and_then(|arguments| self.list(&arguments)),
+            RUN if self.run.is_some() => {
+                parse(arguments).and_then(|arguments| self.run(&arguments))
+            }
             _ => {
                 let names = Vec::from_iter(self.specs().iter().map(|tool| tool.name));
                 Err(format!("There is no such tool. There are: {}.", names.join(", ")))
@@ -215,6 +229,11 @@ impl Toolbox {
         Ok(page.unwrap_or(NO_MATCH.to_owned()) + &gaps)
     }
 
+    fn run(&mut self, arguments: &RunArguments) -> Result<String, String> {
+        let bytes = self.page_bytes(PAGE_BYTES);
+        self.run.as_mut().ok_or("There is no sandbox.")?.call(&mut self.served, arguments, bytes)
+    }
+
     fn list(&mut self, arguments: &ListArguments) -> Result<String, String> {
         let place = Place::new(arguments.path.as_deref().unwrap_or_default())?;
         let entries = self.served.entries(&place)?.into_iter().skip(arguments.skip.unwrap_or(0));
@@ -245,6 +264,8 @@ pub fn label(name: &str, arguments: &Value) -> String {
         ("read", "base") => format!("read base/{}", word("path")),
         ("read" | "list", _) => format!("{name} {}", word("path")),
         ("search", _) => format!("search {}", word("pattern")),
+        (RUN, "base") => format!("run on base: {}", text::clip(word("command"), 200)),
+        (RUN, _) => format!("run {}", text::clip(word("command"), 200)),
         _ => name.to_owned(),
     }
 }

@@ -45,6 +45,18 @@ impl Page {
         self
     }
 
+    pub fn is_whole(&self) -> bool {
+        !self.has_more
+    }
+
+    pub fn lines(&self) -> usize {
+        self.lines
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     /// The text. If there is more, it ends in what `way_on` says for so many lines.
     pub fn ending(self, way_on: impl FnOnce(usize) -> String) -> String {
         if self.has_more {

@@ -44,14 +44,16 @@ pub fn search(
     let excluded = excluded?;
     let mut files = served.at(&Place::new(arguments.path.as_deref().unwrap_or_default())?)?;
     files.retain(|(path, _)| !excluded.iter().any(|place| place.holds(path)));
-    let absent = files.extract_if(.., |(_, version)| served.is_absent(version));
+    let absent = files.extract_if(.., |(_, version)| {
+        version.as_ref().is_some_and(|version| served.is_absent(version))
+    });
     let mut found = Found { absent: absent.map(|(path, _)| path).collect(), ..Found::default() };
 
     let matcher = Matcher::start(pattern, arguments.context.unwrap_or(0).min(MOST_CONTEXT_LINES))?;
     let (mut to_skip, mut bytes) = (arguments.skip.unwrap_or(0), 0);
     for (path, version) in files {
-        let Ok(content) = served.unmasked(&version) else {
-            found.unreadable.push(path);
+        let Ok(content) = served.unmasked(&path, version.as_ref()) else {
+            found.unreadable.extend(version.map(|_| path));
             continue;
         };
         let Some(mut lines) = matcher.lines_of(served.names_of(&path), content, deadline) else {

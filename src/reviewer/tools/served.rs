@@ -1,5 +1,6 @@
-//! The files that our tools serve: those of the reviewed tree and of its base, and no others. They come
-//! from git's objects, so nothing untracked, ignored or stashed is within reach.
+//! The files that our tools serve: those of the reviewed tree and of its base, and the installed
+//! dependencies. All but those come from git's objects, so nothing else untracked, ignored or stashed is
+//! within reach.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -18,7 +19,7 @@ use crate::git::Repo;
 use crate::git::objects::{Object, Objects};
 use crate::sys::own_secrets;
 
-const LINK_MODE: &str = "120000";
+pub(super) const LINK_MODE: &str = "120000";
 
 /// The two sides of a change, and the repository that holds them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,7 +31,7 @@ pub struct Versions {
     pub renames: Vec<(RepoPath, RepoPath)>,
 }
 
-#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ChangeSide {
     Head,
@@ -41,14 +42,14 @@ pub type Listing = Arc<[(RepoPath, Version)]>;
 
 /// The files of one call. An error that is a `String` is for the model.
 pub struct Served {
-    objects: Objects,
+    pub(super) objects: Objects,
     tree: Oid,
     base: Oid,
     /// A renamed file keeps the rules and the masking of its other name: `git mv .env app.conf` shows nothing.
     other_names: HashMap<RepoPath, Vec<RepoPath>>,
-    rules: ReadRules,
+    pub(super) rules: ReadRules,
     /// The user's checkout, of whose paths the rules speak.
-    project: PathBuf,
+    pub(super) project: PathBuf,
     /// The files of `tree` that are not denied, once a tool has needed them all.
     head: Option<Listing>,
 }
@@ -85,10 +86,19 @@ impl Served {
         Ok(listing)
     }
 
-    /// The files of the reviewed tree that are at a place.
-    pub(super) fn at(&mut self, place: &Place) -> Result<Vec<(RepoPath, Version)>, String> {
+    /// The files that are at a place. One with no version is in a dependency, where only a path that starts
+    /// there looks.
+    pub(super) fn at(&mut self, place: &Place) -> Result<Vec<(RepoPath, Option<Version>)>, String> {
         let files = self.files(ChangeSide::Head).map_err(unavailable)?;
-        let found = Vec::from_iter(files.iter().filter(|(path, _)| place.holds(path)).cloned());
+        let tracked = files.iter().filter(|(path, _)| place.holds(path)).cloned();
+        let mut found = Vec::from_iter(tracked.map(|(path, version)| (path, Some(version))));
+        if found.is_empty()
+            && let Some(start) =
+                place.path.ancestors().find(|above| self.project.join(above).exists())
+        {
+            let installed = self.installed_below(start).into_iter();
+            found.extend(installed.filter(|path| place.holds(path)).map(|path| (path, None)));
+        }
         if found.is_empty() {
             return Err("There is no file at that path.".to_owned());
         }
@@ -97,7 +107,7 @@ impl Served {
 
     /// What a directory holds, with a `/` after each directory; or the files that match a glob.
     pub(super) fn entries(&mut self, place: &Place) -> Result<BTreeSet<String>, String> {
-        let entry = |(file, _): (RepoPath, Version)| {
+        let entry = |(file, _): (RepoPath, Option<Version>)| {
             let path = file.to_path_buf();
             let child = path.ancestors().skip(1).find(|above| above.parent() == Some(&place.path));
             match child.and_then(RepoPath::inside) {
@@ -105,7 +115,12 @@ impl Served {
                 None => file.to_string(),
             }
         };
-        Ok(self.at(place)?.into_iter().map(entry).collect())
+        let mut entries = BTreeSet::from_iter(self.at(place)?.into_iter().map(entry));
+        for dependency in self.dependencies_in(&place.path) {
+            let path = dependency.place.strip_prefix(&self.project).ok().and_then(RepoPath::inside);
+            entries.extend(path.map(|path| format!("{path}/")));
+        }
+        Ok(entries)
     }
 
     /// The whole file as text, with its secrets masked.
@@ -115,16 +130,20 @@ impl Served {
         }
         let mut file_in = |side| self.objects.file(&self.revision(side), path).map_err(unavailable);
         match file_in(side)? {
-            Some(version) => self.masked(path, &version),
+            Some(version) => self.masked(path, Some(&version)),
             None if side == ChangeSide::Head && file_in(ChangeSide::Base)?.is_some() => {
                 Err("Only the base has this file.".to_owned())
             }
-            None => Err("There is no such file in this version.".to_owned()),
+            None => self.masked(path, None),
         }
     }
 
-    pub(super) fn masked(&mut self, path: &RepoPath, version: &Version) -> Result<String, String> {
-        let content = self.unmasked(version)?;
+    pub(super) fn masked(
+        &mut self,
+        path: &RepoPath,
+        version: Option<&Version>,
+    ) -> Result<String, String> {
+        let content = self.unmasked(path, version)?;
         Ok(own_secrets::mask().file_with_names(&self.names_of(path), &content).into_owned())
     }
 
@@ -142,27 +161,46 @@ impl Served {
         self.objects.deadline = self.objects.deadline.min(time);
     }
 
-    /// A link is described, and never followed.
-    pub(super) fn unmasked(&mut self, version: &Version) -> Result<String, String> {
+    /// A link in git is described, and never followed. A file with no version is looked for in the dependencies.
+    pub(super) fn unmasked(
+        &mut self,
+        path: &RepoPath,
+        version: Option<&Version>,
+    ) -> Result<String, String> {
+        let bytes = match version {
+            Some(version) => self.blob(version)?,
+            None => self.installed_bytes(path).ok_or("There is no such file in this version.")?,
+        };
+        let is_link = version.is_some_and(|version| version.mode == LINK_MODE);
+        Ok(match text::decode(&bytes) {
+            Ok(target) if is_link => format!("[A symbolic link to {target}]"),
+            Ok(text) => text,
+            Err(EncodingError::Nul) => format!("[A binary file of {}]", text::size(bytes.len())),
+            Err(EncodingError::Malformed { .. }) => String::from_utf8_lossy(&bytes).into_owned(),
+        })
+    }
+
+    fn blob(&mut self, version: &Version) -> Result<Vec<u8>, String> {
         if version.is_submodule() {
             return Err(
                 "This is a submodule. Its files are not available here, which is no finding."
                     .to_owned(),
             );
         }
-        let bytes = match self.objects.blob(&version.id).map_err(unavailable)? {
-            Object::Bytes(bytes) => bytes,
+        match self.objects.blob(&version.id).map_err(unavailable)? {
+            Object::Bytes(bytes) => Ok(bytes),
             Object::TooLarge(size) => {
                 let size = text::size(size as usize);
-                return Err(format!("This file has {size}, which is too large to read here."));
+                Err(format!("This file has {size}, which is too large to read here."))
             }
-        };
-        Ok(match text::decode(&bytes) {
-            Ok(target) if version.mode == LINK_MODE => format!("[A symbolic link to {target}]"),
-            Ok(text) => text,
-            Err(EncodingError::Nul) => format!("[A binary file of {}]", text::size(bytes.len())),
-            Err(EncodingError::Malformed { .. }) => String::from_utf8_lossy(&bytes).into_owned(),
-        })
+        }
+    }
+
+    /// Whether either side has something at this path, or a file on the way to it. If git cannot tell, it has.
+    pub(super) fn is_in_git(&mut self, path: &RepoPath) -> bool {
+        [self.tree.clone(), self.base.clone()]
+            .iter()
+            .any(|side| self.objects.reaches(side, path).unwrap_or(true))
     }
 
     /// Whether a partial clone would have to download the file.
@@ -174,7 +212,7 @@ impl Served {
         if side == ChangeSide::Head { self.tree.clone() } else { self.base.clone() }
     }
 
-    fn is_denied(&self, path: &RepoPath) -> bool {
+    pub(super) fn is_denied(&self, path: &RepoPath) -> bool {
         self.names_of(path).iter().any(|name| self.rules.of_file(&self.project, name).is_some())
     }
 }

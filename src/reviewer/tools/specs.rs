@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use super::served::ChangeSide;
 
 pub const VERDICT: &str = "verdict";
-pub const TOOL_NAMES: [&str; 4] = ["read", "search", "list", VERDICT];
+pub const RUN: &str = "run";
+pub const TOOL_NAMES: [&str; 5] = ["read", "search", "list", RUN, VERDICT];
 
 pub struct ToolSpec {
     pub name: &'static str,
@@ -38,12 +39,20 @@ pub struct ListArguments {
     pub skip: Option<usize>,
 }
 
+#[derive(Deserialize)]
+pub struct RunArguments {
+    pub command: String,
+    pub version: Option<ChangeSide>,
+    pub skip: Option<usize>,
+}
+
 /// `answer` is the schema of the verdict.
 pub fn all(answer: &Value) -> Vec<ToolSpec> {
     let (text, number) = (json!({"type": "string"}), json!({"type": "integer"}));
     let place =
         json!({"type": "string", "description": "A directory or a glob. Default: the root"});
     let places = json!({"type": "array", "items": text, "description": "Directories or globs"});
+    let version = json!({"type": "string", "enum": ["head", "base"]});
     vec![
         ToolSpec {
             name: "read",
@@ -54,7 +63,7 @@ pub fn all(answer: &Value) -> Vec<ToolSpec> {
                     "path": text,
                     "start_line": number,
                     "end_line": number,
-                    "version": {"type": "string", "enum": ["head", "base"]},
+                    "version": version,
                 },
                 "required": ["path"],
             }),
@@ -72,6 +81,15 @@ pub fn all(answer: &Value) -> Vec<ToolSpec> {
             name: "list",
             description: "List a directory of the repository, or the files that match a glob.",
             parameters: json!({"type": "object", "properties": {"path": place, "skip": number}}),
+        },
+        ToolSpec {
+            name: RUN,
+            description: "Run an `sh` command at the root of the copy, which keeps your edits.",
+            parameters: json!({
+                "type": "object",
+                "properties": {"command": text, "version": version, "skip": number},
+                "required": ["command"],
+            }),
         },
         ToolSpec {
             name: VERDICT,

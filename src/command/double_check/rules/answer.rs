@@ -9,6 +9,7 @@ use super::places::ItemPlace;
 use super::tier::Tier;
 use super::{sanitize, secrets};
 use crate::domain::place::NamedPlace;
+use crate::domain::reproduction::Reproduction;
 use crate::domain::text;
 
 pub const SCHEMA: &str = include_str!("../../../../schemas/double-check.json");
@@ -23,6 +24,7 @@ const ITEM_FIELDS: &[&str] = &[
     "end_line",
     "claim",
     "evidence",
+    "reproduction",
 ];
 const LONGEST_ID: usize = 16;
 /// The hand-off's file with the description, and what a model puts into `path` when it means that.
@@ -64,6 +66,8 @@ pub struct WrittenItem {
     place: NamedPlace,
     claim: String,
     evidence: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reproduction: Option<String>,
 }
 
 /// An item as receipts, the journal and the JSON output have it. An unknown field is ignored, since a
@@ -79,6 +83,9 @@ pub struct Item {
     pub place: String,
     pub claim: String,
     pub evidence: String,
+    /// No receipt has it.
+    #[serde(flatten)]
+    pub reproduction: Option<Reproduction>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -118,17 +125,29 @@ impl Class {
 
 impl From<WrittenItem> for Item {
     fn from(written: WrittenItem) -> Self {
-        let WrittenItem { id, origin, class, worth_fixing, place, claim, evidence } = written;
+        let WrittenItem { id, origin, class, worth_fixing, place, claim, evidence, reproduction } =
+            written;
+        let reproduction = reproduction.as_deref().and_then(Reproduction::of);
         let place = if place.path.trim().is_empty() { NO_FILE.to_owned() } else { place.label() };
-        Self { id: id.trim().to_owned(), origin, class, worth_fixing, place, claim, evidence }
+        Self {
+            id: id.trim().to_owned(),
+            origin,
+            class,
+            worth_fixing,
+            place,
+            claim,
+            evidence,
+            reproduction,
+        }
     }
 }
 
 impl From<Item> for WrittenItem {
     fn from(item: Item) -> Self {
-        let Item { id, origin, class, worth_fixing, place, claim, evidence } = item;
+        let Item { id, origin, class, worth_fixing, place, claim, evidence, reproduction } = item;
+        let reproduction = reproduction.map(|own| own.script);
         let place = NamedPlace::from_label(if place == NO_FILE { "" } else { &place });
-        Self { id, origin, class, worth_fixing, place, claim, evidence }
+        Self { id, origin, class, worth_fixing, place, claim, evidence, reproduction }
     }
 }
 
@@ -190,6 +209,7 @@ impl Item {
             class: Class::MustFix,
             worth_fixing: true,
             place: "(unknown)".to_owned(),
+            reproduction: None,
             claim: "An earlier double-check left must-fix items whose record cannot be read"
                 .to_owned(),
             evidence:
@@ -208,6 +228,7 @@ impl Item {
             place: "src/cart.py:2".to_owned(),
             claim: format!("claim of {id}"),
             evidence: "evidence".to_owned(),
+            reproduction: None,
         }
     }
 }
@@ -304,6 +325,7 @@ fn as_must_fix(item: &Value) -> Option<Item> {
         },
         claim: text("claim"),
         evidence: text("evidence"),
+        reproduction: None,
     }))
 }
 

@@ -9,6 +9,7 @@ use super::rework::NEEDS_HUMAN;
 use super::sanitize;
 use super::summary::{Pushed, ReviewSummary};
 use crate::domain::change::Oid;
+use crate::domain::reproduction::Reproduction;
 use crate::domain::text::{self, count};
 use crate::github::COMMENT_CHARACTERS;
 
@@ -108,7 +109,15 @@ impl ReviewSummary {
         let [claim, evidence] =
             [&item.claim, &item.evidence].map(|text| sanitize::prose(text, limit));
         let id = sanitize::markdown(&item.id, limit);
-        let entry = format!("- **{id}** {place}: {claim}{}", folded("Evidence", &evidence));
+        let mut entry = format!("- **{id}** {place}: {claim}{}", folded("Evidence", &evidence));
+        if let Some(Reproduction { script, reproduced, .. }) = &item.reproduction {
+            let title = match reproduced {
+                Some(true) => "Reproduction, which we ran and saw fail",
+                Some(false) => "Reproduction, which showed nothing when we ran it",
+                None => "Reproduction, which we have not run",
+            };
+            entry += &folded(title, &sanitize::prose(&text::fenced(script, "sh"), limit));
+        }
         // What is indented stays in the item.
         let lines =
             entry.lines().skip(1).map(|line| format!("\n{}", format!("  {line}").trim_end()));

@@ -108,7 +108,7 @@ impl ReceiptRecord {
 
 /// The item with its words cut short, and no secret in them: the record is posted.
 fn for_record(item: &Item) -> Item {
-    let mut item = item.clone();
+    let mut item = Item { reproduction: None, ..item.clone() };
     for words in [&mut item.place, &mut item.claim, &mut item.evidence] {
         *words = sanitize::without_secrets(words);
         let kept = text::start(words, LONGEST_FIELD);

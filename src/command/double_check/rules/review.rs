@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::answer::{Answer, Class, Item};
 use super::tier::Tier;
+use crate::domain::reproduction::Reproduction;
 use crate::domain::secrets::Mask;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,9 +68,14 @@ impl Assessment {
     /// Hides the secrets in all of its words. That must come before they are cut or escaped.
     pub fn mask(&mut self, mask: &Mask) {
         let Self { intent, items, tests_and_docs, summary, flaw, tier: _ } = self;
-        let of_items = items
-            .iter_mut()
-            .flat_map(|item| [&mut item.place, &mut item.claim, &mut item.evidence]);
+        let of_items = items.iter_mut().flat_map(|item| {
+            let Item { place, claim, evidence, reproduction, .. } = item;
+            let of_script =
+                reproduction.iter_mut().flat_map(|Reproduction { script, first_run, .. }| {
+                    [script].into_iter().chain(first_run.as_mut().map(|ran| &mut ran.output))
+                });
+            [place, claim, evidence].into_iter().chain(of_script)
+        });
         for words in [intent, tests_and_docs, summary].into_iter().chain(flaw).chain(of_items) {
             *words = mask.text(words).into_owned();
         }

@@ -36,6 +36,7 @@ pub fn items<'s>(added: &'s [FileSecret], description: &str) -> Vec<(Item, &'s F
         };
         let (path, (start_line, end_line)) = (first.path.as_str().to_owned(), first.lines);
         let item = Item {
+            reproduction: None,
             id: format!("{ID_START}{number}"),
             origin: Origin::New,
             class,

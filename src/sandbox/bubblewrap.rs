@@ -1,0 +1,79 @@
+//! A view as bubblewrap's arguments.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use super::view::{Access, View};
+use crate::domain::error::Result;
+use crate::sys::files;
+
+/// Root keeps its capabilities unless they are dropped. Our shell is process 1, so the kernel ends every
+/// other process before bubblewrap exits.
+const ISOLATION: &str = "--unshare-all --unshare-user --cap-drop ALL --die-with-parent --as-pid-1";
+
+/// The arguments for the next command.
+pub fn arguments(view: &View) -> Result<Vec<OsString>> {
+    let mut mounts = vec![
+        Mount::new("--bind", Some(&view.root), Path::new("/")),
+        Mount::new("--proc", None, Path::new("/proc")),
+        Mount::new("--dev", None, Path::new("/dev")),
+    ];
+    for tree in &view.trees {
+        mounts.push(match tree.access {
+            Access::ReadOnly => Mount::new("--ro-bind", Some(&tree.source), &tree.place),
+            Access::Writable => Mount::new("--bind", Some(&tree.source), &tree.place),
+            Access::Layered => {
+                let layers = [&tree.source].into_iter().chain(&tree.cover);
+                let mut mount = Mount::new("--tmp-overlay", None, &tree.place);
+                let sources = layers.flat_map(|layer| ["--overlay-src".into(), layer.into()]);
+                mount.arguments.splice(..0, sources);
+                mount
+            }
+        });
+        for hidden in tree.hidden.iter().filter(|_| tree.access == Access::ReadOnly) {
+            let place = tree.place.join(hidden);
+            match tree.source.join(hidden).symlink_metadata() {
+                Ok(found) if found.is_dir() => mounts.push(Mount::new("--tmpfs", None, &place)),
+                Ok(_) => mounts.push(Mount::new("--ro-bind", Some(Path::new("/dev/null")), &place)),
+                Err(_) => {}
+            }
+        }
+    }
+    mounts.push(Mount::new("--bind", Some(&view.copy), &view.place));
+    mounts.sort_by(|one, other| one.place.cmp(&other.place));
+    for mount in &mounts {
+        clear_way(view, &mount.place)?;
+    }
+
+    let mut arguments = Vec::from_iter(ISOLATION.split(' ').map(OsString::from));
+    arguments.extend(view.has_network.then(|| "--share-net".into()));
+    arguments.extend(mounts.into_iter().flat_map(|mount| mount.arguments));
+    arguments.extend(["--chdir".into(), view.place.clone().into()]);
+    Ok(arguments)
+}
+
+struct Mount {
+    place: PathBuf,
+    arguments: Vec<OsString>,
+}
+
+impl Mount {
+    fn new(option: &str, source: Option<&Path>, place: &Path) -> Self {
+        let paths = source.into_iter().chain([place]).map(Path::as_os_str);
+        let arguments = [OsStr::new(option)].into_iter().chain(paths).map(OsString::from).collect();
+        Self { place: place.to_owned(), arguments }
+    }
+}
+
+/// bubblewrap creates a mount point while it can still reach the whole machine, and follows links as it does
+/// so. If an earlier command has made `web` a link, `web/node_modules` would be created wherever that leads.
+fn clear_way(view: &View, place: &Path) -> Result<()> {
+    let in_copy =
+        place.strip_prefix(&view.place).ok().map(|rest| (&view.copy, view.copy.join(rest)));
+    for (top, point) in [(&view.root, view.in_root(place))].into_iter().chain(in_copy) {
+        if let Some(link) = files::link_on_way(top, &point) {
+            fs_err::remove_file(link)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,131 @@
+//! Running one script to its end, within its limits.
+
+use std::fs::File;
+use std::os::fd::{AsFd, OwnedFd};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, killpg};
+
+use crate::domain::error::{Context, Failure, FailureKind, Result};
+use crate::domain::reproduction::{Ending, Ran};
+use crate::domain::text;
+use crate::sys::process::{self, read_available};
+use crate::sys::process_tree::ProcessTree;
+use crate::sys::{interrupt, own_secrets};
+
+pub const SHELL: &str = "/bin/sh";
+/// The script's output goes to stdout, and this shell reports its exit code on stderr. That tells a script
+/// which failed from a sandbox which never started it. It also works in a monitor, where another thread
+/// collects the status of every child.
+const REPORTER: &str = r#"/bin/sh -c "$0" 2>&1; echo "exit code $?" >&2"#;
+const REPORT: &str = "exit code ";
+/// How long the pipes may stay open after a kill.
+const LAST_OUTPUT_TIME: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub time: Duration,
+    /// A command that prints more is ended.
+    pub output_bytes: usize,
+}
+
+/// `shell` is a command line that ends in `SHELL`. With a `tag`, we look for whatever the script leaves
+/// running. One that starts a namespace needs none, since the kernel ends everything in there.
+pub fn run(mut shell: Command, script: &str, limits: Limits, tag: Option<&str>) -> Result<Ran> {
+    if let Some(tag) = tag {
+        ProcessTree::mark(&mut shell, tag);
+    }
+    shell.args(["-c", REPORTER, script]);
+    shell.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    process::in_own_session(&mut shell);
+    process::leave_keyring(&mut shell);
+    let mut child = shell.spawn().context("the command cannot be started")?;
+    let as_file = |pipe: OwnedFd| File::from(pipe);
+    let mut pipes = Pipes {
+        files: [child.stdout.take().map(Into::into), child.stderr.take().map(Into::into)]
+            .map(|pipe| pipe.map(as_file)),
+        contents: [Vec::new(), Vec::new()],
+    };
+    let stopped = pipes.read_until_report(limits);
+    let group = process::pid_of(&child);
+    if let Some(tag) = tag {
+        ProcessTree::of_group(tag, Some(group)).end(Duration::from_millis(200));
+    } else if !matches!(stopped, Ok(None)) {
+        let _ = killpg(group, Signal::SIGKILL);
+    }
+    pipes.read_the_rest(limits);
+    let _ = child.wait();
+
+    let [mut output, report] = pipes.contents;
+    let ending = match stopped? {
+        Some(ending) => ending,
+        None => Ending::Exited(exit_code(&report)?),
+    };
+    if output.len() > limits.output_bytes {
+        // The mask would not know a secret that is cut in two.
+        output.truncate(memchr::memrchr(b'\n', &output[..limits.output_bytes]).unwrap_or(0));
+    }
+    let output = own_secrets::mask().text(&String::from_utf8_lossy(&output)).into_owned();
+    Ok(Ran { ending, output })
+}
+
+fn exit_code(report: &[u8]) -> Result<i32> {
+    let report = String::from_utf8_lossy(report);
+    let code = report.lines().last().and_then(|line| line.strip_prefix(REPORT)?.parse().ok());
+    code.ok_or_else(|| {
+        let words = text::clip(report.trim(), 300);
+        let cause = if words.is_empty() { "it ended without an exit code" } else { &words };
+        Failure::unlabelled(FailureKind::Sandbox, cause)
+    })
+}
+
+/// The script's output, and the report.
+struct Pipes {
+    files: [Option<File>; 2],
+    contents: [Vec<u8>; 2],
+}
+
+impl Pipes {
+    /// Gives the limit at which the command has to be ended, unless it ends by itself.
+    fn read_until_report(&mut self, limits: Limits) -> Result<Option<Ending>> {
+        let started = Instant::now();
+        while self.files[1].is_some() {
+            let Some(remaining) = limits.time.checked_sub(started.elapsed()) else {
+                return Ok(Some(Ending::TimedOut));
+            };
+            if interrupt::is_requested() {
+                return Err(Failure::cancelled());
+            }
+            if self.has_too_much(limits) {
+                return Ok(Some(Ending::PrintedTooMuch));
+            }
+            self.read(remaining)?;
+        }
+        Ok(None)
+    }
+
+    fn read_the_rest(&mut self, limits: Limits) {
+        let started = Instant::now();
+        while self.files.iter().any(Option::is_some)
+            && !self.has_too_much(limits)
+            && let Some(remaining) = LAST_OUTPUT_TIME.checked_sub(started.elapsed())
+            && self.read(remaining).is_ok()
+        {}
+    }
+
+    fn has_too_much(&self, limits: Limits) -> bool {
+        self.contents.iter().any(|content| content.len() > limits.output_bytes)
+    }
+
+    fn read(&mut self, patience: Duration) -> std::io::Result<()> {
+        let open = self.files.iter().flatten().map(AsFd::as_fd);
+        interrupt::readable(&Vec::from_iter(open.chain(interrupt::fd())), Some(patience));
+        let mut buffer = [0; 1 << 16];
+        for (file, content) in self.files.iter_mut().zip(&mut self.contents) {
+            let read = read_available(file, &mut buffer)?;
+            content.extend_from_slice(&buffer[..read]);
+        }
+        Ok(())
+    }
+}
