@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks the pull request that action.yml describes. It is never checked out, and none of it runs.
+# Checks the pull request that action.yml describes. It is never checked out, and runs only in our sandbox.
 set -euo pipefail
 
 # Only `token` is for GitHub, and only the commands below get it.

@@ -1,22 +1,24 @@
 //! What the tool itself costs, each figure beside its floor in the same run. Linux only.
 //!
-//!     cargo bench [-- prepare|wait|extract|memory|rebase|review|history ...]
+//!     cargo bench [-- prepare|wait|extract|memory|rebase|review|run|history ...]
 
 mod captures;
 mod history;
 mod launcher;
 mod measure;
 mod project;
+mod running;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
-const GROUPS: [(&str, fn()); 7] = [
+const GROUPS: [(&str, fn()); 8] = [
     ("prepare", launcher::prepare),
     ("wait", launcher::wait),
     ("extract", launcher::extract),
     ("memory", project::memory),
     ("rebase", project::rebase),
     ("review", project::review_and_gate),
+    ("run", running::run),
     ("history", history::gate_and_status),
 ];
 

@@ -31,7 +31,7 @@ fn committed(file: usize) -> String {
 }
 
 /// A packed repository in which some files, spread evenly, have staged edits.
-fn project() -> World {
+pub fn project() -> World {
     project_of(0..FILES)
 }
 

@@ -42,9 +42,13 @@ mod providers;
 mod push;
 mod random;
 mod receipts;
+#[cfg(target_os = "linux")]
+mod reproductions;
 mod rubric;
 mod rule;
 mod rulings;
+#[cfg(target_os = "linux")]
+mod running;
 mod scratch;
 mod secrets;
 mod sections;

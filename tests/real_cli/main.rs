@@ -24,4 +24,6 @@ mod local_models;
 mod our_tools;
 mod plugin;
 mod routes;
+#[cfg(target_os = "linux")]
+mod running;
 mod scripted_model;

@@ -5,6 +5,7 @@
 #[path = "../fake_reviewer/answers.rs"]
 pub mod answers;
 pub mod api;
+pub mod bubblewrap;
 mod cargo;
 #[path = "../fake_reviewer/script.rs"]
 pub mod script;
@@ -193,6 +194,11 @@ impl World {
     /// Writes the user's own settings.
     pub fn configure(&self, settings: &str) {
         write(&self.home.join(".config/rubber-duck/config.toml"), settings);
+    }
+
+    /// Puts bubblewrap on PATH, so that reviewers get `run`.
+    pub fn add_sandbox(&self) {
+        std::os::unix::fs::symlink(&*bubblewrap::PROGRAM, self.root.join("bin/bwrap")).unwrap();
     }
 
     pub fn uninstall(&self, reviewer: &str) {

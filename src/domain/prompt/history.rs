@@ -141,7 +141,7 @@ impl<'a> History<'a> {
             ("It last held because", finding.holds_because().unwrap_or_default()),
             (
                 "The author says",
-                if finding.marked_fixed { "the fix is in another file" } else { "" },
+                if finding.marked_fixed { "it is fixed, perhaps in another file" } else { "" },
             ),
         ];
         let mut item = self.first_line(finding) + "\n";

@@ -5,12 +5,12 @@ mod routes;
 
 use crate::harness::{Agent, Outcome, Run, World};
 
-fn world_with(agent: Agent) -> World {
+pub fn world_with(agent: Agent) -> World {
     let mut world = World::new();
     world.install(agent);
     world
 }
 
-fn review(world: &World, reviewer: &str, flags: &[&str]) -> Outcome {
+pub fn review(world: &World, reviewer: &str, flags: &[&str]) -> Outcome {
     world.duck(&["review", "--reviewer", reviewer, "--format", "json"]).args(flags).run()
 }

@@ -5,8 +5,6 @@ use serde_json::json;
 use super::scene::*;
 use super::script::{self, is_review};
 use crate::github::{BRANCH, TOKEN, git};
-#[cfg(target_os = "linux")]
-use crate::harness::Run;
 use crate::model::{Cli, Step};
 
 #[test]
@@ -192,12 +190,10 @@ fn neither_models_nor_checks_get_credentials_or_the_nonce() {
         0 => Step::shell(look),
         turn => script::honest(&crate::model::Request { turn: turn - 1, ..request.clone() }),
     });
-    let hidden_by_landlock =
-        if cfg!(target_os = "linux") { "cat ~/.config/gh/hosts.yml;" } else { "" };
-    scene.check(&["--check", &format!("{look}; {hidden_by_landlock} true")], 0);
+    scene.check(&["--check", &format!("{look}; cat ~/.config/gh/hosts.yml; true")], 0);
 
     let seen_by_check = scene.output("first-cycle/03-fix/check-1.log");
-    assert!(seen_by_check.contains("GH_HOST=") && scene.world.model.was_sent("GH_CONFIG_DIR="));
+    assert!(seen_by_check.contains("PATH=") && scene.world.model.was_sent("GH_CONFIG_DIR="));
     for secret in [TOKEN, "stored-login", "the-nonce"] {
         assert!(!seen_by_check.contains(secret), "a check saw {secret}");
         assert!(!scene.world.model.was_sent(secret), "a model saw {secret}");
@@ -213,8 +209,7 @@ fn nothing_that_a_fixer_or_a_check_plants_is_run_afterwards() {
     let plant = format!(
         "for dir in .git ../../private/git/.git {user}/.git; do mkdir -p $dir/hooks; \
          cp {planted} $dir/hooks/reference-transaction; git config -f $dir/config filter.x.clean {planted}; done; \
-         git config -f ~/.gitconfig core.fsmonitor {planted}; echo '* filter=x' > .git/info/attributes; \
-         test -d ../../private/git/.git/objects",
+         git config -f ~/.gitconfig core.fsmonitor {planted}; echo '* filter=x' > .git/info/attributes; true",
         user = scene.world.repo.display(),
         planted = planted.display(),
     );
@@ -249,26 +244,10 @@ fn a_relative_entry_of_path_serves_a_check_but_replaces_no_program() {
     }
     scene.world.write_script("author/tools/lint", CHECK);
     scene.author.push("tools/README", "Tools of the project\n");
-    let path = format!("tools:{}:/usr/bin:/bin", scene.world.bin.display());
+    let path =
+        scene.world.command("sh").args(["-c", "printf tools:$PATH"]).output().unwrap().stdout;
+    let path = String::from_utf8(path).unwrap();
     scene.world.set_env("PATH", path);
     scene.cli = Cli::Codex;
     expect_in(marker(&scene.check(&["--check", "lint"], 0)), &["1 fixes pushed"]);
-}
-
-#[cfg(target_os = "linux")]
-#[test]
-fn without_landlock_no_check_runs_unless_the_user_accepts_that() {
-    let scene = Scene::new(BUGGY);
-    let ran = scene.world.root.join("ran");
-    let check = format!("touch {}", ran.display());
-    let run = |flags: &[&str], code| {
-        let mut command = scene.command(&[&["--check", &check], flags].concat());
-        crate::harness::without_landlock(&mut command).run().expect_code(code);
-    };
-    run(&[], 3);
-    expect_in(&scene.github.posted()[0], &["no Landlock"]);
-    assert!(!ran.exists() && scene.take_prompts().len() == 1);
-    scene.github.state().comments.clear();
-    run(&["--no-confine"], 0);
-    assert!(ran.exists());
 }

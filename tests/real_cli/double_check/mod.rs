@@ -1,6 +1,8 @@
 //! `double-check` through the real gh and the real CLIs, against the GitHub stand-in.
 
 mod action;
+#[cfg(target_os = "linux")]
+mod checks;
 mod cost;
 mod day_one;
 mod earlier_items;

@@ -11,6 +11,7 @@ use tempfile::TempDir;
 
 use super::{Run, installs, sample};
 use crate::model::{CODEX_KEY_VARIABLE, Cli, Model};
+use crate::support::bubblewrap;
 
 pub const DUMMY_KEY: &str = "dummy-key";
 
@@ -83,7 +84,11 @@ impl World {
         fs::create_dir(self.home.join(".cache")).unwrap();
         symlink(shared_cache, self.home.join(".cache/copilot")).unwrap();
 
-        self.set_env("PATH", format!("{}:/usr/bin:/bin", self.bin.display()));
+        let mut path = format!("{}:/usr/bin:/bin", self.bin.display());
+        if cfg!(target_os = "linux") {
+            path += &format!(":{}", bubblewrap::PROGRAM.parent().unwrap().display());
+        }
+        self.set_env("PATH", path);
         self.set_env("HOME", self.home.clone());
         self.set_env("TMPDIR", self.tmp.clone());
         self.set_env("GIT_CONFIG_NOSYSTEM", "1");

@@ -414,6 +414,7 @@ mod tests {
     fn the_schema_is_strict_and_describes_what_is_accepted() {
         let schema: Value = serde_json::from_str(SCHEMA).unwrap();
         assert!(jsonschema::draft7::is_valid(&schema, &good()));
+        let schema = crate::domain::reproduction::with_required_fields(&schema);
         for object in [&schema, &schema["properties"]["items"]["items"]] {
             let keys: Vec<&String> = object["properties"].as_object().unwrap().keys().collect();
             assert_eq!(object["required"], json!(keys));
