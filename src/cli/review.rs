@@ -48,8 +48,10 @@ pub fn review(args: &ReviewArgs) -> Result<Exit> {
     let progress = ProgressLines::new();
     let unstored = Mutex::new(Vec::new());
     let observe = |update: Update<'_>| match update {
-        Update::Begun(_) if args.background => background::announce(),
-        Update::Begun(planned) => output::note(&format!("Reviewing {description}: {planned}")),
+        Update::Begun if args.background => background::announce(),
+        Update::Paying(planned) if !args.background => {
+            output::note(&format!("Reviewing {description}: {planned}"))
+        }
         Update::Unstored(verdict) => {
             unstored.lock().unwrap_or_else(PoisonError::into_inner).push(verdict.clone())
         }

@@ -34,7 +34,7 @@ impl Kind {
 }
 
 const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /nix/store /gnu/store /opt/homebrew /opt/conda \
-    /opt/hostedtoolcache /home/linuxbrew/.linuxbrew /sys/devices/system/cpu";
+    /opt/hostedtoolcache /home/linuxbrew/.linuxbrew";
 const SYSTEM_OF_MACOS: &str = "/System/Library /System/Cryptexes /System/Volumes/Preboot/Cryptexes \
     /Library/Apple /Library/Developer /Library/Frameworks /Library/Java /Applications/Xcode.app \
     /Library/Preferences/com.apple.dt.Xcode.plist /private/var/db/dyld /private/var/db/timezone \

@@ -63,6 +63,10 @@ fn every_command_of_the_skill_runs() {
         "a # BUG: one\nb # BUG: two\nc # NIT: three\nd # BUG: Ask the owner: four?\ne # NIT: five\nf # NIT: six\n",
     );
     for command in commands(include_str!("../../plugin/skills/rubber-duck-review/SKILL.md")) {
+        if command.contains("--run") {
+            world.try_sh(command).exits(2).says("there is no reproduction to run");
+            continue;
+        }
         let code = match command {
             "rubber-duck review" => 4,
             _ if command.contains("--background") => 5,

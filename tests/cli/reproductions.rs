@@ -49,7 +49,7 @@ fn only_a_script_that_we_see_fail_counts_and_each_gets_a_fresh_copy() {
 
     world
         .duck("status")
-        .prints("F1 calc.py:1 (high) (outside the diff) (reproduced)")
+        .prints("F1 calc.py:1 (high) (reproduced)")
         .prints("(its script showed nothing)");
     for format in ["text", "markdown", "json"] {
         world
@@ -75,7 +75,8 @@ fn a_fix_that_does_not_work_costs_no_call_and_no_round() {
             json!({"ending": {"exited": 3}, "output": "# bug two\n"})
         );
     }
-    world.duck("review").exits(3).prints("# bug two").prints("rubber-duck resolve F1 --fixed");
+    let ran = world.duck("review").exits(3).says(": 0 calls");
+    ran.prints("# bug two").prints("rubber-duck resolve F1 --fixed");
     world.gate("", 3);
     assert_eq!(world.calls().len(), 1);
 

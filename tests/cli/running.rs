@@ -164,6 +164,18 @@ fn dependencies_are_there_at_any_depth_and_keep_their_bytes_with_or_without_over
 }
 
 #[test]
+fn a_python_package_gets_the_version_module_that_its_install_wrote() {
+    let world = with_sandbox();
+    world.stage(&[(".gitignore", "/installed/_*.py\n/linked/_*.py\n"), ("own/__init__.py", "")]);
+    world.sh("mkdir installed linked; touch installed/__init__.py linked/__init__.py; git add -f */__init__.py");
+    world.write("installed/_version.py", "INSTALLED");
+    world.write("installed/_local.py", "LOCAL");
+    world.write("own/_version.py", "FORGOTTEN");
+    world.sh("ln -s ../installed/_local.py linked/_version.py");
+    expect(&output(&world, "cat */*"), &["INSTALLED"], &["LOCAL", "FORGOTTEN"]);
+}
+
+#[test]
 fn the_sources_of_dependencies_can_be_read_with_no_sandbox() {
     let world = with_dependencies();
     world.uninstall("bwrap");
@@ -242,7 +254,7 @@ fn a_secret_is_masked_in_the_copy_unless_it_is_a_fixture_of_the_base() {
         ("new_test.py", &format!("# new\n{fixture}")),
         ("old_test.py", &format!("{fixture}other = '{OTHER_TOKEN}'\n")),
     ]);
-    world.sh("git mv .env app.conf");
+    world.sh("git mv .env app.conf; printf 'raw\\377\\201' > raw.key; git add raw.key");
     // Capitals keep the mask on the output from knowing a token.
     let shout = |files: &str| format!("cat {files} | tr a-z A-Z");
     let on_base = ("run", json!({"command": shout(".env"), "version": "base"}));
@@ -254,7 +266,10 @@ fn a_secret_is_masked_in_the_copy_unless_it_is_a_fixture_of_the_base() {
     ];
     let seen = results(&world, &steps);
     assert_eq!(seen[0].matches(&TOKEN.to_uppercase()).count(), 3, "{}", seen[0]);
-    let notes = ["[Secrets are masked in: app.conf, old_test.py.]", "[Not in this copy: key.p12.]"];
+    let notes = [
+        "[Secrets are masked in: app.conf, old_test.py.]",
+        "[Not in this copy: key.p12, raw.key.]",
+    ];
     expect(&seen[0], &notes, &[&OTHER_TOKEN.to_uppercase()]);
     seen[1..3].iter().for_each(|seen| expect(seen, &["HOST=HERE"], &["HUNTER2"]));
     expect(&seen[3], &["[hidden]"], &[TOKEN]);

@@ -47,7 +47,8 @@ pub fn run(
 ) -> Result<()> {
     if !round.calls_reviewer() || !round.has_rounds_left() {
         begin(store, round)?;
-        observe(Update::Begun(PlannedCost::default()));
+        observe(Update::Begun);
+        observe(Update::Paying(PlannedCost::default()));
         return Ok(());
     }
     let (planned, (request, _)) = (round.cost(), round.first());
@@ -58,7 +59,7 @@ pub fn run(
         .collect::<Result<Vec<_>>>()?;
     // From here on a failure is the run's stored ending.
     begin(store, round)?;
-    observe(Update::Begun(planned));
+    observe(Update::Begun);
 
     let started = Instant::now();
     let notes = Mutex::new(seats.iter().flat_map(Seat::notes).collect());
@@ -66,6 +67,7 @@ pub fn run(
     let shared = Shared { repo, store, observe, notes, spare_calls, failed_write: OnceLock::new() };
     let reproducing = Reproducing { repo, store, round, observe };
     let result = reproducing.finds_a_failure().and_then(|still_fails| {
+        observe(Update::Paying(if still_fails { PlannedCost::default() } else { planned }));
         if still_fails {
             return Ok(RunEnding::StillFails);
         }

@@ -138,7 +138,9 @@ impl ReviewRequest {
 /// What is happening, for whoever shows progress.
 pub enum Update<'a> {
     /// The content is pinned and the run is in the ledger; nothing can refuse it any more.
-    Begun(PlannedCost),
+    Begun,
+    /// The reproductions have been replayed, and this is what the round will now cost.
+    Paying(PlannedCost),
     Note(&'a str),
     Started {
         section: &'a str,
@@ -211,7 +213,7 @@ pub fn review(
             }
             Update::Calling { section, call } => claim.tell(&format!("{section}: {call}")),
             Update::Ended { section, result } => claim.tell(&format!("{section}: {result}")),
-            Update::Begun(_) | Update::Note(_) | Update::Unstored(_) => {}
+            Update::Begun | Update::Paying(_) | Update::Note(_) | Update::Unstored(_) => {}
         }
         observe(update);
     };

@@ -318,13 +318,14 @@ pub fn advice(report: &Report) -> Vec<String> {
     let failing = Vec::from_iter(failing.map(|finding| finding.id.as_str())).join(" ");
     if !failing.is_empty() {
         advice.push(format!(
-            "No reviewer was called, since the reproduction still fails for {failing}. `rubber-duck show {failing} --run` tries a fix for nothing."
+            "No reviewer was called, since the reproduction still fails for {failing}. Try a fix for nothing with `rubber-duck show {failing} --run`, and then stage it."
         ));
         advice.push(format!(
             "If the script is wrong, `rubber-duck resolve {failing} --fixed` has the next review ask the reviewer anyway."
         ));
     }
     advice.extend(match report.state {
+        State::FindingsOpen if !failing.is_empty() => None,
         State::FindingsOpen => Some(format!(
             "Fix and stage each, or answer it: rubber-duck resolve {first} --reject WHY"
         )),

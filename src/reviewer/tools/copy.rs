@@ -19,9 +19,12 @@ use crate::domain::error::{Context, Failure, Result};
 use crate::domain::path::RepoPath;
 use crate::domain::secrets::{self, Fingerprint};
 use crate::domain::shown::masking;
-use crate::domain::skip;
+use crate::domain::text;
 use crate::git::objects::Object;
 use crate::sys::{files, interrupt, own_secrets};
+
+const PLAIN: u32 = 0o644;
+const EXECUTABLE: u32 = 0o755;
 
 /// Where the copy is not what git holds.
 #[derive(Default)]
@@ -45,6 +48,11 @@ struct Copier<'a> {
 impl Served {
     pub(super) fn write_copy(&mut self, side: ChangeSide, directory: &Path) -> Result<Differences> {
         files::create_private_dir(directory)?;
+        for (path, content) in self.version_modules(side)? {
+            let content = own_secrets::mask().text(&content);
+            let file = new_file(&directory.join(path.to_path_buf()), PLAIN);
+            created(&path, file.and_then(|mut file| file.write_all(content.as_bytes())))?;
+        }
         let of_base = self.files(ChangeSide::Base)?;
         let of_base = of_base.iter().filter(|(path, _)| !self.is_secret_by_name(path));
         let of_base = of_base.map(|(_, version)| version.id.clone()).collect();
@@ -72,11 +80,12 @@ impl Copier<'_> {
     fn copy(&mut self, path: &RepoPath, version: &Version) -> Result<()> {
         let file = self.directory.join(path.to_path_buf());
         let is_link = version.mode == LINK_MODE;
+        let mode = if version.mode.ends_with("755") { EXECUTABLE } else { PLAIN };
         let is_there = !version.is_submodule() && !self.served.is_absent(version);
         let is_as_in_base =
             self.of_base.contains(&version.id) && !self.served.is_secret_by_name(path);
         if is_there && is_as_in_base && !is_link {
-            return match created(path, new_file(&file, version))? {
+            return match created(path, new_file(&file, mode))? {
                 Some(mut file) => self.served.objects.write_blob(&version.id, &mut file),
                 None => Ok(()),
             };
@@ -90,10 +99,7 @@ impl Copier<'_> {
                     std::fs::create_dir_all(file.parent().unwrap_or(self.directory)).and_then(link);
             }
             Some(bytes) if !is_link => {
-                created(
-                    path,
-                    new_file(&file, version).and_then(|mut file| file.write_all(&bytes)),
-                )?;
+                created(path, new_file(&file, mode).and_then(|mut file| file.write_all(&bytes)))?;
             }
             _ => self.differences.absent.push(path.clone()),
         }
@@ -104,7 +110,8 @@ impl Copier<'_> {
     fn content(&mut self, path: &RepoPath, version: &Version) -> Result<Option<Vec<u8>>> {
         let Object::Bytes(bytes) = self.served.objects.blob(&version.id)? else { return Ok(None) };
         let is_named = self.served.is_secret_by_name(path);
-        if is_named && skip::is_binary(path, Some(&bytes)) {
+        // The mask cannot tell what is secret in a key that is no text.
+        if is_named && text::decode(&bytes).is_err() {
             return Ok(None);
         }
         let (mask, text) = (own_secrets::mask(), masking::as_text(&bytes));
@@ -137,8 +144,7 @@ impl Copier<'_> {
     }
 }
 
-fn new_file(file: &Path, version: &Version) -> io::Result<File> {
-    let mode = if version.mode.ends_with("755") { 0o755 } else { 0o644 };
+fn new_file(file: &Path, mode: u32) -> io::Result<File> {
     std::fs::create_dir_all(file.parent().unwrap_or(file))?;
     OpenOptions::new().write(true).create_new(true).mode(mode).open(file)
 }

@@ -29,6 +29,10 @@ const IF_IGNORED: &[&str] = &[
     ".yarn/unplugged",
 ];
 
+/// setuptools-scm and hatch-vcs write this module into a Python package when it is installed as editable. Git
+/// ignores it, and the package cannot be imported without it.
+const VERSION_MODULE: &str = "_version.py";
+
 /// Whether the directory can be nothing but installed packages, whatever git says of it.
 fn is_plainly_packages(directory: &Path) -> bool {
     directory.ends_with("node_modules") || directory.join("pyvenv.cfg").is_file()
@@ -46,6 +50,24 @@ impl Served {
         found.sort_by(|one, other| one.place.cmp(&other.place));
         found.dedup_by(|later, earlier| later.place.starts_with(&earlier.place));
         Ok(found)
+    }
+
+    /// The version modules that an install has written into the Python packages of one side, with no mask yet.
+    pub(super) fn version_modules(&mut self, side: ChangeSide) -> Result<Vec<(RepoPath, String)>> {
+        let listed = self.files(side)?;
+        let packages = listed.iter().map(|(path, _)| path.to_path_buf());
+        let packages = packages.filter(|path| path.ends_with("__init__.py"));
+        let installed = |package: PathBuf| {
+            let path = RepoPath::inside(&package.with_file_name(VERSION_MODULE))?;
+            let file = self.project.join(path.to_path_buf());
+            let content = files::read_text(&file, "module").ok()?;
+            let is_installed = files::link_on_way(&self.project, &file).is_none()
+                && !self.is_denied(&path)
+                && !self.is_in_git(&path)
+                && self.objects.is_ignored(&self.project, &path);
+            is_installed.then_some((path, content))
+        };
+        Ok(packages.filter_map(installed).collect())
     }
 
     /// Where the dependencies of the reviewed side are.
