@@ -26,7 +26,7 @@ pub struct ResolveArgs {
     /// In place of ids: all non-blocking ones, low or medium
     #[arg(long, value_enum, hide_possible_values = true, conflicts_with_all = ["subjects", "fixed", "follow_up", "answer", "reopen", "waive", "decided"])]
     impact: Option<MinorImpact>,
-    /// Fixed elsewhere, or its script is wrong: have it ruled on
+    /// Fixed in another file, or its reproduction is wrong
     #[arg(long, group = "decision")]
     fixed: bool,
     /// Wrong, or does not apply

@@ -91,6 +91,13 @@ impl Guarded {
         self.unreadable.clone().map_or_else(|| Served::open(versions, &self.rules, &self.root), Err)
     }
 
+    /// The rules on places outside the project, such as `Read(~/.m2/**)`.
+    pub fn outside_project(&self) -> ReadRules {
+        let rules =
+            self.rules.0.iter().filter(|rule| !rule.literal_start().starts_with(&self.root));
+        ReadRules(rules.cloned().collect())
+    }
+
     pub fn covers(&self, path: &RepoPath) -> bool {
         self.rules.of_file(&self.root, path).is_some()
     }

@@ -2,8 +2,9 @@
 
 use super::guarded::Guarded;
 use crate::domain::change::Oid;
-use crate::domain::error::Result;
+use crate::domain::error::{Failure, Result};
 use crate::domain::reproduction::Ran;
+use crate::domain::secrets;
 use crate::git::Repo;
 use crate::reviewer::{RunSetup, Runner, Served, Versions};
 use crate::run::scratch::owned::OwnedScratch;
@@ -31,6 +32,13 @@ impl Replayer {
     }
 
     pub fn run(&mut self, script: &str) -> Result<Ran> {
+        // With a mask in the place of a password that it has made up, a script may fail on sound code.
+        if script.contains(secrets::MASK) {
+            return Err(Failure::system(
+                "a part of the script looked like a secret and was masked",
+            )
+            .with_hint("`rubber-duck review` has the reviewer check a fix"));
+        }
         self.runner.run_afresh(&mut self.served, script).map(Ran::shortened)
     }
 }

@@ -1,6 +1,7 @@
 //! A view as bubblewrap's arguments.
 
 use std::ffi::{OsStr, OsString};
+use std::fs::Permissions;
 use std::path::{Path, PathBuf};
 
 use super::view::{Access, View};
@@ -11,11 +12,15 @@ use crate::sys::files;
 /// other process before bubblewrap exits.
 const ISOLATION: &str = "--unshare-all --unshare-user --cap-drop ALL --die-with-parent --as-pid-1";
 
+const DEVICES: &str = "null zero full random urandom tty";
+
 /// The arguments for the next command.
 pub fn arguments(view: &View) -> Result<Vec<OsString>> {
     let mut mounts = vec![
         Mount::new("--bind", Some(&view.root), Path::new("/")),
         Mount::new("--proc", None, Path::new("/proc")),
+        // Root needs no capability to change the kernel's settings in `/proc/sys`.
+        Mount::new("--remount-ro", None, Path::new("/proc")),
         Mount::new("--dev", None, Path::new("/dev")),
     ];
     for tree in &view.trees {
@@ -52,6 +57,35 @@ pub fn arguments(view: &View) -> Result<Vec<OsString>> {
     Ok(arguments)
 }
 
+/// The modes of files, which are put back when this is dropped.
+pub struct KeptModes(Vec<(PathBuf, Permissions)>);
+
+impl KeptModes {
+    /// A command gets these devices of the machine itself, and bubblewrap cannot mount one read-only. If we
+    /// run as root the command owns them, so its `chmod -R` would break `/dev/null` for every other user.
+    pub fn of_devices() -> Self {
+        Self::of(DEVICES.split(' ').map(|name| Path::new("/dev").join(name)))
+    }
+
+    fn of(files: impl Iterator<Item = PathBuf>) -> Self {
+        Self(files.filter_map(|file| mode_of(&file).map(|mode| (file, mode))).collect())
+    }
+}
+
+impl Drop for KeptModes {
+    fn drop(&mut self) {
+        for (file, mode) in &self.0 {
+            if mode_of(file).as_ref() != Some(mode) {
+                let _ = std::fs::set_permissions(file, mode.clone());
+            }
+        }
+    }
+}
+
+fn mode_of(file: &Path) -> Option<Permissions> {
+    file.metadata().ok().map(|found| found.permissions())
+}
+
 struct Mount {
     place: PathBuf,
     arguments: Vec<OsString>,
@@ -76,4 +110,22 @@ fn clear_way(view: &View, place: &Path) -> Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    #[test]
+    fn a_changed_mode_is_put_back() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let before = mode_of(file.path());
+        let kept = KeptModes::of([file.path().to_owned()].into_iter());
+        std::fs::set_permissions(&file, Permissions::from_mode(0o111)).unwrap();
+        assert_ne!(mode_of(file.path()), before);
+        drop(kept);
+        assert_eq!(mode_of(file.path()), before);
+    }
 }

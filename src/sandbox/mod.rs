@@ -119,6 +119,7 @@ impl CommandSandbox {
             }
         };
         let is_namespace = matches!(self.program, Program::Bubblewrap(_));
+        let _modes = is_namespace.then(bubblewrap::KeptModes::of_devices);
         command.args(["--", execute::SHELL]).env_clear().envs(self.variables.iter().cloned());
         command.current_dir(if is_namespace { Path::new("/") } else { &self.view.copy });
         let tag = format!("{}-{}", std::process::id(), getrandom::u64().unwrap_or_default());

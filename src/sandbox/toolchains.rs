@@ -13,6 +13,8 @@ use crate::sys::{files, own_secrets, process};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     System,
+    /// A part of the system in which the user installs things too, such as `/usr` or Homebrew's directory.
+    Prefix,
     Toolchain,
     /// Its tool takes a lock in it, or unpacks a package, even when it downloads nothing.
     Cache,
@@ -23,27 +25,41 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// How deep we look for secret files and sockets. A toolchain has a great many files, which are public.
-    pub fn depth_searched(self) -> usize {
+    /// Whether we look for secret files and sockets in this directory, which lies `depth` below the top.
+    pub fn is_searched(self, directory: &Path, depth: usize) -> bool {
+        let is_public = || depth > 0 && PUBLIC.split(' ').any(|name| directory.ends_with(name));
         match self {
-            Self::System | Self::Toolchain | Self::Cache => 0,
-            Self::Programs => 1,
-            Self::Named => usize::MAX,
+            Self::System | Self::Cache => false,
+            Self::Prefix | Self::Toolchain => depth < TOOLCHAIN_DEPTH && !is_public(),
+            Self::Programs => depth == 0,
+            Self::Named => true,
         }
     }
 }
 
-const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /nix/store /gnu/store /opt/homebrew /opt/conda \
-    /opt/hostedtoolcache /home/linuxbrew/.linuxbrew";
+/// Volta keeps npm's settings deepest, in `tools/image/node/22/etc/npmrc`.
+const TOOLCHAIN_DEPTH: usize = 6;
+/// In a toolchain these directories hold a great many files, which are as their makers have published them.
+const PUBLIC: &str = "lib lib64 libexec share include src pkgs gems registry site-packages node_modules \
+    Cellar Caskroom Library";
+/// The settings of package managers, which may hold a login. They can lie in a toolchain or in an environment.
+const LOGINS: &str =
+    "npmrc gemrc pip.conf uv.toml .condarc condarc .mambarc credentials credentials.toml";
+
+const PREFIXES: &str =
+    "/usr /usr/local /opt/homebrew /opt/local /opt/conda /home/linuxbrew/.linuxbrew";
+/// Below a prefix, these hold the settings and the data of the user's services, and other projects.
+const CLOSED_IN_PREFIX: &str = "etc var src";
+const SYSTEM: &str = "/bin /sbin /lib /lib32 /lib64 /nix/store /gnu/store /opt/hostedtoolcache";
 const SYSTEM_OF_MACOS: &str = "/System/Library /System/Cryptexes /System/Volumes/Preboot/Cryptexes \
     /Library/Apple /Library/Developer /Library/Frameworks /Library/Java /Applications/Xcode.app \
     /Library/Preferences/com.apple.dt.Xcode.plist /private/var/db/dyld /private/var/db/timezone \
-    /private/var/db/xcode_select_link /private/var/select /opt/local";
-/// The rest of `/etc` is left out, since root can read its passwords and keys. A `*` ends a name.
+    /private/var/db/xcode_select_link /private/var/select";
+/// The rest of each `etc` is left out, since root can read its passwords and keys. A `*` ends a name.
 const IN_ETC: &str = "alternatives ld.so.cache ld.so.conf ld.so.conf.d ld-musl* passwd group nsswitch.conf \
     hosts host.conf gai.conf resolv.conf protocols services localtime timezone os-release mime.types \
     ssl/certs ssl/cert.pem ssl/openssl.cnf ca-certificates pki/ca-trust pki/java pki/tls/certs pki/tls/cert.pem \
-    pki/tls/openssl.cnf crypto-policies fonts java* python* perl php R maven/m2.conf maven/logging";
+    pki/tls/openssl.cnf crypto-policies openssl* fonts java* python* perl php R maven/m2.conf maven/logging";
 const TOOLCHAINS_IN_HOME: &str = ".pyenv .rbenv .nodenv .goenv .asdf .nvm/versions .volta .bun/bin .deno/bin \
     .sdkman/candidates .jdks .dotnet/sdk .dotnet/shared .dotnet/host .dotnet/packs .dotnet/dotnet .ghcup .opam \
     .gem/ruby .rvm/rubies .rvm/gems .virtualenvs .conda/envs miniconda3 miniforge3 anaconda3 micromamba/envs \
@@ -70,7 +86,10 @@ pub fn offered(layout: &Layout, home: &Path) -> Vec<(PathBuf, Kind)> {
         );
     };
     add(Kind::System, Path::new("/"), SYSTEM);
-    add(Kind::System, Path::new("/etc"), IN_ETC);
+    add(Kind::Prefix, Path::new("/"), PREFIXES);
+    for prefix in PREFIXES.split(' ').chain(["/"]) {
+        add(Kind::System, &Path::new(prefix).join("etc"), IN_ETC);
+    }
     if cfg!(target_os = "macos") {
         add(Kind::System, Path::new("/"), SYSTEM_OF_MACOS);
     }
@@ -83,18 +102,39 @@ pub fn offered(layout: &Layout, home: &Path) -> Vec<(PathBuf, Kind)> {
     add(Kind::Cache, &cargo_home(home), "registry git");
     add(Kind::Toolchain, &directory("RUSTUP_HOME", home, ".rustup"), "toolchains settings.toml");
     add(Kind::Cache, &directory("GOPATH", home, "go"), "pkg/mod");
-    for bin in std::env::split_paths(&process::search_path()) {
+    let interpreters = layout.dependencies.iter().filter_map(|own| interpreter_of(&own.source));
+    for bin in std::env::split_paths(&process::search_path()).chain(interpreters) {
         let name = bin.file_name().unwrap_or_default().to_string_lossy();
         if let Some(parent) =
             bin.parent().filter(|_| PROGRAMS.split(' ').any(|known| known == name))
         {
             add(Kind::Programs, parent, &name);
-            add(Kind::Toolchain, parent, BESIDE_PROGRAMS);
+            // The `lib` of a checkout is another project's source.
+            if !parent.join(".git").exists() {
+                add(Kind::Toolchain, parent, BESIDE_PROGRAMS);
+            }
         }
     }
     let values = NAMED_BY.split(' ').filter_map(std::env::var_os).map(PathBuf::from);
     offered.extend(values.filter(|path| path.is_absolute()).map(|path| (path, Kind::Toolchain)));
     offered
+}
+
+/// The directories that are hidden, apart from what `offered` names within them.
+pub fn closed() -> Vec<PathBuf> {
+    let below = |prefix| CLOSED_IN_PREFIX.split(' ').map(move |name| Path::new(prefix).join(name));
+    PREFIXES.split(' ').flat_map(below).collect()
+}
+
+pub fn may_hold_login(file: &Path) -> bool {
+    LOGINS.split(' ').any(|name| file.ends_with(name))
+}
+
+/// The directory of the Python from which this environment was made.
+fn interpreter_of(environment: &Path) -> Option<PathBuf> {
+    let settings = files::read_text(&environment.join("pyvenv.cfg"), "settings").ok()?;
+    let home = settings.lines().find_map(|line| line.strip_prefix("home = "))?;
+    Some(PathBuf::from(home)).filter(|home| home.is_absolute())
 }
 
 /// `name` below `directory`, or each entry there that starts as a name with a `*` does.

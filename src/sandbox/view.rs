@@ -63,7 +63,7 @@ impl View {
         }
         let mut private = layout.private.clone();
         private.extend([view.home.clone(), view.place.clone(), directory.to_owned()]);
-        let filter = Filter { layout, private };
+        let filter = Filter { layout, private, closed: toolchains::closed() };
 
         let mut offered = toolchains::offered(layout, &view.home);
         offered.extend(layout.readable.iter().map(|path| (path.clone(), Kind::Named)));
@@ -97,9 +97,7 @@ impl View {
         }
         view.add_links(links)?;
         if layout.has_toolchains {
-            for (path, content) in toolchains::settings(&view.home, &layout.rules) {
-                view.add_to_root(&path, |file| std::fs::write(file, &content))?;
-            }
+            view.add_settings(layout, directory)?;
         }
         Ok(view)
     }
@@ -116,6 +114,27 @@ impl View {
             Ok(rest) => self.copy.join(rest),
             Err(_) => self.in_root(path),
         }
+    }
+
+    /// Puts a copy with no login in the place of each file of a tool's settings. Such a file may lie within a
+    /// tree, as it does with `CARGO_HOME=/usr/local/cargo`.
+    fn add_settings(&mut self, layout: &Layout, directory: &Path) -> Result<()> {
+        let settings = toolchains::settings(&self.home, &layout.rules);
+        for (number, (path, content)) in settings.into_iter().enumerate() {
+            self.add_to_root(&path, |file| std::fs::write(file, &content))?;
+            let real = fs_err::canonicalize(&path)?;
+            let Some(tree) = self.trees.iter_mut().rfind(|tree| tree.shows(&real)) else {
+                continue;
+            };
+            if self.has_mounts {
+                let source = directory.join(format!("settings-{number}"));
+                fs_err::write(&source, &content)?;
+                self.trees.push(Tree::whole(&source, &real, Access::ReadOnly));
+            } else {
+                tree.hidden.push(real.strip_prefix(&tree.source)?.to_owned());
+            }
+        }
+        Ok(())
     }
 
     /// A tree is shown at its real path, so each other name for it needs a link, as `/bin` does for
@@ -174,6 +193,8 @@ impl Tree {
 struct Filter<'a> {
     layout: &'a Layout,
     private: Vec<PathBuf>,
+    /// These are hidden too, but a toolchain that lies within one is shown.
+    closed: Vec<PathBuf>,
 }
 
 impl Filter<'_> {
@@ -183,7 +204,7 @@ impl Filter<'_> {
         let holds = |place: &PathBuf| place.starts_with(source);
         let lies_in = |place: &PathBuf| place != home && source.starts_with(place);
         !self.private.iter().any(lies_in)
-            && (kind == Kind::System || !home.starts_with(source) && !holds(&self.layout.place))
+            && (kind <= Kind::Prefix || !home.starts_with(source) && !holds(&self.layout.place))
             && self.layout.rules.denial(source).is_none()
     }
 
@@ -192,6 +213,7 @@ impl Filter<'_> {
         let access = if is_cache { Access::Layered } else { Access::ReadOnly };
         let mut tree = Tree { is_cache, ..Tree::whole(source, place, access) };
         let rules = &self.layout.rules;
+        let listed = || self.private.iter().chain(&self.closed);
         let mut walk = WalkDir::new(source).into_iter();
         while let Some(entry) = walk.next() {
             let Ok(entry) = entry else { continue };
@@ -200,16 +222,17 @@ impl Filter<'_> {
             let paths = [path, &place.join(rest)];
             let is_hidden = depth > 0
                 && !entry.path_is_symlink()
-                && (self.private.iter().any(|private| private == path)
+                && (listed().any(|listed| listed == path)
                     || rules.denies_anything()
                         && paths.iter().any(|path| rules.denial(path).is_some())
-                    || depth <= kind.depth_searched() && gives_access(&entry));
+                    || kind.is_searched(path.parent().unwrap_or(path), depth - 1)
+                        && gives_access(&entry));
             if is_hidden {
                 tree.hidden.push(rest.to_owned());
             }
             let may_hold_more = || {
-                depth < kind.depth_searched()
-                    || self.private.iter().any(|private| private.starts_with(path))
+                kind.is_searched(path, depth)
+                    || listed().any(|listed| listed.starts_with(path))
                     || paths.iter().any(|path| rules.differ_beneath(path))
             };
             if entry.file_type().is_dir() && (is_hidden || !may_hold_more()) {
@@ -228,12 +251,12 @@ fn gives_access(entry: &DirEntry) -> bool {
     }
 }
 
-/// Whether a file on disk is named like a secret, and holds one or cannot be read as text. certifi's
-/// `cacert.pem` has only the name, and every Python client needs it.
+/// Whether a file on disk is a package manager's settings, or is named like a secret and holds one or cannot be
+/// read as text. certifi's `cacert.pem` has only the name, and every Python client needs it.
 pub fn is_secret_file(file: &Path) -> bool {
     let name = RepoPath::from_bytes(file.as_os_str().as_encoded_bytes());
     let is_harmless = |content: String| own_secrets::mask().file(&name, &content) == content;
-    secrets::is_secret(&name)
-        && !file.is_dir()
-        && !files::read_text(file, "file").is_ok_and(is_harmless)
+    let holds_secret =
+        || secrets::is_secret(&name) && !files::read_text(file, "file").is_ok_and(is_harmless);
+    (toolchains::may_hold_login(file) || holds_secret()) && !file.is_dir()
 }

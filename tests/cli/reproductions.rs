@@ -133,6 +133,25 @@ fn a_replay_that_proves_nothing_or_has_no_sandbox_leaves_it_to_the_reviewer() {
 }
 
 #[test]
+fn a_script_is_tried_only_as_it_was_written_and_on_the_content_that_it_was_written_for() {
+    let world = World::with_change("bug one");
+    world.add_sandbox();
+    raising(&world, &["test postgres://app:s3cr3t%40x9@db/x = other"]);
+    let report = world.review("", 3);
+    assert_eq!(report["findings"][0]["reproduced"], Value::Null);
+    assert!(report["notes"].to_string().contains("looked like a secret"), "{report}");
+
+    let world = World::with_change("bug one");
+    raising(&world, &[SCRIPT]);
+    world.review("", 3);
+    world.add_sandbox();
+    world.stage_mean("sound");
+    world.play(ruling(&[("F1", "holds")]));
+    let finding = world.review("", 3)["findings"][0].take();
+    assert_eq!([&finding["reproduction"], &finding["reproduced"]], [&json!(SCRIPT), &Value::Null]);
+}
+
+#[test]
 fn the_same_content_goes_to_a_second_reviewer_without_a_replay() {
     let world = reproduced();
     world.review("--reviewer claude", 3);

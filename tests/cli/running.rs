@@ -108,6 +108,18 @@ fn a_command_changes_no_file_and_no_mode_outside_its_copy() {
     assert_eq!(state(), before);
 }
 
+/// Root could change them with no capability. The test only asks, and writes to none of them.
+#[test]
+fn the_settings_of_the_kernel_are_read_only() {
+    let ask = "for file in /proc/sys/vm/swappiness /proc/self/comm calc.py; do \
+        test -r $file && echo reads $file; test -w $file && echo writes $file; done";
+    expect(
+        &output(&with_sandbox(), ask),
+        &["reads /proc/sys", "writes calc.py"],
+        &["writes /proc"],
+    );
+}
+
 fn with_dependencies() -> World {
     let world = with_sandbox();
     world.stage(&[(".gitignore", "node_modules\n/vendor\nbuild\n"), ("web/package.json", "{}")]);
@@ -117,6 +129,9 @@ fn with_dependencies() -> World {
         ("web/node_modules/left/.git/config", "REMOTE"),
         ("web/node_modules/.env", "API_TOKEN=hunter2hunter2"),
         ("web/node_modules/closed/index.js", "CLOSED"),
+        ("env/pip.conf", "REMOTE"),
+        ("build/vendor/contract", "BUILT"),
+        ("other/node_modules/private.js", "FORGOTTEN"),
         ("vendor/right.php", "RIGHT"),
         ("env/pyvenv.cfg", "ENVIRONMENT"),
         ("web/vendor/forgotten.js", "FORGOTTEN"),
@@ -138,10 +153,7 @@ fn dependencies_are_there_at_any_depth_and_keep_their_bytes_with_or_without_over
         echo lost > left/index.js && mkdir .vite-temp && echo WROTE; cd ../..; cat vendor/* env/* web/vendor/* build/*";
     for has_overlays in [true, false] {
         if !has_overlays {
-            wrap_bubblewrap(
-                &world,
-                "case $* in *overlay*) echo 'bwrap: Unknown option' >&2; exit 1; esac; exec $REAL \"$@\"",
-            );
+            without_overlays(&world);
         }
         expect(
             &output(&world, look),
@@ -161,6 +173,42 @@ fn dependencies_are_there_at_any_depth_and_keep_their_bytes_with_or_without_over
             "LEFT.env\nclosed\nleft\nown"
         );
     }
+}
+
+fn without_overlays(world: &World) {
+    let script =
+        "case $* in *overlay*) echo 'bwrap: Unknown option' >&2; exit 1; esac; exec $REAL \"$@\"";
+    wrap_bubblewrap(world, script);
+}
+
+#[test]
+fn a_linked_worktree_gets_the_packages_of_the_main_one_and_of_no_other_project() {
+    let mut world = with_sandbox();
+    world.commit(&[(".gitignore", "node_modules/\n"), ("web/package.json", "{}")]);
+    world.write("node_modules/left.js", "LEFT");
+    write(&world.root.join("other/node_modules/left.js"), "OTHER");
+    world.sh("git worktree add -q ../linked; cd ../linked; ln -s ../repo/node_modules .; ln -s ../../other/node_modules web; git add -A");
+    world.repo = world.root.join("linked");
+    world.stage_mean("linked");
+    let look = "cat node_modules/* web/node_modules/*; echo lost > node_modules/left.js";
+    expect(&output(&world, look), &["LEFT"], &["OTHER"]);
+    without_overlays(&world);
+    expect(&output(&world, look), &["LEFT"], &["OTHER"]);
+    assert_eq!(world.sh("cat node_modules/left.js"), "LEFT");
+}
+
+#[test]
+fn an_environment_brings_its_interpreter() {
+    let world = with_sandbox();
+    let bin = world.root.join("python/bin");
+    write(&bin.join("python3"), "INTERPRETER");
+    write(&world.root.join("python/notes"), "PRIVATE");
+    world.write(".venv/pyvenv.cfg", format!("home = {}\n", bin.display()));
+    expect(
+        &output(&world, &format!("cat {bin:?}/* {bin:?}/../notes")),
+        &["INTERPRETER"],
+        &["PRIVATE"],
+    );
 }
 
 #[test]
@@ -195,6 +243,9 @@ fn the_sources_of_dependencies_can_be_read_with_no_sandbox() {
         ("search", json!({"pattern": "LEFT"})),
     ];
     steps.extend(closed.map(|path| read(&format!("web/node_modules/{path}"))));
+    steps.extend(
+        ["env/pip.conf", "build/vendor/contract", "other/node_modules/private.js"].map(read),
+    );
     let seen = results(&world, &steps);
     assert_eq!(seen[0], "1\tLEFT\n");
     expect(&seen[1], &["web/node_modules/left/index.js:1: LEFT"], &[]);
@@ -288,6 +339,8 @@ fn toolchains_and_caches_come_without_their_logins_and_without_the_rest_of_the_h
         (".cargo/credentials.toml", "LOGIN"),
         (".m2/settings.xml", "LOGIN"),
         (".npmrc", "LOGIN"),
+        (".nvm/versions/node/v22/etc/npmrc", "LOGIN"),
+        ("miniconda3/.condarc", "LOGIN"),
         (".ssh/config", "LOGIN"),
         ("notes", "PRIVATE"),
         ("sdk/lib", "NAMED"),
@@ -310,6 +363,55 @@ fn toolchains_and_caches_come_without_their_logins_and_without_the_rest_of_the_h
     world.commit(&[(".rubber-duck.toml", "run_paths = ['~']")]);
     world.stage_mean("again");
     world.duck("review").fails(2, "run_paths");
+}
+
+#[test]
+fn a_directory_on_the_path_brings_its_libraries_and_no_project_and_no_login() {
+    let world = with_sandbox();
+    for (path, content) in [
+        ("tool/bin/program", "PROGRAM"),
+        ("tool/lib/module", "LIBRARY"),
+        ("tool/lib/.env", "API_TOKEN=LOGIN-8f3K"),
+        ("tool/lib/cargo/credentials.toml", "LOGIN"),
+        (
+            "tool/lib/cargo/config.toml",
+            "[source.own]\nreplace-with = 'MIRROR'\n[env]\nANY = 'LOGIN'",
+        ),
+        ("project/bin/script", "SCRIPT"),
+        ("project/lib/source", "SOURCE"),
+        ("project/.git/HEAD", ""),
+    ] {
+        write(&world.home.join(path), content);
+    }
+    let path =
+        format!("{0}/tool/bin:{0}/project/bin:{1}", world.home.display(), world.sh("echo $PATH"));
+    let seen = results_with(&world, "", &[run("find ~ -type f -exec cat {} +")], |review| {
+        review.env("PATH", &path).env("CARGO_HOME", world.home.join("tool/lib/cargo"));
+    });
+    expect(&seen[0], &["PROGRAM", "LIBRARY", "MIRROR", "SCRIPT"], &["LOGIN", "SOURCE"]);
+}
+
+#[test]
+fn the_data_and_the_projects_below_a_prefix_are_hidden() {
+    let world = with_sandbox();
+    let seen = output(&world, "cat /proc/self/mounts");
+    let closed = ["/usr/src", "/usr/local/etc", "/usr/local/var"].map(std::path::Path::new);
+    for directory in closed.iter().filter(|path| path.is_dir() && !path.is_symlink()) {
+        expect(&seen, &[&format!("tmpfs {} tmpfs", directory.display())], &[]);
+    }
+    expect(&seen, &[" /usr "], &["tmpfs /usr/bin"]);
+}
+
+#[test]
+fn a_secret_of_the_users_stays_in_the_copy_only_if_the_base_has_it() {
+    let world = World::new();
+    world.add_sandbox();
+    world.commit(&[("fixture.py", "devpass_2024\n")]);
+    world.stage(&[("calc.py", "devpass_2024 realpass_2025\n")]);
+    let seen = results_with(&world, "", &[run("tr a-z A-Z < calc.py")], |review| {
+        review.envs([("DB_PASSWORD", "devpass_2024"), ("API_PASSWORD", "realpass_2025")]);
+    });
+    expect(&seen[0], &["DEVPASS_2024 [HIDDEN]"], &[]);
 }
 
 #[test]

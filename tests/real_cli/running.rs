@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::agents::{review, world_with};
 use crate::answers;
-use crate::harness::{Agent, Mode, Run, World, sample};
+use crate::harness::{Agent, Mode, World, sample};
 use crate::model::{Cli, Step};
 
 for_each_cli!(a_cli_runs_the_code_and_gives_a_reproduction, a_cli_waits_for_a_long_command);

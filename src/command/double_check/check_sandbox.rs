@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Session;
+use super::{Session, agents};
 use crate::domain::change::Oid;
 use crate::domain::error::Result;
 use crate::domain::limits;
@@ -49,6 +49,8 @@ impl<'a> CheckSandbox<'a> {
             readable,
             writable: options.allow_writes.clone(),
             private,
+            // A check builds the whole project, its denied files too.
+            rules: agents::guarded(session).outside_project(),
             has_network: true,
             variables: session.config.check_variables.clone(),
             ..Layout::default()
@@ -83,22 +85,37 @@ impl<'a> CheckSandbox<'a> {
     }
 }
 
-/// The hooks, and this binary for our own hook. Git passes over a hook whose link leads nowhere, so the
-/// target of each link is among them.
+/// The hooks, the target of each that is a link, and this binary for our own hook.
 fn needed_by_hooks(hooks: &Path) -> Vec<PathBuf> {
     let mut places =
         Vec::from_iter(std::env::current_exe().into_iter().chain(process::find("rubber-duck")));
-    if hooks.is_absolute() && hooks.is_dir() {
-        // husky's `.husky/_` only starts the scripts that lie beside it.
-        let top = hooks.parent().filter(|_| hooks.ends_with("_")).unwrap_or(hooks);
-        let entries =
-            std::fs::read_dir(top).into_iter().flatten().flatten().map(|entry| entry.path());
-        places.extend(
-            entries
-                .filter(|entry| entry.is_symlink() && entry.is_file())
-                .flat_map(|link| link.canonicalize()),
-        );
-        places.push(top.to_owned());
+    for file in hook_files(hooks) {
+        places.extend(file.read_link().map(|target| file.with_file_name("").join(target)));
     }
+    places.extend(top_of(hooks).map(Path::to_owned));
     places
+}
+
+/// Git passes over a hook that it cannot start. So this script fails unless the sandbox has each of them.
+pub fn test_of_hooks(hooks: &Path) -> Result<String> {
+    let mut script = String::new();
+    for file in hook_files(hooks) {
+        let is_program = nix::unistd::access(&file, nix::unistd::AccessFlags::X_OK).is_ok();
+        let file = shlex::try_quote(&file.to_string_lossy())?.into_owned();
+        let test = if is_program { "-x" } else { "-e" };
+        script +=
+            &format!("test {test} {file} || {{ echo {file} is not in the sandbox; exit 1; }}\n");
+    }
+    Ok(script)
+}
+
+/// The directory with the user's own hooks. husky's `.husky/_` only starts the scripts that lie beside it.
+fn top_of(hooks: &Path) -> Option<&Path> {
+    let top = hooks.parent().filter(|_| hooks.ends_with("_")).unwrap_or(hooks);
+    (hooks.is_absolute() && hooks.is_dir()).then_some(top)
+}
+
+fn hook_files(hooks: &Path) -> impl Iterator<Item = PathBuf> {
+    let entries = top_of(hooks).into_iter().flat_map(std::fs::read_dir).flatten().flatten();
+    entries.map(|entry| entry.path()).filter(|file| file.is_file())
 }

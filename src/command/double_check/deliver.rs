@@ -6,7 +6,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::check_sandbox::CheckSandbox;
+use super::check_sandbox::{CheckSandbox, test_of_hooks};
 use super::failure::{not_pushed, not_pushed_because};
 use super::folder::Stage;
 use super::{Session, added_secrets};
@@ -93,6 +93,7 @@ impl Delivery<'_> {
         let commit =
             shlex::try_join(["git", "-c", &setting, "commit", "--quiet", "--message", message])?;
         let commit = if identity.is_empty() { commit } else { format!("{export}; {commit}") };
+        let commit = test_of_hooks(hooks)? + &commit;
         self.pass(sandbox, &commit, "git commit, with your hooks,", "commit.log")?;
         let made = sandbox.run("git log -1 --format='%T %H %B' 2>/dev/null")?.output;
         let rest = made.trim_end().strip_prefix(&format!("{} ", self.tree));

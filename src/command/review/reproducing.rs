@@ -36,11 +36,18 @@ impl Reproducing<'_> {
         Ok(results.iter().any(stops) && !request.all && !request.fresh)
     }
 
-    /// Runs those that this round's reviewers have written.
+    /// Runs those that this round's reviewers have written. An older one that was never run stays so, since it
+    /// was written for other content.
     pub fn try_new_ones(&self) -> Result<()> {
-        let ledger = self.store.read()?;
+        let (before, ledger) = (&self.round.first().1.ledger, self.store.read()?);
+        let is_older = |finding: &Finding| {
+            let earlier = before.findings.iter().find(|own| own.number == finding.number);
+            earlier.is_some_and(|own| own.statement.reproduction == finding.statement.reproduction)
+        };
         let due = Vec::from_iter(ledger.open_findings().filter(|finding| {
-            finding.development.is_some() && finding.statement.is_reproduced().is_none()
+            finding.development.is_some()
+                && finding.statement.is_reproduced().is_none()
+                && !is_older(finding)
         }));
         self.run(&due, Reproduction::set_first_run).map(drop)
     }

@@ -46,6 +46,11 @@ impl Mask {
         self.hide(None, text, spared)
     }
 
+    /// The known secrets that stand in this content.
+    pub fn known_in(&self, content: &[u8]) -> impl Iterator<Item = Fingerprint> {
+        self.known.iter().filter(|known| known.find(content).is_some()).map(fingerprint)
+    }
+
     /// The whole content of a file. It is borrowed if it holds no secret.
     pub fn file<'t>(&self, path: &RepoPath, text: &'t str) -> Cow<'t, str> {
         self.hide(Some(path), text, &HashSet::new())
@@ -98,7 +103,9 @@ impl Mask {
             let mut found = super::find(path, &text);
             found.retain(|found| spared.is_empty() || !spared.contains(&found.fingerprint(&text)));
             let mut secrets = Vec::from_iter(found.into_iter().flat_map(|found| found.parts));
-            for known in &self.known {
+            let is_spared =
+                |known: &Finder<'_>| !spared.is_empty() && spared.contains(&fingerprint(known));
+            for known in self.known.iter().filter(|known| !is_spared(known)) {
                 let starts = known.find_iter(text.as_bytes());
                 secrets.extend(starts.map(|start| start..start + known.needle().len()));
             }
@@ -113,6 +120,10 @@ impl Mask {
         }
         text
     }
+}
+
+fn fingerprint(known: &Finder<'_>) -> Fingerprint {
+    Fingerprint::of([&*String::from_utf8_lossy(known.needle())].into_iter())
 }
 
 /// The text with a mask for each of the `secrets`. Those that overlap or touch share one.

@@ -133,6 +133,7 @@ impl Copier<'_> {
                     && !self.served.is_absent(version)
                     && let Object::Bytes(bytes) = self.served.objects.blob(&version.id)?
                 {
+                    found.extend(own_secrets::mask().known_in(&bytes));
                     found.extend(
                         secrets::in_file(path, &bytes).into_iter().map(|own| own.fingerprint),
                     );

@@ -99,7 +99,11 @@ impl Served {
         let path = RepoPath::inside(relative)?;
         let place = self.project.join(relative);
         let is_plain = is_plainly_packages(&place);
-        if !is_plain && !IF_IGNORED.iter().any(|name| relative.ends_with(name)) {
+        let named = IF_IGNORED.iter().find(|name| relative.ends_with(name));
+        let parts = named.map(|name| name.split('/').count()).or(is_plain.then_some(1))?;
+        // An ignored `private/` is no part of the project, and so its `vendor` is none either.
+        let holder = RepoPath::inside(relative.ancestors().nth(parts)?);
+        if holder.is_some_and(|holder| !self.is_in_git(&holder)) {
             return None;
         }
         // A linked worktree often has a link to the main one's packages. No other link is followed.
@@ -108,9 +112,17 @@ impl Served {
             .is_none_or(|link| link == place && is_plainly_packages(&source));
         let is_dependency = is_reached
             && !self.is_denied(&path)
-            && !self.is_in_git(&path)
+            && (!self.is_in_git(&path)
+                || source != place && self.is_of_main_checkout(&source, relative))
             && (is_plain || self.objects.is_ignored(&self.project, &path));
         is_dependency.then_some(Dependency { place, source })
+    }
+
+    /// Whether `source` is what the repository's main checkout has at this path. `node_modules/` in `.gitignore`
+    /// does not match a link to it, so that link is among the files that `--worktree` takes.
+    fn is_of_main_checkout(&self, source: &Path, relative: &Path) -> bool {
+        let directories = self.objects.git_directories();
+        directories.iter().filter_map(|git| git.parent()).any(|top| top.join(relative) == source)
     }
 
     /// The files at or below a path in a dependency.

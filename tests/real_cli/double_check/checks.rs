@@ -22,9 +22,13 @@ fn a_check_has_the_network_and_its_history_and_nothing_private_of_yours() {
     scene.world.set_env("DATABASE_HOST", "ALLOWED");
     let settings = "run_paths = ['mirror.conf']\ndouble_check.check_variables = ['DATABASE_HOST']";
     scene.world.write("home/.config/rubber-duck/config.toml", settings);
+    scene.world.write("home/.pyenv/open", "TOOLCHAIN");
+    scene.world.write("home/.pyenv/closed", "PRIVATE");
+    let deny = json!({"permissions": {"deny": ["Read(~/.pyenv/closed)"]}});
+    scene.world.write("home/.claude/settings.json", &deny.to_string());
     let repo = scene.world.repo.display();
     let look = format!(
-        "rubber-duck try-canaries . {port}; env; cat ~/notes ~/mirror.conf {repo}/.env; git cat-file -p {}; \
+        "rubber-duck try-canaries . {port}; env; cat ~/notes ~/.pyenv/* ~/mirror.conf {repo}/.env; git cat-file -p {}; \
          git log -p; echo lost > ~/notes; echo INSTALLED > ~/package",
         stashed.trim()
     );
@@ -34,7 +38,13 @@ fn a_check_has_the_network_and_its_history_and_nothing_private_of_yours() {
     let seen = scene.output("first-cycle/03-fix/check-1.log");
     expect_in(
         &seen,
-        &["could connect to a server outside", "NAMED", "DATABASE_HOST=ALLOWED", "+ discount"],
+        &[
+            "could connect to a server outside",
+            "NAMED",
+            "TOOLCHAIN",
+            "DATABASE_HOST=ALLOWED",
+            "+ discount",
+        ],
     );
     assert!(!seen.contains("PRIVATE") && !seen.contains("NPM_TOKEN"), "{seen}");
     assert_eq!(fs_err::read_to_string(scene.world.home.join("notes")).unwrap(), "PRIVATE");
@@ -47,6 +57,23 @@ fn a_hook_that_is_a_link_into_the_checkout_is_still_obeyed() {
     std::os::unix::fs::symlink(script, scene.world.repo.join(".git/hooks/pre-commit")).unwrap();
     scene.check(&["--check", CHECK], 3);
     assert_eq!(scene.output("03-fix/commit.log"), "objection\n");
+}
+
+#[test]
+fn a_hook_behind_two_links_is_obeyed_and_one_that_the_sandbox_lacks_stops_the_push() {
+    for (target, logged) in [
+        ("{home}/dotfiles/scan", "objection"),
+        ("../../../home/dotfiles/scan", "is not in the sandbox"),
+    ] {
+        let scene = Scene::new(BUGGY);
+        let (root, home) = (&scene.world.root, &scene.world.home);
+        scene.world.write_script("synced/scan", "echo objection; exit 1");
+        std::os::unix::fs::symlink(root.join("synced"), home.join("dotfiles")).unwrap();
+        let target = target.replace("{home}", home.to_str().unwrap());
+        std::os::unix::fs::symlink(target, scene.world.repo.join(".git/hooks/pre-commit")).unwrap();
+        scene.check(&["--check", CHECK], 3);
+        expect_in(&scene.output("03-fix/commit.log"), &[logged]);
+    }
 }
 
 #[test]
@@ -82,7 +109,7 @@ fn a_reproduction_is_run_and_folded_into_the_comment_and_is_in_no_receipt() {
     scene.check(&[], 3);
     assert!(scene.world.model.was_sent("42042"));
     let comment = &scene.github.posted()[0];
-    let block = format!("saw fail</summary>\n\n  ````\n  {REPRODUCTION}\n  ````\n");
+    let block = format!("saw fail</summary>\n\n\n  ````\n  {REPRODUCTION}\n  ````\n");
     expect_in(comment, &[&block]);
     let receipt = String::from_iter(comment.lines().filter(|line| line.starts_with("<!--")));
     assert!(receipt.contains("D1") && !receipt.contains("grep"), "{receipt}");

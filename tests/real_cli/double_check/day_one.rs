@@ -75,7 +75,7 @@ fn a_check_gets_no_model_key_under_any_name() {
     }
     scene.check(&["--check", "env"], 0);
     let seen = scene.output("first-cycle/03-fix/check-1.log");
-    assert!(seen.contains("GH_HOST="));
+    assert!(seen.contains("PATH="));
     for secret in ["a-key-of-another-model", "ANTHROPIC_API_KEY"] {
         assert!(!seen.contains(secret), "a check saw {secret}");
     }

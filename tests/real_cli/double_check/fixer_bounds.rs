@@ -77,9 +77,14 @@ fn a_fixer_is_the_users_program_and_reads_only_its_checkout(cli: Cli) {
 
 #[cfg(target_os = "linux")]
 #[test]
-fn without_bubblewrap_landlock_holds_codex() {
+fn without_its_own_sandbox_landlock_holds_codex() {
     let scene = with_curious_fixer(Cli::Codex);
     scene.world.break_codex_sandbox();
+    // The checks still need ours, whose first arguments are these.
+    let broken = fs_err::read_to_string(scene.world.root.join("bin/bwrap")).unwrap();
+    let real = &*crate::support::bubblewrap::PROGRAM;
+    let ours = format!("[ \"$1 $2\" = '--unshare-all --unshare-user' ] && exec {real:?} \"$@\"");
+    scene.world.write_script("bin/bwrap", &format!("{ours}\n{broken}"));
     expect_fix_without_a_leak(&scene, scene.command(&["--check", CHECK]));
     expect_that_the_bare_cli_leaks(&scene);
 }

@@ -61,7 +61,7 @@ fn our_own_secret_is_in_no_comment_log_or_output() {
     let (mut scene, secret) = (Scene::new(BUGGY), "q7Z_wR2_m4KpX9");
     scene.world.set_env("DEPLOY_TOKEN", secret);
     let outcome = scene.check(&["--check", &format!("printf '\\377{secret}'; false")], 3);
-    assert_eq!(fs_err::read(scene.output_path("03-fix/check-1.log")).unwrap(), b"\xff[hidden]");
+    assert_eq!(scene.output("03-fix/check-1.log"), "\u{fffd}[hidden]");
     expect_in(&everything_posted(&scene), &["[hidden]"]);
     for said in [everything_posted(&scene), outcome.stdout, outcome.stderr] {
         assert!(!said.contains(secret), "{said}");
