@@ -35,11 +35,14 @@ pub fn arguments(view: &View) -> Result<Vec<OsString>> {
                 mount
             }
         });
-        for hidden in tree.hidden.iter().filter(|_| tree.access == Access::ReadOnly) {
+        let Some(cover) = tree.cover.as_ref().filter(|_| tree.access == Access::ReadOnly) else {
+            continue;
+        };
+        for hidden in &tree.hidden {
             let place = tree.place.join(hidden);
             match tree.source.join(hidden).symlink_metadata() {
                 Ok(found) if found.is_dir() => mounts.push(Mount::new("--tmpfs", None, &place)),
-                Ok(_) => mounts.push(Mount::new("--ro-bind", Some(Path::new("/dev/null")), &place)),
+                Ok(_) => mounts.push(Mount::new("--ro-bind", Some(&cover.join(hidden)), &place)),
                 Err(_) => {}
             }
         }

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::Layout;
 use super::view::View;
@@ -85,8 +85,7 @@ pub(super) fn of(layout: &Layout, view: &View) -> Vec<(OsString, OsString)> {
             directories.push(view.as_seen(&dependency.place.join(programs)));
         }
     }
-    directories
-        .extend(std::env::split_paths(&variables[&OsString::from("PATH")]).map(PathBuf::from));
+    directories.extend(std::env::split_paths(&variables[&OsString::from("PATH")]));
     variables.extend(std::env::join_paths(directories).map(|path| ("PATH".into(), path)));
     variables.into_iter().collect()
 }

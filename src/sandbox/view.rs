@@ -34,7 +34,7 @@ pub struct Tree {
     pub is_cache: bool,
     /// What they do not get of it, as paths from its top.
     pub hidden: Vec<PathBuf>,
-    /// A directory with an empty file for each of those, which an overlay lays over the source.
+    /// A directory with an empty file for each of those, which commands get in its place.
     pub cover: Option<PathBuf>,
 }
 
@@ -178,7 +178,7 @@ impl Tree {
     }
 
     fn make_cover(&mut self, cover: &Path) -> Result<()> {
-        if self.access == Access::Layered && !self.hidden.is_empty() {
+        if !self.hidden.is_empty() {
             for file in self.hidden.iter().map(|hidden| cover.join(hidden)) {
                 fs_err::create_dir_all(file.parent().unwrap_or(cover))?;
                 fs_err::write(file, "")?;

@@ -352,7 +352,7 @@ fn toolchains_and_caches_come_without_their_logins_and_without_the_rest_of_the_h
     expect(
         &results(&world, &look)[0],
         &["CACHED", "TOOLCHAIN", "MIRROR", "passwd"],
-        &["LOGIN", "PRIVATE", "NAMED", "root:"],
+        &["LOGIN", "PRIVATE", "NAMED", "root:", "Permission denied"],
     );
     expect(
         &results_with(&world, "run_paths = ['~/sdk']", &look, |_| {})[0],
