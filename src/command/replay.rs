@@ -6,32 +6,58 @@ use crate::domain::error::{Failure, Result};
 use crate::domain::reproduction::Ran;
 use crate::domain::secrets;
 use crate::git::Repo;
-use crate::reviewer::{RunSetup, Runner, Served, Versions};
+use crate::reviewer::{Runner, Served, Versions};
+use crate::run::Options;
 use crate::run::scratch::owned::OwnedScratch;
 
 /// Its scripts share one budget of time, as the commands of a reviewer's call do.
-pub struct Replayer {
+pub struct Replayer<'a> {
+    repo: &'a Repo,
+    /// The base, and the content on which scripts run.
+    sides: [&'a Oid; 2],
+    guarded: &'a Guarded,
+    options: &'a Options,
+    /// Nothing is opened before the first script, since most reviews have none.
+    opened: Option<Result<Opened>>,
+}
+
+struct Opened {
     served: Served,
     runner: Runner,
     _scratch: OwnedScratch,
 }
 
-impl Replayer {
-    /// For the change from `base` to `tree`.
-    pub fn open(
-        repo: &Repo,
-        [base, tree]: [&Oid; 2],
-        guarded: &Guarded,
-        setup: &RunSetup,
-    ) -> Result<Self> {
-        let (repo, renames) = (repo.clone(), repo.renames(base, tree)?);
-        let served =
-            guarded.served(&Versions { repo, tree: tree.clone(), base: base.clone(), renames })?;
-        let owned = OwnedScratch::create()?;
-        Ok(Self { served, runner: Runner::new(setup, &owned.scratch.private()), _scratch: owned })
+impl<'a> Replayer<'a> {
+    pub fn new(
+        repo: &'a Repo,
+        sides: [&'a Oid; 2],
+        guarded: &'a Guarded,
+        options: &'a Options,
+    ) -> Self {
+        Self { repo, sides, guarded, options, opened: None }
     }
 
     pub fn run(&mut self, script: &str) -> Result<Ran> {
+        let opened = self.opened.take().unwrap_or_else(|| self.open());
+        self.opened.insert(opened).as_mut().map_err(|failure| failure.clone())?.run(script)
+    }
+
+    fn open(&self) -> Result<Opened> {
+        let ([base, tree], setup) = (self.sides, self.options.run_setup()?);
+        let (repo, renames) = (self.repo.clone(), self.repo.renames(base, tree)?);
+        let versions = Versions { repo, tree: tree.clone(), base: base.clone(), renames };
+        let served = self.guarded.served(&versions)?;
+        let owned = OwnedScratch::create()?;
+        Ok(Opened {
+            served,
+            runner: Runner::new(&setup, &owned.scratch.private()),
+            _scratch: owned,
+        })
+    }
+}
+
+impl Opened {
+    fn run(&mut self, script: &str) -> Result<Ran> {
         // With a mask in the place of a password that it has made up, a script may fail on sound code.
         if script.contains(secrets::MASK) {
             return Err(Failure::system(

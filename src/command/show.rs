@@ -72,9 +72,10 @@ pub fn replay(repo: &Repo, findings: &mut [WholeFinding]) -> Result<Vec<(String,
     }
     interrupt::catch()?;
     let Target { base, tree, .. } = repo.target(&Selection::Worktree, Paths::default())?;
-    let setup = Settings::load(repo, &base, &tree)?.fill(Options::default(), None).run_setup()?;
+    let options = Settings::load(repo, &base, &tree)?.fill(Options::default(), None);
     let project = Project::at(repo, &base)?.in_checkout(repo, Some(&tree))?;
-    let mut replayer = Replayer::open(repo, [&base, &tree], &Guarded::new(None, &project), &setup)?;
+    let guarded = Guarded::new(None, &project);
+    let mut replayer = Replayer::new(repo, [&base, &tree], &guarded, &options);
     let mut results = Vec::new();
     for (id, reproduction) in with_script {
         let ran = replayer.run(&reproduction.script)?;

@@ -108,9 +108,7 @@ fn clear_way(view: &View, place: &Path) -> Result<()> {
     let in_copy =
         place.strip_prefix(&view.place).ok().map(|rest| (&view.copy, view.copy.join(rest)));
     for (top, point) in [(&view.root, view.in_root(place))].into_iter().chain(in_copy) {
-        if let Some(link) = files::link_on_way(top, &point) {
-            fs_err::remove_file(link)?;
-        }
+        files::remove_link_on_way(top, &point)?;
     }
     Ok(())
 }

@@ -13,9 +13,7 @@ use crate::sys::{files, interrupt};
 pub fn copy_into(view: &View, tree: &Tree) -> Result<()> {
     let top = view.copy.join(tree.place.strip_prefix(&view.place)?);
     // Nothing may be written through a link that the reviewed content has in the dependency's place.
-    if let Some(link) = files::link_on_way(&view.copy, &top) {
-        fs_err::remove_file(link)?;
-    }
+    files::remove_link_on_way(&view.copy, &top)?;
     let is_moved = !view.has_mounts && tree.source.join("pyvenv.cfg").exists();
     let is_shown = |path: &Path| !tree.hidden.iter().any(|hidden| tree.source.join(hidden) == path);
     let entries =

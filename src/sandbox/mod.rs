@@ -118,7 +118,7 @@ impl CommandSandbox {
                 command
             }
         };
-        let is_namespace = matches!(self.program, Program::Bubblewrap(_));
+        let is_namespace = self.view.has_mounts;
         let _modes = is_namespace.then(bubblewrap::KeptModes::of_devices);
         command.args(["--", execute::SHELL]).env_clear().envs(self.variables.iter().cloned());
         command.current_dir(if is_namespace { Path::new("/") } else { &self.view.copy });

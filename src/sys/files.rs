@@ -100,6 +100,11 @@ pub fn link_on_way<'p>(top: &Path, path: &'p Path) -> Option<&'p Path> {
     way.into_iter().rev().find(|step| step.is_symlink())
 }
 
+/// Removes that link, so that what is then created at `path` lies below `top`.
+pub fn remove_link_on_way(top: &Path, path: &Path) -> io::Result<()> {
+    link_on_way(top, path).map_or(Ok(()), fs_err::remove_file)
+}
+
 /// Removes a tree, read-only directories included, and never follows a symlink.
 pub fn remove_tree(path: &Path) -> io::Result<()> {
     if optional(std::fs::remove_dir_all(path)).is_ok() {

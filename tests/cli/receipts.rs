@@ -253,6 +253,18 @@ fn a_late_nit_holds_no_receipt_up_and_a_first_rounds_does() {
 }
 
 #[test]
+fn a_receipt_has_a_finding_and_not_its_reproduction() {
+    let world = team("");
+    world.add_sandbox();
+    world.commit(&[("calc.py", "faulty\n")]);
+    super::reproductions::raising(&world, &["echo SCRIPT; exit 1"]);
+    assert_eq!(world.review("", 3)["findings"][0]["reproduced"], true);
+    world.duck("receipt push").exits(3);
+    let receipt = world.sh(&format!("git -C ../origin.git show {REF}:{}", stored(&world)[0]));
+    assert!(receipt.contains("Fault 1.") && !receipt.contains("SCRIPT"), "{receipt}");
+}
+
+#[test]
 fn what_was_set_aside_is_shown_and_what_is_open_holds_the_gate() {
     let world = team("");
     world.commit(&[("a.py", "a # BUG: first\nb # BUG: second\n"), ("b.py", "clean\n")]);

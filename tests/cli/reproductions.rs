@@ -9,7 +9,7 @@ use crate::support::{World, answers, ruling, statuses};
 const SCRIPT: &str =
     "test -e ran && exit; touch ran\nif grep -o '# bug.*' calc.py; then exit 3; fi";
 
-fn raising(world: &World, scripts: &[&str]) {
+pub fn raising(world: &World, scripts: &[&str]) {
     let finding = |(script, number): (&&str, u32)| {
         let mut finding = answers::finding(
             "high",

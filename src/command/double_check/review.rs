@@ -160,15 +160,11 @@ impl SecondReview<'_> {
     fn run_reproductions(&self, items: &mut [Item]) {
         let (Session { workspace, options, .. }, change) = (self.session, &self.setup.change);
         let sides = [&change.merge_base, &change.head];
-        let open =
-            || Replayer::open(&workspace.repo, sides, &self.brief.guarded, &options.run_setup()?);
-        let mut replayer = None;
+        let mut replayer = Replayer::new(&workspace.repo, sides, &self.brief.guarded, options);
         for item in items.iter_mut().filter(|item| item.class != Class::Discard && !options.no_run)
         {
             let Some(reproduction) = &mut item.reproduction else { continue };
-            let replayer =
-                replayer.get_or_insert_with(open).as_mut().map_err(|failure| failure.clone());
-            match replayer.and_then(|replayer| replayer.run(&reproduction.script)) {
+            match replayer.run(&reproduction.script) {
                 Ok(ran) => reproduction.set_first_run(ran),
                 Err(failure) => self
                     .session

@@ -62,7 +62,8 @@ impl Reproducing<'_> {
         let (request, plan) = self.round.first();
         let (sides, guarded) =
             ([&request.target.base, &request.target.tree], &plan.brief().guarded);
-        let (mut replayer, mut outcomes) = (None, Vec::new());
+        let mut replayer = Replayer::new(self.repo, sides, guarded, &request.options);
+        let mut outcomes = Vec::new();
         for finding in
             findings.iter().filter(|_| !request.options.no_run && !interrupt::is_requested())
         {
@@ -73,11 +74,7 @@ impl Reproducing<'_> {
                 section: &finding.id.to_string(),
                 call: "run its reproduction",
             });
-            let open = || Replayer::open(self.repo, sides, guarded, &request.options.run_setup()?);
-            let ran = match replayer.get_or_insert_with(open) {
-                Ok(replayer) => replayer.run(script),
-                Err(failure) => Err(failure.clone()),
-            };
+            let ran = replayer.run(script);
             outcomes.extend(ran.as_ref().map(|ran| (*finding, ran.ending.outcome())));
             self.store.update(|ledger, _| {
                 let stored =
