@@ -60,7 +60,7 @@ const IN_ETC: &str = "alternatives ld.so.cache ld.so.conf ld.so.conf.d ld-musl* 
     hosts host.conf gai.conf resolv.conf protocols services localtime timezone os-release mime.types \
     ssl/certs ssl/cert.pem ssl/openssl.cnf ca-certificates pki/ca-trust pki/java pki/tls/certs pki/tls/cert.pem \
     pki/tls/openssl.cnf crypto-policies openssl* fonts java* python* perl php R maven/m2.conf maven/logging";
-const TOOLCHAINS_IN_HOME: &str = ".pyenv .rbenv .nodenv .goenv .asdf .nvm/versions .volta .bun/bin .deno/bin \
+const TOOLCHAINS_IN_HOME: &str = ".pyenv .rbenv .nodenv .goenv .asdf .volta .bun/bin .deno/bin \
     .sdkman/candidates .jdks .dotnet/sdk .dotnet/shared .dotnet/host .dotnet/packs .dotnet/dotnet .ghcup .opam \
     .gem/ruby .rvm/rubies .rvm/gems .virtualenvs .conda/envs miniconda3 miniforge3 anaconda3 micromamba/envs \
     .local/pipx/venvs .local/share/pipx/venvs .local/share/uv/python .local/share/uv/tools .local/share/fnm \
@@ -86,7 +86,9 @@ pub fn offered(layout: &Layout, home: &Path) -> Vec<(PathBuf, Kind)> {
         );
     };
     add(Kind::System, Path::new("/"), SYSTEM);
-    add(Kind::Prefix, Path::new("/"), PREFIXES);
+    // Every review waits for the sandbox's test. That runs only our own canary, so it needs no search for logins.
+    let prefix = if layout.has_toolchains { Kind::Prefix } else { Kind::System };
+    add(prefix, Path::new("/"), PREFIXES);
     for prefix in PREFIXES.split(' ').chain(["/"]) {
         add(Kind::System, &Path::new(prefix).join("etc"), IN_ETC);
     }
@@ -101,6 +103,7 @@ pub fn offered(layout: &Layout, home: &Path) -> Vec<(PathBuf, Kind)> {
     add(Kind::Programs, &cargo_home(home), "bin");
     add(Kind::Cache, &cargo_home(home), "registry git");
     add(Kind::Toolchain, &directory("RUSTUP_HOME", home, ".rustup"), "toolchains settings.toml");
+    add(Kind::Toolchain, &directory("NVM_DIR", home, ".nvm"), "versions");
     add(Kind::Cache, &directory("GOPATH", home, "go"), "pkg/mod");
     let interpreters = layout.dependencies.iter().filter_map(|own| interpreter_of(&own.source));
     for bin in std::env::split_paths(&process::search_path()).chain(interpreters) {

@@ -77,10 +77,14 @@ impl View {
             }
         }
         real.sort();
+        real.dedup();
         for (source, kind) in real {
-            let is_shown = |tree: &Tree| tree.access == Access::ReadOnly && tree.shows(&source);
-            if kind == Kind::Cache || !view.trees.iter().any(is_shown) {
-                view.trees.push(filter.tree(&source, &source, kind));
+            // Each place is searched from its own top, also if it lies in one that is shown already.
+            let tree = filter.tree(&source, &source, kind);
+            let is_shown = |outer: &Tree| outer.access == Access::ReadOnly && outer.shows(&source);
+            match view.trees.iter_mut().find(|outer| kind != Kind::Cache && is_shown(outer)) {
+                Some(outer) => tree.hidden.iter().for_each(|rest| outer.hide(&source.join(rest))),
+                None => view.trees.push(tree),
             }
         }
         for dependency in &layout.dependencies {
@@ -131,7 +135,7 @@ impl View {
                 fs_err::write(&source, &content)?;
                 self.trees.push(Tree::whole(&source, &real, Access::ReadOnly));
             } else {
-                tree.hidden.push(real.strip_prefix(&tree.source)?.to_owned());
+                tree.hide(&real);
             }
         }
         Ok(())
@@ -175,6 +179,15 @@ impl Tree {
     fn shows(&self, path: &Path) -> bool {
         let is_open = |rest: &Path| !self.hidden.iter().any(|hidden| rest.starts_with(hidden));
         path.strip_prefix(&self.source).is_ok_and(is_open)
+    }
+
+    fn hide(&mut self, path: &Path) {
+        if self.shows(path)
+            && let Ok(rest) = path.strip_prefix(&self.source)
+        {
+            self.hidden.retain(|hidden| !hidden.starts_with(rest));
+            self.hidden.push(rest.to_owned());
+        }
     }
 
     fn make_cover(&mut self, cover: &Path) -> Result<()> {

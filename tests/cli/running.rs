@@ -391,6 +391,25 @@ fn a_directory_on_the_path_brings_its_libraries_and_no_project_and_no_login() {
     expect(&seen[0], &["PROGRAM", "LIBRARY", "MIRROR", "SCRIPT"], &["LOGIN", "SOURCE"]);
 }
 
+/// A dev container has nvm in `/usr/local/share`, and a toolchain's `share` is not searched.
+#[test]
+fn a_place_within_another_is_searched_for_logins_too() {
+    let world = with_sandbox();
+    for (path, content) in [
+        ("nvm/versions/node/v22/etc/npmrc", "LOGIN"),
+        ("nvm/versions/node/v22/bin/node", "NODE"),
+        ("sdk/.env", "API_TOKEN=LOGIN-8f3K"),
+        ("sdk/tool", "NAMED"),
+    ] {
+        write(&world.home.join(".pyenv/share").join(path), content);
+    }
+    let look = [run("find ~ -type f -exec cat {} +")];
+    let seen = results_with(&world, "run_paths = ['.pyenv/share/sdk']", &look, |review| {
+        review.env("NVM_DIR", world.home.join(".pyenv/share/nvm"));
+    });
+    expect(&seen[0], &["NODE", "NAMED"], &["LOGIN"]);
+}
+
 #[test]
 fn the_data_and_the_projects_below_a_prefix_are_hidden() {
     let world = with_sandbox();
