@@ -81,9 +81,8 @@ fn describe(round: &RoundPlan<'_>, notes: &[String]) -> Result<String> {
         "Criteria  {}",
         if names.is_empty() { "none".to_owned() } else { names.join(", ") }
     )?;
-    if !guidance.rules.is_empty() {
-        let paths = Vec::from_iter(guidance.rules.iter().map(|rule| &rule.path));
-        writeln!(page, "Rules     {}", text::some_of(&paths))?;
+    for (number, path) in guidance.rule_files().iter().enumerate() {
+        writeln!(page, "{:10}{path}", if number == 0 { "Rules" } else { "" })?;
     }
     for note in notes {
         writeln!(page, "Note      {note}")?;

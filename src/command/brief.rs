@@ -26,6 +26,7 @@ pub struct BriefRequest<'a> {
     pub tip: Option<&'a Oid>,
     /// The skills whose criteria apply; `None` is all.
     pub criteria: Option<&'a [String]>,
+    pub room_for_rules: usize,
     pub guarded: Guarded,
 }
 
@@ -44,7 +45,8 @@ pub struct Brief {
 impl Brief {
     /// The caller knows how much its calls can hold, so it then applies `shown::fit` to the files.
     pub fn gather(repo: &Repo, request: BriefRequest<'_>) -> Result<Self> {
-        let BriefRequest { showing, paths, trusted, tip, criteria, mut guarded } = request;
+        let BriefRequest { showing, paths, trusted, tip, criteria, room_for_rules, mut guarded } =
+            request;
         let mut files = repo.shown_files(showing, paths)?;
         let all_changes = if paths.is_everything() {
             files.iter().map(|file| file.change.clone()).collect()
@@ -57,6 +59,7 @@ impl Brief {
         let names = Vec::from_iter(files.iter().flat_map(|file| file.change.paths()));
         let guidance =
             guidance::load(repo, trusted, showing.tree, &names, criteria, guarded.places())?;
+        let guidance = Guidance { room_for_rules, ..guidance };
         let mut commit_messages = match tip {
             Some(tip) => repo.commit_messages(trusted, tip)?,
             None => Vec::new(),

@@ -5,3 +5,4 @@ pub mod double_check;
 pub mod guidance;
 mod plugins;
 pub mod settings;
+mod team_rules;

@@ -48,6 +48,10 @@ impl Version {
         self.mode.starts_with("100")
     }
 
+    pub fn is_link(&self) -> bool {
+        self.mode == "120000"
+    }
+
     pub fn is_submodule(&self) -> bool {
         self.mode == "160000"
     }

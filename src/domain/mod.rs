@@ -36,5 +36,6 @@ pub mod shown;
 pub mod skip;
 pub mod stream;
 pub mod target;
+pub mod team_rules;
 pub mod text;
 pub mod verdict;

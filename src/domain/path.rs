@@ -101,14 +101,19 @@ impl RepoPath {
     }
 }
 
-/// Each of `names` in the root and in every directory above one of `paths`, the outer ones first.
-pub fn above<'a>(paths: impl IntoIterator<Item = &'a RepoPath>, names: &[&str]) -> Vec<RepoPath> {
+/// The root and every directory above one of `paths`, the outer ones first.
+pub fn folders_above<'a>(paths: impl IntoIterator<Item = &'a RepoPath>) -> BTreeSet<PathBuf> {
     let mut directories = BTreeSet::from([PathBuf::new()]);
     for path in paths {
         directories.extend(path.to_path_buf().ancestors().skip(1).map(Path::to_owned));
     }
+    directories
+}
+
+/// Each of `names` in each of those directories.
+pub fn above<'a>(paths: impl IntoIterator<Item = &'a RepoPath>, names: &[&str]) -> Vec<RepoPath> {
     let mut found = Vec::new();
-    for directory in directories {
+    for directory in folders_above(paths) {
         found.extend(names.iter().filter_map(|name| RepoPath::inside(&directory.join(name))));
     }
     found

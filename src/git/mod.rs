@@ -13,6 +13,7 @@ pub mod history;
 mod hooks;
 mod index;
 pub mod jj;
+pub mod links;
 mod masked;
 pub mod objects;
 mod origin;

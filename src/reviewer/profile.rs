@@ -109,6 +109,12 @@ impl Profile {
         window.min(limit.saturating_sub(beside_diff)).max(LEAST_PART_BYTES)
     }
 
+    /// The most of the team's rules for one prompt: about an eighth of the model's window.
+    pub fn room_for_rules(&self, window: Option<usize>) -> usize {
+        // For a defined reviewer, half as much of the window is given to the diff.
+        self.room_for_diff(window, 0) / if self.kind == ReviewerKind::Defined { 2 } else { 4 }
+    }
+
     pub fn check_prompt_size(&self, prompt: &str) -> Result<()> {
         let (size, limit, unit) = match self.prompt_limit {
             PromptLimit::Characters(limit) => (prompt.chars().count(), limit, "characters"),

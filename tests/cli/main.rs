@@ -55,5 +55,6 @@ mod sections;
 mod set_ups;
 mod showing;
 mod storage;
+mod team_rules;
 mod way_forward;
 mod whole_panel;

@@ -119,7 +119,7 @@ fn the_new_sources_of_a_large_lock_file_are_masked() {
 #[test]
 fn rules_are_masked_before_they_are_cut_and_a_pass_is_for_the_real_file() {
     let world = World::new();
-    let rules = format!("{}{}", "A rule.\n".repeat(1_900), key(0));
+    let rules = format!("{}{}", "A rule.\n".repeat(8_650), key(0));
     world.commit(&[("AGENTS.md", &rules), (".env", &values(0))]);
     world.stage(&[(".env", &(values(0) + "DEBUG=1\n"))]);
     sent(&world);

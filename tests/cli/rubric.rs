@@ -215,7 +215,7 @@ fn rules_come_from_the_base_for_the_files_below_them_and_are_part_of_the_rubric(
     let world = World::new();
     world.write("AGENTS.md", utf16("AT-THE-ROOT\n"));
     symlink("AGENTS.md", world.repo.join("CLAUDE.md")).unwrap();
-    world.write("pay/REVIEW.md", format!("IN-PAY\n{}PAST-THE-CAP\n", "a rule\n".repeat(9000)));
+    world.write("pay/REVIEW.md", format!("IN-PAY\n{}PAST-THE-CAP\n", "a rule\n".repeat(30_000)));
     world.write("web/CLAUDE.md", "IN-WEB\n");
     world.write("other/AGENTS.md", "ELSEWHERE\n");
     world.sh("git add -A; git commit -qm rules");
@@ -227,7 +227,8 @@ fn rules_come_from_the_base_for_the_files_below_them_and_are_part_of_the_rubric(
 
     let report = world.review("--jobs 1 --section pay=pay --section web=web", 0);
     assert_eq!(report["rubric"]["rules"], json!(["AGENTS.md", "pay/REVIEW.md", "web/CLAUDE.md"]));
-    assert!(report["notes"].to_string().contains("pay/REVIEW.md were cut after 16 KB of 63 KB"));
+    assert!(report["notes"].to_string().contains("pay/REVIEW.md were cut after 70 KB of 210 KB"));
+    assert!(report["notes"].to_string().contains("AGENTS.md were left out"));
     let words = [
         "AT-THE-ROOT",
         "IN-PAY",
@@ -241,7 +242,7 @@ fn rules_come_from_the_base_for_the_files_below_them_and_are_part_of_the_rubric(
         let call = &world.calls()[number];
         words.map(|word| call.prompt.replace(call.diff(), "").matches(word).count())
     };
-    assert_eq!([counts(0), counts(1)], [[1, 1, 1, 0, 0, 0, 0], [1, 0, 0, 0, 1, 0, 0]]);
+    assert_eq!([counts(0), counts(1)], [[0, 1, 1, 0, 0, 0, 0], [1, 0, 0, 0, 1, 0, 0]]);
     assert!(!world.duck("status").exits(0).stdout.contains("rubric has changed"));
 
     world.write("AGENTS.md", "REWRITTEN\n");

@@ -34,8 +34,8 @@ pub fn review(
         Access::OurTools { .. } | Access::OurToolsWithVerdict { .. } => THROUGH_OUR_TOOLS,
     };
     let description = format!("{}\n\n{}", setup.pull.title, setup.pull.body);
-    let guidance = brief.guidance.for_all_files()
-        + &brief.guidance.for_files(&setup.scope.paths_among(&brief.files));
+    let rules = brief.guidance.for_call(&setup.scope.paths_among(&brief.files));
+    let guidance = rules.for_all_files + &rules.for_some_files;
     fill(
         REVIEW,
         &[

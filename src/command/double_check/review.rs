@@ -29,7 +29,8 @@ use crate::git::shown::Showing;
 use crate::reviewer::Reviewer;
 
 /// Left free in the prompt for the rules, the description and the discussion.
-const RESERVED_BYTES: usize = 250_000;
+const RESERVED_BYTES: usize = 340_000;
+const MOST_RULE_BYTES: usize = 150_000;
 
 /// One of the two attempts that a review has.
 pub struct ReviewAttempt {
@@ -44,7 +45,7 @@ pub fn review(session: &Session<'_>, setup: &Setup) -> Result<ReviewAttempt> {
     let repo = &session.workspace.repo;
     let roster = agents::reviewers(session)?;
     let (brief, excerpts) = &gather(session, setup, roster.first())?;
-    let cuts = brief.guidance.cuts(&setup.scope.paths_among(&brief.files));
+    let cuts = brief.guidance.for_call(&setup.scope.paths_among(&brief.files)).notes;
     brief.notes().iter().chain(&cuts).for_each(|note| session.note(note));
     let mut task = SecondReview {
         session,
@@ -100,6 +101,10 @@ fn gather(
         trusted: &change.base_tip,
         tip: Some(&change.head),
         criteria: session.criteria.as_deref(),
+        room_for_rules: reviewer
+            .profile()
+            .room_for_rules(session.window_bytes)
+            .min(MOST_RULE_BYTES),
         guarded: Guarded::new(Some(reviewer), &session.project),
     };
     let mut brief = Brief::gather(&session.workspace.repo, wanted)?;

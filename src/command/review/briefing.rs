@@ -8,17 +8,14 @@ use crate::domain::calls::Method;
 use crate::domain::error::Result;
 use crate::domain::excerpt::MOST_PARTS;
 use crate::domain::path::RepoPath;
-use crate::domain::prompt::{self, Access, AnswerForm, HISTORY_BYTES, Overview, Part, rules};
+use crate::domain::prompt::{self, Access, AnswerForm, Guidance, HISTORY_BYTES, Overview, Part};
 use crate::domain::target::{Kind, Source, Target};
 use crate::domain::text;
 use crate::engine::Site;
 use crate::git::shown::Showing;
 use crate::git::{self, Repo};
-use crate::reviewer::Reviewer;
+use crate::reviewer::{Profile, Reviewer};
 use crate::run::scratch::Scratch;
-
-/// Left free in a prompt for what only one call has: its rules, and the earlier findings.
-const RESERVED_BYTES: usize = rules::GROUP_BYTES + HISTORY_BYTES;
 
 pub struct Briefing {
     pub brief: Brief,
@@ -51,6 +48,9 @@ impl Briefing {
             trusted: base,
             tip: if target.kind == Kind::Branch { head.as_ref() } else { target.commit.as_ref() },
             criteria: request.criteria.as_deref(),
+            room_for_rules: least_of_reviewers(request, |own| {
+                own.room_for_rules(request.window_bytes)
+            }),
             guarded: Guarded::new(request.first_reviewer(), &request.project),
         };
         let brief = Brief::gather(repo, wanted)?;
@@ -116,15 +116,13 @@ impl Briefing {
 
     /// The most diff that each of the reviewers that may be called takes.
     fn room_in_a_call(&self, request: &ReviewRequest) -> usize {
-        let reviewers = match request.roster() {
-            Ok(roster) => roster.installed().to_vec(),
-            Err(none) => none.looked_for,
-        };
-        let beside_diff = self.shared_text(request).len() + RESERVED_BYTES;
-        let room_with = |reviewer: Reviewer| {
-            reviewer.profile().room_for_diff(request.window_bytes, beside_diff)
-        };
-        reviewers.into_iter().map(room_with).fold(usize::MAX, usize::min)
+        let Guidance { rules, room_for_rules, .. } = &self.brief.guidance;
+        let of_some_files = rules.iter().filter(|rule| rule.files.is_some());
+        let own_rules = of_some_files.map(|rule| rule.text.len()).sum::<usize>();
+        // Beside what all calls share, each has its own rules and the earlier findings.
+        let beside_diff =
+            self.shared_text(request).len() + own_rules.min(*room_for_rules) + HISTORY_BYTES;
+        least_of_reviewers(request, |own| own.room_for_diff(request.window_bytes, beside_diff))
     }
 
     fn file_list(&self, target: &Target) -> String {
@@ -152,6 +150,15 @@ impl Briefing {
         }
         notes
     }
+}
+
+/// The least room that one of the reviewers has that may be called.
+fn least_of_reviewers(request: &ReviewRequest, room: impl Fn(&Profile) -> usize) -> usize {
+    let reviewers = match request.roster() {
+        Ok(roster) => roster.installed().to_vec(),
+        Err(none) => none.looked_for,
+    };
+    reviewers.iter().map(|reviewer| room(reviewer.profile())).fold(usize::MAX, usize::min)
 }
 
 /// A note on each kind of work that is on disk and not in the change.

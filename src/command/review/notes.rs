@@ -40,7 +40,7 @@ impl Plan {
         notes.extend(self.briefing.notes(request));
         for section in &self.schedule.sections {
             let paths = section.due.iter().flat_map(|file| self.files()[*file].change.paths());
-            for cut in self.brief().guidance.cuts(&Vec::from_iter(paths)) {
+            for cut in self.brief().guidance.for_call(&Vec::from_iter(paths)).notes {
                 if !notes.contains(&cut) {
                     notes.push(cut);
                 }

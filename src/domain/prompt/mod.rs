@@ -4,7 +4,6 @@ mod diff;
 mod guidance;
 mod history;
 mod review;
-pub mod rules;
 mod skill;
 
 use std::collections::BTreeMap;

@@ -80,6 +80,8 @@ impl Overview<'_> {
                 fill(VERDICT, &[("how_to_answer", Access::Shell.how_to_answer())])
             }
         };
+        let paths = if let Part::Files { paths, .. } = part { paths.as_slice() } else { &[] };
+        let rules = self.guidance.for_call(paths);
         fill(
             if method == Method::FirstRound { FIRST_ROUND } else { LATER_ROUND },
             &[
@@ -87,11 +89,11 @@ impl Overview<'_> {
                 ("method", METHOD),
                 ("every_round", EVERY_ROUND),
                 ("answer", &answer),
-                ("guidance", &self.guidance.for_all_files()),
+                ("guidance", &rules.for_all_files),
                 ("language", &language(self.language)),
                 ("change", &self.change(access)),
                 ("intent", &self.intent()),
-                ("part", &(self.part(part) + history)),
+                ("part", &[&part.in_words(), &rules.for_some_files, history].concat()),
             ],
         )
     }
@@ -155,16 +157,18 @@ impl Overview<'_> {
             parts.join("\n")
         )
     }
+}
 
-    fn part(&self, part: &Part<'_>) -> String {
-        match part {
-            Part::Files { paths, is_whole_change } => {
+impl Part<'_> {
+    fn in_words(&self) -> String {
+        match self {
+            Part::Files { is_whole_change, .. } => {
                 let scope = if *is_whole_change {
                     "You review all of the change."
                 } else {
                     "You review the diff below, and what it does to the rest of the change. That rest has been reviewed, or has its own reviewers."
                 };
-                format!("{scope}\n{}", self.guidance.for_files(paths))
+                format!("{scope}\n")
             }
             Part::Rulings => {
                 "The edits have had their review, so you get no diff. You only rule on the findings that are listed for it: read the code at their places.\n".to_owned()

@@ -13,7 +13,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::Path;
 
-use super::served::{ChangeSide, LINK_MODE, Served};
+use super::served::{ChangeSide, Served};
 use crate::domain::change::{Oid, Version};
 use crate::domain::error::{Context, Failure, Result};
 use crate::domain::path::RepoPath;
@@ -59,7 +59,7 @@ impl Served {
         let mut listed = self.files(side)?.to_vec();
         listed.retain(|(path, _)| can_be_checked_out(path));
         // Links come last, so that no file is written through one.
-        listed.sort_by_key(|(_, version)| version.mode == LINK_MODE);
+        listed.sort_by_key(|(_, version)| version.is_link());
         let differences = Differences::default();
         let mut copier = Copier { served: self, directory, of_base, fixtures: None, differences };
         for (path, version) in &listed {
@@ -79,7 +79,7 @@ impl Served {
 impl Copier<'_> {
     fn copy(&mut self, path: &RepoPath, version: &Version) -> Result<()> {
         let file = self.directory.join(path.to_path_buf());
-        let is_link = version.mode == LINK_MODE;
+        let is_link = version.is_link();
         let mode = if version.mode.ends_with("755") { EXECUTABLE } else { PLAIN };
         let is_there = !version.is_submodule() && !self.served.is_absent(version);
         let is_as_in_base =

@@ -19,8 +19,6 @@ use crate::git::Repo;
 use crate::git::objects::{Object, Objects};
 use crate::sys::own_secrets;
 
-pub(super) const LINK_MODE: &str = "120000";
-
 /// The two sides of a change, and the repository that holds them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Versions {
@@ -171,7 +169,7 @@ impl Served {
             Some(version) => self.blob(version)?,
             None => self.installed_bytes(path).ok_or("There is no such file in this version.")?,
         };
-        let is_link = version.is_some_and(|version| version.mode == LINK_MODE);
+        let is_link = version.is_some_and(Version::is_link);
         Ok(match text::decode(&bytes) {
             Ok(target) if is_link => format!("[A symbolic link to {target}]"),
             Ok(text) => text,

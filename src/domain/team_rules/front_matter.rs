@@ -1,0 +1,121 @@
+//! The `key: value` lines at the top of a rule file, as people type them.
+//!
+//! Much front matter is no valid YAML. Cursor itself writes `globs: *.ts, *.tsx`, where YAML takes the star
+//! for an alias. The tools read such lines anyway, so we read lines too, and use no YAML parser.
+
+const OPENING: &str = "---";
+const QUOTES: [char; 7] = ['"', '\'', '`', '“', '”', '‘', '’'];
+
+pub struct FrontMatter<'a> {
+    lines: Vec<&'a str>,
+}
+
+impl<'a> FrontMatter<'a> {
+    /// The front matter, which may be empty, and the text after it.
+    pub fn split(text: &'a str) -> (Self, &'a str) {
+        let none = (Self { lines: Vec::new() }, text);
+        let Some((first, rest)) = text.trim_start().split_once('\n') else { return none };
+        if !is_rule_of_dashes(first) {
+            return none;
+        }
+        let all = Vec::from_iter(rest.split_inclusive('\n'));
+        let closing = all.iter().position(|line| is_rule_of_dashes(line) || line.trim() == "...");
+        // Where the closing line was forgotten, the first blank line ends it.
+        let end = closing.or(all.iter().position(|line| line.trim().is_empty()));
+        let Some(end) = end.filter(|end| is_front_matter(&all[..*end])) else { return none };
+        let length: usize = all[..=end].iter().map(|line| line.len()).sum();
+        (Self { lines: all[..end].to_vec() }, &rest[length..])
+    }
+
+    /// The items of a key, whether they are in a list or in one string with commas.
+    pub fn values(&self, wanted: &str) -> Vec<String> {
+        let mut lines = self.lines.iter().map(|line| without_comment(line));
+        let first = lines.find_map(|line| {
+            key_and_value(line).filter(|(key, _)| key.eq_ignore_ascii_case(wanted))
+        });
+        let Some((_, first)) = first else { return Vec::new() };
+        // `|` and `>-` only announce that the value is on the next lines.
+        let first = Some(first).filter(|value| !value.starts_with(['|', '>']));
+        let further = lines.take_while(|line| key_and_value(line).is_none());
+        let further = further.map(|line| line.strip_prefix("- ").unwrap_or(line));
+        items(&Vec::from_iter(first.into_iter().chain(further)).join(","))
+    }
+}
+
+/// The items of `a, "b"` or `[a, "b"]`. A comma within braces belongs to its glob.
+pub fn items(value: &str) -> Vec<String> {
+    let is_padding = |c: char| c.is_whitespace() || c == ',' || QUOTES.contains(&c);
+    let value = value.trim_matches(is_padding);
+    let list = value.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(value);
+    let mut depth = 0_usize;
+    let ends_item = |character: char| {
+        match character {
+            '{' => depth += 1,
+            '}' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        character == ',' && depth == 0
+    };
+    let items = list.split(ends_item).map(|item| item.trim_matches(is_padding));
+    items.filter(|item| !["", "null", "~"].contains(item)).map(str::to_owned).collect()
+}
+
+fn is_rule_of_dashes(line: &str) -> bool {
+    line.trim().starts_with(OPENING) && line.trim().chars().all(|character| character == '-')
+}
+
+/// Text between two horizontal rules has no key at its start, and is part of the rule.
+fn is_front_matter(lines: &[&str]) -> bool {
+    let first = lines.iter().map(|line| without_comment(line)).find(|line| !line.is_empty());
+    first.is_none_or(|line| key_and_value(line).is_some())
+}
+
+fn key_and_value(line: &str) -> Option<(&str, &str)> {
+    let (key, value) = line.split_once(':')?;
+    let key = key.trim().trim_matches(QUOTES);
+    let is_name = key.starts_with(char::is_alphabetic)
+        && key.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
+    is_name.then(|| (key, value.trim()))
+}
+
+fn without_comment(line: &str) -> &str {
+    let line = line.trim();
+    if line.starts_with('#') {
+        return "";
+    }
+    line.split_once(" #").map_or(line, |(before, _)| before).trim_end()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_way_to_type_two_globs_gives_the_same() {
+        let ways = [
+            "---\npaths: [\"**/*.{ts,tsx}\", 'lib/**']\n---",
+            "---\npaths: **/*.{ts,tsx}, lib/**\n---",
+            "---\npaths: \"**/*.{ts,tsx},lib/**\"\n---",
+            "---\npaths:**/*.{ts,tsx},lib/**,\n---",
+            "---\npaths: “**/*.{ts,tsx}”, “lib/**”  # both\n...",
+            "---\npaths:\n  - \"**/*.{ts,tsx}\" # web\n\n  # and\n  - lib/**\nname: x\n---",
+            "---\ndescription: Rules: all of them\npaths:\n- **/*.{ts,tsx}\n- 'lib/**'\n---",
+            "---\npaths: [\n\t\"**/*.{ts,tsx}\",\n\t\"lib/**\",\n]\n---",
+            "\n\n--- \n  Paths : >-\n    **/*.{ts,tsx},\n    lib/**\n----",
+            "---\n\"paths\": '[\"**/*.{ts,tsx}\", \"lib/**\"]'\n---",
+            "---\npaths: **/*.{ts,tsx}, lib/**\n",
+        ];
+        for way in ways {
+            let text = format!("{way}\nA rule: short.\n");
+            let (front, body) = FrontMatter::split(&text);
+            assert_eq!(front.values("paths"), ["**/*.{ts,tsx}", "lib/**"], "{way}");
+            assert_eq!(body, "A rule: short.\n", "{way}");
+        }
+    }
+
+    #[test]
+    fn text_between_horizontal_rules_is_kept() {
+        let text = "---\nMoney is never a float.\n---\nMore.\n";
+        assert_eq!(FrontMatter::split(text).1, text);
+    }
+}
