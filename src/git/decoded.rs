@@ -1,17 +1,12 @@
 //! The patch between two texts, for where git cannot make one, as for a UTF-16 file.
 
-use std::time::Duration;
-
 use encoding_rs::{Encoding, UTF_8};
 use similar::TextDiff;
 
 use crate::domain::change::FileDiff;
 use crate::domain::error::Result;
+use crate::domain::shown::patch::{self, CONTEXT_LINES, DIFF_DEADLINE};
 use crate::domain::skip;
-
-const CONTEXT_LINES: usize = 10;
-/// After this the diff is still right, but not the shortest.
-const DEADLINE: Duration = Duration::from_secs(5);
 
 /// One version of a file.
 pub struct Side {
@@ -56,15 +51,14 @@ pub fn remark(old: Option<&Side>, new: Option<&Side>) -> Option<String> {
 
 /// The header of git's patch, and the hunks between the two texts.
 pub fn patch(file: &FileDiff, old: &[u8], new: &[u8]) -> Result<Vec<u8>> {
-    let mut patch = Vec::new();
-    for line in file.lines().take_while(|line| !line.starts_with(b"@@")) {
-        patch.extend([line, b"\n"].concat());
-    }
+    let mut patch = patch::header(file);
     // Only LF ends a line, as in git.
     let [old, new] =
         [old, new].map(|text| Vec::from_iter(text.split_inclusive(|byte| *byte == b'\n')));
-    let diff =
-        TextDiff::configure().timeout(DEADLINE).newline_terminated(true).diff_slices(&old, &new);
+    let diff = TextDiff::configure()
+        .timeout(DIFF_DEADLINE)
+        .newline_terminated(true)
+        .diff_slices(&old, &new);
     diff.unified_diff().context_radius(CONTEXT_LINES).to_writer(&mut patch)?;
     Ok(patch)
 }

@@ -9,9 +9,10 @@ use crate::domain::change::{FileChange, FileDiff, Oid, Paths, Version};
 use crate::domain::error::Result;
 use crate::domain::exclusions::Exclusions;
 use crate::domain::path::RepoPath;
-use crate::domain::shown::{self, ShownFile, masking, patch};
+use crate::domain::shown::{self, ShownFile, masking, notebook, patch};
 use crate::domain::skip::{self, Attributes, Omission};
 use crate::domain::{limits, text};
+use crate::sys::own_secrets;
 
 const CONTEXT: &str = "-U10";
 /// More than is shown of a deleted file that is too large to show whole.
@@ -22,6 +23,8 @@ const START_BYTES: usize = 4_000;
 pub struct Showing<'a> {
     pub base: &'a Oid,
     pub tree: &'a Oid,
+    /// The revision whose `.gitattributes` count. For a change, that is its base.
+    pub attributes_from: &'a Oid,
     pub exclusions: &'a Exclusions,
     /// The most diff for one call.
     pub call_bytes: usize,
@@ -54,7 +57,8 @@ impl Repo {
             former_names.extend(self.renames(base, tree)?.into_iter().map(|(old, new)| (new, old)));
         }
         let mut files = self.split_renames_into_view(files, showing)?;
-        let attributes = self.attributes(base, files.iter().map(|file| &file.change))?;
+        let attributes =
+            self.attributes(showing.attributes_from, files.iter().map(|file| &file.change))?;
         for (file, attributes) in files.iter_mut().zip(&attributes) {
             file.skipped = if exclusions.cover(&file.change) {
                 Some(Omission::Excluded)
@@ -69,12 +73,18 @@ impl Repo {
 
         let (mut remarks, mut unmasked) = (Vec::new(), Vec::new());
         for file in &mut files {
+            let renamed_from = former_names.get(file.path()).cloned();
+            let change = FileChange { renamed_from, ..file.change.clone() };
+            if let Some(on_cells) = self.show_cells(file, &change)? {
+                // That patch is masked already.
+                unmasked.push(None);
+                remarks.push(on_cells);
+                continue;
+            }
             let mut encoding = None;
             if is_withheld(file) || file.skipped.is_none() && decoded::shows_a_mark(file) {
                 encoding = self.patch_from_content(file, showing)?;
             }
-            let renamed_from = former_names.get(file.path()).cloned();
-            let change = FileChange { renamed_from, ..file.change.clone() };
             let is_decoded = encoding.is_some();
             let is_shown = !shown::is_named_only(file);
             unmasked.push(is_shown.then_some(Unmasked {
@@ -112,6 +122,25 @@ impl Repo {
             shown.push(file);
         }
         Ok(shown)
+    }
+
+    /// Gives a notebook the patch between its cells, and returns the remarks on that.
+    fn show_cells(&self, file: &mut FileDiff, change: &FileChange) -> Result<Option<Vec<String>>> {
+        if !notebook::is_notebook(file.path()) || file.skipped.is_some() {
+            return Ok(None);
+        }
+        let versions = [file.change.old.clone(), file.change.new.clone()];
+        let present = Vec::from_iter(versions.iter().flatten());
+        if !file.change.alters_content() || !present.iter().all(|version| version.is_regular()) {
+            return Ok(None);
+        }
+        let ids = present.iter().map(|version| &version.id);
+        let texts = self.each_text(limits::DIFF_BYTES / 2, ids, |_, text| Some(text))?;
+        if !present.iter().all(|version| texts.contains_key(&version.id)) {
+            return Ok(None);
+        }
+        let contents = versions.map(|version| version.map(|own| texts[&own.id].as_slice()));
+        Ok(notebook::show_cells(file, change, contents, own_secrets::mask()))
     }
 
     /// Skips what git-crypt has encrypted. The attribute alone is not enough: without its key, git
@@ -154,7 +183,9 @@ impl Repo {
             return Ok(files);
         }
         let mut hidden = HashSet::new();
-        for (half, attributes) in halves.iter().zip(self.attributes(showing.base, halves.iter())?) {
+        for (half, attributes) in
+            halves.iter().zip(self.attributes(showing.attributes_from, halves.iter())?)
+        {
             if showing.exclusions.cover(half) || attributes.omission().is_some() {
                 hidden.insert(&half.path);
             }

@@ -32,7 +32,8 @@ impl Repo {
             return Ok(());
         };
         let base = &commits.pop().map_or_else(|| inner.empty_tree(), Ok)?;
-        let showing = Showing { base, tree: &tree, exclusions: &Exclusions::default(), ..outer };
+        let exclusions = &Exclusions::default();
+        let showing = Showing { base, tree: &tree, attributes_from: base, exclusions, ..outer };
         let mut files = match inner.shown_below(showing, &Paths::default(), Some(file.path())) {
             Ok(files) => files,
             Err(failure) if failure.is_cancelled() => return Err(failure),

@@ -11,6 +11,7 @@ use crate::domain::error::Result;
 use crate::domain::finding::lines::BlobLines;
 use crate::domain::path::RepoPath;
 use crate::domain::shown::masking::{self, HiddenLines};
+use crate::domain::shown::notebook;
 use crate::domain::skip;
 use crate::sys::{files, own_secrets};
 
@@ -122,8 +123,7 @@ fn patch_of(
         blobs.get(&version.id)?.clone().filter(|_| version.is_regular()).map(Side::new)
     });
     let (Some(old_side), Some(new_side)) = (old_side, new_side) else { return Ok(None) };
-    let hidden =
-        [&old_side, &new_side].map(|side| HiddenLines::of(own_secrets::mask(), change, &side.text));
+    let with_names = change;
     let change = FileChange { renamed_from: None, ..change.clone() };
     let mut header = vec![change.header(true)];
     if old.mode != new.mode {
@@ -133,6 +133,13 @@ fn patch_of(
         header.push(format!("{sign} {}", change.path.in_diff_header(side, true)));
     }
     let mut file = FileDiff { change, patch: header.join("\n").into(), skipped: None };
+    let (mask, texts) = (own_secrets::mask(), [&*old_side.text, &*new_side.text]);
+    if notebook::is_notebook(file.path())
+        && let Some(remarks) = notebook::show_cells(&mut file, with_names, texts.map(Some), mask)
+    {
+        return Ok(Some((file, remarks)));
+    }
+    let hidden = texts.map(|text| HiddenLines::of(mask, with_names, text));
     file.patch = decoded::patch(&file, &old_side.text, &new_side.text)?;
     let mut remarks = Vec::from_iter(decoded::remark(Some(&old_side), Some(&new_side)));
     if let Some(masked) = masking::masked_patch(&file.patch, &hidden) {

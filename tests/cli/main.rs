@@ -30,6 +30,7 @@ mod limits;
 mod log;
 mod manual;
 mod masked_diff;
+mod notebooks;
 mod omitted;
 mod our_tools;
 mod output;

@@ -93,6 +93,7 @@ fn gather(
         showing: Showing {
             base: &change.merge_base,
             tree: &change.head,
+            attributes_from: &change.merge_base,
             exclusions,
             call_bytes: most_bytes,
             most_bytes,

@@ -40,6 +40,7 @@ impl Briefing {
             showing: Showing {
                 base,
                 tree,
+                attributes_from: base,
                 exclusions: &request.exclusions,
                 call_bytes: request.section_bytes,
                 most_bytes,

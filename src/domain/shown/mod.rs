@@ -1,6 +1,7 @@
 //! A change as a reviewer is shown it.
 
 pub mod masking;
+pub mod notebook;
 pub mod patch;
 mod room;
 pub mod sources;

@@ -2,12 +2,20 @@
 
 use std::fmt::Write;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::Duration;
 
 use crate::domain::change::{FileChange, FileDiff};
 use crate::domain::text::{self, escaped};
 
 /// The context of a plain `git diff`, by which a finding is inside the diff or not.
 const PLAIN_CONTEXT: u32 = 3;
+/// The unchanged lines around each edit in a patch that we make ourselves.
+pub const CONTEXT_LINES: usize = 10;
+/// After this such a patch is still right, but not the shortest.
+pub const DIFF_DEADLINE: Duration = Duration::from_secs(5);
+/// In place of `@@`, this sets the numbers of the next line and is not shown. The cells of a notebook have
+/// gaps between their lines.
+pub const RENUMBERING: &str = "@=";
 const UTF8_MARK: &[u8] = b"\xef\xbb\xbf";
 const MODE_LINES: [&str; 4] = ["old mode ", "new mode ", "new file mode ", "deleted file mode "];
 
@@ -46,6 +54,12 @@ pub fn lines(patch: &[u8]) -> impl Iterator<Item = PatchLine<'_>> {
     })
 }
 
+/// The lines of the file's patch up to its first hunk.
+pub fn header(file: &FileDiff) -> Vec<u8> {
+    let lines = file.lines().take_while(|line| !line.starts_with(b"@@"));
+    lines.flat_map(|line| [line, b"\n"].concat()).collect()
+}
+
 /// The first number in this word of `@@ -1,2 +3,4 @@`.
 fn first_line(hunk: &[u8], word: usize) -> u32 {
     let range = hunk.split(|byte| *byte == b' ').nth(word).unwrap_or_default();
@@ -70,6 +84,7 @@ pub fn as_text(file: &FileDiff, mut remarks: Vec<String>) -> String {
     for line in lines(&file.patch) {
         match line {
             PatchLine::Header(line) => text.extend(header_line(&file.change, line)),
+            PatchLine::Hunk(line) if line.starts_with(RENUMBERING.as_bytes()) => {}
             PatchLine::Hunk(line) | PatchLine::Unterminated(line) => {
                 text += &std::mem::take(&mut remarks);
                 let _ = writeln!(text, "{}", escaped(line.trim_ascii_end()));

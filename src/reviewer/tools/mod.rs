@@ -35,6 +35,7 @@ use self::specs::{ListArguments, RUN, ReadArguments, RunArguments, SearchArgumen
 pub use self::specs::{TOOL_NAMES, ToolSpec, VERDICT};
 use super::{Call, Role, Tools};
 use crate::domain::error::{Result, misuse};
+use crate::domain::shown::notebook;
 use crate::domain::text;
 
 /// An ordinary file fits into one `read` of this size.
@@ -203,7 +204,10 @@ impl Toolbox {
 
     fn read(&mut self, arguments: &ReadArguments) -> Result<String, String> {
         let side = arguments.version.unwrap_or(ChangeSide::Head);
-        let content = self.served.read(&served::path(&arguments.path)?, side)?;
+        let path = served::path(&arguments.path)?;
+        let content = self.served.read(&path, side)?;
+        let shown =
+            if notebook::is_notebook(&path) { notebook::without_picture } else { str::to_owned };
         let total = content.lines().count();
         let first = arguments.start_line.unwrap_or(1).max(1);
         let last = arguments.end_line.unwrap_or(total);
@@ -215,7 +219,7 @@ impl Toolbox {
         }
         let lines = content.lines().zip(1..).take(last).skip(first - 1);
         let page = Page::new(self.page_bytes(self.read_bytes))
-            .fill(lines.map(|(line, number)| format!("{number}\t{line}")));
+            .fill(lines.map(|(line, number)| format!("{number}\t{}", shown(line))));
         Ok(page
             .ending(|shown| format!("of {total} lines, go on with start_line {}", first + shown)))
     }
