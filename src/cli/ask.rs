@@ -1,27 +1,34 @@
 //! `ask`.
 
+use std::path::{Path, PathBuf};
+
 use clap::Args;
 
+use super::document::Document;
 use super::exit::Exit;
 use super::request::{self, ReviewArgs, TargetArgs};
 use super::run_options::RunOptions;
 use super::{TextOrJson, output};
-use crate::command::review::{self, Question};
-use crate::command::status;
 use crate::command::store::Store;
+use crate::command::{review, status};
 use crate::domain::error::{Result, misuse, refuse};
 use crate::domain::finding::FindingId;
+use crate::domain::prompt::{Attachment, Question};
 use crate::domain::render::wording;
 use crate::domain::report::ShownFinding;
 use crate::domain::text;
 use crate::git::Repo;
 use crate::reviewer::{Reviewer, caller};
+use crate::sys::own_secrets;
 
 #[derive(Args)]
 pub struct AskArgs {
     /// The question, in quotes; before it, a finding such as F3
     #[arg(value_name = "TEXT", required = true)]
     words: Vec<String>,
+    /// Attach a log or a note from anywhere; - is stdin (repeatable)
+    #[arg(long = "file", value_name = "FILE")]
+    files: Vec<PathBuf>,
     #[command(flatten)]
     target: TargetArgs,
     /// Who answers [default: the finding's own reviewer]
@@ -41,8 +48,12 @@ pub fn ask(args: AskArgs) -> Result<Exit> {
         return Err(misuse("the question is missing: rubber-duck ask [F3] \"<the question>\""));
     }
     let repo = Repo::current()?;
-    let store = Store::of(&repo)?;
+    let mut store = Store::of(&repo)?;
+    if let Some(id) = id {
+        store = store.with_finding(id)?;
+    }
     caller::check_network()?;
+    let files = args.files.iter().map(|path| attachment(path)).collect::<Result<_>>()?;
     let finding = id.map(|id| finding(&repo, &store, id)).transpose()?;
     let raiser = finding
         .as_ref()
@@ -50,11 +61,19 @@ pub fn ask(args: AskArgs) -> Result<Exit> {
     let reviewer = args.reviewer.or(raiser.filter(|raiser| raiser.adapter().is_installed()));
 
     let ledger = store.read()?;
+    // No flag of `ask` names the plan, the audit or the range that a finding is about.
+    let reviewed = ledger.run.as_ref().map(|run| &run.target).filter(|target| {
+        target.subject.is_some() && finding.is_some() && args.target == TargetArgs::default()
+    });
     let flags = ReviewArgs::of(args.target.or_latest(&ledger), reviewer, args.run);
-    let target = request::target(&repo, &ledger, &flags.change)?;
+    let target = match reviewed {
+        Some(target) => target.clone(),
+        None => request::target_of_question(&repo, &ledger, &flags.change)?,
+    };
     super::review::resolve_shims(&target)?;
     let (requests, _) = request::requests(&repo, &ledger, &flags, target)?;
-    let answer = review::ask(&repo, &requests[0], &Question { text, finding }, &output::note)?;
+    let question = Question { text: own_secrets::mask().text(&text).into_owned(), finding, files };
+    let answer = review::ask(&repo, &store, &requests[0], &question, &output::note)?;
     match args.format {
         TextOrJson::Text => {
             output::print(&format!("{}\n", text::printable(answer.answer.trim_end())))?;
@@ -68,6 +87,13 @@ pub fn ask(args: AskArgs) -> Result<Exit> {
         TextOrJson::Json => output::print_json(&answer)?,
     }
     Ok(Exit::Done)
+}
+
+fn attachment(path: &Path) -> Result<Attachment> {
+    let Document { file, text } = Document::read(path, "file")?;
+    // A deny rule may cover a link, or the file that it leads to.
+    let path = if file.is_some() { std::path::absolute(path)? } else { path.to_owned() };
+    Ok(Attachment { path, text: text::printable(&text) })
 }
 
 fn finding(repo: &Repo, store: &Store, id: FindingId) -> Result<ShownFinding> {

@@ -35,7 +35,7 @@ impl Exit {
         match self {
             Self::Done => SUCCESS,
 
-            Self::Review(State::Converged) => SUCCESS,
+            Self::Review(State::Converged | State::Done) => SUCCESS,
             Self::Review(State::NoReview | State::Failed) => NO_REVIEW,
             Self::Review(State::FindingsOpen | State::FilesUnread | State::Stale) => NEEDS_WORK,
             Self::Review(State::NeedsAnswer | State::RoundLimit) => NEEDS_PERSON,

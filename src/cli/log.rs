@@ -3,14 +3,20 @@
 use std::fmt::Write;
 
 use clap::Args;
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+use jiff::{Span, Timestamp};
 use serde::Serialize;
 
 use super::TextOrJson;
 use super::exit::Exit;
 use super::output;
-use crate::command::log::{self, DeferredLog, OpenFinding, OpenLog, ReviewLog};
+use crate::command::log::{
+    self, ByImpact, DeferredLog, ModelTotals, OpenFinding, OpenLog, ReviewLog,
+};
 use crate::command::store::Store;
 use crate::domain::error::Result;
+use crate::domain::ledger::State;
 use crate::domain::render::{terminal, wording};
 use crate::domain::text::{self, minute};
 use crate::git::Repo;
@@ -23,20 +29,33 @@ pub struct LogArgs {
     /// List the open findings of all changes, and where each came from
     #[arg(long, conflicts_with = "deferred")]
     open: bool,
+    /// Only what came after this: 12h, 7d, 2w, or a date such as 2026-03-01 (UTC)
+    #[arg(long, value_name = "WHEN", value_parser = start_of_period)]
+    since: Option<Timestamp>,
     /// The output format
     #[arg(long, value_enum, default_value_t)]
     format: TextOrJson,
 }
 
+fn start_of_period(text: &str) -> Result<Timestamp, &'static str> {
+    let ago =
+        |span: Span| Timestamp::now().to_zoned_datetime(TimeZone::UTC).checked_sub(span.abs());
+    let in_utc = |time: DateTime| time.to_zoned_datetime(TimeZone::UTC);
+    let start = text.parse().and_then(ago).or_else(|_| text.parse().and_then(in_utc));
+    let start = text.parse().or(start.map(|start| start.timestamp()));
+    start.map_err(|_| "give a length of time such as 12h, 7d or 2w, or a date such as 2026-03-01")
+}
+
 pub fn log(args: &LogArgs) -> Result<Exit> {
     let repo = Repo::current()?;
     let store = Store::of(&repo)?;
+    let since = args.since.unwrap_or(Timestamp::MIN);
     if args.open {
-        print(&log::open(&repo, &store)?, open, args.format)
+        print(&log::open(&repo, &store, since)?, open, args.format)
     } else if args.deferred {
-        print(&log::deferred(&store)?, deferred, args.format)
+        print(&log::deferred(&store, since)?, deferred, args.format)
     } else {
-        print(&log::reviews(&repo, &store)?, reviews, args.format)
+        print(&log::reviews(&repo, &store, since)?, reviews, args.format)
     }
 }
 
@@ -66,27 +85,69 @@ fn open(log: &OpenLog) -> Result<String> {
 fn reviews(log: &ReviewLog) -> Result<String> {
     let mut page = String::new();
     if log.reviews.is_empty() {
-        page += "No reviewer has been called in this repository.\n";
+        page += "No reviewer has been called.\n";
     }
     for review in &log.reviews {
-        let outcome =
-            serde_json::to_value(review.outcome)?.as_str().unwrap_or_default().replace('_', " ");
-        let reviewers = Vec::from_iter(review.reviewers.iter().map(ToString::to_string)).join(", ");
-        writeln!(page, "{}  {}  {reviewers}: {outcome}", minute(review.time), review.branch)?;
-        writeln!(page, "  {}", text::one_line(&review.description))?;
-        writeln!(page, "  {}", wording::cost(review.reviewer_calls, &review.usage))?;
-    }
-    if !log.reviewers.is_empty() {
-        page += "\nFindings\n";
-    }
-    for own in &log.reviewers {
+        let outcome = match (&review.question, review.outcome) {
+            (Some(_), State::Done) => "answered".to_owned(),
+            (_, state) => {
+                serde_json::to_value(state)?.as_str().unwrap_or_default().replace('_', " ")
+            }
+        };
+        let mut who = Vec::from_iter(review.models.iter().map(|own| {
+            name(&own.reviewer.to_string(), own.model.as_deref(), own.effort.as_deref())
+        }));
+        if who.is_empty() {
+            who.extend(review.reviewers.iter().map(ToString::to_string));
+        }
         writeln!(
             page,
-            "  {}: {} fixed, {} rejected, {} deferred, {} open",
-            own.reviewer, own.fixed, own.rejected, own.deferred, own.open
+            "{}  {}  {}: {outcome}",
+            minute(review.time),
+            review.branch,
+            who.join(", ")
         )?;
+        let question = review.question.as_ref().map(|words| format!("ask: {words}"));
+        writeln!(page, "  {}", text::one_line(question.as_ref().unwrap_or(&review.description)))?;
+        writeln!(page, "  {}", wording::cost(review.reviewer_calls, &review.usage))?;
+    }
+    if !log.totals.is_empty() {
+        page += "\nTotals\n";
+    }
+    for own in &log.totals {
+        page += &totals(own)?;
     }
     Ok(page)
+}
+
+fn totals(own: &ModelTotals) -> Result<String> {
+    let mut page = format!("  {}\n", name(&own.reviewer, own.model.as_deref(), None));
+    writeln!(page, "    {}", wording::cost(own.reviewer_calls, &own.usage))?;
+    if let Some(rounds) = own.rounds_to_converge {
+        let changes = text::count(own.converged as usize, "change");
+        writeln!(page, "    {changes} converged, in {rounds:.1} rounds on average")?;
+    }
+    let outcomes = [
+        ("fixed", own.fixed),
+        ("rejected", own.rejected),
+        ("deferred", own.deferred),
+        ("open", own.open),
+    ];
+    for (word, ByImpact { high, medium, low }) in outcomes.iter().filter(|(_, own)| own.all() > 0) {
+        writeln!(page, "    {word}: {high} high, {medium} medium, {low} low")?;
+    }
+    Ok(page)
+}
+
+/// As in "codex (gpt-5, effort: high)".
+fn name(reviewer: &str, model: Option<&str>, effort: Option<&str>) -> String {
+    let effort = effort.map(|effort| format!("effort: {effort}"));
+    let known = Vec::from_iter(model.into_iter().chain(effort.as_deref())).join(", ");
+    text::one_line(&if known.is_empty() {
+        reviewer.to_owned()
+    } else {
+        format!("{reviewer} ({known})")
+    })
 }
 
 fn deferred(log: &DeferredLog) -> Result<String> {

@@ -3,6 +3,7 @@
 mod ask;
 mod background;
 mod doctor;
+mod document;
 mod double_check;
 mod double_check_page;
 mod dry_run;
@@ -51,8 +52,8 @@ struct Cli {
 enum Command {
     /// Review a change, with proof of what the reviewer read
     #[command(
-        after_help = "Example:\n  rubber-duck review --base main --reviewer claude --context pr.md",
-        after_long_help = "Examples:\n  rubber-duck review\n  rubber-duck review --base main --reviewer claude --context pr.md\n  rubber-duck review --worktree --dry-run src/"
+        after_help = "Example:\n  rubber-duck review main..feature --reviewer claude --context pr.md",
+        after_long_help = "Examples:\n  rubber-duck review\n  rubber-duck review --base main --reviewer claude --context pr.md\n  rubber-duck review --worktree --dry-run src/\n  rubber-duck review main..origin/feature --focus \"only security\"\n  rubber-duck review --plan plan.md\n  rubber-duck review --audit src/billing"
     )]
     Review(Box<request::ReviewArgs>),
     /// Show the latest review, and whether it still holds
@@ -71,10 +72,10 @@ enum Command {
         after_long_help = "Examples:\n  rubber-duck resolve F1 F4-F6 --reject \"the caller checks this\"\n  rubber-duck resolve --impact low --defer \"after the release\"\n  rubber-duck resolve data/big.csv --waive \"a fixture\""
     )]
     Resolve(resolve::ResolveArgs),
-    /// Ask a reviewer about the change, or about one finding
+    /// Ask a reviewer about the code, a change or one finding
     #[command(
         override_usage = "rubber-duck ask [OPTIONS] [FINDING] <TEXT>",
-        after_help = "Examples:\n  rubber-duck ask F3 \"Which caller passes an empty list?\"\n  rubber-duck ask --reviewer claude \"Can the old rows still be read?\""
+        after_help = "Examples:\n  rubber-duck ask F3 \"Which caller passes an empty list?\"\n  rubber-duck ask --reviewer claude \"Can the old rows still be read?\"\n  rubber-duck ask \"Why does this test hang?\" --file /tmp/test.log"
     )]
     Ask(ask::AskArgs),
     /// Exit 0 only if exactly this content has converged
@@ -88,8 +89,8 @@ enum Command {
         after_help = "Examples:\n  rubber-duck receipt push\n  rubber-duck receipt show"
     )]
     Receipt(receipt::ReceiptCommand),
-    /// List past reviews, or what was deferred and waived
-    #[command(after_help = "Examples:\n  rubber-duck log\n  rubber-duck log --deferred")]
+    /// List past reviews and their cost, or what is left open
+    #[command(after_help = "Examples:\n  rubber-duck log --since 7d\n  rubber-duck log --deferred")]
     Log(log::LogArgs),
     /// Install the git hooks or the skills
     #[command(

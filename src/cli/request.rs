@@ -1,29 +1,30 @@
 //! From the flags of `review`, and the settings, to what is reviewed and how.
 
 use std::collections::HashSet;
-use std::fs::File;
 use std::num::{NonZeroU32, NonZeroUsize};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 
+use super::document::Document;
 use super::run_options::RunOptions;
-use crate::command::base;
 use crate::command::launcher::prepare;
 use crate::command::review::{self, DEFAULT_JOBS, DEFAULT_MAX_ROUNDS, ReviewRequest};
+use crate::command::{arguments, base};
 use crate::config::settings::Settings;
 use crate::domain::change::Paths;
-use crate::domain::error::{Context, Result, misuse, refuse};
+use crate::domain::error::{Context, FailureKind, Result, misuse, refuse};
 use crate::domain::ledger::{KeptFlags, Ledger};
 use crate::domain::path::RepoPath;
 use crate::domain::render::Format;
 use crate::domain::reviewer_id::ReviewerId;
-use crate::domain::target::{Source, Target};
+use crate::domain::target::{Kind, Source, Target};
+use crate::domain::text;
 use crate::git::Repo;
 use crate::git::base::Base;
 use crate::git::target::Selection;
 use crate::reviewer::{Project, Reviewer};
-use crate::sys::{files, own_secrets};
+use crate::sys::own_secrets;
 
 const SIZE: &str = "Size and cost";
 
@@ -31,7 +32,7 @@ const SIZE: &str = "Size and cost";
 #[derive(Args, Default, PartialEq)]
 pub struct TargetArgs {
     /// What is staged (the default, unless all is committed)
-    #[arg(long, group = "target")]
+    #[arg(long, group = "target", hide_short_help = true)]
     staged: bool,
     /// The branch, from its merge base with REF
     #[arg(long, group = "target", value_name = "REF")]
@@ -47,19 +48,28 @@ pub struct TargetArgs {
 /// What a prompt is made from.
 #[derive(Args, Default)]
 pub struct ChangeArgs {
-    /// Only these files (git pathspecs)
+    /// Only these files. A..B first reviews B from its merge base with A
     #[arg(value_name = "PATH")]
     paths: Vec<String>,
     #[command(flatten)]
     target: TargetArgs,
+    /// A plan, checked against the code; gives no pass
+    #[arg(long, group = "target", value_name = "FILE", conflicts_with = "paths")]
+    plan: Option<PathBuf>,
+    /// The PATHs as they stand, for defects of any age
+    #[arg(long, group = "target", requires = "paths")]
+    audit: bool,
+    /// Your instruction to the reviewer; gives no pass
+    #[arg(long, value_name = "TEXT", value_parser = instruction)]
+    focus: Option<String>,
     /// The change's intent, given as data; - is stdin
     #[arg(long, value_name = "FILE")]
     context: Option<PathBuf>,
     /// Only these skills' review criteria, or `none`
     #[arg(long, value_name = "NAMES", value_delimiter = ',', hide_short_help = true)]
     criteria: Option<Vec<String>>,
-    /// Use this reviewer and no other; repeat it for a panel
-    #[arg(long = "reviewer", value_enum, value_name = "R", value_delimiter = ',')]
+    /// codex, claude or another; repeat it for a panel
+    #[arg(long = "reviewer", value_enum, value_name = "R", value_delimiter = ',', hide_possible_values = true, long_help = reviewer_help())]
     reviewers: Vec<Reviewer>,
     /// Put these files in a section of their own (repeatable)
     #[arg(long = "section", value_name = "NAME=PATHSPEC", value_parser = section, hide_short_help = true, help_heading = SIZE)]
@@ -74,7 +84,7 @@ pub struct ReviewArgs {
     #[arg(long, value_name = "N", hide_short_help = true, help_heading = SIZE)]
     jobs: Option<NonZeroUsize>,
     /// Give the CLI its own tools in the work tree, where it can read ignored files too
-    #[arg(long, hide_short_help = true)]
+    #[arg(long, hide_short_help = true, conflicts_with = "plan")]
     in_place: bool,
     /// Review all of the change again, as in a first round
     #[arg(long, hide_short_help = true)]
@@ -111,10 +121,10 @@ impl TargetArgs {
             return self;
         }
         let Some(run) = &ledger.run else { return self };
-        let Target { source, commit, .. } = &run.target;
+        let Target { kind, commit, .. } = &run.target;
         Self {
-            worktree: *source == Source::Disk,
-            commit: commit.as_ref().map(ToString::to_string),
+            worktree: *kind == Kind::Worktree,
+            commit: commit.as_ref().filter(|_| *kind == Kind::Commit).map(ToString::to_string),
             ..self
         }
     }
@@ -144,9 +154,54 @@ fn section(text: &str) -> Result<(String, String), &'static str> {
         .ok_or("write NAME=PATHSPEC, with a name of letters, digits, `.`, `_` and `-`")
 }
 
+fn instruction(text: &str) -> Result<String, &'static str> {
+    // The ledger keeps it.
+    let text = own_secrets::mask().text(text.trim()).into_owned();
+    if text.is_empty() {
+        Err("say what to look for, as in --focus \"only security\"")
+    } else {
+        Ok(text)
+    }
+}
+
+fn reviewer_help() -> String {
+    let names = Vec::from_iter(Reviewer::all().map(Reviewer::name)).join(", ");
+    format!("Use this reviewer and no other; repeat it for a panel. There are: {names}")
+}
+
+/// `ledger` is that of the checked-out branch.
 pub fn target(repo: &Repo, ledger: &Ledger, change: &ChangeArgs) -> Result<Target> {
-    let chosen = &change.target;
-    let selection = match (&chosen.base, &chosen.commit) {
+    let mut paths = Paths { directory: repo.current_directory(), specs: change.paths.clone() };
+    let target = if let Some(file) = &change.plan {
+        let Document { file, text } = Document::read(file, "plan")?;
+        repo.plan(file.as_deref(), &text)?
+    } else if change.audit {
+        repo.audit(paths)?
+    } else {
+        let range = paths.specs.first().map(|first| arguments::range(repo, first)).transpose()?;
+        let selection = match range.flatten() {
+            Some(_) if change.target != TargetArgs::default() => {
+                return Err(misuse("A..B says what to review, so leave the other choice out"));
+            }
+            Some(range) => {
+                paths.specs.remove(0);
+                range
+            }
+            None => {
+                paths.specs.iter().try_for_each(|spec| arguments::refuse_ref(repo, spec))?;
+                selection(repo, ledger, &change.target)?
+            }
+        };
+        repo.target(&selection, paths)?
+    };
+    let Some(focus) = &change.focus else { return Ok(target) };
+    let description =
+        format!("{}, with the focus \"{}\"", target.description, text::clip(focus, 60));
+    Ok(Target { description, focus: Some(focus.clone()), ..target })
+}
+
+fn selection(repo: &Repo, ledger: &Ledger, chosen: &TargetArgs) -> Result<Selection> {
+    Ok(match (&chosen.base, &chosen.commit) {
         (Some(base), _) => Selection::Base(Base::named(base)),
         (_, Some(commit)) => Selection::Commit(commit.clone()),
         _ if chosen.staged => Selection::Staged,
@@ -155,11 +210,19 @@ pub fn target(repo: &Repo, ledger: &Ledger, change: &ChangeArgs) -> Result<Targe
             Some(selection) => selection,
             None => base::default_selection(repo, ledger.branch.base.as_deref())?,
         },
-    };
-    repo.target(
-        &selection,
-        Paths { directory: repo.current_directory(), specs: change.paths.clone() },
-    )
+    })
+}
+
+/// As `target`. Where a bare `review` would find nothing to take, a question is about the work tree as it is.
+pub fn target_of_question(repo: &Repo, ledger: &Ledger, change: &ChangeArgs) -> Result<Target> {
+    match target(repo, ledger, change) {
+        Err(failure)
+            if failure.kind == FailureKind::SetUp && change.target == TargetArgs::default() =>
+        {
+            repo.target(&Selection::Worktree, Paths::default())
+        }
+        target => target,
+    }
 }
 
 /// One for each member of a panel, or else a single one.
@@ -170,8 +233,9 @@ pub fn requests(
     target: Target,
 ) -> Result<(Vec<ReviewRequest>, Settings)> {
     let change = &args.change;
-    let settings = Settings::load(repo, &target.base, &target.tree)?;
-    let context = change.context.as_deref().map(context).transpose()?;
+    let settings = Settings::load(repo, target.trusted(), &target.tree)?;
+    let context = change.context.as_deref().map(|file| Document::read(file, "context file"));
+    let context = context.transpose()?.map(|document| document.text);
     let named = change.reviewers.iter().map(|reviewer| reviewer.id()).collect();
     let given = KeptFlags::new(context, change.criteria.clone(), named);
     let earlier =
@@ -200,12 +264,15 @@ pub fn requests(
         notes.extend(untracked_note(&repo.untracked()?));
     }
     let usual_max_rounds = settings.max_rounds.map_or(DEFAULT_MAX_ROUNDS, NonZeroU32::get);
+    let mut policy = Settings::committed(repo, Some(target.trusted()))?.policy();
+    // A waiver is a pass, so it is no way forward for a review that gives none.
+    policy.allow_waive &= target.track().is_main();
     let request = ReviewRequest {
         notes,
         reviewer: None,
         options: settings.fill(flags.clone(), None),
         panel,
-        project: Project::at(repo, &target.base)?.in_checkout(repo, Some(&target.tree))?,
+        project: Project::at(repo, target.trusted())?.in_checkout(repo, Some(&target.tree))?,
         sections: change.sections.clone(),
         jobs: args.jobs.or(settings.jobs).map_or(DEFAULT_JOBS, NonZeroUsize::get),
         gives_base: change.target.base.is_some(),
@@ -214,11 +281,12 @@ pub fn requests(
         kept,
         language: settings.language.clone(),
         exclusions: settings.exclusions(),
-        policy: Settings::committed(repo, Some(&target.base))?.policy(),
+        policy,
         section_bytes: settings.section_bytes(),
         window_bytes: settings.window_bytes(),
         max_calls: args.max_calls.or(settings.max_calls),
-        in_place: args.in_place || settings.in_place,
+        in_place: args.in_place
+            || settings.in_place && !matches!(target.kind, Kind::Plan | Kind::Range),
         all: args.all,
         fresh: args.fresh,
         max_rounds: args.max_rounds.map_or(usual_max_rounds, NonZeroU32::get),
@@ -256,21 +324,4 @@ fn untracked_note(untracked: &[RepoPath]) -> Option<String> {
     Some(format!(
         "not reviewed, because untracked: {first}{more}; `git add` what belongs to the change"
     ))
-}
-
-fn context(path: &Path) -> Result<String> {
-    let name = format!("context file {}", path.display());
-    let text = match path.to_str() {
-        Some("-" | "/dev/stdin") => files::read_text_from(std::io::stdin(), &name)?,
-        // A shell's `<(command)`.
-        _ if path.starts_with("/dev/fd") => files::read_text_from(File::open(path)?, &name)?,
-        _ => files::read_text(path, "context file")?,
-    };
-    if text.trim().is_empty() {
-        return Err(misuse(format!(
-            "{name} is empty; write the intent into it, or leave --context out"
-        )));
-    }
-    // The ledger keeps this text for later rounds.
-    Ok(own_secrets::mask().text(&text).into_owned())
 }

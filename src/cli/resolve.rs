@@ -71,7 +71,7 @@ fn reason(text: &str) -> Result<String, &'static str> {
 
 pub fn resolve(args: ResolveArgs) -> Result<Exit> {
     let repo = Repo::current()?;
-    let store = Store::of(&repo)?;
+    let mut store = Store::of(&repo)?;
     let done = match (&args.decided, &args.waive) {
         (Some(text), _) => {
             store.update(|ledger, _| {
@@ -81,6 +81,11 @@ pub fn resolve(args: ResolveArgs) -> Result<Exit> {
             "Recorded as out of scope".to_owned()
         }
         (_, Some(why)) => {
+            // The files that a review of another branch has left unread are in none of this one's changes.
+            let latest = Store::of(&repo)?.of_latest_review()?;
+            if latest.track.is_main() && !repo.has_staged_work()? {
+                store = latest;
+            }
             let files = waive::waive(&repo, &store, &args.subjects, args.base.as_deref(), why)?;
             let names = text::some_of(&Vec::from_iter(&files));
             format!("Waived {}: {names}", text::count(files.len(), "file"))
@@ -92,6 +97,7 @@ pub fn resolve(args: ResolveArgs) -> Result<Exit> {
                 Some(MinorImpact::Medium) => Chosen::Impact(Impact::Medium),
                 None => Chosen::Ids(ranges(&args.subjects)?),
             };
+            store = store_of(&repo, if let Chosen::Ids(ranges) = &chosen { ranges } else { &[] })?;
             let findings = resolve::decide(&repo, &store, &chosen, &decision)?;
             let lines = findings
                 .iter()
@@ -123,6 +129,14 @@ fn decision(args: &ResolveArgs) -> (Decision, &'static str) {
         (.., Some(answer)) => (Decision::Answer(answer.clone()), "Answered"),
         _ if args.fixed => (Decision::Fixed, "Marked as fixed, until a review agrees:"),
         _ => (Decision::Reopen, "Reopened"),
+    }
+}
+
+/// The store of the latest review, or that of the checked-out branch if the first finding is not the latest's.
+pub fn store_of(repo: &Repo, ranges: &[RangeInclusive<FindingId>]) -> Result<Store> {
+    match ranges.first() {
+        Some(range) => Store::of(repo)?.with_finding(*range.start()),
+        None => Store::of(repo)?.of_latest_review(),
     }
 }
 

@@ -11,7 +11,7 @@ use crate::command::review::{self, Plan, RoundPlan, Update};
 use crate::command::store::Store;
 use crate::domain::change::{FileChange, Paths};
 use crate::domain::error::{Result, misuse};
-use crate::domain::ledger::State;
+use crate::domain::ledger::{Ledger, State};
 use crate::domain::render::{self, Format, Screen};
 use crate::domain::report::{RepoState, Report};
 use crate::domain::target::Target;
@@ -29,13 +29,12 @@ pub fn review(args: &ReviewArgs) -> Result<Exit> {
     if args.background && !background::is_detached() {
         caller::check_background()?.inspect(|note| output::note(note));
         return background::detach(|| {
-            let mut report = crate::command::status::status(&repo, &store)?;
+            let mut report = crate::command::status::status(&repo, &store.of_latest_review()?)?;
             report.drop_earlier_rounds();
             status::print(&repo, &report, status::format(&repo, &report, args.format)).map(drop)
         });
     }
-    let ledger = store.read()?;
-    let target = target(&repo, &ledger, &args.change)?;
+    let (target, store, ledger) = target_with_its_ledger(&repo, store, &args.change)?;
     if !args.dry_run {
         resolve_shims(&target)?;
     }
@@ -79,6 +78,21 @@ pub fn review(args: &ReviewArgs) -> Result<Exit> {
     }
 }
 
+/// `store` is that of the checked-out branch.
+fn target_with_its_ledger(
+    repo: &Repo,
+    store: Store,
+    change: &ChangeArgs,
+) -> Result<(Target, Store, Ledger)> {
+    let mut ledger = store.read()?;
+    let target = target(repo, &ledger, change)?;
+    let store = store.for_target(&target)?;
+    if (&store.branch, &store.track) != (&ledger.branch.name, &ledger.branch.track) {
+        ledger = store.read()?;
+    }
+    Ok((target, store, ledger))
+}
+
 /// Prints a report with verdicts that are in no ledger. The formats for tools have no place for
 /// them, so there they go to stderr, as they do if stdout fails too.
 fn print_unstored(repo: &Repo, report: &Report, format: Format) -> Result<Exit> {
@@ -98,10 +112,8 @@ fn print_unstored(repo: &Repo, report: &Report, format: Format) -> Result<Exit> 
 
 pub fn prompt(change: ChangeArgs) -> Result<Exit> {
     let repo = Repo::current()?;
-    let store = Store::of(&repo)?;
-    let ledger = store.read()?;
-    let args = ReviewArgs::from(change);
-    let (mut requests, _) = requests(&repo, &ledger, &args, target(&repo, &ledger, &args.change)?)?;
+    let (target, store, ledger) = target_with_its_ledger(&repo, Store::of(&repo)?, &change)?;
+    let (mut requests, _) = requests(&repo, &ledger, &ReviewArgs::from(change), target)?;
     let mut request = requests.swap_remove(0);
     // Whoever gets the printed prompt works in this checkout.
     request.in_place = true;

@@ -5,7 +5,6 @@ use clap::{Args, ValueEnum};
 use super::exit::Exit;
 use super::{output, resolve, status};
 use crate::command::show;
-use crate::command::store::Store;
 use crate::domain::error::Result;
 use crate::domain::reproduction::{Outcome, Ran};
 use crate::domain::text;
@@ -35,7 +34,7 @@ enum ShowFormat {
 pub fn show(args: &ShowArgs) -> Result<Exit> {
     let ranges = resolve::ranges(&args.ids)?;
     let repo = Repo::current()?;
-    let mut findings = show::show(&repo, &Store::of(&repo)?, &ranges)?;
+    let mut findings = show::show(&repo, &resolve::store_of(&repo, &ranges)?, &ranges)?;
     let replays = if args.run { show::replay(&repo, &mut findings)? } else { Vec::new() };
     let screen = status::screen(&repo);
     let pages: Vec<String> = match args.format {

@@ -39,7 +39,7 @@ pub fn status(args: &StatusArgs) -> Result<Exit> {
     if args.wait {
         store.wait(Duration::from_secs(args.timeout));
     }
-    let report = command::status::status(&repo, &store)?;
+    let report = command::status::status(&repo, &store.of_latest_review()?)?;
     print(&repo, &report, format(&repo, &report, args.format))
 }
 
@@ -47,7 +47,7 @@ pub fn status(args: &StatusArgs) -> Result<Exit> {
 pub fn format(repo: &Repo, report: &Report, flag: Option<Format>) -> Format {
     let configured = || {
         let target = report.target.as_ref()?;
-        Settings::load(repo, &target.base, &target.tree).ok()?.format
+        Settings::load(repo, &target.trusted, &target.tree).ok()?.format
     };
     flag.or_else(configured).unwrap_or_default()
 }
@@ -75,7 +75,8 @@ pub fn print(repo: &Repo, report: &Report, format: Format) -> Result<Exit> {
 }
 
 pub fn cancel() -> Result<Exit> {
-    let store = Store::of(&Repo::current()?)?;
+    let repo = Repo::current()?;
+    let store = Store::of(&repo)?;
     let Some(pid) = store.runner() else {
         output::print("No review is running on this branch.\n")?;
         return Ok(Exit::Done);
@@ -87,9 +88,16 @@ pub fn cancel() -> Result<Exit> {
             CANCEL_WAIT.as_secs()
         )));
     }
-    let more_rounds = store.read()?.flag_for_another_round();
-    output::print(&format!(
-        "Cancelled. Finished sections are kept.\nNext: rubber-duck review{more_rounds}\n"
-    ))?;
+    let ledger = store.of_latest_review()?.read()?;
+    let more_rounds = ledger.flag_for_another_round();
+    // A bare `review` would not go on with a plan, an audit, a range or a focus.
+    let next = match ledger.run.map(|run| run.target) {
+        Some(target) if target.subject.is_some() || target.focus.is_some() => {
+            let flags = target.base_flag() + &more_rounds;
+            target.review_command(false, &flags, &repo.current_directory())
+        }
+        _ => format!("rubber-duck review{more_rounds}"),
+    };
+    output::print(&format!("Cancelled. Finished sections are kept.\nNext: {next}\n"))?;
     Ok(Exit::Done)
 }

@@ -33,6 +33,8 @@ pub struct Gated<'r> {
     pub landing: Landing,
     /// Where the content was taken from.
     pub source: Source,
+    /// See `Target::real_head`.
+    real_head: Option<Oid>,
     base_id: OnceLock<Result<Oid>>,
     settings: OnceLock<Settings>,
     /// Set once a result might have carried, and git was too old to tell.
@@ -59,6 +61,7 @@ impl<'r> Gated<'r> {
             changes,
             landing,
             source: Source::Index,
+            real_head: None,
             base_id: OnceLock::new(),
             settings: OnceLock::new(),
             missed_carry: OnceLock::new(),
@@ -68,8 +71,9 @@ impl<'r> Gated<'r> {
     /// All of the target's change, whatever its paths.
     pub fn of_target(repo: &'r Repo, target: &Target) -> Result<Self> {
         let (tip, landing) = match target.kind {
-            Kind::Commit => (target.commit.clone(), Landing::Other),
+            Kind::Commit | Kind::Range => (target.commit.clone(), Landing::Other),
             Kind::Branch => (target.tip.clone(), Landing::Other),
+            Kind::Plan | Kind::Audit => (None, Landing::Other),
             _ if repo.is_merging() => (None, Landing::Other),
             _ => (None, Landing::Commit),
         };
@@ -77,6 +81,7 @@ impl<'r> Gated<'r> {
             tip,
             landing,
             source: target.source,
+            real_head: target.real_head.clone(),
             ..Self::between(repo, &target.base, &target.tree)?
         })
     }
@@ -95,6 +100,7 @@ impl<'r> Gated<'r> {
             changes: repo.changes(base, tree, &Paths::default())?,
             landing: Landing::Other,
             source: Source::Head,
+            real_head: None,
             base_id: OnceLock::new(),
             settings: OnceLock::new(),
             missed_carry: OnceLock::new(),
@@ -112,6 +118,11 @@ impl<'r> Gated<'r> {
             None => self.repo.head_commit()?.context("HEAD names no commit"),
         };
         self.base_id.get_or_init(resolve).as_ref().map_err(Failure::clone)
+    }
+
+    /// The revision that settings and attributes come from.
+    pub fn trusted(&self) -> Result<&Oid> {
+        self.real_head.as_ref().map_or_else(|| self.base(), Ok)
     }
 
     /// Notes that git was too old to tell whether a result carries.
@@ -139,7 +150,7 @@ impl<'r> Gated<'r> {
         if let Some(settings) = self.settings.get() {
             return Ok(settings);
         }
-        let settings = Settings::committed(self.repo, Some(self.base()?))?;
+        let settings = Settings::committed(self.repo, Some(self.trusted()?))?;
         Ok(self.settings.get_or_init(|| settings))
     }
 

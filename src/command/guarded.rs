@@ -3,16 +3,17 @@
 //! The rules of all known agents hold for every reviewer, so a file that is denied here is denied to
 //! the next reviewer too. Only a rule on the whole project is one CLI's own.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::config::guidance::DeniedPlaces;
 use crate::domain::change::FileChange;
-use crate::domain::error::{Failure, Result};
+use crate::domain::error::{Failure, Result, refuse};
 use crate::domain::finding::Finding;
 use crate::domain::ledger::DeniedFile;
 use crate::domain::path::RepoPath;
 use crate::domain::read_rules::{ReadRule, ReadRules};
 use crate::domain::shown::ShownFile;
+use crate::git::Repo;
 use crate::reviewer::{Project, Reviewer, Served, Versions};
 
 #[derive(Default)]
@@ -96,6 +97,17 @@ impl Guarded {
         let rules =
             self.rules.0.iter().filter(|rule| !rule.literal_start().starts_with(&self.root));
         ReadRules(rules.cloned().collect())
+    }
+
+    /// Refuses a file of the user's, which may lie anywhere, if a rule denies it.
+    pub fn check_on_disk(&self, repo: &Repo, file: &Path) -> Result<()> {
+        match (DeniedPlaces { rules: &self.rules, root: &self.root }).on_disk(repo, file) {
+            Some(ReadRule { source, .. }) => Err(refuse(
+                format!("{source} keeps reviewers from reading {}", file.display()),
+                "leave the file out, or ask the owner to change the rule",
+            )),
+            None => Ok(()),
+        }
     }
 
     pub fn covers(&self, path: &RepoPath) -> bool {

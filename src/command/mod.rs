@@ -1,5 +1,6 @@
 //! What each command does. Nothing here prints or knows an exit code.
 
+pub mod arguments;
 pub mod base;
 pub mod brief;
 pub mod covering;

@@ -18,7 +18,7 @@ use crate::domain::finding::{Finding, FindingId, Presence, Spot, assign_ids};
 use crate::domain::ledger::{Ledger, Run, State};
 use crate::domain::path::RepoPath;
 use crate::domain::report::{RepoState, Report, Running, Standing};
-use crate::domain::target::{Source, Target};
+use crate::domain::target::{Kind, Source, Target};
 use crate::git::Repo;
 use crate::git::target::Selection;
 use crate::reviewer::{Project, Reviewer};
@@ -40,7 +40,7 @@ pub fn present(repo: &Repo, store: &Store) -> Result<(Ledger, RepoState)> {
         purge();
     }
     if let Some(run) = &mut ledger.run
-        && run.target.source == Source::Disk
+        && run.target.kind == Kind::Worktree
     {
         // The next command must also spare a secret that has come since.
         run.target.secrets = repo.untracked_secrets()?;
@@ -78,8 +78,10 @@ fn running(store: &Store, ledger: &Ledger) -> Running {
 
 /// Where the lines of each open finding are in the work tree, by its number.
 pub fn spots_on_disk(repo: &Repo, ledger: &Ledger) -> Result<HashMap<FindingId, Spot>> {
-    // An earlier commit is not what the work tree holds.
-    if ledger.run.as_ref().is_some_and(|run| run.target.source == Source::Commit) {
+    // The work tree does not hold an earlier commit, and need not hold a plan.
+    let is_elsewhere =
+        |run: &Run| run.target.source == Source::Commit || run.target.kind == Kind::Plan;
+    if ledger.run.as_ref().is_some_and(is_elsewhere) {
         return Ok(HashMap::new());
     }
     let texts =
@@ -99,6 +101,9 @@ pub fn spots_on_disk(repo: &Repo, ledger: &Ledger) -> Result<HashMap<FindingId, 
 /// The work as it is now, from where the latest run took it.
 pub fn present_work<'r>(repo: &'r Repo, run: Option<&Run>) -> Result<Gated<'r>> {
     let target = run.and_then(|run| match (run.target.source, &run.target.base_ref) {
+        // Git may have pruned what was reviewed.
+        _ if run.target.subject.is_some() => Some(run.target.clone())
+            .filter(|own| repo.tree_of(&own.base).and(repo.tree_of(&own.tree)).is_ok()),
         (Source::Disk, _) => repo.target(&Selection::Worktree, Paths::default()).ok(),
         (Source::Head, Some(base)) => repo.branch(base).ok(),
         (Source::Index, Some(base)) => repo.branch_and_staged(base).ok(),
@@ -164,10 +169,12 @@ fn change_of_status<'r>(repo: &'r Repo, ledger: &Ledger) -> Result<Gated<'r>> {
     Ok(gated)
 }
 
-/// As `unstaged_fixes`, unless the run took its content from disk.
+/// As `unstaged_fixes`, unless the run took its content from disk or from another branch.
 pub fn unstaged_fixes_of(repo: &Repo, ledger: &Ledger) -> Result<Vec<RepoPath>> {
     match &ledger.run {
-        Some(run) if run.target.source == Source::Disk => Ok(Vec::new()),
+        Some(run) if run.target.source == Source::Disk || run.target.kind == Kind::Range => {
+            Ok(Vec::new())
+        }
         _ => unstaged_fixes(repo, &ledger.findings),
     }
 }
@@ -196,7 +203,7 @@ pub fn report(ledger: &Ledger, now: &RepoState) -> Report {
 
 /// The id of the rubric that `run` would get now.
 fn present_rubric(repo: &Repo, ledger: &Ledger, run: &Run) -> Result<String> {
-    let Target { base, tree, .. } = &run.target;
+    let (base, tree) = (run.target.trusted(), &run.target.tree);
     let settings = Settings::load(repo, base, tree)?;
     let names = run.criteria.clone().or(settings.criteria.map(|names| names.to_vec()));
     let paths = Vec::from_iter(run.files().flat_map(FileChange::paths));
@@ -213,7 +220,7 @@ pub fn standing(repo: &Repo, store: &Store, ledger: &Ledger, target: &Target) ->
     }
     if target.source != Source::Index
         || !target.paths.is_everything()
-        || ledger.state() != State::Converged
+        || ledger.state().on(&store.track) != State::Converged
     {
         return Ok(Standing::Current);
     }

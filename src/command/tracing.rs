@@ -74,7 +74,7 @@ impl Tracing<'_> {
         self.add_work_of(&candidates, &mut present.surroundings)?;
         let mut traced = Traced::default();
         for mut finding in candidates {
-            if let Some(trace) = finding.trace(present) {
+            if let Some(trace) = finding.trace(present, &store.track.topic) {
                 finding.follow(&trace);
                 traced.traces.insert(finding.number, trace);
                 traced.findings.push(finding);
@@ -148,7 +148,7 @@ impl Tracing<'_> {
         let mut here = Surroundings { work, ..Surroundings::default() };
         // An earlier commit does not go on with what the branch has done since.
         let is_earlier =
-            gated.source == Source::Commit && repo.commit("HEAD")?.as_ref() != Some(head);
+            gated.source == Source::Commit && repo.commit(store.tip_name())?.as_ref() != Some(head);
         if store.branch.starts_with("refs/") && !is_earlier {
             here.work.branch = Some(store.branch.clone());
             if repo.may_be_renamed(&store.branch) {

@@ -34,6 +34,7 @@ pub mod secrets;
 pub mod sections;
 pub mod shown;
 pub mod skip;
+pub mod spending;
 pub mod stream;
 pub mod target;
 pub mod team_rules;

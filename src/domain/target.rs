@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::change::{Oid, Paths};
 use super::command_line::{self, flag, word};
+use super::ledger::{Topic, Track};
 use super::path::RepoPath;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,7 +16,27 @@ pub enum Kind {
     Branch,
     Commit,
     Worktree,
+    Range,
+    Plan,
+    Audit,
 }
+
+/// What the user has named, for the kinds of target that are not the work of the checked-out branch.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Subject {
+    /// `A..B`. Each is a ref, or the commit that an expression like `HEAD~2` gave.
+    Range {
+        from: String,
+        to: String,
+    },
+    /// The plan's absolute path, or `PIPED_PLAN`.
+    Plan(String),
+    Audit(Paths),
+}
+
+/// What stands for the path of a plan that came through a pipe.
+pub const PIPED_PLAN: &str = "-";
 
 /// Where the content was taken from, and so where to look for whether it has changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,9 +71,32 @@ pub struct Target {
     /// Untracked files that `--worktree` has left out, since they are secrets by their name.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub secrets: Vec<RepoPath>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<Subject>,
+    /// A plan or an audit is reviewed as a change that adds its files, so its base is a commit that we have
+    /// made up. This is then the real HEAD, or the empty tree.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub real_head: Option<Oid>,
+    /// The text of `--focus`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub focus: Option<String>,
 }
 
 impl Target {
+    /// The revision that settings and rules come from.
+    pub fn trusted(&self) -> &Oid {
+        self.real_head.as_ref().unwrap_or(&self.base)
+    }
+
+    pub fn track(&self) -> Track {
+        let topic = match &self.subject {
+            Some(Subject::Plan(file)) => Topic::Plan(file.clone()),
+            Some(Subject::Audit(_)) => Topic::Audit,
+            Some(Subject::Range { .. }) | None => Topic::Change,
+        };
+        Track { topic, focus: self.focus.clone() }
+    }
+
     /// The command that shows this change in its snapshot.
     pub fn snapshot_diff(&self) -> String {
         let is_plain =
@@ -78,23 +122,43 @@ impl Target {
     /// The command that reviews this work again, once it has been fixed, when it is typed in
     /// `directory`. Each of the further `flags` starts with a space.
     pub fn review_command(&self, needs_fixes: bool, flags: &str, directory: &Path) -> String {
-        // A bare `review` takes a staged fix, alone or on top of a branch with open findings.
         let mut command = "rubber-duck review".to_owned();
-        if self.kind == Kind::Worktree {
-            command += " --worktree";
+        let mut paths = &self.paths;
+        match (&self.subject, &self.commit) {
+            (Some(Subject::Range { from, to }), _) => {
+                command += &format!(" {}", word(format!("{from}..{to}")));
+            }
+            (Some(Subject::Plan(file)), _) => command += &format!(" {}", flag("--plan", file)),
+            (Some(Subject::Audit(audited)), _) => {
+                command += " --audit";
+                paths = audited;
+            }
+            (None, _) if self.kind == Kind::Worktree => command += " --worktree",
+            (None, Some(commit)) if !needs_fixes => {
+                command += &format!(" --commit {}", commit.short());
+            }
+            // A bare `review` takes a staged fix, alone or on top of a branch with open findings.
+            (None, _) => {}
         }
-        if !needs_fixes && let Some(commit) = &self.commit {
-            command += &format!(" --commit {}", commit.short());
-        }
-        if self.paths.is_everything() {
-            return command + flags;
-        }
-        for spec in &self.paths.specs {
+        for spec in &paths.specs {
             let start = if spec.starts_with('-') { "./" } else { "" };
             command += &format!(" {}", word(format!("{start}{spec}")));
         }
+        if let Some(focus) = &self.focus {
+            command += &format!(" {}", flag("--focus", focus));
+        }
+        command += flags;
+        if paths.is_everything() {
+            return command;
+        }
         // A pathspec means what it meant in the directory in which it was typed.
-        command_line::run_in(&self.paths.directory, directory, &(command + flags))
+        command_line::run_in(&paths.directory, directory, &command)
+    }
+
+    /// ` --base REF` for a committed branch, where a bare `review` would choose its base anew.
+    pub fn base_flag(&self) -> String {
+        let base = self.base_ref.iter().filter(|_| self.source == Source::Head);
+        base.map(|name| format!(" {}", flag("--base", name))).collect()
     }
 
     /// The same content, with exactly these files as `PATH` arguments that are typed in `directory`.
@@ -105,17 +169,19 @@ impl Target {
         directory: &Path,
     ) -> Self {
         let specs = files.map(|file| String::from_utf8(command_line::pathspec(file, directory)));
-        match specs.collect() {
-            Ok(specs) => {
-                Self { paths: Paths { directory: directory.to_owned(), specs }, ..self.clone() }
-            }
-            Err(_) => self.clone(),
+        let Ok(specs) = specs.collect() else { return self.clone() };
+        let paths = Paths { directory: directory.to_owned(), specs };
+        match self.kind {
+            Kind::Plan => self.clone(),
+            Kind::Audit => Self { subject: Some(Subject::Audit(paths)), ..self.clone() },
+            _ => Self { paths, ..self.clone() },
         }
     }
 
     /// What to do with this content once it has converged.
     pub fn landing_command(&self) -> String {
         match (self.source, &self.base_ref) {
+            _ if self.kind == Kind::Range => "git status".to_owned(),
             (Source::Index | Source::Disk, _) if !self.paths.is_everything() => {
                 "rubber-duck gate".to_owned()
             }

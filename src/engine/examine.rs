@@ -18,7 +18,8 @@ use crate::domain::prompt::{self, Access};
 use crate::domain::reproduction;
 use crate::domain::shown::ShownFile;
 use crate::domain::skip::Omission;
-use crate::domain::stream::{self, Usage};
+use crate::domain::spending::Spending;
+use crate::domain::stream::{self, Turn};
 use crate::git::Repo;
 use crate::reviewer::{Reviewer, Role, Terms, Versions};
 use crate::run::capture::Finished;
@@ -57,7 +58,7 @@ pub trait Task {
 
     /// Runs after every call, whatever its result, and before git runs again. An error ends the
     /// call.
-    fn after_call(&self, reviewer: Reviewer, usage: Option<&Usage>) -> Result<()>;
+    fn after_call(&self, call: &Spending) -> Result<()>;
 }
 
 /// What is happening, for whoever shows progress.
@@ -209,10 +210,7 @@ impl<'a> Engine<'a> {
         let finished = job.run(&prompt, &self.site.temporary_roots(), |call| {
             task.show(Step::Calling(&self.site.root().strip(call)));
         });
-        task.after_call(
-            choice.reviewer,
-            finished.as_ref().ok().map(|finished| &finished.turn.usage),
-        )?;
+        task.after_call(&spending(choice, finished.as_ref().ok().map(|own| &own.turn)))?;
         let touched = match &finished {
             Ok(finished) => finished.record.protection.changed_files.as_deref(),
             Err(failure) if failure.is_cancelled() => return finished,
@@ -335,6 +333,25 @@ impl<'a> Engine<'a> {
             evidence.unenforced.push(gap);
         }
         evidence
+    }
+}
+
+/// What one call has cost. A call that failed has no `turn`.
+fn spending(choice: &Choice, turn: Option<&Turn>) -> Spending {
+    let Choice { reviewer, options, .. } = choice;
+    let asked = reviewer.asked_model(options.model.as_deref());
+    let mut usage = turn.map(|turn| turn.usage.clone()).unwrap_or_default();
+    // The prices are those of the reviewer's own model, and not of one that `--model` names.
+    if let Some(prices) = reviewer.profile().prices.filter(|_| asked == reviewer.asked_model(None))
+    {
+        usage.cost_usd = prices.cost_of(&usage).or(usage.cost_usd);
+    }
+    Spending {
+        reviewer: reviewer.id(),
+        model: turn.and_then(|turn| turn.model.clone()).or(asked.map(str::to_owned)),
+        effort: turn.and_then(|turn| turn.effort.clone()).or(options.effort.clone()),
+        calls: 1,
+        usage,
     }
 }
 

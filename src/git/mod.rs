@@ -27,6 +27,7 @@ pub mod revisions;
 mod secrets;
 pub mod shown;
 pub mod snapshot;
+mod subjects;
 mod submodule;
 pub mod target;
 #[cfg(test)]

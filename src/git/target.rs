@@ -19,6 +19,8 @@ pub enum Selection {
     Worktree,
     /// The branch with what is staged on top of it.
     BaseAndIndex(String),
+    /// `A..B`
+    Range(String, String),
 }
 
 impl Repo {
@@ -29,6 +31,7 @@ impl Repo {
             Selection::Base(base) => self.branch_against(base)?,
             Selection::Commit(name) => self.single_commit(name)?,
             Selection::BaseAndIndex(name) => self.branch_and_index(name)?,
+            Selection::Range(from, to) => self.range(from, to)?,
         };
         self.refuse_unknown_paths(&target, &paths)?;
         let description = match paths.specs.as_slice() {
@@ -39,7 +42,7 @@ impl Repo {
     }
 
     /// Refuses a path that matches no file. Beside one that does, it would go unnoticed.
-    fn refuse_unknown_paths(&self, target: &Target, paths: &Paths) -> Result<()> {
+    pub(super) fn refuse_unknown_paths(&self, target: &Target, paths: &Paths) -> Result<()> {
         if paths.specs.len() < 2 {
             return Ok(());
         }
@@ -85,7 +88,7 @@ impl Repo {
         Ok(())
     }
 
-    fn uncommitted(&self, source: Source) -> Result<Target> {
+    pub(super) fn uncommitted(&self, source: Source) -> Result<Target> {
         let mut tree = self.staged_tree()?;
         let mut secrets = Vec::new();
         if source == Source::Disk {
@@ -120,6 +123,9 @@ impl Repo {
             paths: Paths::default(),
             description: format!("{what} against {against}"),
             secrets,
+            subject: None,
+            real_head: None,
+            focus: None,
         })
     }
 
@@ -145,12 +151,7 @@ impl Repo {
     fn branch_against(&self, Base { name, why }: &Base) -> Result<Target> {
         let why = why.as_ref().map(|why| format!("{why}; ")).unwrap_or_default();
         let head = self.named_commit("HEAD")?;
-        let base = self.merge_base(&self.named_commit(name)?, &head)?.ok_or_else(|| {
-            refuse(
-                format!("{name} and HEAD have no common ancestor"),
-                "name another base; in a shallow clone, run `git fetch --unshallow`",
-            )
-        })?;
+        let base = self.fork_point(name, "HEAD", &head)?;
         Ok(Target {
             kind: Kind::Branch,
             source: Source::Head,
@@ -163,11 +164,24 @@ impl Repo {
             commit: None,
             paths: Paths::default(),
             secrets: Vec::new(),
+            subject: None,
+            real_head: None,
+            focus: None,
+        })
+    }
+
+    /// The merge base of `from` and `tip`, which the user knows as `to`.
+    pub(super) fn fork_point(&self, from: &str, to: &str, tip: &Oid) -> Result<Oid> {
+        self.merge_base(&self.named_commit(from)?, tip)?.ok_or_else(|| {
+            refuse(
+                format!("{from} and {to} have no common ancestor"),
+                "name another base; in a shallow clone, run `git fetch --unshallow`",
+            )
         })
     }
 
     /// A name for the base that lasts: `HEAD~2` would mean another commit in the next round.
-    fn lasting_name(&self, name: &str) -> Result<String> {
+    pub(super) fn lasting_name(&self, name: &str) -> Result<String> {
         let is_ref = !name.contains(['~', '^', '@', ':'])
             && (!name.ends_with("HEAD") || name.contains('/'))
             && !name.bytes().all(|byte| byte.is_ascii_hexdigit());
@@ -234,6 +248,9 @@ impl Repo {
             base_ref: None,
             commit: Some(commit),
             secrets: Vec::new(),
+            subject: None,
+            real_head: None,
+            focus: None,
             paths: Paths::default(),
         })
     }
@@ -283,6 +300,9 @@ impl Repo {
 
     /// Whether the place that the target came from now holds something else.
     pub fn is_stale(&self, target: &Target) -> Result<bool> {
+        if let Some(subject) = &target.subject {
+            return Ok(!self.still_holds(subject, target).unwrap_or(false));
+        }
         let now = match target.source {
             Source::Commit => return Ok(false),
             Source::Index if self.index_holds(&target.tree) => {
@@ -329,8 +349,11 @@ pub fn submodule_note(edited: &[RepoPath]) -> Option<String> {
 /// The refusal for a target in which nothing changed. `left_out` are notes on work beside it.
 pub fn empty(target: &Target, left_out: &[String]) -> Failure {
     let reason = format!("nothing to review: the change is empty ({})", target.description);
-    refuse(
-        [&[reason], left_out].concat().join("; "),
-        format!("if there is work to review, {WAYS_FORWARD}"),
-    )
+    let hint = match target.kind {
+        Kind::Range => "in A..B, B is the branch with the work, and A is its base".to_owned(),
+        _ => format!(
+            "if there is work to review, {WAYS_FORWARD}; `--audit PATH` takes files as they stand"
+        ),
+    };
+    refuse([&[reason], left_out].concat().join("; "), hint)
 }

@@ -66,6 +66,13 @@ impl Repo {
         Ok(entries.any(|entry| paths.iter().any(|path| lowercase(path).starts_with(&entry))))
     }
 
+    /// Whether a pathspec that is typed in the current directory matches a file of the index or of HEAD.
+    pub fn knows_path(&self, pathspec: &str) -> Result<bool> {
+        let with_head = self.commit("HEAD")?.map(|head| format!("--with-tree={head}"));
+        let git = self.git(&["ls-files", "-z"]).args(with_head).args(["--", pathspec]);
+        Ok(!git.in_directory(&self.root.join(self.current_directory())).bytes()?.is_empty())
+    }
+
     /// Whether a tracked file on disk differs from that of `tree`, or else of the index.
     pub fn differs_on_disk(&self, tree: Option<&Oid>, path: &RepoPath) -> Result<bool> {
         let stored = self.resolve(&format!("{}:{path}", tree.map_or("", Oid::as_str)))?;

@@ -5,6 +5,7 @@ use serde::Deserialize;
 use super::acp::AcpAdapter;
 use super::api::{ApiAdapter, Endpoint, WireName};
 use super::{Adapter, Profile, Reviewer, ReviewerKind};
+use crate::domain::spending::Prices;
 
 /// Our instructions and an answer take half of this.
 const LEAST_CONTEXT_TOKENS: u32 = 6_000;
@@ -26,6 +27,7 @@ pub struct Definition {
     key_env: Option<String>,
     context_tokens: Option<u32>,
     tools: Option<bool>,
+    prices: Option<Prices>,
 }
 
 impl Definition {
@@ -73,6 +75,9 @@ impl Definition {
             );
         }
         check_context_tokens(self.context_tokens)?;
+        if self.prices.is_some_and(|prices| !prices.are_valid()) {
+            return Err("`prices` are US dollars for a million tokens, so 0 or more".to_owned());
+        }
         let login = match (&self.key_env, &self.acp) {
             (Some(variable), _) => format!("put a valid key into {variable}"),
             (None, None) => format!("name the key's variable in `key_env`, in [reviewers.{name}]"),
@@ -88,6 +93,7 @@ impl Definition {
             install: format!("check [reviewers.{name}] in your settings").leak(),
             login: login.leak(),
             login_variables: Vec::from_iter(self.key_env.clone().map(|name| &*name.leak())).leak(),
+            prices: self.prices,
             ..usual
         })
     }

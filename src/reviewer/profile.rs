@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use crate::domain::error::{Failure, Result, Scope, refuse};
 use crate::domain::excerpt::LEAST_PART_BYTES;
+use crate::domain::spending::Prices;
 use crate::sys::files;
 
 pub struct Profile {
@@ -38,6 +39,8 @@ pub struct Profile {
     pub project_skills: &'static str,
     /// Whether it prefers `.agents/skills` to a folder of its own.
     pub uses_shared_skills: bool,
+    /// What its definition says that its model costs.
+    pub prices: Option<Prices>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -75,6 +78,7 @@ impl Profile {
         project_settings: &[],
         project_skills: "",
         uses_shared_skills: true,
+        prices: None,
     };
 
     pub fn home_dir(&self) -> Option<PathBuf> {

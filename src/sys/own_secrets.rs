@@ -1,7 +1,9 @@
 //! The secrets that this process holds.
 
+use std::path::Path;
 use std::sync::LazyLock;
 
+use crate::domain::path::RepoPath;
 use crate::domain::secrets::{self, Mask};
 
 /// The mask that also knows the secrets in our own variables.
@@ -19,4 +21,12 @@ fn in_variables() -> impl Iterator<Item = String> {
     std::env::vars_os().flat_map(|(name, value)| {
         secrets::in_variable(&name.to_string_lossy(), &value.to_string_lossy())
     })
+}
+
+/// The text of a file that may lie anywhere, masked under its own name and that of the file that it links to.
+pub fn masked_as_file(file: &Path, text: &str) -> String {
+    let paths = [Some(file.to_owned()), file.canonicalize().ok()].into_iter().flatten();
+    let names =
+        Vec::from_iter(paths.map(|path| RepoPath::from_bytes(path.as_os_str().as_encoded_bytes())));
+    mask().file_with_names(&names, text).into_owned()
 }

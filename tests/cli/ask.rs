@@ -16,8 +16,7 @@ fn a_question_about_a_finding_goes_to_its_reviewer_and_settles_nothing() {
     world.stage(&[("other.py", "unrelated = 1\n")]);
     world.review("--reviewer claude", 3);
     world.review("--reviewer codex", 3);
-    let stored =
-        || ["status --format json", "log --format json"].map(|command| world.duck(command).stdout);
+    let stored = || world.duck("status --format json").stdout;
     let before = stored();
 
     world.play(answering("It does not hold.\x1b[2J"));
@@ -99,7 +98,6 @@ fn an_answer_is_held_to_the_same_proof_as_a_review() {
 #[test]
 fn what_cannot_be_asked_costs_nothing() {
     let world = World::new();
-    world.duck("ask --staged why").exits(2);
     world.stage_mean("BUG: Divides by zero.");
     world.review("", 3);
     world.duck("ask F1").fails(2, "the question is missing");
@@ -108,5 +106,54 @@ fn what_cannot_be_asked_costs_nothing() {
     world
         .duck("ask F1 why --reviewer claude")
         .fails(2, "a deny rule keeps this reviewer from calc.py");
+    assert_eq!(world.calls().len(), 1);
+}
+
+#[test]
+fn a_question_needs_no_change_and_sees_the_repository_as_it_is() {
+    let world = World::new();
+    world.commit(&[("AGENTS.md", "Money is never a float.\n")]);
+    world.play(answering("It sums."));
+    world
+        .duck("ask 'What does total do?'")
+        .exits(0)
+        .says("about the repository")
+        .prints("It sums.");
+    let prompt = world.last_call().prompt;
+    assert!(prompt.contains("There is no change.") && prompt.contains("never a float"), "{prompt}");
+
+    world.write("calc.py", "unstaged = 1\n");
+    world.duck("ask why").exits(0);
+    assert!(world.last_call().diff().contains("unstaged = 1"));
+    world
+        .duck("log")
+        .prints("codex: answered\n  ask: why\n  1 reviewer call")
+        .prints("2 reviewer calls");
+    world.duck("status").exits(1).prints("No review yet");
+}
+
+#[test]
+fn an_attached_file_may_lie_anywhere_but_is_masked_and_obeys_deny_rules_and_the_limit() {
+    let world = World::new();
+    world.play(answering("Yes."));
+    world.write("../run.log", "\u{feff}it hung\x1b[0m\r\n```\r\n");
+    world.write("../.env", "TOKEN=7f3a9c21d4e5\n");
+    world.sh("ln -s .env ../note.txt; echo piped | rubber-duck ask why --file ../run.log --file ../note.txt --file -");
+    let prompt = world.last_call().prompt;
+    assert!(prompt.contains("````text\nit hung\\u{1b}[0m\n```\n````") && prompt.contains("piped"));
+    assert!(prompt.contains("TOKEN=[hidden]") && !prompt.contains(world.root.to_str().unwrap()));
+
+    world.write("../home/private/a.txt", "Private.\n");
+    world.write(
+        "../home/.claude/settings.json",
+        r#"{"permissions": {"deny": ["Read(~/private/**)"]}}"#,
+    );
+    world.write("../huge.log", lines("row", 40_000));
+    world.sh("ln -s home/private/a.txt ../link.txt");
+    for command in ["ask why --file", "review --plan"] {
+        world.duck(&format!("{command} ../link.txt")).fails(2, "keeps reviewers from reading");
+        world.duck(&format!("{command} ../absent")).fails(2, "../absent");
+    }
+    world.duck("ask why --file ../huge.log").fails(2, "tail -n");
     assert_eq!(world.calls().len(), 1);
 }

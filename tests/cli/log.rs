@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::api::{Server, approving};
 use crate::support::World;
 use crate::support::script::Step;
 
@@ -38,7 +39,46 @@ fn the_log_has_each_paid_review_and_each_reviewers_totals() {
         log["reviewers"][1],
         json!({"reviewer": "codex", "fixed": 1, "rejected": 1, "deferred": 0, "open": 0})
     );
-    world.duck("log").exits(0).prints("100 tokens in, 20 out").prints("codex: 1 fixed, 1 rejected");
+    world.duck("log").exits(0).prints(
+        "  codex\n    2 reviewer calls, 200 tokens in, 40 out\n    1 change converged, in 2.0 rounds on average\n    fixed: 1 high, 0 medium, 0 low\n    rejected: 0 high, 0 medium, 1 low\n",
+    );
+}
+
+#[test]
+fn each_model_has_its_own_totals_and_a_defined_one_its_prices() {
+    let world = World::with_change("BUG: divides by zero");
+    world.review("--model model-two --effort low", 3);
+    let server = Server::playing(approving());
+    let prices = |input| {
+        server.definition("chat", &format!("prices = {{ input = {input}, output = 1000 }}"))
+    };
+    world.configure(&prices("0"));
+    let report = world.review("--reviewer local", 3);
+    assert_eq!(
+        report["usage"]["cost_usd"],
+        report["usage"]["output_tokens"].as_f64().unwrap() / 1000.0
+    );
+    assert!(world.review("--reviewer local --model other --all", 3)["usage"]["cost_usd"].is_null());
+
+    let log = world.duck("log --since 1h --format json").exits(0).json("log");
+    let row = |own: &serde_json::Value| {
+        json!([own["model"], own["open"]["high"], own["usage"]["cost_usd"]])
+    };
+    assert_eq!(
+        json!(Vec::from_iter(log["totals"].as_array().unwrap().iter().map(row))),
+        json!([
+            ["model-two", 1, null],
+            ["other", 0, null],
+            ["scripted", 0, report["usage"]["cost_usd"]]
+        ])
+    );
+    world.duck("log --since 2001-02-03").prints("codex (model-two, effort: low): findings open");
+    for flags in ["--since 2999-01-01", "--since 2999-01-01T00:00:00+02:00 --open"] {
+        assert!(!world.duck(&format!("log {flags}")).exits(0).stdout.contains("main"));
+    }
+    world.duck("log --since lately").fails(2, "such as 12h, 7d");
+    world.configure(&prices("-1"));
+    world.duck("review --reviewer local").fails(2, "0 or more");
 }
 
 #[test]

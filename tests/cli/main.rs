@@ -32,6 +32,7 @@ mod manual;
 mod masked_diff;
 mod notebooks;
 mod omitted;
+mod other_subjects;
 mod our_tools;
 mod output;
 mod panel;

@@ -16,7 +16,8 @@ pub fn drop_lapsed(gated: &Gated<'_>, records: &mut Vec<FileRecord>) -> Result<(
     if skips.is_empty() {
         return Ok(());
     }
-    let attributes = gated.repo.attributes(gated.base()?, skips.iter().map(|skip| &skip.change))?;
+    let attributes =
+        gated.repo.attributes(gated.trusted()?, skips.iter().map(|skip| &skip.change))?;
     for (skip, attributes) in skips.into_iter().zip(attributes) {
         if skip.skip_by_attribute().is_some_and(|then| then.holds_beside(attributes)) {
             records.push(skip);

@@ -22,7 +22,7 @@ use crate::domain::ledger::PlannedCost;
 use crate::domain::place::{Grounding, NamedPlace};
 use crate::domain::prompt::Access;
 use crate::domain::shown::{self, ShownFile};
-use crate::domain::stream::Usage;
+use crate::domain::spending::Spending;
 use crate::domain::text;
 use crate::engine::{Engine, Examined, Grounder, Step, Task};
 use crate::git::shown::Showing;
@@ -245,8 +245,8 @@ impl Task for SecondReview<'_> {
         }
     }
 
-    fn after_call(&self, _reviewer: Reviewer, usage: Option<&Usage>) -> Result<()> {
-        self.session.count_call(usage, self.started.get());
+    fn after_call(&self, call: &Spending) -> Result<()> {
+        self.session.count_call(Some(&call.usage), self.started.get());
         self.session.expect_git_settings(&self.git_settings)
     }
 }

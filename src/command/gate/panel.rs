@@ -90,7 +90,8 @@ pub fn add(result: &mut GateResult, gated: &Gated<'_>, cover: PanelCover) -> Res
 /// The members for whom the gate still waits, though the latest run has converged. That is so after
 /// `review --reviewer codex`, if the settings name codex and claude.
 pub fn gap_after_run(repo: &Repo, store: &Store, ledger: &Ledger) -> Result<PanelGap> {
-    let Some(run) = ledger.run.as_ref().filter(|_| ledger.state() == State::Converged) else {
+    let has_passed = ledger.state().on(&store.track) == State::Converged;
+    let Some(run) = ledger.run.as_ref().filter(|_| has_passed) else {
         return Ok(PanelGap::default());
     };
     // What is staged meets the commit gate next, also where it was reviewed with its branch.

@@ -1,32 +1,33 @@
-//! `ask`: one question to a reviewer that cannot write. Nothing of it enters the ledger.
+//! `ask`: one question to a reviewer that cannot write. The ledger keeps only its cost, for `log`.
 
 use std::cell::RefCell;
 use std::collections::HashSet;
 
+use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::briefing::Briefing;
 use super::{ReviewRequest, calling};
+use crate::command::store::{RunSummary, Store};
 use crate::domain::error::{Failure, FailureKind, Result, refuse};
-use crate::domain::excerpt::{self, Excerpt, MOST_PARTS};
+use crate::domain::excerpt::{self, Excerpt, LEAST_PART_BYTES, MOST_PARTS};
+use crate::domain::ledger::State;
 use crate::domain::path::RepoPath;
-use crate::domain::prompt::{Access, Overview};
-use crate::domain::report::ShownFinding;
-use crate::domain::shown;
+use crate::domain::prompt::{Access, Overview, Question};
+use crate::domain::spending::Spending;
 use crate::domain::stream::Usage;
-use crate::engine::{Engine, Grounder, LOST_HISTORY, Step, Task};
-use crate::git::{self, Repo};
+use crate::domain::{shown, text};
+use crate::engine::{Engine, Examined, Grounder, LOST_HISTORY, Step, Task};
+use crate::git::Repo;
 use crate::reviewer::Reviewer;
 use crate::run::scratch::owned::OwnedScratch;
 use crate::sys::interrupt;
 
 const SCHEMA: &str = r#"{"type": "object", "additionalProperties": false, "required": ["answer"], "properties": {"answer": {"type": "string"}}}"#;
 
-pub struct Question {
-    pub text: String,
-    pub finding: Option<ShownFinding>,
-}
+/// How much of the question `log` shows.
+const LOGGED_CHARACTERS: usize = 100;
 
 #[derive(Serialize)]
 pub struct Answered {
@@ -42,26 +43,48 @@ pub struct Answered {
 
 pub fn ask(
     repo: &Repo,
+    store: &Store,
     request: &ReviewRequest,
     question: &Question,
     note: &dyn Fn(&str),
 ) -> Result<Answered> {
     interrupt::catch()?;
     let about = question.finding.as_ref().and_then(|finding| finding.statement.path.as_ref());
-    let briefing = briefing(repo, request, about)?;
+    let briefing = briefing(repo, request, question, about)?;
     let roster = calling::roster(request)?;
     let owned = OwnedScratch::create()?;
     let site = briefing.site(&owned.scratch, request);
     let engine = Engine::new(repo, &site, &roster, &request.target.base, &briefing.brief.files);
+    let calls = excerpts(&briefing, about);
+    let shown = calls.first().map_or(&[][..], Vec::as_slice);
+    let files = &briefing.brief.files;
     let task = QuestionTask {
         overview: briefing.overview(request),
         question,
+        paths: shown.iter().flat_map(|excerpt| files[excerpt.file].change.paths()).collect(),
         note,
-        cost: RefCell::default(),
+        spent: RefCell::default(),
     };
-    let calls = excerpts(&briefing, about);
-    let examined = engine.examine(&task, calls.first().map_or(&[], Vec::as_slice));
-    let proven = examined.map_err(Failure::during_review)?.proven()?;
+    let on_rules = briefing.brief.guidance.for_call(&task.paths).notes;
+    briefing
+        .brief
+        .notes()
+        .iter()
+        .chain(&on_rules)
+        .for_each(|words| note(&format!("note: {words}")));
+    let started = Timestamp::now();
+    let proven =
+        engine.examine(&task, shown).map_err(Failure::during_review).and_then(Examined::proven);
+    let is_answered = proven.as_ref().is_ok_and(|proven| !proven.evidence().lost_history);
+    let entry = log_entry(store, request, &task, started, is_answered);
+    let (reviewer_calls, usage) = (entry.reviewer_calls, entry.usage.clone());
+    // The answer has been paid for, so a ledger that cannot be written does not keep it back.
+    if reviewer_calls > 0
+        && let Err(failure) = store.add_to_log(entry)
+    {
+        note(&format!("note: `log` will lack this question: {failure}"));
+    }
+    let proven = proven?;
     let evidence = proven.evidence();
     if evidence.lost_history {
         return Err(
@@ -73,7 +96,6 @@ pub fn ask(
         unenforced
             .push(format!("the prompt held only the first of {} parts of the diff", calls.len()));
     }
-    let (reviewer_calls, usage) = task.cost.take();
     Ok(Answered {
         answer: proven.answer().clone(),
         finding: question.finding.as_ref().map(|finding| finding.id.clone()),
@@ -86,9 +108,57 @@ pub fn ask(
     })
 }
 
-fn briefing(repo: &Repo, request: &ReviewRequest, about: Option<&RepoPath>) -> Result<Briefing> {
-    let mut briefing =
-        Briefing::gather(repo, request)?.ok_or_else(|| git::target::empty(&request.target, &[]))?;
+fn log_entry(
+    store: &Store,
+    request: &ReviewRequest,
+    task: &QuestionTask<'_>,
+    started: Timestamp,
+    is_answered: bool,
+) -> RunSummary {
+    let (spent, mut usage) = (task.spent.take(), Usage::default());
+    spent.iter().for_each(|own| usage.add(&own.usage));
+    let mut reviewers = Vec::from_iter(spent.iter().map(|own| own.reviewer.clone()));
+    reviewers.dedup();
+    RunSummary {
+        number: 0,
+        started,
+        branch: store.branch.clone(),
+        target: request.target.clone(),
+        state: if is_answered { State::Done } else { State::Failed },
+        has_ended: true,
+        reviewers,
+        reviewer_calls: spent.iter().map(|own| own.calls).sum(),
+        usage,
+        spent,
+        round: 0,
+        question: Some(text::clip(&task.question.text, LOGGED_CHARACTERS)),
+    }
+}
+
+fn briefing(
+    repo: &Repo,
+    request: &ReviewRequest,
+    question: &Question,
+    about: Option<&RepoPath>,
+) -> Result<Briefing> {
+    let mut briefing = Briefing::gather(repo, request)?;
+    for file in &question.files {
+        briefing.brief.guarded.check_on_disk(repo, &file.path)?;
+    }
+    // The files come first, and the diff gets the room that they leave.
+    let attached: usize = question.files.iter().map(|file| file.text.len()).sum();
+    let room = briefing.room_in_a_call(request);
+    if attached > room {
+        return Err(refuse(
+            format!(
+                "the files have {}, and a call takes {}",
+                text::size(attached),
+                text::size(room)
+            ),
+            "give only the part that matters, as in `tail -n 500 LOG | rubber-duck ask --file - ...`",
+        ));
+    }
+    briefing.call_bytes = briefing.call_bytes.min(room - attached).max(LEAST_PART_BYTES);
     // A finding may quote its file.
     if let Some(path) = about.filter(|path| briefing.brief.guarded.covers(path)) {
         let hint = match briefing.brief.guarded.covers_whole_project() {
@@ -125,8 +195,9 @@ struct QuestionTask<'a> {
     overview: Overview<'a>,
     question: &'a Question,
     note: &'a dyn Fn(&str),
-    /// The calls so far, and their usage.
-    cost: RefCell<(u32, Usage)>,
+    /// The files of its diff.
+    paths: Vec<&'a RepoPath>,
+    spent: RefCell<Vec<Spending>>,
 }
 
 impl Task for QuestionTask<'_> {
@@ -137,8 +208,7 @@ impl Task for QuestionTask<'_> {
     }
 
     fn instructions(&self, _reviewer: Reviewer, access: &Access) -> Result<String> {
-        let Question { text, finding } = self.question;
-        Ok(self.overview.question(access, text, finding.as_ref().map(|finding| &finding.statement)))
+        Ok(self.overview.question(access, self.question, &self.paths))
     }
 
     fn diff_command(&self) -> Option<&str> {
@@ -154,16 +224,16 @@ impl Task for QuestionTask<'_> {
         match step {
             Step::Notice(notice) => (self.note)(&notice.to_string()),
             Step::Started(reviewer) => {
-                (self.note)(&format!("Asking {reviewer} about {}", self.overview.description))
+                let has_change = !self.overview.file_list.is_empty();
+                let about = if has_change { self.overview.description } else { "the repository" };
+                (self.note)(&format!("Asking {reviewer} about {about}"))
             }
             Step::Calling(_) => {}
         }
     }
 
-    fn after_call(&self, _reviewer: Reviewer, usage: Option<&Usage>) -> Result<()> {
-        let (calls, total) = &mut *self.cost.borrow_mut();
-        *calls += 1;
-        total.add(usage.unwrap_or(&Usage::default()));
+    fn after_call(&self, call: &Spending) -> Result<()> {
+        call.add_to(&mut self.spent.borrow_mut());
         Ok(())
     }
 }

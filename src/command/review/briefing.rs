@@ -1,15 +1,18 @@
 //! The brief of a local change, with what `review` and `ask` add to it: the work that lies on disk
 //! beside the change, and the room in a call.
 
+use std::path::Path;
+
 use super::ReviewRequest;
 use crate::command::brief::{Brief, BriefRequest};
 use crate::command::guarded::Guarded;
 use crate::domain::calls::Method;
 use crate::domain::error::Result;
 use crate::domain::excerpt::MOST_PARTS;
+use crate::domain::exclusions::Exclusions;
 use crate::domain::path::RepoPath;
 use crate::domain::prompt::{self, Access, AnswerForm, Guidance, HISTORY_BYTES, Overview, Part};
-use crate::domain::target::{Kind, Source, Target};
+use crate::domain::target::{Kind, Source, Subject, Target};
 use crate::domain::text;
 use crate::engine::Site;
 use crate::git::shown::Showing;
@@ -30,23 +33,28 @@ pub struct Briefing {
 }
 
 impl Briefing {
-    /// `None` if nothing has changed. The files have yet to go through `shown::fit` and `Guarded::withhold`.
-    pub fn gather(repo: &Repo, request: &ReviewRequest) -> Result<Option<Self>> {
+    /// The files have yet to go through `shown::fit` and `Guarded::withhold`.
+    pub fn gather(repo: &Repo, request: &ReviewRequest) -> Result<Self> {
         let target = &request.target;
         let Target { base, tree, paths, .. } = target;
         let most_bytes = request.section_bytes * MOST_PARTS;
         let head = repo.commit("HEAD")?;
+        // A plan is shown whatever `exclude` and the attributes say of its path.
+        let (attributes_from, exclusions) = match target.kind {
+            Kind::Plan => (&repo.empty_tree()?, &Exclusions::default()),
+            _ => (target.trusted(), &request.exclusions),
+        };
         let wanted = BriefRequest {
             showing: Showing {
                 base,
                 tree,
-                attributes_from: base,
-                exclusions: &request.exclusions,
+                attributes_from,
+                exclusions,
                 call_bytes: request.section_bytes,
                 most_bytes,
             },
             paths,
-            trusted: base,
+            trusted: target.trusted(),
             tip: if target.kind == Kind::Branch { head.as_ref() } else { target.commit.as_ref() },
             criteria: request.criteria.as_deref(),
             room_for_rules: least_of_reviewers(request, |own| {
@@ -55,8 +63,8 @@ impl Briefing {
             guarded: Guarded::new(request.first_reviewer(), &request.project),
         };
         let brief = Brief::gather(repo, wanted)?;
-        if brief.with_excluded().next().is_none() {
-            return Ok(None);
+        if let Some(Subject::Plan(file)) = &target.subject {
+            brief.guarded.check_on_disk(repo, Path::new(file))?;
         }
         let may_have_submodules = match target.source {
             Source::Commit => false,
@@ -85,7 +93,11 @@ impl Briefing {
         let room = briefing.room_in_a_call(request);
         briefing.call_bytes = room.min(request.section_bytes);
         briefing.history_bytes = HISTORY_BYTES.min(room / 2);
-        Ok(Some(briefing))
+        Ok(briefing)
+    }
+
+    pub fn has_change(&self) -> bool {
+        self.brief.with_excluded().next().is_some()
     }
 
     /// The content that its reviewers get, unless they work in place.
@@ -98,9 +110,15 @@ impl Briefing {
     pub fn overview<'a>(&'a self, request: &'a ReviewRequest) -> Overview<'a> {
         Overview {
             description: &request.target.description,
+            kind: request.target.kind,
+            focus: request.target.focus.as_deref(),
             base: &request.target.base,
             diff_command: &self.diff_command,
-            file_list: self.file_list(&request.target),
+            file_list: if self.has_change() {
+                self.file_list(&request.target)
+            } else {
+                String::new()
+            },
             commit_messages: &self.brief.commit_messages,
             context: request.kept.context.as_deref(),
             guidance: &self.brief.guidance,
@@ -116,7 +134,7 @@ impl Briefing {
     }
 
     /// The most diff that each of the reviewers that may be called takes.
-    fn room_in_a_call(&self, request: &ReviewRequest) -> usize {
+    pub fn room_in_a_call(&self, request: &ReviewRequest) -> usize {
         let Guidance { rules, room_for_rules, .. } = &self.brief.guidance;
         let of_some_files = rules.iter().filter(|rule| rule.files.is_some());
         let own_rules = of_some_files.map(|rule| rule.text.len()).sum::<usize>();

@@ -22,7 +22,7 @@ pub fn new(
     traced: &Traced,
     mut present: Present,
 ) -> Result<Content> {
-    let head = repo.commit("HEAD")?;
+    let head = repo.commit(store.tip_name())?;
     let earlier = target.commit.as_ref().filter(|commit| head.as_ref() != Some(commit));
     // A finding on an earlier commit of the branch stays with the branch through a squash.
     if let Some((commit, head)) = earlier.zip(head.as_ref())

@@ -13,7 +13,7 @@ use crate::domain::content::Present;
 use crate::domain::coverage;
 use crate::domain::error::Result;
 use crate::domain::finding::FindingId;
-use crate::domain::ledger::{FileRecord, Reading};
+use crate::domain::ledger::{FileRecord, Reading, Topic};
 use crate::domain::reviewer_id::ReviewerId;
 
 pub struct Known {
@@ -149,6 +149,11 @@ pub fn absent_findings(
     readings: &[StoredReading],
     traced: &Traced,
 ) -> Result<HashSet<FindingId>> {
+    // A finding of an audit comes with its own file. The audit of `src/a.py` does not need those that the
+    // audit of all of `src` has raised in `src/b.py`.
+    if store.track.topic == Topic::Audit {
+        return Ok(HashSet::new());
+    }
     let mut numbers = HashSet::<FindingId>::from_iter(
         readings.iter().flat_map(|(_, findings)| findings).copied(),
     );

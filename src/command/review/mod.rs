@@ -19,7 +19,7 @@ use std::collections::HashSet;
 
 use jiff::Timestamp;
 
-pub use self::ask::{Question, ask};
+pub use self::ask::ask;
 use self::assignment::Assignment;
 pub use self::plan::Plan;
 pub use self::round_plan::RoundPlan;

@@ -83,10 +83,11 @@ impl Plan {
         // Listing a large tree takes git as long as all of the diff.
         let (files, briefing) =
             both(|| repo.files(&target.tree, &[]), || Briefing::gather(repo, request));
-        let Some(mut briefing) = briefing? else {
+        let mut briefing = briefing?;
+        if !briefing.has_change() {
             let left_out = briefing::left_out(target, &repo.edited_submodules()?);
             return Err(git::target::empty(target, &left_out));
-        };
+        }
         let gated = Gated::of_target(repo, target)?;
         let Known { records, traced, mut present } = Known::of(store, &gated, request, &briefing)?;
         present.files = files?;
@@ -95,7 +96,8 @@ impl Plan {
         let remote = remote_findings(&traced, &content, &briefing.brief);
         let reviewed = HashSet::<_>::from_iter(briefing.brief.files.iter().map(ShownFile::path));
         let mut secrets = content.present.secrets.added.clone();
-        secrets.retain(|secret| reviewed.contains(&secret.path));
+        // A finding on a secret stops a commit from adding it, and a plan or an audit adds nothing.
+        secrets.retain(|secret| reviewed.contains(&secret.path) && store.track.topic.is_change());
         let traces = traced.traces.clone();
         let mut start = Start { records, traces, remote, secrets, is_fresh: false };
         let mut ledger = store.read_with(&Vec::from_iter(start.traces.keys().copied()))?;

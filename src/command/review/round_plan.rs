@@ -127,6 +127,7 @@ impl<'a> RoundPlan<'a> {
             ending: None,
             reviewer_calls: 0,
             usage: Usage::default(),
+            spent: Vec::new(),
             notes,
             chosen_sections: self.gathered(|request, plan| plan.chosen_sections(request)),
             planned: Some(self.cost()),

@@ -12,7 +12,8 @@ use crate::domain::error::Result;
 use crate::domain::ledger::Ledger;
 use crate::domain::place::Location;
 use crate::domain::prompt::Access;
-use crate::domain::stream::Usage;
+use crate::domain::spending::Spending;
+use crate::domain::target::Kind;
 use crate::engine::{Grounder, Step, Task};
 use crate::reviewer::Reviewer;
 
@@ -53,7 +54,11 @@ impl Task for SectionTask<'_> {
     }
 
     fn parse(&self, answer: Value, places: &Grounder<'_>) -> Result<SectionAnswer, String> {
-        let said = ReviewAnswer::parse(answer)?;
+        let mut said = ReviewAnswer::parse(answer)?;
+        if self.round.request.target.kind == Kind::Plan {
+            // A script would go on failing however well the plan is revised.
+            said.findings.iter_mut().for_each(|finding| finding.reproduction = None);
+        }
         let locations = said.findings.iter().map(|finding| places.locate(&finding.place)).collect();
         Ok(SectionAnswer { said, locations })
     }
@@ -74,17 +79,16 @@ impl Task for SectionTask<'_> {
     }
 
     /// Counts the call and its cost, since a failed one is paid for too.
-    fn after_call(&self, reviewer: Reviewer, usage: Option<&Usage>) -> Result<()> {
+    fn after_call(&self, call: &Spending) -> Result<()> {
         self.is_spent.set(true);
         let counted = self.round.store.update(|ledger, _| {
             if let Some(run) = &mut ledger.run {
                 run.reviewer_calls += 1;
-                if !run.called.contains(&reviewer.id()) {
-                    run.called.push(reviewer.id());
+                if !run.called.contains(&call.reviewer) {
+                    run.called.push(call.reviewer.clone());
                 }
-                if let Some(usage) = usage {
-                    run.usage.add(usage);
-                }
+                run.usage.add(&call.usage);
+                call.add_to(&mut run.spent);
             }
             Ok(())
         });

@@ -4,7 +4,7 @@ use rusqlite::{Connection, params};
 
 use super::database::{execute, select};
 use crate::domain::error::Result;
-use crate::domain::ledger::BranchState;
+use crate::domain::ledger::{BranchState, Track};
 use crate::git::Repo;
 use crate::git::reflog::{BranchOrigin, ReflogEntry};
 
@@ -17,13 +17,13 @@ pub fn stored(database: &Connection, name: &str) -> Result<Option<BranchState>> 
 
 /// The branch's state, under this name or a former one, or else a new one with the decisions of
 /// the branch from which it was made.
-pub fn find(
+fn find(
     database: &Connection,
     repo: &Repo,
     name: &str,
     origin: &BranchOrigin,
 ) -> Result<BranchState> {
-    let state = match own(database, name, origin)? {
+    let state = match own(database, name, &Track::default(), origin)? {
         Some(state) => state,
         None => BranchState {
             decided: inherited(database, repo, name, origin)?,
@@ -34,10 +34,32 @@ pub fn find(
     Ok(BranchState { name: name.to_owned(), birth, ..state })
 }
 
-fn own(database: &Connection, name: &str, origin: &BranchOrigin) -> Result<Option<BranchState>> {
+/// As `find`, on any track. The user's decisions are the branch's, so each track has those of the main one.
+pub fn find_on(
+    database: &Connection,
+    repo: &Repo,
+    name: &str,
+    track: &Track,
+    origin: &BranchOrigin,
+) -> Result<BranchState> {
+    let main = find(database, repo, name, origin)?;
+    if track.is_main() {
+        return Ok(main);
+    }
+    let state = own(database, name, track, origin)?.unwrap_or_default();
+    let BranchState { name, birth, decided, .. } = main;
+    Ok(BranchState { name, birth, decided, track: track.clone(), ..state })
+}
+
+fn own(
+    database: &Connection,
+    name: &str,
+    track: &Track,
+    origin: &BranchOrigin,
+) -> Result<Option<BranchState>> {
     let birth = origin.birth.as_ref().map(ReflogEntry::id);
     for name in [name].into_iter().chain(origin.former_names.iter().map(String::as_str)) {
-        if let Some(state) = stored(database, name)?
+        if let Some(state) = stored(database, &track.key(name))?
             && (state.birth == birth || state.birth.is_none() || birth.is_none())
         {
             return Ok(Some(state));
@@ -61,7 +83,7 @@ fn inherited(
     for _ in 0..MOST_GENERATIONS {
         let Some(name) = parent else { break };
         let origin = repo.origin_of(&name)?;
-        if let Some(state) = own(database, &name, &origin)? {
+        if let Some(state) = own(database, &name, &Track::default(), &origin)? {
             return Ok(state.decided);
         }
         parent = repo.parent_of(&name, &origin)?;
@@ -81,7 +103,7 @@ pub fn hand_down_decisions(database: &Connection, repo: &Repo) -> Result<()> {
 
 pub fn save(database: &Connection, branch: &BranchState) -> Result<()> {
     let values = params![
-        branch.name,
+        branch.track.key(&branch.name),
         branch.run,
         !branch.decided.is_empty(),
         serde_json::to_string(branch)?
@@ -89,8 +111,8 @@ pub fn save(database: &Connection, branch: &BranchState) -> Result<()> {
     execute(database, "REPLACE INTO branches VALUES (?, ?, ?, ?)", values)
 }
 
-pub fn remove(database: &Connection, names: &[String]) -> Result<()> {
-    names
-        .iter()
-        .try_for_each(|name| execute(database, "DELETE FROM branches WHERE name = ?", [name]))
+pub fn remove(database: &Connection, names: &[String], track: &Track) -> Result<()> {
+    names.iter().try_for_each(|name| {
+        execute(database, "DELETE FROM branches WHERE name = ?", [track.key(name)])
+    })
 }

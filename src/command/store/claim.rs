@@ -1,4 +1,4 @@
-//! The lock that makes one `review` the running one of its branch.
+//! The lock that makes one `review` the running one of its branch, on whatever track.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -19,8 +19,8 @@ const CLAIM_WAIT: Duration = Duration::from_millis(300);
 const PID_WIDTH: usize = 10;
 const ACTIVITY_BYTES: usize = 200;
 
-/// Held by the one `review` that is running.
-pub struct Claim(File);
+/// Held by the one `review` that is running. A review of another branch holds that one's lock too.
+pub struct Claim(Vec<File>);
 
 impl Claim {
     /// Leaves word for `status` of what the review is doing. Nothing depends on it arriving.
@@ -29,7 +29,9 @@ impl Claim {
             text::first_bytes(&text::one_line(activity), ACTIVITY_BYTES).as_bytes().to_vec();
         // Padded, so that one write replaces all of the last one.
         line.resize(ACTIVITY_BYTES, b' ');
-        let _ = self.0.write_all_at(&line, PID_WIDTH as u64);
+        for file in &self.0 {
+            let _ = file.write_all_at(&line, PID_WIDTH as u64);
+        }
     }
 }
 
@@ -49,12 +51,18 @@ impl Store {
 
     /// Makes this process the branch's running review. `None` while another review is running.
     pub fn claim(&self) -> Result<Option<Claim>> {
+        let checked_out = self.checked_out.as_deref().filter(|own| own.branch != self.branch);
+        let locks = checked_out.into_iter().chain([self]).map(Self::lock);
+        Ok(locks.collect::<Result<Option<_>>>()?.map(Claim))
+    }
+
+    fn lock(&self) -> Result<Option<File>> {
         let file = self.lock_file().map_err(database::unwritable)?;
         match files::lock_within(file, CLAIM_WAIT) {
             Ok(file) => {
                 let blank = format!("{:PID_WIDTH$}{:ACTIVITY_BYTES$}", std::process::id(), "");
                 file.write_all_at(blank.as_bytes(), 0).context("cannot store the result")?;
-                Ok(Some(Claim(file)))
+                Ok(Some(file))
             }
             Err(error) if error.kind() == std::io::ErrorKind::TimedOut => Ok(None),
             Err(error) => Err(error).context("cannot lock the ledger"),
@@ -93,6 +101,8 @@ impl Store {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        let _ = self.0.set_len(0);
+        for file in &self.0 {
+            let _ = file.set_len(0);
+        }
     }
 }

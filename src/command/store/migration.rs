@@ -16,7 +16,7 @@ use super::{branches, findings, in_transaction, passes};
 use crate::domain::change::FileChange;
 use crate::domain::error::Result;
 use crate::domain::finding::FindingId;
-use crate::domain::ledger::{BranchState, Counters, Ledger, NO_REVIEW, Run, State};
+use crate::domain::ledger::{BranchState, Counters, Ledger, NO_REVIEW, Run, State, Track};
 use crate::domain::stream::Usage;
 use crate::domain::text;
 use crate::git::Repo;
@@ -179,6 +179,9 @@ fn take_in(
             reviewers: Vec::new(),
             reviewer_calls: 0,
             usage: Usage::default(),
+            spent: Vec::new(),
+            round: 0,
+            question: None,
         };
         runs::save_summary(database, &summary)?;
     }
@@ -189,7 +192,7 @@ fn take_in(
     for record in &mut old.files {
         record.passed |= record.reading.is_waived();
         if record.is_worth_sharing() {
-            passes::save(database, record, number, &name)?;
+            passes::save(database, record, number, &name, &Track::default())?;
         }
     }
     let own: HashSet<&FileChange> = old.run.iter().flat_map(Run::files).collect();

@@ -23,15 +23,19 @@ pub use self::passes::StoredReading;
 pub use self::runs::RunSummary;
 use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::finding::{FindingId, assign_ids};
-use crate::domain::ledger::{BranchState, Ledger, State};
+use crate::domain::ledger::{BranchState, BranchTrack, Ledger, State, Track};
+use crate::domain::target::{Subject, Target};
 use crate::git::Repo;
 use crate::git::reflog::{BranchOrigin, ReflogEntry};
 
-/// The ledger, as one branch uses it.
+/// The ledger, as one track of one branch uses it.
 pub struct Store {
     repo: Repo,
     /// A ref, or the name of a detached HEAD.
     pub branch: String,
+    pub track: Track,
+    /// The main track of the checked-out branch, if this is not that.
+    checked_out: Option<Box<Self>>,
     path: PathBuf,
     /// Asked of git once, since git cannot be run after a signal.
     origin: OnceLock<BranchOrigin>,
@@ -62,10 +66,61 @@ impl Store {
         Self {
             repo: repo.clone(),
             branch,
+            track: Track::default(),
+            checked_out: None,
             path,
             origin: OnceLock::new(),
             database: Mutex::new(None),
         }
+    }
+
+    /// The store in which a review of the target belongs. That of `main..theirs` is stored as if `theirs`
+    /// were checked out, so it leaves the rounds of the user's own change alone.
+    pub fn for_target(self, target: &Target) -> Result<Self> {
+        let other = match &target.subject {
+            Some(Subject::Range { to, .. }) => self.repo.branch_named(to)?,
+            _ => None,
+        };
+        let branch = other.unwrap_or_else(|| self.branch.clone());
+        Ok(self.turned_to(BranchTrack { branch, track: target.track() }))
+    }
+
+    /// The store of the latest review that was started on this branch.
+    pub fn of_latest_review(self) -> Result<Self> {
+        let origin = self.origin()?;
+        let state = self.query(|database| self.state(database, origin))?;
+        Ok(match state.latest_elsewhere {
+            // The branch may have been renamed since.
+            Some(place) if origin.former_names.contains(&place.branch) => {
+                let branch = self.branch.clone();
+                self.turned_to(BranchTrack { branch, ..place })
+            }
+            Some(place) => self.turned_to(place),
+            None => self,
+        })
+    }
+
+    /// As `of_latest_review`, unless that review lacks the finding.
+    pub fn with_finding(self, id: FindingId) -> Result<Self> {
+        let latest = self.of_latest_review()?;
+        if latest.checked_out.is_none() || latest.read()?.findings.iter().any(|own| own.id == id) {
+            return Ok(latest);
+        }
+        Self::of(&latest.repo)
+    }
+
+    fn turned_to(self, BranchTrack { branch, track }: BranchTrack) -> Self {
+        if branch == self.branch && track.is_main() {
+            return self;
+        }
+        let other = Self::of_branch(&self.repo, branch);
+        Self { track, checked_out: Some(Box::new(self)), ..other }
+    }
+
+    /// The revision that is the last commit of its branch.
+    pub fn tip_name(&self) -> &str {
+        let is_other = self.checked_out.as_ref().is_some_and(|own| own.branch != self.branch);
+        if is_other { &self.branch } else { "HEAD" }
     }
 
     /// Opens the ledger, and migrates it from an earlier format. Every other method does so at need.
@@ -96,6 +151,8 @@ impl Store {
         change: impl FnOnce(&mut Ledger, Timestamp) -> Result<T>,
     ) -> Result<T> {
         let origin = self.origin()?;
+        let checked_out = self.checked_out.as_deref();
+        let checked_out = checked_out.map(|own| own.origin().map(|at| (own, at))).transpose()?;
         self.write(|database| {
             let before = self.load(database, origin, numbers)?;
             let (mut ledger, now) = (before.clone(), Timestamp::now());
@@ -105,16 +162,29 @@ impl Store {
                 branches::hand_down_decisions(database, &self.repo)?;
             }
             branches::save(database, &ledger.branch)?;
-            branches::remove(database, &origin.former_names)?;
+            branches::remove(database, &origin.former_names, &self.track)?;
             runs::save(database, &before, &ledger)?;
             for number in findings::save_changed(database, &before, &ledger)? {
                 settle_runs_held_up_by(database, number)?;
             }
             if ledger.branch.run != before.branch.run {
                 runs::prune(database, now)?;
+                if let Some((own, origin)) = checked_out {
+                    let here =
+                        BranchTrack { branch: self.branch.clone(), track: self.track.clone() };
+                    let state = own.state(database, origin)?;
+                    branches::save(
+                        database,
+                        &BranchState { latest_elsewhere: Some(here), ..state },
+                    )?;
+                }
             }
             Ok(result)
         })
+    }
+
+    fn state(&self, database: &Connection, origin: &BranchOrigin) -> Result<BranchState> {
+        branches::find_on(database, &self.repo, &self.branch, &self.track, origin)
     }
 
     fn load(
@@ -123,8 +193,7 @@ impl Store {
         origin: &BranchOrigin,
         numbers: &[FindingId],
     ) -> Result<Ledger> {
-        let mut ledger =
-            runs::load(database, branches::find(database, &self.repo, &self.branch, origin)?)?;
+        let mut ledger = runs::load(database, self.state(database, origin)?)?;
         ledger.other_findings = findings::by_numbers(database, numbers)?;
         ledger
             .other_findings
@@ -228,11 +297,13 @@ fn in_transaction<T>(
 /// every branch that has the change.
 fn settle_runs_held_up_by(database: &Connection, finding: FindingId) -> Result<()> {
     for summary in runs::held_up_by(database, finding)? {
-        let own = branches::stored(database, &summary.branch)?
+        let track = summary.target.track();
+        let own = branches::stored(database, &track.key(&summary.branch))?
             .filter(|branch| branch.run == Some(summary.number));
         let is_latest = own.is_some();
         let earlier = BranchState {
             name: summary.branch,
+            track,
             run: Some(summary.number),
             ..BranchState::default()
         };

@@ -1,4 +1,5 @@
-//! The stored passes, which are never pruned, and the readings that are no passes yet.
+//! The stored passes, which are never pruned, and the readings that are no passes yet. Each track has its
+//! own, and only those of the main track open a gate.
 
 use rusqlite::{Connection, params};
 
@@ -7,7 +8,7 @@ use super::database::{execute, select};
 use crate::domain::change::{FileChange, Version};
 use crate::domain::error::Result;
 use crate::domain::finding::FindingId;
-use crate::domain::ledger::FileRecord;
+use crate::domain::ledger::{FileRecord, Track};
 use crate::domain::path::RepoPath;
 use crate::domain::text;
 
@@ -20,7 +21,7 @@ impl Store {
     pub fn direct_passes(&self, changes: &[FileChange]) -> Result<Vec<Vec<FileRecord>>> {
         let sql = "SELECT json FROM passes WHERE path = ? AND old = ? AND new = ?";
         self.query(|database| {
-            changes.iter().map(|change| select(database, sql, key(change))).collect()
+            changes.iter().map(|change| select(database, sql, key(change, &self.track))).collect()
         })
     }
 
@@ -28,7 +29,7 @@ impl Store {
     pub fn has_pass_to_any(&self, changes: &[FileChange]) -> Result<bool> {
         let sql = "SELECT 'true' FROM passes WHERE path = ? AND new = ? LIMIT 1";
         self.query(|database| {
-            for [path, _, new] in changes.iter().map(key) {
+            for [path, _, new] in changes.iter().map(|change| key(change, &self.track)) {
                 if !select::<bool>(database, sql, [path, new])?.is_empty() {
                     return Ok(true);
                 }
@@ -46,13 +47,19 @@ impl Store {
     /// See `FileRecord::denial`.
     pub fn passes_and_denials_of(&self, paths: &[RepoPath]) -> Result<Vec<FileRecord>> {
         let sql = "SELECT DISTINCT json FROM passes WHERE path IN (SELECT value FROM json_each(?))";
-        self.query(|database| select(database, sql, [serde_json::to_string(paths)?]))
+        self.query(|database| select(database, sql, [self.keys_of(paths)?]))
     }
 
     pub fn readings_of(&self, paths: &[&RepoPath]) -> Result<Vec<StoredReading>> {
         let sql = "SELECT '[' || readings.json || ',' || holding_up || ']' \
             FROM readings JOIN runs ON number = run WHERE path IN (SELECT value FROM json_each(?))";
-        self.query(|database| select(database, sql, [serde_json::to_string(paths)?]))
+        self.query(|database| select(database, sql, [self.keys_of(paths.iter().copied())?]))
+    }
+
+    /// A JSON list of the names that these paths have on the store's track.
+    fn keys_of<'p>(&self, paths: impl IntoIterator<Item = &'p RepoPath>) -> Result<String> {
+        let keys = Vec::from_iter(paths.into_iter().map(|path| self.track.key(path.as_str())));
+        Ok(serde_json::to_string(&keys)?)
     }
 
     /// Each waiver, with the branch on which it was given.
@@ -65,7 +72,7 @@ impl Store {
     /// Stores waivers, denials, or passes that were carried over a rebase.
     pub fn add_passes(&self, passes: &[FileRecord]) -> Result<()> {
         self.write(|database| {
-            passes.iter().try_for_each(|pass| save_pass(database, pass, &self.branch))
+            passes.iter().try_for_each(|pass| save_pass(database, pass, &self.branch, &self.track))
         })
     }
 
@@ -74,7 +81,7 @@ impl Store {
         let sql = "DELETE FROM passes WHERE path = ? AND old = ? AND new = ? AND waived_on = ?";
         self.write(|database| {
             for [path, old, new] in
-                changes.flat_map(FileChange::without_rename).map(|half| key(&half))
+                changes.flat_map(FileChange::without_rename).map(|half| key(&half, &self.track))
             {
                 execute(database, sql, params![path, old, new, self.branch])?;
             }
@@ -84,34 +91,40 @@ impl Store {
 }
 
 /// Stores the record of a run on `branch` as a pass, or else as a reading.
-pub fn save(database: &Connection, record: &FileRecord, run: u32, branch: &str) -> Result<()> {
-    let [path, old, new] = key(&record.change);
+pub fn save(
+    database: &Connection,
+    record: &FileRecord,
+    run: u32,
+    branch: &str,
+    track: &Track,
+) -> Result<()> {
+    let [path, old, new] = key(&record.change, track);
     let variant = digest(&(&record.change.renamed_from, &record.reviewer))?;
     if record.passed {
         let sql = "DELETE FROM readings WHERE path = ? AND old = ? AND new = ? AND variant = ?";
         execute(database, sql, params![path, old, new, variant])?;
-        return save_pass(database, record, branch);
+        return save_pass(database, record, branch, track);
     }
     let values = params![path, old, new, variant, run, serde_json::to_string(record)?];
     execute(database, "REPLACE INTO readings VALUES (?, ?, ?, ?, ?, ?)", values)
 }
 
-fn save_pass(database: &Connection, pass: &FileRecord, branch: &str) -> Result<()> {
+fn save_pass(database: &Connection, pass: &FileRecord, branch: &str, track: &Track) -> Result<()> {
     let waived_on = pass.reading.is_waived().then_some(branch);
     let variant = digest(&(pass.change.paths(), &pass.reviewer, &pass.reading, waived_on))?;
     let json = serde_json::to_string(pass)?;
-    for [path, old, new] in pass.change.without_rename().iter().map(key) {
+    for [path, old, new] in pass.change.without_rename().iter().map(|half| key(half, track)) {
         let values = params![path, old, new, variant, waived_on, json];
         execute(database, "REPLACE INTO passes VALUES (?, ?, ?, ?, ?, ?)", values)?;
     }
     Ok(())
 }
 
-fn key(change: &FileChange) -> [String; 3] {
+fn key(change: &FileChange, track: &Track) -> [String; 3] {
     let side = |version: &Option<Version>| {
         version.as_ref().map(|Version { mode, id }| format!("{mode} {id}")).unwrap_or_default()
     };
-    [change.path.as_str().to_owned(), side(&change.old), side(&change.new)]
+    [track.key(change.path.as_str()), side(&change.old), side(&change.new)]
 }
 
 fn digest(value: &impl serde::Serialize) -> Result<String> {

@@ -12,6 +12,7 @@ use crate::domain::error::{Context, Result};
 use crate::domain::finding::{Development, FindingId};
 use crate::domain::ledger::{BranchState, Counters, FileRecord, Ledger, Review, Run, State};
 use crate::domain::reviewer_id::ReviewerId;
+use crate::domain::spending::Spending;
 use crate::domain::stream::Usage;
 use crate::domain::target::Target;
 
@@ -31,6 +32,15 @@ pub struct RunSummary {
     pub reviewers: Vec<ReviewerId>,
     pub reviewer_calls: u32,
     pub usage: Usage,
+    /// Earlier releases stored none.
+    #[serde(default)]
+    pub spent: Vec<Spending>,
+    /// How many rounds its change has had by now; 0 if that is not known.
+    #[serde(default)]
+    pub round: u32,
+    /// The start of the question, if it was an `ask` and no review.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub question: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -57,8 +67,21 @@ impl Store {
         })
     }
 
+    /// Stores a summary that has no run behind it, under the next number.
+    pub fn add_to_log(&self, summary: RunSummary) -> Result<()> {
+        self.write(|database| {
+            let mut counters = counters(database)?;
+            counters.run += 1;
+            save_counters(database, &counters)?;
+            save_summary(database, &RunSummary { number: counters.run, ..summary })
+        })
+    }
+
     /// The latest converged reviews of branches.
     pub fn branch_passes(&self) -> Result<Vec<Target>> {
+        if !self.track.is_main() {
+            return Ok(Vec::new());
+        }
         let sql = "SELECT json_extract(json, '$.target') FROM runs WHERE is_branch_pass ORDER BY number DESC LIMIT ?";
         self.query(|database| select(database, sql, [LATEST_BRANCH_PASSES]))
     }
@@ -124,7 +147,7 @@ pub fn save(database: &Connection, before: &Ledger, ledger: &Ledger) -> Result<(
     }
     for record in ledger.files.iter().filter(|record| record.is_worth_sharing()) {
         if stored.get(&(&record.change, &record.member)) != Some(&record) {
-            passes::save(database, record, run.number, &ledger.branch.name)?;
+            passes::save(database, record, run.number, &ledger.branch.name, &run.target.track())?;
         }
     }
     let summary = RunSummary {
@@ -137,6 +160,9 @@ pub fn save(database: &Connection, before: &Ledger, ledger: &Ledger) -> Result<(
         reviewers: run.called.clone(),
         reviewer_calls: run.reviewer_calls,
         usage: run.usage.clone(),
+        spent: run.spent.clone(),
+        round: ledger.round(),
+        question: None,
     };
     save_summary(database, &summary)?;
     let findings = ledger.findings.iter().map(|finding| FindingInRun {
@@ -154,7 +180,8 @@ pub fn save(database: &Connection, before: &Ledger, ledger: &Ledger) -> Result<(
 
 pub fn save_summary(database: &Connection, run: &RunSummary) -> Result<()> {
     let is_converged = run.state == State::Converged;
-    let is_branch_pass = is_converged && run.target.base_ref.is_some();
+    let is_branch_pass =
+        is_converged && run.target.base_ref.is_some() && run.target.track().is_main();
     let values = params![
         run.number,
         run.started.as_second(),

@@ -28,6 +28,7 @@ pub use self::spot::Spot;
 pub use self::statement::{FindingKind, Impact, Severity, Statement};
 pub use self::work::{Surroundings, Work};
 use super::change::Oid;
+use super::ledger::Topic;
 use super::path::RepoPath;
 use super::secrets::Fingerprint;
 use crate::domain::reviewer_id::ReviewerId;
@@ -141,6 +142,11 @@ pub struct Finding {
     pub section: String,
     /// The branch on which it was raised.
     pub branch: String,
+    #[serde(default, skip_serializing_if = "Topic::is_change")]
+    pub topic: Topic,
+    /// The model that raised it, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
     pub settlement: Option<Settlement>,
     /// The owner's reply to a question.
     pub answer: Option<String>,
@@ -215,6 +221,8 @@ impl Finding {
             stated_in: None,
             section: section.to_owned(),
             branch: branch.to_owned(),
+            topic: Topic::Change,
+            model: None,
             settlement: None,
             answer: None,
             marked_fixed: false,

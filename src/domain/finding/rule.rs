@@ -12,7 +12,8 @@
 //! still adds the line, so F1 holds it up (1). `tls = off` on `topic` does not, but nobody has ruled on
 //! that yet (2). Once `topic` is merged, a typo fix on `main` has the line in its base, and is free (4).
 //!
-//! Our own findings on secrets have a simpler rule, in `secret`.
+//! Our own findings on secrets have a simpler rule, in `secret`. Those of a plan or of an audit hold up no
+//! change at all.
 //!
 //! Every command asks `Finding::trace`, so they all give the same answer. A receipt carries that answer.
 
@@ -21,6 +22,7 @@ use super::lines::Line;
 use super::{Finding, Fix, Sighting, Work};
 use crate::domain::change::{FileChange, Oid};
 use crate::domain::content::Present;
+use crate::domain::ledger::Topic;
 use crate::domain::path::RepoPath;
 use crate::domain::policy::Policy;
 
@@ -47,8 +49,31 @@ const BASE: usize = 0;
 const CONTENT: usize = 1;
 
 impl Finding {
-    /// `None` if the finding has nothing to do with the change.
-    pub fn trace(&self, present: &Present) -> Option<Trace> {
+    /// `None` if the finding has nothing to do with what is reviewed or gated, which has this topic.
+    pub fn trace(&self, present: &Present, topic: &Topic) -> Option<Trace> {
+        match (&self.topic, topic) {
+            (Topic::Change, Topic::Change) => self.trace_in_change(present),
+            // A change may fix what an audit has found. But if it brings that very fault in, its own
+            // reviewer has to raise it anew, and must not be told that it is on record.
+            (Topic::Audit, Topic::Change) => {
+                self.trace_in_change(present).filter(|trace| trace.presence != Presence::Open)
+            }
+            (own, _) if own == topic => self.trace_in_files(present),
+            _ => None,
+        }
+    }
+
+    /// A plan and the files of an audit are reviewed as a change that adds them. A finding stays with its
+    /// file until a reviewer rules it fixed, on whatever branch.
+    fn trace_in_files(&self, present: &Present) -> Option<Trace> {
+        if !self.paths().any(|path| present.is_changed(path)) {
+            return None;
+        }
+        let presence = if self.fixes.is_empty() { Presence::Open } else { Presence::Fixed };
+        self.trace_in_change(present).or(Some(Trace { presence, path: None }))
+    }
+
+    fn trace_in_change(&self, present: &Present) -> Option<Trace> {
         if self.is_on_secret() {
             return self.trace_secret(present);
         }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{KeptFlags, Ledger, Reading, Run, RunEnding};
+use super::{KeptFlags, Ledger, Reading, Run, RunEnding, Track};
 use crate::domain::change::FileChange;
 use crate::domain::finding::Finding;
 
@@ -12,6 +12,8 @@ use crate::domain::finding::Finding;
 #[serde(rename_all = "snake_case")]
 pub enum State {
     Converged,
+    /// What a result says in place of `Converged` where that is no pass; see `Track`.
+    Done,
     NoReview,
     Failed,
     FindingsOpen,
@@ -20,6 +22,13 @@ pub enum State {
     NeedsAnswer,
     RoundLimit,
     Running,
+}
+
+impl State {
+    /// The state as the user is told it.
+    pub fn on(self, track: &Track) -> Self {
+        if self == Self::Converged && !track.is_main() { Self::Done } else { self }
+    }
 }
 
 impl Ledger {

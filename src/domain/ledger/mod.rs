@@ -10,6 +10,7 @@ mod readings;
 mod recording;
 mod rounds;
 mod secrets;
+mod track;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -22,6 +23,7 @@ pub use self::decisions::Chosen;
 pub use self::kept::KeptFlags;
 pub use self::readings::PartsRead;
 pub use self::recording::SectionReview;
+pub use self::track::{BranchTrack, Topic, Track};
 use super::change::{FileChange, Oid};
 use super::finding::{Finding, FindingId};
 use super::path::RepoPath;
@@ -30,6 +32,7 @@ use super::target::Target;
 use crate::domain::confinement::Confinement;
 use crate::domain::error::Failure;
 use crate::domain::reviewer_id::ReviewerId;
+use crate::domain::spending::Spending;
 use crate::domain::stream::Usage;
 use crate::domain::text;
 
@@ -61,12 +64,18 @@ pub struct Counters {
     pub run: u32,
 }
 
-/// What stays with one branch.
+/// What stays with one track of one branch.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct BranchState {
     /// A ref, or the name of a detached HEAD.
     pub name: String,
+    #[serde(skip_serializing_if = "Track::is_main")]
+    pub track: Track,
+    /// Where the latest review is that was started on this branch, if it is not this one's `run`. It may
+    /// have been of a plan, for instance, or of another branch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub latest_elsewhere: Option<BranchTrack>,
     /// The reflog entry that made the branch. A later one of the same name has another.
     pub birth: Option<String>,
     pub rounds: Rounds,
@@ -204,6 +213,9 @@ pub struct Run {
     pub ending: Option<RunEnding>,
     pub reviewer_calls: u32,
     pub usage: Usage,
+    /// The calls and the usage again, for each model.
+    #[serde(default)]
+    pub spent: Vec<Spending>,
     pub notes: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub planned: Option<PlannedCost>,

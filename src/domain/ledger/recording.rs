@@ -162,6 +162,8 @@ impl Ledger {
         let beside =
             settled.filter(|finding| statement.path.is_some() && finding.is_at(statement, content));
         Finding {
+            topic: self.branch.track.topic.clone(),
+            model: call.review.model.clone(),
             is_of_panel: call.member.is_some(),
             is_late: call.method == Method::LaterRound,
             beside_settled: beside.take(MOST_BESIDE).map(|finding| finding.number).collect(),

@@ -125,7 +125,7 @@ impl Ledger {
         }
         self.counters.run += 1;
         (run.number, run.reviews_before) = (self.counters.run, self.counters.review);
-        self.branch.run = Some(run.number);
+        (self.branch.run, self.branch.latest_elsewhere) = (Some(run.number), None);
         self.run = Some(run);
     }
 

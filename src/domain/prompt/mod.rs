@@ -13,7 +13,7 @@ use jiff::Timestamp;
 pub use self::diff::{before_diff, with_diff};
 pub use self::guidance::Guidance;
 pub use self::history::{HISTORY_BYTES, History};
-pub use self::review::{AnswerForm, Overview, Part, SectionSummary};
+pub use self::review::{AnswerForm, Attachment, Overview, Part, Question, SectionSummary};
 pub use self::skill::{Criterion, criteria_section};
 use crate::domain::change::FileChange;
 use crate::domain::shown::ShownFile;

@@ -1,11 +1,15 @@
 //! The instructions of `review`, from `references/reviewer-*.md`. What all calls of a round
 //! share comes first, so that a provider can cache it.
 
+use std::path::PathBuf;
+
 use super::{Access, Guidance, METHOD, as_data, commit_messages, fill, language};
 use crate::domain::calls::Method;
 use crate::domain::change::Oid;
 use crate::domain::finding::Statement;
 use crate::domain::path::RepoPath;
+use crate::domain::report::ShownFinding;
+use crate::domain::target::Kind;
 use crate::domain::text;
 
 const FIRST_ROUND: &str = include_str!("../../../references/reviewer-prompt.md");
@@ -14,10 +18,13 @@ const EVERY_ROUND: &str = include_str!("../../../references/reviewer-every-round
 const ANSWER: &str = include_str!("../../../references/reviewer-answer.md");
 const VERDICT: &str = include_str!("../../../references/reviewer-verdict.md");
 const CROSS_CHECK: &str = include_str!("../../../references/cross-check.md");
-/// All our own words that a review may be held to.
+/// All our own words that a pass may rest on.
 pub(super) const TEMPLATES: [&str; 6] =
     [FIRST_ROUND, METHOD, LATER_ROUND, EVERY_ROUND, ANSWER, CROSS_CHECK];
 
+const PLAN: &str = include_str!("../../../references/reviewer-plan.md");
+const AUDIT: &str = include_str!("../../../references/reviewer-audit.md");
+const FOCUS: &str = include_str!("../../../references/reviewer-focus.md");
 const QUESTION: &str = include_str!("../../../references/ask.md");
 
 const SUMMARY_CHARACTERS: usize = 8_000;
@@ -26,6 +33,8 @@ const SUMMARY_CHARACTERS: usize = 8_000;
 pub struct Overview<'a> {
     /// What is compared with what, in words.
     pub description: &'a str,
+    pub kind: Kind,
+    pub focus: Option<&'a str>,
     pub base: &'a Oid,
     pub diff_command: &'a str,
     /// A line for each file of the change, and for what is left out of it.
@@ -58,6 +67,19 @@ pub enum Part<'a> {
     CrossCheck(Vec<SectionSummary<'a>>),
 }
 
+/// What the user puts to a reviewer with `ask`.
+pub struct Question {
+    pub text: String,
+    pub finding: Option<ShownFinding>,
+    pub files: Vec<Attachment>,
+}
+
+/// A file that the user hands to a reviewer, with its secrets masked. It may lie anywhere.
+pub struct Attachment {
+    pub path: PathBuf,
+    pub text: String,
+}
+
 pub struct SectionSummary<'a> {
     pub name: &'a str,
     pub paths: Vec<&'a RepoPath>,
@@ -82,14 +104,22 @@ impl Overview<'_> {
         };
         let paths = if let Part::Files { paths, .. } = part { paths.as_slice() } else { &[] };
         let rules = self.guidance.for_call(paths);
+        let (template, running) = match (self.kind, method) {
+            // No script can show that a plan has been mended.
+            (Kind::Plan, _) => (PLAN, access.running()),
+            (Kind::Audit, Method::FirstRound) => (AUDIT, access.running_and_reproducing()),
+            (_, Method::FirstRound) => (FIRST_ROUND, access.running_and_reproducing()),
+            (_, Method::LaterRound) => (LATER_ROUND, access.running_and_reproducing()),
+        };
+        let focus = self.focus.map(|words| FOCUS.to_owned() + &text::fenced(words, "text"));
         fill(
-            if method == Method::FirstRound { FIRST_ROUND } else { LATER_ROUND },
+            template,
             &[
-                ("running", &access.running_and_reproducing()),
+                ("running", &running),
                 ("method", METHOD),
                 ("every_round", EVERY_ROUND),
                 ("answer", &answer),
-                ("guidance", &rules.for_all_files),
+                ("guidance", &(rules.for_all_files + &focus.unwrap_or_default())),
                 ("language", &language(self.language)),
                 ("change", &self.change(access)),
                 ("intent", &self.intent()),
@@ -99,7 +129,16 @@ impl Overview<'_> {
     }
 
     /// The instructions of `ask`, from `references/ask.md`.
-    pub fn question(&self, access: &Access, text: &str, finding: Option<&Statement>) -> String {
+    /// `paths` are the files of its diff.
+    pub fn question(&self, access: &Access, question: &Question, paths: &[&RepoPath]) -> String {
+        let Question { text, finding, files } = question;
+        let rules = self.guidance.for_call(paths);
+        let attached = files.iter().map(|Attachment { path, text }| {
+            // The directories would tell the provider about the user's machine.
+            let name = text::one_line(&path.file_name().unwrap_or_default().to_string_lossy());
+            format!("\n# An attached file\n\n{}", as_data(&format!("The text of `{name}`"), text))
+        });
+        let finding = finding.as_ref().map(|finding| &finding.statement);
         let finding = finding.map(|Statement { place, claim, evidence, .. }| {
             let said =
                 as_data("What a reviewer has said", &format!("{place}: {claim}\n{evidence}"));
@@ -113,6 +152,8 @@ impl Overview<'_> {
                 ("language", &language(self.language)),
                 ("change", &(self.change(access) + &self.intent())),
                 ("finding", &finding.unwrap_or_default()),
+                ("guidance", &(rules.for_all_files + &rules.for_some_files)),
+                ("files", &String::from_iter(attached)),
                 ("question", text),
             ],
         )
@@ -120,8 +161,14 @@ impl Overview<'_> {
 
     fn change(&self, access: &Access) -> String {
         let Self { base, diff_command, file_list, .. } = self;
+        if file_list.is_empty() {
+            return "There is no change. You have the repository as it is now. Submodules and ignored files may be absent.\n".to_owned();
+        }
         let in_directory = "The files in your working directory are the new version.";
         let versions = match access {
+            _ if matches!(self.kind, Kind::Plan | Kind::Audit) => {
+                "Beside them you have all of the repository as it is now.".to_owned()
+            }
             Access::Shell => format!(
                 "{in_directory} For the base's version of a file, run `git show {}:PATH`. For the whole change, run `{diff_command}`.",
                 base.short()

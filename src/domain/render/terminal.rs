@@ -138,7 +138,7 @@ pub fn report(report: &Report, screen: &Screen) -> String {
     }
     page.ending(report);
     let colour = match report.state {
-        State::Converged => AnsiColor::Green,
+        State::Converged | State::Done => AnsiColor::Green,
         State::Failed | State::NoReview => AnsiColor::Red,
         _ => AnsiColor::Yellow,
     };

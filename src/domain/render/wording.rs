@@ -13,6 +13,7 @@ use crate::domain::policy::Policy;
 use crate::domain::report::{Report, Running, ShownFinding, ShownSection};
 use crate::domain::skip;
 use crate::domain::stream::Usage;
+use crate::domain::target::Kind;
 use crate::domain::text::{self, count};
 
 /// The JSON has a longer summary whole.
@@ -31,6 +32,10 @@ pub fn headline(report: &Report) -> String {
             )
         }
         State::Converged => "Converged".to_owned(),
+        State::Done => format!(
+            "Nothing needs an answer. This is no pass, since {}",
+            report.no_pass.unwrap_or_default()
+        ),
         State::NoReview => "No review yet on this branch".to_owned(),
         State::Failed => "No usable review".to_owned(),
         State::FindingsOpen => format!("Not converged: {} open", count(holding_up, "finding")),
@@ -326,9 +331,18 @@ pub fn advice(report: &Report) -> Vec<String> {
     }
     advice.extend(match report.state {
         State::FindingsOpen if !failing.is_empty() => None,
-        State::FindingsOpen => Some(format!(
-            "Fix and stage each, or answer it: rubber-duck resolve {first} --reject WHY"
-        )),
+        State::FindingsOpen => {
+            let fix = match report.target.as_ref().map(|target| target.kind) {
+                Some(Kind::Plan) => "They hold up no commit. Revise the plan for each",
+                Some(Kind::Audit) => "They hold up no commit. Fix each",
+                Some(Kind::Range) => "Have each fixed on that branch",
+                _ => "Fix and stage each",
+            };
+            Some(format!("{fix}, or answer it: rubber-duck resolve {first} --reject WHY"))
+        }
+        State::Done if report.target.as_ref().is_some_and(|target| target.kind == Kind::Plan) => {
+            Some("Build it, and then review the change.".to_owned())
+        }
         State::FilesUnread if report.coverage.needs_another_reviewer() => {
             Some("A deny rule guards it: ask the owner before another reviewer gets it.".to_owned())
         }

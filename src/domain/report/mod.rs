@@ -30,6 +30,9 @@ use crate::domain::stream::Usage;
 #[derive(Serialize)]
 pub struct Report {
     pub state: State,
+    /// Why this review gives no pass, however it ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub no_pass: Option<&'static str>,
     pub round: u32,
     pub target: Option<ShownTarget>,
     pub rubric: ShownRubric,
@@ -62,6 +65,9 @@ pub struct ShownTarget {
     pub base: Oid,
     pub tree: Oid,
     pub description: String,
+    /// The revision that its settings come from.
+    #[serde(skip)]
+    pub trusted: Oid,
 }
 
 #[derive(Default, Serialize)]
@@ -161,10 +167,11 @@ impl Report {
             State::Converged | State::FilesUnread if now.standing == Standing::Stale => {
                 State::Stale
             }
-            state => state,
+            state => state.on(&ledger.branch.track),
         };
         let mut report = Self {
             state,
+            no_pass: ledger.branch.track.why_no_pass(),
             round: ledger.round() + u32::from(now.running.is_some()),
             target: None,
             rubric: ShownRubric::default(),
@@ -211,6 +218,7 @@ impl Report {
             base: target.base.clone(),
             tree: target.tree.clone(),
             description: target.description.clone(),
+            trusted: target.trusted().clone(),
         });
         (self.reviewer_calls, self.usage, self.notes) =
             (run.reviewer_calls, run.usage.clone(), run.notes.clone());

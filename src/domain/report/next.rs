@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use super::{RepoState, Report, Standing};
-use crate::domain::command_line::{file_name, flag, pathspec, word};
+use crate::domain::command_line::{file_name, pathspec, word};
 use crate::domain::error::FailureKind;
 use crate::domain::finding::Status;
 use crate::domain::ledger::{Ledger, State};
 use crate::domain::path::RepoPath;
-use crate::domain::target::Source;
+use crate::domain::target::{Kind, Target};
 
 const ANOTHER_REVIEWER: &str = " --reviewer \"<another reviewer>\"";
 
@@ -19,8 +19,15 @@ pub fn command(report: &Report, ledger: &Ledger, now: &RepoState) -> String {
     let Some(run) = &ledger.run else { return "rubber-duck review".to_owned() };
     let more_rounds = ledger.flag_for_another_round();
     let needs_fixes = report.findings.iter().any(|finding| finding.status == Status::Open);
+    // The fix of a focused review's finding goes to a full review, which the change needs in any case.
+    let full = Target { focus: None, ..run.target.clone() };
+    let is_focus_over = run.target.track().topic.is_change()
+        && matches!(report.state, State::Done | State::FindingsOpen);
+    let target = if is_focus_over { &full } else { &run.target };
+    // Only the main track remembers the base of a branch.
+    let base = if target.focus.is_some() { target.base_flag() } else { String::new() };
     let review = |flags: &str| {
-        run.target.review_command(needs_fixes, &format!("{more_rounds}{flags}"), &now.directory)
+        target.review_command(needs_fixes, &format!("{base}{more_rounds}{flags}"), &now.directory)
     };
     // At the round limit too, another round would not read a file that is denied or too large.
     let has_only_files_left = report.state == State::FilesUnread
@@ -29,11 +36,14 @@ pub fn command(report: &Report, ledger: &Ledger, now: &RepoState) -> String {
     match report.state {
         State::Converged if now.standing == Standing::Committed => "git status".to_owned(),
         State::Converged => run.target.landing_command(),
+        State::Done if is_focus_over => {
+            full.review_command(false, &full.base_flag(), &now.directory)
+        }
+        State::Done if target.kind == Kind::Audit => "rubber-duck log --open".to_owned(),
+        State::Done => "rubber-duck review".to_owned(),
         _ if !coverage.awaited.is_empty() => {
-            // The branch's review has converged, so a bare `review` would choose its base anew.
-            let base = run.target.base_ref.iter().filter(|_| run.target.source == Source::Head);
-            let base = String::from_iter(base.map(|name| format!(" {}", flag("--base", name))));
-            run.target.review_command(false, &(base + &now.panel_gap.flags()), &now.directory)
+            let flags = target.base_flag() + &now.panel_gap.flags();
+            target.review_command(false, &flags, &now.directory)
         }
         State::NeedsAnswer => {
             let question = report.findings.iter().find(|finding| finding.needs_answer);

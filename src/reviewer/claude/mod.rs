@@ -48,6 +48,7 @@ static PROFILE: Profile = Profile {
     project_settings: &[".claude/settings.json", LOCAL_SETTINGS],
     project_skills: ".claude/skills",
     uses_shared_skills: false,
+    prices: None,
 };
 
 pub struct Claude;

@@ -52,6 +52,7 @@ static PROFILE: Profile = Profile {
     project_settings: &[PROJECT_CONFIG],
     project_skills: ".codex/skills",
     uses_shared_skills: true,
+    prices: None,
 };
 
 pub struct Codex;

@@ -40,6 +40,7 @@ static PROFILE: Profile = Profile {
     project_settings: &[],
     project_skills: ".github/skills",
     uses_shared_skills: false,
+    prices: None,
 };
 
 pub struct Copilot;

@@ -1,20 +1,25 @@
 //! `log`: the repository's past reviews, and what they left for later.
 
-use std::collections::{BTreeMap, HashMap};
+mod totals;
+
+use std::collections::HashMap;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
+pub use self::totals::{ByImpact, ModelTotals, ReviewerTotals};
 use super::gated::Gated;
 use super::store::{RunSummary, Store};
 use super::tracing::Tracing;
 use crate::domain::error::Result;
 use crate::domain::finding::{Finding, Status};
-use crate::domain::ledger::{Reading, State};
+use crate::domain::ledger::{Reading, State, Topic};
 use crate::domain::path::RepoPath;
 use crate::domain::report::ShownFinding;
 use crate::domain::reviewer_id::ReviewerId;
+use crate::domain::spending::Spending;
 use crate::domain::stream::Usage;
+use crate::domain::target::Kind;
 use crate::git::Repo;
 
 /// See `schemas/log.json`.
@@ -22,6 +27,7 @@ use crate::git::Repo;
 pub struct ReviewLog {
     pub reviews: Vec<LoggedReview>,
     pub reviewers: Vec<ReviewerTotals>,
+    pub totals: Vec<ModelTotals>,
 }
 
 #[derive(Serialize)]
@@ -29,20 +35,14 @@ pub struct LoggedReview {
     pub time: Timestamp,
     pub branch: String,
     pub description: String,
+    /// The start of the question, if it was an `ask`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub question: Option<String>,
     pub reviewers: Vec<ReviewerId>,
+    pub models: Vec<Spending>,
     pub outcome: State,
     pub reviewer_calls: u32,
     pub usage: Usage,
-}
-
-/// What became of the findings that one reviewer raised.
-#[derive(Default, Serialize)]
-pub struct ReviewerTotals {
-    pub reviewer: String,
-    pub fixed: usize,
-    pub rejected: usize,
-    pub deferred: usize,
-    pub open: usize,
 }
 
 #[derive(Serialize)]
@@ -83,39 +83,29 @@ pub struct LoggedWaiver {
     pub why: String,
 }
 
-/// The runs that called a reviewer, the latest first.
-pub fn reviews(repo: &Repo, store: &Store) -> Result<ReviewLog> {
-    let mut totals: BTreeMap<String, ReviewerTotals> = BTreeMap::new();
-    let mut reviews = Vec::new();
-    for run in store.runs()?.into_iter().filter(|run| run.reviewer_calls > 0) {
-        for reviewer in &run.reviewers {
-            totals.entry(reviewer.to_string()).or_default();
-        }
-        reviews.push(LoggedReview {
-            time: run.started,
-            branch: short(&run.branch),
-            outcome: outcome(repo, &run),
-            description: run.target.description,
-            reviewers: run.reviewers,
-            reviewer_calls: run.reviewer_calls,
-            usage: run.usage,
-        });
-    }
-    for finding in findings(store)? {
-        let own = totals.entry(finding.statement.reviewer.to_string()).or_default();
-        *match finding.status() {
-            Status::Fixed => &mut own.fixed,
-            Status::Rejected => &mut own.rejected,
-            Status::Deferred => &mut own.deferred,
-            Status::Open => &mut own.open,
-        } += 1;
-    }
-    let reviewers = totals.into_iter().map(|(reviewer, own)| ReviewerTotals { reviewer, ..own });
-    Ok(ReviewLog { reviews, reviewers: reviewers.collect() })
+/// The reviews and the questions that called a reviewer, the latest first.
+pub fn reviews(repo: &Repo, store: &Store, since: Timestamp) -> Result<ReviewLog> {
+    let (mut runs, mut findings) = (store.runs()?, findings(store)?);
+    runs.retain(|run| run.reviewer_calls > 0 && run.started >= since);
+    findings.retain(|finding| time_raised(finding) >= since);
+    let (reviewers, totals) =
+        (totals::by_reviewer(&runs, &findings), totals::by_model(&runs, &findings));
+    let logged = |run: RunSummary| LoggedReview {
+        time: run.started,
+        branch: short(&run.branch),
+        outcome: outcome(repo, &run),
+        description: run.target.description,
+        question: run.question,
+        reviewers: run.reviewers,
+        models: run.spent,
+        reviewer_calls: run.reviewer_calls,
+        usage: run.usage,
+    };
+    Ok(ReviewLog { reviews: runs.into_iter().map(logged).collect(), reviewers, totals })
 }
 
 /// What was deferred, put on a follow-up or waived, the latest first.
-pub fn deferred(store: &Store) -> Result<DeferredLog> {
+pub fn deferred(store: &Store, since: Timestamp) -> Result<DeferredLog> {
     let mut deferred = Vec::new();
     for finding in findings(store)?.iter().filter(|finding| finding.status() == Status::Deferred) {
         let (time, branch) = (finding.updated, short(&finding.branch));
@@ -132,21 +122,28 @@ pub fn deferred(store: &Store) -> Result<DeferredLog> {
     waived.sort_by(|one, other| (other.time, &one.path).cmp(&(one.time, &other.path)));
     // One `resolve` may waive a file for its commit and for its branch.
     waived.dedup_by(|one, other| (one.time, &one.path) == (other.time, &other.path));
+    deferred.retain(|entry| entry.time >= since);
+    waived.retain(|entry| entry.time >= since);
     Ok(DeferredLog { deferred, waived })
 }
 
 /// The findings that nobody has fixed or settled, the latest first. A fix on another branch does not
-/// count where HEAD has the fault without it.
-pub fn open(repo: &Repo, store: &Store) -> Result<OpenLog> {
+/// count where HEAD has the fault without it. The findings of a plan are not listed, since no code has them.
+pub fn open(repo: &Repo, store: &Store, since: Timestamp) -> Result<OpenLog> {
     let mut unsettled = store.every_finding()?;
-    unsettled
-        .retain(|finding| finding.settlement.is_none() && !finding.is_forgotten_on(&store.branch));
+    unsettled.retain(|finding| {
+        finding.settlement.is_none()
+            && !finding.is_forgotten_on(&store.branch)
+            && !matches!(finding.topic, Topic::Plan(_))
+            && time_raised(finding) >= since
+    });
     let wanted = &Vec::from_iter(unsettled.iter().map(|finding| finding.number));
     let traces = Tracing { store, gated: &Gated::staged(repo)?, wanted }.run()?.traces;
     let runs = store.runs()?;
-    let reviewed = HashMap::<_, _>::from_iter(
-        runs.iter().map(|run| (&run.target.tree, &run.target.description)),
-    );
+    let reviewed =
+        HashMap::<_, _>::from_iter(runs.iter().filter(|run| run.question.is_none()).map(|run| {
+            ((&run.target.tree, run.target.kind == Kind::Audit), &run.target.description)
+        }));
     let mut open = Vec::new();
     for mut finding in unsettled.into_iter().rev().map(Finding::out_of_context) {
         match traces.get(&finding.number) {
@@ -155,12 +152,12 @@ pub fn open(repo: &Repo, store: &Store) -> Result<OpenLog> {
         }
         if finding.is_open() {
             open.push(OpenFinding {
-                time: finding.history.first().map_or(finding.updated, |entry| entry.time),
+                time: time_raised(&finding),
                 branch: short(&finding.branch),
                 description: finding
                     .sightings
                     .first()
-                    .and_then(|seen| reviewed.get(&seen.tree))
+                    .and_then(|seen| reviewed.get(&(&seen.tree, finding.topic == Topic::Audit)))
                     .map(|words| (*words).clone()),
                 finding: (&finding).into(),
             });
@@ -175,17 +172,22 @@ fn findings(store: &Store) -> Result<Vec<Finding>> {
     Ok(store.every_finding()?.into_iter().map(Finding::out_of_context).map(with_id).collect())
 }
 
+fn time_raised(finding: &Finding) -> Timestamp {
+    finding.history.first().map_or(finding.updated, |entry| entry.time)
+}
+
 fn outcome(repo: &Repo, run: &RunSummary) -> State {
     if !run.has_ended && Store::of_branch(repo, run.branch.clone()).is_running() {
         State::Running
     } else {
-        run.state
+        run.state.on(&run.target.track())
     }
 }
 
 fn short(branch: &str) -> String {
     branch
         .strip_prefix("refs/heads/")
+        .or(branch.strip_prefix("refs/remotes/"))
         .unwrap_or(if branch.starts_with("refs/") { branch } else { "HEAD" })
         .to_owned()
 }
