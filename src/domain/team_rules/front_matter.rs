@@ -14,7 +14,10 @@ impl<'a> FrontMatter<'a> {
     /// The front matter, which may be empty, and the text after it.
     pub fn split(text: &'a str) -> (Self, &'a str) {
         let none = (Self { lines: Vec::new() }, text);
-        let Some((first, rest)) = text.trim_start().split_once('\n') else { return none };
+        // A file that was pasted from a chat may still start with the chat's code fence.
+        let before = text.split_inclusive('\n').take_while(|line| is_blank_or_fence(line));
+        let from_opening = &text[before.map(str::len).sum()..];
+        let Some((first, rest)) = from_opening.split_once('\n') else { return none };
         if !is_rule_of_dashes(first) {
             return none;
         }
@@ -64,6 +67,10 @@ fn is_rule_of_dashes(line: &str) -> bool {
     line.trim().starts_with(OPENING) && line.trim().chars().all(|character| character == '-')
 }
 
+fn is_blank_or_fence(line: &str) -> bool {
+    line.trim().is_empty() || line.trim().starts_with("```")
+}
+
 /// Text between two horizontal rules has no key at its start, and is part of the rule.
 fn is_front_matter(lines: &[&str]) -> bool {
     let first = lines.iter().map(|line| without_comment(line)).find(|line| !line.is_empty());
@@ -80,7 +87,7 @@ fn key_and_value(line: &str) -> Option<(&str, &str)> {
 
 fn without_comment(line: &str) -> &str {
     let line = line.trim();
-    if line.starts_with('#') {
+    if line.starts_with('#') || is_blank_or_fence(line) {
         return "";
     }
     line.split_once(" #").map_or(line, |(before, _)| before).trim_end()
@@ -104,6 +111,8 @@ mod tests {
             "\n\n--- \n  Paths : >-\n    **/*.{ts,tsx},\n    lib/**\n----",
             "---\n\"paths\": '[\"**/*.{ts,tsx}\", \"lib/**\"]'\n---",
             "---\npaths: **/*.{ts,tsx}, lib/**\n",
+            "```markdown\n---\npaths: **/*.{ts,tsx}, lib/**\n---",
+            "---\n```yaml\npaths: **/*.{ts,tsx}, lib/**\n```\n---",
         ];
         for way in ways {
             let text = format!("{way}\nA rule: short.\n");
