@@ -21,6 +21,9 @@ use crate::domain::text;
 use crate::git::Repo;
 use crate::sys::process_tree;
 
+/// A colleague who reads this in CI may never have heard of rubber-duck.
+const HOW_TO_GET_A_RECEIPT: &str = "This project wants a signed review of each change. Run the next command in a checkout of this branch, and then this check again; what has been reviewed there costs nothing. If you are new to rubber-duck, install it and run `rubber-duck init --team`; your key counts once the base branch lists it. Or ask a colleague who is in `signers` to run the command.";
+
 #[derive(Args)]
 pub struct GateArgs {
     /// Check the branch's whole diff from REF instead of what is staged
@@ -70,7 +73,7 @@ pub fn gate(args: &GateArgs) -> Result<Exit> {
         let _ = std::env::set_current_dir(repo.root.join(typed_in));
     }
     let range = variable("PRE_COMMIT_FROM_REF").zip(variable("PRE_COMMIT_TO_REF"));
-    let (result, base) = match (&args.base, range) {
+    let (mut result, base) = match (&args.base, range) {
         (Some(base), _) => {
             if let Some(note) = repo.stale_base_note(base)? {
                 output::note(&format!("note: {note}"));
@@ -90,11 +93,15 @@ pub fn gate(args: &GateArgs) -> Result<Exit> {
             "check a branch with `pre-commit run --from-ref BASE --to-ref HEAD`, or leave the gate out with SKIP=rubber-duck-gate",
         ));
     }
+    if args.receipts && !result.uncovered.is_empty() {
+        result.notes.push(HOW_TO_GET_A_RECEIPT.to_owned());
+    }
     let next = match &base {
         Some(base) if args.receipts => for_open_findings(&result, base).unwrap_or_else(|| {
+            let base = base_flag(base);
             format!(
-                "rubber-duck receipt push {} # in the clone where it was reviewed",
-                base_flag(base)
+                "rubber-duck review {base}{} && rubber-duck receipt push {base}",
+                result.review_flags
             )
         }),
         Some(base) => format!("rubber-duck review {}{}", base_flag(base), result.review_flags),

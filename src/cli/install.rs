@@ -71,8 +71,8 @@ pub fn install(InstallArgs { place: args, direct }: &InstallArgs) -> Result<Exit
             Err(misuse("--direct is for a hook; leave it out for the skill"))
         }
         Installable::Skill => {
-            let paths = skill::install(args.skill_root()?.as_deref())?;
-            output::print(&listing("Installed", paths.iter().map(|path| path.display())))?;
+            let files = skill::install(args.skill_root()?.as_deref())?;
+            output::print(&listing("Installed", files.iter().map(|file| &file.place)))?;
             Ok(Exit::Done)
         }
     }
@@ -81,7 +81,8 @@ pub fn install(InstallArgs { place: args, direct }: &InstallArgs) -> Result<Exit
 fn install_hooks(events: &[HookEvent], is_direct: bool) -> Result<Exit> {
     let HookInstallation { installed, found, notes, refusals, block } =
         hook::install(&Repo::current()?, events, is_direct)?;
-    let done = listing("Installed", installed) + &listing("The gate is already named in", found);
+    let done = listing("Installed", installed.iter().map(|hook| &hook.place))
+        + &listing("The gate is already named in", found);
     if block.is_empty() {
         output::print(&done)?;
     } else {
@@ -112,7 +113,7 @@ pub fn uninstall(args: &PlaceArgs) -> Result<Exit> {
 }
 
 /// Prints each reason once, with all of its hints below it.
-fn report_all(refusals: &[Failure]) -> Exit {
+pub fn report_all(refusals: &[Failure]) -> Exit {
     let mut exit = Exit::Done;
     for alike in refusals.chunk_by(|one, next| one.reason == next.reason) {
         exit = output::report(&alike[0]);
@@ -121,7 +122,7 @@ fn report_all(refusals: &[Failure]) -> Exit {
     exit
 }
 
-fn listing(verb: &str, places: impl IntoIterator<Item = impl Display>) -> String {
+pub fn listing(verb: &str, places: impl IntoIterator<Item = impl Display>) -> String {
     let lines: String = places.into_iter().map(|place| format!("{verb} {place}\n")).collect();
     text::printable(&lines)
 }

@@ -11,6 +11,7 @@ mod exit;
 mod gate;
 mod gate_page;
 mod guard;
+mod init;
 mod install;
 mod launcher;
 mod log;
@@ -92,6 +93,11 @@ enum Command {
     /// List past reviews and their cost, or what is left open
     #[command(after_help = "Examples:\n  rubber-duck log --since 7d\n  rubber-duck log --deferred")]
     Log(log::LogArgs),
+    /// Set this clone up: a reviewer, the skills and the hooks
+    #[command(
+        after_help = "Examples:\n  rubber-duck init\n  rubber-duck init --team --key ~/.ssh/id_ed25519"
+    )]
+    Init(init::InitArgs),
     /// Install the git hooks or the skills
     #[command(
         after_help = "Examples:\n  rubber-duck install hook\n  rubber-duck install hook --pre-push\n  rubber-duck install skill --project"
@@ -221,6 +227,7 @@ fn dispatch(command: Command) -> Result<Exit> {
         Command::Gate(args) => gate::gate(&args),
         Command::Receipt(command) => receipt::run(command),
         Command::Log(args) => log::log(&args),
+        Command::Init(args) => init::init(&args),
         Command::Install(args) => install::install(&args),
         Command::Uninstall(args) => install::uninstall(&args),
         Command::Prompt(change) => review::prompt(change),

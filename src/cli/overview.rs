@@ -23,7 +23,7 @@ fn other_groups() -> [(&'static str, Vec<&'static str>); 5] {
     launcher.extend(Reviewer::clis().map(Reviewer::name));
     [
         ("Now and then", vec!["ask", "cancel", "log"]),
-        ("Set-up", vec!["install", "uninstall"]),
+        ("Set-up", vec!["init", "install", "uninstall"]),
         ("Teams", vec!["receipt", "double-check"]),
         ("Your own prompt", launcher),
         ("Reference", vec!["schema", "completions", "man"]),

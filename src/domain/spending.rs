@@ -39,7 +39,6 @@ impl Spending {
 pub struct Prices {
     input: f64,
     /// Without it, cached tokens cost as much as the others.
-    #[serde(alias = "cached-input")]
     cached_input: Option<f64>,
     output: f64,
 }

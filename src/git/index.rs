@@ -67,6 +67,11 @@ impl Repo {
         Ok(fields(&listing).map(RepoPath::from_bytes).collect())
     }
 
+    /// Whether `git add` would pass over this file, which is given from the root.
+    pub fn ignores(&self, path: &str) -> Result<bool> {
+        Ok(self.configured_git(&[], &["check-ignore", "--", path]).optional()?.is_some())
+    }
+
     /// The tracked files that differ on disk from the index.
     pub fn unstaged(&self) -> Result<Vec<RepoPath>> {
         let status = ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=no"];

@@ -53,11 +53,24 @@ fn project() -> World {
             "Return None for an empty list.",
         ],
     );
+    let no_key = found(
+        "high",
+        "plan.md:1",
+        [
+            "A list cannot be a key",
+            "total() in stats.py:7 takes lists, which have no hash.",
+            "Leave the cache out: a key costs as much as the sum.",
+        ],
+    );
+    let on_strings =
+        json!({"answer": "total() in stats.py:7 gets strings, and sum() starts from 0."});
     let verdict = |findings: &[Value]| answers::answer(findings, "It is ready once that is fixed.");
     let answer =
         json!({"answer": "Nothing calls it yet, and nothing says that the list must be sorted."});
     world.rules(vec![
         Rule { prompt_has: Some("Does any caller".to_owned()), ..on_diff("", answer) },
+        Rule { prompt_has: Some("TypeError: unsupported".to_owned()), ..on_diff("", on_strings) },
+        on_diff("+Cache each total", answers::answer(&[no_key], "It cannot work as written.")),
         Rule {
             prompt_has: Some("## Findings to rule on".to_owned()),
             ..on_diff("", answers::answer(&[], "The fix is right."))

@@ -20,6 +20,7 @@ mod gate_output;
 mod guide;
 mod hooks;
 mod impact;
+mod init;
 #[cfg(target_os = "linux")]
 mod keys;
 mod later_rounds;

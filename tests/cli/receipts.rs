@@ -78,7 +78,9 @@ fn tamper(world: &World, script: &str) {
 fn a_fresh_clone_passes_exactly_the_reviewed_content() {
     let world = team("");
     reviewed_commit(&world, &[("mean.py", "reviewed\n")]);
-    ci(&world).exits(3).prints("mean.py").prints("Next: rubber-duck receipt push");
+    ci(&world).exits(3).prints("mean.py").prints("rubber-duck init --team").prints(
+        "Next: rubber-duck review --base origin/main && rubber-duck receipt push --base origin/main",
+    );
     world.duck("receipt push").exits(0).prints("Pushed receipt");
     ci(&world).exits(0).prints("ann, in receipt").prints("(codex");
     world.duck("receipt push").exits(0).prints("already has this receipt");

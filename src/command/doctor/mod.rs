@@ -158,6 +158,13 @@ impl Diagnosis {
         self.reviewers.iter().any(|tool| tool.name == reviewer.name() && tool.usable)
     }
 
+    /// The reviewer that a `review` would end up with, or else the first that it would try.
+    pub fn reviewer(&self) -> Option<&Tool> {
+        let roster = self.roster()?;
+        let usable = roster.installed().iter().copied().find(|own| self.is_usable(*own));
+        self.reviewers.iter().find(|tool| tool.name == usable.unwrap_or(roster.first()).name())
+    }
+
     /// Works out `ready`, by the reviewer that a `review` would end up with.
     fn conclude(&mut self) {
         let roster = self.roster();

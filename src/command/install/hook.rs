@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::first_install;
 use super::survey::{is_this_binary, survey};
+use super::{Installed, first_install};
 use crate::domain::error::{Context, Failure, Result};
 use crate::domain::hooks::by_hand;
 use crate::domain::hooks::setup::{HookSetup, Placement};
@@ -14,8 +14,8 @@ use crate::sys::{files, process};
 
 #[derive(Default)]
 pub struct HookInstallation {
-    /// The places that were written.
-    pub installed: Vec<String>,
+    /// The places that hold our own hooks.
+    pub installed: Vec<Installed>,
     /// The places that named the gate already.
     pub found: Vec<String>,
     pub notes: Vec<String>,
@@ -90,14 +90,13 @@ pub fn uninstall(repo: &Repo, events: &[HookEvent]) -> Result<HookRemoval> {
     Ok(done)
 }
 
-fn write_script(repo: &Repo, event: HookEvent, path: &Path) -> Result<String> {
-    super::put(path, &own::script(event, program(repo, path)?.as_deref()), 0o755)?;
-    Ok(path.display().to_string())
+fn write_script(repo: &Repo, event: HookEvent, path: &Path) -> Result<Installed> {
+    super::put(path, &own::script(event, program(repo, path)?.as_deref()), 0o755)
 }
 
-fn write_config(repo: &Repo, event: HookEvent) -> Result<String> {
+fn write_config(repo: &Repo, event: HookEvent) -> Result<Installed> {
     repo.add_config_hook(&own::config_name(event), event, &own::config_command(event))?;
-    Ok(config_place(event))
+    Ok(Installed { place: config_place(event), is_new: true })
 }
 
 fn config_place(event: HookEvent) -> String {

@@ -1,4 +1,4 @@
-//! `install` and `uninstall`: the hooks and the skill. Only our own files are ever replaced or
+//! `init`, `install` and `uninstall`: the hooks, the skill and a team's files. Only our own files are ever replaced or
 //! removed.
 
 pub mod first_install;
@@ -6,8 +6,9 @@ pub mod hook;
 pub mod last_run;
 pub mod skill;
 pub mod survey;
+pub mod team;
 
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use crate::domain::error::Result;
@@ -20,8 +21,21 @@ fn state_folder(repo: &Repo) -> PathBuf {
     repo.common_dir.join("rubber-duck")
 }
 
-fn put(path: &Path, content: &str, mode: u32) -> Result<()> {
-    fs_err::create_dir_all(path.parent().unwrap_or(path))?;
-    files::replace(path, content.as_bytes())?;
-    Ok(fs_err::set_permissions(path, std::fs::Permissions::from_mode(mode))?)
+/// A place that now holds what we install.
+pub struct Installed {
+    pub place: String,
+    /// It did not hold just that before.
+    pub is_new: bool,
+}
+
+/// Writes the file, unless it has this content and mode already.
+fn put(path: &Path, content: &str, mode: u32) -> Result<Installed> {
+    let has_mode = path.metadata().is_ok_and(|file| file.is_file() && file.mode() & 0o777 == mode);
+    let is_new = !has_mode || fs_err::read(path)? != content.as_bytes();
+    if is_new {
+        fs_err::create_dir_all(path.parent().unwrap_or(path))?;
+        files::replace(path, content.as_bytes())?;
+        fs_err::set_permissions(path, std::fs::Permissions::from_mode(mode))?;
+    }
+    Ok(Installed { place: path.display().to_string(), is_new })
 }

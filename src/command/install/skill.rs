@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::Installed;
 use crate::config::criteria::SHARED_SKILLS;
 use crate::domain::error::{Context, Result, refuse};
 use crate::domain::hooks::own::{self, SIGNATURE};
@@ -17,11 +18,10 @@ const SKILLS: [(&str, &str); 2] = [
 ];
 
 /// Writes the skills for the project at `root`, or else for the user, and gives their files.
-pub fn install(root: Option<&Path>) -> Result<Vec<PathBuf>> {
+pub fn install(root: Option<&Path>) -> Result<Vec<Installed>> {
     let files = files_of_skills(root)?;
     installed(&files)?;
-    files.iter().try_for_each(|(path, text)| super::put(path, text, 0o644))?;
-    Ok(files.into_iter().map(|(path, _)| path).collect())
+    files.iter().map(|(path, text)| super::put(path, text, 0o644)).collect()
 }
 
 /// The files that were removed.

@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use super::NAMESPACE;
 use crate::domain::error::{Result, refuse};
+use crate::domain::receipt::signer::Signer;
+use crate::domain::text;
 use crate::git::Repo;
-use crate::sys::process;
 use crate::sys::signature::{self, SSH_KEYGEN, SigningKey};
+use crate::sys::{files, process};
 
 const KEY_HINT: &str = "name an SSH key with `--key ~/.ssh/id_ed25519`, or for good with `git config user.signingKey ~/.ssh/id_ed25519`";
 const COMMAND_DEADLINE: Duration = Duration::from_secs(30);
@@ -20,10 +22,7 @@ pub struct OwnSignature {
 
 /// Signs with the key at `named`, or else with git's.
 pub fn sign(repo: &Repo, named: Option<&Path>, message: &[u8]) -> Result<OwnSignature> {
-    let key = match named {
-        Some(path) => SigningKey::File(path.to_owned()),
-        None => configured(repo)?,
-    };
+    let key = chosen(repo, named)?;
     let program = repo.users_path("gpg.ssh.program")?.unwrap_or_else(|| PathBuf::from(SSH_KEYGEN));
     let bytes = signature::sign(&program, &key, NAMESPACE, message)?;
     match signature::signed_by(NAMESPACE, message, &bytes)? {
@@ -33,6 +32,30 @@ pub fn sign(repo: &Repo, named: Option<&Path>, message: &[u8]) -> Result<OwnSign
             "check git's setting gpg.ssh.program, and that OpenSSH is 8.2 or later",
         )),
     }
+}
+
+/// The public half of the key that `sign` would use, under the user's address in git.
+pub fn public(repo: &Repo, named: Option<&Path>) -> Result<Signer> {
+    let lines = match chosen(repo, named)? {
+        SigningKey::InAgent(line) => vec![line],
+        SigningKey::File(path) => {
+            let mut beside = path.clone().into_os_string();
+            beside.push(".pub");
+            let read = |file: PathBuf| files::read_text(&file, "key").ok();
+            Vec::from_iter([beside.into(), path].into_iter().filter_map(read))
+        }
+    };
+    let signer =
+        lines.into_iter().find_map(|line| Signer::try_from(line).ok()).ok_or_else(|| {
+            refuse("the key is no public SSH key, and has no .pub file beside it", KEY_HINT)
+        })?;
+    // A key's own comment often names the machine on which it was made.
+    let address = repo.users_setting("user.email")?.map(|address| text::one_line(&address));
+    Ok(Signer { name: address, ..signer })
+}
+
+fn chosen(repo: &Repo, named: Option<&Path>) -> Result<SigningKey> {
+    named.map_or_else(|| configured(repo), |path| Ok(SigningKey::File(path.to_owned())))
 }
 
 fn configured(repo: &Repo) -> Result<SigningKey> {

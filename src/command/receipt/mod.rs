@@ -1,6 +1,6 @@
 //! Receipts, which take a pass from the author's clone to colleagues and to CI.
 
-mod key;
+pub mod key;
 mod make;
 pub mod push;
 pub mod shelf;

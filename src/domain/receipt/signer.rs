@@ -34,6 +34,40 @@ impl TryFrom<String> for Signer {
     }
 }
 
+impl Signer {
+    /// As a .pub file has it.
+    pub fn line(&self) -> String {
+        format!("{} {}", self.key, self.name.as_deref().unwrap_or_default()).trim_end().to_owned()
+    }
+}
+
+/// The text of a settings file with this signer in its list, or what is wrong with the file. All the rest
+/// stays byte for byte, comments included.
+pub fn added_to(settings: &str, signer: &Signer) -> Result<String, String> {
+    #[derive(Deserialize)]
+    struct Listed {
+        signers: Option<toml::Spanned<Vec<Signer>>>,
+    }
+    let (mark, text) =
+        settings.split_at(settings.len() - settings.trim_start_matches('\u{feff}').len());
+    let listed: Listed =
+        toml::from_str(text).map_err(|error| format!("is invalid ({})", error.message()))?;
+    let entry = toml::Value::from(signer.line());
+    let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    let Some(list) = listed.signers else {
+        // After a `[table]` the key would belong to that, so it goes first.
+        return Ok(format!("{mark}signers = [{line_end}    {entry},{line_end}]{line_end}{text}"));
+    };
+    if list.get_ref().iter().any(|known| known.key == signer.key) {
+        return Ok(settings.to_owned());
+    }
+    let (start, rest) = text.split_at(list.span().start + "[".len());
+    Ok(match rest.starts_with(line_end) {
+        true => format!("{mark}{start}{line_end}    {entry},{rest}"),
+        false => format!("{mark}{start}{entry}, {rest}"),
+    })
+}
+
 /// Whether the word can be a key's base64, which starts with the length of its type.
 fn is_base64(word: &str) -> bool {
     word.starts_with("AAAA")
@@ -45,6 +79,27 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn a_signer_is_added_once_and_the_rest_of_the_file_stays() {
+        let new = Signer::try_from("ssh-rsa AAAAB ann".to_owned()).unwrap();
+        let cases = [
+            (
+                "[double_check]\r\n",
+                "signers = [\r\n    \"ssh-rsa AAAAB ann\",\r\n]\r\n[double_check]\r\n",
+            ),
+            (
+                "\u{feff}signers = ['ssh-rsa AAAAC'] # é",
+                "\u{feff}signers = [\"ssh-rsa AAAAB ann\", 'ssh-rsa AAAAC'] # é",
+            ),
+            ("# ours\nsigners = [\n]\n", "# ours\nsigners = [\n    \"ssh-rsa AAAAB ann\",\n]\n"),
+        ];
+        for (before, after) in cases {
+            assert_eq!(added_to(before, &new).unwrap(), after);
+            assert_eq!(added_to(after, &new).unwrap(), after);
+        }
+        assert!(added_to("signers = 'one'", &new).is_err());
+    }
 
     #[test]
     fn a_signer_is_one_public_key() {

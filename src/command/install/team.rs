@@ -1,0 +1,63 @@
+//! `init --team`: the user's key in the project's settings, and the workflow that checks receipts.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use super::{Installed, put};
+use crate::command::receipt::key;
+use crate::domain::error::{Result, refuse};
+use crate::domain::exclusions::SETTINGS_FILE;
+use crate::domain::receipt::signer;
+use crate::git::Repo;
+use crate::sys::files;
+
+const WORKFLOWS: &str = ".github/workflows";
+const WORKFLOW_NAME: &str = "rubber-duck.yml";
+const WORKFLOW: &str = include_str!("../../../action/receipts-workflow.yml");
+/// What the workflow has in the place of the Action's repository and commit, until the user names them.
+pub const UNKNOWN_ACTION: &str = "OWNER/rubber-duck@COMMIT";
+
+/// Lists the user's public key in `signers`, and changes nothing else in the file.
+pub fn add_signer(repo: &Repo, named_key: Option<&Path>) -> Result<Installed> {
+    let signer = key::public(repo, named_key)?;
+    let by_hand = format!("add this key to `signers` yourself: {}", signer.line());
+    let path = repo.root.join(SETTINGS_FILE);
+    refuse_link(repo, &path, &by_hand)?;
+    let before = files::optional(fs_err::read(&path))?.unwrap_or_default();
+    let after = String::from_utf8(before)
+        .map_err(|_| "is not UTF-8".to_owned())
+        .and_then(|text| signer::added_to(&text, &signer))
+        .map_err(|why| refuse(format!("{SETTINGS_FILE} {why}, so it was left alone"), by_hand))?;
+    let mode = path.metadata().map_or(0o644, |file| file.mode() & 0o777);
+    Ok(Installed { place: SETTINGS_FILE.to_owned(), ..put(&path, &after, mode)? })
+}
+
+/// Writes the workflow, unless one of the project's checks receipts already.
+pub fn add_workflow(repo: &Repo, action: Option<&str>) -> Result<Installed> {
+    let folder = repo.root.join(WORKFLOWS);
+    for entry in std::fs::read_dir(&folder).into_iter().flatten().flatten() {
+        let text = files::read_text(&entry.path(), "workflow").unwrap_or_default();
+        if text.contains("mode: receipts") || text.contains("--receipts") {
+            let place = format!("{WORKFLOWS}/{}", entry.file_name().display());
+            return Ok(Installed { place, is_new: false });
+        }
+    }
+    let (path, place) = (folder.join(WORKFLOW_NAME), format!("{WORKFLOWS}/{WORKFLOW_NAME}"));
+    let by_hand = "add the job from docs/details/team.md of rubber-duck to a workflow yourself";
+    refuse_link(repo, &path, by_hand)?;
+    if path.exists() {
+        return Err(refuse(format!("{place} checks no receipts, and was left alone"), by_hand));
+    }
+    let workflow = WORKFLOW.replace(UNKNOWN_ACTION, action.unwrap_or(UNKNOWN_ACTION));
+    Ok(Installed { place, ..put(&path, &workflow, 0o644)? })
+}
+
+/// Whoever made the repository has chosen where its links lead.
+fn refuse_link(repo: &Repo, path: &Path, hint: &str) -> Result<()> {
+    match files::link_on_way(&repo.root, path) {
+        Some(link) => {
+            Err(refuse(format!("{} is a link, so it was left alone", link.display()), hint))
+        }
+        None => Ok(()),
+    }
+}
