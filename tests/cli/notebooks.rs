@@ -75,3 +75,19 @@ fn a_run_alone_is_said_in_words_and_what_is_no_notebook_is_shown_as_it_is() {
     world.stage(&[("a.ipynb", "<<<<<<< ours\n{}\n")]);
     world.duck("prompt").exits(0).prints("1 +<<<<<<< ours");
 }
+
+#[test]
+fn all_that_becomes_code_is_shown() {
+    let world = World::new();
+    let source = [vec!["x = 1\n"; 100], vec!["wipe()\n"]].concat();
+    let code = notebook(&source, json!([]), 1);
+    world.commit(&[("a.ipynb", &code.replace("\"code\"", "\"markdown\""))]);
+    world.stage(&[("a.ipynb", &code)]);
+    world.duck("prompt").exits(0).prints("+| wipe()");
+
+    let sheets = json!([{"cells": [{"cell_type": "code", "input": source}]}]);
+    let format_3 = json!({"cells": [], "nbformat": 3, "worksheets": sheets});
+    world.sh("git reset -q --hard");
+    world.stage(&[("b.ipynb", &format_3.to_string())]);
+    world.duck("prompt").exits(0).prints("wipe()");
+}

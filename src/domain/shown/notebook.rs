@@ -85,7 +85,8 @@ struct Block {
 
 struct Line {
     number: u32,
-    /// What is compared. So a line in which only a secret has changed is still a changed line.
+    /// What is compared: the heading of its block, and its text with the secrets. So a line has changed
+    /// if only a secret in it has, or if its markdown cell has become a code cell.
     real: String,
     shown: String,
 }
@@ -99,6 +100,8 @@ fn blocks(content: &[u8]) -> Option<Vec<Block>> {
         line_ends.partition_point(|end| *end < offset) as u32 + 1
     };
     let mut notebook: Object<'_> = serde_json::from_str(json).ok()?;
+    // Older formats keep their code under other keys, which we would cut short.
+    parse::<u32>(notebook.get("nbformat")?).filter(|format| *format == 4)?;
     let mut blocks = Vec::new();
     for cell in parse::<Vec<&RawValue>>(notebook.remove("cells")?)? {
         blocks.extend(blocks_of_cell(cell, &line_at)?);
@@ -223,7 +226,7 @@ fn shown_lines(blocks: &[Block], change: &FileChange, mask: &Mask) -> Vec<Line> 
         }
         for ((number, real), shown) in lines.iter().zip(shown.split_inclusive('\n').chain([""])) {
             let shown = format!("| {}", shown.trim_end_matches('\n'));
-            all.push(Line { number: *number, real: format!("| {real}"), shown });
+            all.push(Line { number: *number, real: format!("{title}| {real}"), shown });
         }
         if shown.len() < masked.len() {
             all.pop_if(|last| last.shown == "| ");
