@@ -75,7 +75,7 @@ impl RuleReader<'_> {
                 let files = (!is_for_all).then(|| team_rules::matching(self.paths, folder, &globs));
                 if files.as_ref().is_none_or(|files| !files.is_empty()) {
                     let (path, is_for_review) = (file.name.clone(), kind.is_for_review);
-                    let rule = Rule { path, text, globs, files, is_for_review };
+                    let rule = Rule { path, copies: Vec::new(), text, globs, files, is_for_review };
                     self.add_with_imports(rule, &file, kind.imports)?;
                 }
             }

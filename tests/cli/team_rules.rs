@@ -102,3 +102,12 @@ fn the_room_for_rules_follows_the_window_and_the_result_names_what_had_none() {
     world.stage(&[("a.py", "x = 1\n")]);
     world.duck("review").exits(0).prints("AGENTS.md were cut after 8 KB of 24 KB");
 }
+
+#[test]
+fn a_text_that_two_folders_have_goes_once_under_both_names() {
+    let world = World::new();
+    world.commit(&[("lib/AGENTS.md", "RULE-same"), ("src/AGENTS.md", "RULE-same")]);
+    world.stage(&[("lib/a.py", "x = 1\n"), ("src/b.py", "y = 2\n")]);
+    let prompt = world.duck("prompt").prints("From `lib/AGENTS.md` and `src/AGENTS.md`").stdout;
+    assert_eq!(prompt.matches("RULE-same").count(), 1);
+}

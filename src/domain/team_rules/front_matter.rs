@@ -22,9 +22,7 @@ impl<'a> FrontMatter<'a> {
             return none;
         }
         let all = Vec::from_iter(rest.split_inclusive('\n'));
-        let closing = all.iter().position(|line| is_rule_of_dashes(line) || line.trim() == "...");
-        // Where the closing line was forgotten, the first blank line ends it.
-        let end = closing.or(all.iter().position(|line| line.trim().is_empty()));
+        let end = end_of(&all);
         let Some(end) = end.filter(|end| is_front_matter(&all[..*end])) else { return none };
         let length: usize = all[..=end].iter().map(|line| line.len()).sum();
         (Self { lines: all[..end].to_vec() }, &rest[length..])
@@ -45,11 +43,31 @@ impl<'a> FrontMatter<'a> {
     }
 }
 
+/// The position of the closing line. Where that was forgotten, it is that of the first blank line after
+/// which there is text, and no further key or indented value. A later `---` is then a horizontal rule.
+fn end_of(lines: &[&str]) -> Option<usize> {
+    let is_closing = |line: &str| is_rule_of_dashes(line) || line.trim() == "...";
+    let is_closed = lines.iter().any(|line| is_closing(line));
+    let is_before_text = |at: usize| {
+        let next = lines[at..].iter().find(|line| !without_comment(line).is_empty());
+        next.is_some_and(|line| {
+            !is_closing(line) && !line.starts_with([' ', '\t']) && key_and_value(line).is_none()
+        })
+    };
+    let is_end = |at: &usize| {
+        is_closing(lines[*at])
+            || lines[*at].trim().is_empty() && (!is_closed || is_before_text(*at))
+    };
+    (0..lines.len()).find(is_end)
+}
+
 /// The items of `a, "b"` or `[a, "b"]`. A comma within braces belongs to its glob.
 pub fn items(value: &str) -> Vec<String> {
     let is_padding = |c: char| c.is_whitespace() || c == ',' || QUOTES.contains(&c);
     let value = value.trim_matches(is_padding);
-    let list = value.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(value);
+    let inner = value.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+    // The brackets of `[a-z]*.ts, *.[ch]` belong to its globs.
+    let list = inner.filter(|inner| inner.find('[') <= inner.find(']')).unwrap_or(value);
     let mut depth = 0_usize;
     let ends_item = |character: char| {
         match character {
@@ -126,5 +144,13 @@ mod tests {
     fn text_between_horizontal_rules_is_kept() {
         let text = "---\nMoney is never a float.\n---\nMore.\n";
         assert_eq!(FrontMatter::split(text).1, text);
+        let unclosed = "---\nglobs: *.py\n\n# Money\n\nNever a float.\n\n---\nMore.\n";
+        assert_eq!(FrontMatter::split(unclosed).1, "# Money\n\nNever a float.\n\n---\nMore.\n");
+    }
+
+    #[test]
+    fn brackets_are_a_list_only_if_they_belong_together() {
+        assert_eq!(items("[a-z]*.ts, *.[ch]"), ["[a-z]*.ts", "*.[ch]"]);
+        assert_eq!(items("[app/[id]/**, *.[ch]]"), ["app/[id]/**", "*.[ch]"]);
     }
 }

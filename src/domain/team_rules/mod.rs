@@ -21,6 +21,8 @@ use super::path::RepoPath;
 pub struct Rule {
     /// The file that it comes from.
     pub path: RepoPath,
+    /// Files with the same text that speak for other changed files.
+    pub copies: Vec<RepoPath>,
     pub text: String,
     /// The globs as that file gives them, so that the reviewer knows which files are meant.
     pub globs: Vec<String>,
@@ -51,11 +53,16 @@ pub fn add(rules: &mut Vec<Rule>, rule: Rule) {
     }
     // The reviewer must not take the first file's folder or globs for the limit of both.
     if rule.files.is_none() {
-        (known.path, known.globs) = (rule.path, rule.globs);
-    } else if known.globs.is_empty() || rule.globs.is_empty() {
+        *known = Rule { is_for_review: known.is_for_review, ..rule };
+        return;
+    }
+    if known.globs.is_empty() || rule.globs.is_empty() {
         known.globs.clear();
     } else {
         known.globs.extend(rule.globs);
+    }
+    if known.files.is_some() && known.path != rule.path {
+        known.copies.push(rule.path);
     }
     known.files = known.files.take().zip(rule.files).map(|(own, other)| &own | &other);
 }
@@ -76,10 +83,10 @@ pub fn matching(paths: &[&RepoPath], folder: &Path, globs: &[String]) -> BTreeSe
     if globs.iter().all(|glob| glob.starts_with('!')) {
         is_readable &= builder.add_line(None, "*").is_ok();
     }
-    for glob in globs {
+    for glob in globs.iter().flat_map(|glob| readings_of(glob)) {
         let is_extended = ["@(", "!(", "+(", "?(", "*("].iter().any(|start| glob.contains(start));
         let line = glob.strip_prefix("./").map_or(glob.clone(), |rest| format!("/{rest}"));
-        is_readable &= !is_extended && builder.add_line(None, &line.replace(", ", ",")).is_ok();
+        is_readable &= !is_extended && builder.add_line(None, &line).is_ok();
     }
     let patterns = builder.build().ok().filter(|_| is_readable);
     let is_match = |path: &Path| {
@@ -91,6 +98,15 @@ pub fn matching(paths: &[&RepoPath], folder: &Path, globs: &[String]) -> BTreeSe
         whole.strip_prefix(folder).is_ok_and(|inner| is_match(inner) || is_match(&whole))
     };
     paths.iter().filter(applies).map(|path| (*path).clone()).collect()
+}
+
+/// All that a glob may mean. `app/[id]/**` may name a folder with brackets in its name, as Next.js has
+/// them, and `*.ts *.tsx` may be two globs.
+fn readings_of(glob: &str) -> Vec<String> {
+    let glob = glob.replace(", ", ",");
+    let pieces = glob.split([' ', ';']).filter(|piece| !piece.is_empty() && !glob.starts_with('!'));
+    let all = [glob.as_str()].into_iter().chain(pieces);
+    all.flat_map(|own| [own.to_owned(), own.replace('[', "[[]")]).collect()
 }
 
 #[cfg(test)]
@@ -118,6 +134,15 @@ mod tests {
         assert!(!matches("", &["**/*.ts", "!**/*.test.ts"], "src/a.test.ts"));
         assert!(matches("", &["!*.md"], "src/a.ts") && !matches("", &["!*.md"], "src/a.md"));
         assert!(matches("", &["**/*.@(js|ts)"], "a.ts") && matches("", &["{a"], "a.ts"));
+    }
+
+    #[test]
+    fn a_glob_with_several_readings_matches_by_each() {
+        for glob in ["app/[id]/**", "*.ts *.tsx", "*.py;*.tsx", "app/[[]id]/*", "*.[st]sx"] {
+            assert!(matches("", &[glob], "app/[id]/page.tsx"), "{glob}");
+            assert!(!matches("", &[glob], "app/other/page.css"), "{glob}");
+        }
+        assert!(matches("", &["my docs/**"], "my docs/a.md"));
     }
 
     #[test]

@@ -31,7 +31,7 @@ pub fn quote(rules: &[Rule], paths: &[&RepoPath], room: usize) -> QuotedRules {
 
     let (mut quoted, mut left_out) = (QuotedRules::default(), Vec::new());
     let limit = format!("since a call has room for {} of rules", text::size(room));
-    for (Rule { path, text, globs, files, .. }, shown) in chosen {
+    for (Rule { path, copies, text, globs, files, .. }, shown) in chosen {
         if shown.is_empty() {
             left_out.extend((!left_out.contains(&path)).then_some(path));
             continue;
@@ -39,6 +39,7 @@ pub fn quote(rules: &[Rule], paths: &[&RepoPath], room: usize) -> QuotedRules {
         let part =
             if files.is_none() { &mut quoted.for_all_files } else { &mut quoted.for_some_files };
         *part += &format!("\n## From `{path}`");
+        copies.iter().for_each(|copy| *part += &format!(" and `{copy}`"));
         if !globs.is_empty() {
             *part += &format!(", for `{}`", text::one_line(&globs.join(", ")));
         }
@@ -69,7 +70,8 @@ mod tests {
 
     fn rule(path: &str, text: String) -> Rule {
         let is_for_review = path == "REVIEW.md";
-        Rule { path: path.into(), text, globs: Vec::new(), files: None, is_for_review }
+        let (copies, globs) = Default::default();
+        Rule { path: path.into(), copies, text, globs, files: None, is_for_review }
     }
 
     #[test]
