@@ -122,8 +122,8 @@ fn set_up_team(repo: &Repo, args: &InitArgs, steps: &mut Steps) -> Result<Option
     steps.say("Added your key to", "Your key is already in", &settings);
     let workflow = steps.attempt(team::add_workflow(repo, args.action.as_deref()));
     if let Some(workflow) = &workflow {
-        steps.say("Wrote", "Receipts are already checked in", workflow);
-        if workflow.is_new && args.action.is_none() {
+        steps.say("Wrote", "The check of receipts is already in", workflow);
+        if team::lacks_action(repo, &workflow.place)? {
             steps.notes.push(format!(
                 "before you commit {}, replace {} with rubber-duck's repository and a commit that you trust",
                 workflow.place,

@@ -76,7 +76,7 @@ fn a_team_is_set_up_and_a_colleague_with_no_review_is_told_how_to_get_one() {
         .duck("init --team")
         .exits(0)
         .prints("Your key is already in")
-        .prints("already checked in");
+        .prints("check of receipts is already in");
     assert_eq!(files(&world), before);
 
     world.sh("git switch -qc topic");
@@ -85,6 +85,19 @@ fn a_team_is_set_up_and_a_colleague_with_no_review_is_told_how_to_get_one() {
     let shut = world.duck(gate).exits(3).prints("`rubber-duck init --team`");
     world.sh(shut.stdout.rsplit("Next: ").next().unwrap());
     world.duck(gate).exits(0);
+}
+
+#[test]
+fn a_workflow_with_no_action_is_pointed_out_until_a_later_run_names_one() {
+    let world = World::new();
+    world.sh(NEW_KEY);
+    world.write(".github/workflows/notes.md", "Use mode: receipts\n");
+    for _ in 0..2 {
+        world.duck("init --team --key ../key").exits(0).says("replace OWNER/rubber-duck@COMMIT");
+    }
+    let named = world.duck("init --team --key ../key --action a/b@c").exits(0).prints("Wrote");
+    assert!(!named.stderr.contains("OWNER"));
+    world.sh("grep -q 'uses: a/b@c' .github/workflows/rubber-duck.yml");
 }
 
 #[test]

@@ -32,24 +32,36 @@ pub fn add_signer(repo: &Repo, named_key: Option<&Path>) -> Result<Installed> {
     Ok(Installed { place: SETTINGS_FILE.to_owned(), ..put(&path, &after, mode)? })
 }
 
-/// Writes the workflow, unless one of the project's checks receipts already.
+/// Writes the workflow, unless one of the project's checks receipts already. One that we wrote with no
+/// `action`, and that nobody has edited since, is written again.
 pub fn add_workflow(repo: &Repo, action: Option<&str>) -> Result<Installed> {
     let folder = repo.root.join(WORKFLOWS);
+    let text_of = |path: &Path| files::read_text(path, "workflow").unwrap_or_default();
     for entry in std::fs::read_dir(&folder).into_iter().flatten().flatten() {
-        let text = files::read_text(&entry.path(), "workflow").unwrap_or_default();
-        if text.contains("mode: receipts") || text.contains("--receipts") {
-            let place = format!("{WORKFLOWS}/{}", entry.file_name().display());
-            return Ok(Installed { place, is_new: false });
+        let (path, name) = (entry.path(), entry.file_name());
+        let is_workflow = path.extension().is_some_and(|own| own == "yml" || own == "yaml");
+        let text = if is_workflow { text_of(&path) } else { String::new() };
+        let is_unfinished = name == WORKFLOW_NAME && text == WORKFLOW;
+        if !is_unfinished && (text.contains("mode: receipts") || text.contains("--receipts")) {
+            return Ok(Installed {
+                place: format!("{WORKFLOWS}/{}", name.display()),
+                is_new: false,
+            });
         }
     }
     let (path, place) = (folder.join(WORKFLOW_NAME), format!("{WORKFLOWS}/{WORKFLOW_NAME}"));
     let by_hand = "add the job from docs/details/team.md of rubber-duck to a workflow yourself";
     refuse_link(repo, &path, by_hand)?;
-    if path.exists() {
+    if path.exists() && text_of(&path) != WORKFLOW {
         return Err(refuse(format!("{place} checks no receipts, and was left alone"), by_hand));
     }
     let workflow = WORKFLOW.replace(UNKNOWN_ACTION, action.unwrap_or(UNKNOWN_ACTION));
     Ok(Installed { place, ..put(&path, &workflow, 0o644)? })
+}
+
+/// Whether the workflow at this place still has `UNKNOWN_ACTION`.
+pub fn lacks_action(repo: &Repo, place: &str) -> Result<bool> {
+    Ok(files::read_text(&repo.root.join(place), "workflow")?.contains(UNKNOWN_ACTION))
 }
 
 /// Whoever made the repository has chosen where its links lead.
