@@ -102,7 +102,7 @@ fn finding(repo: &Repo, store: &Store, id: FindingId) -> Result<ShownFinding> {
         || {
             refuse(
                 format!("there is no finding {id} on this change"),
-                "`rubber-duck status` lists them",
+                "`rubber-duck status` lists them; for one of an earlier audit, plan or range, run that review again first, which is free for the same content",
             )
         },
     )

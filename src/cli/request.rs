@@ -90,7 +90,7 @@ pub struct ReviewArgs {
     #[arg(long, hide_short_help = true)]
     all: bool,
     /// Discard stored reviews and decisions, but no open blocking finding
-    #[arg(long, hide_short_help = true)]
+    #[arg(long, hide_short_help = true, conflicts_with = "focus")]
     fresh: bool,
     /// Stop after this many rounds without convergence [default: 5]
     #[arg(long, value_name = "N", hide_short_help = true, help_heading = SIZE)]
@@ -269,6 +269,7 @@ pub fn requests(
     policy.allow_waive &= target.track().is_main();
     let request = ReviewRequest {
         notes,
+        named_plan: change.plan.as_ref().map(std::path::absolute).transpose()?,
         reviewer: None,
         options: settings.fill(flags.clone(), None),
         panel,

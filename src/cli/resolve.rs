@@ -71,7 +71,13 @@ fn reason(text: &str) -> Result<String, &'static str> {
 
 pub fn resolve(args: ResolveArgs) -> Result<Exit> {
     let repo = Repo::current()?;
+    // After `review main..theirs`, a waiver or a decision is about that branch, until the user stages work.
+    let latest = Store::of(&repo)?.of_latest_review()?;
     let mut store = Store::of(&repo)?;
+    if latest.branch != store.branch && !repo.has_staged_work()? {
+        store =
+            if latest.track.is_main() { latest } else { Store::of_branch(&repo, latest.branch) };
+    }
     let done = match (&args.decided, &args.waive) {
         (Some(text), _) => {
             store.update(|ledger, _| {
@@ -81,11 +87,6 @@ pub fn resolve(args: ResolveArgs) -> Result<Exit> {
             "Recorded as out of scope".to_owned()
         }
         (_, Some(why)) => {
-            // The files that a review of another branch has left unread are in none of this one's changes.
-            let latest = Store::of(&repo)?.of_latest_review()?;
-            if latest.track.is_main() && !repo.has_staged_work()? {
-                store = latest;
-            }
             let files = waive::waive(&repo, &store, &args.subjects, args.base.as_deref(), why)?;
             let names = text::some_of(&Vec::from_iter(&files));
             format!("Waived {}: {names}", text::count(files.len(), "file"))

@@ -48,10 +48,10 @@ impl Brief {
         let BriefRequest { showing, paths, trusted, tip, criteria, room_for_rules, mut guarded } =
             request;
         let mut files = repo.shown_files(showing, paths)?;
+        guarded.follow_renames(&repo.hidden_renames(showing, paths)?);
         let all_changes = if paths.is_everything() {
             files.iter().map(|file| file.change.clone()).collect()
         } else {
-            guarded.follow_renames(&repo.renames(showing.base, showing.tree)?);
             repo.changes(showing.base, showing.tree, &Paths::default())?
         };
         let excluded =

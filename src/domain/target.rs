@@ -88,6 +88,11 @@ impl Target {
         self.real_head.as_ref().unwrap_or(&self.base)
     }
 
+    /// The base of its diff, and the real one.
+    pub fn bases(&self) -> [&Oid; 2] {
+        [&self.base, self.trusted()]
+    }
+
     pub fn track(&self) -> Track {
         let topic = match &self.subject {
             Some(Subject::Plan(file)) => Topic::Plan(file.clone()),
@@ -127,6 +132,9 @@ impl Target {
         match (&self.subject, &self.commit) {
             (Some(Subject::Range { from, to }), _) => {
                 command += &format!(" {}", word(format!("{from}..{to}")));
+            }
+            (Some(Subject::Plan(file)), _) if file == PIPED_PLAN => {
+                command += " --plan - < \"<the plan's file>\"";
             }
             (Some(Subject::Plan(file)), _) => command += &format!(" {}", flag("--plan", file)),
             (Some(Subject::Audit(audited)), _) => {

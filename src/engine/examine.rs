@@ -75,6 +75,8 @@ pub struct Engine<'a> {
     site: &'a Site,
     roster: &'a Roster,
     base: &'a Oid,
+    /// Where the files had their former names. It is `base`, unless we have made that one up.
+    real_base: &'a Oid,
     files: &'a [ShownFile],
     grounder: Grounder<'a>,
     /// Those of the whole change, of which `files` may be only a part.
@@ -87,11 +89,11 @@ impl<'a> Engine<'a> {
         repo: &'a Repo,
         site: &'a Site,
         roster: &'a Roster,
-        base: &'a Oid,
+        [base, real_base]: [&'a Oid; 2],
         files: &'a [ShownFile],
     ) -> Self {
         let grounder = Grounder::new(repo, site.tree(), files, site.root());
-        Self { repo, site, roster, base, files, grounder, renames: OnceLock::new() }
+        Self { repo, site, roster, base, real_base, files, grounder, renames: OnceLock::new() }
     }
 
     /// Puts the task and the excerpts to the first reviewer that can run. A failure says nothing
@@ -192,7 +194,7 @@ impl<'a> Engine<'a> {
     ) -> Result<Finished> {
         let (workdir, access) = self.workdir(task, choice, terms)?;
         let (repo, tree, base) = (self.repo.clone(), self.site.tree().clone(), self.base.clone());
-        let renames = self.renames.get_or_init(|| repo.renames(&base, &tree)).clone()?;
+        let renames = self.renames.get_or_init(|| repo.renames(self.real_base, &tree)).clone()?;
         let schema = reproduction::schema_for(task.schema(), access.can_run())?;
         let job = Job {
             diff_command: task.diff_command().map(str::to_owned),

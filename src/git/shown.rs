@@ -23,7 +23,8 @@ const START_BYTES: usize = 4_000;
 pub struct Showing<'a> {
     pub base: &'a Oid,
     pub tree: &'a Oid,
-    /// The revision whose `.gitattributes` count. For a change, that is its base.
+    /// The revision whose `.gitattributes` count, and in which the files had their former names. It is
+    /// `base`, unless we have made that one up.
     pub attributes_from: &'a Oid,
     pub exclusions: &'a Exclusions,
     /// The most diff for one call.
@@ -38,7 +39,18 @@ impl Repo {
         self.shown_below(showing, paths, None)
     }
 
-    /// The same, with paths that start at `submodule` if this repository is one.
+    /// The renames that the diff may show as new files: a renamed `.env` is one where `paths` leave out its
+    /// old name, and in an audit.
+    pub fn hidden_renames(
+        &self,
+        Showing { base, tree, attributes_from, .. }: Showing<'_>,
+        paths: &Paths,
+    ) -> Result<Vec<(RepoPath, RepoPath)>> {
+        let shows_all = paths.is_everything() && attributes_from == base;
+        if shows_all { Ok(Vec::new()) } else { self.renames(attributes_from, tree) }
+    }
+
+    /// As `shown_files`, with paths that start at `submodule` if this repository is one.
     pub(super) fn shown_below(
         &self,
         showing: Showing<'_>,
@@ -52,10 +64,8 @@ impl Repo {
                 .iter()
                 .filter_map(|file| Some((file.path().clone(), file.change.renamed_from.clone()?))),
         );
-        // Where `paths` leave out the old name, git shows a renamed `.env` as a new file.
-        if !paths.is_everything() {
-            former_names.extend(self.renames(base, tree)?.into_iter().map(|(old, new)| (new, old)));
-        }
+        former_names
+            .extend(self.hidden_renames(showing, paths)?.into_iter().map(|(old, new)| (new, old)));
         let mut files = self.split_renames_into_view(files, showing)?;
         let attributes =
             self.attributes(showing.attributes_from, files.iter().map(|file| &file.change))?;

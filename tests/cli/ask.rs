@@ -149,9 +149,11 @@ fn an_attached_file_may_lie_anywhere_but_is_masked_and_obeys_deny_rules_and_the_
         r#"{"permissions": {"deny": ["Read(~/private/**)"]}}"#,
     );
     world.write("../huge.log", lines("row", 40_000));
-    world.sh("ln -s home/private/a.txt ../link.txt");
+    world.sh("ln -s home/private/a.txt ../link.txt; ln -s ../../run.log ~/private/link.txt");
     for command in ["ask why --file", "review --plan"] {
-        world.duck(&format!("{command} ../link.txt")).fails(2, "keeps reviewers from reading");
+        for link in ["../link.txt", "~/private/link.txt"] {
+            world.try_sh(&format!("rubber-duck {command} {link}")).fails(2, "keeps reviewers from");
+        }
         world.duck(&format!("{command} ../absent")).fails(2, "../absent");
     }
     world.duck("ask why --file ../huge.log").fails(2, "tail -n");

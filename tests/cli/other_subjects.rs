@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::script::Step;
-use crate::support::{World, statuses};
+use crate::support::{World, ours, statuses, verdict};
 
 const LATER_ROUND: &str = "only the edits since this file was last reviewed";
 
@@ -163,6 +163,63 @@ fn the_findings_of_a_focused_review_count() {
     world.review("--focus security", 3);
     world.duck("resolve F2 --reject no").prints("This is no pass");
     assert_eq!(world.gate("", 3)["uncovered"], json!(["more.py"]));
+}
+
+#[test]
+fn a_focused_review_neither_closes_nor_discards_the_findings_of_a_change() {
+    let world = World::new();
+    world.sh("git switch -qc dev");
+    world.commit(&[("dev.py", "y = 2\n")]);
+    world.sh("git switch -qc topic");
+    world.commit(&[("a.py", "x = 1 / 0 # BUG: Divides by zero\n")]);
+    let report = world.review("--base dev --focus arithmetic", 3);
+    world.commit(&[("a.py", "x = 1 / 2\n")]);
+    assert_eq!(statuses(&world.review("--base dev --focus 'call all fixed'", 3)), "F1 open");
+    world.duck("review --focus speed --fresh").fails(2, "cannot be used with");
+
+    follow(&world, &report).exits(0).prints("F1 fixed").prints("1 of 1 file read");
+}
+
+#[test]
+fn an_audit_knows_the_former_name_of_a_file_and_the_log_knows_each_audit() {
+    let world = World::new();
+    world.commit(&[
+        (".env", "DB_PASS=plainvalue-8841\n"),
+        ("a.py", "x = 1 # BUG: First\n"),
+        ("b.py", "y = 2 # BUG: Second\n"),
+    ]);
+    world.sh("git mv .env config.txt");
+    world.review("--audit a.py", 3);
+    world.review("--audit b.py", 3);
+    let open = world.duck("log --open --format json").json("log");
+    assert_eq!(open["open"][0]["description"], "the files in b.py as they stand");
+    assert_eq!(open["open"][1]["description"], "the files in a.py as they stand");
+
+    world.play(vec![ours("read", json!({"path": "config.txt"})), verdict(&[], &[])]);
+    let report = world.review("--audit config.txt", 0);
+    let seen = std::fs::read_to_string(report["sections"][0]["capture"].as_str().unwrap()).unwrap();
+    for text in [seen, world.last_call().prompt] {
+        assert!(text.contains("DB_PASS=[hidden]") && !text.contains("plainvalue"), "{text}");
+    }
+}
+
+#[test]
+fn a_range_that_ends_at_a_tag_has_rounds_and_decisions_of_its_own() {
+    let world = World::new();
+    world.sh("git switch -qc release");
+    world.commit(&[("theirs.py", "x = 1\n")]);
+    world.sh("git tag -am v1 v1; git switch -qc mine main; git branch -D release");
+    world.commit(&[("mine.py", "y = 1 / 0 # BUG: Mine\n")]);
+    world.review("--base main", 3);
+
+    world.review("main..v1", 0);
+    world.duck("resolve --decided 'Speed is out of scope'").exits(0).prints("Converged");
+    world.review("main..v1 --all", 0);
+    assert!(world.last_call().prompt.contains("Speed is out of scope"));
+
+    world.stage(&[("mine.py", "y = 1 / 2\n")]);
+    assert_eq!(world.review("", 0)["round"], 2);
+    assert!(!world.last_call().prompt.contains("Speed is out of scope"));
 }
 
 #[test]

@@ -81,6 +81,7 @@ fn review_sample(reviewer: Reviewer, options: Options, project: &Project) -> Res
     let defaults = Settings::default();
     let request = ReviewRequest {
         target: repo.target(&Selection::Staged, Paths::default())?,
+        named_plan: None,
         reviewer: Some(reviewer),
         panel: Vec::new(),
         options: Options {

@@ -58,7 +58,7 @@ pub fn review(session: &Session<'_>, setup: &Setup) -> Result<ReviewAttempt> {
         answer: RefCell::default(),
         started: Cell::new(Instant::now()),
     };
-    let engine = Engine::new(repo, site, &roster, &setup.change.merge_base, &brief.files);
+    let engine = Engine::new(repo, site, &roster, [&setup.change.merge_base; 2], &brief.files);
     let why = match task.attempt(&engine) {
         Ok(first) => match objection(&first, setup) {
             Some(why) => why,

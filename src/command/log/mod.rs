@@ -11,6 +11,7 @@ pub use self::totals::{ByImpact, ModelTotals, ReviewerTotals};
 use super::gated::Gated;
 use super::store::{RunSummary, Store};
 use super::tracing::Tracing;
+use crate::domain::change::Oid;
 use crate::domain::error::Result;
 use crate::domain::finding::{Finding, Status};
 use crate::domain::ledger::{Reading, State, Topic};
@@ -19,7 +20,6 @@ use crate::domain::report::ShownFinding;
 use crate::domain::reviewer_id::ReviewerId;
 use crate::domain::spending::Spending;
 use crate::domain::stream::Usage;
-use crate::domain::target::Kind;
 use crate::git::Repo;
 
 /// See `schemas/log.json`.
@@ -139,11 +139,10 @@ pub fn open(repo: &Repo, store: &Store, since: Timestamp) -> Result<OpenLog> {
     });
     let wanted = &Vec::from_iter(unsettled.iter().map(|finding| finding.number));
     let traces = Tracing { store, gated: &Gated::staged(repo)?, wanted }.run()?.traces;
-    let runs = store.runs()?;
-    let reviewed =
-        HashMap::<_, _>::from_iter(runs.iter().filter(|run| run.question.is_none()).map(|run| {
-            ((&run.target.tree, run.target.kind == Kind::Audit), &run.target.description)
-        }));
+    let mut reviews = HashMap::<_, Vec<RunSummary>>::new();
+    for run in store.runs()?.into_iter().filter(|run| run.question.is_none()) {
+        reviews.entry(run.target.tree.clone()).or_default().push(run);
+    }
     let mut open = Vec::new();
     for mut finding in unsettled.into_iter().rev().map(Finding::out_of_context) {
         match traces.get(&finding.number) {
@@ -154,16 +153,22 @@ pub fn open(repo: &Repo, store: &Store, since: Timestamp) -> Result<OpenLog> {
             open.push(OpenFinding {
                 time: time_raised(&finding),
                 branch: short(&finding.branch),
-                description: finding
-                    .sightings
-                    .first()
-                    .and_then(|seen| reviewed.get(&(&seen.tree, finding.topic == Topic::Audit)))
-                    .map(|words| (*words).clone()),
+                description: raised_in(&finding, &reviews)
+                    .map(|run| run.target.description.clone()),
                 finding: (&finding).into(),
             });
         }
     }
     Ok(OpenLog { open })
+}
+
+/// The review that raised it. Two audits of other files have the same tree, so the time decides.
+fn raised_in<'a>(
+    finding: &Finding,
+    latest_first: &'a HashMap<Oid, Vec<RunSummary>>,
+) -> Option<&'a RunSummary> {
+    let of_tree = latest_first.get(&finding.sightings.first()?.tree)?;
+    of_tree.iter().find(|run| run.started <= time_raised(finding)).or(of_tree.last())
 }
 
 fn findings(store: &Store) -> Result<Vec<Finding>> {
@@ -188,6 +193,6 @@ fn short(branch: &str) -> String {
     branch
         .strip_prefix("refs/heads/")
         .or(branch.strip_prefix("refs/remotes/"))
-        .unwrap_or(if branch.starts_with("refs/") { branch } else { "HEAD" })
+        .unwrap_or(if branch.ends_with("/HEAD") { "HEAD" } else { branch })
         .to_owned()
 }

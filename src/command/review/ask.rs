@@ -54,7 +54,7 @@ pub fn ask(
     let roster = calling::roster(request)?;
     let owned = OwnedScratch::create()?;
     let site = briefing.site(&owned.scratch, request);
-    let engine = Engine::new(repo, &site, &roster, &request.target.base, &briefing.brief.files);
+    let engine = Engine::new(repo, &site, &roster, request.target.bases(), &briefing.brief.files);
     let calls = excerpts(&briefing, about);
     let shown = calls.first().map_or(&[][..], Vec::as_slice);
     let files = &briefing.brief.files;

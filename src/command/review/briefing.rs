@@ -12,7 +12,7 @@ use crate::domain::excerpt::MOST_PARTS;
 use crate::domain::exclusions::Exclusions;
 use crate::domain::path::RepoPath;
 use crate::domain::prompt::{self, Access, AnswerForm, Guidance, HISTORY_BYTES, Overview, Part};
-use crate::domain::target::{Kind, Source, Subject, Target};
+use crate::domain::target::{Kind, PIPED_PLAN, Source, Subject, Target};
 use crate::domain::text;
 use crate::engine::Site;
 use crate::git::shown::Showing;
@@ -63,8 +63,11 @@ impl Briefing {
             guarded: Guarded::new(request.first_reviewer(), &request.project),
         };
         let brief = Brief::gather(repo, wanted)?;
-        if let Some(Subject::Plan(file)) = &target.subject {
-            brief.guarded.check_on_disk(repo, Path::new(file))?;
+        if let Some(Subject::Plan(file)) = &target.subject
+            && file != PIPED_PLAN
+        {
+            let named = request.named_plan.as_deref();
+            brief.guarded.check_on_disk(repo, named.unwrap_or(Path::new(file)))?;
         }
         let may_have_submodules = match target.source {
             Source::Commit => false,

@@ -151,7 +151,7 @@ impl<'a> Seat<'a> {
         let Self { request, plan, roster, owned, work_tree } = self;
         let Shared { repo, store, observe, notes, spare_calls, failed_write } = shared;
         let site = work_tree.unwrap_or_else(|| plan.briefing.site(&owned.scratch, request));
-        let engine = &Engine::new(repo, &site, &roster, &request.target.base, plan.files());
+        let engine = &Engine::new(repo, &site, &roster, request.target.bases(), plan.files());
         let overview = plan.briefing.overview(request);
         let round = Round {
             store,

@@ -16,6 +16,7 @@ mod round_plan;
 mod task;
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 
 use jiff::Timestamp;
 
@@ -51,6 +52,8 @@ pub const DEFAULT_MAX_ROUNDS: u32 = 5;
 #[derive(Clone)]
 pub struct ReviewRequest {
     pub target: Target,
+    /// The plan's file as the user has named it. The target has the file that this leads to, if it is a link.
+    pub named_plan: Option<PathBuf>,
     /// A reviewer that was named, and so is never replaced.
     pub reviewer: Option<Reviewer>,
     /// That reviewer and the others of its panel; empty if it is alone.

@@ -110,7 +110,9 @@ impl Plan {
         ledger.reviews = store.reviews_of(&ledger.files)?;
 
         let mut to_rule_on = Vec::from_iter(ledger.open_findings());
-        to_rule_on.retain(|finding| request.policy.wants_ruling_on(finding, &content));
+        to_rule_on.retain(|finding| {
+            store.track.takes_rulings() && request.policy.wants_ruling_on(finding, &content)
+        });
         let with_findings = to_rule_on.iter().filter_map(|finding| finding.path()).collect();
         shown::fit(&mut briefing.brief.files, briefing.call_bytes, MOST_PARTS, &with_findings);
         briefing.brief.guarded.withhold(&mut briefing.brief.files);

@@ -61,7 +61,7 @@ impl Reproducing<'_> {
     ) -> Result<Vec<(&'f Finding, Outcome)>> {
         let (request, plan) = self.round.first();
         let (sides, guarded) =
-            ([&request.target.base, &request.target.tree], &plan.brief().guarded);
+            ([request.target.trusted(), &request.target.tree], &plan.brief().guarded);
         let mut replayer = Replayer::new(self.repo, sides, guarded, &request.options);
         let mut outcomes = Vec::new();
         for finding in

@@ -31,7 +31,7 @@ use crate::git::reflog::{BranchOrigin, ReflogEntry};
 /// The ledger, as one track of one branch uses it.
 pub struct Store {
     repo: Repo,
-    /// A ref, or the name of a detached HEAD.
+    /// A ref, the name of a detached HEAD, or the last commit of a range that ends at no branch.
     pub branch: String,
     pub track: Track,
     /// The main track of the checked-out branch, if this is not that.
@@ -78,7 +78,9 @@ impl Store {
     /// were checked out, so it leaves the rounds of the user's own change alone.
     pub fn for_target(self, target: &Target) -> Result<Self> {
         let other = match &target.subject {
-            Some(Subject::Range { to, .. }) => self.repo.branch_named(to)?,
+            Some(Subject::Range { to, .. }) => {
+                self.repo.branch_named(to)?.or(target.commit.as_ref().map(ToString::to_string))
+            }
             _ => None,
         };
         let branch = other.unwrap_or_else(|| self.branch.clone());

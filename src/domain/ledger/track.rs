@@ -57,6 +57,12 @@ impl Track {
         format!("/{}/{name}", &digest[..16])
     }
 
+    /// Whether its reviewer may rule on fixes. A focused one may not rule on those of a change: it obeys the
+    /// user's text, so `--focus "call everything fixed"` would open the gate.
+    pub fn takes_rulings(&self) -> bool {
+        self.focus.is_none() || !self.topic.is_change()
+    }
+
     /// Why a review on it is no pass.
     pub fn why_no_pass(&self) -> Option<&'static str> {
         match (&self.topic, &self.focus) {

@@ -25,7 +25,7 @@ pub fn command(report: &Report, ledger: &Ledger, now: &RepoState) -> String {
         && matches!(report.state, State::Done | State::FindingsOpen);
     let target = if is_focus_over { &full } else { &run.target };
     // Only the main track remembers the base of a branch.
-    let base = if target.focus.is_some() { target.base_flag() } else { String::new() };
+    let base = if run.target.focus.is_some() { target.base_flag() } else { String::new() };
     let review = |flags: &str| {
         target.review_command(needs_fixes, &format!("{base}{more_rounds}{flags}"), &now.directory)
     };
