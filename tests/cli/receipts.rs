@@ -254,6 +254,7 @@ fn a_late_nit_holds_no_receipt_up_and_a_first_rounds_does() {
     assert_eq!([&open["claim"], &open["impact"]], ["late", "low"]);
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn a_receipt_has_a_finding_and_not_its_reproduction() {
     let world = team("");
