@@ -71,25 +71,20 @@ fn reason(text: &str) -> Result<String, &'static str> {
 
 pub fn resolve(args: ResolveArgs) -> Result<Exit> {
     let repo = Repo::current()?;
-    // After `review main..theirs`, a waiver or a decision is about that branch, until the user stages work.
-    let latest = Store::of(&repo)?.of_latest_review()?;
-    let mut store = Store::of(&repo)?;
-    if latest.branch != store.branch && !repo.has_staged_work()? {
-        store =
-            if latest.track.is_main() { latest } else { Store::of_branch(&repo, latest.branch) };
-    }
-    let done = match (&args.decided, &args.waive) {
+    let (store, done) = match (&args.decided, &args.waive) {
         (Some(text), _) => {
+            let store = store_of_latest_branch(&repo)?;
             store.update(|ledger, _| {
                 ledger.rule_out(text);
                 Ok(())
             })?;
-            "Recorded as out of scope".to_owned()
+            (store, "Recorded as out of scope".to_owned())
         }
         (_, Some(why)) => {
+            let store = store_of_latest_branch(&repo)?;
             let files = waive::waive(&repo, &store, &args.subjects, args.base.as_deref(), why)?;
             let names = text::some_of(&Vec::from_iter(&files));
-            format!("Waived {}: {names}", text::count(files.len(), "file"))
+            (store, format!("Waived {}: {names}", text::count(files.len(), "file")))
         }
         _ => {
             let (decision, done) = decision(&args);
@@ -98,12 +93,13 @@ pub fn resolve(args: ResolveArgs) -> Result<Exit> {
                 Some(MinorImpact::Medium) => Chosen::Impact(Impact::Medium),
                 None => Chosen::Ids(ranges(&args.subjects)?),
             };
-            store = store_of(&repo, if let Chosen::Ids(ranges) = &chosen { ranges } else { &[] })?;
+            let store =
+                store_of(&repo, if let Chosen::Ids(ranges) = &chosen { ranges } else { &[] })?;
             let findings = resolve::decide(&repo, &store, &chosen, &decision)?;
             let lines = findings
                 .iter()
                 .map(|finding| format!("{done} {}", terminal::finding_line(&finding.into())));
-            Vec::from_iter(lines).join("\n")
+            (store, Vec::from_iter(lines).join("\n"))
         }
     };
     let report = status::status(&repo, &store)?;
@@ -117,6 +113,16 @@ pub fn resolve(args: ResolveArgs) -> Result<Exit> {
     };
     output::print(&format!("{done}\n{standing}"))?;
     Ok(Exit::Done)
+}
+
+/// After `review main..theirs`, a waiver or a decision is about that branch, until the user stages work.
+fn store_of_latest_branch(repo: &Repo) -> Result<Store> {
+    let own = Store::of(repo)?;
+    let latest = Store::of_branch(repo, own.branch.clone()).of_latest_review()?;
+    if latest.branch == own.branch || repo.has_staged_work()? {
+        return Ok(own);
+    }
+    Ok(if latest.track.is_main() { latest } else { Store::of_branch(repo, latest.branch) })
 }
 
 /// The decision, and the word for having made it.

@@ -158,18 +158,22 @@ impl Diagnosis {
         self.reviewers.iter().any(|tool| tool.name == reviewer.name() && tool.usable)
     }
 
+    /// The reviewer that a `review` would end up with.
+    fn first_usable(&self, roster: &Roster) -> Option<Reviewer> {
+        roster.installed().iter().copied().find(|reviewer| self.is_usable(*reviewer))
+    }
+
     /// The reviewer that a `review` would end up with, or else the first that it would try.
     pub fn reviewer(&self) -> Option<&Tool> {
         let roster = self.roster()?;
-        let usable = roster.installed().iter().copied().find(|own| self.is_usable(*own));
-        self.reviewers.iter().find(|tool| tool.name == usable.unwrap_or(roster.first()).name())
+        let reviewer = self.first_usable(&roster).unwrap_or(roster.first());
+        self.reviewers.iter().find(|tool| tool.name == reviewer.name())
     }
 
     /// Works out `ready`, by the reviewer that a `review` would end up with.
     fn conclude(&mut self) {
         let roster = self.roster();
-        let mut installed = roster.iter().flat_map(Roster::installed).copied();
-        let reviewer = installed.find(|reviewer| self.is_usable(*reviewer));
+        let reviewer = roster.as_ref().and_then(|roster| self.first_usable(roster));
         let unusable =
             Vec::from_iter(self.named.iter().copied().filter(|one| !self.is_usable(*one)));
         self.ready = reviewer.is_some()
