@@ -65,11 +65,17 @@ pub fn init(args: &InitArgs) -> Result<Exit> {
     let repo = Repo::current()?;
     let mut steps = Steps::default();
     find_reviewer(&mut steps)?;
-    let skills = steps.attempt(skill::install(None)).unwrap_or_default();
+    let skills = steps.attempt(skill::add_missing()).unwrap_or_default();
+    steps.notes.extend(skills.differing.iter().map(|path| {
+        format!(
+            "{} differs from this release's skill, and was left as it is; `rubber-duck install skill` replaces it",
+            path.display()
+        )
+    }));
     let events = if args.pre_push { &[HookEvent::PrePush][..] } else { &HookEvent::ALL };
     let HookInstallation { installed, found, notes, refusals, block } =
         hook::install(&repo, events, false)?;
-    for done in skills.iter().chain(&installed) {
+    for done in skills.installed.iter().chain(&installed) {
         steps.say("Installed", "Already installed:", done);
     }
     steps.page += &listing("The gate is already named in", found);

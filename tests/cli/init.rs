@@ -31,6 +31,19 @@ fn one_command_gates_a_clone_and_a_second_run_changes_nothing() {
 }
 
 #[test]
+fn an_edited_skill_is_kept_until_the_user_asks_for_a_new_one() {
+    let world = World::new();
+    let skill = "~/.claude/skills/rubber-duck-review/SKILL.md";
+    world.duck("init").exits(0);
+    world.sh(&format!("echo 'Ask before each review.' >> {skill}"));
+    world.duck("init").exits(0).says("SKILL.md differs").says("install skill");
+    assert_eq!(world.sh(&format!("tail -1 {skill}")), "Ask before each review.");
+
+    world.duck("install skill").exits(0);
+    assert!(!world.duck("init").exits(0).stderr.contains("differs"));
+}
+
+#[test]
 fn without_a_reviewer_nothing_is_gated_and_a_step_that_is_refused_stops_no_other() {
     let world = World::new();
     world.write("../home/.claude/skills/rubber-duck-review/SKILL.md", "Mine.");

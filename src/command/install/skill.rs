@@ -1,4 +1,4 @@
-//! `install skill` and `uninstall skill`.
+//! `install skill`, `uninstall skill`, and the skills of `init`.
 
 use std::path::{Path, PathBuf};
 
@@ -22,6 +22,30 @@ pub fn install(root: Option<&Path>) -> Result<Vec<Installed>> {
     let files = files_of_skills(root)?;
     installed(&files)?;
     files.iter().map(|(path, text)| super::put(path, text, 0o644)).collect()
+}
+
+/// What `init` has done about the user's skills.
+#[derive(Default)]
+pub struct AddedSkills {
+    pub installed: Vec<Installed>,
+    /// The files that hold another text of our skill, and were left as they are.
+    pub differing: Vec<PathBuf>,
+}
+
+/// Writes the skills that the user lacks. One with another text may be of an earlier release, or the user
+/// may have edited it. We cannot tell which, so only `install` replaces it.
+pub fn add_missing() -> Result<AddedSkills> {
+    let files = files_of_skills(None)?;
+    let present = installed(&files)?;
+    let mut done = AddedSkills::default();
+    for (path, text) in files {
+        if present.contains(&path) && fs_err::read(&path)? != text.as_bytes() {
+            done.differing.push(path);
+        } else {
+            done.installed.push(super::put(&path, text, 0o644)?);
+        }
+    }
+    Ok(done)
 }
 
 /// The files that were removed.
