@@ -22,6 +22,9 @@ impl<'a> FrontMatter<'a> {
             return none;
         }
         let all = Vec::from_iter(rest.split_inclusive('\n'));
+        if repeats_opening(&all) {
+            return Self::split(rest);
+        }
         let end = end_of(&all);
         let Some(end) = end.filter(|end| is_front_matter(&all[..*end])) else { return none };
         let length: usize = all[..=end].iter().map(|line| line.len()).sum();
@@ -41,6 +44,16 @@ impl<'a> FrontMatter<'a> {
         let further = further.map(|line| line.strip_prefix("- ").unwrap_or(line));
         items(&Vec::from_iter(first.into_iter().chain(further)).join(","))
     }
+}
+
+/// Whether the lines after the opening start with a second one: `---`, keys, and a closing `---` with no
+/// blank line in between. Without those keys and that closing, the front matter is merely empty.
+fn repeats_opening(lines: &[&str]) -> bool {
+    let [second, key, further @ ..] = lines else { return false };
+    let mut block = further.iter().take_while(|line| !line.trim().is_empty());
+    is_rule_of_dashes(second)
+        && key_and_value(key).is_some()
+        && block.any(|line| is_rule_of_dashes(line))
 }
 
 /// The position of the closing line. Where that was forgotten, it is that of the first blank line after
@@ -129,6 +142,7 @@ mod tests {
             "\n\n--- \n  Paths : >-\n    **/*.{ts,tsx},\n    lib/**\n----",
             "---\n\"paths\": '[\"**/*.{ts,tsx}\", \"lib/**\"]'\n---",
             "---\npaths: **/*.{ts,tsx}, lib/**\n",
+            "---\n---\npaths: **/*.{ts,tsx}, lib/**\n---",
             "```markdown\n---\npaths: **/*.{ts,tsx}, lib/**\n---",
             "---\n```yaml\npaths: **/*.{ts,tsx}, lib/**\n```\n---",
         ];
@@ -144,6 +158,8 @@ mod tests {
     fn text_between_horizontal_rules_is_kept() {
         let text = "---\nMoney is never a float.\n---\nMore.\n";
         assert_eq!(FrontMatter::split(text).1, text);
+        let after_empty = "Money: never a float.\n\n---\nMore.\n";
+        assert_eq!(FrontMatter::split(&format!("---\n---\n{after_empty}")).1, after_empty);
         let unclosed = "---\nglobs: *.py\n\n# Money\n\nNever a float.\n\n---\nMore.\n";
         assert_eq!(FrontMatter::split(unclosed).1, "# Money\n\nNever a float.\n\n---\nMore.\n");
     }
