@@ -1,65 +1,63 @@
-//! Whether to wait for a provider that has turned a call away, and for how long.
+//! Whether to wait for a provider that has turned us away, and for how long. A CLI's call and an API's
+//! request have the same back-off.
 
 use std::time::Duration;
 
 use super::error::{Failure, FailureKind};
+use super::stream::cause::{self, Cause};
 
-/// The most that the pauses for one call may add up to.
+/// The least pause before each further try.
+const PAUSE_SECONDS: [u64; 3] = [2, 4, 8];
+/// The most that the pauses may add up to.
 const MOST_WAITING: Duration = Duration::from_secs(90);
-const RATE_LIMIT_RETRIES: u32 = 3;
-/// The pause after a rate limit that names no time. It doubles with each try.
-const FIRST_GUESS: Duration = Duration::from_secs(2);
-const OVERLOAD_PAUSE: Duration = Duration::from_secs(5);
-
-/// Words of a limit that no short wait lifts.
-const SPENT: &[&str] = &[
-    "usage limit",
-    "quota",
-    "hit your limit",
-    "resets",
-    "credit",
-    "billing",
-    "spend cap",
-    "http 402",
-    "daily",
-    "weekly",
-    "monthly",
-];
 const BEFORE_A_TIME: &[&str] = &["try again in ", "retry in ", "retry after ", "please wait "];
 
-/// What one call has waited for one reviewer so far.
+/// The pauses that one call of a CLI, or one request to an API, has had so far.
 #[derive(Default)]
 pub struct Patience {
-    rate_limits: u32,
-    was_overloaded: bool,
+    pauses: usize,
     waited: Duration,
 }
 
 impl Patience {
-    /// The pause before the next try, or `None` to give this reviewer up.
+    /// The pause before the next try, or `None` to give up. `told` is the wait that the provider has named.
+    pub fn pause(&mut self, cause: Cause, told: Option<Duration>) -> Option<Duration> {
+        let can_pass = match cause {
+            Cause::Overloaded | Cause::RateLimit | Cause::FlawedCall => true,
+            Cause::Allowance | Cause::LongPeriod => told.is_some(),
+            _ => false,
+        };
+        let least = PAUSE_SECONDS.get(self.pauses).filter(|_| can_pass)?;
+        let pause = Duration::from_secs(*least).max(told.unwrap_or_default());
+        self.pauses += 1;
+        self.waited = self.waited.saturating_add(pause);
+        (self.waited <= MOST_WAITING).then_some(pause)
+    }
+
+    /// The same for a CLI's failure, of which we have only the words.
     pub fn pause_after(&mut self, failure: &Failure) -> Option<Duration> {
-        let pause = match failure.kind {
-            FailureKind::Overloaded if !self.was_overloaded => {
-                self.was_overloaded = true;
-                OVERLOAD_PAUSE
-            }
-            FailureKind::Quota if self.rate_limits < RATE_LIMIT_RETRIES => {
-                let words = failure.cause().to_lowercase();
-                let is_spent = SPENT.iter().any(|sign| words.contains(sign));
-                let guess = FIRST_GUESS * 2_u32.pow(self.rate_limits);
-                self.rate_limits += 1;
-                told_wait(&words).or(if is_spent { None } else { Some(guess) })?
+        let words = failure.cause();
+        let is_lasting =
+            |cause: &Cause| matches!(cause, Cause::Spent | Cause::Allowance | Cause::LongPeriod);
+        let cause = match failure.kind {
+            FailureKind::Overloaded => Cause::Overloaded,
+            FailureKind::Quota => {
+                cause::named_in(words).into_iter().find(is_lasting).unwrap_or(Cause::RateLimit)
             }
             _ => return None,
         };
-        self.waited = self.waited.saturating_add(pause);
-        (self.waited <= MOST_WAITING).then_some(pause)
+        self.pause(cause, told_wait(words))
     }
 }
 
 /// The time in words such as "try again in 1m2.5s" or "retry after 20 seconds".
-fn told_wait(words: &str) -> Option<Duration> {
-    let (_, mut rest) = BEFORE_A_TIME.iter().find_map(|lead| words.split_once(lead))?;
+pub fn told_wait(words: &str) -> Option<Duration> {
+    let words = words.to_lowercase();
+    parse_wait(BEFORE_A_TIME.iter().find_map(|lead| words.split_once(lead))?.1)
+}
+
+/// The time with which the text starts, such as "20s" or "1m2.5s".
+pub fn parse_wait(mut rest: &str) -> Option<Duration> {
     let mut seconds = None;
     while let Some((part, after)) = take_time(rest) {
         *seconds.get_or_insert(0.0) += part;
@@ -91,7 +89,6 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::domain::stream::cause;
 
     /// The pauses, in milliseconds, for a provider that says this every time.
     fn pauses(words: &str) -> Vec<u128> {
@@ -101,13 +98,17 @@ mod tests {
     }
 
     #[test]
-    fn a_short_limit_is_waited_out_as_told_and_within_the_bound() {
-        assert_eq!(pauses("Rate limit reached. Please try again in 1.2s."), [1200; 3]);
-        assert_eq!(pauses("Rate limit reached. Please try again in 850ms. See billing."), [850; 3]);
+    fn a_short_limit_is_waited_out_at_least_as_long_as_told_and_within_the_bound() {
+        assert_eq!(pauses("Rate limit reached. Please try again in 2.5s."), [2500, 4000, 8000]);
+        assert_eq!(
+            pauses("Rate limit reached. Please try again in 9850ms. See billing."),
+            [9850; 3]
+        );
         assert_eq!(pauses("Rate limit reached. Try again in 1m2.5s."), [62_500]);
         assert_eq!(pauses("Rate limit exceeded. Please retry after 40 seconds."), [40_000; 2]);
         assert_eq!(pauses("last status: 429 Too Many Requests"), [2000, 4000, 8000]);
-        assert_eq!(pauses("Selected model is at capacity."), [5000]);
+        assert_eq!(pauses("Selected model is at capacity."), [2000, 4000, 8000]);
+        assert_eq!(pauses("You exceeded your current quota. Please retry in 50.5s."), [50_500]);
     }
 
     #[test]
@@ -118,6 +119,7 @@ mod tests {
             "You've hit your usage limit. Try again at 5:00 PM.",
             "(result success rate_limit, resets at 2026-01-01T00:00:00Z)",
             "status 429: You exceeded your current quota",
+            "insufficient_quota; try again in 1s",
             "This content was flagged for possible cybersecurity risk.",
         ] {
             assert_eq!(pauses(words), [0; 0], "{words}");

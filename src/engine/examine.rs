@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::proof::Unusable;
 use super::roster::Choice;
-use super::{Evidence, Examined, Grounder, Notice, Proven, Roster, Site};
+use super::{Evidence, Examined, Grounder, Notice, Proven, Roster, Site, Unproven};
 use crate::domain::change::Oid;
 use crate::domain::error::{Failure, FailureKind, Result, Scope};
 use crate::domain::excerpt::Excerpt;
@@ -19,12 +19,12 @@ use crate::domain::reproduction;
 use crate::domain::shown::ShownFile;
 use crate::domain::skip::Omission;
 use crate::domain::spending::Spending;
-use crate::domain::stream::{self, Turn};
+use crate::domain::stream::{self, Turn, Usage};
 use crate::git::Repo;
 use crate::reviewer::{Reviewer, Role, Terms, Versions};
 use crate::run::capture::Finished;
 use crate::run::scratch::record::Protection;
-use crate::run::{Job, Workdir};
+use crate::run::{Job, Outcome, Workdir};
 
 /// What a reviewer is asked, and how its answer is read.
 pub trait Task {
@@ -65,7 +65,7 @@ pub trait Task {
 pub enum Step<'a> {
     Notice(&'a Notice),
     Started(Reviewer),
-    /// The reviewer has made this tool call.
+    /// The reviewer has made this tool call, or is doing this, such as "thinking".
     Calling(&'a str),
 }
 
@@ -209,10 +209,10 @@ impl<'a> Engine<'a> {
         let instructions = task.instructions(choice.reviewer, &access)?;
         let prompt = prompt::with_diff(&instructions, Timestamp::now(), self.files, excerpts);
         task.show(Step::Started(choice.reviewer));
-        let finished = job.run(&prompt, &self.site.temporary_roots(), |call| {
+        let Outcome { usage, finished } = job.run(&prompt, &self.site.temporary_roots(), |call| {
             task.show(Step::Calling(&self.site.root().strip(call)));
         });
-        task.after_call(&spending(choice, finished.as_ref().ok().map(|own| &own.turn)))?;
+        task.after_call(&spending(choice, usage, finished.as_ref().ok().map(|own| &own.turn)))?;
         let touched = match &finished {
             Ok(finished) => finished.record.protection.changed_files.as_deref(),
             Err(failure) if failure.is_cancelled() => return finished,
@@ -284,7 +284,7 @@ impl<'a> Engine<'a> {
             warnings: Vec::new(),
             readings,
             part: None,
-            lost_history: false,
+            unproven: None,
             had_no_tools: false,
         }
     }
@@ -306,10 +306,13 @@ impl<'a> Engine<'a> {
     }
 
     /// The evidence of a call that gave a verdict. What its prompt held is read, unless the
-    /// model's history lost it on the way.
+    /// verdict is unproven.
     fn evidence(&self, choice: &Choice, excerpts: &[Excerpt], finished: &Finished) -> Evidence {
         let mut evidence = self.of_run(choice, excerpts, finished);
-        evidence.lost_history = finished.turn.lost_history;
+        evidence.unproven = match &finished.turn.unproven {
+            Some(failure) => Some(Unproven::Failed(failure.clone())),
+            None => finished.turn.lost_history.then_some(Unproven::LostHistory),
+        };
         for (excerpt, (change, reading)) in excerpts.iter().zip(&mut evidence.readings) {
             let file = &self.files[excerpt.file];
             let outcome = skip_of(file).unwrap_or(Reading::Read);
@@ -318,7 +321,7 @@ impl<'a> Engine<'a> {
                 .edits
                 .as_ref()
                 .is_some_and(|edits| edits.earlier.reviewer != choice.reviewer.id());
-            if evidence.lost_history || file.is_unreadable() || lacks_start {
+            if evidence.unproven.is_some() || file.is_unreadable() || lacks_start {
                 *reading = Reading::Unread;
             } else if !excerpt.is_whole(self.files) {
                 *reading = Reading::Unread;
@@ -339,10 +342,9 @@ impl<'a> Engine<'a> {
 }
 
 /// What one call has cost. A call that failed has no `turn`.
-fn spending(choice: &Choice, turn: Option<&Turn>) -> Spending {
+fn spending(choice: &Choice, mut usage: Usage, turn: Option<&Turn>) -> Spending {
     let Choice { reviewer, options, .. } = choice;
     let asked = reviewer.asked_model(options.model.as_deref());
-    let mut usage = turn.map(|turn| turn.usage.clone()).unwrap_or_default();
     // The prices are those of the reviewer's own model, and not of one that `--model` names.
     if let Some(prices) = reviewer.profile().prices.filter(|_| asked == reviewer.asked_model(None))
     {

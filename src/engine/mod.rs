@@ -14,6 +14,6 @@ mod site;
 pub use self::examine::{Engine, Step, Task};
 pub use self::grounding::Grounder;
 pub use self::health::Health;
-pub use self::proof::{Evidence, Examined, LOST_HISTORY, Proven};
+pub use self::proof::{Evidence, Examined, Proven, Unproven};
 pub use self::roster::{NoneInstalled, Notice, Roster};
 pub use self::site::Site;

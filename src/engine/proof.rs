@@ -2,13 +2,10 @@
 
 use crate::domain::change::FileChange;
 use crate::domain::confinement::Confinement;
-use crate::domain::error::{Failure, Result};
+use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::ledger::{PartsRead, Reading};
 use crate::domain::path::RepoPath;
 use crate::reviewer::Reviewer;
-
-/// `Evidence::lost_history` in words.
-pub const LOST_HISTORY: &str = "the reviewer's history was compacted or cut";
 
 /// A call in which the model had its say, on content that did not change.
 pub enum Examined<A> {
@@ -16,7 +13,8 @@ pub enum Examined<A> {
     Unusable(Unusable),
 }
 
-/// A valid answer from a reviewer that read before it answered, and wrote nothing.
+/// A valid answer from a reviewer that wrote nothing. It read before it answered, unless the evidence says
+/// that this is `unproven`.
 pub struct Proven<A> {
     pub(super) answer: A,
     pub(super) evidence: Evidence,
@@ -47,11 +45,31 @@ pub struct Evidence {
     pub readings: Vec<(FileChange, Reading)>,
     /// What the call had of a file that is split over several. That file's reading is `Unread`.
     pub part: Option<(FileChange, PartsRead)>,
-    /// The model's history was compacted or cut, so the diff may have been gone when it answered.
-    /// Every reading is then `Unread`.
-    pub lost_history: bool,
+    /// If set, every reading is `Unread` and no ruling counts. The findings have been paid for, and are kept.
+    pub unproven: Option<Unproven>,
     /// The model could open no file, and so had only the prompt.
     pub had_no_tools: bool,
+}
+
+/// Why nothing shows that the model had the change when it answered.
+#[derive(PartialEq)]
+pub enum Unproven {
+    /// A CLI or an agent compacted or cut the model's history.
+    LostHistory,
+    /// The call of a model's API failed after the model had reported findings. For example, the server
+    /// counted too few tokens for the request that brought the verdict.
+    Failed(Failure),
+}
+
+impl Unproven {
+    pub fn failure(&self) -> Failure {
+        match self {
+            Self::LostHistory => {
+                Failure::new(FailureKind::NoVerdict, "the reviewer's history was compacted or cut")
+            }
+            Self::Failed(failure) => failure.clone(),
+        }
+    }
 }
 
 impl<A> Examined<A> {

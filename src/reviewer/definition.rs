@@ -1,6 +1,9 @@
 //! A reviewer of the user's own: one `[reviewers.NAME]` table of the settings.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
+use ureq::http::HeaderName;
 
 use super::acp::AcpAdapter;
 use super::api::{ApiAdapter, Endpoint, WireName};
@@ -25,6 +28,8 @@ pub struct Definition {
     url: Option<String>,
     model: Option<String>,
     key_env: Option<String>,
+    /// For each header, the variable that holds its value.
+    headers: BTreeMap<String, String>,
     context_tokens: Option<u32>,
     tools: Option<bool>,
     prices: Option<Prices>,
@@ -53,6 +58,7 @@ impl Definition {
                     endpoint: Endpoint::new(wire, url)?,
                     model: model.ok_or("`model` is missing")?,
                     key_variable: self.key_env.clone(),
+                    header_variables: self.headers.clone(),
                     context_tokens: self.context_tokens,
                     has_tools: self.tools.unwrap_or(true),
                 }))
@@ -74,14 +80,21 @@ impl Definition {
                 "`key_env` is the name of a variable, in capitals, and never the key".into()
             );
         }
+        let is_sound = |(header, variable): (&String, &String)| {
+            HeaderName::try_from(header).is_ok() && is_variable_name(variable)
+        };
+        if !self.headers.iter().all(is_sound) {
+            return Err("`headers` gives each header the name of a variable, in capitals, and never its value: headers = { api-key = \"MY_KEY\" }".into());
+        }
         check_context_tokens(self.context_tokens)?;
         if self.prices.is_some_and(|prices| !prices.are_valid()) {
             return Err("`prices` are US dollars for a million tokens, so 0 or more".to_owned());
         }
-        let login = match (&self.key_env, &self.acp) {
-            (Some(variable), _) => format!("put a valid key into {variable}"),
-            (None, None) => format!("name the key's variable in `key_env`, in [reviewers.{name}]"),
-            (None, Some(_)) => "sign in with the agent itself".to_owned(),
+        let variables = Vec::from_iter(self.key_env.iter().chain(self.headers.values()).cloned());
+        let login = match (variables.as_slice(), &self.acp) {
+            ([_, ..], _) => format!("put a valid key into {}", variables.join(" and ")),
+            ([], None) => format!("name the key's variable in `key_env`, in [reviewers.{name}]"),
+            ([], Some(_)) => "sign in with the agent itself".to_owned(),
         };
         let usual = Profile::WITH_OUR_TOOLS;
         // A profile lasts as long as the process.
@@ -92,7 +105,7 @@ impl Definition {
             window_bytes: self.context_tokens.map_or(usual.window_bytes, |tokens| tokens as usize),
             install: format!("check [reviewers.{name}] in your settings").leak(),
             login: login.leak(),
-            login_variables: Vec::from_iter(self.key_env.clone().map(|name| &*name.leak())).leak(),
+            login_variables: Vec::from_iter(variables.into_iter().map(|name| &*name.leak())).leak(),
             prices: self.prices,
             ..usual
         })

@@ -68,9 +68,11 @@ impl Capture {
             None if status == "0" => self.judge(hidden),
             None => Err(self.explain(status, hidden)),
         };
-        let mut turn = turn.map_err(|failure| {
+        let with_advice = |failure: Failure| {
             advise(self.reviewer, hidden.strip_from_failure(failure), record.key_helper.as_deref())
-        })?;
+        };
+        let mut turn = turn.map_err(with_advice)?;
+        turn.unproven = turn.unproven.map(with_advice);
 
         turn.usage = merged(&turn.usage, record.usage.as_ref());
         let transcript = self.reviewer.adapter().transcript(turn.session.as_deref())?;
@@ -84,6 +86,16 @@ impl Capture {
         let is_confined = record.protection.confinement == Some(Confinement::Landlock);
         turn.could_write = could_write && record.sandbox.is_none() && !is_confined;
         Ok(Finished { capture: self.clone(), turn, record, has_transcript })
+    }
+
+    /// What a run has reported of its cost, up to the point at which it failed.
+    pub fn usage(&self) -> Usage {
+        let nothing_hidden = Roots::new(None::<&Path>);
+        let mut judge = Judge::new(self.reviewer.adapter().decoder(), &nothing_hidden);
+        // A run that never began has left no stream.
+        let _ = self.each_line(|line| judge.line(line));
+        let recorded = self.record().ok().flatten().and_then(|record| record.usage);
+        merged(judge.usage(), recorded.as_ref())
     }
 
     fn ended_record(&self) -> Result<LaunchRecord> {

@@ -10,6 +10,7 @@ use super::Options;
 use crate::domain::confinement::BUBBLEWRAP_FIX;
 use crate::domain::error::{Context, Failure, FailureKind, Result, misuse};
 use crate::domain::roots::Roots;
+use crate::domain::stream::Usage;
 use crate::git::Repo;
 use crate::reviewer::{Project, Reviewer, Role, RunSetup, Sandbox, Versions, caller};
 use crate::run::capture::{Capture, Finished};
@@ -49,6 +50,13 @@ pub enum Workdir {
     ServedFiles,
 }
 
+/// How a job has ended.
+pub struct Outcome {
+    /// What the provider has billed. A job that failed may have cost as much as any other.
+    pub usage: Usage,
+    pub finished: Result<Finished>,
+}
+
 /// What a monitor tells the process that started it, a line each.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Progress {
@@ -58,7 +66,7 @@ pub enum Progress {
     Broken(String),
     /// The first output has come.
     Alive,
-    /// The reviewer has made this tool call.
+    /// The reviewer has made this tool call, or is doing this, such as "thinking".
     Calling(String),
 }
 
@@ -85,12 +93,26 @@ impl Job {
 
     /// Runs the job to its end, and takes `hidden` out of every path in the result. A signal to
     /// this process, or its death, cancels it.
-    pub fn run(
+    pub fn run(&self, prompt: &str, hidden: &Roots, on_call: impl FnMut(&str)) -> Outcome {
+        let (capture, hidden) = match self.run_to_end(prompt, hidden, on_call) {
+            Ok(ended) => ended,
+            Err(failure) => return Outcome { usage: Usage::default(), finished: Err(failure) },
+        };
+        let finished = capture.finished(&hidden);
+        let usage = match &finished {
+            Ok(finished) => finished.turn.usage.clone(),
+            Err(_) => capture.usage(),
+        };
+        Outcome { usage, finished }
+    }
+
+    /// The capture, and `hidden` with the job's own folders added.
+    fn run_to_end(
         &self,
         prompt: &str,
         hidden: &Roots,
         mut on_call: impl FnMut(&str),
-    ) -> Result<Finished> {
+    ) -> Result<(Capture, Roots)> {
         let started = self.start(prompt, Lifetime::Attached)?;
         let own = Scratch::at(&fs_err::canonicalize(started.capture.scratch().path())?);
         let hidden = Roots::new([&*own.served_head(), &own.repo(), &own.empty()]).and(hidden);
@@ -99,7 +121,7 @@ impl Job {
                 on_call(&hidden.strip(&call));
             }
         });
-        capture.finished(&hidden)
+        Ok((capture, hidden))
     }
 
     pub fn start(&self, prompt: &str, lifetime: Lifetime) -> Result<Started> {

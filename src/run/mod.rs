@@ -19,5 +19,5 @@ pub mod scratch;
 mod start_dir;
 mod supervise;
 
-pub use self::job::{Job, Lifetime, Progress, Started, Workdir};
+pub use self::job::{Job, Lifetime, Outcome, Progress, Started, Workdir};
 pub use self::options::{Options, exact_command, word};

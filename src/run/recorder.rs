@@ -127,10 +127,8 @@ impl StallWatch {
                 self.wrong_tools =
                     Some(failure.with_hint("use another reviewer, or ask the CLI's administrator"));
             }
-            Event::Call { text, .. } => {
-                Progress::Calling(text::clip(&own_secrets::mask().text(&text), CALL_CHARACTERS))
-                    .tell()
-            }
+            Event::Call { text, .. } => show(&text),
+            Event::Doing(words) => show(words),
             _ => {}
         });
         if decoded.is_err() && self.decoder.may_be_plain_text() {
@@ -146,4 +144,9 @@ impl StallWatch {
         }
         Failure::new(FailureKind::Stall, reason).with_hint("for a slow model, raise --stall")
     }
+}
+
+/// Has the progress line say what the reviewer is doing.
+fn show(words: &str) {
+    Progress::Calling(text::clip(&own_secrets::mask().text(words), CALL_CHARACTERS)).tell();
 }

@@ -1,12 +1,13 @@
-//! One HTTP request: with a deadline, ended by a signal, and never redirected.
+//! One HTTP request whose answer is read as it comes. Silence or a signal ends it, and it is never redirected.
 
+use std::io::Read;
 use std::net::IpAddr;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::time::{Duration, Instant};
 
-use ureq::http::Uri;
+use ureq::http::{HeaderMap, Uri};
 use ureq::tls::{RootCerts, TlsConfig, TlsConfigBuilder};
-use ureq::{Agent, Error, Proxy, Timeout};
+use ureq::{Agent, Error, Proxy, ProxyProtocol};
 
 use super::interrupt;
 
@@ -17,17 +18,21 @@ const TICK: Duration = Duration::from_millis(50);
 pub struct HttpClient {
     agent: Agent,
     url: Uri,
+    /// The longest that the server may send nothing.
+    silence: Duration,
 }
 
+/// An answer whose headers have come.
 pub struct HttpResponse {
     pub status: u16,
-    pub retry_after: Option<Duration>,
-    pub body: String,
+    pub headers: HeaderMap,
+    chunks: Receiver<Result<Vec<u8>, HttpError>>,
+    silence: Duration,
 }
 
 pub enum HttpError {
     Cancelled,
-    TimedOut,
+    Silent,
     /// No connection came about.
     Unreached(String),
     /// The connection broke on the way.
@@ -35,60 +40,92 @@ pub enum HttpError {
 }
 
 impl HttpClient {
-    /// For requests to `url`, each within `deadline`. It trusts the system's certificates, and uses the
-    /// environment's proxy except for this machine.
-    pub fn new(url: Uri, deadline: Duration) -> Self {
+    /// For requests to `url`. It trusts the system's certificates, and uses the environment's proxy
+    /// except for this machine.
+    pub fn new(url: Uri, silence: Duration) -> Self {
         let config = Agent::config_builder()
             .user_agent(concat!("rubber-duck/", env!("CARGO_PKG_VERSION")))
             .http_status_as_error(false)
             // A redirect would take the code, and perhaps the key, to a place that nobody chose.
             .max_redirects(0)
             .timeout_connect(Some(CONNECT_DEADLINE))
-            .timeout_global(Some(deadline))
             .proxy(if is_loopback(&url) { None } else { Proxy::try_from_env() })
             .tls_config(tls().root_certs(RootCerts::PlatformVerifier).build());
-        Self { agent: config.build().into(), url }
+        Self { agent: config.build().into(), url, silence }
+    }
+
+    /// The host and the port of the proxy that requests go through, without its login.
+    pub fn proxy(&self) -> Option<String> {
+        let proxy = self.agent.config().proxy().filter(|proxy| !proxy.is_no_proxy(&self.url))?;
+        // This build does not speak SOCKS, and goes past such a proxy.
+        let is_used = matches!(proxy.protocol(), ProxyProtocol::Http | ProxyProtocol::Https);
+        is_used.then(|| format!("{}:{}", proxy.host(), proxy.port()))
     }
 
     pub fn post_json(
         &self,
-        headers: &[(&'static str, String)],
+        headers: &[(String, String)],
         body: String,
     ) -> Result<HttpResponse, HttpError> {
         let mut request = self.agent.post(&self.url).content_type("application/json");
         for (name, value) in headers {
-            request = request.header(*name, value);
+            request = request.header(name, value);
         }
-        let send = move || {
-            let mut response = request.send(body)?;
-            let seconds = response.headers().get("retry-after");
-            let seconds = seconds.and_then(|value| value.to_str().ok()?.parse().ok());
-            Ok(HttpResponse {
-                status: response.status().as_u16(),
-                retry_after: seconds.map(Duration::from_secs),
-                body: response.body_mut().read_to_string()?,
-            })
-        };
-        // After a signal the thread is left behind, and the process ends.
-        let (sender, receiver) = mpsc::channel();
-        std::thread::Builder::new()
-            .spawn(move || sender.send(send()).is_ok())
-            .map_err(|error| HttpError::Broken(error.to_string()))?;
-        while !interrupt::is_requested() {
-            match receiver.recv_timeout(TICK) {
-                Ok(result) => return result.map_err(classify),
-                Err(RecvTimeoutError::Timeout) => {}
-                Err(error) => return Err(HttpError::Broken(error.to_string())),
+        let (head_sender, head) = mpsc::channel();
+        let (chunk_sender, chunks) = mpsc::sync_channel(16);
+        let exchange = move || match request.send(body) {
+            Ok(response) => {
+                let (parts, body) = response.into_parts();
+                let _ = head_sender.send(Ok(parts));
+                pass_on(body.into_reader(), &chunk_sender);
             }
-        }
-        Err(HttpError::Cancelled)
+            Err(error) => drop(head_sender.send(Err(classify(error)))),
+        };
+        // After a signal or a long silence the thread is left behind, and the process ends.
+        std::thread::Builder::new()
+            .spawn(exchange)
+            .map_err(|error| HttpError::Broken(error.to_string()))?;
+        let parts = receive(&head, self.silence)?;
+        let (status, silence) = (parts.status.as_u16(), self.silence);
+        Ok(HttpResponse { status, headers: parts.headers, chunks, silence })
     }
+}
+
+impl HttpResponse {
+    /// The next bytes of the body. They are empty at its end.
+    pub fn next_chunk(&self) -> Result<Vec<u8>, HttpError> {
+        receive(&self.chunks, self.silence)
+    }
+}
+
+/// Reads the body until it ends, or until nobody wants more of it.
+fn pass_on(mut body: impl Read, chunks: &SyncSender<Result<Vec<u8>, HttpError>>) {
+    let mut buffer = vec![0; 1 << 16];
+    loop {
+        let read = body.read(&mut buffer).map_err(|error| HttpError::Broken(error.to_string()));
+        let is_last = !matches!(read, Ok(1..));
+        if chunks.send(read.map(|length| buffer[..length].to_vec())).is_err() || is_last {
+            return;
+        }
+    }
+}
+
+fn receive<T>(from: &Receiver<Result<T, HttpError>>, silence: Duration) -> Result<T, HttpError> {
+    let started = Instant::now();
+    while !interrupt::is_requested() {
+        match from.recv_timeout(TICK) {
+            Ok(result) => return result,
+            Err(RecvTimeoutError::Timeout) if started.elapsed() < silence => {}
+            Err(RecvTimeoutError::Timeout) => return Err(HttpError::Silent),
+            Err(error) => return Err(HttpError::Broken(error.to_string())),
+        }
+    }
+    Err(HttpError::Cancelled)
 }
 
 fn classify(error: Error) -> HttpError {
     use std::io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof};
     match &error {
-        Error::Timeout(Timeout::Global) => HttpError::TimedOut,
         Error::Io(cause)
             if [BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof]
                 .contains(&cause.kind()) =>

@@ -21,12 +21,12 @@ fn called(world: &World) -> Vec<String> {
 #[test]
 fn a_short_rate_limit_is_waited_out_as_told() {
     let world = World::with_change("fine");
-    world.rules(vec![failing("Rate limit reached. Please try again in 1.2s.", Some(1))]);
+    world.rules(vec![failing("Rate limit reached. Please try again in 2.2s.", Some(1))]);
     let started = Instant::now();
     let report = world.review("", 0);
-    assert!(started.elapsed() >= Duration::from_millis(1200));
+    assert!(started.elapsed() >= Duration::from_millis(2200));
     assert_eq!(called(&world), ["codex", "codex"]);
-    assert!(report["notes"].to_string().contains("made again in 2 s"), "{report:#}");
+    assert!(report["notes"].to_string().contains("made again in 3 s"), "{report:#}");
 }
 
 #[test]
@@ -63,15 +63,15 @@ fn waiting_never_goes_over_max_calls() {
 }
 
 #[test]
-fn an_overloaded_reviewer_gets_one_more_try_and_gives_way_unless_it_was_named() {
+fn an_overloaded_reviewer_gets_three_more_tries_and_gives_way_unless_it_was_named() {
     let overloaded = |flags: &'static str, code| {
         let world = World::with_change("fine");
         world.rules(vec![failing("Selected model is at capacity.", None)]);
         (world.review(flags, code)["failure"]["kind"].clone(), called(&world).join(" "))
     };
     let named = std::thread::spawn(move || overloaded("--reviewer codex", 1));
-    assert_eq!(overloaded("", 0), (json!(null), "codex codex claude".to_owned()));
-    assert_eq!(named.join().unwrap(), (json!("overloaded"), "codex codex".to_owned()));
+    assert_eq!(overloaded("", 0), (json!(null), "codex codex codex codex claude".to_owned()));
+    assert_eq!(named.join().unwrap(), (json!("overloaded"), "codex codex codex codex".to_owned()));
 }
 
 #[test]

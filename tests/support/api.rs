@@ -1,6 +1,7 @@
 //! A scripted server of a model's API, on loopback.
 
 use std::collections::HashMap;
+use std::io::Write;
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
@@ -61,7 +62,37 @@ pub struct Server {
 }
 
 impl Server {
+    /// It answers in one piece, as a gateway does that ignores `stream`.
     pub fn start(mut answer: impl FnMut(&Posted) -> Reply + Send + 'static) -> Self {
+        Self::responding(move |posted, request| {
+            let Reply { status, header, body } = answer(posted);
+            // As PHP writes JSON.
+            let body = body.to_string().replace('/', "\\/");
+            let mut response = tiny_http::Response::from_string(body);
+            if let Some(header) = header {
+                response.add_header(header.parse::<tiny_http::Header>().unwrap());
+            }
+            let _ = request.respond(response.with_status_code(status));
+        })
+    }
+
+    /// It answers 200, and sends each text at once when `answer` gives it to its second argument.
+    pub fn streaming(
+        mut answer: impl FnMut(&Posted, &mut dyn FnMut(&str)) + Send + 'static,
+    ) -> Self {
+        Self::responding(move |posted, request| {
+            let mut writer = request.into_writer();
+            let _ = write!(writer, "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n");
+            let mut send = |text: &str| {
+                let _ = write!(writer, "{:x}\r\n{text}\r\n", text.len());
+                let _ = writer.flush();
+            };
+            answer(posted, &mut send);
+            send("");
+        })
+    }
+
+    fn responding(mut respond: impl FnMut(&Posted, tiny_http::Request) + Send + 'static) -> Self {
         let http = Arc::new(tiny_http::Server::http("127.0.0.1:0").unwrap());
         let requests = Arc::new(Mutex::new(Vec::new()));
         let (listener, log) = (Arc::clone(&http), Arc::clone(&requests));
@@ -76,14 +107,7 @@ impl Server {
                     body: serde_json::from_reader(request.as_reader()).unwrap_or_default(),
                 };
                 log.lock().unwrap().push(posted.clone());
-                let Reply { status, header, body } = answer(&posted);
-                // As PHP writes JSON.
-                let body = body.to_string().replace('/', "\\/");
-                let mut response = tiny_http::Response::from_string(body);
-                if let Some(header) = header {
-                    response.add_header(header.parse::<tiny_http::Header>().unwrap());
-                }
-                let _ = request.respond(response.with_status_code(status));
+                respond(&posted, request);
             }
         });
         Self { url: format!("http://{}", http.server_addr()), http, requests }

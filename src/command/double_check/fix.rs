@@ -72,9 +72,9 @@ impl Edit {
                 session.note(&format!("{} is fixing", choice.reviewer));
                 let job = choice.job(Role::Fix, Workdir::Prepared(root.clone()))?;
                 let started = Instant::now();
-                let turn = job.run(&prompt, &Roots::new([&*root]), |_| {}).map(|ended| ended.turn);
-                session.count_call(turn.as_ref().ok().map(|turn| &turn.usage), started);
-                Ok((root, turn?.answer))
+                let outcome = job.run(&prompt, &Roots::new([&*root]), |_| {});
+                session.count_call(Some(&outcome.usage), started);
+                Ok((root, outcome.finished?.turn.answer))
             },
         );
         session.expect_git_settings(&git_settings)?;

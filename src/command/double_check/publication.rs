@@ -21,7 +21,7 @@ use crate::domain::path::RepoPath;
 use crate::domain::secrets::FileSecret;
 use crate::domain::skip::Omission;
 use crate::domain::text;
-use crate::engine::{Examined, LOST_HISTORY};
+use crate::engine::Examined;
 use crate::sys::own_secrets;
 
 /// The journal stores it. What is read from there counts only if its receipt is on GitHub.
@@ -125,9 +125,7 @@ pub fn flaw(ReviewAttempt { examined, earlier }: &ReviewAttempt, setup: &Setup) 
         Err(failure) => flaws.push(failure.reason.clone()),
     }
     let evidence = examined.evidence();
-    if evidence.lost_history {
-        flaws.push(LOST_HISTORY.to_owned());
-    }
+    flaws.extend(evidence.unproven.as_ref().map(|why| why.failure().cause().to_owned()));
     let unread = names(evidence.files(&Reading::Unread));
     if !unread.is_empty() {
         let listed = text::clip(&unread.join(", "), 1000);

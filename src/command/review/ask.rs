@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::briefing::Briefing;
 use super::{ReviewRequest, calling};
 use crate::command::store::{RunSummary, Store};
-use crate::domain::error::{Failure, FailureKind, Result, refuse};
+use crate::domain::error::{Failure, Result, refuse};
 use crate::domain::excerpt::{self, Excerpt, LEAST_PART_BYTES, MOST_PARTS};
 use crate::domain::ledger::State;
 use crate::domain::path::RepoPath;
@@ -18,7 +18,7 @@ use crate::domain::prompt::{Access, Overview, Question};
 use crate::domain::spending::Spending;
 use crate::domain::stream::Usage;
 use crate::domain::{shown, text};
-use crate::engine::{Engine, Examined, Grounder, LOST_HISTORY, Step, Task};
+use crate::engine::{Engine, Examined, Grounder, Step, Task, Unproven};
 use crate::git::Repo;
 use crate::reviewer::Reviewer;
 use crate::run::scratch::owned::OwnedScratch;
@@ -75,7 +75,7 @@ pub fn ask(
     let started = Timestamp::now();
     let proven =
         engine.examine(&task, shown).map_err(Failure::during_review).and_then(Examined::proven);
-    let is_answered = proven.as_ref().is_ok_and(|proven| !proven.evidence().lost_history);
+    let is_answered = proven.as_ref().is_ok_and(|proven| proven.evidence().unproven.is_none());
     let entry = log_entry(store, request, &task, started, is_answered);
     let (reviewer_calls, usage) = (entry.reviewer_calls, entry.usage.clone());
     // The answer has been paid for, so a ledger that cannot be written does not keep it back.
@@ -86,10 +86,9 @@ pub fn ask(
     }
     let proven = proven?;
     let evidence = proven.evidence();
-    if evidence.lost_history {
-        return Err(
-            Failure::new(FailureKind::NoVerdict, LOST_HISTORY).with_hint("ask another --reviewer")
-        );
+    if let Some(mut failure) = evidence.unproven.as_ref().map(Unproven::failure) {
+        failure.hint.get_or_insert_with(|| "ask another --reviewer".to_owned());
+        return Err(failure);
     }
     let mut unenforced = evidence.unenforced.clone();
     if calls.len() > 1 {

@@ -66,7 +66,7 @@ pub fn record(
     let others = plan.ledger.other_findings.iter().filter(is_said);
     store.update_with(&Vec::from_iter(others.map(|finding| finding.number)), |ledger, now| {
         ledger.record(review, &plan.content, now);
-        if assignment.section.is_none() && !evidence.lost_history {
+        if assignment.section.is_none() && evidence.unproven.is_none() {
             ledger.end_cross_check(plan.member.as_ref());
         }
         Ok(())
@@ -79,7 +79,7 @@ pub fn rulings(
     assignment: &Assignment<'_>,
 ) -> Vec<(FindingId, Ruling)> {
     let evidence = proven.evidence();
-    if evidence.lost_history || evidence.had_no_tools && assignment.call.excerpts.is_empty() {
+    if evidence.unproven.is_some() || evidence.had_no_tools && assignment.call.excerpts.is_empty() {
         return Vec::new();
     }
     let given = &proven.answer().said.rulings;

@@ -20,7 +20,7 @@ use crate::domain::prompt::Overview;
 use crate::domain::report::{UnstoredRuling, UnstoredVerdict};
 use crate::domain::schedule::PlannedSection;
 use crate::domain::text::{self, count};
-use crate::engine::{Engine, LOST_HISTORY, Proven};
+use crate::engine::{Engine, Proven, Unproven};
 use crate::reviewer::Reviewer;
 use crate::sys::interrupt;
 
@@ -188,7 +188,7 @@ impl<'a> Round<'a> {
                 Ok(Called::Answered(proven)) => {
                     work.findings += proven.answer().said.findings.len();
                     let next = self.after_verdict(assignment, &proven)?;
-                    work.is_unread |= proven.evidence().lost_history && next.is_empty();
+                    work.is_unread |= proven.evidence().unproven.is_some() && next.is_empty();
                     next
                 }
                 Ok(Called::Replaced { is_spent }) => {
@@ -229,25 +229,27 @@ impl<'a> Round<'a> {
         assignment: &Assignment<'a>,
         proven: &Proven<SectionAnswer>,
     ) -> Result<Vec<Assignment<'a>>> {
-        let (name, evidence) = (assignment.name(), proven.evidence());
-        if assignment.section.is_none() && evidence.lost_history {
-            return Err(Failure::new(FailureKind::NoVerdict, LOST_HISTORY));
-        }
-        let (is_first, subject) = (assignment.purpose == CallPurpose::Planned, self.subject(name));
-        if evidence.lost_history && !assignment.call.excerpts.is_empty() {
-            let parts = assignment.in_smaller_parts();
-            if is_first && self.may_call(parts.len(), name) {
+        let (name, subject) = (assignment.name(), self.subject(assignment.name()));
+        let lost = match &proven.evidence().unproven {
+            Some(Unproven::Failed(failure)) => {
                 self.note(format!(
-                    "in {subject} {LOST_HISTORY}, so it was tried again in smaller parts"
+                    "the verdict on {subject} is unproven, so its findings are kept but it gives no pass"
                 ));
-                return Ok(parts);
+                return self.after_failure(assignment, failure.clone());
             }
-            self.note(format!(
-                "in {subject} {LOST_HISTORY}, so its findings are kept but its files are unread; lower `section_kb`, or use a model with a larger window"
-            ));
-            return Ok(Vec::new());
+            Some(lost) if assignment.section.is_none() => return Err(lost.failure()),
+            Some(lost) if !assignment.call.excerpts.is_empty() => lost.failure(),
+            _ => return Ok(Vec::from_iter(self.ask_again(assignment, proven))),
+        };
+        let (why, parts) = (lost.cause(), assignment.in_smaller_parts());
+        if assignment.purpose == CallPurpose::Planned && self.may_call(parts.len(), name) {
+            self.note(format!("in {subject} {why}, so it was tried again in smaller parts"));
+            return Ok(parts);
         }
-        Ok(Vec::from_iter(self.ask_again(assignment, proven)))
+        self.note(format!(
+            "in {subject} {why}, so its findings are kept but its files are unread; lower `section_kb`, or use a model with a larger window"
+        ));
+        Ok(Vec::new())
     }
 
     /// The call that asks once more for the rulings that an answer has omitted.

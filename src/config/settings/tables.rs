@@ -165,7 +165,7 @@ fn table(text: &str, name: &str) -> Result<toml::Table> {
     Ok(table)
 }
 
-/// The table with `_` for `-` in its keys, but for the names of the user's reviewers.
+/// The table with `_` for `-` in its keys, but for the names of the user's reviewers and of their headers.
 fn with_underscores(table: toml::Table) -> toml::Table {
     let mut renamed = toml::Table::new();
     for (key, value) in table {
@@ -175,6 +175,7 @@ fn with_underscores(table: toml::Table) -> toml::Table {
                     named.into_iter().map(|(name, value)| (name, inner_underscores(value)));
                 toml::Table::from_iter(definitions).into()
             }
+            value if key == "headers" => value,
             value => inner_underscores(value),
         };
         renamed.insert(key.replace('-', "_"), value);

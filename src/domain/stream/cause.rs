@@ -1,10 +1,36 @@
-//! The kind of a failure, from the words that the CLI used for it.
+//! What an error means, going by the words that a CLI or a provider has used for it. Every reviewer
+//! shares this one table.
 
 use crate::domain::error::FailureKind;
 
-const SIGNS: &[(FailureKind, &[&str])] = &[
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cause {
+    /// The CLI will not give our tools to its model.
+    ToolsDropped,
+    /// The provider could not read the tool call that its model wrote.
+    FlawedCall,
+    /// The model cannot call tools.
+    NoTools,
+    Refusal,
+    RejectedFlag,
+    TooLarge,
+    Overloaded,
+    /// The money has run out, so no wait helps.
+    Spent,
+    /// An allowance is used up. That often lasts for hours, so we wait only if the error names a time.
+    Allowance,
+    /// Too much was asked in a short time.
+    RateLimit,
+    /// The words say that a limit is for a long period. Alone they name no failure.
+    LongPeriod,
+    Login,
+    Sandbox,
+}
+
+/// The signs of each cause, in lower case. Where an error has signs of several, the first row counts.
+const SIGNS: &[(Cause, &[&str])] = &[
     (
-        FailureKind::ToolsDropped,
+        Cause::ToolsDropped,
         &[
             "cannot dynamically configure mcp servers",
             "--mcp-config is disabled",
@@ -12,7 +38,28 @@ const SIGNS: &[(FailureKind, &[&str])] = &[
         ],
     ),
     (
-        FailureKind::Refusal,
+        Cause::FlawedCall,
+        &[
+            "tool_use_failed",
+            "output_parse_failed",
+            "json_validate_failed",
+            "malformed_function_call",
+            "error parsing tool call",
+            "failed to parse tool call",
+            "failed to parse input at pos",
+        ],
+    ),
+    (
+        Cause::NoTools,
+        &[
+            "does not support tools",
+            "enable-auto-tool-choice",
+            "support tool use",
+            "tools param requires",
+        ],
+    ),
+    (
+        Cause::Refusal,
         &[
             "cybersecurity risk",
             "cyber_policy",
@@ -24,7 +71,7 @@ const SIGNS: &[(FailureKind, &[&str])] = &[
         ],
     ),
     (
-        FailureKind::RejectedFlag,
+        Cause::RejectedFlag,
         &[
             "requires a newer version",
             "cannot be used with",
@@ -44,18 +91,24 @@ const SIGNS: &[(FailureKind, &[&str])] = &[
         ],
     ),
     (
-        FailureKind::TooLarge,
+        Cause::TooLarge,
         &[
             "context window",
             "context is too large",
             "prompt is too long",
-            "context_length_exceeded",
+            "context length",
+            "context_length",
+            "context size",
+            "context limit",
+            "request too large",
+            "request_too_large",
+            "maximum number of tokens",
             "exceeds the limit of",
             "exceeds the model's prompt budget",
         ],
     ),
     (
-        FailureKind::Overloaded,
+        Cause::Overloaded,
         &[
             "at capacity",
             "overloaded",
@@ -67,29 +120,42 @@ const SIGNS: &[(FailureKind, &[&str])] = &[
         ],
     ),
     (
-        FailureKind::Quota,
+        Cause::Spent,
         &[
-            "usage limit",
-            "rate limit",
-            "rate_limit",
-            "quota",
-            "too many requests",
-            "hit your limit",
-            "limit reached",
+            "insufficient_quota",
+            "insufficient balance",
+            "insufficient credits",
             "credit balance",
             "out of credits",
-            "billing_error",
+            "billing_",
+            "spend cap",
+            "spend_limit",
+            "spend limit",
+            "spending limit",
+            "budget_exceeded",
+            "budget has been exceeded",
+            "http 402",
+        ],
+    ),
+    (Cause::Allowance, &["usage limit", "quota", "hit your limit"]),
+    (
+        Cause::RateLimit,
+        &[
+            "rate limit",
+            "rate_limit",
+            "resource_exhausted",
+            "too many requests",
+            "limit reached",
             "(429)",
             "http 429",
             "error: 429",
             "status 429",
             "status: 429",
-            "http 402",
-            "spend cap",
         ],
     ),
+    (Cause::LongPeriod, &["resets", "daily", "weekly", "monthly"]),
     (
-        FailureKind::Login,
+        Cause::Login,
         &[
             "unauthorized",
             "not logged in",
@@ -109,7 +175,7 @@ const SIGNS: &[(FailureKind, &[&str])] = &[
         ],
     ),
     (
-        FailureKind::Sandbox,
+        Cause::Sandbox,
         &[
             "bwrap:",
             "bubblewrap",
@@ -123,12 +189,33 @@ const SIGNS: &[(FailureKind, &[&str])] = &[
     ),
 ];
 
-pub fn classify(words: &str) -> Option<FailureKind> {
+impl Cause {
+    pub fn kind(self) -> Option<FailureKind> {
+        Some(match self {
+            Self::ToolsDropped => FailureKind::ToolsDropped,
+            Self::FlawedCall => FailureKind::NoVerdict,
+            Self::Refusal => FailureKind::Refusal,
+            Self::RejectedFlag => FailureKind::RejectedFlag,
+            Self::TooLarge => FailureKind::TooLarge,
+            Self::Overloaded => FailureKind::Overloaded,
+            Self::Spent | Self::Allowance | Self::RateLimit => FailureKind::Quota,
+            Self::Login => FailureKind::Login,
+            Self::Sandbox => FailureKind::Sandbox,
+            Self::NoTools | Self::LongPeriod => return None,
+        })
+    }
+}
+
+/// Each cause of which the words have a sign, in the order of the table.
+pub fn named_in(words: &str) -> Vec<Cause> {
     let words = words.to_lowercase().replace("disk quota", "");
-    SIGNS
-        .iter()
-        .find(|(_, signs)| signs.iter().any(|sign| words.contains(sign)))
-        .map(|(kind, _)| *kind)
+    let rows = SIGNS.iter().filter(|(_, signs)| signs.iter().any(|sign| words.contains(sign)));
+    rows.map(|(cause, _)| *cause).collect()
+}
+
+/// The kind of failure that a CLI's words name.
+pub fn classify(words: &str) -> Option<FailureKind> {
+    named_in(words).into_iter().find_map(Cause::kind)
 }
 
 /// The line in which bubblewrap says why it does not start, if `output` ends with one.

@@ -28,6 +28,8 @@ pub struct Turn {
     pub reads: usize,
     /// Whether the stream shows that the model's history was compacted or cut.
     pub lost_history: bool,
+    /// Why the answer is no review, although its findings are kept.
+    pub unproven: Option<Failure>,
     /// The model had no tools, so it could read nothing beside the prompt.
     pub had_no_tools: bool,
     /// Why the CLI's sandbox could not start a command.
@@ -64,6 +66,7 @@ struct State {
     before_message: Tally,
     before_answer: Tally,
     lost_history: bool,
+    unproven: Option<Failure>,
     had_no_tools: bool,
     sandbox_error: Option<String>,
     answer: Option<FinalMessage>,
@@ -114,6 +117,11 @@ impl<'a> Judge<'a> {
         }
     }
 
+    /// The tokens that the stream has reported so far, however the turn ends.
+    pub fn usage(&self) -> &Usage {
+        &self.state.usage
+    }
+
     /// The turn, if it ended well and with an answer.
     pub fn finish(self) -> Result<Turn> {
         let mut state = self.state;
@@ -161,7 +169,7 @@ impl State {
         match event {
             // The monitor acts on these while the reviewer runs.
             Event::Progress | Event::Overridden(_) | Event::Unconnected => {}
-            Event::OwnToolRan | Event::OurToolsMissing => {}
+            Event::OwnToolRan | Event::OurToolsMissing | Event::Doing(_) => {}
             Event::SandboxFailed(words) => self.sandbox_error = Some(words),
             Event::TurnStarted => {
                 self.now = Tally::default();
@@ -201,6 +209,7 @@ impl State {
             Event::Fatal(words) => self.fatal = self.fatal.take().or(Some(words)),
             Event::Ended => (self.ended, self.no_call_since_answer) = (true, false),
             Event::HistoryLost => self.lost_history = true,
+            Event::Unproven(failure) => self.unproven = Some(failure),
             Event::WithoutTools => self.had_no_tools = true,
             Event::Model(model) => self.model = Some(model),
             Event::Usage(usage) => self.usage = usage,
@@ -214,6 +223,7 @@ impl State {
             tool_calls: self.before_answer.calls,
             reads: self.before_answer.reads,
             lost_history: self.lost_history,
+            unproven: self.unproven,
             had_no_tools: self.had_no_tools,
             sandbox_error: self.sandbox_error,
             could_write: false,
@@ -312,7 +322,7 @@ impl Turn {
             return Err(no_verdict(format!("not a verdict: final message is not JSON: {start}")));
         };
         let answer = checked.map_err(no_verdict)?;
-        if self.has_events && self.reads == 0 && !self.had_no_tools {
+        if self.has_events && self.reads == 0 && !self.had_no_tools && self.unproven.is_none() {
             return Err(no_verdict(match self.tool_calls {
                 0 => "no tool calls before the final message".to_owned(),
                 calls => format!(

@@ -17,9 +17,10 @@ use serde::{Deserialize, Serialize};
 
 pub use self::judge::{Judge, Turn, drops_findings, is_error_event};
 pub use self::lines::Lines;
-pub use self::prose::closing_verdict;
+pub use self::prose::{closing_verdict, objects};
 pub use self::trajectory::Row;
 use super::confinement::Override;
+use super::error::Failure;
 
 pub enum Event<'a> {
     /// The reviewer is getting somewhere. Retry notices and heartbeats are not progress.
@@ -38,6 +39,8 @@ pub enum Event<'a> {
         event: &'a str,
         text: Cow<'a, str>,
     },
+    /// What the reviewer does while it calls no tool, such as "thinking". It is only shown.
+    Doing(&'a str),
     /// A tool call has ended. It is a read if it succeeded and brought content.
     Output {
         is_read: bool,
@@ -60,6 +63,8 @@ pub enum Event<'a> {
     Ended,
     /// The CLI has replaced or dropped part of what the model had been sent.
     HistoryLost,
+    /// The call has failed in this way. The answer that follows is handed on only for its findings.
+    Unproven(Failure),
     /// The model has no tools, and answers from the prompt alone.
     WithoutTools,
     Model(String),

@@ -57,7 +57,7 @@ impl AcpClient {
             from_agent: BufReader::new(pipes.from_program),
             desk: SharedDesk::new(Desk {
                 toolbox,
-                journal: CallJournal::new(Box::new(pipes.stream), None),
+                journal: CallJournal::new(Box::new(pipes.stream), &[]),
             }),
             updates: Updates::default(),
             requests: 0,
@@ -207,7 +207,7 @@ mod tests {
                 writeln!(stdout, "{}", json!({"id": 1, "result": "ours"})).unwrap();
             }
             drop(stdout);
-            let journal = CallJournal::new(Box::new(journal) as _, None);
+            let journal = CallJournal::new(Box::new(journal) as _, &[]);
             let mut connection = Connection {
                 client: &client,
                 to_agent,

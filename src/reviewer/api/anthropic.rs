@@ -2,11 +2,17 @@
 
 use serde_json::{Value, json};
 
-use super::wire::{ModelReply, ModelRequest, ToolCall, WireFormat, text_at, without_nulls};
+use super::wire::{
+    EventKind, ModelReply, ModelRequest, ToolCall, WireFormat, text_at, usage, without_nulls,
+};
+use crate::domain::stream::Usage;
 use crate::reviewer::tools::{ToolResult, ToolSpec};
 
-/// The format requires a limit. This one fits a request that is not streamed.
-const MOST_TOKENS: u32 = 16_000;
+/// The format requires a limit, and thinking counts against it. Anthropic advises this one for its highest
+/// efforts. Only what is used is billed, so every effort gets it.
+const MOST_TOKENS: u32 = 64_000;
+/// While a stream lasts, a block keeps the text of its tool's input under this key.
+const INPUT_TEXT: &str = "partial_json";
 
 pub struct AnthropicWire;
 
@@ -27,7 +33,9 @@ impl WireFormat for AnthropicWire {
         let tool = |tool: &ToolSpec| json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters});
         without_nulls(json!({
             "model": request.model,
-            "max_tokens": request.most_tokens.unwrap_or(MOST_TOKENS),
+            "max_tokens": request.most_tokens().unwrap_or(MOST_TOKENS),
+            "thinking": {"type": "adaptive"},
+            "stream": true,
             "system": request.system,
             "messages": with_cache_marks(request.history),
             "tools": request.tools_as(tool),
@@ -35,29 +43,102 @@ impl WireFormat for AnthropicWire {
         }))
     }
 
+    fn add_event(&self, body: &mut Value, event: &Value) -> EventKind {
+        if !body["content"].is_array() {
+            (body["content"], body["usage"]) = (json!([]), json!({}));
+        }
+        match event["type"].as_str().unwrap_or_default() {
+            "message_start" => add_counts(body, &event["message"]["usage"]),
+            "content_block_start" | "content_block_delta" => add_to_block(body, event),
+            "message_delta" => {
+                if event["delta"]["stop_reason"].is_string() {
+                    body["stop_reason"] = event["delta"]["stop_reason"].clone();
+                }
+                add_counts(body, &event["usage"]);
+            }
+            "message_stop" => return EventKind::Last,
+            "ping" => return EventKind::Heartbeat,
+            _ => {}
+        }
+        EventKind::More
+    }
+
+    fn end_stream(&self, body: &mut Value) {
+        let blocks = body["content"].as_array_mut().into_iter().flatten();
+        for block in blocks.filter_map(Value::as_object_mut) {
+            block.shift_remove("index");
+            if let Some(text) = block.shift_remove(INPUT_TEXT).filter(|text| text != "") {
+                block.insert("input".to_owned(), text);
+            }
+        }
+    }
+
     fn reply(&self, body: &Value) -> Option<ModelReply> {
-        let (blocks, usage) = (body["content"].as_array()?, &body["usage"]);
-        let calls = blocks.iter().filter(|block| block["type"] == "tool_use");
-        let cached_tokens = usage["cache_read_input_tokens"].as_u64();
-        let beside = [cached_tokens, usage["cache_creation_input_tokens"].as_u64()];
-        // The API rejects a message without content.
+        let (mut blocks, mut calls) = (body["content"].as_array()?.clone(), Vec::new());
+        for block in blocks.iter_mut().filter(|block| block["type"] == "tool_use") {
+            let call = ToolCall::new(&block["id"], block, "input");
+            // The API takes back only an object, whatever its model wrote.
+            block["input"] =
+                Some(call.arguments.clone()).filter(Value::is_object).unwrap_or(json!({}));
+            calls.push(call);
+        }
+        // The API rejects an empty text, and a message without content.
+        blocks.retain(|block| block["type"] != "text" || block["text"] != "");
         let message = (!blocks.is_empty()).then(|| json!({"role": "assistant", "content": blocks}));
         Some(ModelReply {
             items: Vec::from_iter(message),
             text: text_at(&body["content"]),
-            calls: calls.map(|call| ToolCall::new(&call["id"], call, "input")).collect(),
+            calls,
             stop: text_at(&body["stop_reason"]),
-            input_tokens: usage["input_tokens"]
-                .as_u64()
-                .map(|uncached| beside.into_iter().flatten().fold(uncached, u64::saturating_add)),
-            cached_tokens,
-            output_tokens: usage["output_tokens"].as_u64(),
+            usage: self.usage(body),
+            limit: None,
         })
+    }
+
+    /// This format counts what is read from its cache, and what is written to it, apart from the rest.
+    fn usage(&self, body: &Value) -> Usage {
+        let counts = &body["usage"];
+        let cached = &counts["cache_read_input_tokens"];
+        let mut usage = usage(&counts["input_tokens"], cached, &counts["output_tokens"]);
+        let beside = [cached, &counts["cache_creation_input_tokens"]].map(Value::as_u64);
+        usage.input_tokens = (usage.input_tokens)
+            .map(|uncached| beside.into_iter().flatten().fold(uncached, u64::saturating_add));
+        usage
     }
 
     fn results(&self, results: &[(ToolCall, ToolResult)]) -> Vec<Value> {
         let block = |(call, result): &(ToolCall, ToolResult)| json!({"type": "tool_result", "tool_use_id": call.id, "content": result.text, "is_error": result.is_error});
         vec![json!({"role": "user", "content": Vec::from_iter(results.iter().map(block))})]
+    }
+}
+
+/// The counts at a stream's end replace those at its start. A gateway may fill the ones that it does not
+/// repeat with 0.
+fn add_counts(body: &mut Value, counts: &Value) {
+    for (key, count) in counts.as_object().into_iter().flatten() {
+        if count.as_u64().is_some_and(|count| count > 0) || body["usage"][key].is_null() {
+            body["usage"][key] = count.clone();
+        }
+    }
+}
+
+/// Begins a block, or adds to the text, the thinking, the signature or the input of one.
+fn add_to_block(body: &mut Value, event: &Value) {
+    let Some(blocks) = body["content"].as_array_mut() else { return };
+    if let Some(begun) = event["content_block"].as_object() {
+        let mut block = begun.clone();
+        block.insert("index".to_owned(), event["index"].clone());
+        blocks.push(block.into());
+    }
+    let Some(block) = blocks.iter_mut().rfind(|block| block["index"] == event["index"]) else {
+        return;
+    };
+    for key in ["text", "thinking", "signature", INPUT_TEXT] {
+        let Some(more) = event["delta"][key].as_str() else { continue };
+        match &mut block[key] {
+            Value::String(known) => known.push_str(more),
+            unknown => *unknown = json!(more),
+        }
     }
 }
 

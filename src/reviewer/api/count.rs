@@ -1,56 +1,78 @@
 //! Whether a server has given its model all that we sent, going by the tokens that it counts.
 //!
-//! A server whose window is full drops input and answers 200. Its count is then below what the text
-//! must take, or does not rise when text is added.
+//! A server whose window is full may drop input and answer 200. Its count is then below what our text
+//! must take, or does not rise when we add text. An honest count can fall too, since a server may leave
+//! the model's earlier reasoning out. So a count may fall by all that the model has written, and no more.
 
-/// The least that the next request of one conversation can count.
+/// What the counts of one conversation have to reach.
 pub struct TokenFloor {
-    /// The first request's count, and the floor of all text that has been added since.
-    of_our_text: u64,
-    /// The latest count, and the floor of the text that has been added since.
-    since_latest: u64,
-    /// The highest count so far, which the window is known to hold.
-    highest: Option<u64>,
+    /// The fewest tokens that all of our text can take.
+    least: u64,
+    /// The most that an earlier count shows our text to take, and the fewest tokens of our text since.
+    expected: u64,
+    /// What the model's own messages in the history can take.
+    of_model: u64,
+    latest: u64,
+    highest: u64,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Count {
+    Enough,
+    /// No tokenizer could fit our text into so few tokens, so the server has dropped input.
+    TooLow {
+        least: u64,
+    },
+    /// It is lower than an earlier count leads us to expect. The server may have dropped input. It may also
+    /// have left out the tools, or a router may have moved on to a provider that counts in another way.
+    Fell {
+        expected: u64,
+        is_unchanged: bool,
+    },
 }
 
 impl TokenFloor {
     pub fn new(prompt: &str) -> Self {
-        let least = least_tokens(prompt);
-        Self { of_our_text: least, since_latest: least, highest: None }
+        Self { least: least_tokens(prompt), expected: 0, of_model: 0, latest: 0, highest: 0 }
     }
 
-    pub fn least(&self) -> u64 {
-        self.since_latest
-    }
-
+    /// The highest count so far, which the window is known to hold.
     pub fn highest(&self) -> u64 {
-        self.highest.unwrap_or(0)
+        self.highest
     }
 
-    /// Takes the count of a request. False if the request cannot have been whole.
-    pub fn admits(&mut self, counted: u64) -> bool {
-        if counted < self.least() {
-            return false;
+    pub fn add_text(&mut self, text: &str) {
+        let tokens = least_tokens(text);
+        self.least = self.least.saturating_add(tokens);
+        self.expected = self.expected.saturating_add(tokens);
+    }
+
+    pub fn add_reply(&mut self, tokens: u64) {
+        self.of_model = self.of_model.saturating_add(tokens);
+    }
+
+    pub fn of_model(&self) -> u64 {
+        self.of_model
+    }
+
+    /// Takes the count of the next request.
+    pub fn check(&mut self, counted: u64) -> Count {
+        let is_unchanged = std::mem::replace(&mut self.latest, counted) == counted;
+        self.highest = self.highest.max(counted);
+        let expected = self.expected;
+        self.expected = expected.max(counted.saturating_sub(self.of_model));
+        if counted < self.least {
+            Count::TooLow { least: self.least }
+        } else if counted < expected || is_unchanged {
+            Count::Fell { expected: expected.max(counted.saturating_add(1)), is_unchanged }
+        } else {
+            Count::Enough
         }
-        if self.highest.is_none() {
-            self.of_our_text = counted;
-        }
-        self.highest = self.highest.max(Some(counted));
-        self.since_latest = counted;
-        true
     }
 
-    pub fn add_result(&mut self, text: &str) {
-        let least = least_tokens(text);
-        self.of_our_text = self.of_our_text.saturating_add(least);
-        self.since_latest = self.since_latest.saturating_add(least);
-    }
-
-    /// Lowers the floor to our own text, since after a user's message many servers leave the model's
-    /// earlier reasoning out.
-    pub fn add_user_message(&mut self, text: &str) {
-        self.add_result(text);
-        self.since_latest = self.of_our_text;
+    /// The latest request has turned out to be whole, although its count fell.
+    pub fn trust_latest(&mut self) {
+        self.expected = self.latest.saturating_sub(self.of_model);
     }
 }
 
@@ -70,29 +92,37 @@ mod tests {
 
     #[test]
     fn a_count_far_below_the_prompt_is_a_cut_but_blank_space_is_none() {
-        assert!(!TokenFloor::new(&words(1_000)).admits(256));
-        assert!(TokenFloor::new(&format!("a{}b", " ".repeat(40_000))).admits(1_000));
+        assert_eq!(TokenFloor::new(&words(1_000)).check(256), Count::TooLow { least: 750 });
+        let blank = format!("a{}b", " ".repeat(40_000));
+        assert_eq!(TokenFloor::new(&blank).check(1_000), Count::Enough);
     }
 
     #[test]
-    fn a_count_that_stays_or_falls_when_a_result_is_added_is_a_cut() {
-        for (counted, is_whole) in [(82, false), (2_000, false), (2_001, true)] {
+    fn reasoning_may_go_but_our_own_text_may_not() {
+        let fell = |expected, is_unchanged| Count::Fell { expected, is_unchanged };
+        for (counted, expected) in [
+            (4_015, Count::Enough),
+            (4_014, fell(4_015, false)),
+            (9_000, fell(9_001, true)),
+            (82, Count::TooLow { least: 323 }),
+        ] {
             let mut floor = TokenFloor::new(&words(10));
-            assert!(floor.admits(2_000));
-            floor.add_result("x");
-            assert_eq!(floor.admits(counted), is_whole, "{counted}");
+            assert_eq!(floor.check(2_000), Count::Enough);
+            floor.add_reply(5_000);
+            floor.add_text(&words(400));
+            assert_eq!(floor.check(9_000), Count::Enough);
+            floor.add_reply(50);
+            floor.add_text(&words(20));
+            assert_eq!(floor.check(counted), expected, "{counted}");
         }
     }
 
     #[test]
-    fn reasoning_may_go_after_a_users_message_but_the_prompt_may_not() {
-        for (counted, is_whole) in [(2_400, true), (2_100, false)] {
-            let mut floor = TokenFloor::new(&words(10));
-            assert!(floor.admits(2_000));
-            floor.add_result(&words(400));
-            assert!(floor.admits(9_000));
-            floor.add_user_message(&words(20));
-            assert_eq!(floor.admits(counted), is_whole, "{counted}");
-        }
+    fn a_count_that_is_trusted_is_the_new_start() {
+        let mut floor = TokenFloor::new(&words(10));
+        floor.check(2_000);
+        assert!(matches!(floor.check(1_500), Count::Fell { .. }));
+        floor.trust_latest();
+        assert_eq!(floor.check(1_600), Count::Enough);
     }
 }

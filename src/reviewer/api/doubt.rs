@@ -1,31 +1,26 @@
-//! Whether a server's counts leave room for a lost prompt.
+//! Whether a server of Chat Completions has to be sent a padded request.
 //!
 //! A server that drops its oldest message still counts more than before when a long result has been
 //! added, so `TokenFloor` cannot tell. A padded request can, but it costs the whole history again.
-//! It is therefore sent only where these estimates leave a doubt.
+//! It is therefore sent only where these estimates leave room for a lost prompt.
+
+use crate::domain::stream::Usage;
 
 /// How much denser in tokens a result may be than its size and the first request suggest.
 const MOST_DENSITY: f64 = 1.4;
 /// Prose and code take about 4.7.
 const MOST_SIZE_PER_TOKEN: f64 = 8.0;
 
-/// What the server reports of one request, in tokens.
-#[derive(Clone, Copy)]
-pub struct TokenCounts {
-    pub input: u64,
-    pub cached: u64,
-    pub output: u64,
-}
-
+#[derive(Default)]
 pub struct PromptDoubt {
     prompt_size: f64,
-    first_request_size: f64,
-    tokens_per_size: f64,
-    latest: Option<TokenCounts>,
     /// The size of our text since the latest request.
     added_size: f64,
-    has_compared: bool,
-    is_raised: bool,
+    tokens_per_size: f64,
+    /// The input and the output of the latest request.
+    latest: Option<[f64; 2]>,
+    /// `None` after a single request, which cannot show a small cut.
+    is_prompt_kept: Option<bool>,
 }
 
 impl PromptDoubt {
@@ -33,49 +28,41 @@ impl PromptDoubt {
     pub fn new(prompt: &str, beside: &str) -> Self {
         Self {
             prompt_size: size(prompt),
-            first_request_size: size(prompt) + size(beside),
-            tokens_per_size: 0.0,
-            latest: None,
-            added_size: 0.0,
-            has_compared: false,
-            is_raised: false,
+            added_size: size(prompt) + size(beside),
+            ..Self::default()
         }
     }
 
-    /// Whether the prompt may have been lost. Always so after a single request, which cannot show a
-    /// small cut.
     pub fn remains(&self) -> bool {
-        self.is_raised || !self.has_compared
+        self.is_prompt_kept != Some(true)
+    }
+
+    /// A padded request has shown that all was whole up to now.
+    pub fn settle(&mut self) {
+        self.is_prompt_kept = Some(true);
     }
 
     pub fn add_text(&mut self, text: &str) {
         self.added_size += size(text);
     }
 
-    pub fn add_counts(&mut self, counts: TokenCounts) {
-        match self.latest {
-            None => {
-                self.tokens_per_size = counts.input as f64 / self.first_request_size;
-                self.is_raised = self.tokens_per_size * MOST_SIZE_PER_TOKEN < 1.0;
-            }
-            Some(latest) => {
-                self.has_compared = true;
-                self.is_raised |= !self.has_kept_prompt(latest, counts);
-            }
-        }
-        (self.latest, self.added_size) = (Some(counts), 0.0);
-    }
-
-    /// Either the server's cache had the prompt, or the count is too high to be without it.
-    fn has_kept_prompt(&self, before: TokenCounts, now: TokenCounts) -> bool {
+    pub fn add_counts(&mut self, usage: &Usage) {
+        let [input, cached, output] =
+            [usage.input_tokens, usage.cached_input_tokens, usage.output_tokens]
+                .map(|tokens| tokens.unwrap_or(0) as f64);
+        let added = std::mem::take(&mut self.added_size);
+        let Some([input_before, output_before]) = self.latest.replace([input, output]) else {
+            self.tokens_per_size = input / added;
+            self.is_prompt_kept = (added > input * MOST_SIZE_PER_TOKEN).then_some(false);
+            return;
+        };
         let prompt = self.prompt_size * self.tokens_per_size;
-        let most_added =
-            self.added_size * self.tokens_per_size * MOST_DENSITY + before.output as f64;
-        // More than this came from another conversation.
-        let cacheable =
-            before.input as f64 - prompt / 2.0..=before.input as f64 + before.output as f64;
-        cacheable.contains(&(now.cached as f64))
-            || now.input as f64 > before.input as f64 - prompt + most_added
+        // The server's cache had the prompt. More than this would have come from another conversation.
+        let was_cached =
+            (input_before - prompt / 2.0..=input_before + output_before).contains(&cached);
+        let most_without_prompt =
+            input_before - prompt + added * self.tokens_per_size * MOST_DENSITY + output_before;
+        *self.is_prompt_kept.get_or_insert(true) &= was_cached || input > most_without_prompt;
     }
 }
 
@@ -93,10 +80,14 @@ fn size(text: &str) -> f64 {
 mod tests {
     use super::*;
 
+    fn counts(input: u64, cached: u64) -> Usage {
+        super::super::wire::usage(&input.into(), &cached.into(), &50.into())
+    }
+
     /// A prompt of 2,000 tokens and 500 beside it, at four letters a token.
     fn after_first(input: u64) -> PromptDoubt {
         let mut doubt = PromptDoubt::new(&"a".repeat(8_000), &"a".repeat(2_000));
-        doubt.add_counts(TokenCounts { input, cached: 0, output: 50 });
+        doubt.add_counts(&counts(input, 0));
         doubt
     }
 
@@ -113,7 +104,7 @@ mod tests {
         ] {
             let mut doubt = after_first(2_500);
             doubt.add_text(&"a".repeat(result * 4));
-            doubt.add_counts(TokenCounts { input, cached, output: 50 });
+            doubt.add_counts(&counts(input, cached));
             assert_eq!(doubt.remains(), remains, "{result} {input} {cached}");
         }
     }
@@ -122,7 +113,7 @@ mod tests {
     fn one_request_leaves_a_doubt_and_so_does_a_first_count_that_is_low() {
         assert!(after_first(2_500).remains());
         let mut doubt = after_first(1_000);
-        doubt.add_counts(TokenCounts { input: 1_100, cached: 1_000, output: 50 });
+        doubt.add_counts(&counts(1_100, 1_000));
         assert!(doubt.remains());
     }
 }

@@ -2,9 +2,14 @@
 
 mod anthropic;
 mod chat;
+mod conversation;
 mod count;
+mod credentials;
+mod delta;
 mod doubt;
+mod fallback;
 mod ollama;
+mod reader;
 mod refusal;
 mod responses;
 mod server;
@@ -13,13 +18,16 @@ mod wire;
 #[cfg(test)]
 mod wire_tests;
 
+use std::collections::BTreeMap;
+
+use self::credentials::Credentials;
 use self::server::Server;
 use self::session::ApiSession;
 pub use self::wire::{Endpoint, WireName};
 use super::tools::Toolbox;
-use super::tools::journal::{CallJournal, JournalDecoder};
+use super::tools::journal::JournalDecoder;
 use super::{Account, Adapter, Call, CallEnd, Host, Profile, Project, Sandbox, Terms};
-use crate::domain::error::{Failure, FailureKind, Result};
+use crate::domain::error::Result;
 use crate::domain::stream::Decoder;
 
 pub struct ApiAdapter {
@@ -27,6 +35,8 @@ pub struct ApiAdapter {
     pub endpoint: Endpoint,
     pub model: String,
     pub key_variable: Option<String>,
+    /// For each header of the user's, the variable that holds its value.
+    pub header_variables: BTreeMap<String, String>,
     pub context_tokens: Option<u32>,
     pub has_tools: bool,
 }
@@ -45,16 +55,9 @@ impl ApiAdapter {
         )
     }
 
-    fn key(&self) -> Result<Option<String>> {
-        let Some(variable) = &self.key_variable else { return Ok(None) };
-        let key = std::env::var(variable).unwrap_or_default().trim().to_owned();
-        let flaw = match key.as_str() {
-            "" => "is not set",
-            key if !key.chars().all(|c| c.is_ascii_graphic()) => "holds more than a key",
-            _ => return Ok(Some(key)),
-        };
-        let failure = Failure::new(FailureKind::Login, format!("{variable} {flaw}"));
-        Err(failure.with_hint(format!("export {variable}=<the provider's key>")))
+    fn credentials(&self) -> Result<Credentials> {
+        let key_variable = self.key_variable.as_deref();
+        Credentials::from_environment(self.endpoint.wire, key_variable, &self.header_variables)
     }
 }
 
@@ -66,17 +69,15 @@ impl Adapter for ApiAdapter {
     fn terms(&self, _project: &Project) -> Result<Terms> {
         let payer = Some(format!("the account at {}", self.endpoint.host()));
         Ok(Terms {
-            obstacle: self.key().err(),
+            obstacle: self.credentials().err(),
             account: Account { payer, ..Account::default() },
             ..Terms::default()
         })
     }
 
     fn run(&self, call: &Call<'_>, host: &mut dyn Host) -> Result<CallEnd> {
-        let key = self.key()?;
-        let server = Server::new(self, key.clone(), call.stall);
-        let session =
-            ApiSession::new(self, call, server, Toolbox::open(call)?, CallJournal::new(host, key));
+        let server = Server::new(self, self.credentials()?, call.stall, host);
+        let session = ApiSession::new(self, call, server, Toolbox::open(call)?);
         Ok(session.run().map_or_else(CallEnd::Stopped, |()| CallEnd::Exited(0)))
     }
 

@@ -2,8 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::chat;
-use super::wire::{ModelReply, ModelRequest, ToolCall, WireFormat, text_at, without_nulls};
+use super::wire::{
+    EventKind, ModelReply, ModelRequest, ToolCall, WireFormat, text_at, usage, without_nulls,
+};
+use super::{chat, delta};
+use crate::domain::stream::Usage;
 use crate::reviewer::tools::ToolResult;
 
 pub struct OllamaWire;
@@ -16,7 +19,7 @@ impl WireFormat for OllamaWire {
 
     fn body(&self, request: &ModelRequest<'_>) -> Value {
         let options =
-            json!({"num_ctx": request.context_tokens, "num_predict": request.most_tokens});
+            json!({"num_ctx": request.context_tokens, "num_predict": request.most_tokens()});
         without_nulls(json!({
             "model": request.model,
             "messages": request.messages(),
@@ -24,10 +27,19 @@ impl WireFormat for OllamaWire {
             "format": request.schema,
             "think": request.effort,
             "options": without_nulls(options),
-            "stream": false,
+            "stream": true,
             "truncate": false,
             "shift": false,
         }))
+    }
+
+    fn bare_event(&self, line: &str) -> Option<Value> {
+        serde_json::from_str(line).ok().filter(|event: &Value| event["done"].is_boolean())
+    }
+
+    fn add_event(&self, body: &mut Value, event: &Value) -> EventKind {
+        delta::merge(body, event);
+        if event["done"] == true { EventKind::Last } else { EventKind::More }
     }
 
     fn reply(&self, body: &Value) -> Option<ModelReply> {
@@ -37,10 +49,13 @@ impl WireFormat for OllamaWire {
             text: text_at(&message["content"]),
             calls: chat::calls_in(message),
             stop: text_at(&body["done_reason"]),
-            input_tokens: body["prompt_eval_count"].as_u64(),
-            cached_tokens: None,
-            output_tokens: body["eval_count"].as_u64(),
+            usage: self.usage(body),
+            limit: None,
         })
+    }
+
+    fn usage(&self, body: &Value) -> Usage {
+        usage(&body["prompt_eval_count"], &Value::Null, &body["eval_count"])
     }
 
     fn results(&self, results: &[(ToolCall, ToolResult)]) -> Vec<Value> {

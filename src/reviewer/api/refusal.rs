@@ -1,143 +1,252 @@
 //! What it means when a server turns a request down.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jiff::fmt::rfc2822::DateTimeParser;
 use serde_json::Value;
+use ureq::http::HeaderMap;
 
-use crate::domain::error::FailureKind;
-use crate::domain::stream::cause;
-use crate::domain::text;
+use super::wire::elements;
+use crate::domain::patience::{parse_wait, told_wait};
+use crate::domain::stream::cause::{self, Cause};
 
-const SPENT: &[&str] = &[
-    "insufficient_quota",
-    "credit",
-    "spend",
-    "billing_",
-    "budget",
-    "usage limit",
-    "insufficient balance",
-];
-const TOO_LONG: &[&str] = &[
-    "context length",
-    "context size",
-    "context window",
-    "context_length",
-    "context limit",
-    "prompt is too long",
-    "request too large",
-    "maximum number of tokens",
-];
-const NO_TOOLS: &[&str] = &[
-    "does not support tools",
-    "enable-auto-tool-choice",
-    "support tool use",
-    "tools param requires",
+/// The fields in which providers name the kind of an error.
+const CODES: &[&str] =
+    &["/type", "/code", "/status", "/details/error_code", "/metadata/error_type"];
+/// Those causes that a status of 400 can stand for. The first that the error names counts.
+const BEHIND_A_REJECTION: &[Cause] = &[
+    Cause::TooLarge,
+    Cause::NoTools,
+    Cause::Refusal,
+    Cause::Spent,
+    Cause::Allowance,
+    Cause::RateLimit,
+    Cause::Overloaded,
+    Cause::Login,
 ];
 
-#[derive(Debug, PartialEq)]
-pub enum Refusal {
-    /// The same request may succeed after a pause.
-    Busy(FailureKind),
-    /// The model cannot call tools.
-    NoTools,
-    /// The model rejects this key of the request, which it has no use for.
-    Unwanted(&'static str),
-    Final(FailureKind),
+/// An error as the provider has reported it.
+#[derive(Default)]
+pub struct Refusal {
+    /// It is 200 for an error inside a reply that gives no status of its own.
+    pub status: u16,
+    /// The provider's reason, and that of the provider behind it.
+    pub message: String,
+    /// The field of the request that it objects to.
+    pub parameter: String,
+    /// The window in tokens, as llama.cpp gives it.
+    pub window: Option<u64>,
+    /// The wait that the body names.
+    pub wait: Option<Duration>,
+    codes: String,
+    /// The messages without the JSON that they quote, which may be what the model wrote.
+    own_words: String,
 }
 
-pub fn classify(status: u16, body: &str) -> Refusal {
-    let words = body.to_lowercase();
-    let says = |signs: &[&str]| signs.iter().any(|sign| words.contains(sign));
-    match status {
-        401 => Refusal::Final(FailureKind::Login),
-        402 => Refusal::Final(FailureKind::Quota),
-        400 | 403 | 429 if says(SPENT) && !says(TOO_LONG) => Refusal::Final(FailureKind::Quota),
-        _ if status == 413 || says(TOO_LONG) => Refusal::Final(FailureKind::TooLarge),
-        _ if says(NO_TOOLS) => Refusal::NoTools,
-        400 if says(&["encrypted content is not supported"]) => Refusal::Unwanted("include"),
-        429 => Refusal::Busy(FailureKind::Quota),
-        408 | 500.. => Refusal::Busy(FailureKind::Overloaded),
-        _ => Refusal::Final(match cause::classify(body) {
-            Some(kind @ (FailureKind::Refusal | FailureKind::Login)) => kind,
-            _ if status == 403 => FailureKind::Login,
-            _ => FailureKind::SetUp,
-        }),
+/// The error in a body, wherever a provider puts it.
+pub fn error_in(body: &Value) -> Option<&Value> {
+    let places = [&body["error"], &body[0]["error"], &body["choices"][0]["error"]];
+    places.into_iter().find(|error| !error.is_null())
+}
+
+impl Refusal {
+    pub fn of_text(status: u16, text: &str) -> Self {
+        Self::of_json(status, &Value::from(text))
+    }
+
+    pub fn of_json(status: u16, body: &Value) -> Self {
+        let mut refusal = Self { status, ..Self::default() };
+        refusal.add(error_in(body).unwrap_or(body));
+        refusal
+    }
+
+    /// A model's name for its end, such as Mistral's `error`, where that stands for a fault.
+    pub fn of_stop(stop: &str) -> Self {
+        Self::of_text(200, &format!("the answer ended with `{stop}`"))
+    }
+
+    fn add(&mut self, error: &Value) {
+        // A gateway that has sent its headers reports the status of a later error in the body.
+        if let (200, Some(code @ 400..600)) = (self.status, error["code"].as_u64()) {
+            self.status = code as u16;
+        }
+        for code in CODES.iter().filter_map(|place| error.pointer(place)?.as_str()) {
+            self.codes.extend([code, " "]);
+        }
+        self.parameter.extend(error["param"].as_str());
+        self.window = self.window.or(error["n_ctx"].as_u64());
+        let given = [&error["message"], &error["detail"]].into_iter().find(|one| !one.is_null());
+        let given = given.unwrap_or(error);
+        let message = given.as_str().map_or_else(|| given.to_string(), str::to_owned);
+        let (own, quoted) = message.split_at(message.find('{').unwrap_or(message.len()));
+        let delays = elements(&error["details"]).iter().map(|detail| &detail["retryDelay"]);
+        let delay = delays.filter_map(|delay| parse_wait(delay.as_str()?)).max();
+        self.wait = self.wait.max(delay).max(told_wait(own));
+        self.own_words.extend([own, " "]);
+
+        // A gateway passes on the error of the provider behind it: LiteLLM in its message, OpenRouter beside it.
+        let quoted = serde_json::Deserializer::from_str(quoted).into_iter::<Value>().next();
+        let inner = quoted.and_then(Result::ok).filter(|quoted| error_in(quoted).is_some());
+        self.say(if inner.is_some() { own } else { &message });
+        let raw = &error["metadata"]["raw"];
+        let decoded = raw.as_str().and_then(|text| serde_json::from_str(text).ok());
+        if let Some(inner) = inner.or(decoded).or(Some(raw.clone())).filter(|one| !one.is_null()) {
+            self.add(error_in(&inner).unwrap_or(&inner));
+        }
+    }
+
+    fn say(&mut self, words: &str) {
+        let words = words.trim().trim_end_matches([':', '-', ' ']);
+        if !self.message.is_empty() && !words.is_empty() {
+            self.message.push_str(": ");
+        }
+        self.message.push_str(words);
+    }
+
+    /// The status and the codes decide. The provider's own words count only where those leave a choice,
+    /// as a bare 400 does. `None` means that the request is wrong in some other way.
+    pub fn cause(&self) -> Option<Cause> {
+        let (coded, worded) = (cause::named_in(&self.codes), cause::named_in(&self.own_words));
+        let among = |named: &[Cause], wanted: &[Cause]| {
+            wanted.iter().copied().find(|cause| named.contains(cause))
+        };
+        let either = |wanted: &[Cause]| among(&coded, wanted).or(among(&worded, wanted));
+        match self.status {
+            401 => Some(Cause::Login),
+            402 => Some(Cause::Spent),
+            413 => Some(Cause::TooLarge),
+            _ if either(&[Cause::FlawedCall]).is_some() => Some(Cause::FlawedCall),
+            429 => either(&[Cause::TooLarge, Cause::Spent]).or(Some(Cause::RateLimit)),
+            // llama.cpp answers 500 to a request that it could never serve.
+            408 | 500.. => either(&[Cause::TooLarge, Cause::NoTools]).or(Some(Cause::Overloaded)),
+            403 => either(BEHIND_A_REJECTION).or(Some(Cause::Login)),
+            200 if !self.codes.contains("invalid") => {
+                either(BEHIND_A_REJECTION).or(Some(Cause::Overloaded))
+            }
+            200 | 400.. => either(BEHIND_A_REJECTION),
+            _ => None,
+        }
     }
 }
 
-/// The server's own words.
-pub fn words(body: &str) -> String {
-    let json: Value = serde_json::from_str(body).unwrap_or_default();
-    let error = json.get("error").unwrap_or(&json[0]["error"]);
-    let message = error["message"].as_str().or(error.as_str()).unwrap_or(body);
-    text::clip(message, 400)
-}
-
-/// The window in tokens, as llama.cpp gives it.
-pub fn window(body: &str) -> Option<u64> {
-    serde_json::from_str::<Value>(body).ok()?["error"]["n_ctx"].as_u64()
+/// The wait that the headers name, in milliseconds, in seconds or as a date.
+pub fn wait_in(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
+    let header = |name: &str| headers.get(name)?.to_str().ok();
+    let in_unit = |name: &str, unit: &str| parse_wait(&format!("{}{unit}", header(name)?));
+    let until_date = || {
+        let date = DateTimeParser::new().parse_timestamp(header("retry-after")?).ok()?;
+        Some(date.duration_since(now).try_into().unwrap_or_default())
+    };
+    in_unit("retry-after-ms", "ms").or(in_unit("retry-after", "s")).or_else(until_date)
 }
 
 #[cfg(test)]
 mod tests {
-    use FailureKind::{Login, Overloaded, Quota, SetUp, TooLarge};
+    use Cause::{Allowance, FlawedCall, Login, NoTools, Overloaded, RateLimit, Spent, TooLarge};
     use proptest::prelude::*;
+    use serde_json::json;
 
-    use super::Refusal::{Busy, Final, NoTools};
     use super::*;
 
+    fn of(status: u16, error: Value) -> Refusal {
+        Refusal::of_json(status, &json!({"error": error}))
+    }
+
     #[test]
-    fn only_a_busy_server_is_asked_again() {
-        for (status, body, expected) in [
-            (429, "Rate limit reached. Add a payment method at /account/billing.", Busy(Quota)),
-            (529, r#"{"error":{"type":"overloaded_error"}}"#, Busy(Overloaded)),
-            (502, "<html>Bad Gateway</html>", Busy(Overloaded)),
-            (429, r#"{"error":{"code":"insufficient_quota"}}"#, Final(Quota)),
-            (429, r#"{"details":{"error_code":"enforced_spend_limit_reached"}}"#, Final(Quota)),
-            (400, "You have reached your specified API usage limits.", Final(Quota)),
-            (402, "", Final(Quota)),
-            (429, "Request too large for this model on tokens per min", Final(TooLarge)),
-            (400, r#"{"error":"the input length exceeds the context length"}"#, Final(TooLarge)),
-            (400, "request (1522 tokens) exceeds the available context size", Final(TooLarge)),
-            (400, r#"{"error":"smol does not support tools"}"#, NoTools),
-            (400, "API key not valid", Final(Login)),
-            (404, "model not found", Final(SetUp)),
-            (307, "", Final(SetUp)),
+    fn each_providers_error_has_its_cause() {
+        let passed_on = json!({"error": {"message": "prompt is too long"}});
+        for (status, error, expected) in [
+            (429, json!("Rate limit reached. Add a card at /account/billing."), Some(RateLimit)),
+            (429, json!("Resource has been exhausted (e.g. check quota)."), Some(RateLimit)),
+            (529, json!({"type": "overloaded_error"}), Some(Overloaded)),
+            (502, json!("<html>Bad Gateway</html>"), Some(Overloaded)),
+            (429, json!({"code": "insufficient_quota"}), Some(Spent)),
+            (429, json!({"details": {"error_code": "enforced_spend_limit_reached"}}), Some(Spent)),
+            (400, json!("Your credit balance is too low"), Some(Spent)),
+            (400, json!("You have reached your specified API usage limits."), Some(Allowance)),
+            (402, json!(""), Some(Spent)),
+            (429, json!("Request too large for this model on tokens per min"), Some(TooLarge)),
+            (400, json!("the input length exceeds the context length"), Some(TooLarge)),
+            (
+                400,
+                json!("request (1522 tokens) exceeds the available context size"),
+                Some(TooLarge),
+            ),
+            (400, json!(format!("AnthropicException - {passed_on}")), Some(TooLarge)),
+            (400, json!({"message": "Error", "metadata": {"raw": passed_on}}), Some(TooLarge)),
+            (400, json!("smol does not support tools"), Some(NoTools)),
+            (
+                400,
+                json!({"code": "tool_use_failed", "message": "No tool `quota`"}),
+                Some(FlawedCall),
+            ),
+            (500, json!("error parsing tool call: raw='context window'"), Some(FlawedCall)),
+            (400, json!("API key not valid"), Some(Login)),
+            (200, json!({"code": "server_error", "message": "It failed."}), Some(Overloaded)),
+            (200, json!({"code": "rate_limit_exceeded"}), Some(RateLimit)),
+            (200, json!({"type": "authentication_error"}), Some(Login)),
+            (200, json!({"code": 402}), Some(Spent)),
+            (200, json!({"type": "invalid_request_error"}), None),
+            (404, json!("model not found"), None),
+            (307, json!("quota"), None),
         ] {
-            assert_eq!(classify(status, body), expected, "{body}");
+            assert_eq!(of(status, error.clone()).cause(), expected, "{error}");
         }
     }
 
-    fn error_text() -> impl Strategy<Value = String> {
-        let sign = prop::sample::select([SPENT, TOO_LONG, NO_TOOLS].concat());
-        let part = prop_oneof![sign.prop_map(str::to_owned), "[ -~é\n]{0,150}"];
-        prop::collection::vec(part, 0..5).prop_map(|parts| parts.join(" "))
+    #[test]
+    fn the_reason_is_found_in_each_envelope() {
+        let inner = json!({"error": {"message": "Why."}});
+        for (body, expected) in [
+            (inner.clone(), "Why."),
+            (json!([inner]), "Why."),
+            (json!({"error": "Why."}), "Why."),
+            (json!({"detail": "Why."}), "Why."),
+            (json!({"choices": [inner]}), "Why."),
+            (json!({"error": {"message": "Ours", "metadata": {"raw": "Why."}}}), "Ours: Why."),
+            (json!({"message": "Ours", "metadata": {"raw": inner.to_string()}}), "Ours: Why."),
+            (json!({"error": format!("Ours - {inner}")}), "Ours: Why."),
+        ] {
+            assert_eq!(Refusal::of_json(400, &body).message, expected, "{body}");
+        }
+    }
+
+    #[test]
+    fn a_wait_is_read_from_the_body_and_from_each_form_of_header() {
+        let seconds = |wait: Option<Duration>| wait.map(|wait| wait.as_secs_f64());
+        assert_eq!(seconds(of(429, json!("Please retry in 20.5s.")).wait), Some(20.5));
+        let details = json!({"details": [{}, {"retryDelay": "31s"}]});
+        assert_eq!(seconds(of(429, details).wait), Some(31.0));
+        for (name, value, expected) in [
+            ("retry-after", "7", Some(7.0)),
+            ("retry-after", "1.5", Some(1.5)),
+            ("retry-after-ms", "2500", Some(2.5)),
+            ("retry-after", "Thu, 01 Jan 1970 00:01:40 GMT", Some(40.0)),
+            ("retry-after", "Thu, 01 Jan 1970 00:00:10 GMT", Some(0.0)),
+            ("retry-after", "soon", None),
+        ] {
+            let headers = HeaderMap::from_iter([(name.parse().unwrap(), value.parse().unwrap())]);
+            let now = Timestamp::from_second(60).unwrap();
+            assert_eq!(seconds(wait_in(&headers, now)), expected, "{value}");
+        }
     }
 
     proptest! {
         #![proptest_config(crate::seeded(256))]
 
         #[test]
-        fn waiting_is_never_the_answer_to_a_login_a_spent_budget_or_a_long_prompt(
-            status in prop_oneof![400..=403_u16, Just(429), 100..600_u16], body in error_text(),
+        fn what_a_model_wrote_changes_neither_the_cause_nor_the_wait(
+            status in prop::sample::select(&[200_u16, 400, 403, 422, 429, 500][..]),
+            said in "(credit balance|context window|api key|quota|usage policy|retry in 80s|[ -~]{0,9}){1,3}",
         ) {
-            let refusal = classify(status, &body);
-            prop_assert_eq!(&refusal, &classify(status, &body.to_uppercase()));
-            if let Busy(_) = refusal {
-                prop_assert!(matches!(status, 408 | 429 | 500..));
-                prop_assert!(!TOO_LONG.iter().any(|sign| body.contains(sign)));
-                prop_assert!(status != 429 || !SPENT.iter().any(|sign| body.contains(sign)));
-            }
-            prop_assert!(status != 401 || refusal == Final(Login));
-        }
-
-        #[test]
-        fn the_servers_words_are_found_in_each_envelope(message in error_text()) {
-            for body in [
-                serde_json::json!({"error": {"message": message, "type": "other"}}),
-                serde_json::json!([{"error": {"message": message}}]),
-                serde_json::json!({"error": message}),
-            ] {
-                prop_assert_eq!(words(&body.to_string()), text::clip(&message, 400));
-            }
+            let quoting = |said: &str| {
+                let call = json!({"summary": said}).to_string();
+                let message = format!("The call is wrong: {call}");
+                let refusal = of(status, json!({"message": message, "failed_generation": call}));
+                (refusal.cause(), refusal.wait)
+            };
+            prop_assert_eq!(quoting(&said), quoting("Sound."));
         }
     }
 }

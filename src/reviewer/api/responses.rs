@@ -3,9 +3,11 @@
 use serde_json::{Value, json};
 
 use super::wire::{
-    ModelReply, ModelRequest, ToolCall, WireFormat, elements, text_at, without_nulls,
+    EventKind, ModelReply, ModelRequest, ToolCall, WireFormat, elements, mend_arguments, text_at,
+    usage, without_nulls,
 };
 use crate::domain::reproduction::with_required_fields;
+use crate::domain::stream::Usage;
 use crate::domain::text;
 use crate::reviewer::tools::{ToolResult, ToolSpec};
 
@@ -36,16 +38,39 @@ impl WireFormat for ResponsesWire {
             "tools": request.tools_as(tool),
             "text": format,
             "reasoning": request.effort.map(|effort| json!({"effort": effort})),
-            "max_output_tokens": request.most_tokens,
+            "max_output_tokens": request.most_tokens(),
             "prompt_cache_key": &text::digest(text::first_bytes(&prompt, SHARED_START_BYTES))[..32],
             "include": ["reasoning.encrypted_content"],
             "store": false,
+            "stream": true,
             "truncation": "disabled",
         }))
     }
 
+    /// The last event holds the whole reply. Some gateways leave the output out of it, so we keep each item too.
+    fn add_event(&self, body: &mut Value, event: &Value) -> EventKind {
+        match event["type"].as_str().unwrap_or_default() {
+            "response.output_item.done" => {
+                let mut items = elements(&body["output"]).to_vec();
+                items.push(event["item"].clone());
+                body["output"] = items.into();
+            }
+            "response.completed" | "response.incomplete" | "response.failed" => {
+                for (key, value) in event["response"].as_object().into_iter().flatten() {
+                    if key != "output" || !elements(value).is_empty() || body[key].is_null() {
+                        body[key] = value.clone();
+                    }
+                }
+                return EventKind::Last;
+            }
+            "keepalive" | "ping" | "response.in_progress" => return EventKind::Heartbeat,
+            _ => {}
+        }
+        EventKind::More
+    }
+
     fn reply(&self, body: &Value) -> Option<ModelReply> {
-        let (items, usage) = (body["output"].as_array()?, &body["usage"]);
+        let items = body["output"].as_array()?;
         let of_type = |kind: &'static str| items.iter().filter(move |item| item["type"] == kind);
         let mut parts = of_type("message").flat_map(|message| elements(&message["content"]));
         let stop = match body["incomplete_details"]["reason"].as_str() {
@@ -53,17 +78,24 @@ impl WireFormat for ResponsesWire {
             Some(reason) => reason.to_owned(),
             None => text_at(&body["status"]),
         };
+        let mut mended = items.clone();
+        mended.iter_mut().for_each(mend_arguments);
         Some(ModelReply {
-            items: items.clone(),
+            items: mended,
             text: of_type("message").map(|message| text_at(&message["content"])).collect(),
             calls: of_type("function_call")
                 .map(|call| ToolCall::new(&call["call_id"], call, "arguments"))
                 .collect(),
             stop,
-            input_tokens: usage["input_tokens"].as_u64(),
-            cached_tokens: usage["input_tokens_details"]["cached_tokens"].as_u64(),
-            output_tokens: usage["output_tokens"].as_u64(),
+            usage: self.usage(body),
+            limit: None,
         })
+    }
+
+    fn usage(&self, body: &Value) -> Usage {
+        let counts = &body["usage"];
+        let cached = &counts["input_tokens_details"]["cached_tokens"];
+        usage(&counts["input_tokens"], cached, &counts["output_tokens"])
     }
 
     fn results(&self, results: &[(ToolCall, ToolResult)]) -> Vec<Value> {

@@ -1,86 +1,110 @@
-//! Getting one reply from the server, with a few more tries while it is busy.
+//! Getting one reply from the server. A fault that may pass repeats that request alone, so the turns before
+//! it are not paid for again.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::ApiAdapter;
+use super::credentials::Credentials;
+use super::fallback::Fallbacks;
+use super::reader::{Body, BodyReader};
 use super::refusal::{self, Refusal};
-use super::wire::{ModelReply, ModelRequest};
+use super::wire::{ModelReply, ModelRequest, Stop};
 use crate::domain::error::{Failure, FailureKind, Result};
-use crate::domain::secrets;
+use crate::domain::patience::Patience;
+use crate::domain::stream::Usage;
+use crate::domain::stream::cause::Cause;
+use crate::domain::text;
+use crate::reviewer::Host;
+use crate::reviewer::tools::journal::{CallJournal, Entry};
 use crate::sys::http::{HttpClient, HttpError, HttpResponse};
 use crate::sys::interrupt;
 
-/// The least pause before each further try.
-const PAUSE_SECONDS: [u64; 4] = [1, 2, 4, 8];
-/// The limit on the pauses of one request, together.
-const MOST_WAITING: Duration = Duration::from_secs(90);
+/// While a model thinks in private, its server sends only heartbeats. So does a gateway that is stuck,
+/// which is why they keep a request alive for no more than this many times `stall`.
+const STALLS_OF_HEARTBEATS: u32 = 4;
+/// The longest answers take about 40 MiB as a stream.
+const MOST_BODY_BYTES: usize = 128 << 20;
 
 pub struct Server<'a> {
     adapter: &'a ApiAdapter,
     client: HttpClient,
-    key: Option<String>,
-    deadline: Duration,
-    /// The key that is left out of each request, once the server has rejected it.
-    unwanted: Option<&'static str>,
+    credentials: Credentials,
+    stall: Duration,
+    pub journal: CallJournal<&'a mut dyn Host>,
+    fallbacks: Fallbacks,
+    /// What all tries have been billed, failed ones included.
+    usage: Usage,
+    has_answered: bool,
 }
 
 /// Why a try brought no reply.
 enum Miss {
-    /// With the pause that the server has asked for.
-    Busy(Failure, Duration),
-    NoTools,
-    Unwanted(&'static str),
-    Final(Failure),
-}
-
-/// The pauses that one request has had.
-#[derive(Default)]
-struct Pauses {
-    count: usize,
-    total: Duration,
-}
-
-impl Pauses {
-    /// The pause before the next try, or `None` if there is to be none.
-    fn next(&mut self, asked_for: Duration) -> Option<Duration> {
-        let pause = Duration::from_secs(*PAUSE_SECONDS.get(self.count)?).max(asked_for);
-        if pause > MOST_WAITING - self.total {
-            return None;
-        }
-        self.count += 1;
-        self.total += pause;
-        Some(pause)
-    }
+    Refused(Refusal),
+    Unanswered(HttpError),
+    Failed(Failure),
 }
 
 impl<'a> Server<'a> {
-    pub fn new(adapter: &'a ApiAdapter, key: Option<String>, deadline: Duration) -> Self {
-        let client = HttpClient::new(adapter.endpoint.url.clone(), deadline);
-        Self { adapter, client, key, deadline, unwanted: None }
+    pub fn new(
+        adapter: &'a ApiAdapter,
+        credentials: Credentials,
+        stall: Duration,
+        host: &'a mut dyn Host,
+    ) -> Self {
+        Self {
+            adapter,
+            client: HttpClient::new(adapter.endpoint.url.clone(), stall),
+            journal: CallJournal::new(host, &credentials.secrets),
+            credentials,
+            stall,
+            fallbacks: Fallbacks::default(),
+            usage: Usage::default(),
+            has_answered: false,
+        }
     }
 
     /// The reply, or `None` if the model cannot take the request's tools.
-    pub fn ask(
-        &mut self,
-        request: &ModelRequest<'_>,
-        mut on_retry: impl FnMut(&Failure) -> Result<()>,
-    ) -> Result<Option<ModelReply>> {
-        let mut pauses = Pauses::default();
+    pub fn ask(&mut self, request: &ModelRequest<'_>) -> Result<Option<ModelReply>> {
+        let mut patience = Patience::default();
         loop {
-            let (failure, asked_for) = match self.try_once(request) {
+            let mut body = self.adapter.endpoint.wire.body(request);
+            self.fallbacks.apply(&mut body);
+            let (failure, pause) = match self.try_once(&body) {
                 Ok(reply) => return Ok(Some(reply)),
-                Err(Miss::NoTools) => return Ok(None),
-                Err(Miss::Unwanted(key)) => {
-                    self.unwanted = Some(key);
-                    continue;
+                Err(Miss::Failed(failure)) => return Err(failure),
+                Err(Miss::Refused(refusal)) => {
+                    let cause = refusal.cause();
+                    if cause == Some(Cause::NoTools) {
+                        return Ok(None);
+                    }
+                    let named = format!("{} {}", refusal.parameter, refusal.message);
+                    let is_rejected = matches!(cause, None | Some(Cause::TooLarge));
+                    if is_rejected && self.fallbacks.learn(&body, &named) {
+                        let text = format!("sent again in a plainer form: {}", self.shown(&named));
+                        self.journal.add(&Entry::Note { text })?;
+                        continue;
+                    }
+                    // A probe's limit would cut the model's tool call short again.
+                    let cause =
+                        cause.filter(|it| *it != Cause::FlawedCall || request.limit.is_none());
+                    let pause = cause.and_then(|cause| patience.pause(cause, refusal.wait));
+                    (self.refused(&refusal), pause)
                 }
-                Err(Miss::Final(failure)) => return Err(failure),
-                Err(Miss::Busy(failure, asked_for)) => (failure, asked_for),
+                Err(Miss::Unanswered(error)) => {
+                    // A server that was never reached is not running, or not meant.
+                    let is_lost = matches!(error, HttpError::Broken(_))
+                        || matches!(error, HttpError::Unreached(_)) && self.has_answered;
+                    let pause = is_lost.then(|| patience.pause(Cause::Overloaded, None));
+                    (self.unanswered(error), pause.flatten())
+                }
             };
-            let Some(pause) = pauses.next(asked_for) else { return Err(failure) };
-            on_retry(&failure)?;
+            let Some(pause) = pause else { return Err(failure) };
+            self.journal.add(&Entry::Note { text: format!("trying again after: {failure}") })?;
+            let text = format!("trying again in {:.0} s ({failure})", pause.as_secs_f64().ceil());
+            self.journal.add(&Entry::Doing { text })?;
             interrupt::sleep(pause);
             if interrupt::is_requested() {
                 return Err(Failure::cancelled());
@@ -88,202 +112,149 @@ impl<'a> Server<'a> {
         }
     }
 
-    fn try_once(&self, request: &ModelRequest<'_>) -> Result<ModelReply, Miss> {
+    fn try_once(&mut self, request: &Value) -> Result<ModelReply, Miss> {
         let wire = self.adapter.endpoint.wire;
-        let mut body = wire.body(request);
-        if let Some(fields) = body.as_object_mut() {
-            fields.retain(|key, _| Some(key.as_str()) != self.unwanted);
+        let response = self.client.post_json(&self.credentials.headers, request.to_string());
+        let response = response.map_err(Miss::Unanswered)?;
+        self.has_answered = true;
+        let mut reader = BodyReader::new(wire);
+        let ending = self.read_body(&response, &mut reader);
+        let body = reader.finish();
+        if let Body::Json(json) | Body::Cut(json) = &body {
+            self.usage.add(&wire.usage(json));
+            self.journal.add(&Entry::Usage(self.usage.clone())).map_err(Miss::Failed)?;
         }
-        let response = self.client.post_json(&wire.headers(self.key.as_deref()), body.to_string());
-        self.reply_in(response.map_err(|error| self.unanswered(error))?)
+        let mut refusal = match (response.status, body) {
+            (200, Body::Json(json)) if refusal::error_in(&json).is_none() => {
+                match wire.reply(&json) {
+                    Some(reply) if reply.stop() == Stop::Fault => Refusal::of_stop(&reply.stop),
+                    Some(reply) => {
+                        return Ok(ModelReply { limit: request["max_tokens"].as_u64(), ..reply });
+                    }
+                    None => return Err(self.no_reply(&json.to_string())),
+                }
+            }
+            (200, Body::Text(text)) => return Err(ending.err().unwrap_or(self.no_reply(&text))),
+            (200, Body::Cut(_)) => {
+                let cut = HttpError::Broken("the answer stopped before its end".to_owned());
+                return Err(ending.err().unwrap_or(Miss::Unanswered(cut)));
+            }
+            (status @ 300..400, _) => {
+                Refusal::of_text(status, "a redirect, which is never followed")
+            }
+            (status, Body::Json(json)) => Refusal::of_json(status, &json),
+            (status, Body::Text(text)) => Refusal::of_text(status, &text),
+            (status, Body::Cut(_)) => Refusal::of_text(status, "no reason"),
+        };
+        refusal.wait = refusal.wait.max(refusal::wait_in(&response.headers, Timestamp::now()));
+        Err(Miss::Refused(refusal))
     }
 
-    fn reply_in(&self, mut response: HttpResponse) -> Result<ModelReply, Miss> {
-        let json: Value = serde_json::from_str(&response.body).unwrap_or_default();
+    fn read_body(&mut self, response: &HttpResponse, reader: &mut BodyReader) -> Result<(), Miss> {
         if response.status == 200 {
-            if json["error"].is_null()
-                && let Some(reply) = self.adapter.endpoint.wire.reply(&json)
-            {
-                return Ok(reply);
+            self.journal
+                .add(&Entry::Doing { text: "thinking".to_owned() })
+                .map_err(Miss::Failed)?;
+        }
+        let (host, mut progressed, mut bytes) = (self.adapter.endpoint.host(), Instant::now(), 0);
+        while !reader.has_ended() {
+            let chunk = response.next_chunk().map_err(Miss::Unanswered)?;
+            if chunk.is_empty() {
+                break;
             }
-            // A gateway that has sent its headers reports a later error in the body.
-            let code = json["error"]["code"].as_u64().and_then(|code| code.try_into().ok());
-            response.status = code.unwrap_or(response.status);
+            bytes += chunk.len();
+            if bytes > MOST_BODY_BYTES {
+                let reason = format!("{host} sent over {} MiB, with no end", MOST_BODY_BYTES >> 20);
+                return Err(Miss::Failed(Failure::new(FailureKind::NoVerdict, reason)));
+            }
+            if reader.push(&chunk) {
+                progressed = Instant::now();
+            } else if progressed.elapsed() > self.stall.saturating_mul(STALLS_OF_HEARTBEATS) {
+                let seconds = progressed.elapsed().as_secs();
+                let reason = format!("{host} sent only heartbeats for {seconds} s");
+                return Err(Miss::Failed(stalled(reason)));
+            }
         }
-        if !json.is_null() {
-            // Without the server's escapes, behind which the key would not be found.
-            response.body = json.to_string();
-        }
-        Err(self.refused(&response))
+        Ok(())
     }
 
-    fn unanswered(&self, error: HttpError) -> Miss {
+    fn unanswered(&self, error: HttpError) -> Failure {
         let ApiAdapter { profile, endpoint, .. } = self.adapter;
-        let host = endpoint.host();
-        Miss::Final(match error {
-            HttpError::Cancelled => Failure::cancelled(),
-            HttpError::TimedOut => {
-                let reason = format!("{host} gave no answer within {} s", self.deadline.as_secs());
-                Failure::new(FailureKind::Stall, reason)
-                    .with_hint("for a slow model, raise --stall")
+        let (host, proxy) = (endpoint.host(), self.client.proxy());
+        let through = String::from_iter(proxy.iter().map(|it| format!(" through the proxy {it}")));
+        let (kind, what, why) = match error {
+            HttpError::Cancelled => return Failure::cancelled(),
+            HttpError::Silent => {
+                let seconds = self.stall.as_secs();
+                return stalled(format!("nothing came from {host}{through} for {seconds} s"));
             }
-            HttpError::Unreached(why) => {
-                let reason = format!("cannot reach {host}: {}", self.masked(&why));
-                let step = if why.contains("certificate") {
-                    "add its issuer to the system's certificates"
-                } else {
-                    "start the server"
-                };
-                Failure::new(FailureKind::Missing, reason)
-                    .with_hint(format!("{step}, or {}", profile.install))
-            }
-            HttpError::Broken(why) => {
-                let reason = format!("the connection to {host} broke: {}", self.masked(&why));
-                return Miss::Busy(Failure::new(FailureKind::Overloaded, reason), Duration::ZERO);
-            }
-        })
-    }
-
-    fn refused(&self, response: &HttpResponse) -> Miss {
-        let HttpResponse { status, retry_after, body } = response;
-        let words = match status {
-            300..400 => "a redirect, which is never followed".to_owned(),
-            _ => self.masked(&refusal::words(&self.without_key(body))),
+            HttpError::Unreached(why) => (FailureKind::Missing, "cannot reach", why),
+            HttpError::Broken(why) => (FailureKind::Overloaded, "lost the connection to", why),
         };
-        let reason = format!("{} answered HTTP {status}: {words}", self.adapter.endpoint.host());
-        let kind = match refusal::classify(*status, body) {
-            Refusal::NoTools => return Miss::NoTools,
-            Refusal::Unwanted(key) if self.unwanted.is_none() => return Miss::Unwanted(key),
-            Refusal::Unwanted(_) => FailureKind::SetUp,
-            Refusal::Busy(kind) => {
-                return Miss::Busy(Failure::new(kind, reason), retry_after.unwrap_or_default());
-            }
-            Refusal::Final(kind) => kind,
-        };
-        let failure = Failure::new(kind, reason);
-        Miss::Final(match kind {
-            FailureKind::TooLarge => {
-                failure.with_hint(self.adapter.window_hint(refusal::window(body)))
-            }
-            FailureKind::SetUp => failure.with_hint(format!(
-                "{}: `api`, `url` and `model` must fit the server, and any `effort` the model",
-                self.adapter.profile.install
+        let failure = Failure::new(kind, format!("{what} {host}{through}: {}", self.shown(&why)));
+        match kind {
+            _ if why.contains("certificate") => failure.with_hint(format!(
+                "add its issuer to the system's certificates, or {}",
+                profile.install
             )),
+            _ if proxy.is_some() => failure.with_hint(self.proxy_hint(why.contains("407"))),
+            FailureKind::Missing => {
+                failure.with_hint(format!("start the server, or {}", profile.install))
+            }
             _ => failure,
-        })
+        }
     }
 
-    /// The words with the key hidden. This comes before any cut, which could leave half of the key.
-    fn without_key(&self, words: &str) -> String {
-        self.key.as_ref().map_or_else(|| words.to_owned(), |key| words.replace(key, "[hidden]"))
+    fn proxy_hint(&self, wants_login: bool) -> String {
+        let step = match wants_login {
+            true => "the proxy wants a login: give it as http://USER:PASSWORD@HOST:PORT",
+            false => "check the proxy that is named",
+        };
+        let host = self.adapter.endpoint.url.host().unwrap_or_default();
+        format!("{step} in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY, or add {host} to NO_PROXY")
     }
 
-    /// As `without_key`, and without what looks like a key, since a server may quote a part of it.
-    fn masked(&self, words: &str) -> String {
-        secrets::Mask::default().eagerly(&self.without_key(words))
+    fn refused(&self, refusal: &Refusal) -> Failure {
+        let Refusal { status, message, window, .. } = refusal;
+        let host = self.adapter.endpoint.host();
+        let reason = match status {
+            200 => format!("{host} failed while it answered: {}", self.shown(message)),
+            _ => format!("{host} answered HTTP {status}: {}", self.shown(message)),
+        };
+        match refusal.cause().and_then(Cause::kind) {
+            _ if *status == 407 => {
+                Failure::new(FailureKind::Missing, reason).with_hint(self.proxy_hint(true))
+            }
+            Some(kind @ FailureKind::TooLarge) => {
+                Failure::new(kind, reason).with_hint(self.adapter.window_hint(*window))
+            }
+            Some(kind @ FailureKind::NoVerdict) => Failure::new(kind, reason).with_hint(
+                "the model keeps writing tool calls that its server cannot read: use another --model, or set `tools = false`",
+            ),
+            Some(kind) => Failure::new(kind, reason),
+            None => self.misfit(reason),
+        }
+    }
+
+    fn no_reply(&self, body: &str) -> Miss {
+        let host = self.adapter.endpoint.host();
+        let reason = format!("{host} answered in another format: {}", self.shown(body));
+        Miss::Failed(self.misfit(reason))
+    }
+
+    fn misfit(&self, reason: String) -> Failure {
+        Failure::new(FailureKind::SetUp, reason).with_hint(format!(
+            "{}: `api`, `url` and `model` must fit the server, and any `effort` the model",
+            self.adapter.profile.install
+        ))
+    }
+
+    /// The start of a server's words, with no key in them.
+    fn shown(&self, words: &str) -> String {
+        text::clip(&self.credentials.hidden_in(words), 400)
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use serde_json::json;
-
-    use super::*;
-    use crate::reviewer::Profile;
-    use crate::reviewer::api::wire_tests::{Said, any_format};
-    use crate::reviewer::api::{Endpoint, WireName};
-    use crate::reviewer::mutation_tests::odd_value;
-
-    fn adapter(format: WireName) -> ApiAdapter {
-        ApiAdapter {
-            profile: Profile { install: "check your settings", ..Profile::WITH_OUR_TOOLS },
-            endpoint: Endpoint::new(format, "https://models.test").unwrap(),
-            model: "model".to_owned(),
-            key_variable: None,
-            context_tokens: None,
-            has_tools: true,
-        }
-    }
-
-    #[test]
-    fn an_untrusted_certificate_has_a_next_step_of_its_own() {
-        let adapter = adapter(WireName::Chat);
-        let server = Server::new(&adapter, None, Duration::ZERO);
-        for (why, step) in [
-            (
-                "io: invalid peer certificate: UnknownIssuer",
-                "add its issuer to the system's certificates",
-            ),
-            ("io: Connection refused (os error 111)", "start the server"),
-        ] {
-            let Miss::Final(failure) = server.unanswered(HttpError::Unreached(why.into())) else {
-                panic!("tried again after {why}");
-            };
-            assert_eq!(failure.reason, format!("cannot reach models.test: {why}"));
-            assert_eq!(failure.hint, Some(format!("{step}, or check your settings")));
-        }
-    }
-
-    proptest! {
-        #![proptest_config(crate::seeded(128))]
-
-        #[test]
-        fn only_status_200_without_an_error_is_a_reply(
-            format in any_format(),
-            status in prop_oneof![Just(200_u16), 100..600_u16],
-            error in prop_oneof![
-                Just(Value::Null),
-                odd_value(),
-                prop_oneof![Just(200_u32), 0..70_000_u32].prop_map(|code| json!({"code": code})),
-            ],
-        ) {
-            let is_reply = status == 200 && error.is_null();
-            let mut body = Said::default().in_format(format);
-            body["error"] = error;
-            let response = HttpResponse { status, retry_after: None, body: body.to_string() };
-            let adapter = adapter(format);
-            let reply = Server::new(&adapter, None, Duration::ZERO).reply_in(response);
-            prop_assert_eq!(reply.is_ok(), is_reply);
-        }
-
-        #[test]
-        fn no_error_shows_a_part_of_the_key(
-            key in "KEY[A-Z/+_-]{8,40}", before in 0..420_usize, shape in 0..5_usize,
-            status in prop::sample::select(&[200, 400, 401, 404, 429, 500][..]),
-        ) {
-            let words = format!("{} {key} is wrong", "x".repeat(before));
-            let shapes = [
-                json!({"error": {"message": words}}),
-                json!([{"error": {"message": words}}]),
-                json!({"error": words}),
-                json!({"detail": words}),
-            ];
-            let body = shapes.get(shape).map_or(words, |json| json.to_string().replace('/', "\\/"));
-            let adapter = adapter(WireName::Chat);
-            let server = Server::new(&adapter, Some(key), Duration::ZERO);
-            let Err(Miss::Final(failure) | Miss::Busy(failure, _)) =
-                server.reply_in(HttpResponse { status, retry_after: None, body })
-            else {
-                panic!("no failure");
-            };
-            prop_assert!(!failure.reason.contains("KEY"), "{}", failure);
-        }
-
-        #[test]
-        fn a_pause_is_as_long_as_the_server_asks_and_the_waiting_ends(
-            asked in prop::collection::vec(prop_oneof![8 => 0..50_u64, 1 => any::<u64>()], 8),
-        ) {
-            let mut pauses = Pauses::default();
-            let mut taken = Vec::new();
-            for asked_for in asked.iter().copied().map(Duration::from_secs) {
-                let Some(pause) = pauses.next(asked_for) else { break };
-                prop_assert!(pause >= asked_for && !pause.is_zero());
-                taken.push(pause);
-            }
-            prop_assert!(taken.len() <= PAUSE_SECONDS.len());
-            prop_assert!(taken.iter().sum::<Duration>() <= MOST_WAITING);
-            prop_assert_eq!(taken.is_empty(), asked[0] > MOST_WAITING.as_secs());
-        }
-    }
+fn stalled(reason: String) -> Failure {
+    Failure::new(FailureKind::Stall, reason).with_hint("for a slow model, raise --stall")
 }

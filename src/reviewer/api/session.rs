@@ -3,54 +3,33 @@
 use serde_json::Value;
 
 use super::ApiAdapter;
-use super::chat;
-use super::count::{TokenFloor, least_tokens};
-use super::doubt::{PromptDoubt, TokenCounts};
+use super::conversation::{Conversation, lost_tools};
 use super::server::Server;
-use super::wire::{ModelReply, ModelRequest, text_at, user_message};
+use super::wire::{ModelReply, Stop};
 use crate::domain::error::{Failure, FailureKind, Result};
-use crate::domain::stream::{Usage, closing_verdict};
+use crate::domain::stream::{closing_verdict, drops_findings};
 use crate::domain::text;
-use crate::reviewer::call::SYSTEM_TEXT;
-use crate::reviewer::tools::journal::{CallJournal, Entry};
-use crate::reviewer::tools::{ToolSpec, Toolbox, VERDICT};
-use crate::reviewer::{Call, Host};
+use crate::reviewer::Call;
+use crate::reviewer::tools::journal::Entry;
+use crate::reviewer::tools::{Toolbox, VERDICT};
 
 const MOST_TURNS: usize = 40;
 /// The last turns are for the verdict alone.
 const CLOSING_TURNS: usize = 3;
 /// A miss is a reply with neither a tool call nor a verdict, or a verdict that is not accepted.
 const MOST_MISSES: usize = 4;
-/// The least limit that every format takes.
-const PROBE_TOKENS: u32 = 16;
-const PADDING_WORDS: usize = 200;
 /// Kept free in the window for an answer, or a quarter of a small window.
 const ANSWER_TOKENS: u64 = 8_000;
 /// Code takes more, and some scripts a little less.
 const BYTES_PER_TOKEN: u64 = 2;
 
-const WITH_TOOLS: &str = "Hand that answer in with the `verdict` tool.";
 const WITHOUT_TOOLS: &str = "\nYou have no tools after all, so what was said of reading files does not apply. Answer from this prompt alone, with the JSON object.";
 
 pub struct ApiSession<'a> {
     adapter: &'a ApiAdapter,
-    call: &'a Call<'a>,
-    server: Server<'a>,
+    prompt: &'a str,
+    conversation: Conversation<'a>,
     toolbox: Toolbox,
-    journal: CallJournal<&'a mut dyn Host>,
-    /// Empty for a model without tools.
-    tools: Vec<ToolSpec>,
-    /// Whether the latest request held the answer to its schema. A probe does the same, to count alike.
-    wants_schema: bool,
-    /// The conversation so far. It is never trimmed.
-    history: Vec<Value>,
-    /// How many of its items the latest request held.
-    sent_items: usize,
-    /// What the server counted for that request.
-    sent_tokens: u64,
-    floor: TokenFloor,
-    doubt: PromptDoubt,
-    usage: Usage,
     misses: usize,
 }
 
@@ -60,219 +39,126 @@ impl<'a> ApiSession<'a> {
         call: &'a Call<'a>,
         server: Server<'a>,
         toolbox: Toolbox,
-        journal: CallJournal<&'a mut dyn Host>,
     ) -> Self {
-        let tools = toolbox.specs();
-        let offered = Value::from_iter(tools.iter().map(chat::function));
-        Self {
-            adapter,
-            call,
-            server,
-            tools,
-            wants_schema: false,
-            toolbox,
-            journal,
-            history: vec![user_message(call.prompt)],
-            sent_items: 0,
-            sent_tokens: 0,
-            floor: TokenFloor::new(call.prompt),
-            doubt: PromptDoubt::new(call.prompt, &format!("{SYSTEM_TEXT}{offered}")),
-            usage: Usage::default(),
-            misses: 0,
-        }
+        let conversation = Conversation::new(adapter, call, server, toolbox.specs());
+        Self { adapter, prompt: call.prompt, conversation, toolbox, misses: 0 }
     }
 
+    /// If the call fails after the model has reported findings, they are handed on with the failure.
     pub fn run(mut self) -> Result<()> {
-        self.journal.add(&Entry::Model { name: self.model().to_owned() })?;
-        let mut reply = self.first_reply()?;
-        for turn in 1.. {
-            match self.take(reply, turn) {
-                Err(failure) if self.can_do_without(&failure) => break,
-                taken => taken?,
-            }
-            let has_verdict = self.toolbox.verdict().is_some();
-            if self.toolbox.is_done()
-                || self.misses == MOST_MISSES
-                || has_verdict && turn == MOST_TURNS
-            {
-                break;
-            }
-            if turn == MOST_TURNS {
-                let reason = format!("the model gave none in {MOST_TURNS} turns");
+        self.conversation.record(&Entry::Model { name: self.conversation.model().to_owned() })?;
+        let verdict = match self.proven_verdict() {
+            Ok(verdict) => verdict,
+            Err(failure) => match self.toolbox.paid_findings() {
+                Some(findings) if !failure.is_cancelled() => {
+                    self.conversation.record(&Entry::Unproven { failure })?;
+                    findings.clone()
+                }
+                _ => return Err(failure),
+            },
+        };
+        self.conversation.record(&Entry::End { verdict: Some(verdict) })
+    }
+
+    fn proven_verdict(&mut self) -> Result<Value> {
+        let verdict = match (self.take_turns(), self.toolbox.verdict()) {
+            (Err(failure), _) if failure.is_cancelled() => return Err(failure),
+            // A verdict that was sent back for a ruling has been paid for, and stands if nothing comes of that.
+            (_, Some(verdict)) if self.has_all_findings(verdict) => verdict.clone(),
+            (Err(failure), _) => return Err(failure),
+            (Ok(()), _) => {
+                let reason = "the turn ended without a valid call of the `verdict` tool";
                 return Err(Failure::new(FailureKind::NoVerdict, reason));
             }
-            reply = match self.next_reply() {
-                Err(failure) if self.can_do_without(&failure) => break,
-                reply => reply?,
-            };
-        }
-        if self.toolbox.verdict().is_some() && self.doubt.remains() {
-            self.check_with_padding()?;
-        }
-        self.journal.add(&Entry::End { verdict: self.toolbox.verdict().cloned() })
+        };
+        self.conversation.settle_doubt()?;
+        Ok(verdict)
     }
 
-    /// Whether the call can end well in spite of the failure. A verdict that was sent back for a ruling
-    /// has been paid for, and stands if nothing comes of that.
-    fn can_do_without(&self, failure: &Failure) -> bool {
-        self.toolbox.verdict().is_some() && !failure.is_cancelled()
+    /// False if the model has reported a further finding since, in a reply that we could not accept.
+    fn has_all_findings(&self, verdict: &Value) -> bool {
+        let paid = self.toolbox.paid_findings();
+        !paid.is_some_and(|paid| drops_findings(&paid.to_string(), &verdict.to_string()))
+    }
+
+    /// Goes on until the model has handed in a verdict, or has missed too often.
+    fn take_turns(&mut self) -> Result<()> {
+        for turn in 1..=MOST_TURNS {
+            let reply = if turn == 1 { self.first_reply()? } else { self.next_reply()? };
+            if !reply.text.trim().is_empty() {
+                self.conversation.record(&Entry::Said { text: reply.text.clone() })?;
+            }
+            let checked =
+                self.conversation.check_count(&reply).and_then(|()| self.check_stop(&reply));
+            if let Err(failure) = checked {
+                self.keep_findings_of(&reply);
+                return Err(failure);
+            }
+            self.answer(reply, turn)?;
+            if self.toolbox.is_done() || self.misses == MOST_MISSES {
+                return Ok(());
+            }
+        }
+        let reason = format!("the model gave none in {MOST_TURNS} turns");
+        Err(Failure::new(FailureKind::NoVerdict, reason))
     }
 
     /// The first reply, which shows whether the model has tools.
     fn first_reply(&mut self) -> Result<ModelReply> {
-        if !self.adapter.has_tools {
-            return self.reply_without_tools(None);
-        }
-        let Some(reply) = self.send(None)? else { return self.reply_without_tools(None) };
-        self.check_count(&reply)?;
-        if reply.calls.is_empty() && self.server_drops_tools(&reply)? {
-            return self.reply_without_tools(Some(reply));
-        }
-        Ok(reply)
-    }
-
-    /// A reply to the prompt alone. An `earlier` one will do if it ends in an answer.
-    fn reply_without_tools(&mut self, earlier: Option<ModelReply>) -> Result<ModelReply> {
-        self.journal.add(&Entry::WithoutTools)?;
-        self.tools.clear();
-        if let Some(reply) = earlier.filter(|reply| self.answer_in(&reply.text).is_some()) {
+        let reply = if self.adapter.has_tools { self.conversation.next_reply()? } else { None };
+        let reply = match reply {
+            Some(reply)
+                if !reply.calls.is_empty() || !self.conversation.server_drops_tools(&reply)? =>
+            {
+                return Ok(reply);
+            }
+            without_tools => without_tools,
+        };
+        self.conversation.record(&Entry::WithoutTools)?;
+        self.conversation.drop_tools();
+        if let Some(reply) = reply.filter(|reply| self.answer_in(&reply.text).is_some()) {
             return Ok(reply);
         }
-        let prompt = format!("{}{WITHOUT_TOOLS}", self.call.prompt);
-        self.history = vec![user_message(&prompt)];
-        self.floor = TokenFloor::new(&prompt);
-        self.doubt = PromptDoubt::new(&prompt, SYSTEM_TEXT);
+        self.conversation.start_over(&format!("{}{WITHOUT_TOOLS}", self.prompt));
         self.next_reply()
     }
 
-    /// Sends the latest request again with a longer prompt. It counts more only if the server keeps
-    /// the prompt, and all of it.
-    fn check_with_padding(&mut self) -> Result<()> {
-        let padding = " padding".repeat(PADDING_WORDS);
-        let mut padded = self.history[..self.sent_items].to_vec();
-        padded[0] = user_message(&(text_at(&padded[0]["content"]) + &padding));
-        let least = self.sent_tokens.saturating_add(least_tokens(&padding));
-        match self.count_tokens(&padded)? {
-            counted if counted < least => Err(self.dropped_input(counted, least)),
-            _ => Ok(()),
-        }
-    }
-
-    /// Some servers leave out the tools without a word. The prompt then counts the same without them.
-    fn server_drops_tools(&mut self, reply: &ModelReply) -> Result<bool> {
-        let tools = std::mem::take(&mut self.tools);
-        let without = self.count_tokens(&[user_message(self.call.prompt)]);
-        self.tools = tools;
-        match without {
-            Err(failure) if failure.is_cancelled() => Err(failure),
-            without => Ok(without.ok() == reply.input_tokens),
-        }
-    }
-
-    fn count_tokens(&mut self, history: &[Value]) -> Result<u64> {
-        let reply = self.send(Some(history))?.ok_or_else(lost_tools)?;
-        self.counted(&reply)
-    }
-
     fn next_reply(&mut self) -> Result<ModelReply> {
-        self.wants_schema = self.tools.is_empty();
-        let reply = self.send(None)?.ok_or_else(lost_tools)?;
-        self.check_count(&reply)?;
-        Ok(reply)
-    }
-
-    /// Sends the history, or else a `probe`: one of which only the count is wanted.
-    fn send(&mut self, probe: Option<&[Value]>) -> Result<Option<ModelReply>> {
-        let request = ModelRequest {
-            host: self.adapter.endpoint.host(),
-            model: self.model(),
-            effort: self.call.effort,
-            context_tokens: self.adapter.context_tokens,
-            system: &format!("{} {WITH_TOOLS}", SYSTEM_TEXT.trim_end()),
-            history: probe.unwrap_or(&self.history),
-            tools: &self.tools,
-            schema: self.wants_schema.then(|| self.toolbox.schema()),
-            most_tokens: probe.map(|_| PROBE_TOKENS),
-        };
-        let note_retry = |failure: &Failure| {
-            self.journal.add(&Entry::Note { text: format!("trying again after: {failure}") })
-        };
-        let Some(reply) = self.server.ask(&request, note_retry)? else { return Ok(None) };
-        self.usage.add(&Usage {
-            input_tokens: reply.input_tokens,
-            cached_input_tokens: reply.cached_tokens,
-            output_tokens: reply.output_tokens,
-            ..Usage::default()
-        });
-        self.journal.add(&Entry::Usage(self.usage.clone()))?;
-        Ok(Some(reply))
-    }
-
-    fn model(&self) -> &'a str {
-        self.call.model.unwrap_or(&self.adapter.model)
-    }
-
-    fn counted(&self, reply: &ModelReply) -> Result<u64> {
-        reply.input_tokens.filter(|tokens| *tokens > 0).ok_or_else(|| {
-            let host = self.adapter.endpoint.host();
-            let reason = format!(
-                "{host} reports no `usage`, so nothing shows that its model got the whole change"
-            );
-            Failure::unlabelled(FailureKind::Policy, reason)
-                .with_hint("use a server that counts the tokens of a prompt, or another reviewer")
-        })
-    }
-
-    fn check_count(&mut self, reply: &ModelReply) -> Result<()> {
-        let counted = self.counted(reply)?;
-        if !self.floor.admits(counted) {
-            return Err(self.dropped_input(counted, self.floor.least()));
+        if !self.conversation.has_tools() {
+            self.conversation.hold_to_schema(self.toolbox.schema());
         }
-        self.sent_items = self.history.len();
-        self.sent_tokens = counted;
-        self.doubt.add_counts(TokenCounts {
-            input: counted,
-            cached: reply.cached_tokens.unwrap_or(0),
-            output: reply.output_tokens.unwrap_or(0),
-        });
-        Ok(())
+        self.conversation.next_reply()?.ok_or_else(lost_tools)
     }
 
-    fn dropped_input(&self, counted: u64, least: u64) -> Failure {
-        let reason = format!(
-            "the server has dropped input: it counted {counted} tokens where we sent at least {least}"
-        );
-        Failure::new(FailureKind::TooLarge, reason)
-            .with_hint(self.adapter.window_hint(Some(counted.max(self.floor.highest()))))
+    fn keep_findings_of(&mut self, reply: &ModelReply) {
+        let handed_in = reply.calls.iter().filter(|call| call.name == VERDICT);
+        let handed_in = handed_in.map(|call| call.arguments.clone());
+        for answer in self.answer_in(&reply.text).into_iter().chain(handed_in) {
+            self.toolbox.keep_findings(&answer);
+        }
     }
 
     /// Adds the reply to the history, and our answer to it.
-    fn take(&mut self, reply: ModelReply, turn: usize) -> Result<()> {
-        if !reply.text.trim().is_empty() {
-            self.journal.add(&Entry::Said { text: reply.text.clone() })?;
-        }
-        self.check_stop(&reply.stop)?;
+    fn answer(&mut self, reply: ModelReply, turn: usize) -> Result<()> {
         self.toolbox.begin_message();
-        if self.tools.is_empty() {
+        if !self.conversation.has_tools() {
             self.toolbox.excuse_from_reading();
         }
         self.toolbox.room =
             if turn + CLOSING_TURNS >= MOST_TURNS { 0 } else { self.room_after(&reply) };
-        self.history.extend(reply.items);
-        if reply.calls.is_empty() || self.tools.is_empty() {
+        self.conversation.add_reply(&reply);
+        if reply.calls.is_empty() || !self.conversation.has_tools() {
             return self.answer_text(&reply.text);
         }
         let mut results = Vec::new();
         for call in reply.calls {
             let result = self.toolbox.call(&call.name, &call.arguments);
-            self.journal.add(&result.entry)?;
-            self.floor.add_result(&result.text);
-            self.doubt.add_text(&result.text);
+            self.conversation.record(&result.entry)?;
             results.push((call, result));
         }
         let is_miss = results.iter().any(|(call, result)| call.name == VERDICT && result.is_error);
         self.misses += usize::from(is_miss);
-        self.history.extend(self.adapter.endpoint.wire.results(&results));
+        self.conversation.add_results(&results);
         Ok(())
     }
 
@@ -291,7 +177,7 @@ impl<'a> ApiSession<'a> {
         let objection = match self.answer_in(said) {
             Some(answer) => {
                 let result = self.toolbox.call(VERDICT, &answer);
-                self.journal.add(&result.entry)?;
+                self.conversation.record(&result.entry)?;
                 result.text
             }
             // Its verdict was sent back for a ruling, and it has none to give.
@@ -299,41 +185,47 @@ impl<'a> ApiSession<'a> {
                 self.misses = MOST_MISSES;
                 return Ok(());
             }
-            None if self.tools.is_empty() => "Answer with the one JSON object.".to_owned(),
+            None if !self.conversation.has_tools() => "Answer with the one JSON object.".to_owned(),
             None => format!("Go on: read with your tools, and then call `{VERDICT}`."),
         };
         self.misses += 1;
-        self.floor.add_user_message(&objection);
-        self.doubt.add_text(&objection);
-        self.history.push(user_message(&objection));
+        self.conversation.add_user_message(&objection);
         Ok(())
     }
 
     /// Fails unless the model has stopped of its own accord.
-    fn check_stop(&self, stop: &str) -> Result<()> {
-        let reason = format!("the model's answer ended with `{}`", text::clip(stop, 60));
-        match stop {
-            "stop" | "end_turn" | "eos" | "completed" | "tool_calls" | "tool_use" => Ok(()),
-            "length" | "max_tokens" | "max_output_tokens" | "model_context_window_exceeded" => {
-                Err(Failure::new(FailureKind::TooLarge, reason).with_hint(format!(
-                    "either the server limits the answer, or {}",
-                    self.adapter.window_hint(None)
-                )))
+    fn check_stop(&self, reply: &ModelReply) -> Result<()> {
+        let ended = format!("the model's answer ended with `{}`", text::clip(&reply.stop, 60));
+        let too_large = |why: &str| Failure::new(FailureKind::TooLarge, format!("{ended}, {why}"));
+        let window_hint = self.adapter.window_hint(None);
+        let less_thought = "lower --effort, since thinking counts against that limit";
+        Err(match (reply.stop(), reply.limit) {
+            (Stop::Done, _) => return Ok(()),
+            (Stop::OutputLimit, Some(limit)) => {
+                too_large(&format!("at the output limit of {limit} tokens"))
+                    .with_hint(format!("{less_thought}, or lower `section_kb`"))
             }
-            "refusal" | "content_filter" => Err(Failure::new(FailureKind::Refusal, reason)),
-            _ => Err(Failure::new(FailureKind::NoVerdict, reason)),
-        }
+            // A local server uses the same word for a window that is full.
+            (Stop::OutputLimit, None) => {
+                let written =
+                    reply.usage.output_tokens.map(|tokens| format!(" of {tokens} tokens"));
+                too_large(&format!("at the server's output limit{}", written.unwrap_or_default()))
+                    .with_hint(format!(
+                        "raise it on the server, or {less_thought}; if it has none, {window_hint}"
+                    ))
+            }
+            (Stop::FullWindow, _) => too_large("so its window is full").with_hint(window_hint),
+            (Stop::Refused, _) => Failure::new(FailureKind::Refusal, ended),
+            (Stop::Fault | Stop::Unknown, _) => Failure::new(FailureKind::NoVerdict, ended),
+        })
     }
 
     /// The bytes of results that the window still takes.
     fn room_after(&self, reply: &ModelReply) -> usize {
         let Some(window) = self.adapter.context_tokens.map(u64::from) else { return usize::MAX };
-        let taken = [reply.input_tokens, reply.output_tokens, Some(ANSWER_TOKENS.min(window / 4))];
+        let for_answer = Some(ANSWER_TOKENS.min(window / 4));
+        let taken = [reply.usage.input_tokens, reply.usage.output_tokens, for_answer];
         let free = taken.into_iter().flatten().fold(window, u64::saturating_sub);
         (free * BYTES_PER_TOKEN).try_into().unwrap_or(usize::MAX)
     }
-}
-
-fn lost_tools() -> Failure {
-    Failure::new(FailureKind::NoVerdict, "the server has stopped taking tools")
 }

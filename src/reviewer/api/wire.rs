@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 use ureq::http::Uri;
 
 use super::{anthropic, chat, ollama, responses};
-use crate::reviewer::tools::{ToolResult, ToolSpec};
+use crate::domain::stream::Usage;
+use crate::domain::stream::cause::{self, Cause};
+use crate::reviewer::tools::{ToolResult, ToolSpec, arguments_in};
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
 #[serde(rename_all = "lowercase")]
@@ -26,14 +28,37 @@ pub trait WireFormat: Send + Sync {
 
     fn body(&self, request: &ModelRequest<'_>) -> Value;
 
+    /// The event on a line without `data:`, for a format whose stream is plain lines of JSON.
+    fn bare_event(&self, _line: &str) -> Option<Value> {
+        None
+    }
+
+    /// Folds an event of a stream into `body`, an object that grows into what a plain reply would hold.
+    fn add_event(&self, body: &mut Value, event: &Value) -> EventKind;
+
+    /// Takes out of such a body what was needed only to fold the events.
+    fn end_stream(&self, _body: &mut Value) {}
+
     /// `None` if the body is no reply in this format.
     fn reply(&self, body: &Value) -> Option<ModelReply>;
+
+    /// The tokens that a body reports, also one that is cut or holds an error.
+    fn usage(&self, body: &Value) -> Usage;
 
     /// What the history gets for the calls of one reply.
     fn results(&self, results: &[(ToolCall, ToolResult)]) -> Vec<Value>;
 }
 
+#[derive(PartialEq)]
+pub enum EventKind {
+    /// It only keeps the connection open.
+    Heartbeat,
+    More,
+    Last,
+}
+
 pub struct Endpoint {
+    pub name: WireName,
     pub wire: &'static dyn WireFormat,
     pub url: Uri,
 }
@@ -46,14 +71,15 @@ impl Endpoint {
             WireName::Anthropic => &anthropic::AnthropicWire,
             WireName::Ollama => &ollama::OllamaWire,
         };
-        if url.contains(['@', '?', '#']) {
+        let has_login = url.split('?').next().is_some_and(|place| place.contains('@'));
+        if has_login || url.contains('#') {
             return Err(
-                "`url` can hold no login and no query; a key belongs in `key_env`'s variable",
+                "`url` can hold no login and no `#`; a key belongs in `key_env`'s variable",
             );
         }
         let url = address(wire, url)
             .ok_or("`url` must be an address that starts with http:// or https://")?;
-        Ok(Self { wire, url })
+        Ok(Self { name, wire, url })
     }
 
     pub fn host(&self) -> &str {
@@ -61,12 +87,13 @@ impl Endpoint {
     }
 }
 
-/// Where requests go. A format completes only the path, so the host stays the user's.
+/// Where requests go. A format completes only the path, so the host and the query stay the user's.
 fn address(wire: &dyn WireFormat, url: &str) -> Option<Uri> {
     let url: Uri = url.parse().ok()?;
     let scheme = url.scheme_str().filter(|scheme| matches!(*scheme, "http" | "https"))?;
     let path = wire.path(url.path().trim_end_matches('/'));
-    format!("{scheme}://{}{path}", url.authority()?).parse().ok()
+    let query = url.query().map(|query| format!("?{query}")).unwrap_or_default();
+    format!("{scheme}://{}{path}{query}", url.authority()?).parse().ok()
 }
 
 /// One request, before it is put into a format.
@@ -82,13 +109,25 @@ pub struct ModelRequest<'a> {
     /// The schema of the answer, for a model without tools.
     pub schema: Option<&'a Value>,
     /// Set where only the count of the prompt's tokens is wanted.
-    pub most_tokens: Option<u32>,
+    pub limit: Option<ProbeLimit>,
+}
+
+/// A low limit on the answer.
+#[derive(Clone, Copy)]
+pub struct ProbeLimit {
+    /// The field that holds it in Chat Completions, which has two names for it.
+    pub chat_field: &'static str,
+    pub tokens: u32,
 }
 
 impl ModelRequest<'_> {
     /// The history behind a system message.
     pub fn messages(&self) -> Vec<Value> {
         [&[json!({"role": "system", "content": self.system})], self.history].concat()
+    }
+
+    pub fn most_tokens(&self) -> Option<u32> {
+        self.limit.map(|limit| limit.tokens)
     }
 
     /// Each tool in the shape that `shape` gives it, or null if there are none.
@@ -104,10 +143,46 @@ pub struct ModelReply {
     pub calls: Vec<ToolCall>,
     /// The provider's word for why the model stopped.
     pub stop: String,
-    /// Cached tokens included.
-    pub input_tokens: Option<u64>,
-    pub cached_tokens: Option<u64>,
-    pub output_tokens: Option<u64>,
+    pub usage: Usage,
+    /// The limit on the output that our request has set, if it has set one.
+    pub limit: Option<u64>,
+}
+
+/// Why a model has stopped.
+#[derive(PartialEq)]
+pub enum Stop {
+    /// It has said all that it meant to.
+    Done,
+    OutputLimit,
+    FullWindow,
+    Refused,
+    /// The server has failed, and the same request may well succeed.
+    Fault,
+    Unknown,
+}
+
+impl ModelReply {
+    pub fn stop(&self) -> Stop {
+        match self.stop.to_lowercase().as_str() {
+            "stop" | "end_turn" | "eos" | "completed" | "tool_calls" | "tool_use" => Stop::Done,
+            "length" | "max_tokens" | "max_output_tokens" => Stop::OutputLimit,
+            "model_length" | "model_context_window_exceeded" => Stop::FullWindow,
+            "refusal" | "content_filter" => Stop::Refused,
+            "error" | "failed" | "network_error" | "insufficient_system_resource" => Stop::Fault,
+            other if cause::named_in(other).contains(&Cause::FlawedCall) => Stop::Fault,
+            _ => Stop::Unknown,
+        }
+    }
+}
+
+/// From the counts of a body. The input includes what was cached.
+pub fn usage(input: &Value, cached: &Value, output: &Value) -> Usage {
+    Usage {
+        input_tokens: input.as_u64(),
+        cached_input_tokens: cached.as_u64(),
+        output_tokens: output.as_u64(),
+        ..Usage::default()
+    }
 }
 
 #[derive(Clone)]
@@ -122,11 +197,19 @@ impl ToolCall {
     /// string, which the tool then objects to.
     pub fn new(id: &Value, named: &Value, arguments_key: &str) -> Self {
         let arguments = match &named[arguments_key] {
-            Value::String(text) if text.trim().is_empty() => json!({}),
-            Value::String(text) => serde_json::from_str(text).unwrap_or_else(|_| json!(text)),
+            Value::String(text) => arguments_in(text).unwrap_or_else(|| json!(text)),
             other => other.clone(),
         };
         Self { id: id.clone(), name: text_at(&named["name"]), arguments }
+    }
+}
+
+/// Makes the `arguments` of a call in the history a JSON object. A server that parses them would reject
+/// every later request for the flaw of its own model.
+pub fn mend_arguments(named: &mut Value) {
+    let Some(Value::String(text)) = named.get_mut("arguments") else { return };
+    if serde_json::from_str::<serde_json::Map<String, Value>>(text).is_err() {
+        *text = arguments_in(text).filter(Value::is_object).unwrap_or(json!({})).to_string();
     }
 }
 
@@ -166,10 +249,23 @@ mod tests {
             (WireName::Anthropic, "http://messages", "http://messages/v1/messages"),
             (WireName::Anthropic, "https://a.test/x/v1/", "https://a.test/x/v1/messages"),
             (WireName::Ollama, "http://api", "http://api/api/chat"),
+            (
+                WireName::Chat,
+                "https://a.test/d/?v=1&u=a@b",
+                "https://a.test/d/chat/completions?v=1&u=a@b",
+            ),
         ] {
             assert_eq!(Endpoint::new(name, url).unwrap().url.to_string(), expected);
         }
-        for url in ["localhost:8080", "ftp://a.test", "http://", "/v1", ""] {
+        for url in [
+            "localhost:8080",
+            "ftp://a.test",
+            "http://",
+            "/v1",
+            "",
+            "http://me:key@a.test",
+            "http://a.test#b",
+        ] {
             assert!(Endpoint::new(WireName::Chat, url).is_err(), "{url}");
         }
     }

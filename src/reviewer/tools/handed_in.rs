@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jsonschema::Validator;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::domain::error::Result;
 use crate::domain::stream::drops_findings;
@@ -20,6 +20,8 @@ pub struct HandedIn {
     is_latest: bool,
     /// The most findings that each list has had, in invalid answers too.
     most_findings: BTreeMap<String, usize>,
+    /// The valid findings of the latest answer that had any, in a valid answer of their own.
+    paid_findings: Option<Value>,
 }
 
 impl HandedIn {
@@ -31,6 +33,7 @@ impl HandedIn {
             valid: None,
             is_latest: false,
             most_findings: BTreeMap::new(),
+            paid_findings: None,
         })
     }
 
@@ -63,6 +66,38 @@ impl HandedIn {
         whole
     }
 
+    pub fn paid_findings(&self) -> Option<&Value> {
+        self.paid_findings.as_ref()
+    }
+
+    /// Remembers each valid finding of the answer, in case no answer is ever accepted.
+    pub fn keep_findings(&mut self, answer: &Value) {
+        let mut kept = json!({});
+        let mut lists = Vec::new();
+        for (key, field) in self.schema["properties"].as_object().into_iter().flatten() {
+            let is_blank = answer[key].as_str().is_none_or(|words| words.trim().is_empty());
+            kept[key] = match field["type"].as_str() {
+                Some("array") => json!([]),
+                Some("string") if is_blank => json!("(none)"),
+                _ => answer[key].clone(),
+            };
+            lists.extend((field["items"]["type"] == "object" && key != "rulings").then_some(key));
+        }
+        let mut has_findings = false;
+        for key in lists {
+            for finding in answer[key].as_array().into_iter().flatten() {
+                let mut longer = kept.clone();
+                longer[key].as_array_mut().into_iter().for_each(|list| list.push(finding.clone()));
+                if self.validator.is_valid(&longer) {
+                    (kept, has_findings) = (longer, true);
+                }
+            }
+        }
+        if has_findings {
+            self.paid_findings = Some(kept);
+        }
+    }
+
     pub fn take(&mut self, answer: &Value) -> Result<(), String> {
         let flaws = self.flaws(answer);
         self.is_latest = flaws.is_empty();
@@ -74,6 +109,9 @@ impl HandedIn {
             ));
         }
         self.valid = Some(answer.clone());
+        // The model may have withdrawn a finding after it read the code.
+        self.paid_findings = None;
+        self.keep_findings(answer);
         Ok(())
     }
 
@@ -117,8 +155,6 @@ fn length(list: &Value) -> usize {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
     use crate::domain::verdict::SCHEMA;
 
@@ -148,6 +184,17 @@ mod tests {
         tool.take(&answer).unwrap_err();
         assert!(tool.take(&verdict(&[])).unwrap_err().contains("`blocking` had 1 before"));
         tool.take(&verdict(&["divides by zero"])).unwrap();
+    }
+
+    #[test]
+    fn the_valid_findings_of_a_flawed_answer_are_kept_until_one_is_accepted() {
+        let mut tool = HandedIn::new(serde_json::from_str(SCHEMA).unwrap()).unwrap();
+        let sound = verdict(&["one"])["blocking"][0].clone();
+        tool.keep_findings(&json!({"blocking": ["flawed", sound], "summary": "s", "more": 1}));
+        tool.keep_findings(&json!("no answer"));
+        assert_eq!(tool.paid_findings(), Some(&verdict(&["one"])));
+        tool.take(&verdict(&[])).unwrap();
+        assert_eq!(tool.paid_findings(), None);
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::io::Write;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::domain::error::Result;
+use crate::domain::error::{Failure, Result};
 use crate::domain::stream::{Decoder, Emit, Event, FinalMessage, Malformed, Usage};
 use crate::domain::text;
 
@@ -33,8 +33,16 @@ pub enum Entry {
     Note {
         text: String,
     },
+    /// What a progress line says while no tool is called.
+    Doing {
+        text: String,
+    },
     Usage(Usage),
     HistoryLost,
+    /// The call has failed, and the verdict at its end is there only for its findings.
+    Unproven {
+        failure: Failure,
+    },
     WithoutTools,
     Error {
         text: String,
@@ -48,18 +56,18 @@ pub enum Entry {
 pub struct CallJournal<W> {
     stream: W,
     /// Kept out of every entry.
-    key: Option<String>,
+    keys: Vec<String>,
 }
 
 impl<W: Write> CallJournal<W> {
-    pub fn new(stream: W, key: Option<String>) -> Self {
+    pub fn new(stream: W, keys: &[String]) -> Self {
         // A local server's stand-in, such as `ollama`, would be found in any text.
-        Self { stream, key: key.filter(|key| key.len() >= 8) }
+        Self { stream, keys: keys.iter().filter(|key| key.len() >= 8).cloned().collect() }
     }
 
     pub fn add(&mut self, entry: &Entry) -> Result<()> {
         let mut entry = serde_json::to_value(entry)?;
-        if let Some(key) = &self.key {
+        for key in &self.keys {
             text::map_strings(&mut entry, &|words| words.replace(key, "[hidden]"));
         }
         Ok(self.stream.write_all(format!("{entry}\n").as_bytes())?)
@@ -82,6 +90,8 @@ impl Decoder for JournalDecoder {
             Entry::Note { text } => emit(Event::Step { event: "note", text: text.into() }),
             Entry::Usage(usage) => emit(Event::Usage(usage)),
             Entry::HistoryLost => emit(Event::HistoryLost),
+            Entry::Doing { text } => emit(Event::Doing(&text)),
+            Entry::Unproven { failure } => emit(Event::Unproven(failure)),
             Entry::WithoutTools => emit(Event::WithoutTools),
             Entry::Error { text } => emit(Event::Fatal(text)),
             Entry::End { verdict } => {
@@ -143,7 +153,7 @@ mod tests {
             entries in prop::collection::vec((0..7_u8, words()), 0..6), cut: Index,
         ) {
             let mut stream = Vec::new();
-            let mut journal = CallJournal::new(&mut stream, Some(KEY.to_owned()));
+            let mut journal = CallJournal::new(&mut stream, &[KEY.to_owned()]);
             for (kind, text) in entries.clone() {
                 journal.add(&entry(kind, text)).unwrap();
             }

@@ -7,6 +7,7 @@ mod folder;
 mod handed_in;
 mod installed;
 pub mod journal;
+mod lenient;
 pub mod mcp;
 mod page;
 mod runner;
@@ -24,6 +25,7 @@ use serde_json::Value;
 
 use self::handed_in::HandedIn;
 use self::journal::Entry;
+pub use self::lenient::arguments_in;
 pub use self::page::PAGE_BYTES;
 use self::page::Page;
 pub use self::runner::{RunSetup, Runner};
@@ -143,12 +145,30 @@ impl Toolbox {
         self.verdict.accepted()
     }
 
+    /// The findings that the model has reported last, as a valid answer, whether or not that was accepted.
+    pub fn paid_findings(&self) -> Option<&Value> {
+        self.verdict.paid_findings()
+    }
+
+    /// Keeps the findings of an answer that cannot be accepted.
+    pub fn keep_findings(&mut self, answer: &Value) {
+        self.verdict.keep_findings(&self.completed(&lenient::as_in_schema(answer, self.schema())));
+    }
+
+    /// An answer to a verdict that was sent back adds to that verdict.
+    fn completed(&self, answer: &Value) -> Value {
+        if self.is_sent_back { self.verdict.added_to_valid(answer) } else { answer.clone() }
+    }
+
     /// Whether there is a verdict, and the model has not been asked to add to it.
     pub fn is_done(&self) -> bool {
         self.verdict().is_some() && !self.is_sent_back
     }
 
     pub fn call(&mut self, name: &str, arguments: &Value) -> ToolResult {
+        let spec = self.specs().into_iter().find(|tool| tool.name == name);
+        let schema = spec.map(|tool| tool.parameters).unwrap_or_default();
+        let arguments = &lenient::as_in_schema(arguments, &schema);
         let result = match name {
             VERDICT if self.takes_verdict => self.take_verdict(arguments),
             _ if self.room < LEAST_PAGE_BYTES && self.has_read => {
@@ -179,11 +199,11 @@ impl Toolbox {
     }
 
     fn take_verdict(&mut self, answer: &Value) -> Result<String, String> {
+        let answer = &self.completed(answer);
+        self.verdict.keep_findings(answer);
         if !self.has_seen {
             return Err("Not accepted: first read a file with `read`, and wait for it.".to_owned());
         }
-        let answer =
-            &if self.is_sent_back { self.verdict.added_to_valid(answer) } else { answer.clone() };
         self.verdict.take(answer)?;
         let mut omitted = std::mem::take(&mut self.rulings_wanted);
         let rulings = answer["rulings"].as_array().map_or(&[][..], Vec::as_slice);

@@ -92,7 +92,7 @@ fn no_usage_is_no_proof() {
 #[test]
 fn an_answer_that_is_cut_or_refused_is_no_verdict() {
     for (stop, kind) in
-        [("length", "too_large"), ("content_filter", "refusal"), ("error", "no_verdict")]
+        [("length", "too_large"), ("content_filter", "refusal"), ("odd", "no_verdict")]
     {
         let world = World::with_change("new");
         let _server = Server::start(move |posted| {
@@ -131,7 +131,8 @@ fn a_model_without_tools_reviews_from_the_prompt_and_is_thin() {
         );
         world.duck("status").prints("local's model has no tools, so it had only the prompt");
         let requests = server.requests();
-        let whole = requests.iter().filter(|posted| posted.body.get("max_tokens").is_none());
+        let whole =
+            requests.iter().filter(|posted| posted.body.get("max_completion_tokens").is_none());
         assert_eq!(whole.filter(|posted| answer(posted).status == 200).count(), 1);
     }
 }
@@ -178,7 +179,7 @@ fn a_busy_server_is_asked_again_without_starting_over() {
     let world = World::with_change("new");
     let mut faults = vec![
         error(503, "Loading"),
-        Reply { header: Some("Retry-After: 2".into()), ..error(429, "Slow down") },
+        Reply { header: Some("Retry-After: 3".into()), ..error(429, "Slow down") },
     ];
     let server = Server::start(move |posted| match faults.pop_if(|_| posted.turn() == 1) {
         Some(fault) => fault,
@@ -187,7 +188,7 @@ fn a_busy_server_is_asked_again_without_starting_over() {
     .serving(&world, "");
     let started = Instant::now();
     assert_eq!(world.review("--reviewer local", 0)["reviewer_calls"], 1);
-    assert!(started.elapsed() >= Duration::from_secs(4));
+    assert!(started.elapsed() >= Duration::from_secs(3 + 4));
     assert_eq!(Vec::from_iter(server.requests().iter().map(Posted::turn)), [0, 1, 1, 1]);
 }
 
@@ -195,7 +196,7 @@ fn a_busy_server_is_asked_again_without_starting_over() {
 fn retries_have_a_bound_and_what_cannot_pass_gets_none() {
     type Fault = fn() -> Reply;
     let cases: [(Fault, &str, usize); 7] = [
-        (|| error(500, "Down"), "overloaded", 5),
+        (|| error(500, "Down"), "overloaded", 4),
         (
             || Reply { header: Some("Retry-After: 600".into()), ..error(429, "Slow down") },
             "quota",
@@ -246,7 +247,7 @@ fn the_key_follows_no_redirect_and_reaches_no_file_or_message() {
 }
 
 #[test]
-fn a_request_ends_at_its_deadline_or_at_a_signal() {
+fn a_request_ends_after_a_silence_or_at_a_signal() {
     let world = World::with_change("new");
     let server = Server::start(|_| {
         std::thread::sleep(Duration::from_secs(300));
@@ -259,7 +260,7 @@ fn a_request_ends_at_its_deadline_or_at_a_signal() {
     signal(running.id(), Signal::SIGTERM);
     Ran::from(running.wait_with_output().unwrap()).exits(1).prints("cancelled");
 
-    world.duck("review --stall 1").exits(1).prints("gave no answer within 1 s");
+    world.duck("review --stall 1").exits(1).prints("nothing came from").prints("for 1 s");
 }
 
 #[test]
@@ -277,10 +278,33 @@ fn a_server_that_is_not_running_is_named() {
 }
 
 #[test]
-fn a_server_elsewhere_is_reached_through_the_environments_proxy() {
+fn a_proxy_that_fails_is_named_without_its_login() {
     let world = World::with_change("new");
-    let proxy = Server::start(|_| error(403, "Not through here"));
     world.configure("[reviewers.far]\napi = 'chat'\nurl = 'https://model.invalid/v1'\nmodel = 'm'");
-    Ran::of(world.duck_command("review --reviewer far").env("HTTPS_PROXY", &proxy.url)).exits(1);
-    assert_eq!(proxy.requests()[0].path, "model.invalid:443");
+    let [refusing, asking] = [403, 407].map(|status| Server::start(move |_| error(status, "No")));
+    let free = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    for (url, step) in [
+        (&refusing.url, "check the proxy"),
+        (&asking.url, "the proxy wants a login"),
+        (&format!("http://{free}"), "check the proxy"),
+    ] {
+        let mut command = world.duck_command("review --reviewer far");
+        let ran = Ran::of(command.env("HTTPS_PROXY", url.replace("//", "//me:hunter2@")));
+        let ran = ran.exits(1).prints(&format!("through the proxy {}", &url[7..])).prints(step);
+        assert!(!ran.stdout.contains("hunter2") && !ran.stderr.contains("hunter2"));
+    }
+    assert_eq!(refusing.requests()[0].path, "model.invalid:443");
+}
+
+#[test]
+fn no_error_shows_a_part_of_the_key_where_it_is_cut() {
+    let world = World::with_change("new");
+    let echo = |posted: &Posted| {
+        error(401, &format!("{} {}", "x ".repeat(193), &posted.headers["authorization"][7..]))
+    };
+    let _server = Server::start(echo).serving(&world, "key_env = 'MY_KEY'");
+    let mut command = world.duck_command("review --reviewer local");
+    let ran =
+        Ran::of(command.env("MY_KEY", "plain/words/of/a/long/key")).exits(1).prints("HTTP 401");
+    assert!(!ran.stdout.contains("plain"), "{ran:?}");
 }

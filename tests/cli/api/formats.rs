@@ -143,7 +143,7 @@ fn ollama() {
     let body = &first.body;
     assert_eq!(
         json!([body["truncate"], body["shift"], body["stream"], body["options"]]),
-        json!([false, false, false, {"num_ctx": 32000}])
+        json!([false, false, true, {"num_ctx": 32000}])
     );
     assert_eq!(second.body["messages"][2], message(0));
     assert_eq!(second.body["messages"][3]["tool_name"], "read");

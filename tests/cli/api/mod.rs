@@ -3,6 +3,9 @@
 mod definitions;
 mod faults;
 mod formats;
+mod hosted;
+mod streams;
 mod tools;
+mod unproven;
 
 pub use crate::support::api::*;
