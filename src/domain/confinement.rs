@@ -6,6 +6,18 @@ use super::error::{Failure, FailureKind, Result};
 
 /// What lets bubblewrap, and so codex's sandbox, start.
 pub const BUBBLEWRAP_FIX: &str = "on Ubuntu 24.04, load AppArmor's profile for bubblewrap: `sudo apt install bubblewrap apparmor-profiles && sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict`; elsewhere, allow user namespaces: `sudo sysctl -w user.max_user_namespaces=15000`";
+pub const NOT_NESTED: &str =
+    "macOS allows no sandbox within another, so run rubber-duck outside your agent's sandbox";
+/// How the line starts in which bubblewrap says why it does not start.
+pub const BUBBLEWRAP_REFUSAL: &str = "bwrap: ";
+/// The same for macOS's `sandbox-exec`, inside another sandbox.
+pub const SEATBELT_REFUSAL: &str = "sandbox-exec: sandbox_apply: ";
+
+/// What mends a sandbox that has refused to start with these words.
+pub fn sandbox_fix(words: &str) -> Option<&'static str> {
+    let fixes = [(BUBBLEWRAP_REFUSAL, BUBBLEWRAP_FIX), (SEATBELT_REFUSAL, NOT_NESTED)];
+    fixes.into_iter().find(|(sign, _)| words.contains(sign)).map(|(_, fix)| fix)
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

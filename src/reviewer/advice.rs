@@ -1,7 +1,7 @@
 //! What a user can do about a reviewer's failure.
 
 use super::{Profile, Reviewer, ReviewerKind, caller};
-use crate::domain::confinement::BUBBLEWRAP_FIX;
+use crate::domain::confinement::sandbox_fix;
 use crate::domain::error::{Failure, FailureKind, Scope};
 
 /// Adds what to do about a failure that launching again will not cure.
@@ -29,9 +29,6 @@ pub fn advise(reviewer: Reviewer, failure: Failure, key_helper: Option<&str>) ->
             "{} runs confined: pass --allow-write PATH for each place in which it keeps a cache or a key, or set `allow_write`",
             key_helper.unwrap_or_default()
         ),
-        FailureKind::Sandbox if failure.reason.contains("bwrap: ") => {
-            return failure.with_hint(BUBBLEWRAP_FIX).with_scope(Scope::Reviewer);
-        }
         FailureKind::Login if *kind == ReviewerKind::Defined => {
             format!("{login}, or use another reviewer")
         }
@@ -54,7 +51,10 @@ pub fn advise(reviewer: Reviewer, failure: Failure, key_helper: Option<&str>) ->
             "shorten the prompt, review fewer files at once, or use a model with a larger context"
                 .to_owned()
         }
-        FailureKind::Sandbox => "run this outside the calling sandbox, or pass --allow-write PATH for a path that the CLI needs; `rubber-duck doctor` shows what works here".to_owned(),
+        FailureKind::Sandbox => match sandbox_fix(&failure.reason) {
+            Some(fix) => return failure.with_hint(fix).with_scope(Scope::Reviewer),
+            None => "run this outside the calling sandbox, or pass --allow-write PATH for a path that the CLI needs; `rubber-duck doctor` shows what works here".to_owned(),
+        },
         _ => return failure,
     };
     failure.with_hint(hint)

@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Project, Terms, Unsearched, Versions};
-use crate::domain::confinement::Confinement;
-use crate::domain::error::{Failure, Result};
+use crate::domain::confinement::{Confinement, NOT_NESTED};
+use crate::domain::error::{Failure, FailureKind, Result, Scope};
 use crate::domain::read_rules::ReadRules;
 use crate::reviewer::RunSetup;
 
@@ -131,9 +131,20 @@ pub enum Sandbox {
     Unproven(String),
     /// The line in which bubblewrap refused to start.
     Refused(String),
+    /// The line in which macOS refused to start it inside another sandbox.
+    Nested(String),
 }
 
 impl Sandbox {
+    /// Fails if the CLI could start no command, so that no model is paid to find that out. Where bubblewrap
+    /// is refused, Landlock can take its place. macOS has nothing of the kind.
+    pub fn check(&self) -> Result<()> {
+        let Self::Nested(line) = self else { return Ok(()) };
+        let reason = format!("the CLI needs its own sandbox here, which cannot start ({line})");
+        let hint = format!("{NOT_NESTED}; a plain `rubber-duck review` needs no sandbox");
+        Err(Failure::new(FailureKind::Sandbox, reason).with_hint(hint).with_scope(Scope::Reviewer))
+    }
+
     /// What confines the CLI, given whether Landlock may be used. bubblewrap cannot start
     /// under Landlock, so a CLI whose own sandbox is asked for runs without.
     pub fn confinement(&self, landlock: bool) -> Confinement {
@@ -142,7 +153,7 @@ impl Sandbox {
             Self::Works => Confinement::Sandbox,
             Self::Absent | Self::Refused(_) if landlock => Confinement::Landlock,
             Self::Absent | Self::Unproven(_) => Confinement::Flags,
-            Self::Refused(_) => Confinement::None,
+            Self::Refused(_) | Self::Nested(_) => Confinement::None,
         }
     }
 }

@@ -55,6 +55,7 @@ impl Terms {
         if let Some(obstacle) = &self.obstacle {
             return Err(obstacle.clone());
         }
+        sandbox.check()?;
         if self.needs_landlock
             && (confinement != Confinement::Landlock || confine::landlock() != Landlock::Full)
         {

@@ -140,6 +140,7 @@ impl Job {
         self.options.check()?;
         caller::check_network()?;
         self.reviewer.check_version()?;
+        self.sandbox.check()?;
         match (self.sandbox_refusal(), &self.workdir) {
             (Some(refusal), Workdir::Caller) if Repo::find(Path::new("."))?.is_none() => {
                 let cwd = std::env::current_dir()?;

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use super::{CommandSandbox, Enforcer, Layout, Program, TRIAL};
-use crate::domain::confinement::BUBBLEWRAP_FIX;
+use crate::domain::confinement::{BUBBLEWRAP_FIX, NOT_NESTED};
 use crate::domain::error::{Context, Failure, FailureKind, Result};
 use crate::domain::text;
 use crate::sys::{files, process};
@@ -17,8 +17,6 @@ use crate::sys::{files, process};
 /// The hidden command that tries the canaries.
 pub const COMMAND: &str = "try-canaries";
 const INSTALL: &str = "install bubblewrap, for instance with `sudo apt install bubblewrap`";
-const NOT_NESTED: &str =
-    "macOS allows no sandbox within another, so run rubber-duck outside your agent's sandbox";
 
 const GIVEN: &str = "given";
 const WITHHELD: &str = "withheld";

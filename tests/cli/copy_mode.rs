@@ -55,6 +55,28 @@ fn a_bwrap_refusal_selects_the_copy_which_goes_afterwards() {
 }
 
 #[test]
+fn inside_another_sandbox_of_macos_codex_is_called_only_where_it_needs_none() {
+    let world = world();
+    let refusal = "sandbox-exec: sandbox_apply: Operation not permitted";
+    world.script(&Script { sandbox_error: Some(refusal.into()), ..Script::default() });
+    for flags in ["", "--background", "--no-confine"] {
+        let ran =
+            world.duck(&format!("codex prompt.md {flags}")).fails(1, "sandbox: the CLI needs");
+        ran.says(refusal).says("outside your agent's sandbox");
+    }
+    world.stage_mean("newer");
+    let report = world.review("--reviewer codex --in-place", 1);
+    assert_eq!(
+        (&report["failure"]["kind"], &report["reviewer_calls"]),
+        (&"sandbox".into(), &0.into())
+    );
+    assert!(world.calls().is_empty());
+
+    world.duck("doctor").prints("the launcher and the fixer cannot use it");
+    world.review("--reviewer codex", 0);
+}
+
+#[test]
 fn any_other_probe_failure_keeps_read_only_and_says_so() {
     let world = world();
     world.script(&Script {

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{Problem, Trial, problem};
-use crate::domain::confinement::{BUBBLEWRAP_FIX, Confinement};
+use crate::domain::confinement::{BUBBLEWRAP_FIX, Confinement, NOT_NESTED};
 use crate::domain::error::{FailureKind, Result};
 use crate::engine::{Health, Notice};
 use crate::git::version;
@@ -105,6 +105,10 @@ pub fn reviewer(reviewer: Reviewer, project: &Project, options: &Options) -> Too
         Sandbox::Refused(line) if tool.usable => Some(problem(
             format!("its sandbox cannot start ({line}), so the launcher and the fixer work in a copy; `review` needs no sandbox"),
             BUBBLEWRAP_FIX,
+        )),
+        Sandbox::Nested(line) if tool.usable => Some(problem(
+            format!("its sandbox cannot start ({line}), so the launcher and the fixer cannot use it; `review` needs no sandbox"),
+            NOT_NESTED,
         )),
         Sandbox::Unproven(words) => {
             Some(problem(format!("its sandbox probe fails: {words}"), profile.install))

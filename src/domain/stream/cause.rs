@@ -1,6 +1,7 @@
 //! What an error means, going by the words that a CLI or a provider has used for it. Every reviewer
 //! shares this one table.
 
+use crate::domain::confinement::{BUBBLEWRAP_REFUSAL, SEATBELT_REFUSAL};
 use crate::domain::error::FailureKind;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -218,10 +219,11 @@ pub fn classify(words: &str) -> Option<FailureKind> {
     named_in(words).into_iter().find_map(Cause::kind)
 }
 
-/// The line in which bubblewrap says why it does not start, if `output` ends with one.
-pub fn bubblewrap_refusal(output: &str) -> Option<String> {
+/// The line in which a sandbox says why it does not start, if `output` ends with one.
+pub fn sandbox_refusal(output: &str) -> Option<String> {
     let line = output.trim_end().lines().next_back()?;
-    line.starts_with("bwrap: ").then(|| crate::domain::text::clip(line, 200))
+    let is_refusal = line.starts_with(BUBBLEWRAP_REFUSAL) || line.starts_with(SEATBELT_REFUSAL);
+    is_refusal.then(|| crate::domain::text::clip(line, 200))
 }
 
 /// The lines of a CLI's stderr that say why it stopped.

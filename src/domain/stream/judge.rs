@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::trajectory::{Row, Trajectory};
 use super::{Decoder, Event, FinalMessage, Usage, cause, prose};
-use crate::domain::confinement::BUBBLEWRAP_FIX;
+use crate::domain::confinement::sandbox_fix;
 use crate::domain::error::{Failure, FailureKind, Result, Scope};
 use crate::domain::roots::Roots;
 use crate::domain::text;
@@ -306,7 +306,8 @@ impl Turn {
             && let Some(words) = &self.sandbox_error
         {
             let reason = format!("it passed our probe, and then started no command ({words})");
-            let failure = Failure::new(FailureKind::Sandbox, reason).with_hint(BUBBLEWRAP_FIX);
+            let hint = sandbox_fix(words).map(str::to_owned);
+            let failure = Failure { hint, ..Failure::new(FailureKind::Sandbox, reason) };
             return Err(failure.with_scope(Scope::Reviewer));
         }
         if self.answer.trim().is_empty() {

@@ -157,7 +157,7 @@ fn completed(item: &Item<'_>, emit: &mut Emit<'_>) {
                 emit(Event::OwnToolRan);
             }
             if !succeeded
-                && let Some(words) = cause::bubblewrap_refusal(&text_of(item.aggregated_output))
+                && let Some(words) = cause::sandbox_refusal(&text_of(item.aggregated_output))
             {
                 emit(Event::SandboxFailed(words));
             }

@@ -21,8 +21,10 @@ use super::{
     Adapter, Call, CallEnd, Host, Profile, Project, PromptLimit, ReviewerKind, Sandbox, Terms,
     over_mcp,
 };
+use crate::domain::confinement::{BUBBLEWRAP_REFUSAL, SEATBELT_REFUSAL};
 use crate::domain::error::Result;
 use crate::domain::stream::{Decoder, Transcript, cause};
+use crate::domain::text;
 use crate::sys::process::Output;
 
 pub const NO_NETWORK_VARIABLE: &str = "CODEX_SANDBOX_NETWORK_DISABLED";
@@ -92,9 +94,13 @@ impl Adapter for Codex {
             Err(error) if error.is_cancelled() => return Err(error),
             Err(error) => format!("{error}"),
         };
-        Ok(match stderr.lines().find_map(|line| line.find("bwrap: ").map(|start| &line[start..])) {
-            Some(refusal) => Sandbox::Refused(crate::domain::text::one_line(refusal)),
-            None => Sandbox::Unproven(
+        let refusal = |sign: &str| {
+            stderr.lines().find_map(|line| Some(text::one_line(&line[line.find(sign)?..])))
+        };
+        Ok(match (refusal(BUBBLEWRAP_REFUSAL), refusal(SEATBELT_REFUSAL)) {
+            (Some(line), _) => Sandbox::Refused(line),
+            (None, Some(line)) => Sandbox::Nested(line),
+            (None, None) => Sandbox::Unproven(
                 cause::last_words(&stderr).unwrap_or_else(|| "no message".to_owned()),
             ),
         })

@@ -62,7 +62,7 @@ fn could_write(context: &Value) -> bool {
 /// A tool's output is a text, or a list of them.
 fn sandbox_error(output: &Value) -> Option<String> {
     match output {
-        Value::String(text) => cause::bubblewrap_refusal(text),
+        Value::String(text) => cause::sandbox_refusal(text),
         Value::Array(parts) => parts.iter().find_map(|part| sandbox_error(&part["text"])),
         _ => None,
     }
