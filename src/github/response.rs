@@ -46,10 +46,7 @@ impl Response {
 
     /// How long to stay away if this is a rate limit, for the `attempt`th time from 0.
     pub fn rate_limit(&self, now_seconds: u64, attempt: u32) -> Option<Duration> {
-        // GraphQL reports its limit with status 200.
-        let is_graphql_limit =
-            self.status == 200 && self.body_value()["errors"][0]["type"] == "RATE_LIMITED";
-        if !matches!(self.status, 403 | 429) && !is_graphql_limit {
+        if !matches!(self.status, 403 | 429) && !self.is_graphql_limit() {
             return None;
         }
         let number = |name| self.header(name).and_then(|value| value.parse::<u64>().ok());
@@ -64,6 +61,20 @@ impl Response {
             }
             None => None,
         }
+    }
+
+    /// GraphQL reports its limit with status 200, and has several words for it.
+    fn is_graphql_limit(&self) -> bool {
+        self.status == 200
+            && (self.has_error("type", "RATE_LIMITED")
+                || self.has_error("type", "RATE_LIMIT")
+                || self.has_error("code", "graphql_rate_limit"))
+    }
+
+    /// Whether one of the body's `errors` has this value under `key`.
+    pub fn has_error(&self, key: &str, value: &str) -> bool {
+        let body = self.body_value();
+        body["errors"].as_array().into_iter().flatten().any(|error| error[key] == value)
     }
 
     /// The status, with GitHub's own words if it gave any.
@@ -97,7 +108,14 @@ mod tests {
         let spent = "X-Ratelimit-Remaining: 0\r\nX-Ratelimit-Reset: 1030\r\n";
         assert_eq!(wait(403, "Retry-After: 7\r\n", ""), Some(7));
         assert_eq!(wait(403, spent, ""), Some(30));
-        assert_eq!(wait(200, spent, r#"{"errors":[{"type":"RATE_LIMITED"}]}"#), Some(30));
+        for body in [
+            r#"{"errors":[{"type":"RATE_LIMITED"}]}"#,
+            r#"{"errors":[{"type":"NOT_FOUND"},{"type":"RATE_LIMIT"}]}"#,
+            r#"{"errors":[{"code":"graphql_rate_limit"}]}"#,
+        ] {
+            assert_eq!(wait(200, spent, body), Some(30), "{body}");
+        }
+        assert_eq!(wait(200, spent, r#"{"errors":[{"type":"NOT_FOUND"}]}"#), None);
         assert_eq!(wait(403, "", r#"{"message":"a secondary rate limit"}"#), Some(120));
         assert_eq!(wait(429, "", ""), Some(120));
         assert_eq!(wait(200, spent, "[]"), None);
