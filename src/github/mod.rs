@@ -110,10 +110,16 @@ impl<'a> GitHub<'a> {
         Err(Failure::system(format!("{path} has more than the limit of {MOST_PAGES} pages")))
     }
 
-    /// Creates the repository's label. A refusal is no error: the label mostly exists, and
-    /// adding it shows whether it does.
-    pub fn offer_label(&self, name: &str, color: &str) -> Result<()> {
-        self.create_label(name, color).map(drop)
+    /// Creates the repository's label, unless it exists. Returns GitHub's words if it refuses.
+    pub fn provide_label(&self, name: &str, color: &str) -> Result<Option<String>> {
+        let path = format!("labels/{}", utf8_percent_encode(name, IN_SEGMENT));
+        if self.transport.ask(&self.request("GET", &path, None))?.status == 200 {
+            return Ok(None);
+        }
+        let response = self.create_label(name, color)?;
+        // Another run may have created it since we looked.
+        let exists = response.status == 201 || response.has_error("code", "already_exists");
+        Ok((!exists).then(|| response.complaint()))
     }
 
     fn create_label(&self, name: &str, color: &str) -> Result<Response> {

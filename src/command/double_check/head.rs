@@ -142,7 +142,6 @@ impl<'a> HeadGuard<'a> {
         let (LabelStep::Add(label) | LabelStep::Remove(label)) = step;
         let name = label.name(config);
         let is_wanted = matches!(step, LabelStep::Add(_));
-        let mut is_offered = !is_wanted;
         let mut attempts = Attempts::default();
         loop {
             let pull = self.confirm()?;
@@ -154,11 +153,6 @@ impl<'a> HeadGuard<'a> {
             }
             if pull.has_label(name) == is_wanted {
                 return Ok(());
-            }
-            if !is_offered {
-                github.offer_label(name, label.color())?;
-                is_offered = true;
-                continue;
             }
             let write = if is_wanted { Write::AddLabel(name) } else { Write::RemoveLabel(name) };
             if github.write(&write, &mut attempts)? {

@@ -171,6 +171,7 @@ fn finish_interrupted(session: &Session<'_>) -> Result<Option<Posted>> {
     }
     session.note("finishing an interrupted run, whose comment is posted");
     session.enter(Stage::Post);
+    rights::provide_labels(session)?;
     match post::publish(session, change, &publication) {
         Err(failure) if failure.kind == FailureKind::HeadMoved => Ok(None),
         posted => posted.map(Some),

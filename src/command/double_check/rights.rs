@@ -1,6 +1,6 @@
 //! What gh's login may do, found out before a model is paid for.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 
 use super::rules::ending::Label;
 use super::{Session, deliver, fix};
@@ -14,6 +14,7 @@ use crate::github::Pull;
 pub struct Rights {
     write_refusal: OnceCell<Option<String>>,
     push_refusal: OnceCell<Option<String>>,
+    has_labels: Cell<bool>,
 }
 
 impl Rights {
@@ -46,6 +47,7 @@ pub fn expect(session: &Session<'_>, pull: &Pull, head: &Oid) -> Result<()> {
             "give the token write access to pull requests, or use --dry-run",
         ));
     }
+    provide_labels(session)?;
     if session.rights.push_refusal.get().is_some() || fix::obstacle(session, pull).is_some() {
         return Ok(());
     }
@@ -61,5 +63,27 @@ pub fn expect(session: &Session<'_>, pull: &Pull, head: &Oid) -> Result<()> {
         Some(why) => session.note(&format!("nothing will be fixed, since {why}")),
         None => {}
     }
+    Ok(())
+}
+
+/// Sees to it that the repository has both labels, since nobody knows yet which the verdict needs.
+pub fn provide_labels(session: &Session<'_>) -> Result<()> {
+    let Session { github, config, login, rights, .. } = session;
+    if rights.has_labels.get() {
+        return Ok(());
+    }
+    for label in [Label::Checked, Label::NeedsWork] {
+        let name = label.name(config);
+        if let Some(words) = github.provide_label(name, label.color())? {
+            return Err(refuse(
+                format!(
+                    "{} has no label {name}, and {login} cannot create it ({words})",
+                    github.repo
+                ),
+                "create it in the repository's list of labels, or give the token write access to issues: `issues: write` in a workflow",
+            ));
+        }
+    }
+    rights.has_labels.set(true);
     Ok(())
 }

@@ -27,6 +27,36 @@ fn a_token_that_may_not_write_costs_no_review_and_serves_a_dry_run() {
 }
 
 #[test]
+fn a_label_that_cannot_be_created_costs_no_review_and_one_that_exists_needs_no_right() {
+    let scene = Scene::new(SOUND);
+    scene.github.trap(|_, call| {
+        let refusal = Reply::error(403, "You do not have permission to create labels");
+        (call.name() == CREATE_LABEL).then_some(Fault::Refuse(refusal))
+    });
+    for label in ["double-checked", "needs-work"] {
+        let refused = scene.check(&["--no-fix", "--dry-run=auto"], 2);
+        expect_in(&refused.stderr, &[&format!("has no label {label}"), "issues: write"]);
+        assert_eq!(scene.take_prompts().len(), 0);
+        scene.expect_no_write();
+        scene.github.state().known_labels.push(label.to_owned());
+    }
+    scene.check(&["--no-fix"], 0);
+    assert_eq!(scene.github.labels(), ["double-checked"]);
+}
+
+#[test]
+fn a_label_that_another_run_has_just_created_will_do() {
+    let scene = Scene::new(SOUND);
+    scene.github.trap(|state, call| {
+        if call.name() == CREATE_LABEL {
+            state.known_labels.push(call.body["name"].as_str().unwrap().to_owned());
+        }
+        None
+    });
+    scene.check(&["--no-fix"], 0);
+}
+
+#[test]
 fn a_token_that_may_not_push_costs_no_fixer_and_no_review_that_was_to_fix() {
     let scene = Scene::new(BUGGY);
     let bare = scene.github.state().bare.display().to_string();

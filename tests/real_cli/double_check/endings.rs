@@ -24,7 +24,7 @@ fn a_first_check_passes_and_leaves_the_checkout_alone() {
         marker(&outcome),
         "[pylot:n0nce] outcome=\"double-checked acme/shop#7 — verdict ready, 0 findings curated, 0 fixes pushed\" status=success"
     );
-    assert_eq!(scene.github.take_writes(), [COMMENT, CREATE_LABEL, ADD_LABEL]);
+    assert_eq!(scene.github.take_writes(), [COMMENT, ADD_LABEL]);
     assert_eq!(scene.github.labels(), ["double-checked"]);
 
     let mut patch_id = scene.world.command("git");
@@ -62,10 +62,7 @@ fn a_first_check_fails_closed() {
         marker(&outcome),
         "[pylot] outcome=\"double-check acme/shop#7 — verdict needs-work, double-checked withheld, needs-work retained\" status=success"
     );
-    assert_eq!(
-        scene.github.take_writes(),
-        [COMMENT, COMMENT, REVIEW, REMOVE_CHECKED, CREATE_LABEL, ADD_LABEL]
-    );
+    assert_eq!(scene.github.take_writes(), [COMMENT, COMMENT, REVIEW, REMOVE_CHECKED, ADD_LABEL]);
     assert_eq!(scene.github.labels(), ["backend", "needs-work"]);
     let posted = scene.github.posted();
     expect_in(
@@ -84,7 +81,7 @@ fn a_recheck_passes_and_removes_needs_work_before_it_toggles() {
         marker(&scene.check(&[], 0)),
         "[pylot] outcome=\"double-checked re-check PASS acme/shop#7 — loop closed, cto-review re-fired\" status=success"
     );
-    let writes = [COMMENT, REMOVE_NEEDS_WORK, REMOVE_CHECKED, CREATE_LABEL, ADD_LABEL];
+    let writes = [COMMENT, REMOVE_NEEDS_WORK, REMOVE_CHECKED, ADD_LABEL];
     assert_eq!(scene.github.take_writes(), writes);
     assert_eq!(scene.github.labels(), ["double-checked"]);
 }

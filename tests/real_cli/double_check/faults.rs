@@ -25,7 +25,7 @@ fn a_comment_is_posted_again_only_if_it_was_not_stored() {
     let scene = Scene::new(SOUND);
     scene.github.fail(COMMENT, [Fault::Refuse(bad_gateway()), Fault::StoreThen(bad_gateway())]);
     scene.check(&[], 0);
-    assert_eq!(scene.github.take_writes(), [COMMENT, COMMENT, CREATE_LABEL, ADD_LABEL]);
+    assert_eq!(scene.github.take_writes(), [COMMENT, COMMENT, ADD_LABEL]);
     assert_eq!(scene.github.posted().len(), 1);
 }
 
@@ -44,7 +44,7 @@ fn a_rate_limit_is_waited_out_within_a_bound() {
     scene.check(&[], 0);
     let times: Vec<Instant> = times.try_iter().collect();
     assert!(times[1] - times[0] >= Duration::from_secs(2));
-    assert_eq!(scene.github.take_writes(), [COMMENT, COMMENT, CREATE_LABEL, ADD_LABEL]);
+    assert_eq!(scene.github.take_writes(), [COMMENT, COMMENT, ADD_LABEL]);
 }
 
 #[test]
@@ -75,10 +75,8 @@ fn crash_at_every_write(scene: &Scene, code: i32) -> String {
     let mut writes = Vec::new();
     loop {
         let (sender, pid) = mpsc::channel();
-        let done = writes.clone();
         scene.github.trap(move |_, call| {
-            let is_repeated_offer = call.name() == CREATE_LABEL && done.contains(&call.name());
-            (call.is_write() && !call.is_probe() && !is_repeated_offer).then(|| {
+            (call.is_write() && !call.is_probe()).then(|| {
                 kill(pid.recv().unwrap(), Signal::SIGKILL).unwrap();
                 Fault::StoreThen(bad_gateway())
             })

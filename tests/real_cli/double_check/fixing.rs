@@ -37,7 +37,7 @@ fn a_must_fix_is_fixed_checked_pushed_reviewed_and_labelled(cli: Cli) {
     assert_eq!(git(&bare, &["show", &format!("{BRANCH}:{FILE}")]), SOUND.trim_end());
 
     expect_in(&scene.take_prompts()[2], &["This is a delta review", script::CLAIM]);
-    assert_eq!(scene.github.take_writes(), [COMMENT, CREATE_LABEL, ADD_LABEL]);
+    assert_eq!(scene.github.take_writes(), [COMMENT, ADD_LABEL]);
     assert_eq!(scene.github.labels(), ["double-checked"]);
     let receipt = format!(" head={} ", scene.head());
     expect_in(&scene.github.posted()[0], &[&receipt, "### Fixed\n\n- **D1** ", "Checks passed"]);

@@ -97,10 +97,7 @@ fn a_push_between_comment_and_label_gets_no_label() {
         None
     });
     scene.check(&[], 3);
-    assert_eq!(
-        scene.github.take_writes(),
-        [COMMENT, COMMENT, COMMENT, REVIEW, CREATE_LABEL, ADD_LABEL]
-    );
+    assert_eq!(scene.github.take_writes(), [COMMENT, COMMENT, COMMENT, REVIEW, ADD_LABEL]);
     assert_eq!(scene.github.labels(), ["needs-work"]);
 }
 

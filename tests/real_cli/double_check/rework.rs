@@ -39,10 +39,7 @@ fn the_trusted_review_is_fixed_before_the_labels_go_even_across_a_crash() {
     expect_in(marker(&scene.check(REWORK, 0)), &["verdict ready"]);
     assert_eq!(scene.take_prompts().len(), 1, "the fixer is not asked again");
     let [checked, needs_work] = BOTH.map(|label| format!("DELETE issues/7/labels/{label}"));
-    assert_eq!(
-        scene.github.take_writes(),
-        [COMMENT, &checked, &needs_work, COMMENT, CREATE_LABEL, ADD_LABEL]
-    );
+    assert_eq!(scene.github.take_writes(), [COMMENT, &checked, &needs_work, COMMENT, ADD_LABEL]);
     assert_eq!(scene.github.labels(), ["double-checked"]);
 
     expect_in(marker(&scene.check(REWORK, 0)), &["verdict carried"]);

@@ -61,9 +61,9 @@ impl Call {
         self.method != "GET" && self.path != "graphql"
     }
 
-    /// Whether it is the write that only tries the token.
+    /// Whether it is a write that comes before any review, and leaves the pull request as it is.
     pub fn is_probe(&self) -> bool {
-        self.path.ends_with("/rubber-duck-permission-probe")
+        self.path.ends_with("/rubber-duck-permission-probe") || self.name() == "POST labels"
     }
 
     pub fn parameter(&self, name: &str) -> Option<usize> {

@@ -95,8 +95,8 @@ impl GitHub {
         self.state().labels = labels.iter().map(|label| (*label).to_owned()).collect();
     }
 
-    /// The name of every write that was attempted since this was last asked, but for the one that
-    /// only tries the token.
+    /// The name of every write that was attempted since this was last asked, but for those that
+    /// only try the token.
     pub fn take_writes(&self) -> Vec<String> {
         let mut calls = std::mem::take(&mut self.state().calls);
         calls.retain(|call| !call.is_probe());

@@ -35,7 +35,8 @@ pub struct State {
     /// For how many more readings a moved branch is still reported at its old head.
     pub lag: usize,
     pub calls: Vec<Call>,
-    known_labels: Vec<String>,
+    /// The repository's labels.
+    pub known_labels: Vec<String>,
     head: String,
     last_id: u64,
 }
@@ -100,13 +101,14 @@ impl State {
                 body if body.chars().count() > 65_536 => Reply::error(422, "Body is too long"),
                 body => Reply::new(201, self.comment(LOGIN, body)),
             },
+            ("GET", ["labels", name]) if self.knows_label(&decoded(name)) => {
+                Reply::new(200, json!({"name": decoded(name)}))
+            }
             ("POST", ["labels"]) => self.create_label(call.body["name"].as_str().unwrap()),
             ("POST", ["issues", "7", "labels"]) => {
                 self.add_label(call.body["labels"][0].as_str().unwrap())
             }
-            ("DELETE", ["issues", "7", "labels", name]) => {
-                self.remove_label(&percent_decode_str(name).decode_utf8().unwrap())
-            }
+            ("DELETE", ["issues", "7", "labels", name]) => self.remove_label(&decoded(name)),
             _ => Reply::error(404, "Not Found"),
         }
     }
@@ -197,9 +199,14 @@ impl State {
         self.labels.iter().map(|name| json!({"name": name})).collect()
     }
 
+    fn knows_label(&self, name: &str) -> bool {
+        self.known_labels.iter().any(|known| known == name)
+    }
+
     fn create_label(&mut self, name: &str) -> Reply {
-        if self.known_labels.iter().any(|known| known == name) {
-            return Reply::error(422, "Validation Failed");
+        if self.knows_label(name) {
+            let errors = json!([{"resource": "Label", "code": "already_exists", "field": "name"}]);
+            return Reply::new(422, json!({"message": "Validation Failed", "errors": errors}));
         }
         self.known_labels.push(name.to_owned());
         Reply::new(201, json!({"name": name}))
@@ -207,7 +214,7 @@ impl State {
 
     /// GitHub does not promise to create an unknown label, so this one refuses to.
     fn add_label(&mut self, name: &str) -> Reply {
-        if !self.known_labels.iter().any(|known| known == name) {
+        if !self.knows_label(name) {
             return Reply::error(422, "Label does not exist");
         }
         self.labels.retain(|label| label != name);
@@ -222,6 +229,10 @@ impl State {
         self.labels.retain(|label| label != name);
         Reply::new(200, self.label_list())
     }
+}
+
+fn decoded(segment: &str) -> String {
+    percent_decode_str(segment).decode_utf8().unwrap().into_owned()
 }
 
 fn page(all: &[Value], call: &Call) -> Reply {
