@@ -22,7 +22,7 @@ mod pushed;
 pub mod receipts;
 pub mod reflog;
 mod refs;
-mod remote;
+pub mod remote;
 pub mod revisions;
 mod secrets;
 pub mod shown;

@@ -7,24 +7,33 @@ use crate::sys::process::Output;
 
 const PUSH: [&str; 4] = ["push", "--no-verify", "--no-follow-tags", "--recurse-submodules=no"];
 
+/// One address of a remote.
+pub struct RemoteUrl {
+    pub url: String,
+    /// What `gh repo set-default` has noted on the remote: `base` for its own repository, or
+    /// `OWNER/NAME` for another on its host.
+    pub gh_default: Option<String>,
+}
+
 impl Repo {
     /// The remotes' URLs in gh's order: the one chosen with `gh repo set-default`, then upstream,
-    /// github and origin.
-    pub fn remote_urls(&self) -> Result<Vec<String>> {
-        let listing = self.git(&["config", "--get-regexp", r"^remote\..*\.(url|gh-resolved)$"]);
-        let listing = listing.optional()?.unwrap_or_default();
-        let entries: Vec<(&str, &str)> =
-            listing.lines().filter_map(|line| line.split_once(' ')).collect();
-        let urls = entries.iter().filter_map(|(key, url)| Some((key.strip_suffix(".url")?, *url)));
-        let mut urls: Vec<(&str, &str)> = urls.collect();
-        urls.sort_by_key(|(remote, _)| {
-            let is_chosen = entries.contains(&(&format!("{remote}.gh-resolved"), "base"));
-            (
-                !is_chosen,
-                ["remote.upstream", "remote.github", "remote.origin"].map(|name| name != *remote),
-            )
-        });
-        Ok(urls.into_iter().map(|(_, url)| url.to_owned()).collect())
+    /// github and origin. One that `insteadOf` rewrites comes rewritten, and then as it is written.
+    pub fn remote_urls(&self) -> Result<Vec<RemoteUrl>> {
+        let mut names = self.remotes()?;
+        names.sort_by_key(|name| ["upstream", "github", "origin"].map(|first| first != name));
+        let mut all = Vec::new();
+        for name in names {
+            let setting = |key| self.git(&["config", &format!("remote.{name}.{key}")]).optional();
+            let rewritten = self.git(&["remote", "get-url", "--", &name]).optional()?;
+            let mut urls = Vec::from_iter(rewritten.into_iter().chain(setting("url")?));
+            urls.dedup();
+            let gh_default = setting("gh-resolved")?;
+            all.extend(
+                urls.into_iter().map(|url| RemoteUrl { url, gh_default: gh_default.clone() }),
+            );
+        }
+        all.sort_by_key(|remote| remote.gh_default.is_none());
+        Ok(all)
     }
 
     /// The remote to which `git push` sends this branch, or else the first.

@@ -20,17 +20,16 @@ impl RepoName {
         }
     }
 
-    /// The repository behind an HTTP, SSH or scp-like git URL.
+    /// The repository behind an HTTP, SSH or scp-like git URL, with the host as the URL spells it.
     pub fn from_remote(url: &str) -> Option<Self> {
-        let (authority, path) = match url.split_once("://") {
-            Some((_, rest)) => rest.split_once('/')?,
-            None => url.split_once(':')?,
-        };
-        let host = authority.rsplit('@').next()?.split(':').next()?;
+        let (host, path) = host_and_path(url)?;
         let path = path.trim_matches('/');
         let (owner, name) = path.strip_suffix(".git").unwrap_or(path).split_once('/')?;
-        // A name without a dot is an alias from the SSH configuration, which gh cannot reach.
-        Self::new(Some(host).filter(|host| host.contains('.')), owner, name)
+        Self::new(Some(host), owner, name)
+    }
+
+    pub(super) fn on_host(&self, host: &str) -> Option<Self> {
+        Self::new(Some(host), &self.owner, &self.name)
     }
 
     fn new(host: Option<&str>, owner: &str, name: &str) -> Option<Self> {
@@ -53,6 +52,22 @@ impl RepoName {
         self.to_string().eq_ignore_ascii_case(&other.to_string())
             && self.host.as_ref().zip(other.host.as_ref()).is_none_or(|(one, other)| one == other)
     }
+}
+
+fn host_and_path(url: &str) -> Option<(&str, &str)> {
+    let (authority, path) = match url.split_once("://") {
+        Some((_, rest)) => rest.split_once('/')?,
+        None => url.split_once(':')?,
+    };
+    Some((authority.rsplit('@').next()?.split(':').next()?, path))
+}
+
+/// The name that git hands to ssh for this URL, which may be an alias. `None` if it uses no ssh.
+pub(super) fn ssh_host(url: &str) -> Option<&str> {
+    let is_ssh = url.split_once("://").is_none_or(|(scheme, _)| scheme.contains("ssh"));
+    let (host, _) = host_and_path(url)?;
+    // ssh would take such a name for an option.
+    (is_ssh && !host.starts_with('-')).then_some(host)
 }
 
 impl fmt::Display for RepoName {
@@ -124,9 +139,21 @@ mod tests {
                 "{url}"
             );
         }
-        assert_eq!(RepoName::from_remote("work:acme/shop"), RepoName::parse("acme/shop"));
+        assert_eq!(RepoName::from_remote("work:acme/shop"), RepoName::parse("work/acme/shop"));
         assert_eq!(RepoName::from_remote("/srv/git/shop.git"), None);
         assert_eq!(RepoName::from_remote("file:///srv/git/shop.git"), None);
+    }
+
+    #[test]
+    fn only_the_host_of_an_ssh_remote_is_shown_to_ssh() {
+        for (url, host) in [
+            ("git@GitHub.com-Work:acme/shop", Some("GitHub.com-Work")),
+            ("git+ssh://git@work:22/acme/shop", Some("work")),
+            ("https://github.com/acme/shop", None),
+            ("-Fsettings:acme/shop", None),
+        ] {
+            assert_eq!(ssh_host(url), host, "{url}");
+        }
     }
 
     proptest! {

@@ -3,6 +3,7 @@
 
 mod address;
 mod graphql;
+pub mod remotes;
 mod response;
 mod transport;
 mod types;

@@ -17,7 +17,7 @@ use crate::domain::error::{Failure, FailureKind, Result, misuse, refuse};
 use crate::domain::exclusions::Exclusions;
 use crate::domain::stream::Usage;
 use crate::git::{Repo, version};
-use crate::github::{GitHub, RepoName};
+use crate::github::{GitHub, RepoName, remotes};
 use crate::reviewer::{Project, Reviewer};
 use crate::run::Options;
 use crate::run::scratch::purge;
@@ -67,7 +67,7 @@ impl<'a> Session<'a> {
             return Err(refuse("double-check needs git 2.39", version::UPDATE));
         }
         let here = Repo::find(Path::new("."))?;
-        let remotes = here.as_ref().map(remotes).transpose()?.unwrap_or_default();
+        let remotes = here.as_ref().map(remotes::of_checkout).transpose()?.unwrap_or_default();
         let repo = repository(request, &remotes)?;
         let mut github = GitHub::new(repo.clone(), request.pull.number, request.timeouts, note)?;
         let folder = match &here {
@@ -187,16 +187,27 @@ fn repository(request: &DoubleCheckRequest, remotes: &[RepoName]) -> Result<Repo
             Err(misuse(format!("the pull request is in {one}, not in {other}; name only one")))
         }
         (Some(named), _) | (_, Some(named)) => Ok(named.clone()),
-        (None, None) => remotes.first().cloned().ok_or_else(|| {
-            refuse(
-                "no repository is named, and this is no checkout with a GitHub remote",
-                format!("name it: rubber-duck double-check {} ORG/REPO", request.pull.number),
-            )
-        }),
+        (None, None) => unnamed_repository(request, remotes),
     }
 }
 
-/// The checkout's GitHub repositories, the one that gh would choose first.
-fn remotes(repo: &Repo) -> Result<Vec<RepoName>> {
-    Ok(repo.remote_urls()?.iter().filter_map(|url| RepoName::from_remote(url)).collect())
+/// The repository that gh would choose.
+fn unnamed_repository(request: &DoubleCheckRequest, remotes: &[RepoName]) -> Result<RepoName> {
+    if let Some(name) = std::env::var("GH_REPO").ok().filter(|name| !name.is_empty()) {
+        return RepoName::parse(&name).or_else(|| RepoName::from_remote(&name)).ok_or_else(|| {
+            refuse(
+                "GH_REPO names no repository",
+                "set it to ORG/REPO or HOST/ORG/REPO, or unset it",
+            )
+        });
+    }
+    remotes::first_on_github(remotes).cloned().ok_or_else(|| {
+        let mut hint =
+            format!("name it: rubber-duck double-check {} ORG/REPO", request.pull.number);
+        if !remotes.is_empty() {
+            hint +=
+                "; if a remote is on GitHub Enterprise, run `gh auth login` for it, or set GH_HOST";
+        }
+        refuse("no repository is named, and this is no checkout with a GitHub remote", hint)
+    })
 }

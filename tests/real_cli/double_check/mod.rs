@@ -15,6 +15,7 @@ mod fixing;
 mod guide;
 mod inline;
 mod moving_head;
+mod remotes;
 mod reviewing;
 mod rework;
 mod scene;
