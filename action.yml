@@ -39,3 +39,9 @@ runs:
         DUCK_BASE_URL: ${{ github.event.pull_request.base.repo.clone_url }}
         DUCK_HEAD: ${{ github.event.pull_request.head.sha }}
         DUCK_HEAD_URL: ${{ github.event.pull_request.head.repo.clone_url }}
+        DUCK_EVENT_ACTION: ${{ github.event.action }}
+        DUCK_FORMER_BASE: ${{ github.event.changes.base.ref.from }}
+        DUCK_GROUP_BASE: ${{ github.event.merge_group.base_ref }}
+        DUCK_GROUP_REF: ${{ github.event.merge_group.head_ref }}
+        DUCK_GROUP_HEAD: ${{ github.event.merge_group.head_sha }}
+        DUCK_GROUP_URL: ${{ github.event.repository.clone_url }}

@@ -12,6 +12,7 @@ use super::output;
 use super::run_options::{RunOptions, seconds};
 use crate::command::double_check::rules::sanitize;
 use crate::command::double_check::{self, DoubleCheckRequest, is_blocked};
+use crate::domain::change::Oid;
 use crate::domain::error::Result;
 use crate::github::{PullName, RepoName, Timeouts};
 use crate::reviewer::Reviewer;
@@ -24,6 +25,7 @@ pub const EXAMPLES: &str = "Examples:
 Exit codes: 0 ready or carried, 1 failed, 2 usage, 3 needs work, 4 blocked";
 
 const FIXES: &str = "Fixes";
+const CI: &str = "For CI";
 const TIME: &str = "Time limits";
 
 const NONCE_VARIABLE: &str = "PYLOT_OUTCOME_NONCE";
@@ -70,6 +72,15 @@ pub struct DoubleCheckArgs {
     /// The output format
     #[arg(long, value_enum, default_value_t)]
     format: CheckFormat,
+    /// Exit 4 on a draft, with no review
+    #[arg(long, hide_short_help = true, help_heading = CI)]
+    no_draft: bool,
+    /// If this head and change have a verdict, good or bad, repeat it with no review
+    #[arg(long, conflicts_with = "rework", hide_short_help = true, help_heading = CI)]
+    repeat: bool,
+    /// Only repeat the verdict of this head; exit 4 if it has none, or is the head no more
+    #[arg(long, value_name = "COMMIT", value_parser = commit_id, conflicts_with_all = ["rework", "repeat"], hide_short_help = true, help_heading = CI)]
+    verdict_of: Option<Oid>,
     /// End a check or a hook after this many seconds
     #[arg(long, value_name = "S", value_parser = seconds, default_value_t = 3600, hide_short_help = true, help_heading = TIME)]
     check_timeout: u64,
@@ -100,6 +111,10 @@ fn repo_name(text: &str) -> Result<RepoName, &'static str> {
     RepoName::parse(text).ok_or("it must be ORG/REPO or HOST/ORG/REPO")
 }
 
+fn commit_id(text: &str) -> Result<Oid, &'static str> {
+    Oid::parse(text).ok_or("it must be the full id of a commit")
+}
+
 fn shell_command(text: &str) -> Result<String, &'static str> {
     (!text.trim().is_empty()).then(|| text.to_owned()).ok_or("an empty command checks nothing")
 }
@@ -128,6 +143,9 @@ pub fn run(args: DoubleCheckArgs) -> Result<Exit> {
         rework: args.rework,
         dry_run: args.dry_run == Some(DryRun::Always),
         or_dry_run: args.dry_run == Some(DryRun::Auto),
+        no_draft: args.no_draft,
+        repeat: args.repeat,
+        verdict_of: args.verdict_of,
         timeouts: Timeouts {
             deadline: Duration::from_secs(args.gh_timeout),
             longest_wait: Duration::from_secs(args.gh_wait),
@@ -159,7 +177,7 @@ pub fn run(args: DoubleCheckArgs) -> Result<Exit> {
         }
     }
     Ok(match &conclusion.outcome {
-        Ok(outcome) => Exit::PullRequest(outcome.publication().ending().verdict()),
+        Ok(outcome) => Exit::PullRequest(outcome.verdict()),
         Err(failure) => Exit::Failed(failure.kind),
     })
 }

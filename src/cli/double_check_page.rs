@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::command::double_check::rules::answer::Class;
+use crate::command::double_check::rules::receipt::Receipt;
 use crate::command::double_check::rules::sanitize;
-use crate::command::double_check::{Conclusion, Cost, Outcome, Publication, is_blocked};
+use crate::command::double_check::{Conclusion, Cost, Outcome, Publication, Repeated, is_blocked};
 use crate::domain::error::Result;
 use crate::domain::render::annotations::{Annotation, AnnotationLevel};
 use crate::domain::render::wording;
@@ -30,7 +31,7 @@ pub fn json(conclusion: &Conclusion) -> Result<String> {
     Ok(sanitize::json(json, conclusion.marker.as_deref())?)
 }
 
-/// What nobody would see otherwise: a failure, and the findings of a dry run.
+/// What nobody would see otherwise: a failure, the findings of a dry run, and why a run with no review fails.
 pub fn annotations(conclusion: &Conclusion) -> String {
     let error = |message: &str| {
         let (level, message) = (AnnotationLevel::Error, &sanitize::line(message));
@@ -38,7 +39,10 @@ pub fn annotations(conclusion: &Conclusion) -> String {
     };
     let summary = match &conclusion.outcome {
         Ok(Outcome::DryRun(planned)) => planned.publication.summary(),
-        Ok(Outcome::Posted(_)) => None,
+        Ok(Outcome::Repeated(repeated)) if !repeated.receipt.is_ready() => {
+            return error(&format!("This change still needs work: {}", repeated.comment_url));
+        }
+        Ok(Outcome::Posted(_) | Outcome::Repeated(_)) => None,
         Err(failure) => return error(&failure.reason),
     };
     let Some(summary) = summary else { return String::new() };
@@ -70,6 +74,11 @@ fn describe(outcome: &Outcome, cost: &str) -> String {
             summary(&posted.publication),
             posted.comment_url,
             posted.report.display()
+        ),
+        Outcome::Repeated(Repeated { verdict, receipt, comment_url }) => format!(
+            "{} at {}\ncomment: {comment_url}\nRepeated: no model was called, and nothing was written to GitHub.\n",
+            verdict.name(),
+            receipt.head
         ),
         Outcome::DryRun(planned) => {
             let comments = planned.comments.iter().map(|body| format!("Would post:\n\n{body}\n"));
@@ -107,31 +116,41 @@ fn summary(publication: &Publication) -> String {
 }
 
 fn as_json(outcome: &Result<Outcome>) -> Value {
-    let mut json = match outcome {
-        Ok(Outcome::Posted(posted)) => {
-            json!({"status": "success", "comment": posted.comment_url, "report": posted.report.to_string_lossy()})
+    match outcome {
+        Ok(Outcome::Posted(posted)) => with_publication(
+            json!({"status": "success", "comment": posted.comment_url, "report": posted.report.to_string_lossy()}),
+            &posted.publication,
+        ),
+        Ok(Outcome::DryRun(planned)) => with_publication(
+            json!({
+                "status": "dry_run",
+                "would_post": planned.comments,
+                "would_post_inline": planned.inline,
+                "label_changes": planned.label_changes,
+                "report": planned.report.to_string_lossy(),
+            }),
+            &planned.publication,
+        ),
+        Ok(Outcome::Repeated(Repeated { receipt, comment_url, .. })) => {
+            with_receipt(json!({"status": "repeated", "comment": comment_url}), receipt)
         }
-        Ok(Outcome::DryRun(planned)) => json!({
-            "status": "dry_run",
-            "would_post": planned.comments,
-            "would_post_inline": planned.inline,
-            "label_changes": planned.label_changes,
-            "report": planned.report.to_string_lossy(),
-        }),
         Err(failure) => json!({
             "status": if is_blocked(failure) { "blocked" } else { "failed" },
             "reason": sanitize::line(&failure.reason),
         }),
-    };
-    if let Ok(outcome) = outcome {
-        let publication = outcome.publication();
-        let receipt = publication.receipt();
-        json["ending"] = json!(publication.ending());
-        json["verdict"] = json!(receipt.verdict);
-        json["head"] = json!(receipt.head);
-        json["patch_id"] = json!(receipt.patch_id);
-        json["review"] = json!(publication.summary());
     }
+}
 
+fn with_publication(mut json: Value, publication: &Publication) -> Value {
+    json["ending"] = json!(publication.ending());
+    json = with_receipt(json, publication.receipt());
+    json["review"] = json!(publication.summary());
+    json
+}
+
+fn with_receipt(mut json: Value, receipt: &Receipt) -> Value {
+    json["verdict"] = json!(receipt.verdict);
+    json["head"] = json!(receipt.head);
+    json["patch_id"] = json!(receipt.patch_id);
     json
 }

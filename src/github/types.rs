@@ -8,6 +8,8 @@ pub struct Pull {
     pub state: String,
     #[serde(default)]
     pub merged: bool,
+    #[serde(default)]
+    pub draft: bool,
     pub title: String,
     #[serde(default, deserialize_with = "or_default")]
     pub body: String,

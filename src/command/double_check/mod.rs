@@ -15,6 +15,7 @@ mod journal;
 mod post;
 mod prompts;
 mod publication;
+mod repeat;
 mod review;
 mod rework;
 mod rights;
@@ -34,7 +35,9 @@ use self::folder::Stage;
 use self::head::LiveHead;
 pub use self::post::{DryRun, Posted};
 pub use self::publication::Publication;
+pub use self::repeat::Repeated;
 use self::rules::ending::Signature;
+use self::rules::review::Readiness;
 use self::rules::summary::{Fixes, Pushed};
 use self::session::Session;
 use self::setup::{FirstCycle, Setup};
@@ -62,6 +65,12 @@ pub struct DoubleCheckRequest {
     pub dry_run: bool,
     /// Make it a dry run if the token may not write.
     pub or_dry_run: bool,
+    /// Stop at a draft.
+    pub no_draft: bool,
+    /// Review only a change that has no verdict yet.
+    pub repeat: bool,
+    /// Review nothing, and repeat the verdict of this head.
+    pub verdict_of: Option<Oid>,
     pub timeouts: Timeouts,
     /// Logins to trust besides those in the settings.
     pub trusted_logins: Vec<String>,
@@ -78,20 +87,22 @@ impl DoubleCheckRequest {
 pub enum Outcome {
     Posted(Posted),
     DryRun(DryRun),
+    Repeated(Repeated),
 }
 
 impl Outcome {
-    pub fn publication(&self) -> &Publication {
+    pub fn verdict(&self) -> Readiness {
         match self {
-            Self::Posted(posted) => &posted.publication,
-            Self::DryRun(planned) => &planned.publication,
+            Self::Posted(posted) => posted.publication.ending().verdict(),
+            Self::DryRun(planned) => planned.publication.ending().verdict(),
+            Self::Repeated(repeated) => repeated.verdict,
         }
     }
 }
 
 pub struct Conclusion {
     pub outcome: Result<Outcome>,
-    /// The last line to print. A dry run that went well has none.
+    /// The last line to print. A dry run that went well has none, and nor has a repeated verdict.
     pub marker: Option<String>,
     pub cost: Cost,
 }
@@ -119,7 +130,7 @@ pub fn run(request: &DoubleCheckRequest, note: &dyn Fn(&str)) -> Conclusion {
     let signature = Signature { prefix: &prefix, nonce: request.nonce.as_deref() };
     let marker = match &outcome {
         Ok(Outcome::Posted(posted)) => Some(signature.success(&posted.outcome)),
-        Ok(Outcome::DryRun(_)) => None,
+        Ok(Outcome::DryRun(_) | Outcome::Repeated(_)) => None,
         Err(failure) if is_blocked(failure) => Some(signature.blocked(&failure.reason)),
         Err(failure) => Some(signature.failed(marker_state.stage.get() as u8, &failure.reason)),
     };
@@ -127,8 +138,17 @@ pub fn run(request: &DoubleCheckRequest, note: &dyn Fn(&str)) -> Conclusion {
 }
 
 fn drive(session: &Session<'_>) -> Result<Outcome> {
+    if let Some(head) = &session.request.verdict_of {
+        return repeat::of_head(session, head).map(Outcome::Repeated);
+    }
     if let Some(posted) = finish_interrupted(session)? {
         return Ok(Outcome::Posted(posted));
+    }
+    if session.request.repeat {
+        if let Some(repeated) = repeat::of_live_head(session)? {
+            return Ok(Outcome::Repeated(repeated));
+        }
+        session.note("this change has no verdict to repeat");
     }
     if session.request.rework {
         rework::rework(session)?;

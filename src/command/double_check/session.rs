@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::path::Path;
 use std::time::Instant;
 
+use super::failure::blocked;
 use super::folder::{Folder, Stage};
 use super::head::LiveHead;
 use super::journal::Journal;
@@ -76,6 +77,11 @@ impl<'a> Session<'a> {
         };
         let pull = LiveHead::as_reported(&github)?.pull;
         github.follow_rename(&pull);
+        if request.no_draft && pull.draft {
+            let reason =
+                format!("{}#{} is a draft, so it is not reviewed yet", github.repo, pull.number);
+            return Err(blocked(reason).with_hint("mark it as ready for review"));
+        }
         let login = github.own_login()?;
 
         purge::purge().iter().for_each(|problem| note(problem));

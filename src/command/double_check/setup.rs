@@ -190,8 +190,30 @@ impl Setup {
     }
 }
 
-/// Compares the present change with the receipt's. `None` where the change that the receipt was
-/// given for cannot be reconstructed.
+/// The merge base of the change that the receipt was given for. `None` where that change cannot be
+/// reconstructed.
+pub fn reviewed_base(
+    session: &Session<'_>,
+    pull: &Pull,
+    receipt: &Receipt,
+    change: &PullChange,
+) -> Result<Option<Oid>> {
+    let (workspace, repo) = (&session.workspace, &session.workspace.repo);
+    match workspace.fetch_commit(pull, &receipt.head) {
+        Err(error) if error.is_cancelled() => return Err(error),
+        Err(_) if repo.commit(receipt.head.as_str())?.is_none() => return Ok(None),
+        _ => {}
+    }
+    let base = match &receipt.record {
+        Some(record) => repo.commit(record.merge_base.as_str())?,
+        None => repo.merge_base(&change.base_tip, &receipt.head)?,
+    };
+    let Some(base) = base else { return Ok(None) };
+    let patch_id = repo.patch_id(Span { base: &base, head: &receipt.head })?;
+    Ok((patch_id == receipt.patch_id).then_some(base))
+}
+
+/// Compares the present change with the receipt's, if that can be reconstructed.
 fn compare(
     session: &Session<'_>,
     pull: &Pull,
@@ -199,21 +221,9 @@ fn compare(
     change: &PullChange,
     files: &[FileDiff],
 ) -> Result<Option<Comparison>> {
-    let (workspace, repo) = (&session.workspace, &session.workspace.repo);
-    match workspace.fetch_commit(pull, &receipt.head) {
-        Err(error) if error.is_cancelled() => return Err(error),
-        Err(_) if repo.commit(receipt.head.as_str())?.is_none() => return Ok(None),
-        _ => {}
-    }
-    let old_base = match &receipt.record {
-        Some(record) => repo.commit(record.merge_base.as_str())?,
-        None => repo.merge_base(&change.base_tip, &receipt.head)?,
-    };
-    let Some(old_base) = old_base else { return Ok(None) };
+    let repo = &session.workspace.repo;
+    let Some(old_base) = reviewed_base(session, pull, receipt, change)? else { return Ok(None) };
     let old = Span { base: &old_base, head: &receipt.head };
-    if repo.patch_id(old)? != receipt.patch_id {
-        return Ok(None);
-    }
     if repo.is_same_change(old, change.span())? {
         return Ok(Some(Comparison { is_same_change: true, ..Comparison::default() }));
     }

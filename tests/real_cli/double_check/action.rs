@@ -1,104 +1,16 @@
-//! The steps of `action.yml`, run as GitHub's runner would run them.
+//! The Action on a pull request: its two modes, and what it keeps from models and from the runner.
 
-use std::collections::HashMap;
-
-use serde_json::{Value, json};
-
+use super::runner::{commands, run_action};
 use super::scene::*;
 use super::script;
-use crate::github::{BRANCH, REPO, TOKEN, git};
-use crate::harness::{Outcome, Run};
+use crate::github::{BRANCH, TOKEN, git};
 use crate::model::{Cli, Request, Step};
-
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
-
-/// Runs the action on the pull request, and gives the outcome of its last step.
-fn run_action(scene: &Scene, with: &[(&str, &str)]) -> Outcome {
-    let action: Value =
-        serde_saphyr::from_str(&fs_err::read_to_string(format!("{ROOT}/action.yml")).unwrap())
-            .unwrap();
-    let (world, head) = (&scene.world, scene.head());
-    let mut context = {
-        let state = scene.github.state();
-        let url =
-            |path: &std::path::Path| json!({"clone_url": format!("file://{}", path.display())});
-        json!({"github": {"token": TOKEN, "event": {"pull_request": {
-            "html_url": format!("http://github.localhost/{REPO}/pull/7"),
-            "base": {"ref": state.base, "repo": url(&state.bare)},
-            "head": {"sha": head, "repo": url(state.fork.as_ref().unwrap_or(&state.bare))},
-        }}}})
-    };
-    let evaluate = |text: &Value, context: &Value| {
-        let text = text.as_str().unwrap_or_default();
-        let Some(path) = text.strip_prefix("${{ ").and_then(|rest| rest.strip_suffix(" }}")) else {
-            assert!(!text.contains("${{"), "{text}");
-            return text.to_owned();
-        };
-        let value = context.pointer(&format!("/{}", path.replace('.', "/")));
-        value.and_then(Value::as_str).unwrap_or_else(|| panic!("no {path}")).to_owned()
-    };
-    let with: HashMap<_, _> = with.iter().copied().collect();
-    for (name, input) in action["inputs"].as_object().unwrap() {
-        let given = with.get(name.as_str()).map(|value| (*value).to_owned());
-        context["inputs"][name] =
-            given.unwrap_or_else(|| evaluate(&input["default"], &context)).into();
-    }
-
-    let temp = world.write("runner/path", "").parent().unwrap().to_owned();
-    let mut last: Option<Outcome> = None;
-    for step in action["runs"]["steps"].as_array().unwrap() {
-        last.take().map(|earlier| earlier.expect_code(0));
-        let mut bash = world.command(step["shell"].as_str().unwrap());
-        bash.args([
-            "--noprofile",
-            "--norc",
-            "-eo",
-            "pipefail",
-            "-c",
-            step["run"].as_str().unwrap(),
-        ]);
-        bash.env_remove("GH_TOKEN").env_remove("GH_HOST");
-        bash.envs([("GITHUB_ACTION_PATH", ROOT), ("GITHUB_SERVER_URL", "http://github.localhost")]);
-        bash.envs([
-            ("GITHUB_WORKSPACE", &world.repo),
-            ("RUNNER_TEMP", &temp),
-            ("GITHUB_PATH", &temp.join("path")),
-        ]);
-        for (name, value) in step["env"].as_object().into_iter().flatten() {
-            bash.env(name, evaluate(value, &context));
-        }
-        last = Some(bash.run());
-    }
-    last.unwrap()
-}
-
-/// The lines that the runner would act on.
-fn commands(outcome: &Outcome) -> Vec<&str> {
-    assert_eq!(outcome.stderr, "");
-    let (mut commands, mut resume) = (Vec::new(), None);
-    for line in outcome.stdout.lines() {
-        if resume.is_some() {
-            resume.take_if(|token| line == format!("::{token}::"));
-        } else if let Some(token) = line.strip_prefix("::stop-commands::") {
-            resume = Some(token);
-        } else if line.trim_start().starts_with("::") || line.contains("##[") {
-            commands.push(line);
-        }
-    }
-    commands
-}
 
 #[test]
 fn receipts_are_checked_with_no_checkout_no_model_and_from_a_fork() {
     let scene = Scene::new(SOUND);
     let world = &scene.world;
-    world
-        .command("ssh-keygen")
-        .args(["-q", "-t", "ed25519", "-N", "", "-f", "../key"])
-        .run()
-        .expect_code(0);
-    let key = fs_err::read_to_string(world.root.join("key.pub")).unwrap();
-    scene.author.push_to_main(".rubber-duck.toml", &format!("signers = ['{}']", key.trim()));
+    scene.list_a_signer();
     let base = "$(touch${IFS}pwned);x";
     scene.author.git(&["push", "origin", &format!("main:refs/heads/{base}")]);
     git(&world.root, &["clone", "--bare", "shop.git", "fork.git"]);
@@ -110,13 +22,7 @@ fn receipts_are_checked_with_no_checkout_no_model_and_from_a_fork() {
     assert_eq!(commands(&shut).len(), 4);
     assert!(commands(&shut)[0].starts_with("::error title=Not reviewed,file=cart.py::"), "{shut}");
 
-    let as_author = |arguments: &[&str]| {
-        world.duck(arguments).current_dir(world.root.join("author")).run().expect_code(0)
-    };
-    world.model.decide_with(|request| script::read_then(request, Step::clean_verdict()));
-    as_author(&["review", "--base", "origin/main", "--reviewer", "claude"]);
-    as_author(&["receipt", "push", "../fork.git", "--key", "../key"]);
-    scene.take_prompts();
+    scene.sign_review("../fork.git");
     let open = run_action(&scene, &[("mode", "receipts")]).expect_code(0);
     assert_eq!((commands(&open).len(), scene.take_prompts().len()), (0, 0));
 

@@ -1,6 +1,8 @@
 //! `double-check` through the real gh and the real CLIs, against the GitHub stand-in.
 
 mod action;
+mod action_events;
+mod action_queue;
 #[cfg(target_os = "linux")]
 mod checks;
 mod cost;
@@ -18,6 +20,7 @@ mod moving_head;
 mod remotes;
 mod reviewing;
 mod rework;
+mod runner;
 mod scene;
 mod script;
 mod secrets;

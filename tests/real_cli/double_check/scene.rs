@@ -6,7 +6,7 @@ use std::process::Command;
 use super::script;
 use crate::github::{BRANCH, GitHub, REPO, git};
 use crate::harness::{Outcome, Run, World};
-use crate::model::Cli;
+use crate::model::{Cli, Step};
 
 pub const FILE: &str = "cart.py";
 pub const BEFORE: &str = "def total(prices, discount):\n    return sum(prices)\n";
@@ -92,6 +92,26 @@ impl Scene {
     pub fn configure(&self, table: &str) {
         self.world
             .write("home/.config/rubber-duck/config.toml", format!("[double_check]\n{table}"));
+    }
+
+    /// Makes a key, and lists it in `signers` on `main`.
+    pub fn list_a_signer(&self) {
+        let make_key = ["-q", "-t", "ed25519", "-N", "", "-f", "../key"];
+        self.world.command("ssh-keygen").args(make_key).run().expect_code(0);
+        let key = fs_err::read_to_string(self.world.root.join("key.pub")).unwrap();
+        self.author.push_to_main(".rubber-duck.toml", &format!("signers = ['{}']", key.trim()));
+    }
+
+    /// The author has their current branch reviewed, and sends the receipt to `remote` with that key.
+    pub fn sign_review(&self, remote: &str) {
+        self.world.model.decide_with(|request| script::read_then(request, Step::clean_verdict()));
+        for arguments in [
+            ["review", "--base", "origin/main", "--reviewer", "claude"],
+            ["receipt", "push", remote, "--key", "../key"],
+        ] {
+            self.world.duck(&arguments).current_dir(&self.author.0).run().expect_code(0);
+        }
+        self.take_prompts();
     }
 
     #[track_caller]

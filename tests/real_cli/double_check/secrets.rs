@@ -6,7 +6,7 @@ use super::scene::*;
 use super::script::{self, is_review};
 use crate::model::Step;
 
-fn token() -> String {
+pub fn token() -> String {
     ["ghp_", "q7ZwR2", &"m4KpX9vB3n".repeat(3)].concat()
 }
 

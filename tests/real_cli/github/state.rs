@@ -23,6 +23,7 @@ pub struct State {
     pub fork: Option<PathBuf>,
     pub base: String,
     pub is_closed: bool,
+    pub is_draft: bool,
     pub body: String,
     pub labels: Vec<String>,
     pub comments: Vec<Value>,
@@ -186,7 +187,7 @@ impl State {
         let head = self.fork.as_ref().map_or(base.clone(), |fork| repository("guest/shop", fork));
         json!({
             "number": 7, "state": if self.is_closed { "closed" } else { "open" }, "merged": false,
-            "mergeable": null, "title": "Add a discount", "user": {"login": "author"},
+            "draft": self.is_draft, "mergeable": null, "title": "Add a discount", "user": {"login": "author"},
             "body": Some(&self.body).filter(|body| !body.is_empty()),
             "html_url": format!("http://github.localhost/{REPO}/pull/7"),
             "labels": self.label_list(),
