@@ -13,6 +13,7 @@ pub enum Service {
     Azure,
     Google,
     GitHub,
+    GitLab,
     /// Whatever git fetches with.
     Git,
     /// One that no reviewer logs in with.
@@ -79,6 +80,19 @@ const STORES: &[KeyStore] = &[
         in_config: &["gh", "github-copilot"],
         places: &["GH_CONFIG_DIR"],
         // Its tokens are known by what they hold too, so `process` has them.
+        variables: &[],
+    },
+    KeyStore {
+        service: Service::GitLab,
+        signs: &["glab"],
+        in_home: &[
+            ".config/glab-cli",
+            "Library/Application Support/glab-cli",
+            ".python-gitlab.cfg",
+        ],
+        in_config: &["glab-cli"],
+        places: &["GLAB_CONFIG_DIR"],
+        // As for GitHub.
         variables: &[],
     },
     KeyStore {

@@ -97,7 +97,9 @@ pub fn locate(profile: &Profile) -> Result<PathBuf> {
 pub fn probe(program: &Path, arguments: &[impl AsRef<OsStr>]) -> Result<process::Output> {
     let mut command = process::command(program);
     process::remove_env(&mut command, |name| {
-        name.starts_with("GIT_") || process::is_github_credential(name)
+        name.starts_with("GIT_")
+            || process::is_github_credential(name)
+            || process::is_gitlab_credential(name)
     });
     // Not the root: codex ignores a bwrap that lies under its working directory.
     process::run(command.args(arguments).current_dir("/etc"), b"", PROBE_DEADLINE)

@@ -12,8 +12,9 @@ const FURTHER: &[&str] = &[
     "XDG_CACHE_HOME",
     "XDG_CONFIG_HOME",
     "XDG_DATA_HOME",
-    // A run sets these three itself.
+    // A run sets these four itself.
     "GH_CONFIG_DIR",
+    "GLAB_CONFIG_DIR",
     "GIT_CONFIG_PARAMETERS",
     "RUBBER_DUCK_REVIEW",
     // The copy of a partial clone fetches with these.

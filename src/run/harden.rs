@@ -50,6 +50,9 @@ impl Hardening<'_> {
         if !self.needs().contains(&Service::GitHub) {
             invocation.command.env("GH_CONFIG_DIR", temp.join("gh"));
         }
+        if !self.needs().contains(&Service::GitLab) {
+            invocation.command.env("GLAB_CONFIG_DIR", temp.join("glab"));
+        }
         let cwd = invocation.command.get_current_dir().unwrap_or(&start.cwd).to_owned();
         invocation.command.env("TMPDIR", &temp).env("PWD", cwd);
 
@@ -96,7 +99,7 @@ impl Hardening<'_> {
     fn needs(&self) -> Vec<Service> {
         let mut needs = self.terms.account.needs.clone();
         if self.fetches() {
-            needs.extend([Service::Git, Service::GitHub]);
+            needs.extend([Service::Git, Service::GitHub, Service::GitLab]);
         }
         needs
     }
@@ -118,6 +121,7 @@ impl Hardening<'_> {
         variable.starts_with("GIT_")
             || is_unneeded
             || !is_its_login && process::is_github_credential(variable)
+            || process::is_gitlab_credential(variable)
             || self.terms.has_shell && keys::is_unneeded_variable(variable, job.reviewer, account)
     }
 

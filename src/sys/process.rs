@@ -15,7 +15,7 @@ use nix::unistd::Pid;
 
 use super::interrupt;
 use crate::domain::error::{Context, Failure, Result};
-use crate::domain::limits;
+use crate::domain::{limits, secrets};
 
 /// How often a silent child is checked for having exited while another holds its pipes.
 const EXIT_CHECK: Duration = Duration::from_millis(200);
@@ -31,6 +31,19 @@ pub const GITHUB_TOKENS: &[&str] = &[
     "COPILOT_GITHUB_TOKEN",
     "GITHUB_PERSONAL_ACCESS_TOKEN",
     "GITHUB_PAT",
+];
+
+/// Variables that log a program in to GitLab. The two URLs hold a job's token.
+const GITLAB_TOKENS: &[&str] = &[
+    "GITLAB_TOKEN",
+    "GL_TOKEN",
+    "GITLAB_ACCESS_TOKEN",
+    "GITLAB_PRIVATE_TOKEN",
+    "GITLAB_API_TOKEN",
+    "GITLAB_PERSONAL_ACCESS_TOKEN",
+    "OAUTH_TOKEN",
+    "CI_REPOSITORY_URL",
+    "CI_BUILD_REPO",
 ];
 
 pub struct Output {
@@ -91,7 +104,23 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
 pub fn is_github_credential(name: &str) -> bool {
     GITHUB_TOKENS.contains(&name)
         || name.starts_with("ACTIONS_")
-        || std::env::var(name).is_ok_and(|value| crate::domain::secrets::has_github_token(&value))
+        || std::env::var(name).is_ok_and(|value| secrets::has_github_token(&value))
+}
+
+/// Whether the name is that of a GitLab login, such as `GITLAB_TOKEN` or a job's `CI_REGISTRY_PASSWORD`.
+pub fn names_gitlab_token(name: &str) -> bool {
+    let is_of_job = ["_TOKEN", "_PASSWORD", "_JWT"].iter().any(|word| name.contains(word));
+    GITLAB_TOKENS.contains(&name) || name.starts_with("CI_") && is_of_job
+}
+
+/// Whether an inherited variable is a way to a GitLab login, by its name or by what it holds.
+pub fn is_gitlab_credential(name: &str) -> bool {
+    let value = std::env::var(name).unwrap_or_default();
+    // A job's token need have no prefix, and jobs copy it into variables such as `PIP_INDEX_URL`.
+    let job_token = std::env::var("CI_JOB_TOKEN").unwrap_or_default();
+    names_gitlab_token(name)
+        || secrets::has_gitlab_token(&value)
+        || secrets::in_variable("CI_JOB_TOKEN", &job_token).iter().any(|part| value.contains(part))
 }
 
 /// Removes the inherited variables whose names satisfy `unwanted`.

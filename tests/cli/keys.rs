@@ -7,12 +7,13 @@ use serde_json::Value;
 use crate::support::script::honest;
 use crate::support::{Ran, World, tool, write};
 
-const PLACES: [&str; 8] = [
+const PLACES: [&str; 9] = [
     ".aws/credentials",
     ".claude/.credentials.json",
     ".codex/auth.json",
     ".config/gh/hosts.yml",
     ".config/git/credentials",
+    ".config/glab-cli/config.yml",
     ".git-credentials",
     ".netrc",
     ".ssh/id_test",

@@ -276,6 +276,32 @@ fn a_hooks_git_variables_and_github_tokens_stay_behind() {
 }
 
 #[test]
+fn no_reviewer_gets_a_gitlab_token_by_any_name() {
+    let world = world();
+    let job_token = "64_r8Kq2mVx7LpT4nZc9WbY";
+    let hidden = [
+        ("GITLAB_TOKEN", "secret".to_owned()),
+        ("GL_TOKEN", "secret".to_owned()),
+        ("CI_JOB_TOKEN", job_token.to_owned()),
+        ("CI_JOB_JWT_V2", "secret".to_owned()),
+        ("CI_DEPLOY_PASSWORD", "secret".to_owned()),
+        ("CI_REPOSITORY_URL", "https://gitlab-ci-token:secret@gitlab.test/a.git".to_owned()),
+        ("PIP_INDEX_URL", format!("https://gitlab-ci-token:{job_token}@gitlab.test/simple")),
+        ("MY_PAT", format!("glpat-{}", "x".repeat(20))),
+    ];
+    for reviewer in REVIEWERS {
+        let mut launch = world.duck_command(&format!("{reviewer} prompt.md"));
+        launch.envs([("CI_JOB_ID", "7"), ("GLAB_CONFIG_DIR", "/mine")]);
+        Ran::of(launch.envs(hidden.clone())).exits(0);
+        let environment = world.last_call().environment;
+        for (name, _) in &hidden {
+            assert!(!environment.contains_key(*name), "{reviewer} got {name}");
+        }
+        assert!(environment["CI_JOB_ID"] == "7" && environment["GLAB_CONFIG_DIR"] != "/mine");
+    }
+}
+
+#[test]
 fn a_cli_that_is_too_old_is_refused_with_its_update_command() {
     let world = world();
     world.script(&Script { version: Some("0.1.0".into()), ..Script::default() });

@@ -26,7 +26,7 @@ pub use self::added::{ChangeSecrets, FileSecret, Fingerprint, claim, in_file};
 pub use self::known::{in_settings, in_variable};
 pub use self::mask::Mask;
 pub use self::names::{is_secret, is_secret_name};
-pub use self::tokens::has_github_token;
+pub use self::tokens::{has_github_token, has_gitlab_token};
 use super::path::RepoPath;
 
 /// What stands in the place of a secret.

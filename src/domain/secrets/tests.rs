@@ -30,6 +30,9 @@ fn key_lines() -> Vec<String> {
 fn a_token_is_hidden_wherever_a_word_can_start() {
     let tokens = [
         format!("ghp_{}", random(36, 1)),
+        format!("glpat-{}.01.{}", random(40, 9), random(9, 10)),
+        format!("glagent-{}", random(50, 11)),
+        format!("GR1348941{}", random(20, 12)),
         format!("AKIA{}", random(16, 2).to_uppercase()),
         format!("sk-ant-api03-{}-{}", random(40, 3), random(50, 4)),
         format!("xoxb-{}-{}", "2718281828", random(24, 5)),

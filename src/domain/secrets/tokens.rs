@@ -26,6 +26,7 @@ const fn shape(
 }
 
 const GITHUB: &str = "a GitHub token";
+const GITLAB: &str = "a GitLab token";
 const ANY: usize = usize::MAX;
 /// A longer word that is no token is not searched for one. `eyJ-eyJ-eyJ-` would be read again from each dash.
 const LONGEST_SEARCHED: usize = 256;
@@ -36,7 +37,8 @@ const PRIVATE: &[Shape] = &[
     shape(GITHUB, "ghp_ gho_ ghu_ ghr_", "", 26..=ANY),
     shape(GITHUB, "ghs_", "_-.", 26..=ANY),
     shape(GITHUB, "github_pat_", "_", 30..=ANY),
-    shape("a GitLab token", "glpat- gldt- glrt- glptt- glcbt- gloas-", "_-.", 20..=ANY),
+    shape(GITLAB, "glpat- gldt- glrt- glrtr- glptt- glcbt- gloas- glsoat-", "_-.", 20..=ANY),
+    shape(GITLAB, "glft- glimt- glagent- glwt- glffct- GR1348941", "_-.", 20..=ANY),
     shape("an AWS access key", "AKIA", "", 16..=16),
     shape("an AWS Bedrock key", "ABSKQmVkcm9ja0FQSUtleS", "+/=", 60..=ANY),
     shape("an Anthropic key", "sk-ant-", "_-", 24..=ANY),
@@ -148,6 +150,11 @@ pub fn find(text: &str) -> impl Iterator<Item = Found> {
 /// Whether the text holds something with the shape of a GitHub token, be it made up or not.
 pub fn has_github_token(text: &str) -> bool {
     matches(text).iter().any(|found| found.opener.shape.what == GITHUB)
+}
+
+/// As `has_github_token`, for GitLab.
+pub fn has_gitlab_token(text: &str) -> bool {
+    matches(text).iter().any(|found| found.opener.shape.what == GITLAB)
 }
 
 fn matches(text: &str) -> Vec<Match<'_>> {

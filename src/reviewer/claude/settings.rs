@@ -109,7 +109,9 @@ pub fn for_reviewer(
         variables.retain(|name, _| {
             let name = name.as_str();
             let is_overridden = OURS.contains(&name) || effort_is_given && name == EFFORT_VARIABLE;
-            !(is_overridden || name.starts_with("GIT_") || process::GITHUB_TOKENS.contains(&name))
+            let is_token =
+                process::GITHUB_TOKENS.contains(&name) || process::names_gitlab_token(name);
+            !(is_overridden || name.starts_with("GIT_") || is_token)
         });
     }
     // A helper's relative path means the checkout. In the snapshot the change could supply it.
@@ -166,7 +168,7 @@ mod tests {
                 true,
                 json!({
                     "apiKeyHelper": "helper", "hooks": {}, "enableAllProjectMcpServers": true,
-                    "env": {"A": "user", "B": "user", "GH_TOKEN": "t", EFFORT_VARIABLE: "low"},
+                    "env": {"A": "user", "B": "user", "GH_TOKEN": "t", "GL_TOKEN": "t", EFFORT_VARIABLE: "low"},
                     "permissions": {"allow": ["Bash"], "deny": ["Read(.env)"], "defaultMode": "bypassPermissions"},
                 }),
             ),
