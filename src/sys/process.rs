@@ -33,7 +33,7 @@ pub const GITHUB_TOKENS: &[&str] = &[
     "GITHUB_PAT",
 ];
 
-/// Variables that log a program in to GitLab. The two URLs hold a job's token.
+/// Variables that log a program in to GitLab. glab reads `OAUTH_TOKEN`, and the last two are URLs with a token.
 const GITLAB_TOKENS: &[&str] = &[
     "GITLAB_TOKEN",
     "GL_TOKEN",
@@ -42,6 +42,8 @@ const GITLAB_TOKENS: &[&str] = &[
     "GITLAB_API_TOKEN",
     "GITLAB_PERSONAL_ACCESS_TOKEN",
     "OAUTH_TOKEN",
+    "CI_JOB_TOKEN",
+    "CI_BUILD_TOKEN",
     "CI_REPOSITORY_URL",
     "CI_BUILD_REPO",
 ];
@@ -109,8 +111,9 @@ pub fn is_github_credential(name: &str) -> bool {
 
 /// Whether the name is that of a GitLab login, such as `GITLAB_TOKEN` or a job's `CI_REGISTRY_PASSWORD`.
 pub fn names_gitlab_token(name: &str) -> bool {
-    let is_of_job = ["_TOKEN", "_PASSWORD", "_JWT"].iter().any(|word| name.contains(word));
-    GITLAB_TOKENS.contains(&name) || name.starts_with("CI_") && is_of_job
+    GITLAB_TOKENS.contains(&name)
+        || name.starts_with("CI_JOB_JWT")
+        || name.starts_with("CI_") && name.ends_with("_PASSWORD")
 }
 
 /// Whether an inherited variable is a way to a GitLab login, by its name or by what it holds.
