@@ -5,7 +5,6 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 
-use super::CheckFormat;
 use super::double_check_page;
 use super::exit::Exit;
 use super::output;
@@ -92,6 +91,15 @@ pub struct DoubleCheckArgs {
     gh_wait: u64,
     #[command(flatten)]
     run: RunOptions,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum CheckFormat {
+    #[default]
+    Text,
+    Json,
+    // Annotations for GitHub Actions on stdout, and the text on stderr.
+    Github,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

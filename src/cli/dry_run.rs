@@ -27,7 +27,7 @@ pub fn print(round: &RoundPlan<'_>, format: Format) -> Result<Exit> {
     match format {
         Format::Text => output::print_prose(&text::printable(&describe(round, &notes)?))?,
         Format::Json => output::print_json(&as_json(round, &notes))?,
-        Format::Markdown | Format::Sarif | Format::Line => {
+        Format::Markdown | Format::Sarif | Format::Line | Format::Gitlab => {
             return Err(misuse("--dry-run prints a plan, not a review: use --format text or json"));
         }
     }

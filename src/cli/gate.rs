@@ -2,11 +2,10 @@
 
 use std::io::IsTerminal;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 
-use super::CheckFormat;
 use super::exit::Exit;
-use super::gate_page::{annotations, base_flag, describe, for_open_findings};
+use super::gate_page::{annotations, base_flag, describe, for_open_findings, issues};
 use super::output;
 use crate::command::gate::push::{self, PushResult, PushedRef};
 use crate::command::gate::{self, GateResult, receipts};
@@ -17,6 +16,7 @@ use crate::command::store::Store;
 use crate::domain::change::Oid;
 use crate::domain::error::{Result, refuse};
 use crate::domain::hooks::HookEvent;
+use crate::domain::render::code_quality;
 use crate::domain::text;
 use crate::git::Repo;
 use crate::sys::process_tree;
@@ -43,7 +43,17 @@ pub struct GateArgs {
     remote: Vec<String>,
     /// The output format
     #[arg(long, value_enum, default_value_t)]
-    format: CheckFormat,
+    pub format: GateFormat,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub enum GateFormat {
+    #[default]
+    Text,
+    Json,
+    // These two print annotations or a Code Quality report on stdout, and the text on stderr.
+    Github,
+    Gitlab,
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -114,8 +124,11 @@ pub fn gate(args: &GateArgs) -> Result<Exit> {
         output::note("note: there are edits, but none is staged, so none was checked");
     }
     match args.format {
-        CheckFormat::Json => output::print_json(&result)?,
+        GateFormat::Json => output::print_json(&result)?,
         format => show(&result, "", &next, format)?,
+    }
+    if args.format == GateFormat::Gitlab {
+        output::print(&code_quality::page(issues(&result))?)?;
     }
     Ok(Exit::Gate { is_open: result.pass })
 }
@@ -129,13 +142,16 @@ fn after_own_staging(repo: &Repo) -> Result<&'static str> {
     Ok("stage just what this commit holds, then rubber-duck review")
 }
 
-fn show(result: &GateResult, subject: &str, next: &str, format: CheckFormat) -> Result<()> {
+fn show(result: &GateResult, subject: &str, next: &str, format: GateFormat) -> Result<()> {
     let page = describe(result, subject, next);
-    if !matches!(format, CheckFormat::Github) {
+    if format == GateFormat::Text {
         return output::print_prose(&page);
     }
     page.lines().for_each(output::note);
-    output::print(&annotations(result, next))
+    if format == GateFormat::Github {
+        output::print(&annotations(result, next))?;
+    }
+    Ok(())
 }
 
 /// `pre-commit run --from-ref FROM --to-ref TO`, which stages nothing.
@@ -145,7 +161,7 @@ fn in_range(repo: &Repo, store: &Store, from: &str, to: &str) -> Result<GateResu
     gate::check(store, &Gated::pushed(repo, &base, &tip)?)
 }
 
-fn pre_push(repo: &Repo, address: Option<&str>, format: CheckFormat) -> Result<Exit> {
+fn pre_push(repo: &Repo, address: Option<&str>, format: GateFormat) -> Result<Exit> {
     let refs = pushed_refs(repo)?;
     // With no ref, it may be a script that has lost git's lines, and that is no run of the gate.
     if !refs.is_empty() {
@@ -154,10 +170,10 @@ fn pre_push(repo: &Repo, address: Option<&str>, format: CheckFormat) -> Result<E
     let results = push::gate(repo, &refs, address)?;
     let is_open = results.iter().all(|pushed| pushed.result.pass);
     match format {
-        CheckFormat::Json => {
+        GateFormat::Json => {
             output::print_json(&serde_json::json!({"pass": is_open, "refs": results}))?
         }
-        CheckFormat::Text if results.is_empty() => {
+        GateFormat::Text if results.is_empty() => {
             output::print("rubber-duck gate: open, no new commits\n")?
         }
         format => {
@@ -167,6 +183,10 @@ fn pre_push(repo: &Repo, address: Option<&str>, format: CheckFormat) -> Result<E
                 show(result, &format!(" for {name}{part}"), next, format)?;
             }
         }
+    }
+    if format == GateFormat::Gitlab {
+        let of_all_refs = results.iter().flat_map(|pushed| issues(&pushed.result));
+        output::print(&code_quality::page(of_all_refs)?)?;
     }
     Ok(Exit::Gate { is_open })
 }

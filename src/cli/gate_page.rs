@@ -1,10 +1,11 @@
-//! What a gate found, as text or as annotations.
+//! What a gate found, as text, as annotations or as issues for GitLab.
 
 use crate::command::gate::GateResult;
 use crate::command::gate::receipts::UsedReceipt;
 use crate::domain::command_line;
 use crate::domain::receipt::{IgnoredReceipt, ReceiptReview};
 use crate::domain::render::annotations::{Annotation, AnnotationLevel};
+use crate::domain::render::code_quality::{Issue, IssueLevel};
 use crate::domain::render::terminal;
 use crate::domain::report::{Excused, ShownFinding};
 use crate::domain::text::{self, count};
@@ -84,6 +85,26 @@ pub fn annotations(result: &GateResult, next: &str) -> String {
         }
     }
     page
+}
+
+/// The same as `annotations`, for a Code Quality report.
+pub fn issues(result: &GateResult) -> Vec<Issue> {
+    let first_file = result.first_file.as_ref();
+    let issue = |finding| Issue::of_finding(finding, first_file);
+    let mut issues = Vec::from_iter(result.findings.iter().map(issue));
+    issues.extend(result.uncovered.iter().map(Issue::unread));
+    if !result.pass && issues.is_empty() {
+        let description = format!("The gate is shut. {}", result.notes.join(" "));
+        issues.push(Issue::new(IssueLevel::Blocker, first_file, description));
+    }
+    for finding in &result.rejected {
+        issues.push(issue(finding).settled("rejected", finding.reason.as_deref()));
+    }
+    for finding in &result.follow_ups {
+        issues.push(issue(finding).settled("follow-up", finding.follow_up.as_deref()));
+    }
+    issues.extend(result.waived.iter().map(Issue::waived));
+    issues
 }
 
 /// Nothing, if there are no items.

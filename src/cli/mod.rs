@@ -36,6 +36,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use self::exit::Exit;
 use crate::config::settings::Settings;
 use crate::domain::error::Result;
+use crate::domain::render::Format;
 use crate::domain::render::annotations::without_commands;
 use crate::git::Repo;
 use crate::reviewer::shims;
@@ -174,20 +175,10 @@ enum TextOrJson {
     Json,
 }
 
-/// For the commands that CI runs.
-#[derive(Clone, Copy, Default, ValueEnum)]
-enum CheckFormat {
-    #[default]
-    Text,
-    Json,
-    // Annotations for GitHub Actions on stdout, and the text on stderr.
-    Github,
-}
-
 pub fn main() -> ExitCode {
     name_service::use_built_in_only();
     interrupt::normalise_signals();
-    let exit = parse().and_then(dispatch).unwrap_or_else(|failure| output::report(&failure));
+    let exit = parse().and_then(run).unwrap_or_else(|failure| output::report(&failure));
     ExitCode::from(exit.code())
 }
 
@@ -214,6 +205,21 @@ fn parse() -> Result<Command> {
             error.exit()
         }
     }
+}
+
+fn run(command: Command) -> Result<Exit> {
+    let is_for_gitlab = match &command {
+        Command::Review(args) => args.format == Some(Format::Gitlab),
+        Command::Status(args) => args.format == Some(Format::Gitlab),
+        Command::Gate(args) => args.format == gate::GateFormat::Gitlab,
+        _ => false,
+    };
+    dispatch(command).inspect_err(|failure| {
+        if is_for_gitlab {
+            // The failure itself is reported next, whether or not stdout takes this.
+            let _ = output::print_code_quality_of(failure);
+        }
+    })
 }
 
 fn dispatch(command: Command) -> Result<Exit> {

@@ -10,6 +10,7 @@ use nix::libc;
 
 use super::exit::Exit;
 use crate::domain::error::{Context, Failure, FailureKind, Result};
+use crate::domain::render::code_quality::{self, Issue};
 use crate::domain::render::{annotations, wrap};
 use crate::domain::text;
 use crate::sys::own_secrets;
@@ -63,6 +64,12 @@ pub fn width_of(stream: impl AsFd) -> Option<usize> {
 
 pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
     print(&text::printable_json(value)?)
+}
+
+/// The report for GitLab of a command that has no result. An empty file would show as no issues.
+pub fn print_code_quality_of(failure: &Failure) -> Result<()> {
+    let reason = own_secrets::mask().text(&failure.reason).into_owned();
+    print(&code_quality::page([Issue::of_failure(&Failure { reason, ..failure.clone() }, None)])?)
 }
 
 /// One line on stderr, whatever the text holds, with no secret, and never a command to GitHub's runner,

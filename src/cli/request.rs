@@ -104,7 +104,7 @@ pub struct ReviewArgs {
     /// Exit 5 at once; `status --wait` gives the result
     #[arg(long)]
     pub background: bool,
-    /// text (the default), json, markdown, sarif or line
+    /// text (default), json, markdown, sarif, line or gitlab
     #[arg(long, value_enum, hide_possible_values = true)]
     pub format: Option<Format>,
     #[command(flatten)]

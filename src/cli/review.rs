@@ -10,7 +10,7 @@ use super::{background, status};
 use crate::command::review::{self, Plan, RoundPlan, Update};
 use crate::command::store::Store;
 use crate::domain::change::{FileChange, Paths};
-use crate::domain::error::{Result, misuse};
+use crate::domain::error::{Failure, Result, misuse};
 use crate::domain::ledger::{Ledger, State};
 use crate::domain::render::{self, Format, Screen};
 use crate::domain::report::{RepoState, Report};
@@ -69,7 +69,11 @@ pub fn review(args: &ReviewArgs) -> Result<Exit> {
     match result? {
         Some(report) => status::print(&repo, &report, format),
         None => {
-            output::note("a review of this branch is already running, so this one did not start");
+            let why = "a review of this branch is already running, so this one did not start";
+            if format == Format::Gitlab {
+                output::print_code_quality_of(&Failure::system(why))?;
+            }
+            output::note(why);
             output::note(
                 "hint: wait for it with `rubber-duck status --wait`, or end it with `rubber-duck cancel`",
             );

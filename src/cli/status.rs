@@ -30,7 +30,7 @@ pub struct StatusArgs {
     timeout: u64,
     /// The output format [default: text]
     #[arg(long, value_enum)]
-    format: Option<Format>,
+    pub format: Option<Format>,
 }
 
 pub fn status(args: &StatusArgs) -> Result<Exit> {
@@ -66,6 +66,12 @@ pub fn print(repo: &Repo, report: &Report, format: Format) -> Result<Exit> {
     if format == Format::Line {
         report.failure.iter().for_each(|failure| output::note(&failure.to_string()));
         terminal::standing(report).lines().for_each(output::note);
+    }
+    // The report has one line for each finding, so the job's log gets the rest.
+    if format == Format::Gitlab {
+        let plain = Screen { width: None, is_terminal: false, ..screen(repo) };
+        let page = terminal::report(report, &plain);
+        anstream::adapter::strip_str(&page).to_string().lines().for_each(output::note);
     }
     if let Err(error) = output::print(&render::report(report, format, &screen(repo))?) {
         output::note(&format!("error: {error}; `rubber-duck status` prints the result again"));

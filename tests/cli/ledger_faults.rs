@@ -102,7 +102,7 @@ fn a_verdict_that_cannot_be_stored_is_printed_whole_in_every_format() {
             json!([report["state"], verdict["summary"], verdict["findings"][0]["evidence"]]),
             json!(["failed", summary, "The evidence."])
         );
-        for format in ["text", "markdown", "sarif", "line"] {
+        for format in ["text", "markdown", "sarif", "line", "gitlab"] {
             let ran = world.duck(&format!("review --format {format}")).exits(1);
             let shown = if format == "text" { ran.stdout } else { ran.stderr };
             for words in ["calc.py:4", "A vague", "The evidence.", "long end.", "the disk is full"]
@@ -112,7 +112,7 @@ fn a_verdict_that_cannot_be_stored_is_printed_whole_in_every_format() {
             assert!(!shown.contains('\u{1b}') && !shown.contains("\nNext: rm"), "{shown}");
         }
         world.try_sh("rubber-duck review >&-").exits(1).says("The evidence.");
-        assert_eq!(world.calls().len(), 6);
+        assert_eq!(world.calls().len(), 7);
     }
 }
 

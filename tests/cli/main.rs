@@ -16,6 +16,7 @@ mod doctor;
 mod findings;
 mod gate;
 mod gate_output;
+mod gitlab;
 #[cfg(target_os = "linux")]
 mod guide;
 mod hooks;

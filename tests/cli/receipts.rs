@@ -18,13 +18,13 @@ pub fn team(settings: &str) -> World {
     world
 }
 
-fn signers(world: &World, names: &[&str]) -> String {
+pub fn signers(world: &World, names: &[&str]) -> String {
     let keys = names.iter().map(|name| world.sh(&format!("cat ~/{name}.pub")));
     format!("signers = {:?}\n", Vec::from_iter(keys))
 }
 
 /// Commits to `main`, pushes it, and comes back.
-fn land(world: &World, files: &[(&str, &str)]) {
+pub fn land(world: &World, files: &[(&str, &str)]) {
     let branch = world.sh("git branch --show-current");
     world.sh("git switch -q main");
     world.commit(files);

@@ -36,7 +36,13 @@ fn every_command_agrees_on_the_finding_and_none_holds_the_secret() {
         json!(["client.py:3", "The change adds a GitHub token.", "blocking", "rubber-duck"])
     );
     world.duck("show F1").prints("> 3 | client = api.connect('[hidden]')");
-    for command in ["status", "status --format sarif", "show F1 --format json", "log --open"] {
+    for command in [
+        "status",
+        "status --format sarif",
+        "status --format gitlab",
+        "show F1 --format json",
+        "log --open",
+    ] {
         let ran = world.duck(command).prints("adds a GitHub token");
         assert!(!ran.stdout.contains(&token(1)), "{command}");
     }

@@ -214,7 +214,7 @@ fn model_text_stays_text_in_every_format_and_each_place_is_checked() {
         .collect();
     assert_eq!(groundings, ["in_diff", "in_tree", "not_found", "not_found"]);
     assert_eq!(report["findings"][0]["claim"], hostile);
-    for format in ["text", "json", "markdown", "sarif"] {
+    for format in ["text", "json", "markdown", "sarif", "gitlab"] {
         let shown = world.duck(&format!("status --format {format}")).exits(3).stdout;
         assert!(!shown.contains(['\x1b', '\u{9b}']) && !shown.contains("\nNext: rm"), "{shown}");
         assert!(format != "markdown" || !shown.contains("<script"));

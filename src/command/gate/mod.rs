@@ -67,12 +67,16 @@ pub struct GateResult {
     /// and `PanelGap::flags`.
     #[serde(skip)]
     pub review_flags: String,
+    /// Where a format that needs a file for each finding puts one that names none.
+    #[serde(skip)]
+    pub first_file: Option<RepoPath>,
 }
 
 impl GateResult {
     /// How the files are covered, findings aside.
     fn of_chains(gated: &Gated<'_>, chains: &Chains) -> Result<Self> {
-        let mut result = Self { files: gated.changes.len(), ..Self::default() };
+        let first_file = gated.changes.first().map(|change| change.path.clone());
+        let mut result = Self { files: gated.changes.len(), first_file, ..Self::default() };
         let unreviewed = uncovered(&gated.changes, chains);
         if !unreviewed.is_empty() {
             let exclusions = gated.settings()?.exclusions();

@@ -1,6 +1,7 @@
 //! A report in each output format. Text from a model stays text in all of them.
 
 pub mod annotations;
+pub mod code_quality;
 pub mod findings;
 pub mod line;
 pub mod markdown;
@@ -29,6 +30,7 @@ pub enum Format {
     Markdown,
     Sarif,
     Line,
+    Gitlab,
 }
 
 /// Where the output is read.
@@ -49,5 +51,6 @@ pub fn report(report: &Report, format: Format, screen: &Screen) -> Result<String
         Format::Json => text::printable_json(report)?,
         Format::Markdown => markdown::report(report),
         Format::Sarif => text::printable_json(&sarif::log(report))?,
+        Format::Gitlab => code_quality::page(code_quality::issues(report))?,
     })
 }
