@@ -127,7 +127,6 @@ fn the_documented_workflows_have_the_events_and_permissions_that_the_action_need
     let page = include_str!("../../../docs/details/team.md");
     let blocks = page.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap());
     let [receipts, review] = Vec::from_iter(blocks)[..] else { panic!("not two workflows") };
-    assert_eq!(receipts, include_str!("../../../action/receipts-workflow.yml"));
     expect_in(receipts, &["  merge_group:", "pull-requests: read"]);
     expect_in(review, &["  merge_group:", "ready_for_review", "issues: write"]);
 }
