@@ -116,6 +116,7 @@ const STORES: &[KeyStore] = &[
             ".terraform.d/credentials.tfrc.json",
             ".vault-token",
             ".local/share/keyrings",
+            "Library/Keychains",
         ],
         in_config: &[],
         places: &["KUBECONFIG"],

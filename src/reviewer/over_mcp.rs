@@ -38,7 +38,7 @@ pub fn run(
     let history_bytes = call.window_bytes.unwrap_or(profile.window_bytes).saturating_mul(3) / 2;
     toolbox.room =
         history_bytes.saturating_sub(call.prompt.len()).max(READ_BYTES.min(history_bytes / 3));
-    let journal = CallJournal::new(Box::new(std::io::sink()) as _, &[]);
+    let journal = CallJournal::new(Box::new(std::io::sink()) as _, None);
     let desk = SharedDesk::new(Desk { toolbox, journal });
     let server = McpServer::start(&desk)?;
     let mut invocation = build(Some(&server))?;

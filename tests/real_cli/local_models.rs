@@ -33,20 +33,21 @@ fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
-fn review(world: &World, api: &str, port: u16) -> (Option<i32>, Value) {
+/// `more` is further lines of the reviewer's definition.
+fn review(world: &World, api: &str, port: u16, more: &str) -> (Option<i32>, Value) {
     let settings = format!(
-        "[reviewers.local]\napi = '{api}'\nurl = 'http://127.0.0.1:{port}/v1'\nmodel = 'smol'"
+        "[reviewers.local]\napi = '{api}'\nurl = 'http://127.0.0.1:{port}/v1'\nmodel = 'smol'\n{more}"
     );
-    let mut command = world.duck(&["review", "--reviewer", "local", "--format", "json"]);
+    let mut command = world.duck(&["review", "--reviewer", "local", "--all", "--format", "json"]);
     let outcome = command.env("RUBBER_DUCK_SETTINGS", settings).start().finish_within(DEADLINE);
     (outcome.code, outcome.json())
 }
 
-fn start_llama(world: &World, port: u16, window: &str) -> Running {
+fn start_llama(world: &World, port: u16, flags: &[&str]) -> Running {
     let mut command = world.command(installs::of_local_models("llama/bin/llama-server"));
     command.arg("--model").arg(installs::of_local_models("smol.gguf"));
     command.args(["--host", "127.0.0.1", "--port", &port.to_string(), "--offline", "--no-ui"]);
-    command.args(["--ctx-size", window, "--parallel", "1", "--threads", "1", "--predict", "150"]);
+    command.args(flags).args(["--parallel", "1", "--threads", "1", "--predict", "150"]);
     command.args(["--temp", "0", "--chat-template-file"]).arg(world.write("chat.jinja", TEMPLATE));
     // Its usual attention is several times slower in this build.
     command.args(["-fa", "off", "-ctk", "f32", "-ctv", "f32"]);
@@ -58,27 +59,44 @@ fn start_llama(world: &World, port: u16, window: &str) -> Running {
     server
 }
 
+/// The model's template has no tools, and llama.cpp drops them without a word.
+fn expect_thin_review(world: &World, api: &str, port: u16) {
+    let (code, report) = review(world, api, port, "");
+    assert!(matches!(code, Some(0 | 3)), "{api}: {report:#}");
+    assert_eq!(
+        json!([report["sections"][0]["state"], report["coverage"]["read"]]),
+        json!(["thin", [sample::FILE]]),
+        "{api}"
+    );
+}
+
 #[test]
 fn llama_cpp_gives_a_valid_verdict() {
     let (world, port) = (world(), free_port());
-    let _server = start_llama(&world, port, "4096");
+    let _server = start_llama(&world, port, &["--ctx-size", "4096"]);
+    expect_thin_review(&world, "chat", port);
+}
 
-    // The model's template has no tools, and llama.cpp drops them without a word.
-    let (code, report) = review(&world, "chat", port);
-
-    assert!(matches!(code, Some(0 | 3)), "{report:#}");
-    assert_eq!(
-        json!([report["sections"][0]["state"], report["coverage"]["read"]]),
-        json!(["thin", [sample::FILE]])
-    );
+#[test]
+fn llama_cpp_streams_a_verdict_in_the_other_formats() {
+    let (world, port) = (world(), free_port());
+    // In these formats it ignores our schema, without which this model writes no verdict. So a grammar dictates one.
+    let verdict =
+        json!({"findings": [], "rulings": [], "recorded_not_built": [], "summary": "Süß 🦆"});
+    let grammar = format!("root ::= {}", json!(verdict.to_string()));
+    let _server = start_llama(&world, port, &["--ctx-size", "4096", "--grammar", &grammar]);
+    for api in ["anthropic", "responses"] {
+        expect_thin_review(&world, api, port);
+        assert!(world.duck(&["status"]).run().stdout.contains("Süß 🦆"), "{api}");
+    }
 }
 
 #[test]
 fn llama_cpp_with_too_small_a_window_gives_no_pass() {
     let (world, port) = (world(), free_port());
-    let _server = start_llama(&world, port, "1024");
+    let _server = start_llama(&world, port, &["--ctx-size", "1024"]);
     for api in ["chat", "anthropic", "responses"] {
-        let (code, report) = review(&world, api, port);
+        let (code, report) = review(&world, api, port, "");
         assert_eq!(
             (code, &report["failure"]["kind"]),
             (Some(1), &json!("too_large")),
@@ -89,7 +107,7 @@ fn llama_cpp_with_too_small_a_window_gives_no_pass() {
 }
 
 #[test]
-fn ollama_with_too_small_a_window_gives_no_pass() {
+fn ollama_with_too_small_a_window_or_output_limit_gives_no_pass() {
     let (mut world, port) = (world(), free_port());
     world.set_env("OLLAMA_HOST", format!("127.0.0.1:{port}"));
     world.set_env("OLLAMA_NO_CLOUD", "1");
@@ -109,9 +127,18 @@ fn ollama_with_too_small_a_window_gives_no_pass() {
 
     // Its `/v1` cuts the prompt and answers 200; its own API can be told to refuse.
     for (api, words) in [("chat", "counted 256 tokens"), ("ollama", "exceeds the context length")] {
-        let (code, report) = review(&world, api, port);
+        let (code, report) = review(&world, api, port, "");
         assert_eq!(code, Some(1), "{report:#}");
         assert!(report["failure"]["reason"].as_str().unwrap().contains(words), "{report:#}");
         world.duck(&["gate"]).run().expect_code(3);
     }
+
+    // With a window that fits, the model streams until `num_predict` stops it.
+    let (code, report) = review(&world, "ollama", port, "context_tokens = 8000");
+    assert_eq!(code, Some(1), "{report:#}");
+    assert!(
+        report["failure"]["reason"].as_str().unwrap().ends_with("limit of 40 tokens"),
+        "{report:#}"
+    );
+    assert_eq!(report["usage"]["output_tokens"], 40);
 }

@@ -63,6 +63,7 @@ const SIGNS: &[(Cause, &[&str])] = &[
         Cause::Refusal,
         &[
             "cybersecurity risk",
+            "input was flagged",
             "cyber_policy",
             "stop_reason: refusal",
             "usage policy",

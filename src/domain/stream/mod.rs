@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::judge::{Judge, Turn, drops_findings, is_error_event};
 pub use self::lines::Lines;
-pub use self::prose::{closing_verdict, objects};
+pub use self::prose::{closing_verdict, said_objects};
 pub use self::trajectory::Row;
 use super::confinement::Override;
 use super::error::Failure;

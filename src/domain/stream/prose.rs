@@ -11,14 +11,20 @@ pub fn closing_verdict<T>(
     check: impl Fn(Value) -> Result<T, String>,
 ) -> Option<Result<T, String>> {
     let message = message.trim_end().trim_end_matches('`').trim_end();
-    let mut earlier = objects(message);
-    let thinking = thinking(message, &earlier);
-    earlier.retain(|(_, place)| !thinking.contains(&place.start));
+    let mut earlier = said_objects(message);
     let (last, _) = earlier.pop().filter(|(_, place)| place.end == message.len())?;
     if earlier.into_iter().any(|(object, _)| check(object).is_ok()) {
         return Some(Err("two verdicts in one message".to_owned()));
     }
     Some(check(last))
+}
+
+/// Each outermost JSON object in the message that is no draft, and where it is.
+pub fn said_objects(message: &str) -> Vec<(Value, Range<usize>)> {
+    let mut found = objects(message);
+    let thinking = thinking(message, &found);
+    found.retain(|(_, place)| !thinking.contains(&place.start));
+    found
 }
 
 /// The part of the message in which the model thinks aloud. Some chat templates write the opening tag
@@ -36,7 +42,7 @@ fn thinking(message: &str, objects: &[(Value, Range<usize>)]) -> Range<usize> {
 }
 
 /// Each outermost JSON object in the text, and where it is.
-pub fn objects(text: &str) -> Vec<(Value, Range<usize>)> {
+fn objects(text: &str) -> Vec<(Value, Range<usize>)> {
     let mut found = Vec::new();
     let mut position = 0;
     while let Some(offset) = text[position..].find('{') {

@@ -57,7 +57,7 @@ impl AcpClient {
             from_agent: BufReader::new(pipes.from_program),
             desk: SharedDesk::new(Desk {
                 toolbox,
-                journal: CallJournal::new(Box::new(pipes.stream), &[]),
+                journal: CallJournal::new(Box::new(pipes.stream), None),
             }),
             updates: Updates::default(),
             requests: 0,
@@ -207,7 +207,7 @@ mod tests {
                 writeln!(stdout, "{}", json!({"id": 1, "result": "ours"})).unwrap();
             }
             drop(stdout);
-            let journal = CallJournal::new(Box::new(journal) as _, &[]);
+            let journal = CallJournal::new(Box::new(journal) as _, None);
             let mut connection = Connection {
                 client: &client,
                 to_agent,

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::wire::{
-    EventKind, ModelReply, ModelRequest, ToolCall, WireFormat, text_at, usage, without_nulls,
+    EventKind, ModelReply, ModelRequest, ToolCall, WireFormat, as_object, text_at, usage,
+    without_nulls,
 };
 use crate::domain::stream::Usage;
 use crate::reviewer::tools::{ToolResult, ToolSpec};
@@ -57,8 +58,7 @@ impl WireFormat for AnthropicWire {
                 add_counts(body, &event["usage"]);
             }
             "message_stop" => return EventKind::Last,
-            "ping" => return EventKind::Heartbeat,
-            _ => {}
+            _ => return EventKind::Heartbeat,
         }
         EventKind::More
     }
@@ -78,8 +78,7 @@ impl WireFormat for AnthropicWire {
         for block in blocks.iter_mut().filter(|block| block["type"] == "tool_use") {
             let call = ToolCall::new(&block["id"], block, "input");
             // The API takes back only an object, whatever its model wrote.
-            block["input"] =
-                Some(call.arguments.clone()).filter(Value::is_object).unwrap_or(json!({}));
+            block["input"] = as_object(call.arguments.clone());
             calls.push(call);
         }
         // The API rejects an empty text, and a message without content.

@@ -27,8 +27,8 @@ const PROBE_LIMITS: [Option<ProbeLimit>; 3] = [
     None,
 ];
 const REPLY_BYTES_PER_TOKEN: u64 = 3;
-/// The tools' JSON takes about 3.7 bytes a token, and a chat template adds a few sentences to it.
-const TOOL_BYTES_PER_TOKEN: f64 = 2.5;
+/// How much more of a request's tokens the tools may take than of its bytes.
+const MOST_DENSITY_OF_TOOLS: f64 = 1.3;
 
 pub struct Conversation<'a> {
     adapter: &'a ApiAdapter,
@@ -75,6 +75,11 @@ impl<'a> Conversation<'a> {
 
     pub fn record(&mut self, entry: &Entry) -> Result<()> {
         self.server.journal.add(entry)
+    }
+
+    /// What the model has written in requests that have no place in the history, such as a stream that broke off.
+    pub fn take_stray_answers(&mut self) -> Vec<Value> {
+        std::mem::take(&mut self.server.stray_answers)
     }
 
     pub fn model(&self) -> &'a str {
@@ -175,8 +180,10 @@ impl<'a> Conversation<'a> {
             // Ollama has been told never to cut. Its templates for llama3.1 and mistral show the tools only
             // while a user's message is the last.
             (Count::Fell { expected, is_unchanged: false }, WireName::Ollama)
-                if (expected - counted) as f64
-                    <= as_json(&self.tools).len() as f64 / TOOL_BYTES_PER_TOKEN => {}
+                if expected - counted <= self.tokens_of_shown_tools() =>
+            {
+                self.floor.trust_latest();
+            }
             (Count::Fell { expected, .. }, _) => {
                 let reason = format!(
                     "the server counted {counted} tokens where we expected {expected} or more, so nothing shows that its model had the whole change"
@@ -186,6 +193,17 @@ impl<'a> Conversation<'a> {
         }
         self.checked = request;
         Ok(())
+    }
+
+    /// The most that the tools have taken of the latest request that was checked, if that ended in a user's message.
+    fn tokens_of_shown_tools(&self) -> u64 {
+        let sent = &self.history[..self.checked.items];
+        if sent.last().is_none_or(|last| last["role"] != "user") {
+            return 0;
+        }
+        let [tools, rest] =
+            [as_json(&self.tools), Value::from(sent).to_string()].map(|it| it.len() as f64);
+        (self.checked.tokens as f64 * tools / (tools + rest) * MOST_DENSITY_OF_TOOLS) as u64
     }
 
     /// Fails unless the model still had the prompt in the latest request that was checked. In the other
@@ -227,7 +245,11 @@ impl<'a> Conversation<'a> {
         let mut rejection = lost_tools();
         for limit in PROBE_LIMITS {
             match self.send(history, limit) {
-                Ok(reply) => return self.counted(&reply.ok_or_else(lost_tools)?),
+                Ok(reply) => {
+                    let reply = reply.ok_or_else(lost_tools)?;
+                    self.server.stray_answers.extend(reply.answers());
+                    return self.counted(&reply);
+                }
                 Err(failure)
                     if matches!(failure.kind, FailureKind::SetUp | FailureKind::NoVerdict) =>
                 {

@@ -6,12 +6,17 @@ use super::wire::WireFormat;
 use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::secrets::Mask;
 
-#[derive(Default)]
+/// A shorter word, such as the `1` of a version header, would be found in any text.
+const LEAST_SECRET_BYTES: usize = 6;
+
 pub struct Credentials {
     /// Those of the format, and the user's own.
     pub headers: Vec<(String, String)>,
-    /// What no error and no capture may show.
-    pub secrets: Vec<String>,
+    /// No capture may show it.
+    pub key: Option<String>,
+    /// What no error may show: the key, and each long word of the user's headers. A header may also hold
+    /// something ordinary, such as a team's name, so its words stay as they are in a verdict.
+    secrets: Vec<String>,
 }
 
 impl Credentials {
@@ -24,15 +29,17 @@ impl Credentials {
         let key = key_variable.map(|variable| value_of(variable, "", "key")).transpose()?;
         let usual = wire.headers(key.as_deref()).into_iter();
         let mut headers = Vec::from_iter(usual.map(|(name, value)| (name.to_owned(), value)));
-        let mut secrets = Vec::from_iter(key);
+        let mut secrets = Vec::from_iter(key.clone());
         for (name, variable) in header_variables {
             let value = value_of(variable, " ", &format!("{name} header"))?;
-            // A server may quote only the token of "Bearer TOKEN".
-            secrets.extend(value.rsplit(' ').next().map(str::to_owned));
+            // A server may quote only the token of "Bearer TOKEN", or of "session=TOKEN; theme=dark".
+            let words =
+                value.split([' ', ';', ',', '=']).filter(|word| word.len() >= LEAST_SECRET_BYTES);
+            secrets.extend(words.map(str::to_owned));
             headers.retain(|(other, _)| !other.eq_ignore_ascii_case(name));
             headers.push((name.clone(), value));
         }
-        Ok(Self { headers, secrets })
+        Ok(Self { headers, key, secrets })
     }
 
     /// The words without our secrets, and without what looks like a key, since a server may quote a part of one.

@@ -34,7 +34,8 @@ pub fn merge(whole: &mut Value, piece: &Value) {
 /// Whether a piece holds nothing. Some gateways send such pieces to keep the connection open.
 pub fn is_empty(piece: &Value) -> bool {
     let mut fields = piece.as_object().into_iter().flatten();
-    fields.all(|(key, value)| key == "role" || value.is_null() || value == "")
+    fields
+        .all(|(key, value)| key == "role" || value.is_null() || value == "" || *value == json!([]))
 }
 
 /// Takes out what only a stream has, which a strict server would not take back.

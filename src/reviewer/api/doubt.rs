@@ -8,8 +8,6 @@ use crate::domain::stream::Usage;
 
 /// How much denser in tokens a result may be than its size and the first request suggest.
 const MOST_DENSITY: f64 = 1.4;
-/// Prose and code take about 4.7.
-const MOST_SIZE_PER_TOKEN: f64 = 8.0;
 
 #[derive(Default)]
 pub struct PromptDoubt {
@@ -53,7 +51,6 @@ impl PromptDoubt {
         let added = std::mem::take(&mut self.added_size);
         let Some([input_before, output_before]) = self.latest.replace([input, output]) else {
             self.tokens_per_size = input / added;
-            self.is_prompt_kept = (added > input * MOST_SIZE_PER_TOKEN).then_some(false);
             return;
         };
         let prompt = self.prompt_size * self.tokens_per_size;
@@ -85,9 +82,9 @@ mod tests {
     }
 
     /// A prompt of 2,000 tokens and 500 beside it, at four letters a token.
-    fn after_first(input: u64) -> PromptDoubt {
+    fn after_first() -> PromptDoubt {
         let mut doubt = PromptDoubt::new(&"a".repeat(8_000), &"a".repeat(2_000));
-        doubt.add_counts(&counts(input, 0));
+        doubt.add_counts(&counts(2_500, 0));
         doubt
     }
 
@@ -102,7 +99,7 @@ mod tests {
             (6_000, 8_550, 0, true),
             (6_000, 8_550, 2_432, false),
         ] {
-            let mut doubt = after_first(2_500);
+            let mut doubt = after_first();
             doubt.add_text(&"a".repeat(result * 4));
             doubt.add_counts(&counts(input, cached));
             assert_eq!(doubt.remains(), remains, "{result} {input} {cached}");
@@ -110,10 +107,7 @@ mod tests {
     }
 
     #[test]
-    fn one_request_leaves_a_doubt_and_so_does_a_first_count_that_is_low() {
-        assert!(after_first(2_500).remains());
-        let mut doubt = after_first(1_000);
-        doubt.add_counts(&counts(1_100, 1_000));
-        assert!(doubt.remains());
+    fn one_request_leaves_a_doubt() {
+        assert!(after_first().remains());
     }
 }

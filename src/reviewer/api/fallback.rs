@@ -15,7 +15,8 @@ const LEAST_THINKING_TOKENS: u64 = 1_024;
 enum Fallback {
     /// The field at the top of the request is left out.
     Without(&'static str),
-    /// OpenAI streams some models only to organisations that it has verified.
+    /// OpenAI streams some models only to organisations that it has verified, and older versions of
+    /// Azure's API count tokens only in a plain reply.
     NoStream,
     /// Claude's models before 4.6 have no adaptive thinking, and take a budget.
     ThinkingBudget,
@@ -25,13 +26,13 @@ enum Fallback {
     OpenSchemas,
 }
 
-/// Each fallback, with the words of which an error has to hold one. The first that fits is taken.
+/// Each fallback, with the whole words of which an error has to hold one. The first that fits is taken.
 const FALLBACKS: &[(Fallback, &[&str])] = &[
     (Fallback::Without("stream_options"), &["stream_options"]),
     (Fallback::NoStream, &["stream", "streaming"]),
     (Fallback::Without("include"), &["include", "encrypted"]),
     (Fallback::Without("cache_control"), &["cache_control"]),
-    (Fallback::HalfTheOutputLimit, &["max_tokens"]),
+    (Fallback::HalfTheOutputLimit, &["max_tokens", "maximum tokens", "in the completion"]),
     (Fallback::ThinkingBudget, &["adaptive", "thinking"]),
     (Fallback::Without("thinking"), &["thinking"]),
     (Fallback::OpenSchemas, &["additionalproperties", "additional_properties"]),
@@ -46,12 +47,18 @@ impl Fallbacks {
         self.0.iter().for_each(|fallback| fallback.apply(request));
     }
 
+    /// Asks for plain replies from now on. True if `sent` asked for a stream.
+    pub fn stop_streaming(&mut self, sent: &Value) -> bool {
+        self.0.push(Fallback::NoStream);
+        sent["stream"] == true
+    }
+
     /// Takes the words with which the server has rejected `sent`. True if the request is now another one.
     pub fn learn(&mut self, sent: &Value, error: &str) -> bool {
         let error = error.to_lowercase();
-        let words = Vec::from_iter(error.split(|c: char| !c.is_alphanumeric() && c != '_'));
+        let words = format!(" {} ", error.replace(|c: char| !c.is_alphanumeric() && c != '_', " "));
         let helps = |(fallback, signs): &&(Fallback, &[&str])| {
-            signs.iter().any(|sign| words.contains(sign)) && {
+            signs.iter().any(|sign| words.contains(&format!(" {sign} "))) && {
                 let mut plainer = sent.clone();
                 fallback.apply(&mut plainer);
                 plainer != *sent
@@ -129,9 +136,15 @@ mod tests {
             tries(&first, "adaptive thinking is not supported on this model"),
             [json!({"max_tokens": 64_000, "thinking": budget}), json!({"max_tokens": 64_000})]
         );
-        let limits = tries(&first, "max_tokens: 64000 > 8192, which is the maximum allowed");
-        let limits = Vec::from_iter(limits.iter().map(|sent| sent["max_tokens"].clone()));
-        assert_eq!(limits, [32_000, 16_000, 8_000]);
+        for error in [
+            "max_tokens: 64000 > 8192, which is the maximum allowed",
+            "The maximum tokens you requested exceed the model limit",
+            "you requested 66500 tokens (2500 in the messages, 64000 in the completion)",
+        ] {
+            let limits =
+                Value::from_iter(tries(&first, error).iter().map(|it| it["max_tokens"].clone()));
+            assert_eq!(limits, json!([32_000, 16_000, 8_000]), "{error}");
+        }
     }
 
     #[test]

@@ -39,7 +39,11 @@ impl WireFormat for OllamaWire {
 
     fn add_event(&self, body: &mut Value, event: &Value) -> EventKind {
         delta::merge(body, event);
-        if event["done"] == true { EventKind::Last } else { EventKind::More }
+        match event["done"] == true {
+            true => EventKind::Last,
+            false if delta::is_empty(&event["message"]) => EventKind::Heartbeat,
+            false => EventKind::More,
+        }
     }
 
     fn reply(&self, body: &Value) -> Option<ModelReply> {

@@ -69,10 +69,14 @@ impl BodyReader {
         self.parts.has_ended || self.parts.is_torn
     }
 
+    pub fn is_stream(&self) -> bool {
+        !self.parts.streamed.is_null()
+    }
+
     pub fn finish(mut self) -> Body {
         self.lines.finish(|line| self.parts.line(line));
         let BodyParts { wire, mut streamed, data, plain, has_ended, is_torn, .. } = self.parts;
-        let plain_json = serde_json::from_str::<Value>(&plain);
+        let plain_json = serde_json::from_str::<Value>(plain.trim_end());
         if streamed.is_null() {
             return match plain_json {
                 Ok(json) => Body::Json(json),
@@ -109,6 +113,10 @@ impl BodyParts {
         }
         if let Some(data) = line.strip_prefix(DATA) {
             return self.data_line(data.trim_start());
+        }
+        // Older builds of llama.cpp give an error a field of its own.
+        if let Some(Ok(error)) = line.strip_prefix("error:").map(serde_json::from_str::<Value>) {
+            return self.event(json!({"error": error}));
         }
         match self.wire.bare_event(line) {
             Some(event) => self.event(event),
@@ -152,10 +160,10 @@ impl BodyParts {
     }
 }
 
-/// The error that an event reports. In the Responses format the event is the error itself.
+/// The error that an event reports. In the Responses format, and with vLLM, the event is the error itself.
 fn error_in(event: Value) -> Option<Value> {
     match event.get("error").filter(|error| !error.is_null()) {
         Some(error) => Some(error.clone()),
-        None => (event["type"] == "error").then_some(event),
+        None => (event["type"] == "error" || event["object"] == "error").then_some(event),
     }
 }

@@ -14,6 +14,8 @@ use crate::domain::stream::cause::{self, Cause};
 /// The fields in which providers name the kind of an error.
 const CODES: &[&str] =
     &["/type", "/code", "/status", "/details/error_code", "/metadata/error_type"];
+/// Inside a 200, an error whose code holds none of these is taken for a fault of the server, which may pass.
+const OUR_OWN_FAULT: &[&str] = &["invalid", "not_found", "permission"];
 /// Those causes that a status of 400 can stand for. The first that the error names counts.
 const BEHIND_A_REJECTION: &[Cause] = &[
     Cause::TooLarge,
@@ -39,6 +41,8 @@ pub struct Refusal {
     pub window: Option<u64>,
     /// The wait that the body names.
     pub wait: Option<Duration>,
+    /// What the model wrote, where Groq could not read it as a tool call.
+    pub failed_generation: Option<Value>,
     codes: String,
     /// The messages without the JSON that they quote, which may be what the model wrote.
     own_words: String,
@@ -75,6 +79,7 @@ impl Refusal {
             self.codes.extend([code, " "]);
         }
         self.parameter.extend(error["param"].as_str());
+        self.failed_generation = error.get("failed_generation").cloned();
         self.window = self.window.or(error["n_ctx"].as_u64());
         let given = [&error["message"], &error["detail"]].into_iter().find(|one| !one.is_null());
         let given = given.unwrap_or(error);
@@ -121,7 +126,7 @@ impl Refusal {
             // llama.cpp answers 500 to a request that it could never serve.
             408 | 500.. => either(&[Cause::TooLarge, Cause::NoTools]).or(Some(Cause::Overloaded)),
             403 => either(BEHIND_A_REJECTION).or(Some(Cause::Login)),
-            200 if !self.codes.contains("invalid") => {
+            200 if !OUR_OWN_FAULT.iter().any(|sign| self.codes.contains(sign)) => {
                 either(BEHIND_A_REJECTION).or(Some(Cause::Overloaded))
             }
             200 | 400.. => either(BEHIND_A_REJECTION),
@@ -188,6 +193,8 @@ mod tests {
             (200, json!({"type": "authentication_error"}), Some(Login)),
             (200, json!({"code": 402}), Some(Spent)),
             (200, json!({"type": "invalid_request_error"}), None),
+            (200, json!({"code": "model_not_found"}), None),
+            (403, json!("Your input was flagged for harassment"), Some(Cause::Refusal)),
             (404, json!("model not found"), None),
             (307, json!("quota"), None),
         ] {

@@ -63,7 +63,7 @@ impl WireFormat for ResponsesWire {
                 }
                 return EventKind::Last;
             }
-            "keepalive" | "ping" | "response.in_progress" => return EventKind::Heartbeat,
+            "" | "keepalive" | "ping" | "response.in_progress" => return EventKind::Heartbeat,
             _ => {}
         }
         EventKind::More

@@ -34,6 +34,8 @@ pub struct Server<'a> {
     credentials: Credentials,
     stall: Duration,
     pub journal: CallJournal<&'a mut dyn Host>,
+    /// What the model has written in tries that gave no reply. It is paid for, and may hold findings.
+    pub stray_answers: Vec<Value>,
     fallbacks: Fallbacks,
     /// What all tries have been billed, failed ones included.
     usage: Usage,
@@ -44,6 +46,8 @@ pub struct Server<'a> {
 enum Miss {
     Refused(Refusal),
     Unanswered(HttpError),
+    /// The reply was streamed without its counts. A plain one may have them.
+    Uncounted,
     Failed(Failure),
 }
 
@@ -57,9 +61,10 @@ impl<'a> Server<'a> {
         Self {
             adapter,
             client: HttpClient::new(adapter.endpoint.url.clone(), stall),
-            journal: CallJournal::new(host, &credentials.secrets),
+            journal: CallJournal::new(host, credentials.key.clone()),
             credentials,
             stall,
+            stray_answers: Vec::new(),
             fallbacks: Fallbacks::default(),
             usage: Usage::default(),
             has_answered: false,
@@ -75,6 +80,7 @@ impl<'a> Server<'a> {
             let (failure, pause) = match self.try_once(&body) {
                 Ok(reply) => return Ok(Some(reply)),
                 Err(Miss::Failed(failure)) => return Err(failure),
+                Err(Miss::Uncounted) => continue,
                 Err(Miss::Refused(refusal)) => {
                     let cause = refusal.cause();
                     if cause == Some(Cause::NoTools) {
@@ -119,35 +125,56 @@ impl<'a> Server<'a> {
         self.has_answered = true;
         let mut reader = BodyReader::new(wire);
         let ending = self.read_body(&response, &mut reader);
-        let body = reader.finish();
+        let (is_stream, body) = (reader.is_stream(), reader.finish());
+        let mut said = Vec::new();
         if let Body::Json(json) | Body::Cut(json) = &body {
             self.usage.add(&wire.usage(json));
             self.journal.add(&Entry::Usage(self.usage.clone())).map_err(Miss::Failed)?;
+            said.extend(wire.reply(json).iter().flat_map(ModelReply::answers));
         }
-        let mut refusal = match (response.status, body) {
+        let mut miss = match self.reply_in(response.status, body, ending) {
+            Ok(reply)
+                if is_stream
+                    && reply.usage.input_tokens.is_none()
+                    && self.fallbacks.stop_streaming(request) =>
+            {
+                Miss::Uncounted
+            }
+            Ok(reply) => return Ok(ModelReply { limit: request["max_tokens"].as_u64(), ..reply }),
+            Err(miss) => miss,
+        };
+        if let Miss::Refused(refusal) = &mut miss {
+            refusal.wait = refusal.wait.max(refusal::wait_in(&response.headers, Timestamp::now()));
+            said.extend(refusal.failed_generation.take());
+        }
+        self.stray_answers.extend(said);
+        Err(miss)
+    }
+
+    /// `ending` says how the reading of the body has ended. That matters only if the body is not whole.
+    fn reply_in(
+        &self,
+        status: u16,
+        body: Body,
+        ending: Result<(), Miss>,
+    ) -> Result<ModelReply, Miss> {
+        Err(Miss::Refused(match (status, body) {
             (200, Body::Json(json)) if refusal::error_in(&json).is_none() => {
-                match wire.reply(&json) {
+                match self.adapter.endpoint.wire.reply(&json) {
                     Some(reply) if reply.stop() == Stop::Fault => Refusal::of_stop(&reply.stop),
-                    Some(reply) => {
-                        return Ok(ModelReply { limit: request["max_tokens"].as_u64(), ..reply });
-                    }
-                    None => return Err(self.no_reply(&json.to_string())),
+                    reply => return reply.ok_or_else(|| self.no_reply(&json.to_string())),
                 }
             }
-            (200, Body::Text(text)) => return Err(ending.err().unwrap_or(self.no_reply(&text))),
+            (200, Body::Text(text)) => return ending.and(Err(self.no_reply(&text))),
             (200, Body::Cut(_)) => {
                 let cut = HttpError::Broken("the answer stopped before its end".to_owned());
-                return Err(ending.err().unwrap_or(Miss::Unanswered(cut)));
+                return ending.and(Err(Miss::Unanswered(cut)));
             }
-            (status @ 300..400, _) => {
-                Refusal::of_text(status, "a redirect, which is never followed")
-            }
-            (status, Body::Json(json)) => Refusal::of_json(status, &json),
-            (status, Body::Text(text)) => Refusal::of_text(status, &text),
-            (status, Body::Cut(_)) => Refusal::of_text(status, "no reason"),
-        };
-        refusal.wait = refusal.wait.max(refusal::wait_in(&response.headers, Timestamp::now()));
-        Err(Miss::Refused(refusal))
+            (300..400, _) => Refusal::of_text(status, "a redirect, which is never followed"),
+            (_, Body::Json(json)) => Refusal::of_json(status, &json),
+            (_, Body::Text(text)) => Refusal::of_text(status, &text),
+            (_, Body::Cut(_)) => Refusal::of_text(status, "no reason"),
+        }))
     }
 
     fn read_body(&mut self, response: &HttpResponse, reader: &mut BodyReader) -> Result<(), Miss> {
@@ -225,6 +252,8 @@ impl<'a> Server<'a> {
             _ if *status == 407 => {
                 Failure::new(FailureKind::Missing, reason).with_hint(self.proxy_hint(true))
             }
+            Some(kind @ FailureKind::TooLarge) if matches!(status, 413 | 429) => Failure::new(kind, reason)
+                .with_hint("the provider takes less in one request: lower `section_kb` and `context_tokens`"),
             Some(kind @ FailureKind::TooLarge) => {
                 Failure::new(kind, reason).with_hint(self.adapter.window_hint(*window))
             }

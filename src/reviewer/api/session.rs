@@ -7,7 +7,7 @@ use super::conversation::{Conversation, lost_tools};
 use super::server::Server;
 use super::wire::{ModelReply, Stop};
 use crate::domain::error::{Failure, FailureKind, Result};
-use crate::domain::stream::{closing_verdict, drops_findings};
+use crate::domain::stream::closing_verdict;
 use crate::domain::text;
 use crate::reviewer::Call;
 use crate::reviewer::tools::journal::Entry;
@@ -31,6 +31,9 @@ pub struct ApiSession<'a> {
     conversation: Conversation<'a>,
     toolbox: Toolbox,
     misses: usize,
+    /// Answers that the `verdict` tool never got to judge, such as one whose stream broke off. The model may
+    /// not repeat their findings, so we add those to its verdict.
+    stray_answers: Vec<Value>,
 }
 
 impl<'a> ApiSession<'a> {
@@ -41,21 +44,30 @@ impl<'a> ApiSession<'a> {
         toolbox: Toolbox,
     ) -> Self {
         let conversation = Conversation::new(adapter, call, server, toolbox.specs());
-        Self { adapter, prompt: call.prompt, conversation, toolbox, misses: 0 }
+        Self {
+            adapter,
+            prompt: call.prompt,
+            conversation,
+            toolbox,
+            misses: 0,
+            stray_answers: Vec::new(),
+        }
     }
 
     /// If the call fails after the model has reported findings, they are handed on with the failure.
     pub fn run(mut self) -> Result<()> {
         self.conversation.record(&Entry::Model { name: self.conversation.model().to_owned() })?;
-        let verdict = match self.proven_verdict() {
-            Ok(verdict) => verdict,
-            Err(failure) => match self.toolbox.paid_findings() {
-                Some(findings) if !failure.is_cancelled() => {
-                    self.conversation.record(&Entry::Unproven { failure })?;
-                    findings.clone()
-                }
-                _ => return Err(failure),
-            },
+        let proven = self.proven_verdict();
+        self.stray_answers.extend(self.conversation.take_stray_answers());
+        let verdict = match proven {
+            Ok(verdict) => self.toolbox.with_findings_of(verdict, &self.stray_answers),
+            Err(failure) => {
+                self.stray_answers.iter().for_each(|answer| self.toolbox.keep_findings(answer));
+                let findings = self.toolbox.paid_findings().filter(|_| !failure.is_cancelled());
+                let Some(findings) = findings else { return Err(failure) };
+                self.conversation.record(&Entry::Unproven { failure })?;
+                findings.clone()
+            }
         };
         self.conversation.record(&Entry::End { verdict: Some(verdict) })
     }
@@ -64,7 +76,7 @@ impl<'a> ApiSession<'a> {
         let verdict = match (self.take_turns(), self.toolbox.verdict()) {
             (Err(failure), _) if failure.is_cancelled() => return Err(failure),
             // A verdict that was sent back for a ruling has been paid for, and stands if nothing comes of that.
-            (_, Some(verdict)) if self.has_all_findings(verdict) => verdict.clone(),
+            (_, Some(verdict)) => verdict.clone(),
             (Err(failure), _) => return Err(failure),
             (Ok(()), _) => {
                 let reason = "the turn ended without a valid call of the `verdict` tool";
@@ -73,12 +85,6 @@ impl<'a> ApiSession<'a> {
         };
         self.conversation.settle_doubt()?;
         Ok(verdict)
-    }
-
-    /// False if the model has reported a further finding since, in a reply that we could not accept.
-    fn has_all_findings(&self, verdict: &Value) -> bool {
-        let paid = self.toolbox.paid_findings();
-        !paid.is_some_and(|paid| drops_findings(&paid.to_string(), &verdict.to_string()))
     }
 
     /// Goes on until the model has handed in a verdict, or has missed too often.
@@ -91,7 +97,7 @@ impl<'a> ApiSession<'a> {
             let checked =
                 self.conversation.check_count(&reply).and_then(|()| self.check_stop(&reply));
             if let Err(failure) = checked {
-                self.keep_findings_of(&reply);
+                self.stray_answers.extend(reply.answers());
                 return Err(failure);
             }
             self.answer(reply, turn)?;
@@ -130,14 +136,6 @@ impl<'a> ApiSession<'a> {
         self.conversation.next_reply()?.ok_or_else(lost_tools)
     }
 
-    fn keep_findings_of(&mut self, reply: &ModelReply) {
-        let handed_in = reply.calls.iter().filter(|call| call.name == VERDICT);
-        let handed_in = handed_in.map(|call| call.arguments.clone());
-        for answer in self.answer_in(&reply.text).into_iter().chain(handed_in) {
-            self.toolbox.keep_findings(&answer);
-        }
-    }
-
     /// Adds the reply to the history, and our answer to it.
     fn answer(&mut self, reply: ModelReply, turn: usize) -> Result<()> {
         self.toolbox.begin_message();
@@ -154,6 +152,9 @@ impl<'a> ApiSession<'a> {
         for call in reply.calls {
             let result = self.toolbox.call(&call.name, &call.arguments);
             self.conversation.record(&result.entry)?;
+            if call.name == VERDICT && call.arguments.is_string() {
+                self.stray_answers.push(call.arguments.clone());
+            }
             results.push((call, result));
         }
         let is_miss = results.iter().any(|(call, result)| call.name == VERDICT && result.is_error);
@@ -199,24 +200,27 @@ impl<'a> ApiSession<'a> {
         let too_large = |why: &str| Failure::new(FailureKind::TooLarge, format!("{ended}, {why}"));
         let window_hint = self.adapter.window_hint(None);
         let less_thought = "lower --effort, since thinking counts against that limit";
-        Err(match (reply.stop(), reply.limit) {
-            (Stop::Done, _) => return Ok(()),
-            (Stop::OutputLimit, Some(limit)) => {
-                too_large(&format!("at the output limit of {limit} tokens"))
+        let (written, asked) = (reply.usage.output_tokens, reply.limit);
+        Err(match reply.stop() {
+            Stop::Done => return Ok(()),
+            Stop::OutputLimit
+                if asked.is_some() && written.is_none_or(|tokens| Some(tokens) >= asked) =>
+            {
+                too_large(&format!("at the output limit of {} tokens", asked.unwrap_or_default()))
                     .with_hint(format!("{less_thought}, or lower `section_kb`"))
             }
             // A local server uses the same word for a window that is full.
-            (Stop::OutputLimit, None) => {
-                let written =
-                    reply.usage.output_tokens.map(|tokens| format!(" of {tokens} tokens"));
-                too_large(&format!("at the server's output limit{}", written.unwrap_or_default()))
-                    .with_hint(format!(
-                        "raise it on the server, or {less_thought}; if it has none, {window_hint}"
-                    ))
+            Stop::OutputLimit => {
+                let mut why = "at the server's output limit".to_owned();
+                why.extend(written.map(|tokens| format!(" of {tokens} tokens")));
+                why.extend(asked.map(|tokens| format!(", although we allowed {tokens}")));
+                too_large(&why).with_hint(format!(
+                    "raise it on the server, or {less_thought}; if it has none, {window_hint}"
+                ))
             }
-            (Stop::FullWindow, _) => too_large("so its window is full").with_hint(window_hint),
-            (Stop::Refused, _) => Failure::new(FailureKind::Refusal, ended),
-            (Stop::Fault | Stop::Unknown, _) => Failure::new(FailureKind::NoVerdict, ended),
+            Stop::FullWindow => too_large("so its window is full").with_hint(window_hint),
+            Stop::Refused => Failure::new(FailureKind::Refusal, ended),
+            Stop::Fault | Stop::Unknown => Failure::new(FailureKind::NoVerdict, ended),
         })
     }
 

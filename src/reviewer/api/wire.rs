@@ -7,7 +7,7 @@ use ureq::http::Uri;
 use super::{anthropic, chat, ollama, responses};
 use crate::domain::stream::Usage;
 use crate::domain::stream::cause::{self, Cause};
-use crate::reviewer::tools::{ToolResult, ToolSpec, arguments_in};
+use crate::reviewer::tools::{ToolResult, ToolSpec, VERDICT, arguments_in};
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
 #[serde(rename_all = "lowercase")]
@@ -162,6 +162,12 @@ pub enum Stop {
 }
 
 impl ModelReply {
+    /// Each part that may hold findings: the text, and the arguments of each call of `verdict`.
+    pub fn answers(&self) -> Vec<Value> {
+        let handed_in = self.calls.iter().filter(|call| call.name == VERDICT);
+        handed_in.map(|call| call.arguments.clone()).chain([json!(self.text)]).collect()
+    }
+
     pub fn stop(&self) -> Stop {
         match self.stop.to_lowercase().as_str() {
             "stop" | "end_turn" | "eos" | "completed" | "tool_calls" | "tool_use" => Stop::Done,
@@ -209,8 +215,13 @@ impl ToolCall {
 pub fn mend_arguments(named: &mut Value) {
     let Some(Value::String(text)) = named.get_mut("arguments") else { return };
     if serde_json::from_str::<serde_json::Map<String, Value>>(text).is_err() {
-        *text = arguments_in(text).filter(Value::is_object).unwrap_or(json!({})).to_string();
+        *text = as_object(arguments_in(text).unwrap_or(json!(text))).to_string();
     }
+}
+
+/// Arguments that are no object are wrapped in one, so that the model can still see what it wrote.
+pub fn as_object(arguments: Value) -> Value {
+    if arguments.is_object() { arguments } else { json!({"invalid_arguments": arguments}) }
 }
 
 /// The same in every format.

@@ -258,7 +258,10 @@ fn a_heartbeat_is_no_progress() {
         (WireName::Anthropic, r#"data: {"type": "ping"}"#, false),
         (WireName::Responses, r#"data: {"type": "keepalive"}"#, false),
         (WireName::Responses, r#"data: {"type": "response.output_text.delta"}"#, true),
-        (WireName::Ollama, "  ", false),
+        (WireName::Chat, r#"data: {"choices": [{"delta": {"tool_calls": []}}]}"#, false),
+        (WireName::Anthropic, "data: {}", false),
+        (WireName::Ollama, r#"{"message": {"content": ""}, "done": false}"#, false),
+        (WireName::Ollama, r#"{"message": {"thinking": "Hm"}, "done": false}"#, true),
     ] {
         let pushed = BodyReader::new(wire(name)).push(format!("{line}\n").as_bytes());
         assert_eq!(pushed, is_progress, "{line}");
@@ -286,16 +289,18 @@ proptest! {
 
     #[test]
     fn an_error_after_any_event_is_no_reply(
-        name in any_format(), said in said(), at: Index, is_bare: bool, sizes in chunk_sizes(),
+        name in any_format(), said in said(), at: Index, form in 0..4_usize, sizes in chunk_sizes(),
     ) {
         let mut events = events(name, &said.in_format(name), 5);
         events.truncate(at.index(events.len()));
         let mut bytes = framed(name, &events, "\n");
         bytes.truncate(bytes.len() - if name == WireName::Chat { "data: [DONE]\n\n".len() } else { 0 });
-        let error = json!({"error": {"message": "Overloaded"}});
-        bytes.extend(if is_bare { format!("{error}") } else { format!("data: {error}\n\n") }.bytes());
+        let error = json!({"object": "error", "message": "Overloaded"});
+        let wrapped = json!({"error": error});
+        let forms = [format!("{wrapped}"), format!("data: {wrapped}"), format!("data: {error}"), format!("error: {error}")];
+        bytes.extend(forms[form].bytes());
         let Body::Json(json) = read(name, &bytes, &sizes) else { panic!("no error") };
-        prop_assert_eq!(error_in(&json), Some(&error["error"]));
+        prop_assert_eq!(error_in(&json), Some(&error));
     }
 
     #[test]

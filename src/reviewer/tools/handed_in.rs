@@ -5,11 +5,14 @@ use std::collections::BTreeMap;
 use jsonschema::Validator;
 use serde_json::{Value, json};
 
+use super::lenient;
 use crate::domain::error::Result;
-use crate::domain::stream::drops_findings;
+use crate::domain::stream::{drops_findings, said_objects};
 use crate::domain::text;
 
 const LISTED_FLAWS: usize = 8;
+/// The place and the weight of a finding. `double-check` calls the weight `class`.
+const SAME_FINDING: [&str; 4] = ["path", "start_line", "impact", "class"];
 
 pub struct HandedIn {
     schema: Value,
@@ -20,7 +23,7 @@ pub struct HandedIn {
     is_latest: bool,
     /// The most findings that each list has had, in invalid answers too.
     most_findings: BTreeMap<String, usize>,
-    /// The valid findings of the latest answer that had any, in a valid answer of their own.
+    /// The valid findings of the accepted answer and of all since, in a valid answer of their own.
     paid_findings: Option<Value>,
 }
 
@@ -72,30 +75,51 @@ impl HandedIn {
 
     /// Remembers each valid finding of the answer, in case no answer is ever accepted.
     pub fn keep_findings(&mut self, answer: &Value) {
-        let mut kept = json!({});
-        let mut lists = Vec::new();
-        for (key, field) in self.schema["properties"].as_object().into_iter().flatten() {
+        let before = self.paid_findings.clone().unwrap_or_else(|| self.without_findings(answer));
+        let after = self.with_findings_of(before.clone(), answer);
+        if after != before {
+            self.paid_findings = Some(after);
+        }
+    }
+
+    /// The answer with empty lists, and a word in place of each text that it lacks. For a tier that is the highest.
+    fn without_findings(&self, answer: &Value) -> Value {
+        let emptied = |(key, field): (&String, &Value)| {
             let is_blank = answer[key].as_str().is_none_or(|words| words.trim().is_empty());
-            kept[key] = match field["type"].as_str() {
+            let value = match field["type"].as_str() {
                 Some("array") => json!([]),
-                Some("string") if is_blank => json!("(none)"),
+                Some("string") if is_blank => field["enum"]
+                    .as_array()
+                    .and_then(|all| all.last())
+                    .cloned()
+                    .unwrap_or(json!("(none)")),
                 _ => answer[key].clone(),
             };
-            lists.extend((field["items"]["type"] == "object" && key != "rulings").then_some(key));
-        }
-        let mut has_findings = false;
-        for key in lists {
-            for finding in answer[key].as_array().into_iter().flatten() {
-                let mut longer = kept.clone();
-                longer[key].as_array_mut().into_iter().for_each(|list| list.push(finding.clone()));
-                if self.validator.is_valid(&longer) {
-                    (kept, has_findings) = (longer, true);
-                }
+            (key.clone(), value)
+        };
+        self.schema["properties"].as_object().into_iter().flatten().map(emptied).collect()
+    }
+
+    /// The valid answer, with each valid finding that is anywhere in `more`. That may be a text, even one that
+    /// was cut short. A finding with the place and the weight of one that is there is taken for a rewording.
+    pub fn with_findings_of(&self, valid: Value, more: &Value) -> Value {
+        let mut lists = self.schema["properties"].as_object().into_iter().flatten();
+        let of_findings =
+            lists.find(|(key, list)| list["items"]["type"] == "object" && *key != "rulings");
+        let Some((key, list)) = of_findings else { return valid };
+        let known = valid[key].as_array().cloned().unwrap_or_default();
+        let mut whole = valid;
+        for object in objects_in(more) {
+            let finding = lenient::as_in_schema(&object, &list["items"]);
+            let is_alike =
+                |other: &Value| SAME_FINDING.iter().all(|key| other[key] == finding[key]);
+            let mut longer = whole.clone();
+            longer[key].as_array_mut().into_iter().for_each(|list| list.push(finding.clone()));
+            if !known.iter().any(is_alike) && self.validator.is_valid(&longer) {
+                whole = longer;
             }
         }
-        if has_findings {
-            self.paid_findings = Some(kept);
-        }
+        whole
     }
 
     pub fn take(&mut self, answer: &Value) -> Result<(), String> {
@@ -149,6 +173,20 @@ impl HandedIn {
     }
 }
 
+/// Each object in the value that names a line, however deep it lies, and also in a string.
+fn objects_in(value: &Value) -> Vec<Value> {
+    match value {
+        Value::String(text) => {
+            said_objects(text).iter().flat_map(|(it, _)| objects_in(it)).collect()
+        }
+        Value::Array(items) => items.iter().flat_map(objects_in).collect(),
+        // A finding may quote JSON, which is no further finding.
+        Value::Object(fields) if fields.contains_key("start_line") => vec![value.clone()],
+        Value::Object(fields) => fields.values().flat_map(objects_in).collect(),
+        _ => Vec::new(),
+    }
+}
+
 fn length(list: &Value) -> usize {
     list.as_array().map_or(0, Vec::len)
 }
@@ -187,13 +225,26 @@ mod tests {
     }
 
     #[test]
-    fn the_valid_findings_of_a_flawed_answer_are_kept_until_one_is_accepted() {
-        let mut tool = HandedIn::new(serde_json::from_str(SCHEMA).unwrap()).unwrap();
-        let sound = verdict(&["one"])["blocking"][0].clone();
-        tool.keep_findings(&json!({"blocking": ["flawed", sound], "summary": "s", "more": 1}));
-        tool.keep_findings(&json!("no answer"));
-        assert_eq!(tool.paid_findings(), Some(&verdict(&["one"])));
-        tool.take(&verdict(&[])).unwrap();
+    fn the_valid_findings_of_flawed_answers_add_up_until_one_is_accepted() {
+        let schema = serde_json::from_str(crate::domain::answer::SCHEMA).unwrap();
+        let mut tool = HandedIn::new(schema).unwrap();
+        let at = |line: u32, claim: &str| {
+            json!({
+                "impact": "high", "kind": "defect", "path": "a.py", "start_line": line, "end_line": line,
+                "also_at": [], "claim": claim, "evidence": "e", "fix": "f",
+            })
+        };
+        let answer = |findings: Value| json!({"findings": findings, "rulings": [], "recorded_not_built": [], "summary": "s"});
+        tool.keep_findings(&answer(json!([at(1, "One"), at(1, "Two"), {"start_line": 9}])));
+        tool.keep_findings(&answer(json!([at(1, "One, in other words")])));
+        tool.keep_findings(&json!(format!(
+            r#"{{"findings": [{}, {{"impact": "hi"#,
+            at(3, "Three")
+        )));
+        tool.keep_findings(&json!(format!("<think>{}</think>", at(4, "A draft"))));
+        let all = json!([at(1, "One"), at(1, "Two"), at(3, "Three")]);
+        assert_eq!(tool.paid_findings(), Some(&answer(all)));
+        tool.take(&answer(json!([]))).unwrap();
         assert_eq!(tool.paid_findings(), None);
     }
 

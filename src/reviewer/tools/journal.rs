@@ -56,18 +56,18 @@ pub enum Entry {
 pub struct CallJournal<W> {
     stream: W,
     /// Kept out of every entry.
-    keys: Vec<String>,
+    key: Option<String>,
 }
 
 impl<W: Write> CallJournal<W> {
-    pub fn new(stream: W, keys: &[String]) -> Self {
+    pub fn new(stream: W, key: Option<String>) -> Self {
         // A local server's stand-in, such as `ollama`, would be found in any text.
-        Self { stream, keys: keys.iter().filter(|key| key.len() >= 8).cloned().collect() }
+        Self { stream, key: key.filter(|key| key.len() >= 8) }
     }
 
     pub fn add(&mut self, entry: &Entry) -> Result<()> {
         let mut entry = serde_json::to_value(entry)?;
-        for key in &self.keys {
+        if let Some(key) = &self.key {
             text::map_strings(&mut entry, &|words| words.replace(key, "[hidden]"));
         }
         Ok(self.stream.write_all(format!("{entry}\n").as_bytes())?)
@@ -153,7 +153,7 @@ mod tests {
             entries in prop::collection::vec((0..7_u8, words()), 0..6), cut: Index,
         ) {
             let mut stream = Vec::new();
-            let mut journal = CallJournal::new(&mut stream, &[KEY.to_owned()]);
+            let mut journal = CallJournal::new(&mut stream, Some(KEY.to_owned()));
             for (kind, text) in entries.clone() {
                 journal.add(&entry(kind, text)).unwrap();
             }

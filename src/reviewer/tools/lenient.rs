@@ -3,18 +3,17 @@
 
 use serde_json::Value;
 
-use crate::domain::stream::objects;
-
 /// The arguments in a text of JSON. Words or a stray bracket may follow them, but no second object,
-/// since that could be a correction of the first.
+/// valid or not, since that could be a correction of the first.
 pub fn arguments_in(text: &str) -> Option<Value> {
     if text.trim().is_empty() {
         return Some(Value::Object(serde_json::Map::new()));
     }
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
     let first = values.next()?.ok()?;
-    let later = objects(&text[values.byte_offset()..]);
-    later.iter().all(|(object, _)| *object == first).then_some(first)
+    let rest = &text[values.byte_offset()..];
+    let is_repeat = || serde_json::from_str::<Value>(rest).is_ok_and(|again| again == first);
+    (!rest.contains('{') || is_repeat()).then_some(first)
 }
 
 /// The value, with each string decoded where the schema asks for something else. For example,
@@ -65,6 +64,7 @@ mod tests {
             ("\n</tool_call> I will read it.", true),
             (r#"{"path": "a.py"}"#, true),
             (r#"{"path": "b.py"}"#, false),
+            (r#" Or rather: {"path": "b"#, false),
             (r#", "findings": [{"claim": "It fails."}]}"#, false),
         ] {
             let read = arguments_in(&format!("{arguments}{after}"));

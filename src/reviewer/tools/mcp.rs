@@ -206,7 +206,7 @@ mod tests {
         let token = prop::option::weighted(0.9, "Bearer (right|right|right|righ|right2|)");
         proptest!(crate::seeded(128), |(message in message(), token in token)| {
             let (mut stream, writer) = std::io::pipe().unwrap();
-            let journal = CallJournal::new(Box::new(writer) as _, &[]);
+            let journal = CallJournal::new(Box::new(writer) as _, None);
             let desk = SharedDesk::new(Desk { toolbox: tree.toolbox(), journal });
             let (on_list, listed) = mpsc::channel();
             let handler =

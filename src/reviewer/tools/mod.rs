@@ -145,19 +145,19 @@ impl Toolbox {
         self.verdict.accepted()
     }
 
-    /// The findings that the model has reported last, as a valid answer, whether or not that was accepted.
+    /// The valid findings of all answers since the latest that was accepted, as an answer of their own.
     pub fn paid_findings(&self) -> Option<&Value> {
         self.verdict.paid_findings()
     }
 
     /// Keeps the findings of an answer that cannot be accepted.
     pub fn keep_findings(&mut self, answer: &Value) {
-        self.verdict.keep_findings(&self.completed(&lenient::as_in_schema(answer, self.schema())));
+        self.verdict.keep_findings(answer);
     }
 
-    /// An answer to a verdict that was sent back adds to that verdict.
-    fn completed(&self, answer: &Value) -> Value {
-        if self.is_sent_back { self.verdict.added_to_valid(answer) } else { answer.clone() }
+    /// The verdict, with the findings of these answers that it lacks.
+    pub fn with_findings_of(&self, verdict: Value, answers: &[Value]) -> Value {
+        answers.iter().fold(verdict, |verdict, more| self.verdict.with_findings_of(verdict, more))
     }
 
     /// Whether there is a verdict, and the model has not been asked to add to it.
@@ -199,7 +199,8 @@ impl Toolbox {
     }
 
     fn take_verdict(&mut self, answer: &Value) -> Result<String, String> {
-        let answer = &self.completed(answer);
+        let answer =
+            &if self.is_sent_back { self.verdict.added_to_valid(answer) } else { answer.clone() };
         self.verdict.keep_findings(answer);
         if !self.has_seen {
             return Err("Not accepted: first read a file with `read`, and wait for it.".to_owned());

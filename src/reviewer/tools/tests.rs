@@ -151,7 +151,7 @@ fn a_verdict_follows_a_read_in_an_earlier_message_and_keeps_every_accepted_findi
     let messages = prop::collection::vec(prop::collection::vec(any_call(), 1..4), 1..8);
     proptest!(crate::seeded(128), |(messages in messages)| {
         let (mut toolbox, mut stream) = (tree.toolbox(), Vec::new());
-        let mut journal = CallJournal::new(&mut stream, &[]);
+        let mut journal = CallJournal::new(&mut stream, None);
         let (mut has_read, mut accepted) = (false, Vec::new());
         for message in messages {
             toolbox.begin_message();

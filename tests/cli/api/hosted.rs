@@ -48,6 +48,16 @@ fn a_gateway_gets_its_query_and_its_header_and_the_value_stays_secret() {
 }
 
 #[test]
+fn an_ordinary_word_in_a_header_stays_in_a_finding() {
+    let world = World::with_change("new");
+    let _server = Server::playing(vec![read("calc.py"), hand_in(found())])
+        .serving(&world, "headers.x-team = 'TEAM'");
+    Ran::of(world.duck_command("review --reviewer local").env("TEAM", "Divides by"))
+        .exits(3)
+        .prints("Divides by zero.");
+}
+
+#[test]
 fn claude_is_asked_to_think_in_the_way_that_it_takes() {
     let budget = json!({"type": "enabled", "budget_tokens": 8_000});
     for (is_old, limit, thinking) in
@@ -77,12 +87,21 @@ fn claude_is_asked_to_think_in_the_way_that_it_takes() {
 
 #[test]
 fn an_answer_that_hit_the_output_limit_names_it() {
-    let world = World::with_change("new");
-    let server = Server::start(|posted| claude(posted, "max_tokens"));
-    world.configure(&server.definition("anthropic", ""));
-    let failure = &world.review("--reviewer local", 1)["failure"];
-    assert!(failure["reason"].as_str().unwrap().ends_with("the output limit of 64000 tokens"));
-    assert!(failure["hint"].as_str().unwrap().starts_with("lower --effort"));
+    for (written, reason, hint) in [
+        (64_000, "the output limit of 64000 tokens", "lower --effort"),
+        (2_030, "the server's output limit of 2030 tokens, although we allowed 64000", "raise it"),
+    ] {
+        let world = World::with_change("new");
+        let server = Server::start(move |posted| {
+            let mut reply = claude(posted, "max_tokens");
+            reply.body["usage"]["output_tokens"] = json!(written);
+            reply
+        });
+        world.configure(&server.definition("anthropic", ""));
+        let failure = &world.review("--reviewer local", 1)["failure"];
+        assert!(failure["reason"].as_str().unwrap().ends_with(reason), "{failure}");
+        assert!(failure["hint"].as_str().unwrap().starts_with(hint), "{failure}");
+    }
 }
 
 #[test]
@@ -152,7 +171,7 @@ fn an_answer_with_only_one_reading_is_taken_at_once() {
 }
 
 #[test]
-fn arguments_that_are_no_json_do_not_go_back_to_the_server() {
+fn arguments_that_are_no_json_go_back_to_the_server_as_json() {
     let world = World::with_change("new");
     let mut broken = read("calc.py");
     broken["tool_calls"][0]["function"]["arguments"] = json!("{\"path\": ");
@@ -160,6 +179,50 @@ fn arguments_that_are_no_json_do_not_go_back_to_the_server() {
         Server::playing(vec![broken, read("calc.py"), hand_in(clean())]).serving(&world, "");
     world.review("--reviewer local", 0);
     let second = &server.requests()[1];
-    assert_eq!(second.body["messages"][2]["tool_calls"][0]["function"]["arguments"], "{}");
+    let sent_back = json!({"invalid_arguments": "{\"path\": "}).to_string();
+    assert_eq!(second.body["messages"][2]["tool_calls"][0]["function"]["arguments"], sent_back);
     assert!(second.results()[0].starts_with("Bad arguments"));
+}
+
+#[test]
+fn each_definition_in_the_guide_reaches_its_providers_address_with_its_key() {
+    let guide = include_str!("../../../docs/guide.md");
+    let blocks = guide.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+    let tables = String::from_iter(blocks.filter(|block| block.contains("[reviewers.")));
+    let bearer = Some(("authorization", "Bearer dummy"));
+    for (name, host, path, login) in [
+        ("openai", "https://api.openai.com", "/v1/responses", bearer),
+        ("anthropic", "https://api.anthropic.com", "/v1/messages", Some(("x-api-key", "dummy"))),
+        (
+            "gemini-api",
+            "https://generativelanguage.googleapis.com",
+            "/v1beta/openai/chat/completions",
+            bearer,
+        ),
+        ("openrouter", "https://openrouter.ai", "/api/v1/chat/completions", bearer),
+        (
+            "azure",
+            "https://my-resource.openai.azure.com",
+            "/openai/v1/responses",
+            Some(("api-key", "dummy")),
+        ),
+        ("ollama", "http://localhost:11434", "/api/chat", None),
+    ] {
+        let world = World::with_change("new");
+        let server = Server::start(|_| error(402, "Pay"));
+        let table = tables
+            .split("[reviewers.")
+            .find(|table| table.starts_with(&format!("{name}]")))
+            .unwrap();
+        assert!(table.contains(host), "{table}");
+        world.configure(&format!("[reviewers.{}", table.replace(host, &server.url)));
+        let mut command = world.duck_command(&format!("review --reviewer {name}"));
+        command.envs(
+            table.split('"').filter(|word| word.ends_with("_KEY")).map(|name| (name, "dummy")),
+        );
+        Ran::of(&mut command).exits(1).prints("Pay");
+        let posted = &server.requests()[0];
+        assert_eq!(posted.path, path);
+        assert!(login.is_none_or(|(header, value)| posted.headers[header] == value), "{name}");
+    }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Posted, Server, approving};
+use super::{Posted, Server, approving, found, hand_in, play};
 use crate::support::{World, eventually};
 
 fn event(data: Value) -> String {
@@ -107,4 +107,31 @@ fn a_fault_in_a_stream_repeats_that_request_alone_and_its_tokens_are_counted() {
             requests.iter().map(Posted::tokens).sum::<usize>()
         );
     }
+}
+
+#[test]
+fn a_finding_in_a_stream_that_broke_off_outlasts_a_clean_second_try() {
+    let world = World::with_change("new");
+    let mut broken = vec![event(json!({"choices": [{"delta": hand_in(found())}]}))];
+    let _server = Server::streaming(move |posted, send| {
+        send(&broken.pop_if(|_| posted.turn() == 1).unwrap_or_else(|| honest(posted)));
+    })
+    .serving(&world, "");
+    let report = world.review("--reviewer local", 3);
+    assert_eq!(report["findings"][0]["claim"], "Divides by zero.");
+    assert_eq!(report["coverage"]["read"], json!(["calc.py"]));
+}
+
+#[test]
+fn a_server_that_counts_only_in_a_plain_reply_is_asked_for_those() {
+    let world = World::with_change("new");
+    let server = Server::streaming(|posted, send| match posted.body["stream"] == true {
+        true => send(&honest(posted).replace(&counts(posted), "")),
+        false => send(&play(&approving(), posted, posted.tokens()).body.to_string()),
+    })
+    .serving(&world, "");
+    world.review("--reviewer local", 0);
+    let asked =
+        Value::from_iter(server.requests().iter().map(|posted| posted.body["stream"].clone()));
+    assert_eq!(asked, json!([true, false, false]));
 }

@@ -151,10 +151,33 @@ fn the_other_formats_have_their_counts_checked_too() {
 }
 
 #[test]
+fn a_long_result_does_not_hide_a_lost_prompt_in_the_other_formats() {
+    for api in ["anthropic", "ollama"] {
+        let world = World::with_change("new");
+        world.commit(&[("long.py", &lines("long", 200))]);
+        world.stage_mean("newer");
+        let server = Server::start(move |posted| {
+            let lost = posted.turn()
+                * posted.body["messages"][usize::from(api == "ollama")].to_string().len();
+            let call =
+                [("read", json!({"path": "long.py"})), ("verdict", found())][posted.turn()].clone();
+            calling(api, call, (posted.body.to_string().len() - lost) / 4)
+        });
+        world.configure(&server.definition(api, ""));
+        keeps_the_finding(&world, "the server");
+    }
+}
+
+#[test]
 fn findings_outlast_a_verdict_that_is_never_accepted() {
     let mut flawed = found();
     flawed["findings"].as_array_mut().unwrap().push(json!("And another thing."));
-    for model in [vec![hand_in(found())], vec![read("calc.py"), hand_in(flawed)]] {
+    let mut corrected = hand_in(clean());
+    let cut = found().to_string().replace("],\"rulings", ", {\"impact");
+    corrected["tool_calls"][0]["function"]["arguments"] = json!(format!("{} No: {cut}", clean()));
+    let after_reading = |answer| vec![read("calc.py"), answer];
+    for model in [vec![hand_in(found())], after_reading(hand_in(flawed)), after_reading(corrected)]
+    {
         let world = World::with_change("new");
         let _server = Server::playing(model).serving(&world, "");
         keeps_the_finding(&world, "without a valid call");
