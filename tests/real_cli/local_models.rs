@@ -126,7 +126,8 @@ fn ollama_with_too_small_a_window_or_output_limit_gives_no_pass() {
         .expect_code(0);
 
     // Its `/v1` cuts the prompt and answers 200; its own API can be told to refuse.
-    for (api, words) in [("chat", "counted 256 tokens"), ("ollama", "exceeds the context length")] {
+    let cut = ["chat", "anthropic", "responses"].map(|api| (api, "counted 256 tokens"));
+    for (api, words) in cut.into_iter().chain([("ollama", "exceeds the context length")]) {
         let (code, report) = review(&world, api, port, "");
         assert_eq!(code, Some(1), "{report:#}");
         assert!(report["failure"]["reason"].as_str().unwrap().contains(words), "{report:#}");

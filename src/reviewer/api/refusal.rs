@@ -123,8 +123,13 @@ impl Refusal {
             413 => Some(Cause::TooLarge),
             _ if either(&[Cause::FlawedCall]).is_some() => Some(Cause::FlawedCall),
             429 => either(&[Cause::TooLarge, Cause::Spent]).or(Some(Cause::RateLimit)),
-            // llama.cpp answers 500 to a request that it could never serve.
-            408 | 500.. => either(&[Cause::TooLarge, Cause::NoTools]).or(Some(Cause::Overloaded)),
+            // llama.cpp answers 500 to a request that it could never serve. After a colon, a local server
+            // may quote what its model wrote.
+            408 | 500.. => {
+                let start = self.own_words.split(':').next().unwrap_or_default();
+                let named = cause::named_in(&format!("{} {start}", self.codes));
+                among(&named, &[Cause::TooLarge, Cause::NoTools]).or(Some(Cause::Overloaded))
+            }
             403 => either(BEHIND_A_REJECTION).or(Some(Cause::Login)),
             200 if !OUR_OWN_FAULT.iter().any(|sign| self.codes.contains(sign)) => {
                 either(BEHIND_A_REJECTION).or(Some(Cause::Overloaded))
@@ -187,6 +192,8 @@ mod tests {
                 Some(FlawedCall),
             ),
             (500, json!("error parsing tool call: raw='context window'"), Some(FlawedCall)),
+            (500, json!("failed to parse JSON: the context length is unchecked"), Some(Overloaded)),
+            (500, json!("Context size has been exceeded."), Some(TooLarge)),
             (400, json!("API key not valid"), Some(Login)),
             (200, json!({"code": "server_error", "message": "It failed."}), Some(Overloaded)),
             (200, json!({"code": "rate_limit_exceeded"}), Some(RateLimit)),
