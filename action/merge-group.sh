@@ -72,6 +72,11 @@ check_queued() {
     echo "Checking #$number of the merge group" >&2
     fetch_base "$base" "+refs/pull/$number/head:refs/pull/$number/head"
     head=$(git rev-parse --verify "refs/pull/$number/head")
+    # The review saw the change from where it left the base. If it shares a commit with one ahead, the merge
+    # starts later, and could bring a revert of that commit which no review has seen.
+    if [[ $(git merge-base --all "$before" "$head") != "$(git merge-base --all "refs/remotes/origin/$base" "$head")" ]]; then
+        shut_queue "#$number shares commits with a pull request ahead of it. Once that is merged, run the job of #$number again, and add it to the queue."
+    fi
     # A merge, a squash and a rebase all give this tree.
     if ! tree=$(git merge-tree --write-tree "$before" "$head") || [[ $tree != "$(git rev-parse "$after^{tree}")" ]]; then
         shut_queue "The merge group does not hold just what #$number holds now. Add that to the queue again; if this stays, rebase it first."

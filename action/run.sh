@@ -60,8 +60,8 @@ review() {
     if [[ ${GITHUB_RUN_ATTEMPT:-1} != 1 || -n $DUCK_FORMER_BASE ]]; then
         # Somebody has run the job again, or the pull request has another base.
         flags=(--dry-run=auto)
-    elif [[ $DUCK_EVENT_ACTION == edited ]]; then
-        # A read-only token stores no verdict, so with a dry run each edit would buy a new one.
+    elif [[ $DUCK_EVENT_ACTION == edited || $DUCK_EVENT_ACTION == reopened ]]; then
+        # A read-only token stores no verdict, so with a dry run each of these would buy a new one.
         flags=(--repeat)
     else
         flags=(--repeat --dry-run=auto)
@@ -71,7 +71,7 @@ review() {
         ${DUCK_MODEL:+"--model=$DUCK_MODEL"} \
         ${DUCK_EFFORT:+"--effort=$DUCK_EFFORT"} || status=$?
     if [[ $status != 0 ]]; then
-        echo "For a new review of a pull request that is no draft, push to it or run this job again." >&2
+        echo "For a new review of a pull request that is no draft, push a change to it, or have a maintainer run this job again." >&2
     fi
     return "$status"
 }

@@ -24,7 +24,8 @@ pub fn of_checkout(repo: &Repo) -> Result<Vec<RepoName>> {
             names.extend(hosts.clone().filter_map(|host| name.on_host(host)));
         }
         // A name such as `work` is an alias, even where ssh cannot say for what. gh's own host applies.
-        if written.host.iter().chain(&real_host).all(|host| !host.contains('.')) {
+        let has_no_dot = written.host.iter().chain(&real_host).all(|host| !host.contains('.'));
+        if has_no_dot && ssh_host(&url).is_some() {
             names.push(RepoName { host: None, ..chosen.unwrap_or(written) });
         }
     }

@@ -9,7 +9,7 @@ use super::review::ReviewAttempt;
 use super::rules::answer::{Answer, Item, Origin};
 use super::rules::ending::Ending;
 use super::rules::places::ItemPlace;
-use super::rules::receipt::{Receipt, ReceiptRecord};
+use super::rules::receipt::{BaseBranch, Receipt, ReceiptRecord};
 use super::rules::review::Assessment;
 use super::rules::scope::{ReviewScope, is_excluded};
 use super::rules::secrets;
@@ -56,6 +56,8 @@ impl Publication {
         }
         review.add(ours.into_iter().map(|(item, _)| item));
         review.mask(own_secrets::mask());
+        let base =
+            BaseBranch { name: setup.change.base_name.clone(), tip: setup.change.base_tip.clone() };
         Self {
             ending: Ending::of(review.verdict(), setup.is_recheck),
             receipt: Receipt {
@@ -63,7 +65,7 @@ impl Publication {
                 patch_id: setup.change.patch_id.clone(),
                 verdict: Some(review.verdict()),
                 carried_from: None,
-                record: Some(ReceiptRecord::of(&review, &setup.change.merge_base)),
+                record: Some(ReceiptRecord::of(&review, &setup.change.merge_base, base)),
             },
             summary: Some(summary(review, places, examined, setup)),
             steps_done: 0,

@@ -13,7 +13,7 @@ use crate::domain::error::Result;
 use crate::git::carry::Span;
 use crate::github::Pull;
 
-/// A verdict that an earlier run has posted for this very head and change.
+/// A verdict that an earlier run has posted for this very change.
 pub struct Repeated {
     pub verdict: Readiness,
     pub receipt: Receipt,
@@ -35,14 +35,18 @@ pub fn of_head(session: &Session<'_>, wanted: &Oid) -> Result<Repeated> {
     }
     stored(session, &pull, &head)?.ok_or_else(|| {
         blocked(format!("{name} has no verdict of a trusted login for its change at {at}"))
-            .with_hint("have it reviewed with a token that may post the verdict")
+            .with_hint("run its job again, with a token that may post the verdict. It also needs a new one once its base has taken in some of its commits")
     })
 }
 
 fn stored(session: &Session<'_>, pull: &Pull, head: &Oid) -> Result<Option<Repeated>> {
     let Session { github, workspace, trust, config, .. } = session;
     let comments = github.comments()?;
-    let latest = trust.latest_receipt(&comments).filter(|(_, receipt)| receipt.head == *head);
+    // An empty commit must not buy a bad change a new roll of the dice. A ready verdict has to be carried
+    // to its new head, which a plain run does for nothing.
+    let is_for_head =
+        |receipt: &Receipt| receipt.head == *head || !receipt.is_ready() && receipt.is_complete();
+    let latest = trust.latest_receipt(&comments).filter(|(_, receipt)| is_for_head(receipt));
     let Some((comment, receipt)) = latest else { return Ok(None) };
     let Some(verdict) = receipt.verdict else { return Ok(None) };
     // The same head on another base is another change.
@@ -50,7 +54,7 @@ fn stored(session: &Session<'_>, pull: &Pull, head: &Oid) -> Result<Option<Repea
     let Some(base) = setup::reviewed_base(session, pull, &receipt, &change)? else {
         return Ok(None);
     };
-    if !workspace.repo.is_same_change(Span { base: &base, head }, change.span())?
+    if !workspace.repo.is_same_change(Span { base: &base, head: &receipt.head }, change.span())?
         || is_excused_since(session, pull, &receipt, &change)?
     {
         return Ok(None);
@@ -64,7 +68,7 @@ fn stored(session: &Session<'_>, pull: &Pull, head: &Oid) -> Result<Option<Repea
 }
 
 /// Whether only secrets held the change up, and the description has called them all fixtures since.
-/// That is the one edit of a description which can change a verdict.
+/// That is the one edit of a description for which we review again.
 fn is_excused_since(
     session: &Session<'_>,
     pull: &Pull,

@@ -191,7 +191,7 @@ impl Setup {
 }
 
 /// The merge base of the change that the receipt was given for. `None` where that change cannot be
-/// reconstructed.
+/// reconstructed, or the receipt says nothing about the present base branch.
 pub fn reviewed_base(
     session: &Session<'_>,
     pull: &Pull,
@@ -199,6 +199,14 @@ pub fn reviewed_base(
     change: &PullChange,
 ) -> Result<Option<Oid>> {
     let (workspace, repo) = (&session.workspace, &session.workspace.repo);
+    // An author could get a verdict on a branch of their own that excludes a file, and then change the base.
+    if let Some(base) = receipt.base().filter(|base| base.name != change.base_name) {
+        let is_merged = repo.commit(base.tip.as_str())?.is_some()
+            && repo.merge_base(&base.tip, &change.base_tip)?.as_ref() == Some(&base.tip);
+        if !is_merged {
+            return Ok(None);
+        }
+    }
     match workspace.fetch_commit(pull, &receipt.head) {
         Err(error) if error.is_cancelled() => return Err(error),
         Err(_) if repo.commit(receipt.head.as_str())?.is_none() => return Ok(None),

@@ -36,6 +36,12 @@ fn a_verdict_is_repeated_for_nothing_until_somebody_runs_the_job_again() {
     let json = scene.check(&["--repeat", "--format", "json"], 3).json();
     assert_eq!([&json["status"], &json["verdict"]], ["repeated", "needs-work"]);
 
+    scene.author.git(&["commit", "--allow-empty", "-m", "Try again"]);
+    scene.author.git(&["push", "origin", "HEAD"]);
+    expect(&scene, "synchronize", 3, 0);
+    scene.author.rebase();
+    expect(&scene, "synchronize", 3, 0);
+
     scene.world.set_env("GITHUB_RUN_ATTEMPT", "2");
     expect(&scene, "edited", 3, 1);
 }
@@ -72,6 +78,26 @@ fn the_same_head_on_another_base_is_reviewed_whatever_the_event_says() {
 }
 
 #[test]
+fn a_verdict_under_the_settings_of_another_base_counts_only_once_that_is_merged() {
+    for (is_merged, reviews) in [(false, 1), (true, 0)] {
+        let scene = Scene::new(SOUND);
+        scene.author.git(&["switch", "--create", "side", "main"]);
+        scene.author.push(".rubber-duck.toml", "exclude = ['other.py']\n");
+        scene.github.state().base = "side".into();
+        expect(&scene, "opened", 0, 1);
+
+        if is_merged {
+            scene.author.git(&["push", "origin", "side:main"]);
+        }
+        scene.github.state().base = "main".into();
+        let mut event = pull_event(&scene, "edited");
+        event["changes"] = json!({"base": {"ref": {"from": "side"}}});
+        expect_on(&scene, &event, 0, reviews);
+        expect(&scene, "edited", 0, 0);
+    }
+}
+
+#[test]
 fn a_forged_verdict_is_not_repeated() {
     let scene = Scene::new(BUGGY);
     expect(&scene, "opened", 3, 1);
@@ -95,6 +121,7 @@ fn an_edit_buys_no_review_whose_verdict_could_not_be_stored() {
         &expect(&scene, "edited", 2, 0).stdout,
         &["no verdict to repeat", "run this job again"],
     );
+    expect(&scene, "reopened", 2, 0);
     scene.world.set_env("GITHUB_RUN_ATTEMPT", "2");
     expect(&scene, "edited", 0, 1);
 }

@@ -147,3 +147,23 @@ fn a_pull_request_ahead_holds_the_group_up_until_it_is_merged() {
     });
     expect(&scene, &group, REVIEW_MODE, 0);
 }
+
+#[test]
+fn a_revert_of_a_commit_ahead_does_not_ride_on_a_review_that_never_saw_it() {
+    let scene = Scene::new(SOUND);
+    scene.list_a_signer();
+    open_another(&scene);
+    scene.sign_review("origin");
+    for arguments in [
+        &["switch", BRANCH][..],
+        &["merge", "--no-edit", "other"],
+        &["revert", "--no-edit", "other"],
+    ] {
+        scene.author.git(arguments);
+    }
+    scene.author.git(&["push", "origin", "HEAD"]);
+    scene.sign_review("origin");
+    let ahead = enqueue(&scene, 8, "other", "main", Method::Merge);
+    let group = enqueue(&scene, 7, BRANCH, head_of(&ahead), Method::Merge);
+    expect_in(&expect(&scene, &group, RECEIPTS_MODE, 4).stdout, &["#7 shares commits"]);
+}

@@ -52,6 +52,7 @@ fn a_remote_on_a_host_that_gh_does_not_know_is_passed_over() {
     let scene = with_ssh_aliases();
     scene.world.git(&["remote", "add", "upstream", "mirror:other/shop"]);
     scene.world.git(&["remote", "add", "github", "https://gitlab.localhost/other/shop"]);
+    scene.world.git(&["remote", "add", "own", "https://gitserver/other/shop"]);
     let mut with_enterprise_token = by_number(&scene);
     with_enterprise_token.env_remove("GH_HOST").env("GH_ENTERPRISE_TOKEN", "dummy");
     expect_found(&scene, &mut by_number(&scene));

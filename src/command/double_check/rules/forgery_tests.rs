@@ -11,7 +11,7 @@ use super::ending::{Ending, Signature};
 use super::history::tests::{receipt, trust};
 use super::inline::Threads;
 use super::places::ItemPlace;
-use super::receipt::{Receipt, ReceiptRecord};
+use super::receipt::{BaseBranch, Receipt, ReceiptRecord};
 use super::review::Readiness;
 use super::summary::ReviewSummary;
 use crate::github::{COMMENT_CHARACTERS, DiffLines, DiffSide};
@@ -40,7 +40,8 @@ fn summary(words: &str, items: usize) -> (ReviewSummary, Receipt) {
     let place = ItemPlace { path: "a".into(), lines: None, url: URL.into(), in_diff: Some(lines) };
     summary.places.insert("D0".to_owned(), place);
     let receipt = Receipt::sample('a', summary.review.verdict());
-    let record = Some(ReceiptRecord::of(&summary.review, &receipt.head));
+    let base = BaseBranch { name: "a-->@b".to_owned(), tip: receipt.head.clone() };
+    let record = Some(ReceiptRecord::of(&summary.review, &receipt.head, base));
     (summary, Receipt { record, ..receipt })
 }
 

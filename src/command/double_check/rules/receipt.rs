@@ -75,16 +75,27 @@ pub struct Receipt {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ReceiptRecord {
     pub merge_base: Oid,
+    /// Old receipts name none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base: Option<BaseBranch>,
     pub tier: Tier,
     /// Whether the whole change was reviewed and `open` lists every must-fix.
     pub complete: bool,
     pub open: Vec<Item>,
 }
 
+/// The branch whose settings and rules a review had, and the commit from which they were read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BaseBranch {
+    pub name: String,
+    pub tip: Oid,
+}
+
 impl ReceiptRecord {
-    pub fn of(review: &Assessment, merge_base: &Oid) -> Self {
+    pub fn of(review: &Assessment, merge_base: &Oid, base: BaseBranch) -> Self {
         let record = Self {
             merge_base: merge_base.clone(),
+            base: Some(base),
             tier: review.tier,
             complete: review.flaw.is_none(),
             open: review.must_fix().map(for_record).collect(),
@@ -160,6 +171,10 @@ impl Receipt {
         self.is_ready() || self.record.as_ref().is_some_and(|record| record.complete)
     }
 
+    pub fn base(&self) -> Option<&BaseBranch> {
+        self.record.as_ref()?.base.as_ref()
+    }
+
     pub fn open_items(&self) -> &[Item] {
         self.record.as_ref().map_or(&[], |record| &record.open)
     }
@@ -172,7 +187,9 @@ impl Receipt {
         {
             return false;
         }
-        if newer.is_complete() && !self.is_complete() {
+        let is_on_another_base =
+            self.base().zip(newer.base()).is_some_and(|(old, new)| old.name != new.name);
+        if is_on_another_base || newer.is_complete() && !self.is_complete() {
             return false;
         }
         let file = |item: &Item| NamedPlace::from_label(&item.place).path();
@@ -252,7 +269,8 @@ mod tests {
                 ..Item::sample(id, Origin::New, Class::MustFix)
             });
             let (merge_base, open) = (receipt.head.clone(), open.collect());
-            let record = ReceiptRecord { merge_base, tier: Tier::Low, complete: true, open };
+            let record =
+                ReceiptRecord { merge_base, base: None, tier: Tier::Low, complete: true, open };
             Receipt { record: Some(record), ..receipt }
         };
         let (one, two) = (with(&[("D1", "a.py:1")]), with(&[("D1", "a.py:1"), ("D2", "a.py:9")]));

@@ -72,7 +72,9 @@ impl ReviewScope {
             return Self::full("the earlier verdict does not list all that is open");
         }
         let Some(Comparison { is_same_change, changed }) = comparison else {
-            return Self::full("the change of the earlier verdict is out of reach");
+            return Self::full(
+                "the change of the earlier verdict is out of reach, or had another base",
+            );
         };
         let share = Share::of(changed, files);
         if *is_same_change && receipt.is_ready() && is_labelled_ready {
