@@ -5,9 +5,9 @@ use std::net::IpAddr;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::time::{Duration, Instant};
 
-use ureq::http::{HeaderMap, Uri};
+use ureq::http::{HeaderMap, Response, Uri};
 use ureq::tls::{RootCerts, TlsConfig, TlsConfigBuilder};
-use ureq::{Agent, Error, Proxy, ProxyProtocol};
+use ureq::{Agent, Body, Error, Proxy, ProxyProtocol};
 
 use super::interrupt;
 
@@ -71,9 +71,24 @@ impl HttpClient {
         for (name, value) in headers {
             request = request.header(name, value);
         }
+        self.exchange(move || request.send(body))
+    }
+
+    /// Asks the same server for another path, with no login.
+    pub fn get(&self, path: &str) -> Result<HttpResponse, HttpError> {
+        let mut url = self.url.clone().into_parts();
+        url.path_and_query = path.parse().ok();
+        let request = self.agent.get(url);
+        self.exchange(move || request.call())
+    }
+
+    fn exchange(
+        &self,
+        send: impl FnOnce() -> Result<Response<Body>, Error> + Send + 'static,
+    ) -> Result<HttpResponse, HttpError> {
         let (head_sender, head) = mpsc::channel();
         let (chunk_sender, chunks) = mpsc::sync_channel(16);
-        let exchange = move || match request.send(body) {
+        let exchange = move || match send() {
             Ok(response) => {
                 let (parts, body) = response.into_parts();
                 let _ = head_sender.send(Ok(parts));

@@ -134,6 +134,12 @@ fn ollama_with_too_small_a_window_or_output_limit_gives_no_pass() {
         world.duck(&["gate"]).run().expect_code(3);
     }
 
+    // That is how we know it in the formats of others.
+    let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
+    let version = agent.get(format!("http://127.0.0.1:{port}/api/version")).call().unwrap();
+    let version: Value = serde_json::from_reader(version.into_body().into_reader()).unwrap();
+    assert!(version["version"].is_string(), "{version}");
+
     // With a window that fits, the model streams until `num_predict` stops it.
     let (code, report) = review(&world, "ollama", port, "context_tokens = 8000");
     assert_eq!(code, Some(1), "{report:#}");

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
@@ -57,6 +58,8 @@ pub fn error(status: u16, message: &str) -> Reply {
 
 pub struct Server {
     pub url: String,
+    /// Whether it gives its version where Ollama does.
+    pub is_ollama: Arc<AtomicBool>,
     http: Arc<tiny_http::Server>,
     requests: Arc<Mutex<Vec<Posted>>>,
 }
@@ -96,8 +99,16 @@ impl Server {
         let http = Arc::new(tiny_http::Server::http("127.0.0.1:0").unwrap());
         let requests = Arc::new(Mutex::new(Vec::new()));
         let (listener, log) = (Arc::clone(&http), Arc::clone(&requests));
+        let is_ollama = Arc::new(AtomicBool::new(false));
+        let says_so = Arc::clone(&is_ollama);
         std::thread::spawn(move || {
             for mut request in listener.incoming_requests() {
+                if request.url() == "/api/version" {
+                    let body =
+                        if says_so.load(Ordering::SeqCst) { r#"{"version":"0.24.0"}"# } else { "" };
+                    let _ = request.respond(tiny_http::Response::from_string(body));
+                    continue;
+                }
                 let header = |header: &tiny_http::Header| {
                     (header.field.to_string().to_lowercase(), header.value.to_string())
                 };
@@ -110,7 +121,7 @@ impl Server {
                 respond(&posted, request);
             }
         });
-        Self { url: format!("http://{}", http.server_addr()), http, requests }
+        Self { url: format!("http://{}", http.server_addr()), http, requests, is_ollama }
     }
 
     /// A server of Chat Completions whose model gives these messages in turn, and then the last again.

@@ -173,7 +173,7 @@ impl<'a> Conversation<'a> {
         match (count, self.adapter.endpoint.name) {
             (Count::Enough, _) => {}
             (Count::TooLow { least }, _) => return Err(self.dropped_input(counted, least)),
-            (Count::Fell { .. }, WireName::Chat) => {
+            (Count::Fell { .. }, _) if self.may_drop_input() => {
                 self.check_with_padding(request)?;
                 self.floor.trust_latest();
             }
@@ -206,13 +206,22 @@ impl<'a> Conversation<'a> {
         (self.checked.tokens as f64 * tools / (tools + rest) * MOST_DENSITY_OF_TOOLS) as u64
     }
 
-    /// Fails unless the model still had the prompt in the latest request that was checked. In the other
-    /// formats, a request that does not fit is refused.
+    /// Fails unless the model still had the prompt in the latest request that was checked.
     pub fn settle_doubt(&mut self) -> Result<()> {
-        if self.adapter.endpoint.name == WireName::Chat && self.doubt.remains() {
+        if self.doubt.remains() && self.may_drop_input() {
             self.check_with_padding(self.checked)?;
         }
         Ok(())
+    }
+
+    /// Any server may speak Chat Completions. The other formats say that a request which does not fit is
+    /// refused, but Ollama cuts it in every format except its own.
+    fn may_drop_input(&self) -> bool {
+        match self.adapter.endpoint.name {
+            WireName::Chat => true,
+            WireName::Ollama => false,
+            WireName::Anthropic | WireName::Responses => self.server.is_ollama(),
+        }
     }
 
     /// Sends the request again with a longer prompt. It counts more only if the server keeps the prompt,

@@ -1,4 +1,4 @@
-//! Whether a server of Chat Completions has to be sent a padded request.
+//! Whether a server that may drop input has to be sent a padded request.
 //!
 //! A server that drops its oldest message still counts more than before when a long result has been
 //! added, so `TokenFloor` cannot tell. A padded request can, but it costs the whole history again.

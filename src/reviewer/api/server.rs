@@ -27,6 +27,7 @@ use crate::sys::interrupt;
 const STALLS_OF_HEARTBEATS: u32 = 4;
 /// The longest answers take about 40 MiB as a stream.
 const MOST_BODY_BYTES: usize = 128 << 20;
+const VERSION_DEADLINE: Duration = Duration::from_secs(10);
 
 pub struct Server<'a> {
     adapter: &'a ApiAdapter,
@@ -44,7 +45,7 @@ pub struct Server<'a> {
 
 /// Why a try brought no reply.
 enum Miss {
-    Refused(Refusal),
+    Refused(Box<Refusal>),
     Unanswered(HttpError),
     /// The reply was streamed without its counts. A plain one may have them.
     Uncounted,
@@ -118,6 +119,16 @@ impl<'a> Server<'a> {
         }
     }
 
+    /// Whether the server gives its version where Ollama does. That costs no tokens.
+    pub fn is_ollama(&self) -> bool {
+        let client =
+            HttpClient::new(self.adapter.endpoint.url.clone(), self.stall.min(VERSION_DEADLINE));
+        let body = client.get("/api/version").and_then(|response| response.next_chunk());
+        body.is_ok_and(|body| {
+            serde_json::from_slice::<Value>(&body).is_ok_and(|json| json["version"].is_string())
+        })
+    }
+
     fn try_once(&mut self, request: &Value) -> Result<ModelReply, Miss> {
         let wire = self.adapter.endpoint.wire;
         let response = self.client.post_json(&self.credentials.headers, request.to_string());
@@ -158,7 +169,7 @@ impl<'a> Server<'a> {
         body: Body,
         ending: Result<(), Miss>,
     ) -> Result<ModelReply, Miss> {
-        Err(Miss::Refused(match (status, body) {
+        let refusal = match (status, body) {
             (200, Body::Json(json)) if refusal::error_in(&json).is_none() => {
                 match self.adapter.endpoint.wire.reply(&json) {
                     Some(reply) if reply.stop() == Stop::Fault => Refusal::of_stop(&reply.stop),
@@ -174,7 +185,8 @@ impl<'a> Server<'a> {
             (_, Body::Json(json)) => Refusal::of_json(status, &json),
             (_, Body::Text(text)) => Refusal::of_text(status, &text),
             (_, Body::Cut(_)) => Refusal::of_text(status, "no reason"),
-        }))
+        };
+        Err(Miss::Refused(Box::new(refusal)))
     }
 
     fn read_body(&mut self, response: &HttpResponse, reader: &mut BodyReader) -> Result<(), Miss> {

@@ -169,6 +169,29 @@ fn a_long_result_does_not_hide_a_lost_prompt_in_the_other_formats() {
 }
 
 #[test]
+fn of_the_servers_of_anthropics_format_only_ollama_gets_a_padded_request() {
+    for (is_ollama, drops, code, requests) in
+        [(false, false, 0, 2), (true, false, 0, 3), (true, true, 1, 3)]
+    {
+        let (world, _) = with_long_file();
+        let server = Server::start(move |posted| {
+            let prompt = posted.body["messages"][0].to_string().len() / 3;
+            let call =
+                [("read", json!({"path": "long.py"})), ("verdict", clean())][posted.turn()].clone();
+            calling(
+                "anthropic",
+                call,
+                posted.tokens() - usize::from(drops) * posted.turn() * prompt,
+            )
+        });
+        server.is_ollama.store(is_ollama, std::sync::atomic::Ordering::SeqCst);
+        world.configure(&server.definition("anthropic", ""));
+        world.review("--reviewer local", code);
+        assert_eq!(server.requests().len(), requests);
+    }
+}
+
+#[test]
 fn findings_outlast_a_verdict_that_is_never_accepted() {
     let mut flawed = found();
     flawed["findings"].as_array_mut().unwrap().push(json!("And another thing."));
