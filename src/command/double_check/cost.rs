@@ -12,9 +12,9 @@ pub struct Cost {
 }
 
 impl Cost {
-    /// Counts one call. One that failed reports no usage, so all that is known is the time it `took`.
-    pub(super) fn add(&mut self, usage: Option<&Usage>, took: Duration) {
-        let mut usage = usage.cloned().unwrap_or_default();
+    /// Counts one call. If it reports no duration, the time that it `took` stands in.
+    pub(super) fn add(&mut self, usage: &Usage, took: Duration) {
+        let mut usage = usage.clone();
         usage.duration_ms = usage.duration_ms.or(u64::try_from(took.as_millis()).ok());
         self.calls += 1;
         self.usage.add(&usage);

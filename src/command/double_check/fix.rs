@@ -73,7 +73,7 @@ impl Edit {
                 let job = choice.job(Role::Fix, Workdir::Prepared(root.clone()))?;
                 let started = Instant::now();
                 let outcome = job.run(&prompt, &Roots::new([&*root]), |_| {});
-                session.count_call(Some(&outcome.usage), started);
+                session.count_call(&outcome.usage, started);
                 Ok((root, outcome.finished?.turn.answer))
             },
         );

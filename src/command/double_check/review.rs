@@ -246,7 +246,7 @@ impl Task for SecondReview<'_> {
     }
 
     fn after_call(&self, call: &Spending) -> Result<()> {
-        self.session.count_call(Some(&call.usage), self.started.get());
+        self.session.count_call(&call.usage, self.started.get());
         self.session.expect_git_settings(&self.git_settings)
     }
 }

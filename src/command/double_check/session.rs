@@ -163,7 +163,7 @@ impl<'a> Session<'a> {
     }
 
     /// Adds a model's call that has just ended, well or not, to the run's cost.
-    pub fn count_call(&self, usage: Option<&Usage>, started: Instant) {
+    pub fn count_call(&self, usage: &Usage, started: Instant) {
         self.cost.borrow_mut().add(usage, started.elapsed());
     }
 

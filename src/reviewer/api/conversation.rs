@@ -77,9 +77,13 @@ impl<'a> Conversation<'a> {
         self.server.journal.add(entry)
     }
 
-    /// What the model has written in requests that have no place in the history, such as a stream that broke off.
-    pub fn take_stray_answers(&mut self) -> Vec<Value> {
-        std::mem::take(&mut self.server.stray_answers)
+    /// What the model has written that the `verdict` tool never got to judge.
+    pub fn stray_answers(&self) -> &[Value] {
+        &self.server.stray_answers
+    }
+
+    pub fn add_stray_answers(&mut self, answers: impl IntoIterator<Item = Value>) {
+        self.server.stray_answers.extend(answers);
     }
 
     pub fn model(&self) -> &'a str {
@@ -256,7 +260,7 @@ impl<'a> Conversation<'a> {
             match self.send(history, limit) {
                 Ok(reply) => {
                     let reply = reply.ok_or_else(lost_tools)?;
-                    self.server.stray_answers.extend(reply.answers());
+                    self.add_stray_answers(reply.answers());
                     return self.counted(&reply);
                 }
                 Err(failure)

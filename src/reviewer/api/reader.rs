@@ -42,6 +42,16 @@ pub enum Body {
     Text(String),
 }
 
+impl Body {
+    /// The JSON that has come, whole or not.
+    pub fn json(&self) -> Option<&Value> {
+        match self {
+            Self::Json(json) | Self::Cut(json) => Some(json),
+            Self::Text(_) => None,
+        }
+    }
+}
+
 impl BodyReader {
     pub fn new(wire: &'static dyn WireFormat) -> Self {
         let parts = BodyParts {

@@ -35,7 +35,8 @@ pub struct Server<'a> {
     credentials: Credentials,
     stall: Duration,
     pub journal: CallJournal<&'a mut dyn Host>,
-    /// What the model has written in tries that gave no reply. It is paid for, and may hold findings.
+    /// Answers that the `verdict` tool never got to judge, such as one whose stream broke off. They are paid
+    /// for, and the model may not repeat their findings.
     pub stray_answers: Vec<Value>,
     fallbacks: Fallbacks,
     /// What all tries have been billed, failed ones included.
@@ -137,13 +138,11 @@ impl<'a> Server<'a> {
         let mut reader = BodyReader::new(wire);
         let ending = self.read_body(&response, &mut reader);
         let (is_stream, body) = (reader.is_stream(), reader.finish());
-        let mut said = Vec::new();
-        if let Body::Json(json) | Body::Cut(json) = &body {
+        if let Some(json) = body.json() {
             self.usage.add(&wire.usage(json));
             self.journal.add(&Entry::Usage(self.usage.clone())).map_err(Miss::Failed)?;
-            said.extend(wire.reply(json).iter().flat_map(ModelReply::answers));
         }
-        let mut miss = match self.reply_in(response.status, body, ending) {
+        let mut miss = match self.reply_in(response.status, &body, ending) {
             Ok(reply)
                 if is_stream
                     && reply.usage.input_tokens.is_none()
@@ -154,11 +153,12 @@ impl<'a> Server<'a> {
             Ok(reply) => return Ok(ModelReply { limit: request["max_tokens"].as_u64(), ..reply }),
             Err(miss) => miss,
         };
+        let partial = body.json().and_then(|json| wire.reply(json));
+        self.stray_answers.extend(partial.iter().flat_map(ModelReply::answers));
         if let Miss::Refused(refusal) = &mut miss {
             refusal.wait = refusal.wait.max(refusal::wait_in(&response.headers, Timestamp::now()));
-            said.extend(refusal.failed_generation.take());
+            self.stray_answers.extend(refusal.failed_generation.take());
         }
-        self.stray_answers.extend(said);
         Err(miss)
     }
 
@@ -166,24 +166,24 @@ impl<'a> Server<'a> {
     fn reply_in(
         &self,
         status: u16,
-        body: Body,
+        body: &Body,
         ending: Result<(), Miss>,
     ) -> Result<ModelReply, Miss> {
         let refusal = match (status, body) {
-            (200, Body::Json(json)) if refusal::error_in(&json).is_none() => {
-                match self.adapter.endpoint.wire.reply(&json) {
+            (200, Body::Json(json)) if refusal::error_in(json).is_none() => {
+                match self.adapter.endpoint.wire.reply(json) {
                     Some(reply) if reply.stop() == Stop::Fault => Refusal::of_stop(&reply.stop),
                     reply => return reply.ok_or_else(|| self.no_reply(&json.to_string())),
                 }
             }
-            (200, Body::Text(text)) => return ending.and(Err(self.no_reply(&text))),
+            (200, Body::Text(text)) => return ending.and(Err(self.no_reply(text))),
             (200, Body::Cut(_)) => {
                 let cut = HttpError::Broken("the answer stopped before its end".to_owned());
                 return ending.and(Err(Miss::Unanswered(cut)));
             }
             (300..400, _) => Refusal::of_text(status, "a redirect, which is never followed"),
-            (_, Body::Json(json)) => Refusal::of_json(status, &json),
-            (_, Body::Text(text)) => Refusal::of_text(status, &text),
+            (_, Body::Json(json)) => Refusal::of_json(status, json),
+            (_, Body::Text(text)) => Refusal::of_text(status, text),
             (_, Body::Cut(_)) => Refusal::of_text(status, "no reason"),
         };
         Err(Miss::Refused(Box::new(refusal)))

@@ -31,9 +31,6 @@ pub struct ApiSession<'a> {
     conversation: Conversation<'a>,
     toolbox: Toolbox,
     misses: usize,
-    /// Answers that the `verdict` tool never got to judge, such as one whose stream broke off. The model may
-    /// not repeat their findings, so we add those to its verdict.
-    stray_answers: Vec<Value>,
 }
 
 impl<'a> ApiSession<'a> {
@@ -44,25 +41,18 @@ impl<'a> ApiSession<'a> {
         toolbox: Toolbox,
     ) -> Self {
         let conversation = Conversation::new(adapter, call, server, toolbox.specs());
-        Self {
-            adapter,
-            prompt: call.prompt,
-            conversation,
-            toolbox,
-            misses: 0,
-            stray_answers: Vec::new(),
-        }
+        Self { adapter, prompt: call.prompt, conversation, toolbox, misses: 0 }
     }
 
     /// If the call fails after the model has reported findings, they are handed on with the failure.
     pub fn run(mut self) -> Result<()> {
         self.conversation.record(&Entry::Model { name: self.conversation.model().to_owned() })?;
         let proven = self.proven_verdict();
-        self.stray_answers.extend(self.conversation.take_stray_answers());
+        let strays = self.conversation.stray_answers();
         let verdict = match proven {
-            Ok(verdict) => self.toolbox.with_findings_of(verdict, &self.stray_answers),
+            Ok(verdict) => self.toolbox.with_findings_of(verdict, strays),
             Err(failure) => {
-                self.stray_answers.iter().for_each(|answer| self.toolbox.keep_findings(answer));
+                strays.iter().for_each(|answer| self.toolbox.keep_findings(answer));
                 let findings = self.toolbox.paid_findings().filter(|_| !failure.is_cancelled());
                 let Some(findings) = findings else { return Err(failure) };
                 self.conversation.record(&Entry::Unproven { failure })?;
@@ -97,7 +87,7 @@ impl<'a> ApiSession<'a> {
             let checked =
                 self.conversation.check_count(&reply).and_then(|()| self.check_stop(&reply));
             if let Err(failure) = checked {
-                self.stray_answers.extend(reply.answers());
+                self.conversation.add_stray_answers(reply.answers());
                 return Err(failure);
             }
             self.answer(reply, turn)?;
@@ -153,7 +143,7 @@ impl<'a> ApiSession<'a> {
             let result = self.toolbox.call(&call.name, &call.arguments);
             self.conversation.record(&result.entry)?;
             if call.name == VERDICT && call.arguments.is_string() {
-                self.stray_answers.push(call.arguments.clone());
+                self.conversation.add_stray_answers([call.arguments.clone()]);
             }
             results.push((call, result));
         }
