@@ -35,7 +35,7 @@ impl Reviewer {
 }
 
 /// A build from source calls itself `0.0.0`, and counts as new, as does a version that is no number.
-fn is_before(version: &str, oldest: &str) -> bool {
+pub(super) fn is_before(version: &str, oldest: &str) -> bool {
     let numbers = |version: &str| {
         Vec::from_iter(
             version.split(['.', '-', '+']).take(3).map_while(|part| part.parse::<u32>().ok()),

@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::Write;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use serde_json::{Value, json};
 
@@ -58,8 +57,8 @@ pub fn error(status: u16, message: &str) -> Reply {
 
 pub struct Server {
     pub url: String,
-    /// Whether it gives its version where Ollama does.
-    pub is_ollama: Arc<AtomicBool>,
+    /// What it answers where Ollama gives its version.
+    pub ollama_version: Arc<OnceLock<&'static str>>,
     http: Arc<tiny_http::Server>,
     requests: Arc<Mutex<Vec<Posted>>>,
 }
@@ -99,13 +98,12 @@ impl Server {
         let http = Arc::new(tiny_http::Server::http("127.0.0.1:0").unwrap());
         let requests = Arc::new(Mutex::new(Vec::new()));
         let (listener, log) = (Arc::clone(&http), Arc::clone(&requests));
-        let is_ollama = Arc::new(AtomicBool::new(false));
-        let says_so = Arc::clone(&is_ollama);
+        let ollama_version = Arc::new(OnceLock::new());
+        let version = Arc::clone(&ollama_version);
         std::thread::spawn(move || {
             for mut request in listener.incoming_requests() {
                 if request.url() == "/api/version" {
-                    let body =
-                        if says_so.load(Ordering::SeqCst) { r#"{"version":"0.24.0"}"# } else { "" };
+                    let body = json!({"version": version.get()}).to_string();
                     let _ = request.respond(tiny_http::Response::from_string(body));
                     continue;
                 }
@@ -121,7 +119,7 @@ impl Server {
                 respond(&posted, request);
             }
         });
-        Self { url: format!("http://{}", http.server_addr()), http, requests, is_ollama }
+        Self { url: format!("http://{}", http.server_addr()), http, requests, ollama_version }
     }
 
     /// A server of Chat Completions whose model gives these messages in turn, and then the last again.

@@ -14,6 +14,7 @@ use crate::reviewer::Call;
 use crate::reviewer::call::SYSTEM_TEXT;
 use crate::reviewer::tools::journal::Entry;
 use crate::reviewer::tools::{ToolResult, ToolSpec};
+use crate::reviewer::version::is_before;
 
 const WITH_TOOLS: &str = "Hand that answer in with the `verdict` tool.";
 const PADDING_WORDS: usize = 200;
@@ -26,6 +27,8 @@ const PROBE_LIMITS: [Option<ProbeLimit>; 3] = [
     Some(ProbeLimit { chat_field: "max_tokens", tokens: 128 }),
     None,
 ];
+/// From this version on, Ollama is sure to know `truncate`.
+const OLLAMA_THAT_REFUSES: &str = "0.13.0";
 const REPLY_BYTES_PER_TOKEN: u64 = 3;
 /// How much more of a request's tokens the tools may take than of its bytes.
 const MOST_DENSITY_OF_TOOLS: f64 = 1.3;
@@ -219,12 +222,15 @@ impl<'a> Conversation<'a> {
     }
 
     /// Any server may speak Chat Completions. The other formats say that a request which does not fit is
-    /// refused, but Ollama cuts it in every format except its own.
+    /// refused, but Ollama cuts it in every format except its own, and an old one in that too.
     fn may_drop_input(&self) -> bool {
         match self.adapter.endpoint.name {
             WireName::Chat => true,
-            WireName::Ollama => false,
-            WireName::Anthropic | WireName::Responses => self.server.is_ollama(),
+            WireName::Ollama => self
+                .server
+                .ollama_version()
+                .is_some_and(|version| is_before(&version, OLLAMA_THAT_REFUSES)),
+            WireName::Anthropic | WireName::Responses => self.server.ollama_version().is_some(),
         }
     }
 

@@ -120,14 +120,12 @@ impl<'a> Server<'a> {
         }
     }
 
-    /// Whether the server gives its version where Ollama does. That costs no tokens.
-    pub fn is_ollama(&self) -> bool {
+    /// The version that the server gives where Ollama does. Asking costs no tokens.
+    pub fn ollama_version(&self) -> Option<String> {
         let client =
             HttpClient::new(self.adapter.endpoint.url.clone(), self.stall.min(VERSION_DEADLINE));
-        let body = client.get("/api/version").and_then(|response| response.next_chunk());
-        body.is_ok_and(|body| {
-            serde_json::from_slice::<Value>(&body).is_ok_and(|json| json["version"].is_string())
-        })
+        let body = client.get("/api/version").and_then(|response| response.next_chunk()).ok()?;
+        Some(serde_json::from_slice::<Value>(&body).ok()?["version"].as_str()?.to_owned())
     }
 
     fn try_once(&mut self, request: &Value) -> Result<ModelReply, Miss> {

@@ -112,8 +112,11 @@ impl<'a> ApiSession<'a> {
         };
         self.conversation.record(&Entry::WithoutTools)?;
         self.conversation.drop_tools();
-        if let Some(reply) = reply.filter(|reply| self.answer_in(&reply.text).is_some()) {
-            return Ok(reply);
+        match reply {
+            Some(reply) if self.answer_in(&reply.text).is_some() => return Ok(reply),
+            unused => {
+                self.conversation.add_stray_answers(unused.iter().flat_map(ModelReply::answers))
+            }
         }
         self.conversation.start_over(&format!("{}{WITHOUT_TOOLS}", self.prompt));
         self.next_reply()
@@ -165,7 +168,12 @@ impl<'a> ApiSession<'a> {
 
     /// A message that ends in a verdict counts as handing it in.
     fn answer_text(&mut self, said: &str) -> Result<()> {
-        let objection = match self.answer_in(said) {
+        let answer = self.answer_in(said);
+        if answer.is_none() {
+            // It may still hold findings, as when words follow the verdict.
+            self.conversation.add_stray_answers([Value::from(said)]);
+        }
+        let objection = match answer {
             Some(answer) => {
                 let result = self.toolbox.call(VERDICT, &answer);
                 self.conversation.record(&result.entry)?;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Posted, Reply, Server, calls, clean, error, found, hand_in, play, read};
+use super::{Posted, Reply, Server, calls, clean, error, found, hand_in, play, read, says};
 use crate::support::{World, lines};
 
 /// A change with a file that is long enough to hide a lost prompt, and a call that reads it.
@@ -169,26 +169,46 @@ fn a_long_result_does_not_hide_a_lost_prompt_in_the_other_formats() {
 }
 
 #[test]
-fn of_the_servers_of_anthropics_format_only_ollama_gets_a_padded_request() {
-    for (is_ollama, drops, code, requests) in
-        [(false, false, 0, 2), (true, false, 0, 3), (true, true, 1, 3)]
-    {
+fn outside_chat_only_an_ollama_that_would_cut_gets_a_padded_request() {
+    for (api, version, drops, code, requests) in [
+        ("anthropic", None, false, 0, 2),
+        ("anthropic", Some("0.24.0"), false, 0, 3),
+        ("anthropic", Some("0.24.0"), true, 1, 3),
+        ("ollama", Some("0.24.0"), false, 0, 2),
+        ("ollama", Some("0.11.4"), false, 0, 3),
+        ("ollama", Some("0.11.4"), true, 1, 3),
+    ] {
         let (world, _) = with_long_file();
         let server = Server::start(move |posted| {
-            let prompt = posted.body["messages"][0].to_string().len() / 3;
+            let prompt =
+                posted.body["messages"][usize::from(api == "ollama")].to_string().len() / 3;
             let call =
                 [("read", json!({"path": "long.py"})), ("verdict", clean())][posted.turn()].clone();
-            calling(
-                "anthropic",
-                call,
-                posted.tokens() - usize::from(drops) * posted.turn() * prompt,
-            )
+            calling(api, call, posted.tokens() - usize::from(drops) * posted.turn() * prompt)
         });
-        server.is_ollama.store(is_ollama, std::sync::atomic::Ordering::SeqCst);
-        world.configure(&server.definition("anthropic", ""));
+        version.into_iter().for_each(|version| server.ollama_version.set(version).unwrap());
+        world.configure(&server.definition(api, ""));
         world.review("--reviewer local", code);
-        assert_eq!(server.requests().len(), requests);
+        assert_eq!(server.requests().len(), requests, "{api} {version:?}");
     }
+}
+
+#[test]
+fn findings_in_a_message_that_does_not_end_in_its_verdict_are_kept() {
+    let with_words = says(format!("{} That is all.", found()));
+    let world = World::with_change("new");
+    let _server = Server::playing(vec![read("calc.py"), with_words.clone()]).serving(&world, "");
+    keeps_the_finding(&world, "without a valid call");
+
+    // This server drops the tools, so we start over. The model then finds nothing.
+    let world = World::with_change("new");
+    let mut first = Some(with_words);
+    let _server = Server::start(move |posted| {
+        let message = first.take().unwrap_or_else(|| says(clean()));
+        play(&[message], posted, posted.body["messages"].to_string().len() / 3)
+    })
+    .serving(&world, "");
+    assert_eq!(world.review("--reviewer local", 3)["findings"][0]["claim"], "Divides by zero.");
 }
 
 #[test]
