@@ -8,17 +8,19 @@ use super::document::Document;
 use super::exit::Exit;
 use super::request::{self, ReviewArgs, TargetArgs};
 use super::run_options::RunOptions;
-use super::{TextOrJson, output};
+use super::{TextOrJson, output, review};
+use crate::command::review::ask;
+use crate::command::status;
 use crate::command::store::Store;
-use crate::command::{review, status};
 use crate::domain::error::{Result, misuse, refuse};
 use crate::domain::finding::FindingId;
-use crate::domain::prompt::{Attachment, Question};
+use crate::domain::prompt::review::{Attachment, Question};
 use crate::domain::render::wording;
-use crate::domain::report::ShownFinding;
+use crate::domain::report::findings::ShownFinding;
 use crate::domain::text;
 use crate::git::Repo;
-use crate::reviewer::{Reviewer, caller};
+use crate::reviewer::caller;
+use crate::reviewer::registry::Reviewer;
 use crate::sys::own_secrets;
 
 #[derive(Args)]
@@ -70,10 +72,10 @@ pub fn ask(args: AskArgs) -> Result<Exit> {
         Some(target) => target.clone(),
         None => request::target_of_question(&repo, &ledger, &flags.change)?,
     };
-    super::review::resolve_shims(&target)?;
+    review::resolve_shims(&target)?;
     let (requests, _) = request::requests(&repo, &ledger, &flags, target)?;
     let question = Question { text: own_secrets::mask().text(&text).into_owned(), finding, files };
-    let answer = review::ask(&repo, &store, &requests[0], &question, &output::note)?;
+    let answer = ask::ask(&repo, &store, &requests[0], &question, &output::note)?;
     match args.format {
         TextOrJson::Text => {
             output::print(&format!("{}\n", text::printable(answer.answer.trim_end())))?;

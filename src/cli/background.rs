@@ -8,8 +8,9 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 
 use super::exit::Exit;
+use super::output;
 use crate::domain::error::{Context, FailureKind, Result};
-use crate::domain::ledger::State;
+use crate::domain::ledger::convergence::State;
 use crate::sys::process;
 
 /// Holds the caller's pid, so that a reviewer's commands do not inherit the meaning.
@@ -40,7 +41,7 @@ pub fn detach(on_begun: impl FnOnce() -> Result<()>) -> Result<Exit> {
     {
         match line? {
             line if line == BEGUN => return on_begun().map(|()| Exit::Review(State::Running)),
-            line => super::output::note(&line),
+            line => output::note(&line),
         }
     }
     let status = child.wait()?;

@@ -3,10 +3,12 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use super::TextOrJson;
 use super::exit::Exit;
-use super::output;
-use crate::command::doctor::{self, Diagnosis, HookHealth, Problem, RunHealth, Tool, Trial};
+use super::{TextOrJson, output};
+use crate::command::doctor::hooks::HookHealth;
+use crate::command::doctor::tools::Tool;
+use crate::command::doctor::trial::Trial;
+use crate::command::doctor::{self, Diagnosis, Problem, RunHealth};
 use crate::domain::error::{Failure, Result};
 use crate::domain::render::wording;
 use crate::domain::text;

@@ -5,16 +5,17 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 
-use super::double_check_page;
 use super::exit::Exit;
-use super::output;
 use super::run_options::{RunOptions, seconds};
+use super::{double_check_page, output};
+use crate::command::double_check::failure::is_blocked;
 use crate::command::double_check::rules::sanitize;
-use crate::command::double_check::{self, DoubleCheckRequest, is_blocked};
+use crate::command::double_check::{self, DoubleCheckRequest};
 use crate::domain::change::Oid;
 use crate::domain::error::Result;
-use crate::github::{PullName, RepoName, Timeouts};
-use crate::reviewer::Reviewer;
+use crate::github::address::{PullName, RepoName};
+use crate::github::transport::Timeouts;
+use crate::reviewer::registry::Reviewer;
 
 pub const EXAMPLE: &str = "Example:\n  rubber-duck double-check 742 acme/shop --check 'make test'";
 pub const EXAMPLES: &str = "Examples:

@@ -2,10 +2,14 @@
 
 use serde_json::{Value, json};
 
+use crate::command::double_check::cost::Cost;
+use crate::command::double_check::failure::is_blocked;
+use crate::command::double_check::publication::Publication;
+use crate::command::double_check::repeat::Repeated;
 use crate::command::double_check::rules::answer::Class;
 use crate::command::double_check::rules::receipt::Receipt;
 use crate::command::double_check::rules::sanitize;
-use crate::command::double_check::{Conclusion, Cost, Outcome, Publication, Repeated, is_blocked};
+use crate::command::double_check::{Conclusion, Outcome};
 use crate::domain::error::Result;
 use crate::domain::render::annotations::{Annotation, AnnotationLevel};
 use crate::domain::render::wording;

@@ -6,7 +6,9 @@ use serde_json::json;
 
 use super::exit::Exit;
 use super::output;
-use crate::command::review::{Plan, ReviewRequest, RoundPlan};
+use crate::command::review::ReviewRequest;
+use crate::command::review::plan::Plan;
+use crate::command::review::round_plan::RoundPlan;
 use crate::domain::calls::Method;
 use crate::domain::error::{Result, misuse};
 use crate::domain::ledger::CROSS_CHECK;
@@ -14,7 +16,7 @@ use crate::domain::panel::section_title;
 use crate::domain::render::Format;
 use crate::domain::schedule::PlannedSection;
 use crate::domain::text;
-use crate::reviewer::Reviewer;
+use crate::reviewer::registry::Reviewer;
 
 pub fn print(round: &RoundPlan<'_>, format: Format) -> Result<Exit> {
     let mut notes = round.gathered(|request, plan| {

@@ -2,7 +2,7 @@
 
 use crate::command::double_check::rules::review::Readiness;
 use crate::domain::error::FailureKind;
-use crate::domain::ledger::State;
+use crate::domain::ledger::convergence::State;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Exit {

@@ -7,7 +7,8 @@ use crate::domain::receipt::{IgnoredReceipt, ReceiptReview};
 use crate::domain::render::annotations::{Annotation, AnnotationLevel};
 use crate::domain::render::code_quality::{Issue, IssueLevel};
 use crate::domain::render::terminal;
-use crate::domain::report::{Excused, ShownFinding};
+use crate::domain::report::Excused;
+use crate::domain::report::findings::ShownFinding;
 use crate::domain::text::{self, count};
 
 /// Anyone who may push can add receipts that count for nothing. The JSON lists them all.

@@ -11,10 +11,12 @@ use super::output;
 use super::run_options::{RunOptions, seconds};
 use crate::command::launcher::{extract, launch, prepare, wait};
 use crate::domain::error::{FailureKind, Result, misuse, refuse};
-use crate::reviewer::{Reviewer, caller};
+use crate::reviewer::caller;
+use crate::reviewer::registry::Reviewer;
 use crate::run::capture::Capture;
+use crate::run::job::Started;
+use crate::run::monitor;
 use crate::run::scratch::purge::purge;
-use crate::run::{Started, monitor};
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 3600;
 

@@ -8,15 +8,13 @@ use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
 use serde::Serialize;
 
-use super::TextOrJson;
 use super::exit::Exit;
-use super::output;
-use crate::command::log::{
-    self, ByImpact, DeferredLog, ModelTotals, OpenFinding, OpenLog, ReviewLog,
-};
+use super::{TextOrJson, output};
+use crate::command::log::totals::{ByImpact, ModelTotals};
+use crate::command::log::{self, DeferredLog, OpenFinding, OpenLog, ReviewLog};
 use crate::command::store::Store;
 use crate::domain::error::Result;
-use crate::domain::ledger::State;
+use crate::domain::ledger::convergence::State;
 use crate::domain::render::{terminal, wording};
 use crate::domain::text::{self, minute};
 use crate::git::Repo;

@@ -2,7 +2,7 @@
 
 use clap::Command;
 
-use crate::reviewer::Reviewer;
+use crate::reviewer::registry::Reviewer;
 
 const DAILY: &[&str] = &["review", "show", "resolve", "status", "gate", "doctor"];
 /// The indent of a description, which leaves it 64 of 80 columns.

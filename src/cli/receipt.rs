@@ -4,17 +4,15 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 
-use super::TextOrJson;
 use super::exit::Exit;
-use super::gate_page;
-use super::output;
+use super::{TextOrJson, gate_page, output};
 use crate::command::receipt::push::{self, PushedReceipt, ReceiptRequest};
 use crate::command::receipt::show::{self, ShownReceipt, ShownReceipts};
 use crate::command::store::Store;
 use crate::domain::change::Version;
 use crate::domain::command_line::{flag, word};
 use crate::domain::error::Result;
-use crate::domain::finding::Severity;
+use crate::domain::finding::statement::Severity;
 use crate::domain::ledger::Rubric;
 use crate::domain::receipt::{Covered, ReceiptFinding, ReceiptPass, ReceiptReview};
 use crate::domain::render::terminal;

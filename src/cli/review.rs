@@ -3,16 +3,18 @@
 use std::sync::{Mutex, PoisonError};
 
 use super::exit::Exit;
-use super::output;
 use super::progress::ProgressLines;
 use super::request::{ChangeArgs, ReviewArgs, requests, target};
-use super::{background, status};
-use crate::command::review::{self, Plan, RoundPlan, Update};
+use super::{background, dry_run, output, status};
+use crate::command::review::plan::Plan;
+use crate::command::review::round_plan::RoundPlan;
+use crate::command::review::{self, Update};
 use crate::command::store::Store;
 use crate::domain::change::{FileChange, Paths};
 use crate::domain::error::{Failure, Result, misuse};
-use crate::domain::ledger::{Ledger, State};
-use crate::domain::render::{self, Format, Screen};
+use crate::domain::ledger::Ledger;
+use crate::domain::ledger::convergence::State;
+use crate::domain::render::{self, Format, Screen, unstored};
 use crate::domain::report::{RepoState, Report};
 use crate::domain::target::Target;
 use crate::domain::text;
@@ -42,7 +44,7 @@ pub fn review(args: &ReviewArgs) -> Result<Exit> {
     let (requests, settings) = requests(&repo, &ledger, args, target)?;
     let format = args.format.or(settings.format).unwrap_or_default();
     if args.dry_run {
-        return super::dry_run::print(&RoundPlan::new(&repo, &store, &requests)?, format);
+        return dry_run::print(&RoundPlan::new(&repo, &store, &requests)?, format);
     }
     let progress = ProgressLines::new();
     let unstored = Mutex::new(Vec::new());
@@ -101,9 +103,9 @@ fn target_with_its_ledger(
 /// them, so there they go to stderr, as they do if stdout fails too.
 fn print_unstored(repo: &Repo, report: &Report, format: Format) -> Result<Exit> {
     let screen = status::screen(repo);
-    let verdicts = render::unstored::text(&report.unstored, &screen);
+    let verdicts = unstored::text(&report.unstored, &screen);
     let plain_screen = Screen { is_terminal: false, ..status::screen(repo) };
-    let plain = render::unstored::text(&report.unstored, &plain_screen);
+    let plain = unstored::text(&report.unstored, &plain_screen);
     let plain = anstream::adapter::strip_str(&plain).to_string();
     let page = render::report(report, format, &screen)?;
     let printed = output::print(&if format == Format::Text { verdicts + &page } else { page });

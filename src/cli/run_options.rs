@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use crate::domain::error::Result;
-use crate::run::{Options, exact_command, word};
+use crate::run::options::{Options, exact_command, word};
 
 /// Ten years: for ever to a user, and safe to add to a clock.
 const LONGEST_SECONDS: u64 = 10 * 365 * 24 * 3600;

@@ -9,7 +9,7 @@ use nix::sys::signal::{SIGTERM, kill};
 use super::exit::Exit;
 use super::output;
 use super::run_options::seconds;
-use crate::command;
+use crate::command::status;
 use crate::command::store::Store;
 use crate::config::settings::Settings;
 use crate::domain::error::{Failure, Result};
@@ -39,7 +39,7 @@ pub fn status(args: &StatusArgs) -> Result<Exit> {
     if args.wait {
         store.wait(Duration::from_secs(args.timeout));
     }
-    let report = command::status::status(&repo, &store.of_latest_review()?)?;
+    let report = status::status(&repo, &store.of_latest_review()?)?;
     print(&repo, &report, format(&repo, &report, args.format))
 }
 

@@ -14,7 +14,9 @@ use crate::domain::path::RepoPath;
 use crate::domain::read_rules::{ReadRule, ReadRules};
 use crate::domain::shown::ShownFile;
 use crate::git::Repo;
-use crate::reviewer::{Project, Reviewer, Served, Versions};
+use crate::reviewer::project::Project;
+use crate::reviewer::registry::Reviewer;
+use crate::reviewer::tools::served::{Served, Versions};
 
 #[derive(Default)]
 pub struct Guarded {

@@ -2,14 +2,14 @@
 
 pub mod arguments;
 pub mod base;
-pub mod brief;
-pub mod covering;
+mod brief;
+mod covering;
 pub mod doctor;
 pub mod double_check;
 pub mod gate;
 pub mod gated;
 pub mod guard;
-pub mod guarded;
+mod guarded;
 pub mod install;
 pub mod launcher;
 pub mod log;
@@ -20,5 +20,5 @@ pub mod review;
 pub mod show;
 pub mod status;
 pub mod store;
-pub mod tracing;
+mod tracing;
 pub mod waive;

@@ -6,8 +6,9 @@ use crate::domain::error::{Failure, Result};
 use crate::domain::reproduction::Ran;
 use crate::domain::secrets;
 use crate::git::Repo;
-use crate::reviewer::{Runner, Served, Versions};
-use crate::run::Options;
+use crate::reviewer::tools::runner::Runner;
+use crate::reviewer::tools::served::{Served, Versions};
+use crate::run::options::Options;
 use crate::run::scratch::owned::OwnedScratch;
 
 /// Its scripts share one budget of time, as the commands of a reviewer's call do.

@@ -7,8 +7,9 @@ use super::status::present_work;
 use super::store::Store;
 use super::tracing::Tracing;
 use crate::domain::error::{Result, misuse};
-use crate::domain::finding::{Decision, Finding, FindingId, Presence};
-use crate::domain::ledger::Chosen;
+use crate::domain::finding::rule::Presence;
+use crate::domain::finding::{Decision, Finding, FindingId};
+use crate::domain::ledger::decisions::Chosen;
 use crate::git::Repo;
 
 /// A range names at most so many findings beyond those that the change shows.

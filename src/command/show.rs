@@ -17,8 +17,8 @@ use crate::domain::shown::masking;
 use crate::domain::target::Target;
 use crate::git::Repo;
 use crate::git::target::Selection;
-use crate::reviewer::Project;
-use crate::run::Options;
+use crate::reviewer::project::Project;
+use crate::run::options::Options;
 use crate::sys::{interrupt, own_secrets};
 
 pub fn show(

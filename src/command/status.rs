@@ -4,24 +4,28 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 
+use super::base;
+use super::gate::{self, panel};
 use super::gated::Gated;
 use super::guarded::Guarded;
 use super::store::Store;
 use super::tracing::{Traced, Tracing};
-use super::{base, gate};
 use crate::config::guidance;
 use crate::config::settings::Settings;
 use crate::domain::change::{FileChange, Paths};
 use crate::domain::error::Result;
-use crate::domain::finding::spot::LineMap;
-use crate::domain::finding::{Finding, FindingId, Presence, Spot, assign_ids};
-use crate::domain::ledger::{Ledger, Run, State};
+use crate::domain::finding::rule::Presence;
+use crate::domain::finding::spot::{LineMap, Spot};
+use crate::domain::finding::{Finding, FindingId, assign_ids};
+use crate::domain::ledger::convergence::State;
+use crate::domain::ledger::{Ledger, Run};
 use crate::domain::path::RepoPath;
 use crate::domain::report::{RepoState, Report, Running, Standing};
 use crate::domain::target::{Kind, Source, Target};
 use crate::git::Repo;
 use crate::git::target::Selection;
-use crate::reviewer::{Project, Reviewer};
+use crate::reviewer::project::Project;
+use crate::reviewer::registry::Reviewer;
 use crate::run::scratch::purge::purge;
 
 pub fn status(repo: &Repo, store: &Store) -> Result<Report> {
@@ -54,7 +58,7 @@ pub fn present(repo: &Repo, store: &Store) -> Result<(Ledger, RepoState)> {
         // Criteria that can no longer be read are not the ones that the review had.
         now.rubric = Some(present_rubric(repo, &ledger, run).unwrap_or_default());
         now.standing = standing(repo, store, &ledger, &run.target)?;
-        now.panel_gap = gate::panel::gap_after_run(repo, store, &ledger)?;
+        now.panel_gap = panel::gap_after_run(repo, store, &ledger)?;
     }
     if !is_running {
         update_findings(repo, store, &mut ledger, now.standing)?;

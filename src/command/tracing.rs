@@ -12,11 +12,12 @@ use super::store::Store;
 use crate::domain::change::{Oid, Version};
 use crate::domain::content::Present;
 use crate::domain::error::Result;
+use crate::domain::finding::keys::key_of_all_secrets;
 use crate::domain::finding::lines::{BlobLines, FileLine, Line};
-use crate::domain::finding::{
-    Finding, FindingId, Surroundings, Trace, Work, assign_ids, key_of_all_secrets,
-};
-use crate::domain::secrets::ChangeSecrets;
+use crate::domain::finding::rule::Trace;
+use crate::domain::finding::work::{Surroundings, Work};
+use crate::domain::finding::{Finding, FindingId, assign_ids};
+use crate::domain::secrets::added::ChangeSecrets;
 use crate::domain::target::Source;
 use crate::git::Repo;
 use crate::sys::threads::both;

@@ -12,10 +12,10 @@ use super::plugins;
 use crate::domain::change::Oid;
 use crate::domain::error::{Context, Result, refuse};
 use crate::domain::path::{self, RepoPath};
-use crate::domain::prompt::{Criterion, criteria_section};
+use crate::domain::prompt::skill::{Criterion, criteria_section};
 use crate::domain::read_rules::ReadRule;
 use crate::git::Repo;
-use crate::reviewer::Reviewer;
+use crate::reviewer::registry::Reviewer;
 use crate::sys::{files, own_secrets};
 
 const SKILL_FILE: &str = "SKILL.md";

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use crate::domain::error::{Result, refuse};
-use crate::reviewer::Reviewer;
+use crate::reviewer::registry::Reviewer;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]

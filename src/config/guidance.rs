@@ -6,7 +6,7 @@ use super::{criteria, team_rules};
 use crate::domain::change::Oid;
 use crate::domain::error::Result;
 use crate::domain::path::RepoPath;
-use crate::domain::prompt::Guidance;
+use crate::domain::prompt::guidance::Guidance;
 use crate::domain::read_rules::{ReadRule, ReadRules};
 use crate::git::Repo;
 

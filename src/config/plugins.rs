@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::domain::change::Oid;
 use crate::domain::error::{Context, Failure, Result};
 use crate::git::Repo;
-use crate::reviewer::Reviewer;
+use crate::reviewer::registry::Reviewer;
 use crate::sys::files;
 
 /// The later one decides.

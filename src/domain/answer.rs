@@ -3,7 +3,8 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::finding::{FindingId, FindingKind, Impact};
+use super::finding::FindingId;
+use super::finding::statement::{FindingKind, Impact};
 use super::place::NamedPlace;
 use super::text;
 

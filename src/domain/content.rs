@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::change::{FileChange, FileState, Oid, Version};
+use super::finding::FindingId;
 use super::finding::edit::Sides;
 use super::finding::lines::{BlobLines, FileText, Line};
-use super::finding::{FindingId, Spot, Surroundings};
+use super::finding::spot::Spot;
+use super::finding::work::Surroundings;
 use super::path::RepoPath;
-use super::secrets::ChangeSecrets;
+use super::secrets::added::ChangeSecrets;
 
 /// The change in which findings are traced.
 #[derive(Clone, Default)]

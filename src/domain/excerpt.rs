@@ -3,8 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::shown::patch;
-use super::shown::{Edits, ShownFile};
+use super::shown::{Edits, ShownFile, patch};
 use super::text;
 
 /// The calls over which one file may be split.

@@ -31,7 +31,7 @@ pub mod reviewer_id;
 pub mod roots;
 pub mod schedule;
 pub mod secrets;
-pub mod sections;
+mod sections;
 pub mod shown;
 pub mod skip;
 pub mod spending;

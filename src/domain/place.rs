@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::domain::path::RepoPath;
+use super::path::RepoPath;
 
 /// A longer path could not be passed to git.
 const LONGEST_PATH: usize = 4096;

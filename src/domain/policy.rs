@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::content::Content;
-use super::finding::{Finding, Impact, Statement};
+use super::finding::Finding;
+use super::finding::statement::{Impact, Statement};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Policy {

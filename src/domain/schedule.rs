@@ -10,7 +10,7 @@ use super::path::RepoPath;
 use super::policy::Policy;
 use super::reviewer_id::ReviewerId;
 use super::sections::{self, Member};
-use super::shown::{self, ShownFile};
+use super::shown::{ShownFile, room};
 use super::skip::Omission;
 
 /// What a schedule is made from, beside the files.
@@ -84,7 +84,7 @@ impl Schedule {
         assign_findings(&mut sections, files, constraints);
 
         for section in &mut sections {
-            shown::fill_with_deletions(files, &section.due, constraints.call_bytes);
+            room::fill_with_deletions(files, &section.due, constraints.call_bytes);
             let excerpts = &mut section.excerpts;
             for &file in &section.due {
                 let parts = records[file].and_then(|record| record.parts.as_ref());

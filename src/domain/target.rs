@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::change::{Oid, Paths};
 use super::command_line::{self, flag, word};
-use super::ledger::{Topic, Track};
+use super::ledger::track::{Topic, Track};
 use super::path::RepoPath;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

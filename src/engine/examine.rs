@@ -5,26 +5,32 @@ use std::sync::OnceLock;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::proof::Unusable;
-use super::roster::Choice;
-use super::{Evidence, Examined, Grounder, Notice, Proven, Roster, Site, Unproven};
+use super::grounding::Grounder;
+use super::proof::{Evidence, Examined, Proven, Unproven, Unusable};
+use super::roster::{Choice, Notice, Roster};
+use super::site::Site;
 use crate::domain::change::Oid;
 use crate::domain::error::{Failure, FailureKind, Result, Scope};
 use crate::domain::excerpt::Excerpt;
 use crate::domain::exclusions::SETTINGS_FILE;
-use crate::domain::ledger::{PartsRead, Reading};
+use crate::domain::ledger::Reading;
+use crate::domain::ledger::readings::PartsRead;
 use crate::domain::path::RepoPath;
-use crate::domain::prompt::{self, Access};
+use crate::domain::prompt::{Access, diff};
 use crate::domain::reproduction;
 use crate::domain::shown::ShownFile;
 use crate::domain::skip::Omission;
 use crate::domain::spending::Spending;
-use crate::domain::stream::{self, Turn, Usage};
+use crate::domain::stream::Usage;
+use crate::domain::stream::judge::{self, Turn};
 use crate::git::Repo;
-use crate::reviewer::{Reviewer, Role, Terms, Versions};
+use crate::reviewer::call::Role;
+use crate::reviewer::registry::Reviewer;
+use crate::reviewer::terms::Terms;
+use crate::reviewer::tools::served::Versions;
 use crate::run::capture::Finished;
+use crate::run::job::{Job, Outcome, Workdir};
 use crate::run::scratch::record::Protection;
-use crate::run::{Job, Outcome, Workdir};
 
 /// What a reviewer is asked, and how its answer is read.
 pub trait Task {
@@ -207,7 +213,7 @@ impl<'a> Engine<'a> {
         }
         terms.check(&job.sandbox, job.sandbox.confinement(job.options.uses_landlock()))?;
         let instructions = task.instructions(choice.reviewer, &access)?;
-        let prompt = prompt::with_diff(&instructions, Timestamp::now(), self.files, excerpts);
+        let prompt = diff::with_diff(&instructions, Timestamp::now(), self.files, excerpts);
         task.show(Step::Started(choice.reviewer));
         let Outcome { usage, finished } = job.run(&prompt, &self.site.temporary_roots(), |call| {
             task.show(Step::Calling(&self.site.root().strip(call)));
@@ -386,5 +392,5 @@ fn skip_of(file: &ShownFile) -> Option<Reading> {
 /// Whether the model had its say and gave no usable answer, as against an error of its service.
 fn is_bad_answer(failure: &Failure) -> bool {
     failure.kind == FailureKind::NoVerdict
-        && (!stream::is_error_event(failure) || failure.reason.contains("structured output"))
+        && (!judge::is_error_event(failure) || failure.reason.contains("structured output"))
 }

@@ -2,8 +2,11 @@
 
 use crate::domain::confinement::Confinement;
 use crate::domain::error::{Failure, FailureKind, Result};
-use crate::reviewer::{Account, Project, Reviewer, Sandbox, Terms};
-use crate::run::Options;
+use crate::reviewer::call::Sandbox;
+use crate::reviewer::project::Project;
+use crate::reviewer::registry::Reviewer;
+use crate::reviewer::terms::{Account, Terms};
+use crate::run::options::Options;
 
 /// A reviewer that starts.
 pub struct Health {

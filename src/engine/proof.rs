@@ -3,9 +3,10 @@
 use crate::domain::change::FileChange;
 use crate::domain::confinement::Confinement;
 use crate::domain::error::{Failure, FailureKind, Result};
-use crate::domain::ledger::{PartsRead, Reading};
+use crate::domain::ledger::Reading;
+use crate::domain::ledger::readings::PartsRead;
 use crate::domain::path::RepoPath;
-use crate::reviewer::Reviewer;
+use crate::reviewer::registry::Reviewer;
 
 /// A call in which the model had its say, on content that did not change.
 pub enum Examined<A> {

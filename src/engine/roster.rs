@@ -7,8 +7,12 @@ use std::time::Duration;
 use super::pace::Pace;
 use crate::domain::error::{Failure, Result, Scope};
 use crate::domain::patience::Patience;
-use crate::reviewer::{Project, Reviewer, Role, Sandbox, caller};
-use crate::run::{Job, Options, Workdir};
+use crate::reviewer::call::{Role, Sandbox};
+use crate::reviewer::caller;
+use crate::reviewer::project::Project;
+use crate::reviewer::registry::Reviewer;
+use crate::run::job::{Job, Workdir};
+use crate::run::options::Options;
 use crate::sys::interrupt;
 
 /// The installed reviewers in order of preference. Calls in parallel share one, so a failure

@@ -12,7 +12,7 @@ use crate::domain::roots::Roots;
 use crate::domain::shown::ShownFile;
 use crate::git::Repo;
 use crate::git::snapshot::{Seal, Snapshot, SnapshotSource};
-use crate::run::Workdir;
+use crate::run::job::Workdir;
 use crate::run::scratch::Scratch;
 
 pub struct Site {

@@ -9,7 +9,7 @@ use super::{Git, Repo, fields, nul_terminated};
 use crate::domain::change::Oid;
 use crate::domain::error::Result;
 use crate::domain::path::RepoPath;
-use crate::domain::secrets;
+use crate::domain::secrets::names;
 use crate::sys::files;
 
 impl Repo {
@@ -27,7 +27,7 @@ impl Repo {
     pub fn untracked_secrets(&self) -> Result<Vec<RepoPath>> {
         let others = ["ls-files", "-z", "--others", "--exclude-standard"];
         let listing = self.configured_git(&[], &others).bytes()?;
-        Ok(fields(&listing).map(RepoPath::from_bytes).filter(secrets::is_secret).collect())
+        Ok(fields(&listing).map(RepoPath::from_bytes).filter(names::is_secret).collect())
     }
 
     /// The tree of everything on disk that is neither ignored nor `left_out`. Those files are

@@ -8,7 +8,7 @@ use crate::domain::change::{FileChange, Oid, Version};
 use crate::domain::error::Result;
 use crate::domain::exclusions::Exclusions;
 use crate::domain::path::RepoPath;
-use crate::domain::secrets::{self, ChangeSecrets, FileSecret};
+use crate::domain::secrets::added::{self, ChangeSecrets, FileSecret};
 
 impl Repo {
     /// What the changes do to secrets. An excluded file is not read, and so a partial clone does not fetch it.
@@ -36,7 +36,7 @@ impl Repo {
         }
         let found = self.each_text(SMALL_BYTES, positions.keys().copied(), |id, text| {
             let own = positions.get(id)?.iter();
-            Some(Vec::from_iter(own.map(|at| (*at, secrets::in_file(files[*at].0, &text)))))
+            Some(Vec::from_iter(own.map(|at| (*at, added::in_file(files[*at].0, &text)))))
         })?;
         let mut secrets = vec![Vec::new(); files.len()];
         for (position, own) in found.into_values().flatten() {

@@ -8,7 +8,7 @@ use crate::domain::change::{Oid, Paths};
 use crate::domain::error::{FailureKind, Result};
 use crate::domain::exclusions::Exclusions;
 use crate::domain::path::RepoPath;
-use crate::domain::shown::{self, ShownFile};
+use crate::domain::shown::{ShownFile, room};
 use crate::domain::skip::Omission;
 
 impl Repo {
@@ -40,17 +40,17 @@ impl Repo {
             Err(failure) => {
                 let is_over_a_limit = failure.kind == FailureKind::SetUp;
                 file.omitted = Some(if is_over_a_limit {
-                    shown::when_too_large(&file.change)
+                    room::when_too_large(&file.change)
                 } else {
                     Omission::Submodule
                 });
                 return Ok(());
             }
         };
-        shown::fit_locks_and_minified(&mut files, outer.call_bytes);
-        shown::fit(&mut files, outer.most_bytes, 1, &HashSet::new());
+        room::fit_locks_and_minified(&mut files, outer.call_bytes);
+        room::fit(&mut files, outer.most_bytes, 1, &HashSet::new());
         if files.iter().any(ShownFile::is_too_large) {
-            file.omitted = Some(shown::when_too_large(&file.change));
+            file.omitted = Some(room::when_too_large(&file.change));
             return Ok(());
         }
         file.text += "(what changed inside this submodule follows)\n";

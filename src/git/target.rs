@@ -1,7 +1,7 @@
 //! From what the user asked for to the exact content to review.
 
 use super::base::Base;
-use super::{Repo, fields, version};
+use super::{Repo, carry, fields, version};
 use crate::domain::change::{Oid, Paths};
 use crate::domain::error::{Failure, Result, refuse};
 use crate::domain::path::RepoPath;
@@ -330,7 +330,7 @@ impl Repo {
     }
 }
 
-impl<'a> From<&'a Target> for super::carry::Span<'a> {
+impl<'a> From<&'a Target> for carry::Span<'a> {
     fn from(target: &'a Target) -> Self {
         Self { base: &target.base, head: &target.tree }
     }

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::transport::ApiRequest;
-use super::{Comment, GitHub, MOST_PAGES, expect};
+use super::types::Comment;
+use super::{GitHub, MOST_PAGES, expect};
 use crate::domain::error::{Context, Failure, FailureKind, Result};
 
 /// GitHub's limit for one query.

@@ -1,21 +1,20 @@
 //! One pull request on GitHub, reached through the user's own `gh api`, which holds the
 //! credentials and knows Enterprise hosts.
 
-mod address;
+pub mod address;
 mod graphql;
 pub mod remotes;
 mod response;
-mod transport;
-mod types;
+pub mod transport;
+pub mod types;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-pub use self::address::{PullName, RepoName};
+use self::address::RepoName;
 use self::response::Response;
-use self::transport::{ApiRequest, Transport};
-pub use self::transport::{Attempts, Timeouts, sleep};
-pub use self::types::{Comment, DiffLines, DiffSide, Discussion, InlineComment, NewReview, Pull};
+use self::transport::{ApiRequest, Attempts, Timeouts, Transport};
+use self::types::{Comment, Discussion, NewReview, Pull};
 use crate::domain::error::{Failure, FailureKind, Result};
 
 /// The most characters that GitHub takes in a comment.

@@ -1,6 +1,8 @@
 //! What a user can do about a reviewer's failure.
 
-use super::{Profile, Reviewer, ReviewerKind, caller};
+use super::caller;
+use super::profile::{Profile, ReviewerKind};
+use super::registry::Reviewer;
 use crate::domain::confinement::sandbox_fix;
 use crate::domain::error::{Failure, FailureKind, Scope};
 

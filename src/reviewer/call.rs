@@ -5,11 +5,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Project, Terms, Unsearched, Versions};
+use super::project::Project;
+use super::terms::Terms;
+use super::tools::runner::RunSetup;
+use super::tools::search::Unsearched;
+use super::tools::served::Versions;
 use crate::domain::confinement::{Confinement, NOT_NESTED};
 use crate::domain::error::{Failure, FailureKind, Result, Scope};
 use crate::domain::read_rules::ReadRules;
-use crate::reviewer::RunSetup;
 
 pub struct Call<'a> {
     pub role: &'a Role,

@@ -3,8 +3,8 @@
 use nix::ifaddrs::{InterfaceAddress, getifaddrs};
 use nix::net::if_::InterfaceFlags;
 
-use super::Reviewer;
 use super::codex::NO_NETWORK_VARIABLE;
+use super::registry::Reviewer;
 use super::terms::is_set;
 use crate::domain::error::{Failure, FailureKind, Result, refuse};
 

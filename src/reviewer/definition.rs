@@ -5,9 +5,12 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use ureq::http::HeaderName;
 
+use super::Adapter;
 use super::acp::AcpAdapter;
-use super::api::{ApiAdapter, Endpoint, WireName};
-use super::{Adapter, Profile, Reviewer, ReviewerKind};
+use super::api::ApiAdapter;
+use super::api::wire::{Endpoint, WireName};
+use super::profile::{Profile, ReviewerKind};
+use super::registry::Reviewer;
 use crate::domain::spending::Prices;
 
 /// Our instructions and an answer take half of this.

@@ -5,8 +5,10 @@
 
 use std::path::PathBuf;
 
+use super::acp;
+use super::project::Project;
+use super::registry::Reviewer;
 use super::terms::with_real_paths;
-use super::{Project, Reviewer, acp};
 use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::read_rules::ReadRules;
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
-use super::Project;
+use super::project::Project;
 use crate::domain::error::{Result, refuse};
 use crate::sys::files;
 

@@ -2,9 +2,11 @@
 
 use std::path::PathBuf;
 
-use super::project::ProjectFile;
-use super::{Account, Project, Reviewer, json_settings};
-use crate::domain::secrets;
+use super::json_settings;
+use super::project::{Project, ProjectFile};
+use super::registry::Reviewer;
+use super::terms::Account;
+use crate::domain::secrets::{known, names};
 use crate::sys::files;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -178,7 +180,7 @@ pub fn is_unneeded_variable(name: &str, own: Reviewer, account: &Account) -> boo
 pub fn known_secrets(project: &Project) -> Vec<String> {
     let mut known = Vec::new();
     for (name, value) in std::env::vars_os() {
-        if secrets::is_secret_name(&name.to_string_lossy()) {
+        if names::is_secret_name(&name.to_string_lossy()) {
             known.push(value.to_string_lossy().into_owned());
         }
     }
@@ -188,7 +190,7 @@ pub fn known_secrets(project: &Project) -> Vec<String> {
         let in_project = profile.project_settings.iter().flat_map(|name| project.files_named(name));
         for text in in_home.chain(in_project.map(ProjectFile::text)).flatten() {
             let settings = json_settings::parse(&text).ok().or_else(|| toml::from_str(&text).ok());
-            known.extend(secrets::in_settings(&settings.unwrap_or_default().into(), false));
+            known.extend(known::in_settings(&settings.unwrap_or_default().into(), false));
         }
     }
     known

@@ -3,7 +3,7 @@
 mod acp;
 pub mod advice;
 mod api;
-mod call;
+pub mod call;
 pub mod caller;
 mod claude;
 mod codex;
@@ -15,29 +15,26 @@ pub mod keys;
 #[cfg(test)]
 mod mutation_tests;
 mod over_mcp;
-mod profile;
+pub mod profile;
 pub mod program;
-mod project;
+pub mod project;
 #[cfg(test)]
 mod recording_tests;
-mod registry;
+pub mod registry;
 pub mod shims;
-mod terms;
-mod tools;
+pub mod terms;
+pub mod tools;
 mod variables;
 mod version;
 
 use std::io::Write;
 use std::path::Path;
 
-pub use self::call::{Call, CallEnd, Role, Sandbox, Tools};
-pub use self::definition::Definition;
-pub use self::profile::{Profile, PromptLimit, ReviewerKind};
+use self::call::{Call, CallEnd, Sandbox};
+use self::profile::Profile;
 use self::program::Invocation;
-pub use self::project::Project;
-pub use self::registry::Reviewer;
-pub use self::terms::{Account, Terms};
-pub use self::tools::{RunSetup, Runner, Served, Unsearched, Versions};
+use self::project::Project;
+use self::terms::Terms;
 use crate::domain::error::{Failure, Result};
 use crate::domain::stream::{Decoder, Transcript, Usage};
 

@@ -7,8 +7,8 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use serde_json::{Value, json};
 
-use super::recording_tests::{check, recordings};
-use crate::reviewer::Reviewer;
+use super::recording_tests::{self, check, recordings};
+use super::registry::Reviewer;
 
 type Stream = Vec<Value>;
 
@@ -161,7 +161,7 @@ proptest! {
     fn nothing_before_a_verdict_can_replace_it(
         reviewer in prop::sample::select(Vec::from_iter(Reviewer::clis())), mutations in mutations(),
     ) {
-        let text = super::recording_tests::recording(reviewer, "findings.jsonl");
+        let text = recording_tests::recording(reviewer, "findings.jsonl");
         let verdict = check(reviewer, text.as_bytes(), 4096).unwrap();
         let events: Stream = text.lines().map(|line| line.parse().unwrap()).collect();
         let holds_verdict = |event: &Value| event.to_string().contains("recorded_not_built");

@@ -12,12 +12,14 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::Host;
+use super::call::{Call, CallEnd, Tools};
 use super::json_settings::JsonSettings;
+use super::profile::Profile;
 use super::program::Invocation;
 use super::tools::journal::CallJournal;
 use super::tools::mcp::{self, Desk, McpServer, SERVER, SharedDesk};
 use super::tools::{READ_BYTES, Toolbox};
-use super::{Call, CallEnd, Host, Profile, Tools};
 use crate::domain::error::{Failure, FailureKind, Result};
 use crate::sys::files;
 

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use super::{Call, Profile};
+use super::call::Call;
+use super::profile::Profile;
 use crate::domain::error::{Failure, Result};
 use crate::domain::stream::cause;
 use crate::domain::text;

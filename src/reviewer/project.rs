@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::Reviewer;
+use super::registry::Reviewer;
 use crate::domain::change::Oid;
 use crate::domain::error::Result;
 use crate::domain::path::RepoPath;

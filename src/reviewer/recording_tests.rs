@@ -4,11 +4,12 @@ use std::path::Path;
 
 use proptest::prelude::*;
 
+use super::registry::Reviewer;
 use crate::domain::error::{FailureKind, Result};
 use crate::domain::roots::Roots;
-use crate::domain::stream::{Judge, Lines};
+use crate::domain::stream::judge::Judge;
+use crate::domain::stream::lines::Lines;
 use crate::domain::verdict::Verdict;
-use crate::reviewer::Reviewer;
 
 fn named(name: &str) -> Reviewer {
     Reviewer::named(name).unwrap()

@@ -6,18 +6,23 @@ use std::sync::OnceLock;
 use clap::builder::PossibleValue;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Adapter, Profile, Project, ReviewerKind, Sandbox, Terms, acp, deny_rules};
+use super::acp::{gemini, opencode, qwen};
+use super::call::Sandbox;
+use super::profile::{Profile, ReviewerKind};
+use super::project::Project;
+use super::terms::Terms;
+use super::{Adapter, claude, codex, copilot, deny_rules};
 use crate::domain::error::{Result, refuse};
 use crate::domain::reviewer_id::ReviewerId;
 
 /// In the order in which they are tried.
 static BUILT_IN: &[Reviewer] = &[
-    Reviewer(&super::codex::Codex),
-    Reviewer(&super::claude::Claude),
-    Reviewer(&super::copilot::Copilot),
-    Reviewer(&acp::GEMINI),
-    Reviewer(&acp::OPENCODE),
-    Reviewer(&acp::QWEN),
+    Reviewer(&codex::Codex),
+    Reviewer(&claude::Claude),
+    Reviewer(&copilot::Copilot),
+    Reviewer(&gemini::GEMINI),
+    Reviewer(&opencode::OPENCODE),
+    Reviewer(&qwen::QWEN),
 ];
 
 /// The built-in ones, and after them the user's.

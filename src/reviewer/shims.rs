@@ -11,7 +11,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::Reviewer;
+use super::registry::Reviewer;
 use crate::domain::error::{Failure, FailureKind, Result, refuse};
 use crate::domain::path::RepoPath;
 use crate::domain::stream::cause;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
-use super::Sandbox;
+use super::call::Sandbox;
 use super::keys::Service;
 use crate::domain::confinement::{BUBBLEWRAP_FIX, Confinement, Override};
 use crate::domain::error::{Failure, FailureKind, Result};

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
-use super::Reviewer;
+use super::registry::Reviewer;
 use crate::domain::error::{Failure, FailureKind, Result};
 
 impl Reviewer {

@@ -3,15 +3,17 @@
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
+use super::scratch::Scratch;
+use super::scratch::record::{LaunchRecord, NOT_FOUND};
 use crate::domain::confinement::Confinement;
 use crate::domain::error::{Failure, FailureKind, Result, misuse};
 use crate::domain::limits;
 use crate::domain::roots::Roots;
-use crate::domain::stream::{Judge, Lines, Transcript, Turn, Usage, cause, is_error_event};
-use crate::reviewer::Reviewer;
+use crate::domain::stream::judge::{Judge, Turn, is_error_event};
+use crate::domain::stream::lines::Lines;
+use crate::domain::stream::{Transcript, Usage, cause};
 use crate::reviewer::advice::advise;
-use crate::run::scratch::Scratch;
-use crate::run::scratch::record::{LaunchRecord, NOT_FOUND};
+use crate::reviewer::registry::Reviewer;
 use crate::sys::files;
 
 /// A launch, known by its capture.

@@ -3,10 +3,11 @@
 
 use std::path::PathBuf;
 
+use super::job::{Job, Workdir};
+use super::late_files;
 use super::scratch::Scratch;
 use super::scratch::record::Protection;
 use super::start_dir::StartDir;
-use super::{Job, Workdir, late_files};
 use crate::domain::change::Paths;
 use crate::domain::confinement::Confinement;
 use crate::domain::error::{Failure, FailureKind, Result};
@@ -14,9 +15,12 @@ use crate::domain::path::RepoPath;
 use crate::domain::text;
 use crate::git::snapshot::Snapshot;
 use crate::git::{Repo, display};
+use crate::reviewer::call::{Role, Sandbox};
 use crate::reviewer::keys::{self, Service};
 use crate::reviewer::program::Invocation;
-use crate::reviewer::{Role, Sandbox, Terms, Versions, shims};
+use crate::reviewer::shims;
+use crate::reviewer::terms::Terms;
+use crate::reviewer::tools::served::Versions;
 use crate::sys::confine::{self, Bounds, Landlock};
 use crate::sys::{files, process};
 

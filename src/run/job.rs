@@ -6,16 +6,21 @@ use std::process::{Child, ChildStdout, Stdio};
 
 use serde::{Deserialize, Serialize};
 
-use super::Options;
+use super::capture::{Capture, Finished};
+use super::options::Options;
+use super::scratch::Scratch;
+use super::scratch::record::{CopyMode, LaunchRecord};
 use crate::domain::confinement::BUBBLEWRAP_FIX;
 use crate::domain::error::{Context, Failure, FailureKind, Result, misuse};
 use crate::domain::roots::Roots;
 use crate::domain::stream::Usage;
 use crate::git::Repo;
-use crate::reviewer::{Project, Reviewer, Role, RunSetup, Sandbox, Versions, caller};
-use crate::run::capture::{Capture, Finished};
-use crate::run::scratch::Scratch;
-use crate::run::scratch::record::{CopyMode, LaunchRecord};
+use crate::reviewer::call::{Role, Sandbox};
+use crate::reviewer::caller;
+use crate::reviewer::project::Project;
+use crate::reviewer::registry::Reviewer;
+use crate::reviewer::tools::runner::RunSetup;
+use crate::reviewer::tools::served::Versions;
 use crate::sys::{files, interrupt, own_secrets, process};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

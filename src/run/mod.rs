@@ -8,16 +8,13 @@
 pub mod capture;
 mod harden;
 mod host;
-mod job;
+pub mod job;
 mod late_files;
 mod masked_log;
 pub mod monitor;
 mod offer;
-mod options;
+pub mod options;
 mod recorder;
 pub mod scratch;
 mod start_dir;
 mod supervise;
-
-pub use self::job::{Job, Lifetime, Outcome, Progress, Started, Workdir};
-pub use self::options::{Options, exact_command, word};

@@ -6,14 +6,14 @@ use std::os::fd::AsFd;
 use std::path::Path;
 
 use super::host::MonitorHost;
+use super::job::{Job, Lifetime, Progress};
 use super::scratch::Scratch;
 use super::scratch::record::{LaunchRecord, NOT_FOUND, Reservation};
 use super::start_dir::{EmptyFolder, StartDir};
-use super::{Job, Lifetime, Progress};
 use crate::domain::confinement::Confinement;
 use crate::domain::error::{Failure, FailureKind, Result, misuse};
 use crate::git::tracked::Watch;
-use crate::reviewer::CallEnd;
+use crate::reviewer::call::CallEnd;
 use crate::sys::{interrupt, process};
 
 pub const CAPTURE_IS_INTERNAL: &str = "--capture is internal to --background; launch without it";

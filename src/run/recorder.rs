@@ -2,12 +2,13 @@
 
 use std::time::{Duration, Instant};
 
+use super::job::{Job, Progress, Workdir};
 use super::masked_log::MaskedLog;
 use super::scratch::Scratch;
-use super::{Job, Progress, Workdir};
 use crate::domain::confinement::{Confinement, Override};
 use crate::domain::error::{Context, Failure, FailureKind, Result};
-use crate::domain::stream::{Decoder, Event, Lines};
+use crate::domain::stream::lines::Lines;
+use crate::domain::stream::{Decoder, Event};
 use crate::domain::{limits, text};
 use crate::reviewer::caller;
 use crate::sys::own_secrets;

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
+use super::job::{Job, Workdir};
 use super::scratch::Scratch;
-use super::{Job, Workdir};
 use crate::domain::error::{Context, Result};
 use crate::git::Repo;
 use crate::git::snapshot::{Snapshot, SnapshotSource};

@@ -60,8 +60,8 @@ fn point_at_copy(file: &Path, view: &View) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::{Dependency, Layout};
     use super::*;
+    use crate::sandbox::{Dependency, Layout};
 
     #[test]
     fn with_no_mounts_an_editable_install_leads_to_the_copy_and_a_key_stays_behind() {

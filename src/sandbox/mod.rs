@@ -7,12 +7,12 @@
 
 mod bubblewrap;
 mod cloned;
-mod execute;
+pub mod execute;
 pub mod proof;
 mod seatbelt;
 mod toolchains;
 pub mod variables;
-mod view;
+pub mod view;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -20,8 +20,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::execute::Limits;
-pub use self::view::is_secret_file;
+use self::execute::Limits;
 use self::view::{Access, View};
 use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::read_rules::ReadRules;

@@ -60,8 +60,8 @@ pub fn arguments(view: &View) -> Vec<OsString> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::view::Tree;
     use super::*;
+    use crate::sandbox::view::Tree;
 
     #[test]
     fn a_hidden_file_is_denied_after_its_tree_is_allowed_and_no_path_is_in_the_profile() {

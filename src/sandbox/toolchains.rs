@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::Layout;
 use crate::domain::read_rules::ReadRules;
-use crate::domain::secrets;
+use crate::domain::secrets::names;
 use crate::sys::{files, own_secrets, process};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -176,7 +176,7 @@ pub fn settings(home: &Path, rules: &ReadRules) -> Vec<(PathBuf, String)> {
 
 fn without_logins(text: &str, tables: &str) -> Option<String> {
     fn clear(table: &mut toml::Table) {
-        table.retain(|key, value| value.is_table() || !secrets::is_secret_name(key));
+        table.retain(|key, value| value.is_table() || !names::is_secret_name(key));
         table.iter_mut().filter_map(|(_, value)| value.as_table_mut()).for_each(clear);
     }
     let mut settings: toml::Table = text.parse().ok()?;

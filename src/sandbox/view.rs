@@ -8,7 +8,7 @@ use super::Layout;
 use super::toolchains::{self, Kind};
 use crate::domain::error::Result;
 use crate::domain::path::RepoPath;
-use crate::domain::secrets;
+use crate::domain::secrets::names;
 use crate::sys::{files, own_secrets};
 
 pub struct View {
@@ -270,6 +270,6 @@ pub fn is_secret_file(file: &Path) -> bool {
     let name = RepoPath::from_bytes(file.as_os_str().as_encoded_bytes());
     let is_harmless = |content: String| own_secrets::mask().file(&name, &content) == content;
     let holds_secret =
-        || secrets::is_secret(&name) && !files::read_text(file, "file").is_ok_and(is_harmless);
+        || names::is_secret(&name) && !files::read_text(file, "file").is_ok_and(is_harmless);
     (toolchains::may_hold_login(file) || holds_secret()) && !file.is_dir()
 }

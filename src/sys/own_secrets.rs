@@ -4,7 +4,8 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use crate::domain::path::RepoPath;
-use crate::domain::secrets::{self, Mask};
+use crate::domain::secrets::known;
+use crate::domain::secrets::mask::Mask;
 
 /// The mask that also knows the secrets in our own variables.
 pub fn mask() -> &'static Mask {
@@ -19,7 +20,7 @@ pub fn mask_with(others: Vec<String>) -> Mask {
 
 fn in_variables() -> impl Iterator<Item = String> {
     std::env::vars_os().flat_map(|(name, value)| {
-        secrets::in_variable(&name.to_string_lossy(), &value.to_string_lossy())
+        known::in_variable(&name.to_string_lossy(), &value.to_string_lossy())
     })
 }
 

@@ -13,9 +13,10 @@ use nix::libc;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
-use super::interrupt;
+use super::{interrupt, own_secrets};
 use crate::domain::error::{Context, Failure, Result};
-use crate::domain::{limits, secrets};
+use crate::domain::limits;
+use crate::domain::secrets::{known, tokens};
 
 /// How often a silent child is checked for having exited while another holds its pipes.
 const EXIT_CHECK: Duration = Duration::from_millis(200);
@@ -61,7 +62,7 @@ impl Output {
 
     /// What the program has complained of, with its secrets hidden: it may be stored, printed or posted.
     pub fn stderr_text(&self) -> String {
-        super::own_secrets::mask().text(String::from_utf8_lossy(&self.stderr).trim()).into_owned()
+        own_secrets::mask().text(String::from_utf8_lossy(&self.stderr).trim()).into_owned()
     }
 }
 
@@ -106,7 +107,7 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
 pub fn is_github_credential(name: &str) -> bool {
     GITHUB_TOKENS.contains(&name)
         || name.starts_with("ACTIONS_")
-        || std::env::var(name).is_ok_and(|value| secrets::has_github_token(&value))
+        || std::env::var(name).is_ok_and(|value| tokens::has_github_token(&value))
 }
 
 /// Whether the name is that of a GitLab login, such as `GITLAB_TOKEN` or a job's `CI_REGISTRY_PASSWORD`.
@@ -122,8 +123,8 @@ pub fn is_gitlab_credential(name: &str) -> bool {
     // A job's token need have no prefix, and jobs copy it into variables such as `PIP_INDEX_URL`.
     let job_token = std::env::var("CI_JOB_TOKEN").unwrap_or_default();
     names_gitlab_token(name)
-        || secrets::has_gitlab_token(&value)
-        || secrets::in_variable("CI_JOB_TOKEN", &job_token).iter().any(|part| value.contains(part))
+        || tokens::has_gitlab_token(&value)
+        || known::in_variable("CI_JOB_TOKEN", &job_token).iter().any(|part| value.contains(part))
 }
 
 /// Removes the inherited variables whose names satisfy `unwanted`.

@@ -13,9 +13,11 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::{Chains, Covering, drop_lapsed, linked};
+use super::lapsed::drop_lapsed;
+use super::{Covering, linked};
 use crate::command::gated::{Gated, Landing};
 use crate::domain::change::{FileChange, Oid};
+use crate::domain::coverage::Chains;
 use crate::domain::error::Result;
 use crate::domain::ledger::FileRecord;
 use crate::domain::target::{Source, Target};

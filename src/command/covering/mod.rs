@@ -1,18 +1,17 @@
 //! Which stored passes cover a change. `gate` and `review` both ask here, so they agree.
 
 mod branch_review;
-mod carry;
-mod lapsed;
+pub mod carry;
+pub mod lapsed;
 
 use std::collections::HashSet;
 
-pub use self::carry::carried;
-pub use self::lapsed::drop_lapsed;
+use self::carry::carried;
+use self::lapsed::drop_lapsed;
 use super::gated::{Gated, Landing};
 use super::store::Store;
 use crate::domain::change::FileChange;
-pub use crate::domain::coverage::Chains;
-use crate::domain::coverage::{Ends, Links};
+use crate::domain::coverage::{Chains, Ends, Links};
 use crate::domain::error::Result;
 use crate::domain::ledger::{FileRecord, Reading};
 use crate::domain::path::RepoPath;

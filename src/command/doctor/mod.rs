@@ -1,26 +1,27 @@
 //! `doctor`: what is installed, how well it can be confined here and whether the gate is live. Only
 //! a trial calls a model.
 
-mod hooks;
-mod tools;
-mod trial;
+pub mod hooks;
+pub mod tools;
+pub mod trial;
 
 use std::path::Path;
 
 use nix::unistd::{AccessFlags, access};
 use serde::Serialize;
 
-pub use self::hooks::HookHealth;
-use self::hooks::hooks;
-pub use self::tools::Tool;
-pub use self::trial::Trial;
+use self::hooks::{HookHealth, hooks};
+use self::tools::Tool;
+use self::trial::Trial;
 use super::store::Store;
 use crate::config::settings::Settings;
 use crate::domain::error::{Failure, Result};
-use crate::engine::Roster;
+use crate::engine::roster::Roster;
 use crate::git::{READ_ONLY_HINT, Repo};
-use crate::reviewer::{Project, Reviewer, caller};
-use crate::run::Options;
+use crate::reviewer::caller;
+use crate::reviewer::project::Project;
+use crate::reviewer::registry::Reviewer;
+use crate::run::options::Options;
 use crate::sys::confine::{self, Landlock};
 use crate::sys::interrupt;
 

@@ -2,13 +2,18 @@
 
 use serde::Serialize;
 
-use super::{Problem, Trial, problem};
+use super::trial::Trial;
+use super::{Problem, problem};
 use crate::domain::confinement::{BUBBLEWRAP_FIX, Confinement, NOT_NESTED};
 use crate::domain::error::{FailureKind, Result};
-use crate::engine::{Health, Notice};
+use crate::engine::health::Health;
+use crate::engine::roster::Notice;
 use crate::git::version;
-use crate::reviewer::{Project, Reviewer, Sandbox, program};
-use crate::run::Options;
+use crate::reviewer::call::Sandbox;
+use crate::reviewer::program;
+use crate::reviewer::project::Project;
+use crate::reviewer::registry::Reviewer;
+use crate::run::options::Options;
 use crate::sys::confine::{self, Landlock};
 use crate::sys::process;
 

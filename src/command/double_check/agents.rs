@@ -1,10 +1,10 @@
 //! The rosters of reviewers and fixers.
 
-use super::Session;
+use super::session::Session;
 use crate::command::guarded::Guarded;
 use crate::domain::error::{Failure, FailureKind, Result};
-use crate::engine::{NoneInstalled, Notice, Roster};
-use crate::reviewer::Reviewer;
+use crate::engine::roster::{NoneInstalled, Notice, Roster};
+use crate::reviewer::registry::Reviewer;
 
 pub fn reviewers(session: &Session<'_>) -> Result<Roster> {
     Roster::new(session.reviewer, session.options.clone(), session.project.clone()).map_err(missing)

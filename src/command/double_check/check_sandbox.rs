@@ -3,14 +3,17 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Session, agents};
+use super::agents;
+use super::session::Session;
 use crate::domain::change::Oid;
 use crate::domain::error::Result;
 use crate::domain::limits;
 use crate::domain::read_rules::ReadRules;
 use crate::domain::reproduction::Ran;
-use crate::reviewer::{Served, Versions, keys};
-use crate::sandbox::{self, CommandSandbox, Layout, Limits, proof};
+use crate::reviewer::keys;
+use crate::reviewer::tools::served::{Served, Versions};
+use crate::sandbox::execute::Limits;
+use crate::sandbox::{self, CommandSandbox, Layout, proof};
 use crate::sys::process;
 
 pub struct CheckSandbox<'a> {

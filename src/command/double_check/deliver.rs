@@ -6,17 +6,18 @@
 
 use std::path::{Path, PathBuf};
 
+use super::added_secrets;
 use super::check_sandbox::{CheckSandbox, test_of_hooks};
 use super::failure::{not_pushed, not_pushed_because};
 use super::folder::Stage;
-use super::{Session, added_secrets};
+use super::session::Session;
 use crate::domain::change::Oid;
 use crate::domain::error::{Context, Result};
 use crate::domain::reproduction::{Ending, Ran};
 use crate::domain::text;
 use crate::git::Repo;
 use crate::git::commit::Committer;
-use crate::github::Pull;
+use crate::github::types::Pull;
 use crate::sys::own_secrets;
 
 pub struct Delivery<'a> {

@@ -10,15 +10,17 @@ use super::folder::Stage;
 use super::rules::review::Assessment;
 use super::rules::sanitize;
 use super::rules::summary::{Fixes, Pushed};
+use super::session::Session;
 use super::setup::Setup;
-use super::{Session, agents, prompts};
+use super::{agents, prompts};
 use crate::domain::change::Oid;
 use crate::domain::error::{FailureKind, Result};
 use crate::domain::prompt;
 use crate::domain::roots::Roots;
-use crate::github::Pull;
-use crate::reviewer::{Reviewer, Role};
-use crate::run::Workdir;
+use crate::github::types::Pull;
+use crate::reviewer::call::Role;
+use crate::reviewer::registry::Reviewer;
+use crate::run::job::Workdir;
 use crate::sandbox::proof;
 
 /// Why nothing could be pushed, where that is known before a fixer is paid for.

@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use crate::domain::error::{Context, Failure, Result, refuse};
-use crate::github::RepoName;
+use crate::github::address::RepoName;
 use crate::sys::{files, own_secrets};
 
 const HANDOFF: &str = "handoff.md";

@@ -2,13 +2,15 @@
 
 use std::time::{Duration, Instant};
 
-use super::Session;
 use super::failure::{blocked, head_moved, unreachable};
 use super::rules::ending::{Label, LabelStep};
+use super::session::Session;
 use super::workspace::{PullChange, Workspace};
 use crate::domain::change::Oid;
 use crate::domain::error::{Failure, Result};
-use crate::github::{self, Attempts, Comment, GitHub, Pull, Write};
+use crate::github::transport::{self, Attempts};
+use crate::github::types::{Comment, Pull};
+use crate::github::{GitHub, Write};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const MOST_REBASES: u32 = 5;
@@ -40,7 +42,7 @@ impl LiveHead {
                     live.head
                 )));
             };
-            github::sleep(pause.min(left))?;
+            transport::sleep(pause.min(left))?;
             pause = (pause * 2).min(LONGEST_PAUSE);
         }
     }
@@ -127,7 +129,7 @@ impl<'a> HeadGuard<'a> {
             }
         };
         for reading in 0..READ_BACKS {
-            github::sleep(Duration::from_secs(reading.into()))?;
+            transport::sleep(Duration::from_secs(reading.into()))?;
             if let Some(found) = find(&github.comments()?, body) {
                 return Ok(found);
             }

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use super::publication::Publication;
 use crate::domain::error::{Failure, Result};
 use crate::domain::text;
-use crate::github::{self, GitHub};
+use crate::github::{GitHub, transport};
 use crate::sys::files;
 
 pub struct Journal(Option<PathBuf>);
@@ -36,7 +36,7 @@ impl Journal {
             if started.elapsed() > longest_wait {
                 return Err(Failure::system("another run is still posting to this pull request"));
             }
-            github::sleep(Duration::from_millis(100))?;
+            transport::sleep(Duration::from_millis(100))?;
         }
         Ok(Some(lock))
     }

@@ -5,17 +5,17 @@
 
 mod agents;
 mod check_sandbox;
-mod cost;
+pub mod cost;
 mod deliver;
-mod failure;
+pub mod failure;
 mod fix;
 mod folder;
 mod head;
 mod journal;
 mod post;
 mod prompts;
-mod publication;
-mod repeat;
+pub mod publication;
+pub mod repeat;
 mod review;
 mod rework;
 mod rights;
@@ -28,26 +28,27 @@ mod workspace;
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
-pub use self::cost::Cost;
-pub use self::failure::is_blocked;
-use self::failure::{blocked, head_moved};
+use self::cost::Cost;
+use self::failure::{blocked, head_moved, is_blocked};
 use self::folder::Stage;
 use self::head::LiveHead;
-pub use self::post::{DryRun, Posted};
-pub use self::publication::Publication;
-pub use self::repeat::Repeated;
+use self::post::{DryRun, Posted};
+use self::publication::Publication;
+use self::repeat::Repeated;
 use self::rules::ending::Signature;
 use self::rules::review::Readiness;
+use self::rules::sanitize;
 use self::rules::summary::{Fixes, Pushed};
 use self::session::Session;
 use self::setup::{FirstCycle, Setup};
 use crate::config::double_check::DoubleCheckSettings;
 use crate::domain::change::{Oid, Paths};
 use crate::domain::error::{Context, Failure, FailureKind, Result};
-use crate::domain::secrets::FileSecret;
-use crate::github::{PullName, RepoName, Timeouts};
-use crate::reviewer::Reviewer;
-use crate::run::Options;
+use crate::domain::secrets::added::FileSecret;
+use crate::github::address::{PullName, RepoName};
+use crate::github::transport::Timeouts;
+use crate::reviewer::registry::Reviewer;
+use crate::run::options::Options;
 use crate::sys::own_secrets;
 
 pub struct DoubleCheckRequest {
@@ -108,7 +109,7 @@ pub struct Conclusion {
 }
 
 /// How far a run has come, for the marker of one that goes no further.
-struct MarkerState {
+pub struct MarkerState {
     stage: Cell<Stage>,
     prefix: RefCell<String>,
 }
@@ -116,7 +117,7 @@ struct MarkerState {
 /// Runs all stages. `note` is told what is going on, a line at a time.
 pub fn run(request: &DoubleCheckRequest, note: &dyn Fn(&str)) -> Conclusion {
     let mask = own_secrets::mask();
-    let note = |words: &str| note(&rules::sanitize::line(&mask.text(words)));
+    let note = |words: &str| note(&sanitize::line(&mask.text(words)));
     let marker_state = MarkerState {
         stage: Cell::new(Stage::Setup),
         prefix: RefCell::new(DoubleCheckSettings::default().marker_prefix),

@@ -10,10 +10,11 @@ use super::rules::comment;
 use super::rules::ending::{Ending, Label, LabelStep};
 use super::rules::history::Trust;
 use super::rules::receipt::Receipt;
+use super::session::Session;
+use super::threads;
 use super::workspace::PullChange;
-use super::{Session, threads};
 use crate::domain::error::{Context, FailureKind, Result};
-use crate::github::{Comment, InlineComment};
+use crate::github::types::{Comment, InlineComment};
 
 /// A publication that is on GitHub, as read back from there.
 pub struct Posted {

@@ -1,13 +1,13 @@
 //! The prompts, from `references/double-check-*.md`. Whatever others wrote goes in as data.
 
-use super::Session;
 use super::rules::answer::{Class, Item, WrittenItem};
 use super::rules::history::Trust;
 use super::rules::scope::ReviewScope;
+use super::session::Session;
 use super::setup::Setup;
 use crate::command::brief::Brief;
 use crate::domain::prompt::{self, Access, as_data, fill};
-use crate::github::{Comment, Discussion};
+use crate::github::types::{Comment, Discussion};
 
 const REVIEW: &str = include_str!("../../../references/double-check-review.md");
 const FIX: &str = include_str!("../../../references/double-check-fix.md");

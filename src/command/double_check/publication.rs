@@ -18,10 +18,10 @@ use super::setup::Setup;
 use super::workspace::PullChange;
 use crate::domain::ledger::Reading;
 use crate::domain::path::RepoPath;
-use crate::domain::secrets::FileSecret;
+use crate::domain::secrets::added::FileSecret;
 use crate::domain::skip::Omission;
 use crate::domain::text;
-use crate::engine::Examined;
+use crate::engine::proof::Examined;
 use crate::sys::own_secrets;
 
 /// The journal stores it. What is read from there counts only if its receipt is on GitHub.

@@ -6,12 +6,13 @@ use super::rules::ending::Label;
 use super::rules::receipt::Receipt;
 use super::rules::review::Readiness;
 use super::rules::secrets;
+use super::session::Session;
 use super::workspace::PullChange;
-use super::{Session, added_secrets, setup};
+use super::{added_secrets, setup};
 use crate::domain::change::Oid;
 use crate::domain::error::Result;
 use crate::git::carry::Span;
-use crate::github::Pull;
+use crate::github::types::Pull;
 
 /// A verdict that an earlier run has posted for this very change.
 pub struct Repeated {

@@ -9,8 +9,9 @@ use serde_json::Value;
 use super::publication::flaw;
 use super::rules::answer::{self, Answer, Class, Item};
 use super::rules::places::ItemPlace;
+use super::session::Session;
 use super::setup::Setup;
-use super::{Session, agents, prompts};
+use super::{agents, prompts};
 use crate::command::brief::{Brief, BriefRequest};
 use crate::command::guarded::Guarded;
 use crate::command::replay::Replayer;
@@ -21,12 +22,14 @@ use crate::domain::exclusions::SETTINGS_FILE;
 use crate::domain::ledger::PlannedCost;
 use crate::domain::place::{Grounding, NamedPlace};
 use crate::domain::prompt::Access;
-use crate::domain::shown::{self, ShownFile};
+use crate::domain::shown::{ShownFile, room};
 use crate::domain::spending::Spending;
 use crate::domain::text;
-use crate::engine::{Engine, Examined, Grounder, Step, Task};
+use crate::engine::examine::{Engine, Step, Task};
+use crate::engine::grounding::Grounder;
+use crate::engine::proof::Examined;
 use crate::git::shown::Showing;
-use crate::reviewer::Reviewer;
+use crate::reviewer::registry::Reviewer;
 
 /// Left free in the prompt for the rules, the description and the discussion.
 const RESERVED_BYTES: usize = 340_000;
@@ -112,9 +115,9 @@ fn gather(
     let files = &mut brief.files;
     let mut in_scope = Vec::from_iter(0..files.len());
     in_scope.retain(|file| setup.scope.includes(files[*file].path()));
-    shown::fit(files, most_bytes, 1, &HashSet::new());
-    shown::shorten_locks_without_room(files, &in_scope, most_bytes);
-    shown::fill_with_deletions(files, &in_scope, most_bytes);
+    room::fit(files, most_bytes, 1, &HashSet::new());
+    room::shorten_locks_without_room(files, &in_scope, most_bytes);
+    room::fill_with_deletions(files, &in_scope, most_bytes);
     let excerpts = in_scope.iter().map(|file| Excerpt::whole(files, *file)).collect();
     Ok((brief, excerpts))
 }

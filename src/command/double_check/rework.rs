@@ -7,11 +7,12 @@ use super::head::{HeadGuard, LiveHead};
 use super::rules::ending::{Label, LabelStep};
 use super::rules::rework::{self, NEEDS_HUMAN, NOTE, Reply, ReworkStep};
 use super::rules::{comment, sanitize};
+use super::session::Session;
 use super::workspace::PullChange;
-use super::{Session, prompts, rights};
+use super::{prompts, rights};
 use crate::domain::change::Oid;
 use crate::domain::error::{FailureKind, Result};
-use crate::github::{Comment, Discussion, Pull};
+use crate::github::types::{Comment, Discussion, Pull};
 use crate::sys::own_secrets;
 
 /// Ends the fix's commit message, so that a run after a crash does not fix again.

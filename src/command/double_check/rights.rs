@@ -3,11 +3,12 @@
 use std::cell::{Cell, OnceCell};
 
 use super::rules::ending::Label;
-use super::{Session, deliver, fix};
+use super::session::Session;
+use super::{deliver, fix};
 use crate::domain::change::Oid;
 use crate::domain::error::{Result, refuse};
 use crate::domain::text;
-use crate::github::Pull;
+use crate::github::types::Pull;
 
 /// Each is asked once, and only by a run that would make such a write.
 #[derive(Default)]

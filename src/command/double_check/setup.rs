@@ -12,14 +12,15 @@ use super::rules::history::{FirstReview, Freshness};
 use super::rules::receipt::Receipt;
 use super::rules::scope::{self, Comparison, ReviewScope, Share};
 use super::rules::tier::{Floor, Tier};
+use super::session::Session;
 use super::workspace::PullChange;
-use super::{Session, agents, prompts};
+use super::{agents, prompts};
 use crate::domain::change::{FileChange, FileDiff, Oid, Paths};
 use crate::domain::error::Result;
 use crate::domain::text;
-use crate::engine::Site;
+use crate::engine::site::Site;
 use crate::git::carry::Span;
-use crate::github::{Discussion, Pull};
+use crate::github::types::{Discussion, Pull};
 use crate::run::scratch::Scratch;
 
 /// The verdict of this run's first cycle, which the second builds on.

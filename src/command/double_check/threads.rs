@@ -1,14 +1,16 @@
 //! Findings on their lines. The comment has them all, so a fault here costs only a note.
 
-use super::Session;
 use super::head::HeadGuard;
 use super::publication::Publication;
 use super::rules::inline::Threads;
 use super::rules::receipt::Receipt;
 use super::rules::summary::ReviewSummary;
+use super::session::Session;
 use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::text::count;
-use crate::github::{Attempts, Comment, InlineComment, Write};
+use crate::github::Write;
+use crate::github::transport::Attempts;
+use crate::github::types::{Comment, InlineComment};
 
 /// Posts the findings that have no thread yet, and resolves the threads that are done with.
 pub fn update(

@@ -11,7 +11,7 @@ use crate::domain::error::{Context, Result};
 use crate::git::Repo;
 use crate::git::carry::Span;
 use crate::git::snapshot::{Snapshot, SnapshotSource};
-use crate::github::Pull;
+use crate::github::types::Pull;
 use crate::run::scratch::Scratch;
 use crate::sys::files;
 

@@ -5,9 +5,11 @@ use crate::command::gated::Gated;
 use crate::command::status::unstaged_fixes;
 use crate::command::tracing::Traced;
 use crate::domain::error::Result;
-use crate::domain::finding::{Presence, Status};
+use crate::domain::finding::Status;
+use crate::domain::finding::rule::Presence;
 use crate::domain::render::terminal;
-use crate::domain::report::{ShownFinding, unstaged_note};
+use crate::domain::report::findings::ShownFinding;
+use crate::domain::report::next::unstaged_note;
 
 /// Adds the change's findings to the result, and returns whether one of them holds the change up.
 pub fn add(result: &mut GateResult, gated: &Gated<'_>, traced: Traced) -> Result<bool> {

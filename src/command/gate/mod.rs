@@ -11,18 +11,21 @@ use std::collections::HashSet;
 use serde::Serialize;
 
 use self::receipts::UsedReceipt;
-use super::covering::{Chains, Covering, uncovered};
+use super::covering::{Covering, uncovered};
 use super::gated::{Gated, Landing};
 use super::store::Store;
 use super::tracing::{Traced, Tracing};
 use crate::config::settings::Settings;
 use crate::domain::change::FileChange;
+use crate::domain::coverage::Chains;
 use crate::domain::error::Result;
-use crate::domain::ledger::{Ledger, Reading, Run, State};
+use crate::domain::ledger::convergence::State;
+use crate::domain::ledger::{Ledger, Reading, Run};
 use crate::domain::panel::{MemberFiles, PanelCover};
 use crate::domain::path::RepoPath;
 use crate::domain::receipt::IgnoredReceipt;
-use crate::domain::report::{Excused, ShownFinding};
+use crate::domain::report::Excused;
+use crate::domain::report::findings::ShownFinding;
 use crate::git::Repo;
 use crate::sys::threads::both;
 

@@ -3,12 +3,14 @@
 use std::collections::HashSet;
 
 use super::GateResult;
-use crate::command::covering::{Chains, Covering};
+use crate::command::covering::Covering;
 use crate::command::gated::Gated;
 use crate::command::store::Store;
 use crate::config::settings::Settings;
+use crate::domain::coverage::Chains;
 use crate::domain::error::Result;
-use crate::domain::ledger::{Ledger, Reading, State};
+use crate::domain::ledger::convergence::State;
+use crate::domain::ledger::{Ledger, Reading};
 use crate::domain::panel::{self, PanelCover, PanelGap};
 use crate::domain::render::wording;
 use crate::domain::reviewer_id::ReviewerId;

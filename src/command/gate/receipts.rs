@@ -5,18 +5,21 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::{GateResult, panel};
-use crate::command::covering::{Chains, drop_lapsed, linked};
+use crate::command::covering::lapsed::drop_lapsed;
+use crate::command::covering::linked;
 use crate::command::gated::Gated;
 use crate::command::receipt::shelf::{self, Fetched, Shelf};
 use crate::command::receipt::signers::Signers;
 use crate::config::settings::Settings;
 use crate::domain::change::Oid;
+use crate::domain::coverage::Chains;
 use crate::domain::error::{Result, refuse};
-use crate::domain::finding::{Severity, Status};
+use crate::domain::finding::Status;
+use crate::domain::finding::statement::Severity;
 use crate::domain::receipt::{
     IgnoredReceipt, ReceiptFinding, ReceiptReview, SignedReceipt, bearing,
 };
-use crate::domain::report::ShownFinding;
+use crate::domain::report::findings::ShownFinding;
 use crate::domain::reviewer_id::ReviewerId;
 use crate::domain::text;
 use crate::git::Repo;

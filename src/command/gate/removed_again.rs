@@ -9,12 +9,11 @@ use crate::command::store::Store;
 use crate::domain::change::Oid;
 use crate::domain::error::Result;
 use crate::domain::ledger::Reading;
-use crate::domain::panel;
 use crate::domain::path::RepoPath;
 use crate::domain::removed_again::{CommitEdit, added_paths, hidden_versions};
 use crate::domain::report::Excused;
 use crate::domain::reviewer_id::ReviewerId;
-use crate::domain::text;
+use crate::domain::{panel, text};
 
 /// Adds them to the result of `gated`, whose commits come after `starts`, and returns those that shut it.
 pub fn add(

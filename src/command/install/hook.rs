@@ -6,9 +6,8 @@ use std::path::{Path, PathBuf};
 use super::survey::{is_this_binary, survey};
 use super::{Installed, first_install};
 use crate::domain::error::{Context, Failure, Result};
-use crate::domain::hooks::by_hand;
 use crate::domain::hooks::setup::{HookSetup, Placement};
-use crate::domain::hooks::{HookEvent, own};
+use crate::domain::hooks::{HookEvent, by_hand, own};
 use crate::git::{Repo, jj};
 use crate::sys::{files, process};
 

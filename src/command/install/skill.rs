@@ -6,7 +6,7 @@ use super::Installed;
 use crate::config::criteria::SHARED_SKILLS;
 use crate::domain::error::{Context, Result, refuse};
 use crate::domain::hooks::own::{self, SIGNATURE};
-use crate::reviewer::Reviewer;
+use crate::reviewer::registry::Reviewer;
 use crate::sys::files;
 
 const SKILLS: [(&str, &str); 2] = [

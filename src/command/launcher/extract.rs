@@ -4,9 +4,10 @@ use serde::Serialize;
 
 use crate::domain::error::Result;
 use crate::domain::roots::Roots;
-use crate::domain::stream::{Row, Usage};
+use crate::domain::stream::Usage;
+use crate::domain::stream::trajectory::Row;
 use crate::domain::verdict::Verdict;
-use crate::reviewer::Reviewer;
+use crate::reviewer::registry::Reviewer;
 use crate::run::capture::{Capture, Finished};
 use crate::run::scratch::Scratch;
 use crate::run::scratch::record::{CopyMode, Protection};

@@ -5,10 +5,13 @@ use std::path::Path;
 use super::prompt_file;
 use crate::domain::error::Result;
 use crate::domain::verdict;
-use crate::reviewer::{Project, Reviewer, Role};
+use crate::reviewer::call::Role;
+use crate::reviewer::project::Project;
+use crate::reviewer::registry::Reviewer;
 use crate::run::capture::Capture;
+use crate::run::job::{Job, Lifetime, Progress, Started, Workdir};
+use crate::run::options::Options;
 use crate::run::scratch::purge::purge;
-use crate::run::{Job, Lifetime, Options, Progress, Started, Workdir};
 use crate::sys::interrupt;
 
 /// Returns once the review has started. A missing reviewer shows only at extraction.

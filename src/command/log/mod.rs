@@ -1,22 +1,25 @@
 //! `log`: the repository's past reviews, and what they left for later.
 
-mod totals;
+pub mod totals;
 
 use std::collections::HashMap;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
-pub use self::totals::{ByImpact, ModelTotals, ReviewerTotals};
+use self::totals::{ModelTotals, ReviewerTotals};
 use super::gated::Gated;
-use super::store::{RunSummary, Store};
+use super::store::Store;
+use super::store::runs::RunSummary;
 use super::tracing::Tracing;
 use crate::domain::change::Oid;
 use crate::domain::error::Result;
 use crate::domain::finding::{Finding, Status};
-use crate::domain::ledger::{Reading, State, Topic};
+use crate::domain::ledger::Reading;
+use crate::domain::ledger::convergence::State;
+use crate::domain::ledger::track::Topic;
 use crate::domain::path::RepoPath;
-use crate::domain::report::ShownFinding;
+use crate::domain::report::findings::ShownFinding;
 use crate::domain::reviewer_id::ReviewerId;
 use crate::domain::spending::Spending;
 use crate::domain::stream::Usage;

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::command::store::RunSummary;
-use crate::domain::finding::{Finding, Impact, Status};
-use crate::domain::ledger::State;
+use crate::command::store::runs::RunSummary;
+use crate::domain::finding::statement::Impact;
+use crate::domain::finding::{Finding, Status};
+use crate::domain::ledger::convergence::State;
 use crate::domain::stream::Usage;
 
 #[derive(Default, Serialize)]

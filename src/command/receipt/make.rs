@@ -4,19 +4,24 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 
-use crate::command::covering::{Chains, Covering, drop_lapsed, renamed_paths, uncovered};
+use crate::command::covering::lapsed::drop_lapsed;
+use crate::command::covering::{Covering, renamed_paths, uncovered};
 use crate::command::gated::Gated;
 use crate::command::store::Store;
 use crate::command::tracing::Tracing;
 use crate::domain::change::Oid;
+use crate::domain::coverage::Chains;
 use crate::domain::error::Result;
-use crate::domain::finding::{Finding, FindingId, Presence};
+use crate::domain::finding::rule::Presence;
+use crate::domain::finding::{Finding, FindingId};
 use crate::domain::ledger::FileRecord;
-use crate::domain::receipt::{ReviewReceipt, Vouching};
+use crate::domain::receipt::ReviewReceipt;
+use crate::domain::receipt::making::Vouching;
 use crate::domain::roots::Roots;
 use crate::git::Repo;
 use crate::git::history::BranchCommit;
-use crate::reviewer::{Project, keys};
+use crate::reviewer::keys;
+use crate::reviewer::project::Project;
 use crate::sys::own_secrets;
 
 /// How many of a branch's newest commits get passes of their own.

@@ -9,18 +9,23 @@ use serde_json::Value;
 
 use super::briefing::Briefing;
 use super::{ReviewRequest, calling};
-use crate::command::store::{RunSummary, Store};
+use crate::command::store::Store;
+use crate::command::store::runs::RunSummary;
 use crate::domain::error::{Failure, Result, refuse};
 use crate::domain::excerpt::{self, Excerpt, LEAST_PART_BYTES, MOST_PARTS};
-use crate::domain::ledger::State;
+use crate::domain::ledger::convergence::State;
 use crate::domain::path::RepoPath;
-use crate::domain::prompt::{Access, Overview, Question};
+use crate::domain::prompt::Access;
+use crate::domain::prompt::review::{Overview, Question};
+use crate::domain::shown::room;
 use crate::domain::spending::Spending;
 use crate::domain::stream::Usage;
-use crate::domain::{shown, text};
-use crate::engine::{Engine, Examined, Grounder, Step, Task, Unproven};
+use crate::domain::text;
+use crate::engine::examine::{Engine, Step, Task};
+use crate::engine::grounding::Grounder;
+use crate::engine::proof::{Examined, Unproven};
 use crate::git::Repo;
-use crate::reviewer::Reviewer;
+use crate::reviewer::registry::Reviewer;
 use crate::run::scratch::owned::OwnedScratch;
 use crate::sys::interrupt;
 
@@ -168,7 +173,7 @@ fn briefing(
         };
         return Err(refuse(format!("a deny rule keeps this reviewer from {path}"), hint));
     }
-    shown::fit(
+    room::fit(
         &mut briefing.brief.files,
         briefing.call_bytes,
         MOST_PARTS,

@@ -8,10 +8,12 @@ use crate::domain::calls::PlannedCall;
 use crate::domain::finding::{Finding, FindingId};
 use crate::domain::ledger::{CROSS_CHECK, FileRecord, Ledger};
 use crate::domain::path::RepoPath;
-use crate::domain::prompt::{Access, History, Overview, Part, SectionSummary};
+use crate::domain::prompt::Access;
+use crate::domain::prompt::history::History;
+use crate::domain::prompt::review::{Overview, Part, SectionSummary};
 use crate::domain::schedule::PlannedSection;
 use crate::domain::shown::ShownFile;
-use crate::reviewer::Reviewer;
+use crate::reviewer::registry::Reviewer;
 
 #[derive(Clone)]
 pub struct Assignment<'a> {

@@ -11,13 +11,17 @@ use crate::domain::error::Result;
 use crate::domain::excerpt::MOST_PARTS;
 use crate::domain::exclusions::Exclusions;
 use crate::domain::path::RepoPath;
-use crate::domain::prompt::{self, Access, AnswerForm, Guidance, HISTORY_BYTES, Overview, Part};
+use crate::domain::prompt::guidance::Guidance;
+use crate::domain::prompt::history::HISTORY_BYTES;
+use crate::domain::prompt::review::{AnswerForm, Overview, Part};
+use crate::domain::prompt::{self, Access};
 use crate::domain::target::{Kind, PIPED_PLAN, Source, Subject, Target};
 use crate::domain::text;
-use crate::engine::Site;
+use crate::engine::site::Site;
 use crate::git::shown::Showing;
-use crate::git::{self, Repo};
-use crate::reviewer::{Profile, Reviewer};
+use crate::git::{Repo, target};
+use crate::reviewer::profile::Profile;
+use crate::reviewer::registry::Reviewer;
 use crate::run::scratch::Scratch;
 
 pub struct Briefing {
@@ -192,6 +196,6 @@ pub fn left_out(target: &Target, edited_submodules: &[RepoPath]) -> Vec<String> 
             Vec::from_iter(target.secrets.iter().map(ToString::to_string)).join(", ")
         ));
     }
-    notes.extend(git::target::submodule_note(edited_submodules));
+    notes.extend(target::submodule_note(edited_submodules));
     notes
 }

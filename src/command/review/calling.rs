@@ -6,15 +6,19 @@ use std::time::Instant;
 
 use jiff::Timestamp;
 
+use super::plan::Plan;
 use super::reproducing::Reproducing;
 use super::round::Round;
-use super::{Observer, Plan, ReviewRequest, RoundPlan, Update};
+use super::round_plan::RoundPlan;
+use super::{Observer, ReviewRequest, Update};
 use crate::command::store::Store;
 use crate::domain::error::{Failure, Result, refuse};
 use crate::domain::ledger::{FileRecord, PlannedCost, RunEnding};
 use crate::domain::render::wording;
 use crate::domain::skip::Omission;
-use crate::engine::{Engine, NoneInstalled, Roster, Site};
+use crate::engine::examine::Engine;
+use crate::engine::roster::{NoneInstalled, Roster};
+use crate::engine::site::Site;
 use crate::git::Repo;
 use crate::run::scratch::owned::OwnedScratch;
 

@@ -4,16 +4,18 @@ use std::collections::{HashMap, HashSet};
 
 use super::ReviewRequest;
 use super::briefing::Briefing;
-use crate::command::covering::{self, Covering};
+use crate::command::covering::{Covering, carry, lapsed};
 use crate::command::gated::Gated;
-use crate::command::store::{Store, StoredReading};
+use crate::command::store::Store;
+use crate::command::store::passes::StoredReading;
 use crate::command::tracing::{Traced, Tracing};
 use crate::domain::change::FileChange;
 use crate::domain::content::Present;
 use crate::domain::coverage;
 use crate::domain::error::Result;
 use crate::domain::finding::FindingId;
-use crate::domain::ledger::{FileRecord, Reading, Topic};
+use crate::domain::ledger::track::Topic;
+use crate::domain::ledger::{FileRecord, Reading};
 use crate::domain::reviewer_id::ReviewerId;
 
 pub struct Known {
@@ -113,7 +115,7 @@ fn readings(
         .map(|(record, findings)| ((record.change.clone(), record.review), findings.clone()))
         .collect();
     let mut records = Vec::from_iter(stored.into_iter().map(|(record, _)| record));
-    covering::drop_lapsed(gated, &mut records)?;
+    lapsed::drop_lapsed(gated, &mut records)?;
 
     let found = Vec::from_iter(records.extract_if(.., |record| {
         left.contains(&record.change)
@@ -131,7 +133,7 @@ fn readings(
         let own = findings[&(record.change.clone(), record.review)].clone();
         readings.push((record, own));
     }
-    for record in covering::carried(gated, &halves, &records)? {
+    for record in carry::carried(gated, &halves, &records)? {
         if let Some(origin) = record.carried_from.clone()
             && left.contains(&record.change)
         {

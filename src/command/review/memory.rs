@@ -9,7 +9,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::{ReviewRequest, known};
-use crate::command::store::{Store, StoredReading};
+use crate::command::store::Store;
+use crate::command::store::passes::StoredReading;
 use crate::command::tracing::Traced;
 use crate::domain::calls::Memory;
 use crate::domain::change::FileChange;
@@ -18,7 +19,7 @@ use crate::domain::ledger::{FileRecord, Reading, Review};
 use crate::domain::reviewer_id::ReviewerId;
 use crate::domain::shown::{Edits, ShownFile};
 use crate::git::Repo;
-use crate::reviewer::Reviewer;
+use crate::reviewer::registry::Reviewer;
 
 pub struct Recall<'a> {
     pub repo: &'a Repo,

@@ -1,6 +1,6 @@
 //! `review`: one round, from a target to its entry in the ledger. `ask` briefs its reviewer alike.
 
-mod ask;
+pub mod ask;
 mod assignment;
 mod briefing;
 mod calling;
@@ -8,11 +8,11 @@ mod content;
 mod known;
 mod memory;
 mod notes;
-mod plan;
+pub mod plan;
 mod record;
 mod reproducing;
 mod round;
-mod round_plan;
+pub mod round_plan;
 mod task;
 
 use std::collections::HashSet;
@@ -20,29 +20,35 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 
-pub use self::ask::ask;
 use self::assignment::Assignment;
-pub use self::plan::Plan;
-pub use self::round_plan::RoundPlan;
+use self::plan::Plan;
+use self::round_plan::RoundPlan;
+use super::gate::panel;
 use super::status;
 use super::store::Store;
 use crate::domain::change::{FileChange, Paths};
 use crate::domain::error::{Result, refuse};
 use crate::domain::exclusions::Exclusions;
-use crate::domain::ledger::{KeptFlags, Ledger, PlannedCost, State};
+use crate::domain::ledger::convergence::State;
+use crate::domain::ledger::kept::KeptFlags;
+use crate::domain::ledger::{Ledger, PlannedCost};
 use crate::domain::panel::Lineup;
 use crate::domain::path::RepoPath;
 use crate::domain::policy::Policy;
-use crate::domain::prompt::{self, Access, AnswerForm, Overview};
-use crate::domain::report::{RepoState, Report, UnstoredVerdict};
+use crate::domain::prompt::review::{AnswerForm, Overview};
+use crate::domain::prompt::{Access, diff};
+use crate::domain::report::unstored::UnstoredVerdict;
+use crate::domain::report::{RepoState, Report};
 use crate::domain::reviewer_id::ReviewerId;
 use crate::domain::target::{Kind, Source, Target};
 use crate::domain::text;
-use crate::engine::{NoneInstalled, Roster};
+use crate::engine::roster::{NoneInstalled, Roster};
 use crate::git::Repo;
 use crate::git::target::Selection;
-use crate::reviewer::{Project, Reviewer, Terms};
-use crate::run::Options;
+use crate::reviewer::project::Project;
+use crate::reviewer::registry::Reviewer;
+use crate::reviewer::terms::Terms;
+use crate::run::options::Options;
 use crate::sys::interrupt;
 
 pub const DEFAULT_JOBS: usize = 3;
@@ -230,7 +236,7 @@ pub fn review(
     if !interrupt::is_requested() || ledger.state() == State::Converged {
         now.standing = status::standing(repo, store, &ledger, &request.target)?;
         status::update_findings(repo, store, &mut ledger, now.standing)?;
-        now.panel_gap = super::gate::panel::gap_after_run(repo, store, &ledger)?;
+        now.panel_gap = panel::gap_after_run(repo, store, &ledger)?;
         now.unstaged = status::unstaged_fixes_of(repo, &ledger)?;
         now.on_disk = status::spots_on_disk(repo, &ledger)?;
     }
@@ -261,7 +267,7 @@ pub fn prompts<'p>(request: &ReviewRequest, plan: &'p Plan) -> Vec<(&'p str, Str
         let excerpts = &assignment.call.excerpts;
         prompts.push((
             assignment.name(),
-            prompt::with_diff(&instructions, Timestamp::now(), plan.files(), excerpts),
+            diff::with_diff(&instructions, Timestamp::now(), plan.files(), excerpts),
         ));
     }
     prompts

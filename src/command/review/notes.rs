@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::{Plan, ReviewRequest};
+use super::ReviewRequest;
+use super::plan::Plan;
 use crate::domain::finding::Finding;
 use crate::domain::ledger::Reading;
 use crate::domain::render::wording;

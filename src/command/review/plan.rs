@@ -17,18 +17,19 @@ use crate::domain::change::Paths;
 use crate::domain::content::Content;
 use crate::domain::error::{Result, refuse};
 use crate::domain::excerpt::{self, MOST_PARTS};
-use crate::domain::finding::{Finding, FindingId, Presence, Trace};
+use crate::domain::finding::rule::{Presence, Trace};
+use crate::domain::finding::{Finding, FindingId};
 use crate::domain::ledger::{CROSS_CHECK, FileRecord, Ledger, PlannedCost, Section};
 use crate::domain::panel::Lineup;
 use crate::domain::path::RepoPath;
 use crate::domain::place::overlap;
-use crate::domain::prompt::History;
+use crate::domain::prompt::history::History;
 use crate::domain::reviewer_id::ReviewerId;
 use crate::domain::schedule::{Constraints, PlannedSection, Schedule};
-use crate::domain::secrets::FileSecret;
-use crate::domain::shown::{self, ShownFile};
-use crate::git::{self, Repo};
-use crate::reviewer::Reviewer;
+use crate::domain::secrets::added::FileSecret;
+use crate::domain::shown::{ShownFile, room};
+use crate::git::{Repo, target};
+use crate::reviewer::registry::Reviewer;
 use crate::sys::threads::both;
 
 pub struct Plan {
@@ -86,7 +87,7 @@ impl Plan {
         let mut briefing = briefing?;
         if !briefing.has_change() {
             let left_out = briefing::left_out(target, &repo.edited_submodules()?);
-            return Err(git::target::empty(target, &left_out));
+            return Err(target::empty(target, &left_out));
         }
         let gated = Gated::of_target(repo, target)?;
         let Known { records, traced, mut present } = Known::of(store, &gated, request, &briefing)?;
@@ -114,7 +115,7 @@ impl Plan {
             store.track.takes_rulings() && request.policy.wants_ruling_on(finding, &content)
         });
         let with_findings = to_rule_on.iter().filter_map(|finding| finding.path()).collect();
-        shown::fit(&mut briefing.brief.files, briefing.call_bytes, MOST_PARTS, &with_findings);
+        room::fit(&mut briefing.brief.files, briefing.call_bytes, MOST_PARTS, &with_findings);
         briefing.brief.guarded.withhold(&mut briefing.brief.files);
         let (member, named, lineup) = (request.member(), request.named(), request.lineup());
         let reviewer = request.first_reviewer();

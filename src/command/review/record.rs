@@ -5,9 +5,11 @@ use super::round::Round;
 use super::task::SectionAnswer;
 use crate::domain::answer::{Ruling, ruling_on};
 use crate::domain::error::Result;
-use crate::domain::finding::{Finding, FindingId, Statement};
-use crate::domain::ledger::{Review, Rubric, SectionReview};
-use crate::engine::Proven;
+use crate::domain::finding::statement::Statement;
+use crate::domain::finding::{Finding, FindingId};
+use crate::domain::ledger::recording::SectionReview;
+use crate::domain::ledger::{Review, Rubric};
+use crate::engine::proof::Proven;
 
 pub fn record(
     round: &Round<'_>,

@@ -1,7 +1,8 @@
 //! The reproductions of a round. Those of earlier findings are replayed before a call is paid for, and those
 //! of new findings are run once their verdict is stored.
 
-use super::{Observer, RoundPlan, Update};
+use super::round_plan::RoundPlan;
+use super::{Observer, Update};
 use crate::command::replay::Replayer;
 use crate::command::store::Store;
 use crate::domain::error::Result;

@@ -13,15 +13,16 @@ use crate::command::store::Store;
 use crate::domain::answer::ruling_on;
 use crate::domain::error::{Failure, FailureKind, Result, Scope, refuse};
 use crate::domain::excerpt::{self, LEAST_PART_BYTES};
-use crate::domain::finding::Statement;
+use crate::domain::finding::statement::Statement;
 use crate::domain::ledger::CROSS_CHECK;
 use crate::domain::panel;
-use crate::domain::prompt::Overview;
-use crate::domain::report::{UnstoredRuling, UnstoredVerdict};
+use crate::domain::prompt::review::Overview;
+use crate::domain::report::unstored::{UnstoredRuling, UnstoredVerdict};
 use crate::domain::schedule::PlannedSection;
 use crate::domain::text::{self, count};
-use crate::engine::{Engine, Proven, Unproven};
-use crate::reviewer::Reviewer;
+use crate::engine::examine::Engine;
+use crate::engine::proof::{Proven, Unproven};
+use crate::reviewer::registry::Reviewer;
 use crate::sys::interrupt;
 
 pub struct Round<'a> {

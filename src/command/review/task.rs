@@ -14,8 +14,9 @@ use crate::domain::place::Location;
 use crate::domain::prompt::Access;
 use crate::domain::spending::Spending;
 use crate::domain::target::Kind;
-use crate::engine::{Grounder, Step, Task};
-use crate::reviewer::Reviewer;
+use crate::engine::examine::{Step, Task};
+use crate::engine::grounding::Grounder;
+use crate::reviewer::registry::Reviewer;
 
 pub struct SectionTask<'a> {
     pub round: &'a Round<'a>,

@@ -4,7 +4,8 @@ use rusqlite::{Connection, params};
 
 use super::database::{execute, select};
 use crate::domain::error::Result;
-use crate::domain::ledger::{BranchState, Track};
+use crate::domain::ledger::BranchState;
+use crate::domain::ledger::track::Track;
 use crate::git::Repo;
 use crate::git::reflog::{BranchOrigin, ReflogEntry};
 

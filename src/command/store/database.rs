@@ -7,8 +7,7 @@ use rusqlite::backup::Backup;
 use rusqlite::{Connection, OpenFlags, Params};
 use serde::de::DeserializeOwned;
 
-pub use super::damage::damaged;
-use super::damage::{explain, path_of};
+use super::damage::{damaged, explain, path_of};
 use crate::domain::error::{Failure, FailureKind, Result, refuse};
 
 pub const VERSION: u32 = 4;

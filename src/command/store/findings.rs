@@ -6,7 +6,8 @@ use super::Store;
 use super::database::{execute, select};
 use crate::domain::error::Result;
 use crate::domain::finding::lines::Line;
-use crate::domain::finding::{Finding, FindingId, Work};
+use crate::domain::finding::work::Work;
+use crate::domain::finding::{Finding, FindingId};
 use crate::domain::ledger::Ledger;
 
 impl Store {

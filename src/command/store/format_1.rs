@@ -5,8 +5,10 @@ use serde::Deserialize;
 
 use super::format_2::{FixedFiles, Home, SeenFiles, Trail};
 use crate::domain::change::{FileChange, FileState, Oid, Paths, Version};
-use crate::domain::finding::{Development, Finding, FindingId, Settlement, Statement, Status};
-use crate::domain::ledger::{FileRecord, KeptFlags, Review, Rounds, Run};
+use crate::domain::finding::statement::Statement;
+use crate::domain::finding::{Development, Finding, FindingId, Settlement, Status};
+use crate::domain::ledger::kept::KeptFlags;
+use crate::domain::ledger::{FileRecord, Review, Rounds, Run};
 use crate::domain::path::RepoPath;
 use crate::domain::target::Target;
 use crate::git::Repo;

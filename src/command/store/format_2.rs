@@ -15,8 +15,11 @@ use crate::command::tracing::read_lines;
 use crate::domain::change::{FileChange, FileState, Oid, Version};
 use crate::domain::content::Present;
 use crate::domain::error::Result;
+use crate::domain::finding::Finding;
+use crate::domain::finding::fix::Fix;
+use crate::domain::finding::sighting::{SeenChange, Sighting};
 use crate::domain::finding::spot::LineMap;
-use crate::domain::finding::{Finding, Fix, SeenChange, Sighting, Work};
+use crate::domain::finding::work::Work;
 use crate::domain::target::{Source, Target};
 use crate::git::Repo;
 

@@ -12,11 +12,13 @@ use super::database::{self, execute, select};
 use super::format_1::{OldFile, OldLedger};
 use super::format_2::{self, Home};
 use super::runs::{self, RunSummary};
-use super::{branches, findings, in_transaction, passes};
+use super::{branches, damage, findings, in_transaction, passes};
 use crate::domain::change::FileChange;
 use crate::domain::error::Result;
 use crate::domain::finding::FindingId;
-use crate::domain::ledger::{BranchState, Counters, Ledger, NO_REVIEW, Run, State, Track};
+use crate::domain::ledger::convergence::State;
+use crate::domain::ledger::track::Track;
+use crate::domain::ledger::{BranchState, Counters, Ledger, NO_REVIEW, Run};
 use crate::domain::stream::Usage;
 use crate::domain::text;
 use crate::git::Repo;
@@ -53,7 +55,7 @@ impl OldSource {
         };
         match version {
             Some(version @ 2..) => Err(database::from_newer_release(&self.path, version)),
-            _ => parsed.map_err(|error| database::damaged(&self.path, &error)),
+            _ => parsed.map_err(|error| damage::damaged(&self.path, &error)),
         }
     }
 }

@@ -10,8 +10,8 @@ mod format_2;
 mod migration;
 #[cfg(test)]
 mod migration_tests;
-mod passes;
-mod runs;
+pub mod passes;
+pub mod runs;
 
 use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock, PoisonError};
@@ -19,11 +19,11 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use jiff::Timestamp;
 use rusqlite::{Connection, TransactionBehavior};
 
-pub use self::passes::StoredReading;
-pub use self::runs::RunSummary;
 use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::finding::{FindingId, assign_ids};
-use crate::domain::ledger::{BranchState, BranchTrack, Ledger, State, Track};
+use crate::domain::ledger::convergence::State;
+use crate::domain::ledger::track::{BranchTrack, Track};
+use crate::domain::ledger::{BranchState, Ledger};
 use crate::domain::target::{Subject, Target};
 use crate::git::Repo;
 use crate::git::reflog::{BranchOrigin, ReflogEntry};

@@ -8,7 +8,8 @@ use super::database::{execute, select};
 use crate::domain::change::{FileChange, Version};
 use crate::domain::error::Result;
 use crate::domain::finding::FindingId;
-use crate::domain::ledger::{FileRecord, Track};
+use crate::domain::ledger::FileRecord;
+use crate::domain::ledger::track::Track;
 use crate::domain::path::RepoPath;
 use crate::domain::text;
 

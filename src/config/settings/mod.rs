@@ -21,8 +21,10 @@ use crate::domain::receipt::signer::Signer;
 use crate::domain::reviewer_id::ReviewerId;
 use crate::domain::text;
 use crate::git::Repo;
-use crate::reviewer::{Adapter, Definition, Reviewer, definition};
-use crate::run::{self, Options};
+use crate::reviewer::Adapter;
+use crate::reviewer::definition::{self, Definition};
+use crate::reviewer::registry::Reviewer;
+use crate::run::options::{self, Options};
 use crate::sys::files;
 
 const DEFAULT_SECTION_KB: u32 = 100;
@@ -244,7 +246,11 @@ impl Settings {
 
     fn check(&self) -> Result<(), String> {
         for (key, value) in [("model", &self.model), ("effort", &self.effort)] {
-            value.as_deref().map(run::word).transpose().map_err(|why| format!("`{key}`: {why}"))?;
+            value
+                .as_deref()
+                .map(options::word)
+                .transpose()
+                .map_err(|why| format!("`{key}`: {why}"))?;
         }
         if self.section_kb.is_some_and(|size| !SIZES_KB.contains(&size)) {
             let (least, most) = SIZES_KB.into_inner();
@@ -260,7 +266,9 @@ impl Settings {
         self.adapters()?;
         Exclusions::new(&self.exclude).map_err(|why| format!("`exclude`: {why}"))?;
         self.allow_command.iter().try_for_each(|command| {
-            run::exact_command(command).map(drop).map_err(|why| format!("`allow_command`: {why}"))
+            options::exact_command(command)
+                .map(drop)
+                .map_err(|why| format!("`allow_command`: {why}"))
         })
     }
 }

@@ -195,7 +195,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::reviewer::Reviewer;
+    use crate::reviewer::registry::Reviewer;
 
     #[test]
     fn a_repository_may_set_all_that_it_could_in_the_first_format_and_no_more() {

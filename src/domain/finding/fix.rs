@@ -3,9 +3,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Finding;
 use super::edit::{Edit, Sides};
 use super::file_edits::FileEdits;
-use super::{Finding, Sighting, Work};
+use super::sighting::Sighting;
+use super::work::Work;
 use crate::domain::change::{FileChange, FileState};
 use crate::domain::content::{Content, EditedFile};
 use crate::domain::path::RepoPath;

@@ -10,7 +10,7 @@ use super::file_edits::FileEdits;
 use super::lines::Line;
 use crate::domain::content::Present;
 use crate::domain::path::RepoPath;
-use crate::domain::secrets::Fingerprint;
+use crate::domain::secrets::added::Fingerprint;
 
 impl Finding {
     pub fn keys(&self) -> Vec<Line> {

@@ -2,16 +2,16 @@
 
 pub mod edit;
 mod file_edits;
-mod fix;
-mod keys;
+pub mod fix;
+pub mod keys;
 pub mod lines;
-mod repeat;
-mod rule;
+pub mod repeat;
+pub mod rule;
 mod secret;
-mod sighting;
+pub mod sighting;
 pub mod spot;
-mod statement;
-mod work;
+pub mod statement;
+pub mod work;
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -19,19 +19,15 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use self::fix::Fix;
-pub use self::keys::key_of_all_secrets;
-pub use self::repeat::repeated_findings;
-pub use self::rule::{Presence, Trace};
-pub use self::sighting::{SeenChange, Sighting};
-pub use self::spot::Spot;
-pub use self::statement::{FindingKind, Impact, Severity, Statement};
-pub use self::work::{Surroundings, Work};
+use self::fix::Fix;
+use self::sighting::Sighting;
+use self::statement::Statement;
+use self::work::Work;
 use super::change::Oid;
-use super::ledger::Topic;
+use super::ledger::track::Topic;
 use super::path::RepoPath;
-use super::secrets::Fingerprint;
-use crate::domain::reviewer_id::ReviewerId;
+use super::reviewer_id::ReviewerId;
+use super::secrets::added::Fingerprint;
 
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,

@@ -3,7 +3,9 @@
 //! Only the very same claim at the same place is. Other words may be about another fault: with "divides
 //! by zero" rejected on line 2, "a generator has no length" on line 2 still needs its own answer.
 
-use super::{Finding, Spot, Statement};
+use super::Finding;
+use super::spot::Spot;
+use super::statement::Statement;
 use crate::domain::content::Content;
 use crate::domain::place::overlap;
 

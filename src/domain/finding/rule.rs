@@ -17,12 +17,15 @@
 //!
 //! Every command asks `Finding::trace`, so they all give the same answer. A receipt carries that answer.
 
+use super::Finding;
 use super::edit::{Edit, Sides};
+use super::fix::Fix;
 use super::lines::Line;
-use super::{Finding, Fix, Sighting, Work};
+use super::sighting::Sighting;
+use super::work::Work;
 use crate::domain::change::{FileChange, Oid};
 use crate::domain::content::Present;
-use crate::domain::ledger::Topic;
+use crate::domain::ledger::track::Topic;
 use crate::domain::path::RepoPath;
 use crate::domain::policy::Policy;
 

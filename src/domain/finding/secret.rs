@@ -6,12 +6,12 @@
 
 use jiff::Timestamp;
 
-use super::{
-    Development, Finding, FindingEvent, FindingKind, Impact, Presence, Severity, Statement, Trace,
-};
+use super::rule::{Presence, Trace};
+use super::statement::{FindingKind, Impact, Severity, Statement};
+use super::{Development, Finding, FindingEvent};
 use crate::domain::content::{Content, Present};
 use crate::domain::place::Grounding;
-use crate::domain::secrets::{self, FileSecret};
+use crate::domain::secrets::added::{self, FileSecret};
 
 /// What stands in the place of a reviewer's name.
 const RAISED_BY: &str = "rubber-duck";
@@ -31,7 +31,7 @@ impl Statement {
             impact: Some(Impact::High),
             kind: Some(FindingKind::Defect),
             place: String::new(),
-            claim: secrets::claim(secrets),
+            claim: added::claim(secrets),
             evidence: EVIDENCE.to_owned(),
             fix: FIX.to_owned(),
             path: Some(first.path.clone()),

@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Finding;
 use super::edit::Edit;
 use super::file_edits::{FileEdits, spread};
 use super::lines::Line;
-use super::{Finding, Work};
+use super::work::Work;
 use crate::domain::change::{FileChange, FileState, Oid};
 use crate::domain::content::{Content, Present};
 use crate::domain::path::RepoPath;

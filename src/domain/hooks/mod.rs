@@ -119,7 +119,8 @@ fn quoted(path: &Path) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::HookEvent::{self, PreCommit, PrePush};
+    use super::*;
+    use crate::domain::hooks::HookEvent::{PreCommit, PrePush};
 
     #[test]
     fn a_line_names_the_gate_for_one_event_at_most() {

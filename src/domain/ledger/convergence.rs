@@ -4,7 +4,9 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{KeptFlags, Ledger, Reading, Run, RunEnding, Track};
+use super::kept::KeptFlags;
+use super::track::Track;
+use super::{Ledger, Reading, Run, RunEnding};
 use crate::domain::change::FileChange;
 use crate::domain::finding::Finding;
 

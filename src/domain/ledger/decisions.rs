@@ -6,7 +6,9 @@ use std::ops::RangeInclusive;
 use jiff::Timestamp;
 
 use super::{FileRecord, Ledger, Reading};
-use crate::domain::finding::{Decision, Finding, FindingId, Impact, Presence, Trace};
+use crate::domain::finding::rule::{Presence, Trace};
+use crate::domain::finding::statement::Impact;
+use crate::domain::finding::{Decision, Finding, FindingId};
 
 /// The findings that a decision is about.
 pub enum Chosen {

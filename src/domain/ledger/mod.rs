@@ -3,14 +3,14 @@
 //!
 //! These types are a stored format: see `docs/reference.md` before changing them.
 
-mod convergence;
-mod decisions;
-mod kept;
-mod readings;
-mod recording;
+pub mod convergence;
+pub mod decisions;
+pub mod kept;
+pub mod readings;
+pub mod recording;
 mod rounds;
 mod secrets;
-mod track;
+pub mod track;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -18,23 +18,20 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use self::convergence::State;
-pub use self::decisions::Chosen;
-pub use self::kept::KeptFlags;
-pub use self::readings::PartsRead;
-pub use self::recording::SectionReview;
-pub use self::track::{BranchTrack, Topic, Track};
+use self::kept::KeptFlags;
+use self::readings::PartsRead;
+use self::track::{BranchTrack, Track};
 use super::change::{FileChange, Oid};
+use super::confinement::Confinement;
+use super::error::Failure;
 use super::finding::{Finding, FindingId};
 use super::path::RepoPath;
 use super::policy::Policy;
+use super::reviewer_id::ReviewerId;
+use super::spending::Spending;
+use super::stream::Usage;
 use super::target::Target;
-use crate::domain::confinement::Confinement;
-use crate::domain::error::Failure;
-use crate::domain::reviewer_id::ReviewerId;
-use crate::domain::spending::Spending;
-use crate::domain::stream::Usage;
-use crate::domain::text;
+use super::text;
 
 /// The section of the call that looks across the others. No user can choose a name with a space.
 pub const CROSS_CHECK: &str = "across sections";

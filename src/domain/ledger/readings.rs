@@ -6,7 +6,8 @@ use std::ops::Range;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{FileRecord, Ledger, NO_REVIEW, Reading, Review, SectionReview};
+use super::recording::SectionReview;
+use super::{FileRecord, Ledger, NO_REVIEW, Reading, Review};
 use crate::domain::change::FileChange;
 use crate::domain::reviewer_id::ReviewerId;
 use crate::domain::skip::Omission;

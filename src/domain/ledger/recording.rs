@@ -4,14 +4,15 @@ use std::collections::HashSet;
 
 use jiff::Timestamp;
 
-use super::{CROSS_CHECK, Ledger, PartsRead, Reading, Review, Run};
+use super::readings::PartsRead;
+use super::{CROSS_CHECK, Ledger, Reading, Review, Run};
 use crate::domain::answer::Ruling;
 use crate::domain::calls::Method;
 use crate::domain::change::FileChange;
 use crate::domain::content::Content;
-use crate::domain::finding::{
-    Development, Finding, FindingEvent, FindingId, Statement, repeated_findings,
-};
+use crate::domain::finding::repeat::repeated_findings;
+use crate::domain::finding::statement::Statement;
+use crate::domain::finding::{Development, Finding, FindingEvent, FindingId};
 use crate::domain::path::RepoPath;
 use crate::domain::reviewer_id::ReviewerId;
 use crate::domain::skip;

@@ -2,10 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{CROSS_CHECK, FileRecord, KeptFlags, Ledger, Run, RunEnding};
+use super::kept::KeptFlags;
+use super::{CROSS_CHECK, FileRecord, Ledger, Run, RunEnding};
 use crate::domain::change::FileChange;
 use crate::domain::content::Content;
-use crate::domain::finding::{FindingId, Presence, Trace, assign_ids};
+use crate::domain::finding::rule::{Presence, Trace};
+use crate::domain::finding::{FindingId, assign_ids};
 use crate::domain::reviewer_id::ReviewerId;
 use crate::domain::target::Kind;
 

@@ -6,8 +6,9 @@ use jiff::Timestamp;
 
 use super::Ledger;
 use crate::domain::content::Content;
-use crate::domain::finding::{Finding, FindingId, Statement, assign_ids};
-use crate::domain::secrets::FileSecret;
+use crate::domain::finding::statement::Statement;
+use crate::domain::finding::{Finding, FindingId, assign_ids};
+use crate::domain::secrets::added::FileSecret;
 
 /// A file with more new secrets, such as a list of test keys, gets one finding for all of them.
 const MOST_IN_A_FILE: usize = 10;

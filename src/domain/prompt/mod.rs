@@ -1,24 +1,19 @@
 //! Prompts. Each is instructions, followed by the diff.
 
-mod diff;
-mod guidance;
-mod history;
-mod review;
-mod skill;
+pub mod diff;
+pub mod guidance;
+pub mod history;
+pub mod review;
+pub mod skill;
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-pub use self::diff::{before_diff, with_diff};
-pub use self::guidance::Guidance;
-pub use self::history::{HISTORY_BYTES, History};
-pub use self::review::{AnswerForm, Attachment, Overview, Part, Question, SectionSummary};
-pub use self::skill::{Criterion, criteria_section};
-use crate::domain::change::FileChange;
-use crate::domain::shown::ShownFile;
-use crate::domain::skip::Omission;
-use crate::domain::text;
+use super::change::FileChange;
+use super::shown::ShownFile;
+use super::skip::Omission;
+use super::text;
 
 /// The steps by which a reviewer goes through a change that it has not seen before.
 pub const METHOD: &str = include_str!("../../../references/reviewer-method.md");

@@ -3,12 +3,13 @@
 
 use std::path::PathBuf;
 
-use super::{Access, Guidance, METHOD, as_data, commit_messages, fill, language};
+use super::guidance::Guidance;
+use super::{Access, METHOD, as_data, commit_messages, fill, language};
 use crate::domain::calls::Method;
 use crate::domain::change::Oid;
-use crate::domain::finding::Statement;
+use crate::domain::finding::statement::Statement;
 use crate::domain::path::RepoPath;
-use crate::domain::report::ShownFinding;
+use crate::domain::report::findings::ShownFinding;
 use crate::domain::target::Kind;
 use crate::domain::text;
 

@@ -1,19 +1,19 @@
 //! A receipt: what one person vouches was reviewed. `schemas/receipt.json` describes the format.
 
 pub mod bearing;
-mod making;
+pub mod making;
 pub mod signer;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use self::making::Vouching;
 use super::change::{FileChange, Oid};
-use super::finding::{Impact, Severity, Statement, Status};
+use super::finding::Status;
+use super::finding::statement::{Impact, Severity, Statement};
 use super::ledger::{FileRecord, Reading, Rubric};
 use super::path::RepoPath;
 use super::place::Grounding;
-use super::report::ShownFinding;
+use super::report::findings::ShownFinding;
 use super::reviewer_id::ReviewerId;
 
 const VERSION: u32 = 1;

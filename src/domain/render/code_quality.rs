@@ -10,10 +10,12 @@ use serde_json::{Value, json};
 
 use super::{findings, wording};
 use crate::domain::error::{Failure, Result};
-use crate::domain::finding::{Impact, Severity, Status};
-use crate::domain::ledger::State;
+use crate::domain::finding::Status;
+use crate::domain::finding::statement::{Impact, Severity};
+use crate::domain::ledger::convergence::State;
 use crate::domain::path::RepoPath;
-use crate::domain::report::{Excused, Report, ShownFinding};
+use crate::domain::report::findings::ShownFinding;
+use crate::domain::report::{Excused, Report};
 use crate::domain::text;
 
 /// GitLab's severities.

@@ -2,9 +2,11 @@
 
 use std::collections::HashSet;
 
-use crate::domain::finding::{FindingKind, Impact, Severity, Status};
+use crate::domain::finding::Status;
+use crate::domain::finding::statement::{FindingKind, Impact, Severity};
 use crate::domain::place::Grounding;
-use crate::domain::report::{Report, ShownFinding};
+use crate::domain::report::Report;
+use crate::domain::report::findings::ShownFinding;
 use crate::domain::reproduction::{Ran, Replay, Reproduction};
 use crate::domain::text;
 

@@ -1,7 +1,8 @@
 //! The report as Markdown.
 
 use super::{findings, prose, wording};
-use crate::domain::report::{Report, ShownFinding};
+use crate::domain::report::Report;
+use crate::domain::report::findings::ShownFinding;
 use crate::domain::text;
 
 /// The text as one line that renders as itself, in a paragraph or a table cell: no HTML, link,

@@ -2,8 +2,8 @@
 
 pub mod annotations;
 pub mod code_quality;
-pub mod findings;
-pub mod line;
+mod findings;
+mod line;
 pub mod markdown;
 pub mod one_finding;
 pub mod prose;
@@ -17,9 +17,9 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use crate::domain::error::Result;
-use crate::domain::report::Report;
-use crate::domain::text;
+use super::error::Result;
+use super::report::Report;
+use super::text;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::terminal::{BOLD, DIM, PLAIN, TextPage};
 use super::{Screen, findings, markdown};
 use crate::domain::finding::{Finding, FindingEvent, HistoryEntry};
-use crate::domain::report::ShownFinding;
+use crate::domain::report::findings::ShownFinding;
 use crate::domain::text;
 
 const CONTEXT_LINES: u32 = 3;

@@ -5,9 +5,10 @@ use serde_json::{Value, json};
 
 use super::findings;
 use crate::domain::finding::Status;
-use crate::domain::ledger::State;
+use crate::domain::ledger::convergence::State;
 use crate::domain::path::{IN_URL, RepoPath};
-use crate::domain::report::{Report, ShownFinding};
+use crate::domain::report::Report;
+use crate::domain::report::findings::ShownFinding;
 use crate::domain::text;
 
 pub fn log(report: &Report) -> Value {

@@ -3,12 +3,13 @@
 use anstyle::{AnsiColor, Style};
 use percent_encoding::percent_encode;
 
-use super::findings::LINE_CHARACTERS;
+use super::findings::{self, LINE_CHARACTERS};
 use super::prose::{self, Block};
-use super::{Screen, findings, wording, wrap};
-use crate::domain::ledger::State;
+use super::{Screen, wording, wrap};
+use crate::domain::ledger::convergence::State;
 use crate::domain::path::IN_URL;
-use crate::domain::report::{Report, ShownFinding};
+use crate::domain::report::Report;
+use crate::domain::report::findings::ShownFinding;
 use crate::domain::text;
 
 pub(super) const PLAIN: Style = Style::new();

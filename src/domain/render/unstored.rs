@@ -3,7 +3,8 @@
 use super::terminal::{BOLD, DIM, PLAIN, TextPage};
 use super::{Screen, findings};
 use crate::domain::finding::Status;
-use crate::domain::report::{ShownFinding, UnstoredRuling, UnstoredVerdict};
+use crate::domain::report::findings::ShownFinding;
+use crate::domain::report::unstored::{UnstoredRuling, UnstoredVerdict};
 
 pub fn text(verdicts: &[UnstoredVerdict], screen: &Screen) -> String {
     let mut page = TextPage { text: String::new(), screen };

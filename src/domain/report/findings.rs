@@ -4,7 +4,9 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
-use crate::domain::finding::{Development, Finding, FindingId, Impact, Spot, Statement, Status};
+use crate::domain::finding::spot::Spot;
+use crate::domain::finding::statement::{Impact, Statement};
+use crate::domain::finding::{Development, Finding, FindingId, Status};
 use crate::domain::ledger::{Ledger, RunEnding};
 use crate::domain::panel::are_at_one_place;
 use crate::domain::reproduction::{Outcome, Ran};

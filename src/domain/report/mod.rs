@@ -1,31 +1,33 @@
 //! The result of a review as it is shown; its JSON form is `schemas/review.json`.
 
-mod findings;
-mod next;
-mod unstored;
+pub mod findings;
+pub mod next;
+pub mod unstored;
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use serde::Serialize;
 
-pub use self::findings::{Counts, ShownFinding};
-pub use self::next::unstaged_note;
-pub use self::unstored::{UnstoredRuling, UnstoredVerdict};
+use self::findings::{Counts, ShownFinding};
+use self::next::unstaged_note;
+use self::unstored::UnstoredVerdict;
 use super::change::Oid;
-use super::finding::{FindingId, Spot};
+use super::confinement::Confinement;
+use super::error::{Failure, FailureKind};
+use super::finding::FindingId;
+use super::finding::spot::Spot;
+use super::ledger::convergence::State;
 use super::ledger::{
-    DeniedFile, Ledger, PlannedCost, Reading, Review, Rubric, Run, RunEnding, Section, State,
+    DeniedFile, Ledger, PlannedCost, Reading, Review, Rubric, Run, RunEnding, Section,
 };
 use super::panel::{MemberFiles, PanelGap, section_title};
 use super::path::RepoPath;
 use super::policy::Policy;
+use super::reviewer_id::ReviewerId;
 use super::skip::Omission;
+use super::stream::Usage;
 use super::target::Kind;
-use crate::domain::confinement::Confinement;
-use crate::domain::error::{Failure, FailureKind};
-use crate::domain::reviewer_id::ReviewerId;
-use crate::domain::stream::Usage;
 
 #[derive(Serialize)]
 pub struct Report {

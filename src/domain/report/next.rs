@@ -6,7 +6,8 @@ use super::{RepoState, Report, Standing};
 use crate::domain::command_line::{file_name, pathspec, word};
 use crate::domain::error::FailureKind;
 use crate::domain::finding::Status;
-use crate::domain::ledger::{Ledger, State};
+use crate::domain::ledger::Ledger;
+use crate::domain::ledger::convergence::State;
 use crate::domain::path::RepoPath;
 use crate::domain::target::{Kind, Target};
 

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::domain::finding::Statement;
+use crate::domain::finding::statement::Statement;
 use crate::domain::reviewer_id::ReviewerId;
 
 #[derive(Clone, Serialize)]

@@ -6,7 +6,8 @@ use std::ops::Range;
 
 use memchr::memmem::Finder;
 
-use super::{Fingerprint, MASK, look, range_in, url};
+use super::added::Fingerprint;
+use super::{MASK, look, range_in, url};
 use crate::domain::path::RepoPath;
 
 /// The shortest known secret that is masked. A shorter one would be found in any text.

@@ -9,31 +9,30 @@
 //! `Mask` hides all of them. A wrong guess there costs a reviewer one word. A change that adds a secret is
 //! blocked, and a wrong guess there costs the user a commit, so only a secret that `is_convincing` counts.
 
-mod added;
+pub mod added;
 mod assignment;
-mod known;
+pub mod known;
 mod look;
-mod mask;
-mod names;
+pub mod mask;
+pub mod names;
 mod private_key;
 mod secret_file;
-mod tokens;
+#[cfg(test)]
+mod tests;
+pub mod tokens;
 mod url;
 
 use std::ops::Range;
 
-pub use self::added::{ChangeSecrets, FileSecret, Fingerprint, claim, in_file};
-pub use self::known::{in_settings, in_variable};
-pub use self::mask::Mask;
-pub use self::names::{is_secret, is_secret_name};
-pub use self::tokens::{has_github_token, has_gitlab_token};
+use self::added::Fingerprint;
+use self::names::is_secret;
 use super::path::RepoPath;
 
 /// What stands in the place of a secret.
 pub const MASK: &str = "[hidden]";
 
 /// One secret in a text.
-struct Found {
+pub struct Found {
     /// Its bytes. A private key has one part for each of its lines.
     parts: Vec<Range<usize>>,
     /// What it is, such as "a GitHub token".
@@ -74,6 +73,3 @@ fn range_in(text: &str, part: &str) -> Range<usize> {
     let start = part.as_ptr().addr() - text.as_ptr().addr();
     start..start + part.len()
 }
-
-#[cfg(test)]
-mod tests;

@@ -5,7 +5,12 @@ use std::borrow::Cow;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
+use super::added::{ChangeSecrets, in_file};
+use super::known::{in_settings, in_variable};
+use super::mask::Mask;
+use super::names::is_secret;
 use super::*;
+use crate::domain::path::RepoPath;
 
 /// So many letters and digits that look random, and are the same on every run.
 pub fn random(length: usize, seed: u64) -> String {

@@ -10,7 +10,8 @@ use std::collections::HashMap;
 
 use super::patch::{self, PatchLine};
 use crate::domain::change::FileChange;
-use crate::domain::secrets::{MASK, Mask};
+use crate::domain::secrets::MASK;
+use crate::domain::secrets::mask::Mask;
 
 /// What a reviewer is told of a patch in which something is hidden.
 pub const REMARK: &str = "secrets in it are shown as [hidden]; the file has the real ones";

@@ -3,14 +3,11 @@
 pub mod masking;
 pub mod notebook;
 pub mod patch;
-mod room;
+pub mod room;
 pub mod sources;
 
 use std::path::Path;
 
-pub use self::room::{
-    fill_with_deletions, fit, fit_locks_and_minified, shorten_locks_without_room, when_too_large,
-};
 use super::change::{FileChange, FileDiff};
 use super::ledger::Review;
 use super::path::RepoPath;

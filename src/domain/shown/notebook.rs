@@ -23,10 +23,11 @@ use serde_json::value::RawValue;
 use similar::{ChangeTag, TextDiff};
 
 use super::masking;
-use super::patch::{CONTEXT_LINES, DIFF_DEADLINE, RENUMBERING};
+use super::patch::{self, CONTEXT_LINES, DIFF_DEADLINE, RENUMBERING};
 use crate::domain::change::{FileChange, FileDiff};
 use crate::domain::path::RepoPath;
-use crate::domain::secrets::{MASK, Mask};
+use crate::domain::secrets::MASK;
+use crate::domain::secrets::mask::Mask;
 use crate::domain::text;
 
 const AS_CELLS: &str = "a notebook, shown as its cells with the line numbers of its JSON; outputs are cut short, and pictures are only named";
@@ -61,7 +62,7 @@ pub fn show_cells(
     let mut remarks = vec![AS_CELLS.to_owned()];
     remarks.extend(hunks.is_empty().then(|| SAME_CELLS.to_owned()));
     remarks.extend(hunks.contains(MASK).then(|| masking::REMARK.to_owned()));
-    file.patch = [super::patch::header(file), hunks.into()].concat();
+    file.patch = [patch::header(file), hunks.into()].concat();
     Some(remarks)
 }
 

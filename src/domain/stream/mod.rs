@@ -5,20 +5,16 @@
 
 pub mod cause;
 pub mod json;
-mod judge;
-mod lines;
+pub mod judge;
+pub mod lines;
 pub mod noise;
-mod prose;
-mod trajectory;
+pub mod prose;
+pub mod trajectory;
 
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::judge::{Judge, Turn, drops_findings, is_error_event};
-pub use self::lines::Lines;
-pub use self::prose::{closing_verdict, said_objects};
-pub use self::trajectory::Row;
 use super::confinement::Override;
 use super::error::Failure;
 

@@ -6,7 +6,7 @@
 
 mod front_matter;
 pub mod imports;
-mod quoting;
+pub mod quoting;
 pub mod table;
 
 use std::collections::BTreeSet;
@@ -14,7 +14,6 @@ use std::path::Path;
 
 use ignore::gitignore::GitignoreBuilder;
 
-pub use self::quoting::{QuotedRules, quote};
 use super::path::RepoPath;
 
 #[derive(Clone, Debug)]

@@ -2,12 +2,15 @@
 
 use std::path::Path;
 
-use super::{AcpAdapter, AgentStart, KnownAgent, SERVER, ignored_by};
+use super::{AcpAdapter, AgentStart, KnownAgent, ignored_by};
 use crate::domain::error::Result;
+use crate::reviewer::call::Call;
 use crate::reviewer::keys::Service;
+use crate::reviewer::profile::Profile;
 use crate::reviewer::program::Invocation;
-use crate::reviewer::tools::{READ_BYTES, TOOL_NAMES};
-use crate::reviewer::{Call, Profile};
+use crate::reviewer::tools::READ_BYTES;
+use crate::reviewer::tools::mcp::SERVER;
+use crate::reviewer::tools::specs::TOOL_NAMES;
 use crate::sys::files;
 
 const IGNORE_FILE: &str = ".geminiignore";

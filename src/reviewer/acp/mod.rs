@@ -2,23 +2,29 @@
 //! folder, and reaches the repository through our tools.
 
 mod client;
-mod gemini;
-mod opencode;
-mod qwen;
+pub mod gemini;
+pub mod opencode;
+pub mod qwen;
 mod updates;
 
 use std::path::{Path, PathBuf};
 
 use self::client::AcpClient;
-pub use self::gemini::GEMINI;
-pub use self::opencode::OPENCODE;
-pub use self::qwen::QWEN;
+use self::gemini::GEMINI;
+use self::opencode::OPENCODE;
+use self::qwen::QWEN;
+use super::call::{Call, CallEnd};
 use super::keys::Service;
+use super::profile::Profile;
 use super::program::{self, Input, Invocation};
+use super::project::Project;
+use super::terms::{Account, Terms};
+use super::tools::Toolbox;
 use super::tools::journal::JournalDecoder;
 use super::tools::mcp::{self, SERVER};
-use super::tools::{PAGE_BYTES, Toolbox, VERDICT};
-use super::{Account, Adapter, Call, CallEnd, Host, Profile, Project, Terms};
+use super::tools::page::PAGE_BYTES;
+use super::tools::specs::VERDICT;
+use super::{Adapter, Host};
 use crate::domain::confinement::Override;
 use crate::domain::error::Result;
 use crate::domain::read_rules::ReadRule;

@@ -7,10 +7,12 @@ use serde_json::json;
 use super::{AcpAdapter, AgentStart, KnownAgent, denying};
 use crate::domain::error::Result;
 use crate::domain::read_rules::ReadRule;
+use crate::reviewer::call::Call;
 use crate::reviewer::json_settings::{self, JsonSettings};
 use crate::reviewer::keys::Service;
+use crate::reviewer::profile::Profile;
 use crate::reviewer::program::Invocation;
-use crate::reviewer::{Call, Profile, Project};
+use crate::reviewer::project::Project;
 use crate::sys::files;
 
 const SETTINGS_FILES: &[&str] = &["opencode.json", "opencode.jsonc"];

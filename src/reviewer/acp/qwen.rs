@@ -2,14 +2,18 @@
 
 use std::path::Path;
 
-use super::{AcpAdapter, AgentStart, KnownAgent, SERVER, ignored_by};
+use super::{AcpAdapter, AgentStart, KnownAgent, ignored_by};
 use crate::domain::error::Result;
 use crate::domain::read_rules::ReadRule;
+use crate::reviewer::call::Call;
+use crate::reviewer::json_settings;
 use crate::reviewer::keys::Service;
+use crate::reviewer::profile::Profile;
 use crate::reviewer::program::Invocation;
+use crate::reviewer::project::Project;
 use crate::reviewer::terms::read_rules;
 use crate::reviewer::tools::READ_BYTES;
-use crate::reviewer::{Call, Profile, Project, json_settings};
+use crate::reviewer::tools::mcp::SERVER;
 use crate::sys::files;
 
 const IGNORE_FILE: &str = ".qwenignore";

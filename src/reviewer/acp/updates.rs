@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::SERVER;
 use crate::domain::stream::Usage;
 use crate::domain::text;
-use crate::reviewer::tools::TOOL_NAMES;
 use crate::reviewer::tools::journal::Entry;
+use crate::reviewer::tools::mcp::SERVER;
+use crate::reviewer::tools::specs::TOOL_NAMES;
 
 const AUTHENTICATION_REQUIRED: i64 = -32000;
 /// How Qwen says that it has compacted the history.

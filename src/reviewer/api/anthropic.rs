@@ -7,7 +7,8 @@ use super::wire::{
     without_nulls,
 };
 use crate::domain::stream::Usage;
-use crate::reviewer::tools::{ToolResult, ToolSpec};
+use crate::reviewer::tools::ToolResult;
+use crate::reviewer::tools::specs::ToolSpec;
 
 /// The format requires a limit, and thinking counts against it. Anthropic advises this one for its highest
 /// efforts. Only what is used is billed, so every effort gets it.

@@ -10,10 +10,10 @@ use super::wire::{
 };
 use super::{ApiAdapter, chat};
 use crate::domain::error::{Failure, FailureKind, Result};
-use crate::reviewer::Call;
-use crate::reviewer::call::SYSTEM_TEXT;
+use crate::reviewer::call::{Call, SYSTEM_TEXT};
+use crate::reviewer::tools::ToolResult;
 use crate::reviewer::tools::journal::Entry;
-use crate::reviewer::tools::{ToolResult, ToolSpec};
+use crate::reviewer::tools::specs::ToolSpec;
 use crate::reviewer::version::is_before;
 
 const WITH_TOOLS: &str = "Hand that answer in with the `verdict` tool.";

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::wire::WireFormat;
 use crate::domain::error::{Failure, FailureKind, Result};
-use crate::domain::secrets::Mask;
+use crate::domain::secrets::mask::Mask;
 
 /// A shorter word, such as the `1` of a version header, would be found in any text.
 const LEAST_SECRET_BYTES: usize = 6;

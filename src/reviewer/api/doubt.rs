@@ -76,9 +76,10 @@ fn size(text: &str) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::reviewer::api::wire;
 
     fn counts(input: u64, cached: u64) -> Usage {
-        super::super::wire::usage(&input.into(), &cached.into(), &50.into())
+        wire::usage(&input.into(), &cached.into(), &50.into())
     }
 
     /// A prompt of 2,000 tokens and 500 beside it, at four letters a token.

@@ -14,7 +14,7 @@ mod refusal;
 mod responses;
 mod server;
 mod session;
-mod wire;
+pub mod wire;
 #[cfg(test)]
 mod wire_tests;
 
@@ -23,10 +23,14 @@ use std::collections::BTreeMap;
 use self::credentials::Credentials;
 use self::server::Server;
 use self::session::ApiSession;
-pub use self::wire::{Endpoint, WireName};
+use self::wire::Endpoint;
+use super::call::{Call, CallEnd, Sandbox};
+use super::profile::Profile;
+use super::project::Project;
+use super::terms::{Account, Terms};
 use super::tools::Toolbox;
 use super::tools::journal::JournalDecoder;
-use super::{Account, Adapter, Call, CallEnd, Host, Profile, Project, Sandbox, Terms};
+use super::{Adapter, Host};
 use crate::domain::error::Result;
 use crate::domain::stream::Decoder;
 

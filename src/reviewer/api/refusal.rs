@@ -153,11 +153,13 @@ pub fn wait_in(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
 
 #[cfg(test)]
 mod tests {
-    use Cause::{Allowance, FlawedCall, Login, NoTools, Overloaded, RateLimit, Spent, TooLarge};
     use proptest::prelude::*;
     use serde_json::json;
 
     use super::*;
+    use crate::domain::stream::cause::Cause::{
+        Allowance, FlawedCall, Login, NoTools, Overloaded, RateLimit, Spent, TooLarge,
+    };
 
     fn of(status: u16, error: Value) -> Refusal {
         Refusal::of_json(status, &json!({"error": error}))

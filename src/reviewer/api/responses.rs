@@ -9,7 +9,8 @@ use super::wire::{
 use crate::domain::reproduction::with_required_fields;
 use crate::domain::stream::Usage;
 use crate::domain::text;
-use crate::reviewer::tools::{ToolResult, ToolSpec};
+use crate::reviewer::tools::ToolResult;
+use crate::reviewer::tools::specs::ToolSpec;
 
 /// The calls of one round agree in so much of their prompt.
 const SHARED_START_BYTES: usize = 4_000;

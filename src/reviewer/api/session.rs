@@ -7,11 +7,12 @@ use super::conversation::{Conversation, lost_tools};
 use super::server::Server;
 use super::wire::{ModelReply, Stop};
 use crate::domain::error::{Failure, FailureKind, Result};
-use crate::domain::stream::closing_verdict;
+use crate::domain::stream::prose::closing_verdict;
 use crate::domain::text;
-use crate::reviewer::Call;
+use crate::reviewer::call::Call;
+use crate::reviewer::tools::Toolbox;
 use crate::reviewer::tools::journal::Entry;
-use crate::reviewer::tools::{Toolbox, VERDICT};
+use crate::reviewer::tools::specs::VERDICT;
 
 const MOST_TURNS: usize = 40;
 /// The last turns are for the verdict alone.

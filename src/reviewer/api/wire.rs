@@ -7,7 +7,9 @@ use ureq::http::Uri;
 use super::{anthropic, chat, ollama, responses};
 use crate::domain::stream::Usage;
 use crate::domain::stream::cause::{self, Cause};
-use crate::reviewer::tools::{ToolResult, ToolSpec, VERDICT, arguments_in};
+use crate::reviewer::tools::ToolResult;
+use crate::reviewer::tools::lenient::arguments_in;
+use crate::reviewer::tools::specs::{ToolSpec, VERDICT};
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
 #[serde(rename_all = "lowercase")]

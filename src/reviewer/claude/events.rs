@@ -8,9 +8,8 @@ use serde_json::Value;
 
 use crate::domain::confinement::Override;
 use crate::domain::stream::json::{self, Text, text_of};
-use crate::domain::stream::{
-    Decoder, Emit, Event, FinalMessage, Malformed, Usage, drops_findings, noise,
-};
+use crate::domain::stream::judge::drops_findings;
+use crate::domain::stream::{Decoder, Emit, Event, FinalMessage, Malformed, Usage, noise};
 use crate::reviewer::tools;
 
 /// The verdict arrives as a call of this tool.

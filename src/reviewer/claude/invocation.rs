@@ -8,10 +8,11 @@ use super::policy::ManagedSettings;
 use super::{PROFILE, settings};
 use crate::domain::error::Result;
 use crate::domain::read_rules::ReadRule;
+use crate::reviewer::call::{Call, Role, Tools};
 use crate::reviewer::json_settings::JsonSettings;
 use crate::reviewer::program::{Input, Invocation};
 use crate::reviewer::tools::mcp::{McpServer, SERVER};
-use crate::reviewer::{Call, Role, Tools, deny_rules, over_mcp, variables};
+use crate::reviewer::{deny_rules, over_mcp, variables};
 use crate::sys::{files, process};
 
 /// Enough for the largest file that `Read` takes, 256 KB.

@@ -8,11 +8,12 @@ mod terms;
 
 use std::io::IsTerminal;
 
+use super::call::{Call, CallEnd};
+use super::profile::{Profile, PromptLimit, ReviewerKind};
 use super::program::{self, probe};
-use super::terms::is_set;
-use super::{
-    Adapter, Call, CallEnd, Host, Profile, Project, PromptLimit, ReviewerKind, Terms, over_mcp,
-};
+use super::project::Project;
+use super::terms::{Terms, is_set};
+use super::{Adapter, Host, over_mcp};
 use crate::domain::error::Result;
 use crate::domain::stream::Decoder;
 

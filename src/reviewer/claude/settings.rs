@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::{LOCAL_SETTINGS, PROFILE};
 use crate::domain::error::Result;
-use crate::reviewer::Project;
 use crate::reviewer::json_settings::{self, JsonSettings};
+use crate::reviewer::project::Project;
 use crate::reviewer::terms::permissions;
 use crate::reviewer::tools::mcp;
 use crate::sys::process;

@@ -9,8 +9,9 @@ use super::settings::{self, HELPERS, Layer, variables};
 use super::{LOCAL_SETTINGS, PROFILE};
 use crate::domain::error::{Failure, FailureKind, Result};
 use crate::reviewer::json_settings::JsonSettings;
-use crate::reviewer::terms::{read_rules, with_real_paths};
-use crate::reviewer::{Account, Project, Terms, keys};
+use crate::reviewer::keys;
+use crate::reviewer::project::Project;
+use crate::reviewer::terms::{Account, Terms, read_rules, with_real_paths};
 use crate::sys::files;
 
 /// The variables that send claude to a cloud's own service, each with its name.

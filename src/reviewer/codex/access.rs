@@ -8,8 +8,9 @@ use super::config::{Config, quoted};
 use super::permissions::{self, Permissions};
 use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::read_rules::{ReadRule, ReadRules};
+use crate::reviewer::call::{Call, Role, Sandbox, Tools};
+use crate::reviewer::deny_rules;
 use crate::reviewer::program::Invocation;
-use crate::reviewer::{Call, Role, Sandbox, Tools, deny_rules};
 use crate::sys::process;
 
 const OWN_PROFILE: &str = "rubber_duck";

@@ -7,7 +7,7 @@ use walkdir::WalkDir;
 
 use super::{PROFILE, config, login};
 use crate::domain::error::{Context, Result};
-use crate::reviewer::Call;
+use crate::reviewer::call::Call;
 use crate::reviewer::program::Invocation;
 use crate::sys::files;
 

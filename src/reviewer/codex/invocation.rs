@@ -7,9 +7,10 @@ use super::switches::{self, FEATURES, LEAN_FEATURES, LEAN_SETTINGS, SETTINGS};
 use super::{access, home, repository, servers, skills};
 use crate::domain::error::Result;
 use crate::domain::reproduction::with_required_fields;
+use crate::reviewer::call::{Call, Role, Sandbox};
 use crate::reviewer::program::{Input, Invocation};
 use crate::reviewer::tools::mcp::McpServer;
-use crate::reviewer::{Call, Role, Sandbox, variables};
+use crate::reviewer::variables;
 use crate::sys::files;
 
 /// The setting alone does not raise the cut on a command's output: the model has to ask for it too.

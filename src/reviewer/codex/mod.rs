@@ -16,11 +16,12 @@ mod transcript;
 
 use std::path::Path;
 
+use super::call::{Call, CallEnd, Sandbox};
+use super::profile::{Profile, PromptLimit, ReviewerKind};
 use super::program::{self, probe};
-use super::{
-    Adapter, Call, CallEnd, Host, Profile, Project, PromptLimit, ReviewerKind, Sandbox, Terms,
-    over_mcp,
-};
+use super::project::Project;
+use super::terms::Terms;
+use super::{Adapter, Host, over_mcp};
 use crate::domain::confinement::{BUBBLEWRAP_REFUSAL, SEATBELT_REFUSAL};
 use crate::domain::error::Result;
 use crate::domain::stream::{Decoder, Transcript, cause};

@@ -10,8 +10,8 @@ use walkdir::WalkDir;
 
 use super::PROFILE;
 use super::config::quoted;
-use crate::domain::prompt::before_diff;
-use crate::reviewer::Call;
+use crate::domain::prompt::diff::before_diff;
+use crate::reviewer::call::Call;
 
 const PROJECT_FOLDERS: [&str; 2] = [".agents/skills", ".codex/skills"];
 /// Deeper than codex looks for a SKILL.md.

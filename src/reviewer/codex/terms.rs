@@ -4,12 +4,13 @@ use toml::{Table, Value};
 
 use super::config::{self, Config, MANAGED, REQUIREMENTS, entries, value, word, words};
 use super::permissions::{self, Permissions};
-use super::{PROFILE, PROJECT_CONFIG};
+use super::{PROFILE, PROJECT_CONFIG, switches};
 use crate::domain::confinement::Override;
 use crate::domain::error::{Failure, FailureKind};
-use crate::reviewer::terms::{is_set, with_real_paths};
+use crate::reviewer::keys;
+use crate::reviewer::project::Project;
+use crate::reviewer::terms::{Account, Terms, is_set, with_real_paths};
 use crate::reviewer::tools::mcp::SERVER;
-use crate::reviewer::{Account, Project, Terms, keys};
 
 /// The features with which something runs outside the sandbox.
 const WRITING_FEATURES: &[&str] = &["hooks", "codex_hooks", "plugins", "apps"];
@@ -99,7 +100,7 @@ fn overrides(config: &Config) -> Vec<Override> {
     for (source, settings) in [(MANAGED, managed), (REQUIREMENTS, requirements)] {
         for (name, is_on) in entries(settings, &["features"]) {
             let can_write = WRITING_FEATURES.contains(&name.as_str());
-            let is_ours = can_write || super::switches::FEATURES.contains(&name.as_str());
+            let is_ours = can_write || switches::FEATURES.contains(&name.as_str());
             if is_ours && is_on.as_bool() == Some(true) {
                 add(source, &format!("keeps codex's feature `{name}` on"), can_write);
             }

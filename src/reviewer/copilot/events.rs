@@ -7,7 +7,8 @@ use serde::Deserialize;
 
 use crate::domain::stream::json::{self, Text, text_of};
 use crate::domain::stream::{Decoder, Emit, Event, FinalMessage, Malformed, Usage, noise};
-use crate::reviewer::tools::{self, mcp::SERVER};
+use crate::reviewer::tools;
+use crate::reviewer::tools::mcp::SERVER;
 
 const READING_TOOLS: &[&str] = &["view", "rg", "grep", "bash"];
 /// What stands before the name of each of our tools.

@@ -6,9 +6,10 @@ use serde_json::json;
 
 use super::{USAGE_FILE, home};
 use crate::domain::error::Result;
+use crate::reviewer::call::{Call, Role, Tools};
 use crate::reviewer::program::{Input, Invocation};
 use crate::reviewer::tools::mcp::{McpServer, SERVER};
-use crate::reviewer::{Call, Role, Tools, deny_rules, over_mcp};
+use crate::reviewer::{deny_rules, over_mcp};
 use crate::sys::confine::{self, Landlock};
 use crate::sys::{files, process};
 

@@ -10,10 +10,11 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::program;
-use super::{
-    Adapter, Call, CallEnd, Host, Profile, Project, PromptLimit, ReviewerKind, Terms, over_mcp,
-};
+use super::call::{Call, CallEnd};
+use super::profile::{Profile, PromptLimit, ReviewerKind};
+use super::project::Project;
+use super::terms::Terms;
+use super::{Adapter, Host, over_mcp, program};
 use crate::domain::error::{Failure, FailureKind, Result};
 use crate::domain::stream::{Decoder, Usage};
 use crate::sys::files;

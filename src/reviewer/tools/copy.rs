@@ -17,7 +17,8 @@ use super::served::{ChangeSide, Served};
 use crate::domain::change::{Oid, Version};
 use crate::domain::error::{Context, Failure, Result};
 use crate::domain::path::RepoPath;
-use crate::domain::secrets::{self, Fingerprint};
+use crate::domain::secrets::added::{self, Fingerprint};
+use crate::domain::secrets::names;
 use crate::domain::shown::masking;
 use crate::domain::text;
 use crate::git::objects::Object;
@@ -72,7 +73,7 @@ impl Served {
     }
 
     fn is_secret_by_name(&self, path: &RepoPath) -> bool {
-        self.names_of(path).iter().any(secrets::is_secret)
+        self.names_of(path).iter().any(names::is_secret)
     }
 }
 
@@ -135,7 +136,7 @@ impl Copier<'_> {
                 {
                     found.extend(own_secrets::mask().known_in(&bytes));
                     found.extend(
-                        secrets::in_file(path, &bytes).into_iter().map(|own| own.fingerprint),
+                        added::in_file(path, &bytes).into_iter().map(|own| own.fingerprint),
                     );
                 }
             }

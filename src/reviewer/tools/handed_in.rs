@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use super::lenient;
 use crate::domain::error::Result;
-use crate::domain::stream::{drops_findings, said_objects};
+use crate::domain::stream::judge::drops_findings;
+use crate::domain::stream::prose::said_objects;
 use crate::domain::text;
 
 const LISTED_FLAWS: usize = 8;

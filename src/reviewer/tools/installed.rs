@@ -156,7 +156,7 @@ impl Served {
         let is_open = self.dependency_holding(rest).is_some()
             && !self.is_denied(&RepoPath::inside(rest)?)
             && !rest.iter().any(|name| name == ".git")
-            && !crate::sandbox::is_secret_file(&real);
+            && !crate::sandbox::view::is_secret_file(&real);
         is_open.then_some(real)
     }
 }

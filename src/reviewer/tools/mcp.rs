@@ -13,10 +13,10 @@ use oxhttp::model::header::{AUTHORIZATION, CONTENT_TYPE};
 use oxhttp::model::{Body, HeaderValue, Method, Request, Response, StatusCode};
 use serde_json::{Value, json};
 
+use super::journal::CallJournal;
+use super::{READ_BYTES, Toolbox};
 use crate::domain::error::{Context, Failure, Result};
 use crate::domain::text;
-use crate::reviewer::tools::journal::CallJournal;
-use crate::reviewer::tools::{READ_BYTES, Toolbox};
 
 /// The name of our MCP server.
 pub const SERVER: &str = "duck";

@@ -7,14 +7,14 @@ mod folder;
 mod handed_in;
 mod installed;
 pub mod journal;
-mod lenient;
+pub mod lenient;
 pub mod mcp;
-mod page;
-mod runner;
+pub mod page;
+pub mod runner;
 mod running;
-mod search;
-mod served;
-mod specs;
+pub mod search;
+pub mod served;
+pub mod specs;
 #[cfg(test)]
 pub mod tests;
 
@@ -25,17 +25,15 @@ use serde_json::Value;
 
 use self::handed_in::HandedIn;
 use self::journal::Entry;
-pub use self::lenient::arguments_in;
-pub use self::page::PAGE_BYTES;
-use self::page::Page;
-pub use self::runner::{RunSetup, Runner};
+use self::page::{PAGE_BYTES, Page};
+use self::runner::Runner;
 use self::running::RunTool;
-pub use self::search::Unsearched;
-use self::served::{ChangeSide, Place};
-pub use self::served::{Served, Versions};
-use self::specs::{ListArguments, RUN, ReadArguments, RunArguments, SearchArguments};
-pub use self::specs::{TOOL_NAMES, ToolSpec, VERDICT};
-use super::{Call, Role, Tools};
+use self::search::Unsearched;
+use self::served::{ChangeSide, Place, Served};
+use self::specs::{
+    ListArguments, RUN, ReadArguments, RunArguments, SearchArguments, ToolSpec, VERDICT,
+};
+use super::call::{Call, Role, Tools};
 use crate::domain::error::{Result, misuse};
 use crate::domain::shown::notebook;
 use crate::domain::text;

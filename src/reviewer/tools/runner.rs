@@ -11,7 +11,8 @@ use super::served::{ChangeSide, Served};
 use crate::domain::error::{Failure, Result};
 use crate::domain::reproduction::Ran;
 use crate::reviewer::keys;
-use crate::sandbox::{CommandSandbox, Dependency, Enforcer, Layout, Limits};
+use crate::sandbox::execute::Limits;
+use crate::sandbox::{CommandSandbox, Dependency, Enforcer, Layout};
 use crate::sys::files;
 
 const OUTPUT_BYTES: usize = 4 << 20;

@@ -7,14 +7,15 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use super::Toolbox;
 use super::journal::{CallJournal, Entry, JournalDecoder};
 use super::page::PAGE_BYTES;
 use super::served::{Served, Versions};
-use super::{Toolbox, VERDICT};
+use super::specs::VERDICT;
 use crate::domain::error::Result;
 use crate::domain::read_rules::{ReadRule, ReadRules};
 use crate::domain::roots::Roots;
-use crate::domain::stream::Judge;
+use crate::domain::stream::judge::Judge;
 use crate::domain::verdict::{SCHEMA, Verdict};
 use crate::git::Repo;
 use crate::reviewer::mutation_tests::{damage, damaged};

@@ -1,10 +1,7 @@
 //! Making a prompt's `git diff` work: as an admitted command, or as files for a CLI with no shell.
 
-mod admitted;
-mod saved;
-
-pub use self::admitted::git_commands;
-pub use self::saved::saved_diffs;
+pub mod admitted;
+pub mod saved;
 
 const DIFF: &str = "git --no-pager diff";
 /// Bounds the command line, whatever the prompt holds.

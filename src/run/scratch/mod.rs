@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use self::record::LaunchRecord;
 use crate::domain::error::{Context, Result};
-use crate::reviewer::Reviewer;
+use crate::reviewer::registry::Reviewer;
 use crate::sys::files;
 use crate::sys::process_tree::ProcessTree;
 

@@ -13,7 +13,7 @@ use crate::domain::error::{Failure, FailureKind, Result, misuse};
 use crate::domain::path::RepoPath;
 use crate::domain::reviewer_id::ReviewerId;
 use crate::domain::stream::Usage;
-use crate::reviewer::Reviewer;
+use crate::reviewer::registry::Reviewer;
 use crate::sys::files;
 
 const RESERVED_BYTES: usize = 8 << 10;

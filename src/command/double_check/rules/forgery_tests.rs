@@ -14,7 +14,8 @@ use super::places::ItemPlace;
 use super::receipt::{BaseBranch, Receipt, ReceiptRecord};
 use super::review::Readiness;
 use super::summary::ReviewSummary;
-use crate::github::{COMMENT_CHARACTERS, DiffLines, DiffSide};
+use crate::github::COMMENT_CHARACTERS;
+use crate::github::types::{DiffLines, DiffSide};
 
 const URL: &str = "https://github.com/a/b/blob/c/a";
 

@@ -5,14 +5,12 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::answer::Item;
-use super::comment;
 use super::ending::Ending;
-use super::inline;
 use super::receipt::{Marker, Receipt};
 use super::review::Readiness;
-use super::rework;
+use super::{comment, inline, rework};
 use crate::domain::change::Oid;
-use crate::github::{Comment, Discussion};
+use crate::github::types::{Comment, Discussion};
 
 /// Bounds what one comment can demand of a review.
 const MOST_NAMED_FINDINGS: usize = 100;

@@ -7,7 +7,7 @@ use super::receipt::{Marker, Receipt};
 use super::sanitize;
 use super::summary::ReviewSummary;
 use crate::domain::text::{self, count};
-use crate::github::{Comment, InlineComment, NewReview};
+use crate::github::types::{Comment, InlineComment, NewReview};
 
 /// The kinds of marker that head our review, and each of its comments.
 pub const REVIEW: &str = "inline-review";
@@ -164,7 +164,7 @@ mod tests {
     use super::*;
     use crate::command::double_check::rules::history::tests::trust;
     use crate::command::double_check::rules::review::Readiness;
-    use crate::github::{DiffLines, DiffSide};
+    use crate::github::types::{DiffLines, DiffSide};
 
     /// Each item is an id, a class, a claim and a line of `cart.py`.
     fn summary(origin: Origin, items: &[(&str, Class, &str, u32)]) -> ReviewSummary {

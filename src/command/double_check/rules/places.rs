@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::domain::change::Oid;
 use crate::domain::path::{IN_URL, RepoPath};
 use crate::domain::shown::ShownFile;
-use crate::github::{DiffLines, DiffSide};
+use crate::github::types::{DiffLines, DiffSide};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ItemPlace {

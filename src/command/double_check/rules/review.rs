@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::answer::{Answer, Class, Item};
 use super::tier::Tier;
 use crate::domain::reproduction::Reproduction;
-use crate::domain::secrets::Mask;
+use crate::domain::secrets::mask::Mask;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -2,7 +2,7 @@
 
 use super::history::Trust;
 use super::receipt::{Marker, Receipt};
-use crate::github::{Comment, Discussion};
+use crate::github::types::{Comment, Discussion};
 
 pub const NEEDS_HUMAN: &str = "⚠️ NEEDS HUMAN";
 /// The kind of marker that heads the note of a rework whose items were dealt with.

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::comment::TITLE;
 use crate::domain::render::{markdown, prose};
-use crate::domain::secrets::Mask;
+use crate::domain::secrets::mask::Mask;
 use crate::domain::text;
 
 /// One line in which a dispatcher's search finds no outcome marker, and nobody a secret.

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use super::answer::{Class, Item, Origin};
 use crate::domain::path::RepoPath;
 use crate::domain::place::NamedPlace;
-use crate::domain::secrets::{self, FileSecret};
+use crate::domain::secrets::added::{self, FileSecret};
 use crate::domain::text;
 
 /// The ids of our items start so, and a model's may not.
@@ -43,7 +43,7 @@ pub fn items<'s>(added: &'s [FileSecret], description: &str) -> Vec<(Item, &'s F
             worth_fixing: class == Class::MustFix,
             place: NamedPlace { path, start_line: start_line.into(), end_line: end_line.into() }
                 .label(),
-            claim: secrets::claim(&distinct),
+            claim: added::claim(&distinct),
             evidence: format!("rubber-duck found it by its look, at line {lines}. {advice}"),
         };
         items.push((item, first));
