@@ -1,20 +1,29 @@
 //! The implementation of the `rubber-duck` binary. It has no Rust API: the command line, the
 //! schemas and the stored formats are the contract. See `docs/architecture.md` for the map.
 
+mod base;
+mod change;
 mod cli;
-mod command;
+mod commands;
 mod config;
-mod domain;
 mod engine;
+mod finding;
+mod gate;
 mod git;
 mod github;
+mod hooks;
+mod ledger;
+mod receipt;
+mod report;
+mod review;
 mod reviewer;
 mod run;
 mod sandbox;
+mod setup;
 mod sys;
 
 #[doc(hidden)]
-pub use cli::main;
+pub use commands::main;
 
 /// Property tests that try the same cases on every run, unless `PROPTEST_RNG_SEED` says otherwise.
 #[cfg(test)]

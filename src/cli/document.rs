@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use crate::domain::error::{Result, misuse};
+use crate::base::error::{Result, misuse};
 use crate::sys::{files, own_secrets};
 
 pub struct Document {

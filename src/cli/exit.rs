@@ -1,8 +1,8 @@
 //! How a command ended, and the exit code that says so.
 
-use crate::command::double_check::rules::review::Readiness;
-use crate::domain::error::FailureKind;
-use crate::domain::ledger::convergence::State;
+use crate::base::error::FailureKind;
+use crate::commands::double_check::rules::review::Readiness;
+use crate::ledger::convergence::State;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Exit {

@@ -9,10 +9,10 @@ use anstream::AutoStream;
 use nix::libc;
 
 use super::exit::Exit;
-use crate::domain::error::{Context, Failure, FailureKind, Result};
-use crate::domain::render::code_quality::{self, Issue};
-use crate::domain::render::{annotations, wrap};
-use crate::domain::text;
+use crate::base::error::{Context, Failure, FailureKind, Result};
+use crate::base::text;
+use crate::report::formats::code_quality::{self, Issue};
+use crate::report::formats::{annotations, wrap};
 use crate::sys::own_secrets;
 
 const WIDEST: usize = 100;

@@ -6,24 +6,25 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use super::arguments;
 use super::document::Document;
 use super::run_options::RunOptions;
-use crate::command::launcher::prepare;
-use crate::command::review::{self, DEFAULT_JOBS, DEFAULT_MAX_ROUNDS, ReviewRequest};
-use crate::command::{arguments, base};
+use crate::base::error::{Context, FailureKind, Result, misuse, refuse};
+use crate::base::path::RepoPath;
+use crate::base::reviewer_id::ReviewerId;
+use crate::base::text;
+use crate::change::Paths;
+use crate::change::target::{Kind, Source, Target};
+use crate::commands::launcher::prepare;
+use crate::config::default_base;
 use crate::config::settings::Settings;
-use crate::domain::change::Paths;
-use crate::domain::error::{Context, FailureKind, Result, misuse, refuse};
-use crate::domain::ledger::Ledger;
-use crate::domain::ledger::kept::KeptFlags;
-use crate::domain::path::RepoPath;
-use crate::domain::render::Format;
-use crate::domain::reviewer_id::ReviewerId;
-use crate::domain::target::{Kind, Source, Target};
-use crate::domain::text;
 use crate::git::Repo;
 use crate::git::base::Base;
 use crate::git::target::Selection;
+use crate::ledger::Ledger;
+use crate::ledger::kept::KeptFlags;
+use crate::report::formats::Format;
+use crate::review::{self, DEFAULT_JOBS, DEFAULT_MAX_ROUNDS, ReviewRequest};
 use crate::reviewer::project::Project;
 use crate::reviewer::registry::Reviewer;
 use crate::sys::own_secrets;
@@ -210,7 +211,7 @@ fn selection(repo: &Repo, ledger: &Ledger, chosen: &TargetArgs) -> Result<Select
         _ if chosen.worktree => Selection::Worktree,
         _ => match review::continued(repo, ledger)? {
             Some(selection) => selection,
-            None => base::default_selection(repo, ledger.branch.base.as_deref())?,
+            None => default_base::default_selection(repo, ledger.branch.base.as_deref())?,
         },
     })
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::domain::error::Result;
+use crate::base::error::Result;
 use crate::run::options::{Options, exact_command, word};
 
 /// Ten years: for ever to a user, and safe to add to a clock.

@@ -7,13 +7,13 @@ use std::path::Path;
 
 use walkdir::WalkDir;
 
-use super::guidance::DeniedPlaces;
+use super::criteria_section::{Criterion, criteria_section};
+use super::gathering::DeniedPlaces;
 use super::plugins;
-use crate::domain::change::Oid;
-use crate::domain::error::{Context, Result, refuse};
-use crate::domain::path::{self, RepoPath};
-use crate::domain::prompt::skill::{Criterion, criteria_section};
-use crate::domain::read_rules::ReadRule;
+use crate::base::error::{Context, Result, refuse};
+use crate::base::path::{self, RepoPath};
+use crate::change::Oid;
+use crate::change::deny_rules::ReadRule;
 use crate::git::Repo;
 use crate::reviewer::registry::Reviewer;
 use crate::sys::{files, own_secrets};

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::domain::error::{Result, refuse};
+use crate::base::error::{Result, refuse};
 use crate::reviewer::registry::Reviewer;
 
 #[derive(Clone, Debug, Deserialize)]

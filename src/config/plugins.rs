@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::domain::change::Oid;
-use crate::domain::error::{Context, Failure, Result};
+use crate::base::error::{Context, Failure, Result};
+use crate::change::Oid;
 use crate::git::Repo;
 use crate::reviewer::registry::Reviewer;
 use crate::sys::files;

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
-use crate::domain::change::Oid;
-use crate::domain::path::RepoPath;
-use crate::domain::place::{Grounding, Location, NamedPlace};
-use crate::domain::roots::Roots;
-use crate::domain::shown::ShownFile;
+use crate::base::path::RepoPath;
+use crate::base::roots::Roots;
+use crate::change::Oid;
+use crate::change::shown::ShownFile;
+use crate::finding::place::{Grounding, Location, NamedPlace};
 use crate::git::Repo;
 
 pub struct Grounder<'a> {

@@ -1,12 +1,12 @@
 //! What can be known of a reviewer without calling its model.
 
-use crate::domain::confinement::Confinement;
-use crate::domain::error::{Failure, FailureKind, Result};
+use crate::base::error::{Failure, FailureKind, Result};
 use crate::reviewer::call::Sandbox;
 use crate::reviewer::project::Project;
 use crate::reviewer::registry::Reviewer;
 use crate::reviewer::terms::{Account, Terms};
 use crate::run::options::Options;
+use crate::sandbox::confinement::Confinement;
 
 /// A reviewer that starts.
 pub struct Health {

@@ -3,7 +3,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::domain::error::{Failure, Result};
+use crate::base::error::{Failure, Result};
 use crate::sys::interrupt;
 
 /// How often a call that is held back looks again.

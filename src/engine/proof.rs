@@ -1,12 +1,12 @@
 //! What the engine vouches for. The fields are closed to other modules, so none can forge it.
 
-use crate::domain::change::FileChange;
-use crate::domain::confinement::Confinement;
-use crate::domain::error::{Failure, FailureKind, Result};
-use crate::domain::ledger::Reading;
-use crate::domain::ledger::readings::PartsRead;
-use crate::domain::path::RepoPath;
+use crate::base::error::{Failure, FailureKind, Result};
+use crate::base::path::RepoPath;
+use crate::change::FileChange;
+use crate::ledger::Reading;
+use crate::ledger::readings::PartsRead;
 use crate::reviewer::registry::Reviewer;
+use crate::sandbox::confinement::Confinement;
 
 /// A call in which the model had its say, on content that did not change.
 pub enum Examined<A> {

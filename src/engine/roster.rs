@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use super::pace::Pace;
-use crate::domain::error::{Failure, Result, Scope};
-use crate::domain::patience::Patience;
+use crate::base::error::{Failure, Result, Scope};
 use crate::reviewer::call::{Role, Sandbox};
 use crate::reviewer::caller;
+use crate::reviewer::patience::Patience;
 use crate::reviewer::project::Project;
 use crate::reviewer::registry::Reviewer;
 use crate::run::job::{Job, Workdir};

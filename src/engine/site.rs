@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use crate::domain::change::{FileChange, Oid};
-use crate::domain::error::{Failure, FailureKind, Result, Scope, refuse};
-use crate::domain::path::RepoPath;
-use crate::domain::roots::Roots;
-use crate::domain::shown::ShownFile;
+use crate::base::error::{Failure, FailureKind, Result, Scope, refuse};
+use crate::base::path::RepoPath;
+use crate::base::roots::Roots;
+use crate::change::shown::ShownFile;
+use crate::change::{FileChange, Oid};
 use crate::git::Repo;
 use crate::git::snapshot::{Seal, Snapshot, SnapshotSource};
 use crate::run::job::Workdir;

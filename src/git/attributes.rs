@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use super::{Git, Repo, fields, nul_terminated};
-use crate::domain::change::{FileChange, Oid};
-use crate::domain::error::{Context, Result};
-use crate::domain::path::{self, RepoPath};
-use crate::domain::skip::Attributes;
+use crate::base::error::{Context, Result};
+use crate::base::path::{self, RepoPath};
+use crate::change::skip::Attributes;
+use crate::change::{FileChange, Oid};
 use crate::sys::files;
 
 const FILE: &str = ".gitattributes";

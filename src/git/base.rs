@@ -1,8 +1,8 @@
 //! The branches that a branch may be compared with.
 
 use super::Repo;
-use crate::domain::change::Oid;
-use crate::domain::error::Result;
+use crate::base::error::Result;
+use crate::change::Oid;
 
 /// A base for a branch, by a name that git resolves.
 #[derive(Clone, Debug)]
@@ -81,8 +81,8 @@ impl Repo {
         Ok((behind > 0).then(|| {
             format!(
                 "{name} is {} behind {remote}, so others' work may count as yours; use {}",
-                crate::domain::text::count(behind, "commit"),
-                crate::domain::command_line::flag("--base", &remote)
+                crate::base::text::count(behind, "commit"),
+                crate::base::command_line::flag("--base", &remote)
             )
         }))
     }

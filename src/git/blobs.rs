@@ -1,9 +1,9 @@
 //! The content of blobs.
 
 use super::Repo;
-use crate::domain::change::Oid;
-use crate::domain::error::Result;
-use crate::domain::path::RepoPath;
+use crate::base::error::Result;
+use crate::base::path::RepoPath;
+use crate::change::Oid;
 
 /// Blobs for one call of git.
 pub(super) const BATCH: usize = 24;

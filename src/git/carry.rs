@@ -1,8 +1,8 @@
 //! Whether a change is still the one that was reviewed, after a rebase or a merge from its base.
 
 use super::{Repo, version};
-use crate::domain::change::Oid;
-use crate::domain::error::{Context, Result};
+use crate::base::error::{Context, Result};
+use crate::change::Oid;
 
 /// A change as the two commits, or trees, that it lies between.
 #[derive(Clone, Copy)]

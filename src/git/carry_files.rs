@@ -5,9 +5,9 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::carry::Span;
 use super::{Repo, version};
-use crate::domain::change::{FileChange, Oid, Version};
-use crate::domain::error::Result;
-use crate::domain::path::RepoPath;
+use crate::base::error::Result;
+use crate::base::path::RepoPath;
+use crate::change::{FileChange, Oid, Version};
 
 /// The versions of two changes: the reviewed one from and to, and the present one from and to.
 struct Comparison<'a> {

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use super::{Git, Repo, fields};
-use crate::domain::change::Oid;
-use crate::domain::error::{Failure, Result};
+use crate::base::error::{Failure, Result};
+use crate::change::Oid;
 
 /// Who makes a commit, and how they sign it.
 pub struct Committer {

@@ -3,10 +3,9 @@
 use encoding_rs::{Encoding, UTF_8};
 use similar::TextDiff;
 
-use crate::domain::change::FileDiff;
-use crate::domain::error::Result;
-use crate::domain::shown::patch::{self, CONTEXT_LINES, DIFF_DEADLINE};
-use crate::domain::skip;
+use crate::base::error::Result;
+use crate::change::shown::patch::{self, CONTEXT_LINES, DIFF_DEADLINE};
+use crate::change::{FileDiff, skip};
 
 /// One version of a file.
 pub struct Side {
@@ -68,7 +67,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::domain::shown::patch::{PatchLine, lines};
+    use crate::change::shown::patch::{PatchLine, lines};
 
     proptest! {
         #![proptest_config(crate::seeded(128))]

@@ -5,12 +5,12 @@ use std::ffi::OsString;
 
 use super::blobs::BATCH;
 use super::{Git, Repo, fields};
-use crate::domain::change::{FileChange, FileDiff, Oid, Paths, Version};
-use crate::domain::error::{Context, Failure, Result, refuse};
-use crate::domain::exclusions::Exclusions;
-use crate::domain::limits;
-use crate::domain::path::RepoPath;
-use crate::domain::skip::{self, Attributes, Omission};
+use crate::base::error::{Context, Failure, Result, refuse};
+use crate::base::limits;
+use crate::base::path::RepoPath;
+use crate::change::exclusions::Exclusions;
+use crate::change::skip::{self, Attributes, Omission};
+use crate::change::{FileChange, FileDiff, Oid, Paths, Version};
 use crate::sys::process;
 
 const PLAIN_CONTEXT: &str = "-U3";

@@ -8,7 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use super::{Git, fields};
-use crate::domain::error::Result;
+use crate::base::error::Result;
 use crate::sys::{files, process};
 
 /// Stands in for git, and adds the flags that switch `diff.external` off. No setting does that.

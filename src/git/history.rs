@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Repo;
-use crate::domain::change::Oid;
-use crate::domain::error::Result;
+use crate::base::error::Result;
+use crate::change::Oid;
 
 pub struct BranchCommit {
     pub id: Oid,

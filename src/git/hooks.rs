@@ -4,8 +4,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use super::{Git, Repo, fields};
-use crate::domain::error::Result;
-use crate::domain::hooks::{ConfigHook, HookEvent, HooksPath};
+use crate::base::error::Result;
+use crate::hooks::{ConfigHook, HookEvent, HooksPath};
 
 /// In a snapshot's git directory.
 pub(super) const TRIAL_FILE: &str = "rubber-duck-trial";

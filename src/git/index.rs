@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use super::{Git, Repo, fields, nul_terminated};
-use crate::domain::change::Oid;
-use crate::domain::error::Result;
-use crate::domain::path::RepoPath;
-use crate::domain::secrets::names;
+use crate::base::error::Result;
+use crate::base::path::RepoPath;
+use crate::base::secrets::names;
+use crate::change::Oid;
 use crate::sys::files;
 
 impl Repo {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::domain::error::{Failure, refuse};
+use crate::base::error::{Failure, refuse};
 
 const NO_HOOKS: &str = "jj runs no git hooks, so nothing gates `jj commit` or `jj git push`. Review with \
     `rubber-duck review --worktree`, and run `rubber-duck gate --base REF` before you push";

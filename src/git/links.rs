@@ -10,9 +10,9 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use super::Repo;
-use crate::domain::change::{Oid, Version};
-use crate::domain::error::Result;
-use crate::domain::path::RepoPath;
+use crate::base::error::Result;
+use crate::base::path::RepoPath;
+use crate::change::{Oid, Version};
 
 /// A longer chain of links is taken for a circle.
 const MOST_LINKS: usize = 16;

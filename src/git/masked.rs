@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use super::Repo;
 use super::decoded::Side;
-use crate::domain::change::{FileChange, FileDiff, Oid};
-use crate::domain::error::{Failure, Result};
-use crate::domain::shown::masking::{self, HiddenLines};
-use crate::domain::shown::sources;
+use crate::base::error::{Failure, Result};
+use crate::change::shown::masking::{self, HiddenLines};
+use crate::change::shown::sources;
+use crate::change::{FileChange, FileDiff, Oid};
 use crate::sys::own_secrets;
 
 /// A patch that is to be masked.

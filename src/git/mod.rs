@@ -45,8 +45,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::domain::change::Oid;
-use crate::domain::error::{Context, Failure, Result, refuse};
+use crate::base::error::{Context, Failure, Result, refuse};
+use crate::change::Oid;
 use crate::sys::process;
 
 /// For one call of git. It is long enough for a partial clone to fetch what it lacks.
@@ -163,7 +163,7 @@ impl Git {
         let verb = self.verb.clone();
         let output = self.attempt()?;
         if !output.status.success() {
-            let words = crate::domain::text::clip(&output.stderr_text(), 600);
+            let words = crate::base::text::clip(&output.stderr_text(), 600);
             let failure = Failure::system(format!("git {verb}: {words}"));
             let is_read_only = CANNOT_WRITE.iter().any(|sign| words.contains(sign));
             return Err(if is_read_only { failure.with_hint(READ_ONLY_HINT) } else { failure });
@@ -304,7 +304,7 @@ impl Repo {
             output => output?,
         };
         if !output.status.success() {
-            let words = crate::domain::text::clip(&output.stderr_text(), 300);
+            let words = crate::base::text::clip(&output.stderr_text(), 300);
             return Ok(Err(NoRepo::NoWorkTree(words)));
         }
         let lines = output.stdout.trim_ascii_end().split(|byte| *byte == b'\n');

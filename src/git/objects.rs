@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::{Git, Repo};
-use crate::domain::change::{Oid, Version};
-use crate::domain::error::{Context, Result};
-use crate::domain::limits;
-use crate::domain::path::RepoPath;
+use crate::base::error::{Context, Result};
+use crate::base::limits;
+use crate::base::path::RepoPath;
+use crate::change::{Oid, Version};
 use crate::sys::dialogue::Dialogue;
 
 /// For one object, which a partial clone may have to download.

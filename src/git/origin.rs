@@ -1,7 +1,7 @@
 //! The one remote of a private repository: who logs in there, and how much is fetched.
 
 use super::Repo;
-use crate::domain::error::Result;
+use crate::base::error::Result;
 
 /// The remote's name. It is not `origin`, for which the user's global settings may have something.
 const ORIGIN: &str = "rubber-duck-origin";

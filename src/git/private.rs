@@ -6,8 +6,8 @@ use std::path::Path;
 use walkdir::WalkDir;
 
 use super::{Git, Repo};
-use crate::domain::change::Oid;
-use crate::domain::error::Result;
+use crate::base::error::Result;
+use crate::change::Oid;
 use crate::sys::files;
 
 const SETTINGS: &str = "\

@@ -1,10 +1,10 @@
 //! What the push gate asks about the commits of a push.
 
 use super::{Repo, fields};
-use crate::domain::change::{FileChange, Oid, Version};
-use crate::domain::error::{Context, Result};
-use crate::domain::path::RepoPath;
-use crate::domain::removed_again::CommitEdit;
+use crate::base::error::{Context, Result};
+use crate::base::path::RepoPath;
+use crate::change::removed_again::CommitEdit;
+use crate::change::{FileChange, Oid, Version};
 
 impl Repo {
     /// The commit of every ref, and of each worktree's HEAD.

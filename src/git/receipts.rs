@@ -4,10 +4,10 @@
 use std::collections::BTreeMap;
 
 use super::{Repo, fields};
-use crate::domain::change::Oid;
-use crate::domain::error::{Result, refuse};
-use crate::domain::limits::RECEIPT_BYTES;
-use crate::domain::text;
+use crate::base::error::{Result, refuse};
+use crate::base::limits::RECEIPT_BYTES;
+use crate::base::text;
+use crate::change::Oid;
 
 pub const RECEIPTS_REF: &str = "refs/rubber-duck/receipts";
 /// Below this is what each remote had when it was last fetched, so that a fetch brings only news.

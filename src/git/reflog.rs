@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use super::Repo;
-use crate::domain::change::Oid;
-use crate::domain::error::Result;
-use crate::domain::text;
+use crate::base::error::Result;
+use crate::base::text;
+use crate::change::Oid;
 
 /// How long a `switch -c` may take between its two entries.
 const SWITCH_SECONDS: i64 = 5;

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::Repo;
-use crate::domain::change::Oid;
-use crate::domain::error::Result;
+use crate::base::error::Result;
+use crate::change::Oid;
 
 impl Repo {
     /// The commit that `revision` names, if any.

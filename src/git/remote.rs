@@ -1,8 +1,8 @@
 //! Other repositories: their addresses, fetching from them and pushing to them.
 
 use super::Repo;
-use crate::domain::change::Oid;
-use crate::domain::error::Result;
+use crate::base::error::Result;
+use crate::change::Oid;
 use crate::sys::process::Output;
 
 const PUSH: [&str; 4] = ["push", "--no-verify", "--no-follow-tags", "--recurse-submodules=no"];

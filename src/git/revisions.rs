@@ -6,9 +6,9 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use super::diff::parse_raw;
 use super::tree::MOST_PLACES;
 use super::{Git, Repo};
-use crate::domain::change::{FileChange, Oid, Version};
-use crate::domain::error::Result;
-use crate::domain::path::RepoPath;
+use crate::base::error::Result;
+use crate::base::path::RepoPath;
+use crate::change::{FileChange, Oid, Version};
 
 /// The version of each file that differs from a reference. `None` is a file that is absent.
 pub type Differences = HashMap<RepoPath, Option<Version>>;

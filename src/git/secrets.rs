@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use super::Repo;
 use super::blobs::SMALL_BYTES;
-use crate::domain::change::{FileChange, Oid, Version};
-use crate::domain::error::Result;
-use crate::domain::exclusions::Exclusions;
-use crate::domain::path::RepoPath;
-use crate::domain::secrets::added::{self, ChangeSecrets, FileSecret};
+use crate::base::error::Result;
+use crate::base::path::RepoPath;
+use crate::base::secrets::added::{self, ChangeSecrets, FileSecret};
+use crate::change::exclusions::Exclusions;
+use crate::change::{FileChange, Oid, Version};
 
 impl Repo {
     /// What the changes do to secrets. An excluded file is not read, and so a partial clone does not fetch it.

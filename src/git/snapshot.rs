@@ -11,9 +11,9 @@ use walkdir::WalkDir;
 
 use super::hooks::TRIAL_FILE;
 use super::{Repo, fields, nul_terminated};
-use crate::domain::change::Oid;
-use crate::domain::error::{Context, Result};
-use crate::domain::path::RepoPath;
+use crate::base::error::{Context, Result};
+use crate::base::path::RepoPath;
+use crate::change::Oid;
 use crate::sys::files;
 
 /// Overrides of global settings that would alter the files or how `git diff` shows them.

@@ -6,10 +6,10 @@
 use std::path::Path;
 
 use super::{Repo, nul_terminated};
-use crate::domain::change::{FileChange, Oid, Paths, Version};
-use crate::domain::error::{Result, refuse};
-use crate::domain::path::RepoPath;
-use crate::domain::target::{Kind, PIPED_PLAN, Source, Subject, Target};
+use crate::base::error::{Result, refuse};
+use crate::base::path::RepoPath;
+use crate::change::target::{Kind, PIPED_PLAN, Source, Subject, Target};
+use crate::change::{FileChange, Oid, Paths, Version};
 use crate::sys::{files, own_secrets};
 
 impl Repo {

@@ -4,12 +4,12 @@ use std::collections::HashSet;
 
 use super::shown::Showing;
 use super::{Repo, fields};
-use crate::domain::change::{Oid, Paths};
-use crate::domain::error::{FailureKind, Result};
-use crate::domain::exclusions::Exclusions;
-use crate::domain::path::RepoPath;
-use crate::domain::shown::{ShownFile, room};
-use crate::domain::skip::Omission;
+use crate::base::error::{FailureKind, Result};
+use crate::base::path::RepoPath;
+use crate::change::exclusions::Exclusions;
+use crate::change::shown::{ShownFile, room};
+use crate::change::skip::Omission;
+use crate::change::{Oid, Paths};
 
 impl Repo {
     /// Adds the diff between the two commits of the submodule at `path`, or skips the file if

@@ -2,11 +2,11 @@
 
 use super::base::Base;
 use super::{Repo, carry, fields, version};
-use crate::domain::change::{Oid, Paths};
-use crate::domain::error::{Failure, Result, refuse};
-use crate::domain::path::RepoPath;
-use crate::domain::target::{Kind, Source, Target};
-use crate::domain::text;
+use crate::base::error::{Failure, Result, refuse};
+use crate::base::path::RepoPath;
+use crate::base::text;
+use crate::change::target::{Kind, Source, Target};
+use crate::change::{Oid, Paths};
 use crate::sys::files;
 
 const WAYS_FORWARD: &str = "stage it with `git add`, review it as it is with `--worktree`, or review the branch's commits with `--base REF`";

@@ -6,11 +6,11 @@ use proptest::prelude::*;
 use tempfile::TempDir;
 
 use super::Repo;
-use crate::domain::change::{FileChange, FileDiff, Oid, Paths};
-use crate::domain::exclusions::Exclusions;
-use crate::domain::path::RepoPath;
-use crate::domain::shown::patch::{self, PatchLine};
-use crate::domain::skip::Omission;
+use crate::base::path::RepoPath;
+use crate::change::exclusions::Exclusions;
+use crate::change::shown::patch::{self, PatchLine};
+use crate::change::skip::Omission;
+use crate::change::{FileChange, FileDiff, Oid, Paths};
 
 /// The text of each file.
 type Files = BTreeMap<RepoPath, String>;

@@ -7,8 +7,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use super::{Repo, fields};
-use crate::domain::error::Result;
-use crate::domain::path::RepoPath;
+use crate::base::error::Result;
+use crate::base::path::RepoPath;
 
 /// Inode and change time. No program can set the latter, so an edit that was undone shows too.
 type Stamp = Option<(u64, i64, i64)>;

@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 
 use super::{Repo, fields};
-use crate::domain::change::{FileChange, Oid, Version};
-use crate::domain::error::{Context, Result};
-use crate::domain::path::RepoPath;
+use crate::base::error::{Context, Result};
+use crate::base::path::RepoPath;
+use crate::change::{FileChange, Oid, Version};
 
 /// The most paths that are passed to git. More would not fit on a command line.
 pub(super) const MOST_PLACES: usize = 500;

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use super::Git;
-use crate::domain::error::Result;
+use crate::base::error::Result;
 
 /// Ubuntu 22.04's, the oldest with which `review` and `gate` are tested.
 pub const OLDEST: (u32, u32) = (2, 34);

@@ -6,13 +6,12 @@ use std::io::Read;
 use super::Repo;
 use super::blobs::{BATCH, SMALL_BYTES};
 use super::decoded::{self, Side};
-use crate::domain::change::{FileChange, FileDiff, Oid};
-use crate::domain::error::Result;
-use crate::domain::finding::lines::BlobLines;
-use crate::domain::path::RepoPath;
-use crate::domain::shown::masking::{self, HiddenLines};
-use crate::domain::shown::notebook;
-use crate::domain::skip;
+use crate::base::error::Result;
+use crate::base::path::RepoPath;
+use crate::change::shown::masking::{self, HiddenLines};
+use crate::change::shown::notebook;
+use crate::change::{FileChange, FileDiff, Oid, skip};
+use crate::finding::lines::BlobLines;
 use crate::sys::{files, own_secrets};
 
 /// The most that one call of git reads, and so the largest file whose lines are compared.

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::transport::ApiRequest;
 use super::types::Comment;
 use super::{GitHub, MOST_PAGES, expect};
-use crate::domain::error::{Context, Failure, FailureKind, Result};
+use crate::base::error::{Context, Failure, FailureKind, Result};
 
 /// GitHub's limit for one query.
 const MOST_NODES: usize = 100;

@@ -15,7 +15,7 @@ use self::address::RepoName;
 use self::response::Response;
 use self::transport::{ApiRequest, Attempts, Timeouts, Transport};
 use self::types::{Comment, Discussion, NewReview, Pull};
-use crate::domain::error::{Failure, FailureKind, Result};
+use crate::base::error::{Failure, FailureKind, Result};
 
 /// The most characters that GitHub takes in a comment.
 pub const COMMENT_CHARACTERS: usize = 65_536;

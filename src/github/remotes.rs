@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::address::{RepoName, ssh_host};
-use crate::domain::error::Result;
+use crate::base::error::Result;
 use crate::git::Repo;
 use crate::git::remote::RemoteUrl;
 use crate::sys::process;

@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::domain::error::{Context, Result};
-use crate::domain::text;
+use crate::base::error::{Context, Result};
+use crate::base::text;
 
 /// GitHub's advice for a secondary limit that names no time.
 const UNSTATED_WAIT: Duration = Duration::from_secs(60);

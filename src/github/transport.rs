@@ -7,8 +7,8 @@ use std::time::{Duration, SystemTime};
 use serde_json::Value;
 
 use super::response::Response;
-use crate::domain::error::{Failure, FailureKind, Result, Scope, refuse};
-use crate::domain::text;
+use crate::base::error::{Failure, FailureKind, Result, Scope, refuse};
+use crate::base::text;
 use crate::sys::{interrupt, process};
 
 /// How often a request is sent while it gets a server error or no answer.

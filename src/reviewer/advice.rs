@@ -3,8 +3,8 @@
 use super::caller;
 use super::profile::{Profile, ReviewerKind};
 use super::registry::Reviewer;
-use crate::domain::confinement::sandbox_fix;
-use crate::domain::error::{Failure, FailureKind, Scope};
+use crate::base::error::{Failure, FailureKind, Scope};
+use crate::sandbox::confinement::sandbox_fix;
 
 /// Adds what to do about a failure that launching again will not cure.
 /// `key_helper` is the setting that names the program which gave the CLI its key under Landlock.

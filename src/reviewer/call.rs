@@ -10,9 +10,9 @@ use super::terms::Terms;
 use super::tools::runner::RunSetup;
 use super::tools::search::Unsearched;
 use super::tools::served::Versions;
-use crate::domain::confinement::{Confinement, NOT_NESTED};
-use crate::domain::error::{Failure, FailureKind, Result, Scope};
-use crate::domain::read_rules::ReadRules;
+use crate::base::error::{Failure, FailureKind, Result, Scope};
+use crate::change::deny_rules::ReadRules;
+use crate::sandbox::confinement::{Confinement, NOT_NESTED};
 
 pub struct Call<'a> {
     pub role: &'a Role,

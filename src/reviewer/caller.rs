@@ -6,7 +6,7 @@ use nix::net::if_::InterfaceFlags;
 use super::codex::NO_NETWORK_VARIABLE;
 use super::registry::Reviewer;
 use super::terms::is_set;
-use crate::domain::error::{Failure, FailureKind, Result, refuse};
+use crate::base::error::{Failure, FailureKind, Result, refuse};
 
 pub const NO_NETWORK_HINT: &str =
     "run rubber-duck outside that sandbox: ask for escalated permissions for this command";

@@ -11,7 +11,7 @@ use super::api::ApiAdapter;
 use super::api::wire::{Endpoint, WireName};
 use super::profile::{Profile, ReviewerKind};
 use super::registry::Reviewer;
-use crate::domain::spending::Prices;
+use super::spending::Prices;
 
 /// Our instructions and an answer take half of this.
 const LEAST_CONTEXT_TOKENS: u32 = 6_000;

@@ -9,8 +9,8 @@ use super::acp;
 use super::project::Project;
 use super::registry::Reviewer;
 use super::terms::with_real_paths;
-use crate::domain::error::{Failure, FailureKind, Result};
-use crate::domain::read_rules::ReadRules;
+use crate::base::error::{Failure, FailureKind, Result};
+use crate::change::deny_rules::ReadRules;
 
 /// The reviewer's `own` rules, and those of every other agent.
 pub fn with_those_of_others(

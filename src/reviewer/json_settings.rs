@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value};
 
 use super::project::Project;
-use crate::domain::error::{Result, refuse};
+use crate::base::error::{Result, refuse};
 use crate::sys::files;
 
 pub type JsonSettings = Map<String, Value>;
@@ -97,7 +97,7 @@ mod tests {
             let written = settings.iter().map(|(key, value)| format!("\"{key}\":{gap}{value},{gap}"));
             let text = format!("{{{gap}{}}}", String::from_iter(written));
             prop_assert_eq!(parse(&text), Ok(settings));
-            let start = crate::domain::text::first_bytes(&text, 1 + cut.index(text.len() - 1));
+            let start = crate::base::text::first_bytes(&text, 1 + cut.index(text.len() - 1));
             let place = parse(start).unwrap_err();
             prop_assert_eq!(place.replace(char::is_numeric, ""), "line , column ");
         }

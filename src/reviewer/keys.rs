@@ -6,7 +6,7 @@ use super::json_settings;
 use super::project::{Project, ProjectFile};
 use super::registry::Reviewer;
 use super::terms::Account;
-use crate::domain::secrets::{known, names};
+use crate::base::secrets::{known, names};
 use crate::sys::files;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -15,6 +15,7 @@ pub mod keys;
 #[cfg(test)]
 mod mutation_tests;
 mod over_mcp;
+pub mod patience;
 pub mod profile;
 pub mod program;
 pub mod project;
@@ -22,6 +23,8 @@ pub mod project;
 mod recording_tests;
 pub mod registry;
 pub mod shims;
+pub mod spending;
+pub mod stream;
 pub mod terms;
 pub mod tools;
 mod variables;
@@ -34,9 +37,9 @@ use self::call::{Call, CallEnd, Sandbox};
 use self::profile::Profile;
 use self::program::Invocation;
 use self::project::Project;
+use self::stream::{Decoder, Transcript, Usage};
 use self::terms::Terms;
-use crate::domain::error::{Failure, Result};
-use crate::domain::stream::{Decoder, Transcript, Usage};
+use crate::base::error::{Failure, Result};
 
 /// What a monitor offers to the adapter that runs in it. A call leaves one stream of lines: the
 /// stdout of a program, what the program's client writes, or else what the adapter writes here.

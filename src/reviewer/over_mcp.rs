@@ -20,7 +20,7 @@ use super::program::Invocation;
 use super::tools::journal::CallJournal;
 use super::tools::mcp::{self, Desk, McpServer, SERVER, SharedDesk};
 use super::tools::{READ_BYTES, Toolbox};
-use crate::domain::error::{Failure, FailureKind, Result};
+use crate::base::error::{Failure, FailureKind, Result};
 use crate::sys::files;
 
 /// Runs the program that `build` describes. `build` gets our server if the call uses our tools.

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use crate::domain::error::{Failure, Result, Scope, refuse};
-use crate::domain::excerpt::LEAST_PART_BYTES;
-use crate::domain::spending::Prices;
+use super::spending::Prices;
+use crate::base::error::{Failure, Result, Scope, refuse};
+use crate::change::excerpt::LEAST_PART_BYTES;
 use crate::sys::files;
 
 pub struct Profile {

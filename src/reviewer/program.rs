@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use super::call::Call;
 use super::profile::Profile;
-use crate::domain::error::{Failure, Result};
-use crate::domain::stream::cause;
-use crate::domain::text;
+use super::stream::cause;
+use crate::base::error::{Failure, Result};
+use crate::base::text;
 use crate::sys::process;
 
 /// For every start of a program that is not the review itself.

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::registry::Reviewer;
-use crate::domain::change::Oid;
-use crate::domain::error::Result;
-use crate::domain::path::RepoPath;
-use crate::domain::text;
+use crate::base::error::Result;
+use crate::base::path::RepoPath;
+use crate::base::text;
+use crate::change::Oid;
 use crate::git::Repo;
 use crate::sys::files;
 

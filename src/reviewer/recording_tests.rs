@@ -5,11 +5,11 @@ use std::path::Path;
 use proptest::prelude::*;
 
 use super::registry::Reviewer;
-use crate::domain::error::{FailureKind, Result};
-use crate::domain::roots::Roots;
-use crate::domain::stream::judge::Judge;
-use crate::domain::stream::lines::Lines;
-use crate::domain::verdict::Verdict;
+use super::stream::judge::Judge;
+use super::stream::lines::Lines;
+use crate::base::error::{FailureKind, Result};
+use crate::base::roots::Roots;
+use crate::commands::launcher::verdict::Verdict;
 
 fn named(name: &str) -> Reviewer {
     Reviewer::named(name).unwrap()

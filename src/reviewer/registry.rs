@@ -12,8 +12,8 @@ use super::profile::{Profile, ReviewerKind};
 use super::project::Project;
 use super::terms::Terms;
 use super::{Adapter, claude, codex, copilot, deny_rules};
-use crate::domain::error::{Result, refuse};
-use crate::domain::reviewer_id::ReviewerId;
+use crate::base::error::{Result, refuse};
+use crate::base::reviewer_id::ReviewerId;
 
 /// In the order in which they are tried.
 static BUILT_IN: &[Reviewer] = &[

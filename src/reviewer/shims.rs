@@ -12,9 +12,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::registry::Reviewer;
-use crate::domain::error::{Failure, FailureKind, Result, refuse};
-use crate::domain::path::RepoPath;
-use crate::domain::stream::cause;
+use super::stream::cause;
+use crate::base::error::{Failure, FailureKind, Result, refuse};
+use crate::base::path::RepoPath;
 use crate::git::Repo;
 use crate::sys::{files, process};
 

@@ -6,9 +6,9 @@ use serde_json::{Map, Value};
 
 use super::call::Sandbox;
 use super::keys::Service;
-use crate::domain::confinement::{BUBBLEWRAP_FIX, Confinement, Override};
-use crate::domain::error::{Failure, FailureKind, Result};
-use crate::domain::read_rules::{ReadRule, ReadRules};
+use crate::base::error::{Failure, FailureKind, Result};
+use crate::change::deny_rules::{ReadRule, ReadRules};
+use crate::sandbox::confinement::{BUBBLEWRAP_FIX, Confinement, Override};
 use crate::sys::confine::{self, Landlock};
 
 #[derive(Default)]

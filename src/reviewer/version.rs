@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
 use super::registry::Reviewer;
-use crate::domain::error::{Failure, FailureKind, Result};
+use crate::base::error::{Failure, FailureKind, Result};
 
 impl Reviewer {
     /// Fails if the installed CLI is too old. It is asked once. One that does not start is left to its call,

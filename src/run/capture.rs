@@ -5,15 +5,15 @@ use std::path::{Path, PathBuf};
 
 use super::scratch::Scratch;
 use super::scratch::record::{LaunchRecord, NOT_FOUND};
-use crate::domain::confinement::Confinement;
-use crate::domain::error::{Failure, FailureKind, Result, misuse};
-use crate::domain::limits;
-use crate::domain::roots::Roots;
-use crate::domain::stream::judge::{Judge, Turn, is_error_event};
-use crate::domain::stream::lines::Lines;
-use crate::domain::stream::{Transcript, Usage, cause};
+use crate::base::error::{Failure, FailureKind, Result, misuse};
+use crate::base::limits;
+use crate::base::roots::Roots;
 use crate::reviewer::advice::advise;
 use crate::reviewer::registry::Reviewer;
+use crate::reviewer::stream::judge::{Judge, Turn, is_error_event};
+use crate::reviewer::stream::lines::Lines;
+use crate::reviewer::stream::{Transcript, Usage, cause};
+use crate::sandbox::confinement::Confinement;
 use crate::sys::files;
 
 /// A launch, known by its capture.

@@ -12,15 +12,15 @@ use super::scratch::Scratch;
 use super::scratch::record::Protection;
 use super::start_dir::StartDir;
 use super::supervise::supervise;
-use crate::domain::confinement::Confinement;
-use crate::domain::error::{Failure, Result};
-use crate::domain::prompt::diff::before_diff;
+use crate::base::error::{Failure, Result};
+use crate::change::prompt_diff::before_diff;
 use crate::reviewer::call::{Call, CallEnd, Sandbox, Tools};
 use crate::reviewer::program::Invocation;
 use crate::reviewer::terms::Terms;
 use crate::reviewer::tools::search::Unsearched;
 use crate::reviewer::tools::served::Served;
 use crate::reviewer::{Host, keys};
+use crate::sandbox::confinement::Confinement;
 use crate::sys::interrupt;
 
 pub struct MonitorHost<'a> {

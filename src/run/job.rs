@@ -10,17 +10,17 @@ use super::capture::{Capture, Finished};
 use super::options::Options;
 use super::scratch::Scratch;
 use super::scratch::record::{CopyMode, LaunchRecord};
-use crate::domain::confinement::BUBBLEWRAP_FIX;
-use crate::domain::error::{Context, Failure, FailureKind, Result, misuse};
-use crate::domain::roots::Roots;
-use crate::domain::stream::Usage;
+use crate::base::error::{Context, Failure, FailureKind, Result, misuse};
+use crate::base::roots::Roots;
 use crate::git::Repo;
 use crate::reviewer::call::{Role, Sandbox};
 use crate::reviewer::caller;
 use crate::reviewer::project::Project;
 use crate::reviewer::registry::Reviewer;
+use crate::reviewer::stream::Usage;
 use crate::reviewer::tools::runner::RunSetup;
 use crate::reviewer::tools::served::Versions;
+use crate::sandbox::confinement::BUBBLEWRAP_FIX;
 use crate::sys::{files, interrupt, own_secrets, process};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -11,7 +11,7 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::domain::error::{Failure, FailureKind, Result};
+use crate::base::error::{Failure, FailureKind, Result};
 use crate::sys::interrupt;
 
 /// Fails if the folder lies in the user's checkout. A shim also looks upwards, and those files cannot be moved.

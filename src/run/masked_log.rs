@@ -8,7 +8,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::domain::text;
+use crate::base::text;
 use crate::sys::own_secrets;
 
 pub struct MaskedLog {

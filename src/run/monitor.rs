@@ -10,10 +10,10 @@ use super::job::{Job, Lifetime, Progress};
 use super::scratch::Scratch;
 use super::scratch::record::{LaunchRecord, NOT_FOUND, Reservation};
 use super::start_dir::{EmptyFolder, StartDir};
-use crate::domain::confinement::Confinement;
-use crate::domain::error::{Failure, FailureKind, Result, misuse};
+use crate::base::error::{Failure, FailureKind, Result, misuse};
 use crate::git::tracked::Watch;
 use crate::reviewer::call::CallEnd;
+use crate::sandbox::confinement::Confinement;
 use crate::sys::{interrupt, process};
 
 pub const CAPTURE_IS_INTERNAL: &str = "--capture is internal to --background; launch without it";
@@ -34,7 +34,7 @@ pub fn monitor(directory: &Path) -> Result<()> {
 
     if let Err(error) = run(&job, &scratch, &mut record) {
         let reason = format!("spawn failed: Error: {error}");
-        record.status = Some(crate::domain::text::clip(&reason, 1000));
+        record.status = Some(crate::base::text::clip(&reason, 1000));
         record.failure = Some(match error.kind {
             FailureKind::SetUp | FailureKind::Policy | FailureKind::ToolsDropped => error,
             _ => Failure { reason, ..error },

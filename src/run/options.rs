@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::domain::error::{Result, misuse, refuse};
+use crate::base::error::{Result, misuse, refuse};
 use crate::reviewer::tools::runner::RunSetup;
 use crate::sandbox::proof;
 use crate::sys::confine::{self, Landlock};

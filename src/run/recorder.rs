@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 use super::job::{Job, Progress, Workdir};
 use super::masked_log::MaskedLog;
 use super::scratch::Scratch;
-use crate::domain::confinement::{Confinement, Override};
-use crate::domain::error::{Context, Failure, FailureKind, Result};
-use crate::domain::stream::lines::Lines;
-use crate::domain::stream::{Decoder, Event};
-use crate::domain::{limits, text};
+use crate::base::error::{Context, Failure, FailureKind, Result};
+use crate::base::{limits, text};
 use crate::reviewer::caller;
+use crate::reviewer::stream::lines::Lines;
+use crate::reviewer::stream::{Decoder, Event};
+use crate::sandbox::confinement::{Confinement, Override};
 use crate::sys::own_secrets;
 
 /// How much of a tool call is told: enough to fill a progress line once its paths are made relative.

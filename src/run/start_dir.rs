@@ -6,7 +6,7 @@ use tempfile::TempDir;
 
 use super::job::{Job, Workdir};
 use super::scratch::Scratch;
-use crate::domain::error::{Context, Result};
+use crate::base::error::{Context, Result};
 use crate::git::Repo;
 use crate::git::snapshot::{Snapshot, SnapshotSource};
 use crate::sys::files;

@@ -5,7 +5,7 @@ use std::fs::Permissions;
 use std::path::{Path, PathBuf};
 
 use super::view::{Access, View};
-use crate::domain::error::Result;
+use crate::base::error::Result;
 use crate::sys::files;
 
 /// Root keeps its capabilities unless they are dropped. Our shell is process 1, so the kernel ends every

@@ -6,7 +6,7 @@ use std::path::Path;
 use walkdir::WalkDir;
 
 use super::view::{Tree, View};
-use crate::domain::error::{Context, Failure, Result};
+use crate::base::error::{Context, Failure, Result};
 use crate::sys::{files, interrupt};
 
 /// A file system that can share blocks, as APFS does, makes this cheap.

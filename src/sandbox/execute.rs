@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, killpg};
 
-use crate::domain::error::{Context, Failure, FailureKind, Result};
-use crate::domain::reproduction::{Ending, Ran};
-use crate::domain::text;
+use crate::base::error::{Context, Failure, FailureKind, Result};
+use crate::base::text;
+use crate::finding::reproduction::{Ending, Ran};
 use crate::sys::process::{self, read_available};
 use crate::sys::process_tree::ProcessTree;
 use crate::sys::{interrupt, own_secrets};

@@ -7,6 +7,7 @@
 
 mod bubblewrap;
 mod cloned;
+pub mod confinement;
 pub mod execute;
 pub mod proof;
 mod seatbelt;
@@ -22,9 +23,9 @@ use serde::{Deserialize, Serialize};
 
 use self::execute::Limits;
 use self::view::{Access, View};
-use crate::domain::error::{Failure, FailureKind, Result};
-use crate::domain::read_rules::ReadRules;
-use crate::domain::reproduction::{Ending, Ran};
+use crate::base::error::{Failure, FailureKind, Result};
+use crate::change::deny_rules::ReadRules;
+use crate::finding::reproduction::{Ending, Ran};
 use crate::sys::{files, process};
 
 /// A sandbox that takes longer than this to run `true` is broken.

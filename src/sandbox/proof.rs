@@ -8,10 +8,10 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::sync::OnceLock;
 
+use super::confinement::{BUBBLEWRAP_FIX, NOT_NESTED};
 use super::{CommandSandbox, Enforcer, Layout, Program, TRIAL};
-use crate::domain::confinement::{BUBBLEWRAP_FIX, NOT_NESTED};
-use crate::domain::error::{Context, Failure, FailureKind, Result};
-use crate::domain::text;
+use crate::base::error::{Context, Failure, FailureKind, Result};
+use crate::base::text;
 use crate::sys::{files, process};
 
 /// The hidden command that tries the canaries.

@@ -6,8 +6,8 @@
 use std::path::{Path, PathBuf};
 
 use super::Layout;
-use crate::domain::read_rules::ReadRules;
-use crate::domain::secrets::names;
+use crate::base::secrets::names;
+use crate::change::deny_rules::ReadRules;
 use crate::sys::{files, own_secrets, process};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -6,9 +6,9 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::Layout;
 use super::toolchains::{self, Kind};
-use crate::domain::error::Result;
-use crate::domain::path::RepoPath;
-use crate::domain::secrets::names;
+use crate::base::error::Result;
+use crate::base::path::RepoPath;
+use crate::base::secrets::names;
 use crate::sys::{files, own_secrets};
 
 pub struct View {

@@ -10,8 +10,8 @@ use std::time::Duration;
 use etcetera::BaseStrategy;
 use nix::libc;
 
-use crate::domain::error::{Context, Failure, Result, refuse};
-use crate::domain::{limits, text};
+use crate::base::error::{Context, Failure, Result, refuse};
+use crate::base::{limits, text};
 
 /// Opens a regular file. A FIFO in its place is an error instead of a hang.
 pub fn open_regular(path: &Path) -> io::Result<File> {

@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use crate::domain::path::RepoPath;
-use crate::domain::secrets::known;
-use crate::domain::secrets::mask::Mask;
+use crate::base::path::RepoPath;
+use crate::base::secrets::known;
+use crate::base::secrets::mask::Mask;
 
 /// The mask that also knows the secrets in our own variables.
 pub fn mask() -> &'static Mask {

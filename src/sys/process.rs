@@ -14,9 +14,9 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
 use super::{interrupt, own_secrets};
-use crate::domain::error::{Context, Failure, Result};
-use crate::domain::limits;
-use crate::domain::secrets::{known, tokens};
+use crate::base::error::{Context, Failure, Result};
+use crate::base::limits;
+use crate::base::secrets::{known, tokens};
 
 /// How often a silent child is checked for having exited while another holds its pipes.
 const EXIT_CHECK: Duration = Duration::from_millis(200);

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::files;
 use super::process::{self, Output};
-use crate::domain::error::{Context, Result, refuse};
-use crate::domain::text;
+use crate::base::error::{Context, Result, refuse};
+use crate::base::text;
 
 pub const SSH_KEYGEN: &str = "ssh-keygen";
 /// Time to touch a hardware key, or to confirm in an agent's window.

@@ -13,13 +13,13 @@ use self::tables::{
     user_table,
 };
 use super::double_check::DoubleCheckSettings;
-use crate::domain::change::Oid;
-use crate::domain::error::{Context, Result, misuse};
-use crate::domain::exclusions::{Exclusions, SETTINGS_FILE};
-use crate::domain::policy::{FailOn, Policy};
-use crate::domain::receipt::signer::Signer;
-use crate::domain::reviewer_id::ReviewerId;
-use crate::domain::text;
+use super::signer::Signer;
+use crate::base::error::{Context, Result, misuse};
+use crate::base::reviewer_id::ReviewerId;
+use crate::base::text;
+use crate::change::Oid;
+use crate::change::exclusions::{Exclusions, SETTINGS_FILE};
+use crate::finding::policy::{FailOn, Policy};
 use crate::git::Repo;
 use crate::reviewer::Adapter;
 use crate::reviewer::definition::{self, Definition};
@@ -44,7 +44,7 @@ pub struct Settings {
     pub stall: Option<std::num::NonZeroU32>,
     pub max_rounds: Option<std::num::NonZeroU32>,
     pub criteria: Option<Names>,
-    pub format: Option<crate::domain::render::Format>,
+    pub format: Option<crate::report::formats::Format>,
     pub in_place: bool,
     pub allow_command: Vec<String>,
     pub allow_write: Vec<PathBuf>,

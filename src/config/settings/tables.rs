@@ -1,9 +1,9 @@
 //! Each source of settings as a TOML table, held to the keys that it may set.
 
 use super::Settings;
-use crate::domain::error::{Result, refuse};
-use crate::domain::exclusions::SETTINGS_FILE;
-use crate::domain::text;
+use crate::base::error::{Result, refuse};
+use crate::base::text;
+use crate::change::exclusions::SETTINGS_FILE;
 use crate::sys::files;
 
 /// Holds settings of the user's own as TOML, over those of their file: for CI, which has no such file.

@@ -7,8 +7,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::updates::{self, Updates};
-use crate::domain::error::Failure;
-use crate::domain::limits;
+use crate::base::error::Failure;
+use crate::base::limits;
 use crate::reviewer::program::ClientPipes;
 use crate::reviewer::tools::Toolbox;
 use crate::reviewer::tools::journal::{CallJournal, Entry};

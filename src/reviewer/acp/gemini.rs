@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{AcpAdapter, AgentStart, KnownAgent, ignored_by};
-use crate::domain::error::Result;
+use crate::base::error::Result;
 use crate::reviewer::call::Call;
 use crate::reviewer::keys::Service;
 use crate::reviewer::profile::Profile;

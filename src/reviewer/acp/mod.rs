@@ -18,6 +18,7 @@ use super::keys::Service;
 use super::profile::Profile;
 use super::program::{self, Input, Invocation};
 use super::project::Project;
+use super::stream::Decoder;
 use super::terms::{Account, Terms};
 use super::tools::Toolbox;
 use super::tools::journal::JournalDecoder;
@@ -25,11 +26,10 @@ use super::tools::mcp::{self, SERVER};
 use super::tools::page::PAGE_BYTES;
 use super::tools::specs::VERDICT;
 use super::{Adapter, Host};
-use crate::domain::confinement::Override;
-use crate::domain::error::Result;
-use crate::domain::read_rules::ReadRule;
-use crate::domain::stream::Decoder;
+use crate::base::error::Result;
+use crate::change::deny_rules::ReadRule;
 use crate::git::Repo;
+use crate::sandbox::confinement::Override;
 use crate::sys::{files, process};
 
 pub struct AcpAdapter {
@@ -217,7 +217,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::domain::read_rules::ReadRules;
+    use crate::change::deny_rules::ReadRules;
 
     proptest! {
         #![proptest_config(crate::seeded(128))]

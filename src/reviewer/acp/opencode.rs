@@ -5,8 +5,8 @@ use std::path::Path;
 use serde_json::json;
 
 use super::{AcpAdapter, AgentStart, KnownAgent, denying};
-use crate::domain::error::Result;
-use crate::domain::read_rules::ReadRule;
+use crate::base::error::Result;
+use crate::change::deny_rules::ReadRule;
 use crate::reviewer::call::Call;
 use crate::reviewer::json_settings::{self, JsonSettings};
 use crate::reviewer::keys::Service;
@@ -120,7 +120,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::domain::read_rules::ReadRules;
+    use crate::change::deny_rules::ReadRules;
 
     #[test]
     fn a_star_reaches_into_directories() {

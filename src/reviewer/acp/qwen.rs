@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use super::{AcpAdapter, AgentStart, KnownAgent, ignored_by};
-use crate::domain::error::Result;
-use crate::domain::read_rules::ReadRule;
+use crate::base::error::Result;
+use crate::change::deny_rules::ReadRule;
 use crate::reviewer::call::Call;
 use crate::reviewer::json_settings;
 use crate::reviewer::keys::Service;

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::domain::stream::Usage;
-use crate::domain::text;
+use crate::base::text;
+use crate::reviewer::stream::Usage;
 use crate::reviewer::tools::journal::Entry;
 use crate::reviewer::tools::mcp::SERVER;
 use crate::reviewer::tools::specs::TOOL_NAMES;
@@ -141,9 +141,9 @@ mod tests {
     use proptest::sample::Index;
 
     use super::*;
-    use crate::domain::error::FailureKind;
-    use crate::domain::stream::cause::classify;
+    use crate::base::error::FailureKind;
     use crate::reviewer::mutation_tests::{damage, damaged, odd_value};
+    use crate::reviewer::stream::cause::classify;
 
     #[test]
     fn a_history_that_shrinks_or_is_said_to_be_compacted_is_lost() {

@@ -6,7 +6,7 @@ use super::wire::{
     EventKind, ModelReply, ModelRequest, ToolCall, WireFormat, as_object, text_at, usage,
     without_nulls,
 };
-use crate::domain::stream::Usage;
+use crate::reviewer::stream::Usage;
 use crate::reviewer::tools::ToolResult;
 use crate::reviewer::tools::specs::ToolSpec;
 

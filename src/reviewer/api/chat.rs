@@ -7,8 +7,8 @@ use super::wire::{
     EventKind, ModelReply, ModelRequest, ToolCall, WireFormat, elements, mend_arguments, text_at,
     usage, without_nulls,
 };
-use crate::domain::reproduction::with_required_fields;
-use crate::domain::stream::Usage;
+use crate::finding::reproduction::with_required_fields;
+use crate::reviewer::stream::Usage;
 use crate::reviewer::tools::ToolResult;
 use crate::reviewer::tools::specs::ToolSpec;
 

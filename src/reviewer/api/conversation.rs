@@ -9,7 +9,7 @@ use super::wire::{
     ModelReply, ModelRequest, ProbeLimit, ToolCall, WireName, text_at, user_message,
 };
 use super::{ApiAdapter, chat};
-use crate::domain::error::{Failure, FailureKind, Result};
+use crate::base::error::{Failure, FailureKind, Result};
 use crate::reviewer::call::{Call, SYSTEM_TEXT};
 use crate::reviewer::tools::ToolResult;
 use crate::reviewer::tools::journal::Entry;

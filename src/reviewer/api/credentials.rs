@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::wire::WireFormat;
-use crate::domain::error::{Failure, FailureKind, Result};
-use crate::domain::secrets::mask::Mask;
+use crate::base::error::{Failure, FailureKind, Result};
+use crate::base::secrets::mask::Mask;
 
 /// A shorter word, such as the `1` of a version header, would be found in any text.
 const LEAST_SECRET_BYTES: usize = 6;

@@ -4,7 +4,7 @@
 //! added, so `TokenFloor` cannot tell. A padded request can, but it costs the whole history again.
 //! It is therefore sent only where these estimates leave room for a lost prompt.
 
-use crate::domain::stream::Usage;
+use crate::reviewer::stream::Usage;
 
 /// How much denser in tokens a result may be than its size and the first request suggest.
 const MOST_DENSITY: f64 = 1.4;

@@ -27,12 +27,12 @@ use self::wire::Endpoint;
 use super::call::{Call, CallEnd, Sandbox};
 use super::profile::Profile;
 use super::project::Project;
+use super::stream::Decoder;
 use super::terms::{Account, Terms};
 use super::tools::Toolbox;
 use super::tools::journal::JournalDecoder;
 use super::{Adapter, Host};
-use crate::domain::error::Result;
-use crate::domain::stream::Decoder;
+use crate::base::error::Result;
 
 pub struct ApiAdapter {
     pub profile: Profile,

@@ -6,7 +6,7 @@ use super::wire::{
     EventKind, ModelReply, ModelRequest, ToolCall, WireFormat, text_at, usage, without_nulls,
 };
 use super::{chat, delta};
-use crate::domain::stream::Usage;
+use crate::reviewer::stream::Usage;
 use crate::reviewer::tools::ToolResult;
 
 pub struct OllamaWire;

@@ -8,8 +8,8 @@ use serde_json::Value;
 use ureq::http::HeaderMap;
 
 use super::wire::elements;
-use crate::domain::patience::{parse_wait, told_wait};
-use crate::domain::stream::cause::{self, Cause};
+use crate::reviewer::patience::{parse_wait, told_wait};
+use crate::reviewer::stream::cause::{self, Cause};
 
 /// The fields in which providers name the kind of an error.
 const CODES: &[&str] =
@@ -157,7 +157,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::domain::stream::cause::Cause::{
+    use crate::reviewer::stream::cause::Cause::{
         Allowance, FlawedCall, Login, NoTools, Overloaded, RateLimit, Spent, TooLarge,
     };
 

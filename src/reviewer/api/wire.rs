@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use ureq::http::Uri;
 
 use super::{anthropic, chat, ollama, responses};
-use crate::domain::stream::Usage;
-use crate::domain::stream::cause::{self, Cause};
+use crate::reviewer::stream::Usage;
+use crate::reviewer::stream::cause::{self, Cause};
 use crate::reviewer::tools::ToolResult;
 use crate::reviewer::tools::lenient::arguments_in;
 use crate::reviewer::tools::specs::{ToolSpec, VERDICT};

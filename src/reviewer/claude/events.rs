@@ -6,11 +6,11 @@ use std::collections::HashMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::domain::confinement::Override;
-use crate::domain::stream::json::{self, Text, text_of};
-use crate::domain::stream::judge::drops_findings;
-use crate::domain::stream::{Decoder, Emit, Event, FinalMessage, Malformed, Usage, noise};
+use crate::reviewer::stream::json::{self, Text, text_of};
+use crate::reviewer::stream::judge::drops_findings;
+use crate::reviewer::stream::{Decoder, Emit, Event, FinalMessage, Malformed, Usage, noise};
 use crate::reviewer::tools;
+use crate::sandbox::confinement::Override;
 
 /// The verdict arrives as a call of this tool.
 const ANSWER_TOOL: &str = "StructuredOutput";

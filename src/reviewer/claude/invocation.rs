@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::policy::ManagedSettings;
 use super::{PROFILE, settings};
-use crate::domain::error::Result;
-use crate::domain::read_rules::ReadRule;
+use crate::base::error::Result;
+use crate::change::deny_rules::ReadRule;
 use crate::reviewer::call::{Call, Role, Tools};
 use crate::reviewer::json_settings::JsonSettings;
 use crate::reviewer::program::{Input, Invocation};

@@ -12,10 +12,10 @@ use super::call::{Call, CallEnd};
 use super::profile::{Profile, PromptLimit, ReviewerKind};
 use super::program::{self, probe};
 use super::project::Project;
+use super::stream::Decoder;
 use super::terms::{Terms, is_set};
 use super::{Adapter, Host, over_mcp};
-use crate::domain::error::Result;
-use crate::domain::stream::Decoder;
+use crate::base::error::Result;
 
 const LOCAL_SETTINGS: &str = ".claude/settings.local.json";
 

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use super::PROFILE;
-use crate::domain::confinement::Override;
-use crate::domain::error::Result;
+use crate::base::error::Result;
 use crate::reviewer::json_settings::{self, JsonSettings};
 use crate::reviewer::over_mcp;
 use crate::reviewer::terms::permissions;
 use crate::reviewer::tools::mcp::SERVER;
+use crate::sandbox::confinement::Override;
 
 const DIRECTORY: &str = if cfg!(target_os = "macos") {
     "/Library/Application Support/ClaudeCode"

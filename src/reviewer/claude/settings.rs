@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::{LOCAL_SETTINGS, PROFILE};
-use crate::domain::error::Result;
+use crate::base::error::Result;
 use crate::reviewer::json_settings::{self, JsonSettings};
 use crate::reviewer::project::Project;
 use crate::reviewer::terms::permissions;

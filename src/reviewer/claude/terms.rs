@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::policy::ManagedSettings;
 use super::settings::{self, HELPERS, Layer, variables};
 use super::{LOCAL_SETTINGS, PROFILE};
-use crate::domain::error::{Failure, FailureKind, Result};
+use crate::base::error::{Failure, FailureKind, Result};
 use crate::reviewer::json_settings::JsonSettings;
 use crate::reviewer::keys;
 use crate::reviewer::project::Project;

@@ -6,10 +6,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::servers;
-use crate::domain::confinement::Override;
-use crate::domain::stream::json::{self, Text, text_of};
-use crate::domain::stream::{Decoder, Emit, Event, FinalMessage, Malformed, Usage, cause, noise};
+use crate::reviewer::stream::json::{self, Text, text_of};
+use crate::reviewer::stream::{Decoder, Emit, Event, FinalMessage, Malformed, Usage, cause, noise};
 use crate::reviewer::tools;
+use crate::sandbox::confinement::Override;
 
 #[derive(Deserialize)]
 struct Line<'a> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 use super::{PROFILE, config, login};
-use crate::domain::error::{Context, Result};
+use crate::base::error::{Context, Result};
 use crate::reviewer::call::Call;
 use crate::reviewer::program::Invocation;
 use crate::sys::files;

@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::home;
-use crate::domain::error::Result;
-use crate::domain::text;
+use crate::base::error::Result;
+use crate::base::text;
 use crate::sys::files;
 
 /// In the real home. It holds a folder for each login that is on loan.

@@ -20,12 +20,12 @@ use super::call::{Call, CallEnd, Sandbox};
 use super::profile::{Profile, PromptLimit, ReviewerKind};
 use super::program::{self, probe};
 use super::project::Project;
+use super::stream::{Decoder, Transcript, cause};
 use super::terms::Terms;
 use super::{Adapter, Host, over_mcp};
-use crate::domain::confinement::{BUBBLEWRAP_REFUSAL, SEATBELT_REFUSAL};
-use crate::domain::error::Result;
-use crate::domain::stream::{Decoder, Transcript, cause};
-use crate::domain::text;
+use crate::base::error::Result;
+use crate::base::text;
+use crate::sandbox::confinement::{BUBBLEWRAP_REFUSAL, SEATBELT_REFUSAL};
 use crate::sys::process::Output;
 
 pub const NO_NETWORK_VARIABLE: &str = "CODEX_SANDBOX_NETWORK_DISABLED";

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use toml::{Table, Value};
 
 use super::config::{self, Config, MANAGED, REQUIREMENTS, entries, quoted, word, words};
-use crate::domain::read_rules::{ReadRule, ReadRules};
+use crate::change::deny_rules::{ReadRule, ReadRules};
 
 const READ_ONLY: &str = ":read-only";
 const DEFAULT: &str = "default_permissions";

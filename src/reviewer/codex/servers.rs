@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::Deserialize;
 
 use super::config::{self, Config, quoted};
-use crate::domain::error::{Failure, FailureKind, Result};
+use crate::base::error::{Failure, FailureKind, Result};
 use crate::reviewer::program::{Invocation, probe};
 use crate::reviewer::tools::mcp::{McpServer, SERVER};
 

@@ -10,7 +10,7 @@ use walkdir::WalkDir;
 
 use super::PROFILE;
 use super::config::quoted;
-use crate::domain::prompt::diff::before_diff;
+use crate::change::prompt_diff::before_diff;
 use crate::reviewer::call::Call;
 
 const PROJECT_FOLDERS: [&str; 2] = [".agents/skills", ".codex/skills"];

@@ -5,12 +5,12 @@ use toml::{Table, Value};
 use super::config::{self, Config, MANAGED, REQUIREMENTS, entries, value, word, words};
 use super::permissions::{self, Permissions};
 use super::{PROFILE, PROJECT_CONFIG, switches};
-use crate::domain::confinement::Override;
-use crate::domain::error::{Failure, FailureKind};
+use crate::base::error::{Failure, FailureKind};
 use crate::reviewer::keys;
 use crate::reviewer::project::Project;
 use crate::reviewer::terms::{Account, Terms, is_set, with_real_paths};
 use crate::reviewer::tools::mcp::SERVER;
+use crate::sandbox::confinement::Override;
 
 /// The features with which something runs outside the sandbox.
 const WRITING_FEATURES: &[&str] = &["hooks", "codex_hooks", "plugins", "apps"];

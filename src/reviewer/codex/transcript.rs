@@ -9,9 +9,9 @@ use serde_json::Value;
 use walkdir::WalkDir;
 
 use super::PROFILE;
-use crate::domain::error::Result;
-use crate::domain::stream::json::Text;
-use crate::domain::stream::{Transcript, cause};
+use crate::base::error::Result;
+use crate::reviewer::stream::json::Text;
+use crate::reviewer::stream::{Transcript, cause};
 
 #[derive(Deserialize)]
 struct Line<'a> {

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 
 use serde::Deserialize;
 
-use crate::domain::stream::json::{self, Text, text_of};
-use crate::domain::stream::{Decoder, Emit, Event, FinalMessage, Malformed, Usage, noise};
+use crate::reviewer::stream::json::{self, Text, text_of};
+use crate::reviewer::stream::{Decoder, Emit, Event, FinalMessage, Malformed, Usage, noise};
 use crate::reviewer::tools;
 use crate::reviewer::tools::mcp::SERVER;
 

@@ -5,7 +5,7 @@
 use std::path::{Path, PathBuf};
 
 use super::PROFILE;
-use crate::domain::error::Result;
+use crate::base::error::Result;
 use crate::reviewer::json_settings;
 use crate::sys::files;
 

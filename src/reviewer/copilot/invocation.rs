@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::{USAGE_FILE, home};
-use crate::domain::error::Result;
+use crate::base::error::Result;
 use crate::reviewer::call::{Call, Role, Tools};
 use crate::reviewer::program::{Input, Invocation};
 use crate::reviewer::tools::mcp::{McpServer, SERVER};

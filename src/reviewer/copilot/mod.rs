@@ -13,10 +13,10 @@ use serde_json::Value;
 use super::call::{Call, CallEnd};
 use super::profile::{Profile, PromptLimit, ReviewerKind};
 use super::project::Project;
+use super::stream::{Decoder, Usage};
 use super::terms::Terms;
 use super::{Adapter, Host, over_mcp, program};
-use crate::domain::error::{Failure, FailureKind, Result};
-use crate::domain::stream::{Decoder, Usage};
+use crate::base::error::{Failure, FailureKind, Result};
 use crate::sys::files;
 
 const USAGE_FILE: &str = "copilot-home/usage.json";

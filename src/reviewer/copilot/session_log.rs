@@ -8,7 +8,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use crate::domain::stream::json::Text;
+use crate::reviewer::stream::json::Text;
 use crate::sys::files;
 
 /// The system message, the prompt, and the message that made the calls.

@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use super::{PROFILE, home};
-use crate::domain::confinement::Override;
-use crate::domain::error::Result;
+use crate::base::error::Result;
 use crate::reviewer::keys::{self, Service};
 use crate::reviewer::project::Project;
 use crate::reviewer::terms::{Account, Terms, is_set, permissions, read_rules, with_real_paths};
 use crate::reviewer::{json_settings, over_mcp};
+use crate::sandbox::confinement::Override;
 
 const HOOKS: &str = "/etc/github-copilot/policy.d";
 const MANAGED: &str = if cfg!(target_os = "macos") {

@@ -14,13 +14,13 @@ use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::Path;
 
 use super::served::{ChangeSide, Served};
-use crate::domain::change::{Oid, Version};
-use crate::domain::error::{Context, Failure, Result};
-use crate::domain::path::RepoPath;
-use crate::domain::secrets::added::{self, Fingerprint};
-use crate::domain::secrets::names;
-use crate::domain::shown::masking;
-use crate::domain::text;
+use crate::base::error::{Context, Failure, Result};
+use crate::base::path::RepoPath;
+use crate::base::secrets::added::{self, Fingerprint};
+use crate::base::secrets::names;
+use crate::base::text;
+use crate::change::shown::masking;
+use crate::change::{Oid, Version};
 use crate::git::objects::Object;
 use crate::sys::{files, interrupt, own_secrets};
 

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use super::copy::{can_be_checked_out, created};
 use super::served::{ChangeSide, Served};
-use crate::domain::change::Version;
-use crate::domain::error::Result;
-use crate::domain::path::RepoPath;
+use crate::base::error::Result;
+use crate::base::path::RepoPath;
+use crate::change::Version;
 use crate::sys::files;
 
 impl Served {

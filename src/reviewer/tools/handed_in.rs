@@ -6,10 +6,10 @@ use jsonschema::Validator;
 use serde_json::{Value, json};
 
 use super::lenient;
-use crate::domain::error::Result;
-use crate::domain::stream::judge::drops_findings;
-use crate::domain::stream::prose::said_objects;
-use crate::domain::text;
+use crate::base::error::Result;
+use crate::base::text;
+use crate::reviewer::stream::judge::drops_findings;
+use crate::reviewer::stream::prose::said_objects;
 
 const LISTED_FLAWS: usize = 8;
 /// The place and the weight of a finding. `double-check` calls the weight `class`.
@@ -195,7 +195,7 @@ fn length(list: &Value) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::verdict::SCHEMA;
+    use crate::commands::launcher::verdict::SCHEMA;
 
     fn verdict(claims: &[&str]) -> Value {
         let finding = |claim| json!({"where": "a.py:1", "claim": claim, "evidence": "e"});
@@ -227,7 +227,7 @@ mod tests {
 
     #[test]
     fn the_valid_findings_of_flawed_answers_add_up_until_one_is_accepted() {
-        let schema = serde_json::from_str(crate::domain::answer::SCHEMA).unwrap();
+        let schema = serde_json::from_str(crate::finding::answer::SCHEMA).unwrap();
         let mut tool = HandedIn::new(schema).unwrap();
         let at = |line: u32, claim: &str| {
             json!({

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 use super::served::{ChangeSide, Served};
-use crate::domain::error::Result;
-use crate::domain::limits;
-use crate::domain::path::RepoPath;
+use crate::base::error::Result;
+use crate::base::limits;
+use crate::base::path::RepoPath;
 use crate::sandbox::Dependency;
 use crate::sys::files;
 

@@ -5,9 +5,9 @@ use std::io::Write;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::domain::error::{Failure, Result};
-use crate::domain::stream::{Decoder, Emit, Event, FinalMessage, Malformed, Usage};
-use crate::domain::text;
+use crate::base::error::{Failure, Result};
+use crate::base::text;
+use crate::reviewer::stream::{Decoder, Emit, Event, FinalMessage, Malformed, Usage};
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]

@@ -15,8 +15,8 @@ use serde_json::{Value, json};
 
 use super::journal::CallJournal;
 use super::{READ_BYTES, Toolbox};
-use crate::domain::error::{Context, Failure, Result};
-use crate::domain::text;
+use crate::base::error::{Context, Failure, Result};
+use crate::base::text;
 
 /// The name of our MCP server.
 pub const SERVER: &str = "duck";

@@ -34,9 +34,9 @@ use self::specs::{
     ListArguments, RUN, ReadArguments, RunArguments, SearchArguments, ToolSpec, VERDICT,
 };
 use super::call::{Call, Role, Tools};
-use crate::domain::error::{Result, misuse};
-use crate::domain::shown::notebook;
-use crate::domain::text;
+use crate::base::error::{Result, misuse};
+use crate::base::text;
+use crate::change::shown::notebook;
 
 /// An ordinary file fits into one `read` of this size.
 pub const READ_BYTES: usize = 100_000;

@@ -1,6 +1,6 @@
 //! A tool's result, cut into pages that reach the model whole.
 
-use crate::domain::text;
+use crate::base::text;
 
 /// Every agent passes on a result of this size.
 pub const PAGE_BYTES: usize = 16_000;

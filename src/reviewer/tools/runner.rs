@@ -8,8 +8,8 @@ use tempfile::TempDir;
 
 use super::copy::Differences;
 use super::served::{ChangeSide, Served};
-use crate::domain::error::{Failure, Result};
-use crate::domain::reproduction::Ran;
+use crate::base::error::{Failure, Result};
+use crate::finding::reproduction::Ran;
 use crate::reviewer::keys;
 use crate::sandbox::execute::Limits;
 use crate::sandbox::{CommandSandbox, Dependency, Enforcer, Layout};

@@ -6,9 +6,9 @@ use super::page::Page;
 use super::runner::{Runner, Workbench};
 use super::served::{ChangeSide, Served};
 use super::specs::RunArguments;
-use crate::domain::error::Failure;
-use crate::domain::reproduction::Ran;
-use crate::domain::text;
+use crate::base::error::Failure;
+use crate::base::text;
+use crate::finding::reproduction::Ran;
 
 /// Kept free on a page for the line on how the command ended, and for what is said of the copy.
 const FRAME_BYTES: usize = 900;

@@ -10,8 +10,8 @@ use regex::Regex;
 
 use super::served::{Place, Served};
 use super::specs::SearchArguments;
-use crate::domain::path::RepoPath;
-use crate::domain::text;
+use crate::base::path::RepoPath;
+use crate::base::text;
 use crate::sys::own_secrets;
 
 const LINE_CHARACTERS: usize = 300;

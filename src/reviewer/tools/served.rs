@@ -10,11 +10,11 @@ use std::time::Duration;
 use globset::{Glob, GlobSet};
 use serde::{Deserialize, Serialize};
 
-use crate::domain::change::{Oid, Version};
-use crate::domain::error::{Failure, Result};
-use crate::domain::path::RepoPath;
-use crate::domain::read_rules::ReadRules;
-use crate::domain::text::{self, EncodingError};
+use crate::base::error::{Failure, Result};
+use crate::base::path::RepoPath;
+use crate::base::text::{self, EncodingError};
+use crate::change::deny_rules::ReadRules;
+use crate::change::{Oid, Version};
 use crate::git::Repo;
 use crate::git::objects::{Object, Objects};
 use crate::sys::own_secrets;

@@ -1,6 +1,7 @@
 //! Making a prompt's `git diff` work: as an admitted command, or as files for a CLI with no shell.
 
 pub mod admitted;
+mod pieces;
 pub mod saved;
 
 const DIFF: &str = "git --no-pager diff";

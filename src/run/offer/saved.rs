@@ -3,12 +3,11 @@
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
-use super::{DIFF, named_bases};
-use crate::domain::change::Oid;
-use crate::domain::error::{Result, refuse};
-use crate::domain::exclusions::Exclusions;
-use crate::domain::pieces;
-use crate::domain::read_rules::ReadRules;
+use super::{DIFF, named_bases, pieces};
+use crate::base::error::{Result, refuse};
+use crate::change::Oid;
+use crate::change::deny_rules::ReadRules;
+use crate::change::exclusions::Exclusions;
 use crate::git::Repo;
 use crate::sys::files;
 

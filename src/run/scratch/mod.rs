@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use self::record::LaunchRecord;
-use crate::domain::error::{Context, Result};
+use crate::base::error::{Context, Result};
 use crate::reviewer::registry::Reviewer;
 use crate::sys::files;
 use crate::sys::process_tree::ProcessTree;
@@ -139,7 +139,7 @@ impl Scratch {
     /// The tag of this launch's processes: the same however the directory's path is spelled.
     pub fn id(&self) -> Result<String> {
         let real = fs_err::canonicalize(&self.0)?;
-        Ok(crate::domain::text::digest(real.as_os_str().as_encoded_bytes())[..24].to_owned())
+        Ok(crate::base::text::digest(real.as_os_str().as_encoded_bytes())[..24].to_owned())
     }
 
     /// Takes ownership. Whoever later finds the lock free and `private` present cleans up.

@@ -4,7 +4,7 @@ use std::fs::File;
 
 use super::Scratch;
 use super::purge::purge;
-use crate::domain::error::Result;
+use crate::base::error::Result;
 use crate::sys::process;
 
 /// Removing a snapshot of more files than this would be felt, so it happens in the background.

@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Scratch;
-use crate::domain::confinement::Confinement;
-use crate::domain::error::{Failure, FailureKind, Result, misuse};
-use crate::domain::path::RepoPath;
-use crate::domain::reviewer_id::ReviewerId;
-use crate::domain::stream::Usage;
+use crate::base::error::{Failure, FailureKind, Result, misuse};
+use crate::base::path::RepoPath;
+use crate::base::reviewer_id::ReviewerId;
 use crate::reviewer::registry::Reviewer;
+use crate::reviewer::stream::Usage;
+use crate::sandbox::confinement::Confinement;
 use crate::sys::files;
 
 const RESERVED_BYTES: usize = 8 << 10;

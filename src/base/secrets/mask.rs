@@ -1,0 +1,166 @@
+//! Replacing the secrets in a text, before it is sent, posted or logged.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::ops::Range;
+
+use memchr::memmem::Finder;
+
+use super::added::Fingerprint;
+use super::{MASK, look, range_in, url};
+use crate::base::path::RepoPath;
+
+/// The shortest known secret that is masked. A shorter one would be found in any text.
+const SHORTEST: usize = 6;
+/// A token that is glued to another secret starts a word only once that one is hidden, so we look again.
+const MOST_PASSES: usize = 8;
+
+/// Masking keeps every line break, quote and escape, so line numbers hold and JSON stays JSON. A second masking
+/// changes nothing.
+#[derive(Default)]
+pub struct Mask {
+    known: Vec<Finder<'static>>,
+}
+
+impl Mask {
+    /// `known` are secrets that no shape gives away, such as the value of `NPM_TOKEN`.
+    pub fn new(known: impl IntoIterator<Item = String>) -> Self {
+        let mut spellings = Vec::new();
+        for secret in known {
+            if secret.len() >= SHORTEST && !MASK.contains(&secret) && !secret.contains(MASK) {
+                let json = serde_json::Value::from(secret.as_str()).to_string();
+                spellings.extend([json[1..json.len() - 1].to_owned(), secret]);
+            }
+        }
+        spellings.sort();
+        spellings.dedup();
+        Self { known: spellings.iter().map(|secret| Finder::new(secret).into_owned()).collect() }
+    }
+
+    /// Any text, such as a prompt or a model's answer. It is borrowed if it holds no secret.
+    pub fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        self.hide(None, text, &HashSet::new())
+    }
+
+    /// As `text`, but each secret in `spared` stays as it is.
+    pub fn text_except<'t>(&self, text: &'t str, spared: &HashSet<Fingerprint>) -> Cow<'t, str> {
+        self.hide(None, text, spared)
+    }
+
+    /// The known secrets that stand in this content.
+    pub fn known_in(&self, content: &[u8]) -> impl Iterator<Item = Fingerprint> {
+        self.known.iter().filter(|known| known.find(content).is_some()).map(fingerprint)
+    }
+
+    /// The whole content of a file. It is borrowed if it holds no secret.
+    pub fn file<'t>(&self, path: &RepoPath, text: &'t str) -> Cow<'t, str> {
+        self.hide(Some(path), text, &HashSet::new())
+    }
+
+    /// As `file`, under each name that the file has in a change. The values of `.env` are still secrets once
+    /// it is renamed to `config.txt`.
+    pub fn file_with_names<'t, 'n>(
+        &self,
+        names: impl IntoIterator<Item = &'n RepoPath>,
+        text: &'t str,
+    ) -> Cow<'t, str> {
+        let mut text = Cow::Borrowed(text);
+        for name in names {
+            if let Cow::Owned(masked) = self.file(name, &text) {
+                text = masked.into();
+            }
+        }
+        text
+    }
+
+    /// As `text`, for a program's output or a patch. Bytes that are not UTF-8 stay as they are.
+    pub fn bytes(&self, bytes: &[u8]) -> Vec<u8> {
+        let mut masked = Vec::with_capacity(bytes.len());
+        for chunk in bytes.utf8_chunks() {
+            masked.extend_from_slice(self.text(chunk.valid()).as_bytes());
+            masked.extend_from_slice(chunk.invalid());
+        }
+        masked
+    }
+
+    /// As `text`, and also without every login in a URL and every word that could be a key, a commit's id too.
+    /// That suits a provider's error, which may quote a part of a key. It would ruin code.
+    pub fn eagerly(&self, text: &str) -> String {
+        let text = self.text(text);
+        let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"-_*".contains(c));
+        let keys = words.filter(|word| look::has_random_run(word) || word.starts_with("sk-"));
+        let logins = url::logins(&text).map(|login| login.whole);
+        replace(&text, keys.chain(logins).map(|part| range_in(&text, part)).collect())
+    }
+
+    fn hide<'t>(
+        &self,
+        path: Option<&RepoPath>,
+        text: &'t str,
+        spared: &HashSet<Fingerprint>,
+    ) -> Cow<'t, str> {
+        let mut text = Cow::Borrowed(text);
+        for _ in 0..MOST_PASSES {
+            let mut found = super::find(path, &text);
+            found.retain(|found| spared.is_empty() || !spared.contains(&found.fingerprint(&text)));
+            let mut secrets = Vec::from_iter(found.into_iter().flat_map(|found| found.parts));
+            let is_spared =
+                |known: &Finder<'_>| !spared.is_empty() && spared.contains(&fingerprint(known));
+            for known in self.known.iter().filter(|known| !is_spared(known)) {
+                let starts = known.find_iter(text.as_bytes());
+                secrets.extend(starts.map(|start| start..start + known.needle().len()));
+            }
+            if secrets.is_empty() {
+                break;
+            }
+            let masked = replace(&text, secrets);
+            if masked == text {
+                break;
+            }
+            text = masked.into();
+        }
+        text
+    }
+}
+
+fn fingerprint(known: &Finder<'_>) -> Fingerprint {
+    Fingerprint::of([&*String::from_utf8_lossy(known.needle())].into_iter())
+}
+
+/// The text with a mask for each of the `secrets`. Those that overlap or touch share one.
+fn replace(text: &str, mut secrets: Vec<Range<usize>>) -> String {
+    secrets.sort_by_key(|secret| secret.start);
+    let mut masked = String::with_capacity(text.len());
+    let (mut position, mut is_after_mask) = (0, false);
+    for secret in secrets {
+        // An escape is copied whole, even if a secret seems to start inside it.
+        while position < secret.end {
+            let rest = &text[position..];
+            let kept = kept_length(rest);
+            let length = kept.unwrap_or_else(|| rest.chars().next().map_or(1, char::len_utf8));
+            if kept.is_some() || position < secret.start {
+                masked.push_str(&rest[..length]);
+                is_after_mask = false;
+            } else if !is_after_mask {
+                masked.push_str(MASK);
+                is_after_mask = true;
+            }
+            position += length;
+        }
+    }
+    masked + &text[position..]
+}
+
+/// The length of the line break, quote or JSON escape with which the text starts.
+fn kept_length(text: &str) -> Option<usize> {
+    match text.as_bytes() {
+        [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => Some(2),
+        [b'\\', b'u', rest @ ..]
+            if rest.get(..4).is_some_and(|code| code.iter().all(u8::is_ascii_hexdigit)) =>
+        {
+            Some(6)
+        }
+        [b'\n' | b'\r' | b'"' | b'\'' | b'`' | b'\\', ..] => Some(1),
+        _ => None,
+    }
+}

@@ -1,0 +1,163 @@
+//! The values in a file that is a secret by its name, such as `.env`.
+//!
+//! Two rules hide a value. Its name may call it a secret, as `DB_PASSWORD` does. Or a word may look random,
+//! wherever it stands. Hosts, paths, flags and certificates stay, since a reviewer must see `DEBUG=true` or a
+//! new `AUTH_SERVER`.
+
+use super::assignment::{self, Assignment, QUOTES};
+use super::{Found, look, names, range_in, url};
+use crate::base::path::RepoPath;
+
+const WHAT: &str = "a password or key";
+/// A random word of so many characters is hidden on any line.
+const LONG: usize = 20;
+const SHORTEST_CONVINCING: usize = 12;
+/// We look into so many values within values, as in `TOKEN=$(login --password=x)`.
+const DEEPEST: usize = 3;
+const FLAGS: &[&str] =
+    &["true", "false", "yes", "no", "on", "off", "enabled", "disabled", "null", "none", "0", "1"];
+
+pub fn find(path: &RepoPath, text: &str) -> Vec<Found> {
+    let mut values = Values { text, found: Vec::new() };
+    match path.file_name() {
+        ".netrc" | "_netrc" => {
+            let words = || text.split_whitespace();
+            for (name, value) in words().zip(words().skip(1)) {
+                if name == "password" {
+                    values.named(name, value);
+                }
+            }
+        }
+        ".pgpass" => values.after_colons(4),
+        ".htpasswd" => values.after_colons(1),
+        name if (name.ends_with(".pem") || name.ends_with(".key")) && is_all_public(text) => {}
+        // A key file has only the key, whatever it looks like.
+        _ if is_one_long_word(text.trim()) => values.hide(text.trim(), false),
+        _ => {
+            values.assignments(text, DEEPEST);
+            let mut is_public = false;
+            for line in text.lines() {
+                is_public = block_label(line).map_or(is_public && is_base64(line), is_public_label);
+                if !is_public || !is_base64(line) {
+                    values.random_words(line);
+                }
+            }
+        }
+    }
+    for login in url::logins(text) {
+        if look::without_reference(login.password).is_some() {
+            values.found.push(login.found_in(text));
+        }
+    }
+    values.found
+}
+
+fn is_one_long_word(text: &str) -> bool {
+    text.len() >= LONG
+        && !text.trim_end_matches('=').contains(|c: char| c.is_whitespace() || "=:#".contains(c))
+        && (!text.ends_with('=') || is_base64(text))
+}
+
+/// What the PEM block holds that starts on this line, such as `CERTIFICATE`.
+fn block_label(line: &str) -> Option<&str> {
+    Some(line.split_once("-----BEGIN ")?.1)
+}
+
+fn is_public_label(label: &str) -> bool {
+    ["CERTIFICATE", "PUBLIC KEY", "CRL", "PARAMETERS"].iter().any(|word| label.contains(word))
+}
+
+/// Whether it is a bundle of certificates or the like, with no key among them.
+fn is_all_public(text: &str) -> bool {
+    let mut labels = text.lines().filter_map(block_label).peekable();
+    labels.peek().is_some() && labels.all(is_public_label)
+}
+
+fn is_base64(line: &str) -> bool {
+    let mut digits = line.trim().trim_end_matches('=').bytes();
+    digits.all(|byte| byte.is_ascii_alphanumeric() || b"+/".contains(&byte))
+}
+
+/// Collects the secrets of `text`. Each method takes slices of it.
+struct Values<'t> {
+    text: &'t str,
+    found: Vec<Found>,
+}
+
+impl Values<'_> {
+    fn hide(&mut self, value: &str, is_convincing: bool) {
+        self.found.push(Found::new(range_in(self.text, value), WHAT, is_convincing));
+    }
+
+    /// Each line has so many fields before its password.
+    fn after_colons(&mut self, fields: usize) {
+        for line in self.text.lines().filter(|line| !line.starts_with('#')) {
+            if let Some(password) = line.splitn(fields + 1, ':').nth(fields) {
+                self.named("password", password);
+            }
+        }
+    }
+
+    fn assignments(&mut self, part: &str, depth: usize) {
+        // In a database's connection string, `PWD` is no directory.
+        let wanted = |name: &str| names::is_secret_name(name) || name == "PWD";
+        for Assignment { name, value } in assignment::find(part, wanted) {
+            // `API_KEY_STRIPE` may hold a secret, and `AUTH_STRATEGY` does not. Only the value tells.
+            let is_secret = names::ends_like_a_secret(name)
+                || !value.contains([' ', ',', '=', '/']) && is_random_and_no_host(value);
+            let is_hidden = is_secret && self.named(name, value);
+            if !is_hidden && depth > 0 {
+                self.assignments(value, depth - 1);
+            }
+        }
+    }
+
+    /// Hides the value of a secret's name, unless it plainly is none. Returns whether it did.
+    fn named(&mut self, name: &str, value: &str) -> bool {
+        let Some(value) = look::without_reference(value) else { return false };
+        // `MAX_TOKENS=4096` is a count, and `DB_PASS=4096` is a password.
+        let is_count = value.len() < 10
+            && value.bytes().all(|byte| byte.is_ascii_digit())
+            && !names::is_password_name(name);
+        let is_flag = FLAGS.contains(&value.to_lowercase().as_str());
+        let has_only_signs = !value.contains(char::is_alphanumeric);
+        // The rules for keys and for URLs hide the secret part of these.
+        let has_own_rule = value.starts_with("-----BEGIN") || url::is_url(value);
+        if is_count || is_flag || has_only_signs || has_own_rule || look::is_path(value) {
+            return false;
+        }
+        let is_hard = value.len() >= SHORTEST_CONVINCING
+            && look::has_letter_and_digit(value)
+            && !value.contains(char::is_whitespace)
+            && !value.contains("${");
+        self.hide(value, is_hard && !look::is_made_up(value));
+        true
+    }
+
+    fn random_words(&mut self, line: &str) {
+        // On a line such as `# The old password was …`, a short word is suspect too.
+        let shortest = if names::mentions_a_secret(line) { 0 } else { LONG };
+        // `&` parts the settings of a URL, and elsewhere it may be part of a password.
+        let gaps = if line.contains("://") { ",;=&" } else { ",;=" };
+        let is_gap = |c: char| c.is_whitespace() || QUOTES.contains(&c) || gaps.contains(c);
+        let mut is_host = false;
+        for word in line.split(is_gap).filter(|word| !word.is_empty()) {
+            // In an address, a key may stand for the user, or lie in the path. Base64 is hidden whole.
+            let is_address = word.contains("://")
+                || look::is_path(word)
+                || word.split_once('/').is_some_and(|(host, _)| look::is_dotted_name(host));
+            for part in word.split(|c| is_address && "/?&#@:".contains(c)) {
+                let is_exempt = is_host && !is_address && !word.contains('@');
+                if part.len() >= shortest && is_random_and_no_host(part) && !is_exempt {
+                    self.hide(part, false);
+                }
+            }
+            // What follows `DB_HOST=` is a host, though its provider has made up the name.
+            is_host = word.ends_with("HOST") || word.ends_with("_host");
+        }
+    }
+}
+
+fn is_random_and_no_host(word: &str) -> bool {
+    look::is_random(word) && !look::is_dotted_name(word)
+}

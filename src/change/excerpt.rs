@@ -1,0 +1,197 @@
+//! What one call is shown of a file, and sharing files out among calls.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::shown::{Edits, ShownFile, patch};
+use crate::base::text;
+
+/// The calls over which one file may be split.
+pub const MOST_PARTS: usize = 5;
+/// A smaller diff is never split: it cannot be what filled a model's window.
+pub const LEAST_PART_BYTES: usize = 4_000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Excerpt {
+    /// A position in the change's files.
+    pub file: usize,
+    /// Bytes of that file's shown text, or of its edits.
+    pub span: Range<usize>,
+    /// What is shown in place of the file's diff, to a reviewer that has read an earlier version.
+    pub edits: Option<Arc<Edits>>,
+}
+
+impl Excerpt {
+    pub fn whole(files: &[ShownFile], file: usize) -> Self {
+        Self::part(file, 0..files[file].shown_text().len())
+    }
+
+    pub fn part(file: usize, span: Range<usize>) -> Self {
+        Self { file, span, edits: None }
+    }
+
+    pub fn of_edits(file: usize, edits: &Arc<Edits>) -> Self {
+        Self { file, span: 0..edits.text.len(), edits: Some(Arc::clone(edits)) }
+    }
+
+    /// Whether its reviewer has then had every changed line of the file.
+    pub fn is_whole(&self, files: &[ShownFile]) -> bool {
+        self.edits.is_some() || *self == Self::whole(files, self.file)
+    }
+
+    /// The text, which says so where it is not all of the file's diff.
+    pub fn text(&self, files: &[ShownFile]) -> String {
+        if let Some(edits) = &self.edits {
+            return edits.text.clone();
+        }
+        let file = &files[self.file];
+        let all = file.shown_text();
+        let mut text = String::new();
+        if self.span.start > 0 {
+            text += &continuation(&all[..self.span.start]);
+        }
+        text += &all[self.span.clone()];
+        if !text.is_empty() && !text.ends_with('\n') {
+            text.push('\n');
+        }
+        if self.span.end < all.len() {
+            text += "(another reviewer gets the rest of this file's diff)\n";
+        } else if !all.is_empty() && all.len() < file.text.len() {
+            text += "(the rest is not shown)\n";
+        }
+        text
+    }
+}
+
+/// The header with which a diff goes on after `before`.
+fn continuation(before: &str) -> String {
+    let (whole_lines, begun) = before.rsplit_once('\n').unwrap_or((before, ""));
+    let header =
+        whole_lines.lines().rfind(|line| line.starts_with("diff --git ")).unwrap_or_default();
+    let mut text = format!("{header}\n(another reviewer gets the start of this file's diff)\n");
+    if !begun.is_empty() {
+        text += "(the first line here is the rest of a longer one)\n";
+        text += patch::number_and_marker(begun);
+    }
+    text
+}
+
+pub fn bytes(excerpts: &[Excerpt]) -> usize {
+    excerpts.iter().map(|excerpt| excerpt.span.len()).sum()
+}
+
+/// Cuts the span into as few parts of at most `limit` bytes as its lines allow, of like size.
+pub fn parts(text: &str, span: Range<usize>, limit: usize) -> Vec<Range<usize>> {
+    let fewest = cut(text, span.clone(), limit);
+    let even = span.len() / fewest.len() * 11 / 10;
+    let evenly = cut(text, span, even.clamp(LEAST_PART_BYTES.min(limit), limit));
+    let ends_lines = evenly.iter().all(|part| text[part.clone()].ends_with('\n'));
+    if evenly.len() == fewest.len() && ends_lines { evenly } else { fewest }
+}
+
+fn cut(text: &str, span: Range<usize>, limit: usize) -> Vec<Range<usize>> {
+    let mut parts = Vec::new();
+    let mut start = span.start;
+    loop {
+        let rest = &text[start..span.end];
+        let mut part = text::first_lines(rest, limit);
+        // A line that must be cut anyway starts here, so that this part is not left near empty.
+        let next_line = rest[part.len()..].split('\n').next().unwrap_or_default();
+        if next_line.len() >= limit {
+            part = text::first_bytes(rest, limit);
+        }
+        parts.push(start..start + part.len());
+        start += part.len();
+        if start == span.end {
+            return parts;
+        }
+    }
+}
+
+/// Shares the excerpts out among calls of at most `limit` bytes. A part of a file has no other
+/// diff beside it. Edits are never split: the file's own diff takes the place of those that do not fit.
+pub fn into_calls(files: &[ShownFile], excerpts: &[Excerpt], limit: usize) -> Vec<Vec<Excerpt>> {
+    let mut calls: Vec<Vec<Excerpt>> = Vec::new();
+    let mut in_parts = Vec::new();
+    let mut named_only = Vec::new();
+    let mut used = 0;
+    for excerpt in excerpts {
+        let part_limit = limit.max(LEAST_PART_BYTES);
+        let excerpt = &match excerpt.edits {
+            Some(_) if excerpt.span.len() > part_limit => Excerpt::whole(files, excerpt.file),
+            _ => excerpt.clone(),
+        };
+        let (file, span) = (excerpt.file, excerpt.span.clone());
+        if span.is_empty() {
+            named_only.push(excerpt.clone());
+        } else if span.len() > part_limit || !excerpt.is_whole(files) {
+            let spans = parts(files[file].shown_text(), span, part_limit);
+            in_parts.extend(spans.into_iter().map(|span| vec![Excerpt::part(file, span)]));
+        } else if let Some(call) = calls.last_mut()
+            && used + span.len() <= limit
+        {
+            used += span.len();
+            call.push(excerpt.clone());
+        } else {
+            used = span.len();
+            calls.push(vec![excerpt.clone()]);
+        }
+    }
+    calls.extend(in_parts);
+    match calls.first_mut() {
+        Some(first) => first.extend(named_only),
+        None if !named_only.is_empty() => calls.push(named_only),
+        None => {}
+    }
+    calls
+}
+
+/// The excerpts of one call as calls of about half its size, if it can be split.
+pub fn halved(files: &[ShownFile], excerpts: &[Excerpt]) -> Vec<Vec<Excerpt>> {
+    into_calls(files, excerpts, bytes(excerpts) * 3 / 5)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(200))]
+
+        #[test]
+        fn calls_hold_every_byte_once_and_keep_to_the_limit(
+            sizes in prop::collection::vec(prop::collection::vec(0_usize..5000, 0..6), 1..6),
+            limit in LEAST_PART_BYTES..12_000,
+        ) {
+            let hunk = |lines: &Vec<usize>| {
+                lines.iter().map(|size| format!("+{}\n", "é".repeat(*size))).collect::<String>()
+            };
+            let files: Vec<_> = sizes.iter().map(|lines| ShownFile::sample("a", &hunk(lines))).collect();
+            let all: Vec<_> = (0..files.len()).map(|file| Excerpt::whole(&files, file)).collect();
+            let mut joined = vec![String::new(); files.len()];
+            for call in into_calls(&files, &all, limit) {
+                prop_assert!(bytes(&call) <= limit);
+                prop_assert!(call.len() == 1 || call.iter().all(|excerpt| excerpt.is_whole(&files)));
+                for excerpt in call {
+                    let part = &files[excerpt.file].text[excerpt.span.clone()];
+                    prop_assert!(excerpt.text(&files).contains(part));
+                    joined[excerpt.file] += part;
+                }
+            }
+            prop_assert!(joined.iter().eq(files.iter().map(|file| &file.text)));
+        }
+    }
+
+    #[test]
+    fn a_later_part_names_its_file_and_its_line() {
+        let hunk: String = (1..=900).map(|number| format!("+line {number:04}\n")).collect();
+        let files = [ShownFile::sample("big", &hunk)];
+        let calls = into_calls(&files, &[Excerpt::whole(&files, 0)], 12_000);
+        let second = calls[1][0].text(&files);
+        assert_eq!(calls.len(), 2);
+        assert!(second.starts_with("diff --git a/big b/big\n"), "{second}");
+        assert!(second.contains("diff)\n494 +line 0494\n"), "{second}");
+    }
+}

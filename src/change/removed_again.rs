@@ -1,0 +1,55 @@
+//! Files that the commits of a push add and remove again.
+//!
+//! One commit adds `.env` and the next deletes it. The push's diff is empty, yet anyone who fetches can
+//! read the file. So each version of such a file needs a pass of its own.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{FileChange, Oid, Version};
+use crate::base::path::RepoPath;
+
+/// What one commit does to one file. A merge does something only where it differs from all its parents.
+pub struct CommitEdit {
+    pub commit: Oid,
+    /// Against the first parent.
+    pub change: FileChange,
+    /// No parent has the file.
+    pub is_addition: bool,
+}
+
+impl CommitEdit {
+    /// A pass for either covers the version: for the commit's own edit, or for the file as a new one.
+    pub fn ways_to_cover(&self) -> [FileChange; 2] {
+        [self.change.clone(), FileChange { old: None, ..self.change.clone() }]
+    }
+}
+
+pub fn added_paths(edits: &[CommitEdit]) -> HashSet<&RepoPath> {
+    edits.iter().filter(|edit| edit.is_addition).map(|edit| &edit.change.path).collect()
+}
+
+/// The edits that give such a file content which `net`, the push's whole diff, does not show.
+/// `at_base` has the `added_paths` as they are before the push.
+pub fn hidden_versions<'e>(
+    edits: &'e [CommitEdit],
+    net: &[FileChange],
+    at_base: &HashMap<RepoPath, Version>,
+) -> Vec<&'e CommitEdit> {
+    let changed_to = net.iter().filter(|change| change.new.is_some()).map(|change| &change.path);
+    let at_an_end = HashSet::<_>::from_iter(changed_to.chain(at_base.keys()));
+    let deletions =
+        edits.iter().map(|edit| &edit.change).chain(net).filter(|change| change.new.is_none());
+    let deleted = HashSet::<_>::from_iter(deletions.map(|change| &change.path));
+    let mut paths = added_paths(edits);
+    // `git merge -s ours` drops a file with no commit that deletes it.
+    paths.retain(|path| deleted.contains(path) || !at_an_end.contains(path));
+
+    // After a plain `git mv`, or the revert of a deletion, the content is gated or published anyway.
+    let ends = net.iter().flat_map(|change| [&change.old, &change.new]).flatten();
+    let known = HashSet::<_>::from_iter(ends.chain(at_base.values()).map(|version| &version.id));
+    let is_hidden = |change: &FileChange| {
+        paths.contains(&change.path)
+            && change.new.as_ref().is_some_and(|new| !known.contains(&new.id))
+    };
+    edits.iter().filter(|edit| is_hidden(&edit.change)).collect()
+}

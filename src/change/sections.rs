@@ -1,0 +1,253 @@
+//! Splitting a change into sections that each fit into one call.
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::base::path::RepoPath;
+
+/// Stems that say nothing without their directory.
+const GENERIC_STEMS: &[&str] = &["mod", "lib", "main", "index", "__init__", "tests", "test"];
+const TEST_DIRECTORIES: &[&str] = &["test", "tests", "spec", "specs", "__tests__"];
+
+/// A changed file, as far as splitting goes.
+pub struct Member<'a> {
+    pub path: &'a RepoPath,
+    /// The bytes of diff that it brings into a call; none if it needs no review.
+    pub weight: usize,
+    /// The user's or an earlier round's choice, which stands as long as that section fits.
+    pub section: Option<&'a str>,
+}
+
+/// A source file with its tests, which stay together.
+struct Unit<'a> {
+    lead: &'a RepoPath,
+    files: Vec<usize>,
+    weight: usize,
+}
+
+/// Each section's name and the positions of its files. A file over `limit` stands alone.
+pub fn split(files: &[Member<'_>], limit: usize) -> BTreeMap<String, Vec<usize>> {
+    let (large, ordinary): (Vec<usize>, Vec<usize>) =
+        (0..files.len()).partition(|file| files[*file].weight > limit);
+    let mut assigned: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
+    let mut loose = Vec::new();
+    for unit in units(files, &ordinary, usize::MAX) {
+        let partner = unit.files.iter().find_map(|file| files[*file].section);
+        for file in unit.files {
+            match files[file].section.or(partner) {
+                Some(name) => assigned.entry(name).or_default().push(file),
+                None => loose.push(file),
+            }
+        }
+    }
+
+    let mut sections = BTreeMap::new();
+    let mut unnamed = Vec::new();
+    for (name, members) in assigned {
+        let mut groups = pack(units(files, &members, limit), limit).into_iter().map(files_of);
+        sections.insert(name.to_owned(), groups.next().unwrap_or_default());
+        unnamed.extend(groups.map(|group| (name.to_owned(), group)));
+    }
+    for file in large {
+        let own_name = || as_name(files[file].path.file_name());
+        unnamed.push((files[file].section.map_or_else(own_name, str::to_owned), vec![file]));
+    }
+    for group in pack(units(files, &loose, limit), limit) {
+        unnamed.push((name(&group), files_of(group)));
+    }
+    for (wanted, members) in unnamed {
+        let mut name = wanted.clone();
+        let mut number = 1;
+        while sections.contains_key(&name) {
+            number += 1;
+            name = format!("{wanted}-{number}");
+        }
+        sections.insert(name, members);
+    }
+    sections
+}
+
+fn files_of(group: Vec<Unit<'_>>) -> Vec<usize> {
+    let mut files: Vec<usize> = group.into_iter().flat_map(|unit| unit.files).collect();
+    files.sort_unstable();
+    files
+}
+
+fn directories(path: &RepoPath) -> impl DoubleEndedIterator<Item = &str> {
+    path.directory().split('/').filter(|part| !part.is_empty())
+}
+
+/// The module that a file is, or tests; and whether it is a test.
+fn subject(path: &RepoPath) -> (&str, bool) {
+    let name = path.file_name();
+    let stem = name.split('.').find(|part| !part.is_empty()).unwrap_or(name);
+    let tested = stem.strip_prefix("test_").or_else(|| {
+        ["_test", "_tests", "_spec", "Tests", "Test"].iter().find_map(|end| stem.strip_suffix(end))
+    });
+    let is_test = tested.is_some()
+        || name.contains(".test.")
+        || name.contains(".spec.")
+        || directories(path).chain([stem]).any(|part| TEST_DIRECTORIES.contains(&part));
+    let stem = tested.unwrap_or(stem);
+    match directories(path).next_back() {
+        Some(directory) if GENERIC_STEMS.contains(&stem) => (directory, is_test),
+        _ => (stem, is_test),
+    }
+}
+
+/// The `chosen` files in units of at most `limit`.
+fn units<'a>(files: &[Member<'a>], chosen: &[usize], limit: usize) -> Vec<Unit<'a>> {
+    let unit = |number: usize| Unit {
+        lead: files[number].path,
+        files: vec![number],
+        weight: files[number].weight,
+    };
+    let (tests, sources): (Vec<usize>, Vec<usize>) =
+        chosen.iter().partition(|file| subject(files[**file].path).1);
+    let mut units: Vec<Unit<'_>> = sources.into_iter().map(unit).collect();
+    let mut by_subject: HashMap<&str, Vec<usize>> = HashMap::new();
+    for (position, unit) in units.iter().enumerate() {
+        by_subject.entry(subject(unit.lead).0).or_default().push(position);
+        by_subject
+            .entry(directories(unit.lead).next_back().unwrap_or("/"))
+            .or_default()
+            .push(position);
+    }
+    for test in tests {
+        let path = files[test].path;
+        let stem = subject(path).0;
+        let closeness = |position: &&usize| {
+            let lead = units[**position].lead;
+            (
+                subject(lead).0 == stem,
+                directories(lead)
+                    .filter(|part| directories(path).any(|other| other == *part))
+                    .count(),
+            )
+        };
+        match by_subject.get(stem).and_then(|candidates| candidates.iter().max_by_key(closeness)) {
+            Some(&position) if units[position].weight + files[test].weight <= limit => {
+                units[position].files.push(test);
+                units[position].weight += files[test].weight;
+            }
+            _ => units.push(unit(test)),
+        }
+    }
+    units.sort_by_key(|unit| (unit.lead.directory(), unit.lead));
+    units
+}
+
+/// Fills sections in path order, and splits a directory only when it is too large alone.
+fn pack(units: Vec<Unit<'_>>, limit: usize) -> Vec<Vec<Unit<'_>>> {
+    let mut totals: HashMap<&str, usize> = HashMap::new();
+    for unit in &units {
+        *totals.entry(unit.lead.directory()).or_default() += unit.weight;
+    }
+    let mut groups: Vec<Vec<Unit<'_>>> = Vec::new();
+    let mut used = 0;
+    for unit in units {
+        let needed = totals.remove(unit.lead.directory()).unwrap_or(unit.weight);
+        match groups.last_mut() {
+            Some(group) if used == 0 || used + needed <= limit => {
+                used += unit.weight;
+                group.push(unit);
+            }
+            _ => {
+                used = unit.weight;
+                groups.push(vec![unit]);
+            }
+        }
+    }
+    groups
+}
+
+/// The directory that the group shares, or else its first.
+fn name(group: &[Unit<'_>]) -> String {
+    let Some(first) = group.first() else { return String::new() };
+    let is_shared = |(depth, part): &(usize, &str)| {
+        group.iter().all(|unit| directories(unit.lead).nth(*depth) == Some(part))
+    };
+    let shared: Vec<&str> =
+        directories(first.lead).enumerate().take_while(is_shared).map(|(_, part)| part).collect();
+    as_name(&shared[shared.len().saturating_sub(2)..].join("-"))
+}
+
+fn as_name(words: &str) -> String {
+    let name: String = words
+        .chars()
+        .map(|c| if c.is_ascii_alphanumeric() || c == '_' { c } else { '-' })
+        .take(32)
+        .collect();
+    let name = name.trim_matches(['-', '_']);
+    if name.is_empty() { "change" } else { name }.to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(files: &[(&str, usize)], assigned: &[(&str, &str)]) -> Vec<String> {
+        let paths: Vec<RepoPath> = files.iter().map(|(path, _)| (*path).into()).collect();
+        let mut members = Vec::new();
+        for (path, (name, weight)) in paths.iter().zip(files) {
+            let section = assigned.iter().find(|(own, _)| own == name).map(|(_, section)| *section);
+            members.push(Member { path, weight: *weight, section });
+        }
+        let line = |(name, numbers): (String, Vec<usize>)| {
+            let names: Vec<&str> = numbers.iter().map(|number| files[*number].0).collect();
+            format!("{name}: {}", names.join(" "))
+        };
+        split(&members, 19_000).into_iter().map(line).collect()
+    }
+
+    #[test]
+    fn a_small_change_is_one_section() {
+        assert_eq!(
+            check(&[("README.md", 90), ("src/a.rs", 90)], &[]),
+            ["change: README.md src/a.rs"]
+        );
+    }
+
+    #[test]
+    fn a_module_stays_with_its_tests() {
+        let files = [
+            ("src/api/user.py", 9000),
+            ("src/db/pool.py", 9000),
+            ("tests/test_db.py", 5000),
+            ("tests/test_user.py", 5000),
+        ];
+        assert_eq!(
+            check(&files, &[]),
+            [
+                "src-api: src/api/user.py tests/test_user.py",
+                "src-db: src/db/pool.py tests/test_db.py"
+            ]
+        );
+    }
+
+    #[test]
+    fn a_large_directory_is_split_and_a_huge_file_stands_alone() {
+        let files =
+            [("src/a.rs", 9000), ("src/b.rs", 9000), ("src/c.rs", 90_000), ("src/d.rs", 9000)];
+        assert_eq!(
+            check(&files, &[]),
+            ["c-rs: src/c.rs", "src: src/a.rs src/b.rs", "src-2: src/d.rs"]
+        );
+    }
+
+    #[test]
+    fn a_chosen_section_that_does_not_fit_overflows() {
+        let files = [("a.rs", 12_000), ("b.rs", 90_000), ("tests/a.rs", 12_000)];
+        let assigned = files.map(|(path, _)| (path, "all"));
+        assert_eq!(check(&files, &assigned), ["all: a.rs", "all-2: tests/a.rs", "all-3: b.rs"]);
+    }
+
+    #[test]
+    fn a_file_keeps_its_section_and_its_new_test_joins_it() {
+        let files = [("src/a.rs", 9000), ("src/b.rs", 90), ("src/c.rs", 90), ("tests/a.rs", 90)];
+        let assigned = [("src/a.rs", "src"), ("src/b.rs", "src")];
+        assert_eq!(
+            check(&files, &assigned),
+            ["src: src/a.rs src/b.rs tests/a.rs", "src-2: src/c.rs"]
+        );
+    }
+}

@@ -1,0 +1,173 @@
+//! A change as a reviewer is shown it.
+
+pub mod masking;
+pub mod notebook;
+pub mod patch;
+pub mod room;
+pub mod sources;
+
+use std::path::Path;
+
+use super::deny_rules::{ReadRule, ReadRules};
+use super::skip::Omission;
+use super::{FileChange, FileDiff};
+use crate::base::path::RepoPath;
+use crate::base::text;
+use crate::ledger::Review;
+
+/// How much of a deleted file is shown: enough to tell what it was. An LFS pointer fits whole.
+const FIRST_LINES_BYTES: usize = 500;
+const ONLY_EDITS: &str = "only the edits since this file was last reviewed";
+
+#[derive(Clone, Debug)]
+pub struct ShownFile {
+    pub change: FileChange,
+    /// Its diff, with nothing in it but text, and with its secrets hidden.
+    pub text: String,
+    pub omitted: Option<Omission>,
+    /// The first and the last line of each stretch that a plain `git diff` shows.
+    pub hunks: Vec<(u32, u32)>,
+    /// How many lines the diff adds or removes.
+    pub changed_lines: usize,
+    /// The diff holds bytes that are not UTF-8.
+    pub has_foreign_bytes: bool,
+    /// For a submodule, the files in it that its text shows.
+    pub inner_paths: Vec<RepoPath>,
+    /// Its old name, where a rename is shown as a deletion and this addition.
+    pub moved_from: Option<RepoPath>,
+    /// For a lock file, the text that takes the place of a diff that does not fit.
+    pub new_sources: Option<String>,
+    /// A finding rests on it, so it is shown whole even if it was deleted.
+    is_needed: bool,
+}
+
+/// The diff from the version of a file that a reviewer has read to the present one.
+#[derive(Debug, PartialEq)]
+pub struct Edits {
+    /// The review that has read that version.
+    pub earlier: Review,
+    pub text: String,
+    /// How many lines it adds or removes.
+    pub changed_lines: usize,
+}
+
+impl Edits {
+    /// `remarks` are as for `ShownFile::new`.
+    pub fn new(earlier: Review, diff: &FileDiff, mut remarks: Vec<String>) -> Self {
+        remarks.insert(0, ONLY_EDITS.to_owned());
+        let text = patch::as_text(diff, vec![remarks.join("; ")]);
+        Self { earlier, text, changed_lines: patch::changed_lines(&diff.patch) }
+    }
+}
+
+impl ShownFile {
+    /// `remarks` go between the header and the first hunk.
+    pub fn new(file: &FileDiff, remarks: Vec<String>) -> Self {
+        Self {
+            change: file.change.clone(),
+            text: if is_named_only(file) { String::new() } else { patch::as_text(file, remarks) },
+            omitted: file.skipped,
+            hunks: patch::plain_hunks(file),
+            changed_lines: patch::changed_lines(&file.patch),
+            has_foreign_bytes: std::str::from_utf8(&file.patch).is_err(),
+            inner_paths: Vec::new(),
+            moved_from: None,
+            new_sources: None,
+            is_needed: false,
+        }
+    }
+
+    pub fn path(&self) -> &RepoPath {
+        &self.change.path
+    }
+
+    /// Its change, as a rename also where it is shown as an addition.
+    pub fn with_former_name(&self) -> FileChange {
+        let renamed_from = self.change.renamed_from.clone().or(self.moved_from.clone());
+        FileChange { renamed_from, ..self.change.clone() }
+    }
+
+    /// What goes into a prompt: all of the diff, its first lines, or nothing.
+    pub fn shown_text(&self) -> &str {
+        match self.omitted {
+            None | Some(Omission::PartOfSubmodule | Omission::LargeLock) => &self.text,
+            Some(
+                Omission::Deleted
+                | Omission::LfsPointer
+                | Omission::Submodule
+                | Omission::LargeSubmodule,
+            ) => self.first_lines(),
+            Some(_) => "",
+        }
+    }
+
+    fn first_lines(&self) -> &str {
+        let header = self.text.find("\n@@").unwrap_or(self.text.len());
+        text::first_lines(&self.text, header + FIRST_LINES_BYTES)
+    }
+
+    /// The size of its diff in a prompt, if a deleted file shows only its first lines.
+    pub fn least_bytes(&self) -> usize {
+        if self.is_spare_deletion() { self.first_lines().len() } else { self.shown_text().len() }
+    }
+
+    pub fn is_too_large(&self) -> bool {
+        self.omitted == Some(Omission::TooLarge)
+    }
+
+    /// Whether it needs a review, and no call can give it one.
+    pub fn is_unreadable(&self) -> bool {
+        matches!(self.omitted, Some(Omission::TooLarge | Omission::Denied))
+    }
+
+    /// Whether it is git-crypt's ciphertext, which is skipped with no call.
+    pub fn is_encrypted(&self) -> bool {
+        self.omitted == Some(Omission::Encrypted)
+    }
+
+    /// The rule that denies something that is shown of it, in the checkout at `root`.
+    pub fn denial<'a>(&self, rules: &'a ReadRules, root: &Path) -> Option<&'a ReadRule> {
+        if self.shown_text().is_empty() {
+            return None;
+        }
+        let inner = || self.inner_paths.iter().find_map(|path| rules.of_file(root, path));
+        rules.of_change(root, &self.with_former_name()).or_else(inner)
+    }
+
+    pub fn deny(&mut self) {
+        (self.omitted, self.text) = (Some(Omission::Denied), String::new());
+    }
+
+    /// Whether it is a deleted file that is shown whole only where there is room.
+    pub fn is_spare_deletion(&self) -> bool {
+        self.change.new.is_none() && self.omitted.is_none() && !self.is_needed
+    }
+
+    /// A modified file whose diff is one hunk with the given lines.
+    #[cfg(test)]
+    pub fn sample(path: &str, hunk: &str) -> Self {
+        Self::new(&FileDiff::sample(path, hunk), Vec::new())
+    }
+}
+
+/// Whether no line of the file's patch can get into a prompt.
+pub fn is_named_only(file: &FileDiff) -> bool {
+    !matches!(file.skipped, None | Some(Omission::LfsPointer | Omission::Deleted))
+}
+
+/// What the user should know about the encodings of the files.
+pub fn encoding_note<'a>(files: impl IntoIterator<Item = &'a ShownFile>) -> Option<String> {
+    let mut paths = Vec::new();
+    for file in files {
+        if file.has_foreign_bytes && !file.shown_text().is_empty() {
+            paths.push(file.path().to_string());
+        }
+    }
+    if paths.is_empty() {
+        return None;
+    }
+    Some(format!(
+        "not UTF-8, so the reviewer is shown some bytes as \\xNN and may not understand them: {}",
+        paths.join(", ")
+    ))
+}

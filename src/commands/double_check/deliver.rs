@@ -1,0 +1,173 @@
+//! From a fixer's edits to a commit on the pull request's branch: checks, hooks, commit, push.
+//!
+//! The user's hooks run the project's code, which the fixer has just edited. So they run in the
+//! sandbox, on a commit made there, and must pass; the commit that is pushed has the same tree and
+//! message, but is made in our own repository, where nothing foreign runs beside the credentials.
+
+use std::path::{Path, PathBuf};
+
+use super::check_sandbox::{CheckSandbox, test_of_hooks};
+use super::failure::{not_pushed, not_pushed_because};
+use super::folder::Stage;
+use super::session::Session;
+use super::stages::added_secrets;
+use crate::base::error::{Context, Result};
+use crate::base::text;
+use crate::change::Oid;
+use crate::finding::reproduction::{Ending, Ran};
+use crate::git::Repo;
+use crate::git::commit::Committer;
+use crate::github::types::Pull;
+use crate::sys::own_secrets;
+
+pub struct Delivery<'a> {
+    pub session: &'a Session<'a>,
+    pub pull: &'a Pull,
+    pub head: &'a Oid,
+    pub tree: &'a Oid,
+}
+
+impl Delivery<'_> {
+    /// The pushed commit. `git_settings` are the workspace's from before the fixer ran.
+    pub fn deliver(&self, message: &str, git_settings: &[u8]) -> Result<Oid> {
+        if let Some(secret) = added_secrets(self.session, self.head, self.tree)?.first() {
+            return Err(not_pushed(format!("the fix adds {} to {}", secret.what, secret.path)));
+        }
+        let login = &self.session.login;
+        let committer =
+            self.users_repo().committer(login, &format!("{login}@users.noreply.github.com"))?;
+        let hooks = self.hooks_directory()?;
+        let sandbox = CheckSandbox::new(self.session, self.head, self.tree, &hooks)?;
+        let passed = self
+            .run_checks(&sandbox)
+            .and_then(|()| self.run_hooks(&sandbox, &hooks, &committer.identity, message));
+        self.session.expect_git_settings(git_settings)?;
+        let commit = self.commit(&passed?, &committer)?;
+        self.push(&commit).map(|()| commit)
+    }
+
+    fn run_checks(&self, sandbox: &CheckSandbox<'_>) -> Result<()> {
+        for (index, check) in self.session.checks().iter().enumerate() {
+            self.session.note(&format!("running the check `{check}`"));
+            let log = format!("check-{}.log", index + 1);
+            self.pass(sandbox, check, &format!("the check '{check}'"), &log)?;
+        }
+        Ok(())
+    }
+
+    /// Runs a check or a hook, which must succeed. Output can hold secrets that the mask does not
+    /// know, so it goes to a local file and never into the comment.
+    fn pass(&self, sandbox: &CheckSandbox<'_>, script: &str, what: &str, log: &str) -> Result<()> {
+        let Ran { ending, output } = sandbox
+            .run(script)
+            .map_err(|error| not_pushed_because(&format!("{what} did not finish"), error))?;
+        let path = self.session.folder.write(Stage::Fix, log, output.as_bytes())?;
+        if ending == Ending::Exited(0) {
+            return Ok(());
+        }
+        self.session.note(&format!("{what} failed; its output is in {}", path.display()));
+        if sandbox.is_confined() {
+            self.session.note(
+                "it ran in a sandbox; in your own settings `run_paths` adds a path to read and `double_check.check_variables` a variable, and --allow-write PATH adds a path to write",
+            );
+        }
+        Err(not_pushed(match ending {
+            Ending::Exited(code) => format!("{what} failed (exit status: {code})"),
+            _ => format!("{what} did not finish: it {ending}"),
+        }))
+    }
+
+    /// The commit message as the hooks left it.
+    fn run_hooks(
+        &self,
+        sandbox: &CheckSandbox<'_>,
+        hooks: &Path,
+        identity: &[(String, String)],
+        message: &str,
+    ) -> Result<String> {
+        let variables =
+            Vec::from_iter(identity.iter().map(|(name, value)| format!("{name}={value}")));
+        let export =
+            shlex::try_join(["export"].into_iter().chain(variables.iter().map(String::as_str)))?;
+        let setting =
+            format!("core.hooksPath={}", hooks.to_str().context("the hooks' path is not UTF-8")?);
+        let commit =
+            shlex::try_join(["git", "-c", &setting, "commit", "--quiet", "--message", message])?;
+        let commit = if identity.is_empty() { commit } else { format!("{export}; {commit}") };
+        let commit = test_of_hooks(hooks)? + &commit;
+        self.pass(sandbox, &commit, "git commit, with your hooks,", "commit.log")?;
+        let made = sandbox.run("git log -1 --format='%T %H %B' 2>/dev/null")?.output;
+        let rest = made.trim_end().strip_prefix(&format!("{} ", self.tree));
+        let Some((commit, message)) = rest.and_then(|rest| rest.split_once(' ')) else {
+            return Err(not_pushed(
+                "a check or a hook staged changes of its own, which nothing checked",
+            ));
+        };
+        if sandbox.run("git diff --quiet --no-ext-diff HEAD")?.ending != Ending::Exited(0) {
+            return Err(not_pushed(
+                "a check or a hook edited tracked files, so the checks ran on other content",
+            ));
+        }
+        let pre_push = sandbox.root().join(hooks).join("pre-push");
+        if nix::unistd::access(&pre_push, nix::unistd::AccessFlags::X_OK).is_ok() {
+            let (url, branch) = destination(self.pull)?;
+            let update =
+                shlex::try_join(["echo", &format!("HEAD {commit} {branch} {}", self.head)])?;
+            let hook = shlex::try_join([&pre_push.to_string_lossy(), url, url])?;
+            self.pass(
+                sandbox,
+                &format!("{update} | {hook}"),
+                "your pre-push hook",
+                "pre-push.log",
+            )?;
+        }
+        Ok(format!("{message}\n"))
+    }
+
+    /// The repository whose git settings are the user's: their checkout, or else our new clone.
+    fn users_repo(&self) -> &Repo {
+        self.session.checkout.as_ref().unwrap_or(&self.session.workspace.repo)
+    }
+
+    fn hooks_directory(&self) -> Result<PathBuf> {
+        // A relative path means the project's own hooks, and only the sandbox has those.
+        if self.session.checkout.is_none()
+            && let Some(path) = self.users_repo().users_path("core.hooksPath")?
+        {
+            return Ok(path);
+        }
+        Ok(self.users_repo().hooks_path()?.directory.unwrap_or_else(|| "/dev/null".into()))
+    }
+
+    fn commit(&self, message: &str, committer: &Committer) -> Result<Oid> {
+        let repo = &self.session.workspace.repo;
+        repo.commit_tree(self.tree, self.head, &own_secrets::mask().text(message), committer)
+            .map_err(|cause| not_pushed_because("the commit failed", cause))
+    }
+
+    fn branch_tip(&self) -> Result<Option<Oid>> {
+        let tip = self.session.workspace.branch_tip(self.pull);
+        tip.map_err(|cause| not_pushed_because("the branch cannot be reached", cause))
+    }
+
+    fn push(&self, commit: &Oid) -> Result<()> {
+        // A plain push would also bring back a branch that was deleted or rewound.
+        if self.branch_tip()?.as_ref() != Some(self.head) {
+            return Err(not_pushed("the branch moved while the fix was being made"));
+        }
+        let (url, branch) = destination(self.pull)?;
+        let output = self.session.workspace.repo.push(url, commit, &branch)?;
+        // A connection can drop after the branch has moved.
+        if output.status.success() || self.branch_tip()?.as_ref() == Some(commit) {
+            return Ok(());
+        }
+        let words = text::clip(&output.stderr_text(), 400);
+        Err(not_pushed(format!("the push was refused: {words}")))
+    }
+}
+
+/// The address and the ref to which a fix goes.
+pub fn destination(pull: &Pull) -> Result<(&str, String)> {
+    let repo = pull.head.repo.as_ref().context("the branch's repository is gone")?;
+    Ok((&repo.clone_url, format!("refs/heads/{}", pull.head.name)))
+}

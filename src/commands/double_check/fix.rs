@@ -1,0 +1,161 @@
+//! Stage 03: a CLI that may write makes the fixes in a checkout of its own.
+
+use std::time::Instant;
+
+use jiff::Timestamp;
+
+use super::deliver::Delivery;
+use super::failure::{not_pushed, not_pushed_because};
+use super::folder::Stage;
+use super::rules::review::Assessment;
+use super::rules::sanitize;
+use super::rules::summary::{Fixes, Pushed};
+use super::session::Session;
+use super::setup::Setup;
+use super::{agents, prompts};
+use crate::base::error::{FailureKind, Result};
+use crate::base::roots::Roots;
+use crate::change::{Oid, prompt};
+use crate::github::types::Pull;
+use crate::reviewer::call::Role;
+use crate::reviewer::registry::Reviewer;
+use crate::run::job::Workdir;
+use crate::sandbox::proof;
+
+/// Why nothing could be pushed, where that is known before a fixer is paid for.
+pub fn obstacle<'s>(session: &'s Session<'_>, pull: &Pull) -> Option<&'s str> {
+    let request = session.request;
+    let words = if request.no_fix {
+        "the run had --no-fix"
+    } else if pull.is_from_fork() && !request.allow_fork {
+        "the branch is in a fork, whose code is not run or fixed without --allow-fork"
+    } else if pull.head.repo.is_none() {
+        "the fork that held the branch was deleted"
+    } else if session.checks().is_empty() && !request.push_unchecked {
+        "there is no check to run on a fix; give --check or --push-unchecked, or set double_check.checks"
+    } else if !session.options.no_confine && proof::enforcer().is_err() {
+        // The cause may name a path of this machine, and these words are posted.
+        "a fix would run the pull request's checks and hooks, and there is no sandbox for them; `rubber-duck doctor` says how to get one, and --no-confine accepts the risk"
+    } else if session.is_dry_run {
+        "this is a dry run"
+    } else {
+        session.rights.push_refusal()?
+    };
+    Some(words)
+}
+
+/// What a fixer has left.
+pub struct Edit {
+    /// `None` if it changed nothing.
+    pub tree: Option<Oid>,
+    /// Its last message.
+    pub reply: String,
+    git_settings: Vec<u8>,
+}
+
+impl Edit {
+    /// Has a fixer edit a checkout of `head`. `reviewer` fixes unless a fixer is named.
+    pub fn make(
+        session: &Session<'_>,
+        head: &Oid,
+        prompt: &str,
+        reviewer: Option<Reviewer>,
+    ) -> Result<Self> {
+        let workspace = &session.workspace;
+        let git_settings = workspace.repo.all_settings()?;
+        let before = workspace.repo.tree_of(head)?;
+        let prompt = format!("{prompt}{}", prompt::today(Timestamp::now()));
+        let ran = agents::fixers(session, reviewer)?.call(
+            &|notice| agents::show(session, notice),
+            &|| true,
+            |choice| {
+                let root = workspace.snapshot("fix", head, &before)?.root().to_owned();
+                session.note(&format!("{} is fixing", choice.reviewer));
+                let job = choice.job(Role::Fix, Workdir::Prepared(root.clone()))?;
+                let started = Instant::now();
+                let outcome = job.run(&prompt, &Roots::new([&*root]), |_| {});
+                session.count_call(&outcome.usage, started);
+                Ok((root, outcome.finished?.turn.answer))
+            },
+        );
+        session.expect_git_settings(&git_settings)?;
+        let (root, reply) = ran?;
+        session.folder.write(Stage::Fix, "reply.md", &reply)?;
+        let tree = Some(workspace.repo.tree_of_edited(&root, head)?).filter(|tree| *tree != before);
+        if let Some(tree) = &tree {
+            session.folder.write(Stage::Fix, "fix.patch", workspace.repo.patch(&before, tree)?)?;
+        }
+        Ok(Self { tree, reply, git_settings })
+    }
+
+    /// The pushed commit, or a failure of the kind `NotPushed`.
+    pub fn deliver(
+        &self,
+        session: &Session<'_>,
+        pull: &Pull,
+        head: &Oid,
+        message: &str,
+    ) -> Result<Oid> {
+        let Some(tree) = &self.tree else {
+            return Err(not_pushed(format!("the fixer changed nothing, and said: {}", self.reply)));
+        };
+        let commit = Delivery { session, pull, head, tree }.deliver(message, &self.git_settings)?;
+        session.note(&format!("pushed {commit} to {}", pull.head.name));
+        Ok(commit)
+    }
+}
+
+/// Fixes what the review asks for and pushes it. The result says so, or why not.
+pub fn fix(
+    session: &Session<'_>,
+    setup: &Setup,
+    review: &Assessment,
+    reviewer: Reviewer,
+    is_restart: bool,
+) -> Result<Fixes> {
+    let ids: Vec<String> = review.to_fix().into_iter().map(|item| item.id).collect();
+    let mut fixes = Fixes::default();
+    let result = match fix_and_push(session, setup, review, reviewer, is_restart) {
+        Ok(commit) => {
+            let result = format!("pushed: {commit}");
+            let checks = session.checks().to_vec();
+            fixes.pushed = Some(Pushed { commit, items: ids.clone(), checks });
+            result
+        }
+        Err(failure) if failure.kind == FailureKind::NotPushed => {
+            let result = format!("not_pushed: {}", sanitize::line(&failure.reason));
+            fixes.withheld = Some(failure.reason);
+            result
+        }
+        Err(failure) => return Err(failure),
+    };
+    session.folder.hand_off(Stage::Fix, &format!("- items: {}\n- {result}\n", ids.join(", ")))?;
+    Ok(fixes)
+}
+
+fn fix_and_push(
+    session: &Session<'_>,
+    setup: &Setup,
+    review: &Assessment,
+    reviewer: Reviewer,
+    is_restart: bool,
+) -> Result<Oid> {
+    let (pull, head) = (&setup.pull, &setup.change.head);
+    if let Some(why) = obstacle(session, pull) {
+        return Err(not_pushed(why));
+    }
+    if is_restart {
+        return Err(not_pushed(
+            "the head has moved once in this run, and another push would block it; run double-check again",
+        ));
+    }
+    let items = review.to_fix();
+    let edit = Edit::make(session, head, &prompts::fix(&review.intent, &items), Some(reviewer))
+        .map_err(|cause| not_pushed_because("the fixer did not finish", cause))?;
+    let ids: Vec<&str> = items.iter().map(|item| item.id.as_str()).collect();
+    let message = format!(
+        "Fix what the double-check found\n\nThe second review of {head} raised: {}.",
+        ids.join(", ")
+    );
+    edit.deliver(session, pull, head, &message)
+}

@@ -1,0 +1,172 @@
+//! The prompts, from `references/double-check-*.md`. Whatever others wrote goes in as data.
+
+use super::rules::answer::{Class, Item, WrittenItem};
+use super::rules::history::Trust;
+use super::rules::scope::ReviewScope;
+use super::session::Session;
+use super::setup::Setup;
+use crate::change::prompt::{self, Access, as_data, fill};
+use crate::github::types::{Comment, Discussion};
+use crate::review::brief::Brief;
+
+const REVIEW: &str = include_str!("../../../references/double-check-review.md");
+const FIX: &str = include_str!("../../../references/double-check-fix.md");
+const REWORK: &str = include_str!("../../../references/double-check-rework.md");
+
+const WITH_SHELL: &str = "You are in a snapshot of the head. For the code before the change, run `git show MERGE_BASE:PATH` with the merge_base above. Read the code and do not run it.";
+const WITH_FILES: &str = "The files in your working directory are those of the head.";
+const THROUGH_OUR_TOOLS: &str = "Your tools give the head, and on request the code before the change, by paths from the repository's root.";
+
+/// How much of the discussion goes into the prompt; set-up's file has all of it.
+const DISCUSSION_BYTES: usize = 80_000;
+
+pub fn review(
+    session: &Session<'_>,
+    setup: &Setup,
+    brief: &Brief,
+    access: &Access,
+    open: &[Item],
+    objection: Option<&str>,
+) -> String {
+    let places = match access {
+        Access::Shell => WITH_SHELL,
+        Access::Files => WITH_FILES,
+        Access::OurTools { .. } | Access::OurToolsWithVerdict { .. } => THROUGH_OUR_TOOLS,
+    };
+    let description = format!("{}\n\n{}", setup.pull.title, setup.pull.body);
+    let rules = brief.guidance.for_call(&setup.scope.paths_among(&brief.files));
+    let guidance = rules.for_all_files + &rules.for_some_files;
+    fill(
+        REVIEW,
+        &[
+            ("running", &access.running_and_reproducing()),
+            ("repeat", &objection.map(repeated).unwrap_or_default()),
+            ("handoff", &setup.facts(session)),
+            ("places", places),
+            ("scope", &scope(setup)),
+            ("files", &brief.file_list()),
+            ("commits", &prompt::commit_messages(&brief.commit_messages)),
+            ("language", &prompt::language(session.language.as_deref())),
+            ("description", &as_data("The pull request's title and description", &description)),
+            ("first_review", &first_review(setup, &session.trust)),
+            ("earlier", &earlier(open)),
+            ("method", prompt::METHOD),
+            ("how_to_answer", access.how_to_answer()),
+            ("tier", setup.floor.tier.name()),
+            ("guidance", &guidance),
+        ],
+    )
+}
+
+pub fn fix(intent: &str, items: &[Item]) -> String {
+    let items = as_data("The list of findings", &as_json(items.iter()));
+    fill(FIX, &[("intent", &as_data("The change's intent", intent)), ("items", &items)])
+}
+
+fn as_json<'a>(items: impl Iterator<Item = &'a Item>) -> String {
+    format!("{:#}", serde_json::json!(Vec::from_iter(items.cloned().map(WrittenItem::from))))
+}
+
+pub fn rework(review: &Comment, discussion: &Discussion) -> String {
+    let is_part = |inline: &&Comment| {
+        inline.pull_request_review_id == Some(review.id) && inline.user.login == review.user.login
+    };
+    let inline = discussion.inline.iter().filter(is_part);
+    let text: String = [review].into_iter().chain(inline).map(remark).collect();
+    fill(REWORK, &[("review", &as_data("The review", &text))])
+}
+
+/// What was said, oldest first.
+pub fn remarks(discussion: &Discussion, is_wanted: impl Fn(&Comment) -> bool) -> Vec<String> {
+    let mut all = Vec::from_iter(discussion.all());
+    all.retain(|said| !said.body.is_empty() && is_wanted(said));
+    all.sort_by_key(|said| &said.created_at);
+    all.into_iter().map(remark).collect()
+}
+
+fn remark(said: &Comment) -> String {
+    let kind = match (&said.path, &said.state) {
+        (Some(path), _) => format!("Comment on {path}:{}", said.line.unwrap_or(1)),
+        (None, Some(state)) => format!("Review ({state})"),
+        (None, None) => "Comment".to_owned(),
+    };
+    format!("## {kind} by {}, {}\n\n{}\n\n", said.user.login, said.created_at, said.body)
+}
+
+fn repeated(objection: &str) -> String {
+    format!(
+        "\n# This is the second and last attempt\n\n\
+         Any must-fix that the first attempt raised is among the open items below.\n\n{}",
+        as_data("The reason why the first could not be used", objection)
+    )
+}
+
+fn scope(setup: &Setup) -> String {
+    let (ReviewScope::Delta(changed), Some(prior)) = (&setup.scope, &setup.prior) else {
+        return "Review the whole change.\n".to_owned();
+    };
+    let list = String::from_iter(changed.iter().map(|path| format!("- `{path}`\n")));
+    format!(
+        "This is a delta review. The pull request was reviewed at {}, and only these files have changed since, so the diff holds no other. \
+         Review them, what they do to the rest of the change, and the open items below. \
+         Of the first review's findings, rule only on those that concern these files.\n\n{}",
+        prior.head,
+        prompt::within_list_limit(&list)
+    )
+}
+
+fn first_review(setup: &Setup, trust: &Trust) -> String {
+    let first = setup.first_review.as_ref().map(|review| &review.comment);
+    let mut text = match first {
+        Some(comment) => as_data("The first review", &comment.body),
+        None => {
+            "There is no first review, so yours is the only one: review it afresh.\n".to_owned()
+        }
+    };
+    let named = Vec::from_iter(setup.findings_to_rule_on());
+    if !named.is_empty() {
+        text += &format!("\nYour answer needs an item for each of: {}.\n", named.join(", "));
+    }
+    // Our own earlier opinion would colour this one; what is open of it is listed apart.
+    let remarks = remarks(&setup.discussion, |said| {
+        let is_on_record = trust.receipt(said).is_some_and(|receipt| receipt.is_complete());
+        first.is_none_or(|first| first.id != said.id) && !is_on_record && !trust.is_notice(said)
+    });
+    let left_out = count_without_room(&remarks);
+    if left_out > 0 {
+        text += &format!("\nThe {left_out} oldest remarks are left out.\n");
+    }
+    if left_out < remarks.len() {
+        text +=
+            &format!("\n{}", as_data("The rest of the discussion", &remarks[left_out..].concat()));
+    }
+    text
+}
+
+/// How many of the oldest remarks must go for the rest to fit the prompt.
+fn count_without_room(remarks: &[String]) -> usize {
+    let mut bytes = 0;
+    for (index, remark) in remarks.iter().enumerate().rev() {
+        bytes += remark.len();
+        if bytes > DISCUSSION_BYTES {
+            return index + 1;
+        }
+    }
+    0
+}
+
+fn earlier(items: &[Item]) -> String {
+    if items.is_empty() {
+        return String::new();
+    }
+    let ids: Vec<&str> = items.iter().map(|item| item.id.as_str()).collect();
+    let open = items.iter().filter(|item| item.class != Class::Discard);
+    format!(
+        "\n# Open items\n\n\
+         Rule on each under its own id, with origin `first_review`: `discard` if the code now resolves it \
+         or it was wrong, else the class that it still deserves. Leave none out: a must-fix stays open until you discard or lower it. \
+         These ids are taken, so give no other finding one of them: {}.\n\n{}",
+        ids.join(", "),
+        as_data("The list of open items", &as_json(open))
+    )
+}

@@ -1,0 +1,235 @@
+//! What a run concludes, with its receipt. Only this is ever posted as a verdict, and it comes
+//! from the engine's review or from an earlier receipt.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::review::ReviewAttempt;
+use super::rules::answer::{Answer, Item, Origin};
+use super::rules::ending::Ending;
+use super::rules::places::ItemPlace;
+use super::rules::receipt::{BaseBranch, Receipt, ReceiptRecord};
+use super::rules::review::Assessment;
+use super::rules::scope::{ReviewScope, is_excluded};
+use super::rules::secrets;
+use super::rules::summary::{Fixes, ReviewSummary};
+use super::setup::Setup;
+use super::workspace::PullChange;
+use crate::base::path::RepoPath;
+use crate::base::secrets::added::FileSecret;
+use crate::base::text;
+use crate::change::skip::Omission;
+use crate::engine::proof::Examined;
+use crate::ledger::Reading;
+use crate::sys::own_secrets;
+
+/// The journal stores it. What is read from there counts only if its receipt is on GitHub.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Publication {
+    ending: Ending,
+    receipt: Receipt,
+    /// `None` for a carried verdict.
+    #[serde(rename = "account")]
+    summary: Option<ReviewSummary>,
+    /// How many of the ending's label steps are done, so that none is taken twice.
+    pub(super) steps_done: usize,
+}
+
+impl Publication {
+    /// The verdict of a review. It is `ready` only for a proven answer that has no flaw and
+    /// leaves no must-fix open, in a change whose `added` secrets are all excused.
+    pub(super) fn reviewed(attempt: &ReviewAttempt, setup: &Setup, added: &[FileSecret]) -> Self {
+        let (tier, ReviewAttempt { examined, earlier }) = (setup.floor.tier, attempt);
+        let mut review = match (examined.answer().ok().cloned(), flaw(attempt, setup)) {
+            (Some(answer), None) => Assessment::of(answer, tier, earlier),
+            (answer, flaw) => Assessment::flawed(answer, flaw.unwrap_or_default(), tier, earlier),
+        };
+        let mut places = places_of_answer(&review, examined);
+        let ours = secrets::items(added, &setup.pull.body);
+        for (item, FileSecret { path, lines, .. }) in &ours {
+            // With no diff it gets a link, and no comment on its line. GitHub would quote that line.
+            let commits = [&setup.change.merge_base, &setup.change.head];
+            let place =
+                ItemPlace::new(path.clone(), Some(*lines), &[], &setup.pull.html_url, commits);
+            places.insert(item.id.clone(), place);
+        }
+        review.add(ours.into_iter().map(|(item, _)| item));
+        review.mask(own_secrets::mask());
+        let base =
+            BaseBranch { name: setup.change.base_name.clone(), tip: setup.change.base_tip.clone() };
+        Self {
+            ending: Ending::of(review.verdict(), setup.is_recheck),
+            receipt: Receipt {
+                head: setup.change.head.clone(),
+                patch_id: setup.change.patch_id.clone(),
+                verdict: Some(review.verdict()),
+                carried_from: None,
+                record: Some(ReceiptRecord::of(&review, &setup.change.merge_base, base)),
+            },
+            summary: Some(summary(review, places, examined, setup)),
+            steps_done: 0,
+        }
+    }
+
+    /// The earlier verdict, if set-up has found that it holds for this change too.
+    pub(super) fn carried(setup: &Setup) -> Option<Self> {
+        if setup.scope != ReviewScope::Carry {
+            return None;
+        }
+        let receipt = Receipt { carried_from: None, ..setup.prior.clone()? };
+        let carried = Self { ending: Ending::Carried, receipt, summary: None, steps_done: 0 };
+        Some(carried.bound_to(&setup.change))
+    }
+
+    /// The same verdict for the head that the same change has now.
+    pub(super) fn bound_to(&self, change: &PullChange) -> Self {
+        let mut bound = self.clone();
+        let receipt = &mut bound.receipt;
+        if receipt.head != change.head {
+            receipt.carried_from.get_or_insert(receipt.head.clone());
+            receipt.head = change.head.clone();
+        }
+        if let Some(record) = &mut receipt.record {
+            record.merge_base = change.merge_base.clone();
+        }
+        bound
+    }
+
+    pub(super) fn set_fixes(&mut self, mut fixes: Fixes) {
+        let checks = fixes.pushed.iter_mut().flat_map(|pushed| &mut pushed.checks);
+        for words in fixes.withheld.iter_mut().chain(checks) {
+            *words = own_secrets::mask().text(words).into_owned();
+        }
+        if let Some(summary) = &mut self.summary {
+            summary.fixes = fixes;
+        }
+    }
+
+    pub fn ending(&self) -> Ending {
+        self.ending
+    }
+
+    pub fn receipt(&self) -> &Receipt {
+        &self.receipt
+    }
+
+    pub fn summary(&self) -> Option<&ReviewSummary> {
+        self.summary.as_ref()
+    }
+}
+
+/// Why the review cannot be relied on, if it cannot.
+pub fn flaw(ReviewAttempt { examined, earlier }: &ReviewAttempt, setup: &Setup) -> Option<String> {
+    let mut flaws = Vec::new();
+    match examined.answer() {
+        Ok(answer) => flaws.extend(contradiction(answer, earlier, setup)),
+        Err(failure) => flaws.push(failure.reason.clone()),
+    }
+    let evidence = examined.evidence();
+    flaws.extend(evidence.unproven.as_ref().map(|why| why.failure().cause().to_owned()));
+    let unread = names(evidence.files(&Reading::Unread));
+    if !unread.is_empty() {
+        let listed = text::clip(&unread.join(", "), 1000);
+        flaws.push(format!("{} left unread: {listed}", text::count(unread.len(), "file")));
+    }
+    if flaws.is_empty() { None } else { Some(flaws.join("; ")) }
+}
+
+/// Where the answer does not fit what the reviewer was given.
+fn contradiction(answer: &Answer, earlier: &[Item], setup: &Setup) -> Option<String> {
+    let mut missing = Vec::from_iter(setup.findings_to_rule_on());
+    missing.retain(|id| !answer.rules_on(id));
+    if !missing.is_empty() {
+        return Some(format!("no ruling on the first review's {}", missing.join(", ")));
+    }
+    let nothing_was_raised = earlier.is_empty() && !setup.has_remarks;
+    if nothing_was_raised && answer.items.iter().any(|item| item.origin == Origin::FirstReview) {
+        return Some("an item has origin first_review, but nobody has raised anything".to_owned());
+    }
+    None
+}
+
+/// An item that this answer has not worded gets no link, since it may name the lines of another head.
+fn places_of_answer(
+    review: &Assessment,
+    examined: &Examined<Answer>,
+) -> BTreeMap<String, ItemPlace> {
+    let mut places = BTreeMap::new();
+    if let Ok(answer) = examined.answer() {
+        for item in answer.items.iter().filter(|item| review.items.contains(item)) {
+            places.extend(answer.places.get(&item.id).map(|at| (item.id.clone(), at.clone())));
+        }
+    }
+    places
+}
+
+fn summary(
+    review: Assessment,
+    places: BTreeMap<String, ItemPlace>,
+    examined: &Examined<Answer>,
+    setup: &Setup,
+) -> ReviewSummary {
+    let evidence = examined.evidence();
+    let excluded =
+        setup.files.iter().filter(|file| is_excluded(file) && setup.scope.includes(file.path()));
+    let mut skipped =
+        Vec::from_iter(excluded.map(|file| format!("{} ({})", file.path(), Omission::Excluded)));
+    for (file, reading) in &evidence.readings {
+        if let Reading::Skipped(why) = reading {
+            skipped.push(format!("{} ({why})", file.path));
+        }
+    }
+    ReviewSummary {
+        places,
+        review,
+        reviewer: match &evidence.model {
+            Some(model) => format!("{} ({model})", evidence.reviewer),
+            None => evidence.reviewer.to_string(),
+        },
+        same_vendor: evidence.is_same_vendor,
+        confinement: evidence.confinement.map_or("unknown", |held| held.name()).to_owned(),
+        scope: setup.scope_in_words(),
+        first_review: setup.freshness(),
+        read: names(evidence.files(&Reading::Read)),
+        unread: names(evidence.files(&Reading::Unread)),
+        skipped,
+        fixes: Fixes::default(),
+    }
+}
+
+fn names(paths: Vec<&RepoPath>) -> Vec<String> {
+    paths.iter().map(ToString::to_string).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_journal_whose_place_is_free_text_opens_whole() {
+        let head = "a".repeat(40);
+        let item = json!({
+            "id": "D1", "origin": "new", "class": "must_fix", "worth_fixing": true,
+            "where": "`total` in cart.py, line 2", "claim": "c", "evidence": "e",
+        });
+        let journal = json!({
+            "ending": "first_fail",
+            "receipt": {
+                "head": head, "patch_id": null, "verdict": "needs-work", "carried_from": null,
+                "record": {"merge_base": head, "tier": "low", "complete": true, "open": [item]},
+            },
+            "account": {
+                "tier": "low", "intent": "i", "items": [item], "tests_and_docs": "t", "summary": "s",
+                "flaw": null, "reviewer": "codex", "confinement": "sandbox", "scope": "full",
+                "first_review": "absent", "read": ["cart.py"], "unread": [], "skipped": [],
+                "fixes": {"pushed": null, "withheld": null},
+                "places": {"D1": {"path": "cart.py", "lines": [2, 2], "url": "u", "in_diff": null}},
+            },
+            "steps_done": 1,
+        });
+        assert_eq!(json!(Publication::deserialize(&journal).unwrap()), journal);
+    }
+}

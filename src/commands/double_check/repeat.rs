@@ -1,0 +1,86 @@
+//! Saying again the verdict that a pull request has, with no model and no write.
+
+use super::failure::blocked;
+use super::head::LiveHead;
+use super::rules::ending::Label;
+use super::rules::receipt::Receipt;
+use super::rules::review::Readiness;
+use super::rules::secrets;
+use super::session::Session;
+use super::setup;
+use super::stages::added_secrets;
+use super::workspace::PullChange;
+use crate::base::error::Result;
+use crate::change::Oid;
+use crate::git::carry::Span;
+use crate::github::types::Pull;
+
+/// A verdict that an earlier run has posted for this very change.
+pub struct Repeated {
+    pub verdict: Readiness,
+    pub receipt: Receipt,
+    pub comment_url: String,
+}
+
+/// The verdict of the live head. `None` if it needs a review.
+pub fn of_live_head(session: &Session<'_>) -> Result<Option<Repeated>> {
+    let LiveHead { pull, head } = LiveHead::read(&session.github, &session.workspace)?;
+    stored(session, &pull, &head)
+}
+
+/// The verdict of `wanted`, which must still be the head. A merge queue asks this.
+pub fn of_head(session: &Session<'_>, wanted: &Oid) -> Result<Repeated> {
+    let LiveHead { pull, head } = LiveHead::read(&session.github, &session.workspace)?;
+    let (name, at) = (session.pull_name(), wanted.short());
+    if head != *wanted {
+        return Err(blocked(format!("{name} is no longer at {at}, but at {}", head.short())));
+    }
+    stored(session, &pull, &head)?.ok_or_else(|| {
+        blocked(format!("{name} has no verdict of a trusted login for its change at {at}"))
+            .with_hint("run its job again, with a token that may post the verdict. It also needs a new one once its base has taken in some of its commits")
+    })
+}
+
+fn stored(session: &Session<'_>, pull: &Pull, head: &Oid) -> Result<Option<Repeated>> {
+    let Session { github, workspace, trust, config, .. } = session;
+    let comments = github.comments()?;
+    // An empty commit must not buy a bad change a new roll of the dice. A ready verdict has to be carried
+    // to its new head, which a plain run does for nothing.
+    let is_for_head =
+        |receipt: &Receipt| receipt.head == *head || !receipt.is_ready() && receipt.is_complete();
+    let latest = trust.latest_receipt(&comments).filter(|(_, receipt)| is_for_head(receipt));
+    let Some((comment, receipt)) = latest else { return Ok(None) };
+    let Some(verdict) = receipt.verdict else { return Ok(None) };
+    // The same head on another base is another change.
+    let change = workspace.fetch_change(pull, head)?;
+    let Some(base) = setup::reviewed_base(session, pull, &receipt, &change)? else {
+        return Ok(None);
+    };
+    if !workspace.repo.is_same_change(Span { base: &base, head: &receipt.head }, change.span())?
+        || is_excused_since(session, pull, &receipt, &change)?
+    {
+        return Ok(None);
+    }
+    let needs_work = Label::NeedsWork.name(config);
+    if receipt.is_ready() && pull.has_label(needs_work) {
+        let reason = format!("{} has a ready verdict, but also {needs_work}", session.pull_name());
+        return Err(blocked(reason).with_hint("take the label off, or have it reviewed again"));
+    }
+    Ok(Some(Repeated { verdict, receipt, comment_url: comment.html_url.clone() }))
+}
+
+/// Whether only secrets held the change up, and the description has called them all fixtures since.
+/// That is the one edit of a description for which we review again.
+fn is_excused_since(
+    session: &Session<'_>,
+    pull: &Pull,
+    receipt: &Receipt,
+    change: &PullChange,
+) -> Result<bool> {
+    let open = receipt.open_items();
+    if open.is_empty() || !open.iter().all(|item| item.is_ours()) {
+        return Ok(false);
+    }
+    let added = added_secrets(session, &change.merge_base, &change.head)?;
+    Ok(!secrets::items(&added, &pull.body).iter().any(|(item, _)| item.is_must_fix()))
+}

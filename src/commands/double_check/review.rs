@@ -1,0 +1,255 @@
+//! Stage 02: one read-only review in a clean context, repeated once if it cannot be used.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
+use std::time::Instant;
+
+use serde_json::Value;
+
+use super::publication::flaw;
+use super::rules::answer::{self, Answer, Class, Item};
+use super::rules::places::ItemPlace;
+use super::session::Session;
+use super::setup::Setup;
+use super::{agents, prompts};
+use crate::base::error::{Context, Result, refuse};
+use crate::base::text;
+use crate::change::Paths;
+use crate::change::excerpt::{self, Excerpt};
+use crate::change::exclusions::SETTINGS_FILE;
+use crate::change::prompt::Access;
+use crate::change::shown::{ShownFile, room};
+use crate::engine::examine::{Engine, Step, Task};
+use crate::engine::grounding::Grounder;
+use crate::engine::proof::Examined;
+use crate::finding::place::{Grounding, NamedPlace};
+use crate::git::shown::Showing;
+use crate::ledger::PlannedCost;
+use crate::review::brief::{Brief, BriefRequest};
+use crate::review::guarded::Guarded;
+use crate::review::replay::Replayer;
+use crate::reviewer::registry::Reviewer;
+use crate::reviewer::spending::Spending;
+
+/// Left free in the prompt for the rules, the description and the discussion.
+const RESERVED_BYTES: usize = 340_000;
+const MOST_RULE_BYTES: usize = 150_000;
+
+/// One of the two attempts that a review has.
+pub struct ReviewAttempt {
+    pub examined: Examined<Answer>,
+    /// The items that stay as they are unless its answer rules on them.
+    pub earlier: Vec<Item>,
+}
+
+/// The last attempt. A failure means that nothing may be written.
+pub fn review(session: &Session<'_>, setup: &Setup) -> Result<ReviewAttempt> {
+    let site = setup.site.as_ref().context("set-up checked nothing out")?;
+    let repo = &session.workspace.repo;
+    let roster = agents::reviewers(session)?;
+    let (brief, excerpts) = &gather(session, setup, roster.first())?;
+    let cuts = brief.guidance.for_call(&setup.scope.paths_among(&brief.files)).notes;
+    brief.notes().iter().chain(&cuts).for_each(|note| session.note(note));
+    let mut task = SecondReview {
+        session,
+        setup,
+        brief,
+        excerpts,
+        git_settings: repo.all_settings()?,
+        earlier: setup.earlier.clone(),
+        objection: None,
+        answer: RefCell::default(),
+        started: Cell::new(Instant::now()),
+    };
+    let engine = Engine::new(repo, site, &roster, [&setup.change.merge_base; 2], &brief.files);
+    let why = match task.attempt(&engine) {
+        Ok(first) => match objection(&first, setup) {
+            Some(why) => why,
+            None => return Ok(first),
+        },
+        Err(failure) if failure.kind.is_transient() => {
+            format!("it ended without an answer ({failure})")
+        }
+        Err(failure) => return Err(failure),
+    };
+    session.note(&format!("repeating the review: {why}"));
+    task.earlier = answer::with_must_fixes_of(&task.answer.take(), &setup.earlier);
+    task.objection = Some(why);
+    let mut last = task.attempt(&engine)?;
+    if last.examined.answer().is_err() {
+        // The check fails closed, and the next review has to rule on what this answer raised.
+        last.earlier = answer::with_must_fixes_of(&task.answer.take(), &last.earlier);
+    }
+    Ok(last)
+}
+
+/// The brief of the whole change, and the diffs that are in the review's scope. The review is never
+/// split, so lock files and deleted files are shown only as far as one call of `reviewer` has room.
+fn gather(
+    session: &Session<'_>,
+    setup: &Setup,
+    reviewer: Reviewer,
+) -> Result<(Brief, Vec<Excerpt>)> {
+    let (change, most_bytes) = (&setup.change, room(session, reviewer));
+    let exclusions = &session.exclusions;
+    let wanted = BriefRequest {
+        showing: Showing {
+            base: &change.merge_base,
+            tree: &change.head,
+            attributes_from: &change.merge_base,
+            exclusions,
+            call_bytes: most_bytes,
+            most_bytes,
+        },
+        paths: &Paths::default(),
+        trusted: &change.base_tip,
+        tip: Some(&change.head),
+        criteria: session.criteria.as_deref(),
+        room_for_rules: reviewer
+            .profile()
+            .room_for_rules(session.window_bytes)
+            .min(MOST_RULE_BYTES),
+        guarded: Guarded::new(Some(reviewer), &session.project),
+    };
+    let mut brief = Brief::gather(&session.workspace.repo, wanted)?;
+    let files = &mut brief.files;
+    let mut in_scope = Vec::from_iter(0..files.len());
+    in_scope.retain(|file| setup.scope.includes(files[*file].path()));
+    room::fit(files, most_bytes, 1, &HashSet::new());
+    room::shorten_locks_without_room(files, &in_scope, most_bytes);
+    room::fill_with_deletions(files, &in_scope, most_bytes);
+    let excerpts = in_scope.iter().map(|file| Excerpt::whole(files, *file)).collect();
+    Ok((brief, excerpts))
+}
+
+fn room(session: &Session<'_>, reviewer: Reviewer) -> usize {
+    reviewer.profile().room_for_diff(session.window_bytes, RESERVED_BYTES)
+}
+
+/// Why a first attempt is repeated: it has a flaw, or it leaves open items without a ruling. The
+/// latter is no flaw, since such items simply stay open.
+fn objection(first: &ReviewAttempt, setup: &Setup) -> Option<String> {
+    if let Some(flaw) = flaw(first, setup) {
+        return Some(flaw);
+    }
+    let answer = first.examined.answer().ok()?;
+    let unruled =
+        setup.earlier.iter().filter(|item| item.is_must_fix() && !answer.rules_on(&item.id));
+    let ids = Vec::from_iter(unruled.map(|item| item.id.as_str()));
+    (!ids.is_empty()).then(|| format!("no ruling on the open items {}", ids.join(", ")))
+}
+
+struct SecondReview<'a> {
+    session: &'a Session<'a>,
+    setup: &'a Setup,
+    brief: &'a Brief,
+    excerpts: &'a [Excerpt],
+    /// Git's settings from before any reviewer ran.
+    git_settings: Vec<u8>,
+    /// The items to rule on. A second attempt also gets the must-fix items of the first.
+    earlier: Vec<Item>,
+    /// In a second attempt, why the first could not be used.
+    objection: Option<String>,
+    /// The latest answer as it came, valid or not.
+    answer: RefCell<Value>,
+    /// When the latest call began.
+    started: Cell<Instant>,
+}
+
+impl SecondReview<'_> {
+    fn attempt(&self, engine: &Engine<'_>) -> Result<ReviewAttempt> {
+        let examined = engine.examine(self, self.excerpts)?;
+        for gap in &examined.evidence().unenforced {
+            self.session.note(&format!("not enforced: {gap}"));
+        }
+        Ok(ReviewAttempt { examined, earlier: self.earlier.clone() })
+    }
+
+    /// Runs the script of each item that has one, unless this pull request's code may not be run.
+    fn run_reproductions(&self, items: &mut [Item]) {
+        let (Session { workspace, options, .. }, change) = (self.session, &self.setup.change);
+        let sides = [&change.merge_base, &change.head];
+        let mut replayer = Replayer::new(&workspace.repo, sides, &self.brief.guarded, options);
+        for item in items.iter_mut().filter(|item| item.class != Class::Discard && !options.no_run)
+        {
+            let Some(reproduction) = &mut item.reproduction else { continue };
+            match replayer.run(&reproduction.script) {
+                Ok(ran) => reproduction.set_first_run(ran),
+                Err(failure) => self
+                    .session
+                    .note(&format!("the reproduction of {} was not run: {failure}", item.id)),
+            }
+        }
+    }
+
+    /// `None` unless the file exists. Lines that it does not have cost only the inline comment.
+    fn find(&self, named: &NamedPlace, grounder: &Grounder<'_>) -> Option<ItemPlace> {
+        let file = grounder.locate(&NamedPlace { start_line: 0, end_line: 0, ..named.clone() });
+        let path = file.path.filter(|_| file.grounding != Grounding::NotFound)?;
+        let Setup { pull, change, .. } = self.setup;
+        let commits = [&change.merge_base, &change.head];
+        Some(ItemPlace::new(path, named.lines(), &self.brief.files, &pull.html_url, commits))
+    }
+
+    /// Refuses a diff that is too large for the reviewer's model.
+    fn check_size(&self, reviewer: Reviewer) -> Result<()> {
+        let room = room(self.session, reviewer);
+        let size = |file: &&ShownFile| {
+            if file.is_too_large() { usize::MAX } else { file.shown_text().len() }
+        };
+        let files = self.excerpts.iter().map(|excerpt| &self.brief.files[excerpt.file]);
+        let Some(largest) = files.max_by_key(size) else { return Ok(()) };
+        if !largest.is_too_large() && excerpt::bytes(self.excerpts) <= room {
+            return Ok(());
+        }
+        Err(refuse(
+            format!(
+                "the diff is over the {} that {reviewer} takes in one call; its largest file is {}",
+                text::size(room),
+                largest.path()
+            ),
+            format!(
+                "`exclude` what needs no review in the base's {SETTINGS_FILE}, raise `context_tokens` if the model takes more, or split the pull request"
+            ),
+        ))
+    }
+}
+
+impl Task for SecondReview<'_> {
+    type Answer = Answer;
+
+    fn schema(&self) -> &str {
+        answer::SCHEMA
+    }
+
+    fn instructions(&self, reviewer: Reviewer, access: &Access) -> Result<String> {
+        self.check_size(reviewer)?;
+        let objection = self.objection.as_deref();
+        Ok(prompts::review(self.session, self.setup, self.brief, access, &self.earlier, objection))
+    }
+
+    fn parse(&self, answer: Value, grounder: &Grounder<'_>) -> Result<Answer, String> {
+        self.answer.replace(answer.clone());
+        let mut answer = Answer::check(answer, &self.earlier, |named| self.find(named, grounder))?;
+        self.run_reproductions(&mut answer.items);
+        Ok(answer)
+    }
+
+    fn show(&self, step: Step<'_>) {
+        match step {
+            Step::Notice(notice) => agents::show(self.session, notice),
+            Step::Started(reviewer) => {
+                self.started.set(Instant::now());
+                let tier = self.setup.floor.tier.name();
+                let planned = PlannedCost { calls: 1, diff_bytes: excerpt::bytes(self.excerpts) };
+                self.session.note(&format!("{reviewer} is reviewing at tier {tier}: {planned}"));
+            }
+            Step::Calling(_) => {}
+        }
+    }
+
+    fn after_call(&self, call: &Spending) -> Result<()> {
+        self.session.count_call(&call.usage, self.started.get());
+        self.session.expect_git_settings(&self.git_settings)
+    }
+}

@@ -1,0 +1,115 @@
+//! `--rework`: fix what the latest trusted review asks for, then clear the labels for the stages.
+
+use super::failure::{blocked, not_pushed};
+use super::fix::{self, Edit};
+use super::folder::Stage;
+use super::head::{HeadGuard, LiveHead};
+use super::rules::ending::{Label, LabelStep};
+use super::rules::rework::{self, NEEDS_HUMAN, NOTE, Reply, ReworkStep};
+use super::rules::{comment, sanitize};
+use super::session::Session;
+use super::workspace::PullChange;
+use super::{prompts, rights};
+use crate::base::error::{FailureKind, Result};
+use crate::change::Oid;
+use crate::github::types::{Comment, Discussion, Pull};
+use crate::sys::own_secrets;
+
+/// Ends the fix's commit message, so that a run after a crash does not fix again.
+const TRAILER: &str = "Rework-of-review";
+
+pub fn rework(session: &Session<'_>) -> Result<()> {
+    match attempt(session) {
+        Err(moved) if moved.kind == FailureKind::HeadMoved => {
+            Err(blocked(format!("during the rework {moved}")))
+        }
+        ended => ended,
+    }
+}
+
+fn attempt(session: &Session<'_>) -> Result<()> {
+    let Session { github, workspace, trust, config, .. } = session;
+    let LiveHead { pull, head } = LiveHead::read(github, workspace)?;
+    let discussion = github.discussion()?;
+    let mut change = workspace.fetch_change(&pull, &head)?;
+    let needs_work = pull.has_label(Label::NeedsWork.name(config));
+    match rework::plan(&discussion, trust, needs_work) {
+        ReworkStep::Done => return Ok(()),
+        ReworkStep::Wait => return Err(blocked(format!("a {NEEDS_HUMAN} comment stands"))),
+        ReworkStep::AskForHuman(why) => return ask_for_human(session, change, why),
+        _ if session.is_dry_run => {
+            session.note("a dry run reworks nothing, and reviews the head as it is");
+            return Ok(());
+        }
+        ReworkStep::Resume => {}
+        ReworkStep::Fix(review) => {
+            rights::expect(session, &pull, &head)?;
+            session.enter(Stage::Fix);
+            let commit = match fix_items(session, &pull, &head, review, &discussion) {
+                Ok(commit) => commit,
+                Err(failure) if failure.kind == FailureKind::NotPushed => {
+                    return ask_for_human(session, change, &failure.reason);
+                }
+                Err(failure) => return Err(failure),
+            };
+            if let Some(commit) = &commit {
+                change = workspace.fetch_change(&pull, commit)?;
+            }
+            let marker = rework::note_marker(trust, review);
+            let note = comment::rework_note(&marker, commit.as_ref());
+            session.folder.hand_off(Stage::Fix, &note)?;
+            session.folder.set_aside("rework")?;
+            let is_ours = |found: &&Comment| {
+                trust.marker(found, NOTE).is_some() && found.body.starts_with(&marker)
+            };
+            HeadGuard::new(session, change.clone()).comment_once(
+                |_| note.clone(),
+                |comments, _| comments.iter().find(is_ours).cloned(),
+            )?;
+        }
+    }
+    let mut guard = HeadGuard::new(session, change);
+    guard.change_label(LabelStep::Remove(Label::Checked))?;
+    guard.change_label(LabelStep::Remove(Label::NeedsWork))
+}
+
+/// The commit with the fixes; `None` where the review has no code item.
+fn fix_items(
+    session: &Session<'_>,
+    pull: &Pull,
+    head: &Oid,
+    review: &Comment,
+    discussion: &Discussion,
+) -> Result<Option<Oid>> {
+    let trailer = format!("{TRAILER}: {}", review.id);
+    let message = session.workspace.repo.commit_message(head)?;
+    if message.lines().any(|line| line == trailer) {
+        return Ok(Some(head.clone()));
+    }
+    if let Some(why) = fix::obstacle(session, pull) {
+        return Err(not_pushed(why.to_owned()));
+    }
+    let edit = Edit::make(session, head, &prompts::rework(review, discussion), session.reviewer)?;
+    match Reply::of(&edit.reply) {
+        Reply::NeedsHuman => Err(not_pushed(format!("the fixer said: {}", edit.reply))),
+        Reply::NoCodeItems if edit.tree.is_none() => Ok(None),
+        _ => {
+            let message = format!("Rework what the latest review asks for\n\n{trailer}");
+            edit.deliver(session, pull, head, &message).map(Some)
+        }
+    }
+}
+
+fn ask_for_human(session: &Session<'_>, change: PullChange, why: &str) -> Result<()> {
+    if !session.is_dry_run {
+        let before = session.github.comments()?.last().map_or(0, |comment| comment.id);
+        let is_ours = |found: &&Comment| {
+            found.id > before && session.trust.is_trusted(found) && rework::asks_for_human(found)
+        };
+        HeadGuard::new(session, change).comment_once(
+            |_| comment::needs_human(&own_secrets::mask().text(why)),
+            |comments, _| comments.iter().find(is_ours).cloned(),
+        )?;
+    }
+    Err(blocked(format!("the rework needs a person: {}", sanitize::line(why))))
+}

@@ -1,0 +1,424 @@
+//! A reviewer's answer, checked against `schemas/double-check.json` and against itself.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::places::ItemPlace;
+use super::tier::Tier;
+use super::{sanitize, secrets};
+use crate::base::text;
+use crate::finding::place::NamedPlace;
+use crate::finding::reproduction::Reproduction;
+
+pub const SCHEMA: &str = include_str!("../../../../schemas/double-check.json");
+
+const ITEM_FIELDS: &[&str] = &[
+    "id",
+    "origin",
+    "class",
+    "worth_fixing",
+    "path",
+    "start_line",
+    "end_line",
+    "claim",
+    "evidence",
+    "reproduction",
+];
+const LONGEST_ID: usize = 16;
+/// The hand-off's file with the description, and what a model puts into `path` when it means that.
+const NAMES_OF_THE_DESCRIPTION: &[&str] =
+    &["pr-body.md", "pr body", "pr description", "pull request body", "pull request description"];
+/// The `where` of an item whose `path` is empty.
+const NO_FILE: &str = "(no file)";
+
+#[derive(Clone, Debug, Default)]
+pub struct Answer {
+    pub intent: String,
+    pub tier: Tier,
+    pub items: Vec<Item>,
+    /// By id, of the items that name a file which exists.
+    pub places: BTreeMap<String, ItemPlace>,
+    pub tests_and_docs: String,
+    pub summary: String,
+}
+
+/// The answer as the schema has it.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenAnswer {
+    intent: String,
+    tier: Tier,
+    items: Vec<WrittenItem>,
+    tests_and_docs: String,
+    summary: String,
+}
+
+/// An item as the schema has it. Prompts show earlier items in this form too.
+#[derive(Serialize, Deserialize)]
+pub struct WrittenItem {
+    id: String,
+    origin: Origin,
+    class: Class,
+    worth_fixing: bool,
+    #[serde(flatten)]
+    place: NamedPlace,
+    claim: String,
+    evidence: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reproduction: Option<String>,
+}
+
+/// An item as receipts, the journal and the JSON output have it. An unknown field is ignored, since a
+/// later release may have stored it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Item {
+    pub id: String,
+    pub origin: Origin,
+    pub class: Class,
+    pub worth_fixing: bool,
+    /// A `NamedPlace::label`. In a receipt of an earlier release it may be any text.
+    #[serde(rename = "where")]
+    pub place: String,
+    pub claim: String,
+    pub evidence: String,
+    /// No receipt has it.
+    #[serde(flatten)]
+    pub reproduction: Option<Reproduction>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    FirstReview,
+    New,
+}
+
+/// The gravest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Class {
+    MustFix,
+    NiceToHave,
+    Discard,
+}
+
+impl Class {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::MustFix => "MUST FIX",
+            Self::NiceToHave => "NICE TO HAVE",
+            Self::Discard => "DISCARD",
+        }
+    }
+
+    /// As the author reads it.
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::MustFix => "Must fix",
+            Self::NiceToHave => "Nice to have",
+            Self::Discard => "Discarded",
+        }
+    }
+}
+
+impl From<WrittenItem> for Item {
+    fn from(written: WrittenItem) -> Self {
+        let WrittenItem { id, origin, class, worth_fixing, place, claim, evidence, reproduction } =
+            written;
+        let reproduction = reproduction.as_deref().and_then(Reproduction::of);
+        let place = if place.path.trim().is_empty() { NO_FILE.to_owned() } else { place.label() };
+        Self {
+            id: id.trim().to_owned(),
+            origin,
+            class,
+            worth_fixing,
+            place,
+            claim,
+            evidence,
+            reproduction,
+        }
+    }
+}
+
+impl From<Item> for WrittenItem {
+    fn from(item: Item) -> Self {
+        let Item { id, origin, class, worth_fixing, place, claim, evidence, reproduction } = item;
+        let reproduction = reproduction.map(|own| own.script);
+        let place = NamedPlace::from_label(if place == NO_FILE { "" } else { &place });
+        Self { id, origin, class, worth_fixing, place, claim, evidence, reproduction }
+    }
+}
+
+impl Item {
+    pub fn is_must_fix(&self) -> bool {
+        self.class == Class::MustFix
+    }
+
+    /// Whether it is our own item on a secret, which no model is to see.
+    pub fn is_ours(&self) -> bool {
+        self.id.starts_with(secrets::ID_START)
+    }
+
+    pub fn needs_fix(&self) -> bool {
+        let is_wanted = self.is_must_fix() || self.class == Class::NiceToHave && self.worth_fixing;
+        is_wanted && !self.is_ours()
+    }
+
+    fn has_valid_id(&self) -> bool {
+        (1..=LONGEST_ID).contains(&self.id.len())
+            && !self.is_ours()
+            && self.id.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    }
+
+    /// Whether it is new, and has the id of an earlier item that says something else.
+    fn misuses_an_id_of(&self, earlier: &[Self]) -> bool {
+        let says_otherwise = |old: &Self| sanitize::line(&old.claim) != sanitize::line(&self.claim);
+        self.origin == Origin::New
+            && earlier.iter().any(|old| old.id == self.id && says_otherwise(old))
+    }
+
+    fn is_at_the_description(&self) -> bool {
+        let path = NamedPlace::from_label(&self.place).path.to_lowercase();
+        NAMES_OF_THE_DESCRIPTION.contains(&path.trim())
+    }
+
+    fn flaw(&self, earlier: &[Item], names_a_file: bool) -> Option<&'static str> {
+        if !self.has_valid_id() {
+            Some("needs a short id such as R1 or D1")
+        } else if self.claim.trim().is_empty() || self.evidence.trim().is_empty() {
+            Some("has a blank claim or evidence")
+        } else if self.class == Class::Discard && self.worth_fixing {
+            Some("is discarded and yet worth fixing")
+        } else if self.is_must_fix() && !names_a_file && self.is_at_the_description() {
+            Some("concerns the description, and the description is never must_fix")
+        } else if self.misuses_an_id_of(earlier) {
+            Some("is new but has the id of an earlier item, whose ruling has origin first_review")
+        } else {
+            None
+        }
+    }
+
+    /// Stands for the must-fix items of an earlier verdict that cannot be read. Like any other
+    /// it stays open until a reviewer rules on it, and that reviewer is shown the verdict's comment.
+    pub fn for_lost_items(others: &[Self]) -> Self {
+        Self {
+            id: first_free_id('P', |id| others.iter().any(|item| item.id == id)),
+            origin: Origin::FirstReview,
+            class: Class::MustFix,
+            worth_fixing: true,
+            place: "(unknown)".to_owned(),
+            reproduction: None,
+            claim: "An earlier double-check left must-fix items whose record cannot be read"
+                .to_owned(),
+            evidence:
+                "Its comment lists them. This item is resolved once the code resolves each of them."
+                    .to_owned(),
+        }
+    }
+
+    #[cfg(test)]
+    pub fn sample(id: &str, origin: Origin, class: Class) -> Self {
+        Self {
+            id: id.to_owned(),
+            origin,
+            class,
+            worth_fixing: class == Class::MustFix,
+            place: "src/cart.py:2".to_owned(),
+            claim: format!("claim of {id}"),
+            evidence: "evidence".to_owned(),
+            reproduction: None,
+        }
+    }
+}
+
+impl Answer {
+    /// The answer, with its words as they came. `find` gives `None` for a file that does not exist.
+    /// The error says what to tell the reviewer.
+    pub fn check(
+        answer: Value,
+        earlier: &[Item],
+        find: impl Fn(&NamedPlace) -> Option<ItemPlace>,
+    ) -> Result<Self, String> {
+        let WrittenAnswer { intent, tier, items, tests_and_docs, summary } = Self::parse(answer)
+            .map_err(|error| {
+                format!("the answer does not follow the schema: {}", text::clip(&error, 300))
+            })?;
+        if summary.trim().is_empty() {
+            return Err("the summary is blank".to_owned());
+        }
+        let mut answer = Self { intent, tier, tests_and_docs, summary, ..Self::default() };
+        let mut ids = HashSet::new();
+        for written in items {
+            let place = find(&written.place);
+            let item = Item::from(written);
+            let flaw = if ids.insert(item.id.clone()) {
+                item.flaw(earlier, place.is_some())
+            } else {
+                Some("occurs twice")
+            };
+            if let Some(flaw) = flaw {
+                return Err(format!("item '{}' {flaw}", text::clip(&item.id, LONGEST_ID)));
+            }
+            answer.places.extend(place.map(|place| (item.id.clone(), place)));
+            answer.items.push(item);
+        }
+        Ok(answer)
+    }
+
+    fn parse(answer: Value) -> Result<WrittenAnswer, String> {
+        for item in answer["items"].as_array().into_iter().flatten() {
+            for (field, _) in item.as_object().into_iter().flatten() {
+                if !ITEM_FIELDS.contains(&field.as_str()) {
+                    return Err(format!("unknown field `{field}`"));
+                }
+            }
+        }
+        serde_json::from_value(answer).map_err(|error| error.to_string())
+    }
+
+    pub fn rules_on(&self, id: &str) -> bool {
+        self.items.iter().any(|item| item.id == id)
+    }
+}
+
+/// The `earlier` items, and each must-fix of an `answer` that could not be used, which then stays
+/// open until it is ruled on.
+///
+/// One whose id is invalid or taken gets the next free one, since no valid answer could rule on it
+/// otherwise.
+pub fn with_must_fixes_of(answer: &Value, earlier: &[Item]) -> Vec<Item> {
+    let written = answer["items"].as_array().into_iter().flatten();
+    let raised = Vec::from_iter(written.filter_map(as_must_fix));
+    let mut taken =
+        HashSet::<String>::from_iter(earlier.iter().chain(&raised).map(|item| item.id.clone()));
+    let mut open = earlier.to_vec();
+    let mut seen = HashSet::new();
+    for mut item in raised {
+        if !item.has_valid_id() || item.misuses_an_id_of(earlier) || !seen.insert(item.id.clone()) {
+            item.id = first_free_id('D', |id| taken.contains(id));
+            taken.insert(item.id.clone());
+        }
+        open.retain(|old| old.id != item.id);
+        open.push(item);
+    }
+    open
+}
+
+/// Reads an item that may break the schema. Its class and its claim are all that it needs.
+fn as_must_fix(item: &Value) -> Option<Item> {
+    let text = |key: &str| item[key].as_str().unwrap_or_default().to_owned();
+    let line = |key: &str| item[key].as_i64().unwrap_or_default();
+    if item["class"] != "must_fix" || text("claim").trim().is_empty() {
+        return None;
+    }
+    Some(Item::from(WrittenItem {
+        id: text("id"),
+        origin: Origin::deserialize(&item["origin"]).unwrap_or(Origin::New),
+        class: Class::MustFix,
+        worth_fixing: true,
+        place: NamedPlace {
+            path: text("path"),
+            start_line: line("start_line"),
+            end_line: line("end_line"),
+        },
+        claim: text("claim"),
+        evidence: text("evidence"),
+        reproduction: None,
+    }))
+}
+
+fn first_free_id(letter: char, is_taken: impl Fn(&str) -> bool) -> String {
+    let mut ids = (1..=u32::MAX).map(|number| format!("{letter}{number}"));
+    ids.find(|id| !is_taken(id)).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn good() -> Value {
+        let items = ["D2", "D3"].map(|id| Item::sample(id, Origin::New, Class::MustFix));
+        let items = items.map(WrittenItem::from);
+        json!({"intent": "i", "tier": "low", "items": items, "tests_and_docs": "t", "summary": "s"})
+    }
+
+    /// In a repository whose only file is `src/cart.py`.
+    fn check(answer: Value, earlier: &[Item]) -> Result<Answer, String> {
+        Answer::check(answer, earlier, |named| {
+            let path = named.path().filter(|path| path.as_str() == "src/cart.py")?;
+            Some(ItemPlace { path, lines: named.lines(), url: String::new(), in_diff: None })
+        })
+    }
+
+    #[test]
+    fn a_must_fix_counts_without_a_file() {
+        let mut answer = good();
+        answer["items"][0]["end_line"] = json!(5);
+        answer["items"][1]["path"] = json!("");
+        let Answer { items, places, .. } = check(answer, &[]).unwrap();
+        assert_eq!([&items[0].place, &items[1].place], ["src/cart.py:2-5", "(no file)"]);
+        assert_eq!(Vec::from_iter(places.keys()), ["D2"]);
+    }
+
+    #[test]
+    fn each_flaw_is_named() {
+        let earlier = [Item::sample("D1", Origin::New, Class::MustFix)];
+        assert!(check(good(), &earlier).is_ok());
+        for (pointer, value, flaw) in [
+            ("/tier", json!("none"), "unknown variant `none`"),
+            ("/items/0", json!({"verdict": "ready"}), "unknown field `verdict`"),
+            ("/summary", json!(" \n"), "the summary is blank"),
+            ("/items/0/id", json!("D3"), "'D3' occurs twice"),
+            ("/items/0/id", json!("D1"), "the id of an earlier item"),
+            ("/items/0/id", json!("a b"), "needs a short id"),
+            ("/items/0/class", json!("discard"), "discarded and yet worth fixing"),
+            ("/items/0/evidence", json!(""), "blank claim or evidence"),
+            ("/items/0/path", json!("PR body"), "the description is never must_fix"),
+            ("/items/0/path", json!("pr-body.md"), "the description is never must_fix"),
+            ("/items/0/start_line", json!("two"), "does not follow the schema"),
+        ] {
+            let mut answer = good();
+            *answer.pointer_mut(pointer).unwrap() = value;
+            let error = check(answer, &earlier).unwrap_err();
+            assert!(error.contains(flaw), "{error}");
+        }
+    }
+
+    #[test]
+    fn each_must_fix_of_a_malformed_answer_is_kept_under_an_id_of_its_own() {
+        let earlier = ["D1", "D2"].map(|id| Item::sample(id, Origin::New, Class::MustFix));
+        let item = |id, origin, class, claim: &str| {
+            WrittenItem::from(Item { claim: claim.into(), ..Item::sample(id, origin, class) })
+        };
+        let first = json!({"verdict": "needs-work", "items": [
+            item("D1", Origin::FirstReview, Class::MustFix, "still open"),
+            item("D2", Origin::New, Class::MustFix, "taken"),
+            item("D3", Origin::New, Class::MustFix, "fine"),
+            item("D3", Origin::New, Class::MustFix, "twice"),
+            {"id": "a b", "class": "must_fix", "claim": "invalid"},
+            item("D9", Origin::New, Class::NiceToHave, "a nit"),
+            "no item",
+        ]});
+        let open = with_must_fixes_of(&first, &earlier);
+        assert_eq!(
+            Vec::from_iter(open.iter().map(|item| format!("{} {}", item.id, item.claim))),
+            ["D2 claim of D2", "D1 still open", "D4 taken", "D3 fine", "D5 twice", "D6 invalid"]
+        );
+    }
+
+    #[test]
+    fn the_schema_is_strict_and_describes_what_is_accepted() {
+        let schema: Value = serde_json::from_str(SCHEMA).unwrap();
+        assert!(jsonschema::draft7::is_valid(&schema, &good()));
+        let schema = crate::finding::reproduction::with_required_fields(&schema);
+        for object in [&schema, &schema["properties"]["items"]["items"]] {
+            let keys: Vec<&String> = object["properties"].as_object().unwrap().keys().collect();
+            assert_eq!(object["required"], json!(keys));
+            assert_eq!(object["additionalProperties"], false);
+        }
+    }
+}

@@ -1,0 +1,239 @@
+//! The comments on a pull request, and the report file, as Markdown.
+
+use super::answer::{Class, Item};
+use super::ending::Ending;
+use super::history::Trust;
+use super::receipt::{Marker, Receipt};
+use super::review::Readiness;
+use super::rework::NEEDS_HUMAN;
+use super::sanitize;
+use super::summary::{Pushed, ReviewSummary};
+use crate::base::text::{self, count};
+use crate::change::Oid;
+use crate::finding::reproduction::Reproduction;
+use crate::github::COMMENT_CHARACTERS;
+
+/// How a verdict's visible text starts.
+pub const TITLE: &str = "## Double-check: ";
+/// The limits on one text, tried in turn until the comment fits.
+const SHORTENINGS: [usize; 4] = [usize::MAX, 2000, 500, 150];
+const LONGEST_REASON: usize = 1500;
+
+impl ReviewSummary {
+    pub fn handoff(&self, receipt: &Receipt) -> String {
+        format!(
+            "- reviewed_head_sha: {}\n- verdict: {}\n- must_fix_open: {}\n- fixes_needed: {}\n\n{}",
+            receipt.head,
+            self.review.verdict().name(),
+            self.review.must_fix().count(),
+            !self.review.to_fix().is_empty(),
+            self.report(receipt)
+        )
+    }
+
+    /// The curated comment, shortened until GitHub takes it. Its head is never cut.
+    pub fn comment(&self, receipt: &Receipt, trust: &Trust) -> String {
+        let hidden = receipt.lines(&trust.prefix, trust.pr);
+        let mut rows = self.review.items.len();
+        let mut limits = SHORTENINGS.into_iter();
+        let mut limit = usize::MAX;
+        loop {
+            match limits.next() {
+                Some(next) => limit = next,
+                None => rows = rows * 3 / 4,
+            }
+            let comment = format!("{hidden}{}", self.markdown(receipt, limit, rows));
+            // GitHub counts code points or UTF-16 units; the latter are never fewer.
+            if comment.encode_utf16().count() <= COMMENT_CHARACTERS || limits.len() + rows == 0 {
+                return comment;
+            }
+        }
+    }
+
+    /// The comment's text uncut, and every file by name.
+    pub fn report(&self, receipt: &Receipt) -> String {
+        let mut report = self.markdown(receipt, usize::MAX, usize::MAX);
+        for (title, files) in
+            [("Unread", &self.unread), ("Skipped", &self.skipped), ("Read", &self.read)]
+        {
+            let list =
+                files.iter().map(|file| format!("- {}\n", sanitize::markdown(file, usize::MAX)));
+            report += &section(title, list.collect::<String>().trim_end());
+        }
+        report
+    }
+
+    /// The verdict, what the author has to do, and then, folded, what they may want to know.
+    fn markdown(&self, receipt: &Receipt, limit: usize, rows: usize) -> String {
+        let Self { review, .. } = self;
+        let title = if review.verdict() == Readiness::Ready { "ready" } else { "needs work" };
+        let standing = match (&review.flaw, review.must_fix().count()) {
+            (Some(flaw), _) => format!(
+                "The review could not be relied on, even when repeated: {}",
+                sanitize::markdown(flaw, limit.min(LONGEST_REASON))
+            ),
+            (None, 0) => "No must-fix item is open.".to_owned(),
+            (None, open) => format!("{} open.", count(open, "must-fix item")),
+        };
+        let mut markdown = format!("{TITLE}{title}\n\n{standing}\n");
+        markdown += &paragraph(&sanitize::prose(&review.summary, limit));
+        if self.same_vendor {
+            markdown += "\n**Note:** no other reviewer could run, so it is from the same vendor as the agent that called.\n";
+        }
+        let list = |class: Class, is_fixed: bool| {
+            let items = review.items.iter().take(rows);
+            let items = items.filter(|item| item.class == class && self.is_fixed(item) == is_fixed);
+            Vec::from_iter(items.map(|item| self.entry(item, limit))).join("\n")
+        };
+        for class in [Class::MustFix, Class::NiceToHave] {
+            markdown += &section(class.title(), &list(class, false));
+        }
+        markdown += &section("Fixed", &list(Class::Discard, true));
+        if rows < review.items.len() {
+            markdown += &format!("\nAnd {} more.\n", review.items.len() - rows);
+        }
+        markdown += &paragraph(&self.fixes_text(limit));
+        markdown += &folded(Class::Discard.title(), &list(Class::Discard, false));
+        markdown += &folded("How it was reviewed", &self.method(receipt, limit));
+        if limit != usize::MAX {
+            markdown += "\n_Shortened to fit a comment; the run's report file has everything._\n";
+        }
+        markdown
+    }
+
+    fn entry(&self, item: &Item, limit: usize) -> String {
+        let mut place = sanitize::code(&item.place, limit);
+        if let Some(found) = self.places.get(&item.id) {
+            place = format!("[{place}]({})", found.url);
+        }
+        let [claim, evidence] =
+            [&item.claim, &item.evidence].map(|text| sanitize::prose(text, limit));
+        let id = sanitize::markdown(&item.id, limit);
+        let mut entry = format!("- **{id}** {place}: {claim}{}", folded("Evidence", &evidence));
+        if let Some(Reproduction { script, reproduced, .. }) = &item.reproduction {
+            let title = match reproduced {
+                Some(true) => "Reproduction, which we ran and saw fail",
+                Some(false) => "Reproduction, which showed nothing when we ran it",
+                None => "Reproduction, which we have not run",
+            };
+            entry += &folded(title, &sanitize::prose(&text::fenced(script, "sh"), limit));
+        }
+        // What is indented stays in the item.
+        let lines =
+            entry.lines().skip(1).map(|line| format!("\n{}", format!("  {line}").trim_end()));
+        entry.lines().take(1).map(str::to_owned).chain(lines).collect::<String>() + "\n"
+    }
+
+    fn method(&self, receipt: &Receipt, limit: usize) -> String {
+        let text = |words: &str| sanitize::markdown(words, limit);
+        let mut method = format!(
+            "{}\n**Scope:** {}; tier {}; first review {}\n\
+             **Reviewer:** {}, which read {} of {} ({} skipped); confinement: {}\n",
+            visible_receipt(receipt),
+            text(&self.scope),
+            self.review.tier.name(),
+            self.first_review.name(),
+            text(&self.reviewer),
+            self.read.len(),
+            count(self.read.len() + self.unread.len(), "file"),
+            self.skipped.len(),
+            text(&self.confinement),
+        );
+        for (title, words) in
+            [("Intent", &self.review.intent), ("Tests and docs", &self.review.tests_and_docs)]
+        {
+            if !words.trim().is_empty() {
+                method += &format!("\n**{title}:** {}\n", sanitize::prose(words, limit));
+            }
+        }
+        method
+    }
+
+    fn fixes_text(&self, limit: usize) -> String {
+        let pushed = self.fixes.pushed.iter().map(|Pushed { commit, checks, .. }| {
+            let checks = match sanitize::markdown(&checks.join("; "), limit) {
+                none if none.is_empty() => "No checks were run.".to_owned(),
+                checks => format!("Checks passed: {checks}"),
+            };
+            format!("Pushed {commit}, then reviewed again. {checks}")
+        });
+        let withheld = (self.fixes.withheld.iter())
+            .map(|why| format!("Not pushed: {}", sanitize::markdown(why, limit)));
+        pushed.chain(withheld).collect::<Vec<_>>().join("\n\n")
+    }
+}
+
+/// Empty if `content` is, as are `section` and `folded`.
+fn paragraph(content: &str) -> String {
+    if content.is_empty() { String::new() } else { format!("\n{}\n", content.trim_end()) }
+}
+
+fn section(title: &str, content: &str) -> String {
+    if content.is_empty() {
+        String::new()
+    } else {
+        format!("\n### {title}\n{}", paragraph(content))
+    }
+}
+
+fn folded(title: &str, content: &str) -> String {
+    if content.is_empty() {
+        return String::new();
+    }
+    format!("\n<details><summary>{title}</summary>\n{}\n</details>\n", paragraph(content))
+}
+
+fn visible_receipt(receipt: &Receipt) -> String {
+    let patch_id = receipt.patch_id.as_ref().map_or("-", Oid::as_str);
+    format!("**Head reviewed:** `{}`\n**Patch-id:** `{patch_id}`", receipt.head)
+}
+
+pub fn carry_note(receipt: &Receipt) -> String {
+    let start = |id: &Oid, length: usize| id.as_str().chars().take(length).collect::<String>();
+    format!(
+        "Verdict carried: patch-id unchanged (`{}` → `{}`, patch-id `{}`).\n",
+        start(receipt.carried_from.as_ref().unwrap_or(&receipt.head), 7),
+        start(&receipt.head, 7),
+        receipt.patch_id.as_ref().map_or("-", Oid::short),
+    )
+}
+
+/// The second comment of an ending that withholds the label.
+pub fn notice(ending: Ending, receipt: &Receipt, trust: &Trust, repo: &str) -> Option<String> {
+    let mut fields = vec![("repo", repo)];
+    let title = if ending == Ending::FirstFail {
+        fields.push(("verdict", ending.verdict().name()));
+        "Double-check did not pass"
+    } else {
+        "Re-check did not pass"
+    };
+    let marker = Marker::write(&trust.prefix, ending.notice()?, trust.pr, &fields);
+    let open = receipt.open_items().iter().take(20).map(|item| {
+        let (id, place) = (sanitize::markdown(&item.id, 200), sanitize::code(&item.place, 200));
+        format!("- **{id}** {place}: {}\n", sanitize::prose(&text::one_line(&item.claim), 200))
+    });
+    Some(format!(
+        "{marker}\n**{title}** at {}: the verdict is needs-work.\n\n{}\n\
+         Push a fix and run double-check again. This note is posted once; the latest \
+         double-check comment always says what is open.\n",
+        receipt.head,
+        open.collect::<String>(),
+    ))
+}
+
+pub fn needs_human(reason: &str) -> String {
+    format!(
+        "{NEEDS_HUMAN}: the rework stopped, and the labels are as they were.\n\nReason: {}\n\n\
+         Once that is settled, delete this comment, or post a new review: one that requests \
+         changes, or a comment that starts with the heading `## CTO review`.\n",
+        sanitize::markdown(reason, LONGEST_REASON)
+    )
+}
+
+pub fn rework_note(marker: &str, commit: Option<&Oid>) -> String {
+    let done = match commit {
+        Some(commit) => format!("pushed {commit} for the code items of the latest review"),
+        None => "the latest review leaves no code item".to_owned(),
+    };
+    format!("{marker}\nRework: {done}. A double-check follows.\n")
+}

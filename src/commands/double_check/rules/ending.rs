@@ -1,0 +1,184 @@
+//! The ways in which a run ends: what each does to the labels, and its outcome line.
+
+use serde::{Deserialize, Serialize};
+
+use super::review::Readiness;
+use super::sanitize;
+use crate::base::text;
+use crate::config::double_check::DoubleCheckSettings;
+
+const FAIL_CLOSED: &str = "first-check-fail-closed";
+const RECHECK_FAIL: &str = "recheck-fail";
+
+/// The five endings that post something.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    FirstPass,
+    FirstFail,
+    RecheckPass,
+    RecheckFail,
+    Carried,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Label {
+    Checked,
+    NeedsWork,
+}
+
+impl Label {
+    pub fn name(self, settings: &DoubleCheckSettings) -> &str {
+        match self {
+            Self::Checked => &settings.checked_label,
+            Self::NeedsWork => &settings.needs_work_label,
+        }
+    }
+
+    pub fn color(self) -> &'static str {
+        match self {
+            Self::Checked => "0075ca",
+            Self::NeedsWork => "d93f0b",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LabelStep {
+    Add(Label),
+    Remove(Label),
+}
+
+impl Ending {
+    pub const NOTICES: [&str; 2] = [FAIL_CLOSED, RECHECK_FAIL];
+
+    /// The ending for a verdict. A re-check is a review of a pull request that has the needs-work
+    /// label.
+    pub fn of(verdict: Readiness, is_recheck: bool) -> Self {
+        match (verdict, is_recheck) {
+            (Readiness::Ready, false) => Self::FirstPass,
+            (Readiness::Ready, true) => Self::RecheckPass,
+            (Readiness::NeedsWork, false) => Self::FirstFail,
+            (Readiness::NeedsWork, true) => Self::RecheckFail,
+        }
+    }
+
+    pub fn verdict(self) -> Readiness {
+        match self {
+            Self::FirstPass | Self::RecheckPass | Self::Carried => Readiness::Ready,
+            Self::FirstFail | Self::RecheckFail => Readiness::NeedsWork,
+        }
+    }
+
+    /// The label changes, in order. What listens for the checked label must never find needs-work
+    /// still on.
+    pub fn label_steps(self) -> &'static [LabelStep] {
+        use {Label::*, LabelStep::*};
+        match self {
+            Self::FirstPass => &[Add(Checked)],
+            Self::FirstFail => &[Remove(Checked), Add(NeedsWork)],
+            Self::RecheckPass => &[Remove(NeedsWork), Remove(Checked), Add(Checked)],
+            Self::RecheckFail | Self::Carried => &[],
+        }
+    }
+
+    /// Whether each label must be on afterwards, for the outcome line to be true.
+    pub fn final_labels(self) -> &'static [(Label, bool)] {
+        use Label::*;
+        match self {
+            Self::FirstPass | Self::RecheckPass | Self::Carried => {
+                &[(Checked, true), (NeedsWork, false)]
+            }
+            Self::FirstFail => &[(Checked, false), (NeedsWork, true)],
+            Self::RecheckFail => &[(NeedsWork, true)],
+        }
+    }
+
+    /// The kind of marker that heads its second comment, which a pull request gets once.
+    pub fn notice(self) -> Option<&'static str> {
+        match self {
+            Self::FirstFail => Some(FAIL_CLOSED),
+            Self::RecheckFail => Some(RECHECK_FAIL),
+            _ => None,
+        }
+    }
+
+    /// The words of the success marker. `pull` is `owner/name#number`. Dispatchers match these
+    /// words, whatever the labels' names.
+    pub fn outcome(self, pull: &str, findings: usize, fixes: usize) -> String {
+        match self {
+            Self::FirstPass => format!(
+                "double-checked {pull} — verdict ready, {findings} findings curated, {fixes} fixes pushed"
+            ),
+            Self::FirstFail => format!(
+                "double-check {pull} — verdict needs-work, double-checked withheld, needs-work retained"
+            ),
+            Self::RecheckPass => {
+                format!("double-checked re-check PASS {pull} — loop closed, cto-review re-fired")
+            }
+            Self::RecheckFail => {
+                format!("double-checked re-check FAIL {pull} — needs-work retained")
+            }
+            Self::Carried => {
+                format!("double-check {pull} — verdict carried: patch-id unchanged, no re-review")
+            }
+        }
+    }
+}
+
+/// `[PREFIX:NONCE]`, with which the last line of a run starts.
+pub struct Signature<'a> {
+    pub prefix: &'a str,
+    pub nonce: Option<&'a str>,
+}
+
+impl Signature<'_> {
+    pub fn success(&self, outcome: &str) -> String {
+        self.line(outcome, "success")
+    }
+
+    pub fn failed(&self, stage: u8, reason: &str) -> String {
+        self.line(
+            &format!("double-check failed at stage {stage:02}: {}", quotable(reason)),
+            "failed",
+        )
+    }
+
+    pub fn blocked(&self, reason: &str) -> String {
+        self.line(&format!("double-check blocked: {}", quotable(reason)), "blocked")
+    }
+
+    fn line(&self, outcome: &str, status: &str) -> String {
+        let nonce =
+            self.nonce.map(|nonce| format!(":{}", sanitize::line(nonce))).unwrap_or_default();
+        format!("[{}{nonce}] outcome=\"{outcome}\" status={status}", self.prefix)
+    }
+}
+
+fn quotable(reason: &str) -> String {
+    text::clip(&sanitize::line(reason), 500).replace('"', "'").replace('\\', "/")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_steps_reach_the_final_labels_and_never_promote_beside_needs_work() {
+        for verdict in [Readiness::Ready, Readiness::NeedsWork] {
+            for mut on in [[false, false], [true, false], [false, true], [true, true]] {
+                let ending = Ending::of(verdict, on[Label::NeedsWork as usize]);
+                for step in ending.label_steps() {
+                    let (LabelStep::Add(label) | LabelStep::Remove(label)) = *step;
+                    on[label as usize] = matches!(step, LabelStep::Add(_));
+                    if *step == LabelStep::Add(Label::Checked) {
+                        assert_eq!((verdict, on), (Readiness::Ready, [true, false]));
+                    }
+                }
+                for (label, expected) in ending.final_labels() {
+                    assert_eq!(on[*label as usize], *expected, "{ending:?}");
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,302 @@
+//! Which findings get a comment on their lines, and which of our threads are done with.
+
+use super::answer::{Class, Item, Origin};
+use super::history::Trust;
+use super::places::ItemPlace;
+use super::receipt::{Marker, Receipt};
+use super::sanitize;
+use super::summary::ReviewSummary;
+use crate::base::text::{self, count};
+use crate::github::types::{Comment, InlineComment, NewReview};
+
+/// The kinds of marker that head our review, and each of its comments.
+pub const REVIEW: &str = "inline-review";
+pub const FINDING: &str = "inline-finding";
+
+const MOST_INLINE: usize = 10;
+const LONGEST_TEXT: usize = 2000;
+const DIGEST_LENGTH: usize = 12;
+
+/// The first comment of one of our threads.
+struct Thread<'a> {
+    comment: &'a Comment,
+    marker: Marker<'a>,
+}
+
+/// Our threads among a pull request's inline comments, the newest first.
+pub struct Threads<'a> {
+    trust: &'a Trust,
+    ours: Vec<Thread<'a>>,
+}
+
+impl<'a> Threads<'a> {
+    pub fn of(inline: &'a [Comment], trust: &'a Trust) -> Self {
+        let ours = inline.iter().rev().filter_map(|comment| {
+            Some(Thread { comment, marker: trust.marker(comment, FINDING)? })
+        });
+        Self { trust, ours: ours.collect() }
+    }
+
+    /// The review to post, with those of the gravest findings that have no thread yet. A review
+    /// that cannot be relied on stays in its comment, which says so.
+    pub fn review(&self, summary: &ReviewSummary, receipt: &Receipt) -> Option<NewReview> {
+        if summary.review.flaw.is_some() {
+            return None;
+        }
+        let mut comments = Vec::new();
+        let in_diff = self.paired(summary).into_iter().filter_map(|(item, thread)| {
+            let place = summary.places.get(&item.id)?;
+            Some((item, thread, &place.path, place.in_diff?))
+        });
+        for (item, thread, path, lines) in in_diff.take(MOST_INLINE) {
+            if thread.is_none() {
+                comments.push(InlineComment {
+                    path: path.to_string(),
+                    lines,
+                    body: self.body(item),
+                });
+            }
+        }
+        if comments.is_empty() {
+            return None;
+        }
+        // After a rebase, the lines are still those of the head that was read.
+        let head = receipt.carried_from.as_ref().unwrap_or(&receipt.head).to_string();
+        let body = format!(
+            "{}\n{} of the double-check. Its comment has the verdict and the whole list.\n",
+            Marker::write(&self.trust.prefix, REVIEW, self.trust.pr, &[("head", &head)]),
+            count(comments.len(), "finding")
+        );
+        Some(NewReview { commit_id: head, body, comments })
+    }
+
+    /// The threads whose finding this review has discarded, and those on lines that have changed
+    /// since, where it has read the file and no longer raises the finding.
+    pub fn done_with(&self, summary: &ReviewSummary) -> Vec<&'a Comment> {
+        let review = &summary.review;
+        if review.flaw.is_some() {
+            return Vec::new();
+        }
+        let open = Vec::from_iter(self.paired(summary).into_iter().filter_map(|(_, at)| at));
+        let mut done = Vec::new();
+        for (at, Thread { comment, marker }) in self.ours.iter().enumerate() {
+            // Only a must-fix is on record, so only its id is known to mean the same finding.
+            let is_discarded = marker.get("class") == Some("must_fix")
+                && marker.get("id").is_some_and(|id| review.discards(id));
+            let is_read = comment.path.as_ref().is_some_and(|path| summary.read.contains(path));
+            if !open.contains(&at) && (is_discarded || comment.line.is_none() && is_read) {
+                done.push(*comment);
+            }
+        }
+        done
+    }
+
+    /// Each item that stands, with the index of its thread. A model words a finding anew each time,
+    /// and numbers new ones from D1, so the surest sign is tried first. No thread serves twice.
+    fn paired<'s>(&self, summary: &'s ReviewSummary) -> Vec<(&'s Item, Option<usize>)> {
+        let standing = summary.review.items.iter().filter(|item| item.class != Class::Discard);
+        let mut pairs = Vec::from_iter(standing.map(|item| (item, None)));
+        let signs: [Sign; 4] =
+            [has_same_claim_and_line, has_same_claim, has_same_id, has_same_line];
+        for is_its in signs {
+            for index in 0..pairs.len() {
+                let (item, found) = pairs[index];
+                let place = summary.places.get(&item.id);
+                let is_free = |at: &usize| pairs.iter().all(|(_, taken)| *taken != Some(*at));
+                let mut free = (0..self.ours.len()).filter(is_free);
+                pairs[index].1 =
+                    found.or_else(|| free.find(|at| is_its(&self.ours[*at], item, place)));
+            }
+        }
+        pairs
+    }
+
+    fn body(&self, item: &Item) -> String {
+        let class = if item.is_must_fix() { "must_fix" } else { "nice_to_have" };
+        let fields = [("id", item.id.as_str()), ("class", class), ("claim", &digest(item))];
+        format!(
+            "{}\n**{}** ({}): {}\n\n{}\n",
+            Marker::write(&self.trust.prefix, FINDING, self.trust.pr, &fields),
+            item.class.title(),
+            sanitize::markdown(&item.id, LONGEST_TEXT),
+            sanitize::prose(&item.claim, LONGEST_TEXT),
+            sanitize::prose(&item.evidence, LONGEST_TEXT),
+        )
+    }
+}
+
+/// Whether the thread is about the item.
+type Sign = fn(&Thread<'_>, &Item, Option<&ItemPlace>) -> bool;
+
+fn has_same_claim_and_line(thread: &Thread<'_>, item: &Item, place: Option<&ItemPlace>) -> bool {
+    has_same_claim(thread, item, place) && has_same_line(thread, item, place)
+}
+
+fn has_same_claim(thread: &Thread<'_>, item: &Item, place: Option<&ItemPlace>) -> bool {
+    thread.marker.get("claim") == Some(&digest(item)) && may_be_in(thread, place)
+}
+
+fn has_same_id(thread: &Thread<'_>, item: &Item, place: Option<&ItemPlace>) -> bool {
+    // An item with no place is one that an earlier verdict left open.
+    (item.origin == Origin::FirstReview || place.is_none())
+        && thread.marker.get("id") == Some(&item.id)
+        && may_be_in(thread, place)
+}
+
+fn has_same_line(thread: &Thread<'_>, _: &Item, place: Option<&ItemPlace>) -> bool {
+    let lines = place.and_then(|place| place.lines).zip(thread.comment.line);
+    lines.is_some_and(|((first, last), line)| (first..=last).contains(&line))
+        && may_be_in(thread, place)
+}
+
+fn may_be_in(thread: &Thread<'_>, place: Option<&ItemPlace>) -> bool {
+    place.is_none_or(|place| thread.comment.path.as_deref() == Some(place.path.as_str()))
+}
+
+fn digest(item: &Item) -> String {
+    text::digest(text::one_line(&item.claim))[..DIGEST_LENGTH].to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::commands::double_check::rules::history::tests::trust;
+    use crate::commands::double_check::rules::review::Readiness;
+    use crate::github::types::{DiffLines, DiffSide};
+
+    /// Each item is an id, a class, a claim and a line of `cart.py`.
+    fn summary(origin: Origin, items: &[(&str, Class, &str, u32)]) -> ReviewSummary {
+        let mut summary = ReviewSummary::sample("cart.py");
+        for &(id, class, claim, line) in items {
+            summary
+                .review
+                .items
+                .push(Item { claim: claim.into(), ..Item::sample(id, origin, class) });
+            let lines =
+                DiffLines { line, side: DiffSide::Right, start_line: None, start_side: None };
+            let place = ItemPlace {
+                path: "cart.py".into(),
+                lines: Some((line, line)),
+                url: String::new(),
+                in_diff: Some(lines),
+            };
+            summary.places.insert(id.to_owned(), place);
+        }
+        summary
+    }
+
+    /// What is posted on top of `inline`, as GitHub would list it.
+    fn posted(summary: &ReviewSummary, inline: &[Comment]) -> Vec<Comment> {
+        let receipt = Receipt::sample('a', Readiness::NeedsWork);
+        let review = Threads::of(inline, &trust()).review(summary, &receipt);
+        let listed = |new: InlineComment| {
+            let mut json = serde_json::json!(new);
+            (json["id"], json["user"]) =
+                (new.lines.line.into(), serde_json::json!({"login": "cto"}));
+            serde_json::from_value(json).unwrap()
+        };
+        review.into_iter().flat_map(|review| review.comments).map(listed).collect()
+    }
+
+    fn lines(comments: impl IntoIterator<Item = impl std::borrow::Borrow<Comment>>) -> Vec<u64> {
+        comments.into_iter().map(|comment| comment.borrow().id).collect()
+    }
+
+    #[test]
+    fn ten_are_posted_and_a_rerun_posts_no_more() {
+        let ids = Vec::from_iter((1..=12).map(|number| format!("D{number}")));
+        let items =
+            ids.iter().zip(1..).map(|(id, line)| (id.as_str(), Class::MustFix, &**id, line));
+        let mut many = summary(Origin::New, &Vec::from_iter(items));
+        let first = posted(&many, &[]);
+        assert_eq!(lines(&first), Vec::from_iter(1..=10));
+        assert!(posted(&many, &first).is_empty());
+        many.review.flaw = Some("cut short".into());
+        assert!(posted(&many, &[]).is_empty());
+    }
+
+    #[test]
+    fn a_finding_is_known_again_by_its_claim_its_id_or_its_line() {
+        let mut inline = posted(&summary(Origin::New, &[("D1", Class::MustFix, "zero", 2)]), &[]);
+        let again = |origin, items: &[_], inline: &[Comment]| {
+            lines(posted(&summary(origin, items), inline))
+        };
+        assert_eq!(again(Origin::New, &[("D5", Class::MustFix, "zero", 8)], &inline), [0; 0]);
+        assert_eq!(
+            again(Origin::FirstReview, &[("D1", Class::MustFix, "nil", 8)], &inline),
+            [0; 0]
+        );
+        assert_eq!(again(Origin::New, &[("D5", Class::MustFix, "nil", 2)], &inline), [0; 0]);
+        assert_eq!(again(Origin::New, &[("D1", Class::MustFix, "other", 8)], &inline), [8]);
+        let both = [("D2", Class::MustFix, "other", 2), ("D3", Class::MustFix, "zero", 3)];
+        assert_eq!(again(Origin::New, &both, &inline), [2]);
+        inline[0].user.login = "stranger".into();
+        assert_eq!(again(Origin::New, &[("D1", Class::MustFix, "zero", 2)], &inline), [2]);
+    }
+
+    #[test]
+    fn the_same_claim_outside_the_diff_does_not_take_a_findings_thread() {
+        let twice = [("D1", Class::MustFix, "zero", 90), ("D2", Class::MustFix, "zero", 2)];
+        let mut summary = summary(Origin::New, &twice);
+        summary.places.get_mut("D1").unwrap().in_diff = None;
+        let first = posted(&summary, &[]);
+        assert_eq!(lines(&first), [2]);
+        assert_eq!(lines(posted(&summary, &first)), [0; 0]);
+    }
+
+    #[test]
+    fn a_thread_is_done_with_once_its_finding_is_discarded_or_gone_with_its_lines() {
+        let raised = [("D1", Class::MustFix, "zero", 1), ("D2", Class::NiceToHave, "name", 2)];
+        let mut inline = posted(&summary(Origin::New, &raised), &[]);
+        let trust = trust();
+        let done = |summary: &ReviewSummary, inline: &[Comment]| {
+            lines(Threads::of(inline, &trust).done_with(summary))
+        };
+        let discarded = raised.map(|(id, _, claim, line)| (id, Class::Discard, claim, line));
+        let mut ruled = summary(Origin::FirstReview, &discarded);
+        assert_eq!(done(&ruled, &inline), [1]);
+        inline.iter_mut().for_each(|comment| comment.line = None);
+        assert_eq!(done(&ruled, &inline), [2, 1]);
+        assert_eq!(done(&summary(Origin::FirstReview, &raised[..1]), &inline), [2]);
+        assert_eq!(done(&ReviewSummary::sample("other.py"), &inline), [0; 0]);
+        ruled.review.flaw = Some("cut short".into());
+        assert_eq!(done(&ruled, &inline), [0; 0]);
+    }
+
+    /// A class, a claim, a line, and whether that is in the diff.
+    fn finding() -> impl Strategy<Value = (Class, String, u32, bool)> {
+        let class = prop::sample::select(&[Class::MustFix, Class::NiceToHave, Class::Discard][..]);
+        (class, "zero|nil|a -->\n<!-- id=x", 1..30_u32, any::<bool>())
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(128))]
+
+        #[test]
+        fn a_marker_gives_back_its_finding_and_the_same_review_posts_and_resolves_no_more(
+            findings in prop::collection::btree_map("[A-Za-z0-9._-]{1,16}", finding(), 0..14),
+        ) {
+            let items = findings.iter().map(|(id, (class, claim, line, _))| (&**id, *class, &**claim, *line));
+            let mut summary = summary(Origin::New, &Vec::from_iter(items));
+            for (id, (.., is_in_diff)) in &findings {
+                if !is_in_diff {
+                    let place = summary.places.get_mut(id).unwrap();
+                    (place.lines, place.in_diff) = (Some((90, 90)), None);
+                }
+            }
+            let (inline, trust) = (posted(&summary, &[]), trust());
+            let threads = Threads::of(&inline, &trust);
+            let wanted = findings.values().filter(|(class, .., is_in_diff)| *class != Class::Discard && *is_in_diff);
+            prop_assert_eq!(threads.ours.len(), wanted.count().min(MOST_INLINE));
+            for Thread { comment, marker } in &threads.ours {
+                let (class, _, line, _) = &findings[marker.get("id").unwrap()];
+                prop_assert_eq!(comment.line, Some(*line));
+                prop_assert_eq!(marker.get("class") == Some("must_fix"), *class == Class::MustFix);
+            }
+            prop_assert!(threads.done_with(&summary).is_empty());
+            prop_assert_eq!(lines(posted(&summary, &inline)), [0; 0]);
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! What a review comes to, and the verdict that follows from it.
+
+use serde::{Deserialize, Serialize};
+
+use super::answer::{Answer, Class, Item};
+use super::tier::Tier;
+use crate::base::secrets::mask::Mask;
+use crate::finding::reproduction::Reproduction;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Readiness {
+    Ready,
+    NeedsWork,
+}
+
+impl Readiness {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ready => "ready",
+            Self::NeedsWork => "needs-work",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Assessment {
+    pub tier: Tier,
+    pub intent: String,
+    /// The gravest first.
+    pub items: Vec<Item>,
+    pub tests_and_docs: String,
+    pub summary: String,
+    /// Why it cannot be relied on, after its one repeat.
+    pub flaw: Option<String>,
+}
+
+impl Assessment {
+    /// The answer's items, and the `earlier` ones on which it is silent. So only a ruling closes a
+    /// must-fix, even if its file has been rewritten since.
+    pub fn of(answer: Answer, floor: Tier, earlier: &[Item]) -> Self {
+        let mut items = answer.items.clone();
+        items.extend(earlier.iter().filter(|item| !answer.rules_on(&item.id)).cloned());
+        items.sort_by_key(|item| item.class);
+        Self {
+            tier: answer.tier.max(floor),
+            intent: answer.intent,
+            items,
+            tests_and_docs: answer.tests_and_docs,
+            summary: answer.summary,
+            flaw: None,
+        }
+    }
+
+    /// A review that cannot be relied on. What it found is shown, but it closes nothing.
+    pub fn flawed(answer: Option<Answer>, flaw: String, floor: Tier, earlier: &[Item]) -> Self {
+        let mut answer = answer.unwrap_or_default();
+        answer.items.retain(|item| !earlier.iter().any(|old| old.id == item.id));
+        Self { flaw: Some(flaw), ..Self::of(answer, floor, earlier) }
+    }
+
+    /// Adds our own items, each before the reviewer's of its class.
+    pub fn add(&mut self, ours: impl IntoIterator<Item = Item>) {
+        self.items.splice(..0, ours);
+        self.items.sort_by_key(|item| item.class);
+    }
+
+    /// Hides the secrets in all of its words. That must come before they are cut or escaped.
+    pub fn mask(&mut self, mask: &Mask) {
+        let Self { intent, items, tests_and_docs, summary, flaw, tier: _ } = self;
+        let of_items = items.iter_mut().flat_map(|item| {
+            let Item { place, claim, evidence, reproduction, .. } = item;
+            let of_script =
+                reproduction.iter_mut().flat_map(|Reproduction { script, first_run, .. }| {
+                    [script].into_iter().chain(first_run.as_mut().map(|ran| &mut ran.output))
+                });
+            [place, claim, evidence].into_iter().chain(of_script)
+        });
+        for words in [intent, tests_and_docs, summary].into_iter().chain(flaw).chain(of_items) {
+            *words = mask.text(words).into_owned();
+        }
+    }
+
+    pub fn must_fix(&self) -> impl Iterator<Item = &Item> {
+        self.items.iter().filter(|item| item.is_must_fix())
+    }
+
+    pub fn discards(&self, id: &str) -> bool {
+        self.items.iter().any(|item| item.id == id && item.class == Class::Discard)
+    }
+
+    pub fn to_fix(&self) -> Vec<Item> {
+        self.items.iter().filter(|item| item.needs_fix()).cloned().collect()
+    }
+
+    pub fn verdict(&self) -> Readiness {
+        if self.flaw.is_none() && self.must_fix().next().is_none() {
+            Readiness::Ready
+        } else {
+            Readiness::NeedsWork
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::commands::double_check::rules::answer::Origin;
+
+    fn review(classes: &[(&str, Class)], earlier: &[Item]) -> Assessment {
+        let items = classes.iter().map(|(id, class)| Item::sample(id, Origin::FirstReview, *class));
+        let summary = "This needs work.".into();
+        let answer = Answer { items: items.collect(), summary, ..Answer::default() };
+        Assessment::of(answer, Tier::Medium, earlier)
+    }
+
+    #[test]
+    fn only_must_fix_items_and_flaws_decide() {
+        let clean = review(&[("R1", Class::Discard), ("D1", Class::NiceToHave)], &[]);
+        assert_eq!((clean.verdict(), clean.tier), (Readiness::Ready, Tier::Medium));
+        assert_eq!(review(&[("D1", Class::MustFix)], &[]).verdict(), Readiness::NeedsWork);
+        let flawed = Assessment::flawed(None, "flaw".into(), Tier::Low, &[]);
+        assert_eq!(flawed.verdict(), Readiness::NeedsWork);
+    }
+
+    #[test]
+    fn only_a_ruling_that_can_be_relied_on_closes_a_must_fix() {
+        let open = [Item::sample("D1", Origin::New, Class::MustFix)];
+        assert_eq!(review(&[], &open).items, open);
+        let ruled = review(&[("D1", Class::Discard)], &open);
+        assert_eq!(ruled.verdict(), Readiness::Ready);
+        let answer = Answer { items: ruled.items, ..Answer::default() };
+        assert_eq!(Assessment::flawed(Some(answer), "flaw".into(), Tier::Low, &open).items, open);
+    }
+}

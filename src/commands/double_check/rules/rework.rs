@@ -1,0 +1,176 @@
+//! Whether a rework may begin, and on which review. Each review is reworked only once.
+
+use super::history::Trust;
+use super::receipt::{Marker, Receipt};
+use crate::github::types::{Comment, Discussion};
+
+pub const NEEDS_HUMAN: &str = "⚠️ NEEDS HUMAN";
+/// The kind of marker that heads the note of a rework whose items were dealt with.
+pub const NOTE: &str = "rework";
+
+/// The heading by which a plain comment says that it is a review, in any case.
+const REVIEW_HEADING: &str = "cto review";
+
+#[derive(Debug)]
+pub enum ReworkStep<'a> {
+    /// A person has been asked already.
+    Wait,
+    AskForHuman(&'static str),
+    Fix(&'a Comment),
+    /// An earlier run dealt with the items and ended before its verdict.
+    Resume,
+    /// The rework has passed, and nobody has asked for more.
+    Done,
+}
+
+pub fn plan<'a>(discussion: &'a Discussion, trust: &Trust, needs_work: bool) -> ReworkStep<'a> {
+    let comments = &discussion.comments;
+    let review = latest(discussion, trust, |comment| is_review(comment, trust));
+    if let Some(request) = latest(discussion, trust, asks_for_human)
+        && review.is_none_or(|review| review.created_at <= request.created_at)
+    {
+        return ReworkStep::Wait;
+    }
+    let Some(review) = review else {
+        return ReworkStep::AskForHuman(
+            "no trusted login has asked for work; request changes in a GitHub review, or post a comment that starts with the heading \"## CTO review\", or add the review's author to trusted_logins",
+        );
+    };
+    let Some(at) = comments.iter().rposition(|note| trust.marker(note, NOTE).is_some()) else {
+        return ReworkStep::Fix(review);
+    };
+    let answered = trust.marker(&comments[at], NOTE).and_then(|marker| marker.get("review"));
+    let is_answered = answered == Some(&review.id.to_string());
+    let verdicts: Vec<_> = comments[at..].iter().filter_map(|later| trust.receipt(later)).collect();
+    let has_passed = verdicts.iter().any(Receipt::is_ready);
+    if is_answered && verdicts.is_empty() {
+        return ReworkStep::Resume;
+    }
+    if is_answered && has_passed && !needs_work {
+        return ReworkStep::Done;
+    }
+    // A newer review asks for new work, unless it is only our verdict on that rework.
+    if !is_answered && (has_passed || trust.receipt(review).is_none()) {
+        return ReworkStep::Fix(review);
+    }
+    ReworkStep::AskForHuman(
+        "a rework of this review was tried already; fix what is left by hand, or post a new review that says what to do",
+    )
+}
+
+/// The newest trusted comment or review that is wanted.
+fn latest<'a>(
+    discussion: &'a Discussion,
+    trust: &Trust,
+    is_wanted: impl Fn(&Comment) -> bool,
+) -> Option<&'a Comment> {
+    let all = discussion.comments.iter().chain(&discussion.reviews);
+    all.filter(|comment| trust.is_trusted(comment) && is_wanted(comment))
+        .max_by_key(|comment| &comment.created_at)
+}
+
+pub fn note_marker(trust: &Trust, review: &Comment) -> String {
+    Marker::write(&trust.prefix, NOTE, trust.pr, &[("review", &review.id.to_string())])
+}
+
+pub fn asks_for_human(comment: &Comment) -> bool {
+    comment.body.trim_start_matches(['#', '*', ' ', '\n']).starts_with(NEEDS_HUMAN)
+}
+
+/// Whether the comment is a review that asks for work: a `needs-work` verdict, a GitHub review that
+/// requests changes, or a comment under the review's heading. Its other words never count, so
+/// "Thanks for the review, the rework is coming" does not replace the review that it answers.
+fn is_review(comment: &Comment, trust: &Trust) -> bool {
+    match (trust.receipt(comment), comment.state.as_deref()) {
+        (Some(receipt), _) => !receipt.is_ready(),
+        (None, None | Some("COMMENTED")) => has_review_heading(&comment.body),
+        (None, Some(state)) => state == "CHANGES_REQUESTED",
+    }
+}
+
+/// Whether the first line that GitHub shows is a heading such as `## CTO Review: PR #7`.
+fn has_review_heading(body: &str) -> bool {
+    let is_hidden =
+        |line: &str| line.is_empty() || line.starts_with("<!--") && line.ends_with("-->");
+    let first = body.lines().map(str::trim).find(|line| !is_hidden(line)).unwrap_or_default();
+    first.starts_with('#')
+        && first.trim_start_matches(['#', ' ']).to_lowercase().starts_with(REVIEW_HEADING)
+}
+
+/// The first line of the fixer's last message.
+#[derive(Debug, PartialEq)]
+pub enum Reply {
+    NoCodeItems,
+    NeedsHuman,
+    Other,
+}
+
+impl Reply {
+    pub fn of(message: &str) -> Self {
+        match message.trim_start_matches(|c: char| !c.is_ascii_alphabetic()) {
+            start if start.starts_with("NO CODE ITEMS") => Self::NoCodeItems,
+            start if start.starts_with("NEEDS HUMAN") => Self::NeedsHuman,
+            _ => Self::Other,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::commands::double_check::rules::history::tests::{receipt, thread, trust};
+    use crate::commands::double_check::rules::review::Readiness;
+
+    #[test]
+    fn a_review_is_known_by_its_form_and_never_by_its_words() {
+        for (state, body, expected) in [
+            (None, "<!-- a bot's marker -->\r\n\r\n# CTO Review: PR #7", true),
+            (Some("COMMENTED"), "## CTO review", true),
+            (Some("CHANGES_REQUESTED"), "", true),
+            (None, "Reviewed, thanks", false),
+            (None, "CTO review noted, keeping needs-work for now", false),
+            (None, "> ## CTO review\n\nWill do", false),
+            (None, "## Review app deployed\n- https://example.com", false),
+            (Some("COMMENTED"), "Thanks, looking into it", false),
+            (Some("APPROVED"), "## CTO review", false),
+            (Some("DISMISSED"), "## CTO review", false),
+        ] {
+            let mut comment = thread(&[("cto", body)]).comments.remove(0);
+            comment.state = state.map(str::to_owned);
+            assert_eq!(is_review(&comment, &trust()), expected, "{state:?} {body}");
+        }
+    }
+
+    #[test]
+    fn each_gate_is_tried_once() {
+        let (passed, failed) = (receipt('a', Readiness::Ready), receipt('a', Readiness::NeedsWork));
+        let review = ("cto", "## CTO review\nRename it.");
+        let note = ("duck[bot]", "<!-- pylot:rework pr=7 review=1 -->\nReworked the review.");
+        let notice = ("duck[bot]", "<!-- pylot:recheck-fail pr=7 repo=a/b -->\nneeds-work stays");
+        let plea = ("duck[bot]", "⚠️ NEEDS HUMAN: no review");
+        let cases: &[(&[(&str, &str)], &str)] = &[
+            (&[("stranger", review.1)], "ask"),
+            (&[review, ("cto", "Preview deployed"), ("stranger", plea.1)], "fix 1"),
+            (&[("duck[bot]", &failed), notice], "fix 1"),
+            (&[review, plea], "wait"),
+            (&[review, plea, ("cto", "Preview deployed, ready for review")], "wait"),
+            (&[review, plea, review], "fix 3"),
+            (&[review, note], "resume"),
+            (&[review, note, ("duck[bot]", &failed)], "ask"),
+            (&[review, note, ("duck[bot]", &passed)], "ask"),
+            (&[review, note, ("duck[bot]", &passed), review], "fix 4"),
+            (&[review, note, ("duck[bot]", &passed)], "done"),
+            (&[review, note, ("duck[bot]", &passed), ("duck[bot]", &failed)], "fix 4"),
+        ];
+        for (said, expected) in cases {
+            let planned = match plan(&thread(said), &trust(), *expected != "done") {
+                ReworkStep::Wait => "wait".to_owned(),
+                ReworkStep::AskForHuman(_) => "ask".to_owned(),
+                ReworkStep::Fix(review) => format!("fix {}", review.id),
+                ReworkStep::Resume => "resume".to_owned(),
+                ReworkStep::Done => "done".to_owned(),
+            };
+            assert_eq!(planned, *expected, "{said:?}");
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! How much of a pull request has to be reviewed, given an earlier verdict.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fmt;
+
+use super::receipt::Receipt;
+use crate::base::path::RepoPath;
+use crate::change::shown::ShownFile;
+use crate::change::skip::Omission;
+use crate::change::{FileChange, FileDiff};
+
+const MOST_PERCENT_FOR_DELTA: usize = 30;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ReviewScope {
+    Carry,
+    /// The files whose part of the change is not what the earlier verdict saw.
+    Delta(BTreeSet<RepoPath>),
+    /// With the reason why it is no delta.
+    Full(String),
+}
+
+/// The present change beside the one that a receipt was given for.
+#[derive(Default)]
+pub struct Comparison {
+    pub is_same_change: bool,
+    pub changed: BTreeSet<RepoPath>,
+}
+
+/// How many of a pull request's files have changed since a verdict. Excluded files count on neither
+/// side, so regenerating a hundred fixtures forces no full review, and hides no rewrite of the rest.
+pub struct Share {
+    changed: usize,
+    all: usize,
+}
+
+impl Share {
+    pub fn of(changed: &BTreeSet<RepoPath>, files: &[FileDiff]) -> Self {
+        let excluded = || files.iter().filter(|file| is_excluded(file));
+        let changed_excluded = excluded().filter(|file| changed.contains(file.path())).count();
+        Self {
+            changed: changed.len().saturating_sub(changed_excluded),
+            all: files.len() - excluded().count(),
+        }
+    }
+
+    fn allows_delta(&self) -> bool {
+        self.changed * 100 <= self.all * MOST_PERCENT_FOR_DELTA
+    }
+}
+
+impl fmt::Display for Share {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} of {} files", self.changed, self.all)
+    }
+}
+
+pub fn is_excluded(file: &FileDiff) -> bool {
+    file.skipped == Some(Omission::Excluded)
+}
+
+impl ReviewScope {
+    /// Chooses the scope. `comparison` is `None` where the receipt's change cannot be reconstructed.
+    pub fn decide(
+        receipt: Option<&Receipt>,
+        comparison: Option<&Comparison>,
+        is_labelled_ready: bool,
+        files: &[FileDiff],
+    ) -> Self {
+        let Some(receipt) = receipt else { return Self::full("no earlier verdict") };
+        if !receipt.is_complete() {
+            return Self::full("the earlier verdict does not list all that is open");
+        }
+        let Some(Comparison { is_same_change, changed }) = comparison else {
+            return Self::full(
+                "the change of the earlier verdict is out of reach, or had another base",
+            );
+        };
+        let share = Share::of(changed, files);
+        if *is_same_change && receipt.is_ready() && is_labelled_ready {
+            Self::Carry
+        } else if *is_same_change {
+            Self::full("the same change is reviewed again")
+        } else if !share.allows_delta() {
+            Self::full(format!("{share} changed since the verdict"))
+        } else if !files.iter().any(|file| changed.contains(file.path())) {
+            Self::full("files have only left the change")
+        } else {
+            Self::Delta(changed.clone())
+        }
+    }
+
+    fn full(why: impl Into<String>) -> Self {
+        Self::Full(why.into())
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Carry => "carry",
+            Self::Delta(_) => "delta",
+            Self::Full(_) => "full",
+        }
+    }
+
+    pub fn includes(&self, path: &RepoPath) -> bool {
+        match self {
+            Self::Carry => false,
+            Self::Delta(changed) => changed.contains(path),
+            Self::Full(_) => true,
+        }
+    }
+
+    /// The old and new paths of those of `files` that it includes.
+    pub fn paths_among<'a>(&self, files: &'a [ShownFile]) -> Vec<&'a RepoPath> {
+        let included = files.iter().filter(|file| self.includes(file.path()));
+        included.flat_map(|file| file.change.paths()).collect()
+    }
+}
+
+/// The files whose patches differ, line numbers aside. A line that only moved leaves its patch
+/// alike, so `beyond_replay` adds what the old change, replayed on the new base, does not
+/// explain. Where that replay conflicts, any difference in content counts.
+pub fn changed_files(
+    old: &[FileDiff],
+    new: &[FileDiff],
+    beyond_replay: Option<&[FileChange]>,
+) -> BTreeSet<RepoPath> {
+    let mut old: HashMap<_, _> = old.iter().map(|file| (file.path(), file)).collect();
+    let unexplained: BTreeSet<&RepoPath> =
+        beyond_replay.into_iter().flatten().map(|change| &change.path).collect();
+    let mut changed = BTreeSet::new();
+    for file in new {
+        let Some(before) = old.remove(file.path()) else {
+            changed.insert(file.path().clone());
+            continue;
+        };
+        let is_explained = match beyond_replay {
+            Some(_) => {
+                !unexplained.contains(file.path()) && !unexplained.contains(file.change.old_path())
+            }
+            None => before.change == file.change,
+        };
+        if !is_explained || !substance(before).eq(substance(file)) {
+            changed.insert(file.path().clone());
+        }
+    }
+    let departed = old.into_values().filter(|file| !is_excluded(file));
+    changed.extend(departed.map(|file| file.path().clone()));
+    changed
+}
+
+/// The lines of a patch, without those that hold line numbers and blob ids.
+fn substance(file: &FileDiff) -> impl Iterator<Item = &[u8]> {
+    file.lines().filter(|line| !line.starts_with(b"@@") && !line.starts_with(b"index "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::commands::double_check::rules::review::Readiness;
+
+    fn files(count: usize) -> Vec<FileDiff> {
+        (0..count).map(|number| FileDiff::sample(&format!("f{number}"), "+x")).collect()
+    }
+
+    fn scope(verdict: Readiness, changed: usize, is_labelled_ready: bool) -> &'static str {
+        let paths = files(changed).iter().map(|file| file.path().clone()).collect();
+        let comparison = Comparison { is_same_change: changed == 0, changed: paths };
+        let receipt = Receipt::sample('a', verdict);
+        ReviewScope::decide(Some(&receipt), Some(&comparison), is_labelled_ready, &files(10)).name()
+    }
+
+    #[test]
+    fn a_carry_needs_a_ready_verdict_the_same_change_and_the_labels() {
+        assert_eq!(scope(Readiness::Ready, 0, true), "carry");
+        assert_eq!(scope(Readiness::Ready, 0, false), "full");
+        assert_eq!(scope(Readiness::NeedsWork, 0, true), "full");
+    }
+
+    #[test]
+    fn a_delta_is_at_most_thirty_percent_beside_a_complete_and_reachable_verdict() {
+        assert_eq!(scope(Readiness::Ready, 3, true), "delta");
+        assert_eq!(scope(Readiness::Ready, 4, true), "full");
+        assert_eq!(scope(Readiness::NeedsWork, 1, false), "full");
+        let receipt = Receipt::sample('a', Readiness::Ready);
+        assert_eq!(ReviewScope::decide(Some(&receipt), None, true, &files(10)).name(), "full");
+    }
+
+    #[test]
+    fn excluded_files_count_on_neither_side_of_the_thirty_percent() {
+        let mut all = files(20);
+        all[4..].iter_mut().for_each(|file| file.skipped = Some(Omission::Excluded));
+        let scope = |changed: &[FileDiff]| {
+            let changed = changed.iter().map(|file| file.path().clone()).collect();
+            let comparison = Comparison { is_same_change: false, changed };
+            let receipt = Receipt::sample('a', Readiness::Ready);
+            ReviewScope::decide(Some(&receipt), Some(&comparison), true, &all).name()
+        };
+        assert_eq!([&all[3..], &all[4..], &all[..2]].map(scope), ["delta", "delta", "full"]);
+        assert!(changed_files(&all, &all[..4], Some(&[])).is_empty());
+    }
+
+    #[test]
+    fn edited_moved_new_and_departed_files_have_changed() {
+        let old = files(4);
+        let mut new = vec![old[0].clone(), old[1].clone(), FileDiff::sample("f2", "+y")];
+        new.push(FileDiff::sample("new", "+x"));
+        let changed = changed_files(&old, &new, Some(&[old[1].change.clone()]));
+        assert_eq!(changed, ["f1", "f2", "f3", "new"].map(RepoPath::from).into());
+
+        new[0].change.new = new[2].change.new.clone();
+        let after_conflict = changed_files(&old, &new, None);
+        assert_eq!(after_conflict, ["f0", "f2", "f3", "new"].map(RepoPath::from).into());
+    }
+}

@@ -1,0 +1,199 @@
+//! `log`: the repository's past reviews, and what they left for later.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::totals::{self, ModelTotals, ReviewerTotals};
+use crate::base::error::Result;
+use crate::base::path::RepoPath;
+use crate::base::reviewer_id::ReviewerId;
+use crate::change::Oid;
+use crate::change::track::Topic;
+use crate::finding::{Finding, Status};
+use crate::git::Repo;
+use crate::ledger::Reading;
+use crate::ledger::convergence::State;
+use crate::ledger::gated::Gated;
+use crate::ledger::store::Store;
+use crate::ledger::store::runs::RunSummary;
+use crate::ledger::tracing::Tracing;
+use crate::report::findings::ShownFinding;
+use crate::reviewer::spending::Spending;
+use crate::reviewer::stream::Usage;
+
+/// See `schemas/log.json`.
+#[derive(Serialize)]
+pub struct ReviewLog {
+    pub reviews: Vec<LoggedReview>,
+    pub reviewers: Vec<ReviewerTotals>,
+    pub totals: Vec<ModelTotals>,
+}
+
+#[derive(Serialize)]
+pub struct LoggedReview {
+    pub time: Timestamp,
+    pub branch: String,
+    pub description: String,
+    /// The start of the question, if it was an `ask`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub question: Option<String>,
+    pub reviewers: Vec<ReviewerId>,
+    pub models: Vec<Spending>,
+    pub outcome: State,
+    pub reviewer_calls: u32,
+    pub usage: Usage,
+}
+
+#[derive(Serialize)]
+pub struct DeferredLog {
+    pub deferred: Vec<LoggedFinding>,
+    pub waived: Vec<LoggedWaiver>,
+}
+
+#[derive(Serialize)]
+pub struct LoggedFinding {
+    pub time: Timestamp,
+    pub branch: String,
+    #[serde(flatten)]
+    pub finding: ShownFinding,
+}
+
+#[derive(Serialize)]
+pub struct OpenLog {
+    pub open: Vec<OpenFinding>,
+}
+
+/// A finding, with when and where it was raised.
+#[derive(Serialize)]
+pub struct OpenFinding {
+    pub time: Timestamp,
+    pub branch: String,
+    /// The change that was under review.
+    pub description: Option<String>,
+    #[serde(flatten)]
+    pub finding: ShownFinding,
+}
+
+#[derive(Serialize)]
+pub struct LoggedWaiver {
+    pub time: Timestamp,
+    pub branch: String,
+    pub path: RepoPath,
+    pub why: String,
+}
+
+/// The reviews and the questions that called a reviewer, the latest first.
+pub fn reviews(repo: &Repo, store: &Store, since: Timestamp) -> Result<ReviewLog> {
+    let (mut runs, mut findings) = (store.runs()?, findings(store)?);
+    runs.retain(|run| run.reviewer_calls > 0 && run.started >= since);
+    findings.retain(|finding| time_raised(finding) >= since);
+    let (reviewers, totals) =
+        (totals::by_reviewer(&runs, &findings), totals::by_model(&runs, &findings));
+    let logged = |run: RunSummary| LoggedReview {
+        time: run.started,
+        branch: short(&run.branch),
+        outcome: outcome(repo, &run),
+        description: run.target.description,
+        question: run.question,
+        reviewers: run.reviewers,
+        models: run.spent,
+        reviewer_calls: run.reviewer_calls,
+        usage: run.usage,
+    };
+    Ok(ReviewLog { reviews: runs.into_iter().map(logged).collect(), reviewers, totals })
+}
+
+/// What was deferred, put on a follow-up or waived, the latest first.
+pub fn deferred(store: &Store, since: Timestamp) -> Result<DeferredLog> {
+    let mut deferred = Vec::new();
+    for finding in findings(store)?.iter().filter(|finding| finding.status() == Status::Deferred) {
+        let (time, branch) = (finding.updated, short(&finding.branch));
+        deferred.push(LoggedFinding { time, branch, finding: finding.into() });
+    }
+    deferred.sort_by_key(|entry| std::cmp::Reverse(entry.time));
+    let mut waived = Vec::new();
+    for (waiver, branch) in store.waivers()? {
+        if let Reading::Waived(why) = waiver.reading {
+            let (time, path) = (waiver.updated, waiver.change.path);
+            waived.push(LoggedWaiver { time, branch: short(&branch), path, why });
+        }
+    }
+    waived.sort_by(|one, other| (other.time, &one.path).cmp(&(one.time, &other.path)));
+    // One `resolve` may waive a file for its commit and for its branch.
+    waived.dedup_by(|one, other| (one.time, &one.path) == (other.time, &other.path));
+    deferred.retain(|entry| entry.time >= since);
+    waived.retain(|entry| entry.time >= since);
+    Ok(DeferredLog { deferred, waived })
+}
+
+/// The findings that nobody has fixed or settled, the latest first. A fix on another branch does not
+/// count where HEAD has the fault without it. The findings of a plan are not listed, since no code has them.
+pub fn open(repo: &Repo, store: &Store, since: Timestamp) -> Result<OpenLog> {
+    let mut unsettled = store.every_finding()?;
+    unsettled.retain(|finding| {
+        finding.settlement.is_none()
+            && !finding.is_forgotten_on(&store.branch)
+            && !matches!(finding.topic, Topic::Plan(_))
+            && time_raised(finding) >= since
+    });
+    let wanted = &Vec::from_iter(unsettled.iter().map(|finding| finding.number));
+    let traces = Tracing { store, gated: &Gated::staged(repo)?, wanted }.run()?.traces;
+    let mut reviews = HashMap::<_, Vec<RunSummary>>::new();
+    for run in store.runs()?.into_iter().filter(|run| run.question.is_none()) {
+        reviews.entry(run.target.tree.clone()).or_default().push(run);
+    }
+    let mut open = Vec::new();
+    for mut finding in unsettled.into_iter().rev().map(Finding::out_of_context) {
+        match traces.get(&finding.number) {
+            Some(trace) => finding.follow(trace),
+            None => finding.is_fixed &= !finding.is_open_on_a_branch(),
+        }
+        if finding.is_open() {
+            open.push(OpenFinding {
+                time: time_raised(&finding),
+                branch: short(&finding.branch),
+                description: raised_in(&finding, &reviews)
+                    .map(|run| run.target.description.clone()),
+                finding: (&finding).into(),
+            });
+        }
+    }
+    Ok(OpenLog { open })
+}
+
+/// The review that raised it. Two audits of other files have the same tree, so the time decides.
+fn raised_in<'a>(
+    finding: &Finding,
+    latest_first: &'a HashMap<Oid, Vec<RunSummary>>,
+) -> Option<&'a RunSummary> {
+    let of_tree = latest_first.get(&finding.sightings.first()?.tree)?;
+    of_tree.iter().find(|run| run.started <= time_raised(finding)).or(of_tree.last())
+}
+
+fn findings(store: &Store) -> Result<Vec<Finding>> {
+    let with_id =
+        |finding: Finding| Finding { id: finding.former_id.unwrap_or(finding.id), ..finding };
+    Ok(store.every_finding()?.into_iter().map(Finding::out_of_context).map(with_id).collect())
+}
+
+fn time_raised(finding: &Finding) -> Timestamp {
+    finding.history.first().map_or(finding.updated, |entry| entry.time)
+}
+
+fn outcome(repo: &Repo, run: &RunSummary) -> State {
+    if !run.has_ended && Store::of_branch(repo, run.branch.clone()).is_running() {
+        State::Running
+    } else {
+        run.state.on(&run.target.track())
+    }
+}
+
+fn short(branch: &str) -> String {
+    branch
+        .strip_prefix("refs/heads/")
+        .or(branch.strip_prefix("refs/remotes/"))
+        .unwrap_or(if branch.ends_with("/HEAD") { "HEAD" } else { branch })
+        .to_owned()
+}

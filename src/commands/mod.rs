@@ -1,0 +1,262 @@
+//! The command line: what was typed, which module does it, and what is printed.
+
+mod ask;
+mod doctor;
+pub mod double_check;
+mod gate;
+mod guard;
+mod init;
+mod install;
+pub mod launcher;
+mod log;
+mod manual;
+mod overview;
+pub mod receipt;
+mod resolve;
+mod review;
+mod show;
+mod status;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::error::ErrorKind;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+
+use crate::base::error::Result;
+use crate::cli::exit::Exit;
+use crate::cli::{output, request};
+use crate::config::settings::Settings;
+use crate::git::Repo;
+use crate::report::formats::Format;
+use crate::report::formats::annotations::without_commands;
+use crate::reviewer::shims;
+use crate::sys::{interrupt, name_service};
+
+/// A second opinion on a code change from another model
+#[derive(Parser)]
+#[command(name = "rubber-duck", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Review a change, with proof of what the reviewer read
+    #[command(
+        after_help = "Example:\n  rubber-duck review main..feature --reviewer claude --context pr.md",
+        after_long_help = "Examples:\n  rubber-duck review\n  rubber-duck review --base main --reviewer claude --context pr.md\n  rubber-duck review --worktree --dry-run src/\n  rubber-duck review main..origin/feature --focus \"only security\"\n  rubber-duck review --plan plan.md\n  rubber-duck review --audit src/billing"
+    )]
+    Review(Box<request::ReviewArgs>),
+    /// Show the latest review, and whether it still holds
+    #[command(after_help = "Example:\n  rubber-duck status --wait --timeout 100")]
+    Status(status::StatusArgs),
+    /// Show a finding whole: its code, evidence, fix and history
+    #[command(after_help = "Example:\n  rubber-duck show F3")]
+    Show(show::ShowArgs),
+    /// End the running review
+    #[command(after_help = "Example:\n  rubber-duck cancel")]
+    Cancel,
+    /// Answer findings, waive a file, or rule something out
+    #[command(
+        override_usage = "rubber-duck resolve [ID|PATH]... <one of the options>",
+        after_help = "Example:\n  rubber-duck resolve F1 F4-F6 --reject \"the caller checks this\"",
+        after_long_help = "Examples:\n  rubber-duck resolve F1 F4-F6 --reject \"the caller checks this\"\n  rubber-duck resolve --impact low --defer \"after the release\"\n  rubber-duck resolve data/big.csv --waive \"a fixture\""
+    )]
+    Resolve(resolve::ResolveArgs),
+    /// Ask a reviewer about the code, a change or one finding
+    #[command(
+        override_usage = "rubber-duck ask [OPTIONS] [FINDING] <TEXT>",
+        after_help = "Examples:\n  rubber-duck ask F3 \"Which caller passes an empty list?\"\n  rubber-duck ask --reviewer claude \"Can the old rows still be read?\"\n  rubber-duck ask \"Why does this test hang?\" --file /tmp/test.log"
+    )]
+    Ask(ask::AskArgs),
+    /// Exit 0 only if exactly this content has converged
+    #[command(
+        after_help = "Examples:\n  rubber-duck gate\n  rubber-duck gate --base origin/main\n  rubber-duck gate --base origin/main --receipts"
+    )]
+    Gate(gate::GateArgs),
+    /// Share a signed record of a review, or read one
+    #[command(
+        subcommand,
+        after_help = "Examples:\n  rubber-duck receipt push\n  rubber-duck receipt show"
+    )]
+    Receipt(receipt::ReceiptCommand),
+    /// List past reviews and their cost, or what is left open
+    #[command(after_help = "Examples:\n  rubber-duck log --since 7d\n  rubber-duck log --deferred")]
+    Log(log::LogArgs),
+    /// Set this clone up: a reviewer, the skills and the hooks
+    #[command(
+        after_help = "Examples:\n  rubber-duck init\n  rubber-duck init --team --key ~/.ssh/id_ed25519"
+    )]
+    Init(init::InitArgs),
+    /// Install the git hooks or the skills
+    #[command(
+        after_help = "Examples:\n  rubber-duck install hook\n  rubber-duck install hook --pre-push\n  rubber-duck install skill --project"
+    )]
+    Install(install::InstallArgs),
+    /// Remove the git hooks or the skills
+    #[command(after_help = "Example:\n  rubber-duck uninstall hook")]
+    Uninstall(install::PlaceArgs),
+    /// Print the review prompt, for the launcher or another tool
+    #[command(
+        after_help = "Example:\n  rubber-duck prompt > prompt.md && rubber-duck codex prompt.md"
+    )]
+    Prompt(request::ChangeArgs),
+    /// Review a GitHub pull request again, fix it, and label it
+    #[command(after_help = double_check::EXAMPLE, after_long_help = double_check::EXAMPLES)]
+    DoubleCheck(double_check::DoubleCheckArgs),
+    /// Show what is installed, and how to mend what is not
+    #[command(
+        after_help = "Examples:\n  rubber-duck doctor --format json\n  rubber-duck doctor --live"
+    )]
+    Doctor {
+        /// Make one small paid review by each reviewer
+        #[arg(long)]
+        live: bool,
+        /// The output format
+        #[arg(long, value_enum, default_value_t)]
+        format: TextOrJson,
+    },
+    /// Print a private path at which to write a prompt
+    #[command(after_help = "Example:\n  rubber-duck prepare api-gateway")]
+    Prepare {
+        /// A name for the prompt file
+        #[arg(value_name = "SECTION")]
+        sections: Vec<String>,
+    },
+    #[command(flatten)]
+    Launch(launcher::LaunchCommand),
+    /// Print a JSON schema
+    #[command(after_help = "Example:\n  rubber-duck schema review")]
+    Schema {
+        #[arg(value_enum)]
+        name: manual::Schema,
+    },
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(rubber-duck completions bash)")]
+    Completions {
+        #[arg(value_enum)]
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page
+    #[command(after_help = "Example:\n  rubber-duck man > rubber-duck.1 && man ./rubber-duck.1")]
+    Man,
+    /// Exits 3 if the shell command that stdin describes would go around the gate
+    #[command(hide = true)]
+    Guard,
+    /// Cleans up a finished review's directory, so that its result need not wait for that
+    #[command(hide = true)]
+    Sweep { directory: PathBuf },
+    /// Tries, from inside a sandbox, what it must allow and what it must refuse
+    #[command(hide = true, name = crate::sandbox::proof::COMMAND)]
+    TryCanaries { directory: PathBuf, port: u16 },
+    /// Runs and watches one call of a reviewer
+    #[command(hide = true)]
+    Monitor {
+        #[arg(long)]
+        capture: PathBuf,
+    },
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum TextOrJson {
+    #[default]
+    Text,
+    Json,
+}
+
+pub fn main() -> ExitCode {
+    name_service::use_built_in_only();
+    interrupt::normalise_signals();
+    let exit = parse().and_then(run).unwrap_or_else(|failure| output::report(&failure));
+    ExitCode::from(exit.code())
+}
+
+fn command_line() -> clap::Command {
+    overview::with_groups(Cli::command())
+}
+
+fn parse() -> Result<Command> {
+    // Whatever needs the settings reports their errors itself.
+    let defined = Settings::define_reviewers();
+    match command_line().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
+        Ok(cli) => Ok(cli.command),
+        Err(error) => {
+            // The value may be a reviewer whose definition is broken.
+            if error.kind() == ErrorKind::InvalidValue {
+                defined?;
+            }
+            // Clap quotes the argument that it refuses, which in CI may come from a pull request.
+            let message = error.to_string();
+            if message.split(['\n', '\r']).any(|line| without_commands(line) != line) {
+                message.lines().for_each(output::note);
+                std::process::exit(error.exit_code());
+            }
+            error.exit()
+        }
+    }
+}
+
+fn run(command: Command) -> Result<Exit> {
+    let is_for_gitlab = match &command {
+        Command::Review(args) => args.format == Some(Format::Gitlab),
+        Command::Status(args) => args.format == Some(Format::Gitlab),
+        Command::Gate(args) => args.format == gate::GateFormat::Gitlab,
+        _ => false,
+    };
+    dispatch(command).inspect_err(|failure| {
+        if is_for_gitlab {
+            // The failure itself is reported next, whether or not stdout takes this.
+            let _ = output::print_code_quality_of(failure);
+        }
+    })
+}
+
+fn dispatch(command: Command) -> Result<Exit> {
+    match command {
+        Command::Review(args) => review::review(&args),
+        Command::Status(args) => status::status(&args),
+        Command::Show(args) => show::show(&args),
+        Command::Cancel => status::cancel(),
+        Command::Resolve(args) => resolve::resolve(args),
+        Command::Ask(args) => ask::ask(args),
+        Command::Gate(args) => gate::gate(&args),
+        Command::Receipt(command) => receipt::run(command),
+        Command::Log(args) => log::log(&args),
+        Command::Init(args) => init::init(&args),
+        Command::Install(args) => install::install(&args),
+        Command::Uninstall(args) => install::uninstall(&args),
+        Command::Prompt(change) => review::prompt(change),
+        Command::Schema { name } => manual::schema(name),
+        Command::Completions { shell } => manual::completions(shell, command_line()),
+        Command::Man => manual::man(command_line()),
+        Command::Guard => guard::guard(),
+        Command::Sweep { directory } => {
+            crate::run::scratch::Scratch::at(&directory).recover();
+            Ok(Exit::Done)
+        }
+        Command::TryCanaries { directory, port } => {
+            output::print(&crate::sandbox::proof::try_canaries(&directory, port))?;
+            Ok(Exit::Done)
+        }
+        Command::Monitor { capture } => {
+            crate::run::monitor::monitor(&capture)?;
+            Ok(Exit::Done)
+        }
+        Command::DoubleCheck(args) => {
+            // The checkout may be on the pull request's branch.
+            shims::resolve(Repo::paths_changed_on_branch)?;
+            double_check::run(args)
+        }
+        Command::Doctor { live, format } => {
+            doctor::run(live, format, shims::resolve(|_| Ok(Vec::new())).err())
+        }
+        Command::Prepare { sections } => launcher::prepare(&sections),
+        Command::Launch(command) => {
+            // It starts its reviewer in the checkout, where a shim would find the same.
+            shims::resolve(|_| Ok(Vec::new()))?;
+            launcher::run(command)
+        }
+    }
+}

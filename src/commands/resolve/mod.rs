@@ -1,0 +1,192 @@
+//! `resolve`: its flags, and what it prints.
+
+mod decide;
+mod waive;
+
+use std::ops::RangeInclusive;
+
+use clap::{ArgGroup, Args, ValueEnum};
+
+use crate::base::command_line::flag;
+use crate::base::error::{Result, misuse};
+use crate::base::text;
+use crate::cli::exit::Exit;
+use crate::cli::output;
+use crate::finding::statement::Impact;
+use crate::finding::{Decision, FindingId, Settlement};
+use crate::git::Repo;
+use crate::ledger::convergence::State;
+use crate::ledger::decisions::Chosen;
+use crate::ledger::store::Store;
+use crate::report::formats::terminal;
+use crate::review::status;
+use crate::sys::own_secrets;
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("decision").required(true))]
+pub struct ResolveArgs {
+    /// Findings, as F1 or F4-F6; with --waive, changed files or git pathspecs
+    #[arg(value_name = "ID|PATH", required_unless_present_any = ["decided", "impact"])]
+    subjects: Vec<String>,
+    /// In place of ids: all non-blocking ones, low or medium
+    #[arg(long, value_enum, hide_possible_values = true, conflicts_with_all = ["subjects", "fixed", "follow_up", "answer", "reopen", "waive", "decided"])]
+    impact: Option<MinorImpact>,
+    /// Fixed in another file, or its reproduction is wrong
+    #[arg(long, group = "decision")]
+    fixed: bool,
+    /// Wrong, or does not apply
+    #[arg(long, group = "decision", value_name = "WHY", value_parser = reason)]
+    reject: Option<String>,
+    /// Valid and non-blocking, but not for this change
+    #[arg(long, group = "decision", value_name = "WHY", value_parser = reason)]
+    defer: Option<String>,
+    /// Valid, even blocking, and this task will fix it
+    #[arg(long, group = "decision", value_name = "REF", value_parser = reason)]
+    follow_up: Option<String>,
+    /// The owner's reply to a question
+    #[arg(long, group = "decision", value_name = "TEXT", value_parser = reason)]
+    answer: Option<String>,
+    /// Take a decision back
+    #[arg(long, group = "decision")]
+    reopen: bool,
+    /// Accept exactly this content of a file without a review
+    #[arg(long, group = "decision", value_name = "WHY", value_parser = reason)]
+    waive: Option<String>,
+    /// With --waive: the file's change on the branch from REF
+    #[arg(long, value_name = "REF", conflicts_with_all = ["fixed", "reject", "defer", "follow_up", "answer", "reopen", "decided"])]
+    base: Option<String>,
+    /// Something that the user has ruled out of scope
+    #[arg(long, group = "decision", value_name = "TEXT", value_parser = reason, conflicts_with = "subjects")]
+    decided: Option<String>,
+}
+
+/// A finding of high impact is blocking, and so is answered by its id.
+#[derive(Clone, Copy, ValueEnum)]
+enum MinorImpact {
+    Low,
+    Medium,
+}
+
+/// A reason is stored and shown, and one that rejects a secret may well quote it.
+fn reason(text: &str) -> Result<String, &'static str> {
+    Some(own_secrets::mask().text(text.trim()).into_owned())
+        .filter(|text| !text.is_empty())
+        .ok_or("it must not be blank: the next reviewer is told the reason")
+}
+
+pub fn resolve(args: ResolveArgs) -> Result<Exit> {
+    let repo = Repo::current()?;
+    let (store, done) = match (&args.decided, &args.waive) {
+        (Some(text), _) => {
+            let store = store_of_latest_branch(&repo)?;
+            store.update(|ledger, _| {
+                ledger.rule_out(text);
+                Ok(())
+            })?;
+            (store, "Recorded as out of scope".to_owned())
+        }
+        (_, Some(why)) => {
+            let store = store_of_latest_branch(&repo)?;
+            let files = waive::waive(&repo, &store, &args.subjects, args.base.as_deref(), why)?;
+            let names = text::some_of(&Vec::from_iter(&files));
+            (store, format!("Waived {}: {names}", text::count(files.len(), "file")))
+        }
+        _ => {
+            let (decision, done) = decision(&args);
+            let chosen = match args.impact {
+                Some(MinorImpact::Low) => Chosen::Impact(Impact::Low),
+                Some(MinorImpact::Medium) => Chosen::Impact(Impact::Medium),
+                None => Chosen::Ids(ranges(&args.subjects)?),
+            };
+            let store =
+                store_of(&repo, if let Chosen::Ids(ranges) = &chosen { ranges } else { &[] })?;
+            let findings = decide::decide(&repo, &store, &chosen, &decision)?;
+            let lines = findings
+                .iter()
+                .map(|finding| format!("{done} {}", terminal::finding_line(&finding.into())));
+            (store, Vec::from_iter(lines).join("\n"))
+        }
+    };
+    let report = status::status(&repo, &store)?;
+    // With no review of this content to stand on, only the gate can say what is left.
+    let has_review = !matches!(report.state, State::NoReview | State::Failed | State::Stale);
+    let standing = if has_review || args.decided.is_some() {
+        terminal::standing(&report)
+    } else {
+        let base = args.base.map(|base| format!(" {}", flag("--base", &base)));
+        format!("Next: rubber-duck gate{}\n", base.unwrap_or_default())
+    };
+    output::print(&format!("{done}\n{standing}"))?;
+    Ok(Exit::Done)
+}
+
+/// After `review main..theirs`, a waiver or a decision is about that branch, until the user stages work.
+fn store_of_latest_branch(repo: &Repo) -> Result<Store> {
+    let own = Store::of(repo)?;
+    let latest = Store::of_branch(repo, own.branch.clone()).of_latest_review()?;
+    if latest.branch == own.branch || repo.has_staged_work()? {
+        return Ok(own);
+    }
+    Ok(if latest.track.is_main() { latest } else { Store::of_branch(repo, latest.branch) })
+}
+
+/// The decision, and the word for having made it.
+fn decision(args: &ResolveArgs) -> (Decision, &'static str) {
+    let settle =
+        |kind: fn(String) -> Settlement, text: &String| Decision::Settle(kind(text.clone()));
+    match (&args.reject, &args.defer, &args.follow_up, &args.answer) {
+        (Some(why), ..) => (settle(Settlement::Rejected, why), "Rejected"),
+        (_, Some(why), ..) => (settle(Settlement::Deferred, why), "Deferred"),
+        (.., Some(task), _) => (settle(Settlement::FollowUp, task), "Put on a follow-up:"),
+        (.., Some(answer)) => (Decision::Answer(answer.clone()), "Answered"),
+        _ if args.fixed => (Decision::Fixed, "Marked as fixed, until a review agrees:"),
+        _ => (Decision::Reopen, "Reopened"),
+    }
+}
+
+/// The store of the latest review, or that of the checked-out branch if the first finding is not the latest's.
+pub fn store_of(repo: &Repo, ranges: &[RangeInclusive<FindingId>]) -> Result<Store> {
+    match ranges.first() {
+        Some(range) => Store::of(repo)?.with_finding(*range.start()),
+        None => Store::of(repo)?.of_latest_review(),
+    }
+}
+
+pub fn ranges(words: &[String]) -> Result<Vec<RangeInclusive<FindingId>>> {
+    let mut ranges = Vec::new();
+    for word in words.iter().flat_map(|word| word.split(',')).filter(|word| !word.is_empty()) {
+        let (first, last) = word.split_once('-').unwrap_or((word, word));
+        let last = FindingId::parse(last).or_else(|| FindingId::parse(&format!("F{last}")));
+        match FindingId::parse(first).zip(last) {
+            Some((first, last)) if first <= last => ranges.push(first..=last),
+            _ => {
+                return Err(misuse(format!(
+                    "{word:?} is no finding id or range such as F1 or F4-F6; a file goes with `resolve --waive`"
+                )));
+            }
+        }
+    }
+    Ok(ranges)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn a_range_is_read_exactly_when_it_is_two_ordered_ids(
+            first in 0..20_u32,
+            middle in "-[Ff+ -]?",
+            last in 0..20_u32,
+        ) {
+            let read = ranges(&[format!("F{first}{middle}{last}")]).ok();
+            let is_range = first <= last && ["-", "-F", "-f"].contains(&middle.as_str());
+            prop_assert_eq!(read, is_range.then(|| vec![FindingId(first)..=FindingId(last)]));
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! `review` and `prompt`.
+
+mod background;
+mod dry_run;
+mod progress;
+
+use std::sync::{Mutex, PoisonError};
+
+use self::progress::ProgressLines;
+use super::status;
+use crate::base::error::{Failure, Result, misuse};
+use crate::base::text;
+use crate::change::target::Target;
+use crate::change::{FileChange, Paths};
+use crate::cli::exit::Exit;
+use crate::cli::output;
+use crate::cli::request::{ChangeArgs, ReviewArgs, requests, target};
+use crate::git::Repo;
+use crate::ledger::Ledger;
+use crate::ledger::convergence::State;
+use crate::ledger::store::Store;
+use crate::report::formats::{self, Format, Screen, unstored};
+use crate::report::{RepoState, Report};
+use crate::review::plan::Plan;
+use crate::review::round_plan::RoundPlan;
+use crate::review::{self, Update};
+use crate::reviewer::{caller, shims};
+use crate::sys::own_secrets;
+
+pub fn review(args: &ReviewArgs) -> Result<Exit> {
+    let repo = Repo::current()?;
+    let store = Store::of(&repo)?;
+    if !args.dry_run {
+        caller::check_network()?;
+    }
+    if args.background && !background::is_detached() {
+        caller::check_background()?.inspect(|note| output::note(note));
+        return background::detach(|| {
+            let mut report = crate::review::status::status(&repo, &store.of_latest_review()?)?;
+            report.drop_earlier_rounds();
+            status::print(&repo, &report, status::format(&repo, &report, args.format)).map(drop)
+        });
+    }
+    let (target, store, ledger) = target_with_its_ledger(&repo, store, &args.change)?;
+    if !args.dry_run {
+        resolve_shims(&target)?;
+    }
+    let description = target.description.clone();
+    let (requests, settings) = requests(&repo, &ledger, args, target)?;
+    let format = args.format.or(settings.format).unwrap_or_default();
+    if args.dry_run {
+        return dry_run::print(&RoundPlan::new(&repo, &store, &requests)?, format);
+    }
+    let progress = ProgressLines::new();
+    let unstored = Mutex::new(Vec::new());
+    let observe = |update: Update<'_>| match update {
+        Update::Begun if args.background => background::announce(),
+        Update::Paying(planned) if !args.background => {
+            output::note(&format!("Reviewing {description}: {planned}"))
+        }
+        Update::Unstored(verdict) => {
+            unstored.lock().unwrap_or_else(PoisonError::into_inner).push(verdict.clone())
+        }
+        update => progress.show(update),
+    };
+    let result = review::review(&repo, &store, &requests, &observe);
+    let unstored = unstored.into_inner().unwrap_or_else(PoisonError::into_inner);
+    if let Err(failure) = &result
+        && !unstored.is_empty()
+    {
+        let now = RepoState { directory: repo.current_directory(), ..RepoState::default() };
+        let ledger = store.read().unwrap_or_default();
+        let report = Report::of_unstored(ledger, &now, failure.clone(), unstored);
+        return print_unstored(&repo, &report, format);
+    }
+    match result? {
+        Some(report) => status::print(&repo, &report, format),
+        None => {
+            let why = "a review of this branch is already running, so this one did not start";
+            if format == Format::Gitlab {
+                output::print_code_quality_of(&Failure::system(why))?;
+            }
+            output::note(why);
+            output::note(
+                "hint: wait for it with `rubber-duck status --wait`, or end it with `rubber-duck cancel`",
+            );
+            Ok(Exit::Review(State::Running))
+        }
+    }
+}
+
+/// `store` is that of the checked-out branch.
+fn target_with_its_ledger(
+    repo: &Repo,
+    store: Store,
+    change: &ChangeArgs,
+) -> Result<(Target, Store, Ledger)> {
+    let mut ledger = store.read()?;
+    let target = target(repo, &ledger, change)?;
+    let store = store.for_target(&target)?;
+    if (&store.branch, &store.track) != (&ledger.branch.name, &ledger.branch.track) {
+        ledger = store.read()?;
+    }
+    Ok((target, store, ledger))
+}
+
+/// Prints a report with verdicts that are in no ledger. The formats for tools have no place for
+/// them, so there they go to stderr, as they do if stdout fails too.
+fn print_unstored(repo: &Repo, report: &Report, format: Format) -> Result<Exit> {
+    let screen = status::screen(repo);
+    let verdicts = unstored::text(&report.unstored, &screen);
+    let plain_screen = Screen { is_terminal: false, ..status::screen(repo) };
+    let plain = unstored::text(&report.unstored, &plain_screen);
+    let plain = anstream::adapter::strip_str(&plain).to_string();
+    let page = formats::report(report, format, &screen)?;
+    let printed = output::print(&if format == Format::Text { verdicts + &page } else { page });
+    if printed.is_err() || !matches!(format, Format::Text | Format::Json) {
+        plain.lines().for_each(output::note);
+        report.failure.as_ref().map(output::report);
+    }
+    Ok(Exit::Review(report.state))
+}
+
+pub fn prompt(change: ChangeArgs) -> Result<Exit> {
+    let repo = Repo::current()?;
+    let (target, store, ledger) = target_with_its_ledger(&repo, Store::of(&repo)?, &change)?;
+    let (mut requests, _) = requests(&repo, &ledger, &ReviewArgs::from(change), target)?;
+    let mut request = requests.swap_remove(0);
+    // Whoever gets the printed prompt works in this checkout.
+    request.in_place = true;
+    let mut plan = Plan::new(&repo, &store, &request)?;
+    if let Some(failure) = &plan.brief().guarded.unreadable {
+        return Err(failure.clone());
+    }
+    if !plan.calls_reviewer() {
+        request.all = true;
+        plan = Plan::new(&repo, &store, &request)?;
+    }
+    for note in [plan.notes(&request), plan.unreadable_notes(&request)].concat() {
+        output::note(&format!("note: {note}"));
+    }
+    let prompts = review::prompts(&request, &plan);
+    if prompts.is_empty() {
+        return Err(misuse(
+            "no reviewer would be called: every changed file is excluded, encrypted, denied or too large",
+        ));
+    }
+    let mut page = String::new();
+    for (position, (name, prompt)) in prompts.iter().enumerate() {
+        if prompts.len() > 1 {
+            page += &format!(
+                "======== prompt {} of {}: {name} ========\n",
+                position + 1,
+                prompts.len()
+            );
+        }
+        page += &own_secrets::mask().text(prompt);
+    }
+    output::print(&text::printable(&page))?;
+    Ok(Exit::Done)
+}
+
+pub fn resolve_shims(target: &Target) -> Result<()> {
+    shims::resolve(|repo| {
+        let changes = repo.changes(&target.base, &target.tree, &Paths::default())?;
+        Ok(changes.iter().flat_map(FileChange::paths).cloned().collect())
+    })
+}

@@ -1,0 +1,58 @@
+//! Progress on stderr: a live line for each section on a terminal, a few plain lines elsewhere.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+
+use crate::base::text;
+use crate::cli::output;
+use crate::review::Update;
+
+const LINE: &str = "{spinner} {prefix:.bold} {elapsed:.dim} {wide_msg}";
+
+pub struct ProgressLines {
+    terminal: MultiProgress,
+    lines: Mutex<HashMap<String, ProgressBar>>,
+}
+
+impl ProgressLines {
+    pub fn new() -> Self {
+        Self { terminal: MultiProgress::new(), lines: Mutex::default() }
+    }
+
+    pub fn show(&self, update: Update<'_>) {
+        let mut lines = self.lines.lock().unwrap_or_else(PoisonError::into_inner);
+        match update {
+            Update::Started { section, reviewer } if !self.terminal.is_hidden() => {
+                let line =
+                    lines.entry(section.to_owned()).or_insert_with(|| self.terminal.add(spinner()));
+                // In a panel the title has the reviewer already.
+                let whose = format!(" ({reviewer})");
+                line.set_prefix(format!("{}{whose}", section.trim_end_matches(&whose)));
+                line.set_message("starting");
+                line.enable_steady_tick(Duration::from_millis(120));
+            }
+            Update::Calling { section, call } => {
+                if let Some(line) = lines.get(section) {
+                    line.set_message(text::one_line(call));
+                }
+            }
+            Update::Ended { section, result } => {
+                if let Some(line) = lines.remove(section) {
+                    line.finish_and_clear();
+                }
+                self.terminal.suspend(|| output::prose_note(&format!("  {section}: {result}")));
+            }
+            Update::Note(note) => self.terminal.suspend(|| output::prose_note(note)),
+            Update::Begun | Update::Paying(_) | Update::Started { .. } | Update::Unstored(_) => {}
+        }
+    }
+}
+
+fn spinner() -> ProgressBar {
+    ProgressBar::new_spinner().with_style(
+        ProgressStyle::with_template(LINE).unwrap_or_else(|_| ProgressStyle::default_spinner()),
+    )
+}

@@ -1,0 +1,93 @@
+//! `show`: findings by their id, with the code that they are about.
+
+use std::ops::RangeInclusive;
+
+use crate::base::error::{Result, refuse};
+use crate::change::shown::masking;
+use crate::change::target::Target;
+use crate::change::{Oid, Paths};
+use crate::config::settings::Settings;
+use crate::finding::reproduction::{Ran, Replay};
+use crate::finding::{Finding, FindingId};
+use crate::git::Repo;
+use crate::git::target::Selection;
+use crate::ledger::Run;
+use crate::ledger::store::Store;
+use crate::report::formats::one_finding::WholeFinding;
+use crate::review::guarded::Guarded;
+use crate::review::replay::Replayer;
+use crate::review::status;
+use crate::reviewer::project::Project;
+use crate::run::options::Options;
+use crate::sys::{interrupt, own_secrets};
+
+pub fn show(
+    repo: &Repo,
+    store: &Store,
+    ranges: &[RangeInclusive<FindingId>],
+) -> Result<Vec<WholeFinding>> {
+    let (ledger, now) = status::present(repo, store)?;
+    let mut findings = ledger.findings;
+    // A finding of another change, as `log` names them, is known by its number.
+    let highest = ledger.counters.finding;
+    let named = ranges.iter().flat_map(|range| range.start().0..=range.end().0.min(highest));
+    let mut others = Vec::from_iter(named.map(FindingId));
+    others.retain(|id| !findings.iter().any(|finding| finding.id == *id));
+    findings.extend(store.findings(&others)?.into_iter().map(Finding::out_of_context));
+    let mut ends = ranges.iter().flat_map(|range| [range.start(), range.end()]);
+    if let Some(unknown) = ends.find(|id| !findings.iter().any(|finding| finding.id == **id)) {
+        return Err(refuse(
+            format!("there is no finding {unknown}"),
+            "`rubber-duck status` lists those of this change",
+        ));
+    }
+    findings.retain(|finding| ranges.iter().any(|range| range.contains(&finding.id)));
+    findings.sort_by_key(|finding| finding.id);
+    let texts = repo.texts(findings.iter().filter_map(blob_of))?;
+    let whole = |finding: &Finding| {
+        let text = blob_of(finding).and_then(|blob| texts.get(blob));
+        // The whole file is masked before it is cut: a few lines of a private key would not give it away.
+        let text = text.zip(finding.path()).map(|(text, path)| {
+            let files = ledger.run.iter().flat_map(Run::files).filter(|file| file.path == *path);
+            let names = files.filter_map(|file| file.renamed_from.as_ref()).chain([path]);
+            own_secrets::mask().file_with_names(names, &masking::as_text(text)).into_owned()
+        });
+        let is_edited = now.on_disk.get(&finding.number).is_some_and(|spot| spot.is_edited);
+        WholeFinding::new(finding, text.as_deref(), is_edited)
+    };
+    Ok(findings.iter().map(whole).collect())
+}
+
+/// Replays each finding's reproduction on what `review --worktree` would take. Nothing is stored.
+pub fn replay(repo: &Repo, findings: &mut [WholeFinding]) -> Result<Vec<(String, Ran)>> {
+    let with_script = findings.iter_mut().filter_map(|WholeFinding { finding, .. }| {
+        Some((&finding.id, finding.statement.reproduction.as_mut()?))
+    });
+    let with_script = Vec::from_iter(with_script);
+    if with_script.is_empty() {
+        return Err(refuse(
+            "there is no reproduction to run",
+            "`rubber-duck review` has the reviewer check a fix",
+        ));
+    }
+    interrupt::catch()?;
+    let Target { base, tree, .. } = repo.target(&Selection::Worktree, Paths::default())?;
+    let options = Settings::load(repo, &base, &tree)?.fill(Options::default(), None);
+    let project = Project::at(repo, &base)?.in_checkout(repo, Some(&tree))?;
+    let guarded = Guarded::new(None, &project);
+    let mut replayer = Replayer::new(repo, [&base, &tree], &guarded, &options);
+    let mut results = Vec::new();
+    for (id, reproduction) in with_script {
+        let ran = replayer.run(&reproduction.script)?;
+        reproduction.replay = Some(Replay { tree: tree.clone(), ran: ran.clone() });
+        results.push((id.clone(), ran));
+    }
+    Ok(results)
+}
+
+/// The blob to which the finding's lines belong. For a deleted file, that is the base's.
+fn blob_of(finding: &Finding) -> Option<&Oid> {
+    let mut files = finding.sightings.iter().flat_map(|seen| &seen.files);
+    let deleted = files.find(|file| Some(&file.path) == finding.path() && file.new.is_none());
+    finding.stated_in.as_ref().or_else(|| Some(&deleted?.old.as_ref()?.id))
+}

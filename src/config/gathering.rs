@@ -1,0 +1,62 @@
+//! Gathering the criteria and the project's rules for a change.
+
+use std::path::Path;
+
+use super::criteria;
+use super::guidance::Guidance;
+use super::team_rules::reading;
+use crate::base::error::Result;
+use crate::base::path::RepoPath;
+use crate::change::Oid;
+use crate::change::deny_rules::{ReadRule, ReadRules};
+use crate::git::Repo;
+
+/// The deny rules, with the checkout that they were written for. What they cover is quoted to no reviewer.
+#[derive(Clone, Copy)]
+pub struct DeniedPlaces<'a> {
+    pub rules: &'a ReadRules,
+    pub root: &'a Path,
+}
+
+impl<'a> DeniedPlaces<'a> {
+    /// The rule that covers a file on disk, under its own name or that of the file that it links to.
+    pub fn on_disk(self, repo: &Repo, file: &Path) -> Option<&'a ReadRule> {
+        let mut names = [Some(file.to_owned()), file.canonicalize().ok()].into_iter().flatten();
+        names.find_map(|name| {
+            self.rules.denial(&self.root.join(name.strip_prefix(&repo.root).unwrap_or(&name)))
+        })
+    }
+
+    /// The rule that covers a symlink of the base, or a file that has the content which it leads to.
+    pub(super) fn of_link(
+        self,
+        repo: &Repo,
+        base: &Oid,
+        link: &RepoPath,
+    ) -> Result<Option<&'a ReadRule>> {
+        if !self.rules.denies_anything() {
+            return Ok(None);
+        }
+        let targets = repo.possible_targets(base, link)?;
+        Ok(targets.iter().chain([link]).find_map(|path| self.of_file(path)))
+    }
+
+    pub(super) fn of_file(self, path: &RepoPath) -> Option<&'a ReadRule> {
+        self.rules.of_file(self.root, path)
+    }
+}
+
+/// For the change of `paths` that gave `tree`. `names` picks some skills; `None` is all. The caller
+/// sets the room for the rules, which depends on the reviewer.
+pub fn load(
+    repo: &Repo,
+    base: &Oid,
+    tree: &Oid,
+    paths: &[&RepoPath],
+    names: Option<&[String]>,
+    denied: DeniedPlaces<'_>,
+) -> Result<Guidance> {
+    let (criteria, mut notes) = criteria::collect(repo, base, tree, paths, names, denied)?;
+    let rules = reading::collect(repo, base, paths, denied, &mut notes)?;
+    Ok(Guidance { criteria, rules, notes, ..Guidance::default() })
+}

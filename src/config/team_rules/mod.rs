@@ -1,0 +1,154 @@
+//! The team's rules: the files in which a project tells agents and reviewers how its code should be.
+//!
+//! Each tool has files of its own, such as `CLAUDE.md` or `.cursor/rules/python.mdc`. `table` lists them. A
+//! file gives rules, and each rule applies to some of the changed files: to those below its folder, or to
+//! those that its globs match. A call of a reviewer gets the rules that apply to its files.
+
+mod front_matter;
+mod imports;
+pub mod quoting;
+pub mod reading;
+mod table;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use ignore::gitignore::GitignoreBuilder;
+
+use crate::base::path::RepoPath;
+
+#[derive(Clone, Debug)]
+pub struct Rule {
+    /// The file that it comes from.
+    pub path: RepoPath,
+    /// Files with the same text that speak for other changed files.
+    pub copies: Vec<RepoPath>,
+    pub text: String,
+    /// The globs as that file gives them, so that the reviewer knows which files are meant.
+    pub globs: Vec<String>,
+    /// The changed files that it applies to. With `None` it applies to all of the project.
+    pub files: Option<BTreeSet<RepoPath>>,
+    /// It was written for a reviewer, and so is the last to be left out.
+    pub is_for_review: bool,
+}
+
+impl Rule {
+    fn applies_to_any(&self, paths: &[&RepoPath]) -> bool {
+        self.files.as_ref().is_none_or(|files| paths.iter().any(|path| files.contains(*path)))
+    }
+}
+
+/// Adds a rule. If another has the same text, as when `CLAUDE.md` is a copy of `AGENTS.md`, that one
+/// takes over its files.
+pub fn add(rules: &mut Vec<Rule>, rule: Rule) {
+    if rule.text.trim().is_empty() {
+        return;
+    }
+    let Some(known) = rules.iter_mut().find(|known| known.text.trim() == rule.text.trim()) else {
+        return rules.push(rule);
+    };
+    known.is_for_review |= rule.is_for_review;
+    if known.files == rule.files {
+        return;
+    }
+    // The reviewer must not take the first file's folder or globs for the limit of both.
+    if rule.files.is_none() {
+        *known = Rule { is_for_review: known.is_for_review, ..rule };
+        return;
+    }
+    if known.globs.is_empty() || rule.globs.is_empty() {
+        known.globs.clear();
+    } else {
+        known.globs.extend(rule.globs);
+    }
+    if known.files.is_some() && known.path != rule.path {
+        known.copies.push(rule.path);
+    }
+    known.files = known.files.take().zip(rule.files).map(|(own, other)| &own | &other);
+}
+
+/// Whether a rule with these globs is meant for every file, as Copilot's `applyTo: "**"` is.
+pub fn takes_every_file(globs: &[String]) -> bool {
+    globs.iter().all(|glob| ["*", "**", "**/*"].contains(&glob.as_str()))
+}
+
+/// Those of `paths` that lie below `folder`, and that match one of the globs if there are any.
+///
+/// The tools read globs in slightly different ways. We read all of them as lines of a `.gitignore`, with
+/// braces, which takes the most: `*.py` matches at any depth, and `src` matches all that is in it. A glob
+/// that we cannot read matches every file, since a rule too many does less harm than a lost one.
+pub fn matching(paths: &[&RepoPath], folder: &Path, globs: &[String]) -> BTreeSet<RepoPath> {
+    let mut builder = GitignoreBuilder::new(".");
+    let mut is_readable = true;
+    if globs.iter().all(|glob| glob.starts_with('!')) {
+        is_readable &= builder.add_line(None, "*").is_ok();
+    }
+    for glob in globs.iter().flat_map(|glob| readings_of(glob)) {
+        let is_extended = ["@(", "!(", "+(", "?(", "*("].iter().any(|start| glob.contains(start));
+        let line = glob.strip_prefix("./").map_or(glob.clone(), |rest| format!("/{rest}"));
+        is_readable &= !is_extended && builder.add_line(None, &line).is_ok();
+    }
+    let patterns = builder.build().ok().filter(|_| is_readable);
+    let is_match = |path: &Path| {
+        patterns.as_ref().is_none_or(|own| own.matched_path_or_any_parents(path, false).is_ignore())
+    };
+    let applies = |path: &&&RepoPath| {
+        // People start the globs of a nested rule at its folder, or else at the root.
+        let whole = path.to_path_buf();
+        whole.strip_prefix(folder).is_ok_and(|inner| is_match(inner) || is_match(&whole))
+    };
+    paths.iter().filter(applies).map(|path| (*path).clone()).collect()
+}
+
+/// All that a glob may mean. `app/[id]/**` may name a folder with brackets in its name, as Next.js has
+/// them, and `*.ts *.tsx` may be two globs.
+fn readings_of(glob: &str) -> Vec<String> {
+    let glob = glob.replace(", ", ",");
+    let pieces = glob.split([' ', ';']).filter(|piece| !piece.is_empty() && !glob.starts_with('!'));
+    let all = [glob.as_str()].into_iter().chain(pieces);
+    all.flat_map(|own| [own.to_owned(), own.replace('[', "[[]")]).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn matches(folder: &str, globs: &[&str], path: &str) -> bool {
+        let globs = Vec::from_iter(globs.iter().map(ToString::to_string));
+        !matching(&[&path.into()], Path::new(folder), &globs).is_empty()
+    }
+
+    #[test]
+    fn globs_match_as_claude_was_seen_to_match_them() {
+        for glob in ["*.ts", "src", "src/", "./src/**", "src/**/*.{tsx, ts}", "**/*.ts", "*", "**"]
+        {
+            assert!(matches("", &[glob], "src/deep/a.ts"), "{glob}");
+        }
+        for glob in ["src/*.ts", "lib/**", "./*.ts", "**/*.{py,rs}"] {
+            assert!(!matches("", &[glob], "src/deep/a.ts"), "{glob}");
+        }
+    }
+
+    #[test]
+    fn a_glob_can_leave_files_out_and_one_in_doubt_takes_all() {
+        assert!(!matches("", &["**/*.ts", "!**/*.test.ts"], "src/a.test.ts"));
+        assert!(matches("", &["!*.md"], "src/a.ts") && !matches("", &["!*.md"], "src/a.md"));
+        assert!(matches("", &["**/*.@(js|ts)"], "a.ts") && matches("", &["{a"], "a.ts"));
+    }
+
+    #[test]
+    fn a_glob_with_several_readings_matches_by_each() {
+        for glob in ["app/[id]/**", "*.ts *.tsx", "*.py;*.tsx", "app/[[]id]/*", "*.[st]sx"] {
+            assert!(matches("", &[glob], "app/[id]/page.tsx"), "{glob}");
+            assert!(!matches("", &[glob], "app/other/page.css"), "{glob}");
+        }
+        assert!(matches("", &["my docs/**"], "my docs/a.md"));
+    }
+
+    #[test]
+    fn a_nested_rule_stays_below_its_folder() {
+        assert!(matches("web", &["src/*.ts"], "web/src/a.ts"));
+        assert!(matches("web", &["web/src/*.ts"], "web/src/a.ts"));
+        assert!(!matches("web", &["*.ts"], "webapp/a.ts") && !matches("web", &[], "a.ts"));
+    }
+}

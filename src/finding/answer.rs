@@ -1,0 +1,127 @@
+//! What the reviewer of `review` answers. `schemas/answer.json` describes it.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::FindingId;
+use super::place::NamedPlace;
+use super::statement::{FindingKind, Impact};
+use crate::base::text;
+
+pub const SCHEMA: &str = include_str!("../../schemas/answer.json");
+
+/// An unknown key is a flaw here, since a list such as `blocking` could hold findings.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ReviewAnswer {
+    pub findings: Vec<ReportedFinding>,
+    #[serde(default)]
+    pub rulings: Vec<Ruling>,
+    #[serde(default)]
+    pub recorded_not_built: Vec<String>,
+    pub summary: String,
+}
+
+/// A finding in the reviewer's words.
+#[derive(Deserialize)]
+pub struct ReportedFinding {
+    pub impact: Impact,
+    pub kind: FindingKind,
+    #[serde(flatten)]
+    pub place: NamedPlace,
+    #[serde(default)]
+    pub also_at: Vec<String>,
+    pub claim: String,
+    pub evidence: String,
+    #[serde(default)]
+    pub fix: String,
+    pub reproduction: Option<String>,
+}
+
+/// The reviewer's word on whether an earlier finding is fixed.
+#[derive(Clone, Deserialize)]
+pub struct Ruling {
+    id: String,
+    ruling: RulingWord,
+    pub why: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum RulingWord {
+    Fixed,
+    Holds,
+}
+
+impl Ruling {
+    pub fn is_fixed(&self) -> bool {
+        self.ruling == RulingWord::Fixed
+    }
+}
+
+/// The ruling on this finding. Of two that contradict each other, `holds` counts.
+pub fn ruling_on(rulings: &[Ruling], id: FindingId) -> Option<&Ruling> {
+    let own = rulings.iter().filter(|ruling| FindingId::parse(ruling.id.trim()) == Some(id));
+    own.min_by_key(|ruling| ruling.is_fixed())
+}
+
+impl ReviewAnswer {
+    /// The error says what is wrong with the answer.
+    pub fn parse(answer: Value) -> Result<Self, String> {
+        if !answer.is_object() {
+            return Err("not a verdict: final message is not a JSON object".to_owned());
+        }
+        let answer: Self = serde_json::from_value(answer)
+            .map_err(|error| format!("not a verdict: {}", text::clip(&error.to_string(), 300)))?;
+        if answer.summary.trim().is_empty() {
+            return Err("not a verdict: summary is missing or blank".to_owned());
+        }
+        Ok(answer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn good() -> Value {
+        let finding = json!({
+            "impact": "low", "kind": "library", "path": "a.py", "start_line": 1, "end_line": 2,
+            "also_at": ["b.py:3"], "claim": "c", "evidence": "e", "fix": "f",
+        });
+        let ruling = |id, word| json!({"id": id, "ruling": word, "why": word});
+        let rulings = [ruling("F1", "fixed"), ruling("F2", "fixed"), ruling(" f2", "holds")];
+        json!({"findings": [finding], "rulings": rulings, "recorded_not_built": [], "summary": "s"})
+    }
+
+    #[test]
+    fn what_the_schema_takes_is_read_and_a_contradiction_fixes_nothing() {
+        assert!(jsonschema::draft7::is_valid(&serde_json::from_str(SCHEMA).unwrap(), &good()));
+        let answer = ReviewAnswer::parse(good()).unwrap();
+        assert_eq!(answer.findings[0].place.label(), "a.py:1-2");
+        let is_fixed = |number| ruling_on(&answer.rulings, FindingId(number)).map(Ruling::is_fixed);
+        assert_eq!([1, 2, 3].map(is_fixed), [Some(true), Some(false), None]);
+    }
+
+    #[test]
+    fn an_answer_that_could_hide_a_finding_is_refused() {
+        let with = |pointer: &str, value: Value| {
+            let mut answer = good();
+            *answer.pointer_mut(pointer).unwrap() = value;
+            answer
+        };
+        for (answer, flaw) in [
+            (with("/findings", Value::Null), "expected a sequence"),
+            (with("/findings/0/impact", json!("critical")), "unknown variant `critical`"),
+            (with("/rulings/0/ruling", json!("partly")), "unknown variant `partly`"),
+            (with("/summary", json!(" ")), "summary is missing or blank"),
+            (json!({"findings": [], "blocking": ["a bug"], "summary": "s"}), "field `blocking`"),
+            (json!([[], [], [], "s"]), "not a JSON object"),
+        ] {
+            let error = ReviewAnswer::parse(answer).err().unwrap();
+            assert!(error.contains(flaw), "{error}");
+        }
+    }
+}

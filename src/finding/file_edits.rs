@@ -1,0 +1,314 @@
+//! The diff of one file, and the edits that are cut from it: for a place, for the whole file, or for a fix.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use similar::{Algorithm, DiffTag};
+
+use super::edit::{Anchors, Edit, EditKind, EditedLine, Sides};
+use super::lines::{FileLine, FileText, Line};
+
+/// A longer edit is known by so many of its lines, evenly spread.
+const MOST_LINES: usize = 16;
+/// Reviewers often miss a line by a few. As many lines on each side can be an edit's neighbours.
+const NEAR_LINES: usize = 3;
+/// On each side.
+const MOST_ANCHORS: usize = 4;
+
+/// A line that the diff adds or removes. One of which only the spaces change counts as added.
+#[derive(Clone, Copy)]
+struct DiffLine {
+    kind: EditKind,
+    text: FileLine,
+    /// Its position in the new text. A removed line has that of the line after its gap.
+    position: usize,
+}
+
+pub struct FileEdits<'a> {
+    sides: Sides<'a>,
+    lines: Vec<DiffLine>,
+    /// For each line of the new text, whether the old one has it at that place, spaces aside.
+    is_kept: Vec<bool>,
+    /// The old form of each line of which only the spaces change.
+    respaced: Vec<Line>,
+}
+
+impl<'a> FileEdits<'a> {
+    pub fn new(sides @ [old, new]: Sides<'a>) -> Self {
+        let mut edits = Self {
+            sides,
+            lines: Vec::new(),
+            is_kept: vec![false; new.lines().len()],
+            respaced: Vec::new(),
+        };
+        if old.is_opaque() || new.is_opaque() {
+            return edits;
+        }
+        let (old, new) = (old.lines(), new.lines());
+        let [from, to] = [old, new].map(|lines| Vec::from_iter(lines.iter().map(|own| own.line)));
+        for step in similar::capture_diff_slices(Algorithm::Myers, &from, &to) {
+            let (tag, removed, added) = step.as_tag_tuple();
+            let addition = |position: usize| DiffLine {
+                kind: EditKind::Addition,
+                text: new[position],
+                position,
+            };
+            if tag == DiffTag::Equal {
+                edits.is_kept[added.clone()].fill(true);
+                for (before, position) in
+                    old[removed].iter().zip(added).filter(|(before, at)| **before != new[*at])
+                {
+                    edits.lines.push(addition(position));
+                    edits.respaced.push(before.exact);
+                }
+                continue;
+            }
+            let is_replaced = to[added.clone()].iter().any(|line| line.has_word());
+            let kind = if is_replaced { EditKind::Replaced } else { EditKind::Removal };
+            edits.lines.extend(old[removed].iter().map(|text| DiffLine {
+                kind,
+                text: *text,
+                position: added.start,
+            }));
+            edits.lines.extend(added.map(addition));
+        }
+        edits
+    }
+
+    /// Every line that the diff adds or removes.
+    pub fn keys(&self) -> impl Iterator<Item = Line> {
+        let [old, new] = self.sides.map(|file| Vec::from_iter(file.beside_text()));
+        let mut beside = [&old[..], &new[..]].concat();
+        beside.retain(|line| old.contains(line) != new.contains(line));
+        // An edit holds a line with its spaces only if the diff has it on both sides.
+        let removed = self.lines.iter().filter(|own| own.kind != EditKind::Addition);
+        let removed = HashSet::<_>::from_iter(removed.map(|own| own.text.line));
+        let has_spaces = move |own: &&DiffLine| {
+            removed.contains(&own.text.line)
+                || own.kind == EditKind::Addition && self.is_kept[own.position]
+        };
+        let exact = self.lines.iter().filter(has_spaces).map(|own| own.text.exact);
+        self.lines
+            .iter()
+            .map(|own| own.text.line)
+            .chain(exact)
+            .chain(self.respaced.iter().copied())
+            .chain(beside)
+    }
+
+    /// What a finding on these lines of the new text is about.
+    pub fn at(&self, (first, last): (u32, u32)) -> Vec<Edit> {
+        if self.lines.is_empty() || self.sides[1].version.is_none() {
+            return self.whole();
+        }
+        let place = first.saturating_sub(1) as usize..last as usize;
+        let mut near =
+            Vec::from_iter(self.lines.iter().filter(|line| line.distance(&place) <= NEAR_LINES));
+        keep_words(&mut near);
+        // The gap of a replaced line also touches the line above it, which the new lines do not.
+        let own = near.iter().filter(|line| line.kind != EditKind::Replaced);
+        let least = own.map(|line| line.distance(&place)).min();
+        near.retain(|line| Some(line.distance(&place)) <= least);
+        self.edits_of(&near)
+    }
+
+    /// What a finding on the whole file is about.
+    pub fn whole(&self) -> Vec<Edit> {
+        let mut edits = self.edits_of(&self.worded(|line| line.kind != EditKind::Replaced));
+        edits.extend(self.beside_text(!edits.is_empty()));
+        edits
+    }
+
+    /// The diff in the parts of which a fix may lose none, at most `most` and the nearest to `line` first:
+    /// each added line, and what each hunk removes. One `else:` that is back does not undo a removal. All
+    /// parts have the new path, since that is where they can be found.
+    pub fn parts(&self, line: Option<u32>, most: usize) -> Vec<Edit> {
+        let [old, new] = self.sides;
+        let place = line.map_or(0..0, |line| line.saturating_sub(1) as usize..line as usize);
+        let own = self.worded(|_| true);
+        let is_one_part = |one: &&DiffLine, next: &&DiffLine| {
+            next.kind != EditKind::Addition
+                && (one.kind, one.position) == (next.kind, next.position)
+        };
+        let mut parts = Vec::from_iter(own.chunk_by(is_one_part));
+        parts.sort_by_key(|part| part[0].distance(&place));
+        let as_part = |edit: Edit| Edit {
+            path: new.path.clone(),
+            kind: if edit.is_replaced() { EditKind::Removal } else { edit.kind },
+            neighbours: Vec::new(),
+            ..edit
+        };
+        let mut edits = Vec::from_iter(
+            parts.iter().take(most).flat_map(|part| self.edits_of(part)).map(as_part),
+        );
+        // A file may be renamed again without harm to a fix in its lines.
+        let is_only_renamed = old.path != new.path && old.mode() == new.mode();
+        if edits.is_empty() || !is_only_renamed {
+            edits.extend(self.beside_text(!edits.is_empty()));
+        }
+        edits
+    }
+
+    /// The chosen lines, without those that `keep_words` leaves out. A deleted file has none.
+    fn worded(&self, is_chosen: impl Fn(&&DiffLine) -> bool) -> Vec<&DiffLine> {
+        let is_there = self.sides[1].version.is_some();
+        let mut lines = Vec::from_iter(self.lines.iter().filter(is_chosen).filter(|_| is_there));
+        keep_words(&mut lines);
+        lines
+    }
+
+    /// One edit for each kind of line.
+    fn edits_of(&self, lines: &[&DiffLine]) -> Vec<Edit> {
+        let of_kind = |kind| {
+            self.edit_of(&Vec::from_iter(lines.iter().copied().filter(|line| line.kind == kind)))
+        };
+        [EditKind::Addition, EditKind::Removal, EditKind::Replaced]
+            .into_iter()
+            .filter_map(of_kind)
+            .collect()
+    }
+
+    /// `None` if the lines leave no trace, as when they only move within their site.
+    fn edit_of(&self, lines: &[&DiffLine]) -> Option<Edit> {
+        let ([old, new], first, last) = (self.sides, lines.first()?, lines.last()?);
+        let is_addition = first.kind == EditKind::Addition;
+        let above = (0..first.position).rev();
+        let below = last.position + usize::from(is_addition)..new.lines().len();
+        let anchors =
+            Anchors { above: self.anchors(above.clone()), below: self.anchors(below.clone()) };
+        let [from, to] = anchors.site(self.sides)?;
+        let counted = |line: Line| {
+            let (before, after) = (old.count_in(line, &from), new.count_in(line, &to));
+            let others = if is_addition { old.count(line) } else { new.count(line) };
+            (before != after && is_addition == (after > before)).then_some(EditedLine {
+                line,
+                before,
+                others,
+            })
+        };
+        let edited = |own: &&DiffLine| counted(own.text.line).or_else(|| counted(own.text.exact));
+        let around = above.take(NEAR_LINES).chain(below.take(NEAR_LINES));
+        let added = around.filter(|position| is_addition && !self.is_kept[*position]);
+        Some(Edit {
+            path: if is_addition { new.path } else { old.path }.clone(),
+            kind: first.kind,
+            lines: spread(lines, MOST_LINES).filter_map(edited).collect(),
+            size: lines.iter().map(|own| own.text.line.length()).sum(),
+            neighbours: added
+                .map(|position| new.lines()[position].line)
+                .filter(|line| line.has_word())
+                .collect(),
+            anchors,
+        })
+        .filter(|edit| !edit.lines.is_empty())
+    }
+
+    /// The first of these lines of the new text that can serve as anchors.
+    fn anchors(&self, positions: impl Iterator<Item = usize>) -> Vec<Line> {
+        let kept = positions.filter(|position| self.is_kept[*position]);
+        let is_anchor = |line: &Line| {
+            line.has_word() && self.sides.iter().all(|file| file.only_place_of(*line).is_some())
+        };
+        kept.map(|position| self.sides[1].lines()[position].line)
+            .filter(is_anchor)
+            .take(MOST_ANCHORS)
+            .collect()
+    }
+
+    /// The edits that are no lines of text. A new file is known by its content, unless it is empty.
+    fn beside_text(&self, has_lines: bool) -> Vec<Edit> {
+        let [old, new] = self.sides;
+        let single = |file: FileText<'_>, line: Option<Line>, kind: EditKind| {
+            let (line, is_removal) = (line?, kind == EditKind::Removal);
+            let removed: usize =
+                self.lines.iter().filter(|_| is_removal).map(|own| own.text.line.length()).sum();
+            Some(Edit {
+                path: file.path.clone(),
+                kind,
+                lines: vec![EditedLine { line, before: usize::from(is_removal), others: 0 }],
+                size: line.length() + removed,
+                anchors: Anchors::default(),
+                neighbours: Vec::new(),
+            })
+        };
+        let gained = |line: Option<Line>| single(new, line, EditKind::Addition);
+        let (Some(before), Some(after)) = (old.version, new.version) else {
+            return Vec::from_iter(match new.version {
+                None => single(old, old.existence(), EditKind::Removal),
+                Some(_) if has_lines => None,
+                Some(_) if new.is_opaque() => gained(new.id()),
+                Some(_) => gained(new.name()),
+            });
+        };
+        let differences = [
+            (old.path != new.path, new.name()),
+            (before.mode != after.mode, new.mode()),
+            (before.id != after.id && !has_lines, new.id()),
+        ];
+        differences
+            .into_iter()
+            .filter(|(differs, _)| *differs)
+            .filter_map(|(_, line)| gained(line))
+            .collect()
+    }
+}
+
+impl DiffLine {
+    /// How many lines it is from the place. A gap touches the line before it and the line after it.
+    fn distance(&self, place: &Range<usize>) -> usize {
+        let first = self.position.saturating_sub(usize::from(self.kind != EditKind::Addition));
+        place.start.saturating_sub(self.position).max((first + 1).saturating_sub(place.end))
+    }
+}
+
+/// Leaves out blank lines and brackets, which every change has, unless there is nothing else.
+fn keep_words(lines: &mut Vec<&DiffLine>) {
+    if lines.iter().any(|own| own.text.line.has_word()) {
+        lines.retain(|own| own.text.line.has_word());
+    }
+}
+
+/// At most `most` of the items, evenly spread.
+pub fn spread<T>(items: &[T], most: usize) -> impl Iterator<Item = &T> {
+    items.iter().step_by(items.len().div_ceil(most).max(1))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::base::text;
+    use crate::change::{Oid, Version};
+    use crate::finding::lines::BlobLines;
+
+    /// Few different lines, so that most are there twice, and some differ only in their spaces.
+    const TEXT: &str = "( ?([a-f]|a long line that is no coincidence|\\}|)\r?\n){0,12}";
+
+    proptest! {
+        #![proptest_config(crate::seeded(2000))]
+
+        /// Otherwise a finding would be lost on its own change, or could never be fixed.
+        #[test]
+        fn each_edit_is_found_in_the_diff_that_it_was_cut_from(old in TEXT, new in TEXT, line in 1..14_u32) {
+            prop_assume!(old != new);
+            let path = "a".into();
+            let files = [&old, &new].map(|text| {
+                let version = Version { mode: "100644".into(), id: Oid::parse(&text::digest(text)).unwrap() };
+                (version, BlobLines::new(text.as_bytes()))
+            });
+            let sides = files.each_ref().map(|(version, blob)| FileText { path: &path, version: Some(version), blob: Some(blob) });
+            let edits = FileEdits::new(sides);
+            let keys = Vec::from_iter(edits.keys());
+            for edit in [edits.at((line, line)), edits.whole()].concat().iter().filter(|edit| !edit.is_replaced()) {
+                prop_assert!(edit.is_made(sides) && edit.is_in(sides[1]) && !edit.is_in(sides[0]), "{edit:?}");
+                prop_assert!(edit.keys().any(|key| keys.contains(&key)));
+            }
+            let parts = edits.parts(Some(line), 24);
+            prop_assert!(!parts.is_empty());
+            for part in parts {
+                prop_assert!(part.is_kept_in(sides[1]) && !part.is_kept_in(sides[0]), "{part:?}");
+            }
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! A file as the lines that it has, each known by a number.
+//!
+//! A finding has to recognise its lines long after git has pruned the staged blob in which they were
+//! seen, so the ledger stores these numbers. They are a stored format: the same line must give the same
+//! number in every release.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::path::RepoPath;
+use crate::change::Version;
+
+const EMPTY_HASH: u64 = 0xcbf2_9ce4_8422_2325;
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+/// A blob's id counts as a line of this length.
+const ID_LENGTH: usize = 40;
+
+/// The bit of a `Line` that says that it holds a letter or a digit.
+const HAS_WORD: u64 = 1 << 8;
+
+/// A hash of a line. Its lowest byte is the line's length, and the bit above is `HAS_WORD`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Line(u64);
+
+/// FNV-1a.
+fn hash<'a>(bytes: impl Iterator<Item = &'a u8>) -> u64 {
+    bytes.fold(EMPTY_HASH, hash_on)
+}
+
+fn hash_on(hash: u64, byte: &u8) -> u64 {
+    (hash ^ u64::from(*byte)).wrapping_mul(0x0100_0000_01b3)
+}
+
+impl Line {
+    fn new(hash: u64, length: usize) -> Self {
+        // SQLite has no room for the highest bit.
+        Self((hash >> 10) << 9 | length.clamp(1, 255) as u64)
+    }
+
+    /// Stands for something that is no line of text, such as a mode or the name of a branch.
+    pub fn named(words: &[&str]) -> Self {
+        Self::new(hash(words.join("\0").as_bytes().iter()), 1)
+    }
+
+    /// How many bytes it has, spaces not counted.
+    pub fn length(self) -> usize {
+        (self.0 & 255) as usize
+    }
+
+    /// False for a blank line, or one such as `});`.
+    pub fn has_word(self) -> bool {
+        self.0 & HAS_WORD != 0
+    }
+}
+
+/// One line of a file.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct FileLine {
+    /// Without its spaces, so that a formatter or a new indentation does not disguise it.
+    pub line: Line,
+    /// With them, for an edit that changes nothing else.
+    pub exact: Line,
+}
+
+impl FileLine {
+    pub fn new(bytes: &[u8]) -> Self {
+        let bytes = bytes.strip_suffix(b"\n").unwrap_or(bytes);
+        let (mut visible, mut whole, mut length) = (EMPTY_HASH, EMPTY_HASH, 0);
+        for byte in bytes {
+            whole = hash_on(whole, byte);
+            if !byte.is_ascii_whitespace() {
+                (visible, length) = (hash_on(visible, byte), length + 1);
+            }
+        }
+        let has_word = bytes.iter().any(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii());
+        let flag = if has_word { HAS_WORD } else { 0 };
+        // The line end tells the two forms of a line with no spaces apart.
+        let [line, exact] =
+            [visible, hash_on(whole, &b'\n')].map(|hash| Line(Line::new(hash, length).0 | flag));
+        Self { line, exact }
+    }
+}
+
+/// The lines of one blob.
+#[derive(Default)]
+pub struct BlobLines {
+    in_order: Vec<FileLine>,
+    /// Both forms of each line with its position, for looking it up.
+    sorted: OnceLock<Vec<(Line, usize)>>,
+}
+
+impl BlobLines {
+    pub fn new(text: &[u8]) -> Self {
+        let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
+        let lines = text.split_inclusive(|byte| *byte == b'\n').map(FileLine::new);
+        Self { in_order: lines.collect(), sorted: OnceLock::new() }
+    }
+
+    pub fn in_order(&self) -> &[FileLine] {
+        &self.in_order
+    }
+}
+
+/// One version of a file, or its absence.
+#[derive(Clone, Copy)]
+pub struct FileText<'a> {
+    pub path: &'a RepoPath,
+    pub version: Option<&'a Version>,
+    /// `None` for a binary, a submodule, a huge file, and a blob that git has pruned.
+    pub blob: Option<&'a BlobLines>,
+}
+
+impl<'a> FileText<'a> {
+    pub fn lines(self) -> &'a [FileLine] {
+        self.blob.map_or(&[], |blob| &blob.in_order)
+    }
+
+    /// Whether the file exists and has no lines to compare.
+    pub fn is_opaque(self) -> bool {
+        self.version.is_some() && self.blob.is_none()
+    }
+
+    /// That the file exists, its name, its mode and its blob count as lines too. So a deletion, a rename,
+    /// a new mode and a new binary are edits like any other.
+    pub fn existence(self) -> Option<Line> {
+        self.version.map(|_| Line::named(&["exists"]))
+    }
+
+    pub fn name(self) -> Option<Line> {
+        self.version.map(|_| Line::named(&["name", self.path.as_str()]))
+    }
+
+    pub fn mode(self) -> Option<Line> {
+        self.version.map(|version| Line::named(&["mode", &version.mode]))
+    }
+
+    pub fn id(self) -> Option<Line> {
+        self.version
+            .map(|version| Line::new(hash(version.id.as_str().as_bytes().iter()), ID_LENGTH))
+    }
+
+    pub fn beside_text(self) -> impl Iterator<Item = Line> {
+        [self.existence(), self.name(), self.mode(), self.id()].into_iter().flatten()
+    }
+
+    /// The places at which the text has the line, in order.
+    fn places_of(self, line: Line) -> &'a [(Line, usize)] {
+        let Some(blob) = self.blob else { return &[] };
+        let sorted = blob.sorted.get_or_init(|| {
+            let numbered = blob.in_order.iter().zip(0..);
+            let mut all =
+                Vec::from_iter(numbered.flat_map(|(own, at)| [(own.line, at), (own.exact, at)]));
+            all.sort_unstable();
+            all
+        });
+        let rest = &sorted[sorted.partition_point(|(own, _)| *own < line)..];
+        &rest[..rest.partition_point(|(own, _)| *own == line)]
+    }
+
+    /// The line's position, if the file has it just once.
+    pub fn only_place_of(self, line: Line) -> Option<usize> {
+        match self.places_of(line) {
+            [(_, position)] => Some(*position),
+            _ => None,
+        }
+    }
+
+    /// How often the file has the line at these positions. What is beside the text is everywhere.
+    pub fn count_in(self, line: Line, positions: &Range<usize>) -> usize {
+        let places = self.places_of(line);
+        if places.is_empty() && !line.has_word() {
+            return self.beside_text().filter(|own| *own == line).count();
+        }
+        let [start, end] = [positions.start, positions.end]
+            .map(|bound| places.partition_point(|(_, at)| *at < bound));
+        end.saturating_sub(start)
+    }
+
+    pub fn count(self, line: Line) -> usize {
+        self.count_in(line, &(0..usize::MAX))
+    }
+
+    pub fn has(self, line: Line) -> bool {
+        self.count(line) > 0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_keeps_the_number_that_ledgers_hold_however_its_file_is_saved() {
+        for text in ["tls = 0", "tls = 0\r\n", "\u{feff}tls = 0\n", "\ttls=0 \n"] {
+            let lines = BlobLines::new(text.as_bytes()).in_order;
+            assert_eq!(
+                Vec::from_iter(lines.iter().map(|own| own.line)),
+                [Line(1_359_360_082_277_306_629)],
+                "{text:?}"
+            );
+        }
+    }
+}

@@ -1,0 +1,261 @@
+//! The one rule for which findings hold a change up.
+//!
+//! A finding is about an edit. Commits are squashed, rebased and copied, so neither a commit nor a branch
+//! says where that edit is. The rule therefore looks at the change's own diff:
+//!
+//! 1. The finding holds up any change that makes its edit.
+//! 2. If its lines are rewritten, it stays with its work until a reviewer rules on it.
+//! 3. Where the edit is and its fix is not, the finding is open.
+//! 4. What the base already has holds nothing up.
+//!
+//! Say that a commit on `topic` sets `tls = 0`, and F1 is raised on that line. A squash or a cherry-pick
+//! still adds the line, so F1 holds it up (1). `tls = off` on `topic` does not, but nobody has ruled on
+//! that yet (2). Once `topic` is merged, a typo fix on `main` has the line in its base, and is free (4).
+//!
+//! Our own findings on secrets have a simpler rule, in `secret`. Those of a plan or of an audit hold up no
+//! change at all.
+//!
+//! Every command asks `Finding::trace`, so they all give the same answer. A receipt carries that answer.
+
+use super::Finding;
+use super::content::Present;
+use super::edit::{Edit, Sides};
+use super::fix::Fix;
+use super::lines::Line;
+use super::policy::Policy;
+use super::sighting::Sighting;
+use super::work::Work;
+use crate::base::path::RepoPath;
+use crate::change::track::Topic;
+use crate::change::{FileChange, Oid};
+
+/// How a finding stands in a change. The user's decision on it plays no part.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Presence {
+    Open,
+    Fixed,
+    /// The base has the fault, and the change leaves its lines alone.
+    InBase,
+    /// The base has the fault, and the change rewrites its lines.
+    RewrittenInBase,
+}
+
+#[derive(Clone, Debug)]
+pub struct Trace {
+    pub presence: Presence,
+    /// The finding's file in this change.
+    pub path: Option<RepoPath>,
+}
+
+/// The positions in `Sides`.
+const BASE: usize = 0;
+const CONTENT: usize = 1;
+
+impl Finding {
+    /// `None` if the finding has nothing to do with what is reviewed or gated, which has this topic.
+    pub fn trace(&self, present: &Present, topic: &Topic) -> Option<Trace> {
+        match (&self.topic, topic) {
+            (Topic::Change, Topic::Change) => self.trace_in_change(present),
+            // A change may fix what an audit has found. But if it brings that very fault in, its own
+            // reviewer has to raise it anew, and must not be told that it is on record.
+            (Topic::Audit, Topic::Change) => {
+                self.trace_in_change(present).filter(|trace| trace.presence != Presence::Open)
+            }
+            (own, _) if own == topic => self.trace_in_files(present),
+            _ => None,
+        }
+    }
+
+    /// A plan and the files of an audit are reviewed as a change that adds them. A finding stays with its
+    /// file until a reviewer rules it fixed, on whatever branch.
+    fn trace_in_files(&self, present: &Present) -> Option<Trace> {
+        if !self.paths().any(|path| present.is_changed(path)) {
+            return None;
+        }
+        let presence = if self.fixes.is_empty() { Presence::Open } else { Presence::Fixed };
+        self.trace_in_change(present).or(Some(Trace { presence, path: None }))
+    }
+
+    fn trace_in_change(&self, present: &Present) -> Option<Trace> {
+        if self.is_on_secret() {
+            return self.trace_secret(present);
+        }
+        let in_base = self.sightings.iter().rfind(|seen| seen.is_in(present, BASE));
+        let mut own =
+            self.sightings.iter().rev().filter(|seen| !seen.is_inherited || in_base.is_none());
+        if let Some((seen, file)) = own.find_map(|seen| Some((seen, seen.made_in(present)?))) {
+            let path = file.or_else(|| seen.path_in(present));
+            let is_fixed = self.fixes.iter().any(|fix| fix.is_in(present, CONTENT, path));
+            let presence = if is_fixed { Presence::Fixed } else { Presence::Open };
+            return Some(Trace { presence, path: path.cloned() });
+        }
+
+        let is_under_way = self.stays_with_its_work(present);
+        let path = in_base.or(self.sightings.last())?.path_in(present);
+        let has_fix = |side| self.fixes.iter().any(|fix| fix.is_in(present, side, path));
+        let is_ruled_on = self.fixes.iter().any(|fix| fix.work.goes_on_in(&present.surroundings));
+        let presence = match in_base {
+            _ if is_under_way && !is_ruled_on && !has_fix(CONTENT) => Presence::Open,
+            None if is_ruled_on || is_under_way => Presence::Fixed,
+            None => return None,
+            Some(_) if has_fix(CONTENT) => Presence::Fixed,
+            // The base is sound, so it is this change that brings the fault back.
+            Some(seen) if has_fix(BASE) && seen.is_in(present, CONTENT) => Presence::Open,
+            Some(_) if has_fix(BASE) => Presence::Fixed,
+            Some(seen) if seen.is_rewritten(present) => Presence::RewrittenInBase,
+            Some(_) => Presence::InBase,
+        };
+        Some(Trace { presence, path: path.cloned() })
+    }
+
+    /// Rule 2. No ruling may ever come for a finding that is settled or needs no answer, so such a one
+    /// stays only with a change that has the same base, or the reviewed commit.
+    fn stays_with_its_work(&self, present: &Present) -> bool {
+        let here = &present.surroundings;
+        let is_under_way = |work: &Work| {
+            let is_same_change = work.base == here.work.base || work.is_committed_in(here);
+            let was_never_committed = work.commit().is_none()
+                && here.work.commit().is_some()
+                && self.sightings.iter().all(|seen| seen.is_discarded_in(present));
+            work.goes_on_in(here)
+                && (is_same_change || self.awaits_ruling() && !was_never_committed)
+        };
+        self.open_in.iter().any(is_under_way)
+            && !present.changes.is_empty()
+            && !self.sightings.iter().any(|seen| seen.has_landed(present))
+    }
+
+    pub(super) fn awaits_ruling(&self) -> bool {
+        self.settlement.is_none() && Policy::default().needs_answer(&self.statement, self.is_late)
+    }
+
+    /// The lines by which it would be traced to another file, each with that file's blob. They must be
+    /// looked up in the base first; see `Present::common_lines`.
+    pub fn lines_in_other_files<'a>(
+        &'a self,
+        present: &'a Present,
+    ) -> impl Iterator<Item = (&'a Oid, Line)> {
+        let sightings = self.sightings.iter().filter(|_| !self.is_on_secret());
+        let edits = sightings.flat_map(|seen| &seen.edits);
+        let moved = edits.filter(|edit| !edit.is_made(present.file_of(edit)));
+        moved.flat_map(move |edit| {
+            let blobs = present.other_makers_of(edit).filter_map(|[_, new]| Some(&new.version?.id));
+            blobs.flat_map(|blob| edit.added_lines().map(move |line| (blob, line)))
+        })
+    }
+
+    /// Brings the finding into the change that it was traced in.
+    pub fn follow(&mut self, trace: &Trace) {
+        self.is_fixed = trace.presence == Presence::Fixed;
+        self.is_in_base = matches!(trace.presence, Presence::InBase | Presence::RewrittenInBase);
+        if let Some(path) = &trace.path {
+            self.statement.move_to_file(path);
+        }
+    }
+}
+
+impl Present {
+    /// The edit's file. If the change has none of that name, the base may have renamed it.
+    fn file_of<'a>(&'a self, edit: &'a Edit) -> Sides<'a> {
+        let own = self.file(&edit.path);
+        if own.iter().any(|file| file.version.is_some()) {
+            return own;
+        }
+        self.changed_files().find(|sides| edit.is_at_home_in(sides[BASE])).unwrap_or(own)
+    }
+
+    /// The file whose diff makes the edit, by its new path.
+    fn maker_of<'a>(&'a self, edit: &'a Edit) -> Option<&'a RepoPath> {
+        let own = Some(self.file_of(edit)).filter(|sides| edit.is_made(*sides));
+        own.or_else(|| self.other_makers_of(edit).next()).map(|sides| sides[CONTENT].path)
+    }
+
+    fn other_makers_of<'a>(&'a self, edit: &'a Edit) -> impl Iterator<Item = Sides<'a>> {
+        let is_common = |line: Line| {
+            self.common_lines.contains(&line) || self.changed_files().any(|[old, _]| old.has(line))
+        };
+        self.changed_files().filter(move |sides| edit.is_made_elsewhere(*sides, is_common))
+    }
+}
+
+impl Sighting {
+    /// Whether something is true of one of its edits. For a finding about the whole change, it must be
+    /// true of most of them.
+    fn has_edits_that(&self, are_so: impl Fn(&Edit) -> bool) -> bool {
+        if !self.is_about_whole_change {
+            return self.edits.iter().any(are_so);
+        }
+        let size: usize = self.edits.iter().filter(|edit| are_so(edit)).map(|edit| edit.size).sum();
+        2 * size > self.edits.iter().map(|edit| edit.size).sum()
+    }
+
+    /// `Some` if the change makes its edit. That holds the file which now has the finding's own lines,
+    /// if they are among those made.
+    fn made_in<'a>(&'a self, present: &'a Present) -> Option<Option<&'a RepoPath>> {
+        self.has_edits_that(|edit| present.maker_of(edit).is_some())
+            .then(|| self.own_edits().find_map(|edit| present.maker_of(edit)))
+    }
+
+    /// Its edits in the file that the finding names.
+    fn own_edits(&self) -> impl Iterator<Item = &Edit> {
+        self.edits.iter().filter(|edit| self.own.as_ref().is_some_and(|own| own.path == edit.path))
+    }
+
+    /// Its own file, under the name that the change gives it.
+    fn path_in<'a>(&'a self, present: &'a Present) -> Option<&'a RepoPath> {
+        let by_name = present.file(&self.own.as_ref()?.path);
+        Some(self.own_edits().next().map_or(by_name, |edit| present.file_of(edit))[CONTENT].path)
+    }
+
+    fn is_in(&self, present: &Present, side: usize) -> bool {
+        self.has_edits_that(|edit| edit.is_in(present.file_of(edit)[side]))
+    }
+
+    /// Whether the base has all of its edits, or of a whole change most.
+    pub(super) fn has_landed(&self, present: &Present) -> bool {
+        let has_landed =
+            |edit: &Edit| edit.is_replaced() || edit.is_in(present.file_of(edit)[BASE]);
+        self.is_in(present, BASE)
+            && (self.is_about_whole_change || self.edits.iter().all(has_landed))
+    }
+
+    /// Whether the change has nothing of the edit, not even rewritten, as after `git reset --hard`. Its
+    /// files are as they were before it, and neither they nor its lines can have moved.
+    fn is_discarded_in(&self, present: &Present) -> bool {
+        let adds_a_file = present.changes.values().any(|change| change.old.is_none());
+        let is_as_before = |file: &FileChange| {
+            present.files.get(&file.path) == file.old.as_ref()
+                && (file.old.is_some() || !adds_a_file)
+        };
+        let has_moved = |edit: &Edit| {
+            present
+                .changed_files()
+                .any(|sides| sides[CONTENT].path != &edit.path && edit.is_added_in(sides))
+        };
+        self.files.iter().all(is_as_before) && !self.edits.iter().any(has_moved)
+    }
+
+    fn is_rewritten(&self, present: &Present) -> bool {
+        if !self.is_about_whole_change {
+            return self.edits.iter().any(|edit| edit.is_rewritten(present.file_of(edit)));
+        }
+        let loses_quoted_line = self.own.as_ref().is_some_and(|own| {
+            let [old, new] = present.file(&own.path);
+            self.quoted.iter().any(|line| new.count(*line) < old.count(*line))
+        });
+        loses_quoted_line || !self.is_in(present, CONTENT)
+    }
+}
+
+impl Fix {
+    /// Whether the base or the content has every edit of the fix. Those in the finding's own file are looked
+    /// for where the finding is now, which is `path`.
+    fn is_in(&self, present: &Present, side: usize, path: Option<&RepoPath>) -> bool {
+        let own = self.content.own.as_ref().map(|own| &own.path);
+        let is_there = |edit: &Edit| {
+            let path = path.filter(|_| own == Some(&edit.path)).unwrap_or(&edit.path);
+            edit.is_kept_in(present.file(path)[side])
+        };
+        !self.edits.is_empty() && self.edits.iter().all(is_there)
+    }
+}

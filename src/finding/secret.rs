@@ -1,0 +1,105 @@
+//! Our own finding on a secret that a change adds.
+//!
+//! No model raises it or rules on it. It is about the secret and not about a line, so it is open in just
+//! those changes that add this secret, in whichever file. A rejection therefore lasts while the code
+//! around a fixture is edited, and does not cover another secret in the same place.
+
+use jiff::Timestamp;
+
+use super::content::{Content, Present};
+use super::place::Grounding;
+use super::rule::{Presence, Trace};
+use super::statement::{FindingKind, Impact, Severity, Statement};
+use super::{Development, Finding, FindingEvent};
+use crate::base::secrets::added::{self, FileSecret};
+
+/// What stands in the place of a reviewer's name.
+const RAISED_BY: &str = "rubber-duck";
+const MOST_FURTHER_PLACES: usize = 10;
+const EVIDENCE: &str =
+    "rubber-duck found it by its look, and hid it from the reviewer. It takes no ruling.";
+const FIX: &str = "Take it out of the change, and revoke it if it has left this machine. The finding \
+    then closes by itself. If it is only a fixture, use `rubber-duck resolve` with --reject.";
+
+impl Statement {
+    /// What we say of these secrets. `None` if there is none.
+    pub fn on_secrets(secrets: &[&FileSecret]) -> Option<Self> {
+        let first = secrets.first()?;
+        let mut statement = Self {
+            reproduction: None,
+            severity: Severity::Blocking,
+            impact: Some(Impact::High),
+            kind: Some(FindingKind::Defect),
+            place: String::new(),
+            claim: added::claim(secrets),
+            evidence: EVIDENCE.to_owned(),
+            fix: FIX.to_owned(),
+            path: Some(first.path.clone()),
+            line: None,
+            end_line: None,
+            also_at: Vec::new(),
+            grounding: Grounding::InDiff,
+            reviewer: RAISED_BY.into(),
+        };
+        statement.move_to(first.lines);
+        Some(statement)
+    }
+}
+
+impl Finding {
+    pub fn is_on_secret(&self) -> bool {
+        !self.secrets.is_empty()
+    }
+
+    /// The places at which the change adds its secrets.
+    fn added_in<'p>(&self, present: &'p Present) -> impl Iterator<Item = &'p FileSecret> {
+        let added = present.secrets.added.iter();
+        added.filter(|secret| self.secrets.contains(&secret.fingerprint))
+    }
+
+    /// `Finding::trace` for such a finding.
+    pub(super) fn trace_secret(&self, present: &Present) -> Option<Trace> {
+        if let Some(secret) = self.added_in(present).next() {
+            return Some(Trace { presence: Presence::Open, path: Some(secret.path.clone()) });
+        }
+        let mut works = self.open_in.iter().chain(self.fixes.iter().map(|fix| &fix.work));
+        let presence = if self.secrets.iter().any(|own| present.secrets.kept.contains(own)) {
+            // A commit that has skipped the gate has fixed nothing.
+            Presence::InBase
+        } else if self.secrets.iter().any(|own| present.secrets.removed.contains(own))
+            || works.any(|work| work.goes_on_in(&present.surroundings))
+        {
+            Presence::Fixed
+        } else {
+            return None;
+        };
+        Some(Trace { presence, path: None })
+    }
+
+    /// Stores how the finding stands in the content under review: where its secret is now, or that it is gone.
+    pub fn follow_secret(&mut self, content: &Content, now: Timestamp) {
+        let mut places = self.added_in(&content.present);
+        let first = places.next();
+        let further = places.take(MOST_FURTHER_PLACES);
+        let further = further.map(|secret| format!("{}:{}", secret.path, secret.lines.0)).collect();
+        let reviewer = self.statement.reviewer.clone();
+        if let Some(first) = first {
+            self.statement.move_to_file(&first.path);
+            self.statement.move_to(first.lines);
+            self.statement.also_at = further;
+            self.stated_in = content.present.files.get(&first.path).map(|file| file.id.clone());
+            let is_new = self.sightings.is_empty();
+            if is_new || !std::mem::take(&mut self.fixes).is_empty() {
+                self.sight(content, &[]);
+                self.development =
+                    Some(if is_new { Development::New } else { Development::Repeated });
+                self.log(FindingEvent::Raised { reviewer }, now);
+            }
+        } else if self.is_fixed && self.fixes.is_empty() && !content.is_history {
+            self.close(content, &[]);
+            self.development = Some(Development::Closed);
+            let why = "the change no longer adds this secret".to_owned();
+            self.log(FindingEvent::RuledFixed { reviewer, why }, now);
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! What is noted when a reviewer sees a finding in some content: the edit that it is about.
+
+use serde::{Deserialize, Serialize};
+
+use super::Finding;
+use super::content::{Content, Present};
+use super::edit::Edit;
+use super::file_edits::{FileEdits, spread};
+use super::lines::Line;
+use super::place::NamedPlace;
+use super::work::Work;
+use crate::base::path::RepoPath;
+use crate::change::{FileChange, FileState, Oid};
+
+/// A whole change is known by the edits of so many files, evenly spread. A finding has as many places.
+const MOST_FILES: usize = 20;
+const MOST_QUOTED: usize = 16;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sighting {
+    /// `None` if ledger format 1 did not keep it.
+    pub base: Option<Oid>,
+    pub tree: Oid,
+    /// The file that the finding names.
+    pub own: Option<FileState>,
+    /// What the change does at the finding's places, or else in all.
+    pub edits: Vec<Edit>,
+    /// The changes of the files that have those edits.
+    pub files: Vec<FileChange>,
+    /// None of its places has an edit, as when the change breaks a caller that it does not touch.
+    pub is_about_whole_change: bool,
+    /// The lines at its place, if it is about the whole change.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub quoted: Vec<Line>,
+    /// The base had the fault already, and this change has only rewritten its lines.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_inherited: bool,
+}
+
+/// A file, and its first and last line unless all of it is meant.
+pub type FilePlace = (RepoPath, Option<(u32, u32)>);
+
+/// A change in which a reviewer has seen a finding.
+pub struct SeenChange<'a> {
+    pub base: Option<&'a Oid>,
+    pub tree: &'a Oid,
+    pub present: &'a Present,
+    /// The files that were under review.
+    pub reviewed: &'a [FileChange],
+}
+
+impl SeenChange<'_> {
+    /// `place` is the finding's own, and `also_at` has its further ones.
+    pub fn sighting(&self, place: Option<FilePlace>, also_at: &[String]) -> Sighting {
+        let present = self.present;
+        let further = also_at.iter().map(|label| NamedPlace::from_label(label));
+        let further = further.filter_map(|place| Some((place.path()?, place.lines())));
+        let mut edits = Vec::new();
+        for (path, lines) in place.iter().cloned().chain(further).take(MOST_FILES) {
+            let Some(file) = present.changed_file(&path).map(FileEdits::new) else { continue };
+            edits.extend(lines.map_or_else(|| file.whole(), |lines| file.at(lines)));
+        }
+        let (is_about_whole_change, mut quoted) = (edits.is_empty(), Vec::new());
+        if is_about_whole_change {
+            for file in spread(self.reviewed, MOST_FILES) {
+                edits.extend(FileEdits::new(present.file(&file.path)).whole());
+            }
+            if let Some((path, Some((first, last)))) = &place {
+                let [_, file] = present.file(path);
+                let lines = file
+                    .lines()
+                    .iter()
+                    .take(*last as usize)
+                    .skip((*first as usize).saturating_sub(1));
+                quoted.extend(
+                    lines.filter(|own| own.line.has_word()).take(MOST_QUOTED).map(|own| own.line),
+                );
+            }
+        }
+        let mut files = Vec::from_iter(
+            edits.iter().filter_map(|edit| present.changes.get(&edit.path).cloned()),
+        );
+        files.dedup();
+        Sighting {
+            base: self.base.cloned(),
+            tree: self.tree.clone(),
+            own: place.map(|(path, _)| present.state(&path)),
+            edits,
+            files,
+            is_about_whole_change,
+            quoted,
+            is_inherited: false,
+        }
+    }
+}
+
+impl Finding {
+    /// Every path on which it depends.
+    pub fn paths(&self) -> impl Iterator<Item = &RepoPath> {
+        let seen = self.sightings.iter().flat_map(|seen| {
+            seen.own.iter().map(|own| &own.path).chain(seen.files.iter().map(|file| &file.path))
+        });
+        let fixed = self.fixes.iter().flat_map(|fix| &fix.edits).map(|edit| &edit.path);
+        self.path().into_iter().chain(seen).chain(fixed)
+    }
+
+    /// The finding as it would be seen in `content`, of which these files are `reviewed`.
+    pub(super) fn sighting(&self, content: &Content, reviewed: &[FileChange]) -> Sighting {
+        let Content { base, tree, present, .. } = content;
+        let place = self.path().map(|path| (path.clone(), self.lines_in(content)));
+        let seen = SeenChange { base: Some(base), tree, present, reviewed };
+        Sighting { is_inherited: self.is_in_base, ..seen.sighting(place, &self.statement.also_at) }
+    }
+
+    /// Notes that a reviewer sees the finding in `content`.
+    pub fn sight(&mut self, content: &Content, reviewed: &[FileChange]) {
+        self.marked_fixed = false;
+        let sighting = self.sighting(content, reviewed);
+        self.sightings.retain(|known| *known != sighting);
+        self.sightings.push(sighting);
+        self.note_work(&content.present);
+    }
+
+    /// Notes that the work on this change has the finding, and so keeps it if its lines are rewritten.
+    pub fn note_work(&mut self, present: &Present) {
+        let here = &present.surroundings;
+        if self.is_in_base {
+            // It was committed, so a staged change of that branch no longer goes on with it.
+            let uncommitted = self.open_in.iter_mut().filter(|work| work.commit().is_none());
+            for work in uncommitted.filter(|work| work.is_on_branch_of(here)) {
+                (work.head, work.worktree) = (here.work.base.clone(), None);
+            }
+        }
+        if self.is_fixed || self.is_in_base {
+            return;
+        }
+        // This work has undone a fix, so the earlier ruling no longer speaks for it.
+        for fix in self.fixes.iter_mut().filter(|fix| fix.work.goes_on_in(here)) {
+            fix.work = Work::default();
+        }
+        // Uncommitted work has become this one: it was committed, or taken to a new branch.
+        let has_become_this = |work: &Work| {
+            work.is_in_worktree_of(here) || work.commit().is_none() && work.is_on_branch_of(here)
+        };
+        self.open_in.retain(|work| *work != here.work && !has_become_this(work));
+        self.open_in.push(here.work.clone());
+    }
+
+    /// Whether a reviewer has seen it in a change from the base that this content has.
+    pub fn was_seen_on_base_of(&self, content: &Content) -> bool {
+        self.sightings.iter().any(|seen| seen.base.as_ref() == Some(&content.base))
+    }
+}

@@ -1,0 +1,191 @@
+//! `gate`: whether exactly this content has converged. It calls no model.
+
+mod findings;
+pub mod page;
+pub mod panel;
+pub mod push;
+pub mod receipts;
+mod removed_again;
+
+use std::collections::HashSet;
+
+use serde::Serialize;
+
+use self::receipts::UsedReceipt;
+use crate::base::error::Result;
+use crate::base::path::RepoPath;
+use crate::change::FileChange;
+use crate::config::settings::Settings;
+use crate::git::Repo;
+use crate::ledger::convergence::State;
+use crate::ledger::coverage::Chains;
+use crate::ledger::covering::{Covering, uncovered};
+use crate::ledger::gated::{Gated, Landing};
+use crate::ledger::panel::{MemberFiles, PanelCover};
+use crate::ledger::store::Store;
+use crate::ledger::tracing::{Traced, Tracing};
+use crate::ledger::{Ledger, Reading, Run};
+use crate::receipt::IgnoredReceipt;
+use crate::report::Excused;
+use crate::report::findings::ShownFinding;
+use crate::sys::threads::both;
+
+/// See `schemas/gate.json`.
+#[derive(Default, Serialize)]
+pub struct GateResult {
+    pub pass: bool,
+    /// How many files the commit or the branch changes.
+    pub files: usize,
+    /// Those that no converged review covered with exactly this content.
+    pub uncovered: Vec<RepoPath>,
+    /// The members of the settings' panel that have yet to read some of those.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub awaited: Vec<MemberFiles>,
+    /// The members that a deny rule has kept from a file, which others have read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub denied: Vec<MemberFiles>,
+    /// The open ones, those that need no answer included.
+    pub findings: Vec<ShownFinding>,
+    /// The result was carried over a rebase or a merge from the base.
+    pub carried: bool,
+    /// The files that need no review, since the base's `exclude` covers them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub excluded: Vec<RepoPath>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<Excused>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub waived: Vec<Excused>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub follow_ups: Vec<ShownFinding>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// The blocking findings that were rejected.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rejected: Vec<ShownFinding>,
+    /// This and the next are only from `--receipts`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub receipts: Vec<UsedReceipt>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ignored_receipts: Vec<IgnoredReceipt>,
+    /// The flags that the next `review` needs, each after a space: see `Ledger::flag_for_another_round`
+    /// and `PanelGap::flags`.
+    #[serde(skip)]
+    pub review_flags: String,
+    /// Where a format that needs a file for each finding puts one that names none.
+    #[serde(skip)]
+    pub first_file: Option<RepoPath>,
+}
+
+impl GateResult {
+    /// How the files are covered, findings aside.
+    fn of_chains(gated: &Gated<'_>, chains: &Chains) -> Result<Self> {
+        let first_file = gated.changes.first().map(|change| change.path.clone());
+        let mut result = Self { files: gated.changes.len(), first_file, ..Self::default() };
+        let unreviewed = uncovered(&gated.changes, chains);
+        if !unreviewed.is_empty() {
+            let exclusions = gated.settings()?.exclusions();
+            for change in &unreviewed {
+                let list = if exclusions.cover(change) {
+                    &mut result.excluded
+                } else {
+                    &mut result.uncovered
+                };
+                list.push(change.path.clone());
+            }
+        }
+        for change in &gated.changes {
+            for link in chains.get(change).into_iter().flatten() {
+                result.carried |= link.carried_from.is_some();
+                let (list, why) = match &link.reading {
+                    Reading::Skipped(why) => (&mut result.skipped, why),
+                    Reading::Waived(why) => (&mut result.waived, why),
+                    Reading::Read | Reading::Unread => continue,
+                };
+                let excused = Excused { path: change.path.clone(), why: why.clone() };
+                let mut of_file = list.iter().rev().take_while(|known| known.path == change.path);
+                if !of_file.any(|known| *known == excused) {
+                    list.push(excused);
+                }
+            }
+        }
+        result.pass = result.uncovered.is_empty();
+        Ok(result)
+    }
+}
+
+/// Checks the staged change.
+pub fn staged(repo: &Repo, store: &Store, is_hook: bool) -> Result<GateResult> {
+    // The hook runs on every commit, so git works while the ledger is opened and the settings are read.
+    let (opened, (settings, gated)) =
+        both(|| store.open(), || both(|| Settings::of_head(repo), || Gated::staged(repo)));
+    let mut gated = opened.and(gated)?;
+    // A merge has another base than HEAD. Settings that fail do so again if they are needed.
+    if let (Landing::Commit, Ok(settings)) = (gated.landing, settings) {
+        gated = gated.under(settings);
+    }
+    let result = check(store, &gated)?;
+    // Rewording a commit adds nothing that an open finding could be about.
+    let is_harmless = is_hook && result.files == 0 && !repo.is_merging();
+    Ok(GateResult { pass: result.pass || is_harmless, ..result })
+}
+
+/// How passes cover the staged change, whatever its findings.
+pub fn staged_coverage(repo: &Repo, store: &Store) -> Result<GateResult> {
+    let gated = &Gated::staged(repo)?;
+    GateResult::of_chains(gated, &stored_cover(store, gated)?.chains)
+}
+
+fn stored_cover(store: &Store, gated: &Gated<'_>) -> Result<PanelCover> {
+    let anyones = Covering { store, gated, reviewer: None }.chains(&gated.changes)?;
+    panel::cover_by_ledger(store, gated, &anyones)
+}
+
+/// Checks the branch's whole change.
+pub fn branch(repo: &Repo, store: &Store, base: &str) -> Result<GateResult> {
+    check(store, &Gated::of_target(repo, &repo.branch(base)?)?)
+}
+
+pub fn check(store: &Store, gated: &Gated<'_>) -> Result<GateResult> {
+    // Git reads the changed files for the findings while the ledger is asked for passes.
+    let (traced, cover) =
+        both(|| Tracing { store, gated, wanted: &[] }.run(), || stored_cover(store, gated));
+    let mut cover = cover?;
+    panel::spare_those_who_have_read(store, gated, &mut cover.gap)?;
+    let mut result = check_with(store, gated, &cover.chains, traced?)?;
+    panel::add(&mut result, gated, cover)?;
+    Ok(result)
+}
+
+/// The rest of `check`, for a caller that has the change's chains and findings. It does not ask whose
+/// the chains are.
+pub fn check_with(
+    store: &Store,
+    gated: &Gated<'_>,
+    chains: &Chains,
+    traced: Traced,
+) -> Result<GateResult> {
+    let mut result = GateResult::of_chains(gated, chains)?;
+    if !result.pass {
+        result.notes.extend(gated.carry_note());
+    }
+    let is_held_up = findings::add(&mut result, gated, traced)?;
+    if !result.pass {
+        add_round_limit(&mut result, &store.read()?, gated, is_held_up);
+    }
+    Ok(result)
+}
+
+/// Says so if the change has used up its rounds, since a plain `review` would then be refused.
+fn add_round_limit(result: &mut GateResult, ledger: &Ledger, gated: &Gated<'_>, is_held_up: bool) {
+    let changed = HashSet::<_>::from_iter(gated.changes.iter().map(|change| &change.path));
+    let mut reviewed = ledger.run.iter().flat_map(Run::files).flat_map(FileChange::paths);
+    if is_held_up || reviewed.any(|path| changed.contains(path)) {
+        result.review_flags = ledger.flag_for_another_round();
+    }
+    if !result.review_flags.is_empty() && ledger.state() == State::RoundLimit {
+        result.notes.push(
+            "The round limit is reached, so ask the owner before another round with --max-rounds."
+                .to_owned(),
+        );
+    }
+}

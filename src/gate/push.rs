@@ -1,0 +1,250 @@
+//! The gate for a push: each pushed ref, on the commits that no remote has.
+
+use serde::Serialize;
+
+use super::{GateResult, check, findings, removed_again};
+use crate::base::command_line::word;
+use crate::base::error::{Result, refuse};
+use crate::base::path::RepoPath;
+use crate::base::text::count;
+use crate::change::Oid;
+use crate::git::Repo;
+use crate::hooks::first_install;
+use crate::ledger::gated::Gated;
+use crate::ledger::store::Store;
+use crate::ledger::tracing::Tracing;
+
+/// Refs that hold no code: our own, and git's notes.
+const UNGATED: [&str; 2] = ["refs/rubber-duck/", "refs/notes/"];
+
+/// One ref of a push.
+pub struct PushedRef {
+    /// What the user typed, or the ref that it names.
+    pub local: String,
+    /// `None` for a deletion.
+    pub id: Option<Oid>,
+    pub remote: String,
+    /// What the remote has there now.
+    pub remote_id: Option<Oid>,
+}
+
+#[derive(Serialize)]
+pub struct PushResult {
+    #[serde(rename = "ref")]
+    pub name: String,
+    #[serde(flatten)]
+    pub result: GateResult,
+    /// How many of its commits need no review, since they were there at the first `install hook`.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub commits_before_install: usize,
+    /// The `uncovered` files that its commits add and remove again.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub removed_again: Vec<RepoPath>,
+    /// The commands that lead to an open gate.
+    pub next: String,
+}
+
+impl PushedRef {
+    /// From a line that git gives its pre-push hook. The first word may hold spaces.
+    pub fn parse(line: &str) -> Result<Self> {
+        match line.rsplitn(4, ' ').collect::<Vec<_>>()[..] {
+            [remote_id, remote, id, local] if [id, remote_id].into_iter().all(is_id) => Ok(Self {
+                local: local.to_owned(),
+                id: Oid::parse(id),
+                remote: remote.to_owned(),
+                remote_id: Oid::parse(remote_id),
+            }),
+            _ => Err(refuse(
+                format!("{line:?} is not a line that git gives a pre-push hook"),
+                "to check a branch by hand, use `rubber-duck gate --base REF`",
+            )),
+        }
+    }
+}
+
+fn is_zero(number: &usize) -> bool {
+    *number == 0
+}
+
+fn is_id(word: &str) -> bool {
+    Oid::parse(word).is_some() || !word.is_empty() && word.bytes().all(|byte| byte == b'0')
+}
+
+/// The result of each ref that brings new commits. `address` is where they go, if the hook has told us.
+pub fn gate(repo: &Repo, refs: &[PushedRef], address: Option<&str>) -> Result<Vec<PushResult>> {
+    let gate_all = |old_tips: &[Oid]| -> Result<Vec<PushResult>> {
+        refs.iter().filter_map(|pushed| gate_ref(repo, pushed, old_tips).transpose()).collect()
+    };
+    let may_be_first_push =
+        refs.iter().all(|pushed| pushed.remote_id.is_none()) && !repo.has_remote_refs()?;
+    let old_tips = if may_be_first_push { first_install::tips(repo) } else { Vec::new() };
+    if old_tips.is_empty() || refs.is_empty() {
+        return gate_all(&[]);
+    }
+    let Some(doubt) = why_not_empty(repo, address)? else { return gate_all(&old_tips) };
+    let mut results = gate_all(&[])?;
+    for pushed in results.iter_mut().filter(|pushed| !pushed.result.uncovered.is_empty()) {
+        pushed.result.notes.push(format!(
+            "Commits from before the first `install hook` go unreviewed only to an empty remote. {doubt}"
+        ));
+    }
+    Ok(results)
+}
+
+/// Why the remote does not count as empty, with the way forward. A clone that has never fetched from it
+/// knows nothing of its branches, so the remote itself is asked.
+fn why_not_empty(repo: &Repo, address: Option<&str>) -> Result<Option<&'static str>> {
+    let Some(address) = address else {
+        return Ok(Some(
+            "The hook does not say which remote this is: run `rubber-duck install hook`, or in a hook of your own write `rubber-duck gate --pre-push \"$@\"`.",
+        ));
+    };
+    match repo.remote_ref_names(address) {
+        Ok(names) if names.iter().all(|name| holds_no_code(name)) => Ok(None),
+        Ok(_) => Ok(Some("This one has commits: after `git fetch`, those need no review.")),
+        Err(failure) if failure.is_cancelled() => Err(failure),
+        Err(_) => Ok(Some(
+            "This one did not answer `git ls-remote`, which cannot ask for a password here: use an SSH agent or a credential helper.",
+        )),
+    }
+}
+
+fn holds_no_code(remote_ref: &str) -> bool {
+    UNGATED.iter().any(|prefix| remote_ref.starts_with(prefix))
+}
+
+/// The commits of `old_tips` need no review.
+fn gate_ref(repo: &Repo, pushed: &PushedRef, old_tips: &[Oid]) -> Result<Option<PushResult>> {
+    let Some(id) = &pushed.id else { return Ok(None) };
+    if holds_no_code(&pushed.remote) {
+        return Ok(None);
+    }
+    let Some(tip) = repo.commit(id.as_str())? else { return Ok(None) };
+    let Some(published) = repo.published_behind(&tip, pushed.remote_id.as_ref())? else {
+        return Ok(None);
+    };
+    let old = if old_tips.is_empty() { Vec::new() } else { repo.latest_shared(&tip, old_tips)? };
+    // The commits after these need a review.
+    let starts = if old.is_empty() { &published } else { &old };
+    let base = match starts.split_first() {
+        Some((first, others)) => repo.merge_unaided(first.clone(), others)?,
+        None => repo.empty_tree()?,
+    };
+    let branch = if pushed.local == "HEAD" { repo.branch_name()? } else { pushed.local.clone() };
+    let store = Store::of_branch(repo, branch.clone());
+    let gated = Gated::pushed(repo, &base, &tip)?;
+    let mut result = check(&store, &gated)?;
+    let mut next = Vec::from_iter(switch_command(repo, &branch, &tip)?);
+    let mut commands = review_commands(repo, &tip, starts, &result.review_flags)?;
+    let mut commits_before_install = 0;
+    if !old.is_empty() {
+        commits_before_install = repo.count_commits(&old)?;
+        add_findings_of_all_commits(&mut result, &store, repo, &tip)?;
+        // Only findings are in the way, and `review` may have no new commit to read.
+        if !result.pass && result.uncovered.is_empty() && !result.findings.is_empty() {
+            let ids = Vec::from_iter(result.findings.iter().map(|finding| finding.id.as_str()));
+            commands = vec![format!("rubber-duck show {}", ids.join(" "))];
+        }
+        result.notes.push(format!(
+            "Not reviewed: {} from before the first `install hook`, which a push to an empty remote may take along.",
+            count(commits_before_install, "commit")
+        ));
+    }
+    let removed_again = removed_again::add(&mut result, &store, gated, starts)?;
+    if !removed_again.is_empty() {
+        commands = vec![squash_command(starts)];
+    }
+    next.extend(commands);
+    let (name, next) = (pushed.remote.clone(), next.join(" && "));
+    Ok(Some(PushResult { name, result, commits_before_install, removed_again, next }))
+}
+
+/// A commit that needs no review may have had one all the same, and what that found still holds.
+fn add_findings_of_all_commits(
+    result: &mut GateResult,
+    store: &Store,
+    repo: &Repo,
+    tip: &Oid,
+) -> Result<()> {
+    let gated = &Gated::pushed(repo, &repo.empty_tree()?, tip)?;
+    let mut whole = GateResult::default();
+    result.pass &= !findings::add(&mut whole, gated, Tracing { store, gated, wanted: &[] }.run()?)?;
+    for (listed, found) in [
+        (&mut result.findings, whole.findings),
+        (&mut result.follow_ups, whole.follow_ups),
+        (&mut result.rejected, whole.rejected),
+    ] {
+        for finding in found {
+            if !listed.iter().any(|other| other.id == finding.id) {
+                listed.push(finding);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// How to get to the pushed commit, unless it is checked out here.
+fn switch_command(repo: &Repo, branch: &str, tip: &Oid) -> Result<Option<String>> {
+    if repo.commit("HEAD")?.as_ref() == Some(tip) {
+        return Ok(None);
+    }
+    Ok(Some(match (branch.strip_prefix("refs/heads/"), repo.worktree_with(branch)?) {
+        (_, Some(directory)) => format!("cd {}", word(directory)),
+        (Some(name), _) => format!("git switch {}", word(name)),
+        _ => format!("git switch --detach {}", tip.short()),
+    }))
+}
+
+fn review_commands(
+    repo: &Repo,
+    tip: &Oid,
+    starts: &[Oid],
+    review_flags: &str,
+) -> Result<Vec<String>> {
+    let review = |flag: &str, commit: &Oid| {
+        format!("rubber-duck review {flag} {}{review_flags}", commit.short())
+    };
+    if let Some(base) = starts.last() {
+        return Ok(vec![review("--base", base)]);
+    }
+    let root = repo.root_commit(tip)?;
+    let mut commands = vec![review("--commit", &root)];
+    commands.extend((root != *tip).then(|| review("--base", &root)));
+    Ok(commands)
+}
+
+/// Interactive, since only the user knows which commits belong together. Where the base was merged in, a
+/// plain rebase would copy the base's commits.
+fn squash_command(starts: &[Oid]) -> String {
+    match starts {
+        [] => "git rebase -i --root".to_owned(),
+        [start] => format!("git rebase -i {}", start.short()),
+        [first, ..] => format!("git rebase -i --rebase-merges {}", first.short()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const ID: &str = "0{40}|0{64}|[1-9a-f][0-9a-f]{39}|[1-9a-f][0-9a-f]{63}";
+
+    proptest! {
+        #![proptest_config(crate::seeded(64))]
+
+        #[test]
+        fn a_line_is_read_as_git_wrote_it_and_a_damaged_id_is_no_deletion(
+            local in "[ -~]{1,30}", id in ID, remote in "refs/[!-~]{1,9}", remote_id in ID,
+        ) {
+            let pushed = PushedRef::parse(&format!("{local} {id} {remote} {remote_id}")).unwrap();
+            prop_assert_eq!((&pushed.local, &pushed.remote), (&local, &remote));
+            for (read, written) in [(pushed.id, &id), (pushed.remote_id, &remote_id)] {
+                prop_assert_eq!(read.as_ref().map(Oid::as_str), (!written.starts_with('0')).then_some(&**written));
+            }
+            let damaged = format!("{local} {id}f {remote} {remote_id}");
+            prop_assert!(PushedRef::parse(&damaged).is_err());
+        }
+    }
+}

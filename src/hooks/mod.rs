@@ -1,0 +1,147 @@
+//! How the gate is wired into git: which files name it, and what to do where none does.
+//!
+//! We know our own hooks by their exact text. Anybody else's file is only searched for the gate's
+//! name, since nothing but running a script tells what it does.
+
+mod by_hand;
+pub mod bypass;
+pub mod first_install;
+pub mod install;
+pub mod last_run;
+mod manager;
+pub mod own;
+mod setup;
+pub mod survey;
+mod wire;
+mod words;
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+/// The moments at which the gate can run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum HookEvent {
+    PreCommit,
+    PrePush,
+}
+
+impl HookEvent {
+    pub const ALL: [Self; 2] = [Self::PreCommit, Self::PrePush];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::PreCommit => "pre-commit",
+            Self::PrePush => "pre-push",
+        }
+    }
+
+    /// What selects this event in `gate`, `install hook` and `uninstall hook`.
+    fn flag(self) -> &'static str {
+        match self {
+            Self::PreCommit => "",
+            Self::PrePush => " --pre-push",
+        }
+    }
+
+    fn gate_command(self) -> String {
+        format!("rubber-duck gate{}", self.flag())
+    }
+
+    /// How a shell script hands git's arguments on to the gate. Those of a push name its remote.
+    fn script_arguments(self) -> &'static str {
+        match self {
+            Self::PreCommit => "",
+            Self::PrePush => " \"$@\"",
+        }
+    }
+
+    pub fn install_command(self) -> String {
+        format!("rubber-duck install hook{}", self.flag())
+    }
+
+    /// The id of this event's entry in `.pre-commit-hooks.yaml`.
+    fn pre_commit_id(self) -> &'static str {
+        match self {
+            Self::PreCommit => "rubber-duck-gate",
+            Self::PrePush => "rubber-duck-gate-push",
+        }
+    }
+
+    /// Whether a line of `text`, comments aside, names the gate for this event.
+    fn is_named_in(self, text: &str) -> bool {
+        let lines = text.lines().map(str::trim).filter(|line| !line.starts_with('#'));
+        let lines = lines.map(|line| line.split(" #").next().unwrap_or_default());
+        lines.map(|line| line.replace(['"', '\''], "")).any(|line| {
+            // `$duck` is how a copy of our own hook says it.
+            let has_command = line.contains("rubber-duck gate") || line.contains("$duck gate");
+            let is_for_event = line.contains("--pre-push") == (self == Self::PrePush);
+            let has_id = line.split([' ', ',', '}']).any(|word| word == self.pre_commit_id());
+            has_command && is_for_event && !line.contains("--base") || has_id
+        })
+    }
+}
+
+/// A hook, or a manager's configuration, as it is on disk.
+pub struct HookFile {
+    pub path: PathBuf,
+    pub text: String,
+    pub is_executable: bool,
+}
+
+/// A `hook.<name>` section of git's config.
+pub struct ConfigHook {
+    pub name: String,
+    pub command: String,
+    /// The key whose value `false` keeps it from running.
+    pub disabled_by: Option<String>,
+}
+
+/// What `core.hooksPath` comes to.
+pub struct HooksPath {
+    /// Where the user's ordinary git looks; `None` if a config file switches hooks off.
+    pub directory: Option<PathBuf>,
+    /// The config that sets it, by git's name for it, such as `local` or `global`.
+    pub scope: Option<String>,
+    /// Whether the environment switches hooks off, as Gemini CLI's shell does.
+    pub is_off_in_shell: bool,
+}
+
+impl HooksPath {
+    /// Whether the directory is chosen outside this repository.
+    pub fn is_shared(&self) -> bool {
+        matches!(self.scope.as_deref(), Some("global" | "system"))
+    }
+}
+
+/// A path as one word of a command.
+fn quoted(path: &Path) -> String {
+    let path = path.to_string_lossy();
+    shlex::try_quote(&path).map_or_else(|_| path.to_string(), String::from)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::hooks::HookEvent::{PreCommit, PrePush};
+
+    #[test]
+    fn a_line_names_the_gate_for_one_event_at_most() {
+        for (line, expected) in [
+            ("lint && rubber-duck gate || exit # not --pre-push", Some(PreCommit)),
+            ("\"/a b/rubber-duck\" gate", Some(PreCommit)),
+            ("exec \"$duck\" gate --pre-push", Some(PrePush)),
+            ("[ $# = 2 ] && rubber-duck gate --pre-push", Some(PrePush)),
+            ("  run: \"rubber-duck gate --pre-push # {files}\"", Some(PrePush)),
+            ("  - id: rubber-duck-gate", Some(PreCommit)),
+            ("  - {id: 'rubber-duck-gate-push'}", Some(PrePush)),
+            ("  # rubber-duck gate", None),
+            ("rubber-duck gate --base origin/main", None),
+            ("rubber-duck review", None),
+        ] {
+            let named = HookEvent::ALL.into_iter().filter(|event| event.is_named_in(line));
+            assert_eq!(Vec::from_iter(named), Vec::from_iter(expected), "{line}");
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! Reading a repository's hooks and its managers' files, for `install hook` and `doctor`.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use super::manager::HookManager;
+use super::setup::{HookSetup, Managed};
+use super::wire::only_one_ref;
+use super::{HookEvent, HookFile, own};
+use crate::base::error::{Failure, Result, refuse};
+use crate::base::text;
+use crate::git::Repo;
+use crate::sys::{files, process};
+
+const PRE_COMMIT_FILE: &str = ".pre-commit-config.yaml";
+const LEFTHOOK_STEMS: [&str; 3] = ["lefthook", ".lefthook", ".config/lefthook"];
+
+pub fn survey(repo: &Repo, event: HookEvent) -> Result<HookSetup> {
+    let hooks_path = repo.hooks_path()?;
+    let path = hooks_path.directory.as_ref().map(|directory| directory.join(event.name()));
+    let root = repo.root.clone();
+    let mut setup = HookSetup {
+        event,
+        root: repo.root.clone(),
+        hooks_path,
+        hook: path.as_deref().and_then(read),
+        legacy: None,
+        set_aside: set_aside(repo, event, path.as_deref()),
+        config_hooks: repo.config_hooks(event)?,
+        managed: None,
+        can_run: Box::new(move |program| {
+            if program.contains('/') {
+                return is_executable(&root.join(program));
+            }
+            process::find(program).is_some()
+        }),
+    };
+    if let Some(path) = setup.legacy_path() {
+        setup.legacy = read(&path);
+        setup.set_aside.retain(|hook| hook.path != path);
+    }
+    setup.managed = managed(&setup);
+    Ok(setup)
+}
+
+/// Says so if our hook starts a binary that an earlier install has left. That one may not know
+/// this one's ledger, and then keeps the gate shut whatever is reviewed.
+pub fn stale_binary(setup: &HookSetup) -> Option<Failure> {
+    let program = own::program(&setup.own_hook()?.text)?;
+    let path = Path::new(&program);
+    if !is_executable(path) || is_this_binary(path) {
+        return None;
+    }
+    let reason = format!("the hook runs another rubber-duck than this one: {program}");
+    Some(refuse(reason, setup.event.install_command()))
+}
+
+/// For a push gate that pre-commit has started as an entry of its file: says what it cannot see,
+/// unless another hook shows the gate the whole push.
+pub fn blind_spot(repo: &Repo) -> Result<Option<Failure>> {
+    let wire = survey(repo, HookEvent::PrePush)?.best_wire();
+    let sees_all = wire.is_some_and(|wire| wire.fault.is_none() && wire.blind_spot.is_none());
+    Ok((!sees_all).then(only_one_ref))
+}
+
+pub fn is_this_binary(path: &Path) -> bool {
+    let this = std::env::current_exe().and_then(|this| this.canonicalize());
+    matches!((this, path.canonicalize()), (Ok(this), Ok(other)) if this == other)
+}
+
+/// `None` if nothing is there. What is there but is no text, such as a compiled hook, reads as empty.
+fn read(path: &Path) -> Option<HookFile> {
+    path.symlink_metadata().ok()?;
+    let bytes = files::open_regular(path).and_then(|_| std::fs::read(path)).unwrap_or_default();
+    let text = text::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into());
+    Some(HookFile { path: path.to_owned(), text, is_executable: is_executable(path) })
+}
+
+fn is_executable(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+}
+
+/// Our hooks other than the one at `active`. pre-commit renames a hook to `.legacy`, lefthook to
+/// `.old`, and husky points git at another directory.
+fn set_aside(repo: &Repo, event: HookEvent, active: Option<&Path>) -> Vec<HookFile> {
+    let usual = repo.common_dir.join("hooks").join(event.name());
+    let renamed = ["legacy", "old"].map(|ending| active.unwrap_or(&usual).with_extension(ending));
+    let is_active =
+        active.is_some_and(|path| path.canonicalize().ok() == usual.canonicalize().ok());
+    let hooks = renamed.into_iter().chain((!is_active).then_some(usual));
+    hooks.filter_map(|path| read(&path)).filter(|hook| own::is_script(&hook.text, event)).collect()
+}
+
+/// The manager that git starts, or else the one whose file is in the work tree.
+fn managed(setup: &HookSetup) -> Option<Managed> {
+    let directory = setup.hooks_path.directory.as_deref();
+    // Husky generates its hooks in a folder `_`, beside the user's own scripts.
+    let husky_folder = directory.filter(|path| path.ends_with("_")).and_then(Path::parent);
+    let started = started_manager(setup, husky_folder.is_some());
+
+    let usual_folder = setup.root.join(".husky");
+    let folder = husky_folder.unwrap_or(&usual_folder);
+    let paths = |manager| match manager {
+        HookManager::Husky => vec![folder.join(setup.event.name())],
+        HookManager::Lefthook => lefthook_files(&setup.root),
+        HookManager::PreCommit => vec![setup.root.join(PRE_COMMIT_FILE)],
+    };
+    let is_configured = |manager: &HookManager| match manager {
+        HookManager::Husky => folder.is_dir(),
+        _ => paths(*manager).iter().any(|path| path.exists()),
+    };
+    let all = [HookManager::Husky, HookManager::Lefthook, HookManager::PreCommit];
+    let manager = started.or_else(|| all.into_iter().find(is_configured))?;
+
+    let paths = paths(manager);
+    let files: Vec<HookFile> =
+        paths.iter().filter(|path| !is_other_format(path)).filter_map(|path| read(path)).collect();
+    let path = match files.first() {
+        Some(file) => file.path.clone(),
+        None if paths.iter().any(|path| path.exists()) => setup.root.join("lefthook-local.yml"),
+        None => paths.into_iter().next()?,
+    };
+    let switch = std::env::var(manager.switch()).unwrap_or_default();
+    let is_switched_off = manager.is_switched_off(&switch, setup.event);
+    Some(Managed { manager, path, files, is_generated: started.is_some(), is_switched_off })
+}
+
+/// The manager that a hook file or a hook in git's config starts.
+fn started_manager(setup: &HookSetup, is_in_husky_folder: bool) -> Option<HookManager> {
+    if let Some(hook) = &setup.hook
+        && !own::is_script(&hook.text, setup.event)
+    {
+        if is_in_husky_folder {
+            return Some(HookManager::Husky);
+        }
+        if let Some(manager) = HookManager::called_by(&hook.text) {
+            return Some(manager);
+        }
+    }
+    let mut enabled = setup.config_hooks.iter().filter(|hook| hook.disabled_by.is_none());
+    enabled.find_map(|hook| HookManager::called_by(&hook.command))
+}
+
+/// Every name that lefthook reads, the shared files before the personal ones.
+fn lefthook_files(root: &Path) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    for personal in ["", "-local"] {
+        for stem in LEFTHOOK_STEMS {
+            let endings = ["yml", "yaml", "toml", "json", "jsonc"];
+            paths.extend(endings.map(|ending| root.join(format!("{stem}{personal}.{ending}"))));
+        }
+    }
+    paths
+}
+
+/// Our lines are YAML. Lefthook merges a personal YAML file with a shared one of any format.
+fn is_other_format(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending != "yml" && ending != "yaml")
+}

@@ -1,0 +1,242 @@
+//! A converged review of a branch, as cover for the commit or the push that brings its content.
+//! That cover is never stored, and so is never a link in a chain.
+//!
+//! Say a branch has taken a file from A to B, and its review has passed A to C with a staged fix.
+//! The commit of that fix is B to C, which no pass names.
+//!
+//! The ledger holds many such reviews, and nearly all are of other work. They are sifted in three steps:
+//!
+//! 1. Without git. If no pass ends at C, a review can cover the file only where C is A again: its fix
+//!    took the branch's edit back. That is asked only of recent reviews.
+//! 2. Two calls of git find the reviews that have a file as the change leaves it.
+//! 3. Those are looked at one by one.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use super::lapsed::drop_lapsed;
+use super::{Covering, linked};
+use crate::base::error::Result;
+use crate::change::target::{Source, Target};
+use crate::change::{FileChange, Oid};
+use crate::ledger::FileRecord;
+use crate::ledger::coverage::Chains;
+use crate::ledger::gated::{Gated, Landing};
+
+/// How many reviews are tried for one file, the latest first. Without a bound, a revert to a version
+/// that many reviews have seen would take calls of git for each of them.
+const MOST_TRIED: usize = 3;
+/// How many of the latest reviews are recent. So is any that was made at the gated commit.
+const RECENT: usize = 3;
+
+/// The content that one or more converged reviews of a branch had.
+struct ReviewedBranch<'a> {
+    base_name: &'a str,
+    base: &'a Oid,
+    tree: &'a Oid,
+    tip: Option<&'a Oid>,
+    /// It is recent, and covers a file whose edit it has taken back; see `may_take_back`.
+    can_take_back: bool,
+}
+
+/// A gated change that brings a file to the version that a reviewed branch had.
+struct Arrival<'a> {
+    change: &'a FileChange,
+    /// What the reviewed branch did to the file. Its versions are equal if it took its edit back.
+    reviewed: FileChange,
+    /// In a push, the passes of the commits on top of the reviewed version.
+    later: Vec<FileRecord>,
+    /// The reviewed content is known to replace the version that the gated change starts from.
+    is_replaced: bool,
+}
+
+impl Covering<'_> {
+    pub(super) fn by_branch_review(&self, mut left: Vec<FileChange>) -> Result<Chains> {
+        // A file with conflicts has neither version.
+        left.retain(|change| change.old != change.new);
+        let targets = self.store.branch_passes()?;
+        let mut chains = Chains::new();
+        let has_pass = !targets.is_empty() && self.store.has_pass_to_any(&left)?;
+        if !has_pass && !targets.iter().any(|target| may_take_back(target, self.gated.landing)) {
+            return Ok(chains);
+        }
+        let mut branches = reviewed_branches(&targets, self.gated.tip()?, self.gated.landing);
+        branches.retain(|branch| has_pass || branch.can_take_back);
+        if branches.is_empty() || left.is_empty() {
+            return Ok(chains);
+        }
+        let mut merge_bases: HashMap<&str, Option<Oid>> = HashMap::new();
+        let mut tries: HashMap<&FileChange, usize> = HashMap::new();
+        for (branch, mut arrivals) in branches.iter().zip(self.arrivals(&branches, &left)?) {
+            arrivals.retain(|Arrival { change, .. }| {
+                let tried = tries.entry(change).or_default();
+                *tried += 1;
+                *tried <= MOST_TRIED && !chains.contains_key(change)
+            });
+            if arrivals.is_empty() {
+                continue;
+            }
+            if !merge_bases.contains_key(branch.base_name) {
+                merge_bases.insert(branch.base_name, self.merge_base_with(branch.base_name)?);
+            }
+            if merge_bases[branch.base_name].as_ref() == Some(branch.base) {
+                chains.extend(self.by_one_review(branch, arrivals)?);
+            }
+        }
+        Ok(chains)
+    }
+
+    /// For each of `branches`, those of the changes that it may cover.
+    fn arrivals<'c>(
+        &self,
+        branches: &[ReviewedBranch<'_>],
+        left: &'c [FileChange],
+    ) -> Result<Vec<Vec<Arrival<'c>>>> {
+        let (repo, base) = (self.gated.repo, self.gated.base()?);
+        let paths = Vec::from_iter(left.iter().map(|change| change.path.clone()));
+        let revisions = branches.iter().flat_map(|one| [Some(one.base), Some(one.tree), one.tip]);
+        let differences = repo.differences_from(base, &revisions.flatten().collect(), &paths)?;
+        // `None` if git has pruned the revision. A review of such content covers nothing.
+        let version_in = |revision: &Oid, change: &FileChange| {
+            Some(differences.get(revision)?.get(&change.path).unwrap_or(&change.old).clone())
+        };
+
+        let mut all = Vec::new();
+        for branch in branches {
+            let mut arrivals = Vec::new();
+            for change in left {
+                let versions = version_in(branch.base, change).zip(version_in(branch.tree, change));
+                let Some((old, new)) = versions else { continue };
+                let may_arrive = match old == new {
+                    true => new == change.new && branch.can_take_back,
+                    false => new == change.new || self.gated.landing == Landing::Push,
+                };
+                if may_arrive {
+                    let last = branch.tip.and_then(|tip| version_in(tip, change));
+                    let is_replaced = *last.as_ref().unwrap_or(&new) == change.old;
+                    let reviewed = FileChange { old, new, ..change.clone() };
+                    arrivals.push(Arrival { change, reviewed, later: Vec::new(), is_replaced });
+                }
+            }
+            all.push(arrivals);
+        }
+        self.add_later_passes(&mut all)?;
+
+        // A branch that had the gated base among its commits has replaced all of that base's files.
+        let undecided = branches.iter().zip(&all).filter_map(|(branch, arrivals)| {
+            branch.tip.filter(|_| arrivals.iter().any(|arrival| !arrival.is_replaced))
+        });
+        let descendants = repo.descendants(base, &BTreeSet::from_iter(undecided))?;
+        for (branch, arrivals) in branches.iter().zip(&mut all) {
+            arrivals.retain_mut(|arrival| {
+                arrival.is_replaced |= branch.tip.is_some_and(|tip| descendants.contains(tip));
+                arrival.is_replaced || !arrival.is_taken_back()
+            });
+        }
+        Ok(all)
+    }
+
+    /// Keeps an arrival that goes beyond its reviewed version only if passes lead the rest of the way.
+    fn add_later_passes(&self, all: &mut [Vec<Arrival<'_>>]) -> Result<()> {
+        let steps = HashSet::<_>::from_iter(all.iter().flatten().filter_map(Arrival::step_on_top));
+        if steps.is_empty() {
+            return Ok(());
+        }
+        let steps = Vec::from_iter(steps);
+        let mut passes = self.passes_around(&steps)?;
+        drop_lapsed(self.gated, &mut passes)?;
+        let chains = linked(self.gated, &steps, &passes)?;
+        for arrivals in all {
+            arrivals.retain_mut(|arrival| {
+                let Some(step) = arrival.step_on_top() else { return true };
+                arrival.later = chains.get(&step).cloned().unwrap_or_default();
+                !arrival.later.is_empty()
+            });
+        }
+        Ok(())
+    }
+
+    /// The merge base of the gated content with `name`, unless commits up to it are gated too.
+    fn merge_base_with(&self, name: &str) -> Result<Option<Oid>> {
+        let Gated { repo, .. } = self.gated;
+        let Some(other) = repo.commit(name)? else { return Ok(None) };
+        let found = repo.merge_base(&other, self.gated.tip()?)?;
+        if self.gated.landing == Landing::Push
+            && found != repo.merge_base(&other, self.gated.base()?)?
+        {
+            return Ok(None);
+        }
+        Ok(found)
+    }
+
+    fn by_one_review(
+        &self,
+        branch: &ReviewedBranch<'_>,
+        arrivals: Vec<Arrival<'_>>,
+    ) -> Result<Chains> {
+        let (repo, mut chains) = (self.gated.repo, Chains::new());
+        let Ok(reviewed) = Gated::between(repo, branch.base, branch.tree) else {
+            return Ok(chains);
+        };
+        let of_branch = Covering { gated: &reviewed, ..*self }.by_passes(&reviewed.changes)?;
+        let allows_waivers = self.gated.settings()?.policy().allow_waive;
+        // Going back to a version that a commit has given the file is a revert of whatever came after.
+        let unreplaced = arrivals.iter().filter(|arrival| !arrival.is_replaced);
+        let paths = Vec::from_iter(unreplaced.map(|arrival| arrival.change.path.clone()));
+        let had = repo.versions_since(branch.base, self.gated.base()?, &paths)?;
+        for arrival in arrivals {
+            let FileChange { path, new, .. } = &arrival.reviewed;
+            let is_revert = !arrival.is_replaced && had.contains(&(path.clone(), new.clone()));
+            let chain = match of_branch.get(&arrival.reviewed) {
+                _ if arrival.is_taken_back() => &[][..],
+                Some(chain) if !is_revert => chain,
+                _ => continue,
+            };
+            if allows_waivers || !chain.iter().any(|link| link.reading.is_waived()) {
+                chains.insert(arrival.change.clone(), [chain, &arrival.later].concat());
+            }
+        }
+        Ok(chains)
+    }
+}
+
+impl Arrival<'_> {
+    fn is_taken_back(&self) -> bool {
+        self.reviewed.old == self.reviewed.new
+    }
+
+    /// The change from the reviewed version to the gated one, if they differ.
+    fn step_on_top(&self) -> Option<FileChange> {
+        let step = FileChange { old: self.reviewed.new.clone(), ..self.change.clone() };
+        (step.old != step.new).then_some(step)
+    }
+}
+
+/// Whether the review saw all of the branch, and with it the commit that is gated: as a staged fix, or
+/// among the commits that are now pushed.
+fn may_take_back(target: &Target, landing: Landing) -> bool {
+    target.paths.is_everything() && (target.source == Source::Index || landing == Landing::Push)
+}
+
+/// The content of each of `targets` once, in their order. A branch may have been reviewed in parts.
+fn reviewed_branches<'t>(
+    targets: &'t [Target],
+    gated_tip: &Oid,
+    landing: Landing,
+) -> Vec<ReviewedBranch<'t>> {
+    let mut branches: Vec<ReviewedBranch<'_>> = Vec::new();
+    for target in targets {
+        let Target { base_ref, base, tree, tip, .. } = target;
+        let Some(base_name) = base_ref.as_deref() else { continue };
+        let tip = tip.as_ref();
+        let is_same = |known: &ReviewedBranch<'_>| {
+            (known.base_name, known.base, known.tree, known.tip) == (base_name, base, tree, tip)
+        };
+        let position = branches.iter().position(is_same).unwrap_or_else(|| {
+            branches.push(ReviewedBranch { base_name, base, tree, tip, can_take_back: false });
+            branches.len() - 1
+        });
+        let is_recent = position < RECENT || tip == Some(gated_tip);
+        branches[position].can_take_back |= is_recent && may_take_back(target, landing);
+    }
+    branches
+}

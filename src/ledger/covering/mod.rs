@@ -1,0 +1,114 @@
+//! Which stored passes cover a change. `gate` and `review` both ask here, so they agree.
+
+mod branch_review;
+pub mod carry;
+pub mod lapsed;
+
+use std::collections::HashSet;
+
+use self::carry::carried;
+use self::lapsed::drop_lapsed;
+use super::coverage::{Chains, Ends, Links};
+use super::gated::{Gated, Landing};
+use super::store::Store;
+use super::{FileRecord, Reading};
+use crate::base::error::Result;
+use crate::base::path::RepoPath;
+use crate::base::reviewer_id::ReviewerId;
+use crate::change::FileChange;
+
+#[derive(Clone, Copy)]
+pub struct Covering<'a> {
+    pub store: &'a Store,
+    pub gated: &'a Gated<'a>,
+    /// Only this reviewer's passes and denials count, and waivers.
+    pub reviewer: Option<&'a ReviewerId>,
+}
+
+impl Covering<'_> {
+    /// Covers what it can of `changes`, which land together and hold no rename.
+    pub fn chains(&self, changes: &[FileChange]) -> Result<Chains> {
+        let mut chains = self.by_passes(changes)?;
+        let left = uncovered(changes, &chains);
+        if !left.is_empty() && self.gated.landing != Landing::Other {
+            chains.extend(self.by_branch_review(left)?);
+        }
+        Ok(chains)
+    }
+
+    /// By one pass, by a chain, or by a carry: each only for what the one before has left.
+    fn by_passes(&self, changes: &[FileChange]) -> Result<Chains> {
+        let mut chains = Chains::new();
+        for (change, passes) in changes.iter().zip(self.store.direct_passes(changes)?) {
+            let plain = passes.into_iter().filter(|pass| {
+                pass.reading == Reading::Read
+                    && pass.change == *change
+                    && pass.counts_for(self.reviewer)
+            });
+            let latest = plain.max_by_key(|pass| pass.review);
+            chains.extend(latest.map(|pass| (change.clone(), vec![pass])));
+        }
+        let left = uncovered(changes, &chains);
+        if left.is_empty() {
+            return Ok(chains);
+        }
+        let mut passes = self.passes_around(&left)?;
+        drop_lapsed(self.gated, &mut passes)?;
+        chains.extend(linked(self.gated, &left, &passes)?);
+
+        let left = uncovered(changes, &chains);
+        let carried = carried(self.gated, &left, &passes)?;
+        if !carried.is_empty() {
+            // Stored, it is worked out once. The answer is the same where it cannot be.
+            let _ = self.store.add_passes(&carried);
+            passes.extend(carried);
+            chains.extend(linked(self.gated, &left, &passes)?);
+        }
+        Ok(chains)
+    }
+
+    /// The passes of these files, and of every name that a reviewed rename connects them with.
+    pub fn passes_around(&self, changes: &[FileChange]) -> Result<Vec<FileRecord>> {
+        let mut paths: HashSet<RepoPath> =
+            changes.iter().map(|change| change.path.clone()).collect();
+        loop {
+            let mut passes =
+                self.store.passes_and_denials_of(&Vec::from_iter(paths.iter().cloned()))?;
+            passes.retain(|pass| pass.counts_for(self.reviewer));
+            let known = paths.len();
+            paths.extend(renamed_paths(&passes));
+            if paths.len() == known {
+                return Ok(passes);
+            }
+        }
+    }
+}
+
+/// The chains that `passes`, wherever they come from, make for `changes`.
+pub fn linked(gated: &Gated<'_>, changes: &[FileChange], passes: &[FileRecord]) -> Result<Chains> {
+    let paths = renamed_paths(passes);
+    let before = gated.before(&paths)?;
+    let after = gated.after(before.clone());
+    let mut ends = Ends::new();
+    for path in paths {
+        let versions = [before.get(&path).cloned(), after.get(&path).cloned()];
+        ends.insert(path, versions);
+    }
+    let links = Links::new(passes);
+    let mut chains = Chains::new();
+    for change in changes {
+        if let Some(chain) = links.chain(change, &ends) {
+            chains.insert(change.clone(), chain.into_iter().cloned().collect());
+        }
+    }
+    Ok(chains)
+}
+
+pub fn uncovered(changes: &[FileChange], chains: &Chains) -> Vec<FileChange> {
+    changes.iter().filter(|change| !chains.contains_key(change)).cloned().collect()
+}
+
+pub fn renamed_paths(passes: &[FileRecord]) -> Vec<RepoPath> {
+    let renames = passes.iter().filter(|pass| pass.change.renamed_from.is_some());
+    renames.flat_map(|pass| pass.change.paths()).cloned().collect()
+}

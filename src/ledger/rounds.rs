@@ -1,0 +1,164 @@
+//! How the start and the end of a round change the ledger.
+
+use std::collections::{HashMap, HashSet};
+
+use super::kept::KeptFlags;
+use super::{CROSS_CHECK, FileRecord, Ledger, Run, RunEnding};
+use crate::base::reviewer_id::ReviewerId;
+use crate::change::FileChange;
+use crate::change::target::Kind;
+use crate::finding::content::Content;
+use crate::finding::rule::{Presence, Trace};
+use crate::finding::{FindingId, assign_ids};
+
+impl Ledger {
+    /// Makes the findings those of the next run: the `traced` ones, by number, as they stand in its
+    /// content, and for the record those that the work so far has closed. The `remote` ones are the
+    /// base's, and lie outside the diff. A file collects those over the years, so the run leaves them out.
+    ///
+    /// It returns whether the content goes on with the change of the latest run.
+    pub fn take_findings(
+        &mut self,
+        traced: &HashMap<FindingId, Trace>,
+        remote: &HashSet<FindingId>,
+        content: &Content,
+    ) -> bool {
+        let is_same_work = self.goes_on_in(content, traced);
+        let earlier: HashSet<FindingId> =
+            self.findings.iter().map(|finding| finding.number).collect();
+        let mut all = std::mem::take(&mut self.findings);
+        all.append(&mut self.other_findings);
+        for mut finding in all {
+            finding.development = None;
+            let is_own = is_same_work && earlier.contains(&finding.number);
+            if let Some(trace) = traced.get(&finding.number) {
+                finding.follow(trace);
+                finding.note_work(&content.present);
+            } else if !is_own || finding.is_open() {
+                continue;
+            }
+            if (is_own || !finding.is_fixed) && !remote.contains(&finding.number) {
+                self.findings.push(finding);
+            } else {
+                self.other_findings.push(finding);
+            }
+        }
+        self.findings.sort_by_key(|finding| finding.number);
+        assign_ids(self.findings.iter_mut().collect(), &self.branch.name);
+        is_same_work
+    }
+
+    /// `--fresh`: this branch forgets its decisions, its kept flags and every finding but the open
+    /// blocking ones. Other branches keep them.
+    pub fn forget(&mut self) {
+        self.findings.iter_mut().for_each(|finding| finding.marked_fixed = false);
+        for mut finding in
+            self.findings.extract_if(.., |finding| finding.is_fixed || finding.can_be_forgotten())
+        {
+            if !finding.is_fixed {
+                finding.forgotten_on.push(self.branch.name.clone());
+            }
+            self.other_findings.push(finding);
+        }
+        self.branch.decided.clear();
+        self.branch.kept = KeptFlags::default();
+        (self.run, self.files) = (None, Vec::new());
+    }
+
+    /// Whether `content` goes on with the change of the latest run, which has not converged or is
+    /// the very same.
+    fn goes_on_in(&self, content: &Content, traced: &HashMap<FindingId, Trace>) -> bool {
+        let Some(run) = &self.run else { return false };
+        if self.branch.rounds.converged {
+            return run.target.tree == content.tree;
+        }
+        // A change that is in the base now, such as an old commit, has none of its findings here.
+        let is_here = |number: FindingId| {
+            traced
+                .get(&number)
+                .is_some_and(|trace| matches!(trace.presence, Presence::Open | Presence::Fixed))
+        };
+        let is_over = self.is_held_up() && !self.holding_up().any(is_here);
+        !is_over
+            && run.files().flat_map(FileChange::paths).any(|path| content.present.is_changed(path))
+    }
+
+    /// Lets the count of rounds start again, for a change that has nothing to do with the last.
+    pub fn restart_rounds(&mut self) {
+        self.branch.rounds.restarted = self.branch.rounds.serial;
+    }
+
+    /// Whether another round may start.
+    pub fn has_rounds_left(&self, max_rounds: u32) -> bool {
+        self.branch.rounds.converged || self.round() < max_rounds
+    }
+
+    /// What to append to `review` so that it may run another round of this change: nothing, or
+    /// ` --max-rounds N`. The flag does not last, so a user who has raised the limit needs it again.
+    pub fn flag_for_another_round(&self) -> String {
+        let Some(run) = &self.run else { return String::new() };
+        if self.has_rounds_left(run.max_rounds.min(run.usual_max_rounds.unwrap_or(u32::MAX))) {
+            return String::new();
+        }
+        format!(" --max-rounds {}", run.max_rounds.max(self.round() + 1))
+    }
+
+    /// Makes `run` the latest. It is a round only if it calls a reviewer and one is left.
+    pub fn begin(&mut self, mut run: Run, calls_reviewer: bool) {
+        if !calls_reviewer {
+            run.ending = Some(RunEnding::Completed);
+        } else if self.has_rounds_left(run.max_rounds) {
+            if std::mem::take(&mut self.branch.rounds.converged) {
+                self.restart_rounds();
+            }
+            run.round = Some(self.branch.rounds.serial + 1);
+        } else {
+            run.ending = Some(RunEnding::RoundLimit);
+        }
+        let files: HashSet<&FileChange> = run.files().collect();
+        let crossing =
+            Vec::from_iter(run.sections.iter().filter(|section| section.name == CROSS_CHECK));
+        self.clear_cross_check(|record| {
+            files.contains(&record.change)
+                && !crossing.iter().any(|section| section.member == record.member)
+        });
+        if run.target.kind == Kind::Branch {
+            self.branch.open_branch.clone_from(&run.target.base_ref);
+        }
+        self.counters.run += 1;
+        (run.number, run.reviews_before) = (self.counters.run, self.counters.review);
+        (self.branch.run, self.branch.latest_elsewhere) = (Some(run.number), None);
+        self.run = Some(run);
+    }
+
+    /// Notes that the call across sections has given a verdict.
+    pub fn end_cross_check(&mut self, member: Option<&ReviewerId>) {
+        self.link_latest_review(CROSS_CHECK, member);
+        self.clear_cross_check(|record| record.member.as_ref() == member);
+    }
+
+    /// Makes the review that was stored last the section's own, since no file's record leads to it.
+    pub(super) fn link_latest_review(&mut self, name: &str, member: Option<&ReviewerId>) {
+        for section in self.run.iter_mut().flat_map(|run| &mut run.sections) {
+            if section.name == name && section.member.as_ref() == member {
+                section.review = Some(self.counters.review);
+            }
+        }
+    }
+
+    fn clear_cross_check(&mut self, is_cleared: impl Fn(&FileRecord) -> bool) {
+        for record in self.files.iter_mut().filter(|record| is_cleared(record)) {
+            record.awaits_cross_check = false;
+        }
+    }
+
+    /// Ends the latest run. Only one that was completed counts as a round.
+    pub fn end(&mut self, ending: RunEnding) {
+        if ending == RunEnding::Completed {
+            self.branch.rounds.serial += 1;
+        }
+        if let Some(run) = &mut self.run {
+            run.ending = Some(ending);
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! Formats 2 and 3 knew a finding by whole versions of files. This works out its edits from those, once.
+//!
+//! Where git has pruned a version, the edit is "this very blob". The finding then still holds up those
+//! bytes, and stays with its branch.
+
+use std::collections::HashMap;
+
+use rusqlite::Connection;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::database::{self, select};
+use super::findings;
+use crate::base::error::Result;
+use crate::change::target::{Source, Target};
+use crate::change::{FileChange, FileState, Oid, Version};
+use crate::finding::Finding;
+use crate::finding::content::Present;
+use crate::finding::fix::Fix;
+use crate::finding::sighting::{SeenChange, Sighting};
+use crate::finding::spot::LineMap;
+use crate::finding::work::Work;
+use crate::git::Repo;
+use crate::ledger::tracing::read_lines;
+
+/// So many findings have the lines of their files in memory at once.
+const BATCH: usize = 200;
+
+/// What the tables of formats 2 and 3 have in excess, and what they lack.
+const NEW_TABLES: &str = "
+    DROP TABLE finding_paths;
+    DROP INDEX unsettled_findings;
+    ALTER TABLE findings DROP COLUMN is_settled;
+    ALTER TABLE findings DROP COLUMN fixed;
+    CREATE TABLE finding_keys (key INTEGER, finding INTEGER, PRIMARY KEY (key, finding)) WITHOUT ROWID;
+    CREATE INDEX keys_of_finding ON finding_keys (finding);
+    ALTER TABLE migrated DROP COLUMN stamp;
+    ALTER TABLE migrated DROP COLUMN digest;
+    ALTER TABLE migrated DROP COLUMN numbers;";
+
+/// Where a finding was seen and fixed.
+#[derive(Deserialize)]
+pub struct Trail {
+    pub sightings: Vec<SeenFiles>,
+    pub fixes: Vec<FixedFiles>,
+}
+
+#[derive(Deserialize)]
+pub struct SeenFiles {
+    pub base: Option<Oid>,
+    pub tree: Oid,
+    /// The part of the change that the finding went with.
+    pub files: Vec<FileChange>,
+    /// The file that the finding names.
+    pub own: Option<FileState>,
+    pub home: Home,
+}
+
+#[derive(Deserialize)]
+pub struct FixedFiles {
+    pub content: SeenFiles,
+    /// The faulty versions.
+    pub undone_by: Vec<FileState>,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct Home {
+    /// A ref, or the name of a detached HEAD.
+    pub branch: String,
+    pub worktree: String,
+    pub reflog_entry: Option<String>,
+}
+
+/// Brings the ledger to today's format, unless another command just has.
+pub fn upgrade(database: &Connection, repo: &Repo) -> Result<()> {
+    if database::is_current(database)? {
+        return Ok(());
+    }
+    database.execute_batch(NEW_TABLES)?;
+    let mut old = Vec::new();
+    for mut stored in select::<Value>(database, "SELECT json FROM findings", [])? {
+        let trail = Trail::deserialize(&stored)?;
+        for list in ["sightings", "fixes", "open_in"] {
+            stored[list] = json!([]);
+        }
+        old.push((Finding::deserialize(stored)?, trail));
+    }
+    let targets: Vec<Target> =
+        select(database, "SELECT json_extract(json, '$.target') FROM runs ORDER BY number", [])?;
+    for finding in with_edits(repo, old, &targets)? {
+        findings::save(database, &finding)?;
+    }
+    Ok(database.pragma_update(None, "user_version", database::VERSION)?)
+}
+
+/// The findings with the sightings and the fixes of their trails. `targets` are what was reviewed, the
+/// oldest first: only they know the commits.
+pub fn with_edits(
+    repo: &Repo,
+    mut old: Vec<(Finding, Trail)>,
+    targets: &[Target],
+) -> Result<Vec<Finding>> {
+    let mut by_tree: HashMap<&Oid, Vec<&Target>> = HashMap::new();
+    targets.iter().for_each(|target| by_tree.entry(&target.tree).or_default().push(target));
+    let work_of = |seen: &SeenFiles| {
+        let mut own = by_tree.get(&seen.tree).into_iter().flatten().copied();
+        seen.work(own.find(|target| seen.base.as_ref().is_none_or(|base| *base == target.base)))
+    };
+    for batch in old.chunks_mut(BATCH) {
+        let mut read = Present::default();
+        read_lines(repo, &mut read, batch.iter().flat_map(|(_, trail)| trail.versions()))?;
+        for (finding, Trail { sightings, fixes }) in batch {
+            for seen in &*sightings {
+                finding.sightings.push(seen.sighting(finding, &read));
+                let mut work = work_of(seen);
+                if fixes.iter().any(|fix| fix.content.home.branch == seen.home.branch) {
+                    work = work.commit_alone();
+                }
+                if work != Work::default() && !finding.open_in.contains(&work) {
+                    finding.open_in.push(work);
+                }
+            }
+            for fix in &*fixes {
+                finding.fixes.push(fix.fix(finding, work_of(&fix.content), &read));
+            }
+        }
+    }
+    Ok(old.into_iter().map(|(finding, _)| finding).collect())
+}
+
+impl Trail {
+    fn versions(&self) -> impl Iterator<Item = &Version> {
+        let contents = || self.sightings.iter().chain(self.fixes.iter().map(|fix| &fix.content));
+        let changed =
+            contents().flat_map(|seen| &seen.files).flat_map(|file| [&file.old, &file.new]);
+        let faulty = self.fixes.iter().flat_map(|fix| &fix.undone_by);
+        let states = contents().filter_map(|seen| seen.own.as_ref()).chain(faulty);
+        changed.chain(states.map(|state| &state.version)).flatten()
+    }
+}
+
+impl SeenFiles {
+    fn work(&self, target: Option<&Target>) -> Work {
+        let is_committed =
+            target.is_some_and(|target| matches!(target.source, Source::Head | Source::Commit));
+        let head = target.and_then(|target| {
+            target.commit.as_ref().or(target.tip.as_ref()).or(target.head.as_ref())
+        });
+        Work {
+            branch: Some(self.home.branch.clone()).filter(|name| name.starts_with("refs/")),
+            base: self.base.clone().or(target.map(|target| target.base.clone())),
+            head: head.cloned(),
+            tree: Some(self.tree.clone()),
+            worktree: (!is_committed).then(|| self.home.worktree.clone()),
+            reflog_entry: self.home.reflog_entry.clone(),
+            birth: None,
+        }
+    }
+
+    /// The finding's lines in its file as that is here.
+    fn lines(&self, finding: &Finding, read: &Present) -> Option<(u32, u32)> {
+        let stated = finding.statement.lines()?;
+        let here = self.own.as_ref()?.version.as_ref().map(|version| &version.id);
+        let texts = [finding.stated_in.as_ref(), here].map(|id| read.blobs.get(id?)?.as_deref());
+        match texts {
+            [Some(then), Some(now)] => {
+                Some(LineMap::of(then.in_order(), now.in_order()).follow(stated).lines)
+            }
+            _ => Some(stated),
+        }
+    }
+
+    fn sighting(&self, finding: &Finding, read: &Present) -> Sighting {
+        let mut present = Present::new(&self.files);
+        present.files.extend(self.own.clone().and_then(|own| Some((own.path, own.version?))));
+        present.blobs.clone_from(&read.blobs);
+        let place = self.own.as_ref().map(|own| (own.path.clone(), self.lines(finding, read)));
+        let seen = SeenChange {
+            base: self.base.as_ref(),
+            tree: &self.tree,
+            present: &present,
+            reviewed: &self.files,
+        };
+        seen.sighting(place, &finding.statement.also_at)
+    }
+}
+
+impl FixedFiles {
+    fn fix(&self, finding: &Finding, work: Work, read: &Present) -> Fix {
+        let mut edits = Vec::new();
+        for FileState { path, version } in &self.undone_by {
+            let Some(fixed) = self.content.files.iter().find(|file| file.path == *path) else {
+                continue;
+            };
+            let lines = self.content.lines(finding, read).filter(|_| finding.path() == Some(path));
+            let sides = [version, &fixed.new].map(|version| read.text(path, version.as_ref()));
+            edits.extend(Fix::edits_in(sides, lines.map(|(first, _)| first)));
+        }
+        Fix { edits, work, content: self.content.sighting(finding, read) }
+    }
+}

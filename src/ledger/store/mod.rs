@@ -1,0 +1,323 @@
+//! The repository's ledger on disk: one SQLite file that all branches and worktrees share.
+
+mod branches;
+mod claim;
+mod damage;
+mod database;
+mod findings;
+mod format_1;
+mod format_2;
+mod migration;
+#[cfg(test)]
+mod migration_tests;
+pub mod passes;
+pub mod runs;
+
+use std::path::PathBuf;
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use jiff::Timestamp;
+use rusqlite::{Connection, TransactionBehavior};
+
+use super::convergence::State;
+use super::{BranchState, Ledger};
+use crate::base::error::{Failure, FailureKind, Result};
+use crate::change::target::{Subject, Target};
+use crate::change::track::{BranchTrack, Track};
+use crate::finding::{FindingId, assign_ids};
+use crate::git::Repo;
+use crate::git::reflog::{BranchOrigin, ReflogEntry};
+
+/// The ledger, as one track of one branch uses it.
+pub struct Store {
+    repo: Repo,
+    /// A ref, the name of a detached HEAD, or the last commit of a range that ends at no branch.
+    pub branch: String,
+    pub track: Track,
+    /// The main track of the checked-out branch, if this is not that.
+    checked_out: Option<Box<Self>>,
+    path: PathBuf,
+    /// Asked of git once, since git cannot be run after a signal.
+    origin: OnceLock<BranchOrigin>,
+    database: Mutex<Option<Opened>>,
+}
+
+struct Opened {
+    connection: Connection,
+    place: Place,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Disk,
+    /// There is no file yet, and only a write makes one.
+    Nowhere,
+    /// The file is of an earlier format and cannot be written, so a copy was migrated.
+    Copy,
+}
+
+impl Store {
+    pub fn of(repo: &Repo) -> Result<Self> {
+        Ok(Self::of_branch(repo, repo.branch_name()?))
+    }
+
+    pub fn of_branch(repo: &Repo, branch: String) -> Self {
+        let path = repo.common_dir.join("rubber-duck/ledger.sqlite");
+        Self {
+            repo: repo.clone(),
+            branch,
+            track: Track::default(),
+            checked_out: None,
+            path,
+            origin: OnceLock::new(),
+            database: Mutex::new(None),
+        }
+    }
+
+    /// The store in which a review of the target belongs. That of `main..theirs` is stored as if `theirs`
+    /// were checked out, so it leaves the rounds of the user's own change alone.
+    pub fn for_target(self, target: &Target) -> Result<Self> {
+        let other = match &target.subject {
+            Some(Subject::Range { to, .. }) => {
+                self.repo.branch_named(to)?.or(target.commit.as_ref().map(ToString::to_string))
+            }
+            _ => None,
+        };
+        let branch = other.unwrap_or_else(|| self.branch.clone());
+        Ok(self.turned_to(BranchTrack { branch, track: target.track() }))
+    }
+
+    /// The store of the latest review that was started on this branch.
+    pub fn of_latest_review(self) -> Result<Self> {
+        let origin = self.origin()?;
+        let state = self.query(|database| self.state(database, origin))?;
+        Ok(match state.latest_elsewhere {
+            // The branch may have been renamed since.
+            Some(place) if origin.former_names.contains(&place.branch) => {
+                let branch = self.branch.clone();
+                self.turned_to(BranchTrack { branch, ..place })
+            }
+            Some(place) => self.turned_to(place),
+            None => self,
+        })
+    }
+
+    /// As `of_latest_review`, unless that review lacks the finding.
+    pub fn with_finding(self, id: FindingId) -> Result<Self> {
+        let latest = self.of_latest_review()?;
+        if latest.checked_out.is_none() || latest.read()?.findings.iter().any(|own| own.id == id) {
+            return Ok(latest);
+        }
+        Self::of(&latest.repo)
+    }
+
+    fn turned_to(self, BranchTrack { branch, track }: BranchTrack) -> Self {
+        if branch == self.branch && track.is_main() {
+            return self;
+        }
+        let other = Self::of_branch(&self.repo, branch);
+        Self { track, checked_out: Some(Box::new(self)), ..other }
+    }
+
+    /// The revision that is the last commit of its branch.
+    pub fn tip_name(&self) -> &str {
+        let is_other = self.checked_out.as_ref().is_some_and(|own| own.branch != self.branch);
+        if is_other { &self.branch } else { "HEAD" }
+    }
+
+    /// Opens the ledger, and migrates it from an earlier format. Every other method does so at need.
+    pub fn open(&self) -> Result<()> {
+        self.with_database(false, |_| Ok(()))
+    }
+
+    /// The branch and its latest run.
+    pub fn read(&self) -> Result<Ledger> {
+        self.read_with(&[])
+    }
+
+    /// As `read`, with the findings of these numbers beside the run's.
+    pub fn read_with(&self, numbers: &[FindingId]) -> Result<Ledger> {
+        let origin = self.origin()?;
+        self.query(|database| self.load(database, origin, numbers))
+    }
+
+    /// Reads, changes and stores the ledger in one transaction. An error stores nothing.
+    pub fn update<T>(&self, change: impl FnOnce(&mut Ledger, Timestamp) -> Result<T>) -> Result<T> {
+        self.update_with(&[], change)
+    }
+
+    /// As `update`, with the findings of these numbers beside the run's.
+    pub fn update_with<T>(
+        &self,
+        numbers: &[FindingId],
+        change: impl FnOnce(&mut Ledger, Timestamp) -> Result<T>,
+    ) -> Result<T> {
+        let origin = self.origin()?;
+        let checked_out = self.checked_out.as_deref();
+        let checked_out = checked_out.map(|own| own.origin().map(|at| (own, at))).transpose()?;
+        self.write(|database| {
+            let before = self.load(database, origin, numbers)?;
+            let (mut ledger, now) = (before.clone(), Timestamp::now());
+            let result = change(&mut ledger, now)?;
+            ledger.settle();
+            if ledger.branch.decided != before.branch.decided {
+                branches::hand_down_decisions(database, &self.repo)?;
+            }
+            branches::save(database, &ledger.branch)?;
+            branches::remove(database, &origin.former_names, &self.track)?;
+            runs::save(database, &before, &ledger)?;
+            for number in findings::save_changed(database, &before, &ledger)? {
+                settle_runs_held_up_by(database, number)?;
+            }
+            if ledger.branch.run != before.branch.run {
+                runs::prune(database, now)?;
+                if let Some((own, origin)) = checked_out {
+                    let here =
+                        BranchTrack { branch: self.branch.clone(), track: self.track.clone() };
+                    let state = own.state(database, origin)?;
+                    branches::save(
+                        database,
+                        &BranchState { latest_elsewhere: Some(here), ..state },
+                    )?;
+                }
+            }
+            Ok(result)
+        })
+    }
+
+    fn state(&self, database: &Connection, origin: &BranchOrigin) -> Result<BranchState> {
+        branches::find_on(database, &self.repo, &self.branch, &self.track, origin)
+    }
+
+    fn load(
+        &self,
+        database: &Connection,
+        origin: &BranchOrigin,
+        numbers: &[FindingId],
+    ) -> Result<Ledger> {
+        let mut ledger = runs::load(database, self.state(database, origin)?)?;
+        ledger.other_findings = findings::by_numbers(database, numbers)?;
+        ledger
+            .other_findings
+            .retain(|other| ledger.findings.iter().all(|own| own.number != other.number));
+        assign_ids(ledger.all_findings(), &self.branch);
+        Ok(ledger)
+    }
+
+    /// See `BranchState::birth`.
+    pub fn birth(&self) -> Result<Option<String>> {
+        Ok(self.origin()?.birth.as_ref().map(ReflogEntry::id))
+    }
+
+    /// Where the branch came from.
+    pub fn origin(&self) -> Result<&BranchOrigin> {
+        if let Some(origin) = self.origin.get() {
+            return Ok(origin);
+        }
+        let is_branch = self.branch.starts_with("refs/");
+        let origin =
+            if is_branch { self.repo.origin_of(&self.branch)? } else { BranchOrigin::default() };
+        Ok(self.origin.get_or_init(|| origin))
+    }
+
+    fn query<T>(&self, read: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        self.with_database(false, |database| {
+            let result = read(&*database.transaction()?);
+            result.map_err(|failure| match damage::behind(database, failure) {
+                failure if failure.kind == FailureKind::System => {
+                    failure.context(format!("cannot read the ledger {}", self.path.display()))
+                }
+                failure => failure,
+            })
+        })
+    }
+
+    fn write<T>(&self, write: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        self.with_database(true, |database| in_transaction(database, write))
+    }
+
+    fn with_database<T>(
+        &self,
+        writes: bool,
+        work: impl FnOnce(&mut Connection) -> Result<T>,
+    ) -> Result<T> {
+        let mut slot = self.database.lock().unwrap_or_else(PoisonError::into_inner);
+        let still_serves = |opened: &Opened| match opened.place {
+            Place::Disk => true,
+            Place::Nowhere => !writes && !self.path.exists(),
+            Place::Copy => !writes,
+        };
+        let opened = slot.take().filter(still_serves).map_or_else(|| self.connect(writes), Ok)?;
+        work(&mut slot.insert(opened).connection)
+    }
+
+    fn connect(&self, writes: bool) -> Result<Opened> {
+        let old_files = migration::old_files(&self.repo);
+        if !self.path.exists() && (writes || !old_files.is_empty()) {
+            let created = database::create(&self.path);
+            // With a git directory that cannot be written, a reader migrates into memory.
+            if writes {
+                created?;
+            }
+        }
+        let (mut connection, mut place) = match self.path.exists() {
+            true => (database::open(&self.path)?, Place::Disk),
+            false => (database::in_memory()?, Place::Nowhere),
+        };
+        let upgrade = |database: &Connection| format_2::upgrade(database, &self.repo);
+        if !database::is_current(&connection)?
+            && let Err(failure) = in_transaction(&mut connection, upgrade)
+        {
+            if writes {
+                return Err(failure);
+            }
+            (connection, place) = (database::copy_in_memory(&connection)?, Place::Copy);
+            upgrade(&connection)?;
+        }
+        migration::migrate(&mut connection, &self.repo, &self.branch, old_files)?;
+        Ok(Opened { connection, place })
+    }
+}
+
+fn in_transaction<T>(
+    database: &mut Connection,
+    write: impl FnOnce(&Connection) -> Result<T>,
+) -> Result<T> {
+    let attempt = |database: &mut Connection| {
+        let transaction = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let result = write(&transaction)?;
+        transaction.commit()?;
+        Ok(result)
+    };
+    attempt(database).map_err(|failure: Failure| match damage::behind(database, failure) {
+        failure if failure.kind == FailureKind::System => database::unwritable(failure),
+        failure => failure,
+    })
+}
+
+/// Stores the passes of each run that converges now that the finding is settled. A decision holds for
+/// every branch that has the change.
+fn settle_runs_held_up_by(database: &Connection, finding: FindingId) -> Result<()> {
+    for summary in runs::held_up_by(database, finding)? {
+        let track = summary.target.track();
+        let own = branches::stored(database, &track.key(&summary.branch))?
+            .filter(|branch| branch.run == Some(summary.number));
+        let is_latest = own.is_some();
+        let earlier = BranchState {
+            name: summary.branch,
+            track,
+            run: Some(summary.number),
+            ..BranchState::default()
+        };
+        let before = runs::load(database, own.unwrap_or(earlier))?;
+        if before.state() == State::Converged {
+            let mut ledger = before.clone();
+            ledger.settle();
+            runs::save(database, &before, &ledger)?;
+            if is_latest {
+                branches::save(database, &ledger.branch)?;
+            }
+        }
+    }
+    Ok(())
+}

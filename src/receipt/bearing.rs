@@ -1,0 +1,262 @@
+//! Which receipts bear on a change, and which of their findings.
+
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+
+use super::{ReceiptFinding, ReviewReceipt, SignedReceipt};
+use crate::base::path::RepoPath;
+use crate::change::{FileChange, Version};
+use crate::ledger::FileRecord;
+
+/// A file's version before and after.
+type Step<'a> = [Option<&'a Version>; 2];
+
+/// For each version of a file that a carry gave, those that it was carried from.
+struct Carries<'a>(HashMap<(&'a RepoPath, &'a Version), Vec<&'a Version>>);
+
+impl<'a> Carries<'a> {
+    fn of(receipts: impl Iterator<Item = &'a ReviewReceipt>) -> Self {
+        let mut origins: HashMap<_, Vec<_>> = HashMap::new();
+        for pass in receipts.flat_map(|receipt| &receipt.passes) {
+            let origin = pass.carried_from.as_ref().and_then(|origin| origin.new.as_ref());
+            if let Some((version, origin)) = pass.change.new.as_ref().zip(origin) {
+                origins.entry((&pass.change.path, version)).or_default().push(origin);
+            }
+        }
+        Self(origins)
+    }
+
+    /// The version, and what it was before each rebase.
+    fn forms(
+        &self,
+        path: &'a RepoPath,
+        version: Option<&'a Version>,
+    ) -> HashSet<Option<&'a Version>> {
+        let (mut forms, mut next) = (HashSet::from([version]), Vec::from_iter(version));
+        while let Some(version) = next.pop() {
+            let origins = self.0.get(&(path, version)).into_iter().flatten().copied();
+            next.extend(origins.filter(|origin| forms.insert(Some(*origin))));
+        }
+        forms
+    }
+}
+
+/// For each receipt, whether it has one of the files as `changes` leave it, or a step on the way
+/// there, also as it was before a rebase. The rest are of other work, and are neither verified nor named.
+pub fn relevance(receipts: &[&ReviewReceipt], changes: &[FileChange]) -> Vec<bool> {
+    let mut steps: HashMap<&RepoPath, Vec<(Step<'_>, usize)>> = HashMap::new();
+    for (index, receipt) in receipts.iter().enumerate() {
+        for change in receipt.changes() {
+            for path in change.paths() {
+                steps.entry(path).or_default().push((step_at(path, change), index));
+            }
+        }
+    }
+    let carries = Carries::of(receipts.iter().copied());
+    let mut is_relevant = vec![false; receipts.len()];
+    for change in changes {
+        let Some(steps) = steps.get(&change.path) else { continue };
+        let [first, last] = step_at(&change.path, change);
+        let after_first = reachable(first, steps.iter().map(|(step, _)| *step));
+        let before_last = reachable(last, steps.iter().map(|([old, new], _)| [*new, *old]));
+        let is_on_the_way =
+            |[old, new]: &Step<'_>| after_first.contains(old) && before_last.contains(new);
+        let ends = steps.iter().filter(|(step, _)| is_on_the_way(step)).map(|([_, new], _)| *new);
+        let ends: HashSet<_> = ends.chain([last]).collect();
+        let mut forms = carries.forms(&change.path, last);
+        forms.extend(ends.iter().flat_map(|end| &carries.forms(&change.path, *end) - &ends));
+        for (step, index) in steps {
+            is_relevant[*index] |=
+                step[1].is_some() && forms.contains(&step[1]) || is_on_the_way(step);
+        }
+    }
+    is_relevant
+}
+
+/// What a change does at one of its paths.
+fn step_at<'a>(path: &RepoPath, change: &'a FileChange) -> Step<'a> {
+    let old = if change.old_path() == path { change.old.as_ref() } else { None };
+    let new = if change.path == *path { change.new.as_ref() } else { None };
+    [old, new]
+}
+
+fn reachable<'a>(
+    start: Option<&'a Version>,
+    steps: impl Iterator<Item = Step<'a>>,
+) -> HashSet<Option<&'a Version>> {
+    let mut leaving: HashMap<_, Vec<_>> = HashMap::new();
+    for [from, to] in steps {
+        leaving.entry(from).or_default().push(to);
+    }
+    let (mut reached, mut next) = (HashSet::new(), vec![start]);
+    while let Some(version) = next.pop() {
+        reached.insert(version);
+        next.extend(leaving.remove(&version).unwrap_or_default());
+    }
+    reached
+}
+
+/// A receipt's file, at a version on the way to the gated one.
+struct Stop<'a> {
+    /// The position of its receipt.
+    index: usize,
+    file: &'a FileChange,
+    /// How far along the way its new version is. The gated one is the furthest.
+    distance: usize,
+    /// The same for its old version, unless that is the base's.
+    start: Option<usize>,
+}
+
+/// The findings that stand in `changes`, each with its receipt. At each file, a signer's last word
+/// replaces their earlier ones, and nobody's replaces another's.
+pub fn standing_findings<'a>(
+    receipts: &'a [SignedReceipt],
+    changes: &[FileChange],
+    chains: &HashMap<FileChange, Vec<FileRecord>>,
+) -> Vec<(&'a SignedReceipt, &'a ReceiptFinding)> {
+    let mut files: HashMap<&RepoPath, Vec<(usize, &FileChange)>> = HashMap::new();
+    for (index, signed) in receipts.iter().enumerate() {
+        for file in &signed.receipt.files {
+            files.entry(&file.path).or_default().push((index, file));
+        }
+    }
+    let carries = Carries::of(receipts.iter().map(|signed| &signed.receipt));
+    let mut speaks_for: Vec<HashSet<&RepoPath>> = vec![HashSet::new(); receipts.len()];
+    for change in changes {
+        let Some(files) = files.get(&change.path) else { continue };
+        let chain = chains.get(change).map_or(&[][..], Vec::as_slice);
+        let stops = stops_on_the_way(change, chain, files, &carries);
+        for stop in &stops {
+            if !stops.iter().any(|other| replaces(receipts, other, stop)) {
+                speaks_for[stop.index].insert(&stop.file.path);
+            }
+        }
+    }
+
+    let mut newest_first = Vec::from_iter(receipts.iter().zip(speaks_for));
+    newest_first.sort_by_key(|(signed, _)| Reverse(signed.receipt.created));
+    let (mut standing, mut listed) = (Vec::new(), HashSet::new());
+    for (signed, paths) in newest_first.iter().filter(|(_, paths)| !paths.is_empty()) {
+        for finding in &signed.receipt.findings {
+            // One signer's clones each count from F1, so the id alone does not tell findings apart.
+            if (finding.paths.is_empty() || finding.paths.iter().any(|path| paths.contains(path)))
+                && listed.insert((&signed.key, &finding.id, &finding.claim))
+            {
+                standing.push((*signed, finding));
+            }
+        }
+    }
+    standing
+}
+
+/// Those of the receipts' `files` that end at a version which `chain` passes on its way to `change`.
+fn stops_on_the_way<'a>(
+    change: &'a FileChange,
+    chain: &'a [FileRecord],
+    files: &[(usize, &'a FileChange)],
+    carries: &Carries<'a>,
+) -> Vec<Stop<'a>> {
+    let mut way = Vec::new();
+    for link in chain.iter().map(|link| &link.change).chain([change]) {
+        let [_, version] = step_at(&change.path, link);
+        way.push(carries.forms(&change.path, version));
+    }
+    let mut stops = Vec::new();
+    for &(index, file) in files {
+        if let Some(distance) = way.iter().rposition(|forms| forms.contains(&file.new.as_ref())) {
+            let start = way.iter().rposition(|forms| forms.contains(&file.old.as_ref()));
+            stops.push(Stop { index, file, distance, start });
+        }
+    }
+    stops
+}
+
+/// Whether `later` is the same signer's newer word on what `earlier` covers. A receipt that starts
+/// where another ends, or later, is of a stacked branch, and says nothing of the lower.
+fn replaces(receipts: &[SignedReceipt], later: &Stop<'_>, earlier: &Stop<'_>) -> bool {
+    let order = |stop: &Stop<'_>| (stop.distance, receipts[stop.index].receipt.created);
+    receipts[later.index].key == receipts[earlier.index].key
+        && order(later) > order(earlier)
+        && later.start < Some(earlier.distance)
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+
+    use super::*;
+    use crate::change::Oid;
+    use crate::finding::Status;
+
+    /// From one version of `a` to another, where 0 is none.
+    fn change(old: u8, new: u8) -> FileChange {
+        let version = |number: u8| {
+            Oid::parse(&format!("{number:040x}")).map(|id| Version { mode: "100644".into(), id })
+        };
+        FileChange { path: "a".into(), renamed_from: None, old: version(old), new: version(new) }
+    }
+
+    /// With one open finding, whose claim is the receipt's id.
+    fn receipt(id: &str, key: &str, second: i64, file: FileChange) -> SignedReceipt {
+        let sample = include_bytes!("../../tests/formats/review-receipt-1.json");
+        let mut receipt = ReviewReceipt::parse(sample).unwrap();
+        receipt.created = Timestamp::from_second(second).unwrap();
+        receipt.passes.truncate(1);
+        receipt.passes[0].change = file.clone();
+        receipt.passes[0].carried_from = None;
+        receipt.files = vec![file];
+        receipt.findings.truncate(1);
+        receipt.findings[0].claim = id.to_owned();
+        receipt.findings[0].outcome = Status::Open;
+        receipt.findings[0].paths = vec!["a".into()];
+        SignedReceipt { id: id.to_owned(), key: key.to_owned(), receipt }
+    }
+
+    /// The receipts whose finding stands in 1 -> 3, which the receipts at `chain` cover.
+    fn standing(receipts: &[SignedReceipt], chain: &[usize]) -> Vec<String> {
+        let links = chain.iter().flat_map(|at| receipts[*at].receipt.records(0)).collect();
+        let chains = HashMap::from([(change(1, 3), links)]);
+        let findings = standing_findings(receipts, &[change(1, 3)], &chains);
+        findings.iter().map(|(_, finding)| finding.claim.clone()).collect()
+    }
+
+    #[test]
+    fn a_receipt_is_relevant_on_the_way_to_the_content_or_at_it() {
+        let relevant = |steps: &[(u8, u8)], gated: FileChange| {
+            let all = Vec::from_iter(steps.iter().map(|(a, b)| receipt("", "", 0, change(*a, *b))));
+            relevance(&Vec::from_iter(all.iter().map(|signed| &signed.receipt)), &[gated])
+        };
+        let steps = [(1, 2), (2, 3), (9, 3), (1, 4), (3, 5), (0, 1)];
+        assert_eq!(relevant(&steps, change(1, 3)), [true, true, true, false, false, false]);
+        assert_eq!(relevant(&[(1, 0), (2, 0)], change(1, 0)), [true, false]);
+    }
+
+    #[test]
+    fn a_signers_last_word_replaces_their_own_and_no_other() {
+        let receipts = [
+            receipt("old", "ann", 1, change(1, 3)),
+            receipt("new", "ann", 3, change(1, 3)),
+            receipt("bob's", "bob", 2, change(1, 3)),
+        ];
+        assert_eq!(standing(&receipts, &[1]), ["new", "bob's"]);
+    }
+
+    #[test]
+    fn no_branch_higher_in_a_stack_speaks_for_the_lowest() {
+        let steps = [("lowest", 1, 2), ("middle", 2, 4), ("highest", 4, 3)];
+        let receipts = steps.map(|(id, old, new)| receipt(id, "ann", old.into(), change(old, new)));
+        assert_eq!(standing(&receipts, &[0, 1, 2]), ["highest", "middle", "lowest"]);
+    }
+
+    #[test]
+    fn a_finding_on_the_way_stands_until_its_signer_speaks_of_the_whole() {
+        let mut receipts = vec![
+            receipt("lower", "ann", 5, change(1, 2)),
+            receipt("upper", "ann", 2, change(2, 3)),
+            receipt("aside", "ann", 9, change(1, 4)),
+        ];
+        assert_eq!(standing(&receipts, &[0, 1]), ["lower", "upper"]);
+        receipts.push(receipt("whole", "ann", 3, change(1, 3)));
+        assert_eq!(standing(&receipts, &[0, 1]), ["whole"]);
+    }
+}

@@ -1,0 +1,333 @@
+//! A receipt: what one person vouches was reviewed. `schemas/receipt.json` describes the format.
+
+pub mod bearing;
+pub mod key;
+pub mod making;
+pub mod shelf;
+pub mod signers;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::base::path::RepoPath;
+use crate::base::reviewer_id::ReviewerId;
+use crate::change::{FileChange, Oid};
+use crate::finding::Status;
+use crate::finding::place::Grounding;
+use crate::finding::statement::{Impact, Severity, Statement};
+use crate::ledger::{FileRecord, Reading, Rubric};
+use crate::report::findings::ShownFinding;
+
+const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReviewReceipt {
+    pub version: u32,
+    pub created: Timestamp,
+    pub base: Oid,
+    pub tree: Oid,
+    /// The whole change, covered or not, with a rename as a deletion and an addition.
+    pub files: Vec<FileChange>,
+    pub passes: Vec<ReceiptPass>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub denials: Vec<ReceiptDenial>,
+    pub reviews: Vec<ReceiptReview>,
+    pub findings: Vec<ReceiptFinding>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReceiptPass {
+    #[serde(flatten)]
+    pub change: FileChange,
+    pub covered: Covered,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub why: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub carried_from: Option<FileChange>,
+    /// Its place in `reviews`, if a reviewer was called.
+    pub review: Option<usize>,
+}
+
+/// A step of a file that a deny rule has kept from a member of the panel.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReceiptDenial {
+    #[serde(flatten)]
+    pub change: FileChange,
+    pub reviewer: ReviewerId,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Covered {
+    Read,
+    Skipped,
+    Waived,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReceiptReview {
+    pub reviewer: ReviewerId,
+    pub model: Option<String>,
+    /// A name, so that a later release can add one.
+    pub confinement: Option<String>,
+    pub rubric: Rubric,
+    pub thin: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReceiptFinding {
+    pub id: String,
+    pub severity: Severity,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub impact: Option<Impact>,
+    /// A later round raised it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub late: bool,
+    #[serde(rename = "where")]
+    pub place: String,
+    pub path: Option<RepoPath>,
+    pub line: Option<u32>,
+    pub grounding: Grounding,
+    pub claim: String,
+    pub reviewer: ReviewerId,
+    pub outcome: Status,
+    pub reason: Option<String>,
+    pub follow_up: Option<String>,
+    /// The changed files that it goes with. None is all of them.
+    pub paths: Vec<RepoPath>,
+    /// For a fixed finding, the trees of the branch's commits in which it is still open. The receipt's
+    /// passes may cover those too, and somebody may drop the commit with the fix.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub open_at: Vec<Oid>,
+}
+
+/// A receipt whose signature holds.
+#[derive(Clone, Debug, Serialize)]
+pub struct SignedReceipt {
+    pub id: String,
+    /// The fingerprint of the key that signed it.
+    pub key: String,
+    pub receipt: ReviewReceipt,
+}
+
+/// A receipt that counts for nothing.
+#[derive(Debug, PartialEq, Serialize)]
+pub struct IgnoredReceipt {
+    pub id: String,
+    pub why: String,
+}
+
+impl ReviewReceipt {
+    /// Reads the bytes that anyone may have pushed. The error says what is wrong with them.
+    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let damaged = |error: serde_json::Error| format!("damaged ({error})");
+        let Versioned { version } = serde_json::from_slice(bytes).map_err(damaged)?;
+        if version > VERSION {
+            return Err(format!("of format {version}, which takes a later rubber-duck"));
+        }
+        let receipt: Self = serde_json::from_slice(bytes).map_err(damaged)?;
+        if version == VERSION && receipt.is_sound() {
+            Ok(receipt)
+        } else {
+            Err("damaged (a version, path, id or index in it is not valid)".to_owned())
+        }
+    }
+
+    /// Its paths, modes and ids are handed to git, so each must be one that git could have given.
+    fn is_sound(&self) -> bool {
+        for pass in &self.passes {
+            if pass.review.is_some_and(|index| index >= self.reviews.len())
+                || !pass.carried_from.as_ref().is_none_or(is_sound_change)
+            {
+                return false;
+            }
+        }
+        is_id(&self.base) && is_id(&self.tree) && self.changes().all(is_sound_change)
+    }
+
+    /// Those of its files, of its passes and of its denials.
+    pub fn changes(&self) -> impl Iterator<Item = &FileChange> {
+        let passes = self.passes.iter().map(|pass| &pass.change);
+        self.files.iter().chain(passes).chain(self.denials.iter().map(|denial| &denial.change))
+    }
+
+    pub fn says_the_same_as(&self, other: &Self) -> bool {
+        *other == Self { created: other.created, ..self.clone() }
+    }
+
+    /// Its passes and denials as the ledger would hold them, each with `number` in place of its review's.
+    pub fn records(&self, number: u32) -> impl Iterator<Item = FileRecord> {
+        let denials =
+            self.denials.iter().map(move |ReceiptDenial { change, reviewer }| FileRecord {
+                review: number,
+                ..FileRecord::denial(change, reviewer.clone(), self.created)
+            });
+        let passes = self.passes.iter().map(move |pass| {
+            let review = pass.review.and_then(|index| self.reviews.get(index));
+            let why = pass.why.clone().unwrap_or_default();
+            let reading = match pass.covered {
+                Covered::Read => Reading::Read,
+                Covered::Skipped => Reading::Skipped(why),
+                Covered::Waived => Reading::Waived(why),
+            };
+            FileRecord {
+                review: number,
+                reviewer: review.map(|review| review.reviewer.clone()),
+                passed: true,
+                carried_from: pass.carried_from.clone(),
+                ..FileRecord::new(&pass.change, "", reading, self.created)
+            }
+        });
+        passes.chain(denials)
+    }
+}
+
+fn is_sound_change(change: &FileChange) -> bool {
+    let mut versions = change.old.iter().chain(&change.new);
+    change.paths().into_iter().all(is_path)
+        && versions.all(|version| is_id(&version.id) && is_mode(&version.mode))
+}
+
+fn is_path(path: &RepoPath) -> bool {
+    RepoPath::inside(&path.to_path_buf()).as_ref() == Some(path) && !path.bytes().contains(&0)
+}
+
+fn is_id(id: &Oid) -> bool {
+    Oid::parse(id.as_str()).is_some()
+}
+
+fn is_mode(mode: &str) -> bool {
+    mode.len() == 6 && mode.bytes().all(|digit| matches!(digit, b'0'..=b'7'))
+}
+
+impl ReceiptReview {
+    /// As in "codex, gpt-5, snapshot".
+    pub fn label(&self) -> String {
+        let mut parts = vec![self.reviewer.to_string()];
+        parts.extend(self.model.iter().chain(&self.confinement).cloned());
+        parts.extend(self.thin.then(|| "thin".to_owned()));
+        parts.join(", ")
+    }
+}
+
+impl From<&ReceiptFinding> for ShownFinding {
+    fn from(finding: &ReceiptFinding) -> Self {
+        let finding = finding.clone();
+        let statement = Statement {
+            reproduction: None,
+            severity: finding.severity,
+            impact: finding.impact,
+            kind: None,
+            place: finding.place,
+            claim: finding.claim,
+            evidence: String::new(),
+            fix: String::new(),
+            path: finding.path,
+            line: finding.line,
+            end_line: None,
+            also_at: Vec::new(),
+            grounding: finding.grounding,
+            reviewer: finding.reviewer,
+        };
+        Self {
+            reason: finding.reason,
+            follow_up: finding.follow_up,
+            late: finding.late,
+            ..Self::new(finding.id, statement, finding.outcome)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    const FIRST_FORMAT: &str = include_str!("../../tests/formats/review-receipt-1.json");
+
+    fn edited(pointer: &str, value: Value) -> Result<ReviewReceipt, String> {
+        let mut receipt: Value = serde_json::from_str(FIRST_FORMAT).unwrap();
+        *receipt.pointer_mut(pointer).unwrap() = value;
+        ReviewReceipt::parse(receipt.to_string().as_bytes())
+    }
+
+    #[test]
+    fn the_first_format_opens_whole() {
+        let receipt = ReviewReceipt::parse(FIRST_FORMAT.as_bytes()).unwrap();
+        let stored: Value = serde_json::from_str(FIRST_FORMAT).unwrap();
+        assert_eq!(serde_json::to_value(&receipt).unwrap(), stored);
+        let with_more = FIRST_FORMAT.replacen('{', r#"{"later": 1,"#, 1);
+        assert_eq!(ReviewReceipt::parse(with_more.as_bytes()), Ok(receipt));
+    }
+
+    #[test]
+    fn what_git_could_not_have_given_is_damage() {
+        for (pointer, value) in [
+            ("/version", json!(0)),
+            ("/tree", json!("--output=x")),
+            ("/files/0/path", json!("../outside")),
+            ("/passes/0/path", json!("/etc/passwd")),
+            ("/passes/0/path", json!("a\u{0}b")),
+            ("/passes/0/new/id", json!("HEAD")),
+            ("/passes/0/new/mode", json!("100644 blob")),
+            ("/passes/0/review", json!(99)),
+            ("/passes/0/covered", json!("unread")),
+        ] {
+            let why = edited(pointer, value).unwrap_err();
+            assert!(why.starts_with("damaged"), "{pointer}: {why}");
+        }
+        assert!(edited("/version", json!(2)).unwrap_err().contains("later rubber-duck"));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn a_receipt_comes_back_whole_and_never_from_a_part(
+            words in "(?s).{0,8}",
+            name in prop::collection::vec(prop::sample::select(b"a\"\\\n \xc3\xa9\xff".as_slice()), 1..6),
+            cut: prop::sample::Index,
+        ) {
+            let mut receipt = ReviewReceipt::parse(FIRST_FORMAT.as_bytes()).unwrap();
+            receipt.files[0].path = RepoPath::from_bytes(&name);
+            receipt.passes[0].change.renamed_from = Some(RepoPath::from_bytes(&name));
+            receipt.passes[0].why = Some(words.clone());
+            receipt.findings[0].claim = words;
+            let bytes = serde_json::to_vec(&receipt).unwrap();
+            prop_assert_eq!(ReviewReceipt::parse(&bytes), Ok(receipt));
+            prop_assert!(ReviewReceipt::parse(&bytes[..cut.index(bytes.len())]).is_err());
+        }
+
+        #[test]
+        fn no_path_is_taken_that_is_not_plainly_inside_the_repository(
+            place in "/files/0/path|/passes/0/path|/passes/0/carried_from/path|/passes/2/renamed_from",
+            path in r#"(a|/|\.|\x00){0,6}|"(a|/|\\056|\\000){0,4}""#,
+        ) {
+            if edited(&place, json!(path)).is_ok() {
+                let bytes = RepoPath::from_written(&path).bytes().into_owned();
+                let mut names = bytes.split(|byte| *byte == b'/');
+                prop_assert!(names.all(|name| !matches!(name, b"" | b"." | b"..") && !name.contains(&0)));
+            }
+        }
+
+        #[test]
+        fn a_mode_or_an_id_is_never_more_than_its_digits(
+            version in "/files/0/old|/passes/0/new|/passes/0/carried_from/new",
+            field in "100644/mode|a{40}/id",
+            more in "[ \t\nx-]{1,3}",
+        ) {
+            let (digits, key) = field.split_once('/').unwrap();
+            let place = format!("{version}/{key}");
+            let (longer, wrong) = (digits.to_owned() + &more, digits[more.len()..].to_owned() + &more);
+            prop_assert!(edited(&place, json!(digits)).is_ok());
+            prop_assert!(edited(&place, json!(longer)).is_err());
+            prop_assert!(edited(&place, json!(wrong)).is_err());
+        }
+    }
+}

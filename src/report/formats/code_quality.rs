@@ -1,0 +1,145 @@
+//! GitLab's Code Quality report, which a merge request shows with no token.
+//!
+//! The report is only a list of issues, and an empty one reads as "all is well". So whatever keeps a
+//! change from passing is an issue too, such as a failure or an unread file.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{findings, wording};
+use crate::base::error::{Failure, Result};
+use crate::base::path::RepoPath;
+use crate::base::text;
+use crate::finding::Status;
+use crate::finding::statement::{Impact, Severity};
+use crate::ledger::convergence::State;
+use crate::report::findings::ShownFinding;
+use crate::report::{Excused, Report};
+
+/// GitLab's severities.
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum IssueLevel {
+    Info,
+    Minor,
+    Major,
+    Critical,
+    Blocker,
+}
+
+pub struct Issue {
+    level: IssueLevel,
+    path: Option<RepoPath>,
+    line: Option<u32>,
+    description: String,
+    /// What the issue has in common with itself in a later pipeline. A finding's id and line may differ there.
+    identity: String,
+}
+
+impl Issue {
+    /// An issue that is no finding. GitLab wants a file for each, so give one if there is any.
+    pub fn new(level: IssueLevel, path: Option<&RepoPath>, description: String) -> Self {
+        let identity = json!([path, description]).to_string();
+        Self { level, path: path.cloned(), line: None, description, identity }
+    }
+
+    /// A finding that names no file is put at `fallback`, with its own place in the description.
+    pub fn of_finding(finding: &ShownFinding, fallback: Option<&RepoPath>) -> Self {
+        let said = &finding.statement;
+        let level = match said.harm() {
+            (Severity::Blocking, Impact::High) => IssueLevel::Blocker,
+            (Severity::Blocking, Impact::Medium) => IssueLevel::Critical,
+            (Severity::Blocking, Impact::Low) => IssueLevel::Major,
+            (Severity::NonBlocking, Impact::High | Impact::Medium) => IssueLevel::Minor,
+            (Severity::NonBlocking, Impact::Low) => IssueLevel::Info,
+        };
+        let (path, line, place) = match said.found_path() {
+            Some(path) => (Some(path), said.line, String::new()),
+            None => {
+                let place = format!(" ({})", findings::location(finding));
+                (fallback.or(said.path.as_ref()), None, place)
+            }
+        };
+        Self {
+            level,
+            path: path.cloned(),
+            line,
+            description: format!("{} {}{place}", finding.id, said.claim),
+            identity: json!([said.path, said.claim]).to_string(),
+        }
+    }
+
+    /// A finding that holds nothing up, for the reason that `how` and `why` give.
+    pub fn settled(mut self, how: &str, why: Option<&str>) -> Self {
+        self.description += &format!(" ({how}: {})", why.unwrap_or_default());
+        Self { level: IssueLevel::Info, ..self }
+    }
+
+    pub fn unread(path: &RepoPath) -> Self {
+        let description = format!("Not reviewed: no review covers this content of {path}");
+        Self::new(IssueLevel::Blocker, Some(path), description)
+    }
+
+    pub fn waived(Excused { path, why }: &Excused) -> Self {
+        Self::new(IssueLevel::Info, Some(path), format!("Review waived: {why}"))
+    }
+
+    pub fn of_failure(failure: &Failure, path: Option<&RepoPath>) -> Self {
+        Self::new(IssueLevel::Blocker, path, format!("No result: {}", failure.reason))
+    }
+}
+
+/// GitLab shows issues with one fingerprint as one, so the second of two twins gets a number.
+fn numbered(issues: impl IntoIterator<Item = Issue>) -> impl Iterator<Item = Issue> {
+    let mut seen = HashMap::new();
+    issues.into_iter().map(move |mut issue| {
+        let earlier = seen.entry(issue.identity.clone()).or_insert(0);
+        if *earlier > 0 {
+            issue.identity += &earlier.to_string();
+        }
+        *earlier += 1;
+        issue
+    })
+}
+
+pub fn page(issues: impl IntoIterator<Item = Issue>) -> Result<String> {
+    let entry = |issue: Issue| -> Value {
+        json!({
+            "description": text::one_line(&issue.description),
+            "check_name": "rubber-duck",
+            "fingerprint": text::digest(&issue.identity),
+            "severity": issue.level,
+            "location": {
+                "path": issue.path.as_ref().map_or(".", RepoPath::as_str),
+                "lines": {"begin": issue.line.unwrap_or(1).max(1)},
+            },
+        })
+    };
+    Ok(text::printable_json(&Vec::from_iter(numbered(issues).map(entry)))?)
+}
+
+pub fn issues(report: &Report) -> Vec<Issue> {
+    let first_file = report.first_file();
+    // Settled findings are numbered too, so that a twin keeps its fingerprint when the other is settled.
+    let all =
+        numbered(report.findings.iter().map(|finding| Issue::of_finding(finding, first_file)));
+    let open = (report.findings.iter().zip(all))
+        .filter(|(finding, _)| finding.status == Status::Open && !finding.in_base);
+    let mut issues = Vec::from_iter(open.map(|(_, issue)| issue));
+    issues.extend(report.coverage.unread.iter().map(Issue::unread));
+    let needs_headline = match report.state {
+        State::Converged | State::Done => false,
+        State::NoReview | State::Failed | State::Running | State::Stale => report.failure.is_none(),
+        State::FindingsOpen | State::FilesUnread | State::NeedsAnswer | State::RoundLimit => {
+            issues.is_empty()
+        }
+    };
+    if needs_headline {
+        issues.push(Issue::new(IssueLevel::Blocker, first_file, wording::headline(report)));
+    }
+    issues.extend(report.failure.iter().map(|failure| Issue::of_failure(failure, first_file)));
+    issues.extend(report.coverage.waived.iter().map(Issue::waived));
+    issues
+}

@@ -1,0 +1,395 @@
+//! The sentences that text and Markdown share. They are plain, and not yet escaped.
+
+use std::collections::BTreeSet;
+
+use super::findings;
+use crate::base::error::Failure;
+use crate::base::path::RepoPath;
+use crate::base::text::{self, count};
+use crate::change::excerpt::MOST_PARTS;
+use crate::change::exclusions::SETTINGS_FILE;
+use crate::change::skip;
+use crate::change::target::Kind;
+use crate::finding::policy::Policy;
+use crate::ledger::DeniedFile;
+use crate::ledger::convergence::State;
+use crate::ledger::panel::MemberFiles;
+use crate::report::findings::ShownFinding;
+use crate::report::{Report, Running, ShownSection};
+use crate::reviewer::stream::Usage;
+
+/// The JSON has a longer summary whole.
+const SUMMARY_CHARACTERS: usize = 800;
+const WAIVE: &str = "rubber-duck resolve PATH --waive WHY";
+
+pub fn headline(report: &Report) -> String {
+    let (open, holding_up) = (findings::open(report).len(), findings::holding_up(report).len());
+    let unread = count(report.coverage.unread.len(), "file");
+    match report.state {
+        State::Converged if open > 0 => {
+            format!(
+                "Converged, with {} open that {} no answer",
+                count(open, "finding"),
+                if open == 1 { "needs" } else { "need" }
+            )
+        }
+        State::Converged => "Converged".to_owned(),
+        State::Done => format!(
+            "Nothing needs an answer. This is no pass, since {}",
+            report.no_pass.unwrap_or_default()
+        ),
+        State::NoReview => "No review yet on this branch".to_owned(),
+        State::Failed => "No usable review".to_owned(),
+        State::FindingsOpen => format!("Not converged: {} open", count(holding_up, "finding")),
+        State::FilesUnread if !report.coverage.awaited.is_empty() => {
+            let members = report.coverage.awaited.iter().map(|member| &member.reviewer);
+            format!("Not converged: {unread} unread by {}", text::some_of(&Vec::from_iter(members)))
+        }
+        State::FilesUnread => format!("Not converged: {unread} unread"),
+        State::Stale => "Stale: the content has changed since this review".to_owned(),
+        State::NeedsAnswer => "Needs a person: a question for the owner is open".to_owned(),
+        State::RoundLimit => format!(
+            "Needs a person: no convergence after {}{}",
+            count(report.round as usize, "round"),
+            what_is_left(report)
+        ),
+        State::Running => {
+            let done = report.sections.iter().filter(|section| section.capture.is_some()).count();
+            format!("Still running: {done} of {} reviewed", count(report.sections.len(), "section"))
+        }
+    }
+}
+
+/// The end of the sentence that says why a change has not converged.
+fn what_is_left(report: &Report) -> String {
+    let ids = Vec::from_iter(findings::holding_up(report).iter().map(|finding| &finding.id));
+    let mut left = Vec::new();
+    if !ids.is_empty() {
+        left.push(format!("{} still open", text::some_of(&ids)));
+    }
+    if !report.coverage.unread.is_empty() {
+        left.push(format!("{} not yet read", text::some_of(&report.coverage.unread)));
+    }
+    if left.is_empty() {
+        left.push("the call across sections still owed".to_owned());
+    }
+    format!(", with {}", left.join(" and "))
+}
+
+/// Titled lists, in the order in which they are shown; empty ones are left out.
+pub fn lists(report: &Report) -> Vec<(&'static str, Vec<String>)> {
+    let coverage = &report.coverage;
+    let skipped = coverage.skipped.iter().map(|file| format!("{}: {}", file.path, file.why));
+    let waived = coverage.waived.iter().map(|file| format!("{}: waived: {}", file.path, file.why));
+    let failed = report
+        .sections
+        .iter()
+        .filter_map(|section| Some(format!("{}: {}", section.title, section.failure.as_ref()?)));
+    let unread = match report.state {
+        State::Running => Vec::new(),
+        _ => coverage.unread.iter().map(ToString::to_string).collect(),
+    };
+    let lists = [
+        ("Open from earlier changes", findings::past(report)),
+        ("Settled", findings::just_settled(report)),
+        ("Recorded, not built", report.recorded_not_built.clone()),
+        ("Unread", unread),
+        ("Skipped", skipped.chain(waived).collect()),
+        ("Failed sections", failed.collect()),
+        ("Notes", notes(report)),
+    ];
+    lists.into_iter().filter(|(_, items)| !items.is_empty()).collect()
+}
+
+fn notes(report: &Report) -> Vec<String> {
+    let mut notes = report.notes.clone();
+    notes.extend(report.coverage.too_large.iter().map(|path| too_large(path, report.policy)));
+    notes.extend(denied(&report.coverage.denied, report.policy));
+    let thin = report.sections.iter().filter(|section| section.thin);
+    notes.extend(thin.map(|section| {
+        format!("section {} is thin: its reviewer had only the prompt", section.title)
+    }));
+    let unenforced: BTreeSet<&String> =
+        report.sections.iter().flat_map(|section| &section.unenforced).collect();
+    notes.extend(unenforced.into_iter().map(|protection| format!("not enforced: {protection}")));
+    notes.extend(report.findings.iter().filter_map(|finding| {
+        Some(format!(
+            "{} stays deferred, but a reviewer now calls it blocking: {}",
+            finding.id,
+            finding.escalation.as_ref()?
+        ))
+    }));
+    for finding in report.findings.iter().filter(|finding| finding.is_of_this_round) {
+        if finding.repeated_as.is_some() {
+            let (id, status) = (&finding.id, finding.status.name());
+            notes.push(format!("{id} stays {status}, though a reviewer has raised it again"));
+        }
+    }
+    if report.rubric.changed {
+        notes.push("the rubric has changed since this review; `rubber-duck review --all` applies the new one".to_owned());
+    }
+    notes
+}
+
+/// The ways forward with a file that no call can take.
+pub fn too_large(path: &RepoPath, policy: Policy) -> String {
+    let or_waive = or_waive(policy);
+    let calls = text::count(if skip::is_minified(path) { 1 } else { MOST_PARTS }, "call");
+    format!(
+        "{path} is too large for {calls}, so it stays unread. Add it to `exclude` in the base revision's {SETTINGS_FILE} or raise `section_kb`{or_waive}"
+    )
+}
+
+/// The ways forward with the files that deny rules cover.
+pub fn denied(files: &[DeniedFile], policy: Policy) -> Option<String> {
+    let DeniedFile { reviewer, rule, whole_project, .. } = files.first()?;
+    let paths = text::some_of(&Vec::from_iter(files.iter().map(|file| &file.path)));
+    if *whole_project {
+        return Some(format!(
+            "unread, since {rule} keeps {reviewer} from the whole project: {paths}. Give it to another --reviewer if the owner agrees"
+        ));
+    }
+    let or_waive = or_waive(policy);
+    Some(format!(
+        "unread, since {rule} denies it, which holds for every reviewer: {paths}. Change that rule or add it to `exclude` in the base revision's {SETTINGS_FILE}{or_waive}"
+    ))
+}
+
+/// Who has yet to read under a panel that the settings name, and the way past one that is down.
+pub fn awaited(members: &[MemberFiles], policy: Policy) -> Vec<String> {
+    let mut lines = vec!["The settings name a panel, so a change needs every member.".to_owned()];
+    for MemberFiles { reviewer, files } in members {
+        lines
+            .push(text::one_line(&format!("{reviewer} has yet to read {}.", text::some_of(files))));
+    }
+    if policy.allow_waive {
+        lines.push(format!("If a member is down and the owner agrees: {WAIVE}"));
+    }
+    lines
+}
+
+/// A line for each member of a panel that the gate has gone on without.
+pub fn left_to_others(members: &[MemberFiles]) -> Vec<String> {
+    let line = |MemberFiles { reviewer, files }: &MemberFiles| {
+        let files = text::some_of(files);
+        text::one_line(&format!(
+            "A deny rule has kept {reviewer} from {files}, which others have read."
+        ))
+    };
+    members.iter().map(line).collect()
+}
+
+fn or_waive(policy: Policy) -> String {
+    if policy.allow_waive { format!(", or waive it: {WAIVE}") } else { String::new() }
+}
+
+/// The way on while no reviewer can be had.
+pub fn waiver_hint(policy: Policy) -> Option<String> {
+    policy.allow_waive.then(|| format!("If no review can be had and the owner agrees: {WAIVE}"))
+}
+
+/// Labelled facts about the review as a whole.
+pub fn facts(report: &Report) -> Vec<(&'static str, String)> {
+    let Some(target) = &report.target else { return Vec::new() };
+    let coverage = &report.coverage;
+    let others = [
+        (coverage.unread.len(), "unread"),
+        (coverage.skipped.len(), "skipped"),
+        (coverage.waived.len(), "waived"),
+    ];
+    let total = coverage.read.len() + others.iter().map(|(number, _)| number).sum::<usize>();
+    let others: String = others
+        .iter()
+        .filter(|(number, _)| *number > 0)
+        .map(|(number, word)| format!(", {number} {word}"))
+        .collect();
+    let mut facts = vec![
+        ("Change", format!("{}, tree {}", target.description, target.tree.short())),
+        ("Coverage", format!("{} of {} read{others}", coverage.read.len(), count(total, "file"))),
+    ];
+    let reviewers: BTreeSet<String> = report
+        .sections
+        .iter()
+        .filter(|section| section.capture.is_some())
+        .filter_map(reviewer)
+        .collect();
+    if !reviewers.is_empty() {
+        let criteria = &report.rubric.rubric.criteria;
+        let criteria = if criteria.is_empty() { "none".to_owned() } else { criteria.join(", ") };
+        let rules = match report.rubric.rubric.rules.as_slice() {
+            [] => String::new(),
+            paths => format!("rules: {}; ", text::some_of(paths)),
+        };
+        let sections = report.sections.iter().filter(|section| !section.files.is_empty());
+        let names = BTreeSet::from_iter(sections.map(|section| &section.name));
+        facts.push((
+            "Reviewer",
+            format!("{}, {}", Vec::from_iter(reviewers).join(", "), count(names.len(), "section")),
+        ));
+        facts.push((
+            "Rubric",
+            format!(
+                "{} (criteria: {criteria}; {rules}{})",
+                report.rubric.rubric.id,
+                count(report.rubric.rubric.decisions.len(), "decision")
+            ),
+        ));
+    }
+    if report.reviewer_calls > 0 && report.state != State::Failed {
+        let counts = &report.counts;
+        facts.push((
+            "Round",
+            format!(
+                "{} ({} new, {} repeated, {} closed)",
+                report.round, counts.new, counts.repeated, counts.closed
+            ),
+        ));
+    }
+    if let (State::Running, Some(planned)) = (report.state, report.planned) {
+        facts.push(("Plan", planned.to_string()));
+    }
+    facts.extend(report.running.as_ref().map(|running| ("Running", progress(running))));
+    facts.push(("Cost", cost(report.reviewer_calls, &report.usage)));
+    facts
+}
+
+/// As in "codex (gpt-5, effort: high, confinement: sandbox)".
+fn reviewer(section: &ShownSection) -> Option<String> {
+    Some(format!(
+        "{} ({}, effort: {}, confinement: {})",
+        section.reviewer.as_ref()?,
+        section.model.as_deref().unwrap_or("default model"),
+        section.effort.as_deref().unwrap_or("default"),
+        section.confinement.map_or("unknown", |held| held.name())
+    ))
+}
+
+fn progress(running: &Running) -> String {
+    let time = |seconds: u64| match seconds {
+        0..60 => format!("{seconds} s"),
+        _ => format!("{} min {} s", seconds / 60, seconds % 60),
+    };
+    let activity = running
+        .activity
+        .as_ref()
+        .map(|what| format!("; {} ago, {what}", time(running.quiet_seconds)));
+    format!("for {}{}", time(running.seconds), activity.unwrap_or_default())
+}
+
+/// What the reviewers have concluded: in the latest run, or if that called nobody, before it.
+pub fn summaries(report: &Report) -> Vec<String> {
+    let is_earlier_enough =
+        report.reviewer_calls == 0 && !matches!(report.state, State::Running | State::Failed);
+    let mut summaries = Vec::new();
+    for section in report.sections.iter().filter(|section| section.is_fresh || is_earlier_enough) {
+        let Some(summary) = &section.summary else { continue };
+        let summary = text::clip(summary, SUMMARY_CHARACTERS);
+        summaries.push(if report.sections.len() > 1 {
+            format!("{}: {summary}", section.title)
+        } else {
+            summary
+        });
+    }
+    summaries
+}
+
+pub fn cost(calls: u32, usage: &Usage) -> String {
+    let parts = [
+        Some(count(calls as usize, "reviewer call")),
+        usage
+            .input_tokens
+            .zip(usage.output_tokens)
+            .map(|(input, output)| format!("{input} tokens in, {output} out")),
+        usage.cost_usd.map(|cost| format!("${cost:.2}")),
+        usage.duration_ms.map(|milliseconds| format!("{:.1} s", milliseconds as f64 / 1000.0)),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+/// What to do before the next command, where that takes judgement.
+pub fn advice(report: &Report) -> Vec<String> {
+    let together = |finding: &ShownFinding| {
+        [vec![finding.id.clone()], finding.same_place.clone()].concat().join(" ")
+    };
+    let holding_up = findings::holding_up(report);
+    let first = holding_up.first().map_or("F1".to_owned(), |finding| together(finding));
+    let mut advice = Vec::new();
+    if let Some(failure) = &report.failure {
+        advice.push(failure.to_string());
+        advice.extend(failure.hint.as_ref().map(|hint| format!("hint: {hint}")));
+    }
+    if !report.coverage.awaited.is_empty() {
+        return awaited(&report.coverage.awaited, report.policy);
+    }
+    let failing = report.findings.iter().filter(|finding| finding.still_fails.is_some());
+    let failing = Vec::from_iter(failing.map(|finding| finding.id.as_str())).join(" ");
+    if !failing.is_empty() {
+        advice.push(format!(
+            "No reviewer was called, since the reproduction still fails for {failing}. Try a fix for nothing with `rubber-duck show {failing} --run`, and then stage it."
+        ));
+        advice.push(format!(
+            "If the script is wrong, `rubber-duck resolve {failing} --fixed` has the next review ask the reviewer anyway."
+        ));
+    }
+    advice.extend(match report.state {
+        State::FindingsOpen if !failing.is_empty() => None,
+        State::FindingsOpen => {
+            let fix = match report.target.as_ref().map(|target| target.kind) {
+                Some(Kind::Plan) => "They hold up no commit. Revise the plan for each",
+                Some(Kind::Audit) => "They hold up no commit. Fix each",
+                Some(Kind::Range) => "Have each fixed on that branch",
+                _ => "Fix and stage each",
+            };
+            Some(format!("{fix}, or answer it: rubber-duck resolve {first} --reject WHY"))
+        }
+        State::Done if report.target.as_ref().is_some_and(|target| target.kind == Kind::Plan) => {
+            Some("Build it, and then review the change.".to_owned())
+        }
+        State::FilesUnread if report.coverage.needs_another_reviewer() => {
+            Some("A deny rule guards it: ask the owner before another reviewer gets it.".to_owned())
+        }
+        State::FilesUnread if report.coverage.first_denied().is_some() => {
+            let waive = if report.policy.allow_waive { "waive it, " } else { "" };
+            Some(format!(
+                "A deny rule keeps it from every reviewer: ask the owner whether to {waive}exclude it or change the rule."
+            ))
+        }
+        State::FilesUnread => {
+            Some(match (report.coverage.first_unreadable(), report.policy.allow_waive) {
+                (Some(_), true) => {
+                    "Another review will not read it: exclude it, or waive it if the owner agrees."
+                        .to_owned()
+                }
+                (Some(_), false) => {
+                    "Another review will not read it: exclude it, or raise `section_kb`.".to_owned()
+                }
+                (None, true) => format!("Review again, or accept one unread: {WAIVE}"),
+                (None, false) => "Review again, perhaps with another --reviewer.".to_owned(),
+            })
+        }
+        State::Failed if !report.unstored.is_empty() => None,
+        State::Failed if !report.failure.as_ref().is_some_and(Failure::is_cancelled) => {
+            waiver_hint(report.policy)
+        }
+        State::NeedsAnswer => {
+            Some("Put the question to the owner, and build nothing until they reply.".to_owned())
+        }
+        State::RoundLimit if holding_up.is_empty() => {
+            Some("Show the owner what is left. Go on only if they want that.".to_owned())
+        }
+        State::RoundLimit => Some(format!(
+            "Show the owner what is left. They can have it fixed and allow another round, or answer it: `rubber-duck resolve {first} --reject WHY`"
+        )),
+        _ => None,
+    });
+    let mut nits = holding_up.iter().filter(|finding| findings::is_nit(finding));
+    if let (State::FindingsOpen | State::RoundLimit, Some(nit)) = (report.state, nits.next()) {
+        advice
+            .push(format!("`rubber-duck show {}` gives a low finding's evidence and fix.", nit.id));
+        advice.extend(nits.next().map(|_| {
+            "To answer the low ones together: `rubber-duck resolve --impact low --defer WHY`"
+                .to_owned()
+        }));
+    }
+    advice
+}

@@ -1,0 +1,199 @@
+//! From a round's plan to its stored ending: each reviewer gets a site, and they run side by side.
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::Instant;
+
+use jiff::Timestamp;
+
+use super::plan::Plan;
+use super::reproducing::Reproducing;
+use super::round::Round;
+use super::round_plan::RoundPlan;
+use super::{Observer, ReviewRequest, Update};
+use crate::base::error::{Failure, Result, refuse};
+use crate::change::skip::Omission;
+use crate::engine::examine::Engine;
+use crate::engine::roster::{NoneInstalled, Roster};
+use crate::engine::site::Site;
+use crate::git::Repo;
+use crate::ledger::store::Store;
+use crate::ledger::{FileRecord, PlannedCost, RunEnding};
+use crate::report::formats::wording;
+use crate::run::scratch::owned::OwnedScratch;
+
+/// A reviewer that has calls to make.
+struct Seat<'a> {
+    request: &'a ReviewRequest,
+    plan: &'a Plan,
+    roster: Roster,
+    owned: OwnedScratch,
+    work_tree: Option<Site>,
+}
+
+/// What the reviewers of a round share.
+struct Shared<'a> {
+    repo: &'a Repo,
+    store: &'a Store,
+    observe: &'a Observer<'a>,
+    notes: Mutex<Vec<String>>,
+    spare_calls: AtomicUsize,
+    failed_write: OnceLock<Failure>,
+}
+
+/// Calls the reviewers, if a round is left and needs them, and stores how that ended. Whatever can be
+/// refused is refused first. A reviewer's failure is stored as the ending, and the ledger's is returned.
+pub fn run(
+    repo: &Repo,
+    store: &Store,
+    round: &RoundPlan<'_>,
+    observe: &Observer<'_>,
+) -> Result<()> {
+    if !round.calls_reviewer() || !round.has_rounds_left() {
+        begin(store, round)?;
+        observe(Update::Begun);
+        observe(Update::Paying(PlannedCost::default()));
+        return Ok(());
+    }
+    let (planned, (request, _)) = (round.cost(), round.first());
+    request.check_cost(planned)?;
+    let calling = round.parts.iter().filter(|(_, plan)| plan.calls_reviewer());
+    let seats = calling
+        .map(|(request, plan)| Seat::new(repo, request, plan))
+        .collect::<Result<Vec<_>>>()?;
+    // From here on a failure is the run's stored ending.
+    begin(store, round)?;
+    observe(Update::Begun);
+
+    let started = Instant::now();
+    let notes = Mutex::new(seats.iter().flat_map(Seat::notes).collect());
+    let spare_calls = (request.max_calls.unwrap_or(usize::MAX) - planned.calls).into();
+    let shared = Shared { repo, store, observe, notes, spare_calls, failed_write: OnceLock::new() };
+    let reproducing = Reproducing { repo, store, round, observe };
+    let result = reproducing.finds_a_failure().and_then(|still_fails| {
+        observe(Update::Paying(if still_fails { PlannedCost::default() } else { planned }));
+        if still_fails {
+            return Ok(RunEnding::StillFails);
+        }
+        let called = side_by_side(seats, &shared);
+        // The findings of the calls that succeeded are stored, even if another has failed.
+        let tried = reproducing.try_new_ones();
+        called.and(tried).map(|()| RunEnding::Completed)
+    });
+    // A round that has stored every verdict is complete, even if it could not count a call.
+    let failed_write = shared.failed_write.into_inner().filter(|_| result.is_err());
+    let ended = store.update(|ledger, _| {
+        ledger.end(failed_write.clone().map_or(result, Err).unwrap_or_else(RunEnding::Failed));
+        if let Some(run) = &mut ledger.run {
+            run.usage.duration_ms = started.elapsed().as_millis().try_into().ok();
+            run.notes.extend(shared.notes.into_inner().unwrap_or_else(PoisonError::into_inner));
+        }
+        Ok(())
+    });
+    failed_write.map_or(ended.map_err(Failure::during_review), Err)
+}
+
+/// Enters the round in the ledger, with the files that deny rules keep from its reviewers.
+fn begin(store: &Store, round: &RoundPlan<'_>) -> Result<()> {
+    let (mut denials, now) = (Vec::new(), Timestamp::now());
+    for (_, plan) in &round.parts {
+        // Any other rule keeps the file from every member, so it excuses none of them.
+        let is_barred = plan.brief().guarded.covers_whole_project();
+        let Some(reviewer) = plan.reviewer.filter(|_| is_barred) else { continue };
+        let denied = plan.files().iter().filter(|file| file.omitted == Some(Omission::Denied));
+        denials.extend(denied.map(|file| FileRecord::denial(&file.change, reviewer.id(), now)));
+    }
+    if !denials.is_empty() {
+        store.add_passes(&denials)?;
+    }
+    round.begin(store)
+}
+
+/// Runs each seat on a thread, and returns the first failure. That stops no other reviewer, whose work
+/// a later run need not pay for again.
+fn side_by_side(mut seats: Vec<Seat<'_>>, shared: &Shared<'_>) -> Result<()> {
+    let Some(last) = seats.pop() else { return Ok(()) };
+    std::thread::scope(|scope| {
+        let start = |seat| {
+            std::thread::Builder::new().spawn_scoped(scope, move || Seat::review(seat, shared))
+        };
+        let others = Vec::from_iter(seats.into_iter().map(start));
+        let result = last.review(shared);
+        for thread in others {
+            thread?.join().map_err(|_| Failure::system("a reviewer's thread has crashed"))??;
+        }
+        result
+    })
+}
+
+impl<'a> Seat<'a> {
+    fn new(repo: &Repo, request: &'a ReviewRequest, plan: &'a Plan) -> Result<Self> {
+        let roster = roster(request)?;
+        roster.first().profile().check_prompt_size(&plan.briefing.shared_text(request))?;
+        let owned = OwnedScratch::create()?;
+        let mut work_tree = None;
+        if request.in_place {
+            let (tree, reviewed) =
+                (&request.target.tree, plan.content.present.changes.keys().cloned());
+            work_tree = Some(Site::in_work_tree(
+                repo,
+                &owned.scratch,
+                tree,
+                plan.files(),
+                reviewed.collect(),
+            )?);
+        }
+        Ok(Self { request, plan, roster, owned, work_tree })
+    }
+
+    fn notes(&self) -> impl Iterator<Item = String> {
+        let (passed_over, first) = (self.roster.passed_over.iter(), self.roster.first());
+        passed_over.map(move |missing| format!("{missing} is not installed, so {first} reviews"))
+    }
+
+    fn review(self, shared: &Shared<'_>) -> Result<()> {
+        let Self { request, plan, roster, owned, work_tree } = self;
+        let Shared { repo, store, observe, notes, spare_calls, failed_write } = shared;
+        let site = work_tree.unwrap_or_else(|| plan.briefing.site(&owned.scratch, request));
+        let engine = &Engine::new(repo, &site, &roster, request.target.bases(), plan.files());
+        let overview = plan.briefing.overview(request);
+        let round = Round {
+            store,
+            request,
+            plan,
+            engine,
+            overview,
+            observe,
+            notes,
+            spare_calls,
+            failed_write,
+        };
+        let result = round.run();
+        result.map_err(|failure| match &plan.member {
+            Some(member) => failure.context(member),
+            None => failure,
+        })
+    }
+}
+
+/// The request's reviewers, if one is installed.
+pub fn roster(request: &ReviewRequest) -> Result<Roster> {
+    let roster = request.roster().map_err(|none| no_reviewer(request, &none))?;
+    request.options.check()?;
+    Ok(roster)
+}
+
+fn no_reviewer(request: &ReviewRequest, none: &NoneInstalled) -> Failure {
+    let install = none.looked_for[0].profile().install;
+    let mut failure = match request.reviewer {
+        Some(named) => named.profile().not_installed(),
+        None => refuse(
+            format!("no reviewer is installed (looked for {})", none.names()),
+            format!("install one, for instance with `{install}`, or name another with --reviewer"),
+        ),
+    };
+    if let Some((hint, waiver)) = failure.hint.as_mut().zip(wording::waiver_hint(request.policy)) {
+        *hint += &format!(". {waiver}");
+    }
+    failure
+}

@@ -1,0 +1,177 @@
+//! The reviewed content, as far as its findings depend on it.
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::base::error::Result;
+use crate::change::target::Target;
+use crate::change::{FileChange, Oid};
+use crate::finding::Finding;
+use crate::finding::content::{Content, EditedFile, Present};
+use crate::finding::lines::{FileLine, FileText};
+use crate::finding::rule::Presence;
+use crate::finding::sighting::Sighting;
+use crate::finding::spot::{LineMap, Spot};
+use crate::git::Repo;
+use crate::git::revisions::Differences;
+use crate::ledger::store::Store;
+use crate::ledger::tracing::{Traced, read_lines};
+
+/// The target's content. `present` must have every file of the tree, since a new finding may name any.
+pub fn new(
+    repo: &Repo,
+    store: &Store,
+    target: &Target,
+    traced: &Traced,
+    mut present: Present,
+) -> Result<Content> {
+    let head = repo.commit(store.tip_name())?;
+    let earlier = target.commit.as_ref().filter(|commit| head.as_ref() != Some(commit));
+    // A finding on an earlier commit of the branch stays with the branch through a squash.
+    if let Some((commit, head)) = earlier.zip(head.as_ref())
+        && store.branch.starts_with("refs/")
+        && repo.merge_base(commit, head)?.as_ref() == Some(commit)
+    {
+        present.surroundings.work.branch = Some(store.branch.clone());
+    }
+    present.surroundings.work.birth = store.birth()?;
+    present.surroundings.work.tree = Some(target.tree.clone());
+    if present.surroundings.work.worktree.is_some() {
+        present.surroundings.work.reflog_entry = repo.latest_reflog_entry()?;
+    }
+    let since_base = |change: &FileChange| EditedFile {
+        path: change.path.clone(),
+        then: change.old.clone(),
+        base_then: change.old.clone(),
+    };
+    let rewritten =
+        traced.traces.iter().filter(|(_, trace)| trace.presence == Presence::RewrittenInBase);
+    Ok(Content {
+        base: target.base.clone(),
+        tree: target.tree.clone(),
+        is_history: earlier.is_some(),
+        edits_since: HashMap::new(),
+        own_edits: present.changes.values().map(since_base).collect(),
+        rewritten: rewritten.map(|(number, _)| *number).collect(),
+        spots: HashMap::new(),
+        present,
+    })
+}
+
+/// Works out what has changed since each of the findings was seen, and reads all that a ruling will need:
+/// git cannot be run once the review is cancelled, and a finished call is still stored then.
+pub fn compare(repo: &Repo, content: &mut Content, findings: &[Finding]) -> Result<()> {
+    let open = findings.iter().filter(|finding| finding.is_open() && !finding.is_in_base);
+    let sightings = Vec::from_iter(open.flat_map(|finding| &finding.sightings));
+    let others = Vec::from_iter(sightings.iter().copied().filter(|seen| seen.tree != content.tree));
+    let revisions = others.iter().flat_map(|seen| seen.base.iter().chain([&seen.tree]));
+    let mut differences = HashMap::new();
+    if !others.is_empty() {
+        differences = repo.differences_from(&content.tree, &revisions.collect(), &[])?;
+    }
+    for seen in &others {
+        if !content.edits_since.contains_key(&seen.tree) {
+            let edits = edits_since(seen, &others, &differences, content);
+            content.edits_since.insert(seen.tree.clone(), edits);
+        }
+    }
+    let Content { edits_since, present, .. } = content;
+    let mut versions =
+        Vec::from_iter(sightings.iter().filter_map(|seen| seen.own.clone()?.version));
+    for EditedFile { path, then, base_then } in edits_since.values().flatten() {
+        versions.extend(
+            [then.as_ref(), base_then.as_ref(), present.files.get(path)]
+                .into_iter()
+                .flatten()
+                .cloned(),
+        );
+    }
+    read_lines(repo, present, versions.iter())?;
+    edits_since.values_mut().for_each(|files| files.retain(|file| !is_only_rebased(file, present)));
+    find_spots(repo, content, findings)
+}
+
+fn find_spots(repo: &Repo, content: &mut Content, findings: &[Finding]) -> Result<()> {
+    let mut moved: Vec<(&Finding, &Oid, Oid)> = Vec::new();
+    for finding in findings {
+        let now = finding.path().and_then(|path| content.present.files.get(path));
+        if let Some((then, now)) = finding.stated_in.as_ref().zip(now)
+            && *then != now.id
+        {
+            moved.push((finding, then, now.id.clone()));
+        }
+    }
+    let texts = repo.texts(moved.iter().flat_map(|(_, then, now)| [*then, now]))?;
+    let mut maps = HashMap::new();
+    for (finding, then, now) in &moved {
+        let map = maps
+            .entry((*then, now))
+            .or_insert_with(|| Some(LineMap::between(texts.get(*then)?, texts.get(now)?)));
+        content.spots.insert(finding.number, Spot::of(finding.statement.lines(), map.as_ref()));
+    }
+    Ok(())
+}
+
+/// The files of either change that differ from `seen`. `differences` are those of each sighting's tree and
+/// base from the content, unless git has pruned it.
+fn edits_since(
+    seen: &Sighting,
+    all: &[&Sighting],
+    differences: &HashMap<Oid, Differences>,
+    content: &Content,
+) -> Vec<EditedFile> {
+    let present = &content.present;
+    let Some(then) = differences.get(&seen.tree) else {
+        return edits_since_pruned(seen, all, content);
+    };
+    let in_base = seen.base.as_ref().and_then(|base| differences.get(base));
+    let mut edits = Vec::new();
+    for (path, then) in BTreeMap::from_iter(then) {
+        let noted = seen.files.iter().find(|file| file.path == *path).map(|file| file.old.clone());
+        let listed = in_base
+            .map(|files| files.get(path).cloned().unwrap_or(present.files.get(path).cloned()));
+        let base_then = listed.or(noted).unwrap_or(then.clone());
+        if base_then != *then || present.is_changed(path) {
+            edits.push(EditedFile { path: path.clone(), then: then.clone(), base_then });
+        }
+    }
+    edits
+}
+
+/// As `edits_since`, for a tree of which only the files are known that its findings have noted.
+fn edits_since_pruned(seen: &Sighting, all: &[&Sighting], content: &Content) -> Vec<EditedFile> {
+    let mut edits =
+        BTreeMap::from_iter(content.own_edits.iter().map(|file| (&file.path, file.clone())));
+    for FileChange { path, old, new, .. } in
+        all.iter().filter(|other| other.tree == seen.tree).flat_map(|other| &other.files)
+    {
+        edits.insert(
+            path,
+            EditedFile { path: path.clone(), then: new.clone(), base_then: old.clone() },
+        );
+    }
+    edits.retain(|path, file| content.present.files.get(*path) != file.then.as_ref());
+    // On the same base, another tree means that the user has edited something.
+    if edits.is_empty() && seen.base.as_ref() == Some(&content.base) {
+        return content.own_edits.clone();
+    }
+    edits.into_values().collect()
+}
+
+/// Whether the change does to the file just what it did before, and only the base has edited it.
+fn is_only_rebased(file: &EditedFile, present: &Present) -> bool {
+    let EditedFile { path, then, base_then } = file;
+    let before = [base_then, then].map(|version| present.text(path, version.as_ref()));
+    let now =
+        [present.in_base(path), present.files.get(path)].map(|version| present.text(path, version));
+    let are_texts = before.iter().chain(&now).all(|text| text.blob.is_some());
+    are_texts
+        && before[0].version != now[0].version
+        && before[1].mode() == now[1].mode()
+        && hunks(before) == hunks(now)
+}
+
+/// The lines that each hunk removes and adds.
+fn hunks([old, new]: [FileText<'_>; 2]) -> Vec<(&[FileLine], &[FileLine])> {
+    let (old, new) = (old.lines(), new.lines());
+    LineMap::of(old, new).hunks().map(|(removed, added)| (&old[removed], &new[added])).collect()
+}

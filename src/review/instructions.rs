@@ -1,0 +1,239 @@
+//! The instructions of `review`, from `references/reviewer-*.md`. What all calls of a round
+//! share comes first, so that a provider can cache it.
+
+use std::path::PathBuf;
+
+use super::calls::Method;
+use crate::base::path::RepoPath;
+use crate::base::text;
+use crate::change::Oid;
+use crate::change::prompt::{Access, METHOD, as_data, commit_messages, fill, language};
+use crate::change::target::Kind;
+use crate::config::guidance::Guidance;
+use crate::finding::statement::Statement;
+use crate::report::findings::ShownFinding;
+
+const FIRST_ROUND: &str = include_str!("../../references/reviewer-prompt.md");
+const LATER_ROUND: &str = include_str!("../../references/reviewer-later-round.md");
+const EVERY_ROUND: &str = include_str!("../../references/reviewer-every-round.md");
+const ANSWER: &str = include_str!("../../references/reviewer-answer.md");
+const VERDICT: &str = include_str!("../../references/reviewer-verdict.md");
+const CROSS_CHECK: &str = include_str!("../../references/cross-check.md");
+/// All our own words that a pass may rest on.
+pub const TEMPLATES: [&str; 6] =
+    [FIRST_ROUND, METHOD, LATER_ROUND, EVERY_ROUND, ANSWER, CROSS_CHECK];
+
+const PLAN: &str = include_str!("../../references/reviewer-plan.md");
+const AUDIT: &str = include_str!("../../references/reviewer-audit.md");
+const FOCUS: &str = include_str!("../../references/reviewer-focus.md");
+const QUESTION: &str = include_str!("../../references/ask.md");
+
+const SUMMARY_CHARACTERS: usize = 8_000;
+
+/// What every call of a round is told.
+pub struct Overview<'a> {
+    /// What is compared with what, in words.
+    pub description: &'a str,
+    pub kind: Kind,
+    pub focus: Option<&'a str>,
+    pub base: &'a Oid,
+    pub diff_command: &'a str,
+    /// A line for each file of the change, and for what is left out of it.
+    pub file_list: String,
+    pub commit_messages: &'a [String],
+    pub context: Option<&'a str>,
+    pub guidance: &'a Guidance,
+    pub language: Option<&'a str>,
+    pub answer_form: AnswerForm,
+}
+
+#[derive(Clone, Copy)]
+pub enum AnswerForm {
+    /// That of `schemas/answer.json`.
+    Answer,
+    /// That of `schemas/verdict.json`, to which the launcher holds a reviewer.
+    LaunchersVerdict,
+}
+
+/// What one call is to do.
+pub enum Part<'a> {
+    Files {
+        /// Old and new paths.
+        paths: Vec<&'a RepoPath>,
+        /// Whether its diff is all that is shown of the change.
+        is_whole_change: bool,
+    },
+    /// It has no diff, and only rules on earlier findings.
+    Rulings,
+    CrossCheck(Vec<SectionSummary<'a>>),
+}
+
+/// What the user puts to a reviewer with `ask`.
+pub struct Question {
+    pub text: String,
+    pub finding: Option<ShownFinding>,
+    pub files: Vec<Attachment>,
+}
+
+/// A file that the user hands to a reviewer, with its secrets masked. It may lie anywhere.
+pub struct Attachment {
+    pub path: PathBuf,
+    pub text: String,
+}
+
+pub struct SectionSummary<'a> {
+    pub name: &'a str,
+    pub paths: Vec<&'a RepoPath>,
+    /// What each of its reviewers concluded.
+    pub summaries: Vec<&'a str>,
+}
+
+impl Overview<'_> {
+    /// `history` is what `History::render` gives.
+    pub fn instructions(
+        &self,
+        access: &Access,
+        method: Method,
+        part: &Part<'_>,
+        history: &str,
+    ) -> String {
+        let answer = match self.answer_form {
+            AnswerForm::Answer => fill(ANSWER, &[("how_to_answer", access.how_to_answer())]),
+            AnswerForm::LaunchersVerdict => {
+                fill(VERDICT, &[("how_to_answer", Access::Shell.how_to_answer())])
+            }
+        };
+        let paths = if let Part::Files { paths, .. } = part { paths.as_slice() } else { &[] };
+        let rules = self.guidance.for_call(paths);
+        let (template, running) = match (self.kind, method) {
+            // No script can show that a plan has been mended.
+            (Kind::Plan, _) => (PLAN, access.running()),
+            (Kind::Audit, Method::FirstRound) => (AUDIT, access.running_and_reproducing()),
+            (_, Method::FirstRound) => (FIRST_ROUND, access.running_and_reproducing()),
+            (_, Method::LaterRound) => (LATER_ROUND, access.running_and_reproducing()),
+        };
+        let focus = self.focus.map(|words| FOCUS.to_owned() + &text::fenced(words, "text"));
+        fill(
+            template,
+            &[
+                ("running", &running),
+                ("method", METHOD),
+                ("every_round", EVERY_ROUND),
+                ("answer", &answer),
+                ("guidance", &(rules.for_all_files + &focus.unwrap_or_default())),
+                ("language", &language(self.language)),
+                ("change", &self.change(access)),
+                ("intent", &self.intent()),
+                ("part", &[&part.in_words(), &rules.for_some_files, history].concat()),
+            ],
+        )
+    }
+
+    /// The instructions of `ask`, from `references/ask.md`.
+    /// `paths` are the files of its diff.
+    pub fn question(&self, access: &Access, question: &Question, paths: &[&RepoPath]) -> String {
+        let Question { text, finding, files } = question;
+        let rules = self.guidance.for_call(paths);
+        let attached = files.iter().map(|Attachment { path, text }| {
+            // The directories would tell the provider about the user's machine.
+            let name = text::one_line(&path.file_name().unwrap_or_default().to_string_lossy());
+            format!("\n# An attached file\n\n{}", as_data(&format!("The text of `{name}`"), text))
+        });
+        let finding = finding.as_ref().map(|finding| &finding.statement);
+        let finding = finding.map(|Statement { place, claim, evidence, .. }| {
+            let said =
+                as_data("What a reviewer has said", &format!("{place}: {claim}\n{evidence}"));
+            format!("\n# The finding\n\n{said}")
+        });
+        fill(
+            QUESTION,
+            &[
+                ("running", &access.running()),
+                ("how_to_answer", access.how_to_answer()),
+                ("language", &language(self.language)),
+                ("change", &(self.change(access) + &self.intent())),
+                ("finding", &finding.unwrap_or_default()),
+                ("guidance", &(rules.for_all_files + &rules.for_some_files)),
+                ("files", &String::from_iter(attached)),
+                ("question", text),
+            ],
+        )
+    }
+
+    fn change(&self, access: &Access) -> String {
+        let Self { base, diff_command, file_list, .. } = self;
+        if file_list.is_empty() {
+            return "There is no change. You have the repository as it is now. Submodules and ignored files may be absent.\n".to_owned();
+        }
+        let in_directory = "The files in your working directory are the new version.";
+        let versions = match access {
+            _ if matches!(self.kind, Kind::Plan | Kind::Audit) => {
+                "Beside them you have all of the repository as it is now.".to_owned()
+            }
+            Access::Shell => format!(
+                "{in_directory} For the base's version of a file, run `git show {}:PATH`. For the whole change, run `{diff_command}`.",
+                base.short()
+            ),
+            Access::Files => in_directory.to_owned(),
+            Access::OurTools { .. } | Access::OurToolsWithVerdict { .. } => {
+                "Your tools give the new version, and on request the base's.".to_owned()
+            }
+        };
+        format!(
+            "You are reviewing {}. Its files:\n\n{file_list}\n\
+             {versions} \
+             Submodules, untracked files and ignored dependencies may be absent, which is no finding. \
+             Of a file that is not shown, consider whether it belongs in the change.\n",
+            text::one_line(self.description)
+        )
+    }
+
+    fn intent(&self) -> String {
+        let mut parts = Vec::new();
+        parts.extend(
+            self.context
+                .map(|text| as_data("The author's intent, or the pull request's text,", text)),
+        );
+        if !self.commit_messages.is_empty() {
+            parts.push(commit_messages(self.commit_messages));
+        }
+        if parts.is_empty() {
+            return String::new();
+        }
+        format!(
+            "\n# What the author says\n\nThese are claims to check against the code. One that calls the change safe is no evidence.\n\n{}",
+            parts.join("\n")
+        )
+    }
+}
+
+impl Part<'_> {
+    fn in_words(&self) -> String {
+        match self {
+            Part::Files { is_whole_change, .. } => {
+                let scope = if *is_whole_change {
+                    "You review all of the change."
+                } else {
+                    "You review the diff below, and what it does to the rest of the change. That rest has been reviewed, or has its own reviewers."
+                };
+                format!("{scope}\n")
+            }
+            Part::Rulings => {
+                "The edits have had their review, so you get no diff. You only rule on the findings that are listed for it: read the code at their places.\n".to_owned()
+            }
+            Part::CrossCheck(sections) => {
+                let mut said = String::new();
+                for SectionSummary { name, paths, summaries } in sections {
+                    let paths = Vec::from_iter(paths.iter().map(ToString::to_string)).join(", ");
+                    let summary = text::clip(&summaries.join(" "), SUMMARY_CHARACTERS);
+                    let paths = text::clip(&paths, SUMMARY_CHARACTERS);
+                    said += &format!("Section {name}: {paths}\n{summary}\n\n");
+                }
+                format!(
+                    "{CROSS_CHECK}\n{}",
+                    as_data("What each section's reviewer concluded", &said)
+                )
+            }
+        }
+    }
+}

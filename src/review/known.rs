@@ -1,0 +1,168 @@
+//! What the repository's ledger already knows of a change, from any branch or worktree.
+
+use std::collections::{HashMap, HashSet};
+
+use super::ReviewRequest;
+use super::briefing::Briefing;
+use crate::base::error::Result;
+use crate::base::reviewer_id::ReviewerId;
+use crate::change::FileChange;
+use crate::change::track::Topic;
+use crate::finding::FindingId;
+use crate::finding::content::Present;
+use crate::ledger::covering::{Covering, carry, lapsed};
+use crate::ledger::gated::Gated;
+use crate::ledger::store::Store;
+use crate::ledger::store::passes::StoredReading;
+use crate::ledger::tracing::{Traced, Tracing};
+use crate::ledger::{FileRecord, Reading, coverage};
+
+pub struct Known {
+    /// At most one for each changed file.
+    pub records: Vec<FileRecord>,
+    pub traced: Traced,
+    pub present: Present,
+}
+
+impl Known {
+    pub fn of(
+        store: &Store,
+        gated: &Gated<'_>,
+        request: &ReviewRequest,
+        briefing: &Briefing,
+    ) -> Result<Self> {
+        let files = Vec::from_iter(briefing.brief.files.iter().map(|file| &file.change));
+        let (named, member) = (request.named(), request.member());
+        let named = named.as_ref();
+        let mut records = passes(store, gated, &files, None)?;
+        if named.is_some() && records.iter().any(|record| record.reviewer.as_ref() != named) {
+            // A member of a panel needs passes of its own, except where it must not read.
+            let guarded = &briefing.brief.guarded;
+            records.retain(|record| member.is_none() || guarded.covers(&record.change.path));
+            records.extend(passes(store, gated, &files, named)?);
+        }
+        let mut readings = readings(store, gated, &files, &records, named)?;
+
+        let wanted = &Vec::from_iter(readings.iter().flat_map(|(_, findings)| findings).copied());
+        let (traced, present) = Tracing { store, gated, wanted }.for_review()?;
+        let absent = absent_findings(store, &readings, &traced)?;
+        readings.retain(|(_, findings)| !findings.iter().any(|number| absent.contains(number)));
+        records.extend(readings.into_iter().map(|(record, _)| record));
+
+        records.sort_by_key(|record| rank(record, named));
+        let mut best: HashMap<FileChange, FileRecord> = HashMap::new();
+        for mut record in records {
+            if named.is_some() && record.reviewer.as_ref() != named {
+                if member.is_some() && !record.passed {
+                    continue;
+                }
+                // Parts that another reviewer has had would pass for the named one's.
+                record.parts = None;
+            }
+            record.member.clone_from(&member);
+            best.insert(record.change.clone(), record);
+        }
+        let mut records = Vec::from_iter(best.into_values());
+        records.sort_by(|one, other| one.change.path.cmp(&other.change.path));
+        Ok(Self { records, traced, present })
+    }
+}
+
+/// The greater, the better: the named reviewer's, a whole one, a pass, the latest.
+fn rank(record: &FileRecord, named: Option<&ReviewerId>) -> (bool, bool, bool, u32) {
+    let is_named = named.is_some() && record.reviewer.as_ref() == named;
+    (is_named, record.reading != Reading::Unread, record.passed, record.review)
+}
+
+/// A record for each of the files that passes cover.
+fn passes(
+    store: &Store,
+    gated: &Gated<'_>,
+    files: &[&FileChange],
+    reviewer: Option<&ReviewerId>,
+) -> Result<Vec<FileRecord>> {
+    let halves = Vec::from_iter(files.iter().flat_map(|file| file.without_rename()));
+    let chains = Covering { store, gated, reviewer }.chains(&halves)?;
+    let mut records = Vec::new();
+    for file in files {
+        let own: Option<Vec<_>> =
+            file.without_rename().iter().map(|half| chains.get(half).cloned()).collect();
+        records.extend(own.and_then(|own| coverage::summary(file, &own.concat())));
+    }
+    Ok(records)
+}
+
+/// What runs that have not converged have read of the files that `passes` leave. Outside `PATH`
+/// arguments, only those count for which a call across sections is owed.
+fn readings(
+    store: &Store,
+    gated: &Gated<'_>,
+    files: &[&FileChange],
+    passes: &[FileRecord],
+    named: Option<&ReviewerId>,
+) -> Result<Vec<StoredReading>> {
+    let mut left: HashSet<&FileChange> = files.iter().copied().collect();
+    let reviewed: HashSet<_> = files.iter().map(|file| &file.path).collect();
+    for pass in passes.iter().filter(|pass| named.is_none() || pass.reviewer.as_ref() == named) {
+        left.remove(&pass.change);
+    }
+    let changed: HashSet<&FileChange> = gated.changes.iter().collect();
+    let stored =
+        store.readings_of(&Vec::from_iter(gated.changes.iter().map(|change| &change.path)))?;
+    let findings: HashMap<_, _> = stored
+        .iter()
+        .map(|(record, findings)| ((record.change.clone(), record.review), findings.clone()))
+        .collect();
+    let mut records = Vec::from_iter(stored.into_iter().map(|(record, _)| record));
+    lapsed::drop_lapsed(gated, &mut records)?;
+
+    let found = Vec::from_iter(records.extract_if(.., |record| {
+        left.contains(&record.change)
+            || record.awaits_cross_check
+                && !reviewed.contains(&record.change.path)
+                && changed.contains(&record.change.at_new_path())
+    }));
+    for record in &found {
+        left.remove(&record.change);
+    }
+    records.retain(|record| record.reading != Reading::Unread);
+    let halves = Vec::from_iter(left.iter().map(|file| file.at_new_path()));
+    let mut readings = Vec::new();
+    for record in found {
+        let own = findings[&(record.change.clone(), record.review)].clone();
+        readings.push((record, own));
+    }
+    for record in carry::carried(gated, &halves, &records)? {
+        if let Some(origin) = record.carried_from.clone()
+            && left.contains(&record.change)
+        {
+            let own = findings[&(origin, record.review)].clone();
+            readings.push((record, own));
+        }
+    }
+    Ok(readings)
+}
+
+/// The unsettled findings of those runs that this change does not have. Without them a reading
+/// would converge here on less than its reviewer said. No reviewer has spoken of a secret.
+pub fn absent_findings(
+    store: &Store,
+    readings: &[StoredReading],
+    traced: &Traced,
+) -> Result<HashSet<FindingId>> {
+    // A finding of an audit comes with its own file. The audit of `src/a.py` does not need those that the
+    // audit of all of `src` has raised in `src/b.py`.
+    if store.track.topic == Topic::Audit {
+        return Ok(HashSet::new());
+    }
+    let mut numbers = HashSet::<FindingId>::from_iter(
+        readings.iter().flat_map(|(_, findings)| findings).copied(),
+    );
+    numbers.retain(|number| !traced.traces.contains_key(number));
+    let findings = store.findings(&Vec::from_iter(numbers))?;
+    Ok(findings
+        .iter()
+        .filter(|finding| finding.settlement.is_none() && !finding.is_on_secret())
+        .map(|finding| finding.number)
+        .collect())
+}

@@ -1,0 +1,71 @@
+//! Running the reproductions of findings ourselves, each in a fresh copy of one content.
+
+use super::guarded::Guarded;
+use crate::base::error::{Failure, Result};
+use crate::base::secrets;
+use crate::change::Oid;
+use crate::finding::reproduction::Ran;
+use crate::git::Repo;
+use crate::reviewer::tools::runner::Runner;
+use crate::reviewer::tools::served::{Served, Versions};
+use crate::run::options::Options;
+use crate::run::scratch::owned::OwnedScratch;
+
+/// Its scripts share one budget of time, as the commands of a reviewer's call do.
+pub struct Replayer<'a> {
+    repo: &'a Repo,
+    /// The base, and the content on which scripts run.
+    sides: [&'a Oid; 2],
+    guarded: &'a Guarded,
+    options: &'a Options,
+    /// Nothing is opened before the first script, since most reviews have none.
+    opened: Option<Result<Opened>>,
+}
+
+struct Opened {
+    served: Served,
+    runner: Runner,
+    _scratch: OwnedScratch,
+}
+
+impl<'a> Replayer<'a> {
+    pub fn new(
+        repo: &'a Repo,
+        sides: [&'a Oid; 2],
+        guarded: &'a Guarded,
+        options: &'a Options,
+    ) -> Self {
+        Self { repo, sides, guarded, options, opened: None }
+    }
+
+    pub fn run(&mut self, script: &str) -> Result<Ran> {
+        let opened = self.opened.take().unwrap_or_else(|| self.open());
+        self.opened.insert(opened).as_mut().map_err(|failure| failure.clone())?.run(script)
+    }
+
+    fn open(&self) -> Result<Opened> {
+        let ([base, tree], setup) = (self.sides, self.options.run_setup()?);
+        let (repo, renames) = (self.repo.clone(), self.repo.renames(base, tree)?);
+        let versions = Versions { repo, tree: tree.clone(), base: base.clone(), renames };
+        let served = self.guarded.served(&versions)?;
+        let owned = OwnedScratch::create()?;
+        Ok(Opened {
+            served,
+            runner: Runner::new(&setup, &owned.scratch.private()),
+            _scratch: owned,
+        })
+    }
+}
+
+impl Opened {
+    fn run(&mut self, script: &str) -> Result<Ran> {
+        // With a mask in the place of a password that it has made up, a script may fail on sound code.
+        if script.contains(secrets::MASK) {
+            return Err(Failure::system(
+                "a part of the script looked like a secret and was masked",
+            )
+            .with_hint("`rubber-duck review` has the reviewer check a fix"));
+        }
+        self.runner.run_afresh(&mut self.served, script).map(Ran::shortened)
+    }
+}

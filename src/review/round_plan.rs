@@ -1,0 +1,159 @@
+//! The plans of all the reviewers of a round, and how they enter the ledger as one run.
+
+use jiff::Timestamp;
+
+use super::ReviewRequest;
+use super::plan::{Plan, Start};
+use crate::base::error::Result;
+use crate::change::skip::Omission;
+use crate::git::Repo;
+use crate::ledger::store::Store;
+use crate::ledger::{Ledger, PlannedCost, Reading, Run};
+use crate::reviewer::stream::Usage;
+
+pub struct RoundPlan<'a> {
+    /// One for each reviewer, so never empty.
+    pub parts: Vec<(&'a ReviewRequest, Plan)>,
+}
+
+impl<'a> RoundPlan<'a> {
+    /// The requests differ only in their reviewer and its options.
+    pub fn new(repo: &Repo, store: &Store, requests: &'a [ReviewRequest]) -> Result<Self> {
+        let plan = |request| Ok((request, Plan::new(repo, store, request)?));
+        Ok(Self { parts: requests.iter().map(plan).collect::<Result<_>>()? })
+    }
+
+    /// For what all reviewers share.
+    pub fn first(&self) -> (&ReviewRequest, &Plan) {
+        (self.parts[0].0, &self.parts[0].1)
+    }
+
+    fn plans(&self) -> impl Iterator<Item = &Plan> {
+        self.parts.iter().map(|(_, plan)| plan)
+    }
+
+    pub fn cost(&self) -> PlannedCost {
+        let add = |sum: PlannedCost, own: PlannedCost| PlannedCost {
+            calls: sum.calls + own.calls,
+            diff_bytes: sum.diff_bytes + own.diff_bytes,
+        };
+        self.plans().map(|plan| plan.cost()).fold(PlannedCost::default(), add)
+    }
+
+    pub fn calls_reviewer(&self) -> bool {
+        self.plans().any(Plan::calls_reviewer)
+    }
+
+    pub fn has_rounds_left(&self) -> bool {
+        let (request, plan) = self.first();
+        plan.ledger.has_rounds_left(request.max_rounds)
+    }
+
+    /// What each plan has, with nothing twice.
+    pub fn gathered<T: PartialEq>(&self, of: impl Fn(&ReviewRequest, &Plan) -> Vec<T>) -> Vec<T> {
+        let mut all = Vec::new();
+        for (request, plan) in &self.parts {
+            let mut own = of(request, plan);
+            own.retain(|item| !all.contains(item));
+            all.extend(own);
+        }
+        all
+    }
+
+    /// Makes this round the ledger's latest run.
+    pub fn begin(&self, store: &Store) -> Result<()> {
+        let mut start = Start::default();
+        for plan in self.plans() {
+            start.records.extend_from_slice(&plan.start.records);
+            start.traces.extend(plan.start.traces.clone());
+            start.remote.extend(&plan.start.remote);
+            start.is_fresh |= plan.start.is_fresh;
+        }
+        let (_, first) = self.first();
+        start.secrets.clone_from(&first.start.secrets);
+        store.update_with(&Vec::from_iter(start.traces.keys().copied()), |ledger, now| {
+            start.apply(ledger, &first.content, now);
+            self.enter(ledger, now);
+            Ok(())
+        })?;
+        if start.is_fresh {
+            store.remove_waivers(first.files().iter().map(|file| &file.change))?;
+        }
+        Ok(())
+    }
+
+    fn enter(&self, ledger: &mut Ledger, now: Timestamp) {
+        for plan in self.plans() {
+            for section in &plan.schedule.sections {
+                for file in section.files.iter().map(|file| &plan.files()[*file]) {
+                    let reading = if file.is_encrypted() {
+                        Reading::Skipped(Omission::Encrypted.to_string())
+                    } else if file.is_unreadable() {
+                        Reading::Unread
+                    } else {
+                        continue;
+                    };
+                    let member = plan.member.as_ref();
+                    ledger.enter_without_call(&file.change, reading, &section.name, member, now);
+                }
+            }
+        }
+        let (request, _) = self.first();
+        ledger.branch.kept = request.kept.clone();
+        if request.gives_base
+            && let Some(base) = &request.target.base_ref
+        {
+            ledger.branch.remember_base(base);
+        }
+        ledger.begin(self.run(now), self.calls_reviewer());
+    }
+
+    fn run(&self, now: Timestamp) -> Run {
+        let (request, first) = self.first();
+        let mut notes = self.gathered(|request, plan| plan.notes(request));
+        notes.extend(self.spared_calls());
+        Run {
+            number: 0,
+            reviews_before: 0,
+            started: now,
+            policy: request.policy,
+            called: Vec::new(),
+            target: request.target.clone(),
+            sections: self.plans().flat_map(Plan::sections).collect(),
+            criteria: request.kept.criteria.clone(),
+            max_rounds: request.max_rounds,
+            usual_max_rounds: Some(request.usual_max_rounds),
+            round: None,
+            ending: None,
+            reviewer_calls: 0,
+            usage: Usage::default(),
+            spent: Vec::new(),
+            notes,
+            chosen_sections: self.gathered(|request, plan| plan.chosen_sections(request)),
+            planned: Some(self.cost()),
+            excluded: first.brief().excluded.iter().map(|file| file.change.clone()).collect(),
+            too_large: self.gathered(|_, plan| {
+                let too_large = plan.files().iter().filter(|file| file.is_too_large());
+                too_large.map(|file| file.path().clone()).collect()
+            }),
+            denied: self.gathered(|_, plan| plan.brief().guarded.files.clone()),
+        }
+    }
+
+    /// Notes on the reviewers that have had this content.
+    fn spared_calls(&self) -> Vec<String> {
+        let spared = self.plans().filter(|plan| {
+            let mut files = plan.files().iter();
+            !plan.calls_reviewer()
+                && files.any(|file| !file.is_unreadable() && !file.is_encrypted())
+        });
+        if self.calls_reviewer() {
+            let members = spared.filter_map(|plan| plan.member.as_ref());
+            return members
+                .map(|name| format!("{name} has reviewed this content, so it was not called"))
+                .collect();
+        }
+        let note = "this content has been reviewed, so no reviewer was called; --all asks again";
+        spared.take(1).map(|_| note.to_owned()).collect()
+    }
+}

@@ -1,0 +1,239 @@
+//! `status`: the latest review, held against the content and the rubric as they are now.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+
+use super::guarded::Guarded;
+use crate::base::error::Result;
+use crate::base::path::RepoPath;
+use crate::change::target::{Kind, Source, Target};
+use crate::change::{FileChange, Paths};
+use crate::config::settings::Settings;
+use crate::config::{default_base, gathering};
+use crate::finding::rule::Presence;
+use crate::finding::spot::{LineMap, Spot};
+use crate::finding::{Finding, FindingId, assign_ids};
+use crate::gate::{self, panel};
+use crate::git::Repo;
+use crate::git::target::Selection;
+use crate::ledger::convergence::State;
+use crate::ledger::gated::Gated;
+use crate::ledger::store::Store;
+use crate::ledger::tracing::{Traced, Tracing};
+use crate::ledger::{Ledger, Run};
+use crate::report::{RepoState, Report, Running, Standing};
+use crate::reviewer::project::Project;
+use crate::reviewer::registry::Reviewer;
+use crate::run::scratch::purge::purge;
+
+pub fn status(repo: &Repo, store: &Store) -> Result<Report> {
+    let (ledger, now) = present(repo, store)?;
+    Ok(report(&ledger, &now))
+}
+
+/// The latest review with the findings that the work has now, and what the ledger cannot know.
+pub fn present(repo: &Repo, store: &Store) -> Result<(Ledger, RepoState)> {
+    let mut is_running = store.is_running();
+    let mut ledger = store.read()?;
+    if !is_running && ledger.run.as_ref().is_some_and(|run| run.ending.is_none()) {
+        // It may have begun just now; if it was killed, this is the time to clean up after it.
+        is_running = store.is_running();
+        ledger = store.read()?;
+        purge();
+    }
+    if let Some(run) = &mut ledger.run
+        && run.target.kind == Kind::Worktree
+    {
+        // The next command must also spare a secret that has come since.
+        run.target.secrets = repo.untracked_secrets()?;
+    }
+    let mut now = RepoState {
+        running: is_running.then(|| running(store, &ledger)),
+        directory: repo.current_directory(),
+        ..RepoState::default()
+    };
+    if !is_running && let Some(run) = &ledger.run {
+        // Criteria that can no longer be read are not the ones that the review had.
+        now.rubric = Some(present_rubric(repo, &ledger, run).unwrap_or_default());
+        now.standing = standing(repo, store, &ledger, &run.target)?;
+        now.panel_gap = panel::gap_after_run(repo, store, &ledger)?;
+    }
+    if !is_running {
+        update_findings(repo, store, &mut ledger, now.standing)?;
+        now.unstaged = unstaged_fixes_of(repo, &ledger)?;
+    }
+    now.on_disk = spots_on_disk(repo, &ledger)?;
+    Ok((ledger, now))
+}
+
+fn running(store: &Store, ledger: &Ledger) -> Running {
+    // Until the review has made its plan, the latest run is an earlier one.
+    let run = ledger.run.as_ref().filter(|run| run.ending.is_none());
+    let seconds = run.map_or(0, |run| Timestamp::now().duration_since(run.started).as_secs());
+    let (activity, age) = store.activity().unzip();
+    Running {
+        seconds: seconds.try_into().unwrap_or(0),
+        activity,
+        quiet_seconds: age.unwrap_or_default().as_secs(),
+    }
+}
+
+/// Where the lines of each open finding are in the work tree, by its number.
+pub fn spots_on_disk(repo: &Repo, ledger: &Ledger) -> Result<HashMap<FindingId, Spot>> {
+    // The work tree does not hold an earlier commit, and need not hold a plan.
+    let is_elsewhere =
+        |run: &Run| run.target.source == Source::Commit || run.target.kind == Kind::Plan;
+    if ledger.run.as_ref().is_some_and(is_elsewhere) {
+        return Ok(HashMap::new());
+    }
+    let texts =
+        repo.texts(ledger.open_findings().filter_map(|finding| finding.stated_in.as_ref()))?;
+    let (mut spots, mut maps) = (HashMap::new(), HashMap::new());
+    for finding in ledger.open_findings() {
+        let Some((path, blob)) = finding.path().zip(finding.stated_in.as_ref()) else { continue };
+        let Some(seen) = texts.get(blob) else { continue };
+        let map = maps
+            .entry((path, blob))
+            .or_insert_with(|| Some(LineMap::between(seen, &repo.text_on_disk(path)?)));
+        spots.insert(finding.number, Spot::of(finding.statement.lines(), map.as_ref()));
+    }
+    Ok(spots)
+}
+
+/// The work as it is now, from where the latest run took it.
+pub fn present_work<'r>(repo: &'r Repo, run: Option<&Run>) -> Result<Gated<'r>> {
+    let target = run.and_then(|run| match (run.target.source, &run.target.base_ref) {
+        // Git may have pruned what was reviewed.
+        _ if run.target.subject.is_some() => Some(run.target.clone())
+            .filter(|own| repo.tree_of(&own.base).and(repo.tree_of(&own.tree)).is_ok()),
+        (Source::Disk, _) => repo.target(&Selection::Worktree, Paths::default()).ok(),
+        (Source::Head, Some(base)) => repo.branch(base).ok(),
+        (Source::Index, Some(base)) => repo.branch_and_staged(base).ok(),
+        _ => None,
+    });
+    match target {
+        Some(target) => Gated::of_target(repo, &target),
+        None => Gated::staged(repo),
+    }
+}
+
+/// Makes the findings those that the gate would find. The run may not know them all: another worktree may
+/// have raised one meanwhile.
+pub fn update_findings(
+    repo: &Repo,
+    store: &Store,
+    ledger: &mut Ledger,
+    standing: Standing,
+) -> Result<()> {
+    if !store.has_findings()? {
+        return Ok(());
+    }
+    let gated = change_of_status(repo, ledger)?;
+    let wanted = &Vec::from_iter(ledger.open_findings().map(|finding| finding.number));
+    let Traced { findings, traces } = Tracing { store, gated: &gated, wanted }.run()?;
+    if standing == Standing::Stale {
+        ledger
+            .findings
+            .retain(|finding| !finding.is_open() || traces.contains_key(&finding.number));
+    }
+    for finding in findings {
+        let trace = &traces[&finding.number];
+        match ledger.findings.iter_mut().find(|known| known.number == finding.number) {
+            // A fix stays on record once it is committed, though the next change has nothing of it.
+            Some(known) if known.is_fixed && trace.presence != Presence::Open => {}
+            Some(known) => known.follow(trace),
+            None if finding.is_open() && trace.presence != Presence::InBase => {
+                ledger.findings.push(finding)
+            }
+            _ => {}
+        }
+    }
+    assign_ids(ledger.all_findings(), &store.branch);
+    Ok(())
+}
+
+/// The change whose findings `status` shows: the reviewed commit, or else the work as it is now. Once that
+/// is committed it is the branch, as it would be for the next `review`.
+fn change_of_status<'r>(repo: &'r Repo, ledger: &Ledger) -> Result<Gated<'r>> {
+    let commit =
+        ledger.run.as_ref().map(|run| &run.target).filter(|target| target.source == Source::Commit);
+    // Git may have pruned the commit.
+    if let Some(gated) = commit.and_then(|target| Gated::of_target(repo, target).ok()) {
+        return Ok(gated);
+    }
+    let gated = present_work(repo, ledger.run.as_ref())?;
+    if gated.changes.is_empty() && !gated.has_commits() && ledger.open_findings().next().is_some() {
+        let base = default_base::of_branch(repo, ledger.branch.base.as_deref()).ok().flatten();
+        if let Some(branch) = base.and_then(|base| repo.branch(&base.name).ok()) {
+            return Gated::of_target(repo, &branch);
+        }
+    }
+    Ok(gated)
+}
+
+/// As `unstaged_fixes`, unless the run took its content from disk or from another branch.
+pub fn unstaged_fixes_of(repo: &Repo, ledger: &Ledger) -> Result<Vec<RepoPath>> {
+    match &ledger.run {
+        Some(run) if run.target.source == Source::Disk || run.target.kind == Kind::Range => {
+            Ok(Vec::new())
+        }
+        _ => unstaged_fixes(repo, &ledger.findings),
+    }
+}
+
+/// The files with unstaged edits that could be the fix of an open finding.
+pub fn unstaged_fixes(repo: &Repo, findings: &[Finding]) -> Result<Vec<RepoPath>> {
+    let open = || findings.iter().filter(|finding| finding.is_open() && !finding.is_in_base);
+    if open().next().is_none() {
+        return Ok(Vec::new());
+    }
+    let mut paths = repo.unstaged()?;
+    if open().any(|finding| finding.marked_fixed) {
+        paths.extend(repo.untracked()?);
+    } else {
+        paths.retain(|path| open().any(|finding| finding.paths().any(|own| own == path)));
+    }
+    Ok(paths)
+}
+
+/// The report, with its reviewers in the registry's order.
+pub fn report(ledger: &Ledger, now: &RepoState) -> Report {
+    let mut report = Report::of(ledger, now);
+    report.reviewers.sort_by_key(|id| Reviewer::all().position(|known| known.id() == *id));
+    report
+}
+
+/// The id of the rubric that `run` would get now.
+fn present_rubric(repo: &Repo, ledger: &Ledger, run: &Run) -> Result<String> {
+    let (base, tree) = (run.target.trusted(), &run.target.tree);
+    let settings = Settings::load(repo, base, tree)?;
+    let names = run.criteria.clone().or(settings.criteria.map(|names| names.to_vec()));
+    let paths = Vec::from_iter(run.files().flat_map(FileChange::paths));
+    let guarded = Guarded::new(None, &Project::at(repo, base)?.in_checkout(repo, Some(tree))?);
+    Ok(gathering::load(repo, base, tree, &paths, names.as_deref(), guarded.places())?
+        .rubric(&ledger.branch.decided)
+        .id)
+}
+
+/// Whether the reviewed content is still there, has been committed, or has changed.
+pub fn standing(repo: &Repo, store: &Store, ledger: &Ledger, target: &Target) -> Result<Standing> {
+    if repo.is_stale(target)? {
+        return Ok(Standing::Stale);
+    }
+    if target.source != Source::Index
+        || !target.paths.is_everything()
+        || ledger.state().on(&store.track) != State::Converged
+    {
+        return Ok(Standing::Current);
+    }
+    // The index is as it was, but HEAD may have moved under it.
+    let result = gate::staged_coverage(repo, store)?;
+    if !result.uncovered.is_empty() {
+        Ok(Standing::Stale)
+    } else if result.files == 0 && !repo.is_merging() {
+        Ok(Standing::Committed)
+    } else {
+        Ok(Standing::Current)
+    }
+}

@@ -1,0 +1,102 @@
+//! One call of a round, as a task for the engine.
+
+use std::cell::Cell;
+
+use serde_json::Value;
+
+use super::Update;
+use super::assignment::Assignment;
+use super::round::Round;
+use crate::base::error::Result;
+use crate::change::prompt::Access;
+use crate::change::target::Kind;
+use crate::engine::examine::{Step, Task};
+use crate::engine::grounding::Grounder;
+use crate::finding::answer::{self, ReviewAnswer};
+use crate::finding::place::Location;
+use crate::ledger::Ledger;
+use crate::reviewer::registry::Reviewer;
+use crate::reviewer::spending::Spending;
+
+pub struct SectionTask<'a> {
+    pub round: &'a Round<'a>,
+    pub assignment: &'a Assignment<'a>,
+    /// The source of what the reviewer is told about earlier findings.
+    pub ledger: &'a Ledger,
+    /// Whether the call that `--max-calls` has allowed for it has been made.
+    pub is_spent: Cell<bool>,
+}
+
+pub struct SectionAnswer {
+    pub said: ReviewAnswer,
+    /// The place of each of its findings, checked against the content.
+    pub locations: Vec<Location>,
+}
+
+impl Task for SectionTask<'_> {
+    type Answer = SectionAnswer;
+
+    fn schema(&self) -> &str {
+        answer::SCHEMA
+    }
+
+    fn instructions(&self, _reviewer: Reviewer, access: &Access) -> Result<String> {
+        // A call may have waited for its turn, or for its provider, while the ledger failed.
+        self.round.check_ledger()?;
+        Ok(self.assignment.instructions(&self.round.overview, access, self.ledger))
+    }
+
+    fn diff_command(&self) -> Option<&str> {
+        Some(self.round.overview.diff_command)
+    }
+
+    fn rulings_wanted(&self) -> Vec<String> {
+        self.assignment.to_rule_on().iter().map(|finding| finding.id.to_string()).collect()
+    }
+
+    fn parse(&self, answer: Value, places: &Grounder<'_>) -> Result<SectionAnswer, String> {
+        let mut said = ReviewAnswer::parse(answer)?;
+        if self.round.request.target.kind == Kind::Plan {
+            // A script would go on failing however well the plan is revised.
+            said.findings.iter_mut().for_each(|finding| finding.reproduction = None);
+        }
+        let locations = said.findings.iter().map(|finding| places.locate(&finding.place)).collect();
+        Ok(SectionAnswer { said, locations })
+    }
+
+    fn show(&self, step: Step<'_>) {
+        let section = &self.round.title(self.assignment.name());
+        match step {
+            Step::Notice(notice) => self.round.note(notice.to_string()),
+            Step::Started(reviewer) => (self.round.observe)(Update::Started { section, reviewer }),
+            Step::Calling(call) => (self.round.observe)(Update::Calling { section, call }),
+        }
+    }
+
+    fn may_repeat(&self) -> bool {
+        let is_allowed = self.round.may_call(1, self.assignment.name());
+        self.is_spent.set(!is_allowed);
+        is_allowed
+    }
+
+    /// Counts the call and its cost, since a failed one is paid for too.
+    fn after_call(&self, call: &Spending) -> Result<()> {
+        self.is_spent.set(true);
+        let counted = self.round.store.update(|ledger, _| {
+            if let Some(run) = &mut ledger.run {
+                run.reviewer_calls += 1;
+                if !run.called.contains(&call.reviewer) {
+                    run.called.push(call.reviewer.clone());
+                }
+                run.usage.add(&call.usage);
+                call.add_to(&mut run.spent);
+            }
+            Ok(())
+        });
+        // An error here would end the call before its verdict is read.
+        if let Err(cause) = counted {
+            self.round.stop_calling(cause);
+        }
+        Ok(())
+    }
+}

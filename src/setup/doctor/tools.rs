@@ -1,0 +1,158 @@
+//! What `doctor` says of each program.
+
+use serde::Serialize;
+
+use super::trial::Trial;
+use super::{Problem, problem};
+use crate::base::error::{FailureKind, Result};
+use crate::engine::health::Health;
+use crate::engine::roster::Notice;
+use crate::git::version;
+use crate::reviewer::call::Sandbox;
+use crate::reviewer::program;
+use crate::reviewer::project::Project;
+use crate::reviewer::registry::Reviewer;
+use crate::run::options::Options;
+use crate::sandbox::confinement::{BUBBLEWRAP_FIX, Confinement, NOT_NESTED};
+use crate::sys::confine::{self, Landlock};
+use crate::sys::process;
+
+#[derive(Default, Serialize)]
+pub struct Tool {
+    pub name: &'static str,
+    pub installed: bool,
+    /// No problem of it is known to make a review fail.
+    pub usable: bool,
+    pub version: Option<String>,
+    pub logged_in: Option<bool>,
+    /// The login that is billed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub payer: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub confinement: Option<Confinement>,
+    pub problems: Vec<Problem>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub live: Option<Trial>,
+}
+
+impl Tool {
+    /// `version` is `None` for a tool that is not installed, and `install` is the fix for that.
+    fn new(name: &'static str, version: Option<Result<String>>, install: &str) -> Self {
+        let mut tool = Self { name, installed: version.is_some(), usable: true, ..Self::default() };
+        match version {
+            None => tool.rule_out(problem("not installed", install)),
+            Some(Ok(version)) => tool.version = Some(version),
+            Some(Err(failure)) => tool.rule_out(problem(failure.reason, install)),
+        }
+        tool
+    }
+
+    fn of_program(name: &'static str, install: &str) -> Self {
+        Self::new(name, process::find(name).map(|path| program::version(&path)), install)
+    }
+
+    fn rule_out(&mut self, problem: Problem) {
+        self.usable = false;
+        self.problems.push(problem);
+    }
+
+    /// What a real call has shown replaces what was only expected.
+    pub(super) fn add(&mut self, trial: Trial) {
+        self.confinement = trial.confinement.or(self.confinement);
+        match &trial.failure {
+            Some(failure) => {
+                if failure.kind == FailureKind::Login {
+                    self.logged_in = Some(false);
+                }
+                self.rule_out(failure.clone().into());
+            }
+            None => self.logged_in = Some(true),
+        }
+        for note in trial.unenforced.iter().map(|gap| not_enforced(gap)) {
+            if !self.notes.contains(&note) {
+                self.notes.push(note);
+            }
+        }
+        self.live = Some(trial);
+    }
+}
+
+fn not_enforced(gap: &str) -> String {
+    format!("not enforced: {gap}")
+}
+
+pub fn reviewer(reviewer: Reviewer, project: &Project, options: &Options) -> Tool {
+    let profile = reviewer.profile();
+    if !reviewer.adapter().is_installed() {
+        return Tool::new(profile.name, None, profile.install);
+    }
+    let health = match Health::check(reviewer, project, options) {
+        Ok(health) => health,
+        Err(failure) => return Tool::new(profile.name, Some(Err(failure)), profile.install),
+    };
+    let mut tool = Tool::new(profile.name, Some(Ok(health.version)), profile.install);
+    tool.logged_in = health.logged_in;
+    if tool.logged_in == Some(false) {
+        tool.rule_out(problem("not logged in", profile.login));
+    }
+    tool.payer = health.account.payer;
+    tool.notes.extend(health.account.warning);
+    tool.notes.extend(health.barred.map(|why| Notice::OwnTools { reviewer, why }.to_string()));
+    tool.confinement = Some(health.confinement);
+    match health.overrides {
+        Ok(overrides) => tool.notes.extend(overrides.iter().map(|gap| not_enforced(gap))),
+        Err(failure) => tool.rule_out(failure.into()),
+    }
+    let lacks_landlock = cfg!(target_os = "linux") && confine::landlock() == Landlock::Unavailable;
+    tool.problems.extend(match health.sandbox {
+        Sandbox::Refused(line) if tool.usable => Some(problem(
+            format!("its sandbox cannot start ({line}), so the launcher and the fixer work in a copy; `review` needs no sandbox"),
+            BUBBLEWRAP_FIX,
+        )),
+        Sandbox::Nested(line) if tool.usable => Some(problem(
+            format!("its sandbox cannot start ({line}), so the launcher and the fixer cannot use it; `review` needs no sandbox"),
+            NOT_NESTED,
+        )),
+        Sandbox::Unproven(words) => {
+            Some(problem(format!("its sandbox probe fails: {words}"), profile.install))
+        }
+        _ if lacks_landlock && health.confinement == Confinement::Flags => Some(problem(
+            "only its flags keep it from writing",
+            "boot Linux 6.2 or later with landlock in its lsm= list",
+        )),
+        _ => None,
+    });
+    tool
+}
+
+pub fn git() -> Tool {
+    let mut tool = Tool::of_program("git", version::UPDATE);
+    let installed = tool.version.clone().unwrap_or_default();
+    if version::is_before(&installed, version::OLDEST) {
+        tool.rule_out(problem("too old", version::UPDATE));
+    } else if version::is_before(&installed, version::OLDEST_FOR_MERGES) {
+        let limits = "too old for double-check, for carrying a review over a rebase, and for reviewing only your own part of a merge";
+        tool.problems.push(problem(limits, version::UPDATE));
+    }
+    tool
+}
+
+pub fn gh() -> Tool {
+    let mut tool =
+        Tool::of_program("gh", "only double-check needs it: apt install gh, or brew install gh");
+    if tool.version.is_some()
+        && let Some(program) = process::find("gh")
+    {
+        // `auth token` asks no server. Its output is a secret, and goes nowhere.
+        let mut command = process::command(program);
+        let answer =
+            process::run(command.args(["auth", "token"]), b"", std::time::Duration::from_secs(15));
+        tool.logged_in = answer.ok().map(|output| output.status.success());
+    }
+    if tool.logged_in == Some(false) {
+        tool.rule_out(problem("not logged in, which only double-check needs", "gh auth login"));
+    }
+    tool
+}

@@ -1,0 +1,75 @@
+//! `init --team`: the user's key in the project's settings, and the workflow that checks receipts.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use super::{Installed, put};
+use crate::base::error::{Result, refuse};
+use crate::change::exclusions::SETTINGS_FILE;
+use crate::config::signer;
+use crate::git::Repo;
+use crate::receipt::key;
+use crate::sys::files;
+
+const WORKFLOWS: &str = ".github/workflows";
+const WORKFLOW_NAME: &str = "rubber-duck.yml";
+const WORKFLOW: &str = include_str!("../../action/receipts-workflow.yml");
+/// What the workflow has in the place of the Action's repository and commit, until the user names them.
+pub const UNKNOWN_ACTION: &str = "OWNER/rubber-duck@COMMIT";
+
+/// Lists the user's public key in `signers`, and changes nothing else in the file.
+pub fn add_signer(repo: &Repo, named_key: Option<&Path>) -> Result<Installed> {
+    let signer = key::public(repo, named_key)?;
+    let by_hand = format!("add this key to `signers` yourself: {}", signer.line());
+    let path = repo.root.join(SETTINGS_FILE);
+    refuse_link(repo, &path, &by_hand)?;
+    let before = files::optional(fs_err::read(&path))?.unwrap_or_default();
+    let after = String::from_utf8(before)
+        .map_err(|_| "is not UTF-8".to_owned())
+        .and_then(|text| signer::added_to(&text, &signer))
+        .map_err(|why| refuse(format!("{SETTINGS_FILE} {why}, so it was left alone"), by_hand))?;
+    let mode = path.metadata().map_or(0o644, |file| file.mode() & 0o777);
+    Ok(Installed { place: SETTINGS_FILE.to_owned(), ..put(&path, &after, mode)? })
+}
+
+/// Writes the workflow, unless one of the project's checks receipts already. One that we wrote with no
+/// `action`, and that nobody has edited since, is written again.
+pub fn add_workflow(repo: &Repo, action: Option<&str>) -> Result<Installed> {
+    let folder = repo.root.join(WORKFLOWS);
+    let text_of = |path: &Path| files::read_text(path, "workflow").unwrap_or_default();
+    for entry in std::fs::read_dir(&folder).into_iter().flatten().flatten() {
+        let (path, name) = (entry.path(), entry.file_name());
+        let is_workflow = path.extension().is_some_and(|own| own == "yml" || own == "yaml");
+        let text = if is_workflow { text_of(&path) } else { String::new() };
+        let is_unfinished = name == WORKFLOW_NAME && text == WORKFLOW;
+        if !is_unfinished && (text.contains("mode: receipts") || text.contains("--receipts")) {
+            return Ok(Installed {
+                place: format!("{WORKFLOWS}/{}", name.display()),
+                is_new: false,
+            });
+        }
+    }
+    let (path, place) = (folder.join(WORKFLOW_NAME), format!("{WORKFLOWS}/{WORKFLOW_NAME}"));
+    let by_hand = "add the job from docs/details/team.md of rubber-duck to a workflow yourself";
+    refuse_link(repo, &path, by_hand)?;
+    if path.exists() && text_of(&path) != WORKFLOW {
+        return Err(refuse(format!("{place} checks no receipts, and was left alone"), by_hand));
+    }
+    let workflow = WORKFLOW.replace(UNKNOWN_ACTION, action.unwrap_or(UNKNOWN_ACTION));
+    Ok(Installed { place, ..put(&path, &workflow, 0o644)? })
+}
+
+/// Whether the workflow at this place still has `UNKNOWN_ACTION`.
+pub fn lacks_action(repo: &Repo, place: &str) -> Result<bool> {
+    Ok(files::read_text(&repo.root.join(place), "workflow")?.contains(UNKNOWN_ACTION))
+}
+
+/// Whoever made the repository has chosen where its links lead.
+fn refuse_link(repo: &Repo, path: &Path, hint: &str) -> Result<()> {
+    match files::link_on_way(&repo.root, path) {
+        Some(link) => {
+            Err(refuse(format!("{} is a link, so it was left alone", link.display()), hint))
+        }
+        None => Ok(()),
+    }
+}
