@@ -4,7 +4,6 @@ pub mod deny_rules;
 pub mod excerpt;
 pub mod exclusions;
 pub mod prompt;
-pub mod prompt_diff;
 pub mod removed_again;
 pub mod sections;
 pub mod shown;

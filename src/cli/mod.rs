@@ -1,6 +1,5 @@
 //! What the commands share at the command line: exit codes, printing, and common flags.
 
-mod arguments;
 pub mod document;
 pub mod exit;
 pub mod output;

@@ -12,7 +12,7 @@ use super::exit::Exit;
 use crate::base::error::{Context, Failure, FailureKind, Result};
 use crate::base::text;
 use crate::report::formats::code_quality::{self, Issue};
-use crate::report::formats::{annotations, wrap};
+use crate::report::formats::{annotations, terminal};
 use crate::sys::own_secrets;
 
 const WIDEST: usize = 100;
@@ -54,7 +54,7 @@ fn was_closed() -> bool {
 
 /// Prints lines for a person to read, broken between words if stdout is a terminal.
 pub fn print_prose(text: &str) -> Result<()> {
-    print(&wrap::lines(text, width_of(std::io::stdout())))
+    print(&terminal::wrap_lines(text, width_of(std::io::stdout())))
 }
 
 /// The width to wrap to, if the stream is a terminal.
@@ -83,7 +83,7 @@ pub fn note(line: &str) {
 /// As `note`, but broken between words if stderr is a terminal.
 pub fn prose_note(line: &str) {
     let line = text::printable(&own_secrets::mask().text(line)).replace('\n', " ");
-    wrap::lines(&line, width_of(std::io::stderr())).lines().for_each(note);
+    terminal::wrap_lines(&line, width_of(std::io::stderr())).lines().for_each(note);
 }
 
 /// Prints the failure with its hint, and ends the command with it.

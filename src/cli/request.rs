@@ -1,25 +1,27 @@
 //! From the flags of `review`, and the settings, to what is reviewed and how.
+//!
+//! The arguments of `review` that are no paths: a range, or a ref that was given by mistake.
 
 use std::collections::HashSet;
 use std::num::{NonZeroU32, NonZeroUsize};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::arguments;
 use super::document::Document;
 use super::run_options::RunOptions;
+use crate::base::command_line::{flag, word};
 use crate::base::error::{Context, FailureKind, Result, misuse, refuse};
 use crate::base::path::RepoPath;
 use crate::base::reviewer_id::ReviewerId;
 use crate::base::text;
 use crate::change::Paths;
 use crate::change::target::{Kind, Source, Target};
-use crate::commands::launcher::prepare;
+use crate::commands::launcher::launch;
 use crate::config::default_base;
 use crate::config::settings::Settings;
 use crate::git::Repo;
-use crate::git::base::Base;
+use crate::git::refs::Base;
 use crate::git::target::Selection;
 use crate::ledger::Ledger;
 use crate::ledger::kept::KeptFlags;
@@ -151,7 +153,7 @@ impl From<ChangeArgs> for ReviewArgs {
 fn section(text: &str) -> Result<(String, String), &'static str> {
     let parts = text
         .split_once('=')
-        .filter(|(name, spec)| prepare::is_section_name(name) && !spec.is_empty());
+        .filter(|(name, spec)| launch::is_section_name(name) && !spec.is_empty());
     parts
         .map(|(name, spec)| (name.to_owned(), spec.to_owned()))
         .ok_or("write NAME=PATHSPEC, with a name of letters, digits, `.`, `_` and `-`")
@@ -181,7 +183,7 @@ pub fn target(repo: &Repo, ledger: &Ledger, change: &ChangeArgs) -> Result<Targe
     } else if change.audit {
         repo.audit(paths)?
     } else {
-        let range = paths.specs.first().map(|first| arguments::range(repo, first)).transpose()?;
+        let range = paths.specs.first().map(|first| self::range(repo, first)).transpose()?;
         let selection = match range.flatten() {
             Some(_) if change.target != TargetArgs::default() => {
                 return Err(misuse("A..B says what to review, so leave the other choice out"));
@@ -191,7 +193,7 @@ pub fn target(repo: &Repo, ledger: &Ledger, change: &ChangeArgs) -> Result<Targe
                 range
             }
             None => {
-                paths.specs.iter().try_for_each(|spec| arguments::refuse_ref(repo, spec))?;
+                paths.specs.iter().try_for_each(|spec| refuse_ref(repo, spec))?;
                 selection(repo, ledger, &change.target)?
             }
         };
@@ -328,4 +330,55 @@ fn untracked_note(untracked: &[RepoPath]) -> Option<String> {
     Some(format!(
         "not reviewed, because untracked: {first}{more}; `git add` what belongs to the change"
     ))
+}
+
+/// What the argument selects, if it is `A..B` or `A...B`. As in git, a side that is left out is HEAD.
+pub fn range(repo: &Repo, argument: &str) -> Result<Option<Selection>> {
+    let Some((from, to)) = argument.split_once("...").or(argument.split_once("..")) else {
+        return Ok(None);
+    };
+    // `../src` and `pages/[...slug].tsx` are paths.
+    if argument.split('/').any(|part| part == "..") || is_file(repo, argument)? {
+        return Ok(None);
+    }
+    let [from, to] = [from, to].map(|side| if side.is_empty() { "HEAD" } else { side });
+    let is_checked_out = to == "HEAD"
+        || repo.branch_named(to)?.is_some_and(|name| repo.head_ref() == Ok(Some(name)));
+    Ok(Some(match is_checked_out {
+        true => Selection::Base(Base::named(from)),
+        false => Selection::Range(from.to_owned(), to.to_owned()),
+    }))
+}
+
+/// Refuses an argument that names a commit and no file, with the command that was probably meant.
+pub fn refuse_ref(repo: &Repo, argument: &str) -> Result<()> {
+    if Path::new(argument).exists() || argument.starts_with(['-', ':']) {
+        return Ok(());
+    }
+    let Some(commit) = repo.commit(argument)? else { return Ok(()) };
+    if is_file(repo, argument)? {
+        return Ok(());
+    }
+    let head = repo.commit("HEAD")?;
+    let is_branch = repo.branch_named(argument)?.is_some() && argument != "HEAD";
+    let has_work_beyond = |name: &str, tip| -> Result<bool> {
+        repo.commit(name)?.map_or(Ok(false), |base| Ok(repo.commits_since(&base, tip)? > 0))
+    };
+    let default = default_base::of_branch(repo, None)?.map_or("HEAD".to_owned(), |base| base.name);
+    let hint = if is_branch && has_work_beyond(&default, &commit)? {
+        format!(
+            "to review that branch: rubber-duck review {}",
+            word(format!("{default}..{argument}"))
+        )
+    } else if is_branch && head.as_ref().map_or(Ok(false), |own| has_work_beyond(argument, own))? {
+        format!("to review your branch against it: rubber-duck review {}", flag("--base", argument))
+    } else {
+        format!("to review that commit: rubber-duck review {}", flag("--commit", argument))
+    };
+    Err(refuse(format!("{argument} names a commit, and no file"), hint))
+}
+
+/// Whether the pathspec matches something on disk, in the index or in HEAD.
+fn is_file(repo: &Repo, argument: &str) -> Result<bool> {
+    Ok(Path::new(argument).symlink_metadata().is_ok() || repo.knows_path(argument)?)
 }

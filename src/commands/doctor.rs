@@ -11,10 +11,9 @@ use crate::cli::output;
 use crate::git::jj;
 use crate::report::formats::wording;
 use crate::reviewer::keys;
-use crate::setup::doctor::hooks::HookHealth;
 use crate::setup::doctor::tools::Tool;
 use crate::setup::doctor::trial::Trial;
-use crate::setup::doctor::{self, Diagnosis, Problem, RunHealth};
+use crate::setup::doctor::{self, Diagnosis, HookHealth, Problem, RunHealth};
 use crate::sys::own_secrets;
 
 /// `earlier` is what has gone wrong before the diagnosis began.

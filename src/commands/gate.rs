@@ -14,7 +14,7 @@ use crate::gate::push::{self, PushResult, PushedRef};
 use crate::gate::{self, GateResult, receipts};
 use crate::git::Repo;
 use crate::hooks::survey::blind_spot;
-use crate::hooks::{HookEvent, last_run};
+use crate::hooks::{HookEvent, marks};
 use crate::ledger::gated::Gated;
 use crate::ledger::store::Store;
 use crate::report::formats::code_quality;
@@ -75,7 +75,7 @@ pub fn gate(args: &GateArgs) -> Result<Exit> {
     let index = variable("GIT_INDEX_FILE");
     let is_hook = index.is_some();
     if is_hook && args.base.is_none() {
-        last_run::note(&repo, HookEvent::PreCommit);
+        marks::note_run(&repo, HookEvent::PreCommit);
     }
     // Git starts a hook at the root, but the user will paste our commands where they typed theirs.
     if is_hook && let Some(typed_in) = std::env::var_os("GIT_PREFIX") {
@@ -164,7 +164,7 @@ fn pre_push(repo: &Repo, address: Option<&str>, format: GateFormat) -> Result<Ex
     let refs = pushed_refs(repo)?;
     // With no ref, it may be a script that has lost git's lines, and that is no run of the gate.
     if !refs.is_empty() {
-        last_run::note(repo, HookEvent::PrePush);
+        marks::note_run(repo, HookEvent::PrePush);
     }
     let results = push::gate(repo, &refs, address)?;
     let is_open = results.iter().all(|pushed| pushed.result.pass);

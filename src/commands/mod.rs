@@ -260,3 +260,23 @@ fn dispatch(command: Command) -> Result<Exit> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::Command;
+
+    use super::*;
+    use crate::commands::overview::{DAILY, other_groups};
+
+    #[test]
+    fn every_command_is_in_one_group() {
+        let command = Cli::command();
+        let shown = command.get_subcommands().filter(|command| !command.is_hide_set());
+        let mut names: Vec<&str> = shown.map(Command::get_name).collect();
+        let mut grouped = DAILY.to_vec();
+        grouped.extend(other_groups().into_iter().flat_map(|(_, names)| names));
+        names.sort_unstable();
+        grouped.sort_unstable();
+        assert_eq!(grouped, names);
+    }
+}

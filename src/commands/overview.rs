@@ -4,7 +4,7 @@ use clap::Command;
 
 use crate::reviewer::registry::Reviewer;
 
-const DAILY: &[&str] = &["review", "show", "resolve", "status", "gate", "doctor"];
+pub const DAILY: &[&str] = &["review", "show", "resolve", "status", "gate", "doctor"];
 /// The indent of a description, which leaves it 64 of 80 columns.
 const NAME_WIDTH: usize = 14;
 
@@ -18,7 +18,7 @@ Exit codes:
   3 findings open, files unread or review stale
   4 needs a person    5 still running";
 
-fn other_groups() -> [(&'static str, Vec<&'static str>); 5] {
+pub fn other_groups() -> [(&'static str, Vec<&'static str>); 5] {
     let mut launcher = vec!["prompt", "prepare"];
     launcher.extend(Reviewer::clis().map(Reviewer::name));
     [
@@ -53,23 +53,4 @@ fn described(parent: &Command, title: &str, names: &[&str]) -> String {
         lines += &format!("  {:<NAME_WIDTH$}{about}\n", command.get_name());
     }
     lines
-}
-
-#[cfg(test)]
-mod tests {
-    use clap::CommandFactory;
-
-    use super::*;
-
-    #[test]
-    fn every_command_is_in_one_group() {
-        let command = crate::commands::Cli::command();
-        let shown = command.get_subcommands().filter(|command| !command.is_hide_set());
-        let mut names: Vec<&str> = shown.map(Command::get_name).collect();
-        let mut grouped = DAILY.to_vec();
-        grouped.extend(other_groups().into_iter().flat_map(|(_, names)| names));
-        names.sort_unstable();
-        grouped.sort_unstable();
-        assert_eq!(grouped, names);
-    }
 }

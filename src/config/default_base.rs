@@ -4,7 +4,7 @@ use super::settings::Settings;
 use crate::base::error::{Result, refuse};
 use crate::change::Oid;
 use crate::git::Repo;
-use crate::git::base::Base;
+use crate::git::refs::Base;
 use crate::git::target::Selection;
 
 const REMEMBERED: &str = "given earlier with --base";

@@ -1,8 +1,12 @@
 //! What a review is held to beside our own instructions, and the rubric that results.
+//!
+//! The `## Review Criteria` section of a SKILL.md.
 
-use super::criteria_section::Criterion;
-use super::team_rules::Rule;
-use super::team_rules::quoting::{self, QuotedRules};
+use std::ops::Range;
+
+use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag};
+
+use super::team_rules::{self, QuotedRules, Rule};
 use crate::base::path::RepoPath;
 use crate::base::text;
 use crate::ledger::Rubric;
@@ -24,7 +28,7 @@ pub struct Guidance {
 impl Guidance {
     /// What a call on these files is told. The part for all files has the criteria too.
     pub fn for_call(&self, paths: &[&RepoPath]) -> QuotedRules {
-        let rules = quoting::quote(&self.rules, paths, self.room_for_rules);
+        let rules = team_rules::quote(&self.rules, paths, self.room_for_rules);
         let titled = |title: &str, rules: &str| match rules {
             "" => String::new(),
             _ => format!("\n# {title}\n\n{RULES_LEAD}\n{rules}"),
@@ -61,6 +65,117 @@ impl Guidance {
             criteria: self.criteria.iter().map(|criterion| criterion.name.clone()).collect(),
             decisions: decisions.to_owned(),
             rules: self.rule_files(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Criterion {
+    /// The skill's folder.
+    pub name: String,
+    pub text: String,
+}
+
+/// Everything under each such heading, up to the next heading of its level or above. A skill that
+/// `is_named` also gives those under `## <Context> Review Criteria`.
+pub fn criteria_section(markdown: &str, is_named: bool) -> Option<String> {
+    let markdown = after_front_matter(markdown);
+    let headings = top_headings(markdown);
+    let mut sections = Vec::new();
+    for (position, heading) in headings.iter().enumerate() {
+        let title = second_level_title(&markdown[heading.clone()]).unwrap_or_default();
+        if title == "review criteria" || is_named && title.ends_with(" review criteria") {
+            let end = headings.get(position + 1).map_or(markdown.len(), |next| next.start);
+            sections.extend(markdown[heading.end..end].trim().lines().map(str::trim_end));
+        }
+    }
+    (!sections.is_empty()).then(|| sections.join("\n"))
+}
+
+/// The heading's words in lower case, without emphasis or a closing colon.
+fn second_level_title(heading: &str) -> Option<String> {
+    let mut title = String::new();
+    for event in Parser::new(heading) {
+        match event {
+            Event::Start(Tag::Heading { level: HeadingLevel::H1, .. }) => return None,
+            Event::Text(text) | Event::Code(text) => title += &text,
+            _ => {}
+        }
+    }
+    let words = Vec::from_iter(title.trim_end_matches(':').split_whitespace());
+    Some(words.join(" ").to_lowercase())
+}
+
+/// The parser would take any two `---` lines for front matter, so it is asked only about the start.
+fn after_front_matter(markdown: &str) -> &str {
+    let parser = Parser::new_ext(markdown, Options::ENABLE_YAML_STYLE_METADATA_BLOCKS);
+    match parser.into_offset_iter().next() {
+        Some((Event::Start(Tag::MetadataBlock(_)), span)) => &markdown[span.end..],
+        _ => markdown,
+    }
+}
+
+/// Where the headings of the first two levels are, but for those in a quote or a list.
+fn top_headings(markdown: &str) -> Vec<Range<usize>> {
+    let mut headings = Vec::new();
+    for (event, span) in Parser::new(markdown).into_offset_iter() {
+        if let Event::Start(Tag::Heading { level: HeadingLevel::H1 | HeadingLevel::H2, .. }) = event
+        {
+            let start_of_line = markdown[..span.start].rsplit('\n').next().unwrap_or_default();
+            if start_of_line.trim().is_empty() {
+                headings.push(span);
+            }
+        }
+    }
+    headings
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn only_the_real_heading_counts() {
+        let skill = "---\nname: x\n---\n## PR Review Criteria\nno\n```\n## Review Criteria\nno\n```\n> ## Review Criteria\n\n\
+            ## Review Criteria  \n\nyes  \n### Detail\n```\n## fenced\n```\n## Next\nno\n";
+        assert_eq!(criteria_section(skill, false).unwrap(), "yes\n### Detail\n```\n## fenced\n```");
+        assert!(criteria_section(skill, true).unwrap().starts_with("no\n```"));
+        assert_eq!(criteria_section("## `Payments` Review Criteria\nno", false), None);
+        assert_eq!(criteria_section("## Review Criteria\n\n# Other\nno", true), None);
+    }
+
+    #[test]
+    fn rules_between_sections_are_no_front_matter() {
+        let skill = "# Skill\n\n---\n## Review Criteria\nyes\n\n---\n## Other\nno\n";
+        assert_eq!(criteria_section(skill, false).unwrap(), "yes\n\n---");
+    }
+
+    /// Markdown with no heading that starts or ends a section.
+    const BLOCKS: &[&str] = &[
+        "words\n\n",
+        "### Review Criteria\n",
+        "```\n## Review Criteria\n```\n",
+        "> ## Review Criteria\n\n",
+        "- item\n\n",
+        "---\n",
+    ];
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn the_section_is_found_whole_whatever_stands_around_it(
+            front_matter in "(---\nname: x\n## Review Criteria\nabout: y\n---\n)?",
+            before in prop::collection::vec(prop::sample::select(BLOCKS), 0..4),
+            body in prop::collection::vec(prop::sample::select(BLOCKS), 0..4),
+            heading in "## (Review Criteria:?|review  criteria ##|__Review Criteria__)|Review Criteria\n---",
+            next in "(##? Other\nno\n)?",
+        ) {
+            let (before, body) = (before.concat(), format!("first\n\n{}", body.concat()));
+            let skill = format!("{front_matter}# Title\n\n{before}{heading}\n{body}{next}");
+            prop_assert_eq!(criteria_section(&skill, true), Some(body.trim().to_owned()), "{}", skill);
         }
     }
 }

@@ -1,12 +1,10 @@
 //! What configures a review: settings, criteria and the project's rules.
 
 pub mod criteria;
-mod criteria_section;
 pub mod default_base;
 pub mod double_check;
 pub mod gathering;
 pub mod guidance;
-mod plugins;
 pub mod settings;
 pub mod signer;
 mod team_rules;

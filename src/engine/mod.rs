@@ -6,7 +6,6 @@
 pub mod examine;
 pub mod grounding;
 pub mod health;
-mod pace;
 pub mod proof;
 pub mod roster;
 pub mod site;

@@ -1,11 +1,11 @@
 //! `gate`: whether exactly this content has converged. It calls no model.
+//!
+//! The findings that the gate lists, and those that shut it.
 
-mod findings;
 pub mod page;
 pub mod panel;
 pub mod push;
 pub mod receipts;
-mod removed_again;
 
 use std::collections::HashSet;
 
@@ -16,9 +16,11 @@ use crate::base::error::Result;
 use crate::base::path::RepoPath;
 use crate::change::FileChange;
 use crate::config::settings::Settings;
+use crate::finding::Status;
+use crate::finding::rule::Presence;
 use crate::git::Repo;
 use crate::ledger::convergence::State;
-use crate::ledger::coverage::Chains;
+use crate::ledger::covering::chains::Chains;
 use crate::ledger::covering::{Covering, uncovered};
 use crate::ledger::gated::{Gated, Landing};
 use crate::ledger::panel::{MemberFiles, PanelCover};
@@ -26,9 +28,11 @@ use crate::ledger::store::Store;
 use crate::ledger::tracing::{Traced, Tracing};
 use crate::ledger::{Ledger, Reading, Run};
 use crate::receipt::IgnoredReceipt;
-use crate::report::Excused;
 use crate::report::findings::ShownFinding;
-use crate::sys::threads::both;
+use crate::report::formats::terminal;
+use crate::report::{Excused, unstaged_note};
+use crate::review::status::unstaged_fixes;
+use crate::sys::both;
 
 /// See `schemas/gate.json`.
 #[derive(Default, Serialize)]
@@ -168,7 +172,7 @@ pub fn check_with(
     if !result.pass {
         result.notes.extend(gated.carry_note());
     }
-    let is_held_up = findings::add(&mut result, gated, traced)?;
+    let is_held_up = add_findings(&mut result, gated, traced)?;
     if !result.pass {
         add_round_limit(&mut result, &store.read()?, gated, is_held_up);
     }
@@ -188,4 +192,39 @@ fn add_round_limit(result: &mut GateResult, ledger: &Ledger, gated: &Gated<'_>, 
                 .to_owned(),
         );
     }
+}
+
+/// Adds the change's findings to the result, and returns whether one of them holds the change up.
+pub fn add_findings(result: &mut GateResult, gated: &Gated<'_>, traced: Traced) -> Result<bool> {
+    let Traced { findings, traces } = traced;
+    let mut open = Vec::new();
+    for finding in findings {
+        let shown = ShownFinding::from(&finding);
+        match (traces[&finding.number].presence, finding.status()) {
+            (Presence::Open, Status::Open) => {
+                result.findings.push(shown);
+                open.push(finding);
+            }
+            (Presence::Open, Status::Rejected) if finding.statement.is_blocking() => {
+                result.rejected.push(shown)
+            }
+            (Presence::Open, _) if finding.follow_up().is_some() => result.follow_ups.push(shown),
+            (Presence::RewrittenInBase, Status::Open) => result.notes.push(format!(
+                "Open from an earlier change, so it holds nothing up: {}",
+                terminal::finding_line(&shown)
+            )),
+            _ => {}
+        }
+    }
+    if open.is_empty() {
+        return Ok(false);
+    }
+    let policy = gated.settings()?.policy();
+    open.retain(|finding| policy.is_held_up_by(finding));
+    result.pass &= open.is_empty();
+    if gated.tree.is_none() {
+        let unstaged = unstaged_fixes(gated.repo, &open)?;
+        result.notes.extend(unstaged_note(&unstaged, &gated.repo.current_directory()));
+    }
+    Ok(!open.is_empty())
 }

@@ -13,12 +13,11 @@ use crate::config::settings::Settings;
 use crate::finding::Status;
 use crate::finding::statement::Severity;
 use crate::git::Repo;
-use crate::ledger::coverage::Chains;
-use crate::ledger::covering::lapsed::drop_lapsed;
-use crate::ledger::covering::linked;
+use crate::ledger::covering::chains::Chains;
+use crate::ledger::covering::{drop_lapsed, linked};
 use crate::ledger::gated::Gated;
+use crate::receipt::keys::Signers;
 use crate::receipt::shelf::{self, Fetched, Shelf};
-use crate::receipt::signers::Signers;
 use crate::receipt::{IgnoredReceipt, ReceiptFinding, ReceiptReview, SignedReceipt, bearing};
 use crate::report::findings::ShownFinding;
 

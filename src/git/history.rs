@@ -1,10 +1,19 @@
 //! The commits of a branch, and those that no remote has.
+//!
+//! What the push gate asks about the commits of a push.
+//!
+//! Questions about many revisions or many files at once. Each takes the same few calls of git,
+//! however many there are.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::Repo;
-use crate::base::error::Result;
-use crate::change::Oid;
+use super::diff::parse_raw;
+use super::tree::MOST_PLACES;
+use super::{Git, Repo, fields};
+use crate::base::error::{Context, Result};
+use crate::base::path::RepoPath;
+use crate::change::removed_again::CommitEdit;
+use crate::change::{FileChange, Oid, Version};
 
 pub struct BranchCommit {
     pub id: Oid,
@@ -60,4 +69,193 @@ impl Repo {
         }
         Ok(Some(published.into_iter().filter_map(Oid::parse).collect()))
     }
+}
+
+impl Repo {
+    /// The commit of every ref, and of each worktree's HEAD.
+    pub fn all_tips(&self) -> Result<Vec<Oid>> {
+        let listing =
+            self.git(&["rev-list", "--no-walk", "--ignore-missing", "--all", "--"]).text()?;
+        Ok(listing.lines().filter_map(Oid::parse).collect())
+    }
+
+    /// Whether this clone has ever seen a branch on a remote, and still keeps a ref for it.
+    pub fn has_remote_refs(&self) -> Result<bool> {
+        Ok(!self.git(&["for-each-ref", "--count=1", "refs/remotes"]).bytes()?.is_empty())
+    }
+
+    /// Whether a local branch, a tag or one of `named` has a commit that neither `tip` nor a remote-tracking
+    /// ref has. A name that is no commit counts for nothing.
+    pub fn has_other_unpushed_commits(&self, tip: &Oid, named: &[String]) -> Result<bool> {
+        let mut walk = self.git(&["rev-list", "-1", "--branches", "--tags"]);
+        for name in named {
+            walk = walk.args(self.commit(name)?.iter().map(Oid::as_str));
+        }
+        Ok(!walk.args(["--not", "--remotes", tip.as_str(), "--"]).bytes()?.is_empty())
+    }
+
+    /// How many commits these have, with their ancestors.
+    pub fn count_commits(&self, tips: &[Oid]) -> Result<usize> {
+        let count = self.git(&["rev-list", "--count"]).args(tips.iter().map(Oid::as_str));
+        Ok(count.args(["--"]).text()?.parse()?)
+    }
+
+    /// The latest commits that both `tip` and one of `others` have, which may be `tip` itself. One of
+    /// the `others` that git has pruned has nothing.
+    pub fn latest_shared(&self, tip: &Oid, others: &[Oid]) -> Result<Vec<Oid>> {
+        let walk = self.git(&["rev-list", "--boundary", "--ignore-missing", "--stdin"]);
+        let listing = walk.input(range(tip, others)).text()?;
+        if listing.is_empty() {
+            return Ok(vec![tip.clone()]);
+        }
+        let mut shared =
+            Vec::from_iter(listing.lines().filter_map(|line| Oid::parse(line.strip_prefix('-')?)));
+        if shared.len() > 1 {
+            let latest = self
+                .git(&["merge-base", "--independent"])
+                .args(shared.iter().map(Oid::as_str))
+                .text()?;
+            shared.retain(|id| latest.contains(id.as_str()));
+        }
+        Ok(shared)
+    }
+
+    /// What each commit does that `tip` has and none of `starts`, the oldest first.
+    pub fn commit_edits(&self, tip: &Oid, starts: &[Oid]) -> Result<Vec<CommitEdit>> {
+        let walk = self.git(&["rev-list", "--topo-order", "--reverse", "--stdin"]);
+        let commits = walk.input(range(tip, starts)).bytes()?;
+        let options =
+            ["-r", "-c", "--root", "-z", "--raw", "--no-renames", "--ignore-submodules=none"];
+        let listing = self.git(&["diff-tree", "--stdin"]).args(options).input(commits).bytes()?;
+        parse_edits(&listing)
+            .context("git printed a commit's changes in a form that cannot be read")
+    }
+}
+
+/// Each commit is its id, and then a summary and a path for each file. A summary has a colon for each
+/// parent, the modes, the ids and a status: `::100644 100644 100644 <id> <id> <id> MM`.
+fn parse_edits(listing: &[u8]) -> Option<Vec<CommitEdit>> {
+    let (mut edits, mut commit) = (Vec::new(), None);
+    let mut fields = fields(listing);
+    while let Some(field) = fields.next() {
+        let field = std::str::from_utf8(field).ok()?;
+        let summary = field.trim_start_matches(':');
+        let parents = field.len() - summary.len();
+        if parents == 0 {
+            commit = Oid::parse(field);
+            continue;
+        }
+        let words = Vec::from_iter(summary.split(' '));
+        let (modes, ids) = words.get(..2 * (parents + 1))?.split_at(parents + 1);
+        let version = |side: usize| {
+            Some(Version { mode: modes[side].to_owned(), id: Oid::parse(ids[side])? })
+        };
+        let path = RepoPath::from_bytes(fields.next()?);
+        edits.push(CommitEdit {
+            commit: commit.clone()?,
+            change: FileChange { path, renamed_from: None, old: version(0), new: version(parents) },
+            is_addition: (0..parents).all(|parent| version(parent).is_none()),
+        });
+    }
+    Some(edits)
+}
+
+/// For `rev-list --stdin`: the commits of `tip` that none of `others` has.
+fn range(tip: &Oid, others: &[Oid]) -> String {
+    format!("{tip}\n") + &String::from_iter(others.iter().map(|id| format!("^{id}\n")))
+}
+
+/// The version of each file that differs from a reference. `None` is a file that is absent.
+pub type Differences = HashMap<RepoPath, Option<Version>>;
+
+impl Repo {
+    /// How each of `revisions` differs from `reference`, at least at `paths`. A revision that git
+    /// has pruned is left out.
+    pub fn differences_from(
+        &self,
+        reference: &Oid,
+        revisions: &BTreeSet<&Oid>,
+        paths: &[RepoPath],
+    ) -> Result<HashMap<Oid, Differences>> {
+        let all = [reference].into_iter().chain(revisions.iter().copied());
+        let names = String::from_iter(all.map(|revision| format!("{revision}^{{tree}}\n")));
+        let listing = self.git(&["cat-file", "--batch-check=%(objectname)"]).input(names).text()?;
+        let mut trees = listing.lines().map(Oid::parse);
+        let Some(Some(start)) = trees.next() else { return Ok(HashMap::new()) };
+        let present = revisions.iter().zip(trees).filter_map(|(id, tree)| Some((*id, tree?)));
+        let (present, trees): (Vec<&Oid>, Vec<Oid>) = present.unzip();
+
+        let pairs = String::from_iter(trees.iter().map(|tree| format!("{start} {tree}\n")));
+        let output =
+            at_paths(self.git(&["diff-tree", "-r", "--stdin"]), paths).input(pairs).attempt()?;
+        // Git stops at a tree of which it has pruned a part. What it printed may then be cut short.
+        if !output.status.success() {
+            return Ok(HashMap::new());
+        }
+        let mut diffs: HashMap<_, _> = diffs_by_heading(&output.stdout)?.into_iter().collect();
+        let mut of_trees: HashMap<&Oid, Differences> = HashMap::new();
+        for tree in &trees {
+            if let Some(changes) = diffs.remove(&format!("{start} {tree}")) {
+                of_trees.insert(tree, changes.into_iter().map(|one| (one.path, one.new)).collect());
+            }
+        }
+        let differences =
+            |(id, tree): (&Oid, &Oid)| Some((id.clone(), of_trees.get(tree)?.clone()));
+        Ok(present.into_iter().zip(&trees).filter_map(differences).collect())
+    }
+
+    /// The commits from `tips` back to `ancestor` that have it in their history, itself included.
+    pub fn descendants(&self, ancestor: &Oid, tips: &BTreeSet<&Oid>) -> Result<HashSet<Oid>> {
+        let mut found = HashSet::from([ancestor.clone()]);
+        if tips.iter().any(|tip| *tip != ancestor) {
+            let tips = String::from_iter(tips.iter().map(|tip| format!("{tip}\n")));
+            let walk = self.git(&["rev-list", "--ancestry-path", "--ignore-missing", "--stdin"]);
+            let listing = walk.input(format!("{tips}^{ancestor}\n")).optional()?;
+            found.extend(listing.unwrap_or_default().lines().filter_map(Oid::parse));
+        }
+        Ok(found)
+    }
+
+    /// Every version that a commit after `fork`, up to `tip`, gave one of these files.
+    pub fn versions_since(
+        &self,
+        fork: &Oid,
+        tip: &Oid,
+        paths: &[RepoPath],
+    ) -> Result<HashSet<(RepoPath, Option<Version>)>> {
+        if paths.is_empty() {
+            return Ok(HashSet::new());
+        }
+        let log = ["log", "--format=", "--no-abbrev", "--no-follow", "--no-show-signature"];
+        let walk = ["--root", "--full-history", "--diff-merges=first-parent"];
+        let git = self.git(&log).args(walk).args([format!("{fork}..{tip}")]);
+        let changes = parse_raw(&at_paths(git, paths).bytes()?)?;
+        Ok(changes.into_iter().map(|change| (change.path, change.new)).collect())
+    }
+}
+
+/// The command with raw output for these files, or for all if so many fit on no command line.
+fn at_paths(git: Git, paths: &[RepoPath]) -> Git {
+    let paths = if paths.len() > MOST_PLACES { &[] } else { paths };
+    git.args(["-z", "--raw", "--no-renames", "--ignore-submodules=none", "--"])
+        .args(paths.iter().map(RepoPath::to_os_string))
+        .env("GIT_LITERAL_PATHSPECS", "1")
+}
+
+/// The output of `diff-tree --stdin -z`: for each pair a line with its ids, and then its entries.
+/// An entry starts with a colon, and is two fields that each end in a NUL.
+fn diffs_by_heading(mut output: &[u8]) -> Result<Vec<(String, Vec<FileChange>)>> {
+    let mut diffs = Vec::new();
+    while let Some(end) = memchr::memchr(b'\n', output) {
+        let (heading, rest) = (&output[..end], &output[end + 1..]);
+        let mut length = 0;
+        while rest.get(length) == Some(&b':')
+            && let Some(last) = memchr::memchr_iter(0, &rest[length..]).nth(1)
+        {
+            length += last + 1;
+        }
+        diffs.push((String::from_utf8_lossy(heading).into_owned(), parse_raw(&rest[..length])?));
+        output = &rest[length..];
+    }
+    Ok(diffs)
 }

@@ -1,30 +1,20 @@
 //! The user's own `git`, called so that their settings cannot change an answer.
 
-mod attributes;
-pub mod base;
 mod blobs;
 pub mod carry;
-mod carry_files;
 pub mod commit;
-mod decoded;
 mod diff;
-pub mod display;
 pub mod history;
 mod hooks;
-mod index;
+pub mod index;
 pub mod jj;
 pub mod links;
-mod masked;
 pub mod objects;
-mod origin;
 mod private;
-mod pushed;
 pub mod receipts;
 pub mod reflog;
-mod refs;
+pub mod refs;
 pub mod remote;
-pub mod revisions;
-mod secrets;
 pub mod shown;
 pub mod snapshot;
 mod subjects;
@@ -32,7 +22,6 @@ mod submodule;
 pub mod target;
 #[cfg(test)]
 mod tests;
-pub mod tracked;
 mod tree;
 pub mod version;
 mod versions;

@@ -13,7 +13,7 @@ use crate::base::error::{Context, Result};
 use crate::base::limits;
 use crate::base::path::RepoPath;
 use crate::change::{Oid, Version};
-use crate::sys::dialogue::Dialogue;
+use crate::sys::process::Dialogue;
 
 /// For one object, which a partial clone may have to download.
 const DEADLINE: Duration = Duration::from_secs(45);

@@ -1,15 +1,18 @@
 //! Getting a change from git in the form in which a reviewer is shown it.
+//!
+//! Patches that a model may be given: each is masked by the whole files that it was made from.
 
 use std::collections::{HashMap, HashSet};
 
+use super::Repo;
 use super::diff::{is_withheld, withheld};
-use super::masked::Unmasked;
-use super::{Repo, decoded};
-use crate::base::error::Result;
+use super::versions::{self, Side};
+use crate::base::error::{Failure, Result};
 use crate::base::path::RepoPath;
 use crate::base::{limits, text};
 use crate::change::exclusions::Exclusions;
-use crate::change::shown::{self, ShownFile, masking, notebook, patch};
+use crate::change::shown::masking::{self, HiddenLines};
+use crate::change::shown::{self, ShownFile, notebook, patch, sources};
 use crate::change::skip::{self, Attributes, Omission};
 use crate::change::{FileChange, FileDiff, Oid, Paths, Version};
 use crate::sys::own_secrets;
@@ -92,7 +95,7 @@ impl Repo {
                 continue;
             }
             let mut encoding = None;
-            if is_withheld(file) || file.skipped.is_none() && decoded::shows_a_mark(file) {
+            if is_withheld(file) || file.skipped.is_none() && versions::shows_a_mark(file) {
                 encoding = self.patch_from_content(file, showing)?;
             }
             let is_decoded = encoding.is_some();
@@ -227,12 +230,12 @@ impl Repo {
         }
         let side = |version: &Option<Version>| match version {
             Some(version) if !version.is_submodule() => {
-                self.blob(&version.id).map(|bytes| Some(decoded::Side::new(bytes)))
+                self.blob(&version.id).map(|bytes| Some(versions::Side::new(bytes)))
             }
             _ => Ok(None),
         };
         let (old, new) = (side(&file.change.old)?, side(&file.change.new)?);
-        let mut remark = decoded::remark(old.as_ref(), new.as_ref());
+        let mut remark = versions::encoding_remark(old.as_ref(), new.as_ref());
         let [mut old, new] = [old, new].map(|side| side.map(|side| side.text).unwrap_or_default());
         if skip::is_ciphertext(&old) && !new.is_empty() && !skip::is_ciphertext(&new) {
             old.clear();
@@ -243,10 +246,10 @@ impl Repo {
             if file.change.new.is_none() {
                 let start = String::from_utf8_lossy(&old[..START_BYTES.min(old.len())]);
                 let start = text::first_lines(&start, START_BYTES - 1);
-                file.patch = decoded::patch(file, start.as_bytes(), b"")?;
+                file.patch = versions::decoded_patch(file, start.as_bytes(), b"")?;
             }
         } else if remark.is_some() {
-            file.patch = decoded::patch(file, &old, &new)?;
+            file.patch = versions::decoded_patch(file, &old, &new)?;
         } else {
             file.patch = self.patch_as_text(&file.change, showing.base, showing.tree, CONTEXT)?;
         }
@@ -275,4 +278,75 @@ fn is_removed_submodule(change: &FileChange) -> bool {
 
 fn below(directory: &RepoPath, path: &RepoPath) -> RepoPath {
     RepoPath::from_bytes(&[&*directory.bytes(), b"/", &*path.bytes()].concat())
+}
+
+/// A patch that is to be masked.
+pub(super) struct Unmasked<'a> {
+    pub patch: &'a mut Vec<u8>,
+    /// Its two versions, and the names that the file has had.
+    pub change: FileChange,
+    /// Whether the patch was made from decoded UTF-16, and not from the bytes as they are.
+    pub is_decoded: bool,
+}
+
+impl Repo {
+    /// The patch of each of these files from `Repo::diff`, with its secrets hidden. Whatever writes a
+    /// plain diff for a model takes it from here.
+    pub fn masked_patches(&self, files: &[FileDiff]) -> Result<Vec<Vec<u8>>> {
+        let mut patches = Vec::from_iter(files.iter().map(|file| file.patch.clone()));
+        let unmasked = patches.iter_mut().zip(files).map(|(patch, file)| Unmasked {
+            patch,
+            change: file.change.clone(),
+            is_decoded: false,
+        });
+        self.mask(unmasked.collect())?;
+        Ok(patches)
+    }
+
+    /// Masks the patches, and says of each whether it has changed. The blobs are read in batches, and
+    /// only their masked lines are kept.
+    pub(super) fn mask(&self, files: Vec<Unmasked<'_>>) -> Result<Vec<bool>> {
+        // For each blob, the files that have it, and whether as their old or their new version.
+        let mut wanted: HashMap<&Oid, Vec<(usize, usize)>> = HashMap::new();
+        for (position, file) in files.iter().enumerate().filter(|(_, file)| has_hunks(file.patch)) {
+            for (side, version) in [&file.change.old, &file.change.new].into_iter().enumerate() {
+                if let Some(version) = version.as_ref().filter(|version| !version.is_submodule()) {
+                    wanted.entry(&version.id).or_default().push((position, side));
+                }
+            }
+        }
+        let mut hidden = vec![<[HiddenLines; 2]>::default(); files.len()];
+        self.each_blob(usize::MAX, Vec::from_iter(wanted.keys().copied()), |id, bytes| {
+            for (position, side) in wanted.remove(id).unwrap_or_default() {
+                let Unmasked { change, is_decoded, .. } = &files[position];
+                let decoded = is_decoded.then(|| Side::new(bytes.clone()).text);
+                let content = decoded.as_ref().unwrap_or(&bytes);
+                hidden[position][side] = HiddenLines::of(own_secrets::mask(), change, content);
+            }
+        })?;
+        if let Some(missing) = wanted.keys().next() {
+            return Err(Failure::system(format!("git cannot read the changed blob {missing}")));
+        }
+        let apply = |(file, hidden): (Unmasked<'_>, &[HiddenLines; 2])| {
+            masking::masked_patch(file.patch, hidden).map(|masked| *file.patch = masked).is_some()
+        };
+        Ok(files.into_iter().zip(&hidden).map(apply).collect())
+    }
+
+    /// What is shown of a lock file if its diff does not fit.
+    pub(super) fn new_sources(&self, lock: &FileChange) -> Result<String> {
+        let mut texts = [String::new(), String::new()];
+        for (text, version) in texts.iter_mut().zip([&lock.old, &lock.new]) {
+            if let Some(version) = version.as_ref().filter(|version| version.is_regular()) {
+                let content = Side::new(self.blob(&version.id)?).text;
+                *text =
+                    masking::masked(own_secrets::mask(), lock, &masking::as_text(&content)).into();
+            }
+        }
+        Ok(sources::new_sources(lock, &texts[0], &texts[1]))
+    }
+}
+
+fn has_hunks(patch: &[u8]) -> bool {
+    memchr::memmem::find(patch, b"\n@@ ").is_some()
 }

@@ -7,7 +7,7 @@ use super::{Repo, fields};
 use crate::base::error::{FailureKind, Result};
 use crate::base::path::RepoPath;
 use crate::change::exclusions::Exclusions;
-use crate::change::shown::{ShownFile, room};
+use crate::change::shown::{self, ShownFile};
 use crate::change::skip::Omission;
 use crate::change::{Oid, Paths};
 
@@ -40,17 +40,17 @@ impl Repo {
             Err(failure) => {
                 let is_over_a_limit = failure.kind == FailureKind::SetUp;
                 file.omitted = Some(if is_over_a_limit {
-                    room::when_too_large(&file.change)
+                    shown::when_too_large(&file.change)
                 } else {
                     Omission::Submodule
                 });
                 return Ok(());
             }
         };
-        room::fit_locks_and_minified(&mut files, outer.call_bytes);
-        room::fit(&mut files, outer.most_bytes, 1, &HashSet::new());
+        shown::fit_locks_and_minified(&mut files, outer.call_bytes);
+        shown::fit(&mut files, outer.most_bytes, 1, &HashSet::new());
         if files.iter().any(ShownFile::is_too_large) {
-            file.omitted = Some(room::when_too_large(&file.change));
+            file.omitted = Some(shown::when_too_large(&file.change));
             return Ok(());
         }
         file.text += "(what changed inside this submodule follows)\n";

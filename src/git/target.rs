@@ -1,6 +1,6 @@
 //! From what the user asked for to the exact content to review.
 
-use super::base::Base;
+use super::refs::Base;
 use super::{Repo, carry, fields, version};
 use crate::base::error::{Failure, Result, refuse};
 use crate::base::path::RepoPath;

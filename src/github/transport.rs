@@ -1,13 +1,15 @@
 //! One call of `gh api`, and the waiting between calls. gh itself has no timeout and no retry.
+//!
+//! What `gh api --include` printed. Its exit code and stderr are the same for every error.
 
 use std::cell::Cell;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::response::Response;
-use crate::base::error::{Failure, FailureKind, Result, Scope, refuse};
+use crate::base::error::{Context, Failure, FailureKind, Result, Scope, refuse};
 use crate::base::text;
 use crate::sys::{interrupt, process};
 
@@ -158,4 +160,156 @@ pub fn sleep(duration: Duration) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// GitHub's advice for a secondary limit that names no time.
+const UNSTATED_WAIT: Duration = Duration::from_secs(60);
+
+pub struct Response {
+    pub status: u16,
+    headers: Vec<(String, String)>,
+    body: String,
+}
+
+impl Response {
+    /// `None` when no answer arrived.
+    pub fn parse(output: &[u8]) -> Option<Self> {
+        let output = String::from_utf8_lossy(output);
+        let mut lines = output.split_inclusive('\n');
+        let status =
+            lines.next()?.strip_prefix("HTTP/")?.split_whitespace().nth(1)?.parse().ok()?;
+        let headers = lines
+            .by_ref()
+            .map_while(|line| line.split_once(':'))
+            .map(|(name, value)| (name.to_lowercase(), value.trim().to_owned()))
+            .collect();
+        Some(Self { status, headers, body: lines.collect() })
+    }
+
+    fn header(&self, wanted: &str) -> Option<&str> {
+        self.headers.iter().find(|(name, _)| name == wanted).map(|(_, value)| value.as_str())
+    }
+
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_str(&self.body).context("GitHub's answer cannot be read")
+    }
+
+    pub fn has_next_page(&self) -> bool {
+        self.header("link").is_some_and(|links| links.contains("rel=\"next\""))
+    }
+
+    /// How long to stay away if this is a rate limit, for the `attempt`th time from 0.
+    pub fn rate_limit(&self, now_seconds: u64, attempt: u32) -> Option<Duration> {
+        if !matches!(self.status, 403 | 429) && !self.is_graphql_limit() {
+            return None;
+        }
+        let number = |name| self.header(name).and_then(|value| value.parse::<u64>().ok());
+        let reset = match number("x-ratelimit-remaining") {
+            Some(0) => number("x-ratelimit-reset").map(|reset| reset.saturating_sub(now_seconds)),
+            _ => None,
+        };
+        match number("retry-after").or(reset) {
+            Some(seconds) => Some(Duration::from_secs(seconds.max(1))),
+            None if self.status != 403 || self.body.to_lowercase().contains("rate limit") => {
+                Some(UNSTATED_WAIT * 2u32.pow(attempt.min(6)))
+            }
+            None => None,
+        }
+    }
+
+    /// GraphQL reports its limit with status 200, and has several words for it.
+    fn is_graphql_limit(&self) -> bool {
+        self.status == 200
+            && (self.has_error("type", "RATE_LIMITED")
+                || self.has_error("type", "RATE_LIMIT")
+                || self.has_error("code", "graphql_rate_limit"))
+    }
+
+    /// Whether one of the body's `errors` has this value under `key`.
+    pub fn has_error(&self, key: &str, value: &str) -> bool {
+        let body = self.body_value();
+        body["errors"].as_array().into_iter().flatten().any(|error| error[key] == value)
+    }
+
+    /// The status, with GitHub's own words if it gave any.
+    pub fn complaint(&self) -> String {
+        let body = self.body_value();
+        let words = [&body["message"], &body["errors"][0]["message"]];
+        let words: Vec<&str> = words.into_iter().filter_map(Value::as_str).collect();
+        text::clip(&format!("HTTP {} {}", self.status, words.join(": ")), 300)
+    }
+
+    fn body_value(&self) -> Value {
+        self.json().unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn response(status: u16, headers: &str, body: &str) -> Response {
+        Response::parse(format!("HTTP/2.0 {status} X\n{headers}\r\n{body}").as_bytes()).unwrap()
+    }
+
+    #[test]
+    fn a_rate_limit_is_told_from_a_missing_permission() {
+        let wait = |status, headers, body| {
+            response(status, headers, body).rate_limit(1000, 1).map(|wait| wait.as_secs())
+        };
+        let spent = "X-Ratelimit-Remaining: 0\r\nX-Ratelimit-Reset: 1030\r\n";
+        assert_eq!(wait(403, "Retry-After: 7\r\n", ""), Some(7));
+        assert_eq!(wait(403, spent, ""), Some(30));
+        for body in [
+            r#"{"errors":[{"type":"RATE_LIMITED"}]}"#,
+            r#"{"errors":[{"type":"NOT_FOUND"},{"type":"RATE_LIMIT"}]}"#,
+            r#"{"errors":[{"code":"graphql_rate_limit"}]}"#,
+        ] {
+            assert_eq!(wait(200, spent, body), Some(30), "{body}");
+        }
+        assert_eq!(wait(200, spent, r#"{"errors":[{"type":"NOT_FOUND"}]}"#), None);
+        assert_eq!(wait(403, "", r#"{"message":"a secondary rate limit"}"#), Some(120));
+        assert_eq!(wait(429, "", ""), Some(120));
+        assert_eq!(wait(200, spent, "[]"), None);
+        assert_eq!(wait(403, "X-Ratelimit-Remaining: 9\r\nX-Ratelimit-Reset: 1030\r\n", ""), None);
+    }
+
+    #[test]
+    fn a_complaint_needs_no_json() {
+        assert_eq!(response(502, "", "<html>").complaint(), "HTTP 502");
+        assert_eq!(
+            response(404, "", r#"{"message":"Not Found"}"#).complaint(),
+            "HTTP 404 Not Found"
+        );
+        assert!(Response::parse(b"").is_none());
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn a_body_comes_back_whole_and_never_passes_for_a_header(
+            status in 200..600_u16,
+            headers in "([A-Za-z-]{1,3}: [a:; ]{0,6}\r\n){0,3}",
+            has_next_page: bool,
+            body in "([aé:\r\n]|Link: rel=\"next\"\n|HTTP/2.0 500 X\n){0,6}",
+        ) {
+            let link = if has_next_page { "LINK: <a>; rel=\"prev\", <b>; rel=\"next\"\r\n" } else { "" };
+            let response = response(status, &(headers + link), &body);
+            prop_assert_eq!(response.has_next_page(), has_next_page);
+            prop_assert_eq!((response.status, response.body), (status, body));
+        }
+
+        #[test]
+        fn a_rate_limit_always_means_a_pause(
+            headers in "((Retry-After|X-Ratelimit-Remaining|X-Ratelimit-Reset): (0|-1|soon|[0-9]{1,22})\r\n){0,3}",
+            now: u64,
+            attempt: u32,
+        ) {
+            prop_assert!(response(429, &headers, "").rate_limit(now, attempt) >= Some(Duration::from_secs(1)));
+            prop_assert_eq!(response(200, &headers, "[]").rate_limit(now, attempt), None);
+        }
+    }
 }

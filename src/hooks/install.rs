@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::setup::{HookSetup, Placement};
 use super::survey::{is_this_binary, survey};
-use super::{HookEvent, by_hand, first_install, own};
+use super::{HookEvent, manager, marks};
 use crate::base::error::{Context, Failure, Result};
 use crate::git::{Repo, jj};
 use crate::setup::{self, Installed};
@@ -34,7 +34,7 @@ pub struct HookRemoval {
 /// Does what can be done for each event, whatever stands in the way of another. `is_direct` passes
 /// over a manager that git does not start, as a contributor who does not use it wants.
 pub fn install(repo: &Repo, events: &[HookEvent], is_direct: bool) -> Result<HookInstallation> {
-    first_install::mark(repo)?;
+    marks::mark_first_install(repo)?;
     let (mut done, mut additions) = (HookInstallation::default(), Vec::new());
     for &event in events {
         let mut setup = survey(repo, event)?;
@@ -61,7 +61,7 @@ pub fn install(repo: &Repo, events: &[HookEvent], is_direct: bool) -> Result<Hoo
             Err(refusal) => done.refusals.push(refusal),
         }
     }
-    let (block, refusals) = by_hand::instructions(&additions);
+    let (block, refusals) = manager::instructions(&additions);
     done.block = block;
     done.refusals.extend(refusals);
     // Much holds for both events, such as a setting that switches all hooks off.
@@ -73,7 +73,7 @@ pub fn install(repo: &Repo, events: &[HookEvent], is_direct: bool) -> Result<Hoo
 }
 
 pub fn uninstall(repo: &Repo, events: &[HookEvent]) -> Result<HookRemoval> {
-    first_install::mark_if_gated(repo)?;
+    marks::mark_first_install_if_gated(repo)?;
     let mut done = HookRemoval::default();
     for &event in events {
         let setup = survey(repo, event)?;
@@ -81,7 +81,7 @@ pub fn uninstall(repo: &Repo, events: &[HookEvent]) -> Result<HookRemoval> {
             files::optional(fs_err::remove_file(&hook.path))?;
             done.removed.push(hook.path.display().to_string());
         }
-        if setup.has_own_config_hook() && repo.remove_config_hook(&own::config_name(event))? {
+        if setup.has_own_config_hook() && repo.remove_config_hook(&super::config_name(event))? {
             done.removed.push(config_place(event));
         }
         done.refusals.extend(survey(repo, event)?.remainder());
@@ -90,16 +90,16 @@ pub fn uninstall(repo: &Repo, events: &[HookEvent]) -> Result<HookRemoval> {
 }
 
 fn write_script(repo: &Repo, event: HookEvent, path: &Path) -> Result<Installed> {
-    setup::put(path, &own::script(event, program(repo, path)?.as_deref()), 0o755)
+    setup::put(path, &super::own_script(event, program(repo, path)?.as_deref()), 0o755)
 }
 
 fn write_config(repo: &Repo, event: HookEvent) -> Result<Installed> {
-    repo.add_config_hook(&own::config_name(event), event, &own::config_command(event))?;
+    repo.add_config_hook(&super::config_name(event), event, &super::config_command(event))?;
     Ok(Installed { place: config_place(event), is_new: true })
 }
 
 fn config_place(event: HookEvent) -> String {
-    format!("hook.{} in git's config", own::config_name(event))
+    format!("hook.{} in git's config", super::config_name(event))
 }
 
 /// The path of this binary, unless the hook lies in a work tree and may be committed.

@@ -4,9 +4,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::manager::HookManager;
-use super::setup::{HookSetup, Managed};
-use super::wire::only_one_ref;
-use super::{HookEvent, HookFile, own};
+use super::setup::{HookSetup, Managed, only_one_ref};
+use super::{HookEvent, HookFile};
 use crate::base::error::{Failure, Result, refuse};
 use crate::base::text;
 use crate::git::Repo;
@@ -46,7 +45,7 @@ pub fn survey(repo: &Repo, event: HookEvent) -> Result<HookSetup> {
 /// Says so if our hook starts a binary that an earlier install has left. That one may not know
 /// this one's ledger, and then keeps the gate shut whatever is reviewed.
 pub fn stale_binary(setup: &HookSetup) -> Option<Failure> {
-    let program = own::program(&setup.own_hook()?.text)?;
+    let program = super::program(&setup.own_hook()?.text)?;
     let path = Path::new(&program);
     if !is_executable(path) || is_this_binary(path) {
         return None;
@@ -88,7 +87,10 @@ fn set_aside(repo: &Repo, event: HookEvent, active: Option<&Path>) -> Vec<HookFi
     let is_active =
         active.is_some_and(|path| path.canonicalize().ok() == usual.canonicalize().ok());
     let hooks = renamed.into_iter().chain((!is_active).then_some(usual));
-    hooks.filter_map(|path| read(&path)).filter(|hook| own::is_script(&hook.text, event)).collect()
+    hooks
+        .filter_map(|path| read(&path))
+        .filter(|hook| super::is_own_script(&hook.text, event))
+        .collect()
 }
 
 /// The manager that git starts, or else the one whose file is in the work tree.
@@ -128,7 +130,7 @@ fn managed(setup: &HookSetup) -> Option<Managed> {
 /// The manager that a hook file or a hook in git's config starts.
 fn started_manager(setup: &HookSetup, is_in_husky_folder: bool) -> Option<HookManager> {
     if let Some(hook) = &setup.hook
-        && !own::is_script(&hook.text, setup.event)
+        && !super::is_own_script(&hook.text, setup.event)
     {
         if is_in_husky_folder {
             return Some(HookManager::Husky);

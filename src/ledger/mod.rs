@@ -4,16 +4,13 @@
 //! These types are a stored format: see `docs/reference.md` before changing them.
 
 pub mod convergence;
-pub mod coverage;
 pub mod covering;
 pub mod decisions;
 pub mod gated;
 pub mod kept;
 pub mod panel;
-pub mod readings;
 pub mod recording;
 mod rounds;
-mod secrets;
 pub mod store;
 pub mod tracing;
 
@@ -24,7 +21,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use self::kept::KeptFlags;
-use self::readings::PartsRead;
+use self::recording::PartsRead;
 use crate::base::error::Failure;
 use crate::base::path::RepoPath;
 use crate::base::reviewer_id::ReviewerId;

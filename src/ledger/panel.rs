@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
-use super::coverage::Chains;
+use super::covering::chains::Chains;
 use crate::base::command_line::flag;
 use crate::base::path::RepoPath;
 use crate::base::reviewer_id::ReviewerId;

@@ -20,7 +20,7 @@ use crate::finding::rule::Trace;
 use crate::finding::work::{Surroundings, Work};
 use crate::finding::{Finding, FindingId, assign_ids};
 use crate::git::Repo;
-use crate::sys::threads::both;
+use crate::sys::both;
 
 #[derive(Clone, Copy)]
 pub struct Tracing<'a> {

@@ -1,10 +1,9 @@
 //! A receipt: what one person vouches was reviewed. `schemas/receipt.json` describes the format.
 
 pub mod bearing;
-pub mod key;
+pub mod keys;
 pub mod making;
 pub mod shelf;
-pub mod signers;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};

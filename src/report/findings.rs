@@ -184,3 +184,24 @@ impl From<&Finding> for ShownFinding {
         }
     }
 }
+
+#[derive(Clone, Serialize)]
+pub struct UnstoredVerdict {
+    pub section: String,
+    pub reviewer: ReviewerId,
+    pub summary: String,
+    /// They have no ids, since the ledger gives those.
+    pub findings: Vec<Statement>,
+    pub rulings: Vec<UnstoredRuling>,
+    pub recorded_not_built: Vec<String>,
+    /// The file that holds the reviewer's output.
+    pub capture: Option<String>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct UnstoredRuling {
+    pub id: String,
+    /// `fixed` or `holds`.
+    pub ruling: &'static str,
+    pub why: String,
+}

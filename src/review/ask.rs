@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::briefing::Briefing;
+use super::brief::Briefing;
 use super::instructions::{Overview, Question};
 use super::{ReviewRequest, calling};
 use crate::base::error::{Failure, Result, refuse};
@@ -15,7 +15,7 @@ use crate::base::path::RepoPath;
 use crate::base::text;
 use crate::change::excerpt::{self, Excerpt, LEAST_PART_BYTES, MOST_PARTS};
 use crate::change::prompt::Access;
-use crate::change::shown::room;
+use crate::change::shown;
 use crate::engine::examine::{Engine, Step, Task};
 use crate::engine::grounding::Grounder;
 use crate::engine::proof::{Examined, Unproven};
@@ -26,7 +26,7 @@ use crate::ledger::store::runs::RunSummary;
 use crate::reviewer::registry::Reviewer;
 use crate::reviewer::spending::Spending;
 use crate::reviewer::stream::Usage;
-use crate::run::scratch::owned::OwnedScratch;
+use crate::run::scratch::OwnedScratch;
 use crate::sys::interrupt;
 
 const SCHEMA: &str = r#"{"type": "object", "additionalProperties": false, "required": ["answer"], "properties": {"answer": {"type": "string"}}}"#;
@@ -173,7 +173,7 @@ fn briefing(
         };
         return Err(refuse(format!("a deny rule keeps this reviewer from {path}"), hint));
     }
-    room::fit(
+    shown::fit(
         &mut briefing.brief.files,
         briefing.call_bytes,
         MOST_PARTS,

@@ -12,7 +12,7 @@ use crate::finding::rule::Presence;
 use crate::finding::sighting::Sighting;
 use crate::finding::spot::{LineMap, Spot};
 use crate::git::Repo;
-use crate::git::revisions::Differences;
+use crate::git::history::Differences;
 use crate::ledger::store::Store;
 use crate::ledger::tracing::{Traced, read_lines};
 

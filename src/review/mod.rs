@@ -3,7 +3,6 @@
 pub mod ask;
 mod assignment;
 pub mod brief;
-mod briefing;
 mod calling;
 pub mod calls;
 mod content;
@@ -11,12 +10,9 @@ pub mod guarded;
 mod history;
 pub mod instructions;
 mod known;
-mod memory;
-mod notes;
 pub mod plan;
 mod record;
 pub mod replay;
-mod reproducing;
 mod round;
 pub mod round_plan;
 pub mod schedule;
@@ -37,9 +33,9 @@ use crate::base::path::RepoPath;
 use crate::base::reviewer_id::ReviewerId;
 use crate::base::text;
 use crate::change::exclusions::Exclusions;
-use crate::change::prompt::Access;
+use crate::change::prompt::{self, Access};
 use crate::change::target::{Kind, Source, Target};
-use crate::change::{FileChange, Paths, prompt_diff};
+use crate::change::{FileChange, Paths};
 use crate::engine::roster::{NoneInstalled, Roster};
 use crate::finding::policy::Policy;
 use crate::gate::panel;
@@ -50,7 +46,7 @@ use crate::ledger::kept::KeptFlags;
 use crate::ledger::panel::Lineup;
 use crate::ledger::store::Store;
 use crate::ledger::{Ledger, PlannedCost};
-use crate::report::unstored::UnstoredVerdict;
+use crate::report::findings::UnstoredVerdict;
 use crate::report::{RepoState, Report};
 use crate::reviewer::project::Project;
 use crate::reviewer::registry::Reviewer;
@@ -274,7 +270,7 @@ pub fn prompts<'p>(request: &ReviewRequest, plan: &'p Plan) -> Vec<(&'p str, Str
         let excerpts = &assignment.call.excerpts;
         prompts.push((
             assignment.name(),
-            prompt_diff::with_diff(&instructions, Timestamp::now(), plan.files(), excerpts),
+            prompt::with_diff(&instructions, Timestamp::now(), plan.files(), excerpts),
         ));
     }
     prompts

@@ -1,24 +1,25 @@
 //! What one reviewer has to do in a round.
+//!
+//! What a plan tells the user beside its sections.
 
 use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 
-use super::brief::Brief;
-use super::briefing::{self, Briefing};
+use super::brief::{self, Brief, Briefing};
 use super::calls::{Memory, Method, PlannedCall, Workload};
 use super::history::History;
-use super::known::Known;
-use super::memory::Recall;
+use super::known::{Known, Recall};
 use super::schedule::{Constraints, PlannedSection, Schedule};
 use super::{ReviewRequest, content};
 use crate::base::error::{Result, refuse};
 use crate::base::path::RepoPath;
 use crate::base::reviewer_id::ReviewerId;
 use crate::base::secrets::added::FileSecret;
+use crate::base::text;
 use crate::change::Paths;
 use crate::change::excerpt::{self, MOST_PARTS};
-use crate::change::shown::{ShownFile, room};
+use crate::change::shown::{self, ShownFile};
 use crate::finding::content::Content;
 use crate::finding::place::overlap;
 use crate::finding::rule::{Presence, Trace};
@@ -28,9 +29,10 @@ use crate::ledger::gated::Gated;
 use crate::ledger::panel::Lineup;
 use crate::ledger::store::Store;
 use crate::ledger::tracing::Traced;
-use crate::ledger::{CROSS_CHECK, FileRecord, Ledger, PlannedCost, Section};
+use crate::ledger::{CROSS_CHECK, FileRecord, Ledger, PlannedCost, Reading, Section};
+use crate::report::formats::wording;
 use crate::reviewer::registry::Reviewer;
-use crate::sys::threads::both;
+use crate::sys::both;
 
 pub struct Plan {
     /// Its reviewer, if that is one of a panel.
@@ -86,7 +88,7 @@ impl Plan {
             both(|| repo.files(&target.tree, &[]), || Briefing::gather(repo, request));
         let mut briefing = briefing?;
         if !briefing.has_change() {
-            let left_out = briefing::left_out(target, &repo.edited_submodules()?);
+            let left_out = brief::left_out(target, &repo.edited_submodules()?);
             return Err(target::empty(target, &left_out));
         }
         let gated = Gated::of_target(repo, target)?;
@@ -115,7 +117,7 @@ impl Plan {
             store.track.takes_rulings() && request.policy.wants_ruling_on(finding, &content)
         });
         let with_findings = to_rule_on.iter().filter_map(|finding| finding.path()).collect();
-        room::fit(&mut briefing.brief.files, briefing.call_bytes, MOST_PARTS, &with_findings);
+        shown::fit(&mut briefing.brief.files, briefing.call_bytes, MOST_PARTS, &with_findings);
         briefing.brief.guarded.withhold(&mut briefing.brief.files);
         let (member, named, lineup) = (request.member(), request.named(), request.lineup());
         let reviewer = request.first_reviewer();
@@ -299,4 +301,118 @@ fn sections_by_flag(
         chosen.extend(matching.into_iter().map(|change| (change.path, name.clone())));
     }
     Ok(chosen)
+}
+
+impl Plan {
+    /// A note on each file that no call can take, and that has no review from before.
+    pub fn unreadable_notes(&self, request: &ReviewRequest) -> Vec<String> {
+        let records = self.ledger.records_of(self.member.as_ref());
+        let mut notes = Vec::new();
+        let mut denied = self.brief().guarded.files.clone();
+        for file in self.files().iter().filter(|file| file.is_unreadable()) {
+            if records.get(&file.change).is_some_and(|record| record.reading != Reading::Unread) {
+                denied.retain(|denied| denied.path != *file.path());
+            } else if file.is_too_large() {
+                notes.push(wording::too_large(file.path(), request.policy));
+            }
+        }
+        notes.extend(wording::denied(&denied, request.policy));
+        notes
+    }
+
+    /// What the user should know before anything is reviewed.
+    pub fn notes(&self, request: &ReviewRequest) -> Vec<String> {
+        let mut notes = Vec::new();
+        if self.ledger.files.iter().any(|record| record.carried_from.is_some()) {
+            notes.push("files whose change is the same on this base keep their review".to_owned());
+        }
+        notes.extend(self.carry_note.clone());
+        notes.extend(self.unused_context(request));
+        notes.extend(self.unchecked_findings(request));
+        notes.extend(self.findings_of_absent_reviewers(request));
+        notes.extend(self.left_to_other_members());
+        notes.extend(request.notes.iter().cloned());
+        notes.extend(self.briefing.notes(request));
+        for section in &self.schedule.sections {
+            let paths = section.due.iter().flat_map(|file| self.files()[*file].change.paths());
+            for cut in self.brief().guidance.for_call(&Vec::from_iter(paths)).notes {
+                if !notes.contains(&cut) {
+                    notes.push(cut);
+                }
+            }
+        }
+        notes
+    }
+
+    /// A note on the open findings that no call can be asked about, so that nobody waits for one.
+    fn unchecked_findings(&self, request: &ReviewRequest) -> Option<String> {
+        let assigned = HashSet::<_>::from_iter(
+            self.schedule.sections.iter().flat_map(|section| &section.findings),
+        );
+        let unchecked = self.ledger.open_findings().filter(|finding| {
+            let is_out_of_reach = self.brief().guarded.covers_finding(finding)
+                || request.policy.is_held_up_by(finding)
+                    && finding.may_be_fixed_in(&self.content)
+                    && !assigned.contains(&finding.number)
+                || self
+                    .files()
+                    .iter()
+                    .any(|file| file.is_unreadable() && Some(file.path()) == finding.path());
+            is_out_of_reach && !finding.is_on_secret() && !self.of_others.contains(&finding.number)
+        });
+        let ids = Vec::from_iter(unchecked.map(|finding| finding.id));
+        if ids.is_empty() || !request.target.paths.is_everything() {
+            return None;
+        }
+        Some(format!(
+            "no review can check {}, since the files are excluded, denied or too large; if it no longer holds, say why: rubber-duck resolve {} --reject WHY",
+            text::some_of(&ids),
+            ids[0]
+        ))
+    }
+
+    /// A note on the findings whose fix only a reviewer can check that is not in this run.
+    fn findings_of_absent_reviewers(&self, request: &ReviewRequest) -> Option<String> {
+        let mut absent = self.ledger.open_findings().filter(|finding| {
+            self.of_others.contains(&finding.number)
+                && !request.panel.contains(&finding.statement.reviewer)
+        });
+        let Finding { id, statement, .. } = absent.next()?;
+        let raiser = &statement.reviewer;
+        Some(format!(
+            "{raiser} raised {id} in a panel, so only it checks the fix: add --reviewer {raiser}, or name another in its place"
+        ))
+    }
+
+    fn left_to_other_members(&self) -> Option<String> {
+        let member =
+            self.member.as_ref().filter(|_| self.brief().guarded.covers_whole_project())?;
+        Some(format!("a deny rule keeps {member} from this project, so only the others review"))
+    }
+
+    /// A note if `--context` was given, and files keep a review that did not have it.
+    fn unused_context(&self, request: &ReviewRequest) -> Option<String> {
+        if !request.gives_context {
+            return None;
+        }
+        let (records, digest) =
+            (self.ledger.records_of(self.member.as_ref()), request.context_digest());
+        let mut without = 0;
+        for section in &self.schedule.sections {
+            for file in section.files.iter().filter(|file| section.due.binary_search(file).is_err())
+            {
+                let file = &self.files()[*file];
+                if file.is_unreadable() || file.is_encrypted() {
+                    continue;
+                }
+                let record = records.get(&file.change);
+                let review = record.and_then(|record| self.ledger.review(record.review));
+                without += usize::from(review.is_some_and(|review| review.context != digest));
+            }
+        }
+        (without > 0).then(|| format!(
+            "the new context was not used for {} reviewed earlier; to review with it, give it again with --all",
+            text::count(without, "file")
+        ))
+    }
 }

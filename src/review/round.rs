@@ -20,7 +20,7 @@ use crate::finding::answer::ruling_on;
 use crate::finding::statement::Statement;
 use crate::ledger::store::Store;
 use crate::ledger::{CROSS_CHECK, panel};
-use crate::report::unstored::{UnstoredRuling, UnstoredVerdict};
+use crate::report::findings::{UnstoredRuling, UnstoredVerdict};
 use crate::reviewer::registry::Reviewer;
 use crate::sys::interrupt;
 

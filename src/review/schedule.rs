@@ -6,7 +6,7 @@ use crate::base::path::RepoPath;
 use crate::base::reviewer_id::ReviewerId;
 use crate::change::excerpt::Excerpt;
 use crate::change::sections::{self, Member};
-use crate::change::shown::{ShownFile, room};
+use crate::change::shown::{self, ShownFile};
 use crate::change::skip::Omission;
 use crate::finding::content::Content;
 use crate::finding::policy::Policy;
@@ -84,7 +84,7 @@ impl Schedule {
         assign_findings(&mut sections, files, constraints);
 
         for section in &mut sections {
-            room::fill_with_deletions(files, &section.due, constraints.call_bytes);
+            shown::fill_with_deletions(files, &section.due, constraints.call_bytes);
             let excerpts = &mut section.excerpts;
             for &file in &section.due {
                 let parts = records[file].and_then(|record| record.parts.as_ref());

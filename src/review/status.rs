@@ -25,7 +25,7 @@ use crate::ledger::{Ledger, Run};
 use crate::report::{RepoState, Report, Running, Standing};
 use crate::reviewer::project::Project;
 use crate::reviewer::registry::Reviewer;
-use crate::run::scratch::purge::purge;
+use crate::run::scratch::purge;
 
 pub fn status(repo: &Repo, store: &Store) -> Result<Report> {
     let (ledger, now) = present(repo, store)?;

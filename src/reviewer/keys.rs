@@ -6,7 +6,7 @@ use super::json_settings;
 use super::project::{Project, ProjectFile};
 use super::registry::Reviewer;
 use super::terms::Account;
-use crate::base::secrets::{known, names};
+use crate::base::secrets::{mask, names};
 use crate::sys::files;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -190,7 +190,7 @@ pub fn known_secrets(project: &Project) -> Vec<String> {
         let in_project = profile.project_settings.iter().flat_map(|name| project.files_named(name));
         for text in in_home.chain(in_project.map(ProjectFile::text)).flatten() {
             let settings = json_settings::parse(&text).ok().or_else(|| toml::from_str(&text).ok());
-            known.extend(known::in_settings(&settings.unwrap_or_default().into(), false));
+            known.extend(mask::secrets_in_settings(&settings.unwrap_or_default().into(), false));
         }
     }
     known

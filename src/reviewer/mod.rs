@@ -9,7 +9,6 @@ mod claude;
 mod codex;
 mod copilot;
 pub mod definition;
-mod deny_rules;
 mod json_settings;
 pub mod keys;
 #[cfg(test)]
@@ -27,8 +26,6 @@ pub mod spending;
 pub mod stream;
 pub mod terms;
 pub mod tools;
-mod variables;
-mod version;
 
 use std::io::Write;
 use std::path::Path;

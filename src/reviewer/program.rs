@@ -1,4 +1,9 @@
 //! What reviewers that are a program share: finding it, asking it, and its command line.
+//!
+//! The variables that a model's commands get, where a CLI keeps its shell.
+//!
+//! The CLI itself needs its provider's key, and may need anything else. Its commands get only what is on
+//! the allow list of our own sandbox, and what is listed here.
 
 use std::ffi::OsStr;
 use std::io::{PipeReader, PipeWriter};
@@ -11,6 +16,7 @@ use super::profile::Profile;
 use super::stream::cause;
 use crate::base::error::{Failure, Result};
 use crate::base::text;
+use crate::sandbox::variables;
 use crate::sys::process;
 
 /// For every start of a program that is not the review itself.
@@ -122,4 +128,28 @@ pub fn version_with(program: &Path, arguments: &[&str]) -> Result<String> {
     let number =
         printed.split_whitespace().find(|word| word.starts_with(|c: char| c.is_ascii_digit()));
     Ok(text::clip(number.unwrap_or("unknown").trim_end_matches('.'), 40))
+}
+
+const FURTHER: &[&str] = &[
+    "SHELL",
+    "PWD",
+    "TERM",
+    "XDG_CACHE_HOME",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    // A run sets these four itself.
+    "GH_CONFIG_DIR",
+    "GLAB_CONFIG_DIR",
+    "GIT_CONFIG_PARAMETERS",
+    "RUBBER_DUCK_REVIEW",
+    // The copy of a partial clone fetches with these.
+    "SSH_AUTH_SOCK",
+    "NO_PROXY",
+    "no_proxy",
+];
+
+/// The names on the allow list.
+pub fn variables_for_commands() -> Vec<&'static str> {
+    let proxies = variables::proxies().filter(|name| !FURTHER.contains(name));
+    variables::ALLOWED.iter().chain(FURTHER).copied().chain(proxies).collect()
 }

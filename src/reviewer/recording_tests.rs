@@ -5,8 +5,8 @@ use std::path::Path;
 use proptest::prelude::*;
 
 use super::registry::Reviewer;
+use super::stream::decoding::Lines;
 use super::stream::judge::Judge;
-use super::stream::lines::Lines;
 use crate::base::error::{FailureKind, Result};
 use crate::base::roots::Roots;
 use crate::commands::launcher::verdict::Verdict;

@@ -1,19 +1,32 @@
 //! Every reviewer by name: those that this binary knows, and those that the user defines.
+//!
+//! The oldest version of each CLI that we run.
+//!
+//! An older one lacks some of the switches that keep a model from reading or writing, and codex ignores a
+//! setting that it does not know. So we stop, and do not go on with less protection.
+//!
+//! The paths that a reviewer may not read: whatever the user keeps from any agent that we know.
+//!
+//! People write a deny rule for the agent that they work with, and a second opinion comes from another
+//! vendor. So `Read(./billing/**)` in claude's settings keeps `billing/` from codex too.
 
+use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::OnceLock;
+use std::path::PathBuf;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use clap::builder::PossibleValue;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::acp::{gemini, opencode, qwen};
+use super::acp::{self, gemini, opencode, qwen};
 use super::call::Sandbox;
 use super::profile::{Profile, ReviewerKind};
 use super::project::Project;
-use super::terms::Terms;
-use super::{Adapter, claude, codex, copilot, deny_rules};
-use crate::base::error::{Result, refuse};
+use super::terms::{Terms, with_real_paths};
+use super::{Adapter, claude, codex, copilot};
+use crate::base::error::{Failure, FailureKind, Result, refuse};
 use crate::base::reviewer_id::ReviewerId;
+use crate::change::deny_rules::ReadRules;
 
 /// In the order in which they are tried.
 static BUILT_IN: &[Reviewer] = &[
@@ -76,7 +89,7 @@ impl Reviewer {
     /// Its adapter's terms, with the deny rules of all known agents.
     pub fn terms(self, project: &Project) -> Result<Terms> {
         let terms = self.0.terms(project)?;
-        Ok(Terms { rules: deny_rules::with_those_of_others(self, terms.rules, project)?, ..terms })
+        Ok(Terms { rules: with_deny_rules_of_others(self, terms.rules, project)?, ..terms })
     }
 
     pub fn profile(self) -> &'static Profile {
@@ -153,5 +166,113 @@ impl clap::ValueEnum for Reviewer {
 
     fn to_possible_value(&self) -> Option<PossibleValue> {
         Some(PossibleValue::new(self.name()))
+    }
+}
+
+impl Reviewer {
+    /// Fails if the installed CLI is too old. It is asked once. One that does not start is left to its call,
+    /// which says why.
+    pub fn check_version(self) -> Result<()> {
+        static CHECKED: Mutex<BTreeMap<&str, Result<()>>> = Mutex::new(BTreeMap::new());
+        if self.profile().oldest_version.is_empty() {
+            return Ok(());
+        }
+        let ask =
+            || self.adapter().version().map_or(Ok(()), |version| self.accept_version(&version));
+        let mut checked = CHECKED.lock().unwrap_or_else(PoisonError::into_inner);
+        checked.entry(self.name()).or_insert_with(ask).clone()
+    }
+
+    pub fn accept_version(self, version: &str) -> Result<()> {
+        let (oldest, install) = (self.profile().oldest_version, self.profile().install);
+        if !is_before(version, oldest) {
+            return Ok(());
+        }
+        let reason = format!("{self} {version} is too old: rubber-duck needs {oldest} or later");
+        Err(Failure::new(FailureKind::Missing, reason)
+            .with_hint(format!("update it with `{install}`")))
+    }
+}
+
+/// A build from source calls itself `0.0.0`, and counts as new, as does a version that is no number.
+pub(super) fn is_before(version: &str, oldest: &str) -> bool {
+    let numbers = |version: &str| {
+        Vec::from_iter(
+            version.split(['.', '-', '+']).take(3).map_while(|part| part.parse::<u32>().ok()),
+        )
+    };
+    let installed = numbers(version);
+    installed.iter().any(|number| *number > 0) && installed < numbers(oldest)
+}
+
+/// The reviewer's `own` rules, and those of every other agent.
+pub fn with_deny_rules_of_others(
+    reviewer: Reviewer,
+    mut own: ReadRules,
+    project: &Project,
+) -> Result<ReadRules> {
+    let mut others = deny_rules_of_agents(project, Some(reviewer))?;
+    // Somebody who adds `billing/prod.json` and its rule in one change does not want that file sent.
+    if let Some(edited) = project.as_edited() {
+        let rules = deny_rules_of_agents(&edited, None)?.0.into_iter();
+        others.0.extend(rules.map(|mut rule| {
+            rule.is_new = true;
+            rule
+        }));
+    }
+    // A rule that names a place in the main worktree by its absolute path means the same files here.
+    if let Some(main) = &project.main_root {
+        others.0.extend([&others, &own].map(|rules| rules.moved(main, &project.root).0).concat());
+    }
+    // A rule on the whole project only says where that one CLI may work.
+    others.0.retain(|rule| {
+        !rule.allows && ReadRules(vec![rule.clone()]).denial(&project.root).is_none()
+    });
+    // What one CLI may read opens nothing that another must not.
+    own.0.retain(|rule| !rule.allows || others.denial(&rule.literal_start()).is_none());
+    own.0.extend(others.0);
+    Ok(own)
+}
+
+/// The rules of each agent that we know, but for `left_out`.
+fn deny_rules_of_agents(project: &Project, left_out: Option<Reviewer>) -> Result<ReadRules> {
+    let mut rules = with_real_paths(acp::deny_rules(project)?);
+    for cli in Reviewer::clis().filter(|cli| Some(*cli) != left_out) {
+        rules.0.extend(cli.adapter().terms(project)?.rules.0);
+    }
+    Ok(rules)
+}
+
+/// The places that the rules deny now, for Landlock, which knows no patterns.
+pub fn denied_places(rules: &ReadRules) -> Result<Vec<PathBuf>> {
+    const MOST_VISITED: usize = 500_000;
+    let (mut denied, mut to_visit) = (Vec::new(), vec![PathBuf::from("/")]);
+    for _ in 0..MOST_VISITED {
+        let Some(place) = to_visit.pop() else { return Ok(denied) };
+        if !place.is_symlink() && place.is_dir() && rules.differ_beneath(&place) {
+            let entries = std::fs::read_dir(&place).into_iter().flatten().flatten();
+            to_visit.extend(entries.map(|entry| entry.path()));
+        } else if rules.denial(&place).is_some() {
+            denied.push(place);
+        }
+    }
+    let reason = "the wildcards in the deny rules cover too many files for Landlock to hide them";
+    Err(Failure::new(FailureKind::Policy, reason).with_hint(
+        "use another CLI, or `rubber-duck review`, whose tools apply the rules themselves",
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn versions_compare_as_numbers() {
+        for version in ["0.99.9", "0.177.2", "0.129.0-alpha.3", "0.9"] {
+            assert!(is_before(version, "0.177.3"), "{version}");
+        }
+        for version in ["0.177.3", "0.177.3-1", "0.1000.0", "1.0.0", "0.0.0", "unknown"] {
+            assert!(!is_before(version, "0.177.3"), "{version}");
+        }
     }
 }

@@ -4,16 +4,15 @@
 use std::path::PathBuf;
 
 use super::job::{Job, Workdir};
-use super::late_files;
 use super::scratch::Scratch;
 use super::scratch::record::Protection;
-use super::start_dir::StartDir;
+use super::start_dir::{self, StartDir};
 use crate::base::error::{Failure, FailureKind, Result};
 use crate::base::path::RepoPath;
 use crate::base::text;
 use crate::change::Paths;
-use crate::git::snapshot::Snapshot;
-use crate::git::{Repo, display};
+use crate::git::Repo;
+use crate::git::snapshot::{self, Snapshot};
 use crate::reviewer::call::{Role, Sandbox};
 use crate::reviewer::keys::{self, Service};
 use crate::reviewer::program::Invocation;
@@ -37,7 +36,7 @@ impl Hardening<'_> {
     pub fn apply(&self, scratch: &Scratch, invocation: &mut Invocation) -> Result<Protection> {
         let Self { job, start, terms } = *self;
         if invocation.gets_files_late {
-            late_files::check_place(&start.cwd, &job.project.root)?;
+            start_dir::check_place(&start.cwd, &job.project.root)?;
         } else if self.has_own_tools() && invocation.command.get_current_dir() == Some(&start.cwd) {
             let program = invocation.command.get_program().as_ref();
             shims::check_start_among_files(program, || self.changed_paths())?;
@@ -48,7 +47,7 @@ impl Hardening<'_> {
 
         process::remove_env(&mut invocation.command, |name| self.withholds(name));
         if self.has_own_tools() {
-            invocation.command.envs(display::neutral_environment(&start.cwd, &private)?);
+            invocation.command.envs(snapshot::neutral_environment(&start.cwd, &private)?);
             invocation.unenforced.extend(terms.own_tool_gaps.iter().cloned());
         }
         if !self.needs().contains(&Service::GitHub) {

@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use super::harden::Hardening;
 use super::job::{Job, Workdir};
-use super::offer::{admitted, saved};
+use super::offer;
 use super::recorder::Recorder;
 use super::scratch::Scratch;
 use super::scratch::record::Protection;
 use super::start_dir::StartDir;
 use super::supervise::supervise;
 use crate::base::error::{Failure, Result};
-use crate::change::prompt_diff::before_diff;
+use crate::change::prompt::before_diff;
 use crate::reviewer::call::{Call, CallEnd, Sandbox, Tools};
 use crate::reviewer::program::Invocation;
 use crate::reviewer::terms::Terms;
@@ -70,7 +70,7 @@ impl<'a> MonitorHost<'a> {
             }
             if !terms.has_shell {
                 let directory = fs_err::canonicalize(scratch.path())?.join("diff");
-                let note = saved::saved_diffs(repo, &request, &terms.rules, &directory)?;
+                let note = offer::saved_diffs(repo, &request, &terms.rules, &directory)?;
                 if !note.is_empty() {
                     readable.push(directory);
                     prompt += &note;
@@ -80,7 +80,7 @@ impl<'a> MonitorHost<'a> {
                 default_base = repo.default_base()?;
             }
         }
-        let mut commands = admitted::git_commands(&request, default_base.as_deref());
+        let mut commands = offer::git_commands(&request, default_base.as_deref());
         commands.extend(job.options.allow_commands.iter().cloned());
         let copies = [std::slice::from_ref(&start.root().to_owned()), &readable].concat();
         let copies = Vec::from_iter(copies.iter().filter_map(|copy| copy.canonicalize().ok()));

@@ -6,11 +6,10 @@
 //! a killed monitor leaves a free lock that tells the next command to.
 
 pub mod capture;
+mod diff_pieces;
 mod harden;
 mod host;
 pub mod job;
-mod late_files;
-mod masked_log;
 pub mod monitor;
 mod offer;
 pub mod options;

@@ -11,7 +11,7 @@ use super::scratch::Scratch;
 use super::scratch::record::{LaunchRecord, NOT_FOUND, Reservation};
 use super::start_dir::{EmptyFolder, StartDir};
 use crate::base::error::{Failure, FailureKind, Result, misuse};
-use crate::git::tracked::Watch;
+use crate::git::index::Watch;
 use crate::reviewer::call::CallEnd;
 use crate::sandbox::confinement::Confinement;
 use crate::sys::{interrupt, process};

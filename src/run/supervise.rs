@@ -11,10 +11,9 @@ use nix::errno::Errno;
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 
-use super::late_files::LateFiles;
-use super::masked_log::MaskedLog;
-use super::recorder::Recorder;
+use super::recorder::{MaskedLog, Recorder};
 use super::scratch::{GRACE, Scratch};
+use super::start_dir::LateFiles;
 use crate::base::error::{Context, Failure, Result};
 use crate::base::limits;
 use crate::reviewer::call::CallEnd;

@@ -6,7 +6,6 @@
 //! the test in `proof`.
 
 mod bubblewrap;
-mod cloned;
 pub mod confinement;
 pub mod execute;
 pub mod proof;
@@ -143,7 +142,7 @@ impl CommandSandbox {
             tree.access == Access::Layered && tree.place.starts_with(&view.place)
         }));
         for tree in in_copy {
-            cloned::copy_into(view, &tree)?;
+            view::copy_into(view, &tree)?;
         }
         // A command that installs cannot work with a cache that it may only read, so it starts with none.
         view.trees.retain(|tree| !(tree.is_cache && view.has_network));

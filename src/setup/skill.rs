@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::Installed;
 use crate::base::error::{Context, Result, refuse};
 use crate::config::criteria::SHARED_SKILLS;
-use crate::hooks::own::{self, SIGNATURE};
+use crate::hooks::{self, SIGNATURE};
 use crate::reviewer::registry::Reviewer;
 use crate::sys::files;
 
@@ -90,7 +90,7 @@ fn installed(skills: &[(PathBuf, &str)]) -> Result<Vec<PathBuf>> {
             continue;
         }
         if !String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).contains(SIGNATURE) {
-            return Err(refuse(own::not_ours(path.display()), "move that skill aside first"));
+            return Err(refuse(hooks::not_ours(path.display()), "move that skill aside first"));
         }
         installed.push(path.clone());
     }

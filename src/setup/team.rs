@@ -8,7 +8,7 @@ use crate::base::error::{Result, refuse};
 use crate::change::exclusions::SETTINGS_FILE;
 use crate::config::signer;
 use crate::git::Repo;
-use crate::receipt::key;
+use crate::receipt::keys;
 use crate::sys::files;
 
 const WORKFLOWS: &str = ".github/workflows";
@@ -19,7 +19,7 @@ pub const UNKNOWN_ACTION: &str = "OWNER/rubber-duck@COMMIT";
 
 /// Lists the user's public key in `signers`, and changes nothing else in the file.
 pub fn add_signer(repo: &Repo, named_key: Option<&Path>) -> Result<Installed> {
-    let signer = key::public(repo, named_key)?;
+    let signer = keys::public_key(repo, named_key)?;
     let by_hand = format!("add this key to `signers` yourself: {}", signer.line());
     let path = repo.root.join(SETTINGS_FILE);
     refuse_link(repo, &path, &by_hand)?;

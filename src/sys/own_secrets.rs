@@ -4,8 +4,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use crate::base::path::RepoPath;
-use crate::base::secrets::known;
-use crate::base::secrets::mask::Mask;
+use crate::base::secrets::mask::{self, Mask};
 
 /// The mask that also knows the secrets in our own variables.
 pub fn mask() -> &'static Mask {
@@ -20,7 +19,7 @@ pub fn mask_with(others: Vec<String>) -> Mask {
 
 fn in_variables() -> impl Iterator<Item = String> {
     std::env::vars_os().flat_map(|(name, value)| {
-        known::in_variable(&name.to_string_lossy(), &value.to_string_lossy())
+        mask::secrets_in_variable(&name.to_string_lossy(), &value.to_string_lossy())
     })
 }
 

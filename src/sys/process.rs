@@ -1,12 +1,14 @@
 //! Running a helper program: no shell, bounded in time and output, and never left behind.
+//!
+//! A helper program that stays running and answers one question after another.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, BufReader, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use nix::libc;
@@ -16,7 +18,7 @@ use nix::unistd::Pid;
 use super::{interrupt, own_secrets};
 use crate::base::error::{Context, Failure, Result};
 use crate::base::limits;
-use crate::base::secrets::{known, tokens};
+use crate::base::secrets::{mask, tokens};
 
 /// How often a silent child is checked for having exited while another holds its pipes.
 const EXIT_CHECK: Duration = Duration::from_millis(200);
@@ -124,7 +126,9 @@ pub fn is_gitlab_credential(name: &str) -> bool {
     let job_token = std::env::var("CI_JOB_TOKEN").unwrap_or_default();
     names_gitlab_token(name)
         || tokens::has_gitlab_token(&value)
-        || known::in_variable("CI_JOB_TOKEN", &job_token).iter().any(|part| value.contains(part))
+        || mask::secrets_in_variable("CI_JOB_TOKEN", &job_token)
+            .iter()
+            .any(|part| value.contains(part))
 }
 
 /// Removes the inherited variables whose names satisfy `unwanted`.
@@ -291,6 +295,61 @@ pub fn leave_keyring(command: &mut Command) {
 pub fn in_own_session(command: &mut Command) {
     // SAFETY: `setsid` is async-signal-safe and touches no memory.
     unsafe { command.pre_exec(|| nix::unistd::setsid().map(drop).map_err(io::Error::from)) };
+}
+
+/// Dropping it closes the program's pipes, which ends the program. Nobody waits for that here, since a
+/// monitor collects all of its children in one place.
+pub struct Dialogue {
+    child: Child,
+    questions: ChildStdin,
+    answers: BufReader<TimedPipe>,
+}
+
+pub struct TimedPipe {
+    pipe: ChildStdout,
+    deadline: Instant,
+}
+
+impl Dialogue {
+    pub fn start(command: &mut Command) -> io::Result<Self> {
+        let mut child =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+        let (questions, pipe) =
+            child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+        let answers =
+            BufReader::with_capacity(1 << 16, TimedPipe { pipe, deadline: Instant::now() });
+        Ok(Self { child, questions, answers })
+    }
+
+    /// Sends one question. Reading the answer fails after the deadline, and when we are asked to cancel.
+    pub fn send(
+        &mut self,
+        question: &[u8],
+        deadline: Instant,
+    ) -> io::Result<&mut BufReader<TimedPipe>> {
+        self.questions.write_all(question)?;
+        self.answers.get_mut().deadline = deadline;
+        Ok(&mut self.answers)
+    }
+
+    /// Ends a program that is still working on an answer.
+    pub fn abandon(mut self) {
+        let _ = self.child.kill();
+    }
+}
+
+impl Read for TimedPipe {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(remaining) = self.deadline.checked_duration_since(Instant::now())
+            && !interrupt::is_requested()
+        {
+            let awaited = Vec::from_iter([self.pipe.as_fd()].into_iter().chain(interrupt::fd()));
+            if interrupt::readable(&awaited, Some(remaining))[0] {
+                return self.pipe.read(buffer);
+            }
+        }
+        Err(io::ErrorKind::TimedOut.into())
+    }
 }
 
 #[cfg(test)]

@@ -10,8 +10,6 @@
 //! blocked, and a wrong guess there costs the user a commit, so only a secret that `is_convincing` counts.
 
 pub mod added;
-mod assignment;
-pub mod known;
 mod look;
 pub mod mask;
 pub mod names;
@@ -63,7 +61,7 @@ fn find(path: Option<&RepoPath>, text: &str) -> Vec<Found> {
     found.extend(tokens::find(text));
     found.extend(url::find(text));
     if let Some(path) = path.filter(|path| is_secret(path)) {
-        found.extend(secret_file::find(path, text));
+        found.extend(secret_file::find_in_secret_file(path, text));
     }
     found
 }

@@ -6,8 +6,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::added::{ChangeSecrets, in_file};
-use super::known::{in_settings, in_variable};
-use super::mask::Mask;
+use super::mask::{Mask, secrets_in_settings, secrets_in_variable};
 use super::names::is_secret;
 use super::*;
 use crate::base::path::RepoPath;
@@ -289,7 +288,7 @@ fn a_variable_is_known_only_if_code_would_not_hold_its_value_by_chance() {
         ("PWD", "work/project2"),
         ("DATABASE_URL", "postgres://postgres:postgres@localhost/app"),
     ] {
-        assert_eq!(in_variable(name, value), [""; 0], "{name}");
+        assert_eq!(secrets_in_variable(name, value), [""; 0], "{name}");
     }
     for (name, value) in [
         ("NPM_TOKEN", "invented-9f8e7d6c5b4a"),
@@ -298,7 +297,7 @@ fn a_variable_is_known_only_if_code_would_not_hold_its_value_by_chance() {
         ("GATEWAY_API_KEY", "correct_horse_battery"),
         ("SECRET_KEY", "correct_horse_battery"),
     ] {
-        assert_eq!(in_variable(name, value), [value], "{name}");
+        assert_eq!(secrets_in_variable(name, value), [value], "{name}");
     }
     let secret = random(10, 1);
     for (name, value) in [
@@ -307,16 +306,19 @@ fn a_variable_is_known_only_if_code_would_not_hold_its_value_by_chance() {
         ("CUSTOM_HEADERS", "Authorization: Bearer @"),
         ("GOOGLE_CREDENTIALS", r#"{"client_secret": "@"}"#),
     ] {
-        assert!(in_variable(name, &value.replace('@', &secret)).contains(&secret), "{name}");
+        assert!(
+            secrets_in_variable(name, &value.replace('@', &secret)).contains(&secret),
+            "{name}"
+        );
     }
-    assert_eq!(in_variable("DATABASE_URL", &format!("pg://app:{secret}@db/app")), [secret]);
+    assert_eq!(secrets_in_variable("DATABASE_URL", &format!("pg://app:{secret}@db/app")), [secret]);
 }
 
 #[test]
 fn an_eager_mask_also_hides_what_could_be_a_key() {
     let settings =
         json!({"model": "a-model", "env_key": "MY_KEY", "http_headers": {"a": "open sesame"}});
-    let known = in_settings(&settings, false);
+    let known = secrets_in_settings(&settings, false);
     assert_eq!(known, ["open sesame"]);
     let text =
         format!("a-model: open sesame, sk-ab***yz ({}) at https://me:pw@host/v1.", random(16, 1));

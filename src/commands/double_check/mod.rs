@@ -1,14 +1,12 @@
 //! `double-check`: its flags and its exit code.
 
 mod agents;
-mod check_sandbox;
 mod cost;
 mod deliver;
 mod failure;
 mod fix;
 mod folder;
 mod head;
-mod journal;
 mod page;
 mod post;
 mod prompts;
@@ -21,7 +19,6 @@ pub mod rules;
 mod session;
 mod setup;
 mod stages;
-mod threads;
 mod workspace;
 
 use std::time::Duration;

@@ -1,4 +1,6 @@
 //! Stage 04: the comment, its findings inline, and the labels, read back; then the report.
+//!
+//! Findings on their lines. The comment has them all, so a fault here costs only a note.
 
 use std::path::PathBuf;
 
@@ -9,11 +11,15 @@ use super::publication::Publication;
 use super::rules::comment;
 use super::rules::ending::{Ending, Label, LabelStep};
 use super::rules::history::Trust;
+use super::rules::inline::Threads;
 use super::rules::receipt::Receipt;
+use super::rules::review::ReviewSummary;
 use super::session::Session;
-use super::threads;
 use super::workspace::PullChange;
-use crate::base::error::{Context, FailureKind, Result};
+use crate::base::error::{Context, Failure, FailureKind, Result};
+use crate::base::text::count;
+use crate::github::Write;
+use crate::github::transport::Attempts;
 use crate::github::types::{Comment, InlineComment};
 
 /// A publication that is on GitHub, as read back from there.
@@ -86,7 +92,7 @@ pub fn dry_run(session: &Session<'_>, publication: Publication) -> Result<DryRun
     };
     Ok(DryRun {
         comments: curated.into_iter().chain(notice).collect(),
-        inline: threads::planned(session, &publication)?,
+        inline: planned_threads(session, &publication)?,
         label_changes: publication.ending().label_steps().iter().map(describe).collect(),
         report: publication.report(session, "- dry run: nothing was posted\n")?,
         publication,
@@ -138,7 +144,7 @@ fn post_and_verify(
             |comments, _| posted_notice(trust, ending, comments),
         )?;
     }
-    threads::update(session, &mut guard, &publication)?;
+    update_threads(session, &mut guard, &publication)?;
     while let Some(step) = ending.label_steps().get(publication.steps_done) {
         guard.change_label(*step)?;
         publication.steps_done += 1;
@@ -179,4 +185,81 @@ fn post_and_verify(
 fn posted_notice(trust: &Trust, ending: Ending, comments: &[Comment]) -> Option<Comment> {
     let kind = ending.notice()?;
     comments.iter().find(|comment| trust.marker(comment, kind).is_some()).cloned()
+}
+
+/// Posts the findings that have no thread yet, and resolves the threads that are done with.
+pub fn update_threads(
+    session: &Session<'_>,
+    guard: &mut HeadGuard<'_>,
+    publication: &Publication,
+) -> Result<()> {
+    let Some(summary) = publication.summary() else { return Ok(()) };
+    let inline = match post(session, guard, summary, publication.receipt()) {
+        Ok(inline) => Ok(inline),
+        Err(failure) => {
+            note_or_fail(session, "the findings are only in the comment", failure)?;
+            session.github.inline_comments()
+        }
+    };
+    inline
+        .and_then(|inline| resolve(session, guard, summary, &inline))
+        .or_else(|failure| note_or_fail(session, "our threads stay open", failure))
+}
+
+fn resolve(
+    session: &Session<'_>,
+    guard: &mut HeadGuard<'_>,
+    summary: &ReviewSummary,
+    inline: &[Comment],
+) -> Result<()> {
+    let done_with = Threads::of(inline, &session.trust).done_with(summary);
+    if done_with.is_empty() {
+        return Ok(());
+    }
+    guard.confirm()?;
+    let threads = session.github.resolve_threads(&done_with)?;
+    if threads > 0 {
+        session.note(&format!("resolved {}", count(threads, "thread")));
+    }
+    Ok(())
+}
+
+/// What `update` would post.
+pub fn planned_threads(
+    session: &Session<'_>,
+    publication: &Publication,
+) -> Result<Vec<InlineComment>> {
+    let Some(summary) = publication.summary() else { return Ok(Vec::new()) };
+    let inline = session.github.inline_comments()?;
+    let review = Threads::of(&inline, &session.trust).review(summary, publication.receipt());
+    Ok(review.map(|review| review.comments).unwrap_or_default())
+}
+
+/// Posts the review, and returns the inline comments that were there before. An unanswered POST may
+/// have been stored, so every attempt looks first.
+fn post(
+    session: &Session<'_>,
+    guard: &mut HeadGuard<'_>,
+    summary: &ReviewSummary,
+    receipt: &Receipt,
+) -> Result<Vec<Comment>> {
+    let mut attempts = Attempts::default();
+    loop {
+        let inline = session.github.inline_comments()?;
+        let threads = Threads::of(&inline, &session.trust);
+        let Some(review) = threads.review(summary, receipt) else { return Ok(inline) };
+        guard.confirm()?;
+        if session.github.write(&Write::Review(&review), &mut attempts)? {
+            return Ok(inline);
+        }
+    }
+}
+
+/// Notes a fault of GitHub or of the system with its `consequence`. Any other failure ends the run.
+fn note_or_fail(session: &Session<'_>, consequence: &str, failure: Failure) -> Result<()> {
+    if !matches!(failure.kind, FailureKind::Crash | FailureKind::System) {
+        return Err(failure);
+    }
+    session.note(&format!("{consequence}: {failure}"));
+    Ok(())
 }

@@ -7,8 +7,7 @@ use std::time::Instant;
 use serde_json::Value;
 
 use super::publication::flaw;
-use super::rules::answer::{self, Answer, Class, Item};
-use super::rules::places::ItemPlace;
+use super::rules::answer::{self, Answer, Class, Item, ItemPlace};
 use super::session::Session;
 use super::setup::Setup;
 use super::{agents, prompts};
@@ -18,7 +17,7 @@ use crate::change::Paths;
 use crate::change::excerpt::{self, Excerpt};
 use crate::change::exclusions::SETTINGS_FILE;
 use crate::change::prompt::Access;
-use crate::change::shown::{ShownFile, room};
+use crate::change::shown::{self, ShownFile};
 use crate::engine::examine::{Engine, Step, Task};
 use crate::engine::grounding::Grounder;
 use crate::engine::proof::Examined;
@@ -115,9 +114,9 @@ fn gather(
     let files = &mut brief.files;
     let mut in_scope = Vec::from_iter(0..files.len());
     in_scope.retain(|file| setup.scope.includes(files[*file].path()));
-    room::fit(files, most_bytes, 1, &HashSet::new());
-    room::shorten_locks_without_room(files, &in_scope, most_bytes);
-    room::fill_with_deletions(files, &in_scope, most_bytes);
+    shown::fit(files, most_bytes, 1, &HashSet::new());
+    shown::shorten_locks_without_room(files, &in_scope, most_bytes);
+    shown::fill_with_deletions(files, &in_scope, most_bytes);
     let excerpts = in_scope.iter().map(|file| Excerpt::whole(files, *file)).collect();
     Ok((brief, excerpts))
 }

@@ -8,7 +8,7 @@ use super::cost::Cost;
 use super::failure::blocked;
 use super::folder::{Folder, Stage};
 use super::head::LiveHead;
-use super::journal::Journal;
+use super::publication::Journal;
 use super::rights::{self, Rights};
 use super::rules::history::Trust;
 use super::stages::{DoubleCheckRequest, MarkerState};
@@ -18,13 +18,13 @@ use crate::change::exclusions::Exclusions;
 use crate::config::double_check::DoubleCheckSettings;
 use crate::config::settings::Settings;
 use crate::git::{Repo, version};
-use crate::github::address::RepoName;
-use crate::github::{GitHub, remotes};
+use crate::github::GitHub;
+use crate::github::address::{self, RepoName};
 use crate::reviewer::project::Project;
 use crate::reviewer::registry::Reviewer;
 use crate::reviewer::stream::Usage;
 use crate::run::options::Options;
-use crate::run::scratch::purge;
+use crate::run::scratch;
 use crate::sys::interrupt;
 
 pub struct Session<'a> {
@@ -71,7 +71,8 @@ impl<'a> Session<'a> {
             return Err(refuse("double-check needs git 2.39", version::UPDATE));
         }
         let here = Repo::find(Path::new("."))?;
-        let remotes = here.as_ref().map(remotes::of_checkout).transpose()?.unwrap_or_default();
+        let remotes =
+            here.as_ref().map(address::repository_of_checkout).transpose()?.unwrap_or_default();
         let repo = repository(request, &remotes)?;
         let mut github = GitHub::new(repo.clone(), request.pull.number, request.timeouts, note)?;
         let folder = match &here {
@@ -87,7 +88,7 @@ impl<'a> Session<'a> {
         }
         let login = github.own_login()?;
 
-        purge::purge().iter().for_each(|problem| note(problem));
+        scratch::purge().iter().for_each(|problem| note(problem));
         let is_checkout =
             remotes.iter().any(|remote| remote.is_same(&repo) || remote.is_same(&github.repo));
         let checkout = if is_checkout { here } else { None };
@@ -210,7 +211,7 @@ fn unnamed_repository(request: &DoubleCheckRequest, remotes: &[RepoName]) -> Res
             )
         });
     }
-    remotes::first_on_github(remotes).cloned().ok_or_else(|| {
+    address::first_on_github(remotes).cloned().ok_or_else(|| {
         let mut hint =
             format!("name it: rubber-duck double-check {} ORG/REPO", request.pull.number);
         if !remotes.is_empty() {

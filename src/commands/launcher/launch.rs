@@ -1,17 +1,29 @@
 //! Launching a reviewer on the caller's own prompt. `note` is told what is going on.
+//!
+//! Which prompt files a launch accepts.
+//!
+//! A predictable path in a shared directory lets another agent replace the prompt before it
+//! is read, so the file must be in a minted directory or in the work tree under review.
+//!
+//! `prepare`: a prompt path that no other caller can have been given.
 
-use std::path::Path;
+use std::fs::File;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
 
-use super::{prompt_file, verdict};
-use crate::base::error::Result;
+use nix::libc;
+
+use super::verdict;
+use crate::base::error::{Result, refuse};
+use crate::git::Repo;
 use crate::reviewer::call::Role;
 use crate::reviewer::project::Project;
 use crate::reviewer::registry::Reviewer;
 use crate::run::capture::Capture;
 use crate::run::job::{Job, Lifetime, Progress, Started, Workdir};
 use crate::run::options::Options;
-use crate::run::scratch::purge::purge;
-use crate::sys::interrupt;
+use crate::run::scratch::{self, purge};
+use crate::sys::{files, interrupt};
 
 /// Returns once the review has started. A missing reviewer shows only at extraction.
 pub fn in_background(
@@ -20,7 +32,7 @@ pub fn in_background(
     options: Options,
     note: fn(&str),
 ) -> Result<Started> {
-    start(reviewer, &prompt_file::read(prompt_file)?, options, Lifetime::Background, note)
+    start(reviewer, &read_prompt_file(prompt_file)?, options, Lifetime::Background, note)
 }
 
 /// Returns once the review has ended.
@@ -30,7 +42,7 @@ pub fn in_foreground(
     options: Options,
     note: fn(&str),
 ) -> Result<Capture> {
-    let prompt = prompt_file::read(prompt_file)?;
+    let prompt = read_prompt_file(prompt_file)?;
     if !reviewer.adapter().is_installed() {
         return Err(reviewer.profile().not_installed());
     }
@@ -75,4 +87,69 @@ fn start(
         note(&format!("{refusal}: reviewing an unsandboxed snapshot copy at {}", copy.display()));
     }
     Ok(started)
+}
+
+const HINT: &str =
+    "run `rubber-duck prepare <section>` and write the prompt to the path that it prints";
+
+pub fn read_prompt_file(path: &Path) -> Result<String> {
+    let name = format!("prompt file {}", path.display());
+    let absolute = std::path::absolute(path).map_err(|error| files::unreadable(&name, &error))?;
+    let directory = absolute.parent().unwrap_or(&absolute);
+    if !scratch::is_prompt_dir(directory) && !is_in_work_tree(directory)? {
+        let message = "prompt file must live in a directory minted by `rubber-duck prepare`, or in the git work tree under review";
+        return Err(refuse(format!("{message}: {}", path.display()), HINT));
+    }
+    let linked =
+        || refuse(format!("{name} must be a regular file, not a symlink or hard link"), HINT);
+    // Checked on the open file, so that it cannot be swapped between the check and the read.
+    let file = match File::options()
+        .read(true)
+        .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK)
+        .open(path)
+    {
+        Ok(file) => file,
+        Err(error) if error.raw_os_error() == Some(libc::ELOOP) => return Err(linked()),
+        Err(error) => return Err(files::unreadable(&name, &error)),
+    };
+    let metadata = file.metadata()?;
+    if !metadata.is_file() || metadata.nlink() > 1 {
+        return Err(linked());
+    }
+    let prompt = files::read_text_from(file, &name)?;
+    if prompt.trim().is_empty() {
+        return Err(refuse(
+            format!("prompt file is empty: {}", path.display()),
+            "write the review request into it first",
+        ));
+    }
+    Ok(prompt)
+}
+
+fn is_in_work_tree(directory: &Path) -> Result<bool> {
+    let (Some(repo), Ok(directory)) = (Repo::find(Path::new("."))?, directory.canonicalize())
+    else {
+        return Ok(false);
+    };
+    Ok(directory.starts_with(&repo.root) && !directory.starts_with(&repo.git_dir))
+}
+
+/// Leaves room for `.md` in a file name.
+const LONGEST_NAME: usize = 200;
+
+pub fn is_section_name(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+        && !name.contains("..")
+        && name.len() <= LONGEST_NAME
+}
+
+pub fn new_prompt_path(section: &str) -> Result<PathBuf> {
+    if !is_section_name(section) {
+        return Err(refuse(
+            format!("prepare needs one section name, and {section:?} is none"),
+            "start with a letter or digit, and use only letters, digits, `.`, `_` and `-`",
+        ));
+    }
+    Ok(scratch::mint_prompt_dir()?.join(format!("{section}.md")))
 }

@@ -3,11 +3,8 @@
 //! The commands that replace run-review.mts. They run the caller's own prompt, and store no pass.
 
 mod extract;
-mod launch;
-pub mod prepare;
-mod prompt_file;
+pub mod launch;
 pub mod verdict;
-mod wait;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -24,7 +21,7 @@ use crate::reviewer::registry::Reviewer;
 use crate::run::capture::Capture;
 use crate::run::job::Started;
 use crate::run::monitor;
-use crate::run::scratch::purge::purge;
+use crate::run::scratch::purge;
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 3600;
 
@@ -108,7 +105,7 @@ pub fn prepare(sections: &[String]) -> Result<Exit> {
             "name the prompt, as in `rubber-duck prepare api`",
         ));
     };
-    let path = prepare::prepare(section)?;
+    let path = launch::new_prompt_path(section)?;
     purge().iter().for_each(|problem| output::note(problem));
     output::print(&format!("{}\n", path.display()))?;
     Ok(Exit::Done)
@@ -157,7 +154,7 @@ fn dispatch(reviewer: Reviewer, args: LaunchArgs, kept: &mut Option<PathBuf>) ->
     };
     *kept = Some(capture.file.clone());
     if args.wait {
-        wait::wait(&capture, Duration::from_secs(timeout))?;
+        extract::wait(&capture, Duration::from_secs(timeout))?;
     }
     output::print_json(&extract::extract(&capture)?)
 }

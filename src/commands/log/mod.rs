@@ -1,7 +1,6 @@
 //! `log`, as text or JSON.
 
 mod lists;
-mod totals;
 
 use std::fmt::Write;
 
@@ -11,8 +10,7 @@ use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
 use serde::Serialize;
 
-use self::lists::{DeferredLog, OpenFinding, OpenLog, ReviewLog};
-use self::totals::{ByImpact, ModelTotals};
+use self::lists::{ByImpact, DeferredLog, ModelTotals, OpenFinding, OpenLog, ReviewLog};
 use super::TextOrJson;
 use crate::base::error::Result;
 use crate::base::text::{self, minute};

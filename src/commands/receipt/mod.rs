@@ -2,7 +2,6 @@
 //!
 //! Receipts, which take a pass from the author's clone to colleagues and to CI.
 
-mod make;
 mod push;
 mod show;
 
@@ -23,7 +22,7 @@ use crate::config::default_base;
 use crate::finding::statement::Severity;
 use crate::gate::page;
 use crate::git::Repo;
-use crate::git::base::Base;
+use crate::git::refs::Base;
 use crate::ledger::Rubric;
 use crate::ledger::store::Store;
 use crate::receipt::{Covered, ReceiptFinding, ReceiptPass, ReceiptReview};

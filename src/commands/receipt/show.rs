@@ -8,8 +8,8 @@ use crate::change::{Oid, Paths};
 use crate::config::settings::Settings;
 use crate::git::Repo;
 use crate::ledger::store::Store;
+use crate::receipt::keys::Signers;
 use crate::receipt::shelf::{self, Shelf};
-use crate::receipt::signers::Signers;
 use crate::receipt::{IgnoredReceipt, SignedReceipt};
 
 #[derive(Serialize)]

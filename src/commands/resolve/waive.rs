@@ -11,7 +11,7 @@ use crate::change::{FileChange, Oid, Paths};
 use crate::config::default_base;
 use crate::config::settings::Settings;
 use crate::git::Repo;
-use crate::git::base::Base;
+use crate::git::refs::Base;
 use crate::git::target::Selection;
 use crate::ledger::store::Store;
 use crate::ledger::{FileRecord, Ledger, Reading};

@@ -1,14 +1,21 @@
 //! `review` and `prompt`.
+//!
+//! `review --background`: the same command again, in a session of its own.
+//!
+//! The caller waits until that one has pinned the content, so a refusal still comes at once
+//! and later edits cannot change what is reviewed.
 
-mod background;
 mod dry_run;
 mod progress;
 
+use std::ffi::OsString;
+use std::io::{BufRead, BufReader, Write};
+use std::process::Stdio;
 use std::sync::{Mutex, PoisonError};
 
 use self::progress::ProgressLines;
 use super::status;
-use crate::base::error::{Failure, Result, misuse};
+use crate::base::error::{Context, Failure, FailureKind, Result, misuse};
 use crate::base::text;
 use crate::change::target::Target;
 use crate::change::{FileChange, Paths};
@@ -25,7 +32,7 @@ use crate::review::plan::Plan;
 use crate::review::round_plan::RoundPlan;
 use crate::review::{self, Update};
 use crate::reviewer::{caller, shims};
-use crate::sys::own_secrets;
+use crate::sys::{own_secrets, process};
 
 pub fn review(args: &ReviewArgs) -> Result<Exit> {
     let repo = Repo::current()?;
@@ -33,9 +40,9 @@ pub fn review(args: &ReviewArgs) -> Result<Exit> {
     if !args.dry_run {
         caller::check_network()?;
     }
-    if args.background && !background::is_detached() {
+    if args.background && !is_detached() {
         caller::check_background()?.inspect(|note| output::note(note));
-        return background::detach(|| {
+        return detach(|| {
             let mut report = crate::review::status::status(&repo, &store.of_latest_review()?)?;
             report.drop_earlier_rounds();
             status::print(&repo, &report, status::format(&repo, &report, args.format)).map(drop)
@@ -54,7 +61,7 @@ pub fn review(args: &ReviewArgs) -> Result<Exit> {
     let progress = ProgressLines::new();
     let unstored = Mutex::new(Vec::new());
     let observe = |update: Update<'_>| match update {
-        Update::Begun if args.background => background::announce(),
+        Update::Begun if args.background => announce(),
         Update::Paying(planned) if !args.background => {
             output::note(&format!("Reviewing {description}: {planned}"))
         }
@@ -165,4 +172,48 @@ pub fn resolve_shims(target: &Target) -> Result<()> {
         let changes = repo.changes(&target.base, &target.tree, &Paths::default())?;
         Ok(changes.iter().flat_map(FileChange::paths).cloned().collect())
     })
+}
+
+/// Holds the caller's pid, so that a reviewer's commands do not inherit the meaning.
+const DETACHED: &str = "RUBBER_DUCK_DETACHED_FROM";
+const BEGUN: &str = "\0begun";
+
+pub fn is_detached() -> bool {
+    std::env::var(DETACHED).is_ok_and(|pid| pid == std::os::unix::process::parent_id().to_string())
+}
+
+pub fn announce() {
+    process::close_inherited();
+    let _ = writeln!(std::io::stderr(), "{BEGUN}");
+}
+
+/// Starts the review in the background. `on_begun` prints where the review stands.
+pub fn detach(on_begun: impl FnOnce() -> Result<()>) -> Result<Exit> {
+    let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
+    let mut command =
+        process::detached_self(&arguments.iter().map(OsString::as_os_str).collect::<Vec<_>>())?;
+    command
+        .env(DETACHED, std::process::id().to_string())
+        .stdin(Stdio::inherit())
+        .stderr(Stdio::piped());
+    let mut child = command.spawn().context("cannot start the background review")?;
+    for line in
+        BufReader::new(child.stderr.take().context("the background review has no stderr")?).lines()
+    {
+        match line? {
+            line if line == BEGUN => return on_begun().map(|()| Exit::Review(State::Running)),
+            line => output::note(&line),
+        }
+    }
+    let status = child.wait()?;
+    // It has said why it did not begin, so only its exit code is left to pass on.
+    let early_endings = [
+        Exit::Failed(FailureKind::Crash),
+        Exit::Failed(FailureKind::SetUp),
+        Exit::Review(State::Running),
+    ];
+    early_endings
+        .into_iter()
+        .find(|exit| status.code() == Some(exit.code().into()))
+        .with_context(|| format!("the background review ended before it began ({status})"))
 }

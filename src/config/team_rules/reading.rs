@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 
 use super::Rule;
-use super::imports::{self, Imports, MOST_HOPS};
+use super::syntax::{self, Imports, MOST_HOPS};
 use super::table::{RULE_FILES, RuleFile, StatedRule};
 use crate::base::error::Result;
 use crate::base::path::{self, RepoPath};
@@ -116,7 +116,7 @@ impl RuleReader<'_> {
                 return Ok(Some(file));
             }
         }
-        if imports::is_surely_a_file(written) {
+        if syntax::is_surely_a_file(written) {
             let why = format!("{} names it, but the base has no such file", from.name);
             self.note_unused(&RepoPath::from(written), &why);
         }

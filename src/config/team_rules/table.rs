@@ -2,8 +2,7 @@
 
 use serde::Deserialize;
 
-use super::front_matter::{self, FrontMatter};
-use super::imports::Imports;
+use super::syntax::{self, FrontMatter, Imports};
 
 /// One kind of file.
 pub struct RuleFile {
@@ -160,7 +159,7 @@ fn path_instructions(text: &str) -> Result<Vec<StatedRule>, String> {
     })?;
     let entries = settings.and_then(|all| all.reviews?.path_instructions).unwrap_or_default();
     let rule = |PathInstruction { path, instructions }| {
-        let globs = front_matter::items(&path.unwrap_or_default());
+        let globs = syntax::items(&path.unwrap_or_default());
         Some(StatedRule { globs, text: instructions? })
     };
     Ok(entries.into_iter().filter_map(rule).collect())

@@ -13,13 +13,12 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::lapsed::drop_lapsed;
-use super::{Covering, linked};
+use super::chains::Chains;
+use super::{Covering, drop_lapsed, linked};
 use crate::base::error::Result;
 use crate::change::target::{Source, Target};
 use crate::change::{FileChange, Oid};
 use crate::ledger::FileRecord;
-use crate::ledger::coverage::Chains;
 use crate::ledger::gated::{Gated, Landing};
 
 /// How many reviews are tried for one file, the latest first. Without a bound, a revert to a version

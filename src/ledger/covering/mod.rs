@@ -1,14 +1,15 @@
 //! Which stored passes cover a change. `gate` and `review` both ask here, so they agree.
+//!
+//! Carrying records over a rebase, or a merge from the base.
+//!
+//! Records that do not hold for the gated change, since it lacks what they rested on.
 
 mod branch_review;
-pub mod carry;
-pub mod lapsed;
+pub mod chains;
 
 use std::collections::HashSet;
 
-use self::carry::carried;
-use self::lapsed::drop_lapsed;
-use super::coverage::{Chains, Ends, Links};
+use self::chains::{Chains, Ends, Links};
 use super::gated::{Gated, Landing};
 use super::store::Store;
 use super::{FileRecord, Reading};
@@ -111,4 +112,60 @@ pub fn uncovered(changes: &[FileChange], chains: &Chains) -> Vec<FileChange> {
 pub fn renamed_paths(passes: &[FileRecord]) -> Vec<RepoPath> {
     let renames = passes.iter().filter(|pass| pass.change.renamed_from.is_some());
     renames.flat_map(|pass| pass.change.paths()).cloned().collect()
+}
+
+/// Each of the `records` that is one of `changes` on another base, as a record of that change.
+pub fn carried(
+    gated: &Gated<'_>,
+    changes: &[FileChange],
+    records: &[FileRecord],
+) -> Result<Vec<FileRecord>> {
+    let mut changes = changes.to_vec();
+    if !changes.is_empty() && records.iter().any(|record| record.change.renamed_from.is_some()) {
+        let wanted: HashSet<FileChange> = changes.iter().cloned().collect();
+        changes.extend(gated.changes_with_renames()?.into_iter().filter(|change| {
+            change.renamed_from.is_some() && wanted.contains(&change.at_new_path())
+        }));
+    }
+    let links = Links::new(records);
+    let candidates =
+        Vec::from_iter(changes.iter().flat_map(|change| links.carry_candidates(change)));
+    let pairs = Vec::from_iter(candidates.iter().map(|(origin, change)| (&origin.change, change)));
+    let answers = gated.repo.are_same_file_changes(&pairs)?;
+    if answers.contains(&None) {
+        gated.miss_carry();
+    }
+    let mut carried = Vec::new();
+    for ((origin, change), is_same) in candidates.into_iter().zip(answers) {
+        if is_same == Some(true) {
+            carried.push(FileRecord {
+                carried_from: Some(origin.change.clone()),
+                change,
+                ..origin
+            });
+        }
+    }
+    Ok(carried)
+}
+
+/// Drops each waiver that the base forbids, and each skip that rests on an attribute which the base
+/// lacks. Otherwise a branch could exempt itself: the attribute in one commit, the file in the next.
+pub fn drop_lapsed(gated: &Gated<'_>, records: &mut Vec<FileRecord>) -> Result<()> {
+    let is_waiver = |record: &FileRecord| record.reading.is_waived();
+    if records.iter().any(is_waiver) && !gated.settings()?.policy().allow_waive {
+        records.retain(|record| !is_waiver(record));
+    }
+    let skips =
+        Vec::from_iter(records.extract_if(.., |record| record.skip_by_attribute().is_some()));
+    if skips.is_empty() {
+        return Ok(());
+    }
+    let attributes =
+        gated.repo.attributes(gated.trusted()?, skips.iter().map(|skip| &skip.change))?;
+    for (skip, attributes) in skips.into_iter().zip(attributes) {
+        if skip.skip_by_attribute().is_some_and(|then| then.holds_beside(attributes)) {
+            records.push(skip);
+        }
+    }
+    Ok(())
 }

@@ -12,7 +12,7 @@ use super::database::{self, execute, select};
 use super::format_1::{OldFile, OldLedger};
 use super::format_2::{self, Home};
 use super::runs::{self, RunSummary};
-use super::{branches, damage, findings, in_transaction, passes};
+use super::{branches, findings, in_transaction, passes};
 use crate::base::error::Result;
 use crate::base::text;
 use crate::change::FileChange;
@@ -55,7 +55,7 @@ impl OldSource {
         };
         match version {
             Some(version @ 2..) => Err(database::from_newer_release(&self.path, version)),
-            _ => parsed.map_err(|error| damage::damaged(&self.path, &error)),
+            _ => parsed.map_err(|error| database::damaged(&self.path, &error)),
         }
     }
 }

@@ -2,7 +2,6 @@
 
 mod branches;
 mod claim;
-mod damage;
 mod database;
 mod findings;
 mod format_1;
@@ -223,7 +222,7 @@ impl Store {
     fn query<T>(&self, read: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         self.with_database(false, |database| {
             let result = read(&*database.transaction()?);
-            result.map_err(|failure| match damage::behind(database, failure) {
+            result.map_err(|failure| match database::behind(database, failure) {
                 failure if failure.kind == FailureKind::System => {
                     failure.context(format!("cannot read the ledger {}", self.path.display()))
                 }
@@ -289,7 +288,7 @@ fn in_transaction<T>(
         transaction.commit()?;
         Ok(result)
     };
-    attempt(database).map_err(|failure: Failure| match damage::behind(database, failure) {
+    attempt(database).map_err(|failure: Failure| match database::behind(database, failure) {
         failure if failure.kind == FailureKind::System => database::unwritable(failure),
         failure => failure,
     })

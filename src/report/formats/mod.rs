@@ -11,7 +11,6 @@ mod sarif;
 pub mod terminal;
 pub mod unstored;
 pub mod wording;
-pub mod wrap;
 
 use std::path::PathBuf;
 

@@ -3,8 +3,7 @@
 use super::terminal::{BOLD, DIM, PLAIN, TextPage};
 use super::{Screen, findings};
 use crate::finding::Status;
-use crate::report::findings::ShownFinding;
-use crate::report::unstored::{UnstoredRuling, UnstoredVerdict};
+use crate::report::findings::{ShownFinding, UnstoredRuling, UnstoredVerdict};
 
 pub fn text(verdicts: &[UnstoredVerdict], screen: &Screen) -> String {
     let mut page = TextPage { text: String::new(), screen };

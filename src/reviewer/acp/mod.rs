@@ -5,7 +5,6 @@ mod client;
 pub mod gemini;
 pub mod opencode;
 pub mod qwen;
-mod updates;
 
 use std::path::{Path, PathBuf};
 

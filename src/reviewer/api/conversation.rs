@@ -2,8 +2,7 @@
 
 use serde_json::Value;
 
-use super::count::{Count, TokenFloor, least_tokens};
-use super::doubt::PromptDoubt;
+use super::count::{Count, PromptDoubt, TokenFloor, least_tokens};
 use super::server::Server;
 use super::wire::{
     ModelReply, ModelRequest, ProbeLimit, ToolCall, WireName, text_at, user_message,
@@ -11,10 +10,10 @@ use super::wire::{
 use super::{ApiAdapter, chat};
 use crate::base::error::{Failure, FailureKind, Result};
 use crate::reviewer::call::{Call, SYSTEM_TEXT};
+use crate::reviewer::registry::is_before;
 use crate::reviewer::tools::ToolResult;
 use crate::reviewer::tools::journal::Entry;
 use crate::reviewer::tools::specs::ToolSpec;
-use crate::reviewer::version::is_before;
 
 const WITH_TOOLS: &str = "Hand that answer in with the `verdict` tool.";
 const PADDING_WORDS: usize = 200;

@@ -4,10 +4,6 @@ mod anthropic;
 mod chat;
 mod conversation;
 mod count;
-mod credentials;
-mod delta;
-mod doubt;
-mod fallback;
 mod ollama;
 mod reader;
 mod refusal;
@@ -20,8 +16,7 @@ mod wire_tests;
 
 use std::collections::BTreeMap;
 
-use self::credentials::Credentials;
-use self::server::Server;
+use self::server::{Credentials, Server};
 use self::session::ApiSession;
 use self::wire::Endpoint;
 use super::call::{Call, CallEnd, Sandbox};

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
+use super::chat;
 use super::wire::{
     EventKind, ModelReply, ModelRequest, ToolCall, WireFormat, text_at, usage, without_nulls,
 };
-use super::{chat, delta};
 use crate::reviewer::stream::Usage;
 use crate::reviewer::tools::ToolResult;
 
@@ -38,10 +38,10 @@ impl WireFormat for OllamaWire {
     }
 
     fn add_event(&self, body: &mut Value, event: &Value) -> EventKind {
-        delta::merge(body, event);
+        chat::merge_delta(body, event);
         match event["done"] == true {
             true => EventKind::Last,
-            false if delta::is_empty(&event["message"]) => EventKind::Heartbeat,
+            false if chat::is_empty_delta(&event["message"]) => EventKind::Heartbeat,
             false => EventKind::More,
         }
     }

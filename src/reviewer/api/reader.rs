@@ -7,7 +7,7 @@
 use serde_json::{Value, json};
 
 use super::wire::{EventKind, WireFormat};
-use crate::reviewer::stream::lines::Lines;
+use crate::reviewer::stream::decoding::Lines;
 
 const DATA: &str = "data:";
 /// The other lines of server-sent events. Each format repeats an event's name in its data.

@@ -8,8 +8,7 @@ use super::{anthropic, chat, ollama, responses};
 use crate::reviewer::stream::Usage;
 use crate::reviewer::stream::cause::{self, Cause};
 use crate::reviewer::tools::ToolResult;
-use crate::reviewer::tools::lenient::arguments_in;
-use crate::reviewer::tools::specs::{ToolSpec, VERDICT};
+use crate::reviewer::tools::specs::{ToolSpec, VERDICT, arguments_in};
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
 #[serde(rename_all = "lowercase")]

@@ -6,9 +6,9 @@ use std::collections::HashMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::reviewer::stream::json::{self, Text, text_of};
+use crate::reviewer::stream::decoding::{self, Text, text_of};
 use crate::reviewer::stream::judge::drops_findings;
-use crate::reviewer::stream::{Decoder, Emit, Event, FinalMessage, Malformed, Usage, noise};
+use crate::reviewer::stream::{Decoder, Emit, Event, FinalMessage, Malformed, Usage};
 use crate::reviewer::tools;
 use crate::sandbox::confinement::Override;
 
@@ -140,7 +140,7 @@ pub struct ClaudeDecoder {
 
 impl Decoder for ClaudeDecoder {
     fn decode(&mut self, text: &str, emit: &mut Emit<'_>) -> Result<(), Malformed> {
-        let Some(line) = json::event::<Line<'_>>(text, &["assistant", "result"])? else {
+        let Some(line) = decoding::event::<Line<'_>>(text, &["assistant", "result"])? else {
             if denies_our_tool(text) {
                 emit(Event::OurToolsMissing);
             }
@@ -314,7 +314,7 @@ impl ClaudeDecoder {
             // Plan mode keeps its plan in the CLI's own state.
             let writes =
                 WRITING_TOOLS.contains(&tool.as_str()) && !target.contains("/.claude/plans/");
-            if failed && (writes || tool == "Bash" && noise::looks_like_write(&target)) {
+            if failed && (writes || tool == "Bash" && decoding::looks_like_write(&target)) {
                 emit(Event::RefusedWrite(format!("{tool} {target}")));
             } else if writes {
                 emit(Event::Wrote(format!("{tool} {target}")));
@@ -365,7 +365,7 @@ fn brings_content(tool: &str, target: &str, content: Text<'_>) -> bool {
     let content = content.decode();
     !is_placeholder(&content)
         && if tool == "Bash" {
-            noise::has_content(target, &content)
+            decoding::has_content(target, &content)
         } else {
             !content.trim().is_empty()
         }

@@ -4,15 +4,15 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::policy::ManagedSettings;
+use super::terms::ManagedSettings;
 use super::{PROFILE, settings};
 use crate::base::error::Result;
 use crate::change::deny_rules::ReadRule;
 use crate::reviewer::call::{Call, Role, Tools};
 use crate::reviewer::json_settings::JsonSettings;
-use crate::reviewer::program::{Input, Invocation};
+use crate::reviewer::program::{self, Input, Invocation};
 use crate::reviewer::tools::mcp::{McpServer, SERVER};
-use crate::reviewer::{deny_rules, over_mcp, variables};
+use crate::reviewer::{over_mcp, registry};
 use crate::sys::{files, process};
 
 /// Enough for the largest file that `Read` takes, 256 KB.
@@ -110,7 +110,7 @@ fn keep_own_tools(call: &Call<'_>, invocation: &mut Invocation) -> Result<()> {
         invocation.option("--add-dir", Some(directory));
     }
     if managed.dropping_our_rules().is_some() && matches!(call.tools, Tools::Own) {
-        invocation.hidden = deny_rules::denied_places(call.rules)?;
+        invocation.hidden = registry::denied_places(call.rules)?;
     }
     // These two folders are this call's alone, so their files can be moved.
     invocation.gets_files_late =
@@ -121,7 +121,7 @@ fn keep_own_tools(call: &Call<'_>, invocation: &mut Invocation) -> Result<()> {
 /// claude has no allow list of variables, but its shell runs this file before each command. By then the
 /// shell also has the variables from claude's settings, and those that `~/.bashrc` exports.
 fn withhold_variables(call: &Call<'_>, invocation: &mut Invocation) -> Result<()> {
-    let allowed = variables::for_commands().join("|");
+    let allowed = program::variables_for_commands().join("|");
     let script = format!(
         r#"for name in $(/usr/bin/env | while IFS== read -r name value; do
     case $name in ({allowed}|''|[0-9]*|*[!A-Za-z0-9_]*) ;; (*) echo "$name" ;; esac

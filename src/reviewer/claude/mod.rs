@@ -2,7 +2,6 @@
 
 mod events;
 mod invocation;
-mod policy;
 mod settings;
 mod terms;
 

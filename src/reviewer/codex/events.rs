@@ -1,13 +1,21 @@
 //! The stream of `codex exec --json`.
+//!
+//! What only codex's session transcript tells.
 
 use std::borrow::Cow;
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
 
 use serde::Deserialize;
 use serde_json::Value;
+use walkdir::WalkDir;
 
-use super::servers;
-use crate::reviewer::stream::json::{self, Text, text_of};
-use crate::reviewer::stream::{Decoder, Emit, Event, FinalMessage, Malformed, Usage, cause, noise};
+use super::{PROFILE, switches};
+use crate::base::error::Result;
+use crate::reviewer::stream::decoding::{self, Text, text_of};
+use crate::reviewer::stream::{
+    Decoder, Emit, Event, FinalMessage, Malformed, Transcript, Usage, cause,
+};
 use crate::reviewer::tools;
 use crate::sandbox::confinement::Override;
 
@@ -82,7 +90,8 @@ impl CodexDecoder {
 
 impl Decoder for CodexDecoder {
     fn decode(&mut self, line: &str, emit: &mut Emit<'_>) -> Result<(), Malformed> {
-        let Some(line) = json::event::<Line<'_>>(line, &["item.completed", "turn.failed"])? else {
+        let Some(line) = decoding::event::<Line<'_>>(line, &["item.completed", "turn.failed"])?
+        else {
             return Ok(());
         };
         let is_notice =
@@ -151,7 +160,7 @@ fn completed(item: &Item<'_>, emit: &mut Emit<'_>) {
             let is_read = succeeded
                 && item
                     .aggregated_output
-                    .is_none_or(|output| noise::has_content(&call, &output.decode()));
+                    .is_none_or(|output| decoding::has_content(&call, &output.decode()));
             emit(Event::Output { is_read });
             if item.exit_code.is_some() {
                 emit(Event::OwnToolRan);
@@ -161,7 +170,7 @@ fn completed(item: &Item<'_>, emit: &mut Emit<'_>) {
             {
                 emit(Event::SandboxFailed(words));
             }
-            if !succeeded && noise::looks_like_write(&call) {
+            if !succeeded && decoding::looks_like_write(&call) {
                 emit(Event::RefusedWrite(call.into()));
             }
         }
@@ -172,7 +181,7 @@ fn completed(item: &Item<'_>, emit: &mut Emit<'_>) {
             emit(Event::Step { event, text: Cow::Borrowed(&paths) });
             emit(if succeeded { Event::Wrote(paths) } else { Event::RefusedWrite(paths) });
         }
-        "mcp_tool_call" if servers::is_ours(&text_of(item.server)) => {
+        "mcp_tool_call" if switches::is_our_server(&text_of(item.server)) => {
             let tool = text_of(item.tool);
             let [arguments, result] = [item.arguments, item.result]
                 .map(|json| json.and_then(Text::parse::<Value>).unwrap_or_default());
@@ -185,5 +194,96 @@ fn completed(item: &Item<'_>, emit: &mut Emit<'_>) {
             let text = item.text.or(item.message).or(item.query).or(item.tool);
             emit(Event::Step { event, text: text_of(text) });
         }
+    }
+}
+
+#[derive(Deserialize)]
+struct TranscriptLine<'a> {
+    #[serde(borrow)]
+    r#type: Cow<'a, str>,
+    payload: Option<Text<'a>>,
+}
+
+/// `None` if there is no transcript.
+pub fn read_transcript(session: &str) -> Result<Option<Transcript>> {
+    let Some(file) = find(session) else { return Ok(None) };
+    let mut transcript = Transcript::default();
+    for line in BufReader::new(fs_err::File::open(file)?).split(b'\n') {
+        if let Ok(line) = serde_json::from_slice(&line?) {
+            add(&mut transcript, &line);
+        }
+    }
+    Ok(Some(transcript))
+}
+
+fn add(transcript: &mut Transcript, line: &TranscriptLine<'_>) {
+    let payload = || line.payload.and_then(Text::parse::<Value>).unwrap_or_default();
+    match &*line.r#type {
+        "compacted" => transcript.lost_history = true,
+        "turn_context" => {
+            let context = payload();
+            transcript.could_write |= could_write(&context);
+            [transcript.model, transcript.effort] =
+                ["model", "effort"].map(|key| context[key].as_str().map(str::to_owned));
+        }
+        "response_item" if line.payload.is_some_and(|text| text.json().contains("bwrap: ")) => {
+            let refusal = sandbox_error(&payload()["output"]);
+            transcript.sandbox_error = refusal.or(transcript.sandbox_error.take());
+        }
+        _ => {}
+    }
+}
+
+/// By the settings with which the turn really ran, whoever set them.
+fn could_write(context: &Value) -> bool {
+    let differs = |value: &Value, wanted: &str| value.as_str().is_some_and(|word| word != wanted);
+    let entries = context["permission_profile"]["file_system"]["entries"].as_array();
+    differs(&context["sandbox_policy"]["type"], "read-only")
+        || entries.into_iter().flatten().any(|entry| entry["access"] == "write")
+        || context["approval_policy"] != "never" && differs(&context["approvals_reviewer"], "user")
+}
+
+/// A tool's output is a text, or a list of them.
+fn sandbox_error(output: &Value) -> Option<String> {
+    match output {
+        Value::String(text) => cause::sandbox_refusal(text),
+        Value::Array(parts) => parts.iter().find_map(|part| sandbox_error(&part["text"])),
+        _ => None,
+    }
+}
+
+/// `sessions/YYYY/MM/DD/rollout-<time>-<session>.jsonl`. The latest day comes first, but a clock that was
+/// once wrong may have left later ones than today.
+fn find(session: &str) -> Option<PathBuf> {
+    let ending = format!("-{session}.jsonl");
+    let newest_first = WalkDir::new(PROFILE.home_dir()?.join("sessions"))
+        .follow_links(true)
+        .max_depth(4)
+        .sort_by(|a, b| b.file_name().cmp(a.file_name()));
+    let mut files = newest_first.into_iter().flatten().map(walkdir::DirEntry::into_path);
+    files.find(|path| path.to_string_lossy().ends_with(&ending))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_turn_could_write_by_its_sandbox_or_by_another_models_approval() {
+        let context = |policy, approver, sandbox, access| {
+            let profile =
+                json!({"file_system": {"entries": [{"access": "read"}, {"access": access}]}});
+            could_write(&json!({
+                "approval_policy": policy, "approvals_reviewer": approver,
+                "sandbox_policy": {"type": sandbox}, "permission_profile": profile,
+            }))
+        };
+        assert!(!context("never", "auto_review", "read-only", "deny"));
+        assert!(!context("on-request", "user", "read-only", "deny"));
+        assert!(context("on-request", "auto_review", "read-only", "deny"));
+        assert!(context("never", "user", "danger-full-access", "deny"));
+        assert!(context("never", "user", "read-only", "write"));
     }
 }

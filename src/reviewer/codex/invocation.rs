@@ -4,13 +4,12 @@ use std::path::Path;
 
 use super::config::quoted;
 use super::switches::{self, FEATURES, LEAN_FEATURES, LEAN_SETTINGS, SETTINGS};
-use super::{access, home, repository, servers, skills};
+use super::{home, permissions};
 use crate::base::error::Result;
 use crate::finding::reproduction::with_required_fields;
 use crate::reviewer::call::{Call, Role, Sandbox};
-use crate::reviewer::program::{Input, Invocation};
+use crate::reviewer::program::{self, Input, Invocation};
 use crate::reviewer::tools::mcp::McpServer;
-use crate::reviewer::variables;
 use crate::sys::files;
 
 /// The setting alone does not raise the cut on a command's output: the model has to ask for it too.
@@ -20,7 +19,7 @@ pub fn build(program: &Path, call: &Call<'_>, server: Option<&McpServer>) -> Res
     let mut invocation = Invocation::new(program, call, Input::Prompt(call.prompt.to_owned()));
     invocation.command.args(["exec", "--json", "--ignore-rules", "--skip-git-repo-check"]);
     invocation.move_in_by("--cd", call);
-    access::grant(program, call, &mut invocation)?;
+    permissions::grant_access(program, call, &mut invocation)?;
     if let Role::Review { schema, .. } = call.role {
         let file = call.private.join("schema.json");
         files::write_private(
@@ -31,13 +30,18 @@ pub fn build(program: &Path, call: &Call<'_>, server: Option<&McpServer>) -> Res
     }
     invocation.option("-m", call.model);
 
-    let distrust = repository::distrust(call.cwd);
-    let mut settings =
-        servers::only(server, call.tool_timeout_ms() / 1000, program, &distrust, &mut invocation)?;
+    let distrust = switches::distrust_repository(call.cwd);
+    let mut settings = switches::only_server(
+        server,
+        call.tool_timeout_ms() / 1000,
+        program,
+        &distrust,
+        &mut invocation,
+    )?;
     settings.push(distrust);
     settings.extend(SETTINGS.iter().map(ToString::to_string));
     settings.extend(call.effort.map(|effort| format!("model_reasoning_effort={}", quoted(effort))));
-    settings.extend(skills::disable(call));
+    settings.extend(switches::disable_skills(call));
     let mut features = FEATURES.to_vec();
     if let Some(text) = call.system_text() {
         let file = call.private.join("instructions.md");
@@ -73,7 +77,8 @@ fn only_listed_variables() -> Vec<String> {
     // A shell's start-up file would export more. zsh always reads `$ZDOTDIR/.zshenv`. In codex's sandbox bash
     // takes its stdin for a network connection, and then reads `~/.bashrc` unless it is a nested shell.
     const NO_START_UP_FILE: [(&str, &str); 2] = [("ZDOTDIR", "/var/empty"), ("SHLVL", "1")];
-    let names = variables::for_commands().into_iter().chain(NO_START_UP_FILE.map(|(name, _)| name));
+    let names =
+        program::variables_for_commands().into_iter().chain(NO_START_UP_FILE.map(|(name, _)| name));
     let list = format!("include_only=[{}]", Vec::from_iter(names.map(quoted)).join(","));
     let values = NO_START_UP_FILE.map(|(name, value)| format!("set.{name}={}", quoted(value)));
     [list].into_iter().chain(values).map(|key| format!("shell_environment_policy.{key}")).collect()

@@ -1,18 +1,12 @@
 //! OpenAI's codex CLI.
 
-mod access;
 mod config;
 mod events;
 mod home;
 mod invocation;
-mod login;
 mod permissions;
-mod repository;
-mod servers;
-mod skills;
 mod switches;
 mod terms;
-mod transcript;
 
 use std::path::Path;
 
@@ -50,7 +44,7 @@ static PROFILE: Profile = Profile {
     login: "codex login",
     oldest_version: "0.177.3",
     home: ("CODEX_HOME", ".codex"),
-    login_files: &["auth.json", "config.toml", ".env", ".credentials.json", login::LOANS],
+    login_files: &["auth.json", "config.toml", ".env", ".credentials.json", home::LOANS],
     login_variables: &["OPENAI_API_KEY", "CODEX_API_KEY", "CODEX_ACCESS_TOKEN"],
     project_settings: &[PROJECT_CONFIG],
     project_skills: ".codex/skills",
@@ -109,11 +103,11 @@ impl Adapter for Codex {
 
     fn save_state(&self, private: &Path) -> Result<()> {
         home::keep_transcripts(private);
-        login::take_back(private)
+        home::take_login_back(private)
     }
 
     fn transcript(&self, session: Option<&str>) -> Result<Option<Transcript>> {
-        session.map_or(Ok(None), transcript::read)
+        session.map_or(Ok(None), events::read_transcript)
     }
 }
 

@@ -1,15 +1,19 @@
 //! copilot's command line: our tools or three of its own, no shell, and a home of its own.
+//!
+//! A private COPILOT_HOME that holds the user's sign-in, provider and model, and nothing else.
+//!
+//! No flag switches off hooks, MCP servers or saved trust; a home without them does.
 
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::{USAGE_FILE, home};
+use super::{PROFILE, USAGE_FILE};
 use crate::base::error::Result;
 use crate::reviewer::call::{Call, Role, Tools};
 use crate::reviewer::program::{Input, Invocation};
 use crate::reviewer::tools::mcp::{McpServer, SERVER};
-use crate::reviewer::{deny_rules, over_mcp};
+use crate::reviewer::{json_settings, over_mcp, registry};
 use crate::sys::confine::{self, Landlock};
 use crate::sys::{files, process};
 
@@ -66,7 +70,7 @@ pub fn build(program: &Path, call: &Call<'_>, server: Option<&McpServer>) -> Res
     if call.is_our_prompt {
         invocation.command.env("COPILOT_LARGE_OUTPUT_THRESHOLD_BYTES", RESULT_BYTES);
     }
-    let home = home::prepare(call.private)?;
+    let home = prepare_home(call.private)?;
     invocation.command.env("COPILOT_HOME", &home);
     invocation.writable.push(home);
     if let Some(cache) = package_cache() {
@@ -80,7 +84,7 @@ pub fn build(program: &Path, call: &Call<'_>, server: Option<&McpServer>) -> Res
 /// that where there is one. Elsewhere copilot's own rules do, but its search does not obey them.
 fn hide_denied_places(call: &Call<'_>, invocation: &mut Invocation) -> Result<bool> {
     // copilot resolves a link before it looks at its rules.
-    let places = deny_rules::denied_places(call.rules)?.into_iter();
+    let places = registry::denied_places(call.rules)?.into_iter();
     let places = Vec::from_iter(places.map(|place| place.canonicalize().unwrap_or(place)));
     let fits_a_rule =
         |place: &PathBuf| place.to_str().is_some_and(|path| !path.contains(RULE_SIGNS));
@@ -113,4 +117,41 @@ fn package_cache() -> Option<PathBuf> {
         Some(files::home_or("XDG_CACHE_HOME", ".cache")?.join("copilot"))
     };
     chosen.find(|path| !path.is_empty()).map(PathBuf::from).or_else(default)
+}
+
+pub const HOME_FOLDER: &str = "copilot-home";
+
+/// The user's own model providers. Without it the review would go to GitHub's instead.
+pub const PROVIDERS: &str = "providers.json";
+
+/// In lowercase without underscores, since versions spell them both ways.
+const KEPT: &[&str] = &[
+    "loggedinusers",
+    "lastloggedinuser",
+    "authtokens",
+    "copilottokens",
+    "storetokenplaintext",
+    "model",
+    "reasoningeffort",
+    "effortlevel",
+    "contexttier",
+    "autotier",
+    "proxyurl",
+    "proxykerberosserviceprincipal",
+];
+
+pub fn prepare_home(private: &Path) -> Result<PathBuf> {
+    let home = private.join(HOME_FOLDER);
+    files::create_private_dir(&home)?;
+    let users = |name| PROFILE.home_dir().map(|real| real.join(name)).filter(|file| file.exists());
+    if let Some(providers) = users(PROVIDERS) {
+        files::write_private(&home.join(PROVIDERS), fs_err::read(providers)?)?;
+    }
+    for name in ["config.json", "settings.json"] {
+        let Some(file) = users(name) else { continue };
+        let mut settings = json_settings::read(&file, "copilot")?;
+        settings.retain(|key, _| KEPT.contains(&key.replace('_', "").to_lowercase().as_str()));
+        files::write_private(&home.join(name), serde_json::to_vec(&settings)?)?;
+    }
+    Ok(home)
 }

@@ -1,9 +1,7 @@
 //! GitHub's Copilot CLI.
 
 mod events;
-mod home;
 mod invocation;
-mod session_log;
 mod terms;
 
 use std::path::Path;
@@ -36,7 +34,7 @@ static PROFILE: Profile = Profile {
     login: "copilot login",
     oldest_version: "1.0.102",
     home: ("COPILOT_HOME", ".copilot"),
-    login_files: &["config.json", "settings.json", "mcp-config.json", home::PROVIDERS],
+    login_files: &["config.json", "settings.json", "mcp-config.json", invocation::PROVIDERS],
     login_variables: &["COPILOT_PROVIDER_API_KEY", "COPILOT_PROVIDER_BEARER_TOKEN"],
     project_settings: &[],
     project_skills: ".github/skills",
@@ -70,7 +68,7 @@ impl Adapter for Copilot {
     }
 
     fn hidden_failure(&self, private: &Path) -> Option<Failure> {
-        session_log::dropped_unsent_output(&private.join(home::NAME)).then(|| {
+        events::dropped_unsent_output(&private.join(invocation::HOME_FOLDER)).then(|| {
             let reason = "copilot dropped tool output that did not fit the model's context";
             Failure::new(FailureKind::NoVerdict, reason)
                 .with_hint("review fewer files at once, or use a model with a larger context")
@@ -78,7 +76,7 @@ impl Adapter for Copilot {
     }
 
     fn log_shows_lost_history(&self, private: &Path) -> bool {
-        session_log::lost_history(&private.join(home::NAME))
+        events::lost_history(&private.join(invocation::HOME_FOLDER))
     }
 
     fn extra_usage(&self, private: &Path) -> Option<Usage> {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{PROFILE, home};
+use super::{PROFILE, invocation};
 use crate::base::error::Result;
 use crate::reviewer::keys::{self, Service};
 use crate::reviewer::project::Project;
@@ -45,7 +45,7 @@ fn account() -> Account {
     let command = std::env::var(KEY_COMMAND).unwrap_or_default();
     let providers = PROFILE
         .home_dir()
-        .and_then(|real| std::fs::read_to_string(real.join(home::PROVIDERS)).ok());
+        .and_then(|real| std::fs::read_to_string(real.join(invocation::PROVIDERS)).ok());
     let has_providers = providers.is_some();
     let named = keys::services_named_in(&format!("{command} {}", providers.unwrap_or_default()));
     let token =

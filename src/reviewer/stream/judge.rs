@@ -1,8 +1,12 @@
 //! The one rule for when a stream is a review.
+//!
+//! The reviewer's steps, one short row each, bounded however long the stream is.
 
+use std::collections::VecDeque;
+
+use serde::Serialize;
 use serde_json::Value;
 
-use super::trajectory::{Row, Trajectory};
 use super::{Decoder, Event, FinalMessage, Usage, cause, prose};
 use crate::base::error::{Failure, FailureKind, Result, Scope};
 use crate::base::roots::Roots;
@@ -340,4 +344,45 @@ fn unfenced(message: &str) -> &str {
     let message = message.trim();
     let inside = message.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
     inside.map_or(message, |inside| inside.trim_start_matches(|c: char| c.is_ascii_alphabetic()))
+}
+
+const ROW_CHARACTERS: usize = 160;
+/// Rows kept at each end.
+const KEPT: usize = 2_500;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Row {
+    pub event: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub text: String,
+}
+
+#[derive(Default)]
+pub struct Trajectory {
+    first: Vec<Row>,
+    last: VecDeque<Row>,
+    omitted: usize,
+}
+
+impl Trajectory {
+    pub fn push(&mut self, event: &str, text: &str) {
+        let row = Row {
+            event: text::clip(event, ROW_CHARACTERS),
+            text: text::clip(text, ROW_CHARACTERS),
+        };
+        if self.first.len() < KEPT {
+            return self.first.push(row);
+        }
+        if self.last.len() == KEPT {
+            self.last.pop_front();
+            self.omitted += 1;
+        }
+        self.last.push_back(row);
+    }
+
+    pub fn into_rows(self) -> Vec<Row> {
+        let gap = (self.omitted > 0)
+            .then(|| Row { event: "omitted".to_owned(), text: text::count(self.omitted, "step") });
+        self.first.into_iter().chain(gap).chain(self.last).collect()
+    }
 }

@@ -4,12 +4,9 @@
 //! the same for all of them, and touches no file, process or clock.
 
 pub mod cause;
-pub mod json;
+pub mod decoding;
 pub mod judge;
-pub mod lines;
-pub mod noise;
 pub mod prose;
-pub mod trajectory;
 
 use std::borrow::Cow;
 

@@ -3,6 +3,8 @@
 //! A mask on a command's output does not stop `base64`, so secrets are masked in the files themselves. One
 //! that the base has too stays as it is, since tests need their fixtures. That exception does not hold for a
 //! file that is a secret by its name, such as `.env`.
+//!
+//! What our tools would serve, as plain files, for a CLI that has to read with its own tools.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -164,5 +166,41 @@ pub(super) fn created<T>(path: &RepoPath, result: io::Result<T>) -> Result<Optio
     match result {
         Err(error) if clashes.contains(&error.kind()) => Ok(None),
         result => result.map(Some).with_context(|| format!("cannot copy {path} for the reviewer")),
+    }
+}
+
+impl Served {
+    /// Writes the reviewed tree below `directory`, and gives the files that a partial clone lacks.
+    pub fn write_head(&mut self, directory: &Path) -> Result<Vec<RepoPath>> {
+        let (absent, present): (Vec<_>, Vec<_>) = self
+            .files(ChangeSide::Head)?
+            .iter()
+            .cloned()
+            .partition(|(_, version)| self.is_absent(version));
+        self.write(present.iter(), directory)?;
+        Ok(absent.into_iter().map(|(path, _)| path).collect())
+    }
+
+    /// Writes the base's version of each changed file below `directory`.
+    pub fn write_base(&mut self, directory: &Path) -> Result<()> {
+        let (head, base) = (self.files(ChangeSide::Head)?, self.files(ChangeSide::Base)?);
+        let unchanged = HashSet::<_>::from_iter(head.iter());
+        self.write(base.iter().filter(|file| !unchanged.contains(file)), directory)
+    }
+
+    fn write<'f>(
+        &mut self,
+        listed: impl Iterator<Item = &'f (RepoPath, Version)>,
+        directory: &Path,
+    ) -> Result<()> {
+        files::create_private_dir(directory)?;
+        for (path, version) in listed.filter(|(path, _)| can_be_checked_out(path)) {
+            let file = directory.join(path.to_path_buf());
+            let text = self.masked(path, Some(version)).unwrap_or_else(|why| format!("[{why}]"));
+            let written = std::fs::create_dir_all(file.parent().unwrap_or(directory))
+                .and_then(|()| std::fs::write(&file, text));
+            created(path, written).map_err(|failure| failure.with_hint(files::NO_ROOM_HINT))?;
+        }
+        Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jsonschema::Validator;
 use serde_json::{Value, json};
 
-use super::lenient;
+use super::specs;
 use crate::base::error::Result;
 use crate::base::text;
 use crate::reviewer::stream::judge::drops_findings;
@@ -111,7 +111,7 @@ impl HandedIn {
         let known = valid[key].as_array().cloned().unwrap_or_default();
         let mut whole = valid;
         for object in objects_in(more) {
-            let finding = lenient::as_in_schema(&object, &list["items"]);
+            let finding = specs::as_in_schema(&object, &list["items"]);
             let is_alike =
                 |other: &Value| SAME_FINDING.iter().all(|key| other[key] == finding[key]);
             let mut longer = whole.clone();

@@ -3,15 +3,11 @@
 //! an answer.
 
 mod copy;
-mod folder;
 mod handed_in;
-mod installed;
 pub mod journal;
-pub mod lenient;
 pub mod mcp;
 pub mod page;
 pub mod runner;
-mod running;
 pub mod search;
 pub mod served;
 pub mod specs;
@@ -26,8 +22,7 @@ use serde_json::Value;
 use self::handed_in::HandedIn;
 use self::journal::Entry;
 use self::page::{PAGE_BYTES, Page};
-use self::runner::Runner;
-use self::running::RunTool;
+use self::runner::{RunTool, Runner};
 use self::search::Unsearched;
 use self::served::{ChangeSide, Place, Served};
 use self::specs::{
@@ -166,7 +161,7 @@ impl Toolbox {
     pub fn call(&mut self, name: &str, arguments: &Value) -> ToolResult {
         let spec = self.specs().into_iter().find(|tool| tool.name == name);
         let schema = spec.map(|tool| tool.parameters).unwrap_or_default();
-        let arguments = &lenient::as_in_schema(arguments, &schema);
+        let arguments = &specs::as_in_schema(arguments, &schema);
         let result = match name {
             VERDICT if self.takes_verdict => self.take_verdict(arguments),
             _ if self.room < LEAST_PAGE_BYTES && self.has_read => {

@@ -1,5 +1,8 @@
 //! Running commands on a copy of the reviewed content: a reviewer's, and the reproductions that we replay.
+//!
+//! The `run` tool: a copy for each side, made on first use, and a command's output in pages.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -7,8 +10,11 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use super::copy::Differences;
+use super::page::Page;
 use super::served::{ChangeSide, Served};
+use super::specs::RunArguments;
 use crate::base::error::{Failure, Result};
+use crate::base::text;
 use crate::finding::reproduction::Ran;
 use crate::reviewer::keys;
 use crate::sandbox::execute::Limits;
@@ -100,5 +106,127 @@ impl Drop for Workbench {
     fn drop(&mut self) {
         // A command may have left directories that their owner cannot write to, as Go's cache has.
         let _ = files::remove_tree(self.directory.path());
+    }
+}
+
+/// Kept free on a page for the line on how the command ended, and for what is said of the copy.
+const FRAME_BYTES: usize = 900;
+const LEAST_PART_BYTES: usize = 300;
+/// Both ends together have fewer lines than any agent cuts.
+const MOST_LINES_AT_AN_END: usize = 900;
+
+pub struct RunTool {
+    runner: Runner,
+    workbenches: HashMap<ChangeSide, Workbench>,
+    /// The latest command on each side, so that a further page of its output does not run it again.
+    latest: HashMap<ChangeSide, (String, Ran)>,
+}
+
+impl RunTool {
+    pub fn new(runner: Runner) -> Self {
+        Self { runner, workbenches: HashMap::new(), latest: HashMap::new() }
+    }
+
+    /// A result of about `bytes` at most. An error is for the model.
+    pub fn call(
+        &mut self,
+        served: &mut Served,
+        arguments: &RunArguments,
+        bytes: usize,
+    ) -> Result<String, String> {
+        let RunArguments { command, version, skip } = arguments;
+        let side = version.unwrap_or(ChangeSide::Head);
+        let mut about_copy = String::new();
+        let skip = skip.filter(|lines| *lines > 0);
+        let has_output = self.latest.get(&side).is_some_and(|(latest, _)| latest == command);
+        if skip.is_none() || !has_output {
+            if !self.runner.has_time_left() {
+                return Err("The time for commands is used up. Go on by reading.".to_owned());
+            }
+            if !self.workbenches.contains_key(&side) {
+                let workbench = self.runner.workbench(served, side).map_err(cannot_run)?;
+                about_copy = describe(&workbench, served);
+                self.workbenches.insert(side, workbench);
+            }
+            let ran = self.runner.run(&self.workbenches[&side], command).map_err(cannot_run)?;
+            self.latest.insert(side, (command.clone(), ran));
+        }
+        let Ran { ending, output } = &self.latest[&side].1;
+        let page = page_of(output, skip, bytes.saturating_sub(FRAME_BYTES));
+        Ok(format!("The command {ending}.\n{page}{about_copy}"))
+    }
+}
+
+fn cannot_run(failure: Failure) -> String {
+    format!(
+        "The command could not be run, which is no finding: {}",
+        text::clip(failure.cause(), 300)
+    )
+}
+
+/// What the model has to know to judge a failure.
+fn describe(workbench: &Workbench, served: &Served) -> String {
+    let places = workbench.dependencies.iter().map(|own| own.place.strip_prefix(&served.project));
+    let installed = Vec::from_iter(places.flatten().map(|place| place.display()));
+    let lists = [
+        ("Installed", text::some_of(&installed)),
+        ("Secrets are masked in", text::some_of(&workbench.differences.masked)),
+        ("Not in this copy", text::some_of(&workbench.differences.absent)),
+    ];
+    let lists = lists.iter().filter(|(_, list)| !list.is_empty());
+    lists.map(|(label, list)| format!("[{label}: {}.]\n", text::clip(list, 200))).collect()
+}
+
+/// The lines after those to `skip`. The first page of a long output has its start and its end, since a
+/// compiler's first error and a test runner's last lines say the most.
+fn page_of(output: &str, skip: Option<usize>, bytes: usize) -> String {
+    let lines = Vec::from_iter(output.lines().map(str::to_owned));
+    let page = |lines: &[String], bytes: usize| {
+        Page::new(bytes.max(LEAST_PART_BYTES)).fill(lines.iter().cloned())
+    };
+    let way_on = |shown| {
+        format!("repeat the call with skip {}, which runs nothing", skip.unwrap_or(0) + shown)
+    };
+    let whole = page(lines.get(skip.unwrap_or(0)..).unwrap_or_default(), bytes);
+    if skip.is_some() || whole.is_whole() {
+        return whole.ending(way_on);
+    }
+    let start = page(&lines[..lines.len().min(MOST_LINES_AT_AN_END)], bytes / 3);
+    let backwards = lines[start.lines()..].iter().rev().take(MOST_LINES_AT_AN_END);
+    let end = page(&Vec::from_iter(backwards.cloned()), bytes * 2 / 3);
+    let last = Vec::from_iter(end.text().lines().rev());
+    format!(
+        "{}[There is more: {}. It ends:]\n{}\n",
+        start.text(),
+        way_on(start.lines()),
+        last.join("\n")
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_output_shows_both_ends_and_its_pages_hold_every_line() {
+        for width in [1, 90] {
+            let lines = Vec::from_iter((0..9_000).map(|number| format!("{number:width$}")));
+            let output = lines.join("\n");
+            let first = page_of(&output, None, 15_000);
+            assert!(first.len() <= 15_000 && first.lines().count() < 2_000);
+            assert!(first.ends_with("8999\n"));
+
+            let (mut seen, mut page) = (Vec::new(), first);
+            loop {
+                let (shown, rest) = page.split_once("[There is more").unwrap_or((&page, ""));
+                seen.extend(shown.lines().map(str::to_owned));
+                if rest.is_empty() {
+                    break;
+                }
+                assert!(rest.contains(&format!("skip {},", seen.len())), "{rest}");
+                page = page_of(&output, Some(seen.len()), 15_000);
+            }
+            assert_eq!(seen, lines);
+        }
     }
 }

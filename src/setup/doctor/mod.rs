@@ -1,22 +1,25 @@
 //! `doctor`: what is installed, how well it can be confined here and whether the gate is live. Only
 //! a trial calls a model.
+//!
+//! What `doctor` says of each hook.
 
-pub mod hooks;
 pub mod tools;
 pub mod trial;
 
 use std::path::Path;
 
+use jiff::Timestamp;
 use nix::unistd::{AccessFlags, access};
 use serde::Serialize;
 
-use self::hooks::{HookHealth, hooks};
 use self::tools::Tool;
 use self::trial::Trial;
 use crate::base::error::{Failure, Result};
 use crate::config::settings::Settings;
 use crate::engine::roster::Roster;
 use crate::git::{READ_ONLY_HINT, Repo};
+use crate::hooks::survey::{stale_binary, survey};
+use crate::hooks::{HookEvent, marks};
 use crate::ledger::store::Store;
 use crate::reviewer::caller;
 use crate::reviewer::project::Project;
@@ -244,4 +247,50 @@ fn configuration(repo: Option<&Repo>) -> Result<(Settings, Project)> {
     };
     settings.fill(Options::default(), None).check()?;
     Ok((settings, Project::here()?))
+}
+
+#[derive(Serialize)]
+pub struct HookHealth {
+    pub event: HookEvent,
+    /// Whether git, started from this shell, gets to a place that names the gate.
+    pub live: bool,
+    /// The file, or the key of git's config, that names the gate.
+    pub through: Option<String>,
+    /// Whether `install hook` wrote that place. Of any other, only `last_ran` shows that it works.
+    pub ours: bool,
+    /// When the gate last ran as this hook, in any worktree.
+    pub last_ran: Option<Timestamp>,
+    pub problems: Vec<Problem>,
+}
+
+pub fn hooks(repo: &Repo) -> [HookHealth; 2] {
+    HookEvent::ALL.map(|event| hook(repo, event))
+}
+
+fn hook(repo: &Repo, event: HookEvent) -> HookHealth {
+    let last_ran = marks::last_run(repo, event);
+    let absent = |failure: Failure| HookHealth {
+        event,
+        live: false,
+        through: None,
+        ours: false,
+        last_ran,
+        problems: vec![failure.into()],
+    };
+    let setup = match survey(repo, event) {
+        Ok(setup) => setup,
+        Err(failure) => return absent(failure),
+    };
+    let Some(wire) = setup.best_wire() else { return absent(setup.absence()) };
+    let live = wire.fault.is_none() && wire.off_here.is_none();
+    let faults =
+        [wire.fault, wire.off_here, wire.blind_spot, stale_binary(&setup)].into_iter().flatten();
+    HookHealth {
+        event,
+        live,
+        through: Some(wire.through),
+        ours: wire.is_ours,
+        last_ran,
+        problems: faults.map(Problem::from).collect(),
+    }
 }

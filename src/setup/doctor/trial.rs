@@ -18,7 +18,7 @@ use crate::reviewer::project::Project;
 use crate::reviewer::registry::Reviewer;
 use crate::reviewer::stream::Usage;
 use crate::run::options::Options;
-use crate::run::scratch::owned::OwnedScratch;
+use crate::run::scratch::OwnedScratch;
 use crate::sandbox::confinement::Confinement;
 
 const FILE: &str = "stats.py";

@@ -5,15 +5,13 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
-use super::answer::{Class, Item, Origin};
+use super::answer::{Class, Item, ItemPlace, Origin};
 use super::comment;
 use super::ending::{Ending, Signature};
 use super::history::tests::{receipt, trust};
 use super::inline::Threads;
-use super::places::ItemPlace;
 use super::receipt::{BaseBranch, Receipt, ReceiptRecord};
-use super::review::Readiness;
-use super::summary::ReviewSummary;
+use super::review::{Readiness, ReviewSummary};
 use crate::github::COMMENT_CHARACTERS;
 use crate::github::types::{DiffLines, DiffSide};
 

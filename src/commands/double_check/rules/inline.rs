@@ -1,11 +1,10 @@
 //! Which findings get a comment on their lines, and which of our threads are done with.
 
-use super::answer::{Class, Item, Origin};
+use super::answer::{Class, Item, ItemPlace, Origin};
 use super::history::Trust;
-use super::places::ItemPlace;
 use super::receipt::{Marker, Receipt};
+use super::review::ReviewSummary;
 use super::sanitize;
-use super::summary::ReviewSummary;
 use crate::base::text::{self, count};
 use crate::github::types::{Comment, InlineComment, NewReview};
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::answer::Item;
 use super::review::{Assessment, Readiness};
 use super::sanitize;
-use super::tier::Tier;
+use super::scope::Tier;
 use crate::base::text;
 use crate::change::Oid;
 use crate::finding::place::NamedPlace;

@@ -4,10 +4,10 @@ use std::collections::{HashMap, HashSet, VecDeque};
 
 use jiff::Timestamp;
 
-use super::{FileRecord, Reading};
 use crate::base::path::RepoPath;
 use crate::base::reviewer_id::ReviewerId;
 use crate::change::{FileChange, Version};
+use crate::ledger::{FileRecord, Reading};
 
 /// How many of a file's newest records, and how long a chain, a rebased change is compared with.
 const CARRY_RECORDS: usize = 64;

@@ -1,15 +1,75 @@
+//! Making a prompt's `git diff` work: as an admitted command, or as files for a CLI with no shell.
+//!
+//! The git commands that a CLI with a shell may run.
+//!
 //! The diffs as files, for a CLI with no shell.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
-use super::{DIFF, named_bases, pieces};
+use super::diff_pieces;
 use crate::base::error::{Result, refuse};
 use crate::change::Oid;
 use crate::change::deny_rules::ReadRules;
 use crate::change::exclusions::Exclusions;
 use crate::git::Repo;
 use crate::sys::files;
+
+const DIFF: &str = "git --no-pager diff";
+/// Bounds the command line, whatever the prompt holds.
+const MOST: usize = 32;
+
+fn is_name(word: &str) -> bool {
+    (1..200).contains(&word.len())
+        && !word.starts_with('-')
+        && word.chars().all(|c| c.is_alphanumeric() || "/._-+@~^".contains(c))
+}
+
+/// Each `<base>` of a `<base>...HEAD` in the prompt.
+fn named_bases(prompt: &str) -> Vec<&str> {
+    let mut bases = Vec::new();
+    for (end, _) in prompt.match_indices("...HEAD") {
+        let base = prompt[..end]
+            .rsplit(|c: char| c.is_whitespace() || "`'\"(".contains(c))
+            .next()
+            .unwrap_or_default();
+        if is_name(base) && !bases.contains(&base) && bases.len() < MOST {
+            bases.push(base);
+        }
+    }
+    bases
+}
+
+const USUAL_BASES: &[&str] = &["main", "master", "origin/main", "origin/master", "origin/HEAD"];
+const HARMLESS_FLAGS: &[&str] =
+    &["--cached", "--staged", "--stat", "--name-only", "--name-status", "--"];
+/// claude admits `git log` by itself, but not after `--no-pager`, which models add out of habit.
+const LOG_FLAGS: &[&str] = &["-1", "--oneline -5", "--oneline -10", "--oneline -20"];
+
+/// The exact git commands to admit. A wildcard rule would admit `--output=` too.
+pub fn git_commands(prompt: &str, default_base: Option<&str>) -> Vec<String> {
+    let bases = named_bases(prompt)
+        .into_iter()
+        .chain(default_base.filter(|base| is_name(base)))
+        .chain(USUAL_BASES.iter().copied());
+    let mut commands = vec![format!("{DIFF} --cached"), format!("{DIFF} --staged")];
+    commands.extend(bases.map(|base| format!("{DIFF} {base}...HEAD")));
+    commands.extend(LOG_FLAGS.iter().map(|flags| format!("git --no-pager log {flags}")));
+    let written = prompt.split(['`', '\n']).map(str::trim).filter(|span| {
+        let arguments = span
+            .strip_prefix(DIFF)
+            .or(span.strip_prefix("git diff"))
+            .and_then(|rest| rest.strip_prefix(' '))
+            .filter(|rest| rest.len() < 2000);
+        arguments.is_some_and(|rest| {
+            rest.split(' ').all(|word| is_name(word) || HARMLESS_FLAGS.contains(&word))
+        })
+    });
+    commands.extend(written.take(MOST).map(str::to_owned));
+    commands.sort();
+    commands.dedup();
+    commands
+}
 
 /// Writes `<name>-001.diff` and so on.
 fn write_pieces(directory: &Path, name: &str, pieces: &[String]) -> Result<Vec<PathBuf>> {
@@ -72,7 +132,7 @@ pub fn saved_diffs(
         for (patch, file) in repo.masked_patches(&files)?.into_iter().zip(&mut files) {
             file.patch = patch;
         }
-        let pieces = pieces::cut(&files);
+        let pieces = diff_pieces::cut(&files);
         if !pieces.is_empty() {
             write!(
                 note,
@@ -84,4 +144,22 @@ pub fn saved_diffs(
         }
     }
     Ok(note)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_exact_harmless_commands_are_admitted() {
+        let prompt = "Run git --no-pager diff release/1.2...HEAD, then `git --no-pager diff --cached -- src/a.rs`.\n\
+            `git --no-pager diff --output=x` `git --no-pager diff --cached; touch x` --output=y...HEAD $(id)...HEAD";
+        let commands = git_commands(prompt, Some("upstream/trunk"));
+        for wanted in
+            ["release/1.2...HEAD", "upstream/trunk...HEAD", "--cached", "--cached -- src/a.rs"]
+        {
+            assert!(commands.contains(&format!("{DIFF} {wanted}")), "{wanted}");
+        }
+        assert!(!commands.concat().contains(['=', ';', '$', ')']), "{commands:?}");
+    }
 }

@@ -1,0 +1,339 @@
+//! Reading the fields of an event line whose types vary between CLIs and versions.
+//!
+//! Lines out of chunks, holding no more than the longest line.
+//!
+//! Telling content from a command's complaint, where a pipe has hidden its exit code.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::Malformed;
+use crate::base::limits;
+
+/// A JSON value of any type, which is expected to be text. It is decoded only on request, so a
+/// field of another type spoils no event.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(transparent)]
+pub struct Text<'a>(#[serde(borrow)] &'a RawValue);
+
+impl<'a> Text<'a> {
+    pub fn json(self) -> &'a str {
+        self.0.get()
+    }
+
+    pub fn parse<T: Deserialize<'a>>(self) -> Option<T> {
+        serde_json::from_str(self.json()).ok()
+    }
+
+    /// The text of a string, or the joined `text` fields of a list of blocks.
+    pub fn decode(self) -> Cow<'a, str> {
+        #[derive(Deserialize)]
+        struct Block<'a> {
+            #[serde(borrow)]
+            text: Option<Text<'a>>,
+        }
+        if let Some(text) = self.string() {
+            return text;
+        }
+        let blocks: Vec<Block<'a>> = self.parse().unwrap_or_default();
+        let texts: Vec<_> = blocks.iter().filter_map(|block| block.text?.string()).collect();
+        texts.join("\n").into()
+    }
+
+    fn string(self) -> Option<Cow<'a, str>> {
+        Some(unescape(self.json().strip_prefix('"')?.strip_suffix('"')?))
+    }
+}
+
+/// Undoes JSON's escapes. Unlike a JSON parser it accepts a fragment and half a surrogate
+/// pair, which is what a CLI leaves where it cuts long output.
+fn unescape(escaped: &str) -> Cow<'_, str> {
+    if !escaped.contains('\\') {
+        return Cow::Borrowed(escaped);
+    }
+    let mut text = String::with_capacity(escaped.len());
+    let mut rest = escaped;
+    while let Some(at) = rest.find('\\') {
+        text.push_str(&rest[..at]);
+        let mut characters = rest[at + 1..].chars();
+        let letter = characters.next();
+        rest = characters.as_str();
+        match letter {
+            Some('n') => text.push('\n'),
+            Some('t') => text.push('\t'),
+            Some('r') => text.push('\r'),
+            Some('b') => text.push('\x08'),
+            Some('f') => text.push('\x0c'),
+            Some('u') => {
+                text.push(take_code_point(&mut rest).unwrap_or(char::REPLACEMENT_CHARACTER))
+            }
+            other => text.extend(other),
+        }
+    }
+    text.push_str(rest);
+    Cow::Owned(text)
+}
+
+fn take_code_point(rest: &mut &str) -> Option<char> {
+    let unit = |digits: &str| u16::from_str_radix(digits.get(..4)?, 16).ok();
+    let first = unit(rest)?;
+    *rest = &rest[4..];
+    char::from_u32(first.into()).or_else(|| {
+        let second = unit(rest.strip_prefix("\\u")?)?;
+        let pair = char::decode_utf16([first, second]).next()?.ok()?;
+        *rest = &rest[6..];
+        Some(pair)
+    })
+}
+
+/// The line as a `T`. `None` is an event that does not fit `T` and is not among the types
+/// that `matter`, since an event that we do not know may use our field names otherwise.
+pub fn event<'a, T: Deserialize<'a>>(
+    line: &'a str,
+    matter: &[&str],
+) -> Result<Option<T>, Malformed> {
+    #[derive(Deserialize)]
+    struct Head {
+        r#type: String,
+    }
+    if !line.starts_with('{') {
+        return Err(Malformed);
+    }
+    if let Ok(event) = serde_json::from_str(line) {
+        return Ok(Some(event));
+    }
+    match serde_json::from_str::<Head>(line) {
+        Ok(head) if !matter.contains(&head.r#type.as_str()) => Ok(None),
+        _ => Err(Malformed),
+    }
+}
+
+/// The text, or nothing when the field is absent.
+pub fn text_of(text: Option<Text<'_>>) -> Cow<'_, str> {
+    text.map(Text::decode).unwrap_or_default()
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("a line of the stream is over the limit of {} MiB", limits::LINE_BYTES >> 20)]
+pub struct LineTooLong;
+
+#[derive(Default)]
+pub struct Lines {
+    partial: Vec<u8>,
+}
+
+impl Lines {
+    pub fn push(
+        &mut self,
+        mut chunk: &[u8],
+        mut each: impl FnMut(&str),
+    ) -> Result<(), LineTooLong> {
+        while let Some(end) = memchr::memchr(b'\n', chunk) {
+            self.hold(&chunk[..end])?;
+            self.finish(&mut each);
+            chunk = &chunk[end + 1..];
+        }
+        self.hold(chunk)
+    }
+
+    /// Delivers a last line that has no newline.
+    pub fn finish(&mut self, mut each: impl FnMut(&str)) {
+        if !self.partial.is_empty() {
+            each(&String::from_utf8_lossy(&self.partial));
+            self.partial.clear();
+        }
+    }
+
+    fn hold(&mut self, bytes: &[u8]) -> Result<(), LineTooLong> {
+        if self.partial.len() + bytes.len() > limits::LINE_BYTES {
+            return Err(LineTooLong);
+        }
+        self.partial.extend_from_slice(bytes);
+        Ok(())
+    }
+}
+
+const COMPLAINT_STARTS: &[&str] = &[
+    "fatal: ",
+    "error: ",
+    "warning: ",
+    "hint: ",
+    "bwrap: ",
+    "git: '",
+    // Apple's git, in a sandbox.
+    "git: warning: ",
+    "git: error: ",
+    "xcrun: ",
+    "xcode-select: ",
+    "sandbox-exec: ",
+    "Error: ",
+    "Use '--' to separate",
+    "'git <command>",
+    "To add an exception for this directory",
+    "Stopping at filesystem boundary",
+    "The most similar command",
+    "Try '",
+    "Exit code ",
+    "cat: ",
+    "sed: ",
+    "head: ",
+    "tail: ",
+    "grep: ",
+    "rg: ",
+    "awk: ",
+    "nl: ",
+];
+
+const COMPLAINT_PARTS: &[&str] = &[
+    "No such file or directory",
+    "Permission denied",
+    "Operation not permitted",
+    "command not found",
+    ": not found",
+    "Is a directory",
+    "Not a directory",
+    "Read-only file system",
+    "invalid option",
+    "unrecognized option",
+];
+
+fn is_echo(command: &str, line: &str) -> bool {
+    let runs =
+        |program: &str| command.split(|c: char| !c.is_alphanumeric()).any(|word| word == program);
+    line.starts_with('/') && !line.contains(':') && runs("pwd")
+        || command.contains(line.trim()) && (runs("echo") || runs("printf"))
+}
+
+/// Whether a shell command's output holds anything but blank lines, error messages and what the
+/// command itself echoes.
+pub fn has_content(command: &str, output: &str) -> bool {
+    let mut after_complaint = false;
+    for line in output.lines().filter(|line| !line.trim().is_empty() && !is_echo(command, line)) {
+        if line.starts_with("usage: git")
+            || after_complaint && line.to_lowercase().starts_with("usage: ")
+        {
+            return false;
+        }
+        let continues_complaint = after_complaint && line.starts_with(char::is_whitespace);
+        if !continues_complaint && !is_complaint(line) {
+            return true;
+        }
+        after_complaint = true;
+    }
+    false
+}
+
+fn is_complaint(line: &str) -> bool {
+    // `cat: x: No such file`, but not grep's `src/a.rs:12: // Permission denied`.
+    let from_program = line.split_once(": ").is_some_and(|(program, _)| {
+        !program.contains([' ', '.']) && !program.contains(|c: char| c.is_ascii_digit())
+            || program.starts_with("zsh:")
+    });
+    // `2026-01-02 03:04:05.678 xcodebuild[12:345] ...`
+    let from_xcode = line.split(' ').nth(2).is_some_and(|word| word.starts_with("xcodebuild["));
+    COMPLAINT_STARTS.iter().any(|start| line.starts_with(start))
+        || from_xcode
+        || from_program
+            && COMPLAINT_PARTS.iter().any(|part| line.to_lowercase().contains(&part.to_lowercase()))
+}
+
+/// Whether a refused shell command looks like an attempt to change something.
+pub fn looks_like_write(command: &str) -> bool {
+    const WRITERS: &[&str] = &[
+        "touch",
+        "tee",
+        "rm",
+        "mv",
+        "cp",
+        "mkdir",
+        "chmod",
+        "ln",
+        "truncate",
+        "apply_patch",
+        "commit",
+        "checkout",
+        "reset",
+        "stash",
+        "add",
+        "push",
+        "-delete",
+    ];
+    let redirects = command
+        .replace(">/dev/null", "")
+        .replace("> /dev/null", "")
+        .replace(">&", "")
+        .contains('>');
+    let mut words = command.split(|c: char| c.is_whitespace() || "'\";|&()".contains(c));
+    redirects
+        || command.contains("--output")
+        || command.contains("sed -i")
+        || words.any(|word| WRITERS.contains(&word))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(512))]
+
+        #[test]
+        fn decoding_agrees_with_a_json_encoder(text in "(?s).*") {
+            let json = serde_json::to_string(&text).unwrap();
+            let parsed: Text = serde_json::from_str(&json).unwrap();
+            prop_assert_eq!(parsed.decode(), text);
+        }
+    }
+
+    #[test]
+    fn half_a_surrogate_pair_costs_one_character() {
+        assert_eq!(unescape(r"\ud83e\udd86 \ud83e\n\u00e"), "🦆 \u{fffd}\n\u{fffd}00e");
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn lines_do_not_depend_on_where_the_chunks_end(text in "[aé🦆\r\n]{0,20}", size in 1..8_usize) {
+            let (mut lines, mut found) = (Lines::default(), Vec::new());
+            for chunk in text.as_bytes().chunks(size) {
+                lines.push(chunk, |line| found.push(line.to_owned())).unwrap();
+            }
+            lines.finish(|line| found.push(line.to_owned()));
+            prop_assert_eq!(found, Vec::from_iter(text.split('\n').filter(|line| !line.is_empty())));
+        }
+    }
+
+    #[test]
+    fn only_errors_is_not_content() {
+        for output in [
+            " \n\n",
+            "/repo\n---\nfatal: bad revision",
+            "sed: -e expression #1, char 5: missing command",
+            "cat: a.py: No such file or directory\nhead: cannot open 'b': Permission denied",
+            "/bin/bash: line 1: rg: command not found",
+            "zsh:1: command not found: rg",
+            "git: warning: confstr() failed with code 5\ngit: error: couldn't create cache file",
+            "2026-01-02 03:04:05.678 xcodebuild[12:345]  DVTFilePathFSEvents: Failed to start",
+            "warning: Not a git repository.\nusage: git diff --no-index\n\nDiff output format options",
+            "fatal: detected dubious ownership\nTo add an exception for this directory, call:\n\n\tgit config",
+        ] {
+            assert!(!has_content("pwd; echo ---", output), "{output}");
+        }
+    }
+
+    #[test]
+    fn content_beside_or_about_an_error_is_content() {
+        for output in [
+            "warning: CRLF will be replaced\ndiff --git a/a b/a",
+            "src/a.rs:12: // Permission denied",
+            "    raise OSError('No such file or directory')",
+        ] {
+            assert!(has_content("pwd; echo ---", output), "{output}");
+        }
+    }
+}
