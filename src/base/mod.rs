@@ -1,5 +1,6 @@
 //! What every other module uses: errors, text, paths and secrets. All of it is pure.
 
+pub mod binary;
 pub mod command_line;
 pub mod error;
 pub mod limits;

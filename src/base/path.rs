@@ -10,6 +10,8 @@ use std::path::{Component, Path, PathBuf};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 use serde::{Deserialize, Serialize};
 
+use super::text;
+
 /// The bytes of a path that are percent-encoded in a URL.
 pub const IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
@@ -128,7 +130,7 @@ impl From<&str> for RepoPath {
 /// One printable line, whatever the name holds.
 impl fmt::Display for RepoPath {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.0.contains(['\n', '\t']) || crate::base::text::printable(&self.0) != self.0 {
+        if self.0.contains(['\n', '\t']) || text::printable(&self.0) != self.0 {
             formatter.pad(&quote(&self.bytes(), true))
         } else {
             formatter.pad(&self.0)

@@ -190,6 +190,17 @@ pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
+/// A build from source calls itself `0.0.0`, and counts as new, as does a version that is no number.
+pub fn is_version_before(version: &str, oldest: &str) -> bool {
+    let numbers = |version: &str| {
+        Vec::from_iter(
+            version.split(['.', '-', '+']).take(3).map_while(|part| part.parse::<u32>().ok()),
+        )
+    };
+    let installed = numbers(version);
+    installed.iter().any(|number| *number > 0) && installed < numbers(oldest)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -229,5 +240,15 @@ mod tests {
         assert_eq!(printable("a\x1b[2J\r\u{9b}\u{202e}\n"), "a\\u{1b}[2J\\r\\u{9b}\\u{202e}\n");
         let json = printable_json(&"\u{9b}\x7f").unwrap();
         assert_eq!(json, "\"\\u009b\\u007f\"\n");
+    }
+
+    #[test]
+    fn versions_compare_as_numbers() {
+        for version in ["0.99.9", "0.177.2", "0.129.0-alpha.3", "0.9"] {
+            assert!(is_version_before(version, "0.177.3"), "{version}");
+        }
+        for version in ["0.177.3", "0.177.3-1", "0.1000.0", "1.0.0", "0.0.0", "unknown"] {
+            assert!(!is_version_before(version, "0.177.3"), "{version}");
+        }
     }
 }

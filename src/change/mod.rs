@@ -1,7 +1,6 @@
 //! A change, file by file, identified by content and mode.
 
 pub mod deny_rules;
-pub mod excerpt;
 pub mod exclusions;
 pub mod prompt;
 pub mod removed_again;
@@ -11,11 +10,11 @@ pub mod skip;
 pub mod target;
 pub mod track;
 
+use std::fmt;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use self::skip::Omission;
 use crate::base::path::RepoPath;
 
 /// The id of a git object.
@@ -167,8 +166,7 @@ impl FileDiff {
     #[cfg(test)]
     pub fn sample(path: &str, hunk: &str) -> Self {
         let version = |seed: &str| {
-            Oid::parse(&crate::base::text::digest(seed))
-                .map(|id| Version { mode: "100644".into(), id })
+            Oid::parse(&text::digest(seed)).map(|id| Version { mode: "100644".into(), id })
         };
         let change = FileChange {
             path: path.into(),
@@ -192,5 +190,111 @@ pub struct Paths {
 impl Paths {
     pub fn is_everything(&self) -> bool {
         self.specs.is_empty()
+    }
+}
+
+/// Why a file's diff is not shown, or not all of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Omission {
+    /// A lock file in a plain diff. A review shows it.
+    Lock,
+    /// A lock file that does not fit into a call, of which only the new sources are shown.
+    LargeLock,
+    Generated,
+    Vendored,
+    NoDiff,
+    Binary,
+    Encrypted,
+    LfsPointer,
+    Excluded,
+    Deleted,
+    /// Only its commit ids are shown, since its objects are not here.
+    Submodule,
+    /// It is new, and too large for its calls.
+    LargeSubmodule,
+    /// Its diff is shown, but for files in it that are themselves omitted.
+    PartOfSubmodule,
+    /// It needs a review, and cannot get one. Every omission above is a skip.
+    TooLarge,
+    /// It needs a review, and a deny rule covers it.
+    Denied,
+}
+
+impl Omission {
+    /// Ledgers store these words, so they must stay as they are.
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Lock => "lock file",
+            Self::LargeLock => "lock file (too large, but for the lines that name a new source)",
+            Self::Generated => "generated (linguist-generated in the base revision)",
+            Self::Vendored => "vendored (linguist-vendored in the base revision)",
+            Self::NoDiff => "binary (-diff in the base revision)",
+            Self::Binary => "binary",
+            Self::Encrypted => "encrypted (filter=git-crypt in the base revision)",
+            Self::LfsPointer => "LFS pointer (filter=lfs in the base revision)",
+            Self::Excluded => "excluded",
+            Self::Deleted => "deleted",
+            Self::Submodule => "submodule (its commits are not here)",
+            Self::LargeSubmodule => "submodule (new, and too large to show)",
+            Self::PartOfSubmodule => "submodule (some files in it are not shown)",
+            Self::TooLarge => "too large",
+            Self::Denied => "a rule keeps the reviewer from reading it",
+        }
+    }
+
+    /// The omission with these stored words, if it rests on an attribute of the base.
+    pub fn by_attribute(words: &str) -> Option<Self> {
+        let all =
+            [Self::Generated, Self::Vendored, Self::NoDiff, Self::LfsPointer, Self::Encrypted];
+        all.into_iter().find(|omission| omission.words() == words)
+    }
+
+    /// Whether a stored skip by this attribute holds for a file that has these attributes `now`.
+    pub fn holds_beside(self, now: Attributes) -> bool {
+        now.omission().is_some()
+            || self == Self::LfsPointer && now.lfs
+            || self == Self::Encrypted && now.git_crypt
+    }
+}
+
+impl fmt::Display for Omission {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.words())
+    }
+}
+
+/// The attributes that the base revision gives a file, under both its old and its new name.
+/// Otherwise a rename would be a way out.
+#[derive(Clone, Copy, Default)]
+pub struct Attributes {
+    pub generated: bool,
+    pub vendored: bool,
+    pub no_diff: bool,
+    pub lfs: bool,
+    pub git_crypt: bool,
+}
+
+impl Attributes {
+    pub fn in_both(self, other: Self) -> Self {
+        Self {
+            generated: self.generated && other.generated,
+            vendored: self.vendored && other.vendored,
+            no_diff: self.no_diff && other.no_diff,
+            lfs: self.lfs && other.lfs,
+            git_crypt: self.git_crypt && other.git_crypt,
+        }
+    }
+
+    /// What they make of a regular file, whatever it holds.
+    pub fn omission(self) -> Option<Omission> {
+        if self.generated {
+            Some(Omission::Generated)
+        } else if self.vendored {
+            Some(Omission::Vendored)
+        } else if self.no_diff {
+            Some(Omission::NoDiff)
+        } else {
+            None
+        }
     }
 }

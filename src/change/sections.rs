@@ -1,8 +1,10 @@
 //! Splitting a change into sections that each fit into one call.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 
 use crate::base::path::RepoPath;
+use crate::base::text;
 
 /// Stems that say nothing without their directory.
 const GENERIC_STEMS: &[&str] = &["mod", "lib", "main", "index", "__init__", "tests", "test"];
@@ -179,6 +181,49 @@ fn as_name(words: &str) -> String {
         .collect();
     let name = name.trim_matches(['-', '_']);
     if name.is_empty() { "change" } else { name }.to_owned()
+}
+
+/// The calls over which one file may be split.
+pub const MOST_PARTS: usize = 5;
+/// A smaller diff is never split: it cannot be what filled a model's window.
+pub const LEAST_PART_BYTES: usize = 4_000;
+
+/// Cuts the span into as few parts of at most `limit` bytes as its lines allow, of like size.
+pub fn parts(text: &str, span: Range<usize>, limit: usize) -> Vec<Range<usize>> {
+    let fewest = cut(text, span.clone(), limit);
+    let even = span.len() / fewest.len() * 11 / 10;
+    let evenly = cut(text, span, even.clamp(LEAST_PART_BYTES.min(limit), limit));
+    let ends_lines = evenly.iter().all(|part| text[part.clone()].ends_with('\n'));
+    if evenly.len() == fewest.len() && ends_lines { evenly } else { fewest }
+}
+
+fn cut(text: &str, span: Range<usize>, limit: usize) -> Vec<Range<usize>> {
+    let mut parts = Vec::new();
+    let mut start = span.start;
+    loop {
+        let rest = &text[start..span.end];
+        let mut part = text::first_lines(rest, limit);
+        // A line that must be cut anyway starts here, so that this part is not left near empty.
+        let next_line = rest[part.len()..].split('\n').next().unwrap_or_default();
+        if next_line.len() >= limit {
+            part = text::first_bytes(rest, limit);
+        }
+        parts.push(start..start + part.len());
+        start += part.len();
+        if start == span.end {
+            return parts;
+        }
+    }
+}
+
+/// Leaves room for `.md` in a file name.
+const LONGEST_NAME: usize = 200;
+
+pub fn is_section_name(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+        && !name.contains("..")
+        && name.len() <= LONGEST_NAME
 }
 
 #[cfg(test)]

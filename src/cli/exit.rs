@@ -1,7 +1,6 @@
 //! How a command ended, and the exit code that says so.
 
 use crate::base::error::FailureKind;
-use crate::commands::double_check::rules::review::Readiness;
 use crate::ledger::convergence::State;
 
 #[derive(Clone, Copy, Debug)]
@@ -19,7 +18,9 @@ pub enum Exit {
     Doctor {
         is_ready: bool,
     },
-    PullRequest(Readiness),
+    PullRequest {
+        is_ready: bool,
+    },
     Failed(FailureKind),
 }
 
@@ -50,8 +51,8 @@ impl Exit {
             Self::Doctor { is_ready: true } => SUCCESS,
             Self::Doctor { is_ready: false } => USAGE,
 
-            Self::PullRequest(Readiness::Ready) => SUCCESS,
-            Self::PullRequest(Readiness::NeedsWork) => NEEDS_WORK,
+            Self::PullRequest { is_ready: true } => SUCCESS,
+            Self::PullRequest { is_ready: false } => NEEDS_WORK,
 
             Self::Failed(FailureKind::SetUp | FailureKind::System) => USAGE,
             Self::Failed(FailureKind::Blocked | FailureKind::Unreachable) => NEEDS_PERSON,

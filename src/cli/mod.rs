@@ -2,6 +2,7 @@
 
 pub mod document;
 pub mod exit;
+pub mod finding_ids;
 pub mod output;
 pub mod request;
 pub mod run_options;

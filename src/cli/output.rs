@@ -1,18 +1,24 @@
 //! The only place that prints.
 
-use std::io::Write;
+use std::fmt::Display;
+use std::io::{IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use anstream::AutoStream;
+use clap::ValueEnum;
 use nix::libc;
 
 use super::exit::Exit;
 use crate::base::error::{Context, Failure, FailureKind, Result};
 use crate::base::text;
+use crate::config::settings::{Format, Settings};
+use crate::git::Repo;
+use crate::report::Report;
 use crate::report::formats::code_quality::{self, Issue};
-use crate::report::formats::{annotations, terminal};
+use crate::report::formats::terminal::{self, Screen};
+use crate::report::formats::{self, annotations};
 use crate::sys::own_secrets;
 
 const WIDEST: usize = 100;
@@ -109,4 +115,63 @@ pub fn note_next_step(failure: &Failure) {
             "hint: mend that, and run the command again; `rubber-duck doctor` checks the set-up",
         );
     }
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum TextOrJson {
+    #[default]
+    Text,
+    Json,
+}
+
+pub fn listing(verb: &str, places: impl IntoIterator<Item = impl Display>) -> String {
+    let lines: String = places.into_iter().map(|place| format!("{verb} {place}\n")).collect();
+    text::printable(&lines)
+}
+
+/// Prints each reason once, with all of its hints below it.
+pub fn report_all(refusals: &[Failure]) -> Exit {
+    let mut exit = Exit::Done;
+    for alike in refusals.chunk_by(|one, next| one.reason == next.reason) {
+        exit = report(&alike[0]);
+        alike[1..].iter().for_each(note_hint);
+    }
+    exit
+}
+
+/// The format that the flag names, or else the settings of the reviewed change.
+pub fn report_format(repo: &Repo, report: &Report, flag: Option<Format>) -> Format {
+    let configured = || {
+        let target = report.target.as_ref()?;
+        Settings::load(repo, &target.trusted, &target.tree).ok()?.format
+    };
+    flag.or_else(configured).unwrap_or_default()
+}
+
+pub fn screen(repo: &Repo) -> Screen {
+    Screen {
+        width: width_of(std::io::stdout()),
+        is_terminal: std::io::stdout().is_terminal(),
+        root: repo.root.clone(),
+        directory: repo.current_directory(),
+    }
+}
+
+pub fn print_report(repo: &Repo, report: &Report, format: Format) -> Result<Exit> {
+    // No line at all must not look like a clean review.
+    if format == Format::Line {
+        report.failure.iter().for_each(|failure| note(&failure.to_string()));
+        terminal::standing(report).lines().for_each(note);
+    }
+    // The report has one line for each finding, so the job's log gets the rest.
+    if format == Format::Gitlab {
+        let plain = Screen { width: None, is_terminal: false, ..screen(repo) };
+        let page = terminal::report(report, &plain);
+        anstream::adapter::strip_str(&page).to_string().lines().for_each(note);
+    }
+    if let Err(error) = print(&formats::report(report, format, &screen(repo))?) {
+        note(&format!("error: {error}; `rubber-duck status` prints the result again"));
+        return Ok(Exit::Failed(error.during_review().kind));
+    }
+    Ok(Exit::Review(report.state))
 }

@@ -15,20 +15,19 @@ use crate::base::error::{Context, FailureKind, Result, misuse, refuse};
 use crate::base::path::RepoPath;
 use crate::base::reviewer_id::ReviewerId;
 use crate::base::text;
-use crate::change::Paths;
 use crate::change::target::{Kind, Source, Target};
-use crate::commands::launcher::launch;
+use crate::change::{FileChange, Paths, sections};
 use crate::config::default_base;
-use crate::config::settings::Settings;
+use crate::config::settings::{Format, Settings};
 use crate::git::Repo;
 use crate::git::refs::Base;
 use crate::git::target::Selection;
 use crate::ledger::Ledger;
 use crate::ledger::kept::KeptFlags;
-use crate::report::formats::Format;
-use crate::review::{self, DEFAULT_JOBS, DEFAULT_MAX_ROUNDS, ReviewRequest};
+use crate::review::request::{self, DEFAULT_JOBS, DEFAULT_MAX_ROUNDS, ReviewRequest};
 use crate::reviewer::project::Project;
 use crate::reviewer::registry::Reviewer;
+use crate::reviewer::shims;
 use crate::sys::own_secrets;
 
 const SIZE: &str = "Size and cost";
@@ -153,7 +152,7 @@ impl From<ChangeArgs> for ReviewArgs {
 fn section(text: &str) -> Result<(String, String), &'static str> {
     let parts = text
         .split_once('=')
-        .filter(|(name, spec)| launch::is_section_name(name) && !spec.is_empty());
+        .filter(|(name, spec)| sections::is_section_name(name) && !spec.is_empty());
     parts
         .map(|(name, spec)| (name.to_owned(), spec.to_owned()))
         .ok_or("write NAME=PATHSPEC, with a name of letters, digits, `.`, `_` and `-`")
@@ -211,7 +210,7 @@ fn selection(repo: &Repo, ledger: &Ledger, chosen: &TargetArgs) -> Result<Select
         (_, Some(commit)) => Selection::Commit(commit.clone()),
         _ if chosen.staged => Selection::Staged,
         _ if chosen.worktree => Selection::Worktree,
-        _ => match review::continued(repo, ledger)? {
+        _ => match request::continued(repo, ledger)? {
             Some(selection) => selection,
             None => default_base::default_selection(repo, ledger.branch.base.as_deref())?,
         },
@@ -244,7 +243,7 @@ pub fn requests(
     let named = change.reviewers.iter().map(|reviewer| reviewer.id()).collect();
     let given = KeptFlags::new(context, change.criteria.clone(), named);
     let earlier =
-        if args.fresh { KeptFlags::default() } else { review::kept_flags(repo, ledger, &target)? };
+        if args.fresh { KeptFlags::default() } else { request::kept_flags(repo, ledger, &target)? };
     let (kept, mut notes) = earlier.with(given);
     let mut reviewers = reviewers(&kept, &settings)?;
     let flags = args.run.options()?;
@@ -381,4 +380,11 @@ pub fn refuse_ref(repo: &Repo, argument: &str) -> Result<()> {
 /// Whether the pathspec matches something on disk, in the index or in HEAD.
 fn is_file(repo: &Repo, argument: &str) -> Result<bool> {
     Ok(Path::new(argument).symlink_metadata().is_ok() || repo.knows_path(argument)?)
+}
+
+pub fn resolve_shims(target: &Target) -> Result<()> {
+    shims::resolve(|repo| {
+        let changes = repo.changes(&target.base, &target.tree, &Paths::default())?;
+        Ok(changes.iter().flat_map(FileChange::paths).cloned().collect())
+    })
 }

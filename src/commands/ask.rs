@@ -4,12 +4,11 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::{TextOrJson, review};
 use crate::base::error::{Result, misuse, refuse};
 use crate::base::text;
 use crate::cli::document::Document;
 use crate::cli::exit::Exit;
-use crate::cli::output;
+use crate::cli::output::{self, TextOrJson};
 use crate::cli::request::{self, ReviewArgs, TargetArgs};
 use crate::cli::run_options::RunOptions;
 use crate::finding::FindingId;
@@ -72,7 +71,7 @@ pub fn ask(args: AskArgs) -> Result<Exit> {
         Some(target) => target.clone(),
         None => request::target_of_question(&repo, &ledger, &flags.change)?,
     };
-    review::resolve_shims(&target)?;
+    request::resolve_shims(&target)?;
     let (requests, _) = request::requests(&repo, &ledger, &flags, target)?;
     let question = Question { text: own_secrets::mask().text(&text).into_owned(), finding, files };
     let answer = ask::ask(&repo, &store, &requests[0], &question, &output::note)?;

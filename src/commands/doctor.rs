@@ -3,17 +3,16 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use super::TextOrJson;
 use crate::base::error::{Failure, Result};
 use crate::base::text;
 use crate::cli::exit::Exit;
-use crate::cli::output;
+use crate::cli::output::{self, TextOrJson};
 use crate::git::jj;
 use crate::report::formats::wording;
 use crate::reviewer::keys;
-use crate::setup::doctor::tools::Tool;
+use crate::setup::doctor::tools::{Problem, Tool};
 use crate::setup::doctor::trial::Trial;
-use crate::setup::doctor::{self, Diagnosis, HookHealth, Problem, RunHealth};
+use crate::setup::doctor::{self, Diagnosis, HookHealth, RunHealth};
 use crate::sys::own_secrets;
 
 /// `earlier` is what has gone wrong before the diagnosis began.

@@ -9,9 +9,11 @@ use crate::base::text;
 use crate::change::Oid;
 use crate::cli::exit::Exit;
 use crate::cli::output;
-use crate::gate::page::{annotations, base_flag, describe, for_open_findings, issues};
 use crate::gate::push::{self, PushResult, PushedRef};
-use crate::gate::{self, GateResult, receipts};
+use crate::gate::result::{
+    GateResult, annotations, base_flag, describe, for_open_findings, issues,
+};
+use crate::gate::{self, receipts};
 use crate::git::Repo;
 use crate::hooks::survey::blind_spot;
 use crate::hooks::{HookEvent, marks};

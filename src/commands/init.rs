@@ -5,18 +5,18 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::install::{listing, report_all};
 use crate::base::command_line::{flag, pathspec, word};
 use crate::base::error::{Failure, Result, refuse};
 use crate::base::text;
 use crate::cli::exit::Exit;
-use crate::cli::output;
+use crate::cli::output::{self, listing, report_all};
 use crate::git::Repo;
 use crate::hooks::HookEvent;
 use crate::hooks::install::{self, HookInstallation};
 use crate::reviewer::shims;
-use crate::setup::doctor::{self, Problem};
-use crate::setup::{Installed, skill, team};
+use crate::setup::doctor::tools::Problem;
+use crate::setup::{doctor, skill, team};
+use crate::sys::files::Installed;
 
 #[derive(Args)]
 pub struct InitArgs {

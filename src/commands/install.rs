@@ -1,14 +1,12 @@
 //! `install` and `uninstall`.
 
-use std::fmt::Display;
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 
-use crate::base::error::{Failure, Result, misuse};
-use crate::base::text;
+use crate::base::error::{Result, misuse};
 use crate::cli::exit::Exit;
-use crate::cli::output;
+use crate::cli::output::{self, listing, report_all};
 use crate::git::Repo;
 use crate::hooks::HookEvent;
 use crate::hooks::install::{self, HookInstallation, HookRemoval};
@@ -110,19 +108,4 @@ pub fn uninstall(args: &PlaceArgs) -> Result<Exit> {
     let was_absent = removed.is_empty() && refusals.is_empty();
     output::print(if was_absent { "It was not installed.\n" } else { &removed })?;
     Ok(report_all(&refusals))
-}
-
-/// Prints each reason once, with all of its hints below it.
-pub fn report_all(refusals: &[Failure]) -> Exit {
-    let mut exit = Exit::Done;
-    for alike in refusals.chunk_by(|one, next| one.reason == next.reason) {
-        exit = output::report(&alike[0]);
-        alike[1..].iter().for_each(output::note_hint);
-    }
-    exit
-}
-
-pub fn listing(verb: &str, places: impl IntoIterator<Item = impl Display>) -> String {
-    let lines: String = places.into_iter().map(|place| format!("{verb} {place}\n")).collect();
-    text::printable(&lines)
 }

@@ -7,6 +7,7 @@ use clap_mangen::Man;
 use crate::base::error::Result;
 use crate::cli::exit::Exit;
 use crate::cli::output;
+use crate::finding::{answer, launcher_verdict};
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Schema {
@@ -30,14 +31,14 @@ pub enum Schema {
 
 pub fn schema(schema: Schema) -> Result<Exit> {
     output::print(match schema {
-        Schema::Answer => crate::finding::answer::SCHEMA,
-        Schema::Verdict => crate::commands::launcher::verdict::SCHEMA,
+        Schema::Answer => answer::SCHEMA,
+        Schema::Verdict => launcher_verdict::SCHEMA,
         Schema::Report => include_str!("../../schemas/report.json"),
         Schema::Review => include_str!("../../schemas/review.json"),
         Schema::Gate => include_str!("../../schemas/gate.json"),
         Schema::Log => include_str!("../../schemas/log.json"),
         Schema::Receipt => include_str!("../../schemas/receipt.json"),
-        Schema::DoubleCheck => crate::commands::double_check::rules::answer::SCHEMA,
+        Schema::DoubleCheck => include_str!("../../schemas/double-check.json"),
     })?;
     Ok(Exit::Done)
 }

@@ -2,16 +2,16 @@
 
 mod ask;
 mod doctor;
-pub mod double_check;
+mod double_check;
 mod gate;
 mod guard;
 mod init;
 mod install;
-pub mod launcher;
+mod launcher;
 mod log;
 mod manual;
 mod overview;
-pub mod receipt;
+mod receipt;
 mod resolve;
 mod review;
 mod show;
@@ -21,16 +21,18 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::error::ErrorKind;
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::base::error::Result;
 use crate::cli::exit::Exit;
-use crate::cli::{output, request};
-use crate::config::settings::Settings;
+use crate::cli::output::{self, TextOrJson};
+use crate::cli::request;
+use crate::config::settings::{Format, Settings};
 use crate::git::Repo;
-use crate::report::formats::Format;
 use crate::report::formats::annotations::without_commands;
 use crate::reviewer::shims;
+use crate::run::{monitor, scratch};
+use crate::sandbox::proof;
 use crate::sys::{interrupt, name_service};
 
 /// A second opinion on a code change from another model
@@ -149,7 +151,7 @@ enum Command {
     #[command(hide = true)]
     Sweep { directory: PathBuf },
     /// Tries, from inside a sandbox, what it must allow and what it must refuse
-    #[command(hide = true, name = crate::sandbox::proof::COMMAND)]
+    #[command(hide = true, name = proof::COMMAND)]
     TryCanaries { directory: PathBuf, port: u16 },
     /// Runs and watches one call of a reviewer
     #[command(hide = true)]
@@ -157,13 +159,6 @@ enum Command {
         #[arg(long)]
         capture: PathBuf,
     },
-}
-
-#[derive(Clone, Copy, Default, ValueEnum)]
-pub enum TextOrJson {
-    #[default]
-    Text,
-    Json,
 }
 
 pub fn main() -> ExitCode {
@@ -233,15 +228,15 @@ fn dispatch(command: Command) -> Result<Exit> {
         Command::Man => manual::man(command_line()),
         Command::Guard => guard::guard(),
         Command::Sweep { directory } => {
-            crate::run::scratch::Scratch::at(&directory).recover();
+            scratch::Scratch::at(&directory).recover();
             Ok(Exit::Done)
         }
         Command::TryCanaries { directory, port } => {
-            output::print(&crate::sandbox::proof::try_canaries(&directory, port))?;
+            output::print(&proof::try_canaries(&directory, port))?;
             Ok(Exit::Done)
         }
         Command::Monitor { capture } => {
-            crate::run::monitor::monitor(&capture)?;
+            monitor::monitor(&capture)?;
             Ok(Exit::Done)
         }
         Command::DoubleCheck(args) => {

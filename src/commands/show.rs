@@ -6,14 +6,12 @@ use std::ops::RangeInclusive;
 
 use clap::{Args, ValueEnum};
 
-use super::{resolve, status};
 use crate::base::error::{Result, refuse};
-use crate::base::text;
-use crate::change::shown::masking;
+use crate::base::{binary, text};
 use crate::change::target::Target;
 use crate::change::{Oid, Paths};
 use crate::cli::exit::Exit;
-use crate::cli::output;
+use crate::cli::{finding_ids, output};
 use crate::config::settings::Settings;
 use crate::finding::reproduction::{Outcome, Ran, Replay};
 use crate::finding::{Finding, FindingId};
@@ -24,6 +22,7 @@ use crate::ledger::store::Store;
 use crate::report::formats::one_finding::WholeFinding;
 use crate::review::guarded::Guarded;
 use crate::review::replay::Replayer;
+use crate::review::status;
 use crate::reviewer::project::Project;
 use crate::run::options::Options;
 use crate::sys::{interrupt, own_secrets};
@@ -50,11 +49,11 @@ enum ShowFormat {
 }
 
 pub fn show(args: &ShowArgs) -> Result<Exit> {
-    let ranges = resolve::ranges(&args.ids)?;
+    let ranges = finding_ids::ranges(&args.ids)?;
     let repo = Repo::current()?;
-    let mut findings = whole_findings(&repo, &resolve::store_of(&repo, &ranges)?, &ranges)?;
+    let mut findings = whole_findings(&repo, &finding_ids::store_of(&repo, &ranges)?, &ranges)?;
     let replays = if args.run { replay(&repo, &mut findings)? } else { Vec::new() };
-    let screen = status::screen(&repo);
+    let screen = output::screen(&repo);
     let pages: Vec<String> = match args.format {
         ShowFormat::Text => findings.iter().map(|finding| finding.as_text(&screen)).collect(),
         ShowFormat::Markdown => findings.iter().map(|finding| finding.as_markdown()).collect(),
@@ -81,7 +80,7 @@ pub fn whole_findings(
     store: &Store,
     ranges: &[RangeInclusive<FindingId>],
 ) -> Result<Vec<WholeFinding>> {
-    let (ledger, now) = crate::review::status::present(repo, store)?;
+    let (ledger, now) = status::present(repo, store)?;
     let mut findings = ledger.findings;
     // A finding of another change, as `log` names them, is known by its number.
     let highest = ledger.counters.finding;
@@ -105,7 +104,7 @@ pub fn whole_findings(
         let text = text.zip(finding.path()).map(|(text, path)| {
             let files = ledger.run.iter().flat_map(Run::files).filter(|file| file.path == *path);
             let names = files.filter_map(|file| file.renamed_from.as_ref()).chain([path]);
-            own_secrets::mask().file_with_names(names, &masking::as_text(text)).into_owned()
+            own_secrets::mask().file_with_names(names, &binary::legible_text(text)).into_owned()
         });
         let is_edited = now.on_disk.get(&finding.number).is_some_and(|spot| spot.is_edited);
         WholeFinding::new(finding, text.as_deref(), is_edited)

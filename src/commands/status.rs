@@ -1,6 +1,5 @@
 //! `status` and `cancel`, and printing a report.
 
-use std::io::IsTerminal;
 use std::time::Duration;
 
 use clap::Args;
@@ -8,13 +7,11 @@ use nix::sys::signal::{SIGTERM, kill};
 
 use crate::base::error::{Failure, Result};
 use crate::cli::exit::Exit;
-use crate::cli::output;
+use crate::cli::output::{self, print_report, report_format};
 use crate::cli::run_options::seconds;
-use crate::config::settings::Settings;
+use crate::config::settings::Format;
 use crate::git::Repo;
 use crate::ledger::store::Store;
-use crate::report::Report;
-use crate::report::formats::{self, Format, Screen, terminal};
 use crate::review::status;
 
 /// Time for every reviewer to be given TERM, and then KILL.
@@ -40,44 +37,7 @@ pub fn status(args: &StatusArgs) -> Result<Exit> {
         store.wait(Duration::from_secs(args.timeout));
     }
     let report = status::status(&repo, &store.of_latest_review()?)?;
-    print(&repo, &report, format(&repo, &report, args.format))
-}
-
-/// The format that the flag names, or else the settings of the reviewed change.
-pub fn format(repo: &Repo, report: &Report, flag: Option<Format>) -> Format {
-    let configured = || {
-        let target = report.target.as_ref()?;
-        Settings::load(repo, &target.trusted, &target.tree).ok()?.format
-    };
-    flag.or_else(configured).unwrap_or_default()
-}
-
-pub fn screen(repo: &Repo) -> Screen {
-    Screen {
-        width: output::width_of(std::io::stdout()),
-        is_terminal: std::io::stdout().is_terminal(),
-        root: repo.root.clone(),
-        directory: repo.current_directory(),
-    }
-}
-
-pub fn print(repo: &Repo, report: &Report, format: Format) -> Result<Exit> {
-    // No line at all must not look like a clean review.
-    if format == Format::Line {
-        report.failure.iter().for_each(|failure| output::note(&failure.to_string()));
-        terminal::standing(report).lines().for_each(output::note);
-    }
-    // The report has one line for each finding, so the job's log gets the rest.
-    if format == Format::Gitlab {
-        let plain = Screen { width: None, is_terminal: false, ..screen(repo) };
-        let page = terminal::report(report, &plain);
-        anstream::adapter::strip_str(&page).to_string().lines().for_each(output::note);
-    }
-    if let Err(error) = output::print(&formats::report(report, format, &screen(repo))?) {
-        output::note(&format!("error: {error}; `rubber-duck status` prints the result again"));
-        return Ok(Exit::Failed(error.during_review().kind));
-    }
-    Ok(Exit::Review(report.state))
+    print_report(&repo, &report, report_format(&repo, &report, args.format))
 }
 
 pub fn cancel() -> Result<Exit> {

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use walkdir::WalkDir;
 
-use super::gathering::DeniedPlaces;
+use super::denied_places::DeniedPlaces;
 use super::guidance::{Criterion, criteria_section};
 use crate::base::error::{Context, Failure, Result, refuse};
 use crate::base::path::{self, RepoPath};

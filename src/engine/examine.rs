@@ -5,22 +5,20 @@ use std::sync::OnceLock;
 use jiff::Timestamp;
 use serde_json::Value;
 
+use super::excerpt::{self, Excerpt};
 use super::grounding::Grounder;
 use super::proof::{Evidence, Examined, Proven, Unproven, Unusable};
 use super::roster::{Choice, Notice, Roster};
 use super::site::Site;
 use crate::base::error::{Failure, FailureKind, Result, Scope};
 use crate::base::path::RepoPath;
-use crate::change::Oid;
-use crate::change::excerpt::Excerpt;
 use crate::change::exclusions::SETTINGS_FILE;
-use crate::change::prompt::{self, Access};
+use crate::change::prompt::Access;
 use crate::change::shown::ShownFile;
-use crate::change::skip::Omission;
+use crate::change::{Oid, Omission};
 use crate::finding::reproduction;
 use crate::git::Repo;
-use crate::ledger::Reading;
-use crate::ledger::recording::PartsRead;
+use crate::ledger::{PartsRead, Reading};
 use crate::reviewer::call::Role;
 use crate::reviewer::registry::Reviewer;
 use crate::reviewer::spending::Spending;
@@ -213,7 +211,7 @@ impl<'a> Engine<'a> {
         }
         terms.check(&job.sandbox, job.sandbox.confinement(job.options.uses_landlock()))?;
         let instructions = task.instructions(choice.reviewer, &access)?;
-        let prompt = prompt::with_diff(&instructions, Timestamp::now(), self.files, excerpts);
+        let prompt = excerpt::with_diff(&instructions, Timestamp::now(), self.files, excerpts);
         task.show(Step::Started(choice.reviewer));
         let Outcome { usage, finished } = job.run(&prompt, &self.site.temporary_roots(), |call| {
             task.show(Step::Calling(&self.site.root().strip(call)));

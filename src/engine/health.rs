@@ -1,10 +1,9 @@
 //! What can be known of a reviewer without calling its model.
 
 use crate::base::error::{Failure, FailureKind, Result};
-use crate::reviewer::call::Sandbox;
 use crate::reviewer::project::Project;
 use crate::reviewer::registry::Reviewer;
-use crate::reviewer::terms::{Account, Terms};
+use crate::reviewer::terms::{Account, Sandbox, Terms};
 use crate::run::options::Options;
 use crate::sandbox::confinement::Confinement;
 

@@ -4,6 +4,7 @@
 //! [`Engine::examine`] runs the task, and is the only source of a [`Proven`] answer.
 
 pub mod examine;
+pub mod excerpt;
 pub mod grounding;
 pub mod health;
 pub mod proof;

@@ -3,8 +3,7 @@
 use crate::base::error::{Failure, FailureKind, Result};
 use crate::base::path::RepoPath;
 use crate::change::FileChange;
-use crate::ledger::Reading;
-use crate::ledger::recording::PartsRead;
+use crate::ledger::{PartsRead, Reading};
 use crate::reviewer::registry::Reviewer;
 use crate::sandbox::confinement::Confinement;
 

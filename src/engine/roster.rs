@@ -7,11 +7,12 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::base::error::{Failure, Result, Scope};
-use crate::reviewer::call::{Role, Sandbox};
+use crate::reviewer::call::Role;
 use crate::reviewer::caller;
 use crate::reviewer::patience::Patience;
 use crate::reviewer::project::Project;
 use crate::reviewer::registry::Reviewer;
+use crate::reviewer::terms::Sandbox;
 use crate::run::job::{Job, Workdir};
 use crate::run::options::Options;
 use crate::sys::interrupt;

@@ -4,8 +4,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::FindingId;
-use super::place::NamedPlace;
-use super::statement::{FindingKind, Impact};
+use super::place::{Location, NamedPlace};
+use super::reproduction::Reproduction;
+use super::statement::{FindingKind, Impact, Severity, Statement};
+use crate::base::reviewer_id::ReviewerId;
 use crate::base::text;
 
 pub const SCHEMA: &str = include_str!("../../schemas/answer.json");
@@ -77,6 +79,29 @@ impl ReviewAnswer {
             return Err("not a verdict: summary is missing or blank".to_owned());
         }
         Ok(answer)
+    }
+}
+
+impl Statement {
+    pub fn new(reported: &ReportedFinding, location: &Location, reviewer: ReviewerId) -> Self {
+        let is_blocking = reported.impact == Impact::High
+            || matches!(reported.kind, FindingKind::Library | FindingKind::Question);
+        Self {
+            severity: if is_blocking { Severity::Blocking } else { Severity::NonBlocking },
+            impact: Some(reported.impact),
+            kind: Some(reported.kind),
+            place: reported.place.label(),
+            claim: reported.claim.trim().to_owned(),
+            evidence: reported.evidence.clone(),
+            fix: reported.fix.clone(),
+            path: location.path.clone(),
+            line: location.lines.map(|(first, _)| first),
+            end_line: location.lines.map(|(_, last)| last),
+            also_at: reported.also_at.clone(),
+            grounding: location.grounding,
+            reviewer,
+            reproduction: reported.reproduction.as_deref().and_then(Reproduction::of),
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::FindingId;
 use super::edit::Sides;
 use super::lines::{BlobLines, FileText, Line};
-use super::spot::Spot;
+use super::place::Spot;
 use super::work::Surroundings;
 use crate::base::path::RepoPath;
 use crate::base::secrets::added::ChangeSecrets;

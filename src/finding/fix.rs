@@ -1,37 +1,17 @@
 //! A finding's fix: what the user has edited since it was seen, and what is noted when a reviewer rules
 //! it fixed.
 
-use serde::{Deserialize, Serialize};
-
-use super::Finding;
 use super::content::{Content, EditedFile};
 use super::edit::{Edit, Sides};
 use super::file_edits::FileEdits;
-use super::sighting::Sighting;
 use super::work::Work;
+use super::{Finding, Fix, Sighting};
 use crate::base::path::RepoPath;
 use crate::change::{FileChange, FileState};
 
 /// A fix is known by so many edits in each file, those nearest to the finding, and by so many files.
 const MOST_EDITS: usize = 24;
 const MOST_FILES: usize = 50;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Fix {
-    /// The fix is there only where all of these are.
-    pub edits: Vec<Edit>,
-    /// The work in which a reviewer ruled the finding fixed.
-    pub work: Work,
-    /// The finding's place in the content that was ruled on. It becomes a sighting if the user disagrees.
-    pub content: Sighting,
-}
-
-impl Fix {
-    /// The edits from a faulty version of a file to the fixed one. `line` is the finding's, if this is its file.
-    pub fn edits_in(sides: Sides<'_>, line: Option<u32>) -> Vec<Edit> {
-        FileEdits::new(sides).parts(line, MOST_EDITS)
-    }
-}
 
 impl Finding {
     /// The files that the user has edited since this sighting. If the base has the fault, only this change
@@ -195,4 +175,11 @@ fn edits_since_pruned(
     let own = seen.edits.iter().filter(|edit| edit.path == *path && !edit.is_replaced());
     let gone = Vec::from_iter(own.map(Edit::undone).filter(|undone| undone.is_kept_in(sides[1])));
     if gone.is_empty() { Fix::edits_in(sides, line) } else { gone }
+}
+
+impl Fix {
+    /// The edits from a faulty version of a file to the fixed one. `line` is the finding's, if this is its file.
+    pub fn edits_in(sides: Sides<'_>, line: Option<u32>) -> Vec<Edit> {
+        FileEdits::new(sides).parts(line, MOST_EDITS)
+    }
 }

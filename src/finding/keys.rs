@@ -10,7 +10,7 @@ use super::edit::Edit;
 use super::file_edits::FileEdits;
 use super::lines::Line;
 use crate::base::path::RepoPath;
-use crate::base::secrets::added::Fingerprint;
+use crate::base::secrets::Fingerprint;
 
 impl Finding {
     pub fn keys(&self) -> Vec<Line> {

@@ -4,8 +4,9 @@ pub mod answer;
 pub mod content;
 mod edit;
 mod file_edits;
-pub mod fix;
+mod fix;
 pub mod keys;
+pub mod launcher_verdict;
 pub mod lines;
 pub mod place;
 pub mod policy;
@@ -14,7 +15,6 @@ pub mod reproduction;
 pub mod rule;
 mod secret;
 pub mod sighting;
-pub mod spot;
 pub mod statement;
 pub mod work;
 
@@ -24,15 +24,15 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use self::fix::Fix;
-use self::sighting::Sighting;
+use self::edit::Edit;
+use self::lines::Line;
 use self::statement::Statement;
 use self::work::Work;
 use crate::base::path::RepoPath;
 use crate::base::reviewer_id::ReviewerId;
-use crate::base::secrets::added::Fingerprint;
-use crate::change::Oid;
+use crate::base::secrets::Fingerprint;
 use crate::change::track::Topic;
+use crate::change::{FileChange, FileState, Oid};
 
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
@@ -412,6 +412,37 @@ pub fn assign_ids(mut findings: Vec<&mut Finding>, branch: &str) {
             Some(_) => {}
         }
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sighting {
+    /// `None` if ledger format 1 did not keep it.
+    pub base: Option<Oid>,
+    pub tree: Oid,
+    /// The file that the finding names.
+    pub own: Option<FileState>,
+    /// What the change does at the finding's places, or else in all.
+    pub edits: Vec<Edit>,
+    /// The changes of the files that have those edits.
+    pub files: Vec<FileChange>,
+    /// None of its places has an edit, as when the change breaks a caller that it does not touch.
+    pub is_about_whole_change: bool,
+    /// The lines at its place, if it is about the whole change.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub quoted: Vec<Line>,
+    /// The base had the fault already, and this change has only rewritten its lines.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_inherited: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fix {
+    /// The fix is there only where all of these are.
+    pub edits: Vec<Edit>,
+    /// The work in which a reviewer ruled the finding fixed.
+    pub work: Work,
+    /// The finding's place in the content that was ruled on. It becomes a sighting if the user disagrees.
+    pub content: Sighting,
 }
 
 #[cfg(test)]

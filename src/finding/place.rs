@@ -1,6 +1,12 @@
 //! A finding's place: the fields with which a reviewer names it, and what the content has there.
+//!
+//! Where a finding's lines have gone since its file was edited.
+
+use std::hash::Hash;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
+use similar::{Algorithm, DiffTag};
 
 use crate::base::path::RepoPath;
 
@@ -96,6 +102,73 @@ impl NamedPlace {
     }
 }
 
+/// The edits between two versions of a file: for each, the numbers of the lines that it replaces and of
+/// those that it puts there.
+pub struct LineMap(Vec<(Range<u32>, Range<u32>)>);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Spot {
+    /// The first and the last line now. If they were rewritten, the lines that took their place.
+    pub lines: (u32, u32),
+    pub is_edited: bool,
+}
+
+impl Spot {
+    /// Where a finding with these lines is in a file that has changed. If the two versions could not be
+    /// compared, it counts as edited.
+    pub fn of(lines: Option<(u32, u32)>, map: Option<&LineMap>) -> Self {
+        match (lines, map) {
+            (Some(lines), Some(map)) => map.follow(lines),
+            (None, Some(map)) => Self { lines: (1, 1), is_edited: !map.0.is_empty() },
+            (lines, None) => Self { lines: lines.unwrap_or((1, 1)), is_edited: true },
+        }
+    }
+}
+
+impl LineMap {
+    /// A line end is no edit, since a checkout may have CRLF where git's blob has LF.
+    pub fn between(old: &[u8], new: &[u8]) -> Self {
+        let [old, new] = [old, new].map(|text| {
+            let lines = text.split(|byte| *byte == b'\n');
+            Vec::from_iter(lines.map(|line| line.strip_suffix(b"\r").unwrap_or(line)))
+        });
+        Self::of(&old, &new)
+    }
+
+    pub fn of<T: Hash + Eq>(old: &[T], new: &[T]) -> Self {
+        let numbered = |range: Range<usize>| range.start as u32 + 1..range.end as u32 + 1;
+        let diff = similar::capture_diff_slices(Algorithm::Myers, old, new);
+        let edits = diff.iter().filter(|edit| edit.tag() != DiffTag::Equal);
+        Self(edits.map(|edit| (numbered(edit.old_range()), numbered(edit.new_range()))).collect())
+    }
+
+    /// For each edit, the positions of the lines that it removes and of those that it adds, from 0.
+    pub fn hunks(&self) -> impl Iterator<Item = (Range<usize>, Range<usize>)> {
+        let positions = |lines: &Range<u32>| lines.start as usize - 1..lines.end as usize - 1;
+        self.0.iter().map(move |(old, new)| (positions(old), positions(new)))
+    }
+
+    pub fn follow(&self, (first, last): (u32, u32)) -> Spot {
+        let (start, end) = (self.place_of(first).0, self.place_of(last).1);
+        let is_edited = self.0.iter().any(|(old, _)| old.start <= last && old.end > first);
+        Spot { lines: (start, end.max(start)), is_edited }
+    }
+
+    /// The first and the last of the lines that stand where this one stood.
+    fn place_of(&self, line: u32) -> (u32, u32) {
+        let mut moved = i64::from(line);
+        for (old, new) in self.0.iter().take_while(|(old, _)| old.start <= line) {
+            if old.contains(&line) {
+                let start = (moved - i64::from(line - old.start)) as u32;
+                return (start, start + (new.len() as u32).saturating_sub(1));
+            }
+            moved += new.len() as i64 - old.len() as i64;
+        }
+        let moved = u32::try_from(moved).unwrap_or(u32::MAX);
+        (moved, moved)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -131,6 +204,38 @@ mod tests {
         fn a_place_comes_back_from_its_label(path in "[a1: é-]{1,6}", start_line in 1..99_i64, more in 0..3_i64) {
             let place = NamedPlace { path, start_line, end_line: start_line + more };
             prop_assert_eq!(NamedPlace::from_label(&place.label()), place);
+        }
+    }
+
+    #[test]
+    fn lines_move_with_the_edits_above_them() {
+        let map = LineMap::between(
+            b"a\nb\nc\nd\ne\nf\n",
+            b"new\r\na\r\nB1\r\nB2\r\nc\r\nnew\r\nd\r\nf\r\n",
+        );
+        let follow = |lines| (map.follow(lines).lines, map.follow(lines).is_edited);
+        assert_eq!(follow((1, 1)), ((2, 2), false));
+        assert_eq!(follow((2, 2)), ((3, 4), true));
+        assert_eq!(follow((4, 4)), ((7, 7), false));
+        assert_eq!(follow((3, 4)), ((5, 7), true));
+        assert_eq!(follow((5, 5)), ((8, 8), true));
+        assert_eq!(follow((u32::MAX, u32::MAX)), ((u32::MAX, u32::MAX), false));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn a_line_that_is_not_edited_is_found_where_it_has_moved(
+            old in "([abc]\n){0,9}",
+            new in "([abc]\n){0,9}",
+        ) {
+            let map = LineMap::between(old.as_bytes(), new.as_bytes());
+            for (line, number) in old.lines().zip(1..) {
+                let Spot { lines: (first, last), is_edited } = map.follow((number, number));
+                prop_assert!(1 <= first && first <= last);
+                prop_assert!(is_edited || new.lines().nth(first as usize - 1) == Some(line));
+            }
         }
     }
 }

@@ -5,8 +5,7 @@
 
 use super::Finding;
 use super::content::Content;
-use super::place::overlap;
-use super::spot::Spot;
+use super::place::{Spot, overlap};
 use super::statement::Statement;
 
 /// For each statement, the position of the finding that it repeats. Only the findings count that

@@ -17,14 +17,12 @@
 //!
 //! Every command asks `Finding::trace`, so they all give the same answer. A receipt carries that answer.
 
-use super::Finding;
 use super::content::Present;
 use super::edit::{Edit, Sides};
-use super::fix::Fix;
 use super::lines::Line;
 use super::policy::Policy;
-use super::sighting::Sighting;
 use super::work::Work;
+use super::{Finding, Fix, Sighting};
 use crate::base::path::RepoPath;
 use crate::change::track::Topic;
 use crate::change::{FileChange, Oid};

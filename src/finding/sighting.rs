@@ -1,41 +1,16 @@
 //! What is noted when a reviewer sees a finding in some content: the edit that it is about.
 
-use serde::{Deserialize, Serialize};
-
-use super::Finding;
 use super::content::{Content, Present};
-use super::edit::Edit;
 use super::file_edits::{FileEdits, spread};
-use super::lines::Line;
 use super::place::NamedPlace;
 use super::work::Work;
+use super::{Finding, Sighting};
 use crate::base::path::RepoPath;
-use crate::change::{FileChange, FileState, Oid};
+use crate::change::{FileChange, Oid};
 
 /// A whole change is known by the edits of so many files, evenly spread. A finding has as many places.
 const MOST_FILES: usize = 20;
 const MOST_QUOTED: usize = 16;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Sighting {
-    /// `None` if ledger format 1 did not keep it.
-    pub base: Option<Oid>,
-    pub tree: Oid,
-    /// The file that the finding names.
-    pub own: Option<FileState>,
-    /// What the change does at the finding's places, or else in all.
-    pub edits: Vec<Edit>,
-    /// The changes of the files that have those edits.
-    pub files: Vec<FileChange>,
-    /// None of its places has an edit, as when the change breaks a caller that it does not touch.
-    pub is_about_whole_change: bool,
-    /// The lines at its place, if it is about the whole change.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub quoted: Vec<Line>,
-    /// The base had the fault already, and this change has only rewritten its lines.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_inherited: bool,
-}
 
 /// A file, and its first and last line unless all of it is meant.
 pub type FilePlace = (RepoPath, Option<(u32, u32)>);

@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::answer::ReportedFinding;
-use super::place::{Grounding, Location, NamedPlace};
+use super::place::{Grounding, NamedPlace};
 use super::reproduction::Reproduction;
 use crate::base::path::RepoPath;
 use crate::base::reviewer_id::ReviewerId;
@@ -78,27 +77,6 @@ pub struct Statement {
 }
 
 impl Statement {
-    pub fn new(reported: &ReportedFinding, location: &Location, reviewer: ReviewerId) -> Self {
-        let is_blocking = reported.impact == Impact::High
-            || matches!(reported.kind, FindingKind::Library | FindingKind::Question);
-        Self {
-            severity: if is_blocking { Severity::Blocking } else { Severity::NonBlocking },
-            impact: Some(reported.impact),
-            kind: Some(reported.kind),
-            place: reported.place.label(),
-            claim: reported.claim.trim().to_owned(),
-            evidence: reported.evidence.clone(),
-            fix: reported.fix.clone(),
-            path: location.path.clone(),
-            line: location.lines.map(|(first, _)| first),
-            end_line: location.lines.map(|(_, last)| last),
-            also_at: reported.also_at.clone(),
-            grounding: location.grounding,
-            reviewer,
-            reproduction: reported.reproduction.as_deref().and_then(Reproduction::of),
-        }
-    }
-
     /// Whether we saw its reproduction fail. `None` if we have run none.
     pub fn is_reproduced(&self) -> Option<bool> {
         self.reproduction.as_ref()?.reproduced

@@ -2,120 +2,33 @@
 //!
 //! The findings that the gate lists, and those that shut it.
 
-pub mod page;
 pub mod panel;
 pub mod push;
 pub mod receipts;
+pub mod result;
 
 use std::collections::HashSet;
 
-use serde::Serialize;
-
-use self::receipts::UsedReceipt;
+use self::result::GateResult;
 use crate::base::error::Result;
 use crate::base::path::RepoPath;
 use crate::change::FileChange;
 use crate::config::settings::Settings;
-use crate::finding::Status;
 use crate::finding::rule::Presence;
+use crate::finding::{Finding, Status};
 use crate::git::Repo;
 use crate::ledger::convergence::State;
+use crate::ledger::covering::Covering;
 use crate::ledger::covering::chains::Chains;
-use crate::ledger::covering::{Covering, uncovered};
 use crate::ledger::gated::{Gated, Landing};
-use crate::ledger::panel::{MemberFiles, PanelCover};
+use crate::ledger::panel::PanelCover;
 use crate::ledger::store::Store;
 use crate::ledger::tracing::{Traced, Tracing};
-use crate::ledger::{Ledger, Reading, Run};
-use crate::receipt::IgnoredReceipt;
+use crate::ledger::{Ledger, Run};
 use crate::report::findings::ShownFinding;
 use crate::report::formats::terminal;
-use crate::report::{Excused, unstaged_note};
-use crate::review::status::unstaged_fixes;
+use crate::report::unstaged_note;
 use crate::sys::both;
-
-/// See `schemas/gate.json`.
-#[derive(Default, Serialize)]
-pub struct GateResult {
-    pub pass: bool,
-    /// How many files the commit or the branch changes.
-    pub files: usize,
-    /// Those that no converged review covered with exactly this content.
-    pub uncovered: Vec<RepoPath>,
-    /// The members of the settings' panel that have yet to read some of those.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub awaited: Vec<MemberFiles>,
-    /// The members that a deny rule has kept from a file, which others have read.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub denied: Vec<MemberFiles>,
-    /// The open ones, those that need no answer included.
-    pub findings: Vec<ShownFinding>,
-    /// The result was carried over a rebase or a merge from the base.
-    pub carried: bool,
-    /// The files that need no review, since the base's `exclude` covers them.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub excluded: Vec<RepoPath>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub skipped: Vec<Excused>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub waived: Vec<Excused>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub follow_ups: Vec<ShownFinding>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub notes: Vec<String>,
-    /// The blocking findings that were rejected.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub rejected: Vec<ShownFinding>,
-    /// This and the next are only from `--receipts`.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub receipts: Vec<UsedReceipt>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub ignored_receipts: Vec<IgnoredReceipt>,
-    /// The flags that the next `review` needs, each after a space: see `Ledger::flag_for_another_round`
-    /// and `PanelGap::flags`.
-    #[serde(skip)]
-    pub review_flags: String,
-    /// Where a format that needs a file for each finding puts one that names none.
-    #[serde(skip)]
-    pub first_file: Option<RepoPath>,
-}
-
-impl GateResult {
-    /// How the files are covered, findings aside.
-    fn of_chains(gated: &Gated<'_>, chains: &Chains) -> Result<Self> {
-        let first_file = gated.changes.first().map(|change| change.path.clone());
-        let mut result = Self { files: gated.changes.len(), first_file, ..Self::default() };
-        let unreviewed = uncovered(&gated.changes, chains);
-        if !unreviewed.is_empty() {
-            let exclusions = gated.settings()?.exclusions();
-            for change in &unreviewed {
-                let list = if exclusions.cover(change) {
-                    &mut result.excluded
-                } else {
-                    &mut result.uncovered
-                };
-                list.push(change.path.clone());
-            }
-        }
-        for change in &gated.changes {
-            for link in chains.get(change).into_iter().flatten() {
-                result.carried |= link.carried_from.is_some();
-                let (list, why) = match &link.reading {
-                    Reading::Skipped(why) => (&mut result.skipped, why),
-                    Reading::Waived(why) => (&mut result.waived, why),
-                    Reading::Read | Reading::Unread => continue,
-                };
-                let excused = Excused { path: change.path.clone(), why: why.clone() };
-                let mut of_file = list.iter().rev().take_while(|known| known.path == change.path);
-                if !of_file.any(|known| *known == excused) {
-                    list.push(excused);
-                }
-            }
-        }
-        result.pass = result.uncovered.is_empty();
-        Ok(result)
-    }
-}
 
 /// Checks the staged change.
 pub fn staged(repo: &Repo, store: &Store, is_hook: bool) -> Result<GateResult> {
@@ -227,4 +140,19 @@ pub fn add_findings(result: &mut GateResult, gated: &Gated<'_>, traced: Traced) 
         result.notes.extend(unstaged_note(&unstaged, &gated.repo.current_directory()));
     }
     Ok(!open.is_empty())
+}
+
+/// The files with unstaged edits that could be the fix of an open finding.
+pub fn unstaged_fixes(repo: &Repo, findings: &[Finding]) -> Result<Vec<RepoPath>> {
+    let open = || findings.iter().filter(|finding| finding.is_open() && !finding.is_in_base);
+    if open().next().is_none() {
+        return Ok(Vec::new());
+    }
+    let mut paths = repo.unstaged()?;
+    if open().any(|finding| finding.marked_fixed) {
+        paths.extend(repo.untracked()?);
+    } else {
+        paths.retain(|path| open().any(|finding| finding.paths().any(|own| own == path)));
+    }
+    Ok(paths)
 }

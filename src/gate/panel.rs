@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::GateResult;
+use super::result::GateResult;
 use crate::base::error::Result;
 use crate::base::reviewer_id::ReviewerId;
 use crate::change::target::Source;

@@ -6,7 +6,8 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
-use super::{GateResult, check};
+use super::check;
+use super::result::GateResult;
 use crate::base::command_line::word;
 use crate::base::error::{Result, refuse};
 use crate::base::path::RepoPath;

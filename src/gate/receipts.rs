@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use serde::Serialize;
-
-use super::{GateResult, panel};
+use super::panel;
+use super::result::{GateResult, UsedReceipt};
 use crate::base::error::{Result, refuse};
 use crate::base::reviewer_id::ReviewerId;
 use crate::base::text;
@@ -18,17 +17,8 @@ use crate::ledger::covering::{drop_lapsed, linked};
 use crate::ledger::gated::Gated;
 use crate::receipt::keys::Signers;
 use crate::receipt::shelf::{self, Fetched, Shelf};
-use crate::receipt::{IgnoredReceipt, ReceiptFinding, ReceiptReview, SignedReceipt, bearing};
+use crate::receipt::{IgnoredReceipt, ReceiptFinding, SignedReceipt, bearing};
 use crate::report::findings::ShownFinding;
-
-/// A receipt on which the result rests.
-#[derive(Serialize)]
-pub struct UsedReceipt {
-    pub id: String,
-    pub signer: String,
-    pub key: String,
-    pub reviews: Vec<ReceiptReview>,
-}
 
 /// Checks the branch's whole change. `from` are further remotes to ask, such as a fork.
 pub fn check(repo: &Repo, base: &str, from: &[String]) -> Result<GateResult> {

@@ -6,11 +6,10 @@ use std::ffi::OsString;
 use super::blobs::BATCH;
 use super::{Git, Repo, fields};
 use crate::base::error::{Context, Failure, Result, refuse};
-use crate::base::limits;
 use crate::base::path::RepoPath;
+use crate::base::{binary, limits};
 use crate::change::exclusions::Exclusions;
-use crate::change::skip::{self, Attributes, Omission};
-use crate::change::{FileChange, FileDiff, Oid, Paths, Version};
+use crate::change::{Attributes, FileChange, FileDiff, Oid, Omission, Paths, Version, skip};
 use crate::sys::process;
 
 const PLAIN_CONTEXT: &str = "-U3";
@@ -155,10 +154,10 @@ impl Repo {
             for ((id, file), content) in batch.iter_mut().zip(self.small_blobs(&ids)?) {
                 let content = match content {
                     None if self.starts_as_text(id)? => continue,
-                    None if !skip::has_binary_name(file.path()) => self.blob(id).ok(),
+                    None if !binary::has_binary_name(file.path()) => self.blob(id).ok(),
                     content => content,
                 };
-                if skip::is_binary(file.path(), content.as_deref()) {
+                if binary::is_binary(file.path(), content.as_deref()) {
                     file.skipped = Some(Omission::Binary);
                 }
             }

@@ -2,10 +2,10 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
 use super::{Git, Repo, fields};
 use crate::base::error::Result;
-use crate::hooks::{ConfigHook, HookEvent, HooksPath};
 
 /// In a snapshot's git directory.
 pub(super) const TRIAL_FILE: &str = "rubber-duck-trial";
@@ -39,8 +39,8 @@ impl Repo {
     }
 
     /// The event's hooks in git's config. A git that would not run them has no `hook list`.
-    pub fn config_hooks(&self, event: HookEvent) -> Result<Vec<ConfigHook>> {
-        let listing = self.configured_git(&[], &["hook", "list", event.name()]).optional()?;
+    pub fn config_hooks(&self, event: &str) -> Result<Vec<ConfigHook>> {
+        let listing = self.configured_git(&[], &["hook", "list", event]).optional()?;
         let mut hooks = Vec::new();
         for line in listing.unwrap_or_default().lines() {
             let (state, name) = line.split_once('\t').unwrap_or(("", line));
@@ -50,7 +50,7 @@ impl Repo {
             };
             let disabled_by = match state {
                 "" => None,
-                "event-disabled" => Some(format!("hook.{}.enabled", event.name())),
+                "event-disabled" => Some(format!("hook.{}.enabled", event)),
                 _ => Some(format!("hook.{name}.enabled")),
             };
             hooks.push(ConfigHook { name: name.to_owned(), command, disabled_by });
@@ -59,9 +59,9 @@ impl Repo {
     }
 
     /// The command comes first, since git refuses to commit while an event lacks one.
-    pub fn add_config_hook(&self, name: &str, event: HookEvent, command: &str) -> Result<()> {
+    pub fn add_config_hook(&self, name: &str, event: &str, command: &str) -> Result<()> {
         self.config(&["--local", &format!("hook.{name}.command"), command]).bytes()?;
-        self.config(&["--local", &format!("hook.{name}.event"), event.name()]).bytes().map(drop)
+        self.config(&["--local", &format!("hook.{name}.event"), event]).bytes().map(drop)
     }
 
     /// False if the section is not in this repository's own config.
@@ -72,5 +72,30 @@ impl Repo {
 
     fn config(&self, arguments: &[&str]) -> Git {
         self.configured_git(&[], &["config"]).args(arguments)
+    }
+}
+
+/// A `hook.<name>` section of git's config.
+pub struct ConfigHook {
+    pub name: String,
+    pub command: String,
+    /// The key whose value `false` keeps it from running.
+    pub disabled_by: Option<String>,
+}
+
+/// What `core.hooksPath` comes to.
+pub struct HooksPath {
+    /// Where the user's ordinary git looks; `None` if a config file switches hooks off.
+    pub directory: Option<PathBuf>,
+    /// The config that sets it, by git's name for it, such as `local` or `global`.
+    pub scope: Option<String>,
+    /// Whether the environment switches hooks off, as Gemini CLI's shell does.
+    pub is_off_in_shell: bool,
+}
+
+impl HooksPath {
+    /// Whether the directory is chosen outside this repository.
+    pub fn is_shared(&self) -> bool {
+        matches!(self.scope.as_deref(), Some("global" | "system"))
     }
 }

@@ -5,7 +5,7 @@ pub mod carry;
 pub mod commit;
 mod diff;
 pub mod history;
-mod hooks;
+pub mod hooks;
 pub mod index;
 pub mod jj;
 pub mod links;
@@ -24,7 +24,7 @@ pub mod target;
 mod tests;
 mod tree;
 pub mod version;
-mod versions;
+pub mod versions;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -35,6 +35,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Context, Failure, Result, refuse};
+use crate::base::text;
 use crate::change::Oid;
 use crate::sys::process;
 
@@ -152,7 +153,7 @@ impl Git {
         let verb = self.verb.clone();
         let output = self.attempt()?;
         if !output.status.success() {
-            let words = crate::base::text::clip(&output.stderr_text(), 600);
+            let words = text::clip(&output.stderr_text(), 600);
             let failure = Failure::system(format!("git {verb}: {words}"));
             let is_read_only = CANNOT_WRITE.iter().any(|sign| words.contains(sign));
             return Err(if is_read_only { failure.with_hint(READ_ONLY_HINT) } else { failure });
@@ -293,7 +294,7 @@ impl Repo {
             output => output?,
         };
         if !output.status.success() {
-            let words = crate::base::text::clip(&output.stderr_text(), 300);
+            let words = text::clip(&output.stderr_text(), 300);
             return Ok(Err(NoRepo::NoWorkTree(words)));
         }
         let lines = output.stdout.trim_ascii_end().split(|byte| *byte == b'\n');

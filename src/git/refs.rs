@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::Repo;
 use crate::base::error::Result;
+use crate::base::{command_line, text};
 use crate::change::Oid;
 
 impl Repo {
@@ -203,8 +204,8 @@ impl Repo {
         Ok((behind > 0).then(|| {
             format!(
                 "{name} is {} behind {remote}, so others' work may count as yours; use {}",
-                crate::base::text::count(behind, "commit"),
-                crate::base::command_line::flag("--base", &remote)
+                text::count(behind, "commit"),
+                command_line::flag("--base", &remote)
             )
         }))
     }

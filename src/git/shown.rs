@@ -9,12 +9,11 @@ use super::diff::{is_withheld, withheld};
 use super::versions::{self, Side};
 use crate::base::error::{Failure, Result};
 use crate::base::path::RepoPath;
-use crate::base::{limits, text};
+use crate::base::{binary, limits, text};
 use crate::change::exclusions::Exclusions;
 use crate::change::shown::masking::{self, HiddenLines};
 use crate::change::shown::{self, ShownFile, notebook, patch, sources};
-use crate::change::skip::{self, Attributes, Omission};
-use crate::change::{FileChange, FileDiff, Oid, Paths, Version};
+use crate::change::{Attributes, FileChange, FileDiff, Oid, Omission, Paths, Version, skip};
 use crate::sys::own_secrets;
 
 const CONTEXT: &str = "-U10";
@@ -339,8 +338,8 @@ impl Repo {
         for (text, version) in texts.iter_mut().zip([&lock.old, &lock.new]) {
             if let Some(version) = version.as_ref().filter(|version| version.is_regular()) {
                 let content = Side::new(self.blob(&version.id)?).text;
-                *text =
-                    masking::masked(own_secrets::mask(), lock, &masking::as_text(&content)).into();
+                *text = masking::masked(own_secrets::mask(), lock, &binary::legible_text(&content))
+                    .into();
             }
         }
         Ok(sources::new_sources(lock, &texts[0], &texts[1]))

@@ -8,8 +8,7 @@ use crate::base::error::{FailureKind, Result};
 use crate::base::path::RepoPath;
 use crate::change::exclusions::Exclusions;
 use crate::change::shown::{self, ShownFile};
-use crate::change::skip::Omission;
-use crate::change::{Oid, Paths};
+use crate::change::{Oid, Omission, Paths};
 
 impl Repo {
     /// Adds the diff between the two commits of the submodule at `path`, or skips the file if

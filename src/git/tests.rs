@@ -9,8 +9,7 @@ use super::Repo;
 use crate::base::path::RepoPath;
 use crate::change::exclusions::Exclusions;
 use crate::change::shown::patch::{self, PatchLine};
-use crate::change::skip::Omission;
-use crate::change::{FileChange, FileDiff, Oid, Paths};
+use crate::change::{FileChange, FileDiff, Oid, Omission, Paths};
 
 /// The text of each file.
 type Files = BTreeMap<RepoPath, String>;

@@ -8,8 +8,7 @@ use std::path::PathBuf;
 use super::{Git, Repo, fields, nul_terminated};
 use crate::base::error::{Context, Result};
 use crate::base::path::{self, RepoPath};
-use crate::change::skip::Attributes;
-use crate::change::{FileChange, Oid, Version};
+use crate::change::{Attributes, FileChange, Oid, Version};
 use crate::sys::files;
 
 /// The most paths that are passed to git. More would not fit on a command line.

@@ -4,18 +4,21 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::io::Read;
+use std::sync::Arc;
 
 use encoding_rs::{Encoding, UTF_8};
 use similar::TextDiff;
 
 use super::Repo;
 use super::blobs::{BATCH, SMALL_BYTES};
+use crate::base::binary;
 use crate::base::error::Result;
 use crate::base::path::RepoPath;
 use crate::change::shown::masking::{self, HiddenLines};
 use crate::change::shown::notebook;
 use crate::change::shown::patch::{self, CONTEXT_LINES, DIFF_DEADLINE};
-use crate::change::{FileChange, FileDiff, Oid, skip};
+use crate::change::{FileChange, FileDiff, Oid, Version};
+use crate::finding::content::Present;
 use crate::finding::lines::BlobLines;
 use crate::sys::{files, own_secrets};
 
@@ -41,7 +44,7 @@ impl Repo {
         ids: impl IntoIterator<Item = &'a Oid>,
     ) -> Result<HashMap<Oid, BlobLines>> {
         self.each_text(BATCH_BYTES, ids, |_, text| {
-            let is_binary = memchr::memchr(0, &text).is_some() && !skip::is_legible(&text);
+            let is_binary = memchr::memchr(0, &text).is_some() && !binary::is_legible(&text);
             (!is_binary).then(|| BlobLines::new(&text))
         })
     }
@@ -167,7 +170,7 @@ impl Side {
             && encoding != UTF_8
             && let Some(text) =
                 encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..])
-            && !skip::is_legible(&bytes[mark..])
+            && !binary::is_legible(&bytes[mark..])
             && !text.contains('\0')
         {
             return Self { text: text.into_owned().into(), decoded_from: Some(encoding.name()) };
@@ -206,6 +209,20 @@ pub fn decoded_patch(file: &FileDiff, old: &[u8], new: &[u8]) -> Result<Vec<u8>>
         .diff_slices(&old, &new);
     diff.unified_diff().context_radius(CONTEXT_LINES).to_writer(&mut patch)?;
     Ok(patch)
+}
+
+/// Reads those of the versions that have not been read.
+pub fn read_lines<'v>(
+    repo: &Repo,
+    present: &mut Present,
+    versions: impl Iterator<Item = &'v Version>,
+) -> Result<()> {
+    let unread = versions
+        .filter(|version| !version.is_submodule() && !present.blobs.contains_key(&version.id));
+    let ids: BTreeSet<&Oid> = unread.map(|version| &version.id).collect();
+    let mut lines = repo.lines_of(ids.iter().copied())?;
+    present.blobs.extend(ids.into_iter().map(|id| (id.clone(), lines.remove(id).map(Arc::new))));
+    Ok(())
 }
 
 #[cfg(test)]

@@ -8,8 +8,8 @@ use super::survey::{is_this_binary, survey};
 use super::{HookEvent, manager, marks};
 use crate::base::error::{Context, Failure, Result};
 use crate::git::{Repo, jj};
-use crate::setup::{self, Installed};
-use crate::sys::{files, process};
+use crate::sys::files::{self, Installed};
+use crate::sys::process;
 
 #[derive(Default)]
 pub struct HookInstallation {
@@ -90,11 +90,11 @@ pub fn uninstall(repo: &Repo, events: &[HookEvent]) -> Result<HookRemoval> {
 }
 
 fn write_script(repo: &Repo, event: HookEvent, path: &Path) -> Result<Installed> {
-    setup::put(path, &super::own_script(event, program(repo, path)?.as_deref()), 0o755)
+    files::put(path, &super::own_script(event, program(repo, path)?.as_deref()), 0o755)
 }
 
 fn write_config(repo: &Repo, event: HookEvent) -> Result<Installed> {
-    repo.add_config_hook(&super::config_name(event), event, &super::config_command(event))?;
+    repo.add_config_hook(&super::config_name(event), event.name(), &super::config_command(event))?;
     Ok(Installed { place: config_place(event), is_new: true })
 }
 

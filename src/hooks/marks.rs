@@ -17,7 +17,6 @@ use super::survey::survey;
 use crate::base::error::{Context, Result};
 use crate::change::Oid;
 use crate::git::Repo;
-use crate::setup::state_folder;
 use crate::sys::files;
 
 /// Makes the mark, unless there is one. Call it before a hook is written.
@@ -99,4 +98,10 @@ pub fn last_run(repo: &Repo, event: HookEvent) -> Option<Timestamp> {
 
 fn last_run_file(repo: &Repo, event: HookEvent) -> PathBuf {
     state_folder(repo).join(format!("last-{}", event.name()))
+}
+
+/// The folder of the ledger, which all worktrees share. A file there must not be named `*.json`, or
+/// it is taken for a ledger of format 1.
+pub fn state_folder(repo: &Repo) -> PathBuf {
+    repo.common_dir.join("rubber-duck")
 }

@@ -16,100 +16,11 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-/// The moments at which the gate can run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum HookEvent {
-    PreCommit,
-    PrePush,
-}
-
-impl HookEvent {
-    pub const ALL: [Self; 2] = [Self::PreCommit, Self::PrePush];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::PreCommit => "pre-commit",
-            Self::PrePush => "pre-push",
-        }
-    }
-
-    /// What selects this event in `gate`, `install hook` and `uninstall hook`.
-    fn flag(self) -> &'static str {
-        match self {
-            Self::PreCommit => "",
-            Self::PrePush => " --pre-push",
-        }
-    }
-
-    fn gate_command(self) -> String {
-        format!("rubber-duck gate{}", self.flag())
-    }
-
-    /// How a shell script hands git's arguments on to the gate. Those of a push name its remote.
-    fn script_arguments(self) -> &'static str {
-        match self {
-            Self::PreCommit => "",
-            Self::PrePush => " \"$@\"",
-        }
-    }
-
-    pub fn install_command(self) -> String {
-        format!("rubber-duck install hook{}", self.flag())
-    }
-
-    /// The id of this event's entry in `.pre-commit-hooks.yaml`.
-    fn pre_commit_id(self) -> &'static str {
-        match self {
-            Self::PreCommit => "rubber-duck-gate",
-            Self::PrePush => "rubber-duck-gate-push",
-        }
-    }
-
-    /// Whether a line of `text`, comments aside, names the gate for this event.
-    fn is_named_in(self, text: &str) -> bool {
-        let lines = text.lines().map(str::trim).filter(|line| !line.starts_with('#'));
-        let lines = lines.map(|line| line.split(" #").next().unwrap_or_default());
-        lines.map(|line| line.replace(['"', '\''], "")).any(|line| {
-            // `$duck` is how a copy of our own hook says it.
-            let has_command = line.contains("rubber-duck gate") || line.contains("$duck gate");
-            let is_for_event = line.contains("--pre-push") == (self == Self::PrePush);
-            let has_id = line.split([' ', ',', '}']).any(|word| word == self.pre_commit_id());
-            has_command && is_for_event && !line.contains("--base") || has_id
-        })
-    }
-}
-
 /// A hook, or a manager's configuration, as it is on disk.
 pub struct HookFile {
     pub path: PathBuf,
     pub text: String,
     pub is_executable: bool,
-}
-
-/// A `hook.<name>` section of git's config.
-pub struct ConfigHook {
-    pub name: String,
-    pub command: String,
-    /// The key whose value `false` keeps it from running.
-    pub disabled_by: Option<String>,
-}
-
-/// What `core.hooksPath` comes to.
-pub struct HooksPath {
-    /// Where the user's ordinary git looks; `None` if a config file switches hooks off.
-    pub directory: Option<PathBuf>,
-    /// The config that sets it, by git's name for it, such as `local` or `global`.
-    pub scope: Option<String>,
-    /// Whether the environment switches hooks off, as Gemini CLI's shell does.
-    pub is_off_in_shell: bool,
-}
-
-impl HooksPath {
-    /// Whether the directory is chosen outside this repository.
-    pub fn is_shared(&self) -> bool {
-        matches!(self.scope.as_deref(), Some("global" | "system"))
-    }
 }
 
 /// A path as one word of a command.
@@ -179,6 +90,70 @@ pub fn is_config_command(command: &str, event: HookEvent) -> bool {
 
 pub fn not_ours(place: impl std::fmt::Display) -> String {
     format!("{place} is not ours, so it is left as it is")
+}
+
+/// The moments at which the gate can run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum HookEvent {
+    PreCommit,
+    PrePush,
+}
+
+impl HookEvent {
+    pub const ALL: [Self; 2] = [Self::PreCommit, Self::PrePush];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::PreCommit => "pre-commit",
+            Self::PrePush => "pre-push",
+        }
+    }
+
+    /// What selects this event in `gate`, `install hook` and `uninstall hook`.
+    pub fn flag(self) -> &'static str {
+        match self {
+            Self::PreCommit => "",
+            Self::PrePush => " --pre-push",
+        }
+    }
+
+    pub fn gate_command(self) -> String {
+        format!("rubber-duck gate{}", self.flag())
+    }
+
+    /// How a shell script hands git's arguments on to the gate. Those of a push name its remote.
+    pub fn script_arguments(self) -> &'static str {
+        match self {
+            Self::PreCommit => "",
+            Self::PrePush => " \"$@\"",
+        }
+    }
+
+    pub fn install_command(self) -> String {
+        format!("rubber-duck install hook{}", self.flag())
+    }
+
+    /// The id of this event's entry in `.pre-commit-hooks.yaml`.
+    pub fn pre_commit_id(self) -> &'static str {
+        match self {
+            Self::PreCommit => "rubber-duck-gate",
+            Self::PrePush => "rubber-duck-gate-push",
+        }
+    }
+
+    /// Whether a line of `text`, comments aside, names the gate for this event.
+    pub fn is_named_in(self, text: &str) -> bool {
+        let lines = text.lines().map(str::trim).filter(|line| !line.starts_with('#'));
+        let lines = lines.map(|line| line.split(" #").next().unwrap_or_default());
+        lines.map(|line| line.replace(['"', '\''], "")).any(|line| {
+            // `$duck` is how a copy of our own hook says it.
+            let has_command = line.contains("rubber-duck gate") || line.contains("$duck gate");
+            let is_for_event = line.contains("--pre-push") == (self == Self::PrePush);
+            let has_id = line.split([' ', ',', '}']).any(|word| word == self.pre_commit_id());
+            has_command && is_for_event && !line.contains("--base") || has_id
+        })
+    }
 }
 
 #[cfg(test)]

@@ -5,8 +5,9 @@
 use std::path::{Path, PathBuf};
 
 use super::manager::{Addition, HookManager, script_place};
-use super::{ConfigHook, HookEvent, HookFile, HooksPath, quoted};
+use super::{HookEvent, HookFile, quoted};
 use crate::base::error::{Failure, Result, refuse};
+use crate::git::hooks::{ConfigHook, HooksPath};
 
 pub struct HookSetup {
     pub event: HookEvent,

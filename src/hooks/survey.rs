@@ -25,7 +25,7 @@ pub fn survey(repo: &Repo, event: HookEvent) -> Result<HookSetup> {
         hook: path.as_deref().and_then(read),
         legacy: None,
         set_aside: set_aside(repo, event, path.as_deref()),
-        config_hooks: repo.config_hooks(event)?,
+        config_hooks: repo.config_hooks(event.name())?,
         managed: None,
         can_run: Box::new(move |program| {
             if program.contains('/') {

@@ -16,12 +16,12 @@ pub mod tracing;
 
 use std::collections::HashMap;
 use std::fmt;
+use std::ops::Range;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use self::kept::KeptFlags;
-use self::recording::PartsRead;
 use crate::base::error::Failure;
 use crate::base::path::RepoPath;
 use crate::base::reviewer_id::ReviewerId;
@@ -395,5 +395,51 @@ impl Ledger {
             }
         }
         sections
+    }
+}
+
+/// The bytes of one file's diff that calls with a verdict have had, so that none is paid for twice.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PartsRead {
+    /// A digest of the diff. Another version of git may give another for the same content.
+    diff: String,
+    length: usize,
+    spans: Vec<Range<usize>>,
+    /// The file's reading once no part is missing.
+    outcome: Reading,
+}
+
+impl PartsRead {
+    pub fn new(diff: &str, span: Range<usize>, outcome: Reading) -> Self {
+        Self { diff: text::digest(diff), length: diff.len(), spans: vec![span], outcome }
+    }
+
+    /// The spans of `diff` that no call has had, if these are parts of it.
+    pub fn missing_of(&self, diff: &str) -> Option<Vec<Range<usize>>> {
+        (self.diff == text::digest(diff)).then(|| self.missing())
+    }
+
+    fn missing(&self) -> Vec<Range<usize>> {
+        let mut spans = self.spans.clone();
+        spans.push(self.length..self.length);
+        spans.sort_by_key(|span| span.start);
+        let mut missing = Vec::new();
+        let mut reached = 0;
+        for span in spans {
+            if span.start > reached {
+                missing.push(reached..span.start);
+            }
+            reached = reached.max(span.end);
+        }
+        missing
+    }
+
+    fn joined(mut self, earlier: Option<&Self>) -> Self {
+        if let Some(earlier) = earlier
+            && earlier.diff == self.diff
+        {
+            self.spans.extend_from_slice(&earlier.spans);
+        }
+        self
     }
 }

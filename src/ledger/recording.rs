@@ -3,23 +3,18 @@
 //! What the ledger holds of each file: read, in parts or whole, or left out and why.
 
 use std::collections::{HashMap, HashSet};
-use std::ops::Range;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
-use super::{CROSS_CHECK, FileRecord, Ledger, NO_REVIEW, Reading, Review, Run};
+use super::{CROSS_CHECK, FileRecord, Ledger, NO_REVIEW, PartsRead, Reading, Review, Run};
 use crate::base::path::RepoPath;
 use crate::base::reviewer_id::ReviewerId;
-use crate::base::text;
-use crate::change::FileChange;
-use crate::change::skip::{self, Omission};
+use crate::change::{FileChange, Omission, skip};
 use crate::finding::answer::Ruling;
 use crate::finding::content::Content;
 use crate::finding::repeat::repeated_findings;
 use crate::finding::statement::Statement;
 use crate::finding::{Development, Finding, FindingEvent, FindingId};
-use crate::review::calls::Method;
 
 /// A new finding is shown beside at most so many settled ones, the latest.
 const MOST_BESIDE: usize = 3;
@@ -178,52 +173,6 @@ impl Ledger {
     }
 }
 
-/// The bytes of one file's diff that calls with a verdict have had, so that none is paid for twice.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct PartsRead {
-    /// A digest of the diff. Another version of git may give another for the same content.
-    diff: String,
-    length: usize,
-    spans: Vec<Range<usize>>,
-    /// The file's reading once no part is missing.
-    outcome: Reading,
-}
-
-impl PartsRead {
-    pub fn new(diff: &str, span: Range<usize>, outcome: Reading) -> Self {
-        Self { diff: text::digest(diff), length: diff.len(), spans: vec![span], outcome }
-    }
-
-    /// The spans of `diff` that no call has had, if these are parts of it.
-    pub fn missing_of(&self, diff: &str) -> Option<Vec<Range<usize>>> {
-        (self.diff == text::digest(diff)).then(|| self.missing())
-    }
-
-    fn missing(&self) -> Vec<Range<usize>> {
-        let mut spans = self.spans.clone();
-        spans.push(self.length..self.length);
-        spans.sort_by_key(|span| span.start);
-        let mut missing = Vec::new();
-        let mut reached = 0;
-        for span in spans {
-            if span.start > reached {
-                missing.push(reached..span.start);
-            }
-            reached = reached.max(span.end);
-        }
-        missing
-    }
-
-    fn joined(mut self, earlier: Option<&Self>) -> Self {
-        if let Some(earlier) = earlier
-            && earlier.diff == self.diff
-        {
-            self.spans.extend_from_slice(&earlier.spans);
-        }
-        self
-    }
-}
-
 impl FileRecord {
     /// A record of a file that no call has had.
     pub fn new(change: &FileChange, section: &str, reading: Reading, now: Timestamp) -> Self {
@@ -337,4 +286,12 @@ impl Ledger {
             });
         }
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Method {
+    /// Find every defect.
+    FirstRound,
+    /// Rule on the fixes, and check what they may have broken.
+    LaterRound,
 }

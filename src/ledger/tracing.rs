@@ -5,21 +5,20 @@
 //! of them.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::sync::Arc;
 
 use super::gated::Gated;
 use super::store::Store;
 use crate::base::error::Result;
 use crate::base::secrets::added::ChangeSecrets;
+use crate::change::Oid;
 use crate::change::target::Source;
-use crate::change::{Oid, Version};
 use crate::finding::content::Present;
 use crate::finding::keys::key_of_all_secrets;
 use crate::finding::lines::{BlobLines, FileLine, Line};
 use crate::finding::rule::Trace;
 use crate::finding::work::{Surroundings, Work};
 use crate::finding::{Finding, FindingId, assign_ids};
-use crate::git::Repo;
+use crate::git::versions::read_lines;
 use crate::sys::both;
 
 #[derive(Clone, Copy)]
@@ -245,18 +244,4 @@ fn with_lines(gated: &Gated<'_>) -> Result<Present> {
         changes.iter().flat_map(|change| change.old.iter().chain(&change.new)),
     )?;
     Ok(present)
-}
-
-/// Reads those of the versions that have not been read.
-pub fn read_lines<'v>(
-    repo: &Repo,
-    present: &mut Present,
-    versions: impl Iterator<Item = &'v Version>,
-) -> Result<()> {
-    let unread = versions
-        .filter(|version| !version.is_submodule() && !present.blobs.contains_key(&version.id));
-    let ids: BTreeSet<&Oid> = unread.map(|version| &version.id).collect();
-    let mut lines = repo.lines_of(ids.iter().copied())?;
-    present.blobs.extend(ids.into_iter().map(|id| (id.clone(), lines.remove(id).map(Arc::new))));
-    Ok(())
 }

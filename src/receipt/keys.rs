@@ -6,10 +6,10 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::NAMESPACE;
 use crate::base::error::{Result, refuse};
 use crate::base::text;
 use crate::change::exclusions::SETTINGS_FILE;
-use crate::commands::receipt::NAMESPACE;
 use crate::config::settings::Settings;
 use crate::config::signer::Signer;
 use crate::git::Repo;

@@ -241,6 +241,9 @@ impl From<&ReceiptFinding> for ShownFinding {
     }
 }
 
+/// A signature made for any other purpose, such as a commit's, is none for a receipt.
+pub const NAMESPACE: &str = "rubber-duck-receipt";
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

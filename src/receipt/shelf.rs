@@ -3,12 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use super::{IgnoredReceipt, ReviewReceipt, SignedReceipt, bearing};
+use super::{IgnoredReceipt, NAMESPACE, ReviewReceipt, SignedReceipt, bearing};
 use crate::base::error::Result;
 use crate::base::limits::{RECEIPT_BYTES, SIGNATURE_BYTES};
 use crate::base::text;
 use crate::change::{FileChange, Oid};
-use crate::commands::receipt::NAMESPACE;
 use crate::git::Repo;
 use crate::git::receipts::ReceiptFiles;
 use crate::sys::signature;

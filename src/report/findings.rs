@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use crate::base::reviewer_id::ReviewerId;
+use crate::finding::place::Spot;
 use crate::finding::reproduction::{Outcome, Ran};
-use crate::finding::spot::Spot;
 use crate::finding::statement::{Impact, Statement};
 use crate::finding::{Development, Finding, FindingId, Status};
 use crate::ledger::panel::are_at_one_place;

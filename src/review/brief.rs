@@ -7,26 +7,25 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::ReviewRequest;
-use super::calls::Method;
 use super::guarded::Guarded;
 use super::history::HISTORY_BYTES;
 use super::instructions::{AnswerForm, Overview, Part};
+use super::request::ReviewRequest;
 use crate::base::error::Result;
 use crate::base::path::RepoPath;
 use crate::base::text;
-use crate::change::excerpt::MOST_PARTS;
 use crate::change::exclusions::Exclusions;
 use crate::change::prompt::{self, Access};
+use crate::change::sections::MOST_PARTS;
 use crate::change::shown::{self, ShownFile};
-use crate::change::skip::Omission;
 use crate::change::target::{Kind, PIPED_PLAN, Source, Subject, Target};
-use crate::change::{FileChange, Oid, Paths};
-use crate::config::gathering;
+use crate::change::{FileChange, Oid, Omission, Paths};
+use crate::config;
 use crate::config::guidance::Guidance;
 use crate::engine::site::Site;
 use crate::git::shown::Showing;
 use crate::git::{Repo, target};
+use crate::ledger::recording::Method;
 use crate::reviewer::profile::Profile;
 use crate::reviewer::registry::Reviewer;
 use crate::run::scratch::Scratch;
@@ -75,7 +74,7 @@ impl Brief {
             files.extract_if(.., |file| file.omitted == Some(Omission::Excluded)).collect();
         let names = Vec::from_iter(files.iter().flat_map(|file| file.change.paths()));
         let guidance =
-            gathering::load(repo, trusted, showing.tree, &names, criteria, guarded.places())?;
+            config::load_guidance(repo, trusted, showing.tree, &names, criteria, guarded.places())?;
         let guidance = Guidance { room_for_rules, ..guidance };
         let mut commit_messages = match tip {
             Some(tip) => repo.commit_messages(trusted, tip)?,

@@ -11,11 +11,11 @@ use jiff::Timestamp;
 
 use super::plan::Plan;
 use super::replay::Replayer;
+use super::request::{Observer, ReviewRequest, Update};
 use super::round::Round;
 use super::round_plan::RoundPlan;
-use super::{Observer, ReviewRequest, Update};
 use crate::base::error::{Failure, Result, refuse};
-use crate::change::skip::Omission;
+use crate::change::Omission;
 use crate::engine::examine::Engine;
 use crate::engine::roster::{NoneInstalled, Roster};
 use crate::engine::site::Site;
@@ -25,7 +25,7 @@ use crate::git::Repo;
 use crate::ledger::store::Store;
 use crate::ledger::{FileRecord, PlannedCost, RunEnding};
 use crate::report::formats::wording;
-use crate::run::scratch::OwnedScratch;
+use crate::run::scratch::cleanup::OwnedScratch;
 use crate::sys::interrupt;
 
 /// A reviewer that has calls to make.

@@ -9,23 +9,16 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use crate::change::excerpt::{self, Excerpt};
-use crate::change::shown::{Edits, ShownFile};
+use crate::change::shown::ShownFile;
+use crate::engine::excerpt::{self, Edits, Excerpt};
 use crate::finding::FindingId;
+use crate::ledger::recording::Method;
 
 /// A later round takes so many added or removed lines that no finding explains. It takes no more than
 /// that in files which the reviewer has not read.
 const LINES_WITHOUT_FINDING: usize = 50;
 /// Each finding that the author has worked on explains so many more.
 const LINES_FOR_EACH_FINDING: usize = 30;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Method {
-    /// Find every defect.
-    FirstRound,
-    /// Rule on the fixes, and check what they may have broken.
-    LaterRound,
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PlannedCall {

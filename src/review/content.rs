@@ -5,16 +5,16 @@ use std::collections::{BTreeMap, HashMap};
 use crate::base::error::Result;
 use crate::change::target::Target;
 use crate::change::{FileChange, Oid};
-use crate::finding::Finding;
 use crate::finding::content::{Content, EditedFile, Present};
 use crate::finding::lines::{FileLine, FileText};
+use crate::finding::place::{LineMap, Spot};
 use crate::finding::rule::Presence;
-use crate::finding::sighting::Sighting;
-use crate::finding::spot::{LineMap, Spot};
+use crate::finding::{Finding, Sighting};
 use crate::git::Repo;
 use crate::git::history::Differences;
+use crate::git::versions::read_lines;
 use crate::ledger::store::Store;
-use crate::ledger::tracing::{Traced, read_lines};
+use crate::ledger::tracing::Traced;
 
 /// The target's content. `present` must have every file of the tree, since a new finding may name any.
 pub fn new(

@@ -10,7 +10,7 @@ use crate::base::path::RepoPath;
 use crate::change::FileChange;
 use crate::change::deny_rules::{ReadRule, ReadRules};
 use crate::change::shown::ShownFile;
-use crate::config::gathering::DeniedPlaces;
+use crate::config::denied_places::DeniedPlaces;
 use crate::finding::Finding;
 use crate::git::Repo;
 use crate::ledger::DeniedFile;

@@ -3,7 +3,6 @@
 
 use std::path::PathBuf;
 
-use super::calls::Method;
 use crate::base::path::RepoPath;
 use crate::base::text;
 use crate::change::Oid;
@@ -11,6 +10,8 @@ use crate::change::prompt::{Access, METHOD, as_data, commit_messages, fill, lang
 use crate::change::target::Kind;
 use crate::config::guidance::Guidance;
 use crate::finding::statement::Statement;
+use crate::ledger::Rubric;
+use crate::ledger::recording::Method;
 use crate::report::findings::ShownFinding;
 
 const FIRST_ROUND: &str = include_str!("../../references/reviewer-prompt.md");
@@ -234,6 +235,22 @@ impl Part<'_> {
                     as_data("What each section's reviewer concluded", &said)
                 )
             }
+        }
+    }
+}
+
+impl Guidance {
+    pub fn rubric(&self, decisions: &[String]) -> Rubric {
+        let id = |text: &str| text::digest(text)[..12].to_owned();
+        let template = TEMPLATES.concat();
+        let criteria = Vec::from_iter(self.criteria.iter().map(|one| [&one.name, &one.text]));
+        let rules = Vec::from_iter(self.rules.iter().map(|rule| [rule.path.as_str(), &rule.text]));
+        Rubric {
+            id: id(&serde_json::json!([template, criteria, rules, decisions]).to_string()),
+            template: id(&template),
+            criteria: self.criteria.iter().map(|criterion| criterion.name.clone()).collect(),
+            decisions: decisions.to_owned(),
+            rules: self.rule_files(),
         }
     }
 }

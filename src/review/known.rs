@@ -10,21 +10,22 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::ReviewRequest;
 use super::brief::Briefing;
 use super::calls::Memory;
+use super::request::ReviewRequest;
 use crate::base::error::Result;
 use crate::base::reviewer_id::ReviewerId;
 use crate::change::FileChange;
-use crate::change::shown::{Edits, ShownFile};
+use crate::change::shown::ShownFile;
 use crate::change::track::Topic;
+use crate::engine::excerpt::Edits;
 use crate::finding::FindingId;
 use crate::finding::content::Present;
 use crate::git::Repo;
 use crate::ledger::covering::{self, Covering, chains};
 use crate::ledger::gated::Gated;
 use crate::ledger::store::Store;
-use crate::ledger::store::passes::StoredReading;
+use crate::ledger::store::queries::StoredReading;
 use crate::ledger::tracing::{Traced, Tracing};
 use crate::ledger::{FileRecord, Reading, Review};
 use crate::reviewer::registry::Reviewer;

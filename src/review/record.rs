@@ -1,8 +1,7 @@
 //! Storing a proven review: the only way in which a reading or a reviewer's finding enters the ledger.
 
 use super::assignment::Assignment;
-use super::round::Round;
-use super::task::SectionAnswer;
+use super::round::{Round, SectionAnswer};
 use crate::base::error::Result;
 use crate::engine::proof::Proven;
 use crate::finding::answer::{Ruling, ruling_on};

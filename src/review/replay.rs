@@ -9,7 +9,7 @@ use crate::git::Repo;
 use crate::reviewer::tools::runner::Runner;
 use crate::reviewer::tools::served::{Served, Versions};
 use crate::run::options::Options;
-use crate::run::scratch::OwnedScratch;
+use crate::run::scratch::cleanup::OwnedScratch;
 
 /// Its scripts share one budget of time, as the commands of a reviewer's call do.
 pub struct Replayer<'a> {

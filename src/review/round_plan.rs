@@ -2,10 +2,10 @@
 
 use jiff::Timestamp;
 
-use super::ReviewRequest;
 use super::plan::{Plan, Start};
+use super::request::ReviewRequest;
 use crate::base::error::Result;
-use crate::change::skip::Omission;
+use crate::change::Omission;
 use crate::git::Repo;
 use crate::ledger::store::Store;
 use crate::ledger::{Ledger, PlannedCost, Reading, Run};

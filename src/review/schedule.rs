@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crate::base::path::RepoPath;
 use crate::base::reviewer_id::ReviewerId;
-use crate::change::excerpt::Excerpt;
+use crate::change::Omission;
 use crate::change::sections::{self, Member};
 use crate::change::shown::{self, ShownFile};
-use crate::change::skip::Omission;
+use crate::engine::excerpt::Excerpt;
 use crate::finding::content::Content;
 use crate::finding::policy::Policy;
 use crate::finding::{Finding, FindingId};

@@ -10,11 +10,11 @@ use crate::base::path::RepoPath;
 use crate::change::target::{Kind, Source, Target};
 use crate::change::{FileChange, Paths};
 use crate::config::settings::Settings;
-use crate::config::{default_base, gathering};
+use crate::config::{self, default_base};
+use crate::finding::place::{LineMap, Spot};
 use crate::finding::rule::Presence;
-use crate::finding::spot::{LineMap, Spot};
-use crate::finding::{Finding, FindingId, assign_ids};
-use crate::gate::{self, panel};
+use crate::finding::{FindingId, assign_ids};
+use crate::gate::{self, panel, unstaged_fixes};
 use crate::git::Repo;
 use crate::git::target::Selection;
 use crate::ledger::convergence::State;
@@ -25,7 +25,7 @@ use crate::ledger::{Ledger, Run};
 use crate::report::{RepoState, Report, Running, Standing};
 use crate::reviewer::project::Project;
 use crate::reviewer::registry::Reviewer;
-use crate::run::scratch::purge;
+use crate::run::scratch::cleanup::purge;
 
 pub fn status(repo: &Repo, store: &Store) -> Result<Report> {
     let (ledger, now) = present(repo, store)?;
@@ -182,21 +182,6 @@ pub fn unstaged_fixes_of(repo: &Repo, ledger: &Ledger) -> Result<Vec<RepoPath>> 
     }
 }
 
-/// The files with unstaged edits that could be the fix of an open finding.
-pub fn unstaged_fixes(repo: &Repo, findings: &[Finding]) -> Result<Vec<RepoPath>> {
-    let open = || findings.iter().filter(|finding| finding.is_open() && !finding.is_in_base);
-    if open().next().is_none() {
-        return Ok(Vec::new());
-    }
-    let mut paths = repo.unstaged()?;
-    if open().any(|finding| finding.marked_fixed) {
-        paths.extend(repo.untracked()?);
-    } else {
-        paths.retain(|path| open().any(|finding| finding.paths().any(|own| own == path)));
-    }
-    Ok(paths)
-}
-
 /// The report, with its reviewers in the registry's order.
 pub fn report(ledger: &Ledger, now: &RepoState) -> Report {
     let mut report = Report::of(ledger, now);
@@ -211,7 +196,7 @@ fn present_rubric(repo: &Repo, ledger: &Ledger, run: &Run) -> Result<String> {
     let names = run.criteria.clone().or(settings.criteria.map(|names| names.to_vec()));
     let paths = Vec::from_iter(run.files().flat_map(FileChange::paths));
     let guarded = Guarded::new(None, &Project::at(repo, base)?.in_checkout(repo, Some(tree))?);
-    Ok(gathering::load(repo, base, tree, &paths, names.as_deref(), guarded.places())?
+    Ok(config::load_guidance(repo, base, tree, &paths, names.as_deref(), guarded.places())?
         .rubric(&ledger.branch.decided)
         .id)
 }

@@ -6,13 +6,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::project::Project;
-use super::terms::Terms;
+use super::terms::{Sandbox, Terms};
 use super::tools::runner::RunSetup;
 use super::tools::search::Unsearched;
 use super::tools::served::Versions;
-use crate::base::error::{Failure, FailureKind, Result, Scope};
+use crate::base::error::{Failure, Result};
 use crate::change::deny_rules::ReadRules;
-use crate::sandbox::confinement::{Confinement, NOT_NESTED};
 
 pub struct Call<'a> {
     pub role: &'a Role,
@@ -119,44 +118,5 @@ impl Role {
         let mut schema: serde_json::Map<_, _> = serde_json::from_str(schema)?;
         schema.shift_remove("$schema");
         Ok(Self::Review { schema: serde_json::to_string(&schema)?, rulings_wanted })
-    }
-}
-
-/// The state of a CLI's own kernel sandbox on this machine.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Sandbox {
-    /// The CLI has none that we use.
-    Absent,
-    /// No program runs, so there is nothing to confine.
-    Needless,
-    Works,
-    /// The probe failed without a refusal; the sandbox is still asked for.
-    Unproven(String),
-    /// The line in which bubblewrap refused to start.
-    Refused(String),
-    /// The line in which macOS refused to start it inside another sandbox.
-    Nested(String),
-}
-
-impl Sandbox {
-    /// Fails if the CLI could start no command, so that no model is paid to find that out. Where bubblewrap
-    /// is refused, Landlock can take its place. macOS has nothing of the kind.
-    pub fn check(&self) -> Result<()> {
-        let Self::Nested(line) = self else { return Ok(()) };
-        let reason = format!("the CLI needs its own sandbox here, which cannot start ({line})");
-        let hint = format!("{NOT_NESTED}; a plain `rubber-duck review` needs no sandbox");
-        Err(Failure::new(FailureKind::Sandbox, reason).with_hint(hint).with_scope(Scope::Reviewer))
-    }
-
-    /// What confines the CLI, given whether Landlock may be used. bubblewrap cannot start
-    /// under Landlock, so a CLI whose own sandbox is asked for runs without.
-    pub fn confinement(&self, landlock: bool) -> Confinement {
-        match self {
-            Self::Needless => Confinement::Tools,
-            Self::Works => Confinement::Sandbox,
-            Self::Absent | Self::Refused(_) if landlock => Confinement::Landlock,
-            Self::Absent | Self::Unproven(_) => Confinement::Flags,
-            Self::Refused(_) | Self::Nested(_) => Confinement::None,
-        }
     }
 }

@@ -7,8 +7,7 @@ use ureq::http::HeaderName;
 
 use super::Adapter;
 use super::acp::AcpAdapter;
-use super::api::ApiAdapter;
-use super::api::wire::{Endpoint, WireName};
+use super::api::{ApiAdapter, Endpoint, WireName};
 use super::profile::{Profile, ReviewerKind};
 use super::registry::Reviewer;
 use super::spending::Prices;

@@ -83,6 +83,7 @@ mod tests {
     use proptest::sample::Index;
 
     use super::*;
+    use crate::base::text;
 
     proptest! {
         #![proptest_config(crate::seeded(128))]
@@ -97,7 +98,7 @@ mod tests {
             let written = settings.iter().map(|(key, value)| format!("\"{key}\":{gap}{value},{gap}"));
             let text = format!("{{{gap}{}}}", String::from_iter(written));
             prop_assert_eq!(parse(&text), Ok(settings));
-            let start = crate::base::text::first_bytes(&text, 1 + cut.index(text.len() - 1));
+            let start = text::first_bytes(&text, 1 + cut.index(text.len() - 1));
             let place = parse(start).unwrap_err();
             prop_assert_eq!(place.replace(char::is_numeric, ""), "line , column ");
         }

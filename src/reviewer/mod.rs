@@ -18,9 +18,11 @@ pub mod patience;
 pub mod profile;
 pub mod program;
 pub mod project;
+mod project_files;
 #[cfg(test)]
 mod recording_tests;
 pub mod registry;
+pub mod services;
 pub mod shims;
 pub mod spending;
 pub mod stream;
@@ -30,12 +32,12 @@ pub mod tools;
 use std::io::Write;
 use std::path::Path;
 
-use self::call::{Call, CallEnd, Sandbox};
+use self::call::{Call, CallEnd};
 use self::profile::Profile;
 use self::program::Invocation;
 use self::project::Project;
 use self::stream::{Decoder, Transcript, Usage};
-use self::terms::Terms;
+use self::terms::{Sandbox, Terms};
 use crate::base::error::{Failure, Result};
 
 /// What a monitor offers to the adapter that runs in it. A call leaves one stream of lines: the

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::spending::Prices;
 use crate::base::error::{Failure, Result, Scope, refuse};
-use crate::change::excerpt::LEAST_PART_BYTES;
+use crate::change::sections::LEAST_PART_BYTES;
 use crate::sys::files;
 
 pub struct Profile {

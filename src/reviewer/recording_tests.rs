@@ -9,7 +9,7 @@ use super::stream::decoding::Lines;
 use super::stream::judge::Judge;
 use crate::base::error::{FailureKind, Result};
 use crate::base::roots::Roots;
-use crate::commands::launcher::verdict::Verdict;
+use crate::finding::launcher_verdict::Verdict;
 
 fn named(name: &str) -> Reviewer {
     Reviewer::named(name).unwrap()

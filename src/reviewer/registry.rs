@@ -12,27 +12,31 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use clap::builder::PossibleValue;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::acp::{self, gemini, opencode, qwen};
-use super::call::Sandbox;
+use super::Adapter;
+use super::acp::gemini::{self, GEMINI};
+use super::acp::opencode::{self, OPENCODE};
+use super::acp::qwen::{self, QWEN};
+use super::claude::adapter::Claude;
+use super::codex::adapter::Codex;
+use super::copilot::adapter::Copilot;
 use super::profile::{Profile, ReviewerKind};
 use super::project::Project;
-use super::terms::{Terms, with_real_paths};
-use super::{Adapter, claude, codex, copilot};
+use super::terms::{Sandbox, Terms, with_real_paths};
 use crate::base::error::{Failure, FailureKind, Result, refuse};
 use crate::base::reviewer_id::ReviewerId;
-use crate::change::deny_rules::ReadRules;
+use crate::base::text::is_version_before;
+use crate::change::deny_rules::{ReadRule, ReadRules};
 
 /// In the order in which they are tried.
 static BUILT_IN: &[Reviewer] = &[
-    Reviewer(&codex::Codex),
-    Reviewer(&claude::Claude),
-    Reviewer(&copilot::Copilot),
+    Reviewer(&Codex),
+    Reviewer(&Claude),
+    Reviewer(&Copilot),
     Reviewer(&gemini::GEMINI),
     Reviewer(&opencode::OPENCODE),
     Reviewer(&qwen::QWEN),
@@ -185,24 +189,13 @@ impl Reviewer {
 
     pub fn accept_version(self, version: &str) -> Result<()> {
         let (oldest, install) = (self.profile().oldest_version, self.profile().install);
-        if !is_before(version, oldest) {
+        if !is_version_before(version, oldest) {
             return Ok(());
         }
         let reason = format!("{self} {version} is too old: rubber-duck needs {oldest} or later");
         Err(Failure::new(FailureKind::Missing, reason)
             .with_hint(format!("update it with `{install}`")))
     }
-}
-
-/// A build from source calls itself `0.0.0`, and counts as new, as does a version that is no number.
-pub(super) fn is_before(version: &str, oldest: &str) -> bool {
-    let numbers = |version: &str| {
-        Vec::from_iter(
-            version.split(['.', '-', '+']).take(3).map_while(|part| part.parse::<u32>().ok()),
-        )
-    };
-    let installed = numbers(version);
-    installed.iter().any(|number| *number > 0) && installed < numbers(oldest)
 }
 
 /// The reviewer's `own` rules, and those of every other agent.
@@ -236,43 +229,18 @@ pub fn with_deny_rules_of_others(
 
 /// The rules of each agent that we know, but for `left_out`.
 fn deny_rules_of_agents(project: &Project, left_out: Option<Reviewer>) -> Result<ReadRules> {
-    let mut rules = with_real_paths(acp::deny_rules(project)?);
+    let mut rules = with_real_paths(deny_rules_of_acp_agents(project)?);
     for cli in Reviewer::clis().filter(|cli| Some(*cli) != left_out) {
         rules.0.extend(cli.adapter().terms(project)?.rules.0);
     }
     Ok(rules)
 }
 
-/// The places that the rules deny now, for Landlock, which knows no patterns.
-pub fn denied_places(rules: &ReadRules) -> Result<Vec<PathBuf>> {
-    const MOST_VISITED: usize = 500_000;
-    let (mut denied, mut to_visit) = (Vec::new(), vec![PathBuf::from("/")]);
-    for _ in 0..MOST_VISITED {
-        let Some(place) = to_visit.pop() else { return Ok(denied) };
-        if !place.is_symlink() && place.is_dir() && rules.differ_beneath(&place) {
-            let entries = std::fs::read_dir(&place).into_iter().flatten().flatten();
-            to_visit.extend(entries.map(|entry| entry.path()));
-        } else if rules.denial(&place).is_some() {
-            denied.push(place);
-        }
+/// The rules of each agent that we know.
+pub fn deny_rules_of_acp_agents(project: &Project) -> Result<Vec<ReadRule>> {
+    let mut rules = Vec::new();
+    for agent in [&GEMINI, &OPENCODE, &QWEN] {
+        rules.extend(agent.deny_rules(project)?);
     }
-    let reason = "the wildcards in the deny rules cover too many files for Landlock to hide them";
-    Err(Failure::new(FailureKind::Policy, reason).with_hint(
-        "use another CLI, or `rubber-duck review`, whose tools apply the rules themselves",
-    ))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn versions_compare_as_numbers() {
-        for version in ["0.99.9", "0.177.2", "0.129.0-alpha.3", "0.9"] {
-            assert!(is_before(version, "0.177.3"), "{version}");
-        }
-        for version in ["0.177.3", "0.177.3-1", "0.1000.0", "1.0.0", "0.0.0", "unknown"] {
-            assert!(!is_before(version, "0.177.3"), "{version}");
-        }
-    }
+    Ok(rules)
 }

@@ -1,14 +1,14 @@
 //! What a CLI's own settings, and its administrator's, mean for a review.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::call::Sandbox;
-use super::keys::Service;
-use crate::base::error::{Failure, FailureKind, Result};
+use super::services::Service;
+use crate::base::error::{Failure, FailureKind, Result, Scope};
 use crate::change::deny_rules::{ReadRule, ReadRules};
-use crate::sandbox::confinement::{BUBBLEWRAP_FIX, Confinement, Override};
+use crate::sandbox::confinement::{BUBBLEWRAP_FIX, Confinement, NOT_NESTED, Override};
 use crate::sys::confine::{self, Landlock};
 
 #[derive(Default)]
@@ -143,4 +143,62 @@ pub(super) fn read_rules(
 /// Whether a variable is set to something.
 pub(super) fn is_set(variable: &str) -> bool {
     std::env::var_os(variable).is_some_and(|value| !value.is_empty())
+}
+
+/// The state of a CLI's own kernel sandbox on this machine.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Sandbox {
+    /// The CLI has none that we use.
+    Absent,
+    /// No program runs, so there is nothing to confine.
+    Needless,
+    Works,
+    /// The probe failed without a refusal; the sandbox is still asked for.
+    Unproven(String),
+    /// The line in which bubblewrap refused to start.
+    Refused(String),
+    /// The line in which macOS refused to start it inside another sandbox.
+    Nested(String),
+}
+
+impl Sandbox {
+    /// Fails if the CLI could start no command, so that no model is paid to find that out. Where bubblewrap
+    /// is refused, Landlock can take its place. macOS has nothing of the kind.
+    pub fn check(&self) -> Result<()> {
+        let Self::Nested(line) = self else { return Ok(()) };
+        let reason = format!("the CLI needs its own sandbox here, which cannot start ({line})");
+        let hint = format!("{NOT_NESTED}; a plain `rubber-duck review` needs no sandbox");
+        Err(Failure::new(FailureKind::Sandbox, reason).with_hint(hint).with_scope(Scope::Reviewer))
+    }
+
+    /// What confines the CLI, given whether Landlock may be used. bubblewrap cannot start
+    /// under Landlock, so a CLI whose own sandbox is asked for runs without.
+    pub fn confinement(&self, landlock: bool) -> Confinement {
+        match self {
+            Self::Needless => Confinement::Tools,
+            Self::Works => Confinement::Sandbox,
+            Self::Absent | Self::Refused(_) if landlock => Confinement::Landlock,
+            Self::Absent | Self::Unproven(_) => Confinement::Flags,
+            Self::Refused(_) | Self::Nested(_) => Confinement::None,
+        }
+    }
+}
+
+/// The places that the rules deny now, for Landlock, which knows no patterns.
+pub fn denied_places(rules: &ReadRules) -> Result<Vec<PathBuf>> {
+    const MOST_VISITED: usize = 500_000;
+    let (mut denied, mut to_visit) = (Vec::new(), vec![PathBuf::from("/")]);
+    for _ in 0..MOST_VISITED {
+        let Some(place) = to_visit.pop() else { return Ok(denied) };
+        if !place.is_symlink() && place.is_dir() && rules.differ_beneath(&place) {
+            let entries = std::fs::read_dir(&place).into_iter().flatten().flatten();
+            to_visit.extend(entries.map(|entry| entry.path()));
+        } else if rules.denial(&place).is_some() {
+            denied.push(place);
+        }
+    }
+    let reason = "the wildcards in the deny rules cover too many files for Landlock to hide them";
+    Err(Failure::new(FailureKind::Policy, reason).with_hint(
+        "use another CLI, or `rubber-duck review`, whose tools apply the rules themselves",
+    ))
 }

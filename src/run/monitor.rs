@@ -11,6 +11,7 @@ use super::scratch::Scratch;
 use super::scratch::record::{LaunchRecord, NOT_FOUND, Reservation};
 use super::start_dir::{EmptyFolder, StartDir};
 use crate::base::error::{Failure, FailureKind, Result, misuse};
+use crate::base::text;
 use crate::git::index::Watch;
 use crate::reviewer::call::CallEnd;
 use crate::sandbox::confinement::Confinement;
@@ -34,7 +35,7 @@ pub fn monitor(directory: &Path) -> Result<()> {
 
     if let Err(error) = run(&job, &scratch, &mut record) {
         let reason = format!("spawn failed: Error: {error}");
-        record.status = Some(crate::base::text::clip(&reason, 1000));
+        record.status = Some(text::clip(&reason, 1000));
         record.failure = Some(match error.kind {
             FailureKind::SetUp | FailureKind::Policy | FailureKind::ToolsDropped => error,
             _ => Failure { reason, ..error },

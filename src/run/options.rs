@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::{Result, misuse, refuse};
+use crate::reviewer::keys;
 use crate::reviewer::tools::runner::RunSetup;
 use crate::sandbox::proof;
 use crate::sys::confine::{self, Landlock};
@@ -56,6 +57,7 @@ impl Options {
         Ok(RunSetup {
             enforcer: proof::enforcer()?,
             readable: self.run_paths.clone(),
+            keys: keys::places(&[], None),
             stall: self.stall(),
         })
     }

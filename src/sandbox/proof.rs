@@ -9,7 +9,8 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use super::confinement::{BUBBLEWRAP_FIX, NOT_NESTED};
-use super::{CommandSandbox, Enforcer, Layout, Program, TRIAL};
+use super::execute::{CommandSandbox, TRIAL};
+use super::{Enforcer, Layout, Program};
 use crate::base::error::{Context, Failure, FailureKind, Result};
 use crate::base::text;
 use crate::sys::{files, process};

@@ -2,12 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Installed;
 use crate::base::error::{Context, Result, refuse};
 use crate::config::criteria::SHARED_SKILLS;
 use crate::hooks::{self, SIGNATURE};
 use crate::reviewer::registry::Reviewer;
-use crate::sys::files;
+use crate::sys::files::{self, Installed};
 
 const SKILLS: [(&str, &str); 2] = [
     ("rubber-duck-review", include_str!("../../plugin/skills/rubber-duck-review/SKILL.md")),
@@ -21,7 +20,7 @@ const SKILLS: [(&str, &str); 2] = [
 pub fn install(root: Option<&Path>) -> Result<Vec<Installed>> {
     let files = files_of_skills(root)?;
     installed(&files)?;
-    files.iter().map(|(path, text)| super::put(path, text, 0o644)).collect()
+    files.iter().map(|(path, text)| files::put(path, text, 0o644)).collect()
 }
 
 /// What `init` has done about the user's skills.
@@ -42,7 +41,7 @@ pub fn add_missing() -> Result<AddedSkills> {
         if present.contains(&path) && fs_err::read(&path)? != text.as_bytes() {
             done.differing.push(path);
         } else {
-            done.installed.push(super::put(&path, text, 0o644)?);
+            done.installed.push(files::put(&path, text, 0o644)?);
         }
     }
     Ok(done)

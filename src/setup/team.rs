@@ -3,13 +3,12 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use super::{Installed, put};
 use crate::base::error::{Result, refuse};
 use crate::change::exclusions::SETTINGS_FILE;
 use crate::config::signer;
 use crate::git::Repo;
 use crate::receipt::keys;
-use crate::sys::files;
+use crate::sys::files::{self, Installed, put};
 
 const WORKFLOWS: &str = ".github/workflows";
 const WORKFLOW_NAME: &str = "rubber-duck.yml";

@@ -2,7 +2,7 @@
 
 use std::fs::{File, Permissions, TryLockError};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::time::Duration;
@@ -190,4 +190,23 @@ pub fn temporary_directory() -> Result<tempfile::TempDir> {
     made.map_err(|failure| {
         failure.with_hint("export TMPDIR=<a directory with room, that you may write to>")
     })
+}
+
+/// A place that now holds what we install.
+pub struct Installed {
+    pub place: String,
+    /// It did not hold just that before.
+    pub is_new: bool,
+}
+
+/// Writes the file, unless it has this content and mode already.
+pub fn put(path: &Path, content: &str, mode: u32) -> Result<Installed> {
+    let has_mode = path.metadata().is_ok_and(|file| file.is_file() && file.mode() & 0o777 == mode);
+    let is_new = !has_mode || fs_err::read(path)? != content.as_bytes();
+    if is_new {
+        fs_err::create_dir_all(path.parent().unwrap_or(path))?;
+        replace(path, content.as_bytes())?;
+        fs_err::set_permissions(path, std::fs::Permissions::from_mode(mode))?;
+    }
+    Ok(Installed { place: path.display().to_string(), is_new })
 }

@@ -5,30 +5,9 @@
 
 use std::collections::HashSet;
 
-use serde::{Deserialize, Serialize};
-
+use super::{Fingerprint, mask};
+use crate::base::binary;
 use crate::base::path::RepoPath;
-use crate::base::text;
-use crate::change::shown::masking;
-use crate::change::skip;
-
-/// Tells one secret from another without holding it. A guess at a password could be checked against it, so
-/// it stays in the ledger, and is never printed or posted. It is a stored format.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Fingerprint(String);
-
-impl Fingerprint {
-    /// Only letters and digits count, so a key is the same in a PEM file and in a JSON string.
-    pub(super) fn of<'t>(parts: impl Iterator<Item = &'t str>) -> Self {
-        let bytes = parts.flat_map(str::bytes).filter(u8::is_ascii_alphanumeric);
-        Self(text::digest(Vec::from_iter(bytes))[..16].to_owned())
-    }
-
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-}
 
 /// A secret at one place in a file.
 #[derive(Clone, Debug)]
@@ -44,11 +23,11 @@ pub struct FileSecret {
 
 /// The secrets of a file, from its top down. A binary file has none, but a script with a stray NUL is no binary.
 pub fn in_file(path: &RepoPath, content: &[u8]) -> Vec<FileSecret> {
-    if skip::is_binary(path, Some(content)) {
+    if binary::is_binary(path, Some(content)) {
         return Vec::new();
     }
-    let text = masking::as_text(content);
-    let mut found = super::find(Some(path), &text);
+    let text = binary::legible_text(content);
+    let mut found = mask::find_all(Some(path), &text);
     found.sort_by_key(|found| found.bytes().start);
     let breaks_in = |bytes: &[u8]| memchr::memchr_iter(b'\n', bytes).count() as u32;
     let (mut line, mut position, mut end_of_convincing) = (1, 0, 0);

@@ -9,9 +9,8 @@ use std::ops::Range;
 use memchr::memmem::Finder;
 use serde_json::Value;
 
-use super::added::Fingerprint;
-use super::names::{is_only_a_key, is_secret_name};
-use super::{MASK, look, range_in, url};
+use super::names::{is_only_a_key, is_secret, is_secret_name};
+use super::{Fingerprint, Found, MASK, look, private_key, range_in, secret_file, tokens, url};
 use crate::base::path::RepoPath;
 
 /// The shortest known secret that is masked. A shorter one would be found in any text.
@@ -105,7 +104,7 @@ impl Mask {
     ) -> Cow<'t, str> {
         let mut text = Cow::Borrowed(text);
         for _ in 0..MOST_PASSES {
-            let mut found = super::find(path, &text);
+            let mut found = find_all(path, &text);
             found.retain(|found| spared.is_empty() || !spared.contains(&found.fingerprint(&text)));
             let mut secrets = Vec::from_iter(found.into_iter().flat_map(|found| found.parts));
             let is_spared =
@@ -230,4 +229,15 @@ pub fn secrets_in_settings(settings: &Value, is_under_one: bool) -> Vec<String> 
             .collect(),
         _ => Vec::new(),
     }
+}
+
+/// The secrets that show by their shape, or by their place if the text is the file at `path`. They may overlap.
+pub fn find_all(path: Option<&RepoPath>, text: &str) -> Vec<Found> {
+    let mut found = private_key::find(text);
+    found.extend(tokens::find(text));
+    found.extend(url::find(text));
+    if let Some(path) = path.filter(|path| is_secret(path)) {
+        found.extend(secret_file::find_in_secret_file(path, text));
+    }
+    found
 }

@@ -22,9 +22,9 @@ mod url;
 
 use std::ops::Range;
 
-use self::added::Fingerprint;
-use self::names::is_secret;
-use super::path::RepoPath;
+use serde::{Deserialize, Serialize};
+
+use super::text;
 
 /// What stands in the place of a secret.
 pub const MASK: &str = "[hidden]";
@@ -55,19 +55,26 @@ impl Found {
     }
 }
 
-/// The secrets that show by their shape, or by their place if the text is the file at `path`. They may overlap.
-fn find(path: Option<&RepoPath>, text: &str) -> Vec<Found> {
-    let mut found = private_key::find(text);
-    found.extend(tokens::find(text));
-    found.extend(url::find(text));
-    if let Some(path) = path.filter(|path| is_secret(path)) {
-        found.extend(secret_file::find_in_secret_file(path, text));
-    }
-    found
-}
-
 /// Where `part`, which must be a slice of `text`, lies in it.
 fn range_in(text: &str, part: &str) -> Range<usize> {
     let start = part.as_ptr().addr() - text.as_ptr().addr();
     start..start + part.len()
+}
+
+/// Tells one secret from another without holding it. A guess at a password could be checked against it, so
+/// it stays in the ledger, and is never printed or posted. It is a stored format.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Fingerprint(String);
+
+impl Fingerprint {
+    /// Only letters and digits count, so a key is the same in a PEM file and in a JSON string.
+    pub(super) fn of<'t>(parts: impl Iterator<Item = &'t str>) -> Self {
+        let bytes = parts.flat_map(str::bytes).filter(u8::is_ascii_alphanumeric);
+        Self(text::digest(Vec::from_iter(bytes))[..16].to_owned())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
 }

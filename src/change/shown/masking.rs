@@ -9,13 +9,13 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use super::patch::{self, PatchLine};
+use crate::base::binary::legible_text;
 use crate::base::secrets::MASK;
 use crate::base::secrets::mask::Mask;
 use crate::change::FileChange;
 
 /// What a reviewer is told of a patch in which something is hidden.
 pub const REMARK: &str = "secrets in it are shown as [hidden]; the file has the real ones";
-const BYTE_ORDER_MARKS: [&[u8]; 3] = [b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff"];
 
 /// The masked lines of one version of a file, by their numbers. Lines with no secret are not here.
 #[derive(Clone, Default)]
@@ -24,7 +24,7 @@ pub struct HiddenLines(HashMap<u32, String>);
 impl HiddenLines {
     /// `content` is one version of the changed file.
     pub fn of(mask: &Mask, change: &FileChange, content: &[u8]) -> Self {
-        let text = as_text(content);
+        let text = legible_text(content);
         let Cow::Owned(masked) = masked(mask, change, &text) else { return Self::default() };
         // A line that the mask has lost is shown empty, and never as it is.
         let masked = masked.split('\n').chain(std::iter::repeat(""));
@@ -36,13 +36,6 @@ impl HiddenLines {
     fn get(&self, number: u32) -> Option<&str> {
         self.0.get(&number).map(String::as_str)
     }
-}
-
-/// The text that a model could make out in these bytes. It reads past the NULs of UTF-16, for instance.
-pub fn as_text(content: &[u8]) -> Cow<'_, str> {
-    let unmarked = BYTE_ORDER_MARKS.iter().find_map(|mark| content.strip_prefix(*mark));
-    let text = String::from_utf8_lossy(unmarked.unwrap_or(content));
-    if text.contains('\0') { text.replace('\0', "").into() } else { text }
 }
 
 /// One version of the file, masked under both its names.

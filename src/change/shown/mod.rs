@@ -11,15 +11,12 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use super::deny_rules::{ReadRule, ReadRules};
-use super::skip::{self, Omission};
-use super::{FileChange, FileDiff, excerpt};
+use super::{FileChange, FileDiff, Omission, sections, skip};
 use crate::base::path::RepoPath;
 use crate::base::text;
-use crate::ledger::Review;
 
 /// How much of a deleted file is shown: enough to tell what it was. An LFS pointer fits whole.
 const FIRST_LINES_BYTES: usize = 500;
-const ONLY_EDITS: &str = "only the edits since this file was last reviewed";
 
 #[derive(Clone, Debug)]
 pub struct ShownFile {
@@ -41,25 +38,6 @@ pub struct ShownFile {
     pub new_sources: Option<String>,
     /// A finding rests on it, so it is shown whole even if it was deleted.
     is_needed: bool,
-}
-
-/// The diff from the version of a file that a reviewer has read to the present one.
-#[derive(Debug, PartialEq)]
-pub struct Edits {
-    /// The review that has read that version.
-    pub earlier: Review,
-    pub text: String,
-    /// How many lines it adds or removes.
-    pub changed_lines: usize,
-}
-
-impl Edits {
-    /// `remarks` are as for `ShownFile::new`.
-    pub fn new(earlier: Review, diff: &FileDiff, mut remarks: Vec<String>) -> Self {
-        remarks.insert(0, ONLY_EDITS.to_owned());
-        let text = patch::as_text(diff, vec![remarks.join("; ")]);
-        Self { earlier, text, changed_lines: patch::changed_lines(&diff.patch) }
-    }
 }
 
 impl ShownFile {
@@ -220,7 +198,7 @@ fn shorten_lock(file: &mut ShownFile) {
 }
 
 fn calls_for(file: &ShownFile, call_bytes: usize) -> usize {
-    excerpt::parts(&file.text, 0..file.text.len(), call_bytes).len()
+    sections::parts(&file.text, 0..file.text.len(), call_bytes).len()
 }
 
 /// What becomes of a file that is too large for its calls. A new submodule is another project's

@@ -9,11 +9,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::agents;
 use super::failure::{not_pushed, not_pushed_because};
 use super::folder::Stage;
-use super::session::Session;
-use super::stages::added_secrets;
+use super::session::{self, Session, added_secrets};
 use crate::base::error::{Context, Result};
 use crate::base::{limits, text};
 use crate::change::Oid;
@@ -24,8 +22,8 @@ use crate::git::commit::Committer;
 use crate::github::types::Pull;
 use crate::reviewer::keys;
 use crate::reviewer::tools::served::{Served, Versions};
-use crate::sandbox::execute::Limits;
-use crate::sandbox::{self, CommandSandbox, Layout, proof};
+use crate::sandbox::execute::{self, CommandSandbox, Limits};
+use crate::sandbox::{Layout, proof};
 use crate::sys::{own_secrets, process};
 
 pub struct Delivery<'a> {
@@ -217,7 +215,7 @@ impl<'a> CheckSandbox<'a> {
             writable: options.allow_writes.clone(),
             private,
             // A check builds the whole project, its denied files too.
-            rules: agents::guarded(session).outside_project(),
+            rules: session::guarded(session).outside_project(),
             has_network: true,
             variables: session.config.check_variables.clone(),
             ..Layout::default()
@@ -242,7 +240,7 @@ impl<'a> CheckSandbox<'a> {
             Limits { time: self.session.request.check_deadline, output_bytes: limits::DIFF_BYTES };
         match &self.sandbox {
             Some(sandbox) => sandbox.run(script, limits),
-            None => sandbox::run_unconfined(
+            None => execute::run_unconfined(
                 &self.layout,
                 &self.session.workspace.scratch.id()?,
                 script,

@@ -7,11 +7,12 @@ use jiff::Timestamp;
 use super::deliver::Delivery;
 use super::failure::{not_pushed, not_pushed_because};
 use super::folder::Stage;
+use super::prompts;
+use super::rights::obstacle;
 use super::rules::review::{Assessment, Fixes, Pushed};
 use super::rules::sanitize;
-use super::session::Session;
+use super::session::{self, Session};
 use super::setup::Setup;
-use super::{agents, prompts};
 use crate::base::error::{FailureKind, Result};
 use crate::base::roots::Roots;
 use crate::change::{Oid, prompt};
@@ -19,29 +20,6 @@ use crate::github::types::Pull;
 use crate::reviewer::call::Role;
 use crate::reviewer::registry::Reviewer;
 use crate::run::job::Workdir;
-use crate::sandbox::proof;
-
-/// Why nothing could be pushed, where that is known before a fixer is paid for.
-pub fn obstacle<'s>(session: &'s Session<'_>, pull: &Pull) -> Option<&'s str> {
-    let request = session.request;
-    let words = if request.no_fix {
-        "the run had --no-fix"
-    } else if pull.is_from_fork() && !request.allow_fork {
-        "the branch is in a fork, whose code is not run or fixed without --allow-fork"
-    } else if pull.head.repo.is_none() {
-        "the fork that held the branch was deleted"
-    } else if session.checks().is_empty() && !request.push_unchecked {
-        "there is no check to run on a fix; give --check or --push-unchecked, or set double_check.checks"
-    } else if !session.options.no_confine && proof::enforcer().is_err() {
-        // The cause may name a path of this machine, and these words are posted.
-        "a fix would run the pull request's checks and hooks, and there is no sandbox for them; `rubber-duck doctor` says how to get one, and --no-confine accepts the risk"
-    } else if session.is_dry_run {
-        "this is a dry run"
-    } else {
-        session.rights.push_refusal()?
-    };
-    Some(words)
-}
 
 /// What a fixer has left.
 pub struct Edit {
@@ -64,8 +42,8 @@ impl Edit {
         let git_settings = workspace.repo.all_settings()?;
         let before = workspace.repo.tree_of(head)?;
         let prompt = format!("{prompt}{}", prompt::today(Timestamp::now()));
-        let ran = agents::fixers(session, reviewer)?.call(
-            &|notice| agents::show(session, notice),
+        let ran = session::fixers(session, reviewer)?.call(
+            &|notice| session::show_notice(session, notice),
             &|| true,
             |choice| {
                 let root = workspace.snapshot("fix", head, &before)?.root().to_owned();

@@ -1,77 +1,19 @@
 //! Reading a pull request's head, and writing to the pull request only straight after that.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::failure::{blocked, head_moved, unreachable};
+use super::failure::{blocked, head_moved};
 use super::rules::ending::{Label, LabelStep};
 use super::session::Session;
-use super::workspace::{PullChange, Workspace};
+use super::workspace::{LiveHead, PullChange};
 use crate::base::error::{Failure, Result};
-use crate::change::Oid;
+use crate::github::Write;
 use crate::github::transport::{self, Attempts};
 use crate::github::types::{Comment, Pull};
-use crate::github::{GitHub, Write};
 
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const MOST_REBASES: u32 = 5;
 /// How often the comments are listed for one that GitHub said it stored.
 const READ_BACKS: u32 = 3;
-
-/// An open pull request, whose head GitHub's API and git agree on.
-pub struct LiveHead {
-    pub pull: Pull,
-    pub head: Oid,
-}
-
-impl LiveHead {
-    pub fn read(github: &GitHub<'_>, workspace: &Workspace) -> Result<Self> {
-        let started = Instant::now();
-        let mut pause = Duration::from_millis(250);
-        loop {
-            let live = Self::as_reported(github)?;
-            let tip = match workspace.branch_tip(&live.pull) {
-                // A private fork is closed to us, and we have not pushed to it either.
-                Err(_) if live.pull.is_from_fork() => None,
-                tip => tip.map_err(unreadable)?,
-            };
-            // After a push the API lags behind the branch, mostly for seconds.
-            let Some(tip) = tip.filter(|tip| *tip != live.head) else { return Ok(live) };
-            let Some(left) = github.timeouts().longest_wait.checked_sub(started.elapsed()) else {
-                return Err(blocked(format!(
-                    "the live head cannot be read: GitHub still reports {} while the branch is at {tip}",
-                    live.head
-                )));
-            };
-            transport::sleep(pause.min(left))?;
-            pause = (pause * 2).min(LONGEST_PAUSE);
-        }
-    }
-
-    /// The head that the API reports, without asking git.
-    pub fn as_reported(github: &GitHub<'_>) -> Result<Self> {
-        let name = format!("{}#{}", github.repo, github.number);
-        let Some(pull) = github.pull().map_err(unreadable)? else {
-            return Err(blocked(format!("{name} does not exist, or gh's login cannot see it")));
-        };
-        if pull.state != "open" {
-            return Err(blocked(format!(
-                "{name} is {}",
-                if pull.merged { "merged" } else { "closed" }
-            )));
-        }
-        match Oid::parse(&pull.head.sha).filter(|head| head.as_str().len() == 40) {
-            Some(head) => Ok(Self { pull, head }),
-            None => Err(blocked(format!(
-                "the live head cannot be read: '{}' is no full commit id",
-                pull.head.sha
-            ))),
-        }
-    }
-}
-
-fn unreadable(error: Failure) -> Failure {
-    unreachable("the live head cannot be read", error)
-}
 
 /// Makes each write only while the pull request holds the reviewed change.
 pub struct HeadGuard<'a> {

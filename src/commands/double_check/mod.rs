@@ -1,7 +1,5 @@
 //! `double-check`: its flags and its exit code.
 
-mod agents;
-mod cost;
 mod deliver;
 mod failure;
 mod fix;
@@ -15,7 +13,7 @@ mod repeat;
 mod review;
 mod rework;
 mod rights;
-pub mod rules;
+mod rules;
 mod session;
 mod setup;
 mod stages;
@@ -27,8 +25,9 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 
 use self::failure::is_blocked;
+use self::rules::review::Readiness;
 use self::rules::sanitize;
-use self::stages::DoubleCheckRequest;
+use self::session::DoubleCheckRequest;
 use crate::base::error::Result;
 use crate::change::Oid;
 use crate::cli::exit::Exit;
@@ -207,7 +206,7 @@ pub fn run(args: DoubleCheckArgs) -> Result<Exit> {
         }
     }
     Ok(match &conclusion.outcome {
-        Ok(outcome) => Exit::PullRequest(outcome.verdict()),
+        Ok(outcome) => Exit::PullRequest { is_ready: outcome.verdict() == Readiness::Ready },
         Err(failure) => Exit::Failed(failure.kind),
     })
 }

@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::cost::Cost;
 use super::failure::is_blocked;
 use super::publication::Publication;
 use super::repeat::Repeated;
 use super::rules::answer::Class;
 use super::rules::receipt::Receipt;
 use super::rules::sanitize;
+use super::session::Cost;
 use super::stages::{Conclusion, Outcome};
 use crate::base::error::Result;
 use crate::base::text;

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use super::failure::unverified;
 use super::folder::Stage;
 use super::head::HeadGuard;
-use super::publication::Publication;
+use super::publication::{Journal, Publication};
 use super::rules::comment;
 use super::rules::ending::{Ending, Label, LabelStep};
 use super::rules::history::Trust;
@@ -104,7 +104,8 @@ pub fn publish(
     change: PullChange,
     publication: &Publication,
 ) -> Result<Posted> {
-    let _lock = session.journal.lock(session.github.timeouts().longest_wait)?;
+    let journal = Journal::of(&session.github);
+    let _lock = journal.lock(session.github.timeouts().longest_wait)?;
     let posted = post_and_verify(session, HeadGuard::new(session, change), publication);
     // Only an interrupted ending is worth finishing; these would fail in the same way again.
     let is_over = match &posted {
@@ -115,7 +116,7 @@ pub fn publish(
         ),
     };
     if is_over {
-        session.journal.end();
+        journal.end();
     }
     posted
 }
@@ -125,7 +126,8 @@ fn post_and_verify(
     mut guard: HeadGuard<'_>,
     concluded: &Publication,
 ) -> Result<Posted> {
-    let Session { trust, journal, config, .. } = session;
+    let Session { trust, config, .. } = session;
+    let journal = Journal::of(&session.github);
     let ending = concluded.ending();
     let mut publication = concluded.clone();
     let curated = guard.comment_once(

@@ -4,7 +4,7 @@ use super::rules::answer::{Class, Item, WrittenItem};
 use super::rules::history::Trust;
 use super::rules::scope::ReviewScope;
 use super::session::Session;
-use super::setup::Setup;
+use super::setup::{Setup, remark, remarks};
 use crate::change::prompt::{self, Access, as_data, fill};
 use crate::github::types::{Comment, Discussion};
 use crate::review::brief::Brief;
@@ -74,23 +74,6 @@ pub fn rework(review: &Comment, discussion: &Discussion) -> String {
     let inline = discussion.inline.iter().filter(is_part);
     let text: String = [review].into_iter().chain(inline).map(remark).collect();
     fill(REWORK, &[("review", &as_data("The review", &text))])
-}
-
-/// What was said, oldest first.
-pub fn remarks(discussion: &Discussion, is_wanted: impl Fn(&Comment) -> bool) -> Vec<String> {
-    let mut all = Vec::from_iter(discussion.all());
-    all.retain(|said| !said.body.is_empty() && is_wanted(said));
-    all.sort_by_key(|said| &said.created_at);
-    all.into_iter().map(remark).collect()
-}
-
-fn remark(said: &Comment) -> String {
-    let kind = match (&said.path, &said.state) {
-        (Some(path), _) => format!("Comment on {path}:{}", said.line.unwrap_or(1)),
-        (None, Some(state)) => format!("Review ({state})"),
-        (None, None) => "Comment".to_owned(),
-    };
-    format!("## {kind} by {}, {}\n\n{}\n\n", said.user.login, said.created_at, said.body)
 }
 
 fn repeated(objection: &str) -> String {

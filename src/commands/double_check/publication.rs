@@ -15,8 +15,8 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::review::ReviewAttempt;
-use super::rules::answer::{Answer, Item, ItemPlace, Origin};
+use super::review::{ReviewAttempt, flaw, names};
+use super::rules::answer::{Answer, ItemPlace};
 use super::rules::ending::Ending;
 use super::rules::receipt::{BaseBranch, Receipt, ReceiptRecord};
 use super::rules::review::{Assessment, Fixes, ReviewSummary};
@@ -25,10 +25,9 @@ use super::rules::secrets;
 use super::setup::Setup;
 use super::workspace::PullChange;
 use crate::base::error::{Failure, Result};
-use crate::base::path::RepoPath;
 use crate::base::secrets::added::FileSecret;
 use crate::base::text;
-use crate::change::skip::Omission;
+use crate::change::Omission;
 use crate::engine::proof::Examined;
 use crate::github::{GitHub, transport};
 use crate::ledger::Reading;
@@ -129,37 +128,6 @@ impl Publication {
     }
 }
 
-/// Why the review cannot be relied on, if it cannot.
-pub fn flaw(ReviewAttempt { examined, earlier }: &ReviewAttempt, setup: &Setup) -> Option<String> {
-    let mut flaws = Vec::new();
-    match examined.answer() {
-        Ok(answer) => flaws.extend(contradiction(answer, earlier, setup)),
-        Err(failure) => flaws.push(failure.reason.clone()),
-    }
-    let evidence = examined.evidence();
-    flaws.extend(evidence.unproven.as_ref().map(|why| why.failure().cause().to_owned()));
-    let unread = names(evidence.files(&Reading::Unread));
-    if !unread.is_empty() {
-        let listed = text::clip(&unread.join(", "), 1000);
-        flaws.push(format!("{} left unread: {listed}", text::count(unread.len(), "file")));
-    }
-    if flaws.is_empty() { None } else { Some(flaws.join("; ")) }
-}
-
-/// Where the answer does not fit what the reviewer was given.
-fn contradiction(answer: &Answer, earlier: &[Item], setup: &Setup) -> Option<String> {
-    let mut missing = Vec::from_iter(setup.findings_to_rule_on());
-    missing.retain(|id| !answer.rules_on(id));
-    if !missing.is_empty() {
-        return Some(format!("no ruling on the first review's {}", missing.join(", ")));
-    }
-    let nothing_was_raised = earlier.is_empty() && !setup.has_remarks;
-    if nothing_was_raised && answer.items.iter().any(|item| item.origin == Origin::FirstReview) {
-        return Some("an item has origin first_review, but nobody has raised anything".to_owned());
-    }
-    None
-}
-
 /// An item that this answer has not worded gets no link, since it may name the lines of another head.
 fn places_of_answer(
     review: &Assessment,
@@ -206,10 +174,6 @@ fn summary(
         skipped,
         fixes: Fixes::default(),
     }
-}
-
-fn names(paths: Vec<&RepoPath>) -> Vec<String> {
-    paths.iter().map(ToString::to_string).collect()
 }
 
 pub struct Journal(Option<PathBuf>);

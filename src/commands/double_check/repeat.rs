@@ -1,15 +1,13 @@
 //! Saying again the verdict that a pull request has, with no model and no write.
 
 use super::failure::blocked;
-use super::head::LiveHead;
 use super::rules::ending::Label;
 use super::rules::receipt::Receipt;
 use super::rules::review::Readiness;
 use super::rules::secrets;
-use super::session::Session;
+use super::session::{Session, added_secrets};
 use super::setup;
-use super::stages::added_secrets;
-use super::workspace::PullChange;
+use super::workspace::{LiveHead, PullChange};
 use crate::base::error::Result;
 use crate::change::Oid;
 use crate::git::carry::Span;

@@ -6,24 +6,24 @@ use std::time::Instant;
 
 use serde_json::Value;
 
-use super::publication::flaw;
-use super::rules::answer::{self, Answer, Class, Item, ItemPlace};
-use super::session::Session;
+use super::prompts;
+use super::rules::answer::{self, Answer, Class, Item, ItemPlace, Origin};
+use super::session::{self, Session};
 use super::setup::Setup;
-use super::{agents, prompts};
 use crate::base::error::{Context, Result, refuse};
+use crate::base::path::RepoPath;
 use crate::base::text;
 use crate::change::Paths;
-use crate::change::excerpt::{self, Excerpt};
 use crate::change::exclusions::SETTINGS_FILE;
 use crate::change::prompt::Access;
 use crate::change::shown::{self, ShownFile};
 use crate::engine::examine::{Engine, Step, Task};
+use crate::engine::excerpt::{self, Excerpt};
 use crate::engine::grounding::Grounder;
 use crate::engine::proof::Examined;
 use crate::finding::place::{Grounding, NamedPlace};
 use crate::git::shown::Showing;
-use crate::ledger::PlannedCost;
+use crate::ledger::{PlannedCost, Reading};
 use crate::review::brief::{Brief, BriefRequest};
 use crate::review::guarded::Guarded;
 use crate::review::replay::Replayer;
@@ -45,7 +45,7 @@ pub struct ReviewAttempt {
 pub fn review(session: &Session<'_>, setup: &Setup) -> Result<ReviewAttempt> {
     let site = setup.site.as_ref().context("set-up checked nothing out")?;
     let repo = &session.workspace.repo;
-    let roster = agents::reviewers(session)?;
+    let roster = session::reviewers(session)?;
     let (brief, excerpts) = &gather(session, setup, roster.first())?;
     let cuts = brief.guidance.for_call(&setup.scope.paths_among(&brief.files)).notes;
     brief.notes().iter().chain(&cuts).for_each(|note| session.note(note));
@@ -236,7 +236,7 @@ impl Task for SecondReview<'_> {
 
     fn show(&self, step: Step<'_>) {
         match step {
-            Step::Notice(notice) => agents::show(self.session, notice),
+            Step::Notice(notice) => session::show_notice(self.session, notice),
             Step::Started(reviewer) => {
                 self.started.set(Instant::now());
                 let tier = self.setup.floor.tier.name();
@@ -251,4 +251,39 @@ impl Task for SecondReview<'_> {
         self.session.count_call(&call.usage, self.started.get());
         self.session.expect_git_settings(&self.git_settings)
     }
+}
+
+/// Why the review cannot be relied on, if it cannot.
+pub fn flaw(ReviewAttempt { examined, earlier }: &ReviewAttempt, setup: &Setup) -> Option<String> {
+    let mut flaws = Vec::new();
+    match examined.answer() {
+        Ok(answer) => flaws.extend(contradiction(answer, earlier, setup)),
+        Err(failure) => flaws.push(failure.reason.clone()),
+    }
+    let evidence = examined.evidence();
+    flaws.extend(evidence.unproven.as_ref().map(|why| why.failure().cause().to_owned()));
+    let unread = names(evidence.files(&Reading::Unread));
+    if !unread.is_empty() {
+        let listed = text::clip(&unread.join(", "), 1000);
+        flaws.push(format!("{} left unread: {listed}", text::count(unread.len(), "file")));
+    }
+    if flaws.is_empty() { None } else { Some(flaws.join("; ")) }
+}
+
+/// Where the answer does not fit what the reviewer was given.
+fn contradiction(answer: &Answer, earlier: &[Item], setup: &Setup) -> Option<String> {
+    let mut missing = Vec::from_iter(setup.findings_to_rule_on());
+    missing.retain(|id| !answer.rules_on(id));
+    if !missing.is_empty() {
+        return Some(format!("no ruling on the first review's {}", missing.join(", ")));
+    }
+    let nothing_was_raised = earlier.is_empty() && !setup.has_remarks;
+    if nothing_was_raised && answer.items.iter().any(|item| item.origin == Origin::FirstReview) {
+        return Some("an item has origin first_review, but nobody has raised anything".to_owned());
+    }
+    None
+}
+
+pub fn names(paths: Vec<&RepoPath>) -> Vec<String> {
+    paths.iter().map(ToString::to_string).collect()
 }

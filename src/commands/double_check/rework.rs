@@ -1,14 +1,14 @@
 //! `--rework`: fix what the latest trusted review asks for, then clear the labels for the stages.
 
 use super::failure::{blocked, not_pushed};
-use super::fix::{self, Edit};
+use super::fix::Edit;
 use super::folder::Stage;
-use super::head::{HeadGuard, LiveHead};
+use super::head::HeadGuard;
 use super::rules::ending::{Label, LabelStep};
-use super::rules::rework::{self, NEEDS_HUMAN, NOTE, Reply, ReworkStep};
-use super::rules::{comment, sanitize};
+use super::rules::rework::{self, NEEDS_HUMAN, Reply, ReworkStep};
+use super::rules::{NOTE, comment, sanitize};
 use super::session::Session;
-use super::workspace::PullChange;
+use super::workspace::{LiveHead, PullChange};
 use super::{prompts, rights};
 use crate::base::error::{FailureKind, Result};
 use crate::change::Oid;
@@ -86,7 +86,7 @@ fn fix_items(
     if message.lines().any(|line| line == trailer) {
         return Ok(Some(head.clone()));
     }
-    if let Some(why) = fix::obstacle(session, pull) {
+    if let Some(why) = rights::obstacle(session, pull) {
         return Err(not_pushed(why.to_owned()));
     }
     let edit = Edit::make(session, head, &prompts::rework(review, discussion), session.reviewer)?;

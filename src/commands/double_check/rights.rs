@@ -1,40 +1,13 @@
 //! What gh's login may do, found out before a model is paid for.
 
-use std::cell::{Cell, OnceCell};
-
+use super::deliver;
 use super::rules::ending::Label;
-use super::session::Session;
-use super::{deliver, fix};
+use super::session::{Session, write_refusal};
 use crate::base::error::{Result, refuse};
 use crate::base::text;
 use crate::change::Oid;
 use crate::github::types::Pull;
-
-/// Each is asked once, and only by a run that would make such a write.
-#[derive(Default)]
-pub struct Rights {
-    write_refusal: OnceCell<Option<String>>,
-    push_refusal: OnceCell<Option<String>>,
-    has_labels: Cell<bool>,
-}
-
-impl Rights {
-    /// Why no fix can be pushed, if that has been found.
-    pub fn push_refusal(&self) -> Option<&str> {
-        self.push_refusal.get()?.as_deref()
-    }
-}
-
-/// GitHub's words, if it takes no comment or label from us.
-pub fn write_refusal(session: &Session<'_>) -> Result<Option<String>> {
-    let known = &session.rights.write_refusal;
-    if let Some(refusal) = known.get() {
-        return Ok(refusal.clone());
-    }
-    let label = Label::Checked;
-    let refusal = session.github.write_refusal(label.name(&session.config), label.color())?;
-    Ok(known.get_or_init(|| refusal).clone())
-}
+use crate::sandbox::proof;
 
 /// Fails unless the run can make the writes that it was asked for. Where only the settings or a
 /// fork's owner ask for fixes, it goes on without them.
@@ -49,7 +22,7 @@ pub fn expect(session: &Session<'_>, pull: &Pull, head: &Oid) -> Result<()> {
         ));
     }
     provide_labels(session)?;
-    if session.rights.push_refusal.get().is_some() || fix::obstacle(session, pull).is_some() {
+    if session.rights.push_refusal.get().is_some() || obstacle(session, pull).is_some() {
         return Ok(());
     }
     let (url, branch) = deliver::destination(pull)?;
@@ -87,4 +60,26 @@ pub fn provide_labels(session: &Session<'_>) -> Result<()> {
     }
     rights.has_labels.set(true);
     Ok(())
+}
+
+/// Why nothing could be pushed, where that is known before a fixer is paid for.
+pub fn obstacle<'s>(session: &'s Session<'_>, pull: &Pull) -> Option<&'s str> {
+    let request = session.request;
+    let words = if request.no_fix {
+        "the run had --no-fix"
+    } else if pull.is_from_fork() && !request.allow_fork {
+        "the branch is in a fork, whose code is not run or fixed without --allow-fork"
+    } else if pull.head.repo.is_none() {
+        "the fork that held the branch was deleted"
+    } else if session.checks().is_empty() && !request.push_unchecked {
+        "there is no check to run on a fix; give --check or --push-unchecked, or set double_check.checks"
+    } else if !session.options.no_confine && proof::enforcer().is_err() {
+        // The cause may name a path of this machine, and these words are posted.
+        "a fix would run the pull request's checks and hooks, and there is no sandbox for them; `rubber-duck doctor` says how to get one, and --no-confine accepts the risk"
+    } else if session.is_dry_run {
+        "this is a dry run"
+    } else {
+        session.rights.push_refusal()?
+    };
+    Some(words)
 }

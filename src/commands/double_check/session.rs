@@ -1,30 +1,34 @@
 //! What stays the same through all stages of a run.
+//!
+//! The rosters of reviewers and fixers.
+//!
+//! What the models of one run have cost.
 
-use std::cell::RefCell;
+use std::cell::{Cell, OnceCell, RefCell};
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::cost::Cost;
 use super::failure::blocked;
 use super::folder::{Folder, Stage};
-use super::head::LiveHead;
-use super::publication::Journal;
-use super::rights::{self, Rights};
+use super::rules::ending::Label;
 use super::rules::history::Trust;
-use super::stages::{DoubleCheckRequest, MarkerState};
-use super::workspace::Workspace;
+use super::workspace::{LiveHead, Workspace};
 use crate::base::error::{Failure, FailureKind, Result, misuse, refuse};
+use crate::base::secrets::added::FileSecret;
 use crate::change::exclusions::Exclusions;
-use crate::config::double_check::DoubleCheckSettings;
-use crate::config::settings::Settings;
+use crate::change::{Oid, Paths};
+use crate::config::settings::{DoubleCheckSettings, Settings};
+use crate::engine::roster::{NoneInstalled, Notice, Roster};
 use crate::git::{Repo, version};
 use crate::github::GitHub;
-use crate::github::address::{self, RepoName};
+use crate::github::address::{self, PullName, RepoName};
+use crate::github::transport::Timeouts;
+use crate::review::guarded::Guarded;
 use crate::reviewer::project::Project;
 use crate::reviewer::registry::Reviewer;
 use crate::reviewer::stream::Usage;
 use crate::run::options::Options;
-use crate::run::scratch;
+use crate::run::scratch::cleanup;
 use crate::sys::interrupt;
 
 pub struct Session<'a> {
@@ -32,7 +36,6 @@ pub struct Session<'a> {
     pub github: GitHub<'a>,
     pub workspace: Workspace,
     pub folder: Folder,
-    pub journal: Journal,
     /// The user's checkout, if the run started in one of this repository. It is only read.
     pub checkout: Option<Repo>,
     pub login: String,
@@ -88,7 +91,7 @@ impl<'a> Session<'a> {
         }
         let login = github.own_login()?;
 
-        scratch::purge().iter().for_each(|problem| note(problem));
+        cleanup::purge().iter().for_each(|problem| note(problem));
         let is_checkout =
             remotes.iter().any(|remote| remote.is_same(&repo) || remote.is_same(&github.repo));
         let checkout = if is_checkout { here } else { None };
@@ -125,7 +128,6 @@ impl<'a> Session<'a> {
             request,
             rights: Rights::default(),
             is_dry_run: request.dry_run,
-            journal: Journal::of(&github),
             trust: Trust {
                 prefix: config.marker_prefix.clone(),
                 pr: github.number,
@@ -150,7 +152,7 @@ impl<'a> Session<'a> {
         };
         settings.note.iter().for_each(|words| session.note(words));
         if request.or_dry_run
-            && let Some(words) = rights::write_refusal(&session)?
+            && let Some(words) = write_refusal(&session)?
         {
             session.note(&format!("this is a dry run, since the token may not write ({words})"));
             session.is_dry_run = true;
@@ -220,4 +222,135 @@ fn unnamed_repository(request: &DoubleCheckRequest, remotes: &[RepoName]) -> Res
         }
         refuse("no repository is named, and this is no checkout with a GitHub remote", hint)
     })
+}
+
+pub struct DoubleCheckRequest {
+    pub pull: PullName,
+    pub repo: Option<RepoName>,
+    pub reviewer: Option<Reviewer>,
+    pub fixer: Option<Reviewer>,
+    pub options: Options,
+    pub no_fix: bool,
+    pub checks: Vec<String>,
+    pub check_deadline: Duration,
+    pub push_unchecked: bool,
+    pub allow_fork: bool,
+    pub rework: bool,
+    pub dry_run: bool,
+    /// Make it a dry run if the token may not write.
+    pub or_dry_run: bool,
+    /// Stop at a draft.
+    pub no_draft: bool,
+    /// Review only a change that has no verdict yet.
+    pub repeat: bool,
+    /// Review nothing, and repeat the verdict of this head.
+    pub verdict_of: Option<Oid>,
+    pub timeouts: Timeouts,
+    /// Logins to trust besides those in the settings.
+    pub trusted_logins: Vec<String>,
+    /// The dispatcher's proof that a marker line is ours.
+    pub nonce: Option<String>,
+}
+
+impl DoubleCheckRequest {
+    pub(super) fn asks_for_fixes(&self) -> bool {
+        self.rework || self.push_unchecked || self.fixer.is_some() || !self.checks.is_empty()
+    }
+}
+
+/// How far a run has come, for the marker of one that goes no further.
+pub struct MarkerState {
+    pub(super) stage: Cell<Stage>,
+    pub(super) prefix: RefCell<String>,
+}
+
+/// The secrets that `tree` has and `base` has not, outside the excluded files.
+pub fn added_secrets(session: &Session<'_>, base: &Oid, tree: &Oid) -> Result<Vec<FileSecret>> {
+    let repo = &session.workspace.repo;
+    let changes = repo.changes(base, tree, &Paths::default())?;
+    Ok(repo.secrets_of(&changes, &session.exclusions)?.added)
+}
+
+/// Each is asked once, and only by a run that would make such a write.
+#[derive(Default)]
+pub struct Rights {
+    write_refusal: OnceCell<Option<String>>,
+    pub(super) push_refusal: OnceCell<Option<String>>,
+    pub(super) has_labels: Cell<bool>,
+}
+
+impl Rights {
+    /// Why no fix can be pushed, if that has been found.
+    pub fn push_refusal(&self) -> Option<&str> {
+        self.push_refusal.get()?.as_deref()
+    }
+}
+
+/// GitHub's words, if it takes no comment or label from us.
+pub fn write_refusal(session: &Session<'_>) -> Result<Option<String>> {
+    let known = &session.rights.write_refusal;
+    if let Some(refusal) = known.get() {
+        return Ok(refusal.clone());
+    }
+    let label = Label::Checked;
+    let refusal = session.github.write_refusal(label.name(&session.config), label.color())?;
+    Ok(known.get_or_init(|| refusal).clone())
+}
+
+pub fn reviewers(session: &Session<'_>) -> Result<Roster> {
+    Roster::new(session.reviewer, session.options.clone(), session.project.clone()).map_err(missing)
+}
+
+/// The fixer that the user has named, or else `reviewer` if it can edit, or else the usual choice.
+pub fn fixers(session: &Session<'_>, reviewer: Option<Reviewer>) -> Result<Roster> {
+    let can_edit = |reviewer: &Reviewer| reviewer.is_cli();
+    let named = session.request.fixer.or(session.config.fixer).or(reviewer.filter(can_edit));
+    let first_reviewer = reviewers(session).ok().map(|roster| roster.first()).filter(can_edit);
+    let options = if first_reviewer.is_some() && (named.is_none() || named == first_reviewer) {
+        session.options.clone()
+    } else {
+        session.options.for_another_reviewer()
+    };
+    match named {
+        Some(_) => Roster::new(named, options, session.project.clone()),
+        None => Roster::of_fixers(options, session.project.clone()),
+    }
+    .map_err(missing)
+}
+
+fn missing(none: NoneInstalled) -> Failure {
+    Failure::new(FailureKind::Missing, format!("not installed: {}", none.names()))
+        .with_hint("`rubber-duck doctor` shows how to install a reviewer")
+}
+
+/// What deny rules keep from the first reviewer.
+pub fn guarded(session: &Session<'_>) -> Guarded {
+    Guarded::new(reviewers(session).ok().map(|roster| roster.first()), &session.project)
+}
+
+/// Tells the user who runs.
+pub fn show_notice(session: &Session<'_>, notice: &Notice) {
+    match notice {
+        Notice::Replaced { reviewer, failure, next, .. } => {
+            session.note(&format!("{reviewer} cannot run ({failure}); moving on to {next}"));
+        }
+        _ => session.note(&notice.to_string()),
+    }
+}
+
+/// Reviewer and fixer together, over both cycles.
+#[derive(Default)]
+pub struct Cost {
+    pub calls: u32,
+    pub usage: Usage,
+}
+
+impl Cost {
+    /// Counts one call. If it reports no duration, the time that it `took` stands in.
+    pub(super) fn add(&mut self, usage: &Usage, took: Duration) {
+        let mut usage = usage.clone();
+        usage.duration_ms = usage.duration_ms.or(u64::try_from(took.as_millis()).ok());
+        self.calls += 1;
+        self.usage.add(&usage);
+    }
 }

@@ -5,21 +5,20 @@ use std::fmt::Write;
 
 use super::failure::blocked;
 use super::folder::Stage;
-use super::head::LiveHead;
-use super::rules::answer::Item;
+use super::rules::answer::{Item, Tier};
 use super::rules::ending::Label;
-use super::rules::history::{FirstReview, Freshness};
+use super::rules::history::FirstReview;
 use super::rules::receipt::Receipt;
-use super::rules::scope::{self, Comparison, Floor, ReviewScope, Share, Tier};
-use super::session::Session;
-use super::workspace::PullChange;
-use super::{agents, prompts};
+use super::rules::review::Freshness;
+use super::rules::scope::{self, Comparison, Floor, ReviewScope, Share};
+use super::session::{self, Session};
+use super::workspace::{LiveHead, PullChange};
 use crate::base::error::Result;
 use crate::base::text;
 use crate::change::{FileChange, FileDiff, Oid, Paths};
 use crate::engine::site::Site;
 use crate::git::carry::Span;
-use crate::github::types::{Discussion, Pull};
+use crate::github::types::{Comment, Discussion, Pull};
 use crate::run::scratch::Scratch;
 
 /// The verdict of this run's first cycle, which the second builds on.
@@ -172,12 +171,12 @@ impl Setup {
         let write = |name, content: &[u8]| session.folder.write(Stage::Setup, name, content);
         let first_review = self.first_review.as_ref().map_or("", |review| &review.comment.body);
         let names: String = self.files.iter().map(|file| format!("{}\n", file.path())).collect();
-        let guarded = agents::guarded(session);
+        let guarded = session::guarded(session);
         let open = self.files.iter().filter(|file| !guarded.may_cover(&file.change));
         let patches = session.workspace.repo.masked_patches(&Vec::from_iter(open.cloned()))?;
         write("pr-body.md", self.pull.body.as_bytes())?;
         write("first-review.md", first_review.as_bytes())?;
-        write("discussion.md", prompts::remarks(&self.discussion, |_| true).concat().as_bytes())?;
+        write("discussion.md", remarks(&self.discussion, |_| true).concat().as_bytes())?;
         write("changed-files.txt", names.as_bytes())?;
         write("diff.patch", &patches.concat())?;
         // These two name places on this machine, so no prompt has them.
@@ -269,8 +268,25 @@ fn site(session: &Session<'_>, change: &PullChange, files: &[FileDiff]) -> Resul
     let directory = Scratch::at(&session.workspace.fresh_path("review")?);
     let tree = repo.tree_of(&change.head)?;
     let changes = files.iter().map(|file| &file.change);
-    let guarded = agents::guarded(session);
+    let guarded = session::guarded(session);
     let denied = changes.clone().filter(|change| guarded.may_cover(change));
     let denied = Vec::from_iter(denied.flat_map(FileChange::paths));
     Ok(Site::of_tree(&directory, &tree, Some(&change.head), changes, &denied))
+}
+
+/// What was said, oldest first.
+pub fn remarks(discussion: &Discussion, is_wanted: impl Fn(&Comment) -> bool) -> Vec<String> {
+    let mut all = Vec::from_iter(discussion.all());
+    all.retain(|said| !said.body.is_empty() && is_wanted(said));
+    all.sort_by_key(|said| &said.created_at);
+    all.into_iter().map(remark).collect()
+}
+
+pub fn remark(said: &Comment) -> String {
+    let kind = match (&said.path, &said.state) {
+        (Some(path), _) => format!("Comment on {path}:{}", said.line.unwrap_or(1)),
+        (None, Some(state)) => format!("Review ({state})"),
+        (None, None) => "Comment".to_owned(),
+    };
+    format!("## {kind} by {}, {}\n\n{}\n\n", said.user.login, said.created_at, said.body)
 }

@@ -4,64 +4,22 @@
 //! the stages here carry that out, strictly in order, in at most two cycles.
 
 use std::cell::{Cell, RefCell};
-use std::time::Duration;
 
-use super::cost::Cost;
 use super::failure::{blocked, head_moved, is_blocked};
 use super::folder::Stage;
-use super::head::LiveHead;
 use super::post::{self, DryRun, Posted};
-use super::publication::Publication;
+use super::publication::{Journal, Publication};
 use super::repeat::{self, Repeated};
 use super::rules::ending::Signature;
 use super::rules::review::{Fixes, Pushed, Readiness};
 use super::rules::sanitize;
-use super::session::Session;
+use super::session::{Cost, DoubleCheckRequest, MarkerState, Session, added_secrets};
 use super::setup::{FirstCycle, Setup};
+use super::workspace::LiveHead;
 use super::{fix, review, rework, rights};
 use crate::base::error::{Context, Failure, FailureKind, Result};
-use crate::base::secrets::added::FileSecret;
-use crate::change::{Oid, Paths};
-use crate::config::double_check::DoubleCheckSettings;
-use crate::github::address::{PullName, RepoName};
-use crate::github::transport::Timeouts;
-use crate::reviewer::registry::Reviewer;
-use crate::run::options::Options;
+use crate::config::settings::DoubleCheckSettings;
 use crate::sys::own_secrets;
-
-pub struct DoubleCheckRequest {
-    pub pull: PullName,
-    pub repo: Option<RepoName>,
-    pub reviewer: Option<Reviewer>,
-    pub fixer: Option<Reviewer>,
-    pub options: Options,
-    pub no_fix: bool,
-    pub checks: Vec<String>,
-    pub check_deadline: Duration,
-    pub push_unchecked: bool,
-    pub allow_fork: bool,
-    pub rework: bool,
-    pub dry_run: bool,
-    /// Make it a dry run if the token may not write.
-    pub or_dry_run: bool,
-    /// Stop at a draft.
-    pub no_draft: bool,
-    /// Review only a change that has no verdict yet.
-    pub repeat: bool,
-    /// Review nothing, and repeat the verdict of this head.
-    pub verdict_of: Option<Oid>,
-    pub timeouts: Timeouts,
-    /// Logins to trust besides those in the settings.
-    pub trusted_logins: Vec<String>,
-    /// The dispatcher's proof that a marker line is ours.
-    pub nonce: Option<String>,
-}
-
-impl DoubleCheckRequest {
-    pub(super) fn asks_for_fixes(&self) -> bool {
-        self.rework || self.push_unchecked || self.fixer.is_some() || !self.checks.is_empty()
-    }
-}
 
 pub enum Outcome {
     Posted(Posted),
@@ -84,12 +42,6 @@ pub struct Conclusion {
     /// The last line to print. A dry run that went well has none, and nor has a repeated verdict.
     pub marker: Option<String>,
     pub cost: Cost,
-}
-
-/// How far a run has come, for the marker of one that goes no further.
-pub struct MarkerState {
-    pub(super) stage: Cell<Stage>,
-    pub(super) prefix: RefCell<String>,
 }
 
 /// Runs all stages. `note` is told what is going on, a line at a time.
@@ -148,11 +100,11 @@ fn drive(session: &Session<'_>) -> Result<Outcome> {
 
 /// Completes a run that died after its comment was posted, without a second review.
 fn finish_interrupted(session: &Session<'_>) -> Result<Option<Posted>> {
-    let Session { github, workspace, journal, trust, .. } = session;
+    let Session { github, workspace, trust, .. } = session;
     if session.is_dry_run {
         return Ok(None);
     }
-    let Some(publication) = journal.unfinished() else { return Ok(None) };
+    let Some(publication) = Journal::of(github).unfinished() else { return Ok(None) };
     let LiveHead { pull, head } = LiveHead::read(github, workspace)?;
     let change = workspace.fetch_change(&pull, &head)?;
     let receipt = publication.receipt();
@@ -175,13 +127,6 @@ fn finish_interrupted(session: &Session<'_>) -> Result<Option<Posted>> {
         Err(failure) if failure.kind == FailureKind::HeadMoved => Ok(None),
         posted => posted.map(Some),
     }
-}
-
-/// The secrets that `tree` has and `base` has not, outside the excluded files.
-pub fn added_secrets(session: &Session<'_>, base: &Oid, tree: &Oid) -> Result<Vec<FileSecret>> {
-    let repo = &session.workspace.repo;
-    let changes = repo.changes(base, tree, &Paths::default())?;
-    Ok(repo.secrets_of(&changes, &session.exclusions)?.added)
 }
 
 /// One pass through the stages, and what the first hands to the second.

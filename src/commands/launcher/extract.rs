@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-use super::verdict::Verdict;
 use crate::base::error::{Failure, FailureKind, Result, refuse};
 use crate::base::roots::Roots;
+use crate::finding::launcher_verdict::Verdict;
 use crate::reviewer::registry::Reviewer;
 use crate::reviewer::stream::Usage;
 use crate::reviewer::stream::judge::Row;

@@ -13,8 +13,9 @@ use std::path::{Path, PathBuf};
 
 use nix::libc;
 
-use super::verdict;
 use crate::base::error::{Result, refuse};
+use crate::change::sections::is_section_name;
+use crate::finding::launcher_verdict;
 use crate::git::Repo;
 use crate::reviewer::call::Role;
 use crate::reviewer::project::Project;
@@ -22,7 +23,8 @@ use crate::reviewer::registry::Reviewer;
 use crate::run::capture::Capture;
 use crate::run::job::{Job, Lifetime, Progress, Started, Workdir};
 use crate::run::options::Options;
-use crate::run::scratch::{self, purge};
+use crate::run::scratch;
+use crate::run::scratch::cleanup::purge;
 use crate::sys::{files, interrupt};
 
 /// Returns once the review has started. A missing reviewer shows only at extraction.
@@ -72,7 +74,7 @@ fn start(
     }
     let job = Job {
         reviewer,
-        role: Role::review(verdict::SCHEMA, Vec::new())?,
+        role: Role::review(launcher_verdict::SCHEMA, Vec::new())?,
         options,
         sandbox: reviewer.adapter().sandbox()?,
         workdir: Workdir::Caller,
@@ -132,16 +134,6 @@ fn is_in_work_tree(directory: &Path) -> Result<bool> {
         return Ok(false);
     };
     Ok(directory.starts_with(&repo.root) && !directory.starts_with(&repo.git_dir))
-}
-
-/// Leaves room for `.md` in a file name.
-const LONGEST_NAME: usize = 200;
-
-pub fn is_section_name(name: &str) -> bool {
-    name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
-        && !name.contains("..")
-        && name.len() <= LONGEST_NAME
 }
 
 pub fn new_prompt_path(section: &str) -> Result<PathBuf> {

@@ -3,8 +3,7 @@
 //! The commands that replace run-review.mts. They run the caller's own prompt, and store no pass.
 
 mod extract;
-pub mod launch;
-pub mod verdict;
+mod launch;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -21,7 +20,7 @@ use crate::reviewer::registry::Reviewer;
 use crate::run::capture::Capture;
 use crate::run::job::Started;
 use crate::run::monitor;
-use crate::run::scratch::purge;
+use crate::run::scratch::cleanup::purge;
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 3600;
 

@@ -19,7 +19,7 @@ use crate::ledger::Reading;
 use crate::ledger::convergence::State;
 use crate::ledger::gated::Gated;
 use crate::ledger::store::Store;
-use crate::ledger::store::runs::RunSummary;
+use crate::ledger::store::rows::RunSummary;
 use crate::ledger::tracing::Tracing;
 use crate::report::findings::ShownFinding;
 use crate::reviewer::spending::Spending;

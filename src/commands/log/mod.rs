@@ -11,11 +11,10 @@ use jiff::{Span, Timestamp};
 use serde::Serialize;
 
 use self::lists::{ByImpact, DeferredLog, ModelTotals, OpenFinding, OpenLog, ReviewLog};
-use super::TextOrJson;
 use crate::base::error::Result;
 use crate::base::text::{self, minute};
 use crate::cli::exit::Exit;
-use crate::cli::output;
+use crate::cli::output::{self, TextOrJson};
 use crate::git::Repo;
 use crate::ledger::convergence::State;
 use crate::ledger::store::Store;

@@ -11,18 +11,15 @@ use clap::Subcommand;
 
 use self::push::{PushedReceipt, ReceiptRequest};
 use self::show::{ShownReceipt, ShownReceipts};
-use super::TextOrJson;
 use crate::base::command_line::{flag, word};
 use crate::base::error::Result;
 use crate::base::text::{self, count};
-use crate::change::{Oid, Version};
+use crate::change::Version;
 use crate::cli::exit::Exit;
-use crate::cli::output;
-use crate::config::default_base;
+use crate::cli::output::{self, TextOrJson};
 use crate::finding::statement::Severity;
-use crate::gate::page;
+use crate::gate::result;
 use crate::git::Repo;
-use crate::git::refs::Base;
 use crate::ledger::Rubric;
 use crate::ledger::store::Store;
 use crate::receipt::{Covered, ReceiptFinding, ReceiptPass, ReceiptReview};
@@ -112,11 +109,11 @@ fn describe_push(pushed: &PushedReceipt, push_again: &str) -> String {
         }
         None => "Pushed no receipt, since no review here covers any of this branch.\n".to_owned(),
     };
-    let next = page::for_open_findings(gate, &pushed.base).unwrap_or_else(|| {
+    let next = result::for_open_findings(gate, &pushed.base).unwrap_or_else(|| {
         let (base, flags) = (flag("--base", &pushed.base), &gate.review_flags);
         format!("rubber-duck review {base}{flags} && {push_again}")
     });
-    page += &page::describe(gate, &format!(" against {base}"), &next);
+    page += &result::describe(gate, &format!(" against {base}"), &next);
     page
 }
 
@@ -128,7 +125,7 @@ fn describe_all(shown: &ShownReceipts, revision: &str) -> String {
             text::one_line(revision)
         ));
     }
-    let mut page = parts.join("\n") + &page::ignored_receipts(&shown.ignored_receipts);
+    let mut page = parts.join("\n") + &result::ignored_receipts(&shown.ignored_receipts);
     page.extend(shown.notes.iter().map(|note| text::one_line(note) + "\n"));
     page
 }
@@ -148,12 +145,12 @@ fn describe(ShownReceipt { signer, signed }: &ShownReceipt) -> String {
         receipt.tree.short(),
     );
     let reviews = receipt.reviews.iter().enumerate().map(|(at, review)| review_line(at, review));
-    page += &page::list("Reviews", reviews);
-    page += &page::list("Passes", receipt.passes.iter().map(pass_line));
+    page += &result::list("Reviews", reviews);
+    page += &result::list("Passes", receipt.passes.iter().map(pass_line));
     let denials =
         receipt.denials.iter().map(|one| format!("{}: {}", one.change.path, one.reviewer));
-    page += &page::list("Kept from a reviewer by a deny rule", denials);
-    page + &page::list("Findings", receipt.findings.iter().map(finding_line))
+    page += &result::list("Kept from a reviewer by a deny rule", denials);
+    page + &result::list("Findings", receipt.findings.iter().map(finding_line))
 }
 
 fn review_line(at: usize, review: &ReceiptReview) -> String {
@@ -190,17 +187,4 @@ fn finding_line(finding: &ReceiptFinding) -> String {
     let reason = finding.reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
     let line = terminal::finding_line(&finding.into());
     format!("{line} ({severity}, {}{reason})", finding.outcome.name())
-}
-
-/// A signature made for any other purpose, such as a commit's, is none for a receipt.
-pub const NAMESPACE: &str = "rubber-duck-receipt";
-
-/// The base that a colleague would check this branch against. A commit that was once given as
-/// `--base` is not that, since it leaves out the start of the branch.
-fn base_of_branch(repo: &Repo, store: &Store, named: Option<&str>) -> Result<Option<Base>> {
-    if let Some(name) = named {
-        return Ok(Some(Base::named(name)));
-    }
-    let remembered = store.read()?.branch.base.filter(|name| Oid::parse(name).is_none());
-    default_base::behind_branch(repo, remembered.as_deref())
 }

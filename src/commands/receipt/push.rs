@@ -9,7 +9,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::base_of_branch;
+use super::show::base_of_branch;
 use crate::base::error::{Result, refuse};
 use crate::base::limits::RECEIPT_BYTES;
 use crate::base::roots::Roots;
@@ -17,7 +17,8 @@ use crate::base::text;
 use crate::change::Oid;
 use crate::finding::rule::Presence;
 use crate::finding::{Finding, FindingId};
-use crate::gate::{self, GateResult, receipts};
+use crate::gate::result::GateResult;
+use crate::gate::{self, receipts};
 use crate::git::Repo;
 use crate::git::history::BranchCommit;
 use crate::git::receipts::RECEIPTS_REF;

@@ -2,11 +2,12 @@
 
 use serde::Serialize;
 
-use super::base_of_branch;
 use crate::base::error::Result;
 use crate::change::{Oid, Paths};
+use crate::config::default_base;
 use crate::config::settings::Settings;
 use crate::git::Repo;
+use crate::git::refs::Base;
 use crate::ledger::store::Store;
 use crate::receipt::keys::Signers;
 use crate::receipt::shelf::{self, Shelf};
@@ -72,4 +73,14 @@ fn start_of(repo: &Repo, commit: &Oid, base: Option<&Oid>) -> Result<Oid> {
         return Ok(fork);
     }
     repo.commit(&format!("{commit}^"))?.map_or_else(|| repo.empty_tree(), Ok)
+}
+
+/// The base that a colleague would check this branch against. A commit that was once given as
+/// `--base` is not that, since it leaves out the start of the branch.
+pub fn base_of_branch(repo: &Repo, store: &Store, named: Option<&str>) -> Result<Option<Base>> {
+    if let Some(name) = named {
+        return Ok(Some(Base::named(name)));
+    }
+    let remembered = store.read()?.branch.base.filter(|name| Oid::parse(name).is_none());
+    default_base::behind_branch(repo, remembered.as_deref())
 }

@@ -14,24 +14,25 @@ use std::process::Stdio;
 use std::sync::{Mutex, PoisonError};
 
 use self::progress::ProgressLines;
-use super::status;
 use crate::base::error::{Context, Failure, FailureKind, Result, misuse};
 use crate::base::text;
 use crate::change::target::Target;
-use crate::change::{FileChange, Paths};
 use crate::cli::exit::Exit;
 use crate::cli::output;
-use crate::cli::request::{ChangeArgs, ReviewArgs, requests, target};
+use crate::cli::request::{ChangeArgs, ReviewArgs, requests, resolve_shims, target};
+use crate::config::settings::Format;
 use crate::git::Repo;
 use crate::ledger::Ledger;
 use crate::ledger::convergence::State;
 use crate::ledger::store::Store;
-use crate::report::formats::{self, Format, Screen, unstored};
+use crate::report::formats::terminal::Screen;
+use crate::report::formats::{self, unstored};
 use crate::report::{RepoState, Report};
 use crate::review::plan::Plan;
+use crate::review::request::Update;
 use crate::review::round_plan::RoundPlan;
-use crate::review::{self, Update};
-use crate::reviewer::{caller, shims};
+use crate::review::{self, status};
+use crate::reviewer::caller;
 use crate::sys::{own_secrets, process};
 
 pub fn review(args: &ReviewArgs) -> Result<Exit> {
@@ -43,9 +44,10 @@ pub fn review(args: &ReviewArgs) -> Result<Exit> {
     if args.background && !is_detached() {
         caller::check_background()?.inspect(|note| output::note(note));
         return detach(|| {
-            let mut report = crate::review::status::status(&repo, &store.of_latest_review()?)?;
+            let mut report = status::status(&repo, &store.of_latest_review()?)?;
             report.drop_earlier_rounds();
-            status::print(&repo, &report, status::format(&repo, &report, args.format)).map(drop)
+            output::print_report(&repo, &report, output::report_format(&repo, &report, args.format))
+                .map(drop)
         });
     }
     let (target, store, ledger) = target_with_its_ledger(&repo, store, &args.change)?;
@@ -81,7 +83,7 @@ pub fn review(args: &ReviewArgs) -> Result<Exit> {
         return print_unstored(&repo, &report, format);
     }
     match result? {
-        Some(report) => status::print(&repo, &report, format),
+        Some(report) => output::print_report(&repo, &report, format),
         None => {
             let why = "a review of this branch is already running, so this one did not start";
             if format == Format::Gitlab {
@@ -114,9 +116,9 @@ fn target_with_its_ledger(
 /// Prints a report with verdicts that are in no ledger. The formats for tools have no place for
 /// them, so there they go to stderr, as they do if stdout fails too.
 fn print_unstored(repo: &Repo, report: &Report, format: Format) -> Result<Exit> {
-    let screen = status::screen(repo);
+    let screen = output::screen(repo);
     let verdicts = unstored::text(&report.unstored, &screen);
-    let plain_screen = Screen { is_terminal: false, ..status::screen(repo) };
+    let plain_screen = Screen { is_terminal: false, ..output::screen(repo) };
     let plain = unstored::text(&report.unstored, &plain_screen);
     let plain = anstream::adapter::strip_str(&plain).to_string();
     let page = formats::report(report, format, &screen)?;
@@ -165,13 +167,6 @@ pub fn prompt(change: ChangeArgs) -> Result<Exit> {
     }
     output::print(&text::printable(&page))?;
     Ok(Exit::Done)
-}
-
-pub fn resolve_shims(target: &Target) -> Result<()> {
-    shims::resolve(|repo| {
-        let changes = repo.changes(&target.base, &target.tree, &Paths::default())?;
-        Ok(changes.iter().flat_map(FileChange::paths).cloned().collect())
-    })
 }
 
 /// Holds the caller's pid, so that a reviewer's commands do not inherit the meaning.

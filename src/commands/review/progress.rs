@@ -8,7 +8,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use crate::base::text;
 use crate::cli::output;
-use crate::review::Update;
+use crate::review::request::Update;
 
 const LINE: &str = "{spinner} {prefix:.bold} {elapsed:.dim} {wide_msg}";
 

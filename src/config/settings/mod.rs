@@ -1,6 +1,8 @@
 //! Defaults for flags: the user's `config.toml`, and over it the repository's `.rubber-duck.toml`.
+//!
+//! The `[double_check]` table of the settings.
 
-mod tables;
+mod loading;
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -8,24 +10,16 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use self::tables::{
-    committed_table, overlaid, remove_committed_keys, remove_users_choices, repository_table,
-    user_table,
-};
-use super::double_check::DoubleCheckSettings;
 use super::signer::Signer;
-use crate::base::error::{Context, Result, misuse};
+use crate::base::error::{Context, Result, refuse};
 use crate::base::reviewer_id::ReviewerId;
 use crate::base::text;
-use crate::change::Oid;
-use crate::change::exclusions::{Exclusions, SETTINGS_FILE};
+use crate::change::exclusions::Exclusions;
 use crate::finding::policy::{FailOn, Policy};
-use crate::git::Repo;
 use crate::reviewer::Adapter;
 use crate::reviewer::definition::{self, Definition};
 use crate::reviewer::registry::Reviewer;
 use crate::run::options::{self, Options};
-use crate::sys::files;
 
 const DEFAULT_SECTION_KB: u32 = 100;
 /// About the share of its usual model's window that each CLI gets by default.
@@ -44,7 +38,7 @@ pub struct Settings {
     pub stall: Option<std::num::NonZeroU32>,
     pub max_rounds: Option<std::num::NonZeroU32>,
     pub criteria: Option<Names>,
-    pub format: Option<crate::report::formats::Format>,
+    pub format: Option<Format>,
     pub in_place: bool,
     pub allow_command: Vec<String>,
     pub allow_write: Vec<PathBuf>,
@@ -87,19 +81,6 @@ impl Names {
 }
 
 impl Settings {
-    /// The user's settings alone.
-    pub fn of_user() -> Result<Self> {
-        Self::from_tables(user_table()?, toml::Table::new())
-    }
-
-    /// Makes the reviewers that the user's settings define known to this process.
-    pub fn define_reviewers() -> Result<()> {
-        let mut table = user_table()?;
-        table.retain(|key, _| key == "reviewers");
-        Reviewer::define(table.try_into::<Self>()?.adapters().map_err(misuse)?);
-        Ok(())
-    }
-
     fn adapters(&self) -> Result<Vec<Box<dyn Adapter>>, String> {
         self.reviewers.iter().map(|(name, definition)| definition.adapter(name)).collect()
     }
@@ -131,75 +112,8 @@ impl Settings {
         self.reviewer.as_ref().map(Names::to_vec).unwrap_or_default()
     }
 
-    /// Loads the user's and the repository's settings. A change never configures its own review:
-    /// the repository's file is read from `base`. The one on disk counts only if neither `base` nor
-    /// the reviewed `tree` has such a file.
-    pub fn load(repo: &Repo, base: &Oid, tree: &Oid) -> Result<Self> {
-        let on_disk = repo.root.join(SETTINGS_FILE);
-        let committed = repo
-            .read_file(base, &SETTINGS_FILE.into())
-            .with_context(|| format!("cannot read the base's {SETTINGS_FILE}"))?;
-        let text = match &committed {
-            Some(bytes) => files::read_text_from(bytes.as_slice(), SETTINGS_FILE),
-            None if on_disk.exists() && !repo.is_tracked(tree, &SETTINGS_FILE.into())? => {
-                files::read_text(&on_disk, "settings file")
-            }
-            None => Ok(String::new()),
-        };
-        let repository = text.and_then(|text| repository_table(&text));
-        // Otherwise the change that mends the file could never be reviewed.
-        if repository.is_err()
-            && committed.is_some()
-            && repo.file_at(tree, &SETTINGS_FILE.into())? != committed
-        {
-            let note = format!(
-                "the base's {SETTINGS_FILE} is invalid and this change replaces it, so neither applies"
-            );
-            return Ok(Self { note: Some(note), ..Self::of_user()? });
-        }
-        let mut repository = repository?;
-        let mut notes = Vec::from_iter(remove_users_choices(&mut repository));
-        if committed.is_none() {
-            notes.extend(remove_committed_keys(&mut repository));
-        }
-        let note = (!notes.is_empty()).then(|| notes.join("; "));
-        Ok(Self { note, ..Self::from_tables(user_table()?, repository)? })
-    }
-
     pub fn exclusions(&self) -> Exclusions {
         Exclusions::new(&self.exclude).unwrap_or_default()
-    }
-
-    /// The user's settings under those that `revision` has committed, for what a file on disk must
-    /// not decide. An invalid file of the repository lets nothing through.
-    pub fn committed(repo: &Repo, revision: Option<&Oid>) -> Result<Self> {
-        let file = revision.map(|revision| repo.file_at(revision, &SETTINGS_FILE.into()));
-        Self::with_committed_file(&file.transpose()?.flatten().unwrap_or_default())
-    }
-
-    /// As `committed` for HEAD, in one call of git.
-    pub fn of_head(repo: &Repo) -> Result<Self> {
-        Self::with_committed_file(&repo.file_at("HEAD", &SETTINGS_FILE.into())?.unwrap_or_default())
-    }
-
-    fn with_committed_file(bytes: &[u8]) -> Result<Self> {
-        match committed_table(bytes) {
-            Ok(table) => Self::from_tables(user_table()?, table),
-            Err(_) => Ok(Self::of_user()?.strictest()),
-        }
-    }
-
-    /// What `tip` has committed and nothing of the user's, so that every clone gives one answer.
-    /// An invalid file lets nothing through, and `note` says why.
-    pub fn of_tip(repo: &Repo, tip: &Oid) -> Result<Self> {
-        match committed_table(&repo.read_file(tip, &SETTINGS_FILE.into())?.unwrap_or_default()) {
-            Ok(table) => Ok(table.try_into()?),
-            Err(failure) => Ok(Self { note: Some(failure.reason), ..Self::default() }.strictest()),
-        }
-    }
-
-    fn strictest(self) -> Self {
-        Self { allow_waive: Some(false), fail_on: FailOn::Any, ..self }
     }
 
     pub fn policy(&self) -> Policy {
@@ -214,11 +128,6 @@ impl Settings {
     /// The most diff that the model takes, if the user has said.
     pub fn window_bytes(&self) -> Option<usize> {
         self.context_tokens.map(|tokens| tokens as usize * DIFF_BYTES_PER_TOKEN)
-    }
-
-    fn from_tables(user: toml::Table, mut repository: toml::Table) -> Result<Self> {
-        remove_users_choices(&mut repository);
-        Ok(overlaid(user, repository).try_into()?)
     }
 
     /// The flags' options, with these settings where a flag is absent.
@@ -279,4 +188,80 @@ fn is_language(name: &str) -> bool {
 
 fn from_home(path: &std::path::Path) -> PathBuf {
     std::env::home_dir().unwrap_or_default().join(path.strip_prefix("~").unwrap_or(path))
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct DoubleCheckSettings {
+    pub checked_label: String,
+    pub needs_work_label: String,
+    pub marker_prefix: String,
+    /// Whose receipts and reviews count, besides our own.
+    pub trusted_logins: Vec<String>,
+    pub checks: Vec<String>,
+    /// The names of further variables that checks and hooks get. Only the user may set it.
+    pub check_variables: Vec<String>,
+    pub fixer: Option<Reviewer>,
+}
+
+impl Default for DoubleCheckSettings {
+    fn default() -> Self {
+        Self {
+            checked_label: "double-checked".to_owned(),
+            needs_work_label: "needs-work".to_owned(),
+            marker_prefix: "pylot".to_owned(),
+            trusted_logins: Vec::new(),
+            checks: Vec::new(),
+            check_variables: Vec::new(),
+            fixer: None,
+        }
+    }
+}
+
+impl DoubleCheckSettings {
+    pub fn validated(self) -> Result<Self> {
+        let is_word = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
+        let [checked, needs_work] =
+            [&self.checked_label, &self.needs_work_label].map(|name| name.trim().to_lowercase());
+        let (key, rule) =
+            if self.marker_prefix.is_empty() || !self.marker_prefix.chars().all(is_word) {
+                ("marker_prefix", "use only letters, digits, `-` and `_`")
+            } else if checked.is_empty() || needs_work.is_empty() || checked == needs_work {
+                ("checked_label or needs_work_label", "give them two different names")
+            } else if self.checks.iter().any(|check| check.trim().is_empty()) {
+                ("checks", "remove the empty command")
+            } else if self.fixer.is_some_and(|fixer| !fixer.is_cli()) {
+                ("fixer", "name codex, claude or copilot: the others can only read")
+            } else {
+                return Ok(self);
+            };
+        Err(refuse(format!("the setting double_check.{key} cannot be used"), rule))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+    Markdown,
+    Sarif,
+    Line,
+    Gitlab,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn settings_that_would_break_a_marker_or_a_label_are_refused() {
+        let validate = |table| toml::from_str::<DoubleCheckSettings>(table).unwrap().validated();
+        assert!(validate("marker_prefix = 'acme-ci'").is_ok());
+        for table in ["marker_prefix = 'a -->'", "checked_label = 'Needs-Work'", "checks = [' ']"] {
+            let key = table.split(' ').next().unwrap();
+            assert!(validate(table).unwrap_err().to_string().contains(key), "{table}");
+        }
+    }
 }

@@ -13,7 +13,7 @@ use crate::base::path::{self, RepoPath};
 use crate::base::text::{self, EncodingError};
 use crate::change::Oid;
 use crate::change::deny_rules::ReadRule;
-use crate::config::gathering::DeniedPlaces;
+use crate::config::denied_places::DeniedPlaces;
 use crate::config::team_rules;
 use crate::git::Repo;
 use crate::git::links::{LinkedFile, LinkedTree};

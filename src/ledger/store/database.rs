@@ -7,15 +7,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rusqlite::backup::Backup;
-use rusqlite::{Connection, ErrorCode, OpenFlags, Params, ffi};
+use rusqlite::{Connection, ErrorCode, OpenFlags, Params, TransactionBehavior, ffi};
 use serde::de::DeserializeOwned;
 
-use super::Store;
 use crate::base::command_line::word;
 use crate::base::error::{Failure, FailureKind, Result, refuse};
 use crate::base::text;
-use crate::finding::{Finding, FindingId};
-use crate::ledger::{BranchState, FileRecord, Review};
 
 pub const VERSION: u32 = 4;
 const SCHEMA: &str = include_str!("schema.sql");
@@ -121,27 +118,6 @@ pub fn unwritable(cause: Failure) -> Failure {
 /// A command that has waited out a lock does not wait as long again for each of its last writes.
 const LOCK_WAIT_AFTER_FAILURE: Duration = Duration::from_secs(1);
 
-impl Store {
-    /// Reads all of the ledger. Another command reads only its own rows, and so may miss damage.
-    pub fn check(&self) -> Result<()> {
-        self.query(|database| {
-            if let Some(damage) = search(database) {
-                return Err(damage);
-            }
-            let records = "SELECT json FROM passes UNION ALL SELECT json FROM readings";
-            select::<FileRecord>(database, records, [])?;
-            select::<Review>(database, "SELECT json FROM reviews", [])?;
-            select::<BranchState>(database, "SELECT json FROM branches", [])?;
-            select::<Finding>(database, "SELECT json FROM findings", [])?;
-            select::<FindingId>(database, "SELECT json_quote(finding) FROM finding_keys LIMIT 1", [])?;
-            let of_runs = "SELECT holding_up FROM runs UNION ALL SELECT detail FROM runs WHERE detail NOTNULL";
-            select::<serde::de::IgnoredAny>(database, of_runs, []).map(drop)
-        })?;
-        self.runs()?;
-        self.read().map(drop)
-    }
-}
-
 pub fn damaged(path: &Path, cause: &impl Display) -> Failure {
     let [from, to] = [path, &aside(path)].map(|path| word(path.as_os_str().as_encoded_bytes()));
     refuse(
@@ -192,7 +168,7 @@ pub fn behind(database: &Connection, failure: Failure) -> Failure {
 }
 
 /// The first damage in the file's pages, indexes or counters.
-fn search(database: &Connection) -> Option<Failure> {
+pub fn search(database: &Connection) -> Option<Failure> {
     let sql = "SELECT iif((SELECT count(*) FROM counters) = 1, integrity_check, 'its counters are lost') \
         FROM pragma_integrity_check(1)";
     let failure = match database.query_row(sql, [], |row| row.get::<_, String>(0)) {
@@ -201,4 +177,20 @@ fn search(database: &Connection) -> Option<Failure> {
         Err(error) => explain(path_of(database), error),
     };
     (failure.kind != FailureKind::System).then_some(failure)
+}
+
+pub fn in_transaction<T>(
+    database: &mut Connection,
+    write: impl FnOnce(&Connection) -> Result<T>,
+) -> Result<T> {
+    let attempt = |database: &mut Connection| {
+        let transaction = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let result = write(&transaction)?;
+        transaction.commit()?;
+        Ok(result)
+    };
+    attempt(database).map_err(|failure: Failure| match behind(database, failure) {
+        failure if failure.kind == FailureKind::System => unwritable(failure),
+        failure => failure,
+    })
 }

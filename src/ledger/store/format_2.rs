@@ -10,18 +10,17 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::database::{self, select};
-use super::findings;
+use super::rows;
 use crate::base::error::Result;
 use crate::change::target::{Source, Target};
 use crate::change::{FileChange, FileState, Oid, Version};
-use crate::finding::Finding;
 use crate::finding::content::Present;
-use crate::finding::fix::Fix;
-use crate::finding::sighting::{SeenChange, Sighting};
-use crate::finding::spot::LineMap;
+use crate::finding::place::LineMap;
+use crate::finding::sighting::SeenChange;
 use crate::finding::work::Work;
+use crate::finding::{Finding, Fix, Sighting};
 use crate::git::Repo;
-use crate::ledger::tracing::read_lines;
+use crate::git::versions::read_lines;
 
 /// So many findings have the lines of their files in memory at once.
 const BATCH: usize = 200;
@@ -88,7 +87,7 @@ pub fn upgrade(database: &Connection, repo: &Repo) -> Result<()> {
     let targets: Vec<Target> =
         select(database, "SELECT json_extract(json, '$.target') FROM runs ORDER BY number", [])?;
     for finding in with_edits(repo, old, &targets)? {
-        findings::save(database, &finding)?;
+        rows::save_finding(database, &finding)?;
     }
     Ok(database.pragma_update(None, "user_version", database::VERSION)?)
 }

@@ -8,11 +8,11 @@ use jiff::Timestamp;
 use rusqlite::Connection;
 use serde::Deserialize;
 
-use super::database::{self, execute, select};
+use super::branches;
+use super::database::{self, execute, in_transaction, select};
 use super::format_1::{OldFile, OldLedger};
 use super::format_2::{self, Home};
-use super::runs::{self, RunSummary};
-use super::{branches, findings, in_transaction, passes};
+use super::rows::{self, RunSummary};
 use crate::base::error::Result;
 use crate::base::text;
 use crate::change::FileChange;
@@ -105,11 +105,11 @@ pub fn migrate(
         return Ok(());
     }
     in_transaction(database, |database| {
-        let mut counters = runs::counters(database)?;
+        let mut counters = rows::counters(database)?;
         let highest = pending.iter().map(|(_, file)| file.ledger.last_finding).max().unwrap_or(0);
         let mut free_ids = FreeIds { after: counters.finding, taken: HashSet::new() };
         counters.finding = counters.finding.max(highest);
-        runs::save_counters(database, &counters)?;
+        rows::save_counters(database, &counters)?;
         for (source, file) in pending {
             // Another command may have been first.
             if !is_migrated(database, &source)? {
@@ -152,7 +152,7 @@ fn take_in(
 ) -> Result<()> {
     let name = if branch == "HEAD" { source.worktree.clone() } else { branch };
     let home = Home { branch: name.clone(), worktree: source.worktree.clone(), reflog_entry: None };
-    let before = Ledger { counters: runs::counters(database)?, ..Ledger::default() };
+    let before = Ledger { counters: rows::counters(database)?, ..Ledger::default() };
     let mut ledger = before.clone();
 
     let mut with_trails = Vec::new();
@@ -164,7 +164,7 @@ fn take_in(
         old.passes.iter().map(|pass| &pass.target).chain(old.run.iter().map(|run| &run.target));
     let converted = format_2::with_edits(repo, with_trails, &Vec::from_iter(targets.cloned()))?;
     for (old_finding, finding) in old.findings.iter().zip(converted) {
-        findings::save(database, &finding)?;
+        rows::save_finding(database, &finding)?;
         if old.shows(old_finding) {
             ledger.findings.push(finding);
         }
@@ -185,7 +185,7 @@ fn take_in(
             round: 0,
             question: None,
         };
-        runs::save_summary(database, &summary)?;
+        rows::save_summary(database, &summary)?;
     }
 
     renumber_reviews(&mut old, &mut ledger.counters);
@@ -194,7 +194,7 @@ fn take_in(
     for record in &mut old.files {
         record.passed |= record.reading.is_waived();
         if record.is_worth_sharing() {
-            passes::save(database, record, number, &name, &Track::default())?;
+            rows::save_passes(database, record, number, &name, &Track::default())?;
         }
     }
     let own: HashSet<&FileChange> = old.run.iter().flat_map(Run::files).collect();
@@ -220,7 +220,7 @@ fn take_in(
     };
     old.decided.iter().for_each(|text| ledger.rule_out(text));
     branches::save(database, &ledger.branch)?;
-    runs::save(database, &before, &ledger)
+    rows::save(database, &before, &ledger)
 }
 
 /// Gives the reviews numbers of the repository, and each record its reviewer. A file of format 1

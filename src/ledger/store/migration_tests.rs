@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::database::{self, select};
 use super::migration::{migrate, old_files};
-use super::{branches, runs};
+use super::{branches, rows};
 use crate::base::error::Result;
 use crate::base::text;
 use crate::finding::Finding;
@@ -103,7 +103,7 @@ fn each_branch_keeps_its_findings_and_only_its_passes_and_waivers_are_passes() {
         let passes: Vec<FileRecord> = select(&database, "SELECT json FROM passes", []).unwrap();
         for (at, old) in old.iter().enumerate() {
             let name = branch_name(at);
-            let ledger = runs::load(&database, branches::stored(&database, &name).unwrap().unwrap()).unwrap();
+            let ledger = rows::load(&database, branches::stored(&database, &name).unwrap().unwrap()).unwrap();
             let mut kept = BTreeMap::new();
             for finding in &ledger.findings {
                 prop_assert!(finding.branch == name && finding.number.0 <= ledger.counters.finding);

@@ -3,24 +3,24 @@
 mod branches;
 mod claim;
 mod database;
-mod findings;
 mod format_1;
 mod format_2;
 mod migration;
 #[cfg(test)]
 mod migration_tests;
-pub mod passes;
-pub mod runs;
+pub mod queries;
+pub mod rows;
 
 use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use jiff::Timestamp;
-use rusqlite::{Connection, TransactionBehavior};
+use rusqlite::Connection;
 
+use self::database::in_transaction;
 use super::convergence::State;
 use super::{BranchState, Ledger};
-use crate::base::error::{Failure, FailureKind, Result};
+use crate::base::error::{FailureKind, Result};
 use crate::change::target::{Subject, Target};
 use crate::change::track::{BranchTrack, Track};
 use crate::finding::{FindingId, assign_ids};
@@ -164,12 +164,12 @@ impl Store {
             }
             branches::save(database, &ledger.branch)?;
             branches::remove(database, &origin.former_names, &self.track)?;
-            runs::save(database, &before, &ledger)?;
-            for number in findings::save_changed(database, &before, &ledger)? {
+            rows::save(database, &before, &ledger)?;
+            for number in rows::save_changed_findings(database, &before, &ledger)? {
                 settle_runs_held_up_by(database, number)?;
             }
             if ledger.branch.run != before.branch.run {
-                runs::prune(database, now)?;
+                rows::prune(database, now)?;
                 if let Some((own, origin)) = checked_out {
                     let here =
                         BranchTrack { branch: self.branch.clone(), track: self.track.clone() };
@@ -194,8 +194,8 @@ impl Store {
         origin: &BranchOrigin,
         numbers: &[FindingId],
     ) -> Result<Ledger> {
-        let mut ledger = runs::load(database, self.state(database, origin)?)?;
-        ledger.other_findings = findings::by_numbers(database, numbers)?;
+        let mut ledger = rows::load(database, self.state(database, origin)?)?;
+        ledger.other_findings = rows::findings_by_numbers(database, numbers)?;
         ledger
             .other_findings
             .retain(|other| ledger.findings.iter().all(|own| own.number != other.number));
@@ -278,26 +278,10 @@ impl Store {
     }
 }
 
-fn in_transaction<T>(
-    database: &mut Connection,
-    write: impl FnOnce(&Connection) -> Result<T>,
-) -> Result<T> {
-    let attempt = |database: &mut Connection| {
-        let transaction = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let result = write(&transaction)?;
-        transaction.commit()?;
-        Ok(result)
-    };
-    attempt(database).map_err(|failure: Failure| match database::behind(database, failure) {
-        failure if failure.kind == FailureKind::System => database::unwritable(failure),
-        failure => failure,
-    })
-}
-
 /// Stores the passes of each run that converges now that the finding is settled. A decision holds for
 /// every branch that has the change.
 fn settle_runs_held_up_by(database: &Connection, finding: FindingId) -> Result<()> {
-    for summary in runs::held_up_by(database, finding)? {
+    for summary in rows::held_up_by(database, finding)? {
         let track = summary.target.track();
         let own = branches::stored(database, &track.key(&summary.branch))?
             .filter(|branch| branch.run == Some(summary.number));
@@ -308,11 +292,11 @@ fn settle_runs_held_up_by(database: &Connection, finding: FindingId) -> Result<(
             run: Some(summary.number),
             ..BranchState::default()
         };
-        let before = runs::load(database, own.unwrap_or(earlier))?;
+        let before = rows::load(database, own.unwrap_or(earlier))?;
         if before.state() == State::Converged {
             let mut ledger = before.clone();
             ledger.settle();
-            runs::save(database, &before, &ledger)?;
+            rows::save(database, &before, &ledger)?;
             if is_latest {
                 branches::save(database, &ledger.branch)?;
             }

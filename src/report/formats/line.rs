@@ -1,6 +1,7 @@
 //! The open findings as a compiler prints its errors, which editors can step through.
 
-use super::{Screen, findings};
+use super::findings;
+use super::terminal::Screen;
 use crate::base::text;
 use crate::report::Report;
 

@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use super::terminal::{BOLD, DIM, PLAIN, TextPage};
-use super::{Screen, findings, markdown};
+use super::terminal::{BOLD, DIM, PLAIN, Screen, TextPage};
+use super::{findings, markdown, prose};
 use crate::base::text;
 use crate::finding::{Finding, FindingEvent, HistoryEntry};
 use crate::report::findings::ShownFinding;
@@ -64,7 +64,7 @@ impl WholeFinding {
     }
 
     pub fn as_markdown(&self) -> String {
-        let mut page = format!("## {}\n\n", markdown::escape(&self.standing()));
+        let mut page = format!("## {}\n\n", prose::escape(&self.standing()));
         page += &markdown::finding(&self.finding, findings::all_details(&self.finding));
         if !self.code.is_empty() {
             let code = Vec::from_iter(self.code_lines()).join("\n");
@@ -74,7 +74,7 @@ impl WholeFinding {
             page += "\n### History\n\n";
         }
         page.extend(
-            self.history.iter().map(|entry| format!("- {}\n", markdown::escape(&in_words(entry)))),
+            self.history.iter().map(|entry| format!("- {}\n", prose::escape(&in_words(entry)))),
         );
         page
     }

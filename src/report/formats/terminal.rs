@@ -2,13 +2,15 @@
 //!
 //! Breaks lines for a terminal, which by itself would break them inside a word.
 
+use std::path::PathBuf;
+
 use anstyle::{AnsiColor, Style};
 use percent_encoding::percent_encode;
 use textwrap::core::display_width;
 
 use super::findings::{self, LINE_CHARACTERS};
 use super::prose::{self, Block};
-use super::{Screen, wording};
+use super::wording;
 use crate::base::path::IN_URL;
 use crate::base::text;
 use crate::ledger::convergence::State;
@@ -209,6 +211,17 @@ fn words(line: &str) -> impl Iterator<Item = &str> {
         is_in_span ^= character == '`';
         character == ' ' && !is_in_span
     })
+}
+
+/// Where the output is read.
+pub struct Screen {
+    /// The terminal's width. With none the output is not wrapped.
+    pub width: Option<usize>,
+    pub is_terminal: bool,
+    /// The repository's root.
+    pub root: PathBuf,
+    /// The current directory, from that root.
+    pub directory: PathBuf,
 }
 
 #[cfg(test)]

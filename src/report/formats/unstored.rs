@@ -1,7 +1,7 @@
 //! The verdicts that the ledger did not take, as text. Nothing is cut, since `show` cannot give the rest.
 
-use super::terminal::{BOLD, DIM, PLAIN, TextPage};
-use super::{Screen, findings};
+use super::findings;
+use super::terminal::{BOLD, DIM, PLAIN, Screen, TextPage};
 use crate::finding::Status;
 use crate::report::findings::{ShownFinding, UnstoredRuling, UnstoredVerdict};
 

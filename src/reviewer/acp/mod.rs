@@ -9,14 +9,11 @@ pub mod qwen;
 use std::path::{Path, PathBuf};
 
 use self::client::AcpClient;
-use self::gemini::GEMINI;
-use self::opencode::OPENCODE;
-use self::qwen::QWEN;
 use super::call::{Call, CallEnd};
-use super::keys::Service;
 use super::profile::Profile;
 use super::program::{self, Input, Invocation};
 use super::project::Project;
+use super::services::Service;
 use super::stream::Decoder;
 use super::terms::{Account, Terms};
 use super::tools::Toolbox;
@@ -62,15 +59,6 @@ struct KnownAgent {
     needs: &'static [Service],
 }
 
-/// The rules of each agent that we know.
-pub fn deny_rules(project: &Project) -> Result<Vec<ReadRule>> {
-    let mut rules = Vec::new();
-    for agent in [&GEMINI, &OPENCODE, &QWEN].into_iter().filter_map(AcpAdapter::known) {
-        rules.extend((agent.deny_rules)(project)?);
-    }
-    Ok(rules)
-}
-
 /// The rules of the project's files of this name, which are written as `.gitignore` is.
 fn ignored_by(name: &str, project: &Project) -> Result<Vec<ReadRule>> {
     let mut rules = Vec::new();
@@ -105,6 +93,11 @@ impl AcpAdapter {
             return Err("the program in `acp` must be a name on PATH, or an absolute path");
         }
         Ok(Self { profile, start: AgentStart::Command { program, arguments: arguments.to_vec() } })
+    }
+
+    /// The deny rules in this agent's settings. An agent of the user's choice has none that we can read.
+    pub fn deny_rules(&self, project: &Project) -> Result<Vec<ReadRule>> {
+        self.known().map_or(Ok(Vec::new()), |agent| (agent.deny_rules)(project))
     }
 
     fn known(&self) -> Option<&KnownAgent> {

@@ -9,10 +9,10 @@ use crate::base::error::Result;
 use crate::change::deny_rules::ReadRule;
 use crate::reviewer::call::Call;
 use crate::reviewer::json_settings::{self, JsonSettings};
-use crate::reviewer::keys::Service;
 use crate::reviewer::profile::Profile;
 use crate::reviewer::program::Invocation;
 use crate::reviewer::project::Project;
+use crate::reviewer::services::Service;
 use crate::sys::files;
 
 const SETTINGS_FILES: &[&str] = &["opencode.json", "opencode.jsonc"];

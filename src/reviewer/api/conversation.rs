@@ -4,13 +4,11 @@ use serde_json::Value;
 
 use super::count::{Count, PromptDoubt, TokenFloor, least_tokens};
 use super::server::Server;
-use super::wire::{
-    ModelReply, ModelRequest, ProbeLimit, ToolCall, WireName, text_at, user_message,
-};
-use super::{ApiAdapter, chat};
+use super::wire::{ModelReply, ModelRequest, ProbeLimit, ToolCall, text_at, user_message};
+use super::{ApiAdapter, WireName, chat};
 use crate::base::error::{Failure, FailureKind, Result};
+use crate::base::text::is_version_before;
 use crate::reviewer::call::{Call, SYSTEM_TEXT};
-use crate::reviewer::registry::is_before;
 use crate::reviewer::tools::ToolResult;
 use crate::reviewer::tools::journal::Entry;
 use crate::reviewer::tools::specs::ToolSpec;
@@ -228,7 +226,7 @@ impl<'a> Conversation<'a> {
             WireName::Ollama => self
                 .server
                 .ollama_version()
-                .is_some_and(|version| is_before(&version, OLLAMA_THAT_REFUSES)),
+                .is_some_and(|version| is_version_before(&version, OLLAMA_THAT_REFUSES)),
             WireName::Anthropic | WireName::Responses => self.server.ollama_version().is_some(),
         }
     }

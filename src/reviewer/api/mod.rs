@@ -10,24 +10,17 @@ mod refusal;
 mod responses;
 mod server;
 mod session;
-pub mod wire;
+mod wire;
 #[cfg(test)]
 mod wire_tests;
 
 use std::collections::BTreeMap;
 
-use self::server::{Credentials, Server};
-use self::session::ApiSession;
-use self::wire::Endpoint;
-use super::call::{Call, CallEnd, Sandbox};
+use serde::Deserialize;
+use ureq::http::Uri;
+
+use self::wire::WireFormat;
 use super::profile::Profile;
-use super::project::Project;
-use super::stream::Decoder;
-use super::terms::{Account, Terms};
-use super::tools::Toolbox;
-use super::tools::journal::JournalDecoder;
-use super::{Adapter, Host};
-use crate::base::error::Result;
 
 pub struct ApiAdapter {
     pub profile: Profile,
@@ -53,54 +46,84 @@ impl ApiAdapter {
             self.profile.name
         )
     }
+}
 
-    fn credentials(&self) -> Result<Credentials> {
-        let key_variable = self.key_variable.as_deref();
-        Credentials::from_environment(self.endpoint.wire, key_variable, &self.header_variables)
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum WireName {
+    Chat,
+    Responses,
+    Anthropic,
+    Ollama,
+}
+
+pub struct Endpoint {
+    pub name: WireName,
+    pub wire: &'static dyn WireFormat,
+    pub url: Uri,
+}
+
+impl Endpoint {
+    pub fn new(name: WireName, url: &str) -> Result<Self, &'static str> {
+        let wire: &dyn WireFormat = match name {
+            WireName::Chat => &chat::ChatWire,
+            WireName::Responses => &responses::ResponsesWire,
+            WireName::Anthropic => &anthropic::AnthropicWire,
+            WireName::Ollama => &ollama::OllamaWire,
+        };
+        let has_login = url.split('?').next().is_some_and(|place| place.contains('@'));
+        if has_login || url.contains('#') {
+            return Err(
+                "`url` can hold no login and no `#`; a key belongs in `key_env`'s variable",
+            );
+        }
+        let url = address(wire, url)
+            .ok_or("`url` must be an address that starts with http:// or https://")?;
+        Ok(Self { name, wire, url })
+    }
+
+    pub fn host(&self) -> &str {
+        self.url.authority().map_or("", |authority| authority.as_str())
     }
 }
 
-impl Adapter for ApiAdapter {
-    fn profile(&self) -> &Profile {
-        &self.profile
-    }
+/// Where requests go. A format completes only the path, so the host and the query stay the user's.
+fn address(wire: &dyn WireFormat, url: &str) -> Option<Uri> {
+    let url: Uri = url.parse().ok()?;
+    let scheme = url.scheme_str().filter(|scheme| matches!(*scheme, "http" | "https"))?;
+    let path = wire.path(url.path().trim_end_matches('/'));
+    let query = url.query().map(|query| format!("?{query}")).unwrap_or_default();
+    format!("{scheme}://{}{path}{query}", url.authority()?).parse().ok()
+}
 
-    fn terms(&self, _project: &Project) -> Result<Terms> {
-        let payer = Some(format!("the account at {}", self.endpoint.host()));
-        Ok(Terms {
-            obstacle: self.credentials().err(),
-            account: Account { payer, ..Account::default() },
-            ..Terms::default()
-        })
-    }
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-    fn run(&self, call: &Call<'_>, host: &mut dyn Host) -> Result<CallEnd> {
-        let server = Server::new(self, self.credentials()?, call.stall, host);
-        let session = ApiSession::new(self, call, server, Toolbox::open(call)?);
-        Ok(session.run().map_or_else(CallEnd::Stopped, |()| CallEnd::Exited(0)))
-    }
-
-    fn decoder(&self) -> Box<dyn Decoder> {
-        Box::new(JournalDecoder)
-    }
-
-    fn is_installed(&self) -> bool {
-        true
-    }
-
-    fn version(&self) -> Result<String> {
-        Ok(self.model.clone())
-    }
-
-    fn default_model(&self) -> Option<&str> {
-        Some(&self.model)
-    }
-
-    fn sandbox(&self) -> Result<Sandbox> {
-        Ok(Sandbox::Needless)
-    }
-
-    fn waits_for_provider(&self) -> bool {
-        true
+    #[test]
+    fn a_host_that_is_named_like_the_end_of_a_path_stays_the_host() {
+        for (name, url, expected) in [
+            (WireName::Anthropic, "http://messages", "http://messages/v1/messages"),
+            (WireName::Anthropic, "https://a.test/x/v1/", "https://a.test/x/v1/messages"),
+            (WireName::Ollama, "http://api", "http://api/api/chat"),
+            (
+                WireName::Chat,
+                "https://a.test/d/?v=1&u=a@b",
+                "https://a.test/d/chat/completions?v=1&u=a@b",
+            ),
+        ] {
+            assert_eq!(Endpoint::new(name, url).unwrap().url.to_string(), expected);
+        }
+        for url in [
+            "localhost:8080",
+            "ftp://a.test",
+            "http://",
+            "/v1",
+            "",
+            "http://me:key@a.test",
+            "http://a.test#b",
+        ] {
+            assert!(Endpoint::new(WireName::Chat, url).is_err(), "{url}");
+        }
     }
 }

@@ -4,15 +4,20 @@ use serde_json::Value;
 
 use super::ApiAdapter;
 use super::conversation::{Conversation, lost_tools};
-use super::server::Server;
+use super::server::{Credentials, Server};
 use super::wire::{ModelReply, Stop};
 use crate::base::error::{Failure, FailureKind, Result};
 use crate::base::text;
-use crate::reviewer::call::Call;
+use crate::reviewer::call::{Call, CallEnd};
+use crate::reviewer::profile::Profile;
+use crate::reviewer::project::Project;
+use crate::reviewer::stream::Decoder;
 use crate::reviewer::stream::prose::closing_verdict;
+use crate::reviewer::terms::{Account, Sandbox, Terms};
 use crate::reviewer::tools::Toolbox;
-use crate::reviewer::tools::journal::Entry;
+use crate::reviewer::tools::journal::{Entry, JournalDecoder};
 use crate::reviewer::tools::specs::VERDICT;
+use crate::reviewer::{Adapter, Host};
 
 const MOST_TURNS: usize = 40;
 /// The last turns are for the verdict alone.
@@ -230,5 +235,57 @@ impl<'a> ApiSession<'a> {
         let taken = [reply.usage.input_tokens, reply.usage.output_tokens, for_answer];
         let free = taken.into_iter().flatten().fold(window, u64::saturating_sub);
         (free * BYTES_PER_TOKEN).try_into().unwrap_or(usize::MAX)
+    }
+}
+
+impl ApiAdapter {
+    fn credentials(&self) -> Result<Credentials> {
+        let key_variable = self.key_variable.as_deref();
+        Credentials::from_environment(self.endpoint.wire, key_variable, &self.header_variables)
+    }
+}
+
+impl Adapter for ApiAdapter {
+    fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    fn terms(&self, _project: &Project) -> Result<Terms> {
+        let payer = Some(format!("the account at {}", self.endpoint.host()));
+        Ok(Terms {
+            obstacle: self.credentials().err(),
+            account: Account { payer, ..Account::default() },
+            ..Terms::default()
+        })
+    }
+
+    fn run(&self, call: &Call<'_>, host: &mut dyn Host) -> Result<CallEnd> {
+        let server = Server::new(self, self.credentials()?, call.stall, host);
+        let session = ApiSession::new(self, call, server, Toolbox::open(call)?);
+        Ok(session.run().map_or_else(CallEnd::Stopped, |()| CallEnd::Exited(0)))
+    }
+
+    fn decoder(&self) -> Box<dyn Decoder> {
+        Box::new(JournalDecoder)
+    }
+
+    fn is_installed(&self) -> bool {
+        true
+    }
+
+    fn version(&self) -> Result<String> {
+        Ok(self.model.clone())
+    }
+
+    fn default_model(&self) -> Option<&str> {
+        Some(&self.model)
+    }
+
+    fn sandbox(&self) -> Result<Sandbox> {
+        Ok(Sandbox::Needless)
+    }
+
+    fn waits_for_provider(&self) -> bool {
+        true
     }
 }

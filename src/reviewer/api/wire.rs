@@ -1,23 +1,11 @@
 //! What the four wire formats have in common.
 
-use serde::Deserialize;
 use serde_json::{Value, json};
-use ureq::http::Uri;
 
-use super::{anthropic, chat, ollama, responses};
 use crate::reviewer::stream::Usage;
 use crate::reviewer::stream::cause::{self, Cause};
 use crate::reviewer::tools::ToolResult;
 use crate::reviewer::tools::specs::{ToolSpec, VERDICT, arguments_in};
-
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
-#[serde(rename_all = "lowercase")]
-pub enum WireName {
-    Chat,
-    Responses,
-    Anthropic,
-    Ollama,
-}
 
 pub trait WireFormat: Send + Sync {
     /// The path to which requests go, given that of the user's `url` without a closing slash.
@@ -56,45 +44,6 @@ pub enum EventKind {
     Heartbeat,
     More,
     Last,
-}
-
-pub struct Endpoint {
-    pub name: WireName,
-    pub wire: &'static dyn WireFormat,
-    pub url: Uri,
-}
-
-impl Endpoint {
-    pub fn new(name: WireName, url: &str) -> Result<Self, &'static str> {
-        let wire: &dyn WireFormat = match name {
-            WireName::Chat => &chat::ChatWire,
-            WireName::Responses => &responses::ResponsesWire,
-            WireName::Anthropic => &anthropic::AnthropicWire,
-            WireName::Ollama => &ollama::OllamaWire,
-        };
-        let has_login = url.split('?').next().is_some_and(|place| place.contains('@'));
-        if has_login || url.contains('#') {
-            return Err(
-                "`url` can hold no login and no `#`; a key belongs in `key_env`'s variable",
-            );
-        }
-        let url = address(wire, url)
-            .ok_or("`url` must be an address that starts with http:// or https://")?;
-        Ok(Self { name, wire, url })
-    }
-
-    pub fn host(&self) -> &str {
-        self.url.authority().map_or("", |authority| authority.as_str())
-    }
-}
-
-/// Where requests go. A format completes only the path, so the host and the query stay the user's.
-fn address(wire: &dyn WireFormat, url: &str) -> Option<Uri> {
-    let url: Uri = url.parse().ok()?;
-    let scheme = url.scheme_str().filter(|scheme| matches!(*scheme, "http" | "https"))?;
-    let path = wire.path(url.path().trim_end_matches('/'));
-    let query = url.query().map(|query| format!("?{query}")).unwrap_or_default();
-    format!("{scheme}://{}{path}{query}", url.authority()?).parse().ok()
 }
 
 /// One request, before it is put into a format.
@@ -248,37 +197,5 @@ pub fn text_at(value: &Value) -> String {
     match value.as_str() {
         Some(text) => text.to_owned(),
         None => elements(value).iter().filter_map(|block| block["text"].as_str()).collect(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_host_that_is_named_like_the_end_of_a_path_stays_the_host() {
-        for (name, url, expected) in [
-            (WireName::Anthropic, "http://messages", "http://messages/v1/messages"),
-            (WireName::Anthropic, "https://a.test/x/v1/", "https://a.test/x/v1/messages"),
-            (WireName::Ollama, "http://api", "http://api/api/chat"),
-            (
-                WireName::Chat,
-                "https://a.test/d/?v=1&u=a@b",
-                "https://a.test/d/chat/completions?v=1&u=a@b",
-            ),
-        ] {
-            assert_eq!(Endpoint::new(name, url).unwrap().url.to_string(), expected);
-        }
-        for url in [
-            "localhost:8080",
-            "ftp://a.test",
-            "http://",
-            "/v1",
-            "",
-            "http://me:key@a.test",
-            "http://a.test#b",
-        ] {
-            assert!(Endpoint::new(WireName::Chat, url).is_err(), "{url}");
-        }
     }
 }

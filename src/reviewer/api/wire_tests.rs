@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::reader::{Body, BodyReader};
 use super::refusal::error_in;
-use super::wire::{Endpoint, ModelRequest, WireFormat, WireName, elements, user_message};
+use super::wire::{ModelRequest, WireFormat, elements, user_message};
+use super::{Endpoint, WireName};
 use crate::reviewer::mutation_tests::{damage, damaged};
 use crate::reviewer::tools::ToolResult;
 use crate::reviewer::tools::journal::Entry;

@@ -14,7 +14,7 @@ use crate::reviewer::json_settings::{self, JsonSettings};
 use crate::reviewer::project::Project;
 use crate::reviewer::terms::{Account, Terms, permissions, read_rules, with_real_paths};
 use crate::reviewer::tools::mcp::SERVER;
-use crate::reviewer::{keys, over_mcp};
+use crate::reviewer::{over_mcp, services};
 use crate::sandbox::confinement::Override;
 use crate::sys::files;
 
@@ -129,7 +129,7 @@ fn account(files: &[&JsonSettings], environment: &Environment) -> Account {
         missing_key: None,
         variables: Vec::new(),
         helper: HELPERS.iter().copied().find(|key| command(key).is_some()),
-        needs: keys::services_named_in(&words.join(" ")),
+        needs: services::services_named_in(&words.join(" ")),
         uses_keyring: false,
     }
 }

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use walkdir::WalkDir;
 
-use super::{PROFILE, config};
+use super::{LOANS, PROFILE, config};
 use crate::base::error::{Context, Result};
 use crate::base::text;
 use crate::reviewer::call::Call;
@@ -102,8 +102,6 @@ pub fn keep_transcripts(private: &Path) {
     }
 }
 
-/// In the real home. It holds a folder for each login that is on loan.
-pub const LOANS: &str = "rubber-duck-logins";
 const LOGIN: &str = "auth.json";
 const LOCKS: [&str; 2] = ["auth.lock", "auth.json.lock"];
 const BORROWERS: &str = "borrowers";

@@ -11,10 +11,10 @@ use super::PROFILE;
 use super::config::{self, Config, MANAGED, REQUIREMENTS, entries, quoted, word, words};
 use crate::base::error::{Failure, FailureKind, Result};
 use crate::change::deny_rules::{ReadRule, ReadRules};
-use crate::reviewer::call::{Call, Role, Sandbox, Tools};
-use crate::reviewer::program::Invocation;
-use crate::reviewer::registry;
-use crate::sys::process;
+use crate::reviewer::call::{Call, Role, Tools};
+use crate::reviewer::program::{Invocation, probe};
+use crate::reviewer::terms::{self, Sandbox};
+use crate::sys::process::{self, Output};
 
 const READ_ONLY: &str = ":read-only";
 const DEFAULT: &str = "default_permissions";
@@ -206,7 +206,7 @@ pub fn grant_access(program: &Path, call: &Call<'_>, invocation: &mut Invocation
     let is_fixer = matches!(call.role, Role::Fix);
     if matches!(call.sandbox, Sandbox::Refused(_)) {
         invocation.option("--sandbox", Some("danger-full-access"));
-        invocation.hidden = registry::denied_places(call.rules)?;
+        invocation.hidden = terms::denied_places(call.rules)?;
         invocation.hidden.push(ENVIRONMENTS.into());
         if is_fixer {
             invocation.hidden.extend(users_files(program, call));
@@ -251,7 +251,7 @@ fn one_folder(program: &Path, call: &Call<'_>) -> Entries {
 /// codex starts each command through its own executable, and brings a few programs with it. A launcher
 /// script or a shim hides where those are, but in its sandbox `apply_patch` is a link to that executable.
 fn own_files(program: &Path) -> Vec<PathBuf> {
-    let asked = super::in_sandbox(program, &["sh", "-c", "readlink \"$(command -v apply_patch)\""]);
+    let asked = in_sandbox(program, &["sh", "-c", "readlink \"$(command -v apply_patch)\""]);
     let executable = PathBuf::from(asked.map(|output| output.stdout_text()).unwrap_or_default());
     let package =
         executable.ancestors().nth(2).filter(|above| above.join("codex-package.json").exists());
@@ -306,7 +306,7 @@ fn matches_of(wildcards: &ReadRules) -> Vec<PathBuf> {
     // The profile is one argument, and Linux limits that to 128 KiB.
     let fits = |places: &Vec<PathBuf>| format!("{places:?}").len() < 64_000;
     if cfg!(target_os = "linux")
-        && let Some(places) = registry::denied_places(wildcards).ok().filter(fits)
+        && let Some(places) = terms::denied_places(wildcards).ok().filter(fits)
     {
         return places;
     }
@@ -357,6 +357,13 @@ fn borrowed(call: &Call<'_>) -> Vec<PathBuf> {
     places.push(call.private.join("bin"));
     places.retain(|place| !is_open(place));
     places
+}
+
+/// Runs a command of ours in codex's read-only sandbox. No model is called.
+pub fn in_sandbox(program: &Path, command: &[&str]) -> Result<Output> {
+    let profile = for_probe(&config::Config::load());
+    let settings = Vec::from_iter(profile.iter().flat_map(|setting| ["-c", setting]));
+    probe(program, &[&settings, &["sandbox", "--"][..], command].concat())
 }
 
 #[cfg(test)]

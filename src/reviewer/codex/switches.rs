@@ -19,6 +19,7 @@ use super::PROFILE;
 use super::config::{self, Config, quoted};
 use crate::base::error::{Failure, FailureKind, Result};
 use crate::change::prompt::before_diff;
+use crate::git;
 use crate::reviewer::call::Call;
 use crate::reviewer::program::{Invocation, probe};
 use crate::reviewer::tools::mcp::{McpServer, SERVER};
@@ -83,7 +84,7 @@ pub fn distrust_repository(cwd: &Path) -> String {
     };
     let mut directories: Vec<_> = cwd.ancestors().map(Path::to_owned).collect();
     // A linked worktree inherits the trust of the main one.
-    let repo = crate::git::Repo::open(cwd).ok();
+    let repo = git::Repo::open(cwd).ok();
     let main = repo.and_then(|repo| repo.common_dir.parent().map(Path::to_owned));
     directories.extend(main.filter(|main| !cwd.starts_with(main)));
     format!(

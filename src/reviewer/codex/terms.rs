@@ -6,8 +6,8 @@ use super::config::{self, Config, MANAGED, REQUIREMENTS, entries, value, word, w
 use super::permissions::{self, Permissions};
 use super::{PROFILE, PROJECT_CONFIG, switches};
 use crate::base::error::{Failure, FailureKind};
-use crate::reviewer::keys;
 use crate::reviewer::project::Project;
+use crate::reviewer::services;
 use crate::reviewer::terms::{Account, Terms, is_set, with_real_paths};
 use crate::reviewer::tools::mcp::SERVER;
 use crate::sandbox::confinement::Override;
@@ -152,7 +152,7 @@ fn account(settings: &Table) -> Account {
         warning: (has_key && has_subscription).then(|| {
             "codex bills the API key in CODEX_API_KEY, not your ChatGPT subscription; unset it to use the subscription".to_owned()
         }),
-        needs: keys::services_named_in(&format!("{name} {}", helper.as_deref().unwrap_or_default())),
+        needs: services::services_named_in(&format!("{name} {}", helper.as_deref().unwrap_or_default())),
         missing_key: key_variable.filter(|name| !is_set(name) && !has_own_variables).map(str::to_owned),
         variables: key_variable.into_iter().chain(headers).map(str::to_owned).collect(),
         helper: helper.map(|_| "the provider's `auth` command"),

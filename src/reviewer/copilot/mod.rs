@@ -1,21 +1,19 @@
 //! GitHub's Copilot CLI.
+//!
+//! What copilot's administrator and its sign-in mean for a review.
 
+pub mod adapter;
 mod events;
-mod invocation;
-mod terms;
 
 use std::path::Path;
 
-use serde_json::Value;
-
-use super::call::{Call, CallEnd};
 use super::profile::{Profile, PromptLimit, ReviewerKind};
 use super::project::Project;
-use super::stream::{Decoder, Usage};
-use super::terms::Terms;
-use super::{Adapter, Host, over_mcp, program};
-use crate::base::error::{Failure, FailureKind, Result};
-use crate::sys::files;
+use super::services::{self, Service};
+use super::terms::{Account, Terms, is_set, permissions, read_rules, with_real_paths};
+use super::{json_settings, over_mcp};
+use crate::base::error::Result;
+use crate::sandbox::confinement::Override;
 
 const USAGE_FILE: &str = "copilot-home/usage.json";
 
@@ -34,7 +32,7 @@ static PROFILE: Profile = Profile {
     login: "copilot login",
     oldest_version: "1.0.102",
     home: ("COPILOT_HOME", ".copilot"),
-    login_files: &["config.json", "settings.json", "mcp-config.json", invocation::PROVIDERS],
+    login_files: &["config.json", "settings.json", "mcp-config.json", PROVIDERS],
     login_variables: &["COPILOT_PROVIDER_API_KEY", "COPILOT_PROVIDER_BEARER_TOKEN"],
     project_settings: &[],
     project_skills: ".github/skills",
@@ -42,58 +40,65 @@ static PROFILE: Profile = Profile {
     prices: None,
 };
 
-pub struct Copilot;
+/// The user's own model providers. Without it the review would go to GitHub's instead.
+pub const PROVIDERS: &str = "providers.json";
 
-impl Adapter for Copilot {
-    fn profile(&self) -> &Profile {
-        &PROFILE
+const HOOKS: &str = "/etc/github-copilot/policy.d";
+const MANAGED: &str = if cfg!(target_os = "macos") {
+    "/Library/Application Support/GitHubCopilot/managed-settings.json"
+} else {
+    "/etc/github-copilot/managed-settings.json"
+};
+const KEY_COMMAND: &str = "COPILOT_PROVIDER_API_KEY_COMMAND";
+
+pub fn terms_of(project: &Project) -> Result<Terms> {
+    let mut overrides = Vec::new();
+    for file in json_settings::files_in(Path::new(HOOKS)) {
+        if json_settings::has_hooks(&json_settings::read(&file, "copilot")?) {
+            overrides.push(Override::writing(format!("{} has copilot run hooks", file.display())));
+        }
     }
+    let managed = json_settings::read(Path::new(MANAGED), "copilot")?;
+    let rules = with_real_paths(read_rules(&managed, &project.root, MANAGED));
+    let bars_our_tools = over_mcp::is_barred_by(&managed)
+        .then(|| format!("{MANAGED} does not allow our MCP server"));
+    let opens_files = permissions(&managed, "allow").any(|rule| rule.starts_with("Read"));
+    let reads_elsewhere = opens_files.then(|| format!("{MANAGED} allows it to read further files"));
+    Ok(Terms {
+        rules,
+        overrides,
+        bars_our_tools,
+        reads_elsewhere,
+        account: account(),
+        ..Terms::default()
+    })
+}
 
-    fn decoder(&self) -> Box<dyn Decoder> {
-        Box::<events::CopilotDecoder>::default()
-    }
-
-    fn terms(&self, project: &Project) -> Result<Terms> {
-        terms::of(project)
-    }
-
-    fn version(&self) -> Result<String> {
-        // A review runs the bundled version, where `--version` alone shows a downloaded one.
-        program::version_with(&program::locate(&PROFILE)?, &["--no-auto-update", "--version"])
-    }
-
-    fn run(&self, call: &Call<'_>, host: &mut dyn Host) -> Result<CallEnd> {
-        let program = program::locate(&PROFILE)?;
-        over_mcp::run(&PROFILE, call, host, |server| invocation::build(&program, call, server))
-    }
-
-    fn hidden_failure(&self, private: &Path) -> Option<Failure> {
-        events::dropped_unsent_output(&private.join(invocation::HOME_FOLDER)).then(|| {
-            let reason = "copilot dropped tool output that did not fit the model's context";
-            Failure::new(FailureKind::NoVerdict, reason)
-                .with_hint("review fewer files at once, or use a model with a larger context")
-        })
-    }
-
-    fn log_shows_lost_history(&self, private: &Path) -> bool {
-        events::lost_history(&private.join(invocation::HOME_FOLDER))
-    }
-
-    fn extra_usage(&self, private: &Path) -> Option<Usage> {
-        let file = std::io::BufReader::new(files::open_regular(&private.join(USAGE_FILE)).ok()?);
-        let totals: Value = serde_json::from_reader(file).ok()?;
-        let models = totals["modelMetrics"].as_object()?;
-        let sum = |key: &str| {
-            models
-                .values()
-                .filter_map(|model| model["usage"][key].as_u64())
-                .reduce(u64::saturating_add)
-        };
-        Some(Usage {
-            input_tokens: sum("inputTokens"),
-            cached_input_tokens: sum("cacheReadTokens"),
-            output_tokens: sum("outputTokens"),
-            ..Usage::default()
-        })
+fn account() -> Account {
+    let command = std::env::var(KEY_COMMAND).unwrap_or_default();
+    let providers =
+        PROFILE.home_dir().and_then(|real| std::fs::read_to_string(real.join(PROVIDERS)).ok());
+    let has_providers = providers.is_some();
+    let named =
+        services::services_named_in(&format!("{command} {}", providers.unwrap_or_default()));
+    let token =
+        ["COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN"].into_iter().find(|name| is_set(name));
+    let has_own_provider = is_set("COPILOT_PROVIDER_BASE_URL");
+    let payer = match token {
+        _ if has_own_provider => Some("the account at COPILOT_PROVIDER_BASE_URL".to_owned()),
+        // Which of them pays depends on the model.
+        _ if has_providers => None,
+        Some(variable) => Some(format!("the Copilot plan of the token in {variable}")),
+        None => Some("the Copilot plan of the GitHub sign-in".to_owned()),
+    };
+    Account {
+        payer,
+        warning: None,
+        missing_key: None,
+        variables: Vec::new(),
+        helper: (!command.is_empty()).then_some(KEY_COMMAND),
+        // It falls back on gh's login.
+        needs: [named, vec![Service::GitHub]].concat(),
+        uses_keyring: true,
     }
 }

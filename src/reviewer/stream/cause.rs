@@ -2,6 +2,7 @@
 //! shares this one table.
 
 use crate::base::error::FailureKind;
+use crate::base::text;
 use crate::sandbox::confinement::{BUBBLEWRAP_REFUSAL, SEATBELT_REFUSAL};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -224,7 +225,7 @@ pub fn classify(words: &str) -> Option<FailureKind> {
 pub fn sandbox_refusal(output: &str) -> Option<String> {
     let line = output.trim_end().lines().next_back()?;
     let is_refusal = line.starts_with(BUBBLEWRAP_REFUSAL) || line.starts_with(SEATBELT_REFUSAL);
-    is_refusal.then(|| crate::base::text::clip(line, 200))
+    is_refusal.then(|| text::clip(line, 200))
 }
 
 /// The lines of a CLI's stderr that say why it stopped.
@@ -236,6 +237,5 @@ pub fn last_words(stderr: &str) -> Option<String> {
         .collect();
     let telling = lines.iter().position(|line| classify(line).is_some());
     let shown = &lines[telling.unwrap_or(lines.len().saturating_sub(3))..];
-    (!shown.is_empty())
-        .then(|| crate::base::text::clip(&shown[..shown.len().min(3)].join(" "), 400))
+    (!shown.is_empty()).then(|| text::clip(&shown[..shown.len().min(3)].join(" "), 400))
 }

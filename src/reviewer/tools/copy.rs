@@ -18,10 +18,8 @@ use std::path::Path;
 use super::served::{ChangeSide, Served};
 use crate::base::error::{Context, Failure, Result};
 use crate::base::path::RepoPath;
-use crate::base::secrets::added::{self, Fingerprint};
-use crate::base::secrets::names;
-use crate::base::text;
-use crate::change::shown::masking;
+use crate::base::secrets::{Fingerprint, added, names};
+use crate::base::{binary, text};
 use crate::change::{Oid, Version};
 use crate::git::objects::Object;
 use crate::sys::{files, interrupt, own_secrets};
@@ -117,7 +115,7 @@ impl Copier<'_> {
         if is_named && text::decode(&bytes).is_err() {
             return Ok(None);
         }
-        let (mask, text) = (own_secrets::mask(), masking::as_text(&bytes));
+        let (mask, text) = (own_secrets::mask(), binary::legible_text(&bytes));
         let mut masked = mask.file_with_names(&self.served.names_of(path), &text);
         if !is_named && matches!(masked, Cow::Owned(_)) {
             masked = mask.text_except(&text, self.fixtures()?);

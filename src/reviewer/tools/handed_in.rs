@@ -195,7 +195,8 @@ fn length(list: &Value) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::commands::launcher::verdict::SCHEMA;
+    use crate::finding::answer;
+    use crate::finding::launcher_verdict::SCHEMA;
 
     fn verdict(claims: &[&str]) -> Value {
         let finding = |claim| json!({"where": "a.py:1", "claim": claim, "evidence": "e"});
@@ -227,7 +228,7 @@ mod tests {
 
     #[test]
     fn the_valid_findings_of_flawed_answers_add_up_until_one_is_accepted() {
-        let schema = serde_json::from_str(crate::finding::answer::SCHEMA).unwrap();
+        let schema = serde_json::from_str(answer::SCHEMA).unwrap();
         let mut tool = HandedIn::new(schema).unwrap();
         let at = |line: u32, claim: &str| {
             json!({

@@ -16,9 +16,8 @@ use super::specs::RunArguments;
 use crate::base::error::{Failure, Result};
 use crate::base::text;
 use crate::finding::reproduction::Ran;
-use crate::reviewer::keys;
-use crate::sandbox::execute::Limits;
-use crate::sandbox::{CommandSandbox, Dependency, Enforcer, Layout};
+use crate::sandbox::execute::{CommandSandbox, Limits};
+use crate::sandbox::{Dependency, Enforcer, Layout};
 use crate::sys::files;
 
 const OUTPUT_BYTES: usize = 4 << 20;
@@ -29,6 +28,8 @@ pub struct RunSetup {
     pub enforcer: Enforcer,
     /// What the user's `run_paths` names.
     pub readable: Vec<PathBuf>,
+    /// The files and folders with keys and logins, which no command may read.
+    pub keys: Vec<PathBuf>,
     /// The longest that a reviewer may go without progress. It makes none while it waits for a command.
     pub stall: Duration,
 }
@@ -74,7 +75,7 @@ impl Runner {
             dependencies: served.dependencies(side)?,
             has_toolchains: true,
             readable: self.setup.readable.clone(),
-            private: [keys::places(&[], None), served.objects.git_directories()].concat(),
+            private: [self.setup.keys.clone(), served.objects.git_directories()].concat(),
             rules: served.rules.clone(),
             ..Layout::default()
         };

@@ -23,7 +23,7 @@ use crate::change::deny_rules::ReadRules;
 use crate::change::{Oid, Version};
 use crate::git::Repo;
 use crate::git::objects::{Object, Objects};
-use crate::sandbox::Dependency;
+use crate::sandbox::{Dependency, view};
 use crate::sys::{files, own_secrets};
 
 /// The two sides of a change, and the repository that holds them.
@@ -399,7 +399,7 @@ impl Served {
         let is_open = self.dependency_holding(rest).is_some()
             && !self.is_denied(&RepoPath::inside(rest)?)
             && !rest.iter().any(|name| name == ".git")
-            && !crate::sandbox::view::is_secret_file(&real);
+            && !view::is_secret_file(&real);
         is_open.then_some(real)
     }
 }

@@ -151,6 +151,7 @@ fn decoded_as(text: &str, wanted: &str) -> Option<Value> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::finding::answer;
 
     #[test]
     fn words_may_follow_the_arguments_but_no_other_object() {
@@ -173,7 +174,7 @@ mod tests {
 
     #[test]
     fn a_string_is_decoded_only_where_the_schema_asks_for_what_it_holds() {
-        let schema = serde_json::from_str(crate::finding::answer::SCHEMA).unwrap();
+        let schema = serde_json::from_str(answer::SCHEMA).unwrap();
         let findings = json!([{"start_line": "12", "end_line": "12 or so", "claim": "[1]"}]);
         let said = json!({"findings": findings.to_string(), "rulings": "{}", "summary": "7"});
         let expected = json!({

@@ -14,8 +14,9 @@ use super::served::{Served, Versions};
 use super::specs::VERDICT;
 use crate::base::error::Result;
 use crate::base::roots::Roots;
+use crate::base::text;
 use crate::change::deny_rules::{ReadRule, ReadRules};
-use crate::commands::launcher::verdict::{SCHEMA, Verdict};
+use crate::finding::launcher_verdict::{SCHEMA, Verdict};
 use crate::git::Repo;
 use crate::reviewer::mutation_tests::{damage, damaged};
 use crate::reviewer::stream::judge::Judge;
@@ -115,7 +116,7 @@ fn no_path_leads_to_a_file_outside_the_tree_or_to_a_denied_one() {
         let mut toolbox = tree.toolbox();
         for (name, mut arguments) in calls {
             let root = tree.root.to_str().unwrap();
-            crate::base::text::map_strings(&mut arguments, &|text| text.replace("ROOT", root));
+            text::map_strings(&mut arguments, &|text| text.replace("ROOT", root));
             let result = toolbox.call(&name, &arguments);
             prop_assert!(!result.text.contains(CLOSED) && result.text.len() <= PAGE_BYTES);
             let names_one = ["denied", "untracked"].iter().any(|name| result.text.contains(name));

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use nix::unistd::{AccessFlags, access};
 use serde::Serialize;
 
-use self::tools::Tool;
+use self::tools::{Problem, Tool, problem};
 use self::trial::Trial;
 use crate::base::error::{Failure, Result};
 use crate::config::settings::Settings;
@@ -70,22 +70,6 @@ impl RunHealth {
             Ok(setup) => Self { sandbox: Some(setup.enforcer.name()), problems: Vec::new() },
             Err(failure) => Self { sandbox: None, problems: vec![failure.into()] },
         }
-    }
-}
-
-#[derive(Serialize)]
-pub struct Problem {
-    pub problem: String,
-    pub fix: String,
-}
-
-fn problem(problem: impl Into<String>, fix: impl Into<String>) -> Problem {
-    Problem { problem: problem.into(), fix: fix.into() }
-}
-
-impl From<Failure> for Problem {
-    fn from(failure: Failure) -> Self {
-        problem(failure.reason, failure.hint.unwrap_or_else(|| "run this again".into()))
     }
 }
 

@@ -3,15 +3,14 @@
 use serde::Serialize;
 
 use super::trial::Trial;
-use super::{Problem, problem};
-use crate::base::error::{FailureKind, Result};
+use crate::base::error::{Failure, FailureKind, Result};
 use crate::engine::health::Health;
 use crate::engine::roster::Notice;
 use crate::git::version;
-use crate::reviewer::call::Sandbox;
 use crate::reviewer::program;
 use crate::reviewer::project::Project;
 use crate::reviewer::registry::Reviewer;
+use crate::reviewer::terms::Sandbox;
 use crate::run::options::Options;
 use crate::sandbox::confinement::{BUBBLEWRAP_FIX, Confinement, NOT_NESTED};
 use crate::sys::confine::{self, Landlock};
@@ -155,4 +154,20 @@ pub fn gh() -> Tool {
         tool.rule_out(problem("not logged in, which only double-check needs", "gh auth login"));
     }
     tool
+}
+
+#[derive(Serialize)]
+pub struct Problem {
+    pub problem: String,
+    pub fix: String,
+}
+
+impl From<Failure> for Problem {
+    fn from(failure: Failure) -> Self {
+        problem(failure.reason, failure.hint.unwrap_or_else(|| "run this again".into()))
+    }
+}
+
+pub fn problem(problem: impl Into<String>, fix: impl Into<String>) -> Problem {
+    Problem { problem: problem.into(), fix: fix.into() }
 }

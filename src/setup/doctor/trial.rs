@@ -13,12 +13,13 @@ use crate::ledger::kept::KeptFlags;
 use crate::ledger::store::Store;
 use crate::report::Report;
 use crate::report::findings::ShownFinding;
-use crate::review::{self, DEFAULT_MAX_ROUNDS, ReviewRequest};
+use crate::review;
+use crate::review::request::{DEFAULT_MAX_ROUNDS, ReviewRequest};
 use crate::reviewer::project::Project;
 use crate::reviewer::registry::Reviewer;
 use crate::reviewer::stream::Usage;
 use crate::run::options::Options;
-use crate::run::scratch::OwnedScratch;
+use crate::run::scratch::cleanup::OwnedScratch;
 use crate::sandbox::confinement::Confinement;
 
 const FILE: &str = "stats.py";

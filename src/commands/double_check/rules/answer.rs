@@ -8,8 +8,7 @@ use percent_encoding::percent_encode;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::scope::Tier;
-use super::{sanitize, secrets};
+use super::sanitize;
 use crate::base::path::{IN_URL, RepoPath};
 use crate::base::text;
 use crate::change::Oid;
@@ -164,7 +163,7 @@ impl Item {
 
     /// Whether it is our own item on a secret, which no model is to see.
     pub fn is_ours(&self) -> bool {
-        self.id.starts_with(secrets::ID_START)
+        self.id.starts_with(ID_START)
     }
 
     pub fn needs_fix(&self) -> bool {
@@ -391,11 +390,34 @@ fn in_first_hunk(file: &ShownFile, side: DiffSide, (first, last): (u32, u32)) ->
     Some(DiffLines { line, side, start_line, start_side: start_line.and(Some(side)) })
 }
 
+/// The ids of our items start so, and a model's may not.
+pub const ID_START: &str = "SECRET-";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Tier {
+    #[default]
+    Low,
+    Medium,
+    High,
+}
+
+impl Tier {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Low => "low",
+            Self::Medium => "medium",
+            Self::High => "high",
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::finding::reproduction;
 
     fn good() -> Value {
         let items = ["D2", "D3"].map(|id| Item::sample(id, Origin::New, Class::MustFix));
@@ -471,7 +493,7 @@ mod tests {
     fn the_schema_is_strict_and_describes_what_is_accepted() {
         let schema: Value = serde_json::from_str(SCHEMA).unwrap();
         assert!(jsonschema::draft7::is_valid(&schema, &good()));
-        let schema = crate::finding::reproduction::with_required_fields(&schema);
+        let schema = reproduction::with_required_fields(&schema);
         for object in [&schema, &schema["properties"]["items"]["items"]] {
             let keys: Vec<&String> = object["properties"].as_object().unwrap().keys().collect();
             assert_eq!(object["required"], json!(keys));

@@ -6,14 +6,12 @@ use super::history::Trust;
 use super::receipt::{Marker, Receipt};
 use super::review::{Pushed, Readiness, ReviewSummary};
 use super::rework::NEEDS_HUMAN;
-use super::sanitize;
+use super::{TITLE, sanitize};
 use crate::base::text::{self, count};
 use crate::change::Oid;
 use crate::finding::reproduction::Reproduction;
 use crate::github::COMMENT_CHARACTERS;
 
-/// How a verdict's visible text starts.
-pub const TITLE: &str = "## Double-check: ";
 /// The limits on one text, tried in turn until the comment fits.
 const SHORTENINGS: [usize; 4] = [usize::MAX, 2000, 500, 150];
 const LONGEST_REASON: usize = 1500;

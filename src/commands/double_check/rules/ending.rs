@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::review::Readiness;
 use super::sanitize;
 use crate::base::text;
-use crate::config::double_check::DoubleCheckSettings;
+use crate::config::settings::DoubleCheckSettings;
 
 const FAIL_CLOSED: &str = "first-check-fail-closed";
 const RECHECK_FAIL: &str = "recheck-fail";

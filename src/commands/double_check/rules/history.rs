@@ -2,13 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
-
 use super::answer::Item;
 use super::ending::Ending;
 use super::receipt::{Marker, Receipt};
-use super::review::Readiness;
-use super::{comment, inline, rework};
+use super::review::{Freshness, Readiness};
 use crate::change::Oid;
 use crate::github::types::{Comment, Discussion};
 
@@ -39,7 +36,7 @@ impl Trust {
     /// is an opinion of its own.
     pub fn is_notice(&self, comment: &Comment) -> bool {
         let mut kinds =
-            Ending::NOTICES.into_iter().chain([rework::NOTE, inline::REVIEW, inline::FINDING]);
+            Ending::NOTICES.into_iter().chain([super::NOTE, super::REVIEW, super::FINDING]);
         kinds.any(|kind| self.marker(comment, kind).is_some())
     }
 
@@ -73,10 +70,7 @@ impl Trust {
             return comment.body.starts_with(&start);
         }
         // An edit can move the receipt off the first line, or remove it.
-        comment
-            .body
-            .lines()
-            .any(|line| line.starts_with(&start) || line.starts_with(comment::TITLE))
+        comment.body.lines().any(|line| line.starts_with(&start) || line.starts_with(super::TITLE))
     }
 
     /// The must-fix items that the newest verdict left open. Where they cannot all be known, one
@@ -104,7 +98,7 @@ impl Trust {
 
     /// The comment that already says what `receipt` says. A rework asks for a new one.
     pub fn posted<'a>(&self, comments: &'a [Comment], receipt: &Receipt) -> Option<&'a Comment> {
-        let rework = comments.iter().rposition(|note| self.marker(note, rework::NOTE).is_some());
+        let rework = comments.iter().rposition(|note| self.marker(note, super::NOTE).is_some());
         let (comment, latest) = self.latest_receipt(&comments[rework.unwrap_or(0)..])?;
         latest.covers(receipt).then_some(comment)
     }
@@ -137,24 +131,6 @@ fn lacks_items(receipt: &Receipt, comment: &Comment) -> bool {
         // Some releases store no item when there are too many, and only the table shows them.
         Some(record) => {
             !record.complete && record.open.is_empty() && comment.body.contains("| MUST FIX |")
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Freshness {
-    Current,
-    Stale,
-    Absent,
-}
-
-impl Freshness {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Current => "current",
-            Self::Stale => "stale",
-            Self::Absent => "absent",
         }
     }
 }

@@ -4,13 +4,9 @@ use super::answer::{Class, Item, ItemPlace, Origin};
 use super::history::Trust;
 use super::receipt::{Marker, Receipt};
 use super::review::ReviewSummary;
-use super::sanitize;
+use super::{FINDING, REVIEW, sanitize};
 use crate::base::text::{self, count};
 use crate::github::types::{Comment, InlineComment, NewReview};
-
-/// The kinds of marker that head our review, and each of its comments.
-pub const REVIEW: &str = "inline-review";
-pub const FINDING: &str = "inline-finding";
 
 const MOST_INLINE: usize = 10;
 const LONGEST_TEXT: usize = 2000;

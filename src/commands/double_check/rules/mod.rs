@@ -14,3 +14,13 @@ pub mod rework;
 pub mod sanitize;
 pub mod scope;
 pub mod secrets;
+
+/// How a verdict's visible text starts.
+pub const TITLE: &str = "## Double-check: ";
+
+/// The kinds of marker that head our review, and each of its comments.
+pub const REVIEW: &str = "inline-review";
+pub const FINDING: &str = "inline-finding";
+
+/// The kind of marker that heads the note of a rework whose items were dealt with.
+pub const NOTE: &str = "rework";

@@ -4,10 +4,9 @@
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
-use super::answer::Item;
+use super::answer::{Item, Tier};
 use super::review::{Assessment, Readiness};
 use super::sanitize;
-use super::scope::Tier;
 use crate::base::text;
 use crate::change::Oid;
 use crate::finding::place::NamedPlace;

@@ -6,9 +6,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::answer::{Answer, Class, Item, ItemPlace};
-use super::history::Freshness;
-use super::scope::Tier;
+use super::answer::{Answer, Class, Item, ItemPlace, Tier};
 use crate::base::secrets::mask::Mask;
 use crate::change::Oid;
 use crate::finding::reproduction::Reproduction;
@@ -185,6 +183,24 @@ impl ReviewSummary {
             skipped: vec![words()],
             fixes: Fixes { pushed: None, withheld: Some(words()) },
             places: BTreeMap::new(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Freshness {
+    Current,
+    Stale,
+    Absent,
+}
+
+impl Freshness {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Current => "current",
+            Self::Stale => "stale",
+            Self::Absent => "absent",
         }
     }
 }

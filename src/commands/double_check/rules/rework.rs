@@ -1,12 +1,11 @@
 //! Whether a rework may begin, and on which review. Each review is reworked only once.
 
+use super::NOTE;
 use super::history::Trust;
 use super::receipt::{Marker, Receipt};
 use crate::github::types::{Comment, Discussion};
 
 pub const NEEDS_HUMAN: &str = "⚠️ NEEDS HUMAN";
-/// The kind of marker that heads the note of a rework whose items were dealt with.
-pub const NOTE: &str = "rework";
 
 /// The heading by which a plain comment says that it is a review, in any case.
 const REVIEW_HEADING: &str = "cto review";

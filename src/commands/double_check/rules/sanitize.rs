@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use super::comment::TITLE;
+use super::TITLE;
 use crate::base::secrets::mask::Mask;
 use crate::base::text;
-use crate::report::formats::{markdown, prose};
+use crate::report::formats::prose;
 
 /// One line in which a dispatcher's search finds no outcome marker, and nobody a secret.
 pub fn line(words: &str) -> String {
@@ -33,7 +33,7 @@ pub fn json(mut fields: Value, marker: Option<&str>) -> serde_json::Result<Strin
 
 /// As `line`, cut to `limit` characters, as Markdown.
 pub fn markdown(words: &str, limit: usize) -> String {
-    markdown::escape(&text::clip(&line(words), limit))
+    prose::escape(&text::clip(&line(words), limit))
 }
 
 /// As `markdown`, as one code span.

@@ -6,13 +6,12 @@
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
+use super::answer::Tier;
 use super::receipt::Receipt;
 use crate::base::path::RepoPath;
+use crate::base::text;
 use crate::change::shown::ShownFile;
-use crate::change::skip::Omission;
-use crate::change::{FileChange, FileDiff};
+use crate::change::{FileChange, FileDiff, Omission};
 
 const MOST_PERCENT_FOR_DELTA: usize = 30;
 
@@ -165,33 +164,6 @@ const SENSITIVE_WORDS: &[&str] =
     &["auth", "authn", "authz", "oauth", "token", "jwt", "secret", "cred", "credential", "session"];
 const SENSITIVE_STEMS: &[&str] = &["authenticat", "authoriz", "authoris"];
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Tier {
-    #[default]
-    Low,
-    Medium,
-    High,
-}
-
-impl Tier {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Low => "low",
-            Self::Medium => "medium",
-            Self::High => "high",
-        }
-    }
-
-    /// The highest tier that a review names right after the word "tier".
-    pub fn named_in(review: &str) -> Option<Self> {
-        let words = words(review);
-        let after_tier = words.windows(2).filter(|pair| pair[0] == "tier");
-        let tiers = [Self::Low, Self::Medium, Self::High];
-        after_tier.filter_map(|pair| tiers.into_iter().find(|tier| tier.name() == pair[1])).max()
-    }
-}
-
 /// A tier and the reason for it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Floor {
@@ -213,7 +185,7 @@ impl Floor {
             }
             None => (
                 if lines > MOST_LINES_FOR_LOW { Tier::Medium } else { Tier::Low },
-                format!("{} outside docs", crate::base::text::count(lines, "line")),
+                format!("{} outside docs", text::count(lines, "line")),
             ),
         };
         Self { tier, why }
@@ -255,7 +227,7 @@ fn is_test(file: &FileDiff) -> bool {
 }
 
 /// In lowercase and split inside identifiers, so that `authToken` counts and `author` does not.
-fn words(text: &str) -> Vec<String> {
+pub fn words(text: &str) -> Vec<String> {
     let mut spaced = String::with_capacity(text.len());
     let mut follows_lowercase = false;
     for character in text.chars() {
@@ -267,6 +239,16 @@ fn words(text: &str) -> Vec<String> {
         spaced.push(if is_letter { character.to_ascii_lowercase() } else { ' ' });
     }
     spaced.split_whitespace().map(str::to_owned).collect()
+}
+
+impl Tier {
+    /// The highest tier that a review names right after the word "tier".
+    pub fn named_in(review: &str) -> Option<Self> {
+        let words = words(review);
+        let after_tier = words.windows(2).filter(|pair| pair[0] == "tier");
+        let tiers = [Self::Low, Self::Medium, Self::High];
+        after_tier.filter_map(|pair| tiers.into_iter().find(|tier| tier.name() == pair[1])).max()
+    }
 }
 
 #[cfg(test)]

@@ -5,14 +5,12 @@
 
 use std::collections::HashSet;
 
-use super::answer::{Class, Item, Origin};
+use super::answer::{Class, ID_START, Item, Origin};
 use crate::base::path::RepoPath;
 use crate::base::secrets::added::{self, FileSecret};
 use crate::base::text;
 use crate::finding::place::NamedPlace;
 
-/// The ids of our items start so, and a model's may not.
-pub const ID_START: &str = "SECRET-";
 /// A line of the description that starts so, and names a file, says that the file holds only fixtures.
 const EXCUSE: &str = "Not a secret:";
 

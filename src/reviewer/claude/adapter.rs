@@ -1,18 +1,23 @@
 //! claude's command line: our tools or four of its own, and no settings but ours.
 
+use std::io::IsTerminal;
 use std::path::Path;
 
 use serde_json::json;
 
 use super::terms::ManagedSettings;
-use super::{PROFILE, settings};
+use super::{PROFILE, events, settings};
 use crate::base::error::Result;
 use crate::change::deny_rules::ReadRule;
-use crate::reviewer::call::{Call, Role, Tools};
+use crate::reviewer::call::{Call, CallEnd, Role, Tools};
 use crate::reviewer::json_settings::JsonSettings;
-use crate::reviewer::program::{self, Input, Invocation};
+use crate::reviewer::profile::Profile;
+use crate::reviewer::program::{self, Input, Invocation, probe};
+use crate::reviewer::project::Project;
+use crate::reviewer::stream::Decoder;
+use crate::reviewer::terms::{self, Terms, is_set};
 use crate::reviewer::tools::mcp::{McpServer, SERVER};
-use crate::reviewer::{over_mcp, registry};
+use crate::reviewer::{Adapter, Host, over_mcp};
 use crate::sys::{files, process};
 
 /// Enough for the largest file that `Read` takes, 256 KB.
@@ -110,7 +115,7 @@ fn keep_own_tools(call: &Call<'_>, invocation: &mut Invocation) -> Result<()> {
         invocation.option("--add-dir", Some(directory));
     }
     if managed.dropping_our_rules().is_some() && matches!(call.tools, Tools::Own) {
-        invocation.hidden = registry::denied_places(call.rules)?;
+        invocation.hidden = terms::denied_places(call.rules)?;
     }
     // These two folders are this call's alone, so their files can be moved.
     invocation.gets_files_late =
@@ -159,4 +164,37 @@ fn denied(call: &Call<'_>) -> Vec<String> {
     let rules = call.rules.0.iter().filter(|rule| rule.always_denies()).map(ReadRule::pattern);
     let places = rules.chain(call.keys.iter().map(|place| place.display().to_string()));
     places.flat_map(|place| [format!("Read(/{place})"), format!("Read(/{place}/**)")]).collect()
+}
+
+pub struct Claude;
+
+impl Adapter for Claude {
+    fn profile(&self) -> &Profile {
+        &PROFILE
+    }
+
+    fn decoder(&self) -> Box<dyn Decoder> {
+        Box::<events::ClaudeDecoder>::default()
+    }
+
+    fn terms(&self, project: &Project) -> Result<Terms> {
+        crate::reviewer::claude::terms::of(project)
+    }
+
+    fn run(&self, call: &Call<'_>, host: &mut dyn Host) -> Result<CallEnd> {
+        let program = program::locate(&PROFILE)?;
+        over_mcp::run(&PROFILE, call, host, |server| build(&program, call, server))
+    }
+
+    fn is_caller(&self) -> bool {
+        // An IDE's extension sets CLAUDECODE in a person's terminal too, along with its port.
+        let is_person = is_set("CLAUDE_CODE_SSE_PORT") || std::io::stdin().is_terminal();
+        PROFILE.caller_variables.iter().copied().any(is_set) || is_set("CLAUDECODE") && !is_person
+    }
+
+    fn logged_in(&self) -> Option<bool> {
+        let program = program::locate(&PROFILE).ok()?;
+        let output = probe(&program, &["auth", "status"]).ok()?;
+        serde_json::from_slice::<serde_json::Value>(&output.stdout).ok()?["loggedIn"].as_bool()
+    }
 }

@@ -2,14 +2,22 @@
 
 use std::path::Path;
 
-use super::config::quoted;
+use super::config::{self, quoted};
+use super::permissions::{self, in_sandbox};
 use super::switches::{self, FEATURES, LEAN_FEATURES, LEAN_SETTINGS, SETTINGS};
-use super::{home, permissions};
+use super::{PROFILE, events, home, terms};
 use crate::base::error::Result;
+use crate::base::text;
 use crate::finding::reproduction::with_required_fields;
-use crate::reviewer::call::{Call, Role, Sandbox};
-use crate::reviewer::program::{self, Input, Invocation};
+use crate::reviewer::call::{Call, CallEnd, Role};
+use crate::reviewer::profile::Profile;
+use crate::reviewer::program::{self, Input, Invocation, probe};
+use crate::reviewer::project::Project;
+use crate::reviewer::stream::{Decoder, Transcript, cause};
+use crate::reviewer::terms::{Sandbox, Terms};
 use crate::reviewer::tools::mcp::McpServer;
+use crate::reviewer::{Adapter, Host, over_mcp};
+use crate::sandbox::confinement::{BUBBLEWRAP_REFUSAL, SEATBELT_REFUSAL};
 use crate::sys::files;
 
 /// The setting alone does not raise the cut on a command's output: the model has to ask for it too.
@@ -82,4 +90,63 @@ fn only_listed_variables() -> Vec<String> {
     let list = format!("include_only=[{}]", Vec::from_iter(names.map(quoted)).join(","));
     let values = NO_START_UP_FILE.map(|(name, value)| format!("set.{name}={}", quoted(value)));
     [list].into_iter().chain(values).map(|key| format!("shell_environment_policy.{key}")).collect()
+}
+
+pub struct Codex;
+
+impl Adapter for Codex {
+    fn profile(&self) -> &Profile {
+        &PROFILE
+    }
+
+    fn decoder(&self) -> Box<dyn Decoder> {
+        Box::<events::CodexDecoder>::default()
+    }
+
+    fn terms(&self, project: &Project) -> Result<Terms> {
+        Ok(terms::of(project))
+    }
+
+    fn run(&self, call: &Call<'_>, host: &mut dyn Host) -> Result<CallEnd> {
+        let program = program::locate(&PROFILE)?;
+        over_mcp::run(&PROFILE, call, host, |server| build(&program, call, server))
+    }
+
+    fn logged_in(&self) -> Option<bool> {
+        let program = program::locate(&PROFILE).ok()?;
+        let logged_in = probe(&program, &["login", "status"]).ok()?.status.success();
+        // `login status` knows nothing of a provider's own key.
+        let has_other_way = config::Config::load().effective().contains_key("model_provider")
+            || std::env::var_os("CODEX_API_KEY").is_some();
+        (logged_in || !has_other_way).then_some(logged_in)
+    }
+
+    fn sandbox(&self) -> Result<Sandbox> {
+        let Ok(program) = program::locate(&PROFILE) else { return Ok(Sandbox::Absent) };
+        let stderr = match in_sandbox(&program, &["true"]) {
+            Ok(output) if output.status.success() => return Ok(Sandbox::Works),
+            Ok(output) => output.stderr_text(),
+            Err(error) if error.is_cancelled() => return Err(error),
+            Err(error) => format!("{error}"),
+        };
+        let refusal = |sign: &str| {
+            stderr.lines().find_map(|line| Some(text::one_line(&line[line.find(sign)?..])))
+        };
+        Ok(match (refusal(BUBBLEWRAP_REFUSAL), refusal(SEATBELT_REFUSAL)) {
+            (Some(line), _) => Sandbox::Refused(line),
+            (None, Some(line)) => Sandbox::Nested(line),
+            (None, None) => Sandbox::Unproven(
+                cause::last_words(&stderr).unwrap_or_else(|| "no message".to_owned()),
+            ),
+        })
+    }
+
+    fn save_state(&self, private: &Path) -> Result<()> {
+        home::keep_transcripts(private);
+        home::take_login_back(private)
+    }
+
+    fn transcript(&self, session: Option<&str>) -> Result<Option<Transcript>> {
+        session.map_or(Ok(None), events::read_transcript)
+    }
 }

@@ -6,14 +6,18 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{PROFILE, USAGE_FILE};
-use crate::base::error::Result;
-use crate::reviewer::call::{Call, Role, Tools};
-use crate::reviewer::program::{Input, Invocation};
+use super::{PROFILE, PROVIDERS, USAGE_FILE, events};
+use crate::base::error::{Failure, FailureKind, Result};
+use crate::reviewer::call::{Call, CallEnd, Role, Tools};
+use crate::reviewer::profile::Profile;
+use crate::reviewer::program::{self, Input, Invocation};
+use crate::reviewer::project::Project;
+use crate::reviewer::stream::{Decoder, Usage};
+use crate::reviewer::terms::{self, Terms};
 use crate::reviewer::tools::mcp::{McpServer, SERVER};
-use crate::reviewer::{json_settings, over_mcp, registry};
+use crate::reviewer::{Adapter, Host, json_settings, over_mcp};
 use crate::sys::confine::{self, Landlock};
 use crate::sys::{files, process};
 
@@ -84,7 +88,7 @@ pub fn build(program: &Path, call: &Call<'_>, server: Option<&McpServer>) -> Res
 /// that where there is one. Elsewhere copilot's own rules do, but its search does not obey them.
 fn hide_denied_places(call: &Call<'_>, invocation: &mut Invocation) -> Result<bool> {
     // copilot resolves a link before it looks at its rules.
-    let places = registry::denied_places(call.rules)?.into_iter();
+    let places = terms::denied_places(call.rules)?.into_iter();
     let places = Vec::from_iter(places.map(|place| place.canonicalize().unwrap_or(place)));
     let fits_a_rule =
         |place: &PathBuf| place.to_str().is_some_and(|path| !path.contains(RULE_SIGNS));
@@ -121,9 +125,6 @@ fn package_cache() -> Option<PathBuf> {
 
 pub const HOME_FOLDER: &str = "copilot-home";
 
-/// The user's own model providers. Without it the review would go to GitHub's instead.
-pub const PROVIDERS: &str = "providers.json";
-
 /// In lowercase without underscores, since versions spell them both ways.
 const KEPT: &[&str] = &[
     "loggedinusers",
@@ -154,4 +155,60 @@ pub fn prepare_home(private: &Path) -> Result<PathBuf> {
         files::write_private(&home.join(name), serde_json::to_vec(&settings)?)?;
     }
     Ok(home)
+}
+
+pub struct Copilot;
+
+impl Adapter for Copilot {
+    fn profile(&self) -> &Profile {
+        &PROFILE
+    }
+
+    fn decoder(&self) -> Box<dyn Decoder> {
+        Box::<events::CopilotDecoder>::default()
+    }
+
+    fn terms(&self, project: &Project) -> Result<Terms> {
+        super::terms_of(project)
+    }
+
+    fn version(&self) -> Result<String> {
+        // A review runs the bundled version, where `--version` alone shows a downloaded one.
+        program::version_with(&program::locate(&PROFILE)?, &["--no-auto-update", "--version"])
+    }
+
+    fn run(&self, call: &Call<'_>, host: &mut dyn Host) -> Result<CallEnd> {
+        let program = program::locate(&PROFILE)?;
+        over_mcp::run(&PROFILE, call, host, |server| build(&program, call, server))
+    }
+
+    fn hidden_failure(&self, private: &Path) -> Option<Failure> {
+        events::dropped_unsent_output(&private.join(HOME_FOLDER)).then(|| {
+            let reason = "copilot dropped tool output that did not fit the model's context";
+            Failure::new(FailureKind::NoVerdict, reason)
+                .with_hint("review fewer files at once, or use a model with a larger context")
+        })
+    }
+
+    fn log_shows_lost_history(&self, private: &Path) -> bool {
+        events::lost_history(&private.join(HOME_FOLDER))
+    }
+
+    fn extra_usage(&self, private: &Path) -> Option<Usage> {
+        let file = std::io::BufReader::new(files::open_regular(&private.join(USAGE_FILE)).ok()?);
+        let totals: Value = serde_json::from_reader(file).ok()?;
+        let models = totals["modelMetrics"].as_object()?;
+        let sum = |key: &str| {
+            models
+                .values()
+                .filter_map(|model| model["usage"][key].as_u64())
+                .reduce(u64::saturating_add)
+        };
+        Some(Usage {
+            input_tokens: sum("inputTokens"),
+            cached_input_tokens: sum("cacheReadTokens"),
+            output_tokens: sum("outputTokens"),
+            ..Usage::default()
+        })
+    }
 }

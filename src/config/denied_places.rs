@@ -1,10 +1,7 @@
-//! Gathering the criteria and the project's rules for a change.
+//! Keeping a rule file or a skill out of the prompt when a deny rule matches it.
 
 use std::path::Path;
 
-use super::criteria;
-use super::guidance::Guidance;
-use super::team_rules::reading;
 use crate::base::error::Result;
 use crate::base::path::RepoPath;
 use crate::change::Oid;
@@ -44,19 +41,4 @@ impl<'a> DeniedPlaces<'a> {
     pub(super) fn of_file(self, path: &RepoPath) -> Option<&'a ReadRule> {
         self.rules.of_file(self.root, path)
     }
-}
-
-/// For the change of `paths` that gave `tree`. `names` picks some skills; `None` is all. The caller
-/// sets the room for the rules, which depends on the reviewer.
-pub fn load(
-    repo: &Repo,
-    base: &Oid,
-    tree: &Oid,
-    paths: &[&RepoPath],
-    names: Option<&[String]>,
-    denied: DeniedPlaces<'_>,
-) -> Result<Guidance> {
-    let (criteria, mut notes) = criteria::collect(repo, base, tree, paths, names, denied)?;
-    let rules = reading::collect(repo, base, paths, denied, &mut notes)?;
-    Ok(Guidance { criteria, rules, notes, ..Guidance::default() })
 }

@@ -1,4 +1,9 @@
 //! The stored runs: each `review` command, with its files and the state of its findings.
+//!
+//! The stored passes, which are never pruned, and the readings that are no passes yet. Each track has its
+//! own, and only those of the main track open a gate.
+//!
+//! The stored findings. None is ever removed.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -7,11 +12,13 @@ use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 
 use super::database::{execute, select};
-use super::{Store, findings, passes};
 use crate::base::error::{Context, Result};
 use crate::base::reviewer_id::ReviewerId;
+use crate::base::text;
 use crate::change::target::Target;
-use crate::finding::{Development, FindingId};
+use crate::change::track::Track;
+use crate::change::{FileChange, Version};
+use crate::finding::{Development, Finding, FindingId};
 use crate::ledger::convergence::State;
 use crate::ledger::{BranchState, Counters, FileRecord, Ledger, Review, Run};
 use crate::reviewer::spending::Spending;
@@ -19,7 +26,7 @@ use crate::reviewer::stream::Usage;
 
 /// How long the readings of a run that never converged can save a call.
 const READINGS_KEPT_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
-const LATEST_BRANCH_PASSES: u32 = 50;
+pub const LATEST_BRANCH_PASSES: u32 = 50;
 
 /// What is kept of every run.
 #[derive(Serialize, Deserialize)]
@@ -60,41 +67,6 @@ struct FindingInRun {
     is_in_base: bool,
 }
 
-impl Store {
-    /// The latest first.
-    pub fn runs(&self) -> Result<Vec<RunSummary>> {
-        self.query(|database| {
-            select(database, "SELECT json FROM runs ORDER BY started DESC, number DESC", [])
-        })
-    }
-
-    /// Stores a summary that has no run behind it, under the next number.
-    pub fn add_to_log(&self, summary: RunSummary) -> Result<()> {
-        self.write(|database| {
-            let mut counters = counters(database)?;
-            counters.run += 1;
-            save_counters(database, &counters)?;
-            save_summary(database, &RunSummary { number: counters.run, ..summary })
-        })
-    }
-
-    /// The latest converged reviews of branches.
-    pub fn branch_passes(&self) -> Result<Vec<Target>> {
-        if !self.track.is_main() {
-            return Ok(Vec::new());
-        }
-        let sql = "SELECT json_extract(json, '$.target') FROM runs WHERE is_branch_pass ORDER BY number DESC LIMIT ?";
-        self.query(|database| select(database, sql, [LATEST_BRANCH_PASSES]))
-    }
-
-    pub fn reviews_of<'r>(
-        &self,
-        records: impl IntoIterator<Item = &'r FileRecord>,
-    ) -> Result<Vec<Review>> {
-        self.query(|database| reviews(database, records.into_iter().map(|record| record.review)))
-    }
-}
-
 pub fn counters(database: &Connection) -> Result<Counters> {
     select(database, "SELECT json FROM counters", [])?.pop().context("it has no counters")
 }
@@ -110,7 +82,7 @@ pub fn load(database: &Connection, branch: BranchState) -> Result<Ledger> {
     let mut ledger = Ledger { counters: counters(database)?, branch, ..Ledger::default() };
     let Some(Detail { run, files, findings }) = detail else { return Ok(ledger) };
     let numbers = Vec::from_iter(findings.iter().map(|finding| finding.number));
-    ledger.findings = findings::by_numbers(database, &numbers)?;
+    ledger.findings = findings_by_numbers(database, &numbers)?;
     for finding in &mut ledger.findings {
         if let Some(own) = findings.iter().find(|own| own.number == finding.number) {
             (finding.is_fixed, finding.development) = (own.is_fixed, own.development);
@@ -123,7 +95,7 @@ pub fn load(database: &Connection, branch: BranchState) -> Result<Ledger> {
     Ok(Ledger { run: Some(run), files, ..ledger })
 }
 
-fn reviews(database: &Connection, numbers: impl Iterator<Item = u32>) -> Result<Vec<Review>> {
+pub fn reviews(database: &Connection, numbers: impl Iterator<Item = u32>) -> Result<Vec<Review>> {
     let sql = "SELECT json FROM reviews WHERE number IN (SELECT value FROM json_each(?))";
     select(database, sql, [serde_json::to_string(&BTreeSet::from_iter(numbers))?])
 }
@@ -148,7 +120,7 @@ pub fn save(database: &Connection, before: &Ledger, ledger: &Ledger) -> Result<(
     }
     for record in ledger.files.iter().filter(|record| record.is_worth_sharing()) {
         if stored.get(&(&record.change, &record.member)) != Some(&record) {
-            passes::save(database, record, run.number, &ledger.branch.name, &run.target.track())?;
+            save_passes(database, record, run.number, &ledger.branch.name, &run.target.track())?;
         }
     }
     let summary = RunSummary {
@@ -201,4 +173,89 @@ pub fn prune(database: &Connection, now: Timestamp) -> Result<()> {
     execute(database, sql, [now.as_second() - READINGS_KEPT_FOR.as_secs()])?;
     let sql = "DELETE FROM readings WHERE run IN (SELECT number FROM runs WHERE detail IS NULL AND started < ?)";
     execute(database, sql, [now.as_second() - READINGS_KEPT_FOR.as_secs()])
+}
+
+/// Stores the record of a run on `branch` as a pass, or else as a reading.
+pub fn save_passes(
+    database: &Connection,
+    record: &FileRecord,
+    run: u32,
+    branch: &str,
+    track: &Track,
+) -> Result<()> {
+    let [path, old, new] = pass_key(&record.change, track);
+    let variant = digest(&(&record.change.renamed_from, &record.reviewer))?;
+    if record.passed {
+        let sql = "DELETE FROM readings WHERE path = ? AND old = ? AND new = ? AND variant = ?";
+        execute(database, sql, params![path, old, new, variant])?;
+        return save_pass(database, record, branch, track);
+    }
+    let values = params![path, old, new, variant, run, serde_json::to_string(record)?];
+    execute(database, "REPLACE INTO readings VALUES (?, ?, ?, ?, ?, ?)", values)
+}
+
+pub fn save_pass(
+    database: &Connection,
+    pass: &FileRecord,
+    branch: &str,
+    track: &Track,
+) -> Result<()> {
+    let waived_on = pass.reading.is_waived().then_some(branch);
+    let variant = digest(&(pass.change.paths(), &pass.reviewer, &pass.reading, waived_on))?;
+    let json = serde_json::to_string(pass)?;
+    for [path, old, new] in pass.change.without_rename().iter().map(|half| pass_key(half, track)) {
+        let values = params![path, old, new, variant, waived_on, json];
+        execute(database, "REPLACE INTO passes VALUES (?, ?, ?, ?, ?, ?)", values)?;
+    }
+    Ok(())
+}
+
+pub fn pass_key(change: &FileChange, track: &Track) -> [String; 3] {
+    let side = |version: &Option<Version>| {
+        version.as_ref().map(|Version { mode, id }| format!("{mode} {id}")).unwrap_or_default()
+    };
+    [track.key(change.path.as_str()), side(&change.old), side(&change.new)]
+}
+
+fn digest(value: &impl serde::Serialize) -> Result<String> {
+    Ok(text::digest(serde_json::to_vec(value)?)[..16].to_owned())
+}
+
+pub fn findings_by_numbers(database: &Connection, numbers: &[FindingId]) -> Result<Vec<Finding>> {
+    let sql = "SELECT json FROM findings WHERE number IN (SELECT value FROM json_each(?)) ORDER BY number";
+    select(database, sql, [serde_json::to_string(numbers)?])
+}
+
+/// Returns the numbers of those that have just been settled.
+pub fn save_changed_findings(
+    database: &Connection,
+    before: &Ledger,
+    after: &Ledger,
+) -> Result<Vec<FindingId>> {
+    let mut settled = Vec::new();
+    for finding in after.findings.iter().chain(&after.other_findings) {
+        let mut earlier = before.findings.iter().chain(&before.other_findings);
+        let earlier = earlier.find(|earlier| earlier.number == finding.number);
+        if earlier != Some(finding) {
+            save_finding(database, finding)?;
+        }
+        if finding.settlement.is_some()
+            && earlier.is_some_and(|earlier| earlier.settlement.is_none())
+        {
+            settled.push(finding.number);
+        }
+    }
+    Ok(settled)
+}
+
+pub fn save_finding(database: &Connection, finding: &Finding) -> Result<()> {
+    let number = finding.number.0;
+    execute(
+        database,
+        "REPLACE INTO findings VALUES (?, ?)",
+        params![number, serde_json::to_string(finding)?],
+    )?;
+    execute(database, "DELETE FROM finding_keys WHERE finding = ?", [number])?;
+    let values = params![number, serde_json::to_string(&finding.keys())?];
+    execute(database, "INSERT INTO finding_keys SELECT value, ? FROM json_each(?)", values)
 }

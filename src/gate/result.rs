@@ -1,15 +1,116 @@
+//! What the gate has found.
+//!
 //! What a gate found, as text, as annotations or as issues for GitLab.
 
-use super::GateResult;
-use super::receipts::UsedReceipt;
+use serde::Serialize;
+
 use crate::base::command_line;
+use crate::base::error::Result;
+use crate::base::path::RepoPath;
 use crate::base::text::{self, count};
+use crate::ledger::Reading;
+use crate::ledger::covering::chains::Chains;
+use crate::ledger::covering::uncovered;
+use crate::ledger::gated::Gated;
+use crate::ledger::panel::MemberFiles;
 use crate::receipt::{IgnoredReceipt, ReceiptReview};
 use crate::report::Excused;
 use crate::report::findings::ShownFinding;
 use crate::report::formats::annotations::{Annotation, AnnotationLevel};
 use crate::report::formats::code_quality::{Issue, IssueLevel};
 use crate::report::formats::terminal;
+
+/// See `schemas/gate.json`.
+#[derive(Default, Serialize)]
+pub struct GateResult {
+    pub pass: bool,
+    /// How many files the commit or the branch changes.
+    pub files: usize,
+    /// Those that no converged review covered with exactly this content.
+    pub uncovered: Vec<RepoPath>,
+    /// The members of the settings' panel that have yet to read some of those.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub awaited: Vec<MemberFiles>,
+    /// The members that a deny rule has kept from a file, which others have read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub denied: Vec<MemberFiles>,
+    /// The open ones, those that need no answer included.
+    pub findings: Vec<ShownFinding>,
+    /// The result was carried over a rebase or a merge from the base.
+    pub carried: bool,
+    /// The files that need no review, since the base's `exclude` covers them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub excluded: Vec<RepoPath>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<Excused>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub waived: Vec<Excused>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub follow_ups: Vec<ShownFinding>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// The blocking findings that were rejected.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rejected: Vec<ShownFinding>,
+    /// This and the next are only from `--receipts`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub receipts: Vec<UsedReceipt>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ignored_receipts: Vec<IgnoredReceipt>,
+    /// The flags that the next `review` needs, each after a space: see `Ledger::flag_for_another_round`
+    /// and `PanelGap::flags`.
+    #[serde(skip)]
+    pub review_flags: String,
+    /// Where a format that needs a file for each finding puts one that names none.
+    #[serde(skip)]
+    pub first_file: Option<RepoPath>,
+}
+
+impl GateResult {
+    /// How the files are covered, findings aside.
+    pub(super) fn of_chains(gated: &Gated<'_>, chains: &Chains) -> Result<Self> {
+        let first_file = gated.changes.first().map(|change| change.path.clone());
+        let mut result = Self { files: gated.changes.len(), first_file, ..Self::default() };
+        let unreviewed = uncovered(&gated.changes, chains);
+        if !unreviewed.is_empty() {
+            let exclusions = gated.settings()?.exclusions();
+            for change in &unreviewed {
+                let list = if exclusions.cover(change) {
+                    &mut result.excluded
+                } else {
+                    &mut result.uncovered
+                };
+                list.push(change.path.clone());
+            }
+        }
+        for change in &gated.changes {
+            for link in chains.get(change).into_iter().flatten() {
+                result.carried |= link.carried_from.is_some();
+                let (list, why) = match &link.reading {
+                    Reading::Skipped(why) => (&mut result.skipped, why),
+                    Reading::Waived(why) => (&mut result.waived, why),
+                    Reading::Read | Reading::Unread => continue,
+                };
+                let excused = Excused { path: change.path.clone(), why: why.clone() };
+                let mut of_file = list.iter().rev().take_while(|known| known.path == change.path);
+                if !of_file.any(|known| *known == excused) {
+                    list.push(excused);
+                }
+            }
+        }
+        result.pass = result.uncovered.is_empty();
+        Ok(result)
+    }
+}
+
+/// A receipt on which the result rests.
+#[derive(Serialize)]
+pub struct UsedReceipt {
+    pub id: String,
+    pub signer: String,
+    pub key: String,
+    pub reviews: Vec<ReceiptReview>,
+}
 
 /// Anyone who may push can add receipts that count for nothing. The JSON lists them all.
 const MOST_IGNORED: usize = 10;

@@ -4,7 +4,9 @@ use jsonschema::error::ValidationErrorKind;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub const SCHEMA: &str = include_str!("../../../schemas/verdict.json");
+use crate::base::text;
+
+pub const SCHEMA: &str = include_str!("../../schemas/verdict.json");
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Verdict {
@@ -55,10 +57,7 @@ fn flaws(answer: &Value) -> Result<Vec<String>, String> {
                 key_flaw(property.as_str().unwrap_or_default())
             }
             (None, ValidationErrorKind::AdditionalProperties { unexpected }) => {
-                format!(
-                    "unexpected key(s): {}",
-                    crate::base::text::clip(&unexpected.join(", "), 200)
-                )
+                format!("unexpected key(s): {}", text::clip(&unexpected.join(", "), 200))
             }
             (None, _) => "final message is not a JSON object".to_owned(),
         };

@@ -1,10 +1,103 @@
+//! Reading the settings files, and holding each to the keys that it may set.
+//!
 //! Each source of settings as a TOML table, held to the keys that it may set.
 
 use super::Settings;
-use crate::base::error::{Result, refuse};
+use crate::base::error::{Context, Result, misuse, refuse};
 use crate::base::text;
+use crate::change::Oid;
 use crate::change::exclusions::SETTINGS_FILE;
+use crate::finding::policy::FailOn;
+use crate::git::Repo;
+use crate::reviewer::registry::Reviewer;
 use crate::sys::files;
+
+impl Settings {
+    /// The user's settings alone.
+    pub fn of_user() -> Result<Self> {
+        Self::from_tables(user_table()?, toml::Table::new())
+    }
+
+    /// Makes the reviewers that the user's settings define known to this process.
+    pub fn define_reviewers() -> Result<()> {
+        let mut table = user_table()?;
+        table.retain(|key, _| key == "reviewers");
+        Reviewer::define(table.try_into::<Self>()?.adapters().map_err(misuse)?);
+        Ok(())
+    }
+
+    /// Loads the user's and the repository's settings. A change never configures its own review:
+    /// the repository's file is read from `base`. The one on disk counts only if neither `base` nor
+    /// the reviewed `tree` has such a file.
+    pub fn load(repo: &Repo, base: &Oid, tree: &Oid) -> Result<Self> {
+        let on_disk = repo.root.join(SETTINGS_FILE);
+        let committed = repo
+            .read_file(base, &SETTINGS_FILE.into())
+            .with_context(|| format!("cannot read the base's {SETTINGS_FILE}"))?;
+        let text = match &committed {
+            Some(bytes) => files::read_text_from(bytes.as_slice(), SETTINGS_FILE),
+            None if on_disk.exists() && !repo.is_tracked(tree, &SETTINGS_FILE.into())? => {
+                files::read_text(&on_disk, "settings file")
+            }
+            None => Ok(String::new()),
+        };
+        let repository = text.and_then(|text| repository_table(&text));
+        // Otherwise the change that mends the file could never be reviewed.
+        if repository.is_err()
+            && committed.is_some()
+            && repo.file_at(tree, &SETTINGS_FILE.into())? != committed
+        {
+            let note = format!(
+                "the base's {SETTINGS_FILE} is invalid and this change replaces it, so neither applies"
+            );
+            return Ok(Self { note: Some(note), ..Self::of_user()? });
+        }
+        let mut repository = repository?;
+        let mut notes = Vec::from_iter(remove_users_choices(&mut repository));
+        if committed.is_none() {
+            notes.extend(remove_committed_keys(&mut repository));
+        }
+        let note = (!notes.is_empty()).then(|| notes.join("; "));
+        Ok(Self { note, ..Self::from_tables(user_table()?, repository)? })
+    }
+
+    /// The user's settings under those that `revision` has committed, for what a file on disk must
+    /// not decide. An invalid file of the repository lets nothing through.
+    pub fn committed(repo: &Repo, revision: Option<&Oid>) -> Result<Self> {
+        let file = revision.map(|revision| repo.file_at(revision, &SETTINGS_FILE.into()));
+        Self::with_committed_file(&file.transpose()?.flatten().unwrap_or_default())
+    }
+
+    /// As `committed` for HEAD, in one call of git.
+    pub fn of_head(repo: &Repo) -> Result<Self> {
+        Self::with_committed_file(&repo.file_at("HEAD", &SETTINGS_FILE.into())?.unwrap_or_default())
+    }
+
+    fn with_committed_file(bytes: &[u8]) -> Result<Self> {
+        match committed_table(bytes) {
+            Ok(table) => Self::from_tables(user_table()?, table),
+            Err(_) => Ok(Self::of_user()?.strictest()),
+        }
+    }
+
+    /// What `tip` has committed and nothing of the user's, so that every clone gives one answer.
+    /// An invalid file lets nothing through, and `note` says why.
+    pub fn of_tip(repo: &Repo, tip: &Oid) -> Result<Self> {
+        match committed_table(&repo.read_file(tip, &SETTINGS_FILE.into())?.unwrap_or_default()) {
+            Ok(table) => Ok(table.try_into()?),
+            Err(failure) => Ok(Self { note: Some(failure.reason), ..Self::default() }.strictest()),
+        }
+    }
+
+    fn strictest(self) -> Self {
+        Self { allow_waive: Some(false), fail_on: FailOn::Any, ..self }
+    }
+
+    fn from_tables(user: toml::Table, mut repository: toml::Table) -> Result<Self> {
+        remove_users_choices(&mut repository);
+        Ok(overlaid(user, repository).try_into()?)
+    }
+}
 
 /// Holds settings of the user's own as TOML, over those of their file: for CI, which has no such file.
 const SETTINGS_VARIABLE: &str = "RUBBER_DUCK_SETTINGS";
@@ -195,7 +288,6 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::reviewer::registry::Reviewer;
 
     #[test]
     fn a_repository_may_set_all_that_it_could_in_the_first_format_and_no_more() {
