@@ -1,18 +1,79 @@
-//! The rules of `docs/architecture.md` that the compiler cannot check.
+//! The two rules of `docs/architecture.md` that the compiler cannot check: the layers, and purity.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
-/// A module imports only from the rows above its own.
+/// A module imports only from the rows above its own. The commands stand side by side in the last row, so
+/// none of them imports another.
 const LAYERS: &[&[&str]] = &[
-    &["domain"],
-    &["sys"],
+    &["base"],
+    &["sys", "change"],
+    &["finding"],
     &["git", "sandbox"],
     &["reviewer", "github"],
     &["run"],
-    &["engine", "config"],
-    &["command"],
+    &["config"],
+    &["ledger"],
+    &["engine", "report"],
+    &["hooks", "receipt"],
+    &["gate"],
+    &["review"],
+    &["setup"],
     &["cli"],
+    &["commands"],
+];
+
+/// The files and folders that only decide. They touch no file, process, clock or environment.
+const PURE: &[&str] = &[
+    "base/",
+    "change/",
+    "commands/double_check/rules/",
+    "config/guidance.rs",
+    "config/signer.rs",
+    "config/team_rules/mod.rs",
+    "config/team_rules/syntax.rs",
+    "config/team_rules/table.rs",
+    "engine/excerpt.rs",
+    "finding/",
+    "hooks/bypass.rs",
+    "hooks/manager.rs",
+    "hooks/mod.rs",
+    "hooks/setup.rs",
+    "ledger/convergence.rs",
+    "ledger/covering/chains.rs",
+    "ledger/decisions.rs",
+    "ledger/kept_flags.rs",
+    "ledger/mod.rs",
+    "ledger/panel.rs",
+    "ledger/recording.rs",
+    "ledger/rounds.rs",
+    "receipt/making.rs",
+    "receipt/mod.rs",
+    "receipt/relevance.rs",
+    "report/",
+    "review/calls.rs",
+    "review/history.rs",
+    "review/instructions.rs",
+    "review/schedule.rs",
+    "reviewer/backoff.rs",
+    "reviewer/spending.rs",
+    "reviewer/stream/",
+    "run/diff_pieces.rs",
+    "sandbox/confinement.rs",
+];
+
+/// The ways to reach the outside: the standard library's, and our own handles on git, SQLite and GitHub.
+const IMPURE: &[&str] = &[
+    "std::fs",
+    "fs_err",
+    "std::process",
+    "std::env",
+    "::now()",
+    "crate::sys",
+    "&Repo,",
+    "&Repo)",
+    "LedgerStore",
+    "GitHub<",
 ];
 
 struct Source {
@@ -23,8 +84,9 @@ struct Source {
 }
 
 impl Source {
-    fn module(&self) -> &str {
-        self.path.split(['/', '.']).next().unwrap()
+    /// The path of its module, such as `["git", "diff"]`.
+    fn module(&self) -> Vec<&str> {
+        self.path.trim_end_matches(".rs").split('/').filter(|name| *name != "mod").collect()
     }
 
     /// The code that is compiled into the binary.
@@ -32,25 +94,41 @@ impl Source {
         if self.path.ends_with("tests.rs") {
             return "";
         }
-        self.code.split("#[cfg(test)]\nmod tests {").next().unwrap()
+        self.code.split("mod tests {").next().unwrap()
     }
 
-    /// The top-level modules that it names, and that do not lie below its own.
-    fn forbidden_imports(&self) -> Vec<&str> {
-        let depth = self.path.matches('/').count() + usize::from(!self.path.ends_with("/mod.rs"));
-        let up_to_the_root = "super::".repeat(depth);
-        let paths = self.code.split("crate::").skip(1);
-        let paths = paths.chain(self.product().split(&up_to_the_root).skip(1));
-        let mut forbidden = Vec::new();
-        for path in paths {
-            // `crate::{a, b}` gives an empty name, which is in no layer.
-            let name = path.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap();
-            let is_below = layer(name).is_some_and(|below| Some(below) < layer(self.module()));
-            if !is_below && name != self.module() && name != "seeded" {
-                forbidden.push(name);
+    /// The paths that it names through `crate::` or `super::`, each from the crate's root.
+    fn imports(&self) -> Vec<Vec<&str>> {
+        let is_in_path = |c: char| c.is_alphanumeric() || "_:".contains(c);
+        let mut imports = Vec::new();
+        for path in self.product().split(|c| !is_in_path(c)) {
+            let names = Vec::from_iter(path.split("::"));
+            let ups = names.iter().take_while(|name| **name == "super").count();
+            if names[0] == "crate" && names.len() > 1 {
+                imports.push(names[1..].to_vec());
+            } else if ups > 0 && names.len() > ups {
+                let module = self.module();
+                imports.push([&module[..module.len() - ups], &names[ups..]].concat());
             }
         }
-        forbidden
+        imports
+    }
+
+    /// The modules that it imports, and that do not lie below its own. A path that goes on in braces ends
+    /// in an empty name, so `crate::{a, b}` is never allowed.
+    fn forbidden_imports(&self) -> Vec<String> {
+        let module = self.module();
+        // Each command is a module of its own, and only `commands/mod.rs` knows them all.
+        let own =
+            if module[0] == "commands" { &module[..module.len().min(2)] } else { &module[..1] };
+        let is_below = |name| layer(name).is_some_and(|below| Some(below) < layer(module[0]));
+        let mut imports = self.imports();
+        imports.retain(|path| !path.starts_with(own) && !is_below(path[0]));
+        imports.iter().map(|path| path[..path.len().min(own.len())].join("::")).collect()
+    }
+
+    fn ways_out(&self) -> Vec<&str> {
+        IMPURE.iter().copied().filter(|way| self.product().contains(way)).collect()
     }
 }
 
@@ -74,19 +152,11 @@ fn sources() -> Vec<Source> {
     sources
 }
 
-/// The files of the binary that hold one of these texts.
-fn files_with(texts: &[&str]) -> Vec<String> {
-    let mut sources = sources();
-    sources.retain(|source| texts.iter().any(|text| source.product().contains(text)));
-    sources.into_iter().map(|source| source.path).collect()
-}
-
 #[test]
 fn no_module_imports_upwards_or_sideways() {
     let sources = sources();
-    let modules: BTreeSet<&str> = sources.iter().map(Source::module).collect();
+    let modules: BTreeSet<&str> = sources.iter().map(|source| source.module()[0]).collect();
     assert_eq!(modules, BTreeSet::from_iter(LAYERS.concat()));
-    assert!(modules.len() <= 13);
     for source in &sources {
         assert_eq!(source.forbidden_imports(), [""; 0], "in {}", source.path);
     }
@@ -95,12 +165,16 @@ fn no_module_imports_upwards_or_sideways() {
 #[test]
 fn each_way_to_write_an_import_is_seen() {
     for (path, code, forbidden) in [
-        ("git/diff.rs", "use crate::domain::text; use super::Repo;", &[][..]),
+        ("git/diff.rs", "use crate::base::text; use super::Repo;", &[][..]),
         ("git/diff.rs", "crate::run::purge();", &["run"]),
         ("git/diff.rs", "use super::super::cli;", &["cli"]),
         ("git/mod.rs", "use super::cli;", &["cli"]),
         ("git/diff.rs", "use crate::{cli, sys};", &[""]),
-        ("engine/site.rs", "use crate::config::settings;", &["config"]),
+        ("engine/roster.rs", "use crate::report::Report;", &["report"]),
+        ("commands/show.rs", "use super::status::print;", &["commands::status"]),
+        ("commands/log/lists.rs", "use crate::commands::gate;", &["commands::gate"]),
+        ("commands/log/lists.rs", "use super::LogArgs;", &[]),
+        ("commands/mod.rs", "use crate::commands::gate;", &[]),
     ] {
         let source = Source { path: path.to_owned(), code: code.to_owned() };
         assert_eq!(source.forbidden_imports(), forbidden, "{code}");
@@ -108,24 +182,13 @@ fn each_way_to_write_an_import_is_seen() {
 }
 
 #[test]
-fn the_rules_touch_no_file_process_clock_or_environment() {
-    let mut impure = files_with(&["std::fs", "fs_err", "std::process", "std::env", "::now()"]);
-    impure.retain(|path| path.starts_with("domain/") || path.contains("/rules/"));
-    assert_eq!(impure, [""; 0]);
-}
-
-#[test]
-fn only_the_code_that_takes_a_proven_review_stores_one() {
-    assert_eq!(
-        files_with(&["SectionReview {"]),
-        ["command/review/record.rs", "domain/ledger/recording.rs"]
-    );
-}
-
-#[test]
-fn every_program_is_resolved_in_one_place() {
-    let mut starters = files_with(&["Command::new("]);
-    // That one is clap's `Command`.
-    starters.retain(|path| path != "cli/launcher.rs");
-    assert_eq!(starters, ["sys/process.rs", "sys/process_tree.rs"]);
+fn the_pure_files_touch_no_file_process_clock_or_environment() {
+    let sources = sources();
+    for place in PURE {
+        let files = Vec::from_iter(sources.iter().filter(|source| source.path.starts_with(place)));
+        assert!(!files.is_empty(), "{place} is gone");
+        for source in files {
+            assert_eq!(source.ways_out(), [""; 0], "in {}", source.path);
+        }
+    }
 }

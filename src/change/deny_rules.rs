@@ -14,7 +14,7 @@ use crate::base::path::RepoPath;
 
 /// A rule for a place and for all beneath it.
 #[derive(Clone, Debug)]
-pub struct ReadRule {
+pub struct DenyRule {
     parts: Vec<Part>,
     /// It opens a place within a denied one.
     pub allows: bool,
@@ -35,7 +35,7 @@ enum Part {
     AnyDepth,
 }
 
-impl ReadRule {
+impl DenyRule {
     /// Denies what `pattern` matches from `anchor` on. The anchor is taken literally.
     pub fn denying(anchor: &Path, pattern: &str, source: &str) -> Self {
         Self::new(anchor, pattern, false, source)
@@ -208,12 +208,12 @@ fn literal(path: &Path) -> Vec<Part> {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct ReadRules(pub Vec<ReadRule>);
+pub struct DenyRules(pub Vec<DenyRule>);
 
-impl ReadRules {
+impl DenyRules {
     /// The rule that denies this absolute path. The deepest match decides, but nothing opens what a
     /// wildcard denies.
-    pub fn denial(&self, path: &Path) -> Option<&ReadRule> {
+    pub fn denial(&self, path: &Path) -> Option<&DenyRule> {
         let ranked = self.0.iter().filter_map(|rule| {
             let is_final = !rule.allows && !rule.is_literal();
             Some(((is_final, rule.follow(path).depth?, !rule.allows), rule))
@@ -222,12 +222,12 @@ impl ReadRules {
     }
 
     /// The rule that denies this file of the checkout at `root`.
-    pub fn of_file(&self, root: &Path, path: &RepoPath) -> Option<&ReadRule> {
+    pub fn of_file(&self, root: &Path, path: &RepoPath) -> Option<&DenyRule> {
         self.denial(&root.join(path.to_path_buf()))
     }
 
     /// The rule that denies a changed file under its old or its new name.
-    pub fn of_change(&self, root: &Path, change: &FileChange) -> Option<&ReadRule> {
+    pub fn of_change(&self, root: &Path, change: &FileChange) -> Option<&DenyRule> {
         change.paths().into_iter().find_map(|path| self.of_file(root, path))
     }
 
@@ -244,7 +244,7 @@ impl ReadRules {
 
     /// What these rules say of places below `from`, said of the same places below `to`.
     pub fn moved(&self, from: &Path, to: &Path) -> Self {
-        let below = |rule: &ReadRule| {
+        let below = |rule: &DenyRule| {
             Vec::from_iter(
                 rule.follow(from).open.into_iter().map(|position| rule.rest_below(to, position)),
             )
@@ -275,12 +275,12 @@ mod tests {
 
     use super::*;
 
-    fn claudes(rules: &[&str]) -> ReadRules {
+    fn claudes(rules: &[&str]) -> DenyRules {
         let (root, home) = (Path::new("/home/me/repo"), Path::new("/home/me"));
-        ReadRules(ReadRule::of_tool_rules(rules.iter().copied(), root, home, "settings"))
+        DenyRules(DenyRule::of_tool_rules(rules.iter().copied(), root, home, "settings"))
     }
 
-    fn denies(rules: &ReadRules, path: &str) -> bool {
+    fn denies(rules: &DenyRules, path: &str) -> bool {
         rules.denial(&Path::new("/home/me/repo").join(path)).is_some()
     }
 
@@ -323,8 +323,8 @@ mod tests {
     #[test]
     fn the_deepest_rule_decides_but_nothing_opens_a_wildcard() {
         let rule =
-            |pattern, allows| ReadRule::denying(Path::new("/"), pattern, "").allowing(allows);
-        let rules = ReadRules(vec![
+            |pattern, allows| DenyRule::denying(Path::new("/"), pattern, "").allowing(allows);
+        let rules = DenyRules(vec![
             rule("/home", false),
             rule("/home/me/repo", true),
             rule("/home/me/repo/private", false),

@@ -166,7 +166,8 @@ impl FileDiff {
     #[cfg(test)]
     pub fn sample(path: &str, hunk: &str) -> Self {
         let version = |seed: &str| {
-            Oid::parse(&text::digest(seed)).map(|id| Version { mode: "100644".into(), id })
+            Oid::parse(&crate::base::text::digest(seed))
+                .map(|id| Version { mode: "100644".into(), id })
         };
         let change = FileChange {
             path: path.into(),

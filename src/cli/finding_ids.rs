@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use crate::base::error::{Result, misuse};
 use crate::finding::FindingId;
 use crate::git::Repo;
-use crate::ledger::store::Store;
+use crate::ledger::store::LedgerStore;
 
 pub fn ranges(words: &[String]) -> Result<Vec<RangeInclusive<FindingId>>> {
     let mut ranges = Vec::new();
@@ -25,10 +25,10 @@ pub fn ranges(words: &[String]) -> Result<Vec<RangeInclusive<FindingId>>> {
 }
 
 /// The store of the latest review, or that of the checked-out branch if the first finding is not the latest's.
-pub fn store_of(repo: &Repo, ranges: &[RangeInclusive<FindingId>]) -> Result<Store> {
+pub fn store_of(repo: &Repo, ranges: &[RangeInclusive<FindingId>]) -> Result<LedgerStore> {
     match ranges.first() {
-        Some(range) => Store::of(repo)?.with_finding(*range.start()),
-        None => Store::of(repo)?.of_latest_review(),
+        Some(range) => LedgerStore::of(repo)?.with_finding(*range.start()),
+        None => LedgerStore::of(repo)?.of_latest_review(),
     }
 }
 

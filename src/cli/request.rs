@@ -22,8 +22,8 @@ use crate::config::settings::{Format, Settings};
 use crate::git::Repo;
 use crate::git::refs::Base;
 use crate::git::target::Selection;
-use crate::ledger::Ledger;
-use crate::ledger::kept::KeptFlags;
+use crate::ledger::BranchLedger;
+use crate::ledger::kept_flags::KeptFlags;
 use crate::review::request::{self, DEFAULT_JOBS, DEFAULT_MAX_ROUNDS, ReviewRequest};
 use crate::reviewer::project::Project;
 use crate::reviewer::registry::Reviewer;
@@ -120,7 +120,7 @@ pub struct ReviewArgs {
 
 impl TargetArgs {
     /// These flags, or with none those of the latest review, where no default would find its change.
-    pub fn or_latest(self, ledger: &Ledger) -> Self {
+    pub fn or_latest(self, ledger: &BranchLedger) -> Self {
         if self != Self::default() {
             return self;
         }
@@ -174,7 +174,7 @@ fn reviewer_help() -> String {
 }
 
 /// `ledger` is that of the checked-out branch.
-pub fn target(repo: &Repo, ledger: &Ledger, change: &ChangeArgs) -> Result<Target> {
+pub fn target(repo: &Repo, ledger: &BranchLedger, change: &ChangeArgs) -> Result<Target> {
     let mut paths = Paths { directory: repo.current_directory(), specs: change.paths.clone() };
     let target = if let Some(file) = &change.plan {
         let Document { file, text } = Document::read(file, "plan")?;
@@ -204,7 +204,7 @@ pub fn target(repo: &Repo, ledger: &Ledger, change: &ChangeArgs) -> Result<Targe
     Ok(Target { description, focus: Some(focus.clone()), ..target })
 }
 
-fn selection(repo: &Repo, ledger: &Ledger, chosen: &TargetArgs) -> Result<Selection> {
+fn selection(repo: &Repo, ledger: &BranchLedger, chosen: &TargetArgs) -> Result<Selection> {
     Ok(match (&chosen.base, &chosen.commit) {
         (Some(base), _) => Selection::Base(Base::named(base)),
         (_, Some(commit)) => Selection::Commit(commit.clone()),
@@ -218,7 +218,11 @@ fn selection(repo: &Repo, ledger: &Ledger, chosen: &TargetArgs) -> Result<Select
 }
 
 /// As `target`. Where a bare `review` would find nothing to take, a question is about the work tree as it is.
-pub fn target_of_question(repo: &Repo, ledger: &Ledger, change: &ChangeArgs) -> Result<Target> {
+pub fn target_of_question(
+    repo: &Repo,
+    ledger: &BranchLedger,
+    change: &ChangeArgs,
+) -> Result<Target> {
     match target(repo, ledger, change) {
         Err(failure)
             if failure.kind == FailureKind::SetUp && change.target == TargetArgs::default() =>
@@ -232,7 +236,7 @@ pub fn target_of_question(repo: &Repo, ledger: &Ledger, change: &ChangeArgs) -> 
 /// One for each member of a panel, or else a single one.
 pub fn requests(
     repo: &Repo,
-    ledger: &Ledger,
+    ledger: &BranchLedger,
     args: &ReviewArgs,
     target: Target,
 ) -> Result<(Vec<ReviewRequest>, Settings)> {

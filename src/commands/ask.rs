@@ -13,7 +13,7 @@ use crate::cli::request::{self, ReviewArgs, TargetArgs};
 use crate::cli::run_options::RunOptions;
 use crate::finding::FindingId;
 use crate::git::Repo;
-use crate::ledger::store::Store;
+use crate::ledger::store::LedgerStore;
 use crate::report::findings::ShownFinding;
 use crate::report::formats::wording;
 use crate::review::instructions::{Attachment, Question};
@@ -49,16 +49,15 @@ pub fn ask(args: AskArgs) -> Result<Exit> {
         return Err(misuse("the question is missing: rubber-duck ask [F3] \"<the question>\""));
     }
     let repo = Repo::current()?;
-    let mut store = Store::of(&repo)?;
+    let mut store = LedgerStore::of(&repo)?;
     if let Some(id) = id {
         store = store.with_finding(id)?;
     }
     caller::check_network()?;
     let files = args.files.iter().map(|path| attachment(path)).collect::<Result<_>>()?;
     let finding = id.map(|id| finding(&repo, &store, id)).transpose()?;
-    let raiser = finding
-        .as_ref()
-        .and_then(|finding| Reviewer::named(&finding.statement.reviewer.to_string()));
+    let raiser =
+        finding.as_ref().and_then(|finding| Reviewer::named(&finding.details.reviewer.to_string()));
     let reviewer = args.reviewer.or(raiser.filter(|raiser| raiser.adapter().is_installed()));
 
     let ledger = store.read()?;
@@ -97,8 +96,8 @@ fn attachment(path: &Path) -> Result<Attachment> {
     Ok(Attachment { path, text: text::printable(&text) })
 }
 
-fn finding(repo: &Repo, store: &Store, id: FindingId) -> Result<ShownFinding> {
-    let (ledger, _) = status::present(repo, store)?;
+fn finding(repo: &Repo, store: &LedgerStore, id: FindingId) -> Result<ShownFinding> {
+    let (ledger, _) = status::current(repo, store)?;
     ledger.findings.iter().find(|finding| finding.id == id).map(ShownFinding::from).ok_or_else(
         || {
             refuse(

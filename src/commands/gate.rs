@@ -17,8 +17,8 @@ use crate::gate::{self, receipts};
 use crate::git::Repo;
 use crate::hooks::survey::blind_spot;
 use crate::hooks::{HookEvent, marks};
-use crate::ledger::gated::Gated;
-use crate::ledger::store::Store;
+use crate::ledger::checked_change::CheckedChange;
+use crate::ledger::store::LedgerStore;
 use crate::report::formats::code_quality;
 use crate::sys::process_tree;
 
@@ -72,7 +72,7 @@ pub fn gate(args: &GateArgs) -> Result<Exit> {
         let address = args.remote.get(1).cloned().or_else(|| variable("PRE_COMMIT_REMOTE_URL"));
         return pre_push(&repo, address.as_deref(), args.format);
     }
-    let store = Store::of(&repo)?;
+    let store = LedgerStore::of(&repo)?;
     // Git sets this for its commit hooks.
     let index = variable("GIT_INDEX_FILE");
     let is_hook = index.is_some();
@@ -156,10 +156,10 @@ fn show(result: &GateResult, subject: &str, next: &str, format: GateFormat) -> R
 }
 
 /// `pre-commit run --from-ref FROM --to-ref TO`, which stages nothing.
-fn in_range(repo: &Repo, store: &Store, from: &str, to: &str) -> Result<GateResult> {
+fn in_range(repo: &Repo, store: &LedgerStore, from: &str, to: &str) -> Result<GateResult> {
     let (from, tip) = (repo.named_commit(from)?, repo.named_commit(to)?);
     let base = repo.merge_base(&from, &tip)?.unwrap_or(from);
-    gate::check(store, &Gated::pushed(repo, &base, &tip)?)
+    gate::check(store, &CheckedChange::pushed(repo, &base, &tip)?)
 }
 
 fn pre_push(repo: &Repo, address: Option<&str>, format: GateFormat) -> Result<Exit> {

@@ -7,7 +7,7 @@ use clap_mangen::Man;
 use crate::base::error::Result;
 use crate::cli::exit::Exit;
 use crate::cli::output;
-use crate::finding::{answer, launcher_verdict};
+use crate::finding::{launcher_verdict, verdict};
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Schema {
@@ -31,7 +31,7 @@ pub enum Schema {
 
 pub fn schema(schema: Schema) -> Result<Exit> {
     output::print(match schema {
-        Schema::Answer => answer::SCHEMA,
+        Schema::Answer => verdict::SCHEMA,
         Schema::Verdict => launcher_verdict::SCHEMA,
         Schema::Report => include_str!("../../schemas/report.json"),
         Schema::Review => include_str!("../../schemas/review.json"),

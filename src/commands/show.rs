@@ -17,10 +17,10 @@ use crate::finding::reproduction::{Outcome, Ran, Replay};
 use crate::finding::{Finding, FindingId};
 use crate::git::Repo;
 use crate::git::target::Selection;
-use crate::ledger::Run;
-use crate::ledger::store::Store;
+use crate::ledger::StoredReview;
+use crate::ledger::store::LedgerStore;
 use crate::report::formats::one_finding::WholeFinding;
-use crate::review::guarded::Guarded;
+use crate::review::deny_filter::DenyFilter;
 use crate::review::replay::Replayer;
 use crate::review::status;
 use crate::reviewer::project::Project;
@@ -77,10 +77,10 @@ pub fn show(args: &ShowArgs) -> Result<Exit> {
 
 pub fn whole_findings(
     repo: &Repo,
-    store: &Store,
+    store: &LedgerStore,
     ranges: &[RangeInclusive<FindingId>],
 ) -> Result<Vec<WholeFinding>> {
-    let (ledger, now) = status::present(repo, store)?;
+    let (ledger, now) = status::current(repo, store)?;
     let mut findings = ledger.findings;
     // A finding of another change, as `log` names them, is known by its number.
     let highest = ledger.counters.finding;
@@ -102,11 +102,13 @@ pub fn whole_findings(
         let text = blob_of(finding).and_then(|blob| texts.get(blob));
         // The whole file is masked before it is cut: a few lines of a private key would not give it away.
         let text = text.zip(finding.path()).map(|(text, path)| {
-            let files = ledger.run.iter().flat_map(Run::files).filter(|file| file.path == *path);
+            let files =
+                ledger.run.iter().flat_map(StoredReview::files).filter(|file| file.path == *path);
             let names = files.filter_map(|file| file.renamed_from.as_ref()).chain([path]);
             own_secrets::mask().file_with_names(names, &binary::legible_text(text)).into_owned()
         });
-        let is_edited = now.on_disk.get(&finding.number).is_some_and(|spot| spot.is_edited);
+        let is_edited =
+            now.on_disk.get(&finding.number).is_some_and(|current_lines| current_lines.is_edited);
         WholeFinding::new(finding, text.as_deref(), is_edited)
     };
     Ok(findings.iter().map(whole).collect())
@@ -115,7 +117,7 @@ pub fn whole_findings(
 /// Replays each finding's reproduction on what `review --worktree` would take. Nothing is stored.
 pub fn replay(repo: &Repo, findings: &mut [WholeFinding]) -> Result<Vec<(String, Ran)>> {
     let with_script = findings.iter_mut().filter_map(|WholeFinding { finding, .. }| {
-        Some((&finding.id, finding.statement.reproduction.as_mut()?))
+        Some((&finding.id, finding.details.reproduction.as_mut()?))
     });
     let with_script = Vec::from_iter(with_script);
     if with_script.is_empty() {
@@ -128,8 +130,8 @@ pub fn replay(repo: &Repo, findings: &mut [WholeFinding]) -> Result<Vec<(String,
     let Target { base, tree, .. } = repo.target(&Selection::Worktree, Paths::default())?;
     let options = Settings::load(repo, &base, &tree)?.fill(Options::default(), None);
     let project = Project::at(repo, &base)?.in_checkout(repo, Some(&tree))?;
-    let guarded = Guarded::new(None, &project);
-    let mut replayer = Replayer::new(repo, [&base, &tree], &guarded, &options);
+    let deny_filter = DenyFilter::new(None, &project);
+    let mut replayer = Replayer::new(repo, [&base, &tree], &deny_filter, &options);
     let mut results = Vec::new();
     for (id, reproduction) in with_script {
         let ran = replayer.run(&reproduction.script)?;
@@ -141,7 +143,7 @@ pub fn replay(repo: &Repo, findings: &mut [WholeFinding]) -> Result<Vec<(String,
 
 /// The blob to which the finding's lines belong. For a deleted file, that is the base's.
 fn blob_of(finding: &Finding) -> Option<&Oid> {
-    let mut files = finding.sightings.iter().flat_map(|seen| &seen.files);
+    let mut files = finding.occurrences.iter().flat_map(|seen| &seen.files);
     let deleted = files.find(|file| Some(&file.path) == finding.path() && file.new.is_none());
     finding.stated_in.as_ref().or_else(|| Some(&deleted?.old.as_ref()?.id))
 }

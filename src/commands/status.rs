@@ -11,7 +11,7 @@ use crate::cli::output::{self, print_report, report_format};
 use crate::cli::run_options::seconds;
 use crate::config::settings::Format;
 use crate::git::Repo;
-use crate::ledger::store::Store;
+use crate::ledger::store::LedgerStore;
 use crate::review::status;
 
 /// Time for every reviewer to be given TERM, and then KILL.
@@ -32,7 +32,7 @@ pub struct StatusArgs {
 
 pub fn status(args: &StatusArgs) -> Result<Exit> {
     let repo = Repo::current()?;
-    let store = Store::of(&repo)?;
+    let store = LedgerStore::of(&repo)?;
     if args.wait {
         store.wait(Duration::from_secs(args.timeout));
     }
@@ -42,7 +42,7 @@ pub fn status(args: &StatusArgs) -> Result<Exit> {
 
 pub fn cancel() -> Result<Exit> {
     let repo = Repo::current()?;
-    let store = Store::of(&repo)?;
+    let store = LedgerStore::of(&repo)?;
     let Some(pid) = store.runner() else {
         output::print("No review is running on this branch.\n")?;
         return Ok(Exit::Done);

@@ -16,7 +16,7 @@ use super::guidance::{Criterion, criteria_section};
 use crate::base::error::{Context, Failure, Result, refuse};
 use crate::base::path::{self, RepoPath};
 use crate::change::Oid;
-use crate::change::deny_rules::ReadRule;
+use crate::change::deny_rules::DenyRule;
 use crate::git::Repo;
 use crate::reviewer::registry::Reviewer;
 use crate::sys::{files, own_secrets};
@@ -211,7 +211,7 @@ impl Search<'_> {
         &mut self,
         file: &Path,
         content: Result<Vec<u8>>,
-        rule: Option<&ReadRule>,
+        rule: Option<&DenyRule>,
     ) -> Result<()> {
         let name = file.parent().and_then(Path::file_name).unwrap_or_default();
         let name = name.to_string_lossy().into_owned();
@@ -222,7 +222,7 @@ impl Search<'_> {
             Ok(markdown) => {
                 let criteria = criteria_section(&own_secrets::mask().text(&markdown), is_named);
                 match (criteria, rule) {
-                    (Some(_), Some(ReadRule { source, .. })) => {
+                    (Some(_), Some(DenyRule { source, .. })) => {
                         self.problems.push(format!("{source} denies the skill {name}"));
                     }
                     (Some(text), None) => self.found.push(Criterion { name, text }),

@@ -5,19 +5,19 @@ use std::path::Path;
 use crate::base::error::Result;
 use crate::base::path::RepoPath;
 use crate::change::Oid;
-use crate::change::deny_rules::{ReadRule, ReadRules};
+use crate::change::deny_rules::{DenyRule, DenyRules};
 use crate::git::Repo;
 
 /// The deny rules, with the checkout that they were written for. What they cover is quoted to no reviewer.
 #[derive(Clone, Copy)]
 pub struct DeniedPlaces<'a> {
-    pub rules: &'a ReadRules,
+    pub rules: &'a DenyRules,
     pub root: &'a Path,
 }
 
 impl<'a> DeniedPlaces<'a> {
     /// The rule that covers a file on disk, under its own name or that of the file that it links to.
-    pub fn on_disk(self, repo: &Repo, file: &Path) -> Option<&'a ReadRule> {
+    pub fn on_disk(self, repo: &Repo, file: &Path) -> Option<&'a DenyRule> {
         let mut names = [Some(file.to_owned()), file.canonicalize().ok()].into_iter().flatten();
         names.find_map(|name| {
             self.rules.denial(&self.root.join(name.strip_prefix(&repo.root).unwrap_or(&name)))
@@ -30,7 +30,7 @@ impl<'a> DeniedPlaces<'a> {
         repo: &Repo,
         base: &Oid,
         link: &RepoPath,
-    ) -> Result<Option<&'a ReadRule>> {
+    ) -> Result<Option<&'a DenyRule>> {
         if !self.rules.denies_anything() {
             return Ok(None);
         }
@@ -38,7 +38,7 @@ impl<'a> DeniedPlaces<'a> {
         Ok(targets.iter().chain([link]).find_map(|path| self.of_file(path)))
     }
 
-    pub(super) fn of_file(self, path: &RepoPath) -> Option<&'a ReadRule> {
+    pub(super) fn of_file(self, path: &RepoPath) -> Option<&'a DenyRule> {
         self.rules.of_file(self.root, path)
     }
 }

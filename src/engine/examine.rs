@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::excerpt::{self, Excerpt};
 use super::grounding::Grounder;
 use super::proof::{Evidence, Examined, Proven, Unproven, Unusable};
+use super::reviewer_files::ReviewerFiles;
 use super::roster::{Choice, Notice, Roster};
-use super::site::Site;
 use crate::base::error::{Failure, FailureKind, Result, Scope};
 use crate::base::path::RepoPath;
 use crate::change::exclusions::SETTINGS_FILE;
@@ -18,14 +18,14 @@ use crate::change::shown::ShownFile;
 use crate::change::{Oid, Omission};
 use crate::finding::reproduction;
 use crate::git::Repo;
-use crate::ledger::{PartsRead, Reading};
+use crate::ledger::{FileStatus, PartsRead};
 use crate::reviewer::call::Role;
+use crate::reviewer::constraints::CliConstraints;
 use crate::reviewer::registry::Reviewer;
 use crate::reviewer::spending::Spending;
 use crate::reviewer::stream::Usage;
 use crate::reviewer::stream::judge::{self, Turn};
-use crate::reviewer::terms::Terms;
-use crate::reviewer::tools::served::Versions;
+use crate::reviewer::tools::tool_files::Versions;
 use crate::run::capture::Finished;
 use crate::run::job::{Job, Outcome, Workdir};
 use crate::run::scratch::record::Protection;
@@ -76,7 +76,7 @@ pub enum Step<'a> {
 /// Examines the files of one change. Calls may run in parallel.
 pub struct Engine<'a> {
     repo: &'a Repo,
-    site: &'a Site,
+    reviewer_files: &'a ReviewerFiles,
     roster: &'a Roster,
     base: &'a Oid,
     /// Where the files had their former names. It is `base`, unless we have made that one up.
@@ -91,13 +91,22 @@ impl<'a> Engine<'a> {
     /// `files` are the change from `base` to the site's content.
     pub fn new(
         repo: &'a Repo,
-        site: &'a Site,
+        reviewer_files: &'a ReviewerFiles,
         roster: &'a Roster,
         [base, real_base]: [&'a Oid; 2],
         files: &'a [ShownFile],
     ) -> Self {
-        let grounder = Grounder::new(repo, site.tree(), files, site.root());
-        Self { repo, site, roster, base, real_base, files, grounder, renames: OnceLock::new() }
+        let grounder = Grounder::new(repo, reviewer_files.tree(), files, reviewer_files.root());
+        Self {
+            repo,
+            reviewer_files,
+            roster,
+            base,
+            real_base,
+            files,
+            grounder,
+            renames: OnceLock::new(),
+        }
     }
 
     /// Puts the task and the excerpts to the first reviewer that can run. A failure says nothing
@@ -143,9 +152,9 @@ impl<'a> Engine<'a> {
     /// Runs the reviewer. If it turns out not to take our tools, it runs again with its own.
     fn run(&self, task: &impl Task, choice: &Choice, excerpts: &[Excerpt]) -> Result<Finished> {
         choice.reviewer.check_version()?;
-        let terms = choice.reviewer.terms(&choice.project)?;
-        self.check_rules(choice, &terms)?;
-        match self.run_once(task, choice, &terms, excerpts) {
+        let constraints = choice.reviewer.constraints(&choice.project)?;
+        self.check_rules(choice, &constraints)?;
+        match self.run_once(task, choice, &constraints, excerpts) {
             Err(failure) if failure.kind == FailureKind::ToolsDropped => {
                 fall_back(task, choice, &failure.reason);
                 if !task.may_repeat() {
@@ -153,7 +162,7 @@ impl<'a> Engine<'a> {
                         Failure::new(FailureKind::Policy, failure.reason).with_scope(Scope::Call)
                     );
                 }
-                self.run_once(task, choice, &terms, excerpts)
+                self.run_once(task, choice, &constraints, excerpts)
             }
             result => result,
         }
@@ -165,20 +174,22 @@ impl<'a> Engine<'a> {
         &self,
         task: &impl Task,
         choice: &Choice,
-        terms: &Terms,
+        constraints: &CliConstraints,
     ) -> Result<(Workdir, Access)> {
         let can_run = || choice.options.run_setup().is_ok();
         if !choice.reviewer.is_cli() {
             return Ok((Workdir::Empty, Access::OurToolsWithVerdict { can_run: can_run() }));
         }
-        if self.site.is_in_place() || terms.has_shell && !choice.options.allow_commands.is_empty() {
-            if !self.site.is_in_place() {
-                terms.check_temp_dir()?;
+        if self.reviewer_files.is_in_place()
+            || constraints.has_shell && !choice.options.allow_commands.is_empty()
+        {
+            if !self.reviewer_files.is_in_place() {
+                constraints.check_temp_dir()?;
             }
-            let access = if terms.has_shell { Access::Shell } else { Access::Files };
-            return Ok((self.site.checkout(self.repo)?, access));
+            let access = if constraints.has_shell { Access::Shell } else { Access::Files };
+            return Ok((self.reviewer_files.checkout(self.repo)?, access));
         }
-        if let Some(policy) = &terms.bars_our_tools {
+        if let Some(policy) = &constraints.bars_our_tools {
             fall_back(task, choice, policy);
         }
         Ok(match choice.drops_our_tools() {
@@ -193,11 +204,12 @@ impl<'a> Engine<'a> {
         &self,
         task: &impl Task,
         choice: &Choice,
-        terms: &Terms,
+        constraints: &CliConstraints,
         excerpts: &[Excerpt],
     ) -> Result<Finished> {
-        let (workdir, access) = self.workdir(task, choice, terms)?;
-        let (repo, tree, base) = (self.repo.clone(), self.site.tree().clone(), self.base.clone());
+        let (workdir, access) = self.workdir(task, choice, constraints)?;
+        let (repo, tree, base) =
+            (self.repo.clone(), self.reviewer_files.tree().clone(), self.base.clone());
         let renames = self.renames.get_or_init(|| repo.renames(self.real_base, &tree)).clone()?;
         let schema = reproduction::schema_for(task.schema(), access.can_run())?;
         let job = Job {
@@ -207,33 +219,34 @@ impl<'a> Engine<'a> {
             ..choice.job(Role::review(&schema, task.rulings_wanted())?, workdir)?
         };
         if let (Workdir::ServedFiles, Some(why)) = (&job.workdir, choice.drops_our_tools()) {
-            terms.check_folder(&job.sandbox, why)?;
+            constraints.check_folder(&job.sandbox, why)?;
         }
-        terms.check(&job.sandbox, job.sandbox.confinement(job.options.uses_landlock()))?;
+        constraints.check(&job.sandbox, job.sandbox.confinement(job.options.uses_landlock()))?;
         let instructions = task.instructions(choice.reviewer, &access)?;
         let prompt = excerpt::with_diff(&instructions, Timestamp::now(), self.files, excerpts);
         task.show(Step::Started(choice.reviewer));
-        let Outcome { usage, finished } = job.run(&prompt, &self.site.temporary_roots(), |call| {
-            task.show(Step::Calling(&self.site.root().strip(call)));
-        });
+        let Outcome { usage, finished } =
+            job.run(&prompt, &self.reviewer_files.temporary_roots(), |call| {
+                task.show(Step::Calling(&self.reviewer_files.root().strip(call)));
+            });
         task.after_call(&spending(choice, usage, finished.as_ref().ok().map(|own| &own.turn)))?;
         let touched = match &finished {
             Ok(finished) => finished.record.protection.changed_files.as_deref(),
             Err(failure) if failure.is_cancelled() => return finished,
             Err(_) => None,
         };
-        self.site.check_unchanged(touched.unwrap_or_default())?;
+        self.reviewer_files.check_unchanged(touched.unwrap_or_default())?;
         finished
     }
 
     /// Fails if a file that may be shown is one that the reviewer's own rules deny.
-    fn check_rules(&self, choice: &Choice, terms: &Terms) -> Result<()> {
+    fn check_rules(&self, choice: &Choice, constraints: &CliConstraints) -> Result<()> {
         for file in self.files {
-            if let Some(rule) = file.denial(&terms.rules, &choice.project.root) {
+            if let Some(rule) = file.denial(&constraints.rules, &choice.project.root) {
                 let reviewer = choice.reviewer;
                 let reason =
                     format!("{} keeps {reviewer} from reading {}", rule.source, file.path());
-                let hint = match terms.rules.denial(&choice.project.root) {
+                let hint = match constraints.rules.denial(&choice.project.root) {
                     Some(_) => "the rule covers the whole project: use another reviewer".to_owned(),
                     None => format!(
                         "the rule holds for every reviewer: `exclude` the file in the base's {SETTINGS_FILE}, or change the rule"
@@ -274,7 +287,7 @@ impl<'a> Engine<'a> {
         let reviewer = choice.reviewer;
         let mut readings = Vec::new();
         for file in excerpts.iter().map(|excerpt| &self.files[excerpt.file]) {
-            readings.push((file.change.clone(), skip_of(file).unwrap_or(Reading::Unread)));
+            readings.push((file.change.clone(), skip_of(file).unwrap_or(FileStatus::Unread)));
         }
         Evidence {
             reviewer,
@@ -319,16 +332,16 @@ impl<'a> Engine<'a> {
         };
         for (excerpt, (change, reading)) in excerpts.iter().zip(&mut evidence.readings) {
             let file = &self.files[excerpt.file];
-            let outcome = skip_of(file).unwrap_or(Reading::Read);
+            let outcome = skip_of(file).unwrap_or(FileStatus::Read);
             // Edits complete the reading of the reviewer that had the earlier version, and of no other.
             let lacks_start = excerpt
                 .edits
                 .as_ref()
                 .is_some_and(|edits| edits.earlier.reviewer != choice.reviewer.id());
             if evidence.unproven.is_some() || file.is_unreadable() || lacks_start {
-                *reading = Reading::Unread;
+                *reading = FileStatus::Unread;
             } else if !excerpt.is_whole(self.files) {
-                *reading = Reading::Unread;
+                *reading = FileStatus::Unread;
                 let part = PartsRead::new(file.shown_text(), excerpt.span.clone(), outcome);
                 evidence.part = Some((change.clone(), part));
             } else {
@@ -380,10 +393,10 @@ fn no_transcript(choice: &Choice, finished: &Finished) -> Failure {
     Failure::new(FailureKind::Policy, reason).with_hint(hint)
 }
 
-fn skip_of(file: &ShownFile) -> Option<Reading> {
+fn skip_of(file: &ShownFile) -> Option<FileStatus> {
     match file.omitted {
         None | Some(Omission::TooLarge | Omission::Denied) => None,
-        Some(why) => Some(Reading::Skipped(why.to_string())),
+        Some(why) => Some(FileStatus::Skipped(why.to_string())),
     }
 }
 

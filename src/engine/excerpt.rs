@@ -10,7 +10,7 @@ use crate::change::FileDiff;
 use crate::change::prompt::{BEGIN, today};
 use crate::change::sections::{LEAST_PART_BYTES, parts};
 use crate::change::shown::{ShownFile, patch};
-use crate::ledger::Review;
+use crate::ledger::StoredVerdict;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Excerpt {
@@ -130,7 +130,7 @@ const ONLY_EDITS: &str = "only the edits since this file was last reviewed";
 #[derive(Debug, PartialEq)]
 pub struct Edits {
     /// The review that has read that version.
-    pub earlier: Review,
+    pub earlier: StoredVerdict,
     pub text: String,
     /// How many lines it adds or removes.
     pub changed_lines: usize,
@@ -138,7 +138,7 @@ pub struct Edits {
 
 impl Edits {
     /// `remarks` are as for `ShownFile::new`.
-    pub fn new(earlier: Review, diff: &FileDiff, mut remarks: Vec<String>) -> Self {
+    pub fn new(earlier: StoredVerdict, diff: &FileDiff, mut remarks: Vec<String>) -> Self {
         remarks.insert(0, ONLY_EDITS.to_owned());
         let text = patch::as_text(diff, vec![remarks.join("; ")]);
         Self { earlier, text, changed_lines: patch::changed_lines(&diff.patch) }

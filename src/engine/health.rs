@@ -1,9 +1,9 @@
 //! What can be known of a reviewer without calling its model.
 
 use crate::base::error::{Failure, FailureKind, Result};
+use crate::reviewer::constraints::{Account, CliConstraints, Sandbox};
 use crate::reviewer::project::Project;
 use crate::reviewer::registry::Reviewer;
-use crate::reviewer::terms::{Account, Sandbox, Terms};
 use crate::run::options::Options;
 use crate::sandbox::confinement::Confinement;
 
@@ -29,17 +29,19 @@ impl Health {
         let adapter = reviewer.adapter();
         let version = adapter.version()?;
         let sandbox = adapter.sandbox()?;
-        let (terms, in_review) = (reviewer.terms(project), reviewer.sandbox_with_our_tools()?);
-        let barred = terms.as_ref().ok().and_then(|terms| terms.bars_our_tools.clone());
+        let (constraints, in_review) =
+            (reviewer.constraints(project), reviewer.sandbox_with_our_tools()?);
+        let barred =
+            constraints.as_ref().ok().and_then(|constraints| constraints.bars_our_tools.clone());
         let in_review = if barred.is_some() { &sandbox } else { &in_review };
         let confinement = in_review.confinement(options.uses_landlock());
-        let check = |terms: &Terms| {
+        let check = |constraints: &CliConstraints| {
             reviewer.accept_version(&version)?;
-            barred.iter().try_for_each(|why| terms.check_folder(in_review, why))?;
-            terms.check(in_review, confinement)
+            barred.iter().try_for_each(|why| constraints.check_folder(in_review, why))?;
+            constraints.check(in_review, confinement)
         };
-        let (mut overrides, account) = match terms {
-            Ok(terms) => (check(&terms), terms.account),
+        let (mut overrides, account) = match constraints {
+            Ok(constraints) => (check(&constraints), constraints.account),
             Err(failure) => (Err(failure), Account::default()),
         };
         if let Some(name) = &account.missing_key {

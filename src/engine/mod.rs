@@ -1,6 +1,6 @@
 //! The one place that keeps the promise: a reviewer that could not write read this exact change.
 //!
-//! A command brings a [`Site`] with the content, a [`Roster`] of reviewers and a [`Task`].
+//! A command brings a [`ReviewerFiles`] with the content, a [`Roster`] of reviewers and a [`Task`].
 //! [`Engine::examine`] runs the task, and is the only source of a [`Proven`] answer.
 
 pub mod examine;
@@ -8,5 +8,5 @@ pub mod excerpt;
 pub mod grounding;
 pub mod health;
 pub mod proof;
+pub mod reviewer_files;
 pub mod roster;
-pub mod site;

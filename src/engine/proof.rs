@@ -3,7 +3,7 @@
 use crate::base::error::{Failure, FailureKind, Result};
 use crate::base::path::RepoPath;
 use crate::change::FileChange;
-use crate::ledger::{PartsRead, Reading};
+use crate::ledger::{FileStatus, PartsRead};
 use crate::reviewer::registry::Reviewer;
 use crate::sandbox::confinement::Confinement;
 
@@ -42,7 +42,7 @@ pub struct Evidence {
     pub unenforced: Vec<String>,
     pub warnings: Vec<String>,
     /// One for each file of the call.
-    pub readings: Vec<(FileChange, Reading)>,
+    pub readings: Vec<(FileChange, FileStatus)>,
     /// What the call had of a file that is split over several. That file's reading is `Unread`.
     pub part: Option<(FileChange, PartsRead)>,
     /// If set, every reading is `Unread` and no ruling counts. The findings have been paid for, and are kept.
@@ -107,7 +107,7 @@ impl<A> Proven<A> {
 
 impl Evidence {
     /// The files with this reading.
-    pub fn files(&self, wanted: &Reading) -> Vec<&RepoPath> {
+    pub fn files(&self, wanted: &FileStatus) -> Vec<&RepoPath> {
         let matching = self.readings.iter().filter(|(_, reading)| reading == wanted);
         matching.map(|(file, _)| &file.path).collect()
     }

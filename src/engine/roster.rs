@@ -7,12 +7,12 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::base::error::{Failure, Result, Scope};
+use crate::reviewer::backoff::Backoff;
 use crate::reviewer::call::Role;
 use crate::reviewer::caller;
-use crate::reviewer::patience::Patience;
+use crate::reviewer::constraints::Sandbox;
 use crate::reviewer::project::Project;
 use crate::reviewer::registry::Reviewer;
-use crate::reviewer::terms::Sandbox;
 use crate::run::job::{Job, Workdir};
 use crate::run::options::Options;
 use crate::sys::interrupt;
@@ -188,7 +188,7 @@ impl Roster {
         may_repeat: &dyn Fn() -> bool,
         mut attempt: impl FnMut(&Choice) -> Result<T>,
     ) -> Result<Option<T>> {
-        let mut patience = Patience::default();
+        let mut backoff = Backoff::default();
         loop {
             if interrupt::is_requested() {
                 return Err(Failure::cancelled());
@@ -205,7 +205,7 @@ impl Roster {
                 Ok(result) => return Ok(Some(result)),
                 Err(failure) => failure,
             };
-            if let Some(pause) = patience.pause_after(&failure)
+            if let Some(pause) = backoff.pause_after(&failure)
                 && !choice.reviewer.adapter().waits_for_provider()
                 && self.is_in_use(&choice)
                 && may_repeat()

@@ -1,11 +1,11 @@
 //! A finding's fix: what the user has edited since it was seen, and what is noted when a reviewer rules
 //! it fixed.
 
-use super::content::{Content, EditedFile};
 use super::edit::{Edit, Sides};
 use super::file_edits::FileEdits;
-use super::work::Work;
-use super::{Finding, Fix, Sighting};
+use super::line_of_work::LineOfWork;
+use super::loaded_change::{EditedFile, ReviewedChange};
+use super::{Finding, FindingOccurrence, Fix};
 use crate::base::path::RepoPath;
 use crate::change::{FileChange, FileState};
 
@@ -16,7 +16,11 @@ const MOST_FILES: usize = 50;
 impl Finding {
     /// The files that the user has edited since this sighting. If the base has the fault, only this change
     /// can claim to fix it, so they are the files of the change.
-    fn edits_since<'c>(&self, seen: &Sighting, content: &'c Content) -> &'c [EditedFile] {
+    fn edits_since<'c>(
+        &self,
+        seen: &FindingOccurrence,
+        content: &'c ReviewedChange,
+    ) -> &'c [EditedFile] {
         match self.is_in_base {
             true if seen.tree == content.tree => &[],
             true => &content.own_edits,
@@ -26,9 +30,9 @@ impl Finding {
 
     /// What the user has edited since the finding was last seen. Nothing, if it was ever seen in just
     /// this content.
-    pub fn edits<'c>(&self, content: &'c Content) -> &'c [EditedFile] {
+    pub fn edits<'c>(&self, content: &'c ReviewedChange) -> &'c [EditedFile] {
         let mut latest: &[EditedFile] = &[];
-        for seen in &self.sightings {
+        for seen in &self.occurrences {
             latest = self.edits_since(seen, content);
             if latest.is_empty() {
                 break;
@@ -39,29 +43,29 @@ impl Finding {
 
     /// Its own file as it was last seen, if no change of the user's has it and it differs all the same.
     /// The base may have repaired a caller, for instance.
-    fn own_file_before_rebase(&self, content: &Content) -> Option<&FileState> {
-        let present = &content.present;
-        let seen = || self.sightings.iter().filter_map(|seen| seen.own.as_ref());
-        let is_seen = seen().any(|own| present.state(&own.path) == *own);
+    fn own_file_before_rebase(&self, content: &ReviewedChange) -> Option<&FileState> {
+        let loaded = &content.loaded;
+        let seen = || self.occurrences.iter().filter_map(|seen| seen.own.as_ref());
+        let is_seen = seen().any(|own| loaded.state(&own.path) == *own);
         seen()
             .next_back()
-            .filter(|own| !is_seen && !self.is_in_base && !present.is_changed(&own.path))
+            .filter(|own| !is_seen && !self.is_in_base && !loaded.is_changed(&own.path))
     }
 
     /// Whether it is the finding's file now, or was when the finding was last seen.
     fn is_own_file(&self, path: &RepoPath) -> bool {
-        let last = self.sightings.last().and_then(|seen| seen.own.as_ref());
+        let last = self.occurrences.last().and_then(|seen| seen.own.as_ref());
         self.path() == Some(path) || last.is_some_and(|own| own.path == *path)
     }
 
-    pub fn own_file_changed(&self, content: &Content) -> bool {
+    pub fn own_file_changed(&self, content: &ReviewedChange) -> bool {
         self.own_file_before_rebase(content).is_some()
             || self.edits(content).iter().any(|file| self.is_own_file(&file.path))
     }
 
     /// Whether a ruling on `content` could close it. The same bytes never can: a model that misses a
     /// bug the second time has not repaired it.
-    pub fn may_be_fixed_in(&self, content: &Content) -> bool {
+    pub fn may_be_fixed_in(&self, content: &ReviewedChange) -> bool {
         if self.is_on_secret() {
             return false;
         }
@@ -74,24 +78,25 @@ impl Finding {
     }
 
     /// Whether a file of one of its places has been edited since it was last seen.
-    pub fn is_edited_at_its_places(&self, content: &Content) -> bool {
-        let own = self.statement.files();
+    pub fn is_edited_at_its_places(&self, content: &ReviewedChange) -> bool {
+        let own = self.details.files();
         self.own_file_changed(content)
             || self.edits(content).iter().any(|file| own.contains(&file.path))
     }
 
     /// Whether its fix, if `content` holds one, is an edit of its own files and no more.
-    pub fn is_fixed_in_own_files(&self, content: &Content) -> bool {
+    pub fn is_fixed_in_own_files(&self, content: &ReviewedChange) -> bool {
         !self.marked_fixed
             && self.is_edited_at_its_places(content)
-            && self.path().is_some_and(|path| content.present.is_changed(path))
+            && self.path().is_some_and(|path| content.loaded.is_changed(path))
     }
 
     /// Notes that a reviewer has ruled it fixed in `content`, of which these files are `reviewed`.
-    pub fn close(&mut self, content: &Content, reviewed: &[FileChange]) {
-        let here = &content.present.surroundings;
+    pub fn close(&mut self, content: &ReviewedChange, reviewed: &[FileChange]) {
+        let here = &content.loaded.git_context;
         let edits = self.edits_of_fix(content);
-        let fix = Fix { edits, work: here.work.clone(), content: self.sighting(content, reviewed) };
+        let fix =
+            Fix { edits, work: here.work.clone(), content: self.occurrence(content, reviewed) };
         self.fixes.push(fix);
         // Another branch that has a reviewed commit has yet to get the fix.
         for work in &mut self.open_in {
@@ -99,29 +104,29 @@ impl Finding {
                 *work = work.commit_alone();
             }
         }
-        self.open_in.retain(|work| *work != Work::default());
+        self.open_in.retain(|work| *work != LineOfWork::default());
         (self.is_fixed, self.marked_fixed) = (true, false);
     }
 
     /// Rule 3: the edits of its own files since each sighting, since the fix of one place that drew `holds`
     /// is still half of the whole. If the latest edits lie elsewhere, or the user says that the fix does,
     /// all of those belong to it too.
-    fn edits_of_fix(&self, content: &Content) -> Vec<Edit> {
-        let present = &content.present;
+    fn edits_of_fix(&self, content: &ReviewedChange) -> Vec<Edit> {
+        let loaded = &content.loaded;
         let is_elsewhere = self.marked_fixed || !self.is_edited_at_its_places(content);
         let line = self.lines_in(content).map(|(first, _)| first);
         let (mut all, mut of_user) = (Vec::new(), Vec::new());
-        for (age, seen) in self.sightings.iter().rev().enumerate() {
-            let has_landed = seen.has_landed(present);
+        for (age, seen) in self.occurrences.iter().rev().enumerate() {
+            let has_landed = seen.has_landed(loaded);
             for (file, path) in self.files_of_fix(seen, content, is_elsewhere && age == 0) {
-                let [base, now] = present.file(path);
-                let then = present.text(&file.path, file.then.as_ref());
+                let [base, now] = loaded.file(path);
+                let then = loaded.text(&file.path, file.then.as_ref());
                 let line = line.filter(|_| self.path() == Some(path));
                 let edits = match then.is_opaque() && !now.is_opaque() {
                     true => edits_since_pruned(seen, &file.path, [base, now], line),
                     false => Fix::edits_in([then, now], line),
                 };
-                let rebase = [present.text(&file.path, file.base_then.as_ref()), base];
+                let rebase = [loaded.text(&file.path, file.base_then.as_ref()), base];
                 for edit in edits {
                     if has_landed || !edit.is_made(rebase) {
                         of_user.push(edit.clone());
@@ -131,8 +136,8 @@ impl Finding {
             }
         }
         if let Some(FileState { path, version }) = self.own_file_before_rebase(content) {
-            let [_, now] = present.file(path);
-            all.extend(Fix::edits_in([present.text(path, version.as_ref()), now], line));
+            let [_, now] = loaded.file(path);
+            all.extend(Fix::edits_in([loaded.text(path, version.as_ref()), now], line));
         }
         // What a rebase has brought is the fix only if the user has edited nothing.
         let mut edits = Vec::new();
@@ -148,11 +153,11 @@ impl Finding {
     /// with. That is another if the finding's lines have moved to another file.
     fn files_of_fix<'c>(
         &'c self,
-        seen: &Sighting,
-        content: &'c Content,
+        seen: &FindingOccurrence,
+        content: &'c ReviewedChange,
         takes_all: bool,
     ) -> Vec<(&'c EditedFile, &'c RepoPath)> {
-        let (edited, own) = (self.edits_since(seen, content), self.statement.files());
+        let (edited, own) = (self.edits_since(seen, content), self.details.files());
         let was_own =
             |file: &&EditedFile| seen.own.as_ref().is_some_and(|own| own.path == file.path);
         let main = edited.iter().find(was_own).zip(self.path());
@@ -167,7 +172,7 @@ impl Finding {
 /// The fix in a file whose faulty version git has pruned. If edits of the sighting are gone, it is that.
 /// Otherwise all that the change does to the file counts.
 fn edits_since_pruned(
-    seen: &Sighting,
+    seen: &FindingOccurrence,
     path: &RepoPath,
     sides: Sides<'_>,
     line: Option<u32>,

@@ -5,19 +5,19 @@
 //! of its fix, or something of its work.
 
 use super::Finding;
-use super::content::Present;
 use super::edit::Edit;
 use super::file_edits::FileEdits;
 use super::lines::Line;
+use super::loaded_change::LoadedChange;
 use crate::base::path::RepoPath;
 use crate::base::secrets::Fingerprint;
 
 impl Finding {
     pub fn keys(&self) -> Vec<Line> {
         let fixes = self.fixes.iter().flat_map(|fix| &fix.edits);
-        let edits = self.sightings.iter().flat_map(|seen| &seen.edits).chain(fixes);
+        let edits = self.occurrences.iter().flat_map(|seen| &seen.edits).chain(fixes);
         let mut keys = Vec::from_iter(edits.flat_map(Edit::keys));
-        keys.extend(self.sightings.iter().flat_map(|seen| &seen.quoted));
+        keys.extend(self.occurrences.iter().flat_map(|seen| &seen.quoted));
         keys.extend(self.paths().map(path_key));
         keys.extend(self.marked_fixed.then(marked_key));
         keys.extend(self.secrets.iter().map(secret_key));
@@ -35,9 +35,9 @@ impl Finding {
     }
 }
 
-impl Present {
+impl LoadedChange {
     pub fn keys(&self) -> Vec<Line> {
-        let here = &self.surroundings;
+        let here = &self.git_context;
         let mut keys = here.keys();
         for sides @ [old, new] in self.changed_files() {
             keys.extend(FileEdits::new(sides).keys());
@@ -58,7 +58,7 @@ impl Present {
     /// has been amended or rebased since. A staged change needs none of them: it has the branch's commits in
     /// its base, unless they were reset to the base of their review, which `Work::keys` covers.
     pub fn keys_of_branchs_commits(&self) -> Vec<Line> {
-        let here = &self.surroundings;
+        let here = &self.git_context;
         let branches = here.branch_names().filter(|_| !here.commits.is_empty());
         branches.map(|branch| branch_key(branch, true)).collect()
     }

@@ -9,7 +9,7 @@ use crate::base::text;
 pub const SCHEMA: &str = include_str!("../../schemas/verdict.json");
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Verdict {
+pub struct LauncherVerdict {
     pub blocking: Vec<Remark>,
     pub non_blocking: Vec<Remark>,
     pub recorded_not_built: Vec<String>,
@@ -25,7 +25,7 @@ pub struct Remark {
     pub evidence: String,
 }
 
-impl Verdict {
+impl LauncherVerdict {
     /// Checks an answer against the schema. The error is the reason, in the words that callers of
     /// run-review.mts match on.
     pub fn from_answer(answer: Value) -> Result<Self, String> {
@@ -94,9 +94,9 @@ mod tests {
             ("recorded_not_built", json!([1]), "recorded_not_built is not an array"),
         ] {
             let mut answer = json!({"blocking": [], "non_blocking": [], "recorded_not_built": [], "summary": "s"});
-            assert!(Verdict::from_answer(answer.clone()).is_ok());
+            assert!(LauncherVerdict::from_answer(answer.clone()).is_ok());
             answer[key] = value;
-            let error = Verdict::from_answer(answer).unwrap_err();
+            let error = LauncherVerdict::from_answer(answer).unwrap_err();
             assert!(error.starts_with(&format!("not a verdict: {reason}")), "{error}");
         }
     }

@@ -1,22 +1,22 @@
 //! One finding over its life: raised, answered, ruled on.
 
-pub mod answer;
-pub mod content;
+pub mod details;
 mod edit;
 mod file_edits;
 mod fix;
+pub mod gate_settings;
 pub mod keys;
 pub mod launcher_verdict;
+pub mod line_of_work;
 pub mod lines;
+pub mod loaded_change;
+pub mod matching;
+pub mod occurrence;
 pub mod place;
-pub mod policy;
 pub mod repeat;
 pub mod reproduction;
-pub mod rule;
 mod secret;
-pub mod sighting;
-pub mod statement;
-pub mod work;
+pub mod verdict;
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -24,10 +24,10 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use self::details::FindingDetails;
 use self::edit::Edit;
+use self::line_of_work::LineOfWork;
 use self::lines::Line;
-use self::statement::Statement;
-use self::work::Work;
 use crate::base::path::RepoPath;
 use crate::base::reviewer_id::ReviewerId;
 use crate::base::secrets::Fingerprint;
@@ -88,7 +88,7 @@ pub enum Settlement {
 /// What a round did to a finding.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Development {
+pub enum RoundEffect {
     New,
     Repeated,
     Closed,
@@ -116,15 +116,15 @@ pub enum FindingEvent {
     Reopened,
 }
 
-impl From<&Decision> for FindingEvent {
-    fn from(decision: &Decision) -> Self {
+impl From<&UserAnswer> for FindingEvent {
+    fn from(decision: &UserAnswer) -> Self {
         match decision.clone() {
-            Decision::Fixed => Self::MarkedFixed,
-            Decision::Settle(Settlement::Rejected(why)) => Self::Rejected { why },
-            Decision::Settle(Settlement::Deferred(why)) => Self::Deferred { why },
-            Decision::Settle(Settlement::FollowUp(task)) => Self::FollowUp { task },
-            Decision::Answer(answer) => Self::Answered { answer },
-            Decision::Reopen => Self::Reopened,
+            UserAnswer::Fixed => Self::MarkedFixed,
+            UserAnswer::Settle(Settlement::Rejected(why)) => Self::Rejected { why },
+            UserAnswer::Settle(Settlement::Deferred(why)) => Self::Deferred { why },
+            UserAnswer::Settle(Settlement::FollowUp(task)) => Self::FollowUp { task },
+            UserAnswer::Answer(answer) => Self::Answered { answer },
+            UserAnswer::Reopen => Self::Reopened,
         }
     }
 }
@@ -137,7 +137,7 @@ pub struct Finding {
     /// Its id in a ledger of format 1, where each branch counted from F1.
     pub former_id: Option<FindingId>,
     #[serde(flatten)]
-    pub statement: Statement,
+    pub details: FindingDetails,
     /// The blob to which the statement's line belongs.
     pub stated_in: Option<Oid>,
     pub section: String,
@@ -157,10 +157,11 @@ pub struct Finding {
     pub repeated_as: Option<String>,
     /// From format 1: the words in which it came back as blocking after it had been deferred.
     pub escalation: Option<String>,
-    pub sightings: Vec<Sighting>,
+    #[serde(rename = "sightings")]
+    pub occurrences: Vec<FindingOccurrence>,
     pub fixes: Vec<Fix>,
     /// The work in which it has been open, and has not been ruled fixed since.
-    pub open_in: Vec<Work>,
+    pub open_in: Vec<LineOfWork>,
     /// The branches on which `--fresh` has discarded it.
     pub forgotten_on: Vec<String>,
     /// The discarded finding that it repeats. Branches that have that one do not need this too.
@@ -191,7 +192,7 @@ pub struct Finding {
     #[serde(skip)]
     pub is_fixed: bool,
     #[serde(skip)]
-    pub development: Option<Development>,
+    pub round_effect: Option<RoundEffect>,
     /// The change's base already has the fault, so it holds nothing up.
     #[serde(skip)]
     pub is_in_base: bool,
@@ -199,7 +200,7 @@ pub struct Finding {
 
 /// What the user says about a finding.
 #[derive(Clone, Debug)]
-pub enum Decision {
+pub enum UserAnswer {
     Fixed,
     Settle(Settlement),
     Answer(String),
@@ -210,7 +211,7 @@ impl Finding {
     /// An open finding that nobody has seen in any content yet.
     pub fn new(
         number: FindingId,
-        statement: Statement,
+        details: FindingDetails,
         section: &str,
         branch: &str,
         now: Timestamp,
@@ -218,7 +219,7 @@ impl Finding {
         Self {
             number,
             former_id: None,
-            statement,
+            details,
             stated_in: None,
             section: section.to_owned(),
             branch: branch.to_owned(),
@@ -229,7 +230,7 @@ impl Finding {
             marked_fixed: false,
             repeated_as: None,
             escalation: None,
-            sightings: Vec::new(),
+            occurrences: Vec::new(),
             fixes: Vec::new(),
             open_in: Vec::new(),
             forgotten_on: Vec::new(),
@@ -243,7 +244,7 @@ impl Finding {
             secrets: BTreeSet::new(),
             id: number,
             is_fixed: false,
-            development: None,
+            round_effect: None,
             is_in_base: false,
         }
     }
@@ -261,7 +262,7 @@ impl Finding {
     }
 
     pub fn path(&self) -> Option<&RepoPath> {
-        self.statement.path.as_ref()
+        self.details.path.as_ref()
     }
 
     pub fn status(&self) -> Status {
@@ -323,13 +324,13 @@ impl Finding {
     }
 
     fn is_unanswered_question(&self) -> bool {
-        self.is_open() && self.statement.is_question() && self.answer.is_none()
+        self.is_open() && self.details.is_question() && self.answer.is_none()
     }
 
     /// Whether `--fresh` discards it. A fixed one stays, so that undoing its fix still opens it. So does
     /// a rejected secret: a fresh look would find just the same.
     pub fn can_be_forgotten(&self) -> bool {
-        !self.is_on_secret() && (self.settlement.is_some() || !self.statement.is_blocking())
+        !self.is_on_secret() && (self.settlement.is_some() || !self.details.is_blocking())
     }
 
     pub fn is_forgotten_on(&self, branch: &str) -> bool {
@@ -337,53 +338,53 @@ impl Finding {
     }
 
     /// Applies the user's decision. The error says what to do instead.
-    pub fn decide(&mut self, decision: &Decision) -> Result<(), String> {
+    pub fn decide(&mut self, decision: &UserAnswer) -> Result<(), String> {
         let id = self.id;
         match decision {
-            Decision::Reopen if self.is_on_secret() && self.is_fixed => {
+            UserAnswer::Reopen if self.is_on_secret() && self.is_fixed => {
                 return Err(format!("{id} opens by itself in a change that adds its secret"));
             }
-            Decision::Fixed if self.is_on_secret() && !self.is_fixed => {
+            UserAnswer::Fixed if self.is_on_secret() && !self.is_fixed => {
                 return Err(format!(
                     "{id} takes no ruling: take the secret out of the change and run `rubber-duck review`, or --reject it if it is a fixture"
                 ));
             }
-            Decision::Reopen => {
+            UserAnswer::Reopen => {
                 if self.is_fixed {
                     // The user has seen it in the content that a reviewer thought fixed.
                     for Fix { content, work, .. } in self.fixes.drain(..) {
-                        self.sightings.push(content);
+                        self.occurrences.push(content);
                         self.open_in.push(work);
                     }
                 }
                 self.unsettle();
                 self.is_fixed = false;
             }
-            Decision::Answer(_) if !self.statement.is_question() => {
+            UserAnswer::Answer(_) if !self.details.is_question() => {
                 return Err(format!("{id} is no question: use --fixed, --reject or --defer"));
             }
-            Decision::Answer(answer) => self.answer = Some(answer.clone()),
+            UserAnswer::Answer(answer) => self.answer = Some(answer.clone()),
             _ if self.is_unanswered_question() => {
                 return Err(format!(
                     "{id} is a question for the owner: record their reply with --answer first"
                 ));
             }
-            Decision::Fixed if self.is_fixed => {}
-            Decision::Fixed => {
+            UserAnswer::Fixed if self.is_fixed => {}
+            UserAnswer::Fixed => {
                 self.unsettle();
                 self.marked_fixed = true;
             }
-            Decision::Settle(_) if self.is_fixed => {
+            UserAnswer::Settle(_) if self.is_fixed => {
                 return Err(format!("{id} is already fixed: --reopen it first"));
             }
-            Decision::Settle(Settlement::Deferred(_))
-                if self.statement.is_blocking() && !self.statement.is_question() =>
+            UserAnswer::Settle(Settlement::Deferred(_))
+                if self.details.is_blocking() && !self.details.is_question() =>
             {
                 return Err(format!(
                     "{id} is blocking and cannot be deferred: fix it, --reject it with the reason, or name the task that will fix it with --follow-up"
                 ));
             }
-            Decision::Settle(settlement) => {
+            UserAnswer::Settle(settlement) => {
                 self.unsettle();
                 self.settlement = Some(settlement.clone());
             }
@@ -415,7 +416,7 @@ pub fn assign_ids(mut findings: Vec<&mut Finding>, branch: &str) {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Sighting {
+pub struct FindingOccurrence {
     /// `None` if ledger format 1 did not keep it.
     pub base: Option<Oid>,
     pub tree: Oid,
@@ -440,9 +441,9 @@ pub struct Fix {
     /// The fix is there only where all of these are.
     pub edits: Vec<Edit>,
     /// The work in which a reviewer ruled the finding fixed.
-    pub work: Work,
+    pub work: LineOfWork,
     /// The finding's place in the content that was ruled on. It becomes a sighting if the user disagrees.
-    pub content: Sighting,
+    pub content: FindingOccurrence,
 }
 
 #[cfg(test)]

@@ -107,13 +107,13 @@ impl NamedPlace {
 pub struct LineMap(Vec<(Range<u32>, Range<u32>)>);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Spot {
+pub struct CurrentLines {
     /// The first and the last line now. If they were rewritten, the lines that took their place.
     pub lines: (u32, u32),
     pub is_edited: bool,
 }
 
-impl Spot {
+impl CurrentLines {
     /// Where a finding with these lines is in a file that has changed. If the two versions could not be
     /// compared, it counts as edited.
     pub fn of(lines: Option<(u32, u32)>, map: Option<&LineMap>) -> Self {
@@ -148,10 +148,10 @@ impl LineMap {
         self.0.iter().map(move |(old, new)| (positions(old), positions(new)))
     }
 
-    pub fn follow(&self, (first, last): (u32, u32)) -> Spot {
+    pub fn follow(&self, (first, last): (u32, u32)) -> CurrentLines {
         let (start, end) = (self.place_of(first).0, self.place_of(last).1);
         let is_edited = self.0.iter().any(|(old, _)| old.start <= last && old.end > first);
-        Spot { lines: (start, end.max(start)), is_edited }
+        CurrentLines { lines: (start, end.max(start)), is_edited }
     }
 
     /// The first and the last of the lines that stand where this one stood.
@@ -232,7 +232,7 @@ mod tests {
         ) {
             let map = LineMap::between(old.as_bytes(), new.as_bytes());
             for (line, number) in old.lines().zip(1..) {
-                let Spot { lines: (first, last), is_edited } = map.follow((number, number));
+                let CurrentLines { lines: (first, last), is_edited } = map.follow((number, number));
                 prop_assert!(1 <= first && first <= last);
                 prop_assert!(is_edited || new.lines().nth(first as usize - 1) == Some(line));
             }

@@ -6,11 +6,11 @@
 
 use jiff::Timestamp;
 
-use super::content::{Content, Present};
+use super::details::{FindingDetails, FindingKind, Impact, Severity};
+use super::loaded_change::{LoadedChange, ReviewedChange};
+use super::matching::{FindingMatch, Presence};
 use super::place::Grounding;
-use super::rule::{Presence, Trace};
-use super::statement::{FindingKind, Impact, Severity, Statement};
-use super::{Development, Finding, FindingEvent};
+use super::{Finding, FindingEvent, RoundEffect};
 use crate::base::secrets::added::{self, FileSecret};
 
 /// What stands in the place of a reviewer's name.
@@ -21,11 +21,11 @@ const EVIDENCE: &str =
 const FIX: &str = "Take it out of the change, and revoke it if it has left this machine. The finding \
     then closes by itself. If it is only a fixture, use `rubber-duck resolve` with --reject.";
 
-impl Statement {
+impl FindingDetails {
     /// What we say of these secrets. `None` if there is none.
     pub fn on_secrets(secrets: &[&FileSecret]) -> Option<Self> {
         let first = secrets.first()?;
-        let mut statement = Self {
+        let mut details = Self {
             reproduction: None,
             severity: Severity::Blocking,
             impact: Some(Impact::High),
@@ -41,8 +41,8 @@ impl Statement {
             grounding: Grounding::InDiff,
             reviewer: RAISED_BY.into(),
         };
-        statement.move_to(first.lines);
-        Some(statement)
+        details.move_to(first.lines);
+        Some(details)
     }
 }
 
@@ -52,52 +52,55 @@ impl Finding {
     }
 
     /// The places at which the change adds its secrets.
-    fn added_in<'p>(&self, present: &'p Present) -> impl Iterator<Item = &'p FileSecret> {
-        let added = present.secrets.added.iter();
+    fn added_in<'p>(&self, loaded: &'p LoadedChange) -> impl Iterator<Item = &'p FileSecret> {
+        let added = loaded.secrets.added.iter();
         added.filter(|secret| self.secrets.contains(&secret.fingerprint))
     }
 
     /// `Finding::trace` for such a finding.
-    pub(super) fn trace_secret(&self, present: &Present) -> Option<Trace> {
-        if let Some(secret) = self.added_in(present).next() {
-            return Some(Trace { presence: Presence::Open, path: Some(secret.path.clone()) });
+    pub(super) fn match_secret(&self, loaded: &LoadedChange) -> Option<FindingMatch> {
+        if let Some(secret) = self.added_in(loaded).next() {
+            return Some(FindingMatch {
+                presence: Presence::Open,
+                path: Some(secret.path.clone()),
+            });
         }
         let mut works = self.open_in.iter().chain(self.fixes.iter().map(|fix| &fix.work));
-        let presence = if self.secrets.iter().any(|own| present.secrets.kept.contains(own)) {
+        let presence = if self.secrets.iter().any(|own| loaded.secrets.kept.contains(own)) {
             // A commit that has skipped the gate has fixed nothing.
             Presence::InBase
-        } else if self.secrets.iter().any(|own| present.secrets.removed.contains(own))
-            || works.any(|work| work.goes_on_in(&present.surroundings))
+        } else if self.secrets.iter().any(|own| loaded.secrets.removed.contains(own))
+            || works.any(|work| work.goes_on_in(&loaded.git_context))
         {
             Presence::Fixed
         } else {
             return None;
         };
-        Some(Trace { presence, path: None })
+        Some(FindingMatch { presence, path: None })
     }
 
     /// Stores how the finding stands in the content under review: where its secret is now, or that it is gone.
-    pub fn follow_secret(&mut self, content: &Content, now: Timestamp) {
-        let mut places = self.added_in(&content.present);
+    pub fn follow_secret(&mut self, content: &ReviewedChange, now: Timestamp) {
+        let mut places = self.added_in(&content.loaded);
         let first = places.next();
         let further = places.take(MOST_FURTHER_PLACES);
         let further = further.map(|secret| format!("{}:{}", secret.path, secret.lines.0)).collect();
-        let reviewer = self.statement.reviewer.clone();
+        let reviewer = self.details.reviewer.clone();
         if let Some(first) = first {
-            self.statement.move_to_file(&first.path);
-            self.statement.move_to(first.lines);
-            self.statement.also_at = further;
-            self.stated_in = content.present.files.get(&first.path).map(|file| file.id.clone());
-            let is_new = self.sightings.is_empty();
+            self.details.move_to_file(&first.path);
+            self.details.move_to(first.lines);
+            self.details.also_at = further;
+            self.stated_in = content.loaded.files.get(&first.path).map(|file| file.id.clone());
+            let is_new = self.occurrences.is_empty();
             if is_new || !std::mem::take(&mut self.fixes).is_empty() {
-                self.sight(content, &[]);
-                self.development =
-                    Some(if is_new { Development::New } else { Development::Repeated });
+                self.note_occurrence(content, &[]);
+                self.round_effect =
+                    Some(if is_new { RoundEffect::New } else { RoundEffect::Repeated });
                 self.log(FindingEvent::Raised { reviewer }, now);
             }
         } else if self.is_fixed && self.fixes.is_empty() && !content.is_history {
             self.close(content, &[]);
-            self.development = Some(Development::Closed);
+            self.round_effect = Some(RoundEffect::Closed);
             let why = "the change no longer adds this secret".to_owned();
             self.log(FindingEvent::RuledFixed { reviewer, why }, now);
         }

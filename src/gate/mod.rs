@@ -14,88 +14,95 @@ use crate::base::error::Result;
 use crate::base::path::RepoPath;
 use crate::change::FileChange;
 use crate::config::settings::Settings;
-use crate::finding::rule::Presence;
+use crate::finding::matching::Presence;
 use crate::finding::{Finding, Status};
 use crate::git::Repo;
+use crate::ledger::checked_change::{CheckedChange, Landing};
 use crate::ledger::convergence::State;
-use crate::ledger::covering::Covering;
+use crate::ledger::covering::PassLookup;
 use crate::ledger::covering::chains::Chains;
-use crate::ledger::gated::{Gated, Landing};
+use crate::ledger::matching::{FindingMatcher, MatchedFindings};
 use crate::ledger::panel::PanelCover;
-use crate::ledger::store::Store;
-use crate::ledger::tracing::{Traced, Tracing};
-use crate::ledger::{Ledger, Run};
+use crate::ledger::store::LedgerStore;
+use crate::ledger::{BranchLedger, StoredReview};
 use crate::report::findings::ShownFinding;
 use crate::report::formats::terminal;
 use crate::report::unstaged_note;
 use crate::sys::both;
 
 /// Checks the staged change.
-pub fn staged(repo: &Repo, store: &Store, is_hook: bool) -> Result<GateResult> {
+pub fn staged(repo: &Repo, store: &LedgerStore, is_hook: bool) -> Result<GateResult> {
     // The hook runs on every commit, so git works while the ledger is opened and the settings are read.
-    let (opened, (settings, gated)) =
-        both(|| store.open(), || both(|| Settings::of_head(repo), || Gated::staged(repo)));
-    let mut gated = opened.and(gated)?;
+    let (opened, (settings, checked)) =
+        both(|| store.open(), || both(|| Settings::of_head(repo), || CheckedChange::staged(repo)));
+    let mut checked = opened.and(checked)?;
     // A merge has another base than HEAD. Settings that fail do so again if they are needed.
-    if let (Landing::Commit, Ok(settings)) = (gated.landing, settings) {
-        gated = gated.under(settings);
+    if let (Landing::Commit, Ok(settings)) = (checked.landing, settings) {
+        checked = checked.under(settings);
     }
-    let result = check(store, &gated)?;
+    let result = check(store, &checked)?;
     // Rewording a commit adds nothing that an open finding could be about.
     let is_harmless = is_hook && result.files == 0 && !repo.is_merging();
     Ok(GateResult { pass: result.pass || is_harmless, ..result })
 }
 
 /// How passes cover the staged change, whatever its findings.
-pub fn staged_coverage(repo: &Repo, store: &Store) -> Result<GateResult> {
-    let gated = &Gated::staged(repo)?;
-    GateResult::of_chains(gated, &stored_cover(store, gated)?.chains)
+pub fn staged_coverage(repo: &Repo, store: &LedgerStore) -> Result<GateResult> {
+    let checked = &CheckedChange::staged(repo)?;
+    GateResult::of_chains(checked, &stored_cover(store, checked)?.chains)
 }
 
-fn stored_cover(store: &Store, gated: &Gated<'_>) -> Result<PanelCover> {
-    let anyones = Covering { store, gated, reviewer: None }.chains(&gated.changes)?;
-    panel::cover_by_ledger(store, gated, &anyones)
+fn stored_cover(store: &LedgerStore, checked: &CheckedChange<'_>) -> Result<PanelCover> {
+    let anyones = PassLookup { store, checked, reviewer: None }.chains(&checked.changes)?;
+    panel::cover_by_ledger(store, checked, &anyones)
 }
 
 /// Checks the branch's whole change.
-pub fn branch(repo: &Repo, store: &Store, base: &str) -> Result<GateResult> {
-    check(store, &Gated::of_target(repo, &repo.branch(base)?)?)
+pub fn branch(repo: &Repo, store: &LedgerStore, base: &str) -> Result<GateResult> {
+    check(store, &CheckedChange::of_target(repo, &repo.branch(base)?)?)
 }
 
-pub fn check(store: &Store, gated: &Gated<'_>) -> Result<GateResult> {
+pub fn check(store: &LedgerStore, checked: &CheckedChange<'_>) -> Result<GateResult> {
     // Git reads the changed files for the findings while the ledger is asked for passes.
-    let (traced, cover) =
-        both(|| Tracing { store, gated, wanted: &[] }.run(), || stored_cover(store, gated));
+    let (matched, cover) = both(
+        || FindingMatcher { store, checked, wanted: &[] }.run(),
+        || stored_cover(store, checked),
+    );
     let mut cover = cover?;
-    panel::spare_those_who_have_read(store, gated, &mut cover.gap)?;
-    let mut result = check_with(store, gated, &cover.chains, traced?)?;
-    panel::add(&mut result, gated, cover)?;
+    panel::spare_those_who_have_read(store, checked, &mut cover.gap)?;
+    let mut result = check_with(store, checked, &cover.chains, matched?)?;
+    panel::add(&mut result, checked, cover)?;
     Ok(result)
 }
 
 /// The rest of `check`, for a caller that has the change's chains and findings. It does not ask whose
 /// the chains are.
 pub fn check_with(
-    store: &Store,
-    gated: &Gated<'_>,
+    store: &LedgerStore,
+    checked: &CheckedChange<'_>,
     chains: &Chains,
-    traced: Traced,
+    matched: MatchedFindings,
 ) -> Result<GateResult> {
-    let mut result = GateResult::of_chains(gated, chains)?;
+    let mut result = GateResult::of_chains(checked, chains)?;
     if !result.pass {
-        result.notes.extend(gated.carry_note());
+        result.notes.extend(checked.carry_note());
     }
-    let is_held_up = add_findings(&mut result, gated, traced)?;
+    let is_held_up = add_findings(&mut result, checked, matched)?;
     if !result.pass {
-        add_round_limit(&mut result, &store.read()?, gated, is_held_up);
+        add_round_limit(&mut result, &store.read()?, checked, is_held_up);
     }
     Ok(result)
 }
 
 /// Says so if the change has used up its rounds, since a plain `review` would then be refused.
-fn add_round_limit(result: &mut GateResult, ledger: &Ledger, gated: &Gated<'_>, is_held_up: bool) {
-    let changed = HashSet::<_>::from_iter(gated.changes.iter().map(|change| &change.path));
-    let mut reviewed = ledger.run.iter().flat_map(Run::files).flat_map(FileChange::paths);
+fn add_round_limit(
+    result: &mut GateResult,
+    ledger: &BranchLedger,
+    checked: &CheckedChange<'_>,
+    is_held_up: bool,
+) {
+    let changed = HashSet::<_>::from_iter(checked.changes.iter().map(|change| &change.path));
+    let mut reviewed = ledger.run.iter().flat_map(StoredReview::files).flat_map(FileChange::paths);
     if is_held_up || reviewed.any(|path| changed.contains(path)) {
         result.review_flags = ledger.flag_for_another_round();
     }
@@ -108,17 +115,21 @@ fn add_round_limit(result: &mut GateResult, ledger: &Ledger, gated: &Gated<'_>, 
 }
 
 /// Adds the change's findings to the result, and returns whether one of them holds the change up.
-pub fn add_findings(result: &mut GateResult, gated: &Gated<'_>, traced: Traced) -> Result<bool> {
-    let Traced { findings, traces } = traced;
+pub fn add_findings(
+    result: &mut GateResult,
+    checked: &CheckedChange<'_>,
+    matched: MatchedFindings,
+) -> Result<bool> {
+    let MatchedFindings { findings, finding_matches } = matched;
     let mut open = Vec::new();
     for finding in findings {
         let shown = ShownFinding::from(&finding);
-        match (traces[&finding.number].presence, finding.status()) {
+        match (finding_matches[&finding.number].presence, finding.status()) {
             (Presence::Open, Status::Open) => {
                 result.findings.push(shown);
                 open.push(finding);
             }
-            (Presence::Open, Status::Rejected) if finding.statement.is_blocking() => {
+            (Presence::Open, Status::Rejected) if finding.details.is_blocking() => {
                 result.rejected.push(shown)
             }
             (Presence::Open, _) if finding.follow_up().is_some() => result.follow_ups.push(shown),
@@ -132,12 +143,12 @@ pub fn add_findings(result: &mut GateResult, gated: &Gated<'_>, traced: Traced) 
     if open.is_empty() {
         return Ok(false);
     }
-    let policy = gated.settings()?.policy();
+    let policy = checked.settings()?.policy();
     open.retain(|finding| policy.is_held_up_by(finding));
     result.pass &= open.is_empty();
-    if gated.tree.is_none() {
-        let unstaged = unstaged_fixes(gated.repo, &open)?;
-        result.notes.extend(unstaged_note(&unstaged, &gated.repo.current_directory()));
+    if checked.tree.is_none() {
+        let unstaged = unstaged_fixes(checked.repo, &open)?;
+        result.notes.extend(unstaged_note(&unstaged, &checked.repo.current_directory()));
     }
     Ok(!open.is_empty())
 }

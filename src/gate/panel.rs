@@ -8,32 +8,32 @@ use crate::base::reviewer_id::ReviewerId;
 use crate::change::target::Source;
 use crate::config::settings::Settings;
 use crate::git::Repo;
+use crate::ledger::checked_change::CheckedChange;
 use crate::ledger::convergence::State;
-use crate::ledger::covering::Covering;
+use crate::ledger::covering::PassLookup;
 use crate::ledger::covering::chains::Chains;
-use crate::ledger::gated::Gated;
 use crate::ledger::panel::{self, PanelCover, PanelGap};
-use crate::ledger::store::Store;
-use crate::ledger::{Ledger, Reading};
+use crate::ledger::store::LedgerStore;
+use crate::ledger::{BranchLedger, FileStatus};
 use crate::report::formats::wording;
 
 /// What is left of `anyones` chains once the panel is asked. `chains_of` gives those of one member.
 pub fn cover(
-    gated: &Gated<'_>,
+    checked: &CheckedChange<'_>,
     anyones: &Chains,
     chains_of: impl Fn(&ReviewerId) -> Result<Chains>,
 ) -> Result<PanelCover> {
     let mut members = Vec::new();
-    if !gated.changes.is_empty() {
-        for member in gated.settings()?.panel() {
+    if !checked.changes.is_empty() {
+        for member in checked.settings()?.panel() {
             let own = if anyones.is_empty() { Chains::new() } else { chains_of(&member)? };
             members.push((member, own));
         }
     }
-    let mut cover = panel::cover(&gated.changes, anyones, &members);
+    let mut cover = panel::cover(&checked.changes, anyones, &members);
     if !cover.gap.awaited.is_empty() {
-        let exclusions = gated.settings()?.exclusions();
-        let excluded = gated.changes.iter().filter(|change| exclusions.cover(change));
+        let exclusions = checked.settings()?.exclusions();
+        let excluded = checked.changes.iter().filter(|change| exclusions.cover(change));
         let excluded = HashSet::<_>::from_iter(excluded.map(|change| &change.path));
         cover.gap.retain(|_, file| !excluded.contains(file));
     }
@@ -41,27 +41,32 @@ pub fn cover(
 }
 
 /// As `cover`, by this clone's ledger.
-pub fn cover_by_ledger(store: &Store, gated: &Gated<'_>, anyones: &Chains) -> Result<PanelCover> {
-    cover(gated, anyones, |member| {
-        Covering { store, gated, reviewer: Some(member) }.chains(&gated.changes)
+pub fn cover_by_ledger(
+    store: &LedgerStore,
+    checked: &CheckedChange<'_>,
+    anyones: &Chains,
+) -> Result<PanelCover> {
+    cover(checked, anyones, |member| {
+        PassLookup { store, checked, reviewer: Some(member) }.chains(&checked.changes)
     })
 }
 
 /// Stops waiting for a member that has read a file in a review that did not converge. If codex has
 /// answered and claude is down, neither has a pass, but only claude has yet to read.
 pub fn spare_those_who_have_read(
-    store: &Store,
-    gated: &Gated<'_>,
+    store: &LedgerStore,
+    checked: &CheckedChange<'_>,
     gap: &mut PanelGap,
 ) -> Result<()> {
     if gap.awaited.is_empty() {
         return Ok(());
     }
-    let changes = HashSet::<_>::from_iter(&gated.changes);
+    let changes = HashSet::<_>::from_iter(&checked.changes);
     let mut read = HashSet::new();
-    let paths = Vec::from_iter(gated.changes.iter().map(|change| &change.path));
+    let paths = Vec::from_iter(checked.changes.iter().map(|change| &change.path));
     for (record, _) in store.readings_of(&paths)? {
-        let Some(reviewer) = record.reviewer.filter(|_| record.reading != Reading::Unread) else {
+        let Some(reviewer) = record.reviewer.filter(|_| record.reading != FileStatus::Unread)
+        else {
             continue;
         };
         let halves = record.change.without_rename().into_iter();
@@ -74,11 +79,11 @@ pub fn spare_those_who_have_read(
 }
 
 /// Says in the result who has yet to read, and whom a deny rule has left out.
-pub fn add(result: &mut GateResult, gated: &Gated<'_>, cover: PanelCover) -> Result<()> {
+pub fn add(result: &mut GateResult, checked: &CheckedChange<'_>, cover: PanelCover) -> Result<()> {
     let PanelCover { gap, denied, partly_passed, .. } = cover;
     result.notes.extend(wording::left_to_others(&denied));
     if !gap.awaited.is_empty() {
-        result.notes.extend(wording::awaited(&gap.awaited, gated.settings()?.policy()));
+        result.notes.extend(wording::awaited(&gap.awaited, checked.settings()?.policy()));
     }
     // A bare `review` may go on with an earlier round's `--reviewer`, or with other settings than
     // those that the gate reads. It would then find its own passes, and call nobody.
@@ -91,7 +96,7 @@ pub fn add(result: &mut GateResult, gated: &Gated<'_>, cover: PanelCover) -> Res
 
 /// The members for whom the gate still waits, though the latest run has converged. That is so after
 /// `review --reviewer codex`, if the settings name codex and claude.
-pub fn gap_after_run(repo: &Repo, store: &Store, ledger: &Ledger) -> Result<PanelGap> {
+pub fn gap_after_run(repo: &Repo, store: &LedgerStore, ledger: &BranchLedger) -> Result<PanelGap> {
     let has_passed = ledger.state().on(&store.track) == State::Converged;
     let Some(run) = ledger.run.as_ref().filter(|_| has_passed) else {
         return Ok(PanelGap::default());
@@ -102,11 +107,15 @@ pub fn gap_after_run(repo: &Repo, store: &Store, ledger: &Ledger) -> Result<Pane
     if Settings::committed(repo, Some(base))?.panel().is_empty() || repo.is_stale(target)? {
         return Ok(PanelGap::default());
     }
-    let gated = if is_staged { Gated::staged(repo) } else { Gated::of_target(repo, target) };
+    let checked = if is_staged {
+        CheckedChange::staged(repo)
+    } else {
+        CheckedChange::of_target(repo, target)
+    };
     // Git may have pruned a reviewed commit, and then no gate will ask about it.
-    let Ok(gated) = &gated else { return Ok(PanelGap::default()) };
-    let anyones = Covering { store, gated, reviewer: None }.chains(&gated.changes)?;
-    let PanelCover { mut gap, partly_passed, .. } = cover_by_ledger(store, gated, &anyones)?;
+    let Ok(checked) = &checked else { return Ok(PanelGap::default()) };
+    let anyones = PassLookup { store, checked, reviewer: None }.chains(&checked.changes)?;
+    let PanelCover { mut gap, partly_passed, .. } = cover_by_ledger(store, checked, &anyones)?;
     let reviewed = HashSet::<_>::from_iter(run.files().flat_map(|file| file.paths()));
     gap.retain(|_, file| reviewed.contains(file) && partly_passed.contains(file));
     Ok(gap)

@@ -17,12 +17,12 @@ use crate::change::Oid;
 use crate::change::removed_again::{CommitEdit, added_paths, hidden_versions};
 use crate::git::Repo;
 use crate::hooks::marks;
-use crate::ledger::covering::Covering;
-use crate::ledger::gated::{Gated, Landing};
-use crate::ledger::store::Store;
-use crate::ledger::tracing::Tracing;
-use crate::ledger::{Reading, panel};
-use crate::report::Excused;
+use crate::ledger::checked_change::{CheckedChange, Landing};
+use crate::ledger::covering::PassLookup;
+use crate::ledger::matching::FindingMatcher;
+use crate::ledger::store::LedgerStore;
+use crate::ledger::{FileStatus, panel};
+use crate::report::ExemptFile;
 
 /// Refs that hold no code: our own, and git's notes.
 const UNGATED: [&str; 2] = ["refs/rubber-duck/", "refs/notes/"];
@@ -141,9 +141,9 @@ fn gate_ref(repo: &Repo, pushed: &PushedRef, old_tips: &[Oid]) -> Result<Option<
         None => repo.empty_tree()?,
     };
     let branch = if pushed.local == "HEAD" { repo.branch_name()? } else { pushed.local.clone() };
-    let store = Store::of_branch(repo, branch.clone());
-    let gated = Gated::pushed(repo, &base, &tip)?;
-    let mut result = check(&store, &gated)?;
+    let store = LedgerStore::of_branch(repo, branch.clone());
+    let checked = CheckedChange::pushed(repo, &base, &tip)?;
+    let mut result = check(&store, &checked)?;
     let mut next = Vec::from_iter(switch_command(repo, &branch, &tip)?);
     let mut commands = review_commands(repo, &tip, starts, &result.review_flags)?;
     let mut commits_before_install = 0;
@@ -160,7 +160,7 @@ fn gate_ref(repo: &Repo, pushed: &PushedRef, old_tips: &[Oid]) -> Result<Option<
             count(commits_before_install, "commit")
         ));
     }
-    let removed_again = add_files_removed_again(&mut result, &store, gated, starts)?;
+    let removed_again = add_files_removed_again(&mut result, &store, checked, starts)?;
     if !removed_again.is_empty() {
         commands = vec![squash_command(starts)];
     }
@@ -172,14 +172,17 @@ fn gate_ref(repo: &Repo, pushed: &PushedRef, old_tips: &[Oid]) -> Result<Option<
 /// A commit that needs no review may have had one all the same, and what that found still holds.
 fn add_findings_of_all_commits(
     result: &mut GateResult,
-    store: &Store,
+    store: &LedgerStore,
     repo: &Repo,
     tip: &Oid,
 ) -> Result<()> {
-    let gated = &Gated::pushed(repo, &repo.empty_tree()?, tip)?;
+    let checked = &CheckedChange::pushed(repo, &repo.empty_tree()?, tip)?;
     let mut whole = GateResult::default();
-    result.pass &=
-        !super::add_findings(&mut whole, gated, Tracing { store, gated, wanted: &[] }.run()?)?;
+    result.pass &= !super::add_findings(
+        &mut whole,
+        checked,
+        FindingMatcher { store, checked, wanted: &[] }.run()?,
+    )?;
     for (listed, found) in [
         (&mut result.findings, whole.findings),
         (&mut result.follow_ups, whole.follow_ups),
@@ -237,33 +240,33 @@ fn squash_command(starts: &[Oid]) -> String {
 /// Adds them to the result of `gated`, whose commits come after `starts`, and returns those that shut it.
 pub fn add_files_removed_again(
     result: &mut GateResult,
-    store: &Store,
-    mut gated: Gated<'_>,
+    store: &LedgerStore,
+    mut checked: CheckedChange<'_>,
     starts: &[Oid],
 ) -> Result<Vec<RepoPath>> {
-    let edits = gated.repo.commit_edits(gated.tip()?, starts)?;
+    let edits = checked.repo.commit_edits(checked.tip()?, starts)?;
     let added = Vec::from_iter(added_paths(&edits).into_iter().cloned());
-    let mut versions = hidden_versions(&edits, &gated.changes, &gated.before(&added)?);
+    let mut versions = hidden_versions(&edits, &checked.changes, &checked.before(&added)?);
     if versions.is_empty() {
         return Ok(Vec::new());
     }
-    let exclusions = gated.settings()?.exclusions();
+    let exclusions = checked.settings()?.exclusions();
     versions.retain(|edit| !exclusions.cover(&edit.change));
 
     // A review of the whole branch has not seen these files, so it is not asked.
-    gated.landing = Landing::Other;
+    checked.landing = Landing::Other;
     let changes = HashSet::<_>::from_iter(versions.iter().flat_map(|edit| edit.ways_to_cover()));
     let changes = Vec::from_iter(changes);
     let chains_of = |reviewer: Option<&ReviewerId>| {
-        Covering { store, gated: &gated, reviewer }.chains(&changes)
+        PassLookup { store, checked: &checked, reviewer }.chains(&changes)
     };
     let mut members = Vec::new();
-    for member in gated.settings()?.panel() {
+    for member in checked.settings()?.panel() {
         let own = chains_of(Some(&member))?;
         members.push((member, own));
     }
     let chains = panel::cover(&changes, &chains_of(None)?, &members).chains;
-    let mut counted = HashSet::<_>::from_iter(gated.changes.iter().map(|change| &change.path));
+    let mut counted = HashSet::<_>::from_iter(checked.changes.iter().map(|change| &change.path));
     let mut unreviewed = Vec::new();
     for edit in versions {
         let path = &edit.change.path;
@@ -278,14 +281,14 @@ pub fn add_files_removed_again(
     Ok(shut(result, &unreviewed))
 }
 
-fn list_if_unread(result: &mut GateResult, path: &RepoPath, reading: &Reading) {
+fn list_if_unread(result: &mut GateResult, path: &RepoPath, reading: &FileStatus) {
     let (list, why) = match reading {
-        Reading::Skipped(why) => (&mut result.skipped, why),
-        Reading::Waived(why) => (&mut result.waived, why),
-        Reading::Read | Reading::Unread => return,
+        FileStatus::Skipped(why) => (&mut result.skipped, why),
+        FileStatus::Waived(why) => (&mut result.waived, why),
+        FileStatus::Read | FileStatus::Unread => return,
     };
     if !list.iter().any(|file| file.path == *path) {
-        list.push(Excused { path: path.clone(), why: why.clone() });
+        list.push(ExemptFile { path: path.clone(), why: why.clone() });
     }
 }
 

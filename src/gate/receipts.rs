@@ -10,20 +10,20 @@ use crate::base::text;
 use crate::change::Oid;
 use crate::config::settings::Settings;
 use crate::finding::Status;
-use crate::finding::statement::Severity;
+use crate::finding::details::Severity;
 use crate::git::Repo;
+use crate::ledger::checked_change::CheckedChange;
 use crate::ledger::covering::chains::Chains;
 use crate::ledger::covering::{drop_lapsed, linked};
-use crate::ledger::gated::Gated;
+use crate::receipt::fetched::{self, Fetched, FetchedReceipts};
 use crate::receipt::keys::Signers;
-use crate::receipt::shelf::{self, Fetched, Shelf};
-use crate::receipt::{IgnoredReceipt, ReceiptFinding, SignedReceipt, bearing};
+use crate::receipt::{IgnoredReceipt, ReceiptFinding, SignedReceipt, relevance};
 use crate::report::findings::ShownFinding;
 
 /// Checks the branch's whole change. `from` are further remotes to ask, such as a fork.
 pub fn check(repo: &Repo, base: &str, from: &[String]) -> Result<GateResult> {
-    let (gated, tree) = branch_under_tip(repo, base)?;
-    let signers = Signers::of(gated.settings()?, base)?;
+    let (checked, tree) = branch_under_tip(repo, base)?;
+    let signers = Signers::of(checked.settings()?, base)?;
     let remotes = repo.remotes_with_receipts(Some(base), from)?;
     let Some((first, others)) = remotes.split_first() else {
         return Err(refuse(
@@ -32,51 +32,52 @@ pub fn check(repo: &Repo, base: &str, from: &[String]) -> Result<GateResult> {
         ));
     };
     // The first must answer, since a receipt there may hold an open finding.
-    let tip = shelf::fetch(repo, first)?;
+    let tip = fetched::fetch(repo, first)?;
     let mut fetched = Fetched::of(repo, others);
     fetched.tips.extend(tip);
-    judge(&gated, &tree, base, signers, fetched)
+    judge(&checked, &tree, base, signers, fetched)
 }
 
 /// The branch's change and its tree, under the settings at the tip of `base`, so that an old branch
 /// point brings back no revoked key.
-pub fn branch_under_tip<'r>(repo: &'r Repo, base: &str) -> Result<(Gated<'r>, Oid)> {
+pub fn branch_under_tip<'r>(repo: &'r Repo, base: &str) -> Result<(CheckedChange<'r>, Oid)> {
     let target = repo.branch(base)?;
     let settings = Settings::of_tip(repo, &repo.named_commit(base)?)?;
-    Ok((Gated::of_target(repo, &target)?.under(settings), target.tree))
+    Ok((CheckedChange::of_target(repo, &target)?.under(settings), target.tree))
 }
 
 /// What the fetched receipts say of the branch, whose content is `tree`.
 pub fn judge(
-    gated: &Gated<'_>,
+    checked: &CheckedChange<'_>,
     tree: &Oid,
     base: &str,
     signers: Signers,
     Fetched { tips, notes }: Fetched,
 ) -> Result<GateResult> {
-    let mut shelf = Shelf::read(gated.repo, &tips, &gated.changes, tree)?;
-    let strangers = shelf.signed.extract_if(.., |signed| signers.name_of(&signed.key).is_none());
-    shelf.ignored.extend(strangers.map(|SignedReceipt { id, key, .. }| {
+    let mut fetched_receipts = FetchedReceipts::read(checked.repo, &tips, &checked.changes, tree)?;
+    let strangers =
+        fetched_receipts.signed.extract_if(.., |signed| signers.name_of(&signed.key).is_none());
+    fetched_receipts.ignored.extend(strangers.map(|SignedReceipt { id, key, .. }| {
         let why = format!("signed by {key}, which is not in `signers` on {}", text::one_line(base));
         IgnoredReceipt { id, why }
     }));
 
-    let numbered = (0..).zip(&shelf.signed);
+    let numbered = (0..).zip(&fetched_receipts.signed);
     let mut passes = Vec::from_iter(numbered.flat_map(|(at, signed)| signed.receipt.records(at)));
-    drop_lapsed(gated, &mut passes)?;
+    drop_lapsed(checked, &mut passes)?;
     let chains_of = |reviewer: Option<&ReviewerId>| {
         let own = passes.iter().filter(|pass| pass.counts_for(reviewer));
-        linked(gated, &gated.changes, &Vec::from_iter(own.cloned()))
+        linked(checked, &checked.changes, &Vec::from_iter(own.cloned()))
     };
     let mut chains = chains_of(None)?;
-    let cover = panel::cover(gated, &chains, |member| chains_of(Some(member)))?;
-    let mut result = GateResult::of_chains(gated, &cover.chains)?;
+    let cover = panel::cover(checked, &chains, |member| chains_of(Some(member)))?;
+    let mut result = GateResult::of_chains(checked, &cover.chains)?;
     chains.extend(cover.chains.clone());
-    panel::add(&mut result, gated, cover)?;
+    panel::add(&mut result, checked, cover)?;
     result.notes.extend(notes);
-    add_findings(&mut result, gated, &shelf.signed, &chains, &signers)?;
+    add_findings(&mut result, checked, &fetched_receipts.signed, &chains, &signers)?;
     let used = BTreeSet::from_iter(chains.values().flatten().map(|link| link.review as usize));
-    result.receipts.extend(used.into_iter().map(|at| &shelf.signed[at]).map(|signed| {
+    result.receipts.extend(used.into_iter().map(|at| &fetched_receipts.signed[at]).map(|signed| {
         UsedReceipt {
             id: signed.id.clone(),
             signer: signers.name_of(&signed.key).unwrap_or_default().to_owned(),
@@ -84,29 +85,29 @@ pub fn judge(
             reviews: signed.receipt.reviews.clone(),
         }
     }));
-    result.ignored_receipts = shelf.ignored;
+    result.ignored_receipts = fetched_receipts.ignored;
     result.notes.extend(signers.notes);
     Ok(result)
 }
 
 fn add_findings(
     result: &mut GateResult,
-    gated: &Gated<'_>,
+    checked: &CheckedChange<'_>,
     receipts: &[SignedReceipt],
     chains: &Chains,
     signers: &Signers,
 ) -> Result<()> {
-    let policy = gated.settings()?.policy();
+    let policy = checked.settings()?.policy();
     let mut holding_up = BTreeSet::new();
-    let mut standing = bearing::standing_findings(receipts, &gated.changes, chains);
+    let mut standing = relevance::standing_findings(receipts, &checked.changes, chains);
     let is_undone = |finding: &ReceiptFinding| {
-        gated.tree.as_ref().is_some_and(|tree| finding.open_at.contains(tree))
+        checked.tree.as_ref().is_some_and(|tree| finding.open_at.contains(tree))
     };
     for signed in receipts {
         // A receipt of just this content is the signer's newer word.
         let is_outdated = receipts.iter().any(|other| {
             other.key == signed.key
-                && Some(&other.receipt.tree) == gated.tree.as_ref()
+                && Some(&other.receipt.tree) == checked.tree.as_ref()
                 && other.receipt.created > signed.receipt.created
         });
         for finding in
@@ -127,7 +128,7 @@ fn add_findings(
             Status::Fixed | Status::Deferred | Status::Rejected => continue,
         };
         let shown = ShownFinding { status, ..finding.into() };
-        if shown.status == Status::Open && policy.needs_answer(&shown.statement, shown.late) {
+        if shown.status == Status::Open && policy.needs_answer(&shown.details, shown.late) {
             holding_up.extend(signers.name_of(&signed.key));
         }
         list.push(shown);

@@ -8,13 +8,13 @@ use crate::base::command_line;
 use crate::base::error::Result;
 use crate::base::path::RepoPath;
 use crate::base::text::{self, count};
-use crate::ledger::Reading;
+use crate::ledger::FileStatus;
+use crate::ledger::checked_change::CheckedChange;
 use crate::ledger::covering::chains::Chains;
 use crate::ledger::covering::uncovered;
-use crate::ledger::gated::Gated;
 use crate::ledger::panel::MemberFiles;
 use crate::receipt::{IgnoredReceipt, ReceiptReview};
-use crate::report::Excused;
+use crate::report::ExemptFile;
 use crate::report::findings::ShownFinding;
 use crate::report::formats::annotations::{Annotation, AnnotationLevel};
 use crate::report::formats::code_quality::{Issue, IssueLevel};
@@ -42,9 +42,9 @@ pub struct GateResult {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub excluded: Vec<RepoPath>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub skipped: Vec<Excused>,
+    pub skipped: Vec<ExemptFile>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub waived: Vec<Excused>,
+    pub waived: Vec<ExemptFile>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub follow_ups: Vec<ShownFinding>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -57,7 +57,7 @@ pub struct GateResult {
     pub receipts: Vec<UsedReceipt>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ignored_receipts: Vec<IgnoredReceipt>,
-    /// The flags that the next `review` needs, each after a space: see `Ledger::flag_for_another_round`
+    /// The flags that the next `review` needs, each after a space: see `BranchLedger::flag_for_another_round`
     /// and `PanelGap::flags`.
     #[serde(skip)]
     pub review_flags: String,
@@ -68,12 +68,12 @@ pub struct GateResult {
 
 impl GateResult {
     /// How the files are covered, findings aside.
-    pub(super) fn of_chains(gated: &Gated<'_>, chains: &Chains) -> Result<Self> {
-        let first_file = gated.changes.first().map(|change| change.path.clone());
-        let mut result = Self { files: gated.changes.len(), first_file, ..Self::default() };
-        let unreviewed = uncovered(&gated.changes, chains);
+    pub(super) fn of_chains(checked: &CheckedChange<'_>, chains: &Chains) -> Result<Self> {
+        let first_file = checked.changes.first().map(|change| change.path.clone());
+        let mut result = Self { files: checked.changes.len(), first_file, ..Self::default() };
+        let unreviewed = uncovered(&checked.changes, chains);
         if !unreviewed.is_empty() {
-            let exclusions = gated.settings()?.exclusions();
+            let exclusions = checked.settings()?.exclusions();
             for change in &unreviewed {
                 let list = if exclusions.cover(change) {
                     &mut result.excluded
@@ -83,15 +83,15 @@ impl GateResult {
                 list.push(change.path.clone());
             }
         }
-        for change in &gated.changes {
+        for change in &checked.changes {
             for link in chains.get(change).into_iter().flatten() {
                 result.carried |= link.carried_from.is_some();
                 let (list, why) = match &link.reading {
-                    Reading::Skipped(why) => (&mut result.skipped, why),
-                    Reading::Waived(why) => (&mut result.waived, why),
-                    Reading::Read | Reading::Unread => continue,
+                    FileStatus::Skipped(why) => (&mut result.skipped, why),
+                    FileStatus::Waived(why) => (&mut result.waived, why),
+                    FileStatus::Read | FileStatus::Unread => continue,
                 };
-                let excused = Excused { path: change.path.clone(), why: why.clone() };
+                let excused = ExemptFile { path: change.path.clone(), why: why.clone() };
                 let mut of_file = list.iter().rev().take_while(|known| known.path == change.path);
                 if !of_file.any(|known| *known == excused) {
                     list.push(excused);
@@ -121,7 +121,7 @@ pub fn describe(result: &GateResult, subject: &str, next: &str) -> String {
         false => format!("rubber-duck gate{subject}: shut\n"),
     };
     let excused = |how: &'static str| {
-        move |file: &Excused| format!("{}: {how}: {}", file.path, text::one_line(&file.why))
+        move |file: &ExemptFile| format!("{}: {how}: {}", file.path, text::one_line(&file.why))
     };
     let settled = |finding: &ShownFinding, how: &str, why: &Option<String>| {
         let why = why.as_deref().unwrap_or_default();
@@ -173,7 +173,7 @@ pub fn annotations(result: &GateResult, next: &str) -> String {
         let message = format!("No converged review covers exactly this content. Next: {next}");
         add(Error, "Not reviewed", Some(path), None, &message);
     }
-    for Excused { path, why } in &result.waived {
+    for ExemptFile { path, why } in &result.waived {
         add(Warning, "Review waived", Some(path), None, why);
     }
     for (level, title, findings) in [
@@ -181,9 +181,9 @@ pub fn annotations(result: &GateResult, next: &str) -> String {
         (Warning, "Blocking, and rejected", &result.rejected),
         (Notice, "To be fixed later", &result.follow_ups),
     ] {
-        for ShownFinding { statement, reason, .. } in findings {
-            let message = format!("{}\n{}", statement.claim, reason.as_deref().unwrap_or_default());
-            add(level, title, statement.path.as_ref(), statement.line, message.trim_end());
+        for ShownFinding { details, reason, .. } in findings {
+            let message = format!("{}\n{}", details.claim, reason.as_deref().unwrap_or_default());
+            add(level, title, details.path.as_ref(), details.line, message.trim_end());
         }
     }
     page

@@ -182,8 +182,8 @@ impl Repo {
         let listing = self.git(&["cat-file", "--batch-check=%(objectname)"]).input(names).text()?;
         let mut trees = listing.lines().map(Oid::parse);
         let Some(Some(start)) = trees.next() else { return Ok(HashMap::new()) };
-        let present = revisions.iter().zip(trees).filter_map(|(id, tree)| Some((*id, tree?)));
-        let (present, trees): (Vec<&Oid>, Vec<Oid>) = present.unzip();
+        let loaded = revisions.iter().zip(trees).filter_map(|(id, tree)| Some((*id, tree?)));
+        let (loaded, trees): (Vec<&Oid>, Vec<Oid>) = loaded.unzip();
 
         let pairs = String::from_iter(trees.iter().map(|tree| format!("{start} {tree}\n")));
         let output =
@@ -201,7 +201,7 @@ impl Repo {
         }
         let differences =
             |(id, tree): (&Oid, &Oid)| Some((id.clone(), of_trees.get(tree)?.clone()));
-        Ok(present.into_iter().zip(&trees).filter_map(differences).collect())
+        Ok(loaded.into_iter().zip(&trees).filter_map(differences).collect())
     }
 
     /// The commits from `tips` back to `ancestor` that have it in their history, itself included.

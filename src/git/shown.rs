@@ -22,7 +22,7 @@ const START_BYTES: usize = 4_000;
 
 /// Two trees, and how to show what differs between them.
 #[derive(Clone, Copy)]
-pub struct Showing<'a> {
+pub struct DiffRequest<'a> {
     pub base: &'a Oid,
     pub tree: &'a Oid,
     /// The revision whose `.gitattributes` count, and in which the files had their former names. It is
@@ -37,7 +37,7 @@ pub struct Showing<'a> {
 
 impl Repo {
     /// The changed files. What depends on the size of a call is left to `shown::fit`.
-    pub fn shown_files(&self, showing: Showing<'_>, paths: &Paths) -> Result<Vec<ShownFile>> {
+    pub fn shown_files(&self, showing: DiffRequest<'_>, paths: &Paths) -> Result<Vec<ShownFile>> {
         self.shown_below(showing, paths, None)
     }
 
@@ -45,7 +45,7 @@ impl Repo {
     /// old name, and in an audit.
     pub fn hidden_renames(
         &self,
-        Showing { base, tree, attributes_from, .. }: Showing<'_>,
+        DiffRequest { base, tree, attributes_from, .. }: DiffRequest<'_>,
         paths: &Paths,
     ) -> Result<Vec<(RepoPath, RepoPath)>> {
         let shows_all = paths.is_everything() && attributes_from == base;
@@ -55,11 +55,11 @@ impl Repo {
     /// As `shown_files`, with paths that start at `submodule` if this repository is one.
     pub(super) fn shown_below(
         &self,
-        showing: Showing<'_>,
+        showing: DiffRequest<'_>,
         paths: &Paths,
         submodule: Option<&RepoPath>,
     ) -> Result<Vec<ShownFile>> {
-        let Showing { base, tree, exclusions, .. } = showing;
+        let DiffRequest { base, tree, exclusions, .. } = showing;
         let files = self.patches(base, tree, paths, CONTEXT, exclusions)?;
         let mut former_names = HashMap::<_, _>::from_iter(
             files
@@ -142,13 +142,13 @@ impl Repo {
             return Ok(None);
         }
         let versions = [file.change.old.clone(), file.change.new.clone()];
-        let present = Vec::from_iter(versions.iter().flatten());
-        if !file.change.alters_content() || !present.iter().all(|version| version.is_regular()) {
+        let loaded = Vec::from_iter(versions.iter().flatten());
+        if !file.change.alters_content() || !loaded.iter().all(|version| version.is_regular()) {
             return Ok(None);
         }
-        let ids = present.iter().map(|version| &version.id);
+        let ids = loaded.iter().map(|version| &version.id);
         let texts = self.each_text(limits::DIFF_BYTES / 2, ids, |_, text| Some(text))?;
-        if !present.iter().all(|version| texts.contains_key(&version.id)) {
+        if !loaded.iter().all(|version| texts.contains_key(&version.id)) {
             return Ok(None);
         }
         let contents = versions.map(|version| version.map(|own| texts[&own.id].as_slice()));
@@ -184,7 +184,7 @@ impl Repo {
     fn split_renames_into_view(
         &self,
         files: Vec<FileDiff>,
-        showing: Showing<'_>,
+        showing: DiffRequest<'_>,
     ) -> Result<Vec<FileDiff>> {
         let is_regular =
             |file: &&FileDiff| file.change.new.as_ref().is_some_and(Version::is_regular);
@@ -218,7 +218,7 @@ impl Repo {
     fn patch_from_content(
         &self,
         file: &mut FileDiff,
-        showing: Showing<'_>,
+        showing: DiffRequest<'_>,
     ) -> Result<Option<String>> {
         let versions = [&file.change.old, &file.change.new].into_iter().flatten();
         let sizes = self.blob_sizes(&Vec::from_iter(versions.map(|version| version.id.clone())))?;

@@ -288,8 +288,8 @@ fn check_out(snapshot: &Repo, is_sparse: bool) -> Result<()> {
     }
     // Before 2.36, `--all` takes the files outside a sparse checkout too.
     let listing = snapshot.git(&["ls-files", "-t", "-z"]).bytes()?;
-    let present = fields(&listing).filter_map(|entry| entry.strip_prefix(b"H "));
-    let names = nul_terminated(present.map(|name| OsStr::from_bytes(name).to_owned()));
+    let loaded = fields(&listing).filter_map(|entry| entry.strip_prefix(b"H "));
+    let names = nul_terminated(loaded.map(|name| OsStr::from_bytes(name).to_owned()));
     git.args(["-z", "--stdin"]).input(names).bytes().map(drop)
 }
 

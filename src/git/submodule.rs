@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::shown::Showing;
+use super::shown::DiffRequest;
 use super::{Repo, fields};
 use crate::base::error::{FailureKind, Result};
 use crate::base::path::RepoPath;
@@ -17,7 +17,7 @@ impl Repo {
         &self,
         file: &mut ShownFile,
         path: &RepoPath,
-        outer: Showing<'_>,
+        outer: DiffRequest<'_>,
     ) -> Result<()> {
         let mut commits = Vec::new();
         for version in [&file.change.old, &file.change.new].into_iter().flatten() {
@@ -32,7 +32,7 @@ impl Repo {
         };
         let base = &commits.pop().map_or_else(|| inner.empty_tree(), Ok)?;
         let exclusions = &Exclusions::default();
-        let showing = Showing { base, tree: &tree, attributes_from: base, exclusions, ..outer };
+        let showing = DiffRequest { base, tree: &tree, attributes_from: base, exclusions, ..outer };
         let mut files = match inner.shown_below(showing, &Paths::default(), Some(file.path())) {
             Ok(files) => files,
             Err(failure) if failure.is_cancelled() => return Err(failure),

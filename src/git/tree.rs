@@ -43,12 +43,12 @@ impl Repo {
         paths: &[RepoPath],
     ) -> Result<Vec<Option<Vec<u8>>>> {
         let tops = Vec::from_iter(paths.iter().filter_map(top_of));
-        let present = self.files(revision, &tops)?;
+        let loaded = self.files(revision, &tops)?;
         let mut contents = Vec::new();
         for path in paths {
             let place = path.to_path_buf();
             let leads_there = |(entry, _): &(&RepoPath, _)| place.starts_with(entry.to_path_buf());
-            contents.push(match present.iter().find(leads_there) {
+            contents.push(match loaded.iter().find(leads_there) {
                 Some((entry, version)) if entry == path && version.is_regular() => {
                     Some(self.blob(&version.id)?)
                 }

@@ -18,8 +18,8 @@ use crate::change::shown::masking::{self, HiddenLines};
 use crate::change::shown::notebook;
 use crate::change::shown::patch::{self, CONTEXT_LINES, DIFF_DEADLINE};
 use crate::change::{FileChange, FileDiff, Oid, Version};
-use crate::finding::content::Present;
 use crate::finding::lines::BlobLines;
+use crate::finding::loaded_change::LoadedChange;
 use crate::sys::{files, own_secrets};
 
 /// The most that one call of git reads, and so the largest file whose lines are compared.
@@ -214,14 +214,14 @@ pub fn decoded_patch(file: &FileDiff, old: &[u8], new: &[u8]) -> Result<Vec<u8>>
 /// Reads those of the versions that have not been read.
 pub fn read_lines<'v>(
     repo: &Repo,
-    present: &mut Present,
+    loaded: &mut LoadedChange,
     versions: impl Iterator<Item = &'v Version>,
 ) -> Result<()> {
     let unread = versions
-        .filter(|version| !version.is_submodule() && !present.blobs.contains_key(&version.id));
+        .filter(|version| !version.is_submodule() && !loaded.blobs.contains_key(&version.id));
     let ids: BTreeSet<&Oid> = unread.map(|version| &version.id).collect();
     let mut lines = repo.lines_of(ids.iter().copied())?;
-    present.blobs.extend(ids.into_iter().map(|id| (id.clone(), lines.remove(id).map(Arc::new))));
+    loaded.blobs.extend(ids.into_iter().map(|id| (id.clone(), lines.remove(id).map(Arc::new))));
     Ok(())
 }
 

@@ -56,9 +56,9 @@ impl<'a> GitHub<'a> {
 
     /// Takes the repository's present name, since gh turns a redirected write into a read.
     pub fn follow_rename(&mut self, pull: &Pull) {
-        let present = pull.base.repo.as_ref().and_then(|repo| RepoName::parse(&repo.full_name));
-        if let Some(present) = present {
-            self.repo = RepoName { host: self.repo.host.take(), ..present };
+        let loaded = pull.base.repo.as_ref().and_then(|repo| RepoName::parse(&repo.full_name));
+        if let Some(loaded) = loaded {
+            self.repo = RepoName { host: self.repo.host.take(), ..loaded };
         }
     }
 

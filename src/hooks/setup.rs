@@ -40,7 +40,7 @@ pub struct Managed {
 
 /// What `install hook` is to do.
 pub enum Placement {
-    AlreadyThere(Wire),
+    AlreadyThere(HookEntry),
     File(PathBuf),
     GitConfig,
     ByHand(Addition),
@@ -188,7 +188,7 @@ impl HookSetup {
 }
 
 /// A place that names the gate.
-pub struct Wire {
+pub struct HookEntry {
     /// The file, or the key of git's config.
     pub through: String,
     /// Whether `install hook` wrote it. Only then do we know that it runs the gate and obeys it.
@@ -203,20 +203,20 @@ pub struct Wire {
 
 impl HookSetup {
     /// The way that comes closest to working.
-    pub fn best_wire(&self) -> Option<Wire> {
+    pub fn best_wire(&self) -> Option<HookEntry> {
         let wires = self.wires().into_iter();
         wires
             .min_by_key(|wire| [&wire.fault, &wire.blind_spot, &wire.off_here].map(Option::is_some))
     }
 
-    pub(super) fn wires(&self) -> Vec<Wire> {
+    pub(super) fn wires(&self) -> Vec<HookEntry> {
         let mut wires = Vec::new();
         wires.extend(self.hook.iter().filter_map(|hook| self.script_wire(hook)));
         wires.extend(self.config_hooks.iter().filter_map(|hook| self.config_wire(hook)));
         if let Some((hook, legacy)) = self.hook.as_ref().zip(self.legacy.as_ref()) {
             let wire = self.script_wire(legacy);
             wires.extend(
-                wire.map(|wire| Wire { fault: not_executable(hook).or(wire.fault), ..wire }),
+                wire.map(|wire| HookEntry { fault: not_executable(hook).or(wire.fault), ..wire }),
             );
         }
         if let Some(managed) = &self.managed {
@@ -225,7 +225,7 @@ impl HookSetup {
         wires
     }
 
-    fn script_wire(&self, hook: &HookFile) -> Option<Wire> {
+    fn script_wire(&self, hook: &HookFile) -> Option<HookEntry> {
         if !self.event.is_named_in(&hook.text) {
             return None;
         }
@@ -233,10 +233,10 @@ impl HookSetup {
         let is_ours = super::is_own_script(&hook.text, self.event);
         let missing = is_ours.then(|| self.missing_binary(&through, super::program(&hook.text)));
         let fault = not_executable(hook).or(missing.flatten());
-        Some(Wire { through, is_ours, fault, off_here: self.off_in_shell(), blind_spot: None })
+        Some(HookEntry { through, is_ours, fault, off_here: self.off_in_shell(), blind_spot: None })
     }
 
-    fn config_wire(&self, hook: &ConfigHook) -> Option<Wire> {
+    fn config_wire(&self, hook: &ConfigHook) -> Option<HookEntry> {
         if !self.event.is_named_in(&hook.command) {
             return None;
         }
@@ -247,7 +247,7 @@ impl HookSetup {
             refuse(format!("it is switched off: {key} is false"), cure)
         });
         let missing = is_ours.then(|| self.missing_binary(&through, None));
-        Some(Wire {
+        Some(HookEntry {
             through,
             is_ours,
             fault: disabled.or(missing.flatten()),
@@ -256,7 +256,7 @@ impl HookSetup {
         })
     }
 
-    fn managed_wire(&self, managed: &Managed, file: &HookFile) -> Option<Wire> {
+    fn managed_wire(&self, managed: &Managed, file: &HookFile) -> Option<HookEntry> {
         if !self.event.is_named_in(&file.text) {
             return None;
         }
@@ -279,7 +279,7 @@ impl HookSetup {
         });
         let off_in_shell = if self.hook.is_some() { self.off_in_shell() } else { None };
         let blind_spot = (!manager.tells_all_of(self.event)).then(only_one_ref);
-        Some(Wire {
+        Some(HookEntry {
             through,
             is_ours: false,
             fault,

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::kept::KeptFlags;
-use super::{Ledger, Reading, Run, RunEnding};
+use super::kept_flags::KeptFlags;
+use super::{BranchLedger, FileStatus, RunEnding, StoredReview};
 use crate::change::FileChange;
 use crate::change::track::Track;
 use crate::finding::Finding;
@@ -33,7 +33,7 @@ impl State {
     }
 }
 
-impl Ledger {
+impl BranchLedger {
     /// The state of the latest run's content. Converged means that every file was read,
     /// skipped or waived, that no call is owed, and that no finding holds it up.
     pub fn state(&self) -> State {
@@ -55,7 +55,7 @@ impl Ledger {
         }
     }
 
-    fn state_of_content(&self, run: &Run) -> State {
+    fn state_of_content(&self, run: &StoredReview) -> State {
         let records = self.records();
         let mut has_unread_files = false;
         for file in run.files() {
@@ -63,7 +63,7 @@ impl Ledger {
             if record.awaits_cross_check {
                 return State::Failed;
             }
-            has_unread_files |= record.reading == Reading::Unread;
+            has_unread_files |= record.reading == FileStatus::Unread;
         }
         let has_open_findings = self.is_held_up();
         if self.findings.iter().any(Finding::awaits_answer) {
@@ -92,7 +92,7 @@ impl Ledger {
             let current: HashSet<&FileChange> = run.files().collect();
             for record in self.files.iter_mut().filter(|record| current.contains(&record.change)) {
                 // A member of a panel may have left a file to the others.
-                record.passed = record.reading != Reading::Unread;
+                record.passed = record.reading != FileStatus::Unread;
             }
             self.branch.rounds.converged = true;
             self.branch.open_branch = None;

@@ -5,10 +5,10 @@ use std::ops::RangeInclusive;
 
 use jiff::Timestamp;
 
-use super::{FileRecord, Ledger, Reading};
-use crate::finding::rule::{Presence, Trace};
-use crate::finding::statement::Impact;
-use crate::finding::{Decision, Finding, FindingId};
+use super::{BranchLedger, FileResult, FileStatus};
+use crate::finding::details::Impact;
+use crate::finding::matching::{FindingMatch, Presence};
+use crate::finding::{Finding, FindingId, UserAnswer};
 
 /// The findings that a decision is about.
 pub enum Chosen {
@@ -17,20 +17,20 @@ pub enum Chosen {
     Impact(Impact),
 }
 
-impl Ledger {
+impl BranchLedger {
     /// Applies the decision to every chosen finding, and returns those. `traced` says by number how the
     /// findings stand in the content as it is now, which may not be the run's. On an error the ledger must
     /// be discarded.
     pub fn decide(
         &mut self,
         chosen: &Chosen,
-        decision: &Decision,
-        traced: &HashMap<FindingId, Trace>,
+        decision: &UserAnswer,
+        matched: &HashMap<FindingId, FindingMatch>,
         now: Timestamp,
     ) -> Result<Vec<Finding>, String> {
         for finding in &mut self.other_findings {
-            match traced.get(&finding.number) {
-                Some(trace) => finding.follow(trace),
+            match matched.get(&finding.number) {
+                Some(finding_match) => finding.follow(finding_match),
                 None => finding.is_fixed = finding.clone().out_of_context().is_fixed,
             }
         }
@@ -41,8 +41,9 @@ impl Ledger {
         }
         findings.sort_by_key(|finding| finding.id);
         for finding in &mut findings {
-            finding.is_fixed &=
-                traced.get(&finding.number).is_none_or(|trace| trace.presence == Presence::Fixed);
+            finding.is_fixed &= matched
+                .get(&finding.number)
+                .is_none_or(|finding_match| finding_match.presence == Presence::Fixed);
             finding.decide(decision)?;
             finding.log(decision.into(), now);
         }
@@ -50,16 +51,18 @@ impl Ledger {
     }
 
     /// Lets a waiver stand for a file that the run has left unread.
-    pub fn take_waiver(&mut self, waiver: &FileRecord) {
+    pub fn take_waiver(&mut self, waiver: &FileResult) {
         let Some(run) = &self.run else { return };
         if !run.files().any(|file| *file == waiver.change) {
             return;
         }
         for member in run.members() {
             let mut record =
-                FileRecord { is_derived: true, member: member.cloned(), ..waiver.clone() };
+                FileResult { is_derived: true, member: member.cloned(), ..waiver.clone() };
             match self.files.iter_mut().find(|known| known.is_for(&waiver.change, member)) {
-                Some(known) if matches!(known.reading, Reading::Unread | Reading::Waived(_)) => {
+                Some(known)
+                    if matches!(known.reading, FileStatus::Unread | FileStatus::Waived(_)) =>
+                {
                     (record.section, record.review) = (known.section.clone(), known.review);
                     record.awaits_cross_check = known.awaits_cross_check;
                     *known = record;
@@ -93,11 +96,11 @@ fn keep_named(
 
 fn keep_impact(findings: &mut Vec<&mut Finding>, impact: Impact) -> Result<(), String> {
     findings.retain(|finding| {
-        let statement = &finding.statement;
+        let details = &finding.details;
         finding.is_open()
             && !finding.is_in_base
-            && !statement.is_blocking()
-            && statement.counted_impact() == impact
+            && !details.is_blocking()
+            && details.counted_impact() == impact
     });
     if findings.is_empty() {
         return Err(format!(

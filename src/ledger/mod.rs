@@ -3,16 +3,16 @@
 //!
 //! These types are a stored format: see `docs/reference.md` before changing them.
 
+pub mod checked_change;
 pub mod convergence;
 pub mod covering;
 pub mod decisions;
-pub mod gated;
-pub mod kept;
+pub mod kept_flags;
+pub mod matching;
 pub mod panel;
 pub mod recording;
 mod rounds;
 pub mod store;
-pub mod tracing;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -21,7 +21,7 @@ use std::ops::Range;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use self::kept::KeptFlags;
+use self::kept_flags::KeptFlags;
 use crate::base::error::Failure;
 use crate::base::path::RepoPath;
 use crate::base::reviewer_id::ReviewerId;
@@ -29,7 +29,7 @@ use crate::base::text;
 use crate::change::target::Target;
 use crate::change::track::{BranchTrack, Track};
 use crate::change::{FileChange, Oid};
-use crate::finding::policy::Policy;
+use crate::finding::gate_settings::GateSettings;
 use crate::finding::{Finding, FindingId};
 use crate::reviewer::spending::Spending;
 use crate::reviewer::stream::Usage;
@@ -41,18 +41,18 @@ pub const CROSS_CHECK: &str = "across sections";
 pub const NO_REVIEW: u32 = 0;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Ledger {
+pub struct BranchLedger {
     pub counters: Counters,
     pub branch: BranchState,
     /// The branch's latest `review` command.
-    pub run: Option<Run>,
+    pub run: Option<StoredReview>,
     /// One record for each file of that run's change that has one; in a panel, for each member.
-    pub files: Vec<FileRecord>,
+    pub files: Vec<FileResult>,
     /// The findings of that change.
     pub findings: Vec<Finding>,
     /// Findings that are not the run's, which the command has asked for.
     pub other_findings: Vec<Finding>,
-    pub reviews: Vec<Review>,
+    pub reviews: Vec<StoredVerdict>,
 }
 
 /// The highest numbers given in the repository so far. None is ever reused.
@@ -100,10 +100,10 @@ pub struct Rounds {
 
 /// What became of one exact change to one file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct FileRecord {
+pub struct FileResult {
     pub change: FileChange,
     pub section: String,
-    pub reading: Reading,
+    pub reading: FileStatus,
     pub review: u32,
     /// Whose call it was in.
     #[serde(default)]
@@ -130,14 +130,14 @@ pub struct FileRecord {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Reading {
+pub enum FileStatus {
     Read,
     Unread,
     Skipped(String),
     Waived(String),
 }
 
-impl Reading {
+impl FileStatus {
     pub fn is_waived(&self) -> bool {
         matches!(self, Self::Waived(_))
     }
@@ -145,7 +145,7 @@ impl Reading {
 
 /// One call of a reviewer that gave a verdict.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Review {
+pub struct StoredVerdict {
     pub number: u32,
     pub reviewer: ReviewerId,
     pub model: Option<String>,
@@ -185,13 +185,13 @@ pub struct Rubric {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Run {
+pub struct StoredReview {
     #[serde(default)]
     pub number: u32,
     #[serde(default)]
     pub started: Timestamp,
     #[serde(default)]
-    pub policy: Policy,
+    pub policy: GateSettings,
     /// The reviewers that it called.
     #[serde(default)]
     pub called: Vec<ReviewerId>,
@@ -293,7 +293,7 @@ impl BranchState {
     }
 }
 
-impl Run {
+impl StoredReview {
     pub fn files(&self) -> impl Iterator<Item = &FileChange> {
         let first = self.sections.first().and_then(|section| section.member.as_ref());
         let sections = self.sections.iter().filter(move |section| section.member.as_ref() == first);
@@ -310,24 +310,24 @@ impl Run {
 
     /// How far a record is from letting its file pass. A file that one member must not read is left
     /// to the others.
-    fn weakness(&self, record: &FileRecord) -> (bool, u8) {
+    fn weakness(&self, record: &FileResult) -> (bool, u8) {
         let is_denied = |denied: &DeniedFile| {
             denied.path == record.change.path && record.member.as_ref() == Some(&denied.reviewer)
         };
         let reading = match record.reading {
-            Reading::Unread if self.denied.iter().any(is_denied) => 0,
-            Reading::Read => 1,
-            Reading::Skipped(_) => 2,
-            Reading::Waived(_) => 3,
-            Reading::Unread => 4,
+            FileStatus::Unread if self.denied.iter().any(is_denied) => 0,
+            FileStatus::Read => 1,
+            FileStatus::Skipped(_) => 2,
+            FileStatus::Waived(_) => 3,
+            FileStatus::Unread => 4,
         };
         (record.awaits_cross_check, reading)
     }
 }
 
-impl Ledger {
+impl BranchLedger {
     /// The record of each file. Of a panel it is the weakest, and none until every member has one.
-    pub fn records(&self) -> HashMap<&FileChange, &FileRecord> {
+    pub fn records(&self) -> HashMap<&FileChange, &FileResult> {
         let Some(run) = &self.run else { return self.records_of(None) };
         let mut members = run.members().into_iter().map(|member| self.records_of(member));
         let mut weakest = members.next().unwrap_or_default();
@@ -343,12 +343,12 @@ impl Ledger {
     }
 
     /// The records of one member of a panel, or with `None` of a run that has no panel.
-    pub fn records_of(&self, member: Option<&ReviewerId>) -> HashMap<&FileChange, &FileRecord> {
+    pub fn records_of(&self, member: Option<&ReviewerId>) -> HashMap<&FileChange, &FileResult> {
         let own = self.files.iter().filter(|record| record.member.as_ref() == member);
         own.map(|record| (&record.change, record)).collect()
     }
 
-    pub fn review(&self, number: u32) -> Option<&Review> {
+    pub fn review(&self, number: u32) -> Option<&StoredVerdict> {
         self.reviews.iter().find(|review| review.number == number)
     }
 
@@ -357,7 +357,7 @@ impl Ledger {
     }
 
     /// That of the latest run.
-    pub fn policy(&self) -> Policy {
+    pub fn policy(&self) -> GateSettings {
         self.run.as_ref().map(|run| run.policy).unwrap_or_default()
     }
 
@@ -406,11 +406,11 @@ pub struct PartsRead {
     length: usize,
     spans: Vec<Range<usize>>,
     /// The file's reading once no part is missing.
-    outcome: Reading,
+    outcome: FileStatus,
 }
 
 impl PartsRead {
-    pub fn new(diff: &str, span: Range<usize>, outcome: Reading) -> Self {
+    pub fn new(diff: &str, span: Range<usize>, outcome: FileStatus) -> Self {
         Self { diff: text::digest(diff), length: diff.len(), spans: vec![span], outcome }
     }
 

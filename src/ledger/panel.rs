@@ -28,7 +28,7 @@ impl Lineup {
     /// Whether this reviewer's ruling can close the finding. A reviewer that missed a defect would
     /// miss a bad fix too, so only the user can put one in the place of a panel's member.
     pub fn may_check(&self, reviewer: &ReviewerId, finding: &Finding) -> bool {
-        let raiser = &finding.statement.reviewer;
+        let raiser = &finding.details.reviewer;
         reviewer == raiser
             || !self.panel.contains(raiser) && (self.is_named || !finding.is_of_panel)
     }
@@ -117,7 +117,7 @@ pub fn cover(
 
 /// Whether both are open, and different reviewers have raised them at one place.
 pub fn are_at_one_place(one: &Finding, other: &Finding) -> bool {
-    let (first, second) = (&one.statement, &other.statement);
+    let (first, second) = (&one.details, &other.details);
     let is_near = match (first.line, second.line) {
         (Some(first), Some(second)) => first.abs_diff(second) <= NEAR_LINES,
         (first, second) => first == second,

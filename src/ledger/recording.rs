@@ -6,15 +6,18 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 
-use super::{CROSS_CHECK, FileRecord, Ledger, NO_REVIEW, PartsRead, Reading, Review, Run};
+use super::{
+    BranchLedger, CROSS_CHECK, FileResult, FileStatus, NO_REVIEW, PartsRead, StoredReview,
+    StoredVerdict,
+};
 use crate::base::path::RepoPath;
 use crate::base::reviewer_id::ReviewerId;
 use crate::change::{FileChange, Omission, skip};
-use crate::finding::answer::Ruling;
-use crate::finding::content::Content;
+use crate::finding::details::FindingDetails;
+use crate::finding::loaded_change::ReviewedChange;
 use crate::finding::repeat::repeated_findings;
-use crate::finding::statement::Statement;
-use crate::finding::{Development, Finding, FindingEvent, FindingId};
+use crate::finding::verdict::Ruling;
+use crate::finding::{Finding, FindingEvent, FindingId, RoundEffect};
 
 /// A new finding is shown beside at most so many settled ones, the latest.
 const MOST_BESIDE: usize = 3;
@@ -25,29 +28,30 @@ pub struct SectionReview {
     /// Its reviewer, if that is one of a panel.
     pub member: Option<ReviewerId>,
     pub method: Method,
-    pub review: Review,
-    pub readings: Vec<(FileChange, Reading)>,
+    pub review: StoredVerdict,
+    pub readings: Vec<(FileChange, FileStatus)>,
     /// What it was shown of the one file of which it had only a part.
     pub part: Option<(FileChange, PartsRead)>,
     /// The files that its section has to review in this round, in this call or another.
     pub due: Vec<FileChange>,
-    pub statements: Vec<Statement>,
+    pub all_details: Vec<FindingDetails>,
     /// Each ruling that it was asked for and gave, with the number of the finding.
     pub rulings: Vec<(FindingId, Ruling)>,
     /// Its round ends with a call across sections.
     pub awaits_cross_check: bool,
 }
 
-impl Ledger {
-    pub fn record(&mut self, mut call: SectionReview, content: &Content, now: Timestamp) {
-        let mut reviewed = Vec::from_iter(self.run.iter().flat_map(Run::files).cloned());
+impl BranchLedger {
+    pub fn record(&mut self, mut call: SectionReview, content: &ReviewedChange, now: Timestamp) {
+        let mut reviewed = Vec::from_iter(self.run.iter().flat_map(StoredReview::files).cloned());
         // A lock file would outweigh the rest of a change.
         if !reviewed.iter().all(|file| skip::has_lock_name(&file.path)) {
             reviewed.retain(|file| !skip::has_lock_name(&file.path));
         }
-        self.raise(std::mem::take(&mut call.statements), &call, content, &reviewed, now);
+        self.raise(std::mem::take(&mut call.all_details), &call, content, &reviewed, now);
         self.counters.review += 1;
-        let review = Review { number: self.counters.review, ..self.with_earlier_parts(&call) };
+        let review =
+            StoredVerdict { number: self.counters.review, ..self.with_earlier_parts(&call) };
         self.reviews.push(review);
         self.store_readings(&call, now);
         if call.due.is_empty() && call.section != CROSS_CHECK {
@@ -61,13 +65,13 @@ impl Ledger {
     fn take_rulings(
         &mut self,
         call: &SectionReview,
-        content: &Content,
+        content: &ReviewedChange,
         reviewed: &[FileChange],
         now: Timestamp,
     ) {
         let records = self.records_of(call.member.as_ref());
         let is_unread = |file: &&FileChange| {
-            records.get(file).is_none_or(|record| record.reading == Reading::Unread)
+            records.get(file).is_none_or(|record| record.reading == FileStatus::Unread)
         };
         let unread: HashSet<&RepoPath> =
             call.due.iter().filter(is_unread).map(|file| &file.path).collect();
@@ -82,13 +86,13 @@ impl Ledger {
                     finding.fixes.pop();
                 }
                 finding.move_into(content);
-                finding.sight(content, reviewed);
-                finding.development = Some(Development::Repeated);
+                finding.note_occurrence(content, reviewed);
+                finding.round_effect = Some(RoundEffect::Repeated);
                 finding.log(FindingEvent::RuledHolds { reviewer, why }, now);
                 continue;
             }
             let saw_the_fix = if finding.is_fixed_in_own_files(content) {
-                !finding.statement.files().iter().any(|path| unread.contains(path))
+                !finding.details.files().iter().any(|path| unread.contains(path))
             } else {
                 unread.is_empty()
             };
@@ -96,8 +100,8 @@ impl Ledger {
             if saw_the_fix && finding.may_be_fixed_in(content) {
                 finding.close(content, reviewed);
                 finding.checked_by =
-                    Some(reviewer.clone()).filter(|checker| *checker != finding.statement.reviewer);
-                finding.development = Some(Development::Closed);
+                    Some(reviewer.clone()).filter(|checker| *checker != finding.details.reviewer);
+                finding.round_effect = Some(RoundEffect::Closed);
                 finding.log(FindingEvent::RuledFixed { reviewer, why }, now);
             }
         }
@@ -107,75 +111,77 @@ impl Ledger {
     /// lowest id.
     fn raise(
         &mut self,
-        mut statements: Vec<Statement>,
+        mut all_details: Vec<FindingDetails>,
         call: &SectionReview,
-        content: &Content,
+        content: &ReviewedChange,
         reviewed: &[FileChange],
         now: Timestamp,
     ) {
-        statements.sort_by_key(Statement::harm);
+        all_details.sort_by_key(FindingDetails::harm);
         let mut said = HashSet::new();
-        statements.retain(|one| said.insert((one.claim.clone(), one.place.clone())));
+        all_details.retain(|one| said.insert((one.claim.clone(), one.place.clone())));
         // One of the base that the run had left out comes back if a reviewer says it again.
         let remote =
             self.other_findings.extract_if(.., |other| !other.is_forgotten_on(&self.branch.name));
         self.findings.extend(remote.map(|finding| Finding { is_in_base: true, ..finding }));
         // What two members of a panel say stays apart, so that each checks the fix of its own.
-        let members =
-            self.run.iter().flat_map(Run::members).filter(|member| *member != call.member.as_ref());
+        let members = self
+            .run
+            .iter()
+            .flat_map(StoredReview::members)
+            .filter(|member| *member != call.member.as_ref());
         let others = Vec::from_iter(members.flatten());
         let can_be_repeated = |finding: &Finding| {
-            finding.is_settled() || !others.contains(&&finding.statement.reviewer)
+            finding.is_settled() || !others.contains(&&finding.details.reviewer)
         };
-        let repeated = repeated_findings(&statements, &self.findings, can_be_repeated, content);
+        let repeated = repeated_findings(&all_details, &self.findings, can_be_repeated, content);
         // The other findings are those that `--fresh` has discarded.
-        let discarded = repeated_findings(&statements, &self.other_findings, |_| true, content);
-        for ((statement, position), discarded) in
-            statements.into_iter().zip(repeated).zip(discarded)
+        let discarded = repeated_findings(&all_details, &self.other_findings, |_| true, content);
+        for ((details, position), discarded) in all_details.into_iter().zip(repeated).zip(discarded)
         {
             let position = position.unwrap_or_else(|| {
                 let replaces = discarded.map(|position| self.other_findings[position].number);
                 let finding =
-                    Finding { replaces, ..self.new_finding(&statement, call, content, now) };
+                    Finding { replaces, ..self.new_finding(&details, call, content, now) };
                 self.findings.push(finding);
                 self.findings.len() - 1
             });
             let finding = &mut self.findings[position];
-            finding.development.get_or_insert(Development::Repeated);
+            finding.round_effect.get_or_insert(RoundEffect::Repeated);
             finding.is_late &= call.method == Method::LaterRound;
-            finding.log(FindingEvent::Raised { reviewer: statement.reviewer.clone() }, now);
-            finding.restate(statement, content);
-            finding.sight(content, reviewed);
+            finding.log(FindingEvent::Raised { reviewer: details.reviewer.clone() }, now);
+            finding.restate(details, content);
+            finding.note_occurrence(content, reviewed);
         }
     }
 
     fn new_finding(
         &mut self,
-        statement: &Statement,
+        details: &FindingDetails,
         call: &SectionReview,
-        content: &Content,
+        content: &ReviewedChange,
         now: Timestamp,
     ) -> Finding {
         self.counters.finding += 1;
         let number = FindingId(self.counters.finding);
         let settled = self.findings.iter().rev().filter(|finding| finding.is_settled());
         let beside =
-            settled.filter(|finding| statement.path.is_some() && finding.is_at(statement, content));
+            settled.filter(|finding| details.path.is_some() && finding.is_at(details, content));
         Finding {
             topic: self.branch.track.topic.clone(),
             model: call.review.model.clone(),
             is_of_panel: call.member.is_some(),
             is_late: call.method == Method::LaterRound,
             beside_settled: beside.take(MOST_BESIDE).map(|finding| finding.number).collect(),
-            development: Some(Development::New),
-            ..Finding::new(number, statement.clone(), &call.section, &self.branch.name, now)
+            round_effect: Some(RoundEffect::New),
+            ..Finding::new(number, details.clone(), &call.section, &self.branch.name, now)
         }
     }
 }
 
-impl FileRecord {
+impl FileResult {
     /// A record of a file that no call has had.
-    pub fn new(change: &FileChange, section: &str, reading: Reading, now: Timestamp) -> Self {
+    pub fn new(change: &FileChange, section: &str, reading: FileStatus, now: Timestamp) -> Self {
         Self {
             change: change.clone(),
             section: section.to_owned(),
@@ -198,7 +204,7 @@ impl FileRecord {
 
     /// Whether another run could save a call with it.
     pub fn is_worth_sharing(&self) -> bool {
-        !self.is_derived && (self.reading != Reading::Unread || self.parts.is_some())
+        !self.is_derived && (self.reading != FileStatus::Unread || self.parts.is_some())
     }
 
     /// Whether it is the same for every reviewer, since none was asked: a waiver, or skipped ciphertext.
@@ -209,31 +215,31 @@ impl FileRecord {
     /// Why it was skipped, if that rests on an attribute of the base.
     pub fn skip_by_attribute(&self) -> Option<Omission> {
         match &self.reading {
-            Reading::Skipped(why) => Omission::by_attribute(why),
+            FileStatus::Skipped(why) => Omission::by_attribute(why),
             _ => None,
         }
     }
 }
 
-impl Ledger {
+impl BranchLedger {
     /// Enters a file that no call gets: as unread if none can take it, or as skipped if it is ciphertext.
     pub fn enter_without_call(
         &mut self,
         change: &FileChange,
-        reading: Reading,
+        reading: FileStatus,
         section: &str,
         member: Option<&ReviewerId>,
         now: Timestamp,
     ) {
         if !self.files.iter().any(|record| record.is_for(change, member)) {
-            let record = FileRecord::new(change, section, reading, now);
-            self.files.push(FileRecord { member: member.cloned(), ..record });
+            let record = FileResult::new(change, section, reading, now);
+            self.files.push(FileResult { member: member.cloned(), ..record });
         }
     }
 
     /// The call's review, with what was said of the earlier parts of its file. A file leads to one
     /// review only.
-    pub(super) fn with_earlier_parts(&self, call: &SectionReview) -> Review {
+    pub(super) fn with_earlier_parts(&self, call: &SectionReview) -> StoredVerdict {
         let mut review = call.review.clone();
         if let Some((change, _)) = &call.part
             && let Some(record) =
@@ -252,7 +258,7 @@ impl Ledger {
     /// is read once none is missing.
     pub(super) fn store_readings(&mut self, call: &SectionReview, now: Timestamp) {
         let own: HashSet<&FileChange> = call.readings.iter().map(|(file, _)| file).collect();
-        let mut earlier: HashMap<FileChange, FileRecord> = self
+        let mut earlier: HashMap<FileChange, FileResult> = self
             .files
             .extract_if(.., |record| own.contains(&record.change) && record.member == call.member)
             .map(|record| (record.change.clone(), record))
@@ -269,16 +275,16 @@ impl Ledger {
                 parts = Some(all);
             }
             let record = match before {
-                Some(before) if reading == Reading::Unread && before.reading.is_waived() => {
-                    FileRecord { parts, ..before }
+                Some(before) if reading == FileStatus::Unread && before.reading.is_waived() => {
+                    FileResult { parts, ..before }
                 }
-                _ => FileRecord {
+                _ => FileResult {
                     reviewer: Some(call.review.reviewer.clone()),
-                    parts: if reading == Reading::Unread { parts } else { None },
-                    ..FileRecord::new(change, &call.section, reading, now)
+                    parts: if reading == FileStatus::Unread { parts } else { None },
+                    ..FileResult::new(change, &call.section, reading, now)
                 },
             };
-            self.files.push(FileRecord {
+            self.files.push(FileResult {
                 review: self.counters.review,
                 awaits_cross_check: call.awaits_cross_check,
                 member: call.member.clone(),

@@ -6,18 +6,18 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use jiff::Timestamp;
 
-use super::kept::KeptFlags;
-use super::{CROSS_CHECK, FileRecord, Ledger, Run, RunEnding};
+use super::kept_flags::KeptFlags;
+use super::{BranchLedger, CROSS_CHECK, FileResult, RunEnding, StoredReview};
 use crate::base::reviewer_id::ReviewerId;
 use crate::base::secrets::added::FileSecret;
 use crate::change::FileChange;
 use crate::change::target::Kind;
-use crate::finding::content::Content;
-use crate::finding::rule::{Presence, Trace};
-use crate::finding::statement::Statement;
+use crate::finding::details::FindingDetails;
+use crate::finding::loaded_change::ReviewedChange;
+use crate::finding::matching::{FindingMatch, Presence};
 use crate::finding::{Finding, FindingId, assign_ids};
 
-impl Ledger {
+impl BranchLedger {
     /// Makes the findings those of the next run: the `traced` ones, by number, as they stand in its
     /// content, and for the record those that the work so far has closed. The `remote` ones are the
     /// base's, and lie outside the diff. A file collects those over the years, so the run leaves them out.
@@ -25,21 +25,21 @@ impl Ledger {
     /// It returns whether the content goes on with the change of the latest run.
     pub fn take_findings(
         &mut self,
-        traced: &HashMap<FindingId, Trace>,
+        matched: &HashMap<FindingId, FindingMatch>,
         remote: &HashSet<FindingId>,
-        content: &Content,
+        content: &ReviewedChange,
     ) -> bool {
-        let is_same_work = self.goes_on_in(content, traced);
+        let is_same_work = self.goes_on_in(content, matched);
         let earlier: HashSet<FindingId> =
             self.findings.iter().map(|finding| finding.number).collect();
         let mut all = std::mem::take(&mut self.findings);
         all.append(&mut self.other_findings);
         for mut finding in all {
-            finding.development = None;
+            finding.round_effect = None;
             let is_own = is_same_work && earlier.contains(&finding.number);
-            if let Some(trace) = traced.get(&finding.number) {
-                finding.follow(trace);
-                finding.note_work(&content.present);
+            if let Some(finding_match) = matched.get(&finding.number) {
+                finding.follow(finding_match);
+                finding.note_work(&content.loaded);
             } else if !is_own || finding.is_open() {
                 continue;
             }
@@ -73,20 +73,24 @@ impl Ledger {
 
     /// Whether `content` goes on with the change of the latest run, which has not converged or is
     /// the very same.
-    fn goes_on_in(&self, content: &Content, traced: &HashMap<FindingId, Trace>) -> bool {
+    fn goes_on_in(
+        &self,
+        content: &ReviewedChange,
+        matched: &HashMap<FindingId, FindingMatch>,
+    ) -> bool {
         let Some(run) = &self.run else { return false };
         if self.branch.rounds.converged {
             return run.target.tree == content.tree;
         }
         // A change that is in the base now, such as an old commit, has none of its findings here.
         let is_here = |number: FindingId| {
-            traced
-                .get(&number)
-                .is_some_and(|trace| matches!(trace.presence, Presence::Open | Presence::Fixed))
+            matched.get(&number).is_some_and(|finding_match| {
+                matches!(finding_match.presence, Presence::Open | Presence::Fixed)
+            })
         };
         let is_over = self.is_held_up() && !self.holding_up().any(is_here);
         !is_over
-            && run.files().flat_map(FileChange::paths).any(|path| content.present.is_changed(path))
+            && run.files().flat_map(FileChange::paths).any(|path| content.loaded.is_changed(path))
     }
 
     /// Lets the count of rounds start again, for a change that has nothing to do with the last.
@@ -110,7 +114,7 @@ impl Ledger {
     }
 
     /// Makes `run` the latest. It is a round only if it calls a reviewer and one is left.
-    pub fn begin(&mut self, mut run: Run, calls_reviewer: bool) {
+    pub fn begin(&mut self, mut run: StoredReview, calls_reviewer: bool) {
         if !calls_reviewer {
             run.ending = Some(RunEnding::Completed);
         } else if self.has_rounds_left(run.max_rounds) {
@@ -152,7 +156,7 @@ impl Ledger {
         }
     }
 
-    fn clear_cross_check(&mut self, is_cleared: impl Fn(&FileRecord) -> bool) {
+    fn clear_cross_check(&mut self, is_cleared: impl Fn(&FileResult) -> bool) {
         for record in self.files.iter_mut().filter(|record| is_cleared(record)) {
             record.awaits_cross_check = false;
         }
@@ -174,22 +178,22 @@ const MOST_IN_A_FILE: usize = 10;
 /// No call of a reviewer has raised these findings, so they belong to none of its sections.
 const SECTION: &str = "";
 
-impl Ledger {
+impl BranchLedger {
     /// Gives a finding to each secret that is `added` and has none yet, and closes those whose secret is gone.
     /// The ledger must hold the findings that were traced in `content`.
-    pub fn note_secrets(&mut self, added: &[FileSecret], content: &Content, now: Timestamp) {
+    pub fn note_secrets(&mut self, added: &[FileSecret], content: &ReviewedChange, now: Timestamp) {
         let mut known =
             HashSet::<_>::from_iter(self.findings.iter().flat_map(|finding| &finding.secrets));
         let new = Vec::from_iter(added.iter().filter(|secret| known.insert(&secret.fingerprint)));
         for of_file in new.chunk_by(|one, other| one.path == other.path) {
             let size = if of_file.len() > MOST_IN_A_FILE { of_file.len() } else { 1 };
             for secrets in of_file.chunks(size) {
-                let Some(statement) = Statement::on_secrets(secrets) else { continue };
+                let Some(details) = FindingDetails::on_secrets(secrets) else { continue };
                 self.counters.finding += 1;
                 let number = FindingId(self.counters.finding);
                 self.findings.push(Finding {
                     secrets: BTreeSet::from_iter(secrets.iter().map(|one| one.fingerprint.clone())),
-                    ..Finding::new(number, statement, SECTION, &self.branch.name, now)
+                    ..Finding::new(number, details, SECTION, &self.branch.name, now)
                 });
             }
         }

@@ -10,16 +10,16 @@ use super::{
 };
 use crate::change::{FileChange, Oid};
 use crate::finding::{Finding, FindingId};
-use crate::ledger::{FileRecord, Reading, Review, Rubric};
+use crate::ledger::{FileResult, FileStatus, Rubric, StoredVerdict};
 
 /// What the ledger knows of one change.
-pub struct Vouching<'a> {
+pub struct ReceiptInput<'a> {
     pub base: &'a Oid,
     pub tree: &'a Oid,
     pub files: &'a [FileChange],
-    pub passes: &'a [FileRecord],
-    pub denials: &'a [FileRecord],
-    pub reviews: &'a [Review],
+    pub passes: &'a [FileResult],
+    pub denials: &'a [FileResult],
+    pub reviews: &'a [StoredVerdict],
     pub findings: &'a [Finding],
     /// By the number of a fixed finding; see `ReceiptFinding::open_at`.
     pub open_at: &'a HashMap<FindingId, Vec<Oid>>,
@@ -27,7 +27,7 @@ pub struct Vouching<'a> {
     pub scrub: &'a dyn Fn(&str) -> String,
 }
 
-impl Vouching<'_> {
+impl ReceiptInput<'_> {
     pub fn receipt(&self, created: Timestamp) -> ReviewReceipt {
         let mut records = Vec::from_iter(self.passes);
         records.sort_by_key(|record| {
@@ -65,13 +65,13 @@ impl Vouching<'_> {
         }
     }
 
-    fn pass(&self, record: &FileRecord, review: Option<usize>) -> Option<ReceiptPass> {
+    fn pass(&self, record: &FileResult, review: Option<usize>) -> Option<ReceiptPass> {
         let (covered, why) = match &record.reading {
-            Reading::Read => (Covered::Read, None),
+            FileStatus::Read => (Covered::Read, None),
             // These words are ours, and the gate knows a skip by them.
-            Reading::Skipped(why) => (Covered::Skipped, Some(why.clone())),
-            Reading::Waived(why) => (Covered::Waived, Some((self.scrub)(why))),
-            Reading::Unread => return None,
+            FileStatus::Skipped(why) => (Covered::Skipped, Some(why.clone())),
+            FileStatus::Waived(why) => (Covered::Waived, Some((self.scrub)(why))),
+            FileStatus::Unread => return None,
         };
         Some(ReceiptPass {
             change: record.change.clone(),
@@ -82,7 +82,7 @@ impl Vouching<'_> {
         })
     }
 
-    fn review(&self, review: &Review) -> ReceiptReview {
+    fn review(&self, review: &StoredVerdict) -> ReceiptReview {
         let Rubric { criteria, decisions, .. } = &review.rubric;
         ReceiptReview {
             reviewer: review.reviewer.clone(),
@@ -108,20 +108,20 @@ impl Vouching<'_> {
     }
 
     fn finding(&self, finding: &Finding) -> ReceiptFinding {
-        let statement = &finding.statement;
+        let details = &finding.details;
         let changed =
             finding.paths().filter(|path| self.files.iter().any(|file| file.path == **path));
         ReceiptFinding {
             id: finding.id.to_string(),
-            severity: statement.severity,
-            impact: statement.impact,
+            severity: details.severity,
+            impact: details.impact,
             late: finding.is_late,
-            place: (self.scrub)(&statement.place),
-            path: statement.path.clone(),
-            line: statement.line,
-            grounding: statement.grounding,
-            claim: (self.scrub)(&statement.claim),
-            reviewer: statement.reviewer.clone(),
+            place: (self.scrub)(&details.place),
+            path: details.path.clone(),
+            line: details.line,
+            grounding: details.grounding,
+            claim: (self.scrub)(&details.claim),
+            reviewer: details.reviewer.clone(),
             outcome: finding.status(),
             reason: finding.reason().as_deref().map(self.scrub),
             follow_up: finding.follow_up().map(self.scrub),

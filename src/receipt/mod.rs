@@ -1,9 +1,9 @@
 //! A receipt: what one person vouches was reviewed. `schemas/receipt.json` describes the format.
 
-pub mod bearing;
+pub mod fetched;
 pub mod keys;
 pub mod making;
-pub mod shelf;
+pub mod relevance;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -12,9 +12,9 @@ use crate::base::path::RepoPath;
 use crate::base::reviewer_id::ReviewerId;
 use crate::change::{FileChange, Oid};
 use crate::finding::Status;
+use crate::finding::details::{FindingDetails, Impact, Severity};
 use crate::finding::place::Grounding;
-use crate::finding::statement::{Impact, Severity, Statement};
-use crate::ledger::{FileRecord, Reading, Rubric};
+use crate::ledger::{FileResult, FileStatus, Rubric};
 use crate::report::findings::ShownFinding;
 
 const VERSION: u32 = 1;
@@ -159,26 +159,26 @@ impl ReviewReceipt {
     }
 
     /// Its passes and denials as the ledger would hold them, each with `number` in place of its review's.
-    pub fn records(&self, number: u32) -> impl Iterator<Item = FileRecord> {
+    pub fn records(&self, number: u32) -> impl Iterator<Item = FileResult> {
         let denials =
-            self.denials.iter().map(move |ReceiptDenial { change, reviewer }| FileRecord {
+            self.denials.iter().map(move |ReceiptDenial { change, reviewer }| FileResult {
                 review: number,
-                ..FileRecord::denial(change, reviewer.clone(), self.created)
+                ..FileResult::denial(change, reviewer.clone(), self.created)
             });
         let passes = self.passes.iter().map(move |pass| {
             let review = pass.review.and_then(|index| self.reviews.get(index));
             let why = pass.why.clone().unwrap_or_default();
             let reading = match pass.covered {
-                Covered::Read => Reading::Read,
-                Covered::Skipped => Reading::Skipped(why),
-                Covered::Waived => Reading::Waived(why),
+                Covered::Read => FileStatus::Read,
+                Covered::Skipped => FileStatus::Skipped(why),
+                Covered::Waived => FileStatus::Waived(why),
             };
-            FileRecord {
+            FileResult {
                 review: number,
                 reviewer: review.map(|review| review.reviewer.clone()),
                 passed: true,
                 carried_from: pass.carried_from.clone(),
-                ..FileRecord::new(&pass.change, "", reading, self.created)
+                ..FileResult::new(&pass.change, "", reading, self.created)
             }
         });
         passes.chain(denials)
@@ -216,7 +216,7 @@ impl ReceiptReview {
 impl From<&ReceiptFinding> for ShownFinding {
     fn from(finding: &ReceiptFinding) -> Self {
         let finding = finding.clone();
-        let statement = Statement {
+        let details = FindingDetails {
             reproduction: None,
             severity: finding.severity,
             impact: finding.impact,
@@ -236,7 +236,7 @@ impl From<&ReceiptFinding> for ShownFinding {
             reason: finding.reason,
             follow_up: finding.follow_up,
             late: finding.late,
-            ..Self::new(finding.id, statement, finding.outcome)
+            ..Self::new(finding.id, details, finding.outcome)
         }
     }
 }

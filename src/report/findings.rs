@@ -5,18 +5,18 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use crate::base::reviewer_id::ReviewerId;
-use crate::finding::place::Spot;
+use crate::finding::details::{FindingDetails, Impact};
+use crate::finding::place::CurrentLines;
 use crate::finding::reproduction::{Outcome, Ran};
-use crate::finding::statement::{Impact, Statement};
-use crate::finding::{Development, Finding, FindingId, Status};
+use crate::finding::{Finding, FindingId, RoundEffect, Status};
 use crate::ledger::panel::are_at_one_place;
-use crate::ledger::{Ledger, RunEnding};
+use crate::ledger::{BranchLedger, RunEnding};
 
 #[derive(Serialize)]
 pub struct ShownFinding {
     pub id: String,
     #[serde(flatten)]
-    pub statement: Statement,
+    pub details: FindingDetails,
     pub status: Status,
     /// A later round raised it.
     pub late: bool,
@@ -75,16 +75,16 @@ pub struct Counts {
 }
 
 impl Counts {
-    pub fn of(ledger: &Ledger) -> Self {
+    pub fn of(ledger: &BranchLedger) -> Self {
         let mut counts = Self::default();
         for finding in &ledger.findings {
-            match finding.development {
-                Some(Development::New) => counts.new += 1,
-                Some(Development::Repeated) => counts.repeated += 1,
-                Some(Development::Closed) => counts.closed += 1,
+            match finding.round_effect {
+                Some(RoundEffect::New) => counts.new += 1,
+                Some(RoundEffect::Repeated) => counts.repeated += 1,
+                Some(RoundEffect::Closed) => counts.closed += 1,
                 None => {}
             }
-            match finding.statement.counted_impact() {
+            match finding.details.counted_impact() {
                 _ if !finding.is_open() => {
                     counts.settled_earlier += usize::from(!is_of_this_round(finding, ledger))
                 }
@@ -98,23 +98,26 @@ impl Counts {
     }
 }
 
-fn is_of_this_round(finding: &Finding, ledger: &Ledger) -> bool {
-    finding.development.is_some()
+fn is_of_this_round(finding: &Finding, ledger: &BranchLedger) -> bool {
+    finding.round_effect.is_some()
         || ledger.run.as_ref().is_some_and(|run| finding.updated >= run.started)
 }
 
-fn failed_replay<'f>(finding: &'f Finding, ledger: &Ledger) -> Option<&'f Ran> {
+fn failed_replay<'f>(finding: &'f Finding, ledger: &BranchLedger) -> Option<&'f Ran> {
     let run = ledger.run.as_ref().filter(|run| run.ending == Some(RunEnding::StillFails))?;
-    let ran = finding.statement.reproduction.as_ref()?.replay_on(&run.target.tree)?;
+    let ran = finding.details.reproduction.as_ref()?.replay_on(&run.target.tree)?;
     (finding.is_open() && !finding.marked_fixed && ran.ending.outcome() == Outcome::Fails)
         .then_some(ran)
 }
 
 /// The ledger's findings in the order of their ids.
-pub fn shown(ledger: &Ledger, on_disk: &HashMap<FindingId, Spot>) -> Vec<ShownFinding> {
+pub fn shown(
+    ledger: &BranchLedger,
+    on_disk: &HashMap<FindingId, CurrentLines>,
+) -> Vec<ShownFinding> {
     let open = Vec::from_iter(ledger.open_findings());
     let show = |finding: &Finding| {
-        let spot = on_disk.get(&finding.number);
+        let current_lines = on_disk.get(&finding.number);
         let same_place = open.iter().filter(|other| are_at_one_place(finding, other));
         let beside = ledger.findings.iter().filter(|other| {
             finding.is_open()
@@ -124,8 +127,8 @@ pub fn shown(ledger: &Ledger, on_disk: &HashMap<FindingId, Spot>) -> Vec<ShownFi
         ShownFinding {
             same_place: same_place.map(|other| other.id.to_string()).collect(),
             beside_settled: beside.map(|other| other.id.to_string()).collect(),
-            edited: spot.is_some_and(|spot| spot.is_edited),
-            line_on_disk: spot.map(|spot| spot.lines.0),
+            edited: current_lines.is_some_and(|current_lines| current_lines.is_edited),
+            line_on_disk: current_lines.map(|current_lines| current_lines.lines.0),
             is_of_this_round: is_of_this_round(finding, ledger),
             still_fails: failed_replay(finding, ledger).cloned(),
             ..finding.into()
@@ -138,10 +141,10 @@ pub fn shown(ledger: &Ledger, on_disk: &HashMap<FindingId, Spot>) -> Vec<ShownFi
 
 impl ShownFinding {
     /// A finding of which no more is known than this.
-    pub fn new(id: String, statement: Statement, status: Status) -> Self {
+    pub fn new(id: String, details: FindingDetails, status: Status) -> Self {
         Self {
             id,
-            statement,
+            details,
             status,
             late: false,
             marked_fixed: false,
@@ -180,7 +183,7 @@ impl From<&Finding> for ShownFinding {
             escalation: finding.escalation.clone(),
             checked_by: if finding.is_fixed { finding.checked_by.clone() } else { None },
             is_of_panel: finding.is_of_panel,
-            ..Self::new(finding.id.to_string(), finding.statement.clone(), finding.status())
+            ..Self::new(finding.id.to_string(), finding.details.clone(), finding.status())
         }
     }
 }
@@ -191,7 +194,7 @@ pub struct UnstoredVerdict {
     pub reviewer: ReviewerId,
     pub summary: String,
     /// They have no ids, since the ledger gives those.
-    pub findings: Vec<Statement>,
+    pub findings: Vec<FindingDetails>,
     pub rulings: Vec<UnstoredRuling>,
     pub recorded_not_built: Vec<String>,
     /// The file that holds the reviewer's output.

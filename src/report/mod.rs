@@ -17,13 +17,14 @@ use crate::base::path::RepoPath;
 use crate::base::reviewer_id::ReviewerId;
 use crate::change::target::{Kind, Target};
 use crate::change::{Oid, Omission};
-use crate::finding::place::Spot;
-use crate::finding::policy::Policy;
+use crate::finding::gate_settings::GateSettings;
+use crate::finding::place::CurrentLines;
 use crate::finding::{FindingId, Status};
 use crate::ledger::convergence::State;
 use crate::ledger::panel::{MemberFiles, PanelGap, section_title};
 use crate::ledger::{
-    DeniedFile, Ledger, PlannedCost, Reading, Review, Rubric, Run, RunEnding, Section,
+    BranchLedger, DeniedFile, FileStatus, PlannedCost, Rubric, RunEnding, Section, StoredReview,
+    StoredVerdict,
 };
 use crate::reviewer::stream::Usage;
 use crate::sandbox::confinement::Confinement;
@@ -57,7 +58,7 @@ pub struct Report {
     /// The command to run next.
     pub next: String,
     #[serde(skip)]
-    pub policy: Policy,
+    pub policy: GateSettings,
 }
 
 #[derive(Serialize)]
@@ -115,8 +116,8 @@ pub struct Running {
 pub struct ShownCoverage {
     pub read: Vec<RepoPath>,
     pub unread: Vec<RepoPath>,
-    pub skipped: Vec<Excused>,
-    pub waived: Vec<Excused>,
+    pub skipped: Vec<ExemptFile>,
+    pub waived: Vec<ExemptFile>,
     /// The unread files that no call can take.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub too_large: Vec<RepoPath>,
@@ -129,14 +130,14 @@ pub struct ShownCoverage {
 }
 
 #[derive(PartialEq, Serialize)]
-pub struct Excused {
+pub struct ExemptFile {
     pub path: RepoPath,
     pub why: String,
 }
 
 /// How the reviewed content relates to the repository as it is now.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Standing {
+pub enum ReviewFreshness {
     #[default]
     Current,
     Committed,
@@ -147,7 +148,7 @@ pub enum Standing {
 #[derive(Default)]
 pub struct RepoState {
     pub running: Option<Running>,
-    pub standing: Standing,
+    pub standing: ReviewFreshness,
     /// Who has yet to read, if the content is still that of a run which has converged without them.
     pub panel_gap: PanelGap,
     /// The id of the rubric that a review would get now.
@@ -157,15 +158,15 @@ pub struct RepoState {
     /// Edits that may be fixes, and are not staged.
     pub unstaged: Vec<RepoPath>,
     /// Where the lines of each open finding are on disk, by its number.
-    pub on_disk: HashMap<FindingId, Spot>,
+    pub on_disk: HashMap<FindingId, CurrentLines>,
 }
 
 impl Report {
-    pub fn of(ledger: &Ledger, now: &RepoState) -> Self {
+    pub fn of(ledger: &BranchLedger, now: &RepoState) -> Self {
         let state = match ledger.state() {
             _ if now.running.is_some() => State::Running,
             State::Converged if !now.panel_gap.awaited.is_empty() => State::FilesUnread,
-            State::Converged | State::FilesUnread if now.standing == Standing::Stale => {
+            State::Converged | State::FilesUnread if now.standing == ReviewFreshness::Stale => {
                 State::Stale
             }
             state => state.on(&ledger.branch.track),
@@ -203,7 +204,7 @@ impl Report {
     /// The result of a round that `failure` has kept from storing these verdicts. `ledger` is what can
     /// still be read, and may not know that the round has ended.
     pub fn of_unstored(
-        mut ledger: Ledger,
+        mut ledger: BranchLedger,
         now: &RepoState,
         failure: Failure,
         unstored: Vec<UnstoredVerdict>,
@@ -212,7 +213,7 @@ impl Report {
         Self { state: State::Failed, failure: Some(failure), unstored, ..Self::of(&ledger, now) }
     }
 
-    fn describe(&mut self, run: &Run, ledger: &Ledger, now: &RepoState) {
+    fn describe(&mut self, run: &StoredReview, ledger: &BranchLedger, now: &RepoState) {
         let target = &run.target;
         self.target = Some(ShownTarget {
             kind: target.kind,
@@ -235,17 +236,17 @@ impl Report {
         };
         // A commit gate that only waits for a member makes the content look stale too.
         let is_awaited = self.state == State::FilesUnread && !now.panel_gap.awaited.is_empty();
-        if now.standing == Standing::Stale && self.state != State::Stale && !is_awaited {
+        if now.standing == ReviewFreshness::Stale && self.state != State::Stale && !is_awaited {
             self.notes.push("the content has changed since this review".to_owned());
         }
         let by_member = run.members().into_iter().map(|member| (member, ledger.records_of(member)));
         let by_member = HashMap::<_, _>::from_iter(by_member);
-        let reviews: HashMap<u32, &Review> =
+        let reviews: HashMap<u32, &StoredVerdict> =
             ledger.reviews.iter().map(|review| (review.number, review)).collect();
-        let mut used: Vec<&Review> = Vec::new();
+        let mut used: Vec<&StoredVerdict> = Vec::new();
         for section in &run.sections {
             let records = &by_member[&section.member.as_ref()];
-            let mut own: Vec<Option<&Review>> = section
+            let mut own: Vec<Option<&StoredVerdict>> = section
                 .files
                 .iter()
                 .map(|file| reviews.get(&records.get(file)?.review).copied())
@@ -300,7 +301,7 @@ impl Report {
 }
 
 impl ShownCoverage {
-    fn of(run: &Run, ledger: &Ledger, awaited: &[MemberFiles]) -> Self {
+    fn of(run: &StoredReview, ledger: &BranchLedger, awaited: &[MemberFiles]) -> Self {
         let mut coverage = Self { awaited: awaited.to_vec(), ..Self::default() };
         let mut records = ledger.records();
         let unread = HashSet::<_>::from_iter(awaited.iter().flat_map(|member| &member.files));
@@ -308,14 +309,14 @@ impl ShownCoverage {
         for file in run.files() {
             let path = file.path.clone();
             match records.get(file).map(|record| &record.reading) {
-                Some(Reading::Read) => coverage.read.push(path),
-                Some(Reading::Skipped(why)) => {
-                    coverage.skipped.push(Excused { path, why: why.clone() })
+                Some(FileStatus::Read) => coverage.read.push(path),
+                Some(FileStatus::Skipped(why)) => {
+                    coverage.skipped.push(ExemptFile { path, why: why.clone() })
                 }
-                Some(Reading::Waived(why)) => {
-                    coverage.waived.push(Excused { path, why: why.clone() })
+                Some(FileStatus::Waived(why)) => {
+                    coverage.waived.push(ExemptFile { path, why: why.clone() })
                 }
-                Some(Reading::Unread) | None => {
+                Some(FileStatus::Unread) | None => {
                     if run.too_large.contains(&path) {
                         coverage.too_large.push(path.clone());
                     }
@@ -328,7 +329,7 @@ impl ShownCoverage {
         }
         for file in &run.excluded {
             let why = Omission::Excluded.to_string();
-            coverage.skipped.push(Excused { path: file.path.clone(), why });
+            coverage.skipped.push(ExemptFile { path: file.path.clone(), why });
         }
         coverage
     }
@@ -356,7 +357,11 @@ impl ShownCoverage {
 }
 
 /// A section as it is shown. `own` is the review behind each of the section's files.
-fn shown_section(section: &Section, own: &[Option<&Review>], run: &Run) -> ShownSection {
+fn shown_section(
+    section: &Section,
+    own: &[Option<&StoredVerdict>],
+    run: &StoredReview,
+) -> ShownSection {
     let is_reviewed = own.iter().all(Option::is_some);
     let latest =
         if is_reviewed { own.iter().flatten().max_by_key(|review| review.number) } else { None };
@@ -386,7 +391,7 @@ fn shown_section(section: &Section, own: &[Option<&Review>], run: &Run) -> Shown
 
 const ANOTHER_REVIEWER: &str = " --reviewer \"<another reviewer>\"";
 
-pub fn next_command(report: &Report, ledger: &Ledger, now: &RepoState) -> String {
+pub fn next_command(report: &Report, ledger: &BranchLedger, now: &RepoState) -> String {
     if report.state == State::Running {
         return "rubber-duck status --wait".to_owned();
     }
@@ -408,7 +413,7 @@ pub fn next_command(report: &Report, ledger: &Ledger, now: &RepoState) -> String
         || report.state == State::RoundLimit && !ledger.is_held_up();
     let coverage = &report.coverage;
     match report.state {
-        State::Converged if now.standing == Standing::Committed => "git status".to_owned(),
+        State::Converged if now.standing == ReviewFreshness::Committed => "git status".to_owned(),
         State::Converged => run.target.landing_command(),
         State::Done if is_focus_over => {
             full.review_command(false, &full.base_flag(), &now.directory)

@@ -23,7 +23,7 @@ use crate::engine::grounding::Grounder;
 use crate::engine::proof::{Examined, Unproven};
 use crate::git::Repo;
 use crate::ledger::convergence::State;
-use crate::ledger::store::Store;
+use crate::ledger::store::LedgerStore;
 use crate::ledger::store::rows::RunSummary;
 use crate::reviewer::registry::Reviewer;
 use crate::reviewer::spending::Spending;
@@ -50,18 +50,19 @@ pub struct Answered {
 
 pub fn ask(
     repo: &Repo,
-    store: &Store,
+    store: &LedgerStore,
     request: &ReviewRequest,
     question: &Question,
     note: &dyn Fn(&str),
 ) -> Result<Answered> {
     interrupt::catch()?;
-    let about = question.finding.as_ref().and_then(|finding| finding.statement.path.as_ref());
+    let about = question.finding.as_ref().and_then(|finding| finding.details.path.as_ref());
     let briefing = briefing(repo, request, question, about)?;
     let roster = calling::roster(request)?;
     let owned = OwnedScratch::create()?;
-    let site = briefing.site(&owned.scratch, request);
-    let engine = Engine::new(repo, &site, &roster, request.target.bases(), &briefing.brief.files);
+    let reviewer_files = briefing.reviewer_files(&owned.scratch, request);
+    let engine =
+        Engine::new(repo, &reviewer_files, &roster, request.target.bases(), &briefing.brief.files);
     let calls = excerpts(&briefing, about);
     let shown = calls.first().map_or(&[][..], Vec::as_slice);
     let files = &briefing.brief.files;
@@ -115,7 +116,7 @@ pub fn ask(
 }
 
 fn log_entry(
-    store: &Store,
+    store: &LedgerStore,
     request: &ReviewRequest,
     task: &QuestionTask<'_>,
     started: Timestamp,
@@ -149,7 +150,7 @@ fn briefing(
 ) -> Result<Briefing> {
     let mut briefing = Briefing::gather(repo, request)?;
     for file in &question.files {
-        briefing.brief.guarded.check_on_disk(repo, &file.path)?;
+        briefing.brief.deny_filter.check_on_disk(repo, &file.path)?;
     }
     // The files come first, and the diff gets the room that they leave.
     let attached: usize = question.files.iter().map(|file| file.text.len()).sum();
@@ -166,8 +167,8 @@ fn briefing(
     }
     briefing.call_bytes = briefing.call_bytes.min(room - attached).max(LEAST_PART_BYTES);
     // A finding may quote its file.
-    if let Some(path) = about.filter(|path| briefing.brief.guarded.covers(path)) {
-        let hint = match briefing.brief.guarded.covers_whole_project() {
+    if let Some(path) = about.filter(|path| briefing.brief.deny_filter.covers(path)) {
+        let hint = match briefing.brief.deny_filter.covers_whole_project() {
             true => "ask another --reviewer",
             false => {
                 "the rule holds for every reviewer: read the file yourself, or ask the owner to change the rule"
@@ -181,7 +182,7 @@ fn briefing(
         MOST_PARTS,
         &HashSet::from_iter(about),
     );
-    briefing.brief.guarded.withhold(&mut briefing.brief.files);
+    briefing.brief.deny_filter.withhold(&mut briefing.brief.files);
     Ok(briefing)
 }
 

@@ -12,7 +12,7 @@ use crate::base::path::RepoPath;
 use crate::change::prompt::Access;
 use crate::change::shown::ShownFile;
 use crate::finding::{Finding, FindingId};
-use crate::ledger::{CROSS_CHECK, FileRecord, Ledger};
+use crate::ledger::{BranchLedger, CROSS_CHECK, FileResult};
 use crate::reviewer::registry::Reviewer;
 
 #[derive(Clone)]
@@ -79,7 +79,7 @@ impl<'a> Assignment<'a> {
         &self,
         overview: &Overview<'_>,
         access: &Access,
-        ledger: &Ledger,
+        ledger: &BranchLedger,
     ) -> String {
         overview.instructions(
             access,
@@ -89,7 +89,7 @@ impl<'a> Assignment<'a> {
         )
     }
 
-    fn part<'l>(&self, ledger: &'l Ledger) -> Part<'l>
+    fn part<'l>(&self, ledger: &'l BranchLedger) -> Part<'l>
     where
         'a: 'l,
     {
@@ -109,7 +109,7 @@ impl<'a> Assignment<'a> {
         }
     }
 
-    fn history<'l>(&self, ledger: &'l Ledger) -> History<'l>
+    fn history<'l>(&self, ledger: &'l BranchLedger) -> History<'l>
     where
         'a: 'l,
     {
@@ -117,7 +117,7 @@ impl<'a> Assignment<'a> {
         let mut others = Vec::from_iter(ledger.findings.iter().filter(|finding| {
             !finding.is_fixed
                 && !self.call.findings.contains(&finding.number)
-                && !self.plan.brief().guarded.covers_finding(finding)
+                && !self.plan.brief().deny_filter.covers_finding(finding)
         }));
         // Where there is no room for all, those in this call's files count most, and then the latest.
         others.sort_by_key(|finding| {
@@ -125,7 +125,7 @@ impl<'a> Assignment<'a> {
         });
         let (open, settled) = others.into_iter().partition(|finding| finding.is_open());
         let replays = ledger.findings.iter().filter_map(|finding| {
-            let reproduction = finding.statement.reproduction.as_ref()?;
+            let reproduction = finding.details.reproduction.as_ref()?;
             Some((finding.number, reproduction.replay_on(&self.plan.content.tree)?.ending))
         });
         History {
@@ -141,9 +141,9 @@ impl<'a> Assignment<'a> {
 
 /// What the reviewers of each section have concluded, in this round or an earlier one. That includes
 /// the sections for which the call is owed, and which `PATH` arguments now leave out.
-fn summaries<'a>(plan: &'a Plan, ledger: &'a Ledger) -> Vec<SectionSummary<'a>> {
+fn summaries<'a>(plan: &'a Plan, ledger: &'a BranchLedger) -> Vec<SectionSummary<'a>> {
     let mut records = ledger.records_of(plan.member.as_ref());
-    let mut by_section: BTreeMap<&str, Vec<&FileRecord>> = BTreeMap::new();
+    let mut by_section: BTreeMap<&str, Vec<&FileResult>> = BTreeMap::new();
     for section in &plan.schedule.sections {
         let own =
             section.files.iter().filter_map(|file| records.remove(&plan.files()[*file].change));

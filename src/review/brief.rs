@@ -7,7 +7,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::guarded::Guarded;
+use super::deny_filter::DenyFilter;
 use super::history::HISTORY_BYTES;
 use super::instructions::{AnswerForm, Overview, Part};
 use super::request::ReviewRequest;
@@ -22,8 +22,8 @@ use crate::change::target::{Kind, PIPED_PLAN, Source, Subject, Target};
 use crate::change::{FileChange, Oid, Omission, Paths};
 use crate::config;
 use crate::config::guidance::Guidance;
-use crate::engine::site::Site;
-use crate::git::shown::Showing;
+use crate::engine::reviewer_files::ReviewerFiles;
+use crate::git::shown::DiffRequest;
 use crate::git::{Repo, target};
 use crate::ledger::recording::Method;
 use crate::reviewer::profile::Profile;
@@ -33,7 +33,7 @@ use crate::sys::own_secrets;
 
 /// The change for which a brief is wanted.
 pub struct BriefRequest<'a> {
-    pub showing: Showing<'a>,
+    pub showing: DiffRequest<'a>,
     /// The part of the change that is under review.
     pub paths: &'a Paths,
     /// The revision that the rules come from, and after which the change's commits start.
@@ -43,7 +43,7 @@ pub struct BriefRequest<'a> {
     /// The skills whose criteria apply; `None` is all.
     pub criteria: Option<&'a [String]>,
     pub room_for_rules: usize,
-    pub guarded: Guarded,
+    pub deny_filter: DenyFilter,
 }
 
 pub struct Brief {
@@ -53,7 +53,7 @@ pub struct Brief {
     pub excluded: Vec<ShownFile>,
     /// Every file that the change touches, whatever the `PATH` arguments.
     pub all_changes: Vec<FileChange>,
-    pub guarded: Guarded,
+    pub deny_filter: DenyFilter,
     pub guidance: Guidance,
     pub commit_messages: Vec<String>,
 }
@@ -61,10 +61,17 @@ pub struct Brief {
 impl Brief {
     /// The caller knows how much its calls can hold, so it then applies `shown::fit` to the files.
     pub fn gather(repo: &Repo, request: BriefRequest<'_>) -> Result<Self> {
-        let BriefRequest { showing, paths, trusted, tip, criteria, room_for_rules, mut guarded } =
-            request;
+        let BriefRequest {
+            showing,
+            paths,
+            trusted,
+            tip,
+            criteria,
+            room_for_rules,
+            mut deny_filter,
+        } = request;
         let mut files = repo.shown_files(showing, paths)?;
-        guarded.follow_renames(&repo.hidden_renames(showing, paths)?);
+        deny_filter.follow_renames(&repo.hidden_renames(showing, paths)?);
         let all_changes = if paths.is_everything() {
             files.iter().map(|file| file.change.clone()).collect()
         } else {
@@ -73,8 +80,14 @@ impl Brief {
         let excluded =
             files.extract_if(.., |file| file.omitted == Some(Omission::Excluded)).collect();
         let names = Vec::from_iter(files.iter().flat_map(|file| file.change.paths()));
-        let guidance =
-            config::load_guidance(repo, trusted, showing.tree, &names, criteria, guarded.places())?;
+        let guidance = config::load_guidance(
+            repo,
+            trusted,
+            showing.tree,
+            &names,
+            criteria,
+            deny_filter.places(),
+        )?;
         let guidance = Guidance { room_for_rules, ..guidance };
         let mut commit_messages = match tip {
             Some(tip) => repo.commit_messages(trusted, tip)?,
@@ -84,7 +97,7 @@ impl Brief {
         for message in &mut commit_messages {
             *message = own_secrets::mask().text(message).into_owned();
         }
-        Ok(Self { files, excluded, all_changes, guarded, guidance, commit_messages })
+        Ok(Self { files, excluded, all_changes, deny_filter, guidance, commit_messages })
     }
 
     pub fn with_excluded(&self) -> impl Iterator<Item = &ShownFile> {
@@ -94,7 +107,7 @@ impl Brief {
     /// The paths of all the change that the reviewer must not read, whether under review or not.
     pub fn denied_paths(&self) -> Vec<&RepoPath> {
         let is_denied =
-            |change: &&FileChange| change.paths().iter().any(|path| self.guarded.covers(path));
+            |change: &&FileChange| change.paths().iter().any(|path| self.deny_filter.covers(path));
         self.all_changes.iter().filter(is_denied).flat_map(FileChange::paths).collect()
     }
 
@@ -130,7 +143,7 @@ pub struct Briefing {
 }
 
 impl Briefing {
-    /// The files have yet to go through `shown::fit` and `Guarded::withhold`.
+    /// The files have yet to go through `shown::fit` and `DenyFilter::withhold`.
     pub fn gather(repo: &Repo, request: &ReviewRequest) -> Result<Self> {
         let target = &request.target;
         let Target { base, tree, paths, .. } = target;
@@ -142,7 +155,7 @@ impl Briefing {
             _ => (target.trusted(), &request.exclusions),
         };
         let wanted = BriefRequest {
-            showing: Showing {
+            showing: DiffRequest {
                 base,
                 tree,
                 attributes_from,
@@ -157,14 +170,14 @@ impl Briefing {
             room_for_rules: least_of_reviewers(request, |own| {
                 own.room_for_rules(request.window_bytes)
             }),
-            guarded: Guarded::new(request.first_reviewer(), &request.project),
+            deny_filter: DenyFilter::new(request.first_reviewer(), &request.project),
         };
         let brief = Brief::gather(repo, wanted)?;
         if let Some(Subject::Plan(file)) = &target.subject
             && file != PIPED_PLAN
         {
             let named = request.named_plan.as_deref();
-            brief.guarded.check_on_disk(repo, named.unwrap_or(Path::new(file)))?;
+            brief.deny_filter.check_on_disk(repo, named.unwrap_or(Path::new(file)))?;
         }
         let may_have_submodules = match target.source {
             Source::Commit => false,
@@ -201,10 +214,10 @@ impl Briefing {
     }
 
     /// The content that its reviewers get, unless they work in place.
-    pub fn site(&self, directory: &Scratch, request: &ReviewRequest) -> Site {
+    pub fn reviewer_files(&self, directory: &Scratch, request: &ReviewRequest) -> ReviewerFiles {
         let Target { tree, head, .. } = &request.target;
         let changes = self.brief.files.iter().map(|file| &file.change);
-        Site::of_tree(directory, tree, head.as_ref(), changes, &self.brief.denied_paths())
+        ReviewerFiles::of_tree(directory, tree, head.as_ref(), changes, &self.brief.denied_paths())
     }
 
     pub fn overview<'a>(&'a self, request: &'a ReviewRequest) -> Overview<'a> {

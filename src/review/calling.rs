@@ -17,30 +17,30 @@ use super::round_plan::RoundPlan;
 use crate::base::error::{Failure, Result, refuse};
 use crate::change::Omission;
 use crate::engine::examine::Engine;
+use crate::engine::reviewer_files::ReviewerFiles;
 use crate::engine::roster::{NoneInstalled, Roster};
-use crate::engine::site::Site;
 use crate::finding::Finding;
 use crate::finding::reproduction::{Outcome, Ran, Replay, Reproduction};
 use crate::git::Repo;
-use crate::ledger::store::Store;
-use crate::ledger::{FileRecord, PlannedCost, RunEnding};
+use crate::ledger::store::LedgerStore;
+use crate::ledger::{FileResult, PlannedCost, RunEnding};
 use crate::report::formats::wording;
 use crate::run::scratch::cleanup::OwnedScratch;
 use crate::sys::interrupt;
 
 /// A reviewer that has calls to make.
-struct Seat<'a> {
+struct ActiveReviewer<'a> {
     request: &'a ReviewRequest,
     plan: &'a Plan,
     roster: Roster,
     owned: OwnedScratch,
-    work_tree: Option<Site>,
+    work_tree: Option<ReviewerFiles>,
 }
 
 /// What the reviewers of a round share.
 struct Shared<'a> {
     repo: &'a Repo,
-    store: &'a Store,
+    store: &'a LedgerStore,
     observe: &'a Observer<'a>,
     notes: Mutex<Vec<String>>,
     spare_calls: AtomicUsize,
@@ -51,7 +51,7 @@ struct Shared<'a> {
 /// refused is refused first. A reviewer's failure is stored as the ending, and the ledger's is returned.
 pub fn run(
     repo: &Repo,
-    store: &Store,
+    store: &LedgerStore,
     round: &RoundPlan<'_>,
     observe: &Observer<'_>,
 ) -> Result<()> {
@@ -65,14 +65,14 @@ pub fn run(
     request.check_cost(planned)?;
     let calling = round.parts.iter().filter(|(_, plan)| plan.calls_reviewer());
     let seats = calling
-        .map(|(request, plan)| Seat::new(repo, request, plan))
+        .map(|(request, plan)| ActiveReviewer::new(repo, request, plan))
         .collect::<Result<Vec<_>>>()?;
     // From here on a failure is the run's stored ending.
     begin(store, round)?;
     observe(Update::Begun);
 
     let started = Instant::now();
-    let notes = Mutex::new(seats.iter().flat_map(Seat::notes).collect());
+    let notes = Mutex::new(seats.iter().flat_map(ActiveReviewer::notes).collect());
     let spare_calls = (request.max_calls.unwrap_or(usize::MAX) - planned.calls).into();
     let shared = Shared { repo, store, observe, notes, spare_calls, failed_write: OnceLock::new() };
     let reproducing = Reproducing { repo, store, round, observe };
@@ -100,14 +100,14 @@ pub fn run(
 }
 
 /// Enters the round in the ledger, with the files that deny rules keep from its reviewers.
-fn begin(store: &Store, round: &RoundPlan<'_>) -> Result<()> {
+fn begin(store: &LedgerStore, round: &RoundPlan<'_>) -> Result<()> {
     let (mut denials, now) = (Vec::new(), Timestamp::now());
     for (_, plan) in &round.parts {
         // Any other rule keeps the file from every member, so it excuses none of them.
-        let is_barred = plan.brief().guarded.covers_whole_project();
+        let is_barred = plan.brief().deny_filter.covers_whole_project();
         let Some(reviewer) = plan.reviewer.filter(|_| is_barred) else { continue };
         let denied = plan.files().iter().filter(|file| file.omitted == Some(Omission::Denied));
-        denials.extend(denied.map(|file| FileRecord::denial(&file.change, reviewer.id(), now)));
+        denials.extend(denied.map(|file| FileResult::denial(&file.change, reviewer.id(), now)));
     }
     if !denials.is_empty() {
         store.add_passes(&denials)?;
@@ -117,11 +117,12 @@ fn begin(store: &Store, round: &RoundPlan<'_>) -> Result<()> {
 
 /// Runs each seat on a thread, and returns the first failure. That stops no other reviewer, whose work
 /// a later run need not pay for again.
-fn side_by_side(mut seats: Vec<Seat<'_>>, shared: &Shared<'_>) -> Result<()> {
+fn side_by_side(mut seats: Vec<ActiveReviewer<'_>>, shared: &Shared<'_>) -> Result<()> {
     let Some(last) = seats.pop() else { return Ok(()) };
     std::thread::scope(|scope| {
         let start = |seat| {
-            std::thread::Builder::new().spawn_scoped(scope, move || Seat::review(seat, shared))
+            std::thread::Builder::new()
+                .spawn_scoped(scope, move || ActiveReviewer::review(seat, shared))
         };
         let others = Vec::from_iter(seats.into_iter().map(start));
         let result = last.review(shared);
@@ -132,7 +133,7 @@ fn side_by_side(mut seats: Vec<Seat<'_>>, shared: &Shared<'_>) -> Result<()> {
     })
 }
 
-impl<'a> Seat<'a> {
+impl<'a> ActiveReviewer<'a> {
     fn new(repo: &Repo, request: &'a ReviewRequest, plan: &'a Plan) -> Result<Self> {
         let roster = roster(request)?;
         roster.first().profile().check_prompt_size(&plan.briefing.shared_text(request))?;
@@ -140,8 +141,8 @@ impl<'a> Seat<'a> {
         let mut work_tree = None;
         if request.in_place {
             let (tree, reviewed) =
-                (&request.target.tree, plan.content.present.changes.keys().cloned());
-            work_tree = Some(Site::in_work_tree(
+                (&request.target.tree, plan.content.loaded.changes.keys().cloned());
+            work_tree = Some(ReviewerFiles::in_work_tree(
                 repo,
                 &owned.scratch,
                 tree,
@@ -160,8 +161,10 @@ impl<'a> Seat<'a> {
     fn review(self, shared: &Shared<'_>) -> Result<()> {
         let Self { request, plan, roster, owned, work_tree } = self;
         let Shared { repo, store, observe, notes, spare_calls, failed_write } = shared;
-        let site = work_tree.unwrap_or_else(|| plan.briefing.site(&owned.scratch, request));
-        let engine = &Engine::new(repo, &site, &roster, request.target.bases(), plan.files());
+        let reviewer_files =
+            work_tree.unwrap_or_else(|| plan.briefing.reviewer_files(&owned.scratch, request));
+        let engine =
+            &Engine::new(repo, &reviewer_files, &roster, request.target.bases(), plan.files());
         let overview = plan.briefing.overview(request);
         let round = Round {
             store,
@@ -206,7 +209,7 @@ fn no_reviewer(request: &ReviewRequest, none: &NoneInstalled) -> Failure {
 
 pub struct Reproducing<'a> {
     pub repo: &'a Repo,
-    pub store: &'a Store,
+    pub store: &'a LedgerStore,
     pub round: &'a RoundPlan<'a>,
     pub observe: &'a Observer<'a>,
 }
@@ -217,7 +220,7 @@ impl Reproducing<'_> {
     pub fn finds_a_failure(&self) -> Result<bool> {
         let (request, plan) = self.round.first();
         let due = Vec::from_iter(plan.ledger.open_findings().filter(|finding| {
-            finding.statement.is_reproduced() == Some(true)
+            finding.details.is_reproduced() == Some(true)
                 && request.policy.is_held_up_by(finding)
                 && request.policy.wants_ruling_on(finding, &plan.content)
         }));
@@ -236,11 +239,11 @@ impl Reproducing<'_> {
         let (before, ledger) = (&self.round.first().1.ledger, self.store.read()?);
         let is_older = |finding: &Finding| {
             let earlier = before.findings.iter().find(|own| own.number == finding.number);
-            earlier.is_some_and(|own| own.statement.reproduction == finding.statement.reproduction)
+            earlier.is_some_and(|own| own.details.reproduction == finding.details.reproduction)
         };
         let due = Vec::from_iter(ledger.open_findings().filter(|finding| {
-            finding.development.is_some()
-                && finding.statement.is_reproduced().is_none()
+            finding.round_effect.is_some()
+                && finding.details.is_reproduced().is_none()
                 && !is_older(finding)
         }));
         self.run(&due, Reproduction::set_first_run).map(drop)
@@ -254,14 +257,14 @@ impl Reproducing<'_> {
         keep: impl Fn(&mut Reproduction, Ran),
     ) -> Result<Vec<(&'f Finding, Outcome)>> {
         let (request, plan) = self.round.first();
-        let (sides, guarded) =
-            ([request.target.trusted(), &request.target.tree], &plan.brief().guarded);
-        let mut replayer = Replayer::new(self.repo, sides, guarded, &request.options);
+        let (sides, deny_filter) =
+            ([request.target.trusted(), &request.target.tree], &plan.brief().deny_filter);
+        let mut replayer = Replayer::new(self.repo, sides, deny_filter, &request.options);
         let mut outcomes = Vec::new();
         for finding in
             findings.iter().filter(|_| !request.options.no_run && !interrupt::is_requested())
         {
-            let Some(Reproduction { script, .. }) = &finding.statement.reproduction else {
+            let Some(Reproduction { script, .. }) = &finding.details.reproduction else {
                 continue;
             };
             (self.observe)(Update::Calling {
@@ -273,7 +276,7 @@ impl Reproducing<'_> {
             self.store.update(|ledger, _| {
                 let stored =
                     ledger.findings.iter_mut().find(|stored| stored.number == finding.number);
-                match (ran, stored.and_then(|stored| stored.statement.reproduction.as_mut())) {
+                match (ran, stored.and_then(|stored| stored.details.reproduction.as_mut())) {
                     (Ok(ran), Some(reproduction)) => keep(reproduction, ran),
                     (Ok(_), None) => {}
                     (Err(failure), _) => {

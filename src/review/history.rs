@@ -3,7 +3,7 @@
 
 use crate::base::path::RepoPath;
 use crate::base::text;
-use crate::finding::content::Content;
+use crate::finding::loaded_change::ReviewedChange;
 use crate::finding::reproduction::{Ending, Outcome};
 use crate::finding::{Finding, FindingId};
 
@@ -13,7 +13,7 @@ pub const HISTORY_BYTES: usize = 30_000;
 const QUOTED_CHARACTERS: usize = 600;
 
 pub struct History<'a> {
-    pub content: &'a Content,
+    pub content: &'a ReviewedChange,
     /// The room for all of it. The findings to rule on get two thirds.
     pub bytes: usize,
     pub to_rule_on: Vec<&'a Finding>,
@@ -28,7 +28,7 @@ pub struct History<'a> {
 
 impl<'a> History<'a> {
     /// A history with nothing in it yet.
-    pub fn new(content: &'a Content, bytes: usize) -> Self {
+    pub fn new(content: &'a ReviewedChange, bytes: usize) -> Self {
         Self {
             content,
             bytes,
@@ -99,7 +99,7 @@ impl<'a> History<'a> {
     fn files_that_left(&self) -> String {
         let edits = self.to_rule_on.iter().flat_map(|finding| finding.edits(self.content));
         let mut paths = Vec::<&RepoPath>::from_iter(edits.map(|file| &file.path));
-        paths.retain(|path| !self.content.present.is_changed(path));
+        paths.retain(|path| !self.content.loaded.is_changed(path));
         paths.sort();
         paths.dedup();
         if paths.is_empty() { String::new() } else { format!("{}\n", text::some_of(&paths)) }
@@ -125,7 +125,7 @@ impl<'a> History<'a> {
     }
 
     fn in_full(&self, finding: &Finding) -> String {
-        let said = &finding.statement;
+        let said = &finding.details;
         let replay = self.replays.iter().find(|(number, _)| *number == finding.number);
         let replay = match replay.map(|(_, ending)| ending.outcome()) {
             Some(Outcome::Passes) => "it failed before, and passes now. See that the fix is real",
@@ -152,7 +152,7 @@ impl<'a> History<'a> {
     }
 
     fn first_line(&self, finding: &Finding) -> String {
-        let said = &finding.statement;
+        let said = &finding.details;
         let place = match (&said.path, finding.lines_in(self.content)) {
             (Some(path), Some((line, _))) => format!("{path}:{line}"),
             (Some(path), None) => path.to_string(),

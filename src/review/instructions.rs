@@ -9,7 +9,7 @@ use crate::change::Oid;
 use crate::change::prompt::{Access, METHOD, as_data, commit_messages, fill, language};
 use crate::change::target::Kind;
 use crate::config::guidance::Guidance;
-use crate::finding::statement::Statement;
+use crate::finding::details::FindingDetails;
 use crate::ledger::Rubric;
 use crate::ledger::recording::Method;
 use crate::report::findings::ShownFinding;
@@ -140,8 +140,8 @@ impl Overview<'_> {
             let name = text::one_line(&path.file_name().unwrap_or_default().to_string_lossy());
             format!("\n# An attached file\n\n{}", as_data(&format!("The text of `{name}`"), text))
         });
-        let finding = finding.as_ref().map(|finding| &finding.statement);
-        let finding = finding.map(|Statement { place, claim, evidence, .. }| {
+        let finding = finding.as_ref().map(|finding| &finding.details);
+        let finding = finding.map(|FindingDetails { place, claim, evidence, .. }| {
             let said =
                 as_data("What a reviewer has said", &format!("{place}: {claim}\n{evidence}"));
             format!("\n# The finding\n\n{said}")

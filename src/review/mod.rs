@@ -5,15 +5,15 @@ mod assignment;
 pub mod brief;
 mod calling;
 mod calls;
-mod content;
-pub mod guarded;
+pub mod deny_filter;
 mod history;
 pub mod instructions;
-mod known;
 pub mod plan;
+mod prior_results;
 mod record;
 pub mod replay;
 pub mod request;
+mod reviewed_change;
 mod round;
 pub mod round_plan;
 mod running;
@@ -33,14 +33,14 @@ use crate::engine::excerpt;
 use crate::gate::panel;
 use crate::git::Repo;
 use crate::ledger::convergence::State;
-use crate::ledger::store::Store;
+use crate::ledger::store::LedgerStore;
 use crate::report::{RepoState, Report};
 use crate::sys::interrupt;
 
 /// Runs the round and stores it. `None` when another review of this branch is running.
 pub fn review(
     repo: &Repo,
-    store: &Store,
+    store: &LedgerStore,
     requests: &[ReviewRequest],
     observe: &Observer<'_>,
 ) -> Result<Option<Report>> {
@@ -69,7 +69,7 @@ pub fn review(
         status::update_findings(repo, store, &mut ledger, now.standing)?;
         now.panel_gap = panel::gap_after_run(repo, store, &ledger)?;
         now.unstaged = status::unstaged_fixes_of(repo, &ledger)?;
-        now.on_disk = status::spots_on_disk(repo, &ledger)?;
+        now.on_disk = status::lines_on_disk(repo, &ledger)?;
     }
     Ok(Some(status::report(&ledger, &now)))
 }
@@ -78,9 +78,9 @@ pub fn review(
 /// across sections is among them only when it needs no other call's summary. They ask for the
 /// launcher's verdict, since that is where a printed prompt goes.
 pub fn prompts<'p>(request: &ReviewRequest, plan: &'p Plan) -> Vec<(&'p str, String)> {
-    let access = match request.first_terms() {
+    let access = match request.first_constraints() {
         Some((reviewer, _)) if !reviewer.is_cli() => Access::OurToolsWithVerdict { can_run: false },
-        Some((_, terms)) if !terms.has_shell => Access::Files,
+        Some((_, constraints)) if !constraints.has_shell => Access::Files,
         _ => Access::Shell,
     };
     let sections = plan.schedule.sections.iter();

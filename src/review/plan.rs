@@ -8,10 +8,10 @@ use jiff::Timestamp;
 
 use super::brief::{self, Brief, Briefing};
 use super::calls::{Memory, PlannedCall, Workload};
-use super::content;
 use super::history::History;
-use super::known::{Known, Recall};
+use super::prior_results::{EarlierReadsLookup, PriorResults};
 use super::request::ReviewRequest;
+use super::reviewed_change;
 use super::schedule::{Constraints, PlannedSection, Schedule};
 use crate::base::error::{Result, refuse};
 use crate::base::path::RepoPath;
@@ -22,17 +22,17 @@ use crate::change::Paths;
 use crate::change::sections::MOST_PARTS;
 use crate::change::shown::{self, ShownFile};
 use crate::engine::excerpt;
-use crate::finding::content::Content;
+use crate::finding::loaded_change::ReviewedChange;
+use crate::finding::matching::{FindingMatch, Presence};
 use crate::finding::place::overlap;
-use crate::finding::rule::{Presence, Trace};
 use crate::finding::{Finding, FindingId};
 use crate::git::{Repo, target};
-use crate::ledger::gated::Gated;
+use crate::ledger::checked_change::CheckedChange;
+use crate::ledger::matching::MatchedFindings;
 use crate::ledger::panel::Lineup;
 use crate::ledger::recording::Method;
-use crate::ledger::store::Store;
-use crate::ledger::tracing::Traced;
-use crate::ledger::{CROSS_CHECK, FileRecord, Ledger, PlannedCost, Reading, Section};
+use crate::ledger::store::LedgerStore;
+use crate::ledger::{BranchLedger, CROSS_CHECK, FileResult, FileStatus, PlannedCost, Section};
 use crate::report::formats::wording;
 use crate::reviewer::registry::Reviewer;
 use crate::sys::both;
@@ -41,10 +41,10 @@ pub struct Plan {
     /// Its reviewer, if that is one of a panel.
     pub member: Option<ReviewerId>,
     pub briefing: Briefing,
-    pub content: Content,
+    pub content: ReviewedChange,
     pub schedule: Schedule,
     /// The ledger as it will be when the round begins.
-    pub ledger: Ledger,
+    pub ledger: BranchLedger,
     /// The reviewer that is called unless another has to take over; `None` if none is installed.
     pub reviewer: Option<Reviewer>,
     memories: HashMap<ReviewerId, Memory>,
@@ -58,8 +58,8 @@ pub struct Plan {
 /// What the round takes over from the repository's ledger.
 #[derive(Default)]
 pub(super) struct Start {
-    pub records: Vec<FileRecord>,
-    pub traces: HashMap<FindingId, Trace>,
+    pub records: Vec<FileResult>,
+    pub finding_matches: HashMap<FindingId, FindingMatch>,
     /// Whether `--fresh` applies.
     pub is_fresh: bool,
     /// The numbers of the base's findings that lie outside the diff.
@@ -70,8 +70,8 @@ pub(super) struct Start {
 
 impl Start {
     /// Makes the ledger that of this content.
-    pub fn apply(&self, ledger: &mut Ledger, content: &Content, now: Timestamp) {
-        let is_same_work = ledger.take_findings(&self.traces, &self.remote, content);
+    pub fn apply(&self, ledger: &mut BranchLedger, content: &ReviewedChange, now: Timestamp) {
+        let is_same_work = ledger.take_findings(&self.finding_matches, &self.remote, content);
         if !is_same_work && !ledger.is_held_up() {
             ledger.restart_rounds();
         }
@@ -84,7 +84,7 @@ impl Start {
 }
 
 impl Plan {
-    pub fn new(repo: &Repo, store: &Store, request: &ReviewRequest) -> Result<Self> {
+    pub fn new(repo: &Repo, store: &LedgerStore, request: &ReviewRequest) -> Result<Self> {
         let target = &request.target;
         // Listing a large tree takes git as long as all of the diff.
         let (files, briefing) =
@@ -94,19 +94,20 @@ impl Plan {
             let left_out = brief::left_out(target, &repo.edited_submodules()?);
             return Err(target::empty(target, &left_out));
         }
-        let gated = Gated::of_target(repo, target)?;
-        let Known { records, traced, mut present } = Known::of(store, &gated, request, &briefing)?;
-        present.files = files?;
-        let mut content = content::new(repo, store, target, &traced, present)?;
-        content::compare(repo, &mut content, &traced.findings)?;
-        let remote = remote_findings(&traced, &content, &briefing.brief);
+        let checked = CheckedChange::of_target(repo, target)?;
+        let PriorResults { records, matched, mut loaded } =
+            PriorResults::of(store, &checked, request, &briefing)?;
+        loaded.files = files?;
+        let mut content = reviewed_change::new(repo, store, target, &matched, loaded)?;
+        reviewed_change::compare(repo, &mut content, &matched.findings)?;
+        let remote = remote_findings(&matched, &content, &briefing.brief);
         let reviewed = HashSet::<_>::from_iter(briefing.brief.files.iter().map(ShownFile::path));
-        let mut secrets = content.present.secrets.added.clone();
+        let mut secrets = content.loaded.secrets.added.clone();
         // A finding on a secret stops a commit from adding it, and a plan or an audit adds nothing.
         secrets.retain(|secret| reviewed.contains(&secret.path) && store.track.topic.is_change());
-        let traces = traced.traces.clone();
-        let mut start = Start { records, traces, remote, secrets, is_fresh: false };
-        let mut ledger = store.read_with(&Vec::from_iter(start.traces.keys().copied()))?;
+        let finding_matches = matched.finding_matches.clone();
+        let mut start = Start { records, finding_matches, remote, secrets, is_fresh: false };
+        let mut ledger = store.read_with(&Vec::from_iter(start.finding_matches.keys().copied()))?;
         start.apply(&mut ledger, &content, Timestamp::now());
         // At the round limit nothing would be reviewed, so nothing is discarded either.
         start.is_fresh = request.fresh && ledger.has_rounds_left(request.max_rounds);
@@ -121,7 +122,7 @@ impl Plan {
         });
         let with_findings = to_rule_on.iter().filter_map(|finding| finding.path()).collect();
         shown::fit(&mut briefing.brief.files, briefing.call_bytes, MOST_PARTS, &with_findings);
-        briefing.brief.guarded.withhold(&mut briefing.brief.files);
+        briefing.brief.deny_filter.withhold(&mut briefing.brief.files);
         let (member, named, lineup) = (request.member(), request.named(), request.lineup());
         let reviewer = request.first_reviewer();
         let of_others = ledger.open_findings().filter(|finding| {
@@ -129,7 +130,8 @@ impl Plan {
         });
         let of_others = HashSet::from_iter(of_others.map(|finding| finding.number));
         to_rule_on.retain(|finding| {
-            !briefing.brief.guarded.covers_finding(finding) && !of_others.contains(&finding.number)
+            !briefing.brief.deny_filter.covers_finding(finding)
+                && !of_others.contains(&finding.number)
         });
         let constraints = Constraints {
             ledger: &ledger,
@@ -145,18 +147,18 @@ impl Plan {
             is_limited: !target.paths.is_everything(),
         };
         let schedule = Schedule::new(&mut briefing.brief.files, &constraints);
-        let recall = Recall {
+        let recall = EarlierReadsLookup {
             repo,
             store,
             request,
             files: &briefing.brief.files,
             due: schedule.sections.iter().flat_map(|section| &section.due).copied().collect(),
-            traced: &traced,
+            matched: &matched,
             checks_fixes: !constraints.to_rule_on.is_empty(),
         };
         let memories =
             if request.all || request.fresh { HashMap::new() } else { recall.memories()? };
-        let carry_note = gated.carry_note();
+        let carry_note = checked.carry_note();
         Ok(Self {
             member,
             briefing,
@@ -180,7 +182,7 @@ impl Plan {
             own.contains(&finding.number)
                 && reviewer.as_ref().is_none_or(|reviewer| self.lineup.may_check(reviewer, finding))
         }));
-        findings.sort_by_key(|finding| finding.statement.harm());
+        findings.sort_by_key(|finding| finding.details.harm());
         let workload = Workload {
             files: self.files(),
             excerpts: &section.excerpts,
@@ -265,7 +267,11 @@ impl Plan {
 }
 
 /// The numbers of the base's findings that lie outside the diff.
-fn remote_findings(traced: &Traced, content: &Content, brief: &Brief) -> HashSet<FindingId> {
+fn remote_findings(
+    matched: &MatchedFindings,
+    content: &ReviewedChange,
+    brief: &Brief,
+) -> HashSet<FindingId> {
     let files = HashMap::<_, _>::from_iter(brief.files.iter().map(|file| (file.path(), file)));
     let is_in_diff = |finding: &Finding| {
         let file = finding.path().and_then(|path| files.get(path));
@@ -274,11 +280,11 @@ fn remote_findings(traced: &Traced, content: &Content, brief: &Brief) -> HashSet
             .is_some_and(|(file, lines)| file.hunks.iter().any(|hunk| overlap(*hunk, lines)))
     };
     let is_remote = |finding: &&Finding| {
-        traced.traces[&finding.number].presence == Presence::InBase
+        matched.finding_matches[&finding.number].presence == Presence::InBase
             && !finding.marked_fixed
             && !is_in_diff(finding)
     };
-    traced.findings.iter().filter(is_remote).map(|finding| finding.number).collect()
+    matched.findings.iter().filter(is_remote).map(|finding| finding.number).collect()
 }
 
 /// The section of each file that `--section` names.
@@ -311,9 +317,10 @@ impl Plan {
     pub fn unreadable_notes(&self, request: &ReviewRequest) -> Vec<String> {
         let records = self.ledger.records_of(self.member.as_ref());
         let mut notes = Vec::new();
-        let mut denied = self.brief().guarded.files.clone();
+        let mut denied = self.brief().deny_filter.files.clone();
         for file in self.files().iter().filter(|file| file.is_unreadable()) {
-            if records.get(&file.change).is_some_and(|record| record.reading != Reading::Unread) {
+            if records.get(&file.change).is_some_and(|record| record.reading != FileStatus::Unread)
+            {
                 denied.retain(|denied| denied.path != *file.path());
             } else if file.is_too_large() {
                 notes.push(wording::too_large(file.path(), request.policy));
@@ -353,7 +360,7 @@ impl Plan {
             self.schedule.sections.iter().flat_map(|section| &section.findings),
         );
         let unchecked = self.ledger.open_findings().filter(|finding| {
-            let is_out_of_reach = self.brief().guarded.covers_finding(finding)
+            let is_out_of_reach = self.brief().deny_filter.covers_finding(finding)
                 || request.policy.is_held_up_by(finding)
                     && finding.may_be_fixed_in(&self.content)
                     && !assigned.contains(&finding.number)
@@ -378,10 +385,10 @@ impl Plan {
     fn findings_of_absent_reviewers(&self, request: &ReviewRequest) -> Option<String> {
         let mut absent = self.ledger.open_findings().filter(|finding| {
             self.of_others.contains(&finding.number)
-                && !request.panel.contains(&finding.statement.reviewer)
+                && !request.panel.contains(&finding.details.reviewer)
         });
-        let Finding { id, statement, .. } = absent.next()?;
-        let raiser = &statement.reviewer;
+        let Finding { id, details, .. } = absent.next()?;
+        let raiser = &details.reviewer;
         Some(format!(
             "{raiser} raised {id} in a panel, so only it checks the fix: add --reviewer {raiser}, or name another in its place"
         ))
@@ -389,7 +396,7 @@ impl Plan {
 
     fn left_to_other_members(&self) -> Option<String> {
         let member =
-            self.member.as_ref().filter(|_| self.brief().guarded.covers_whole_project())?;
+            self.member.as_ref().filter(|_| self.brief().deny_filter.covers_whole_project())?;
         Some(format!("a deny rule keeps {member} from this project, so only the others review"))
     }
 

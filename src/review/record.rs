@@ -4,11 +4,11 @@ use super::assignment::Assignment;
 use super::round::{Round, SectionAnswer};
 use crate::base::error::Result;
 use crate::engine::proof::Proven;
-use crate::finding::answer::{Ruling, ruling_on};
-use crate::finding::statement::Statement;
+use crate::finding::details::FindingDetails;
+use crate::finding::verdict::{Ruling, ruling_on};
 use crate::finding::{Finding, FindingId};
 use crate::ledger::recording::SectionReview;
-use crate::ledger::{Review, Rubric};
+use crate::ledger::{Rubric, StoredVerdict};
 
 pub fn record(
     round: &Round<'_>,
@@ -36,13 +36,13 @@ pub fn record(
         readings: evidence.readings.clone(),
         part: evidence.part.clone(),
         due: due.map(|file| plan.files()[*file].change.clone()).collect(),
-        statements: reported
-            .map(|(finding, at)| Statement::new(finding, at, reviewer.clone()))
+        all_details: reported
+            .map(|(finding, at)| FindingDetails::new(finding, at, reviewer.clone()))
             .collect(),
         method: assignment.call.method,
         rulings: rulings(proven, assignment),
         awaits_cross_check: plan.schedule.has_cross_check,
-        review: Review {
+        review: StoredVerdict {
             number: 0,
             reviewer,
             model: evidence.model.clone(),
@@ -62,7 +62,7 @@ pub fn record(
     // These are not the run's, and the reviewer may have said them again.
     let is_said = |other: &&Finding| {
         let is_known = other.is_forgotten_on(&store.branch) || other.is_in_base;
-        is_known && review.statements.iter().any(|said| other.is_repeated_by(said, &plan.content))
+        is_known && review.all_details.iter().any(|said| other.is_repeated_by(said, &plan.content))
     };
     let others = plan.ledger.other_findings.iter().filter(is_said);
     store.update_with(&Vec::from_iter(others.map(|finding| finding.number)), |ledger, now| {

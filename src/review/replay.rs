@@ -1,13 +1,13 @@
 //! Running the reproductions of findings ourselves, each in a fresh copy of one content.
 
-use super::guarded::Guarded;
+use super::deny_filter::DenyFilter;
 use crate::base::error::{Failure, Result};
 use crate::base::secrets;
 use crate::change::Oid;
 use crate::finding::reproduction::Ran;
 use crate::git::Repo;
 use crate::reviewer::tools::runner::Runner;
-use crate::reviewer::tools::served::{Served, Versions};
+use crate::reviewer::tools::tool_files::{ToolFiles, Versions};
 use crate::run::options::Options;
 use crate::run::scratch::cleanup::OwnedScratch;
 
@@ -16,14 +16,14 @@ pub struct Replayer<'a> {
     repo: &'a Repo,
     /// The base, and the content on which scripts run.
     sides: [&'a Oid; 2],
-    guarded: &'a Guarded,
+    deny_filter: &'a DenyFilter,
     options: &'a Options,
     /// Nothing is opened before the first script, since most reviews have none.
     opened: Option<Result<Opened>>,
 }
 
 struct Opened {
-    served: Served,
+    tool_files: ToolFiles,
     runner: Runner,
     _scratch: OwnedScratch,
 }
@@ -32,10 +32,10 @@ impl<'a> Replayer<'a> {
     pub fn new(
         repo: &'a Repo,
         sides: [&'a Oid; 2],
-        guarded: &'a Guarded,
+        deny_filter: &'a DenyFilter,
         options: &'a Options,
     ) -> Self {
-        Self { repo, sides, guarded, options, opened: None }
+        Self { repo, sides, deny_filter, options, opened: None }
     }
 
     pub fn run(&mut self, script: &str) -> Result<Ran> {
@@ -47,10 +47,10 @@ impl<'a> Replayer<'a> {
         let ([base, tree], setup) = (self.sides, self.options.run_setup()?);
         let (repo, renames) = (self.repo.clone(), self.repo.renames(base, tree)?);
         let versions = Versions { repo, tree: tree.clone(), base: base.clone(), renames };
-        let served = self.guarded.served(&versions)?;
+        let tool_files = self.deny_filter.tool_files(&versions)?;
         let owned = OwnedScratch::create()?;
         Ok(Opened {
-            served,
+            tool_files,
             runner: Runner::new(&setup, &owned.scratch.private()),
             _scratch: owned,
         })
@@ -66,6 +66,6 @@ impl Opened {
             )
             .with_hint("`rubber-duck review` has the reviewer check a fix"));
         }
-        self.runner.run_afresh(&mut self.served, script).map(Ran::shortened)
+        self.runner.run_afresh(&mut self.tool_files, script).map(Ran::shortened)
     }
 }

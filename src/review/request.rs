@@ -11,16 +11,16 @@ use crate::change::exclusions::Exclusions;
 use crate::change::target::{Kind, Source, Target};
 use crate::change::{FileChange, Paths};
 use crate::engine::roster::{NoneInstalled, Roster};
-use crate::finding::policy::Policy;
+use crate::finding::gate_settings::GateSettings;
 use crate::git::Repo;
 use crate::git::target::Selection;
-use crate::ledger::kept::KeptFlags;
+use crate::ledger::kept_flags::KeptFlags;
 use crate::ledger::panel::Lineup;
-use crate::ledger::{Ledger, PlannedCost};
+use crate::ledger::{BranchLedger, PlannedCost};
 use crate::report::findings::UnstoredVerdict;
+use crate::reviewer::constraints::CliConstraints;
 use crate::reviewer::project::Project;
 use crate::reviewer::registry::Reviewer;
-use crate::reviewer::terms::Terms;
 use crate::run::options::Options;
 
 pub const DEFAULT_JOBS: usize = 3;
@@ -51,7 +51,7 @@ pub struct ReviewRequest {
     pub criteria: Option<Vec<String>>,
     pub language: Option<String>,
     pub exclusions: Exclusions,
-    pub policy: Policy,
+    pub policy: GateSettings,
     pub section_bytes: usize,
     pub window_bytes: Option<usize>,
     pub max_calls: Option<usize>,
@@ -76,9 +76,9 @@ impl ReviewRequest {
     }
 
     /// That reviewer with its terms, if its settings can be read.
-    pub(super) fn first_terms(&self) -> Option<(Reviewer, Terms)> {
+    pub(super) fn first_constraints(&self) -> Option<(Reviewer, CliConstraints)> {
         let reviewer = self.first_reviewer()?;
-        Some((reviewer, reviewer.terms(&self.project).ok()?))
+        Some((reviewer, reviewer.constraints(&self.project).ok()?))
     }
 
     pub(super) fn member(&self) -> Option<ReviewerId> {
@@ -143,7 +143,7 @@ pub type Observer<'a> = dyn Fn(Update<'_>) + Sync + 'a;
 
 /// The branch review that a `review` with no target goes on with: one that has not converged, or
 /// whose converged content is still staged.
-pub fn continued(repo: &Repo, ledger: &Ledger) -> Result<Option<Selection>> {
+pub fn continued(repo: &Repo, ledger: &BranchLedger) -> Result<Option<Selection>> {
     let Some(base) = continued_base(repo, ledger) else { return Ok(None) };
     if repo.commit(base)?.is_none() || repo.is_merging() {
         return Ok(None);
@@ -151,7 +151,7 @@ pub fn continued(repo: &Repo, ledger: &Ledger) -> Result<Option<Selection>> {
     Ok(Some(Selection::BaseAndIndex(base.clone())))
 }
 
-fn continued_base<'l>(repo: &Repo, ledger: &'l Ledger) -> Option<&'l String> {
+fn continued_base<'l>(repo: &Repo, ledger: &'l BranchLedger) -> Option<&'l String> {
     let latest = ledger.run.as_ref().map(|run| &run.target);
     let latest_branch = latest.filter(|target| target.kind == Kind::Branch);
     if let Some(base) = &ledger.branch.open_branch
@@ -167,7 +167,7 @@ fn continued_base<'l>(repo: &Repo, ledger: &'l Ledger) -> Option<&'l String> {
 }
 
 /// The flags that an earlier round left, unless that change was given up for an unrelated one.
-pub fn kept_flags(repo: &Repo, ledger: &Ledger, target: &Target) -> Result<KeptFlags> {
+pub fn kept_flags(repo: &Repo, ledger: &BranchLedger, target: &Target) -> Result<KeptFlags> {
     let Some(run) = &ledger.run else { return Ok(KeptFlags::default()) };
     if ledger.branch.kept.is_empty() || ledger.is_held_up() || run.target.base == target.base {
         return Ok(ledger.branch.kept.clone());

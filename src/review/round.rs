@@ -17,15 +17,15 @@ use crate::change::prompt::Access;
 use crate::change::target::Kind;
 use crate::engine::examine::{Engine, Step, Task};
 use crate::engine::grounding::Grounder;
-use crate::finding::answer::{self, ReviewAnswer};
 use crate::finding::place::Location;
-use crate::ledger::store::Store;
-use crate::ledger::{CROSS_CHECK, Ledger, panel};
+use crate::finding::verdict::{self, ReviewVerdict};
+use crate::ledger::store::LedgerStore;
+use crate::ledger::{BranchLedger, CROSS_CHECK, panel};
 use crate::reviewer::registry::Reviewer;
 use crate::reviewer::spending::Spending;
 
 pub struct Round<'a> {
-    pub store: &'a Store,
+    pub store: &'a LedgerStore,
     pub request: &'a ReviewRequest,
     pub plan: &'a Plan,
     pub engine: &'a Engine<'a>,
@@ -90,13 +90,13 @@ pub struct SectionTask<'a> {
     pub round: &'a Round<'a>,
     pub assignment: &'a Assignment<'a>,
     /// The source of what the reviewer is told about earlier findings.
-    pub ledger: &'a Ledger,
+    pub ledger: &'a BranchLedger,
     /// Whether the call that `--max-calls` has allowed for it has been made.
     pub is_spent: Cell<bool>,
 }
 
 pub struct SectionAnswer {
-    pub said: ReviewAnswer,
+    pub said: ReviewVerdict,
     /// The place of each of its findings, checked against the content.
     pub locations: Vec<Location>,
 }
@@ -105,7 +105,7 @@ impl Task for SectionTask<'_> {
     type Answer = SectionAnswer;
 
     fn schema(&self) -> &str {
-        answer::SCHEMA
+        verdict::SCHEMA
     }
 
     fn instructions(&self, _reviewer: Reviewer, access: &Access) -> Result<String> {
@@ -123,7 +123,7 @@ impl Task for SectionTask<'_> {
     }
 
     fn parse(&self, answer: Value, places: &Grounder<'_>) -> Result<SectionAnswer, String> {
-        let mut said = ReviewAnswer::parse(answer)?;
+        let mut said = ReviewVerdict::parse(answer)?;
         if self.round.request.target.kind == Kind::Plan {
             // A script would go on failing however well the plan is revised.
             said.findings.iter_mut().for_each(|finding| finding.reproduction = None);

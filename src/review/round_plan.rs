@@ -7,8 +7,8 @@ use super::request::ReviewRequest;
 use crate::base::error::Result;
 use crate::change::Omission;
 use crate::git::Repo;
-use crate::ledger::store::Store;
-use crate::ledger::{Ledger, PlannedCost, Reading, Run};
+use crate::ledger::store::LedgerStore;
+use crate::ledger::{BranchLedger, FileStatus, PlannedCost, StoredReview};
 use crate::reviewer::stream::Usage;
 
 pub struct RoundPlan<'a> {
@@ -18,7 +18,7 @@ pub struct RoundPlan<'a> {
 
 impl<'a> RoundPlan<'a> {
     /// The requests differ only in their reviewer and its options.
-    pub fn new(repo: &Repo, store: &Store, requests: &'a [ReviewRequest]) -> Result<Self> {
+    pub fn new(repo: &Repo, store: &LedgerStore, requests: &'a [ReviewRequest]) -> Result<Self> {
         let plan = |request| Ok((request, Plan::new(repo, store, request)?));
         Ok(Self { parts: requests.iter().map(plan).collect::<Result<_>>()? })
     }
@@ -61,35 +61,38 @@ impl<'a> RoundPlan<'a> {
     }
 
     /// Makes this round the ledger's latest run.
-    pub fn begin(&self, store: &Store) -> Result<()> {
+    pub fn begin(&self, store: &LedgerStore) -> Result<()> {
         let mut start = Start::default();
         for plan in self.plans() {
             start.records.extend_from_slice(&plan.start.records);
-            start.traces.extend(plan.start.traces.clone());
+            start.finding_matches.extend(plan.start.finding_matches.clone());
             start.remote.extend(&plan.start.remote);
             start.is_fresh |= plan.start.is_fresh;
         }
         let (_, first) = self.first();
         start.secrets.clone_from(&first.start.secrets);
-        store.update_with(&Vec::from_iter(start.traces.keys().copied()), |ledger, now| {
-            start.apply(ledger, &first.content, now);
-            self.enter(ledger, now);
-            Ok(())
-        })?;
+        store.update_with(
+            &Vec::from_iter(start.finding_matches.keys().copied()),
+            |ledger, now| {
+                start.apply(ledger, &first.content, now);
+                self.enter(ledger, now);
+                Ok(())
+            },
+        )?;
         if start.is_fresh {
             store.remove_waivers(first.files().iter().map(|file| &file.change))?;
         }
         Ok(())
     }
 
-    fn enter(&self, ledger: &mut Ledger, now: Timestamp) {
+    fn enter(&self, ledger: &mut BranchLedger, now: Timestamp) {
         for plan in self.plans() {
             for section in &plan.schedule.sections {
                 for file in section.files.iter().map(|file| &plan.files()[*file]) {
                     let reading = if file.is_encrypted() {
-                        Reading::Skipped(Omission::Encrypted.to_string())
+                        FileStatus::Skipped(Omission::Encrypted.to_string())
                     } else if file.is_unreadable() {
-                        Reading::Unread
+                        FileStatus::Unread
                     } else {
                         continue;
                     };
@@ -108,11 +111,11 @@ impl<'a> RoundPlan<'a> {
         ledger.begin(self.run(now), self.calls_reviewer());
     }
 
-    fn run(&self, now: Timestamp) -> Run {
+    fn run(&self, now: Timestamp) -> StoredReview {
         let (request, first) = self.first();
         let mut notes = self.gathered(|request, plan| plan.notes(request));
         notes.extend(self.spared_calls());
-        Run {
+        StoredReview {
             number: 0,
             reviews_before: 0,
             started: now,
@@ -136,7 +139,7 @@ impl<'a> RoundPlan<'a> {
                 let too_large = plan.files().iter().filter(|file| file.is_too_large());
                 too_large.map(|file| file.path().clone()).collect()
             }),
-            denied: self.gathered(|_, plan| plan.brief().guarded.files.clone()),
+            denied: self.gathered(|_, plan| plan.brief().deny_filter.files.clone()),
         }
     }
 

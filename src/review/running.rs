@@ -13,14 +13,14 @@ use crate::base::text::{self, count};
 use crate::change::sections::LEAST_PART_BYTES;
 use crate::engine::excerpt;
 use crate::engine::proof::{Proven, Unproven};
-use crate::finding::answer::ruling_on;
-use crate::finding::statement::Statement;
+use crate::finding::details::FindingDetails;
+use crate::finding::verdict::ruling_on;
 use crate::report::findings::{UnstoredRuling, UnstoredVerdict};
 use crate::reviewer::registry::Reviewer;
 use crate::sys::interrupt;
 
 /// One section on its way through a round.
-struct Work<'a> {
+struct SectionProgress<'a> {
     name: &'a str,
     /// `None` for the call across sections.
     section: Option<&'a PlannedSection>,
@@ -47,9 +47,9 @@ fn unstored(proven: &Proven<SectionAnswer>, assignment: &Assignment<'_>) -> Unst
     let reviewer = evidence.reviewer.id();
     let mut findings = Vec::new();
     for (finding, location) in said.findings.iter().zip(locations) {
-        findings.push(Statement::new(finding, location, reviewer.clone()));
+        findings.push(FindingDetails::new(finding, location, reviewer.clone()));
     }
-    findings.sort_by_key(Statement::harm);
+    findings.sort_by_key(FindingDetails::harm);
     let rulings = assignment.to_rule_on().into_iter().filter_map(|finding| {
         let given = ruling_on(&said.rulings, finding.id)?;
         let ruling = if given.is_fixed() { "fixed" } else { "holds" };
@@ -79,15 +79,23 @@ impl<'a> Round<'a> {
         Ok(())
     }
 
-    fn work(&self, section: Option<&'a PlannedSection>) -> Option<Work<'a>> {
+    fn work(&self, section: Option<&'a PlannedSection>) -> Option<SectionProgress<'a>> {
         let reviewer = self.engine.reviewer_in_use();
         let left = Assignment::planned(self.plan, section, Some(reviewer));
         let name = left.first()?.name();
-        Some(Work { name, section, reviewer, left, findings: 0, is_unread: false, failure: None })
+        Some(SectionProgress {
+            name,
+            section,
+            reviewer,
+            left,
+            findings: 0,
+            is_unread: false,
+            failure: None,
+        })
     }
 
     /// Does the work, and tries once more what failed by chance.
-    fn finish(&self, mut works: Vec<Work<'a>>) -> Result<()> {
+    fn finish(&self, mut works: Vec<SectionProgress<'a>>) -> Result<()> {
         self.in_parallel(works.iter_mut().collect(), self.request.jobs);
         let mut again = Vec::new();
         for work in &mut works {
@@ -119,7 +127,7 @@ impl<'a> Round<'a> {
         Err(if interrupt::is_requested() { Failure::cancelled() } else { first })
     }
 
-    fn in_parallel(&self, works: Vec<&mut Work<'a>>, jobs: usize) {
+    fn in_parallel(&self, works: Vec<&mut SectionProgress<'a>>, jobs: usize) {
         let threads = jobs.min(works.len());
         let queue = Mutex::new(works.into_iter());
         let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
@@ -141,7 +149,7 @@ impl<'a> Round<'a> {
         });
     }
 
-    fn in_words(&self, work: &Work<'_>) -> String {
+    fn in_words(&self, work: &SectionProgress<'_>) -> String {
         if let Some(failure) = &work.failure {
             return format!("failed: {failure}");
         }
@@ -155,7 +163,7 @@ impl<'a> Round<'a> {
     }
 
     /// Makes the calls that are left. After a failure, the failed one is the next.
-    fn go_on(&self, work: &mut Work<'a>) -> Result<()> {
+    fn go_on(&self, work: &mut SectionProgress<'a>) -> Result<()> {
         while let Some(assignment) = work.left.first() {
             let next = match self.call(assignment, work.reviewer) {
                 Ok(Called::Answered(proven)) => {
@@ -177,7 +185,7 @@ impl<'a> Round<'a> {
 
     /// Gives the work to the reviewer that has taken over. If that one has read more or less of the
     /// change before, it gets the section anew: the edits alone mean nothing to a newcomer.
-    fn hand_over(&self, work: &mut Work<'a>, is_spent: bool) -> Result<()> {
+    fn hand_over(&self, work: &mut SectionProgress<'a>, is_spent: bool) -> Result<()> {
         let next = self.engine.reviewer_in_use();
         let [old, new] = [work.reviewer, next]
             .map(|reviewer| Assignment::planned(self.plan, work.section, Some(reviewer)));

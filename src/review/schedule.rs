@@ -8,15 +8,15 @@ use crate::change::Omission;
 use crate::change::sections::{self, Member};
 use crate::change::shown::{self, ShownFile};
 use crate::engine::excerpt::Excerpt;
-use crate::finding::content::Content;
-use crate::finding::policy::Policy;
+use crate::finding::gate_settings::GateSettings;
+use crate::finding::loaded_change::ReviewedChange;
 use crate::finding::{Finding, FindingId};
-use crate::ledger::{FileRecord, Ledger, NO_REVIEW, Reading};
+use crate::ledger::{BranchLedger, FileResult, FileStatus, NO_REVIEW};
 
 /// What a schedule is made from, beside the files.
 pub struct Constraints<'a> {
-    pub ledger: &'a Ledger,
-    pub content: &'a Content,
+    pub ledger: &'a BranchLedger,
+    pub content: &'a ReviewedChange,
     /// The section that each file had in an earlier round.
     pub earlier: HashMap<RepoPath, String>,
     /// The section that `--section` gives each file.
@@ -30,7 +30,7 @@ pub struct Constraints<'a> {
     pub member: Option<&'a ReviewerId>,
     /// The findings on which the reviewer is to rule.
     pub to_rule_on: Vec<&'a Finding>,
-    pub policy: Policy,
+    pub policy: GateSettings,
     /// Whether `PATH` arguments leave part of the change out.
     pub is_limited: bool,
 }
@@ -102,19 +102,19 @@ impl Schedule {
     }
 }
 
-fn is_skipped(record: &FileRecord) -> bool {
-    matches!(record.reading, Reading::Skipped(_))
+fn is_skipped(record: &FileResult) -> bool {
+    matches!(record.reading, FileStatus::Skipped(_))
 }
 
-fn lacks_review(file: &ShownFile, record: Option<&FileRecord>) -> bool {
+fn lacks_review(file: &ShownFile, record: Option<&FileResult>) -> bool {
     let Some(record) = record else { return true };
     match record.reading {
-        Reading::Unread => true,
+        FileStatus::Unread => true,
         // Such as a submodule whose commits have been fetched since.
-        Reading::Skipped(_) => {
+        FileStatus::Skipped(_) => {
             !record.passed && file.omitted.is_none() && !file.is_spare_deletion()
         }
-        Reading::Read | Reading::Waived(_) => false,
+        FileStatus::Read | FileStatus::Waived(_) => false,
     }
 }
 
@@ -228,7 +228,7 @@ fn assign_findings(
             Some(file) => files[file].is_unreadable(),
             None => {
                 constraints.is_limited
-                    && finding.path().is_some_and(|path| content.present.is_changed(path))
+                    && finding.path().is_some_and(|path| content.loaded.is_changed(path))
             }
         };
         if is_out_of_reach {
@@ -268,7 +268,7 @@ fn assign_findings(
 /// something for it to cross.
 fn owes_cross_check(
     sections: &[PlannedSection],
-    records: &[Option<&FileRecord>],
+    records: &[Option<&FileResult>],
     constraints: &Constraints<'_>,
 ) -> bool {
     let mut names = HashSet::new();

@@ -4,36 +4,36 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 
-use super::guarded::Guarded;
+use super::deny_filter::DenyFilter;
 use crate::base::error::Result;
 use crate::base::path::RepoPath;
 use crate::change::target::{Kind, Source, Target};
 use crate::change::{FileChange, Paths};
 use crate::config::settings::Settings;
 use crate::config::{self, default_base};
-use crate::finding::place::{LineMap, Spot};
-use crate::finding::rule::Presence;
+use crate::finding::matching::Presence;
+use crate::finding::place::{CurrentLines, LineMap};
 use crate::finding::{FindingId, assign_ids};
 use crate::gate::{self, panel, unstaged_fixes};
 use crate::git::Repo;
 use crate::git::target::Selection;
+use crate::ledger::checked_change::CheckedChange;
 use crate::ledger::convergence::State;
-use crate::ledger::gated::Gated;
-use crate::ledger::store::Store;
-use crate::ledger::tracing::{Traced, Tracing};
-use crate::ledger::{Ledger, Run};
-use crate::report::{RepoState, Report, Running, Standing};
+use crate::ledger::matching::{FindingMatcher, MatchedFindings};
+use crate::ledger::store::LedgerStore;
+use crate::ledger::{BranchLedger, StoredReview};
+use crate::report::{RepoState, Report, ReviewFreshness, Running};
 use crate::reviewer::project::Project;
 use crate::reviewer::registry::Reviewer;
 use crate::run::scratch::cleanup::purge;
 
-pub fn status(repo: &Repo, store: &Store) -> Result<Report> {
-    let (ledger, now) = present(repo, store)?;
+pub fn status(repo: &Repo, store: &LedgerStore) -> Result<Report> {
+    let (ledger, now) = current(repo, store)?;
     Ok(report(&ledger, &now))
 }
 
 /// The latest review with the findings that the work has now, and what the ledger cannot know.
-pub fn present(repo: &Repo, store: &Store) -> Result<(Ledger, RepoState)> {
+pub fn current(repo: &Repo, store: &LedgerStore) -> Result<(BranchLedger, RepoState)> {
     let mut is_running = store.is_running();
     let mut ledger = store.read()?;
     if !is_running && ledger.run.as_ref().is_some_and(|run| run.ending.is_none()) {
@@ -55,7 +55,7 @@ pub fn present(repo: &Repo, store: &Store) -> Result<(Ledger, RepoState)> {
     };
     if !is_running && let Some(run) = &ledger.run {
         // Criteria that can no longer be read are not the ones that the review had.
-        now.rubric = Some(present_rubric(repo, &ledger, run).unwrap_or_default());
+        now.rubric = Some(current_rubric(repo, &ledger, run).unwrap_or_default());
         now.standing = standing(repo, store, &ledger, &run.target)?;
         now.panel_gap = panel::gap_after_run(repo, store, &ledger)?;
     }
@@ -63,11 +63,11 @@ pub fn present(repo: &Repo, store: &Store) -> Result<(Ledger, RepoState)> {
         update_findings(repo, store, &mut ledger, now.standing)?;
         now.unstaged = unstaged_fixes_of(repo, &ledger)?;
     }
-    now.on_disk = spots_on_disk(repo, &ledger)?;
+    now.on_disk = lines_on_disk(repo, &ledger)?;
     Ok((ledger, now))
 }
 
-fn running(store: &Store, ledger: &Ledger) -> Running {
+fn running(store: &LedgerStore, ledger: &BranchLedger) -> Running {
     // Until the review has made its plan, the latest run is an earlier one.
     let run = ledger.run.as_ref().filter(|run| run.ending.is_none());
     let seconds = run.map_or(0, |run| Timestamp::now().duration_since(run.started).as_secs());
@@ -80,29 +80,33 @@ fn running(store: &Store, ledger: &Ledger) -> Running {
 }
 
 /// Where the lines of each open finding are in the work tree, by its number.
-pub fn spots_on_disk(repo: &Repo, ledger: &Ledger) -> Result<HashMap<FindingId, Spot>> {
+pub fn lines_on_disk(
+    repo: &Repo,
+    ledger: &BranchLedger,
+) -> Result<HashMap<FindingId, CurrentLines>> {
     // The work tree does not hold an earlier commit, and need not hold a plan.
     let is_elsewhere =
-        |run: &Run| run.target.source == Source::Commit || run.target.kind == Kind::Plan;
+        |run: &StoredReview| run.target.source == Source::Commit || run.target.kind == Kind::Plan;
     if ledger.run.as_ref().is_some_and(is_elsewhere) {
         return Ok(HashMap::new());
     }
     let texts =
         repo.texts(ledger.open_findings().filter_map(|finding| finding.stated_in.as_ref()))?;
-    let (mut spots, mut maps) = (HashMap::new(), HashMap::new());
+    let (mut current_lines_of_findings, mut maps) = (HashMap::new(), HashMap::new());
     for finding in ledger.open_findings() {
         let Some((path, blob)) = finding.path().zip(finding.stated_in.as_ref()) else { continue };
         let Some(seen) = texts.get(blob) else { continue };
         let map = maps
             .entry((path, blob))
             .or_insert_with(|| Some(LineMap::between(seen, &repo.text_on_disk(path)?)));
-        spots.insert(finding.number, Spot::of(finding.statement.lines(), map.as_ref()));
+        current_lines_of_findings
+            .insert(finding.number, CurrentLines::of(finding.details.lines(), map.as_ref()));
     }
-    Ok(spots)
+    Ok(current_lines_of_findings)
 }
 
 /// The work as it is now, from where the latest run took it.
-pub fn present_work<'r>(repo: &'r Repo, run: Option<&Run>) -> Result<Gated<'r>> {
+pub fn current_work<'r>(repo: &'r Repo, run: Option<&StoredReview>) -> Result<CheckedChange<'r>> {
     let target = run.and_then(|run| match (run.target.source, &run.target.base_ref) {
         // Git may have pruned what was reviewed.
         _ if run.target.subject.is_some() => Some(run.target.clone())
@@ -113,8 +117,8 @@ pub fn present_work<'r>(repo: &'r Repo, run: Option<&Run>) -> Result<Gated<'r>> 
         _ => None,
     });
     match target {
-        Some(target) => Gated::of_target(repo, &target),
-        None => Gated::staged(repo),
+        Some(target) => CheckedChange::of_target(repo, &target),
+        None => CheckedChange::staged(repo),
     }
 }
 
@@ -122,28 +126,29 @@ pub fn present_work<'r>(repo: &'r Repo, run: Option<&Run>) -> Result<Gated<'r>> 
 /// have raised one meanwhile.
 pub fn update_findings(
     repo: &Repo,
-    store: &Store,
-    ledger: &mut Ledger,
-    standing: Standing,
+    store: &LedgerStore,
+    ledger: &mut BranchLedger,
+    standing: ReviewFreshness,
 ) -> Result<()> {
     if !store.has_findings()? {
         return Ok(());
     }
-    let gated = change_of_status(repo, ledger)?;
+    let checked = change_of_status(repo, ledger)?;
     let wanted = &Vec::from_iter(ledger.open_findings().map(|finding| finding.number));
-    let Traced { findings, traces } = Tracing { store, gated: &gated, wanted }.run()?;
-    if standing == Standing::Stale {
+    let MatchedFindings { findings, finding_matches } =
+        FindingMatcher { store, checked: &checked, wanted }.run()?;
+    if standing == ReviewFreshness::Stale {
         ledger
             .findings
-            .retain(|finding| !finding.is_open() || traces.contains_key(&finding.number));
+            .retain(|finding| !finding.is_open() || finding_matches.contains_key(&finding.number));
     }
     for finding in findings {
-        let trace = &traces[&finding.number];
+        let finding_match = &finding_matches[&finding.number];
         match ledger.findings.iter_mut().find(|known| known.number == finding.number) {
             // A fix stays on record once it is committed, though the next change has nothing of it.
-            Some(known) if known.is_fixed && trace.presence != Presence::Open => {}
-            Some(known) => known.follow(trace),
-            None if finding.is_open() && trace.presence != Presence::InBase => {
+            Some(known) if known.is_fixed && finding_match.presence != Presence::Open => {}
+            Some(known) => known.follow(finding_match),
+            None if finding.is_open() && finding_match.presence != Presence::InBase => {
                 ledger.findings.push(finding)
             }
             _ => {}
@@ -155,25 +160,28 @@ pub fn update_findings(
 
 /// The change whose findings `status` shows: the reviewed commit, or else the work as it is now. Once that
 /// is committed it is the branch, as it would be for the next `review`.
-fn change_of_status<'r>(repo: &'r Repo, ledger: &Ledger) -> Result<Gated<'r>> {
+fn change_of_status<'r>(repo: &'r Repo, ledger: &BranchLedger) -> Result<CheckedChange<'r>> {
     let commit =
         ledger.run.as_ref().map(|run| &run.target).filter(|target| target.source == Source::Commit);
     // Git may have pruned the commit.
-    if let Some(gated) = commit.and_then(|target| Gated::of_target(repo, target).ok()) {
-        return Ok(gated);
+    if let Some(checked) = commit.and_then(|target| CheckedChange::of_target(repo, target).ok()) {
+        return Ok(checked);
     }
-    let gated = present_work(repo, ledger.run.as_ref())?;
-    if gated.changes.is_empty() && !gated.has_commits() && ledger.open_findings().next().is_some() {
+    let checked = current_work(repo, ledger.run.as_ref())?;
+    if checked.changes.is_empty()
+        && !checked.has_commits()
+        && ledger.open_findings().next().is_some()
+    {
         let base = default_base::of_branch(repo, ledger.branch.base.as_deref()).ok().flatten();
         if let Some(branch) = base.and_then(|base| repo.branch(&base.name).ok()) {
-            return Gated::of_target(repo, &branch);
+            return CheckedChange::of_target(repo, &branch);
         }
     }
-    Ok(gated)
+    Ok(checked)
 }
 
 /// As `unstaged_fixes`, unless the run took its content from disk or from another branch.
-pub fn unstaged_fixes_of(repo: &Repo, ledger: &Ledger) -> Result<Vec<RepoPath>> {
+pub fn unstaged_fixes_of(repo: &Repo, ledger: &BranchLedger) -> Result<Vec<RepoPath>> {
     match &ledger.run {
         Some(run) if run.target.source == Source::Disk || run.target.kind == Kind::Range => {
             Ok(Vec::new())
@@ -183,42 +191,48 @@ pub fn unstaged_fixes_of(repo: &Repo, ledger: &Ledger) -> Result<Vec<RepoPath>> 
 }
 
 /// The report, with its reviewers in the registry's order.
-pub fn report(ledger: &Ledger, now: &RepoState) -> Report {
+pub fn report(ledger: &BranchLedger, now: &RepoState) -> Report {
     let mut report = Report::of(ledger, now);
     report.reviewers.sort_by_key(|id| Reviewer::all().position(|known| known.id() == *id));
     report
 }
 
 /// The id of the rubric that `run` would get now.
-fn present_rubric(repo: &Repo, ledger: &Ledger, run: &Run) -> Result<String> {
+fn current_rubric(repo: &Repo, ledger: &BranchLedger, run: &StoredReview) -> Result<String> {
     let (base, tree) = (run.target.trusted(), &run.target.tree);
     let settings = Settings::load(repo, base, tree)?;
     let names = run.criteria.clone().or(settings.criteria.map(|names| names.to_vec()));
     let paths = Vec::from_iter(run.files().flat_map(FileChange::paths));
-    let guarded = Guarded::new(None, &Project::at(repo, base)?.in_checkout(repo, Some(tree))?);
-    Ok(config::load_guidance(repo, base, tree, &paths, names.as_deref(), guarded.places())?
+    let deny_filter =
+        DenyFilter::new(None, &Project::at(repo, base)?.in_checkout(repo, Some(tree))?);
+    Ok(config::load_guidance(repo, base, tree, &paths, names.as_deref(), deny_filter.places())?
         .rubric(&ledger.branch.decided)
         .id)
 }
 
 /// Whether the reviewed content is still there, has been committed, or has changed.
-pub fn standing(repo: &Repo, store: &Store, ledger: &Ledger, target: &Target) -> Result<Standing> {
+pub fn standing(
+    repo: &Repo,
+    store: &LedgerStore,
+    ledger: &BranchLedger,
+    target: &Target,
+) -> Result<ReviewFreshness> {
     if repo.is_stale(target)? {
-        return Ok(Standing::Stale);
+        return Ok(ReviewFreshness::Stale);
     }
     if target.source != Source::Index
         || !target.paths.is_everything()
         || ledger.state().on(&store.track) != State::Converged
     {
-        return Ok(Standing::Current);
+        return Ok(ReviewFreshness::Current);
     }
     // The index is as it was, but HEAD may have moved under it.
     let result = gate::staged_coverage(repo, store)?;
     if !result.uncovered.is_empty() {
-        Ok(Standing::Stale)
+        Ok(ReviewFreshness::Stale)
     } else if result.files == 0 && !repo.is_merging() {
-        Ok(Standing::Committed)
+        Ok(ReviewFreshness::Committed)
     } else {
-        Ok(Standing::Current)
+        Ok(ReviewFreshness::Current)
     }
 }

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::constraints::{CliConstraints, Sandbox};
 use super::project::Project;
-use super::terms::{Sandbox, Terms};
 use super::tools::runner::RunSetup;
 use super::tools::search::Unsearched;
-use super::tools::served::Versions;
+use super::tools::tool_files::Versions;
 use crate::base::error::{Failure, Result};
-use crate::change::deny_rules::ReadRules;
+use crate::change::deny_rules::DenyRules;
 
 pub struct Call<'a> {
     pub role: &'a Role,
@@ -39,9 +39,9 @@ pub struct Call<'a> {
     /// Directories outside `cwd` that the model must be able to read.
     pub readable: &'a [PathBuf],
     pub project: &'a Project,
-    pub terms: &'a Terms,
+    pub constraints: &'a CliConstraints,
     /// Those of `terms`, for each copy of the checkout too.
-    pub rules: &'a ReadRules,
+    pub rules: &'a DenyRules,
     /// The keys and logins that the model's tools must not read, the CLI's own included.
     pub keys: &'a [PathBuf],
     /// A directory that only this user can read, removed when the run ends.
@@ -83,7 +83,7 @@ impl Call<'_> {
 
     /// Whether its model can run commands.
     pub fn has_shell(&self) -> bool {
-        matches!(self.tools, Tools::Own) && self.terms.has_shell
+        matches!(self.tools, Tools::Own) && self.constraints.has_shell
     }
 }
 

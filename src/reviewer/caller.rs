@@ -4,8 +4,8 @@ use nix::ifaddrs::{InterfaceAddress, getifaddrs};
 use nix::net::if_::InterfaceFlags;
 
 use super::codex::NO_NETWORK_VARIABLE;
+use super::constraints::is_set;
 use super::registry::Reviewer;
-use super::terms::is_set;
 use crate::base::error::{Failure, FailureKind, Result, refuse};
 
 pub const NO_NETWORK_HINT: &str =

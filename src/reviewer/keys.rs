@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
+use super::constraints::Account;
 use super::json_settings;
 use super::project::{Project, ProjectFile};
 use super::registry::Reviewer;
 use super::services::{KeyStore, STORES, Service};
-use super::terms::Account;
 use crate::base::secrets::{mask, names};
 use crate::sys::files;
 

@@ -3,10 +3,12 @@
 mod acp;
 pub mod advice;
 mod api;
+pub mod backoff;
 pub mod call;
 pub mod caller;
 mod claude;
 mod codex;
+pub mod constraints;
 mod copilot;
 pub mod definition;
 mod json_settings;
@@ -14,7 +16,6 @@ pub mod keys;
 #[cfg(test)]
 mod mutation_tests;
 mod over_mcp;
-pub mod patience;
 pub mod profile;
 pub mod program;
 pub mod project;
@@ -26,18 +27,17 @@ pub mod services;
 pub mod shims;
 pub mod spending;
 pub mod stream;
-pub mod terms;
 pub mod tools;
 
 use std::io::Write;
 use std::path::Path;
 
 use self::call::{Call, CallEnd};
+use self::constraints::{CliConstraints, Sandbox};
 use self::profile::Profile;
 use self::program::Invocation;
 use self::project::Project;
 use self::stream::{Decoder, Transcript, Usage};
-use self::terms::{Sandbox, Terms};
 use crate::base::error::{Failure, Result};
 
 /// What a monitor offers to the adapter that runs in it. A call leaves one stream of lines: the
@@ -52,7 +52,7 @@ pub trait Adapter: Send + Sync {
     fn profile(&self) -> &Profile;
 
     /// What the CLI's own settings, and its administrator's, mean for a review in this project.
-    fn terms(&self, project: &Project) -> Result<Terms>;
+    fn constraints(&self, project: &Project) -> Result<CliConstraints>;
 
     /// Makes one call, from its prompt to the end of its stream.
     fn run(&self, call: &Call<'_>, host: &mut dyn Host) -> Result<CallEnd>;
@@ -66,7 +66,7 @@ pub trait Adapter: Send + Sync {
 
     /// Whether we run in the shell that it gives to its model.
     fn is_caller(&self) -> bool {
-        self.profile().caller_variables.iter().copied().any(terms::is_set)
+        self.profile().caller_variables.iter().copied().any(constraints::is_set)
     }
 
     fn version(&self) -> Result<String> {

@@ -4,7 +4,7 @@
 //! its provider and the form of its answer stay as they are.
 //!
 //! A company's policy can drop an MCP server in silence. The CLI then still asks its model and exits 0, with
-//! a verdict for which nothing was read. So we look at the policy's files before we pay (`Terms`), and here
+//! a verdict for which nothing was read. So we look at the policy's files before we pay (`CliConstraints`), and here
 //! we also require that the CLI has asked for our tools. In both cases the engine falls back on the CLI's
 //! own file tools.
 
@@ -18,7 +18,7 @@ use super::json_settings::JsonSettings;
 use super::profile::Profile;
 use super::program::Invocation;
 use super::tools::journal::CallJournal;
-use super::tools::mcp::{self, Desk, McpServer, SERVER, SharedDesk};
+use super::tools::mcp::{self, McpServer, McpState, SERVER, SharedMcpState};
 use super::tools::{READ_BYTES, Toolbox};
 use crate::base::error::{Failure, FailureKind, Result};
 use crate::sys::files;
@@ -41,8 +41,8 @@ pub fn run(
     toolbox.room =
         history_bytes.saturating_sub(call.prompt.len()).max(READ_BYTES.min(history_bytes / 3));
     let journal = CallJournal::new(Box::new(std::io::sink()) as _, None);
-    let desk = SharedDesk::new(Desk { toolbox, journal });
-    let server = McpServer::start(&desk)?;
+    let mcp_state = SharedMcpState::new(McpState { toolbox, journal });
+    let server = McpServer::start(&mcp_state)?;
     let mut invocation = build(Some(&server))?;
     mcp::exempt_from_proxy(&mut invocation.command);
     Ok(match host.run_program(invocation)? {

@@ -9,13 +9,13 @@ use super::stream::decoding::Lines;
 use super::stream::judge::Judge;
 use crate::base::error::{FailureKind, Result};
 use crate::base::roots::Roots;
-use crate::finding::launcher_verdict::Verdict;
+use crate::finding::launcher_verdict::LauncherVerdict;
 
 fn named(name: &str) -> Reviewer {
     Reviewer::named(name).unwrap()
 }
 
-pub fn check(reviewer: Reviewer, stream: &[u8], chunk: usize) -> Result<Verdict> {
+pub fn check(reviewer: Reviewer, stream: &[u8], chunk: usize) -> Result<LauncherVerdict> {
     let hidden = Roots::default();
     let mut judge = Judge::new(reviewer.adapter().decoder(), &hidden);
     let mut lines = Lines::default();
@@ -23,7 +23,7 @@ pub fn check(reviewer: Reviewer, stream: &[u8], chunk: usize) -> Result<Verdict>
         lines.push(chunk, |line| judge.line(line)).unwrap();
     }
     lines.finish(|line| judge.line(line));
-    judge.finish()?.review(Verdict::from_answer)
+    judge.finish()?.review(LauncherVerdict::from_answer)
 }
 
 pub fn recording(reviewer: Reviewer, name: &str) -> String {

@@ -23,14 +23,14 @@ use super::acp::opencode::{self, OPENCODE};
 use super::acp::qwen::{self, QWEN};
 use super::claude::adapter::Claude;
 use super::codex::adapter::Codex;
+use super::constraints::{CliConstraints, Sandbox, with_real_paths};
 use super::copilot::adapter::Copilot;
 use super::profile::{Profile, ReviewerKind};
 use super::project::Project;
-use super::terms::{Sandbox, Terms, with_real_paths};
 use crate::base::error::{Failure, FailureKind, Result, refuse};
 use crate::base::reviewer_id::ReviewerId;
 use crate::base::text::is_version_before;
-use crate::change::deny_rules::{ReadRule, ReadRules};
+use crate::change::deny_rules::{DenyRule, DenyRules};
 
 /// In the order in which they are tried.
 static BUILT_IN: &[Reviewer] = &[
@@ -91,9 +91,12 @@ impl Reviewer {
     }
 
     /// Its adapter's terms, with the deny rules of all known agents.
-    pub fn terms(self, project: &Project) -> Result<Terms> {
-        let terms = self.0.terms(project)?;
-        Ok(Terms { rules: with_deny_rules_of_others(self, terms.rules, project)?, ..terms })
+    pub fn constraints(self, project: &Project) -> Result<CliConstraints> {
+        let constraints = self.0.constraints(project)?;
+        Ok(CliConstraints {
+            rules: with_deny_rules_of_others(self, constraints.rules, project)?,
+            ..constraints
+        })
     }
 
     pub fn profile(self) -> &'static Profile {
@@ -201,9 +204,9 @@ impl Reviewer {
 /// The reviewer's `own` rules, and those of every other agent.
 pub fn with_deny_rules_of_others(
     reviewer: Reviewer,
-    mut own: ReadRules,
+    mut own: DenyRules,
     project: &Project,
-) -> Result<ReadRules> {
+) -> Result<DenyRules> {
     let mut others = deny_rules_of_agents(project, Some(reviewer))?;
     // Somebody who adds `billing/prod.json` and its rule in one change does not want that file sent.
     if let Some(edited) = project.as_edited() {
@@ -219,7 +222,7 @@ pub fn with_deny_rules_of_others(
     }
     // A rule on the whole project only says where that one CLI may work.
     others.0.retain(|rule| {
-        !rule.allows && ReadRules(vec![rule.clone()]).denial(&project.root).is_none()
+        !rule.allows && DenyRules(vec![rule.clone()]).denial(&project.root).is_none()
     });
     // What one CLI may read opens nothing that another must not.
     own.0.retain(|rule| !rule.allows || others.denial(&rule.literal_start()).is_none());
@@ -228,16 +231,16 @@ pub fn with_deny_rules_of_others(
 }
 
 /// The rules of each agent that we know, but for `left_out`.
-fn deny_rules_of_agents(project: &Project, left_out: Option<Reviewer>) -> Result<ReadRules> {
+fn deny_rules_of_agents(project: &Project, left_out: Option<Reviewer>) -> Result<DenyRules> {
     let mut rules = with_real_paths(deny_rules_of_acp_agents(project)?);
     for cli in Reviewer::clis().filter(|cli| Some(*cli) != left_out) {
-        rules.0.extend(cli.adapter().terms(project)?.rules.0);
+        rules.0.extend(cli.adapter().constraints(project)?.rules.0);
     }
     Ok(rules)
 }
 
 /// The rules of each agent that we know.
-pub fn deny_rules_of_acp_agents(project: &Project) -> Result<Vec<ReadRule>> {
+pub fn deny_rules_of_acp_agents(project: &Project) -> Result<Vec<DenyRule>> {
     let mut rules = Vec::new();
     for agent in [&GEMINI, &OPENCODE, &QWEN] {
         rules.extend(agent.deny_rules(project)?);

@@ -14,10 +14,10 @@ use crate::change::Paths;
 use crate::git::Repo;
 use crate::git::snapshot::{self, Snapshot};
 use crate::reviewer::call::Role;
+use crate::reviewer::constraints::{CliConstraints, Sandbox};
 use crate::reviewer::program::Invocation;
 use crate::reviewer::services::Service;
-use crate::reviewer::terms::{Sandbox, Terms};
-use crate::reviewer::tools::served::Versions;
+use crate::reviewer::tools::tool_files::Versions;
 use crate::reviewer::{keys, shims};
 use crate::sandbox::confinement::Confinement;
 use crate::sys::confine::{self, Bounds, Landlock};
@@ -28,13 +28,13 @@ const COPILOT_TOKEN: &str = "COPILOT_GITHUB_TOKEN";
 pub struct Hardening<'a> {
     pub job: &'a Job,
     pub start: &'a StartDir,
-    pub terms: &'a Terms,
+    pub constraints: &'a CliConstraints,
 }
 
 impl Hardening<'_> {
     /// Cleans the program's environment and confines it, and says what holds.
     pub fn apply(&self, scratch: &Scratch, invocation: &mut Invocation) -> Result<Protection> {
-        let Self { job, start, terms } = *self;
+        let Self { job, start, constraints } = *self;
         if invocation.gets_files_late {
             start_dir::check_place(&start.cwd, &job.project.root)?;
         } else if self.has_own_tools() && invocation.command.get_current_dir() == Some(&start.cwd) {
@@ -48,7 +48,7 @@ impl Hardening<'_> {
         process::remove_env(&mut invocation.command, |name| self.withholds(name));
         if self.has_own_tools() {
             invocation.command.envs(snapshot::neutral_environment(&start.cwd, &private)?);
-            invocation.unenforced.extend(terms.own_tool_gaps.iter().cloned());
+            invocation.unenforced.extend(constraints.own_tool_gaps.iter().cloned());
         }
         if !self.needs().contains(&Service::GitHub) {
             invocation.command.env("GH_CONFIG_DIR", temp.join("gh"));
@@ -67,7 +67,7 @@ impl Hardening<'_> {
         invocation.writable.extend(start.copy.as_ref().and_then(Snapshot::writable));
         invocation.writable.extend(job.options.allow_writes.iter().cloned());
         let confinement = self.confine(invocation)?;
-        let mut unenforced = terms.check(&job.sandbox, confinement)?;
+        let mut unenforced = constraints.check(&job.sandbox, confinement)?;
         unenforced.extend(invocation.unenforced.iter().cloned());
         Ok(Protection {
             confinement: Some(confinement),
@@ -95,12 +95,12 @@ impl Hardening<'_> {
     }
 
     fn has_shell(&self) -> bool {
-        self.has_own_tools() && self.terms.has_shell
+        self.has_own_tools() && self.constraints.has_shell
     }
 
     /// The services whose keys the program needs.
     fn needs(&self) -> Vec<Service> {
-        let mut needs = self.terms.account.needs.clone();
+        let mut needs = self.constraints.account.needs.clone();
         if self.fetches() {
             needs.extend([Service::Git, Service::GitHub, Service::GitLab]);
         }
@@ -113,7 +113,7 @@ impl Hardening<'_> {
     }
 
     fn withholds(&self, variable: &str) -> bool {
-        let (job, account) = (self.job, &self.terms.account);
+        let (job, account) = (self.job, &self.constraints.account);
         // In a place that we prepared, nothing is left to fetch over SSH.
         let is_unneeded = variable == "SSH_AUTH_SOCK"
             && !matches!(job.workdir, Workdir::Caller | Workdir::WorkTree(_));
@@ -125,12 +125,14 @@ impl Hardening<'_> {
             || is_unneeded
             || !is_its_login && process::is_github_credential(variable)
             || process::is_gitlab_credential(variable)
-            || self.terms.has_shell && keys::is_unneeded_variable(variable, job.reviewer, account)
+            || self.constraints.has_shell
+                && keys::is_unneeded_variable(variable, job.reviewer, account)
     }
 
     fn warnings(&self) -> Vec<String> {
-        let mut warnings = Vec::from_iter(self.terms.account.warning.clone());
-        let runs_own_diff = matches!(self.job.workdir, Workdir::Caller) && self.terms.has_shell;
+        let mut warnings = Vec::from_iter(self.constraints.account.warning.clone());
+        let runs_own_diff =
+            matches!(self.job.workdir, Workdir::Caller) && self.constraints.has_shell;
         if runs_own_diff && self.start.work_tree().is_some_and(Repo::has_other_index) {
             warnings.push("GIT_INDEX_FILE names another index than the one that the reviewer saw, as in `git commit -a`; `rubber-duck review` takes that one".to_owned());
         }
@@ -225,8 +227,10 @@ impl Hardening<'_> {
     /// Whether its login may need a local socket. Open sockets are a gap only where the model can run
     /// any command.
     fn keeps_sockets(&self, invocation: &mut Invocation) -> bool {
-        let Self { job, terms, .. } = *self;
-        let keeps = terms.account.uses_keyring || terms.account.helper.is_some() || self.fetches();
+        let Self { job, constraints, .. } = *self;
+        let keeps = constraints.account.uses_keyring
+            || constraints.account.helper.is_some()
+            || self.fetches();
         let runs_anything = job.sandbox_refusal().is_some()
             || self.has_shell() && !job.options.allow_commands.is_empty();
         if runs_anything && (keeps || !confine::can_close_sockets()) {

@@ -15,10 +15,10 @@ use super::supervise::supervise;
 use crate::base::error::{Failure, Result};
 use crate::change::prompt::before_diff;
 use crate::reviewer::call::{Call, CallEnd, Tools};
+use crate::reviewer::constraints::{CliConstraints, Sandbox};
 use crate::reviewer::program::Invocation;
-use crate::reviewer::terms::{Sandbox, Terms};
 use crate::reviewer::tools::search::Unsearched;
-use crate::reviewer::tools::served::Served;
+use crate::reviewer::tools::tool_files::ToolFiles;
 use crate::reviewer::{Host, keys};
 use crate::sandbox::confinement::Confinement;
 use crate::sys::interrupt;
@@ -27,22 +27,27 @@ pub struct MonitorHost<'a> {
     job: &'a Job,
     scratch: &'a Scratch,
     start: &'a StartDir,
-    terms: &'a Terms,
+    constraints: &'a CliConstraints,
     /// `None` until the reviewer starts, so that a launch that fails earlier leaves no capture.
     recorder: Option<Recorder>,
     pub protection: Protection,
 }
 
 impl<'a> MonitorHost<'a> {
-    pub fn new(job: &'a Job, scratch: &'a Scratch, start: &'a StartDir, terms: &'a Terms) -> Self {
+    pub fn new(
+        job: &'a Job,
+        scratch: &'a Scratch,
+        start: &'a StartDir,
+        constraints: &'a CliConstraints,
+    ) -> Self {
         let confinement = (job.sandbox == Sandbox::Needless).then_some(Confinement::Tools);
         let protection = Protection { confinement, ..Protection::default() };
-        Self { job, scratch, start, terms, recorder: None, protection }
+        Self { job, scratch, start, constraints, recorder: None, protection }
     }
 
     /// Has the job's adapter make the call. `empty` is a folder that holds nothing.
     pub fn call(&mut self, empty: &Path) -> Result<CallEnd> {
-        let Self { job, scratch, start, terms, .. } = *self;
+        let Self { job, scratch, start, constraints, .. } = *self;
         let mut prompt = fs_err::read_to_string(scratch.prompt())?;
         // A change that the prompt quotes must not choose the commands that are admitted.
         let request = match &job.diff_command {
@@ -68,9 +73,9 @@ impl<'a> MonitorHost<'a> {
             if start.copy.is_none() && start.cwd != repo.root {
                 readable.push(repo.root.clone());
             }
-            if !terms.has_shell {
+            if !constraints.has_shell {
                 let directory = fs_err::canonicalize(scratch.path())?.join("diff");
-                let note = offer::saved_diffs(repo, &request, &terms.rules, &directory)?;
+                let note = offer::saved_diffs(repo, &request, &constraints.rules, &directory)?;
                 if !note.is_empty() {
                     readable.push(directory);
                     prompt += &note;
@@ -103,8 +108,8 @@ impl<'a> MonitorHost<'a> {
             commands: &commands,
             readable: &readable,
             project: &job.project,
-            terms,
-            rules: &terms.rules.also_for(&job.project.root, &copies),
+            constraints,
+            rules: &constraints.rules.also_for(&job.project.root, &copies),
             keys: &keys,
             private: &fs_err::canonicalize(scratch.private())?,
         };
@@ -119,15 +124,15 @@ impl<'a> MonitorHost<'a> {
         tools: Tools<'_>,
         unsearched: &Unsearched,
     ) -> Result<Option<PathBuf>> {
-        let Self { job, scratch, start, terms, .. } = *self;
+        let Self { job, scratch, start, constraints, .. } = *self;
         let is_kept = matches!(tools, Tools::KeptToFolder);
-        let lacks_git = is_kept || matches!(tools, Tools::Own) && !terms.has_shell;
+        let lacks_git = is_kept || matches!(tools, Tools::Own) && !constraints.has_shell;
         let Some(versions) = job.versions.as_ref().filter(|_| lacks_git) else { return Ok(None) };
-        let mut served = Served::open(versions, &terms.rules, &job.project.root)?;
+        let mut tool_files = ToolFiles::open(versions, &constraints.rules, &job.project.root)?;
         if is_kept {
-            unsearched.add(served.write_head(&start.cwd)?);
+            unsearched.add(tool_files.write_head(&start.cwd)?);
         }
-        served.write_base(&scratch.served_base())?;
+        tool_files.write_base(&scratch.served_base())?;
         Ok(Some(fs_err::canonicalize(scratch.served_base())?))
     }
 
@@ -137,7 +142,7 @@ impl<'a> MonitorHost<'a> {
     }
 
     fn hardening(&self) -> Hardening<'a> {
-        Hardening { job: self.job, start: self.start, terms: self.terms }
+        Hardening { job: self.job, start: self.start, constraints: self.constraints }
     }
 
     fn recorder(&mut self) -> Result<&mut Recorder> {

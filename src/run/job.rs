@@ -15,12 +15,12 @@ use crate::base::roots::Roots;
 use crate::git::Repo;
 use crate::reviewer::call::Role;
 use crate::reviewer::caller;
+use crate::reviewer::constraints::Sandbox;
 use crate::reviewer::project::Project;
 use crate::reviewer::registry::Reviewer;
 use crate::reviewer::stream::Usage;
-use crate::reviewer::terms::Sandbox;
 use crate::reviewer::tools::runner::RunSetup;
-use crate::reviewer::tools::served::Versions;
+use crate::reviewer::tools::tool_files::Versions;
 use crate::sandbox::confinement::BUBBLEWRAP_FIX;
 use crate::sys::{files, interrupt, own_secrets, process};
 

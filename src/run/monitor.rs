@@ -91,11 +91,11 @@ fn run(job: &Job, scratch: &Scratch, record: &mut LaunchRecord) -> Result<()> {
         record.status = Some(NOT_FOUND.to_owned());
         return Ok(());
     }
-    let terms = job.reviewer.terms(&job.project)?;
+    let constraints = job.reviewer.constraints(&job.project)?;
     let empty = EmptyFolder::create(job, scratch)?;
     let start = StartDir::prepare(job, scratch, &empty.path)?;
     let watch = start.work_tree().cloned().map(Watch::start).transpose()?;
-    let mut host = MonitorHost::new(job, scratch, &start, &terms);
+    let mut host = MonitorHost::new(job, scratch, &start, &constraints);
     let ending = host.call(&empty.path);
     record.protection = std::mem::take(&mut host.protection);
     let ending = ending?;
@@ -104,7 +104,7 @@ fn run(job: &Job, scratch: &Scratch, record: &mut LaunchRecord) -> Result<()> {
     usage.duration_ms = host.elapsed().and_then(|elapsed| elapsed.as_millis().try_into().ok());
     record.usage = Some(usage);
     if record.protection.confinement == Some(Confinement::Landlock) {
-        record.key_helper = terms.account.helper.map(str::to_owned);
+        record.key_helper = constraints.account.helper.map(str::to_owned);
     }
     record.status = Some(match ending {
         CallEnd::Exited(code) => code.to_string(),

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use super::diff_pieces;
 use crate::base::error::{Result, refuse};
 use crate::change::Oid;
-use crate::change::deny_rules::ReadRules;
+use crate::change::deny_rules::DenyRules;
 use crate::change::exclusions::Exclusions;
 use crate::git::Repo;
 use crate::sys::files;
@@ -85,7 +85,7 @@ fn write_pieces(directory: &Path, name: &str, pieces: &[String]) -> Result<Vec<P
 pub fn saved_diffs(
     repo: &Repo,
     prompt: &str,
-    rules: &ReadRules,
+    rules: &DenyRules,
     directory: &Path,
 ) -> Result<String> {
     let head = repo.commit("HEAD")?;

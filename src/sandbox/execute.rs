@@ -122,9 +122,9 @@ impl Pipes {
         self.contents.iter().any(|content| content.len() > limits.output_bytes)
     }
 
-    fn read(&mut self, patience: Duration) -> std::io::Result<()> {
+    fn read(&mut self, backoff: Duration) -> std::io::Result<()> {
         let open = self.files.iter().flatten().map(AsFd::as_fd);
-        interrupt::readable(&Vec::from_iter(open.chain(interrupt::fd())), Some(patience));
+        interrupt::readable(&Vec::from_iter(open.chain(interrupt::fd())), Some(backoff));
         let mut buffer = [0; 1 << 16];
         for (file, content) in self.files.iter_mut().zip(&mut self.contents) {
             let read = read_available(file, &mut buffer)?;

@@ -18,7 +18,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::change::deny_rules::ReadRules;
+use crate::change::deny_rules::DenyRules;
 
 /// The program that keeps a command in. Only `proof::enforcer` gives one.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -56,7 +56,7 @@ pub struct Layout {
     pub writable: Vec<PathBuf>,
     /// What they must not see even where it lies within something that they get, as keys do.
     pub private: Vec<PathBuf>,
-    pub rules: ReadRules,
+    pub rules: DenyRules,
     pub has_network: bool,
     /// The names of further variables that they inherit.
     pub variables: Vec<String>,

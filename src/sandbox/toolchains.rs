@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::Layout;
 use crate::base::secrets::names;
-use crate::change::deny_rules::ReadRules;
+use crate::change::deny_rules::DenyRules;
 use crate::sys::{files, own_secrets, process};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -159,7 +159,7 @@ fn cargo_home(home: &Path) -> PathBuf {
 
 /// The settings without which a tool would not find its own cache or version, and their content. Such a file
 /// may hold a token too, so commands get a copy with only the tables that are named here.
-pub fn settings(home: &Path, rules: &ReadRules) -> Vec<(PathBuf, String)> {
+pub fn settings(home: &Path, rules: &DenyRules) -> Vec<(PathBuf, String)> {
     let of_cargo = "source registries target build alias profile";
     let files = [
         (cargo_home(home).join("config.toml"), of_cargo),

@@ -35,10 +35,10 @@ pub struct AddedSkills {
 /// may have edited it. We cannot tell which, so only `install` replaces it.
 pub fn add_missing() -> Result<AddedSkills> {
     let files = files_of_skills(None)?;
-    let present = installed(&files)?;
+    let loaded = installed(&files)?;
     let mut done = AddedSkills::default();
     for (path, text) in files {
-        if present.contains(&path) && fs_err::read(&path)? != text.as_bytes() {
+        if loaded.contains(&path) && fs_err::read(&path)? != text.as_bytes() {
             done.differing.push(path);
         } else {
             done.installed.push(files::put(&path, text, 0o644)?);

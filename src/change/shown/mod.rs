@@ -10,7 +10,7 @@ pub mod sources;
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::deny_rules::{ReadRule, ReadRules};
+use super::deny_rules::{DenyRule, DenyRules};
 use super::{FileChange, FileDiff, Omission, sections, skip};
 use crate::base::path::RepoPath;
 use crate::base::text;
@@ -106,7 +106,7 @@ impl ShownFile {
     }
 
     /// The rule that denies something that is shown of it, in the checkout at `root`.
-    pub fn denial<'a>(&self, rules: &'a ReadRules, root: &Path) -> Option<&'a ReadRule> {
+    pub fn denial<'a>(&self, rules: &'a DenyRules, root: &Path) -> Option<&'a DenyRule> {
         if self.shown_text().is_empty() {
             return None;
         }

@@ -15,13 +15,13 @@ use super::session::{self, Session, added_secrets};
 use crate::base::error::{Context, Result};
 use crate::base::{limits, text};
 use crate::change::Oid;
-use crate::change::deny_rules::ReadRules;
+use crate::change::deny_rules::DenyRules;
 use crate::finding::reproduction::{Ending, Ran};
 use crate::git::Repo;
 use crate::git::commit::Committer;
 use crate::github::types::Pull;
 use crate::reviewer::keys;
-use crate::reviewer::tools::served::{Served, Versions};
+use crate::reviewer::tools::tool_files::{ToolFiles, Versions};
 use crate::sandbox::execute::{self, CommandSandbox, Limits};
 use crate::sandbox::{Layout, proof};
 use crate::sys::{own_secrets, process};
@@ -204,8 +204,8 @@ impl<'a> CheckSandbox<'a> {
             // A hook manager names its own program there, and so may the PATH.
             let (repo, tree, base) = (workspace.repo.clone(), tree.clone(), head.clone());
             let versions = Versions { repo, tree, base, renames: Vec::new() };
-            let mut served = Served::open(&versions, &ReadRules::default(), &checkout.root)?;
-            readable.extend(served.installed_places()?);
+            let mut tool_files = ToolFiles::open(&versions, &DenyRules::default(), &checkout.root)?;
+            readable.extend(tool_files.installed_places()?);
         }
         let layout = Layout {
             copy: snapshot.root().to_owned(),
@@ -215,7 +215,7 @@ impl<'a> CheckSandbox<'a> {
             writable: options.allow_writes.clone(),
             private,
             // A check builds the whole project, its denied files too.
-            rules: session::guarded(session).outside_project(),
+            rules: session::deny_filter(session).outside_project(),
             has_network: true,
             variables: session.config.check_variables.clone(),
             ..Layout::default()

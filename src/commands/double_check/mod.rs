@@ -25,7 +25,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 
 use self::failure::is_blocked;
-use self::rules::review::Readiness;
+use self::rules::review::PullVerdict;
 use self::rules::sanitize;
 use self::session::DoubleCheckRequest;
 use crate::base::error::Result;
@@ -206,7 +206,7 @@ pub fn run(args: DoubleCheckArgs) -> Result<Exit> {
         }
     }
     Ok(match &conclusion.outcome {
-        Ok(outcome) => Exit::PullRequest { is_ready: outcome.verdict() == Readiness::Ready },
+        Ok(outcome) => Exit::PullRequest { is_ready: outcome.verdict() == PullVerdict::Ready },
         Err(failure) => Exit::Failed(failure.kind),
     })
 }

@@ -6,8 +6,8 @@ use super::failure::is_blocked;
 use super::publication::Publication;
 use super::repeat::Repeated;
 use super::rules::answer::Class;
-use super::rules::receipt::Receipt;
 use super::rules::sanitize;
+use super::rules::verdict_line::PostedVerdict;
 use super::session::Cost;
 use super::stages::{Conclusion, Outcome};
 use crate::base::error::Result;
@@ -152,7 +152,7 @@ fn with_publication(mut json: Value, publication: &Publication) -> Value {
     json
 }
 
-fn with_receipt(mut json: Value, receipt: &Receipt) -> Value {
+fn with_receipt(mut json: Value, receipt: &PostedVerdict) -> Value {
     json["verdict"] = json!(receipt.verdict);
     json["head"] = json!(receipt.head);
     json["patch_id"] = json!(receipt.patch_id);

@@ -12,8 +12,8 @@ use super::rules::comment;
 use super::rules::ending::{Ending, Label, LabelStep};
 use super::rules::history::Trust;
 use super::rules::inline::Threads;
-use super::rules::receipt::Receipt;
 use super::rules::review::ReviewSummary;
+use super::rules::verdict_line::PostedVerdict;
 use super::session::Session;
 use super::workspace::PullChange;
 use crate::base::error::{Context, Failure, FailureKind, Result};
@@ -137,7 +137,7 @@ fn post_and_verify(
             publication.comment(trust)
         },
         |comments, body| {
-            trust.posted(comments, &Receipt::read(body, &trust.prefix, trust.pr)?).cloned()
+            trust.posted(comments, &PostedVerdict::read(body, &trust.prefix, trust.pr)?).cloned()
         },
     )?;
     if let Some(notice) = publication.notice(session) {
@@ -243,7 +243,7 @@ fn post(
     session: &Session<'_>,
     guard: &mut HeadGuard<'_>,
     summary: &ReviewSummary,
-    receipt: &Receipt,
+    receipt: &PostedVerdict,
 ) -> Result<Vec<Comment>> {
     let mut attempts = Attempts::default();
     loop {

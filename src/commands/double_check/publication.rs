@@ -18,10 +18,10 @@ use serde::{Deserialize, Serialize};
 use super::review::{ReviewAttempt, flaw, names};
 use super::rules::answer::{Answer, ItemPlace};
 use super::rules::ending::Ending;
-use super::rules::receipt::{BaseBranch, Receipt, ReceiptRecord};
 use super::rules::review::{Assessment, Fixes, ReviewSummary};
 use super::rules::scope::{ReviewScope, is_excluded};
 use super::rules::secrets;
+use super::rules::verdict_line::{BaseBranch, PostedVerdict, PostedVerdictDetails};
 use super::setup::Setup;
 use super::workspace::PullChange;
 use crate::base::error::{Failure, Result};
@@ -30,14 +30,14 @@ use crate::base::text;
 use crate::change::Omission;
 use crate::engine::proof::Examined;
 use crate::github::{GitHub, transport};
-use crate::ledger::Reading;
+use crate::ledger::FileStatus;
 use crate::sys::{files, own_secrets};
 
 /// The journal stores it. What is read from there counts only if its receipt is on GitHub.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Publication {
     ending: Ending,
-    receipt: Receipt,
+    receipt: PostedVerdict,
     /// `None` for a carried verdict.
     #[serde(rename = "account")]
     summary: Option<ReviewSummary>,
@@ -69,12 +69,12 @@ impl Publication {
             BaseBranch { name: setup.change.base_name.clone(), tip: setup.change.base_tip.clone() };
         Self {
             ending: Ending::of(review.verdict(), setup.is_recheck),
-            receipt: Receipt {
+            receipt: PostedVerdict {
                 head: setup.change.head.clone(),
                 patch_id: setup.change.patch_id.clone(),
                 verdict: Some(review.verdict()),
                 carried_from: None,
-                record: Some(ReceiptRecord::of(&review, &setup.change.merge_base, base)),
+                record: Some(PostedVerdictDetails::of(&review, &setup.change.merge_base, base)),
             },
             summary: Some(summary(review, places, examined, setup)),
             steps_done: 0,
@@ -86,7 +86,7 @@ impl Publication {
         if setup.scope != ReviewScope::Carry {
             return None;
         }
-        let receipt = Receipt { carried_from: None, ..setup.prior.clone()? };
+        let receipt = PostedVerdict { carried_from: None, ..setup.prior.clone()? };
         let carried = Self { ending: Ending::Carried, receipt, summary: None, steps_done: 0 };
         Some(carried.bound_to(&setup.change))
     }
@@ -119,7 +119,7 @@ impl Publication {
         self.ending
     }
 
-    pub fn receipt(&self) -> &Receipt {
+    pub fn receipt(&self) -> &PostedVerdict {
         &self.receipt
     }
 
@@ -154,7 +154,7 @@ fn summary(
     let mut skipped =
         Vec::from_iter(excluded.map(|file| format!("{} ({})", file.path(), Omission::Excluded)));
     for (file, reading) in &evidence.readings {
-        if let Reading::Skipped(why) = reading {
+        if let FileStatus::Skipped(why) = reading {
             skipped.push(format!("{} ({why})", file.path));
         }
     }
@@ -169,8 +169,8 @@ fn summary(
         confinement: evidence.confinement.map_or("unknown", |held| held.name()).to_owned(),
         scope: setup.scope_in_words(),
         first_review: setup.freshness(),
-        read: names(evidence.files(&Reading::Read)),
-        unread: names(evidence.files(&Reading::Unread)),
+        read: names(evidence.files(&FileStatus::Read)),
+        unread: names(evidence.files(&FileStatus::Unread)),
         skipped,
         fixes: Fixes::default(),
     }

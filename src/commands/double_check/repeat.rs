@@ -2,9 +2,9 @@
 
 use super::failure::blocked;
 use super::rules::ending::Label;
-use super::rules::receipt::Receipt;
-use super::rules::review::Readiness;
+use super::rules::review::PullVerdict;
 use super::rules::secrets;
+use super::rules::verdict_line::PostedVerdict;
 use super::session::{Session, added_secrets};
 use super::setup;
 use super::workspace::{LiveHead, PullChange};
@@ -15,8 +15,8 @@ use crate::github::types::Pull;
 
 /// A verdict that an earlier run has posted for this very change.
 pub struct Repeated {
-    pub verdict: Readiness,
-    pub receipt: Receipt,
+    pub verdict: PullVerdict,
+    pub receipt: PostedVerdict,
     pub comment_url: String,
 }
 
@@ -44,8 +44,9 @@ fn stored(session: &Session<'_>, pull: &Pull, head: &Oid) -> Result<Option<Repea
     let comments = github.comments()?;
     // An empty commit must not buy a bad change a new roll of the dice. A ready verdict has to be carried
     // to its new head, which a plain run does for nothing.
-    let is_for_head =
-        |receipt: &Receipt| receipt.head == *head || !receipt.is_ready() && receipt.is_complete();
+    let is_for_head = |receipt: &PostedVerdict| {
+        receipt.head == *head || !receipt.is_ready() && receipt.is_complete()
+    };
     let latest = trust.latest_receipt(&comments).filter(|(_, receipt)| is_for_head(receipt));
     let Some((comment, receipt)) = latest else { return Ok(None) };
     let Some(verdict) = receipt.verdict else { return Ok(None) };
@@ -72,7 +73,7 @@ fn stored(session: &Session<'_>, pull: &Pull, head: &Oid) -> Result<Option<Repea
 fn is_excused_since(
     session: &Session<'_>,
     pull: &Pull,
-    receipt: &Receipt,
+    receipt: &PostedVerdict,
     change: &PullChange,
 ) -> Result<bool> {
     let open = receipt.open_items();

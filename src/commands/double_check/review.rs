@@ -22,10 +22,10 @@ use crate::engine::excerpt::{self, Excerpt};
 use crate::engine::grounding::Grounder;
 use crate::engine::proof::Examined;
 use crate::finding::place::{Grounding, NamedPlace};
-use crate::git::shown::Showing;
-use crate::ledger::{PlannedCost, Reading};
+use crate::git::shown::DiffRequest;
+use crate::ledger::{FileStatus, PlannedCost};
 use crate::review::brief::{Brief, BriefRequest};
-use crate::review::guarded::Guarded;
+use crate::review::deny_filter::DenyFilter;
 use crate::review::replay::Replayer;
 use crate::reviewer::registry::Reviewer;
 use crate::reviewer::spending::Spending;
@@ -43,7 +43,7 @@ pub struct ReviewAttempt {
 
 /// The last attempt. A failure means that nothing may be written.
 pub fn review(session: &Session<'_>, setup: &Setup) -> Result<ReviewAttempt> {
-    let site = setup.site.as_ref().context("set-up checked nothing out")?;
+    let reviewer_files = setup.reviewer_files.as_ref().context("set-up checked nothing out")?;
     let repo = &session.workspace.repo;
     let roster = session::reviewers(session)?;
     let (brief, excerpts) = &gather(session, setup, roster.first())?;
@@ -60,7 +60,8 @@ pub fn review(session: &Session<'_>, setup: &Setup) -> Result<ReviewAttempt> {
         answer: RefCell::default(),
         started: Cell::new(Instant::now()),
     };
-    let engine = Engine::new(repo, site, &roster, [&setup.change.merge_base; 2], &brief.files);
+    let engine =
+        Engine::new(repo, reviewer_files, &roster, [&setup.change.merge_base; 2], &brief.files);
     let why = match task.attempt(&engine) {
         Ok(first) => match objection(&first, setup) {
             Some(why) => why,
@@ -92,7 +93,7 @@ fn gather(
     let (change, most_bytes) = (&setup.change, room(session, reviewer));
     let exclusions = &session.exclusions;
     let wanted = BriefRequest {
-        showing: Showing {
+        showing: DiffRequest {
             base: &change.merge_base,
             tree: &change.head,
             attributes_from: &change.merge_base,
@@ -108,7 +109,7 @@ fn gather(
             .profile()
             .room_for_rules(session.window_bytes)
             .min(MOST_RULE_BYTES),
-        guarded: Guarded::new(Some(reviewer), &session.project),
+        deny_filter: DenyFilter::new(Some(reviewer), &session.project),
     };
     let mut brief = Brief::gather(&session.workspace.repo, wanted)?;
     let files = &mut brief.files;
@@ -168,7 +169,7 @@ impl SecondReview<'_> {
     fn run_reproductions(&self, items: &mut [Item]) {
         let (Session { workspace, options, .. }, change) = (self.session, &self.setup.change);
         let sides = [&change.merge_base, &change.head];
-        let mut replayer = Replayer::new(&workspace.repo, sides, &self.brief.guarded, options);
+        let mut replayer = Replayer::new(&workspace.repo, sides, &self.brief.deny_filter, options);
         for item in items.iter_mut().filter(|item| item.class != Class::Discard && !options.no_run)
         {
             let Some(reproduction) = &mut item.reproduction else { continue };
@@ -262,7 +263,7 @@ pub fn flaw(ReviewAttempt { examined, earlier }: &ReviewAttempt, setup: &Setup) 
     }
     let evidence = examined.evidence();
     flaws.extend(evidence.unproven.as_ref().map(|why| why.failure().cause().to_owned()));
-    let unread = names(evidence.files(&Reading::Unread));
+    let unread = names(evidence.files(&FileStatus::Unread));
     if !unread.is_empty() {
         let listed = text::clip(&unread.join(", "), 1000);
         flaws.push(format!("{} left unread: {listed}", text::count(unread.len(), "file")));

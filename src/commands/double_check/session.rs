@@ -23,7 +23,7 @@ use crate::git::{Repo, version};
 use crate::github::GitHub;
 use crate::github::address::{self, PullName, RepoName};
 use crate::github::transport::Timeouts;
-use crate::review::guarded::Guarded;
+use crate::review::deny_filter::DenyFilter;
 use crate::reviewer::project::Project;
 use crate::reviewer::registry::Reviewer;
 use crate::reviewer::stream::Usage;
@@ -324,8 +324,8 @@ fn missing(none: NoneInstalled) -> Failure {
 }
 
 /// What deny rules keep from the first reviewer.
-pub fn guarded(session: &Session<'_>) -> Guarded {
-    Guarded::new(reviewers(session).ok().map(|roster| roster.first()), &session.project)
+pub fn deny_filter(session: &Session<'_>) -> DenyFilter {
+    DenyFilter::new(reviewers(session).ok().map(|roster| roster.first()), &session.project)
 }
 
 /// Tells the user who runs.

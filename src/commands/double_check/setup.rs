@@ -8,22 +8,22 @@ use super::folder::Stage;
 use super::rules::answer::{Item, Tier};
 use super::rules::ending::Label;
 use super::rules::history::FirstReview;
-use super::rules::receipt::Receipt;
 use super::rules::review::Freshness;
 use super::rules::scope::{self, Comparison, Floor, ReviewScope, Share};
+use super::rules::verdict_line::PostedVerdict;
 use super::session::{self, Session};
 use super::workspace::{LiveHead, PullChange};
 use crate::base::error::Result;
 use crate::base::text;
 use crate::change::{FileChange, FileDiff, Oid, Paths};
-use crate::engine::site::Site;
+use crate::engine::reviewer_files::ReviewerFiles;
 use crate::git::carry::Span;
 use crate::github::types::{Comment, Discussion, Pull};
 use crate::run::scratch::Scratch;
 
 /// The verdict of this run's first cycle, which the second builds on.
 pub struct FirstCycle {
-    pub receipt: Receipt,
+    pub receipt: PostedVerdict,
     pub items: Vec<Item>,
 }
 
@@ -38,7 +38,7 @@ pub struct Setup {
     pub has_remarks: bool,
     pub first_review: Option<FirstReview>,
     /// The latest verdict: a receipt on the pull request, or this run's first cycle.
-    pub prior: Option<Receipt>,
+    pub prior: Option<PostedVerdict>,
     /// Whether the pull request has the needs-work label.
     pub is_recheck: bool,
     /// The items that the latest verdict hands to this review.
@@ -46,7 +46,7 @@ pub struct Setup {
     pub scope: ReviewScope,
     pub floor: Floor,
     /// `None` when the verdict is carried.
-    pub site: Option<Site>,
+    pub reviewer_files: Option<ReviewerFiles>,
 }
 
 impl Setup {
@@ -86,9 +86,9 @@ impl Setup {
         let scope = ReviewScope::decide(receipt, comparison.as_ref(), is_labelled_ready, &files);
         let first_review = trust.first_review(&discussion, &head);
         let floor = floor(session, &pull, &files, first_review.as_ref(), receipt);
-        let site = match scope {
+        let reviewer_files = match scope {
             ReviewScope::Carry => None,
-            _ => Some(site(session, &change, &files)?),
+            _ => Some(reviewer_files(session, &change, &files)?),
         };
         let setup = Self {
             has_remarks: trust.has_remarks(&discussion),
@@ -101,7 +101,7 @@ impl Setup {
             earlier,
             scope,
             floor,
-            site,
+            reviewer_files,
             is_recheck,
         };
         setup.save(session)?;
@@ -171,8 +171,8 @@ impl Setup {
         let write = |name, content: &[u8]| session.folder.write(Stage::Setup, name, content);
         let first_review = self.first_review.as_ref().map_or("", |review| &review.comment.body);
         let names: String = self.files.iter().map(|file| format!("{}\n", file.path())).collect();
-        let guarded = session::guarded(session);
-        let open = self.files.iter().filter(|file| !guarded.may_cover(&file.change));
+        let deny_filter = session::deny_filter(session);
+        let open = self.files.iter().filter(|file| !deny_filter.may_cover(&file.change));
         let patches = session.workspace.repo.masked_patches(&Vec::from_iter(open.cloned()))?;
         write("pr-body.md", self.pull.body.as_bytes())?;
         write("first-review.md", first_review.as_bytes())?;
@@ -194,7 +194,7 @@ impl Setup {
 pub fn reviewed_base(
     session: &Session<'_>,
     pull: &Pull,
-    receipt: &Receipt,
+    receipt: &PostedVerdict,
     change: &PullChange,
 ) -> Result<Option<Oid>> {
     let (workspace, repo) = (&session.workspace, &session.workspace.repo);
@@ -224,7 +224,7 @@ pub fn reviewed_base(
 fn compare(
     session: &Session<'_>,
     pull: &Pull,
-    receipt: &Receipt,
+    receipt: &PostedVerdict,
     change: &PullChange,
     files: &[FileDiff],
 ) -> Result<Option<Comparison>> {
@@ -247,7 +247,7 @@ fn floor(
     pull: &Pull,
     files: &[FileDiff],
     first_review: Option<&FirstReview>,
-    receipt: Option<&Receipt>,
+    receipt: Option<&PostedVerdict>,
 ) -> Floor {
     // An author cannot lighten the review by writing the first one.
     let is_covered = first_review.is_some_and(|FirstReview { comment, state }| {
@@ -262,16 +262,20 @@ fn floor(
         .at_least(earlier, "the earlier verdict's tier")
 }
 
-fn site(session: &Session<'_>, change: &PullChange, files: &[FileDiff]) -> Result<Site> {
+fn reviewer_files(
+    session: &Session<'_>,
+    change: &PullChange,
+    files: &[FileDiff],
+) -> Result<ReviewerFiles> {
     let repo = &session.workspace.repo;
     session.workspace.fetch_content(change)?;
     let directory = Scratch::at(&session.workspace.fresh_path("review")?);
     let tree = repo.tree_of(&change.head)?;
     let changes = files.iter().map(|file| &file.change);
-    let guarded = session::guarded(session);
-    let denied = changes.clone().filter(|change| guarded.may_cover(change));
+    let deny_filter = session::deny_filter(session);
+    let denied = changes.clone().filter(|change| deny_filter.may_cover(change));
     let denied = Vec::from_iter(denied.flat_map(FileChange::paths));
-    Ok(Site::of_tree(&directory, &tree, Some(&change.head), changes, &denied))
+    Ok(ReviewerFiles::of_tree(&directory, &tree, Some(&change.head), changes, &denied))
 }
 
 /// What was said, oldest first.

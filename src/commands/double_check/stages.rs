@@ -10,8 +10,8 @@ use super::folder::Stage;
 use super::post::{self, DryRun, Posted};
 use super::publication::{Journal, Publication};
 use super::repeat::{self, Repeated};
-use super::rules::ending::Signature;
-use super::rules::review::{Fixes, Pushed, Readiness};
+use super::rules::ending::MarkerPrefix;
+use super::rules::review::{Fixes, PullVerdict, Pushed};
 use super::rules::sanitize;
 use super::session::{Cost, DoubleCheckRequest, MarkerState, Session, added_secrets};
 use super::setup::{FirstCycle, Setup};
@@ -28,7 +28,7 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    pub fn verdict(&self) -> Readiness {
+    pub fn verdict(&self) -> PullVerdict {
         match self {
             Self::Posted(posted) => posted.publication.ending().verdict(),
             Self::DryRun(planned) => planned.publication.ending().verdict(),
@@ -58,7 +58,7 @@ pub fn run(request: &DoubleCheckRequest, note: &dyn Fn(&str)) -> Conclusion {
         .map_err(|failure| Failure { reason: mask.text(&failure.reason).into_owned(), ..failure })
         .map_err(Failure::during_review);
     let prefix = marker_state.prefix.take();
-    let signature = Signature { prefix: &prefix, nonce: request.nonce.as_deref() };
+    let signature = MarkerPrefix { prefix: &prefix, nonce: request.nonce.as_deref() };
     let marker = match &outcome {
         Ok(Outcome::Posted(posted)) => Some(signature.success(&posted.outcome)),
         Ok(Outcome::DryRun(_) | Outcome::Repeated(_)) => None,

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::base::error::{Failure, FailureKind, Result, refuse};
 use crate::base::roots::Roots;
-use crate::finding::launcher_verdict::Verdict;
+use crate::finding::launcher_verdict::LauncherVerdict;
 use crate::reviewer::registry::Reviewer;
 use crate::reviewer::stream::Usage;
 use crate::reviewer::stream::judge::Row;
@@ -20,7 +20,7 @@ use crate::sys::files;
 /// The launcher's output; see `schemas/report.json`.
 #[derive(Serialize)]
 pub struct LaunchReport {
-    verdict: Verdict,
+    verdict: LauncherVerdict,
     tool_calls: usize,
     capture: String,
     trajectory: Vec<Row>,
@@ -43,7 +43,7 @@ pub fn extract(capture: &Capture) -> Result<LaunchReport> {
     let copy = directory.map(|directory| Scratch::at(&directory).repo());
     let Finished { turn, record, .. } = capture.finished(&Roots::new(copy.as_deref()))?;
     Ok(LaunchReport {
-        verdict: turn.review(Verdict::from_answer)?,
+        verdict: turn.review(LauncherVerdict::from_answer)?,
         tool_calls: turn.tool_calls,
         capture: capture.file.display().to_string(),
         trajectory: turn.trajectory,

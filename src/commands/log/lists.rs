@@ -12,15 +12,15 @@ use crate::base::path::RepoPath;
 use crate::base::reviewer_id::ReviewerId;
 use crate::change::Oid;
 use crate::change::track::Topic;
-use crate::finding::statement::Impact;
+use crate::finding::details::Impact;
 use crate::finding::{Finding, Status};
 use crate::git::Repo;
-use crate::ledger::Reading;
+use crate::ledger::FileStatus;
+use crate::ledger::checked_change::CheckedChange;
 use crate::ledger::convergence::State;
-use crate::ledger::gated::Gated;
-use crate::ledger::store::Store;
+use crate::ledger::matching::FindingMatcher;
+use crate::ledger::store::LedgerStore;
 use crate::ledger::store::rows::RunSummary;
-use crate::ledger::tracing::Tracing;
 use crate::report::findings::ShownFinding;
 use crate::reviewer::spending::Spending;
 use crate::reviewer::stream::Usage;
@@ -87,7 +87,7 @@ pub struct LoggedWaiver {
 }
 
 /// The reviews and the questions that called a reviewer, the latest first.
-pub fn reviews(repo: &Repo, store: &Store, since: Timestamp) -> Result<ReviewLog> {
+pub fn reviews(repo: &Repo, store: &LedgerStore, since: Timestamp) -> Result<ReviewLog> {
     let (mut runs, mut findings) = (store.runs()?, findings(store)?);
     runs.retain(|run| run.reviewer_calls > 0 && run.started >= since);
     findings.retain(|finding| time_raised(finding) >= since);
@@ -107,7 +107,7 @@ pub fn reviews(repo: &Repo, store: &Store, since: Timestamp) -> Result<ReviewLog
 }
 
 /// What was deferred, put on a follow-up or waived, the latest first.
-pub fn deferred(store: &Store, since: Timestamp) -> Result<DeferredLog> {
+pub fn deferred(store: &LedgerStore, since: Timestamp) -> Result<DeferredLog> {
     let mut deferred = Vec::new();
     for finding in findings(store)?.iter().filter(|finding| finding.status() == Status::Deferred) {
         let (time, branch) = (finding.updated, short(&finding.branch));
@@ -116,7 +116,7 @@ pub fn deferred(store: &Store, since: Timestamp) -> Result<DeferredLog> {
     deferred.sort_by_key(|entry| std::cmp::Reverse(entry.time));
     let mut waived = Vec::new();
     for (waiver, branch) in store.waivers()? {
-        if let Reading::Waived(why) = waiver.reading {
+        if let FileStatus::Waived(why) = waiver.reading {
             let (time, path) = (waiver.updated, waiver.change.path);
             waived.push(LoggedWaiver { time, branch: short(&branch), path, why });
         }
@@ -131,7 +131,7 @@ pub fn deferred(store: &Store, since: Timestamp) -> Result<DeferredLog> {
 
 /// The findings that nobody has fixed or settled, the latest first. A fix on another branch does not
 /// count where HEAD has the fault without it. The findings of a plan are not listed, since no code has them.
-pub fn open(repo: &Repo, store: &Store, since: Timestamp) -> Result<OpenLog> {
+pub fn open(repo: &Repo, store: &LedgerStore, since: Timestamp) -> Result<OpenLog> {
     let mut unsettled = store.every_finding()?;
     unsettled.retain(|finding| {
         finding.settlement.is_none()
@@ -140,15 +140,17 @@ pub fn open(repo: &Repo, store: &Store, since: Timestamp) -> Result<OpenLog> {
             && time_raised(finding) >= since
     });
     let wanted = &Vec::from_iter(unsettled.iter().map(|finding| finding.number));
-    let traces = Tracing { store, gated: &Gated::staged(repo)?, wanted }.run()?.traces;
+    let finding_matches = FindingMatcher { store, checked: &CheckedChange::staged(repo)?, wanted }
+        .run()?
+        .finding_matches;
     let mut reviews = HashMap::<_, Vec<RunSummary>>::new();
     for run in store.runs()?.into_iter().filter(|run| run.question.is_none()) {
         reviews.entry(run.target.tree.clone()).or_default().push(run);
     }
     let mut open = Vec::new();
     for mut finding in unsettled.into_iter().rev().map(Finding::out_of_context) {
-        match traces.get(&finding.number) {
-            Some(trace) => finding.follow(trace),
+        match finding_matches.get(&finding.number) {
+            Some(finding_match) => finding.follow(finding_match),
             None => finding.is_fixed &= !finding.is_open_on_a_branch(),
         }
         if finding.is_open() {
@@ -169,11 +171,11 @@ fn raised_in<'a>(
     finding: &Finding,
     latest_first: &'a HashMap<Oid, Vec<RunSummary>>,
 ) -> Option<&'a RunSummary> {
-    let of_tree = latest_first.get(&finding.sightings.first()?.tree)?;
+    let of_tree = latest_first.get(&finding.occurrences.first()?.tree)?;
     of_tree.iter().find(|run| run.started <= time_raised(finding)).or(of_tree.last())
 }
 
-fn findings(store: &Store) -> Result<Vec<Finding>> {
+fn findings(store: &LedgerStore) -> Result<Vec<Finding>> {
     let with_id =
         |finding: Finding| Finding { id: finding.former_id.unwrap_or(finding.id), ..finding };
     Ok(store.every_finding()?.into_iter().map(Finding::out_of_context).map(with_id).collect())
@@ -184,7 +186,7 @@ fn time_raised(finding: &Finding) -> Timestamp {
 }
 
 fn outcome(repo: &Repo, run: &RunSummary) -> State {
-    if !run.has_ended && Store::of_branch(repo, run.branch.clone()).is_running() {
+    if !run.has_ended && LedgerStore::of_branch(repo, run.branch.clone()).is_running() {
         State::Running
     } else {
         run.state.on(&run.target.track())
@@ -259,7 +261,7 @@ pub fn by_model(runs: &[RunSummary], findings: &[Finding]) -> Vec<ModelTotals> {
         }
     }
     for finding in findings {
-        let name = (finding.statement.reviewer.to_string(), finding.model.clone());
+        let name = (finding.details.reviewer.to_string(), finding.model.clone());
         let own = totals.entry(name).or_default();
         let by_impact = match finding.status() {
             Status::Fixed => &mut own.fixed,
@@ -267,7 +269,7 @@ pub fn by_model(runs: &[RunSummary], findings: &[Finding]) -> Vec<ModelTotals> {
             Status::Deferred => &mut own.deferred,
             Status::Open => &mut own.open,
         };
-        *match finding.statement.counted_impact() {
+        *match finding.details.counted_impact() {
             Impact::High => &mut by_impact.high,
             Impact::Medium => &mut by_impact.medium,
             Impact::Low => &mut by_impact.low,

@@ -17,7 +17,7 @@ use crate::cli::exit::Exit;
 use crate::cli::output::{self, TextOrJson};
 use crate::git::Repo;
 use crate::ledger::convergence::State;
-use crate::ledger::store::Store;
+use crate::ledger::store::LedgerStore;
 use crate::report::formats::{terminal, wording};
 
 #[derive(Args)]
@@ -47,7 +47,7 @@ fn start_of_period(text: &str) -> Result<Timestamp, &'static str> {
 
 pub fn log(args: &LogArgs) -> Result<Exit> {
     let repo = Repo::current()?;
-    let store = Store::of(&repo)?;
+    let store = LedgerStore::of(&repo)?;
     let since = args.since.unwrap_or(Timestamp::MIN);
     if args.open {
         print(&lists::open(&repo, &store, since)?, open, args.format)

@@ -17,11 +17,11 @@ use crate::base::text::{self, count};
 use crate::change::Version;
 use crate::cli::exit::Exit;
 use crate::cli::output::{self, TextOrJson};
-use crate::finding::statement::Severity;
+use crate::finding::details::Severity;
 use crate::gate::result;
 use crate::git::Repo;
 use crate::ledger::Rubric;
-use crate::ledger::store::Store;
+use crate::ledger::store::LedgerStore;
 use crate::receipt::{Covered, ReceiptFinding, ReceiptPass, ReceiptReview};
 use crate::report::formats::terminal;
 
@@ -66,7 +66,7 @@ pub fn run(command: ReceiptCommand) -> Result<Exit> {
         ReceiptCommand::Push { remote, base, key, format } => {
             let (remote, base, key) = (remote.as_deref(), base.as_deref(), key.as_deref());
             let request = ReceiptRequest { remote, base, key };
-            let pushed = push::push(&repo, &Store::of(&repo)?, &request)?;
+            let pushed = push::push(&repo, &LedgerStore::of(&repo)?, &request)?;
             match format {
                 TextOrJson::Text => {
                     output::print_prose(&describe_push(&pushed, &push_command(&request, &pushed)))?

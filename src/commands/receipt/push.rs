@@ -15,23 +15,23 @@ use crate::base::limits::RECEIPT_BYTES;
 use crate::base::roots::Roots;
 use crate::base::text;
 use crate::change::Oid;
-use crate::finding::rule::Presence;
+use crate::finding::matching::Presence;
 use crate::finding::{Finding, FindingId};
 use crate::gate::result::GateResult;
 use crate::gate::{self, receipts};
 use crate::git::Repo;
 use crate::git::history::BranchCommit;
 use crate::git::receipts::RECEIPTS_REF;
-use crate::ledger::FileRecord;
+use crate::ledger::FileResult;
+use crate::ledger::checked_change::CheckedChange;
 use crate::ledger::covering::chains::Chains;
-use crate::ledger::covering::{Covering, drop_lapsed, renamed_paths, uncovered};
-use crate::ledger::gated::Gated;
-use crate::ledger::store::Store;
-use crate::ledger::tracing::Tracing;
+use crate::ledger::covering::{PassLookup, drop_lapsed, renamed_paths, uncovered};
+use crate::ledger::matching::FindingMatcher;
+use crate::ledger::store::LedgerStore;
 use crate::receipt::ReviewReceipt;
+use crate::receipt::fetched::{self, Fetched, FetchedReceipts};
 use crate::receipt::keys::{self, OwnSignature, Signers};
-use crate::receipt::making::Vouching;
-use crate::receipt::shelf::{self, Fetched, Shelf};
+use crate::receipt::making::ReceiptInput;
 use crate::reviewer::project::Project;
 use crate::sys::{interrupt, own_secrets};
 
@@ -58,7 +58,11 @@ pub struct PushedReceipt {
     pub gate: GateResult,
 }
 
-pub fn push(repo: &Repo, store: &Store, request: &ReceiptRequest<'_>) -> Result<PushedReceipt> {
+pub fn push(
+    repo: &Repo,
+    store: &LedgerStore,
+    request: &ReceiptRequest<'_>,
+) -> Result<PushedReceipt> {
     let remote = match request.remote {
         Some(remote) => remote.to_owned(),
         None => repo.push_remote()?.ok_or_else(|| {
@@ -68,20 +72,20 @@ pub fn push(repo: &Repo, store: &Store, request: &ReceiptRequest<'_>) -> Result<
     let base = base_of_branch(repo, store, request.base)?
         .ok_or_else(|| refuse("this branch has no known base", "name one with --base REF"))?
         .name;
-    let (gated, tree) = receipts::branch_under_tip(repo, &base)?;
-    if gated.changes.is_empty() {
+    let (checked, tree) = receipts::branch_under_tip(repo, &base)?;
+    if checked.changes.is_empty() {
         return Err(refuse(
             format!("no commit here changes anything against {}", text::one_line(&base)),
             "commit the reviewed change first, or name an earlier base with --base REF",
         ));
     }
-    let commits = self::commits(&gated)?;
-    let chains = self::chains(store, &gated, &commits)?;
-    let traced = Tracing { store, gated: &gated, wanted: &[] }.run()?;
-    let findings = traced.findings.clone();
-    let local = gate::check_with(store, &gated, &chains, traced)?;
-    let receipt = make_receipt(store, &gated, &tree, &commits, chains, findings)?;
-    let mut signers = Signers::of(gated.settings()?, &base)?;
+    let commits = self::commits(&checked)?;
+    let chains = self::chains(store, &checked, &commits)?;
+    let matched = FindingMatcher { store, checked: &checked, wanted: &[] }.run()?;
+    let findings = matched.findings.clone();
+    let local = gate::check_with(store, &checked, &chains, matched)?;
+    let receipt = make_receipt(store, &checked, &tree, &commits, chains, findings)?;
+    let mut signers = Signers::of(checked.settings()?, &base)?;
     let mut delivered = None;
     if !receipt.passes.is_empty() || !receipt.denials.is_empty() || !receipt.findings.is_empty() {
         let body = stored_form(&receipt)?;
@@ -94,9 +98,9 @@ pub fn push(repo: &Repo, store: &Store, request: &ReceiptRequest<'_>) -> Result<
 
     // Colleagues' receipts may cover the rest of the branch, or hold it up.
     let remotes = repo.remotes_with_receipts(Some(&base), &[repo.push_address(&remote)?])?;
-    let mut gate = receipts::judge(&gated, &tree, &base, signers, Fetched::of(repo, &remotes))?;
+    let mut gate = receipts::judge(&checked, &tree, &base, signers, Fetched::of(repo, &remotes))?;
     gate.notes.extend(local.notes);
-    Ok(PushedReceipt { receipt: id, is_new, remote: shelf::shown(&remote), base, gate })
+    Ok(PushedReceipt { receipt: id, is_new, remote: fetched::shown(&remote), base, gate })
 }
 
 fn stored_form(receipt: &ReviewReceipt) -> Result<Vec<u8>> {
@@ -126,9 +130,11 @@ fn deliver(
 ) -> Result<Delivered> {
     let id = text::digest(body)[..ID_LENGTH].to_owned();
     let source = repo.push_address(remote)?;
-    let mut tip = shelf::fetch(repo, &source)?;
-    let shelf = Shelf::read(repo, tip.as_slice(), &receipt.files, &receipt.tree)?;
-    let last_word = shelf.signed.into_iter().find(|signed| signed.key == signature.fingerprint);
+    let mut tip = fetched::fetch(repo, &source)?;
+    let fetched_receipts =
+        FetchedReceipts::read(repo, tip.as_slice(), &receipt.files, &receipt.tree)?;
+    let last_word =
+        fetched_receipts.signed.into_iter().find(|signed| signed.key == signature.fingerprint);
     if let Some(same) = last_word.filter(|signed| signed.receipt.says_the_same_as(receipt)) {
         return Ok(Delivered { id: same.id, is_new: false });
     }
@@ -141,7 +147,7 @@ fn deliver(
             return Ok(Delivered { id, is_new: true });
         }
         words = output.stderr_text();
-        let now = shelf::fetch(repo, &source)?;
+        let now = fetched::fetch(repo, &source)?;
         if now == tip && !words.contains("lock") {
             break;
         }
@@ -153,7 +159,7 @@ fn deliver(
     Err(refuse(
         format!(
             "{} did not take the receipt: {}",
-            shelf::shown(remote),
+            fetched::shown(remote),
             text::one_line(&text::clip(&words, 600))
         ),
         format!("it must let you push {RECEIPTS_REF}; or name another remote, such as your fork"),
@@ -165,110 +171,114 @@ const MOST_COMMITS: usize = 200;
 
 /// The change of each commit of the branch, the oldest first. For a merge, that is the whole branch
 /// up to it.
-pub fn commits<'r>(gated: &Gated<'r>) -> Result<Vec<Gated<'r>>> {
-    let (repo, base) = (gated.repo, gated.base()?);
+pub fn commits<'r>(checked: &CheckedChange<'r>) -> Result<Vec<CheckedChange<'r>>> {
+    let (repo, base) = (checked.repo, checked.base()?);
     let mut commits = Vec::new();
     for BranchCommit { id, tree, parents } in
-        repo.first_parents(base, gated.tip()?, MOST_COMMITS)?
+        repo.first_parents(base, checked.tip()?, MOST_COMMITS)?
     {
         let start = match parents.as_slice() {
             [parent] => Some(parent.clone()),
             _ => repo.merge_base(base, &id)?,
         };
-        commits.extend(start.map(|start| Gated::between(repo, &start, &tree)).transpose()?);
+        commits.extend(start.map(|start| CheckedChange::between(repo, &start, &tree)).transpose()?);
     }
     Ok(commits)
 }
 
 /// The chains by which anyone's passes cover the branch.
-pub fn chains(store: &Store, gated: &Gated<'_>, commits: &[Gated<'_>]) -> Result<Chains> {
-    chains_by(Covering { store, gated, reviewer: None }, commits)
+pub fn chains(
+    store: &LedgerStore,
+    checked: &CheckedChange<'_>,
+    commits: &[CheckedChange<'_>],
+) -> Result<Chains> {
+    chains_by(PassLookup { store, checked, reviewer: None }, commits)
 }
 
 /// Where the branch does not carry over a rebase or a merge as a whole, each commit's passes are
 /// carried and stored, and then make a chain.
-fn chains_by(covering: Covering<'_>, commits: &[Gated<'_>]) -> Result<Chains> {
-    let gated = covering.gated;
-    let chains = covering.chains(&gated.changes)?;
-    let left = uncovered(&gated.changes, &chains);
+fn chains_by(lookup: PassLookup<'_>, commits: &[CheckedChange<'_>]) -> Result<Chains> {
+    let checked = lookup.checked;
+    let chains = lookup.chains(&checked.changes)?;
+    let left = uncovered(&checked.changes, &chains);
     if left.is_empty() && chains.values().flatten().all(|link| link.carried_from.is_none()) {
         return Ok(chains);
     }
     let paths: HashSet<_> = left.iter().map(|change| &change.path).collect();
     for commit in commits {
         if commit.changes.iter().any(|change| paths.contains(&change.path)) {
-            Covering { gated: commit, ..covering }.chains(&commit.changes)?;
+            PassLookup { checked: commit, ..lookup }.chains(&commit.changes)?;
         }
     }
     // Asked again, so that the receipt has the stored carries that any later push would find.
-    covering.chains(&gated.changes)
+    lookup.chains(&checked.changes)
 }
 
 /// The receipt of the branch. These `chains` cover it.
 pub fn make_receipt(
-    store: &Store,
-    gated: &Gated<'_>,
+    store: &LedgerStore,
+    checked: &CheckedChange<'_>,
     tree: &Oid,
-    commits: &[Gated<'_>],
+    commits: &[CheckedChange<'_>],
     chains: Chains,
     mut findings: Vec<Finding>,
 ) -> Result<ReviewReceipt> {
-    let mut passes = passes(Covering { store, gated, reviewer: None }, commits, chains)?;
+    let mut passes = passes(PassLookup { store, checked, reviewer: None }, commits, chains)?;
     // One member's passes go in even while another's are missing, since a colleague may have those.
-    for member in &gated.settings()?.panel() {
-        let covering = Covering { store, gated, reviewer: Some(member) };
-        passes.extend(self::passes(covering, commits, chains_by(covering, commits)?)?);
+    for member in &checked.settings()?.panel() {
+        let lookup = PassLookup { store, checked, reviewer: Some(member) };
+        passes.extend(self::passes(lookup, commits, chains_by(lookup, commits)?)?);
     }
     let denials = Vec::from_iter(passes.extract_if(.., |pass| pass.is_denial()));
     // What the base has is not for this receipt to say.
     findings.retain(|finding| !finding.is_in_base);
-    let vouching = Vouching {
-        base: gated.base()?,
+    let input = ReceiptInput {
+        base: checked.base()?,
         tree,
-        files: &gated.changes,
+        files: &checked.changes,
         reviews: &store.reviews_of(&passes)?,
         findings: &findings,
-        open_at: &open_at(store, gated, &findings)?,
+        open_at: &open_at(store, checked, &findings)?,
         passes: &passes,
         denials: &denials,
-        scrub: &scrubber(gated.repo)?,
+        scrub: &scrubber(checked.repo)?,
     };
-    Ok(vouching.receipt(Timestamp::now()))
+    Ok(input.receipt(Timestamp::now()))
 }
 
 /// The passes that cover the branch, and those between its commits. The latter still cover what is
 /// left of it once its first commits have been merged.
 fn passes(
-    covering: Covering<'_>,
-    commits: &[Gated<'_>],
+    lookup: PassLookup<'_>,
+    commits: &[CheckedChange<'_>],
     chains: Chains,
-) -> Result<Vec<FileRecord>> {
-    let gated = covering.gated;
+) -> Result<Vec<FileResult>> {
+    let checked = lookup.checked;
     let mut passes = Vec::from_iter(chains.into_values().flatten());
     let steps = commits.iter().flat_map(|commit| &commit.changes);
     let had: HashSet<_> = HashSet::from_iter(
         steps
-            .chain(&gated.changes)
+            .chain(&checked.changes)
             .flat_map(|change| [(&change.path, &change.old), (&change.path, &change.new)]),
     );
     // A rename holds only with the passes of the file under each of its names.
     let moved: HashSet<_> = renamed_paths(&passes).into_iter().collect();
-    let mut around = covering.passes_around(&gated.changes)?;
+    let mut around = lookup.passes_around(&checked.changes)?;
     let earlier = earlier_carries(&passes, &around);
-    around.retain(|FileRecord { change, .. }| {
+    around.retain(|FileResult { change, .. }| {
         change.paths().into_iter().any(|path| moved.contains(path))
             || had.contains(&(change.old_path(), &change.old))
                 && had.contains(&(&change.path, &change.new))
     });
     around.extend(earlier);
-    drop_lapsed(gated, &mut around)?;
+    drop_lapsed(checked, &mut around)?;
     passes.extend(around);
     Ok(passes)
 }
 
 /// The carries that led to those in `passes`. By them, a colleague's finding on the content before
 /// an earlier rebase is known to be on this one.
-fn earlier_carries(passes: &[FileRecord], known: &[FileRecord]) -> Vec<FileRecord> {
+fn earlier_carries(passes: &[FileResult], known: &[FileResult]) -> Vec<FileResult> {
     let mut others = Vec::from_iter(known.iter().filter(|pass| pass.carried_from.is_some()));
     let mut origins = Vec::from_iter(passes.iter().filter_map(|pass| pass.carried_from.as_ref()));
     let mut earlier = Vec::new();
@@ -283,22 +293,29 @@ fn earlier_carries(passes: &[FileRecord], known: &[FileRecord]) -> Vec<FileRecor
 
 /// For each fixed finding, the trees of the branch's commits up to which it would be open.
 fn open_at(
-    store: &Store,
-    gated: &Gated<'_>,
+    store: &LedgerStore,
+    checked: &CheckedChange<'_>,
     findings: &[Finding],
 ) -> Result<HashMap<FindingId, Vec<Oid>>> {
-    let (repo, base) = (gated.repo, gated.base()?);
+    let (repo, base) = (checked.repo, checked.base()?);
     let fixed = findings.iter().filter(|finding| finding.is_fixed);
     let mut trees = HashMap::from_iter(fixed.map(|finding| (finding.number, Vec::new())));
     if trees.is_empty() {
         return Ok(trees);
     }
-    for BranchCommit { id, tree, .. } in repo.first_parents(base, gated.tip()?, MOST_COMMITS)? {
+    for BranchCommit { id, tree, .. } in repo.first_parents(base, checked.tip()?, MOST_COMMITS)? {
         let Some(start) = repo.merge_base(base, &id)? else { continue };
-        let traces =
-            Tracing { store, gated: &Gated::pushed(repo, &start, &id)?, wanted: &[] }.run()?.traces;
+        let finding_matches = FindingMatcher {
+            store,
+            checked: &CheckedChange::pushed(repo, &start, &id)?,
+            wanted: &[],
+        }
+        .run()?
+        .finding_matches;
         for (number, own) in &mut trees {
-            let is_open = traces.get(number).is_some_and(|trace| trace.presence == Presence::Open);
+            let is_open = finding_matches
+                .get(number)
+                .is_some_and(|finding_match| finding_match.presence == Presence::Open);
             own.extend(is_open.then(|| tree.clone()));
         }
     }

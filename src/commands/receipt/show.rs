@@ -8,9 +8,9 @@ use crate::config::default_base;
 use crate::config::settings::Settings;
 use crate::git::Repo;
 use crate::git::refs::Base;
-use crate::ledger::store::Store;
+use crate::ledger::store::LedgerStore;
+use crate::receipt::fetched::{self, FetchedReceipts};
 use crate::receipt::keys::Signers;
-use crate::receipt::shelf::{self, Shelf};
 use crate::receipt::{IgnoredReceipt, SignedReceipt};
 
 #[derive(Serialize)]
@@ -36,11 +36,11 @@ pub fn show(
     from: &[String],
 ) -> Result<ShownReceipts> {
     let commit = repo.named_commit(revision)?;
-    let base = base_of_branch(repo, &Store::of(repo)?, base)?.map(|base| base.name);
+    let base = base_of_branch(repo, &LedgerStore::of(repo)?, base)?.map(|base| base.name);
     let base_tip = base.as_deref().map(|name| repo.named_commit(name)).transpose()?;
     let (mut tips, mut notes) = (Vec::new(), Vec::new());
     for remote in repo.remotes_with_receipts(base.as_deref(), from)? {
-        match shelf::fetch(repo, &remote) {
+        match fetched::fetch(repo, &remote) {
             Ok(tip) => tips.extend(tip),
             Err(failure) => {
                 notes.push(format!("Newer receipts may be missing: {}", failure.reason));
@@ -50,7 +50,12 @@ pub fn show(
     }
     let tree = repo.tree_of(&commit)?;
     let start = start_of(repo, &commit, base_tip.as_ref())?;
-    let shelf = Shelf::read(repo, &tips, &repo.changes(&start, &tree, &Paths::default())?, &tree)?;
+    let fetched_receipts = FetchedReceipts::read(
+        repo,
+        &tips,
+        &repo.changes(&start, &tree, &Paths::default())?,
+        &tree,
+    )?;
     let signers = match base.zip(base_tip) {
         Some((name, tip)) => Signers::of(&Settings::of_tip(repo, &tip)?, &name)?,
         None => Signers::default(),
@@ -59,9 +64,9 @@ pub fn show(
         signer: signers.name_of(&signed.key).map(str::to_owned),
         signed,
     };
-    let receipts = shelf.signed.into_iter().map(shown).collect();
+    let receipts = fetched_receipts.signed.into_iter().map(shown).collect();
     notes.extend(signers.notes);
-    Ok(ShownReceipts { receipts, ignored_receipts: shelf.ignored, notes })
+    Ok(ShownReceipts { receipts, ignored_receipts: fetched_receipts.ignored, notes })
 }
 
 /// Where the commit's branch left the base. For one that has been merged, its first parent.
@@ -77,7 +82,11 @@ fn start_of(repo: &Repo, commit: &Oid, base: Option<&Oid>) -> Result<Oid> {
 
 /// The base that a colleague would check this branch against. A commit that was once given as
 /// `--base` is not that, since it leaves out the start of the branch.
-pub fn base_of_branch(repo: &Repo, store: &Store, named: Option<&str>) -> Result<Option<Base>> {
+pub fn base_of_branch(
+    repo: &Repo,
+    store: &LedgerStore,
+    named: Option<&str>,
+) -> Result<Option<Base>> {
     if let Some(name) = named {
         return Ok(Some(Base::named(name)));
     }

@@ -14,17 +14,17 @@ use crate::base::text;
 use crate::cli::exit::Exit;
 use crate::cli::finding_ids::{ranges, store_of};
 use crate::cli::output;
-use crate::finding::rule::Presence;
-use crate::finding::statement::Impact;
-use crate::finding::{Decision, Finding, FindingId, Settlement};
+use crate::finding::details::Impact;
+use crate::finding::matching::Presence;
+use crate::finding::{Finding, FindingId, Settlement, UserAnswer};
 use crate::git::Repo;
+use crate::ledger::checked_change::CheckedChange;
 use crate::ledger::convergence::State;
 use crate::ledger::decisions::Chosen;
-use crate::ledger::gated::Gated;
-use crate::ledger::store::Store;
-use crate::ledger::tracing::Tracing;
+use crate::ledger::matching::FindingMatcher;
+use crate::ledger::store::LedgerStore;
 use crate::report::formats::terminal;
-use crate::review::status::{self, present_work};
+use crate::review::status::{self, current_work};
 use crate::sys::own_secrets;
 
 #[derive(Args)]
@@ -126,26 +126,26 @@ pub fn resolve(args: ResolveArgs) -> Result<Exit> {
 }
 
 /// After `review main..theirs`, a waiver or a decision is about that branch, until the user stages work.
-fn store_of_latest_branch(repo: &Repo) -> Result<Store> {
-    let own = Store::of(repo)?;
-    let latest = Store::of_branch(repo, own.branch.clone()).of_latest_review()?;
+fn store_of_latest_branch(repo: &Repo) -> Result<LedgerStore> {
+    let own = LedgerStore::of(repo)?;
+    let latest = LedgerStore::of_branch(repo, own.branch.clone()).of_latest_review()?;
     if latest.branch == own.branch || repo.has_staged_work()? {
         return Ok(own);
     }
-    Ok(if latest.track.is_main() { latest } else { Store::of_branch(repo, latest.branch) })
+    Ok(if latest.track.is_main() { latest } else { LedgerStore::of_branch(repo, latest.branch) })
 }
 
 /// The decision, and the word for having made it.
-fn decision(args: &ResolveArgs) -> (Decision, &'static str) {
+fn decision(args: &ResolveArgs) -> (UserAnswer, &'static str) {
     let settle =
-        |kind: fn(String) -> Settlement, text: &String| Decision::Settle(kind(text.clone()));
+        |kind: fn(String) -> Settlement, text: &String| UserAnswer::Settle(kind(text.clone()));
     match (&args.reject, &args.defer, &args.follow_up, &args.answer) {
         (Some(why), ..) => (settle(Settlement::Rejected, why), "Rejected"),
         (_, Some(why), ..) => (settle(Settlement::Deferred, why), "Deferred"),
         (.., Some(task), _) => (settle(Settlement::FollowUp, task), "Put on a follow-up:"),
-        (.., Some(answer)) => (Decision::Answer(answer.clone()), "Answered"),
-        _ if args.fixed => (Decision::Fixed, "Marked as fixed, until a review agrees:"),
-        _ => (Decision::Reopen, "Reopened"),
+        (.., Some(answer)) => (UserAnswer::Answer(answer.clone()), "Answered"),
+        _ if args.fixed => (UserAnswer::Fixed, "Marked as fixed, until a review agrees:"),
+        _ => (UserAnswer::Reopen, "Reopened"),
     }
 }
 
@@ -155,33 +155,37 @@ const MOST_NAMED: usize = 1_000;
 /// Decides on findings of the latest run, and on those that have come here with their change.
 pub fn decide(
     repo: &Repo,
-    store: &Store,
+    store: &LedgerStore,
     chosen: &Chosen,
-    decision: &Decision,
+    decision: &UserAnswer,
 ) -> Result<Vec<Finding>> {
     let ledger = store.read()?;
-    let gated = &present_work(repo, ledger.run.as_ref())?;
+    let checked = &current_work(repo, ledger.run.as_ref())?;
     let ranges = match chosen {
         Chosen::Ids(ranges) => ranges.as_slice(),
         Chosen::Impact(_) => &[],
     };
     let named = ranges.iter().flat_map(|range| range.start().0..=range.end().0);
     let wanted = &Vec::from_iter(named.take(MOST_NAMED).map(FindingId));
-    let mut traces = HashMap::new();
-    if gated.has_commits() {
+    let mut finding_matches = HashMap::new();
+    if checked.has_commits() {
         // Something else may be staged on top of the reviewed branch.
-        traces = Tracing { store, gated: &Gated::staged(repo)?, wanted }.run()?.traces;
+        finding_matches = FindingMatcher { store, checked: &CheckedChange::staged(repo)?, wanted }
+            .run()?
+            .finding_matches;
     }
-    for (number, trace) in (Tracing { store, gated, wanted }).run()?.traces {
-        if traces.get(&number).is_none_or(|staged| staged.presence != Presence::Open) {
-            traces.insert(number, trace);
+    for (number, finding_match) in
+        (FindingMatcher { store, checked, wanted }).run()?.finding_matches
+    {
+        if finding_matches.get(&number).is_none_or(|staged| staged.presence != Presence::Open) {
+            finding_matches.insert(number, finding_match);
         }
     }
     // A single id may be any finding that `log --open` lists. A range takes no other change's along.
     let single =
         ranges.iter().filter(|range| range.start() == range.end()).map(|range| *range.start());
-    let numbers = Vec::from_iter(traces.keys().copied().chain(single));
+    let numbers = Vec::from_iter(finding_matches.keys().copied().chain(single));
     store.update_with(&numbers, |ledger, now| {
-        ledger.decide(chosen, decision, &traces, now).map_err(misuse)
+        ledger.decide(chosen, decision, &finding_matches, now).map_err(misuse)
     })
 }

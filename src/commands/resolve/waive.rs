@@ -13,8 +13,8 @@ use crate::config::settings::Settings;
 use crate::git::Repo;
 use crate::git::refs::Base;
 use crate::git::target::Selection;
-use crate::ledger::store::Store;
-use crate::ledger::{FileRecord, Ledger, Reading};
+use crate::ledger::store::LedgerStore;
+use crate::ledger::{BranchLedger, FileResult, FileStatus};
 
 /// A change in which a file may be waived.
 struct Candidate {
@@ -40,7 +40,7 @@ impl Candidate {
 /// those files. If one argument is refused, nothing is waived.
 pub fn waive(
     repo: &Repo,
-    store: &Store,
+    store: &LedgerStore,
     arguments: &[String],
     base: Option<&str>,
     why: &str,
@@ -62,7 +62,7 @@ pub fn waive(
                 "review the change, perhaps with another --reviewer",
             ));
         }
-        waivers.push(FileRecord::new(change, "", Reading::Waived(why.to_owned()), now));
+        waivers.push(FileResult::new(change, "", FileStatus::Waived(why.to_owned()), now));
     }
     store.add_passes(&waivers)?;
     store.update(|ledger, _| {
@@ -151,7 +151,7 @@ fn changes_of<'c>(path: &RepoPath, candidates: &'c [Candidate]) -> Vec<(&'c Oid,
 
 /// The changes that the user may mean: the one from `base`; or else what is staged, the latest
 /// run's if that still stands, the branch, or what is on disk.
-fn candidates(repo: &Repo, ledger: &Ledger, base: Option<&str>) -> Result<Vec<Candidate>> {
+fn candidates(repo: &Repo, ledger: &BranchLedger, base: Option<&str>) -> Result<Vec<Candidate>> {
     let of = |selection: &Selection| -> Result<Candidate> {
         let target = repo.target(selection, Paths::default())?;
         let changes = repo.changes_with_renames(target.base.as_str(), Some(&target.tree))?;

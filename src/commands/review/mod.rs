@@ -22,9 +22,9 @@ use crate::cli::output;
 use crate::cli::request::{ChangeArgs, ReviewArgs, requests, resolve_shims, target};
 use crate::config::settings::Format;
 use crate::git::Repo;
-use crate::ledger::Ledger;
+use crate::ledger::BranchLedger;
 use crate::ledger::convergence::State;
-use crate::ledger::store::Store;
+use crate::ledger::store::LedgerStore;
 use crate::report::formats::terminal::Screen;
 use crate::report::formats::{self, unstored};
 use crate::report::{RepoState, Report};
@@ -37,7 +37,7 @@ use crate::sys::{own_secrets, process};
 
 pub fn review(args: &ReviewArgs) -> Result<Exit> {
     let repo = Repo::current()?;
-    let store = Store::of(&repo)?;
+    let store = LedgerStore::of(&repo)?;
     if !args.dry_run {
         caller::check_network()?;
     }
@@ -101,9 +101,9 @@ pub fn review(args: &ReviewArgs) -> Result<Exit> {
 /// `store` is that of the checked-out branch.
 fn target_with_its_ledger(
     repo: &Repo,
-    store: Store,
+    store: LedgerStore,
     change: &ChangeArgs,
-) -> Result<(Target, Store, Ledger)> {
+) -> Result<(Target, LedgerStore, BranchLedger)> {
     let mut ledger = store.read()?;
     let target = target(repo, &ledger, change)?;
     let store = store.for_target(&target)?;
@@ -132,13 +132,13 @@ fn print_unstored(repo: &Repo, report: &Report, format: Format) -> Result<Exit> 
 
 pub fn prompt(change: ChangeArgs) -> Result<Exit> {
     let repo = Repo::current()?;
-    let (target, store, ledger) = target_with_its_ledger(&repo, Store::of(&repo)?, &change)?;
+    let (target, store, ledger) = target_with_its_ledger(&repo, LedgerStore::of(&repo)?, &change)?;
     let (mut requests, _) = requests(&repo, &ledger, &ReviewArgs::from(change), target)?;
     let mut request = requests.swap_remove(0);
     // Whoever gets the printed prompt works in this checkout.
     request.in_place = true;
     let mut plan = Plan::new(&repo, &store, &request)?;
-    if let Some(failure) = &plan.brief().guarded.unreadable {
+    if let Some(failure) = &plan.brief().deny_filter.unreadable {
         return Err(failure.clone());
     }
     if !plan.calls_reviewer() {

@@ -7,7 +7,7 @@ use crate::base::error::{Context, Result, misuse, refuse};
 use crate::base::text;
 use crate::change::Oid;
 use crate::change::exclusions::SETTINGS_FILE;
-use crate::finding::policy::FailOn;
+use crate::finding::gate_settings::FailOn;
 use crate::git::Repo;
 use crate::reviewer::registry::Reviewer;
 use crate::sys::files;

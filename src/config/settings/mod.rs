@@ -15,7 +15,7 @@ use crate::base::error::{Context, Result, refuse};
 use crate::base::reviewer_id::ReviewerId;
 use crate::base::text;
 use crate::change::exclusions::Exclusions;
-use crate::finding::policy::{FailOn, Policy};
+use crate::finding::gate_settings::{FailOn, GateSettings};
 use crate::reviewer::Adapter;
 use crate::reviewer::definition::{self, Definition};
 use crate::reviewer::registry::Reviewer;
@@ -116,8 +116,8 @@ impl Settings {
         Exclusions::new(&self.exclude).unwrap_or_default()
     }
 
-    pub fn policy(&self) -> Policy {
-        Policy { allow_waive: self.allow_waive.unwrap_or(true), fail_on: self.fail_on }
+    pub fn policy(&self) -> GateSettings {
+        GateSettings { allow_waive: self.allow_waive.unwrap_or(true), fail_on: self.fail_on }
     }
 
     /// The most diff for one call of a section.

@@ -12,7 +12,7 @@ use crate::base::error::Result;
 use crate::base::path::{self, RepoPath};
 use crate::base::text::{self, EncodingError};
 use crate::change::Oid;
-use crate::change::deny_rules::ReadRule;
+use crate::change::deny_rules::DenyRule;
 use crate::config::denied_places::DeniedPlaces;
 use crate::config::team_rules;
 use crate::git::Repo;
@@ -127,7 +127,7 @@ impl RuleReader<'_> {
     fn text_of(&mut self, file: &LinkedFile) -> Result<Option<String>> {
         let content = match (file.names().find_map(|name| self.denied.of_file(name)), &file.target)
         {
-            (Some(ReadRule { source, .. }), _) => Err(format!("{source} denies them")),
+            (Some(DenyRule { source, .. }), _) => Err(format!("{source} denies them")),
             (None, None) => Err("it is a link to no file of the base".to_owned()),
             (None, Some((_, blob))) => match self.repo.blob(blob) {
                 Err(failure) if failure.is_cancelled() => return Err(failure),

@@ -14,12 +14,12 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::chains::Chains;
-use super::{Covering, drop_lapsed, linked};
+use super::{PassLookup, drop_lapsed, linked};
 use crate::base::error::Result;
 use crate::change::target::{Source, Target};
 use crate::change::{FileChange, Oid};
-use crate::ledger::FileRecord;
-use crate::ledger::gated::{Gated, Landing};
+use crate::ledger::FileResult;
+use crate::ledger::checked_change::{CheckedChange, Landing};
 
 /// How many reviews are tried for one file, the latest first. Without a bound, a revert to a version
 /// that many reviews have seen would take calls of git for each of them.
@@ -43,22 +43,22 @@ struct Arrival<'a> {
     /// What the reviewed branch did to the file. Its versions are equal if it took its edit back.
     reviewed: FileChange,
     /// In a push, the passes of the commits on top of the reviewed version.
-    later: Vec<FileRecord>,
+    later: Vec<FileResult>,
     /// The reviewed content is known to replace the version that the gated change starts from.
     is_replaced: bool,
 }
 
-impl Covering<'_> {
+impl PassLookup<'_> {
     pub(super) fn by_branch_review(&self, mut left: Vec<FileChange>) -> Result<Chains> {
         // A file with conflicts has neither version.
         left.retain(|change| change.old != change.new);
         let targets = self.store.branch_passes()?;
         let mut chains = Chains::new();
         let has_pass = !targets.is_empty() && self.store.has_pass_to_any(&left)?;
-        if !has_pass && !targets.iter().any(|target| may_take_back(target, self.gated.landing)) {
+        if !has_pass && !targets.iter().any(|target| may_take_back(target, self.checked.landing)) {
             return Ok(chains);
         }
-        let mut branches = reviewed_branches(&targets, self.gated.tip()?, self.gated.landing);
+        let mut branches = reviewed_branches(&targets, self.checked.tip()?, self.checked.landing);
         branches.retain(|branch| has_pass || branch.can_take_back);
         if branches.is_empty() || left.is_empty() {
             return Ok(chains);
@@ -90,7 +90,7 @@ impl Covering<'_> {
         branches: &[ReviewedBranch<'_>],
         left: &'c [FileChange],
     ) -> Result<Vec<Vec<Arrival<'c>>>> {
-        let (repo, base) = (self.gated.repo, self.gated.base()?);
+        let (repo, base) = (self.checked.repo, self.checked.base()?);
         let paths = Vec::from_iter(left.iter().map(|change| change.path.clone()));
         let revisions = branches.iter().flat_map(|one| [Some(one.base), Some(one.tree), one.tip]);
         let differences = repo.differences_from(base, &revisions.flatten().collect(), &paths)?;
@@ -107,7 +107,7 @@ impl Covering<'_> {
                 let Some((old, new)) = versions else { continue };
                 let may_arrive = match old == new {
                     true => new == change.new && branch.can_take_back,
-                    false => new == change.new || self.gated.landing == Landing::Push,
+                    false => new == change.new || self.checked.landing == Landing::Push,
                 };
                 if may_arrive {
                     let last = branch.tip.and_then(|tip| version_in(tip, change));
@@ -142,8 +142,8 @@ impl Covering<'_> {
         }
         let steps = Vec::from_iter(steps);
         let mut passes = self.passes_around(&steps)?;
-        drop_lapsed(self.gated, &mut passes)?;
-        let chains = linked(self.gated, &steps, &passes)?;
+        drop_lapsed(self.checked, &mut passes)?;
+        let chains = linked(self.checked, &steps, &passes)?;
         for arrivals in all {
             arrivals.retain_mut(|arrival| {
                 let Some(step) = arrival.step_on_top() else { return true };
@@ -156,11 +156,11 @@ impl Covering<'_> {
 
     /// The merge base of the gated content with `name`, unless commits up to it are gated too.
     fn merge_base_with(&self, name: &str) -> Result<Option<Oid>> {
-        let Gated { repo, .. } = self.gated;
+        let CheckedChange { repo, .. } = self.checked;
         let Some(other) = repo.commit(name)? else { return Ok(None) };
-        let found = repo.merge_base(&other, self.gated.tip()?)?;
-        if self.gated.landing == Landing::Push
-            && found != repo.merge_base(&other, self.gated.base()?)?
+        let found = repo.merge_base(&other, self.checked.tip()?)?;
+        if self.checked.landing == Landing::Push
+            && found != repo.merge_base(&other, self.checked.base()?)?
         {
             return Ok(None);
         }
@@ -172,16 +172,16 @@ impl Covering<'_> {
         branch: &ReviewedBranch<'_>,
         arrivals: Vec<Arrival<'_>>,
     ) -> Result<Chains> {
-        let (repo, mut chains) = (self.gated.repo, Chains::new());
-        let Ok(reviewed) = Gated::between(repo, branch.base, branch.tree) else {
+        let (repo, mut chains) = (self.checked.repo, Chains::new());
+        let Ok(reviewed) = CheckedChange::between(repo, branch.base, branch.tree) else {
             return Ok(chains);
         };
-        let of_branch = Covering { gated: &reviewed, ..*self }.by_passes(&reviewed.changes)?;
-        let allows_waivers = self.gated.settings()?.policy().allow_waive;
+        let of_branch = PassLookup { checked: &reviewed, ..*self }.by_passes(&reviewed.changes)?;
+        let allows_waivers = self.checked.settings()?.policy().allow_waive;
         // Going back to a version that a commit has given the file is a revert of whatever came after.
         let unreplaced = arrivals.iter().filter(|arrival| !arrival.is_replaced);
         let paths = Vec::from_iter(unreplaced.map(|arrival| arrival.change.path.clone()));
-        let had = repo.versions_since(branch.base, self.gated.base()?, &paths)?;
+        let had = repo.versions_since(branch.base, self.checked.base()?, &paths)?;
         for arrival in arrivals {
             let FileChange { path, new, .. } = &arrival.reviewed;
             let is_revert = !arrival.is_replaced && had.contains(&(path.clone(), new.clone()));
@@ -219,7 +219,7 @@ fn may_take_back(target: &Target, landing: Landing) -> bool {
 /// The content of each of `targets` once, in their order. A branch may have been reviewed in parts.
 fn reviewed_branches<'t>(
     targets: &'t [Target],
-    gated_tip: &Oid,
+    checked_tip: &Oid,
     landing: Landing,
 ) -> Vec<ReviewedBranch<'t>> {
     let mut branches: Vec<ReviewedBranch<'_>> = Vec::new();
@@ -234,7 +234,7 @@ fn reviewed_branches<'t>(
             branches.push(ReviewedBranch { base_name, base, tree, tip, can_take_back: false });
             branches.len() - 1
         });
-        let is_recent = position < RECENT || tip == Some(gated_tip);
+        let is_recent = position < RECENT || tip == Some(checked_tip);
         branches[position].can_take_back |= is_recent && may_take_back(target, landing);
     }
     branches

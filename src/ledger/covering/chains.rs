@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::base::path::RepoPath;
 use crate::base::reviewer_id::ReviewerId;
 use crate::change::{FileChange, Version};
-use crate::ledger::{FileRecord, Reading};
+use crate::ledger::{FileResult, FileStatus};
 
 /// How many of a file's newest records, and how long a chain, a rebased change is compared with.
 const CARRY_RECORDS: usize = 64;
@@ -17,18 +17,18 @@ const MOST_RENAMES: usize = 8;
 
 /// For each covered change, the passes that cover it. There are none for a file that a reviewed
 /// branch has as its base does.
-pub type Chains = HashMap<FileChange, Vec<FileRecord>>;
+pub type Chains = HashMap<FileChange, Vec<FileResult>>;
 
-impl FileRecord {
+impl FileResult {
     /// The record that a deny rule has kept this change from `reviewer`. It is stored with the passes,
     /// so that the gate does not wait for that member of a panel. It covers nothing by itself.
     pub fn denial(change: &FileChange, reviewer: ReviewerId, now: Timestamp) -> Self {
-        Self { reviewer: Some(reviewer), ..Self::new(change, "", Reading::Unread, now) }
+        Self { reviewer: Some(reviewer), ..Self::new(change, "", FileStatus::Unread, now) }
     }
 
     /// Whether this record, which was stored with the passes, is a denial.
     pub fn is_denial(&self) -> bool {
-        self.reading == Reading::Unread
+        self.reading == FileStatus::Unread
     }
 
     /// Whether it can be a link in the chain of this reviewer, or with `None` in anyone's.
@@ -44,7 +44,7 @@ impl FileRecord {
 struct Link<'a> {
     old: Option<&'a Version>,
     new: Option<&'a Version>,
-    record: &'a FileRecord,
+    record: &'a FileResult,
 }
 
 /// The passes of some paths, the newest first.
@@ -54,7 +54,7 @@ pub struct Links<'a>(HashMap<&'a RepoPath, Vec<Link<'a>>>);
 pub type Ends = HashMap<RepoPath, [Option<Version>; 2]>;
 
 impl<'a> Links<'a> {
-    pub fn new(records: impl IntoIterator<Item = &'a FileRecord>) -> Self {
+    pub fn new(records: impl IntoIterator<Item = &'a FileResult>) -> Self {
         let mut records = Vec::from_iter(records);
         records.sort_by_key(|record| std::cmp::Reverse(record.updated));
         let mut links: HashMap<_, Vec<_>> = HashMap::new();
@@ -71,7 +71,7 @@ impl<'a> Links<'a> {
 
     /// The passes that lead from the change's old version to its new one, all read if that is
     /// possible. `change` is no rename.
-    pub fn chain(&self, change: &FileChange, ends: &Ends) -> Option<Vec<&'a FileRecord>> {
+    pub fn chain(&self, change: &FileChange, ends: &Ends) -> Option<Vec<&'a FileResult>> {
         let span = [change.old.as_ref(), change.new.as_ref()];
         for allows in [Allows::OnlyRead, Allows::NoWaiver, Allows::NoDenial, Allows::Anything] {
             let mut search = Search { links: self, ends, allows, renames: Vec::new() };
@@ -85,18 +85,18 @@ impl<'a> Links<'a> {
 
     /// What `change`, or the start of it, may be a rebase of: pairs of a reviewed change and the
     /// one that it would be now. A reviewed change may be several commits, each read.
-    pub fn carry_candidates(&self, change: &FileChange) -> Vec<(FileRecord, FileChange)> {
+    pub fn carry_candidates(&self, change: &FileChange) -> Vec<(FileResult, FileChange)> {
         let Some(links) = self.0.get(&change.path) else { return Vec::new() };
         let mut origins = Vec::new();
         // A waiver is for exactly its content.
         let usable = links.iter().filter(|link| !link.record.reading.is_waived());
         for (age, link) in usable.take(CARRY_RECORDS).enumerate() {
             origins.push(link.record.clone());
-            if age < CARRY_CHAIN && link.record.reading == Reading::Read && link.record.passed {
+            if age < CARRY_CHAIN && link.record.reading == FileStatus::Read && link.record.passed {
                 for old in earlier_versions(links, link.old, Some(link.record)) {
                     let change =
                         FileChange { old: Some(old.clone()), ..link.record.change.clone() };
-                    origins.push(FileRecord { change, ..link.record.clone() });
+                    origins.push(FileResult { change, ..link.record.clone() });
                 }
             }
         }
@@ -127,14 +127,14 @@ impl<'a> Links<'a> {
 fn earlier_versions<'a>(
     links: &[Link<'a>],
     mut version: Option<&'a Version>,
-    like: Option<&FileRecord>,
+    like: Option<&FileResult>,
 ) -> Vec<&'a Version> {
     let mut earlier = Vec::new();
     while version.is_some() && earlier.len() < CARRY_CHAIN {
         let link = links.iter().find(|link| {
             link.new == version
                 && link.record.passed
-                && link.record.reading == Reading::Read
+                && link.record.reading == FileStatus::Read
                 && like.is_none_or(|like| like.reviewer == link.record.reviewer)
         });
         version = link.and_then(|link| link.old).filter(|old| !earlier.contains(old));
@@ -153,11 +153,11 @@ enum Allows {
 }
 
 impl Allows {
-    fn includes(self, reading: &Reading) -> bool {
+    fn includes(self, reading: &FileStatus) -> bool {
         match self {
-            Self::OnlyRead => *reading == Reading::Read,
-            Self::NoWaiver => matches!(reading, Reading::Read | Reading::Skipped(_)),
-            Self::NoDenial => *reading != Reading::Unread,
+            Self::OnlyRead => *reading == FileStatus::Read,
+            Self::NoWaiver => matches!(reading, FileStatus::Read | FileStatus::Skipped(_)),
+            Self::NoDenial => *reading != FileStatus::Unread,
             Self::Anything => true,
         }
     }
@@ -168,7 +168,7 @@ struct Search<'s, 'a> {
     ends: &'s Ends,
     allows: Allows,
     /// The renames whose other half is being checked, which cannot vouch for themselves.
-    renames: Vec<&'a FileRecord>,
+    renames: Vec<&'a FileResult>,
 }
 
 impl<'a> Search<'_, 'a> {
@@ -177,7 +177,7 @@ impl<'a> Search<'_, 'a> {
         &mut self,
         path: &RepoPath,
         [from, to]: [Option<&Version>; 2],
-    ) -> Option<Vec<&'a FileRecord>> {
+    ) -> Option<Vec<&'a FileResult>> {
         let mut leaving: HashMap<_, Vec<_>> = HashMap::new();
         for link in self.links.0.get(path).into_iter().flatten() {
             if self.allows.includes(&link.record.reading) {
@@ -230,15 +230,15 @@ impl<'a> Search<'_, 'a> {
 
 /// One record that stands for a chain, and is no pass of its own. It shows the weakest link. There
 /// is none for a chain with a denial in it, since its reviewer has not read the file.
-pub fn summary(change: &FileChange, chain: &[FileRecord]) -> Option<FileRecord> {
-    let last = chain.last().filter(|_| !chain.iter().any(FileRecord::is_denial))?;
+pub fn summary(change: &FileChange, chain: &[FileResult]) -> Option<FileResult> {
+    let last = chain.last().filter(|_| !chain.iter().any(FileResult::is_denial))?;
     let weakest = chain.iter().max_by_key(|link| match link.reading {
-        Reading::Read => 0,
-        Reading::Skipped(_) => 1,
-        Reading::Waived(_) | Reading::Unread => 2,
+        FileStatus::Read => 0,
+        FileStatus::Skipped(_) => 1,
+        FileStatus::Waived(_) | FileStatus::Unread => 2,
     })?;
     let has_one_reviewer = chain.iter().all(|link| link.reviewer == last.reviewer);
-    Some(FileRecord {
+    Some(FileResult {
         change: change.clone(),
         reading: weakest.reading.clone(),
         reviewer: if has_one_reviewer { last.reviewer.clone() } else { None },

@@ -10,28 +10,28 @@ pub mod chains;
 use std::collections::HashSet;
 
 use self::chains::{Chains, Ends, Links};
-use super::gated::{Gated, Landing};
-use super::store::Store;
-use super::{FileRecord, Reading};
+use super::checked_change::{CheckedChange, Landing};
+use super::store::LedgerStore;
+use super::{FileResult, FileStatus};
 use crate::base::error::Result;
 use crate::base::path::RepoPath;
 use crate::base::reviewer_id::ReviewerId;
 use crate::change::FileChange;
 
 #[derive(Clone, Copy)]
-pub struct Covering<'a> {
-    pub store: &'a Store,
-    pub gated: &'a Gated<'a>,
+pub struct PassLookup<'a> {
+    pub store: &'a LedgerStore,
+    pub checked: &'a CheckedChange<'a>,
     /// Only this reviewer's passes and denials count, and waivers.
     pub reviewer: Option<&'a ReviewerId>,
 }
 
-impl Covering<'_> {
+impl PassLookup<'_> {
     /// Covers what it can of `changes`, which land together and hold no rename.
     pub fn chains(&self, changes: &[FileChange]) -> Result<Chains> {
         let mut chains = self.by_passes(changes)?;
         let left = uncovered(changes, &chains);
-        if !left.is_empty() && self.gated.landing != Landing::Other {
+        if !left.is_empty() && self.checked.landing != Landing::Other {
             chains.extend(self.by_branch_review(left)?);
         }
         Ok(chains)
@@ -42,7 +42,7 @@ impl Covering<'_> {
         let mut chains = Chains::new();
         for (change, passes) in changes.iter().zip(self.store.direct_passes(changes)?) {
             let plain = passes.into_iter().filter(|pass| {
-                pass.reading == Reading::Read
+                pass.reading == FileStatus::Read
                     && pass.change == *change
                     && pass.counts_for(self.reviewer)
             });
@@ -54,22 +54,22 @@ impl Covering<'_> {
             return Ok(chains);
         }
         let mut passes = self.passes_around(&left)?;
-        drop_lapsed(self.gated, &mut passes)?;
-        chains.extend(linked(self.gated, &left, &passes)?);
+        drop_lapsed(self.checked, &mut passes)?;
+        chains.extend(linked(self.checked, &left, &passes)?);
 
         let left = uncovered(changes, &chains);
-        let carried = carried(self.gated, &left, &passes)?;
+        let carried = carried(self.checked, &left, &passes)?;
         if !carried.is_empty() {
             // Stored, it is worked out once. The answer is the same where it cannot be.
             let _ = self.store.add_passes(&carried);
             passes.extend(carried);
-            chains.extend(linked(self.gated, &left, &passes)?);
+            chains.extend(linked(self.checked, &left, &passes)?);
         }
         Ok(chains)
     }
 
     /// The passes of these files, and of every name that a reviewed rename connects them with.
-    pub fn passes_around(&self, changes: &[FileChange]) -> Result<Vec<FileRecord>> {
+    pub fn passes_around(&self, changes: &[FileChange]) -> Result<Vec<FileResult>> {
         let mut paths: HashSet<RepoPath> =
             changes.iter().map(|change| change.path.clone()).collect();
         loop {
@@ -86,10 +86,14 @@ impl Covering<'_> {
 }
 
 /// The chains that `passes`, wherever they come from, make for `changes`.
-pub fn linked(gated: &Gated<'_>, changes: &[FileChange], passes: &[FileRecord]) -> Result<Chains> {
+pub fn linked(
+    checked: &CheckedChange<'_>,
+    changes: &[FileChange],
+    passes: &[FileResult],
+) -> Result<Chains> {
     let paths = renamed_paths(passes);
-    let before = gated.before(&paths)?;
-    let after = gated.after(before.clone());
+    let before = checked.before(&paths)?;
+    let after = checked.after(before.clone());
     let mut ends = Ends::new();
     for path in paths {
         let versions = [before.get(&path).cloned(), after.get(&path).cloned()];
@@ -109,21 +113,21 @@ pub fn uncovered(changes: &[FileChange], chains: &Chains) -> Vec<FileChange> {
     changes.iter().filter(|change| !chains.contains_key(change)).cloned().collect()
 }
 
-pub fn renamed_paths(passes: &[FileRecord]) -> Vec<RepoPath> {
+pub fn renamed_paths(passes: &[FileResult]) -> Vec<RepoPath> {
     let renames = passes.iter().filter(|pass| pass.change.renamed_from.is_some());
     renames.flat_map(|pass| pass.change.paths()).cloned().collect()
 }
 
 /// Each of the `records` that is one of `changes` on another base, as a record of that change.
 pub fn carried(
-    gated: &Gated<'_>,
+    checked: &CheckedChange<'_>,
     changes: &[FileChange],
-    records: &[FileRecord],
-) -> Result<Vec<FileRecord>> {
+    records: &[FileResult],
+) -> Result<Vec<FileResult>> {
     let mut changes = changes.to_vec();
     if !changes.is_empty() && records.iter().any(|record| record.change.renamed_from.is_some()) {
         let wanted: HashSet<FileChange> = changes.iter().cloned().collect();
-        changes.extend(gated.changes_with_renames()?.into_iter().filter(|change| {
+        changes.extend(checked.changes_with_renames()?.into_iter().filter(|change| {
             change.renamed_from.is_some() && wanted.contains(&change.at_new_path())
         }));
     }
@@ -131,14 +135,14 @@ pub fn carried(
     let candidates =
         Vec::from_iter(changes.iter().flat_map(|change| links.carry_candidates(change)));
     let pairs = Vec::from_iter(candidates.iter().map(|(origin, change)| (&origin.change, change)));
-    let answers = gated.repo.are_same_file_changes(&pairs)?;
+    let answers = checked.repo.are_same_file_changes(&pairs)?;
     if answers.contains(&None) {
-        gated.miss_carry();
+        checked.miss_carry();
     }
     let mut carried = Vec::new();
     for ((origin, change), is_same) in candidates.into_iter().zip(answers) {
         if is_same == Some(true) {
-            carried.push(FileRecord {
+            carried.push(FileResult {
                 carried_from: Some(origin.change.clone()),
                 change,
                 ..origin
@@ -150,9 +154,9 @@ pub fn carried(
 
 /// Drops each waiver that the base forbids, and each skip that rests on an attribute which the base
 /// lacks. Otherwise a branch could exempt itself: the attribute in one commit, the file in the next.
-pub fn drop_lapsed(gated: &Gated<'_>, records: &mut Vec<FileRecord>) -> Result<()> {
-    let is_waiver = |record: &FileRecord| record.reading.is_waived();
-    if records.iter().any(is_waiver) && !gated.settings()?.policy().allow_waive {
+pub fn drop_lapsed(checked: &CheckedChange<'_>, records: &mut Vec<FileResult>) -> Result<()> {
+    let is_waiver = |record: &FileResult| record.reading.is_waived();
+    if records.iter().any(is_waiver) && !checked.settings()?.policy().allow_waive {
         records.retain(|record| !is_waiver(record));
     }
     let skips =
@@ -161,7 +165,7 @@ pub fn drop_lapsed(gated: &Gated<'_>, records: &mut Vec<FileRecord>) -> Result<(
         return Ok(());
     }
     let attributes =
-        gated.repo.attributes(gated.trusted()?, skips.iter().map(|skip| &skip.change))?;
+        checked.repo.attributes(checked.trusted()?, skips.iter().map(|skip| &skip.change))?;
     for (skip, attributes) in skips.into_iter().zip(attributes) {
         if skip.skip_by_attribute().is_some_and(|then| then.holds_beside(attributes)) {
             records.push(skip);

@@ -86,8 +86,8 @@ pub fn select<T: DeserializeOwned>(
     values: impl Params,
 ) -> Result<Vec<T>> {
     let path = path_of(database);
-    let mut statement = database.prepare_cached(sql).map_err(|error| explain(path, error))?;
-    let mut rows = statement.query(values).map_err(|error| explain(path, error))?;
+    let mut details = database.prepare_cached(sql).map_err(|error| explain(path, error))?;
+    let mut rows = details.query(values).map_err(|error| explain(path, error))?;
     let mut found = Vec::new();
     while let Some(row) = rows.next().map_err(|error| explain(path, error))? {
         let json = row.get_ref(0)?.as_str().map_err(|error| damaged(path, &error))?;
@@ -97,7 +97,7 @@ pub fn select<T: DeserializeOwned>(
 }
 
 pub fn execute(database: &Connection, sql: &str, values: impl Params) -> Result<()> {
-    let done = database.prepare_cached(sql).and_then(|mut statement| statement.execute(values));
+    let done = database.prepare_cached(sql).and_then(|mut details| details.execute(values));
     done.map(drop).map_err(|error| explain(path_of(database), error))
 }
 

@@ -7,11 +7,11 @@ use super::format_2::{FixedFiles, Home, SeenFiles, Trail};
 use crate::base::path::RepoPath;
 use crate::change::target::Target;
 use crate::change::{FileChange, FileState, Oid, Paths, Version};
-use crate::finding::statement::Statement;
-use crate::finding::{Development, Finding, FindingId, Settlement, Status};
+use crate::finding::details::FindingDetails;
+use crate::finding::{Finding, FindingId, RoundEffect, Settlement, Status};
 use crate::git::Repo;
-use crate::ledger::kept::KeptFlags;
-use crate::ledger::{FileRecord, Review, Rounds, Run};
+use crate::ledger::kept_flags::KeptFlags;
+use crate::ledger::{FileResult, Rounds, StoredReview, StoredVerdict};
 
 #[derive(Deserialize)]
 pub struct OldFile {
@@ -26,12 +26,12 @@ pub struct OldLedger {
     pub rounds: Rounds,
     pub findings: Vec<OldFinding>,
     pub decided: Vec<String>,
-    pub files: Vec<FileRecord>,
-    pub reviews: Vec<Review>,
+    pub files: Vec<FileResult>,
+    pub reviews: Vec<StoredVerdict>,
     /// The latest converged branch reviews, newest first.
     pub passes: Vec<OldBranchPass>,
     pub open_branch: Option<String>,
-    pub run: Option<Run>,
+    pub run: Option<StoredReview>,
     #[serde(default)]
     pub kept: KeptFlags,
 }
@@ -45,7 +45,7 @@ pub struct OldBranchPass {
 pub struct OldFinding {
     pub id: FindingId,
     #[serde(flatten)]
-    statement: Statement,
+    details: FindingDetails,
     section: String,
     status: Status,
     reason: Option<String>,
@@ -54,7 +54,8 @@ pub struct OldFinding {
     was_in_change: bool,
     fix: Option<OldFix>,
     escalation: Option<String>,
-    sightings: Vec<OldSighting>,
+    #[serde(rename = "sightings")]
+    occurrences: Vec<OldSighting>,
     /// Serial numbers of rounds.
     raised_in: u32,
     repeated_in: Option<u32>,
@@ -78,15 +79,14 @@ impl OldLedger {
     /// Whether `status` showed the finding.
     pub fn shows(&self, old: &OldFinding) -> bool {
         let touched = old.repeated_in.max(old.settled_in).unwrap_or(0).max(old.raised_in);
-        let is_in_run =
-            self.run_files().any(|file| Some(&file.path) == old.statement.path.as_ref());
+        let is_in_run = self.run_files().any(|file| Some(&file.path) == old.details.path.as_ref());
         old.status == Status::Open
             || touched > self.rounds.restarted
             || is_in_run && old.status != Status::Fixed
     }
 
     fn run_files(&self) -> impl Iterator<Item = &FileChange> {
-        self.run.iter().flat_map(Run::files)
+        self.run.iter().flat_map(StoredReview::files)
     }
 
     /// The finding as it stands in this ledger's run, and its trail as format 2 would have it.
@@ -97,14 +97,15 @@ impl OldLedger {
         number: FindingId,
         home: &Home,
     ) -> (Finding, Trail) {
-        let sightings =
-            Vec::from_iter(old.sightings.iter().map(|seen| self.sighting(repo, old, seen, home)));
+        let occurrences = Vec::from_iter(
+            old.occurrences.iter().map(|seen| self.occurrence(repo, old, seen, home)),
+        );
         let reason = old.reason.clone().unwrap_or_default();
         let fixes =
-            Vec::from_iter(old.fix.iter().map(|fix| self.fix(repo, old, fix, &sightings, home)));
+            Vec::from_iter(old.fix.iter().map(|fix| self.fix(repo, old, fix, &occurrences, home)));
         let finding = Finding {
             former_id: Some(old.id),
-            stated_in: old.sightings.last().and_then(|seen| seen.file.clone()),
+            stated_in: old.occurrences.last().and_then(|seen| seen.file.clone()),
             settlement: match old.status {
                 Status::Rejected => Some(Settlement::Rejected(reason)),
                 Status::Deferred => Some(Settlement::Deferred(reason)),
@@ -114,34 +115,34 @@ impl OldLedger {
             marked_fixed: old.marked_fixed,
             escalation: old.escalation.clone(),
             is_fixed: old.status == Status::Fixed,
-            development: self.development(old),
-            ..Finding::new(number, old.statement.clone(), &old.section, &home.branch, old.updated)
+            round_effect: self.round_effect(old),
+            ..Finding::new(number, old.details.clone(), &old.section, &home.branch, old.updated)
         };
-        (finding, Trail { sightings, fixes })
+        (finding, Trail { occurrences, fixes })
     }
 
     /// What this ledger's latest round did to the finding.
-    fn development(&self, old: &OldFinding) -> Option<Development> {
+    fn round_effect(&self, old: &OldFinding) -> Option<RoundEffect> {
         let round = self.run.as_ref()?.round?;
         if old.raised_in == round {
-            Some(Development::New)
+            Some(RoundEffect::New)
         } else if old.repeated_in == Some(round) {
-            Some(Development::Repeated)
+            Some(RoundEffect::Repeated)
         } else if old.status == Status::Fixed && old.settled_in == Some(round) {
-            Some(Development::Closed)
+            Some(RoundEffect::Closed)
         } else {
             None
         }
     }
 
-    fn sighting(
+    fn occurrence(
         &self,
         repo: &Repo,
         old: &OldFinding,
         seen: &OldSighting,
         home: &Home,
     ) -> SeenFiles {
-        let own = old.statement.path.as_ref().map(|path| self.state(repo, path, seen));
+        let own = old.details.path.as_ref().map(|path| self.state(repo, path, seen));
         let files = match &own {
             Some(own) if old.was_in_change => vec![self.change_to(own)],
             _ => self.run_files().map(FileChange::at_new_path).collect(),
@@ -155,14 +156,14 @@ impl OldLedger {
         repo: &Repo,
         old: &OldFinding,
         fix: &OldFix,
-        sightings: &[SeenFiles],
+        occurrences: &[SeenFiles],
         home: &Home,
     ) -> FixedFiles {
-        let mut content = self.sighting(repo, old, &fix.content, home);
-        let mut undone_by = Vec::from_iter(sightings.iter().filter_map(|seen| seen.own.clone()));
+        let mut content = self.occurrence(repo, old, &fix.content, home);
+        let mut undone_by = Vec::from_iter(occurrences.iter().filter_map(|seen| seen.own.clone()));
         content.files = Vec::from_iter(content.own.iter().map(|own| self.change_to(own)));
         if fix.place == "elsewhere" {
-            let edits = sightings
+            let edits = occurrences
                 .last()
                 .map(|seen| repo.changes(&seen.tree, &content.tree, &Paths::default()));
             content.files = edits.and_then(Result::ok).unwrap_or_default();

@@ -14,11 +14,11 @@ use super::rows;
 use crate::base::error::Result;
 use crate::change::target::{Source, Target};
 use crate::change::{FileChange, FileState, Oid, Version};
-use crate::finding::content::Present;
+use crate::finding::line_of_work::LineOfWork;
+use crate::finding::loaded_change::LoadedChange;
+use crate::finding::occurrence::SeenChange;
 use crate::finding::place::LineMap;
-use crate::finding::sighting::SeenChange;
-use crate::finding::work::Work;
-use crate::finding::{Finding, Fix, Sighting};
+use crate::finding::{Finding, FindingOccurrence, Fix};
 use crate::git::Repo;
 use crate::git::versions::read_lines;
 
@@ -40,7 +40,8 @@ const NEW_TABLES: &str = "
 /// Where a finding was seen and fixed.
 #[derive(Deserialize)]
 pub struct Trail {
-    pub sightings: Vec<SeenFiles>,
+    #[serde(rename = "sightings")]
+    pub occurrences: Vec<SeenFiles>,
     pub fixes: Vec<FixedFiles>,
 }
 
@@ -106,16 +107,16 @@ pub fn with_edits(
         seen.work(own.find(|target| seen.base.as_ref().is_none_or(|base| *base == target.base)))
     };
     for batch in old.chunks_mut(BATCH) {
-        let mut read = Present::default();
+        let mut read = LoadedChange::default();
         read_lines(repo, &mut read, batch.iter().flat_map(|(_, trail)| trail.versions()))?;
-        for (finding, Trail { sightings, fixes }) in batch {
-            for seen in &*sightings {
-                finding.sightings.push(seen.sighting(finding, &read));
+        for (finding, Trail { occurrences, fixes }) in batch {
+            for seen in &*occurrences {
+                finding.occurrences.push(seen.occurrence(finding, &read));
                 let mut work = work_of(seen);
                 if fixes.iter().any(|fix| fix.content.home.branch == seen.home.branch) {
                     work = work.commit_alone();
                 }
-                if work != Work::default() && !finding.open_in.contains(&work) {
+                if work != LineOfWork::default() && !finding.open_in.contains(&work) {
                     finding.open_in.push(work);
                 }
             }
@@ -129,7 +130,7 @@ pub fn with_edits(
 
 impl Trail {
     fn versions(&self) -> impl Iterator<Item = &Version> {
-        let contents = || self.sightings.iter().chain(self.fixes.iter().map(|fix| &fix.content));
+        let contents = || self.occurrences.iter().chain(self.fixes.iter().map(|fix| &fix.content));
         let changed =
             contents().flat_map(|seen| &seen.files).flat_map(|file| [&file.old, &file.new]);
         let faulty = self.fixes.iter().flat_map(|fix| &fix.undone_by);
@@ -139,13 +140,13 @@ impl Trail {
 }
 
 impl SeenFiles {
-    fn work(&self, target: Option<&Target>) -> Work {
+    fn work(&self, target: Option<&Target>) -> LineOfWork {
         let is_committed =
             target.is_some_and(|target| matches!(target.source, Source::Head | Source::Commit));
         let head = target.and_then(|target| {
             target.commit.as_ref().or(target.tip.as_ref()).or(target.head.as_ref())
         });
-        Work {
+        LineOfWork {
             branch: Some(self.home.branch.clone()).filter(|name| name.starts_with("refs/")),
             base: self.base.clone().or(target.map(|target| target.base.clone())),
             head: head.cloned(),
@@ -157,8 +158,8 @@ impl SeenFiles {
     }
 
     /// The finding's lines in its file as that is here.
-    fn lines(&self, finding: &Finding, read: &Present) -> Option<(u32, u32)> {
-        let stated = finding.statement.lines()?;
+    fn lines(&self, finding: &Finding, read: &LoadedChange) -> Option<(u32, u32)> {
+        let stated = finding.details.lines()?;
         let here = self.own.as_ref()?.version.as_ref().map(|version| &version.id);
         let texts = [finding.stated_in.as_ref(), here].map(|id| read.blobs.get(id?)?.as_deref());
         match texts {
@@ -169,23 +170,23 @@ impl SeenFiles {
         }
     }
 
-    fn sighting(&self, finding: &Finding, read: &Present) -> Sighting {
-        let mut present = Present::new(&self.files);
-        present.files.extend(self.own.clone().and_then(|own| Some((own.path, own.version?))));
-        present.blobs.clone_from(&read.blobs);
+    fn occurrence(&self, finding: &Finding, read: &LoadedChange) -> FindingOccurrence {
+        let mut loaded = LoadedChange::new(&self.files);
+        loaded.files.extend(self.own.clone().and_then(|own| Some((own.path, own.version?))));
+        loaded.blobs.clone_from(&read.blobs);
         let place = self.own.as_ref().map(|own| (own.path.clone(), self.lines(finding, read)));
         let seen = SeenChange {
             base: self.base.as_ref(),
             tree: &self.tree,
-            present: &present,
+            loaded: &loaded,
             reviewed: &self.files,
         };
-        seen.sighting(place, &finding.statement.also_at)
+        seen.occurrence(place, &finding.details.also_at)
     }
 }
 
 impl FixedFiles {
-    fn fix(&self, finding: &Finding, work: Work, read: &Present) -> Fix {
+    fn fix(&self, finding: &Finding, work: LineOfWork, read: &LoadedChange) -> Fix {
         let mut edits = Vec::new();
         for FileState { path, version } in &self.undone_by {
             let Some(fixed) = self.content.files.iter().find(|file| file.path == *path) else {
@@ -195,6 +196,6 @@ impl FixedFiles {
             let sides = [version, &fixed.new].map(|version| read.text(path, version.as_ref()));
             edits.extend(Fix::edits_in(sides, lines.map(|(first, _)| first)));
         }
-        Fix { edits, work, content: self.content.sighting(finding, read) }
+        Fix { edits, work, content: self.content.occurrence(finding, read) }
     }
 }

@@ -20,7 +20,7 @@ use crate::change::track::Track;
 use crate::finding::FindingId;
 use crate::git::Repo;
 use crate::ledger::convergence::State;
-use crate::ledger::{BranchState, Counters, Ledger, NO_REVIEW, Run};
+use crate::ledger::{BranchLedger, BranchState, Counters, NO_REVIEW, StoredReview};
 use crate::reviewer::stream::Usage;
 
 pub struct OldSource {
@@ -152,7 +152,7 @@ fn take_in(
 ) -> Result<()> {
     let name = if branch == "HEAD" { source.worktree.clone() } else { branch };
     let home = Home { branch: name.clone(), worktree: source.worktree.clone(), reflog_entry: None };
-    let before = Ledger { counters: rows::counters(database)?, ..Ledger::default() };
+    let before = BranchLedger { counters: rows::counters(database)?, ..BranchLedger::default() };
     let mut ledger = before.clone();
 
     let mut with_trails = Vec::new();
@@ -197,7 +197,7 @@ fn take_in(
             rows::save_passes(database, record, number, &name, &Track::default())?;
         }
     }
-    let own: HashSet<&FileChange> = old.run.iter().flat_map(Run::files).collect();
+    let own: HashSet<&FileChange> = old.run.iter().flat_map(StoredReview::files).collect();
     old.files.retain(|record| own.contains(&record.change) || record.awaits_cross_check);
     let mut called = Vec::new();
     for reviewer in old.files.iter().filter_map(|record| record.reviewer.clone()) {
@@ -205,7 +205,8 @@ fn take_in(
             called.push(reviewer);
         }
     }
-    ledger.run = old.run.map(|run| Run { number, started: source.modified, called, ..run });
+    ledger.run =
+        old.run.map(|run| StoredReview { number, started: source.modified, called, ..run });
     (ledger.files, ledger.reviews) = (old.files, old.reviews);
 
     // The branch may have had a file in another worktree too.

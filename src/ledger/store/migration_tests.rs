@@ -14,7 +14,7 @@ use crate::base::error::Result;
 use crate::base::text;
 use crate::finding::Finding;
 use crate::git::Repo;
-use crate::ledger::FileRecord;
+use crate::ledger::FileResult;
 
 const RECORDED: &str = include_str!("../../../tests/formats/ledger-1.json");
 
@@ -100,7 +100,7 @@ fn each_branch_keeps_its_findings_and_only_its_passes_and_waivers_are_passes() {
         take_in(&mut database, &repo, &files).unwrap();
         prop_assert_eq!(&stored_findings(&database), &findings);
 
-        let passes: Vec<FileRecord> = select(&database, "SELECT json FROM passes", []).unwrap();
+        let passes: Vec<FileResult> = select(&database, "SELECT json FROM passes", []).unwrap();
         for (at, old) in old.iter().enumerate() {
             let name = branch_name(at);
             let ledger = rows::load(&database, branches::stored(&database, &name).unwrap().unwrap()).unwrap();

@@ -1,10 +1,10 @@
 //! The repository's ledger on disk: one SQLite file that all branches and worktrees share.
 
 mod branches;
-mod claim;
 mod database;
 mod format_1;
 mod format_2;
+mod lock;
 mod migration;
 #[cfg(test)]
 mod migration_tests;
@@ -19,7 +19,7 @@ use rusqlite::Connection;
 
 use self::database::in_transaction;
 use super::convergence::State;
-use super::{BranchState, Ledger};
+use super::{BranchLedger, BranchState};
 use crate::base::error::{FailureKind, Result};
 use crate::change::target::{Subject, Target};
 use crate::change::track::{BranchTrack, Track};
@@ -28,7 +28,7 @@ use crate::git::Repo;
 use crate::git::reflog::{BranchOrigin, ReflogEntry};
 
 /// The ledger, as one track of one branch uses it.
-pub struct Store {
+pub struct LedgerStore {
     repo: Repo,
     /// A ref, the name of a detached HEAD, or the last commit of a range that ends at no branch.
     pub branch: String,
@@ -55,7 +55,7 @@ enum Place {
     Copy,
 }
 
-impl Store {
+impl LedgerStore {
     pub fn of(repo: &Repo) -> Result<Self> {
         Ok(Self::of_branch(repo, repo.branch_name()?))
     }
@@ -130,18 +130,21 @@ impl Store {
     }
 
     /// The branch and its latest run.
-    pub fn read(&self) -> Result<Ledger> {
+    pub fn read(&self) -> Result<BranchLedger> {
         self.read_with(&[])
     }
 
     /// As `read`, with the findings of these numbers beside the run's.
-    pub fn read_with(&self, numbers: &[FindingId]) -> Result<Ledger> {
+    pub fn read_with(&self, numbers: &[FindingId]) -> Result<BranchLedger> {
         let origin = self.origin()?;
         self.query(|database| self.load(database, origin, numbers))
     }
 
     /// Reads, changes and stores the ledger in one transaction. An error stores nothing.
-    pub fn update<T>(&self, change: impl FnOnce(&mut Ledger, Timestamp) -> Result<T>) -> Result<T> {
+    pub fn update<T>(
+        &self,
+        change: impl FnOnce(&mut BranchLedger, Timestamp) -> Result<T>,
+    ) -> Result<T> {
         self.update_with(&[], change)
     }
 
@@ -149,7 +152,7 @@ impl Store {
     pub fn update_with<T>(
         &self,
         numbers: &[FindingId],
-        change: impl FnOnce(&mut Ledger, Timestamp) -> Result<T>,
+        change: impl FnOnce(&mut BranchLedger, Timestamp) -> Result<T>,
     ) -> Result<T> {
         let origin = self.origin()?;
         let checked_out = self.checked_out.as_deref();
@@ -193,7 +196,7 @@ impl Store {
         database: &Connection,
         origin: &BranchOrigin,
         numbers: &[FindingId],
-    ) -> Result<Ledger> {
+    ) -> Result<BranchLedger> {
         let mut ledger = rows::load(database, self.state(database, origin)?)?;
         ledger.other_findings = rows::findings_by_numbers(database, numbers)?;
         ledger

@@ -2,7 +2,7 @@
 
 use rusqlite::params;
 
-use super::Store;
+use super::LedgerStore;
 use super::database::{execute, search, select};
 use super::rows::{
     LATEST_BRANCH_PASSES, RunSummary, counters, findings_by_numbers, pass_key, reviews,
@@ -12,18 +12,18 @@ use crate::base::error::Result;
 use crate::base::path::RepoPath;
 use crate::change::FileChange;
 use crate::change::target::Target;
+use crate::finding::line_of_work::LineOfWork;
 use crate::finding::lines::Line;
-use crate::finding::work::Work;
 use crate::finding::{Finding, FindingId};
-use crate::ledger::{BranchState, FileRecord, Review};
+use crate::ledger::{BranchState, FileResult, StoredVerdict};
 
 /// A reading, and the findings that keep its run from converging.
-pub type StoredReading = (FileRecord, Vec<FindingId>);
+pub type StoredReading = (FileResult, Vec<FindingId>);
 
-impl Store {
+impl LedgerStore {
     /// For each change, which is no rename, the passes that lead straight from its old version to
     /// its new one.
-    pub fn direct_passes(&self, changes: &[FileChange]) -> Result<Vec<Vec<FileRecord>>> {
+    pub fn direct_passes(&self, changes: &[FileChange]) -> Result<Vec<Vec<FileResult>>> {
         let sql = "SELECT json FROM passes WHERE path = ? AND old = ? AND new = ?";
         self.query(|database| {
             changes
@@ -46,14 +46,14 @@ impl Store {
         })
     }
 
-    pub fn passes_of(&self, paths: &[RepoPath]) -> Result<Vec<FileRecord>> {
+    pub fn passes_of(&self, paths: &[RepoPath]) -> Result<Vec<FileResult>> {
         let mut passes = self.passes_and_denials_of(paths)?;
         passes.retain(|pass| !pass.is_denial());
         Ok(passes)
     }
 
-    /// See `FileRecord::denial`.
-    pub fn passes_and_denials_of(&self, paths: &[RepoPath]) -> Result<Vec<FileRecord>> {
+    /// See `FileResult::denial`.
+    pub fn passes_and_denials_of(&self, paths: &[RepoPath]) -> Result<Vec<FileResult>> {
         let sql = "SELECT DISTINCT json FROM passes WHERE path IN (SELECT value FROM json_each(?))";
         self.query(|database| select(database, sql, [self.keys_of(paths)?]))
     }
@@ -71,14 +71,14 @@ impl Store {
     }
 
     /// Each waiver, with the branch on which it was given.
-    pub fn waivers(&self) -> Result<Vec<(FileRecord, String)>> {
+    pub fn waivers(&self) -> Result<Vec<(FileResult, String)>> {
         let sql = "SELECT DISTINCT '[' || json || ',' || json_quote(waived_on) || ']' \
             FROM passes WHERE waived_on IS NOT NULL";
         self.query(|database| select(database, sql, []))
     }
 
     /// Stores waivers, denials, or passes that were carried over a rebase.
-    pub fn add_passes(&self, passes: &[FileRecord]) -> Result<()> {
+    pub fn add_passes(&self, passes: &[FileResult]) -> Result<()> {
         self.write(|database| {
             passes.iter().try_for_each(|pass| save_pass(database, pass, &self.branch, &self.track))
         })
@@ -99,7 +99,7 @@ impl Store {
     }
 }
 
-impl Store {
+impl LedgerStore {
     pub fn has_findings(&self) -> Result<bool> {
         let sql = "SELECT json_quote(number) FROM findings LIMIT 1";
         self.query(|database| Ok(!select::<FindingId>(database, sql, [])?.is_empty()))
@@ -112,7 +112,7 @@ impl Store {
     }
 
     /// As `findings_under`, each with the work in which it is open.
-    pub fn work_under(&self, keys: &[Line]) -> Result<Vec<(FindingId, Vec<Work>)>> {
+    pub fn work_under(&self, keys: &[Line]) -> Result<Vec<(FindingId, Vec<LineOfWork>)>> {
         let sql = "SELECT json_array(number, json -> '$.open_in') FROM findings WHERE number IN \
             (SELECT finding FROM json_each(?) CROSS JOIN finding_keys ON finding_keys.key = value)";
         self.query(|database| select(database, sql, [serde_json::to_string(keys)?]))
@@ -127,7 +127,7 @@ impl Store {
     }
 }
 
-impl Store {
+impl LedgerStore {
     /// The latest first.
     pub fn runs(&self) -> Result<Vec<RunSummary>> {
         self.query(|database| {
@@ -156,13 +156,13 @@ impl Store {
 
     pub fn reviews_of<'r>(
         &self,
-        records: impl IntoIterator<Item = &'r FileRecord>,
-    ) -> Result<Vec<Review>> {
+        records: impl IntoIterator<Item = &'r FileResult>,
+    ) -> Result<Vec<StoredVerdict>> {
         self.query(|database| reviews(database, records.into_iter().map(|record| record.review)))
     }
 }
 
-impl Store {
+impl LedgerStore {
     /// Reads all of the ledger. Another command reads only its own rows, and so may miss damage.
     pub fn check(&self) -> Result<()> {
         self.query(|database| {
@@ -170,8 +170,8 @@ impl Store {
                 return Err(damage);
             }
             let records = "SELECT json FROM passes UNION ALL SELECT json FROM readings";
-            select::<FileRecord>(database, records, [])?;
-            select::<Review>(database, "SELECT json FROM reviews", [])?;
+            select::<FileResult>(database, records, [])?;
+            select::<StoredVerdict>(database, "SELECT json FROM reviews", [])?;
             select::<BranchState>(database, "SELECT json FROM branches", [])?;
             select::<Finding>(database, "SELECT json FROM findings", [])?;
             select::<FindingId>(database, "SELECT json_quote(finding) FROM finding_keys LIMIT 1", [])?;

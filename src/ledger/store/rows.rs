@@ -18,9 +18,9 @@ use crate::base::text;
 use crate::change::target::Target;
 use crate::change::track::Track;
 use crate::change::{FileChange, Version};
-use crate::finding::{Development, Finding, FindingId};
+use crate::finding::{Finding, FindingId, RoundEffect};
 use crate::ledger::convergence::State;
-use crate::ledger::{BranchState, Counters, FileRecord, Ledger, Review, Run};
+use crate::ledger::{BranchLedger, BranchState, Counters, FileResult, StoredReview, StoredVerdict};
 use crate::reviewer::spending::Spending;
 use crate::reviewer::stream::Usage;
 
@@ -53,8 +53,8 @@ pub struct RunSummary {
 
 #[derive(Serialize, Deserialize)]
 struct Detail {
-    run: Run,
-    files: Vec<FileRecord>,
+    run: StoredReview,
+    files: Vec<FileResult>,
     findings: Vec<FindingInRun>,
 }
 
@@ -62,7 +62,8 @@ struct Detail {
 struct FindingInRun {
     number: FindingId,
     is_fixed: bool,
-    development: Option<Development>,
+    #[serde(rename = "development")]
+    round_effect: Option<RoundEffect>,
     #[serde(default)]
     is_in_base: bool,
 }
@@ -76,26 +77,30 @@ pub fn save_counters(database: &Connection, counters: &Counters) -> Result<()> {
 }
 
 /// The ledger with the run that `branch` names.
-pub fn load(database: &Connection, branch: BranchState) -> Result<Ledger> {
+pub fn load(database: &Connection, branch: BranchState) -> Result<BranchLedger> {
     let sql = "SELECT detail FROM runs WHERE number = ? AND detail IS NOT NULL";
     let detail: Option<Detail> = select(database, sql, [branch.run])?.pop();
-    let mut ledger = Ledger { counters: counters(database)?, branch, ..Ledger::default() };
+    let mut ledger =
+        BranchLedger { counters: counters(database)?, branch, ..BranchLedger::default() };
     let Some(Detail { run, files, findings }) = detail else { return Ok(ledger) };
     let numbers = Vec::from_iter(findings.iter().map(|finding| finding.number));
     ledger.findings = findings_by_numbers(database, &numbers)?;
     for finding in &mut ledger.findings {
         if let Some(own) = findings.iter().find(|own| own.number == finding.number) {
-            (finding.is_fixed, finding.development) = (own.is_fixed, own.development);
+            (finding.is_fixed, finding.round_effect) = (own.is_fixed, own.round_effect);
             finding.is_in_base = own.is_in_base;
         }
     }
     let of_sections = run.sections.iter().filter_map(|section| section.review);
     ledger.reviews =
         reviews(database, files.iter().map(|record| record.review).chain(of_sections))?;
-    Ok(Ledger { run: Some(run), files, ..ledger })
+    Ok(BranchLedger { run: Some(run), files, ..ledger })
 }
 
-pub fn reviews(database: &Connection, numbers: impl Iterator<Item = u32>) -> Result<Vec<Review>> {
+pub fn reviews(
+    database: &Connection,
+    numbers: impl Iterator<Item = u32>,
+) -> Result<Vec<StoredVerdict>> {
     let sql = "SELECT json FROM reviews WHERE number IN (SELECT value FROM json_each(?))";
     select(database, sql, [serde_json::to_string(&BTreeSet::from_iter(numbers))?])
 }
@@ -107,7 +112,7 @@ pub fn held_up_by(database: &Connection, finding: FindingId) -> Result<Vec<RunSu
 }
 
 /// Stores the run, and what it has added since `before` for other runs to use.
-pub fn save(database: &Connection, before: &Ledger, ledger: &Ledger) -> Result<()> {
+pub fn save(database: &Connection, before: &BranchLedger, ledger: &BranchLedger) -> Result<()> {
     save_counters(database, &ledger.counters)?;
     for review in ledger.reviews.iter().filter(|review| review.number > before.counters.review) {
         let values = params![review.number, serde_json::to_string(review)?];
@@ -141,7 +146,7 @@ pub fn save(database: &Connection, before: &Ledger, ledger: &Ledger) -> Result<(
     let findings = ledger.findings.iter().map(|finding| FindingInRun {
         number: finding.number,
         is_fixed: finding.is_fixed,
-        development: finding.development,
+        round_effect: finding.round_effect,
         is_in_base: finding.is_in_base,
     });
     let detail =
@@ -178,7 +183,7 @@ pub fn prune(database: &Connection, now: Timestamp) -> Result<()> {
 /// Stores the record of a run on `branch` as a pass, or else as a reading.
 pub fn save_passes(
     database: &Connection,
-    record: &FileRecord,
+    record: &FileResult,
     run: u32,
     branch: &str,
     track: &Track,
@@ -196,7 +201,7 @@ pub fn save_passes(
 
 pub fn save_pass(
     database: &Connection,
-    pass: &FileRecord,
+    pass: &FileResult,
     branch: &str,
     track: &Track,
 ) -> Result<()> {
@@ -229,8 +234,8 @@ pub fn findings_by_numbers(database: &Connection, numbers: &[FindingId]) -> Resu
 /// Returns the numbers of those that have just been settled.
 pub fn save_changed_findings(
     database: &Connection,
-    before: &Ledger,
-    after: &Ledger,
+    before: &BranchLedger,
+    after: &BranchLedger,
 ) -> Result<Vec<FindingId>> {
     let mut settled = Vec::new();
     for finding in after.findings.iter().chain(&after.other_findings) {

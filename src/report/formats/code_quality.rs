@@ -13,10 +13,10 @@ use crate::base::error::{Failure, Result};
 use crate::base::path::RepoPath;
 use crate::base::text;
 use crate::finding::Status;
-use crate::finding::statement::{Impact, Severity};
+use crate::finding::details::{Impact, Severity};
 use crate::ledger::convergence::State;
 use crate::report::findings::ShownFinding;
-use crate::report::{Excused, Report};
+use crate::report::{ExemptFile, Report};
 
 /// GitLab's severities.
 #[derive(Clone, Copy, Serialize)]
@@ -47,7 +47,7 @@ impl Issue {
 
     /// A finding that names no file is put at `fallback`, with its own place in the description.
     pub fn of_finding(finding: &ShownFinding, fallback: Option<&RepoPath>) -> Self {
-        let said = &finding.statement;
+        let said = &finding.details;
         let level = match said.harm() {
             (Severity::Blocking, Impact::High) => IssueLevel::Blocker,
             (Severity::Blocking, Impact::Medium) => IssueLevel::Critical,
@@ -82,7 +82,7 @@ impl Issue {
         Self::new(IssueLevel::Blocker, Some(path), description)
     }
 
-    pub fn waived(Excused { path, why }: &Excused) -> Self {
+    pub fn waived(ExemptFile { path, why }: &ExemptFile) -> Self {
         Self::new(IssueLevel::Info, Some(path), format!("Review waived: {why}"))
     }
 

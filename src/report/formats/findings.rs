@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use crate::base::text;
 use crate::finding::Status;
+use crate::finding::details::{FindingKind, Impact, Severity};
 use crate::finding::place::Grounding;
 use crate::finding::reproduction::{Ran, Replay, Reproduction};
-use crate::finding::statement::{FindingKind, Impact, Severity};
 use crate::report::Report;
 use crate::report::findings::ShownFinding;
 
@@ -19,14 +19,14 @@ pub const LINE_CHARACTERS: usize = 200;
 pub fn open(report: &Report) -> Vec<&ShownFinding> {
     let mut open = Vec::from_iter(&report.findings);
     open.retain(|finding| finding.status == Status::Open && !finding.in_base);
-    open.sort_by_key(|finding| finding.statement.harm());
+    open.sort_by_key(|finding| finding.details.harm());
     open
 }
 
 /// Those of them that keep the change from converging.
 pub fn holding_up(report: &Report) -> Vec<&ShownFinding> {
     let mut open = open(report);
-    open.retain(|finding| report.policy.needs_answer(&finding.statement, finding.late));
+    open.retain(|finding| report.policy.needs_answer(&finding.details, finding.late));
     open
 }
 
@@ -34,9 +34,9 @@ pub fn holding_up(report: &Report) -> Vec<&ShownFinding> {
 /// place follow it, whatever their severity.
 pub fn groups(report: &Report) -> Vec<(&'static str, Vec<&ShownFinding>)> {
     let open = open(report);
-    let title_of = |finding: &ShownFinding| match finding.statement.severity {
+    let title_of = |finding: &ShownFinding| match finding.details.severity {
         Severity::Blocking => "Blocking",
-        _ if report.policy.needs_answer(&finding.statement, finding.late) => "Non-blocking",
+        _ if report.policy.needs_answer(&finding.details, finding.late) => "Non-blocking",
         _ => "Needing no answer",
     };
     let mut listed = HashSet::new();
@@ -56,7 +56,7 @@ pub fn groups(report: &Report) -> Vec<(&'static str, Vec<&ShownFinding>)> {
 
 /// `path:line` where that is known, or else the model's own words.
 pub fn location(finding: &ShownFinding) -> String {
-    let said = &finding.statement;
+    let said = &finding.details;
     match (&said.path, said.line) {
         (Some(path), Some(line)) => format!("{path}:{line}"),
         (Some(path), None) => path.to_string(),
@@ -67,8 +67,8 @@ pub fn location(finding: &ShownFinding) -> String {
 
 /// Its impact, and its kind where that is what makes it blocking: ` (low, library)`.
 pub fn rank(finding: &ShownFinding) -> String {
-    let Some(impact) = finding.statement.impact else { return String::new() };
-    match finding.statement.kind {
+    let Some(impact) = finding.details.impact else { return String::new() };
+    match finding.details.kind {
         Some(FindingKind::Library) => format!(" ({}, library)", impact.name()),
         Some(FindingKind::Question) => format!(" ({}, question)", impact.name()),
         _ => format!(" ({})", impact.name()),
@@ -76,20 +76,19 @@ pub fn rank(finding: &ShownFinding) -> String {
 }
 
 pub fn remarks(finding: &ShownFinding) -> String {
-    let (reviewer, severity) = (&finding.statement.reviewer, finding.statement.severity);
+    let (reviewer, severity) = (&finding.details.reviewer, finding.details.severity);
     let has_company = !finding.same_place.is_empty();
     let remarks = [
         (finding.is_of_panel || has_company, &*format!("by {reviewer}")),
         (has_company && severity == Severity::NonBlocking, "non-blocking"),
         (has_company, &format!("same place as {}", finding.same_place.join(", "))),
-        (finding.statement.grounding == Grounding::InTree, "outside the diff"),
+        (finding.details.grounding == Grounding::InTree, "outside the diff"),
         (
-            finding.statement.grounding == Grounding::NotFound
-                && !finding.statement.place.is_empty(),
+            finding.details.grounding == Grounding::NotFound && !finding.details.place.is_empty(),
             "place not found",
         ),
-        (finding.statement.is_reproduced() == Some(true), "reproduced"),
-        (finding.statement.is_reproduced() == Some(false), "its script showed nothing"),
+        (finding.details.is_reproduced() == Some(true), "reproduced"),
+        (finding.details.is_reproduced() == Some(false), "its script showed nothing"),
         (finding.needs_answer, "needs an answer"),
         (finding.answer.is_some(), "answered"),
         (finding.edited, "edited since"),
@@ -101,7 +100,7 @@ pub fn remarks(finding: &ShownFinding) -> String {
 
 /// What is shown below a finding's claim: texts that may hold code, each with its label or none.
 pub fn details(finding: &ShownFinding) -> Vec<(&'static str, String)> {
-    let said = &finding.statement;
+    let said = &finding.details;
     let details = [
         ("", said.evidence.clone()),
         ("Also at:", said.also_at.join(", ")),
@@ -115,7 +114,7 @@ pub fn details(finding: &ShownFinding) -> Vec<(&'static str, String)> {
 /// As `details`, and then its reproduction with what that printed.
 pub fn all_details(finding: &ShownFinding) -> Vec<(&'static str, String)> {
     let mut details = details(finding);
-    if let Some(Reproduction { script, first_run, replay, .. }) = &finding.statement.reproduction {
+    if let Some(Reproduction { script, first_run, replay, .. }) = &finding.details.reproduction {
         details.push(("Reproduction:", text::fenced(script, "sh")));
         details.extend(first_run.as_ref().map(|ran| ("When it was raised,", how_it_ended(ran))));
         let replay = replay
@@ -148,19 +147,19 @@ pub fn short_details(finding: &ShownFinding) -> Vec<(&'static str, String)> {
 pub fn beside(report: &Report, finding: &ShownFinding) -> Vec<(&'static str, String)> {
     let settled = report.findings.iter().filter(|other| finding.beside_settled.contains(&other.id));
     let detail = |other: &ShownFinding| {
-        let (claim, why) = (&other.statement.claim, other.reason.as_deref().unwrap_or_default());
+        let (claim, why) = (&other.details.claim, other.reason.as_deref().unwrap_or_default());
         ("Beside:", format!("{} {claim} ({}: {why})", other.id, other.status.name()))
     };
     settled.map(detail).collect()
 }
 
 pub fn is_nit(finding: &ShownFinding) -> bool {
-    finding.statement.harm() == (Severity::NonBlocking, Impact::Low)
+    finding.details.harm() == (Severity::NonBlocking, Impact::Low)
 }
 
 /// The id, the place, the rank and the claim.
 pub fn in_brief(finding: &ShownFinding) -> String {
-    format!("{} {}{}: {}", finding.id, location(finding), rank(finding), finding.statement.claim)
+    format!("{} {}{}: {}", finding.id, location(finding), rank(finding), finding.details.claim)
 }
 
 /// The worst of the findings that hold the change up. Nits are among them only if there is nothing else.
@@ -195,9 +194,9 @@ pub fn just_settled(report: &Report) -> Vec<String> {
 fn settled_line(finding: &ShownFinding) -> String {
     let mut line = format!("{} {}", finding.id, finding.status.name());
     if let Some(other) = &finding.checked_by {
-        line += &format!(" (checked by {other} in place of {})", finding.statement.reviewer);
+        line += &format!(" (checked by {other} in place of {})", finding.details.reviewer);
     }
-    let why = finding.reason.as_ref().unwrap_or(&finding.statement.claim);
+    let why = finding.reason.as_ref().unwrap_or(&finding.details.claim);
     format!("{line}, {}: {why}", location(finding))
 }
 

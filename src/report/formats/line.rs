@@ -9,7 +9,7 @@ use crate::report::Report;
 pub fn report(report: &Report, screen: &Screen) -> String {
     let mut page = String::new();
     for finding in findings::open(report) {
-        let said = &finding.statement;
+        let said = &finding.details;
         let level = if said.is_blocking() { "error" } else { "warning" };
         // An editor passes over a line with no file, so such a finding is put at the first changed one.
         let (path, line, place) = match said.found_path() {

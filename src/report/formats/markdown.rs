@@ -51,7 +51,7 @@ pub fn report(report: &Report) -> String {
 pub(super) fn finding(finding: &ShownFinding, details: Vec<(&str, String)>) -> String {
     let place = escape(&(findings::location(finding) + &findings::remarks(finding)));
     let mut item =
-        format!("- **{}** {place}: {}\n", finding.id, indented(&finding.statement.claim, "  "));
+        format!("- **{}** {place}: {}\n", finding.id, indented(&finding.details.claim, "  "));
     for (label, words) in details {
         let label = if label.is_empty() { "Evidence:" } else { label };
         item += &format!("  - {label} {}\n", indented(&words, "    "));

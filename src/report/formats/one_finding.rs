@@ -32,7 +32,7 @@ impl WholeFinding {
     /// `file` is the text to which the finding's lines belong, if git still has it.
     pub fn new(finding: &Finding, file: Option<&str>, is_edited: bool) -> Self {
         let mut code = Vec::new();
-        if let Some((file, (first, last))) = file.zip(finding.statement.lines()) {
+        if let Some((file, (first, last))) = file.zip(finding.details.lines()) {
             let wanted = first.saturating_sub(CONTEXT_LINES)..=last.saturating_add(CONTEXT_LINES);
             let lines = file.trim_start_matches('\u{feff}').lines().zip(1..);
             for (words, line) in lines.filter(|(_, line)| wanted.contains(line)).take(MOST_LINES) {
@@ -81,15 +81,15 @@ impl WholeFinding {
 
     /// As in "Blocking, raised by codex: rejected (the caller checks it)".
     fn standing(&self) -> String {
-        let ShownFinding { statement, status, reason, .. } = &self.finding;
-        let severity = if statement.is_blocking() { "Blocking" } else { "Non-blocking" };
+        let ShownFinding { details, status, reason, .. } = &self.finding;
+        let severity = if details.is_blocking() { "Blocking" } else { "Non-blocking" };
         let reason = reason.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
-        format!("{severity}, raised by {}: {}{reason}", statement.reviewer, status.name())
+        format!("{severity}, raised by {}: {}{reason}", details.reviewer, status.name())
     }
 
     /// The finding's own lines are marked with `>`.
     fn code_lines(&self) -> impl Iterator<Item = String> {
-        let (first, last) = self.finding.statement.lines().unwrap_or_default();
+        let (first, last) = self.finding.details.lines().unwrap_or_default();
         let width = self.code.last().map_or(0, |code| code.line.to_string().len());
         self.code.iter().map(move |CodeLine { line, text }| {
             let mark = if (first..=last).contains(line) { '>' } else { ' ' };

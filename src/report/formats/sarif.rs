@@ -52,7 +52,7 @@ pub fn log(report: &Report) -> Value {
 
 /// Code scanning refuses a result with no place, so one that names no file is put at `fallback`.
 fn result(finding: &ShownFinding, fallback: Option<&RepoPath>) -> Value {
-    let said = &finding.statement;
+    let said = &finding.details;
     let (place, prefix) = match said.found_path() {
         Some(path) => (location(path, said.lines()), String::new()),
         None => {

@@ -74,7 +74,7 @@ impl TextPage<'_> {
         let start = self.text.len();
         self.paragraph(lead, body, style);
         let place = findings::location(finding);
-        if let Some(path) = finding.statement.found_path()
+        if let Some(path) = finding.details.found_path()
             && self.screen.is_terminal
         {
             let file = self.screen.root.join(path.to_path_buf());
@@ -89,7 +89,7 @@ impl TextPage<'_> {
     pub fn finding(&mut self, finding: &ShownFinding, details: Vec<(&str, String)>) {
         let (place, remarks) = (findings::location(finding), findings::remarks(finding));
         self.linking(finding, "  ", &format!("{} {place}{remarks}", finding.id), CYAN);
-        self.passage("", &finding.statement.claim, PLAIN);
+        self.passage("", &finding.details.claim, PLAIN);
         for (label, words) in details {
             self.passage(label, &words, if label.is_empty() { DIM } else { PLAIN });
         }
@@ -164,8 +164,7 @@ pub fn standing(report: &Report) -> String {
 
 /// One line for each finding, for a message that lists them.
 pub fn finding_line(finding: &ShownFinding) -> String {
-    let line =
-        format!("{} {}: {}", finding.id, findings::location(finding), finding.statement.claim);
+    let line = format!("{} {}: {}", finding.id, findings::location(finding), finding.details.claim);
     text::printable(&text::clip(&line, LINE_CHARACTERS))
 }
 

@@ -21,8 +21,8 @@ pub fn text(verdicts: &[UnstoredVerdict], screen: &Screen) -> String {
         if let Some(capture) = &verdict.capture {
             page.paragraph("    Output: ", capture, DIM);
         }
-        for statement in &verdict.findings {
-            let finding = ShownFinding::new("-".to_owned(), statement.clone(), Status::Open);
+        for details in &verdict.findings {
+            let finding = ShownFinding::new("-".to_owned(), details.clone(), Status::Open);
             page.finding(&finding, findings::details(&finding));
         }
         page.text.push('\n');

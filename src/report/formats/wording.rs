@@ -10,7 +10,7 @@ use crate::change::exclusions::SETTINGS_FILE;
 use crate::change::sections::MOST_PARTS;
 use crate::change::skip;
 use crate::change::target::Kind;
-use crate::finding::policy::Policy;
+use crate::finding::gate_settings::GateSettings;
 use crate::ledger::DeniedFile;
 use crate::ledger::convergence::State;
 use crate::ledger::panel::MemberFiles;
@@ -132,7 +132,7 @@ fn notes(report: &Report) -> Vec<String> {
 }
 
 /// The ways forward with a file that no call can take.
-pub fn too_large(path: &RepoPath, policy: Policy) -> String {
+pub fn too_large(path: &RepoPath, policy: GateSettings) -> String {
     let or_waive = or_waive(policy);
     let calls = text::count(if skip::is_minified(path) { 1 } else { MOST_PARTS }, "call");
     format!(
@@ -141,7 +141,7 @@ pub fn too_large(path: &RepoPath, policy: Policy) -> String {
 }
 
 /// The ways forward with the files that deny rules cover.
-pub fn denied(files: &[DeniedFile], policy: Policy) -> Option<String> {
+pub fn denied(files: &[DeniedFile], policy: GateSettings) -> Option<String> {
     let DeniedFile { reviewer, rule, whole_project, .. } = files.first()?;
     let paths = text::some_of(&Vec::from_iter(files.iter().map(|file| &file.path)));
     if *whole_project {
@@ -156,7 +156,7 @@ pub fn denied(files: &[DeniedFile], policy: Policy) -> Option<String> {
 }
 
 /// Who has yet to read under a panel that the settings name, and the way past one that is down.
-pub fn awaited(members: &[MemberFiles], policy: Policy) -> Vec<String> {
+pub fn awaited(members: &[MemberFiles], policy: GateSettings) -> Vec<String> {
     let mut lines = vec!["The settings name a panel, so a change needs every member.".to_owned()];
     for MemberFiles { reviewer, files } in members {
         lines
@@ -179,12 +179,12 @@ pub fn left_to_others(members: &[MemberFiles]) -> Vec<String> {
     members.iter().map(line).collect()
 }
 
-fn or_waive(policy: Policy) -> String {
+fn or_waive(policy: GateSettings) -> String {
     if policy.allow_waive { format!(", or waive it: {WAIVE}") } else { String::new() }
 }
 
 /// The way on while no reviewer can be had.
-pub fn waiver_hint(policy: Policy) -> Option<String> {
+pub fn waiver_hint(policy: GateSettings) -> Option<String> {
     policy.allow_waive.then(|| format!("If no review can be had and the owner agrees: {WAIVE}"))
 }
 

@@ -14,7 +14,7 @@ use crate::reviewer::program::ClientPipes;
 use crate::reviewer::stream::Usage;
 use crate::reviewer::tools::Toolbox;
 use crate::reviewer::tools::journal::{CallJournal, Entry};
-use crate::reviewer::tools::mcp::{Desk, McpServer, SERVER, SharedDesk, no_such_method};
+use crate::reviewer::tools::mcp::{McpServer, McpState, SERVER, SharedMcpState, no_such_method};
 use crate::reviewer::tools::specs::TOOL_NAMES;
 
 /// Not every agent waits for an MCP server before it asks its model.
@@ -47,7 +47,7 @@ struct Connection<'a> {
     client: &'a AcpClient,
     to_agent: PipeWriter,
     from_agent: BufReader<PipeReader>,
-    desk: SharedDesk,
+    mcp_state: SharedMcpState,
     updates: Updates,
     requests: u64,
 }
@@ -58,7 +58,7 @@ impl AcpClient {
             client: &self,
             to_agent: pipes.to_program,
             from_agent: BufReader::new(pipes.from_program),
-            desk: SharedDesk::new(Desk {
+            mcp_state: SharedMcpState::new(McpState {
                 toolbox,
                 journal: CallJournal::new(Box::new(pipes.stream), None),
             }),
@@ -66,8 +66,8 @@ impl AcpClient {
             requests: 0,
         };
         let ending = connection.converse();
-        let Connection { to_agent, mut from_agent, desk, updates, .. } = connection;
-        let verdict = desk.lock().toolbox.verdict().cloned();
+        let Connection { to_agent, mut from_agent, mcp_state, updates, .. } = connection;
+        let verdict = mcp_state.lock().toolbox.verdict().cloned();
         let last = match ending {
             Err(Break::Gone) => return,
             // A verdict that has been paid for stands, whatever became of the words after it.
@@ -76,17 +76,17 @@ impl AcpClient {
         };
         for entry in updates.into_entries().into_iter().chain([last]) {
             // Without its stream the call is over.
-            let _ = desk.lock().journal.add(&entry);
+            let _ = mcp_state.lock().journal.add(&entry);
         }
         // The end of its stdin ends the agent, which must be able to write until then.
-        drop((to_agent, desk));
+        drop((to_agent, mcp_state));
         let _ = std::io::copy(&mut from_agent, &mut std::io::sink());
     }
 }
 
 impl Connection<'_> {
     fn converse(&mut self) -> Result<(), Break> {
-        let server = McpServer::start(&self.desk)?;
+        let server = McpServer::start(&self.mcp_state)?;
         let agent =
             self.request("initialize", json!({"protocolVersion": 1, "clientCapabilities": {}}))?;
         if agent["protocolVersion"] != 1
@@ -110,7 +110,7 @@ impl Connection<'_> {
             let prompt = json!({"sessionId": session["sessionId"], "prompt": [{"type": "text", "text": text}]});
             let result = self.request("session/prompt", prompt)?;
             self.updates.end_turn(&result).map_err(Break::Error)?;
-            if self.desk.lock().toolbox.verdict().is_some() {
+            if self.mcp_state.lock().toolbox.verdict().is_some() {
                 break;
             }
         }
@@ -148,7 +148,7 @@ impl Connection<'_> {
 
     fn take_update(&mut self, update: Value) -> Result<(), Break> {
         if self.updates.take(&update) {
-            self.desk.lock().journal.add(&Entry::Update { update })?;
+            self.mcp_state.lock().journal.add(&Entry::Update { update })?;
         }
         Ok(())
     }
@@ -344,7 +344,7 @@ mod tests {
                 client: &client,
                 to_agent,
                 from_agent: BufReader::new(from_agent),
-                desk: SharedDesk::new(Desk { toolbox: tree.toolbox(), journal }),
+                mcp_state: SharedMcpState::new(McpState { toolbox: tree.toolbox(), journal }),
                 updates: Updates::default(),
                 requests: 0,
             };

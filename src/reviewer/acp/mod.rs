@@ -10,12 +10,12 @@ use std::path::{Path, PathBuf};
 
 use self::client::AcpClient;
 use super::call::{Call, CallEnd};
+use super::constraints::{Account, CliConstraints};
 use super::profile::Profile;
 use super::program::{self, Input, Invocation};
 use super::project::Project;
 use super::services::Service;
 use super::stream::Decoder;
-use super::terms::{Account, Terms};
 use super::tools::Toolbox;
 use super::tools::journal::JournalDecoder;
 use super::tools::mcp::{self, SERVER};
@@ -23,7 +23,7 @@ use super::tools::page::PAGE_BYTES;
 use super::tools::specs::VERDICT;
 use super::{Adapter, Host};
 use crate::base::error::Result;
-use crate::change::deny_rules::ReadRule;
+use crate::change::deny_rules::DenyRule;
 use crate::git::Repo;
 use crate::sandbox::confinement::Override;
 use crate::sys::{files, process};
@@ -47,7 +47,7 @@ struct KnownAgent {
     /// Completes the command line, with the agent's own tools off. The path is its empty folder.
     set_up: fn(&mut Invocation, &Call<'_>, &Path) -> Result<()>,
     /// What its settings keep its model from reading.
-    deny_rules: fn(&Project) -> Result<Vec<ReadRule>>,
+    deny_rules: fn(&Project) -> Result<Vec<DenyRule>>,
     /// What its model sees before the name of each of our tools.
     tool_prefix: &'static str,
     /// What its model has to know to get at them.
@@ -60,7 +60,7 @@ struct KnownAgent {
 }
 
 /// The rules of the project's files of this name, which are written as `.gitignore` is.
-fn ignored_by(name: &str, project: &Project) -> Result<Vec<ReadRule>> {
+fn ignored_by(name: &str, project: &Project) -> Result<Vec<DenyRule>> {
     let mut rules = Vec::new();
     for file in project.files_named(name) {
         let text = file.text()?;
@@ -75,10 +75,10 @@ fn denying<'a>(
     patterns: impl Iterator<Item = &'a str>,
     root: &Path,
     source: &Path,
-) -> Vec<ReadRule> {
+) -> Vec<DenyRule> {
     let entries = Vec::from_iter(patterns.map(|pattern| format!("Read({pattern})")));
     let (home, source) = (std::env::home_dir().unwrap_or_default(), source.display().to_string());
-    ReadRule::of_tool_rules(entries.iter().map(String::as_str), root, &home, &source)
+    DenyRule::of_tool_rules(entries.iter().map(String::as_str), root, &home, &source)
 }
 
 impl AcpAdapter {
@@ -96,7 +96,7 @@ impl AcpAdapter {
     }
 
     /// The deny rules in this agent's settings. An agent of the user's choice has none that we can read.
-    pub fn deny_rules(&self, project: &Project) -> Result<Vec<ReadRule>> {
+    pub fn deny_rules(&self, project: &Project) -> Result<Vec<DenyRule>> {
         self.known().map_or(Ok(Vec::new()), |agent| (agent.deny_rules)(project))
     }
 
@@ -136,22 +136,22 @@ impl Adapter for AcpAdapter {
         &self.profile
     }
 
-    fn terms(&self, _project: &Project) -> Result<Terms> {
-        let mut terms = Terms::default();
+    fn constraints(&self, _project: &Project) -> Result<CliConstraints> {
+        let mut constraints = CliConstraints::default();
         match self.known() {
             Some(agent) => {
                 let needs = agent.needs.to_vec();
-                terms.account = Account { needs, uses_keyring: true, ..Account::default() };
+                constraints.account = Account { needs, uses_keyring: true, ..Account::default() };
             }
             None => {
-                terms.needs_landlock = true;
-                terms.overrides.push(Override::writing(format!(
+                constraints.needs_landlock = true;
+                constraints.overrides.push(Override::writing(format!(
                     "{} keeps its own tools, so it is unverified what it read with them, and whether its model kept the whole prompt",
                     self.profile.name
                 )));
             }
         }
-        Ok(terms)
+        Ok(constraints)
     }
 
     fn run(&self, call: &Call<'_>, host: &mut dyn Host) -> Result<CallEnd> {
@@ -209,7 +209,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::change::deny_rules::ReadRules;
+    use crate::change::deny_rules::DenyRules;
 
     proptest! {
         #![proptest_config(crate::seeded(128))]
@@ -226,7 +226,7 @@ mod tests {
             let origin = json!({"Base": lines.join(&newline)});
             let file = json!({"name": "ignore", "directory": root, "origin": origin, "is_own": false});
             let project = serde_json::from_value(json!({"root": root, "files": [file]})).unwrap();
-            let rules = ReadRules(ignored_by("ignore", &project).unwrap());
+            let rules = DenyRules(ignored_by("ignore", &project).unwrap());
             let mut git = GitignoreBuilder::new(root);
             for line in &lines {
                 git.add_line(None, line).unwrap();

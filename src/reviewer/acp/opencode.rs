@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{AcpAdapter, AgentStart, KnownAgent, denying};
 use crate::base::error::Result;
-use crate::change::deny_rules::ReadRule;
+use crate::change::deny_rules::DenyRule;
 use crate::reviewer::call::Call;
 use crate::reviewer::json_settings::{self, JsonSettings};
 use crate::reviewer::profile::Profile;
@@ -81,7 +81,7 @@ fn set_up(invocation: &mut Invocation, call: &Call<'_>, _folder: &Path) -> Resul
         .try_for_each(|place| files::create_private_dir(place))
 }
 
-fn deny_rules(project: &Project) -> Result<Vec<ReadRule>> {
+fn deny_rules(project: &Project) -> Result<Vec<DenyRule>> {
     let mut rules = Vec::new();
     for name in SETTINGS_FILES {
         let users = files::home_or("XDG_CONFIG_HOME", ".config")
@@ -120,13 +120,13 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::change::deny_rules::ReadRules;
+    use crate::change::deny_rules::DenyRules;
 
     #[test]
     fn a_star_reaches_into_directories() {
         let (globs, root) = (as_globs("config/*.key"), Path::new("/project"));
         let rules =
-            ReadRules(denying(globs.iter().map(String::as_str), root, Path::new("opencode.json")));
+            DenyRules(denying(globs.iter().map(String::as_str), root, Path::new("opencode.json")));
         let paths =
             ["config/a.key", "config/b/a.key", "config/b/c/a.key", "config/b/a.txt", "a.key"];
         let denied = paths.map(|path| rules.denial(&root.join(path)).is_some());
@@ -142,7 +142,7 @@ mod tests {
         ) {
             let settings = json!({"permission": {"edit": {"*.env": "deny"}, "read": read}});
             let (patterns, root) = (denied_patterns(settings.as_object().unwrap()), Path::new("/project"));
-            let rules = ReadRules(denying(patterns, root, Path::new("opencode.json")));
+            let rules = DenyRules(denying(patterns, root, Path::new("opencode.json")));
             for name in ["a.env", "b.env", "c.env"] {
                 let path = format!("src/{name}");
                 let is_denied = [name, &path].iter().any(|key| read.get(*key).is_some_and(|rule| rule == "deny"));

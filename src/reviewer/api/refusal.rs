@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use ureq::http::HeaderMap;
 
 use super::wire::elements;
-use crate::reviewer::patience::{parse_wait, told_wait};
+use crate::reviewer::backoff::{parse_wait, told_wait};
 use crate::reviewer::stream::cause::{self, Cause};
 
 /// The fields in which providers name the kind of an error.

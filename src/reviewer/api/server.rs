@@ -17,7 +17,7 @@ use crate::base::error::{Failure, FailureKind, Result};
 use crate::base::secrets::mask::Mask;
 use crate::base::text;
 use crate::reviewer::Host;
-use crate::reviewer::patience::Patience;
+use crate::reviewer::backoff::Backoff;
 use crate::reviewer::stream::Usage;
 use crate::reviewer::stream::cause::Cause;
 use crate::reviewer::tools::journal::{CallJournal, Entry};
@@ -77,7 +77,7 @@ impl<'a> Server<'a> {
 
     /// The reply, or `None` if the model cannot take the request's tools.
     pub fn ask(&mut self, request: &ModelRequest<'_>) -> Result<Option<ModelReply>> {
-        let mut patience = Patience::default();
+        let mut backoff = Backoff::default();
         loop {
             let mut body = self.adapter.endpoint.wire.body(request);
             self.fallbacks.apply(&mut body);
@@ -100,14 +100,14 @@ impl<'a> Server<'a> {
                     // A probe's limit would cut the model's tool call short again.
                     let cause =
                         cause.filter(|it| *it != Cause::FlawedCall || request.limit.is_none());
-                    let pause = cause.and_then(|cause| patience.pause(cause, refusal.wait));
+                    let pause = cause.and_then(|cause| backoff.pause(cause, refusal.wait));
                     (self.refused(&refusal), pause)
                 }
                 Err(Miss::Unanswered(error)) => {
                     // A server that was never reached is not running, or not meant.
                     let is_lost = matches!(error, HttpError::Broken(_))
                         || matches!(error, HttpError::Unreached(_)) && self.has_answered;
-                    let pause = is_lost.then(|| patience.pause(Cause::Overloaded, None));
+                    let pause = is_lost.then(|| backoff.pause(Cause::Overloaded, None));
                     (self.unanswered(error), pause.flatten())
                 }
             };

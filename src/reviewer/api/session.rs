@@ -9,11 +9,11 @@ use super::wire::{ModelReply, Stop};
 use crate::base::error::{Failure, FailureKind, Result};
 use crate::base::text;
 use crate::reviewer::call::{Call, CallEnd};
+use crate::reviewer::constraints::{Account, CliConstraints, Sandbox};
 use crate::reviewer::profile::Profile;
 use crate::reviewer::project::Project;
 use crate::reviewer::stream::Decoder;
 use crate::reviewer::stream::prose::closing_verdict;
-use crate::reviewer::terms::{Account, Sandbox, Terms};
 use crate::reviewer::tools::Toolbox;
 use crate::reviewer::tools::journal::{Entry, JournalDecoder};
 use crate::reviewer::tools::specs::VERDICT;
@@ -250,12 +250,12 @@ impl Adapter for ApiAdapter {
         &self.profile
     }
 
-    fn terms(&self, _project: &Project) -> Result<Terms> {
+    fn constraints(&self, _project: &Project) -> Result<CliConstraints> {
         let payer = Some(format!("the account at {}", self.endpoint.host()));
-        Ok(Terms {
+        Ok(CliConstraints {
             obstacle: self.credentials().err(),
             account: Account { payer, ..Account::default() },
-            ..Terms::default()
+            ..CliConstraints::default()
         })
     }
 

@@ -5,17 +5,17 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::terms::ManagedSettings;
+use super::constraints::ManagedSettings;
 use super::{PROFILE, events, settings};
 use crate::base::error::Result;
-use crate::change::deny_rules::ReadRule;
+use crate::change::deny_rules::DenyRule;
 use crate::reviewer::call::{Call, CallEnd, Role, Tools};
+use crate::reviewer::constraints::{self, CliConstraints, is_set};
 use crate::reviewer::json_settings::JsonSettings;
 use crate::reviewer::profile::Profile;
 use crate::reviewer::program::{self, Input, Invocation, probe};
 use crate::reviewer::project::Project;
 use crate::reviewer::stream::Decoder;
-use crate::reviewer::terms::{self, Terms, is_set};
 use crate::reviewer::tools::mcp::{McpServer, SERVER};
 use crate::reviewer::{Adapter, Host, over_mcp};
 use crate::sys::{files, process};
@@ -115,7 +115,7 @@ fn keep_own_tools(call: &Call<'_>, invocation: &mut Invocation) -> Result<()> {
         invocation.option("--add-dir", Some(directory));
     }
     if managed.dropping_our_rules().is_some() && matches!(call.tools, Tools::Own) {
-        invocation.hidden = terms::denied_places(call.rules)?;
+        invocation.hidden = constraints::denied_places(call.rules)?;
     }
     // These two folders are this call's alone, so their files can be moved.
     invocation.gets_files_late =
@@ -161,7 +161,7 @@ fn admit_commands(call: &Call<'_>, invocation: &mut Invocation) {
 
 /// The rules by their absolute paths, which also reach the copies of the checkout, and the keys.
 fn denied(call: &Call<'_>) -> Vec<String> {
-    let rules = call.rules.0.iter().filter(|rule| rule.always_denies()).map(ReadRule::pattern);
+    let rules = call.rules.0.iter().filter(|rule| rule.always_denies()).map(DenyRule::pattern);
     let places = rules.chain(call.keys.iter().map(|place| place.display().to_string()));
     places.flat_map(|place| [format!("Read(/{place})"), format!("Read(/{place}/**)")]).collect()
 }
@@ -177,8 +177,8 @@ impl Adapter for Claude {
         Box::<events::ClaudeDecoder>::default()
     }
 
-    fn terms(&self, project: &Project) -> Result<Terms> {
-        crate::reviewer::claude::terms::of(project)
+    fn constraints(&self, project: &Project) -> Result<CliConstraints> {
+        crate::reviewer::claude::constraints::of(project)
     }
 
     fn run(&self, call: &Call<'_>, host: &mut dyn Host) -> Result<CallEnd> {

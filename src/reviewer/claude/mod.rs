@@ -1,9 +1,9 @@
 //! Anthropic's Claude Code.
 
 pub mod adapter;
+mod constraints;
 mod events;
 mod settings;
-mod terms;
 
 use super::profile::{Profile, PromptLimit, ReviewerKind};
 

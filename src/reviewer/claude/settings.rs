@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 
 use super::{LOCAL_SETTINGS, PROFILE};
 use crate::base::error::Result;
+use crate::reviewer::constraints::permissions;
 use crate::reviewer::json_settings::{self, JsonSettings};
 use crate::reviewer::project::Project;
-use crate::reviewer::terms::permissions;
 use crate::reviewer::tools::mcp;
 use crate::sys::process;
 

@@ -5,16 +5,16 @@ use std::path::Path;
 use super::config::{self, quoted};
 use super::permissions::{self, in_sandbox};
 use super::switches::{self, FEATURES, LEAN_FEATURES, LEAN_SETTINGS, SETTINGS};
-use super::{PROFILE, events, home, terms};
+use super::{PROFILE, constraints, events, home};
 use crate::base::error::Result;
 use crate::base::text;
 use crate::finding::reproduction::with_required_fields;
 use crate::reviewer::call::{Call, CallEnd, Role};
+use crate::reviewer::constraints::{CliConstraints, Sandbox};
 use crate::reviewer::profile::Profile;
 use crate::reviewer::program::{self, Input, Invocation, probe};
 use crate::reviewer::project::Project;
 use crate::reviewer::stream::{Decoder, Transcript, cause};
-use crate::reviewer::terms::{Sandbox, Terms};
 use crate::reviewer::tools::mcp::McpServer;
 use crate::reviewer::{Adapter, Host, over_mcp};
 use crate::sandbox::confinement::{BUBBLEWRAP_REFUSAL, SEATBELT_REFUSAL};
@@ -103,8 +103,8 @@ impl Adapter for Codex {
         Box::<events::CodexDecoder>::default()
     }
 
-    fn terms(&self, project: &Project) -> Result<Terms> {
-        Ok(terms::of(project))
+    fn constraints(&self, project: &Project) -> Result<CliConstraints> {
+        Ok(constraints::of(project))
     }
 
     fn run(&self, call: &Call<'_>, host: &mut dyn Host) -> Result<CallEnd> {

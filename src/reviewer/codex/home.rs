@@ -48,7 +48,7 @@ pub fn own_state() -> Result<Vec<PathBuf>> {
 
 pub fn prepare(call: &Call<'_>, invocation: &mut Invocation) -> Result<()> {
     let real = PROFILE.home_dir().context("neither CODEX_HOME nor HOME is set")?;
-    if call.terms.account.uses_keyring {
+    if call.constraints.account.uses_keyring {
         invocation.unenforced.push("the keyring login is tied to the real CODEX_HOME, so the reviewer ran with that one and could write to it".into());
         files::create_private_dir(&real)?;
         invocation.writable.push(real);

@@ -2,11 +2,11 @@
 
 pub mod adapter;
 mod config;
+mod constraints;
 mod events;
 mod home;
 mod permissions;
 mod switches;
-mod terms;
 
 use super::profile::{Profile, PromptLimit, ReviewerKind};
 

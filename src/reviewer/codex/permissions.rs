@@ -10,10 +10,10 @@ use toml::{Table, Value};
 use super::PROFILE;
 use super::config::{self, Config, MANAGED, REQUIREMENTS, entries, quoted, word, words};
 use crate::base::error::{Failure, FailureKind, Result};
-use crate::change::deny_rules::{ReadRule, ReadRules};
+use crate::change::deny_rules::{DenyRule, DenyRules};
 use crate::reviewer::call::{Call, Role, Tools};
+use crate::reviewer::constraints::{self, Sandbox};
 use crate::reviewer::program::{Invocation, probe};
-use crate::reviewer::terms::{self, Sandbox};
 use crate::sys::process::{self, Output};
 
 const READ_ONLY: &str = ":read-only";
@@ -108,17 +108,17 @@ impl Permissions {
     fn reopens_a_place_of(&self, other: &Self) -> bool {
         // Any root will do, as long as both have the same.
         let (root, home) = (Path::new("/:workspace"), std::env::home_dir().unwrap_or_default());
-        let [own, others] = [self, other].map(|profile| ReadRules(profile.rules(root, &home)));
-        let mut opened = own.0.iter().filter(|rule| rule.allows).map(ReadRule::literal_start);
+        let [own, others] = [self, other].map(|profile| DenyRules(profile.rules(root, &home)));
+        let mut opened = own.0.iter().filter(|rule| rule.allows).map(DenyRule::literal_start);
         opened.any(|place| others.denial(&place).is_some() && own.denial(&place).is_none())
     }
 
     /// Its rules on reading, in the checkout at `root`.
-    pub fn rules(&self, root: &Path, home: &Path) -> Vec<ReadRule> {
+    pub fn rules(&self, root: &Path, home: &Path) -> Vec<DenyRule> {
         let source = format!("codex's permission profile `{}`", self.name);
         let mut rules = Vec::new();
         if self.is_allow_list() {
-            rules.push(ReadRule::denying(Path::new("/"), "", &source));
+            rules.push(DenyRule::denying(Path::new("/"), "", &source));
         }
         for (place, path, access) in &self.entries {
             let (anchor, pattern) = match place.as_str() {
@@ -129,7 +129,7 @@ impl Permissions {
                 special if special.starts_with(':') => continue,
                 place => anchored(place, Path::new("/"), home),
             };
-            let rule = ReadRule::denying(&anchor, &format!("{pattern}/{path}"), &source);
+            let rule = DenyRule::denying(&anchor, &format!("{pattern}/{path}"), &source);
             if rule.pattern() != "/" {
                 rules.push(rule.allowing(allows(access)));
             }
@@ -151,11 +151,11 @@ fn anchored<'a>(place: &'a str, directory: &Path, home: &Path) -> (PathBuf, &'a 
 }
 
 /// What the administrator denies under every profile.
-pub fn required_rules(config: &Config, home: &Path) -> Vec<ReadRule> {
+pub fn required_rules(config: &Config, home: &Path) -> Vec<DenyRule> {
     let places = words(&config.requirements, &["permissions", "filesystem", "deny_read"]);
     let rule = |place| {
         let (anchor, pattern) = anchored(place, Path::new("/etc/codex"), home);
-        ReadRule::denying(&anchor, pattern, REQUIREMENTS)
+        DenyRule::denying(&anchor, pattern, REQUIREMENTS)
     };
     places.into_iter().flatten().map(rule).collect()
 }
@@ -206,7 +206,7 @@ pub fn grant_access(program: &Path, call: &Call<'_>, invocation: &mut Invocation
     let is_fixer = matches!(call.role, Role::Fix);
     if matches!(call.sandbox, Sandbox::Refused(_)) {
         invocation.option("--sandbox", Some("danger-full-access"));
-        invocation.hidden = terms::denied_places(call.rules)?;
+        invocation.hidden = constraints::denied_places(call.rules)?;
         invocation.hidden.push(ENVIRONMENTS.into());
         if is_fixer {
             invocation.hidden.extend(users_files(program, call));
@@ -292,21 +292,21 @@ fn as_for_user(call: &Call<'_>, users: &Permissions) -> Entries {
 /// The keys, and what the rules deny. `is_kept` says that only one folder is open.
 fn denied(call: &Call<'_>, is_kept: bool) -> Vec<PathBuf> {
     let rules = call.rules.0.iter().filter(|rule| !rule.allows && rule.pattern() != "/").cloned();
-    let (literal, mut wildcards): (Vec<_>, Vec<_>) = rules.partition(ReadRule::is_literal);
+    let (literal, mut wildcards): (Vec<_>, Vec<_>) = rules.partition(DenyRule::is_literal);
     wildcards.retain(|rule| !is_kept || rule.literal_start().starts_with(call.cwd));
     let literal = literal.iter().map(|rule| rule.pattern().into());
-    literal.chain(matches_of(&ReadRules(wildcards))).chain(call.keys.iter().cloned()).collect()
+    literal.chain(matches_of(&DenyRules(wildcards))).chain(call.keys.iter().cloned()).collect()
 }
 
 /// The places that these rules match, or their globs where the places are too many to name.
 ///
 /// On Linux codex's own handling of globs is the second choice. It refuses every command if a glob starts at
 /// the root, matches over 8,192 files, or matches a file in a hidden directory.
-fn matches_of(wildcards: &ReadRules) -> Vec<PathBuf> {
+fn matches_of(wildcards: &DenyRules) -> Vec<PathBuf> {
     // The profile is one argument, and Linux limits that to 128 KiB.
     let fits = |places: &Vec<PathBuf>| format!("{places:?}").len() < 64_000;
     if cfg!(target_os = "linux")
-        && let Some(places) = terms::denied_places(wildcards).ok().filter(fits)
+        && let Some(places) = constraints::denied_places(wildcards).ok().filter(fits)
     {
         return places;
     }
@@ -380,7 +380,7 @@ mod tests {
 
     fn denied<const N: usize>(user: &str, paths: [&str; N]) -> [bool; N] {
         let profile = Permissions::of_user(&config(user, "", ""));
-        let rules = ReadRules(profile.rules(Path::new("/home/me/repo"), Path::new("/home/me")));
+        let rules = DenyRules(profile.rules(Path::new("/home/me/repo"), Path::new("/home/me")));
         paths.map(|path| rules.denial(&Path::new("/home/me/repo").join(path)).is_some())
     }
 
@@ -469,7 +469,7 @@ mod tests {
             let usable = Permissions::named(&config, &name);
             prop_assert!(!usable.can_write());
             let [usable, users] = [usable, Permissions::of_user(&config)]
-                .map(|profile| ReadRules(profile.rules(Path::new("/project"), Path::new("/home/me"))));
+                .map(|profile| DenyRules(profile.rules(Path::new("/project"), Path::new("/home/me"))));
             for path in ["/etc/b", "/srv/b", "/srv/a/b", "/srv/a/a/b"].map(Path::new) {
                 prop_assert!(users.denial(path).is_none() || usable.denial(path).is_some(), "{:?}", path);
             }

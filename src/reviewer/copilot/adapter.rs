@@ -11,11 +11,11 @@ use serde_json::{Value, json};
 use super::{PROFILE, PROVIDERS, USAGE_FILE, events};
 use crate::base::error::{Failure, FailureKind, Result};
 use crate::reviewer::call::{Call, CallEnd, Role, Tools};
+use crate::reviewer::constraints::{self, CliConstraints};
 use crate::reviewer::profile::Profile;
 use crate::reviewer::program::{self, Input, Invocation};
 use crate::reviewer::project::Project;
 use crate::reviewer::stream::{Decoder, Usage};
-use crate::reviewer::terms::{self, Terms};
 use crate::reviewer::tools::mcp::{McpServer, SERVER};
 use crate::reviewer::{Adapter, Host, json_settings, over_mcp};
 use crate::sys::confine::{self, Landlock};
@@ -88,7 +88,7 @@ pub fn build(program: &Path, call: &Call<'_>, server: Option<&McpServer>) -> Res
 /// that where there is one. Elsewhere copilot's own rules do, but its search does not obey them.
 fn hide_denied_places(call: &Call<'_>, invocation: &mut Invocation) -> Result<bool> {
     // copilot resolves a link before it looks at its rules.
-    let places = terms::denied_places(call.rules)?.into_iter();
+    let places = constraints::denied_places(call.rules)?.into_iter();
     let places = Vec::from_iter(places.map(|place| place.canonicalize().unwrap_or(place)));
     let fits_a_rule =
         |place: &PathBuf| place.to_str().is_some_and(|path| !path.contains(RULE_SIGNS));
@@ -168,8 +168,8 @@ impl Adapter for Copilot {
         Box::<events::CopilotDecoder>::default()
     }
 
-    fn terms(&self, project: &Project) -> Result<Terms> {
-        super::terms_of(project)
+    fn constraints(&self, project: &Project) -> Result<CliConstraints> {
+        super::constraints_of(project)
     }
 
     fn version(&self) -> Result<String> {

@@ -7,10 +7,12 @@ mod events;
 
 use std::path::Path;
 
+use super::constraints::{
+    Account, CliConstraints, deny_rules_in, is_set, permissions, with_real_paths,
+};
 use super::profile::{Profile, PromptLimit, ReviewerKind};
 use super::project::Project;
 use super::services::{self, Service};
-use super::terms::{Account, Terms, is_set, permissions, read_rules, with_real_paths};
 use super::{json_settings, over_mcp};
 use crate::base::error::Result;
 use crate::sandbox::confinement::Override;
@@ -51,7 +53,7 @@ const MANAGED: &str = if cfg!(target_os = "macos") {
 };
 const KEY_COMMAND: &str = "COPILOT_PROVIDER_API_KEY_COMMAND";
 
-pub fn terms_of(project: &Project) -> Result<Terms> {
+pub fn constraints_of(project: &Project) -> Result<CliConstraints> {
     let mut overrides = Vec::new();
     for file in json_settings::files_in(Path::new(HOOKS)) {
         if json_settings::has_hooks(&json_settings::read(&file, "copilot")?) {
@@ -59,18 +61,18 @@ pub fn terms_of(project: &Project) -> Result<Terms> {
         }
     }
     let managed = json_settings::read(Path::new(MANAGED), "copilot")?;
-    let rules = with_real_paths(read_rules(&managed, &project.root, MANAGED));
+    let rules = with_real_paths(deny_rules_in(&managed, &project.root, MANAGED));
     let bars_our_tools = over_mcp::is_barred_by(&managed)
         .then(|| format!("{MANAGED} does not allow our MCP server"));
     let opens_files = permissions(&managed, "allow").any(|rule| rule.starts_with("Read"));
     let reads_elsewhere = opens_files.then(|| format!("{MANAGED} allows it to read further files"));
-    Ok(Terms {
+    Ok(CliConstraints {
         rules,
         overrides,
         bars_our_tools,
         reads_elsewhere,
         account: account(),
-        ..Terms::default()
+        ..CliConstraints::default()
     })
 }
 

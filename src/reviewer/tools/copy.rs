@@ -15,7 +15,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::Path;
 
-use super::served::{ChangeSide, Served};
+use super::tool_files::{ChangeSide, ToolFiles};
 use crate::base::error::{Context, Failure, Result};
 use crate::base::path::RepoPath;
 use crate::base::secrets::{Fingerprint, added, names};
@@ -37,7 +37,7 @@ pub struct Differences {
 }
 
 struct Copier<'a> {
-    served: &'a mut Served,
+    tool_files: &'a mut ToolFiles,
     directory: &'a Path,
     /// The blobs of the base's files that are no secrets by name.
     of_base: HashSet<Oid>,
@@ -46,7 +46,7 @@ struct Copier<'a> {
     differences: Differences,
 }
 
-impl Served {
+impl ToolFiles {
     pub(super) fn write_copy(&mut self, side: ChangeSide, directory: &Path) -> Result<Differences> {
         files::create_private_dir(directory)?;
         for (path, content) in self.version_modules(side)? {
@@ -62,7 +62,8 @@ impl Served {
         // Links come last, so that no file is written through one.
         listed.sort_by_key(|(_, version)| version.is_link());
         let differences = Differences::default();
-        let mut copier = Copier { served: self, directory, of_base, fixtures: None, differences };
+        let mut copier =
+            Copier { tool_files: self, directory, of_base, fixtures: None, differences };
         for (path, version) in &listed {
             if interrupt::is_requested() {
                 return Err(Failure::cancelled());
@@ -82,12 +83,12 @@ impl Copier<'_> {
         let file = self.directory.join(path.to_path_buf());
         let is_link = version.is_link();
         let mode = if version.mode.ends_with("755") { EXECUTABLE } else { PLAIN };
-        let is_there = !version.is_submodule() && !self.served.is_absent(version);
+        let is_there = !version.is_submodule() && !self.tool_files.is_absent(version);
         let is_as_in_base =
-            self.of_base.contains(&version.id) && !self.served.is_secret_by_name(path);
+            self.of_base.contains(&version.id) && !self.tool_files.is_secret_by_name(path);
         if is_there && is_as_in_base && !is_link {
             return match created(path, new_file(&file, mode))? {
-                Some(mut file) => self.served.objects.write_blob(&version.id, &mut file),
+                Some(mut file) => self.tool_files.objects.write_blob(&version.id, &mut file),
                 None => Ok(()),
             };
         }
@@ -109,14 +110,16 @@ impl Copier<'_> {
 
     /// What the copy gets of a file that may hold a secret.
     fn content(&mut self, path: &RepoPath, version: &Version) -> Result<Option<Vec<u8>>> {
-        let Object::Bytes(bytes) = self.served.objects.blob(&version.id)? else { return Ok(None) };
-        let is_named = self.served.is_secret_by_name(path);
+        let Object::Bytes(bytes) = self.tool_files.objects.blob(&version.id)? else {
+            return Ok(None);
+        };
+        let is_named = self.tool_files.is_secret_by_name(path);
         // The mask cannot tell what is secret in a key that is no text.
         if is_named && text::decode(&bytes).is_err() {
             return Ok(None);
         }
         let (mask, text) = (own_secrets::mask(), binary::legible_text(&bytes));
-        let mut masked = mask.file_with_names(&self.served.names_of(path), &text);
+        let mut masked = mask.file_with_names(&self.tool_files.names_of(path), &text);
         if !is_named && matches!(masked, Cow::Owned(_)) {
             masked = mask.text_except(&text, self.fixtures()?);
         }
@@ -128,11 +131,11 @@ impl Copier<'_> {
     fn fixtures(&mut self) -> Result<&HashSet<Fingerprint>> {
         if self.fixtures.is_none() {
             let mut found = HashSet::new();
-            for (path, version) in self.served.files(ChangeSide::Base)?.iter() {
-                if !self.served.is_secret_by_name(path)
+            for (path, version) in self.tool_files.files(ChangeSide::Base)?.iter() {
+                if !self.tool_files.is_secret_by_name(path)
                     && !version.is_submodule()
-                    && !self.served.is_absent(version)
-                    && let Object::Bytes(bytes) = self.served.objects.blob(&version.id)?
+                    && !self.tool_files.is_absent(version)
+                    && let Object::Bytes(bytes) = self.tool_files.objects.blob(&version.id)?
                 {
                     found.extend(own_secrets::mask().known_in(&bytes));
                     found.extend(
@@ -167,15 +170,15 @@ pub(super) fn created<T>(path: &RepoPath, result: io::Result<T>) -> Result<Optio
     }
 }
 
-impl Served {
+impl ToolFiles {
     /// Writes the reviewed tree below `directory`, and gives the files that a partial clone lacks.
     pub fn write_head(&mut self, directory: &Path) -> Result<Vec<RepoPath>> {
-        let (absent, present): (Vec<_>, Vec<_>) = self
+        let (absent, loaded): (Vec<_>, Vec<_>) = self
             .files(ChangeSide::Head)?
             .iter()
             .cloned()
             .partition(|(_, version)| self.is_absent(version));
-        self.write(present.iter(), directory)?;
+        self.write(loaded.iter(), directory)?;
         Ok(absent.into_iter().map(|(path, _)| path).collect())
     }
 

@@ -27,20 +27,20 @@ const LONGEST_RESULT: &str = "anthropic/maxResultSizeChars";
 const METHOD_NOT_FOUND: i64 = -32601;
 
 /// What the server shares with whoever has started it.
-pub struct Desk {
+pub struct McpState {
     pub toolbox: Toolbox,
     /// A CLI reports its calls in its own stream, so its journal goes nowhere.
     pub journal: CallJournal<Box<dyn Write + Send>>,
 }
 
-pub struct SharedDesk(Arc<Mutex<Desk>>);
+pub struct SharedMcpState(Arc<Mutex<McpState>>);
 
-impl SharedDesk {
-    pub fn new(desk: Desk) -> Self {
-        Self(Arc::new(Mutex::new(desk)))
+impl SharedMcpState {
+    pub fn new(mcp_state: McpState) -> Self {
+        Self(Arc::new(Mutex::new(mcp_state)))
     }
 
-    pub fn lock(&self) -> MutexGuard<'_, Desk> {
+    pub fn lock(&self) -> MutexGuard<'_, McpState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -53,14 +53,14 @@ pub struct McpServer {
 }
 
 impl McpServer {
-    pub fn start(desk: &SharedDesk) -> Result<Self> {
+    pub fn start(mcp_state: &SharedMcpState) -> Result<Self> {
         let mut random = [0; 32];
         getrandom::fill(&mut random).map_err(|error| Failure::system(error.to_string()))?;
         let token = text::digest(random);
         let (on_list, listed) = mpsc::channel();
-        let desk = Arc::downgrade(&desk.0);
+        let mcp_state = Arc::downgrade(&mcp_state.0);
         let handler =
-            Handler { desk, authorization: text::digest(format!("Bearer {token}")), on_list };
+            Handler { mcp_state, authorization: text::digest(format!("Bearer {token}")), on_list };
         // The library does not tell which port it got, so the kernel is asked for a free one first.
         let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
         let server = oxhttp::Server::new(move |request| handler.serve(request));
@@ -83,7 +83,7 @@ impl McpServer {
 }
 
 struct Handler {
-    desk: Weak<Mutex<Desk>>,
+    mcp_state: Weak<Mutex<McpState>>,
     /// The header that a request needs, as a digest, so that the time of a comparison tells nothing.
     authorization: String,
     on_list: Sender<()>,
@@ -113,16 +113,21 @@ impl Handler {
         let message: Value = serde_json::from_reader(request.body_mut().take(REQUEST_BYTES))
             .map_err(|_| StatusCode::BAD_REQUEST)?;
         let id = message.get("id").ok_or(StatusCode::ACCEPTED)?;
-        let desk = SharedDesk(self.desk.upgrade().ok_or(StatusCode::GONE)?);
+        let mcp_state = SharedMcpState(self.mcp_state.upgrade().ok_or(StatusCode::GONE)?);
         let method = message["method"].as_str().unwrap_or_default();
-        Ok(match self.result(&desk, method, &message["params"]) {
+        Ok(match self.result(&mcp_state, method, &message["params"]) {
             Some(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
             None => no_such_method(id),
         })
     }
 
-    fn result(&self, desk: &SharedDesk, method: &str, parameters: &Value) -> Option<Value> {
-        let Desk { toolbox, journal } = &mut *desk.lock();
+    fn result(
+        &self,
+        mcp_state: &SharedMcpState,
+        method: &str,
+        parameters: &Value,
+    ) -> Option<Value> {
+        let McpState { toolbox, journal } = &mut *mcp_state.lock();
         match method {
             "initialize" => Some(json!({
                 "protocolVersion": PROTOCOL,
@@ -207,10 +212,10 @@ mod tests {
         proptest!(crate::seeded(128), |(message in message(), token in token)| {
             let (mut stream, writer) = std::io::pipe().unwrap();
             let journal = CallJournal::new(Box::new(writer) as _, None);
-            let desk = SharedDesk::new(Desk { toolbox: tree.toolbox(), journal });
+            let mcp_state = SharedMcpState::new(McpState { toolbox: tree.toolbox(), journal });
             let (on_list, listed) = mpsc::channel();
             let handler =
-                Handler { desk: Arc::downgrade(&desk.0), authorization: text::digest(TOKEN), on_list };
+                Handler { mcp_state: Arc::downgrade(&mcp_state.0), authorization: text::digest(TOKEN), on_list };
             let mut request = Request::builder().method(Method::POST);
             if let Some(token) = &token {
                 request = request.header(AUTHORIZATION, token);
@@ -219,7 +224,7 @@ mod tests {
             let (reply, journal) = std::thread::scope(|scope| {
                 let journal = scope.spawn(|| std::io::read_to_string(&mut stream).unwrap());
                 let reply = handler.reply(&mut request);
-                drop(desk);
+                drop(mcp_state);
                 (reply, journal.join().unwrap())
             });
 

@@ -3,31 +3,31 @@
 //! an answer.
 
 mod copy;
-mod handed_in;
 pub mod journal;
 pub mod mcp;
 pub mod page;
 pub mod runner;
 pub mod search;
-pub mod served;
 pub mod specs;
 #[cfg(test)]
 pub mod tests;
+pub mod tool_files;
+mod verdict;
 
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use self::handed_in::HandedIn;
 use self::journal::Entry;
 use self::page::{PAGE_BYTES, Page};
 use self::runner::{RunTool, Runner};
 use self::search::Unsearched;
-use self::served::{ChangeSide, Place, Served};
 use self::specs::{
     ListArguments, RUN, ReadArguments, RunArguments, SearchArguments, ToolSpec, VERDICT,
 };
+use self::tool_files::{ChangeSide, Place, ToolFiles};
+use self::verdict::VerdictTool;
 use super::call::{Call, Role, Tools};
 use crate::base::error::{Result, misuse};
 use crate::base::text;
@@ -47,9 +47,9 @@ pub fn is_read(tool: &str, result: &str) -> bool {
 
 /// The tools of one call, and what the model has done with them.
 pub struct Toolbox {
-    served: Served,
+    tool_files: ToolFiles,
     run: Option<RunTool>,
-    verdict: HandedIn,
+    verdict: VerdictTool,
     /// Whether `verdict` is among the tools.
     pub takes_verdict: bool,
     /// The ids that the next valid verdict has to rule on. It is sent back for them only once.
@@ -82,24 +82,25 @@ impl Toolbox {
         else {
             return Err(misuse("a reviewer that uses our own tools can only review"));
         };
-        let mut served = Served::open(versions, &call.terms.rules, &call.project.root)?;
+        let mut tool_files =
+            ToolFiles::open(versions, &call.constraints.rules, &call.project.root)?;
         // The reviewer shows no progress while it waits for a tool.
-        let patience = call.stall / 2;
-        served.limit_time(patience);
+        let backoff = call.stall / 2;
+        tool_files.limit_time(backoff);
         Ok(Self {
             rulings_wanted: rulings_wanted.clone(),
-            search_time: SEARCH_TIME.min(patience),
+            search_time: SEARCH_TIME.min(backoff),
             unsearched: call.unsearched.clone(),
             run: call.run_setup.map(|setup| RunTool::new(Runner::new(setup, call.private))),
-            ..Self::new(served, schema)?
+            ..Self::new(tool_files, schema)?
         })
     }
 
-    fn new(served: Served, schema: &str) -> Result<Self> {
+    fn new(tool_files: ToolFiles, schema: &str) -> Result<Self> {
         Ok(Self {
-            served,
+            tool_files,
             run: None,
-            verdict: HandedIn::new(serde_json::from_str(schema)?)?,
+            verdict: VerdictTool::new(serde_json::from_str(schema)?)?,
             takes_verdict: true,
             rulings_wanted: Vec::new(),
             is_sent_back: false,
@@ -218,8 +219,8 @@ impl Toolbox {
 
     fn read(&mut self, arguments: &ReadArguments) -> Result<String, String> {
         let side = arguments.version.unwrap_or(ChangeSide::Head);
-        let path = served::path(&arguments.path)?;
-        let content = self.served.read(&path, side)?;
+        let path = tool_files::path(&arguments.path)?;
+        let content = self.tool_files.read(&path, side)?;
         let shown =
             if notebook::is_notebook(&path) { notebook::without_picture } else { str::to_owned };
         let total = content.lines().count();
@@ -240,7 +241,7 @@ impl Toolbox {
 
     fn search(&mut self, arguments: &SearchArguments) -> Result<String, String> {
         let bytes = self.page_bytes(PAGE_BYTES);
-        let found = search::search(&mut self.served, arguments, bytes, self.search_time)?;
+        let found = search::search(&mut self.tool_files, arguments, bytes, self.search_time)?;
         let gaps = found.gaps();
         self.unsearched.add(found.absent);
         let page = listing(found.lines.into_iter(), arguments.skip, bytes);
@@ -249,12 +250,17 @@ impl Toolbox {
 
     fn run(&mut self, arguments: &RunArguments) -> Result<String, String> {
         let bytes = self.page_bytes(PAGE_BYTES);
-        self.run.as_mut().ok_or("There is no sandbox.")?.call(&mut self.served, arguments, bytes)
+        self.run.as_mut().ok_or("There is no sandbox.")?.call(
+            &mut self.tool_files,
+            arguments,
+            bytes,
+        )
     }
 
     fn list(&mut self, arguments: &ListArguments) -> Result<String, String> {
         let place = Place::new(arguments.path.as_deref().unwrap_or_default())?;
-        let entries = self.served.entries(&place)?.into_iter().skip(arguments.skip.unwrap_or(0));
+        let entries =
+            self.tool_files.entries(&place)?.into_iter().skip(arguments.skip.unwrap_or(0));
         let page = listing(entries, arguments.skip, self.page_bytes(PAGE_BYTES));
         Ok(page.unwrap_or("No more files.".to_owned()))
     }

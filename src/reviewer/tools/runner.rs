@@ -11,8 +11,8 @@ use tempfile::TempDir;
 
 use super::copy::Differences;
 use super::page::Page;
-use super::served::{ChangeSide, Served};
 use super::specs::RunArguments;
+use super::tool_files::{ChangeSide, ToolFiles};
 use crate::base::error::{Failure, Result};
 use crate::base::text;
 use crate::finding::reproduction::Ran;
@@ -43,7 +43,7 @@ pub struct Runner {
 }
 
 /// One side of the change in its sandbox. It is removed when it is dropped.
-pub struct Workbench {
+pub struct SandboxedCopy {
     sandbox: CommandSandbox,
     pub differences: Differences,
     pub dependencies: Vec<Dependency>,
@@ -65,45 +65,49 @@ impl Runner {
         !self.time_left.is_zero()
     }
 
-    pub(super) fn workbench(&self, served: &mut Served, side: ChangeSide) -> Result<Workbench> {
+    pub(super) fn sandboxed_copy(
+        &self,
+        tool_files: &mut ToolFiles,
+        side: ChangeSide,
+    ) -> Result<SandboxedCopy> {
         let directory = tempfile::Builder::new().prefix("run-").tempdir_in(&self.parent)?;
         let copy = directory.path().join("copy");
-        let differences = served.write_copy(side, &copy)?;
+        let differences = tool_files.write_copy(side, &copy)?;
         let layout = Layout {
             copy,
-            place: served.project.clone(),
-            dependencies: served.dependencies(side)?,
+            place: tool_files.project.clone(),
+            dependencies: tool_files.dependencies(side)?,
             has_toolchains: true,
             readable: self.setup.readable.clone(),
-            private: [self.setup.keys.clone(), served.objects.git_directories()].concat(),
-            rules: served.rules.clone(),
+            private: [self.setup.keys.clone(), tool_files.objects.git_directories()].concat(),
+            rules: tool_files.rules.clone(),
             ..Layout::default()
         };
         let sandbox =
             CommandSandbox::new(&self.setup.enforcer, &layout, &directory.path().join("own"))?;
-        Ok(Workbench { sandbox, differences, dependencies: layout.dependencies, directory })
+        Ok(SandboxedCopy { sandbox, differences, dependencies: layout.dependencies, directory })
     }
 
-    pub(super) fn run(&mut self, workbench: &Workbench, script: &str) -> Result<Ran> {
+    pub(super) fn run(&mut self, sandboxed_copy: &SandboxedCopy, script: &str) -> Result<Ran> {
         let limits =
             Limits { time: self.deadline().min(self.time_left), output_bytes: OUTPUT_BYTES };
         let started = Instant::now();
-        let ran = workbench.sandbox.run(script, limits);
+        let ran = sandboxed_copy.sandbox.run(script, limits);
         self.time_left = self.time_left.saturating_sub(started.elapsed());
         ran
     }
 
     /// Runs the script in a copy of the reviewed content that nothing else has touched.
-    pub fn run_afresh(&mut self, served: &mut Served, script: &str) -> Result<Ran> {
+    pub fn run_afresh(&mut self, tool_files: &mut ToolFiles, script: &str) -> Result<Ran> {
         if !self.has_time_left() {
             return Err(Failure::system("the time for commands is used up; --stall raises it"));
         }
-        let workbench = self.workbench(served, ChangeSide::Head)?;
-        self.run(&workbench, script)
+        let sandboxed_copy = self.sandboxed_copy(tool_files, ChangeSide::Head)?;
+        self.run(&sandboxed_copy, script)
     }
 }
 
-impl Drop for Workbench {
+impl Drop for SandboxedCopy {
     fn drop(&mut self) {
         // A command may have left directories that their owner cannot write to, as Go's cache has.
         let _ = files::remove_tree(self.directory.path());
@@ -118,7 +122,7 @@ const MOST_LINES_AT_AN_END: usize = 900;
 
 pub struct RunTool {
     runner: Runner,
-    workbenches: HashMap<ChangeSide, Workbench>,
+    workbenches: HashMap<ChangeSide, SandboxedCopy>,
     /// The latest command on each side, so that a further page of its output does not run it again.
     latest: HashMap<ChangeSide, (String, Ran)>,
 }
@@ -131,7 +135,7 @@ impl RunTool {
     /// A result of about `bytes` at most. An error is for the model.
     pub fn call(
         &mut self,
-        served: &mut Served,
+        tool_files: &mut ToolFiles,
         arguments: &RunArguments,
         bytes: usize,
     ) -> Result<String, String> {
@@ -145,9 +149,10 @@ impl RunTool {
                 return Err("The time for commands is used up. Go on by reading.".to_owned());
             }
             if !self.workbenches.contains_key(&side) {
-                let workbench = self.runner.workbench(served, side).map_err(cannot_run)?;
-                about_copy = describe(&workbench, served);
-                self.workbenches.insert(side, workbench);
+                let sandboxed_copy =
+                    self.runner.sandboxed_copy(tool_files, side).map_err(cannot_run)?;
+                about_copy = describe(&sandboxed_copy, tool_files);
+                self.workbenches.insert(side, sandboxed_copy);
             }
             let ran = self.runner.run(&self.workbenches[&side], command).map_err(cannot_run)?;
             self.latest.insert(side, (command.clone(), ran));
@@ -166,13 +171,14 @@ fn cannot_run(failure: Failure) -> String {
 }
 
 /// What the model has to know to judge a failure.
-fn describe(workbench: &Workbench, served: &Served) -> String {
-    let places = workbench.dependencies.iter().map(|own| own.place.strip_prefix(&served.project));
+fn describe(sandboxed_copy: &SandboxedCopy, tool_files: &ToolFiles) -> String {
+    let places =
+        sandboxed_copy.dependencies.iter().map(|own| own.place.strip_prefix(&tool_files.project));
     let installed = Vec::from_iter(places.flatten().map(|place| place.display()));
     let lists = [
         ("Installed", text::some_of(&installed)),
-        ("Secrets are masked in", text::some_of(&workbench.differences.masked)),
-        ("Not in this copy", text::some_of(&workbench.differences.absent)),
+        ("Secrets are masked in", text::some_of(&sandboxed_copy.differences.masked)),
+        ("Not in this copy", text::some_of(&sandboxed_copy.differences.absent)),
     ];
     let lists = lists.iter().filter(|(_, list)| !list.is_empty());
     lists.map(|(label, list)| format!("[{label}: {}.]\n", text::clip(list, 200))).collect()

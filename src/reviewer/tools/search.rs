@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use regex::Regex;
 
-use super::served::{Place, Served};
 use super::specs::SearchArguments;
+use super::tool_files::{Place, ToolFiles};
 use crate::base::path::RepoPath;
 use crate::base::text;
 use crate::sys::own_secrets;
@@ -31,7 +31,7 @@ pub struct Found {
 
 /// Searches until the lines after those to `skip` have more than `enough_bytes`.
 pub fn search(
-    served: &mut Served,
+    tool_files: &mut ToolFiles,
     arguments: &SearchArguments,
     enough_bytes: usize,
     time: Duration,
@@ -42,21 +42,22 @@ pub fn search(
     let excluded: Result<Vec<_>, _> =
         arguments.exclude.iter().flatten().map(|place| Place::new(place)).collect();
     let excluded = excluded?;
-    let mut files = served.at(&Place::new(arguments.path.as_deref().unwrap_or_default())?)?;
+    let mut files = tool_files.at(&Place::new(arguments.path.as_deref().unwrap_or_default())?)?;
     files.retain(|(path, _)| !excluded.iter().any(|place| place.holds(path)));
     let absent = files.extract_if(.., |(_, version)| {
-        version.as_ref().is_some_and(|version| served.is_absent(version))
+        version.as_ref().is_some_and(|version| tool_files.is_absent(version))
     });
     let mut found = Found { absent: absent.map(|(path, _)| path).collect(), ..Found::default() };
 
     let matcher = Matcher::start(pattern, arguments.context.unwrap_or(0).min(MOST_CONTEXT_LINES))?;
     let (mut to_skip, mut bytes) = (arguments.skip.unwrap_or(0), 0);
     for (path, version) in files {
-        let Ok(content) = served.unmasked(&path, version.as_ref()) else {
+        let Ok(content) = tool_files.unmasked(&path, version.as_ref()) else {
             found.unreadable.extend(version.map(|_| path));
             continue;
         };
-        let Some(mut lines) = matcher.lines_of(served.names_of(&path), content, deadline) else {
+        let Some(mut lines) = matcher.lines_of(tool_files.names_of(&path), content, deadline)
+        else {
             found.stopped_in = Some(path);
             break;
         };

@@ -6,7 +6,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::served::ChangeSide;
+use super::tool_files::ChangeSide;
 
 pub const VERDICT: &str = "verdict";
 pub const RUN: &str = "run";
@@ -151,7 +151,7 @@ fn decoded_as(text: &str, wanted: &str) -> Option<Value> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::finding::answer;
+    use crate::finding::verdict;
 
     #[test]
     fn words_may_follow_the_arguments_but_no_other_object() {
@@ -174,7 +174,7 @@ mod tests {
 
     #[test]
     fn a_string_is_decoded_only_where_the_schema_asks_for_what_it_holds() {
-        let schema = serde_json::from_str(answer::SCHEMA).unwrap();
+        let schema = serde_json::from_str(verdict::SCHEMA).unwrap();
         let findings = json!([{"start_line": "12", "end_line": "12 or so", "claim": "[1]"}]);
         let said = json!({"findings": findings.to_string(), "rulings": "{}", "summary": "7"});
         let expected = json!({

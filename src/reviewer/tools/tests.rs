@@ -10,13 +10,13 @@ use tempfile::TempDir;
 use super::Toolbox;
 use super::journal::{CallJournal, Entry, JournalDecoder};
 use super::page::PAGE_BYTES;
-use super::served::{Served, Versions};
 use super::specs::VERDICT;
+use super::tool_files::{ToolFiles, Versions};
 use crate::base::error::Result;
 use crate::base::roots::Roots;
 use crate::base::text;
-use crate::change::deny_rules::{ReadRule, ReadRules};
-use crate::finding::launcher_verdict::{SCHEMA, Verdict};
+use crate::change::deny_rules::{DenyRule, DenyRules};
+use crate::finding::launcher_verdict::{LauncherVerdict, SCHEMA};
 use crate::git::Repo;
 use crate::reviewer::mutation_tests::{damage, damaged};
 use crate::reviewer::stream::judge::Judge;
@@ -62,9 +62,9 @@ impl SampleTree {
     }
 
     pub fn toolbox(&self) -> Toolbox {
-        let rules = ReadRules(vec![ReadRule::denying(&self.root, "**/denied", "settings")]);
-        let served = Served::open(&self.versions, &rules, &self.root).unwrap();
-        Toolbox { read_bytes: PAGE_BYTES, ..Toolbox::new(served, SCHEMA).unwrap() }
+        let rules = DenyRules(vec![DenyRule::denying(&self.root, "**/denied", "settings")]);
+        let tool_files = ToolFiles::open(&self.versions, &rules, &self.root).unwrap();
+        Toolbox { read_bytes: PAGE_BYTES, ..Toolbox::new(tool_files, SCHEMA).unwrap() }
     }
 }
 
@@ -102,11 +102,11 @@ pub fn any_call() -> impl Strategy<Value = (String, Value)> {
 }
 
 /// What the judge makes of a journal.
-pub fn judged(journal: &[u8]) -> Result<Verdict> {
+pub fn judged(journal: &[u8]) -> Result<LauncherVerdict> {
     let hidden = Roots::default();
     let mut judge = Judge::new(Box::new(JournalDecoder), &hidden);
     String::from_utf8_lossy(journal).lines().for_each(|line| judge.line(line));
-    judge.finish()?.review(Verdict::from_answer)
+    judge.finish()?.review(LauncherVerdict::from_answer)
 }
 
 #[test]
@@ -167,7 +167,7 @@ fn a_verdict_follows_a_read_in_an_earlier_message_and_keeps_every_accepted_findi
                 }
                 if name == VERDICT && !result.is_error {
                     prop_assert!(had_read);
-                    accepted.extend(Verdict::from_answer(arguments).unwrap().blocking);
+                    accepted.extend(LauncherVerdict::from_answer(arguments).unwrap().blocking);
                 }
             }
         }

@@ -20,7 +20,7 @@ use crate::engine::roster::Roster;
 use crate::git::{READ_ONLY_HINT, Repo};
 use crate::hooks::survey::{stale_binary, survey};
 use crate::hooks::{HookEvent, marks};
-use crate::ledger::store::Store;
+use crate::ledger::store::LedgerStore;
 use crate::reviewer::caller;
 use crate::reviewer::project::Project;
 use crate::reviewer::registry::Reviewer;
@@ -217,7 +217,7 @@ fn surroundings(repo: Option<&Repo>) -> Vec<Problem> {
 
 /// What is wrong with the repository's ledger, if it has one.
 fn ledger(repo: &Repo) -> Option<Problem> {
-    Store::of(repo).and_then(|store| store.check()).err().map(Problem::from)
+    LedgerStore::of(repo).and_then(|store| store.check()).err().map(Problem::from)
 }
 
 /// What a review of the staged change would run with.

@@ -9,8 +9,8 @@ use crate::change::Paths;
 use crate::config::settings::Settings;
 use crate::git::Repo;
 use crate::git::target::Selection;
-use crate::ledger::kept::KeptFlags;
-use crate::ledger::store::Store;
+use crate::ledger::kept_flags::KeptFlags;
+use crate::ledger::store::LedgerStore;
 use crate::report::Report;
 use crate::report::findings::ShownFinding;
 use crate::review;
@@ -55,7 +55,7 @@ impl Trial {
     fn of(report: Report) -> Self {
         // The change has no other fault that could block it.
         let is_the_bug = |finding: &ShownFinding| {
-            finding.statement.is_blocking() || finding.statement.line == Some(BUG_LINE)
+            finding.details.is_blocking() || finding.details.line == Some(BUG_LINE)
         };
         let unread = (!report.coverage.unread.is_empty()).then(|| {
             let reason = format!("the sample stayed unread: {}", report.notes.join("; "));
@@ -113,5 +113,6 @@ fn review_sample(reviewer: Reviewer, options: Options, project: &Project) -> Res
         usual_max_rounds: DEFAULT_MAX_ROUNDS,
         notes: Vec::new(),
     };
-    review::review(&repo, &Store::of(&repo)?, &[request], &|_| {})?.context("the sample is in use")
+    review::review(&repo, &LedgerStore::of(&repo)?, &[request], &|_| {})?
+        .context("the sample is in use")
 }

@@ -3,9 +3,9 @@
 use super::answer::{Class, Item};
 use super::ending::Ending;
 use super::history::Trust;
-use super::receipt::{Marker, Receipt};
-use super::review::{Pushed, Readiness, ReviewSummary};
+use super::review::{PullVerdict, Pushed, ReviewSummary};
 use super::rework::NEEDS_HUMAN;
+use super::verdict_line::{Marker, PostedVerdict};
 use super::{TITLE, sanitize};
 use crate::base::text::{self, count};
 use crate::change::Oid;
@@ -17,7 +17,7 @@ const SHORTENINGS: [usize; 4] = [usize::MAX, 2000, 500, 150];
 const LONGEST_REASON: usize = 1500;
 
 impl ReviewSummary {
-    pub fn handoff(&self, receipt: &Receipt) -> String {
+    pub fn handoff(&self, receipt: &PostedVerdict) -> String {
         format!(
             "- reviewed_head_sha: {}\n- verdict: {}\n- must_fix_open: {}\n- fixes_needed: {}\n\n{}",
             receipt.head,
@@ -29,7 +29,7 @@ impl ReviewSummary {
     }
 
     /// The curated comment, shortened until GitHub takes it. Its head is never cut.
-    pub fn comment(&self, receipt: &Receipt, trust: &Trust) -> String {
+    pub fn comment(&self, receipt: &PostedVerdict, trust: &Trust) -> String {
         let hidden = receipt.lines(&trust.prefix, trust.pr);
         let mut rows = self.review.items.len();
         let mut limits = SHORTENINGS.into_iter();
@@ -48,7 +48,7 @@ impl ReviewSummary {
     }
 
     /// The comment's text uncut, and every file by name.
-    pub fn report(&self, receipt: &Receipt) -> String {
+    pub fn report(&self, receipt: &PostedVerdict) -> String {
         let mut report = self.markdown(receipt, usize::MAX, usize::MAX);
         for (title, files) in
             [("Unread", &self.unread), ("Skipped", &self.skipped), ("Read", &self.read)]
@@ -61,9 +61,9 @@ impl ReviewSummary {
     }
 
     /// The verdict, what the author has to do, and then, folded, what they may want to know.
-    fn markdown(&self, receipt: &Receipt, limit: usize, rows: usize) -> String {
+    fn markdown(&self, receipt: &PostedVerdict, limit: usize, rows: usize) -> String {
         let Self { review, .. } = self;
-        let title = if review.verdict() == Readiness::Ready { "ready" } else { "needs work" };
+        let title = if review.verdict() == PullVerdict::Ready { "ready" } else { "needs work" };
         let standing = match (&review.flaw, review.must_fix().count()) {
             (Some(flaw), _) => format!(
                 "The review could not be relied on, even when repeated: {}",
@@ -121,7 +121,7 @@ impl ReviewSummary {
         entry.lines().take(1).map(str::to_owned).chain(lines).collect::<String>() + "\n"
     }
 
-    fn method(&self, receipt: &Receipt, limit: usize) -> String {
+    fn method(&self, receipt: &PostedVerdict, limit: usize) -> String {
         let text = |words: &str| sanitize::markdown(words, limit);
         let mut method = format!(
             "{}\n**Scope:** {}; tier {}; first review {}\n\
@@ -180,12 +180,12 @@ fn folded(title: &str, content: &str) -> String {
     format!("\n<details><summary>{title}</summary>\n{}\n</details>\n", paragraph(content))
 }
 
-fn visible_receipt(receipt: &Receipt) -> String {
+fn visible_receipt(receipt: &PostedVerdict) -> String {
     let patch_id = receipt.patch_id.as_ref().map_or("-", Oid::as_str);
     format!("**Head reviewed:** `{}`\n**Patch-id:** `{patch_id}`", receipt.head)
 }
 
-pub fn carry_note(receipt: &Receipt) -> String {
+pub fn carry_note(receipt: &PostedVerdict) -> String {
     let start = |id: &Oid, length: usize| id.as_str().chars().take(length).collect::<String>();
     format!(
         "Verdict carried: patch-id unchanged (`{}` → `{}`, patch-id `{}`).\n",
@@ -196,7 +196,12 @@ pub fn carry_note(receipt: &Receipt) -> String {
 }
 
 /// The second comment of an ending that withholds the label.
-pub fn notice(ending: Ending, receipt: &Receipt, trust: &Trust, repo: &str) -> Option<String> {
+pub fn notice(
+    ending: Ending,
+    receipt: &PostedVerdict,
+    trust: &Trust,
+    repo: &str,
+) -> Option<String> {
     let mut fields = vec![("repo", repo)];
     let title = if ending == Ending::FirstFail {
         fields.push(("verdict", ending.verdict().name()));

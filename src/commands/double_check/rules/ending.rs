@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::review::Readiness;
+use super::review::PullVerdict;
 use super::sanitize;
 use crate::base::text;
 use crate::config::settings::DoubleCheckSettings;
@@ -54,19 +54,19 @@ impl Ending {
 
     /// The ending for a verdict. A re-check is a review of a pull request that has the needs-work
     /// label.
-    pub fn of(verdict: Readiness, is_recheck: bool) -> Self {
+    pub fn of(verdict: PullVerdict, is_recheck: bool) -> Self {
         match (verdict, is_recheck) {
-            (Readiness::Ready, false) => Self::FirstPass,
-            (Readiness::Ready, true) => Self::RecheckPass,
-            (Readiness::NeedsWork, false) => Self::FirstFail,
-            (Readiness::NeedsWork, true) => Self::RecheckFail,
+            (PullVerdict::Ready, false) => Self::FirstPass,
+            (PullVerdict::Ready, true) => Self::RecheckPass,
+            (PullVerdict::NeedsWork, false) => Self::FirstFail,
+            (PullVerdict::NeedsWork, true) => Self::RecheckFail,
         }
     }
 
-    pub fn verdict(self) -> Readiness {
+    pub fn verdict(self) -> PullVerdict {
         match self {
-            Self::FirstPass | Self::RecheckPass | Self::Carried => Readiness::Ready,
-            Self::FirstFail | Self::RecheckFail => Readiness::NeedsWork,
+            Self::FirstPass | Self::RecheckPass | Self::Carried => PullVerdict::Ready,
+            Self::FirstFail | Self::RecheckFail => PullVerdict::NeedsWork,
         }
     }
 
@@ -127,12 +127,12 @@ impl Ending {
 }
 
 /// `[PREFIX:NONCE]`, with which the last line of a run starts.
-pub struct Signature<'a> {
+pub struct MarkerPrefix<'a> {
     pub prefix: &'a str,
     pub nonce: Option<&'a str>,
 }
 
-impl Signature<'_> {
+impl MarkerPrefix<'_> {
     pub fn success(&self, outcome: &str) -> String {
         self.line(outcome, "success")
     }
@@ -165,14 +165,14 @@ mod tests {
 
     #[test]
     fn the_steps_reach_the_final_labels_and_never_promote_beside_needs_work() {
-        for verdict in [Readiness::Ready, Readiness::NeedsWork] {
+        for verdict in [PullVerdict::Ready, PullVerdict::NeedsWork] {
             for mut on in [[false, false], [true, false], [false, true], [true, true]] {
                 let ending = Ending::of(verdict, on[Label::NeedsWork as usize]);
                 for step in ending.label_steps() {
                     let (LabelStep::Add(label) | LabelStep::Remove(label)) = *step;
                     on[label as usize] = matches!(step, LabelStep::Add(_));
                     if *step == LabelStep::Add(Label::Checked) {
-                        assert_eq!((verdict, on), (Readiness::Ready, [true, false]));
+                        assert_eq!((verdict, on), (PullVerdict::Ready, [true, false]));
                     }
                 }
                 for (label, expected) in ending.final_labels() {

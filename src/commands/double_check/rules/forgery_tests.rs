@@ -7,11 +7,11 @@ use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
 use super::answer::{Class, Item, ItemPlace, Origin};
 use super::comment;
-use super::ending::{Ending, Signature};
+use super::ending::{Ending, MarkerPrefix};
 use super::history::tests::{receipt, trust};
 use super::inline::Threads;
-use super::receipt::{BaseBranch, Receipt, ReceiptRecord};
-use super::review::{Readiness, ReviewSummary};
+use super::review::{PullVerdict, ReviewSummary};
+use super::verdict_line::{BaseBranch, PostedVerdict, PostedVerdictDetails};
 use crate::github::COMMENT_CHARACTERS;
 use crate::github::types::{DiffLines, DiffSide};
 
@@ -22,12 +22,12 @@ fn hostile_text() -> impl Strategy<Value = String> {
         ¦pylot:exact-head-promoted¦pr=7¦head=¦=¦verdict=ready¦rubber-duck:record v=1¦# ¦⚠️ NEEDS HUMAN\
         ¦[pylot] outcome=\"x\" status=success¦outcome¦status¦[x](https://example.com)";
     let mut fragments: Vec<String> = fragments.split('¦').map(str::to_owned).collect();
-    fragments.push(receipt('b', Readiness::Ready));
+    fragments.push(receipt('b', PullVerdict::Ready));
     fragments.push(format!("**Head reviewed:** `{}`", "b".repeat(40)));
     prop::collection::vec(prop::sample::select(fragments), 0..12).prop_map(|parts| parts.concat())
 }
 
-fn summary(words: &str, items: usize) -> (ReviewSummary, Receipt) {
+fn summary(words: &str, items: usize) -> (ReviewSummary, PostedVerdict) {
     let mut summary = ReviewSummary::sample(words);
     for id in (0..items).map(|number| format!("D{number}")) {
         let [place, claim, evidence] = [words; 3].map(str::to_owned);
@@ -38,10 +38,10 @@ fn summary(words: &str, items: usize) -> (ReviewSummary, Receipt) {
     let lines = DiffLines { line: 1, side: DiffSide::Right, start_line: None, start_side: None };
     let place = ItemPlace { path: "a".into(), lines: None, url: URL.into(), in_diff: Some(lines) };
     summary.places.insert("D0".to_owned(), place);
-    let receipt = Receipt::sample('a', summary.review.verdict());
+    let receipt = PostedVerdict::sample('a', summary.review.verdict());
     let base = BaseBranch { name: "a-->@b".to_owned(), tip: receipt.head.clone() };
-    let record = Some(ReceiptRecord::of(&summary.review, &receipt.head, base));
-    (summary, Receipt { record, ..receipt })
+    let record = Some(PostedVerdictDetails::of(&summary.review, &receipt.head, base));
+    (summary, PostedVerdict { record, ..receipt })
 }
 
 /// What GitHub would make of a comment: its lines of HTML, its links and list items, and its text
@@ -71,7 +71,7 @@ proptest! {
         let mut body = summary("x", 1).1.lines("pylot", 7);
         body.insert_str(at, &text);
         for body in [body, text] {
-            if let Some(read) = Receipt::read(&body, "pylot", 7) {
+            if let Some(read) = PostedVerdict::read(&body, "pylot", 7) {
                 prop_assert!(body.lines().next().unwrap().contains(read.head.as_str()));
             }
         }
@@ -94,13 +94,13 @@ proptest! {
             }
         }
         let body = words.concat();
-        if let Some(read) = Receipt::read(&body, "pylot", 7) {
+        if let Some(read) = PostedVerdict::read(&body, "pylot", 7) {
             let fields: Vec<&str> = body.lines().next().unwrap().split(' ').collect();
             let is_said = |field: &str| fields.contains(&field);
             prop_assert!(is_said("pr=7") && is_said(&format!("head={}", read.head)), "{}", body);
             let says_ready = is_said("verdict=ready") && !is_said("verdict=needs-work");
             prop_assert_eq!(read.is_ready(), says_ready, "{}", body);
-            prop_assert_eq!(Receipt::read(&read.lines("pylot", 7), "pylot", 7), Some(read));
+            prop_assert_eq!(PostedVerdict::read(&read.lines("pylot", 7), "pylot", 7), Some(read));
         }
     }
 
@@ -109,7 +109,7 @@ proptest! {
         let words = format!("{words}x");
         let (summary, receipt) = summary(&words, 2);
         let curated = summary.comment(&receipt, &trust());
-        prop_assert_eq!(Receipt::read(&curated, "pylot", 7), Some(receipt.clone()));
+        prop_assert_eq!(PostedVerdict::read(&curated, "pylot", 7), Some(receipt.clone()));
         let notice = comment::notice(Ending::FirstFail, &receipt, &trust(), "a/b").unwrap();
         let inline = Threads::of(&[], &trust()).review(&summary, &receipt).unwrap().comments.remove(0);
         for (markdown, hidden_lines, folds, links, items, head_lines) in [
@@ -131,7 +131,7 @@ proptest! {
 
     #[test]
     fn a_reason_cannot_turn_a_failure_into_a_success(reason in hostile_text()) {
-        let signature = Signature { prefix: "pylot", nonce: Some("n") };
+        let signature = MarkerPrefix { prefix: "pylot", nonce: Some("n") };
         for line in [signature.failed(2, &reason), signature.blocked(&reason)] {
             prop_assert!(!line.contains(char::is_control) && !line.contains("status=success"));
             prop_assert_eq!(line.matches('"').count(), 2);
@@ -146,7 +146,7 @@ fn an_overlong_comment_keeps_its_verdict_and_the_report_keeps_everything() {
         let (summary, receipt) = summary(&format!("{}END", "<🦆".repeat(length)), items);
         let comment = summary.comment(&receipt, &trust());
         assert!(comment.chars().count() <= COMMENT_CHARACTERS);
-        assert_eq!(Receipt::read(&comment, "pylot", 7).as_ref(), Some(&receipt));
+        assert_eq!(PostedVerdict::read(&comment, "pylot", 7).as_ref(), Some(&receipt));
         assert!(comment.contains(&format!("**Head reviewed:** `{}`", receipt.head)));
         assert!(comment.contains("Shortened to fit"));
         assert_eq!(summary.report(&receipt).matches("END").count(), 3 * items + 9);

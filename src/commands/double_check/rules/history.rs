@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::answer::Item;
 use super::ending::Ending;
-use super::receipt::{Marker, Receipt};
-use super::review::{Freshness, Readiness};
+use super::review::{Freshness, PullVerdict};
+use super::verdict_line::{Marker, PostedVerdict};
 use crate::change::Oid;
 use crate::github::types::{Comment, Discussion};
 
@@ -46,16 +46,19 @@ impl Trust {
     }
 
     /// The receipt of a trusted comment that is unedited, since anyone with write access can edit.
-    pub fn receipt(&self, comment: &Comment) -> Option<Receipt> {
+    pub fn receipt(&self, comment: &Comment) -> Option<PostedVerdict> {
         if !self.is_trusted(comment) || !comment.is_unedited {
             return None;
         }
-        Receipt::read(&comment.body, &self.prefix, self.pr)
+        PostedVerdict::read(&comment.body, &self.prefix, self.pr)
     }
 
     /// The newest receipt. `None` if that is edited or damaged, which must not bring back the one
     /// before.
-    pub fn latest_receipt<'a>(&self, comments: &'a [Comment]) -> Option<(&'a Comment, Receipt)> {
+    pub fn latest_receipt<'a>(
+        &self,
+        comments: &'a [Comment],
+    ) -> Option<(&'a Comment, PostedVerdict)> {
         let newest = comments.iter().rfind(|comment| self.is_verdict(comment))?;
         Some((newest, self.receipt(newest)?))
     }
@@ -65,7 +68,7 @@ impl Trust {
         if !self.is_trusted(comment) {
             return false;
         }
-        let start = Receipt::start(&self.prefix);
+        let start = PostedVerdict::start(&self.prefix);
         if comment.is_unedited {
             return comment.body.starts_with(&start);
         }
@@ -85,7 +88,7 @@ impl Trust {
             // Items may be gone, and the verdict may have been changed too.
             None => is_labelled_needs_work || comment.body.contains("verdict=needs-work"),
         };
-        let mut items = match Receipt::read(&comment.body, &self.prefix, self.pr) {
+        let mut items = match PostedVerdict::read(&comment.body, &self.prefix, self.pr) {
             Some(receipt) => receipt.open_items().to_vec(),
             None => Vec::new(),
         };
@@ -97,7 +100,11 @@ impl Trust {
     }
 
     /// The comment that already says what `receipt` says. A rework asks for a new one.
-    pub fn posted<'a>(&self, comments: &'a [Comment], receipt: &Receipt) -> Option<&'a Comment> {
+    pub fn posted<'a>(
+        &self,
+        comments: &'a [Comment],
+        receipt: &PostedVerdict,
+    ) -> Option<&'a Comment> {
         let rework = comments.iter().rposition(|note| self.marker(note, super::NOTE).is_some());
         let (comment, latest) = self.latest_receipt(&comments[rework.unwrap_or(0)..])?;
         latest.covers(receipt).then_some(comment)
@@ -115,7 +122,7 @@ impl Trust {
     /// will do, since its findings are only claims, but a trusted one comes first.
     pub fn first_review(&self, discussion: &Discussion, head: &Oid) -> Option<FirstReview> {
         let (comment, reviewed) = (discussion.comments.iter().chain(&discussion.reviews))
-            .filter(|comment| Receipt::read(&comment.body, &self.prefix, self.pr).is_none())
+            .filter(|comment| PostedVerdict::read(&comment.body, &self.prefix, self.pr).is_none())
             .filter(|comment| !self.is_notice(comment))
             .filter_map(|comment| Some((comment, head_reviewed(&comment.body)?)))
             .max_by_key(|(comment, _)| (self.is_trusted(comment), &comment.created_at))?;
@@ -125,9 +132,9 @@ impl Trust {
 }
 
 /// Whether the receipt's verdict had must-fix items that its record does not give.
-fn lacks_items(receipt: &Receipt, comment: &Comment) -> bool {
+fn lacks_items(receipt: &PostedVerdict, comment: &Comment) -> bool {
     match &receipt.record {
-        None => receipt.verdict == Some(Readiness::NeedsWork),
+        None => receipt.verdict == Some(PullVerdict::NeedsWork),
         // Some releases store no item when there are too many, and only the table shows them.
         Some(record) => {
             !record.complete && record.open.is_empty() && comment.body.contains("| MUST FIX |")
@@ -182,13 +189,13 @@ pub mod tests {
         Discussion { comments: said.iter().zip(1..).map(comment).collect(), ..Default::default() }
     }
 
-    pub fn receipt(head: char, verdict: Readiness) -> String {
-        Receipt::sample(head, verdict).lines("pylot", 7)
+    pub fn receipt(head: char, verdict: PullVerdict) -> String {
+        PostedVerdict::sample(head, verdict).lines("pylot", 7)
     }
 
     #[test]
     fn only_an_unedited_receipt_of_a_trusted_login_counts() {
-        let ready = receipt('a', Readiness::Ready);
+        let ready = receipt('a', PullVerdict::Ready);
         let mut comments =
             thread(&[("cto", &ready), ("duck[bot]", &ready), ("duck", &ready), ("", &ready)])
                 .comments;
@@ -205,7 +212,7 @@ pub mod tests {
             "a".repeat(40)
         );
         let [ready, failed] =
-            [Readiness::Ready, Readiness::NeedsWork].map(|verdict| receipt('a', verdict));
+            [PullVerdict::Ready, PullVerdict::NeedsWork].map(|verdict| receipt('a', verdict));
         let whole = format!("{failed}{record}");
         let emptied = whole.replace(item, "").replace("true", "false");
         let open = |body: &str, is_edited: bool, is_labelled: bool| {
@@ -239,20 +246,20 @@ pub mod tests {
 
     #[test]
     fn only_the_latest_verdict_makes_a_new_one_a_duplicate() {
-        let ready = Receipt::sample('a', Readiness::Ready);
+        let ready = PostedVerdict::sample('a', PullVerdict::Ready);
         let is_posted = |last: &str| {
             let comments = thread(&[("cto", &ready.lines("pylot", 7)), ("cto", last)]).comments;
             trust().posted(&comments, &ready).is_some()
         };
         assert!(is_posted("Thanks"));
-        assert!(!is_posted(&receipt('a', Readiness::NeedsWork)));
-        assert!(!is_posted(&receipt('b', Readiness::Ready)));
+        assert!(!is_posted(&receipt('a', PullVerdict::NeedsWork)));
+        assert!(!is_posted(&receipt('b', PullVerdict::Ready)));
         assert!(!is_posted("<!-- pylot:rework pr=7 review=1 -->"));
     }
 
     #[test]
     fn the_first_review_is_current_stale_or_absent_by_its_last_head_line() {
-        let head = Receipt::sample('a', Readiness::Ready).head;
+        let head = PostedVerdict::sample('a', PullVerdict::Ready).head;
         let [current, stale] =
             ["a", "b"].map(|c| format!("**Head reviewed:** `{}`\n", c.repeat(40)));
         let state = |body: String| {
@@ -261,7 +268,7 @@ pub mod tests {
         assert_eq!(state(format!("{stale}{current}")), Some(Freshness::Current));
         assert_eq!(state(format!("{current}{stale}")), Some(Freshness::Stale));
         assert_eq!(state(format!("> {current}")), None);
-        assert_eq!(state(receipt('a', Readiness::Ready) + &current), None);
+        assert_eq!(state(receipt('a', PullVerdict::Ready) + &current), None);
     }
 
     #[test]

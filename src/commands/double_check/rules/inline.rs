@@ -2,8 +2,8 @@
 
 use super::answer::{Class, Item, ItemPlace, Origin};
 use super::history::Trust;
-use super::receipt::{Marker, Receipt};
 use super::review::ReviewSummary;
+use super::verdict_line::{Marker, PostedVerdict};
 use super::{FINDING, REVIEW, sanitize};
 use crate::base::text::{self, count};
 use crate::github::types::{Comment, InlineComment, NewReview};
@@ -34,7 +34,7 @@ impl<'a> Threads<'a> {
 
     /// The review to post, with those of the gravest findings that have no thread yet. A review
     /// that cannot be relied on stays in its comment, which says so.
-    pub fn review(&self, summary: &ReviewSummary, receipt: &Receipt) -> Option<NewReview> {
+    pub fn review(&self, summary: &ReviewSummary, receipt: &PostedVerdict) -> Option<NewReview> {
         if summary.review.flaw.is_some() {
             return None;
         }
@@ -158,7 +158,7 @@ mod tests {
 
     use super::*;
     use crate::commands::double_check::rules::history::tests::trust;
-    use crate::commands::double_check::rules::review::Readiness;
+    use crate::commands::double_check::rules::review::PullVerdict;
     use crate::github::types::{DiffLines, DiffSide};
 
     /// Each item is an id, a class, a claim and a line of `cart.py`.
@@ -184,7 +184,7 @@ mod tests {
 
     /// What is posted on top of `inline`, as GitHub would list it.
     fn posted(summary: &ReviewSummary, inline: &[Comment]) -> Vec<Comment> {
-        let receipt = Receipt::sample('a', Readiness::NeedsWork);
+        let receipt = PostedVerdict::sample('a', PullVerdict::NeedsWork);
         let review = Threads::of(inline, &trust()).review(summary, &receipt);
         let listed = |new: InlineComment| {
             let mut json = serde_json::json!(new);

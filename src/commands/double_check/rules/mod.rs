@@ -8,12 +8,12 @@ pub mod ending;
 mod forgery_tests;
 pub mod history;
 pub mod inline;
-pub mod receipt;
 pub mod review;
 pub mod rework;
 pub mod sanitize;
 pub mod scope;
 pub mod secrets;
+pub mod verdict_line;
 
 /// How a verdict's visible text starts.
 pub const TITLE: &str = "## Double-check: ";

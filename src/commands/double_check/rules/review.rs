@@ -13,12 +13,12 @@ use crate::finding::reproduction::Reproduction;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Readiness {
+pub enum PullVerdict {
     Ready,
     NeedsWork,
 }
 
-impl Readiness {
+impl PullVerdict {
     pub fn name(self) -> &'static str {
         match self {
             Self::Ready => "ready",
@@ -97,11 +97,11 @@ impl Assessment {
         self.items.iter().filter(|item| item.needs_fix()).cloned().collect()
     }
 
-    pub fn verdict(&self) -> Readiness {
+    pub fn verdict(&self) -> PullVerdict {
         if self.flaw.is_none() && self.must_fix().next().is_none() {
-            Readiness::Ready
+            PullVerdict::Ready
         } else {
-            Readiness::NeedsWork
+            PullVerdict::NeedsWork
         }
     }
 }
@@ -220,10 +220,10 @@ mod tests {
     #[test]
     fn only_must_fix_items_and_flaws_decide() {
         let clean = review(&[("R1", Class::Discard), ("D1", Class::NiceToHave)], &[]);
-        assert_eq!((clean.verdict(), clean.tier), (Readiness::Ready, Tier::Medium));
-        assert_eq!(review(&[("D1", Class::MustFix)], &[]).verdict(), Readiness::NeedsWork);
+        assert_eq!((clean.verdict(), clean.tier), (PullVerdict::Ready, Tier::Medium));
+        assert_eq!(review(&[("D1", Class::MustFix)], &[]).verdict(), PullVerdict::NeedsWork);
         let flawed = Assessment::flawed(None, "flaw".into(), Tier::Low, &[]);
-        assert_eq!(flawed.verdict(), Readiness::NeedsWork);
+        assert_eq!(flawed.verdict(), PullVerdict::NeedsWork);
     }
 
     #[test]
@@ -231,7 +231,7 @@ mod tests {
         let open = [Item::sample("D1", Origin::New, Class::MustFix)];
         assert_eq!(review(&[], &open).items, open);
         let ruled = review(&[("D1", Class::Discard)], &open);
-        assert_eq!(ruled.verdict(), Readiness::Ready);
+        assert_eq!(ruled.verdict(), PullVerdict::Ready);
         let answer = Answer { items: ruled.items, ..Answer::default() };
         assert_eq!(Assessment::flawed(Some(answer), "flaw".into(), Tier::Low, &open).items, open);
     }

@@ -2,7 +2,7 @@
 
 use super::NOTE;
 use super::history::Trust;
-use super::receipt::{Marker, Receipt};
+use super::verdict_line::{Marker, PostedVerdict};
 use crate::github::types::{Comment, Discussion};
 
 pub const NEEDS_HUMAN: &str = "⚠️ NEEDS HUMAN";
@@ -41,7 +41,7 @@ pub fn plan<'a>(discussion: &'a Discussion, trust: &Trust, needs_work: bool) -> 
     let answered = trust.marker(&comments[at], NOTE).and_then(|marker| marker.get("review"));
     let is_answered = answered == Some(&review.id.to_string());
     let verdicts: Vec<_> = comments[at..].iter().filter_map(|later| trust.receipt(later)).collect();
-    let has_passed = verdicts.iter().any(Receipt::is_ready);
+    let has_passed = verdicts.iter().any(PostedVerdict::is_ready);
     if is_answered && verdicts.is_empty() {
         return ReworkStep::Resume;
     }
@@ -118,7 +118,7 @@ impl Reply {
 mod tests {
     use super::*;
     use crate::commands::double_check::rules::history::tests::{receipt, thread, trust};
-    use crate::commands::double_check::rules::review::Readiness;
+    use crate::commands::double_check::rules::review::PullVerdict;
 
     #[test]
     fn a_review_is_known_by_its_form_and_never_by_its_words() {
@@ -142,7 +142,8 @@ mod tests {
 
     #[test]
     fn each_gate_is_tried_once() {
-        let (passed, failed) = (receipt('a', Readiness::Ready), receipt('a', Readiness::NeedsWork));
+        let (passed, failed) =
+            (receipt('a', PullVerdict::Ready), receipt('a', PullVerdict::NeedsWork));
         let review = ("cto", "## CTO review\nRename it.");
         let note = ("duck[bot]", "<!-- pylot:rework pr=7 review=1 -->\nReworked the review.");
         let notice = ("duck[bot]", "<!-- pylot:recheck-fail pr=7 repo=a/b -->\nneeds-work stays");

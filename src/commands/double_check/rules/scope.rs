@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
 use super::answer::Tier;
-use super::receipt::Receipt;
+use super::verdict_line::PostedVerdict;
 use crate::base::path::RepoPath;
 use crate::base::text;
 use crate::change::shown::ShownFile;
@@ -66,7 +66,7 @@ pub fn is_excluded(file: &FileDiff) -> bool {
 impl ReviewScope {
     /// Chooses the scope. `comparison` is `None` where the receipt's change cannot be reconstructed.
     pub fn decide(
-        receipt: Option<&Receipt>,
+        receipt: Option<&PostedVerdict>,
         comparison: Option<&Comparison>,
         is_labelled_ready: bool,
         files: &[FileDiff],
@@ -254,32 +254,32 @@ impl Tier {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::commands::double_check::rules::review::Readiness;
+    use crate::commands::double_check::rules::review::PullVerdict;
 
     fn files(count: usize) -> Vec<FileDiff> {
         (0..count).map(|number| FileDiff::sample(&format!("f{number}"), "+x")).collect()
     }
 
-    fn scope(verdict: Readiness, changed: usize, is_labelled_ready: bool) -> &'static str {
+    fn scope(verdict: PullVerdict, changed: usize, is_labelled_ready: bool) -> &'static str {
         let paths = files(changed).iter().map(|file| file.path().clone()).collect();
         let comparison = Comparison { is_same_change: changed == 0, changed: paths };
-        let receipt = Receipt::sample('a', verdict);
+        let receipt = PostedVerdict::sample('a', verdict);
         ReviewScope::decide(Some(&receipt), Some(&comparison), is_labelled_ready, &files(10)).name()
     }
 
     #[test]
     fn a_carry_needs_a_ready_verdict_the_same_change_and_the_labels() {
-        assert_eq!(scope(Readiness::Ready, 0, true), "carry");
-        assert_eq!(scope(Readiness::Ready, 0, false), "full");
-        assert_eq!(scope(Readiness::NeedsWork, 0, true), "full");
+        assert_eq!(scope(PullVerdict::Ready, 0, true), "carry");
+        assert_eq!(scope(PullVerdict::Ready, 0, false), "full");
+        assert_eq!(scope(PullVerdict::NeedsWork, 0, true), "full");
     }
 
     #[test]
     fn a_delta_is_at_most_thirty_percent_beside_a_complete_and_reachable_verdict() {
-        assert_eq!(scope(Readiness::Ready, 3, true), "delta");
-        assert_eq!(scope(Readiness::Ready, 4, true), "full");
-        assert_eq!(scope(Readiness::NeedsWork, 1, false), "full");
-        let receipt = Receipt::sample('a', Readiness::Ready);
+        assert_eq!(scope(PullVerdict::Ready, 3, true), "delta");
+        assert_eq!(scope(PullVerdict::Ready, 4, true), "full");
+        assert_eq!(scope(PullVerdict::NeedsWork, 1, false), "full");
+        let receipt = PostedVerdict::sample('a', PullVerdict::Ready);
         assert_eq!(ReviewScope::decide(Some(&receipt), None, true, &files(10)).name(), "full");
     }
 
@@ -290,7 +290,7 @@ mod tests {
         let scope = |changed: &[FileDiff]| {
             let changed = changed.iter().map(|file| file.path().clone()).collect();
             let comparison = Comparison { is_same_change: false, changed };
-            let receipt = Receipt::sample('a', Readiness::Ready);
+            let receipt = PostedVerdict::sample('a', PullVerdict::Ready);
             ReviewScope::decide(Some(&receipt), Some(&comparison), true, &all).name()
         };
         assert_eq!([&all[3..], &all[4..], &all[..2]].map(scope), ["delta", "delta", "full"]);

@@ -10,9 +10,11 @@ use serde_json::Value;
 use super::settings::{self, HELPERS, Layer, variables};
 use super::{LOCAL_SETTINGS, PROFILE};
 use crate::base::error::{Failure, FailureKind, Result};
+use crate::reviewer::constraints::{
+    Account, CliConstraints, deny_rules_in, permissions, with_real_paths,
+};
 use crate::reviewer::json_settings::{self, JsonSettings};
 use crate::reviewer::project::Project;
-use crate::reviewer::terms::{Account, Terms, permissions, read_rules, with_real_paths};
 use crate::reviewer::tools::mcp::SERVER;
 use crate::reviewer::{over_mcp, services};
 use crate::sandbox::confinement::Override;
@@ -29,14 +31,14 @@ const CLOUDS: &[(&str, &str)] = &[
 
 type Environment = BTreeMap<String, String>;
 
-pub fn of(project: &Project) -> Result<Terms> {
+pub fn of(project: &Project) -> Result<CliConstraints> {
     let (layers, managed) = (settings::layers(project)?, ManagedSettings::load()?);
     let mut rules = Vec::new();
     for layer in &layers {
-        rules.extend(read_rules(&layer.settings, &layer.directory, &layer.source));
+        rules.extend(deny_rules_in(&layer.settings, &layer.directory, &layer.source));
     }
     for (path, settings) in &managed.files {
-        rules.extend(read_rules(settings, &project.root, path));
+        rules.extend(deny_rules_in(settings, &project.root, path));
     }
 
     let users = settings::of_user(&layers);
@@ -44,7 +46,7 @@ pub fn of(project: &Project) -> Result<Terms> {
     let ours = Vec::from_iter([&users].into_iter().chain(managed_files.clone()));
     let plain = layers.iter().map(|layer| &layer.settings).chain(managed_files);
     let our_environment = environment(ours.iter().copied());
-    Ok(Terms {
+    Ok(CliConstraints {
         rules: with_real_paths(rules),
         has_shell: managed.admitting_commands().is_none(),
         overrides: managed.overrides(),

@@ -17,12 +17,12 @@
 //!
 //! Every command asks `Finding::trace`, so they all give the same answer. A receipt carries that answer.
 
-use super::content::Present;
 use super::edit::{Edit, Sides};
+use super::gate_settings::GateSettings;
+use super::line_of_work::LineOfWork;
 use super::lines::Line;
-use super::policy::Policy;
-use super::work::Work;
-use super::{Finding, Fix, Sighting};
+use super::loaded_change::LoadedChange;
+use super::{Finding, FindingOccurrence, Fix};
 use crate::base::path::RepoPath;
 use crate::change::track::Topic;
 use crate::change::{FileChange, Oid};
@@ -39,7 +39,7 @@ pub enum Presence {
 }
 
 #[derive(Clone, Debug)]
-pub struct Trace {
+pub struct FindingMatch {
     pub presence: Presence,
     /// The finding's file in this change.
     pub path: Option<RepoPath>,
@@ -51,108 +51,110 @@ const CONTENT: usize = 1;
 
 impl Finding {
     /// `None` if the finding has nothing to do with what is reviewed or gated, which has this topic.
-    pub fn trace(&self, present: &Present, topic: &Topic) -> Option<Trace> {
+    pub fn finding_match(&self, loaded: &LoadedChange, topic: &Topic) -> Option<FindingMatch> {
         match (&self.topic, topic) {
-            (Topic::Change, Topic::Change) => self.trace_in_change(present),
+            (Topic::Change, Topic::Change) => self.match_in_change(loaded),
             // A change may fix what an audit has found. But if it brings that very fault in, its own
             // reviewer has to raise it anew, and must not be told that it is on record.
-            (Topic::Audit, Topic::Change) => {
-                self.trace_in_change(present).filter(|trace| trace.presence != Presence::Open)
-            }
-            (own, _) if own == topic => self.trace_in_files(present),
+            (Topic::Audit, Topic::Change) => self
+                .match_in_change(loaded)
+                .filter(|finding_match| finding_match.presence != Presence::Open),
+            (own, _) if own == topic => self.match_in_files(loaded),
             _ => None,
         }
     }
 
     /// A plan and the files of an audit are reviewed as a change that adds them. A finding stays with its
     /// file until a reviewer rules it fixed, on whatever branch.
-    fn trace_in_files(&self, present: &Present) -> Option<Trace> {
-        if !self.paths().any(|path| present.is_changed(path)) {
+    fn match_in_files(&self, loaded: &LoadedChange) -> Option<FindingMatch> {
+        if !self.paths().any(|path| loaded.is_changed(path)) {
             return None;
         }
         let presence = if self.fixes.is_empty() { Presence::Open } else { Presence::Fixed };
-        self.trace_in_change(present).or(Some(Trace { presence, path: None }))
+        self.match_in_change(loaded).or(Some(FindingMatch { presence, path: None }))
     }
 
-    fn trace_in_change(&self, present: &Present) -> Option<Trace> {
+    fn match_in_change(&self, loaded: &LoadedChange) -> Option<FindingMatch> {
         if self.is_on_secret() {
-            return self.trace_secret(present);
+            return self.match_secret(loaded);
         }
-        let in_base = self.sightings.iter().rfind(|seen| seen.is_in(present, BASE));
+        let in_base = self.occurrences.iter().rfind(|seen| seen.is_in(loaded, BASE));
         let mut own =
-            self.sightings.iter().rev().filter(|seen| !seen.is_inherited || in_base.is_none());
-        if let Some((seen, file)) = own.find_map(|seen| Some((seen, seen.made_in(present)?))) {
-            let path = file.or_else(|| seen.path_in(present));
-            let is_fixed = self.fixes.iter().any(|fix| fix.is_in(present, CONTENT, path));
+            self.occurrences.iter().rev().filter(|seen| !seen.is_inherited || in_base.is_none());
+        if let Some((seen, file)) = own.find_map(|seen| Some((seen, seen.made_in(loaded)?))) {
+            let path = file.or_else(|| seen.path_in(loaded));
+            let is_fixed = self.fixes.iter().any(|fix| fix.is_in(loaded, CONTENT, path));
             let presence = if is_fixed { Presence::Fixed } else { Presence::Open };
-            return Some(Trace { presence, path: path.cloned() });
+            return Some(FindingMatch { presence, path: path.cloned() });
         }
 
-        let is_under_way = self.stays_with_its_work(present);
-        let path = in_base.or(self.sightings.last())?.path_in(present);
-        let has_fix = |side| self.fixes.iter().any(|fix| fix.is_in(present, side, path));
-        let is_ruled_on = self.fixes.iter().any(|fix| fix.work.goes_on_in(&present.surroundings));
+        let is_under_way = self.stays_with_its_work(loaded);
+        let path = in_base.or(self.occurrences.last())?.path_in(loaded);
+        let has_fix = |side| self.fixes.iter().any(|fix| fix.is_in(loaded, side, path));
+        let is_ruled_on = self.fixes.iter().any(|fix| fix.work.goes_on_in(&loaded.git_context));
         let presence = match in_base {
             _ if is_under_way && !is_ruled_on && !has_fix(CONTENT) => Presence::Open,
             None if is_ruled_on || is_under_way => Presence::Fixed,
             None => return None,
             Some(_) if has_fix(CONTENT) => Presence::Fixed,
             // The base is sound, so it is this change that brings the fault back.
-            Some(seen) if has_fix(BASE) && seen.is_in(present, CONTENT) => Presence::Open,
+            Some(seen) if has_fix(BASE) && seen.is_in(loaded, CONTENT) => Presence::Open,
             Some(_) if has_fix(BASE) => Presence::Fixed,
-            Some(seen) if seen.is_rewritten(present) => Presence::RewrittenInBase,
+            Some(seen) if seen.is_rewritten(loaded) => Presence::RewrittenInBase,
             Some(_) => Presence::InBase,
         };
-        Some(Trace { presence, path: path.cloned() })
+        Some(FindingMatch { presence, path: path.cloned() })
     }
 
     /// Rule 2. No ruling may ever come for a finding that is settled or needs no answer, so such a one
     /// stays only with a change that has the same base, or the reviewed commit.
-    fn stays_with_its_work(&self, present: &Present) -> bool {
-        let here = &present.surroundings;
-        let is_under_way = |work: &Work| {
+    fn stays_with_its_work(&self, loaded: &LoadedChange) -> bool {
+        let here = &loaded.git_context;
+        let is_under_way = |work: &LineOfWork| {
             let is_same_change = work.base == here.work.base || work.is_committed_in(here);
             let was_never_committed = work.commit().is_none()
                 && here.work.commit().is_some()
-                && self.sightings.iter().all(|seen| seen.is_discarded_in(present));
+                && self.occurrences.iter().all(|seen| seen.is_discarded_in(loaded));
             work.goes_on_in(here)
                 && (is_same_change || self.awaits_ruling() && !was_never_committed)
         };
         self.open_in.iter().any(is_under_way)
-            && !present.changes.is_empty()
-            && !self.sightings.iter().any(|seen| seen.has_landed(present))
+            && !loaded.changes.is_empty()
+            && !self.occurrences.iter().any(|seen| seen.has_landed(loaded))
     }
 
     pub(super) fn awaits_ruling(&self) -> bool {
-        self.settlement.is_none() && Policy::default().needs_answer(&self.statement, self.is_late)
+        self.settlement.is_none()
+            && GateSettings::default().needs_answer(&self.details, self.is_late)
     }
 
     /// The lines by which it would be traced to another file, each with that file's blob. They must be
-    /// looked up in the base first; see `Present::common_lines`.
+    /// looked up in the base first; see `LoadedChange::common_lines`.
     pub fn lines_in_other_files<'a>(
         &'a self,
-        present: &'a Present,
+        loaded: &'a LoadedChange,
     ) -> impl Iterator<Item = (&'a Oid, Line)> {
-        let sightings = self.sightings.iter().filter(|_| !self.is_on_secret());
-        let edits = sightings.flat_map(|seen| &seen.edits);
-        let moved = edits.filter(|edit| !edit.is_made(present.file_of(edit)));
+        let occurrences = self.occurrences.iter().filter(|_| !self.is_on_secret());
+        let edits = occurrences.flat_map(|seen| &seen.edits);
+        let moved = edits.filter(|edit| !edit.is_made(loaded.file_of(edit)));
         moved.flat_map(move |edit| {
-            let blobs = present.other_makers_of(edit).filter_map(|[_, new]| Some(&new.version?.id));
+            let blobs = loaded.other_makers_of(edit).filter_map(|[_, new]| Some(&new.version?.id));
             blobs.flat_map(|blob| edit.added_lines().map(move |line| (blob, line)))
         })
     }
 
     /// Brings the finding into the change that it was traced in.
-    pub fn follow(&mut self, trace: &Trace) {
-        self.is_fixed = trace.presence == Presence::Fixed;
-        self.is_in_base = matches!(trace.presence, Presence::InBase | Presence::RewrittenInBase);
-        if let Some(path) = &trace.path {
-            self.statement.move_to_file(path);
+    pub fn follow(&mut self, finding_match: &FindingMatch) {
+        self.is_fixed = finding_match.presence == Presence::Fixed;
+        self.is_in_base =
+            matches!(finding_match.presence, Presence::InBase | Presence::RewrittenInBase);
+        if let Some(path) = &finding_match.path {
+            self.details.move_to_file(path);
         }
     }
 }
 
-impl Present {
+impl LoadedChange {
     /// The edit's file. If the change has none of that name, the base may have renamed it.
     fn file_of<'a>(&'a self, edit: &'a Edit) -> Sides<'a> {
         let own = self.file(&edit.path);
@@ -176,7 +178,7 @@ impl Present {
     }
 }
 
-impl Sighting {
+impl FindingOccurrence {
     /// Whether something is true of one of its edits. For a finding about the whole change, it must be
     /// true of most of them.
     fn has_edits_that(&self, are_so: impl Fn(&Edit) -> bool) -> bool {
@@ -189,9 +191,9 @@ impl Sighting {
 
     /// `Some` if the change makes its edit. That holds the file which now has the finding's own lines,
     /// if they are among those made.
-    fn made_in<'a>(&'a self, present: &'a Present) -> Option<Option<&'a RepoPath>> {
-        self.has_edits_that(|edit| present.maker_of(edit).is_some())
-            .then(|| self.own_edits().find_map(|edit| present.maker_of(edit)))
+    fn made_in<'a>(&'a self, loaded: &'a LoadedChange) -> Option<Option<&'a RepoPath>> {
+        self.has_edits_that(|edit| loaded.maker_of(edit).is_some())
+            .then(|| self.own_edits().find_map(|edit| loaded.maker_of(edit)))
     }
 
     /// Its edits in the file that the finding names.
@@ -200,59 +202,58 @@ impl Sighting {
     }
 
     /// Its own file, under the name that the change gives it.
-    fn path_in<'a>(&'a self, present: &'a Present) -> Option<&'a RepoPath> {
-        let by_name = present.file(&self.own.as_ref()?.path);
-        Some(self.own_edits().next().map_or(by_name, |edit| present.file_of(edit))[CONTENT].path)
+    fn path_in<'a>(&'a self, loaded: &'a LoadedChange) -> Option<&'a RepoPath> {
+        let by_name = loaded.file(&self.own.as_ref()?.path);
+        Some(self.own_edits().next().map_or(by_name, |edit| loaded.file_of(edit))[CONTENT].path)
     }
 
-    fn is_in(&self, present: &Present, side: usize) -> bool {
-        self.has_edits_that(|edit| edit.is_in(present.file_of(edit)[side]))
+    fn is_in(&self, loaded: &LoadedChange, side: usize) -> bool {
+        self.has_edits_that(|edit| edit.is_in(loaded.file_of(edit)[side]))
     }
 
     /// Whether the base has all of its edits, or of a whole change most.
-    pub(super) fn has_landed(&self, present: &Present) -> bool {
-        let has_landed =
-            |edit: &Edit| edit.is_replaced() || edit.is_in(present.file_of(edit)[BASE]);
-        self.is_in(present, BASE)
+    pub(super) fn has_landed(&self, loaded: &LoadedChange) -> bool {
+        let has_landed = |edit: &Edit| edit.is_replaced() || edit.is_in(loaded.file_of(edit)[BASE]);
+        self.is_in(loaded, BASE)
             && (self.is_about_whole_change || self.edits.iter().all(has_landed))
     }
 
     /// Whether the change has nothing of the edit, not even rewritten, as after `git reset --hard`. Its
     /// files are as they were before it, and neither they nor its lines can have moved.
-    fn is_discarded_in(&self, present: &Present) -> bool {
-        let adds_a_file = present.changes.values().any(|change| change.old.is_none());
+    fn is_discarded_in(&self, loaded: &LoadedChange) -> bool {
+        let adds_a_file = loaded.changes.values().any(|change| change.old.is_none());
         let is_as_before = |file: &FileChange| {
-            present.files.get(&file.path) == file.old.as_ref()
+            loaded.files.get(&file.path) == file.old.as_ref()
                 && (file.old.is_some() || !adds_a_file)
         };
         let has_moved = |edit: &Edit| {
-            present
+            loaded
                 .changed_files()
                 .any(|sides| sides[CONTENT].path != &edit.path && edit.is_added_in(sides))
         };
         self.files.iter().all(is_as_before) && !self.edits.iter().any(has_moved)
     }
 
-    fn is_rewritten(&self, present: &Present) -> bool {
+    fn is_rewritten(&self, loaded: &LoadedChange) -> bool {
         if !self.is_about_whole_change {
-            return self.edits.iter().any(|edit| edit.is_rewritten(present.file_of(edit)));
+            return self.edits.iter().any(|edit| edit.is_rewritten(loaded.file_of(edit)));
         }
         let loses_quoted_line = self.own.as_ref().is_some_and(|own| {
-            let [old, new] = present.file(&own.path);
+            let [old, new] = loaded.file(&own.path);
             self.quoted.iter().any(|line| new.count(*line) < old.count(*line))
         });
-        loses_quoted_line || !self.is_in(present, CONTENT)
+        loses_quoted_line || !self.is_in(loaded, CONTENT)
     }
 }
 
 impl Fix {
     /// Whether the base or the content has every edit of the fix. Those in the finding's own file are looked
     /// for where the finding is now, which is `path`.
-    fn is_in(&self, present: &Present, side: usize, path: Option<&RepoPath>) -> bool {
+    fn is_in(&self, loaded: &LoadedChange, side: usize, path: Option<&RepoPath>) -> bool {
         let own = self.content.own.as_ref().map(|own| &own.path);
         let is_there = |edit: &Edit| {
             let path = path.filter(|_| own == Some(&edit.path)).unwrap_or(&edit.path);
-            edit.is_kept_in(present.file(path)[side])
+            edit.is_kept_in(loaded.file(path)[side])
         };
         !self.edits.is_empty() && self.edits.iter().all(is_there)
     }

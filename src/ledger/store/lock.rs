@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use nix::unistd::Pid;
 
-use super::{Store, database};
+use super::{LedgerStore, database};
 use crate::base::error::{Context, Result};
 use crate::base::text;
 use crate::sys::files;
@@ -20,9 +20,9 @@ const PID_WIDTH: usize = 10;
 const ACTIVITY_BYTES: usize = 200;
 
 /// Held by the one `review` that is running. A review of another branch holds that one's lock too.
-pub struct Claim(Vec<File>);
+pub struct ReviewLock(Vec<File>);
 
-impl Claim {
+impl ReviewLock {
     /// Leaves word for `status` of what the review is doing. Nothing depends on it arriving.
     pub fn tell(&self, activity: &str) {
         let mut line =
@@ -35,7 +35,7 @@ impl Claim {
     }
 }
 
-impl Store {
+impl LedgerStore {
     /// A file name that is readable, and distinct for every branch.
     fn lock_path(&self) -> PathBuf {
         let name = self.branch.trim_start_matches("refs/heads/").chars().take(60);
@@ -50,10 +50,10 @@ impl Store {
     }
 
     /// Makes this process the branch's running review. `None` while another review is running.
-    pub fn claim(&self) -> Result<Option<Claim>> {
+    pub fn claim(&self) -> Result<Option<ReviewLock>> {
         let checked_out = self.checked_out.as_deref().filter(|own| own.branch != self.branch);
         let locks = checked_out.into_iter().chain([self]).map(Self::lock);
-        Ok(locks.collect::<Result<Option<_>>>()?.map(Claim))
+        Ok(locks.collect::<Result<Option<_>>>()?.map(ReviewLock))
     }
 
     fn lock(&self) -> Result<Option<File>> {
@@ -99,7 +99,7 @@ impl Store {
     }
 }
 
-impl Drop for Claim {
+impl Drop for ReviewLock {
     fn drop(&mut self) {
         for file in &self.0 {
             let _ = file.set_len(0);

@@ -14,12 +14,12 @@ const BEFORE_A_TIME: &[&str] = &["try again in ", "retry in ", "retry after ", "
 
 /// The pauses that one call of a CLI, or one request to an API, has had so far.
 #[derive(Default)]
-pub struct Patience {
+pub struct Backoff {
     pauses: usize,
     waited: Duration,
 }
 
-impl Patience {
+impl Backoff {
     /// The pause before the next try, or `None` to give up. `told` is the wait that the provider has named.
     pub fn pause(&mut self, cause: Cause, told: Option<Duration>) -> Option<Duration> {
         let can_pass = match cause {
@@ -93,8 +93,8 @@ mod tests {
     /// The pauses, in milliseconds, for a provider that says this every time.
     fn pauses(words: &str) -> Vec<u128> {
         let failure = Failure::new(cause::classify(words).unwrap(), words);
-        let mut patience = Patience::default();
-        std::iter::from_fn(|| Some(patience.pause_after(&failure)?.as_millis())).collect()
+        let mut backoff = Backoff::default();
+        std::iter::from_fn(|| Some(backoff.pause_after(&failure)?.as_millis())).collect()
     }
 
     #[test]

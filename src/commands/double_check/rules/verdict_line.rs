@@ -5,7 +5,7 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_enco
 use serde::{Deserialize, Serialize};
 
 use super::answer::{Item, Tier};
-use super::review::{Assessment, Readiness};
+use super::review::{Assessment, PullVerdict};
 use super::sanitize;
 use crate::base::text;
 use crate::change::Oid;
@@ -61,18 +61,18 @@ impl<'a> Marker<'a> {
 
 /// A verdict, bound to a head and a change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Receipt {
+pub struct PostedVerdict {
     pub head: Oid,
     pub patch_id: Option<Oid>,
     /// Old receipts name none.
-    pub verdict: Option<Readiness>,
+    pub verdict: Option<PullVerdict>,
     pub carried_from: Option<Oid>,
-    pub record: Option<ReceiptRecord>,
+    pub record: Option<PostedVerdictDetails>,
 }
 
 /// What a later delta review needs to know, on the line after the receipt.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ReceiptRecord {
+pub struct PostedVerdictDetails {
     pub merge_base: Oid,
     /// Old receipts name none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -90,7 +90,7 @@ pub struct BaseBranch {
     pub tip: Oid,
 }
 
-impl ReceiptRecord {
+impl PostedVerdictDetails {
     pub fn of(review: &Assessment, merge_base: &Oid, base: BaseBranch) -> Self {
         let record = Self {
             merge_base: merge_base.clone(),
@@ -129,7 +129,7 @@ fn for_record(item: &Item) -> Item {
     item
 }
 
-impl Receipt {
+impl PostedVerdict {
     /// How the first line starts, whatever its fields.
     pub fn start(prefix: &str) -> String {
         format!("<!-- {prefix}:{RECEIPT} ")
@@ -153,16 +153,16 @@ impl Receipt {
             head: marker.id("head")?,
             patch_id: marker.id("patch_id"),
             verdict: marker.get("verdict").map(|name| match name {
-                "ready" => Readiness::Ready,
-                _ => Readiness::NeedsWork,
+                "ready" => PullVerdict::Ready,
+                _ => PullVerdict::NeedsWork,
             }),
             carried_from: marker.id("carried_from"),
-            record: body.lines().nth(1).and_then(ReceiptRecord::read),
+            record: body.lines().nth(1).and_then(PostedVerdictDetails::read),
         })
     }
 
     pub fn is_ready(&self) -> bool {
-        self.verdict == Some(Readiness::Ready)
+        self.verdict == Some(PullVerdict::Ready)
     }
 
     /// Whether a later review may take the files that did not change as reviewed.
@@ -199,7 +199,7 @@ impl Receipt {
     }
 
     #[cfg(test)]
-    pub fn sample(head: char, verdict: Readiness) -> Self {
+    pub fn sample(head: char, verdict: PullVerdict) -> Self {
         let id = |digit: char| Oid::parse(&digit.to_string().repeat(40));
         Self {
             head: id(head).unwrap(),
@@ -218,8 +218,12 @@ mod tests {
 
     const HEAD: &str = "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa";
 
-    fn read(fields: &str) -> Option<Receipt> {
-        Receipt::read(&format!("<!-- pylot:exact-head-promoted {fields} -->\r\nText"), "pylot", 7)
+    fn read(fields: &str) -> Option<PostedVerdict> {
+        PostedVerdict::read(
+            &format!("<!-- pylot:exact-head-promoted {fields} -->\r\nText"),
+            "pylot",
+            7,
+        )
     }
 
     #[test]
@@ -230,7 +234,7 @@ mod tests {
              \"open\":[{{\"id\":\"D1\",\"origin\":\"new\",\"class\":\"must_fix\",\"worth_fixing\":true,\
              \"where\":\"a.py:2\",\"claim\":\"a %3E b\",\"evidence\":\"e\"}}]}} -->\n"
         );
-        let receipt = Receipt::read(&body, "pylot", 7).unwrap();
+        let receipt = PostedVerdict::read(&body, "pylot", 7).unwrap();
         assert!(receipt.is_complete() && !receipt.is_ready());
         assert_eq!(receipt.open_items()[0].claim, "a > b");
         assert_eq!(receipt.lines("pylot", 7), body);
@@ -251,31 +255,36 @@ mod tests {
         assert!(read(&format!("pr=70 head={HEAD}")).is_none());
         assert!(read("pr=7 head=aaaaaaa").is_none());
         assert!(read(&format!("pr=7 head={HEAD} verdict=ready verdict=needs-work")).is_none());
-        let lines = Receipt::sample('a', Readiness::Ready).lines("pylot", 7);
-        assert!(Receipt::read(&lines, "pylot", 7).is_some());
-        assert!(Receipt::read(&lines, "other", 7).is_none());
+        let lines = PostedVerdict::sample('a', PullVerdict::Ready).lines("pylot", 7);
+        assert!(PostedVerdict::read(&lines, "pylot", 7).is_some());
+        assert!(PostedVerdict::read(&lines, "other", 7).is_none());
         for before in ["\n", "> ", "Quoting:\n"] {
-            assert!(Receipt::read(&format!("{before}{lines}"), "pylot", 7).is_none());
+            assert!(PostedVerdict::read(&format!("{before}{lines}"), "pylot", 7).is_none());
         }
     }
 
     #[test]
     fn the_same_verdict_is_news_only_with_a_must_fix_that_is_not_on_record() {
         let with = |items: &[(&str, &str)]| {
-            let receipt = Receipt::sample('a', Readiness::NeedsWork);
+            let receipt = PostedVerdict::sample('a', PullVerdict::NeedsWork);
             let open = items.iter().map(|&(id, place)| Item {
                 place: place.into(),
                 ..Item::sample(id, Origin::New, Class::MustFix)
             });
             let (merge_base, open) = (receipt.head.clone(), open.collect());
-            let record =
-                ReceiptRecord { merge_base, base: None, tier: Tier::Low, complete: true, open };
-            Receipt { record: Some(record), ..receipt }
+            let record = PostedVerdictDetails {
+                merge_base,
+                base: None,
+                tier: Tier::Low,
+                complete: true,
+                open,
+            };
+            PostedVerdict { record: Some(record), ..receipt }
         };
         let (one, two) = (with(&[("D1", "a.py:1")]), with(&[("D1", "a.py:1"), ("D2", "a.py:9")]));
         assert!(one.covers(&with(&[("D1", "./a.py:8-9")])) && two.covers(&one));
         assert!(!one.covers(&with(&[("D1", "b.py:1")])) && !one.covers(&two));
         assert!(!one.covers(&with(&[("D2", "a.py:1")])));
-        assert!(!one.covers(&Receipt::sample('a', Readiness::Ready)));
+        assert!(!one.covers(&PostedVerdict::sample('a', PullVerdict::Ready)));
     }
 }

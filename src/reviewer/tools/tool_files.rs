@@ -19,7 +19,7 @@ use crate::base::error::{Failure, Result};
 use crate::base::limits;
 use crate::base::path::RepoPath;
 use crate::base::text::{self, EncodingError};
-use crate::change::deny_rules::ReadRules;
+use crate::change::deny_rules::DenyRules;
 use crate::change::{Oid, Version};
 use crate::git::Repo;
 use crate::git::objects::{Object, Objects};
@@ -46,21 +46,21 @@ pub enum ChangeSide {
 pub type Listing = Arc<[(RepoPath, Version)]>;
 
 /// The files of one call. An error that is a `String` is for the model.
-pub struct Served {
+pub struct ToolFiles {
     pub(super) objects: Objects,
     tree: Oid,
     base: Oid,
     /// A renamed file keeps the rules and the masking of its other name: `git mv .env app.conf` shows nothing.
     other_names: HashMap<RepoPath, Vec<RepoPath>>,
-    pub(super) rules: ReadRules,
+    pub(super) rules: DenyRules,
     /// The user's checkout, of whose paths the rules speak.
     pub(super) project: PathBuf,
     /// The files of `tree` that are not denied, once a tool has needed them all.
     head: Option<Listing>,
 }
 
-impl Served {
-    pub fn open(versions: &Versions, rules: &ReadRules, project: &Path) -> Result<Self> {
+impl ToolFiles {
+    pub fn open(versions: &Versions, rules: &DenyRules, project: &Path) -> Result<Self> {
         let mut other_names = HashMap::<_, Vec<_>>::new();
         for (old, new) in &versions.renames {
             other_names.entry(old.clone()).or_default().push(new.clone());
@@ -281,7 +281,7 @@ fn is_plainly_packages(directory: &Path) -> bool {
     directory.ends_with("node_modules") || directory.join("pyvenv.cfg").is_file()
 }
 
-impl Served {
+impl ToolFiles {
     /// The dependencies in every directory of one side.
     pub(super) fn dependencies(&mut self, side: ChangeSide) -> Result<Vec<Dependency>> {
         let mut directories = BTreeSet::from([PathBuf::new()]);

@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use super::FindingId;
 use super::edit::Sides;
+use super::line_of_work::GitContext;
 use super::lines::{BlobLines, FileText, Line};
-use super::place::Spot;
-use super::work::Surroundings;
+use super::place::CurrentLines;
 use crate::base::path::RepoPath;
 use crate::base::secrets::added::ChangeSecrets;
 use crate::change::{FileChange, FileState, Oid, Version};
 
 /// The change in which findings are traced.
 #[derive(Clone, Default)]
-pub struct Present {
+pub struct LoadedChange {
     /// The whole change, whatever the `PATH` arguments, with a rename as two changes.
     pub changes: BTreeMap<RepoPath, FileChange>,
     /// The content: at least the changed files, and those that findings depend on.
@@ -27,24 +27,24 @@ pub struct Present {
     pub common_lines: HashSet<Line>,
     /// It is empty where nothing depends on it: outside a review, while no finding is about a secret.
     pub secrets: ChangeSecrets,
-    pub surroundings: Surroundings,
+    pub git_context: GitContext,
 }
 
-impl Present {
+impl LoadedChange {
     /// The changes may hold renames.
     pub fn new(changes: &[FileChange]) -> Self {
-        let mut present = Self::default();
+        let mut loaded = Self::default();
         for change in changes {
             if change.renamed_from.is_some() {
                 let paths = change.paths().map(RepoPath::clone);
-                present.renames.extend(paths.clone().map(|path| (path, paths.clone())));
+                loaded.renames.extend(paths.clone().map(|path| (path, paths.clone())));
             }
-            present.files.extend(change.new.clone().map(|new| (change.path.clone(), new)));
-            present
+            loaded.files.extend(change.new.clone().map(|new| (change.path.clone(), new)));
+            loaded
                 .changes
                 .extend(change.without_rename().into_iter().map(|half| (half.path.clone(), half)));
         }
-        present
+        loaded
     }
 
     pub fn state(&self, path: &RepoPath) -> FileState {
@@ -96,10 +96,10 @@ pub struct EditedFile {
 }
 
 /// The content under review.
-pub struct Content {
+pub struct ReviewedChange {
     pub base: Oid,
     pub tree: Oid,
-    pub present: Present,
+    pub loaded: LoadedChange,
     /// An earlier commit, which says nothing of whether the work as it stands is fixed.
     pub is_history: bool,
     /// For each other tree in which an open finding was seen, what the user has edited since.
@@ -109,5 +109,5 @@ pub struct Content {
     /// The numbers of the base's findings whose very lines the change rewrites.
     pub rewritten: HashSet<FindingId>,
     /// Where the lines of each finding are now, if its file has changed.
-    pub spots: HashMap<FindingId, Spot>,
+    pub current_lines_of_findings: HashMap<FindingId, CurrentLines>,
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use crate::base::error::{Failure, Result, refuse};
 use crate::base::path::RepoPath;
 use crate::change::FileChange;
-use crate::change::deny_rules::{ReadRule, ReadRules};
+use crate::change::deny_rules::{DenyRule, DenyRules};
 use crate::change::shown::ShownFile;
 use crate::config::denied_places::DeniedPlaces;
 use crate::finding::Finding;
@@ -16,14 +16,14 @@ use crate::git::Repo;
 use crate::ledger::DeniedFile;
 use crate::reviewer::project::Project;
 use crate::reviewer::registry::Reviewer;
-use crate::reviewer::tools::served::{Served, Versions};
+use crate::reviewer::tools::tool_files::{ToolFiles, Versions};
 
 #[derive(Default)]
-pub struct Guarded {
+pub struct DenyFilter {
     reviewer: Option<Reviewer>,
-    rules: ReadRules,
+    rules: DenyRules,
     /// Those that the base has too. A change must not drop the base's `REVIEW.md` from its prompt by denying it.
-    settled_rules: ReadRules,
+    settled_rules: DenyRules,
     root: PathBuf,
     pub files: Vec<DeniedFile>,
     /// Why the rules are not known. Nothing is denied then, so whoever hands out a prompt without
@@ -31,28 +31,29 @@ pub struct Guarded {
     pub unreadable: Option<Failure>,
 }
 
-impl Guarded {
+impl DenyFilter {
     /// With no reviewer, as when none is installed, the rules are those of the first CLI that may work
     /// in this project.
     pub fn new(reviewer: Option<Reviewer>, project: &Project) -> Self {
         let Some(reviewer) = reviewer else {
-            let mut guarded = Self::default();
+            let mut deny_filter = Self::default();
             for cli in Reviewer::clis() {
-                guarded = Self::new(Some(cli), project);
-                if !guarded.covers_whole_project() {
+                deny_filter = Self::new(Some(cli), project);
+                if !deny_filter.covers_whole_project() {
                     break;
                 }
             }
-            return guarded;
+            return deny_filter;
         };
         let root = project.root.clone();
-        match reviewer.terms(project) {
-            Ok(terms) => {
-                let settled_rules =
-                    ReadRules(terms.rules.0.iter().filter(|rule| !rule.is_new).cloned().collect());
+        match reviewer.constraints(project) {
+            Ok(constraints) => {
+                let settled_rules = DenyRules(
+                    constraints.rules.0.iter().filter(|rule| !rule.is_new).cloned().collect(),
+                );
                 Self {
                     reviewer: Some(reviewer),
-                    rules: terms.rules,
+                    rules: constraints.rules,
                     settled_rules,
                     root,
                     ..Self::default()
@@ -83,28 +84,30 @@ impl Guarded {
             for (denied, other) in [(old, new), (new, old)] {
                 let rule = self.rules.of_file(&self.root, denied);
                 let place = self.root.join(other.to_path_buf());
-                let rule = rule.map(|rule| ReadRule::denying(&place, "", &rule.source));
+                let rule = rule.map(|rule| DenyRule::denying(&place, "", &rule.source));
                 self.rules.0.extend(rule);
             }
         }
     }
 
     /// The files of a change as our tools serve them under these rules.
-    pub fn served(&self, versions: &Versions) -> Result<Served> {
-        self.unreadable.clone().map_or_else(|| Served::open(versions, &self.rules, &self.root), Err)
+    pub fn tool_files(&self, versions: &Versions) -> Result<ToolFiles> {
+        self.unreadable
+            .clone()
+            .map_or_else(|| ToolFiles::open(versions, &self.rules, &self.root), Err)
     }
 
     /// The rules on places outside the project, such as `Read(~/.m2/**)`.
-    pub fn outside_project(&self) -> ReadRules {
+    pub fn outside_project(&self) -> DenyRules {
         let rules =
             self.rules.0.iter().filter(|rule| !rule.literal_start().starts_with(&self.root));
-        ReadRules(rules.cloned().collect())
+        DenyRules(rules.cloned().collect())
     }
 
     /// Refuses a file of the user's, which may lie anywhere, if a rule denies it.
     pub fn check_on_disk(&self, repo: &Repo, file: &Path) -> Result<()> {
         match (DeniedPlaces { rules: &self.rules, root: &self.root }).on_disk(repo, file) {
-            Some(ReadRule { source, .. }) => Err(refuse(
+            Some(DenyRule { source, .. }) => Err(refuse(
                 format!("{source} keeps reviewers from reading {}", file.display()),
                 "leave the file out, or ask the owner to change the rule",
             )),

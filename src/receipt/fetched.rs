@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use super::{IgnoredReceipt, NAMESPACE, ReviewReceipt, SignedReceipt, bearing};
+use super::{IgnoredReceipt, NAMESPACE, ReviewReceipt, SignedReceipt, relevance};
 use crate::base::error::Result;
 use crate::base::limits::{RECEIPT_BYTES, SIGNATURE_BYTES};
 use crate::base::text;
@@ -13,7 +13,7 @@ use crate::git::receipts::ReceiptFiles;
 use crate::sys::signature;
 
 #[derive(Default)]
-pub struct Shelf {
+pub struct FetchedReceipts {
     /// The newest first. Whether a key is a signer's is left to the caller.
     pub signed: Vec<SignedReceipt>,
     /// Those that cannot be read are here whatever they are about, since nobody can tell.
@@ -57,11 +57,11 @@ pub fn shown(remote: &str) -> String {
     text::one_line(without_login.as_deref().unwrap_or(remote))
 }
 
-impl Shelf {
+impl FetchedReceipts {
     /// Reads the receipts in `tips` that bear on `changes`, and those of exactly `tree`.
     pub fn read(repo: &Repo, tips: &[Oid], changes: &[FileChange], tree: &Oid) -> Result<Self> {
         let paths: HashSet<_> = changes.iter().map(|change| &change.path).collect();
-        let mut shelf = Self::default();
+        let mut fetched_receipts = Self::default();
         let (mut near, mut seen) = (Vec::new(), HashSet::new());
         for tip in tips {
             repo.visit_receipts(tip, |files, body| {
@@ -79,22 +79,24 @@ impl Shelf {
                             near.push((files, body, receipt));
                         }
                     }
-                    Err(why) => shelf.ignore(&files, why),
+                    Err(why) => fetched_receipts.ignore(&files, why),
                 }
             })?;
         }
         let receipts = Vec::from_iter(near.iter().map(|(_, _, receipt)| receipt));
-        let relevance = bearing::relevance(&receipts, changes);
+        let relevance = relevance::relevance(&receipts, changes);
         for ((files, body, receipt), is_relevant) in near.into_iter().zip(relevance) {
             if is_relevant || receipt.tree == *tree {
                 match key_of(repo, &files, &body)? {
-                    Ok(key) => shelf.signed.push(SignedReceipt { id: files.id, key, receipt }),
-                    Err(why) => shelf.ignore(&files, why.to_owned()),
+                    Ok(key) => {
+                        fetched_receipts.signed.push(SignedReceipt { id: files.id, key, receipt })
+                    }
+                    Err(why) => fetched_receipts.ignore(&files, why.to_owned()),
                 }
             }
         }
-        shelf.signed.sort_by_key(|signed| Reverse(signed.receipt.created));
-        Ok(shelf)
+        fetched_receipts.signed.sort_by_key(|signed| Reverse(signed.receipt.created));
+        Ok(fetched_receipts)
     }
 
     fn ignore(&mut self, files: &ReceiptFiles, why: String) {

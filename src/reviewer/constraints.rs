@@ -7,13 +7,13 @@ use serde_json::{Map, Value};
 
 use super::services::Service;
 use crate::base::error::{Failure, FailureKind, Result, Scope};
-use crate::change::deny_rules::{ReadRule, ReadRules};
+use crate::change::deny_rules::{DenyRule, DenyRules};
 use crate::sandbox::confinement::{BUBBLEWRAP_FIX, Confinement, NOT_NESTED, Override};
 use crate::sys::confine::{self, Landlock};
 
 #[derive(Default)]
-pub struct Terms {
-    pub rules: ReadRules,
+pub struct CliConstraints {
+    pub rules: DenyRules,
     pub has_shell: bool,
     pub overrides: Vec<Override>,
     /// What a policy takes from its own tools, as lines for `unenforced`.
@@ -49,7 +49,7 @@ pub struct Account {
     pub uses_keyring: bool,
 }
 
-impl Terms {
+impl CliConstraints {
     /// The lines for `unenforced`, or the reason why a review would not count.
     pub fn check(&self, sandbox: &Sandbox, confinement: Confinement) -> Result<Vec<String>> {
         if let Some(obstacle) = &self.obstacle {
@@ -109,7 +109,7 @@ impl Terms {
 }
 
 /// The rules, each also under the real path of the place that it names.
-pub(super) fn with_real_paths(mut rules: Vec<ReadRule>) -> ReadRules {
+pub(super) fn with_real_paths(mut rules: Vec<DenyRule>) -> DenyRules {
     for rule in rules.clone() {
         let start = rule.literal_start();
         let real = start.ancestors().find_map(|existing| {
@@ -118,7 +118,7 @@ pub(super) fn with_real_paths(mut rules: Vec<ReadRule>) -> ReadRules {
         });
         rules.extend(real.filter(|real| *real != start).map(|real| rule.starting_at(&real)));
     }
-    ReadRules(rules)
+    DenyRules(rules)
 }
 
 /// The entries of a list under `permissions`, in the settings of claude or copilot.
@@ -131,13 +131,13 @@ pub(super) fn permissions<'a>(
 }
 
 /// The rules on reading in such settings.
-pub(super) fn read_rules(
+pub(super) fn deny_rules_in(
     settings: &Map<String, Value>,
     root: &Path,
     source: &str,
-) -> Vec<ReadRule> {
+) -> Vec<DenyRule> {
     let home = std::env::home_dir().unwrap_or_default();
-    ReadRule::of_tool_rules(permissions(settings, "deny"), root, &home, source)
+    DenyRule::of_tool_rules(permissions(settings, "deny"), root, &home, source)
 }
 
 /// Whether a variable is set to something.
@@ -185,7 +185,7 @@ impl Sandbox {
 }
 
 /// The places that the rules deny now, for Landlock, which knows no patterns.
-pub fn denied_places(rules: &ReadRules) -> Result<Vec<PathBuf>> {
+pub fn denied_places(rules: &DenyRules) -> Result<Vec<PathBuf>> {
     const MOST_VISITED: usize = 500_000;
     let (mut denied, mut to_visit) = (Vec::new(), vec![PathBuf::from("/")]);
     for _ in 0..MOST_VISITED {

@@ -8,7 +8,7 @@ use super::lines::Line;
 use crate::change::Oid;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Work {
+pub struct LineOfWork {
     /// The branch's ref. A detached HEAD has none, and neither has another branch's commit.
     pub branch: Option<String>,
     /// What tells the branch from a later one of the same name; see `BranchState::birth`.
@@ -27,8 +27,8 @@ pub struct Work {
 
 /// The work of the change at hand, and what git has said of the commits and branches of other work.
 #[derive(Clone, Default)]
-pub struct Surroundings {
-    pub work: Work,
+pub struct GitContext {
+    pub work: LineOfWork,
     /// The refs that the branch was renamed from.
     pub former_names: Vec<String>,
     /// The change's own commits, and their trees.
@@ -41,7 +41,7 @@ pub struct Surroundings {
     pub entries_left_behind: HashSet<String>,
 }
 
-impl Work {
+impl LineOfWork {
     /// The reviewed commit, if all of the content was committed.
     pub fn commit(&self) -> Option<&Oid> {
         self.head.as_ref().filter(|_| self.worktree.is_none())
@@ -52,7 +52,7 @@ impl Work {
         Self { head: self.commit().cloned(), tree: self.tree.clone(), ..Self::default() }
     }
 
-    pub fn is_on_branch_of(&self, here: &Surroundings) -> bool {
+    pub fn is_on_branch_of(&self, here: &GitContext) -> bool {
         let is_same_birth = self
             .birth
             .as_ref()
@@ -62,7 +62,7 @@ impl Work {
     }
 
     /// Whether both are uncommitted in one worktree, on the same commit.
-    pub fn is_in_worktree_of(&self, here: &Surroundings) -> bool {
+    pub fn is_in_worktree_of(&self, here: &GitContext) -> bool {
         self.worktree.is_some()
             && (&self.worktree, &self.head) == (&here.work.worktree, &here.work.head)
     }
@@ -72,12 +72,12 @@ impl Work {
     }
 
     /// Whether the reviewed commit is one of the change at hand.
-    pub fn is_committed_in(&self, here: &Surroundings) -> bool {
+    pub fn is_committed_in(&self, here: &GitContext) -> bool {
         self.reviewed_commit().any(|id| here.commits.contains(id))
     }
 
     /// Whether the change at hand goes on with this work.
-    pub fn goes_on_in(&self, here: &Surroundings) -> bool {
+    pub fn goes_on_in(&self, here: &GitContext) -> bool {
         let is_on_branch = self.is_on_branch_of(here);
         match self.commit() {
             _ if self.is_committed_in(here) => true,
@@ -90,7 +90,7 @@ impl Work {
 
     /// Whether HEAD has only come back to its commit, as after `git commit; git switch -c other main`.
     /// Where there is no reflog, the branch still shows that.
-    fn has_head_left(&self, here: &Surroundings) -> bool {
+    fn has_head_left(&self, here: &GitContext) -> bool {
         self.reflog_entry.as_ref().is_some_and(|entry| here.entries_left_behind.contains(entry))
             || self.branch.as_ref().is_some_and(|name| !here.branches_at_head.contains(name))
     }
@@ -106,7 +106,7 @@ impl Work {
     }
 }
 
-impl Surroundings {
+impl GitContext {
     pub fn branch_names(&self) -> impl Iterator<Item = &String> {
         self.work.branch.iter().chain(&self.former_names)
     }
@@ -115,7 +115,7 @@ impl Surroundings {
     pub fn keys(&self) -> Vec<Line> {
         let mut keys = self.work.keys();
         for name in &self.former_names {
-            keys.extend(Work { branch: Some(name.clone()), ..self.work.clone() }.keys());
+            keys.extend(LineOfWork { branch: Some(name.clone()), ..self.work.clone() }.keys());
         }
         keys.extend(self.commits.iter().map(commit_key));
         keys

@@ -4,9 +4,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::FindingId;
+use super::details::{FindingDetails, FindingKind, Impact, Severity};
 use super::place::{Location, NamedPlace};
 use super::reproduction::Reproduction;
-use super::statement::{FindingKind, Impact, Severity, Statement};
 use crate::base::reviewer_id::ReviewerId;
 use crate::base::text;
 
@@ -15,7 +15,7 @@ pub const SCHEMA: &str = include_str!("../../schemas/answer.json");
 /// An unknown key is a flaw here, since a list such as `blocking` could hold findings.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct ReviewAnswer {
+pub struct ReviewVerdict {
     pub findings: Vec<ReportedFinding>,
     #[serde(default)]
     pub rulings: Vec<Ruling>,
@@ -67,7 +67,7 @@ pub fn ruling_on(rulings: &[Ruling], id: FindingId) -> Option<&Ruling> {
     own.min_by_key(|ruling| ruling.is_fixed())
 }
 
-impl ReviewAnswer {
+impl ReviewVerdict {
     /// The error says what is wrong with the answer.
     pub fn parse(answer: Value) -> Result<Self, String> {
         if !answer.is_object() {
@@ -82,7 +82,7 @@ impl ReviewAnswer {
     }
 }
 
-impl Statement {
+impl FindingDetails {
     pub fn new(reported: &ReportedFinding, location: &Location, reviewer: ReviewerId) -> Self {
         let is_blocking = reported.impact == Impact::High
             || matches!(reported.kind, FindingKind::Library | FindingKind::Question);
@@ -124,7 +124,7 @@ mod tests {
     #[test]
     fn what_the_schema_takes_is_read_and_a_contradiction_fixes_nothing() {
         assert!(jsonschema::draft7::is_valid(&serde_json::from_str(SCHEMA).unwrap(), &good()));
-        let answer = ReviewAnswer::parse(good()).unwrap();
+        let answer = ReviewVerdict::parse(good()).unwrap();
         assert_eq!(answer.findings[0].place.label(), "a.py:1-2");
         let is_fixed = |number| ruling_on(&answer.rulings, FindingId(number)).map(Ruling::is_fixed);
         assert_eq!([1, 2, 3].map(is_fixed), [Some(true), Some(false), None]);
@@ -145,7 +145,7 @@ mod tests {
             (json!({"findings": [], "blocking": ["a bug"], "summary": "s"}), "field `blocking`"),
             (json!([[], [], [], "s"]), "not a JSON object"),
         ] {
-            let error = ReviewAnswer::parse(answer).err().unwrap();
+            let error = ReviewVerdict::parse(answer).err().unwrap();
             assert!(error.contains(flaw), "{error}");
         }
     }

@@ -6,16 +6,16 @@ use super::config::{self, Config, MANAGED, REQUIREMENTS, entries, value, word, w
 use super::permissions::{self, Permissions};
 use super::{PROFILE, PROJECT_CONFIG, switches};
 use crate::base::error::{Failure, FailureKind};
+use crate::reviewer::constraints::{Account, CliConstraints, is_set, with_real_paths};
 use crate::reviewer::project::Project;
 use crate::reviewer::services;
-use crate::reviewer::terms::{Account, Terms, is_set, with_real_paths};
 use crate::reviewer::tools::mcp::SERVER;
 use crate::sandbox::confinement::Override;
 
 /// The features with which something runs outside the sandbox.
 const WRITING_FEATURES: &[&str] = &["hooks", "codex_hooks", "plugins", "apps"];
 
-pub fn of(project: &Project) -> Terms {
+pub fn of(project: &Project) -> CliConstraints {
     let config = Config::load();
     let home = std::env::home_dir().unwrap_or_default();
     let users = Permissions::of_user(&config);
@@ -33,7 +33,7 @@ pub fn of(project: &Project) -> Terms {
     let reads_elsewhere = forced
         .as_ref()
         .map(|forced| format!("{} lets us give it no profile of our own", forced.source));
-    Terms {
+    CliConstraints {
         rules: with_real_paths(rules),
         has_shell: true,
         overrides: overrides(&config),

@@ -15,15 +15,15 @@ use crate::git::snapshot::{Seal, Snapshot, SnapshotSource};
 use crate::run::job::Workdir;
 use crate::run::scratch::Scratch;
 
-pub struct Site {
+pub struct ReviewerFiles {
     /// Holds the snapshot, if there is one. Its owner removes it.
     directory: Scratch,
     /// The content under review.
     tree: Oid,
-    kind: SiteKind,
+    kind: ReviewerFilesKind,
 }
 
-enum SiteKind {
+enum ReviewerFilesKind {
     Objects {
         /// The commit that a snapshot has checked out.
         head: Option<Oid>,
@@ -38,7 +38,7 @@ enum SiteKind {
     },
 }
 
-impl Site {
+impl ReviewerFiles {
     /// `tree` on top of `head`. `files` are the change, and of those in `denied` a snapshot's git shows no
     /// diff.
     pub fn of_tree<'a>(
@@ -48,7 +48,7 @@ impl Site {
         files: impl Iterator<Item = &'a FileChange>,
         denied: &[&RepoPath],
     ) -> Self {
-        let kind = SiteKind::Objects {
+        let kind = ReviewerFilesKind::Objects {
             head: head.cloned(),
             changed: files
                 .filter(|file| file.new.is_some())
@@ -78,19 +78,19 @@ impl Site {
             );
             return Err(refuse(reason, "stage or stash the edits, or drop --in-place"));
         }
-        let kind = SiteKind::WorkTree { root: repo.root.clone(), reviewed };
+        let kind = ReviewerFilesKind::WorkTree { root: repo.root.clone(), reviewed };
         Ok(Self { directory: directory.clone(), tree: tree.clone(), kind })
     }
 
     pub(super) fn is_in_place(&self) -> bool {
-        matches!(self.kind, SiteKind::WorkTree { .. })
+        matches!(self.kind, ReviewerFilesKind::WorkTree { .. })
     }
 
     /// The directory with which a reviewer's absolute paths start.
     pub(super) fn root(&self) -> Roots {
         match &self.kind {
-            SiteKind::Objects { .. } => self.temporary_roots(),
-            SiteKind::WorkTree { root, .. } => Roots::new([&**root]),
+            ReviewerFilesKind::Objects { .. } => self.temporary_roots(),
+            ReviewerFilesKind::WorkTree { root, .. } => Roots::new([&**root]),
         }
     }
 
@@ -106,8 +106,8 @@ impl Site {
     /// Where a CLI with its own tools works.
     pub(super) fn checkout(&self, repo: &Repo) -> Result<Workdir> {
         match &self.kind {
-            SiteKind::WorkTree { root, .. } => Ok(Workdir::WorkTree(root.clone())),
-            SiteKind::Objects { head, changed, denied, snapshot } => {
+            ReviewerFilesKind::WorkTree { root, .. } => Ok(Workdir::WorkTree(root.clone())),
+            ReviewerFilesKind::Objects { head, changed, denied, snapshot } => {
                 let create = || {
                     let source =
                         SnapshotSource::Tree { tree: &self.tree, head: head.as_ref(), changed };
@@ -128,7 +128,7 @@ impl Site {
     /// the tracked files that a monitor saw change in the work tree.
     pub(super) fn check_unchanged(&self, touched: &[RepoPath]) -> Result<()> {
         match &self.kind {
-            SiteKind::Objects { snapshot, .. } => {
+            ReviewerFilesKind::Objects { snapshot, .. } => {
                 if let Some(Ok((snapshot, seal))) = snapshot.get()
                     && let Some(path) = snapshot.first_change(seal, &self.tree)?
                 {
@@ -140,7 +140,7 @@ impl Site {
                     return Err(Failure::new(FailureKind::Wrote, cause).with_hint(hint));
                 }
             }
-            SiteKind::WorkTree { reviewed, .. } => {
+            ReviewerFilesKind::WorkTree { reviewed, .. } => {
                 if let Some(path) = touched.iter().find(|path| reviewed.contains(path)) {
                     let reason = format!(
                         "{path} changed during the review in place, so the verdict is void"

@@ -20,50 +20,50 @@ use crate::change::shown::ShownFile;
 use crate::change::track::Topic;
 use crate::engine::excerpt::Edits;
 use crate::finding::FindingId;
-use crate::finding::content::Present;
+use crate::finding::loaded_change::LoadedChange;
 use crate::git::Repo;
-use crate::ledger::covering::{self, Covering, chains};
-use crate::ledger::gated::Gated;
-use crate::ledger::store::Store;
+use crate::ledger::checked_change::CheckedChange;
+use crate::ledger::covering::{self, PassLookup, chains};
+use crate::ledger::matching::{FindingMatcher, MatchedFindings};
+use crate::ledger::store::LedgerStore;
 use crate::ledger::store::queries::StoredReading;
-use crate::ledger::tracing::{Traced, Tracing};
-use crate::ledger::{FileRecord, Reading, Review};
+use crate::ledger::{FileResult, FileStatus, StoredVerdict};
 use crate::reviewer::registry::Reviewer;
 
-pub struct Known {
+pub struct PriorResults {
     /// At most one for each changed file.
-    pub records: Vec<FileRecord>,
-    pub traced: Traced,
-    pub present: Present,
+    pub records: Vec<FileResult>,
+    pub matched: MatchedFindings,
+    pub loaded: LoadedChange,
 }
 
-impl Known {
+impl PriorResults {
     pub fn of(
-        store: &Store,
-        gated: &Gated<'_>,
+        store: &LedgerStore,
+        checked: &CheckedChange<'_>,
         request: &ReviewRequest,
         briefing: &Briefing,
     ) -> Result<Self> {
         let files = Vec::from_iter(briefing.brief.files.iter().map(|file| &file.change));
         let (named, member) = (request.named(), request.member());
         let named = named.as_ref();
-        let mut records = passes(store, gated, &files, None)?;
+        let mut records = passes(store, checked, &files, None)?;
         if named.is_some() && records.iter().any(|record| record.reviewer.as_ref() != named) {
             // A member of a panel needs passes of its own, except where it must not read.
-            let guarded = &briefing.brief.guarded;
-            records.retain(|record| member.is_none() || guarded.covers(&record.change.path));
-            records.extend(passes(store, gated, &files, named)?);
+            let deny_filter = &briefing.brief.deny_filter;
+            records.retain(|record| member.is_none() || deny_filter.covers(&record.change.path));
+            records.extend(passes(store, checked, &files, named)?);
         }
-        let mut readings = readings(store, gated, &files, &records, named)?;
+        let mut readings = readings(store, checked, &files, &records, named)?;
 
         let wanted = &Vec::from_iter(readings.iter().flat_map(|(_, findings)| findings).copied());
-        let (traced, present) = Tracing { store, gated, wanted }.for_review()?;
-        let absent = absent_findings(store, &readings, &traced)?;
+        let (matched, loaded) = FindingMatcher { store, checked, wanted }.for_review()?;
+        let absent = absent_findings(store, &readings, &matched)?;
         readings.retain(|(_, findings)| !findings.iter().any(|number| absent.contains(number)));
         records.extend(readings.into_iter().map(|(record, _)| record));
 
         records.sort_by_key(|record| rank(record, named));
-        let mut best: HashMap<FileChange, FileRecord> = HashMap::new();
+        let mut best: HashMap<FileChange, FileResult> = HashMap::new();
         for mut record in records {
             if named.is_some() && record.reviewer.as_ref() != named {
                 if member.is_some() && !record.passed {
@@ -77,25 +77,25 @@ impl Known {
         }
         let mut records = Vec::from_iter(best.into_values());
         records.sort_by(|one, other| one.change.path.cmp(&other.change.path));
-        Ok(Self { records, traced, present })
+        Ok(Self { records, matched, loaded })
     }
 }
 
 /// The greater, the better: the named reviewer's, a whole one, a pass, the latest.
-fn rank(record: &FileRecord, named: Option<&ReviewerId>) -> (bool, bool, bool, u32) {
+fn rank(record: &FileResult, named: Option<&ReviewerId>) -> (bool, bool, bool, u32) {
     let is_named = named.is_some() && record.reviewer.as_ref() == named;
-    (is_named, record.reading != Reading::Unread, record.passed, record.review)
+    (is_named, record.reading != FileStatus::Unread, record.passed, record.review)
 }
 
 /// A record for each of the files that passes cover.
 fn passes(
-    store: &Store,
-    gated: &Gated<'_>,
+    store: &LedgerStore,
+    checked: &CheckedChange<'_>,
     files: &[&FileChange],
     reviewer: Option<&ReviewerId>,
-) -> Result<Vec<FileRecord>> {
+) -> Result<Vec<FileResult>> {
     let halves = Vec::from_iter(files.iter().flat_map(|file| file.without_rename()));
-    let chains = Covering { store, gated, reviewer }.chains(&halves)?;
+    let chains = PassLookup { store, checked, reviewer }.chains(&halves)?;
     let mut records = Vec::new();
     for file in files {
         let own: Option<Vec<_>> =
@@ -108,10 +108,10 @@ fn passes(
 /// What runs that have not converged have read of the files that `passes` leave. Outside `PATH`
 /// arguments, only those count for which a call across sections is owed.
 fn readings(
-    store: &Store,
-    gated: &Gated<'_>,
+    store: &LedgerStore,
+    checked: &CheckedChange<'_>,
     files: &[&FileChange],
-    passes: &[FileRecord],
+    passes: &[FileResult],
     named: Option<&ReviewerId>,
 ) -> Result<Vec<StoredReading>> {
     let mut left: HashSet<&FileChange> = files.iter().copied().collect();
@@ -119,15 +119,15 @@ fn readings(
     for pass in passes.iter().filter(|pass| named.is_none() || pass.reviewer.as_ref() == named) {
         left.remove(&pass.change);
     }
-    let changed: HashSet<&FileChange> = gated.changes.iter().collect();
+    let changed: HashSet<&FileChange> = checked.changes.iter().collect();
     let stored =
-        store.readings_of(&Vec::from_iter(gated.changes.iter().map(|change| &change.path)))?;
+        store.readings_of(&Vec::from_iter(checked.changes.iter().map(|change| &change.path)))?;
     let findings: HashMap<_, _> = stored
         .iter()
         .map(|(record, findings)| ((record.change.clone(), record.review), findings.clone()))
         .collect();
     let mut records = Vec::from_iter(stored.into_iter().map(|(record, _)| record));
-    covering::drop_lapsed(gated, &mut records)?;
+    covering::drop_lapsed(checked, &mut records)?;
 
     let found = Vec::from_iter(records.extract_if(.., |record| {
         left.contains(&record.change)
@@ -138,14 +138,14 @@ fn readings(
     for record in &found {
         left.remove(&record.change);
     }
-    records.retain(|record| record.reading != Reading::Unread);
+    records.retain(|record| record.reading != FileStatus::Unread);
     let halves = Vec::from_iter(left.iter().map(|file| file.at_new_path()));
     let mut readings = Vec::new();
     for record in found {
         let own = findings[&(record.change.clone(), record.review)].clone();
         readings.push((record, own));
     }
-    for record in covering::carried(gated, &halves, &records)? {
+    for record in covering::carried(checked, &halves, &records)? {
         if let Some(origin) = record.carried_from.clone()
             && left.contains(&record.change)
         {
@@ -159,9 +159,9 @@ fn readings(
 /// The unsettled findings of those runs that this change does not have. Without them a reading
 /// would converge here on less than its reviewer said. No reviewer has spoken of a secret.
 pub fn absent_findings(
-    store: &Store,
+    store: &LedgerStore,
     readings: &[StoredReading],
-    traced: &Traced,
+    matched: &MatchedFindings,
 ) -> Result<HashSet<FindingId>> {
     // A finding of an audit comes with its own file. The audit of `src/a.py` does not need those that the
     // audit of all of `src` has raised in `src/b.py`.
@@ -171,7 +171,7 @@ pub fn absent_findings(
     let mut numbers = HashSet::<FindingId>::from_iter(
         readings.iter().flat_map(|(_, findings)| findings).copied(),
     );
-    numbers.retain(|number| !traced.traces.contains_key(number));
+    numbers.retain(|number| !matched.finding_matches.contains_key(number));
     let findings = store.findings(&Vec::from_iter(numbers))?;
     Ok(findings
         .iter()
@@ -180,27 +180,27 @@ pub fn absent_findings(
         .collect())
 }
 
-pub struct Recall<'a> {
+pub struct EarlierReadsLookup<'a> {
     pub repo: &'a Repo,
-    pub store: &'a Store,
+    pub store: &'a LedgerStore,
     pub request: &'a ReviewRequest,
     pub files: &'a [ShownFile],
     /// The positions of the files that go to a reviewer.
     pub due: Vec<usize>,
-    pub traced: &'a Traced,
+    pub matched: &'a MatchedFindings,
     /// Whether the round has findings to rule on.
     pub checks_fixes: bool,
 }
 
 /// One file as a review has read it.
 struct EarlierReading {
-    record: FileRecord,
-    review: Review,
+    record: FileResult,
+    review: StoredVerdict,
     /// Its round raised a finding of this change.
     has_raised: bool,
 }
 
-impl Recall<'_> {
+impl EarlierReadsLookup<'_> {
     pub fn memories(&self) -> Result<HashMap<ReviewerId, Memory>> {
         let mut memories: HashMap<ReviewerId, Memory> = HashMap::new();
         if self.due.is_empty() {
@@ -209,7 +209,7 @@ impl Recall<'_> {
         let due = HashMap::<_, _>::from_iter(
             self.due.iter().map(|file| (self.files[*file].path(), *file)),
         );
-        let mut latest: HashMap<(ReviewerId, usize), (Review, FileChange)> = HashMap::new();
+        let mut latest: HashMap<(ReviewerId, usize), (StoredVerdict, FileChange)> = HashMap::new();
         for EarlierReading { record, review, has_raised } in self.readings_of_this_work()? {
             let reviewer = review.reviewer.clone();
             let memory = memories.entry(reviewer.clone()).or_default();
@@ -241,15 +241,16 @@ impl Recall<'_> {
     /// the oldest first. Another branch may have changed the same file in quite another way, so its
     /// readings are no start for this one.
     fn readings_of_this_work(&self) -> Result<Vec<EarlierReading>> {
-        let Self { store, traced, .. } = *self;
+        let Self { store, matched, .. } = *self;
         let mut stored: Vec<StoredReading> =
             store.readings_of(&Vec::from_iter(self.files.iter().map(ShownFile::path)))?;
-        let absent = absent_findings(store, &stored, traced)?;
+        let absent = absent_findings(store, &stored, matched)?;
         stored.retain(|(_, findings)| !findings.iter().any(|number| absent.contains(number)));
         let due = Vec::from_iter(self.due.iter().map(|file| self.files[*file].path().clone()));
         stored.extend(store.passes_of(&due)?.into_iter().map(|pass| (pass, Vec::new())));
         // A file whose call across sections is still owed has not had all of its first round.
-        stored.retain(|(record, _)| record.reading == Reading::Read && !record.awaits_cross_check);
+        stored
+            .retain(|(record, _)| record.reading == FileStatus::Read && !record.awaits_cross_check);
         stored.sort_by_key(|(record, _)| record.review);
 
         let reviews = store.reviews_of(stored.iter().map(|(record, _)| record))?;
@@ -264,8 +265,10 @@ impl Recall<'_> {
             let is_first = first_reviewer == Some(reviewer);
             let model =
                 reviewer.asked_model(self.request.options.model.as_deref().filter(|_| is_first));
-            let has_raised =
-                traced.findings.iter().any(|own| !own.is_in_base && findings.contains(&own.number));
+            let has_raised = matched
+                .findings
+                .iter()
+                .any(|own| !own.is_in_base && findings.contains(&own.number));
             let is_of_this_work = has_raised || review.branch.as_ref() == Some(&store.branch);
             if is_of_this_work && review.asked_model.as_deref() == model {
                 readings.push(EarlierReading { record, review: review.clone(), has_raised });

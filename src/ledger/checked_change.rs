@@ -20,7 +20,7 @@ pub enum Landing {
     Other,
 }
 
-pub struct Gated<'r> {
+pub struct CheckedChange<'r> {
     pub repo: &'r Repo,
     /// A commit, the empty tree, or `HEAD`.
     base: String,
@@ -41,7 +41,7 @@ pub struct Gated<'r> {
     missed_carry: OnceLock<()>,
 }
 
-impl<'r> Gated<'r> {
+impl<'r> CheckedChange<'r> {
     pub fn staged(repo: &'r Repo) -> Result<Self> {
         let merge = repo.automatic_merge()?;
         let landing = if merge.is_some() { Landing::Other } else { Landing::Commit };

@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use super::{ReceiptFinding, ReviewReceipt, SignedReceipt};
 use crate::base::path::RepoPath;
 use crate::change::{FileChange, Version};
-use crate::ledger::FileRecord;
+use crate::ledger::FileResult;
 
 /// A file's version before and after.
 type Step<'a> = [Option<&'a Version>; 2];
@@ -112,7 +112,7 @@ struct Stop<'a> {
 pub fn standing_findings<'a>(
     receipts: &'a [SignedReceipt],
     changes: &[FileChange],
-    chains: &HashMap<FileChange, Vec<FileRecord>>,
+    chains: &HashMap<FileChange, Vec<FileResult>>,
 ) -> Vec<(&'a SignedReceipt, &'a ReceiptFinding)> {
     let mut files: HashMap<&RepoPath, Vec<(usize, &FileChange)>> = HashMap::new();
     for (index, signed) in receipts.iter().enumerate() {
@@ -152,7 +152,7 @@ pub fn standing_findings<'a>(
 /// Those of the receipts' `files` that end at a version which `chain` passes on its way to `change`.
 fn stops_on_the_way<'a>(
     change: &'a FileChange,
-    chain: &'a [FileRecord],
+    chain: &'a [FileResult],
     files: &[(usize, &'a FileChange)],
     carries: &Carries<'a>,
 ) -> Vec<Stop<'a>> {
@@ -222,9 +222,9 @@ mod tests {
 
     #[test]
     fn a_receipt_is_relevant_on_the_way_to_the_content_or_at_it() {
-        let relevant = |steps: &[(u8, u8)], gated: FileChange| {
+        let relevant = |steps: &[(u8, u8)], checked: FileChange| {
             let all = Vec::from_iter(steps.iter().map(|(a, b)| receipt("", "", 0, change(*a, *b))));
-            relevance(&Vec::from_iter(all.iter().map(|signed| &signed.receipt)), &[gated])
+            relevance(&Vec::from_iter(all.iter().map(|signed| &signed.receipt)), &[checked])
         };
         let steps = [(1, 2), (2, 3), (9, 3), (1, 4), (3, 5), (0, 1)];
         assert_eq!(relevant(&steps, change(1, 3)), [true, true, true, false, false, false]);

@@ -51,7 +51,7 @@ pub enum FindingKind {
 /// What a reviewer said, with its place checked. Findings of earlier releases were stored without the
 /// fields that have a default.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Statement {
+pub struct FindingDetails {
     pub severity: Severity,
     #[serde(default)]
     pub impact: Option<Impact>,
@@ -76,7 +76,7 @@ pub struct Statement {
     pub reproduction: Option<Reproduction>,
 }
 
-impl Statement {
+impl FindingDetails {
     /// Whether we saw its reproduction fail. `None` if we have run none.
     pub fn is_reproduced(&self) -> Option<bool> {
         self.reproduction.as_ref()?.reproduced

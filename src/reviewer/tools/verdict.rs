@@ -15,7 +15,7 @@ const LISTED_FLAWS: usize = 8;
 /// The place and the weight of a finding. `double-check` calls the weight `class`.
 const SAME_FINDING: [&str; 4] = ["path", "start_line", "impact", "class"];
 
-pub struct HandedIn {
+pub struct VerdictTool {
     schema: Value,
     validator: Validator,
     /// The latest valid answer.
@@ -28,7 +28,7 @@ pub struct HandedIn {
     paid_findings: Option<Value>,
 }
 
-impl HandedIn {
+impl VerdictTool {
     pub fn new(schema: Value) -> Result<Self> {
         let validator = jsonschema::draft7::new(&schema)?;
         Ok(Self {
@@ -195,8 +195,8 @@ fn length(list: &Value) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::finding::answer;
     use crate::finding::launcher_verdict::SCHEMA;
+    use crate::finding::verdict;
 
     fn verdict(claims: &[&str]) -> Value {
         let finding = |claim| json!({"where": "a.py:1", "claim": claim, "evidence": "e"});
@@ -206,7 +206,7 @@ mod tests {
 
     #[test]
     fn each_flaw_is_named_with_its_place() {
-        let mut tool = HandedIn::new(serde_json::from_str(SCHEMA).unwrap()).unwrap();
+        let mut tool = VerdictTool::new(serde_json::from_str(SCHEMA).unwrap()).unwrap();
         let mut answer = verdict(&["c"]);
         answer["blocking"][0].as_object_mut().unwrap().remove("evidence");
         answer["summary"] = json!(" ");
@@ -218,7 +218,7 @@ mod tests {
 
     #[test]
     fn a_finding_with_a_flaw_must_be_mended_and_not_left_out() {
-        let mut tool = HandedIn::new(serde_json::from_str(SCHEMA).unwrap()).unwrap();
+        let mut tool = VerdictTool::new(serde_json::from_str(SCHEMA).unwrap()).unwrap();
         let mut answer = verdict(&[]);
         answer["blocking"] = json!(["a.py:1 divides by zero"]);
         tool.take(&answer).unwrap_err();
@@ -228,8 +228,8 @@ mod tests {
 
     #[test]
     fn the_valid_findings_of_flawed_answers_add_up_until_one_is_accepted() {
-        let schema = serde_json::from_str(answer::SCHEMA).unwrap();
-        let mut tool = HandedIn::new(schema).unwrap();
+        let schema = serde_json::from_str(verdict::SCHEMA).unwrap();
+        let mut tool = VerdictTool::new(schema).unwrap();
         let at = |line: u32, claim: &str| {
             json!({
                 "impact": "high", "kind": "defect", "path": "a.py", "start_line": line, "end_line": line,
@@ -252,7 +252,7 @@ mod tests {
 
     #[test]
     fn a_later_verdict_may_add_findings_and_never_loses_one() {
-        let mut tool = HandedIn::new(serde_json::from_str(SCHEMA).unwrap()).unwrap();
+        let mut tool = VerdictTool::new(serde_json::from_str(SCHEMA).unwrap()).unwrap();
         tool.take(&verdict(&["one"])).unwrap();
         tool.take(&verdict(&["two"])).unwrap_err();
         assert_eq!(tool.accepted(), None);

@@ -1,10 +1,10 @@
 //! What is noted when a reviewer sees a finding in some content: the edit that it is about.
 
-use super::content::{Content, Present};
 use super::file_edits::{FileEdits, spread};
+use super::line_of_work::LineOfWork;
+use super::loaded_change::{LoadedChange, ReviewedChange};
 use super::place::NamedPlace;
-use super::work::Work;
-use super::{Finding, Sighting};
+use super::{Finding, FindingOccurrence};
 use crate::base::path::RepoPath;
 use crate::change::{FileChange, Oid};
 
@@ -19,29 +19,29 @@ pub type FilePlace = (RepoPath, Option<(u32, u32)>);
 pub struct SeenChange<'a> {
     pub base: Option<&'a Oid>,
     pub tree: &'a Oid,
-    pub present: &'a Present,
+    pub loaded: &'a LoadedChange,
     /// The files that were under review.
     pub reviewed: &'a [FileChange],
 }
 
 impl SeenChange<'_> {
     /// `place` is the finding's own, and `also_at` has its further ones.
-    pub fn sighting(&self, place: Option<FilePlace>, also_at: &[String]) -> Sighting {
-        let present = self.present;
+    pub fn occurrence(&self, place: Option<FilePlace>, also_at: &[String]) -> FindingOccurrence {
+        let loaded = self.loaded;
         let further = also_at.iter().map(|label| NamedPlace::from_label(label));
         let further = further.filter_map(|place| Some((place.path()?, place.lines())));
         let mut edits = Vec::new();
         for (path, lines) in place.iter().cloned().chain(further).take(MOST_FILES) {
-            let Some(file) = present.changed_file(&path).map(FileEdits::new) else { continue };
+            let Some(file) = loaded.changed_file(&path).map(FileEdits::new) else { continue };
             edits.extend(lines.map_or_else(|| file.whole(), |lines| file.at(lines)));
         }
         let (is_about_whole_change, mut quoted) = (edits.is_empty(), Vec::new());
         if is_about_whole_change {
             for file in spread(self.reviewed, MOST_FILES) {
-                edits.extend(FileEdits::new(present.file(&file.path)).whole());
+                edits.extend(FileEdits::new(loaded.file(&file.path)).whole());
             }
             if let Some((path, Some((first, last)))) = &place {
-                let [_, file] = present.file(path);
+                let [_, file] = loaded.file(path);
                 let lines = file
                     .lines()
                     .iter()
@@ -52,14 +52,13 @@ impl SeenChange<'_> {
                 );
             }
         }
-        let mut files = Vec::from_iter(
-            edits.iter().filter_map(|edit| present.changes.get(&edit.path).cloned()),
-        );
+        let mut files =
+            Vec::from_iter(edits.iter().filter_map(|edit| loaded.changes.get(&edit.path).cloned()));
         files.dedup();
-        Sighting {
+        FindingOccurrence {
             base: self.base.cloned(),
             tree: self.tree.clone(),
-            own: place.map(|(path, _)| present.state(&path)),
+            own: place.map(|(path, _)| loaded.state(&path)),
             edits,
             files,
             is_about_whole_change,
@@ -72,7 +71,7 @@ impl SeenChange<'_> {
 impl Finding {
     /// Every path on which it depends.
     pub fn paths(&self) -> impl Iterator<Item = &RepoPath> {
-        let seen = self.sightings.iter().flat_map(|seen| {
+        let seen = self.occurrences.iter().flat_map(|seen| {
             seen.own.iter().map(|own| &own.path).chain(seen.files.iter().map(|file| &file.path))
         });
         let fixed = self.fixes.iter().flat_map(|fix| &fix.edits).map(|edit| &edit.path);
@@ -80,25 +79,32 @@ impl Finding {
     }
 
     /// The finding as it would be seen in `content`, of which these files are `reviewed`.
-    pub(super) fn sighting(&self, content: &Content, reviewed: &[FileChange]) -> Sighting {
-        let Content { base, tree, present, .. } = content;
+    pub(super) fn occurrence(
+        &self,
+        content: &ReviewedChange,
+        reviewed: &[FileChange],
+    ) -> FindingOccurrence {
+        let ReviewedChange { base, tree, loaded, .. } = content;
         let place = self.path().map(|path| (path.clone(), self.lines_in(content)));
-        let seen = SeenChange { base: Some(base), tree, present, reviewed };
-        Sighting { is_inherited: self.is_in_base, ..seen.sighting(place, &self.statement.also_at) }
+        let seen = SeenChange { base: Some(base), tree, loaded, reviewed };
+        FindingOccurrence {
+            is_inherited: self.is_in_base,
+            ..seen.occurrence(place, &self.details.also_at)
+        }
     }
 
     /// Notes that a reviewer sees the finding in `content`.
-    pub fn sight(&mut self, content: &Content, reviewed: &[FileChange]) {
+    pub fn note_occurrence(&mut self, content: &ReviewedChange, reviewed: &[FileChange]) {
         self.marked_fixed = false;
-        let sighting = self.sighting(content, reviewed);
-        self.sightings.retain(|known| *known != sighting);
-        self.sightings.push(sighting);
-        self.note_work(&content.present);
+        let occurrence = self.occurrence(content, reviewed);
+        self.occurrences.retain(|known| *known != occurrence);
+        self.occurrences.push(occurrence);
+        self.note_work(&content.loaded);
     }
 
     /// Notes that the work on this change has the finding, and so keeps it if its lines are rewritten.
-    pub fn note_work(&mut self, present: &Present) {
-        let here = &present.surroundings;
+    pub fn note_work(&mut self, loaded: &LoadedChange) {
+        let here = &loaded.git_context;
         if self.is_in_base {
             // It was committed, so a staged change of that branch no longer goes on with it.
             let uncommitted = self.open_in.iter_mut().filter(|work| work.commit().is_none());
@@ -111,10 +117,10 @@ impl Finding {
         }
         // This work has undone a fix, so the earlier ruling no longer speaks for it.
         for fix in self.fixes.iter_mut().filter(|fix| fix.work.goes_on_in(here)) {
-            fix.work = Work::default();
+            fix.work = LineOfWork::default();
         }
         // Uncommitted work has become this one: it was committed, or taken to a new branch.
-        let has_become_this = |work: &Work| {
+        let has_become_this = |work: &LineOfWork| {
             work.is_in_worktree_of(here) || work.commit().is_none() && work.is_on_branch_of(here)
         };
         self.open_in.retain(|work| *work != here.work && !has_become_this(work));
@@ -122,7 +128,7 @@ impl Finding {
     }
 
     /// Whether a reviewer has seen it in a change from the base that this content has.
-    pub fn was_seen_on_base_of(&self, content: &Content) -> bool {
-        self.sightings.iter().any(|seen| seen.base.as_ref() == Some(&content.base))
+    pub fn was_seen_on_base_of(&self, content: &ReviewedChange) -> bool {
+        self.occurrences.iter().any(|seen| seen.base.as_ref() == Some(&content.base))
     }
 }
