@@ -1,7 +1,6 @@
 //! A change, file by file, identified by content and mode.
 
 pub mod deny_rules;
-pub mod exclusions;
 pub mod prompt;
 pub mod removed_again;
 pub mod sections;

@@ -8,8 +8,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::document::Document;
-use super::run_options::RunOptions;
+use super::arguments::{Document, RunOptions};
 use crate::base::command_line::{flag, word};
 use crate::base::error::{Context, FailureKind, Result, misuse, refuse};
 use crate::base::path::RepoPath;

@@ -6,11 +6,10 @@ use clap::Args;
 
 use crate::base::error::{Result, misuse, refuse};
 use crate::base::text;
-use crate::cli::document::Document;
+use crate::cli::arguments::{Document, RunOptions};
 use crate::cli::exit::Exit;
 use crate::cli::output::{self, TextOrJson};
 use crate::cli::request::{self, ReviewArgs, TargetArgs};
-use crate::cli::run_options::RunOptions;
 use crate::finding::FindingId;
 use crate::git::Repo;
 use crate::ledger::store::LedgerStore;

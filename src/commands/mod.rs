@@ -10,7 +10,6 @@ mod install;
 mod launcher;
 mod log;
 mod manual;
-mod overview;
 mod receipt;
 mod resolve;
 mod review;
@@ -33,7 +32,7 @@ use crate::report::formats::annotations::without_commands;
 use crate::reviewer::shims;
 use crate::run::{monitor, scratch};
 use crate::sandbox::proof;
-use crate::sys::{interrupt, name_service};
+use crate::sys::{self, interrupt};
 
 /// A second opinion on a code change from another model
 #[derive(Parser)]
@@ -162,14 +161,14 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    name_service::use_built_in_only();
+    sys::use_built_in_name_services();
     interrupt::normalise_signals();
     let exit = parse().and_then(run).unwrap_or_else(|failure| output::report(&failure));
     ExitCode::from(exit.code())
 }
 
 fn command_line() -> clap::Command {
-    overview::with_groups(Cli::command())
+    manual::with_groups(Cli::command())
 }
 
 fn parse() -> Result<Command> {
@@ -261,7 +260,7 @@ mod tests {
     use clap::Command;
 
     use super::*;
-    use crate::commands::overview::{DAILY, other_groups};
+    use crate::commands::manual::{DAILY, other_groups};
 
     #[test]
     fn every_command_is_in_one_group() {

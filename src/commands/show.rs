@@ -11,7 +11,7 @@ use crate::base::{binary, text};
 use crate::change::target::Target;
 use crate::change::{Oid, Paths};
 use crate::cli::exit::Exit;
-use crate::cli::{finding_ids, output};
+use crate::cli::{arguments, output};
 use crate::config::settings::Settings;
 use crate::finding::reproduction::{Outcome, Ran, Replay};
 use crate::finding::{Finding, FindingId};
@@ -49,9 +49,9 @@ enum ShowFormat {
 }
 
 pub fn show(args: &ShowArgs) -> Result<Exit> {
-    let ranges = finding_ids::ranges(&args.ids)?;
+    let ranges = arguments::finding_ranges(&args.ids)?;
     let repo = Repo::current()?;
-    let mut findings = whole_findings(&repo, &finding_ids::store_of(&repo, &ranges)?, &ranges)?;
+    let mut findings = whole_findings(&repo, &arguments::store_of(&repo, &ranges)?, &ranges)?;
     let replays = if args.run { replay(&repo, &mut findings)? } else { Vec::new() };
     let screen = output::screen(&repo);
     let pages: Vec<String> = match args.format {

@@ -6,9 +6,9 @@ use clap::Args;
 use nix::sys::signal::{SIGTERM, kill};
 
 use crate::base::error::{Failure, Result};
+use crate::cli::arguments::seconds;
 use crate::cli::exit::Exit;
 use crate::cli::output::{self, print_report, report_format};
-use crate::cli::run_options::seconds;
 use crate::config::settings::Format;
 use crate::git::Repo;
 use crate::ledger::store::LedgerStore;

@@ -6,15 +6,14 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::excerpt::{self, Excerpt};
-use super::grounding::Grounder;
 use super::proof::{Evidence, Examined, Proven, Unproven, Unusable};
-use super::reviewer_files::ReviewerFiles;
+use super::reviewer_files::{Grounder, ReviewerFiles};
 use super::roster::{Choice, Notice, Roster};
 use crate::base::error::{Failure, FailureKind, Result, Scope};
 use crate::base::path::RepoPath;
-use crate::change::exclusions::SETTINGS_FILE;
 use crate::change::prompt::Access;
 use crate::change::shown::ShownFile;
+use crate::change::skip::SETTINGS_FILE;
 use crate::change::{Oid, Omission};
 use crate::finding::reproduction;
 use crate::git::Repo;

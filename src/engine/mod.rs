@@ -5,7 +5,6 @@
 
 pub mod examine;
 pub mod excerpt;
-pub mod grounding;
 pub mod health;
 pub mod proof;
 pub mod reviewer_files;

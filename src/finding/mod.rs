@@ -4,7 +4,6 @@ pub mod details;
 mod edit;
 mod file_edits;
 mod fix;
-pub mod gate_settings;
 pub mod keys;
 pub mod launcher_verdict;
 pub mod line_of_work;

@@ -8,7 +8,7 @@ use super::Repo;
 use crate::base::error::Result;
 use crate::base::path::RepoPath;
 use crate::base::secrets::added::{self, ChangeSecrets, FileSecret};
-use crate::change::exclusions::Exclusions;
+use crate::change::skip::Exclusions;
 use crate::change::{FileChange, Oid, Version};
 
 /// Blobs for one call of git.

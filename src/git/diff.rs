@@ -8,8 +8,8 @@ use super::{Git, Repo, fields};
 use crate::base::error::{Context, Failure, Result, refuse};
 use crate::base::path::RepoPath;
 use crate::base::{binary, limits};
-use crate::change::exclusions::Exclusions;
-use crate::change::{Attributes, FileChange, FileDiff, Oid, Omission, Paths, Version, skip};
+use crate::change::skip::{self, Exclusions};
+use crate::change::{Attributes, FileChange, FileDiff, Oid, Omission, Paths, Version};
 use crate::sys::process;
 
 const PLAIN_CONTEXT: &str = "-U3";

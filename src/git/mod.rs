@@ -8,7 +8,6 @@ pub mod history;
 pub mod hooks;
 pub mod index;
 pub mod jj;
-pub mod links;
 pub mod objects;
 mod private;
 pub mod receipts;
@@ -22,7 +21,7 @@ mod submodule;
 pub mod target;
 #[cfg(test)]
 mod tests;
-mod tree;
+pub mod tree;
 pub mod version;
 pub mod versions;
 

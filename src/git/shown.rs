@@ -10,10 +10,10 @@ use super::versions::{self, Side};
 use crate::base::error::{Failure, Result};
 use crate::base::path::RepoPath;
 use crate::base::{binary, limits, text};
-use crate::change::exclusions::Exclusions;
 use crate::change::shown::masking::{self, HiddenLines};
 use crate::change::shown::{self, ShownFile, notebook, patch, sources};
-use crate::change::{Attributes, FileChange, FileDiff, Oid, Omission, Paths, Version, skip};
+use crate::change::skip::{self, Exclusions};
+use crate::change::{Attributes, FileChange, FileDiff, Oid, Omission, Paths, Version};
 use crate::sys::own_secrets;
 
 const CONTEXT: &str = "-U10";

@@ -6,8 +6,8 @@ use super::shown::DiffRequest;
 use super::{Repo, fields};
 use crate::base::error::{FailureKind, Result};
 use crate::base::path::RepoPath;
-use crate::change::exclusions::Exclusions;
 use crate::change::shown::{self, ShownFile};
+use crate::change::skip::Exclusions;
 use crate::change::{Oid, Omission, Paths};
 
 impl Repo {

@@ -7,8 +7,8 @@ use tempfile::TempDir;
 
 use super::Repo;
 use crate::base::path::RepoPath;
-use crate::change::exclusions::Exclusions;
 use crate::change::shown::patch::{self, PatchLine};
+use crate::change::skip::Exclusions;
 use crate::change::{FileChange, FileDiff, Oid, Omission, Paths};
 
 /// The text of each file.

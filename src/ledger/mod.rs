@@ -29,7 +29,7 @@ use crate::base::text;
 use crate::change::target::Target;
 use crate::change::track::{BranchTrack, Track};
 use crate::change::{FileChange, Oid};
-use crate::finding::gate_settings::GateSettings;
+use crate::finding::matching::GateSettings;
 use crate::finding::{Finding, FindingId};
 use crate::reviewer::spending::Spending;
 use crate::reviewer::stream::Usage;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::NAMESPACE;
 use crate::base::error::{Result, refuse};
 use crate::base::text;
-use crate::change::exclusions::SETTINGS_FILE;
+use crate::change::skip::SETTINGS_FILE;
 use crate::config::settings::Settings;
 use crate::config::signer::Signer;
 use crate::git::Repo;

@@ -17,7 +17,7 @@ use crate::base::path::RepoPath;
 use crate::base::reviewer_id::ReviewerId;
 use crate::change::target::{Kind, Target};
 use crate::change::{Oid, Omission};
-use crate::finding::gate_settings::GateSettings;
+use crate::finding::matching::GateSettings;
 use crate::finding::place::CurrentLines;
 use crate::finding::{FindingId, Status};
 use crate::ledger::convergence::State;

@@ -3,11 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::calls::PlannedCall;
 use super::history::History;
 use super::instructions::{Overview, Part, SectionSummary};
 use super::plan::Plan;
-use super::schedule::PlannedSection;
+use super::schedule::{PlannedCall, PlannedSection};
 use crate::base::path::RepoPath;
 use crate::change::prompt::Access;
 use crate::change::shown::ShownFile;

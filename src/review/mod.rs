@@ -4,7 +4,6 @@ pub mod ask;
 mod assignment;
 pub mod brief;
 mod calling;
-mod calls;
 pub mod deny_filter;
 mod history;
 pub mod instructions;

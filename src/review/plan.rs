@@ -7,12 +7,11 @@ use std::collections::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use super::brief::{self, Brief, Briefing};
-use super::calls::{Memory, PlannedCall, Workload};
 use super::history::History;
 use super::prior_results::{EarlierReadsLookup, PriorResults};
 use super::request::ReviewRequest;
 use super::reviewed_change;
-use super::schedule::{Constraints, PlannedSection, Schedule};
+use super::schedule::{Constraints, Memory, PlannedCall, PlannedSection, Schedule, Workload};
 use crate::base::error::{Result, refuse};
 use crate::base::path::RepoPath;
 use crate::base::reviewer_id::ReviewerId;

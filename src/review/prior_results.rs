@@ -11,8 +11,8 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::brief::Briefing;
-use super::calls::Memory;
 use super::request::ReviewRequest;
+use super::schedule::Memory;
 use crate::base::error::Result;
 use crate::base::reviewer_id::ReviewerId;
 use crate::change::FileChange;

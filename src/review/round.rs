@@ -16,7 +16,7 @@ use crate::base::error::{Failure, FailureKind, Result, Scope};
 use crate::change::prompt::Access;
 use crate::change::target::Kind;
 use crate::engine::examine::{Engine, Step, Task};
-use crate::engine::grounding::Grounder;
+use crate::engine::reviewer_files::Grounder;
 use crate::finding::place::Location;
 use crate::finding::verdict::{self, ReviewVerdict};
 use crate::ledger::store::LedgerStore;

@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 
 use super::constraints::Account;
-use super::json_settings;
-use super::project::{Project, ProjectFile};
+use super::project::{self, Project, ProjectFile};
 use super::registry::Reviewer;
 use super::services::{KeyStore, STORES, Service};
 use crate::base::secrets::{mask, names};
@@ -65,7 +64,8 @@ pub fn known_secrets(project: &Project) -> Vec<String> {
         let in_home = profile.login_places().map(|file| files::read_text(&file, "file"));
         let in_project = profile.project_settings.iter().flat_map(|name| project.files_named(name));
         for text in in_home.chain(in_project.map(ProjectFile::text)).flatten() {
-            let settings = json_settings::parse(&text).ok().or_else(|| toml::from_str(&text).ok());
+            let settings =
+                project::parse_json_settings(&text).ok().or_else(|| toml::from_str(&text).ok());
             known.extend(mask::secrets_in_settings(&settings.unwrap_or_default().into(), false));
         }
     }

@@ -11,7 +11,6 @@ mod codex;
 pub mod constraints;
 mod copilot;
 pub mod definition;
-mod json_settings;
 pub mod keys;
 #[cfg(test)]
 mod mutation_tests;

@@ -14,9 +14,9 @@ use serde_json::{Value, json};
 
 use super::Host;
 use super::call::{Call, CallEnd, Tools};
-use super::json_settings::JsonSettings;
 use super::profile::Profile;
 use super::program::Invocation;
+use super::project::JsonSettings;
 use super::tools::journal::CallJournal;
 use super::tools::mcp::{self, McpServer, McpState, SERVER, SharedMcpState};
 use super::tools::{READ_BYTES, Toolbox};
@@ -85,7 +85,7 @@ pub fn is_barred_by(settings: &JsonSettings) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::reviewer::json_settings;
+    use crate::reviewer::project;
 
     #[test]
     fn a_list_bars_our_server_unless_it_has_our_name_or_our_address() {
@@ -102,7 +102,7 @@ mod tests {
             (r#"{"deniedMcpServers": [{"serverUrl": "http://*"}]}"#, true),
         ] {
             assert_eq!(
-                is_barred_by(&json_settings::parse(settings).unwrap()),
+                is_barred_by(&project::parse_json_settings(settings).unwrap()),
                 is_barred,
                 "{settings}"
             );

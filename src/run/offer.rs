@@ -11,7 +11,7 @@ use super::diff_pieces;
 use crate::base::error::{Result, refuse};
 use crate::change::Oid;
 use crate::change::deny_rules::DenyRules;
-use crate::change::exclusions::Exclusions;
+use crate::change::skip::Exclusions;
 use crate::git::Repo;
 use crate::sys::files;
 

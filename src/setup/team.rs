@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use crate::base::error::{Result, refuse};
-use crate::change::exclusions::SETTINGS_FILE;
+use crate::change::skip::SETTINGS_FILE;
 use crate::config::signer;
 use crate::git::Repo;
 use crate::receipt::keys;

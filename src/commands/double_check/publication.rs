@@ -18,9 +18,8 @@ use serde::{Deserialize, Serialize};
 use super::review::{ReviewAttempt, flaw, names};
 use super::rules::answer::{Answer, ItemPlace};
 use super::rules::ending::Ending;
-use super::rules::review::{Assessment, Fixes, ReviewSummary};
+use super::rules::review::{Assessment, Fixes, ReviewSummary, secret_items};
 use super::rules::scope::{ReviewScope, is_excluded};
-use super::rules::secrets;
 use super::rules::verdict_line::{BaseBranch, PostedVerdict, PostedVerdictDetails};
 use super::setup::Setup;
 use super::workspace::PullChange;
@@ -55,7 +54,7 @@ impl Publication {
             (answer, flaw) => Assessment::flawed(answer, flaw.unwrap_or_default(), tier, earlier),
         };
         let mut places = places_of_answer(&review, examined);
-        let ours = secrets::items(added, &setup.pull.body);
+        let ours = secret_items(added, &setup.pull.body);
         for (item, FileSecret { path, lines, .. }) in &ours {
             // With no diff it gets a link, and no comment on its line. GitHub would quote that line.
             let commits = [&setup.change.merge_base, &setup.change.head];

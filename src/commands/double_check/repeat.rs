@@ -2,8 +2,7 @@
 
 use super::failure::blocked;
 use super::rules::ending::Label;
-use super::rules::review::PullVerdict;
-use super::rules::secrets;
+use super::rules::review::{PullVerdict, secret_items};
 use super::rules::verdict_line::PostedVerdict;
 use super::session::{Session, added_secrets};
 use super::setup;
@@ -81,5 +80,5 @@ fn is_excused_since(
         return Ok(false);
     }
     let added = added_secrets(session, &change.merge_base, &change.head)?;
-    Ok(!secrets::items(&added, &pull.body).iter().any(|(item, _)| item.is_must_fix()))
+    Ok(!secret_items(&added, &pull.body).iter().any(|(item, _)| item.is_must_fix()))
 }

@@ -15,7 +15,7 @@ use super::rules::history::Trust;
 use super::workspace::{LiveHead, Workspace};
 use crate::base::error::{Failure, FailureKind, Result, misuse, refuse};
 use crate::base::secrets::added::FileSecret;
-use crate::change::exclusions::Exclusions;
+use crate::change::skip::Exclusions;
 use crate::change::{Oid, Paths};
 use crate::config::settings::{DoubleCheckSettings, Settings};
 use crate::engine::roster::{NoneInstalled, Notice, Roster};

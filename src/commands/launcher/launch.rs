@@ -6,25 +6,35 @@
 //! is read, so the file must be in a minted directory or in the work tree under review.
 //!
 //! `prepare`: a prompt path that no other caller can have been given.
+//!
+//! `--extract`: the report of a launch that has ended.
+//!
+//! `--extract --wait`: sleeping until a launch has ended.
 
 use std::fs::File;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use nix::libc;
+use serde::Serialize;
 
-use crate::base::error::{Result, refuse};
+use crate::base::error::{Failure, FailureKind, Result, refuse};
+use crate::base::roots::Roots;
 use crate::change::sections::is_section_name;
-use crate::finding::launcher_verdict;
+use crate::finding::launcher_verdict::{self, LauncherVerdict};
 use crate::git::Repo;
 use crate::reviewer::call::Role;
 use crate::reviewer::project::Project;
 use crate::reviewer::registry::Reviewer;
-use crate::run::capture::Capture;
+use crate::reviewer::stream::Usage;
+use crate::reviewer::stream::judge::Row;
+use crate::run::capture::{Capture, Finished};
 use crate::run::job::{Job, Lifetime, Progress, Started, Workdir};
 use crate::run::options::Options;
-use crate::run::scratch;
 use crate::run::scratch::cleanup::purge;
+use crate::run::scratch::record::{CopyMode, Protection};
+use crate::run::scratch::{self, Scratch};
 use crate::sys::{files, interrupt};
 
 /// Returns once the review has started. A missing reviewer shows only at extraction.
@@ -144,4 +154,77 @@ pub fn new_prompt_path(section: &str) -> Result<PathBuf> {
         ));
     }
     Ok(scratch::mint_prompt_dir()?.join(format!("{section}.md")))
+}
+
+/// The launcher's output; see `schemas/report.json`.
+#[derive(Serialize)]
+pub struct LaunchReport {
+    verdict: LauncherVerdict,
+    tool_calls: usize,
+    capture: String,
+    trajectory: Vec<Row>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sandbox: Option<CopyMode>,
+    reviewer: Reviewer,
+    evidence: &'static str,
+    reads: usize,
+    refused_writes: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model: Option<String>,
+    usage: Usage,
+    #[serde(flatten)]
+    protection: Protection,
+}
+
+pub fn extract(capture: &Capture) -> Result<LaunchReport> {
+    // In copy mode the reviewer ran in a snapshot beside its capture.
+    let directory = capture.scratch().path().canonicalize().ok();
+    let copy = directory.map(|directory| Scratch::at(&directory).repo());
+    let Finished { turn, record, .. } = capture.finished(&Roots::new(copy.as_deref()))?;
+    Ok(LaunchReport {
+        verdict: turn.review(LauncherVerdict::from_answer)?,
+        tool_calls: turn.tool_calls,
+        capture: capture.file.display().to_string(),
+        trajectory: turn.trajectory,
+        sandbox: record.sandbox,
+        reviewer: capture.reviewer,
+        evidence: if turn.has_events { "stream" } else { "none" },
+        reads: turn.reads,
+        refused_writes: turn.refused_writes,
+        model: turn.model,
+        usage: turn.usage,
+        protection: record.protection,
+    })
+}
+
+/// A record with no monitor of ours behind it has no lock to sleep on.
+const FOREIGN_POLL: Duration = Duration::from_millis(50);
+
+/// Returns once the record has a status or its monitor has died; extraction tells which.
+pub fn wait(capture: &Capture, timeout: Duration) -> Result<()> {
+    let started = Instant::now();
+    let file = capture.file.display();
+    loop {
+        let record = capture.record()?.ok_or_else(|| {
+            refuse(
+                format!("no launch record beside {file}"),
+                "pass the path from a background launch's `output-file:` line",
+            )
+        })?;
+        let remaining = timeout.saturating_sub(started.elapsed());
+        if record.status.is_some()
+            || record.monitor.is_some()
+                && files::wait_unlocked(&capture.scratch().lock(), remaining)
+        {
+            return Ok(());
+        }
+        if started.elapsed() >= timeout {
+            let reason = format!(
+                "--wait timed out: no exit status recorded beside {file} after {} s",
+                timeout.as_secs()
+            );
+            return Err(Failure::new(FailureKind::Crash, reason));
+        }
+        std::thread::sleep(FOREIGN_POLL.min(remaining));
+    }
 }

@@ -2,7 +2,6 @@
 //!
 //! The commands that replace run-review.mts. They run the caller's own prompt, and store no pass.
 
-mod extract;
 mod launch;
 
 use std::path::PathBuf;
@@ -12,9 +11,9 @@ use clap::error::ErrorKind;
 use clap::{ArgMatches, Args, Command, FromArgMatches, Subcommand};
 
 use crate::base::error::{FailureKind, Result, misuse, refuse};
+use crate::cli::arguments::{RunOptions, seconds};
 use crate::cli::exit::Exit;
 use crate::cli::output;
-use crate::cli::run_options::{RunOptions, seconds};
 use crate::reviewer::caller;
 use crate::reviewer::registry::Reviewer;
 use crate::run::capture::Capture;
@@ -153,9 +152,9 @@ fn dispatch(reviewer: Reviewer, args: LaunchArgs, kept: &mut Option<PathBuf>) ->
     };
     *kept = Some(capture.file.clone());
     if args.wait {
-        extract::wait(&capture, Duration::from_secs(timeout))?;
+        launch::wait(&capture, Duration::from_secs(timeout))?;
     }
-    output::print_json(&extract::extract(&capture)?)
+    output::print_json(&launch::extract(&capture)?)
 }
 
 /// Prints a background launch's file and pid. If that fails it is cancelled, since nobody could

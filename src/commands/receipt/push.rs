@@ -28,10 +28,9 @@ use crate::ledger::covering::chains::Chains;
 use crate::ledger::covering::{PassLookup, drop_lapsed, renamed_paths, uncovered};
 use crate::ledger::matching::FindingMatcher;
 use crate::ledger::store::LedgerStore;
-use crate::receipt::ReviewReceipt;
 use crate::receipt::fetched::{self, Fetched, FetchedReceipts};
 use crate::receipt::keys::{self, OwnSignature, Signers};
-use crate::receipt::making::ReceiptInput;
+use crate::receipt::{ReceiptInput, ReviewReceipt};
 use crate::reviewer::project::Project;
 use crate::sys::{interrupt, own_secrets};
 

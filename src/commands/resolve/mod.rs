@@ -11,8 +11,8 @@ use clap::{ArgGroup, Args, ValueEnum};
 use crate::base::command_line::flag;
 use crate::base::error::{Result, misuse};
 use crate::base::text;
+use crate::cli::arguments::{finding_ranges, store_of};
 use crate::cli::exit::Exit;
-use crate::cli::finding_ids::{ranges, store_of};
 use crate::cli::output;
 use crate::finding::details::Impact;
 use crate::finding::matching::Presence;
@@ -101,7 +101,7 @@ pub fn resolve(args: ResolveArgs) -> Result<Exit> {
             let chosen = match args.impact {
                 Some(MinorImpact::Low) => Chosen::Impact(Impact::Low),
                 Some(MinorImpact::Medium) => Chosen::Impact(Impact::Medium),
-                None => Chosen::Ids(ranges(&args.subjects)?),
+                None => Chosen::Ids(finding_ranges(&args.subjects)?),
             };
             let store =
                 store_of(&repo, if let Chosen::Ids(ranges) = &chosen { ranges } else { &[] })?;

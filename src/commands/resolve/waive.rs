@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::base::error::{Result, refuse};
 use crate::base::path::RepoPath;
-use crate::change::exclusions::SETTINGS_FILE;
+use crate::change::skip::SETTINGS_FILE;
 use crate::change::{FileChange, Oid, Paths};
 use crate::config::default_base;
 use crate::config::settings::Settings;

@@ -25,8 +25,8 @@ use crate::git::Repo;
 use crate::ledger::BranchLedger;
 use crate::ledger::convergence::State;
 use crate::ledger::store::LedgerStore;
-use crate::report::formats::terminal::Screen;
-use crate::report::formats::{self, unstored};
+use crate::report::formats;
+use crate::report::formats::terminal::{self, Screen};
 use crate::report::{RepoState, Report};
 use crate::review::plan::Plan;
 use crate::review::request::Update;
@@ -117,9 +117,9 @@ fn target_with_its_ledger(
 /// them, so there they go to stderr, as they do if stdout fails too.
 fn print_unstored(repo: &Repo, report: &Report, format: Format) -> Result<Exit> {
     let screen = output::screen(repo);
-    let verdicts = unstored::text(&report.unstored, &screen);
+    let verdicts = terminal::unstored_verdicts(&report.unstored, &screen);
     let plain_screen = Screen { is_terminal: false, ..output::screen(repo) };
-    let plain = unstored::text(&report.unstored, &plain_screen);
+    let plain = terminal::unstored_verdicts(&report.unstored, &plain_screen);
     let plain = anstream::adapter::strip_str(&plain).to_string();
     let page = formats::report(report, format, &screen)?;
     let printed = output::print(&if format == Format::Text { verdicts + &page } else { page });

@@ -16,7 +16,7 @@ use crate::change::deny_rules::DenyRule;
 use crate::config::denied_places::DeniedPlaces;
 use crate::config::team_rules;
 use crate::git::Repo;
-use crate::git::links::{LinkedFile, LinkedTree};
+use crate::git::tree::{LinkedFile, LinkedTree};
 use crate::sys::own_secrets;
 
 /// The rules that apply to a change of `paths`, the outer ones first.

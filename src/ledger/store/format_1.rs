@@ -1,17 +1,33 @@
 //! Format 1: a JSON file for each branch and worktree, and what its findings are today.
+//!
+//! Taking the files of format 1 into the ledger, each once. They stay where they are.
+
+use std::collections::{HashMap, HashSet};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 
 use jiff::Timestamp;
+use rusqlite::Connection;
 use serde::Deserialize;
 
-use super::format_2::{FixedFiles, Home, SeenFiles, Trail};
+use super::database::{self, execute, in_transaction, select};
+use super::format_2::{self, FixedFiles, Home, SeenFiles, Trail};
+use super::rows::{self, RunSummary};
+use crate::base::error::Result;
 use crate::base::path::RepoPath;
+use crate::base::text;
 use crate::change::target::Target;
+use crate::change::track::Track;
 use crate::change::{FileChange, FileState, Oid, Paths, Version};
 use crate::finding::details::FindingDetails;
 use crate::finding::{Finding, FindingId, RoundEffect, Settlement, Status};
 use crate::git::Repo;
+use crate::ledger::convergence::State;
 use crate::ledger::kept_flags::KeptFlags;
-use crate::ledger::{FileResult, Rounds, StoredReview, StoredVerdict};
+use crate::ledger::{
+    BranchLedger, BranchState, Counters, FileResult, NO_REVIEW, Rounds, StoredReview, StoredVerdict,
+};
+use crate::reviewer::stream::Usage;
 
 #[derive(Deserialize)]
 pub struct OldFile {
@@ -191,5 +207,225 @@ impl OldLedger {
         let nearest = known.min_by_key(|change| change.new != file.version);
         let old = nearest.and_then(|change| change.at_new_path().old);
         FileChange { path: file.path.clone(), renamed_from: None, old, new: file.version.clone() }
+    }
+}
+
+pub struct OldSource {
+    path: PathBuf,
+    /// The name of its worktree's HEAD.
+    worktree: String,
+    modified: Timestamp,
+}
+
+#[derive(Deserialize)]
+struct Header {
+    version: u64,
+}
+
+impl OldSource {
+    fn name(&self) -> String {
+        format!("{}/{}", self.worktree, self.path.file_name().unwrap_or_default().display())
+    }
+
+    /// Whether it is the file that format 1 used for this branch here.
+    fn is_of(&self, repo: &Repo, branch: &str) -> bool {
+        let branch = if branch.starts_with("refs/") { branch } else { "HEAD" };
+        self.path.starts_with(repo.git_dir.join("rubber-duck"))
+            && self.name().ends_with(&format!("-{}.json", &text::digest(branch)[..12]))
+    }
+
+    fn parse(&self, json: &[u8]) -> Result<OldFile> {
+        let parsed = serde_json::from_slice::<OldFile>(json);
+        let version = match &parsed {
+            Ok(file) => Some(file.version),
+            Err(_) => serde_json::from_slice::<Header>(json).ok().map(|header| header.version),
+        };
+        match version {
+            Some(version @ 2..) => Err(database::from_newer_release(&self.path, version)),
+            _ => parsed.map_err(|error| database::damaged(&self.path, &error)),
+        }
+    }
+}
+
+/// The files of every worktree, the oldest first.
+pub fn old_files(repo: &Repo) -> Vec<OldSource> {
+    let mut sources = Vec::new();
+    for git_dir in repo.git_dirs() {
+        for entry in std::fs::read_dir(git_dir.join("rubber-duck")).into_iter().flatten().flatten()
+        {
+            let path = entry.path();
+            if path.extension().is_some_and(|extension| extension == "json")
+                && let Ok(file) = entry.metadata()
+                && file.is_file()
+            {
+                sources.push(OldSource {
+                    path,
+                    worktree: repo.worktree_head(&git_dir),
+                    modified: Timestamp::from_second(file.mtime()).unwrap_or_default(),
+                });
+            }
+        }
+    }
+    sources.sort_by_key(|source| source.modified);
+    sources
+}
+
+/// Takes in what is new, in one transaction. A file that cannot be read stops only its own branch.
+pub fn migrate(
+    database: &mut Connection,
+    repo: &Repo,
+    branch: &str,
+    sources: Vec<OldSource>,
+) -> Result<()> {
+    let mut pending = Vec::new();
+    for source in sources {
+        if is_migrated(database, &source)? {
+            continue;
+        }
+        match fs_err::read(&source.path).map_err(Into::into).and_then(|json| source.parse(&json)) {
+            Ok(file) => pending.push((source, file)),
+            Err(failure) if source.is_of(repo, branch) => return Err(failure),
+            Err(_) => {}
+        }
+    }
+    if pending.is_empty() {
+        return Ok(());
+    }
+    in_transaction(database, |database| {
+        let mut counters = rows::counters(database)?;
+        let highest = pending.iter().map(|(_, file)| file.ledger.last_finding).max().unwrap_or(0);
+        let mut free_ids = FreeIds { after: counters.finding, taken: HashSet::new() };
+        counters.finding = counters.finding.max(highest);
+        rows::save_counters(database, &counters)?;
+        for (source, file) in pending {
+            // Another command may have been first.
+            if !is_migrated(database, &source)? {
+                take_in(database, repo, &source, file, &mut free_ids)?;
+                execute(database, "INSERT INTO migrated VALUES (?)", [source.name()])?;
+            }
+        }
+        Ok(())
+    })
+}
+
+fn is_migrated(database: &Connection, source: &OldSource) -> Result<bool> {
+    let sql = "SELECT json_quote(file) FROM migrated WHERE file = ?";
+    Ok(!select::<String>(database, sql, [source.name()])?.is_empty())
+}
+
+/// The old ids that can serve as numbers: each once, and none that the ledger had given before.
+struct FreeIds {
+    after: u32,
+    taken: HashSet<FindingId>,
+}
+
+impl FreeIds {
+    fn number_for(&mut self, id: FindingId, counters: &mut Counters) -> FindingId {
+        if id.0 > self.after && id.0 <= counters.finding && self.taken.insert(id) {
+            return id;
+        }
+        counters.finding += 1;
+        self.taken.insert(FindingId(counters.finding));
+        FindingId(counters.finding)
+    }
+}
+
+fn take_in(
+    database: &Connection,
+    repo: &Repo,
+    source: &OldSource,
+    OldFile { branch, ledger: mut old, .. }: OldFile,
+    free_ids: &mut FreeIds,
+) -> Result<()> {
+    let name = if branch == "HEAD" { source.worktree.clone() } else { branch };
+    let home = Home { branch: name.clone(), worktree: source.worktree.clone(), reflog_entry: None };
+    let before = BranchLedger { counters: rows::counters(database)?, ..BranchLedger::default() };
+    let mut ledger = before.clone();
+
+    let mut with_trails = Vec::new();
+    for old_finding in &old.findings {
+        let number = free_ids.number_for(old_finding.id, &mut ledger.counters);
+        with_trails.push(old.finding(repo, old_finding, number, &home));
+    }
+    let targets =
+        old.passes.iter().map(|pass| &pass.target).chain(old.run.iter().map(|run| &run.target));
+    let converted = format_2::with_edits(repo, with_trails, &Vec::from_iter(targets.cloned()))?;
+    for (old_finding, finding) in old.findings.iter().zip(converted) {
+        rows::save_finding(database, &finding)?;
+        if old.shows(old_finding) {
+            ledger.findings.push(finding);
+        }
+    }
+    for pass in old.passes.drain(..).rev() {
+        ledger.counters.run += 1;
+        let summary = RunSummary {
+            number: ledger.counters.run,
+            started: source.modified,
+            branch: name.clone(),
+            target: pass.target,
+            state: State::Converged,
+            has_ended: true,
+            reviewers: Vec::new(),
+            reviewer_calls: 0,
+            usage: Usage::default(),
+            spent: Vec::new(),
+            round: 0,
+            question: None,
+        };
+        rows::save_summary(database, &summary)?;
+    }
+
+    renumber_reviews(&mut old, &mut ledger.counters);
+    ledger.counters.run += 1;
+    let number = ledger.counters.run;
+    for record in &mut old.files {
+        record.passed |= record.reading.is_waived();
+        if record.is_worth_sharing() {
+            rows::save_passes(database, record, number, &name, &Track::default())?;
+        }
+    }
+    let own: HashSet<&FileChange> = old.run.iter().flat_map(StoredReview::files).collect();
+    old.files.retain(|record| own.contains(&record.change) || record.awaits_cross_check);
+    let mut called = Vec::new();
+    for reviewer in old.files.iter().filter_map(|record| record.reviewer.clone()) {
+        if !called.contains(&reviewer) {
+            called.push(reviewer);
+        }
+    }
+    ledger.run =
+        old.run.map(|run| StoredReview { number, started: source.modified, called, ..run });
+    (ledger.files, ledger.reviews) = (old.files, old.reviews);
+
+    // The branch may have had a file in another worktree too.
+    let earlier = rows::stored_branch(database, &name)?.unwrap_or_default();
+    ledger.branch = BranchState {
+        name,
+        rounds: old.rounds,
+        open_branch: old.open_branch,
+        kept: old.kept,
+        run: ledger.run.as_ref().map(|run| run.number).or(earlier.run),
+        ..earlier
+    };
+    old.decided.iter().for_each(|text| ledger.rule_out(text));
+    rows::save_branch(database, &ledger.branch)?;
+    rows::save_run(database, &before, &ledger)
+}
+
+/// Gives the reviews numbers of the repository, and each record its reviewer. A file of format 1
+/// counted its reviews from 1, and only they named a reviewer.
+fn renumber_reviews(old: &mut OldLedger, counters: &mut Counters) {
+    let mut renumbered = HashMap::new();
+    old.reviews.sort_by_key(|review| review.number);
+    for review in &mut old.reviews {
+        counters.review += 1;
+        renumbered.insert(review.number, (counters.review, review.reviewer.clone()));
+        review.number = counters.review;
+    }
+    for record in &mut old.files {
+        let (number, reviewer) = renumbered.get(&record.review).cloned().unzip();
+        (record.review, record.reviewer) = (number.unwrap_or(NO_REVIEW), reviewer);
+    }
+    for section in old.run.iter_mut().flat_map(|run| &mut run.sections) {
+        section.review = section.review.and_then(|number| Some(renumbered.get(&number)?.0));
     }
 }

@@ -8,8 +8,8 @@ use rusqlite::Connection;
 use serde_json::{Value, json};
 
 use super::database::{self, select};
-use super::migration::{migrate, old_files};
-use super::{branches, rows};
+use super::format_1::{migrate, old_files};
+use super::rows;
 use crate::base::error::Result;
 use crate::base::text;
 use crate::finding::Finding;
@@ -103,7 +103,7 @@ fn each_branch_keeps_its_findings_and_only_its_passes_and_waivers_are_passes() {
         let passes: Vec<FileResult> = select(&database, "SELECT json FROM passes", []).unwrap();
         for (at, old) in old.iter().enumerate() {
             let name = branch_name(at);
-            let ledger = rows::load(&database, branches::stored(&database, &name).unwrap().unwrap()).unwrap();
+            let ledger = rows::load_run(&database, rows::stored_branch(&database, &name).unwrap().unwrap()).unwrap();
             let mut kept = BTreeMap::new();
             for finding in &ledger.findings {
                 prop_assert!(finding.branch == name && finding.number.0 <= ledger.counters.finding);

@@ -1,11 +1,9 @@
 //! The repository's ledger on disk: one SQLite file that all branches and worktrees share.
 
-mod branches;
 mod database;
 mod format_1;
 mod format_2;
 mod lock;
-mod migration;
 #[cfg(test)]
 mod migration_tests;
 pub mod queries;
@@ -163,11 +161,11 @@ impl LedgerStore {
             let result = change(&mut ledger, now)?;
             ledger.settle();
             if ledger.branch.decided != before.branch.decided {
-                branches::hand_down_decisions(database, &self.repo)?;
+                rows::hand_down_decisions(database, &self.repo)?;
             }
-            branches::save(database, &ledger.branch)?;
-            branches::remove(database, &origin.former_names, &self.track)?;
-            rows::save(database, &before, &ledger)?;
+            rows::save_branch(database, &ledger.branch)?;
+            rows::remove_branches(database, &origin.former_names, &self.track)?;
+            rows::save_run(database, &before, &ledger)?;
             for number in rows::save_changed_findings(database, &before, &ledger)? {
                 settle_runs_held_up_by(database, number)?;
             }
@@ -177,7 +175,7 @@ impl LedgerStore {
                     let here =
                         BranchTrack { branch: self.branch.clone(), track: self.track.clone() };
                     let state = own.state(database, origin)?;
-                    branches::save(
+                    rows::save_branch(
                         database,
                         &BranchState { latest_elsewhere: Some(here), ..state },
                     )?;
@@ -188,7 +186,7 @@ impl LedgerStore {
     }
 
     fn state(&self, database: &Connection, origin: &BranchOrigin) -> Result<BranchState> {
-        branches::find_on(database, &self.repo, &self.branch, &self.track, origin)
+        rows::find_branch(database, &self.repo, &self.branch, &self.track, origin)
     }
 
     fn load(
@@ -197,7 +195,7 @@ impl LedgerStore {
         origin: &BranchOrigin,
         numbers: &[FindingId],
     ) -> Result<BranchLedger> {
-        let mut ledger = rows::load(database, self.state(database, origin)?)?;
+        let mut ledger = rows::load_run(database, self.state(database, origin)?)?;
         ledger.other_findings = rows::findings_by_numbers(database, numbers)?;
         ledger
             .other_findings
@@ -254,7 +252,7 @@ impl LedgerStore {
     }
 
     fn connect(&self, writes: bool) -> Result<Opened> {
-        let old_files = migration::old_files(&self.repo);
+        let old_files = format_1::old_files(&self.repo);
         if !self.path.exists() && (writes || !old_files.is_empty()) {
             let created = database::create(&self.path);
             // With a git directory that cannot be written, a reader migrates into memory.
@@ -276,7 +274,7 @@ impl LedgerStore {
             (connection, place) = (database::copy_in_memory(&connection)?, Place::Copy);
             upgrade(&connection)?;
         }
-        migration::migrate(&mut connection, &self.repo, &self.branch, old_files)?;
+        format_1::migrate(&mut connection, &self.repo, &self.branch, old_files)?;
         Ok(Opened { connection, place })
     }
 }
@@ -286,7 +284,7 @@ impl LedgerStore {
 fn settle_runs_held_up_by(database: &Connection, finding: FindingId) -> Result<()> {
     for summary in rows::held_up_by(database, finding)? {
         let track = summary.target.track();
-        let own = branches::stored(database, &track.key(&summary.branch))?
+        let own = rows::stored_branch(database, &track.key(&summary.branch))?
             .filter(|branch| branch.run == Some(summary.number));
         let is_latest = own.is_some();
         let earlier = BranchState {
@@ -295,13 +293,13 @@ fn settle_runs_held_up_by(database: &Connection, finding: FindingId) -> Result<(
             run: Some(summary.number),
             ..BranchState::default()
         };
-        let before = rows::load(database, own.unwrap_or(earlier))?;
+        let before = rows::load_run(database, own.unwrap_or(earlier))?;
         if before.state() == State::Converged {
             let mut ledger = before.clone();
             ledger.settle();
-            rows::save(database, &before, &ledger)?;
+            rows::save_run(database, &before, &ledger)?;
             if is_latest {
-                branches::save(database, &ledger.branch)?;
+                rows::save_branch(database, &ledger.branch)?;
             }
         }
     }

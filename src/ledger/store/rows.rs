@@ -4,6 +4,8 @@
 //! own, and only those of the main track open a gate.
 //!
 //! The stored findings. None is ever removed.
+//!
+//! What stays with each branch, through renames, and what a new branch inherits.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -19,6 +21,8 @@ use crate::change::target::Target;
 use crate::change::track::Track;
 use crate::change::{FileChange, Version};
 use crate::finding::{Finding, FindingId, RoundEffect};
+use crate::git::Repo;
+use crate::git::reflog::{BranchOrigin, ReflogEntry};
 use crate::ledger::convergence::State;
 use crate::ledger::{BranchLedger, BranchState, Counters, FileResult, StoredReview, StoredVerdict};
 use crate::reviewer::spending::Spending;
@@ -77,7 +81,7 @@ pub fn save_counters(database: &Connection, counters: &Counters) -> Result<()> {
 }
 
 /// The ledger with the run that `branch` names.
-pub fn load(database: &Connection, branch: BranchState) -> Result<BranchLedger> {
+pub fn load_run(database: &Connection, branch: BranchState) -> Result<BranchLedger> {
     let sql = "SELECT detail FROM runs WHERE number = ? AND detail IS NOT NULL";
     let detail: Option<Detail> = select(database, sql, [branch.run])?.pop();
     let mut ledger =
@@ -112,7 +116,7 @@ pub fn held_up_by(database: &Connection, finding: FindingId) -> Result<Vec<RunSu
 }
 
 /// Stores the run, and what it has added since `before` for other runs to use.
-pub fn save(database: &Connection, before: &BranchLedger, ledger: &BranchLedger) -> Result<()> {
+pub fn save_run(database: &Connection, before: &BranchLedger, ledger: &BranchLedger) -> Result<()> {
     save_counters(database, &ledger.counters)?;
     for review in ledger.reviews.iter().filter(|review| review.number > before.counters.review) {
         let values = params![review.number, serde_json::to_string(review)?];
@@ -263,4 +267,113 @@ pub fn save_finding(database: &Connection, finding: &Finding) -> Result<()> {
     execute(database, "DELETE FROM finding_keys WHERE finding = ?", [number])?;
     let values = params![number, serde_json::to_string(&finding.keys())?];
     execute(database, "INSERT INTO finding_keys SELECT value, ? FROM json_each(?)", values)
+}
+
+/// How many branches, each made from the next, hand decisions down.
+const MOST_GENERATIONS: usize = 20;
+
+pub fn stored_branch(database: &Connection, name: &str) -> Result<Option<BranchState>> {
+    Ok(select(database, "SELECT json FROM branches WHERE name = ?", [name])?.pop())
+}
+
+/// The branch's state, under this name or a former one, or else a new one with the decisions of
+/// the branch from which it was made.
+fn find(
+    database: &Connection,
+    repo: &Repo,
+    name: &str,
+    origin: &BranchOrigin,
+) -> Result<BranchState> {
+    let state = match own(database, name, &Track::default(), origin)? {
+        Some(state) => state,
+        None => BranchState {
+            decided: inherited(database, repo, name, origin)?,
+            ..BranchState::default()
+        },
+    };
+    let birth = origin.birth.as_ref().map(ReflogEntry::id).or(state.birth.clone());
+    Ok(BranchState { name: name.to_owned(), birth, ..state })
+}
+
+/// As `find`, on any track. The user's decisions are the branch's, so each track has those of the main one.
+pub fn find_branch(
+    database: &Connection,
+    repo: &Repo,
+    name: &str,
+    track: &Track,
+    origin: &BranchOrigin,
+) -> Result<BranchState> {
+    let main = find(database, repo, name, origin)?;
+    if track.is_main() {
+        return Ok(main);
+    }
+    let state = own(database, name, track, origin)?.unwrap_or_default();
+    let BranchState { name, birth, decided, .. } = main;
+    Ok(BranchState { name, birth, decided, track: track.clone(), ..state })
+}
+
+fn own(
+    database: &Connection,
+    name: &str,
+    track: &Track,
+    origin: &BranchOrigin,
+) -> Result<Option<BranchState>> {
+    let birth = origin.birth.as_ref().map(ReflogEntry::id);
+    for name in [name].into_iter().chain(origin.former_names.iter().map(String::as_str)) {
+        if let Some(state) = stored_branch(database, &track.key(name))?
+            && (state.birth == birth || state.birth.is_none() || birth.is_none())
+        {
+            return Ok(Some(state));
+        }
+    }
+    Ok(None)
+}
+
+fn inherited(
+    database: &Connection,
+    repo: &Repo,
+    name: &str,
+    origin: &BranchOrigin,
+) -> Result<Vec<String>> {
+    if select::<BranchState>(database, "SELECT json FROM branches WHERE has_decisions LIMIT 1", [])?
+        .is_empty()
+    {
+        return Ok(Vec::new());
+    }
+    let mut parent = repo.parent_of(name, origin)?;
+    for _ in 0..MOST_GENERATIONS {
+        let Some(name) = parent else { break };
+        let origin = repo.origin_of(&name)?;
+        if let Some(state) = own(database, &name, &Track::default(), &origin)? {
+            return Ok(state.decided);
+        }
+        parent = repo.parent_of(&name, &origin)?;
+    }
+    Ok(Vec::new())
+}
+
+/// Stores what each branch has inherited so far, before its parent's decisions change.
+pub fn hand_down_decisions(database: &Connection, repo: &Repo) -> Result<()> {
+    for name in repo.branches()? {
+        if stored_branch(database, &name)?.is_none() {
+            save_branch(database, &find(database, repo, &name, &repo.origin_of(&name)?)?)?;
+        }
+    }
+    Ok(())
+}
+
+pub fn save_branch(database: &Connection, branch: &BranchState) -> Result<()> {
+    let values = params![
+        branch.track.key(&branch.name),
+        branch.run,
+        !branch.decided.is_empty(),
+        serde_json::to_string(branch)?
+    ];
+    execute(database, "REPLACE INTO branches VALUES (?, ?, ?, ?)", values)
+}
+
+pub fn remove_branches(database: &Connection, names: &[String], track: &Track) -> Result<()> {
+    names.iter().try_for_each(|name| {
+        execute(database, "DELETE FROM branches WHERE name = ?", [track.key(name)])
+    })
 }

@@ -9,7 +9,6 @@ pub mod one_finding;
 pub mod prose;
 mod sarif;
 pub mod terminal;
-pub mod unstored;
 pub mod wording;
 
 use self::terminal::Screen;

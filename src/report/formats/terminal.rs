@@ -1,6 +1,8 @@
 //! The report for a person or an agent at a shell. Colour is stripped later where it is unwanted.
 //!
 //! Breaks lines for a terminal, which by itself would break them inside a word.
+//!
+//! The verdicts that the ledger did not take, as text. Nothing is cut, since `show` cannot give the rest.
 
 use std::path::PathBuf;
 
@@ -13,9 +15,10 @@ use super::prose::{self, Block};
 use super::wording;
 use crate::base::path::IN_URL;
 use crate::base::text;
+use crate::finding::Status;
 use crate::ledger::convergence::State;
 use crate::report::Report;
-use crate::report::findings::ShownFinding;
+use crate::report::findings::{ShownFinding, UnstoredRuling, UnstoredVerdict};
 
 pub(super) const PLAIN: Style = Style::new();
 pub(super) const BOLD: Style = Style::new().bold();
@@ -221,6 +224,31 @@ pub struct Screen {
     pub root: PathBuf,
     /// The current directory, from that root.
     pub directory: PathBuf,
+}
+
+pub fn unstored_verdicts(verdicts: &[UnstoredVerdict], screen: &Screen) -> String {
+    let mut page = TextPage { text: String::new(), screen };
+    for verdict in verdicts {
+        let UnstoredVerdict { section, reviewer, .. } = verdict;
+        let title = format!("Not stored, and so no pass: {reviewer}'s verdict on {section}");
+        page.paragraph("", &title, BOLD);
+        page.passage("Summary:", &verdict.summary, PLAIN);
+        for UnstoredRuling { id, ruling, why } in &verdict.rulings {
+            page.passage(&format!("{id} {ruling}:"), why, PLAIN);
+        }
+        for item in &verdict.recorded_not_built {
+            page.passage("Recorded, not built:", item, PLAIN);
+        }
+        if let Some(capture) = &verdict.capture {
+            page.paragraph("    Output: ", capture, DIM);
+        }
+        for details in &verdict.findings {
+            let finding = ShownFinding::new("-".to_owned(), details.clone(), Status::Open);
+            page.finding(&finding, findings::details(&finding));
+        }
+        page.text.push('\n');
+    }
+    page.text
 }
 
 #[cfg(test)]

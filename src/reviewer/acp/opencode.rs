@@ -8,10 +8,9 @@ use super::{AcpAdapter, AgentStart, KnownAgent, denying};
 use crate::base::error::Result;
 use crate::change::deny_rules::DenyRule;
 use crate::reviewer::call::Call;
-use crate::reviewer::json_settings::{self, JsonSettings};
 use crate::reviewer::profile::Profile;
 use crate::reviewer::program::Invocation;
-use crate::reviewer::project::Project;
+use crate::reviewer::project::{self, JsonSettings, Project};
 use crate::reviewer::services::Service;
 use crate::sys::files;
 
@@ -52,7 +51,7 @@ pub static OPENCODE: AcpAdapter = AcpAdapter {
 fn set_up(invocation: &mut Invocation, call: &Call<'_>, _folder: &Path) -> Result<()> {
     // The user's own content may name their provider.
     let own = std::env::var("OPENCODE_CONFIG_CONTENT").unwrap_or_default();
-    let mut settings = json_settings::parse(&own).unwrap_or_default();
+    let mut settings = project::parse_json_settings(&own).unwrap_or_default();
     let reviewer = json!({"mode": "primary", "permission": {"*": "deny", "duck_*": "allow"}});
     let ours = [
         ("share", json!("disabled")),
@@ -86,7 +85,7 @@ fn deny_rules(project: &Project) -> Result<Vec<DenyRule>> {
     for name in SETTINGS_FILES {
         let users = files::home_or("XDG_CONFIG_HOME", ".config")
             .map(|home| home.join("opencode").join(name));
-        for layer in json_settings::layers(users, project, name, "opencode")? {
+        for layer in project::json_settings_layers(users, project, name, "opencode")? {
             let globs = Vec::from_iter(denied_patterns(&layer.settings).flat_map(as_globs));
             rules.extend(denying(globs.iter().map(String::as_str), &layer.directory, &layer.file));
         }

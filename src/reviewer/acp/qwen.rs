@@ -7,10 +7,9 @@ use crate::base::error::Result;
 use crate::change::deny_rules::DenyRule;
 use crate::reviewer::call::Call;
 use crate::reviewer::constraints::deny_rules_in;
-use crate::reviewer::json_settings;
 use crate::reviewer::profile::Profile;
 use crate::reviewer::program::Invocation;
-use crate::reviewer::project::Project;
+use crate::reviewer::project::{self, Project};
 use crate::reviewer::services::Service;
 use crate::reviewer::tools::READ_BYTES;
 use crate::reviewer::tools::mcp::SERVER;
@@ -63,7 +62,7 @@ fn set_up(invocation: &mut Invocation, call: &Call<'_>, _folder: &Path) -> Resul
 fn deny_rules(project: &Project) -> Result<Vec<DenyRule>> {
     let mut rules = ignored_by(IGNORE_FILE, project)?;
     let users = QWEN.profile.home_dir().map(|home| home.join("settings.json"));
-    for layer in json_settings::layers(users, project, PROJECT_SETTINGS, "qwen")? {
+    for layer in project::json_settings_layers(users, project, PROJECT_SETTINGS, "qwen")? {
         rules.extend(deny_rules_in(
             &layer.settings,
             &layer.directory,

@@ -13,7 +13,7 @@ use crate::reviewer::constraints::{Account, CliConstraints, Sandbox};
 use crate::reviewer::profile::Profile;
 use crate::reviewer::project::Project;
 use crate::reviewer::stream::Decoder;
-use crate::reviewer::stream::prose::closing_verdict;
+use crate::reviewer::stream::decoding::closing_verdict;
 use crate::reviewer::tools::Toolbox;
 use crate::reviewer::tools::journal::{Entry, JournalDecoder};
 use crate::reviewer::tools::specs::VERDICT;

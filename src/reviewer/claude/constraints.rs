@@ -13,8 +13,7 @@ use crate::base::error::{Failure, FailureKind, Result};
 use crate::reviewer::constraints::{
     Account, CliConstraints, deny_rules_in, permissions, with_real_paths,
 };
-use crate::reviewer::json_settings::{self, JsonSettings};
-use crate::reviewer::project::Project;
+use crate::reviewer::project::{self, JsonSettings, Project};
 use crate::reviewer::tools::mcp::SERVER;
 use crate::reviewer::{over_mcp, services};
 use crate::sandbox::confinement::Override;
@@ -168,16 +167,18 @@ impl ManagedSettings {
     pub fn load() -> Result<Self> {
         let directory = Path::new(DIRECTORY);
         let mut paths = vec![directory.join("managed-settings.json")];
-        paths.extend(json_settings::files_in(&directory.join("managed-settings.d")));
+        paths.extend(project::json_files_in(&directory.join("managed-settings.d")));
         // What the organisation's server last sent.
         paths.extend(PROFILE.home_dir().map(|home| home.join("remote-settings.json")));
         let mut managed = Self::default();
         for path in paths {
-            managed.files.push((path.display().to_string(), json_settings::read(&path, "claude")?));
+            managed
+                .files
+                .push((path.display().to_string(), project::read_json_settings(&path, "claude")?));
         }
         let file = directory.join("managed-mcp.json");
         if file.exists() {
-            let settings = json_settings::read(&file, "claude")?;
+            let settings = project::read_json_settings(&file, "claude")?;
             let servers = settings.get("mcpServers").and_then(|servers| servers.as_object());
             managed.servers = Some((file, servers.is_some_and(|servers| !servers.is_empty())));
         }
@@ -244,7 +245,7 @@ impl ManagedSettings {
 
     pub fn overrides(&self) -> Vec<Override> {
         let mut found = Vec::new();
-        if let Some(path) = self.with(json_settings::has_hooks)
+        if let Some(path) = self.with(project::has_hooks)
             && self.with_true("disableAllHooks").is_none()
         {
             found.push(Override::writing(format!("{path} has claude run hooks")));
@@ -267,7 +268,7 @@ mod tests {
 
     /// Whether claude keeps its shell, and whether each override can write.
     fn effects(settings: &str) -> (bool, Vec<bool>) {
-        let files = vec![("policy".to_owned(), json_settings::parse(settings).unwrap())];
+        let files = vec![("policy".to_owned(), project::parse_json_settings(settings).unwrap())];
         let managed = ManagedSettings { files, servers: None };
         let effects = managed.overrides().iter().map(|found| found.can_write).collect();
         (managed.admitting_commands().is_none(), effects)
@@ -316,7 +317,7 @@ mod tests {
         fn no_managed_file_hides_the_commands_or_the_hooks_of_another(
             settings in prop::collection::vec(prop::sample::select([ADMITTING, &[HOOK], IDLE].concat()), 0..5),
         ) {
-            let file = |setting: &&str| (String::new(), json_settings::parse(&format!("{{{setting}}}")).unwrap());
+            let file = |setting: &&str| (String::new(), project::parse_json_settings(&format!("{{{setting}}}")).unwrap());
             let managed = ManagedSettings { files: settings.iter().map(file).collect(), servers: None };
             let admits = settings.iter().any(|setting| ADMITTING.contains(setting));
             prop_assert_eq!(managed.admitting_commands().is_some(), admits);

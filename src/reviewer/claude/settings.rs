@@ -10,8 +10,7 @@ use serde_json::{Value, json};
 use super::{LOCAL_SETTINGS, PROFILE};
 use crate::base::error::Result;
 use crate::reviewer::constraints::permissions;
-use crate::reviewer::json_settings::{self, JsonSettings};
-use crate::reviewer::project::Project;
+use crate::reviewer::project::{self, JsonSettings, Project};
 use crate::reviewer::tools::mcp;
 use crate::sys::process;
 
@@ -59,7 +58,7 @@ pub fn layers(project: &Project) -> Result<Vec<Layer>> {
         layers.push(Layer { source, directory, settings, is_own });
     };
     if let Some(file) = PROFILE.home_dir().map(|home| home.join("settings.json")) {
-        add(&file, &project.root, json_settings::read(&file, "claude")?, true);
+        add(&file, &project.root, project::read_json_settings(&file, "claude")?, true);
     }
     for name in PROFILE.project_settings {
         for file in project.files_named(name) {
@@ -67,10 +66,12 @@ pub fn layers(project: &Project) -> Result<Vec<Layer>> {
                 add(
                     file.path(),
                     &file.directory,
-                    json_settings::read(file.path(), "claude")?,
+                    project::read_json_settings(file.path(), "claude")?,
                     true,
                 );
-            } else if let Ok(Ok(settings)) = file.text().map(|text| json_settings::parse(&text)) {
+            } else if let Ok(Ok(settings)) =
+                file.text().map(|text| project::parse_json_settings(&text))
+            {
                 // claude skips a broken one too, and only a reviewed change could mend it.
                 add(file.path(), &file.directory, settings, false);
             }

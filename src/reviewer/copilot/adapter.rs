@@ -14,10 +14,10 @@ use crate::reviewer::call::{Call, CallEnd, Role, Tools};
 use crate::reviewer::constraints::{self, CliConstraints};
 use crate::reviewer::profile::Profile;
 use crate::reviewer::program::{self, Input, Invocation};
-use crate::reviewer::project::Project;
+use crate::reviewer::project::{self, Project};
 use crate::reviewer::stream::{Decoder, Usage};
 use crate::reviewer::tools::mcp::{McpServer, SERVER};
-use crate::reviewer::{Adapter, Host, json_settings, over_mcp};
+use crate::reviewer::{Adapter, Host, over_mcp};
 use crate::sys::confine::{self, Landlock};
 use crate::sys::{files, process};
 
@@ -150,7 +150,7 @@ pub fn prepare_home(private: &Path) -> Result<PathBuf> {
     }
     for name in ["config.json", "settings.json"] {
         let Some(file) = users(name) else { continue };
-        let mut settings = json_settings::read(&file, "copilot")?;
+        let mut settings = project::read_json_settings(&file, "copilot")?;
         settings.retain(|key, _| KEPT.contains(&key.replace('_', "").to_lowercase().as_str()));
         files::write_private(&home.join(name), serde_json::to_vec(&settings)?)?;
     }

@@ -10,10 +10,10 @@ use std::path::Path;
 use super::constraints::{
     Account, CliConstraints, deny_rules_in, is_set, permissions, with_real_paths,
 };
+use super::over_mcp;
 use super::profile::{Profile, PromptLimit, ReviewerKind};
-use super::project::Project;
+use super::project::{self, Project};
 use super::services::{self, Service};
-use super::{json_settings, over_mcp};
 use crate::base::error::Result;
 use crate::sandbox::confinement::Override;
 
@@ -55,12 +55,12 @@ const KEY_COMMAND: &str = "COPILOT_PROVIDER_API_KEY_COMMAND";
 
 pub fn constraints_of(project: &Project) -> Result<CliConstraints> {
     let mut overrides = Vec::new();
-    for file in json_settings::files_in(Path::new(HOOKS)) {
-        if json_settings::has_hooks(&json_settings::read(&file, "copilot")?) {
+    for file in project::json_files_in(Path::new(HOOKS)) {
+        if project::has_hooks(&project::read_json_settings(&file, "copilot")?) {
             overrides.push(Override::writing(format!("{} has copilot run hooks", file.display())));
         }
     }
-    let managed = json_settings::read(Path::new(MANAGED), "copilot")?;
+    let managed = project::read_json_settings(Path::new(MANAGED), "copilot")?;
     let rules = with_real_paths(deny_rules_in(&managed, &project.root, MANAGED));
     let bars_our_tools = over_mcp::is_barred_by(&managed)
         .then(|| format!("{MANAGED} does not allow our MCP server"));

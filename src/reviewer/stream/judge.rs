@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Decoder, Event, FinalMessage, Usage, cause, prose};
+use super::{Decoder, Event, FinalMessage, Usage, cause, decoding};
 use crate::base::error::{Failure, FailureKind, Result, Scope};
 use crate::base::roots::Roots;
 use crate::base::text;
@@ -319,7 +319,7 @@ impl Turn {
         }
         let checked = match serde_json::from_str(unfenced(&self.answer)) {
             Ok(json) => Some(check(json)),
-            Err(_) if self.may_have_prose => prose::closing_verdict(&self.answer, check),
+            Err(_) if self.may_have_prose => decoding::closing_verdict(&self.answer, check),
             Err(_) => None,
         };
         let Some(checked) = checked else {

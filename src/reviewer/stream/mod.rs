@@ -6,7 +6,6 @@
 pub mod cause;
 pub mod decoding;
 pub mod judge;
-pub mod prose;
 
 use std::borrow::Cow;
 

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::specs;
 use crate::base::error::Result;
 use crate::base::text;
+use crate::reviewer::stream::decoding::said_objects;
 use crate::reviewer::stream::judge::drops_findings;
-use crate::reviewer::stream::prose::said_objects;
 
 const LISTED_FLAWS: usize = 8;
 /// The place and the weight of a finding. `double-check` calls the weight `class`.

@@ -12,7 +12,6 @@ pub mod review;
 pub mod rework;
 pub mod sanitize;
 pub mod scope;
-pub mod secrets;
 pub mod verdict_line;
 
 /// How a verdict's visible text starts.

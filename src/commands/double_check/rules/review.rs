@@ -1,14 +1,23 @@
 //! What a review comes to, and the verdict that follows from it.
 //!
 //! A review and what was done about it, as the journal and the JSON have it.
+//!
+//! Our own items on the secrets that a pull request adds.
+//!
+//! Each review makes them anew from the diff. No model rules on them, and no fixer gets them: a pushed
+//! secret has to be revoked, which only a person can do.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::answer::{Answer, Class, Item, ItemPlace, Tier};
+use super::answer::{Answer, Class, ID_START, Item, ItemPlace, Origin, Tier};
+use crate::base::path::RepoPath;
+use crate::base::secrets::added::{self, FileSecret};
 use crate::base::secrets::mask::Mask;
+use crate::base::text;
 use crate::change::Oid;
+use crate::finding::place::NamedPlace;
 use crate::finding::reproduction::Reproduction;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -205,10 +214,57 @@ impl Freshness {
     }
 }
 
+/// A line of the description that starts so, and names a file, says that the file holds only fixtures.
+const EXCUSE: &str = "Not a secret:";
+
+/// One item for each file that adds secrets, with the first of those.
+pub fn secret_items<'s>(added: &'s [FileSecret], description: &str) -> Vec<(Item, &'s FileSecret)> {
+    let mut items = Vec::new();
+    for (number, of_file) in (1..).zip(added.chunk_by(|one, other| one.path == other.path)) {
+        let first = &of_file[0];
+        let mut seen = HashSet::new();
+        let distinct = Vec::from_iter(of_file.iter().filter(|one| seen.insert(&one.fingerprint)));
+        let lines = text::some_of(&Vec::from_iter(of_file.iter().map(|secret| secret.lines.0)));
+        let (class, advice) = if is_excused(&first.path, description) {
+            (Class::Discard, "The description says that this file holds no real secret.".to_owned())
+        } else {
+            let advice = format!(
+                "It has been pushed, so revoke it, and take it out of the change. If it is only a fixture, \
+                 put the line `{EXCUSE} {}` into the description, and run double-check again.",
+                first.path
+            );
+            (Class::MustFix, advice)
+        };
+        let (path, (start_line, end_line)) = (first.path.as_str().to_owned(), first.lines);
+        let item = Item {
+            reproduction: None,
+            id: format!("{ID_START}{number}"),
+            origin: Origin::New,
+            class,
+            worth_fixing: class == Class::MustFix,
+            place: NamedPlace { path, start_line: start_line.into(), end_line: end_line.into() }
+                .label(),
+            claim: added::claim(&distinct),
+            evidence: format!("rubber-duck found it by its look, at line {lines}. {advice}"),
+        };
+        items.push((item, first));
+    }
+    items
+}
+
+/// The path may stand in backticks, and a reason may follow it after a space.
+fn is_excused(path: &RepoPath, description: &str) -> bool {
+    description.lines().any(|line| {
+        let named = line.trim_start_matches([' ', '-', '*', '`']).strip_prefix(EXCUSE);
+        let rest = named
+            .and_then(|named| named.trim_start_matches([' ', '`']).strip_prefix(path.as_str()));
+        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with([' ', '`', ',']))
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::commands::double_check::rules::answer::Origin;
 
     fn review(classes: &[(&str, Class)], earlier: &[Item]) -> Assessment {
         let items = classes.iter().map(|(id, class)| Item::sample(id, Origin::FirstReview, *class));
@@ -234,5 +290,18 @@ mod tests {
         assert_eq!(ruled.verdict(), PullVerdict::Ready);
         let answer = Answer { items: ruled.items, ..Answer::default() };
         assert_eq!(Assessment::flawed(Some(answer), "flaw".into(), Tier::Low, &open).items, open);
+    }
+
+    #[test]
+    fn a_line_of_the_description_excuses_just_the_file_that_it_names() {
+        for (description, expected) in [
+            ("Adds TLS.\r\nNot a secret: tests/a.key\r\n", true),
+            ("- Not a secret: `tests/a.key`, made for this test", true),
+            ("Not a secret: tests/a.key.old", false),
+            ("Not a secret: tests/", false),
+            ("I cannot say Not a secret: tests/a.key", false),
+        ] {
+            assert_eq!(is_excused(&"tests/a.key".into(), description), expected, "{description}");
+        }
     }
 }
