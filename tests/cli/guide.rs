@@ -18,7 +18,7 @@ fn on_diff(text: &str, answer: Value) -> Rule {
     Rule { diff_has: Some(text.to_owned()), steps, ..Rule::default() }
 }
 
-/// A repository of one file, whose reviewers know each defect that the pages bring in.
+/// A repository of one file, whose reviewers know each defect that the guide brings in.
 fn project() -> World {
     let world = World::unborn();
     world.commit(&[("stats.py", "import math\n\n\ndef total(values):\n    return sum(values)\n")]);
@@ -75,7 +75,6 @@ fn project() -> World {
             prompt_has: Some("## Findings to rule on".to_owned()),
             ..on_diff("", answers::answer(&[], "The fix is right."))
         },
-        on_diff("/ len(values)\n", verdict(std::slice::from_ref(&by_zero))),
         on_diff("/ len(v)\n", verdict(&[by_zero, vague])),
         on_diff("+    return v[len", verdict(&[unsorted])),
         on_diff("+def spread", verdict(&[empty])),
@@ -85,10 +84,29 @@ fn project() -> World {
 
 #[test]
 fn the_readme_shows_what_a_review_prints() {
-    let world = project();
+    let world = World::new();
+    world.add_sandbox();
+    // A shell script, so that the reproduction needs no other interpreter.
+    let mut by_zero = found(
+        "high",
+        "mean.sh:3",
+        [
+            "With no arguments, it divides by zero",
+            "`sh mean.sh` stops with a division by zero, since $# is 0.",
+            "Exit early if there are no arguments.",
+        ],
+    );
+    by_zero["reproduction"] = json!("sh mean.sh");
+    world.rules(vec![
+        on_diff("|| exit 0", answers::answer(&[], "The fix is right.")),
+        on_diff("total / $#", answers::answer(&[by_zero], "It is ready once that is fixed.")),
+    ]);
     transcript::check("README.md", "# rubber-duck", None, &world.root, |script| {
         world.try_sh(script)
     });
+    // The README's prose says so, and rewriting its output must not lose that.
+    world.duck("show F1").prints("(reproduced)");
+    world.gate("", 0);
 }
 
 #[test]
