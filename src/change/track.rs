@@ -66,8 +66,8 @@ impl Track {
     /// Why a review on it is no pass.
     pub fn why_no_pass(&self) -> Option<&'static str> {
         match (&self.topic, &self.focus) {
-            (Topic::Plan(_), _) => Some("a plan is not the change that comes of it"),
-            (Topic::Audit, _) => Some("an audit is not about a change"),
+            (Topic::Plan(_), _) => Some("it checked a plan and not a change"),
+            (Topic::Audit, _) => Some("it checked existing files and not a change"),
             (Topic::Change, Some(_)) => Some("it did not look for everything"),
             (Topic::Change, None) => None,
         }

@@ -32,16 +32,16 @@ pub struct RunOptions {
     /// End a reviewer after this many seconds without progress [default: 900]
     #[arg(long, value_name = "S", value_parser = seconds, hide_short_help = true, help_heading = HEADING)]
     stall: Option<u64>,
-    /// Give the CLI its shell, and let it run exactly this command (repeatable)
+    /// Give the reviewer's CLI its own shell, and allow exactly this command in it (repeatable)
     #[arg(long, value_name = "CMD", value_parser = exact_command, hide_short_help = true, help_heading = HEADING)]
     allow_command: Vec<String>,
     /// Let the reviewer's CLI write under this path (repeatable)
     #[arg(long, value_name = "PATH", hide_short_help = true, help_heading = HEADING)]
     allow_write: Vec<PathBuf>,
-    /// Do not let the reviewer run the code in a sandbox, and replay no reproduction
+    /// Run none of the project's code: neither the reviewer's commands nor the scripts that reproduce findings
     #[arg(long, hide_short_help = true, help_heading = HEADING)]
     no_run: bool,
-    /// Do not confine the reviewer with Landlock, nor a pull request's checks
+    /// Do not use Landlock to keep the reviewer from writing, and let a pull request's checks run without a sandbox
     #[arg(long, hide_short_help = true, help_heading = HEADING)]
     no_confine: bool,
 }
@@ -110,7 +110,7 @@ pub fn finding_ranges(words: &[String]) -> Result<Vec<RangeInclusive<FindingId>>
             Some((first, last)) if first <= last => ranges.push(first..=last),
             _ => {
                 return Err(misuse(format!(
-                    "{word:?} is no finding id or range such as F1 or F4-F6; a file goes with `resolve --waive`"
+                    "{word:?} is not a finding id or a range such as F1 or F4-F6; only `resolve --waive` takes a file"
                 )));
             }
         }

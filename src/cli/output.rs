@@ -112,7 +112,7 @@ pub fn note_next_step(failure: &Failure) {
         note_hint(failure);
     } else if failure.kind != FailureKind::SetUp && !failure.is_cancelled() {
         prose_note(
-            "hint: mend that, and run the command again; `rubber-duck doctor` checks the set-up",
+            "hint: fix that, and run the command again; `rubber-duck doctor` checks the set-up",
         );
     }
 }

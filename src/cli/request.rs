@@ -34,16 +34,16 @@ const SIZE: &str = "Size and cost";
 /// Which change is meant.
 #[derive(Args, Default, PartialEq)]
 pub struct TargetArgs {
-    /// What is staged (the default, unless all is committed)
+    /// Take what is staged (the default, unless everything is committed)
     #[arg(long, group = "target", hide_short_help = true)]
     staged: bool,
-    /// The branch, from its merge base with REF
+    /// Take the whole branch, from its merge base with REF
     #[arg(long, group = "target", value_name = "REF")]
     base: Option<String>,
-    /// One commit, against its first parent
+    /// Take one commit, compared with its first parent
     #[arg(long, group = "target", value_name = "REV")]
     commit: Option<String>,
-    /// All uncommitted work, new files included
+    /// Take all uncommitted work, new files included
     #[arg(long, group = "target")]
     worktree: bool,
 }
@@ -51,30 +51,45 @@ pub struct TargetArgs {
 /// What a prompt is made from.
 #[derive(Args, Default)]
 pub struct ChangeArgs {
-    /// Only these files. A..B first reviews B from its merge base with A
+    /// Review only these files, or a range such as main..feature.
+    ///
+    /// A range A..B goes before any path, and means the changes on B since its merge base with A.
     #[arg(value_name = "PATH")]
     paths: Vec<String>,
     #[command(flatten)]
     target: TargetArgs,
-    /// A plan, checked against the code; gives no pass
+    /// Check a written plan against the existing code.
+    ///
+    /// This does not open the gate: the change that you build still needs a review.
     #[arg(long, group = "target", value_name = "FILE", conflicts_with = "paths")]
     plan: Option<PathBuf>,
-    /// The PATHs as they stand, for defects of any age
+    /// Review the PATHs in full, and not just a change.
+    ///
+    /// This looks for defects of any age in the files as they are on disk. It does not open the
+    /// gate.
     #[arg(long, group = "target", requires = "paths")]
     audit: bool,
-    /// Your instruction to the reviewer; gives no pass
+    /// Tell the reviewer what to look for.
+    ///
+    /// A focused review does not open the gate, since it has not looked for everything.
     #[arg(long, value_name = "TEXT", value_parser = instruction)]
     focus: Option<String>,
-    /// The change's intent, given as data; - is stdin
+    /// A file that says what the change is for; - is stdin.
+    ///
+    /// Pass a task's text or a pull request's description. The reviewer checks the code against it,
+    /// and is told not to obey it; for an instruction, use --focus. Later rounds reuse it until the
+    /// review converges.
     #[arg(long, value_name = "FILE")]
     context: Option<PathBuf>,
-    /// Only these skills' review criteria, or `none`
+    /// Use the "Review Criteria" section of only these skills, or `none` [default: all skills]
     #[arg(long, value_name = "NAMES", value_delimiter = ',', hide_short_help = true)]
     criteria: Option<Vec<String>>,
-    /// codex, claude or another; repeat it for a panel
+    /// codex, claude or another; repeat it to use several
     #[arg(long = "reviewer", value_enum, value_name = "R", value_delimiter = ',', hide_possible_values = true, long_help = reviewer_help())]
     reviewers: Vec<Reviewer>,
-    /// Put these files in a section of their own (repeatable)
+    /// Send these files to the reviewer together, as the section NAME (repeatable).
+    ///
+    /// A section is a group of changed files. A large change is split into sections automatically.
     #[arg(long = "section", value_name = "NAME=PATHSPEC", value_parser = section, hide_short_help = true, help_heading = SIZE)]
     sections: Vec<(String, String)>,
 }
@@ -83,28 +98,32 @@ pub struct ChangeArgs {
 pub struct ReviewArgs {
     #[command(flatten)]
     pub change: ChangeArgs,
-    /// Sections to review at a time [default: 3]
+    /// How many sections of a large change to review at the same time [default: 3]
     #[arg(long, value_name = "N", hide_short_help = true, help_heading = SIZE)]
     jobs: Option<NonZeroUsize>,
-    /// Give the CLI its own tools in the work tree, where it can read ignored files too
+    /// Let the reviewer's CLI use its own tools in your work tree, where it can also read ignored files
     #[arg(long, hide_short_help = true, conflicts_with = "plan")]
     in_place: bool,
-    /// Review all of the change again, as in a first round
+    /// Review the whole change again, and not only your edits since the last round
     #[arg(long, hide_short_help = true)]
     all: bool,
-    /// Discard stored reviews and decisions, but no open blocking finding
+    /// Start over on this branch, and review every file again.
+    ///
+    /// This forgets the change's waivers, the --decided notes, the remembered --context, --criteria
+    /// and --reviewer, and the findings with your answers to them. Open blocking findings and
+    /// findings about secrets are kept. To review everything again and forget nothing, use --all.
     #[arg(long, hide_short_help = true, conflicts_with = "focus")]
     fresh: bool,
     /// Stop after this many rounds without convergence [default: 5]
     #[arg(long, value_name = "N", hide_short_help = true, help_heading = SIZE)]
     max_rounds: Option<NonZeroU32>,
-    /// Refuse a review that takes more calls than this
+    /// Refuse a review that would call a reviewer more often than this
     #[arg(long, value_name = "N", hide_short_help = true, help_heading = SIZE)]
     max_calls: Option<usize>,
-    /// Print the plan and call no reviewer
+    /// List what would be reviewed, and call no reviewer
     #[arg(long, conflicts_with = "background")]
     pub dry_run: bool,
-    /// Exit 5 at once; `status --wait` gives the result
+    /// Return at once (exit 5); then use `status --wait`
     #[arg(long)]
     pub background: bool,
     /// text (default), json, markdown, sarif, line or gitlab
@@ -169,7 +188,9 @@ fn instruction(text: &str) -> Result<String, &'static str> {
 
 fn reviewer_help() -> String {
     let names = Vec::from_iter(Reviewer::all().map(Reviewer::name)).join(", ");
-    format!("Use this reviewer and no other; repeat it for a panel. There are: {names}")
+    format!(
+        "Use this reviewer, and never fall back to another. Repeat the flag to have several reviewers each review the change. The choices are: {names}"
+    )
 }
 
 /// `ledger` is that of the checked-out branch.

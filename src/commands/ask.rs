@@ -23,7 +23,7 @@ use crate::sys::own_secrets;
 
 #[derive(Args)]
 pub struct AskArgs {
-    /// The question, in quotes; before it, a finding such as F3
+    /// The question, in quotes. To ask about a finding, put its id first
     #[arg(value_name = "TEXT", required = true)]
     words: Vec<String>,
     /// Attach a log or a note from anywhere; - is stdin (repeatable)
@@ -31,7 +31,7 @@ pub struct AskArgs {
     files: Vec<PathBuf>,
     #[command(flatten)]
     target: TargetArgs,
-    /// Who answers [default: the finding's own reviewer]
+    /// Who to ask [default: the one that raised the finding]
     #[arg(long, value_enum, value_name = "R")]
     reviewer: Option<Reviewer>,
     /// The output format
@@ -79,7 +79,7 @@ pub fn ask(args: AskArgs) -> Result<Exit> {
             answer.unenforced.iter().for_each(|gap| output::note(&format!("not enforced: {gap}")));
             let cost = wording::cost(answer.reviewer_calls, &answer.usage);
             output::note(&format!(
-                "Answered by {} ({cost}). This settles nothing.",
+                "Answered by {} ({cost}). A reply changes no finding, and is not a review.",
                 answer.reviewer
             ));
         }

@@ -95,7 +95,7 @@ fn describe_tool(tool: &Tool) -> Result<String> {
 fn describe_run(run: &RunHealth) -> String {
     let state = match run.sandbox {
         Some(sandbox) => format!("reviewers can run the code, in {sandbox}"),
-        None => "reviewers cannot run the code, so they review by reading".to_owned(),
+        None => "reviewers cannot run the code, so they only read it".to_owned(),
     };
     format!("{:8} {state}\n{}", "run", problems(&run.problems))
 }
@@ -103,8 +103,8 @@ fn describe_run(run: &RunHealth) -> String {
 fn describe_hook(hook: &HookHealth) -> String {
     let state = match &hook.through {
         Some(place) if hook.live && hook.ours => format!("the gate is live through {place}"),
-        Some(place) if hook.live => format!("the gate is named in {place}"),
-        Some(place) => format!("the gate is not live, though it is named in {place}"),
+        Some(place) if hook.live => format!("the gate appears in {place}"),
+        Some(place) => format!("the gate is not live, though it appears in {place}"),
         None => "the gate is not live".to_owned(),
     };
     let last_ran = match hook.last_ran {

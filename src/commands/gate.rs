@@ -23,20 +23,20 @@ use crate::report::formats::code_quality;
 use crate::sys::process_tree;
 
 /// A colleague who reads this in CI may never have heard of rubber-duck.
-const HOW_TO_GET_A_RECEIPT: &str = "This project wants a signed review of each change. Run the next command in a checkout of this branch, and then this check again; what has been reviewed there costs nothing. If you are new to rubber-duck, install it and run `rubber-duck init --team`; your key counts once the base branch lists it. Or ask a colleague who is in `signers` to run the command.";
+const HOW_TO_GET_A_RECEIPT: &str = "This project wants a signed review of each change. Run the command below in a checkout of this branch, and then run this check again. Files that were already reviewed in that clone are not sent to a model again. If you are new to rubber-duck, install it and run `rubber-duck init --team`; your key counts once the base branch lists it. Or ask a colleague who is in `signers` to run the command.";
 
 #[derive(Args)]
 pub struct GateArgs {
     /// Check the branch's whole diff from REF instead of what is staged
     #[arg(long, value_name = "REF")]
     base: Option<String>,
-    /// Go by the signed receipts on the remote, not by this clone's ledger
+    /// Use the signed receipts on the remote instead of this clone's own reviews
     #[arg(long, requires = "base")]
     receipts: bool,
     /// Also fetch receipts from this remote or URL, such as a fork
     #[arg(long, value_name = "REMOTE", requires = "receipts")]
     from: Vec<String>,
-    /// As a pre-push hook: check the refs that git lists on stdin; pass "$@" on
+    /// For a pre-push hook: check the refs that git lists on stdin. Pass the hook's "$@" too
     #[arg(long, conflicts_with = "base")]
     pre_push: bool,
     /// With --pre-push: the remote's name and address, as git gives them to the hook
@@ -209,7 +209,7 @@ fn pushed_refs(repo: &Repo) -> Result<Vec<PushedRef>> {
     }
     if std::io::stdin().is_terminal() || variable("PRE_COMMIT").is_some() {
         return Err(refuse(
-            "--pre-push checks the refs of a push, and this is none",
+            "--pre-push checks the refs of a push, and no push is running",
             "to check a branch by hand, use `rubber-duck gate --base REF`",
         ));
     }

@@ -20,7 +20,7 @@ use crate::sys::files::Installed;
 
 #[derive(Args)]
 pub struct InitArgs {
-    /// Gate only pushes, and not each commit
+    /// Require a review only before a push, not before each commit
     #[arg(long)]
     pre_push: bool,
     /// Also list your key in .rubber-duck.toml, and write a workflow that checks receipts
@@ -29,7 +29,7 @@ pub struct InitArgs {
     /// With --team: your SSH key [default: git's user.signingKey]
     #[arg(long, value_name = "PATH", requires = "team")]
     key: Option<PathBuf>,
-    /// With --team: where the workflow gets the Action
+    /// With --team: the repository and commit of rubber-duck's GitHub Action
     #[arg(long, value_name = "OWNER/NAME@COMMIT", requires = "team", value_parser = action)]
     action: Option<String>,
 }
@@ -78,7 +78,7 @@ pub fn init(args: &InitArgs) -> Result<Exit> {
     for done in skills.installed.iter().chain(&installed) {
         steps.say("Installed", "Already installed:", done);
     }
-    steps.page += &listing("The gate is already named in", found);
+    steps.page += &listing("The gate already appears in", found);
     steps.notes.extend(notes);
     let next = if args.team { set_up_team(&repo, args, &mut steps)? } else { None };
     steps.refusals.extend(refusals);
@@ -87,7 +87,7 @@ pub fn init(args: &InitArgs) -> Result<Exit> {
     steps.notes.iter().for_each(|note| output::prose_note(&format!("note: {note}")));
     if !steps.refusals.is_empty() {
         let exit = report_all(&steps.refusals);
-        output::print(&format!("{block}Next: mend that, and run this again\n"))?;
+        output::print(&format!("{block}Next: fix that, and run this again\n"))?;
         return Ok(exit);
     }
     let gated = if args.pre_push { "A push" } else { "A commit or a push" };

@@ -16,7 +16,7 @@ use crate::setup::skill;
 pub struct InstallArgs {
     #[command(flatten)]
     place: PlaceArgs,
-    /// Write git's own hooks, where the project's hook manager is not set up
+    /// Write git's own hooks, if the project has a hook manager that you do not use
     #[arg(long)]
     direct: bool,
 }
@@ -26,13 +26,13 @@ pub struct InstallArgs {
 pub struct PlaceArgs {
     #[arg(value_enum)]
     what: Installable,
-    /// Only the hook that gates pushes, not the one for commits
+    /// With `hook`: only the pre-push hook, not the pre-commit hook
     #[arg(long)]
     pre_push: bool,
-    /// The skills go into this repository
+    /// With `skill`: the skills in this repository
     #[arg(long)]
     project: bool,
-    /// The skills go into your home directory (the default)
+    /// With `skill`: the skills in your home directory (the default)
     #[arg(long, conflicts_with = "project")]
     user: bool,
 }
@@ -80,7 +80,7 @@ fn install_hooks(events: &[HookEvent], is_direct: bool) -> Result<Exit> {
     let HookInstallation { installed, found, notes, refusals, block } =
         install::install(&Repo::current()?, events, is_direct)?;
     let done = listing("Installed", installed.iter().map(|hook| &hook.place))
-        + &listing("The gate is already named in", found);
+        + &listing("The gate already appears in", found);
     if block.is_empty() {
         output::print(&done)?;
     } else {

@@ -96,9 +96,12 @@ Example:
 
 const FOOTER: &str = "\
 Exit codes:
-  0 converged    1 no usable review    2 usage or set-up
-  3 findings open, files unread or review stale
-  4 needs a person    5 still running";
+  0  converged: nothing is left to do
+  1  no usable review: it failed, or there is none yet
+  2  a mistake in the command or the set-up
+  3  findings are open, files are unread, or files changed after the review
+  4  a person has to decide
+  5  the review is still running";
 
 pub fn other_groups() -> [(&'static str, Vec<&'static str>); 5] {
     let mut launcher = vec!["prompt", "prepare"];
@@ -120,7 +123,7 @@ pub fn with_groups(command: Command) -> Command {
         short += &format!("{:<18}{}\n", format!("{title}:"), names.join(", "));
         long += &(described(&command, title, &names) + "\n");
     }
-    let more = "`rubber-duck COMMAND -h` has its usual flags, and --help has all.";
+    let more = "`rubber-duck COMMAND -h` lists the common flags, and --help lists all.";
     let options = "Options:\n  -h, --help    Print help\n  -V, --version Print version";
     command
         .help_template("{about}\n\n{usage-heading} {usage}{after-help}")

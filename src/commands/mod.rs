@@ -44,22 +44,28 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Review a change, with proof of what the reviewer read
+    /// Have another model review a change.
+    ///
+    /// By default this reviews what is staged, or the whole branch if everything is committed. Fix
+    /// or answer each finding, and review again. The review has converged when nothing is left to
+    /// do. Each file then gets a pass, which is what `gate` checks for.
     #[command(
         after_help = "Example:\n  rubber-duck review main..feature --reviewer claude --context pr.md",
         after_long_help = "Examples:\n  rubber-duck review\n  rubber-duck review --base main --reviewer claude --context pr.md\n  rubber-duck review --worktree --dry-run src/\n  rubber-duck review main..origin/feature --focus \"only security\"\n  rubber-duck review --plan plan.md\n  rubber-duck review --audit src/billing"
     )]
     Review(Box<request::ReviewArgs>),
-    /// Show the latest review, and whether it still holds
+    /// Show the latest review, and whether it is up to date
     #[command(after_help = "Example:\n  rubber-duck status --wait --timeout 100")]
     Status(status::StatusArgs),
-    /// Show a finding whole: its code, evidence, fix and history
+    /// Show a finding in full: its code, evidence, fix and history
     #[command(after_help = "Example:\n  rubber-duck show F3")]
     Show(show::ShowArgs),
     /// End the running review
     #[command(after_help = "Example:\n  rubber-duck cancel")]
     Cancel,
-    /// Answer findings, waive a file, or rule something out
+    /// Reject or defer findings, or let a file through unreviewed.
+    ///
+    /// A finding that you have fixed usually needs no `resolve`: stage the fix and review again.
     #[command(
         override_usage = "rubber-duck resolve [ID|PATH]... <one of the options>",
         after_help = "Example:\n  rubber-duck resolve F1 F4-F6 --reject \"the caller checks this\"",
@@ -72,7 +78,11 @@ enum Command {
         after_help = "Examples:\n  rubber-duck ask F3 \"Which caller passes an empty list?\"\n  rubber-duck ask --reviewer claude \"Can the old rows still be read?\"\n  rubber-duck ask \"Why does this test hang?\" --file /tmp/test.log"
     )]
     Ask(ask::AskArgs),
-    /// Exit 0 only if exactly this content has converged
+    /// Check that the change has passed review; calls no model.
+    ///
+    /// The gate is open (exit 0) if every changed file has passed review exactly as it is now, or
+    /// is waived or excluded, and no finding holds the change up. Otherwise it is shut (exit 3).
+    /// The git hooks run this command.
     #[command(
         after_help = "Examples:\n  rubber-duck gate\n  rubber-duck gate --base origin/main\n  rubber-duck gate --base origin/main --receipts"
     )]
@@ -86,20 +96,20 @@ enum Command {
     /// List past reviews and their cost, or what is left open
     #[command(after_help = "Examples:\n  rubber-duck log --since 7d\n  rubber-duck log --deferred")]
     Log(log::LogArgs),
-    /// Set this clone up: a reviewer, the skills and the hooks
+    /// Find a reviewer, and install the agent skills and git hooks
     #[command(
         after_help = "Examples:\n  rubber-duck init\n  rubber-duck init --team --key ~/.ssh/id_ed25519"
     )]
     Init(init::InitArgs),
-    /// Install the git hooks or the skills
+    /// Install the git hooks, or the skills for coding agents
     #[command(
         after_help = "Examples:\n  rubber-duck install hook\n  rubber-duck install hook --pre-push\n  rubber-duck install skill --project"
     )]
     Install(install::InstallArgs),
-    /// Remove the git hooks or the skills
+    /// Remove the git hooks, or the skills for coding agents
     #[command(after_help = "Example:\n  rubber-duck uninstall hook")]
     Uninstall(install::PlaceArgs),
-    /// Print the review prompt, for the launcher or another tool
+    /// Print the prompt that a reviewer would get
     #[command(
         after_help = "Example:\n  rubber-duck prompt > prompt.md && rubber-duck codex prompt.md"
     )]
@@ -107,12 +117,12 @@ enum Command {
     /// Review a GitHub pull request again, fix it, and label it
     #[command(after_help = double_check::EXAMPLE, after_long_help = double_check::EXAMPLES)]
     DoubleCheck(double_check::DoubleCheckArgs),
-    /// Show what is installed, and how to mend what is not
+    /// Check the set-up, and say how to fix each problem
     #[command(
         after_help = "Examples:\n  rubber-duck doctor --format json\n  rubber-duck doctor --live"
     )]
     Doctor {
-        /// Make one small paid review by each reviewer
+        /// Test each reviewer on a small sample change; this calls its model
         #[arg(long)]
         live: bool,
         /// The output format

@@ -32,7 +32,7 @@ pub struct ShowArgs {
     /// Findings, as F1 or F4-F6
     #[arg(value_name = "ID", required = true)]
     ids: Vec<String>,
-    /// Replay the finding's reproduction on your work tree, at no cost; exits 3 unless it passes
+    /// Run the script that reproduces the finding on a copy of your work tree. Calls no model, and exits 3 unless the script succeeds
     #[arg(long)]
     run: bool,
     /// The output format
@@ -63,7 +63,7 @@ pub fn show(args: &ShowArgs) -> Result<Exit> {
     for (id, Ran { ending, .. }) in &replays {
         output::note(&match ending.outcome() {
             Outcome::Passes => format!(
-                "{id}: the reproduction passes now. A review of the staged fix closes the finding"
+                "{id}: the reproduction passes now. Stage the fix and review again to settle the finding"
             ),
             Outcome::Fails => format!("{id}: the reproduction still fails"),
             Outcome::ProvesNothing => {

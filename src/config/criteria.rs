@@ -233,7 +233,7 @@ impl Search<'_> {
             Err(failure) if failure.is_cancelled() => Err(failure),
             Err(failure) if is_named || self.names.is_none() => Err(refuse(
                 failure.reason,
-                "mend or fetch it, or choose the other skills with --criteria NAMES, or --criteria none",
+                "fix or fetch it, or choose the other skills with --criteria NAMES, or --criteria none",
             )),
             Err(_) => Ok(()),
         }

@@ -349,11 +349,11 @@ impl fmt::Display for Notice {
             ),
             Self::OwnTools { reviewer, why } => write!(
                 formatter,
-                "{reviewer} cannot have our tools ({why}), so it needs its own, kept to a copy of the files that ours would serve"
+                "{reviewer} cannot use rubber-duck's tools ({why}), so it uses its own, on a copy of the files that it may read"
             ),
             Self::SameVendor(reviewer) => write!(
                 formatter,
-                "{reviewer} is the caller's own CLI, so this opinion is from the same vendor; another reviewer would give a more independent one"
+                "{reviewer} is also the agent that asked for this review, so this opinion is from the same vendor; another reviewer would give a more independent one"
             ),
         }
     }

@@ -341,11 +341,13 @@ impl Finding {
         let id = self.id;
         match decision {
             UserAnswer::Reopen if self.is_on_secret() && self.is_fixed => {
-                return Err(format!("{id} opens by itself in a change that adds its secret"));
+                return Err(format!(
+                    "{id} is about a secret, and reopens by itself when a change adds that secret"
+                ));
             }
             UserAnswer::Fixed if self.is_on_secret() && !self.is_fixed => {
                 return Err(format!(
-                    "{id} takes no ruling: take the secret out of the change and run `rubber-duck review`, or --reject it if it is a fixture"
+                    "{id} is about a secret, so no reviewer checks its fix: take the secret out of the change and run `rubber-duck review`, or --reject it if it is a fixture"
                 ));
             }
             UserAnswer::Reopen => {
@@ -360,7 +362,7 @@ impl Finding {
                 self.is_fixed = false;
             }
             UserAnswer::Answer(_) if !self.details.is_question() => {
-                return Err(format!("{id} is no question: use --fixed, --reject or --defer"));
+                return Err(format!("{id} is not a question: use --fixed, --reject or --defer"));
             }
             UserAnswer::Answer(answer) => self.answer = Some(answer.clone()),
             _ if self.is_unanswered_question() => {

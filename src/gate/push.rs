@@ -156,7 +156,7 @@ fn gate_ref(repo: &Repo, pushed: &PushedRef, old_tips: &[Oid]) -> Result<Option<
             commands = vec![format!("rubber-duck show {}", ids.join(" "))];
         }
         result.notes.push(format!(
-            "Not reviewed: {} from before the first `install hook`, which a push to an empty remote may take along.",
+            "Not reviewed: {} from before the first `install hook`. A push to an empty remote may include those.",
             count(commits_before_install, "commit")
         ));
     }

@@ -28,7 +28,7 @@ pub fn check(repo: &Repo, base: &str, from: &[String]) -> Result<GateResult> {
     let Some((first, others)) = remotes.split_first() else {
         return Err(refuse(
             "this repository has no remote to fetch receipts from",
-            "name one with --from URL, or leave out --receipts to ask this clone's ledger",
+            "name one with --from URL, or leave out --receipts to use this clone's own reviews",
         ));
     };
     // The first must answer, since a receipt there may hold an open finding.
@@ -135,7 +135,7 @@ fn add_findings(
     }
     result.pass &= holding_up.is_empty();
     result.notes.extend(holding_up.into_iter().map(|signer| {
-        format!("What is open in a receipt by {signer} stays so until they push a newer one, or until the file is changed and reviewed whole, with `review --all`.")
+        format!("A finding that is open in a receipt by {signer} stays open until they push a newer receipt, or until the file is changed and reviewed in full, with `review --all`.")
     }));
     Ok(())
 }

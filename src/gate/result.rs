@@ -129,7 +129,10 @@ pub fn describe(result: &GateResult, subject: &str, next: &str) -> String {
     };
     page += &list("Open findings", result.findings.iter().map(terminal::finding_line));
     page += &list(
-        "No converged review covers exactly this content",
+        match result.findings.is_empty() {
+            true => "Not reviewed yet, or edited since the review",
+            false => "Not reviewed yet, or held up by those findings",
+        },
         result.uncovered.iter().map(ToString::to_string),
     );
     page += &list(
@@ -141,7 +144,10 @@ pub fn describe(result: &GateResult, subject: &str, next: &str) -> String {
         result.rejected.iter().map(|finding| settled(finding, "reason", &finding.reason)),
     );
     let waived = result.waived.iter().map(excused("waived"));
-    page += &list("Not read", waived.chain(result.skipped.iter().map(excused("skipped"))));
+    page += &list(
+        "Not read by a reviewer",
+        waived.chain(result.skipped.iter().map(excused("skipped"))),
+    );
     page += &list("Vouched for by", result.receipts.iter().map(voucher));
     page += &ignored_receipts(&result.ignored_receipts);
     page.extend(result.notes.iter().map(|note| format!("{note}\n")));
@@ -170,7 +176,7 @@ pub fn annotations(result: &GateResult, next: &str) -> String {
         page += &Annotation { level, title, path, lines, message }.command();
     };
     for path in &result.uncovered {
-        let message = format!("No converged review covers exactly this content. Next: {next}");
+        let message = format!("This version of the file has not passed review. Next: {next}");
         add(Error, "Not reviewed", Some(path), None, &message);
     }
     for ExemptFile { path, why } in &result.waived {
@@ -222,7 +228,7 @@ pub fn ignored_receipts(ignored: &[IgnoredReceipt]) -> String {
     let lines = shown.map(|receipt| text::clip(&format!("{}: {}", receipt.id, receipt.why), 200));
     let more = ignored.len().saturating_sub(MOST_IGNORED);
     let rest = (more > 0).then(|| format!("and {more} more, which --format json lists"));
-    list("Receipts that count for nothing", lines.chain(rest))
+    list("Ignored receipts", lines.chain(rest))
 }
 
 fn voucher(receipt: &UsedReceipt) -> String {
@@ -240,17 +246,17 @@ fn why_open(result: &GateResult) -> String {
     let mut reasons = Vec::new();
     if reviewed > 0 && result.carried {
         reasons.push(format!(
-            "a converged review of {} is carried to this base",
+            "{} passed review (a review on an earlier base still applies)",
             count(reviewed, "file")
         ));
     } else if reviewed > 0 {
-        reasons.push(format!("a converged review covers {}", count(reviewed, "file")));
+        reasons.push(format!("{} passed review", count(reviewed, "file")));
     }
     if !waived.is_empty() {
-        reasons.push(format!("a waiver covers {}", count(waived.len(), "file")));
+        reasons.push(format!("{} waived", count(waived.len(), "file")));
     }
     if !result.excluded.is_empty() {
-        reasons.push(format!("`exclude` covers {}", count(result.excluded.len(), "file")));
+        reasons.push(format!("{} excluded by the settings", count(result.excluded.len(), "file")));
     }
-    if reasons.is_empty() { "no content changes".to_owned() } else { reasons.join(", and ") }
+    if reasons.is_empty() { "no file has changed".to_owned() } else { reasons.join(", and ") }
 }

@@ -352,7 +352,7 @@ pub fn empty(target: &Target, left_out: &[String]) -> Failure {
     let hint = match target.kind {
         Kind::Range => "in A..B, B is the branch with the work, and A is its base".to_owned(),
         _ => format!(
-            "if there is work to review, {WAYS_FORWARD}; `--audit PATH` takes files as they stand"
+            "if there is work to review, {WAYS_FORWARD}; `--audit PATH` reviews files that have not changed"
         ),
     };
     refuse([&[reason], left_out].concat().join("; "), hint)

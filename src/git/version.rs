@@ -12,7 +12,7 @@ pub const OLDEST: (u32, u32) = (2, 34);
 pub const OLDEST_FOR_MERGES: (u32, u32) = (2, 39);
 pub const UPDATE: &str = "install git 2.39 or later: apt install git, or brew install git";
 pub const NO_CARRY: &str =
-    "a review may hold for this content on its new base, but carrying it needs git 2.39";
+    "an earlier review may still apply on the new base, but reusing it needs git 2.39";
 
 /// Whether a version such as `2.34.1` is older. One that is no number is not.
 pub fn is_before(version: &str, wanted: (u32, u32)) -> bool {

@@ -132,7 +132,7 @@ fn notes(setup: &HookSetup) -> Vec<String> {
     if setup.own_hook().is_some() {
         if setup.hooks_path.is_shared() {
             let shared =
-                "core.hooksPath is set globally, so the gate holds in your other repositories too";
+                "core.hooksPath is set globally, so the gate runs in your other repositories too";
             notes.push(shared.to_owned());
         }
         // pre-commit goes on running a push hook that it finds, and that is where we want ours.
@@ -145,7 +145,7 @@ fn notes(setup: &HookSetup) -> Vec<String> {
     }
     let Some(wire) = setup.best_wire() else { return notes };
     if !wire.is_ours {
-        notes.push("only a run shows that the gate works there; `rubber-duck doctor` says when it last ran".to_owned());
+        notes.push("to be sure that the gate works there, commit or push once; `rubber-duck doctor` then says when it last ran".to_owned());
     }
     if let Some(Failure { reason, hint: Some(cure), .. }) = wire.fault.or(wire.off_here) {
         notes.push(format!("{reason}: {cure}"));

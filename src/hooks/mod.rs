@@ -89,7 +89,7 @@ pub fn is_config_command(command: &str, event: HookEvent) -> bool {
 }
 
 pub fn not_ours(place: impl std::fmt::Display) -> String {
-    format!("{place} is not ours, so it is left as it is")
+    format!("{place} was not written by rubber-duck, so it is left as it is")
 }
 
 /// The moments at which the gate can run.

@@ -149,7 +149,9 @@ impl HookSetup {
             _ if self.hooks_path.directory.is_none() => return self.switched_off(),
             (Some(ours), ..) => format!("displaced: git does not run {}", ours.path.display()),
             (None, Some(managed), _) => format!("not installed in {}", managed.path.display()),
-            (None, None, Some(hook)) => format!("{} does not name the gate", hook.path.display()),
+            (None, None, Some(hook)) => {
+                format!("{} does not mention the gate", hook.path.display())
+            }
             (None, None, None) => "not installed".to_owned(),
         };
         refuse(reason, self.event.install_command())
@@ -267,7 +269,7 @@ impl HookSetup {
             _ if self.hooks_path.directory.is_none() => Some(self.switched_off()),
             _ => Some(refuse(
                 format!(
-                    "{through} names the gate, but {} has not generated its hook",
+                    "{through} mentions the gate, but {} has not generated its hook",
                     manager.name()
                 ),
                 manager.generator(self.event, self.relative(&managed.path)),

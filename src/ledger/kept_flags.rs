@@ -61,7 +61,7 @@ impl KeptFlags {
         }
         if !kept.is_empty() {
             notes.push(format!(
-                "kept from an earlier round, until you give another: {}",
+                "these flags are kept from an earlier round, until you pass new values: {}",
                 kept.join(", ")
             ));
         }

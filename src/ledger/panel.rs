@@ -11,6 +11,7 @@ use crate::base::path::RepoPath;
 use crate::base::reviewer_id::ReviewerId;
 use crate::change::FileChange;
 use crate::finding::Finding;
+use crate::ledger::CROSS_CHECK;
 
 /// Two reviewers seldom name the very same line for one defect.
 const NEAR_LINES: u32 = 2;
@@ -130,7 +131,15 @@ pub fn are_at_one_place(one: &Finding, other: &Finding) -> bool {
         && is_near
 }
 
-/// A section's name, and in a panel whose it is.
-pub fn section_title(name: &str, member: Option<&ReviewerId>) -> String {
-    member.map_or_else(|| name.to_owned(), |member| format!("{name} ({member})"))
+/// What a person is told a section is, and in a panel whose. The only section of a change needs no name.
+pub fn section_title(name: &str, is_only: bool, member: Option<&ReviewerId>) -> String {
+    let title = match name {
+        CROSS_CHECK => format!("the call {name}"),
+        _ if is_only => "the change".to_owned(),
+        _ => format!("section \"{name}\""),
+    };
+    match member {
+        Some(member) => format!("{title} ({member})"),
+        None => title,
+    }
 }

@@ -103,7 +103,7 @@ impl Signers {
         let mut signers = Self::default();
         if settings.signers.is_empty() {
             signers.notes.push(match &settings.note {
-                Some(why) => format!("No receipt counts until this is mended on {base}: {why}"),
+                Some(why) => format!("No receipt counts until this is fixed on {base}: {why}"),
                 None => format!(
                     "No receipt counts until {SETTINGS_FILE} on {base} lists public keys: signers = [\"ssh-ed25519 AAAA... ann@example.com\"]"
                 ),
@@ -136,7 +136,7 @@ impl Signers {
     pub fn add_own(&mut self, fingerprint: &str, base: &str) {
         if self.name_of(fingerprint).is_none() && !self.names.is_empty() {
             self.notes.push(format!(
-                "It counts for nothing until {SETTINGS_FILE} on {} lists your key, {fingerprint}, in `signers`.",
+                "The receipt is ignored until {SETTINGS_FILE} on {} lists your key, {fingerprint}, in `signers`.",
                 text::one_line(base)
             ));
         }

@@ -237,7 +237,7 @@ impl Report {
         // A commit gate that only waits for a member makes the content look stale too.
         let is_awaited = self.state == State::FilesUnread && !now.panel_gap.awaited.is_empty();
         if now.standing == ReviewFreshness::Stale && self.state != State::Stale && !is_awaited {
-            self.notes.push("the content has changed since this review".to_owned());
+            self.notes.push("the files have changed since this review".to_owned());
         }
         let by_member = run.members().into_iter().map(|member| (member, ledger.records_of(member)));
         let by_member = HashMap::<_, _>::from_iter(by_member);
@@ -385,7 +385,11 @@ fn shown_section(
         confinement: latest.and_then(|review| review.confinement),
         unenforced: latest.map(|review| review.unenforced.clone()).unwrap_or_default(),
         failure: section.failure.clone(),
-        title: section_title(&section.name, section.member.as_ref()),
+        title: section_title(
+            &section.name,
+            run.sections.iter().all(|other| other.name == section.name),
+            section.member.as_ref(),
+        ),
     }
 }
 
@@ -459,6 +463,6 @@ pub fn unstaged_note(paths: &[RepoPath], directory: &Path) -> Option<String> {
     let name = |path: &RepoPath| word(pathspec(path, directory));
     let names = Vec::from_iter(paths.iter().map(name)).join(" ");
     (!paths.is_empty()).then(|| {
-        format!("edits on disk are not staged, so they count for nothing yet; if they are the fix: git add {names}")
+        format!("edits on disk are not staged, so they were not checked; if they are the fix: git add {names}")
     })
 }

@@ -298,7 +298,7 @@ pub fn left_out(target: &Target, edited_submodules: &[RepoPath]) -> Vec<String> 
     let mut notes = Vec::new();
     if !target.secrets.is_empty() {
         notes.push(format!(
-            "left out, because untracked and a secret by its name: {}; ignore it, or stage it if it is none",
+            "left out, because it is untracked and its name suggests a secret: {}; add it to .gitignore, or stage it if it is no secret",
             Vec::from_iter(target.secrets.iter().map(ToString::to_string)).join(", ")
         ));
     }

@@ -333,7 +333,10 @@ impl Plan {
     pub fn notes(&self, request: &ReviewRequest) -> Vec<String> {
         let mut notes = Vec::new();
         if self.ledger.files.iter().any(|record| record.carried_from.is_some()) {
-            notes.push("files whose change is the same on this base keep their review".to_owned());
+            notes.push(
+                "the base has changed, but files whose diff is the same keep their earlier review"
+                    .to_owned(),
+            );
         }
         notes.extend(self.carry_note.clone());
         notes.extend(self.unused_context(request));
@@ -389,7 +392,7 @@ impl Plan {
         let Finding { id, details, .. } = absent.next()?;
         let raiser = &details.reviewer;
         Some(format!(
-            "{raiser} raised {id} in a panel, so only it checks the fix: add --reviewer {raiser}, or name another in its place"
+            "{raiser} raised {id} in a panel, so only {raiser} checks the fix: add --reviewer {raiser}, or name another reviewer in its place"
         ))
     }
 

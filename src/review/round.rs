@@ -20,7 +20,7 @@ use crate::engine::reviewer_files::Grounder;
 use crate::finding::place::Location;
 use crate::finding::verdict::{self, ReviewVerdict};
 use crate::ledger::store::LedgerStore;
-use crate::ledger::{BranchLedger, CROSS_CHECK, panel};
+use crate::ledger::{BranchLedger, panel};
 use crate::reviewer::registry::Reviewer;
 use crate::reviewer::spending::Spending;
 
@@ -43,13 +43,11 @@ pub struct Round<'a> {
 impl<'a> Round<'a> {
     /// A section's name, and in a panel whose it is.
     pub fn title(&self, name: &str) -> String {
-        panel::section_title(name, self.plan.member.as_ref())
-    }
-
-    /// The same, as the subject of a sentence.
-    pub(super) fn subject(&self, name: &str) -> String {
-        let kind = if name == CROSS_CHECK { "the call" } else { "section" };
-        format!("{kind} {}", self.title(name))
+        panel::section_title(
+            name,
+            self.plan.schedule.sections.len() == 1,
+            self.plan.member.as_ref(),
+        )
     }
 
     pub fn note(&self, note: String) {
@@ -79,7 +77,7 @@ impl<'a> Round<'a> {
         if !has_enough {
             self.note(format!(
                 "{} got no further call, which would go over --max-calls",
-                self.subject(name)
+                self.title(name)
             ));
         }
         has_enough

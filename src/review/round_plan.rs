@@ -153,10 +153,10 @@ impl<'a> RoundPlan<'a> {
         if self.calls_reviewer() {
             let members = spared.filter_map(|plan| plan.member.as_ref());
             return members
-                .map(|name| format!("{name} has reviewed this content, so it was not called"))
+                .map(|name| format!("{name} has already reviewed this version of the change, so it was not called"))
                 .collect();
         }
-        let note = "this content has been reviewed, so no reviewer was called; --all asks again";
+        let note = "this version of the change has already been reviewed, so no reviewer was called; use --all to review it again";
         spared.take(1).map(|_| note.to_owned()).collect()
     }
 }

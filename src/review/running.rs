@@ -106,7 +106,7 @@ impl<'a> Round<'a> {
             {
                 self.note(format!(
                     "{} failed ({failure}) and was tried again",
-                    self.subject(work.name)
+                    self.title(work.name)
                 ));
                 again.push(work);
             }
@@ -153,8 +153,9 @@ impl<'a> Round<'a> {
         if let Some(failure) = &work.failure {
             return format!("failed: {failure}");
         }
-        let mut parts =
-            Vec::from_iter(work.section.map(|section| count(section.due.len(), "file")));
+        let mut parts = Vec::from_iter(
+            work.section.map(|section| count(section.due.len(), "file") + " reviewed"),
+        );
         if work.is_unread {
             parts.push("not all read".to_owned());
         }
@@ -210,7 +211,7 @@ impl<'a> Round<'a> {
         assignment: &Assignment<'a>,
         proven: &Proven<SectionAnswer>,
     ) -> Result<Vec<Assignment<'a>>> {
-        let (name, subject) = (assignment.name(), self.subject(assignment.name()));
+        let (name, subject) = (assignment.name(), self.title(assignment.name()));
         let lost = match &proven.evidence().unproven {
             Some(Unproven::Failed(failure)) => {
                 self.note(format!(
@@ -270,7 +271,7 @@ impl<'a> Round<'a> {
         failure: Failure,
     ) -> Result<Vec<Assignment<'a>>> {
         let name = assignment.name();
-        let subject = self.subject(name);
+        let subject = self.title(name);
         match (assignment.purpose, failure.kind) {
             (CallPurpose::Planned, FailureKind::TooLarge) => {
                 let parts = assignment.in_smaller_parts();
@@ -307,7 +308,7 @@ impl<'a> Round<'a> {
             let verdict = unstored(&proven, assignment);
             // A review in the background prints nothing, but its notes may yet reach the ledger.
             if let Some(capture) = &verdict.capture {
-                let subject = self.subject(assignment.name());
+                let subject = self.title(assignment.name());
                 self.note(format!("the verdict on {subject} was not stored; it is in {capture}"));
             }
             (self.observe)(Update::Unstored(&verdict));

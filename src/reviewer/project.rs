@@ -110,7 +110,7 @@ pub fn read_json_settings(file: &Path, owner: &str) -> Result<JsonSettings> {
         |place| {
             refuse(
                 format!("{} is not a JSON object ({place})", file.display()),
-                format!("mend the file; it may hold {owner}'s login or rules"),
+                format!("fix the file; it may contain {owner}'s login or rules"),
             )
         },
     )

@@ -59,7 +59,7 @@ pub struct DoubleCheckArgs {
     /// Its repository [default: the one this checkout was cloned from]
     #[arg(value_name = "ORG/REPO", value_parser = repo_name)]
     repo: Option<RepoName>,
-    /// Who reviews [default: another than the one that calls]
+    /// Who reviews [default: not the agent that runs this command]
     #[arg(long, value_name = "R")]
     reviewer: Option<Reviewer>,
     /// The CLI that fixes [default: the reviewer, if it can]
@@ -98,7 +98,7 @@ pub struct DoubleCheckArgs {
     /// If this head and change have a verdict, good or bad, repeat it with no review
     #[arg(long, conflicts_with = "rework", hide_short_help = true, help_heading = CI)]
     repeat: bool,
-    /// Only repeat the verdict of this head; exit 4 if it has none, or is the head no more
+    /// Only repeat the verdict of this head; exit 4 if it has none, or is no longer the head
     #[arg(long, value_name = "COMMIT", value_parser = commit_id, conflicts_with_all = ["rework", "repeat"], hide_short_help = true, help_heading = CI)]
     verdict_of: Option<Oid>,
     /// End a check or a hook after this many seconds

@@ -75,7 +75,7 @@ fn open(log: &OpenLog) -> Result<String> {
     for OpenFinding { time, branch, description, finding } in &log.open {
         let description = text::one_line(description.as_deref().unwrap_or_default());
         writeln!(page, "{}", format!("{}  {branch}  {description}", minute(*time)).trim_end())?;
-        let remark = if finding.in_base { " (HEAD has it)" } else { "" };
+        let remark = if finding.in_base { " (the defect is already in HEAD)" } else { "" };
         writeln!(page, "  {}{remark}", terminal::finding_line(finding))?;
     }
     Ok(if page.is_empty() { "No finding is open.\n".to_owned() } else { page })

@@ -32,7 +32,7 @@ pub enum ReceiptCommand {
     Push {
         /// A name or a URL [default: where `git push` goes]
         remote: Option<String>,
-        /// What the branch is compared with [default: as for `review`]
+        /// The base branch [default: as for `review`]
         #[arg(long, value_name = "REF")]
         base: Option<String>,
         /// The SSH key to sign with [default: git's user.signingKey]
@@ -42,13 +42,13 @@ pub enum ReceiptCommand {
         #[arg(long, value_enum, default_value_t)]
         format: TextOrJson,
     },
-    /// Fetch and print the receipts of a commit's content
+    /// Fetch and print the receipts for a commit's files
     #[command(after_help = "Example:\n  rubber-duck receipt show origin/feature")]
     Show {
         /// The commit
         #[arg(default_value = "HEAD")]
         rev: String,
-        /// The ref that names the signers [default: as for `review`]
+        /// The base branch, whose settings list the signers [default: as for `review`]
         #[arg(long, value_name = "REF")]
         base: Option<String>,
         /// Also fetch receipts from this remote or URL, such as a fork
@@ -107,7 +107,10 @@ fn describe_push(pushed: &PushedReceipt, push_again: &str) -> String {
         None if gate.pass => {
             "Pushed no receipt, since this branch needs none from you.\n".to_owned()
         }
-        None => "Pushed no receipt, since no review here covers any of this branch.\n".to_owned(),
+        None => {
+            "Pushed no receipt, since no file of this branch has passed review in this clone.\n"
+                .to_owned()
+        }
     };
     let next = result::for_open_findings(gate, &pushed.base).unwrap_or_else(|| {
         let (base, flags) = (flag("--base", &pushed.base), &gate.review_flags);
@@ -121,7 +124,7 @@ fn describe_all(shown: &ShownReceipts, revision: &str) -> String {
     let mut parts = Vec::from_iter(shown.receipts.iter().map(describe));
     if parts.is_empty() {
         parts.push(format!(
-            "No receipt is about the content of {}. Its author makes one with\n`rubber-duck receipt push`.\n",
+            "There is no receipt for the files of {}. Its author makes one with\n`rubber-duck receipt push`.\n",
             text::one_line(revision)
         ));
     }
@@ -178,7 +181,7 @@ fn pass_line(pass: &ReceiptPass) -> String {
         (Covered::Skipped, _) => format!(", skipped: {why}"),
         (Covered::Waived, _) => format!(", waived: {why}"),
     };
-    line.extend(pass.carried_from.is_some().then_some(", carried over a rebase"));
+    line.extend(pass.carried_from.is_some().then_some(", reused on a new base"));
     line
 }
 

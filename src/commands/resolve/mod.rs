@@ -33,34 +33,37 @@ pub struct ResolveArgs {
     /// Findings, as F1 or F4-F6; with --waive, changed files or git pathspecs
     #[arg(value_name = "ID|PATH", required_unless_present_any = ["decided", "impact"])]
     subjects: Vec<String>,
-    /// In place of ids: all non-blocking ones, low or medium
+    /// Instead of ids: all non-blocking `low` or `medium` ones
     #[arg(long, value_enum, hide_possible_values = true, conflicts_with_all = ["subjects", "fixed", "follow_up", "answer", "reopen", "waive", "decided"])]
     impact: Option<MinorImpact>,
-    /// Fixed in another file, or its reproduction is wrong
+    /// Have the next review check whether it is fixed.
+    ///
+    /// You need this only if the fix is in another file, or if the script that reproduces the
+    /// finding is wrong.
     #[arg(long, group = "decision")]
     fixed: bool,
-    /// Wrong, or does not apply
+    /// The finding is wrong, or does not apply
     #[arg(long, group = "decision", value_name = "WHY", value_parser = reason)]
     reject: Option<String>,
-    /// Valid and non-blocking, but not for this change
+    /// Leave a valid, non-blocking finding for later
     #[arg(long, group = "decision", value_name = "WHY", value_parser = reason)]
     defer: Option<String>,
-    /// Valid, even blocking, and this task will fix it
+    /// Leave any finding to this ticket, even a blocking one
     #[arg(long, group = "decision", value_name = "REF", value_parser = reason)]
     follow_up: Option<String>,
-    /// The owner's reply to a question
+    /// Record the owner's reply to a reviewer's question
     #[arg(long, group = "decision", value_name = "TEXT", value_parser = reason)]
     answer: Option<String>,
-    /// Take a decision back
+    /// Take your answer back, and open the finding again
     #[arg(long, group = "decision")]
     reopen: bool,
-    /// Accept exactly this content of a file without a review
+    /// Let this version of a file through without a review
     #[arg(long, group = "decision", value_name = "WHY", value_parser = reason)]
     waive: Option<String>,
-    /// With --waive: the file's change on the branch from REF
+    /// With --waive: waive the branch's change since REF
     #[arg(long, value_name = "REF", conflicts_with_all = ["fixed", "reject", "defer", "follow_up", "answer", "reopen", "decided"])]
     base: Option<String>,
-    /// Something that the user has ruled out of scope
+    /// Tell later reviews that something is out of scope
     #[arg(long, group = "decision", value_name = "TEXT", value_parser = reason, conflicts_with = "subjects")]
     decided: Option<String>,
 }
@@ -144,7 +147,7 @@ fn decision(args: &ResolveArgs) -> (UserAnswer, &'static str) {
         (_, Some(why), ..) => (settle(Settlement::Deferred, why), "Deferred"),
         (.., Some(task), _) => (settle(Settlement::FollowUp, task), "Put on a follow-up:"),
         (.., Some(answer)) => (UserAnswer::Answer(answer.clone()), "Answered"),
-        _ if args.fixed => (UserAnswer::Fixed, "Marked as fixed, until a review agrees:"),
+        _ if args.fixed => (UserAnswer::Fixed, "Marked as fixed, for the next review to check:"),
         _ => (UserAnswer::Reopen, "Reopened"),
     }
 }

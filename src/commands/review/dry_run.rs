@@ -30,7 +30,9 @@ pub fn print(round: &RoundPlan<'_>, format: Format) -> Result<Exit> {
         Format::Text => output::print_prose(&text::printable(&describe(round, &notes)?))?,
         Format::Json => output::print_json(&as_json(round, &notes))?,
         Format::Markdown | Format::Sarif | Format::Line | Format::Gitlab => {
-            return Err(misuse("--dry-run prints a plan, not a review: use --format text or json"));
+            return Err(misuse(
+                "--dry-run prints the planned calls, not a review: use --format text or json",
+            ));
         }
     }
     Ok(Exit::Done)
@@ -38,7 +40,14 @@ pub fn print(round: &RoundPlan<'_>, format: Format) -> Result<Exit> {
 
 fn describe_sections(plan: &Plan) -> Result<String> {
     let mut page = String::new();
-    let title = |name| section_title(name, plan.member.as_ref());
+    let title = |name| section_title(name, plan.schedule.sections.len() == 1, plan.member.as_ref());
+    if plan.schedule.sections.len() > 1 {
+        writeln!(
+            page,
+            "The files go to the reviewer in {} groups, called sections.",
+            plan.schedule.sections.len()
+        )?;
+    }
     for section in &plan.schedule.sections {
         let files = text::count(section.files.len(), "file");
         writeln!(page, "\n{} ({files}, {})", title(&section.name), need(plan, section))?;
@@ -55,7 +64,7 @@ fn describe_sections(plan: &Plan) -> Result<String> {
         }
     }
     if plan.schedule.has_cross_check {
-        writeln!(page, "\n{} (1 call, on what crosses them)", title(CROSS_CHECK))?;
+        writeln!(page, "\n{} (1 call, for defects that span sections)", title(CROSS_CHECK))?;
     }
     Ok(page)
 }
@@ -89,7 +98,7 @@ fn describe(round: &RoundPlan<'_>, notes: &[String]) -> Result<String> {
     for note in notes {
         writeln!(page, "Note      {note}")?;
     }
-    Ok(page + "\nThis is a plan: nothing was reviewed.\n")
+    Ok(page + "\nThis was a dry run: nothing was reviewed.\n")
 }
 
 fn need(plan: &Plan, section: &PlannedSection) -> String {
@@ -100,7 +109,7 @@ fn need(plan: &Plan, section: &PlannedSection) -> String {
         }
         None => return "unchanged, no call".to_owned(),
         Some(call) if call.method == Method::FirstRound => "to review",
-        Some(_) => "a later round",
+        Some(_) => "to review in a later round",
     };
     let mut need = task.to_owned();
     if calls.len() > 1 {

@@ -78,7 +78,7 @@ impl Issue {
     }
 
     pub fn unread(path: &RepoPath) -> Self {
-        let description = format!("Not reviewed: no review covers this content of {path}");
+        let description = format!("Not reviewed: this version of {path} has not passed review");
         Self::new(IssueLevel::Blocker, Some(path), description)
     }
 

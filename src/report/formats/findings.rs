@@ -37,11 +37,11 @@ pub fn groups(report: &Report) -> Vec<(&'static str, Vec<&ShownFinding>)> {
     let title_of = |finding: &ShownFinding| match finding.details.severity {
         Severity::Blocking => "Blocking",
         _ if report.policy.needs_answer(&finding.details, finding.late) => "Non-blocking",
-        _ => "Needing no answer",
+        _ => "Optional (these do not hold the change up)",
     };
     let mut listed = HashSet::new();
     let mut groups = Vec::new();
-    for title in ["Blocking", "Non-blocking", "Needing no answer"] {
+    for title in ["Blocking", "Non-blocking", "Optional (these do not hold the change up)"] {
         let mut findings = Vec::new();
         for finding in open.iter().filter(|finding| title_of(finding) == title) {
             let beside = open.iter().filter(|other| finding.same_place.contains(&other.id));
@@ -88,11 +88,11 @@ pub fn remarks(finding: &ShownFinding) -> String {
             "place not found",
         ),
         (finding.details.is_reproduced() == Some(true), "reproduced"),
-        (finding.details.is_reproduced() == Some(false), "its script showed nothing"),
+        (finding.details.is_reproduced() == Some(false), "not reproduced by its script"),
         (finding.needs_answer, "needs an answer"),
         (finding.answer.is_some(), "answered"),
-        (finding.edited, "edited since"),
-        (finding.marked_fixed, "marked fixed; a review of the staged fix rules on it"),
+        (finding.edited, "its lines were edited since"),
+        (finding.marked_fixed, "marked fixed; stage the fix, and the next review checks it"),
     ];
     let remarks = remarks.iter().filter(|(applies, _)| *applies);
     rank(finding) + &String::from_iter(remarks.map(|(_, remark)| format!(" ({remark})")))
@@ -148,7 +148,10 @@ pub fn beside(report: &Report, finding: &ShownFinding) -> Vec<(&'static str, Str
     let settled = report.findings.iter().filter(|other| finding.beside_settled.contains(&other.id));
     let detail = |other: &ShownFinding| {
         let (claim, why) = (&other.details.claim, other.reason.as_deref().unwrap_or_default());
-        ("Beside:", format!("{} {claim} ({}: {why})", other.id, other.status.name()))
+        (
+            "Settled at the same place:",
+            format!("{} {claim} ({}: {why})", other.id, other.status.name()),
+        )
     };
     settled.map(detail).collect()
 }

@@ -102,7 +102,7 @@ fn in_words(entry: &HistoryEntry) -> String {
     let what = match &entry.event {
         FindingEvent::Raised { reviewer } => format!("{reviewer} raised it"),
         FindingEvent::RuledHolds { reviewer, why } => {
-            format!("{reviewer} ruled that it holds: {why}")
+            format!("{reviewer} ruled that it still holds: {why}")
         }
         FindingEvent::RuledFixed { reviewer, why } => format!("{reviewer} ruled it fixed: {why}"),
         FindingEvent::Rejected { why } => format!("it was rejected: {why}"),

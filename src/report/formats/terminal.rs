@@ -230,7 +230,9 @@ pub fn unstored_verdicts(verdicts: &[UnstoredVerdict], screen: &Screen) -> Strin
     let mut page = TextPage { text: String::new(), screen };
     for verdict in verdicts {
         let UnstoredVerdict { section, reviewer, .. } = verdict;
-        let title = format!("Not stored, and so no pass: {reviewer}'s verdict on {section}");
+        let title = format!(
+            "Not stored, so it does not open the gate: {reviewer}'s verdict on section \"{section}\""
+        );
         page.paragraph("", &title, BOLD);
         page.passage("Summary:", &verdict.summary, PLAIN);
         for UnstoredRuling { id, ruling, why } in &verdict.rulings {

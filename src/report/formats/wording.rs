@@ -34,7 +34,7 @@ pub fn headline(report: &Report) -> String {
         }
         State::Converged => "Converged".to_owned(),
         State::Done => format!(
-            "Nothing needs an answer. This is no pass, since {}",
+            "Nothing needs an answer. This review does not open the gate, since {}",
             report.no_pass.unwrap_or_default()
         ),
         State::NoReview => "No review yet on this branch".to_owned(),
@@ -45,7 +45,7 @@ pub fn headline(report: &Report) -> String {
             format!("Not converged: {unread} unread by {}", text::some_of(&Vec::from_iter(members)))
         }
         State::FilesUnread => format!("Not converged: {unread} unread"),
-        State::Stale => "Stale: the content has changed since this review".to_owned(),
+        State::Stale => "Stale: the files have changed since this review".to_owned(),
         State::NeedsAnswer => "Needs a person: a question for the owner is open".to_owned(),
         State::RoundLimit => format!(
             "Needs a person: no convergence after {}{}",
@@ -70,7 +70,7 @@ fn what_is_left(report: &Report) -> String {
         left.push(format!("{} not yet read", text::some_of(&report.coverage.unread)));
     }
     if left.is_empty() {
-        left.push("the call across sections still owed".to_owned());
+        left.push("the call across sections still to be made".to_owned());
     }
     format!(", with {}", left.join(" and "))
 }
@@ -89,12 +89,15 @@ pub fn lists(report: &Report) -> Vec<(&'static str, Vec<String>)> {
         _ => coverage.unread.iter().map(ToString::to_string).collect(),
     };
     let lists = [
-        ("Open from earlier changes", findings::past(report)),
+        ("Open from earlier changes (these do not hold this one up)", findings::past(report)),
         ("Settled", findings::just_settled(report)),
-        ("Recorded, not built", report.recorded_not_built.clone()),
+        (
+            "Recorded, not built (the reviewer's side notes, which need no fix)",
+            report.recorded_not_built.clone(),
+        ),
         ("Unread", unread),
         ("Skipped", skipped.chain(waived).collect()),
-        ("Failed sections", failed.collect()),
+        ("Failed", failed.collect()),
         ("Notes", notes(report)),
     ];
     lists.into_iter().filter(|(_, items)| !items.is_empty()).collect()
@@ -106,7 +109,7 @@ fn notes(report: &Report) -> Vec<String> {
     notes.extend(denied(&report.coverage.denied, report.policy));
     let thin = report.sections.iter().filter(|section| section.thin);
     notes.extend(thin.map(|section| {
-        format!("section {} is thin: its reviewer had only the prompt", section.title)
+        format!("the review of {} is thin: its reviewer had only the prompt, and no tools to read other code", section.title)
     }));
     let unenforced: BTreeSet<&String> =
         report.sections.iter().flat_map(|section| &section.unenforced).collect();
@@ -125,7 +128,7 @@ fn notes(report: &Report) -> Vec<String> {
         }
     }
     if report.rubric.changed {
-        notes.push("the rubric has changed since this review; `rubber-duck review --all` applies the new one".to_owned());
+        notes.push("the rubric has changed since this review, so a reviewer would now get other instructions; `rubber-duck review --all` reviews with those".to_owned());
     }
     notes
 }
@@ -150,13 +153,16 @@ pub fn denied(files: &[DeniedFile], policy: GateSettings) -> Option<String> {
     }
     let or_waive = or_waive(policy);
     Some(format!(
-        "unread, since {rule} denies it, which holds for every reviewer: {paths}. Change that rule or add it to `exclude` in the base revision's {SETTINGS_FILE}{or_waive}"
+        "unread, since {rule} denies it, and that applies to every reviewer: {paths}. Change that rule or add it to `exclude` in the base revision's {SETTINGS_FILE}{or_waive}"
     ))
 }
 
 /// Who has yet to read under a panel that the settings name, and the way past one that is down.
 pub fn awaited(members: &[MemberFiles], policy: GateSettings) -> Vec<String> {
-    let mut lines = vec!["The settings name a panel, so a change needs every member.".to_owned()];
+    let mut lines = vec![
+        "The settings name a panel of reviewers, and each of them must review the change."
+            .to_owned(),
+    ];
     for MemberFiles { reviewer, files } in members {
         lines
             .push(text::one_line(&format!("{reviewer} has yet to read {}.", text::some_of(files))));
@@ -184,7 +190,7 @@ fn or_waive(policy: GateSettings) -> String {
 
 /// The way on while no reviewer can be had.
 pub fn waiver_hint(policy: GateSettings) -> Option<String> {
-    policy.allow_waive.then(|| format!("If no review can be had and the owner agrees: {WAIVE}"))
+    policy.allow_waive.then(|| format!("To go on without a review, if the owner agrees: {WAIVE}"))
 }
 
 /// Labelled facts about the review as a whole.
@@ -213,33 +219,19 @@ pub fn facts(report: &Report) -> Vec<(&'static str, String)> {
         .filter_map(reviewer)
         .collect();
     if !reviewers.is_empty() {
-        let criteria = &report.rubric.rubric.criteria;
-        let criteria = if criteria.is_empty() { "none".to_owned() } else { criteria.join(", ") };
-        let rules = match report.rubric.rubric.rules.as_slice() {
-            [] => String::new(),
-            paths => format!("rules: {}; ", text::some_of(paths)),
-        };
         let sections = report.sections.iter().filter(|section| !section.files.is_empty());
         let names = BTreeSet::from_iter(sections.map(|section| &section.name));
-        facts.push((
-            "Reviewer",
-            format!("{}, {}", Vec::from_iter(reviewers).join(", "), count(names.len(), "section")),
-        ));
-        facts.push((
-            "Rubric",
-            format!(
-                "{} (criteria: {criteria}; {rules}{})",
-                report.rubric.rubric.id,
-                count(report.rubric.rubric.decisions.len(), "decision")
-            ),
-        ));
+        let split =
+            if names.len() > 1 { format!(", in {} sections", names.len()) } else { String::new() };
+        facts.push(("Reviewer", Vec::from_iter(reviewers).join(", ") + &split));
+        facts.push(("Rubric", rubric(report)));
     }
     if report.reviewer_calls > 0 && report.state != State::Failed {
         let counts = &report.counts;
         facts.push((
             "Round",
             format!(
-                "{} ({} new, {} repeated, {} closed)",
+                "{} (findings: {} new, {} repeated, {} fixed)",
                 report.round, counts.new, counts.repeated, counts.closed
             ),
         ));
@@ -250,6 +242,24 @@ pub fn facts(report: &Report) -> Vec<(&'static str, String)> {
     facts.extend(report.running.as_ref().map(|running| ("Running", progress(running))));
     facts.push(("Cost", cost(report.reviewer_calls, &report.usage)));
     facts
+}
+
+/// As in "built-in review instructions, plus team rules: REVIEW.md; 1 decision (id 8cd8707dc9fe)".
+fn rubric(report: &Report) -> String {
+    let rubric = &report.rubric.rubric;
+    let mut added = Vec::new();
+    if !rubric.criteria.is_empty() {
+        added.push(format!("criteria: {}", rubric.criteria.join(", ")));
+    }
+    if !rubric.rules.is_empty() {
+        added.push(format!("team rules: {}", text::some_of(&rubric.rules)));
+    }
+    if !rubric.decisions.is_empty() {
+        added.push(count(rubric.decisions.len(), "decision"));
+    }
+    let added =
+        if added.is_empty() { " only".to_owned() } else { format!(", plus {}", added.join("; ")) };
+    format!("built-in review instructions{added} (id {})", rubric.id)
 }
 
 /// As in "codex (gpt-5, effort: high, confinement: sandbox)".
@@ -324,20 +334,20 @@ pub fn advice(report: &Report) -> Vec<String> {
     let failing = Vec::from_iter(failing.map(|finding| finding.id.as_str())).join(" ");
     if !failing.is_empty() {
         advice.push(format!(
-            "No reviewer was called, since the reproduction still fails for {failing}. Try a fix for nothing with `rubber-duck show {failing} --run`, and then stage it."
+            "No reviewer was called, since the reproduction still fails for {failing}. Test your fix with `rubber-duck show {failing} --run`, which calls no model, and then stage it."
         ));
         advice.push(format!(
-            "If the script is wrong, `rubber-duck resolve {failing} --fixed` has the next review ask the reviewer anyway."
+            "If the script is wrong, `rubber-duck resolve {failing} --fixed` makes the next review ask the reviewer anyway."
         ));
     }
     advice.extend(match report.state {
         State::FindingsOpen if !failing.is_empty() => None,
         State::FindingsOpen => {
             let fix = match report.target.as_ref().map(|target| target.kind) {
-                Some(Kind::Plan) => "They hold up no commit. Revise the plan for each",
-                Some(Kind::Audit) => "They hold up no commit. Fix each",
-                Some(Kind::Range) => "Have each fixed on that branch",
-                _ => "Fix and stage each",
+                Some(Kind::Plan) => "These findings stop no commit. Revise the plan for each",
+                Some(Kind::Audit) => "These findings stop no commit. Fix each",
+                Some(Kind::Range) => "Have each finding fixed on that branch",
+                _ => "Fix each finding and stage the fix",
             };
             Some(format!("{fix}, or answer it: rubber-duck resolve {first} --reject WHY"))
         }
@@ -345,7 +355,7 @@ pub fn advice(report: &Report) -> Vec<String> {
             Some("Build it, and then review the change.".to_owned())
         }
         State::FilesUnread if report.coverage.needs_another_reviewer() => {
-            Some("A deny rule guards it: ask the owner before another reviewer gets it.".to_owned())
+            Some("A deny rule keeps this reviewer from the unread files: ask the owner before another reviewer gets them.".to_owned())
         }
         State::FilesUnread if report.coverage.first_denied().is_some() => {
             let waive = if report.policy.allow_waive { "waive it, " } else { "" };
@@ -362,7 +372,7 @@ pub fn advice(report: &Report) -> Vec<String> {
                 (Some(_), false) => {
                     "Another review will not read it: exclude it, or raise `section_kb`.".to_owned()
                 }
-                (None, true) => format!("Review again, or accept one unread: {WAIVE}"),
+                (None, true) => format!("Review again, or let a file through unread: {WAIVE}"),
                 (None, false) => "Review again, perhaps with another --reviewer.".to_owned(),
             })
         }

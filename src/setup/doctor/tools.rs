@@ -132,7 +132,7 @@ pub fn git() -> Tool {
     if version::is_before(&installed, version::OLDEST) {
         tool.rule_out(problem("too old", version::UPDATE));
     } else if version::is_before(&installed, version::OLDEST_FOR_MERGES) {
-        let limits = "too old for double-check, for carrying a review over a rebase, and for reviewing only your own part of a merge";
+        let limits = "too old for double-check, for reusing a review after a rebase, and for reviewing only your own part of a merge";
         tool.problems.push(problem(limits, version::UPDATE));
     }
     tool
