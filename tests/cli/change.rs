@@ -70,8 +70,8 @@ fn worktree_takes_new_files_and_leaves_the_index_alone() {
     let index = std::fs::read(world.repo.join(".git/index")).unwrap();
     assert_eq!(world.review("--worktree", 0)["coverage"]["read"], json!(["new.py"]));
     assert_eq!(std::fs::read(world.repo.join(".git/index")).unwrap(), index);
-    world.duck("gate").exits(0).prints("no content changes");
-    world.try_sh("git add -A; rubber-duck gate").exits(0).prints("covers 1 file");
+    world.duck("gate").exits(0).prints("no file has changed");
+    world.try_sh("git add -A; rubber-duck gate").exits(0).prints("1 file passed review");
 }
 
 #[test]

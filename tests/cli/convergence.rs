@@ -114,7 +114,9 @@ fn a_repeat_is_known_by_its_very_words_and_by_nothing_else() {
     assert_eq!(statuses(&report), "F1 rejected, F2 deferred, F3 open");
     assert_eq!([&report["counts"]["new"], &report["counts"]["repeated"]], [1, 2]);
     assert_eq!(report["findings"][2]["beside_settled"], json!(["F1"]));
-    world.duck("status").prints("Beside: F1 divides by zero (rejected: callers check)");
+    world
+        .duck("status")
+        .prints("Settled at the same place: F1 divides by zero (rejected: callers check)");
     world.duck("resolve F1 --reopen").exits(0).prints("2 findings open");
 }
 

@@ -176,7 +176,7 @@ fn the_review_job_reads_only_the_merge_request_and_pays_once_for_each_content() 
 fn the_receipts_job_goes_by_the_signers_at_the_tip_of_the_target() {
     let world = team("");
     world.commit(&[("mean.py", "reviewed\n")]);
-    let unread = ["blocker mean.py:1 Not reviewed: no review covers this content of mean.py"];
+    let unread = ["blocker mean.py:1 Not reviewed: this version of mean.py has not passed review"];
     assert_eq!(run_job(&world, "rubber-duck-receipts", false, 3), unread);
     world.sh("rubber-duck review --base origin/main && rubber-duck receipt push");
     land(&world, &[("other.py", "later\n")]);

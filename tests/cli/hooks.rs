@@ -37,11 +37,15 @@ fn install_respects_hooks_path_and_never_touches_another_hook() {
     world.sh("rubber-duck install hook; echo lint >> .hooks/pre-commit");
     let edited = world.sh("cat .hooks/pre-commit");
     world.duck("install hook").exits(2).says("edited by hand");
-    world.duck("uninstall hook").exits(2).says("is not ours").prints(".hooks/pre-push");
+    world
+        .duck("uninstall hook")
+        .exits(2)
+        .says("was not written by rubber-duck")
+        .prints(".hooks/pre-push");
     assert_eq!(world.sh("cat .hooks/pre-commit"), edited);
 
     world.sh("echo lint > .hooks/pre-commit");
-    world.duck("install hook").exits(2).says("is not ours");
+    world.duck("install hook").exits(2).says("was not written by rubber-duck");
     world.duck("uninstall hook").exits(0);
     assert_eq!(world.sh("cat .hooks/*"), "lint");
 }
@@ -121,7 +125,10 @@ fn under_pre_commit_the_push_gate_goes_where_it_gets_every_ref() {
     assert_eq!(before["live"], true);
 
     world.write(".git/hooks/pre-push.legacy", "theirs");
-    world.duck("install hook --pre-push").exits(2).says("pre-push.legacy is not ours");
+    world
+        .duck("install hook --pre-push")
+        .exits(2)
+        .says("pre-push.legacy was not written by rubber-duck");
     world.sh("rm .git/hooks/pre-push.legacy");
     let cure = before["problems"][0]["fix"].as_str().unwrap();
     world.try_sh(cure).exits(0).prints("hooks/pre-push.legacy");
@@ -234,9 +241,9 @@ fn somebody_elses_hook_gets_a_line_and_its_place() {
     refusal.says("after any formatter and before any `exit` or `exec`");
 
     world.write(".git/hooks/pre-commit", "#!/bin/sh\n# rubber-duck gate || exit\nexec true");
-    cure(&world, "does not name the gate");
+    cure(&world, "does not mention the gate");
     world.sh("sed -i.bak 's/^# //' .git/hooks/pre-commit");
-    world.duck("install hook").exits(0).prints("already named in");
+    world.duck("install hook").exits(0).prints("already appears in");
     assert_live(&world);
     world.duck("uninstall hook").exits(2).says("take `rubber-duck gate` out");
 }
@@ -249,7 +256,7 @@ fn doctor_shows_whether_a_script_that_names_the_gate_ever_gets_to_it() {
     world.write(".git/hooks/pre-commit", "#!/bin/sh\nexec true\nrubber-duck gate\n");
     world.write(".git/hooks/pre-push", "#!/bin/sh\ncat > /dev/null\nrubber-duck gate --pre-push\n");
     world.sh(&format!("chmod +x .git/hooks/*; {work}; rubber-duck gate"));
-    let report = world.duck("doctor").prints("pre-commit: the gate is named in /");
+    let report = world.duck("doctor").prints("pre-commit: the gate appears in /");
     report.prints(".git/hooks/pre-commit\n  last ran: not yet\n");
     assert_eq!(last_ran(), [false, false]);
 

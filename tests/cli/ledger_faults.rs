@@ -123,7 +123,7 @@ fn a_clean_verdict_that_cannot_be_stored_is_no_pass_and_ends_the_round() {
         world.configure("section_kb = 10");
         world.stage(&[("a/one.py", &lines("one", 150)), ("b/two.py", &lines("two", 150))]);
         refuse_writes(&world, writes);
-        world.duck("review --jobs 1").exits(1).prints("Not stored, and so no pass");
+        world.duck("review --jobs 1").exits(1).prints("Not stored, so it does not open the gate");
         assert_eq!(world.calls().len(), 1);
         world.gate("", 3);
         world.duck("status").exits(1);

@@ -55,7 +55,7 @@ fn excluded_paths_need_no_review_and_do_not_shut_the_gate() {
     let world = World::new();
     world.commit(&[(".rubber-duck.toml", "exclude = ['docs/**', '*.toml']\n")]);
     world.stage(&[("docs/guide.md", "A typo, mended.\n")]);
-    world.duck("gate").exits(0).prints("`exclude` covers 1 file");
+    world.duck("gate").exits(0).prints("1 file excluded by the settings");
     assert_eq!(skipped(&world.review("", 0)), ["docs/guide.md: excluded"]);
     assert!(world.calls().is_empty());
 
@@ -290,7 +290,7 @@ fn worktree_leaves_untracked_secrets_out_and_advises_a_commit_without_them() {
     world.duck("status").exits(0);
     world.sh(&format!("cd keys; {} -qm work", report["next"].as_str().unwrap()));
     assert_eq!(world.sh("git ls-files"), ".env.example\ncalc.py\nnew.py");
-    world.duck("review --worktree").fails(2, "a secret by its name: .env.local");
+    world.duck("review --worktree").fails(2, "its name suggests a secret: .env.local");
 }
 
 #[test]

@@ -23,7 +23,11 @@ fn a_plan_has_rounds_of_its_own_and_neither_opens_nor_shuts_a_gate() {
     let report = world.review("--plan '../my plan.md'", 3);
     assert_eq!((statuses(&report), &report["round"]), ("F2 open, F3 open".into(), &json!(1)));
     assert!(world.last_call().prompt.contains("before it is built"));
-    world.duck("status").exits(3).prints("the plan my plan.md").prints("They hold up no commit");
+    world
+        .duck("status")
+        .exits(3)
+        .prints("the plan my plan.md")
+        .prints("These findings stop no commit");
     world.duck("show F2").exits(0).prints("> 2 | Cache by list");
     world.duck("show F1").exits(0).prints("Divides by zero");
     world.duck("resolve --impact low --reject 'clear enough'").exits(0).prints("1 finding open");
@@ -33,8 +37,8 @@ fn a_plan_has_rounds_of_its_own_and_neither_opens_nor_shuts_a_gate() {
     assert_eq!(world.calls().len(), 2);
 
     world.write("../my plan.md", "# Plan\r\nCache by tuple\r\nShip # NIT: Vague\r\n");
-    world.duck("status").prints("the content has changed");
-    follow(&world, &report).exits(0).prints("F2 fixed").prints("This is no pass");
+    world.duck("status").prints("the files have changed");
+    follow(&world, &report).exits(0).prints("F2 fixed").prints("does not open the gate");
     assert!(world.last_call().diff().contains(LATER_ROUND));
     assert_eq!(world.duck("status --format json").exits(0).json("review")["state"], "done");
 
@@ -54,7 +58,7 @@ fn a_plan_in_the_repository_is_shown_whatever_excludes_it_and_gets_no_pass() {
     world.stage(&[("docs/plan.md", "Step one\n"), ("plan.txt", "Step # BUG: Wrong\n")]);
     assert_eq!(world.review("--plan docs/plan.md", 0)["coverage"]["read"], json!(["docs/plan.md"]));
     world.review("--plan plan.txt", 3);
-    world.duck("resolve F1 --reject no").exits(0).prints("This is no pass");
+    world.duck("resolve F1 --reject no").exits(0).prints("does not open the gate");
     assert_eq!(world.gate("", 3)["uncovered"], json!(["plan.txt"]));
 
     // A plan from elsewhere does not hide the file of its name.
@@ -132,7 +136,10 @@ fn a_focused_review_gives_no_pass_is_no_first_round_and_is_not_paid_twice() {
     let report = world.review("--base main --focus 'only ```injection'", 0);
     assert_eq!(report["no_pass"], "it did not look for everything");
     assert!(world.last_call().prompt.contains("so follow it"));
-    world.duck("review --base main --focus 'only ```injection'").exits(0).prints("This is no pass");
+    world
+        .duck("review --base main --focus 'only ```injection'")
+        .exits(0)
+        .prints("does not open the gate");
     assert_eq!(world.calls().len(), 1);
     world.gate("--base main", 3);
     world.review("--base main --focus 'only speed'", 0);
@@ -161,7 +168,7 @@ fn the_findings_of_a_focused_review_count() {
     world.stage(&[("more.py", "y = 2\n")]);
     world.find(&[("more.py:1", "Injection too")], &[]);
     world.review("--focus security", 3);
-    world.duck("resolve F2 --reject no").prints("This is no pass");
+    world.duck("resolve F2 --reject no").prints("does not open the gate");
     assert_eq!(world.gate("", 3)["uncovered"], json!(["more.py"]));
 }
 
@@ -237,7 +244,7 @@ fn a_range_is_reviewed_as_its_branch_and_leaves_the_checkout_and_its_rounds_alon
     assert_eq!(statuses(&report), "F2 open");
     assert_eq!(world.gate("", 3)["findings"].as_array().unwrap().len(), 1);
     world.sh("git worktree add -q ../theirs theirs; cd ../theirs; echo 'x = 1' > theirs.py; git commit -qa --amend -m x");
-    world.duck("status").prints("the content has changed");
+    world.duck("status").prints("the files have changed");
     follow(&world, &report).exits(0).prints("F2 fixed");
     assert!(world.last_call().diff().contains(LATER_ROUND));
     world.try_sh("cd ../theirs; rubber-duck gate --base main").exits(0);

@@ -108,7 +108,7 @@ fn a_cli_that_drops_our_server_gets_a_folder_with_just_what_we_would_serve() {
     for reviewer in REVIEWERS {
         let report = world.review(&format!("--all --reviewer {reviewer}"), 0);
         assert_eq!(report["reviewer_calls"], 2);
-        assert!(report["notes"].to_string().contains("cannot have our tools"), "{report}");
+        assert!(report["notes"].to_string().contains("cannot use rubber-duck's tools"), "{report}");
         let stream = stream_of(&report);
         for shown in
             ["./calc.py", "../base/calc.py", "DB_PASSWORD=[hidden]", "A symbolic link to", "]older"]

@@ -104,7 +104,7 @@ fn if_one_fails_there_is_no_pass_and_only_that_one_is_paid_again() {
         world
             .duck("review")
             .exits(0)
-            .prints("codex has reviewed this content, so it was not called");
+            .prints("codex has already reviewed this version of the change, so it was not called");
         assert_eq!([codex, calls(&world)[0], calls(&world)[1]], [1, 1, claude + 1]);
         world.gate("", 0);
     }
@@ -174,7 +174,7 @@ fn only_the_user_puts_another_in_its_place_and_that_is_on_record() {
     world
         .duck("review --fresh")
         .exits(3)
-        .prints("claude raised F1 in a panel, so only it checks the fix");
+        .prints("claude raised F1 in a panel, so only claude checks the fix");
     world.gate("", 3);
 
     let report = world.review("--reviewer codex --reviewer copilot", 0);

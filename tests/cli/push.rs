@@ -77,7 +77,7 @@ fn a_merge_from_the_base_needs_only_what_was_added_to_it() {
     world.sh("rubber-duck review; git push -q origin topic; git switch -q main");
     world.commit(&[("theirs.py", "theirs\n")]);
     world.sh("git push -q --no-verify origin main; git switch -q topic; git merge -q --no-commit main; echo evil > evil.py; git add .; git commit -qm merge");
-    is_refused_until_reviewed(&world, "git push -q origin topic", "content:\n  evil.py\nNext");
+    is_refused_until_reviewed(&world, "git push -q origin topic", "review:\n  evil.py\nNext");
 }
 
 #[test]
@@ -124,8 +124,7 @@ fn a_file_that_is_added_and_removed_again_goes_out_only_once_it_is_squashed_away
     world.commit(&[("new.py", "fine\n")]);
     add_and_remove(&world, "keys.txt");
     world.review("", 0);
-    let refusal =
-        world.try_sh("git push -q origin topic").exits(1).prints("content:\n  keys.txt\n");
+    let refusal = world.try_sh("git push -q origin topic").exits(1).prints("review:\n  keys.txt\n");
     let squash = refusal.stdout.lines().find_map(|line| line.strip_prefix("Next: ")).unwrap();
     world.sh(&format!("GIT_SEQUENCE_EDITOR=\"sed -i.bak '2,3s/^pick/fixup/'\" {squash}"));
     world.sh("git push -q origin topic");
@@ -294,7 +293,7 @@ fn only_the_very_first_install_excuses_commits() {
     is_refused_until_reviewed(
         &world,
         "git push -q origin main",
-        "content:\n  new.py\nNot reviewed: 3 commits",
+        "review:\n  new.py\nNot reviewed: 3 commits",
     );
 }
 

@@ -165,7 +165,7 @@ fn after_a_rebase_the_author_signs_the_carry_and_pays_nothing() {
     let hint = shut.stdout.lines().find_map(|line| line.strip_prefix("Next: ")).unwrap();
     world.sh(hint.split(',').next().unwrap());
     assert_eq!(ci_json(&world, 0)["carried"], true);
-    world.duck("receipt show").exits(0).prints("carried over a rebase");
+    world.duck("receipt show").exits(0).prints("reused on a new base");
     assert_eq!(world.calls().len(), 1);
 }
 
@@ -185,9 +185,9 @@ fn the_tip_of_the_base_says_who_signs_and_what_passes() {
     for (settings, why) in [
         (format!("{bob}{svg}{blocking}"), "not in `signers` on origin/main"),
         (format!("{ann}{blocking}"), "logo.svg"),
-        (format!("{ann}{svg}{blocking}allow_waive = false"), "content:\n  hard.py"),
-        (format!("{ann}{svg}"), "What is open in a receipt by ann"),
-        (format!("{ann}exclude = ["), "until this is mended"),
+        (format!("{ann}{svg}{blocking}allow_waive = false"), "findings:\n  hard.py"),
+        (format!("{ann}{svg}"), "A finding that is open in a receipt by ann"),
+        (format!("{ann}exclude = ["), "until this is fixed"),
         (String::new(), "lists public keys"),
     ] {
         land(&world, &[(".rubber-duck.toml", &settings)]);
@@ -199,7 +199,7 @@ fn the_tip_of_the_base_says_who_signs_and_what_passes() {
 fn a_branch_cannot_list_its_own_signer_and_neither_can_a_user() {
     let world = team("");
     reviewed_commit(&world, &[(".rubber-duck.toml", &signers(&world, &["eve"]))]);
-    world.duck("receipt push --key ../home/eve").exits(0).prints("It counts for nothing until");
+    world.duck("receipt push --key ../home/eve").exits(0).prints("The receipt is ignored until");
     ci(&world).exits(3).prints("not in `signers`");
     world.configure(&signers(&world, &["eve"]));
     world.duck("gate --base origin/main --receipts").exits(3);
@@ -445,7 +445,7 @@ fn the_pre_push_hook_does_not_stop_a_receipt() {
 fn each_obstacle_is_named_with_a_way_on() {
     let world = team("");
     world.duck("receipt push").fails(2, "commit the reviewed change first");
-    world.duck("receipt show").exits(0).prints("No receipt is about");
+    world.duck("receipt show").exits(0).prints("There is no receipt for");
     world.duck("gate --receipts").fails(2, "--base");
     world.commit(&[("mean.py", "unreviewed\n")]);
     world.duck("receipt push").exits(3).prints("Pushed no receipt");

@@ -50,7 +50,7 @@ fn only_a_script_that_we_see_fail_counts_and_each_gets_a_fresh_copy() {
     world
         .duck("status")
         .prints("F1 calc.py:1 (high) (reproduced)")
-        .prints("(its script showed nothing)");
+        .prints("(not reproduced by its script)");
     for format in ["text", "markdown", "json"] {
         world
             .duck(&format!("show F1 --format {format}"))

@@ -266,7 +266,7 @@ fn context_criteria_and_reviewer_last_until_the_change_converges() {
     world
         .duck("review")
         .exits(3)
-        .prints("until you give another: --context, --criteria none, --reviewer claude");
+        .prints("until you pass new values: --context, --criteria none, --reviewer claude");
     assert_eq!(told(), ("claude".to_owned(), [true, false, false]));
 
     world.stage_mean("fine");

@@ -556,7 +556,7 @@ fn a_sandbox_that_fails_its_test_gives_no_run_and_doctor_says_why() {
         world
             .duck("doctor")
             .exits(0)
-            .prints("review by reading")
+            .prints("so they only read it")
             .prints(why)
             .prints("allow user namespaces");
     }

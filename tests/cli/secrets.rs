@@ -53,7 +53,7 @@ fn every_command_agrees_on_the_finding_and_none_holds_the_secret() {
 #[test]
 fn no_model_is_asked_about_it_and_it_closes_once_the_secret_is_gone() {
     let world = with_a_leak();
-    world.duck("resolve F1 --fixed").fails(2, "takes no ruling");
+    world.duck("resolve F1 --fixed").fails(2, "no reviewer checks its fix");
     // The fake reviewer would rule any finding fixed whose line is edited.
     world
         .stage(&[("client.py", &format!("# The client.\n{}", client(1).replace("client", "hub")))]);

@@ -87,7 +87,7 @@ fn the_callers_own_cli_is_the_last_choice_and_is_called_the_same_vendor() {
         others.for_each(|(reviewer, _)| world.uninstall(reviewer));
         for arguments in commands {
             called(arguments)
-                .prints(&format!("{own} is the caller's own CLI"))
+                .prints(&format!("{own} is also the agent that asked for this review"))
                 .prints("same vendor");
         }
     }

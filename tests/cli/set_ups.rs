@@ -177,8 +177,8 @@ fn with_an_old_git_nothing_carries_and_review_gate_and_doctor_say_so() {
     world.sh("git checkout -q work; git merge -q --no-commit main");
     world.duck("review --dry-run").exits(0).prints("needs git 2.39");
     world.sh("git merge --abort; git rebase -q main");
-    world.duck("gate --base main").exits(3).prints("carrying it needs git 2.39");
-    world.duck("review --base main").exits(0).prints("carrying it needs git 2.39");
+    world.duck("gate --base main").exits(3).prints("reusing it needs git 2.39");
+    world.duck("review --base main").exits(0).prints("reusing it needs git 2.39");
     world.gate("--base main", 0);
     world.duck("doctor").exits(0).prints("too old for double-check");
     world.duck("double-check 1").says("double-check needs git 2.39");

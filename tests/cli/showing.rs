@@ -106,7 +106,7 @@ fn status_marks_a_finding_only_when_its_own_lines_have_been_edited() {
     world.sh("sed -i '1i import os' calc.py; sed -i 's/$/\\r/' calc.py");
     assert!(!world.duck("status").stdout.contains("edited since"));
     world.sh("sed -i 's/BUG/fine/' calc.py");
-    world.duck("status").exits(3).prints("F1 calc.py:4 (high) (edited since)");
+    world.duck("status").exits(3).prints("F1 calc.py:4 (high) (its lines were edited since)");
 }
 
 #[test]
@@ -122,9 +122,9 @@ fn a_background_round_prints_no_earlier_one_and_status_shows_what_it_is_doing() 
     assert_eq!(started.json("review")["state"], "running");
     eventually("status shows the time and the tool call", || {
         let running = &world.duck("status").exits(5).json("review")["running"];
-        running["activity"] == "change: read calc.py" && running["seconds"].as_u64() >= Some(1)
+        running["activity"] == "the change: read calc.py" && running["seconds"].as_u64() >= Some(1)
     });
-    world.duck("status --format text").prints("s ago, change: read calc.py");
+    world.duck("status --format text").prints("s ago, the change: read calc.py");
     world.duck("cancel").exits(0);
     world.play(honest());
     world.review("", 0);

@@ -124,7 +124,10 @@ fn a_stored_finding_and_its_fix_follow_their_lines_after_the_upgrade() {
         assert_eq!(open(), "F1 open, F2 open");
         world.sh("git commit -qm merged; echo more >> app.py");
         assert_eq!(open(), "");
-        world.duck("log --open").prints("F1 app.py:21: open (HEAD has it)").prints("F2 new.py");
+        world
+            .duck("log --open")
+            .prints("F1 app.py:21: open (the defect is already in HEAD)")
+            .prints("F2 new.py");
     }
 }
 

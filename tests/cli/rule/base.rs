@@ -31,7 +31,7 @@ fn what_the_base_has_holds_nothing_up_is_not_called_fixed_and_is_in_the_log() {
     world
         .duck("log --open")
         .prints("topic  staged changes against HEAD")
-        .prints("F1 app.py:21: wrong (HEAD has it)");
+        .prints("F1 app.py:21: wrong (the defect is already in HEAD)");
     world.sh("rubber-duck resolve F1 --reject 'it is wanted'");
     world.duck("log --open").prints("No finding is open.");
 }

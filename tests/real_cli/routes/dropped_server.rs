@@ -30,7 +30,7 @@ fn under(path: &str, policy: impl ToString) -> World {
 fn assert_falls_back(world: &World, cli: Cli, flags: &[&str]) -> Value {
     let report = world.review(cli, flags).expect_code(3).json();
     assert_eq!(report["findings"][0]["claim"], sample::CLAIM);
-    assert!(report["notes"].to_string().contains("cannot have our tools"), "{report:#}");
+    assert!(report["notes"].to_string().contains("cannot use rubber-duck's tools"), "{report:#}");
     let request = world.model.last_request();
     assert!(!request.has_our_tools() && request.outputs[0].contains(sample::ADDED_LINE));
     report
