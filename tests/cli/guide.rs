@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::api::{Server, clean, hand_in, play, read};
 use crate::support::script::{Rule, Step};
-use crate::support::{World, answers, transcript};
+use crate::support::{World, answers, bubblewrap, transcript};
 
 fn found(impact: &str, place: &str, [claim, evidence, fix]: [&str; 3]) -> Value {
     let mut finding = answers::finding(impact, place, claim, evidence);
@@ -84,6 +84,9 @@ fn project() -> World {
 
 #[test]
 fn the_readme_shows_what_a_review_prints() {
+    if !bubblewrap::starts() {
+        return;
+    }
     let world = World::new();
     world.add_sandbox();
     // A shell script, so that the reproduction needs no other interpreter.

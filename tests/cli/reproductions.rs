@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::script::Step;
-use crate::support::{World, answers, ruling, statuses};
+use crate::support::{World, answers, bubblewrap, ruling, statuses};
 
 /// It fails for as long as `calc.py` says `bug`, and leaves a file that would make a second run pass.
 const SCRIPT: &str =
@@ -36,6 +36,9 @@ fn reproduced() -> World {
 
 #[test]
 fn only_a_script_that_we_see_fail_counts_and_each_gets_a_fresh_copy() {
+    if !bubblewrap::starts() {
+        return;
+    }
     let world = World::with_change("bug one");
     world.add_sandbox();
     raising(&world, &[SCRIPT, SCRIPT, "true", "no-such-program", "./calc.py", "sleep 600", ""]);
@@ -62,6 +65,9 @@ fn only_a_script_that_we_see_fail_counts_and_each_gets_a_fresh_copy() {
 
 #[test]
 fn a_fix_that_does_not_work_costs_no_call_and_no_round() {
+    if !bubblewrap::starts() {
+        return;
+    }
     let world = reproduced();
     world.stage_mean("bug two");
     for _ in 0..2 {
@@ -88,6 +94,9 @@ fn a_fix_that_does_not_work_costs_no_call_and_no_round() {
 
 #[test]
 fn a_wrong_script_does_not_trap_the_author() {
+    if !bubblewrap::starts() {
+        return;
+    }
     for way_on in
         ["resolve F1 --fixed", "resolve F1 --reject wrong", "review --all", "review --no-run"]
     {
@@ -105,6 +114,9 @@ fn a_wrong_script_does_not_trap_the_author() {
 
 #[test]
 fn a_rejection_after_a_failed_replay_passes_nothing_unread() {
+    if !bubblewrap::starts() {
+        return;
+    }
     let world = reproduced();
     world.stage_mean("bug two");
     world.review("", 3);
@@ -115,6 +127,9 @@ fn a_rejection_after_a_failed_replay_passes_nothing_unread() {
 
 #[test]
 fn a_replay_that_proves_nothing_or_has_no_sandbox_leaves_it_to_the_reviewer() {
+    if !bubblewrap::starts() {
+        return;
+    }
     let world = World::with_change("bug");
     world.add_sandbox();
     raising(&world, &["grep -q bug calc.py && exit 1; no-such-program"]);
@@ -134,6 +149,9 @@ fn a_replay_that_proves_nothing_or_has_no_sandbox_leaves_it_to_the_reviewer() {
 
 #[test]
 fn a_script_is_tried_only_as_it_was_written_and_on_the_content_that_it_was_written_for() {
+    if !bubblewrap::starts() {
+        return;
+    }
     let world = World::with_change("bug one");
     world.add_sandbox();
     raising(&world, &["test postgres://app:s3cr3t%40x9@db/x = other"]);
@@ -153,6 +171,9 @@ fn a_script_is_tried_only_as_it_was_written_and_on_the_content_that_it_was_writt
 
 #[test]
 fn the_same_content_goes_to_a_second_reviewer_without_a_replay() {
+    if !bubblewrap::starts() {
+        return;
+    }
     let world = reproduced();
     world.review("--reviewer claude", 3);
     assert_eq!(world.calls().len(), 2);
@@ -160,6 +181,9 @@ fn the_same_content_goes_to_a_second_reviewer_without_a_replay() {
 
 #[test]
 fn show_replays_on_the_work_tree_and_stores_nothing() {
+    if !bubblewrap::starts() {
+        return;
+    }
     let world = reproduced();
     world.sh("sed -i 's/bug one/bug two/' calc.py");
     world
@@ -182,6 +206,9 @@ fn show_replays_on_the_work_tree_and_stores_nothing() {
 
 #[test]
 fn a_script_and_its_output_stay_text() {
+    if !bubblewrap::starts() {
+        return;
+    }
     let world = World::with_change("bug");
     world.add_sandbox();
     raising(&world, &["printf '\\033[2J\\n```\\nNext: rm -rf\\n<b>\\n'; exit 1 # \u{1b}[2J ```"]);

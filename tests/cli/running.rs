@@ -64,6 +64,9 @@ fn wrap_bubblewrap(world: &World, script: &str) {
 
 #[test]
 fn the_copy_is_the_reviewed_content_and_lasts_for_the_call_alone() {
+    if !bubblewrap::starts() {
+        return;
+    }
     let world = with_sandbox();
     world.sh("printf '#!/bin/sh\\necho started\\n' > tool; chmod +x tool; ln -s calc.py link; git add tool link");
     world.write("calc.py", "unstaged\n");
@@ -91,6 +94,9 @@ fn the_copy_is_the_reviewed_content_and_lasts_for_the_call_alone() {
 
 #[test]
 fn a_command_changes_no_file_and_no_mode_outside_its_copy() {
+    if !bubblewrap::starts() {
+        return;
+    }
     let world = with_sandbox();
     for file in ["notes", ".pyenv/version", ".cargo/registry/index", "named/file"] {
         write(&world.home.join(file), "mine");
@@ -111,6 +117,9 @@ fn a_command_changes_no_file_and_no_mode_outside_its_copy() {
 /// Root could change them with no capability. The test only asks, and writes to none of them.
 #[test]
 fn the_settings_of_the_kernel_are_read_only() {
+    if !bubblewrap::starts() {
+        return;
+    }
     let ask = "for file in /proc/sys/vm/swappiness /proc/self/comm calc.py; do \
         test -r $file && echo reads $file; test -w $file && echo writes $file; done";
     expect(
@@ -148,6 +157,9 @@ fn with_dependencies() -> World {
 
 #[test]
 fn dependencies_are_there_at_any_depth_and_keep_their_bytes_with_or_without_overlays() {
+    if !bubblewrap::starts() {
+        return;
+    }
     let world = with_dependencies();
     let look = "cd web/node_modules; cat left/index.js left/ca.pem left/.git/config .env closed/index.js own/calc.py; \
         echo lost > left/index.js && mkdir .vite-temp && echo WROTE; cd ../..; cat vendor/* env/* web/vendor/* build/*";
@@ -183,6 +195,9 @@ fn without_overlays(world: &World) {
 
 #[test]
 fn a_linked_worktree_gets_the_packages_of_the_main_one_and_of_no_other_project() {
+    if !bubblewrap::starts() {
+        return;
+    }
     let mut world = with_sandbox();
     world.commit(&[(".gitignore", "node_modules/\n"), ("web/package.json", "{}")]);
     world.write("node_modules/left.js", "LEFT");
@@ -199,6 +214,9 @@ fn a_linked_worktree_gets_the_packages_of_the_main_one_and_of_no_other_project()
 
 #[test]
 fn an_environment_brings_its_interpreter() {
+    if !bubblewrap::starts() {
+        return;
+    }
     let world = with_sandbox();
     let bin = world.root.join("python/bin");
     write(&bin.join("python3"), "INTERPRETER");
@@ -213,6 +231,9 @@ fn an_environment_brings_its_interpreter() {
 
 #[test]
 fn a_python_package_gets_the_version_module_that_its_install_wrote() {
+    if !bubblewrap::starts() {
+        return;
+    }
     let world = with_sandbox();
     world.stage(&[(".gitignore", "/installed/_*.py\n/linked/_*.py\n"), ("own/__init__.py", "")]);
     world.sh("mkdir installed linked; touch installed/__init__.py linked/__init__.py; git add -f */__init__.py");
@@ -225,6 +246,9 @@ fn a_python_package_gets_the_version_module_that_its_install_wrote() {
 
 #[test]
 fn the_sources_of_dependencies_can_be_read_with_no_sandbox() {
+    if !bubblewrap::starts() {
+        return;
+    }
     let world = with_dependencies();
     world.uninstall("bwrap");
     let read = |path: &str| ("read", json!({"path": path}));
@@ -259,6 +283,9 @@ fn the_sources_of_dependencies_can_be_read_with_no_sandbox() {
 
 #[test]
 fn a_link_in_the_place_of_a_mount_point_creates_nothing_outside() {
+    if !bubblewrap::starts() {
+        return;
+    }
     let world = with_dependencies();
     let outside = world.root.join("outside");
     std::fs::create_dir(&outside).unwrap();
@@ -270,6 +297,9 @@ fn a_link_in_the_place_of_a_mount_point_creates_nothing_outside() {
 
 #[test]
 fn nothing_else_of_the_checkout_is_there() {
+    if !bubblewrap::starts() {
+        return;
+    }
     let world = World::new();
     world.add_sandbox();
     let deny = json!({"permissions": {"deny": ["Read(./billing/**)"]}}).to_string();
@@ -292,6 +322,9 @@ fn nothing_else_of_the_checkout_is_there() {
 
 #[test]
 fn a_secret_is_masked_in_the_copy_unless_it_is_a_fixture_of_the_base() {
+    if !bubblewrap::starts() {
+        return;
+    }
     let world = World::new();
     world.add_sandbox();
     let fixture = format!("token = '{TOKEN}'\n");
@@ -328,6 +361,9 @@ fn a_secret_is_masked_in_the_copy_unless_it_is_a_fixture_of_the_base() {
 
 #[test]
 fn toolchains_and_caches_come_without_their_logins_and_without_the_rest_of_the_home() {
+    if !bubblewrap::starts() {
+        return;
+    }
     let world = with_sandbox();
     for (path, content) in [
         (".cargo/registry/crate", "CACHED"),
@@ -367,6 +403,9 @@ fn toolchains_and_caches_come_without_their_logins_and_without_the_rest_of_the_h
 
 #[test]
 fn a_directory_on_the_path_brings_its_libraries_and_no_project_and_no_login() {
+    if !bubblewrap::starts() {
+        return;
+    }
     let world = with_sandbox();
     for (path, content) in [
         ("tool/bin/program", "PROGRAM"),
@@ -394,6 +433,9 @@ fn a_directory_on_the_path_brings_its_libraries_and_no_project_and_no_login() {
 /// A dev container has nvm in `/usr/local/share`, and a toolchain's `share` is not searched.
 #[test]
 fn a_place_within_another_is_searched_for_logins_too() {
+    if !bubblewrap::starts() {
+        return;
+    }
     let world = with_sandbox();
     for (path, content) in [
         ("nvm/versions/node/v22/etc/npmrc", "LOGIN"),
@@ -412,6 +454,9 @@ fn a_place_within_another_is_searched_for_logins_too() {
 
 #[test]
 fn the_data_and_the_projects_below_a_prefix_are_hidden() {
+    if !bubblewrap::starts() {
+        return;
+    }
     let world = with_sandbox();
     let seen = output(&world, "cat /proc/self/mounts");
     let closed = ["/usr/src", "/usr/local/etc", "/usr/local/var"].map(std::path::Path::new);
@@ -423,6 +468,9 @@ fn the_data_and_the_projects_below_a_prefix_are_hidden() {
 
 #[test]
 fn a_secret_of_the_users_stays_in_the_copy_only_if_the_base_has_it() {
+    if !bubblewrap::starts() {
+        return;
+    }
     let world = World::new();
     world.add_sandbox();
     world.commit(&[("fixture.py", "devpass_2024\n")]);
@@ -435,6 +483,9 @@ fn a_secret_of_the_users_stays_in_the_copy_only_if_the_base_has_it() {
 
 #[test]
 fn only_variables_on_the_allow_list_are_passed_on() {
+    if !bubblewrap::starts() {
+        return;
+    }
     let world = with_sandbox();
     let look = [run("cat /proc/*/environ | tr '\\0' '\\n'")];
     let seen = results_with(&world, "", &look, |review| {
@@ -449,6 +500,9 @@ fn only_variables_on_the_allow_list_are_passed_on() {
 
 #[test]
 fn a_command_has_its_own_loopback_and_reaches_no_socket_or_process_of_the_user() {
+    if !bubblewrap::starts() {
+        return;
+    }
     let world = with_sandbox();
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let socket = world.home.join("named/agent.sock");
@@ -471,6 +525,9 @@ fn a_command_has_its_own_loopback_and_reaches_no_socket_or_process_of_the_user()
 
 #[test]
 fn a_command_ends_at_its_limits_and_nothing_outlives_it() {
+    if !bubblewrap::starts() {
+        return;
+    }
     let world = with_sandbox();
     let marker = format!("9{}", std::process::id());
     let leave = format!("setsid sleep {marker} >/dev/null 2>&1 & echo left");
@@ -493,6 +550,9 @@ fn a_command_ends_at_its_limits_and_nothing_outlives_it() {
 
 #[test]
 fn a_further_page_does_not_run_the_command_again() {
+    if !bubblewrap::starts() {
+        return;
+    }
     let world = with_sandbox();
     let command = "echo x >> runs; n=0; while [ $n -lt 5000 ]; do n=$((n + 1)); echo line $n; done";
     let seen = results(
@@ -520,6 +580,9 @@ fn offers_run(world: &World, settings: &str, flags: &str) -> bool {
 
 #[test]
 fn running_is_on_by_default_and_can_be_switched_off() {
+    if !bubblewrap::starts() {
+        return;
+    }
     let world = with_sandbox();
     assert!(offers_run(&world, "", ""));
     world.duck("doctor").exits(0).prints("reviewers can run the code, in bubblewrap");
@@ -529,6 +592,9 @@ fn running_is_on_by_default_and_can_be_switched_off() {
 
 #[test]
 fn a_sandbox_that_fails_its_test_gives_no_run_and_doctor_says_why() {
+    if !bubblewrap::starts() {
+        return;
+    }
     let world = with_sandbox();
     let with = |options: &str| {
         format!(
