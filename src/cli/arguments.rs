@@ -1,8 +1,5 @@
-//! The flags of every command that starts a reviewer.
-//!
-//! A text that the user hands to a reviewer: the intent of a change, a plan, or a file beside a question.
-//!
-//! Finding ids as a user types them, such as `F1 F4-F6`.
+//! Flags and arguments that several commands take: how a reviewer runs, a file that is sent to a
+//! reviewer, and finding ids such as `F1 F4-F6`.
 
 use std::fs::File;
 use std::ops::RangeInclusive;
@@ -17,7 +14,7 @@ use crate::ledger::store::LedgerStore;
 use crate::run::options::{Options, exact_command, word};
 use crate::sys::{files, own_secrets};
 
-/// Ten years: for ever to a user, and safe to add to a clock.
+/// The limit on a number of seconds. Ten years is for ever to a user, and cannot overflow a clock.
 const LONGEST_SECONDS: u64 = 10 * 365 * 24 * 3600;
 const HEADING: &str = "How the reviewer runs";
 
@@ -47,6 +44,7 @@ pub struct RunOptions {
 }
 
 impl RunOptions {
+    /// The options that these flags set. `Settings::fill` adds those from the settings.
     pub fn options(&self) -> Result<Options> {
         Ok(Options {
             model: self.model.clone(),
@@ -65,22 +63,18 @@ impl RunOptions {
     }
 }
 
-pub fn seconds(text: &str) -> Result<u64, &'static str> {
-    let number = text.parse::<u64>().ok().filter(|number| *number > 0);
-    number
-        .map(|number| number.min(LONGEST_SECONDS))
-        .ok_or("it requires a whole number of seconds, at least 1")
-}
-
+/// A text that the user gives to a reviewer: the file of `--context`, a plan, or a file that is
+/// attached to a question.
 pub struct Document {
-    /// Its real, absolute path. A pipe has none.
+    /// The file's absolute path, with links resolved. `None` for stdin or a pipe.
     pub file: Option<PathBuf>,
-    /// With its secrets masked, since the ledger or git may keep it.
+    /// The text with its secrets masked, since it may be stored in the ledger or in git.
     pub text: String,
 }
 
 impl Document {
-    /// Reads the file, or with `-` standard input. `what` names it in errors, as in "context file".
+    /// Reads the file, or stdin if `path` is `-`. `what` is its name in errors, such as "context
+    /// file".
     pub fn read(path: &Path, what: &str) -> Result<Self> {
         let name = format!("{what} {}", path.display());
         let (file, text) = match path.to_str() {
@@ -101,6 +95,15 @@ impl Document {
     }
 }
 
+/// Parses a number of seconds for clap.
+pub fn seconds(text: &str) -> Result<u64, &'static str> {
+    let number = text.parse::<u64>().ok().filter(|number| *number > 0);
+    number
+        .map(|number| number.min(LONGEST_SECONDS))
+        .ok_or("it requires a whole number of seconds, at least 1")
+}
+
+/// Parses finding ids such as `F1`, `F4-F6`, `F4-6` or `F1,F2`. A single id is a range of one.
 pub fn finding_ranges(words: &[String]) -> Result<Vec<RangeInclusive<FindingId>>> {
     let mut ranges = Vec::new();
     for word in words.iter().flat_map(|word| word.split(',')).filter(|word| !word.is_empty()) {
@@ -118,8 +121,13 @@ pub fn finding_ranges(words: &[String]) -> Result<Vec<RangeInclusive<FindingId>>
     Ok(ranges)
 }
 
-/// The store of the latest review, or that of the checked-out branch if the first finding is not the latest's.
-pub fn store_of(repo: &Repo, ranges: &[RangeInclusive<FindingId>]) -> Result<LedgerStore> {
+/// Opens the part of the ledger in which to look for these findings. That is the part with the
+/// latest review, which may be of a plan or of another branch. If that review does not have the
+/// first of the findings, it is the checked-out branch's part.
+pub fn store_for_findings(
+    repo: &Repo,
+    ranges: &[RangeInclusive<FindingId>],
+) -> Result<LedgerStore> {
     match ranges.first() {
         Some(range) => LedgerStore::of(repo)?.with_finding(*range.start()),
         None => LedgerStore::of(repo)?.of_latest_review(),

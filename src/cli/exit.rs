@@ -1,23 +1,30 @@
-//! How a command ended, and the exit code that says so.
+//! The exit codes. Every command returns an [`Exit`], and only [`Exit::code`] turns one into a
+//! number.
+//!
+//! Scripts and agents depend on these numbers, which `docs/reference.md` lists.
 
 use crate::base::error::FailureKind;
 use crate::ledger::convergence::State;
 
+/// How a command ended.
 #[derive(Clone, Copy, Debug)]
 pub enum Exit {
-    /// The command did its job, and gives no verdict on a change.
+    /// The command did its job, and says nothing about whether a change may go in.
     Done,
+    /// `review` or `status` printed a review in this state.
     Review(State),
+    /// The answer of `gate`, which `receipt push` and `guard` give too.
     Gate {
         is_open: bool,
     },
-    /// `show --run`
+    /// `show --run` replayed reproductions. `passes` says whether all of them succeeded.
     Replay {
         passes: bool,
     },
     Doctor {
         is_ready: bool,
     },
+    /// The pull request verdict of `double-check`.
     PullRequest {
         is_ready: bool,
     },

@@ -1,4 +1,7 @@
-//! The only place that prints.
+//! Prints for all commands: results go to stdout, and notes and errors go to stderr.
+//!
+//! Use these functions and not `println!`. [`print`] fails if the result cannot be delivered, and
+//! [`note`] masks secrets and makes the line safe for a terminal and a CI log.
 
 use std::fmt::Display;
 use std::io::{IsTerminal, Write};
@@ -21,16 +24,24 @@ use crate::report::formats::terminal::{self, Screen};
 use crate::report::formats::{self, annotations};
 use crate::sys::own_secrets;
 
+/// Text is wrapped at this many columns even on a wider terminal.
 const WIDEST: usize = 100;
 
-/// Prints to stdout. A closed or full stdout is an error, since exit 0 says that the result was
-/// delivered.
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum TextOrJson {
+    #[default]
+    Text,
+    Json,
+}
+
+/// Prints to stdout, without colour codes where those are unwanted. A closed or full stdout is an
+/// error, since exit code 0 says that the result was delivered.
 pub fn print(text: &str) -> Result<()> {
     if was_closed() {
         return Err(Failure::system("cannot write to stdout: it is closed"));
     }
     let mut stdout = std::io::stdout().lock();
-    // In one write, so that `| head` cannot close the pipe between two lines.
+    // The text goes out in one write, so that `| head` cannot close the pipe between two lines.
     let mut page = AutoStream::new(Vec::new(), AutoStream::choice(&stdout));
     page.write_all(text.as_bytes())?;
     stdout
@@ -64,7 +75,7 @@ pub fn print_prose(text: &str) -> Result<()> {
 }
 
 /// The width to wrap to, if the stream is a terminal.
-pub fn width_of(stream: impl AsFd) -> Option<usize> {
+fn width_of(stream: impl AsFd) -> Option<usize> {
     terminal_size::terminal_size_of(stream).map(|(width, _)| usize::from(width.0).min(WIDEST))
 }
 
@@ -72,14 +83,16 @@ pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
     print(&text::printable_json(value)?)
 }
 
-/// The report for GitLab of a command that has no result. An empty file would show as no issues.
+/// Prints a GitLab report with the failure as its one issue, for a command that has no result.
+/// GitLab would show an empty file as "no issues".
 pub fn print_code_quality_of(failure: &Failure) -> Result<()> {
     let reason = own_secrets::mask().text(&failure.reason).into_owned();
     print(&code_quality::page([Issue::of_failure(&Failure { reason, ..failure.clone() }, None)])?)
 }
 
-/// One line on stderr, whatever the text holds, with no secret, and never a command to GitHub's runner,
-/// which reads both streams. Nothing depends on it arriving.
+/// Prints one line to stderr, even if `line` has line breaks. Secrets are masked, and anything that
+/// GitHub's runner would obey is defused, since the runner reads both streams. A failed write is
+/// ignored, because nothing depends on a note.
 pub fn note(line: &str) {
     let line = own_secrets::mask().text(line);
     let line = annotations::without_commands(&text::printable(&line).replace('\n', " "));
@@ -92,11 +105,22 @@ pub fn prose_note(line: &str) {
     terminal::wrap_lines(&line, width_of(std::io::stderr())).lines().for_each(note);
 }
 
-/// Prints the failure with its hint, and ends the command with it.
+/// Prints the failure and its hint to stderr, and returns the exit that it causes.
 pub fn report(failure: &Failure) -> Exit {
     prose_note(&format!("error: {failure}"));
     note_next_step(failure);
     Exit::Failed(failure.kind)
+}
+
+/// As `report`, for several failures. Neighbours with the same reason print it once, with all their
+/// hints below it. With no failures the result is `Exit::Done`.
+pub fn report_all(refusals: &[Failure]) -> Exit {
+    let mut exit = Exit::Done;
+    for alike in refusals.chunk_by(|one, next| one.reason == next.reason) {
+        exit = report(&alike[0]);
+        alike[1..].iter().for_each(note_hint);
+    }
+    exit
 }
 
 pub fn note_hint(failure: &Failure) {
@@ -105,8 +129,8 @@ pub fn note_hint(failure: &Failure) {
     }
 }
 
-/// The failure's own hint, or else the general one. A failure of the set-up with no hint has its
-/// next step in its reason.
+/// Prints the failure's hint, or else a general one. The general one is left out after a
+/// cancellation, and for a failure of the set-up, whose reason already says what to do.
 pub fn note_next_step(failure: &Failure) {
     if failure.hint.is_some() {
         note_hint(failure);
@@ -117,29 +141,14 @@ pub fn note_next_step(failure: &Failure) {
     }
 }
 
-#[derive(Clone, Copy, Default, ValueEnum)]
-pub enum TextOrJson {
-    #[default]
-    Text,
-    Json,
-}
-
+/// A line for each place, such as "Installed .git/hooks/pre-commit".
 pub fn listing(verb: &str, places: impl IntoIterator<Item = impl Display>) -> String {
     let lines: String = places.into_iter().map(|place| format!("{verb} {place}\n")).collect();
     text::printable(&lines)
 }
 
-/// Prints each reason once, with all of its hints below it.
-pub fn report_all(refusals: &[Failure]) -> Exit {
-    let mut exit = Exit::Done;
-    for alike in refusals.chunk_by(|one, next| one.reason == next.reason) {
-        exit = report(&alike[0]);
-        alike[1..].iter().for_each(note_hint);
-    }
-    exit
-}
-
-/// The format that the flag names, or else the settings of the reviewed change.
+/// The format that `--format` names, or else the `format` setting of the reviewed change, or else
+/// text.
 pub fn report_format(repo: &Repo, report: &Report, flag: Option<Format>) -> Format {
     let configured = || {
         let target = report.target.as_ref()?;
@@ -148,6 +157,7 @@ pub fn report_format(repo: &Repo, report: &Report, flag: Option<Format>) -> Form
     flag.or_else(configured).unwrap_or_default()
 }
 
+/// Describes stdout and the current directory, for the formats that depend on them.
 pub fn screen(repo: &Repo) -> Screen {
     Screen {
         width: width_of(std::io::stdout()),
@@ -157,13 +167,15 @@ pub fn screen(repo: &Repo) -> Screen {
     }
 }
 
+/// Prints the result of a review, and returns the exit for its state.
 pub fn print_report(repo: &Repo, report: &Report, format: Format) -> Result<Exit> {
-    // No line at all must not look like a clean review.
+    // This format prints nothing if there are no findings, which must not look like a clean review.
+    // So the state goes to stderr.
     if format == Format::Line {
         report.failure.iter().for_each(|failure| note(&failure.to_string()));
-        terminal::standing(report).lines().for_each(note);
+        terminal::state_and_next(report).lines().for_each(note);
     }
-    // The report has one line for each finding, so the job's log gets the rest.
+    // GitLab's report has only one line for each finding, so the full text goes to the job's log.
     if format == Format::Gitlab {
         let plain = Screen { width: None, is_terminal: false, ..screen(repo) };
         let page = terminal::report(report, &plain);

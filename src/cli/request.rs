@@ -1,6 +1,9 @@
-//! From the flags of `review`, and the settings, to what is reviewed and how.
+//! The flags of `review`, and how they become a request. `ask` and `prompt` take some of the same
+//! flags.
 //!
-//! The arguments of `review` that are no paths: a range, or a ref that was given by mistake.
+//! There are two steps. [`target`] works out which change is meant. [`requests`] then merges the
+//! flags with those that the branch remembers and with the settings. The order matters, since the
+//! repository's settings are read from the target's base.
 
 use std::collections::HashSet;
 use std::num::{NonZeroU32, NonZeroUsize};
@@ -72,7 +75,7 @@ pub struct ChangeArgs {
     /// Tell the reviewer what to look for.
     ///
     /// A focused review does not open the gate, since it has not looked for everything.
-    #[arg(long, value_name = "TEXT", value_parser = instruction)]
+    #[arg(long, value_name = "TEXT", value_parser = parse_focus)]
     focus: Option<String>,
     /// A file that says what the change is for; - is stdin.
     ///
@@ -90,7 +93,7 @@ pub struct ChangeArgs {
     /// Send these files to the reviewer together, as the section NAME (repeatable).
     ///
     /// A section is a group of changed files. A large change is split into sections automatically.
-    #[arg(long = "section", value_name = "NAME=PATHSPEC", value_parser = section, hide_short_help = true, help_heading = SIZE)]
+    #[arg(long = "section", value_name = "NAME=PATHSPEC", value_parser = parse_section, hide_short_help = true, help_heading = SIZE)]
     sections: Vec<(String, String)>,
 }
 
@@ -131,13 +134,14 @@ pub struct ReviewArgs {
     pub format: Option<Format>,
     #[command(flatten)]
     run: RunOptions,
-    /// Only the first member of a panel is called.
+    /// The command calls only one reviewer, which for a panel is its first member.
     #[arg(skip)]
     is_single: bool,
 }
 
 impl TargetArgs {
-    /// These flags, or with none those of the latest review, where no default would find its change.
+    /// These flags, if the user gave any. Otherwise `--worktree` or `--commit` if the latest review
+    /// had it, since the default choice would not find that review's change.
     pub fn or_latest(self, ledger: &BranchLedger) -> Self {
         if self != Self::default() {
             return self;
@@ -153,8 +157,12 @@ impl TargetArgs {
 }
 
 impl ReviewArgs {
-    /// The flags of a command that calls a single reviewer.
-    pub fn of(target: TargetArgs, reviewer: Option<Reviewer>, run: RunOptions) -> Self {
+    /// The flags of `ask`, which calls a single reviewer, in the form that `requests` takes.
+    pub fn for_single_reviewer(
+        target: TargetArgs,
+        reviewer: Option<Reviewer>,
+        run: RunOptions,
+    ) -> Self {
         let change =
             ChangeArgs { target, reviewers: Vec::from_iter(reviewer), ..ChangeArgs::default() };
         Self { change, run, is_single: true, ..Self::default() }
@@ -167,7 +175,7 @@ impl From<ChangeArgs> for ReviewArgs {
     }
 }
 
-fn section(text: &str) -> Result<(String, String), &'static str> {
+fn parse_section(text: &str) -> Result<(String, String), &'static str> {
     let parts = text
         .split_once('=')
         .filter(|(name, spec)| sections::is_section_name(name) && !spec.is_empty());
@@ -176,8 +184,8 @@ fn section(text: &str) -> Result<(String, String), &'static str> {
         .ok_or("write NAME=PATHSPEC, with a name of letters, digits, `.`, `_` and `-`")
 }
 
-fn instruction(text: &str) -> Result<String, &'static str> {
-    // The ledger keeps it.
+fn parse_focus(text: &str) -> Result<String, &'static str> {
+    // The focus is stored in the ledger, so its secrets are masked.
     let text = own_secrets::mask().text(text.trim()).into_owned();
     if text.is_empty() {
         Err("say what to look for, as in --focus \"only security\"")
@@ -193,7 +201,8 @@ fn reviewer_help() -> String {
     )
 }
 
-/// `ledger` is that of the checked-out branch.
+/// Works out which change the flags mean, and resolves it to git object ids. `ledger` is the
+/// checked-out branch's part of the ledger.
 pub fn target(repo: &Repo, ledger: &BranchLedger, change: &ChangeArgs) -> Result<Target> {
     let mut paths = Paths { directory: repo.current_directory(), specs: change.paths.clone() };
     let target = if let Some(file) = &change.plan {
@@ -202,7 +211,7 @@ pub fn target(repo: &Repo, ledger: &BranchLedger, change: &ChangeArgs) -> Result
     } else if change.audit {
         repo.audit(paths)?
     } else {
-        let range = paths.specs.first().map(|first| self::range(repo, first)).transpose()?;
+        let range = paths.specs.first().map(|first| parse_range(repo, first)).transpose()?;
         let selection = match range.flatten() {
             Some(_) if change.target != TargetArgs::default() => {
                 return Err(misuse("A..B says what to review, so leave the other choice out"));
@@ -224,6 +233,8 @@ pub fn target(repo: &Repo, ledger: &BranchLedger, change: &ChangeArgs) -> Result
     Ok(Target { description, focus: Some(focus.clone()), ..target })
 }
 
+/// The change that a flag chooses. With no flag it is the branch review that is in progress, if
+/// there is one, and otherwise the default.
 fn selection(repo: &Repo, ledger: &BranchLedger, chosen: &TargetArgs) -> Result<Selection> {
     Ok(match (&chosen.base, &chosen.commit) {
         (Some(base), _) => Selection::Base(Base::named(base)),
@@ -237,7 +248,8 @@ fn selection(repo: &Repo, ledger: &BranchLedger, chosen: &TargetArgs) -> Result<
     })
 }
 
-/// As `target`. Where a bare `review` would find nothing to take, a question is about the work tree as it is.
+/// As `target`, for `ask`. A question needs no change, so where a plain `review` would be refused
+/// for finding none, the question is about the work tree as it is.
 pub fn target_of_question(
     repo: &Repo,
     ledger: &BranchLedger,
@@ -253,7 +265,8 @@ pub fn target_of_question(
     }
 }
 
-/// One for each member of a panel, or else a single one.
+/// Merges the flags, the flags that the branch remembers, and the settings. The result has one
+/// request for each member of a panel, or else a single request, so it is never empty.
 pub fn requests(
     repo: &Repo,
     ledger: &BranchLedger,
@@ -271,6 +284,7 @@ pub fn requests(
     let (kept, mut notes) = earlier.with(given);
     let mut reviewers = reviewers(&kept, &settings)?;
     let flags = args.run.options()?;
+    // Only the first member will be called, so `--model` is not ambiguous.
     if args.is_single && flags.model.is_some() {
         reviewers.truncate(1);
     }
@@ -292,9 +306,10 @@ pub fn requests(
         notes.extend(untracked_note(&repo.untracked()?));
     }
     let usual_max_rounds = settings.max_rounds.map_or(DEFAULT_MAX_ROUNDS, NonZeroU32::get);
-    let mut policy = Settings::committed(repo, Some(target.trusted()))?.policy();
-    // A waiver is a pass, so it is no way forward for a review that gives none.
-    policy.allow_waive &= target.track().is_main();
+    let mut gate_settings = Settings::committed(repo, Some(target.trusted()))?.policy();
+    // A waiver is a pass, so it must not be suggested for a review that gives none, such as an
+    // audit.
+    gate_settings.allow_waive &= target.track().is_main();
     let request = ReviewRequest {
         notes,
         named_plan: change.plan.as_ref().map(std::path::absolute).transpose()?,
@@ -310,7 +325,7 @@ pub fn requests(
         kept,
         language: settings.language.clone(),
         exclusions: settings.exclusions(),
-        policy,
+        policy: gate_settings,
         section_bytes: settings.section_bytes(),
         window_bytes: settings.window_bytes(),
         max_calls: args.max_calls.or(settings.max_calls),
@@ -322,18 +337,20 @@ pub fn requests(
         usual_max_rounds,
         target,
     };
-    let with = |reviewer: &Reviewer| {
+    let for_reviewer = |reviewer: &Reviewer| {
         let mut options = settings.fill(flags.clone(), Some(*reviewer));
+        // The name of a model means something to only one reviewer, so a panel does not share it.
         if !request.panel.is_empty() && !settings.names(*reviewer) {
             options.model = None;
         }
         ReviewRequest { reviewer: Some(*reviewer), options, ..request.clone() }
     };
-    let requests = Vec::from_iter(reviewers.iter().map(with));
+    let requests = Vec::from_iter(reviewers.iter().map(for_reviewer));
     Ok((if requests.is_empty() { vec![request] } else { requests }, settings))
 }
 
-/// Those that the flags name, or else the settings; each once.
+/// The reviewers that `--reviewer` names, now or in an earlier round, or else those that the
+/// settings name. Each appears once, and the list is empty if none is named.
 fn reviewers(kept: &KeptFlags, settings: &Settings) -> Result<Vec<Reviewer>> {
     let find =
         |id: &ReviewerId| Reviewer::find(&id.to_string()).context("an earlier round's --reviewer");
@@ -355,8 +372,10 @@ fn untracked_note(untracked: &[RepoPath]) -> Option<String> {
     ))
 }
 
-/// What the argument selects, if it is `A..B` or `A...B`. As in git, a side that is left out is HEAD.
-pub fn range(repo: &Repo, argument: &str) -> Result<Option<Selection>> {
+/// The change that the argument selects, if it is a range `A..B` or `A...B` and not a path. As in
+/// git, a side that is left out is HEAD. A range that ends at the checked-out branch selects the
+/// same change as `--base A`.
+fn parse_range(repo: &Repo, argument: &str) -> Result<Option<Selection>> {
     let Some((from, to)) = argument.split_once("...").or(argument.split_once("..")) else {
         return Ok(None);
     };
@@ -373,8 +392,9 @@ pub fn range(repo: &Repo, argument: &str) -> Result<Option<Selection>> {
     }))
 }
 
-/// Refuses an argument that names a commit and no file, with the command that was probably meant.
-pub fn refuse_ref(repo: &Repo, argument: &str) -> Result<()> {
+/// Refuses a `PATH` argument that names a commit and no file, as in `rubber-duck review main`. The
+/// hint gives the command that was probably meant.
+fn refuse_ref(repo: &Repo, argument: &str) -> Result<()> {
     if Path::new(argument).exists() || argument.starts_with(['-', ':']) {
         return Ok(());
     }
@@ -406,6 +426,8 @@ fn is_file(repo: &Repo, argument: &str) -> Result<bool> {
     Ok(Path::new(argument).symlink_metadata().is_ok() || repo.knows_path(argument)?)
 }
 
+/// Calls `shims::resolve` with the files that the target changes. That may start this command again
+/// from the beginning, so call it before anything is stored.
 pub fn resolve_shims(target: &Target) -> Result<()> {
     shims::resolve(|repo| {
         let changes = repo.changes(&target.base, &target.tree, &Paths::default())?;

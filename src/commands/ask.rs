@@ -1,4 +1,7 @@
-//! `ask`.
+//! `ask`: puts a question about the code, a change or one finding to a reviewer, and prints the
+//! reply.
+//!
+//! A reply changes no finding and gives no pass. `review/ask.rs` makes the call.
 
 use std::path::{Path, PathBuf};
 
@@ -54,17 +57,18 @@ pub fn ask(args: AskArgs) -> Result<Exit> {
     }
     caller::check_network()?;
     let files = args.files.iter().map(|path| attachment(path)).collect::<Result<_>>()?;
-    let finding = id.map(|id| finding(&repo, &store, id)).transpose()?;
+    let finding = id.map(|id| current_finding(&repo, &store, id)).transpose()?;
     let raiser =
         finding.as_ref().and_then(|finding| Reviewer::named(&finding.details.reviewer.to_string()));
     let reviewer = args.reviewer.or(raiser.filter(|raiser| raiser.adapter().is_installed()));
 
     let ledger = store.read()?;
-    // No flag of `ask` names the plan, the audit or the range that a finding is about.
+    // A question about a finding of a plan, an audit or a range reuses that review's target, since
+    // `ask` has no flag that could name it.
     let reviewed = ledger.run.as_ref().map(|run| &run.target).filter(|target| {
         target.subject.is_some() && finding.is_some() && args.target == TargetArgs::default()
     });
-    let flags = ReviewArgs::of(args.target.or_latest(&ledger), reviewer, args.run);
+    let flags = ReviewArgs::for_single_reviewer(args.target.or_latest(&ledger), reviewer, args.run);
     let target = match reviewed {
         Some(target) => target.clone(),
         None => request::target_of_question(&repo, &ledger, &flags.change)?,
@@ -72,30 +76,31 @@ pub fn ask(args: AskArgs) -> Result<Exit> {
     request::resolve_shims(&target)?;
     let (requests, _) = request::requests(&repo, &ledger, &flags, target)?;
     let question = Question { text: own_secrets::mask().text(&text).into_owned(), finding, files };
-    let answer = ask::ask(&repo, &store, &requests[0], &question, &output::note)?;
+    let reply = ask::ask(&repo, &store, &requests[0], &question, &output::note)?;
     match args.format {
         TextOrJson::Text => {
-            output::print(&format!("{}\n", text::printable(answer.answer.trim_end())))?;
-            answer.unenforced.iter().for_each(|gap| output::note(&format!("not enforced: {gap}")));
-            let cost = wording::cost(answer.reviewer_calls, &answer.usage);
+            output::print(&format!("{}\n", text::printable(reply.answer.trim_end())))?;
+            reply.unenforced.iter().for_each(|gap| output::note(&format!("not enforced: {gap}")));
+            let cost = wording::cost(reply.reviewer_calls, &reply.usage);
             output::note(&format!(
                 "Answered by {} ({cost}). A reply changes no finding, and is not a review.",
-                answer.reviewer
+                reply.reviewer
             ));
         }
-        TextOrJson::Json => output::print_json(&answer)?,
+        TextOrJson::Json => output::print_json(&reply)?,
     }
     Ok(Exit::Done)
 }
 
 fn attachment(path: &Path) -> Result<Attachment> {
     let Document { file, text } = Document::read(path, "file")?;
-    // A deny rule may cover a link, or the file that it leads to.
+    // The path is kept as the user named it, with links unresolved. A deny rule may match the link,
+    // or the file that it leads to.
     let path = if file.is_some() { std::path::absolute(path)? } else { path.to_owned() };
     Ok(Attachment { path, text: text::printable(&text) })
 }
 
-fn finding(repo: &Repo, store: &LedgerStore, id: FindingId) -> Result<ShownFinding> {
+fn current_finding(repo: &Repo, store: &LedgerStore, id: FindingId) -> Result<ShownFinding> {
     let (ledger, _) = status::current(repo, store)?;
     ledger.findings.iter().find(|finding| finding.id == id).map(ShownFinding::from).ok_or_else(
         || {

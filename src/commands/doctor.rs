@@ -1,4 +1,4 @@
-//! `doctor`, as text or JSON.
+//! `doctor`: prints the diagnosis that `setup/doctor/` makes, as text or JSON.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -15,7 +15,8 @@ use crate::setup::doctor::trial::Trial;
 use crate::setup::doctor::{self, Diagnosis, HookHealth, RunHealth};
 use crate::sys::own_secrets;
 
-/// `earlier` is what has gone wrong before the diagnosis began.
+/// `is_live` is the flag `--live`. `earlier` is a failure from before the diagnosis, which is
+/// listed as a problem.
 pub fn run(is_live: bool, format: TextOrJson, earlier: Option<Failure>) -> Result<Exit> {
     let mut diagnosis = doctor::diagnose(earlier);
     let names = Vec::from_iter(diagnosis.to_try().iter().map(|reviewer| reviewer.name()));
@@ -28,10 +29,11 @@ pub fn run(is_live: bool, format: TextOrJson, earlier: Option<Failure>) -> Resul
         diagnosis.try_reviewers()?;
     }
     diagnosis.notes.extend(jj::note(Path::new(".")));
-    // A provider's error may quote a key, and this output is meant for bug reports.
+    // After a live trial, a provider's error may quote an API key. This output is meant for bug
+    // reports, so keys are masked and the home directory becomes `~`.
     let mask = is_live.then(|| own_secrets::mask_with(keys::known_secrets(&diagnosis.project)));
     let home = std::env::home_dir().filter(|home| home.parent().is_some());
-    let shown = |words: &str| match (&mask, &home) {
+    let redact = |words: &str| match (&mask, &home) {
         (None, _) => words.to_owned(),
         (Some(mask), None) => mask.eagerly(words),
         (Some(mask), Some(home)) => {
@@ -39,10 +41,10 @@ pub fn run(is_live: bool, format: TextOrJson, earlier: Option<Failure>) -> Resul
         }
     };
     match format {
-        TextOrJson::Text => output::print_prose(&text::printable(&shown(&describe(&diagnosis)?)))?,
+        TextOrJson::Text => output::print_prose(&text::printable(&redact(&describe(&diagnosis)?)))?,
         TextOrJson::Json => {
             let mut json = serde_json::to_value(&diagnosis)?;
-            text::map_strings(&mut json, &shown);
+            text::map_strings(&mut json, &redact);
             output::print_json(&json)?;
         }
     }
@@ -59,12 +61,12 @@ fn describe(diagnosis: &Diagnosis) -> Result<String> {
     }
     text += &describe_run(&diagnosis.run);
     text.extend(diagnosis.hooks.iter().map(describe_hook));
-    let verdict = match (diagnosis.ready, diagnosis.problems.is_empty()) {
+    let conclusion = match (diagnosis.ready, diagnosis.problems.is_empty()) {
         (true, _) => "Ready to review.",
         (false, true) => "Not ready: a review needs git and one working reviewer.",
         (false, false) => "Not ready.",
     };
-    writeln!(text, "\n{verdict}")?;
+    writeln!(text, "\n{conclusion}")?;
     Ok(text + &notes(&diagnosis.notes) + &problems(&diagnosis.problems))
 }
 
@@ -81,7 +83,8 @@ fn describe_tool(tool: &Tool) -> Result<String> {
         (None, Some(_)) => facts.push("login not checked".to_owned()),
         _ => {}
     }
-    facts.extend(tool.confinement.map(|held| format!("confinement: {}", held.name())));
+    facts
+        .extend(tool.confinement.map(|confinement| format!("confinement: {}", confinement.name())));
     let mut text = format!("{:8} {}\n", tool.name, facts.join(", "));
     if let Some(payer) = &tool.payer {
         writeln!(text, "  paid by: {payer}")?;

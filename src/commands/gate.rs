@@ -1,4 +1,8 @@
-//! `gate`: its flags, and what it is asked to check.
+//! `gate`: works out what to check, and prints the result. The checks themselves are in `gate/`.
+//!
+//! What to check depends on who runs the command. A person or a CI job says it with flags. Git's
+//! hooks say it with variables such as `GIT_INDEX_FILE`, and with the pushed refs on stdin. The
+//! hook manager pre-commit says it with its `PRE_COMMIT_*` variables.
 
 use std::io::IsTerminal;
 
@@ -22,7 +26,7 @@ use crate::ledger::store::LedgerStore;
 use crate::report::formats::code_quality;
 use crate::sys::process_tree;
 
-/// A colleague who reads this in CI may never have heard of rubber-duck.
+/// This note is long, since a colleague who reads it in CI may never have heard of rubber-duck.
 const HOW_TO_GET_A_RECEIPT: &str = "This project wants a signed review of each change. Run the command below in a checkout of this branch, and then run this check again. Files that were already reviewed in that clone are not sent to a model again. If you are new to rubber-duck, install it and run `rubber-duck init --team`; your key counts once the base branch lists it. Or ask a colleague who is in `signers` to run the command.";
 
 #[derive(Args)]
@@ -57,13 +61,10 @@ pub enum GateFormat {
     Gitlab,
 }
 
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
-
 pub fn gate(args: &GateArgs) -> Result<Exit> {
     let repo = Repo::current()?;
-    // Its commit is never pushed, and the one that is gets reviewed straight afterwards.
+    // `double-check` makes a trial commit to run the user's hooks on a fix. That commit is never
+    // pushed, and the one that is pushed gets reviewed straight afterwards.
     if args.base.is_none() && repo.is_trial() {
         output::note("rubber-duck gate: not applied to the trial commit of double-check");
         return Ok(Exit::Done);
@@ -79,7 +80,8 @@ pub fn gate(args: &GateArgs) -> Result<Exit> {
     if is_hook && args.base.is_none() {
         marks::note_run(&repo, HookEvent::PreCommit);
     }
-    // Git starts a hook at the root, but the user will paste our commands where they typed theirs.
+    // Git starts a hook at the repository's root. But the user will paste the suggested commands in
+    // the directory in which they ran git, so paths have to be relative to that.
     if is_hook && let Some(typed_in) = std::env::var_os("GIT_PREFIX") {
         let _ = std::env::set_current_dir(repo.root.join(typed_in));
     }
@@ -95,9 +97,12 @@ pub fn gate(args: &GateArgs) -> Result<Exit> {
             };
             (result, Some(base.clone()))
         }
-        (None, Some((from, to))) if !is_hook => (in_range(&repo, &store, &from, &to)?, Some(from)),
+        (None, Some((from, to))) if !is_hook => {
+            (check_range(&repo, &store, &from, &to)?, Some(from))
+        }
         (None, _) => (gate::staged(&repo, &store, is_hook)?, None),
     };
+    // `pre-commit run --all-files` in CI stages nothing, and an open gate would look like a review.
     if base.is_none() && result.files == 0 && !is_hook && variable("PRE_COMMIT").is_some() {
         return Err(refuse(
             "nothing is staged, so the gate has checked nothing",
@@ -117,7 +122,7 @@ pub fn gate(args: &GateArgs) -> Result<Exit> {
         }),
         Some(base) => format!("rubber-duck review {}{}", base_flag(base), result.review_flags),
         None if !result.pass && index.is_some_and(|path| path.ends_with(".lock")) => {
-            after_own_staging(&repo)?.to_owned() + &result.review_flags
+            next_after_temporary_index(&repo)?.to_owned() + &result.review_flags
         }
         None => format!("rubber-duck review{}", result.review_flags),
     };
@@ -126,7 +131,7 @@ pub fn gate(args: &GateArgs) -> Result<Exit> {
     }
     match args.format {
         GateFormat::Json => output::print_json(&result)?,
-        format => show(&result, "", &next, format)?,
+        format => print_text(&result, "", &next, format)?,
     }
     if args.format == GateFormat::Gitlab {
         output::print(&code_quality::page(issues(&result))?)?;
@@ -134,16 +139,25 @@ pub fn gate(args: &GateArgs) -> Result<Exit> {
     Ok(Exit::Gate { is_open: result.pass })
 }
 
-/// The next step after `git commit -a`, `-p` or `PATH`. These stage into an index of their own, which
-/// is gone once the gate has refused.
-fn after_own_staging(repo: &Repo) -> Result<&'static str> {
+/// The value of an environment variable, unless it is unset or empty.
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// The next step after `git commit -a`, `-p` or `PATH`. These stage into a temporary index, whose
+/// name ends in `.lock`. It is gone once the gate has refused the commit, so the user has to stage
+/// the change first.
+fn next_after_temporary_index(repo: &Repo) -> Result<&'static str> {
     if repo.unstaged()?.is_empty() {
         return Ok("git add -u && rubber-duck review");
     }
     Ok("stage just what this commit holds, then rubber-duck review")
 }
 
-fn show(result: &GateResult, subject: &str, next: &str, format: GateFormat) -> Result<()> {
+/// Prints the result as text. In the formats for CI the text goes to stderr, and for GitHub the
+/// annotations go to stdout. The caller prints GitLab's report, since one report covers all refs of
+/// a push.
+fn print_text(result: &GateResult, subject: &str, next: &str, format: GateFormat) -> Result<()> {
     let page = describe(result, subject, next);
     if format == GateFormat::Text {
         return output::print_prose(&page);
@@ -155,8 +169,8 @@ fn show(result: &GateResult, subject: &str, next: &str, format: GateFormat) -> R
     Ok(())
 }
 
-/// `pre-commit run --from-ref FROM --to-ref TO`, which stages nothing.
-fn in_range(repo: &Repo, store: &LedgerStore, from: &str, to: &str) -> Result<GateResult> {
+/// Checks the commits of `pre-commit run --from-ref FROM --to-ref TO`, which stages nothing.
+fn check_range(repo: &Repo, store: &LedgerStore, from: &str, to: &str) -> Result<GateResult> {
     let (from, tip) = (repo.named_commit(from)?, repo.named_commit(to)?);
     let base = repo.merge_base(&from, &tip)?.unwrap_or(from);
     gate::check(store, &CheckedChange::pushed(repo, &base, &tip)?)
@@ -164,7 +178,8 @@ fn in_range(repo: &Repo, store: &LedgerStore, from: &str, to: &str) -> Result<Ga
 
 fn pre_push(repo: &Repo, address: Option<&str>, format: GateFormat) -> Result<Exit> {
     let refs = pushed_refs(repo)?;
-    // With no ref, it may be a script that has lost git's lines, and that is no run of the gate.
+    // With no refs, the hook may be a script that does not pass git's lines on. `doctor` must not
+    // count that as a run of the gate.
     if !refs.is_empty() {
         marks::note_run(repo, HookEvent::PrePush);
     }
@@ -181,7 +196,7 @@ fn pre_push(repo: &Repo, address: Option<&str>, format: GateFormat) -> Result<Ex
             for PushResult { name, result, commits_before_install, next, .. } in &results {
                 let name = text::printable(name.trim_start_matches("refs/heads/"));
                 let part = if *commits_before_install > 0 { " since `install hook`" } else { "" };
-                show(result, &format!(" for {name}{part}"), next, format)?;
+                print_text(result, &format!(" for {name}{part}"), next, format)?;
             }
         }
     }
@@ -192,14 +207,16 @@ fn pre_push(repo: &Repo, address: Option<&str>, format: GateFormat) -> Result<Ex
     Ok(Exit::Gate { is_open })
 }
 
+/// The refs that are being pushed, from git's lines on stdin or from pre-commit's variables.
 fn pushed_refs(repo: &Repo) -> Result<Vec<PushedRef>> {
-    // pre-commit reads git's lines itself, and passes the first ref on.
+    // pre-commit reads git's lines itself, and passes on only the first ref.
     if let Some((local, remote)) =
         variable("PRE_COMMIT_LOCAL_BRANCH").zip(variable("PRE_COMMIT_REMOTE_BRANCH"))
     {
         let id = repo.named_commit(&variable("PRE_COMMIT_TO_REF").unwrap_or(local.clone()))?;
-        // With no other commit to push, the refs that it leaves out can bring nothing unreviewed.
-        if repo.has_other_unpushed_commits(&id, &named_by_push())?
+        // The refs that pre-commit leaves out would go unchecked. That is harmless only if there is
+        // no other commit to push, or if another hook gives the gate the whole push.
+        if repo.has_other_unpushed_commits(&id, &sources_of_push())?
             && let Some(refusal) = blind_spot(repo)?
         {
             return Err(refusal);
@@ -219,9 +236,10 @@ fn pushed_refs(repo: &Repo) -> Result<Vec<PushedRef>> {
     lines.lines().filter(|line| !line.trim().is_empty()).map(PushedRef::parse).collect()
 }
 
-/// What the `git push` above us may send: `a` and `HEAD~2` for `git push origin a +HEAD~2:b`. Only its command
-/// line shows a commit that is on no branch. The remote's name is among the words too, and does no harm.
-fn named_by_push() -> Vec<String> {
+/// What the `git push` that started this hook may send: `a` and `HEAD~2` for
+/// `git push origin a +HEAD~2:b`. Only its command line reveals a commit that is on no branch. The
+/// remote's name is in the list too, and does no harm.
+fn sources_of_push() -> Vec<String> {
     let words = process_tree::commands_above().into_iter().find_map(|words| {
         let is_git = words.first().is_some_and(|program| program.rsplit('/').next() == Some("git"));
         Some(words[words.iter().position(|word| is_git && word == "push")? + 1..].to_vec())

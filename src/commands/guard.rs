@@ -1,6 +1,8 @@
-//! `guard`: what the plugin's hook asks before Claude Code runs a shell command.
+//! `guard`: a hidden command that stops an agent from going around the gate.
 //!
-//! Whether an agent's shell command would go around a gate that is installed.
+//! The plugin's hook runs it before Claude Code runs a shell command. It exits with code 3 if that
+//! command would skip a gate that is installed, as `git commit --no-verify` does. `hooks/bypass.rs`
+//! recognises such commands.
 
 use std::path::{Path, PathBuf};
 
@@ -13,6 +15,7 @@ use crate::git::Repo;
 use crate::hooks::bypass::{Bypass, bypasses};
 use crate::hooks::survey::survey;
 
+/// The part that we need of the JSON that Claude Code gives a `PreToolUse` hook.
 #[derive(Deserialize)]
 struct ToolUse {
     cwd: PathBuf,
@@ -41,18 +44,20 @@ pub fn guard() -> Result<Exit> {
     Ok(Exit::Gate { is_open: bypass.is_none() })
 }
 
-/// The first such part of `script`, which starts in `directory`.
-pub fn bypass_of_gate(script: &str, directory: &Path) -> Result<Option<Bypass>> {
+/// The first part of `script` that would skip a hook in which the gate is installed. The script
+/// starts in `directory`.
+fn bypass_of_gate(script: &str, directory: &Path) -> Result<Option<Bypass>> {
     for bypass in bypasses(script) {
         let named = match (bypass.directory.strip_prefix("~"), std::env::home_dir()) {
             (Ok(below), Some(home)) => home.join(below),
             _ => directory.join(&bypass.directory),
         };
-        // A name such as `$ROOT` is most likely the repository at hand.
+        // We cannot expand a variable such as `$ROOT`, but it most likely means the current
+        // repository.
         let place = if named.to_string_lossy().contains('$') { directory } else { &named };
         let repo = if place.is_dir() { Repo::found_by_git(place)? } else { None };
         let setup = repo.map(|repo| survey(&repo, bypass.event)).transpose()?;
-        if setup.and_then(|setup| setup.best_wire()).is_some_and(|wire| wire.fault.is_none()) {
+        if setup.and_then(|setup| setup.best_wire()).is_some_and(|entry| entry.fault.is_none()) {
             return Ok(Some(bypass));
         }
     }

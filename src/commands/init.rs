@@ -1,4 +1,7 @@
-//! `init`: all of a clone's set-up in one command.
+//! `init`: sets up a clone in one command. It looks for a reviewer, installs the skills and the git
+//! hooks, and with `--team` writes the files for receipts.
+//!
+//! It is safe to run again, since each step leaves alone what is already there.
 
 use std::fmt::Write;
 use std::path::PathBuf;
@@ -30,12 +33,12 @@ pub struct InitArgs {
     #[arg(long, value_name = "PATH", requires = "team")]
     key: Option<PathBuf>,
     /// With --team: the repository and commit of rubber-duck's GitHub Action
-    #[arg(long, value_name = "OWNER/NAME@COMMIT", requires = "team", value_parser = action)]
+    #[arg(long, value_name = "OWNER/NAME@COMMIT", requires = "team", value_parser = parse_action)]
     action: Option<String>,
 }
 
-/// The value goes into YAML as it is.
-fn action(text: &str) -> Result<String, &'static str> {
+/// Only plain characters are accepted, since the value goes into the workflow's YAML unescaped.
+fn parse_action(text: &str) -> Result<String, &'static str> {
     let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "/@._-".contains(c));
     let has_parts =
         text.split_once('@').is_some_and(|(name, at)| name.contains('/') && !at.is_empty());
@@ -43,19 +46,24 @@ fn action(text: &str) -> Result<String, &'static str> {
     is_valid.then(|| text.to_owned()).ok_or("name a repository and a commit, as OWNER/NAME@COMMIT")
 }
 
-/// What has been done so far. A step that is refused stops no other.
+/// What the steps have to say so far. A step that is refused does not stop the others, so the user
+/// sees every problem at once.
 #[derive(Default)]
 struct Steps {
+    /// The text for stdout.
     page: String,
     notes: Vec<String>,
     refusals: Vec<Failure>,
 }
 
 impl Steps {
+    /// Adds a line about one file. It starts with `if_new` if the file was just written, and
+    /// otherwise with `if_known`.
     fn say(&mut self, if_new: &str, if_known: &str, done: &Installed) {
         self.page += &listing(if done.is_new { if_new } else { if_known }, [&done.place]);
     }
 
+    /// Returns the step's value, or keeps its refusal for later.
     fn attempt<T>(&mut self, step: Result<T>) -> Option<T> {
         step.map_err(|refusal| self.refusals.push(refusal)).ok()
     }
@@ -90,18 +98,19 @@ pub fn init(args: &InitArgs) -> Result<Exit> {
         output::print(&format!("{block}Next: fix that, and run this again\n"))?;
         return Ok(exit);
     }
-    let gated = if args.pre_push { "A push" } else { "A commit or a push" };
+    let what_needs_review = if args.pre_push { "A push" } else { "A commit or a push" };
     let next = next.unwrap_or("stage a change, then rubber-duck review".to_owned());
-    output::print_prose(&format!("{gated} now needs a review.\nNext: {next}\n"))?;
+    output::print_prose(&format!("{what_needs_review} now needs a review.\nNext: {next}\n"))?;
     Ok(Exit::Done)
 }
 
-/// Fails if none is installed, since the hooks would then stop every commit.
+/// Adds the reviewer that a review would use, and any problems, to `steps`. It fails if no reviewer
+/// is installed, since the hooks would then stop every commit.
 fn find_reviewer(steps: &mut Steps) -> Result<()> {
     let diagnosis = doctor::diagnose(shims::resolve(|_| Ok(Vec::new())).err());
     let Some(reviewer) = diagnosis.reviewer() else {
         let first = diagnosis.reviewers.iter().flat_map(|tool| &tool.problems).next();
-        let example = first.map(|own| format!(", for instance with `{}`", own.fix));
+        let example = first.map(|problem| format!(", for instance with `{}`", problem.fix));
         return Err(refuse(
             "no reviewer that the settings allow is installed, so nothing was set up",
             format!(
@@ -115,11 +124,14 @@ fn find_reviewer(steps: &mut Steps) -> Result<()> {
     for Problem { problem, fix } in of_reviewer {
         steps.refusals.push(refuse(format!("{} cannot review yet: {problem}", reviewer.name), fix));
     }
-    steps.refusals.extend(diagnosis.problems.iter().map(|own| refuse(&own.problem, &own.fix)));
+    steps
+        .refusals
+        .extend(diagnosis.problems.iter().map(|problem| refuse(&problem.problem, &problem.fix)));
     Ok(())
 }
 
-/// Gives the next command, if a file has changed.
+/// Adds the user's key and the workflow. Returns the command that stages and reviews those files,
+/// if one of them needs that.
 fn set_up_team(repo: &Repo, args: &InitArgs, steps: &mut Steps) -> Result<Option<String>> {
     // Without a signer the workflow would fail every pull request.
     let Some(settings) = steps.attempt(team::add_signer(repo, args.key.as_deref())) else {

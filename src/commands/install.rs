@@ -1,4 +1,5 @@
-//! `install` and `uninstall`.
+//! `install` and `uninstall`, for the git hooks and for the agents' skills. `hooks/install.rs` and
+//! `setup/skill.rs` do the work.
 
 use std::path::PathBuf;
 
@@ -46,6 +47,7 @@ enum Installable {
 }
 
 impl PlaceArgs {
+    /// The hooks that the flags choose.
     fn events(&self) -> Result<&'static [HookEvent]> {
         if self.user {
             return Err(misuse("the hook belongs to a repository; leave --user out"));
@@ -53,7 +55,7 @@ impl PlaceArgs {
         Ok(if self.pre_push { &[HookEvent::PrePush] } else { &HookEvent::ALL })
     }
 
-    /// The project that the skill is for, if it is not for the user.
+    /// The project's root with `--project`, or `None` for the user's own skills.
     fn skill_root(&self) -> Result<Option<PathBuf>> {
         if self.pre_push {
             return Err(misuse("--pre-push chooses a hook; leave it out for the skill"));
@@ -84,7 +86,8 @@ fn install_hooks(events: &[HookEvent], is_direct: bool) -> Result<Exit> {
     if block.is_empty() {
         output::print(&done)?;
     } else {
-        // Stdout holds the block alone, so that `>> FILE` works.
+        // The user has to add `block` to a file by hand. Stdout gets nothing else, so that
+        // `>> FILE` works.
         done.lines().for_each(output::note);
     }
     notes.iter().for_each(|note| output::prose_note(&format!("note: {note}")));

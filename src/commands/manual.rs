@@ -1,6 +1,8 @@
-//! `completions`, `man` and `schema`: what the binary carries besides its commands.
+//! The documentation that is built into the binary: the top-level help, and the commands `schema`,
+//! `completions` and `man`.
 //!
-//! The top-level help, which lists the commands in groups. clap has only one list.
+//! clap can only list all commands in one list, so the top-level help is put together here, with
+//! the commands in groups.
 
 use clap::{Command, ValueEnum};
 use clap_complete::Shell;
@@ -11,6 +13,25 @@ use crate::cli::exit::Exit;
 use crate::cli::output;
 use crate::finding::{launcher_verdict, verdict};
 use crate::reviewer::registry::Reviewer;
+
+/// The commands that `-h` describes. Every other visible command must be in `other_groups`.
+pub const DAILY: &[&str] = &["review", "show", "resolve", "status", "gate", "doctor"];
+
+/// The width of the column of names, which leaves a description 64 of 80 columns.
+const NAME_WIDTH: usize = 14;
+
+const EXAMPLE: &str = "\
+Example:
+  git add -u && rubber-duck review    # fix or resolve, review again, commit";
+
+const FOOTER: &str = "\
+Exit codes:
+  0  converged: nothing is left to do
+  1  no usable review: it failed, or there is none yet
+  2  a mistake in the command or the set-up
+  3  findings are open, files are unread, or files changed after the review
+  4  a person has to decide
+  5  the review is still running";
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Schema {
@@ -53,7 +74,7 @@ pub fn completions(shell: Shell, mut command: clap::Command) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// One page, with a section for each command.
+/// Prints a single man page, with a section for each command.
 pub fn man(command: clap::Command) -> Result<Exit> {
     let mut command = command.disable_help_subcommand(true);
     command.build();
@@ -65,13 +86,14 @@ pub fn man(command: clap::Command) -> Result<Exit> {
     top.render_extra_section(&mut page)?;
     let mut page =
         String::from_utf8_lossy(&page).replace(".SH EXTRA", ".SH DESCRIPTION\n.nf") + ".fi\n";
-    page += &sections(&command, "");
+    page += &man_sections(&command, "");
     output::print(&page)?;
     Ok(Exit::Done)
 }
 
-/// One for each command below `parent`, whose own words are `prefix`.
-fn sections(parent: &clap::Command, prefix: &str) -> String {
+/// A section of the man page for each command below `parent`, with that command's `--help`.
+/// `prefix` starts each title, as "RECEIPT " does in "RECEIPT PUSH".
+fn man_sections(parent: &clap::Command, prefix: &str) -> String {
     let mut page = String::new();
     for command in parent.get_subcommands().filter(|command| !command.is_hide_set()) {
         let title = format!("{prefix}{}", command.get_name().to_uppercase());
@@ -81,28 +103,12 @@ fn sections(parent: &clap::Command, prefix: &str) -> String {
             .map(|line| format!("\\&{}\n", line.replace('\\', "\\e").replace('-', "\\-")))
             .collect();
         page += &format!(".SH \"{title}\"\n.nf\n{lines}.fi\n");
-        page += &sections(command, &format!("{title} "));
+        page += &man_sections(command, &format!("{title} "));
     }
     page
 }
 
-pub const DAILY: &[&str] = &["review", "show", "resolve", "status", "gate", "doctor"];
-/// The indent of a description, which leaves it 64 of 80 columns.
-const NAME_WIDTH: usize = 14;
-
-const EXAMPLE: &str = "\
-Example:
-  git add -u && rubber-duck review    # fix or resolve, review again, commit";
-
-const FOOTER: &str = "\
-Exit codes:
-  0  converged: nothing is left to do
-  1  no usable review: it failed, or there is none yet
-  2  a mistake in the command or the set-up
-  3  findings are open, files are unread, or files changed after the review
-  4  a person has to decide
-  5  the review is still running";
-
+/// The title and the commands of each group after the daily one.
 pub fn other_groups() -> [(&'static str, Vec<&'static str>); 5] {
     let mut launcher = vec!["prompt", "prepare"];
     launcher.extend(Reviewer::clis().map(Reviewer::name));
@@ -115,7 +121,8 @@ pub fn other_groups() -> [(&'static str, Vec<&'static str>); 5] {
     ]
 }
 
-/// `-h` describes the daily commands and names the others. `--help` describes all.
+/// Gives the top-level command its help. `-h` describes the daily commands and only names the
+/// others, and `--help` describes them all.
 pub fn with_groups(command: Command) -> Command {
     let mut short = described(&command, "Daily commands", DAILY) + "\n";
     let mut long = short.clone();

@@ -1,4 +1,12 @@
-//! The command line: what was typed, which module does it, and what is printed.
+//! The entry point: parses the command line, runs one command, and turns its result into an exit
+//! code.
+//!
+//! Each command has a file or a folder here with its flags and its output. No command imports
+//! another. What they share is in `cli/`, or in a feature's own module such as `review/` or
+//! `gate/`.
+//!
+//! To add a command, give it a variant of `Command`, an arm in `dispatch`, and a place in one of
+//! the groups in `manual.rs`. The doc comments on clap's types are the text of `--help`.
 
 mod ask;
 mod doctor;
@@ -170,6 +178,7 @@ enum Command {
     },
 }
 
+/// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     sys::use_built_in_name_services();
     interrupt::normalise_signals();
@@ -177,12 +186,17 @@ pub fn main() -> ExitCode {
     ExitCode::from(exit.code())
 }
 
+/// The definition of the whole command line, from which the completions and the man page are made
+/// too.
 fn command_line() -> clap::Command {
     manual::with_groups(Cli::command())
 }
 
+/// Parses the arguments. For `--help`, `--version` or a usage error, it prints and exits the
+/// process.
 fn parse() -> Result<Command> {
-    // Whatever needs the settings reports their errors itself.
+    // `--reviewer` accepts the reviewers that the user's settings define, so those are loaded
+    // first. An error can wait, since a command that needs the settings reports it itself.
     let defined = Settings::define_reviewers();
     match command_line().try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => Ok(cli.command),
@@ -191,7 +205,8 @@ fn parse() -> Result<Command> {
             if error.kind() == ErrorKind::InvalidValue {
                 defined?;
             }
-            // Clap quotes the argument that it refuses, which in CI may come from a pull request.
+            // Clap quotes the argument that it refuses. In CI that may come from a pull request,
+            // and must not become a command to GitHub's runner.
             let message = error.to_string();
             if message.split(['\n', '\r']).any(|line| without_commands(line) != line) {
                 message.lines().for_each(output::note);
@@ -202,6 +217,8 @@ fn parse() -> Result<Command> {
     }
 }
 
+/// Runs the command. If it fails under `--format gitlab`, stdout still gets a report, since GitLab
+/// would show an empty file as "no issues".
 fn run(command: Command) -> Result<Exit> {
     let is_for_gitlab = match &command {
         Command::Review(args) => args.format == Some(Format::Gitlab),
@@ -211,7 +228,7 @@ fn run(command: Command) -> Result<Exit> {
     };
     dispatch(command).inspect_err(|failure| {
         if is_for_gitlab {
-            // The failure itself is reported next, whether or not stdout takes this.
+            // `main` reports the failure on stderr next, whether or not this write succeeds.
             let _ = output::print_code_quality_of(failure);
         }
     })
@@ -249,7 +266,8 @@ fn dispatch(command: Command) -> Result<Exit> {
             Ok(Exit::Done)
         }
         Command::DoubleCheck(args) => {
-            // The checkout may be on the pull request's branch.
+            // The checkout may be on the pull request's branch, whose files must not choose the
+            // reviewer's program.
             shims::resolve(Repo::paths_changed_on_branch)?;
             double_check::run(args)
         }
@@ -258,7 +276,8 @@ fn dispatch(command: Command) -> Result<Exit> {
         }
         Command::Prepare { sections } => launcher::prepare(&sections),
         Command::Launch(command) => {
-            // It starts its reviewer in the checkout, where a shim would find the same.
+            // No changed files are passed. The launcher starts its reviewer in the checkout, where
+            // the shim would read the same files anyway.
             shims::resolve(|_| Ok(Vec::new()))?;
             launcher::run(command)
         }

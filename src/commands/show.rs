@@ -1,6 +1,5 @@
-//! `show`.
-//!
-//! `show`: findings by their id, with the code that they are about.
+//! `show`: prints findings in full, with the code that they are about. With `--run` it also replays
+//! their reproductions. It calls no model.
 
 use std::ops::RangeInclusive;
 
@@ -51,7 +50,8 @@ enum ShowFormat {
 pub fn show(args: &ShowArgs) -> Result<Exit> {
     let ranges = arguments::finding_ranges(&args.ids)?;
     let repo = Repo::current()?;
-    let mut findings = whole_findings(&repo, &arguments::store_of(&repo, &ranges)?, &ranges)?;
+    let mut findings =
+        whole_findings(&repo, &arguments::store_for_findings(&repo, &ranges)?, &ranges)?;
     let replays = if args.run { replay(&repo, &mut findings)? } else { Vec::new() };
     let screen = output::screen(&repo);
     let pages: Vec<String> = match args.format {
@@ -75,14 +75,17 @@ pub fn show(args: &ShowArgs) -> Result<Exit> {
     Ok(if args.run { Exit::Replay { passes } } else { Exit::Done })
 }
 
-pub fn whole_findings(
+/// Loads the findings in `ranges`, with their code. Both ends of a range must exist, and an id
+/// between them may be missing.
+fn whole_findings(
     repo: &Repo,
     store: &LedgerStore,
     ranges: &[RangeInclusive<FindingId>],
 ) -> Result<Vec<WholeFinding>> {
     let (ledger, now) = status::current(repo, store)?;
     let mut findings = ledger.findings;
-    // A finding of another change, as `log` names them, is known by its number.
+    // An id that this change does not have may be the number of another change's finding, as `log`
+    // prints it.
     let highest = ledger.counters.finding;
     let named = ranges.iter().flat_map(|range| range.start().0..=range.end().0.min(highest));
     let mut others = Vec::from_iter(named.map(FindingId));
@@ -100,7 +103,8 @@ pub fn whole_findings(
     let texts = repo.texts(findings.iter().filter_map(blob_of))?;
     let whole = |finding: &Finding| {
         let text = blob_of(finding).and_then(|blob| texts.get(blob));
-        // The whole file is masked before it is cut: a few lines of a private key would not give it away.
+        // The whole file is masked before the lines are cut out, since a few lines from the middle
+        // of a private key would not be recognised as one.
         let text = text.zip(finding.path()).map(|(text, path)| {
             let files =
                 ledger.run.iter().flat_map(StoredReview::files).filter(|file| file.path == *path);
@@ -114,8 +118,10 @@ pub fn whole_findings(
     Ok(findings.iter().map(whole).collect())
 }
 
-/// Replays each finding's reproduction on what `review --worktree` would take. Nothing is stored.
-pub fn replay(repo: &Repo, findings: &mut [WholeFinding]) -> Result<Vec<(String, Ran)>> {
+/// Runs each finding's reproduction on the files that `review --worktree` would take, and returns
+/// the results by id. They are also added to `findings` for printing, but are not stored in the
+/// ledger.
+fn replay(repo: &Repo, findings: &mut [WholeFinding]) -> Result<Vec<(String, Ran)>> {
     let with_script = findings.iter_mut().filter_map(|WholeFinding { finding, .. }| {
         Some((&finding.id, finding.details.reproduction.as_mut()?))
     });
@@ -141,7 +147,8 @@ pub fn replay(repo: &Repo, findings: &mut [WholeFinding]) -> Result<Vec<(String,
     Ok(results)
 }
 
-/// The blob to which the finding's lines belong. For a deleted file, that is the base's.
+/// The version of the file to which the finding's line numbers refer. For a deleted file, that is
+/// the base's version.
 fn blob_of(finding: &Finding) -> Option<&Oid> {
     let mut files = finding.occurrences.iter().flat_map(|seen| &seen.files);
     let deleted = files.find(|file| Some(&file.path) == finding.path() && file.new.is_none());

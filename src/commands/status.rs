@@ -1,4 +1,5 @@
-//! `status` and `cancel`, and printing a report.
+//! `status`, which prints the result of the latest review again, and `cancel`, which ends a running
+//! review. Neither calls a model.
 
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ use crate::git::Repo;
 use crate::ledger::store::LedgerStore;
 use crate::review::status;
 
-/// Time for every reviewer to be given TERM, and then KILL.
+/// How long `cancel` waits. It is enough for every reviewer to be sent TERM, and then KILL.
 const CANCEL_WAIT: Duration = Duration::from_secs(20);
 
 #[derive(Args)]
@@ -56,7 +57,8 @@ pub fn cancel() -> Result<Exit> {
     }
     let ledger = store.of_latest_review()?.read()?;
     let more_rounds = ledger.flag_for_another_round();
-    // A bare `review` would not go on with a plan, an audit, a range or a focus.
+    // A plain `review` would not continue a plan, an audit, a range or a focused review, so those
+    // need their flags again.
     let next = match ledger.run.map(|run| run.target) {
         Some(target) if target.subject.is_some() || target.focus.is_some() => {
             let flags = target.base_flag() + &more_rounds;

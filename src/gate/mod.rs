@@ -1,6 +1,16 @@
-//! `gate`: whether exactly this content has converged. It calls no model.
+//! The gate: whether exactly this change has been reviewed, and may go in. It calls no model.
 //!
-//! The findings that the gate lists, and those that shut it.
+//! The gate asks two questions. Do passes cover every changed file that is not excluded? And is the
+//! change free of findings that hold it up? It is open if both answers are yes. The ledger answers
+//! them with the same code that `review` uses, so the two commands agree.
+//!
+//! - This file checks the staged change or a branch against the ledger.
+//! - `push.rs` checks the refs of a push.
+//! - `receipts.rs` checks a branch against signed receipts instead of the ledger.
+//! - `panel.rs` requires passes from each member, if the settings name a panel.
+//! - `result.rs` has the result, and its output formats.
+//!
+//! The flags of the command are in `commands/gate.rs`.
 
 pub mod panel;
 pub mod push;
@@ -30,23 +40,26 @@ use crate::report::formats::terminal;
 use crate::report::unstaged_note;
 use crate::sys::both;
 
-/// Checks the staged change.
+/// Checks the staged change. `is_hook` says whether git's commit hook is running the gate.
 pub fn staged(repo: &Repo, store: &LedgerStore, is_hook: bool) -> Result<GateResult> {
-    // The hook runs on every commit, so git works while the ledger is opened and the settings are read.
+    // The hook runs on every commit, so it has to be fast. Git lists the staged files while the
+    // ledger is opened and the settings are read.
     let (opened, (settings, checked)) =
         both(|| store.open(), || both(|| Settings::of_head(repo), || CheckedChange::staged(repo)));
     let mut checked = opened.and(checked)?;
-    // A merge has another base than HEAD. Settings that fail do so again if they are needed.
+    // HEAD's settings apply only if HEAD is the base, which it is not in a merge. An error in them
+    // can be dropped here, since they are loaded again if they are needed.
     if let (Landing::Commit, Ok(settings)) = (checked.landing, settings) {
         checked = checked.under(settings);
     }
     let result = check(store, &checked)?;
-    // Rewording a commit adds nothing that an open finding could be about.
+    // A commit that changes no file, such as a reworded message, adds nothing that an open finding
+    // could be about.
     let is_harmless = is_hook && result.files == 0 && !repo.is_merging();
     Ok(GateResult { pass: result.pass || is_harmless, ..result })
 }
 
-/// How passes cover the staged change, whatever its findings.
+/// Checks only whether passes cover the staged change, and ignores its findings.
 pub fn staged_coverage(repo: &Repo, store: &LedgerStore) -> Result<GateResult> {
     let checked = &CheckedChange::staged(repo)?;
     GateResult::of_chains(checked, &stored_cover(store, checked)?.chains)
@@ -57,11 +70,12 @@ fn stored_cover(store: &LedgerStore, checked: &CheckedChange<'_>) -> Result<Pane
     panel::cover_by_ledger(store, checked, &anyones)
 }
 
-/// Checks the branch's whole change.
+/// Checks the branch's whole change since its merge base with `base`.
 pub fn branch(repo: &Repo, store: &LedgerStore, base: &str) -> Result<GateResult> {
     check(store, &CheckedChange::of_target(repo, &repo.branch(base)?)?)
 }
 
+/// Checks any change against the ledger.
 pub fn check(store: &LedgerStore, checked: &CheckedChange<'_>) -> Result<GateResult> {
     // Git reads the changed files for the findings while the ledger is asked for passes.
     let (matched, cover) = both(
@@ -69,14 +83,15 @@ pub fn check(store: &LedgerStore, checked: &CheckedChange<'_>) -> Result<GateRes
         || stored_cover(store, checked),
     );
     let mut cover = cover?;
-    panel::spare_those_who_have_read(store, checked, &mut cover.gap)?;
+    panel::drop_members_who_have_read(store, checked, &mut cover.gap)?;
     let mut result = check_with(store, checked, &cover.chains, matched?)?;
-    panel::add(&mut result, checked, cover)?;
+    panel::add_to_result(&mut result, checked, cover)?;
     Ok(result)
 }
 
-/// The rest of `check`, for a caller that has the change's chains and findings. It does not ask whose
-/// the chains are.
+/// The second half of `check`, for a caller that already has the change's chains of passes and its
+/// findings. It accepts the chains as they are, without asking which member of a panel they are
+/// from.
 pub fn check_with(
     store: &LedgerStore,
     checked: &CheckedChange<'_>,
@@ -94,7 +109,8 @@ pub fn check_with(
     Ok(result)
 }
 
-/// Says so if the change has used up its rounds, since a plain `review` would then be refused.
+/// If the change has used up its rounds, a plain `review` would be refused. This adds
+/// `--max-rounds` to the suggested command, and a note to ask the owner.
 fn add_round_limit(
     result: &mut GateResult,
     ledger: &BranchLedger,
@@ -103,6 +119,7 @@ fn add_round_limit(
 ) {
     let changed = HashSet::<_>::from_iter(checked.changes.iter().map(|change| &change.path));
     let mut reviewed = ledger.run.iter().flat_map(StoredReview::files).flat_map(FileChange::paths);
+    // The count of rounds is irrelevant if the latest review was of an unrelated change.
     if is_held_up || reviewed.any(|path| changed.contains(path)) {
         result.review_flags = ledger.flag_for_another_round();
     }
@@ -114,8 +131,9 @@ fn add_round_limit(
     }
 }
 
-/// Adds the change's findings to the result, and returns whether one of them holds the change up.
-pub fn add_findings(
+/// Adds the change's findings to the result. If one of them holds the change up, this shuts the
+/// gate and returns true.
+fn add_findings(
     result: &mut GateResult,
     checked: &CheckedChange<'_>,
     matched: MatchedFindings,
@@ -143,9 +161,10 @@ pub fn add_findings(
     if open.is_empty() {
         return Ok(false);
     }
-    let policy = checked.settings()?.policy();
-    open.retain(|finding| policy.is_held_up_by(finding));
+    let gate_settings = checked.settings()?.policy();
+    open.retain(|finding| gate_settings.is_held_up_by(finding));
     result.pass &= open.is_empty();
+    // The staged change is being checked, so the user may have forgotten to stage a fix.
     if checked.tree.is_none() {
         let unstaged = unstaged_fixes(checked.repo, &open)?;
         result.notes.extend(unstaged_note(&unstaged, &checked.repo.current_directory()));
@@ -160,10 +179,11 @@ pub fn unstaged_fixes(repo: &Repo, findings: &[Finding]) -> Result<Vec<RepoPath>
         return Ok(Vec::new());
     }
     let mut paths = repo.unstaged()?;
+    // After `resolve --fixed` the fix may be in any file, even a new one.
     if open().any(|finding| finding.marked_fixed) {
         paths.extend(repo.untracked()?);
     } else {
-        paths.retain(|path| open().any(|finding| finding.paths().any(|own| own == path)));
+        paths.retain(|path| open().any(|finding| finding.paths().any(|other| other == path)));
     }
     Ok(paths)
 }

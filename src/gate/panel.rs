@@ -1,4 +1,9 @@
-//! A panel that the settings name is needed whole: the passes of each member have to cover a file.
+//! The gate's check of a panel. If the settings name one, every member is needed: a file is covered
+//! only when each member's own passes cover it.
+//!
+//! For example, with `reviewer = ["codex", "claude"]` in the settings, a converged
+//! `review --reviewer codex` does not open the gate. This file looks up each member's passes, and
+//! `ledger::panel::cover` decides.
 
 use std::collections::HashSet;
 
@@ -17,20 +22,24 @@ use crate::ledger::store::LedgerStore;
 use crate::ledger::{BranchLedger, FileStatus};
 use crate::report::formats::wording;
 
-/// What is left of `anyones` chains once the panel is asked. `chains_of` gives those of one member.
+/// Works out which files the whole panel covers, and which members still have to read.
+/// `by_any_reviewer` has the chains that the passes of all reviewers make together, and `chains_of`
+/// gives the chains of one member. If the settings name no panel, `by_any_reviewer` is enough.
 pub fn cover(
     checked: &CheckedChange<'_>,
-    anyones: &Chains,
+    by_any_reviewer: &Chains,
     chains_of: impl Fn(&ReviewerId) -> Result<Chains>,
 ) -> Result<PanelCover> {
     let mut members = Vec::new();
     if !checked.changes.is_empty() {
         for member in checked.settings()?.panel() {
-            let own = if anyones.is_empty() { Chains::new() } else { chains_of(&member)? };
-            members.push((member, own));
+            let of_member =
+                if by_any_reviewer.is_empty() { Chains::new() } else { chains_of(&member)? };
+            members.push((member, of_member));
         }
     }
-    let mut cover = panel::cover(&checked.changes, anyones, &members);
+    let mut cover = panel::cover(&checked.changes, by_any_reviewer, &members);
+    // No member has to read an excluded file.
     if !cover.gap.awaited.is_empty() {
         let exclusions = checked.settings()?.exclusions();
         let excluded = checked.changes.iter().filter(|change| exclusions.cover(change));
@@ -40,20 +49,21 @@ pub fn cover(
     Ok(cover)
 }
 
-/// As `cover`, by this clone's ledger.
+/// As `cover`, with the passes in this clone's ledger.
 pub fn cover_by_ledger(
     store: &LedgerStore,
     checked: &CheckedChange<'_>,
-    anyones: &Chains,
+    by_any_reviewer: &Chains,
 ) -> Result<PanelCover> {
-    cover(checked, anyones, |member| {
+    cover(checked, by_any_reviewer, |member| {
         PassLookup { store, checked, reviewer: Some(member) }.chains(&checked.changes)
     })
 }
 
-/// Stops waiting for a member that has read a file in a review that did not converge. If codex has
-/// answered and claude is down, neither has a pass, but only claude has yet to read.
-pub fn spare_those_who_have_read(
+/// Stops listing a member as awaited for a file that it has read in a review that did not converge.
+/// If codex has given its verdict and claude is down, neither has a pass, but only claude still has
+/// to read. This changes the message, and does not open the gate.
+pub fn drop_members_who_have_read(
     store: &LedgerStore,
     checked: &CheckedChange<'_>,
     gap: &mut PanelGap,
@@ -69,6 +79,7 @@ pub fn spare_those_who_have_read(
         else {
             continue;
         };
+        // The gate sees a rename as a deletion and an addition.
         let halves = record.change.without_rename().into_iter();
         read.extend(
             halves.filter(|half| changes.contains(half)).map(|half| (reviewer.clone(), half.path)),
@@ -78,15 +89,21 @@ pub fn spare_those_who_have_read(
     Ok(())
 }
 
-/// Says in the result who has yet to read, and whom a deny rule has left out.
-pub fn add(result: &mut GateResult, checked: &CheckedChange<'_>, cover: PanelCover) -> Result<()> {
+/// Adds to the result which members still have to read, and which ones a deny rule kept from a
+/// file.
+pub fn add_to_result(
+    result: &mut GateResult,
+    checked: &CheckedChange<'_>,
+    cover: PanelCover,
+) -> Result<()> {
     let PanelCover { gap, denied, partly_passed, .. } = cover;
     result.notes.extend(wording::left_to_others(&denied));
     if !gap.awaited.is_empty() {
         result.notes.extend(wording::awaited(&gap.awaited, checked.settings()?.policy()));
     }
-    // A bare `review` may go on with an earlier round's `--reviewer`, or with other settings than
-    // those that the gate reads. It would then find its own passes, and call nobody.
+    // The suggested command has to name the members. A plain `review` may reuse an earlier round's
+    // `--reviewer`, or read other settings than the gate does. It would then find its own passes,
+    // and call nobody.
     if result.uncovered.iter().any(|file| partly_passed.contains(file)) {
         result.review_flags += &gap.flags();
     }
@@ -94,14 +111,15 @@ pub fn add(result: &mut GateResult, checked: &CheckedChange<'_>, cover: PanelCov
     Ok(())
 }
 
-/// The members for whom the gate still waits, though the latest run has converged. That is so after
-/// `review --reviewer codex`, if the settings name codex and claude.
+/// The members that the gate still waits for, although the latest review has converged. That
+/// happens after `review --reviewer codex`, if the settings name codex and claude.
 pub fn gap_after_run(repo: &Repo, store: &LedgerStore, ledger: &BranchLedger) -> Result<PanelGap> {
     let has_passed = ledger.state().on(&store.track) == State::Converged;
     let Some(run) = ledger.run.as_ref().filter(|_| has_passed) else {
         return Ok(PanelGap::default());
     };
-    // What is staged meets the commit gate next, also where it was reviewed with its branch.
+    // Staged work goes to the commit hook next, even if it was reviewed together with its branch.
+    // So it is checked as that hook would check it.
     let (target, is_staged) = (&run.target, run.target.source == Source::Index);
     let base = target.tip.as_ref().filter(|_| is_staged).unwrap_or(&target.base);
     if Settings::committed(repo, Some(base))?.panel().is_empty() || repo.is_stale(target)? {
@@ -114,8 +132,9 @@ pub fn gap_after_run(repo: &Repo, store: &LedgerStore, ledger: &BranchLedger) ->
     };
     // Git may have pruned a reviewed commit, and then no gate will ask about it.
     let Ok(checked) = &checked else { return Ok(PanelGap::default()) };
-    let anyones = PassLookup { store, checked, reviewer: None }.chains(&checked.changes)?;
-    let PanelCover { mut gap, partly_passed, .. } = cover_by_ledger(store, checked, &anyones)?;
+    let by_any_reviewer = PassLookup { store, checked, reviewer: None }.chains(&checked.changes)?;
+    let PanelCover { mut gap, partly_passed, .. } =
+        cover_by_ledger(store, checked, &by_any_reviewer)?;
     let reviewed = HashSet::<_>::from_iter(run.files().flat_map(|file| file.paths()));
     gap.retain(|_, file| reviewed.contains(file) && partly_passed.contains(file));
     Ok(gap)

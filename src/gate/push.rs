@@ -1,6 +1,11 @@
-//! The gate for a push: each pushed ref, on the commits that no remote has.
+//! `gate --pre-push`: checks each ref of a push, on the commits that no remote has yet.
 //!
-//! Holds the files that a push adds and removes again against the ledger.
+//! Those commits are checked as one change, with two additions:
+//!
+//! - Commits from before the clone's first `install hook` need no review, if they go to an empty
+//!   remote. Otherwise the first push of an existing project would need a review of all of it.
+//! - A file that the commits add and remove again needs passes too. If one commit adds `.env` and
+//!   the next deletes it, the push's diff is empty, but anyone who fetches can read the file.
 
 use std::collections::HashSet;
 
@@ -24,38 +29,25 @@ use crate::ledger::store::LedgerStore;
 use crate::ledger::{FileStatus, panel};
 use crate::report::ExemptFile;
 
-/// Refs that hold no code: our own, and git's notes.
+/// The prefixes of refs that hold no code: rubber-duck's own refs, and git's notes.
 const UNGATED: [&str; 2] = ["refs/rubber-duck/", "refs/notes/"];
 
 /// One ref of a push.
 pub struct PushedRef {
-    /// What the user typed, or the ref that it names.
+    /// The source of the push: what the user typed, or the ref that it names.
     pub local: String,
-    /// `None` for a deletion.
+    /// The object that is pushed. `None` if the push deletes the ref.
     pub id: Option<Oid>,
+    /// The name of the ref on the remote.
     pub remote: String,
-    /// What the remote has there now.
+    /// What that ref points to before the push. `None` if it is new.
     pub remote_id: Option<Oid>,
 }
 
-#[derive(Serialize)]
-pub struct PushResult {
-    #[serde(rename = "ref")]
-    pub name: String,
-    #[serde(flatten)]
-    pub result: GateResult,
-    /// How many of its commits need no review, since they were there at the first `install hook`.
-    #[serde(skip_serializing_if = "is_zero")]
-    pub commits_before_install: usize,
-    /// The `uncovered` files that its commits add and remove again.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub removed_again: Vec<RepoPath>,
-    /// The commands that lead to an open gate.
-    pub next: String,
-}
-
 impl PushedRef {
-    /// From a line that git gives its pre-push hook. The first word may hold spaces.
+    /// Parses a line that git gives its pre-push hook:
+    /// `<local ref> <local id> <remote ref> <remote id>`. It is split from the right, since the
+    /// first field may contain spaces.
     pub fn parse(line: &str) -> Result<Self> {
         match line.rsplitn(4, ' ').collect::<Vec<_>>()[..] {
             [remote_id, remote, id, local] if [id, remote_id].into_iter().all(is_id) => Ok(Self {
@@ -72,15 +64,35 @@ impl PushedRef {
     }
 }
 
+/// The gate's result for one ref.
+#[derive(Serialize)]
+pub struct PushResult {
+    #[serde(rename = "ref")]
+    pub name: String,
+    #[serde(flatten)]
+    pub result: GateResult,
+    /// How many of the ref's commits need no review, since the clone had them at its first
+    /// `install hook`.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub commits_before_install: usize,
+    /// The uncovered files that the ref's commits add and remove again.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub removed_again: Vec<RepoPath>,
+    /// The commands that lead to an open gate.
+    pub next: String,
+}
+
 fn is_zero(number: &usize) -> bool {
     *number == 0
 }
 
+/// Whether the word is an object id, or the zeros that git writes for "none".
 fn is_id(word: &str) -> bool {
     Oid::parse(word).is_some() || !word.is_empty() && word.bytes().all(|byte| byte == b'0')
 }
 
-/// The result of each ref that brings new commits. `address` is where they go, if the hook has told us.
+/// Checks each ref that brings new commits. `address` is the remote's URL, if the hook has passed
+/// it on.
 pub fn gate(repo: &Repo, refs: &[PushedRef], address: Option<&str>) -> Result<Vec<PushResult>> {
     let gate_all = |old_tips: &[Oid]| -> Result<Vec<PushResult>> {
         refs.iter().filter_map(|pushed| gate_ref(repo, pushed, old_tips).transpose()).collect()
@@ -101,8 +113,8 @@ pub fn gate(repo: &Repo, refs: &[PushedRef], address: Option<&str>) -> Result<Ve
     Ok(results)
 }
 
-/// Why the remote does not count as empty, with the way forward. A clone that has never fetched from it
-/// knows nothing of its branches, so the remote itself is asked.
+/// Says why the remote does not count as empty and what to do, or `None` if it is empty. A clone
+/// that has never fetched knows nothing of the remote's branches, so the remote itself is asked.
 fn why_not_empty(repo: &Repo, address: Option<&str>) -> Result<Option<&'static str>> {
     let Some(address) = address else {
         return Ok(Some(
@@ -123,7 +135,8 @@ fn holds_no_code(remote_ref: &str) -> bool {
     UNGATED.iter().any(|prefix| remote_ref.starts_with(prefix))
 }
 
-/// The commits of `old_tips` need no review.
+/// Checks one ref, or returns `None` if it brings no new commits of code. `old_tips` and their
+/// ancestors need no review.
 fn gate_ref(repo: &Repo, pushed: &PushedRef, old_tips: &[Oid]) -> Result<Option<PushResult>> {
     let Some(id) = &pushed.id else { return Ok(None) };
     if holds_no_code(&pushed.remote) {
@@ -136,6 +149,8 @@ fn gate_ref(repo: &Repo, pushed: &PushedRef, old_tips: &[Oid]) -> Result<Option<
     let old = if old_tips.is_empty() { Vec::new() } else { repo.latest_shared(&tip, old_tips)? };
     // The commits after these need a review.
     let starts = if old.is_empty() { &published } else { &old };
+    // If the branch has merged published commits, the base is git's own merge of those. Only what
+    // the user added to that merge needs a review.
     let base = match starts.split_first() {
         Some((first, others)) => repo.merge_unaided(first.clone(), others)?,
         None => repo.empty_tree()?,
@@ -150,7 +165,8 @@ fn gate_ref(repo: &Repo, pushed: &PushedRef, old_tips: &[Oid]) -> Result<Option<
     if !old.is_empty() {
         commits_before_install = repo.count_commits(&old)?;
         add_findings_of_all_commits(&mut result, &store, repo, &tip)?;
-        // Only findings are in the way, and `review` may have no new commit to read.
+        // Only findings keep the gate shut. `review` may have no new commit to read, so suggest
+        // `show`.
         if !result.pass && result.uncovered.is_empty() && !result.findings.is_empty() {
             let ids = Vec::from_iter(result.findings.iter().map(|finding| finding.id.as_str()));
             commands = vec![format!("rubber-duck show {}", ids.join(" "))];
@@ -169,7 +185,8 @@ fn gate_ref(repo: &Repo, pushed: &PushedRef, old_tips: &[Oid]) -> Result<Option<
     Ok(Some(PushResult { name, result, commits_before_install, removed_again, next }))
 }
 
-/// A commit that needs no review may have had one all the same, and what that found still holds.
+/// Adds the findings of the whole history up to `tip`. A commit that needs no review may have had
+/// one anyway, and its findings still count.
 fn add_findings_of_all_commits(
     result: &mut GateResult,
     store: &LedgerStore,
@@ -197,7 +214,7 @@ fn add_findings_of_all_commits(
     Ok(())
 }
 
-/// How to get to the pushed commit, unless it is checked out here.
+/// The command that gets the user to the pushed commit, or `None` if it is checked out here.
 fn switch_command(repo: &Repo, branch: &str, tip: &Oid) -> Result<Option<String>> {
     if repo.commit("HEAD")?.as_ref() == Some(tip) {
         return Ok(None);
@@ -209,6 +226,8 @@ fn switch_command(repo: &Repo, branch: &str, tip: &Oid) -> Result<Option<String>
     }))
 }
 
+/// The commands that review the commits after `starts`. With no `starts`, the root commit needs a
+/// review of its own, since it has no base.
 fn review_commands(
     repo: &Repo,
     tip: &Oid,
@@ -227,8 +246,9 @@ fn review_commands(
     Ok(commands)
 }
 
-/// Interactive, since only the user knows which commits belong together. Where the base was merged in, a
-/// plain rebase would copy the base's commits.
+/// The command with which the user can squash the commits after `starts`. It is interactive, since
+/// only the user knows which commits belong together. If the base branch was merged in, a plain
+/// rebase would copy its commits, so that case gets `--rebase-merges`.
 fn squash_command(starts: &[Oid]) -> String {
     match starts {
         [] => "git rebase -i --root".to_owned(),
@@ -237,8 +257,10 @@ fn squash_command(starts: &[Oid]) -> String {
     }
 }
 
-/// Adds them to the result of `gated`, whose commits come after `starts`, and returns those that shut it.
-pub fn add_files_removed_again(
+/// Checks the files that the commits after `starts` add and remove again, and adds them to
+/// `result`, which is the result for `checked`. Returns the files that have no pass, and so shut
+/// the gate.
+fn add_files_removed_again(
     result: &mut GateResult,
     store: &LedgerStore,
     mut checked: CheckedChange<'_>,
@@ -253,7 +275,8 @@ pub fn add_files_removed_again(
     let exclusions = checked.settings()?.exclusions();
     versions.retain(|edit| !exclusions.cover(&edit.change));
 
-    // A review of the whole branch has not seen these files, so it is not asked.
+    // A converged review of the whole branch never saw these files, so it must not cover them.
+    // `PassLookup` uses such a review only for a commit or a push.
     checked.landing = Landing::Other;
     let changes = HashSet::<_>::from_iter(versions.iter().flat_map(|edit| edit.ways_to_cover()));
     let changes = Vec::from_iter(changes);
@@ -262,8 +285,8 @@ pub fn add_files_removed_again(
     };
     let mut members = Vec::new();
     for member in checked.settings()?.panel() {
-        let own = chains_of(Some(&member))?;
-        members.push((member, own));
+        let of_member = chains_of(Some(&member))?;
+        members.push((member, of_member));
     }
     let chains = panel::cover(&changes, &chains_of(None)?, &members).chains;
     let mut counted = HashSet::<_>::from_iter(checked.changes.iter().map(|change| &change.path));
@@ -273,16 +296,17 @@ pub fn add_files_removed_again(
         result.files += usize::from(counted.insert(path));
         match edit.ways_to_cover().iter().find_map(|change| chains.get(change)) {
             Some(chain) => {
-                chain.iter().for_each(|link| list_if_unread(result, path, &link.reading))
+                chain.iter().for_each(|link| list_if_exempt(result, path, &link.reading))
             }
             None => unreviewed.push(edit),
         }
     }
-    Ok(shut(result, &unreviewed))
+    Ok(shut_for_removed_files(result, &unreviewed))
 }
 
-fn list_if_unread(result: &mut GateResult, path: &RepoPath, reading: &FileStatus) {
-    let (list, why) = match reading {
+/// Lists the file as skipped or waived, if its pass is of that kind.
+fn list_if_exempt(result: &mut GateResult, path: &RepoPath, status: &FileStatus) {
+    let (list, why) = match status {
         FileStatus::Skipped(why) => (&mut result.skipped, why),
         FileStatus::Waived(why) => (&mut result.waived, why),
         FileStatus::Read | FileStatus::Unread => return,
@@ -292,7 +316,8 @@ fn list_if_unread(result: &mut GateResult, path: &RepoPath, reading: &FileStatus
     }
 }
 
-fn shut(result: &mut GateResult, unreviewed: &[&CommitEdit]) -> Vec<RepoPath> {
+/// Shuts the gate if there are `unreviewed` edits, and returns their paths.
+fn shut_for_removed_files(result: &mut GateResult, unreviewed: &[&CommitEdit]) -> Vec<RepoPath> {
     let Some(first) = unreviewed.first() else { return Vec::new() };
     let mut paths = Vec::from_iter(unreviewed.iter().map(|edit| edit.change.path.clone()));
     paths.sort();

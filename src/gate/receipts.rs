@@ -1,4 +1,7 @@
-//! `gate --receipts`: the local gate's rules, with signed receipts in place of the ledger.
+//! `gate --receipts`: the gate for CI and for colleagues, who do not have the author's ledger.
+//!
+//! It asks the same two questions as the local gate, but takes the passes and the findings from the
+//! signed receipts on the remote. Only the receipts of signers count.
 
 use std::collections::BTreeSet;
 
@@ -20,7 +23,8 @@ use crate::receipt::keys::Signers;
 use crate::receipt::{IgnoredReceipt, ReceiptFinding, SignedReceipt, relevance};
 use crate::report::findings::ShownFinding;
 
-/// Checks the branch's whole change. `from` are further remotes to ask, such as a fork.
+/// Fetches the receipts, and checks the branch's whole change. `from` lists more remotes to fetch
+/// from, such as a fork.
 pub fn check(repo: &Repo, base: &str, from: &[String]) -> Result<GateResult> {
     let (checked, tree) = branch_under_tip(repo, base)?;
     let signers = Signers::of(checked.settings()?, base)?;
@@ -31,22 +35,24 @@ pub fn check(repo: &Repo, base: &str, from: &[String]) -> Result<GateResult> {
             "name one with --from URL, or leave out --receipts to use this clone's own reviews",
         ));
     };
-    // The first must answer, since a receipt there may hold an open finding.
+    // A failed fetch from the first remote is an error, since a receipt there may have an open
+    // finding. For the others it is only a note.
     let tip = fetched::fetch(repo, first)?;
     let mut fetched = Fetched::of(repo, others);
     fetched.tips.extend(tip);
     judge(&checked, &tree, base, signers, fetched)
 }
 
-/// The branch's change and its tree, under the settings at the tip of `base`, so that an old branch
-/// point brings back no revoked key.
+/// The branch's change and its tree. The settings come from the tip of the base branch and not from
+/// the merge base, so that branching from an old commit cannot bring back a revoked key.
 pub fn branch_under_tip<'r>(repo: &'r Repo, base: &str) -> Result<(CheckedChange<'r>, Oid)> {
     let target = repo.branch(base)?;
     let settings = Settings::of_tip(repo, &repo.named_commit(base)?)?;
     Ok((CheckedChange::of_target(repo, &target)?.under(settings), target.tree))
 }
 
-/// What the fetched receipts say of the branch, whose content is `tree`.
+/// Checks the branch against receipts that are already fetched. `tree` is the tree of its last
+/// commit.
 pub fn judge(
     checked: &CheckedChange<'_>,
     tree: &Oid,
@@ -62,18 +68,20 @@ pub fn judge(
         IgnoredReceipt { id, why }
     }));
 
+    // Each pass gets its receipt's position as its `review`, so that a chain leads back to the
+    // receipts that it used.
     let numbered = (0..).zip(&fetched_receipts.signed);
     let mut passes = Vec::from_iter(numbered.flat_map(|(at, signed)| signed.receipt.records(at)));
     drop_lapsed(checked, &mut passes)?;
     let chains_of = |reviewer: Option<&ReviewerId>| {
-        let own = passes.iter().filter(|pass| pass.counts_for(reviewer));
-        linked(checked, &checked.changes, &Vec::from_iter(own.cloned()))
+        let listed = passes.iter().filter(|pass| pass.counts_for(reviewer));
+        linked(checked, &checked.changes, &Vec::from_iter(listed.cloned()))
     };
     let mut chains = chains_of(None)?;
     let cover = panel::cover(checked, &chains, |member| chains_of(Some(member)))?;
     let mut result = GateResult::of_chains(checked, &cover.chains)?;
     chains.extend(cover.chains.clone());
-    panel::add(&mut result, checked, cover)?;
+    panel::add_to_result(&mut result, checked, cover)?;
     result.notes.extend(notes);
     add_findings(&mut result, checked, &fetched_receipts.signed, &chains, &signers)?;
     let used = BTreeSet::from_iter(chains.values().flatten().map(|link| link.review as usize));
@@ -90,6 +98,8 @@ pub fn judge(
     Ok(result)
 }
 
+/// Adds the receipts' findings that apply to this change, and shuts the gate if one of them holds
+/// it up.
 fn add_findings(
     result: &mut GateResult,
     checked: &CheckedChange<'_>,
@@ -97,14 +107,16 @@ fn add_findings(
     chains: &Chains,
     signers: &Signers,
 ) -> Result<()> {
-    let policy = checked.settings()?.policy();
+    let gate_settings = checked.settings()?.policy();
     let mut holding_up = BTreeSet::new();
-    let mut standing = relevance::standing_findings(receipts, &checked.changes, chains);
+    let mut relevant = relevance::standing_findings(receipts, &checked.changes, chains);
+    // A fixed finding is open again if the branch is back at a tree from before the fix, for
+    // instance because somebody dropped the commit with the fix.
     let is_undone = |finding: &ReceiptFinding| {
         checked.tree.as_ref().is_some_and(|tree| finding.open_at.contains(tree))
     };
     for signed in receipts {
-        // A receipt of just this content is the signer's newer word.
+        // That does not apply if the same signer has since pushed a receipt for exactly this tree.
         let is_outdated = receipts.iter().any(|other| {
             other.key == signed.key
                 && Some(&other.receipt.tree) == checked.tree.as_ref()
@@ -113,13 +125,14 @@ fn add_findings(
         for finding in
             signed.receipt.findings.iter().filter(|finding| is_undone(finding) && !is_outdated)
         {
-            standing.retain(|(other, own)| {
-                (&other.key, &own.id, &own.claim) != (&signed.key, &finding.id, &finding.claim)
+            relevant.retain(|(other, listed)| {
+                (&other.key, &listed.id, &listed.claim)
+                    != (&signed.key, &finding.id, &finding.claim)
             });
-            standing.push((signed, finding));
+            relevant.push((signed, finding));
         }
     }
-    for (signed, finding) in standing {
+    for (signed, finding) in relevant {
         let status = if is_undone(finding) { Status::Open } else { finding.outcome };
         let list = match status {
             Status::Open => &mut result.findings,
@@ -128,7 +141,7 @@ fn add_findings(
             Status::Fixed | Status::Deferred | Status::Rejected => continue,
         };
         let shown = ShownFinding { status, ..finding.into() };
-        if shown.status == Status::Open && policy.needs_answer(&shown.details, shown.late) {
+        if shown.status == Status::Open && gate_settings.needs_answer(&shown.details, shown.late) {
             holding_up.extend(signers.name_of(&signed.key));
         }
         list.push(shown);

@@ -1,6 +1,7 @@
-//! What the gate has found.
+//! The gate's result, and its output formats.
 //!
-//! What a gate found, as text, as annotations or as issues for GitLab.
+//! `--format json` is a serialised [`GateResult`]. [`describe`] gives the text, [`annotations`] the
+//! annotations for GitHub Actions, and [`issues`] the issues for GitLab.
 
 use serde::Serialize;
 
@@ -20,31 +21,37 @@ use crate::report::formats::annotations::{Annotation, AnnotationLevel};
 use crate::report::formats::code_quality::{Issue, IssueLevel};
 use crate::report::formats::terminal;
 
-/// See `schemas/gate.json`.
+/// The most ignored receipts that the text lists, since anyone who may push can add any number of
+/// them. The JSON lists them all.
+const MOST_IGNORED: usize = 10;
+
+/// What the gate found in one change. `schemas/gate.json` describes its JSON.
 #[derive(Default, Serialize)]
 pub struct GateResult {
+    /// Whether the gate is open.
     pub pass: bool,
     /// How many files the commit or the branch changes.
     pub files: usize,
-    /// Those that no converged review covered with exactly this content.
+    /// The changed files that no passes cover in exactly this version, except excluded ones.
     pub uncovered: Vec<RepoPath>,
-    /// The members of the settings' panel that have yet to read some of those.
+    /// The members of the settings' panel that still have to read some of the uncovered files.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub awaited: Vec<MemberFiles>,
-    /// The members that a deny rule has kept from a file, which others have read.
+    /// The members that a deny rule kept from a file, which other reviewers have read.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub denied: Vec<MemberFiles>,
-    /// The open ones, those that need no answer included.
+    /// The open findings, including those that do not hold the change up.
     pub findings: Vec<ShownFinding>,
-    /// The result was carried over a rebase or a merge from the base.
+    /// Some pass was carried over a rebase, or over a merge from the base branch.
     pub carried: bool,
-    /// The files that need no review, since the base's `exclude` covers them.
+    /// The uncovered files that need no review, since the base's `exclude` matches them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub excluded: Vec<RepoPath>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub skipped: Vec<ExemptFile>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub waived: Vec<ExemptFile>,
+    /// The findings that were left to a follow-up.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub follow_ups: Vec<ShownFinding>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -52,22 +59,33 @@ pub struct GateResult {
     /// The blocking findings that were rejected.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub rejected: Vec<ShownFinding>,
-    /// This and the next are only from `--receipts`.
+    /// The receipts whose passes were used. Only a check against receipts fills this and the next
+    /// field.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub receipts: Vec<UsedReceipt>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ignored_receipts: Vec<IgnoredReceipt>,
-    /// The flags that the next `review` needs, each after a space: see `BranchLedger::flag_for_another_round`
-    /// and `PanelGap::flags`.
+    /// The flags that the next `review` needs, each after a space. They come from
+    /// `BranchLedger::flag_for_another_round` and `PanelGap::flags`.
     #[serde(skip)]
     pub review_flags: String,
-    /// Where a format that needs a file for each finding puts one that names none.
+    /// The first changed file. A format that needs a file for every finding uses this one for a
+    /// finding whose place was not found.
     #[serde(skip)]
     pub first_file: Option<RepoPath>,
 }
 
+/// A receipt whose passes cover some file of the change.
+#[derive(Serialize)]
+pub struct UsedReceipt {
+    pub id: String,
+    pub signer: String,
+    pub key: String,
+    pub reviews: Vec<ReceiptReview>,
+}
+
 impl GateResult {
-    /// How the files are covered, findings aside.
+    /// The result if only passes counted. The caller adds the findings.
     pub(super) fn of_chains(checked: &CheckedChange<'_>, chains: &Chains) -> Result<Self> {
         let first_file = checked.changes.first().map(|change| change.path.clone());
         let mut result = Self { files: checked.changes.len(), first_file, ..Self::default() };
@@ -91,10 +109,10 @@ impl GateResult {
                     FileStatus::Waived(why) => (&mut result.waived, why),
                     FileStatus::Read | FileStatus::Unread => continue,
                 };
-                let excused = ExemptFile { path: change.path.clone(), why: why.clone() };
+                let exempt = ExemptFile { path: change.path.clone(), why: why.clone() };
                 let mut of_file = list.iter().rev().take_while(|known| known.path == change.path);
-                if !of_file.any(|known| *known == excused) {
-                    list.push(excused);
+                if !of_file.any(|known| *known == exempt) {
+                    list.push(exempt);
                 }
             }
         }
@@ -103,24 +121,14 @@ impl GateResult {
     }
 }
 
-/// A receipt on which the result rests.
-#[derive(Serialize)]
-pub struct UsedReceipt {
-    pub id: String,
-    pub signer: String,
-    pub key: String,
-    pub reviews: Vec<ReceiptReview>,
-}
-
-/// Anyone who may push can add receipts that count for nothing. The JSON lists them all.
-const MOST_IGNORED: usize = 10;
-
+/// The result as text. `subject` follows "rubber-duck gate" in the first line, as in " for main".
+/// `next` is the command to suggest if the gate is shut.
 pub fn describe(result: &GateResult, subject: &str, next: &str) -> String {
     let mut page = match result.pass {
         true => format!("rubber-duck gate{subject}: open, {}\n", why_open(result)),
         false => format!("rubber-duck gate{subject}: shut\n"),
     };
-    let excused = |how: &'static str| {
+    let exempt = |how: &'static str| {
         move |file: &ExemptFile| format!("{}: {how}: {}", file.path, text::one_line(&file.why))
     };
     let settled = |finding: &ShownFinding, how: &str, why: &Option<String>| {
@@ -143,12 +151,10 @@ pub fn describe(result: &GateResult, subject: &str, next: &str) -> String {
         "Blocking, and rejected",
         result.rejected.iter().map(|finding| settled(finding, "reason", &finding.reason)),
     );
-    let waived = result.waived.iter().map(excused("waived"));
-    page += &list(
-        "Not read by a reviewer",
-        waived.chain(result.skipped.iter().map(excused("skipped"))),
-    );
-    page += &list("Vouched for by", result.receipts.iter().map(voucher));
+    let waived = result.waived.iter().map(exempt("waived"));
+    page +=
+        &list("Not read by a reviewer", waived.chain(result.skipped.iter().map(exempt("skipped"))));
+    page += &list("Vouched for by", result.receipts.iter().map(signer_line));
     page += &ignored_receipts(&result.ignored_receipts);
     page.extend(result.notes.iter().map(|note| format!("{note}\n")));
     if result.pass { page } else { page + &format!("Next: {}\n", text::printable(next)) }
@@ -167,7 +173,8 @@ pub fn base_flag(base: &str) -> String {
     command_line::flag("--base", base)
 }
 
-/// What shuts the gate, and what was let through unread or unfixed.
+/// Annotations for GitHub Actions: one for each uncovered or waived file, and one for each listed
+/// finding.
 pub fn annotations(result: &GateResult, next: &str) -> String {
     use AnnotationLevel::{Error, Notice, Warning};
     let mut page = String::new();
@@ -195,12 +202,13 @@ pub fn annotations(result: &GateResult, next: &str) -> String {
     page
 }
 
-/// The same as `annotations`, for a Code Quality report.
+/// The same facts as `annotations` gives, as issues for GitLab's Code Quality report.
 pub fn issues(result: &GateResult) -> Vec<Issue> {
     let first_file = result.first_file.as_ref();
     let issue = |finding| Issue::of_finding(finding, first_file);
     let mut issues = Vec::from_iter(result.findings.iter().map(issue));
     issues.extend(result.uncovered.iter().map(Issue::unread));
+    // An empty report would read as "all is well".
     if !result.pass && issues.is_empty() {
         let description = format!("The gate is shut. {}", result.notes.join(" "));
         issues.push(Issue::new(IssueLevel::Blocker, first_file, description));
@@ -215,15 +223,17 @@ pub fn issues(result: &GateResult) -> Vec<Issue> {
     issues
 }
 
-/// Nothing, if there are no items.
+/// A title with one indented line for each item, or an empty string if there are no items.
 pub fn list(title: &str, items: impl Iterator<Item = String>) -> String {
     let lines = items.map(|item| format!("  {}\n", text::printable(&item).replace('\n', " ")));
     let lines = String::from_iter(lines);
     if lines.is_empty() { lines } else { format!("{title}:\n{lines}") }
 }
 
+/// The list of ignored receipts, with the reason for each.
 pub fn ignored_receipts(ignored: &[IgnoredReceipt]) -> String {
-    // The last are those that are known to be about this change.
+    // The list starts from the end, where the receipts are that are known to be about this change.
+    // Those that could not be read come before them.
     let shown = ignored.iter().rev().take(MOST_IGNORED);
     let lines = shown.map(|receipt| text::clip(&format!("{}: {}", receipt.id, receipt.why), 200));
     let more = ignored.len().saturating_sub(MOST_IGNORED);
@@ -231,7 +241,7 @@ pub fn ignored_receipts(ignored: &[IgnoredReceipt]) -> String {
     list("Ignored receipts", lines.chain(rest))
 }
 
-fn voucher(receipt: &UsedReceipt) -> String {
+fn signer_line(receipt: &UsedReceipt) -> String {
     let mut reviews = Vec::from_iter(receipt.reviews.iter().map(ReceiptReview::label));
     reviews.sort();
     reviews.dedup();
@@ -239,6 +249,7 @@ fn voucher(receipt: &UsedReceipt) -> String {
     format!("{}, in receipt {}{reviews}", receipt.signer, receipt.id)
 }
 
+/// As in "2 files passed review, and 1 file waived".
 fn why_open(result: &GateResult) -> String {
     let mut waived = Vec::from_iter(result.waived.iter().map(|file| &file.path));
     waived.dedup();

@@ -1,5 +1,11 @@
-//! `init`, `install` and `uninstall`: the hooks, the skill and a team's files. Only our own files are ever replaced or
-//! removed.
+//! The work behind `doctor`, `init`, `install` and `uninstall`, except for the git hooks, which are
+//! in `hooks/`. The commands that print the results are in `commands/`.
+//!
+//! - `doctor/` checks whether a review can work on this machine.
+//! - `skill.rs` installs and removes the skills for coding agents.
+//! - `team.rs` writes the files that a team needs for receipts.
+//!
+//! A skill or a workflow that rubber-duck did not write is never replaced or removed.
 
 pub mod doctor;
 pub mod skill;

@@ -1,4 +1,8 @@
-//! `install skill`, `uninstall skill`, and the skills of `init`.
+//! Installs and removes the two skills that teach a coding agent to use rubber-duck.
+//!
+//! The skills are compiled into the binary, and are written to the skill folder of every built-in
+//! reviewer's CLI. rubber-duck recognises its own files by the `SIGNATURE` in them. If another file
+//! is in the way, the command is refused before it changes anything.
 
 use std::path::{Path, PathBuf};
 
@@ -8,6 +12,7 @@ use crate::hooks::{self, SIGNATURE};
 use crate::reviewer::registry::Reviewer;
 use crate::sys::files::{self, Installed};
 
+/// The name and the text of each skill.
 const SKILLS: [(&str, &str); 2] = [
     ("rubber-duck-review", include_str!("../../plugin/skills/rubber-duck-review/SKILL.md")),
     (
@@ -16,49 +21,53 @@ const SKILLS: [(&str, &str); 2] = [
     ),
 ];
 
-/// Writes the skills for the project at `root`, or else for the user, and gives their files.
-pub fn install(root: Option<&Path>) -> Result<Vec<Installed>> {
-    let files = files_of_skills(root)?;
-    installed(&files)?;
-    files.iter().map(|(path, text)| files::put(path, text, 0o644)).collect()
-}
-
-/// What `init` has done about the user's skills.
+/// What `add_missing` did with each file.
 #[derive(Default)]
 pub struct AddedSkills {
     pub installed: Vec<Installed>,
-    /// The files that hold another text of our skill, and were left as they are.
+    /// The copies of rubber-duck's skills that have another text, and were left as they are.
     pub differing: Vec<PathBuf>,
 }
 
-/// Writes the skills that the user lacks. One with another text may be of an earlier release, or the user
-/// may have edited it. We cannot tell which, so only `install` replaces it.
-pub fn add_missing() -> Result<AddedSkills> {
-    let files = files_of_skills(None)?;
-    let loaded = installed(&files)?;
-    let mut done = AddedSkills::default();
-    for (path, text) in files {
-        if loaded.contains(&path) && fs_err::read(&path)? != text.as_bytes() {
-            done.differing.push(path);
-        } else {
-            done.installed.push(files::put(&path, text, 0o644)?);
-        }
-    }
-    Ok(done)
+/// Writes the skills into the project at `root`, or with `None` into the user's own folders. It
+/// replaces earlier copies, and returns the files.
+pub fn install(root: Option<&Path>) -> Result<Vec<Installed>> {
+    let files = files_of_skills(root)?;
+    // This fails if somebody else's skill is in the way.
+    existing_copies(&files)?;
+    files.iter().map(|(path, text)| files::put(path, text, 0o644)).collect()
 }
 
-/// The files that were removed.
+/// Writes the skills that the user lacks, for `init`. A copy with another text may be from an
+/// earlier release, or the user may have edited it. We cannot tell which, so only `install`
+/// replaces it.
+pub fn add_missing() -> Result<AddedSkills> {
+    let files = files_of_skills(None)?;
+    let existing = existing_copies(&files)?;
+    let mut added = AddedSkills::default();
+    for (path, text) in files {
+        if existing.contains(&path) && fs_err::read(&path)? != text.as_bytes() {
+            added.differing.push(path);
+        } else {
+            added.installed.push(files::put(&path, text, 0o644)?);
+        }
+    }
+    Ok(added)
+}
+
+/// Removes the skills from the project at `root`, or with `None` from the user's own folders.
+/// Returns the files that were removed.
 pub fn uninstall(root: Option<&Path>) -> Result<Vec<PathBuf>> {
-    let paths = installed(&files_of_skills(root)?)?;
+    let paths = existing_copies(&files_of_skills(root)?)?;
     for path in &paths {
         files::optional(fs_err::remove_file(path))?;
-        // The skill's folder goes too, unless the user keeps something in it.
+        // The skill's folder is removed too, unless the user keeps something else in it.
         let _ = path.parent().map(std::fs::remove_dir);
     }
     Ok(paths)
 }
 
-/// Each path, with what belongs there.
+/// The path of every skill file, with the text that belongs in it.
 fn files_of_skills(root: Option<&Path>) -> Result<Vec<(PathBuf, &'static str)>> {
     let folder = |reviewer: Reviewer| {
         let profile = reviewer.profile();
@@ -81,8 +90,9 @@ fn files_of_skills(root: Option<&Path>) -> Result<Vec<(PathBuf, &'static str)>> 
     Ok(folders.iter().flat_map(in_folder).collect())
 }
 
-/// The paths at which our skill is; somebody else's is an error.
-fn installed(skills: &[(PathBuf, &str)]) -> Result<Vec<PathBuf>> {
+/// The paths that already hold a copy of rubber-duck's skill. Any other file at one of the paths is
+/// an error.
+fn existing_copies(skills: &[(PathBuf, &str)]) -> Result<Vec<PathBuf>> {
     let mut installed = Vec::new();
     for (path, _) in skills {
         if files::optional(path.symlink_metadata())?.is_none() {

@@ -1,4 +1,5 @@
-//! `init --team`: the user's key in the project's settings, and the workflow that checks receipts.
+//! The two files that `init --team` writes: the user's key goes into `signers` in the project's
+//! settings, and a GitHub workflow checks the receipts of each pull request.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -13,7 +14,8 @@ use crate::sys::files::{self, Installed, put};
 const WORKFLOWS: &str = ".github/workflows";
 const WORKFLOW_NAME: &str = "rubber-duck.yml";
 const WORKFLOW: &str = include_str!("../../action/receipts-workflow.yml");
-/// What the workflow has in the place of the Action's repository and commit, until the user names them.
+/// The workflow's placeholder for the repository and commit of rubber-duck's GitHub Action. It
+/// stays until the user names them.
 pub const UNKNOWN_ACTION: &str = "OWNER/rubber-duck@COMMIT";
 
 /// Lists the user's public key in `signers`, and changes nothing else in the file.
@@ -31,14 +33,16 @@ pub fn add_signer(repo: &Repo, named_key: Option<&Path>) -> Result<Installed> {
     Ok(Installed { place: SETTINGS_FILE.to_owned(), ..put(&path, &after, mode)? })
 }
 
-/// Writes the workflow, unless one of the project's checks receipts already. One that we wrote with no
-/// `action`, and that nobody has edited since, is written again.
+/// Writes the workflow, unless one of the project's workflows already checks receipts. `action`
+/// replaces `UNKNOWN_ACTION`. A workflow that an earlier `init` wrote with that placeholder is
+/// written again, if nobody has edited it.
 pub fn add_workflow(repo: &Repo, action: Option<&str>) -> Result<Installed> {
     let folder = repo.root.join(WORKFLOWS);
     let text_of = |path: &Path| files::read_text(path, "workflow").unwrap_or_default();
     for entry in std::fs::read_dir(&folder).into_iter().flatten().flatten() {
         let (path, name) = (entry.path(), entry.file_name());
-        let is_workflow = path.extension().is_some_and(|own| own == "yml" || own == "yaml");
+        let is_workflow =
+            path.extension().is_some_and(|extension| extension == "yml" || extension == "yaml");
         let text = if is_workflow { text_of(&path) } else { String::new() };
         let is_unfinished = name == WORKFLOW_NAME && text == WORKFLOW;
         if !is_unfinished && (text.contains("mode: receipts") || text.contains("--receipts")) {
@@ -58,12 +62,13 @@ pub fn add_workflow(repo: &Repo, action: Option<&str>) -> Result<Installed> {
     Ok(Installed { place, ..put(&path, &workflow, 0o644)? })
 }
 
-/// Whether the workflow at this place still has `UNKNOWN_ACTION`.
+/// Whether the workflow at `place`, a path from the repository's root, still has `UNKNOWN_ACTION`.
 pub fn lacks_action(repo: &Repo, place: &str) -> Result<bool> {
     Ok(files::read_text(&repo.root.join(place), "workflow")?.contains(UNKNOWN_ACTION))
 }
 
-/// Whoever made the repository has chosen where its links lead.
+/// Refuses to write through a symbolic link. Whoever made the repository chose where its links
+/// lead, which could be any file of the user's.
 fn refuse_link(repo: &Repo, path: &Path, hint: &str) -> Result<()> {
     match files::link_on_way(&repo.root, path) {
         Some(link) => {

@@ -1,15 +1,10 @@
-//! Launching a reviewer on the caller's own prompt. `note` is told what is going on.
+//! The steps of a launch, which runs a reviewer on the user's own prompt.
 //!
-//! Which prompt files a launch accepts.
-//!
-//! A predictable path in a shared directory lets another agent replace the prompt before it
-//! is read, so the file must be in a minted directory or in the work tree under review.
-//!
-//! `prepare`: a prompt path that no other caller can have been given.
-//!
-//! `--extract`: the report of a launch that has ended.
-//!
-//! `--extract --wait`: sleeping until a launch has ended.
+//! 1. [`new_prompt_path`] gives a private path for the prompt.
+//! 2. [`in_foreground`] or [`in_background`] reads the prompt, and starts the reviewer under a
+//!    monitor.
+//! 3. After a background launch, [`wait`] sleeps until the reviewer has ended.
+//! 4. [`extract`] checks the reviewer's output, and makes the report.
 
 use std::fs::File;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
@@ -37,7 +32,45 @@ use crate::run::scratch::record::{CopyMode, Protection};
 use crate::run::scratch::{self, Scratch};
 use crate::sys::{files, interrupt};
 
-/// Returns once the review has started. A missing reviewer shows only at extraction.
+const PROMPT_FILE_HINT: &str =
+    "run `rubber-duck prepare <section>` and write the prompt to the path that it prints";
+
+/// How often `wait` reads a launch record that names no monitor. Such a launch has no lock to sleep
+/// on.
+const POLL_WITHOUT_MONITOR: Duration = Duration::from_millis(50);
+
+/// The launcher's output. `schemas/report.json` describes each field.
+#[derive(Serialize)]
+pub struct LaunchReport {
+    verdict: LauncherVerdict,
+    tool_calls: usize,
+    capture: String,
+    trajectory: Vec<Row>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sandbox: Option<CopyMode>,
+    reviewer: Reviewer,
+    evidence: &'static str,
+    reads: usize,
+    refused_writes: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model: Option<String>,
+    usage: Usage,
+    #[serde(flatten)]
+    protection: Protection,
+}
+
+/// A path for a prompt, in a new directory that no other caller has been given.
+pub fn new_prompt_path(section: &str) -> Result<PathBuf> {
+    if !is_section_name(section) {
+        return Err(refuse(
+            format!("prepare needs one section name, and {section:?} is none"),
+            "start with a letter or digit, and use only letters, digits, `.`, `_` and `-`",
+        ));
+    }
+    Ok(scratch::mint_prompt_dir()?.join(format!("{section}.md")))
+}
+
+/// Returns once the review has started. If the reviewer is not installed, only `extract` says so.
 pub fn in_background(
     reviewer: Reviewer,
     prompt_file: &Path,
@@ -101,20 +134,27 @@ fn start(
     Ok(started)
 }
 
-const HINT: &str =
-    "run `rubber-duck prepare <section>` and write the prompt to the path that it prints";
-
-pub fn read_prompt_file(path: &Path) -> Result<String> {
+/// Reads the prompt, and refuses a file in a shared place.
+///
+/// With a predictable path such as `/tmp/prompt.md`, another agent could replace the prompt before
+/// it is read. So the file must be in a directory from `prepare` or in the work tree under review,
+/// and must not be a link.
+fn read_prompt_file(path: &Path) -> Result<String> {
     let name = format!("prompt file {}", path.display());
     let absolute = std::path::absolute(path).map_err(|error| files::unreadable(&name, &error))?;
     let directory = absolute.parent().unwrap_or(&absolute);
     if !scratch::is_prompt_dir(directory) && !is_in_work_tree(directory)? {
         let message = "prompt file must live in a directory minted by `rubber-duck prepare`, or in the git work tree under review";
-        return Err(refuse(format!("{message}: {}", path.display()), HINT));
+        return Err(refuse(format!("{message}: {}", path.display()), PROMPT_FILE_HINT));
     }
-    let linked =
-        || refuse(format!("{name} must be a regular file, not a symlink or hard link"), HINT);
-    // Checked on the open file, so that it cannot be swapped between the check and the read.
+    let linked = || {
+        refuse(
+            format!("{name} must be a regular file, not a symlink or hard link"),
+            PROMPT_FILE_HINT,
+        )
+    };
+    // The checks for links are made on the open file, so that it cannot be swapped between the
+    // check and the read.
     let file = match File::options()
         .read(true)
         .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK)
@@ -146,38 +186,10 @@ fn is_in_work_tree(directory: &Path) -> Result<bool> {
     Ok(directory.starts_with(&repo.root) && !directory.starts_with(&repo.git_dir))
 }
 
-pub fn new_prompt_path(section: &str) -> Result<PathBuf> {
-    if !is_section_name(section) {
-        return Err(refuse(
-            format!("prepare needs one section name, and {section:?} is none"),
-            "start with a letter or digit, and use only letters, digits, `.`, `_` and `-`",
-        ));
-    }
-    Ok(scratch::mint_prompt_dir()?.join(format!("{section}.md")))
-}
-
-/// The launcher's output; see `schemas/report.json`.
-#[derive(Serialize)]
-pub struct LaunchReport {
-    verdict: LauncherVerdict,
-    tool_calls: usize,
-    capture: String,
-    trajectory: Vec<Row>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    sandbox: Option<CopyMode>,
-    reviewer: Reviewer,
-    evidence: &'static str,
-    reads: usize,
-    refused_writes: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    model: Option<String>,
-    usage: Usage,
-    #[serde(flatten)]
-    protection: Protection,
-}
-
+/// The report of a launch that has ended. It fails if the reviewer's output is not a usable review.
 pub fn extract(capture: &Capture) -> Result<LaunchReport> {
-    // In copy mode the reviewer ran in a snapshot beside its capture.
+    // If the reviewer's own sandbox could not start, it ran in a snapshot beside its capture. The
+    // report leaves that snapshot's path out of file names.
     let directory = capture.scratch().path().canonicalize().ok();
     let copy = directory.map(|directory| Scratch::at(&directory).repo());
     let Finished { turn, record, .. } = capture.finished(&Roots::new(copy.as_deref()))?;
@@ -197,10 +209,8 @@ pub fn extract(capture: &Capture) -> Result<LaunchReport> {
     })
 }
 
-/// A record with no monitor of ours behind it has no lock to sleep on.
-const FOREIGN_POLL: Duration = Duration::from_millis(50);
-
-/// Returns once the record has a status or its monitor has died; extraction tells which.
+/// Sleeps until the launch record has an exit status, or its monitor has died. `extract` tells
+/// which.
 pub fn wait(capture: &Capture, timeout: Duration) -> Result<()> {
     let started = Instant::now();
     let file = capture.file.display();
@@ -225,6 +235,6 @@ pub fn wait(capture: &Capture, timeout: Duration) -> Result<()> {
             );
             return Err(Failure::new(FailureKind::Crash, reason));
         }
-        std::thread::sleep(FOREIGN_POLL.min(remaining));
+        std::thread::sleep(POLL_WITHOUT_MONITOR.min(remaining));
     }
 }

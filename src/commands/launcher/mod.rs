@@ -1,6 +1,10 @@
-//! `prepare`, and a command for each CLI: what replaces run-review.mts.
+//! The launcher: `rubber-duck codex`, `rubber-duck claude` and so on, and `prepare`.
 //!
-//! The commands that replace run-review.mts. They run the caller's own prompt, and store no pass.
+//! These commands run the user's own prompt through one CLI, read-only, and store nothing in the
+//! ledger. They replace the script run-review.mts, so they keep the flags and the messages that its
+//! callers depend on. `docs/details/launcher.md` describes them.
+//!
+//! This file has the flags and the output, and `launch.rs` does the work.
 
 mod launch;
 
@@ -49,7 +53,8 @@ struct LaunchArgs {
     run: RunOptions,
 }
 
-/// One subcommand for each CLI in the registry.
+/// One subcommand for each CLI in the registry of reviewers. clap's traits are implemented by hand,
+/// since the names of the subcommands come from that registry.
 pub struct LaunchCommand {
     reviewer: Reviewer,
     args: LaunchArgs,
@@ -96,6 +101,7 @@ fn subcommand(reviewer: Reviewer) -> Command {
         .after_help(examples)
 }
 
+/// `prepare`: prints a private path at which the user can write a prompt.
 pub fn prepare(sections: &[String]) -> Result<Exit> {
     let [section] = sections else {
         return Err(refuse(
@@ -109,20 +115,21 @@ pub fn prepare(sections: &[String]) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// Reports every failure but one of the set-up as a failed review, in the line that callers match.
+/// Runs a launch or an extraction. Every failure except one of the set-up is reported in the line
+/// `review FAILED - relaunch (...)`, which callers match.
 pub fn run(LaunchCommand { reviewer, args }: LaunchCommand) -> Result<Exit> {
-    let mut kept = None;
-    match dispatch(reviewer, args, &mut kept) {
+    let mut capture_file = None;
+    match dispatch(reviewer, args, &mut capture_file) {
         Ok(()) => Ok(Exit::Done),
         Err(failure) if failure.kind == FailureKind::SetUp => Err(failure),
         Err(failure) => {
-            let kept = kept
+            let capture_file = capture_file
                 .filter(|file| file.exists())
                 .map(|file| format!("; output kept at {}", file.display()));
             output::note(&format!(
                 "review FAILED - relaunch ({}{})",
                 failure.reason,
-                kept.unwrap_or_default()
+                capture_file.unwrap_or_default()
             ));
             output::note_hint(&failure);
             Ok(Exit::Failed(failure.during_review().kind))
@@ -130,7 +137,13 @@ pub fn run(LaunchCommand { reviewer, args }: LaunchCommand) -> Result<Exit> {
     }
 }
 
-fn dispatch(reviewer: Reviewer, args: LaunchArgs, kept: &mut Option<PathBuf>) -> Result<()> {
+/// Does what the flags ask. It sets `capture_file` as soon as there is one, so that a later failure
+/// can say where the reviewer's output is.
+fn dispatch(
+    reviewer: Reviewer,
+    args: LaunchArgs,
+    capture_file: &mut Option<PathBuf>,
+) -> Result<()> {
     let timeout = match (&args.timeout, args.extract, args.wait) {
         (_, false, true) => return Err(misuse("--wait applies only to --extract")),
         (Some(_), _, false) => return Err(misuse("--timeout applies only to --extract --wait")),
@@ -150,15 +163,15 @@ fn dispatch(reviewer: Reviewer, args: LaunchArgs, kept: &mut Option<PathBuf>) ->
         _ if args.extract => return Err(misuse("--extract takes exactly one <output-file>")),
         _ => return Err(misuse("expected exactly one <prompt-file>")),
     };
-    *kept = Some(capture.file.clone());
+    *capture_file = Some(capture.file.clone());
     if args.wait {
         launch::wait(&capture, Duration::from_secs(timeout))?;
     }
     output::print_json(&launch::extract(&capture)?)
 }
 
-/// Prints a background launch's file and pid. If that fails it is cancelled, since nobody could
-/// collect it.
+/// Prints a background launch's file and pid. If that fails, the launch is cancelled, since nobody
+/// could collect its result.
 fn announce(started: Started) -> Result<()> {
     let file = started.capture.file.display();
     let printed = output::print(&format!("output-file: {file}\npid: {}\n", started.pid()));

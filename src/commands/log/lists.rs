@@ -1,6 +1,8 @@
-//! `log`: the repository's past reviews, and what they left for later.
+//! Reads the three lists of `log` from the ledger: [`reviews`], [`open`] and [`deferred`]. Each
+//! covers all branches of the clone.
 //!
-//! What each model has cost, and what became of its findings.
+//! The list of reviews comes with totals: what each model has cost, and what became of its
+//! findings. The types here are the JSON of `log`.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -25,7 +27,7 @@ use crate::report::findings::ShownFinding;
 use crate::reviewer::spending::Spending;
 use crate::reviewer::stream::Usage;
 
-/// See `schemas/log.json`.
+/// What a plain `log` prints. `schemas/log.json` describes it.
 #[derive(Serialize)]
 pub struct ReviewLog {
     pub reviews: Vec<LoggedReview>,
@@ -48,12 +50,14 @@ pub struct LoggedReview {
     pub usage: Usage,
 }
 
+/// What `log --deferred` prints.
 #[derive(Serialize)]
 pub struct DeferredLog {
     pub deferred: Vec<LoggedFinding>,
     pub waived: Vec<LoggedWaiver>,
 }
 
+/// A deferred finding, with the time at which it last changed.
 #[derive(Serialize)]
 pub struct LoggedFinding {
     pub time: Timestamp,
@@ -62,6 +66,7 @@ pub struct LoggedFinding {
     pub finding: ShownFinding,
 }
 
+/// What `log --open` prints.
 #[derive(Serialize)]
 pub struct OpenLog {
     pub open: Vec<OpenFinding>,
@@ -86,129 +91,16 @@ pub struct LoggedWaiver {
     pub why: String,
 }
 
-/// The reviews and the questions that called a reviewer, the latest first.
-pub fn reviews(repo: &Repo, store: &LedgerStore, since: Timestamp) -> Result<ReviewLog> {
-    let (mut runs, mut findings) = (store.runs()?, findings(store)?);
-    runs.retain(|run| run.reviewer_calls > 0 && run.started >= since);
-    findings.retain(|finding| time_raised(finding) >= since);
-    let (reviewers, totals) = (by_reviewer(&runs, &findings), by_model(&runs, &findings));
-    let logged = |run: RunSummary| LoggedReview {
-        time: run.started,
-        branch: short(&run.branch),
-        outcome: outcome(repo, &run),
-        description: run.target.description,
-        question: run.question,
-        reviewers: run.reviewers,
-        models: run.spent,
-        reviewer_calls: run.reviewer_calls,
-        usage: run.usage,
-    };
-    Ok(ReviewLog { reviews: runs.into_iter().map(logged).collect(), reviewers, totals })
-}
-
-/// What was deferred, put on a follow-up or waived, the latest first.
-pub fn deferred(store: &LedgerStore, since: Timestamp) -> Result<DeferredLog> {
-    let mut deferred = Vec::new();
-    for finding in findings(store)?.iter().filter(|finding| finding.status() == Status::Deferred) {
-        let (time, branch) = (finding.updated, short(&finding.branch));
-        deferred.push(LoggedFinding { time, branch, finding: finding.into() });
-    }
-    deferred.sort_by_key(|entry| std::cmp::Reverse(entry.time));
-    let mut waived = Vec::new();
-    for (waiver, branch) in store.waivers()? {
-        if let FileStatus::Waived(why) = waiver.reading {
-            let (time, path) = (waiver.updated, waiver.change.path);
-            waived.push(LoggedWaiver { time, branch: short(&branch), path, why });
-        }
-    }
-    waived.sort_by(|one, other| (other.time, &one.path).cmp(&(one.time, &other.path)));
-    // One `resolve` may waive a file for its commit and for its branch.
-    waived.dedup_by(|one, other| (one.time, &one.path) == (other.time, &other.path));
-    deferred.retain(|entry| entry.time >= since);
-    waived.retain(|entry| entry.time >= since);
-    Ok(DeferredLog { deferred, waived })
-}
-
-/// The findings that nobody has fixed or settled, the latest first. A fix on another branch does not
-/// count where HEAD has the fault without it. The findings of a plan are not listed, since no code has them.
-pub fn open(repo: &Repo, store: &LedgerStore, since: Timestamp) -> Result<OpenLog> {
-    let mut unsettled = store.every_finding()?;
-    unsettled.retain(|finding| {
-        finding.settlement.is_none()
-            && !finding.is_forgotten_on(&store.branch)
-            && !matches!(finding.topic, Topic::Plan(_))
-            && time_raised(finding) >= since
-    });
-    let wanted = &Vec::from_iter(unsettled.iter().map(|finding| finding.number));
-    let finding_matches = FindingMatcher { store, checked: &CheckedChange::staged(repo)?, wanted }
-        .run()?
-        .finding_matches;
-    let mut reviews = HashMap::<_, Vec<RunSummary>>::new();
-    for run in store.runs()?.into_iter().filter(|run| run.question.is_none()) {
-        reviews.entry(run.target.tree.clone()).or_default().push(run);
-    }
-    let mut open = Vec::new();
-    for mut finding in unsettled.into_iter().rev().map(Finding::out_of_context) {
-        match finding_matches.get(&finding.number) {
-            Some(finding_match) => finding.follow(finding_match),
-            None => finding.is_fixed &= !finding.is_open_on_a_branch(),
-        }
-        if finding.is_open() {
-            open.push(OpenFinding {
-                time: time_raised(&finding),
-                branch: short(&finding.branch),
-                description: raised_in(&finding, &reviews)
-                    .map(|run| run.target.description.clone()),
-                finding: (&finding).into(),
-            });
-        }
-    }
-    Ok(OpenLog { open })
-}
-
-/// The review that raised it. Two audits of other files have the same tree, so the time decides.
-fn raised_in<'a>(
-    finding: &Finding,
-    latest_first: &'a HashMap<Oid, Vec<RunSummary>>,
-) -> Option<&'a RunSummary> {
-    let of_tree = latest_first.get(&finding.occurrences.first()?.tree)?;
-    of_tree.iter().find(|run| run.started <= time_raised(finding)).or(of_tree.last())
-}
-
-fn findings(store: &LedgerStore) -> Result<Vec<Finding>> {
-    let with_id =
-        |finding: Finding| Finding { id: finding.former_id.unwrap_or(finding.id), ..finding };
-    Ok(store.every_finding()?.into_iter().map(Finding::out_of_context).map(with_id).collect())
-}
-
-fn time_raised(finding: &Finding) -> Timestamp {
-    finding.history.first().map_or(finding.updated, |entry| entry.time)
-}
-
-fn outcome(repo: &Repo, run: &RunSummary) -> State {
-    if !run.has_ended && LedgerStore::of_branch(repo, run.branch.clone()).is_running() {
-        State::Running
-    } else {
-        run.state.on(&run.target.track())
-    }
-}
-
-fn short(branch: &str) -> String {
-    branch
-        .strip_prefix("refs/heads/")
-        .or(branch.strip_prefix("refs/remotes/"))
-        .unwrap_or(if branch.ends_with("/HEAD") { "HEAD" } else { branch })
-        .to_owned()
-}
-
+/// What one model of one reviewer has cost, and what became of its findings.
 #[derive(Default, Serialize)]
 pub struct ModelTotals {
     pub reviewer: String,
-    /// `None` if the reviewer has not named it, or an earlier release has not stored it.
+    /// `None` if the reviewer did not name its model, or the entry is from a release that did not
+    /// store it.
     pub model: Option<String>,
     pub reviewer_calls: u32,
     pub usage: Usage,
-    /// How many changes have converged in a round of this model's.
+    /// How many changes converged in a round in which this model was called.
     pub converged: u32,
     /// The mean number of rounds that those took.
     pub rounds_to_converge: Option<f64>,
@@ -241,20 +133,143 @@ pub struct ReviewerTotals {
     pub open: usize,
 }
 
+/// A reviewer's name, and its model if that is known.
 type ModelName = (String, Option<String>);
 
-pub fn by_model(runs: &[RunSummary], findings: &[Finding]) -> Vec<ModelTotals> {
+/// The reviews and the questions that called a reviewer, the latest first.
+pub fn reviews(repo: &Repo, store: &LedgerStore, since: Timestamp) -> Result<ReviewLog> {
+    let (mut runs, mut findings) = (store.runs()?, all_findings(store)?);
+    runs.retain(|run| run.reviewer_calls > 0 && run.started >= since);
+    findings.retain(|finding| time_raised(finding) >= since);
+    let (reviewers, totals) = (by_reviewer(&runs, &findings), by_model(&runs, &findings));
+    let logged = |run: RunSummary| LoggedReview {
+        time: run.started,
+        branch: short_branch_name(&run.branch),
+        outcome: outcome(repo, &run),
+        description: run.target.description,
+        question: run.question,
+        reviewers: run.reviewers,
+        models: run.spent,
+        reviewer_calls: run.reviewer_calls,
+        usage: run.usage,
+    };
+    Ok(ReviewLog { reviews: runs.into_iter().map(logged).collect(), reviewers, totals })
+}
+
+/// What was deferred, put on a follow-up or waived, the latest first.
+pub fn deferred(store: &LedgerStore, since: Timestamp) -> Result<DeferredLog> {
+    let mut deferred = Vec::new();
+    for finding in
+        all_findings(store)?.iter().filter(|finding| finding.status() == Status::Deferred)
+    {
+        let (time, branch) = (finding.updated, short_branch_name(&finding.branch));
+        deferred.push(LoggedFinding { time, branch, finding: finding.into() });
+    }
+    deferred.sort_by_key(|entry| std::cmp::Reverse(entry.time));
+    let mut waived = Vec::new();
+    for (waiver, branch) in store.waivers()? {
+        if let FileStatus::Waived(why) = waiver.reading {
+            let (time, path) = (waiver.updated, waiver.change.path);
+            waived.push(LoggedWaiver { time, branch: short_branch_name(&branch), path, why });
+        }
+    }
+    waived.sort_by(|one, other| (other.time, &one.path).cmp(&(one.time, &other.path)));
+    // One `resolve` may waive a file for its commit and for its branch.
+    waived.dedup_by(|one, other| (one.time, &one.path) == (other.time, &other.path));
+    deferred.retain(|entry| entry.time >= since);
+    waived.retain(|entry| entry.time >= since);
+    Ok(DeferredLog { deferred, waived })
+}
+
+/// The open findings of all branches, the latest first. If HEAD has the defect, a fix on another
+/// branch does not settle the finding. The findings of a plan are left out, since they are about no
+/// code.
+pub fn open(repo: &Repo, store: &LedgerStore, since: Timestamp) -> Result<OpenLog> {
+    let mut unsettled = store.every_finding()?;
+    unsettled.retain(|finding| {
+        finding.settlement.is_none()
+            && !finding.is_forgotten_on(&store.branch)
+            && !matches!(finding.topic, Topic::Plan(_))
+            && time_raised(finding) >= since
+    });
+    let wanted = &Vec::from_iter(unsettled.iter().map(|finding| finding.number));
+    let finding_matches = FindingMatcher { store, checked: &CheckedChange::staged(repo)?, wanted }
+        .run()?
+        .finding_matches;
+    let mut reviews = HashMap::<_, Vec<RunSummary>>::new();
+    for run in store.runs()?.into_iter().filter(|run| run.question.is_none()) {
+        reviews.entry(run.target.tree.clone()).or_default().push(run);
+    }
+    let mut open = Vec::new();
+    for mut finding in unsettled.into_iter().rev().map(Finding::out_of_context) {
+        // A finding that the checked-out code does not have is fixed only if no branch still has it
+        // open.
+        match finding_matches.get(&finding.number) {
+            Some(finding_match) => finding.follow(finding_match),
+            None => finding.is_fixed &= !finding.is_open_on_a_branch(),
+        }
+        if finding.is_open() {
+            open.push(OpenFinding {
+                time: time_raised(&finding),
+                branch: short_branch_name(&finding.branch),
+                description: raised_in(&finding, &reviews)
+                    .map(|run| run.target.description.clone()),
+                finding: (&finding).into(),
+            });
+        }
+    }
+    Ok(OpenLog { open })
+}
+
+/// The review that raised the finding. Several reviews can have the same tree, such as two audits
+/// of different files, so the time decides among them.
+fn raised_in<'a>(
+    finding: &Finding,
+    latest_first: &'a HashMap<Oid, Vec<RunSummary>>,
+) -> Option<&'a RunSummary> {
+    let of_tree = latest_first.get(&finding.occurrences.first()?.tree)?;
+    of_tree.iter().find(|run| run.started <= time_raised(finding)).or(of_tree.last())
+}
+
+/// Every finding in the ledger. One from a ledger of format 1 keeps the id that it had there.
+fn all_findings(store: &LedgerStore) -> Result<Vec<Finding>> {
+    let with_id =
+        |finding: Finding| Finding { id: finding.former_id.unwrap_or(finding.id), ..finding };
+    Ok(store.every_finding()?.into_iter().map(Finding::out_of_context).map(with_id).collect())
+}
+
+fn time_raised(finding: &Finding) -> Timestamp {
+    finding.history.first().map_or(finding.updated, |entry| entry.time)
+}
+
+fn outcome(repo: &Repo, run: &RunSummary) -> State {
+    if !run.has_ended && LedgerStore::of_branch(repo, run.branch.clone()).is_running() {
+        State::Running
+    } else {
+        run.state.on(&run.target.track())
+    }
+}
+
+fn short_branch_name(branch: &str) -> String {
+    branch
+        .strip_prefix("refs/heads/")
+        .or(branch.strip_prefix("refs/remotes/"))
+        .unwrap_or(if branch.ends_with("/HEAD") { "HEAD" } else { branch })
+        .to_owned()
+}
+
+fn by_model(runs: &[RunSummary], findings: &[Finding]) -> Vec<ModelTotals> {
     let mut totals: BTreeMap<ModelName, ModelTotals> = BTreeMap::new();
     let mut rounds: BTreeMap<ModelName, u32> = BTreeMap::new();
     for run in runs {
         let mut names = Vec::new();
-        for (name, calls, usage) in shares(run) {
-            let own = totals.entry(name.clone()).or_default();
-            own.reviewer_calls += calls;
-            own.usage.add(&Usage { duration_ms: None, ..usage.clone() });
+        for (name, calls, usage) in spending_by_model(run) {
+            let total = totals.entry(name.clone()).or_default();
+            total.reviewer_calls += calls;
+            total.usage.add(&Usage { duration_ms: None, ..usage.clone() });
             let has_converged = run.state.on(&run.target.track()) == State::Converged;
             if has_converged && run.round > 0 && !names.contains(&name) {
-                own.converged += 1;
+                total.converged += 1;
                 *rounds.entry(name.clone()).or_default() += run.round;
             }
             names.push(name);
@@ -262,12 +277,12 @@ pub fn by_model(runs: &[RunSummary], findings: &[Finding]) -> Vec<ModelTotals> {
     }
     for finding in findings {
         let name = (finding.details.reviewer.to_string(), finding.model.clone());
-        let own = totals.entry(name).or_default();
+        let total = totals.entry(name).or_default();
         let by_impact = match finding.status() {
-            Status::Fixed => &mut own.fixed,
-            Status::Rejected => &mut own.rejected,
-            Status::Deferred => &mut own.deferred,
-            Status::Open => &mut own.open,
+            Status::Fixed => &mut total.fixed,
+            Status::Rejected => &mut total.rejected,
+            Status::Deferred => &mut total.deferred,
+            Status::Open => &mut total.open,
         };
         *match finding.details.counted_impact() {
             Impact::High => &mut by_impact.high,
@@ -275,35 +290,36 @@ pub fn by_model(runs: &[RunSummary], findings: &[Finding]) -> Vec<ModelTotals> {
             Impact::Low => &mut by_impact.low,
         } += 1;
     }
-    let named = |(name, own): (ModelName, ModelTotals)| {
-        let mean = rounds.get(&name).map(|all| f64::from(*all) / f64::from(own.converged));
-        ModelTotals { reviewer: name.0, model: name.1, rounds_to_converge: mean, ..own }
+    let named = |(name, total): (ModelName, ModelTotals)| {
+        let mean = rounds.get(&name).map(|all| f64::from(*all) / f64::from(total.converged));
+        ModelTotals { reviewer: name.0, model: name.1, rounds_to_converge: mean, ..total }
     };
     totals.into_iter().map(named).collect()
 }
 
-/// The calls and the usage of each model in a run. Earlier releases stored only those of the whole run.
-fn shares(run: &RunSummary) -> Vec<(ModelName, u32, &Usage)> {
+/// The calls and the usage of each model in one review. Earlier releases stored only the sums for
+/// the whole review, so those go under the names of all its reviewers, with no model.
+fn spending_by_model(run: &RunSummary) -> Vec<(ModelName, u32, &Usage)> {
     if run.spent.is_empty() {
         let reviewers = Vec::from_iter(run.reviewers.iter().map(ToString::to_string)).join(", ");
         return vec![((reviewers, None), run.reviewer_calls, &run.usage)];
     }
     let spent = run.spent.iter();
     spent
-        .map(|own| ((own.reviewer.to_string(), own.model.clone()), own.calls, &own.usage))
+        .map(|one| ((one.reviewer.to_string(), one.model.clone()), one.calls, &one.usage))
         .collect()
 }
 
-pub fn by_reviewer(runs: &[RunSummary], findings: &[Finding]) -> Vec<ReviewerTotals> {
+fn by_reviewer(runs: &[RunSummary], findings: &[Finding]) -> Vec<ReviewerTotals> {
     let called = runs.iter().flat_map(|run| &run.reviewers);
     let mut totals =
         BTreeMap::from_iter(called.map(|id| (id.to_string(), ReviewerTotals::default())));
     for of_model in by_model(&[], findings) {
-        let own = totals.entry(of_model.reviewer).or_default();
-        own.fixed += of_model.fixed.all();
-        own.rejected += of_model.rejected.all();
-        own.deferred += of_model.deferred.all();
-        own.open += of_model.open.all();
+        let total = totals.entry(of_model.reviewer).or_default();
+        total.fixed += of_model.fixed.all();
+        total.rejected += of_model.rejected.all();
+        total.deferred += of_model.deferred.all();
+        total.open += of_model.open.all();
     }
-    totals.into_iter().map(|(reviewer, own)| ReviewerTotals { reviewer, ..own }).collect()
+    totals.into_iter().map(|(reviewer, total)| ReviewerTotals { reviewer, ..total }).collect()
 }

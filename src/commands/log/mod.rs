@@ -1,4 +1,7 @@
-//! `log`, as text or JSON.
+//! `log`: lists past reviews and their cost, the open findings, or what was deferred and waived.
+//!
+//! `lists.rs` reads each list from the ledger. This file has the flags, and prints a list as text
+//! or JSON.
 
 mod lists;
 
@@ -36,6 +39,7 @@ pub struct LogArgs {
     format: TextOrJson,
 }
 
+/// Parses `--since`: a timestamp, a length of time before now, or a date or time in UTC.
 fn start_of_period(text: &str) -> Result<Timestamp, &'static str> {
     let ago =
         |span: Span| Timestamp::now().to_zoned_datetime(TimeZone::UTC).checked_sub(span.abs());
@@ -50,11 +54,11 @@ pub fn log(args: &LogArgs) -> Result<Exit> {
     let store = LedgerStore::of(&repo)?;
     let since = args.since.unwrap_or(Timestamp::MIN);
     if args.open {
-        print(&lists::open(&repo, &store, since)?, open, args.format)
+        print(&lists::open(&repo, &store, since)?, describe_open, args.format)
     } else if args.deferred {
-        print(&lists::deferred(&store, since)?, deferred, args.format)
+        print(&lists::deferred(&store, since)?, describe_deferred, args.format)
     } else {
-        print(&lists::reviews(&repo, &store, since)?, reviews, args.format)
+        print(&lists::reviews(&repo, &store, since)?, describe_reviews, args.format)
     }
 }
 
@@ -70,18 +74,18 @@ fn print<T: Serialize>(
     Ok(Exit::Done)
 }
 
-fn open(log: &OpenLog) -> Result<String> {
+fn describe_open(log: &OpenLog) -> Result<String> {
     let mut page = String::new();
     for OpenFinding { time, branch, description, finding } in &log.open {
         let description = text::one_line(description.as_deref().unwrap_or_default());
         writeln!(page, "{}", format!("{}  {branch}  {description}", minute(*time)).trim_end())?;
-        let remark = if finding.in_base { " (the defect is already in HEAD)" } else { "" };
-        writeln!(page, "  {}{remark}", terminal::finding_line(finding))?;
+        let note = if finding.in_base { " (the defect is already in HEAD)" } else { "" };
+        writeln!(page, "  {}{note}", terminal::finding_line(finding))?;
     }
     Ok(if page.is_empty() { "No finding is open.\n".to_owned() } else { page })
 }
 
-fn reviews(log: &ReviewLog) -> Result<String> {
+fn describe_reviews(log: &ReviewLog) -> Result<String> {
     let mut page = String::new();
     if log.reviews.is_empty() {
         page += "No reviewer has been called.\n";
@@ -93,8 +97,12 @@ fn reviews(log: &ReviewLog) -> Result<String> {
                 serde_json::to_value(state)?.as_str().unwrap_or_default().replace('_', " ")
             }
         };
-        let mut who = Vec::from_iter(review.models.iter().map(|own| {
-            name(&own.reviewer.to_string(), own.model.as_deref(), own.effort.as_deref())
+        let mut who = Vec::from_iter(review.models.iter().map(|spent| {
+            reviewer_label(
+                &spent.reviewer.to_string(),
+                spent.model.as_deref(),
+                spent.effort.as_deref(),
+            )
         }));
         if who.is_empty() {
             who.extend(review.reviewers.iter().map(ToString::to_string));
@@ -113,33 +121,36 @@ fn reviews(log: &ReviewLog) -> Result<String> {
     if !log.totals.is_empty() {
         page += "\nTotals\n";
     }
-    for own in &log.totals {
-        page += &totals(own)?;
+    for totals in &log.totals {
+        page += &describe_totals(totals)?;
     }
     Ok(page)
 }
 
-fn totals(own: &ModelTotals) -> Result<String> {
-    let mut page = format!("  {}\n", name(&own.reviewer, own.model.as_deref(), None));
-    writeln!(page, "    {}", wording::cost(own.reviewer_calls, &own.usage))?;
-    if let Some(rounds) = own.rounds_to_converge {
-        let changes = text::count(own.converged as usize, "change");
+fn describe_totals(totals: &ModelTotals) -> Result<String> {
+    let mut page =
+        format!("  {}\n", reviewer_label(&totals.reviewer, totals.model.as_deref(), None));
+    writeln!(page, "    {}", wording::cost(totals.reviewer_calls, &totals.usage))?;
+    if let Some(rounds) = totals.rounds_to_converge {
+        let changes = text::count(totals.converged as usize, "change");
         writeln!(page, "    {changes} converged, in {rounds:.1} rounds on average")?;
     }
     let outcomes = [
-        ("fixed", own.fixed),
-        ("rejected", own.rejected),
-        ("deferred", own.deferred),
-        ("open", own.open),
+        ("fixed", totals.fixed),
+        ("rejected", totals.rejected),
+        ("deferred", totals.deferred),
+        ("open", totals.open),
     ];
-    for (word, ByImpact { high, medium, low }) in outcomes.iter().filter(|(_, own)| own.all() > 0) {
+    for (word, ByImpact { high, medium, low }) in
+        outcomes.iter().filter(|(_, counts)| counts.all() > 0)
+    {
         writeln!(page, "    {word}: {high} high, {medium} medium, {low} low")?;
     }
     Ok(page)
 }
 
 /// As in "codex (gpt-5, effort: high)".
-fn name(reviewer: &str, model: Option<&str>, effort: Option<&str>) -> String {
+fn reviewer_label(reviewer: &str, model: Option<&str>, effort: Option<&str>) -> String {
     let effort = effort.map(|effort| format!("effort: {effort}"));
     let known = Vec::from_iter(model.into_iter().chain(effort.as_deref())).join(", ");
     text::one_line(&if known.is_empty() {
@@ -149,7 +160,7 @@ fn name(reviewer: &str, model: Option<&str>, effort: Option<&str>) -> String {
     })
 }
 
-fn deferred(log: &DeferredLog) -> Result<String> {
+fn describe_deferred(log: &DeferredLog) -> Result<String> {
     let mut page = String::new();
     for entry in &log.deferred {
         let finding = &entry.finding;

@@ -1,6 +1,8 @@
-//! `receipt push` and `receipt show`, as text or JSON.
+//! `receipt push` and `receipt show`. A receipt takes the passes and findings of a branch from the
+//! author's clone to colleagues and to CI.
 //!
-//! Receipts, which take a pass from the author's clone to colleagues and to CI.
+//! This file has the flags and the text output, and `push.rs` and `show.rs` do the work. The format
+//! of a receipt is in `receipt/`, and the check that uses receipts is in `gate/receipts.rs`.
 
 mod push;
 mod show;
@@ -86,10 +88,11 @@ pub fn run(command: ReceiptCommand) -> Result<Exit> {
     }
 }
 
-/// The command that repeats the push. A password in the remote's URL is left out.
+/// The command that repeats this push. A password in the remote's URL is left out.
 fn push_command(request: &ReceiptRequest<'_>, pushed: &PushedReceipt) -> String {
     let mut words = vec!["rubber-duck receipt push".to_owned()];
-    // The user of an SSH address is no secret, and the push needs it.
+    // `pushed.remote` has no login. But the user name in an SSH address is no secret, and the push
+    // needs it.
     let shown =
         |remote: &str| word(if remote.starts_with("ssh://") { remote } else { &pushed.remote });
     words.extend(request.remote.map(shown));

@@ -1,6 +1,9 @@
-//! `receipt push`: signs what the ledger knows of the branch, and adds it to a remote's receipts.
+//! `receipt push`: makes the branch's receipt from the ledger, signs it, and adds it to a remote's
+//! receipts.
 //!
-//! The receipt of a branch, from the ledger.
+//! It then checks the branch as `gate --receipts` would, so that the user learns at once what CI
+//! will say. [`push`] has the steps, [`make_receipt`] chooses what goes into the receipt, and
+//! [`deliver`] sends it.
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -34,11 +37,18 @@ use crate::receipt::{ReceiptInput, ReviewReceipt};
 use crate::reviewer::project::Project;
 use crate::sys::{interrupt, own_secrets};
 
+/// A receipt's id is this many characters of the digest of its text.
 const ID_LENGTH: usize = 16;
-/// An attempt is lost only to another person's push, so this many can push at once.
+/// How often the push is tried. It is tried again only after losing to another person's push, so
+/// this many people can push at once.
 const MOST_ATTEMPTS: u32 = 30;
+/// How long to wait when another push has locked the remote's ref.
 const LOCK_WAIT: Duration = Duration::from_millis(100);
 
+/// A receipt has the passes of single commits for at most this many of the branch's newest commits.
+const MOST_COMMITS: usize = 200;
+
+/// The arguments of `receipt push`. `None` means the default.
 pub struct ReceiptRequest<'a> {
     pub remote: Option<&'a str>,
     pub base: Option<&'a str>,
@@ -47,14 +57,21 @@ pub struct ReceiptRequest<'a> {
 
 #[derive(Serialize)]
 pub struct PushedReceipt {
-    /// `None` if the ledger has nothing on this branch to vouch for.
+    /// The receipt's id. `None` if the ledger has nothing about this branch to sign.
     pub receipt: Option<String>,
-    /// The remote did not have it yet.
+    /// The remote did not have this receipt yet.
     pub is_new: bool,
     pub remote: String,
     pub base: String,
-    /// What `gate --receipts` now says of the branch, if the user's key is a signer's.
+    /// What `gate --receipts` says of the branch after the push, assuming that the user is a
+    /// signer.
     pub gate: GateResult,
+}
+
+/// A receipt that a remote has.
+struct Delivered {
+    id: String,
+    is_new: bool,
 }
 
 pub fn push(
@@ -78,7 +95,7 @@ pub fn push(
             "commit the reviewed change first, or name an earlier base with --base REF",
         ));
     }
-    let commits = self::commits(&checked)?;
+    let commits = changes_of_commits(&checked)?;
     let chains = self::chains(store, &checked, &commits)?;
     let matched = FindingMatcher { store, checked: &checked, wanted: &[] }.run()?;
     let findings = matched.findings.clone();
@@ -102,6 +119,7 @@ pub fn push(
     Ok(PushedReceipt { receipt: id, is_new, remote: fetched::shown(&remote), base, gate })
 }
 
+/// The bytes that are signed and pushed.
 fn stored_form(receipt: &ReviewReceipt) -> Result<Vec<u8>> {
     let body = serde_json::to_string(receipt)? + "\n";
     if body.len() > RECEIPT_BYTES {
@@ -113,13 +131,8 @@ fn stored_form(receipt: &ReviewReceipt) -> Result<Vec<u8>> {
     Ok(body.into_bytes())
 }
 
-/// A receipt that a remote has.
-struct Delivered {
-    id: String,
-    is_new: bool,
-}
-
-/// Adds the receipt on top of whatever the remote has, never by force.
+/// Adds the receipt on top of the remote's receipts, and never pushes by force. Nothing is pushed
+/// if this signer's newest receipt for the change already says the same.
 fn deliver(
     repo: &Repo,
     remote: &str,
@@ -132,12 +145,12 @@ fn deliver(
     let mut tip = fetched::fetch(repo, &source)?;
     let fetched_receipts =
         FetchedReceipts::read(repo, tip.as_slice(), &receipt.files, &receipt.tree)?;
-    let last_word =
+    let newest =
         fetched_receipts.signed.into_iter().find(|signed| signed.key == signature.fingerprint);
-    if let Some(same) = last_word.filter(|signed| signed.receipt.says_the_same_as(receipt)) {
+    if let Some(same) = newest.filter(|signed| signed.receipt.says_the_same_as(receipt)) {
         return Ok(Delivered { id: same.id, is_new: false });
     }
-    let mut words = String::new();
+    let mut stderr = String::new();
     for _ in 0..MOST_ATTEMPTS {
         let commit = repo.add_receipt(tip.as_ref(), &id, body, &signature.bytes)?;
         let output = repo.push(remote, &commit, RECEIPTS_REF)?;
@@ -145,9 +158,11 @@ fn deliver(
             repo.remember_receipts(&source, &commit)?;
             return Ok(Delivered { id, is_new: true });
         }
-        words = output.stderr_text();
+        stderr = output.stderr_text();
         let now = fetched::fetch(repo, &source)?;
-        if now == tip && !words.contains("lock") {
+        // If the ref has not moved and was not locked, no other push was in the way, and trying
+        // again would not help.
+        if now == tip && !stderr.contains("lock") {
             break;
         }
         if now == tip {
@@ -159,18 +174,15 @@ fn deliver(
         format!(
             "{} did not take the receipt: {}",
             fetched::shown(remote),
-            text::one_line(&text::clip(&words, 600))
+            text::one_line(&text::clip(&stderr, 600))
         ),
         format!("it must let you push {RECEIPTS_REF}; or name another remote, such as your fork"),
     ))
 }
 
-/// How many of a branch's newest commits get passes of their own.
-const MOST_COMMITS: usize = 200;
-
-/// The change of each commit of the branch, the oldest first. For a merge, that is the whole branch
-/// up to it.
-pub fn commits<'r>(checked: &CheckedChange<'r>) -> Result<Vec<CheckedChange<'r>>> {
+/// The change of each commit of the branch, the oldest first. The change of a merge commit is the
+/// whole branch up to that commit.
+fn changes_of_commits<'r>(checked: &CheckedChange<'r>) -> Result<Vec<CheckedChange<'r>>> {
     let (repo, base) = (checked.repo, checked.base()?);
     let mut commits = Vec::new();
     for BranchCommit { id, tree, parents } in
@@ -194,8 +206,11 @@ pub fn chains(
     chains_by(PassLookup { store, checked, reviewer: None }, commits)
 }
 
-/// Where the branch does not carry over a rebase or a merge as a whole, each commit's passes are
-/// carried and stored, and then make a chain.
+/// The chains of passes that cover the branch.
+///
+/// After a rebase or a merge, a file's change over the whole branch may not carry although each
+/// commit's change does. Looking up each commit's passes carries and stores them, and they can then
+/// form a chain.
 fn chains_by(lookup: PassLookup<'_>, commits: &[CheckedChange<'_>]) -> Result<Chains> {
     let checked = lookup.checked;
     let chains = lookup.chains(&checked.changes)?;
@@ -209,12 +224,14 @@ fn chains_by(lookup: PassLookup<'_>, commits: &[CheckedChange<'_>]) -> Result<Ch
             PassLookup { checked: commit, ..lookup }.chains(&commit.changes)?;
         }
     }
-    // Asked again, so that the receipt has the stored carries that any later push would find.
+    // The second lookup finds the carried passes as they were stored, so that a later push makes
+    // the same receipt.
     lookup.chains(&checked.changes)
 }
 
-/// The receipt of the branch. These `chains` cover it.
-pub fn make_receipt(
+/// The receipt of the branch, not yet signed. `chains` are those that the passes of all reviewers
+/// make for it.
+fn make_receipt(
     store: &LedgerStore,
     checked: &CheckedChange<'_>,
     tree: &Oid,
@@ -222,14 +239,15 @@ pub fn make_receipt(
     chains: Chains,
     mut findings: Vec<Finding>,
 ) -> Result<ReviewReceipt> {
-    let mut passes = passes(PassLookup { store, checked, reviewer: None }, commits, chains)?;
-    // One member's passes go in even while another's are missing, since a colleague may have those.
+    let mut passes =
+        passes_to_publish(PassLookup { store, checked, reviewer: None }, commits, chains)?;
+    // One member's passes go in even if another's are missing, since a colleague may have those.
     for member in &checked.settings()?.panel() {
         let lookup = PassLookup { store, checked, reviewer: Some(member) };
-        passes.extend(self::passes(lookup, commits, chains_by(lookup, commits)?)?);
+        passes.extend(passes_to_publish(lookup, commits, chains_by(lookup, commits)?)?);
     }
     let denials = Vec::from_iter(passes.extract_if(.., |pass| pass.is_denial()));
-    // What the base has is not for this receipt to say.
+    // A defect that the base already has is not part of this change.
     findings.retain(|finding| !finding.is_in_base);
     let input = ReceiptInput {
         base: checked.base()?,
@@ -240,14 +258,14 @@ pub fn make_receipt(
         open_at: &open_at(store, checked, &findings)?,
         passes: &passes,
         denials: &denials,
-        scrub: &scrubber(checked.repo)?,
+        scrub: &text_scrubber(checked.repo)?,
     };
     Ok(input.receipt(Timestamp::now()))
 }
 
-/// The passes that cover the branch, and those between its commits. The latter still cover what is
-/// left of it once its first commits have been merged.
-fn passes(
+/// The passes that cover the branch, and the passes between the versions that its commits have. The
+/// latter still cover the rest of the branch once its first commits have been merged.
+fn passes_to_publish(
     lookup: PassLookup<'_>,
     commits: &[CheckedChange<'_>],
     chains: Chains,
@@ -255,19 +273,19 @@ fn passes(
     let checked = lookup.checked;
     let mut passes = Vec::from_iter(chains.into_values().flatten());
     let steps = commits.iter().flat_map(|commit| &commit.changes);
-    let had: HashSet<_> = HashSet::from_iter(
+    let on_branch: HashSet<_> = HashSet::from_iter(
         steps
             .chain(&checked.changes)
             .flat_map(|change| [(&change.path, &change.old), (&change.path, &change.new)]),
     );
-    // A rename holds only with the passes of the file under each of its names.
+    // A renamed file is covered only together with its passes under each of its names.
     let moved: HashSet<_> = renamed_paths(&passes).into_iter().collect();
     let mut around = lookup.passes_around(&checked.changes)?;
     let earlier = earlier_carries(&passes, &around);
     around.retain(|FileResult { change, .. }| {
         change.paths().into_iter().any(|path| moved.contains(path))
-            || had.contains(&(change.old_path(), &change.old))
-                && had.contains(&(&change.path, &change.new))
+            || on_branch.contains(&(change.old_path(), &change.old))
+                && on_branch.contains(&(&change.path, &change.new))
     });
     around.extend(earlier);
     drop_lapsed(checked, &mut around)?;
@@ -275,8 +293,9 @@ fn passes(
     Ok(passes)
 }
 
-/// The carries that led to those in `passes`. By them, a colleague's finding on the content before
-/// an earlier rebase is known to be on this one.
+/// The passes in `known` from earlier rebases, which led to the carried ones in `passes`. They link
+/// the versions of a file across those rebases, so a colleague's finding from before them is still
+/// matched to this change.
 fn earlier_carries(passes: &[FileResult], known: &[FileResult]) -> Vec<FileResult> {
     let mut others = Vec::from_iter(known.iter().filter(|pass| pass.carried_from.is_some()));
     let mut origins = Vec::from_iter(passes.iter().filter_map(|pass| pass.carried_from.as_ref()));
@@ -290,7 +309,8 @@ fn earlier_carries(passes: &[FileResult], known: &[FileResult]) -> Vec<FileResul
     earlier
 }
 
-/// For each fixed finding, the trees of the branch's commits up to which it would be open.
+/// For each fixed finding, the trees of the branch's commits at which it is still open. If somebody
+/// drops the commit with the fix, the gate recognises the tree and counts the finding as open.
 fn open_at(
     store: &LedgerStore,
     checked: &CheckedChange<'_>,
@@ -311,17 +331,18 @@ fn open_at(
         }
         .run()?
         .finding_matches;
-        for (number, own) in &mut trees {
+        for (number, open_trees) in &mut trees {
             let is_open = finding_matches
                 .get(number)
                 .is_some_and(|finding_match| finding_match.presence == Presence::Open);
-            own.extend(is_open.then(|| tree.clone()));
+            open_trees.extend(is_open.then(|| tree.clone()));
         }
     }
     Ok(trees)
 }
 
-fn scrubber(repo: &Repo) -> Result<impl Fn(&str) -> String> {
+/// A function that takes secrets and local paths out of a text, since a receipt is published.
+fn text_scrubber(repo: &Repo) -> Result<impl Fn(&str) -> String> {
     let mask = own_secrets::mask_with(crate::reviewer::keys::known_secrets(&Project::here()?));
     let mut places = vec![repo.root.clone(), repo.common_dir.clone(), std::env::temp_dir()];
     places.extend(std::env::home_dir().filter(|home| home.parent().is_some()));

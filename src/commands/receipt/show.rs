@@ -1,4 +1,4 @@
-//! `receipt show`: the receipts of one commit's content.
+//! `receipt show`: fetches the receipts, and finds those that are about one commit's change.
 
 use serde::Serialize;
 
@@ -13,6 +13,7 @@ use crate::receipt::fetched::{self, FetchedReceipts};
 use crate::receipt::keys::Signers;
 use crate::receipt::{IgnoredReceipt, SignedReceipt};
 
+/// What `receipt show` prints.
 #[derive(Serialize)]
 pub struct ShownReceipts {
     /// The newest first.
@@ -29,6 +30,8 @@ pub struct ShownReceipt {
     pub signed: SignedReceipt,
 }
 
+/// The receipts for the change that leads to `revision`. If a remote cannot be reached, the
+/// receipts that were last fetched from it are used, with a note.
 pub fn show(
     repo: &Repo,
     revision: &str,
@@ -69,7 +72,8 @@ pub fn show(
     Ok(ShownReceipts { receipts, ignored_receipts: fetched_receipts.ignored, notes })
 }
 
-/// Where the commit's branch left the base. For one that has been merged, its first parent.
+/// Where the commit's change starts: at its merge base with `base`. If the commit is already
+/// merged, or there is no base, it starts at the first parent.
 fn start_of(repo: &Repo, commit: &Oid, base: Option<&Oid>) -> Result<Oid> {
     if let Some(base) = base
         && let Some(fork) = repo.merge_base(base, commit)?
@@ -80,8 +84,9 @@ fn start_of(repo: &Repo, commit: &Oid, base: Option<&Oid>) -> Result<Oid> {
     repo.commit(&format!("{commit}^"))?.map_or_else(|| repo.empty_tree(), Ok)
 }
 
-/// The base that a colleague would check this branch against. A commit that was once given as
-/// `--base` is not that, since it leaves out the start of the branch.
+/// The base branch that a colleague would check this branch against, unless `named` gives one. A
+/// remembered `--base` is ignored if it is a commit id, since it would leave out the start of the
+/// branch.
 pub fn base_of_branch(
     repo: &Repo,
     store: &LedgerStore,

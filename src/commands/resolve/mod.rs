@@ -1,6 +1,8 @@
-//! `resolve`: its flags, and what it prints.
+//! `resolve`: stores what the user says about findings, files or the scope of a branch.
 //!
-//! `resolve`: the user's word on findings.
+//! The flags choose one of three jobs. `--decided` stores a decision, `--waive` gives files a pass
+//! without a review (see `waive.rs`), and every other flag answers findings. The command then
+//! prints the state of the review, since an answer can make it converge.
 
 mod waive;
 
@@ -11,7 +13,7 @@ use clap::{ArgGroup, Args, ValueEnum};
 use crate::base::command_line::flag;
 use crate::base::error::{Result, misuse};
 use crate::base::text;
-use crate::cli::arguments::{finding_ranges, store_of};
+use crate::cli::arguments::{finding_ranges, store_for_findings};
 use crate::cli::exit::Exit;
 use crate::cli::output;
 use crate::finding::details::Impact;
@@ -26,6 +28,10 @@ use crate::ledger::store::LedgerStore;
 use crate::report::formats::terminal;
 use crate::review::status::{self, current_work};
 use crate::sys::own_secrets;
+
+/// At most this many of the named ids are looked up beyond the change's own findings, since a range
+/// can be as large as `F1-F999999999`.
+const MOST_NAMED: usize = 1_000;
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("decision").required(true))]
@@ -43,28 +49,28 @@ pub struct ResolveArgs {
     #[arg(long, group = "decision")]
     fixed: bool,
     /// The finding is wrong, or does not apply
-    #[arg(long, group = "decision", value_name = "WHY", value_parser = reason)]
+    #[arg(long, group = "decision", value_name = "WHY", value_parser = parse_reason)]
     reject: Option<String>,
     /// Leave a valid, non-blocking finding for later
-    #[arg(long, group = "decision", value_name = "WHY", value_parser = reason)]
+    #[arg(long, group = "decision", value_name = "WHY", value_parser = parse_reason)]
     defer: Option<String>,
     /// Leave any finding to this ticket, even a blocking one
-    #[arg(long, group = "decision", value_name = "REF", value_parser = reason)]
+    #[arg(long, group = "decision", value_name = "REF", value_parser = parse_reason)]
     follow_up: Option<String>,
     /// Record the owner's reply to a reviewer's question
-    #[arg(long, group = "decision", value_name = "TEXT", value_parser = reason)]
+    #[arg(long, group = "decision", value_name = "TEXT", value_parser = parse_reason)]
     answer: Option<String>,
     /// Take your answer back, and open the finding again
     #[arg(long, group = "decision")]
     reopen: bool,
     /// Let this version of a file through without a review
-    #[arg(long, group = "decision", value_name = "WHY", value_parser = reason)]
+    #[arg(long, group = "decision", value_name = "WHY", value_parser = parse_reason)]
     waive: Option<String>,
     /// With --waive: waive the branch's change since REF
     #[arg(long, value_name = "REF", conflicts_with_all = ["fixed", "reject", "defer", "follow_up", "answer", "reopen", "decided"])]
     base: Option<String>,
     /// Tell later reviews that something is out of scope
-    #[arg(long, group = "decision", value_name = "TEXT", value_parser = reason, conflicts_with = "subjects")]
+    #[arg(long, group = "decision", value_name = "TEXT", value_parser = parse_reason, conflicts_with = "subjects")]
     decided: Option<String>,
 }
 
@@ -75,8 +81,9 @@ enum MinorImpact {
     Medium,
 }
 
-/// A reason is stored and shown, and one that rejects a secret may well quote it.
-fn reason(text: &str) -> Result<String, &'static str> {
+/// Parses the text of a flag, and masks its secrets. The text is stored and sent to later
+/// reviewers, and the reason for rejecting a finding about a secret may well quote that secret.
+fn parse_reason(text: &str) -> Result<String, &'static str> {
     Some(own_secrets::mask().text(text.trim()).into_owned())
         .filter(|text| !text.is_empty())
         .ok_or("it must not be blank: the next reviewer is told the reason")
@@ -100,15 +107,17 @@ pub fn resolve(args: ResolveArgs) -> Result<Exit> {
             (store, format!("Waived {}: {names}", text::count(files.len(), "file")))
         }
         _ => {
-            let (decision, done) = decision(&args);
+            let (answer, done) = answer_of(&args);
             let chosen = match args.impact {
                 Some(MinorImpact::Low) => Chosen::Impact(Impact::Low),
                 Some(MinorImpact::Medium) => Chosen::Impact(Impact::Medium),
                 None => Chosen::Ids(finding_ranges(&args.subjects)?),
             };
-            let store =
-                store_of(&repo, if let Chosen::Ids(ranges) = &chosen { ranges } else { &[] })?;
-            let findings = decide(&repo, &store, &chosen, &decision)?;
+            let store = store_for_findings(
+                &repo,
+                if let Chosen::Ids(ranges) = &chosen { ranges } else { &[] },
+            )?;
+            let findings = answer_findings(&repo, &store, &chosen, &answer)?;
             let lines = findings
                 .iter()
                 .map(|finding| format!("{done} {}", terminal::finding_line(&finding.into())));
@@ -116,30 +125,32 @@ pub fn resolve(args: ResolveArgs) -> Result<Exit> {
         }
     };
     let report = status::status(&repo, &store)?;
-    // With no review of this content to stand on, only the gate can say what is left.
+    // Without a usable review of the current files, only the gate can say what is left to do.
     let has_review = !matches!(report.state, State::NoReview | State::Failed | State::Stale);
-    let standing = if has_review || args.decided.is_some() {
-        terminal::standing(&report)
+    let state_and_next = if has_review || args.decided.is_some() {
+        terminal::state_and_next(&report)
     } else {
         let base = args.base.map(|base| format!(" {}", flag("--base", &base)));
         format!("Next: rubber-duck gate{}\n", base.unwrap_or_default())
     };
-    output::print(&format!("{done}\n{standing}"))?;
+    output::print(&format!("{done}\n{state_and_next}"))?;
     Ok(Exit::Done)
 }
 
-/// After `review main..theirs`, a waiver or a decision is about that branch, until the user stages work.
+/// The part of the ledger that a waiver or a decision goes into, which is always a branch's main
+/// track. After `review main..theirs` that branch is `theirs`, until the user stages work of their
+/// own.
 fn store_of_latest_branch(repo: &Repo) -> Result<LedgerStore> {
-    let own = LedgerStore::of(repo)?;
-    let latest = LedgerStore::of_branch(repo, own.branch.clone()).of_latest_review()?;
-    if latest.branch == own.branch || repo.has_staged_work()? {
-        return Ok(own);
+    let checked_out = LedgerStore::of(repo)?;
+    let latest = LedgerStore::of_branch(repo, checked_out.branch.clone()).of_latest_review()?;
+    if latest.branch == checked_out.branch || repo.has_staged_work()? {
+        return Ok(checked_out);
     }
     Ok(if latest.track.is_main() { latest } else { LedgerStore::of_branch(repo, latest.branch) })
 }
 
-/// The decision, and the word for having made it.
-fn decision(args: &ResolveArgs) -> (UserAnswer, &'static str) {
+/// The answer that the flags give, and the words that confirm it in the output.
+fn answer_of(args: &ResolveArgs) -> (UserAnswer, &'static str) {
     let settle =
         |kind: fn(String) -> Settlement, text: &String| UserAnswer::Settle(kind(text.clone()));
     match (&args.reject, &args.defer, &args.follow_up, &args.answer) {
@@ -152,15 +163,13 @@ fn decision(args: &ResolveArgs) -> (UserAnswer, &'static str) {
     }
 }
 
-/// A range names at most so many findings beyond those that the change shows.
-const MOST_NAMED: usize = 1_000;
-
-/// Decides on findings of the latest run, and on those that have come here with their change.
-pub fn decide(
+/// Stores the answer for the chosen findings, and returns them. They may be findings of the latest
+/// review, or findings from another branch whose edit the current change has too.
+fn answer_findings(
     repo: &Repo,
     store: &LedgerStore,
     chosen: &Chosen,
-    decision: &UserAnswer,
+    answer: &UserAnswer,
 ) -> Result<Vec<Finding>> {
     let ledger = store.read()?;
     let checked = &current_work(repo, ledger.run.as_ref())?;
@@ -172,7 +181,8 @@ pub fn decide(
     let wanted = &Vec::from_iter(named.take(MOST_NAMED).map(FindingId));
     let mut finding_matches = HashMap::new();
     if checked.has_commits() {
-        // Something else may be staged on top of the reviewed branch.
+        // Other work may be staged on top of the reviewed branch. A finding that is open in either
+        // change counts as open.
         finding_matches = FindingMatcher { store, checked: &CheckedChange::staged(repo)?, wanted }
             .run()?
             .finding_matches;
@@ -184,11 +194,12 @@ pub fn decide(
             finding_matches.insert(number, finding_match);
         }
     }
-    // A single id may be any finding that `log --open` lists. A range takes no other change's along.
+    // A single id may name any finding that `log --open` lists. A range does not include the
+    // findings of other changes that happen to have a number inside it.
     let single =
         ranges.iter().filter(|range| range.start() == range.end()).map(|range| *range.start());
     let numbers = Vec::from_iter(finding_matches.keys().copied().chain(single));
     store.update_with(&numbers, |ledger, now| {
-        ledger.decide(chosen, decision, &finding_matches, now).map_err(misuse)
+        ledger.decide(chosen, answer, &finding_matches, now).map_err(misuse)
     })
 }

@@ -1,4 +1,8 @@
-//! `resolve --waive`: a pass without a review, for exactly one change of a file.
+//! `resolve --waive`: gives a file a pass without a review.
+//!
+//! A pass is for one exact change of a file, but the user names only the file. They may mean its
+//! staged change, its change in the latest review, or its change over the whole branch. So this
+//! file lists those candidates in order, and takes the first that has the file.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -20,7 +24,7 @@ use crate::ledger::{BranchLedger, FileResult, FileStatus};
 struct Candidate {
     base: Oid,
     tree: Oid,
-    /// A rename is here under both of its paths.
+    /// The changed files by path. A rename is listed under both of its paths.
     changes: HashMap<RepoPath, Vec<FileChange>>,
 }
 
@@ -36,8 +40,8 @@ impl Candidate {
     }
 }
 
-/// Waives each file that `arguments` name or match, for exactly its present change, and returns
-/// those files. If one argument is refused, nothing is waived.
+/// Waives the current change of each file that `arguments` name or match, and returns those files.
+/// If one argument is refused, nothing is waived.
 pub fn waive(
     repo: &Repo,
     store: &LedgerStore,
@@ -72,7 +76,8 @@ pub fn waive(
     Ok(waivers.into_iter().map(|waiver| waiver.change.path).collect())
 }
 
-/// Each argument is the name of a changed file, or else a pathspec.
+/// The files that the arguments mean. An argument is first tried as the name of a changed file, and
+/// otherwise it is a pathspec.
 fn files_meant(
     repo: &Repo,
     arguments: &[String],
@@ -87,7 +92,8 @@ fn files_meant(
             None => including.push(argument.clone()),
         }
     }
-    // To git, `:!docs` by itself means all other files. Beside a file's name it must not.
+    // To git, `:!docs` by itself means all other files. It may mean that only if there is no other
+    // argument, or `a.py :!docs` would waive nearly everything.
     if files.is_empty() && including.is_empty() {
         return matching(repo, excluding, candidates);
     }
@@ -97,8 +103,8 @@ fn files_meant(
     Ok(files)
 }
 
-/// The changed file of this name: from the current directory, or else from the root, as reports
-/// print it.
+/// The changed file with this name. The name is taken as relative to the current directory, or else
+/// to the repository's root, which is how results print it.
 fn file_named(repo: &Repo, name: &str, candidates: &[Candidate]) -> Option<RepoPath> {
     let from_here = std::path::absolute(name)
         .ok()
@@ -107,7 +113,7 @@ fn file_named(repo: &Repo, name: &str, candidates: &[Candidate]) -> Option<RepoP
     meanings.find(|path| candidates.iter().any(|candidate| candidate.changes.contains_key(path)))
 }
 
-/// Whether the pathspec takes files away, as `:!docs`, `:/^docs` and `:(top,exclude)docs` do.
+/// Whether the pathspec excludes files, as `:!docs`, `:/^docs` and `:(top,exclude)docs` do.
 fn is_exclusion(spec: &str) -> bool {
     let Some(magic) = spec.strip_prefix(':') else { return false };
     match magic.strip_prefix('(').and_then(|rest| rest.split_once(')')) {
@@ -116,8 +122,8 @@ fn is_exclusion(spec: &str) -> bool {
     }
 }
 
-/// The files that the pathspecs match in the first change in which they match any. So `.` with
-/// something staged means what is staged, and not the whole branch.
+/// The files that the pathspecs match in the first candidate in which they match any. So if
+/// something is staged, `.` means the staged files and not the whole branch.
 fn matching(
     repo: &Repo,
     specs: Vec<String>,
@@ -137,8 +143,9 @@ fn matching(
     ))
 }
 
-/// The file's first change, and every other that gives it the same content: one waiver then serves
-/// the commit, the branch and the run.
+/// The file's change in the first candidate that has it, and in every other candidate that ends at
+/// the same version of the file. Each comes with its base. One `resolve` then serves the commit,
+/// the branch and the latest review.
 fn changes_of<'c>(path: &RepoPath, candidates: &'c [Candidate]) -> Vec<(&'c Oid, &'c FileChange)> {
     let mut found: Vec<(&Oid, &FileChange)> = Vec::new();
     for Candidate { base, changes, .. } in candidates {
@@ -149,8 +156,9 @@ fn changes_of<'c>(path: &RepoPath, candidates: &'c [Candidate]) -> Vec<(&'c Oid,
     found
 }
 
-/// The changes that the user may mean: the one from `base`; or else what is staged, the latest
-/// run's if that still stands, the branch, or what is on disk.
+/// The changes that the user may mean, the most likely first. With `base`, that is only the
+/// branch's change since it. Otherwise they are the staged change, the latest review's change
+/// unless that is stale, and, if nothing is staged, the branch and the work tree.
 fn candidates(repo: &Repo, ledger: &BranchLedger, base: Option<&str>) -> Result<Vec<Candidate>> {
     let of = |selection: &Selection| -> Result<Candidate> {
         let target = repo.target(selection, Paths::default())?;

@@ -1,4 +1,4 @@
-//! `review --dry-run`: the plan, as text or JSON.
+//! `review --dry-run`: prints the call plan as text or JSON, and calls no model.
 
 use std::fmt::Write;
 
@@ -38,37 +38,6 @@ pub fn print(round: &RoundPlan<'_>, format: Format) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn describe_sections(plan: &Plan) -> Result<String> {
-    let mut page = String::new();
-    let title = |name| section_title(name, plan.schedule.sections.len() == 1, plan.member.as_ref());
-    if plan.schedule.sections.len() > 1 {
-        writeln!(
-            page,
-            "The files go to the reviewer in {} groups, called sections.",
-            plan.schedule.sections.len()
-        )?;
-    }
-    for section in &plan.schedule.sections {
-        let files = text::count(section.files.len(), "file");
-        writeln!(page, "\n{} ({files}, {})", title(&section.name), need(plan, section))?;
-        for number in &section.files {
-            let file = &plan.files()[*number];
-            let remark = match file.omitted {
-                Some(why) if !file.is_unreadable() => format!(" (skipped: {why})"),
-                _ if section.due.is_empty() || section.due.binary_search(number).is_ok() => {
-                    String::new()
-                }
-                _ => " (reviewed)".to_owned(),
-            };
-            writeln!(page, "  {:8} {}{remark}", file.change.kind(), file.path())?;
-        }
-    }
-    if plan.schedule.has_cross_check {
-        writeln!(page, "\n{} (1 call, for defects that span sections)", title(CROSS_CHECK))?;
-    }
-    Ok(page)
-}
-
 fn describe(round: &RoundPlan<'_>, notes: &[String]) -> Result<String> {
     let (request, plan) = round.first();
     let mut page = format!("Would review {}: {}\n", request.target.description, round.cost());
@@ -101,53 +70,68 @@ fn describe(round: &RoundPlan<'_>, notes: &[String]) -> Result<String> {
     Ok(page + "\nThis was a dry run: nothing was reviewed.\n")
 }
 
-fn need(plan: &Plan, section: &PlannedSection) -> String {
+fn describe_sections(plan: &Plan) -> Result<String> {
+    let mut page = String::new();
+    let title = |name| section_title(name, plan.schedule.sections.len() == 1, plan.member.as_ref());
+    if plan.schedule.sections.len() > 1 {
+        writeln!(
+            page,
+            "The files go to the reviewer in {} groups, called sections.",
+            plan.schedule.sections.len()
+        )?;
+    }
+    for section in &plan.schedule.sections {
+        let files = text::count(section.files.len(), "file");
+        writeln!(page, "\n{} ({files}, {})", title(&section.name), describe_calls(plan, section))?;
+        for number in &section.files {
+            let file = &plan.files()[*number];
+            let status = match file.omitted {
+                Some(why) if !file.is_unreadable() => format!(" (skipped: {why})"),
+                _ if section.due.is_empty() || section.due.binary_search(number).is_ok() => {
+                    String::new()
+                }
+                _ => " (reviewed)".to_owned(),
+            };
+            writeln!(page, "  {:8} {}{status}", file.change.kind(), file.path())?;
+        }
+    }
+    if plan.schedule.has_cross_check {
+        writeln!(page, "\n{} (1 call, for defects that span sections)", title(CROSS_CHECK))?;
+    }
+    Ok(page)
+}
+
+/// What the section needs, such as "to review in 2 calls" or "unchanged, no call".
+fn describe_calls(plan: &Plan, section: &PlannedSection) -> String {
     let calls = plan.calls(section, plan.reviewer);
     let task = match calls.first() {
-        None if is_unreadable(plan, section) => {
-            return format!("{}, no call", unreadable(plan, section));
+        None if has_unreadable_file(plan, section) => {
+            return format!("{}, no call", why_unreadable(plan, section));
         }
         None => return "unchanged, no call".to_owned(),
         Some(call) if call.method == Method::FirstRound => "to review",
         Some(_) => "to review in a later round",
     };
-    let mut need = task.to_owned();
+    let mut words = task.to_owned();
     if calls.len() > 1 {
-        need += &format!(" in {} calls", calls.len());
+        words += &format!(" in {} calls", calls.len());
     }
     if !section.findings.is_empty() {
-        need += &format!(", {} to rule on", text::count(section.findings.len(), "finding"));
+        words += &format!(", {} to rule on", text::count(section.findings.len(), "finding"));
     }
-    need
+    words
 }
 
-fn is_unreadable(plan: &Plan, section: &PlannedSection) -> bool {
+fn has_unreadable_file(plan: &Plan, section: &PlannedSection) -> bool {
     section.files.iter().any(|file| plan.files()[*file].is_unreadable())
 }
 
-fn unreadable(plan: &Plan, section: &PlannedSection) -> &'static str {
+fn why_unreadable(plan: &Plan, section: &PlannedSection) -> &'static str {
     let is_too_large = section.files.iter().any(|file| plan.files()[*file].is_too_large());
     if is_too_large { "too large" } else { "denied" }
 }
 
-fn sections_as_json(request: &ReviewRequest, plan: &Plan) -> Vec<serde_json::Value> {
-    let reviewer = request.first_reviewer();
-    let mut sections = Vec::new();
-    let mut add = |name: &str, files: &[usize], is_pending: bool| {
-        let files = Vec::from_iter(files.iter().map(|file| plan.files()[*file].path()));
-        let state = if is_pending { "pending" } else { "reviewed" };
-        sections.push(json!({"name": name, "files": files, "reviewer": reviewer, "state": state, "capture": null}));
-    };
-    for section in &plan.schedule.sections {
-        add(&section.name, &section.files, section.is_called() || is_unreadable(plan, section));
-    }
-    if plan.schedule.has_cross_check {
-        add(CROSS_CHECK, &[], true);
-    }
-    sections
-}
-
-/// The keys of a review's JSON, with nothing read and nothing found.
+/// The call plan with the keys of a review's JSON, and with nothing read and nothing found.
 fn as_json(round: &RoundPlan<'_>, notes: &[String]) -> serde_json::Value {
     let (request, plan) = round.first();
     let (mut skipped, mut unread) = (Vec::new(), Vec::new());
@@ -176,4 +160,25 @@ fn as_json(round: &RoundPlan<'_>, notes: &[String]) -> serde_json::Value {
         json["notes"] = json!(notes);
     }
     json
+}
+
+fn sections_as_json(request: &ReviewRequest, plan: &Plan) -> Vec<serde_json::Value> {
+    let reviewer = request.first_reviewer();
+    let mut sections = Vec::new();
+    let mut add = |name: &str, files: &[usize], is_pending: bool| {
+        let files = Vec::from_iter(files.iter().map(|file| plan.files()[*file].path()));
+        let state = if is_pending { "pending" } else { "reviewed" };
+        sections.push(json!({"name": name, "files": files, "reviewer": reviewer, "state": state, "capture": null}));
+    };
+    for section in &plan.schedule.sections {
+        add(
+            &section.name,
+            &section.files,
+            section.is_called() || has_unreadable_file(plan, section),
+        );
+    }
+    if plan.schedule.has_cross_check {
+        add(CROSS_CHECK, &[], true);
+    }
+    sections
 }

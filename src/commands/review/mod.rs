@@ -1,9 +1,10 @@
-//! `review` and `prompt`.
+//! The commands `review` and `prompt`. They turn flags into a request and print the result, and the
+//! top-level `review/` does the reviewing. `progress.rs` prints progress, and `dry_run.rs` prints
+//! the call plan.
 //!
-//! `review --background`: the same command again, in a session of its own.
-//!
-//! The caller waits until that one has pinned the content, so a refusal still comes at once
-//! and later edits cannot change what is reviewed.
+//! `review --background` starts the same command again, as a child process in a session of its own.
+//! The parent waits until the child has resolved the change to git object ids and says that it has
+//! begun. So a refusal still comes at once, and later edits cannot change what is reviewed.
 
 mod dry_run;
 mod progress;
@@ -35,6 +36,14 @@ use crate::review::{self, status};
 use crate::reviewer::caller;
 use crate::sys::{own_secrets, process};
 
+/// The environment variable that tells the child of `--background` what it is. It holds the
+/// parent's pid, so it means nothing to a reviewer's commands, which inherit it but have another
+/// parent.
+const DETACHED: &str = "RUBBER_DUCK_DETACHED_FROM";
+
+/// The line on stderr with which the child tells its parent that the review has begun.
+const BEGUN: &str = "\0begun";
+
 pub fn review(args: &ReviewArgs) -> Result<Exit> {
     let repo = Repo::current()?;
     let store = LedgerStore::of(&repo)?;
@@ -63,7 +72,7 @@ pub fn review(args: &ReviewArgs) -> Result<Exit> {
     let progress = ProgressLines::new();
     let unstored = Mutex::new(Vec::new());
     let observe = |update: Update<'_>| match update {
-        Update::Begun if args.background => announce(),
+        Update::Begun if args.background => tell_parent_begun(),
         Update::Paying(planned) if !args.background => {
             output::note(&format!("Reviewing {description}: {planned}"))
         }
@@ -74,6 +83,7 @@ pub fn review(args: &ReviewArgs) -> Result<Exit> {
     };
     let result = review::review(&repo, &store, &requests, &observe);
     let unstored = unstored.into_inner().unwrap_or_else(PoisonError::into_inner);
+    // Verdicts that could not be stored are printed anyway, since their calls were paid for.
     if let Err(failure) = &result
         && !unstored.is_empty()
     {
@@ -98,7 +108,9 @@ pub fn review(args: &ReviewArgs) -> Result<Exit> {
     }
 }
 
-/// `store` is that of the checked-out branch.
+/// The target, and the part of the ledger in which its review belongs. `store` is the checked-out
+/// branch's. The result is another part for a plan, an audit, a focused review or a range of
+/// another branch.
 fn target_with_its_ledger(
     repo: &Repo,
     store: LedgerStore,
@@ -113,8 +125,8 @@ fn target_with_its_ledger(
     Ok((target, store, ledger))
 }
 
-/// Prints a report with verdicts that are in no ledger. The formats for tools have no place for
-/// them, so there they go to stderr, as they do if stdout fails too.
+/// Prints a report with verdicts that could not be stored. Only text and JSON have a place for
+/// those. In any other format, or if stdout fails too, they go to stderr.
 fn print_unstored(repo: &Repo, report: &Report, format: Format) -> Result<Exit> {
     let screen = output::screen(repo);
     let verdicts = terminal::unstored_verdicts(&report.unstored, &screen);
@@ -130,6 +142,7 @@ fn print_unstored(repo: &Repo, report: &Report, format: Format) -> Result<Exit> 
     Ok(Exit::Review(report.state))
 }
 
+/// `prompt`: prints what a review would send to the reviewer, and calls no model.
 pub fn prompt(change: ChangeArgs) -> Result<Exit> {
     let repo = Repo::current()?;
     let (target, store, ledger) = target_with_its_ledger(&repo, LedgerStore::of(&repo)?, &change)?;
@@ -141,6 +154,7 @@ pub fn prompt(change: ChangeArgs) -> Result<Exit> {
     if let Some(failure) = &plan.brief().deny_filter.unreadable {
         return Err(failure.clone());
     }
+    // A change that is already reviewed needs no call, so plan as `review --all` would.
     if !plan.calls_reviewer() {
         request.all = true;
         plan = Plan::new(&repo, &store, &request)?;
@@ -169,21 +183,19 @@ pub fn prompt(change: ChangeArgs) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// Holds the caller's pid, so that a reviewer's commands do not inherit the meaning.
-const DETACHED: &str = "RUBBER_DUCK_DETACHED_FROM";
-const BEGUN: &str = "\0begun";
-
-pub fn is_detached() -> bool {
+/// Whether this process is the child of `review --background`.
+fn is_detached() -> bool {
     std::env::var(DETACHED).is_ok_and(|pid| pid == std::os::unix::process::parent_id().to_string())
 }
 
-pub fn announce() {
+fn tell_parent_begun() {
     process::close_inherited();
     let _ = writeln!(std::io::stderr(), "{BEGUN}");
 }
 
-/// Starts the review in the background. `on_begun` prints where the review stands.
-pub fn detach(on_begun: impl FnOnce() -> Result<()>) -> Result<Exit> {
+/// Starts this command again in the background, and passes its stderr on until the review has
+/// begun. `on_begun` then prints the review's status.
+fn detach(on_begun: impl FnOnce() -> Result<()>) -> Result<Exit> {
     let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
     let mut command =
         process::detached_self(&arguments.iter().map(OsString::as_os_str).collect::<Vec<_>>())?;
@@ -201,7 +213,7 @@ pub fn detach(on_begun: impl FnOnce() -> Result<()>) -> Result<Exit> {
         }
     }
     let status = child.wait()?;
-    // It has said why it did not begin, so only its exit code is left to pass on.
+    // The child has already said why it did not begin, so only its exit code is left to pass on.
     let early_endings = [
         Exit::Failed(FailureKind::Crash),
         Exit::Failed(FailureKind::SetUp),

@@ -1,4 +1,5 @@
-//! Progress on stderr: a live line for each section on a terminal, a few plain lines elsewhere.
+//! Prints the progress of a review on stderr. On a terminal each running section has a live line
+//! with a spinner. Elsewhere only the notes and each section's result are printed.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
@@ -14,6 +15,7 @@ const LINE: &str = "{spinner} {prefix:.bold} {elapsed:.dim} {wide_msg}";
 
 pub struct ProgressLines {
     terminal: MultiProgress,
+    /// The live line of each running section, by the section's title.
     lines: Mutex<HashMap<String, ProgressBar>>,
 }
 
@@ -28,7 +30,7 @@ impl ProgressLines {
             Update::Started { section, reviewer } if !self.terminal.is_hidden() => {
                 let line =
                     lines.entry(section.to_owned()).or_insert_with(|| self.terminal.add(spinner()));
-                // In a panel the title has the reviewer already.
+                // In a panel the title already ends with the reviewer's name.
                 let whose = format!(" ({reviewer})");
                 line.set_prefix(format!("{}{whose}", section.trim_end_matches(&whose)));
                 line.set_message("starting");

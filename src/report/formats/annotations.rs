@@ -1,4 +1,8 @@
-//! Workflow commands, which GitHub Actions shows beside the code. They take no token.
+//! Annotations for GitHub Actions, which shows them beside the code of a pull request.
+//!
+//! An annotation is a workflow command: a line such as `::error file=a.py,line=2::message` that a
+//! job prints, so it needs no token. The runner obeys any line of that form, and therefore this
+//! file also defuses such lines in ordinary output.
 
 use crate::base::path::RepoPath;
 use crate::base::text;
@@ -14,32 +18,33 @@ pub struct Annotation<'a> {
     pub level: AnnotationLevel,
     pub title: &'a str,
     pub path: Option<&'a RepoPath>,
-    /// The first and the last.
+    /// The first line and the last. They are ignored without a `path`.
     pub lines: Option<(u32, u32)>,
     pub message: &'a str,
 }
 
 impl Annotation<'_> {
-    /// One line, whatever the texts hold.
+    /// The workflow command. It is a single line, even if the title or the message has several.
     pub fn command(&self) -> String {
         let level = match self.level {
             AnnotationLevel::Error => "error",
             AnnotationLevel::Warning => "warning",
             AnnotationLevel::Notice => "notice",
         };
-        let mut properties = format!("title={}", property(self.title));
+        let mut properties = format!("title={}", escape_property(self.title));
         if let Some(path) = self.path {
-            properties += &format!(",file={}", property(path.as_str()));
+            properties += &format!(",file={}", escape_property(path.as_str()));
             properties
                 .extend(self.lines.map(|(first, last)| format!(",line={first},endLine={last}")));
         }
-        let rest = format!("{level} {properties}::{}", data(self.message));
+        let rest = format!("{level} {properties}::{}", escape_data(self.message));
         format!("::{}\n", without_commands(&rest))
     }
 }
 
-/// The line, with a backslash in whatever the runner would take for a command: `::` after leading
-/// space, and `##[` anywhere. A file can be named `::add-mask::x`, and a finding can quote anything.
+/// Puts a backslash into whatever GitHub's runner would take for a command: `::` at the start of
+/// the line or after leading space, and `##[` anywhere. A file can be named `::add-mask::x`, and a
+/// finding can quote anything.
 pub fn without_commands(line: &str) -> String {
     let mut line = line.replace("##[", "##\\[");
     if line.trim_start().starts_with("::") {
@@ -48,12 +53,12 @@ pub fn without_commands(line: &str) -> String {
     line
 }
 
-fn data(text: &str) -> String {
+fn escape_data(text: &str) -> String {
     text::printable(text).replace('%', "%25").replace('\n', "%0A")
 }
 
-fn property(text: &str) -> String {
-    data(text).replace(':', "%3A").replace(',', "%2C")
+fn escape_property(text: &str) -> String {
+    escape_data(text).replace(':', "%3A").replace(',', "%2C")
 }
 
 #[cfg(test)]

@@ -1,7 +1,9 @@
-//! GitLab's Code Quality report, which a merge request shows with no token.
+//! `--format gitlab`: GitLab's Code Quality report, which a merge request shows without needing a
+//! token.
 //!
-//! The report is only a list of issues, and an empty one reads as "all is well". So whatever keeps a
-//! change from passing is an issue too, such as a failure or an unread file.
+//! That report is only a list of issues, and an empty list reads as "all is well". So anything else
+//! that keeps a change from getting its passes becomes an issue too, such as a failure or an unread
+//! file.
 
 use std::collections::HashMap;
 
@@ -29,49 +31,54 @@ pub enum IssueLevel {
     Blocker,
 }
 
+/// One entry of the Code Quality report.
 pub struct Issue {
     level: IssueLevel,
     path: Option<RepoPath>,
     line: Option<u32>,
     description: String,
-    /// What the issue has in common with itself in a later pipeline. A finding's id and line may differ there.
+    /// The text from which the fingerprint is made, by which GitLab recognises the issue in a later
+    /// pipeline. It leaves out a finding's id and line, since those may differ there.
     identity: String,
 }
 
 impl Issue {
-    /// An issue that is no finding. GitLab wants a file for each, so give one if there is any.
+    /// An issue that is not a finding. GitLab wants a file for every issue, so pass a `path` if
+    /// there is one.
     pub fn new(level: IssueLevel, path: Option<&RepoPath>, description: String) -> Self {
         let identity = json!([path, description]).to_string();
         Self { level, path: path.cloned(), line: None, description, identity }
     }
 
-    /// A finding that names no file is put at `fallback`, with its own place in the description.
+    /// A finding whose place was not found is put in the file `fallback`, and its description says
+    /// which place the reviewer named.
     pub fn of_finding(finding: &ShownFinding, fallback: Option<&RepoPath>) -> Self {
-        let said = &finding.details;
-        let level = match said.harm() {
+        let details = &finding.details;
+        let level = match details.harm() {
             (Severity::Blocking, Impact::High) => IssueLevel::Blocker,
             (Severity::Blocking, Impact::Medium) => IssueLevel::Critical,
             (Severity::Blocking, Impact::Low) => IssueLevel::Major,
             (Severity::NonBlocking, Impact::High | Impact::Medium) => IssueLevel::Minor,
             (Severity::NonBlocking, Impact::Low) => IssueLevel::Info,
         };
-        let (path, line, place) = match said.found_path() {
-            Some(path) => (Some(path), said.line, String::new()),
+        let (path, line, place) = match details.found_path() {
+            Some(path) => (Some(path), details.line, String::new()),
             None => {
                 let place = format!(" ({})", findings::location(finding));
-                (fallback.or(said.path.as_ref()), None, place)
+                (fallback.or(details.path.as_ref()), None, place)
             }
         };
         Self {
             level,
             path: path.cloned(),
             line,
-            description: format!("{} {}{place}", finding.id, said.claim),
-            identity: json!([said.path, said.claim]).to_string(),
+            description: format!("{} {}{place}", finding.id, details.claim),
+            identity: json!([details.path, details.claim]).to_string(),
         }
     }
 
-    /// A finding that holds nothing up, for the reason that `how` and `why` give.
+    /// Marks the issue as one that holds nothing up. `how` is the kind of answer, such as
+    /// "rejected", and `why` is the user's reason.
     pub fn settled(mut self, how: &str, why: Option<&str>) -> Self {
         self.description += &format!(" ({how}: {})", why.unwrap_or_default());
         Self { level: IssueLevel::Info, ..self }
@@ -91,19 +98,34 @@ impl Issue {
     }
 }
 
-/// GitLab shows issues with one fingerprint as one, so the second of two twins gets a number.
-fn numbered(issues: impl IntoIterator<Item = Issue>) -> impl Iterator<Item = Issue> {
-    let mut seen = HashMap::new();
-    issues.into_iter().map(move |mut issue| {
-        let earlier = seen.entry(issue.identity.clone()).or_insert(0);
-        if *earlier > 0 {
-            issue.identity += &earlier.to_string();
+/// The issues of a review.
+pub fn issues(report: &Report) -> Vec<Issue> {
+    let first_file = report.first_file();
+    // Settled findings are numbered too. So if two findings have the same identity, the second
+    // keeps its fingerprint when the first is settled.
+    let all =
+        numbered(report.findings.iter().map(|finding| Issue::of_finding(finding, first_file)));
+    let open = (report.findings.iter().zip(all))
+        .filter(|(finding, _)| finding.status == Status::Open && !finding.in_base);
+    let mut issues = Vec::from_iter(open.map(|(_, issue)| issue));
+    issues.extend(report.coverage.unread.iter().map(Issue::unread));
+    // The headline becomes an issue where no other issue says that something is wrong.
+    let needs_headline = match report.state {
+        State::Converged | State::Done => false,
+        State::NoReview | State::Failed | State::Running | State::Stale => report.failure.is_none(),
+        State::FindingsOpen | State::FilesUnread | State::NeedsAnswer | State::RoundLimit => {
+            issues.is_empty()
         }
-        *earlier += 1;
-        issue
-    })
+    };
+    if needs_headline {
+        issues.push(Issue::new(IssueLevel::Blocker, first_file, wording::headline(report)));
+    }
+    issues.extend(report.failure.iter().map(|failure| Issue::of_failure(failure, first_file)));
+    issues.extend(report.coverage.waived.iter().map(Issue::waived));
+    issues
 }
 
+/// The JSON of a Code Quality report with these issues.
 pub fn page(issues: impl IntoIterator<Item = Issue>) -> Result<String> {
     let entry = |issue: Issue| -> Value {
         json!({
@@ -120,26 +142,16 @@ pub fn page(issues: impl IntoIterator<Item = Issue>) -> Result<String> {
     Ok(text::printable_json(&Vec::from_iter(numbered(issues).map(entry)))?)
 }
 
-pub fn issues(report: &Report) -> Vec<Issue> {
-    let first_file = report.first_file();
-    // Settled findings are numbered too, so that a twin keeps its fingerprint when the other is settled.
-    let all =
-        numbered(report.findings.iter().map(|finding| Issue::of_finding(finding, first_file)));
-    let open = (report.findings.iter().zip(all))
-        .filter(|(finding, _)| finding.status == Status::Open && !finding.in_base);
-    let mut issues = Vec::from_iter(open.map(|(_, issue)| issue));
-    issues.extend(report.coverage.unread.iter().map(Issue::unread));
-    let needs_headline = match report.state {
-        State::Converged | State::Done => false,
-        State::NoReview | State::Failed | State::Running | State::Stale => report.failure.is_none(),
-        State::FindingsOpen | State::FilesUnread | State::NeedsAnswer | State::RoundLimit => {
-            issues.is_empty()
+/// Makes the identities unique by adding a number to each repeat. GitLab would show two issues with
+/// the same fingerprint as one.
+fn numbered(issues: impl IntoIterator<Item = Issue>) -> impl Iterator<Item = Issue> {
+    let mut seen = HashMap::new();
+    issues.into_iter().map(move |mut issue| {
+        let earlier = seen.entry(issue.identity.clone()).or_insert(0);
+        if *earlier > 0 {
+            issue.identity += &earlier.to_string();
         }
-    };
-    if needs_headline {
-        issues.push(Issue::new(IssueLevel::Blocker, first_file, wording::headline(report)));
-    }
-    issues.extend(report.failure.iter().map(|failure| Issue::of_failure(failure, first_file)));
-    issues.extend(report.coverage.waived.iter().map(Issue::waived));
-    issues
+        *earlier += 1;
+        issue
+    })
 }

@@ -1,4 +1,6 @@
-//! The words for findings that every format shares. They are plain, and not yet escaped.
+//! Selects and describes findings, so that all formats agree on which to list and what to say.
+//!
+//! The strings are plain text and may quote a model. Each format has to escape them.
 
 use std::collections::HashSet;
 
@@ -10,12 +12,13 @@ use crate::finding::reproduction::{Ran, Replay, Reproduction};
 use crate::report::Report;
 use crate::report::findings::ShownFinding;
 
-/// A result ends with at most so many findings, and names as many of earlier changes.
+/// The most findings in each of two short lists: the worst ones, which a result repeats at its end,
+/// and those that earlier changes left open.
 const MOST_IN_BRIEF: usize = 5;
-/// The most of a finding that a line of a list holds.
+/// The length at which a finding is cut where it gets only one line.
 pub const LINE_CHARACTERS: usize = 200;
 
-/// The change's own open findings, the most harmful first.
+/// The open findings, the most harmful first. Defects that the base already has are left out.
 pub fn open(report: &Report) -> Vec<&ShownFinding> {
     let mut open = Vec::from_iter(&report.findings);
     open.retain(|finding| finding.status == Status::Open && !finding.in_base);
@@ -23,20 +26,20 @@ pub fn open(report: &Report) -> Vec<&ShownFinding> {
     open
 }
 
-/// Those of them that keep the change from converging.
+/// The open findings that keep the change from converging, the most harmful first.
 pub fn holding_up(report: &Report) -> Vec<&ShownFinding> {
     let mut open = open(report);
-    open.retain(|finding| report.policy.needs_answer(&finding.details, finding.late));
+    open.retain(|finding| report.gate_settings.needs_answer(&finding.details, finding.late));
     open
 }
 
-/// The change's open findings under their headings. Those that other reviewers have raised at one's
-/// place follow it, whatever their severity.
+/// The open findings in groups, each with its heading. If other reviewers raised findings at the
+/// same place as one, those follow it directly, even if their severity belongs in another group.
 pub fn groups(report: &Report) -> Vec<(&'static str, Vec<&ShownFinding>)> {
     let open = open(report);
     let title_of = |finding: &ShownFinding| match finding.details.severity {
         Severity::Blocking => "Blocking",
-        _ if report.policy.needs_answer(&finding.details, finding.late) => "Non-blocking",
+        _ if report.gate_settings.needs_answer(&finding.details, finding.late) => "Non-blocking",
         _ => "Optional (these do not hold the change up)",
     };
     let mut listed = HashSet::new();
@@ -54,19 +57,20 @@ pub fn groups(report: &Report) -> Vec<(&'static str, Vec<&ShownFinding>)> {
     groups
 }
 
-/// `path:line` where that is known, or else the model's own words.
+/// `path:line` if that is known, or else the model's own words for the place.
 pub fn location(finding: &ShownFinding) -> String {
-    let said = &finding.details;
-    match (&said.path, said.line) {
+    let details = &finding.details;
+    match (&details.path, details.line) {
         (Some(path), Some(line)) => format!("{path}:{line}"),
         (Some(path), None) => path.to_string(),
-        (None, _) if said.place.trim().is_empty() => "the whole change".to_owned(),
-        (None, _) => said.place.clone(),
+        (None, _) if details.place.trim().is_empty() => "the whole change".to_owned(),
+        (None, _) => details.place.clone(),
     }
 }
 
-/// Its impact, and its kind where that is what makes it blocking: ` (low, library)`.
-pub fn rank(finding: &ShownFinding) -> String {
+/// The finding's impact in parentheses. Its kind is added where the kind makes it blocking:
+/// ` (low, library)`.
+fn rank(finding: &ShownFinding) -> String {
     let Some(impact) = finding.details.impact else { return String::new() };
     match finding.details.kind {
         Some(FindingKind::Library) => format!(" ({}, library)", impact.name()),
@@ -75,13 +79,14 @@ pub fn rank(finding: &ShownFinding) -> String {
     }
 }
 
-pub fn remarks(finding: &ShownFinding) -> String {
+/// What follows the place in a finding's heading, such as ` (high) (by codex) (reproduced)`.
+pub fn labels(finding: &ShownFinding) -> String {
     let (reviewer, severity) = (&finding.details.reviewer, finding.details.severity);
-    let has_company = !finding.same_place.is_empty();
-    let remarks = [
-        (finding.is_of_panel || has_company, &*format!("by {reviewer}")),
-        (has_company && severity == Severity::NonBlocking, "non-blocking"),
-        (has_company, &format!("same place as {}", finding.same_place.join(", "))),
+    let shares_place = !finding.same_place.is_empty();
+    let labels = [
+        (finding.is_of_panel || shares_place, &*format!("by {reviewer}")),
+        (shares_place && severity == Severity::NonBlocking, "non-blocking"),
+        (shares_place, &format!("same place as {}", finding.same_place.join(", "))),
         (finding.details.grounding == Grounding::InTree, "outside the diff"),
         (
             finding.details.grounding == Grounding::NotFound && !finding.details.place.is_empty(),
@@ -94,24 +99,25 @@ pub fn remarks(finding: &ShownFinding) -> String {
         (finding.edited, "its lines were edited since"),
         (finding.marked_fixed, "marked fixed; stage the fix, and the next review checks it"),
     ];
-    let remarks = remarks.iter().filter(|(applies, _)| *applies);
-    rank(finding) + &String::from_iter(remarks.map(|(_, remark)| format!(" ({remark})")))
+    let labels = labels.iter().filter(|(applies, _)| *applies);
+    rank(finding) + &String::from_iter(labels.map(|(_, label)| format!(" ({label})")))
 }
 
-/// What is shown below a finding's claim: texts that may hold code, each with its label or none.
+/// The texts that are printed below a finding's claim, each after its label. The evidence has an
+/// empty label. A text may have several lines, and may contain code.
 pub fn details(finding: &ShownFinding) -> Vec<(&'static str, String)> {
-    let said = &finding.details;
+    let details = &finding.details;
     let details = [
-        ("", said.evidence.clone()),
-        ("Also at:", said.also_at.join(", ")),
-        ("Fix:", said.fix.clone()),
+        ("", details.evidence.clone()),
+        ("Also at:", details.also_at.join(", ")),
+        ("Fix:", details.fix.clone()),
         ("Still holds:", finding.holds_because.clone().unwrap_or_default()),
         ("Still fails:", finding.still_fails.as_ref().map(how_it_ended).unwrap_or_default()),
     ];
     details.into_iter().filter(|(_, words)| !words.trim().is_empty()).collect()
 }
 
-/// As `details`, and then its reproduction with what that printed.
+/// As `details`, followed by the finding's reproduction and what that printed.
 pub fn all_details(finding: &ShownFinding) -> Vec<(&'static str, String)> {
     let mut details = details(finding);
     if let Some(Reproduction { script, first_run, replay, .. }) = &finding.details.reproduction {
@@ -125,26 +131,29 @@ pub fn all_details(finding: &ShownFinding) -> Vec<(&'static str, String)> {
     details
 }
 
-/// How a reproduction has ended, and what it printed.
-pub fn how_it_ended(Ran { ending, output }: &Ran) -> String {
+/// Says how a reproduction exited, and what it printed.
+fn how_it_ended(Ran { ending, output }: &Ran) -> String {
     if output.trim().is_empty() {
         return format!("the script {ending}, and printed nothing.");
     }
     format!("the script {ending}.\n{}", text::fenced(output, "text"))
 }
 
-/// As `details`, for a list on a screen. The nits must not push the blockers off it, so they keep their
-/// evidence and their fix for `show`.
+/// As `details`, for a list on a screen. A low finding loses its evidence and its fix, so that it
+/// does not push the blocking findings off the screen. `show` still prints them.
 pub fn short_details(finding: &ShownFinding) -> Vec<(&'static str, String)> {
     let mut details = details(finding);
-    if is_nit(finding) {
+    if is_low(finding) {
         details.retain(|(label, _)| !["", "Fix:"].contains(label));
     }
     details
 }
 
-/// A further detail for each settled finding at its place.
-pub fn beside(report: &Report, finding: &ShownFinding) -> Vec<(&'static str, String)> {
+/// One more detail for each rejected or deferred finding at the same place as `finding`.
+pub fn settled_at_same_place(
+    report: &Report,
+    finding: &ShownFinding,
+) -> Vec<(&'static str, String)> {
     let settled = report.findings.iter().filter(|other| finding.beside_settled.contains(&other.id));
     let detail = |other: &ShownFinding| {
         let (claim, why) = (&other.details.claim, other.reason.as_deref().unwrap_or_default());
@@ -156,31 +165,33 @@ pub fn beside(report: &Report, finding: &ShownFinding) -> Vec<(&'static str, Str
     settled.map(detail).collect()
 }
 
-pub fn is_nit(finding: &ShownFinding) -> bool {
+/// Whether the finding has low impact and is not blocking.
+pub fn is_low(finding: &ShownFinding) -> bool {
     finding.details.harm() == (Severity::NonBlocking, Impact::Low)
 }
 
-/// The id, the place, the rank and the claim.
+/// The finding in one sentence, as in `F1 stats.py:9 (high): mean([]) raises ZeroDivisionError`.
 pub fn in_brief(finding: &ShownFinding) -> String {
     format!("{} {}{}: {}", finding.id, location(finding), rank(finding), finding.details.claim)
 }
 
-/// The worst of the findings that hold the change up. Nits are among them only if there is nothing else.
+/// The few most harmful findings that hold the change up. Low findings are included only if there
+/// are no others.
 pub fn worst(report: &Report) -> Vec<&ShownFinding> {
-    let (nits, others): (Vec<_>, Vec<_>) =
-        holding_up(report).into_iter().partition(|finding| is_nit(finding));
-    let worst = if others.is_empty() { nits } else { others };
+    let (low, others): (Vec<_>, Vec<_>) =
+        holding_up(report).into_iter().partition(|finding| is_low(finding));
+    let worst = if others.is_empty() { low } else { others };
     worst.into_iter().take(MOST_IN_BRIEF).collect()
 }
 
-/// A line for each of the latest findings that earlier changes have left open at the lines of this one.
-pub fn past(report: &Report) -> Vec<String> {
-    let past = report
+/// A line for each of the newest open findings whose defect the base already has.
+pub fn open_from_earlier_changes(report: &Report) -> Vec<String> {
+    let earlier = report
         .findings
         .iter()
         .rev()
         .filter(|finding| finding.in_base && finding.status == Status::Open);
-    let mut lines = Vec::from_iter(past.map(in_brief));
+    let mut lines = Vec::from_iter(earlier.map(in_brief));
     if lines.len() > MOST_IN_BRIEF {
         let more = lines.split_off(MOST_IN_BRIEF).len();
         lines.push(format!("and {more} more, which --format json lists"));
@@ -188,7 +199,7 @@ pub fn past(report: &Report) -> Vec<String> {
     lines
 }
 
-/// A line for each finding that was closed or settled in the latest round or since.
+/// A line for each finding that was settled in the latest round, or since then.
 pub fn just_settled(report: &Report) -> Vec<String> {
     let settled = report.findings.iter().filter(|finding| finding.status != Status::Open);
     settled.filter(|finding| finding.is_of_this_round).map(settled_line).collect()

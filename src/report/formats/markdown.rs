@@ -1,4 +1,5 @@
-//! The report as Markdown.
+//! `--format markdown`: the same result as the text format gives, for a pull request or a job's
+//! summary.
 
 use super::prose::{self, escape};
 use super::{findings, wording};
@@ -14,7 +15,10 @@ pub fn report(report: &Report) -> String {
     for (title, group) in findings::groups(report) {
         page += &format!("\n### {title}\n\n");
         for one in group {
-            page += &finding(one, [findings::details(one), findings::beside(report, one)].concat());
+            page += &finding(
+                one,
+                [findings::details(one), findings::settled_at_same_place(report, one)].concat(),
+            );
         }
     }
     for (title, items) in wording::lists(report) {
@@ -47,9 +51,9 @@ pub fn report(report: &Report) -> String {
     page + &format!("\nNext:\n\n    {}\n", text::one_line(&report.next))
 }
 
-/// One item of a list, with an item below it for each detail.
+/// The finding as a list item, with a nested item for each of the `details`.
 pub(super) fn finding(finding: &ShownFinding, details: Vec<(&str, String)>) -> String {
-    let place = escape(&(findings::location(finding) + &findings::remarks(finding)));
+    let place = escape(&(findings::location(finding) + &findings::labels(finding)));
     let mut item =
         format!("- **{}** {place}: {}\n", finding.id, indented(&finding.details.claim, "  "));
     for (label, words) in details {
@@ -59,7 +63,8 @@ pub(super) fn finding(finding: &ShownFinding, details: Vec<(&str, String)>) -> S
     item
 }
 
-/// A model's text, with each further line indented so that it stays inside its item.
+/// A model's text as Markdown. Each line after the first is indented, so that it stays inside its
+/// list item.
 fn indented(words: &str, indent: &str) -> String {
     prose::render(words).replace('\n', &format!("\n{indent}"))
 }

@@ -1,4 +1,5 @@
-//! One finding whole, as `show` prints it: the code at its lines, all that was said, and its history.
+//! One finding in full, as `show` prints it: the code at its lines, all its details, and its
+//! history.
 
 use serde::Serialize;
 
@@ -8,11 +9,13 @@ use crate::base::text;
 use crate::finding::{Finding, FindingEvent, HistoryEntry};
 use crate::report::findings::ShownFinding;
 
+/// How many lines of code are printed before and after the finding's own.
 const CONTEXT_LINES: u32 = 3;
 const MOST_LINES: usize = 60;
-/// A minified file may have all its code on one line.
+/// The length at which a line of code is cut. A minified file may have all its code on one line.
 const LINE_CHARACTERS: usize = 500;
 
+/// A finding with its code and its history. `show --format json` prints these.
 #[derive(Serialize)]
 pub struct WholeFinding {
     #[serde(flatten)]
@@ -29,7 +32,8 @@ pub struct CodeLine {
 }
 
 impl WholeFinding {
-    /// `file` is the text to which the finding's lines belong, if git still has it.
+    /// `file` is the version of the file to which the finding's line numbers refer, if git still
+    /// has it. `is_edited` says whether those lines have been edited in the work tree since.
     pub fn new(finding: &Finding, file: Option<&str>, is_edited: bool) -> Self {
         let mut code = Vec::new();
         if let Some((file, (first, last))) = file.zip(finding.details.lines()) {
@@ -45,7 +49,7 @@ impl WholeFinding {
 
     pub fn as_text(&self, screen: &Screen) -> String {
         let mut page = TextPage { text: String::new(), screen };
-        page.paragraph("", &self.standing(), BOLD);
+        page.paragraph("", &self.heading(), BOLD);
         page.finding(&self.finding, Vec::new());
         if !self.code.is_empty() {
             page.text.push('\n');
@@ -59,12 +63,12 @@ impl WholeFinding {
             page.text.push('\n');
             page.paragraph("", "History", BOLD);
         }
-        self.history.iter().for_each(|entry| page.paragraph("  - ", &in_words(entry), DIM));
+        self.history.iter().for_each(|entry| page.paragraph("  - ", &history_line(entry), DIM));
         page.text
     }
 
     pub fn as_markdown(&self) -> String {
-        let mut page = format!("## {}\n\n", prose::escape(&self.standing()));
+        let mut page = format!("## {}\n\n", prose::escape(&self.heading()));
         page += &markdown::finding(&self.finding, findings::all_details(&self.finding));
         if !self.code.is_empty() {
             let code = Vec::from_iter(self.code_lines()).join("\n");
@@ -74,20 +78,20 @@ impl WholeFinding {
             page += "\n### History\n\n";
         }
         page.extend(
-            self.history.iter().map(|entry| format!("- {}\n", prose::escape(&in_words(entry)))),
+            self.history.iter().map(|entry| format!("- {}\n", prose::escape(&history_line(entry)))),
         );
         page
     }
 
     /// As in "Blocking, raised by codex: rejected (the caller checks it)".
-    fn standing(&self) -> String {
+    fn heading(&self) -> String {
         let ShownFinding { details, status, reason, .. } = &self.finding;
         let severity = if details.is_blocking() { "Blocking" } else { "Non-blocking" };
         let reason = reason.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
         format!("{severity}, raised by {}: {}{reason}", details.reviewer, status.name())
     }
 
-    /// The finding's own lines are marked with `>`.
+    /// The code with line numbers. The finding's own lines are marked with `>`.
     fn code_lines(&self) -> impl Iterator<Item = String> {
         let (first, last) = self.finding.details.lines().unwrap_or_default();
         let width = self.code.last().map_or(0, |code| code.line.to_string().len());
@@ -98,7 +102,7 @@ impl WholeFinding {
     }
 }
 
-fn in_words(entry: &HistoryEntry) -> String {
+fn history_line(entry: &HistoryEntry) -> String {
     let what = match &entry.event {
         FindingEvent::Raised { reviewer } => format!("{reviewer} raised it"),
         FindingEvent::RuledHolds { reviewer, why } => {

@@ -1,16 +1,22 @@
-//! A model's text as Markdown that keeps its line breaks and its code, and in which nothing else
-//! has an effect. Every delimiter in the result is ours, so no renderer can pair them otherwise.
+//! Turns a model's text into Markdown that is safe to post.
+//!
+//! A model can quote anything, including a link, an image, HTML or `@name`, and GitHub would act on
+//! those. So the text keeps its line breaks and its code, and everything else is escaped. This file
+//! writes every code fence and every span's backticks itself, so that a stray backtick in the text
+//! cannot make a renderer pair them differently.
 
 use crate::base::text;
 
 /// A part of a model's text.
 pub enum Block<'a> {
-    /// A line of words, trimmed. It is empty between paragraphs.
+    /// One line of prose, trimmed. An empty one separates paragraphs.
     Line(&'a str),
-    /// The lines inside a fence, or a run of lines that are indented as code is.
+    /// The lines inside a code fence, or consecutive lines that are indented by four spaces or a
+    /// tab.
     Code(Vec<&'a str>),
 }
 
+/// Splits the text into prose and code. A fence that is never closed runs to the end.
 pub fn blocks(text: &str) -> Vec<Block<'_>> {
     let is_indented = |line: &&str| {
         (line.starts_with("    ") || line.starts_with('\t')) && !line.trim().is_empty()
@@ -36,8 +42,8 @@ pub fn blocks(text: &str) -> Vec<Block<'_>> {
     blocks
 }
 
-/// It may follow other text on its first line. A code block loses its language, since GitHub acts
-/// on some, such as `suggestion`.
+/// The text as safe Markdown, which may follow other text on the same line. A code block loses its
+/// language, since GitHub acts on some languages, such as `suggestion`.
 pub fn render(text: &str) -> String {
     let mut page = String::new();
     for block in blocks(text) {
@@ -55,7 +61,7 @@ pub fn render(text: &str) -> String {
     page.trim_end().to_owned()
 }
 
-/// One line of code. Nothing, if it is empty.
+/// One line of code as a Markdown code span, or an empty string if the code is blank.
 pub fn code_span(code: &str) -> String {
     if code.trim().is_empty() {
         return String::new();
@@ -65,13 +71,15 @@ pub fn code_span(code: &str) -> String {
     format!("{delimiter}{padding}{}{padding}{delimiter}", code.trim())
 }
 
+/// The number of backticks, if the line opens a code fence.
 fn opening_fence(line: &str) -> Option<usize> {
     let language = line.trim_start().trim_start_matches('`');
     let length = line.trim_start().len() - language.len();
     (length >= text::SHORTEST_FENCE && !language.contains('`')).then_some(length)
 }
 
-/// A span lies between two runs of as many backticks.
+/// Escapes a line but keeps its code spans. A span lies between two runs of backticks that have the
+/// same length.
 fn with_code_spans(line: &str) -> String {
     let mut pieces = Vec::new();
     let mut rest = line;
@@ -99,7 +107,8 @@ fn with_code_spans(line: &str) -> String {
     rendered + &escape_keeping_ends(&plain)
 }
 
-/// With the spaces that part it from the spans around it.
+/// As `escape`, but keeps a space at either end, which separates the text from a code span beside
+/// it.
 fn escape_keeping_ends(text: &str) -> String {
     let space = |is_there: bool| if is_there { " " } else { "" };
     let is_blank = text.trim().is_empty();
@@ -119,11 +128,14 @@ pub fn escape(text: &str) -> String {
             '<' => escaped.push_str("&lt;"),
             '>' => escaped.push_str("&gt;"),
             '&' => escaped.push_str("&amp;"),
-            // GitHub finds mentions after it has undone escapes, so the name is split instead.
+            // GitHub finds mentions after it has undone escapes, so a zero-width space splits the
+            // name instead.
             '@' => escaped.push_str("@&#8203;"),
             '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '#' | '$' => {
                 escaped.extend(['\\', character])
             }
+            // At the start of a line, or after digits there, these could start a list or other
+            // markup.
             '-' | '+' | '=' | '.' | ')' | ':' if position == leading_digits => {
                 escaped.extend(['\\', character])
             }

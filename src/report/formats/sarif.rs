@@ -1,4 +1,4 @@
-//! The report as SARIF 2.1.0.
+//! `--format sarif`: the open findings as SARIF 2.1.0, which GitHub's code scanning reads.
 
 use percent_encoding::percent_encode;
 use serde_json::{Value, json};
@@ -11,13 +11,14 @@ use crate::ledger::convergence::State;
 use crate::report::Report;
 use crate::report::findings::ShownFinding;
 
+/// The whole SARIF document, which the standard calls a log.
 pub fn log(report: &Report) -> Value {
     let rule = |id: &str, text: &str| json!({"id": id, "shortDescription": {"text": text}});
     // Code scanning shows a suppressed result as an open alert, so a settled finding is left out.
     let open =
         report.findings.iter().filter(|finding| finding.status == Status::Open && !finding.in_base);
     let results = Vec::from_iter(open.map(|finding| result(finding, report.first_file())));
-    // An empty list of results must not pass for a clean review.
+    // A review that is incomplete may have no results, and that must not look like a clean review.
     let is_complete = report.coverage.unread.is_empty()
         && !matches!(report.state, State::NoReview | State::Failed | State::Running | State::Stale);
     let mut notifications = Vec::new();
@@ -50,31 +51,32 @@ pub fn log(report: &Report) -> Value {
     })
 }
 
-/// Code scanning refuses a result with no place, so one that names no file is put at `fallback`.
+/// Code scanning refuses a result with no location. So a finding whose place was not found is put
+/// in the file `fallback`.
 fn result(finding: &ShownFinding, fallback: Option<&RepoPath>) -> Value {
-    let said = &finding.details;
-    let (place, prefix) = match said.found_path() {
-        Some(path) => (location(path, said.lines()), String::new()),
+    let details = &finding.details;
+    let (place, prefix) = match details.found_path() {
+        Some(path) => (location(path, details.lines()), String::new()),
         None => {
-            let path = fallback.or(said.path.as_ref()).cloned().unwrap_or_else(|| ".".into());
+            let path = fallback.or(details.path.as_ref()).cloned().unwrap_or_else(|| ".".into());
             (location(&path, None), format!("{}: ", findings::location(finding)))
         }
     };
-    let mut words = format!("{prefix}{}", said.claim);
+    let mut words = format!("{prefix}{}", details.claim);
     for (label, detail) in findings::details(finding) {
         words += &format!("\n{}", format!("{label} {detail}").trim_start());
     }
     json!({
-        "ruleId": said.severity,
-        "level": if said.is_blocking() { "error" } else { "warning" },
+        "ruleId": details.severity,
+        "level": if details.is_blocking() { "error" } else { "warning" },
         "message": message(&words),
         "locations": [place],
         "suppressions": [],
-        "properties": {"id": finding.id, "status": finding.status, "impact": said.impact, "kind": said.kind, "grounding": said.grounding, "reviewer": said.reviewer},
+        "properties": {"id": finding.id, "status": finding.status, "impact": details.impact, "kind": details.kind, "grounding": details.grounding, "reviewer": details.reviewer},
     })
 }
 
-/// A message in which no `[text](target)` is left, since even plain SARIF text has links.
+/// A SARIF message. `[text](target)` is broken up, since it is a link even in SARIF's plain text.
 fn message(text: &str) -> Value {
     json!({"text": text::printable(text).replace("](", "] (")})
 }

@@ -1,8 +1,8 @@
-//! The report for a person or an agent at a shell. Colour is stripped later where it is unwanted.
+//! `--format text`: the result for a person or an agent at a shell.
 //!
-//! Breaks lines for a terminal, which by itself would break them inside a word.
-//!
-//! The verdicts that the ledger did not take, as text. Nothing is cut, since `show` cannot give the rest.
+//! The text always has colour codes, and `cli::output::print` strips them where they are unwanted.
+//! This file also has the pieces of text that other commands print, and it breaks long lines
+//! between words, since a terminal would break them inside a word.
 
 use std::path::PathBuf;
 
@@ -26,19 +26,36 @@ pub(super) const DIM: Style = Style::new().dimmed();
 const CYAN: Style = AnsiColor::Cyan.on_default();
 const INDENT: &str = "    ";
 
-/// Whatever a model's text holds, it stays behind a lead or an indent here, so it cannot pose as ours.
+/// A line that starts with one of these holds a command. It is never broken, so that it can be
+/// copied.
+const COMMAND_LEADS: [&str; 2] = ["Next: ", "fix: "];
+
+/// Where the output will be read, which decides how it is wrapped and how paths are written.
+pub struct Screen {
+    /// The terminal's width. With `None` the output is not wrapped.
+    pub width: Option<usize>,
+    pub is_terminal: bool,
+    /// The repository's root.
+    pub root: PathBuf,
+    /// The current directory, relative to `root`.
+    pub directory: PathBuf,
+}
+
+/// Builds the text for a terminal. A model's text always goes after a label or an indent, so it
+/// cannot pose as one of rubber-duck's own lines, such as `Next:`.
 pub(super) struct TextPage<'a> {
     pub text: String,
     pub screen: &'a Screen,
 }
 
 impl TextPage<'_> {
-    /// Adds the text as one wrapped paragraph.
+    /// Adds `body` as one wrapped paragraph. `lead` starts its first row, and the other rows are
+    /// indented to match.
     pub fn paragraph(&mut self, lead: &str, body: &str, style: Style) {
-        self.wrapped(lead, &text::one_line(body), style);
+        self.add_wrapped(lead, &text::one_line(body), style);
     }
 
-    fn wrapped(&mut self, lead: &str, line: &str, style: Style) {
+    fn add_wrapped(&mut self, lead: &str, line: &str, style: Style) {
         let width = self.screen.width.unwrap_or(usize::MAX).saturating_sub(lead.len()).max(20);
         for (number, row) in wrap_rows(line, width, "").iter().enumerate() {
             let lead = if number == 0 { lead.to_owned() } else { " ".repeat(lead.len()) };
@@ -46,14 +63,15 @@ impl TextPage<'_> {
         }
     }
 
-    /// Adds a model's text after its label. Code is not wrapped, and keeps its indentation.
+    /// Adds a model's text after its label, with its line breaks. Code is not wrapped, and keeps
+    /// its indentation.
     pub fn passage(&mut self, mut label: &str, body: &str, style: Style) {
         for block in prose::blocks(body) {
             let label = std::mem::take(&mut label);
             match block {
                 Block::Line("") => {}
                 Block::Line(line) => {
-                    self.wrapped(
+                    self.add_wrapped(
                         INDENT,
                         text::printable(&format!("{label} {line}")).trim_start(),
                         style,
@@ -61,7 +79,7 @@ impl TextPage<'_> {
                 }
                 Block::Code(lines) => {
                     if !label.is_empty() {
-                        self.wrapped(INDENT, label, style);
+                        self.add_wrapped(INDENT, label, style);
                     }
                     for line in lines {
                         self.text +=
@@ -72,8 +90,15 @@ impl TextPage<'_> {
         }
     }
 
-    /// As `paragraph`, for one that names the finding's place. On a terminal that place is a link.
-    pub fn linking(&mut self, finding: &ShownFinding, lead: &str, body: &str, style: Style) {
+    /// As `paragraph`, for a `body` that mentions the finding's place. On a terminal that place
+    /// becomes a link to the file.
+    fn paragraph_with_link(
+        &mut self,
+        finding: &ShownFinding,
+        lead: &str,
+        body: &str,
+        style: Style,
+    ) {
         let start = self.text.len();
         self.paragraph(lead, body, style);
         let place = findings::location(finding);
@@ -82,6 +107,7 @@ impl TextPage<'_> {
         {
             let file = self.screen.root.join(path.to_path_buf());
             let address = percent_encode(file.as_os_str().as_encoded_bytes(), IN_URL);
+            // This is the OSC 8 escape sequence for a hyperlink.
             let link = format!(" \x1b]8;;file://{address}\x1b\\{place}\x1b]8;;\x1b\\");
             let linked = self.text.split_off(start).replacen(&format!(" {place}"), &link, 1);
             self.text += &linked;
@@ -90,8 +116,8 @@ impl TextPage<'_> {
 
     /// Adds the finding's heading and claim, and then these details.
     pub fn finding(&mut self, finding: &ShownFinding, details: Vec<(&str, String)>) {
-        let (place, remarks) = (findings::location(finding), findings::remarks(finding));
-        self.linking(finding, "  ", &format!("{} {place}{remarks}", finding.id), CYAN);
+        let (place, labels) = (findings::location(finding), findings::labels(finding));
+        self.paragraph_with_link(finding, "  ", &format!("{} {place}{labels}", finding.id), CYAN);
         self.passage("", &finding.details.claim, PLAIN);
         for (label, words) in details {
             self.passage(label, &words, if label.is_empty() { DIM } else { PLAIN });
@@ -102,8 +128,9 @@ impl TextPage<'_> {
         self.paragraph(&format!("{label:10}"), fact, PLAIN);
     }
 
-    /// What the author has to see even if all the rest has scrolled away.
-    fn ending(&mut self, report: &Report) {
+    /// Adds the reviewers' summaries, the counts and the worst findings. These come at the end, so
+    /// that the author sees them even if the rest has scrolled away.
+    fn closing_summary(&mut self, report: &Report) {
         let start = self.text.len();
         for (number, summary) in wording::summaries(report).iter().enumerate() {
             self.fact(if number == 0 { "Summary" } else { "" }, summary);
@@ -111,10 +138,15 @@ impl TextPage<'_> {
         if let Some(counts) = findings::counts(report) {
             self.fact("Findings", &counts);
         }
-        let room =
+        let line_width =
             self.screen.width.map_or(LINE_CHARACTERS, |width| width.saturating_sub("  ...".len()));
         for finding in findings::worst(report) {
-            self.linking(finding, "  ", &text::clip(&findings::in_brief(finding), room), PLAIN);
+            self.paragraph_with_link(
+                finding,
+                "  ",
+                &text::clip(&findings::in_brief(finding), line_width),
+                PLAIN,
+            );
         }
         if self.text.len() > start {
             self.text.push('\n');
@@ -122,6 +154,7 @@ impl TextPage<'_> {
     }
 }
 
+/// The whole result. The details come first, and the state and the next command last.
 pub fn report(report: &Report, screen: &Screen) -> String {
     let mut page = TextPage { text: String::new(), screen };
     for (title, group) in findings::groups(report) {
@@ -129,7 +162,11 @@ pub fn report(report: &Report, screen: &Screen) -> String {
         for finding in group {
             page.finding(
                 finding,
-                [findings::short_details(finding), findings::beside(report, finding)].concat(),
+                [
+                    findings::short_details(finding),
+                    findings::settled_at_same_place(report, finding),
+                ]
+                .concat(),
             );
         }
         page.text.push('\n');
@@ -145,7 +182,7 @@ pub fn report(report: &Report, screen: &Screen) -> String {
     if report.target.is_some() {
         page.text.push('\n');
     }
-    page.ending(report);
+    page.closing_summary(report);
     let colour = match report.state {
         State::Converged | State::Done => AnsiColor::Green,
         State::Failed | State::NoReview => AnsiColor::Red,
@@ -156,76 +193,8 @@ pub fn report(report: &Report, screen: &Screen) -> String {
     page.text + &format!("Next: {BOLD}{}{BOLD:#}\n", text::one_line(&report.next))
 }
 
-/// The state and the next command alone.
-pub fn standing(report: &Report) -> String {
-    format!(
-        "{}\nNext: {}\n",
-        text::one_line(&wording::headline(report)),
-        text::one_line(&report.next)
-    )
-}
-
-/// One line for each finding, for a message that lists them.
-pub fn finding_line(finding: &ShownFinding) -> String {
-    let line = format!("{} {}: {}", finding.id, findings::location(finding), finding.details.claim);
-    text::printable(&text::clip(&line, LINE_CHARACTERS))
-}
-
-/// How a line starts if the rest of it is a command, which must stay whole to be copied.
-const COMMAND_LEADS: [&str; 2] = ["Next: ", "fix: "];
-
-/// Breaks each line that is over `width`, and indents its rest. A `code span` is never broken.
-pub fn wrap_lines(text: &str, width: Option<usize>) -> String {
-    let Some(width) = width else { return text.to_owned() };
-    Vec::from_iter(text.split('\n').map(|line| wrapped(line, width))).join("\n")
-}
-
-fn wrapped(line: &str, width: usize) -> String {
-    let body = line.trim_start_matches(' ');
-    if COMMAND_LEADS.iter().any(|lead| body.starts_with(lead)) {
-        return line.to_owned();
-    }
-    let indent = &line[..line.len() - body.len()];
-    wrap_rows(line, width, &format!("{indent}  ")).join("\n")
-}
-
-/// The line as rows of at most `width`, where its words allow. Each further row starts with `indent`.
-pub fn wrap_rows(line: &str, width: usize, indent: &str) -> Vec<String> {
-    let mut rows = Vec::new();
-    let (mut row, mut used) = (String::new(), 0);
-    for word in words(line) {
-        let is_over = used + display_width(word.trim_end()) > width;
-        if is_over && !word.trim().is_empty() && !row.trim().is_empty() {
-            rows.push(row.trim_end().to_owned());
-            (row, used) = (indent.to_owned(), indent.len());
-        }
-        row += word;
-        used += display_width(word);
-    }
-    rows.push(row);
-    rows
-}
-
-/// Each with the space after it. A code span is one word.
-fn words(line: &str) -> impl Iterator<Item = &str> {
-    let mut is_in_span = false;
-    line.split_inclusive(move |character| {
-        is_in_span ^= character == '`';
-        character == ' ' && !is_in_span
-    })
-}
-
-/// Where the output is read.
-pub struct Screen {
-    /// The terminal's width. With none the output is not wrapped.
-    pub width: Option<usize>,
-    pub is_terminal: bool,
-    /// The repository's root.
-    pub root: PathBuf,
-    /// The current directory, from that root.
-    pub directory: PathBuf,
-}
-
+/// The verdicts that could not be written to the ledger. Nothing is shortened, since `show` cannot
+/// print the rest later.
 pub fn unstored_verdicts(verdicts: &[UnstoredVerdict], screen: &Screen) -> String {
     let mut page = TextPage { text: String::new(), screen };
     for verdict in verdicts {
@@ -251,6 +220,64 @@ pub fn unstored_verdicts(verdicts: &[UnstoredVerdict], screen: &Screen) -> Strin
         page.text.push('\n');
     }
     page.text
+}
+
+/// Only the last lines of a result: its headline and the next command.
+pub fn state_and_next(report: &Report) -> String {
+    format!(
+        "{}\nNext: {}\n",
+        text::one_line(&wording::headline(report)),
+        text::one_line(&report.next)
+    )
+}
+
+/// The finding on one line, for a message that lists findings: `F1 stats.py:9: claim`.
+pub fn finding_line(finding: &ShownFinding) -> String {
+    let line = format!("{} {}: {}", finding.id, findings::location(finding), finding.details.claim);
+    text::printable(&text::clip(&line, LINE_CHARACTERS))
+}
+
+/// Breaks each line that is wider than `width`, and indents the rows that follow. A span in
+/// backticks is never broken.
+pub fn wrap_lines(text: &str, width: Option<usize>) -> String {
+    let Some(width) = width else { return text.to_owned() };
+    Vec::from_iter(text.split('\n').map(|line| wrap_line(line, width))).join("\n")
+}
+
+fn wrap_line(line: &str, width: usize) -> String {
+    let body = line.trim_start_matches(' ');
+    if COMMAND_LEADS.iter().any(|lead| body.starts_with(lead)) {
+        return line.to_owned();
+    }
+    let indent = &line[..line.len() - body.len()];
+    wrap_rows(line, width, &format!("{indent}  ")).join("\n")
+}
+
+/// Splits the line into rows of at most `width` columns, unless a single word is wider. Each row
+/// after the first starts with `indent`.
+fn wrap_rows(line: &str, width: usize, indent: &str) -> Vec<String> {
+    let mut rows = Vec::new();
+    let (mut row, mut used) = (String::new(), 0);
+    for word in words(line) {
+        let is_over = used + display_width(word.trim_end()) > width;
+        if is_over && !word.trim().is_empty() && !row.trim().is_empty() {
+            rows.push(row.trim_end().to_owned());
+            (row, used) = (indent.to_owned(), indent.len());
+        }
+        row += word;
+        used += display_width(word);
+    }
+    rows.push(row);
+    rows
+}
+
+/// The words of the line, each with the space after it. A span in backticks counts as one word.
+fn words(line: &str) -> impl Iterator<Item = &str> {
+    let mut is_in_span = false;
+    line.split_inclusive(move |character| {
+        is_in_span ^= character == '`';
+        character == ' ' && !is_in_span
+    })
 }
 
 #[cfg(test)]

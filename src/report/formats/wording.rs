@@ -1,4 +1,8 @@
-//! The sentences that text and Markdown share. They are plain, and not yet escaped.
+//! The sentences about a review as a whole: its headline, its facts, its notes and its advice.
+//!
+//! The text and Markdown formats print all of them, and other commands reuse some so that they say
+//! the same thing. The strings are plain text and may quote a model. Each format has to escape
+//! them.
 
 use std::collections::BTreeSet;
 
@@ -17,10 +21,11 @@ use crate::report::findings::ShownFinding;
 use crate::report::{Report, Running, ShownSection};
 use crate::reviewer::stream::Usage;
 
-/// The JSON has a longer summary whole.
+/// The length at which a reviewer's summary is cut. The JSON has it in full.
 const SUMMARY_CHARACTERS: usize = 800;
 const WAIVE: &str = "rubber-duck resolve PATH --waive WHY";
 
+/// The state of the review in one line, such as "Not converged: 2 findings open".
 pub fn headline(report: &Report) -> String {
     let (open, holding_up) = (findings::open(report).len(), findings::holding_up(report).len());
     let unread = count(report.coverage.unread.len(), "file");
@@ -59,7 +64,7 @@ pub fn headline(report: &Report) -> String {
     }
 }
 
-/// The end of the sentence that says why a change has not converged.
+/// The end of the headline at the round limit, such as ", with F1 still open".
 fn what_is_left(report: &Report) -> String {
     let ids = Vec::from_iter(findings::holding_up(report).iter().map(|finding| &finding.id));
     let mut left = Vec::new();
@@ -75,7 +80,8 @@ fn what_is_left(report: &Report) -> String {
     format!(", with {}", left.join(" and "))
 }
 
-/// Titled lists, in the order in which they are shown; empty ones are left out.
+/// The lists that follow the open findings, each with its title, in the order in which they are
+/// printed. Empty lists are left out.
 pub fn lists(report: &Report) -> Vec<(&'static str, Vec<String>)> {
     let coverage = &report.coverage;
     let skipped = coverage.skipped.iter().map(|file| format!("{}: {}", file.path, file.why));
@@ -89,7 +95,10 @@ pub fn lists(report: &Report) -> Vec<(&'static str, Vec<String>)> {
         _ => coverage.unread.iter().map(ToString::to_string).collect(),
     };
     let lists = [
-        ("Open from earlier changes (these do not hold this one up)", findings::past(report)),
+        (
+            "Open from earlier changes (these do not hold this one up)",
+            findings::open_from_earlier_changes(report),
+        ),
         ("Settled", findings::just_settled(report)),
         (
             "Recorded, not built (the reviewer's side notes, which need no fix)",
@@ -105,8 +114,9 @@ pub fn lists(report: &Report) -> Vec<(&'static str, Vec<String>)> {
 
 fn notes(report: &Report) -> Vec<String> {
     let mut notes = report.notes.clone();
-    notes.extend(report.coverage.too_large.iter().map(|path| too_large(path, report.policy)));
-    notes.extend(denied(&report.coverage.denied, report.policy));
+    notes
+        .extend(report.coverage.too_large.iter().map(|path| too_large(path, report.gate_settings)));
+    notes.extend(denied(&report.coverage.denied, report.gate_settings));
     let thin = report.sections.iter().filter(|section| section.thin);
     notes.extend(thin.map(|section| {
         format!("the review of {} is thin: its reviewer had only the prompt, and no tools to read other code", section.title)
@@ -133,17 +143,18 @@ fn notes(report: &Report) -> Vec<String> {
     notes
 }
 
-/// The ways forward with a file that no call can take.
-pub fn too_large(path: &RepoPath, policy: GateSettings) -> String {
-    let or_waive = or_waive(policy);
+/// The note on a file that is too large to review, with what the user can do about it.
+pub fn too_large(path: &RepoPath, gate_settings: GateSettings) -> String {
+    let or_waive = or_waive(gate_settings);
     let calls = text::count(if skip::is_minified(path) { 1 } else { MOST_PARTS }, "call");
     format!(
         "{path} is too large for {calls}, so it stays unread. Add it to `exclude` in the base revision's {SETTINGS_FILE} or raise `section_kb`{or_waive}"
     )
 }
 
-/// The ways forward with the files that deny rules cover.
-pub fn denied(files: &[DeniedFile], policy: GateSettings) -> Option<String> {
+/// The note on files that a deny rule matches, with what the user can do about them. It names only
+/// the first file's rule. `None` if there are no files.
+pub fn denied(files: &[DeniedFile], gate_settings: GateSettings) -> Option<String> {
     let DeniedFile { reviewer, rule, whole_project, .. } = files.first()?;
     let paths = text::some_of(&Vec::from_iter(files.iter().map(|file| &file.path)));
     if *whole_project {
@@ -151,14 +162,15 @@ pub fn denied(files: &[DeniedFile], policy: GateSettings) -> Option<String> {
             "unread, since {rule} keeps {reviewer} from the whole project: {paths}. Give it to another --reviewer if the owner agrees"
         ));
     }
-    let or_waive = or_waive(policy);
+    let or_waive = or_waive(gate_settings);
     Some(format!(
         "unread, since {rule} denies it, and that applies to every reviewer: {paths}. Change that rule or add it to `exclude` in the base revision's {SETTINGS_FILE}{or_waive}"
     ))
 }
 
-/// Who has yet to read under a panel that the settings name, and the way past one that is down.
-pub fn awaited(members: &[MemberFiles], policy: GateSettings) -> Vec<String> {
+/// Says which members of the settings' panel still have to read which files, and what to do if a
+/// member is down.
+pub fn awaited(members: &[MemberFiles], gate_settings: GateSettings) -> Vec<String> {
     let mut lines = vec![
         "The settings name a panel of reviewers, and each of them must review the change."
             .to_owned(),
@@ -167,13 +179,14 @@ pub fn awaited(members: &[MemberFiles], policy: GateSettings) -> Vec<String> {
         lines
             .push(text::one_line(&format!("{reviewer} has yet to read {}.", text::some_of(files))));
     }
-    if policy.allow_waive {
+    if gate_settings.allow_waive {
         lines.push(format!("If a member is down and the owner agrees: {WAIVE}"));
     }
     lines
 }
 
-/// A line for each member of a panel that the gate has gone on without.
+/// A line for each member of a panel that a deny rule kept from files, which the gate accepts
+/// because other reviewers read them.
 pub fn left_to_others(members: &[MemberFiles]) -> Vec<String> {
     let line = |MemberFiles { reviewer, files }: &MemberFiles| {
         let files = text::some_of(files);
@@ -184,16 +197,18 @@ pub fn left_to_others(members: &[MemberFiles]) -> Vec<String> {
     members.iter().map(line).collect()
 }
 
-fn or_waive(policy: GateSettings) -> String {
-    if policy.allow_waive { format!(", or waive it: {WAIVE}") } else { String::new() }
+fn or_waive(gate_settings: GateSettings) -> String {
+    if gate_settings.allow_waive { format!(", or waive it: {WAIVE}") } else { String::new() }
 }
 
-/// The way on while no reviewer can be had.
-pub fn waiver_hint(policy: GateSettings) -> Option<String> {
-    policy.allow_waive.then(|| format!("To go on without a review, if the owner agrees: {WAIVE}"))
+/// How to go on while no reviewer works. `None` if the settings forbid waivers.
+pub fn waiver_hint(gate_settings: GateSettings) -> Option<String> {
+    gate_settings
+        .allow_waive
+        .then(|| format!("To go on without a review, if the owner agrees: {WAIVE}"))
 }
 
-/// Labelled facts about the review as a whole.
+/// The facts about the review as a whole, each with a label such as "Coverage" or "Cost".
 pub fn facts(report: &Report) -> Vec<(&'static str, String)> {
     let Some(target) = &report.target else { return Vec::new() };
     let coverage = &report.coverage;
@@ -269,7 +284,7 @@ fn reviewer(section: &ShownSection) -> Option<String> {
         section.reviewer.as_ref()?,
         section.model.as_deref().unwrap_or("default model"),
         section.effort.as_deref().unwrap_or("default"),
-        section.confinement.map_or("unknown", |held| held.name())
+        section.confinement.map_or("unknown", |confinement| confinement.name())
     ))
 }
 
@@ -285,12 +300,13 @@ fn progress(running: &Running) -> String {
     format!("for {}{}", time(running.seconds), activity.unwrap_or_default())
 }
 
-/// What the reviewers have concluded: in the latest run, or if that called nobody, before it.
+/// The reviewers' summaries from the latest review. If that review ended without needing a call,
+/// they are the summaries of the earlier verdicts that it reused.
 pub fn summaries(report: &Report) -> Vec<String> {
-    let is_earlier_enough =
+    let reuses_earlier =
         report.reviewer_calls == 0 && !matches!(report.state, State::Running | State::Failed);
     let mut summaries = Vec::new();
-    for section in report.sections.iter().filter(|section| section.is_fresh || is_earlier_enough) {
+    for section in report.sections.iter().filter(|section| section.is_fresh || reuses_earlier) {
         let Some(summary) = &section.summary else { continue };
         let summary = text::clip(summary, SUMMARY_CHARACTERS);
         summaries.push(if report.sections.len() > 1 {
@@ -302,6 +318,7 @@ pub fn summaries(report: &Report) -> Vec<String> {
     summaries
 }
 
+/// As in "2 reviewer calls, 900 tokens in, 80 out, $0.02, 4.1 s". What is not known is left out.
 pub fn cost(calls: u32, usage: &Usage) -> String {
     let parts = [
         Some(count(calls as usize, "reviewer call")),
@@ -315,20 +332,20 @@ pub fn cost(calls: u32, usage: &Usage) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
-/// What to do before the next command, where that takes judgement.
+/// What the user should do before running the next command, where that takes judgement.
 pub fn advice(report: &Report) -> Vec<String> {
-    let together = |finding: &ShownFinding| {
+    let ids_at_its_place = |finding: &ShownFinding| {
         [vec![finding.id.clone()], finding.same_place.clone()].concat().join(" ")
     };
     let holding_up = findings::holding_up(report);
-    let first = holding_up.first().map_or("F1".to_owned(), |finding| together(finding));
+    let first = holding_up.first().map_or("F1".to_owned(), |finding| ids_at_its_place(finding));
     let mut advice = Vec::new();
     if let Some(failure) = &report.failure {
         advice.push(failure.to_string());
         advice.extend(failure.hint.as_ref().map(|hint| format!("hint: {hint}")));
     }
     if !report.coverage.awaited.is_empty() {
-        return awaited(&report.coverage.awaited, report.policy);
+        return awaited(&report.coverage.awaited, report.gate_settings);
     }
     let failing = report.findings.iter().filter(|finding| finding.still_fails.is_some());
     let failing = Vec::from_iter(failing.map(|finding| finding.id.as_str())).join(" ");
@@ -358,13 +375,13 @@ pub fn advice(report: &Report) -> Vec<String> {
             Some("A deny rule keeps this reviewer from the unread files: ask the owner before another reviewer gets them.".to_owned())
         }
         State::FilesUnread if report.coverage.first_denied().is_some() => {
-            let waive = if report.policy.allow_waive { "waive it, " } else { "" };
+            let waive = if report.gate_settings.allow_waive { "waive it, " } else { "" };
             Some(format!(
                 "A deny rule keeps it from every reviewer: ask the owner whether to {waive}exclude it or change the rule."
             ))
         }
         State::FilesUnread => {
-            Some(match (report.coverage.first_unreadable(), report.policy.allow_waive) {
+            Some(match (report.coverage.first_unreadable(), report.gate_settings.allow_waive) {
                 (Some(_), true) => {
                     "Another review will not read it: exclude it, or waive it if the owner agrees."
                         .to_owned()
@@ -378,7 +395,7 @@ pub fn advice(report: &Report) -> Vec<String> {
         }
         State::Failed if !report.unstored.is_empty() => None,
         State::Failed if !report.failure.as_ref().is_some_and(Failure::is_cancelled) => {
-            waiver_hint(report.policy)
+            waiver_hint(report.gate_settings)
         }
         State::NeedsAnswer => {
             Some("Put the question to the owner, and build nothing until they reply.".to_owned())
@@ -391,11 +408,13 @@ pub fn advice(report: &Report) -> Vec<String> {
         )),
         _ => None,
     });
-    let mut nits = holding_up.iter().filter(|finding| findings::is_nit(finding));
-    if let (State::FindingsOpen | State::RoundLimit, Some(nit)) = (report.state, nits.next()) {
+    let mut low_findings = holding_up.iter().filter(|finding| findings::is_low(finding));
+    if let (State::FindingsOpen | State::RoundLimit, Some(low)) =
+        (report.state, low_findings.next())
+    {
         advice
-            .push(format!("`rubber-duck show {}` gives a low finding's evidence and fix.", nit.id));
-        advice.extend(nits.next().map(|_| {
+            .push(format!("`rubber-duck show {}` gives a low finding's evidence and fix.", low.id));
+        advice.extend(low_findings.next().map(|_| {
             "To answer the low ones together: `rubber-duck resolve --impact low --defer WHY`"
                 .to_owned()
         }));

@@ -1,7 +1,9 @@
-//! `doctor`: what is installed, how well it can be confined here and whether the gate is live. Only
-//! a trial calls a model.
+//! The checks of `doctor`: which programs are installed, how well a reviewer can be confined here,
+//! and whether git runs the gate. `init` uses them too, to find a reviewer.
 //!
-//! What `doctor` says of each hook.
+//! [`diagnose`] calls no model. It checks the machine, the settings and the hooks in this file, and
+//! each program in `tools.rs`. For `doctor --live`, `trial.rs` then has each reviewer review a
+//! small sample. `commands/doctor.rs` prints the result.
 
 pub mod tools;
 pub mod trial;
@@ -28,23 +30,27 @@ use crate::run::options::Options;
 use crate::sys::confine::{self, Landlock};
 use crate::sys::interrupt;
 
+/// Everything that `doctor` found. It is also the JSON of that command.
 #[derive(Serialize)]
 pub struct Diagnosis {
-    /// Git and a reviewer that `review` would call are usable, as far as was checked.
+    /// Whether a review should work, as far as was checked. Git and the reviewers that `review`
+    /// would call are usable, and `problems` is empty.
     pub ready: bool,
     pub version: &'static str,
+    /// The operating system, its release and the architecture.
     pub system: String,
     pub reviewers: Vec<Tool>,
     pub git: Tool,
     pub gh: Tool,
+    /// Whether the kernel has Landlock, with which a reviewer is kept from writing.
     pub landlock: bool,
-    /// It has no part in `ready`: without it a review goes on by reading.
+    /// This does not affect `ready`, since a reviewer that cannot run the code still reads it.
     pub run: RunHealth,
-    /// Empty outside a repository. They have no part in `ready`.
+    /// Empty outside a repository. The hooks do not affect `ready`.
     pub hooks: Vec<HookHealth>,
-    /// Problems that belong to no one tool.
+    /// The problems that are not about one program, such as invalid settings.
     pub problems: Vec<Problem>,
-    /// What a review would say about its reviewer.
+    /// Notes for the user, such as which reviewer a review would use and why.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
     #[serde(skip)]
@@ -59,7 +65,8 @@ pub struct Diagnosis {
 /// Whether reviewers can run the code here.
 #[derive(Serialize)]
 pub struct RunHealth {
-    /// The sandbox that has passed its test, if running is on.
+    /// The name of the sandbox, if running the code is allowed and the sandbox has passed its
+    /// self-test.
     pub sandbox: Option<&'static str>,
     pub problems: Vec<Problem>,
 }
@@ -73,13 +80,30 @@ impl RunHealth {
     }
 }
 
-/// `earlier` is what has gone wrong before the diagnosis began.
+/// Whether one git hook runs the gate.
+#[derive(Serialize)]
+pub struct HookHealth {
+    pub event: HookEvent,
+    /// Whether git, started from this shell, runs a hook that mentions the gate.
+    pub live: bool,
+    /// The file, or the key of git's config, that mentions the gate.
+    pub through: Option<String>,
+    /// Whether `install hook` wrote that entry. Somebody else's script may mention the gate and
+    /// never run it, so for such a script only `last_ran` shows that it works.
+    pub ours: bool,
+    /// When the gate last ran as this hook, in any worktree.
+    pub last_ran: Option<Timestamp>,
+    pub problems: Vec<Problem>,
+}
+
+/// Runs every check that calls no model. `earlier` is a failure from before the diagnosis, which is
+/// listed as a problem.
 pub fn diagnose(earlier: Option<Failure>) -> Diagnosis {
     let repo = Repo::find(Path::new(".")).ok().flatten();
     let mut problems = Vec::from_iter(earlier.map(Problem::from));
-    problems.extend(surroundings(repo.as_ref()));
-    problems.extend(repo.iter().filter_map(ledger));
-    let (settings, project) = configuration(repo.as_ref()).unwrap_or_else(|failure| {
+    problems.extend(environment_problems(repo.as_ref()));
+    problems.extend(repo.iter().filter_map(ledger_problem));
+    let (settings, project) = settings_and_project(repo.as_ref()).unwrap_or_else(|failure| {
         problems.push(failure.into());
         Default::default()
     });
@@ -111,18 +135,21 @@ pub fn diagnose(earlier: Option<Failure>) -> Diagnosis {
 }
 
 impl Diagnosis {
-    /// The reviewers that a trial would call.
+    /// The reviewers that `try_reviewers` would call: every usable one, if git is usable too.
     pub fn to_try(&self) -> Vec<Reviewer> {
         let is_usable = |reviewer: &Reviewer| self.git.usable && self.is_usable(*reviewer);
         Reviewer::all().filter(is_usable).collect()
     }
 
-    /// Makes one paid call of each.
+    /// Has each of those reviewers review the sample, which costs one call each, and updates the
+    /// diagnosis.
     pub fn try_reviewers(&mut self) -> Result<()> {
         interrupt::catch()?;
         let first = self.roster().map(|roster| roster.first());
         let trials = in_parallel(self.to_try().into_iter(), |reviewer| {
             let mut options = self.settings.fill(Options::default(), Some(reviewer));
+            // The settings' model and effort are meant for the reviewer that a review would start
+            // with.
             if Some(reviewer) != first {
                 options = options.for_another_reviewer();
             }
@@ -131,13 +158,14 @@ impl Diagnosis {
         for (reviewer, trial) in trials {
             if let Some(tool) = self.reviewers.iter_mut().find(|tool| tool.name == reviewer.name())
             {
-                tool.add(trial);
+                tool.add_trial(trial);
             }
         }
         self.conclude();
         Ok(())
     }
 
+    /// The reviewers that `review` would choose from. `None` if none of them is installed.
     fn roster(&self) -> Option<Roster> {
         Roster::new(self.named.first().copied(), Options::default(), self.project.clone()).ok()
     }
@@ -146,19 +174,20 @@ impl Diagnosis {
         self.reviewers.iter().any(|tool| tool.name == reviewer.name() && tool.usable)
     }
 
-    /// The reviewer that a `review` would end up with.
+    /// The reviewer that a `review` would use, after falling back from any that cannot work.
     fn first_usable(&self, roster: &Roster) -> Option<Reviewer> {
         roster.installed().iter().copied().find(|reviewer| self.is_usable(*reviewer))
     }
 
-    /// The reviewer that a `review` would end up with, or else the first that it would try.
+    /// The reviewer that a `review` would use. If none is usable, it is the first that the review
+    /// would try.
     pub fn reviewer(&self) -> Option<&Tool> {
         let roster = self.roster()?;
         let reviewer = self.first_usable(&roster).unwrap_or(roster.first());
         self.reviewers.iter().find(|tool| tool.name == reviewer.name())
     }
 
-    /// Works out `ready`, by the reviewer that a `review` would end up with.
+    /// Works out `ready` and the notes from the results so far.
     fn conclude(&mut self) {
         let roster = self.roster();
         let reviewer = roster.as_ref().and_then(|roster| self.first_usable(roster));
@@ -197,8 +226,9 @@ fn system() -> String {
     format!("{} {} {}", std::env::consts::OS, release.unwrap_or_default(), std::env::consts::ARCH)
 }
 
-/// What the place in which we run would keep any review from.
-fn surroundings(repo: Option<&Repo>) -> Vec<Problem> {
+/// The problems of this process's environment that would stop any review, such as an agent's
+/// sandbox without a network.
+fn environment_problems(repo: Option<&Repo>) -> Vec<Problem> {
     let mut problems = Vec::new();
     if caller::blocks_network() {
         problems.push(problem("the calling sandbox has no network", caller::NO_NETWORK_HINT));
@@ -216,12 +246,12 @@ fn surroundings(repo: Option<&Repo>) -> Vec<Problem> {
 }
 
 /// What is wrong with the repository's ledger, if it has one.
-fn ledger(repo: &Repo) -> Option<Problem> {
+fn ledger_problem(repo: &Repo) -> Option<Problem> {
     LedgerStore::of(repo).and_then(|store| store.check()).err().map(Problem::from)
 }
 
-/// What a review of the staged change would run with.
-fn configuration(repo: Option<&Repo>) -> Result<(Settings, Project)> {
+/// The settings and the project that a review of the staged change would use.
+fn settings_and_project(repo: Option<&Repo>) -> Result<(Settings, Project)> {
     let settings = match repo {
         Some(repo) => {
             let head = repo.commit("HEAD")?.map_or_else(|| repo.empty_tree(), Ok)?;
@@ -233,25 +263,11 @@ fn configuration(repo: Option<&Repo>) -> Result<(Settings, Project)> {
     Ok((settings, Project::here()?))
 }
 
-#[derive(Serialize)]
-pub struct HookHealth {
-    pub event: HookEvent,
-    /// Whether git, started from this shell, gets to a place that names the gate.
-    pub live: bool,
-    /// The file, or the key of git's config, that names the gate.
-    pub through: Option<String>,
-    /// Whether `install hook` wrote that place. Of any other, only `last_ran` shows that it works.
-    pub ours: bool,
-    /// When the gate last ran as this hook, in any worktree.
-    pub last_ran: Option<Timestamp>,
-    pub problems: Vec<Problem>,
+fn hooks(repo: &Repo) -> [HookHealth; 2] {
+    HookEvent::ALL.map(|event| hook_health(repo, event))
 }
 
-pub fn hooks(repo: &Repo) -> [HookHealth; 2] {
-    HookEvent::ALL.map(|event| hook(repo, event))
-}
-
-fn hook(repo: &Repo, event: HookEvent) -> HookHealth {
+fn hook_health(repo: &Repo, event: HookEvent) -> HookHealth {
     let last_ran = marks::last_run(repo, event);
     let absent = |failure: Failure| HookHealth {
         event,
@@ -265,16 +281,16 @@ fn hook(repo: &Repo, event: HookEvent) -> HookHealth {
         Ok(setup) => setup,
         Err(failure) => return absent(failure),
     };
-    let Some(wire) = setup.best_wire() else { return absent(setup.absence()) };
-    let live = wire.fault.is_none() && wire.off_here.is_none();
-    let faults =
-        [wire.fault, wire.off_here, wire.blind_spot, stale_binary(&setup)].into_iter().flatten();
+    let Some(entry) = setup.best_wire() else { return absent(setup.absence()) };
+    let live = entry.fault.is_none() && entry.off_here.is_none();
+    let failures =
+        [entry.fault, entry.off_here, entry.blind_spot, stale_binary(&setup)].into_iter().flatten();
     HookHealth {
         event,
         live,
-        through: Some(wire.through),
-        ours: wire.is_ours,
+        through: Some(entry.through),
+        ours: entry.is_ours,
         last_ran,
-        problems: faults.map(Problem::from).collect(),
+        problems: failures.map(Problem::from).collect(),
     }
 }

@@ -1,4 +1,5 @@
-//! What `doctor` says of each program.
+//! Checks each program that rubber-duck uses: the reviewers, git and gh. No check here calls a
+//! model.
 
 use serde::Serialize;
 
@@ -16,13 +17,15 @@ use crate::sandbox::confinement::{BUBBLEWRAP_FIX, Confinement, NOT_NESTED};
 use crate::sys::confine::{self, Landlock};
 use crate::sys::process;
 
+/// What `doctor` knows about one program, or about a reviewer that is an API.
 #[derive(Default, Serialize)]
 pub struct Tool {
     pub name: &'static str,
     pub installed: bool,
-    /// No problem of it is known to make a review fail.
+    /// No problem was found that would make its work fail. It may still have lesser `problems`.
     pub usable: bool,
     pub version: Option<String>,
+    /// `None` if that could not be checked, or does not apply.
     pub logged_in: Option<bool>,
     /// The login that is billed.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -32,6 +35,7 @@ pub struct Tool {
     pub problems: Vec<Problem>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
+    /// The result of its sample review, with `doctor --live`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub live: Option<Trial>,
 }
@@ -52,13 +56,15 @@ impl Tool {
         Self::new(name, process::find(name).map(|path| program::version(&path)), install)
     }
 
+    /// Adds a problem that makes the tool unusable.
     fn rule_out(&mut self, problem: Problem) {
         self.usable = false;
         self.problems.push(problem);
     }
 
-    /// What a real call has shown replaces what was only expected.
-    pub(super) fn add(&mut self, trial: Trial) {
+    /// Adds the result of a sample review. What that real call showed replaces what the checks only
+    /// expected.
+    pub(super) fn add_trial(&mut self, trial: Trial) {
         self.confinement = trial.confinement.or(self.confinement);
         match &trial.failure {
             Some(failure) => {
@@ -76,6 +82,23 @@ impl Tool {
         }
         self.live = Some(trial);
     }
+}
+
+/// Something that is wrong, and what the user can do about it.
+#[derive(Serialize)]
+pub struct Problem {
+    pub problem: String,
+    pub fix: String,
+}
+
+impl From<Failure> for Problem {
+    fn from(failure: Failure) -> Self {
+        problem(failure.reason, failure.hint.unwrap_or_else(|| "run this again".into()))
+    }
+}
+
+pub fn problem(problem: impl Into<String>, fix: impl Into<String>) -> Problem {
+    Problem { problem: problem.into(), fix: fix.into() }
 }
 
 fn not_enforced(gap: &str) -> String {
@@ -144,7 +167,7 @@ pub fn gh() -> Tool {
     if tool.version.is_some()
         && let Some(program) = process::find("gh")
     {
-        // `auth token` asks no server. Its output is a secret, and goes nowhere.
+        // `gh auth token` asks no server. It prints a secret, so only its exit status is used.
         let mut command = process::command(program);
         let answer =
             process::run(command.args(["auth", "token"]), b"", std::time::Duration::from_secs(15));
@@ -154,20 +177,4 @@ pub fn gh() -> Tool {
         tool.rule_out(problem("not logged in, which only double-check needs", "gh auth login"));
     }
     tool
-}
-
-#[derive(Serialize)]
-pub struct Problem {
-    pub problem: String,
-    pub fix: String,
-}
-
-impl From<Failure> for Problem {
-    fn from(failure: Failure) -> Self {
-        problem(failure.reason, failure.hint.unwrap_or_else(|| "run this again".into()))
-    }
-}
-
-pub fn problem(problem: impl Into<String>, fix: impl Into<String>) -> Problem {
-    Problem { problem: problem.into(), fix: fix.into() }
 }

@@ -1,4 +1,7 @@
-//! A real review of a tiny repository with a planted bug.
+//! `doctor --live`: a real review of a tiny repository with a planted bug.
+//!
+//! It runs the same code as `review`, so it shows that the login, the confinement and the verdict
+//! all work. The repository is temporary, and none of the user's code is sent.
 
 use std::time::Instant;
 
@@ -25,10 +28,13 @@ use crate::sandbox::confinement::Confinement;
 const FILE: &str = "stats.py";
 const BEFORE: &str = "def total(values):\n    return sum(values)\n";
 const ADDED: &str = "\n\ndef mean(values):\n    \"\"\"The arithmetic mean of a list that is not empty.\"\"\"\n    return total(values) / (len(values) - 1)\n";
+/// The line of the sample that divides by `len(values) - 1`.
 const BUG_LINE: u32 = 7;
-/// So small a change needs no long thought.
+/// The stall limit, unless the settings have one. It is short, since so small a change needs no
+/// long thought.
 const STALL_SECONDS: u64 = 120;
 
+/// How one reviewer did on the sample.
 #[derive(Default, Serialize)]
 pub struct Trial {
     pub found_bug: bool,
@@ -41,7 +47,8 @@ pub struct Trial {
 }
 
 impl Trial {
-    /// The reviewer has the provider and the rules that it would have in `project`.
+    /// Has `reviewer` review the sample, with the provider and the deny rules that it would have in
+    /// `project`.
     pub fn run(reviewer: Reviewer, options: Options, project: &Project) -> Self {
         let started = Instant::now();
         let mut trial = match review_sample(reviewer, options, project) {
@@ -53,7 +60,7 @@ impl Trial {
     }
 
     fn of(report: Report) -> Self {
-        // The change has no other fault that could block it.
+        // The sample has no other defect that could be blocking.
         let is_the_bug = |finding: &ShownFinding| {
             finding.details.is_blocking() || finding.details.line == Some(BUG_LINE)
         };
@@ -89,7 +96,8 @@ fn review_sample(reviewer: Reviewer, options: Options, project: &Project) -> Res
         panel: Vec::new(),
         options: Options {
             stall_seconds: options.stall_seconds.or(Some(STALL_SECONDS)),
-            // The sample would be shown at the project's path, among the project's own dependencies.
+            // The sandbox would mount the sample at the project's path, among the project's own
+            // dependencies.
             no_run: true,
             ..options
         },
