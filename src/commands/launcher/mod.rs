@@ -22,7 +22,6 @@ use crate::reviewer::caller;
 use crate::reviewer::registry::Reviewer;
 use crate::run::capture::Capture;
 use crate::run::job::Started;
-use crate::run::monitor;
 use crate::run::scratch::cleanup::purge;
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 3600;
@@ -39,7 +38,7 @@ struct LaunchArgs {
     #[arg(long, hide_short_help = true)]
     stdin_prompt: bool,
     /// Print the report of a background launch
-    #[arg(long, conflicts_with_all = ["background", "stdin_prompt", "capture", "RunOptions"])]
+    #[arg(long, conflicts_with_all = ["background", "stdin_prompt", "RunOptions"])]
     extract: bool,
     /// With --extract: wait until the review has ended
     #[arg(long)]
@@ -47,8 +46,6 @@ struct LaunchArgs {
     /// With --wait: the seconds to wait [default: 3600]
     #[arg(long, value_name = "S", num_args = 0..=1, default_missing_value = "", allow_negative_numbers = true)]
     timeout: Option<String>,
-    #[arg(long, hide = true)]
-    capture: Option<PathBuf>,
     #[command(flatten)]
     run: RunOptions,
 }
@@ -152,7 +149,6 @@ fn dispatch(
         (None, ..) => DEFAULT_TIMEOUT_SECONDS,
     };
     let capture = match args.files.as_slice() {
-        [_] if args.capture.is_some() => return Err(misuse(monitor::CAPTURE_IS_INTERNAL)),
         [file] if args.extract => Capture { reviewer, file: file.clone(), is_foreground: false },
         [file] if args.background => {
             caller::check_background()?.inspect(|note| output::note(note));
