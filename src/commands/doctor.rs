@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use crate::base::error::{Failure, Result};
+use crate::base::error::Result;
 use crate::base::text;
 use crate::cli::exit::Exit;
 use crate::cli::output::{self, TextOrJson};
@@ -15,10 +15,9 @@ use crate::setup::doctor::trial::Trial;
 use crate::setup::doctor::{self, Diagnosis, HookHealth, RunHealth};
 use crate::sys::own_secrets;
 
-/// `is_live` is the flag `--live`. `earlier` is a failure from before the diagnosis, which is
-/// listed as a problem.
-pub fn run(is_live: bool, format: TextOrJson, earlier: Option<Failure>) -> Result<Exit> {
-    let mut diagnosis = doctor::diagnose(earlier);
+/// `is_live` is the flag `--live`.
+pub fn run(is_live: bool, format: TextOrJson) -> Result<Exit> {
+    let mut diagnosis = doctor::diagnose();
     let names = Vec::from_iter(diagnosis.to_try().iter().map(|reviewer| reviewer.name()));
     if is_live && !names.is_empty() {
         let calls = text::count(names.len(), "paid call");

@@ -8,15 +8,14 @@ use std::io::IsTerminal;
 
 use clap::{Args, ValueEnum};
 
+use crate::base::command_line::flag;
 use crate::base::error::{Result, refuse};
 use crate::base::text;
 use crate::change::Oid;
 use crate::cli::exit::Exit;
 use crate::cli::output;
 use crate::gate::push::{self, PushResult, PushedRef};
-use crate::gate::result::{
-    GateResult, annotations, base_flag, describe, for_open_findings, issues,
-};
+use crate::gate::result::{GateResult, annotations, describe, issues, next_with_receipts};
 use crate::gate::{self, receipts};
 use crate::git::Repo;
 use crate::hooks::survey::blind_spot;
@@ -113,14 +112,11 @@ pub fn gate(args: &GateArgs) -> Result<Exit> {
         result.notes.push(HOW_TO_GET_A_RECEIPT.to_owned());
     }
     let next = match &base {
-        Some(base) if args.receipts => for_open_findings(&result, base).unwrap_or_else(|| {
-            let base = base_flag(base);
-            format!(
-                "rubber-duck review {base}{} && rubber-duck receipt push {base}",
-                result.review_flags
-            )
-        }),
-        Some(base) => format!("rubber-duck review {}{}", base_flag(base), result.review_flags),
+        Some(base) if args.receipts => {
+            let push_command = format!("rubber-duck receipt push {}", flag("--base", base));
+            next_with_receipts(&result, base, &push_command)
+        }
+        Some(base) => format!("rubber-duck review {}{}", flag("--base", base), result.review_flags),
         None if !result.pass && index.is_some_and(|path| path.ends_with(".lock")) => {
             next_after_temporary_index(&repo)?.to_owned() + &result.review_flags
         }

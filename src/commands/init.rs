@@ -16,7 +16,6 @@ use crate::cli::output::{self, listing, report_all};
 use crate::git::Repo;
 use crate::hooks::HookEvent;
 use crate::hooks::install::{self, HookInstallation};
-use crate::reviewer::shims;
 use crate::setup::doctor::tools::Problem;
 use crate::setup::{doctor, skill, team};
 use crate::sys::files::Installed;
@@ -107,7 +106,7 @@ pub fn init(args: &InitArgs) -> Result<Exit> {
 /// Adds the reviewer that a review would use, and any problems, to `steps`. It fails if no reviewer
 /// is installed, since the hooks would then stop every commit.
 fn find_reviewer(steps: &mut Steps) -> Result<()> {
-    let diagnosis = doctor::diagnose(shims::resolve(|_| Ok(Vec::new())).err());
+    let diagnosis = doctor::diagnose();
     let Some(reviewer) = diagnosis.reviewer() else {
         let first = diagnosis.reviewers.iter().flat_map(|tool| &tool.problems).next();
         let example = first.map(|problem| format!(", for instance with `{}`", problem.fix));

@@ -271,9 +271,7 @@ fn dispatch(command: Command) -> Result<Exit> {
             shims::resolve(Repo::paths_changed_on_branch)?;
             double_check::run(args)
         }
-        Command::Doctor { live, format } => {
-            doctor::run(live, format, shims::resolve(|_| Ok(Vec::new())).err())
-        }
+        Command::Doctor { live, format } => doctor::run(live, format),
         Command::Prepare { sections } => launcher::prepare(&sections),
         Command::Launch(command) => {
             // No changed files are passed. The launcher starts its reviewer in the checkout, where

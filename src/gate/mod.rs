@@ -29,10 +29,8 @@ use crate::finding::{Finding, Status};
 use crate::git::Repo;
 use crate::ledger::checked_change::{CheckedChange, Landing};
 use crate::ledger::convergence::State;
-use crate::ledger::covering::PassLookup;
 use crate::ledger::covering::chains::Chains;
 use crate::ledger::matching::{FindingMatcher, MatchedFindings};
-use crate::ledger::panel::PanelCover;
 use crate::ledger::store::LedgerStore;
 use crate::ledger::{BranchLedger, StoredReview};
 use crate::report::findings::ShownFinding;
@@ -62,12 +60,7 @@ pub fn staged(repo: &Repo, store: &LedgerStore, is_hook: bool) -> Result<GateRes
 /// Checks only whether passes cover the staged change, and ignores its findings.
 pub fn staged_coverage(repo: &Repo, store: &LedgerStore) -> Result<GateResult> {
     let checked = &CheckedChange::staged(repo)?;
-    GateResult::of_chains(checked, &stored_cover(store, checked)?.chains)
-}
-
-fn stored_cover(store: &LedgerStore, checked: &CheckedChange<'_>) -> Result<PanelCover> {
-    let anyones = PassLookup { store, checked, reviewer: None }.chains(&checked.changes)?;
-    panel::cover_by_ledger(store, checked, &anyones)
+    GateResult::of_chains(checked, &panel::cover_by_ledger(store, checked)?.chains)
 }
 
 /// Checks the branch's whole change since its merge base with `base`.
@@ -80,7 +73,7 @@ pub fn check(store: &LedgerStore, checked: &CheckedChange<'_>) -> Result<GateRes
     // Git reads the changed files for the findings while the ledger is asked for passes.
     let (matched, cover) = both(
         || FindingMatcher { store, checked, wanted: &[] }.run(),
-        || stored_cover(store, checked),
+        || panel::cover_by_ledger(store, checked),
     );
     let mut cover = cover?;
     panel::drop_members_who_have_read(store, checked, &mut cover.gap)?;

@@ -50,14 +50,11 @@ pub fn cover(
 }
 
 /// As `cover`, with the passes in this clone's ledger.
-pub fn cover_by_ledger(
-    store: &LedgerStore,
-    checked: &CheckedChange<'_>,
-    by_any_reviewer: &Chains,
-) -> Result<PanelCover> {
-    cover(checked, by_any_reviewer, |member| {
-        PassLookup { store, checked, reviewer: Some(member) }.chains(&checked.changes)
-    })
+pub fn cover_by_ledger(store: &LedgerStore, checked: &CheckedChange<'_>) -> Result<PanelCover> {
+    let chains_of = |reviewer: Option<&ReviewerId>| {
+        PassLookup { store, checked, reviewer }.chains(&checked.changes)
+    };
+    cover(checked, &chains_of(None)?, |member| chains_of(Some(member)))
 }
 
 /// Stops listing a member as awaited for a file that it has read in a review that did not converge.
@@ -132,9 +129,7 @@ pub fn gap_after_run(repo: &Repo, store: &LedgerStore, ledger: &BranchLedger) ->
     };
     // Git may have pruned a reviewed commit, and then no gate will ask about it.
     let Ok(checked) = &checked else { return Ok(PanelGap::default()) };
-    let by_any_reviewer = PassLookup { store, checked, reviewer: None }.chains(&checked.changes)?;
-    let PanelCover { mut gap, partly_passed, .. } =
-        cover_by_ledger(store, checked, &by_any_reviewer)?;
+    let PanelCover { mut gap, partly_passed, .. } = cover_by_ledger(store, checked)?;
     let reviewed = HashSet::<_>::from_iter(run.files().flat_map(|file| file.paths()));
     gap.retain(|_, file| reviewed.contains(file) && partly_passed.contains(file));
     Ok(gap)

@@ -5,7 +5,7 @@
 
 use serde::Serialize;
 
-use crate::base::command_line;
+use crate::base::command_line::flag;
 use crate::base::error::Result;
 use crate::base::path::RepoPath;
 use crate::base::text::{self, count};
@@ -160,17 +160,16 @@ pub fn describe(result: &GateResult, subject: &str, next: &str) -> String {
     if result.pass { page } else { page + &format!("Next: {}\n", text::printable(next)) }
 }
 
-/// The next step, if receipts cover every file and only their findings are in the way.
-pub fn for_open_findings(result: &GateResult, base: &str) -> Option<String> {
-    let base = base_flag(base);
-    result.uncovered.is_empty().then(|| {
+/// The command to suggest when a check against receipts is shut. `push_command` is how this user
+/// pushes a receipt.
+pub fn next_with_receipts(result: &GateResult, base: &str, push_command: &str) -> String {
+    let base = flag("--base", base);
+    if result.uncovered.is_empty() {
+        // Only findings keep the gate shut, so their signer has to push a newer receipt.
         format!("rubber-duck review {base} && rubber-duck receipt push {base} # by that signer")
-    })
-}
-
-/// The flag as a shell must get it. A branch can be named `fix(api);ls`.
-pub fn base_flag(base: &str) -> String {
-    command_line::flag("--base", base)
+    } else {
+        format!("rubber-duck review {base}{} && {push_command}", result.review_flags)
+    }
 }
 
 /// Annotations for GitHub Actions: one for each uncovered or waived file, and one for each listed

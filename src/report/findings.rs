@@ -73,6 +73,11 @@ pub struct ShownFinding {
 }
 
 impl ShownFinding {
+    /// Whether it is open, and is not about a defect that the base already has.
+    pub fn is_open_in_change(&self) -> bool {
+        self.status == Status::Open && !self.in_base
+    }
+
     /// A finding with only these three facts. Every other field is empty or false.
     pub fn new(id: String, details: FindingDetails, status: Status) -> Self {
         Self {

@@ -17,6 +17,7 @@ use serde::Serialize;
 use crate::base::error::{Failure, FailureKind, Result, refuse};
 use crate::base::roots::Roots;
 use crate::change::sections::is_section_name;
+use crate::cli::output::note;
 use crate::finding::launcher_verdict::{self, LauncherVerdict};
 use crate::git::Repo;
 use crate::reviewer::call::Role;
@@ -71,28 +72,18 @@ pub fn new_prompt_path(section: &str) -> Result<PathBuf> {
 }
 
 /// Returns once the review has started. If the reviewer is not installed, only `extract` says so.
-pub fn in_background(
-    reviewer: Reviewer,
-    prompt_file: &Path,
-    options: Options,
-    note: fn(&str),
-) -> Result<Started> {
-    start(reviewer, &read_prompt_file(prompt_file)?, options, Lifetime::Background, note)
+pub fn in_background(reviewer: Reviewer, prompt_file: &Path, options: Options) -> Result<Started> {
+    start(reviewer, &read_prompt_file(prompt_file)?, options, Lifetime::Background)
 }
 
 /// Returns once the review has ended.
-pub fn in_foreground(
-    reviewer: Reviewer,
-    prompt_file: &Path,
-    options: Options,
-    note: fn(&str),
-) -> Result<Capture> {
+pub fn in_foreground(reviewer: Reviewer, prompt_file: &Path, options: Options) -> Result<Capture> {
     let prompt = read_prompt_file(prompt_file)?;
     if !reviewer.adapter().is_installed() {
         return Err(reviewer.profile().not_installed());
     }
     interrupt::catch()?;
-    let capture = start(reviewer, &prompt, options, Lifetime::Attached, note)?.finish(|progress| {
+    let capture = start(reviewer, &prompt, options, Lifetime::Attached)?.finish(|progress| {
         if matches!(progress, Progress::Alive) {
             note("review stream alive");
         }
@@ -110,7 +101,6 @@ fn start(
     prompt: &str,
     options: Options,
     lifetime: Lifetime,
-    note: fn(&str),
 ) -> Result<Started> {
     for problem in purge() {
         note(&problem);

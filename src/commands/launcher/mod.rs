@@ -152,10 +152,10 @@ fn dispatch(
         [file] if args.extract => Capture { reviewer, file: file.clone(), is_foreground: false },
         [file] if args.background => {
             caller::check_background()?.inspect(|note| output::note(note));
-            let started = launch::in_background(reviewer, file, args.run.options()?, output::note)?;
+            let started = launch::in_background(reviewer, file, args.run.options()?)?;
             return announce(started);
         }
-        [file] => launch::in_foreground(reviewer, file, args.run.options()?, output::note)?,
+        [file] => launch::in_foreground(reviewer, file, args.run.options()?)?,
         _ if args.extract => return Err(misuse("--extract takes exactly one <output-file>")),
         _ => return Err(misuse("expected exactly one <prompt-file>")),
     };

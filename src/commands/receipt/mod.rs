@@ -115,10 +115,7 @@ fn describe_push(pushed: &PushedReceipt, push_again: &str) -> String {
                 .to_owned()
         }
     };
-    let next = result::for_open_findings(gate, &pushed.base).unwrap_or_else(|| {
-        let (base, flags) = (flag("--base", &pushed.base), &gate.review_flags);
-        format!("rubber-duck review {base}{flags} && {push_again}")
-    });
+    let next = result::next_with_receipts(gate, &pushed.base, push_again);
     page += &result::describe(gate, &format!(" against {base}"), &next);
     page
 }

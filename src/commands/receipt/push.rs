@@ -96,7 +96,7 @@ pub fn push(
         ));
     }
     let commits = changes_of_commits(&checked)?;
-    let chains = self::chains(store, &checked, &commits)?;
+    let chains = chains_by(PassLookup { store, checked: &checked, reviewer: None }, &commits)?;
     let matched = FindingMatcher { store, checked: &checked, wanted: &[] }.run()?;
     let findings = matched.findings.clone();
     let local = gate::check_with(store, &checked, &chains, matched)?;
@@ -195,15 +195,6 @@ fn changes_of_commits<'r>(checked: &CheckedChange<'r>) -> Result<Vec<CheckedChan
         commits.extend(start.map(|start| CheckedChange::between(repo, &start, &tree)).transpose()?);
     }
     Ok(commits)
-}
-
-/// The chains by which anyone's passes cover the branch.
-pub fn chains(
-    store: &LedgerStore,
-    checked: &CheckedChange<'_>,
-    commits: &[CheckedChange<'_>],
-) -> Result<Chains> {
-    chains_by(PassLookup { store, checked, reviewer: None }, commits)
 }
 
 /// The chains of passes that cover the branch.

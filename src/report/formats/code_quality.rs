@@ -14,7 +14,6 @@ use super::{findings, wording};
 use crate::base::error::{Failure, Result};
 use crate::base::path::RepoPath;
 use crate::base::text;
-use crate::finding::Status;
 use crate::finding::details::{Impact, Severity};
 use crate::ledger::convergence::State;
 use crate::report::findings::ShownFinding;
@@ -105,8 +104,7 @@ pub fn issues(report: &Report) -> Vec<Issue> {
     // keeps its fingerprint when the first is settled.
     let all =
         numbered(report.findings.iter().map(|finding| Issue::of_finding(finding, first_file)));
-    let open = (report.findings.iter().zip(all))
-        .filter(|(finding, _)| finding.status == Status::Open && !finding.in_base);
+    let open = (report.findings.iter().zip(all)).filter(|(finding, _)| finding.is_open_in_change());
     let mut issues = Vec::from_iter(open.map(|(_, issue)| issue));
     issues.extend(report.coverage.unread.iter().map(Issue::unread));
     // The headline becomes an issue where no other issue says that something is wrong.

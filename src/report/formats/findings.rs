@@ -21,7 +21,7 @@ pub const LINE_CHARACTERS: usize = 200;
 /// The open findings, the most harmful first. Defects that the base already has are left out.
 pub fn open(report: &Report) -> Vec<&ShownFinding> {
     let mut open = Vec::from_iter(&report.findings);
-    open.retain(|finding| finding.status == Status::Open && !finding.in_base);
+    open.retain(|finding| finding.is_open_in_change());
     open.sort_by_key(|finding| finding.details.harm());
     open
 }

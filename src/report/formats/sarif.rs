@@ -6,7 +6,6 @@ use serde_json::{Value, json};
 use super::findings;
 use crate::base::path::{IN_URL, RepoPath};
 use crate::base::text;
-use crate::finding::Status;
 use crate::ledger::convergence::State;
 use crate::report::Report;
 use crate::report::findings::ShownFinding;
@@ -15,8 +14,7 @@ use crate::report::findings::ShownFinding;
 pub fn log(report: &Report) -> Value {
     let rule = |id: &str, text: &str| json!({"id": id, "shortDescription": {"text": text}});
     // Code scanning shows a suppressed result as an open alert, so a settled finding is left out.
-    let open =
-        report.findings.iter().filter(|finding| finding.status == Status::Open && !finding.in_base);
+    let open = report.findings.iter().filter(|finding| finding.is_open_in_change());
     let results = Vec::from_iter(open.map(|finding| result(finding, report.first_file())));
     // A review that is incomplete may have no results, and that must not look like a clean review.
     let is_complete = report.coverage.unread.is_empty()

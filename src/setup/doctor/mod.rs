@@ -23,9 +23,9 @@ use crate::git::{READ_ONLY_HINT, Repo};
 use crate::hooks::survey::{stale_binary, survey};
 use crate::hooks::{HookEvent, marks};
 use crate::ledger::store::LedgerStore;
-use crate::reviewer::caller;
 use crate::reviewer::project::Project;
 use crate::reviewer::registry::Reviewer;
+use crate::reviewer::{caller, shims};
 use crate::run::options::Options;
 use crate::sys::confine::{self, Landlock};
 use crate::sys::interrupt;
@@ -96,11 +96,12 @@ pub struct HookHealth {
     pub problems: Vec<Problem>,
 }
 
-/// Runs every check that calls no model. `earlier` is a failure from before the diagnosis, which is
-/// listed as a problem.
-pub fn diagnose(earlier: Option<Failure>) -> Diagnosis {
+/// Runs every check that calls no model. Like a review it first resolves shims, which may start
+/// this command again from the beginning.
+pub fn diagnose() -> Diagnosis {
+    let shim_failure = shims::resolve(|_| Ok(Vec::new())).err();
     let repo = Repo::find(Path::new(".")).ok().flatten();
-    let mut problems = Vec::from_iter(earlier.map(Problem::from));
+    let mut problems = Vec::from_iter(shim_failure.map(Problem::from));
     problems.extend(environment_problems(repo.as_ref()));
     problems.extend(repo.iter().filter_map(ledger_problem));
     let (settings, project) = settings_and_project(repo.as_ref()).unwrap_or_else(|failure| {
