@@ -55,7 +55,8 @@ pub fn signed_by(namespace: &str, message: &[u8], signature: &[u8]) -> Result<Op
         return Ok(None);
     }
     let words = output.stdout_text();
-    let fingerprint = words.split_whitespace().next_back().filter(|word| is_fingerprint(word));
+    let fingerprint =
+        words.split_whitespace().next_back().filter(|word| word.starts_with("SHA256:"));
     Ok(fingerprint.map(str::to_owned))
 }
 
@@ -75,10 +76,6 @@ pub fn fingerprints(keys: &[&str]) -> Result<Vec<Option<String>>> {
         }
     }
     Ok(found)
-}
-
-fn is_fingerprint(word: &str) -> bool {
-    word.starts_with("SHA256:")
 }
 
 fn run(command: &mut std::process::Command, input: &[u8]) -> Result<Output> {

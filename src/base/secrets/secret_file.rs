@@ -103,9 +103,7 @@ impl Values<'_> {
     }
 
     fn assignments(&mut self, part: &str, depth: usize) {
-        // In a database's connection string, `PWD` is no directory.
-        let wanted = |name: &str| names::is_secret_name(name) || name == "PWD";
-        for Assignment { name, value } in assignments_in(part, wanted) {
+        for Assignment { name, value } in assignments_in(part) {
             // `API_KEY_STRIPE` may hold a secret, and `AUTH_STRATEGY` does not. Only the value tells.
             let is_secret = names::ends_like_a_secret(name)
                 || !value.contains([' ', ',', '=', '/']) && is_random_and_no_host(value);
@@ -174,8 +172,8 @@ pub struct Assignment<'t> {
     pub value: &'t str,
 }
 
-/// The assignments to the names that are `wanted`. None of them lies in the value of another.
-pub fn assignments_in<'t>(text: &'t str, wanted: impl Fn(&str) -> bool) -> Vec<Assignment<'t>> {
+/// The assignments to the names that may hold a secret. None of them lies in the value of another.
+fn assignments_in(text: &str) -> Vec<Assignment<'_>> {
     let mut found = Vec::new();
     let mut position = 0;
     for line in text.split_inclusive('\n') {
@@ -191,7 +189,8 @@ pub fn assignments_in<'t>(text: &'t str, wanted: impl Fn(&str) -> bool) -> Vec<A
             let Some((name, place)) = name_at_end_of(&text[line_bytes.start..at]) else { continue };
             let owns_the_line = count == 0 && place == Place::Word && !name.starts_with("--");
             let place = if owns_the_line { Place::Line } else { place };
-            if wanted(name)
+            // In a database's connection string, `PWD` is no directory.
+            if (names::is_secret_name(name) || name == "PWD")
                 && let Some(value) = value_at_start_of(&text[at..end], place)
             {
                 position = range_in(text, value).end;
