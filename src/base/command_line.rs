@@ -1,4 +1,7 @@
-//! The words of a command that we print, and that a user or an agent pastes into a shell.
+//! Quoting for the commands that we print, which a user or an agent pastes into a shell.
+//!
+//! Those commands contain names that we do not control. A branch can be named `fix(api);ls`, and
+//! pasting that must not run `ls`.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -6,8 +9,8 @@ use std::path::Path;
 use super::path::RepoPath;
 use super::text;
 
-/// The bytes as one word of a POSIX shell. The word is printable and has no run of spaces, so
-/// `text::one_line` leaves it as it is.
+/// Quotes the bytes as one word of a POSIX shell. The result is printable and never has two spaces
+/// in a row, so `text::one_line` does not change it.
 pub fn word(bytes: impl AsRef<[u8]>) -> String {
     let bytes = bytes.as_ref();
     let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/._-+:@,".contains(byte);
@@ -34,14 +37,15 @@ pub fn word(bytes: impl AsRef<[u8]>) -> String {
     format!("\"$(printf '{escaped}')\"")
 }
 
-/// A flag with its value, such as `--base main`.
+/// A flag with its quoted value, such as `--base main`. A value that starts with a dash is joined
+/// with `=`, so that it is not taken for another flag.
 pub fn flag(name: &str, value: &str) -> String {
     let separator = if value.starts_with('-') { '=' } else { ' ' };
     format!("{name}{separator}{}", word(value))
 }
 
-/// The file's name as an argument in `directory`. A bare `-x` would be taken for a flag, and git
-/// would take the colon of a bare `:x` for magic.
+/// The file's path as an argument of a command that runs in `directory`. It is not quoted yet. `-x`
+/// and `:x` get `./` in front, since they would be taken for a flag and for git's pathspec magic.
 pub fn file_name(file: &RepoPath, directory: &Path) -> Vec<u8> {
     let name = file.seen_from(directory).bytes().into_owned();
     if matches!(name.first(), Some(b'-' | b':')) { [b"./", &name[..]].concat() } else { name }
@@ -55,14 +59,15 @@ pub fn pathspec(file: &RepoPath, directory: &Path) -> Vec<u8> {
     if is_pattern { [b":(literal)", &name[..]].concat() } else { name }
 }
 
-/// The command, so that it runs in the directory `there` when it is typed in `here`. Both are given
-/// from the root. The parentheses leave the user's shell where it is.
+/// Wraps the command so that it runs in the directory `there` when it is typed in `here`, as in
+/// `(cd ../api && …)`. Both directories are relative to the root. The parentheses keep the `cd`
+/// from affecting the user's shell.
 pub fn run_in(there: &Path, here: &Path, command: &str) -> String {
     if there == here {
         return command.to_owned();
     }
-    let way = RepoPath::from_bytes(there.as_os_str().as_encoded_bytes()).seen_from(here);
+    let relative = RepoPath::from_bytes(there.as_os_str().as_encoded_bytes()).seen_from(here);
     // Without a dot in front, `cd` would search CDPATH.
-    let start = if way.bytes().starts_with(b"../") { "" } else { "./" };
-    format!("(cd {} && {command})", word([start.as_bytes(), &way.bytes()].concat()))
+    let start = if relative.bytes().starts_with(b"../") { "" } else { "./" };
+    format!("(cd {} && {command})", word([start.as_bytes(), &relative.bytes()].concat()))
 }

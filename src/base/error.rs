@@ -1,5 +1,7 @@
-//! The one failure type. Its kind and scope decide what happens next; its reason and hint are
-//! for the user.
+//! `Failure`, the error type of the whole crate.
+//!
+//! A failure's kind and scope are for the code: they decide the exit code, whether a call is
+//! retried, and whether another reviewer is tried. Its reason and hint are for the user.
 
 use std::fmt;
 
@@ -7,7 +9,8 @@ use serde::{Deserialize, Serialize};
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
-/// Why something gave no result. Ledgers and launch records store it, without its scope.
+/// An error. Ledgers and launch records store it without its scope, so a failure that is read back
+/// has the usual scope of its kind.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(from = "StoredFailure")]
 pub struct Failure {
@@ -15,47 +18,53 @@ pub struct Failure {
     #[serde(skip)]
     pub scope: Scope,
     pub reason: String,
-    /// The next step, where trying again cannot help.
+    /// What the user should do next, if trying again cannot help.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
 }
 
-/// How far a failure reaches.
+/// How much of a review a failure stops.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
-    /// Only this call failed. The others go on.
+    /// Only this call has failed. The other calls continue.
     Call,
-    /// This reviewer cannot work now. The next one takes over.
+    /// This reviewer cannot work at present, so the review falls back to the next one.
     Reviewer,
-    /// No further call is started.
+    /// The review starts no further call.
     Run,
 }
 
+/// What went wrong. The names are stored, and printed in JSON.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FailureKind {
     /// The command or the set-up is wrong.
     SetUp,
-    /// Git, the disk or the operating system failed.
+    /// Git, the disk or the operating system failed. It is stored as `crash`.
     #[serde(rename(serialize = "crash"), skip_deserializing)]
     System,
+    /// The reviewer is not available, as when it is too old or its server cannot be reached.
     Missing,
     TooLarge,
     Login,
     Quota,
     Overloaded,
-    /// The provider will not answer this content.
+    /// The model's provider refuses to reply to this prompt.
     Refusal,
-    /// A policy or a rule of the user's keeps this reviewer from reviewing as promised.
+    /// A policy or a rule of the user's keeps this reviewer from reviewing as we promise.
     Policy,
+    /// The reviewer's CLI does not accept a flag that we passed.
     RejectedFlag,
+    /// A sandbox is broken or in the way: ours, the reviewer's or the calling agent's.
     Sandbox,
     Stall,
     Cancelled,
-    /// Something was written that had to stay as it was.
+    /// A file that had to stay unchanged was written to.
     Wrote,
+    /// The call ended without a usable verdict.
     NoVerdict,
-    /// A CLI has run without our tools. The engine then makes the call again, so no result has this kind.
+    /// A CLI has run without rubber-duck's tools. The engine then repeats the call, so no result
+    /// has this kind.
     ToolsDropped,
 
     // These five end only a `double-check`, and are never stored.
@@ -63,20 +72,20 @@ pub enum FailureKind {
     Blocked,
     /// The pull request's head or base cannot be read or fetched.
     Unreachable,
-    /// The pull request now holds another change than the reviewed one.
+    /// The pull request's change is no longer the one that was reviewed.
     HeadMoved,
     /// A fix was not pushed.
     NotPushed,
     /// What was posted is not what GitHub shows afterwards.
     Unverified,
 
-    /// Also stands for a stored kind that this release does not know.
+    /// Any other failure. A stored kind that this release does not know is also read as this.
     #[serde(other)]
     Crash,
 }
 
 impl FailureKind {
-    /// The words with which a reason of this kind starts.
+    /// The words with which a reason of this kind starts, as in `quota: …`.
     fn label(self) -> Option<&'static str> {
         match self {
             Self::Login => Some("login"),
@@ -95,6 +104,7 @@ impl FailureKind {
         }
     }
 
+    /// The scope that a failure of this kind has unless `Failure::with_scope` sets another.
     fn usual_scope(self) -> Scope {
         match self {
             Self::System | Self::Crash | Self::Stall | Self::NoVerdict => Scope::Call,
@@ -121,6 +131,7 @@ impl Failure {
         }
     }
 
+    /// A failure with exactly this reason.
     pub fn unlabelled(kind: FailureKind, reason: impl Into<String>) -> Self {
         Self { kind, scope: kind.usual_scope(), reason: reason.into(), hint: None }
     }
@@ -151,7 +162,8 @@ impl Failure {
         Self { scope, ..self }
     }
 
-    /// Puts what was being done before the reason. A cancellation needs no such explanation.
+    /// Prefixes the reason with what was being done. A cancellation is left as it is, since it
+    /// needs no explanation.
     pub fn context(self, what: impl fmt::Display) -> Self {
         if self.is_cancelled() {
             return self;
@@ -159,8 +171,8 @@ impl Failure {
         Self { reason: format!("{what}: {}", self.reason), ..self }
     }
 
-    /// Turns a failure of the system into a crash, for a command that may have paid for a review
-    /// by then. The exit code of the former says that nothing was paid.
+    /// Turns a `System` failure into a `Crash`, for a command that may already have called a model.
+    /// `System` exits with code 2, which tells the user that no call was paid for.
     pub fn during_review(self) -> Self {
         match self.kind {
             FailureKind::System => Self { kind: FailureKind::Crash, ..self },
@@ -169,12 +181,12 @@ impl Failure {
     }
 }
 
-/// A failure of the set-up, with the next step.
+/// A `SetUp` failure, with a hint that says what to do.
 pub fn refuse(reason: impl Into<String>, hint: impl Into<String>) -> Failure {
     misuse(reason).with_hint(hint)
 }
 
-/// A failure of the set-up whose reason already says what to do.
+/// A `SetUp` failure whose reason already says what to do.
 pub fn misuse(reason: impl Into<String>) -> Failure {
     Failure::new(FailureKind::SetUp, reason)
 }
@@ -185,7 +197,7 @@ impl fmt::Display for Failure {
     }
 }
 
-/// Lets `?` turn a library's error, with its causes, into a failure of the system.
+/// Lets `?` turn a library's error, with its chain of causes, into a `System` failure.
 impl<E: std::error::Error> From<E> for Failure {
     fn from(error: E) -> Self {
         let mut reason = error.to_string();
@@ -196,7 +208,7 @@ impl<E: std::error::Error> From<E> for Failure {
     }
 }
 
-/// Says what was being done when an error came, or a value was absent.
+/// Adds what was being done to an error. On an `Option`, it turns `None` into a `System` failure.
 pub trait Context<T>: Sized {
     fn with_context<W: fmt::Display>(self, what: impl FnOnce() -> W) -> Result<T>;
 
@@ -217,6 +229,7 @@ impl<T> Context<T> for Option<T> {
     }
 }
 
+/// A `Failure` as it is stored, which is without its scope.
 #[derive(Deserialize)]
 struct StoredFailure {
     kind: FailureKind,

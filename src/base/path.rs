@@ -1,4 +1,8 @@
-//! Paths inside a repository, which git allows to be any bytes.
+//! Paths inside a repository.
+//!
+//! Git allows almost any bytes in a file's name, but JSON, SQLite's text and prompts need UTF-8. A
+//! lossy conversion could give two files the same name. So `RepoPath` keeps such a name in git's
+//! quoted form, as in `"caf\351"`, from which the exact bytes can be recovered.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -15,8 +19,21 @@ use super::text;
 /// The bytes of a path that are percent-encoded in a URL.
 pub const IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
-/// A path as a string that loses nothing: the name itself, or git's quoted form when the
-/// name is not UTF-8 or could be taken for that form.
+/// The bytes that git's quoted form writes as a backslash and one character, with that character.
+const ESCAPES: &[(u8, u8)] = &[
+    (7, b'a'),
+    (8, b'b'),
+    (9, b't'),
+    (10, b'n'),
+    (11, b'v'),
+    (12, b'f'),
+    (13, b'r'),
+    (b'"', b'"'),
+    (b'\\', b'\\'),
+];
+
+/// A path relative to the repository's root. The string is the path itself, or git's quoted form if
+/// the path is not UTF-8 or starts and ends with a quote of its own.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct RepoPath(String);
@@ -29,12 +46,13 @@ impl RepoPath {
         }
     }
 
-    /// A path as git or a model wrote it, quoted or not.
+    /// Parses a path as git or a model wrote it, which may be in the quoted form.
     pub fn from_written(text: &str) -> Self {
         Self::from_bytes(&unquote(text))
     }
 
-    /// A path relative to the root with its `..` worked out, unless it leaves the repository.
+    /// Normalises a path that is relative to the root, so `a/../b` becomes `b`. Returns `None` if
+    /// the path is absolute, leaves the repository, or is the root itself.
     pub fn inside(path: &Path) -> Option<Self> {
         let mut plain = PathBuf::new();
         for component in path.components() {
@@ -49,10 +67,12 @@ impl RepoPath {
         (!bytes.is_empty()).then(|| Self::from_bytes(bytes))
     }
 
+    /// The stored string, which may be the quoted form.
     pub fn as_str(&self) -> &str {
         &self.0
     }
 
+    /// The path's real bytes, unquoted.
     pub fn bytes(&self) -> Cow<'_, [u8]> {
         unquote(&self.0)
     }
@@ -65,32 +85,34 @@ impl RepoPath {
         self.to_os_string().into()
     }
 
-    /// The way to this file from `directory`, which is given from the root too.
+    /// This path relative to `directory`, which is itself relative to the root. Seen from `docs`,
+    /// `src/a.rs` is `../src/a.rs`.
     pub fn seen_from(&self, directory: &Path) -> Self {
         let file = self.to_path_buf();
-        let mut way = PathBuf::new();
+        let mut relative = PathBuf::new();
         for above in directory.ancestors() {
             if let Ok(rest) = file.strip_prefix(above) {
-                way.push(rest);
+                relative.push(rest);
                 break;
             }
-            way.push("..");
+            relative.push("..");
         }
-        Self::from_bytes(way.as_os_str().as_encoded_bytes())
+        Self::from_bytes(relative.as_os_str().as_encoded_bytes())
     }
 
-    /// Empty for a file in the root.
+    /// The part before the last slash. It is empty for a file in the root.
     pub fn directory(&self) -> &str {
         self.0.rsplit_once('/').map_or("", |(directory, _)| directory)
     }
 
-    /// The last part, without the quotes of the quoted form. Its escapes stay.
+    /// The last component. For a quoted path it has no quotes, but keeps escapes such as `\351`.
     pub fn file_name(&self) -> &str {
         let path = if is_quoted(&self.0) { &self.0[1..self.0.len() - 1] } else { &self.0 };
         path.rsplit('/').next().unwrap_or_default()
     }
 
-    /// The path behind `prefix` as a diff header spells it, with `core.quotePath` on or off.
+    /// The path with a `prefix` such as `a/`, as git spells it in a diff header. `quote_non_ascii`
+    /// is git's `core.quotePath`.
     pub fn in_diff_header(&self, prefix: &str, quote_non_ascii: bool) -> String {
         let bytes = [prefix.as_bytes(), &self.bytes()].concat();
         let is_special = |byte: &u8| {
@@ -99,6 +121,23 @@ impl RepoPath {
         match std::str::from_utf8(&bytes) {
             Ok(plain) if !bytes.iter().any(is_special) => plain.to_owned(),
             _ => quote(&bytes, quote_non_ascii),
+        }
+    }
+}
+
+impl From<&str> for RepoPath {
+    fn from(name: &str) -> Self {
+        Self::from_bytes(name.as_bytes())
+    }
+}
+
+/// Always one printable line: a name with a control character is written in the quoted form.
+impl fmt::Display for RepoPath {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0.contains(['\n', '\t']) || text::printable(&self.0) != self.0 {
+            formatter.pad(&quote(&self.bytes(), true))
+        } else {
+            formatter.pad(&self.0)
         }
     }
 }
@@ -112,7 +151,8 @@ pub fn folders_above<'a>(paths: impl IntoIterator<Item = &'a RepoPath>) -> BTree
     directories
 }
 
-/// Each of `names` in each of those directories.
+/// The paths that files with these `names` would have in each of the `folders_above`. For
+/// `src/a.rs` and `AGENTS.md`, they are `AGENTS.md` and `src/AGENTS.md`.
 pub fn above<'a>(paths: impl IntoIterator<Item = &'a RepoPath>, names: &[&str]) -> Vec<RepoPath> {
     let mut found = Vec::new();
     for directory in folders_above(paths) {
@@ -120,35 +160,6 @@ pub fn above<'a>(paths: impl IntoIterator<Item = &'a RepoPath>, names: &[&str]) 
     }
     found
 }
-
-impl From<&str> for RepoPath {
-    fn from(name: &str) -> Self {
-        Self::from_bytes(name.as_bytes())
-    }
-}
-
-/// One printable line, whatever the name holds.
-impl fmt::Display for RepoPath {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.0.contains(['\n', '\t']) || text::printable(&self.0) != self.0 {
-            formatter.pad(&quote(&self.bytes(), true))
-        } else {
-            formatter.pad(&self.0)
-        }
-    }
-}
-
-const ESCAPES: &[(u8, u8)] = &[
-    (7, b'a'),
-    (8, b'b'),
-    (9, b't'),
-    (10, b'n'),
-    (11, b'v'),
-    (12, b'f'),
-    (13, b'r'),
-    (b'"', b'"'),
-    (b'\\', b'\\'),
-];
 
 fn is_quoted(text: &str) -> bool {
     text.len() >= 2 && text.starts_with('"') && text.ends_with('"')

@@ -4,7 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// Any name is valid, so what is stored still opens when its reviewer is no longer known.
+/// A reviewer's name, such as `codex`. Any name is valid, so that a stored review can still be read
+/// after its reviewer has been removed from the settings.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct ReviewerId(String);

@@ -1,15 +1,17 @@
-//! Taking directories out of the paths in a text, so that the paths become relative.
+//! Makes the absolute paths in a text relative, by removing known directories from their start.
 //!
-//! A reviewer cites files by their path in its snapshot, which is gone when the user reads it.
+//! A reviewer cites a file by its path in a snapshot, such as `/tmp/x/repo/src/a.rs`. That snapshot
+//! is deleted by the time the user reads the finding, so we print `src/a.rs`.
 
 use std::path::Path;
 
 use super::error::Failure;
 
-/// What may stand before an absolute path and goes with it.
+/// The URL prefixes that may precede an absolute path. They are removed together with the root.
 const URL_STARTS: &[&str] = &["file://localhost", "file://", "vscode://file", ""];
 
-/// Absolute directories. Where one lies in another, the inner must come first.
+/// The absolute directories to remove. The first match wins, so a directory must come before any
+/// that contains it.
 #[derive(Default)]
 pub struct Roots(Vec<String>);
 
@@ -19,7 +21,8 @@ impl Roots {
         for directory in directories {
             let directory = directory.to_string_lossy();
             roots.push(directory.to_string());
-            // On macOS `/private/tmp` and `/private/var` are better known by their links.
+            // On macOS `/tmp` and `/var` are symlinks into `/private`, and a text may use either
+            // spelling.
             if let Some(rest) = directory.strip_prefix("/private/") {
                 roots.push(format!("/{rest}"));
             }
@@ -27,13 +30,13 @@ impl Roots {
         Self(roots)
     }
 
-    /// These roots, and after them the `outer` ones.
+    /// Appends the `outer` roots, which are tried after these.
     pub fn and(mut self, outer: &Self) -> Self {
         self.0.extend_from_slice(&outer.0);
         self
     }
 
-    /// The text with `ROOT/name` as `name`, and `ROOT` alone as `.`.
+    /// Replaces `ROOT/name` with `name`, and `ROOT` alone with `.`.
     pub fn strip(&self, text: &str) -> String {
         let mut stripped = String::with_capacity(text.len());
         let mut rest = text;
@@ -44,7 +47,7 @@ impl Roots {
                 continue;
             };
             rest = match after_path(after_root, "/") {
-                // As in a diff's `a/ROOT/name`, where the slash is still needed.
+                // A diff header has `a/ROOT/name`, which must keep a slash to become `a/name`.
                 Some(_) if stripped.ends_with(|c: char| c.is_ascii_alphanumeric()) => after_root,
                 Some(name) if name.starts_with(|c: char| !c.is_whitespace()) => name,
                 _ => {
@@ -56,12 +59,14 @@ impl Roots {
         stripped
     }
 
+    /// Applies `strip` to the failure's reason and hint.
     pub fn strip_from_failure(&self, failure: Failure) -> Failure {
         let hint = failure.hint.as_ref().map(|hint| self.strip(hint));
         Failure { reason: self.strip(&failure.reason), hint, ..failure }
     }
 
-    /// The rest of a text that starts with one of the roots.
+    /// If the text starts with one of the roots, returns what follows that root. `/tmp/repo-2` does
+    /// not start with the root `/tmp/repo`.
     fn after_root<'t>(&self, text: &'t str) -> Option<&'t str> {
         let path = URL_STARTS.iter().find_map(|start| text.strip_prefix(start))?;
         for root in &self.0 {
@@ -75,8 +80,8 @@ impl Roots {
     }
 }
 
-/// The rest of a text that starts with `path`. Any byte of it may be percent-encoded, and any
-/// slash may be one or two backslashes.
+/// If the text starts with `path`, returns what follows it. The text may percent-encode any byte,
+/// write a slash as one or two backslashes, and escape a space with a backslash.
 fn after_path<'t>(text: &'t str, path: &str) -> Option<&'t str> {
     let mut rest = text.as_bytes();
     for byte in path.bytes() {

@@ -1,4 +1,8 @@
-//! Text as people save it, and text that must stay text wherever it is shown.
+//! Helpers for text: decoding files, shortening, escaping and formatting.
+//!
+//! Much of what we print was written by a model or comes from the reviewed change. A control
+//! character in it could clear the user's terminal, and three backticks could end a Markdown block
+//! early. `printable`, `escaped` and `fenced` make such text safe to show.
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -7,6 +11,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+/// Why a file is not text. Each message is written to follow the file's name.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum EncodingError {
     #[error("is not valid {encoding} (first bad byte on line {line})")]
@@ -30,18 +35,19 @@ pub fn decode(bytes: &[u8]) -> Result<String, EncodingError> {
     Ok(if text.contains('\n') { text.replace("\r\n", "\n") } else { text.replace('\r', "\n") })
 }
 
-/// The text on one line, with whitespace collapsed, cut to `limit` characters plus `...`.
+/// Collapses all whitespace to single spaces. A result of more than `limit` characters is cut
+/// there, and gets `...` appended.
 pub fn clip(text: &str, limit: usize) -> String {
     let mut clipped = String::new();
-    let mut room = limit;
+    let mut remaining = limit;
     for word in text.split_whitespace() {
         let gap = (!clipped.is_empty()).then_some(' ');
         for character in gap.into_iter().chain(word.chars()) {
-            if room == 0 {
+            if remaining == 0 {
                 return clipped + "...";
             }
             clipped.push(character);
-            room -= 1;
+            remaining -= 1;
         }
     }
     clipped
@@ -52,7 +58,7 @@ pub fn start(text: &str, limit: usize) -> &str {
     text.char_indices().nth(limit).map_or(text, |(end, _)| &text[..end])
 }
 
-/// Replaces each string in a JSON value, keys aside.
+/// Applies `change` to each string in a JSON value, except the keys of objects.
 pub fn map_strings(value: &mut Value, change: &impl Fn(&str) -> String) {
     match value {
         Value::String(text) => *text = change(text),
@@ -62,12 +68,14 @@ pub fn map_strings(value: &mut Value, change: &impl Fn(&str) -> String) {
     }
 }
 
-/// Whether a terminal or a browser would act on the character instead of showing it.
+/// Whether a terminal or a browser would act on the character instead of showing it. That is true
+/// of control characters, Unicode's line and paragraph separators, and the characters that override
+/// the direction of text.
 pub fn is_active(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// The text with control characters spelled out, newlines and tabs aside.
+/// Spells out control characters as Rust does, such as `\u{1b}`. Newlines and tabs are kept.
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
@@ -80,7 +88,8 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
-/// The line with invalid UTF-8 and control bytes as `\xNN`.
+/// Decodes one line of a file, with invalid UTF-8 and control characters written as `\xNN`. Tabs
+/// are kept.
 pub fn escaped(line: &[u8]) -> Cow<'_, str> {
     let is_hidden = |character: char| is_active(character) && character != '\t';
     if let Some(plain) = std::str::from_utf8(line).ok().filter(|text| !text.contains(is_hidden)) {
@@ -110,7 +119,8 @@ pub fn one_line(text: &str) -> String {
     printable(&clip(text, usize::MAX))
 }
 
-/// JSON in which the control characters that JSON itself allows are escaped as well.
+/// Pretty-prints JSON with a final newline. It also escapes the control characters that JSON allows
+/// unescaped, such as DEL.
 pub fn printable_json(value: &impl serde::Serialize) -> serde_json::Result<String> {
     let json = serde_json::to_string_pretty(value)?;
     let mut shown = String::with_capacity(json.len() + 1);
@@ -127,7 +137,7 @@ pub fn printable_json(value: &impl serde::Serialize) -> serde_json::Result<Strin
 /// The fewest backticks that open a Markdown code block.
 pub const SHORTEST_FENCE: usize = 3;
 
-/// The code as a Markdown block that it cannot close.
+/// Wraps the code in a Markdown block, with a fence that nothing in the code can close.
 pub fn fenced(code: &str, language: &str) -> String {
     let fence = fence_for(code);
     format!("{fence}{language}\n{}\n{fence}\n", code.trim_end())
@@ -143,17 +153,17 @@ pub fn most_backticks(code: &str) -> usize {
     code.split(|character| character != '`').map(str::len).max().unwrap_or_default()
 }
 
-/// `1 file`, `2 files`.
+/// Formats a number with its noun: `1 file`, `2 files`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// `2026-03-01 14:05 UTC`.
+/// Formats a time to the minute: `2026-03-01 14:05 UTC`.
 pub fn minute(time: Timestamp) -> String {
     time.strftime("%Y-%m-%d %H:%M UTC").to_string()
 }
 
-/// `800 bytes`, `3 KB`, `1.2 MB`.
+/// Formats a size: `800 bytes`, `3 KB`, `1.2 MB`.
 pub fn size(bytes: usize) -> String {
     match bytes {
         0..1_000 => count(bytes, "byte"),
@@ -162,12 +172,12 @@ pub fn size(bytes: usize) -> String {
     }
 }
 
-/// The whole characters within the first `limit` bytes.
+/// The first `limit` bytes, or fewer where that would split a character.
 pub fn first_bytes(text: &str, limit: usize) -> &str {
     (0..=limit.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
 }
 
-/// The start of the text within `limit` bytes, up to the end of a line if one ends there.
+/// As many whole lines as fit into `limit` bytes. If not even the first line fits, it is cut.
 pub fn first_lines(text: &str, limit: usize) -> &str {
     if text.len() <= limit {
         return text;
@@ -176,7 +186,7 @@ pub fn first_lines(text: &str, limit: usize) -> &str {
     start.rfind('\n').map_or(start, |end| &start[..=end])
 }
 
-/// Up to ten names, and how many more there are.
+/// Lists up to ten names, followed by `and 3 more` if there are others.
 pub fn some_of(names: &[impl ToString]) -> String {
     let listed: Vec<String> = names.iter().take(10).map(ToString::to_string).collect();
     match names.len() - listed.len() {
@@ -190,7 +200,8 @@ pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// A build from source calls itself `0.0.0`, and counts as new, as does a version that is no number.
+/// Whether a program's `version` is older than `oldest`, by their first three numbers. A version
+/// that is not a number counts as new. So does `0.0.0`, which a build from source reports.
 pub fn is_version_before(version: &str, oldest: &str) -> bool {
     let numbers = |version: &str| {
         Vec::from_iter(

@@ -1,7 +1,11 @@
-//! What a user's CLI keeps its model from reading.
+//! Deny rules: the paths that an agent's settings forbid its model to read.
 //!
-//! The rules name places on the user's machine, while a reviewer works in a snapshot. So a rule is
-//! kept as the parts of a path, and what is left of it below the checkout can be moved.
+//! Each CLI has its own syntax, such as claude's `Read(./billing/**)`. Here all rules have one
+//! form: an absolute path whose components may be globs.
+//!
+//! A rule is about the user's checkout, but a reviewer may work in a snapshot somewhere else. So a
+//! rule is matched one component at a time, and the part that is left below the checkout can be
+//! moved. `/home/me/**/*.key` then also gives `/tmp/snapshot/**/*.key`.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -12,37 +16,57 @@ use globset::{GlobBuilder, GlobMatcher};
 use super::FileChange;
 use crate::base::path::RepoPath;
 
-/// A rule for a place and for all beneath it.
+/// A set of rules, which together decide whether a path is denied.
+#[derive(Clone, Debug, Default)]
+pub struct DenyRules(pub Vec<DenyRule>);
+
+/// A rule that denies, or allows, the paths that it matches and everything beneath them.
 #[derive(Clone, Debug)]
 pub struct DenyRule {
     parts: Vec<Part>,
-    /// It opens a place within a denied one.
+    /// Whether it is an allow rule, which permits a path inside a denied directory.
     pub allows: bool,
     ignores_case: bool,
-    /// What later rules of its file take out of it.
+    /// The later `Read(!pattern)` entries of its file. It does not match what they match.
     exceptions: Vec<Self>,
-    /// The file that holds it.
+    /// The settings file that contains the rule, for messages.
     pub source: String,
-    /// Only the change under review has it, and its base does not.
+    /// Whether the rule comes from the change under review, and is not in its base.
     pub is_new: bool,
 }
 
+/// One component of a rule's path.
 #[derive(Clone, Debug)]
 enum Part {
     Name(String),
     Glob(GlobMatcher),
-    /// `**`
+    /// `**`, which matches any number of components.
     AnyDepth,
 }
 
+/// The result of matching a rule against a path.
+struct PathMatch {
+    /// The number of components in the longest prefix of the path that the rule matches. `None` if
+    /// the rule does not apply to the path.
+    depth: Option<usize>,
+    /// The positions in the rule's `parts` from which it may still match something beneath the
+    /// path.
+    pending: BTreeSet<usize>,
+}
+
 impl DenyRule {
-    /// Denies what `pattern` matches from `anchor` on. The anchor is taken literally.
+    /// A rule that denies `pattern`, which is relative to `anchor`. Wildcards in the anchor are
+    /// taken literally.
     pub fn denying(anchor: &Path, pattern: &str, source: &str) -> Self {
         Self::new(anchor, pattern, false, source)
     }
 
-    /// From the entries of one `permissions.deny`, as claude and copilot write them. Those for other
-    /// tools are left out.
+    /// Parses the entries of one `permissions.deny` list, as claude and copilot write them. Only
+    /// `Read` entries are used.
+    ///
+    /// A pattern that starts with `//` is absolute, and one with `~/` starts at `home`. Any other
+    /// starts at the project's `root`. `!pattern` is an exception to the relative patterns before
+    /// it.
     pub fn of_tool_rules<'a>(
         entries: impl Iterator<Item = &'a str>,
         root: &Path,
@@ -57,9 +81,10 @@ impl DenyRule {
             } else if let Some(rest) = pattern.strip_prefix("~/") {
                 absolute.push(from(home, rest));
             } else if pattern.starts_with("../") {
-                // It reaches what lies beside the project, and never the project itself.
+                // Such a rule applies to what lies beside the project, and never to the project
+                // itself.
                 let beside = Some(from(root, pattern));
-                absolute.extend(beside.filter(|rule| rule.follow(root).depth.is_none()));
+                absolute.extend(beside.filter(|rule| rule.match_path(root).depth.is_none()));
             } else if let Some(rest) = pattern.strip_prefix('!') {
                 let exception = from(root, &at_any_depth(rest));
                 relative.iter_mut().for_each(|rule| rule.exceptions.push(exception.clone()));
@@ -73,7 +98,7 @@ impl DenyRule {
     }
 
     fn new(anchor: &Path, pattern: &str, ignores_case: bool, source: &str) -> Self {
-        let mut parts = literal(anchor);
+        let mut parts = literal_parts(anchor);
         for name in pattern.split('/') {
             let glob = GlobBuilder::new(name).case_insensitive(ignores_case).build();
             match (name, glob) {
@@ -86,6 +111,7 @@ impl DenyRule {
                 _ => parts.push(Part::Name(name.to_owned())),
             }
         }
+        // A rule applies to everything beneath a match anyway, so a final `**` adds nothing.
         while matches!(parts.last(), Some(Part::AnyDepth)) {
             parts.pop();
         }
@@ -99,6 +125,7 @@ impl DenyRule {
         }
     }
 
+    /// Makes it an allow rule if `allows` is true, and otherwise a deny rule.
     pub fn allowing(self, allows: bool) -> Self {
         Self { allows, ..self }
     }
@@ -113,11 +140,12 @@ impl DenyRule {
         format!("/{}", Vec::from_iter(words).join("/"))
     }
 
-    /// Whether its pattern alone says all that it does.
+    /// Whether it denies everything that its `pattern` matches, with no exception.
     pub fn always_denies(&self) -> bool {
         !self.allows && self.exceptions.is_empty()
     }
 
+    /// Whether it has no wildcard.
     pub fn is_literal(&self) -> bool {
         self.literal_length() == self.parts.len()
     }
@@ -128,7 +156,8 @@ impl DenyRule {
         Self { parts, ..self.clone() }.pattern().into()
     }
 
-    /// The same rule, with another spelling of its literal start.
+    /// The same rule, with `start` in place of its `literal_start`. This is for another spelling of
+    /// that path.
     pub fn starting_at(&self, start: &Path) -> Self {
         self.rest_below(start, self.literal_length())
     }
@@ -137,34 +166,40 @@ impl DenyRule {
         self.parts.iter().take_while(|part| matches!(part, Part::Name(_))).count()
     }
 
+    /// The rule whose path is `directory`, followed by this rule's parts from `position` on.
     fn rest_below(&self, directory: &Path, position: usize) -> Self {
-        Self { parts: [&literal(directory), &self.parts[position..]].concat(), ..self.clone() }
+        Self {
+            parts: [&literal_parts(directory), &self.parts[position..]].concat(),
+            ..self.clone()
+        }
     }
 
-    fn follow(&self, path: &Path) -> Reach {
-        let mut reach = Reach { depth: None, open: BTreeSet::from([0]) };
+    /// Matches the rule against an absolute path, one component at a time. A `**` can match in
+    /// several ways, so this tracks a set of positions in `parts`.
+    fn match_path(&self, path: &Path) -> PathMatch {
+        let mut found = PathMatch { depth: None, pending: BTreeSet::from([0]) };
         let mut names = names(path);
         for depth in 0.. {
-            if reach.open.remove(&self.parts.len()) && !self.is_excepted(path, depth) {
-                reach.depth = Some(depth);
+            if found.pending.remove(&self.parts.len()) && !self.is_excepted(path, depth) {
+                found.depth = Some(depth);
             }
-            if reach.open.is_empty() {
+            if found.pending.is_empty() {
                 break;
             }
             let Some(name) = names.next() else { break };
-            reach.open =
-                reach.open.iter().flat_map(|position| self.step(*position, name)).collect();
+            found.pending =
+                found.pending.iter().flat_map(|position| self.step(*position, name)).collect();
         }
-        reach
+        found
     }
 
-    /// Whether an exception matches the place on `path` at just this depth.
+    /// Whether an exception matches exactly the first `depth` components of `path`.
     fn is_excepted(&self, path: &Path, depth: usize) -> bool {
         let place = PathBuf::from_iter(path.components().take(depth + 1));
-        self.exceptions.iter().any(|other| other.follow(&place).depth == Some(depth))
+        self.exceptions.iter().any(|other| other.match_path(&place).depth == Some(depth))
     }
 
-    /// The positions in `parts` to which one more name leads.
+    /// The positions in `parts` that are reached from `position` by matching one more component.
     fn step(&self, position: usize, name: &OsStr) -> Vec<usize> {
         let matches = match &self.parts[position] {
             Part::AnyDepth => return [vec![position], self.step(position + 1, name)].concat(),
@@ -176,7 +211,8 @@ impl DenyRule {
     }
 }
 
-/// What stands between the parentheses of `Read(...)`. A bare `Read` denies the whole project.
+/// The pattern inside `Read(...)`. A bare `Read` gives an empty pattern, which denies the whole
+/// project.
 fn read_pattern(entry: &str) -> Option<&str> {
     match entry.trim().strip_prefix("Read")? {
         "" => Some(""),
@@ -184,39 +220,29 @@ fn read_pattern(entry: &str) -> Option<&str> {
     }
 }
 
-/// A relative pattern of one name matches in every directory.
+/// Prefixes a pattern of a single name with `**/`, since it matches in every directory.
 fn at_any_depth(pattern: &str) -> String {
     let pattern = pattern.trim_start_matches("./");
     let is_one_name = !pattern.trim_end_matches("/**").trim_end_matches('/').contains('/');
     if is_one_name { format!("**/{pattern}") } else { pattern.to_owned() }
 }
 
-/// How far a rule gets along a path.
-struct Reach {
-    /// The depth of the last place on the path that it matches.
-    depth: Option<usize>,
-    /// The positions from which it may match something beneath the path.
-    open: BTreeSet<usize>,
-}
-
 fn names(path: &Path) -> impl Iterator<Item = &OsStr> {
     path.components().filter(|part| *part != Component::RootDir).map(Component::as_os_str)
 }
 
-fn literal(path: &Path) -> Vec<Part> {
+fn literal_parts(path: &Path) -> Vec<Part> {
     names(path).map(|name| Part::Name(name.to_string_lossy().into_owned())).collect()
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct DenyRules(pub Vec<DenyRule>);
-
 impl DenyRules {
-    /// The rule that denies this absolute path. The deepest match decides, but nothing opens what a
-    /// wildcard denies.
+    /// The rule that denies this absolute path, if one does. The rule with the deepest match
+    /// decides, and a deny rule wins a tie. But no allow rule can override a deny rule that has a
+    /// wildcard.
     pub fn denial(&self, path: &Path) -> Option<&DenyRule> {
         let ranked = self.0.iter().filter_map(|rule| {
             let is_final = !rule.allows && !rule.is_literal();
-            Some(((is_final, rule.follow(path).depth?, !rule.allows), rule))
+            Some(((is_final, rule.match_path(path).depth?, !rule.allows), rule))
         });
         ranked.max_by_key(|(rank, _)| *rank).map(|(_, rule)| rule).filter(|rule| !rule.allows)
     }
@@ -235,29 +261,35 @@ impl DenyRules {
         self.0.iter().any(|rule| !rule.allows)
     }
 
-    /// Whether a rule may judge something beneath the directory otherwise than the directory itself.
+    /// Whether something beneath the directory may be denied while the directory is allowed, or the
+    /// other way round.
     pub fn differ_beneath(&self, directory: &Path) -> bool {
         let is_denied = self.denial(directory).is_some();
         let mut opposite = self.0.iter().filter(|rule| rule.allows == is_denied);
-        opposite.any(|rule| !rule.follow(directory).open.is_empty())
+        opposite.any(|rule| !rule.match_path(directory).pending.is_empty())
     }
 
-    /// What these rules say of places below `from`, said of the same places below `to`.
+    /// Translates what these rules say about paths below `from` to the same paths below `to`.
     pub fn moved(&self, from: &Path, to: &Path) -> Self {
         let below = |rule: &DenyRule| {
             Vec::from_iter(
-                rule.follow(from).open.into_iter().map(|position| rule.rest_below(to, position)),
+                rule.match_path(from)
+                    .pending
+                    .into_iter()
+                    .map(|position| rule.rest_below(to, position)),
             )
         };
         Self(self.0.iter().flat_map(below).collect())
     }
 
-    /// These rules, and for each of the `copies` those that hold for the checkout at `root`.
+    /// These rules, extended so that each of the `copies` is treated like the checkout at `root`.
     pub fn also_for(&self, root: &Path, copies: &[PathBuf]) -> Self {
         let mut all = self.0.clone();
         for copy in copies.iter().filter(|copy| !copy.starts_with(root)) {
             match (self.denial(root), self.denial(copy)) {
                 (Some(rule), _) => all.push(rule.rest_below(copy, rule.parts.len())),
+                // The copy lies in a denied directory such as `/tmp`, but the checkout is readable,
+                // so the copy must be too.
                 (None, Some(rule)) => {
                     all.push(rule.rest_below(copy, rule.parts.len()).allowing(true));
                 }

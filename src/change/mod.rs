@@ -1,4 +1,18 @@
-//! A change, file by file, identified by content and mode.
+//! A change, and how it is presented to a reviewer. All of this is pure: `git` does the reading.
+//!
+//! A change is a list of `FileChange`s. Each identifies the old and the new version of a file by
+//! its object id and mode, and not by a commit. So a change stays the same when its commits are
+//! squashed.
+//!
+//! - This file: those types, and the reasons for leaving a diff out of a prompt.
+//! - `target`: which change a review is about.
+//! - `track`: keeps plans, audits and focused reviews apart from the reviews that give passes.
+//! - `skip`: which files need no reading.
+//! - `deny_rules`: which files a reviewer must not read.
+//! - `shown`: the text that a reviewer gets for each file.
+//! - `sections`: splits a change that is too large for one call.
+//! - `prompt`: the pieces that all prompts share.
+//! - `removed_again`: files that a push publishes although its diff does not show them.
 
 pub mod deny_rules;
 pub mod prompt;
@@ -22,7 +36,8 @@ use crate::base::path::RepoPath;
 pub struct Oid(String);
 
 impl Oid {
-    /// A full SHA-1 or SHA-256 id in lowercase hex; git's all-zero "no object" is none.
+    /// Parses a full SHA-1 or SHA-256 id in lowercase hex. Git's all-zero id, which means "no
+    /// object", gives `None`.
     pub fn parse(text: &str) -> Option<Self> {
         let is_hex = text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
         let is_null = text.bytes().all(|byte| byte == b'0');
@@ -38,13 +53,13 @@ impl Oid {
     }
 }
 
-impl std::fmt::Display for Oid {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for Oid {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&self.0)
     }
 }
 
-/// A file on one side of a change.
+/// One version of a file: its mode as git writes it, such as `100644`, and the id of its content.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Version {
     pub mode: String,
@@ -52,7 +67,7 @@ pub struct Version {
 }
 
 impl Version {
-    /// Neither a symlink nor a submodule.
+    /// Whether it is neither a symlink nor a submodule.
     pub fn is_regular(&self) -> bool {
         self.mode.starts_with("100")
     }
@@ -66,14 +81,15 @@ impl Version {
     }
 }
 
-/// A file as it is in some content.
+/// What a tree has at one path.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FileState {
     pub path: RepoPath,
-    /// `None` where there is no such file.
+    /// `None` if the tree has no such file.
     pub version: Option<Version>,
 }
 
+/// What a change does to one file. `old` is `None` for a new file, and `new` for a deleted one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FileChange {
     pub path: RepoPath,
@@ -103,8 +119,8 @@ impl FileChange {
         self.old.as_ref().map(|old| &old.id) != self.new.as_ref().map(|new| &new.id)
     }
 
-    /// The same change with a rename as a deletion and an addition, which is how two
-    /// changes are compared: git's guess at renames depends on what else changed.
+    /// The same change, with a rename split into a deletion and an addition. Changes are compared
+    /// in this form, because whether git detects a rename depends on what else has changed.
     pub fn without_rename(&self) -> Vec<Self> {
         let Some(from) = &self.renamed_from else { return vec![self.clone()] };
         vec![
@@ -113,7 +129,7 @@ impl FileChange {
         ]
     }
 
-    /// What happened at `path` alone: of a rename, the addition.
+    /// What happens at `path` alone. For a rename, that is the addition of a new file.
     pub fn at_new_path(&self) -> Self {
         match self.renamed_from {
             Some(_) => Self { renamed_from: None, old: None, ..self.clone() },
@@ -121,7 +137,7 @@ impl FileChange {
         }
     }
 
-    /// The first line of its patch, with `core.quotePath` on or off.
+    /// The `diff --git` line of its patch. `quote_non_ascii` is git's `core.quotePath`.
     pub fn header(&self, quote_non_ascii: bool) -> String {
         let old = self.old_path().in_diff_header("a/", quote_non_ascii);
         format!("diff --git {old} {}", self.path.in_diff_header("b/", quote_non_ascii))
@@ -143,7 +159,7 @@ pub struct FileDiff {
     pub change: FileChange,
     /// Git's patch for the file, as bytes since a file may be in any encoding.
     pub patch: Vec<u8>,
-    /// Why nobody needs to read it.
+    /// Why the file needs no reading, if it does not.
     pub skipped: Option<Omission>,
 }
 
@@ -179,7 +195,7 @@ impl FileDiff {
     }
 }
 
-/// Pathspecs as the user typed them, and the directory in which they did.
+/// The pathspecs as the user typed them, and the directory in which they were typed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Paths {
     /// Relative to the root.
@@ -193,12 +209,16 @@ impl Paths {
     }
 }
 
-/// Why a file's diff is not shown, or not all of it.
+/// Why a reviewer does not get a file's diff, or not all of it.
+///
+/// `TooLarge` and `Denied` leave the file unread, which keeps the review from converging unless the
+/// file is waived. With any other reason the file is skipped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Omission {
-    /// A lock file in a plain diff. A review shows it.
+    /// A lock file. Only `Repo::diff` skips these; a review sends them to the reviewer.
     Lock,
-    /// A lock file that does not fit into a call, of which only the new sources are shown.
+    /// A lock file that does not fit into a call. The reviewer gets only the lines with a new
+    /// source.
     LargeLock,
     Generated,
     Vendored,
@@ -206,22 +226,25 @@ pub enum Omission {
     Binary,
     Encrypted,
     LfsPointer,
+    /// The `exclude` setting matches it.
     Excluded,
+    /// A deleted file for which there is no space. The reviewer gets its first lines, or only its
+    /// name.
     Deleted,
-    /// Only its commit ids are shown, since its objects are not here.
+    /// A submodule whose commits are not in this clone. The reviewer gets only their ids.
     Submodule,
-    /// It is new, and too large for its calls.
+    /// A new submodule that is too large for the calls that one file may take.
     LargeSubmodule,
-    /// Its diff is shown, but for files in it that are themselves omitted.
+    /// A submodule whose diff the reviewer gets, except for some files that are themselves omitted.
     PartOfSubmodule,
-    /// It needs a review, and cannot get one. Every omission above is a skip.
+    /// The file needs a review, but is too large to get one.
     TooLarge,
-    /// It needs a review, and a deny rule covers it.
+    /// The file needs a review, but a deny rule matches it.
     Denied,
 }
 
 impl Omission {
-    /// Ledgers store these words, so they must stay as they are.
+    /// The reason in words. Ledgers store these, so they must not change.
     pub fn words(self) -> &'static str {
         match self {
             Self::Lock => "lock file",
@@ -242,18 +265,20 @@ impl Omission {
         }
     }
 
-    /// The omission with these stored words, if it rests on an attribute of the base.
+    /// The omission that has these stored words, if it is one that depends on a git attribute of
+    /// the base.
     pub fn by_attribute(words: &str) -> Option<Self> {
         let all =
             [Self::Generated, Self::Vendored, Self::NoDiff, Self::LfsPointer, Self::Encrypted];
         all.into_iter().find(|omission| omission.words() == words)
     }
 
-    /// Whether a stored skip by this attribute holds for a file that has these attributes `now`.
-    pub fn holds_beside(self, now: Attributes) -> bool {
-        now.omission().is_some()
-            || self == Self::LfsPointer && now.lfs
-            || self == Self::Encrypted && now.git_crypt
+    /// Whether a stored skip for this reason is still valid for a file with the `current`
+    /// attributes. Any attribute that skips the file will do, and not only the original one.
+    pub fn holds_beside(self, current: Attributes) -> bool {
+        current.omission().is_some()
+            || self == Self::LfsPointer && current.lfs
+            || self == Self::Encrypted && current.git_crypt
     }
 }
 
@@ -263,8 +288,9 @@ impl fmt::Display for Omission {
     }
 }
 
-/// The attributes that the base revision gives a file, under both its old and its new name.
-/// Otherwise a rename would be a way out.
+/// The git attributes that can make a file skipped. They come from the base, so a change cannot
+/// exempt itself. A renamed file must have an attribute under both its names, or moving code into
+/// `vendor/` would avoid its review.
 #[derive(Clone, Copy, Default)]
 pub struct Attributes {
     pub generated: bool,
@@ -275,6 +301,7 @@ pub struct Attributes {
 }
 
 impl Attributes {
+    /// The attributes that are set in both.
     pub fn in_both(self, other: Self) -> Self {
         Self {
             generated: self.generated && other.generated,
@@ -285,7 +312,9 @@ impl Attributes {
         }
     }
 
-    /// What they make of a regular file, whatever it holds.
+    /// The reason to skip a regular file with these attributes, whatever it contains. `lfs` and
+    /// `git_crypt` give none, since they apply only to a file that really is a pointer or
+    /// ciphertext.
     pub fn omission(self) -> Option<Omission> {
         if self.generated {
             Some(Omission::Generated)

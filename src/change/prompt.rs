@@ -1,6 +1,8 @@
-//! Prompts. Each is instructions, followed by the diff.
+//! The pieces that the prompts of `review`, `ask` and `double-check` share.
 //!
-//! The end of a prompt: the diff, between markers that nothing in the prompt can forge.
+//! A prompt is instructions, followed by the diff. The instructions come from templates in
+//! `references/`, whose placeholders `fill` replaces. Text that the author of a change controls,
+//! such as a commit message, goes through `as_data`, so that it cannot pose as instructions.
 
 use std::collections::BTreeMap;
 
@@ -10,30 +12,34 @@ use super::shown::ShownFile;
 use super::{FileChange, Omission};
 use crate::base::text;
 
-/// The steps by which a reviewer goes through a change that it has not seen before.
+/// The instructions by which a reviewer goes through a change that it has not seen before.
 pub const METHOD: &str = include_str!("../../references/reviewer-method.md");
 
 const RUNNING: &str = include_str!("../../references/reviewer-running.md");
 const REPRODUCTION: &str = include_str!("../../references/reviewer-reproduction.md");
 
-/// The room for all commit messages together.
+/// The most space that all commit messages together may take in a prompt.
 const MESSAGE_BYTES: usize = 20_000;
-/// The room for the list of a change's files. A longer one gives directories in place of files.
+/// The most space for the list of a change's files. A longer list names directories in place of
+/// files.
 const LIST_BYTES: usize = 100_000;
 
-/// How a reviewer gets at what its prompt does not hold.
+/// The start of the line that opens the diff in a prompt.
+pub const BEGIN: &str = "<<<BEGIN DIFF ";
+
+/// How a reviewer can read what is not in its prompt.
 pub enum Access {
+    /// It has a shell, in a directory with the files and git.
     Shell,
-    /// It has a directory with the files, and no git. The run says where the base's versions are.
+    /// It has a directory with the files, but no git. It is told separately where the base's
+    /// versions are.
     Files,
-    /// It has our tools and no directory, and answers as its CLI does.
-    OurTools {
-        can_run: bool,
-    },
-    /// It has our tools and no directory, and answers through the `verdict` tool.
-    OurToolsWithVerdict {
-        can_run: bool,
-    },
+    /// It has rubber-duck's tools and no directory, and gives its verdict as its CLI's final
+    /// message.
+    OurTools { can_run: bool },
+    /// It has rubber-duck's tools and no directory, and submits its verdict with the `verdict`
+    /// tool.
+    OurToolsWithVerdict { can_run: bool },
 }
 
 impl Access {
@@ -45,12 +51,13 @@ impl Access {
         )
     }
 
-    /// What follows the sentence against writing.
+    /// The text that explains the `run` tool, or nothing if there is none. In a template it follows
+    /// the sentence that forbids writing.
     pub fn running(&self) -> String {
         if self.can_run() { format!(" {}", RUNNING.trim_end()) } else { String::new() }
     }
 
-    /// The same, for a reviewer whose findings may have a reproduction.
+    /// As `running`, for a reviewer whose findings may have a reproduction.
     pub fn running_and_reproducing(&self) -> String {
         if self.can_run() {
             format!("{} {}", self.running(), REPRODUCTION.trim_end())
@@ -59,7 +66,8 @@ impl Access {
         }
     }
 
-    /// How the reviewer gives its answer. The prompt goes on with an example of the JSON object.
+    /// The sentence that says how to submit the verdict. The prompt continues with an example of
+    /// the JSON object.
     pub fn how_to_answer(&self) -> &'static str {
         match self {
             Self::OurToolsWithVerdict { .. } => {
@@ -80,7 +88,7 @@ pub fn today(now: Timestamp) -> String {
     )
 }
 
-/// A line for each file, with the reason if it is not shown.
+/// Lists the changed files, each with the reason if its diff is omitted.
 pub fn file_list<'a>(files: impl IntoIterator<Item = &'a ShownFile>) -> String {
     let files = Vec::from_iter(files);
     let line = |file: &&ShownFile| {
@@ -93,13 +101,15 @@ pub fn file_list<'a>(files: impl IntoIterator<Item = &'a ShownFile>) -> String {
     by_directory(&files)
 }
 
+/// One file's line in such a list.
 pub fn file_line(change: &FileChange, remark: Option<&str>) -> String {
     let from = change.renamed_from.as_ref().map(|old| format!(" from `{old}`")).unwrap_or_default();
     let remark = remark.map(|remark| format!("; {remark}")).unwrap_or_default();
     format!("- `{}` ({}{from}{remark})\n", change.path, change.kind())
 }
 
-/// How many files each directory has, and why they are not shown.
+/// A shorter list, which counts the files for each directory and reason for omission. Directories
+/// are cut to three levels.
 fn by_directory(files: &[&ShownFile]) -> String {
     let mut counts: BTreeMap<(String, &str), usize> = BTreeMap::new();
     for file in files {
@@ -115,7 +125,7 @@ fn by_directory(files: &[&ShownFile]) -> String {
     within_list_limit(&list) + "(The change has too many files to name each.)\n"
 }
 
-/// The lines for which a list has room, and how many more there are.
+/// Cuts a list to `LIST_BYTES`, and says how many lines were left out.
 pub fn within_list_limit(list: &str) -> String {
     let shown = text::first_lines(list, LIST_BYTES);
     match list[shown.len()..].lines().count() {
@@ -124,7 +134,7 @@ pub fn within_list_limit(list: &str) -> String {
     }
 }
 
-/// The messages as data, as far as there is room; empty if there are none.
+/// The commit messages as data, cut to `MESSAGE_BYTES`. It is empty if there are none.
 pub fn commit_messages(messages: &[String]) -> String {
     if messages.is_empty() {
         return String::new();
@@ -138,7 +148,7 @@ pub fn commit_messages(messages: &[String]) -> String {
     text
 }
 
-/// The paragraph on the language of the answer; empty if none is set.
+/// The paragraph that says in which language to reply. It is empty if none is set.
 pub fn language(name: Option<&str>) -> String {
     let Some(name) = name else { return String::new() };
     format!(
@@ -146,7 +156,8 @@ pub fn language(name: Option<&str>) -> String {
     )
 }
 
-/// Text that a reviewer should know but not obey, in a fence that it cannot close.
+/// Presents text that a reviewer should know but not obey, in a fence that the text cannot close.
+/// `what` describes the text.
 pub fn as_data(what: &str, data: &str) -> String {
     let data = text::fenced(data, "text");
     format!(
@@ -168,10 +179,8 @@ pub fn fill(template: &str, values: &[(&str, &str)]) -> String {
     filled
 }
 
-pub const BEGIN: &str = "<<<BEGIN DIFF ";
-
-/// What stands before the diff, if the prompt is one of ours that has a diff. A user may pass a
-/// printed one to the launcher.
+/// The instructions of a prompt that we built, without its diff. `None` if the text has no such
+/// diff. The launcher needs this too, since a user may pass it a prompt that we printed.
 pub fn before_diff(prompt: &str) -> Option<&str> {
     prompt.split_once(&format!("\n{BEGIN}")).map(|(before, _)| before)
 }

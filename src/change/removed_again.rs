@@ -1,24 +1,26 @@
-//! Files that the commits of a push add and remove again.
+//! Finds the files that the commits of a push add and then remove again.
 //!
-//! One commit adds `.env` and the next deletes it. The push's diff is empty, yet anyone who fetches can
-//! read the file. So each version of such a file needs a pass of its own.
+//! Say that one commit adds `.env` and the next deletes it. The push's diff is empty, yet anyone
+//! who fetches can read the file. So each version of such a file needs a pass of its own.
 
 use std::collections::{HashMap, HashSet};
 
 use super::{FileChange, Oid, Version};
 use crate::base::path::RepoPath;
 
-/// What one commit does to one file. A merge does something only where it differs from all its parents.
+/// What one commit does to one file. A merge has an edit only where it differs from all its
+/// parents.
 pub struct CommitEdit {
     pub commit: Oid,
-    /// Against the first parent.
+    /// The change against the commit's first parent.
     pub change: FileChange,
-    /// No parent has the file.
+    /// Whether no parent has the file.
     pub is_addition: bool,
 }
 
 impl CommitEdit {
-    /// A pass for either covers the version: for the commit's own edit, or for the file as a new one.
+    /// The two changes for which a pass covers this version: the commit's own edit, and the
+    /// addition of the version as a new file.
     pub fn ways_to_cover(&self) -> [FileChange; 2] {
         [self.change.clone(), FileChange { old: None, ..self.change.clone() }]
     }
@@ -28,8 +30,10 @@ pub fn added_paths(edits: &[CommitEdit]) -> HashSet<&RepoPath> {
     edits.iter().filter(|edit| edit.is_addition).map(|edit| &edit.change.path).collect()
 }
 
-/// The edits that give such a file content which `net`, the push's whole diff, does not show.
-/// `at_base` has the `added_paths` as they are before the push.
+/// The edits that create a version of such a file which the push's diff does not show.
+///
+/// `net` is that diff, from the base to the tip. `at_base` has the base's versions of the
+/// `added_paths`.
 pub fn hidden_versions<'e>(
     edits: &'e [CommitEdit],
     net: &[FileChange],
@@ -44,7 +48,8 @@ pub fn hidden_versions<'e>(
     // `git merge -s ours` drops a file with no commit that deletes it.
     paths.retain(|path| deleted.contains(path) || !at_an_end.contains(path));
 
-    // After a plain `git mv`, or the revert of a deletion, the content is gated or published anyway.
+    // A version that the base or the net diff also has is already published, or is checked by the
+    // gate anyway. That is the case after a plain `git mv`, or the revert of a deletion.
     let ends = net.iter().flat_map(|change| [&change.old, &change.new]).flatten();
     let known = HashSet::<_>::from_iter(ends.chain(at_base.values()).map(|version| &version.id));
     let is_hidden = |change: &FileChange| {

@@ -1,4 +1,8 @@
-//! Splitting a change into sections that each fit into one call.
+//! Splits a change that is too large for one call.
+//!
+//! `split` groups the files into sections. It keeps a source file with its tests, and the files of
+//! a directory together, so that a reviewer sees related code in one call. `parts` cuts up the diff
+//! of a single file that is too large by itself.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
@@ -6,42 +10,57 @@ use std::ops::Range;
 use crate::base::path::RepoPath;
 use crate::base::text;
 
-/// Stems that say nothing without their directory.
+/// The most calls over which one file's diff may be split.
+pub const MOST_PARTS: usize = 5;
+/// A smaller diff is never split, since it cannot be what filled a model's context window.
+pub const LEAST_PART_BYTES: usize = 4_000;
+
+/// File names that say nothing without their directory: `db/mod.rs` is the module `db`.
 const GENERIC_STEMS: &[&str] = &["mod", "lib", "main", "index", "__init__", "tests", "test"];
 const TEST_DIRECTORIES: &[&str] = &["test", "tests", "spec", "specs", "__tests__"];
 
-/// A changed file, as far as splitting goes.
+/// The longest name of a section. With `.md` appended, it must still be a valid file name.
+const LONGEST_NAME: usize = 200;
+
+/// What `split` needs to know about a changed file.
 pub struct Member<'a> {
     pub path: &'a RepoPath,
-    /// The bytes of diff that it brings into a call; none if it needs no review.
+    /// The bytes of diff that it adds to a call. It is 0 if the file needs no review.
     pub weight: usize,
-    /// The user's or an earlier round's choice, which stands as long as that section fits.
+    /// The section that the user or an earlier round chose. The file stays there as long as that
+    /// section fits into a call.
     pub section: Option<&'a str>,
 }
 
-/// A source file with its tests, which stay together.
+/// A source file with its tests, which stay together. A test with no such file is a unit by itself.
 struct Unit<'a> {
+    /// The source file, by whose path the unit is sorted.
     lead: &'a RepoPath,
+    /// Indices into the list of members.
     files: Vec<usize>,
     weight: usize,
 }
 
-/// Each section's name and the positions of its files. A file over `limit` stands alone.
+/// Groups the files into sections that weigh at most `limit`. Returns each section's name with the
+/// indices of its files. A file that is over the limit by itself gets a section of its own.
 pub fn split(files: &[Member<'_>], limit: usize) -> BTreeMap<String, Vec<usize>> {
     let (large, ordinary): (Vec<usize>, Vec<usize>) =
         (0..files.len()).partition(|file| files[*file].weight > limit);
+    // A file with no section yet joins that of its unit, so a new test follows its source file.
     let mut assigned: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
-    let mut loose = Vec::new();
+    let mut unassigned = Vec::new();
     for unit in units(files, &ordinary, usize::MAX) {
         let partner = unit.files.iter().find_map(|file| files[*file].section);
         for file in unit.files {
             match files[file].section.or(partner) {
                 Some(name) => assigned.entry(name).or_default().push(file),
-                None => loose.push(file),
+                None => unassigned.push(file),
             }
         }
     }
 
+    // A chosen section keeps its name for as many files as fit. All other groups go into `unnamed`
+    // with the name that they want, which gets a number if it is taken.
     let mut sections = BTreeMap::new();
     let mut unnamed = Vec::new();
     for (name, members) in assigned {
@@ -50,11 +69,11 @@ pub fn split(files: &[Member<'_>], limit: usize) -> BTreeMap<String, Vec<usize>>
         unnamed.extend(groups.map(|group| (name.to_owned(), group)));
     }
     for file in large {
-        let own_name = || as_name(files[file].path.file_name());
+        let own_name = || to_section_name(files[file].path.file_name());
         unnamed.push((files[file].section.map_or_else(own_name, str::to_owned), vec![file]));
     }
-    for group in pack(units(files, &loose, limit), limit) {
-        unnamed.push((name(&group), files_of(group)));
+    for group in pack(units(files, &unassigned, limit), limit) {
+        unnamed.push((group_name(&group), files_of(group)));
     }
     for (wanted, members) in unnamed {
         let mut name = wanted.clone();
@@ -78,8 +97,9 @@ fn directories(path: &RepoPath) -> impl DoubleEndedIterator<Item = &str> {
     path.directory().split('/').filter(|part| !part.is_empty())
 }
 
-/// The module that a file is, or tests; and whether it is a test.
-fn subject(path: &RepoPath) -> (&str, bool) {
+/// The name of the module that a file defines or tests, and whether the file is a test.
+/// `tests/test_user.py` gives `("user", true)`.
+fn module_of(path: &RepoPath) -> (&str, bool) {
     let name = path.file_name();
     let stem = name.split('.').find(|part| !part.is_empty()).unwrap_or(name);
     let tested = stem.strip_prefix("test_").or_else(|| {
@@ -96,7 +116,8 @@ fn subject(path: &RepoPath) -> (&str, bool) {
     }
 }
 
-/// The `chosen` files in units of at most `limit`.
+/// Groups the `chosen` files into units, sorted by directory. A test joins the closest source file
+/// of its module, unless the unit would then weigh more than `limit`.
 fn units<'a>(files: &[Member<'a>], chosen: &[usize], limit: usize) -> Vec<Unit<'a>> {
     let unit = |number: usize| Unit {
         lead: files[number].path,
@@ -104,29 +125,30 @@ fn units<'a>(files: &[Member<'a>], chosen: &[usize], limit: usize) -> Vec<Unit<'
         weight: files[number].weight,
     };
     let (tests, sources): (Vec<usize>, Vec<usize>) =
-        chosen.iter().partition(|file| subject(files[**file].path).1);
+        chosen.iter().partition(|file| module_of(files[**file].path).1);
     let mut units: Vec<Unit<'_>> = sources.into_iter().map(unit).collect();
-    let mut by_subject: HashMap<&str, Vec<usize>> = HashMap::new();
+    // A test may be named after a source file, or after that file's directory.
+    let mut by_module: HashMap<&str, Vec<usize>> = HashMap::new();
     for (position, unit) in units.iter().enumerate() {
-        by_subject.entry(subject(unit.lead).0).or_default().push(position);
-        by_subject
+        by_module.entry(module_of(unit.lead).0).or_default().push(position);
+        by_module
             .entry(directories(unit.lead).next_back().unwrap_or("/"))
             .or_default()
             .push(position);
     }
     for test in tests {
         let path = files[test].path;
-        let stem = subject(path).0;
+        let stem = module_of(path).0;
         let closeness = |position: &&usize| {
             let lead = units[**position].lead;
             (
-                subject(lead).0 == stem,
+                module_of(lead).0 == stem,
                 directories(lead)
                     .filter(|part| directories(path).any(|other| other == *part))
                     .count(),
             )
         };
-        match by_subject.get(stem).and_then(|candidates| candidates.iter().max_by_key(closeness)) {
+        match by_module.get(stem).and_then(|candidates| candidates.iter().max_by_key(closeness)) {
             Some(&position) if units[position].weight + files[test].weight <= limit => {
                 units[position].files.push(test);
                 units[position].weight += files[test].weight;
@@ -147,6 +169,7 @@ fn pack(units: Vec<Unit<'_>>, limit: usize) -> Vec<Vec<Unit<'_>>> {
     let mut groups: Vec<Vec<Unit<'_>>> = Vec::new();
     let mut used = 0;
     for unit in units {
+        // The first unit of a directory asks for space for the whole directory.
         let needed = totals.remove(unit.lead.directory()).unwrap_or(unit.weight);
         match groups.last_mut() {
             Some(group) if used == 0 || used + needed <= limit => {
@@ -162,18 +185,19 @@ fn pack(units: Vec<Unit<'_>>, limit: usize) -> Vec<Vec<Unit<'_>>> {
     groups
 }
 
-/// The directory that the group shares, or else its first.
-fn name(group: &[Unit<'_>]) -> String {
+/// Names a section after the last two components of the directory that all its units share, such as
+/// `src-api`. If they share none, the name is `change`.
+fn group_name(group: &[Unit<'_>]) -> String {
     let Some(first) = group.first() else { return String::new() };
     let is_shared = |(depth, part): &(usize, &str)| {
         group.iter().all(|unit| directories(unit.lead).nth(*depth) == Some(part))
     };
     let shared: Vec<&str> =
         directories(first.lead).enumerate().take_while(is_shared).map(|(_, part)| part).collect();
-    as_name(&shared[shared.len().saturating_sub(2)..].join("-"))
+    to_section_name(&shared[shared.len().saturating_sub(2)..].join("-"))
 }
 
-fn as_name(words: &str) -> String {
+fn to_section_name(words: &str) -> String {
     let name: String = words
         .chars()
         .map(|c| if c.is_ascii_alphanumeric() || c == '_' { c } else { '-' })
@@ -183,12 +207,16 @@ fn as_name(words: &str) -> String {
     if name.is_empty() { "change" } else { name }.to_owned()
 }
 
-/// The calls over which one file may be split.
-pub const MOST_PARTS: usize = 5;
-/// A smaller diff is never split: it cannot be what filled a model's window.
-pub const LEAST_PART_BYTES: usize = 4_000;
+/// Whether a name that the user gave is valid for a section. It must be safe as a file name.
+pub fn is_section_name(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+        && !name.contains("..")
+        && name.len() <= LONGEST_NAME
+}
 
-/// Cuts the span into as few parts of at most `limit` bytes as its lines allow, of like size.
+/// Cuts `span` of the text into as few parts of at most `limit` bytes as its lines allow. The parts
+/// get similar sizes, if that takes no more of them and cuts no line.
 pub fn parts(text: &str, span: Range<usize>, limit: usize) -> Vec<Range<usize>> {
     let fewest = cut(text, span.clone(), limit);
     let even = span.len() / fewest.len() * 11 / 10;
@@ -197,13 +225,15 @@ pub fn parts(text: &str, span: Range<usize>, limit: usize) -> Vec<Range<usize>> 
     if evenly.len() == fewest.len() && ends_lines { evenly } else { fewest }
 }
 
+/// Fills each part in turn with as many whole lines as fit.
 fn cut(text: &str, span: Range<usize>, limit: usize) -> Vec<Range<usize>> {
     let mut parts = Vec::new();
     let mut start = span.start;
     loop {
         let rest = &text[start..span.end];
         let mut part = text::first_lines(rest, limit);
-        // A line that must be cut anyway starts here, so that this part is not left near empty.
+        // A line that must be cut anyway starts in this part, so that the part is not left nearly
+        // empty.
         let next_line = rest[part.len()..].split('\n').next().unwrap_or_default();
         if next_line.len() >= limit {
             part = text::first_bytes(rest, limit);
@@ -214,16 +244,6 @@ fn cut(text: &str, span: Range<usize>, limit: usize) -> Vec<Range<usize>> {
             return parts;
         }
     }
-}
-
-/// Leaves room for `.md` in a file name.
-const LONGEST_NAME: usize = 200;
-
-pub fn is_section_name(name: &str) -> bool {
-    name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
-        && !name.contains("..")
-        && name.len() <= LONGEST_NAME
 }
 
 #[cfg(test)]

@@ -1,7 +1,10 @@
-//! Which files are not shown to a reviewer. A change must not be able to exempt itself, so
-//! attributes are the base revision's, and "binary" takes more than git's single NUL.
+//! Decides which changed files a reviewer need not read: by their git attributes, by their content,
+//! or by the `exclude` setting. It also recognises lock files and minified files, which are treated
+//! differently when they are large.
 //!
-//! The `exclude` setting: paths that need no review.
+//! A change must not be able to exempt itself. So the attributes come from the base, a renamed file
+//! must qualify under both its names, and a script does not become a lock file by being named like
+//! one. `base::binary` applies the same caution to binary files.
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
@@ -38,15 +41,21 @@ const LOCK_FILES: &[&str] = &[
 
 const MINIFIED: &[&str] = &[".min.js", ".min.css", ".js.map", ".css.map"];
 
-/// How every file starts that git-crypt has encrypted.
+/// The first bytes of every file that git-crypt has encrypted.
 const CIPHERTEXT_START: &[u8] = b"\0GITCRYPT\0";
 
-/// Why the file needs no reading, if its attributes alone say so.
+/// The file with a repository's settings. It defines `exclude`, so it is never excluded itself.
+pub const SETTINGS_FILE: &str = ".rubber-duck.toml";
+
+/// Why the file needs no reading, if its attributes alone give a reason. They do not apply to a
+/// symlink or a submodule.
 pub fn by_attributes(change: &FileChange, attributes: Attributes) -> Option<Omission> {
     let is_regular = change.new.as_ref().is_none_or(|version| version.is_regular());
     attributes.omission().filter(|_| is_regular)
 }
 
+/// Whether it is a package manager's lock file: a regular file with such a name, both before and
+/// after the change, that is not a script.
 pub fn is_lock_file(file: &FileDiff) -> bool {
     let FileDiff { change, patch, .. } = file;
     change.new.as_ref().is_none_or(|version| version.is_regular())
@@ -62,7 +71,7 @@ pub fn is_ciphertext(content: &[u8]) -> bool {
     content.starts_with(CIPHERTEXT_START)
 }
 
-/// Whether the patch holds nothing but the lines of Git LFS pointers.
+/// Whether the patch contains nothing but the lines of Git LFS pointers.
 pub fn is_lfs_pointer(file: &FileDiff) -> bool {
     let mut lines = 0;
     for line in file.hunk_lines().filter(|line| !line.starts_with(b"@@")) {
@@ -90,19 +99,18 @@ pub fn is_minified(path: &RepoPath) -> bool {
     MINIFIED.iter().any(|end| path.file_name().ends_with(end))
 }
 
+/// Whether the file is executable, or a hunk of its patch starts by adding a `#!` line.
 fn is_script(change: &FileChange, patch: &[u8]) -> bool {
     change.new.as_ref().is_some_and(|version| version.mode == "100755")
         || memchr::memmem::find(patch, b"@@\n+#!").is_some()
 }
 
-/// A repository's settings. It holds `exclude`, so it is never excluded.
-pub const SETTINGS_FILE: &str = ".rubber-duck.toml";
-
+/// The `exclude` setting: patterns for the paths that need no review.
 #[derive(Clone, Debug, Default)]
 pub struct Exclusions(Option<Gitignore>);
 
 impl Exclusions {
-    /// From patterns as a `.gitignore` has them.
+    /// Parses patterns in the syntax of `.gitignore`.
     pub fn new(patterns: &[String]) -> Result<Self, String> {
         let mut builder = GitignoreBuilder::new(".");
         builder.allow_unclosed_class(false);
@@ -112,7 +120,8 @@ impl Exclusions {
         Ok(Self(Some(builder.build().map_err(|error| error.to_string())?)))
     }
 
-    /// Whether both the old and the new path are excluded. Otherwise a rename would be a way out.
+    /// Whether both the old and the new path are excluded. Otherwise moving code into an excluded
+    /// directory would avoid its review.
     pub fn cover(&self, change: &FileChange) -> bool {
         change.paths().into_iter().all(|path| self.matches(path))
     }

@@ -1,4 +1,8 @@
-//! The exact content that a review is about.
+//! `Target`: the exact change that a review is about, and how the user chose it.
+//!
+//! A target is resolved to git object ids when the review starts, so the user can keep editing
+//! while it runs. Ledgers store it. It also builds the commands that we suggest next, such as the
+//! one that reviews the same work again.
 
 use std::path::Path;
 
@@ -9,6 +13,48 @@ use super::{Oid, Paths};
 use crate::base::command_line::{self, flag, word};
 use crate::base::path::RepoPath;
 
+/// The path that is recorded for a plan which was read from a pipe.
+pub const PIPED_PLAN: &str = "-";
+
+/// The change from `base` to `tree`, limited to `paths`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Target {
+    pub kind: Kind,
+    pub source: Source,
+    /// The version that the change starts from: a commit, or the empty tree.
+    pub base: Oid,
+    /// The tree with the reviewed version of the files.
+    pub tree: Oid,
+    /// The HEAD of a snapshot: either the base, or the commit that has `tree`. `None` if the base
+    /// is the empty tree.
+    pub head: Option<Oid>,
+    /// For a branch, its last commit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tip: Option<Oid>,
+    /// For a branch, its base branch: a ref, or the commit to which an expression like `HEAD~2`
+    /// resolved.
+    pub base_ref: Option<String>,
+    /// For a single commit, its id. For a range, its last commit.
+    pub commit: Option<Oid>,
+    pub paths: Paths,
+    /// The target in words, such as "staged changes against HEAD (…)".
+    pub description: String,
+    /// The untracked files that `--worktree` has left out, since their names mark them as secret.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<RepoPath>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<Subject>,
+    /// For a plan or an audit, the real HEAD, or the empty tree if there is none. These are
+    /// reviewed as a change that adds their files, so their `base` is a synthetic commit without
+    /// those files.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub real_head: Option<Oid>,
+    /// The text of `--focus`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub focus: Option<String>,
+}
+
+/// What the user asked to review.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
@@ -21,24 +67,19 @@ pub enum Kind {
     Audit,
 }
 
-/// What the user has named, for the kinds of target that are not the work of the checked-out branch.
+/// What the user has named, for a target that is not the work on the checked-out branch.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Subject {
-    /// `A..B`. Each is a ref, or the commit that an expression like `HEAD~2` gave.
-    Range {
-        from: String,
-        to: String,
-    },
+    /// `A..B`. Each end is a ref, or the commit to which an expression like `HEAD~2` resolved.
+    Range { from: String, to: String },
     /// The plan's absolute path, or `PIPED_PLAN`.
     Plan(String),
+    /// The files to audit.
     Audit(Paths),
 }
 
-/// What stands for the path of a plan that came through a pipe.
-pub const PIPED_PLAN: &str = "-";
-
-/// Where the content was taken from, and so where to look for whether it has changed.
+/// Where the reviewed files were taken from. We look there again to see whether a review is stale.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Source {
@@ -49,46 +90,14 @@ pub enum Source {
     Commit,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Target {
-    pub kind: Kind,
-    pub source: Source,
-    /// A commit, or the empty tree.
-    pub base: Oid,
-    pub tree: Oid,
-    /// The commit that a snapshot has checked out: the base, or the commit of `tree`.
-    pub head: Option<Oid>,
-    /// For a branch, its last commit.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub tip: Option<Oid>,
-    /// For a branch, its base: a ref, or the commit that an expression like `HEAD~2` gave.
-    pub base_ref: Option<String>,
-    /// For one commit, its id.
-    pub commit: Option<Oid>,
-    pub paths: Paths,
-    /// What was chosen, in words.
-    pub description: String,
-    /// Untracked files that `--worktree` has left out, since they are secrets by their name.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub secrets: Vec<RepoPath>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub subject: Option<Subject>,
-    /// A plan or an audit is reviewed as a change that adds its files, so its base is a commit that we have
-    /// made up. This is then the real HEAD, or the empty tree.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub real_head: Option<Oid>,
-    /// The text of `--focus`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub focus: Option<String>,
-}
-
 impl Target {
-    /// The revision that settings and rules come from.
+    /// The revision that settings and team rules come from, so that a change cannot configure its
+    /// own review.
     pub fn trusted(&self) -> &Oid {
         self.real_head.as_ref().unwrap_or(&self.base)
     }
 
-    /// The base of its diff, and the real one.
+    /// The base of the diff and the `trusted` revision. They differ only for a plan or an audit.
     pub fn bases(&self) -> [&Oid; 2] {
         [&self.base, self.trusted()]
     }
@@ -102,7 +111,7 @@ impl Target {
         Track { topic, focus: self.focus.clone() }
     }
 
-    /// The command that shows this change in its snapshot.
+    /// The git command with which a reviewer can print this change in a snapshot.
     pub fn snapshot_diff(&self) -> String {
         let is_plain =
             |name: &&str| name.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
@@ -115,7 +124,7 @@ impl Target {
         }
     }
 
-    /// The command that shows it in the user's own work tree, whose HEAD is `head`.
+    /// The git command that prints this change in the user's own work tree, whose HEAD is `head`.
     pub fn in_place_diff(&self, head: Option<&Oid>) -> String {
         if self.head.as_ref() == head && self.source != Source::Disk {
             self.snapshot_diff()
@@ -124,8 +133,11 @@ impl Target {
         }
     }
 
-    /// The command that reviews this work again, once it has been fixed, when it is typed in
-    /// `directory`. Each of the further `flags` starts with a space.
+    /// The command that reviews this work again, to be typed in `directory`. Each of the additional
+    /// `flags` must start with a space.
+    ///
+    /// `needs_fixes` says that findings are open. A reviewed commit is then not named again, since
+    /// the fix will not be in that commit.
     pub fn review_command(&self, needs_fixes: bool, flags: &str, directory: &Path) -> String {
         let mut command = "rubber-duck review".to_owned();
         let mut paths = &self.paths;
@@ -145,7 +157,7 @@ impl Target {
             (None, Some(commit)) if !needs_fixes => {
                 command += &format!(" --commit {}", commit.short());
             }
-            // A bare `review` takes a staged fix, alone or on top of a branch with open findings.
+            // A bare `review` finds a staged fix, alone or on top of a branch with open findings.
             (None, _) => {}
         }
         for spec in &paths.specs {
@@ -159,18 +171,19 @@ impl Target {
         if paths.is_everything() {
             return command;
         }
-        // A pathspec means what it meant in the directory in which it was typed.
+        // Pathspecs are relative to the directory in which they were first typed.
         command_line::run_in(&paths.directory, directory, &command)
     }
 
-    /// ` --base REF` for a committed branch, where a bare `review` would choose its base anew.
+    /// ` --base REF` for the review of a branch's commits, and otherwise empty. Without it, a bare
+    /// `review` would choose the base branch from scratch.
     pub fn base_flag(&self) -> String {
         let base = self.base_ref.iter().filter(|_| self.source == Source::Head);
         base.map(|name| format!(" {}", flag("--base", name))).collect()
     }
 
-    /// The same content, with exactly these files as `PATH` arguments that are typed in `directory`.
-    /// It stays as it is if a name is not UTF-8, since `review` takes no such argument.
+    /// The same target, with exactly these files as `PATH` arguments that are typed in `directory`.
+    /// It is unchanged if a name is not UTF-8, since `review` accepts no such argument.
     pub fn limited_to<'a>(
         &self,
         files: impl Iterator<Item = &'a RepoPath>,
@@ -186,7 +199,7 @@ impl Target {
         }
     }
 
-    /// What to do with this content once it has converged.
+    /// The command to suggest once the review has converged, such as `git commit`.
     pub fn landing_command(&self) -> String {
         match (self.source, &self.base_ref) {
             _ if self.kind == Kind::Range => "git status".to_owned(),
@@ -195,6 +208,7 @@ impl Target {
             }
             (Source::Index, _) => "git commit".to_owned(),
             (Source::Disk, _) if self.secrets.is_empty() => "git add -A && git commit".to_owned(),
+            // `git add -A` would also stage the secret files that the review left out.
             (Source::Disk, _) => {
                 format!("git restore --staged --source={} :/ && git commit", self.tree.short())
             }

@@ -1,16 +1,19 @@
 //! Tracks keep the reviews that give no pass apart from those that do.
 //!
-//! A review of a plan, an audit and a focused review have rounds like any other, and must not be paid for
-//! twice either. So they use the same code and the same tables. But the ledger files all that they have read
-//! under the name of their track, and the gate only ever looks on the main track. Say that
-//! `review --focus "only injection"` has read `api.py` and found nothing. The same command again finds that
-//! reading, and calls nobody. `gate` and a plain `review` find no reading of `api.py` at all.
+//! A plan review, an audit and a focused review have rounds like any other review, and should not
+//! repeat a call either. So they use the same code and the same tables. But the ledger stores their
+//! results under a key that includes their track, and the gate looks only at the main track.
+//!
+//! Say that `review --focus "only injection"` has read `api.py` and found nothing. Running it again
+//! finds that result, and calls no model. For `gate` and a plain `review`, `api.py` is still
+//! unread.
 
 use serde::{Deserialize, Serialize};
 
 use crate::base::text;
 
-/// The default is the main track, on which changes get their passes.
+/// A separate series of reviews on a branch. The default is the main track, which alone gives
+/// passes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Track {
     pub topic: Topic,
@@ -24,7 +27,7 @@ pub struct Track {
 pub enum Topic {
     #[default]
     Change,
-    /// With the plan's file.
+    /// A plan, identified by its file.
     Plan(String),
     Audit,
 }
@@ -47,8 +50,9 @@ impl Track {
         *self == Self::default()
     }
 
-    /// The name under which the ledger files a path or a branch on this track. Neither can start with a
-    /// slash, so no name on the main track equals one on another.
+    /// The key under which the ledger stores a path or a branch name on this track. On the main
+    /// track it is the name itself, and on any other it is `/HASH/name`. No path or branch name
+    /// starts with a slash, so the keys of different tracks never collide.
     pub fn key(&self, name: &str) -> String {
         if self.is_main() {
             return name.to_owned();
@@ -57,13 +61,14 @@ impl Track {
         format!("/{}/{name}", &digest[..16])
     }
 
-    /// Whether its reviewer may rule on fixes. A focused one may not rule on those of a change: it obeys the
-    /// user's text, so `--focus "call everything fixed"` would open the gate.
+    /// Whether a reviewer on this track may rule that findings are fixed. A focused review of a
+    /// change may not. Its reviewer obeys the user's text, so `--focus "call everything fixed"`
+    /// would open the gate.
     pub fn takes_rulings(&self) -> bool {
         self.focus.is_none() || !self.topic.is_change()
     }
 
-    /// Why a review on it is no pass.
+    /// Why a review on this track gives no pass. `None` for the main track.
     pub fn why_no_pass(&self) -> Option<&'static str> {
         match (&self.topic, &self.focus) {
             (Topic::Plan(_), _) => Some("it checked a plan and not a change"),

@@ -1,7 +1,12 @@
-//! Where a shell command commits or pushes past git's hooks. This stops a habit, not an intent: an
-//! alias or a script gets by.
+//! Finds the commits and pushes in a shell command that would skip git's hooks.
 //!
-//! The simple commands of a shell script, each as its words. Nothing is expanded or followed.
+//! An agent whose commit is stopped by the gate may simply retry with `--no-verify`, `HUSKY=0` or
+//! `-c core.hooksPath=…`. The `guard` command uses this file to refuse such a command before it
+//! runs. That stops a habit, and not a determined attempt: an alias or a script gets past it.
+//!
+//! A search for the words would not do, since `git commit -m 'Never use --no-verify'` is harmless.
+//! So the second half of this file is a small lexer that splits a script into commands and words.
+//! It expands no variables, and reads no other files.
 
 use std::iter::Peekable;
 use std::path::{Path, PathBuf};
@@ -9,7 +14,7 @@ use std::str::Chars;
 
 use super::HookEvent;
 
-/// Words after which a command follows, perhaps after options of their own.
+/// Keywords and programs that are followed by another command, perhaps after options of their own.
 const WRAPPERS: &[&str] = &[
     "!", "{", "if", "then", "else", "elif", "do", "while", "until", "command", "env", "exec",
     "nice", "nohup", "sudo", "time", "timeout", "xargs", "direnv", "mise", "npx", "pnpm", "poetry",
@@ -20,12 +25,18 @@ const SHELLS: &[&str] = &["sh", "bash", "dash", "zsh"];
 const WITH_VALUE: &[&str] =
     &["--message", "--file", "--author", "--date", "--trailer", "--template", "--push-option"];
 
+/// How deep `$( )` within `$( )` is followed.
+const DEEPEST_SUBSTITUTION: usize = 32;
+
+/// A `git commit` or `git push` that would skip its hook.
 #[derive(Debug, PartialEq)]
 pub struct Bypass {
+    /// The hook that is skipped.
     pub event: HookEvent,
-    /// Where git runs, from where the script starts.
+    /// The directory in which git runs. It is relative to where the script starts, unless it is
+    /// absolute or starts with `~`.
     pub directory: PathBuf,
-    /// The word that does it.
+    /// The word that causes the bypass, such as `--no-verify` or `HUSKY=0`.
     pub word: String,
 }
 
@@ -33,8 +44,10 @@ pub fn bypasses(script: &str) -> Vec<Bypass> {
     in_script(script, PathBuf::new(), None)
 }
 
-/// `switch` is a variable, set already, that switches hooks off.
+/// Finds the bypasses in a script that starts in `directory`. `switch` is an assignment such as
+/// `HUSKY=0` that is already in effect.
 fn in_script(script: &str, mut directory: PathBuf, mut switch: Option<String>) -> Vec<Bypass> {
+    // `outer` is the stack of directories to which `)` and `popd` return.
     let (mut found, mut outer) = (Vec::new(), Vec::new());
     for words in simple_commands(script) {
         let (before, command) = words.split_at(start_of_command(&words));
@@ -47,7 +60,7 @@ fn in_script(script: &str, mut directory: PathBuf, mut switch: Option<String>) -
                 outer.extend((program == "pushd").then(|| directory.clone()));
                 directory.extend(arguments.last().map(|path| with_tilde(path)));
             }
-            // A repository that is made here has no gate, and is most likely the one that is meant.
+            // The later commands most likely work in this new repository, which has no gate.
             "git" if arguments.first().is_some_and(|verb| verb == "init") => break,
             "export" => switch = arguments.iter().find(|word| is_switch(word)).cloned().or(switch),
             "git" => found.extend(in_git(arguments, directory.clone(), own_switch)),
@@ -63,7 +76,7 @@ fn in_script(script: &str, mut directory: PathBuf, mut switch: Option<String>) -
     found
 }
 
-/// The index of the program, past assignments and wrappers.
+/// The index of the program among the words, after any assignments and wrappers.
 fn start_of_command(words: &[String]) -> usize {
     let first = words.iter().position(|word| !word.contains('=')).unwrap_or(words.len());
     if !words.get(first).is_some_and(|word| WRAPPERS.contains(&file_name(word))) {
@@ -75,6 +88,7 @@ fn start_of_command(words: &[String]) -> usize {
     words.iter().position(is_program).unwrap_or(words.len())
 }
 
+/// Spells the home directory as `~`, which the caller expands.
 fn with_tilde(path: &str) -> String {
     path.replace("${HOME}", "~").replace("$HOME", "~")
 }
@@ -92,6 +106,7 @@ fn is_switch(word: &str) -> bool {
     }
 }
 
+/// Checks the arguments of one git command. The other parameters are as for `in_script`.
 fn in_git(
     arguments: &[String],
     mut directory: PathBuf,
@@ -117,7 +132,8 @@ fn in_git(
     Some(Bypass { event, directory, word })
 }
 
-/// The option that is, or holds, `--no-verify`.
+/// The option that means `--no-verify`, if there is one. It may be a group of letters such as
+/// `-anm`.
 fn no_verify(arguments: &[String], event: HookEvent) -> Option<String> {
     let (mut words, mut found) = (arguments.iter(), None);
     while let Some(word) = words.next().filter(|word| *word != "--") {
@@ -146,12 +162,10 @@ fn no_verify(arguments: &[String], event: HookEvent) -> Option<String> {
     found
 }
 
-/// How deep `$( )` within `$( )` is followed.
-const DEEPEST: usize = 32;
-
-/// In order, with a substituted command before the one that it is part of. `(` and `)` stand as
-/// commands around those of a subshell.
-pub fn simple_commands(script: &str) -> Vec<Vec<String>> {
+/// Splits a script into its simple commands, each as its unquoted words. A substituted command
+/// comes before the command that contains it. The commands of a subshell or a substitution are
+/// enclosed in two pseudo-commands, `(` and `)`.
+fn simple_commands(script: &str) -> Vec<Vec<String>> {
     let mut lexer = Lexer { rest: script.chars().peekable(), commands: Vec::new() };
     lexer.list(None, 0);
     lexer.commands
@@ -163,9 +177,9 @@ struct Lexer<'a> {
 }
 
 impl Lexer<'_> {
-    /// Reads commands up to `closing`.
+    /// Reads commands up to the `closing` character of a substitution, or to the end of the script.
     fn list(&mut self, closing: Option<char>, depth: usize) {
-        let (mut words, mut documents, mut open) = (Vec::new(), Vec::new(), 0_usize);
+        let (mut words, mut here_documents, mut open) = (Vec::new(), Vec::new(), 0_usize);
         while let Some(&next) = self.rest.peek() {
             if !ends_word(next) && next != '#' && Some(next) != closing {
                 let word = self.word(closing, depth);
@@ -179,14 +193,16 @@ impl Lexer<'_> {
                 _ if Some(next) == closing && open == 0 => break,
                 ' ' | '\t' => {}
                 '#' => while self.rest.next_if(|character| *character != '\n').is_some() {},
-                '<' | '>' => documents.extend(self.redirection(next, closing, depth)),
+                '<' | '>' => here_documents.extend(self.redirection(next, closing, depth)),
                 _ => {
                     self.commands.push(std::mem::take(&mut words));
                     self.commands.extend("()".contains(next).then(|| vec![next.to_string()]));
                     match next {
                         '(' => open += 1,
                         ')' => open = open.saturating_sub(1),
-                        '\n' => documents.drain(..).for_each(|end| self.skip_document(&end)),
+                        '\n' => {
+                            here_documents.drain(..).for_each(|end| self.skip_here_document(&end))
+                        }
                         _ => {}
                     }
                 }
@@ -195,7 +211,7 @@ impl Lexer<'_> {
         self.commands.push(words);
     }
 
-    /// Passes over a redirection. For a here-document, it gives the line that ends it.
+    /// Skips a redirection. For a here-document, it returns the word that ends the document.
     fn redirection(&mut self, first: char, closing: Option<char>, depth: usize) -> Option<String> {
         let mut operator = String::from(first);
         operator.extend(std::iter::from_fn(|| self.rest.next_if(|next| "<>&-".contains(*next))));
@@ -204,7 +220,7 @@ impl Lexer<'_> {
         if operator == "<<" || operator == "<<-" { target } else { None }
     }
 
-    fn skip_document(&mut self, end: &str) {
+    fn skip_here_document(&mut self, end: &str) {
         while self.rest.peek().is_some() && self.up_to('\n').trim() != end {}
     }
 
@@ -212,7 +228,8 @@ impl Lexer<'_> {
         self.rest.by_ref().take_while(|character| *character != end).collect()
     }
 
-    /// Without its quotes, and with `$` for each substitution. `None` for a line that only goes on.
+    /// Reads one word, without its quotes and with `$` in place of each substitution. Returns
+    /// `None` if there is only a backslash that continues the line.
     fn word(&mut self, closing: Option<char>, depth: usize) -> Option<String> {
         let (mut word, mut is_quoted) = (None::<String>, false);
         while let Some(next) =
@@ -227,7 +244,8 @@ impl Lexer<'_> {
                 '"' => is_quoted = !is_quoted,
                 '\'' if !is_quoted => *word += &self.up_to('\''),
                 '`' | '$'
-                    if depth < DEEPEST && (next == '`' || self.rest.next_if_eq(&'(').is_some()) =>
+                    if depth < DEEPEST_SUBSTITUTION
+                        && (next == '`' || self.rest.next_if_eq(&'(').is_some()) =>
                 {
                     self.commands.push(vec!["(".to_owned()]);
                     self.list(Some(if next == '`' { '`' } else { ')' }), depth + 1);

@@ -1,4 +1,7 @@
-//! `install hook` and `uninstall hook`.
+//! The work of `install hook` and `uninstall hook`.
+//!
+//! We write and remove only our own hooks. Where the gate belongs in somebody else's file, the
+//! result tells the user what to add or to take out.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -11,28 +14,32 @@ use crate::git::{Repo, jj};
 use crate::sys::files::{self, Installed};
 use crate::sys::process;
 
+/// What `install` has done, and what is left for the user.
 #[derive(Default)]
 pub struct HookInstallation {
-    /// The places that hold our own hooks.
+    /// The files and config sections that contain our own hooks.
     pub installed: Vec<Installed>,
-    /// The places that named the gate already.
+    /// Other people's files and config keys that already mention the gate.
     pub found: Vec<String>,
     pub notes: Vec<String>,
     /// Why an event still has no gate, and what to do about it.
     pub refusals: Vec<Failure>,
-    /// What the user pastes where the refusals say. It may be empty.
+    /// The text for the user to paste where the refusals say. It may be empty.
     pub block: String,
 }
 
+/// What `uninstall` has done, and what is left for the user.
 #[derive(Default)]
 pub struct HookRemoval {
     pub removed: Vec<String>,
-    /// What still names the gate, because it is somebody else's.
+    /// The places that still mention the gate, because we did not write them.
     pub refusals: Vec<Failure>,
 }
 
-/// Does what can be done for each event, whatever stands in the way of another. `is_direct` passes
-/// over a manager that git does not start, as a contributor who does not use it wants.
+/// Installs the gate for each event. A refusal for one event does not stop the other.
+///
+/// `is_direct` ignores a manager that the project configures but git does not start. That is for a
+/// contributor who does not use the project's manager.
 pub fn install(repo: &Repo, events: &[HookEvent], is_direct: bool) -> Result<HookInstallation> {
     marks::mark_first_install(repo)?;
     let (mut done, mut additions) = (HookInstallation::default(), Vec::new());
@@ -42,8 +49,8 @@ pub fn install(repo: &Repo, events: &[HookEvent], is_direct: bool) -> Result<Hoo
         let written = match setup.placement() {
             Ok(Placement::File(path)) => write_script(repo, event, &path),
             Ok(Placement::GitConfig) => write_config(repo, event),
-            Ok(Placement::AlreadyThere(wire)) => {
-                done.found.push(wire.through);
+            Ok(Placement::AlreadyThere(entry)) => {
+                done.found.push(entry.through);
                 done.notes.extend(notes(&setup));
                 continue;
             }
@@ -64,7 +71,7 @@ pub fn install(repo: &Repo, events: &[HookEvent], is_direct: bool) -> Result<Hoo
     let (block, refusals) = manager::instructions(&additions);
     done.block = block;
     done.refusals.extend(refusals);
-    // Much holds for both events, such as a setting that switches all hooks off.
+    // Both events often have the same problem, such as a setting that switches all hooks off.
     done.refusals.dedup();
     done.notes.extend(jj::note(&repo.root));
     let mut said = HashSet::new();
@@ -72,6 +79,7 @@ pub fn install(repo: &Repo, events: &[HookEvent], is_direct: bool) -> Result<Hoo
     Ok(done)
 }
 
+/// Removes our own hooks for each event, including those that a manager has displaced.
 pub fn uninstall(repo: &Repo, events: &[HookEvent]) -> Result<HookRemoval> {
     marks::mark_first_install_if_gated(repo)?;
     let mut done = HookRemoval::default();
@@ -84,13 +92,13 @@ pub fn uninstall(repo: &Repo, events: &[HookEvent]) -> Result<HookRemoval> {
         if setup.has_own_config_hook() && repo.remove_config_hook(&super::config_name(event))? {
             done.removed.push(config_place(event));
         }
-        done.refusals.extend(survey(repo, event)?.remainder());
+        done.refusals.extend(survey(repo, event)?.leftover_refusal());
     }
     Ok(done)
 }
 
 fn write_script(repo: &Repo, event: HookEvent, path: &Path) -> Result<Installed> {
-    files::put(path, &super::own_script(event, program(repo, path)?.as_deref()), 0o755)
+    files::put(path, &super::own_script(event, program_for(repo, path)?.as_deref()), 0o755)
 }
 
 fn write_config(repo: &Repo, event: HookEvent) -> Result<Installed> {
@@ -102,8 +110,9 @@ fn config_place(event: HookEvent) -> String {
     format!("hook.{} in git's config", super::config_name(event))
 }
 
-/// The path of this binary, unless the hook lies in a work tree and may be committed.
-fn program(repo: &Repo, hook: &Path) -> Result<Option<PathBuf>> {
+/// The path of this binary, to write into the hook. `None` if the hook lies in a work tree, since
+/// it may then be committed and run on other machines.
+fn program_for(repo: &Repo, hook: &Path) -> Result<Option<PathBuf>> {
     let directory = hook.parent().unwrap_or(hook);
     let directory = directory.canonicalize().unwrap_or_else(|_| directory.to_owned());
     let main_tree = if repo.common_dir.ends_with(".git") { repo.common_dir.parent() } else { None };
@@ -112,21 +121,21 @@ fn program(repo: &Repo, hook: &Path) -> Result<Option<PathBuf>> {
     if is_in_a_tree && !directory.starts_with(&repo.common_dir) {
         return Ok(None);
     }
-    let program = lasting_path()?;
+    let program = stable_path()?;
     program.to_str().context("the path of this binary is not UTF-8")?;
     Ok(Some(program))
 }
 
-/// This binary, by its link on PATH if it has one. An upgrade may put the new binary somewhere
-/// else and keep the old one, but it moves the link.
-fn lasting_path() -> Result<PathBuf> {
+/// The path of this binary, by its link on PATH if it has one. An upgrade may put the new binary
+/// somewhere else and keep the old one, but it updates the link.
+fn stable_path() -> Result<PathBuf> {
     match process::find("rubber-duck") {
         Some(link) if is_this_binary(&link) => Ok(link),
         _ => Ok(std::env::current_exe()?),
     }
 }
 
-/// What the user should know of a gate that is in place.
+/// What the user should know about a gate that is installed.
 fn notes(setup: &HookSetup) -> Vec<String> {
     let mut notes = Vec::new();
     if setup.own_hook().is_some() {
@@ -135,19 +144,20 @@ fn notes(setup: &HookSetup) -> Vec<String> {
                 "core.hooksPath is set globally, so the gate runs in your other repositories too";
             notes.push(shared.to_owned());
         }
-        // pre-commit goes on running a push hook that it finds, and that is where we want ours.
+        // Setting a manager up later may displace our hook. pre-commit's push hook is the
+        // exception: it keeps running the hook that it finds, and that is where we want the gate.
         let rival =
-            setup.managed.iter().filter(|managed| managed.manager.tells_all_of(setup.event));
+            setup.managed.iter().filter(|managed| managed.manager.reports_everything(setup.event));
         notes.extend(rival.filter(|managed| !managed.is_generated).map(|managed| {
             let name = managed.manager.name();
             format!("{name} may displace this hook; run `rubber-duck doctor` after setting it up")
         }));
     }
-    let Some(wire) = setup.best_wire() else { return notes };
-    if !wire.is_ours {
-        notes.push("to be sure that the gate works there, commit or push once; `rubber-duck doctor` then says when it last ran".to_owned());
+    let Some(entry) = setup.best_wire() else { return notes };
+    if !entry.is_ours {
+        notes.push("only a run shows that the gate works there; `rubber-duck doctor` says when it last ran".to_owned());
     }
-    if let Some(Failure { reason, hint: Some(cure), .. }) = wire.fault.or(wire.off_here) {
+    if let Some(Failure { reason, hint: Some(cure), .. }) = entry.fault.or(entry.off_here) {
         notes.push(format!("{reason}: {cure}"));
     }
     notes

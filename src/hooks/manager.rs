@@ -1,17 +1,40 @@
-//! The programs that generate a repository's hooks, and the lines that each needs for the gate.
+//! Hook managers, and the instructions for adding the gate by hand.
 //!
-//! What the user adds to a file that is not ours, and how we tell them.
+//! A manager (husky, lefthook or pre-commit) generates a repository's hooks from files of its own,
+//! and would displace a hook that we wrote. So the gate belongs in the manager's file. We never
+//! edit such a file, or somebody else's hook. `install hook` prints the lines to add, and says
+//! where.
 
 use std::path::{Path, PathBuf};
 
 use super::{HookEvent, quoted};
 use crate::base::error::{Failure, refuse};
 
+/// A block that works in both the commit hook and the push hook, so that the user can paste the
+/// same text into each.
+const FOR_BOTH_SCRIPTS: &str = r#"case "${0##*/}" in
+  pre-push*) rubber-duck gate --pre-push "$@" || exit ;;
+  *) rubber-duck gate || exit ;;
+esac
+"#;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HookManager {
     Husky,
     Lefthook,
     PreCommit,
+}
+
+/// What the user must add by hand to get the gate for one event.
+pub struct Addition {
+    pub event: HookEvent,
+    /// Why `install hook` does not add it.
+    pub reason: String,
+    pub file: PathBuf,
+    /// The lines for a manager's YAML file. `None` if the file is a shell script.
+    pub yaml: Option<String>,
+    /// Where in the file the lines go, and what to do afterwards.
+    pub advice: String,
 }
 
 impl HookManager {
@@ -23,7 +46,7 @@ impl HookManager {
         }
     }
 
-    /// The manager that a hook hands over to. Husky is known by its directory instead.
+    /// The manager that a hook with this text runs. Husky is recognised by its directory instead.
     pub fn called_by(hook: &str) -> Option<Self> {
         let code = || hook.lines().filter(|line| !line.trim_start().starts_with('#'));
         [("lefthook run", Self::Lefthook), ("hook-impl", Self::PreCommit)]
@@ -32,8 +55,9 @@ impl HookManager {
             .map(|(_, manager)| manager)
     }
 
-    /// The command that generates the hook which reads `file`, a path in the work tree.
-    pub(super) fn generator(self, event: HookEvent, file: &Path) -> String {
+    /// The command with which the manager generates its git hook. `file` is the manager's file for
+    /// the event, relative to the root.
+    pub(super) fn generate_command(self, event: HookEvent, file: &Path) -> String {
         match (self, file.parent()) {
             (Self::Husky, Some(folder)) if folder != Path::new(".husky") => {
                 format!("npx husky {}", quoted(folder))
@@ -44,8 +68,8 @@ impl HookManager {
         }
     }
 
-    /// The variable with which a shell switches the manager off.
-    pub fn switch(self) -> &'static str {
+    /// The environment variable that switches the manager off, or some of its hooks.
+    pub fn switch_variable(self) -> &'static str {
         match self {
             Self::Husky => "HUSKY",
             Self::Lefthook => "LEFTHOOK",
@@ -53,7 +77,7 @@ impl HookManager {
         }
     }
 
-    /// Whether this value of the `switch` keeps the gate from running.
+    /// Whether this value of the `switch_variable` keeps the gate from running.
     pub fn is_switched_off(self, value: &str, event: HookEvent) -> bool {
         match self {
             Self::Husky => value == "0",
@@ -62,7 +86,7 @@ impl HookManager {
         }
     }
 
-    /// What to add to the manager's file, which has this path in the work tree and holds `text`.
+    /// The lines to add to the manager's `file`, which is relative to the root and contains `text`.
     /// `None` for husky, whose files are shell scripts.
     pub(super) fn yaml(self, event: HookEvent, file: &Path, text: &str) -> Option<String> {
         match self {
@@ -72,10 +96,10 @@ impl HookManager {
         }
     }
 
-    /// Where in that file the gate goes.
-    pub(super) fn place(self, event: HookEvent) -> &'static str {
+    /// Tells the user where in the manager's file the lines go.
+    pub(super) fn position_in_file(self, event: HookEvent) -> &'static str {
         match (self, event) {
-            (Self::Husky, _) => script_place(event),
+            (Self::Husky, _) => position_in_script(event),
             (Self::Lefthook, HookEvent::PreCommit) => {
                 "merged with any `pre-commit:` section; the gate goes after any formatter, so leave \
                  `parallel` off"
@@ -85,15 +109,16 @@ impl HookManager {
         }
     }
 
-    /// Whether a gate in the manager's file learns of everything that git does. Of `git push origin a b`,
-    /// pre-commit tells its entries only about `a`.
-    pub fn tells_all_of(self, event: HookEvent) -> bool {
+    /// Whether a gate in the manager's file learns of everything that git does. For
+    /// `git push origin a b`, pre-commit tells its entries only about `a`.
+    pub fn reports_everything(self, event: HookEvent) -> bool {
         (self, event) != (Self::PreCommit, HookEvent::PrePush)
     }
 }
 
-/// Lefthook runs commands in the order of their names. It skips a pre-push command when the
-/// checked-out branch has no files to push, unless the command has `files` of its own and uses them.
+/// The entry for lefthook's file. Lefthook runs commands in the order of their names, so `zz-` puts
+/// the gate last. It skips a pre-push command when the checked-out branch has no files to push,
+/// unless the command has `files` of its own and uses them.
 fn lefthook_lines(event: HookEvent, file: &Path) -> String {
     let gate = event.gate_command();
     let keys = match event {
@@ -109,7 +134,8 @@ fn lefthook_lines(event: HookEvent, file: &Path) -> String {
     format!("{}:\n  commands:\n    zz-rubber-duck:\n{keys}", event.name())
 }
 
-/// Indented like the other entries of `repos`. `verbose` shows what an open gate has to say.
+/// The entry for pre-commit's file, indented like the other entries of `repos` in `text`. Without
+/// `verbose`, pre-commit would hide what an open gate prints.
 fn pre_commit_lines(event: HookEvent, text: &str) -> String {
     let first_entry = text
         .lines()
@@ -133,29 +159,11 @@ fn pre_commit_lines(event: HookEvent, text: &str) -> String {
     .concat()
 }
 
-/// One text for two scripts, so that whoever pastes it need not pick lines from it.
-const FOR_BOTH_SCRIPTS: &str = r#"case "${0##*/}" in
-  pre-push*) rubber-duck gate --pre-push "$@" || exit ;;
-  *) rubber-duck gate || exit ;;
-esac
-"#;
-
-/// What one event still needs.
-pub struct Addition {
-    pub event: HookEvent,
-    /// Why `install hook` does not do it.
-    pub reason: String,
-    pub file: PathBuf,
-    /// The lines for a manager's YAML file. `None` if the file is a shell script.
-    pub yaml: Option<String>,
-    /// Where in the file the lines go, and what to do afterwards.
-    pub advice: String,
-}
-
-/// One block to paste, and for each addition a refusal that says where it goes.
+/// Returns one block of text to paste, and for each addition a refusal that says where it goes.
 ///
-/// A block is for one kind of file. If lefthook runs the commit hook and git lfs has written the push
-/// hook, the block is lefthook's YAML, and the line for the script stands in its refusal.
+/// The block is for only one kind of file. Say that lefthook runs the commit hook, and git lfs has
+/// written the push hook. The block is then lefthook's YAML, and the refusal for the push hook
+/// quotes the line for that script.
 pub fn instructions(additions: &[Addition]) -> (String, Vec<Failure>) {
     let yaml_file = additions.iter().find(|one| one.yaml.is_some()).map(|one| &one.file);
     let is_in_block = |one: &Addition| yaml_file.is_none_or(|file| *file == one.file);
@@ -186,8 +194,8 @@ fn script_line(event: HookEvent) -> String {
     format!("{}{} || exit", event.gate_command(), event.script_arguments())
 }
 
-/// Where in a shell script the gate goes.
-pub(super) fn script_place(event: HookEvent) -> &'static str {
+/// Tells the user where in a shell script the gate goes.
+pub(super) fn position_in_script(event: HookEvent) -> &'static str {
     match event {
         HookEvent::PreCommit => "after any formatter and before any `exit` or `exec`",
         HookEvent::PrePush => {

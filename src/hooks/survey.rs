@@ -1,10 +1,12 @@
-//! Reading a repository's hooks and its managers' files, for `install hook` and `doctor`.
+//! Reads a repository's hooks and the files of its hook manager into a `HookSetup`.
+//!
+//! This file does the reading, so that `setup` can make its decisions without touching the disk.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::manager::HookManager;
-use super::setup::{HookSetup, Managed, only_one_ref};
+use super::setup::{HookSetup, ManagerSetup, only_one_ref};
 use super::{HookEvent, HookFile};
 use crate::base::error::{Failure, Result, refuse};
 use crate::base::text;
@@ -14,6 +16,7 @@ use crate::sys::{files, process};
 const PRE_COMMIT_FILE: &str = ".pre-commit-config.yaml";
 const LEFTHOOK_STEMS: [&str; 3] = ["lefthook", ".lefthook", ".config/lefthook"];
 
+/// Reads everything that decides what git runs for this event.
 pub fn survey(repo: &Repo, event: HookEvent) -> Result<HookSetup> {
     let hooks_path = repo.hooks_path()?;
     let path = hooks_path.directory.as_ref().map(|directory| directory.join(event.name()));
@@ -22,9 +25,9 @@ pub fn survey(repo: &Repo, event: HookEvent) -> Result<HookSetup> {
         event,
         root: repo.root.clone(),
         hooks_path,
-        hook: path.as_deref().and_then(read),
+        hook: path.as_deref().and_then(read_hook_file),
         legacy: None,
-        set_aside: set_aside(repo, event, path.as_deref()),
+        set_aside: displaced_hooks(repo, event, path.as_deref()),
         config_hooks: repo.config_hooks(event.name())?,
         managed: None,
         can_run: Box::new(move |program| {
@@ -34,18 +37,20 @@ pub fn survey(repo: &Repo, event: HookEvent) -> Result<HookSetup> {
             process::find(program).is_some()
         }),
     };
+    // pre-commit runs the `.legacy` file, so a hook that it has renamed to that is not displaced.
     if let Some(path) = setup.legacy_path() {
-        setup.legacy = read(&path);
+        setup.legacy = read_hook_file(&path);
         setup.set_aside.retain(|hook| hook.path != path);
     }
-    setup.managed = managed(&setup);
+    setup.managed = find_manager(&setup);
     Ok(setup)
 }
 
-/// Says so if our hook starts a binary that an earlier install has left. That one may not know
-/// this one's ledger, and then keeps the gate shut whatever is reviewed.
+/// Returns a warning if our hook starts another binary than this one, such as one that an earlier
+/// install left behind. That binary may be unable to read our ledger, and would then keep the gate
+/// shut whatever is reviewed.
 pub fn stale_binary(setup: &HookSetup) -> Option<Failure> {
-    let program = super::program(&setup.own_hook()?.text)?;
+    let program = super::program_of(&setup.own_hook()?.text)?;
     let path = Path::new(&program);
     if !is_executable(path) || is_this_binary(path) {
         return None;
@@ -54,11 +59,11 @@ pub fn stale_binary(setup: &HookSetup) -> Option<Failure> {
     Some(refuse(reason, setup.event.install_command()))
 }
 
-/// For a push gate that pre-commit has started as an entry of its file: says what it cannot see,
-/// unless another hook shows the gate the whole push.
+/// For a push gate that runs as an entry of pre-commit's config, and so sees only the first ref of
+/// a push. Returns that problem, unless another working hook gives the gate the whole push.
 pub fn blind_spot(repo: &Repo) -> Result<Option<Failure>> {
-    let wire = survey(repo, HookEvent::PrePush)?.best_wire();
-    let sees_all = wire.is_some_and(|wire| wire.fault.is_none() && wire.blind_spot.is_none());
+    let entry = survey(repo, HookEvent::PrePush)?.best_wire();
+    let sees_all = entry.is_some_and(|entry| entry.fault.is_none() && entry.blind_spot.is_none());
     Ok((!sees_all).then(only_one_ref))
 }
 
@@ -67,8 +72,9 @@ pub fn is_this_binary(path: &Path) -> bool {
     matches!((this, path.canonicalize()), (Ok(this), Ok(other)) if this == other)
 }
 
-/// `None` if nothing is there. What is there but is no text, such as a compiled hook, reads as empty.
-fn read(path: &Path) -> Option<HookFile> {
+/// Returns `None` only if nothing is at `path`. Something unreadable, such as a dangling symlink,
+/// gives an empty text. A compiled hook is decoded lossily.
+fn read_hook_file(path: &Path) -> Option<HookFile> {
     path.symlink_metadata().ok()?;
     let bytes = files::open_regular(path).and_then(|_| std::fs::read(path)).unwrap_or_default();
     let text = text::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into());
@@ -79,22 +85,23 @@ fn is_executable(path: &Path) -> bool {
     path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }
 
-/// Our hooks other than the one at `active`. pre-commit renames a hook to `.legacy`, lefthook to
-/// `.old`, and husky points git at another directory.
-fn set_aside(repo: &Repo, event: HookEvent, active: Option<&Path>) -> Vec<HookFile> {
+/// Finds our hooks other than the one at `active`, which is where git looks. pre-commit renames an
+/// existing hook to `.legacy`, lefthook renames it to `.old`, and husky points git at another
+/// directory.
+fn displaced_hooks(repo: &Repo, event: HookEvent, active: Option<&Path>) -> Vec<HookFile> {
     let usual = repo.common_dir.join("hooks").join(event.name());
     let renamed = ["legacy", "old"].map(|ending| active.unwrap_or(&usual).with_extension(ending));
     let is_active =
         active.is_some_and(|path| path.canonicalize().ok() == usual.canonicalize().ok());
     let hooks = renamed.into_iter().chain((!is_active).then_some(usual));
     hooks
-        .filter_map(|path| read(&path))
+        .filter_map(|path| read_hook_file(&path))
         .filter(|hook| super::is_own_script(&hook.text, event))
         .collect()
 }
 
-/// The manager that git starts, or else the one whose file is in the work tree.
-fn managed(setup: &HookSetup) -> Option<Managed> {
+/// The manager that git starts, or else the first one whose configuration is in the work tree.
+fn find_manager(setup: &HookSetup) -> Option<ManagerSetup> {
     let directory = setup.hooks_path.directory.as_deref();
     // Husky generates its hooks in a folder `_`, beside the user's own scripts.
     let husky_folder = directory.filter(|path| path.ends_with("_")).and_then(Path::parent);
@@ -115,16 +122,20 @@ fn managed(setup: &HookSetup) -> Option<Managed> {
     let manager = started.or_else(|| all.into_iter().find(is_configured))?;
 
     let paths = paths(manager);
-    let files: Vec<HookFile> =
-        paths.iter().filter(|path| !is_other_format(path)).filter_map(|path| read(path)).collect();
+    let files: Vec<HookFile> = paths
+        .iter()
+        .filter(|path| !is_other_format(path))
+        .filter_map(|path| read_hook_file(path))
+        .collect();
     let path = match files.first() {
         Some(file) => file.path.clone(),
+        // Lefthook is configured in another format than YAML. See `is_other_format`.
         None if paths.iter().any(|path| path.exists()) => setup.root.join("lefthook-local.yml"),
         None => paths.into_iter().next()?,
     };
-    let switch = std::env::var(manager.switch()).unwrap_or_default();
+    let switch = std::env::var(manager.switch_variable()).unwrap_or_default();
     let is_switched_off = manager.is_switched_off(&switch, setup.event);
-    Some(Managed { manager, path, files, is_generated: started.is_some(), is_switched_off })
+    Some(ManagerSetup { manager, path, files, is_generated: started.is_some(), is_switched_off })
 }
 
 /// The manager that a hook file or a hook in git's config starts.
@@ -143,7 +154,8 @@ fn started_manager(setup: &HookSetup, is_in_husky_folder: bool) -> Option<HookMa
     enabled.find_map(|hook| HookManager::called_by(&hook.command))
 }
 
-/// Every name that lefthook reads, the shared files before the personal ones.
+/// Every path from which lefthook reads its configuration, the shared files before the personal
+/// ones.
 fn lefthook_files(root: &Path) -> Vec<PathBuf> {
     let mut paths = Vec::new();
     for personal in ["", "-local"] {
@@ -155,7 +167,8 @@ fn lefthook_files(root: &Path) -> Vec<PathBuf> {
     paths
 }
 
-/// Our lines are YAML. Lefthook merges a personal YAML file with a shared one of any format.
+/// Whether the file is in another format than YAML. The lines that we suggest are YAML, so they
+/// then go into `lefthook-local.yml`, which lefthook merges with a shared file of any format.
 fn is_other_format(path: &Path) -> bool {
     path.extension().is_some_and(|ending| ending != "yml" && ending != "yaml")
 }

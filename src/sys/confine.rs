@@ -1,11 +1,15 @@
-//! Landlock: the kernel refuses a program's writes outside a few named places, and can hide files
-//! from it, and the processes and sockets around it.
+//! Restricts a program with Landlock, a feature of the Linux kernel.
+//!
+//! The kernel then refuses the program's writes outside a few paths, whatever the program's own
+//! settings allow. It can also hide files from the program, and keep it away from other processes
+//! and from local sockets. On other systems Landlock is reported as unavailable.
 
 use std::path::PathBuf;
 use std::process::Command;
 
 use crate::base::error::Result;
 
+/// How well the kernel can stop writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub enum Landlock {
@@ -15,14 +19,17 @@ pub enum Landlock {
     Unavailable,
 }
 
-/// What a command may do. As far as the kernel can, it signals only what it has started itself.
+/// What a restricted command may do. If the kernel supports it, the command can also signal only
+/// the processes that it has started itself.
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub struct Bounds {
-    /// Beside `/dev/null`. A path that does not exist grants nothing.
+    /// The paths at or beneath which it may write, in addition to `/dev/null`. A path that does not
+    /// exist grants nothing.
     pub writable: Vec<PathBuf>,
-    /// No file that is now at or beneath one of these can be read.
+    /// It cannot read any file that is at or beneath one of these paths when it starts.
     pub hidden: Vec<PathBuf>,
-    /// Whether it may use every local socket, and not only its own and those that resolve names.
+    /// Whether it may use every local socket. Otherwise it gets only its own, and those that
+    /// resolve the names of hosts and users.
     pub keeps_sockets: bool,
 }
 
@@ -36,7 +43,7 @@ pub fn can_close_sockets() -> bool {
     platform::can_close_sockets()
 }
 
-/// The spawn fails if the kernel then refuses the rules.
+/// Makes the command run within `bounds`. If the kernel refuses the rules, spawning it fails.
 pub fn restrict(command: &mut Command, bounds: &Bounds) -> Result<()> {
     platform::restrict(command, bounds)
 }
@@ -54,7 +61,7 @@ mod platform {
 
     use super::{Bounds, Command, Landlock, PathBuf, Result};
 
-    /// Where the C library asks for the names of hosts and users.
+    /// The directories of the sockets through which the C library looks up hosts and users.
     const RESOLVERS: &[&str] = &[
         "/run/systemd/resolve",
         "/run/systemd/userdb",
@@ -71,45 +78,51 @@ mod platform {
         let hidden =
             Vec::from_iter(bounds.hidden.iter().filter_map(|path| path.canonicalize().ok()));
         let mut rules = Ruleset::default().handle_access(writes())?.scope(Scope::Signal)?;
-        let mut own = writes();
+        let mut in_writable = writes();
         if !hidden.is_empty() {
             rules = rules.handle_access(AccessFs::ReadFile)?;
         }
         if !bounds.keeps_sockets {
             rules = rules.handle_access(AccessFs::ResolveUnix)?.scope(Scope::AbstractUnixSocket)?;
-            own |= AccessFs::ResolveUnix;
+            in_writable |= AccessFs::ResolveUnix;
         }
         let mut readable = everything_but(&hidden);
-        // Its own state stays readable, even inside a hidden place.
+        // The writable paths hold the command's own state, so they stay readable even inside a
+        // hidden directory. One that contains a hidden path is left out, since it would expose that
+        // path.
         let state = bounds.writable.iter().filter_map(|path| path.canonicalize().ok());
-        let holds_hidden = |path: &PathBuf| hidden.iter().any(|place| place.starts_with(path));
-        readable.extend(state.filter(|path| !hidden.is_empty() && !holds_hidden(path)));
+        let contains_hidden = |path: &PathBuf| hidden.iter().any(|place| place.starts_with(path));
+        readable.extend(state.filter(|path| !hidden.is_empty() && !contains_hidden(path)));
         let resolvers = if bounds.keeps_sockets { &[] } else { RESOLVERS };
         rules
             .create()?
             .add_rules(path_beneath_rules(["/dev/null"], writes()))?
-            .add_rules(path_beneath_rules(&bounds.writable, own))?
+            .add_rules(path_beneath_rules(&bounds.writable, in_writable))?
             .add_rules(path_beneath_rules(resolvers, AccessFs::ResolveUnix))?
             .add_rules(path_beneath_rules(readable, AccessFs::ReadFile))
     }
 
-    /// The paths that together hold all but the hidden ones. Landlock can only allow, never deny.
+    /// The paths that together contain everything except the hidden ones. Landlock can only allow,
+    /// and never deny. So to hide `/home/me/.ssh`, we allow the other entries of `/`, `/home` and
+    /// `/home/me`.
     fn everything_but(hidden: &[PathBuf]) -> Vec<PathBuf> {
-        let on_the_way: BTreeSet<_> =
+        let ancestors: BTreeSet<_> =
             hidden.iter().flat_map(|path| path.ancestors().skip(1)).collect();
-        let entries = on_the_way.iter().flat_map(std::fs::read_dir).flatten().flatten();
+        let entries = ancestors.iter().flat_map(std::fs::read_dir).flatten().flatten();
         // A rule on a symlink would apply to its target.
         let paths = entries.map(|entry| entry.path()).filter(|path| !path.is_symlink());
         let hidden: BTreeSet<_> = hidden.iter().map(PathBuf::as_path).collect();
-        let is_apart = |path: &PathBuf| {
-            !on_the_way.contains(path.as_path())
+        let is_unrelated = |path: &PathBuf| {
+            !ancestors.contains(path.as_path())
                 && !path.ancestors().any(|part| hidden.contains(part))
         };
-        paths.filter(is_apart).collect()
+        paths.filter(is_unrelated).collect()
     }
 
+    /// How well the kernel enforces a restriction of this access.
     fn try_out(access: BitFlags<AccessFs>) -> Option<RulesetStatus> {
-        // The rules bind the calling thread for good, so a thread is spent on trying them.
+        // A restriction cannot be lifted from the thread that applies it, so we try it on a
+        // throwaway thread.
         let trial = move || Ruleset::default().handle_access(access)?.create()?.restrict_self();
         Some(std::thread::spawn(trial).join().ok()?.ok()?.ruleset)
     }

@@ -1,4 +1,8 @@
-//! Reading people's text files, and writing ours so that a crash leaves the old or the new.
+//! Reading, writing and locking files.
+//!
+//! A file that we read may be anything, so reads have a size limit and do not hang on a FIFO. A
+//! file that we replace is written under another name and then renamed, so a crash leaves either
+//! the old or the new version.
 
 use std::fs::{File, Permissions, TryLockError};
 use std::io::{self, Read, Write};
@@ -22,13 +26,15 @@ pub fn open_regular(path: &Path) -> io::Result<File> {
     Ok(file)
 }
 
-/// Reads a file that a person saved; `what` names it in errors, as in "prompt file".
+/// Reads and decodes a text file that a person has saved. `what` describes it in errors, as in
+/// "prompt file".
 pub fn read_text(path: &Path, what: &str) -> Result<String> {
     let name = format!("{what} {}", path.display());
     let file = open_regular(path).map_err(|error| unreadable(&name, &error))?;
     read_text_from(file, &name)
 }
 
+/// As `read_text`, from any reader. `name` is what errors call it.
 pub fn read_text_from(source: impl Read, name: &str) -> Result<String> {
     let mut bytes = Vec::new();
     source
@@ -42,7 +48,7 @@ pub fn read_text_from(source: impl Read, name: &str) -> Result<String> {
     text::decode(&bytes).map_err(|error| refuse(format!("{name} {error}"), "save it as UTF-8"))
 }
 
-/// `None` for a file that does not exist; any other error stays one.
+/// Turns the error for a missing file into `None`, and keeps any other error.
 pub fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
@@ -50,13 +56,14 @@ pub fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-/// Replaces `path` in one step, durably, with a file that only its owner can read.
+/// Replaces `path` atomically and durably, with a file that only its owner can read.
 pub fn replace(path: &Path, content: &[u8]) -> Result<()> {
     replace_through(tempfile::Builder::new().prefix(".new-"), path, content)
 }
 
-/// As `replace`, for a caller that holds a lock on the directory. The temporary file has one
-/// name, so that the next try removes the secret that a killed one left in it.
+/// As `replace`, for a file that contains a secret. The temporary file always has the same name, so
+/// the next attempt removes a copy that a killed process left behind. The caller must therefore
+/// hold a lock on the directory.
 pub fn replace_secret(path: &Path, content: &[u8]) -> Result<()> {
     const TEMPORARY: &str = ".rubber-duck-new";
     optional(fs_err::remove_file(path.with_file_name(TEMPORARY)))?;
@@ -75,7 +82,7 @@ fn replace_through(temporary: &tempfile::Builder, path: &Path, content: &[u8]) -
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// Writes a new file that only its owner can read.
+/// Creates a file that only its owner can read. It fails if the file exists.
 pub fn write_private(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     File::options()
         .write(true)
@@ -94,13 +101,14 @@ pub fn create_private_dir(path: &Path) -> Result<()> {
         .with_context(|| format!("cannot create {}", path.display()))
 }
 
-/// The first symbolic link on the way from `top` down to `path`, which may be `path` itself.
+/// The first symlink among the steps from `top` down to `path`, which may be `path` itself.
 pub fn link_on_way<'p>(top: &Path, path: &'p Path) -> Option<&'p Path> {
-    let way = Vec::from_iter(path.ancestors().take_while(|above| *above != top));
-    way.into_iter().rev().find(|step| step.is_symlink())
+    let steps = Vec::from_iter(path.ancestors().take_while(|above| *above != top));
+    steps.into_iter().rev().find(|step| step.is_symlink())
 }
 
-/// Removes that link, so that what is then created at `path` lies below `top`.
+/// Removes the symlink that `link_on_way` finds, so that a file which is then created at `path`
+/// really lies below `top`.
 pub fn remove_link_on_way(top: &Path, path: &Path) -> io::Result<()> {
     link_on_way(top, path).map_or(Ok(()), fs_err::remove_file)
 }
@@ -110,6 +118,7 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
     if optional(std::fs::remove_dir_all(path)).is_ok() {
         return Ok(());
     }
+    // Nothing can be removed from a read-only directory, so make each one writable and try again.
     let mut directories = vec![path.to_owned()];
     while let Some(directory) = directories.pop() {
         if directory.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
@@ -121,19 +130,21 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
     optional(std::fs::remove_dir_all(path)).map(drop)
 }
 
-/// Opens a file whose lock says that its holder is alive; the kernel frees it at any death.
+/// Opens or creates a lock file, without locking it. A held lock shows that its holder is alive,
+/// since the kernel releases it however the process dies.
 pub fn open_lock(path: &Path) -> Result<File> {
     let mut options = File::options();
     options.read(true).write(true).create(true).truncate(false);
     options.open(path).with_context(|| format!("cannot open {}", path.display()))
 }
 
+/// Whether the file at `path` is locked exclusively.
 pub fn is_locked(path: &Path) -> bool {
     open_regular(path)
         .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
-/// Sleeps in the kernel until nobody holds the lock on `path`. False when time ran out.
+/// Waits, without polling, until nobody holds the lock on `path`. Returns false on a timeout.
 pub fn wait_unlocked(path: &Path, timeout: Duration) -> bool {
     let Ok(file) = open_regular(path) else { return true };
     within(timeout, move || file.lock_shared()).is_some()
@@ -149,7 +160,8 @@ pub fn lock_within(file: File, timeout: Duration) -> io::Result<File> {
     }
 }
 
-/// Runs `blocking` on a thread that is left behind at the timeout, since `flock` has none.
+/// Runs `blocking` on a thread, and abandons that thread at the timeout. This is needed because
+/// `flock` has no timeout of its own.
 fn within<T: Send + 'static>(
     timeout: Duration,
     blocking: impl FnOnce() -> T + Send + 'static,
@@ -159,7 +171,7 @@ fn within<T: Send + 'static>(
     receiver.recv_timeout(timeout).ok()
 }
 
-/// The directory that `variable` names, or else `fallback` under the home directory.
+/// The directory in the environment `variable`, or else `fallback` under the user's home directory.
 pub fn home_or(variable: &str, fallback: &str) -> Option<PathBuf> {
     match std::env::var_os(variable).filter(|value| !value.is_empty()) {
         Some(path) => std::path::absolute(path).ok(),
@@ -175,6 +187,7 @@ pub fn config_dir() -> Option<PathBuf> {
     Some(etcetera::choose_base_strategy().ok()?.config_dir().join("rubber-duck"))
 }
 
+/// The failure for a file that the user has named and that cannot be read.
 pub fn unreadable(name: &str, error: &io::Error) -> Failure {
     refuse(
         format!("cannot read {name}: {error}"),
@@ -192,14 +205,16 @@ pub fn temporary_directory() -> Result<tempfile::TempDir> {
     })
 }
 
-/// A place that now holds what we install.
+/// The outcome of installing one thing, such as a hook or a skill.
 pub struct Installed {
+    /// The file or the config key that holds it, for printing.
     pub place: String,
-    /// It did not hold just that before.
+    /// False if exactly the same was there already.
     pub is_new: bool,
 }
 
-/// Writes the file, unless it has this content and mode already.
+/// Installs a file, and creates its directory. It writes nothing if the file already has this
+/// content and mode.
 pub fn put(path: &Path, content: &str, mode: u32) -> Result<Installed> {
     let has_mode = path.metadata().is_ok_and(|file| file.is_file() && file.mode() & 0o777 == mode);
     let is_new = !has_mode || fs_err::read(path)? != content.as_bytes();

@@ -1,4 +1,9 @@
-//! One HTTP request whose answer is read as it comes. Silence or a signal ends it, and it is never redirected.
+//! A small HTTP client for the APIs of models, whose responses are read as they arrive.
+//!
+//! A model may stream its reply for many minutes, so there is no limit on the total time. A request
+//! ends when the server has been silent for too long, or when a signal arrives. ureq blocks, so
+//! each request runs on a thread of its own while the caller watches for those two events.
+//! Redirects are never followed.
 
 use std::io::Read;
 use std::net::IpAddr;
@@ -12,7 +17,7 @@ use ureq::{Agent, Body, Error, Proxy, ProxyProtocol};
 use super::interrupt;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(30);
-/// How often a request that is under way looks for a signal.
+/// How often a waiting caller checks for a signal.
 const TICK: Duration = Duration::from_millis(50);
 
 pub struct HttpClient {
@@ -22,7 +27,7 @@ pub struct HttpClient {
     silence: Duration,
 }
 
-/// An answer whose headers have come.
+/// A response whose headers have arrived. `next_chunk` reads its body.
 pub struct HttpResponse {
     pub status: u16,
     pub headers: HeaderMap,
@@ -32,21 +37,23 @@ pub struct HttpResponse {
 
 pub enum HttpError {
     Cancelled,
+    /// The server has sent nothing for too long.
     Silent,
-    /// No connection came about.
+    /// No connection could be made.
     Unreached(String),
-    /// The connection broke on the way.
+    /// The connection broke during the request.
     Broken(String),
 }
 
 impl HttpClient {
-    /// For requests to `url`. It trusts the system's certificates, and uses the environment's proxy
-    /// except for this machine.
+    /// A client for requests to `url`. It trusts the system's certificates, and uses the
+    /// environment's proxy unless the server is on this machine.
     pub fn new(url: Uri, silence: Duration) -> Self {
         let config = Agent::config_builder()
             .user_agent(concat!("rubber-duck/", env!("CARGO_PKG_VERSION")))
             .http_status_as_error(false)
-            // A redirect would take the code, and perhaps the key, to a place that nobody chose.
+            // A redirect would send the user's code, and perhaps the API key, to a server that the
+            // user did not choose.
             .max_redirects(0)
             .timeout_connect(Some(CONNECT_DEADLINE))
             .proxy(if is_loopback(&url) { None } else { Proxy::try_from_env() })
@@ -57,7 +64,7 @@ impl HttpClient {
     /// The host and the port of the proxy that requests go through, without its login.
     pub fn proxy(&self) -> Option<String> {
         let proxy = self.agent.config().proxy().filter(|proxy| !proxy.is_no_proxy(&self.url))?;
-        // This build does not speak SOCKS, and goes past such a proxy.
+        // This build does not support SOCKS, and bypasses such a proxy.
         let is_used = matches!(proxy.protocol(), ProxyProtocol::Http | ProxyProtocol::Https);
         is_used.then(|| format!("{}:{}", proxy.host(), proxy.port()))
     }
@@ -74,7 +81,7 @@ impl HttpClient {
         self.exchange(move || request.send(body))
     }
 
-    /// Asks the same server for another path, with no login.
+    /// Requests another path from the same server, without credentials.
     pub fn get(&self, path: &str) -> Result<HttpResponse, HttpError> {
         let mut url = self.url.clone().into_parts();
         url.path_and_query = path.parse().ok();
@@ -82,6 +89,7 @@ impl HttpClient {
         self.exchange(move || request.call())
     }
 
+    /// Runs `send` on a thread, and waits for the headers of the response.
     fn exchange(
         &self,
         send: impl FnOnce() -> Result<Response<Body>, Error> + Send + 'static,
@@ -92,11 +100,11 @@ impl HttpClient {
             Ok(response) => {
                 let (parts, body) = response.into_parts();
                 let _ = head_sender.send(Ok(parts));
-                pass_on(body.into_reader(), &chunk_sender);
+                forward_body(body.into_reader(), &chunk_sender);
             }
             Err(error) => drop(head_sender.send(Err(classify(error)))),
         };
-        // After a signal or a long silence the thread is left behind, and the process ends.
+        // After a signal or a long silence we abandon this thread. It ends with the process.
         std::thread::Builder::new()
             .spawn(exchange)
             .map_err(|error| HttpError::Broken(error.to_string()))?;
@@ -113,8 +121,8 @@ impl HttpResponse {
     }
 }
 
-/// Reads the body until it ends, or until nobody wants more of it.
-fn pass_on(mut body: impl Read, chunks: &SyncSender<Result<Vec<u8>, HttpError>>) {
+/// Sends the body to `chunks` until it ends, or until the receiver is dropped.
+fn forward_body(mut body: impl Read, chunks: &SyncSender<Result<Vec<u8>, HttpError>>) {
     let mut buffer = vec![0; 1 << 16];
     loop {
         let read = body.read(&mut buffer).map_err(|error| HttpError::Broken(error.to_string()));
@@ -125,6 +133,7 @@ fn pass_on(mut body: impl Read, chunks: &SyncSender<Result<Vec<u8>, HttpError>>)
     }
 }
 
+/// Waits for the next message from a request's thread, for at most `silence`, or until a signal.
 fn receive<T>(from: &Receiver<Result<T, HttpError>>, silence: Duration) -> Result<T, HttpError> {
     let started = Instant::now();
     while !interrupt::is_requested() {

@@ -1,8 +1,13 @@
-//! The operating system: processes, signals, files and confinement.
+//! Our access to the operating system.
 //!
-//! Doing two things at once, such as two calls of git.
-//!
-//! Keeps a statically linked glibc to the name services that are built into it.
+//! - `files`: reading text files, writing files safely, and locks.
+//! - `process`: running programs such as git, and choosing what they inherit.
+//! - `process_tree`: finding and ending everything that a reviewer has started.
+//! - `interrupt`: turning Ctrl-C and other signals into an orderly cancellation.
+//! - `confine`: restricting a program with Landlock.
+//! - `http`: requests to a model's API.
+//! - `signature`: SSH signatures, for receipts.
+//! - `own_secrets`: masking the secrets in this process's environment.
 
 pub mod confine;
 pub mod files;
@@ -22,8 +27,11 @@ pub fn both<A: Send, B>(first: impl FnOnce() -> A + Send, second: impl FnOnce() 
     })
 }
 
-/// For `mdns`, `resolve` or `systemd` in /etc/nsswitch.conf, glibc would load the host's library.
-/// That was built for the host's glibc, and can crash in ours.
+/// Restricts a statically linked glibc to the name services that are built into it. It must be
+/// called before any thread is started.
+///
+/// If /etc/nsswitch.conf lists `mdns`, `resolve` or `systemd`, glibc would load the host's library
+/// for it. That library was built for the host's glibc, and can crash in the one that we link.
 #[cfg(all(target_os = "linux", target_env = "gnu", target_feature = "crt-static"))]
 pub fn use_built_in_name_services() {
     use std::ffi::{c_char, c_int};

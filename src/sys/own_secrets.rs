@@ -1,4 +1,6 @@
-//! The secrets that this process holds.
+//! Masks that know the secrets in this process's environment, such as the value of `NPM_TOKEN`.
+//!
+//! `base::secrets` is pure and cannot read the environment, so this file does that for it.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -6,13 +8,14 @@ use std::sync::LazyLock;
 use crate::base::path::RepoPath;
 use crate::base::secrets::mask::{self, Mask};
 
-/// The mask that also knows the secrets in our own variables.
+/// The usual mask. It hides the secrets in our environment, as well as those with a recognisable
+/// shape.
 pub fn mask() -> &'static Mask {
     static MASK: LazyLock<Mask> = LazyLock::new(|| Mask::new(in_variables()));
     &MASK
 }
 
-/// As `mask`, and it knows the `others` too.
+/// As `mask`, but it also hides the `others`.
 pub fn mask_with(others: Vec<String>) -> Mask {
     Mask::new(in_variables().chain(others))
 }
@@ -23,7 +26,8 @@ fn in_variables() -> impl Iterator<Item = String> {
     })
 }
 
-/// The text of a file that may lie anywhere, masked under its own name and that of the file that it links to.
+/// Masks the text of a file that may lie outside the repository. If the file is a symlink, the name
+/// of its target counts too, so `notes.txt` that links to `.env` is masked as a `.env` file.
 pub fn masked_as_file(file: &Path, text: &str) -> String {
     let paths = [Some(file.to_owned()), file.canonicalize().ok()].into_iter().flatten();
     let names =

@@ -1,6 +1,13 @@
-//! Running a helper program: no shell, bounded in time and output, and never left behind.
+//! Running other programs, such as git, gh and ssh-keygen.
 //!
-//! A helper program that stays running and answers one question after another.
+//! - `command` finds a program without ever searching the reviewed files.
+//! - `run` runs it with no shell and with limits on time and output, and kills it if it exceeds
+//!   one.
+//! - `Dialogue` is for a program that keeps running and serves one request after another, such as
+//!   `git cat-file --batch`.
+//!
+//! The other functions decide what a child inherits: variables with credentials, file descriptors,
+//! the session and the keyring.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -20,9 +27,11 @@ use crate::base::error::{Context, Failure, Result};
 use crate::base::limits;
 use crate::base::secrets::{mask, tokens};
 
-/// How often a silent child is checked for having exited while another holds its pipes.
+/// How often we check whether a silent child has exited. Its pipes do not always tell us, since a
+/// grandchild may keep them open.
 const EXIT_CHECK: Duration = Duration::from_millis(200);
 
+/// The part of a failure's reason by which `has_printed_too_much` recognises it.
 const TOO_MUCH: &str = "printed more than the limit of";
 
 /// Variables that log a program in to GitHub.
@@ -36,7 +45,8 @@ pub const GITHUB_TOKENS: &[&str] = &[
     "GITHUB_PAT",
 ];
 
-/// Variables that log a program in to GitLab. glab reads `OAUTH_TOKEN`, and the last two are URLs with a token.
+/// Variables that log a program in to GitLab. glab reads `OAUTH_TOKEN`, and the last two are URLs
+/// that contain a token.
 const GITLAB_TOKENS: &[&str] = &[
     "GITLAB_TOKEN",
     "GL_TOKEN",
@@ -62,14 +72,14 @@ impl Output {
         String::from_utf8_lossy(&self.stdout).trim_end().to_owned()
     }
 
-    /// What the program has complained of, with its secrets hidden: it may be stored, printed or posted.
+    /// The program's stderr with secrets masked, so that it is safe to store, print or post.
     pub fn stderr_text(&self) -> String {
         own_secrets::mask().text(String::from_utf8_lossy(&self.stderr).trim()).into_owned()
     }
 }
 
-/// The absolute entries of PATH. A relative one would be looked up in the reviewed content, which
-/// could then supply its own `git`, `node` or reviewer.
+/// The absolute entries of PATH. A relative entry such as `node_modules/.bin` would be looked up
+/// among the reviewed files, so a change could supply its own `git`, `node` or reviewer.
 pub fn search_path() -> OsString {
     let inherited = std::env::var_os("PATH").unwrap_or_default();
     let absolute = std::env::split_paths(&inherited).filter(|directory| directory.is_absolute());
@@ -80,8 +90,8 @@ pub fn search_path() -> OsString {
     }
 }
 
-/// [`search_path`], and then the relative entries, for a command that is meant to run the
-/// project's own tools. In that order they can add a program, but replace none.
+/// [`search_path`] followed by the relative entries of PATH, for a command that is meant to run the
+/// project's own tools. In that order the project can add a program, but cannot replace one.
 pub fn search_path_with_project_tools() -> OsString {
     let mut path = search_path();
     for directory in std::env::var_os("PATH").iter().flat_map(std::env::split_paths) {
@@ -93,56 +103,25 @@ pub fn search_path_with_project_tools() -> OsString {
     path
 }
 
+/// Looks a program up in [`search_path`].
 pub fn find(name: impl AsRef<OsStr>) -> Option<PathBuf> {
     which::which_in_global(name, Some(search_path())).ok()?.next()
 }
 
-/// The start of every command. The program is resolved now, before a working directory is set,
-/// and whatever it starts in turn is looked up in [`search_path`] too.
+/// Use this in place of `Command::new`. It resolves the program at once, before a working directory
+/// is set. It also sets PATH to [`search_path`], for whatever the program starts in turn.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(find(&program).unwrap_or_else(|| program.as_ref().into()));
     command.env("PATH", search_path());
     command
 }
 
-/// Whether an inherited variable is a way to a GitHub login, by its name or by what it holds.
-pub fn is_github_credential(name: &str) -> bool {
-    GITHUB_TOKENS.contains(&name)
-        || name.starts_with("ACTIONS_")
-        || std::env::var(name).is_ok_and(|value| tokens::has_github_token(&value))
-}
-
-/// Whether the name is that of a GitLab login, such as `GITLAB_TOKEN` or a job's `CI_REGISTRY_PASSWORD`.
-pub fn names_gitlab_token(name: &str) -> bool {
-    GITLAB_TOKENS.contains(&name)
-        || name.starts_with("CI_JOB_JWT")
-        || name.starts_with("CI_") && name.ends_with("_PASSWORD")
-}
-
-/// Whether an inherited variable is a way to a GitLab login, by its name or by what it holds.
-pub fn is_gitlab_credential(name: &str) -> bool {
-    let value = std::env::var(name).unwrap_or_default();
-    // A job's token need have no prefix, and jobs copy it into variables such as `PIP_INDEX_URL`.
-    let job_token = std::env::var("CI_JOB_TOKEN").unwrap_or_default();
-    names_gitlab_token(name)
-        || tokens::has_gitlab_token(&value)
-        || mask::secrets_in_variable("CI_JOB_TOKEN", &job_token)
-            .iter()
-            .any(|part| value.contains(part))
-}
-
-/// Removes the inherited variables whose names satisfy `unwanted`.
-pub fn remove_env(command: &mut Command, unwanted: impl Fn(&str) -> bool) {
-    for (name, _) in std::env::vars_os() {
-        if name.to_str().is_some_and(&unwanted) {
-            command.env_remove(name);
-        }
-    }
-}
-
-/// Runs the command in a session of its own, with `input` as a stdin that ends. It has no terminal
-/// there, so a prompt such as ssh's fails at once. Its group is killed at the deadline or when this
-/// process is asked to cancel.
+/// Runs the command with `input` as its stdin, and collects its output. An exit code other than 0
+/// is not an error here.
+///
+/// The command gets a session of its own and so has no terminal, which makes a prompt such as ssh's
+/// fail at once. Its process group is killed at the deadline, when it prints too much, or when we
+/// are asked to cancel.
 pub fn run(command: &mut Command, input: &[u8], deadline: Duration) -> Result<Output> {
     let name =
         Path::new(command.get_program()).file_name().unwrap_or_default().display().to_string();
@@ -163,11 +142,13 @@ pub fn run(command: &mut Command, input: &[u8], deadline: Duration) -> Result<Ou
     output
 }
 
-/// Whether `run` has ended its command for printing more than `limits::DIFF_BYTES`.
+/// Whether this failure means that `run` killed its command for printing more than
+/// `limits::DIFF_BYTES`.
 pub fn has_printed_too_much(failure: &Failure) -> bool {
     failure.reason.contains(TOO_MUCH)
 }
 
+/// Reads the child's stdout and stderr, until it has exited and no more output is waiting.
 fn collect(child: &mut Child, name: &str, deadline: Duration) -> Result<Output> {
     let started = Instant::now();
     let mut pipes = [Pipe::new(child.stdout.take()), Pipe::new(child.stderr.take())];
@@ -205,13 +186,15 @@ fn collect(child: &mut Child, name: &str, deadline: Duration) -> Result<Output> 
             )));
         }
         if all_closed {
-            // Closing its pipes is the last thing a child does, so this is mostly one short nap.
+            // A child usually closes its pipes by exiting, so one short sleep is usually enough.
             std::thread::sleep(pause);
             pause = (pause * 2).min(EXIT_CHECK);
         }
     }
 }
 
+/// One output of a child, with what has been read from it. `file` is `None` once the pipe has
+/// ended.
 struct Pipe {
     file: Option<File>,
     content: Vec<u8>,
@@ -230,7 +213,8 @@ impl Pipe {
     }
 }
 
-/// Reads what a pipe holds without waiting, and closes it at its end.
+/// Reads what is waiting in a pipe, without blocking. At the end of the pipe, it sets `pipe` to
+/// `None`.
 pub fn read_available(pipe: &mut Option<File>, buffer: &mut [u8]) -> io::Result<usize> {
     let Some(file) = pipe else { return Ok(0) };
     if !interrupt::readable(&[file.as_fd()], Some(Duration::ZERO))[0] {
@@ -243,8 +227,48 @@ pub fn read_available(pipe: &mut Option<File>, buffer: &mut [u8]) -> io::Result<
     Ok(read)
 }
 
-/// Closes the descriptors that the caller's shell left open. A detached process would keep the
-/// caller waiting on them, and a reviewer could write through them.
+/// Whether this variable of our environment gives access to GitHub, judged by its name or its
+/// value.
+pub fn is_github_credential(name: &str) -> bool {
+    GITHUB_TOKENS.contains(&name)
+        || name.starts_with("ACTIONS_")
+        || std::env::var(name).is_ok_and(|value| tokens::has_github_token(&value))
+}
+
+/// Whether the name is that of a GitLab credential, such as `GITLAB_TOKEN` or a job's
+/// `CI_REGISTRY_PASSWORD`.
+pub fn names_gitlab_token(name: &str) -> bool {
+    GITLAB_TOKENS.contains(&name)
+        || name.starts_with("CI_JOB_JWT")
+        || name.starts_with("CI_") && name.ends_with("_PASSWORD")
+}
+
+/// Whether this variable of our environment gives access to GitLab, judged by its name or its
+/// value.
+pub fn is_gitlab_credential(name: &str) -> bool {
+    let value = std::env::var(name).unwrap_or_default();
+    // A CI job's token may have no recognisable prefix, and jobs copy it into variables such as
+    // `PIP_INDEX_URL`.
+    let job_token = std::env::var("CI_JOB_TOKEN").unwrap_or_default();
+    names_gitlab_token(name)
+        || tokens::has_gitlab_token(&value)
+        || mask::secrets_in_variable("CI_JOB_TOKEN", &job_token)
+            .iter()
+            .any(|part| value.contains(part))
+}
+
+/// Removes the inherited variables whose names satisfy `unwanted`.
+pub fn remove_env(command: &mut Command, unwanted: impl Fn(&str) -> bool) {
+    for (name, _) in std::env::vars_os() {
+        if name.to_str().is_some_and(&unwanted) {
+            command.env_remove(name);
+        }
+    }
+}
+
+/// Closes the file descriptors above stderr that we inherited from the shell that started us. A
+/// detached process that kept them would make that shell wait, and a reviewer could write through
+/// them.
 pub fn close_inherited() {
     let listing = std::fs::read_dir("/dev/fd").into_iter().flatten().flatten();
     let open: Vec<i32> =
@@ -263,14 +287,15 @@ pub fn pid_of(child: &Child) -> Pid {
     Pid::from_raw(child.id().cast_signed())
 }
 
-/// Replaces this process by the same command line with further variables. It returns only to fail.
+/// Replaces this process with the same command line and these additional variables. It returns only
+/// if that fails.
 pub fn restart_with(variables: impl IntoIterator<Item = (String, OsString)>) -> Result<()> {
     let mut command = Command::new(std::env::current_exe().context("cannot find this binary")?);
     Err(command.args(std::env::args_os().skip(1)).envs(variables).exec().into())
 }
 
-/// This binary again, in a session of its own, so that it outlives the caller's shell and
-/// holds none of the caller's pipes.
+/// A command that runs this binary in a session of its own. It outlives the shell that started us,
+/// and holds none of that shell's pipes.
 pub fn detached_self(arguments: &[&OsStr]) -> Result<Command> {
     let mut command = Command::new(std::env::current_exe().context("cannot find this binary")?);
     command.args(arguments).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
@@ -292,19 +317,23 @@ pub fn leave_keyring(command: &mut Command) {
     unsafe { command.pre_exec(leave) };
 }
 
+/// Makes the command lead a new session and process group, which has no terminal.
 pub fn in_own_session(command: &mut Command) {
     // SAFETY: `setsid` is async-signal-safe and touches no memory.
     unsafe { command.pre_exec(|| nix::unistd::setsid().map(drop).map_err(io::Error::from)) };
 }
 
-/// Dropping it closes the program's pipes, which ends the program. Nobody waits for that here, since a
-/// monitor collects all of its children in one place.
+/// A running program that reads requests on stdin and replies on stdout.
+///
+/// Dropping this closes the pipes, which ends the program. We do not wait for it here, since a
+/// monitor reaps all of its children in one place.
 pub struct Dialogue {
     child: Child,
-    questions: ChildStdin,
-    answers: BufReader<TimedPipe>,
+    requests: ChildStdin,
+    replies: BufReader<TimedPipe>,
 }
 
+/// A child's stdout, on which a read fails after a deadline or when we are asked to cancel.
 pub struct TimedPipe {
     pipe: ChildStdout,
     deadline: Instant,
@@ -314,25 +343,26 @@ impl Dialogue {
     pub fn start(command: &mut Command) -> io::Result<Self> {
         let mut child =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-        let (questions, pipe) =
+        let (requests, pipe) =
             child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
-        let answers =
+        let replies =
             BufReader::with_capacity(1 << 16, TimedPipe { pipe, deadline: Instant::now() });
-        Ok(Self { child, questions, answers })
+        Ok(Self { child, requests, replies })
     }
 
-    /// Sends one question. Reading the answer fails after the deadline, and when we are asked to cancel.
+    /// Sends one request, and returns the reader for the reply. Reading fails after the deadline,
+    /// or when we are asked to cancel.
     pub fn send(
         &mut self,
-        question: &[u8],
+        request: &[u8],
         deadline: Instant,
     ) -> io::Result<&mut BufReader<TimedPipe>> {
-        self.questions.write_all(question)?;
-        self.answers.get_mut().deadline = deadline;
-        Ok(&mut self.answers)
+        self.requests.write_all(request)?;
+        self.replies.get_mut().deadline = deadline;
+        Ok(&mut self.replies)
     }
 
-    /// Ends a program that is still working on an answer.
+    /// Kills a program that is still working on a reply.
     pub fn abandon(mut self) {
         let _ = self.child.kill();
     }

@@ -1,4 +1,9 @@
-//! Ending everything that a reviewer started, commands in their own sessions included.
+//! Finds and ends every process that a reviewer or a sandboxed script has started.
+//!
+//! Killing the process group is not enough. A reviewer's CLI may start a command in a session of
+//! its own, and that command keeps running when the CLI dies. So we put a tag into the environment
+//! of the first process, which its descendants inherit. To end them, we list all processes and take
+//! those with the tag, those in the group, and all descendants of either.
 
 use std::collections::HashSet;
 use std::process::Command;
@@ -7,56 +12,63 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::{Pid, getsid};
 
-/// Every process of a review inherits this variable, so it is found even after its parents
-/// have died, and a reused pid is never mistaken for it.
+/// The variable that holds the tag. It identifies a process even after its parents have died, and
+/// unlike a pid it is never reused for an unrelated process.
 const TAG: &str = "RUBBER_DUCK_REVIEW";
 
-/// Listings in a row that must show no process of a review.
+/// How many listings in a row must show no process of the tree before we believe that none is left.
 const EMPTY_LISTINGS: u32 = 3;
 
+/// One row in a listing of the running processes.
 struct Process {
     pid: i32,
     parent: i32,
     group: i32,
 }
 
-/// The processes of one review.
+/// A command that was tagged with `mark`, and all its descendants.
 pub struct ProcessTree {
+    /// The tag as an entry of the environment: `NAME=id`.
     tag: String,
-    /// The marked command's process group; unknown once its parent has died.
+    /// The process group of the marked command. It is unknown once the command's parent has died.
     group: Option<Pid>,
-    /// The calling monitor, all of whose children are the review's.
+    /// Our own pid, if we are the monitor. All children of a monitor belong to the tree.
     monitor: Option<i32>,
-    /// The session that a dead monitor led.
+    /// The session that a monitor led before it died.
     session: Option<i32>,
 }
 
 impl ProcessTree {
-    /// Lets the command's descendants be found by `id`. It must be started as a group's leader.
+    /// Tags the command so that its descendants can be found by `id`. The caller must start it as
+    /// the leader of a process group.
     pub fn mark(command: &mut Command, id: &str) {
         command.env(TAG, id);
         platform::end_with_parent(command);
     }
 
+    /// The tree as the monitor of a call sees it, which includes all children of this process.
     pub fn of_monitor(id: &str, reviewer: Pid) -> Self {
         Self { monitor: Some(Pid::this().as_raw()), ..Self::of_group(id, Some(reviewer)) }
     }
 
+    /// The processes that are tagged with `id` or are in the process `group`, with their
+    /// descendants.
     pub fn of_group(id: &str, group: Option<Pid>) -> Self {
         Self { tag: format!("{TAG}={id}"), group, monitor: None, session: None }
     }
 
+    /// The processes that a dead monitor has left behind. `monitor` is the pid that it had.
     pub fn orphaned(id: &str, monitor: Option<u32>) -> Self {
         Self { session: monitor.map(u32::cast_signed), ..Self::of_group(id, None) }
     }
 
-    /// TERM, then KILL for whatever is left after `grace`.
+    /// Sends SIGTERM to every process of the tree, and SIGKILL to whatever is left after `grace`.
     pub fn end(&self, grace: Duration) {
         let started = Instant::now();
         let mut members = HashSet::new();
         let mut pause = Duration::from_millis(2);
         let mut empty_listings = 0;
-        // A process stuck in the kernel outlives KILL, and must not hang us too.
+        // A process that is stuck in the kernel survives SIGKILL, and must not hang us too.
         while started.elapsed() < grace + Duration::from_secs(2) {
             let found = self.members(&members);
             // One listing misses a process that forks and exits while it is being made.
@@ -66,6 +78,7 @@ impl ProcessTree {
             }
             let newcomers = &found - &members;
             signal(&newcomers, Signal::SIGTERM);
+            // A stopped process cannot handle SIGTERM until it is continued.
             signal(&newcomers, Signal::SIGCONT);
             if started.elapsed() >= grace {
                 signal(&found, Signal::SIGKILL);
@@ -75,19 +88,21 @@ impl ProcessTree {
             std::thread::sleep(pause);
             members = found;
         }
-        // One that forks faster than we list escapes every listing, but not a signal to its group.
+        // A process that forks faster than we list escapes every listing, but not a signal to its
+        // group.
         if let Some(group) = self.group {
             let _ = killpg(group, Signal::SIGKILL);
         }
     }
 
+    /// The pids of the tree's living processes. `known` are those of the previous listing.
     fn members(&self, known: &HashSet<i32>) -> HashSet<i32> {
         let this = Pid::this().as_raw();
         let mut table = platform::living();
         table.retain(|process| process.pid != this);
         let tagged = platform::tagged(&table, &self.tag);
-        // Finds what has cleared its environment. If the pid lives again, the session
-        // of that number is a stranger's.
+        // The session finds a process that has cleared its environment. But if the dead monitor's
+        // pid is in use again, the session with that number is somebody else's.
         let session =
             self.session.filter(|leader| !table.iter().any(|process| process.pid == *leader));
         let is_root = |process: &&Process| {
@@ -100,6 +115,7 @@ impl ProcessTree {
         };
         let mut members: HashSet<i32> =
             table.iter().filter(is_root).map(|process| process.pid).collect();
+        // Add the children of members, and the groups that members lead, until nothing is new.
         loop {
             let before = members.len();
             for process in &table {
@@ -120,17 +136,18 @@ fn signal(pids: &HashSet<i32>, signal: Signal) {
     }
 }
 
-/// The words of the command line of each process above this one, the nearest first.
+/// The command lines of this process's ancestors, each as its words, starting with the parent.
 pub fn commands_above() -> Vec<Vec<String>> {
     let table = platform::living();
     let parent_of =
         |pid: &i32| table.iter().find(|process| process.pid == *pid).map(|process| process.parent);
     let above = std::iter::successors(parent_of(&Pid::this().as_raw()), parent_of);
-    // A listing is not made in one instant, so it may hold a circle.
+    // A listing is not made in one instant, so its parents may form a cycle.
     above.take(table.len()).map(platform::command_line).collect()
 }
 
-/// Asks the kernel to hand this process its orphaned descendants. False where it cannot.
+/// Asks the kernel to make this process the parent of its orphaned descendants. Returns false if
+/// the system cannot do that.
 pub fn adopt_orphans() -> bool {
     platform::adopt_orphans()
 }
@@ -147,7 +164,8 @@ mod platform {
         prctl::set_child_subreaper(true).is_ok()
     }
 
-    /// Stops the spending at once when the monitor is killed and nobody is waiting.
+    /// Has the kernel send the command SIGTERM when its parent dies. A reviewer then stops spending
+    /// money at once, even if its monitor is killed while nobody is waiting for it.
     pub fn end_with_parent(command: &mut Command) {
         // SAFETY: `prctl` is async-signal-safe and touches no memory.
         unsafe { command.pre_exec(|| Ok(prctl::set_pdeathsig(Signal::SIGTERM)?)) };
@@ -158,8 +176,10 @@ mod platform {
         entries.filter_map(|entry| describe(entry.file_name().to_str()?.parse().ok()?)).collect()
     }
 
+    /// Reads one process from `/proc`. `None` if it has exited, which includes a zombie.
     fn describe(pid: i32) -> Option<Process> {
         let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+        // The program's name is in parentheses, and may itself contain spaces and parentheses.
         let after_name = std::str::from_utf8(&stat[memchr::memrchr(b')', &stat)? + 1..]).ok()?;
         let mut fields = after_name.split_whitespace();
         fields.next().filter(|state| !["Z", "X"].contains(state))?;
@@ -194,7 +214,7 @@ mod platform {
 
     pub fn end_with_parent(_: &mut Command) {}
 
-    /// One row of words a process, `ps` itself left out.
+    /// Runs `ps`, and returns one row of words for each process except `ps` itself.
     fn ps(arguments: &[&str]) -> Vec<Vec<String>> {
         let mut command = Command::new("/bin/ps");
         let Ok(child) = command.args(arguments).stdout(std::process::Stdio::piped()).spawn() else {

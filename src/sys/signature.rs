@@ -1,4 +1,4 @@
-//! SSH signatures, made and checked by `ssh-keygen -Y`.
+//! Makes and checks the SSH signatures of receipts, by running `ssh-keygen -Y`.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -10,18 +10,19 @@ use crate::base::error::{Context, Result, refuse};
 use crate::base::text;
 
 pub const SSH_KEYGEN: &str = "ssh-keygen";
-/// Time to touch a hardware key, or to confirm in an agent's window.
+/// Long enough for the user to touch a hardware key, or to confirm in an SSH agent's window.
 const DEADLINE: Duration = Duration::from_secs(120);
 const LOCKED_HINT: &str = "check the key's path, and if it has a passphrase, `ssh-add` it first";
 
 pub enum SigningKey {
-    /// A private key, or the public half of one.
+    /// The path of a private key, or of its public half.
     File(PathBuf),
-    /// The text of a public key, whose private half an agent holds.
+    /// The text of a public key, whose private half is in an SSH agent.
     InAgent(String),
 }
 
-/// Signs as git does, through files, so that a `program` which stands in for ssh-keygen works.
+/// Signs `message`. It passes files as git does, so `program` can be any replacement for ssh-keygen
+/// that works as git's `gpg.ssh.program`.
 pub fn sign(program: &Path, key: &SigningKey, namespace: &str, message: &[u8]) -> Result<Vec<u8>> {
     let directory = files::temporary_directory()?;
     let message_file = directory.path().join("message");
@@ -44,7 +45,8 @@ pub fn sign(program: &Path, key: &SigningKey, namespace: &str, message: &[u8]) -
     Ok(fs_err::read(message_file.with_extension("sig"))?)
 }
 
-/// The fingerprint of the key that made `signature`. `None` unless it signs exactly `message`.
+/// The fingerprint of the key that made `signature`, or `None` unless it signs exactly `message`.
+/// The caller must still check that this key is trusted.
 pub fn signed_by(namespace: &str, message: &[u8], signature: &[u8]) -> Result<Option<String>> {
     let file = tempfile::NamedTempFile::new().context("cannot create a file in TMPDIR")?;
     fs_err::write(file.path(), signature)?;
@@ -60,9 +62,10 @@ pub fn signed_by(namespace: &str, message: &[u8], signature: &[u8]) -> Result<Op
     Ok(fingerprint.map(str::to_owned))
 }
 
-/// The fingerprint of each public key, if it is one.
+/// The fingerprint of each public key, in order, with `None` for a text that is not a key.
 pub fn fingerprints(keys: &[&str]) -> Result<Vec<Option<String>>> {
-    // A line that is no key is passed over in silence, so each takes its number as its comment.
+    // ssh-keygen silently skips a line that is not a key. So each key gets its index as a comment,
+    // which ssh-keygen prints beside the fingerprint.
     let lines = keys.iter().enumerate().map(|(number, key)| format!("{key} {number}\n"));
     let mut command = process::command(SSH_KEYGEN);
     command.args(["-l", "-E", "sha256", "-f", "-"]);

@@ -1,7 +1,7 @@
-//! The secrets that a change adds.
+//! Works out which secrets a change adds.
 //!
-//! A secret is added if a changed file has it now, and none of the changed files had it before. So a
-//! secret whose line is edited, or which moves to another file, is not.
+//! A secret is added if a changed file contains it after the change, and none of the changed files
+//! did before. So a secret is not added when its line is edited, or when it moves to another file.
 
 use std::collections::HashSet;
 
@@ -14,14 +14,15 @@ use crate::base::path::RepoPath;
 pub struct FileSecret {
     pub fingerprint: Fingerprint,
     pub path: RepoPath,
-    /// The first and the last.
+    /// Its first and last line.
     pub lines: (u32, u32),
     /// What it is, such as "a GitHub token".
     pub what: &'static str,
     pub(super) is_convincing: bool,
 }
 
-/// The secrets of a file, from its top down. A binary file has none, but a script with a stray NUL is no binary.
+/// The secrets of a file, in order. A binary file has none, but a script with a stray NUL does not
+/// count as binary.
 pub fn in_file(path: &RepoPath, content: &[u8]) -> Vec<FileSecret> {
     if binary::is_binary(path, Some(content)) {
         return Vec::new();
@@ -36,7 +37,7 @@ pub fn in_file(path: &RepoPath, content: &[u8]) -> Vec<FileSecret> {
         let bytes = found.bytes();
         line += breaks_in(&text.as_bytes()[position..bytes.start]);
         position = bytes.start;
-        // A token in `.env` is found by its shape and by its name, and counts once.
+        // A token in `.env` is found both by its shape and by its name, and must count only once.
         let is_convincing = found.is_convincing && bytes.start >= end_of_convincing;
         if is_convincing {
             end_of_convincing = bytes.end;
@@ -52,19 +53,19 @@ pub fn in_file(path: &RepoPath, content: &[u8]) -> Vec<FileSecret> {
     secrets
 }
 
-/// What a change does to secrets.
+/// The secrets of a change's files, grouped by what the change does to them.
 #[derive(Clone, Default)]
 pub struct ChangeSecrets {
-    /// Each place at which it adds a convincing one, by file and line.
+    /// Each place at which the change adds a convincing secret, ordered by file and line.
     pub added: Vec<FileSecret>,
-    /// Those that the base has, and the content too.
+    /// The secrets that the files contain both before and after the change.
     pub kept: HashSet<Fingerprint>,
-    /// Those that only the base has.
+    /// The secrets that the files contain only before the change.
     pub removed: HashSet<Fingerprint>,
 }
 
 impl ChangeSecrets {
-    /// From the secrets of the changed files in the base, and in the content.
+    /// Compares the secrets that the changed files contain before and after the change.
     pub fn between(before: Vec<FileSecret>, after: Vec<FileSecret>) -> Self {
         let before = HashSet::from_iter(before.into_iter().map(|secret| secret.fingerprint));
         let (kept, mut added): (Vec<_>, Vec<_>) =
@@ -75,7 +76,7 @@ impl ChangeSecrets {
     }
 }
 
-/// The claim of a finding on these secrets, which lie in one file.
+/// The claim of a finding about these secrets, which are all in one file.
 pub fn claim(secrets: &[&FileSecret]) -> String {
     match secrets {
         [one] => format!("The change adds {}.", one.what),

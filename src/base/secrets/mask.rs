@@ -1,6 +1,8 @@
-//! Replacing the secrets in a text, before it is sent, posted or logged.
+//! Replaces the secrets in a text with `[hidden]`, before the text is sent, posted or logged.
 //!
-//! The secrets among variables and settings, which no shape may give away.
+//! `Mask` hides whatever the other files of this folder find. A password has no recognisable shape,
+//! though, so a mask can also be given known secrets to search for. `secrets_in_variable` and
+//! `secrets_in_settings` pick those from the environment and from a CLI's settings.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -13,24 +15,31 @@ use super::names::{is_only_a_key, is_secret, is_secret_name};
 use super::{Fingerprint, Found, MASK, look, private_key, range_in, secret_file, tokens, url};
 use crate::base::path::RepoPath;
 
-/// The shortest known secret that is masked. A shorter one would be found in any text.
-const SHORTEST: usize = 6;
-/// A token that is glued to another secret starts a word only once that one is hidden, so we look again.
-const MOST_PASSES: usize = 8;
+/// The shortest known secret that is masked. A shorter one would occur in any text by chance.
+const SHORTEST_KNOWN: usize = 6;
+/// How often a text is scanned. A token that directly follows another secret starts a word only
+/// after that secret is hidden, so one scan is not always enough.
+const MOST_SCANS: usize = 8;
 
-/// Masking keeps every line break, quote and escape, so line numbers hold and JSON stays JSON. A second masking
-/// changes nothing.
+/// A variable's value that has a letter and a digit counts as a secret from this length on.
+const SHORTEST_MIXED: usize = 8;
+/// The same for any other value. `POSTGRES_PASSWORD=postgres` must not hide that word in all code.
+const SHORTEST_PLAIN: usize = 16;
+
+/// Hides secrets. It keeps every line break, quote and escape, so line numbers stay valid and JSON
+/// stays JSON. Masking a text for a second time changes nothing.
 #[derive(Default)]
 pub struct Mask {
     known: Vec<Finder<'static>>,
 }
 
 impl Mask {
-    /// `known` are secrets that no shape gives away, such as the value of `NPM_TOKEN`.
+    /// `known` are secrets that may have no recognisable shape, such as the value of `NPM_TOKEN`.
+    /// Each is also found as it is escaped in a JSON string.
     pub fn new(known: impl IntoIterator<Item = String>) -> Self {
         let mut spellings = Vec::new();
         for secret in known {
-            if secret.len() >= SHORTEST && !MASK.contains(&secret) && !secret.contains(MASK) {
+            if secret.len() >= SHORTEST_KNOWN && !MASK.contains(&secret) && !secret.contains(MASK) {
                 let json = serde_json::Value::from(secret.as_str()).to_string();
                 spellings.extend([json[1..json.len() - 1].to_owned(), secret]);
             }
@@ -40,7 +49,8 @@ impl Mask {
         Self { known: spellings.iter().map(|secret| Finder::new(secret).into_owned()).collect() }
     }
 
-    /// Any text, such as a prompt or a model's answer. It is borrowed if it holds no secret.
+    /// Masks any text, such as a prompt or a model's reply. The result is borrowed if there is no
+    /// secret.
     pub fn text<'t>(&self, text: &'t str) -> Cow<'t, str> {
         self.hide(None, text, &HashSet::new())
     }
@@ -50,18 +60,19 @@ impl Mask {
         self.hide(None, text, spared)
     }
 
-    /// The known secrets that stand in this content.
+    /// The fingerprints of the known secrets that occur in these bytes.
     pub fn known_in(&self, content: &[u8]) -> impl Iterator<Item = Fingerprint> {
         self.known.iter().filter(|known| known.find(content).is_some()).map(fingerprint)
     }
 
-    /// The whole content of a file. It is borrowed if it holds no secret.
+    /// Masks the whole content of a file. If its name is like `.env`, more is hidden than by
+    /// `text`. The result is borrowed if there is no secret.
     pub fn file<'t>(&self, path: &RepoPath, text: &'t str) -> Cow<'t, str> {
         self.hide(Some(path), text, &HashSet::new())
     }
 
-    /// As `file`, under each name that the file has in a change. The values of `.env` are still secrets once
-    /// it is renamed to `config.txt`.
+    /// As `file`, under each name that the file has in a change. The values of `.env` are still
+    /// secrets after it is renamed to `config.txt`.
     pub fn file_with_names<'t, 'n>(
         &self,
         names: impl IntoIterator<Item = &'n RepoPath>,
@@ -86,8 +97,9 @@ impl Mask {
         masked
     }
 
-    /// As `text`, and also without every login in a URL and every word that could be a key, a commit's id too.
-    /// That suits a provider's error, which may quote a part of a key. It would ruin code.
+    /// As `text`, but it also hides every login in a URL and every word that could be a key, which
+    /// includes commit ids. That suits a provider's error message, which may quote a part of a key.
+    /// It would ruin code.
     pub fn eagerly(&self, text: &str) -> String {
         let text = self.text(text);
         let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"-_*".contains(c));
@@ -103,7 +115,7 @@ impl Mask {
         spared: &HashSet<Fingerprint>,
     ) -> Cow<'t, str> {
         let mut text = Cow::Borrowed(text);
-        for _ in 0..MOST_PASSES {
+        for _ in 0..MOST_SCANS {
             let mut found = find_all(path, &text);
             found.retain(|found| spared.is_empty() || !spared.contains(&found.fingerprint(&text)));
             let mut secrets = Vec::from_iter(found.into_iter().flat_map(|found| found.parts));
@@ -126,11 +138,24 @@ impl Mask {
     }
 }
 
+/// Finds the secrets that have a recognisable shape. If the text is the content of a file such as
+/// `.env` at `path`, it also finds that file's secret values. The results may overlap.
+pub fn find_all(path: Option<&RepoPath>, text: &str) -> Vec<Found> {
+    let mut found = private_key::find(text);
+    found.extend(tokens::find(text));
+    found.extend(url::find(text));
+    if let Some(path) = path.filter(|path| is_secret(path)) {
+        found.extend(secret_file::find_in_secret_file(path, text));
+    }
+    found
+}
+
 fn fingerprint(known: &Finder<'_>) -> Fingerprint {
     Fingerprint::of([&*String::from_utf8_lossy(known.needle())].into_iter())
 }
 
-/// The text with a mask for each of the `secrets`. Those that overlap or touch share one.
+/// Replaces each of the `secrets` with `MASK`, except for the line breaks, quotes and escapes in
+/// it. Secrets that overlap or touch share one mask.
 fn replace(text: &str, mut secrets: Vec<Range<usize>>) -> String {
     secrets.sort_by_key(|secret| secret.start);
     let mut masked = String::with_capacity(text.len());
@@ -154,7 +179,7 @@ fn replace(text: &str, mut secrets: Vec<Range<usize>>) -> String {
     masked + &text[position..]
 }
 
-/// The length of the line break, quote or JSON escape with which the text starts.
+/// If the text starts with a line break, a quote or a JSON escape, returns the length of that.
 fn kept_length(text: &str) -> Option<usize> {
     match text.as_bytes() {
         [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => Some(2),
@@ -168,12 +193,8 @@ fn kept_length(text: &str) -> Option<usize> {
     }
 }
 
-/// A value with a letter and a digit is hidden from this length on.
-const SHORTEST_MIXED: usize = 8;
-/// Any other value must be so long. `POSTGRES_PASSWORD=postgres` must not hide that word in all code.
-const SHORTEST_PLAIN: usize = 16;
-
-/// What must be hidden of one variable: its value if it is named like a secret, and any password in a URL.
+/// The secrets in one environment variable: its value if its name suggests a secret, and the
+/// password of any URL in it.
 pub fn secrets_in_variable(name: &str, value: &str) -> Vec<String> {
     let mut secrets = Vec::new();
     for login in url::logins(value) {
@@ -190,7 +211,8 @@ pub fn secrets_in_variable(name: &str, value: &str) -> Vec<String> {
             _ => secrets.push(value.to_owned()),
         }
     }
-    // A text may quote one line of a private key, or the token of `Authorization: Bearer TOKEN`.
+    // A text may quote only a part of the value, such as one line of a private key or the token of
+    // `Authorization: Bearer TOKEN`.
     let lines = secrets.iter().flat_map(|secret| secret.lines()).map(str::trim);
     let words = secrets.iter().flat_map(|secret| secret.split([' ', '\n', ',', '=']));
     let mut secrets = Vec::from_iter(
@@ -204,7 +226,7 @@ pub fn secrets_in_variable(name: &str, value: &str) -> Vec<String> {
     secrets
 }
 
-/// Whether a text that holds this value has it from the variable, and not by chance.
+/// Whether the value is unusual enough that a text would not contain it by chance.
 fn is_distinctive(value: &str) -> bool {
     let shortest = if look::has_letter_and_digit(value) { SHORTEST_MIXED } else { SHORTEST_PLAIN };
     value.len() >= shortest
@@ -214,30 +236,20 @@ fn is_distinctive(value: &str) -> bool {
         && !look::is_dotted_name(value)
 }
 
-/// The texts in settings that lie under a secret's name.
-pub fn secrets_in_settings(settings: &Value, is_under_one: bool) -> Vec<String> {
+/// The strings in `settings` that lie, at any depth, under a name that suggests a secret.
+/// `is_under_secret_name` says whether `settings` itself does.
+pub fn secrets_in_settings(settings: &Value, is_under_secret_name: bool) -> Vec<String> {
     match settings {
-        Value::String(text) if is_under_one => vec![text.clone()],
+        Value::String(text) if is_under_secret_name => vec![text.clone()],
         Value::Array(items) => {
-            items.iter().flat_map(|item| secrets_in_settings(item, is_under_one)).collect()
+            items.iter().flat_map(|item| secrets_in_settings(item, is_under_secret_name)).collect()
         }
         Value::Object(fields) => fields
             .iter()
             .flat_map(|(name, value)| {
-                secrets_in_settings(value, is_under_one || is_secret_name(name))
+                secrets_in_settings(value, is_under_secret_name || is_secret_name(name))
             })
             .collect(),
         _ => Vec::new(),
     }
-}
-
-/// The secrets that show by their shape, or by their place if the text is the file at `path`. They may overlap.
-pub fn find_all(path: Option<&RepoPath>, text: &str) -> Vec<Found> {
-    let mut found = private_key::find(text);
-    found.extend(tokens::find(text));
-    found.extend(url::find(text));
-    if let Some(path) = path.filter(|path| is_secret(path)) {
-        found.extend(secret_file::find_in_secret_file(path, text));
-    }
-    found
 }

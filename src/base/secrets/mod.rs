@@ -1,13 +1,16 @@
-//! Finding secrets in a text, and hiding them.
+//! Finds secrets in a text, and masks them.
 //!
-//! A secret gives itself away in one of three ways:
+//! There are three ways to recognise a secret:
 //!
 //! - By its shape, in any text: `tokens`, `private_key` and `url`.
-//! - By its place, as a value in a file such as `.env`: `secret_file`.
-//! - By being ours, as the value of a variable such as `NPM_TOKEN`: `known`.
+//! - By its position, as a value in a file such as `.env`: `secret_file`.
+//! - By its value, if a variable such as `NPM_TOKEN` or a setting has told us that value: `mask`.
 //!
-//! `Mask` hides all of them. A wrong guess there costs a reviewer one word. A change that adds a secret is
-//! blocked, and a wrong guess there costs the user a commit, so only a secret that `is_convincing` counts.
+//! `names` and `look` have the heuristics that these share, for names and for values.
+//!
+//! The results have two uses. `mask` hides every suspect, since a wrong guess costs the reviewer
+//! only one word. `added` lists the secrets that a change adds, which get a blocking finding. A
+//! wrong guess there stops the user's commit, so it takes only those that are `is_convincing`.
 
 pub mod added;
 mod look;
@@ -26,12 +29,12 @@ use serde::{Deserialize, Serialize};
 
 use super::text;
 
-/// What stands in the place of a secret.
+/// The text that replaces a secret.
 pub const MASK: &str = "[hidden]";
 
 /// One secret in a text.
 pub struct Found {
-    /// Its bytes. A private key has one part for each of its lines.
+    /// Its byte ranges in the text. A private key has one for each of its lines.
     parts: Vec<Range<usize>>,
     /// What it is, such as "a GitHub token".
     what: &'static str,
@@ -48,27 +51,29 @@ impl Found {
         Fingerprint::of(self.parts.iter().map(|part| &text[part.clone()]))
     }
 
-    /// From the start of its first part to the end of its last.
+    /// The range from the start of its first part to the end of its last.
     fn bytes(&self) -> Range<usize> {
         let ends = self.parts.first().zip(self.parts.last());
         ends.map_or(0..0, |(first, last)| first.start..last.end)
     }
 }
 
-/// Where `part`, which must be a slice of `text`, lies in it.
+/// The byte range of `part` within `text`. `part` must be a slice of `text`, and not a copy.
 fn range_in(text: &str, part: &str) -> Range<usize> {
     let start = part.as_ptr().addr() - text.as_ptr().addr();
     start..start + part.len()
 }
 
-/// Tells one secret from another without holding it. A guess at a password could be checked against it, so
-/// it stays in the ledger, and is never printed or posted. It is a stored format.
+/// A hash that identifies a secret without containing it. Someone could test guesses at a password
+/// against it, so it stays in the ledger and is never printed or posted. Since ledgers store it,
+/// the way it is computed must not change.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Fingerprint(String);
 
 impl Fingerprint {
-    /// Only letters and digits count, so a key is the same in a PEM file and in a JSON string.
+    /// Hashes only letters and digits, so a key has the same fingerprint in a PEM file and in a
+    /// JSON string.
     pub(super) fn of<'t>(parts: impl Iterator<Item = &'t str>) -> Self {
         let bytes = parts.flat_map(str::bytes).filter(u8::is_ascii_alphanumeric);
         Self(text::digest(Vec::from_iter(bytes))[..16].to_owned())

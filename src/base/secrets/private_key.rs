@@ -1,8 +1,9 @@
-//! Private keys in PEM's form, however their lines are wrapped.
+//! Finds private keys in PEM format, however their lines are wrapped.
 //!
-//! A key may stand in a file of its own, in one JSON string with `\n` between its lines, in a sum of string
-//! literals, or in a diff with a number before each line. So we do not parse its lines. We take the long runs
-//! of base64 that follow its `BEGIN` line closely. Code that only mentions that line has no such runs.
+//! A key may be in a file of its own, in one JSON string with `\n` between its lines, in
+//! concatenated string literals, or in a diff with a number before each line. So we do not parse
+//! its lines. We take the long runs of base64 that closely follow its `BEGIN` line. Code that only
+//! mentions that line has no such runs.
 
 use std::ops::Range;
 
@@ -13,9 +14,10 @@ use super::{Found, look};
 pub const WHAT: &str = "a private key";
 /// A full line of a key has 64 characters or more, but source code may wrap it earlier.
 const SHORTEST_LINE: usize = 32;
-/// So many bytes may lie before a line: an encrypted key's headers, or indentation and a search's file name.
+/// The most bytes that may separate a line of a key from the one before. The gap may contain an
+/// encrypted key's headers, or indentation and the file name that a search prints.
 const WIDEST_GAP: usize = 240;
-/// The shortest real key, an Ed25519 one, has so many characters.
+/// The number of characters in the shortest real key, which is an Ed25519 key.
 const SHORTEST_KEY: usize = 64;
 
 pub fn find(text: &str) -> Vec<Found> {
@@ -36,10 +38,10 @@ pub fn find(text: &str) -> Vec<Found> {
     found
 }
 
-/// The lines of the key whose `BEGIN` line ends at `start`.
+/// The byte ranges of a key's lines. `start` is just after the `PRIVATE KEY` of its `BEGIN` line.
 fn lines_after(text: &str, start: usize) -> Vec<Range<usize>> {
     let mut lines: Vec<Range<usize>> = Vec::new();
-    // The short runs before the latest line, and those since.
+    // The runs that are too short for a line: those just before the latest line, and those since.
     let (mut before, mut since): (Vec<Range<usize>>, Vec<Range<usize>>) = (Vec::new(), Vec::new());
     let (mut position, mut end_of_line) = (start, start);
     while let Some(run) = next_run(text.as_bytes(), position, end_of_line + WIDEST_GAP) {
@@ -48,7 +50,8 @@ fn lines_after(text: &str, start: usize) -> Vec<Range<usize>> {
         if word == "BEGIN" {
             break;
         } else if word == "END" {
-            // The last line is short. What stands before every line, such as `append(`, is not part of it.
+            // A key's last line is short, so it is among these runs. Line numbers are not part of
+            // it, and nor is a word that also preceded the line before, such as `append`.
             since.retain(|run| {
                 let word = &text[run.clone()];
                 !word.bytes().all(|byte| byte.is_ascii_digit())
@@ -58,7 +61,7 @@ fn lines_after(text: &str, start: usize) -> Vec<Range<usize>> {
                 lines.append(&mut since);
             }
             break;
-        } else if is_line(word, lines.is_empty()) {
+        } else if is_key_line(word, lines.is_empty()) {
             end_of_line = run.end;
             lines.push(run);
             before = std::mem::take(&mut since);
@@ -69,22 +72,23 @@ fn lines_after(text: &str, start: usize) -> Vec<Range<usize>> {
     lines
 }
 
-/// A long name in camel case is base64 too. So the first line needs the start that most keys have, or else a
-/// digit and no look of words.
-fn is_line(run: &str, is_first: bool) -> bool {
+/// Whether a run of base64 is a full line of a key. A long name in camel case is valid base64 too.
+/// So the first line must start with `MI`, as most keys do, or else have a digit and not look like
+/// words.
+fn is_key_line(run: &str, is_first: bool) -> bool {
     let is_random = || look::has_letter_and_digit(run) && !look::is_camel_case(run);
     run.len() >= SHORTEST_LINE
         && look::has_both_cases(run)
         && (!is_first || run.starts_with("MI") || is_random())
 }
 
-/// The next run of base64 that starts from `position` on, and before `limit`.
+/// The next run of base64 that starts at or after `position`, and before `limit`.
 fn next_run(bytes: &[u8], mut position: usize, limit: usize) -> Option<Range<usize>> {
     while position < limit {
         match bytes.get(position..)? {
             [] => break,
             [b'\\', b'n' | b'r' | b't', ..] => position += 2,
-            // It may be the sign of a line that a diff adds.
+            // A leading `+` may be the marker of a line that a diff adds.
             [b'+', ..] => position += 1,
             rest if digit_width(rest).is_none() => position += 1,
             _ => {
@@ -99,7 +103,8 @@ fn next_run(bytes: &[u8], mut position: usize, limit: usize) -> Option<Range<usi
     None
 }
 
-/// The length of the base64 digit with which the bytes start. Some writers of JSON escape `/`, `+` and `=`.
+/// If the bytes start with a base64 digit, returns its length. That can be more than 1, since some
+/// JSON writers escape `/`, `+` and `=`.
 fn digit_width(bytes: &[u8]) -> Option<usize> {
     match bytes {
         [b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'+' | b'/' | b'=', ..] => Some(1),

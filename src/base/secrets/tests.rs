@@ -1,4 +1,5 @@
-//! No secret stands whole in this file, so that no scanner takes it for a leak.
+//! Tests of finding and masking secrets. Each secret is put together at run time, so that no
+//! scanner takes this file for a leak.
 
 use std::borrow::Cow;
 
@@ -11,7 +12,7 @@ use super::names::is_secret;
 use super::*;
 use crate::base::path::RepoPath;
 
-/// So many letters and digits that look random, and are the same on every run.
+/// Letters and digits that look random, but are the same on every run.
 pub fn random(length: usize, seed: u64) -> String {
     let mut generator = fastrand::Rng::with_seed(seed);
     "q7Z".chars().chain(std::iter::repeat_with(|| generator.alphanumeric())).take(length).collect()
@@ -328,7 +329,7 @@ fn an_eager_mask_also_hides_what_could_be_a_key() {
     );
 }
 
-/// Texts that are made of secrets, of their halves, and of what stands around them.
+/// Generates texts from secrets, parts of secrets, and the characters that often surround them.
 fn jumble() -> impl Strategy<Value = String> {
     let mut pieces = key_lines();
     pieces.extend([format!("ghp_{}", random(36, 1)), format!("a://b:{}@", random(12, 2))]);

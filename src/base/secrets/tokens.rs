@@ -1,4 +1,5 @@
-//! Vendors' tokens, which start with a prefix that the vendor chose so that they can be found.
+//! Finds vendors' tokens. Most start with a prefix, such as `ghp_`, that the vendor chose so that
+//! scanners can find them.
 
 use std::ops::{Range, RangeInclusive};
 use std::sync::LazyLock;
@@ -8,10 +9,10 @@ use super::{Found, look, private_key, range_in};
 /// One kind of token.
 struct Shape {
     what: &'static str,
-    /// A space stands between two of them.
+    /// The possible prefixes, separated by spaces.
     prefixes: &'static str,
-    /// What may follow the prefix beside letters and digits.
-    signs: &'static str,
+    /// The characters other than letters and digits that may follow the prefix.
+    punctuation: &'static str,
     /// How many characters follow the prefix.
     length: RangeInclusive<usize>,
 }
@@ -19,19 +20,20 @@ struct Shape {
 const fn shape(
     what: &'static str,
     prefixes: &'static str,
-    signs: &'static str,
+    punctuation: &'static str,
     length: RangeInclusive<usize>,
 ) -> Shape {
-    Shape { what, prefixes, signs, length }
+    Shape { what, prefixes, punctuation, length }
 }
 
 const GITHUB: &str = "a GitHub token";
 const GITLAB: &str = "a GitLab token";
 const ANY: usize = usize::MAX;
-/// A longer word that is no token is not searched for one. `eyJ-eyJ-eyJ-` would be read again from each dash.
+/// If a candidate is longer than this and is not a token, we do not search inside it. Otherwise
+/// `eyJ-eyJ-eyJ-…` would be read again from each dash, in quadratic time.
 const LONGEST_SEARCHED: usize = 256;
 
-/// Whoever has one of these can act as its owner.
+/// Tokens that let whoever has them act as their owner.
 #[rustfmt::skip]
 const PRIVATE: &[Shape] = &[
     shape(GITHUB, "ghp_ gho_ ghu_ ghr_", "", 26..=ANY),
@@ -72,12 +74,14 @@ const PRIVATE: &[Shape] = &[
     shape("a Supabase key", "sbp_ sb_secret_", "_-", 31..=40),
     shape("a Tailscale key", "tskey-", "-", 30..=ANY),
     shape("an age key", "AGE-SECRET-KEY-1", "", 58..=58),
-    // A PEM file as a whole in base64, as in a kubeconfig: of no named algorithm, RSA, EC and OpenSSH.
+    // A whole PEM file encoded in base64, as in a kubeconfig. The prefixes are the `BEGIN` lines of
+    // a key with no named algorithm, and of RSA, EC and OpenSSH keys.
     shape(private_key::WHAT, "LS0tLS1CRUdJTiBQUklWQVRF LS0tLS1CRUdJTiBSU0EgUFJJVkFURS", "+/=", 100..=ANY),
     shape(private_key::WHAT, "LS0tLS1CRUdJTiBFQyBQUklWQVRF LS0tLS1CRUdJTiBPUEVOU1NIIFBSSVZBVEU", "+/=", 100..=ANY),
 ];
 
-/// These are often committed on purpose: they ship in an app, expire soon, or open only a sandbox.
+/// Tokens that are masked, but are never convincing. They are often committed on purpose, since
+/// they ship in an app, expire soon, or give access only to a test environment.
 const OFTEN_HARMLESS: &[Shape] = &[
     shape("a Google API key", "AIza", "_-", 35..=35),
     shape("a temporary AWS access key", "ASIA", "", 16..=16),
@@ -87,88 +91,94 @@ const OFTEN_HARMLESS: &[Shape] = &[
 ];
 const JWT: &str = "a JSON web token";
 
-/// These have no prefix. Their `prefixes` are the ends of the names to which they are assigned.
+/// Keys that have no prefix, and are recognised by the name to which they are assigned. Here
+/// `prefixes` lists the endings of those names.
 const NAMED: &[Shape] = &[
     shape("an AWS secret key", "secret_access_key secretAccessKey aws_secret_key", "+/", 40..=40),
     shape("an Azure storage key", "AccountKey", "+/=", 88..=88),
 ];
-/// Microsoft's storage emulator has one fixed key, which starts so.
+/// The start of the fixed, public key of Microsoft's storage emulator.
 const AZURE_EMULATOR: &str = "Eby8vdM02xNO";
 
-/// A prefix or a name, and the shape to which it belongs.
-struct Opener {
+/// A word at which a token may start: one prefix or name of a shape.
+struct Trigger {
     word: &'static str,
     shape: &'static Shape,
+    /// Whether a token of this shape can be convincing.
     is_private: bool,
+    /// Whether the word is a name from `NAMED`, which matches in any case and is not part of the
+    /// token.
     is_name: bool,
 }
 
-/// The openers by their first byte. Most words of a text then cost one look at an empty list.
-static OPENERS: LazyLock<[Vec<Opener>; 256]> = LazyLock::new(|| {
-    let mut openers: [Vec<Opener>; 256] = std::array::from_fn(|_| Vec::new());
+/// The triggers, indexed by their first byte. Most positions in a text then cost only a look at an
+/// empty list.
+static TRIGGERS: LazyLock<[Vec<Trigger>; 256]> = LazyLock::new(|| {
+    let mut triggers: [Vec<Trigger>; 256] = std::array::from_fn(|_| Vec::new());
     let tables = [(PRIVATE, true, false), (OFTEN_HARMLESS, false, false), (NAMED, true, true)];
     for (shapes, is_private, is_name) in tables {
         for shape in shapes {
             for word in shape.prefixes.split(' ') {
                 let first = word.as_bytes()[0];
+                // Flipping this bit changes the case of an ASCII letter.
                 let other_case = is_name.then_some(first ^ 0x20);
                 for first in [first].into_iter().chain(other_case) {
-                    openers[usize::from(first)].push(Opener { word, shape, is_private, is_name });
+                    triggers[usize::from(first)].push(Trigger { word, shape, is_private, is_name });
                 }
             }
         }
     }
-    openers
+    triggers
 });
 
-/// Something in a text that has the shape of a token.
+/// A part of a text that may be a token.
 struct Match<'t> {
-    opener: &'static Opener,
+    trigger: &'static Trigger,
     bytes: Range<usize>,
-    /// What follows the prefix.
+    /// The random part, which follows the prefix.
     random: &'t str,
 }
 
 pub fn find(text: &str) -> impl Iterator<Item = Found> {
-    matches(text).into_iter().filter_map(|Match { opener, bytes, random }| {
-        // AWS and others mark the keys in their manuals with that word.
+    matches(text).into_iter().filter_map(|Match { trigger, bytes, random }| {
+        // AWS and others put the word `example` into the keys in their manuals.
         if look::is_filler(random) || random.to_ascii_lowercase().contains("example") {
             return None;
         }
-        // A link that AWS has signed names its key in the open.
+        // A presigned AWS link contains the id of its key by design.
         let is_in_link = ["Credential=", "AWSAccessKeyId="]
             .iter()
             .any(|name| text[..bytes.start].ends_with(name));
-        let is_convincing = opener.is_private
+        let is_convincing = trigger.is_private
             && !is_in_link
             && !look::is_made_up(random)
             && !random.starts_with(AZURE_EMULATOR);
-        Some(Found::new(bytes, opener.shape.what, is_convincing))
+        Some(Found::new(bytes, trigger.shape.what, is_convincing))
     })
 }
 
-/// Whether the text holds something with the shape of a GitHub token, be it made up or not.
+/// Whether the text contains something with the shape of a GitHub token, even a made-up one.
 pub fn has_github_token(text: &str) -> bool {
-    matches(text).iter().any(|found| found.opener.shape.what == GITHUB)
+    matches(text).iter().any(|found| found.trigger.shape.what == GITHUB)
 }
 
 /// As `has_github_token`, for GitLab.
 pub fn has_gitlab_token(text: &str) -> bool {
-    matches(text).iter().any(|found| found.opener.shape.what == GITLAB)
+    matches(text).iter().any(|found| found.trigger.shape.what == GITLAB)
 }
 
 fn matches(text: &str) -> Vec<Match<'_>> {
-    let (bytes, openers) = (text.as_bytes(), &*OPENERS);
+    let (bytes, triggers) = (text.as_bytes(), &*TRIGGERS);
     let mut matches = Vec::new();
     let mut position = 0;
     while position < bytes.len() {
-        let candidates = &openers[bytes[position] as usize];
+        let candidates = &triggers[bytes[position] as usize];
         let start = position;
         position += 1;
         if candidates.is_empty() || !starts_word(&bytes[..start]) {
             continue;
         }
-        for found in candidates.iter().filter_map(|opener| opener.at(text, start)) {
+        for found in candidates.iter().filter_map(|trigger| trigger.at(text, start)) {
             if found.has_its_shape() {
                 position = found.bytes.end;
                 matches.push(found);
@@ -181,7 +191,8 @@ fn matches(text: &str) -> Vec<Match<'_>> {
     matches
 }
 
-/// Whether a word starts after these bytes. An escape ends a word too, though it ends in a letter or a digit.
+/// Whether a word starts after these bytes. One also starts after an escape such as `\n` or `%3D`,
+/// although that ends in a letter or a digit.
 fn starts_word(before: &[u8]) -> bool {
     match before {
         [.., b'\\', b'n' | b'r' | b't'] | [.., b'%', _, _] | [.., b'\\', b'u', _, _, _, _] => true,
@@ -192,18 +203,18 @@ fn starts_word(before: &[u8]) -> bool {
     }
 }
 
-impl Opener {
-    /// What could be a token, if the opener stands at `start`.
+impl Trigger {
+    /// The candidate for a token, if the text has this trigger at `start`.
     fn at<'t>(&'static self, text: &'t str, start: usize) -> Option<Match<'t>> {
         let end = start + self.word.len();
         let word = text.as_bytes().get(start..end)?;
         if word == self.word.as_bytes() && !self.is_name {
             let random = self.shape.run_at_start_of(&text[end..]);
-            Some(Match { opener: self, bytes: start..end + random.len(), random })
+            Some(Match { trigger: self, bytes: start..end + random.len(), random })
         } else if self.is_name && word.eq_ignore_ascii_case(self.word.as_bytes()) {
             let value = text[end..].trim_start_matches(|c| " \t=:>,\"'\\]".contains(c));
             let random = self.shape.run_at_start_of(value);
-            Some(Match { opener: self, bytes: range_in(text, random), random })
+            Some(Match { trigger: self, bytes: range_in(text, random), random })
         } else {
             None
         }
@@ -211,9 +222,10 @@ impl Opener {
 }
 
 impl Shape {
+    /// The longest start of the text that has only characters which this shape allows.
     fn run_at_start_of<'t>(&self, text: &'t str) -> &'t str {
         let belongs =
-            |byte: &u8| byte.is_ascii_alphanumeric() || self.signs.as_bytes().contains(byte);
+            |byte: &u8| byte.is_ascii_alphanumeric() || self.punctuation.as_bytes().contains(byte);
         // A full stop after a token ends the sentence.
         text[..text.bytes().take_while(belongs).count()].trim_end_matches('.')
     }
@@ -221,7 +233,7 @@ impl Shape {
 
 impl Match<'_> {
     fn has_its_shape(&self) -> bool {
-        let (Opener { shape, is_name, .. }, random) = (self.opener, self.random);
+        let (Trigger { shape, is_name, .. }, random) = (self.trigger, self.random);
         // `sk-ant-is-the-prefix-of-these-keys` is made of words.
         let is_no_word = |part: &str| {
             part.len() >= 16

@@ -1,4 +1,4 @@
-//! Passwords in URLs, as in `postgres://app:PASSWORD@host/app`.
+//! Finds passwords in URLs, as in `postgres://app:PASSWORD@host/app`.
 
 use super::{Found, look, range_in};
 
@@ -6,24 +6,26 @@ pub const WHAT: &str = "a password in a URL";
 const SHORTEST_HIDDEN: usize = 8;
 const SHORTEST_CONVINCING: usize = 12;
 const AFTER_HOST: [char; 3] = ['/', '?', '#'];
-/// These names are reserved for manuals, tests and local networks.
+/// Domain labels that are reserved for manuals, tests and local networks.
 const NOT_ON_THE_INTERNET: &[&str] = &["example", "test", "invalid", "localhost", "local"];
 
 /// The parts of `scheme://user:password@host`.
 pub struct Login<'t> {
-    /// All between `://` and `@`.
+    /// Everything between `://` and `@`.
     pub whole: &'t str,
-    /// It is empty if the URL names only a user.
+    /// Empty if the URL has only a user.
     pub password: &'t str,
     host: &'t str,
 }
 
+/// Whether the value starts with a scheme, such as `https://` or `jdbc:mysql://`.
 pub fn is_url(value: &str) -> bool {
     value.split_once("://").is_some_and(|(scheme, _)| {
         scheme.bytes().all(|byte| byte.is_ascii_lowercase() || b"23+:".contains(&byte))
     })
 }
 
+/// The login of each URL in the text that has one.
 pub fn logins(text: &str) -> impl Iterator<Item = Login<'_>> {
     let starts = || memchr::memmem::find_iter(text.as_bytes(), "://");
     let limits = starts().skip(1).chain([text.len()]);
@@ -33,11 +35,12 @@ pub fn logins(text: &str) -> impl Iterator<Item = Login<'_>> {
     })
 }
 
-/// `address` is all of a URL after its `://`.
+/// Parses the login from `address`, which is the part of a URL after its `://`.
 fn login_of(address: &str) -> Option<Login<'_>> {
     let mut authority = address.split(AFTER_HOST).next()?;
     if !authority.contains('@') {
-        // `app:ab/cd@db` has a slash in its password, since `ab` is no port. `api:8443?to=ann@corp.io` has no login.
+        // The password may contain `/`, `?` or `#`. In `app:ab/cd@db` it does, since `ab` is not a
+        // port. `api:8443?to=ann@corp.io` has a port, and so no login.
         let (_, port) = authority.split_once(':').filter(|_| !authority.starts_with('['))?;
         if port.bytes().all(|byte| byte.is_ascii_digit()) || look::is_reference(port) {
             return None;
@@ -46,7 +49,7 @@ fn login_of(address: &str) -> Option<Login<'_>> {
         authority = &address[..at + address[at..].split(AFTER_HOST).next()?.len()];
     }
     let (whole, host) = authority.rsplit_once('@')?;
-    // `node:20-alpine@sha256:…` is an image with its tag and its digest.
+    // `node:20-alpine@sha256:…` is a container image with its tag and its digest.
     if ["sha256:", "sha384:", "sha512:"].iter().any(|digest| host.starts_with(digest)) {
         return None;
     }
@@ -55,7 +58,7 @@ fn login_of(address: &str) -> Option<Login<'_>> {
     Some(Login { whole, password, host })
 }
 
-/// The passwords that look chosen to be hard. `postgres://app:app@localhost` stays readable.
+/// Finds the passwords that look hard to guess. `postgres://app:app@localhost` stays readable.
 pub fn find(text: &str) -> impl Iterator<Item = Found> {
     logins(text).filter(Login::has_hard_password).map(|login| login.found_in(text))
 }
@@ -66,14 +69,16 @@ impl Login<'_> {
         let is_long_and_mixed = password.len() >= 16 && look::has_both_cases(&password);
         password.len() >= SHORTEST_HIDDEN
             && (look::has_letter_and_digit(&password) || is_long_and_mixed)
-            // Such characters are those of a format string or a regular expression.
+            // These characters suggest a format string or a regular expression.
             && !self.password.contains(['{', '}', '<', '>', '[', ']', '(', ')', '|'])
-            // `host:port/react18@latest` has a path.
+            // In `host:port/react18@latest` the slash starts a path.
             && (!self.password.contains('/') || look::is_random(self.password))
             && !look::is_reference(&password)
             && !look::is_made_up(&password)
     }
 
+    /// The password as a secret of `text`, from which this login was parsed. It is convincing only
+    /// if it is long and hard to guess, and the host is a public one.
     pub fn found_in(&self, text: &str) -> Found {
         let is_public_host = self.host.contains('.')
             && !self.host.starts_with("127.")

@@ -1,9 +1,9 @@
-//! Hiding the secrets in a patch.
+//! Hides the secrets in a patch.
 //!
-//! A patch alone does not show what is secret in it: a hunk in the middle of a private key has no
-//! `BEGIN` line. So each version of the file is masked whole, and the patch then takes its lines from
-//! there, by their numbers. It stays the patch of the real files, so a line in which only a secret has
-//! changed is still a changed line.
+//! A patch alone does not reveal what is secret in it: a hunk in the middle of a private key has no
+//! `BEGIN` line. So we mask each version of the file in full, and then replace the patch's lines
+//! with the masked lines of the same numbers. It is still the patch of the real files, so a line in
+//! which only a secret has changed still appears as changed.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -14,7 +14,7 @@ use crate::base::secrets::MASK;
 use crate::base::secrets::mask::Mask;
 use crate::change::FileChange;
 
-/// What a reviewer is told of a patch in which something is hidden.
+/// The note that a reviewer gets with a patch in which something is hidden.
 pub const REMARK: &str = "secrets in it are shown as [hidden]; the file has the real ones";
 
 /// The masked lines of one version of a file, by their numbers. Lines with no secret are not here.
@@ -22,11 +22,11 @@ pub const REMARK: &str = "secrets in it are shown as [hidden]; the file has the 
 pub struct HiddenLines(HashMap<u32, String>);
 
 impl HiddenLines {
-    /// `content` is one version of the changed file.
+    /// Masks `content`, which is the old or the new version of the changed file.
     pub fn of(mask: &Mask, change: &FileChange, content: &[u8]) -> Self {
         let text = legible_text(content);
         let Cow::Owned(masked) = masked(mask, change, &text) else { return Self::default() };
-        // A line that the mask has lost is shown empty, and never as it is.
+        // If masking ever lost a line, that line must come out empty and not unmasked.
         let masked = masked.split('\n').chain(std::iter::repeat(""));
         let lines = (1..).zip(text.split('\n').zip(masked));
         let hidden = lines.filter(|(_, (real, masked))| real != masked);
@@ -38,12 +38,13 @@ impl HiddenLines {
     }
 }
 
-/// One version of the file, masked under both its names.
+/// Masks one version of the file, under both its old and its new name.
 pub fn masked<'t>(mask: &Mask, change: &FileChange, text: &'t str) -> Cow<'t, str> {
     mask.file_with_names([&change.path].into_iter().chain(&change.renamed_from), text)
 }
 
-/// The patch with the hidden lines of its old and its new file. `None` if it shows none of them.
+/// The patch with the masked lines of the old and the new file put in. `None` if that changes
+/// nothing.
 pub fn masked_patch(patch: &[u8], [in_old, in_new]: &[HiddenLines; 2]) -> Option<Vec<u8>> {
     if in_old.0.is_empty() && in_new.0.is_empty() {
         return None;
@@ -57,7 +58,8 @@ pub fn masked_patch(patch: &[u8], [in_old, in_new]: &[HiddenLines; 2]) -> Option
                 let old = in_old.get(old).filter(|_| marker != b'+');
                 let new = in_new.get(new).filter(|_| marker != b'-');
                 let hidden = match (old, new) {
-                    // Each version may show a part of this unchanged line that the other hides.
+                    // This line is unchanged, but each version may reveal a part of it that the
+                    // other hides.
                     (Some(old), Some(new)) if old != new => Some(MASK),
                     _ => old.or(new),
                 };
@@ -73,7 +75,8 @@ pub fn masked_patch(patch: &[u8], [in_old, in_new]: &[HiddenLines; 2]) -> Option
     (masked != patch).then_some(masked)
 }
 
-/// `@@ -1,2 +3,4 @@`, without the start of an earlier line that git quotes after it.
+/// Cuts a hunk's header down to `@@ -1,2 +3,4 @@`. After that git quotes the start of an earlier
+/// line, which could be a secret.
 fn without_heading(line: &[u8]) -> &[u8] {
     memchr::memmem::find(line, b" @@").map_or(line, |at| &line[..at + " @@".len()])
 }

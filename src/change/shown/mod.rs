@@ -1,6 +1,14 @@
-//! A change as a reviewer is shown it.
+//! The text that a reviewer gets for each changed file.
 //!
-//! What is shown only where there is room, and what is too large to show.
+//! `git::shown` builds a `ShownFile` for each file, with the help of this folder:
+//!
+//! - `patch`: parses a patch, and writes it with line numbers.
+//! - `masking`: hides the secrets in a patch.
+//! - `notebook`: compares the cells of a Jupyter notebook in place of its JSON.
+//! - `sources`: reduces a large lock file to the lines that matter.
+//!
+//! The functions in this file then fit those texts into calls. Deleted files and lock files are
+//! shortened if space is short. Any other file is sent in full, or marked as too large.
 
 pub mod masking;
 pub mod notebook;
@@ -15,29 +23,33 @@ use super::{FileChange, FileDiff, Omission, sections, skip};
 use crate::base::path::RepoPath;
 use crate::base::text;
 
-/// How much of a deleted file is shown: enough to tell what it was. An LFS pointer fits whole.
+/// How much of a shortened file is sent: enough to tell what a deleted file was, and all of an LFS
+/// pointer.
 const FIRST_LINES_BYTES: usize = 500;
 
+/// One changed file, prepared for a prompt.
 #[derive(Clone, Debug)]
 pub struct ShownFile {
     pub change: FileChange,
-    /// Its diff, with nothing in it but text, and with its secrets hidden.
+    /// Its diff as printable text, with secrets masked. `shown_text` says how much of it is sent.
     pub text: String,
+    /// Why the reviewer does not get all of the diff, if it does not.
     pub omitted: Option<Omission>,
-    /// The first and the last line of each stretch that a plain `git diff` shows.
+    /// The first and last line of each hunk of a plain `git diff`.
     pub hunks: Vec<(u32, u32)>,
     /// How many lines the diff adds or removes.
     pub changed_lines: usize,
-    /// The diff holds bytes that are not UTF-8.
+    /// Whether the diff contains bytes that are not UTF-8.
     pub has_foreign_bytes: bool,
-    /// For a submodule, the files in it that its text shows.
+    /// For a submodule, the files inside it whose diffs are part of `text`.
     pub inner_paths: Vec<RepoPath>,
-    /// Its old name, where a rename is shown as a deletion and this addition.
+    /// Its old name, if it was renamed but is presented as a new file.
     pub moved_from: Option<RepoPath>,
-    /// For a lock file, the text that takes the place of a diff that does not fit.
+    /// For a lock file, the shorter text that replaces its diff if that does not fit.
     pub new_sources: Option<String>,
-    /// A finding rests on it, so it is shown whole even if it was deleted.
-    is_needed: bool,
+    /// Whether a finding is about this file, and its diff fits into a call. It is then sent in full
+    /// even if it was deleted.
+    has_finding: bool,
 }
 
 impl ShownFile {
@@ -53,7 +65,7 @@ impl ShownFile {
             inner_paths: Vec::new(),
             moved_from: None,
             new_sources: None,
-            is_needed: false,
+            has_finding: false,
         }
     }
 
@@ -61,7 +73,7 @@ impl ShownFile {
         &self.change.path
     }
 
-    /// Its change, as a rename also where it is shown as an addition.
+    /// Its change as a rename, even if it is presented as a new file.
     pub fn with_former_name(&self) -> FileChange {
         let renamed_from = self.change.renamed_from.clone().or(self.moved_from.clone());
         FileChange { renamed_from, ..self.change.clone() }
@@ -86,7 +98,7 @@ impl ShownFile {
         text::first_lines(&self.text, header + FIRST_LINES_BYTES)
     }
 
-    /// The size of its diff in a prompt, if a deleted file shows only its first lines.
+    /// The size of its diff in a prompt, if a deleted file is cut to its first lines.
     pub fn least_bytes(&self) -> usize {
         if self.is_spare_deletion() { self.first_lines().len() } else { self.shown_text().len() }
     }
@@ -105,7 +117,8 @@ impl ShownFile {
         self.omitted == Some(Omission::Encrypted)
     }
 
-    /// The rule that denies something that is shown of it, in the checkout at `root`.
+    /// The rule that denies this file, or a file inside this submodule, in the checkout at `root`.
+    /// `None` if no line of the file would be sent anyway.
     pub fn denial<'a>(&self, rules: &'a DenyRules, root: &Path) -> Option<&'a DenyRule> {
         if self.shown_text().is_empty() {
             return None;
@@ -114,13 +127,15 @@ impl ShownFile {
         rules.of_change(root, &self.with_former_name()).or_else(inner)
     }
 
+    /// Drops the diff because of a deny rule. Call this after `fit`, which would give a denied lock
+    /// file its `new_sources` as text.
     pub fn deny(&mut self) {
         (self.omitted, self.text) = (Some(Omission::Denied), String::new());
     }
 
-    /// Whether it is a deleted file that is shown whole only where there is room.
+    /// Whether it is a deleted file that is sent in full only if the call has space to spare.
     pub fn is_spare_deletion(&self) -> bool {
-        self.change.new.is_none() && self.omitted.is_none() && !self.is_needed
+        self.change.new.is_none() && self.omitted.is_none() && !self.has_finding
     }
 
     /// A modified file whose diff is one hunk with the given lines.
@@ -130,12 +145,12 @@ impl ShownFile {
     }
 }
 
-/// Whether no line of the file's patch can get into a prompt.
+/// Whether the reviewer gets only the file's name, and no line of its patch.
 pub fn is_named_only(file: &FileDiff) -> bool {
     !matches!(file.skipped, None | Some(Omission::LfsPointer | Omission::Deleted))
 }
 
-/// What the user should know about the encodings of the files.
+/// A note for the user that lists the files whose diffs are sent but are not UTF-8.
 pub fn encoding_note<'a>(files: impl IntoIterator<Item = &'a ShownFile>) -> Option<String> {
     let mut paths = Vec::new();
     for file in files {
@@ -152,8 +167,9 @@ pub fn encoding_note<'a>(files: impl IntoIterator<Item = &'a ShownFile>) -> Opti
     ))
 }
 
-/// Omits what is too large for calls of `call_bytes`. One file may take `most_calls` of them. The
-/// deleted files in `with_findings` are shown whole if they fit one.
+/// Shortens or omits the files that are too large, given that a call takes `call_bytes` of diff and
+/// one file may take `most_calls`. A deleted file in `with_findings` is sent in full if it fits
+/// into one call.
 pub fn fit(
     files: &mut [ShownFile],
     call_bytes: usize,
@@ -163,7 +179,7 @@ pub fn fit(
     fit_locks_and_minified(files, call_bytes);
     for file in files.iter_mut() {
         let fits = file.text.len() <= call_bytes;
-        file.is_needed = fits && with_findings.contains(file.path());
+        file.has_finding = fits && with_findings.contains(file.path());
         file.omitted = match file.omitted {
             None if !fits && file.change.new.is_none() => Some(Omission::Deleted),
             None | Some(Omission::PartOfSubmodule | Omission::LargeLock)
@@ -177,7 +193,8 @@ pub fn fit(
     limit_first_lines(files, call_bytes);
 }
 
-/// A lock file or a minified one is shown if its diff fits into one call. It is not worth several.
+/// A lock file or a minified file is not worth several calls. If it does not fit into one, this
+/// shortens the lock file, and marks the minified file as too large.
 pub fn fit_locks_and_minified(files: &mut [ShownFile], call_bytes: usize) {
     for file in files.iter_mut().filter(|file| file.change.new.is_some()) {
         let fits = file.omitted.is_none() && file.text.len() <= call_bytes;
@@ -190,7 +207,7 @@ pub fn fit_locks_and_minified(files: &mut [ShownFile], call_bytes: usize) {
     }
 }
 
-/// If it is a lock file, leaves only the lines that name a new source.
+/// If the file is a lock file, replaces its diff with the lines that name a new source.
 fn shorten_lock(file: &mut ShownFile) {
     if let Some(text) = file.new_sources.take() {
         (file.omitted, file.text) = (Some(Omission::LargeLock), text);
@@ -201,8 +218,8 @@ fn calls_for(file: &ShownFile, call_bytes: usize) -> usize {
     sections::parts(&file.text, 0..file.text.len(), call_bytes).len()
 }
 
-/// What becomes of a file that is too large for its calls. A new submodule is another project's
-/// whole code, as a vendored one is.
+/// The omission for a file that is too large for its calls. A new submodule is only skipped, since
+/// it is another project's whole code, like a vendored directory.
 pub fn when_too_large(change: &FileChange) -> Omission {
     if change.old.is_none() && change.new.as_ref().is_some_and(|new| new.is_submodule()) {
         Omission::LargeSubmodule
@@ -211,7 +228,8 @@ pub fn when_too_large(change: &FileChange) -> Omission {
     }
 }
 
-/// Leaves only the name of the deleted files whose first lines alone would take further calls.
+/// Limits the space that the first lines of deleted files take together, so that deleting a large
+/// directory does not cost many calls. The files beyond that limit are only named.
 fn limit_first_lines(files: &mut [ShownFile], call_bytes: usize) {
     let is_deletion =
         |file: &ShownFile| file.is_spare_deletion() || file.omitted == Some(Omission::Deleted);
@@ -226,8 +244,8 @@ fn limit_first_lines(files: &mut [ShownFile], call_bytes: usize) {
     }
 }
 
-/// For a review that has only one call: shortens the lock files among `chosen`, the largest first,
-/// until those files fit into it together.
+/// For a review that has only one call. Shortens the lock files among `chosen`, the largest first,
+/// until all the chosen files fit into that call. `chosen` are indices into `files`.
 pub fn shorten_locks_without_room(files: &mut [ShownFile], chosen: &[usize], call_bytes: usize) {
     let mut used: usize = chosen.iter().map(|file| files[*file].least_bytes()).sum();
     let mut locks = chosen.to_vec();
@@ -245,8 +263,9 @@ pub fn shorten_locks_without_room(files: &mut [ShownFile], chosen: &[usize], cal
     }
 }
 
-/// Shows the first lines of the deleted files among `chosen`, and then each whole for which
-/// `call_bytes` leaves room, the smallest first.
+/// Uses the spare space of one call, whose files are `chosen`, for deleted files. Each is first cut
+/// to its first lines. Then as many as fit into `call_bytes` are restored in full, the smallest
+/// first.
 pub fn fill_with_deletions(files: &mut [ShownFile], chosen: &[usize], call_bytes: usize) {
     let mut deleted = chosen.to_vec();
     deleted.retain(|file| files[*file].is_spare_deletion());

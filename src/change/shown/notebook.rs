@@ -1,7 +1,7 @@
-//! A Jupyter notebook as its cells.
+//! Presents the change to a Jupyter notebook as a diff of its cells.
 //!
-//! A notebook is JSON, and most of its bytes are pictures. One with 5 KB of code can have 2 MB of diff, which no
-//! call can take. So we compare the cells of its two versions, and not their JSON:
+//! A notebook is JSON, and most of its bytes are pictures. One with 5 KB of code can have 2 MB of
+//! diff, which no call can take. So we compare the cells of its two versions, and not their JSON:
 //!
 //! ```text
 //!  3  [code cell]
@@ -12,8 +12,9 @@
 //! 22 +[output: a picture, image/png, 380 KB, digest 7c211433]
 //! ```
 //!
-//! Each line keeps the number that it has in the JSON file, so a finding names a real line of a real file.
-//! What is cut or only named has a digest, so a change to it still shows as a changed line.
+//! Each line keeps the number that it has in the JSON file, so a finding names a real line of a
+//! real file. Whatever is cut or only named has a digest, so a change to it still appears as a
+//! changed line.
 
 use std::collections::BTreeMap;
 
@@ -33,7 +34,8 @@ use crate::change::{FileChange, FileDiff};
 const AS_CELLS: &str = "a notebook, shown as its cells with the line numbers of its JSON; outputs are cut short, and pictures are only named";
 const SAME_CELLS: &str =
     "its cells are the same: only ids, execution counts or the layout of its JSON differ";
-/// How much is shown of one output, or of metadata.
+/// The most lines that a reviewer gets of one output or piece of metadata. `MOST_BYTES` applies
+/// too.
 const MOST_LINES: usize = 10;
 const MOST_BYTES: usize = 600;
 /// Each run of a cell changes these, and they mean nothing to a reviewer.
@@ -45,8 +47,11 @@ pub fn is_notebook(path: &RepoPath) -> bool {
     path.file_name().to_ascii_lowercase().ends_with(".ipynb")
 }
 
-/// Makes the file's patch that between the cells of these two contents, with its secrets hidden, and gives
-/// the remarks on it. It does nothing if a version is no notebook of format 4, as after a merge conflict.
+/// Replaces the file's patch with a masked diff of its cells, and returns the remarks for that
+/// patch. `contents` are the old and the new version.
+///
+/// It changes nothing and returns `None` if a version is not a notebook of format 4, as after a
+/// merge conflict.
 pub fn show_cells(
     file: &mut FileDiff,
     change: &FileChange,
@@ -66,7 +71,8 @@ pub fn show_cells(
     Some(remarks)
 }
 
-/// A line of the JSON file for a reviewer that reads it with a tool: as it is, unless it is a picture.
+/// Shortens a line of a notebook's JSON if it contains a picture. This is for a reviewer that reads
+/// the file with a tool.
 pub fn without_picture(line: &str) -> String {
     match line.split_once(": ").filter(|(key, _)| is_picture(key.trim().trim_matches('"'))) {
         Some((key, data)) if data.len() > MOST_BYTES && !data.contains(' ') => {
@@ -76,22 +82,28 @@ pub fn without_picture(line: &str) -> String {
     }
 }
 
-/// A heading and what belongs to it, each with its line in the file.
+/// A cell's source, an output or a piece of metadata: a heading and the lines under it. Each comes
+/// with its line number in the JSON file.
 struct Block {
     heading: (u32, String),
     lines: Vec<(u32, String)>,
-    /// Only the start of it is shown.
-    is_brief: bool,
+    /// Whether the reviewer gets only its start.
+    is_abridged: bool,
 }
 
+/// One line of a notebook as we present it.
 struct Line {
     number: u32,
-    /// What is compared: the heading of its block, and its text with the secrets. So a line has changed
-    /// if only a secret in it has, or if its markdown cell has become a code cell.
+    /// The text that is compared: the heading of the line's block, and the unmasked line. So a line
+    /// counts as changed if only a secret in it has changed, or if its markdown cell has become a
+    /// code cell.
     real: String,
+    /// The masked text that the reviewer gets.
     shown: String,
 }
 
+/// Parses a notebook into blocks, in the order of the file. `None` unless it is valid and of format
+/// 4.
 fn blocks(content: &[u8]) -> Option<Vec<Block>> {
     let json = std::str::from_utf8(content).ok()?.trim_start_matches('\u{feff}');
     let line_ends = Vec::from_iter(memchr::memchr_iter(b'\n', json.as_bytes()));
@@ -109,7 +121,7 @@ fn blocks(content: &[u8]) -> Option<Vec<Block>> {
     }
     for (key, value) in notebook {
         let title = format!("the notebook's {key}");
-        blocks.extend(brief_blocks(line_at(value.get()), &title, &parse(value)?));
+        blocks.extend(abridged_blocks(line_at(value.get()), &title, &parse(value)?));
     }
     blocks.sort_by_key(|block| block.heading.0);
     Some(blocks)
@@ -122,7 +134,8 @@ fn blocks_of_cell(cell: &RawValue, line_at: &impl Fn(&str) -> u32) -> Option<Vec
     let mut lines: Vec<(u32, String)> = Vec::new();
     let mut has_ended = true;
     for piece in parse(source).unwrap_or_else(|| vec![source]) {
-        // A piece is one line as a rule, but it may be several or a part of one.
+        // The source is a string, or a list of strings. Each is usually one line, but may be
+        // several lines or a part of one.
         for part in parse::<String>(piece)?.split_inclusive('\n') {
             let words = part.trim_end_matches('\n');
             match lines.last_mut().filter(|_| !has_ended) {
@@ -133,8 +146,9 @@ fn blocks_of_cell(cell: &RawValue, line_at: &impl Fn(&str) -> u32) -> Option<Vec
         }
     }
     let heading = (line_at(cell.get()), format!("{kind} cell"));
-    let mut blocks = vec![Block { heading, lines, is_brief: false }];
-    // The file has the outputs before the source. They get the cell's last line, so that numbers only rise.
+    let mut blocks = vec![Block { heading, lines, is_abridged: false }];
+    // In the file the outputs come before the source. We put them after it, with the number of the
+    // cell's last line, so that the numbers never decrease.
     let end = line_at(&cell.get()[cell.get().len() - 1..]);
     for (key, value) in fields.iter().filter(|(key, _)| !UNSHOWN_KEYS.contains(&key.as_str())) {
         let value: Value = parse(value)?;
@@ -144,52 +158,54 @@ fn blocks_of_cell(cell: &RawValue, line_at: &impl Fn(&str) -> u32) -> Option<Vec
             }
             ("attachments", Value::Object(files)) => {
                 for (name, forms) in files {
-                    blocks.extend(form_blocks(end, &format!("attachment {name}"), forms));
+                    blocks.extend(mime_blocks(end, &format!("attachment {name}"), forms));
                 }
             }
-            _ => blocks.extend(brief_blocks(end, &format!("the cell's {key}"), &value)),
+            _ => blocks.extend(abridged_blocks(end, &format!("the cell's {key}"), &value)),
         }
     }
     Some(blocks)
 }
 
 fn output_blocks(line: u32, output: &Value) -> Vec<Block> {
-    let Some(fields) = output.as_object() else { return brief_blocks(line, "output", output) };
+    let Some(fields) = output.as_object() else { return abridged_blocks(line, "output", output) };
     let mut blocks = Vec::new();
     for (key, value) in fields {
         match key.as_str() {
             "output_type" | "name" | "execution_count" => {}
-            "data" => blocks.extend(form_blocks(line, "output", value)),
-            _ => blocks.extend(brief_blocks(line, &format!("output: {key}"), value)),
+            "data" => blocks.extend(mime_blocks(line, "output", value)),
+            _ => blocks.extend(abridged_blocks(line, &format!("output: {key}"), value)),
         }
     }
     blocks
 }
 
-/// The blocks of one thing that is given in several forms, such as `text/plain` and `image/png`.
-fn form_blocks(line: u32, what: &str, forms: &Value) -> Vec<Block> {
-    let Some(forms) = forms.as_object() else { return brief_blocks(line, what, forms) };
+/// The blocks of an output or attachment that has a form for each of several MIME types, such as
+/// `text/plain` and `image/png`.
+fn mime_blocks(line: u32, what: &str, forms: &Value) -> Vec<Block> {
+    let Some(forms) = forms.as_object() else { return abridged_blocks(line, what, forms) };
     let blocks = forms.iter().map(|(form, data)| {
         if !is_picture(form) {
-            return brief_blocks(line, &format!("{what}: {form}"), data);
+            return abridged_blocks(line, &format!("{what}: {form}"), data);
         }
         let heading = format!("{what}: a picture, {form}, {}", size_and_digest(&as_text(data)));
-        vec![Block { heading: (line, heading), lines: Vec::new(), is_brief: false }]
+        vec![Block { heading: (line, heading), lines: Vec::new(), is_abridged: false }]
     });
     blocks.flatten().collect()
 }
 
-/// One block, unless the value is empty.
-fn brief_blocks(line: u32, title: &str, value: &Value) -> Vec<Block> {
+/// One abridged block for the value, or none if the value is empty.
+fn abridged_blocks(line: u32, title: &str, value: &Value) -> Vec<Block> {
     let words = as_text(value);
     if ["", "{}"].contains(&words.as_str()) {
         return Vec::new();
     }
     let lines = words.lines().map(|words| (line, words.to_owned())).collect();
-    vec![Block { heading: (line, title.to_owned()), lines, is_brief: true }]
+    vec![Block { heading: (line, title.to_owned()), lines, is_abridged: true }]
 }
 
-/// A notebook writes a text as a string, or as a list of them.
+/// The text of a value. A notebook writes text as a string or a list of strings. Any other value is
+/// given as JSON.
 fn as_text(value: &Value) -> String {
     let pieces = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
     pieces.iter().map(Value::as_str).collect::<Option<_>>().unwrap_or_else(|| value.to_string())
@@ -207,8 +223,9 @@ fn parse<'a, T: Deserialize<'a>>(value: &'a RawValue) -> Option<T> {
     serde_json::from_str(value.get()).ok()
 }
 
-/// The blocks as lines. A block is masked before it is cut, since half a key is no longer known as one.
-/// Its lines start with a bar, so that no line of code can pose as the heading of a comment.
+/// Turns the blocks into lines. A block is masked before it is cut, since half a key would not be
+/// recognised as one. The lines under a heading start with `|`, so that no line of code can pose as
+/// the heading of a markdown cell, which would make the code after it look like prose.
 fn shown_lines(blocks: &[Block], change: &FileChange, mask: &Mask) -> Vec<Line> {
     let heading = |number: u32, words: &str| Line {
         number,
@@ -216,12 +233,12 @@ fn shown_lines(blocks: &[Block], change: &FileChange, mask: &Mask) -> Vec<Line> 
         shown: format!("[{}]", text::one_line(&mask.text(words))),
     };
     let mut all = Vec::new();
-    for Block { heading: (start, title), lines, is_brief } in blocks {
+    for Block { heading: (start, title), lines, is_abridged } in blocks {
         all.push(heading(*start, title));
         let real = Vec::from_iter(lines.iter().map(|(_, words)| words.as_str())).join("\n");
         let masked = masking::masked(mask, change, &real);
         let mut shown = &*masked;
-        if *is_brief {
+        if *is_abridged {
             let room = shown.split_inclusive('\n').take(MOST_LINES).map(str::len).sum::<usize>();
             shown = text::first_lines(shown, room.min(MOST_BYTES));
         }
@@ -240,6 +257,8 @@ fn shown_lines(blocks: &[Block], change: &FileChange, mask: &Mask) -> Vec<Line> 
     all
 }
 
+/// The hunks of the diff between two versions. Every line gets a header with its numbers, which is
+/// a `RENUMBERING` except at the start of a hunk.
 fn hunks(old: &[Line], new: &[Line]) -> String {
     let [old_texts, new_texts] =
         [old, new].map(|lines| Vec::from_iter(lines.iter().map(|line| line.real.as_str())));
@@ -255,7 +274,7 @@ fn hunks(old: &[Line], new: &[Line]) -> String {
                 let (marker, shown) = match change.tag() {
                     ChangeTag::Delete => ('-', &*old[at_old].shown),
                     ChangeTag::Insert => ('+', &*new[at_new].shown),
-                    // Each version may show a part of this line that the other hides.
+                    // Each version may reveal a part of this line that the other hides.
                     ChangeTag::Equal if old[at_old].shown != new[at_new].shown => (' ', MASK),
                     ChangeTag::Equal => (' ', &*new[at_new].shown),
                 };

@@ -1,4 +1,13 @@
-//! Reading one file's patch, and writing it as text for a prompt.
+//! Parses one file's patch, and writes it as text for a prompt.
+//!
+//! In a prompt each line has its number in the new file, so that a reviewer can cite a line without
+//! counting:
+//!
+//! ```text
+//!  9  total = 0
+//!    -return total
+//! 10 +return total / count
+//! ```
 
 use std::fmt::Write;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -7,38 +16,43 @@ use std::time::Duration;
 use crate::base::text::{self, escaped};
 use crate::change::{FileChange, FileDiff};
 
-/// The context of a plain `git diff`, by which a finding is inside the diff or not.
+/// The lines of context in a plain `git diff`. They decide whether a finding is inside the diff.
 const PLAIN_CONTEXT: u32 = 3;
-/// The unchanged lines around each edit in a patch that we make ourselves.
+/// The lines of context in a patch that we compute ourselves.
 pub const CONTEXT_LINES: usize = 10;
-/// After this such a patch is still right, but not the shortest.
+/// The time limit for computing such a patch. After it, the result is still correct but may not be
+/// the shortest.
 pub const DIFF_DEADLINE: Duration = Duration::from_secs(5);
-/// In place of `@@`, this sets the numbers of the next line and is not shown. The cells of a notebook have
-/// gaps between their lines.
+/// Our own variant of a hunk's `@@`. It sets the numbers of the next line, but is left out of the
+/// prompt. Notebooks need it, since the lines of their cells are not consecutive in the file.
 pub const RENUMBERING: &str = "@=";
-const UTF8_MARK: &[u8] = b"\xef\xbb\xbf";
+const UTF8_BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 const MODE_LINES: [&str; 4] = ["old mode ", "new mode ", "new file mode ", "deleted file mode "];
 
 /// A line of a patch.
 pub enum PatchLine<'a> {
-    /// Before the first hunk. A change of type has a second header.
+    /// A line before the first hunk. A change of type, as from a file to a symlink, has a second
+    /// header.
     Header(&'a [u8]),
     /// The `@@` line of a hunk.
     Hunk(&'a [u8]),
-    /// With its number in the old and in the new file; where it is absent, that of the next line.
+    /// An added, removed or unchanged line, with its numbers in the old and the new file. For the
+    /// file that lacks the line, it is the number of the next line there.
     Content { marker: u8, content: &'a [u8], old: u32, new: u32 },
-    /// The line before has no line end.
+    /// Git's `\ No newline at end of file`, which is about the line before.
     Unterminated(&'a [u8]),
 }
 
+/// Parses a patch into its lines.
 pub fn lines(patch: &[u8]) -> impl Iterator<Item = PatchLine<'_>> {
+    // The old and the new number of the next line, while we are inside a hunk.
     let mut next: Option<(u32, u32)> = None;
     let whole_lines = patch.split_inclusive(|byte| *byte == b'\n');
     whole_lines.map(move |line| {
         let line = line.strip_suffix(b"\n").unwrap_or(line);
         match (line.split_first(), next) {
             (Some((b'@', _)), _) => {
-                next = Some((first_line(line, 1), first_line(line, 2)));
+                next = Some((start_line_of_hunk(line, 1), start_line_of_hunk(line, 2)));
                 PatchLine::Hunk(line)
             }
             (Some((&marker @ (b'+' | b'-' | b' '), content)), Some((old, new))) => {
@@ -60,21 +74,25 @@ pub fn header(file: &FileDiff) -> Vec<u8> {
     lines.flat_map(|line| [line, b"\n"].concat()).collect()
 }
 
-/// The first number in this word of `@@ -1,2 +3,4 @@`.
-fn first_line(hunk: &[u8], word: usize) -> u32 {
+/// The line at which a hunk such as `@@ -1,2 +3,4 @@` starts. `word` is 1 for the old file, and 2
+/// for the new one.
+fn start_line_of_hunk(hunk: &[u8], word: usize) -> u32 {
     let range = hunk.split(|byte| *byte == b' ').nth(word).unwrap_or_default();
     let range = String::from_utf8_lossy(range.get(1..).unwrap_or_default());
     range.split(',').next().and_then(|start| start.parse().ok()).unwrap_or(0)
 }
 
-/// The patch with control characters and bytes that are not UTF-8 escaped. A UTF-8 byte order mark
-/// and CRLF line ends are said in words, unless only some lines end so.
+/// Writes the patch for a prompt, with the `remarks` before its first hunk.
 ///
-/// Each line starts with its number in the new file, so that a reviewer need not count. A removed
-/// line has no number, unless the whole file was deleted.
+/// Control characters and bytes that are not UTF-8 are escaped. A UTF-8 byte order mark and CRLF
+/// line ends become remarks instead. If only some lines end in CRLF, each CR is escaped, so that a
+/// change of line ends stays visible.
+///
+/// Each line starts with its number in the new file. A removed line has no number, unless the whole
+/// file was deleted.
 pub fn as_text(file: &FileDiff, mut remarks: Vec<String>) -> String {
     let is_crlf = is_all_crlf(&file.patch);
-    remarks.extend(mark_remark(&file.patch).map(str::to_owned));
+    remarks.extend(byte_order_mark_remark(&file.patch).map(str::to_owned));
     if is_crlf {
         remarks.push("its lines end in CRLF".to_owned());
     }
@@ -91,7 +109,7 @@ pub fn as_text(file: &FileDiff, mut remarks: Vec<String>) -> String {
             }
             PatchLine::Content { marker, mut content, old, new } => {
                 if is_first_line(marker, old, new) {
-                    content = content.strip_prefix(UTF8_MARK).unwrap_or(content);
+                    content = content.strip_prefix(UTF8_BYTE_ORDER_MARK).unwrap_or(content);
                 }
                 if is_crlf {
                     content = content.strip_suffix(b"\r").unwrap_or(content);
@@ -125,14 +143,15 @@ pub fn number_and_marker(line: &str) -> &str {
     text::first_bytes(line, line.len() - unpadded.len() + length)
 }
 
-/// How many lines the patch adds, and how many it removes, together.
+/// The number of lines that the patch adds or removes.
 pub fn changed_lines(patch: &[u8]) -> usize {
     lines(patch)
         .filter(|line| matches!(line, PatchLine::Content { marker: b'+' | b'-', .. }))
         .count()
 }
 
-/// The line with the paths as the change has them, unless it tells a reviewer nothing.
+/// Rewrites a line of the patch's header with the paths of `change`. `None` for a line that tells a
+/// reviewer nothing, such as `index …`.
 fn header_line(change: &FileChange, line: &[u8]) -> Option<String> {
     let line = escaped(line);
     let line = if line.starts_with("diff --git ") {
@@ -153,18 +172,19 @@ fn header_line(change: &FileChange, line: &[u8]) -> Option<String> {
     Some(text::printable(&line) + "\n")
 }
 
+/// Whether this is line 1 of each version that has it.
 fn is_first_line(marker: u8, old: u32, new: u32) -> bool {
     (marker == b'+' || old == 1) && (marker == b'-' || new == 1)
 }
 
-/// What the patch shows of a UTF-8 byte order mark.
-fn mark_remark(patch: &[u8]) -> Option<&'static str> {
-    memchr::memmem::find(patch, UTF8_MARK)?;
+/// Says which versions start with a UTF-8 byte order mark, as far as the patch shows.
+fn byte_order_mark_remark(patch: &[u8]) -> Option<&'static str> {
+    memchr::memmem::find(patch, UTF8_BYTE_ORDER_MARK)?;
     let (mut in_old, mut in_new) = (false, false);
     for line in lines(patch) {
         if let PatchLine::Content { marker, content, old, new } = line
             && is_first_line(marker, old, new)
-            && content.starts_with(UTF8_MARK)
+            && content.starts_with(UTF8_BYTE_ORDER_MARK)
         {
             in_old |= marker != b'+';
             in_new |= marker != b'-';
@@ -178,7 +198,7 @@ fn mark_remark(patch: &[u8]) -> Option<&'static str> {
     }
 }
 
-/// Whether every line that has an end has CRLF, and one does.
+/// Whether the patch has line ends, and all of them are CRLF.
 fn is_all_crlf(patch: &[u8]) -> bool {
     let mut has_crlf = false;
     let mut lines = lines(patch).peekable();
@@ -193,8 +213,8 @@ fn is_all_crlf(patch: &[u8]) -> bool {
     has_crlf
 }
 
-/// The first and last line of each hunk that three lines of context would give, in the new file.
-/// In the old one, if it was deleted.
+/// The first and last line of each hunk that a plain `git diff` would print, even if this patch has
+/// more context. The numbers are those of the new file, or of the old one if it was deleted.
 pub fn plain_hunks(file: &FileDiff) -> Vec<(u32, u32)> {
     let is_deleted = file.change.new.is_none();
     let mut hunks: Vec<(u32, u32)> = Vec::new();
@@ -222,14 +242,16 @@ pub fn plain_hunks(file: &FileDiff) -> Vec<(u32, u32)> {
     hunks
 }
 
-/// A size that no diff of the two contents is under, found in little memory. Git needs some
-/// hundred bytes a line to find the diff itself.
+/// A lower bound for the size of any diff between the two contents, computed in little memory. It
+/// lets us reject a huge diff without asking git, which needs some hundred bytes for each line.
 pub fn least_diff_bytes(old: &[u8], new: &[u8]) -> usize {
     if old.is_empty() || new.is_empty() {
         return old.len() + new.len();
     }
-    // A line that follows the same line in both cancels out in its bucket. Any other is in the diff,
-    // changed or as context, and context counts on both sides.
+    // Each line is hashed together with the line before it. The old file adds the line's length to
+    // its bucket, and the new file subtracts it, so a pair that both files have cancels out. Any
+    // other line is in the diff, either changed or as context. A line of context may be counted for
+    // both files, so the sum is halved.
     let mut buckets = vec![0_isize; (old.len() / 16).next_power_of_two().min(1 << 20)];
     for (content, sign) in [(old, 1), (new, -1)] {
         let mut before: &[u8] = b"";

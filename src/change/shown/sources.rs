@@ -1,12 +1,12 @@
-//! What is shown of a lock file that is too large to show whole: the lines that name a new source.
+//! Reduces a lock file that is too large for a call to the lines that name a new source.
 //!
 //! Nobody can check a thousand versions and hashes. But the one line that fetches a package from
 //! somewhere else is worth a look, and is easily lost among them.
 //!
 //! A source is an address without the parts that a routine update changes. So the source of
-//! `https://example.org/left/-/left-1.0.0.tgz` is `https://example.org/`, as for every package of that
-//! registry. That of `https://example.org/ann/left.git#4f2a9c1` is `https://example.org/ann/left.git`,
-//! so another owner on the same host is another source.
+//! `https://example.org/left/-/left-1.0.0.tgz` is `https://example.org/`, as for every package of
+//! that registry. The source of `https://example.org/ann/left.git#4f2a9c1` is
+//! `https://example.org/ann/left.git`, so another owner on the same host is another source.
 
 use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
@@ -18,7 +18,8 @@ use regex::Regex;
 use crate::base::text::{self, escaped};
 use crate::change::FileChange;
 
-/// A move to another registry changes every package's line, and a few of them tell as much as all.
+/// The most lines that are sent for one new source. A move to another registry changes every
+/// package's line, and a few of them say as much as all.
 const LINES_FOR_EACH_SOURCE: usize = 3;
 
 /// The keys whose value is a source whatever it looks like, as in Bundler's `remote: vendor/left`.
@@ -40,14 +41,15 @@ const KEYS: &[&str] = &[
 const ARCHIVES: &[&str] =
     &[".tgz", ".tar.gz", ".tar.bz2", ".zip", ".whl", ".egg", ".conda", ".gem"];
 
-/// The address in a word.
+/// Matches the address in one word of a lock file.
 static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
     let forms = [
         // `git+ssh://example.org/ann/left.git`
         r"[a-z][a-z0-9+.-]*://.*",
         // `file:../left`, and yarn's `left@github:ann/left`
         r"\b(https?|git|file|link|portal|patch|exec|github|gitlab|bitbucket|gist):.+",
-        // `npm:other` installs one package under the name of another. `npm:1.0.0` is only a version.
+        // `npm:other` installs one package under the name of another. `npm:1.0.0` is only a
+        // version.
         r"\bnpm:@?[a-z][^@]*",
         // Go's `example.org/ann/left`, and `git@example.org:ann/left`
         r"^[\w.@-]+\.[a-z]+[:/].+",
@@ -57,13 +59,14 @@ static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!("(?i){}", forms.join("|"))).expect("the pattern is valid")
 });
 
-/// What a reviewer gets in place of the diff from `old` to `new`. A line whose source the old file
-/// does not have is a changed line, so this needs no diff.
+/// The text that a reviewer gets in place of the diff from `old` to `new`. It is made without a
+/// diff, since a line whose source is not in the old file must be a changed line.
 pub fn new_sources(change: &FileChange, old: &str, new: &str) -> String {
     let known = HashSet::<_>::from_iter(old.lines().flat_map(sources));
     let mut times_named: HashMap<String, usize> = HashMap::new();
     let (mut lines, mut left_out) = (String::new(), 0);
     for (line, number) in new.lines().zip(1..) {
+        // It stays `None` if the line names no new source.
         let mut is_shown = None;
         for source in sources(line).into_iter().filter(|source| !known.contains(source)) {
             let times = times_named.entry(source).or_default();
@@ -104,15 +107,16 @@ fn sources(line: &str) -> Vec<String> {
     sources
 }
 
-/// The address without its `#` part, and without the last parts of its path as far as they only say
-/// which release of which package it is.
+/// Reduces an address to its source. This drops the `#` part, and those last components of the path
+/// that only identify a package and its release.
 fn source_of(address: &str) -> String {
     let address = address.split('#').next().unwrap_or_default();
     let path_start = address.find("://").and_then(|at| Some(at + 4 + address[at + 3..].find('/')?));
     let Some((server, path)) = path_start.map(|at| address.split_at(at)) else {
         return address.to_owned();
     };
-    // On a disk, another archive is another source. And a query may choose anything.
+    // These are kept in full. Each local archive is a source of its own, and a query may select
+    // anything.
     if server.starts_with("file:") || address.contains('?') {
         return address.to_owned();
     }
@@ -143,8 +147,8 @@ mod tests {
         text.lines().skip(2).map(str::to_owned).collect()
     }
 
-    /// A line as a package manager writes it with `{}` for the address, the address that the old file
-    /// has, a routine update of it, and addresses that are new sources. `HOST` is `example.org`.
+    /// Each case has a lock file's line with `{}` for the address, the address in the old file, a
+    /// routine update of it, and addresses that are new sources. `HOST` means `example.org`.
     const CASES: &[(&str, &str, &str, &[&str])] = &[
         (
             r#"      "resolved": "{}","#,
