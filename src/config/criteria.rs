@@ -1,9 +1,14 @@
-//! Finding the skills that declare review criteria.
+//! Finds the skills that have review criteria.
 //!
-//! A change never configures its own review, so whatever git tracks is read from the base
-//! revision, even when a symlink in the user's own skills leads to it.
+//! A skill is a folder with a `SKILL.md`. They are looked for in:
 //!
-//! The skill folders of the Claude plugins that are enabled for a repository.
+//! - the project's skill folders, such as `.claude/skills`, at the root and in each directory above
+//!   a changed file;
+//! - the user's own skill folders, such as `~/.agents/skills`;
+//! - the claude plugins that are enabled for this repository.
+//!
+//! A change must not configure its own review. So a skill that git tracks is read from the base
+//! revision, even if it is reached through a symlink in the user's own skill folder.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -22,13 +27,21 @@ use crate::reviewer::registry::Reviewer;
 use crate::sys::{files, own_secrets};
 
 const SKILL_FILE: &str = "SKILL.md";
+/// The skill folder that several agents share, in a project or in the home directory.
 pub const SHARED_SKILLS: &str = ".agents/skills";
-const DEEPEST: usize = 4;
-/// Symlinks followed in a row inside the base revision.
+/// How many levels below a skill folder on disk are searched.
+const SEARCH_DEPTH: usize = 4;
+/// The most symlinks that are followed in a row inside the base revision.
 const MOST_LINKS: usize = 4;
 
-/// The criteria of the skills that apply to `paths`, and a note on each place that could not be
-/// searched. `names` picks some; `None` is all, and `none` none.
+/// claude's settings files in a project. The later one overrides the earlier.
+const CLAUDE_PROJECT_SETTINGS: [&str; 2] = [".claude/settings.json", ".claude/settings.local.json"];
+
+/// The criteria of the skills that apply to a change of `paths`, and a note on each place that
+/// could not be searched.
+///
+/// `names` chooses the skills: `None` means all, and the single name `none` means no skill. It is
+/// an error if a named skill has no criteria.
 pub(super) fn collect(
     repo: &Repo,
     base: &Oid,
@@ -41,11 +54,11 @@ pub(super) fn collect(
         return Ok(Default::default());
     }
     let mut search =
-        Search { repo, base, tree, names, denied, found: Vec::new(), problems: Vec::new() };
+        SkillSearch { repo, base, tree, names, denied, found: Vec::new(), problems: Vec::new() };
     let mut folders = vec![".copilot/skills", SHARED_SKILLS];
     folders.extend(Reviewer::clis().map(|reviewer| reviewer.profile().project_skills));
     let project = path::above(paths.iter().copied(), &folders);
-    search.in_base(&project, MOST_LINKS)?;
+    search.search_base(&project, MOST_LINKS)?;
 
     let mut on_disk =
         Vec::from_iter(project.iter().map(|folder| repo.root.join(folder.to_path_buf())));
@@ -53,25 +66,27 @@ pub(super) fn collect(
         on_disk.extend(reviewer.profile().home_dir().map(|home| home.join("skills")));
     }
     on_disk.extend(std::env::home_dir().map(|home| home.join(SHARED_SKILLS)));
-    on_disk.extend(skill_folders(repo, base, tree, &mut search.problems));
+    on_disk.extend(plugin_skill_folders(repo, base, tree, &mut search.problems));
     for directory in on_disk {
-        search.on_disk(&directory)?;
+        search.search_disk(&directory)?;
     }
     search.finish()
 }
 
-struct Search<'a> {
+/// The state of one search for skills.
+struct SkillSearch<'a> {
     repo: &'a Repo,
     base: &'a Oid,
     tree: &'a Oid,
     names: Option<&'a [String]>,
     denied: DeniedPlaces<'a>,
     found: Vec<Criterion>,
-    /// Places that may hold a skill, and cannot be searched.
+    /// A message for each skill that is denied, and for each place that could not be searched.
     problems: Vec<String>,
 }
 
-impl Search<'_> {
+impl SkillSearch<'_> {
+    /// Removes duplicates, and keeps only the named skills if there are names.
     fn finish(self) -> Result<(Vec<Criterion>, Vec<String>)> {
         let Self { names, mut found, mut problems, .. } = self;
         found.sort();
@@ -96,8 +111,9 @@ impl Search<'_> {
         Ok((found, Vec::new()))
     }
 
-    fn in_base(&mut self, places: &[RepoPath], links_left: usize) -> Result<()> {
-        for (path, version) in self.repo.files(self.base, places)? {
+    /// Searches these paths of the base revision.
+    fn search_base(&mut self, paths: &[RepoPath], links_left: usize) -> Result<()> {
+        for (path, version) in self.repo.files(self.base, paths)? {
             let location = path.to_path_buf();
             let is_skill = path.file_name() == SKILL_FILE;
             if version.is_submodule() {
@@ -118,7 +134,8 @@ impl Search<'_> {
         Ok(())
     }
 
-    /// Searches where a symlink of the base revision leads.
+    /// Searches the target of a symlink of the base revision. A target outside the repository is
+    /// searched on disk.
     fn follow_link(&mut self, link: &RepoPath, target: &[u8], links_left: usize) -> Result<()> {
         let location = link.to_path_buf();
         let target = location.with_file_name("").join(&*String::from_utf8_lossy(target));
@@ -130,22 +147,22 @@ impl Search<'_> {
                     Err(failure) => self.problems.push(format!("{link}: {failure}")),
                 }
             }
-            Some(target) if links_left > 0 => self.in_base(&[target], links_left - 1)?,
+            Some(target) if links_left > 0 => self.search_base(&[target], links_left - 1)?,
             Some(_) => {}
-            None => self.on_disk(&self.repo.root.join(target))?,
+            None => self.search_disk(&self.repo.root.join(target))?,
         }
         Ok(())
     }
 
-    fn on_disk(&mut self, directory: &Path) -> Result<()> {
+    fn search_disk(&mut self, directory: &Path) -> Result<()> {
         if directory.symlink_metadata().is_err() {
             return Ok(());
         }
-        for entry in WalkDir::new(directory).follow_links(true).max_depth(DEEPEST) {
+        for entry in WalkDir::new(directory).follow_links(true).max_depth(SEARCH_DEPTH) {
             match entry {
                 Ok(entry) if entry.file_name() == SKILL_FILE && entry.file_type().is_file() => {
                     let rule = self.denied.on_disk(self.repo, entry.path());
-                    self.add(entry.path(), self.content_of(entry.path()), rule)?;
+                    self.add(entry.path(), self.trusted_bytes(entry.path()), rule)?;
                 }
                 // Deeper down, a broken link is most likely among a skill's own files.
                 Err(error) if error.depth() <= 1 || error.path().is_some_and(is_skill_file) => {
@@ -157,14 +174,16 @@ impl Search<'_> {
         Ok(())
     }
 
-    /// A skill that was found on disk: as the base has it if git tracks it, and else as it is.
-    fn content_of(&self, file: &Path) -> Result<Vec<u8>> {
+    /// The bytes to use for a `SKILL.md` that was found on disk. If git tracks the file, they are
+    /// the base's version. They are empty if the base lacks it, or if the change could have
+    /// redirected the path.
+    fn trusted_bytes(&self, file: &Path) -> Result<Vec<u8>> {
         let real = fs_err::canonicalize(file)?;
         let submodule = real
             .ancestors()
             .find(|part| self.relative(part).is_some() && part.join(".git").exists());
         let content = match (self.relative(&real), submodule.and_then(|part| self.relative(part))) {
-            _ if self.is_behind_tracked_link(file)? => None,
+            _ if self.is_behind_changed_link(file)? => None,
             (_, Some(submodule)) if self.repo.is_tracked(self.tree, &submodule)? => {
                 self.in_submodule(&submodule, &real)?
             }
@@ -176,23 +195,25 @@ impl Search<'_> {
         Ok(content.unwrap_or_default())
     }
 
-    /// The file at the commit that the base revision pins the submodule to.
+    /// Reads `file` from the commit that the base revision has for the submodule.
     fn in_submodule(&self, submodule: &RepoPath, file: &Path) -> Result<Option<Vec<u8>>> {
         let root = self.repo.root.join(submodule.to_os_string());
-        let pinned = self.repo.files(self.base, std::slice::from_ref(submodule))?.remove(submodule);
-        match pinned.zip(RepoPath::inside(file.strip_prefix(&root)?)) {
-            Some((pinned, path)) => Repo::open(&root)?.read_file(&pinned.id, &path),
+        let commit = self.repo.files(self.base, std::slice::from_ref(submodule))?.remove(submodule);
+        match commit.zip(RepoPath::inside(file.strip_prefix(&root)?)) {
+            Some((commit, path)) => Repo::open(&root)?.read_file(&commit.id, &path),
             None => Ok(None),
         }
     }
 
+    /// `path` relative to the repository's root, if it lies below that.
     fn relative(&self, path: &Path) -> Option<RepoPath> {
         RepoPath::inside(path.strip_prefix(&self.repo.root).ok()?)
     }
 
     /// Whether the path goes through a symlink that the change adds or edits. The change decides
-    /// where such a link leads; the base's own links are followed in `in_base`.
-    fn is_behind_tracked_link(&self, path: &Path) -> Result<bool> {
+    /// where such a link leads, so it is not trusted. The base's own links are followed by
+    /// `search_base`.
+    fn is_behind_changed_link(&self, path: &Path) -> Result<bool> {
         for link in
             path.ancestors().filter(|part| part.is_symlink()).filter_map(|part| self.relative(part))
         {
@@ -205,8 +226,8 @@ impl Search<'_> {
         Ok(false)
     }
 
-    /// Takes the skill's criteria, unless a `rule` denies it. One that is wanted and cannot be read ends
-    /// the review.
+    /// Adds the criteria of the skill in `file`, unless `rule` denies it. If the skill cannot be
+    /// read, the review fails, except where the user has chosen only other skills.
     fn add(
         &mut self,
         file: &Path,
@@ -218,7 +239,7 @@ impl Search<'_> {
         let is_named = self.names.is_some_and(|names| names.contains(&name));
         let skill = format!("skill {}", file.display());
         let content = content.with_context(|| format!("cannot read the {skill}"));
-        match content.and_then(|content| markdown(&content, &skill)) {
+        match content.and_then(|content| decode_skill(&content, &skill)) {
             Ok(markdown) => {
                 let criteria = criteria_section(&own_secrets::mask().text(&markdown), is_named);
                 match (criteria, rule) {
@@ -244,8 +265,10 @@ fn is_skill_file(path: &Path) -> bool {
     path.ends_with(SKILL_FILE)
 }
 
-/// The skill as text. One without criteria is none of our business, however it was saved.
-fn markdown(content: &[u8], skill: &str) -> Result<String> {
+/// Decodes a `SKILL.md`. If it does not mention review criteria, the result is empty, so that a bad
+/// encoding in an unrelated skill cannot stop a review.
+fn decode_skill(content: &[u8], skill: &str) -> Result<String> {
+    // Comparing only the ASCII letters finds the heading in UTF-16 too.
     let letters = content.iter().filter(|byte| byte.is_ascii_alphabetic());
     let letters: Vec<u8> = letters.map(u8::to_ascii_lowercase).collect();
     if memchr::memmem::find(&letters, b"reviewcriteria").is_none() {
@@ -254,11 +277,9 @@ fn markdown(content: &[u8], skill: &str) -> Result<String> {
     files::read_text_from(content, skill)
 }
 
-/// The later one decides.
-const PROJECT_SETTINGS: [&str; 2] = [".claude/settings.json", ".claude/settings.local.json"];
-
-/// The folders. What cannot be read goes into `problems`.
-pub fn skill_folders(
+/// The skill folders of the claude plugins that are enabled for this repository. A file that cannot
+/// be read adds a message to `problems`.
+fn plugin_skill_folders(
     repo: &Repo,
     base: &Oid,
     tree: &Oid,
@@ -273,12 +294,13 @@ pub fn skill_folders(
         })
     };
     let mut settings = vec![or_note(json_on_disk(&home.join("settings.json")))];
-    settings.extend(PROJECT_SETTINGS.map(|name| or_note(project_json(repo, base, tree, name))));
+    settings
+        .extend(CLAUDE_PROJECT_SETTINGS.map(|name| or_note(project_json(repo, base, tree, name))));
     let installed = or_note(json_on_disk(&home.join("plugins/installed_plugins.json")));
 
     let mut folders = Vec::new();
-    for name in enabled(&settings) {
-        let Some(root) = install_path(&installed["plugins"][name], repo) else { continue };
+    for name in enabled_plugins(&settings) {
+        let Some(root) = plugin_install_path(&installed["plugins"][name], repo) else { continue };
         if !root.exists() {
             or_note(Err(Failure::system(format!(
                 "the plugin {name} is not at {}",
@@ -292,7 +314,8 @@ pub fn skill_folders(
     folders
 }
 
-fn enabled(settings: &[Value]) -> Vec<&str> {
+/// The names of the enabled plugins. Each of `settings` overrides the ones before it.
+fn enabled_plugins(settings: &[Value]) -> Vec<&str> {
     let mut plugins = BTreeMap::new();
     for table in settings.iter().filter_map(|file| file["enabledPlugins"].as_object()) {
         plugins.extend(table);
@@ -301,8 +324,9 @@ fn enabled(settings: &[Value]) -> Vec<&str> {
     plugins.into_keys().map(String::as_str).collect()
 }
 
-/// The install for this project, or else the one for all projects.
-fn install_path(installs: &Value, repo: &Repo) -> Option<PathBuf> {
+/// Where a plugin is installed: for this project if it has such an install, and otherwise for all
+/// projects.
+fn plugin_install_path(installs: &Value, repo: &Repo) -> Option<PathBuf> {
     let installs = one_or_many(installs);
     let is_for_this_project = |install: &&Value| {
         let project =
@@ -320,11 +344,12 @@ fn one_or_many(value: &Value) -> &[Value] {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 
-/// A tracked file as the base has it, since a change never configures its own review.
+/// Reads one of claude's project settings files. A tracked file is read from the base, since a
+/// change must not configure its own review. An untracked one is read from disk.
 fn project_json(repo: &Repo, base: &Oid, tree: &Oid, name: &str) -> Result<Value> {
     let on_disk = repo.root.join(name);
     match repo.read_file(base, &name.into())? {
-        Some(bytes) => parse(&files::read_text_from(bytes.as_slice(), name)?, name),
+        Some(bytes) => parse_json(&files::read_text_from(bytes.as_slice(), name)?, name),
         None if on_disk.exists() && !repo.is_tracked(tree, &name.into())? => json_on_disk(&on_disk),
         None => Ok(Value::Null),
     }
@@ -334,10 +359,10 @@ fn json_on_disk(file: &Path) -> Result<Value> {
     if !file.exists() {
         return Ok(Value::Null);
     }
-    parse(&files::read_text(file, "claude's file")?, &file.display().to_string())
+    parse_json(&files::read_text(file, "claude's file")?, &file.display().to_string())
 }
 
-fn parse(text: &str, name: &str) -> Result<Value> {
+fn parse_json(text: &str, name: &str) -> Result<Value> {
     if text.trim().is_empty() {
         return Ok(Value::Null);
     }
@@ -362,7 +387,7 @@ mod tests {
             let little = Vec::from_iter(saved.encode_utf16().flat_map(u16::to_le_bytes));
             let big = Vec::from_iter(saved.encode_utf16().flat_map(u16::to_be_bytes));
             for bytes in [saved.as_bytes(), &little, &big] {
-                prop_assert_eq!(&markdown(bytes, "skill").unwrap(), &text);
+                prop_assert_eq!(&decode_skill(bytes, "skill").unwrap(), &text);
             }
         }
     }

@@ -1,4 +1,6 @@
-//! What a command with no target is about, and the base of a branch.
+//! Chooses the change and the base branch for a command that names neither.
+//!
+//! In each function, `remembered` is the `--base` that was given earlier on this branch, if any.
 
 use super::settings::Settings;
 use crate::base::error::{Result, refuse};
@@ -9,7 +11,8 @@ use crate::git::target::Selection;
 
 const REMEMBERED: &str = "given earlier with --base";
 
-/// What is staged, or in a clean work tree the branch.
+/// The staged change if there is one, and otherwise the branch. It fails if nothing is staged but
+/// tracked files have edits, or if the branch has no base branch.
 pub fn default_selection(repo: &Repo, remembered: Option<&str>) -> Result<Selection> {
     if repo.has_staged_work()? {
         return Ok(Selection::Staged);
@@ -21,19 +24,21 @@ pub fn default_selection(repo: &Repo, remembered: Option<&str>) -> Result<Select
     }
 }
 
-/// The branch's own `--base`, or else the setting, or else the nearest of its upstream and the
-/// default branches.
+/// The base branch of the checked-out branch. That is the remembered one, or else the `base`
+/// setting, or else the nearest among the branch's upstream and the default branches.
 pub fn of_branch(repo: &Repo, remembered: Option<&str>) -> Result<Option<Base>> {
     Ok(by_distance(repo, remembered)?.into_iter().next().map(|(_, base)| base))
 }
 
-/// As `of_branch`, past a base that has the whole branch, such as its own pushed copy.
+/// Like `of_branch`, but prefers a base branch that lacks some commit of the branch. One that has
+/// all of them, such as the branch's own pushed copy, would leave an empty change.
 pub fn behind_branch(repo: &Repo, remembered: Option<&str>) -> Result<Option<Base>> {
     let bases = by_distance(repo, remembered)?.into_iter();
     Ok(bases.min_by_key(|(distance, _)| *distance == 0).map(|(_, base)| base))
 }
 
-/// Each possible base with the number of commits since, the nearest first.
+/// Each possible base branch with the number of commits that HEAD has beyond it, nearest first. A
+/// remembered ref is the only candidate, and gets 0 without counting.
 fn by_distance(repo: &Repo, remembered: Option<&str>) -> Result<Vec<(usize, Base)>> {
     let Some(head) = repo.commit("HEAD")? else { return Ok(Vec::new()) };
     let mut candidates = Vec::new();
@@ -43,20 +48,22 @@ fn by_distance(repo: &Repo, remembered: Option<&str>) -> Result<Vec<(usize, Base
         if Oid::parse(name).is_none() {
             return Ok(vec![(0, Base::chosen(name, REMEMBERED))]);
         }
-        // A commit stays behind when the branch is rebased or pulled, so a nearer base beats it.
+        // A remembered commit id does not move when the branch is rebased or pulled, so it has to
+        // compete with the other candidates.
         candidates.push(Base::chosen(name, REMEMBERED));
     }
     let mut defaults = repo.default_branches()?;
     if let Some(base) = configured(repo, defaults.first())? {
         candidates.push(base);
     } else {
-        let own = repo.head_ref()?;
-        if let Some(branch) = &own {
+        let checked_out = repo.head_ref()?;
+        if let Some(branch) = &checked_out {
             candidates.extend(repo.upstream_of_another_name(branch)?);
         }
-        // With no remote, `main` is not its own base where it has another.
+        // Without a remote, the default branch is the local `main`. While that is checked out, it
+        // is not its own base branch if it has an upstream.
         defaults.retain(|base| {
-            candidates.is_empty() || own != Some(format!("refs/heads/{}", base.name))
+            candidates.is_empty() || checked_out != Some(format!("refs/heads/{}", base.name))
         });
         candidates.extend(defaults);
     }
@@ -68,7 +75,8 @@ fn by_distance(repo: &Repo, remembered: Option<&str>) -> Result<Vec<(usize, Base
     Ok(distances)
 }
 
-/// The `base` setting. It is read from the default branch, since a branch must not choose its own.
+/// The base branch that the `base` setting names. The setting is read from the tip of the `default`
+/// branch, since a branch must not choose its own base.
 fn configured(repo: &Repo, default: Option<&Base>) -> Result<Option<Base>> {
     let tip = default.map(|base| repo.named_commit(&base.name)).transpose()?;
     let Some(name) = Settings::committed(repo, tip.as_ref())?.base else { return Ok(None) };

@@ -1,4 +1,7 @@
-//! Keeping a rule file or a skill out of the prompt when a deny rule matches it.
+//! Keeps a team rule or a skill out of the prompt when a deny rule matches its file.
+//!
+//! A symlink must not be a way around that. If `CLAUDE.md` links to a denied `billing/notes.md`,
+//! its text is not sent either.
 
 use std::path::Path;
 
@@ -8,7 +11,8 @@ use crate::change::Oid;
 use crate::change::deny_rules::{DenyRule, DenyRules};
 use crate::git::Repo;
 
-/// The deny rules, with the checkout that they were written for. What they cover is quoted to no reviewer.
+/// The deny rules, and the root of the checkout that they were written for. A file that they match
+/// is quoted to no reviewer.
 #[derive(Clone, Copy)]
 pub struct DeniedPlaces<'a> {
     pub rules: &'a DenyRules,
@@ -16,7 +20,7 @@ pub struct DeniedPlaces<'a> {
 }
 
 impl<'a> DeniedPlaces<'a> {
-    /// The rule that covers a file on disk, under its own name or that of the file that it links to.
+    /// The deny rule that matches a file on disk, by the given path or by its real path.
     pub fn on_disk(self, repo: &Repo, file: &Path) -> Option<&'a DenyRule> {
         let mut names = [Some(file.to_owned()), file.canonicalize().ok()].into_iter().flatten();
         names.find_map(|name| {
@@ -24,7 +28,7 @@ impl<'a> DeniedPlaces<'a> {
         })
     }
 
-    /// The rule that covers a symlink of the base, or a file that has the content which it leads to.
+    /// The deny rule that matches a symlink of `base`, or any file that it may lead to.
     pub(super) fn of_link(
         self,
         repo: &Repo,
@@ -38,6 +42,7 @@ impl<'a> DeniedPlaces<'a> {
         Ok(targets.iter().chain([link]).find_map(|path| self.of_file(path)))
     }
 
+    /// The deny rule that matches a path in the repository. It follows no symlink.
     pub(super) fn of_file(self, path: &RepoPath) -> Option<&'a DenyRule> {
         self.rules.of_file(self.root, path)
     }

@@ -1,17 +1,20 @@
-//! A public SSH key in the setting `signers`.
+//! One entry of the `signers` setting, which is a public SSH key, and how `init --team` adds one to
+//! a settings file.
 
 use serde::Deserialize;
 
 use crate::base::text;
 
+/// How the name of an SSH key type can start.
 const KEY_TYPES: &[&str] = &["ssh-", "ecdsa-", "sk-"];
 
+/// A person whose receipts are accepted. It is parsed from the line of a `.pub` file.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Signer {
-    /// Its type and its base64, with a space between.
+    /// The key's type and its base64, with a space between them.
     pub key: String,
-    /// What follows the key, usually an address.
+    /// The comment after the key, which is usually an email address.
     pub name: Option<String>,
 }
 
@@ -35,14 +38,15 @@ impl TryFrom<String> for Signer {
 }
 
 impl Signer {
-    /// As a .pub file has it.
+    /// The signer as the line of a `.pub` file.
     pub fn line(&self) -> String {
         format!("{} {}", self.key, self.name.as_deref().unwrap_or_default()).trim_end().to_owned()
     }
 }
 
-/// The text of a settings file with this signer in its list, or what is wrong with the file. All the rest
-/// stays byte for byte, comments included.
+/// Adds `signer` to the `signers` list in `settings`, which is the text of a settings file, unless
+/// the key is there already. Everything else stays byte for byte, comments included. The error says
+/// what is wrong with the file.
 pub fn added_to(settings: &str, signer: &Signer) -> Result<String, String> {
     #[derive(Deserialize)]
     struct Listed {
@@ -55,7 +59,7 @@ pub fn added_to(settings: &str, signer: &Signer) -> Result<String, String> {
     let entry = toml::Value::from(signer.line());
     let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let Some(list) = listed.signers else {
-        // After a `[table]` the key would belong to that, so it goes first.
+        // After a `[table]` line the setting would belong to that table, so it goes at the top.
         return Ok(format!("{mark}signers = [{line_end}    {entry},{line_end}]{line_end}{text}"));
     };
     if list.get_ref().iter().any(|known| known.key == signer.key) {
@@ -68,7 +72,8 @@ pub fn added_to(settings: &str, signer: &Signer) -> Result<String, String> {
     })
 }
 
-/// Whether the word can be a key's base64, which starts with the length of its type.
+/// Whether the word can be the base64 of a public key. A key starts with the length of its type's
+/// name in four bytes, of which the first three are zero, so its base64 starts with `AAAA`.
 fn is_base64(word: &str) -> bool {
     word.starts_with("AAAA")
         && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte))

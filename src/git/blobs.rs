@@ -1,6 +1,7 @@
-//! The content of blobs.
+//! Reads blobs, many with one git command, and finds the secrets in them.
 //!
-//! The secrets in blobs. They are read as git has them, since what a reviewer is shown is masked.
+//! Secrets are looked for in the blobs and not in the diff, since they are already masked in the
+//! diff that a reviewer gets.
 
 use std::collections::HashMap;
 
@@ -11,9 +12,9 @@ use crate::base::secrets::added::{self, ChangeSecrets, FileSecret};
 use crate::change::skip::Exclusions;
 use crate::change::{FileChange, Oid, Version};
 
-/// Blobs for one call of git.
-pub(super) const BATCH: usize = 24;
-/// A larger blob is fetched by itself, if at all.
+/// How many blobs are read with one git command, where their sizes are not known beforehand.
+pub(super) const BLOBS_PER_BATCH: usize = 24;
+/// The size limit for a blob in such a batch. A larger one is read by itself, if at all.
 pub(super) const SMALL_BYTES: usize = 8 << 20;
 
 impl Repo {
@@ -21,8 +22,8 @@ impl Repo {
         self.git(&["cat-file", "blob", id.as_str()]).bytes()
     }
 
-    /// The files of the revision that have the content to which this symlink leads. Git follows a chain
-    /// of links to its content, but does not say at which path it has ended.
+    /// The files of `revision` to which the symlink `link` may lead. Git follows a chain of links
+    /// to a blob, but does not say at which path it ended. So these are all files with that blob.
     pub fn possible_targets(&self, revision: &Oid, link: &RepoPath) -> Result<Vec<RepoPath>> {
         let name = [format!("{revision}:").as_bytes(), &link.bytes(), b"\n"].concat();
         let git = self.git(&["cat-file", "--batch-check=%(objectname)", "--follow-symlinks"]);
@@ -31,12 +32,13 @@ impl Repo {
         Ok(files.filter(|(_, version)| version.id == id).map(|(path, _)| path).collect())
     }
 
-    /// Whether git takes the blob for text by its start. The blob does not pass through our memory.
+    /// Whether git takes the blob for text, judging by its start. The blob is not loaded into this
+    /// process.
     pub(super) fn starts_as_text(&self, id: &Oid) -> Result<bool> {
         Ok(self.git(&["grep", "-I", "--quiet", "-e", "", id.as_str()]).optional()?.is_some())
     }
 
-    /// Each blob's size, if it is here.
+    /// The size of each object, or `None` for one that the repository lacks.
     pub(super) fn blob_sizes(&self, ids: &[Oid]) -> Result<Vec<Option<usize>>> {
         if ids.is_empty() {
             return Ok(Vec::new());
@@ -48,12 +50,12 @@ impl Repo {
         Ok(sizes.lines().map(|size| size.parse().ok()).collect())
     }
 
-    /// Each blob's content, unless it is large.
+    /// Like `blobs_up_to`, with `SMALL_BYTES` as the limit.
     pub(super) fn small_blobs(&self, ids: &[Oid]) -> Result<Vec<Option<Vec<u8>>>> {
         self.blobs_up_to(SMALL_BYTES, ids)
     }
 
-    /// Each blob's content, if it is here and no larger than `most_bytes`.
+    /// The bytes of each blob, or `None` for one that is missing or larger than `most_bytes`.
     pub fn blobs_up_to(&self, most_bytes: usize, ids: &[Oid]) -> Result<Vec<Option<Vec<u8>>>> {
         let sizes = self.blob_sizes(ids)?.into_iter();
         let sizes = Vec::from_iter(sizes.map(|size| size.filter(|size| *size <= most_bytes)));
@@ -62,12 +64,13 @@ impl Repo {
         Ok(sizes.into_iter().map(|size| size.and_then(|_| blobs.next())).collect())
     }
 
-    /// The content of blobs that are here, and whose sizes are known.
+    /// The bytes of blobs that exist, and whose sizes `blob_sizes` has given.
     pub(super) fn blobs_of_sizes(&self, blobs: &[(Oid, usize)]) -> Result<Vec<Vec<u8>>> {
         let ids = Vec::from_iter(blobs.iter().map(|(id, _)| id.clone()));
         let output =
             self.git(&["cat-file", "--buffer", "--batch=#"]).input(as_input(&ids)).bytes()?;
         let mut rest = output.as_slice();
+        // Git prints `#` and a newline, the blob's bytes, and another newline.
         let next = |(_, size): &(Oid, usize)| {
             let (content, tail) = rest.strip_prefix(b"#\n")?.split_at_checked(*size)?;
             rest = tail.get(1..)?;
@@ -75,14 +78,9 @@ impl Repo {
         };
         Ok(blobs.iter().map_while(next).collect())
     }
-}
 
-fn as_input(ids: &[Oid]) -> String {
-    ids.iter().map(|id| format!("{id}\n")).collect()
-}
-
-impl Repo {
-    /// What the changes do to secrets. An excluded file is not read, and so a partial clone does not fetch it.
+    /// Compares the secrets in the old and the new versions of the changed files. An excluded file
+    /// is not read, so a partial clone does not fetch it.
     pub fn secrets_of(
         &self,
         changes: &[FileChange],
@@ -97,8 +95,11 @@ impl Repo {
         Ok(ChangeSecrets::between(before.concat(), after.concat()))
     }
 
-    /// The secrets of each file. One that is large, or no regular file, has none.
+    /// The secrets in each of `files`. A symlink, a submodule or a file over `SMALL_BYTES` is not
+    /// searched.
     pub fn secrets_in(&self, files: &[(&RepoPath, &Version)]) -> Result<Vec<Vec<FileSecret>>> {
+        // A blob is read once, but searched for each path, since what counts as a secret depends on
+        // the file's name.
         let mut positions: HashMap<&Oid, Vec<usize>> = HashMap::new();
         for (position, (_, version)) in files.iter().enumerate() {
             if version.is_regular() {
@@ -106,13 +107,17 @@ impl Repo {
             }
         }
         let found = self.each_text(SMALL_BYTES, positions.keys().copied(), |id, text| {
-            let own = positions.get(id)?.iter();
-            Some(Vec::from_iter(own.map(|at| (*at, added::in_file(files[*at].0, &text)))))
+            let uses = positions.get(id)?.iter();
+            Some(Vec::from_iter(uses.map(|at| (*at, added::in_file(files[*at].0, &text)))))
         })?;
         let mut secrets = vec![Vec::new(); files.len()];
-        for (position, own) in found.into_values().flatten() {
-            secrets[position] = own;
+        for (position, of_file) in found.into_values().flatten() {
+            secrets[position] = of_file;
         }
         Ok(secrets)
     }
+}
+
+fn as_input(ids: &[Oid]) -> String {
+    ids.iter().map(|id| format!("{id}\n")).collect()
 }

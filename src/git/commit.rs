@@ -1,4 +1,7 @@
-//! Reading and making commits, and what the user has configured for theirs.
+//! Reading commit messages, and committing in the user's name.
+//!
+//! A double-check commits its fix in a private repository, which has none of the settings of the
+//! user's checkout. `Committer` brings the user's identity and signing settings over from there.
 
 use std::path::PathBuf;
 
@@ -8,16 +11,18 @@ use crate::change::Oid;
 
 /// Who makes a commit, and how they sign it.
 pub struct Committer {
-    /// The variables that name author and committer.
+    /// The variables that name the author and the committer, such as `GIT_AUTHOR_NAME`, with their
+    /// values.
     pub identity: Vec<(String, String)>,
-    /// The user's settings on signing.
+    /// The user's settings for signing, each as `key=value`.
     signing: Vec<String>,
-    /// From where a relative path in those starts.
+    /// The directory against which a relative path in `signing` is resolved.
     directory: PathBuf,
 }
 
 impl Repo {
-    /// The user as their own git would have them here. `name` and `email` fill in for their own.
+    /// The identity and the signing settings that the user's own `git commit` would use in this
+    /// repository. `name` and `email` are used where the user has configured none.
     pub fn committer(&self, name: &str, email: &str) -> Result<Committer> {
         let mut identity = Vec::new();
         for (key, fallback) in [("name", name), ("email", email)] {
@@ -54,7 +59,7 @@ impl Repo {
         self.git(&["diff-tree", "-p", "--binary", before.as_str(), after.as_str()]).bytes()
     }
 
-    /// The files in which two commits conflict. The merge is only tried.
+    /// The files that would conflict in a merge of the two commits. No ref and no file is changed.
     pub fn conflicts(&self, ours: &Oid, theirs: &Oid) -> Result<Vec<String>> {
         let merge = self.git(&["merge-tree", "--write-tree", "--name-only", "--no-messages"]);
         let output = merge.args([ours.as_str(), theirs.as_str()]).attempt()?;
@@ -68,7 +73,8 @@ impl Repo {
         Ok(files)
     }
 
-    /// A commit of `tree` on `parent`, signed if the committer signs theirs.
+    /// Creates a commit of `tree` on top of `parent`, which is signed if the committer signs
+    /// theirs. It moves no ref and runs no hook.
     pub fn commit_tree(
         &self,
         tree: &Oid,
@@ -89,12 +95,13 @@ impl Repo {
         git.in_directory(&committer.directory).input(message).oid()
     }
 
-    /// A setting as the user's own git would see it here.
+    /// The value of `key` as the user's own git sees it in this repository, without rubber-duck's
+    /// override of `core.hooksPath` and the like.
     pub fn users_setting(&self, key: &str) -> Result<Option<String>> {
         Git::at(&self.root, &["config", key]).optional()
     }
 
-    /// As `users_setting`, with a `~` worked out. A relative path stays one.
+    /// Like `users_setting`, but expands a leading `~`. A relative path stays relative.
     pub fn users_path(&self, key: &str) -> Result<Option<PathBuf>> {
         let path = Git::at(&self.root, &["config", "--type=path", key]).optional()?;
         Ok(path.map(PathBuf::from))

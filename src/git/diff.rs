@@ -1,9 +1,16 @@
-//! What differs between two trees, and the patch of each file.
+//! Lists the files that differ between two trees, and gets git's patch for each.
+//!
+//! Git sometimes prints only "Binary files differ" for a file that is text: because of a single NUL
+//! byte, because of its size, or because the checked-out `.gitattributes` say so. A change could
+//! hide code from its review that way. So `skip_binary` judges each such file by its bytes, and
+//! `patch_as_text` gets the real patch of those that are text.
+//!
+//! The patches here are raw. `shown.rs` prepares them for a reviewer, and masks their secrets.
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 
-use super::blobs::BATCH;
+use super::blobs::BLOBS_PER_BATCH;
 use super::{Git, Repo, fields};
 use crate::base::error::{Context, Failure, Result, refuse};
 use crate::base::path::RepoPath;
@@ -13,13 +20,16 @@ use crate::change::{Attributes, FileChange, FileDiff, Oid, Omission, Paths, Vers
 use crate::sys::process;
 
 const PLAIN_CONTEXT: &str = "-U3";
-/// Git needs many times a file's size to diff it, so a large one is looked at first.
-const WITHHOLD_LARGE: &str = "core.bigFileThreshold=2m";
+/// Makes git report a file over 2 MiB as binary. Git needs many times a file's size in memory to
+/// diff it, so such a file is examined first.
+const LARGE_AS_BINARY: &str = "core.bigFileThreshold=2m";
+/// The most bytes of pathspecs that are put on one command line.
 const PATHSPEC_BYTES: usize = 400_000;
 const IN_PARTS: &str = "review it in parts by naming paths, as in `rubber-duck review DIRECTORY`, or `exclude` what needs no review";
 
 impl Repo {
-    /// `before` are git's own options, and `options` those of the command.
+    /// A `git diff-tree` command for `paths`. `before` are options of git itself, such as `-c`, and
+    /// `options` are those of `diff-tree`.
     fn diff_tree(
         &self,
         before: &[&str],
@@ -36,21 +46,22 @@ impl Repo {
         if paths.is_everything() { git } else { git.in_directory(&directory) }
     }
 
-    /// The files that differ, a rename as a deletion and an addition.
+    /// The files that differ between `base` and `tree`. A rename is a deletion and an addition.
     pub fn changes(&self, base: &Oid, tree: &Oid, paths: &Paths) -> Result<Vec<FileChange>> {
         parse_raw(
             &self.diff_tree(&[], &["-z", "--raw", "--no-renames"], base, tree, paths).bytes()?,
         )
     }
 
-    /// As `changes`, from `base` to the index. An unmerged file has neither version.
+    /// Like `changes`, but from `base` to the index. An unmerged file has neither version.
     pub fn staged_changes(&self, base: &str) -> Result<Vec<FileChange>> {
         let options =
             ["-z", "--raw", "--no-renames", "--ignore-submodules=none", "--ita-invisible-in-index"];
         parse_raw(&self.git(&["diff-index", "--cached"]).args(options).args([base, "--"]).bytes()?)
     }
 
-    /// The same comparison with renames found, from `base` to a tree or else to the index.
+    /// Like `changes`, but detects renames. It compares `base` with `tree`, or with the index if
+    /// that is `None`.
     pub fn changes_with_renames(&self, base: &str, tree: Option<&Oid>) -> Result<Vec<FileChange>> {
         let git = self.git(if tree.is_some() {
             &["diff-tree", "-r"]
@@ -71,8 +82,10 @@ impl Repo {
         Ok(changes.filter_map(|change| Some((change.renamed_from?, change.path))).collect())
     }
 
-    /// Each changed file with the patch of a plain `git diff`, or with the reason why it needs no
-    /// reading. A review shows other patches and skips other files: see `shown_files`.
+    /// Each changed file with its patch as a plain `git diff` prints it, and with the reason if
+    /// nobody needs to read it. Pass the result through `masked_patches` before a model gets it.
+    ///
+    /// A review uses `shown_files` instead, which has more context and skips other files.
     pub fn diff(&self, base: &Oid, tree: &Oid, exclusions: &Exclusions) -> Result<Vec<FileDiff>> {
         let mut files = self.patches(base, tree, &Paths::default(), PLAIN_CONTEXT, exclusions)?;
         let attributes = self.attributes(base, files.iter().map(|file| &file.change))?;
@@ -87,14 +100,14 @@ impl Repo {
         }
         self.skip_ciphertext(&mut files, &attributes)?;
         self.skip_binary(&mut files)?;
-        for file in files.iter_mut().filter(|file| is_withheld(file)) {
+        for file in files.iter_mut().filter(|file| has_binary_placeholder(file)) {
             file.patch = self.patch_as_text(&file.change, base, tree, PLAIN_CONTEXT)?;
         }
         Ok(files)
     }
 
-    /// Each changed file with what git prints for it. `context` is git's flag. An excluded file
-    /// has no patch, and counts towards no limit.
+    /// Each changed file with what git prints for it. `context` is a flag such as `-U3`. An
+    /// excluded file gets no patch, and does not count towards the limits on files and bytes.
     pub(super) fn patches(
         &self,
         base: &Oid,
@@ -108,7 +121,8 @@ impl Repo {
         let excluded = Vec::from_iter(changes.extract_if(.., |change| exclusions.cover(change)));
         let without_excluded = pathspecs_without(&excluded, &changes);
         if !without_excluded.is_empty() {
-            // Git's guess at renames depends on what else it is shown.
+            // Which renames git detects depends on the other files in the diff. So the list is made
+            // again with the pathspecs that the patch will have.
             changes = parse_raw(&raw().args(&without_excluded).bytes()?)?;
         }
         let without_patch =
@@ -127,10 +141,10 @@ impl Repo {
         }
         let options = ["-p", "-M", "-l1000", context];
         let patch = self
-            .diff_tree(&["-c", WITHHOLD_LARGE], &options, base, tree, paths)
+            .diff_tree(&["-c", LARGE_AS_BINARY], &options, base, tree, paths)
             .args(without_excluded)
             .bytes()
-            .map_err(with_way_out)?;
+            .map_err(explain_if_too_large)?;
         let mut patches = split_patch(&patch);
         for change in changes {
             let header = change.header(true);
@@ -142,16 +156,18 @@ impl Repo {
         Ok(files)
     }
 
-    /// Skips the withheld files that are really binary.
+    /// Examines the files that git reported as binary, and marks as skipped those that really are.
     pub(super) fn skip_binary(&self, files: &mut [FileDiff]) -> Result<()> {
-        let mut withheld = Vec::new();
-        for file in files.iter_mut().filter(|file| is_withheld(file)) {
+        let mut suspects = Vec::new();
+        for file in files.iter_mut().filter(|file| has_binary_placeholder(file)) {
             let version = file.change.new.as_ref().or(file.change.old.as_ref());
-            withheld.extend(version.map(|version| version.id.clone()).map(|id| (id, file)));
+            suspects.extend(version.map(|version| version.id.clone()).map(|id| (id, file)));
         }
-        for batch in withheld.chunks_mut(BATCH) {
+        for batch in suspects.chunks_mut(BLOBS_PER_BATCH) {
             let ids: Vec<Oid> = batch.iter().map(|(id, _)| id.clone()).collect();
             for ((id, file), content) in batch.iter_mut().zip(self.small_blobs(&ids)?) {
+                // `None` is a blob that is too large for a batch. It is read only if neither its
+                // start nor its name decides the question.
                 let content = match content {
                     None if self.starts_as_text(id)? => continue,
                     None if !binary::has_binary_name(file.path()) => self.blob(id).ok(),
@@ -165,7 +181,7 @@ impl Repo {
         Ok(())
     }
 
-    /// The patch that git has withheld.
+    /// The patch of one file, which git is forced to treat as text.
     pub(super) fn patch_as_text(
         &self,
         change: &FileChange,
@@ -176,23 +192,26 @@ impl Repo {
         let options = ["-p", "-M", "--text", context];
         let git = self.diff_tree(&[], &options, base, tree, &Paths::default());
         let names = change.paths().map(RepoPath::to_os_string);
-        let patch =
-            git.env("GIT_LITERAL_PATHSPECS", "1").args(names).bytes().map_err(with_way_out)?;
-        let own = split_patch(&patch).remove(change.header(true).as_bytes());
-        Ok(own.unwrap_or(patch))
+        let patch = git
+            .env("GIT_LITERAL_PATHSPECS", "1")
+            .args(names)
+            .bytes()
+            .map_err(explain_if_too_large)?;
+        let of_file = split_patch(&patch).remove(change.header(true).as_bytes());
+        Ok(of_file.unwrap_or(patch))
     }
 }
 
-/// The failure of a diff, with the next step if that diff was too large.
-fn with_way_out(failure: Failure) -> Failure {
+/// If a diff failed because it printed too much, replaces the failure with advice on what to do.
+fn explain_if_too_large(failure: Failure) -> Failure {
     if !process::has_printed_too_much(&failure) {
         return failure;
     }
     refuse(format!("the diff is over the limit of {} MiB", limits::DIFF_BYTES >> 20), IN_PARTS)
 }
 
-/// Pathspecs that leave the `excluded` files out. None if they would take a `kept` file along, or
-/// would not fit on a command line.
+/// Pathspecs that leave the `excluded` files out of a diff. The result is empty if they would also
+/// leave out a `kept` file, or would not fit on a command line.
 fn pathspecs_without(excluded: &[FileChange], kept: &[FileChange]) -> Vec<OsString> {
     let paths = excluded.iter().flat_map(FileChange::paths);
     let paths = BTreeSet::from_iter(paths.map(RepoPath::to_path_buf));
@@ -213,19 +232,20 @@ fn pathspecs_without(excluded: &[FileChange], kept: &[FileChange]) -> Vec<OsStri
     }
 }
 
-/// The file as git prints one whose patch it withholds.
-pub(super) fn withheld(change: FileChange) -> FileDiff {
+/// The change with only "Binary files differ" as its patch. Later steps then get its real patch, as
+/// they do for any text file that git reported as binary.
+pub(super) fn with_binary_placeholder(change: FileChange) -> FileDiff {
     let patch = format!("{}\nBinary files differ\n", change.header(true));
     FileDiff { change, patch: patch.into(), skipped: None }
 }
 
-/// Whether git gave no patch for a file that is not skipped. It withholds one for a single NUL,
-/// for size, or on the word of the checked-out attributes.
-pub(super) fn is_withheld(file: &FileDiff) -> bool {
+/// Whether git printed "Binary files differ" in place of the patch of a file that is not skipped.
+pub(super) fn has_binary_placeholder(file: &FileDiff) -> bool {
     file.skipped.is_none() && memchr::memmem::find(&file.patch, b"\nBinary files ").is_some()
 }
 
-/// Each file's patch by its header line. A change of type has two patches under one header.
+/// Splits a diff into the patch of each file, keyed by its `diff --git` line. A change of type,
+/// such as from a file to a symlink, has two patches with the same line, and they are joined.
 fn split_patch(patch: &[u8]) -> HashMap<&[u8], Vec<u8>> {
     let mut patches: HashMap<&[u8], Vec<u8>> = HashMap::new();
     let mut starts: Vec<usize> =
@@ -240,6 +260,8 @@ fn split_patch(patch: &[u8]) -> HashMap<&[u8], Vec<u8>> {
     patches
 }
 
+/// Parses the output of a diff with `-z --raw`. Each entry is `:MODE MODE ID ID STATUS` and a path,
+/// or two paths for a rename.
 pub(super) fn parse_raw(output: &[u8]) -> Result<Vec<FileChange>> {
     let mut fields = fields(output);
     let mut changes = Vec::new();

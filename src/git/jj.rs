@@ -1,4 +1,7 @@
-//! Jujutsu, which keeps its commits in git but runs none of git's hooks.
+//! Detects Jujutsu (jj), which stores its commits in git but runs none of git's hooks.
+//!
+//! A jj workspace that has a `.git` can be reviewed, but no hook runs the gate there. A workspace
+//! without a `.git` cannot be reviewed at all.
 
 use std::path::{Path, PathBuf};
 
@@ -7,15 +10,16 @@ use crate::base::error::{Failure, refuse};
 const NO_HOOKS: &str = "jj runs no git hooks, so nothing gates `jj commit` or `jj git push`. Review with \
     `rubber-duck review --worktree`, and run `rubber-duck gate --base REF` before you push";
 
-/// The root of the jj workspace that `directory` is in, unless a git work tree starts below that.
+/// The root of the jj workspace that contains `directory`. It is `None` if there is none, or if a
+/// git work tree inside that workspace contains `directory`.
 pub(super) fn workspace_of(directory: &Path) -> Option<PathBuf> {
     let directory = directory.canonicalize().ok()?;
-    let has = |place: &Path, name: &str| place.join(name).exists();
-    let nearest = directory.ancestors().find(|place| has(place, ".jj") || has(place, ".git"))?;
+    let has = |folder: &Path, name: &str| folder.join(name).exists();
+    let nearest = directory.ancestors().find(|folder| has(folder, ".jj") || has(folder, ".git"))?;
     has(nearest, ".jj").then(|| nearest.to_owned())
 }
 
-/// For a workspace that is no git work tree, as `jj workspace add` makes it.
+/// The error for a workspace that is not a git work tree, such as one from `jj workspace add`.
 pub(super) fn without_git(workspace: &Path) -> Failure {
     refuse(
         format!("{} is a jj workspace with no git work tree of its own", workspace.display()),
@@ -23,7 +27,7 @@ pub(super) fn without_git(workspace: &Path) -> Failure {
     )
 }
 
-/// What a user of jj in `directory` must know.
+/// A warning that jj bypasses the gate, if `directory` is in a jj workspace.
 pub fn note(directory: &Path) -> Option<String> {
     let workspace = workspace_of(directory)?;
     if workspace.join(".git").exists() {

@@ -1,7 +1,9 @@
-//! Reading trees and files straight from git's objects, with no checkout.
+//! Reads trees and files straight from git's objects, with no checkout. rubber-duck's tools get the
+//! reviewed files this way.
 //!
-//! One `git cat-file --batch` answers every question, and a tree is opened only when somebody looks into
-//! it. So a review that reads three files pays for three files, however large the repository is.
+//! One running `git cat-file --batch` serves every request, and a tree is opened only when somebody
+//! looks into it. So a review that reads three files costs three reads, however large the
+//! repository is.
 
 use std::collections::HashSet;
 use std::io::{self, BufRead, Read, Write};
@@ -15,28 +17,31 @@ use crate::base::path::RepoPath;
 use crate::change::{Oid, Version};
 use crate::sys::process::Dialogue;
 
-/// For one object, which a partial clone may have to download.
+/// The default time limit for one object, which a partial clone may have to download.
 const DEADLINE: Duration = Duration::from_secs(45);
 const TREE_MODE: &str = "40000";
 
+/// A reader of one repository's objects.
 pub struct Objects {
     repo: Repo,
-    /// `None` until it is needed, and again after an answer that was not read to its end.
+    /// The running `cat-file`. It is `None` until it is needed, and again after a reply that was
+    /// not read to its end, since the rest would be mistaken for the next reply.
     git: Option<Dialogue>,
-    /// What a partial clone has not downloaded of the tree that was named at the start.
+    /// The objects of the tree given to `open` that a partial clone has not downloaded.
     absent: HashSet<Oid>,
-    /// The longest that it waits for one object.
+    /// The time limit for one object.
     pub deadline: Duration,
 }
 
 pub enum Object {
     Bytes(Vec<u8>),
-    /// It has this many bytes, which is over `limits::TEXT_FILE_BYTES`.
+    /// The object has this many bytes, which is over `limits::TEXT_FILE_BYTES`.
     TooLarge(u64),
 }
 
 impl Objects {
-    /// This is the only step that waits for a git to exit, so a monitor takes it before its program starts.
+    /// Prepares to read `tree`. This is the only method that waits for a git process to exit, so
+    /// the monitor calls it before it starts the reviewer.
     pub fn open(repo: &Repo, tree: &Oid) -> Result<Self> {
         let mut absent = HashSet::new();
         if repo.is_partial_clone()? {
@@ -58,34 +63,37 @@ impl Objects {
         Ok(blob)
     }
 
-    /// Writes a blob of any size.
+    /// Streams a blob of any size into `file`.
     pub fn write_blob(&mut self, id: &Oid, file: &mut impl Write) -> Result<()> {
-        self.with_git(id.as_str(), |answer, size| {
+        self.request(id.as_str(), |reply, size| {
             // A newline follows the content.
-            io::copy(&mut answer.take(size), file)?;
-            answer.read_exact(&mut [0]).map(|()| ((), true))
+            io::copy(&mut reply.take(size), file)?;
+            reply.read_exact(&mut [0]).map(|()| ((), true))
         })
     }
 
-    /// The file at `path` in a tree or a commit. A link on the way is not followed.
+    /// The file at `path` in a tree or a commit. Symlinks are not followed, so `link/a.py` gives
+    /// `None`.
     pub fn file(&mut self, revision: &Oid, path: &RepoPath) -> Result<Option<Version>> {
-        let found = self.follow(revision, path)?;
+        let found = self.walk_to(revision, path)?;
         Ok(found.filter(|(found, is_at_end)| *is_at_end && !is_tree(found)).map(|(found, _)| found))
     }
 
-    /// Whether there is a file or a directory at `path`, or a file on the way to it.
+    /// Whether there is a file or a directory at `path`, or a file in place of one of its parent
+    /// directories, as a symlink `link` is for `link/a.py`.
     pub fn reaches(&mut self, revision: &Oid, path: &RepoPath) -> Result<bool> {
-        Ok(self.follow(revision, path)?.is_some())
+        Ok(self.walk_to(revision, path)?.is_some())
     }
 
-    /// The entry at `path`, or the file at which the way ends early, and whether it is the former.
-    fn follow(&mut self, revision: &Oid, path: &RepoPath) -> Result<Option<(Version, bool)>> {
+    /// Walks down to `path`, and returns its entry and true. If a file is in place of one of its
+    /// parent directories, it returns that file and false.
+    fn walk_to(&mut self, revision: &Oid, path: &RepoPath) -> Result<Option<(Version, bool)>> {
         let mut found = Version { mode: TREE_MODE.to_owned(), id: revision.clone() };
         for name in path.bytes().split(|byte| *byte == b'/') {
             if !is_tree(&found) {
                 return Ok(Some((found, false)));
             }
-            match self.entries(&found.id)?.into_iter().find(|(own, _)| own == name) {
+            match self.entries(&found.id)?.into_iter().find(|(entry_name, _)| entry_name == name) {
                 Some((_, version)) => found = version,
                 None => return Ok(None),
             }
@@ -93,8 +101,8 @@ impl Objects {
         Ok(Some((found, true)))
     }
 
-    /// Whether git ignores what is in this directory of a checkout, which need not be of these objects. It
-    /// waits for no git to exit either.
+    /// Whether git ignores the files in `directory` of `checkout`, which may be another repository
+    /// than this one. Like the other methods, it does not wait for a git process to exit.
     pub fn is_ignored(&self, checkout: &Path, directory: &RepoPath) -> bool {
         let asking = ["check-ignore", "--stdin", "-z", "--verbose", "--non-matching", "--no-index"];
         let ask = || {
@@ -111,14 +119,14 @@ impl Objects {
             .is_some_and(|pattern| !pattern.is_empty() && !pattern.starts_with(b"!"))
     }
 
-    /// The directories in which git keeps this repository.
+    /// The real paths of the directories in which git keeps this repository.
     pub fn git_directories(&self) -> Vec<PathBuf> {
         let Repo { git_dir, common_dir, objects, .. } = &self.repo;
         [git_dir, common_dir, objects].iter().filter_map(|path| path.canonicalize().ok()).collect()
     }
 
-    /// Every file of a tree or a commit, in the order of their paths. A directory that is absent is listed
-    /// in place of its files.
+    /// Every file of a tree or a commit, sorted by path. A directory that a partial clone has not
+    /// downloaded is listed in place of its files.
     pub fn files(&mut self, revision: &Oid) -> Result<Vec<(RepoPath, Version)>> {
         let (mut files, mut to_open) = (Vec::new(), vec![(Vec::new(), revision.clone())]);
         while let Some((directory, tree)) = to_open.pop() {
@@ -144,20 +152,21 @@ impl Objects {
     }
 
     fn object(&mut self, name: &str) -> Result<Object> {
-        self.with_git(name, |answer, size| {
+        self.request(name, |reply, size| {
             if size > limits::TEXT_FILE_BYTES {
                 return Ok((Object::TooLarge(size), false));
             }
             // A newline follows the content.
             let mut content = vec![0; size as usize + 1];
-            answer.read_exact(&mut content)?;
+            reply.read_exact(&mut content)?;
             content.pop();
             Ok((Object::Bytes(content), true))
         })
     }
 
-    /// Asks for an object. `take` gets its content and size, and says whether it has read to the end.
-    fn with_git<T>(
+    /// Requests the object `name` from `cat-file`. `take` gets a reader of its bytes and its size,
+    /// and returns a value and whether it has read the reply to its end.
+    fn request<T>(
         &mut self,
         name: &str,
         take: impl FnOnce(&mut dyn BufRead, u64) -> io::Result<(T, bool)>,
@@ -170,10 +179,10 @@ impl Objects {
         };
         let question = format!("{name}\n");
         let taken =
-            git.send(question.as_bytes(), Instant::now() + self.deadline).and_then(|answer| {
+            git.send(question.as_bytes(), Instant::now() + self.deadline).and_then(|reply| {
                 let mut header = String::new();
-                answer.read_line(&mut header)?;
-                take(answer, header.trim_end().parse().map_err(|_| io::ErrorKind::NotFound)?)
+                reply.read_line(&mut header)?;
+                take(reply, header.trim_end().parse().map_err(|_| io::ErrorKind::NotFound)?)
             });
         match &taken {
             Ok((_, true)) => self.git = Some(git),

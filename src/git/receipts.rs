@@ -1,5 +1,8 @@
-//! The ref in which receipts travel. Each commit adds `ab/ID.json` and its `.sig`, so that two
-//! people never write one file.
+//! Stores receipts in a git ref, so that they can be pushed and fetched like code. `crate::receipt`
+//! knows what a receipt says, and checks its signature.
+//!
+//! Each commit of the ref adds two files, `ab/ID.json` and `ab/ID.json.sig`, where `ab` is the
+//! start of the receipt's id. So two people never write to the same file.
 
 use std::collections::BTreeMap;
 
@@ -10,9 +13,10 @@ use crate::base::text;
 use crate::change::Oid;
 
 pub const RECEIPTS_REF: &str = "refs/rubber-duck/receipts";
-/// Below this is what each remote had when it was last fetched, so that a fetch brings only news.
+/// Below this is a ref for each remote, with the receipts that it had at the last fetch. The next
+/// fetch then needs to download only the new ones.
 const FETCHED_REFS: &str = "refs/rubber-duck/fetched";
-/// Receipts in memory at once.
+/// About the most bytes of receipts that are kept in memory at once.
 const BATCH_BYTES: usize = 4 * RECEIPT_BYTES;
 
 /// The blobs of one receipt.
@@ -24,7 +28,8 @@ pub struct ReceiptFiles {
 }
 
 impl Repo {
-    /// Fetches the remote's receipts, and gives their last commit. `None` if it has none.
+    /// Fetches the receipts of `remote`, and returns their latest commit. It is `None` if the
+    /// remote has no receipts.
     pub fn fetch_receipts(&self, remote: &str) -> Result<Option<Oid>> {
         let Some(tip) = self.remote_ref(remote, RECEIPTS_REF)? else { return Ok(None) };
         if self.fetched_receipts(remote)?.as_ref() == Some(&tip) {
@@ -43,16 +48,19 @@ impl Repo {
         Ok(Some(tip))
     }
 
+    /// The latest commit of receipts that is known from `remote`, without asking it.
     pub fn fetched_receipts(&self, remote: &str) -> Result<Option<Oid>> {
         self.commit(&fetched_ref(remote))
     }
 
-    /// The ref only saves time, so another process may hold its lock.
+    /// Records that the receipts of `remote` are at `tip`. That only saves time later, so it is not
+    /// an error if it fails, as it does when another process has locked the ref.
     pub fn remember_receipts(&self, remote: &str, tip: &Oid) -> Result<()> {
         self.git(&["update-ref", &fetched_ref(remote), tip.as_str()]).attempt().map(drop)
     }
 
-    /// Calls `visit` with each receipt of a commit, and with its content unless that is oversized.
+    /// Calls `visit` with each receipt in `commit` and with the bytes of its body. Those are `None`
+    /// if the body is larger than `RECEIPT_BYTES`.
     pub fn visit_receipts(
         &self,
         commit: &Oid,
@@ -83,7 +91,7 @@ impl Repo {
         Ok(())
     }
 
-    /// A commit on top of `tip` that adds one receipt.
+    /// Creates a commit on top of `tip` that adds one receipt. It moves no ref.
     pub fn add_receipt(
         &self,
         tip: Option<&Oid>,
@@ -100,10 +108,11 @@ impl Repo {
         let inner = self.tree_with(tip.map(|tip| format!("{tip}:{folder}")), &added)?;
         let added = [(format!("040000 tree {inner}"), folder.to_owned())];
         let root = self.tree_with(tip.map(Oid::to_string), &added)?;
-        self.stand_in_commit(&root, tip.as_slice())
+        self.synthetic_commit(&root, tip.as_slice())
     }
 
-    /// The tree that `old` names, if any, with these entries in place of those of their names.
+    /// Creates a tree with the entries of the tree `old`, if that exists, and those of `added`.
+    /// Each of `added` is a `MODE TYPE ID` and a name, and replaces an old entry of that name.
     fn tree_with(&self, old: Option<String>, added: &[(String, String)]) -> Result<Oid> {
         let mut listing = Vec::new();
         if let Some(old) = old
@@ -124,6 +133,7 @@ impl Repo {
     }
 }
 
+/// `remote` may be a URL, which is not valid in the name of a ref, so it is hashed.
 fn fetched_ref(remote: &str) -> String {
     format!("{FETCHED_REFS}/{}", &text::digest(remote)[..16])
 }

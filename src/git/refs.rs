@@ -1,6 +1,7 @@
-//! Names for commits: HEAD, the branch, and merge bases.
+//! Resolves names to commits: HEAD, branches, worktrees and merge bases.
 //!
-//! The branches that a branch may be compared with.
+//! It also finds the branches that could be a branch's base branch, such as `origin/main`.
+//! `config::default_base` chooses among them.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -10,12 +11,33 @@ use crate::base::error::Result;
 use crate::base::{command_line, text};
 use crate::change::Oid;
 
+/// A base branch, or another revision that a branch is compared with.
+#[derive(Clone, Debug)]
+pub struct Base {
+    /// A name that git can resolve, such as `origin/main`.
+    pub name: String,
+    /// The reason for the choice, as it is printed. It is `None` if the user named it in this
+    /// command.
+    pub why: Option<String>,
+}
+
+impl Base {
+    pub fn named(name: &str) -> Self {
+        Self { name: name.to_owned(), why: None }
+    }
+
+    pub fn chosen(name: &str, why: &str) -> Self {
+        Self { name: name.to_owned(), why: Some(why.to_owned()) }
+    }
+}
+
 impl Repo {
     /// The commit that `revision` names, if any.
     pub fn commit(&self, revision: &str) -> Result<Option<Oid>> {
         self.resolve(&format!("{revision}^{{commit}}"))
     }
 
+    /// The id of the object, of any type, that `revision` names.
     pub fn resolve(&self, revision: &str) -> Result<Option<Oid>> {
         let found = self
             .git(&["rev-parse", "--verify", "--quiet", "--end-of-options", revision])
@@ -36,7 +58,8 @@ impl Repo {
         Ok(found.as_deref().and_then(Oid::parse))
     }
 
-    /// The commits that one of `tips` has and `base` lacks, and their trees. A tip that git has pruned has none.
+    /// The ids of the commits that are in one of `tips` and not in `base`, together with the ids of
+    /// their trees. A tip that git has pruned is ignored.
     pub fn commits_beyond(&self, base: &Oid, tips: &[Oid]) -> Result<HashSet<Oid>> {
         let revisions =
             String::from_iter(tips.iter().map(|tip| format!("{tip}\n"))) + &format!("^{base}\n");
@@ -47,14 +70,16 @@ impl Repo {
         Ok(listing.split_whitespace().filter_map(Oid::parse).collect())
     }
 
-    /// Those of the commits that `base` has.
+    /// Those of `commits` that are `base` or its ancestors.
     pub fn commits_in(&self, base: &Oid, commits: &[Oid]) -> Result<HashSet<Oid>> {
         if commits.is_empty() {
             return Ok(HashSet::new());
         }
         let beyond = self.commits_beyond(base, commits)?;
-        let here = commits.iter().zip(self.blob_sizes(commits)?).filter(|(_, size)| size.is_some());
-        Ok(here.map(|(id, _)| id.clone()).filter(|id| !beyond.contains(id)).collect())
+        // A pruned commit is missing from `beyond` too, so each must also be seen to exist.
+        let existing =
+            commits.iter().zip(self.blob_sizes(commits)?).filter(|(_, size)| size.is_some());
+        Ok(existing.map(|(id, _)| id.clone()).filter(|id| !beyond.contains(id)).collect())
     }
 
     /// The refs of the local branches that point at the commit.
@@ -64,9 +89,11 @@ impl Repo {
         Ok(self.git(&listing).text()?.lines().map(str::to_owned).collect())
     }
 
-    /// The ref that HEAD points at, born or not; `None` when detached.
+    /// The ref that HEAD points at, even if that branch has no commit yet. It is `None` if HEAD is
+    /// detached.
     pub fn head_ref(&self) -> Result<Option<String>> {
-        // The file saves a process on every commit; with reftables it holds a placeholder.
+        // Reading the file saves starting git on every commit. With reftables, the file has only a
+        // placeholder.
         let head = std::fs::read_to_string(self.git_dir.join("HEAD")).unwrap_or_default();
         match head.trim_end().strip_prefix("ref: ") {
             Some(name) if name != "refs/heads/.invalid" => Ok(Some(name.to_owned())),
@@ -74,7 +101,8 @@ impl Repo {
         }
     }
 
-    /// The commit of HEAD. A branch has a file of its own after each commit, which saves a process.
+    /// The commit of HEAD. After a commit the branch has a loose ref file, and reading that saves
+    /// starting git.
     pub fn head_commit(&self) -> Result<Option<Oid>> {
         let file = self.head_ref()?.map(|name| std::fs::read_to_string(self.common_dir.join(name)));
         match file.and_then(|text| Oid::parse(text.ok()?.trim_end())) {
@@ -83,7 +111,8 @@ impl Repo {
         }
     }
 
-    /// The ref of the branch that is being worked on, or else the name of this detached HEAD.
+    /// The ref of the branch that is being worked on. For a detached HEAD it is the name from
+    /// `worktree_head`.
     pub fn branch_name(&self) -> Result<String> {
         // During a rebase HEAD is detached, but the work is still the branch's.
         let rebased = || {
@@ -96,7 +125,8 @@ impl Repo {
         Ok(self.head_ref()?.or_else(rebased).unwrap_or_else(|| self.worktree_head(&self.git_dir)))
     }
 
-    /// The name by which every worktree knows the HEAD of the one with this git directory.
+    /// A name for the HEAD of the worktree with this git directory, which git resolves from any
+    /// worktree.
     pub fn worktree_head(&self, git_dir: &Path) -> String {
         match git_dir.file_name() {
             Some(name) if git_dir != self.common_dir => {
@@ -125,34 +155,14 @@ impl Repo {
         let listing = self.git(&["for-each-ref", "--format=%(refname)", "refs/heads"]).text()?;
         Ok(listing.lines().map(str::to_owned).collect())
     }
-}
 
-/// A base for a branch, by a name that git resolves.
-#[derive(Clone, Debug)]
-pub struct Base {
-    pub name: String,
-    /// Why it was chosen, unless the user has just named it.
-    pub why: Option<String>,
-}
-
-impl Base {
-    pub fn named(name: &str) -> Self {
-        Self { name: name.to_owned(), why: None }
-    }
-
-    pub fn chosen(name: &str, why: &str) -> Self {
-        Self { name: name.to_owned(), why: Some(why.to_owned()) }
-    }
-}
-
-impl Repo {
     /// The first of `default_branches`.
     pub fn default_base(&self) -> Result<Option<String>> {
         Ok(self.default_branches()?.into_iter().next().map(|base| base.name))
     }
 
-    /// Each remote's default branch, origin's first, since a local `main` is often stale. With no
-    /// remote branch to go by, `main` or `master`.
+    /// The default branch of each remote, origin's first. These are preferred because a local
+    /// `main` is often behind. If no remote has one, the result is the local `main` or `master`.
     pub fn default_branches(&self) -> Result<Vec<Base>> {
         let mut found = Vec::new();
         for remote in self.remotes()? {
@@ -171,7 +181,8 @@ impl Repo {
         Ok(found)
     }
 
-    /// The upstream of the ref `branch`, unless that is the same branch on a remote.
+    /// The upstream of the ref `branch`, if that has another name. `origin/develop` can be the base
+    /// of `topic`, but `origin/topic` is only its pushed copy.
     pub fn upstream_of_another_name(&self, branch: &str) -> Result<Option<Base>> {
         let Some(name) = branch.strip_prefix("refs/heads/") else { return Ok(None) };
         let merged = self.git(&["config", &format!("branch.{name}.merge")]).optional()?;
@@ -182,7 +193,8 @@ impl Repo {
         Ok(upstream.map(|name| Base::chosen(&name, "the branch's upstream")))
     }
 
-    /// `name` as it is, or else the branch of that name on a remote.
+    /// `name` itself if it resolves to a commit, and otherwise a remote's branch of that name, such
+    /// as `origin/develop` for `develop`.
     pub fn here_or_on_a_remote(&self, name: &str) -> Result<Option<String>> {
         if self.commit(name)?.is_some() {
             return Ok(Some(name.to_owned()));
@@ -190,8 +202,8 @@ impl Repo {
         self.first_existing(&self.on_remotes(name)?)
     }
 
-    /// A note if `name` is a local branch that lacks commits of its remote, which then count as
-    /// part of the change.
+    /// A warning if the base branch `name` is a local branch that is behind its remote. The commits
+    /// that it lacks may then count as part of the change.
     pub fn stale_base_note(&self, name: &str) -> Result<Option<String>> {
         let name = name.strip_prefix("refs/heads/").unwrap_or(name);
         let Some(local) = self.commit(&format!("refs/heads/{name}"))? else { return Ok(None) };
@@ -215,22 +227,24 @@ impl Repo {
         Ok(self.git(&["rev-list", "--count", &format!("{base}..{tip}"), "--"]).text()?.parse()?)
     }
 
-    /// By name, origin first.
+    /// The names of the remotes: `origin`, `upstream`, and then the others.
     pub(super) fn remotes(&self) -> Result<Vec<String>> {
         let mut remotes = Vec::from_iter(self.git(&["remote"]).text()?.lines().map(str::to_owned));
         remotes.sort_by_key(|remote| (remote != "origin", remote != "upstream"));
         Ok(remotes)
     }
 
+    /// The ref that the branch `name` would have for each remote.
     fn on_remotes(&self, name: &str) -> Result<Vec<String>> {
         Ok(self.remotes()?.iter().map(|remote| format!("refs/remotes/{remote}/{name}")).collect())
     }
 
-    /// The short name of the first ref that names a commit.
+    /// The short name of the first of `names` that resolves to a commit.
     fn first_existing(&self, names: &[String]) -> Result<Option<String>> {
         for name in names {
             if self.commit(name)?.is_some() {
-                // Git keeps as much of the name as a tag or branch of the same name requires.
+                // Git shortens the name only as far as it stays unambiguous, in case a tag or a
+                // local branch has the same short name.
                 return self.git(&["rev-parse", "--abbrev-ref=strict", name]).optional();
             }
         }

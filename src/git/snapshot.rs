@@ -1,10 +1,13 @@
-//! A second work tree with exactly the content under review, and none of the checkout's
-//! settings, hooks, unstaged edits or untracked files. It borrows the checkout's objects.
+//! A clean place for a reviewer's CLI that reads with its own tools, and a clean `git` for it.
 //!
-//! Keeping the user's diff programs away from a reviewer's own `git diff`.
+//! A `Snapshot` is a temporary repository whose work tree has exactly the reviewed files. It has
+//! none of the checkout's hooks, unstaged edits or untracked files, and only the few settings that
+//! are needed to read its history. It borrows the checkout's objects and copies its refs, so
+//! `git log` and `git diff main...` work there. `seal` and `first_change` show afterwards whether
+//! the reviewer wrote to it.
 //!
-//! They would change what it reads, they run whatever the repository configures, and they
-//! need a temporary file, which codex's sandbox refuses.
+//! `neutral_environment` keeps the user's diff programs away from the reviewer's own `git diff`, in
+//! a snapshot or elsewhere.
 
 use std::ffi::{OsStr, OsString};
 use std::fmt::Write;
@@ -46,27 +49,42 @@ const SETTINGS: &str = "\
 \tauto = false
 ";
 
-/// Files get their blobs' bytes, so LFS pointers stay pointers, and none hides its diff.
+/// Overrides the repository's `.gitattributes`. Each file gets the exact bytes of its blob, so an
+/// LFS pointer stays a pointer, and no attribute can hide a file's diff.
 const ATTRIBUTES: &str = "* -filter -text -ident !eol !working-tree-encoding !diff\n";
 
+/// A script that replaces `git` on the reviewer's `PATH`, and adds the flags that switch external
+/// diff programs off. No setting can switch `diff.external` off.
+const WRAPPER: &str = include_str!("plain-diff.sh");
+
+/// What a snapshot contains.
 pub enum SnapshotSource<'a> {
     /// The checkout's HEAD and index as they are.
     Index,
-    /// `tree` as index and files, on top of `head` or of no commit. `changed` files are
-    /// present even outside a sparse checkout.
+    /// `tree` is staged and checked out on top of `head`, or of no commit. The `changed` files are
+    /// checked out even if a sparse checkout leaves them out.
     Tree { tree: &'a Oid, head: Option<&'a Oid>, changed: &'a [RepoPath] },
 }
 
+/// A temporary checkout. Dropping this does not delete its directory.
 pub struct Snapshot {
     repo: Repo,
-    /// Whether a missing blob is fetched into the snapshot's own object directory.
+    /// Whether the source is a partial clone, so that git fetches missing blobs into the snapshot's
+    /// own object directory.
     fetches: bool,
 }
 
+/// The moment after which nothing in a snapshot should change.
+pub struct Seal(ChangeTime);
+
+/// A file's ctime in seconds and nanoseconds. Unlike the mtime, a program cannot set it.
+type ChangeTime = (i64, i64);
+
 impl Snapshot {
-    /// Leaves nothing behind when it fails.
-    pub fn create(source: &Repo, root: &Path, content: &SnapshotSource<'_>) -> Result<Self> {
-        let created = Self::build(source, root, content);
+    /// Creates a snapshot of the repository `source` at `root`. It leaves nothing behind if it
+    /// fails.
+    pub fn create(source: &Repo, root: &Path, from: &SnapshotSource<'_>) -> Result<Self> {
+        let created = Self::build(source, root, from);
         if created.is_err() {
             let _ = files::remove_tree(root);
         }
@@ -78,20 +96,20 @@ impl Snapshot {
         })
     }
 
-    fn build(source: &Repo, root: &Path, content: &SnapshotSource<'_>) -> Result<Self> {
+    fn build(source: &Repo, root: &Path, from: &SnapshotSource<'_>) -> Result<Self> {
         let git_dir = root.join(".git");
         for directory in ["objects/info", "refs/heads", "info"] {
             fs_err::create_dir_all(git_dir.join(directory))?;
         }
         let repo = Repo::of_git_dir(root, git_dir);
-        let write = |name: &str, content: &[u8]| fs_err::write(repo.git_dir.join(name), content);
+        let write = |name: &str, bytes: &[u8]| fs_err::write(repo.git_dir.join(name), bytes);
         let config = SourceConfig::read(source)?;
         write("config", config.for_snapshot(source)?.as_bytes())?;
         write("info/attributes", ATTRIBUTES.as_bytes())?;
         write("objects/info/alternates", &[source.objects.as_os_str().as_bytes(), b"\n"].concat())?;
-        write("HEAD", head(source, content)?.as_bytes())?;
+        write("HEAD", head_file(source, from)?.as_bytes())?;
         copy_refs(source, &repo.git_dir)?;
-        fill_index(source, &repo, content, config.is_sparse)?;
+        fill_index(source, &repo, from, config.is_sparse)?;
         check_out(&repo, config.is_sparse)?;
         Ok(Self { repo, fetches: !config.promisors.is_empty() })
     }
@@ -100,13 +118,14 @@ impl Snapshot {
         &self.repo.root
     }
 
-    /// What must stay writable for git to work in the snapshot.
+    /// The directory that must stay writable for git to work in the snapshot, if there is one.
     pub fn writable(&self) -> Option<PathBuf> {
         self.fetches.then(|| self.repo.objects.clone())
     }
 
-    /// The counterpart of a directory of the checkout, or the root where that is no plain
-    /// directory: a staged symlink could lead out of the snapshot.
+    /// The snapshot's directory for the directory `relative` of the checkout. It is the snapshot's
+    /// root if any part of that path is not a real directory there, since a staged symlink could
+    /// lead out of the snapshot.
     pub fn counterpart(&self, relative: &Path) -> PathBuf {
         let is_directory = |part: &Path| {
             self.root().join(part).symlink_metadata().is_ok_and(|found| found.is_dir())
@@ -118,22 +137,25 @@ impl Snapshot {
         }
     }
 
-    /// Copies the objects that its refs and its index reach, and gives up all others.
+    /// Copies the objects that the snapshot's refs and index reach, and cuts its link to the
+    /// source's objects. All other objects, such as those of the user's stash, are then out of
+    /// reach.
     pub fn stop_borrowing(&self) -> Result<()> {
         self.repo.git(&["repack", "-a", "-d", "-n", "--quiet", "--window=0"]).bytes()?;
         Ok(fs_err::remove_file(self.repo.objects.join("info/alternates"))?)
     }
 
-    /// Makes `Repo::is_trial` true there.
+    /// Makes `Repo::is_trial` true in the snapshot.
     pub fn mark_as_trial(&self) -> Result<()> {
         Ok(fs_err::write(self.repo.git_dir.join(TRIAL_FILE), "")?)
     }
 
-    /// Has `git diff` treat these files as binary.
+    /// Makes `git diff` treat these files as binary, so that it prints none of their lines.
     pub fn hide_diffs(&self, paths: &[RepoPath]) -> Result<()> {
         let mut attributes = ATTRIBUTES.as_bytes().to_vec();
         for path in paths {
-            // A pattern ends at a space, so each byte that could mean something stands as `?`.
+            // A space would end the pattern, and other bytes have special meanings too. So each
+            // byte that is not plainly safe is replaced with the wildcard `?`.
             let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/._-".contains(byte);
             attributes.push(b'/');
             attributes
@@ -143,7 +165,7 @@ impl Snapshot {
         Ok(fs_err::write(self.repo.git_dir.join("info/attributes"), attributes)?)
     }
 
-    /// Notes the time, so that any later change to the snapshot can be found.
+    /// Records the file system's current time, so that `first_change` can find any later write.
     pub fn seal(&self) -> Result<Seal> {
         let probe = self.repo.objects.join("info/sealed");
         let now = || -> Result<ChangeTime> {
@@ -161,7 +183,8 @@ impl Snapshot {
         Ok(Seal(sealed))
     }
 
-    /// A path that changed after the seal, if any did.
+    /// A path that has been written since `seal`, if there is any. `tree` is what the index should
+    /// still contain. Git's object directory is not checked.
     pub fn first_change(&self, seal: &Seal, tree: &Oid) -> Result<Option<PathBuf>> {
         let Repo { root, git_dir, index, objects, .. } = &self.repo;
         let mut changed_directory = None;
@@ -183,7 +206,7 @@ impl Snapshot {
             if !entry.file_type().is_dir() {
                 return Ok(Some(relative));
             }
-            // A file says more than its directory, so the search goes on.
+            // The name of a changed file tells the user more, so the search goes on.
             changed_directory = Some(relative);
         }
         if changed_directory.is_none() && !index.exists() {
@@ -193,17 +216,15 @@ impl Snapshot {
     }
 }
 
-type ChangeTime = (i64, i64);
-
-pub struct Seal(ChangeTime);
-
 fn change_time(metadata: &std::fs::Metadata) -> ChangeTime {
     (metadata.ctime(), metadata.ctime_nsec())
 }
 
-fn head(source: &Repo, content: &SnapshotSource<'_>) -> Result<String> {
+/// The text of the snapshot's `HEAD` file. It names the checkout's branch if that is at the wanted
+/// commit. Otherwise HEAD is detached or, if no commit is wanted, on a branch that has none.
+fn head_file(source: &Repo, from: &SnapshotSource<'_>) -> Result<String> {
     let current = source.commit("HEAD")?;
-    let wanted = match content {
+    let wanted = match from {
         SnapshotSource::Index => current.as_ref(),
         SnapshotSource::Tree { head, .. } => *head,
     };
@@ -214,6 +235,7 @@ fn head(source: &Repo, content: &SnapshotSource<'_>) -> Result<String> {
     })
 }
 
+/// Copies all refs except the stash, and the list of a shallow clone's boundary commits.
 fn copy_refs(source: &Repo, git_dir: &Path) -> Result<()> {
     let mut packed = String::new();
     for line in
@@ -228,6 +250,8 @@ fn copy_refs(source: &Repo, git_dir: &Path) -> Result<()> {
         let per_worktree = ["refs/bisect/", "refs/worktree/", "refs/rewritten/"]
             .iter()
             .any(|start| name.starts_with(start));
+        // Symbolic refs and the refs of one worktree need files of their own. All others go into
+        // `packed-refs`.
         let loose = match words.next().filter(|target| !target.is_empty()) {
             Some(target) => format!("ref: {target}\n"),
             None if per_worktree => format!("{id}\n"),
@@ -253,12 +277,13 @@ fn copy_refs(source: &Repo, git_dir: &Path) -> Result<()> {
 fn fill_index(
     source: &Repo,
     snapshot: &Repo,
-    content: &SnapshotSource<'_>,
+    from: &SnapshotSource<'_>,
     is_sparse: bool,
 ) -> Result<()> {
     // Only the index knows which entries are sparse or intent-to-add.
-    if is_sparse || matches!(content, SnapshotSource::Index) {
+    if is_sparse || matches!(from, SnapshotSource::Index) {
         source.copy_index(&snapshot.index)?;
+        // A split index keeps most of its entries in these files.
         for entry in fs_err::read_dir(&source.git_dir)?.flatten() {
             if entry.file_name().as_bytes().starts_with(b"sharedindex.") {
                 files::optional(fs_err::copy(
@@ -268,7 +293,7 @@ fn fill_index(
             }
         }
     }
-    if let SnapshotSource::Tree { tree, changed, .. } = content {
+    if let SnapshotSource::Tree { tree, changed, .. } = from {
         snapshot.git(&["read-tree", "-i", "--reset", tree.as_str()]).bytes()?;
         if is_sparse {
             let names = nul_terminated(changed.iter().map(RepoPath::to_os_string));
@@ -286,10 +311,11 @@ fn check_out(snapshot: &Repo, is_sparse: bool) -> Result<()> {
     if !is_sparse {
         return git.args(["--all"]).bytes().map(drop);
     }
-    // Before 2.36, `--all` takes the files outside a sparse checkout too.
+    // Before git 2.36, `--all` also writes the files outside a sparse checkout. So the files are
+    // listed here: `H` marks those inside it.
     let listing = snapshot.git(&["ls-files", "-t", "-z"]).bytes()?;
-    let loaded = fields(&listing).filter_map(|entry| entry.strip_prefix(b"H "));
-    let names = nul_terminated(loaded.map(|name| OsStr::from_bytes(name).to_owned()));
+    let included = fields(&listing).filter_map(|entry| entry.strip_prefix(b"H "));
+    let names = nul_terminated(included.map(|name| OsStr::from_bytes(name).to_owned()));
     git.args(["-z", "--stdin"]).input(names).bytes().map(drop)
 }
 
@@ -298,15 +324,17 @@ fn check_out(snapshot: &Repo, is_sparse: bool) -> Result<()> {
 struct SourceConfig {
     is_sparse: bool,
     is_sha256: bool,
+    /// The remotes from which a partial clone fetches missing objects.
     promisors: Vec<String>,
-    /// What `@{upstream}` is worked out from.
+    /// The keys and values from which git works out `@{upstream}`.
     tracking: Vec<(String, String)>,
 }
 
 impl SourceConfig {
     fn read(source: &Repo) -> Result<Self> {
         let keys = r"^(core\.sparsecheckout|extensions\.(objectformat|partialclone)|remote\..*\.(promisor|fetch)|branch\..*\.(remote|merge))$";
-        // A pinned remote takes our login, which a snapshot must not need.
+        // The origin of a private repository is in `pinned`, and is left out here. Fetching from it
+        // takes the user's login, which a snapshot must not need.
         let output = Repo { pinned: Vec::new(), ..source.clone() }
             .git(&["config", "-z", "--type=bool-or-str", "--get-regexp", keys])
             .attempt()?
@@ -331,6 +359,7 @@ impl SourceConfig {
         Ok(config)
     }
 
+    /// The text of the snapshot's config file.
     fn for_snapshot(&self, source: &Repo) -> Result<String> {
         let mut config = format!("{SETTINGS}[core]\n\trepositoryformatversion = 1\n");
         if self.is_sha256 {
@@ -344,8 +373,9 @@ impl SourceConfig {
             }
         }
         for remote in &self.promisors {
-            // With the checkout's `insteadOf` aliases applied, since the snapshot has none.
+            // This applies the checkout's `insteadOf` aliases, which the snapshot does not get.
             let url = source.git(&["ls-remote", "--get-url", "--", remote]).text()?;
+            // A relative path is relative to the checkout, so it is made absolute.
             let is_remote = url
                 .split('/')
                 .next()
@@ -361,15 +391,18 @@ impl SourceConfig {
     }
 }
 
-/// The text as a value or a subsection's name in git's config.
+/// Quotes the text for use as a value or as a subsection's name in git's config.
 fn quoted(text: &str) -> String {
     format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
 }
 
-/// Stands in for git, and adds the flags that switch `diff.external` off. No setting does that.
-const WRAPPER: &str = include_str!("plain-diff.sh");
-
-/// The variables that a reviewer needs in `directory`; none unless such a program is set.
+/// The environment variables that keep a reviewer's `git` in `directory` from running the user's
+/// diff, textconv or fsmonitor programs. It is empty if none is configured.
+///
+/// Such a program would change what the reviewer reads, and can be anything that the repository
+/// configures. A diff program also needs a temporary file, which codex's own sandbox refuses.
+///
+/// This writes `WRAPPER` into a folder under `private`, and puts that folder first on `PATH`.
 pub fn neutral_environment(
     directory: &Path,
     private: &Path,
@@ -384,9 +417,10 @@ pub fn neutral_environment(
     let output = git.attempt()?.stdout;
     let listing: Vec<&[u8]> = fields(&output).collect();
     let configured = listing.as_chunks().0.iter().filter(|[scope, _]| *scope != b"command");
-    // Should a shell profile put the real git first again, it fails rather than run them.
+    // A shell profile may put the real git first on `PATH` again. So each diff program is also set
+    // to `false`, which makes git fail instead of running it.
     let disabled = |[_, key]: &[&[u8]; 2]| {
-        // Before 2.36, `false` would be the name of a monitor.
+        // Git before 2.36 would take `false` for the name of an fsmonitor hook.
         let off = if *key == b"core.fsmonitor" { "" } else { "false" };
         format!("'{}'='{off}'", String::from_utf8_lossy(key).replace('\'', r"'\''"))
     };

@@ -1,4 +1,7 @@
 //! What has changed inside a submodule.
+//!
+//! Git's diff of a submodule is only two commit ids, which tell a reviewer nothing. So if the
+//! submodule's commits are available locally, the diff between them is added to the prompt.
 
 use std::collections::HashSet;
 
@@ -11,8 +14,8 @@ use crate::change::skip::Exclusions;
 use crate::change::{Oid, Omission, Paths};
 
 impl Repo {
-    /// Adds the diff between the two commits of the submodule at `path`, or skips the file if
-    /// they are not here.
+    /// Appends to `file` the diff between the old and the new commit of the submodule at `path`. It
+    /// marks `file` as omitted if those commits are not available, or if the diff is too large.
     pub(super) fn add_inner_diff(
         &self,
         file: &mut ShownFile,
@@ -30,10 +33,12 @@ impl Repo {
             file.omitted = Some(Omission::Submodule);
             return Ok(());
         };
+        // A new submodule has no old commit, so all of its files are added.
         let base = &commits.pop().map_or_else(|| inner.empty_tree(), Ok)?;
         let exclusions = &Exclusions::default();
-        let showing = DiffRequest { base, tree: &tree, attributes_from: base, exclusions, ..outer };
-        let mut files = match inner.shown_below(showing, &Paths::default(), Some(file.path())) {
+        let request = DiffRequest { base, tree: &tree, attributes_from: base, exclusions, ..outer };
+        let mut files = match inner.shown_files_under(request, &Paths::default(), Some(file.path()))
+        {
             Ok(files) => files,
             Err(failure) if failure.is_cancelled() => return Err(failure),
             Err(failure) => {
@@ -66,7 +71,8 @@ impl Repo {
         Ok(())
     }
 
-    /// The submodule's repository, checked out or not, if it has these commits.
+    /// The repository of the submodule at `path`, if it has all of `commits`. It need not be
+    /// checked out, since git keeps it under `.git/modules`.
     fn submodule_with(&self, path: &RepoPath, commits: &[Oid]) -> Result<Option<Self>> {
         let path = path.to_path_buf();
         let checkout = self.root.join(&path);
@@ -92,7 +98,8 @@ impl Repo {
         Ok(None)
     }
 
-    /// The submodules whose checkout has edits or new files. No diff of this repository holds them.
+    /// The submodules whose checkout has uncommitted edits or untracked files. No diff of this
+    /// repository contains those.
     pub fn edited_submodules(&self) -> Result<Vec<RepoPath>> {
         let status = ["status", "--porcelain=v2", "-z", "--no-renames", "--ignore-submodules=none"];
         let listing =
@@ -100,6 +107,8 @@ impl Repo {
         let mut edited = Vec::new();
         for entry in fields(&listing) {
             let words: Vec<&[u8]> = entry.splitn(9, |byte| *byte == b' ').collect();
+            // A submodule's third word is `S<c><m><u>`. `m` marks edits and `u` untracked files,
+            // and each is a dot otherwise.
             if let [b"1", _, [b'S', _, inside @ ..], _, _, _, _, _, path] = words[..]
                 && inside != b".."
             {

@@ -1,4 +1,7 @@
-//! From what the user asked for to the exact content to review.
+//! Turns what the user asked to review, a `Selection`, into a `Target`: the change fixed as git
+//! object ids. `is_stale` later tells whether the files still match that target.
+//!
+//! The targets for a range, a plan and an audit are built in `subjects.rs`.
 
 use super::refs::Base;
 use super::{Repo, carry, fields, version};
@@ -11,19 +14,25 @@ use crate::sys::files;
 
 const WAYS_FORWARD: &str = "stage it with `git add`, review it as it is with `--worktree`, or review the branch's commits with `--base REF`";
 
+/// Which change to review, before it is resolved to object ids.
 #[derive(Clone, Debug)]
 pub enum Selection {
     Staged,
+    /// The commits of the checked-out branch since its merge base with this base branch.
     Base(Base),
+    /// One commit against its first parent.
     Commit(String),
+    /// All uncommitted work, including untracked files.
     Worktree,
-    /// The branch with what is staged on top of it.
+    /// Like `Base`, together with what is staged. This is how a later round gets a staged fix on
+    /// top of a reviewed branch.
     BaseAndIndex(String),
     /// `A..B`
     Range(String, String),
 }
 
 impl Repo {
+    /// Resolves `selection`, and limits the change to `paths`.
     pub fn target(&self, selection: &Selection, paths: Paths) -> Result<Target> {
         let target = match selection {
             Selection::Staged => self.uncommitted(Source::Index)?,
@@ -41,7 +50,8 @@ impl Repo {
         Ok(Target { paths, description, ..target })
     }
 
-    /// Refuses a path that matches no file. Beside one that does, it would go unnoticed.
+    /// Fails if one of several pathspecs matches no file, since the typo would otherwise go
+    /// unnoticed. A single pathspec needs no check here, because the change is then empty.
     pub(super) fn refuse_unknown_paths(&self, target: &Target, paths: &Paths) -> Result<()> {
         if paths.specs.len() < 2 {
             return Ok(());
@@ -66,7 +76,7 @@ impl Repo {
         Ok(self.is_merging() || !self.staged_changes(head.as_str())?.is_empty())
     }
 
-    /// The refusal for a clean work tree on a branch that has no base.
+    /// The error for a clean work tree on a branch that has no base branch.
     pub fn nothing_to_compare(&self) -> Result<Failure> {
         let reason =
             "nothing to review: nothing is staged, and there is no base branch to compare with";
@@ -77,6 +87,8 @@ impl Repo {
         ))
     }
 
+    /// Fails if any tracked file has uncommitted edits. Call it only when nothing is staged: the
+    /// user has then probably forgotten `git add`, and would get a review of something else.
     pub fn refuse_unstaged_edits(&self) -> Result<()> {
         if !self
             .git(&["status", "--porcelain", "--untracked-files=no", "--ignore-submodules=dirty"])
@@ -88,7 +100,10 @@ impl Repo {
         Ok(())
     }
 
+    /// The target for the staged change, or for all work on disk if `source` is `Source::Disk`. Its
+    /// base is HEAD, or during a merge the result of `automatic_merge`.
     pub(super) fn uncommitted(&self, source: Source) -> Result<Target> {
+        // This is needed for the work on disk too, since it refuses unresolved conflicts.
         let mut tree = self.staged_tree()?;
         let mut secrets = Vec::new();
         if source == Source::Disk {
@@ -129,7 +144,8 @@ impl Repo {
         })
     }
 
-    /// The index as a tree. It refuses conflicts, whose markers `git add` would quietly stage.
+    /// The index as a tree. It fails if there are unresolved conflicts, whose markers `git add`
+    /// would stage without a word.
     fn staged_tree(&self) -> Result<Oid> {
         self.index_tree().or_else(|error| {
             let unmerged =
@@ -144,6 +160,7 @@ impl Repo {
         })
     }
 
+    /// The target for the checked-out branch against the base branch `name`.
     pub fn branch(&self, name: &str) -> Result<Target> {
         self.branch_against(&Base::named(name))
     }
@@ -170,7 +187,8 @@ impl Repo {
         })
     }
 
-    /// The merge base of `from` and `tip`, which the user knows as `to`.
+    /// The merge base of `from` and `tip`. `to` is the user's name for `tip`, for the error
+    /// message.
     pub(super) fn fork_point(&self, from: &str, to: &str, tip: &Oid) -> Result<Oid> {
         self.merge_base(&self.named_commit(from)?, tip)?.ok_or_else(|| {
             refuse(
@@ -180,7 +198,8 @@ impl Repo {
         })
     }
 
-    /// A name for the base that lasts: `HEAD~2` would mean another commit in the next round.
+    /// A name that can be stored for later rounds. A ref such as `origin/main` is kept. An
+    /// expression such as `HEAD~2` would mean another commit by then, so it becomes a commit id.
     pub(super) fn lasting_name(&self, name: &str) -> Result<String> {
         let is_ref = !name.contains(['~', '^', '@', ':'])
             && (!name.ends_with("HEAD") || name.contains('/'))
@@ -196,7 +215,8 @@ impl Repo {
         Ok(target)
     }
 
-    /// The branch, with what is staged on top of it if there is anything.
+    /// The target for the branch against the base branch `name`, together with anything that is
+    /// staged.
     pub fn branch_and_staged(&self, name: &str) -> Result<Target> {
         let branch = self.branch_against(&Base::chosen(name, "as in the last round"))?;
         let tree = self.staged_tree()?;
@@ -204,7 +224,8 @@ impl Repo {
             return Ok(branch);
         }
         if tree == self.tree_of(&branch.base)? {
-            // The fix takes the whole branch back, so only the commit is left to review.
+            // The staged fix undoes the whole branch, which leaves an empty change. So only the
+            // staged change is reviewed.
             return self.uncommitted(Source::Index);
         }
         let description =
@@ -220,7 +241,8 @@ impl Repo {
 
     fn single_commit(&self, name: &str) -> Result<Target> {
         let commit = self.named_commit(name)?;
-        // From the object itself: a shallow clone hides a parent that it lacks.
+        // The parent is read from the commit object, since a shallow clone otherwise hides a parent
+        // that it lacks, and the commit would seem to add every file.
         let object = self.git(&["cat-file", "commit", commit.as_str()]).text()?;
         let parent = object
             .lines()
@@ -255,6 +277,7 @@ impl Repo {
         })
     }
 
+    /// Like `commit`, but fails with a message for the user if `name` resolves to no commit.
     pub fn named_commit(&self, name: &str) -> Result<Oid> {
         self.commit(name)?.ok_or_else(|| {
             refuse(
@@ -268,8 +291,8 @@ impl Repo {
         self.git_dir.join("MERGE_HEAD").exists()
     }
 
-    /// During a merge, a commit of what git would have made of it unaided. Only what the
-    /// user did beyond that needs a review.
+    /// During a merge, a commit of the result that git reaches by itself. Only what the user did
+    /// beyond that, such as resolving conflicts, needs a review. It is `None` outside a merge.
     pub fn automatic_merge(&self) -> Result<Option<Oid>> {
         let Some(heads) = files::optional(fs_err::read_to_string(self.git_dir.join("MERGE_HEAD")))?
         else {
@@ -279,17 +302,19 @@ impl Repo {
         self.merge_unaided(self.named_commit("HEAD")?, &others).map(Some)
     }
 
-    /// A commit of what git makes of merging `others` into `first`, conflict markers included.
-    /// An old git cannot tell, and then all that the merge brings counts as the user's.
+    /// A synthetic commit of git's own result for merging `others` into `first`, with any conflict
+    /// markers. A git before 2.39 cannot compute that. The commit then has the tree of `first`, so
+    /// everything that the merge brings in counts as the user's change.
     pub fn merge_unaided(&self, first: Oid, others: &[Oid]) -> Result<Oid> {
         others.iter().try_fold(first, |merge, other| {
-            let content =
+            let revision =
                 if version::can_merge()? { &self.merge(&merge, other)?.tree } else { &merge };
-            self.stand_in_commit(content, &[&merge, other])
+            self.synthetic_commit(revision, &[&merge, other])
         })
     }
 
-    /// The files that the branch and its index change, against the default branch or else HEAD.
+    /// The files that the branch's commits and the staged change touch since the merge base with
+    /// the default branch. Without such a merge base, these are only the staged files.
     pub fn paths_changed_on_branch(&self) -> Result<Vec<RepoPath>> {
         let Some(head) = self.commit("HEAD")? else { return Ok(Vec::new()) };
         let base = self.default_base()?.map(|name| self.commit(&name)).transpose()?.flatten();
@@ -298,10 +323,11 @@ impl Repo {
         Ok(changes.into_iter().map(|change| change.path).collect())
     }
 
-    /// Whether the place that the target came from now holds something else.
+    /// Whether the index, the work tree or the branch that `target` came from now has a different
+    /// change. The same change on a new base, as after a clean rebase, is not stale.
     pub fn is_stale(&self, target: &Target) -> Result<bool> {
         if let Some(subject) = &target.subject {
-            return Ok(!self.still_holds(subject, target).unwrap_or(false));
+            return Ok(!self.is_subject_unchanged(subject, target).unwrap_or(false));
         }
         let now = match target.source {
             Source::Commit => return Ok(false),
@@ -312,7 +338,8 @@ impl Repo {
             Source::Disk => self.target(&Selection::Worktree, Paths::default()),
             Source::Head => self.branch(target.base_ref.as_deref().unwrap_or("HEAD")),
         };
-        // Conflicts, a deleted base or a pruned tree: whatever it is, it is not what was reviewed.
+        // The cause may be conflicts, a deleted base or a pruned tree. In each case the reviewed
+        // change is gone.
         let Ok(now) = now else { return Ok(true) };
         if self
             .changes(&target.tree, &now.tree, &target.paths)
@@ -320,6 +347,8 @@ impl Repo {
         {
             return Ok(false);
         }
+        // The files differ, so only a new base can explain it. For a branch with staged changes,
+        // that is the branch's merge base and not HEAD.
         let now = match &target.base_ref {
             Some(name) if target.source == Source::Index => {
                 self.branch(name).map_or(now.clone(), |branch| Target { tree: now.tree, ..branch })
@@ -336,6 +365,7 @@ impl<'a> From<&'a Target> for carry::Span<'a> {
     }
 }
 
+/// The warning that the edits inside these submodules were not reviewed, if there are any.
 pub fn submodule_note(edited: &[RepoPath]) -> Option<String> {
     if edited.is_empty() {
         return None;
@@ -346,7 +376,8 @@ pub fn submodule_note(edited: &[RepoPath]) -> Option<String> {
     ))
 }
 
-/// The refusal for a target in which nothing changed. `left_out` are notes on work beside it.
+/// The error for a target in which nothing changed. `left_out` are notes on work that the target
+/// does not include.
 pub fn empty(target: &Target, left_out: &[String]) -> Failure {
     let reason = format!("nothing to review: the change is empty ({})", target.description);
     let hint = match target.kind {

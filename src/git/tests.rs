@@ -1,4 +1,5 @@
-//! What we read of a real git's output, against the content that it was given.
+//! Tests that commit files with awkward names and lines to a real repository, and check that what
+//! is parsed from git's output matches them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -39,7 +40,7 @@ fn empty_repo() -> (TempDir, Repo) {
     (directory, repo)
 }
 
-/// A commit of each tree, each on top of the one before.
+/// Commits each of `trees` on top of the one before, and returns the commits' ids.
 fn commits<const N: usize>(repo: &Repo, trees: [&Files; N]) -> [Oid; N] {
     let mut script = String::new();
     for files in trees {

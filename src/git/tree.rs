@@ -1,12 +1,11 @@
-//! The files of one tree, and how the disk differs from them.
+//! Reads the files of one revision, and compares them with the index or the disk.
 //!
-//! The attributes that a revision's own `.gitattributes` files give.
+//! A change must not configure its own review, so settings, team rules and attributes are read from
+//! the base revision and not from disk. This file gives access to them without a checkout:
 //!
-//! The files of one revision as a checkout would show them, with symlinks followed inside its tree.
-//!
-//! Teams often keep one set of rules, and link each tool's folder to it: `.claude/rules -> ../docs/rules`.
-//! Git can follow such a link to a file's content. But it cannot list what lies behind one, and does not say
-//! at which path it has ended, which a deny rule needs to know.
+//! - `files` and `read_file` list and read a revision's files.
+//! - `attributes` evaluates a revision's `.gitattributes` files.
+//! - `LinkedTree` follows symlinks inside a revision, as a checkout of it would.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
@@ -20,10 +19,16 @@ use crate::change::{Attributes, FileChange, Oid, Version};
 use crate::sys::files;
 
 /// The most paths that are passed to git. More would not fit on a command line.
-pub(super) const MOST_PLACES: usize = 500;
+pub(super) const MOST_PATHSPECS: usize = 500;
+
+/// The limit on a chain of symlinks. A longer one is treated as a loop.
+const MOST_LINKS: usize = 16;
+
+const ATTRIBUTES_FILE: &str = ".gitattributes";
 
 impl Repo {
-    /// The content of `path` in a tree or commit, if it is a file there.
+    /// The bytes of the file at `path` in a tree or a commit. It is `None` if there is no such
+    /// file, or if git cannot read it.
     pub fn file_at(
         &self,
         revision: impl std::fmt::Display,
@@ -35,8 +40,8 @@ impl Repo {
         Ok(output.status.success().then_some(output.stdout))
     }
 
-    /// As `file_at`, but a file that is there and cannot be read, as in a partial clone that is
-    /// offline, is an error.
+    /// Like `file_at`, but it is an error if the file exists and cannot be read, as in a partial
+    /// clone that is offline.
     pub fn read_file(&self, revision: &Oid, path: &RepoPath) -> Result<Option<Vec<u8>>> {
         match self.files(revision, std::slice::from_ref(path))?.get(path) {
             Some(version) => self.blob(&version.id).map(Some),
@@ -44,19 +49,22 @@ impl Repo {
         }
     }
 
-    /// The content of each of `paths` that leads to a file inside the revision.
+    /// The bytes of the file at each of `paths`, with symlinks followed. It is `None` for a path
+    /// that leads to no file inside `revision`.
     pub fn files_through_links(
         &self,
         revision: &Oid,
         paths: &[RepoPath],
     ) -> Result<Vec<Option<Vec<u8>>>> {
-        let tops = Vec::from_iter(paths.iter().filter_map(top_of));
-        let loaded = self.files(revision, &tops)?;
+        // A parent directory such as `.claude` may itself be a link, so the listing starts at the
+        // first component of each path.
+        let tops = Vec::from_iter(paths.iter().filter_map(first_component));
+        let entries = self.files(revision, &tops)?;
         let mut contents = Vec::new();
         for path in paths {
-            let place = path.to_path_buf();
-            let leads_there = |(entry, _): &(&RepoPath, _)| place.starts_with(entry.to_path_buf());
-            contents.push(match loaded.iter().find(leads_there) {
+            let wanted = path.to_path_buf();
+            let leads_there = |(entry, _): &(&RepoPath, _)| wanted.starts_with(entry.to_path_buf());
+            contents.push(match entries.iter().find(leads_there) {
                 Some((entry, version)) if entry == path && version.is_regular() => {
                     Some(self.blob(&version.id)?)
                 }
@@ -67,24 +75,27 @@ impl Repo {
         Ok(contents)
     }
 
-    /// Whether the index decides what is at one of `paths`, in any letter case: it has that file,
-    /// or a link or a submodule on the way to it.
+    /// Whether the index has one of `paths`, or a symlink or a submodule in place of one of its
+    /// parent directories. Letter case is ignored.
     pub fn tracks_any(&self, paths: &[RepoPath]) -> Result<bool> {
-        let tops = paths.iter().filter_map(top_of).map(|top| format!(":(icase,literal){top}"));
+        let tops =
+            paths.iter().filter_map(first_component).map(|top| format!(":(icase,literal){top}"));
         let listing = self.git(&["ls-files", "-z", "--"]).args(tops).bytes()?;
         let lowercase = |path: &RepoPath| PathBuf::from(path.as_str().to_lowercase());
         let mut entries = fields(&listing).map(|entry| lowercase(&RepoPath::from_bytes(entry)));
         Ok(entries.any(|entry| paths.iter().any(|path| lowercase(path).starts_with(&entry))))
     }
 
-    /// Whether a pathspec that is typed in the current directory matches a file of the index or of HEAD.
+    /// Whether `pathspec`, as typed in the current directory, matches a file of the index or of
+    /// HEAD.
     pub fn knows_path(&self, pathspec: &str) -> Result<bool> {
         let with_head = self.commit("HEAD")?.map(|head| format!("--with-tree={head}"));
         let git = self.git(&["ls-files", "-z"]).args(with_head).args(["--", pathspec]);
         Ok(!git.in_directory(&self.root.join(self.current_directory())).bytes()?.is_empty())
     }
 
-    /// Whether a tracked file on disk differs from that of `tree`, or else of the index.
+    /// Whether the file on disk differs from its version in `tree`, or in the index if that is
+    /// `None`.
     pub fn differs_on_disk(&self, tree: Option<&Oid>, path: &RepoPath) -> Result<bool> {
         let stored = self.resolve(&format!("{}:{path}", tree.map_or("", Oid::as_str)))?;
         let on_disk = self.git(&["hash-object", "--"]).args([path.to_os_string()]).optional()?;
@@ -100,7 +111,8 @@ impl Repo {
         content.map(<[u8]>::to_vec).context("it is a link to no file of that revision")
     }
 
-    /// Whether `path` is in the reviewed tree or in the index, so that git decides its content.
+    /// Whether `path` is in the reviewed `tree` or in the index. If it is, the file on disk may be
+    /// part of the change, and must not configure the review.
     pub fn is_tracked(&self, tree: &Oid, path: &RepoPath) -> Result<bool> {
         let staged = self
             .git(&["ls-files", "-z", "--"])
@@ -109,18 +121,19 @@ impl Repo {
         Ok(!self.files(tree, std::slice::from_ref(path))?.is_empty() || !staged.bytes()?.is_empty())
     }
 
-    /// Every file at or under one of `places`; with none, every file.
-    pub fn files(&self, revision: &Oid, places: &[RepoPath]) -> Result<HashMap<RepoPath, Version>> {
-        if places.len() > MOST_PLACES {
-            let places: HashSet<PathBuf> = places.iter().map(RepoPath::to_path_buf).collect();
+    /// Every file of `revision` at or below one of `paths`, or all of its files if `paths` is
+    /// empty.
+    pub fn files(&self, revision: &Oid, paths: &[RepoPath]) -> Result<HashMap<RepoPath, Version>> {
+        if paths.len() > MOST_PATHSPECS {
+            let paths: HashSet<PathBuf> = paths.iter().map(RepoPath::to_path_buf).collect();
             let mut all = self.files(revision, &[])?;
-            all.retain(|path, _| path.to_path_buf().ancestors().any(|part| places.contains(part)));
+            all.retain(|path, _| path.to_path_buf().ancestors().any(|part| paths.contains(part)));
             return Ok(all);
         }
         let git = self
             .git(&["ls-tree", "-r", "-z", revision.as_str(), "--"])
             .env("GIT_LITERAL_PATHSPECS", "1");
-        let listing = git.args(places.iter().map(RepoPath::to_os_string)).bytes()?;
+        let listing = git.args(paths.iter().map(RepoPath::to_os_string)).bytes()?;
         Ok(fields(&listing).filter_map(parse_entry).collect())
     }
 
@@ -130,8 +143,8 @@ impl Repo {
         Ok(self.git(&["config", "--get-regexp", promisors]).optional()?.is_some())
     }
 
-    /// The revision's lines that hold one of these texts. A partial clone gives none, since git would
-    /// download every file for it.
+    /// The lines of all text files in `revision` that contain one of `texts`. In a partial clone
+    /// the result is empty, since the search would download every file.
     pub fn lines_with(&self, revision: &Oid, texts: &BTreeSet<&[u8]>) -> Result<Vec<u8>> {
         let texts = Vec::from_iter(texts.iter().copied().filter(|text| !text.is_empty()));
         if texts.is_empty() || self.is_partial_clone()? {
@@ -145,7 +158,8 @@ impl Repo {
         Ok(grep.input(texts.join(&b'\n')).attempt()?.stdout)
     }
 
-    /// The changed files whose state on disk is not their new version.
+    /// The paths of `changes` at which the disk does not have the change's new version. That
+    /// includes a deleted file that is still there.
     pub fn differing_on_disk<'a>(
         &self,
         changes: impl Iterator<Item = &'a FileChange>,
@@ -162,6 +176,7 @@ impl Repo {
                 None => {}
             }
         }
+        // Git compares the disk with an index that has only the new versions.
         let index = self.scratch_index(false)?;
         index.git(&["update-index", "-z", "--index-info"]).input(entries).bytes()?;
         index.git(&["update-index", "-q", "--refresh"]).attempt()?;
@@ -170,24 +185,9 @@ impl Repo {
         differing.extend(fields(&names).map(RepoPath::from_bytes));
         Ok(differing)
     }
-}
 
-/// From an entry of `ls-tree`: the mode, the type and the id, and after a tab the path.
-fn parse_entry(entry: &[u8]) -> Option<(RepoPath, Version)> {
-    let (summary, name) = entry.split_at(memchr::memchr(b'\t', entry)?);
-    let mut words = std::str::from_utf8(summary).ok()?.split(' ');
-    let version = Version { mode: words.next()?.to_owned(), id: Oid::parse(words.nth(1)?)? };
-    Some((RepoPath::from_bytes(&name[1..]), version))
-}
-
-fn top_of(path: &RepoPath) -> Option<RepoPath> {
-    path.as_str().split('/').next().map(RepoPath::from)
-}
-
-const FILE: &str = ".gitattributes";
-
-impl Repo {
-    /// The attributes that `base` gives each changed file.
+    /// The attributes that the `.gitattributes` files of `base` give to each changed file. A
+    /// renamed file has an attribute only if both of its names have it.
     pub fn attributes<'a>(
         &self,
         base: &Oid,
@@ -203,15 +203,17 @@ impl Repo {
         Ok(changes.map(of_change).collect())
     }
 
-    /// Asks git in an empty repository that has only these files. In the user's, no flag turns
-    /// `.git/info/attributes` off.
+    /// Copies the relevant `.gitattributes` files of `base` into an empty repository, and asks git
+    /// there. The user's repository would also apply `.git/info/attributes`, and no flag turns that
+    /// off.
     fn attributes_of_paths(
         &self,
         base: &Oid,
         paths: &[&RepoPath],
     ) -> Result<HashMap<RepoPath, Attributes>> {
-        let mut files = self.files(base, &path::above(paths.iter().copied(), &[FILE]))?;
-        files.retain(|path, version| version.is_regular() && path.file_name() == FILE);
+        let mut files =
+            self.files(base, &path::above(paths.iter().copied(), &[ATTRIBUTES_FILE]))?;
+        files.retain(|path, version| version.is_regular() && path.file_name() == ATTRIBUTES_FILE);
         let mut found: HashMap<RepoPath, Attributes> = HashMap::new();
         if files.is_empty() {
             return Ok(found);
@@ -250,39 +252,59 @@ impl Repo {
     }
 }
 
-/// A longer chain of links is taken for a circle.
-const MOST_LINKS: usize = 16;
-
-pub struct LinkedTree<'a> {
-    repo: &'a Repo,
-    revision: &'a Oid,
-    files: BTreeMap<PathBuf, Version>,
-    /// The places that `files` covers. It is `None` once the whole tree has been listed.
-    listed: Option<HashSet<PathBuf>>,
+/// Parses an entry of `ls-tree`: the mode, the type and the id, and after a tab the path.
+fn parse_entry(entry: &[u8]) -> Option<(RepoPath, Version)> {
+    let (summary, name) = entry.split_at(memchr::memchr(b'\t', entry)?);
+    let mut words = std::str::from_utf8(summary).ok()?.split(' ');
+    let version = Version { mode: words.next()?.to_owned(), id: Oid::parse(words.nth(1)?)? };
+    Some((RepoPath::from_bytes(&name[1..]), version))
 }
 
+fn first_component(path: &RepoPath) -> Option<RepoPath> {
+    path.as_str().split('/').next().map(RepoPath::from)
+}
+
+/// A file that `LinkedTree` has found, which may be a symlink or lie behind one.
 #[derive(Clone)]
 pub struct LinkedFile {
     /// The path under which it was found.
     pub name: RepoPath,
-    /// Its real path and its blob. A link that leads to no file has none.
+    /// Its real path and its blob, or `None` for a link that leads to no file of the revision.
     pub target: Option<(RepoPath, Oid)>,
 }
 
 impl LinkedFile {
+    /// The path under which it was found, and then its real path.
     pub fn names(&self) -> impl Iterator<Item = &RepoPath> {
         [&self.name].into_iter().chain(self.target.iter().map(|(real, _)| real))
     }
 }
 
+/// The files of one revision as a checkout would have them, with symlinks followed inside its tree.
+///
+/// Teams often keep one set of rules, and link each tool's folder to it, as in
+/// `.claude/rules -> ../docs/rules`. Git can follow such a link to read a file. But it cannot list
+/// a directory behind one, and it does not tell the file's real path, which must be checked against
+/// the deny rules.
+pub struct LinkedTree<'a> {
+    repo: &'a Repo,
+    revision: &'a Oid,
+    files: BTreeMap<PathBuf, Version>,
+    /// The paths at or below which `files` is complete. It is `None` once the whole tree has been
+    /// listed.
+    listed: Option<HashSet<PathBuf>>,
+}
+
 impl<'a> LinkedTree<'a> {
-    /// Lists only these places at first, since all of a large tree takes long.
-    pub fn open(repo: &'a Repo, revision: &'a Oid, places: &[RepoPath]) -> Result<Self> {
-        let listed = Some(places.iter().map(RepoPath::to_path_buf).collect());
-        Ok(Self { repo, revision, files: listing(repo, revision, places)?, listed })
+    /// Lists only `paths` at first, since listing a large tree takes long. The rest is listed if a
+    /// lookup or a link leads elsewhere.
+    pub fn open(repo: &'a Repo, revision: &'a Oid, paths: &[RepoPath]) -> Result<Self> {
+        let listed = Some(paths.iter().map(RepoPath::to_path_buf).collect());
+        Ok(Self { repo, revision, files: listing(repo, revision, paths)?, listed })
     }
 
-    /// The file or the broken link at `path`. A path that leaves the repository has neither.
+    /// The file or the broken link at `path`. It is `None` if there is neither, or if `path` is
+    /// outside the repository.
     pub fn file(&mut self, path: &Path) -> Result<Option<LinkedFile>> {
         let Some(name) = RepoPath::inside(path) else { return Ok(None) };
         let real = self.real_path(&name)?;
@@ -292,7 +314,7 @@ impl<'a> LinkedTree<'a> {
         Ok(is_there.then(|| LinkedFile { name, target: real.zip(blob) }))
     }
 
-    /// The files with this suffix, at any depth below `directory`.
+    /// The files whose names end in `suffix`, at any depth below `directory`.
     pub fn files_below(&mut self, directory: &Path, suffix: &str) -> Result<Vec<LinkedFile>> {
         let (mut found, mut entered) = (Vec::new(), HashSet::new());
         let mut waiting = Vec::from_iter(RepoPath::inside(directory));
@@ -314,7 +336,8 @@ impl<'a> LinkedTree<'a> {
         Ok(found)
     }
 
-    /// The path with every link on the way followed, unless one leaves the repository.
+    /// Resolves every symlink in `path`. It is `None` if a link leaves the repository or forms a
+    /// loop.
     fn real_path(&mut self, path: &RepoPath) -> Result<Option<RepoPath>> {
         let mut path = path.to_path_buf();
         for _ in 0..MOST_LINKS {
@@ -337,7 +360,7 @@ impl<'a> LinkedTree<'a> {
     }
 }
 
-fn listing(repo: &Repo, revision: &Oid, places: &[RepoPath]) -> Result<BTreeMap<PathBuf, Version>> {
-    let files = repo.files(revision, places)?.into_iter();
+fn listing(repo: &Repo, revision: &Oid, paths: &[RepoPath]) -> Result<BTreeMap<PathBuf, Version>> {
+    let files = repo.files(revision, paths)?.into_iter();
     Ok(files.map(|(path, version)| (path.to_path_buf(), version)).collect())
 }

@@ -1,4 +1,4 @@
-//! What the installed git is new enough for.
+//! The versions of git that rubber-duck needs, and the check of the installed one.
 
 use std::path::Path;
 use std::sync::OnceLock;
@@ -6,21 +6,23 @@ use std::sync::OnceLock;
 use super::Git;
 use crate::base::error::Result;
 
-/// Ubuntu 22.04's, the oldest with which `review` and `gate` are tested.
+/// The oldest git with which `review` and `gate` are tested. Ubuntu 22.04 ships it.
 pub const OLDEST: (u32, u32) = (2, 34);
-/// `patch-id --verbatim` and `merge-tree --write-tree`.
+/// The oldest git that has both `patch-id --verbatim` and `merge-tree --write-tree`.
 pub const OLDEST_FOR_MERGES: (u32, u32) = (2, 39);
 pub const UPDATE: &str = "install git 2.39 or later: apt install git, or brew install git";
 pub const NO_CARRY: &str =
     "an earlier review may still apply on the new base, but reusing it needs git 2.39";
 
-/// Whether a version such as `2.34.1` is older. One that is no number is not.
+/// Whether `version`, such as `2.34.1`, is older than `wanted`. A version that cannot be parsed
+/// counts as new.
 pub fn is_before(version: &str, wanted: (u32, u32)) -> bool {
     let mut numbers = version.split('.').map_while(|part| part.parse::<u32>().ok());
     numbers.next().zip(numbers.next()).is_some_and(|version| version < wanted)
 }
 
-/// Whether git can merge without a work tree, which carrying a result needs too.
+/// Whether the installed git can merge without a work tree. That is needed to carry a review, to
+/// review only the user's own part of a merge, and for a double-check.
 pub fn can_merge() -> Result<bool> {
     static ANSWER: OnceLock<bool> = OnceLock::new();
     if let Some(answer) = ANSWER.get() {

@@ -1,6 +1,8 @@
-//! Which pull request is meant: from a number, a URL or a checkout's remote.
+//! Works out which pull request the user means, and in which repository.
 //!
-//! Which repository on GitHub a checkout belongs to, found as gh finds it.
+//! `PullName` parses the argument, which is a number or a URL. A bare number names no repository,
+//! so `repository_of_checkout` and `first_on_github` then find it from the checkout's remotes, in
+//! the way that gh does.
 
 use std::fmt;
 use std::time::Duration;
@@ -10,16 +12,20 @@ use crate::git::Repo;
 use crate::git::remote::RemoteUrl;
 use crate::sys::process;
 
-/// `owner/name`, and the host where one was given; otherwise gh's own default applies.
+/// The time limit for `ssh -G` and `gh auth token`, which only read their own settings.
+const DEADLINE: Duration = Duration::from_secs(20);
+
+/// A repository on GitHub. It is displayed as `owner/name`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RepoName {
+    /// The host in lower case. With `None`, gh's default host applies.
     pub host: Option<String>,
     pub owner: String,
     pub name: String,
 }
 
 impl RepoName {
-    /// `owner/name` or `host/owner/name`, as gh's `--repo` takes it.
+    /// Parses `owner/name` or `host/owner/name`, as gh's `--repo` takes it.
     pub fn parse(text: &str) -> Option<Self> {
         match text.split('/').collect::<Vec<_>>()[..] {
             [owner, name] => Self::new(None, owner, name),
@@ -28,7 +34,7 @@ impl RepoName {
         }
     }
 
-    /// The repository behind an HTTP, SSH or scp-like git URL, with the host as the URL spells it.
+    /// The repository of an HTTP, SSH or scp-like git URL. An SSH alias in it is not resolved.
     pub fn from_remote(url: &str) -> Option<Self> {
         let (host, path) = host_and_path(url)?;
         let path = path.trim_matches('/');
@@ -36,10 +42,12 @@ impl RepoName {
         Self::new(Some(host), owner, name)
     }
 
-    pub(super) fn on_host(&self, host: &str) -> Option<Self> {
+    fn on_host(&self, host: &str) -> Option<Self> {
         Self::new(Some(host), &self.owner, &self.name)
     }
 
+    /// Accepts only plain names, since they become part of a request's path. A `..` or a `?` could
+    /// send the request elsewhere.
     fn new(host: Option<&str>, owner: &str, name: &str) -> Option<Self> {
         let is_name = |part: &str| {
             part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
@@ -56,26 +64,12 @@ impl RepoName {
         })
     }
 
+    /// Whether both are one repository. Letter case is ignored, and a missing host matches any
+    /// host.
     pub fn is_same(&self, other: &Self) -> bool {
         self.to_string().eq_ignore_ascii_case(&other.to_string())
             && self.host.as_ref().zip(other.host.as_ref()).is_none_or(|(one, other)| one == other)
     }
-}
-
-fn host_and_path(url: &str) -> Option<(&str, &str)> {
-    let (authority, path) = match url.split_once("://") {
-        Some((_, rest)) => rest.split_once('/')?,
-        None => url.split_once(':')?,
-    };
-    Some((authority.rsplit('@').next()?.split(':').next()?, path))
-}
-
-/// The name that git hands to ssh for this URL, which may be an alias. `None` if it uses no ssh.
-pub(super) fn ssh_host(url: &str) -> Option<&str> {
-    let is_ssh = url.split_once("://").is_none_or(|(scheme, _)| scheme.contains("ssh"));
-    let (host, _) = host_and_path(url)?;
-    // ssh would take such a name for an option.
-    (is_ssh && !host.starts_with('-')).then_some(host)
 }
 
 impl fmt::Display for RepoName {
@@ -92,7 +86,7 @@ pub struct PullName {
 }
 
 impl PullName {
-    /// `742`, `#742`, `owner/name#742`, or the URL of any tab of the pull request.
+    /// Parses `742`, `#742`, `owner/name#742`, or the URL of any tab of the pull request.
     pub fn parse(text: &str) -> Option<Self> {
         let url = text.strip_prefix("https://").or_else(|| text.strip_prefix("http://"));
         let (repo, number) = match (url, text.split_once('#')) {
@@ -109,10 +103,8 @@ impl PullName {
     }
 }
 
-/// For ssh and gh, which only read their own settings here.
-const DEADLINE: Duration = Duration::from_secs(20);
-
-/// The repositories that the checkout's remotes may stand for, in gh's order and on any host.
+/// The repositories that the checkout's remotes may refer to, in gh's order of preference. They can
+/// be on any host, so `first_on_github` has to choose among them.
 pub fn repository_of_checkout(repo: &Repo) -> Result<Vec<RepoName>> {
     let mut names = Vec::new();
     for RemoteUrl { url, gh_default } in repo.remote_urls()? {
@@ -120,11 +112,13 @@ pub fn repository_of_checkout(repo: &Repo) -> Result<Vec<RepoName>> {
         let real_host = ssh_host(&url).and_then(real_host);
         let hosts = real_host.iter().chain(&written.host);
         let chosen = gh_default.as_deref().and_then(RepoName::parse);
-        // Both hosts count: ssh may turn `git.acme.com`, which gh knows, into `ssh.acme.com`.
+        // Both hosts are candidates: ssh may turn `git.acme.com`, which gh knows, into
+        // `ssh.acme.com`.
         for name in chosen.iter().chain([&written]) {
             names.extend(hosts.clone().filter_map(|host| name.on_host(host)));
         }
-        // A name such as `work` is an alias, even where ssh cannot say for what. gh's own host applies.
+        // A host without a dot, such as `work`, is an alias even if ssh cannot resolve it. gh's
+        // default host then applies.
         let has_no_dot = written.host.iter().chain(&real_host).all(|host| !host.contains('.'));
         if has_no_dot && ssh_host(&url).is_some() {
             names.push(RepoName { host: None, ..chosen.unwrap_or(written) });
@@ -134,8 +128,8 @@ pub fn repository_of_checkout(repo: &Repo) -> Result<Vec<RepoName>> {
     Ok(names)
 }
 
-/// The first of `names` that is on `GH_HOST`, or else on any host that gh knows. So a mirror on GitLab
-/// is passed over, and is never sent a token.
+/// The first of `names` that is on `GH_HOST`, or else on github.com or a host that gh has a login
+/// for, or else that has no host. So a mirror on GitLab is never chosen, and never sent a token.
 pub fn first_on_github(names: &[RepoName]) -> Option<&RepoName> {
     let preferred = std::env::var("GH_HOST").unwrap_or_default().to_lowercase();
     let on = |is_wanted: &dyn Fn(&str) -> bool| {
@@ -146,16 +140,34 @@ pub fn first_on_github(names: &[RepoName]) -> Option<&RepoName> {
         .or_else(|| names.iter().find(|name| name.host.is_none()))
 }
 
+fn host_and_path(url: &str) -> Option<(&str, &str)> {
+    let (authority, path) = match url.split_once("://") {
+        Some((_, rest)) => rest.split_once('/')?,
+        None => url.split_once(':')?,
+    };
+    Some((authority.rsplit('@').next()?.split(':').next()?, path))
+}
+
+/// The host name that git passes to ssh for this URL, which may be an alias. It is `None` if the
+/// URL does not use ssh.
+fn ssh_host(url: &str) -> Option<&str> {
+    let is_ssh = url.split_once("://").is_none_or(|(scheme, _)| scheme.contains("ssh"));
+    let (host, _) = host_and_path(url)?;
+    // ssh would take such a name for an option.
+    (is_ssh && !host.starts_with('-')).then_some(host)
+}
+
 /// The host that ssh's settings give for `alias`, such as `github.com` for `github.com-work`.
 fn real_host(alias: &str) -> Option<String> {
     let output = process::run(process::command("ssh").args(["-G", alias]), b"", DEADLINE).ok()?;
     output.stdout_text().lines().find_map(|line| line.strip_prefix("hostname ")).map(str::to_owned)
 }
 
+/// Whether gh has a token for `host`.
 fn has_login(host: &str) -> bool {
     let mut gh = process::command("gh");
     gh.args(["auth", "token", &format!("--hostname={host}")]);
-    // gh would offer these to any host at all.
+    // gh would offer these tokens to any host at all.
     gh.env_remove("GH_ENTERPRISE_TOKEN").env_remove("GITHUB_ENTERPRISE_TOKEN");
     process::run(&mut gh, b"", DEADLINE).is_ok_and(|output| output.status.success())
 }

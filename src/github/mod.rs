@@ -1,7 +1,12 @@
-//! One pull request on GitHub, reached through the user's own `gh api`, which holds the
-//! credentials and knows Enterprise hosts.
+//! Reads and writes one pull request on GitHub, for `double-check`.
 //!
-//! What only GitHub's GraphQL API tells or does.
+//! Every request goes through the user's own `gh api`, which has the credentials and knows the
+//! user's Enterprise hosts. `GitHub` uses the REST API where it can. It uses GraphQL to learn its
+//! own login and whether a comment was edited, and to resolve review threads.
+//!
+//! - `address`: which repository and pull request the user means.
+//! - `transport`: running `gh api`, with retries and waits for rate limits.
+//! - `types`: the JSON of requests and responses.
 
 pub mod address;
 pub mod transport;
@@ -17,13 +22,33 @@ use crate::base::error::{Context, Failure, FailureKind, Result};
 
 /// The most characters that GitHub takes in a comment.
 pub const COMMENT_CHARACTERS: usize = 65_536;
-/// Ends a listing whose pages never do.
+/// The limit on the pages of one listing, so that a server cannot keep it going for ever.
 const MOST_PAGES: usize = 200;
-/// What is percent-encoded in a path, since gh cuts one at `#` and expands `:repo` and `{repo}`.
+/// The characters that are percent-encoded in one segment of a path. gh would otherwise cut the
+/// path at `#`, and expand `:repo` and `{repo}`.
 const IN_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 
-/// A label that no pull request has.
+/// A label that no pull request has. `write_refusal` tests for write access by removing it.
 const ABSENT_LABEL: &str = "rubber-duck-permission-probe";
+
+/// The most ids that GitHub takes in one GraphQL query.
+const MOST_NODES: usize = 100;
+
+const EDITS_QUERY: &str =
+    "query($ids: [ID!]!) { nodes(ids: $ids) { id ... on IssueComment { lastEditedAt } } }";
+
+const THREADS_QUERY: &str =
+    "query($owner: String!, $name: String!, $number: Int!, $after: String) {
+  repository(owner: $owner, name: $name) { pullRequest(number: $number) {
+    reviewThreads(first: 100, after: $after) {
+      nodes { id isResolved comments(first: 1) { nodes { id } } }
+      pageInfo { hasNextPage endCursor }
+    }
+  } }
+}";
+
+const RESOLVE_MUTATION: &str =
+    "mutation($id: ID!) { resolveReviewThread(input: {threadId: $id}) { thread { isResolved } } }";
 
 /// A change to the pull request.
 pub enum Write<'a> {
@@ -33,6 +58,7 @@ pub enum Write<'a> {
     RemoveLabel(&'a str),
 }
 
+/// A client for one pull request.
 pub struct GitHub<'a> {
     transport: Transport<'a>,
     pub repo: RepoName,
@@ -40,7 +66,7 @@ pub struct GitHub<'a> {
 }
 
 impl<'a> GitHub<'a> {
-    /// `note` is told about each wait and retry.
+    /// `note` is called with a message for the user at each wait and retry.
     pub fn new(
         repo: RepoName,
         number: u64,
@@ -54,11 +80,12 @@ impl<'a> GitHub<'a> {
         self.transport.timeouts
     }
 
-    /// Takes the repository's present name, since gh turns a redirected write into a read.
+    /// Switches to the repository's current name, in case it was renamed or transferred. GitHub
+    /// redirects the old name, but gh turns a redirected write into a read.
     pub fn follow_rename(&mut self, pull: &Pull) {
-        let loaded = pull.base.repo.as_ref().and_then(|repo| RepoName::parse(&repo.full_name));
-        if let Some(loaded) = loaded {
-            self.repo = RepoName { host: self.repo.host.take(), ..loaded };
+        let current = pull.base.repo.as_ref().and_then(|repo| RepoName::parse(&repo.full_name));
+        if let Some(current) = current {
+            self.repo = RepoName { host: self.repo.host.take(), ..current };
         }
     }
 
@@ -69,10 +96,11 @@ impl<'a> GitHub<'a> {
     /// The pull request. `None` if there is none, or this login may not see it.
     pub fn pull(&self) -> Result<Option<Pull>> {
         let request = self.request("GET", &format!("pulls/{}", self.number), None);
-        let response = expect(&request, self.transport.ask(&request)?, &[200, 404])?;
+        let response = expect_status(&request, self.transport.ask(&request)?, &[200, 404])?;
         (response.status == 200).then(|| response.json()).transpose()
     }
 
+    /// The comments in the pull request's conversation, without GitHub reviews and inline comments.
     pub fn comments(&self) -> Result<Vec<Comment>> {
         let mut comments = self.list(&format!("issues/{}/comments", self.number))?;
         self.mark_unedited(&mut comments)?;
@@ -91,12 +119,12 @@ impl<'a> GitHub<'a> {
         })
     }
 
-    /// Fetches a list page by page, so that a fault or a rate limit repeats only its own page.
+    /// Fetches a list page by page, so that an error or a rate limit repeats only one page.
     fn list(&self, path: &str) -> Result<Vec<Comment>> {
         let mut all = Vec::new();
         for page in 1..=MOST_PAGES {
             let request = self.request("GET", &format!("{path}?per_page=100&page={page}"), None);
-            let response = expect(&request, self.transport.ask(&request)?, &[200])?;
+            let response = expect_status(&request, self.transport.ask(&request)?, &[200])?;
             for mut comment in response.json::<Vec<Comment>>()? {
                 comment.created_at = comment.submitted_at.take().unwrap_or(comment.created_at);
                 all.push(comment);
@@ -108,14 +136,15 @@ impl<'a> GitHub<'a> {
         Err(Failure::system(format!("{path} has more than the limit of {MOST_PAGES} pages")))
     }
 
-    /// Creates the repository's label, unless it exists. Returns GitHub's words if it refuses.
+    /// Creates the label in the repository, unless it exists. It returns GitHub's message if that
+    /// is refused.
     pub fn provide_label(&self, name: &str, color: &str) -> Result<Option<String>> {
         let path = format!("labels/{}", utf8_percent_encode(name, IN_SEGMENT));
         if self.transport.ask(&self.request("GET", &path, None))?.status == 200 {
             return Ok(None);
         }
         let response = self.create_label(name, color)?;
-        // Another run may have created it since we looked.
+        // Another double-check may have created it since the lookup.
         let exists = response.status == 201 || response.has_error("code", "already_exists");
         Ok((!exists).then(|| response.complaint()))
     }
@@ -125,9 +154,12 @@ impl<'a> GitHub<'a> {
         self.transport.ask(&request)
     }
 
-    /// GitHub's words, if this login may not write to the pull request. No endpoint gives the rights
-    /// of every kind of token, so this makes a write that changes nothing. Where even that does not
-    /// tell, it creates the repository's label `name`, as a pass would.
+    /// GitHub's message if this login may not write to the pull request, and otherwise `None`.
+    ///
+    /// No endpoint tells the permissions of every kind of token. So this tries a write that changes
+    /// nothing: it removes a label that is not there. If a 404 leaves it unclear whether the label
+    /// or the permission is missing, it creates the label `name` in the repository, as a `ready`
+    /// verdict would.
     pub fn write_refusal(&self, name: &str, color: &str) -> Result<Option<String>> {
         let path = format!("issues/{}/labels/{ABSENT_LABEL}", self.number);
         let mut response = self.transport.ask(&self.request("DELETE", &path, None))?;
@@ -140,7 +172,9 @@ impl<'a> GitHub<'a> {
         Ok(matches!(response.status, 403 | 404).then(|| response.complaint()))
     }
 
-    /// Sends the write once. False says that it may not have happened: look, then try again.
+    /// Sends the write once, and returns true if it succeeded. After false, it may or may not have
+    /// taken effect. The caller must then check before it tries again, or a comment could be posted
+    /// twice.
     pub fn write(&self, write: &Write<'_>, attempts: &mut Attempts) -> Result<bool> {
         let issue = format!("issues/{}", self.number);
         let (method, path, body, accepted): (_, _, _, &[u16]) = match write {
@@ -162,45 +196,16 @@ impl<'a> GitHub<'a> {
         };
         let request = self.request(method, &path, body);
         let Some(response) = self.transport.attempt(&request, attempts)? else { return Ok(false) };
-        expect(&request, response, accepted)?;
+        expect_status(&request, response, accepted)?;
         Ok(true)
     }
-}
 
-fn expect(request: &ApiRequest, response: Response, accepted: &[u16]) -> Result<Response> {
-    if accepted.contains(&response.status) {
-        return Ok(response);
-    }
-    let reason = format!("{} {}: {}", request.method, request.path, response.complaint());
-    let failure = Failure::new(FailureKind::Crash, reason);
-    Err(match response.status {
-        403 | 404 => failure.with_hint("gh's login needs write access to pull requests there"),
-        _ => failure,
-    })
-}
-
-/// GitHub's limit for one query.
-const MOST_NODES: usize = 100;
-
-const EDITS: &str =
-    "query($ids: [ID!]!) { nodes(ids: $ids) { id ... on IssueComment { lastEditedAt } } }";
-const THREADS: &str = "query($owner: String!, $name: String!, $number: Int!, $after: String) {
-  repository(owner: $owner, name: $name) { pullRequest(number: $number) {
-    reviewThreads(first: 100, after: $after) {
-      nodes { id isResolved comments(first: 1) { nodes { id } } }
-      pageInfo { hasNextPage endCursor }
-    }
-  } }
-}";
-const RESOLVE: &str =
-    "mutation($id: ID!) { resolveReviewThread(input: {threadId: $id}) { thread { isResolved } } }";
-
-impl GitHub<'_> {
-    /// The part of the answer's data at `pointer`. An error comes with status 200, and a null there.
+    /// Sends a GraphQL query, and returns the part of its `data` at the JSON pointer `pointer`.
+    /// GitHub reports an error with status 200 and a null there, so a null is a failure.
     fn graphql(&self, query: &str, variables: Value, pointer: &str) -> Result<Value> {
         let body = Some(json!({"query": query, "variables": variables}));
         let request = ApiRequest { method: "POST", path: "graphql".to_owned(), body };
-        let response = expect(&request, self.transport.ask(&request)?, &[200])?;
+        let response = expect_status(&request, self.transport.ask(&request)?, &[200])?;
         match response.json::<Value>()?["data"].pointer(pointer) {
             Some(part) if !part.is_null() => Ok(part.clone()),
             _ => {
@@ -210,7 +215,7 @@ impl GitHub<'_> {
         }
     }
 
-    /// Who we are. `/user` would refuse an App's token.
+    /// The login that gh acts as. The REST endpoint `/user` would refuse a GitHub App's token.
     pub fn own_login(&self) -> Result<String> {
         let login = self.graphql("{viewer{login}}", json!({}), "/viewer/login")?;
         let login = login.as_str().filter(|login| !login.is_empty());
@@ -218,10 +223,10 @@ impl GitHub<'_> {
     }
 
     /// Sets `is_unedited`. The REST API cannot tell: `updated_at` can change with no edit.
-    pub(super) fn mark_unedited(&self, comments: &mut [Comment]) -> Result<()> {
+    fn mark_unedited(&self, comments: &mut [Comment]) -> Result<()> {
         for batch in comments.chunks_mut(MOST_NODES) {
             let ids = Vec::from_iter(batch.iter().map(|comment| &comment.node_id));
-            let nodes = self.graphql(EDITS, json!({"ids": ids}), "/nodes")?;
+            let nodes = self.graphql(EDITS_QUERY, json!({"ids": ids}), "/nodes")?;
             for comment in batch {
                 let node = elements(&nodes).find(|node| node["id"] == comment.node_id.as_str());
                 comment.is_unedited =
@@ -238,11 +243,16 @@ impl GitHub<'_> {
         for _ in 0..MOST_PAGES {
             let variables =
                 json!({"owner": owner, "name": name, "number": self.number, "after": after});
-            let page = self.graphql(THREADS, variables, "/repository/pullRequest/reviewThreads")?;
+            let page =
+                self.graphql(THREADS_QUERY, variables, "/repository/pullRequest/reviewThreads")?;
             for thread in elements(&page["nodes"]).filter(|thread| thread["isResolved"] == false) {
                 let first = &thread["comments"]["nodes"][0]["id"];
                 if comments.iter().any(|comment| *first == comment.node_id.as_str()) {
-                    self.graphql(RESOLVE, json!({"id": thread["id"]}), "/resolveReviewThread")?;
+                    self.graphql(
+                        RESOLVE_MUTATION,
+                        json!({"id": thread["id"]}),
+                        "/resolveReviewThread",
+                    )?;
                     resolved += 1;
                 }
             }
@@ -253,6 +263,19 @@ impl GitHub<'_> {
         }
         Ok(resolved)
     }
+}
+
+/// Returns the response if its status is one of `accepted`, and otherwise fails.
+fn expect_status(request: &ApiRequest, response: Response, accepted: &[u16]) -> Result<Response> {
+    if accepted.contains(&response.status) {
+        return Ok(response);
+    }
+    let reason = format!("{} {}: {}", request.method, request.path, response.complaint());
+    let failure = Failure::new(FailureKind::Crash, reason);
+    Err(match response.status {
+        403 | 404 => failure.with_hint("gh's login needs write access to pull requests there"),
+        _ => failure,
+    })
 }
 
 fn elements(list: &Value) -> impl Iterator<Item = &Value> {

@@ -1,6 +1,8 @@
-//! One call of `gh api`, and the waiting between calls. gh itself has no timeout and no retry.
+//! Sends requests with `gh api`, and adds the timeouts, retries and waits that gh lacks.
 //!
-//! What `gh api --include` printed. Its exit code and stderr are the same for every error.
+//! gh's exit code is the same for every HTTP error. So it runs with `--include`, and `Response`
+//! parses the status and the headers from its output. A server error or a missing response is
+//! retried a few times. A rate limit is waited out, up to `Timeouts::longest_wait`.
 
 use std::cell::Cell;
 use std::path::PathBuf;
@@ -13,15 +15,20 @@ use crate::base::error::{Context, Failure, FailureKind, Result, Scope, refuse};
 use crate::base::text;
 use crate::sys::{interrupt, process};
 
-/// How often a request is sent while it gets a server error or no answer.
+/// How often a request is sent before server errors or missing responses make it fail.
 const ATTEMPTS: u32 = 3;
+/// gh's exit code when it has no login.
 const NOT_LOGGED_IN: i32 = 4;
+
+/// The wait that GitHub advises for a secondary rate limit whose response names no time.
+const UNSTATED_WAIT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy)]
 pub struct Timeouts {
-    /// For one call.
+    /// The time limit for one run of `gh api`.
     pub deadline: Duration,
-    /// For all rate limits of a run together, and for each wait on a lagging head.
+    /// The most time that a double-check waits for all rate limits together. It also limits each
+    /// wait for GitHub's API to catch up with a push.
     pub longest_wait: Duration,
 }
 
@@ -31,10 +38,10 @@ pub struct ApiRequest {
     pub body: Option<Value>,
 }
 
-/// The state of one request across its attempts.
+/// Counts how often one request has failed so far. Start each request with the default.
 #[derive(Default)]
 pub struct Attempts {
-    faults: u32,
+    errors: u32,
     rate_limits: u32,
 }
 
@@ -42,6 +49,7 @@ pub struct Transport<'a> {
     program: PathBuf,
     host: Option<String>,
     pub timeouts: Timeouts,
+    /// The time spent on rate limits so far.
     waited: Cell<Duration>,
     note: &'a dyn Fn(&str),
 }
@@ -54,7 +62,7 @@ impl<'a> Transport<'a> {
         Ok(Self { program, host, timeouts, waited: Cell::default(), note })
     }
 
-    /// The answer to a request that is safe to repeat.
+    /// Sends a request that is safe to repeat, and retries until it has a response or must give up.
     pub fn ask(&self, request: &ApiRequest) -> Result<Response> {
         let mut attempts = Attempts::default();
         loop {
@@ -64,8 +72,9 @@ impl<'a> Transport<'a> {
         }
     }
 
-    /// Sends the request once. `None` says that it may or may not have taken effect, and that
-    /// the time to try again has come.
+    /// Sends the request once. `None` means that it may or may not have taken effect, and that the
+    /// caller can try again: any wait has already happened here. It fails when the attempts or the
+    /// time for waiting are used up, or when gh has no valid login.
     pub fn attempt(
         &self,
         request: &ApiRequest,
@@ -85,19 +94,20 @@ impl<'a> Transport<'a> {
                 attempts.rate_limits += 1;
                 return self.wait_out(wait).map(|()| None);
             }
-            Err(silence) => silence,
+            Err(no_response) => no_response,
         };
-        attempts.faults += 1;
+        attempts.errors += 1;
         let failed = format!("{} {}: {fault}", request.method, request.path);
-        if attempts.faults == ATTEMPTS {
+        if attempts.errors == ATTEMPTS {
             let failure =
                 Failure::new(FailureKind::Crash, format!("{failed} ({ATTEMPTS} attempts)"));
             return Err(failure.with_hint("run the same command again once GitHub answers"));
         }
         (self.note)(&failed);
-        sleep(Duration::from_secs(attempts.faults.into())).map(|()| None)
+        sleep(Duration::from_secs(attempts.errors.into())).map(|()| None)
     }
 
+    /// Sleeps through a rate limit, or fails if the total wait would be over `longest_wait`.
     fn wait_out(&self, wait: Duration) -> Result<()> {
         let total = self.waited.get().saturating_add(wait);
         let (seconds, bound) = (wait.as_secs(), self.timeouts.longest_wait.as_secs());
@@ -114,7 +124,8 @@ impl<'a> Transport<'a> {
         sleep(wait)
     }
 
-    /// The inner error says why no answer came.
+    /// Runs gh once. The inner error says why no response came, and is worth a retry. The outer
+    /// error is final.
     fn send(&self, request: &ApiRequest) -> Result<Result<Response, String>> {
         let mut command = process::command(&self.program);
         command.args(["api", "--include", "--method", request.method, &request.path]);
@@ -136,12 +147,13 @@ impl<'a> Transport<'a> {
         if output.status.code() == Some(NOT_LOGGED_IN) {
             return Err(not_logged_in("gh is not logged in"));
         }
-        // A good status with a bad exit is a body that was cut off.
-        let is_whole = |response: &Response| {
+        // If gh fails although the status is a success, the body was cut off, unless it is valid
+        // JSON.
+        let is_complete = |response: &Response| {
             output.status.success() || response.status >= 300 || response.json::<Value>().is_ok()
         };
-        let silence = || format!("no answer ({})", text::clip(&output.stderr_text(), 300));
-        Ok(Response::parse(&output.stdout).filter(is_whole).ok_or_else(silence))
+        let no_response = || format!("no answer ({})", text::clip(&output.stderr_text(), 300));
+        Ok(Response::parse(&output.stdout).filter(is_complete).ok_or_else(no_response))
     }
 }
 
@@ -150,7 +162,7 @@ fn not_logged_in(reason: impl Into<String>) -> Failure {
     failure.with_hint("run `gh auth login`, or set GH_TOKEN")
 }
 
-/// A pause that a signal ends.
+/// Sleeps, but fails as cancelled as soon as a signal such as Ctrl-C arrives.
 pub fn sleep(duration: Duration) -> Result<()> {
     let started = std::time::Instant::now();
     while let Some(left) = duration.checked_sub(started.elapsed()) {
@@ -162,18 +174,17 @@ pub fn sleep(duration: Duration) -> Result<()> {
     Ok(())
 }
 
-/// GitHub's advice for a secondary limit that names no time.
-const UNSTATED_WAIT: Duration = Duration::from_secs(60);
-
+/// An HTTP response, as `gh api --include` prints it.
 pub struct Response {
     pub status: u16,
+    /// The names are in lower case.
     headers: Vec<(String, String)>,
     body: String,
 }
 
 impl Response {
-    /// `None` when no answer arrived.
-    pub fn parse(output: &[u8]) -> Option<Self> {
+    /// `None` if the output has no status line, which means that no response arrived.
+    fn parse(output: &[u8]) -> Option<Self> {
         let output = String::from_utf8_lossy(output);
         let mut lines = output.split_inclusive('\n');
         let status =
@@ -198,8 +209,9 @@ impl Response {
         self.header("link").is_some_and(|links| links.contains("rel=\"next\""))
     }
 
-    /// How long to stay away if this is a rate limit, for the `attempt`th time from 0.
-    pub fn rate_limit(&self, now_seconds: u64, attempt: u32) -> Option<Duration> {
+    /// How long to wait, if this response is a rate limit. `attempt` is the number of rate limits
+    /// that the request has met before. Each doubles the wait if GitHub names no time.
+    fn rate_limit(&self, now_seconds: u64, attempt: u32) -> Option<Duration> {
         if !matches!(self.status, 403 | 429) && !self.is_graphql_limit() {
             return None;
         }
@@ -210,6 +222,7 @@ impl Response {
         };
         match number("retry-after").or(reset) {
             Some(seconds) => Some(Duration::from_secs(seconds.max(1))),
+            // A 403 can also mean a missing permission, and only its text tells the two apart.
             None if self.status != 403 || self.body.to_lowercase().contains("rate limit") => {
                 Some(UNSTATED_WAIT * 2u32.pow(attempt.min(6)))
             }
@@ -217,7 +230,7 @@ impl Response {
         }
     }
 
-    /// GraphQL reports its limit with status 200, and has several words for it.
+    /// GraphQL reports a rate limit with status 200, under one of several names.
     fn is_graphql_limit(&self) -> bool {
         self.status == 200
             && (self.has_error("type", "RATE_LIMITED")
@@ -231,7 +244,7 @@ impl Response {
         body["errors"].as_array().into_iter().flatten().any(|error| error[key] == value)
     }
 
-    /// The status, with GitHub's own words if it gave any.
+    /// The status and GitHub's own message, if it gave one, for use in an error.
     pub fn complaint(&self) -> String {
         let body = self.body_value();
         let words = [&body["message"], &body["errors"][0]["message"]];

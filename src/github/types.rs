@@ -1,7 +1,8 @@
-//! The parts of GitHub's requests and answers that are used.
+//! The JSON of GitHub's REST requests and responses, limited to the fields that rubber-duck uses.
 
 use serde::{Deserialize, Deserializer, Serialize};
 
+/// A pull request.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Pull {
     pub number: u64,
@@ -24,11 +25,13 @@ pub struct Pull {
 }
 
 impl Pull {
-    /// Whether the label is on. GitHub ignores case in its name.
+    /// Whether the pull request has this label. Like GitHub, it ignores letter case.
     pub fn has_label(&self, name: &str) -> bool {
         self.labels.iter().any(|label| label.name.to_lowercase() == name.to_lowercase())
     }
 
+    /// Whether the head branch is in another repository than the base branch. A deleted repository
+    /// counts as a fork.
     pub fn is_from_fork(&self) -> bool {
         let repos = self.head.repo.as_ref().zip(self.base.repo.as_ref());
         repos.is_none_or(|(head, base)| {
@@ -37,13 +40,14 @@ impl Pull {
     }
 }
 
+/// The head or the base branch of a pull request.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Branch {
     #[serde(rename = "ref")]
     pub name: String,
     #[serde(default, deserialize_with = "or_default")]
     pub sha: String,
-    /// `None` once a fork is deleted.
+    /// `None` if the branch was in a fork that has been deleted.
     pub repo: Option<Repository>,
 }
 
@@ -59,17 +63,17 @@ pub struct PullLabel {
     pub name: String,
 }
 
-/// A deleted account has an empty login.
+/// An account on GitHub. A deleted one has an empty login.
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct User {
     pub login: String,
 }
 
-/// A comment, a review or an inline comment.
+/// A comment in the conversation, a GitHub review or an inline comment.
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Comment {
     pub id: u64,
-    /// Its name in GraphQL.
+    /// Its id in the GraphQL API.
     #[serde(default)]
     pub node_id: String,
     #[serde(default, deserialize_with = "or_default")]
@@ -78,19 +82,21 @@ pub struct Comment {
     pub body: String,
     #[serde(default)]
     pub html_url: String,
-    /// In UTC and of fixed width, so it sorts as text. Empty for a review not yet submitted.
+    /// The time in UTC and of fixed width, so it sorts as text. It is empty for a GitHub review
+    /// that has not been submitted.
     #[serde(default, deserialize_with = "or_default")]
     pub created_at: String,
-    /// Of a review. It is moved to `created_at`.
+    /// What a GitHub review has in place of `created_at`. `GitHub::list` moves it there.
     pub submitted_at: Option<String>,
-    /// Whether it is known to be unedited, which is asked only of plain comments.
+    /// True if GitHub has confirmed that it was never edited. That is asked only for comments in
+    /// the conversation.
     #[serde(skip)]
     pub is_unedited: bool,
-    /// Of a review, such as `CHANGES_REQUESTED`.
+    /// The state of a GitHub review, such as `CHANGES_REQUESTED`.
     pub state: Option<String>,
-    /// Of an inline comment.
+    /// The file of an inline comment.
     pub path: Option<String>,
-    /// `None` once its lines have changed.
+    /// The line of an inline comment. It is `None` once the commented lines have changed.
     pub line: Option<u32>,
     pub pull_request_review_id: Option<u64>,
 }
@@ -109,7 +115,7 @@ impl Discussion {
     }
 }
 
-/// A review that only comments, as GitHub takes it.
+/// A GitHub review to post. It only comments, and never approves or requests changes.
 #[derive(Debug, Serialize)]
 pub struct NewReview {
     pub commit_id: String,
@@ -125,19 +131,20 @@ pub struct InlineComment {
     pub body: String,
 }
 
-/// Lines of one hunk.
+/// The lines that an inline comment is attached to. They must lie in one hunk of the diff.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DiffLines {
-    /// The last.
+    /// The last of the lines.
     pub line: u32,
     pub side: DiffSide,
-    /// GitHub refuses these for a single line.
+    /// The first of the lines. GitHub refuses this and `start_side` for a single line.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_line: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_side: Option<DiffSide>,
 }
 
+/// `Left` is the old version of a file, and `Right` the new one.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum DiffSide {
@@ -145,6 +152,7 @@ pub enum DiffSide {
     Right,
 }
 
+/// Reads a JSON `null` as the default value. `#[serde(default)]` handles only a missing key.
 fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     deserializer: D,
 ) -> Result<T, D::Error> {

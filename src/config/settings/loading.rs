@@ -1,6 +1,15 @@
-//! Reading the settings files, and holding each to the keys that it may set.
+//! Reads each source of settings as a TOML table, checks that it has only the settings that it may
+//! have, and merges the tables.
 //!
-//! Each source of settings as a TOML table, held to the keys that it may set.
+//! The repository's file is trusted less than the user's. Anyone can write one, so it must not be
+//! able to loosen the confinement, or to choose where code and API keys are sent.
+//!
+//! The constructors differ in which version of the repository's file they use:
+//!
+//! - `load` is for a review. It uses the base's file, or an untracked one on disk.
+//! - `committed` and `of_head` are for the gate. They use only a committed file.
+//! - `of_tip` is for receipts. It uses only a committed file, and none of the user's settings.
+//! - `of_user` uses no file of the repository.
 
 use super::Settings;
 use crate::base::error::{Context, Result, misuse, refuse};
@@ -12,97 +21,12 @@ use crate::git::Repo;
 use crate::reviewer::registry::Reviewer;
 use crate::sys::files;
 
-impl Settings {
-    /// The user's settings alone.
-    pub fn of_user() -> Result<Self> {
-        Self::from_tables(user_table()?, toml::Table::new())
-    }
-
-    /// Makes the reviewers that the user's settings define known to this process.
-    pub fn define_reviewers() -> Result<()> {
-        let mut table = user_table()?;
-        table.retain(|key, _| key == "reviewers");
-        Reviewer::define(table.try_into::<Self>()?.adapters().map_err(misuse)?);
-        Ok(())
-    }
-
-    /// Loads the user's and the repository's settings. A change never configures its own review:
-    /// the repository's file is read from `base`. The one on disk counts only if neither `base` nor
-    /// the reviewed `tree` has such a file.
-    pub fn load(repo: &Repo, base: &Oid, tree: &Oid) -> Result<Self> {
-        let on_disk = repo.root.join(SETTINGS_FILE);
-        let committed = repo
-            .read_file(base, &SETTINGS_FILE.into())
-            .with_context(|| format!("cannot read the base's {SETTINGS_FILE}"))?;
-        let text = match &committed {
-            Some(bytes) => files::read_text_from(bytes.as_slice(), SETTINGS_FILE),
-            None if on_disk.exists() && !repo.is_tracked(tree, &SETTINGS_FILE.into())? => {
-                files::read_text(&on_disk, "settings file")
-            }
-            None => Ok(String::new()),
-        };
-        let repository = text.and_then(|text| repository_table(&text));
-        // Otherwise the change that mends the file could never be reviewed.
-        if repository.is_err()
-            && committed.is_some()
-            && repo.file_at(tree, &SETTINGS_FILE.into())? != committed
-        {
-            let note = format!(
-                "the base's {SETTINGS_FILE} is invalid and this change replaces it, so neither applies"
-            );
-            return Ok(Self { note: Some(note), ..Self::of_user()? });
-        }
-        let mut repository = repository?;
-        let mut notes = Vec::from_iter(remove_users_choices(&mut repository));
-        if committed.is_none() {
-            notes.extend(remove_committed_keys(&mut repository));
-        }
-        let note = (!notes.is_empty()).then(|| notes.join("; "));
-        Ok(Self { note, ..Self::from_tables(user_table()?, repository)? })
-    }
-
-    /// The user's settings under those that `revision` has committed, for what a file on disk must
-    /// not decide. An invalid file of the repository lets nothing through.
-    pub fn committed(repo: &Repo, revision: Option<&Oid>) -> Result<Self> {
-        let file = revision.map(|revision| repo.file_at(revision, &SETTINGS_FILE.into()));
-        Self::with_committed_file(&file.transpose()?.flatten().unwrap_or_default())
-    }
-
-    /// As `committed` for HEAD, in one call of git.
-    pub fn of_head(repo: &Repo) -> Result<Self> {
-        Self::with_committed_file(&repo.file_at("HEAD", &SETTINGS_FILE.into())?.unwrap_or_default())
-    }
-
-    fn with_committed_file(bytes: &[u8]) -> Result<Self> {
-        match committed_table(bytes) {
-            Ok(table) => Self::from_tables(user_table()?, table),
-            Err(_) => Ok(Self::of_user()?.strictest()),
-        }
-    }
-
-    /// What `tip` has committed and nothing of the user's, so that every clone gives one answer.
-    /// An invalid file lets nothing through, and `note` says why.
-    pub fn of_tip(repo: &Repo, tip: &Oid) -> Result<Self> {
-        match committed_table(&repo.read_file(tip, &SETTINGS_FILE.into())?.unwrap_or_default()) {
-            Ok(table) => Ok(table.try_into()?),
-            Err(failure) => Ok(Self { note: Some(failure.reason), ..Self::default() }.strictest()),
-        }
-    }
-
-    fn strictest(self) -> Self {
-        Self { allow_waive: Some(false), fail_on: FailOn::Any, ..self }
-    }
-
-    fn from_tables(user: toml::Table, mut repository: toml::Table) -> Result<Self> {
-        remove_users_choices(&mut repository);
-        Ok(overlaid(user, repository).try_into()?)
-    }
-}
-
-/// Holds settings of the user's own as TOML, over those of their file: for CI, which has no such file.
+/// The variable that contains user settings as TOML, which override those of the user's file. It is
+/// meant for CI, which has no such file.
 const SETTINGS_VARIABLE: &str = "RUBBER_DUCK_SETTINGS";
-/// What a repository's file may set. Every other setting is the user's alone, so that a repository
-/// which you have merely cloned cannot loosen the confinement.
+
+/// The settings that a repository's file may contain. Any other is an error there, so that a
+/// repository which you have merely cloned cannot loosen the confinement.
 const REPOSITORY_KEYS: &[&str] = &[
     "reviewer",
     "model",
@@ -131,40 +55,137 @@ const REPOSITORY_KEYS: &[&str] = &[
     "double_check.fixer",
 ];
 
-/// What a repository's file may hold, but only the user may choose: each gives a CLI its own tools back.
-const USERS_CHOICES: &[&str] = &["in_place", "allow_command"];
-/// What counts only from a committed file, since the gate must agree with the review.
+/// The settings that are ignored with a note in a repository's file, instead of being an error.
+/// Only the user may choose them, since each lets a CLI use its own tools.
+const IGNORED_IN_REPOSITORY: &[&str] = &["in_place", "allow_command"];
+
+/// The settings that are ignored in a repository's file until it is committed. The gate reads only
+/// committed files, and the review must agree with it.
 const COMMITTED_KEYS: &[&str] = &["exclude", "base", "allow_waive", "fail_on", "signers"];
-/// What the user's own settings cannot hold, since a whole team must agree on it.
+
+/// The settings that the user's own file may not contain, since the whole team must agree on them.
 const REPOSITORY_ONLY_KEYS: &[&str] = &["exclude", "signers"];
 
-/// The settings of `upper`, and those of `lower` that it lacks.
-pub fn overlaid(mut lower: toml::Table, upper: toml::Table) -> toml::Table {
-    // A model is one CLI's, so it does not outlast a change of reviewer.
-    if upper.get("reviewer").zip(lower.get("reviewer")).is_some_and(|(ours, theirs)| ours != theirs)
-    {
+impl Settings {
+    /// The user's settings alone.
+    pub fn of_user() -> Result<Self> {
+        Self::from_tables(user_table()?, toml::Table::new())
+    }
+
+    /// Registers the reviewers that the user's settings define, so that this process can find them
+    /// by name.
+    pub fn define_reviewers() -> Result<()> {
+        let mut table = user_table()?;
+        table.retain(|key, _| key == "reviewers");
+        Reviewer::define(table.try_into::<Self>()?.adapters().map_err(misuse)?);
+        Ok(())
+    }
+
+    /// The settings for a review of the change from `base` to `tree`.
+    ///
+    /// A change must not configure its own review, so the repository's file is read from `base`.
+    /// The file on disk is used only if it is in neither `base`, `tree` nor the index, and then
+    /// without the `COMMITTED_KEYS`.
+    pub fn load(repo: &Repo, base: &Oid, tree: &Oid) -> Result<Self> {
+        let on_disk = repo.root.join(SETTINGS_FILE);
+        let committed = repo
+            .read_file(base, &SETTINGS_FILE.into())
+            .with_context(|| format!("cannot read the base's {SETTINGS_FILE}"))?;
+        let text = match &committed {
+            Some(bytes) => files::read_text_from(bytes.as_slice(), SETTINGS_FILE),
+            None if on_disk.exists() && !repo.is_tracked(tree, &SETTINGS_FILE.into())? => {
+                files::read_text(&on_disk, "settings file")
+            }
+            None => Ok(String::new()),
+        };
+        let repository = text.and_then(|text| repository_table(&text));
+        // An invalid file in the base is ignored if this change replaces it. Otherwise the change
+        // that fixes the file could never be reviewed.
+        if repository.is_err()
+            && committed.is_some()
+            && repo.file_at(tree, &SETTINGS_FILE.into())? != committed
+        {
+            let note = format!(
+                "the base's {SETTINGS_FILE} is invalid and this change replaces it, so neither applies"
+            );
+            return Ok(Self { note: Some(note), ..Self::of_user()? });
+        }
+        let mut repository = repository?;
+        let mut notes = Vec::from_iter(remove_ignored_keys(&mut repository));
+        if committed.is_none() {
+            notes.extend(remove_committed_keys(&mut repository));
+        }
+        let note = (!notes.is_empty()).then(|| notes.join("; "));
+        Ok(Self { note, ..Self::from_tables(user_table()?, repository)? })
+    }
+
+    /// The user's settings, overridden by the file that is committed in `revision`. Use this for
+    /// anything that an uncommitted file must not decide. If the repository's file is invalid, the
+    /// gate's settings are the strictest possible.
+    pub fn committed(repo: &Repo, revision: Option<&Oid>) -> Result<Self> {
+        let file = revision.map(|revision| repo.file_at(revision, &SETTINGS_FILE.into()));
+        Self::with_committed_file(&file.transpose()?.flatten().unwrap_or_default())
+    }
+
+    /// Like `committed` for HEAD, but with a single git command.
+    pub fn of_head(repo: &Repo) -> Result<Self> {
+        Self::with_committed_file(&repo.file_at("HEAD", &SETTINGS_FILE.into())?.unwrap_or_default())
+    }
+
+    fn with_committed_file(bytes: &[u8]) -> Result<Self> {
+        match committed_table(bytes) {
+            Ok(table) => Self::from_tables(user_table()?, table),
+            Err(_) => Ok(Self::of_user()?.strictest()),
+        }
+    }
+
+    /// The settings that are committed in `tip`, without any of the user's, so that every clone
+    /// gets the same result. If the file is invalid, the gate's settings are the strictest
+    /// possible, and `note` says why.
+    pub fn of_tip(repo: &Repo, tip: &Oid) -> Result<Self> {
+        match committed_table(&repo.read_file(tip, &SETTINGS_FILE.into())?.unwrap_or_default()) {
+            Ok(table) => Ok(table.try_into()?),
+            Err(failure) => Ok(Self { note: Some(failure.reason), ..Self::default() }.strictest()),
+        }
+    }
+
+    fn strictest(self) -> Self {
+        Self { allow_waive: Some(false), fail_on: FailOn::Any, ..self }
+    }
+
+    fn from_tables(user: toml::Table, mut repository: toml::Table) -> Result<Self> {
+        remove_ignored_keys(&mut repository);
+        Ok(overlaid(user, repository).try_into()?)
+    }
+}
+
+/// Merges two tables, with `upper` overriding `lower`. A table in both, such as `[double_check]`,
+/// is merged key by key.
+fn overlaid(mut lower: toml::Table, upper: toml::Table) -> toml::Table {
+    // A model belongs to one reviewer, so it is dropped if `upper` names another reviewer.
+    if upper.get("reviewer").zip(lower.get("reviewer")).is_some_and(|(new, old)| new != old) {
         lower.remove("model");
     }
     for (key, value) in upper {
         match (lower.get_mut(&key), value) {
-            (Some(toml::Value::Table(ours)), toml::Value::Table(theirs)) => ours.extend(theirs),
+            (Some(toml::Value::Table(old)), toml::Value::Table(new)) => old.extend(new),
             (_, value) => drop(lower.insert(key, value)),
         }
     }
     lower
 }
 
-/// Takes out what counts only from a committed file, and gives a note if there was any.
-pub fn remove_committed_keys(table: &mut toml::Table) -> Option<String> {
+/// Removes the `COMMITTED_KEYS`, and returns a note for the user if there were any.
+fn remove_committed_keys(table: &mut toml::Table) -> Option<String> {
     let first = COMMITTED_KEYS.iter().find(|key| table.contains_key(**key))?;
     table.retain(|key, _| !COMMITTED_KEYS.contains(&key));
     Some(format!("`{first}` counts only once {SETTINGS_FILE} is committed in the base"))
 }
 
-/// Takes out what only the user may choose, and gives a note if there was any.
-pub fn remove_users_choices(table: &mut toml::Table) -> Option<String> {
+/// Removes the `IGNORED_IN_REPOSITORY` settings, and returns a note for the user if there were any.
+fn remove_ignored_keys(table: &mut toml::Table) -> Option<String> {
     let mut found = Vec::new();
-    for key in USERS_CHOICES {
+    for key in IGNORED_IN_REPOSITORY {
         found.extend(table.remove(*key).map(|_| format!("`{key}`")));
     }
     (!found.is_empty()).then(|| {
@@ -175,19 +196,21 @@ pub fn remove_users_choices(table: &mut toml::Table) -> Option<String> {
     })
 }
 
-pub fn committed_table(bytes: &[u8]) -> Result<toml::Table> {
+fn committed_table(bytes: &[u8]) -> Result<toml::Table> {
     repository_table(&files::read_text_from(bytes, SETTINGS_FILE)?)
 }
 
-pub fn repository_table(text: &str) -> Result<toml::Table> {
-    // A definition could send the code, and any key, to any server, or run any program.
+/// Parses a repository's file, and fails if it has a setting that is not in `REPOSITORY_KEYS`.
+fn repository_table(text: &str) -> Result<toml::Table> {
+    // A reviewer's definition could send the code and any API key to any server, or run any
+    // program.
     if text.parse().is_ok_and(|table: toml::Table| table.contains_key("reviewers")) {
         return Err(refuse(
             format!("{SETTINGS_FILE}: a repository's settings cannot define `reviewers`"),
             format!("move them to your own config.toml, or in CI to {SETTINGS_VARIABLE}"),
         ));
     }
-    let table = table(text, SETTINGS_FILE)?;
+    let table = parse_table(text, SETTINGS_FILE)?;
     if let Some(key) =
         dotted_keys(&table).iter().find(|key| !REPOSITORY_KEYS.contains(&key.as_str()))
     {
@@ -199,7 +222,7 @@ pub fn repository_table(text: &str) -> Result<toml::Table> {
     Ok(table)
 }
 
-/// The key of each value, with the names of the tables around it.
+/// The full key of each value, such as `double_check.checks`.
 fn dotted_keys(table: &toml::Table) -> Vec<String> {
     let mut keys = Vec::new();
     for (key, value) in table {
@@ -213,7 +236,8 @@ fn dotted_keys(table: &toml::Table) -> Vec<String> {
     keys
 }
 
-pub fn user_table() -> Result<toml::Table> {
+/// The user's `config.toml`, overridden by `SETTINGS_VARIABLE`.
+fn user_table() -> Result<toml::Table> {
     let mut sources = Vec::new();
     let file = files::config_dir().map(|directory| directory.join("config.toml"));
     if let Some(file) = file.filter(|file| file.exists()) {
@@ -225,7 +249,7 @@ pub fn user_table() -> Result<toml::Table> {
     }
     let mut all = toml::Table::new();
     for (text, name) in sources {
-        let table = table(&text, &name)?;
+        let table = parse_table(&text, &name)?;
         if let Some(key) = REPOSITORY_ONLY_KEYS.iter().find(|key| table.contains_key(**key)) {
             return Err(refuse(
                 format!("{name}: `{key}` is not allowed in your own settings"),
@@ -237,8 +261,8 @@ pub fn user_table() -> Result<toml::Table> {
     Ok(all)
 }
 
-/// Parses and checks one file alone, so that an error names it. `max-rounds` is `max_rounds`.
-fn table(text: &str, name: &str) -> Result<toml::Table> {
+/// Parses and validates one source by itself, so that an error can give its `name`.
+fn parse_table(text: &str, name: &str) -> Result<toml::Table> {
     let invalid = |why: String| {
         refuse(
             format!("{name}: {}", text::one_line(&why)),
@@ -258,7 +282,8 @@ fn table(text: &str, name: &str) -> Result<toml::Table> {
     Ok(table)
 }
 
-/// The table with `_` for `-` in its keys, but for the names of the user's reviewers and of their headers.
+/// Replaces `-` with `_` in the table's keys, so that `max-rounds` means `max_rounds`. The names of
+/// the user's reviewers and of their HTTP headers stay as they are.
 fn with_underscores(table: toml::Table) -> toml::Table {
     let mut renamed = toml::Table::new();
     for (key, value) in table {
@@ -335,7 +360,7 @@ mod tests {
             for (key, value) in shared.iter().chain(&own) {
                 text += &format!("{quote}{}{quote} = {value}\n", key.replace('_', &dash));
             }
-            prop_assert!(table(&text, "config.toml").is_ok(), "{}", text);
+            prop_assert!(parse_table(&text, "config.toml").is_ok(), "{}", text);
             prop_assert_eq!(repository_table(&text).is_err(), own.is_some(), "{}", text);
         }
 
@@ -345,7 +370,7 @@ mod tests {
             repositorys in prop::option::of(4..100_u32),
         ) {
             let line = |size: Option<u32>| String::from_iter(size.map(|size| format!("section-kb = {size}\n")));
-            let user = table(&(line(users) + "double-check.checks = ['a']"), "config.toml").unwrap();
+            let user = parse_table(&(line(users) + "double-check.checks = ['a']"), "config.toml").unwrap();
             let repository = repository_table(&(line(repositorys) + "double_check.marker-prefix = 'b'"));
             let settings = Settings::from_tables(user, repository.unwrap()).unwrap();
             prop_assert_eq!(settings.section_kb, repositorys.or(users));
@@ -362,9 +387,9 @@ mod tests {
             ),
         ) {
             let text = format!("[reviewers.'{name}']\napi = 'chat'\nmodel = 'm'\nurl = 'http://localhost'\n");
-            let defined = Settings::from_tables(table(&text, "config.toml").unwrap(), toml::Table::new());
+            let defined = Settings::from_tables(parse_table(&text, "config.toml").unwrap(), toml::Table::new());
             prop_assert_eq!(Vec::from_iter(defined.unwrap().reviewers.into_keys()), [name]);
-            let failure = table(&(text + &mistake.replace("KEY", &secret)), "config.toml").unwrap_err();
+            let failure = parse_table(&(text + &mistake.replace("KEY", &secret)), "config.toml").unwrap_err();
             prop_assert!(!failure.reason.contains(&secret), "{}", failure);
         }
     }

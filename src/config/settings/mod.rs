@@ -1,6 +1,15 @@
-//! Defaults for flags: the user's `config.toml`, and over it the repository's `.rubber-duck.toml`.
+//! The settings, and the values that are derived from them. `docs/reference.md` describes each one.
 //!
-//! The `[double_check]` table of the settings.
+//! They come from these sources, of which a later one overrides an earlier one:
+//!
+//! 1. the user's `config.toml`;
+//! 2. the variable `RUBBER_DUCK_SETTINGS`;
+//! 3. the repository's `.rubber-duck.toml`;
+//! 4. flags.
+//!
+//! `loading.rs` reads the sources, and decides which settings each may contain. A new setting is a
+//! field of `Settings`. It is only for the user unless it is also listed in `REPOSITORY_KEYS`
+//! there.
 
 mod loading;
 
@@ -22,15 +31,20 @@ use crate::reviewer::registry::Reviewer;
 use crate::run::options::{self, Options};
 
 const DEFAULT_SECTION_KB: u32 = 100;
-/// About the share of its usual model's window that each CLI gets by default.
+/// How many bytes of diff a call takes for each token of `context_tokens`. This gives about the
+/// same share of the context window as each CLI's default limit does with its usual model.
 const DIFF_BYTES_PER_TOKEN: usize = 2;
-const SIZES_KB: RangeInclusive<u32> = 4..=100_000;
+/// The values that `section_kb` may have.
+const SECTION_KB_RANGE: RangeInclusive<u32> = 4..=100_000;
 
+/// The merged settings. Each field is the TOML key of the same name, except `note`.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    /// Names, which count only where no flag names others. A teammate may not have defined them.
+    /// The reviewer or the panel to use if no flag names one. These stay plain names until they are
+    /// needed, since a repository may name a reviewer that this user has not defined.
     reviewer: Option<Names>,
+    /// The reviewers that the user defines, by name.
     reviewers: BTreeMap<String, Definition>,
     pub model: Option<String>,
     pub effort: Option<String>,
@@ -49,21 +63,22 @@ pub struct Settings {
     pub section_kb: Option<u32>,
     pub context_tokens: Option<u32>,
     pub max_calls: Option<usize>,
-    /// These three count only from `Settings::committed`.
+    /// The base branch. This, `allow_waive` and `fail_on` must be taken from committed settings, as
+    /// `Settings::committed` gives them, so that the gate agrees with the review.
     pub base: Option<String>,
     allow_waive: Option<bool>,
     fail_on: FailOn,
-    /// Only from the base's tracked file.
+    /// This is accepted only from the file that is committed in the base.
     exclude: Vec<String>,
-    /// Only from `Settings::of_tip`.
+    /// These must be taken from `Settings::of_tip`.
     pub signers: Vec<Signer>,
-    /// Why the repository's file, or a part of it, was passed over.
+    /// A message for the user on why the repository's file, or a part of it, was ignored.
     #[serde(skip)]
     pub note: Option<String>,
     pub double_check: DoubleCheckSettings,
 }
 
-/// A list, or one string as the flag takes it.
+/// A list of names, or one string with commas between them, as a flag takes it.
 #[derive(Debug, Deserialize)]
 #[serde(untagged, expecting = "a name, or a list of names")]
 pub enum Names {
@@ -81,18 +96,20 @@ impl Names {
 }
 
 impl Settings {
+    /// An adapter for each reviewer that the user defines.
     fn adapters(&self) -> Result<Vec<Box<dyn Adapter>>, String> {
         self.reviewers.iter().map(|(name, definition)| definition.adapter(name)).collect()
     }
 
-    /// The reviewers that `reviewer` names.
+    /// The reviewers that the `reviewer` setting names. It fails if one of them is unknown.
     pub fn reviewers(&self) -> Result<Vec<Reviewer>> {
         let found = |name: &String| Reviewer::find(name).context("the setting `reviewer`");
         self.reviewer_names().iter().map(found).collect()
     }
 
-    /// The members of the panel that `reviewer` names, each once; empty if it names one or none. The
-    /// gate needs only their names, so this user need not have defined them.
+    /// The members of the panel that the `reviewer` setting names, each once. It is empty if that
+    /// names fewer than two. The gate needs only their names, so this user need not have defined
+    /// them.
     pub fn panel(&self) -> Vec<ReviewerId> {
         let mut panel = Vec::new();
         for member in self.reviewer_names().iter().map(|name| ReviewerId::from(name.as_str())) {
@@ -103,7 +120,7 @@ impl Settings {
         if panel.len() > 1 { panel } else { Vec::new() }
     }
 
-    /// Whether `reviewer` names this one and no other.
+    /// Whether the `reviewer` setting names this reviewer and no other.
     pub fn names(&self, reviewer: Reviewer) -> bool {
         self.reviewer_names() == [reviewer.name()]
     }
@@ -112,6 +129,7 @@ impl Settings {
         self.reviewer.as_ref().map(Names::to_vec).unwrap_or_default()
     }
 
+    /// The patterns of `exclude`, which were validated when the settings were loaded.
     pub fn exclusions(&self) -> Exclusions {
         Exclusions::new(&self.exclude).unwrap_or_default()
     }
@@ -120,19 +138,22 @@ impl Settings {
         GateSettings { allow_waive: self.allow_waive.unwrap_or(true), fail_on: self.fail_on }
     }
 
-    /// The most diff for one call of a section.
+    /// The most bytes of diff that one call of a section gets.
     pub fn section_bytes(&self) -> usize {
         self.section_kb.unwrap_or(DEFAULT_SECTION_KB) as usize * 1_000
     }
 
-    /// The most diff that the model takes, if the user has said.
+    /// The most bytes of diff that fit the model's context window, if `context_tokens` is set.
     pub fn window_bytes(&self) -> Option<usize> {
         self.context_tokens.map(|tokens| tokens as usize * DIFF_BYTES_PER_TOKEN)
     }
 
-    /// The flags' options, with these settings where a flag is absent.
+    /// Completes the options from the flags with these settings. `named` is the reviewer that they
+    /// are for, if one has been chosen by name.
     pub fn fill(&self, flags: Options, named: Option<Reviewer>) -> Options {
-        // A defined reviewer has a model of its own.
+        // The `model` setting is meant for the reviewer that the settings name. If they name none,
+        // it applies to any built-in reviewer, but not to a defined one, which has a model of its
+        // own.
         let is_same_reviewer = named.is_none_or(|named| {
             self.names(named) || self.reviewer.is_none() && !named.is_defined_by_user()
         });
@@ -153,6 +174,7 @@ impl Settings {
         }
     }
 
+    /// Validates what the types of the fields do not. The error names the setting.
     fn check(&self) -> Result<(), String> {
         for (key, value) in [("model", &self.model), ("effort", &self.effort)] {
             value
@@ -161,8 +183,8 @@ impl Settings {
                 .transpose()
                 .map_err(|why| format!("`{key}`: {why}"))?;
         }
-        if self.section_kb.is_some_and(|size| !SIZES_KB.contains(&size)) {
-            let (least, most) = SIZES_KB.into_inner();
+        if self.section_kb.is_some_and(|size| !SECTION_KB_RANGE.contains(&size)) {
+            let (least, most) = SECTION_KB_RANGE.into_inner();
             return Err(format!("`section_kb`: it must be from {least} to {most}"));
         }
         definition::check_context_tokens(self.context_tokens)?;
@@ -182,24 +204,29 @@ impl Settings {
     }
 }
 
+/// Whether the text can be the name of a language. It goes into the prompt, so it must be short and
+/// have no control characters.
 fn is_language(name: &str) -> bool {
     !name.trim().is_empty() && name.chars().count() <= 60 && !name.contains(text::is_active)
 }
 
+/// Resolves `~/x`, and a relative `x` too, against the user's home directory.
 fn from_home(path: &std::path::Path) -> PathBuf {
     std::env::home_dir().unwrap_or_default().join(path.strip_prefix("~").unwrap_or(path))
 }
 
+/// The `[double_check]` table of the settings.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct DoubleCheckSettings {
     pub checked_label: String,
     pub needs_work_label: String,
     pub marker_prefix: String,
-    /// Whose receipts and reviews count, besides our own.
+    /// The logins whose verdict lines and GitHub reviews are accepted, besides gh's own login.
     pub trusted_logins: Vec<String>,
     pub checks: Vec<String>,
-    /// The names of further variables that checks and hooks get. Only the user may set it.
+    /// The names of further environment variables that checks and hooks get. Only the user may set
+    /// this.
     pub check_variables: Vec<String>,
     pub fixer: Option<Reviewer>,
 }
@@ -219,6 +246,7 @@ impl Default for DoubleCheckSettings {
 }
 
 impl DoubleCheckSettings {
+    /// Returns the settings, or an error that names the first one that cannot be used.
     pub fn validated(self) -> Result<Self> {
         let is_word = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
         let [checked, needs_work] =

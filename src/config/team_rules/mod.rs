@@ -1,10 +1,15 @@
-//! The team's rules: the files in which a project tells agents and reviewers how its code should be.
+//! Team rules: the instructions that a project already keeps for agents and review bots.
 //!
-//! Each tool has files of its own, such as `CLAUDE.md` or `.cursor/rules/python.mdc`. `table` lists them. A
-//! file gives rules, and each rule applies to some of the changed files: to those below its folder, or to
-//! those that its globs match. A call of a reviewer gets the rules that apply to its files.
+//! Each tool has files of its own, such as `CLAUDE.md` or `.cursor/rules/python.mdc`. A file has
+//! one or more rules. Each applies to the changed files below its folder, or to those that its
+//! globs match. A call gets the rules that apply to the files which it reviews.
 //!
-//! The rules of one call as its prompt has them, and what is left out where they have no room.
+//! - `table.rs` lists the kinds of file. **To read one more tool's file, start there:** it usually
+//!   takes one new row.
+//! - `syntax.rs` parses front matter, and finds the other files that a rule imports.
+//! - `reading.rs` finds and reads the files in the base revision.
+//! - This file matches rules to changed files, merges duplicates, and writes the rules of one call
+//!   into its prompt, as far as there is space.
 
 pub mod reading;
 mod syntax;
@@ -18,30 +23,45 @@ use ignore::gitignore::GitignoreBuilder;
 use crate::base::path::RepoPath;
 use crate::base::text;
 
+/// A team rule that applies to at least a part of the change.
 #[derive(Clone, Debug)]
-pub struct Rule {
+pub struct TeamRule {
     /// The file that it comes from.
     pub path: RepoPath,
-    /// Files with the same text that speak for other changed files.
+    /// Other files that have the same text, and that apply to other changed files.
     pub copies: Vec<RepoPath>,
     pub text: String,
-    /// The globs as that file gives them, so that the reviewer knows which files are meant.
+    /// The globs as they are written in the file. The prompt has them, so that the reviewer knows
+    /// which files are meant.
     pub globs: Vec<String>,
-    /// The changed files that it applies to. With `None` it applies to all of the project.
+    /// The changed files that it applies to, or `None` if it applies to the whole project.
     pub files: Option<BTreeSet<RepoPath>>,
-    /// It was written for a reviewer, and so is the last to be left out.
+    /// Whether it was written for reviews. Such a rule is the last to be left out for lack of
+    /// space.
     pub is_for_review: bool,
 }
 
-impl Rule {
+impl TeamRule {
     fn applies_to_any(&self, paths: &[&RepoPath]) -> bool {
         self.files.as_ref().is_none_or(|files| paths.iter().any(|path| files.contains(*path)))
     }
 }
 
-/// Adds a rule. If another has the same text, as when `CLAUDE.md` is a copy of `AGENTS.md`, that one
-/// takes over its files.
-pub fn add(rules: &mut Vec<Rule>, rule: Rule) {
+/// The team rules of one call, as Markdown for its prompt.
+#[derive(Default)]
+pub struct QuotedRules {
+    /// The rules for the whole project. They are the same in every call, so they come early in the
+    /// prompt, where a provider can cache them.
+    pub for_all_files: String,
+    /// The rules that apply only to certain folders or globs.
+    pub for_some_files: String,
+    /// Messages for the user about rules that were cut or left out.
+    pub notes: Vec<String>,
+}
+
+/// Adds `rule` to `rules`, unless it is empty. If one of them has the same text, as when
+/// `CLAUDE.md` is a copy of `AGENTS.md`, the two become one rule that applies to the files of both.
+fn add(rules: &mut Vec<TeamRule>, rule: TeamRule) {
     if rule.text.trim().is_empty() {
         return;
     }
@@ -52,9 +72,10 @@ pub fn add(rules: &mut Vec<Rule>, rule: Rule) {
     if known.files == rule.files {
         return;
     }
-    // The reviewer must not take the first file's folder or globs for the limit of both.
+    // The prompt names a rule's file and globs. They must be widened too, or the reviewer would
+    // think that the rule applies only where the first of the two does.
     if rule.files.is_none() {
-        *known = Rule { is_for_review: known.is_for_review, ..rule };
+        *known = TeamRule { is_for_review: known.is_for_review, ..rule };
         return;
     }
     if known.globs.is_empty() || rule.globs.is_empty() {
@@ -65,79 +86,76 @@ pub fn add(rules: &mut Vec<Rule>, rule: Rule) {
     if known.files.is_some() && known.path != rule.path {
         known.copies.push(rule.path);
     }
-    known.files = known.files.take().zip(rule.files).map(|(own, other)| &own | &other);
+    known.files = known.files.take().zip(rule.files).map(|(one, other)| &one | &other);
 }
 
-/// Whether a rule with these globs is meant for every file, as Copilot's `applyTo: "**"` is.
-pub fn takes_every_file(globs: &[String]) -> bool {
+/// Whether a rule with these globs is meant for every file, as with Copilot's `applyTo: "**"`. That
+/// is also true if there are no globs.
+fn matches_every_file(globs: &[String]) -> bool {
     globs.iter().all(|glob| ["*", "**", "**/*"].contains(&glob.as_str()))
 }
 
-/// Those of `paths` that lie below `folder`, and that match one of the globs if there are any.
+/// Those of `paths` that lie below `folder`, and that match the globs if there are any.
 ///
-/// The tools read globs in slightly different ways. We read all of them as lines of a `.gitignore`, with
-/// braces, which takes the most: `*.py` matches at any depth, and `src` matches all that is in it. A glob
-/// that we cannot read matches every file, since a rule too many does less harm than a lost one.
-pub fn matching(paths: &[&RepoPath], folder: &Path, globs: &[String]) -> BTreeSet<RepoPath> {
+/// The tools interpret globs in slightly different ways. Here each is a line of a `.gitignore`,
+/// with braces allowed, which matches the most: `*.py` matches at any depth, and `src` matches
+/// everything in it. A glob that cannot be parsed matches every file, since an extra rule does less
+/// harm than a lost one.
+fn matching_paths(paths: &[&RepoPath], folder: &Path, globs: &[String]) -> BTreeSet<RepoPath> {
     let mut builder = GitignoreBuilder::new(".");
     let mut is_readable = true;
+    // With no globs, or only negated ones such as `!*.md`, start from every file.
     if globs.iter().all(|glob| glob.starts_with('!')) {
         is_readable &= builder.add_line(None, "*").is_ok();
     }
-    for glob in globs.iter().flat_map(|glob| readings_of(glob)) {
+    for glob in globs.iter().flat_map(|glob| interpretations_of(glob)) {
         let is_extended = ["@(", "!(", "+(", "?(", "*("].iter().any(|start| glob.contains(start));
         let line = glob.strip_prefix("./").map_or(glob.clone(), |rest| format!("/{rest}"));
         is_readable &= !is_extended && builder.add_line(None, &line).is_ok();
     }
     let patterns = builder.build().ok().filter(|_| is_readable);
     let is_match = |path: &Path| {
-        patterns.as_ref().is_none_or(|own| own.matched_path_or_any_parents(path, false).is_ignore())
+        patterns.as_ref().is_none_or(|set| set.matched_path_or_any_parents(path, false).is_ignore())
     };
     let applies = |path: &&&RepoPath| {
-        // People start the globs of a nested rule at its folder, or else at the root.
+        // People write the globs of a nested rule relative to its folder or to the root, so both
+        // are tried.
         let whole = path.to_path_buf();
         whole.strip_prefix(folder).is_ok_and(|inner| is_match(inner) || is_match(&whole))
     };
     paths.iter().filter(applies).map(|path| (*path).clone()).collect()
 }
 
-/// All that a glob may mean. `app/[id]/**` may name a folder with brackets in its name, as Next.js has
-/// them, and `*.ts *.tsx` may be two globs.
-fn readings_of(glob: &str) -> Vec<String> {
+/// Every interpretation of a glob. `app/[id]/**` may name a folder with brackets in its name, as in
+/// Next.js, and `*.ts *.tsx` may be two globs.
+fn interpretations_of(glob: &str) -> Vec<String> {
     let glob = glob.replace(", ", ",");
     let pieces = glob.split([' ', ';']).filter(|piece| !piece.is_empty() && !glob.starts_with('!'));
     let all = [glob.as_str()].into_iter().chain(pieces);
-    all.flat_map(|own| [own.to_owned(), own.replace('[', "[[]")]).collect()
+    all.flat_map(|one| [one.to_owned(), one.replace('[', "[[]")]).collect()
 }
 
-#[derive(Default)]
-pub struct QuotedRules {
-    /// The rules for all of the project. They come early in a prompt, where a provider can cache them.
-    pub for_all_files: String,
-    pub for_some_files: String,
-    /// What the user should know of rules that had no room, or not enough.
-    pub notes: Vec<String>,
-}
-
-/// The rules that apply to a call on these files. Where they have more than `room` bytes, those written
-/// for review go first, and then the shorter before the longer. So one very long file does not push out
-/// ten short ones.
-pub fn quote(rules: &[Rule], paths: &[&RepoPath], room: usize) -> QuotedRules {
+/// Writes out the rules that apply to a call on `paths`, with at most `most_bytes` of their text.
+///
+/// If they do not all fit, those written for reviews get space first, and then the shorter before
+/// the longer. So one very long file does not push out ten short ones. The prompt still has them in
+/// the order of `rules`.
+pub fn quote(rules: &[TeamRule], paths: &[&RepoPath], most_bytes: usize) -> QuotedRules {
     let mut chosen = Vec::from_iter(
         rules.iter().filter(|rule| rule.applies_to_any(paths)).map(|rule| (rule, "")),
     );
-    let mut by_need = Vec::from_iter(&mut chosen);
-    by_need.sort_by_key(|(rule, _)| (!rule.is_for_review, rule.text.len()));
-    let mut left = room;
-    for (rule, shown) in by_need {
+    let mut by_priority = Vec::from_iter(&mut chosen);
+    by_priority.sort_by_key(|(rule, _)| (!rule.is_for_review, rule.text.len()));
+    let mut left = most_bytes;
+    for (rule, shown) in by_priority {
         *shown = text::first_lines(&rule.text, left);
-        // A cut rule takes all the room, or the next would get a few words of it.
+        // A rule that is cut uses up all the space. Otherwise the next would get just a few words.
         left = left.saturating_sub(rule.text.len());
     }
 
     let (mut quoted, mut left_out) = (QuotedRules::default(), Vec::new());
-    let limit = format!("since a call has room for {} of rules", text::size(room));
-    for (Rule { path, copies, text, globs, files, .. }, shown) in chosen {
+    let limit = format!("since a call has room for {} of rules", text::size(most_bytes));
+    for (TeamRule { path, copies, text, globs, files, .. }, shown) in chosen {
         if shown.is_empty() {
             left_out.extend((!left_out.contains(&path)).then_some(path));
             continue;
@@ -174,7 +192,7 @@ mod tests {
 
     fn matches(folder: &str, globs: &[&str], path: &str) -> bool {
         let globs = Vec::from_iter(globs.iter().map(ToString::to_string));
-        !matching(&[&path.into()], Path::new(folder), &globs).is_empty()
+        !matching_paths(&[&path.into()], Path::new(folder), &globs).is_empty()
     }
 
     #[test]
@@ -213,10 +231,10 @@ mod tests {
 
     const ROOM: usize = 32_000;
 
-    fn rule(path: &str, text: String) -> Rule {
+    fn rule(path: &str, text: String) -> TeamRule {
         let is_for_review = path == "REVIEW.md";
         let (copies, globs) = Default::default();
-        Rule { path: path.into(), copies, text, globs, files: None, is_for_review }
+        TeamRule { path: path.into(), copies, text, globs, files: None, is_for_review }
     }
 
     #[test]
@@ -243,7 +261,7 @@ mod tests {
                 rule(&format!("{number}.md"), text.repeat(*times))
             }));
             let quoted = quote(&rules, &[], ROOM);
-            let is_told = |rule: &Rule| quoted.notes.concat().contains(rule.path.as_str());
+            let is_told = |rule: &TeamRule| quoted.notes.concat().contains(rule.path.as_str());
             rules.retain(|rule| quoted.for_all_files.contains(rule.path.as_str()) || !is_told(rule));
             let (mut headings, mut blocks) = (0, Vec::<String>::new());
             let mut is_in_block = false;

@@ -1,13 +1,15 @@
-//! Reading the team's rules from the base revision. Nothing here leads outside its tree.
+//! Finds and reads the team rules in the base revision. Neither a symlink nor an import can lead
+//! outside its tree.
 //!
-//! A file that cannot be read gets a note and stops nothing, since only a reviewed change could mend it.
+//! A file that cannot be read gets a note, and does not stop the review. It could only be fixed by
+//! a change, and that change needs a review too.
 
 use std::collections::{BTreeSet, HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 
-use super::Rule;
+use super::TeamRule;
 use super::syntax::{self, Imports, MOST_HOPS};
-use super::table::{RULE_FILES, RuleFile, StatedRule};
+use super::table::{ParsedRule, RULE_FILES, RuleFileKind};
 use crate::base::error::Result;
 use crate::base::path::{self, RepoPath};
 use crate::base::text::{self, EncodingError};
@@ -19,28 +21,29 @@ use crate::git::Repo;
 use crate::git::tree::{LinkedFile, LinkedTree};
 use crate::sys::own_secrets;
 
-/// The rules that apply to a change of `paths`, the outer ones first.
+/// The team rules that apply to a change of `paths`, those of outer folders first. Each file that
+/// cannot be used adds a message to `notes`.
 pub fn collect(
     repo: &Repo,
     base: &Oid,
     paths: &[&RepoPath],
     denied: DeniedPlaces<'_>,
     notes: &mut Vec<String>,
-) -> Result<Vec<Rule>> {
-    let mut places = Vec::new();
+) -> Result<Vec<TeamRule>> {
+    let mut lookups = Vec::new();
     for folder in path::folders_above(paths.iter().copied()) {
         let is_root = folder.as_os_str().is_empty();
         let kinds = RULE_FILES.iter().filter(|kind| is_root || kind.is_nestable);
-        places.extend(kinds.map(|kind| (folder.clone(), kind)));
+        lookups.extend(kinds.map(|kind| (folder.clone(), kind)));
     }
     // `.claude` itself may be a link, so the listing starts there and not at `.claude/rules`.
-    let top = |(folder, kind): &(PathBuf, &RuleFile)| {
-        RepoPath::inside(&folder.join(kind.place.split('/').next()?))
+    let top = |(folder, kind): &(PathBuf, &RuleFileKind)| {
+        RepoPath::inside(&folder.join(kind.path.split('/').next()?))
     };
-    let tops = Vec::from_iter(BTreeSet::from_iter(places.iter().filter_map(top)));
+    let tops = Vec::from_iter(BTreeSet::from_iter(lookups.iter().filter_map(top)));
     let tree = LinkedTree::open(repo, base, &tops)?;
     let mut reader = RuleReader { repo, tree, paths, denied, notes, rules: Vec::new() };
-    for (folder, kind) in &places {
+    for (folder, kind) in &lookups {
         reader.read_kind(folder, kind)?;
     }
     Ok(reader.rules)
@@ -52,12 +55,13 @@ struct RuleReader<'a> {
     paths: &'a [&'a RepoPath],
     denied: DeniedPlaces<'a>,
     notes: &'a mut Vec<String>,
-    rules: Vec<Rule>,
+    rules: Vec<TeamRule>,
 }
 
 impl RuleReader<'_> {
-    /// Reads the files of one kind that speak for `folder`.
-    fn read_kind(&mut self, folder: &Path, kind: &RuleFile) -> Result<()> {
+    /// Reads the files of one kind that belong to `folder`, and adds those of their rules that
+    /// apply.
+    fn read_kind(&mut self, folder: &Path, kind: &RuleFileKind) -> Result<()> {
         let (start, suffix) = kind.start_and_suffix();
         let start = folder.join(start);
         let files = match suffix {
@@ -66,17 +70,19 @@ impl RuleReader<'_> {
         };
         for file in files {
             let Some(text) = self.text_of(&file)? else { continue };
-            let stated = kind.rules_in(&text).unwrap_or_else(|why| {
+            let parsed = kind.rules_in(&text).unwrap_or_else(|why| {
                 self.note_unused(&file.name, &why);
                 Vec::new()
             });
-            for StatedRule { globs, text } in stated {
+            for ParsedRule { globs, text } in parsed {
                 let is_for_all =
-                    folder.as_os_str().is_empty() && team_rules::takes_every_file(&globs);
-                let files = (!is_for_all).then(|| team_rules::matching(self.paths, folder, &globs));
+                    folder.as_os_str().is_empty() && team_rules::matches_every_file(&globs);
+                let files =
+                    (!is_for_all).then(|| team_rules::matching_paths(self.paths, folder, &globs));
                 if files.as_ref().is_none_or(|files| !files.is_empty()) {
                     let (path, is_for_review) = (file.name.clone(), kind.is_for_review);
-                    let rule = Rule { path, copies: Vec::new(), text, globs, files, is_for_review };
+                    let rule =
+                        TeamRule { path, copies: Vec::new(), text, globs, files, is_for_review };
                     self.add_with_imports(rule, &file, kind.imports)?;
                 }
             }
@@ -85,7 +91,12 @@ impl RuleReader<'_> {
     }
 
     /// Adds the rule, and each file that it imports as a rule for the same files.
-    fn add_with_imports(&mut self, rule: Rule, file: &LinkedFile, imports: Imports) -> Result<()> {
+    fn add_with_imports(
+        &mut self,
+        rule: TeamRule,
+        file: &LinkedFile,
+        imports: Imports,
+    ) -> Result<()> {
         let mut seen = HashSet::from([file.name.clone()]);
         let mut waiting = VecDeque::from([(rule, file.clone(), imports, 0)]);
         while let Some((rule, file, imports, hops)) = waiting.pop_front() {
@@ -99,7 +110,7 @@ impl RuleReader<'_> {
                 } else if seen.insert(imported.name.clone())
                     && let Some(text) = self.text_of(&imported)?
                 {
-                    let next = Rule { path: imported.name.clone(), text, ..rule.clone() };
+                    let next = TeamRule { path: imported.name.clone(), text, ..rule.clone() };
                     waiting.push_back((next, imported, imports.onward(), hops + 1));
                 }
             }
@@ -108,7 +119,8 @@ impl RuleReader<'_> {
         Ok(())
     }
 
-    /// The file that `from` means by this path. If `from` is a link, the path may start beside either end.
+    /// Finds the file that `from` imports with the path `written`. If `from` is a symlink, the path
+    /// may be relative to the link or to its target.
     fn imported(&mut self, from: &LinkedFile, written: &str) -> Result<Option<LinkedFile>> {
         for beside in from.names() {
             let path = beside.to_path_buf().with_file_name("").join(written);
@@ -123,7 +135,8 @@ impl RuleReader<'_> {
         Ok(None)
     }
 
-    /// The file's text with its secrets masked, if it may and can be read.
+    /// The file's text with its secrets masked. If it is denied or cannot be read, this adds a note
+    /// and returns `None`.
     fn text_of(&mut self, file: &LinkedFile) -> Result<Option<String>> {
         let content = match (file.names().find_map(|name| self.denied.of_file(name)), &file.target)
         {

@@ -1,41 +1,48 @@
-//! The `key: value` lines at the top of a rule file, as people type them.
+//! Parses the two kinds of syntax in a file of team rules: its front matter, and its imports.
 //!
-//! Much front matter is no valid YAML. Cursor itself writes `globs: *.ts, *.tsx`, where YAML takes the star
-//! for an alias. The tools read such lines anyway, so we read lines too, and use no YAML parser.
+//! Front matter is the `key: value` lines between two `---` lines at the top. Much of it is not
+//! valid YAML. Cursor itself writes `globs: *.ts, *.tsx`, where YAML takes the star for an alias.
+//! The tools accept such lines anyway, so this parser works line by line and forgives common
+//! mistakes.
 //!
-//! The other files that a rule file brings in.
+//! An import brings in the text of another file, as `@docs/style.md` does in a `CLAUDE.md`.
 
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 
 const OPENING: &str = "---";
 const QUOTES: [char; 7] = ['"', '\'', '`', '“', '”', '‘', '’'];
 
+/// How deep imports are followed, where each imported file imports the next. Gemini follows five.
+pub const MOST_HOPS: usize = 5;
+
+/// The lines of a file's front matter, without the `---` lines around them.
 pub struct FrontMatter<'a> {
     lines: Vec<&'a str>,
 }
 
 impl<'a> FrontMatter<'a> {
-    /// The front matter, which may be empty, and the text after it.
+    /// Splits a file into its front matter, which may be empty, and the text after it.
     pub fn split(text: &'a str) -> (Self, &'a str) {
         let none = (Self { lines: Vec::new() }, text);
         // A file that was pasted from a chat may still start with the chat's code fence.
         let before = text.split_inclusive('\n').take_while(|line| is_blank_or_fence(line));
         let from_opening = &text[before.map(str::len).sum()..];
         let Some((first, rest)) = from_opening.split_once('\n') else { return none };
-        if !is_rule_of_dashes(first) {
+        if !is_line_of_dashes(first) {
             return none;
         }
         let all = Vec::from_iter(rest.split_inclusive('\n'));
         if repeats_opening(&all) {
             return Self::split(rest);
         }
-        let end = end_of(&all);
+        let end = end_of_front_matter(&all);
         let Some(end) = end.filter(|end| is_front_matter(&all[..*end])) else { return none };
         let length: usize = all[..=end].iter().map(|line| line.len()).sum();
         (Self { lines: all[..end].to_vec() }, &rest[length..])
     }
 
-    /// The items of a key, whether they are in a list or in one string with commas.
+    /// The values of the key `wanted`, whether they are written as a list or as one string with
+    /// commas. The key's letter case is ignored.
     pub fn values(&self, wanted: &str) -> Vec<String> {
         let mut lines = self.lines.iter().map(|line| without_comment(line));
         let first = lines.find_map(|line| {
@@ -50,20 +57,24 @@ impl<'a> FrontMatter<'a> {
     }
 }
 
-/// Whether the lines after the opening start with a second one: `---`, keys, and a closing `---` with no
-/// blank line in between. Without those keys and that closing, the front matter is merely empty.
+/// Whether the opening `---` was typed twice. `lines` follow the first one, and must start with
+/// another `---`, keys and a closing `---`, with no blank line between them. Without those keys and
+/// that closing line, the two `---` are just empty front matter.
 fn repeats_opening(lines: &[&str]) -> bool {
     let [second, key, further @ ..] = lines else { return false };
     let mut block = further.iter().take_while(|line| !line.trim().is_empty());
-    is_rule_of_dashes(second)
+    is_line_of_dashes(second)
         && key_and_value(key).is_some()
-        && block.any(|line| is_rule_of_dashes(line))
+        && block.any(|line| is_line_of_dashes(line))
 }
 
-/// The position of the closing line. Where that was forgotten, it is that of the first blank line after
-/// which there is text, and no further key or indented value. A later `---` is then a horizontal rule.
-fn end_of(lines: &[&str]) -> Option<usize> {
-    let is_closing = |line: &str| is_rule_of_dashes(line) || line.trim() == "...";
+/// The position in `lines` of the line that ends the front matter.
+///
+/// That is usually the closing `---` or `...`. If the author forgot it, it is the first blank line
+/// that is followed by prose, and not by a further key or an indented value. A later `---` is then
+/// a horizontal rule. If there is no closing line anywhere, any blank line ends the front matter.
+fn end_of_front_matter(lines: &[&str]) -> Option<usize> {
+    let is_closing = |line: &str| is_line_of_dashes(line) || line.trim() == "...";
     let is_closed = lines.iter().any(|line| is_closing(line));
     let is_before_text = |at: usize| {
         let next = lines[at..].iter().find(|line| !without_comment(line).is_empty());
@@ -78,7 +89,8 @@ fn end_of(lines: &[&str]) -> Option<usize> {
     (0..lines.len()).find(is_end)
 }
 
-/// The items of `a, "b"` or `[a, "b"]`. A comma within braces belongs to its glob.
+/// Splits `a, "b"` or `[a, "b"]` into its items. A comma within braces, as in `*.{ts,tsx}`, belongs
+/// to its glob.
 pub fn items(value: &str) -> Vec<String> {
     let is_padding = |c: char| c.is_whitespace() || c == ',' || QUOTES.contains(&c);
     let value = value.trim_matches(is_padding);
@@ -98,7 +110,7 @@ pub fn items(value: &str) -> Vec<String> {
     items.filter(|item| !["", "null", "~"].contains(item)).map(str::to_owned).collect()
 }
 
-fn is_rule_of_dashes(line: &str) -> bool {
+fn is_line_of_dashes(line: &str) -> bool {
     line.trim().starts_with(OPENING) && line.trim().chars().all(|character| character == '-')
 }
 
@@ -106,7 +118,8 @@ fn is_blank_or_fence(line: &str) -> bool {
     line.trim().is_empty() || line.trim().starts_with("```")
 }
 
-/// Text between two horizontal rules has no key at its start, and is part of the rule.
+/// Whether the lines start with a key, or are empty. Otherwise they are prose between two
+/// horizontal rules, and belong to the team rule.
 fn is_front_matter(lines: &[&str]) -> bool {
     let first = lines.iter().map(|line| without_comment(line)).find(|line| !line.is_empty());
     first.is_none_or(|line| key_and_value(line).is_some())
@@ -128,9 +141,7 @@ fn without_comment(line: &str) -> &str {
     line.split_once(" #").map_or(line, |(before, _)| before).trim_end()
 }
 
-/// How many imports, each in the file of the one before, are followed. Gemini follows five.
-pub const MOST_HOPS: usize = 5;
-
+/// How a kind of file brings in other files.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Imports {
     None,
@@ -141,7 +152,8 @@ pub enum Imports {
 }
 
 impl Imports {
-    /// The paths as they are written. `@ann` is among them, since only the repository shows that it is no file.
+    /// The paths that `text` imports, as they are written. A mention of a person, such as `@ann`,
+    /// is among them, since only a lookup in the repository shows that it is not a file.
     pub fn named_in(self, text: &str) -> Vec<String> {
         match self {
             Self::None => Vec::new(),
@@ -156,13 +168,14 @@ impl Imports {
     }
 }
 
-/// Whether the user surely meant a file, and so should be told if it was not found.
+/// Whether the author surely meant a file, so that the user should be told if it is missing.
 pub fn is_surely_a_file(written: &str) -> bool {
     written.ends_with(".md") || written.ends_with(".mdc")
 }
 
 fn mentions(text: &str) -> Vec<String> {
-    // Emphasis would take the underscores out of `@docs/__init__.md`, so the words come from the source.
+    // The parser would take the underscores of `@docs/__init__.md` for emphasis. So it is only used
+    // to blank out code and comments, and the words come from the source text.
     let mut prose = text.as_bytes().to_vec();
     for (event, span) in Parser::new(text).into_offset_iter() {
         if let Event::Code(_) | Event::InlineHtml(_) | Event::Start(Tag::CodeBlock(_)) = event {

@@ -1,57 +1,22 @@
-//! The one table of the files that hold rules. To read another tool's files, add a row to `RULE_FILES`.
+//! The table of the files that contain team rules, and the formats that they are in.
+//!
+//! To read one more tool's file:
+//!
+//! 1. Add a row to `RULE_FILES`, and raise the length in its type. `file(".acmerules")` is enough
+//!    for a plain text file at the root. Add `.nestable()`, `.for_review()` or
+//!    `.with(Imports::Mentions)` if they apply; the fields of `RuleFileKind` explain them.
+//! 2. If front matter says where the rule applies, describe its keys in a `GlobKeys`, and add
+//!    `.in_form(Form::WithFrontMatter(..))`. Any other format needs a new variant of `Form`.
+//! 3. Add the file to the table in `docs/details/team-rules.md`.
+//!
+//! No other code has to change: `reading.rs` handles every row in the same way.
 
 use serde::Deserialize;
 
 use super::syntax::{self, FrontMatter, Imports};
 
-/// One kind of file.
-pub struct RuleFile {
-    /// Its path from the folder that it speaks for. If that ends in `/*` and a suffix, every file with
-    /// that suffix at any depth below is meant.
-    pub place: &'static str,
-    /// Whether it may also lie in a folder below the root, and then speaks for that folder alone.
-    pub is_nestable: bool,
-    pub is_for_review: bool,
-    pub imports: Imports,
-    form: Form,
-}
-
-enum Form {
-    /// All of the text is one rule.
-    Plain,
-    /// Front matter says where the rest applies.
-    WithFrontMatter(GlobKeys),
-    /// YAML, in which each of `reviews.path_instructions` is a rule.
-    PathInstructions,
-}
-
-struct GlobKeys {
-    globs: &'static str,
-    /// With this key and value the rule applies everywhere, whatever its globs.
-    always_if: Option<(&'static str, &'static str)>,
-    /// With this key and value the rule is not for a reviewer.
-    never_if: Option<(&'static str, &'static str)>,
-    /// A rule without globs is one that the tool loads only on request.
-    needs_globs: bool,
-}
-
-const CLAUDE_KEYS: GlobKeys =
-    GlobKeys { globs: "paths", always_if: None, never_if: None, needs_globs: false };
-const COPILOT_KEYS: GlobKeys = GlobKeys {
-    globs: "applyTo",
-    always_if: None,
-    never_if: Some(("excludeAgent", "code-review")),
-    needs_globs: true,
-};
-const CURSOR_KEYS: GlobKeys = GlobKeys {
-    globs: "globs",
-    always_if: Some(("alwaysApply", "true")),
-    never_if: None,
-    needs_globs: true,
-};
-
-/// Within one folder, a prompt has the rules in this order.
-pub const RULE_FILES: [RuleFile; 14] = [
+/// Every kind of file that is read. Within one folder, a prompt has the rules in this order.
+pub const RULE_FILES: [RuleFileKind; 14] = [
     file("REVIEW.md").nestable().for_review(),
     file(".cursor/BUGBOT.md").nestable().for_review().with(Imports::Links),
     file(".gemini/styleguide.md").for_review(),
@@ -71,9 +36,73 @@ pub const RULE_FILES: [RuleFile; 14] = [
     file(".cursorrules"),
 ];
 
-const fn file(place: &'static str) -> RuleFile {
-    RuleFile {
-        place,
+const CLAUDE_KEYS: GlobKeys =
+    GlobKeys { globs: "paths", always_if: None, never_if: None, needs_globs: false };
+
+const COPILOT_KEYS: GlobKeys = GlobKeys {
+    globs: "applyTo",
+    always_if: None,
+    never_if: Some(("excludeAgent", "code-review")),
+    needs_globs: true,
+};
+
+const CURSOR_KEYS: GlobKeys = GlobKeys {
+    globs: "globs",
+    always_if: Some(("alwaysApply", "true")),
+    never_if: None,
+    needs_globs: true,
+};
+
+/// One kind of file, which is a row of `RULE_FILES`.
+pub struct RuleFileKind {
+    /// Its path, relative to the folder that it applies to. A path such as `.cursor/rules/*.mdc`
+    /// means every file with that suffix, at any depth below that directory.
+    pub path: &'static str,
+    /// Whether it is also read in folders below the root. Such a file applies only to its own
+    /// folder, as `web/AGENTS.md` does to `web`.
+    pub is_nestable: bool,
+    /// Whether it is written for reviews, which gives it priority when the prompt is short of
+    /// space.
+    pub is_for_review: bool,
+    /// How it brings in other files.
+    pub imports: Imports,
+    form: Form,
+}
+
+/// The format of a file.
+enum Form {
+    /// All of the text is one rule.
+    Plain,
+    /// The front matter says where the rule applies, and the rest of the text is the rule.
+    WithFrontMatter(GlobKeys),
+    /// CodeRabbit's YAML, in which each entry of `reviews.path_instructions` is a rule.
+    PathInstructions,
+}
+
+/// The keys that one tool uses in its front matter.
+struct GlobKeys {
+    /// The key whose value is the globs.
+    globs: &'static str,
+    /// A key and a value with which the rule applies to its whole folder, whatever its globs are.
+    always_if: Option<(&'static str, &'static str)>,
+    /// A key and a value with which the rule is not meant for a reviewer.
+    never_if: Option<(&'static str, &'static str)>,
+    /// Whether a rule without globs is left out, because its own tool loads it only on request.
+    needs_globs: bool,
+}
+
+/// A rule as it is written in its file, before it is matched to the changed files. With no globs,
+/// it applies to the file's whole folder.
+#[derive(Debug, PartialEq)]
+pub struct ParsedRule {
+    pub globs: Vec<String>,
+    pub text: String,
+}
+
+/// A row for a plain text file that is read only at the root, and has no imports.
+const fn file(path: &'static str) -> RuleFileKind {
+    RuleFileKind {
+        path,
         is_nestable: false,
         is_for_review: false,
         imports: Imports::None,
@@ -81,14 +110,7 @@ const fn file(place: &'static str) -> RuleFile {
     }
 }
 
-/// A rule as its file states it. With no globs it applies to all of the file's folder.
-#[derive(Debug, PartialEq)]
-pub struct StatedRule {
-    pub globs: Vec<String>,
-    pub text: String,
-}
-
-impl RuleFile {
+impl RuleFileKind {
     const fn nestable(self) -> Self {
         Self { is_nestable: true, ..self }
     }
@@ -105,15 +127,15 @@ impl RuleFile {
         Self { form, ..self }
     }
 
-    /// The file; or the directory, with the suffix of the files in it.
+    /// Splits `path` at its `/*` into a directory and a suffix. A single file has no suffix.
     pub fn start_and_suffix(&self) -> (&'static str, Option<&'static str>) {
-        self.place.split_once("/*").map_or((self.place, None), |(start, end)| (start, Some(end)))
+        self.path.split_once("/*").map_or((self.path, None), |(start, end)| (start, Some(end)))
     }
 
     /// The rules in a file of this kind, or why they cannot be read.
-    pub fn rules_in(&self, text: &str) -> Result<Vec<StatedRule>, String> {
+    pub fn rules_in(&self, text: &str) -> Result<Vec<ParsedRule>, String> {
         match &self.form {
-            Form::Plain => Ok(vec![StatedRule { globs: Vec::new(), text: text.to_owned() }]),
+            Form::Plain => Ok(vec![ParsedRule { globs: Vec::new(), text: text.to_owned() }]),
             Form::WithFrontMatter(keys) => Ok(Vec::from_iter(keys.rule_in(text))),
             Form::PathInstructions => path_instructions(text),
         }
@@ -121,7 +143,8 @@ impl RuleFile {
 }
 
 impl GlobKeys {
-    fn rule_in(&self, text: &str) -> Option<StatedRule> {
+    /// The rule in `text`, unless its front matter says that it does not apply.
+    fn rule_in(&self, text: &str) -> Option<ParsedRule> {
         let (front, body) = FrontMatter::split(text);
         let says = |entry: Option<(&str, &str)>| {
             entry.is_some_and(|(key, wanted)| {
@@ -131,11 +154,12 @@ impl GlobKeys {
         let is_always = says(self.always_if);
         let globs = if is_always { Vec::new() } else { front.values(self.globs) };
         let applies = is_always || !self.needs_globs || !globs.is_empty();
-        (applies && !says(self.never_if)).then(|| StatedRule { globs, text: body.to_owned() })
+        (applies && !says(self.never_if)).then(|| ParsedRule { globs, text: body.to_owned() })
     }
 }
 
-/// CodeRabbit's settings. We take nothing else from them, and least of all the paths that it ignores.
+/// The part of CodeRabbit's settings that has rules. Nothing else is taken from them. In
+/// particular, the paths that CodeRabbit ignores are still reviewed.
 #[derive(Deserialize)]
 struct CodeRabbit {
     reviews: Option<Reviews>,
@@ -152,7 +176,7 @@ struct PathInstruction {
     instructions: Option<String>,
 }
 
-fn path_instructions(text: &str) -> Result<Vec<StatedRule>, String> {
+fn path_instructions(text: &str) -> Result<Vec<ParsedRule>, String> {
     let settings: Option<CodeRabbit> = serde_saphyr::from_str(text).map_err(|error| {
         let line = error.location().map(|at| format!(", on line {}", at.line()));
         format!("it is no YAML of the form that CodeRabbit reads{}", line.unwrap_or_default())
@@ -160,7 +184,7 @@ fn path_instructions(text: &str) -> Result<Vec<StatedRule>, String> {
     let entries = settings.and_then(|all| all.reviews?.path_instructions).unwrap_or_default();
     let rule = |PathInstruction { path, instructions }| {
         let globs = syntax::items(&path.unwrap_or_default());
-        Some(StatedRule { globs, text: instructions? })
+        Some(ParsedRule { globs, text: instructions? })
     };
     Ok(entries.into_iter().filter_map(rule).collect())
 }
@@ -170,15 +194,15 @@ mod tests {
     use super::*;
 
     /// The globs of each rule that a file of this kind gives.
-    fn globs(place: &str, text: &str) -> Vec<Vec<String>> {
-        let kind = RULE_FILES.iter().find(|kind| kind.place.starts_with(place)).unwrap();
+    fn globs(path: &str, text: &str) -> Vec<Vec<String>> {
+        let kind = RULE_FILES.iter().find(|kind| kind.path.starts_with(path)).unwrap();
         kind.rules_in(text).unwrap().into_iter().map(|rule| rule.globs).collect()
     }
 
     #[test]
     fn each_tool_has_its_own_rule_for_a_file_without_globs() {
         let (everywhere, nowhere) = (vec![Vec::<String>::new()], Vec::<Vec<String>>::new());
-        let of = |place, front| globs(place, &format!("---\n{front}\n---\nA rule.\n"));
+        let of = |path, front| globs(path, &format!("---\n{front}\n---\nA rule.\n"));
         assert_eq!(of(".claude/rules", "globs: lib/**"), everywhere);
         assert_eq!(of(".cursor/rules", "globs: lib/**\nalwaysApply: True"), everywhere);
         assert_eq!(of(".cursor/rules", "description: x\nglobs:\nalwaysApply: false"), nowhere);
