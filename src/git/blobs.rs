@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use super::Repo;
+use super::{Repo, id_lines};
 use crate::base::error::Result;
 use crate::base::path::RepoPath;
 use crate::base::secrets::added::{self, ChangeSecrets, FileSecret};
@@ -45,14 +45,9 @@ impl Repo {
         }
         let sizes = self
             .git(&["cat-file", "--buffer", "--batch-check=%(objectsize)"])
-            .input(as_input(ids))
+            .input(id_lines(ids))
             .text()?;
         Ok(sizes.lines().map(|size| size.parse().ok()).collect())
-    }
-
-    /// Like `blobs_up_to`, with `SMALL_BYTES` as the limit.
-    pub(super) fn small_blobs(&self, ids: &[Oid]) -> Result<Vec<Option<Vec<u8>>>> {
-        self.blobs_up_to(SMALL_BYTES, ids)
     }
 
     /// The bytes of each blob, or `None` for one that is missing or larger than `most_bytes`.
@@ -68,7 +63,7 @@ impl Repo {
     pub(super) fn blobs_of_sizes(&self, blobs: &[(Oid, usize)]) -> Result<Vec<Vec<u8>>> {
         let ids = Vec::from_iter(blobs.iter().map(|(id, _)| id.clone()));
         let output =
-            self.git(&["cat-file", "--buffer", "--batch=#"]).input(as_input(&ids)).bytes()?;
+            self.git(&["cat-file", "--buffer", "--batch=#"]).input(id_lines(&ids)).bytes()?;
         let mut rest = output.as_slice();
         // Git prints `#` and a newline, the blob's bytes, and another newline.
         let next = |(_, size): &(Oid, usize)| {
@@ -116,8 +111,4 @@ impl Repo {
         }
         Ok(secrets)
     }
-}
-
-fn as_input(ids: &[Oid]) -> String {
-    ids.iter().map(|id| format!("{id}\n")).collect()
 }

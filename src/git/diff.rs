@@ -10,7 +10,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 
-use super::blobs::BLOBS_PER_BATCH;
+use super::blobs::{BLOBS_PER_BATCH, SMALL_BYTES};
 use super::{Git, Repo, fields};
 use crate::base::error::{Context, Failure, Result, refuse};
 use crate::base::path::RepoPath;
@@ -165,7 +165,8 @@ impl Repo {
         }
         for batch in suspects.chunks_mut(BLOBS_PER_BATCH) {
             let ids: Vec<Oid> = batch.iter().map(|(id, _)| id.clone()).collect();
-            for ((id, file), content) in batch.iter_mut().zip(self.small_blobs(&ids)?) {
+            for ((id, file), content) in batch.iter_mut().zip(self.blobs_up_to(SMALL_BYTES, &ids)?)
+            {
                 // `None` is a blob that is too large for a batch. It is read only if neither its
                 // start nor its name decides the question.
                 let content = match content {

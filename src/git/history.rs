@@ -9,7 +9,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::diff::parse_raw;
 use super::tree::MOST_PATHSPECS;
-use super::{Git, Repo, fields};
+use super::{Git, Repo, fields, id_lines};
 use crate::base::error::{Context, Result};
 use crate::base::path::RepoPath;
 use crate::change::removed_again::CommitEdit;
@@ -73,11 +73,17 @@ impl Repo {
                 None => published.push(id),
             }
         }
-        if published.len() > 1 {
-            let latest = self.git(&["merge-base", "--independent"]).args(&published).text()?;
-            published.retain(|id| latest.contains(id));
+        self.latest_of(published.into_iter().filter_map(Oid::parse).collect()).map(Some)
+    }
+
+    /// Those of `commits` that are not an ancestor of another of them, in the same order.
+    fn latest_of(&self, mut commits: Vec<Oid>) -> Result<Vec<Oid>> {
+        if commits.len() > 1 {
+            let git = self.git(&["merge-base", "--independent"]);
+            let latest = git.args(commits.iter().map(Oid::as_str)).text()?;
+            commits.retain(|id| latest.contains(id.as_str()));
         }
-        Ok(Some(published.into_iter().filter_map(Oid::parse).collect()))
+        Ok(commits)
     }
 
     /// The commit of every ref, and of each worktree's HEAD.
@@ -116,16 +122,8 @@ impl Repo {
         if listing.is_empty() {
             return Ok(vec![tip.clone()]);
         }
-        let mut shared =
-            Vec::from_iter(listing.lines().filter_map(|line| Oid::parse(line.strip_prefix('-')?)));
-        if shared.len() > 1 {
-            let latest = self
-                .git(&["merge-base", "--independent"])
-                .args(shared.iter().map(Oid::as_str))
-                .text()?;
-            shared.retain(|id| latest.contains(id.as_str()));
-        }
-        Ok(shared)
+        let shared = listing.lines().filter_map(|line| Oid::parse(line.strip_prefix('-')?));
+        self.latest_of(shared.collect())
     }
 
     /// The file changes of each commit that is in `tip` and in none of `starts`, oldest first. For
@@ -179,7 +177,7 @@ impl Repo {
     pub fn descendants(&self, ancestor: &Oid, tips: &BTreeSet<&Oid>) -> Result<HashSet<Oid>> {
         let mut found = HashSet::from([ancestor.clone()]);
         if tips.iter().any(|tip| *tip != ancestor) {
-            let tips = String::from_iter(tips.iter().map(|tip| format!("{tip}\n")));
+            let tips = id_lines(tips.iter().copied());
             let walk = self.git(&["rev-list", "--ancestry-path", "--ignore-missing", "--stdin"]);
             let listing = walk.input(format!("{tips}^{ancestor}\n")).optional()?;
             found.extend(listing.unwrap_or_default().lines().filter_map(Oid::parse));

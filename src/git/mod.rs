@@ -391,6 +391,11 @@ fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.strip_suffix(b"\0").into_iter().flat_map(|body| body.split(|byte| *byte == 0))
 }
 
+/// One id on each line, as the input of a command with `--stdin` or `--batch`.
+fn id_lines<'a>(ids: impl IntoIterator<Item = &'a Oid>) -> String {
+    ids.into_iter().map(|id| format!("{id}\n")).collect()
+}
+
 /// Joins names into the input of a command with `-z --stdin`.
 fn nul_terminated(names: impl IntoIterator<Item = OsString>) -> Vec<u8> {
     names.into_iter().flat_map(|name| name.into_encoded_bytes().into_iter().chain([0])).collect()

@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::Repo;
+use super::{Repo, id_lines};
 use crate::base::error::Result;
 use crate::base::{command_line, text};
 use crate::change::Oid;
@@ -61,8 +61,7 @@ impl Repo {
     /// The ids of the commits that are in one of `tips` and not in `base`, together with the ids of
     /// their trees. A tip that git has pruned is ignored.
     pub fn commits_beyond(&self, base: &Oid, tips: &[Oid]) -> Result<HashSet<Oid>> {
-        let revisions =
-            String::from_iter(tips.iter().map(|tip| format!("{tip}\n"))) + &format!("^{base}\n");
+        let revisions = id_lines(tips) + &format!("^{base}\n");
         let listing = self
             .git(&["rev-list", "--ignore-missing", "--format=%T", "--stdin"])
             .input(revisions)

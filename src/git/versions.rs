@@ -148,7 +148,7 @@ impl Repo {
         for batch in changes.chunks(BLOBS_PER_BATCH / 2) {
             let versions = batch.iter().flat_map(|change| change.old.iter().chain(&change.new));
             let ids = Vec::from_iter(versions.map(|version| version.id.clone()));
-            let blobs = HashMap::from_iter(ids.iter().zip(self.small_blobs(&ids)?));
+            let blobs = HashMap::from_iter(ids.iter().zip(self.blobs_up_to(SMALL_BYTES, &ids)?));
             for change in batch {
                 patches.push(patch_of(change, &blobs)?);
             }

@@ -2,9 +2,9 @@
 //!
 //! To read one more tool's file:
 //!
-//! 1. Add a row to `RULE_FILES`, and raise the length in its type. `file(".acmerules")` is enough
-//!    for a plain text file at the root. Add `.nestable()`, `.for_review()` or
-//!    `.with(Imports::Mentions)` if they apply; the fields of `RuleFileKind` explain them.
+//! 1. Add a row to `RULE_FILES`. `file(".acmerules")` is enough for a plain text file at the root.
+//!    Add `.nestable()`, `.for_review()` or `.with(Imports::Mentions)` if they apply; the fields of
+//!    `RuleFileKind` explain them.
 //! 2. If front matter says where the rule applies, describe its keys in a `GlobKeys`, and add
 //!    `.in_form(Form::WithFrontMatter(..))`. Any other format needs a new variant of `Form`.
 //! 3. Add the file to the table in `docs/details/team-rules.md`.
@@ -16,7 +16,7 @@ use serde::Deserialize;
 use super::syntax::{self, FrontMatter, Imports};
 
 /// Every kind of file that is read. Within one folder, a prompt has the rules in this order.
-pub const RULE_FILES: [RuleFileKind; 14] = [
+pub const RULE_FILES: &[RuleFileKind] = &[
     file("REVIEW.md").nestable().for_review(),
     file(".cursor/BUGBOT.md").nestable().for_review().with(Imports::Links),
     file(".gemini/styleguide.md").for_review(),
