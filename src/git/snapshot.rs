@@ -243,7 +243,8 @@ fn copy_refs(source: &Repo, git_dir: &Path) -> Result<()> {
     {
         let mut words = line.split(' ');
         let (Some(id), Some(name)) = (words.next(), words.next()) else { continue };
-        // A stash may hold untracked files, such as `.env`, and `git log --all -p` would print them.
+        // A stash may contain untracked files, such as `.env`, and `git log --all -p` would print
+        // them.
         if name == "refs/stash" {
             continue;
         }
