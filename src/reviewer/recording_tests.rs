@@ -157,8 +157,10 @@ fn a_field_that_the_stream_does_not_carry_is_no_failure() {
         r#"{"type":"turn.completed"}"#,
     );
     let claude = format!(
-        "{}\n{{\"type\":\"result\",\"structured_output\":{verdict}}}",
-        r#"{"type":"assistant","message":{"content":[{"type":"tool_use","name":"Read"}]}}"#,
+        "{}\n{}\n{}\n{{\"type\":\"result\",\"structured_output\":{verdict}}}",
+        r#"{"type":"assistant","message":{"id":"a","content":[{"type":"tool_use","id":"c","name":"Read"}]}}"#,
+        r#"{"type":"user","message":{"content":[{"type":"tool_result","tool_use_id":"c"}]}}"#,
+        r#"{"type":"assistant","message":{"id":"b"}}"#,
     );
     check(named("codex"), codex.as_bytes(), 4096).unwrap();
     check(named("claude"), claude.as_bytes(), 4096).unwrap();

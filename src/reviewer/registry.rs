@@ -18,9 +18,9 @@ use clap::builder::PossibleValue;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Adapter;
-use super::acp::gemini::{self, GEMINI};
-use super::acp::opencode::{self, OPENCODE};
-use super::acp::qwen::{self, QWEN};
+use super::acp::gemini::GEMINI;
+use super::acp::opencode::OPENCODE;
+use super::acp::qwen::QWEN;
 use super::claude::adapter::Claude;
 use super::codex::adapter::Codex;
 use super::constraints::{CliConstraints, Sandbox, with_real_paths};
@@ -30,16 +30,16 @@ use super::project::Project;
 use crate::base::error::{Failure, FailureKind, Result, refuse};
 use crate::base::reviewer_id::ReviewerId;
 use crate::base::text::is_version_before;
-use crate::change::deny_rules::{DenyRule, DenyRules};
+use crate::change::deny_rules::DenyRules;
 
 /// In the order in which they are tried.
 static BUILT_IN: &[Reviewer] = &[
     Reviewer(&Codex),
     Reviewer(&Claude),
     Reviewer(&Copilot),
-    Reviewer(&gemini::GEMINI),
-    Reviewer(&opencode::OPENCODE),
-    Reviewer(&qwen::QWEN),
+    Reviewer(&GEMINI),
+    Reviewer(&OPENCODE),
+    Reviewer(&QWEN),
 ];
 
 /// The built-in ones, and after them the user's.
@@ -232,18 +232,13 @@ pub fn with_deny_rules_of_others(
 
 /// The rules of each agent that we know, but for `left_out`.
 fn deny_rules_of_agents(project: &Project, left_out: Option<Reviewer>) -> Result<DenyRules> {
-    let mut rules = with_real_paths(deny_rules_of_acp_agents(project)?);
-    for cli in Reviewer::clis().filter(|cli| Some(*cli) != left_out) {
-        rules.0.extend(cli.adapter().constraints(project)?.rules.0);
-    }
-    Ok(rules)
-}
-
-/// The rules of each agent that we know.
-pub fn deny_rules_of_acp_agents(project: &Project) -> Result<Vec<DenyRule>> {
     let mut rules = Vec::new();
     for agent in [&GEMINI, &OPENCODE, &QWEN] {
         rules.extend(agent.deny_rules(project)?);
+    }
+    let mut rules = with_real_paths(rules);
+    for cli in Reviewer::clis().filter(|cli| Some(*cli) != left_out) {
+        rules.0.extend(cli.adapter().constraints(project)?.rules.0);
     }
     Ok(rules)
 }

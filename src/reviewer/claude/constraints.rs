@@ -127,11 +127,9 @@ fn account(files: &[&JsonSettings], environment: &Environment) -> Account {
     Account {
         payer,
         warning,
-        missing_key: None,
-        variables: Vec::new(),
         helper: HELPERS.iter().copied().find(|key| command(key).is_some()),
         needs: services::services_named_in(&words.join(" ")),
-        uses_keyring: false,
+        ..Account::default()
     }
 }
 

@@ -132,9 +132,6 @@ pub struct ClaudeDecoder {
     /// The inputs of the latest answer-tool calls.
     answers: Vec<Option<Value>>,
     pending: HashMap<String, PendingCall>,
-    /// Reading calls with no id. Their results cannot be matched, which is no failure.
-    unmatched_reads: usize,
-    carries_results: bool,
     api_error: String,
 }
 
@@ -228,10 +225,9 @@ impl ClaudeDecoder {
         let is_main = line.parent_tool_use_id.is_none();
         let id = message.id.map(|id| id.decode().into_owned());
         let is_answer = |block: &Block<'_>| text_of(block.name) == ANSWER_TOOL;
-        if is_main && (id.is_none() || id != self.message_id) {
+        if is_main && id != self.message_id {
             (self.message_id, self.answers_in_message) = (id, 0);
             self.written_answer.clear();
-            self.credit_unmatched(emit);
             emit(Event::MessageStarted);
         }
         for block in &message.content {
@@ -270,25 +266,12 @@ impl ClaudeDecoder {
         let words = [input.command, input.file_path, input.pattern, input.path];
         let target = words.into_iter().flatten().collect::<Vec<_>>().join(" ");
         emit(Event::Call { event: "tool_use", text: format!("{tool} {target}").into() });
-        self.unmatched_reads +=
-            usize::from(block.id.is_none() && READING_TOOLS.contains(&tool.as_str()));
         self.pending.insert(text_of(block.id).into(), PendingCall { tool, target });
-    }
-
-    fn credit_unmatched(&mut self, emit: &mut Emit<'_>) {
-        let reads = std::mem::take(&mut self.unmatched_reads);
-        if self.carries_results {
-            return;
-        }
-        for _ in 0..reads {
-            emit(Event::Output { is_read: true });
-        }
     }
 
     fn results(&mut self, message: &Message<'_>, emit: &mut Emit<'_>) {
         emit(Event::Progress);
         for block in message.content.iter().filter(|block| block.r#type == "tool_result") {
-            self.carries_results = true;
             let Some(PendingCall { tool, target }) =
                 self.pending.remove(&*text_of(block.tool_use_id))
             else {
@@ -322,7 +305,7 @@ impl ClaudeDecoder {
         }
     }
 
-    fn outcome(&mut self, outcome: &ResultEvent<'_>, emit: &mut Emit<'_>) {
+    fn outcome(&self, outcome: &ResultEvent<'_>, emit: &mut Emit<'_>) {
         let (subtype, result) = (text_of(outcome.subtype), text_of(outcome.result));
         emit(Event::Progress);
         emit(Event::Step { event: "result", text: Cow::Borrowed(&subtype) });
@@ -343,11 +326,6 @@ impl ClaudeDecoder {
         {
             // With a background agent, an earlier turn's result comes after the later answer.
             return;
-        }
-        if self.message_id.is_none() && self.answers.is_empty() {
-            // No message id and no answer tool: the result event stands for the last message.
-            self.credit_unmatched(emit);
-            emit(Event::MessageStarted);
         }
         if self.answers.is_empty() || outcome.structured_output.is_none() {
             emit(Event::AnswerPlaced);

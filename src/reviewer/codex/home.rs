@@ -69,7 +69,7 @@ pub fn prepare(call: &Call<'_>, invocation: &mut Invocation) -> Result<()> {
         .filter_map(|text| text.trim_start_matches("./").split('/').next())
     {
         if !["", ".", "..", "~"].contains(&name) && real.join(name).exists() {
-            let _ = std::os::unix::fs::symlink(real.join(name), home.join(name));
+            let _ = symlink(real.join(name), home.join(name));
         }
     }
     invocation.command.env("CODEX_HOME", &home);

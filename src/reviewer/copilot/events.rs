@@ -286,20 +286,16 @@ fn logs(home: &Path) -> impl Iterator<Item = impl BufRead> {
 }
 
 fn shows_a_loss(log: impl BufRead) -> bool {
-    for line in log.split(b'\n').map_while(Result::ok) {
-        let Ok(entry) = serde_json::from_slice::<Entry<'_>>(&line) else { continue };
-        let is_loss = match entry.r#type {
+    log.split(b'\n').map_while(Result::ok).any(|line| {
+        let Ok(entry) = serde_json::from_slice::<Entry<'_>>(&line) else { return false };
+        match entry.r#type {
             "session.truncation" => true,
             "session.compaction_complete" => {
                 entry.data.and_then(Text::parse::<Compaction>).is_none_or(|done| done.success)
             }
             _ => false,
-        };
-        if is_loss {
-            return true;
         }
-    }
-    false
+    })
 }
 
 fn shows_a_drop(log: impl BufRead) -> bool {

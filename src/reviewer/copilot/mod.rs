@@ -95,12 +95,10 @@ fn account() -> Account {
     };
     Account {
         payer,
-        warning: None,
-        missing_key: None,
-        variables: Vec::new(),
         helper: (!command.is_empty()).then_some(KEY_COMMAND),
         // It falls back on gh's login.
         needs: [named, vec![Service::GitHub]].concat(),
         uses_keyring: true,
+        ..Account::default()
     }
 }
