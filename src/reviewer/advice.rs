@@ -1,4 +1,4 @@
-//! What a user can do about a reviewer's failure.
+//! Turns a reviewer's failure into advice for the user, such as the command with which to log in.
 
 use super::caller;
 use super::profile::{Profile, ReviewerKind};
@@ -6,8 +6,11 @@ use super::registry::Reviewer;
 use crate::base::error::{Failure, FailureKind, Scope};
 use crate::sandbox::confinement::sandbox_fix;
 
-/// Adds what to do about a failure that launching again will not cure.
-/// `key_helper` is the setting that names the program which gave the CLI its key under Landlock.
+/// Adds a hint to a failure that a retry will not fix. A hint that is already there stays, unless
+/// the real cause is that the calling agent's sandbox has no network.
+///
+/// `key_helper` is the name of the setting by which the CLI runs a program to get its credentials,
+/// if that program ran under Landlock and so may have been unable to write its cache.
 pub fn advise(reviewer: Reviewer, failure: Failure, key_helper: Option<&str>) -> Failure {
     let Profile { name, kind, login, install, .. } = reviewer.profile();
     if caller::blocks_network()
@@ -18,10 +21,11 @@ pub fn advise(reviewer: Reviewer, failure: Failure, key_helper: Option<&str>) ->
     let hint = match failure.kind {
         _ if failure.hint.is_some() => return failure,
         FailureKind::Login | FailureKind::NoVerdict | FailureKind::Crash
-            if caller::filters_network() && is_turned_away(&failure) =>
+            if caller::filters_network() && is_stopped_by_proxy(&failure) =>
         {
             format!("the calling sandbox may block {name}'s provider: {}", caller::NO_NETWORK_HINT)
         }
+        // mise says this when its shim starts in a directory whose settings it does not trust.
         FailureKind::Crash if failure.reason.contains("not trusted") => {
             return Failure::unlabelled(FailureKind::SetUp, failure.reason).with_hint(format!(
                 "a shim starts {name} and trusts only your checkout: give it a global version, or put the real {name} first on PATH"
@@ -62,8 +66,8 @@ pub fn advise(reviewer: Reviewer, failure: Failure, key_helper: Option<&str>) ->
     failure.with_hint(hint)
 }
 
-/// Whether the words are those of a request that a proxy did not let through.
-fn is_turned_away(failure: &Failure) -> bool {
+/// Whether the message looks like that of a request which a proxy did not let through.
+fn is_stopped_by_proxy(failure: &Failure) -> bool {
     let words = failure.reason.to_lowercase();
     ["403", "proxy", "connect", "error sending request"].iter().any(|sign| words.contains(sign))
 }

@@ -1,16 +1,21 @@
-//! Whether to wait for a provider that has turned us away, and for how long. A CLI's call and an API's
-//! request have the same back-off.
+//! Decides whether to try again after a provider has rejected a request with a rate limit or an
+//! overload, and how long to wait first.
+//!
+//! A CLI's call and an API's request have the same back-off. There are at most three retries, after
+//! 2, 4 and 8 seconds, or after a longer time if the provider names one. If the waits would add up
+//! to more than 90 seconds, as with "try again in 2 hours", we give up at once.
 
 use std::time::Duration;
 
 use super::stream::cause::{self, Cause};
 use crate::base::error::{Failure, FailureKind};
 
-/// The least pause before each further try.
+/// The shortest pause before each retry.
 const PAUSE_SECONDS: [u64; 3] = [2, 4, 8];
 /// The most that the pauses may add up to.
 const MOST_WAITING: Duration = Duration::from_secs(90);
-const BEFORE_A_TIME: &[&str] = &["try again in ", "retry in ", "retry after ", "please wait "];
+/// The phrases with which providers introduce the time to wait.
+const WAIT_PHRASES: &[&str] = &["try again in ", "retry in ", "retry after ", "please wait "];
 
 /// The pauses that one call of a CLI, or one request to an API, has had so far.
 #[derive(Default)]
@@ -20,21 +25,23 @@ pub struct Backoff {
 }
 
 impl Backoff {
-    /// The pause before the next try, or `None` to give up. `told` is the wait that the provider has named.
+    /// The pause before the next try, or `None` to give up. `told` is the wait that the provider
+    /// has asked for.
     pub fn pause(&mut self, cause: Cause, told: Option<Duration>) -> Option<Duration> {
-        let can_pass = match cause {
+        let is_temporary = match cause {
             Cause::Overloaded | Cause::RateLimit | Cause::FlawedCall => true,
+            // Such a limit often lasts for hours, so we wait only if we know for how long.
             Cause::Allowance | Cause::LongPeriod => told.is_some(),
             _ => false,
         };
-        let least = PAUSE_SECONDS.get(self.pauses).filter(|_| can_pass)?;
+        let least = PAUSE_SECONDS.get(self.pauses).filter(|_| is_temporary)?;
         let pause = Duration::from_secs(*least).max(told.unwrap_or_default());
         self.pauses += 1;
         self.waited = self.waited.saturating_add(pause);
         (self.waited <= MOST_WAITING).then_some(pause)
     }
 
-    /// The same for a CLI's failure, of which we have only the words.
+    /// Like `pause`, for a CLI's failure. The cause and the wait are read from its message.
     pub fn pause_after(&mut self, failure: &Failure) -> Option<Duration> {
         let words = failure.cause();
         let is_lasting =
@@ -50,13 +57,13 @@ impl Backoff {
     }
 }
 
-/// The time in words such as "try again in 1m2.5s" or "retry after 20 seconds".
+/// The wait that a message asks for, as in "try again in 1m2.5s" or "retry after 20 seconds".
 pub fn told_wait(words: &str) -> Option<Duration> {
     let words = words.to_lowercase();
-    parse_wait(BEFORE_A_TIME.iter().find_map(|lead| words.split_once(lead))?.1)
+    parse_wait(WAIT_PHRASES.iter().find_map(|lead| words.split_once(lead))?.1)
 }
 
-/// The time with which the text starts, such as "20s" or "1m2.5s".
+/// Parses the duration at the start of the text, such as "20s" or "1m2.5s".
 pub fn parse_wait(mut rest: &str) -> Option<Duration> {
     let mut seconds = None;
     while let Some((part, after)) = take_time(rest) {
@@ -66,7 +73,7 @@ pub fn parse_wait(mut rest: &str) -> Option<Duration> {
     Some(Duration::try_from_secs_f64(seconds?).unwrap_or(Duration::MAX))
 }
 
-/// The seconds of a number and its unit, and the text after them.
+/// Parses one number with its unit. Returns that in seconds, and the rest of the text.
 fn take_time(text: &str) -> Option<(f64, &str)> {
     let text = text.trim_start();
     let after_number = text.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
@@ -131,7 +138,7 @@ mod tests {
 
         #[test]
         fn a_told_time_is_read_and_the_bound_holds(
-            lead in prop::sample::select(BEFORE_A_TIME),
+            lead in prop::sample::select(WAIT_PHRASES),
             (minutes, seconds) in (0..3_u64, 0..60_u64),
             (minute, second) in ("m| minutes ", "s| seconds"),
             rest in r"(\.|, or 5s later)?",

@@ -1,4 +1,4 @@
-//! One call of a reviewer, as its adapter sees it.
+//! What an adapter is told about one call of a reviewer, and how that call can end.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -13,57 +13,52 @@ use super::tools::tool_files::Versions;
 use crate::base::error::{Failure, Result};
 use crate::change::deny_rules::DenyRules;
 
+pub(super) const SYSTEM_TEXT: &str = include_str!("../../references/reviewer-system.md");
+
+/// All that an adapter needs to make one call. The monitor builds it.
 pub struct Call<'a> {
     pub role: &'a Role,
     pub prompt: &'a str,
-    /// False for the launcher, whose prompt is the user's and gets the CLI as they know it.
+    /// False for the launcher. Its prompt is the user's, so the CLI keeps its usual system text and
+    /// limits.
     pub is_our_prompt: bool,
-    /// Where the model's own tools work. With our tools it is an empty folder.
+    /// The directory in which the CLI's own tools work. With rubber-duck's tools it is empty.
     pub cwd: &'a Path,
-    /// A folder in which no change has put a file. A version manager's shim chooses the program that it
-    /// starts by the files around it, so a CLI is started here and then told to move to `cwd`.
+    /// Where to start a CLI that can be told to move to `cwd` afterwards. A version manager's shim
+    /// chooses its program by the files around it, so this is a folder in which the change has put
+    /// no file. It equals `cwd` when the launcher works in the user's own checkout.
     pub neutral: &'a Path,
     pub model: Option<&'a str>,
     pub effort: Option<&'a str>,
-    /// The longest that it may go without progress.
+    /// The longest that the reviewer may go without progress.
     pub stall: Duration,
+    /// Whether the CLI's own sandbox works on this machine.
     pub sandbox: &'a Sandbox,
     pub tools: Tools<'a>,
-    /// With it, our tools include `run`.
+    /// The set-up of the `run` tool. Without it, rubber-duck's tools do not include `run`.
     pub run_setup: Option<&'a RunSetup>,
-    /// The most diff that its model takes, if the user has said.
+    /// The most diff that the model takes in one call, if the user has set that.
     pub window_bytes: Option<usize>,
+    /// Collects the files that the `search` tool had to skip, for a warning.
     pub unsearched: &'a Unsearched,
-    /// Exact shell commands to admit.
+    /// The shell commands that claude is allowed to run, each to be matched exactly.
     pub commands: &'a [String],
     /// Directories outside `cwd` that the model must be able to read.
     pub readable: &'a [PathBuf],
     pub project: &'a Project,
     pub constraints: &'a CliConstraints,
-    /// Those of `terms`, for each copy of the checkout too.
+    /// The deny rules of `constraints`, extended to each copy of the checkout. A rule for
+    /// `/repo/billing` then also denies `billing` in a snapshot.
     pub rules: &'a DenyRules,
-    /// The keys and logins that the model's tools must not read, the CLI's own included.
+    /// The paths of credentials that the model's tools must not read, the CLI's own login included.
     pub keys: &'a [PathBuf],
-    /// A directory that only this user can read, removed when the run ends.
+    /// A directory that only this user can read. It is removed when the call ends.
     pub private: &'a Path,
 }
 
-/// What a reviewer reads with.
-#[derive(Clone, Copy)]
-pub enum Tools<'a> {
-    /// Ours, which serve these versions. A CLI's own are off.
-    Ours(&'a Versions),
-    /// The CLI's own read-only tools. They reach only `cwd` and `readable`, which hold what ours would serve.
-    KeptToFolder,
-    /// The CLI's own, with its shell if it has one.
-    Own,
-}
-
-pub(super) const SYSTEM_TEXT: &str = include_str!("../../references/reviewer-system.md");
-
 impl Call<'_> {
-    /// What replaces the CLI's own system text in a review by our prompt. Theirs is mostly about
-    /// editing code, and is paid for in every request.
+    /// The text that replaces the CLI's own system prompt in a review with rubber-duck's prompt.
+    /// The CLI's own is mostly about editing code, and is paid for in every request.
     pub fn system_text(&self) -> Option<String> {
         let is_review = matches!(self.role, Role::Review { .. });
         if !is_review || !self.is_our_prompt {
@@ -75,35 +70,52 @@ impl Call<'_> {
         })
     }
 
-    /// How long a CLI has to wait for one of our tools. Most would give up on a test run after a minute.
+    /// How long a CLI must wait for one of rubber-duck's tools. By default, most would give up on a
+    /// test run after a minute.
     pub fn tool_timeout_ms(&self) -> u64 {
-        // JavaScript's timers take no more.
+        // A JavaScript timer cannot be set to more than `i32::MAX` milliseconds.
         self.stall.as_millis().clamp(60_000, i32::MAX as u128) as u64
     }
 
-    /// Whether its model can run commands.
+    /// Whether the model can run commands in the CLI's own shell.
     pub fn has_shell(&self) -> bool {
         matches!(self.tools, Tools::Own) && self.constraints.has_shell
     }
 }
 
-/// How a call ended. Its stream says whether it is a review.
+/// The tools with which a reviewer reads the code.
+#[derive(Clone, Copy)]
+pub enum Tools<'a> {
+    /// rubber-duck's tools, which read these versions of the files. A CLI's own tools are off.
+    Ours(&'a Versions),
+    /// The CLI's own read-only tools, confined to `cwd` and `readable`. Those folders hold only
+    /// what rubber-duck's tools would give. This is the fallback when a policy forbids our MCP
+    /// server.
+    KeptToFolder,
+    /// The CLI's own tools, including its shell if it has one.
+    Own,
+}
+
+/// How a call ended. Whether it gave a usable verdict is decided from its stream.
 pub enum CallEnd {
-    /// With this exit code. An adapter that starts no program gives 0 when its stream is whole.
+    /// The program exited with this code. An adapter that starts no program gives 0 when it has
+    /// written its whole stream.
     Exited(i32),
+    /// A signal killed the program.
     Signalled,
-    /// Its turn ended well but it did not exit, so it was ended.
+    /// The program finished its turn but did not exit, so we ended it.
     Lingered,
-    /// We ended it, for this reason.
+    /// We ended the call, for this reason.
     Stopped(Failure),
 }
 
+/// What a call asks the reviewer to do.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Role {
-    /// Read, and answer in this JSON schema.
+    /// Read the code, and reply in this JSON schema.
     Review {
         schema: String,
-        /// The ids on which the answer has to rule.
+        /// The ids of the findings on which the verdict has to rule.
         #[serde(default)]
         rulings_wanted: Vec<String>,
     },
@@ -112,8 +124,8 @@ pub enum Role {
 }
 
 impl Role {
-    /// The role of a reviewer that answers in `schema`. The CLIs take a schema as one line, and not
-    /// all of them a `$schema` key.
+    /// The role of a reviewer that replies in `schema`. The schema is put on one line, as the CLIs
+    /// want it, and loses its `$schema` key, which not all of them accept.
     pub fn review(schema: &str, rulings_wanted: Vec<String>) -> Result<Self> {
         let mut schema: serde_json::Map<_, _> = serde_json::from_str(schema)?;
         schema.shift_remove("$schema");

@@ -1,4 +1,8 @@
-//! The agent in whose shell we run, as its environment shows it.
+//! Detects the agent that runs rubber-duck, and the limits of that agent's sandbox.
+//!
+//! An agent often runs its commands in a sandbox that has no network, or that ends background
+//! processes. A reviewer would then retry for minutes, or vanish. The checks here recognise such a
+//! sandbox from the environment, and fail early with advice.
 
 use nix::ifaddrs::{InterfaceAddress, getifaddrs};
 use nix::net::if_::InterfaceFlags;
@@ -11,18 +15,22 @@ use crate::base::error::{Failure, FailureKind, Result, refuse};
 pub const NO_NETWORK_HINT: &str =
     "run rubber-duck outside that sandbox: ask for escalated permissions for this command";
 
-/// The CLI that called, if any did. Where agents nest, the first in the registry counts.
+const FOREGROUND_HINT: &str = "run it outside that sandbox, or without --background and with a time limit of 10 minutes or more";
+
+/// The agent that runs rubber-duck, if any. If one agent runs inside another, this is the one that
+/// comes first in the registry.
 pub fn detect() -> Option<Reviewer> {
     Reviewer::all().find(|reviewer| reviewer.adapter().is_caller())
 }
 
-/// Whether the caller's sandbox says that it denies the network, which every reviewer needs.
+/// Whether codex's sandbox says that it denies the network, which every reviewer needs.
 pub fn blocks_network() -> bool {
     std::env::var_os(NO_NETWORK_VARIABLE).is_some_and(|value| value == "1")
 }
 
-/// Fails at once without a network, where a reviewer would retry for minutes. A socket is tried
-/// too, since the variable may be left over from a sandbox that we have been let out of.
+/// Fails at once in a codex sandbox that has no network, where a reviewer would retry for minutes.
+/// It also tries a socket, since the variable may still be set for a command that codex has let out
+/// of its sandbox.
 pub fn check_network() -> Result<()> {
     if blocks_network() && std::net::UdpSocket::bind("127.0.0.1:0").is_err() {
         return Err(no_network(None));
@@ -35,15 +43,16 @@ pub fn filters_network() -> bool {
     is_set("SANDBOX_RUNTIME")
 }
 
-const FOREGROUND_HINT: &str = "run it outside that sandbox, or without --background and with a time limit of 10 minutes or more";
-
-/// Fails if a process in the background would end with this command, as in a sandbox that is a PID
-/// namespace. claude's sandbox, where that is likely, gets a note. A PID namespace alone gets none,
-/// since containers and CI runners have one too.
+/// Checks that a review in the background can outlive this command. It cannot in a sandbox that is
+/// a PID namespace made for this one command, and that is an error.
+///
+/// In claude's sandbox the same is likely but not certain, so this returns a note. A PID namespace
+/// alone gets no note, since containers and CI runners have one too.
 pub fn check_background() -> Result<Option<String>> {
     let first_process = std::fs::read("/proc/1/cmdline").unwrap_or_default();
     let command = String::from_utf8_lossy(&first_process);
-    // The namespace was made for this very command line, which does not go on to wait.
+    // If process 1 has our command line, the namespace was made for it. All is well if that command
+    // line goes on to wait for the review.
     if command.contains("rubber-duck")
         && command.contains("--background")
         && !command.contains("--wait")
@@ -56,8 +65,8 @@ pub fn check_background() -> Result<Option<String>> {
     }))
 }
 
-/// Fails if nothing leads off this machine. For after a reviewer could not connect, since its model
-/// may be on the machine itself.
+/// Fails if there is no proxy and no network interface but loopback. During a call, this is checked
+/// only after the reviewer has failed to connect, since its model may run on this machine.
 pub fn check_route() -> Result<()> {
     let has_proxy =
         ["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"].into_iter().any(is_set);
@@ -72,7 +81,7 @@ pub fn check_route() -> Result<()> {
     Err(Failure::new(FailureKind::Sandbox, reason).with_hint(NO_NETWORK_HINT))
 }
 
-/// The failure of a run without a network. `symptom` is how the reviewer failed.
+/// The failure for a codex sandbox without a network. `symptom` is how the reviewer failed there.
 pub fn no_network(symptom: Option<&Failure>) -> Failure {
     let mut reason = "the calling codex sandbox has no network".to_owned();
     if let Some(symptom) = symptom {

@@ -1,4 +1,14 @@
-//! What a CLI's own settings, and its administrator's, mean for a review.
+//! What a CLI's own settings and its administrator's policy allow in a review.
+//!
+//! rubber-duck makes a CLI read-only with flags, but a policy can override those flags, and the
+//! CLI's own sandbox may not start on this machine. Each adapter reads its CLI's files into a
+//! [`CliConstraints`], and probes its [`Sandbox`]. The checks here then decide whether a review
+//! would still count, before any model is called.
+//!
+//! For example, a policy that has claude run hooks could write to the checkout. Under Landlock the
+//! review goes on and lists the policy in `unenforced`. Without Landlock it fails.
+//!
+//! The helpers that the adapters share for reading deny rules are at the end.
 
 use std::path::{Path, PathBuf};
 
@@ -11,46 +21,33 @@ use crate::change::deny_rules::{DenyRule, DenyRules};
 use crate::sandbox::confinement::{BUBBLEWRAP_FIX, Confinement, NOT_NESTED, Override};
 use crate::sys::confine::{self, Landlock};
 
+/// What one reviewer may and may not do in one project.
 #[derive(Default)]
 pub struct CliConstraints {
+    /// The paths that its model may not read.
     pub rules: DenyRules,
+    /// Whether its own tools include a shell that we can leave on.
     pub has_shell: bool,
+    /// The settings of rubber-duck's that a policy overrides.
     pub overrides: Vec<Override>,
-    /// What a policy takes from its own tools, as lines for `unenforced`.
+    /// Lines for `unenforced` that apply only when the CLI works with its own tools.
     pub own_tool_gaps: Vec<String>,
-    /// The policy that would drop our MCP server.
+    /// Why the CLI cannot use rubber-duck's tools, such as a policy that forbids our MCP server.
     pub bars_our_tools: Option<String>,
-    /// Why its own tools cannot be kept to one folder.
+    /// Why the CLI's own tools cannot be confined to one folder.
     pub reads_elsewhere: Option<String>,
-    /// Why it cannot review here at all.
+    /// Why the CLI cannot review here at all.
     pub obstacle: Option<Failure>,
-    /// Why it cannot review without its own sandbox.
+    /// Why the CLI cannot review without its own sandbox.
     pub needs_sandbox: Option<String>,
-    /// Nothing else keeps it from writing.
+    /// Whether only Landlock can keep it from writing, as for an agent that the user defines.
     pub needs_landlock: bool,
     pub account: Account,
 }
 
-/// How a CLI gets at its model.
-#[derive(Default)]
-pub struct Account {
-    /// The login that is billed, in words that hold no secret.
-    pub payer: Option<String>,
-    /// Says so, if that is an API key although the user has a subscription.
-    pub warning: Option<String>,
-    /// The variable that should hold its key, and is not set.
-    pub missing_key: Option<String>,
-    /// The setting that names a program from which it gets its key.
-    pub helper: Option<&'static str>,
-    /// The services whose keys it needs.
-    pub needs: Vec<Service>,
-    /// The variables that its provider's settings name.
-    pub variables: Vec<String>,
-    pub uses_keyring: bool,
-}
-
 impl CliConstraints {
-    /// The lines for `unenforced`, or the reason why a review would not count.
+    /// Fails if a review under this confinement would not count. Otherwise it returns a line for
+    /// `unenforced` for each setting that a policy overrides.
     pub fn check(&self, sandbox: &Sandbox, confinement: Confinement) -> Result<Vec<String>> {
         if let Some(obstacle) = &self.obstacle {
             return Err(obstacle.clone());
@@ -65,10 +62,11 @@ impl CliConstraints {
             ));
         }
         if let Sandbox::Refused(line) = sandbox {
-            let is_unguarded = confinement != Confinement::Landlock && self.rules.denies_anything();
-            let unguarded =
-                is_unguarded.then_some("without Landlock the deny rules would not hold");
-            if let Some(why) = self.needs_sandbox.as_deref().or(unguarded) {
+            let loses_deny_rules =
+                confinement != Confinement::Landlock && self.rules.denies_anything();
+            let deny_rules_reason =
+                loses_deny_rules.then_some("without Landlock the deny rules would not hold");
+            if let Some(why) = self.needs_sandbox.as_deref().or(deny_rules_reason) {
                 let reason = format!("the sandbox cannot start ({line}), and {why}");
                 return Err(Failure::new(FailureKind::Policy, reason).with_hint(BUBBLEWRAP_FIX));
             }
@@ -76,7 +74,8 @@ impl CliConstraints {
         self.overrides.iter().map(|found| found.under(confinement)).collect()
     }
 
-    /// Fails unless the CLI's own tools can be kept to one folder. `why` says what keeps ours from it.
+    /// Fails unless the CLI's own tools can be confined to one folder, which is the fallback when
+    /// it cannot use rubber-duck's tools. `why` says why it cannot use those.
     pub fn check_folder(&self, sandbox: &Sandbox, why: &str) -> Result<()> {
         let obstacle = match sandbox {
             Sandbox::Refused(words) | Sandbox::Unproven(words) => {
@@ -94,8 +93,10 @@ impl CliConstraints {
         ))
     }
 
-    /// Fails if a rule denies the directory in which snapshots are made. A profile that lists what may
-    /// be read does not count, since the snapshot is added to its list.
+    /// Fails if a deny rule matches the directory in which snapshots are made.
+    ///
+    /// The rule for `/` is ignored. It comes from a codex permission profile that lists what may be
+    /// read, and the snapshot is added to that list.
     pub fn check_temp_dir(&self) -> Result<()> {
         let directory = std::env::temp_dir().canonicalize().unwrap_or_default();
         let Some(rule) = self.rules.denial(&directory).filter(|rule| rule.pattern() != "/") else {
@@ -108,7 +109,70 @@ impl CliConstraints {
     }
 }
 
-/// The rules, each also under the real path of the place that it names.
+/// How a CLI logs in with its model's provider.
+#[derive(Default)]
+pub struct Account {
+    /// The login that is billed, such as "the ChatGPT subscription". It never contains a secret.
+    pub payer: Option<String>,
+    /// A warning that an API key is billed although the user has a subscription.
+    pub warning: Option<String>,
+    /// The variable that should hold the API key, if it is not set.
+    pub missing_key: Option<String>,
+    /// The name of the setting, if any, by which the CLI runs a program to get its credentials.
+    /// Such a program is called a key helper.
+    pub helper: Option<&'static str>,
+    /// The services whose credentials the CLI needs in order to log in.
+    pub needs: Vec<Service>,
+    /// The variables that the provider's settings mention, and that the CLI must therefore keep.
+    pub variables: Vec<String>,
+    /// Whether the login may be in the system's keyring, which is reached through a local socket.
+    pub uses_keyring: bool,
+}
+
+/// The state of a CLI's own kernel sandbox on this machine.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Sandbox {
+    /// The CLI has none that we use.
+    Absent,
+    /// No program runs, so there is nothing to confine.
+    Needless,
+    /// The probe ran a command in the sandbox.
+    Works,
+    /// The probe failed with this message, which is no known refusal. The CLI is still told to use
+    /// its sandbox.
+    Unproven(String),
+    /// bubblewrap refused to start, with this line.
+    Refused(String),
+    /// macOS refused to start the sandbox inside another one, with this line.
+    Nested(String),
+}
+
+impl Sandbox {
+    /// Fails if the CLI could start no command, so that no model is paid to find that out. Only
+    /// `Nested` fails: where bubblewrap is refused Landlock can replace it, but macOS has nothing
+    /// of the kind.
+    pub fn check(&self) -> Result<()> {
+        let Self::Nested(line) = self else { return Ok(()) };
+        let reason = format!("the CLI needs its own sandbox here, which cannot start ({line})");
+        let hint = format!("{NOT_NESTED}; a plain `rubber-duck review` needs no sandbox");
+        Err(Failure::new(FailureKind::Sandbox, reason).with_hint(hint).with_scope(Scope::Reviewer))
+    }
+
+    /// What confines the CLI, given whether Landlock may be used. bubblewrap cannot start under
+    /// Landlock, so a CLI that is told to use its own sandbox runs without Landlock.
+    pub fn confinement(&self, landlock: bool) -> Confinement {
+        match self {
+            Self::Needless => Confinement::Tools,
+            Self::Works => Confinement::Sandbox,
+            Self::Absent | Self::Refused(_) if landlock => Confinement::Landlock,
+            Self::Absent | Self::Unproven(_) => Confinement::Flags,
+            Self::Refused(_) | Self::Nested(_) => Confinement::None,
+        }
+    }
+}
+
+/// The rules, and for each one whose path goes through a symlink, a copy with the real path. On
+/// macOS, for example, a rule for `/tmp/a` has to deny `/private/tmp/a` too.
 pub(super) fn with_real_paths(mut rules: Vec<DenyRule>) -> DenyRules {
     for rule in rules.clone() {
         let start = rule.literal_start();
@@ -121,7 +185,8 @@ pub(super) fn with_real_paths(mut rules: Vec<DenyRule>) -> DenyRules {
     DenyRules(rules)
 }
 
-/// The entries of a list under `permissions`, in the settings of claude or copilot.
+/// The entries of `permissions.allow`, `permissions.deny` or a like `list`, in JSON settings of the
+/// form that claude, copilot and qwen use.
 pub(super) fn permissions<'a>(
     settings: &'a Map<String, Value>,
     list: &str,
@@ -130,7 +195,8 @@ pub(super) fn permissions<'a>(
     entries.into_iter().flatten().filter_map(Value::as_str)
 }
 
-/// The rules on reading in such settings.
+/// The `Read(...)` entries of `permissions.deny`, as deny rules. Relative paths start at `root`,
+/// and `source` names the settings file in messages.
 pub(super) fn deny_rules_in(
     settings: &Map<String, Value>,
     root: &Path,
@@ -140,61 +206,23 @@ pub(super) fn deny_rules_in(
     DenyRule::of_tool_rules(permissions(settings, "deny"), root, &home, source)
 }
 
-/// Whether a variable is set to something.
+/// Whether an environment variable is set and not empty.
 pub(super) fn is_set(variable: &str) -> bool {
     std::env::var_os(variable).is_some_and(|value| !value.is_empty())
 }
 
-/// The state of a CLI's own kernel sandbox on this machine.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Sandbox {
-    /// The CLI has none that we use.
-    Absent,
-    /// No program runs, so there is nothing to confine.
-    Needless,
-    Works,
-    /// The probe failed without a refusal; the sandbox is still asked for.
-    Unproven(String),
-    /// The line in which bubblewrap refused to start.
-    Refused(String),
-    /// The line in which macOS refused to start it inside another sandbox.
-    Nested(String),
-}
-
-impl Sandbox {
-    /// Fails if the CLI could start no command, so that no model is paid to find that out. Where bubblewrap
-    /// is refused, Landlock can take its place. macOS has nothing of the kind.
-    pub fn check(&self) -> Result<()> {
-        let Self::Nested(line) = self else { return Ok(()) };
-        let reason = format!("the CLI needs its own sandbox here, which cannot start ({line})");
-        let hint = format!("{NOT_NESTED}; a plain `rubber-duck review` needs no sandbox");
-        Err(Failure::new(FailureKind::Sandbox, reason).with_hint(hint).with_scope(Scope::Reviewer))
-    }
-
-    /// What confines the CLI, given whether Landlock may be used. bubblewrap cannot start
-    /// under Landlock, so a CLI whose own sandbox is asked for runs without.
-    pub fn confinement(&self, landlock: bool) -> Confinement {
-        match self {
-            Self::Needless => Confinement::Tools,
-            Self::Works => Confinement::Sandbox,
-            Self::Absent | Self::Refused(_) if landlock => Confinement::Landlock,
-            Self::Absent | Self::Unproven(_) => Confinement::Flags,
-            Self::Refused(_) | Self::Nested(_) => Confinement::None,
-        }
-    }
-}
-
-/// The places that the rules deny now, for Landlock, which knows no patterns.
+/// The existing files and directories that the rules deny. Landlock needs this list, since it takes
+/// no patterns. The walk enters only directories in which a rule could make a difference.
 pub fn denied_places(rules: &DenyRules) -> Result<Vec<PathBuf>> {
     const MOST_VISITED: usize = 500_000;
     let (mut denied, mut to_visit) = (Vec::new(), vec![PathBuf::from("/")]);
     for _ in 0..MOST_VISITED {
-        let Some(place) = to_visit.pop() else { return Ok(denied) };
-        if !place.is_symlink() && place.is_dir() && rules.differ_beneath(&place) {
-            let entries = std::fs::read_dir(&place).into_iter().flatten().flatten();
+        let Some(path) = to_visit.pop() else { return Ok(denied) };
+        if !path.is_symlink() && path.is_dir() && rules.differ_beneath(&path) {
+            let entries = std::fs::read_dir(&path).into_iter().flatten().flatten();
             to_visit.extend(entries.map(|entry| entry.path()));
-        } else if rules.denial(&place).is_some() {
-            denied.push(place);
+        } else if rules.denial(&path).is_some() {
+            denied.push(path);
         }
     }
     let reason = "the wildcards in the deny rules cover too many files for Landlock to hide them";

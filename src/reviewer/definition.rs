@@ -1,4 +1,7 @@
-//! A reviewer of the user's own: one `[reviewers.NAME]` table of the settings.
+//! A reviewer that the user defines in a `[reviewers.NAME]` table of their settings.
+//!
+//! The table names either a model's API (`api`, `url` and `model`) or a program that speaks ACP
+//! (`acp`). This file checks the table, and builds a profile and an adapter from it.
 
 use std::collections::BTreeMap;
 
@@ -12,33 +15,33 @@ use super::profile::{Profile, ReviewerKind};
 use super::registry::Reviewer;
 use super::spending::Prices;
 
-/// Our instructions and an answer take half of this.
+/// The smallest usable context window. Our instructions and the verdict take half of it.
 const LEAST_CONTEXT_TOKENS: u32 = 6_000;
 
-pub fn check_context_tokens(tokens: Option<u32>) -> Result<(), String> {
-    if tokens.is_some_and(|tokens| tokens < LEAST_CONTEXT_TOKENS) {
-        return Err(format!("a review takes `context_tokens` of {LEAST_CONTEXT_TOKENS} or more"));
-    }
-    Ok(())
-}
-
+/// One `[reviewers.NAME]` table, as it is written.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
 #[serde(default, deny_unknown_fields)]
 pub struct Definition {
+    /// The program and arguments that start an ACP agent.
     acp: Option<Vec<String>>,
+    /// The wire format of a model's API.
     api: Option<WireName>,
     url: Option<String>,
     model: Option<String>,
+    /// The name of the variable that holds the API key.
     key_env: Option<String>,
     /// For each header, the variable that holds its value.
     headers: BTreeMap<String, String>,
+    /// The size of the model's context window.
     context_tokens: Option<u32>,
+    /// False for a model that cannot call tools.
     tools: Option<bool>,
     prices: Option<Prices>,
 }
 
 impl Definition {
-    /// Its adapter, or what is wrong with it. No error quotes a value, which could be a key.
+    /// Builds the adapter, or says what is wrong with the table. No error quotes a value, since a
+    /// user may have pasted an API key in the wrong place.
     pub fn adapter(&self, name: &str) -> Result<Box<dyn Adapter>, String> {
         self.build(name).map_err(|why| format!("[reviewers.{name}]: {why}"))
     }
@@ -82,10 +85,10 @@ impl Definition {
                 "`key_env` is the name of a variable, in capitals, and never the key".into()
             );
         }
-        let is_sound = |(header, variable): (&String, &String)| {
+        let is_valid_header = |(header, variable): (&String, &String)| {
             HeaderName::try_from(header).is_ok() && is_variable_name(variable)
         };
-        if !self.headers.iter().all(is_sound) {
+        if !self.headers.iter().all(is_valid_header) {
             return Err("`headers` gives each header the name of a variable, in capitals, and never its value: headers = { api-key = \"MY_KEY\" }".into());
         }
         check_context_tokens(self.context_tokens)?;
@@ -98,20 +101,29 @@ impl Definition {
             ([], None) => format!("name the key's variable in `key_env`, in [reviewers.{name}]"),
             ([], Some(_)) => "sign in with the agent itself".to_owned(),
         };
-        let usual = Profile::WITH_OUR_TOOLS;
-        // A profile lasts as long as the process.
+        let defaults = Profile::WITH_OUR_TOOLS;
+        // Leaking the strings is harmless, since a profile lasts as long as the process.
         Ok(Profile {
             name: name.to_owned().leak(),
             kind: ReviewerKind::Defined,
-            // A byte of diff for each token fills about a third of the window.
-            window_bytes: self.context_tokens.map_or(usual.window_bytes, |tokens| tokens as usize),
+            // One byte of diff for each token fills about a third of the context window.
+            window_bytes: self
+                .context_tokens
+                .map_or(defaults.window_bytes, |tokens| tokens as usize),
             install: format!("check [reviewers.{name}] in your settings").leak(),
             login: login.leak(),
             login_variables: Vec::from_iter(variables.into_iter().map(|name| &*name.leak())).leak(),
             prices: self.prices,
-            ..usual
+            ..defaults
         })
     }
+}
+
+pub fn check_context_tokens(tokens: Option<u32>) -> Result<(), String> {
+    if tokens.is_some_and(|tokens| tokens < LEAST_CONTEXT_TOKENS) {
+        return Err(format!("a review takes `context_tokens` of {LEAST_CONTEXT_TOKENS} or more"));
+    }
+    Ok(())
 }
 
 fn is_variable_name(name: &str) -> bool {

@@ -1,5 +1,8 @@
-//! Recordings changed event by event and field by field. Flipping bytes mostly makes a line that
-//! is no JSON, and so never reaches a decoder.
+//! Property tests that change the recorded streams event by event and field by field.
+//!
+//! `recording_tests` flips bytes, but that mostly makes a line that is not JSON, and so never
+//! reaches a decoder's logic. The mutations here keep each line valid JSON. Other tests of this
+//! module use [`damage`] and [`odd_value`] to spoil their own JSON in the same way.
 
 use std::sync::LazyLock;
 
@@ -30,12 +33,13 @@ enum Mutation {
     BorrowField(Index, Index, Index),
 }
 
+/// A JSON value that a decoder may not expect: of the wrong type, empty, huge or full of escapes.
 pub fn odd_value() -> impl Strategy<Value = Value> {
     let fixed = json!([null, true, false, 0, -1, u64::MAX, i64::MIN, 1e308, "", [], {}, [[]], [{}], [{"text": 1}], [{"type": "text", "text": "\u{1f986}"}]]);
     prop_oneof![
         3 => prop::sample::select(fixed.as_array().unwrap().clone()),
         1 => r#"(\\|"|\n|\x00|é|🦆|fatal: |usage: git|```|\PC){0,9}"#.prop_map(Value::from),
-        // Long enough for every place that looks only at the start of a text to cut a character.
+        // This is so long that code which looks only at the start of a text must cut a character.
         1 => (0_usize..8, "[é🦆\n\x01]").prop_map(|(pad, unit)| (" ".repeat(pad) + &unit.repeat(4200)).into()),
     ]
 }
@@ -66,7 +70,7 @@ fn pointers(value: &Value) -> Vec<String> {
     below.chain([String::new()]).collect()
 }
 
-/// Odd values, each for some field of a message.
+/// Odd values, each with the index of the field of a message that it is to replace.
 pub type Damage = Vec<(Index, Value)>;
 
 pub fn damage() -> impl Strategy<Value = Damage> {
@@ -82,7 +86,7 @@ pub fn damaged(mut message: Value, damage: &Damage) -> Value {
 }
 
 fn mutated(reviewer: Reviewer, events: &[Value], mutations: &[(Index, Mutation)]) -> Stream {
-    let kin: Vec<&Stream> =
+    let same_cli: Vec<&Stream> =
         RECORDINGS.iter().filter(|row| row.0 == reviewer).map(|row| &row.1).collect();
     let mut events = events.to_vec();
     for (position, mutation) in mutations {
@@ -100,7 +104,7 @@ fn mutated(reviewer: Reviewer, events: &[Value], mutations: &[(Index, Mutation)]
             Mutation::SetField(field, value) => set(field.get::<String>(&fields), Some(value)),
             Mutation::BorrowField(field, stream, event) => {
                 let pointer = field.get(&fields);
-                set(pointer, event.get(kin[stream.index(kin.len())]).pointer(pointer));
+                set(pointer, event.get(same_cli[stream.index(same_cli.len())]).pointer(pointer));
             }
             Mutation::RemoveField(field) => {
                 if let Some((parent, key)) = field.get(&fields).rsplit_once('/')
@@ -112,7 +116,7 @@ fn mutated(reviewer: Reviewer, events: &[Value], mutations: &[(Index, Mutation)]
             Mutation::Remove => drop(events.remove(at)),
             Mutation::SwapWith(other) => events.swap(at, other.index(count)),
             Mutation::Splice(stream, event) => {
-                events.insert(at, event.get(kin[stream.index(kin.len())]).clone())
+                events.insert(at, event.get(same_cli[stream.index(same_cli.len())]).clone())
             }
         }
     }
@@ -123,7 +127,8 @@ fn bytes(events: &[Value]) -> Vec<u8> {
     events.iter().flat_map(|event| format!("{event}\n").into_bytes()).collect()
 }
 
-/// A word in every reading call of that CLI, one in every good ending, and a failure.
+/// For this CLI: a word that every reading event has, a word that every successful end of a turn
+/// has, and an event that reports a failure.
 fn landmarks(reviewer: Reviewer) -> (&'static str, &'static str, Value) {
     match reviewer.name() {
         "codex" => ("command_execution", "turn.completed", json!({"type": "turn.failed"})),

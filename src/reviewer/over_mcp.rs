@@ -1,12 +1,13 @@
-//! Giving codex, claude or copilot our tools in place of its own.
+//! Runs codex, claude or copilot with rubber-duck's tools in place of its own.
 //!
-//! The CLI starts in an empty folder, and our MCP server is all that its model can read with. Its login,
-//! its provider and the form of its answer stay as they are.
+//! The CLI starts in an empty folder, and its model can read only through an MCP server that we run
+//! on loopback. The CLI keeps its login, its provider and its own way of giving a verdict.
 //!
-//! A company's policy can drop an MCP server in silence. The CLI then still asks its model and exits 0, with
-//! a verdict for which nothing was read. So we look at the policy's files before we pay (`CliConstraints`), and here
-//! we also require that the CLI has asked for our tools. In both cases the engine falls back on the CLI's
-//! own file tools.
+//! A company's policy can drop an MCP server silently. The CLI then still calls its model and exits
+//! with code 0, with a verdict for which nothing was read. There are two defences. The adapters
+//! read the policy's files before the call (see `CliConstraints::bars_our_tools`), and [`run`]
+//! fails a call in which the CLI never asked for the list of our tools. In both cases the engine
+//! falls back to the CLI's own file tools.
 
 use std::time::Duration;
 
@@ -23,7 +24,8 @@ use super::tools::{READ_BYTES, Toolbox};
 use crate::base::error::{Failure, FailureKind, Result};
 use crate::sys::files;
 
-/// Runs the program that `build` describes. `build` gets our server if the call uses our tools.
+/// Runs the program that `build` describes. If the call uses rubber-duck's tools, this starts the
+/// MCP server first and passes it to `build`.
 pub fn run(
     profile: &Profile,
     call: &Call<'_>,
@@ -35,11 +37,13 @@ pub fn run(
     }
     let mut toolbox = Toolbox::open(call)?;
     toolbox.takes_verdict = false;
-    // The largest diff leaves a third of the model's history free. A model that reads more than fits has
-    // its history compacted, which voids the call.
+    // Limit what the tools return to what the context window can take. If the model read more, the
+    // CLI would compact the conversation, and the call would give no pass. Even the largest diff
+    // leaves a third of the space free.
     let history_bytes = call.window_bytes.unwrap_or(profile.window_bytes).saturating_mul(3) / 2;
     toolbox.room =
         history_bytes.saturating_sub(call.prompt.len()).max(READ_BYTES.min(history_bytes / 3));
+    // The CLI's own stream reports each tool call, so the server's journal is discarded.
     let journal = CallJournal::new(Box::new(std::io::sink()) as _, None);
     let mcp_state = SharedMcpState::new(McpState { toolbox, journal });
     let server = McpServer::start(&mcp_state)?;
@@ -56,8 +60,9 @@ pub fn run(
     })
 }
 
-/// Writes the file that names our server to claude or copilot, and gives its path. An argument would show
-/// the token to every user of the machine.
+/// Writes the MCP config that tells claude or copilot about our server, and returns its path.
+/// `entry` holds any further fields that the CLI needs. It is a file because an argument would show
+/// the server's token to every user of the machine.
 pub fn config_file(call: &Call<'_>, server: &McpServer, mut entry: Value) -> Result<String> {
     entry["type"] = "http".into();
     entry["timeout"] = call.tool_timeout_ms().into();
@@ -68,18 +73,21 @@ pub fn config_file(call: &Call<'_>, server: &McpServer, mut entry: Value) -> Res
     Ok(file.display().to_string())
 }
 
-/// Whether these managed settings of claude or copilot list the MCP servers in a way that leaves ours out.
-pub fn is_barred_by(settings: &JsonSettings) -> bool {
-    // The port differs for each call, so only a pattern with a wildcard for it can mean our server.
+/// Whether these managed settings of claude or copilot forbid our MCP server, by leaving it out of
+/// `allowedMcpServers` or by listing it in `deniedMcpServers`.
+pub fn forbids_our_server(settings: &JsonSettings) -> bool {
+    // The port differs for each call, so only a pattern with a wildcard for the port can match.
     let is_our_url = |pattern: &str| {
         globset::Glob::new(pattern)
             .is_ok_and(|glob| glob.compile_matcher().is_match("http://127.0.0.1:1/mcp"))
     };
-    let is_ours = |entry: &Value| {
+    let is_our_server = |entry: &Value| {
         entry["serverName"] == SERVER || entry["serverUrl"].as_str().is_some_and(is_our_url)
     };
-    let has_ours = |key: &str| Some(settings.get(key)?.as_array()?.iter().any(is_ours));
-    has_ours("allowedMcpServers") == Some(false) || has_ours("deniedMcpServers") == Some(true)
+    let lists_our_server =
+        |key: &str| Some(settings.get(key)?.as_array()?.iter().any(is_our_server));
+    lists_our_server("allowedMcpServers") == Some(false)
+        || lists_our_server("deniedMcpServers") == Some(true)
 }
 
 #[cfg(test)]
@@ -89,7 +97,7 @@ mod tests {
 
     #[test]
     fn a_list_bars_our_server_unless_it_has_our_name_or_our_address() {
-        for (settings, is_barred) in [
+        for (settings, is_forbidden) in [
             ("{}", false),
             (r#"{"allowedMcpServers": []}"#, true),
             (
@@ -102,8 +110,8 @@ mod tests {
             (r#"{"deniedMcpServers": [{"serverUrl": "http://*"}]}"#, true),
         ] {
             assert_eq!(
-                is_barred_by(&project::parse_json_settings(settings).unwrap()),
-                is_barred,
+                forbids_our_server(&project::parse_json_settings(settings).unwrap()),
+                is_forbidden,
                 "{settings}"
             );
         }

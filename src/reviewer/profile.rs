@@ -1,4 +1,5 @@
-//! The fixed facts about a reviewer.
+//! The facts about a reviewer that do not depend on the project: its name, its size limits, and
+//! where it keeps its login and settings.
 
 use std::path::PathBuf;
 
@@ -7,59 +8,65 @@ use crate::base::error::{Failure, Result, Scope, refuse};
 use crate::change::sections::LEAST_PART_BYTES;
 use crate::sys::files;
 
+/// The fixed facts about one reviewer.
 pub struct Profile {
-    /// What flags, settings and stored formats call it.
+    /// The reviewer's name in flags, settings and stored data.
     pub name: &'static str,
     pub kind: ReviewerKind,
-    /// The file in which its stream is kept.
+    /// The name of the file in which a call's stream is saved.
     pub capture_name: &'static str,
     pub prompt_limit: PromptLimit,
-    /// The most diff that its usual model takes in one call, with room left to read files.
+    /// The most diff that its usual model takes in one call, with space left for reading files.
     pub window_bytes: usize,
     /// Whether it logs in with a GitHub token, which no other reviewer may see.
     pub needs_github_token: bool,
-    /// Set in the shell that it gives to its model.
+    /// Variables that it sets in its model's shell. If one is set, this agent runs rubber-duck.
     pub caller_variables: &'static [&'static str],
-    /// The reviewer to try first when this one is the caller, if not the first in the registry.
+    /// The reviewer to try first when this agent runs rubber-duck. `None` keeps the usual order.
     pub first_choice_as_caller: Option<&'static str>,
-    /// The commands that install it, and that log it in; for a defined one, what to do.
+    /// The command that installs it. For a reviewer that the user defines, this is advice in words.
     pub install: &'static str,
+    /// The command that logs it in, or advice in words as for `install`.
     pub login: &'static str,
-    /// The oldest version with which our switches are tested; empty if any will do.
+    /// The oldest version with which our flags and settings are tested. Empty if any will do.
     pub oldest_version: &'static str,
-    /// The variable that moves its home, and the default under the user's.
+    /// Its config directory: the variable that can name it, and the default path under the user's
+    /// home directory. For example, `("CODEX_HOME", ".codex")`.
     pub home: (&'static str, &'static str),
-    /// The files that may hold a login: in its home, or after `~/` in the user's.
+    /// The files that may hold a login. A name is relative to the config directory, unless it
+    /// starts with `~/`.
     pub login_files: &'static [&'static str],
-    /// The variables that may hold one.
+    /// The environment variables that may hold a login.
     pub login_variables: &'static [&'static str],
-    /// Its settings files in a project, where a review has to know them.
+    /// Those of its settings files in a project that matter to a review, as for their deny rules.
     pub project_settings: &'static [&'static str],
     /// Where it looks for skills in a project.
     pub project_skills: &'static str,
     /// Whether it prefers `.agents/skills` to a folder of its own.
     pub uses_shared_skills: bool,
-    /// What its definition says that its model costs.
+    /// What its model costs, if its `[reviewers.NAME]` table says so.
     pub prices: Option<Prices>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum ReviewerKind {
-    /// A CLI that can also use its own tools. Only these take a prompt of the user's, or fix.
+    /// codex, claude or copilot, which can also work with their own tools. Only these serve in the
+    /// launcher, or as a fixer.
     Cli,
-    /// An agent that we know, and that uses our tools.
+    /// A built-in agent that is reached over ACP. It uses rubber-duck's tools.
     Agent,
-    /// One that the user's settings define. It uses our tools.
+    /// An API or an agent that the user's settings define. It uses rubber-duck's tools.
     Defined,
 }
 
+/// The largest prompt that a reviewer accepts at all, in the unit in which it counts.
 pub enum PromptLimit {
     Characters(usize),
     Bytes(usize),
 }
 
 impl Profile {
-    /// What the profiles of the reviewers that have only our tools start from.
+    /// The defaults for the profile of an ACP agent, or of a reviewer that the user defines.
     pub(super) const WITH_OUR_TOOLS: Self = Self {
         name: "",
         kind: ReviewerKind::Agent,
@@ -81,11 +88,13 @@ impl Profile {
         prices: None,
     };
 
+    /// The reviewer's config directory, such as `~/.codex`.
     pub fn home_dir(&self) -> Option<PathBuf> {
         files::home_or(self.home.0, self.home.1)
     }
 
-    pub fn login_places(&self) -> impl Iterator<Item = PathBuf> {
+    /// The full path of each of `login_files`.
+    pub fn login_paths(&self) -> impl Iterator<Item = PathBuf> {
         self.login_files.iter().filter_map(|name| match name.strip_prefix("~/") {
             Some(name) => Some(std::env::home_dir()?.join(name)),
             None => Some(self.home_dir()?.join(name)),
@@ -102,8 +111,10 @@ impl Profile {
         refuse(format!("reviewer binary not found: {}", self.name), hint)
     }
 
-    /// The most diff for a prompt that has `beside_diff` other bytes. `window` is the user's word
-    /// on what their model takes, unless its definition says that.
+    /// How many bytes of diff fit into a prompt that has `beside_diff` other bytes.
+    ///
+    /// `window` is the user's setting for the most diff in one call. A reviewer that the user
+    /// defines ignores it, since its own table gives the size.
     pub fn room_for_diff(&self, window: Option<usize>, beside_diff: usize) -> usize {
         let (PromptLimit::Characters(limit) | PromptLimit::Bytes(limit)) = self.prompt_limit;
         let window = match window {
@@ -113,9 +124,9 @@ impl Profile {
         window.min(limit.saturating_sub(beside_diff)).max(LEAST_PART_BYTES)
     }
 
-    /// The most of the team's rules for one prompt: about an eighth of the model's window.
+    /// How many bytes of team rules go into one prompt: about an eighth of the context window.
     pub fn room_for_rules(&self, window: Option<usize>) -> usize {
-        // For a defined reviewer, half as much of the window is given to the diff.
+        // A defined reviewer's diff gets only half as large a share of the context window.
         self.room_for_diff(window, 0) / if self.kind == ReviewerKind::Defined { 2 } else { 4 }
     }
 

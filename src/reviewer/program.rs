@@ -1,9 +1,8 @@
-//! What reviewers that are a program share: finding it, asking it, and its command line.
+//! What the adapters share whose reviewer is a program on this machine.
 //!
-//! The variables that a model's commands get, where a CLI keeps its shell.
-//!
-//! The CLI itself needs its provider's key, and may need anything else. Its commands get only what is on
-//! the allow list of our own sandbox, and what is listed here.
+//! An [`Invocation`] describes how to start the program for a call. The functions find the program,
+//! ask it quick questions such as its version, and list the variables that its model's shell
+//! commands may get.
 
 use std::ffi::OsStr;
 use std::io::{PipeReader, PipeWriter};
@@ -19,22 +18,43 @@ use crate::base::text;
 use crate::sandbox::variables;
 use crate::sys::process;
 
-/// For every start of a program that is not the review itself.
+/// The time limit for a [`probe`].
 const PROBE_DEADLINE: Duration = Duration::from_secs(15);
 
-/// How to start a program for one call.
+/// The variables that a model's commands get beyond those that rubber-duck's own sandbox allows.
+const EXTRA_COMMAND_VARIABLES: &[&str] = &[
+    "SHELL",
+    "PWD",
+    "TERM",
+    "XDG_CACHE_HOME",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    // rubber-duck sets these four itself for a call.
+    "GH_CONFIG_DIR",
+    "GLAB_CONFIG_DIR",
+    "GIT_CONFIG_PARAMETERS",
+    "RUBBER_DUCK_REVIEW",
+    // In the snapshot of a partial clone, git needs these to fetch missing objects.
+    "SSH_AUTH_SOCK",
+    "NO_PROXY",
+    "no_proxy",
+];
+
+/// How to start a program for one call. The adapter builds it, and the monitor confines and runs
+/// it.
 pub struct Invocation {
     pub command: Command,
     pub input: Input,
-    /// The program's own state.
+    /// The paths in which the program keeps its own state, and which Landlock must leave writable.
     pub writable: Vec<PathBuf>,
-    /// What Landlock has to hide, since the program cannot.
+    /// The paths that Landlock must hide, since the program cannot be told to keep out of them.
     pub hidden: Vec<PathBuf>,
-    /// Whether the program's own sandbox hides the call's keys.
+    /// Whether the program's own sandbox hides the credentials in `Call::keys`.
     pub hides_keys: bool,
-    /// Whether its folder has to look empty until the program runs, since it cannot be told to move there.
+    /// Whether the files must be moved out of the working directory until the program runs. This
+    /// keeps them from a version manager's shim when the program has no flag to change directory.
     pub gets_files_late: bool,
-    /// Protections that this set-up cannot give.
+    /// The protections that this call lacks, as lines for the result's `unenforced`.
     pub unenforced: Vec<String>,
 }
 
@@ -53,14 +73,14 @@ impl Invocation {
         }
     }
 
-    /// Starts the program in the neutral folder, and gives it the flag by which it moves to its own.
-    pub fn move_in_by(&mut self, flag: &str, call: &Call<'_>) {
+    /// Starts the program in `call.neutral`, and passes the `flag` by which it moves to `call.cwd`.
+    pub fn change_dir_by_flag(&mut self, flag: &str, call: &Call<'_>) {
         if call.neutral != call.cwd {
             self.command.current_dir(call.neutral).arg(flag).arg(call.cwd);
         }
     }
 
-    /// Adds the flag and its value, if there is one.
+    /// Adds the flag and its value, unless the value is `None`.
     pub fn option(&mut self, name: &str, value: Option<impl AsRef<OsStr>>) {
         if let Some(value) = value {
             self.command.arg(name).arg(value);
@@ -68,24 +88,17 @@ impl Invocation {
     }
 }
 
-/// Our side of a program's stdin.
+/// What the program gets on its stdin.
 pub enum Input {
-    /// One prompt, up to the end of its stdin. The call's stream is the program's stdout.
+    /// One prompt, after which stdin is closed. The call's stream is the program's stdout.
     Prompt(String),
-    /// A client that converses with it, on a thread of its own.
+    /// The messages of a client, which converses with the program from a thread of its own.
     Client(Box<dyn FnOnce(ClientPipes) + Send>),
 }
 
-pub struct ClientPipes {
-    pub to_program: PipeWriter,
-    pub from_program: PipeReader,
-    /// The call's stream. The program cannot write to it.
-    pub stream: PipeWriter,
-}
-
 impl Input {
-    /// Puts a line before a prompt that starts with `/` or `!`, which some CLIs would run as a
-    /// command of their own.
+    /// The prompt as input. If it starts with `/` or `!`, a line is put before it, since some CLIs
+    /// would run it as a command of their own.
     pub fn never_a_command(prompt: &str) -> Self {
         if prompt.trim_start().starts_with(['/', '!']) {
             Self::Prompt(format!("The request:\n\n{prompt}"))
@@ -95,12 +108,21 @@ impl Input {
     }
 }
 
-/// The program that has the reviewer's name.
+/// The pipes that an [`Input::Client`] works with.
+pub struct ClientPipes {
+    pub to_program: PipeWriter,
+    pub from_program: PipeReader,
+    /// The call's stream. Only the client can write to it, so the program cannot forge an entry.
+    pub stream: PipeWriter,
+}
+
+/// Finds the executable that has the reviewer's name on `PATH`.
 pub fn locate(profile: &Profile) -> Result<PathBuf> {
     process::find(profile.name).ok_or_else(|| profile.not_installed())
 }
 
-/// Asks a program a quick question, away from the repository and its settings.
+/// Asks a program a quick question. It runs outside the repository, so that it loads none of the
+/// repository's settings, and without git's variables or any GitHub or GitLab token.
 pub fn probe(program: &Path, arguments: &[impl AsRef<OsStr>]) -> Result<process::Output> {
     let mut command = process::command(program);
     process::remove_env(&mut command, |name| {
@@ -108,7 +130,7 @@ pub fn probe(program: &Path, arguments: &[impl AsRef<OsStr>]) -> Result<process:
             || process::is_github_credential(name)
             || process::is_gitlab_credential(name)
     });
-    // Not the root: codex ignores a bwrap that lies under its working directory.
+    // `/` would not do, since codex ignores a `bwrap` that lies under its working directory.
     process::run(command.args(arguments).current_dir("/etc"), b"", PROBE_DEADLINE)
 }
 
@@ -117,6 +139,7 @@ pub fn version(program: &Path) -> Result<String> {
     version_with(program, &["--version"])
 }
 
+/// Like [`version`], for a program that needs other arguments to print its version.
 pub fn version_with(program: &Path, arguments: &[&str]) -> Result<String> {
     let output = probe(program, arguments)?;
     if !output.status.success() {
@@ -130,26 +153,11 @@ pub fn version_with(program: &Path, arguments: &[&str]) -> Result<String> {
     Ok(text::clip(number.unwrap_or("unknown").trim_end_matches('.'), 40))
 }
 
-const FURTHER: &[&str] = &[
-    "SHELL",
-    "PWD",
-    "TERM",
-    "XDG_CACHE_HOME",
-    "XDG_CONFIG_HOME",
-    "XDG_DATA_HOME",
-    // A run sets these four itself.
-    "GH_CONFIG_DIR",
-    "GLAB_CONFIG_DIR",
-    "GIT_CONFIG_PARAMETERS",
-    "RUBBER_DUCK_REVIEW",
-    // The copy of a partial clone fetches with these.
-    "SSH_AUTH_SOCK",
-    "NO_PROXY",
-    "no_proxy",
-];
-
-/// The names on the allow list.
+/// The names of the variables that a model's commands may get, where a CLI keeps its shell.
+///
+/// The CLI itself needs its provider's API key, and may need any other variable. The commands that
+/// its model runs need far less, so they get only this allow list.
 pub fn variables_for_commands() -> Vec<&'static str> {
-    let proxies = variables::proxies().filter(|name| !FURTHER.contains(name));
-    variables::ALLOWED.iter().chain(FURTHER).copied().chain(proxies).collect()
+    let proxies = variables::proxies().filter(|name| !EXTRA_COMMAND_VARIABLES.contains(name));
+    variables::ALLOWED.iter().chain(EXTRA_COMMAND_VARIABLES).copied().chain(proxies).collect()
 }

@@ -1,6 +1,14 @@
-//! The user's checkout, as far as a CLI's own settings depend on it.
+//! The settings files that the reviewers' CLIs have in the user's checkout, and how to read the
+//! ones that are in JSON.
 //!
-//! Settings files in JSON, as people save them: with comments and trailing commas.
+//! A review starts its CLI in an empty folder, where the CLI finds no settings of the project. But
+//! some of those settings must still apply: the deny rules, and a provider that the user has chosen
+//! in an untracked file. So a [`Project`] lists the files, and each adapter takes from them what it
+//! needs. `project_files` finds them.
+//!
+//! Only a file that is the user's own may give a reviewer anything, such as a provider or a key
+//! helper. A file that git supplies could come from the change under review, so it can only
+//! restrict the reviewer.
 
 use std::path::{Path, PathBuf};
 
@@ -10,11 +18,12 @@ use serde_json::{Map, Value};
 use crate::base::error::{Result, refuse};
 use crate::sys::files;
 
+/// The user's checkout, with the settings files that the CLIs would load there.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Project {
-    /// Where the user's own CLI would run.
+    /// The directory in which the user would run the CLI themselves.
     pub root: PathBuf,
-    /// Of those with one name, the weakest comes first.
+    /// Among files of the same name, a later one takes precedence over an earlier one.
     pub(super) files: Vec<ProjectFile>,
     /// The settings files on disk that the change itself has edited. Only their deny rules count.
     #[serde(default)]
@@ -23,55 +32,20 @@ pub struct Project {
     pub(super) main_root: Option<PathBuf>,
 }
 
-/// A settings file that the user's own CLI would load here. One that is not the user's own can take
-/// something from a reviewer, and never give it anything.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct ProjectFile {
-    /// As a `Profile` lists it.
-    pub(super) name: String,
-    /// The directory of the checkout from which its relative paths start.
-    pub directory: PathBuf,
-    pub(super) origin: Origin,
-    /// Git does not decide its content.
-    pub is_own: bool,
-}
-
-/// A file on disk may hold a key, so only its path is passed on.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Origin {
-    Base(String),
-    Disk(PathBuf),
-}
-
-impl ProjectFile {
-    pub fn text(&self) -> Result<String> {
-        match &self.origin {
-            Origin::Base(text) => Ok(text.clone()),
-            Origin::Disk(file) => files::read_text(file, "settings file"),
-        }
-    }
-
-    pub fn path(&self) -> &Path {
-        match &self.origin {
-            Origin::Base(_) => Path::new(&self.name),
-            Origin::Disk(file) => file,
-        }
-    }
-}
-
 impl Project {
-    /// A directory in which no settings count.
+    /// A project with no settings files.
     pub fn bare(root: &Path) -> Self {
         Self { root: root.to_owned(), ..Self::default() }
     }
 
-    /// The project with no settings files but those that the change has edited, if there are any.
+    /// The project with only the settings files that the change has edited. `None` if there are
+    /// none.
     pub(super) fn as_edited(&self) -> Option<Self> {
         (!self.edited.is_empty())
             .then(|| Self { files: self.edited.clone(), ..Self::bare(&self.root) })
     }
 
-    /// Leaves those files out, for a change that is somebody else's.
+    /// Drops the settings files that the change has edited, for a change that is somebody else's.
     pub fn without_edited(self) -> Self {
         Self { edited: Vec::new(), ..self }
     }
@@ -88,20 +62,69 @@ impl Project {
     }
 }
 
+/// A settings file that a CLI would load if the user ran it in the checkout.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct ProjectFile {
+    /// The file's name as `Profile::project_settings` lists it.
+    pub(super) name: String,
+    /// The directory of the checkout from which its relative paths start.
+    pub directory: PathBuf,
+    pub(super) origin: Origin,
+    /// Whether the file is the user's own: neither tracked by git nor part of the change.
+    pub is_own: bool,
+}
+
+/// Where the text of a settings file comes from.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) enum Origin {
+    /// The text that the file has in the base.
+    Base(String),
+    /// A file on disk. It may hold an API key, so only its path is passed on to the monitor.
+    Disk(PathBuf),
+}
+
+impl ProjectFile {
+    pub fn text(&self) -> Result<String> {
+        match &self.origin {
+            Origin::Base(text) => Ok(text.clone()),
+            Origin::Disk(file) => files::read_text(file, "settings file"),
+        }
+    }
+
+    /// The path on disk, or for a file of the base its name in the repository.
+    pub fn path(&self) -> &Path {
+        match &self.origin {
+            Origin::Base(_) => Path::new(&self.name),
+            Origin::Disk(file) => file,
+        }
+    }
+}
+
 pub type JsonSettings = Map<String, Value>;
 
+/// One settings file, and the directory from which its relative paths start.
+pub struct SettingsLayer {
+    pub settings: JsonSettings,
+    pub file: PathBuf,
+    pub directory: PathBuf,
+}
+
+/// Parses JSON as people save it, with comments and trailing commas. An error gives only the line
+/// and column.
 pub fn parse_json_settings(text: &str) -> Result<JsonSettings, String> {
     match jsonc_parser::parse_to_serde_value::<Option<JsonSettings>>(text, &Default::default()) {
         Ok(settings) => Ok(settings.unwrap_or_default()),
-        // The message could quote a key.
+        // The parser's own message could quote an API key.
         Err(error) => {
             Err(format!("line {}, column {}", error.line_display(), error.column_display()))
         }
     }
 }
 
-/// Empty if there is no such file. Going on without a broken one could send the review to another
-/// provider than the user chose, or past a rule.
+/// Reads a settings file of the CLI named `owner`. A missing file counts as empty.
+///
+/// A broken file is an error. Going on without it could send the review to another provider than
+/// the user chose, or ignore a deny rule.
 pub fn read_json_settings(file: &Path, owner: &str) -> Result<JsonSettings> {
     if !file.exists() {
         return Ok(JsonSettings::new());
@@ -116,23 +139,16 @@ pub fn read_json_settings(file: &Path, owner: &str) -> Result<JsonSettings> {
     )
 }
 
-/// One settings file, and the directory from which its relative paths start.
-pub struct SettingsLayer {
-    pub settings: JsonSettings,
-    pub file: PathBuf,
-    pub directory: PathBuf,
-}
-
-/// The user's file, and the project's files of this name. One of the project's that is broken is
-/// passed over, so that the change which mends it can be reviewed.
+/// Reads the user's settings file, and then the project's files of this `name`. A broken file of
+/// the project counts as empty, so that the change which fixes it can be reviewed.
 pub fn json_settings_layers(
-    users: Option<PathBuf>,
+    users_file: Option<PathBuf>,
     project: &Project,
     name: &str,
     owner: &str,
 ) -> Result<Vec<SettingsLayer>> {
     let mut layers = Vec::new();
-    if let Some(file) = users {
+    if let Some(file) = users_file {
         let settings = read_json_settings(&file, owner)?;
         layers.push(SettingsLayer { settings, file, directory: project.root.clone() });
     }
@@ -153,7 +169,7 @@ pub fn json_files_in(directory: &Path) -> Vec<PathBuf> {
     files
 }
 
-/// Whether `hooks` names any.
+/// Whether the settings define at least one hook.
 pub fn has_hooks(settings: &JsonSettings) -> bool {
     let events = settings.get("hooks").and_then(Value::as_object);
     events.is_some_and(|events| events.values().any(|hooks| hooks.get(0).is_some()))

@@ -1,4 +1,7 @@
-//! The rule against recordings of the real CLIs, whole and damaged.
+//! Tests the decoders and the judge on streams recorded from the real CLIs, whole and damaged.
+//!
+//! The recordings are in `tests/recordings/CLI/`, where `expected.tsv` says which of them must give
+//! a usable verdict.
 
 use std::path::Path;
 
@@ -15,6 +18,7 @@ fn named(name: &str) -> Reviewer {
     Reviewer::named(name).unwrap()
 }
 
+/// Judges the stream as the launcher does, feeding it in pieces of `chunk` bytes.
 pub fn check(reviewer: Reviewer, stream: &[u8], chunk: usize) -> Result<LauncherVerdict> {
     let hidden = Roots::default();
     let mut judge = Judge::new(reviewer.adapter().decoder(), &hidden);
@@ -31,7 +35,7 @@ pub fn recording(reviewer: Reviewer, name: &str) -> String {
     std::fs::read_to_string(recordings.join(reviewer.name()).join(name)).unwrap()
 }
 
-/// Each recording's reviewer, name, content and whether it is a review.
+/// For each recording: its reviewer, its file name, its text, and whether it has a usable verdict.
 pub fn recordings() -> Vec<(Reviewer, String, String, bool)> {
     let mut all = Vec::new();
     for reviewer in Reviewer::clis() {

@@ -1,14 +1,8 @@
-//! Every reviewer by name: those that this binary knows, and those that the user defines.
+//! The list of all reviewers, built in or defined by the user, and [`Reviewer`], the handle by
+//! which other code refers to one.
 //!
-//! The oldest version of each CLI that we run.
-//!
-//! An older one lacks some of the switches that keep a model from reading or writing, and codex ignores a
-//! setting that it does not know. So we stop, and do not go on with less protection.
-//!
-//! The paths that a reviewer may not read: whatever the user keeps from any agent that we know.
-//!
-//! People write a deny rule for the agent that they work with, and a second opinion comes from another
-//! vendor. So `Read(./billing/**)` in claude's settings keeps `billing/` from codex too.
+//! Two checks that apply to every reviewer are here too: that its CLI is new enough, and that it
+//! obeys the deny rules of all the other agents.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -32,7 +26,7 @@ use crate::base::reviewer_id::ReviewerId;
 use crate::base::text::is_version_before;
 use crate::change::deny_rules::DenyRules;
 
-/// In the order in which they are tried.
+/// The built-in reviewers, in the order in which they are tried.
 static BUILT_IN: &[Reviewer] = &[
     Reviewer(&Codex),
     Reviewer(&Claude),
@@ -42,15 +36,16 @@ static BUILT_IN: &[Reviewer] = &[
     Reviewer(&QWEN),
 ];
 
-/// The built-in ones, and after them the user's.
+/// The built-in reviewers, followed by the user's. [`Reviewer::define`] sets it.
 static ALL: OnceLock<Vec<Reviewer>> = OnceLock::new();
 
-/// An entry of the registry. Flags, settings and jobs give it by its name.
+/// A handle on one reviewer's adapter. It is parsed, compared and serialised by its name.
 #[derive(Clone, Copy)]
 pub struct Reviewer(&'static dyn Adapter);
 
 impl Reviewer {
-    /// Adds the user's own reviewers, once, when the process starts.
+    /// Adds the reviewers that the user's settings define. Call it when the process starts: only
+    /// the first call has an effect.
     pub fn define(adapters: Vec<Box<dyn Adapter>>) {
         let defined = adapters.into_iter().map(|adapter| Self(Box::leak(adapter)));
         let _ = ALL.set(BUILT_IN.iter().copied().chain(defined).collect());
@@ -64,12 +59,12 @@ impl Reviewer {
         BUILT_IN.iter().copied()
     }
 
-    /// Those that can also use their own tools.
+    /// codex, claude and copilot.
     pub fn clis() -> impl Iterator<Item = Self> {
         Self::built_in().filter(|reviewer| reviewer.is_cli())
     }
 
-    /// As `named`, for a name that a user has given.
+    /// Like `named`, for a name that the user gave. The error lists the names that exist.
     pub fn find(name: &str) -> Result<Self> {
         Self::named(name).ok_or_else(|| {
             let known = Vec::from_iter(Self::all().map(Self::name)).join(", ");
@@ -90,7 +85,7 @@ impl Reviewer {
         self.0
     }
 
-    /// Its adapter's terms, with the deny rules of all known agents.
+    /// The adapter's constraints, with the deny rules of all the other built-in agents added.
     pub fn constraints(self, project: &Project) -> Result<CliConstraints> {
         let constraints = self.0.constraints(project)?;
         Ok(CliConstraints {
@@ -111,17 +106,19 @@ impl Reviewer {
         self.name().into()
     }
 
-    /// The model that it is asked to use: the `named` one, or else that of its `[reviewers.NAME]` table.
+    /// The model to ask for: the `named` one, or else that of the `[reviewers.NAME]` table.
     pub fn asked_model(self, named: Option<&str>) -> Option<&str> {
         named.or(self.0.default_model())
     }
 
-    /// Its sandbox when it has only our tools. A CLI then starts no command, so its own is not probed.
+    /// The state of its own sandbox in a call with rubber-duck's tools. A CLI starts no command in
+    /// such a call, so its sandbox is not probed.
     pub fn sandbox_with_our_tools(self) -> Result<Sandbox> {
         if self.is_cli() { Ok(Sandbox::Absent) } else { self.0.sandbox() }
     }
 
-    /// Whether it is codex, claude or copilot. These have tools of their own, and answer in their own way.
+    /// Whether this is codex, claude or copilot. These can work with their own tools, and they give
+    /// their verdict in their own way and not through the `verdict` tool.
     pub fn is_cli(self) -> bool {
         self.profile().kind == ReviewerKind::Cli
     }
@@ -129,10 +126,35 @@ impl Reviewer {
     pub fn is_defined_by_user(self) -> bool {
         self.profile().kind == ReviewerKind::Defined
     }
-}
 
-fn registered() -> &'static [Reviewer] {
-    ALL.get().map_or(BUILT_IN, Vec::as_slice)
+    /// Fails if the installed CLI is older than its profile allows.
+    ///
+    /// An older CLI lacks some of the switches that keep a model from reading or writing, and codex
+    /// ignores a setting that it does not know. So we stop, rather than go on with less protection.
+    ///
+    /// Each CLI is asked once per process. One that does not start is accepted here, since its call
+    /// will fail and say why.
+    pub fn check_version(self) -> Result<()> {
+        static CHECKED: Mutex<BTreeMap<&str, Result<()>>> = Mutex::new(BTreeMap::new());
+        if self.profile().oldest_version.is_empty() {
+            return Ok(());
+        }
+        let ask =
+            || self.adapter().version().map_or(Ok(()), |version| self.accept_version(&version));
+        let mut checked = CHECKED.lock().unwrap_or_else(PoisonError::into_inner);
+        checked.entry(self.name()).or_insert_with(ask).clone()
+    }
+
+    /// Fails if `version` is older than the profile allows.
+    pub fn accept_version(self, version: &str) -> Result<()> {
+        let (oldest, install) = (self.profile().oldest_version, self.profile().install);
+        if !is_version_before(version, oldest) {
+            return Ok(());
+        }
+        let reason = format!("{self} {version} is too old: rubber-duck needs {oldest} or later");
+        Err(Failure::new(FailureKind::Missing, reason)
+            .with_hint(format!("update it with `{install}`")))
+    }
 }
 
 impl PartialEq for Reviewer {
@@ -176,39 +198,22 @@ impl clap::ValueEnum for Reviewer {
     }
 }
 
-impl Reviewer {
-    /// Fails if the installed CLI is too old. It is asked once. One that does not start is left to its call,
-    /// which says why.
-    pub fn check_version(self) -> Result<()> {
-        static CHECKED: Mutex<BTreeMap<&str, Result<()>>> = Mutex::new(BTreeMap::new());
-        if self.profile().oldest_version.is_empty() {
-            return Ok(());
-        }
-        let ask =
-            || self.adapter().version().map_or(Ok(()), |version| self.accept_version(&version));
-        let mut checked = CHECKED.lock().unwrap_or_else(PoisonError::into_inner);
-        checked.entry(self.name()).or_insert_with(ask).clone()
-    }
-
-    pub fn accept_version(self, version: &str) -> Result<()> {
-        let (oldest, install) = (self.profile().oldest_version, self.profile().install);
-        if !is_version_before(version, oldest) {
-            return Ok(());
-        }
-        let reason = format!("{self} {version} is too old: rubber-duck needs {oldest} or later");
-        Err(Failure::new(FailureKind::Missing, reason)
-            .with_hint(format!("update it with `{install}`")))
-    }
+fn registered() -> &'static [Reviewer] {
+    ALL.get().map_or(BUILT_IN, Vec::as_slice)
 }
 
-/// The reviewer's `own` rules, and those of every other agent.
-pub fn with_deny_rules_of_others(
+/// The reviewer's `own` deny rules, together with those of every other built-in agent.
+///
+/// People write a deny rule for the agent that they work with, but a second opinion comes from
+/// another vendor. So `Read(./billing/**)` in claude's settings keeps `billing/` from codex too.
+fn with_deny_rules_of_others(
     reviewer: Reviewer,
     mut own: DenyRules,
     project: &Project,
 ) -> Result<DenyRules> {
     let mut others = deny_rules_of_agents(project, Some(reviewer))?;
-    // Somebody who adds `billing/prod.json` and its rule in one change does not want that file sent.
+    // A deny rule that the change itself adds applies at once. Somebody who adds
+    // `billing/prod.json` and a rule for it in one change does not want that file sent.
     if let Some(edited) = project.as_edited() {
         let rules = deny_rules_of_agents(&edited, None)?.0.into_iter();
         others.0.extend(rules.map(|mut rule| {
@@ -216,21 +221,23 @@ pub fn with_deny_rules_of_others(
             rule
         }));
     }
-    // A rule that names a place in the main worktree by its absolute path means the same files here.
+    // In a linked worktree, a rule with an absolute path into the main worktree also denies the
+    // same files here.
     if let Some(main) = &project.main_root {
         others.0.extend([&others, &own].map(|rules| rules.moved(main, &project.root).0).concat());
     }
-    // A rule on the whole project only says where that one CLI may work.
+    // Another agent's allow rules are not taken over. Nor is its rule on the whole project, which
+    // only says where that one agent may work.
     others.0.retain(|rule| {
         !rule.allows && DenyRules(vec![rule.clone()]).denial(&project.root).is_none()
     });
-    // What one CLI may read opens nothing that another must not.
+    // The reviewer's own allow rules must not allow a path that another agent denies.
     own.0.retain(|rule| !rule.allows || others.denial(&rule.literal_start()).is_none());
     own.0.extend(others.0);
     Ok(own)
 }
 
-/// The rules of each agent that we know, but for `left_out`.
+/// The deny rules of every built-in agent except `left_out`.
 fn deny_rules_of_agents(project: &Project, left_out: Option<Reviewer>) -> Result<DenyRules> {
     let mut rules = Vec::new();
     for agent in [&GEMINI, &OPENCODE, &QWEN] {

@@ -1,5 +1,11 @@
-//! The services that a CLI can log in with, and where each keeps its keys.
+//! A table of the services whose credentials a developer's machine often holds, and of where each
+//! service keeps them.
+//!
+//! A reviewer must not read these credentials, unless it logs in with that service. For example,
+//! claude on Amazon Bedrock needs `~/.aws`, and has no need of `~/.ssh`. `keys` turns the table
+//! into the paths and variables to hide.
 
+/// A service that has credentials on the user's machine.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Service {
     Aws,
@@ -7,32 +13,35 @@ pub enum Service {
     Google,
     GitHub,
     GitLab,
-    /// Whatever git fetches with.
+    /// Whatever git fetches with, such as an SSH key or `.netrc`.
     Git,
-    /// One that no reviewer logs in with.
+    /// The services that no reviewer logs in with.
     Other,
 }
 
+/// Where one service keeps its credentials.
 pub struct KeyStore {
     pub(super) service: Service,
     /// Words in a CLI's settings which show that it logs in with this service.
-    signs: &'static [&'static str],
+    keywords: &'static [&'static str],
+    /// Paths under the user's home directory.
     pub(super) in_home: &'static [&'static str],
+    /// Paths under `XDG_CONFIG_HOME`.
     pub(super) in_config: &'static [&'static str],
-    /// Variables that name a further place.
-    pub(super) places: &'static [&'static str],
-    /// Variables that hold a key, or lead to one.
-    pub(super) variables: &'static [&'static str],
+    /// Variables that name a further file or directory.
+    pub(super) path_variables: &'static [&'static str],
+    /// Variables that hold a credential, or give access to one.
+    pub(super) secret_variables: &'static [&'static str],
 }
 
 pub const STORES: &[KeyStore] = &[
     KeyStore {
         service: Service::Aws,
-        signs: &["aws", "bedrock", "mantle"],
+        keywords: &["aws", "bedrock", "mantle"],
         in_home: &[".aws"],
         in_config: &[],
-        places: &["AWS_SHARED_CREDENTIALS_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE"],
-        variables: &[
+        path_variables: &["AWS_SHARED_CREDENTIALS_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE"],
+        secret_variables: &[
             "AWS_ACCESS_KEY_ID",
             "AWS_SECRET_ACCESS_KEY",
             "AWS_SESSION_TOKEN",
@@ -42,23 +51,23 @@ pub const STORES: &[KeyStore] = &[
     },
     KeyStore {
         service: Service::Azure,
-        signs: &["az", "azure", "foundry"],
+        keywords: &["az", "azure", "foundry"],
         in_home: &[".azure"],
         in_config: &[],
-        places: &[
+        path_variables: &[
             "AZURE_CONFIG_DIR",
             "AZURE_CLIENT_CERTIFICATE_PATH",
             "AZURE_FEDERATED_TOKEN_FILE",
         ],
-        variables: &["AZURE_CLIENT_SECRET", "ARM_CLIENT_SECRET", "AZURE_OPENAI_API_KEY"],
+        secret_variables: &["AZURE_CLIENT_SECRET", "ARM_CLIENT_SECRET", "AZURE_OPENAI_API_KEY"],
     },
     KeyStore {
         service: Service::Google,
-        signs: &["gcloud", "gcp", "vertex"],
+        keywords: &["gcloud", "gcp", "vertex"],
         in_home: &[".config/gcloud"],
         in_config: &["gcloud"],
-        places: &["CLOUDSDK_CONFIG", "GOOGLE_APPLICATION_CREDENTIALS"],
-        variables: &[
+        path_variables: &["CLOUDSDK_CONFIG", "GOOGLE_APPLICATION_CREDENTIALS"],
+        secret_variables: &[
             "CLOUDSDK_AUTH_ACCESS_TOKEN",
             "GOOGLE_OAUTH_ACCESS_TOKEN",
             "GOOGLE_API_KEY",
@@ -68,37 +77,37 @@ pub const STORES: &[KeyStore] = &[
     },
     KeyStore {
         service: Service::GitHub,
-        signs: &["gh"],
+        keywords: &["gh"],
         in_home: &[".config/gh"],
         in_config: &["gh", "github-copilot"],
-        places: &["GH_CONFIG_DIR"],
-        // Its tokens are known by what they hold too, so `process` has them.
-        variables: &[],
+        path_variables: &["GH_CONFIG_DIR"],
+        // `sys::process` handles these, since it also recognises a token by its value.
+        secret_variables: &[],
     },
     KeyStore {
         service: Service::GitLab,
-        signs: &["glab"],
+        keywords: &["glab"],
         in_home: &[
             ".config/glab-cli",
             "Library/Application Support/glab-cli",
             ".python-gitlab.cfg",
         ],
         in_config: &["glab-cli"],
-        places: &["GLAB_CONFIG_DIR"],
+        path_variables: &["GLAB_CONFIG_DIR"],
         // As for GitHub.
-        variables: &[],
+        secret_variables: &[],
     },
     KeyStore {
         service: Service::Git,
-        signs: &[],
+        keywords: &[],
         in_home: &[".ssh", ".netrc", ".git-credentials", ".git-credential-cache"],
         in_config: &["git/credentials"],
-        places: &["NETRC"],
-        variables: &[],
+        path_variables: &["NETRC"],
+        secret_variables: &[],
     },
     KeyStore {
         service: Service::Other,
-        signs: &[],
+        keywords: &[],
         in_home: &[
             ".gnupg",
             ".kube",
@@ -112,16 +121,18 @@ pub const STORES: &[KeyStore] = &[
             "Library/Keychains",
         ],
         in_config: &[],
-        places: &["KUBECONFIG"],
-        variables: &["VAULT_TOKEN"],
+        path_variables: &["KUBECONFIG"],
+        secret_variables: &["VAULT_TOKEN"],
     },
 ];
 
-/// The services that these settings or commands name.
+/// The services that these settings or commands mention. A key helper that runs
+/// `gcloud auth print-access-token` mentions Google, for example.
 pub(super) fn services_named_in(text: &str) -> Vec<Service> {
     let text = text.to_lowercase();
     let words = Vec::from_iter(text.split(|c: char| !c.is_ascii_alphabetic()));
-    let named = STORES.iter().filter(|store| store.signs.iter().any(|sign| words.contains(sign)));
+    let named =
+        STORES.iter().filter(|store| store.keywords.iter().any(|sign| words.contains(sign)));
     named.map(|store| store.service).collect()
 }
 

@@ -1,9 +1,14 @@
-//! Reviewers that are started through a version manager's shim.
+//! Keeps a change from choosing its own reviewer through a version manager's shim.
 //!
-//! A shim takes its tool and its variables from the directory in which it runs. In a snapshot mise
-//! refuses, since it trusts by path, and the user's untracked settings are missing there. So the shim is
-//! resolved in the checkout, unless the change could have a say in that. Any other shim is left to run, and
-//! is only kept from the files of such a change.
+//! With mise, asdf or Volta, the `claude` on `PATH` is a shim: a small program that picks the real
+//! one by the files in its working directory. That causes two problems.
+//!
+//! - A review does not start its CLI in the checkout. In a snapshot, mise refuses to run because it
+//!   trusts settings by their path, and the user's untracked settings are missing there. So
+//!   [`resolve`] asks mise in the checkout, and restarts rubber-duck with the real programs on
+//!   `PATH`. It refuses if the change edits a file that mise reads.
+//! - Any other shim is left to run. But it must not start among the files of a change that edits,
+//!   say, `.tool-versions`. [`check_start_among_files`] refuses that.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -18,8 +23,10 @@ use crate::base::path::RepoPath;
 use crate::git::Repo;
 use crate::sys::{files, process};
 
-const DEADLINE: Duration = Duration::from_secs(60);
-const CONFIGS: &[&str] = &[
+/// How long `mise env` may take.
+const MISE_DEADLINE: Duration = Duration::from_secs(60);
+/// The settings files that mise looks for in each directory.
+const MISE_CONFIGS: &[&str] = &[
     "mise.toml",
     ".mise.toml",
     "mise.local.toml",
@@ -30,14 +37,15 @@ const CONFIGS: &[&str] = &[
     ".config/mise/config.toml",
 ];
 
-/// asdf, nodenv and proto take the program from these. Volta also looks into `node_modules`.
+/// asdf, nodenv and proto choose the program by these. Volta also looks into `node_modules`.
 const VERSION_FILES: &[&str] = &[".tool-versions", ".node-version", ".nvmrc", ".prototools"];
 
-/// Starts this command again with the variables that the shims would set here, and with a PATH that has
-/// the tools themselves. Does nothing if no shim would start a reviewer. `changed` gives the files of the
-/// change in the checkout.
+/// If a shim of mise would start a reviewer, replaces this process by the same command, with the
+/// variables that mise would set here and a `PATH` that leads to the real programs. Otherwise it
+/// does nothing. `changed` lists the files that the change edits in the checkout.
 pub fn resolve(changed: impl FnOnce(&Repo) -> Result<Vec<RepoPath>>) -> Result<()> {
     let mut programs = Vec::from_iter(Reviewer::all().filter_map(|one| process::find(one.name())));
+    // A CLI that npm installed is a node script, and `node` may be the shim.
     if programs.iter().any(|program| is_node_script(program)) {
         programs.extend(process::find("node"));
     }
@@ -48,14 +56,14 @@ pub fn resolve(changed: impl FnOnce(&Repo) -> Result<Vec<RepoPath>>) -> Result<(
     if let Some(checkout) = &checkout {
         refuse_edited_settings(&changed(checkout)?)?;
     }
-    let mut variables = environment(&mise)?;
+    let mut variables = mise_environment(&mise)?;
     let inherited = process::search_path();
     let is_wanted = |directory: &PathBuf| {
         let is_shims = ["node"]
             .into_iter()
             .chain(Reviewer::all().map(Reviewer::name))
             .any(|name| mise_behind(&directory.join(name)).is_some());
-        // The change could put its own reviewer into a directory of the checkout.
+        // mise may add a directory of the checkout, in which the change could put a fake reviewer.
         let is_added_in_checkout =
             checkout.as_ref().is_some_and(|repo| directory.starts_with(&repo.root))
                 && !std::env::split_paths(&inherited).any(|own| own == *directory);
@@ -69,8 +77,9 @@ pub fn resolve(changed: impl FnOnce(&Repo) -> Result<Vec<RepoPath>>) -> Result<(
     process::restart_with(variables)
 }
 
-/// For a program that has to start among the reviewed files. It fails if that is a shim, and the change edits
-/// a file by which the shim chooses: `nodejs path:tools` in `.tool-versions` would start `tools/bin/claude`.
+/// Checks a program that has to start among the reviewed files. This fails if the program or its
+/// `node` is a shim, and the change edits a file by which the shim chooses. For example,
+/// `nodejs path:tools` in `.tool-versions` would start `tools/bin/claude`.
 pub fn check_start_among_files(
     program: &Path,
     changed: impl FnOnce() -> Result<Vec<RepoPath>>,
@@ -97,6 +106,7 @@ fn is_shim(program: &Path) -> bool {
         || program.canonicalize().is_ok_and(|real| real.ends_with("volta-shim"))
 }
 
+/// The mise executable, if `program` is a link to it, as each of its shims is.
 fn mise_behind(program: &Path) -> Option<PathBuf> {
     program.canonicalize().ok().filter(|real| real.file_name().is_some_and(|name| name == "mise"))
 }
@@ -108,8 +118,9 @@ fn is_node_script(program: &Path) -> bool {
         && start == START
 }
 
-fn environment(mise: &Path) -> Result<BTreeMap<String, OsString>> {
-    let output = process::run(process::command(mise).args(["env", "--json"]), b"", DEADLINE)?;
+/// The variables that mise sets in the current directory.
+fn mise_environment(mise: &Path) -> Result<BTreeMap<String, OsString>> {
+    let output = process::run(process::command(mise).args(["env", "--json"]), b"", MISE_DEADLINE)?;
     let Ok(variables) = serde_json::from_slice::<BTreeMap<String, String>>(&output.stdout) else {
         let words = cause::last_words(&output.stderr_text()).unwrap_or_default();
         return Err(refuse(
@@ -120,10 +131,11 @@ fn environment(mise: &Path) -> Result<BTreeMap<String, OsString>> {
     Ok(variables.into_iter().map(|(name, value)| (name, value.into())).collect())
 }
 
+/// Fails if the change edits a file that mise reads.
 fn refuse_edited_settings(changed: &[RepoPath]) -> Result<()> {
     let cwd = std::env::current_dir()?;
     let configs =
-        cwd.ancestors().flat_map(|directory| CONFIGS.iter().map(|name| directory.join(name)));
+        cwd.ancestors().flat_map(|directory| MISE_CONFIGS.iter().map(|name| directory.join(name)));
     let text =
         Vec::from_iter(configs.filter_map(|file| std::fs::read_to_string(file).ok())).join("\n");
     let Some(path) = changed.iter().find(|path| configures_mise(path, &text)) else {
@@ -137,7 +149,8 @@ fn refuse_edited_settings(changed: &[RepoPath]) -> Result<()> {
     ))
 }
 
-/// Whether mise reads the file: by its name, or since its settings, `configs`, load variables from it.
+/// Whether mise reads the file, either because of its name or because mise's settings load
+/// variables from it. `configs` is the text of those settings.
 fn configures_mise(path: &RepoPath, configs: &str) -> bool {
     let name = path.file_name().to_lowercase();
     let is_in_mise = |part: &str| part.trim_start_matches('.').split('.').next() == Some("mise");

@@ -1,15 +1,16 @@
-//! What calls of a model have cost.
+//! What the calls of a model have cost, in tokens and in dollars.
 
 use serde::{Deserialize, Serialize};
 
 use super::stream::Usage;
 use crate::base::reviewer_id::ReviewerId;
 
-/// The calls of one model at one effort. The ledger stores this.
+/// The total of the calls to one reviewer with one model and effort. The ledger stores this.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Spending {
     pub reviewer: ReviewerId,
-    /// `None` if none was asked for, and the reviewer has not said which it used. So is `effort`.
+    /// `None` if no model was asked for and the reviewer did not say which it used. The same goes
+    /// for `effort`.
     pub model: Option<String>,
     pub effort: Option<String>,
     pub calls: u32,
@@ -17,7 +18,8 @@ pub struct Spending {
 }
 
 impl Spending {
-    /// Adds it to the entry of its model and effort, or else as a new one.
+    /// Adds these calls to the entry of `all` with the same reviewer, model and effort, or else as
+    /// a new entry.
     pub fn add_to(&self, all: &mut Vec<Self>) {
         let is_alike = |other: &&mut Self| {
             (&other.reviewer, &other.model, &other.effort)
@@ -38,7 +40,7 @@ impl Spending {
 #[serde(deny_unknown_fields)]
 pub struct Prices {
     input: f64,
-    /// Without it, cached tokens cost as much as the others.
+    /// If this is not set, cached tokens cost as much as other input.
     cached_input: Option<f64>,
     output: f64,
 }
@@ -49,7 +51,7 @@ impl Prices {
         all.all(|price| price.is_finite() && price >= 0.0)
     }
 
-    /// `None` if the provider has counted no tokens.
+    /// The cost in US dollars. `None` if the provider reported no token counts.
     pub fn cost_of(&self, usage: &Usage) -> Option<f64> {
         let (input, output) = (usage.input_tokens?, usage.output_tokens?);
         let cached = usage.cached_input_tokens.unwrap_or(0).min(input);

@@ -1,6 +1,13 @@
-//! Our side of ACP, version 1: one session, one prompt, and at most one reminder.
+//! The client side of a conversation with an agent in ACP version 1.
 //!
-//! What an agent's messages mean: progress, cost, a lost history, an error, a request for leave.
+//! The client starts our MCP server, opens one session that uses it, and sends the prompt. If the
+//! agent ends its turn without calling the `verdict` tool, it is reminded once. Whatever the agent
+//! asks of the client is refused, except that an agent which the user defines gets permission to
+//! call rubber-duck's tools.
+//!
+//! The agent's stdout is not the call's stream. The client writes that stream itself, as a journal
+//! of the tool calls that our server has handled and of what [`Updates`] learns from the agent's
+//! messages: progress, token counts, and whether the conversation was compacted.
 
 use std::io::{BufRead, BufReader, PipeReader, PipeWriter, Read, Write};
 use std::path::PathBuf;
@@ -17,27 +24,35 @@ use crate::reviewer::tools::journal::{CallJournal, Entry};
 use crate::reviewer::tools::mcp::{McpServer, McpState, SERVER, SharedMcpState, no_such_method};
 use crate::reviewer::tools::specs::TOOL_NAMES;
 
-/// Not every agent waits for an MCP server before it asks its model.
+/// How long we wait for a built-in agent to list our tools before we send the prompt. Not every
+/// agent waits for its MCP servers before it calls its model.
 const LISTING_WAIT: Duration = Duration::from_secs(30);
-/// An agent that we do not know may ask for the tools only once it has a prompt.
+/// The same for an agent that the user defines, which may list the tools only once it has a prompt.
 const SHORT_LISTING_WAIT: Duration = Duration::from_secs(5);
 const REMINDER: &str = "Your answer has not been handed in. Call the `verdict` tool of the server `duck` with it, as the task says.";
 
+/// ACP's error code for an agent that is not logged in.
+const AUTHENTICATION_REQUIRED: i64 = -32000;
+/// How the message starts in which qwen says that it has compacted the conversation.
+const COMPACTED: &str = "IMPORTANT: This conversation approached";
+
+/// The client for one call.
 pub struct AcpClient {
+    /// The empty folder in which the agent works.
     pub folder: PathBuf,
     pub prompt: String,
-    /// Whether its command line already admits our tools.
+    /// Whether the agent is a built-in one, whose command line already allows rubber-duck's tools.
     pub is_known: bool,
 }
 
 /// Why a conversation ended early.
-enum Break {
-    /// The agent has exited, and its status and stderr say why.
+enum EarlyEnd {
+    /// The agent has exited. Its exit status and its stderr say why.
     Gone,
     Error(String),
 }
 
-impl From<Failure> for Break {
+impl From<Failure> for EarlyEnd {
     fn from(failure: Failure) -> Self {
         Self::Error(failure.reason)
     }
@@ -49,10 +64,12 @@ struct Connection<'a> {
     from_agent: BufReader<PipeReader>,
     mcp_state: SharedMcpState,
     updates: Updates,
+    /// The number of requests sent so far, which is also the id of the latest.
     requests: u64,
 }
 
 impl AcpClient {
+    /// Holds the whole conversation, and writes its outcome to the call's stream.
     pub fn run(self, pipes: ClientPipes, toolbox: Toolbox) {
         let mut connection = Connection {
             client: &self,
@@ -69,23 +86,23 @@ impl AcpClient {
         let Connection { to_agent, mut from_agent, mcp_state, updates, .. } = connection;
         let verdict = mcp_state.lock().toolbox.verdict().cloned();
         let last = match ending {
-            Err(Break::Gone) => return,
-            // A verdict that has been paid for stands, whatever became of the words after it.
-            Err(Break::Error(text)) if verdict.is_none() => Entry::Error { text },
+            Err(EarlyEnd::Gone) => return,
+            // A verdict that has been submitted counts, even if the turn failed afterwards.
+            Err(EarlyEnd::Error(text)) if verdict.is_none() => Entry::Error { text },
             _ => Entry::End { verdict },
         };
         for entry in updates.into_entries().into_iter().chain([last]) {
-            // Without its stream the call is over.
+            // If the stream cannot be written, the call is over anyway.
             let _ = mcp_state.lock().journal.add(&entry);
         }
-        // The end of its stdin ends the agent, which must be able to write until then.
+        // Closing its stdin ends the agent. Its output is drained, so that it can write until then.
         drop((to_agent, mcp_state));
         let _ = std::io::copy(&mut from_agent, &mut std::io::sink());
     }
 }
 
 impl Connection<'_> {
-    fn converse(&mut self) -> Result<(), Break> {
+    fn converse(&mut self) -> Result<(), EarlyEnd> {
         let server = McpServer::start(&self.mcp_state)?;
         let agent =
             self.request("initialize", json!({"protocolVersion": 1, "clientCapabilities": {}}))?;
@@ -93,7 +110,7 @@ impl Connection<'_> {
             || agent["agentCapabilities"]["mcpCapabilities"]["http"] != true
         {
             let words = "the agent cannot be used with rubber-duck, which needs ACP version 1 and MCP over HTTP";
-            return Err(Break::Error(words.to_owned()));
+            return Err(EarlyEnd::Error(words.to_owned()));
         }
         let cwd = self.client.folder.to_string_lossy();
         let headers = json!([{"name": "Authorization", "value": server.authorization()}]);
@@ -104,12 +121,12 @@ impl Connection<'_> {
         let wait = if self.client.is_known { LISTING_WAIT } else { SHORT_LISTING_WAIT };
         if !server.is_asked_within(wait) && self.client.is_known {
             let words = "the agent did not ask for our tools; its settings or its administrator may bar MCP servers";
-            return Err(Break::Error(words.to_owned()));
+            return Err(EarlyEnd::Error(words.to_owned()));
         }
         for text in [self.client.prompt.as_str(), REMINDER] {
             let prompt = json!({"sessionId": session["sessionId"], "prompt": [{"type": "text", "text": text}]});
             let result = self.request("session/prompt", prompt)?;
-            self.updates.end_turn(&result).map_err(Break::Error)?;
+            self.updates.end_turn(&result).map_err(EarlyEnd::Error)?;
             if self.mcp_state.lock().toolbox.verdict().is_some() {
                 break;
             }
@@ -117,8 +134,8 @@ impl Connection<'_> {
         Ok(())
     }
 
-    /// Sends a request, and deals with all that the agent sends until its result.
-    fn request(&mut self, method: &str, parameters: Value) -> Result<Value, Break> {
+    /// Sends a request, and handles all that the agent sends until the result comes.
+    fn request(&mut self, method: &str, parameters: Value) -> Result<Value, EarlyEnd> {
         self.requests += 1;
         let id = self.requests;
         self.send(&json!({"jsonrpc": "2.0", "id": id, "method": method, "params": parameters}))?;
@@ -129,7 +146,7 @@ impl Connection<'_> {
                     self.take_update(message["params"]["update"].clone())?
                 }
                 (Some("session/request_permission"), Some(id)) => {
-                    let outcome = permission(&message["params"], self.client.is_known);
+                    let outcome = permission_outcome(&message["params"], self.client.is_known);
                     self.send(
                         &json!({"jsonrpc": "2.0", "id": id, "result": {"outcome": outcome}}),
                     )?;
@@ -137,7 +154,9 @@ impl Connection<'_> {
                 (Some(_), Some(id)) => self.send(&no_such_method(id))?,
                 (None, Some(answered)) if *answered == id => {
                     return match message.get("error") {
-                        Some(error) if !error.is_null() => Err(Break::Error(error_words(error))),
+                        Some(error) if !error.is_null() => {
+                            Err(EarlyEnd::Error(error_message(error)))
+                        }
                         _ => Ok(message["result"].take()),
                     };
                 }
@@ -146,24 +165,24 @@ impl Connection<'_> {
         }
     }
 
-    fn take_update(&mut self, update: Value) -> Result<(), Break> {
+    fn take_update(&mut self, update: Value) -> Result<(), EarlyEnd> {
         if self.updates.take(&update) {
             self.mcp_state.lock().journal.add(&Entry::Update { update })?;
         }
         Ok(())
     }
 
-    fn send(&mut self, message: &Value) -> Result<(), Break> {
-        self.to_agent.write_all(format!("{message}\n").as_bytes()).map_err(|_| Break::Gone)
+    fn send(&mut self, message: &Value) -> Result<(), EarlyEnd> {
+        self.to_agent.write_all(format!("{message}\n").as_bytes()).map_err(|_| EarlyEnd::Gone)
     }
 
-    /// The next message. Some agents log to stdout too.
-    fn receive(&mut self) -> Result<Value, Break> {
+    /// The agent's next message. Other lines are skipped, since some agents also log to stdout.
+    fn receive(&mut self) -> Result<Value, EarlyEnd> {
         loop {
             let mut line = Vec::new();
             let mut bounded = (&mut self.from_agent).take(limits::LINE_BYTES as u64);
             if bounded.read_until(b'\n', &mut line).unwrap_or(0) == 0 {
-                return Err(Break::Gone);
+                return Err(EarlyEnd::Gone);
             }
             if let Ok(message @ Value::Object(_)) = serde_json::from_slice(&line) {
                 return Ok(message);
@@ -172,24 +191,22 @@ impl Connection<'_> {
     }
 }
 
-const AUTHENTICATION_REQUIRED: i64 = -32000;
-/// How Qwen says that it has compacted the history.
-const COMPACTED: &str = "IMPORTANT: This conversation approached";
-
 /// What the agent has reported of one session.
 #[derive(Default)]
-pub struct Updates {
+struct Updates {
     model: Option<String>,
     usage: Usage,
-    /// The most tokens that its history has held.
+    /// The most tokens that the conversation has held.
     most_used: u64,
+    /// Whether the agent has compacted or cut the conversation.
     lost_history: bool,
-    /// Its words since its latest tool call.
+    /// The text that the agent has sent since its latest tool call.
     said: String,
 }
 
 impl Updates {
-    pub fn note_session(&mut self, session: &Value) {
+    /// Notes the model from the result of `session/new`.
+    fn note_session(&mut self, session: &Value) {
         let options = session["configOptions"].as_array().into_iter().flatten();
         let mut chosen = options.filter(|option| option["category"] == "model");
         let model = chosen
@@ -198,9 +215,9 @@ impl Updates {
         self.model = model.as_str().map(str::to_owned);
     }
 
-    /// Takes a `session/update`. True if it shows that the model is getting somewhere.
-    pub fn take(&mut self, update: &Value) -> bool {
-        // Qwen gives the cost of each request here.
+    /// Takes in a `session/update`, and returns whether it shows progress.
+    fn take(&mut self, update: &Value) -> bool {
+        // qwen gives the token counts of each request here.
         self.add_usage(&update["_meta"]["usage"]);
         match update["sessionUpdate"].as_str().unwrap_or_default() {
             "agent_message_chunk" => {
@@ -216,7 +233,8 @@ impl Updates {
             }
             "usage_update" => {
                 let used = update["used"].as_u64().unwrap_or(0);
-                // The count is partly an estimate, so it may fall a little.
+                // A fall by over a tenth means compaction. The count is partly an estimate, so it
+                // may fall a little without one.
                 self.lost_history |= used > 0 && used < self.most_used - self.most_used / 10;
                 self.most_used = self.most_used.max(used);
                 true
@@ -228,15 +246,15 @@ impl Updates {
         }
     }
 
-    /// Takes the result of a prompt. An error has the words that give the failure its kind, if no
-    /// verdict has come.
-    pub fn end_turn(&mut self, result: &Value) -> Result<(), String> {
+    /// Takes in the result of a prompt, and fails unless the turn ended well. If no verdict has
+    /// come, `stream::cause` finds the kind of the failure from the wording of this error.
+    fn end_turn(&mut self, result: &Value) -> Result<(), String> {
         self.add_usage(&result["usage"]);
         let said = std::mem::take(&mut self.said);
         match result["stopReason"].as_str().unwrap_or_default() {
             // Some agents report their provider's error as if the model had said it.
             "end_turn" if said.trim_start().starts_with("Error: ") => Err(said),
-            // A reminder would not bring the task back.
+            // A reminder would be of no use, since the task may be gone from the conversation.
             "end_turn" if self.lost_history => {
                 Err("the history outgrew the model's context window".to_owned())
             }
@@ -255,7 +273,8 @@ impl Updates {
         });
     }
 
-    pub fn into_entries(self) -> Vec<Entry> {
+    /// The journal entries that sum the session up.
+    fn into_entries(self) -> Vec<Entry> {
         let mut entries = vec![Entry::Usage(self.usage)];
         entries.extend(self.model.map(|name| Entry::Model { name }));
         entries.extend(self.lost_history.then_some(Entry::HistoryLost));
@@ -263,8 +282,8 @@ impl Updates {
     }
 }
 
-/// A JSON-RPC error, in the words that give the failure its kind.
-pub fn error_words(error: &Value) -> String {
+/// A JSON-RPC error as a message, worded so that `stream::cause` finds the kind of the failure.
+fn error_message(error: &Value) -> String {
     let lead = match error["code"].as_i64().unwrap_or_default() {
         AUTHENTICATION_REQUIRED => "not logged in: ".to_owned(),
         status @ 400..600 => format!("HTTP {status}: "),
@@ -277,9 +296,9 @@ pub fn error_words(error: &Value) -> String {
     text::clip(&format!("{lead}{}{details}", error["message"].as_str().unwrap_or("an error")), 600)
 }
 
-/// The outcome of a `session/request_permission`. Only our own tools get leave, and only an agent
-/// that we do not know has to ask for them.
-pub fn permission(request: &Value, is_known: bool) -> Value {
+/// Our reply to a `session/request_permission`. Only a call of rubber-duck's tools is allowed, and
+/// only for an agent that the user defines, since a built-in one has no need to ask for those.
+fn permission_outcome(request: &Value, is_known: bool) -> Value {
     let kind =
         if !is_known && is_our_tool(&request["toolCall"]) { "allow_once" } else { "reject_once" };
     let mut options = request["options"].as_array().into_iter().flatten();
@@ -289,8 +308,8 @@ pub fn permission(request: &Value, is_known: bool) -> Value {
     }
 }
 
-/// Whether the call seems to be of one of our tools. A title is free text, so Landlock must hold
-/// whatever this lets through.
+/// Whether the call seems to be of one of rubber-duck's tools. A title is free text, so this can be
+/// fooled, and Landlock must confine whatever it lets through.
 fn is_our_tool(call: &Value) -> bool {
     let name = call["name"].as_str().or(call["title"].as_str()).unwrap_or_default().to_lowercase();
     let words = Vec::from_iter(name.split(|c: char| !c.is_alphanumeric()));
@@ -390,7 +409,7 @@ mod tests {
             (json!({"code": 429, "message": "no"}), FailureKind::Quota),
             (json!({"code": -32603, "data": {"details": "Quota exceeded"}}), FailureKind::Quota),
         ] {
-            assert_eq!(classify(&error_words(&error)), Some(kind), "{error}");
+            assert_eq!(classify(&error_message(&error)), Some(kind), "{error}");
         }
         for (stop, kind) in
             [("max_tokens", FailureKind::TooLarge), ("refusal", FailureKind::Refusal)]
@@ -401,7 +420,7 @@ mod tests {
     }
 
     #[test]
-    fn only_our_tools_get_leave() {
+    fn only_our_tools_get_permission() {
         let options = json!([{"kind": "allow_once", "optionId": "yes"}, {"kind": "reject_once", "optionId": "no"}]);
         for (title, kind, is_known, expected) in [
             ("mcp__duck__read", "other", false, "yes"),
@@ -411,7 +430,7 @@ mod tests {
             ("mcp__mail__read", "other", false, "no"),
         ] {
             let request = json!({"toolCall": {"title": title, "kind": kind}, "options": options});
-            assert_eq!(permission(&request, is_known)["optionId"], expected, "{title}");
+            assert_eq!(permission_outcome(&request, is_known)["optionId"], expected, "{title}");
         }
     }
 
@@ -442,7 +461,7 @@ mod tests {
         }
 
         #[test]
-        fn leave_is_given_once_and_never_to_edit_or_to_run(
+        fn permission_is_given_once_and_never_to_edit_or_to_run(
             title in "((duck|read|verdict|mail|rm)[ _]){1,3}",
             kind in "other|read|edit|execute|delete|move|fetch",
             offered in prop::collection::vec("(allow|reject)_(once|always)", 0..5),
@@ -450,7 +469,7 @@ mod tests {
         ) {
             let options = Vec::from_iter(offered.iter().map(|kind| json!({"kind": kind, "optionId": kind})));
             let request = json!({"toolCall": {"title": title, "kind": kind}, "options": options});
-            let outcome = permission(&request, is_known);
+            let outcome = permission_outcome(&request, is_known);
             let is_ours = title.contains("duck") && (title.contains("read") || title.contains("verdict"));
             let may = !is_known && is_ours && ["other", "read"].contains(&&*kind);
             let wanted = if may { "allow_once" } else { "reject_once" };
@@ -468,7 +487,7 @@ mod tests {
             message in odd_value(),
             data in odd_value(),
         ) {
-            let words = error_words(&json!({"code": code, "message": message, "data": data}));
+            let words = error_message(&json!({"code": code, "message": message, "data": data}));
             prop_assert_eq!(classify(&words), Some(kind));
             prop_assert!(words.chars().count() <= 603 && !words.contains('\n'));
         }

@@ -1,8 +1,9 @@
-//! Google's Gemini CLI.
+//! How to run Google's Gemini CLI over ACP. A policy file of ours denies it every tool but
+//! rubber-duck's, and its deny rules come from `.geminiignore`.
 
 use std::path::Path;
 
-use super::{AcpAdapter, AgentStart, KnownAgent, ignored_by};
+use super::{AcpAdapter, AgentStart, KnownAgent, deny_rules_of_ignore_file};
 use crate::base::error::Result;
 use crate::reviewer::call::Call;
 use crate::reviewer::profile::Profile;
@@ -15,8 +16,8 @@ use crate::sys::files;
 
 const IGNORE_FILE: &str = ".geminiignore";
 const TOOL_PREFIX: &str = "mcp_duck_";
-/// It compresses no history before the window is full, and runs none of the user's hooks, which could
-/// rewrite the prompt.
+/// With these, gemini does not compact the conversation before the context window is full. It also
+/// runs none of the user's hooks, which could rewrite the prompt.
 const SETTINGS: &str =
     r#"{"model": {"compressionThreshold": 1}, "hooksConfig": {"enabled": false}}"#;
 
@@ -27,7 +28,7 @@ pub static GEMINI: AcpAdapter = AcpAdapter {
         caller_variables: &["GEMINI_CLI"],
         install: "npm install -g @google/gemini-cli",
         login: "gemini",
-        // The variable names the parent of its folder.
+        // The variable names the parent of `.gemini`, and not that folder itself.
         home: ("GEMINI_CLI_HOME", ""),
         login_files: &[
             ".gemini/oauth_creds.json",
@@ -39,10 +40,10 @@ pub static GEMINI: AcpAdapter = AcpAdapter {
     },
     start: AgentStart::Known(KnownAgent {
         set_up,
-        deny_rules: |project| ignored_by(IGNORE_FILE, project),
+        deny_rules: |project| deny_rules_of_ignore_file(IGNORE_FILE, project),
         tool_prefix: TOOL_PREFIX,
         tool_advice: "",
-        // Past 256 KiB it shrinks earlier results, and gives no sign.
+        // Past 256 KiB, gemini shrinks earlier tool results and does not say so.
         history_bytes: 240_000,
         read_bytes: READ_BYTES,
         needs: &[Service::Google],
@@ -57,15 +58,16 @@ fn set_up(invocation: &mut Invocation, call: &Call<'_>, folder: &Path) -> Result
     let command = &mut invocation.command;
     command.args(["--acp", "--approval-mode", "default", "--extensions", "none"]);
     command.args(["--allowed-mcp-server-names", SERVER, "--policy"]).arg(policy);
-    // In a folder that it does not trust it starts no MCP server, and in its sandbox it cannot reach ours.
+    // gemini starts no MCP server in a folder that it does not trust, and from inside its own
+    // sandbox it could not reach our server.
     command.envs([("GEMINI_CLI_TRUST_WORKSPACE", "true"), ("GEMINI_SANDBOX", "false")]);
     invocation.option("--model", call.model);
     invocation.writable.extend(GEMINI.profile.home_dir().map(|home| home.join(".gemini")));
     Ok(())
 }
 
-/// The policy that denies all tools but ours. Each needs a rule of its own: with one for the whole
-/// server, every call is denied.
+/// The policy file that denies every tool but rubber-duck's. Each of those needs an entry of its
+/// own: with one entry for the whole server, gemini denies every call.
 fn only_our_tools() -> String {
     let rule = |tool: &str, decision: &str, priority: u32| {
         format!(

@@ -1,5 +1,13 @@
-//! Agents over the Agent Client Protocol. ACP is only the transport: the agent starts in an empty
-//! folder, and reaches the repository through our tools.
+//! The adapter for agents that speak the Agent Client Protocol (ACP), which is JSON-RPC over the
+//! agent's stdin and stdout.
+//!
+//! ACP is only the transport. The agent starts in an empty folder, reads the repository through
+//! rubber-duck's tools on an MCP server, and submits its verdict by calling the `verdict` tool.
+//! `client` holds the conversation with it.
+//!
+//! `gemini`, `opencode` and `qwen` describe the built-in agents, whose own tools we know how to
+//! switch off. The user can define any other agent by its command. Such an agent keeps its own
+//! tools, so it runs only under Landlock.
 
 mod client;
 pub mod gemini;
@@ -33,55 +41,35 @@ pub struct AcpAdapter {
     start: AgentStart,
 }
 
+/// How an agent is started.
 enum AgentStart {
+    /// A built-in agent.
     Known(KnownAgent),
-    /// A program of the user's choice. It keeps its own tools.
-    Command {
-        program: PathBuf,
-        arguments: Vec<String>,
-    },
+    /// A program that the user's settings name. It keeps its own tools.
+    Command { program: PathBuf, arguments: Vec<String> },
 }
 
-/// What we know of an agent beside its `Profile`.
+/// What we know of a built-in agent, besides its `Profile`.
 struct KnownAgent {
-    /// Completes the command line, with the agent's own tools off. The path is its empty folder.
+    /// Completes the command line, and switches the agent's own tools off. The path is the empty
+    /// folder in which the agent starts.
     set_up: fn(&mut Invocation, &Call<'_>, &Path) -> Result<()>,
-    /// What its settings keep its model from reading.
+    /// Reads the deny rules from the agent's settings.
     deny_rules: fn(&Project) -> Result<Vec<DenyRule>>,
-    /// What its model sees before the name of each of our tools.
+    /// The prefix that the agent puts before the name of each of rubber-duck's tools.
     tool_prefix: &'static str,
-    /// What its model has to know to get at them.
+    /// A sentence for the prompt, if the model needs help to find those tools.
     tool_advice: &'static str,
-    /// The most bytes of prompt and results that it keeps whole.
+    /// The most bytes of prompt and tool results that the agent keeps without shrinking them.
     history_bytes: usize,
-    /// The longest result that it passes on whole.
+    /// The longest tool result that the agent passes to its model in full.
     read_bytes: usize,
+    /// The services whose credentials it may log in with.
     needs: &'static [Service],
 }
 
-/// The rules of the project's files of this name, which are written as `.gitignore` is.
-fn ignored_by(name: &str, project: &Project) -> Result<Vec<DenyRule>> {
-    let mut rules = Vec::new();
-    for file in project.files_named(name) {
-        let text = file.text()?;
-        let lines =
-            text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
-        rules.extend(denying(lines, &file.directory, file.path()));
-    }
-    Ok(rules)
-}
-
-fn denying<'a>(
-    patterns: impl Iterator<Item = &'a str>,
-    root: &Path,
-    source: &Path,
-) -> Vec<DenyRule> {
-    let entries = Vec::from_iter(patterns.map(|pattern| format!("Read({pattern})")));
-    let (home, source) = (std::env::home_dir().unwrap_or_default(), source.display().to_string());
-    DenyRule::of_tool_rules(entries.iter().map(String::as_str), root, &home, &source)
-}
-
 impl AcpAdapter {
+    /// The adapter for an agent that the user defines with `acp = [...]`.
     pub fn of_command(profile: Profile, command: &[String]) -> Result<Self, &'static str> {
         let (program, arguments) = command.split_first().ok_or("`acp` needs a command")?;
         let program = match program.strip_prefix("~/") {
@@ -95,7 +83,8 @@ impl AcpAdapter {
         Ok(Self { profile, start: AgentStart::Command { program, arguments: arguments.to_vec() } })
     }
 
-    /// The deny rules in this agent's settings. An agent of the user's choice has none that we can read.
+    /// The deny rules in this agent's settings. We cannot read those of an agent that the user
+    /// defines.
     pub fn deny_rules(&self, project: &Project) -> Result<Vec<DenyRule>> {
         self.known().map_or(Ok(Vec::new()), |agent| (agent.deny_rules)(project))
     }
@@ -116,7 +105,8 @@ impl AcpAdapter {
         }
     }
 
-    /// The call's prompt, after a paragraph on our tools. ACP has no system text.
+    /// The call's prompt, after a paragraph about rubber-duck's tools. That has to go into the
+    /// prompt, since ACP has no system text.
     fn prompt(&self, call: &Call<'_>, toolbox: &Toolbox) -> String {
         let (prefix, advice) =
             self.known().map_or(("", ""), |agent| (agent.tool_prefix, agent.tool_advice));
@@ -155,7 +145,8 @@ impl Adapter for AcpAdapter {
     }
 
     fn run(&self, call: &Call<'_>, host: &mut dyn Host) -> Result<CallEnd> {
-        // Agents look upwards for plugins and instructions, as far as the root of a repository.
+        // Agents search the parent directories for plugins and instructions, as far as the root of
+        // a repository. Making the empty folder a repository ends that search at once.
         let folder = Repo::create_private(call.private, None)?.root;
         let mut toolbox = Toolbox::open(call)?;
         let prompt = self.prompt(call, &toolbox);
@@ -180,7 +171,7 @@ impl Adapter for AcpAdapter {
         let effort =
             call.effort.map(|_| format!("--effort has no effect on {}", self.profile.name));
         invocation.unenforced.extend(effort);
-        // Landlock opens only what exists.
+        // Landlock can only allow a path that exists.
         invocation.writable.iter().try_for_each(|place| files::create_private_dir(place))?;
         host.run_program(invocation)
     }
@@ -196,10 +187,34 @@ impl Adapter for AcpAdapter {
     fn version(&self) -> Result<String> {
         match self.known() {
             Some(_) => program::version(&self.program()?),
-            // It must not run unconfined, not even for this.
+            // The user's program must not run unconfined, not even to print its version.
             None => Ok("ACP".to_owned()),
         }
     }
+}
+
+/// The deny rules in the project's files of this name, which have the syntax of `.gitignore`.
+fn deny_rules_of_ignore_file(name: &str, project: &Project) -> Result<Vec<DenyRule>> {
+    let mut rules = Vec::new();
+    for file in project.files_named(name) {
+        let text = file.text()?;
+        let lines =
+            text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
+        rules.extend(deny_rules_of_patterns(lines, &file.directory, file.path()));
+    }
+    Ok(rules)
+}
+
+/// A deny rule for each pattern, with the meaning that it has in claude's `Read(...)`. Relative
+/// patterns start at `root`, and `source` is the file that has them.
+fn deny_rules_of_patterns<'a>(
+    patterns: impl Iterator<Item = &'a str>,
+    root: &Path,
+    source: &Path,
+) -> Vec<DenyRule> {
+    let entries = Vec::from_iter(patterns.map(|pattern| format!("Read({pattern})")));
+    let (home, source) = (std::env::home_dir().unwrap_or_default(), source.display().to_string());
+    DenyRule::of_tool_rules(entries.iter().map(String::as_str), root, &home, &source)
 }
 
 #[cfg(test)]
@@ -226,7 +241,7 @@ mod tests {
             let origin = json!({"Base": lines.join(&newline)});
             let file = json!({"name": "ignore", "directory": root, "origin": origin, "is_own": false});
             let project = serde_json::from_value(json!({"root": root, "files": [file]})).unwrap();
-            let rules = DenyRules(ignored_by("ignore", &project).unwrap());
+            let rules = DenyRules(deny_rules_of_ignore_file("ignore", &project).unwrap());
             let mut git = GitignoreBuilder::new(root);
             for line in &lines {
                 git.add_line(None, line).unwrap();

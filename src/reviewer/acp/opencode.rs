@@ -1,10 +1,11 @@
-//! opencode.
+//! How to run opencode over ACP. It gets settings that define an agent with only rubber-duck's
+//! tools, and its deny rules come from `permission.read` in `opencode.json`.
 
 use std::path::Path;
 
 use serde_json::json;
 
-use super::{AcpAdapter, AgentStart, KnownAgent, denying};
+use super::{AcpAdapter, AgentStart, KnownAgent, deny_rules_of_patterns};
 use crate::base::error::Result;
 use crate::change::deny_rules::DenyRule;
 use crate::reviewer::call::Call;
@@ -15,6 +16,7 @@ use crate::reviewer::services::Service;
 use crate::sys::files;
 
 const SETTINGS_FILES: &[&str] = &["opencode.json", "opencode.jsonc"];
+/// The variables that are set to `1` for every call.
 const SWITCHES: &[&str] = &[
     "OPENCODE_PURE",
     "OPENCODE_DISABLE_PROJECT_CONFIG",
@@ -43,24 +45,25 @@ pub static OPENCODE: AcpAdapter = AcpAdapter {
         tool_advice: "",
         history_bytes: usize::MAX,
         read_bytes: 50_000,
-        // It can use any cloud's models.
+        // opencode can use any cloud's models.
         needs: &[Service::Aws, Service::Azure, Service::Google],
     }),
 };
 
 fn set_up(invocation: &mut Invocation, call: &Call<'_>, _folder: &Path) -> Result<()> {
-    // The user's own content may name their provider.
-    let own = std::env::var("OPENCODE_CONFIG_CONTENT").unwrap_or_default();
-    let mut settings = project::parse_json_settings(&own).unwrap_or_default();
+    // The user may have put settings into this variable too, such as their provider, so those stay.
+    let users_settings = std::env::var("OPENCODE_CONFIG_CONTENT").unwrap_or_default();
+    let mut settings = project::parse_json_settings(&users_settings).unwrap_or_default();
     let reviewer = json!({"mode": "primary", "permission": {"*": "deny", "duck_*": "allow"}});
-    let ours = [
+    let for_review = [
         ("share", json!("disabled")),
         ("snapshot", json!(false)),
         ("default_agent", json!("duck-review")),
         ("agent", json!({"title": {"disable": true}, "duck-review": reviewer})),
     ];
     let model = call.model.map(|model| ("model", json!(model)));
-    settings.extend(ours.into_iter().chain(model).map(|(key, value)| (key.to_owned(), value)));
+    settings
+        .extend(for_review.into_iter().chain(model).map(|(key, value)| (key.to_owned(), value)));
     if let Some(experimental) = settings.entry("experimental").or_insert(json!({})).as_object_mut()
     {
         experimental.insert("mcp_timeout".to_owned(), call.tool_timeout_ms().into());
@@ -72,7 +75,7 @@ fn set_up(invocation: &mut Invocation, call: &Call<'_>, _folder: &Path) -> Resul
         |variable, usual| files::home_or(variable, usual).map(|home| home.join("opencode"));
     invocation.writable.extend(own_folder("XDG_DATA_HOME", ".local/share"));
     invocation.writable.extend(own_folder("XDG_STATE_HOME", ".local/state"));
-    // It does not start unless these exist, and has no need to write there.
+    // opencode does not start unless these folders exist, but it need not write to them.
     let cache = own_folder("XDG_CACHE_HOME", ".cache").map(|cache| cache.join("bin"));
     own_folder("XDG_CONFIG_HOME", ".config")
         .iter()
@@ -83,17 +86,21 @@ fn set_up(invocation: &mut Invocation, call: &Call<'_>, _folder: &Path) -> Resul
 fn deny_rules(project: &Project) -> Result<Vec<DenyRule>> {
     let mut rules = Vec::new();
     for name in SETTINGS_FILES {
-        let users = files::home_or("XDG_CONFIG_HOME", ".config")
+        let users_file = files::home_or("XDG_CONFIG_HOME", ".config")
             .map(|home| home.join("opencode").join(name));
-        for layer in project::json_settings_layers(users, project, name, "opencode")? {
+        for layer in project::json_settings_layers(users_file, project, name, "opencode")? {
             let globs = Vec::from_iter(denied_patterns(&layer.settings).flat_map(as_globs));
-            rules.extend(denying(globs.iter().map(String::as_str), &layer.directory, &layer.file));
+            rules.extend(deny_rules_of_patterns(
+                globs.iter().map(String::as_str),
+                &layer.directory,
+                &layer.file,
+            ));
         }
     }
     Ok(rules)
 }
 
-/// The patterns that `permission.read` denies. `*` alone is left out, since it comes before a list
+/// The patterns that `permission.read` denies. A lone `*` is left out, since it only starts a list
 /// of what is allowed.
 fn denied_patterns(settings: &JsonSettings) -> impl Iterator<Item = &str> {
     let read = settings.get("permission").and_then(|all| all["read"].as_object());
@@ -101,8 +108,10 @@ fn denied_patterns(settings: &JsonSettings) -> impl Iterator<Item = &str> {
     denied.map(|(pattern, _)| pattern.as_str()).filter(|pattern| *pattern != "*")
 }
 
-/// Globs that together match what the pattern does for opencode, whose `*` also matches `/`. Each
-/// star doubles their number, so those after the sixth stay within a name.
+/// Globs that together match what the pattern matches in opencode, where `*` also matches `/`. For
+/// example, `a/*.key` becomes `a/*.key` and `a/*/**/*.key`.
+///
+/// Each star doubles the number of globs, so the stars after the sixth match only within one name.
 fn as_globs(pattern: &str) -> Vec<String> {
     let mut pieces = pattern.splitn(7, '*');
     let mut globs = Vec::from_iter(pieces.next().map(str::to_owned));
@@ -124,8 +133,11 @@ mod tests {
     #[test]
     fn a_star_reaches_into_directories() {
         let (globs, root) = (as_globs("config/*.key"), Path::new("/project"));
-        let rules =
-            DenyRules(denying(globs.iter().map(String::as_str), root, Path::new("opencode.json")));
+        let rules = DenyRules(deny_rules_of_patterns(
+            globs.iter().map(String::as_str),
+            root,
+            Path::new("opencode.json"),
+        ));
         let paths =
             ["config/a.key", "config/b/a.key", "config/b/c/a.key", "config/b/a.txt", "a.key"];
         let denied = paths.map(|path| rules.denial(&root.join(path)).is_some());
@@ -141,7 +153,7 @@ mod tests {
         ) {
             let settings = json!({"permission": {"edit": {"*.env": "deny"}, "read": read}});
             let (patterns, root) = (denied_patterns(settings.as_object().unwrap()), Path::new("/project"));
-            let rules = DenyRules(denying(patterns, root, Path::new("opencode.json")));
+            let rules = DenyRules(deny_rules_of_patterns(patterns, root, Path::new("opencode.json")));
             for name in ["a.env", "b.env", "c.env"] {
                 let path = format!("src/{name}");
                 let is_denied = [name, &path].iter().any(|key| read.get(*key).is_some_and(|rule| rule == "deny"));

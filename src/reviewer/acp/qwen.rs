@@ -1,8 +1,9 @@
-//! Qwen Code.
+//! How to run Qwen Code over ACP. It runs in safe mode with its own tools excluded by name, and its
+//! deny rules come from `.qwenignore` and from `permissions.deny` in its settings.
 
 use std::path::Path;
 
-use super::{AcpAdapter, AgentStart, KnownAgent, ignored_by};
+use super::{AcpAdapter, AgentStart, KnownAgent, deny_rules_of_ignore_file};
 use crate::base::error::Result;
 use crate::change::deny_rules::DenyRule;
 use crate::reviewer::call::Call;
@@ -17,8 +18,8 @@ use crate::sys::files;
 
 const IGNORE_FILE: &str = ".qwenignore";
 const PROJECT_SETTINGS: &str = ".qwen/settings.json";
-/// Safe mode takes no list of what is allowed, so a new tool gets through. It then has to ask, and is
-/// under Landlock.
+/// The tools to exclude. Safe mode takes no allow list, so a tool that a later qwen adds is still
+/// offered. That tool then has to ask for permission, which we refuse, and it runs under Landlock.
 const OWN_TOOLS: &str = "agent,ask_user_question,cron_create,cron_delete,cron_list,edit,enter_plan_mode,\
     enter_worktree,exit_plan_mode,exit_worktree,get_goal,glob,grep_search,list_agents,loop_wakeup,\
     notebook_edit,read_file,read_mcp_resource,record_artifact,report_findings,run_shell_command,\
@@ -51,7 +52,7 @@ fn set_up(invocation: &mut Invocation, call: &Call<'_>, _folder: &Path) -> Resul
     let command = &mut invocation.command;
     command.args(["--acp", "--safe-mode", "--approval-mode", "default"]);
     command.args(["--allowed-mcp-server-names", SERVER, "--allowed-tools", "mcp__duck"]);
-    // In its sandbox it could not reach our MCP server.
+    // From inside its own sandbox, qwen could not reach our MCP server.
     command.args(["--exclude-tools", OWN_TOOLS]).env("QWEN_SANDBOX", "false");
     invocation.option("--model", call.model);
     invocation.writable.extend(QWEN.profile.home_dir());
@@ -60,9 +61,9 @@ fn set_up(invocation: &mut Invocation, call: &Call<'_>, _folder: &Path) -> Resul
 }
 
 fn deny_rules(project: &Project) -> Result<Vec<DenyRule>> {
-    let mut rules = ignored_by(IGNORE_FILE, project)?;
-    let users = QWEN.profile.home_dir().map(|home| home.join("settings.json"));
-    for layer in project::json_settings_layers(users, project, PROJECT_SETTINGS, "qwen")? {
+    let mut rules = deny_rules_of_ignore_file(IGNORE_FILE, project)?;
+    let users_file = QWEN.profile.home_dir().map(|home| home.join("settings.json"));
+    for layer in project::json_settings_layers(users_file, project, PROJECT_SETTINGS, "qwen")? {
         rules.extend(deny_rules_in(
             &layer.settings,
             &layer.directory,

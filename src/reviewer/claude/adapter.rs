@@ -1,4 +1,8 @@
-//! claude's command line: our tools or four of its own, and no settings but ours.
+//! Builds claude's command line.
+//!
+//! claude runs with `--restricted`, and gets a settings file from us in place of its usual ones. It
+//! reads either with rubber-duck's tools, or with its own `Read`, `Grep`, `Glob` and perhaps `Bash`
+//! in plan mode. A fixer also gets `Edit` and `Write`.
 
 use std::io::IsTerminal;
 use std::path::Path;
@@ -19,10 +23,45 @@ use crate::reviewer::tools::mcp::{McpServer, SERVER};
 use crate::reviewer::{Adapter, Host, over_mcp};
 use crate::sys::{files, process};
 
-/// Enough for the largest file that `Read` takes, 256 KB.
+/// A limit on the output of claude's `Read` tool that is enough for the largest file it takes, 256
+/// KB.
 const READ_TOKENS: &str = "200000";
 
-pub fn build(program: &Path, call: &Call<'_>, server: Option<&McpServer>) -> Result<Invocation> {
+pub struct Claude;
+
+impl Adapter for Claude {
+    fn profile(&self) -> &Profile {
+        &PROFILE
+    }
+
+    fn decoder(&self) -> Box<dyn Decoder> {
+        Box::<events::ClaudeDecoder>::default()
+    }
+
+    fn constraints(&self, project: &Project) -> Result<CliConstraints> {
+        super::constraints::for_project(project)
+    }
+
+    fn run(&self, call: &Call<'_>, host: &mut dyn Host) -> Result<CallEnd> {
+        let program = program::locate(&PROFILE)?;
+        over_mcp::run(&PROFILE, call, host, |server| build(&program, call, server))
+    }
+
+    fn is_caller(&self) -> bool {
+        // An IDE's extension sets CLAUDECODE in a person's terminal too, along with its port.
+        let is_person = is_set("CLAUDE_CODE_SSE_PORT") || std::io::stdin().is_terminal();
+        PROFILE.caller_variables.iter().copied().any(is_set) || is_set("CLAUDECODE") && !is_person
+    }
+
+    fn logged_in(&self) -> Option<bool> {
+        let program = program::locate(&PROFILE).ok()?;
+        let output = probe(&program, &["auth", "status"]).ok()?;
+        serde_json::from_slice::<serde_json::Value>(&output.stdout).ok()?["loggedIn"].as_bool()
+    }
+}
+
+/// `server` is our MCP server, if the call uses rubber-duck's tools.
+fn build(program: &Path, call: &Call<'_>, server: Option<&McpServer>) -> Result<Invocation> {
     let mut invocation = Invocation::new(program, call, Input::never_a_command(call.prompt));
     invocation.command.args(["-p", "--verbose", "--output-format", "stream-json"]);
     invocation.command.args(["--restricted", "--no-session-persistence"]);
@@ -32,7 +71,7 @@ pub fn build(program: &Path, call: &Call<'_>, server: Option<&McpServer>) -> Res
     }
     let layers = settings::layers(call.project)?;
     let mut settings =
-        settings::for_reviewer(&layers, call.project, denied(call), call.effort.is_some());
+        settings::for_reviewer(&layers, call.project, deny_entries(call), call.effort.is_some());
     match server {
         Some(server) => give_our_tools(call, server, &mut settings, &mut invocation)?,
         None => keep_own_tools(call, &mut invocation)?,
@@ -51,7 +90,7 @@ pub fn build(program: &Path, call: &Call<'_>, server: Option<&McpServer>) -> Res
         ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"),
         ("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1"),
     ]);
-    // Some versions refuse to start under another claude.
+    // Some versions of claude refuse to start if they find the variables of another claude.
     invocation
         .command
         .env_remove("CLAUDECODE")
@@ -61,21 +100,22 @@ pub fn build(program: &Path, call: &Call<'_>, server: Option<&McpServer>) -> Res
         invocation.command.env_remove(settings::EFFORT_VARIABLE);
     }
     if let Some(home) = PROFILE.home_dir() {
-        // A login is refreshed in place, so the real directory stays writable.
+        // claude refreshes its login in place, so its real config directory stays writable.
         let _ = files::create_private_dir(&home);
         invocation.writable.push(home);
     }
     Ok(invocation)
 }
 
-/// `--safe-mode` would drop our server too, so what it switches off is switched off piece by piece.
+/// Gives claude our MCP server and no other tool. `--safe-mode` would drop that server too, so the
+/// things that it switches off are switched off one by one.
 fn give_our_tools(
     call: &Call<'_>,
     server: &McpServer,
     settings: &mut JsonSettings,
     invocation: &mut Invocation,
 ) -> Result<()> {
-    settings::admit_our_server(settings);
+    settings::allow_our_server(settings);
     let command = &mut invocation.command;
     command.args(["--permission-mode", "dontAsk", "--tools", "", "--disable-slash-commands"]);
     command.args([
@@ -86,11 +126,12 @@ fn give_our_tools(
     command.args(["--allowedTools", &format!("mcp__{SERVER}")]);
     command
         .envs([("CLAUDE_CODE_DISABLE_CLAUDE_MDS", "1"), ("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1")]);
-    // A claude that runs in safe mode hands that down to whatever it starts, and so to us.
+    // If a claude in safe mode runs rubber-duck, we have inherited this variable from it.
     command.env_remove(settings::SAFE_MODE_VARIABLE);
     Ok(())
 }
 
+/// Leaves claude its own file tools, and its shell if the call allows one.
 fn keep_own_tools(call: &Call<'_>, invocation: &mut Invocation) -> Result<()> {
     let managed = ManagedSettings::load()?;
     let (mode, tools) = match call.role {
@@ -99,13 +140,13 @@ fn keep_own_tools(call: &Call<'_>, invocation: &mut Invocation) -> Result<()> {
     };
     let tools = if call.has_shell() { &format!("Bash,{tools}") } else { tools };
     invocation.command.args(["--safe-mode", "--permission-mode", mode, "--tools", tools]);
-    // Beside an administrator's list of servers, claude rejects `--strict-mcp-config`.
+    // claude rejects `--strict-mcp-config` if its administrator has listed the MCP servers.
     match managed.servers {
         Some(_) => invocation.command.args(["--disallowedTools", "mcp__*"]),
         None => invocation.command.arg("--strict-mcp-config"),
     };
     if call.has_shell() {
-        admit_commands(call, invocation);
+        allow_commands(call, invocation);
         withhold_variables(call, invocation)?;
     } else {
         invocation.command.args(["--disallowedTools", "Bash"]);
@@ -113,17 +154,22 @@ fn keep_own_tools(call: &Call<'_>, invocation: &mut Invocation) -> Result<()> {
     for directory in call.readable {
         invocation.option("--add-dir", Some(directory));
     }
-    if managed.dropping_our_rules().is_some() && matches!(call.tools, Tools::Own) {
+    // Under this policy claude ignores our deny rules, so Landlock has to enforce them.
+    if managed.file_ignoring_our_rules().is_some() && matches!(call.tools, Tools::Own) {
         invocation.hidden = constraints::denied_places(call.rules)?;
     }
-    // These two folders are this call's alone, so their files can be moved.
+    // claude has no flag to change its directory. A fixer's checkout and the fallback's folder
+    // belong to this call alone, so their files can be held back until claude has started.
     invocation.gets_files_late =
         matches!(call.role, Role::Fix) || matches!(call.tools, Tools::KeptToFolder);
     Ok(())
 }
 
-/// claude has no allow list of variables, but its shell runs this file before each command. By then the
-/// shell also has the variables from claude's settings, and those that `~/.bashrc` exports.
+/// Keeps all variables but the allowed ones from the model's commands.
+///
+/// claude has no allow list of variables, but its shell runs `CLAUDE_ENV_FILE` before each command,
+/// so we unset the others there. That also catches the variables from claude's settings and those
+/// that `~/.bashrc` exports, since the shell has them by then.
 fn withhold_variables(call: &Call<'_>, invocation: &mut Invocation) -> Result<()> {
     let allowed = program::variables_for_commands().join("|");
     let script = format!(
@@ -145,9 +191,10 @@ done
     Ok(())
 }
 
-fn admit_commands(call: &Call<'_>, invocation: &mut Invocation) {
+/// Adds an allow rule for each of the call's exact commands.
+fn allow_commands(call: &Call<'_>, invocation: &mut Invocation) {
     for command in call.commands {
-        // In a rule `*` is a wildcard, which would admit `--output=`.
+        // In an allow rule `*` is a wildcard, which would also match an argument like `--output=`.
         if command.contains('*') {
             invocation.unenforced.push(format!(
                 "`{command}` was not admitted: claude would read its * as a wildcard"
@@ -158,42 +205,10 @@ fn admit_commands(call: &Call<'_>, invocation: &mut Invocation) {
     }
 }
 
-/// The rules by their absolute paths, which also reach the copies of the checkout, and the keys.
-fn denied(call: &Call<'_>) -> Vec<String> {
+/// Entries for `permissions.deny` that hide the denied paths and the user's credentials. The paths
+/// are absolute, which claude writes as `//path`, so they also reach the copies of the checkout.
+fn deny_entries(call: &Call<'_>) -> Vec<String> {
     let rules = call.rules.0.iter().filter(|rule| rule.always_denies()).map(DenyRule::pattern);
-    let places = rules.chain(call.keys.iter().map(|place| place.display().to_string()));
-    places.flat_map(|place| [format!("Read(/{place})"), format!("Read(/{place}/**)")]).collect()
-}
-
-pub struct Claude;
-
-impl Adapter for Claude {
-    fn profile(&self) -> &Profile {
-        &PROFILE
-    }
-
-    fn decoder(&self) -> Box<dyn Decoder> {
-        Box::<events::ClaudeDecoder>::default()
-    }
-
-    fn constraints(&self, project: &Project) -> Result<CliConstraints> {
-        crate::reviewer::claude::constraints::of(project)
-    }
-
-    fn run(&self, call: &Call<'_>, host: &mut dyn Host) -> Result<CallEnd> {
-        let program = program::locate(&PROFILE)?;
-        over_mcp::run(&PROFILE, call, host, |server| build(&program, call, server))
-    }
-
-    fn is_caller(&self) -> bool {
-        // An IDE's extension sets CLAUDECODE in a person's terminal too, along with its port.
-        let is_person = is_set("CLAUDE_CODE_SSE_PORT") || std::io::stdin().is_terminal();
-        PROFILE.caller_variables.iter().copied().any(is_set) || is_set("CLAUDECODE") && !is_person
-    }
-
-    fn logged_in(&self) -> Option<bool> {
-        let program = program::locate(&PROFILE).ok()?;
-        let output = probe(&program, &["auth", "status"]).ok()?;
-        serde_json::from_slice::<serde_json::Value>(&output.stdout).ok()?["loggedIn"].as_bool()
-    }
+    let paths = rules.chain(call.keys.iter().map(|place| place.display().to_string()));
+    paths.flat_map(|place| [format!("Read(/{place})"), format!("Read(/{place}/**)")]).collect()
 }

@@ -1,6 +1,9 @@
-//! What claude's settings mean for a review: its rules, its provider, and who pays.
+//! Works out what claude's settings allow in a review: its deny rules, its provider, who pays, and
+//! what its administrator's policy overrides.
 //!
-//! The settings of claude's administrator, which no flag switches off.
+//! claude calls that policy "managed settings", and no flag switches them off. So we read them
+//! before the call, in [`ManagedSettings`], and adapt. For example, if they allow `Bash(make)`,
+//! plan mode would let the model run `make`, so claude gets no shell at all.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -19,7 +22,14 @@ use crate::reviewer::{over_mcp, services};
 use crate::sandbox::confinement::Override;
 use crate::sys::files;
 
-/// The variables that send claude to a cloud's own service, each with its name.
+/// Where an administrator puts claude's managed settings.
+const MANAGED_DIRECTORY: &str = if cfg!(target_os = "macos") {
+    "/Library/Application Support/ClaudeCode"
+} else {
+    "/etc/claude-code"
+};
+
+/// The variables that make claude use a cloud's model service, each with that service's name.
 const CLOUDS: &[(&str, &str)] = &[
     ("CLAUDE_CODE_USE_BEDROCK", "Amazon Bedrock"),
     ("CLAUDE_CODE_USE_MANTLE", "Amazon Bedrock"),
@@ -30,7 +40,7 @@ const CLOUDS: &[(&str, &str)] = &[
 
 type Environment = BTreeMap<String, String>;
 
-pub fn of(project: &Project) -> Result<CliConstraints> {
+pub fn for_project(project: &Project) -> Result<CliConstraints> {
     let (layers, managed) = (settings::layers(project)?, ManagedSettings::load()?);
     let mut rules = Vec::new();
     for layer in &layers {
@@ -40,26 +50,29 @@ pub fn of(project: &Project) -> Result<CliConstraints> {
         rules.extend(deny_rules_in(settings, &project.root, path));
     }
 
-    let users = settings::of_user(&layers);
+    // Compare two sets of settings: those that a review gives claude, which are the user's own and
+    // the managed ones, and those that a plain `claude` would load in the checkout.
+    let users = settings::kept_from_user(&layers);
     let managed_files = managed.files.iter().map(|(_, file)| file);
-    let ours = Vec::from_iter([&users].into_iter().chain(managed_files.clone()));
+    let review_settings = Vec::from_iter([&users].into_iter().chain(managed_files.clone()));
     let plain = layers.iter().map(|layer| &layer.settings).chain(managed_files);
-    let our_environment = environment(ours.iter().copied());
+    let review_environment = environment(review_settings.iter().copied());
     Ok(CliConstraints {
         rules: with_real_paths(rules),
-        has_shell: managed.admitting_commands().is_none(),
+        has_shell: managed.file_allowing_commands().is_none(),
         overrides: managed.overrides(),
         own_tool_gaps: managed.own_tool_gaps(),
         bars_our_tools: managed.bars_our_tools(),
         reads_elsewhere: managed.reads_elsewhere(),
-        obstacle: other_provider(&layers, &environment(plain), &our_environment),
+        obstacle: untrusted_provider(&layers, &environment(plain), &review_environment),
         needs_sandbox: None,
         needs_landlock: false,
-        account: account(&ours, &our_environment),
+        account: account(&review_settings, &review_environment),
     })
 }
 
-/// Our own variables, and on top of them those of each settings file.
+/// The variables that claude would have: those of this process, overridden by the `env` of each
+/// settings file in turn. A variable that is empty, `0` or `false` counts as not set.
 fn environment<'a>(files: impl Iterator<Item = &'a JsonSettings>) -> Environment {
     let mut all = Environment::new();
     for (name, value) in std::env::vars_os() {
@@ -72,9 +85,15 @@ fn environment<'a>(files: impl Iterator<Item = &'a JsonSettings>) -> Environment
     all
 }
 
-/// A refusal, if a plain `claude` would take its provider from a file that is not the user's own.
-/// Such a file could send the user's key anywhere, and without it the code goes to the wrong place.
-fn other_provider(layers: &[Layer], plain: &Environment, ours: &Environment) -> Option<Failure> {
+/// A failure if a plain `claude` would take its provider from a file that is not the user's own.
+///
+/// We cannot obey such a file, since it could send the user's API key anywhere. We cannot ignore it
+/// either, since the code would then go to another provider than the project has chosen.
+fn untrusted_provider(
+    layers: &[Layer],
+    plain: &Environment,
+    in_review: &Environment,
+) -> Option<Failure> {
     let chooses_provider = |name: &str| {
         name.starts_with("ANTHROPIC_") && name.ends_with("_BASE_URL")
             || CLOUDS.iter().any(|(variable, _)| *variable == name)
@@ -82,7 +101,7 @@ fn other_provider(layers: &[Layer], plain: &Environment, ours: &Environment) -> 
     for layer in layers.iter().rev().filter(|layer| !layer.is_own) {
         let mut names = variables(&layer.settings).map(|(name, _)| name);
         if let Some(name) =
-            names.find(|name| chooses_provider(name) && plain.get(*name) != ours.get(*name))
+            names.find(|name| chooses_provider(name) && plain.get(*name) != in_review.get(*name))
         {
             let reason = format!(
                 "{} chooses claude's provider with {name}, and only your own settings may",
@@ -96,6 +115,8 @@ fn other_provider(layers: &[Layer], plain: &Environment, ours: &Environment) -> 
     None
 }
 
+/// Works out how claude logs in. A cloud takes precedence over an API key, and an API key over a
+/// subscription. Of the `files`, the last takes precedence.
 fn account(files: &[&JsonSettings], environment: &Environment) -> Account {
     let command = |key: &str| {
         let strongest = files.iter().rev().find_map(|file| file.get(key).and_then(Value::as_str));
@@ -133,8 +154,8 @@ fn account(files: &[&JsonSettings], environment: &Environment) -> Account {
     }
 }
 
-/// Whether claude has a subscription's login. On macOS that is in the keychain, and only its state
-/// file tells.
+/// Whether claude is logged in with a subscription. On macOS that login is in the keychain, and
+/// only claude's state file shows that it exists.
 fn is_logged_in() -> bool {
     let (file, sign) = if cfg!(target_os = "macos") {
         (
@@ -147,26 +168,22 @@ fn is_logged_in() -> bool {
     file.and_then(|file| std::fs::read_to_string(file).ok()).is_some_and(|text| text.contains(sign))
 }
 
-const DIRECTORY: &str = if cfg!(target_os = "macos") {
-    "/Library/Application Support/ClaudeCode"
-} else {
-    "/etc/claude-code"
-};
-
+/// The policy of claude's administrator.
 #[derive(Default)]
 pub struct ManagedSettings {
-    /// Each file's path and settings, the weakest first.
-    pub files: Vec<(String, JsonSettings)>,
-    /// The file that fixes claude's MCP servers, and whether it names any.
+    /// Each file's path and settings. A later file takes precedence over an earlier one.
+    files: Vec<(String, JsonSettings)>,
+    /// The path of `managed-mcp.json` if it exists, and whether it lists any server. With that
+    /// file, claude starts the listed MCP servers and no others.
     pub servers: Option<(PathBuf, bool)>,
 }
 
 impl ManagedSettings {
     pub fn load() -> Result<Self> {
-        let directory = Path::new(DIRECTORY);
+        let directory = Path::new(MANAGED_DIRECTORY);
         let mut paths = vec![directory.join("managed-settings.json")];
         paths.extend(project::json_files_in(&directory.join("managed-settings.d")));
-        // What the organisation's server last sent.
+        // claude caches here the policy that the organisation's server last sent.
         paths.extend(PROFILE.home_dir().map(|home| home.join("remote-settings.json")));
         let mut managed = Self::default();
         for path in paths {
@@ -183,57 +200,63 @@ impl ManagedSettings {
         Ok(managed)
     }
 
-    fn with(&self, test: impl Fn(&JsonSettings) -> bool) -> Option<&str> {
+    /// The path of the first file whose settings satisfy `test`.
+    fn file_where(&self, test: impl Fn(&JsonSettings) -> bool) -> Option<&str> {
         self.files.iter().find(|(_, settings)| test(settings)).map(|(path, _)| path.as_str())
     }
 
-    fn with_true(&self, key: &str) -> Option<&str> {
-        self.with(|settings| settings.get(key).is_some_and(|value| value == true))
+    /// The path of the first file that sets `key` to `true`.
+    fn file_enabling(&self, key: &str) -> Option<&str> {
+        self.file_where(|settings| settings.get(key).is_some_and(|value| value == true))
     }
 
-    /// The file by which plan mode would admit commands that we have not. claude then gets no shell.
-    pub fn admitting_commands(&self) -> Option<&str> {
-        let admits = |settings: &JsonSettings| {
+    /// The file, if any, by which plan mode would run commands that we have not allowed. claude
+    /// then gets no shell.
+    fn file_allowing_commands(&self) -> Option<&str> {
+        let allows_commands = |settings: &JsonSettings| {
             let sandbox = settings.get("sandbox").filter(|sandbox| sandbox["enabled"] == true);
             permissions(settings, "allow").any(|rule| rule.starts_with("Bash") || rule == "*")
                 || sandbox.is_some_and(|sandbox| sandbox["autoAllowBashIfSandboxed"] != false)
         };
-        self.with(admits).or(self.with_true("useAutoModeDuringPlan"))
+        self.file_where(allows_commands).or(self.file_enabling("useAutoModeDuringPlan"))
     }
 
-    /// The file by which claude ignores every permission rule but its administrator's.
-    pub fn dropping_our_rules(&self) -> Option<&str> {
-        self.with_true("allowManagedPermissionRulesOnly")
+    /// The file, if any, that makes claude ignore every permission rule but its administrator's.
+    pub fn file_ignoring_our_rules(&self) -> Option<&str> {
+        self.file_enabling("allowManagedPermissionRulesOnly")
     }
 
-    /// What keeps claude from starting our MCP server, or from calling its tools.
-    pub fn bars_our_tools(&self) -> Option<String> {
+    /// Why claude would not start our MCP server, or not call its tools.
+    fn bars_our_tools(&self) -> Option<String> {
         if let Some((path, _)) = &self.servers {
             return Some(format!("{} allows no other MCP server", path.display()));
         }
-        let names_ours =
+        let matches_our_server =
             |rule: &str| rule == "mcp__*" || rule.starts_with(&format!("mcp__{SERVER}"));
-        let listing = |list| self.with(|settings| permissions(settings, list).any(names_ours));
+        let listing =
+            |list| self.file_where(|settings| permissions(settings, list).any(matches_our_server));
         let path = self
-            .with_true("disableSideloadFlags")
-            .or(self.with(over_mcp::is_barred_by))
+            .file_enabling("disableSideloadFlags")
+            .or(self.file_where(over_mcp::forbids_our_server))
             .or(listing("deny"))
-            .or(self.dropping_our_rules().filter(|_| listing("allow").is_none()))?;
+            .or(self.file_ignoring_our_rules().filter(|_| listing("allow").is_none()))?;
         Some(format!("{path} does not allow our MCP server"))
     }
 
-    /// What lets claude's file tools leave the directories that we name.
-    pub fn reads_elsewhere(&self) -> Option<String> {
-        let path =
-            self.with(|settings| permissions(settings, "additionalDirectories").next().is_some())?;
+    /// Why claude's file tools could read outside the directories that we give it.
+    fn reads_elsewhere(&self) -> Option<String> {
+        let path = self.file_where(|settings| {
+            permissions(settings, "additionalDirectories").next().is_some()
+        })?;
         Some(format!("{path} opens further directories"))
     }
 
-    pub fn own_tool_gaps(&self) -> Vec<String> {
+    /// The lines for `unenforced` in a call in which claude works with its own tools.
+    fn own_tool_gaps(&self) -> Vec<String> {
         let no_shell = self
-            .admitting_commands()
+            .file_allowing_commands()
             .map(|path| format!("{path} admits commands that could write, so claude had no shell"));
-        let no_rules = self.dropping_our_rules().map(|path| {
+        let no_rules = self.file_ignoring_our_rules().map(|path| {
             format!(
                 "{path} has claude ignore our permission rules, so only Landlock hides denied files"
             )
@@ -241,10 +264,11 @@ impl ManagedSettings {
         no_shell.into_iter().chain(no_rules).collect()
     }
 
-    pub fn overrides(&self) -> Vec<Override> {
+    /// The programs that the policy has claude run whatever our flags say: hooks and MCP servers.
+    fn overrides(&self) -> Vec<Override> {
         let mut found = Vec::new();
-        if let Some(path) = self.with(project::has_hooks)
-            && self.with_true("disableAllHooks").is_none()
+        if let Some(path) = self.file_where(project::has_hooks)
+            && self.file_enabling("disableAllHooks").is_none()
         {
             found.push(Override::writing(format!("{path} has claude run hooks")));
         }
@@ -269,17 +293,17 @@ mod tests {
         let files = vec![("policy".to_owned(), project::parse_json_settings(settings).unwrap())];
         let managed = ManagedSettings { files, servers: None };
         let effects = managed.overrides().iter().map(|found| found.can_write).collect();
-        (managed.admitting_commands().is_none(), effects)
+        (managed.file_allowing_commands().is_none(), effects)
     }
 
     #[test]
-    fn admitted_commands_cost_the_shell_and_hooks_can_write() {
-        for admitting in [
+    fn allowed_commands_cost_the_shell_and_hooks_can_write() {
+        for allowing in [
             r#"{"permissions": {"allow": ["Bash(npm run *)"]}}"#,
             r#"{"sandbox": {"enabled": true}}"#,
             r#"{"useAutoModeDuringPlan": true}"#,
         ] {
-            assert_eq!(effects(admitting), (false, vec![]), "{admitting}");
+            assert_eq!(effects(allowing), (false, vec![]), "{allowing}");
         }
         assert_eq!(effects(r#"{"hooks": {"Stop": [{}]}}"#), (true, vec![true]));
         for idle in [
@@ -291,8 +315,8 @@ mod tests {
         }
     }
 
-    /// Settings that admit commands.
-    const ADMITTING: &[&str] = &[
+    /// Settings that allow commands.
+    const ALLOWING: &[&str] = &[
         r#""permissions": {"allow": [1, "Read", "Bash(make)"]}"#,
         r#""sandbox": {"enabled": true}"#,
         r#""useAutoModeDuringPlan": true"#,
@@ -313,12 +337,12 @@ mod tests {
 
         #[test]
         fn no_managed_file_hides_the_commands_or_the_hooks_of_another(
-            settings in prop::collection::vec(prop::sample::select([ADMITTING, &[HOOK], IDLE].concat()), 0..5),
+            settings in prop::collection::vec(prop::sample::select([ALLOWING, &[HOOK], IDLE].concat()), 0..5),
         ) {
             let file = |setting: &&str| (String::new(), project::parse_json_settings(&format!("{{{setting}}}")).unwrap());
             let managed = ManagedSettings { files: settings.iter().map(file).collect(), servers: None };
-            let admits = settings.iter().any(|setting| ADMITTING.contains(setting));
-            prop_assert_eq!(managed.admitting_commands().is_some(), admits);
+            let allows_commands = settings.iter().any(|setting| ALLOWING.contains(setting));
+            prop_assert_eq!(managed.file_allowing_commands().is_some(), allows_commands);
             prop_assert_eq!(managed.overrides().iter().any(|found| found.can_write), settings.contains(&HOOK));
         }
     }

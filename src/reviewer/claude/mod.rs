@@ -1,4 +1,10 @@
-//! Anthropic's Claude Code.
+//! The adapter for Anthropic's Claude Code.
+//!
+//! - `adapter` builds the command line.
+//! - `settings` reads the user's and the project's settings, and makes the one settings file that
+//!   claude gets in their place.
+//! - `constraints` works out what those settings and the administrator's policy allow.
+//! - `events` decodes claude's output.
 
 pub mod adapter;
 mod constraints;
@@ -7,6 +13,7 @@ mod settings;
 
 use super::profile::{Profile, PromptLimit, ReviewerKind};
 
+/// The one file of a project that can hold the user's own settings, if git does not track it.
 const LOCAL_SETTINGS: &str = ".claude/settings.local.json";
 
 static PROFILE: Profile = Profile {

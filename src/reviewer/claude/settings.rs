@@ -1,7 +1,8 @@
-//! The part of the user's settings that a reviewer keeps: login, provider, model and deny rules.
+//! Makes the one settings file that claude gets in a call.
 //!
-//! claude is told to load no settings file, which drops allow rules and hooks along with
-//! these, so they are handed back in a private file.
+//! claude is told to load none of its usual settings files, since their allow rules and hooks could
+//! let the model write. But that also drops the user's login, provider, model and deny rules. So we
+//! read the files ourselves, and pass those parts back in a private file.
 
 use std::path::{Path, PathBuf};
 
@@ -14,11 +15,12 @@ use crate::reviewer::project::{self, JsonSettings, Project};
 use crate::reviewer::tools::mcp;
 use crate::sys::process;
 
-/// The settings that name a program from which claude gets a key.
+/// The settings that name a key helper: a command from which claude gets its credentials.
 pub const HELPERS: &[&str] =
     &["apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh"];
 
-const KEPT: &[&str] = &[
+/// The user's settings that are passed on, besides `HELPERS`, `env` and the deny rules.
+const KEPT_SETTINGS: &[&str] = &[
     "forceLoginMethod",
     "forceLoginOrgUUID",
     "model",
@@ -27,8 +29,8 @@ const KEPT: &[&str] = &[
     "alwaysThinkingEnabled",
 ];
 
-/// Variables that would undo what the launch sets.
-const OURS: &[&str] = &[
+/// Variables that the user's settings may not set, since rubber-duck controls them for the call.
+const RESERVED_VARIABLES: &[&str] = &[
     "TMPDIR",
     "CLAUDE_CODE_TMPDIR",
     "CLAUDE_ENV_FILE",
@@ -37,20 +39,21 @@ const OURS: &[&str] = &[
 ];
 
 pub const EFFORT_VARIABLE: &str = "CLAUDE_CODE_EFFORT_LEVEL";
-/// It does what `--safe-mode` does, and so drops our server.
+/// This does what `--safe-mode` does, and so makes claude drop our MCP server.
 pub const SAFE_MODE_VARIABLE: &str = "CLAUDE_CODE_SAFE_MODE";
 
 /// One settings file that a plain `claude` would load in the checkout.
 pub struct Layer {
+    /// The file's path, for messages.
     pub source: String,
-    /// Where its relative rules start.
+    /// The directory from which the relative paths in its deny rules start.
     pub directory: PathBuf,
     pub settings: JsonSettings,
-    /// Whether it is the user's own. Of any other, only the deny rules count.
+    /// Whether the file is the user's own. Of any other file, only the deny rules are used.
     pub is_own: bool,
 }
 
-/// The weakest first.
+/// The settings files that a plain `claude` would load. A later one takes precedence.
 pub fn layers(project: &Project) -> Result<Vec<Layer>> {
     let mut layers = Vec::new();
     let mut add = |file: &Path, directory: &Path, settings, is_own| {
@@ -72,7 +75,8 @@ pub fn layers(project: &Project) -> Result<Vec<Layer>> {
             } else if let Ok(Ok(settings)) =
                 file.text().map(|text| project::parse_json_settings(&text))
             {
-                // claude skips a broken one too, and only a reviewed change could mend it.
+                // A broken file is skipped, as claude skips it. An error would keep the change that
+                // fixes the file from being reviewed.
                 add(file.path(), &file.directory, settings, false);
             }
         }
@@ -85,11 +89,11 @@ pub fn variables(settings: &JsonSettings) -> impl Iterator<Item = (&String, &Val
     settings.get("env").and_then(Value::as_object).into_iter().flatten()
 }
 
-/// What the user's own layers say of login, provider and model.
-pub fn of_user(layers: &[Layer]) -> JsonSettings {
+/// The login, provider and model settings of the user's own files, merged.
+pub fn kept_from_user(layers: &[Layer]) -> JsonSettings {
     let (mut kept, mut environment) = (JsonSettings::new(), JsonSettings::new());
     for layer in layers.iter().filter(|layer| layer.is_own) {
-        let is_kept = |key: &str| KEPT.contains(&key) || HELPERS.contains(&key);
+        let is_kept = |key: &str| KEPT_SETTINGS.contains(&key) || HELPERS.contains(&key);
         kept.extend(layer.settings.clone().into_iter().filter(|(key, _)| is_kept(key)));
         environment
             .extend(variables(&layer.settings).map(|(name, value)| (name.clone(), value.clone())));
@@ -98,24 +102,27 @@ pub fn of_user(layers: &[Layer]) -> JsonSettings {
     kept
 }
 
-/// `denied` are further deny rules.
+/// The settings for a call. `denied` are further entries for `permissions.deny`. If
+/// `effort_is_given` by a flag, the user's variable for the effort is dropped.
 pub fn for_reviewer(
     layers: &[Layer],
     project: &Project,
     denied: Vec<String>,
     effort_is_given: bool,
 ) -> JsonSettings {
-    let mut settings = of_user(layers);
+    let mut settings = kept_from_user(layers);
     if let Some(Value::Object(variables)) = settings.get_mut("env") {
         variables.retain(|name, _| {
             let name = name.as_str();
-            let is_overridden = OURS.contains(&name) || effort_is_given && name == EFFORT_VARIABLE;
+            let is_overridden =
+                RESERVED_VARIABLES.contains(&name) || effort_is_given && name == EFFORT_VARIABLE;
             let is_token =
                 process::GITHUB_TOKENS.contains(&name) || process::names_gitlab_token(name);
             !(is_overridden || name.starts_with("GIT_") || is_token)
         });
     }
-    // A helper's relative path means the checkout. In the snapshot the change could supply it.
+    // Run each key helper in the user's checkout. In a snapshot, a helper such as `./key.sh` could
+    // be a file that the change supplies.
     let root = project.root.to_string_lossy();
     let root = shlex::try_quote(&root).unwrap_or_default();
     for (_, helper) in settings.iter_mut().filter(|(key, _)| HELPERS.contains(&key.as_str())) {
@@ -123,22 +130,26 @@ pub fn for_reviewer(
             *helper = format!("cd {root} || exit\n{command}").into();
         }
     }
-    // A `!` rule lifts those before it, so others' rules must come before the user's.
+    // An entry with `!` makes an exception to the entries before it. The user's come last, so that
+    // no other file can make an exception to them.
     let (own, others): (Vec<_>, Vec<_>) = layers.iter().partition(|layer| layer.is_own);
     let written =
         others.into_iter().chain(own).flat_map(|layer| permissions(&layer.settings, "deny"));
     let deny = Vec::from_iter(written.map(str::to_owned).chain(denied));
     settings.insert("permissions".into(), json!({ "deny": deny }));
     settings.insert("disableAllHooks".into(), true.into());
-    // Otherwise plan mode lets a classifier, or the user's allow rules, admit any command.
+    // Otherwise plan mode lets a classifier, or the user's allow rules, approve any command.
     settings.insert("useAutoModeDuringPlan".into(), false.into());
     settings.insert("bashOutputMaxChars".into(), 120_000.into());
     settings
 }
 
-/// Keeps the user's settings from cutting claude off from our server. A rule such as `mcp__*` is meant for
-/// servers that reach something, and ours reaches less than claude's own tools do.
-pub fn admit_our_server(settings: &mut JsonSettings) {
+/// Removes from the settings whatever would cut claude off from our MCP server.
+///
+/// That includes the deny rules, which rubber-duck's tools apply themselves. A rule such as
+/// `mcp__*` is meant for servers that reach further than claude's own tools, and our server reaches
+/// less.
+pub fn allow_our_server(settings: &mut JsonSettings) {
     settings.remove("permissions");
     let Some(Value::Object(variables)) = settings.get_mut("env") else { return };
     variables.remove(SAFE_MODE_VARIABLE);

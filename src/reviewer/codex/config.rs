@@ -1,4 +1,8 @@
-//! codex's own configuration: the user's, and what an administrator puts below and above it.
+//! Reads codex's configuration files, and looks values up in them.
+//!
+//! There are four files. The system's `config.toml` gives defaults, and the user's overrides it.
+//! The administrator's `managed_config.toml` overrides both of those and our `-c` flags. The
+//! administrator's `requirements.toml` limits the values that any of the others may set.
 
 use std::path::Path;
 
@@ -8,15 +12,16 @@ use super::PROFILE;
 use crate::sys::files;
 
 const SYSTEM: &str = "/etc/codex/config.toml";
-/// What it sets beats `-c`.
+/// What this file sets overrides even `-c`.
 pub const MANAGED: &str = "/etc/codex/managed_config.toml";
-/// It limits what anything else may set.
+/// This file limits what any other may set.
 pub const REQUIREMENTS: &str = "/etc/codex/requirements.toml";
 
-/// A file that cannot be read counts as empty: codex itself reports it, and does not start.
+/// codex's configuration. A file that cannot be read counts as empty, since codex itself will
+/// report it and refuse to start.
 #[derive(Clone, Default)]
 pub struct Config {
-    /// The user's, on top of the system's.
+    /// The user's settings, merged over the system's.
     pub user: Table,
     pub managed: Table,
     pub requirements: Table,
@@ -31,13 +36,13 @@ impl Config {
         }
     }
 
-    /// The settings of a plain `codex`.
+    /// The settings that a plain `codex` would use.
     pub fn effective(&self) -> Table {
         merged(self.user.clone(), self.managed.clone())
     }
 }
 
-/// The user's config.toml.
+/// The user's `config.toml` alone.
 pub fn of_user() -> Table {
     PROFILE.home_dir().map(|home| read(&home.join("config.toml"))).unwrap_or_default()
 }
@@ -47,6 +52,7 @@ fn read(file: &Path) -> Table {
     text.and_then(|text| text.parse().ok()).unwrap_or_default()
 }
 
+/// Merges two tables at every depth. Where both set a value, `upper` wins.
 pub fn merged(mut lower: Table, upper: Table) -> Table {
     for (key, value) in upper {
         let value = match (lower.remove(&key), value) {
@@ -64,6 +70,7 @@ pub fn value<'a>(table: &'a Table, keys: &[&str]) -> Option<&'a Value> {
     rest.iter().try_fold(table.get(*first)?, |value, key| value.get(key))
 }
 
+/// The string at a path of keys.
 pub fn word<'a>(table: &'a Table, keys: &[&str]) -> Option<&'a str> {
     value(table, keys)?.as_str()
 }
@@ -76,12 +83,12 @@ pub fn entries<'a>(
     value(table, keys).and_then(Value::as_table).into_iter().flatten()
 }
 
-/// The words of the list at a path of keys, if there is one.
+/// The strings of the list at a path of keys, if there is such a list.
 pub fn words<'a>(table: &'a Table, keys: &[&str]) -> Option<Vec<&'a str>> {
     Some(value(table, keys)?.as_array()?.iter().filter_map(Value::as_str).collect())
 }
 
-/// `text` as a value in codex's settings.
+/// `text` as a TOML string, for use in a `-c` setting.
 pub fn quoted(text: &str) -> String {
     // A JSON string is a TOML basic string.
     serde_json::Value::from(text).to_string()

@@ -1,4 +1,5 @@
-//! What codex's configuration means for a review.
+//! Works out what codex's configuration allows in a review: its deny rules, who pays, and which of
+//! our settings its administrator's policy overrides.
 
 use toml::{Table, Value};
 
@@ -12,24 +13,25 @@ use crate::reviewer::services;
 use crate::reviewer::tools::mcp::SERVER;
 use crate::sandbox::confinement::Override;
 
-/// The features with which something runs outside the sandbox.
+/// The features that run something outside codex's sandbox, where it could write.
 const WRITING_FEATURES: &[&str] = &["hooks", "codex_hooks", "plugins", "apps"];
 
-pub fn of(project: &Project) -> CliConstraints {
+pub fn for_project(project: &Project) -> CliConstraints {
     let config = Config::load();
     let home = std::env::home_dir().unwrap_or_default();
     let users = Permissions::of_user(&config);
     let mut rules = users.rules(&project.root, &home);
     rules.extend(permissions::required_rules(&config, &home));
     for file in project.files_named(PROJECT_CONFIG) {
-        let Ok(Ok(own)) = file.text().map(|text| text.parse()) else { continue };
-        let user = config::merged(config.user.clone(), own);
+        let Ok(Ok(of_project)) = file.text().map(|text| text.parse()) else { continue };
+        let user = config::merged(config.user.clone(), of_project);
         let profile = Permissions::of_user(&Config { user, ..config.clone() });
-        // What a project opens does not count, so neither can its list of what is open.
+        // A project's file can only deny. So its allow rules are dropped, and with them the rule
+        // for `/` that denies all that an allow list leaves out.
         let denials = profile.rules(&project.root, &home).into_iter();
         rules.extend(denials.filter(|rule| !rule.allows && rule.pattern() != "/"));
     }
-    let forced = permissions::forced(&config);
+    let forced = permissions::forced_profile(&config);
     let reads_elsewhere = forced
         .as_ref()
         .map(|forced| format!("{} lets us give it no profile of our own", forced.source));
@@ -54,6 +56,7 @@ pub fn of(project: &Project) -> CliConstraints {
     }
 }
 
+/// Why codex cannot be given rubber-duck's tools in place of its own.
 fn bars_our_tools(config: &Config) -> Option<String> {
     let listed = config.requirements.get("mcp_servers");
     if listed.is_some_and(|servers| servers.get(SERVER).is_none()) {
@@ -64,22 +67,26 @@ fn bars_our_tools(config: &Config) -> Option<String> {
     environments.exists().then_some(why)
 }
 
-/// Those that can be known before the call. codex reports the rest in its stream.
+/// The overrides that the policy's files show before the call. codex reports others in its stream.
 fn overrides(config: &Config) -> Vec<Override> {
     let Config { managed, requirements, .. } = config;
     let mut found = Vec::new();
     let mut add = |source: &str, what: &str, can_write: bool| {
         found.push(Override { what: format!("{source} {what}"), can_write });
     };
-    // The policy that keeps a setting from having the value that we give it.
-    let barring = |key: &str, allowed: &str, ours: &str| {
-        if managed.get(key).is_some_and(|set| set.as_str() != Some(ours)) {
+    // The policy file, if any, that keeps the setting `key` from having the value that we give it.
+    // `allowed` is the requirement that lists the values which it may have.
+    let overriding_file = |key: &str, allowed: &str, our_value: &str| {
+        if managed.get(key).is_some_and(|set| set.as_str() != Some(our_value)) {
             return Some(MANAGED);
         }
-        words(requirements, &[allowed]).filter(|list| !list.contains(&ours)).map(|_| REQUIREMENTS)
+        words(requirements, &[allowed])
+            .filter(|list| !list.contains(&our_value))
+            .map(|_| REQUIREMENTS)
     };
-    let asks = barring("approval_policy", "allowed_approval_policies", "never");
-    let approves = barring("approvals_reviewer", "allowed_approvals_reviewers", "user");
+    // If codex only asks for approval, nobody answers. It can write if a model answers too.
+    let asks = overriding_file("approval_policy", "allowed_approval_policies", "never");
+    let approves = overriding_file("approvals_reviewer", "allowed_approvals_reviewers", "user");
     if let Some(source) = asks {
         add(source, "overrides our approval_policy", false);
     }
@@ -100,8 +107,9 @@ fn overrides(config: &Config) -> Vec<Override> {
     for (source, settings) in [(MANAGED, managed), (REQUIREMENTS, requirements)] {
         for (name, is_on) in entries(settings, &["features"]) {
             let can_write = WRITING_FEATURES.contains(&name.as_str());
-            let is_ours = can_write || switches::FEATURES.contains(&name.as_str());
-            if is_ours && is_on.as_bool() == Some(true) {
+            let is_disabled_by_us =
+                can_write || switches::DISABLED_FEATURES.contains(&name.as_str());
+            if is_disabled_by_us && is_on.as_bool() == Some(true) {
                 add(source, &format!("keeps codex's feature `{name}` on"), can_write);
             }
         }
@@ -109,12 +117,13 @@ fn overrides(config: &Config) -> Vec<Override> {
     found
 }
 
+/// Why codex may not run without its own sandbox, under Landlock alone.
 fn needs_sandbox(config: &Config, users: &Permissions) -> Option<String> {
     let modes = words(&config.requirements, &["allowed_sandbox_modes"]);
     let is_required = modes.is_some_and(|modes| !modes.contains(&"danger-full-access"))
         || words(&config.requirements, &["permissions", "filesystem", "deny_read"])
             .is_some_and(|places| !places.is_empty());
-    let forced = permissions::forced(config).map(|forced| forced.source);
+    let forced = permissions::forced_profile(config).map(|forced| forced.source);
     if let Some(source) = forced.or(is_required.then_some(REQUIREMENTS)) {
         return Some(format!("{source} forbids codex to run without it"));
     }
@@ -122,6 +131,7 @@ fn needs_sandbox(config: &Config, users: &Permissions) -> Option<String> {
     users.is_allow_list().then(|| format!("only it can hold codex to the profile `{name}`"))
 }
 
+/// Works out how codex logs in with the provider that `settings` choose.
 fn account(settings: &Table) -> Account {
     let name = word(settings, &["model_provider"]).unwrap_or("openai");
     let provider = |key: &str| value(settings, &["model_providers", name, key]);
@@ -135,7 +145,8 @@ fn account(settings: &Table) -> Account {
     let has_key = uses_openai_login && is_set("CODEX_API_KEY");
 
     let key_variable = provider("env_key").and_then(Value::as_str);
-    let has_own_variables = PROFILE.home_dir().is_some_and(|home| home.join(".env").exists());
+    // codex loads this file, which may set the variable.
+    let has_env_file = PROFILE.home_dir().is_some_and(|home| home.join(".env").exists());
 
     let payer = match key_variable {
         Some(variable) => Some(format!("the API key in {variable}")),
@@ -153,7 +164,7 @@ fn account(settings: &Table) -> Account {
             "codex bills the API key in CODEX_API_KEY, not your ChatGPT subscription; unset it to use the subscription".to_owned()
         }),
         needs: services::services_named_in(&format!("{name} {}", helper.as_deref().unwrap_or_default())),
-        missing_key: key_variable.filter(|name| !is_set(name) && !has_own_variables).map(str::to_owned),
+        missing_key: key_variable.filter(|name| !is_set(name) && !has_env_file).map(str::to_owned),
         variables: key_variable.into_iter().chain(headers).map(str::to_owned).collect(),
         helper: helper.map(|_| "the provider's `auth` command"),
         uses_keyring: store == Some("keyring") || store == Some("auto") && login.is_none(),

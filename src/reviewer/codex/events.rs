@@ -1,6 +1,11 @@
-//! The stream of `codex exec --json`.
+//! Decodes the output of `codex exec --json` into [`Event`]s, and reads codex's transcript.
 //!
-//! What only codex's session transcript tells.
+//! Each line of the output is a JSON object with a `type`. Most are `item.completed`, whose item is
+//! a message, a command or a tool call. The verdict is the turn's last `agent_message`.
+//!
+//! Some things appear only in the transcript that codex saves for each session: that it compacted
+//! the conversation, the settings with which the turn really ran, and the model. So
+//! [`read_transcript`] reads that file after the call.
 
 use std::borrow::Cow;
 use std::io::{BufRead, BufReader};
@@ -19,6 +24,10 @@ use crate::reviewer::stream::{
 use crate::reviewer::tools;
 use crate::sandbox::confinement::Override;
 
+/// The types of item in which the model does something, as opposed to saying something.
+const ACTIONS: &[&str] = &["command_execution", "mcp_tool_call", "file_change"];
+
+/// One line of the stream. Each type of line sets only some of the fields.
 #[derive(Deserialize)]
 struct Line<'a> {
     #[serde(borrow)]
@@ -30,6 +39,7 @@ struct Line<'a> {
     thread_id: Option<Text<'a>>,
 }
 
+/// One step of the turn. Each type of item sets only some of the fields.
 #[derive(Deserialize)]
 struct Item<'a> {
     #[serde(borrow)]
@@ -50,27 +60,78 @@ struct Item<'a> {
 }
 
 #[derive(Deserialize)]
-struct Message {
+struct ErrorMessage {
     message: String,
 }
 
 #[derive(Deserialize)]
-struct Change {
+struct ChangedFile {
     path: String,
 }
 
-const ACTIONS: &[&str] = &["command_execution", "mcp_tool_call", "file_change"];
-
 #[derive(Default)]
 pub struct CodexDecoder {
-    /// A policy has codex ask for approval, or has another model give it. It takes both to write.
+    /// Whether a policy has codex ask for approval to leave its sandbox.
     asks_approval: bool,
+    /// Whether a policy has another model give that approval. It takes both for codex to write.
     approves_by_model: bool,
 }
 
+impl Decoder for CodexDecoder {
+    fn decode(&mut self, line: &str, emit: &mut Emit<'_>) -> Result<(), Malformed> {
+        let Some(line) = decoding::event::<Line<'_>>(line, &["item.completed", "turn.failed"])?
+        else {
+            return Ok(());
+        };
+        // Errors and warnings are no progress, or endless retries would never count as a stall.
+        let is_notice =
+            line.r#type == "error" || line.item.as_ref().is_some_and(|item| item.r#type == "error");
+        if !is_notice {
+            emit(Event::Progress);
+        }
+        match (&*line.r#type, line.item) {
+            ("thread.started", _) => emit(Event::Session(text_of(line.thread_id).into())),
+            ("turn.started", _) => emit(Event::TurnStarted),
+            ("turn.completed", _) => {
+                emit(Event::Usage(line.usage.and_then(Text::parse::<Usage>).unwrap_or_default()));
+                emit(Event::Ended);
+            }
+            ("turn.failed", _) => {
+                let message = line.error.and_then(Text::parse::<ErrorMessage>);
+                emit(Event::Fatal(message.map_or("turn.failed".into(), |error| error.message)));
+            }
+            ("error", _) => {
+                let text = text_of(line.message);
+                if text.contains("error sending request") {
+                    emit(Event::Unconnected);
+                }
+                emit(Event::Trouble(text.to_string()));
+                emit(Event::Step { event: "error", text });
+            }
+            ("item.started", Some(item)) if ACTIONS.contains(&&*item.r#type) => {
+                // The model goes on working, so its previous message was not the verdict.
+                emit(Event::Answer(FinalMessage::Commentary));
+            }
+            ("item.completed", Some(item)) => {
+                if is_notice && let Some(found) = self.parse_override(&text_of(item.message)) {
+                    emit(Event::Overridden(found));
+                }
+                decode_item(&item, emit);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn unfinished(&self) -> &'static str {
+        "stream cut mid-turn"
+    }
+}
+
 impl CodexDecoder {
-    /// codex reports in these words each requirement that sets one of our settings aside.
-    fn overridden(&mut self, message: &str) -> Option<Override> {
+    /// Parses the warning that codex gives for each of our settings that a requirement overrides.
+    /// `None` for any other message.
+    fn parse_override(&mut self, message: &str) -> Option<Override> {
         let (start, _) = message.split_once("` is disallowed by requirements")?;
         let setting = start.rsplit('`').next()?;
         self.asks_approval |= setting == "approval_policy";
@@ -88,57 +149,7 @@ impl CodexDecoder {
     }
 }
 
-impl Decoder for CodexDecoder {
-    fn decode(&mut self, line: &str, emit: &mut Emit<'_>) -> Result<(), Malformed> {
-        let Some(line) = decoding::event::<Line<'_>>(line, &["item.completed", "turn.failed"])?
-        else {
-            return Ok(());
-        };
-        let is_notice =
-            line.r#type == "error" || line.item.as_ref().is_some_and(|item| item.r#type == "error");
-        if !is_notice {
-            emit(Event::Progress);
-        }
-        match (&*line.r#type, line.item) {
-            ("thread.started", _) => emit(Event::Session(text_of(line.thread_id).into())),
-            ("turn.started", _) => emit(Event::TurnStarted),
-            ("turn.completed", _) => {
-                emit(Event::Usage(line.usage.and_then(Text::parse::<Usage>).unwrap_or_default()));
-                emit(Event::Ended);
-            }
-            ("turn.failed", _) => {
-                let message = line.error.and_then(Text::parse::<Message>);
-                emit(Event::Fatal(message.map_or("turn.failed".into(), |error| error.message)));
-            }
-            ("error", _) => {
-                let text = text_of(line.message);
-                if text.contains("error sending request") {
-                    emit(Event::Unconnected);
-                }
-                emit(Event::Trouble(text.to_string()));
-                emit(Event::Step { event: "error", text });
-            }
-            ("item.started", Some(item)) if ACTIONS.contains(&&*item.r#type) => {
-                // Whatever it said before was said on the way to this.
-                emit(Event::Answer(FinalMessage::Commentary));
-            }
-            ("item.completed", Some(item)) => {
-                if is_notice && let Some(found) = self.overridden(&text_of(item.message)) {
-                    emit(Event::Overridden(found));
-                }
-                completed(&item, emit);
-            }
-            _ => {}
-        }
-        Ok(())
-    }
-
-    fn unfinished(&self) -> &'static str {
-        "stream cut mid-turn"
-    }
-}
-
-fn completed(item: &Item<'_>, emit: &mut Emit<'_>) {
+fn decode_item(item: &Item<'_>, emit: &mut Emit<'_>) {
     let event = &*item.r#type;
     let status = text_of(item.status);
     let succeeded = matches!(&*status, "" | "completed");
@@ -175,7 +186,8 @@ fn completed(item: &Item<'_>, emit: &mut Emit<'_>) {
             }
         }
         "file_change" => {
-            let changes = item.changes.and_then(Text::parse::<Vec<Change>>).unwrap_or_default();
+            let changes =
+                item.changes.and_then(Text::parse::<Vec<ChangedFile>>).unwrap_or_default();
             let paths =
                 changes.into_iter().map(|change| change.path).collect::<Vec<_>>().join(", ");
             emit(Event::Step { event, text: Cow::Borrowed(&paths) });
@@ -204,19 +216,19 @@ struct TranscriptLine<'a> {
     payload: Option<Text<'a>>,
 }
 
-/// `None` if there is no transcript.
+/// Reads the transcript of the session with this id. `None` if there is none.
 pub fn read_transcript(session: &str) -> Result<Option<Transcript>> {
-    let Some(file) = find(session) else { return Ok(None) };
+    let Some(file) = find_transcript(session) else { return Ok(None) };
     let mut transcript = Transcript::default();
     for line in BufReader::new(fs_err::File::open(file)?).split(b'\n') {
         if let Ok(line) = serde_json::from_slice(&line?) {
-            add(&mut transcript, &line);
+            add_transcript_line(&mut transcript, &line);
         }
     }
     Ok(Some(transcript))
 }
 
-fn add(transcript: &mut Transcript, line: &TranscriptLine<'_>) {
+fn add_transcript_line(transcript: &mut Transcript, line: &TranscriptLine<'_>) {
     let payload = || line.payload.and_then(Text::parse::<Value>).unwrap_or_default();
     match &*line.r#type {
         "compacted" => transcript.lost_history = true,
@@ -234,7 +246,7 @@ fn add(transcript: &mut Transcript, line: &TranscriptLine<'_>) {
     }
 }
 
-/// By the settings with which the turn really ran, whoever set them.
+/// Whether the settings with which the turn really ran would let a command write, whoever set them.
 fn could_write(context: &Value) -> bool {
     let differs = |value: &Value, wanted: &str| value.as_str().is_some_and(|word| word != wanted);
     let entries = context["permission_profile"]["file_system"]["entries"].as_array();
@@ -243,7 +255,8 @@ fn could_write(context: &Value) -> bool {
         || context["approval_policy"] != "never" && differs(&context["approvals_reviewer"], "user")
 }
 
-/// A tool's output is a text, or a list of them.
+/// bubblewrap's refusal to start, if a tool's output has one. The output is a string or a list of
+/// blocks.
 fn sandbox_error(output: &Value) -> Option<String> {
     match output {
         Value::String(text) => cause::sandbox_refusal(text),
@@ -252,9 +265,10 @@ fn sandbox_error(output: &Value) -> Option<String> {
     }
 }
 
-/// `sessions/YYYY/MM/DD/rollout-<time>-<session>.jsonl`. The latest day comes first, but a clock that was
-/// once wrong may have left later ones than today.
-fn find(session: &str) -> Option<PathBuf> {
+/// Finds `sessions/YYYY/MM/DD/rollout-<time>-<session>.jsonl`. The latest day is searched first.
+/// The search does not stop there, since a clock that was once wrong may have left days after
+/// today.
+fn find_transcript(session: &str) -> Option<PathBuf> {
     let ending = format!("-{session}.jsonl");
     let newest_first = WalkDir::new(PROFILE.home_dir()?.join("sessions"))
         .follow_links(true)

@@ -1,10 +1,20 @@
-//! Where codex keeps its state under Landlock. With our tools it starts no command, so its real home serves.
-//! An unsandboxed codex gets a temporary one, since its commands can write wherever it can.
+//! Where codex keeps its state during a call: in the user's `CODEX_HOME`, or in a temporary one.
 //!
-//! Lending the user's login to temporary homes, and taking a refresh back.
+//! With rubber-duck's tools codex starts no command, so the user's `CODEX_HOME` serves, and
+//! Landlock leaves it writable. But where codex has its shell and its sandbox cannot start, the
+//! model's commands can write wherever codex can. They could edit `config.toml`, for example. So
+//! such a call gets a temporary `CODEX_HOME`.
 //!
-//! A refresh token can be spent once. So all calls that start from one login share one copy of it,
-//! and codex's own locks on that copy; and a refresh that is lost would log the user out.
+//! The login cannot simply be copied there. A refresh token can be spent once, so two calls with a
+//! copy each would spoil each other's login, and a refresh that is lost would log the user out. So
+//! the login is lent:
+//!
+//! 1. [`lend_login`] makes one copy of `auth.json` in `rubber-duck-logins/DIGEST/shared/`, where
+//!    `DIGEST` identifies the user's login. All calls that start from that login link to the copy,
+//!    and to codex's own lock files beside it.
+//! 2. Each call registers in `rubber-duck-logins/DIGEST/borrowers/`.
+//! 3. When a call ends, [`take_login_back`] writes a refreshed login back to the user's file. The
+//!    last borrower removes the copy.
 
 use std::fs::File;
 use std::os::unix::fs::symlink;
@@ -22,31 +32,42 @@ use crate::reviewer::call::Call;
 use crate::reviewer::program::Invocation;
 use crate::sys::files;
 
-pub const NAME: &str = "codex-home";
-/// It starts empty, since a new home has codex index every session in it.
+/// The temporary `CODEX_HOME`, in a call's private directory.
+const TEMPORARY_HOME: &str = "codex-home";
+/// The folder of transcripts. In a temporary `CODEX_HOME` it starts empty, since codex indexes
+/// every session that it finds in a new one.
 const SESSIONS: &str = "sessions";
+const LOGIN: &str = "auth.json";
+/// The files with which codex locks its login.
+const LOCKS: [&str; 2] = ["auth.lock", "auth.json.lock"];
+const BORROWERS: &str = "borrowers";
+/// The file in a call's private directory that stores its [`Loan`].
+const LOAN_FILE: &str = "codex-login.json";
 
-/// The real home, and the places outside it in which codex keeps a part of its state.
-pub fn own_state() -> Result<Vec<PathBuf>> {
+/// The paths that codex must be able to write: the user's `CODEX_HOME`, and any paths outside it to
+/// which its database, logs, login or transcripts have been moved.
+pub fn state_paths() -> Result<Vec<PathBuf>> {
     let real = PROFILE.home_dir().context("neither CODEX_HOME nor HOME is set")?;
-    // Landlock opens only what exists. If this fails, codex says why.
+    // Landlock can only allow a path that exists. If this fails, codex will say why.
     let _ = files::create_private_dir(&real);
     let settings = config::Config::load().effective();
     let moved =
         ["sqlite_home", "log_dir"].into_iter().filter_map(|key| config::word(&settings, &[key]));
     let user_home = std::env::home_dir().unwrap_or_default();
-    let mut places = Vec::from_iter(moved.map(|place| match place.strip_prefix("~/") {
+    let mut paths = Vec::from_iter(moved.map(|path| match path.strip_prefix("~/") {
         Some(rest) => user_home.join(rest),
-        None => real.join(place),
+        None => real.join(path),
     }));
-    places.extend(std::env::var_os("CODEX_SQLITE_HOME").map(PathBuf::from));
-    // Either may be a link. A refreshed login that cannot be saved would log the user out.
-    places.extend(["auth.json", SESSIONS].map(|name| real.join(name)));
-    places.push(real);
-    Ok(places)
+    paths.extend(std::env::var_os("CODEX_SQLITE_HOME").map(PathBuf::from));
+    // Either may be a symlink. A refreshed login that cannot be saved would log the user out.
+    paths.extend(["auth.json", SESSIONS].map(|name| real.join(name)));
+    paths.push(real);
+    Ok(paths)
 }
 
-pub fn prepare(call: &Call<'_>, invocation: &mut Invocation) -> Result<()> {
+/// Gives codex a temporary `CODEX_HOME` with the user's settings and login. A login in the keyring
+/// works only with the real one, so codex then keeps that, and `unenforced` says so.
+pub fn use_temporary_home(call: &Call<'_>, invocation: &mut Invocation) -> Result<()> {
     let real = PROFILE.home_dir().context("neither CODEX_HOME nor HOME is set")?;
     if call.constraints.account.uses_keyring {
         invocation.unenforced.push("the keyring login is tied to the real CODEX_HOME, so the reviewer ran with that one and could write to it".into());
@@ -55,7 +76,7 @@ pub fn prepare(call: &Call<'_>, invocation: &mut Invocation) -> Result<()> {
         return Ok(());
     }
 
-    let home = call.private.join(NAME);
+    let home = call.private.join(TEMPORARY_HOME);
     files::create_private_dir(&home.join(SESSIONS))?;
     for name in ["config.toml", ".env"] {
         if let Some(content) = files::optional(fs_err::read(real.join(name)))? {
@@ -63,7 +84,8 @@ pub fn prepare(call: &Call<'_>, invocation: &mut Invocation) -> Result<()> {
         }
     }
     invocation.writable.extend(lend_login(&real, call.private)?);
-    // Relative paths in the config are taken from its own directory.
+    // A relative path in `config.toml` starts at that file's directory. So link whatever a string
+    // in the file may refer to.
     for name in strings(&config::of_user().into())
         .iter()
         .filter_map(|text| text.trim_start_matches("./").split('/').next())
@@ -77,6 +99,7 @@ pub fn prepare(call: &Call<'_>, invocation: &mut Invocation) -> Result<()> {
     Ok(())
 }
 
+/// Every string in the value and in its tables, at any depth. Arrays are not searched.
 fn strings(value: &toml::Value) -> Vec<&str> {
     match value {
         toml::Value::String(text) => vec![text],
@@ -85,9 +108,10 @@ fn strings(value: &toml::Value) -> Vec<&str> {
     }
 }
 
-/// Adds the session's transcript to the user's. A review whose transcript is lost gives no pass.
+/// Copies the transcripts from a temporary `CODEX_HOME` to the user's, where they are read after
+/// the call. A review whose transcript is lost gives no pass.
 pub fn keep_transcripts(private: &Path) {
-    let (home, Some(real)) = (private.join(NAME), PROFILE.home_dir()) else { return };
+    let (home, Some(real)) = (private.join(TEMPORARY_HOME), PROFILE.home_dir()) else { return };
     let by_day =
         WalkDir::new(home.join(SESSIONS)).follow_root_links(false).min_depth(4).max_depth(4);
     for entry in by_day.into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
@@ -102,51 +126,54 @@ pub fn keep_transcripts(private: &Path) {
     }
 }
 
-const LOGIN: &str = "auth.json";
-const LOCKS: [&str; 2] = ["auth.lock", "auth.json.lock"];
-const BORROWERS: &str = "borrowers";
-/// In a call's private directory.
-const ORIGIN: &str = "codex-login.json";
-
-/// Where a call's login came from.
+/// Where a call's login came from. It is stored in a file, so that another process can end the loan
+/// if the monitor is killed.
 #[derive(Serialize, Deserialize)]
 struct Loan {
+    /// The user's `auth.json`.
     file: PathBuf,
+    /// The digest of that file when the loan began.
     digest: String,
 }
 
 impl Loan {
+    /// The user's `CODEX_HOME`.
     fn home(&self) -> &Path {
         self.file.parent().unwrap_or(&self.file)
     }
 
+    /// The folder of all loans of this login.
     fn folder(&self) -> PathBuf {
         self.home().join(LOANS).join(&self.digest)
     }
 
-    /// The only part of the folder that codex, and so its commands, can write.
+    /// The only part of that folder which codex, and so the model's commands, can write.
     fn shared(&self) -> PathBuf {
         self.folder().join("shared")
     }
 
-    /// A link to the call's private directory, which leads nowhere once that is gone.
+    /// The symlink that registers a call as a borrower. It points to the call's private directory,
+    /// so it dangles once that is gone.
     fn borrower(&self, private: &Path) -> Result<PathBuf> {
         let real = fs_err::canonicalize(private)?;
         Ok(self.folder().join(BORROWERS).join(text::digest(real.as_os_str().as_encoded_bytes())))
     }
 
-    /// Holds the digest of the refresh that has last gone back to the user's file.
+    /// The file with the digest of the refreshed login that was last written back to the user's
+    /// file.
     fn returned(&self) -> PathBuf {
         self.folder().join("returned")
     }
 }
 
+/// Keeps other rubber-duck processes from starting or ending a loan until the result is dropped.
 fn lock(real_home: &Path) -> Result<File> {
     Ok(files::lock_within(File::open(real_home)?, Duration::from_secs(10))?)
 }
 
-/// Links the temporary home to the shared copy, and returns the directory that must be writable.
-pub fn lend_login(real_home: &Path, private: &Path) -> Result<Option<PathBuf>> {
+/// Links the temporary `CODEX_HOME` to the shared copy of the login. Returns the directory that
+/// must be writable, or `None` if the user has no `auth.json`.
+fn lend_login(real_home: &Path, private: &Path) -> Result<Option<PathBuf>> {
     let file = real_home.join(LOGIN);
     if !file.exists() {
         return Ok(None);
@@ -154,27 +181,28 @@ pub fn lend_login(real_home: &Path, private: &Path) -> Result<Option<PathBuf>> {
     let _lock = lock(real_home)?;
     let users = Login::new(fs_err::read(&file)?, SystemTime::now());
     let loan = Loan { file, digest: users.digest.clone() };
-    files::write_private(&private.join(ORIGIN), serde_json::to_vec(&loan)?)?;
+    files::write_private(&private.join(LOAN_FILE), serde_json::to_vec(&loan)?)?;
     let shared = loan.shared();
     files::create_private_dir(&shared)?;
     files::create_private_dir(&loan.folder().join(BORROWERS))?;
     symlink(private, loan.borrower(private)?)?;
-    if !Login::read(&shared.join(LOGIN)).is_some_and(|copy| copy.is_like(&users)) {
+    // A valid copy that is already there stays, since another call may have refreshed it.
+    if !Login::read(&shared.join(LOGIN)).is_some_and(|copy| copy.is_same_account(&users)) {
         files::replace(&shared.join(LOGIN), &users.content)?;
     }
     for name in LOCKS.into_iter().chain([LOGIN]) {
-        symlink(shared.join(name), private.join(NAME).join(name))?;
+        symlink(shared.join(name), private.join(TEMPORARY_HOME).join(name))?;
     }
     Ok(Some(shared))
 }
 
-/// Ends a call's loan. The last to leave removes the copy.
+/// Ends a call's loan, if it has one, and removes each copy that has no borrower left.
 pub fn take_login_back(private: &Path) -> Result<()> {
-    let origin = std::fs::read(private.join(ORIGIN)).ok();
-    let loan = origin.and_then(|json| serde_json::from_slice::<Loan>(&json).ok());
+    let stored = std::fs::read(private.join(LOAN_FILE)).ok();
+    let loan = stored.and_then(|json| serde_json::from_slice::<Loan>(&json).ok());
     let Some(loan) = loan.filter(|loan| loan.home().exists()) else { return Ok(()) };
     let _lock = lock(loan.home())?;
-    // After a failure the copy stays, and the next call starts from its refresh.
+    // If this fails, the copy stays, and the next call starts from the refreshed login in it.
     save_refresh(&loan, private)?;
     files::optional(fs_err::remove_file(loan.borrower(private)?))?;
     let loans = loan.home().join(LOANS);
@@ -188,31 +216,35 @@ pub fn take_login_back(private: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Writes a refreshed login back to the user's file, unless the user has logged in or out
+/// meanwhile.
 fn save_refresh(loan: &Loan, private: &Path) -> Result<()> {
-    // A codex that does not write through the link has put a file in its place.
-    let own = Login::read(&private.join(NAME).join(LOGIN));
+    // If codex has replaced the symlink by a file, that file has the refreshed login.
+    let own = Login::read(&private.join(TEMPORARY_HOME).join(LOGIN));
     let Some(refreshed) = own.or_else(|| Login::read(&loan.shared().join(LOGIN))) else {
         return Ok(());
     };
-    // A missing file is a logout; a symlink is written through.
+    // A missing file means that the user has logged out. If it is a symlink, we write its target.
     let Some(target) = files::optional(loan.file.canonicalize())? else { return Ok(()) };
     let Some(current) = Login::read(&target) else { return Ok(()) };
     let returned = std::fs::read_to_string(loan.returned()).unwrap_or_default();
     let is_untouched = current.digest == loan.digest || current.digest == returned;
     let is_new = refreshed.digest != loan.digest && refreshed.digest != current.digest;
-    // The reviewer's commands could write the copy too, and a refresh keeps its account.
-    if !is_untouched || !is_new || !refreshed.is_like(&current) {
+    // The model's commands could have written the copy too. A real refresh keeps the account.
+    if !is_untouched || !is_new || !refreshed.is_same_account(&current) {
         return Ok(());
     }
     files::replace_secret(&target, &refreshed.content)?;
-    // Without the note, a later refresh takes this one for a new login and leaves it be.
+    // If this note is lost, a later refresh mistakes the file for a new login and leaves it alone.
     let _ = files::replace(&loan.returned(), refreshed.digest.as_bytes());
     Ok(File::open(&target)?.set_modified(refreshed.written)?)
 }
 
+/// The contents of an `auth.json`.
 struct Login {
     content: Vec<u8>,
     digest: String,
+    /// `None` if the file is not a JSON object.
     fields: Option<Map<String, Value>>,
     written: SystemTime,
 }
@@ -230,8 +262,9 @@ impl Login {
         Some(Self::new(std::fs::read(path).ok()?, written))
     }
 
-    /// Whole, and of the same account.
-    fn is_like(&self, other: &Self) -> bool {
+    /// Whether this login is complete and of the same account as `other`. If neither is JSON, it is
+    /// enough that this one is not empty.
+    fn is_same_account(&self, other: &Self) -> bool {
         let account = |fields: &Map<String, Value>| {
             fields.get("tokens").map(|tokens| tokens["account_id"].clone())
         };

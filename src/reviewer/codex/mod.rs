@@ -1,4 +1,11 @@
-//! OpenAI's codex CLI.
+//! The adapter for OpenAI's codex CLI.
+//!
+//! - `adapter` builds the command line.
+//! - `config` reads codex's configuration, and `constraints` works out what that allows.
+//! - `switches` has the settings that turn off hooks, MCP servers, skills and the like.
+//! - `permissions` decides what the model's commands may read and write.
+//! - `home` decides where codex keeps its state and its login during a call.
+//! - `events` decodes codex's output and its transcript.
 
 pub mod adapter;
 mod config;
@@ -10,8 +17,13 @@ mod switches;
 
 use super::profile::{Profile, PromptLimit, ReviewerKind};
 
+/// codex sets this for the commands that it runs in a sandbox without a network.
 pub const NO_NETWORK_VARIABLE: &str = "CODEX_SANDBOX_NETWORK_DISABLED";
 const PROJECT_CONFIG: &str = ".codex/config.toml";
+
+/// A folder in the user's `CODEX_HOME`. It holds the copies of the login that running calls share,
+/// as `home` explains.
+const LOANS: &str = "rubber-duck-logins";
 
 static PROFILE: Profile = Profile {
     name: "codex",
@@ -39,6 +51,3 @@ static PROFILE: Profile = Profile {
     uses_shared_skills: true,
     prices: None,
 };
-
-/// In the real home. It holds a folder for each login that is on loan.
-pub const LOANS: &str = "rubber-duck-logins";

@@ -1,8 +1,10 @@
-//! copilot's command line: our tools or three of its own, no shell, and a home of its own.
+//! Builds copilot's command line and its private config directory.
 //!
-//! A private COPILOT_HOME that holds the user's sign-in, provider and model, and nothing else.
+//! copilot reads either with rubber-duck's tools, or with its own `view`, `rg` and `glob`. A fixer
+//! also gets the tools that edit. copilot never gets a shell.
 //!
-//! No flag switches off hooks, MCP servers or saved trust; a home without them does.
+//! No flag switches off the user's hooks, MCP servers or trusted folders. So each call gets a
+//! `COPILOT_HOME` of its own, which has the user's sign-in, provider and model and nothing else.
 
 use std::path::{Path, PathBuf};
 
@@ -21,6 +23,7 @@ use crate::reviewer::{Adapter, Host, over_mcp};
 use crate::sys::confine::{self, Landlock};
 use crate::sys::{files, process};
 
+/// The flags for every call.
 const FLAGS: &[&str] = &[
     "--deny-tool=shell",
     "--disable-builtin-mcps",
@@ -30,17 +33,94 @@ const FLAGS: &[&str] = &[
     "--no-auto-update",
 ];
 
-/// By default its model gets only a preview of a result over 20 KiB.
+/// The largest tool result that the model gets in full. By default, it gets only a preview of one
+/// over 20 KiB.
 const RESULT_BYTES: &str = "256000";
 
-/// These mean something in a rule of copilot's, so a path that holds one cannot be named there.
-const RULE_SIGNS: [char; 10] = [',', '(', ')', '[', ']', '{', '}', '*', '?', '\\'];
+/// These characters have a meaning in `--deny-tool`, so a path with one of them cannot go there.
+const SPECIAL_IN_RULES: [char; 10] = [',', '(', ')', '[', ']', '{', '}', '*', '?', '\\'];
 
-pub fn build(program: &Path, call: &Call<'_>, server: Option<&McpServer>) -> Result<Invocation> {
+/// The call's `COPILOT_HOME`, in its private directory.
+const HOME_FOLDER: &str = "copilot-home";
+/// The user's settings that a call keeps. They are listed in lowercase and without underscores,
+/// since versions of copilot have saved them both in camel case and in snake case.
+const KEPT_SETTINGS: &[&str] = &[
+    "loggedinusers",
+    "lastloggedinuser",
+    "authtokens",
+    "copilottokens",
+    "storetokenplaintext",
+    "model",
+    "reasoningeffort",
+    "effortlevel",
+    "contexttier",
+    "autotier",
+    "proxyurl",
+    "proxykerberosserviceprincipal",
+];
+
+pub struct Copilot;
+
+impl Adapter for Copilot {
+    fn profile(&self) -> &Profile {
+        &PROFILE
+    }
+
+    fn decoder(&self) -> Box<dyn Decoder> {
+        Box::<events::CopilotDecoder>::default()
+    }
+
+    fn constraints(&self, project: &Project) -> Result<CliConstraints> {
+        super::constraints_of(project)
+    }
+
+    fn version(&self) -> Result<String> {
+        // A review runs the bundled version, while `--version` alone would show a downloaded
+        // update.
+        program::version_with(&program::locate(&PROFILE)?, &["--no-auto-update", "--version"])
+    }
+
+    fn run(&self, call: &Call<'_>, host: &mut dyn Host) -> Result<CallEnd> {
+        let program = program::locate(&PROFILE)?;
+        over_mcp::run(&PROFILE, call, host, |server| build(&program, call, server))
+    }
+
+    fn hidden_failure(&self, private: &Path) -> Option<Failure> {
+        events::dropped_unsent_output(&private.join(HOME_FOLDER)).then(|| {
+            let reason = "copilot dropped tool output that did not fit the model's context";
+            Failure::new(FailureKind::NoVerdict, reason)
+                .with_hint("review fewer files at once, or use a model with a larger context")
+        })
+    }
+
+    fn log_shows_lost_history(&self, private: &Path) -> bool {
+        events::lost_history(&private.join(HOME_FOLDER))
+    }
+
+    fn extra_usage(&self, private: &Path) -> Option<Usage> {
+        let file = std::io::BufReader::new(files::open_regular(&private.join(USAGE_FILE)).ok()?);
+        let totals: Value = serde_json::from_reader(file).ok()?;
+        let models = totals["modelMetrics"].as_object()?;
+        let sum = |key: &str| {
+            models
+                .values()
+                .filter_map(|model| model["usage"][key].as_u64())
+                .reduce(u64::saturating_add)
+        };
+        Some(Usage {
+            input_tokens: sum("inputTokens"),
+            cached_input_tokens: sum("cacheReadTokens"),
+            output_tokens: sum("outputTokens"),
+            ..Usage::default()
+        })
+    }
+}
+
+/// `server` is our MCP server, if the call uses rubber-duck's tools.
+fn build(program: &Path, call: &Call<'_>, server: Option<&McpServer>) -> Result<Invocation> {
     let mut invocation = Invocation::new(program, call, Input::never_a_command(call.prompt));
-    invocation.move_in_by("-C", call);
-    let may_search =
-        !matches!(call.tools, Tools::Own) || hide_denied_places(call, &mut invocation)?;
+    invocation.change_dir_by_flag("-C", call);
+    let may_search = !matches!(call.tools, Tools::Own) || hide_denied_paths(call, &mut invocation)?;
     let reading = if may_search { "view,rg,glob" } else { "view,glob" };
     let (tools, writes) = match call.role {
         _ if server.is_some() => (SERVER.to_owned(), "--deny-tool=write"),
@@ -84,14 +164,17 @@ pub fn build(program: &Path, call: &Call<'_>, server: Option<&McpServer>) -> Res
     Ok(invocation)
 }
 
-/// Keeps copilot's own tools from what the rules deny, and tells whether it may still search. Landlock does
-/// that where there is one. Elsewhere copilot's own rules do, but its search does not obey them.
-fn hide_denied_places(call: &Call<'_>, invocation: &mut Invocation) -> Result<bool> {
-    // copilot resolves a link before it looks at its rules.
+/// Keeps copilot's own tools from the denied paths, and returns whether it may still have `rg`.
+///
+/// Landlock hides the paths where it is available. Elsewhere `--deny-tool` does, but `rg` ignores
+/// that flag, so copilot loses its search. If a path cannot be written in that flag, it is left to
+/// Landlock all the same, and the monitor fails the call for the lack of it.
+fn hide_denied_paths(call: &Call<'_>, invocation: &mut Invocation) -> Result<bool> {
+    // copilot resolves a symlink before it looks at its deny rules.
     let places = constraints::denied_places(call.rules)?.into_iter();
     let places = Vec::from_iter(places.map(|place| place.canonicalize().unwrap_or(place)));
     let fits_a_rule =
-        |place: &PathBuf| place.to_str().is_some_and(|path| !path.contains(RULE_SIGNS));
+        |place: &PathBuf| place.to_str().is_some_and(|path| !path.contains(SPECIAL_IN_RULES));
     if places.is_empty()
         || confine::landlock() != Landlock::Unavailable
         || !places.iter().all(fits_a_rule)
@@ -110,7 +193,7 @@ fn hide_denied_places(call: &Call<'_>, invocation: &mut Invocation) -> Result<bo
     Ok(false)
 }
 
-/// Where the first run of a version unpacks itself.
+/// The directory into which each version of copilot unpacks itself when it first runs.
 fn package_cache() -> Option<PathBuf> {
     let mut chosen =
         ["COPILOT_PKG_CACHE_HOME", "COPILOT_CACHE_HOME"].into_iter().filter_map(std::env::var_os);
@@ -123,25 +206,8 @@ fn package_cache() -> Option<PathBuf> {
     chosen.find(|path| !path.is_empty()).map(PathBuf::from).or_else(default)
 }
 
-pub const HOME_FOLDER: &str = "copilot-home";
-
-/// In lowercase without underscores, since versions spell them both ways.
-const KEPT: &[&str] = &[
-    "loggedinusers",
-    "lastloggedinuser",
-    "authtokens",
-    "copilottokens",
-    "storetokenplaintext",
-    "model",
-    "reasoningeffort",
-    "effortlevel",
-    "contexttier",
-    "autotier",
-    "proxyurl",
-    "proxykerberosserviceprincipal",
-];
-
-pub fn prepare_home(private: &Path) -> Result<PathBuf> {
+/// Creates the call's `COPILOT_HOME`, and returns its path.
+fn prepare_home(private: &Path) -> Result<PathBuf> {
     let home = private.join(HOME_FOLDER);
     files::create_private_dir(&home)?;
     let users = |name| PROFILE.home_dir().map(|real| real.join(name)).filter(|file| file.exists());
@@ -151,64 +217,9 @@ pub fn prepare_home(private: &Path) -> Result<PathBuf> {
     for name in ["config.json", "settings.json"] {
         let Some(file) = users(name) else { continue };
         let mut settings = project::read_json_settings(&file, "copilot")?;
-        settings.retain(|key, _| KEPT.contains(&key.replace('_', "").to_lowercase().as_str()));
+        settings
+            .retain(|key, _| KEPT_SETTINGS.contains(&key.replace('_', "").to_lowercase().as_str()));
         files::write_private(&home.join(name), serde_json::to_vec(&settings)?)?;
     }
     Ok(home)
-}
-
-pub struct Copilot;
-
-impl Adapter for Copilot {
-    fn profile(&self) -> &Profile {
-        &PROFILE
-    }
-
-    fn decoder(&self) -> Box<dyn Decoder> {
-        Box::<events::CopilotDecoder>::default()
-    }
-
-    fn constraints(&self, project: &Project) -> Result<CliConstraints> {
-        super::constraints_of(project)
-    }
-
-    fn version(&self) -> Result<String> {
-        // A review runs the bundled version, where `--version` alone shows a downloaded one.
-        program::version_with(&program::locate(&PROFILE)?, &["--no-auto-update", "--version"])
-    }
-
-    fn run(&self, call: &Call<'_>, host: &mut dyn Host) -> Result<CallEnd> {
-        let program = program::locate(&PROFILE)?;
-        over_mcp::run(&PROFILE, call, host, |server| build(&program, call, server))
-    }
-
-    fn hidden_failure(&self, private: &Path) -> Option<Failure> {
-        events::dropped_unsent_output(&private.join(HOME_FOLDER)).then(|| {
-            let reason = "copilot dropped tool output that did not fit the model's context";
-            Failure::new(FailureKind::NoVerdict, reason)
-                .with_hint("review fewer files at once, or use a model with a larger context")
-        })
-    }
-
-    fn log_shows_lost_history(&self, private: &Path) -> bool {
-        events::lost_history(&private.join(HOME_FOLDER))
-    }
-
-    fn extra_usage(&self, private: &Path) -> Option<Usage> {
-        let file = std::io::BufReader::new(files::open_regular(&private.join(USAGE_FILE)).ok()?);
-        let totals: Value = serde_json::from_reader(file).ok()?;
-        let models = totals["modelMetrics"].as_object()?;
-        let sum = |key: &str| {
-            models
-                .values()
-                .filter_map(|model| model["usage"][key].as_u64())
-                .reduce(u64::saturating_add)
-        };
-        Some(Usage {
-            input_tokens: sum("inputTokens"),
-            cached_input_tokens: sum("cacheReadTokens"),
-            output_tokens: sum("outputTokens"),
-            ..Usage::default()
-        })
-    }
 }
