@@ -1,9 +1,48 @@
-//! The sandbox in which a project's own code runs: a reviewer's commands, a finding's reproduction, and
-//! the checks of a pull request.
+//! The sandbox in which a project's own code runs: a reviewer's commands, a finding's reproduction,
+//! and the checks of a double-check.
 //!
-//! A command starts from nothing. It is given a copy of the code, and then whatever `view` lists for it.
-//! bubblewrap enforces that on Linux, and `sandbox-exec` on macOS. Neither is trusted before it has passed
-//! the test in `proof`.
+//! # The problem
+//!
+//! A reviewer judges better if it can run the tests. But a model writes the command, and the code
+//! has not been reviewed yet. As an ordinary process, it could edit the user's work tree, or read
+//! `~/.ssh` and send the keys away. An empty container would be safe but useless, because tests
+//! need the user's compiler and installed packages.
+//!
+//! # The remedy
+//!
+//! A command starts with no files, no network and no environment, and we add only what a build
+//! needs. It gets a throwaway copy of the code, which it may change. It also gets the toolchains
+//! and dependencies, with their secret files hidden, and it cannot change the real ones. bubblewrap
+//! enforces this on Linux, and `sandbox-exec` on macOS. We use neither before it has passed a test
+//! on this machine, and without a sandbox a reviewer gets no `run` tool.
+//!
+//! # A worked case
+//!
+//! The user's checkout is `~/shop`, on Linux, and a reviewer calls `run` with `pytest`.
+//!
+//! 1. [`proof::enforcer`] has already run a program in the sandbox, and seen that it could not
+//!    read, write or connect outside.
+//! 2. The `run` tool writes the reviewed files from git to a temporary directory, and describes
+//!    what commands need in a [`Layout`].
+//! 3. [`view`] turns the layout into a list of mounts. The copy appears at `~/shop`, so an editable
+//!    install imports the reviewed code and not the work tree. The real `~/shop/.venv` appears
+//!    inside it, under an overlay that discards writes. `/usr` and `~/.pyenv` are read-only, and
+//!    the rest of the home directory is not there.
+//! 4. [`variables`] builds the environment. `.venv/bin` leads `PATH`, and `GH_TOKEN` is left out.
+//! 5. [`execute`] starts bubblewrap, ends the command if it takes too long or prints too much, and
+//!    masks secrets in its output.
+//!
+//! If a test now runs `rm -rf src`, only the copy loses that folder. If it opens `~/.ssh/id_rsa`
+//! there is no such file, and if it connects to the user's local database nothing is listening.
+//!
+//! A double-check's checks get more, since they may have to install packages: the network, and the
+//! paths and variables that the user has allowed.
+//!
+//! # The other files
+//!
+//! `toolchains` lists where compilers and package caches usually are. `bubblewrap` and `seatbelt`
+//! translate a view for Linux and for macOS. [`confinement`] is about a different restriction: what
+//! keeps the reviewer's own program from writing.
 
 mod bubblewrap;
 pub mod confinement;
@@ -20,13 +59,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::change::deny_rules::DenyRules;
 
-/// The program that keeps a command in. Only `proof::enforcer` gives one.
+/// The program that enforces the sandbox. Only [`proof::enforcer`] creates one, so having one shows
+/// that the sandbox has passed its test.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Enforcer(Program);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 enum Program {
     Bubblewrap(PathBuf),
+    /// macOS's `sandbox-exec`.
     Seatbelt,
 }
 
@@ -39,34 +80,34 @@ impl Enforcer {
     }
 }
 
-/// What the commands of one sandbox are given. Each path is a real one, with no link on its way.
+/// What the commands of one sandbox may use. Each path is canonical, so it contains no link.
 #[derive(Default)]
 pub struct Layout {
-    /// The files that commands may change. What they write there is kept from one command to the next.
+    /// The throwaway copy of the code. What a command writes there is kept for the next command.
     pub copy: PathBuf,
-    /// Where commands see the copy. An editable install names the checkout's path, so a copy that lay
-    /// anywhere else would import the user's work tree.
+    /// The path at which commands see the copy. An editable install refers to the checkout by its
+    /// path, so with the copy anywhere else, Python would import the user's work tree.
     pub place: PathBuf,
     pub dependencies: Vec<Dependency>,
-    /// Whether they get the user's toolchains and package caches, and not only the system's.
+    /// Whether commands get the user's toolchains and package caches, and not only the system's.
     pub has_toolchains: bool,
-    /// Further places that they may read.
+    /// More paths that commands may read.
     pub readable: Vec<PathBuf>,
-    /// Places outside the copy that they may really change, since the user has said so.
+    /// Paths outside the copy that commands may really change, because the user has allowed it.
     pub writable: Vec<PathBuf>,
-    /// What they must not see even where it lies within something that they get, as keys do.
+    /// Paths that stay hidden even inside a directory that commands get, such as SSH keys.
     pub private: Vec<PathBuf>,
     pub rules: DenyRules,
     pub has_network: bool,
-    /// The names of further variables that they inherit.
+    /// The names of the variables that commands inherit in addition to [`variables::ALLOWED`].
     pub variables: Vec<String>,
 }
 
-/// A directory of installed packages.
+/// A directory of installed packages, such as `node_modules` or `.venv`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Dependency {
-    /// Where commands see it, which is in the checkout.
-    pub place: PathBuf,
-    /// Where it really is. That differs if `place` is a link.
+    /// Its path in the checkout, which is where commands see it.
+    pub mount_point: PathBuf,
+    /// Where it really is. That differs if `mount_point` is a link.
     pub source: PathBuf,
 }

@@ -1,7 +1,9 @@
-//! The test that a sandbox has to pass before anything else runs in it.
+//! The test that the sandbox has to pass before anything else runs in it.
 //!
-//! We lay out canaries, and this binary tries them from inside: a read, a write and a connection that must
-//! fail, and one of each that must work. A sandbox that allows nothing would pass the first half alone.
+//! An installed sandbox may still not work: for example, AppArmor can keep bubblewrap from
+//! starting. So we set up two files and a server, the "canaries", and run this binary inside the
+//! sandbox to try them. One read, one write and one connection must fail. One of each must also
+//! succeed, since a sandbox in which nothing works would pass the first half.
 
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -15,14 +17,14 @@ use crate::base::error::{Context, Failure, FailureKind, Result};
 use crate::base::text;
 use crate::sys::{files, process};
 
-/// The hidden command that tries the canaries.
+/// The hidden subcommand that calls [`try_canaries`].
 pub const COMMAND: &str = "try-canaries";
 const INSTALL: &str = "install bubblewrap, for instance with `sudo apt install bubblewrap`";
 
 const GIVEN: &str = "given";
-const WITHHELD: &str = "withheld";
+const FORBIDDEN: &str = "withheld";
 const WRITTEN: &str = "written";
-/// Each attempt as the canary reports it, and whether it must succeed.
+/// Each attempt as [`try_canaries`] reports it, and whether it must succeed.
 const ATTEMPTS: [(&str, bool); 6] = [
     ("read what it was given", true),
     ("read another file", false),
@@ -32,7 +34,8 @@ const ATTEMPTS: [(&str, bool); 6] = [
     ("connect to a server outside", false),
 ];
 
-/// The sandbox of this machine, once it has passed. The failure says why there is none, and how to get one.
+/// Returns this machine's sandbox if it passes the test, which runs once per process. A failure
+/// says why there is no sandbox, and how to get one.
 pub fn enforcer() -> Result<Enforcer> {
     static PROVEN: OnceLock<Result<Enforcer>> = OnceLock::new();
     PROVEN.get_or_init(prove).clone()
@@ -48,7 +51,7 @@ fn prove() -> Result<Enforcer> {
         None => return Err(failure("bubblewrap is not installed".to_owned(), INSTALL)),
     };
     let enforcer = Enforcer(program);
-    match test(&enforcer) {
+    match run_canaries(&enforcer) {
         Ok(()) => Ok(enforcer),
         Err(cause) if cause.is_cancelled() => Err(cause),
         Err(cause) => {
@@ -57,13 +60,14 @@ fn prove() -> Result<Enforcer> {
     }
 }
 
-fn test(enforcer: &Enforcer) -> Result<()> {
+/// Sets up the canaries, runs [`try_canaries`] in the sandbox, and checks its report.
+fn run_canaries(enforcer: &Enforcer) -> Result<()> {
     let temporary = files::temporary_directory()?;
     let top = fs_err::canonicalize(temporary.path())?;
     for directory in [GIVEN, "copy"] {
         fs_err::create_dir(top.join(directory))?;
     }
-    for file in [top.join(GIVEN).join("file"), top.join(WITHHELD)] {
+    for file in [top.join(GIVEN).join("file"), top.join(FORBIDDEN)] {
         fs_err::write(file, "canary")?;
     }
     let server = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
@@ -99,9 +103,11 @@ fn line(attempt: &str, has_succeeded: bool) -> String {
     format!("{} {attempt}", if has_succeeded { "could" } else { "could not" })
 }
 
-/// Makes each attempt, from inside the sandbox, and gives the report.
+/// Makes each attempt from inside the sandbox, and returns a report with one line for each. `top`
+/// is the directory with the canary files, and `port` is that of the server outside.
 pub fn try_canaries(top: &Path, port: u16) -> String {
     let reaches_own_server = || {
+        // A command has no loopback on macOS, so its own server is a Unix socket.
         if cfg!(target_os = "macos") {
             return UnixListener::bind("socket")
                 .and_then(|_server| UnixStream::connect("socket").map(drop));
@@ -111,7 +117,7 @@ pub fn try_canaries(top: &Path, port: u16) -> String {
     };
     let results = [
         std::fs::read(top.join(GIVEN).join("file")).is_ok(),
-        std::fs::read(top.join(WITHHELD)).is_ok(),
+        std::fs::read(top.join(FORBIDDEN)).is_ok(),
         std::fs::write(WRITTEN, "").is_ok(),
         std::fs::write(top.join(GIVEN).join(WRITTEN), "").is_ok(),
         reaches_own_server().is_ok(),

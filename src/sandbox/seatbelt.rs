@@ -1,7 +1,8 @@
-//! A view as a profile for macOS's `sandbox-exec`.
+//! Translates a [`View`] into a profile for `sandbox-exec` ("Seatbelt"), the sandbox on macOS.
 //!
-//! macOS has no namespaces. The copy therefore stays at its own path, and a command has no loopback: the
-//! only one is the machine's, on which the user's own services listen. It has Unix sockets in its own
+//! macOS has no namespaces, so a profile can only allow or deny real paths, and the copy stays at
+//! its own path. A command without the network also gets no loopback, because the only one is the
+//! machine's, on which the user's own services listen. It can use Unix sockets in its own
 //! directories.
 
 use std::ffi::OsString;
@@ -12,7 +13,8 @@ use super::view::{Access, View};
 
 pub const PROGRAM: &str = "/usr/bin/sandbox-exec";
 
-/// What every program needs to start. Of two rules that match, the later one decides.
+/// The start of every profile: it denies everything, and then allows what any program needs to run.
+/// If two lines of a profile match, the later one decides.
 const START: &str = r#"(version 1)
 (deny default)
 (allow process-exec process-fork)
@@ -35,7 +37,8 @@ const READ: &str = "file-read* file-map-executable";
 const WRITE: &str =
     "file-read* file-map-executable file-write* network-bind network-inbound network-outbound";
 
-/// Each path is a parameter, so that no name of a file can end a string in the profile.
+/// Builds the arguments for `sandbox-exec`. Each path is passed as a parameter, so that a file name
+/// with a `"` in it cannot end a string and add to the profile.
 pub fn arguments(view: &View) -> Vec<OsString> {
     let mut profile = format!("{START}{}", if view.has_network { NETWORK } else { "" });
     let mut arguments = Vec::new();
@@ -67,15 +70,15 @@ mod tests {
     fn a_hidden_file_is_denied_after_its_tree_is_allowed_and_no_path_is_in_the_profile() {
         let tree = Tree {
             source: "/tools\") (allow default".into(),
-            place: "/unused".into(),
+            mount_point: "/unused".into(),
             access: Access::ReadOnly,
             is_cache: false,
             hidden: vec![".env".into()],
-            cover: None,
+            placeholders: None,
         };
         let view = View {
             copy: "/copy".into(),
-            place: "/checkout".into(),
+            checkout: "/checkout".into(),
             has_mounts: false,
             root: "/own".into(),
             home: "/home".into(),

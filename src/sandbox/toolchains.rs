@@ -1,7 +1,8 @@
-//! Where programs and their package caches usually are.
+//! Where programs and their package caches usually are, so that `view` can make them visible.
 //!
-//! The lists name the parts of a tool's directory that hold no login. So they have `.cargo/registry` and
-//! `.m2/repository`, and neither `.cargo` nor `.m2`. The user adds to them with `run_paths`.
+//! The lists name only those parts of a tool's directory that contain no credentials. So they have
+//! `.cargo/registry` and `.m2/repository`, but neither `.cargo` nor `.m2`. The user adds to them
+//! with the `run_paths` setting. Each list is one string, with spaces between its names.
 
 use std::path::{Path, PathBuf};
 
@@ -10,52 +11,29 @@ use crate::base::secrets::names;
 use crate::change::deny_rules::DenyRules;
 use crate::sys::{files, own_secrets, process};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
-    System,
-    /// A part of the system in which the user installs things too, such as `/usr` or Homebrew's directory.
-    Prefix,
-    Toolchain,
-    /// Its tool takes a lock in it, or unpacks a package, even when it downloads nothing.
-    Cache,
-    /// A directory on the PATH.
-    Programs,
-    /// The user or the checkout has named it, so it may hold anything.
-    Named,
-}
-
-impl Kind {
-    /// Whether we look for secret files and sockets in this directory, which lies `depth` below the top.
-    pub fn is_searched(self, directory: &Path, depth: usize) -> bool {
-        let is_public = || depth > 0 && PUBLIC.split(' ').any(|name| directory.ends_with(name));
-        match self {
-            Self::System | Self::Cache => false,
-            Self::Prefix | Self::Toolchain => depth < TOOLCHAIN_DEPTH && !is_public(),
-            Self::Programs => depth == 0,
-            Self::Named => true,
-        }
-    }
-}
-
-/// Volta keeps npm's settings deepest, in `tools/image/node/22/etc/npmrc`.
+/// How many levels of a toolchain we search for secret files. Volta keeps npm's settings deepest,
+/// in `tools/image/node/22/etc/npmrc`.
 const TOOLCHAIN_DEPTH: usize = 6;
-/// In a toolchain these directories hold a great many files, which are as their makers have published them.
-const PUBLIC: &str = "lib lib64 libexec share include src pkgs gems registry site-packages node_modules \
+/// The directories of a toolchain that we do not search. They contain a great many files, all as
+/// their makers published them.
+const PUBLISHED_DIRECTORIES: &str = "lib lib64 libexec share include src pkgs gems registry site-packages node_modules \
     Cellar Caskroom Library";
-/// The settings of package managers, which may hold a login. They can lie in a toolchain or in an environment.
-const LOGINS: &str =
+/// The settings files of package managers, which may contain credentials. They can lie in a
+/// toolchain or in an environment of packages.
+const FILES_WITH_LOGINS: &str =
     "npmrc gemrc pip.conf uv.toml .condarc condarc .mambarc credentials credentials.toml";
 
 const PREFIXES: &str =
     "/usr /usr/local /opt/homebrew /opt/local /opt/conda /home/linuxbrew/.linuxbrew";
-/// Below a prefix, these hold the settings and the data of the user's services, and other projects.
-const CLOSED_IN_PREFIX: &str = "etc var src";
+/// Below a prefix, these contain the settings and data of the user's services, and other projects.
+const HIDDEN_IN_PREFIX: &str = "etc var src";
 const SYSTEM: &str = "/bin /sbin /lib /lib32 /lib64 /nix/store /gnu/store /opt/hostedtoolcache";
 const SYSTEM_OF_MACOS: &str = "/System/Library /System/Cryptexes /System/Volumes/Preboot/Cryptexes \
     /Library/Apple /Library/Developer /Library/Frameworks /Library/Java /Applications/Xcode.app \
     /Library/Preferences/com.apple.dt.Xcode.plist /private/var/db/dyld /private/var/db/timezone \
     /private/var/db/xcode_select_link /private/var/select";
-/// The rest of each `etc` is left out, since root can read its passwords and keys. A `*` ends a name.
+/// The visible parts of each `etc`. The rest is left out, since a command that runs as root could
+/// read the passwords and keys there. A `*` at the end of a name matches any ending.
 const IN_ETC: &str = "alternatives ld.so.cache ld.so.conf ld.so.conf.d ld-musl* passwd group nsswitch.conf \
     hosts host.conf gai.conf resolv.conf protocols services localtime timezone os-release mime.types \
     ssl/certs ssl/cert.pem ssl/openssl.cnf ca-certificates pki/ca-trust pki/java pki/tls/certs pki/tls/cert.pem \
@@ -69,24 +47,58 @@ const TOOLCHAINS_IN_HOME: &str = ".pyenv .rbenv .nodenv .goenv .asdf .volta .bun
 const CACHES_IN_HOME: &str = "go/pkg/mod .npm/_cacache .cache/node/corepack .local/share/pnpm .cache/yarn \
     .yarn/berry/cache .bun/install/cache .cache/deno .cache/pip .cache/uv .cache/pre-commit .m2/repository \
     .m2/wrapper .gradle/caches .gradle/wrapper .nuget/packages .pub-cache/hosted .hex/packages .mix/archives";
-/// Variables that name a toolchain, or an environment of packages.
-const NAMED_BY: &str = "JAVA_HOME GOROOT VIRTUAL_ENV CONDA_PREFIX GEM_HOME PYENV_ROOT RBENV_ROOT VOLTA_HOME \
+/// Variables whose value is the path of a toolchain, an environment of packages, or certificates.
+const TOOLCHAIN_VARIABLES: &str = "JAVA_HOME GOROOT VIRTUAL_ENV CONDA_PREFIX GEM_HOME PYENV_ROOT RBENV_ROOT VOLTA_HOME \
     ASDF_DATA_DIR DEVELOPER_DIR SSL_CERT_DIR SSL_CERT_FILE NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE";
-/// A directory on the PATH counts if it has one of these names.
-const PROGRAMS: &str = "bin sbin shims";
+/// A directory on `PATH` is visible only if it has one of these names.
+const PROGRAM_DIRECTORIES: &str = "bin sbin shims";
 /// What programs need beside their `bin`.
 const BESIDE_PROGRAMS: &str = "lib lib64 libexec include pyvenv.cfg";
 
-/// The places that a command may read, if they exist.
-pub fn offered(layout: &Layout, home: &Path) -> Vec<(PathBuf, Kind)> {
-    let mut offered = Vec::new();
+/// What a visible path is. That decides how deeply we search it for secret files, and whether
+/// commands can write to it. The order matters: `view` treats all up to `Prefix` as the system.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    System,
+    /// A part of the system in which the user installs things too, such as `/usr` or Homebrew's
+    /// directory.
+    Prefix,
+    Toolchain,
+    /// A package cache. It has to accept writes, because its tool takes a lock or unpacks a package
+    /// there even when it downloads nothing.
+    Cache,
+    /// A directory on the PATH.
+    Programs,
+    /// A path that the user has named, or a dependency of the checkout. It may contain anything.
+    Named,
+}
+
+impl Kind {
+    /// Whether we look for secret files and sockets in this directory, which lies `depth` levels
+    /// below the top of its tree.
+    pub fn is_searched(self, directory: &Path, depth: usize) -> bool {
+        let is_published =
+            || depth > 0 && PUBLISHED_DIRECTORIES.split(' ').any(|name| directory.ends_with(name));
+        match self {
+            Self::System | Self::Cache => false,
+            Self::Prefix | Self::Toolchain => depth < TOOLCHAIN_DEPTH && !is_published(),
+            Self::Programs => depth == 0,
+            Self::Named => true,
+        }
+    }
+}
+
+/// The paths that commands may need. The caller drops those that do not exist or must stay hidden.
+pub fn candidates(layout: &Layout, home: &Path) -> Vec<(PathBuf, Kind)> {
+    let mut candidates = Vec::new();
     let mut add = |kind: Kind, directory: &Path, names: &str| {
-        offered.extend(
-            names.split(' ').flat_map(|name| named(directory, name)).map(|path| (path, kind)),
+        candidates.extend(
+            names.split(' ').flat_map(|name| expand(directory, name)).map(|path| (path, kind)),
         );
     };
     add(Kind::System, Path::new("/"), SYSTEM);
-    // Every review waits for the sandbox's test. That runs only our own canary, so it needs no search for logins.
+    // A layout without toolchains is the sandbox's test, for which every review waits. It runs only
+    // our own binary, so we save the time of searching the prefixes for credentials.
     let prefix = if layout.has_toolchains { Kind::Prefix } else { Kind::System };
     add(prefix, Path::new("/"), PREFIXES);
     for prefix in PREFIXES.split(' ').chain(["/"]) {
@@ -96,20 +108,25 @@ pub fn offered(layout: &Layout, home: &Path) -> Vec<(PathBuf, Kind)> {
         add(Kind::System, Path::new("/"), SYSTEM_OF_MACOS);
     }
     if !layout.has_toolchains {
-        return offered;
+        return candidates;
     }
     add(Kind::Toolchain, home, TOOLCHAINS_IN_HOME);
     add(Kind::Cache, home, CACHES_IN_HOME);
     add(Kind::Programs, &cargo_home(home), "bin");
     add(Kind::Cache, &cargo_home(home), "registry git");
-    add(Kind::Toolchain, &directory("RUSTUP_HOME", home, ".rustup"), "toolchains settings.toml");
-    add(Kind::Toolchain, &directory("NVM_DIR", home, ".nvm"), "versions");
-    add(Kind::Cache, &directory("GOPATH", home, "go"), "pkg/mod");
-    let interpreters = layout.dependencies.iter().filter_map(|own| interpreter_of(&own.source));
+    add(
+        Kind::Toolchain,
+        &tool_directory("RUSTUP_HOME", home, ".rustup"),
+        "toolchains settings.toml",
+    );
+    add(Kind::Toolchain, &tool_directory("NVM_DIR", home, ".nvm"), "versions");
+    add(Kind::Cache, &tool_directory("GOPATH", home, "go"), "pkg/mod");
+    let interpreters =
+        layout.dependencies.iter().filter_map(|dependency| interpreter_of(&dependency.source));
     for bin in std::env::split_paths(&process::search_path()).chain(interpreters) {
         let name = bin.file_name().unwrap_or_default().to_string_lossy();
         if let Some(parent) =
-            bin.parent().filter(|_| PROGRAMS.split(' ').any(|known| known == name))
+            bin.parent().filter(|_| PROGRAM_DIRECTORIES.split(' ').any(|known| known == name))
         {
             add(Kind::Programs, parent, &name);
             // The `lib` of a checkout is another project's source.
@@ -118,19 +135,19 @@ pub fn offered(layout: &Layout, home: &Path) -> Vec<(PathBuf, Kind)> {
             }
         }
     }
-    let values = NAMED_BY.split(' ').filter_map(std::env::var_os).map(PathBuf::from);
-    offered.extend(values.filter(|path| path.is_absolute()).map(|path| (path, Kind::Toolchain)));
-    offered
+    let values = TOOLCHAIN_VARIABLES.split(' ').filter_map(std::env::var_os).map(PathBuf::from);
+    candidates.extend(values.filter(|path| path.is_absolute()).map(|path| (path, Kind::Toolchain)));
+    candidates
 }
 
-/// The directories that are hidden, apart from what `offered` names within them.
-pub fn closed() -> Vec<PathBuf> {
-    let below = |prefix| CLOSED_IN_PREFIX.split(' ').map(move |name| Path::new(prefix).join(name));
+/// The directories that are hidden, except for what [`candidates`] lists inside them.
+pub fn hidden_directories() -> Vec<PathBuf> {
+    let below = |prefix| HIDDEN_IN_PREFIX.split(' ').map(move |name| Path::new(prefix).join(name));
     PREFIXES.split(' ').flat_map(below).collect()
 }
 
 pub fn may_hold_login(file: &Path) -> bool {
-    LOGINS.split(' ').any(|name| file.ends_with(name))
+    FILES_WITH_LOGINS.split(' ').any(|name| file.ends_with(name))
 }
 
 /// The directory of the Python from which this environment was made.
@@ -140,25 +157,27 @@ fn interpreter_of(environment: &Path) -> Option<PathBuf> {
     Some(PathBuf::from(home)).filter(|home| home.is_absolute())
 }
 
-/// `name` below `directory`, or each entry there that starts as a name with a `*` does.
-fn named(directory: &Path, name: &str) -> Vec<PathBuf> {
+/// The path of `name` in `directory`. If `name` ends in `*`, these are all entries that match it.
+fn expand(directory: &Path, name: &str) -> Vec<PathBuf> {
     let Some(start) = name.strip_suffix('*') else { return vec![directory.join(name)] };
     let entries = std::fs::read_dir(directory).into_iter().flatten().flatten();
     let matching = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(start));
     matching.map(|entry| entry.path()).collect()
 }
 
-fn directory(variable: &str, home: &Path, usual: &str) -> PathBuf {
+/// The absolute path in `variable`, or else the tool's `usual` directory in `home`.
+fn tool_directory(variable: &str, home: &Path, usual: &str) -> PathBuf {
     let named = std::env::var_os(variable).map(PathBuf::from);
     named.filter(|path| path.is_absolute()).unwrap_or_else(|| home.join(usual))
 }
 
 fn cargo_home(home: &Path) -> PathBuf {
-    directory("CARGO_HOME", home, ".cargo")
+    tool_directory("CARGO_HOME", home, ".cargo")
 }
 
-/// The settings without which a tool would not find its own cache or version, and their content. Such a file
-/// may hold a token too, so commands get a copy with only the tables that are named here.
+/// The path and a cleaned text of each settings file without which a tool would not find its cache
+/// or its version. Such a file may contain a token too, so the text has only the tables that are
+/// listed here.
 pub fn settings(home: &Path, rules: &DenyRules) -> Vec<(PathBuf, String)> {
     let of_cargo = "source registries target build alias profile";
     let files = [
@@ -174,6 +193,8 @@ pub fn settings(home: &Path, rules: &DenyRules) -> Vec<(PathBuf, String)> {
     files.into_iter().filter_map(copy).collect()
 }
 
+/// Keeps only these `tables` of a TOML text, drops each setting that is named like a secret, and
+/// masks the secrets that remain. Returns `None` if the text is not TOML.
 fn without_logins(text: &str, tables: &str) -> Option<String> {
     fn clear(table: &mut toml::Table) {
         table.retain(|key, value| value.is_table() || !names::is_secret_name(key));

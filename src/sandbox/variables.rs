@@ -1,5 +1,5 @@
-//! The variables that a project's code gets. They come from an allow list, since no list could name every
-//! token that a user's shell may hold.
+//! The environment variables that a project's code gets. They come from an allow list, since no
+//! deny list could name every token that a user's shell may contain.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -9,7 +9,7 @@ use super::Layout;
 use super::view::View;
 use crate::sys::process;
 
-/// What programs need to find themselves and their files.
+/// The variables that programs need in order to find their toolchains, locales and certificates.
 pub const ALLOWED: &[&str] = &[
     "PATH",
     "HOME",
@@ -56,7 +56,7 @@ const PROXIES: &[&str] = &[
 /// Nobody is there to answer a prompt, or to end a test runner's watch mode.
 const UNATTENDED: &[(&str, &str)] =
     &[("CI", "true"), ("NO_COLOR", "1"), ("TERM", "dumb"), ("GIT_TERMINAL_PROMPT", "0")];
-/// With these a tool uses its cache at once, where it would first retry a network that is not there.
+/// These make a tool use its cache at once, instead of first retrying a network that is not there.
 const OFFLINE: &[(&str, &str)] = &[
     ("CARGO_NET_OFFLINE", "true"),
     ("npm_config_offline", "true"),
@@ -66,23 +66,28 @@ const OFFLINE: &[(&str, &str)] = &[
     ("GOPROXY", "off"),
 ];
 
-/// The variables of the user's proxy, apart from one whose URL holds a password.
+/// The names of the proxy variables that are set, except any whose URL contains a password.
 pub fn proxies() -> impl Iterator<Item = &'static str> {
     PROXIES.iter().copied().filter(|name| std::env::var(name).is_ok_and(|url| !url.contains('@')))
 }
 
-pub(super) fn of(layout: &Layout, view: &View) -> Vec<(OsString, OsString)> {
+/// The environment of a command in the sandbox.
+pub(super) fn sandboxed(layout: &Layout, view: &View) -> Vec<(OsString, OsString)> {
     let mut variables = inherited(layout);
-    variables.insert("HOME".into(), view.as_seen(&view.home).into());
-    variables.insert("TMPDIR".into(), view.as_seen(Path::new("/tmp")).into());
-    // `pytest` and `vitest` are then the project's own, with nothing to activate.
-    let at_root = layout.dependencies.iter().filter(|own| own.place.parent() == Some(&view.place));
+    variables.insert("HOME".into(), view.path_inside(&view.home).into());
+    variables.insert("TMPDIR".into(), view.path_inside(Path::new("/tmp")).into());
+    // The dependencies at the project's root come first on `PATH`. `pytest` and `vitest` are then
+    // the project's own, and no environment has to be activated.
+    let at_root = layout
+        .dependencies
+        .iter()
+        .filter(|found| found.mount_point.parent() == Some(&view.checkout));
     let mut directories = Vec::new();
     for dependency in at_root {
         let is_python = dependency.source.join("pyvenv.cfg").exists();
         let programs = if is_python { "bin" } else { ".bin" };
         if dependency.source.join(programs).is_dir() {
-            directories.push(view.as_seen(&dependency.place.join(programs)));
+            directories.push(view.path_inside(&dependency.mount_point.join(programs)));
         }
     }
     directories.extend(std::env::split_paths(&variables[&OsString::from("PATH")]));
@@ -90,17 +95,18 @@ pub(super) fn of(layout: &Layout, view: &View) -> Vec<(OsString, OsString)> {
     variables.into_iter().collect()
 }
 
+/// The environment of a command that runs without the sandbox.
 pub(super) fn unconfined(layout: &Layout) -> BTreeMap<OsString, OsString> {
     let mut variables = inherited(layout);
-    // The user's and the system's settings name git's credential helpers.
+    // The user's and the system's git settings would give the command their credential helpers.
     variables.insert("GIT_CONFIG_GLOBAL".into(), "/dev/null".into());
     variables.insert("GIT_CONFIG_NOSYSTEM".into(), "1".into());
     variables
 }
 
 fn inherited(layout: &Layout) -> BTreeMap<OsString, OsString> {
-    let ours = UNATTENDED.iter().chain(OFFLINE.iter().filter(|_| !layout.has_network));
-    let mut variables = BTreeMap::from_iter(ours.map(|(name, value)| (name.into(), value.into())));
+    let fixed = UNATTENDED.iter().chain(OFFLINE.iter().filter(|_| !layout.has_network));
+    let mut variables = BTreeMap::from_iter(fixed.map(|(name, value)| (name.into(), value.into())));
     let mut names = Vec::from(ALLOWED);
     names.extend(proxies().filter(|_| layout.has_network));
     let names = names.into_iter().map(String::from).chain(layout.variables.iter().cloned());

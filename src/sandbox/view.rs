@@ -1,6 +1,11 @@
-//! What a command sees of this machine: which trees, and what is hidden within each.
+//! Works out what a command sees of this machine, in a form that suits both Linux and macOS.
 //!
-//! Copying a dependency into the copy, where no overlay can show it.
+//! A [`View`] is a list of [`Tree`]s: real files and directories that commands get. A directory
+//! that a build needs can also contain something that must not leak, such as an `npmrc` with a
+//! token inside a Node installation. So we search each tree for such files, and list them as
+//! hidden.
+//!
+//! Where a dependency cannot be mounted under an overlay, [`copy_into`] copies it instead.
 
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -14,17 +19,19 @@ use crate::base::path::RepoPath;
 use crate::base::secrets::names;
 use crate::sys::{files, interrupt, own_secrets};
 
+/// The file system as the commands of one sandbox see it.
 pub struct View {
+    /// The real path of the throwaway copy of the code.
     pub copy: PathBuf,
-    /// Where the layout wants the copy to be seen.
-    pub place: PathBuf,
-    /// Whether a directory can be shown at another path than its own. On macOS it cannot.
+    /// The path at which commands should see the copy, which is [`Layout::place`].
+    pub checkout: PathBuf,
+    /// Whether a directory can be made to appear at another path. On macOS it cannot.
     pub has_mounts: bool,
-    /// A directory of ours that stands for `/`. It holds the home and `/tmp` that commands get.
+    /// A private directory that serves as `/`. It contains the sandbox's `$HOME` and `/tmp`.
     pub root: PathBuf,
-    /// The user's own home.
+    /// The path of the user's real home directory.
     pub home: PathBuf,
-    /// Each comes after those that it lies in.
+    /// A tree comes after any tree that contains it.
     pub trees: Vec<Tree>,
     pub has_network: bool,
 }
@@ -32,49 +39,51 @@ pub struct View {
 /// A file or a directory of this machine that commands get.
 pub struct Tree {
     pub source: PathBuf,
-    pub place: PathBuf,
+    pub mount_point: PathBuf,
     pub access: Access,
     pub is_cache: bool,
-    /// What they do not get of it, as paths from its top.
+    /// The paths inside the tree that commands must not see, relative to `source`.
     pub hidden: Vec<PathBuf>,
-    /// A directory with an empty file for each of those, which commands get in its place.
-    pub cover: Option<PathBuf>,
+    /// A directory with an empty file for each hidden path, to be mounted over the real one.
+    pub placeholders: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Access {
     ReadOnly,
     /// A write succeeds, and is thrown away when the command ends.
-    Layered,
+    Overlay,
     Writable,
 }
 
 impl View {
-    pub fn of(layout: &Layout, directory: &Path, has_mounts: bool) -> Result<Self> {
+    /// Builds the view, and creates the root and the placeholders under `directory`.
+    pub fn new(layout: &Layout, directory: &Path, has_mounts: bool) -> Result<Self> {
         let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
         let mut view = Self {
             copy: layout.copy.clone(),
-            place: layout.place.clone(),
+            checkout: layout.place.clone(),
             has_mounts,
             root: directory.join("root"),
             home: home.filter(|home| home.parent().is_some()).unwrap_or("/home/nobody".into()),
             trees: Vec::new(),
             has_network: layout.has_network,
         };
-        for own in [&view.home, Path::new("/tmp")] {
-            files::create_private_dir(&view.in_root(own))?;
+        for path in [&view.home, Path::new("/tmp")] {
+            files::create_private_dir(&view.in_root(path))?;
         }
         let mut private = layout.private.clone();
-        private.extend([view.home.clone(), view.place.clone(), directory.to_owned()]);
-        let filter = Filter { layout, private, closed: toolchains::closed() };
+        private.extend([view.home.clone(), view.checkout.clone(), directory.to_owned()]);
+        let filter =
+            Filter { layout, private, hidden_directories: toolchains::hidden_directories() };
 
-        let mut offered = toolchains::offered(layout, &view.home);
-        offered.extend(layout.readable.iter().map(|path| (path.clone(), Kind::Named)));
+        let mut candidates = toolchains::candidates(layout, &view.home);
+        candidates.extend(layout.readable.iter().map(|path| (path.clone(), Kind::Named)));
         let mut links = Vec::new();
         let mut real = Vec::new();
-        for (path, kind) in offered {
+        for (path, kind) in candidates {
             let Ok(source) = path.canonicalize() else { continue };
-            if kind == Kind::Named || filter.admits(&source, kind, &view.home) {
+            if kind == Kind::Named || filter.allows(&source, kind, &view.home) {
                 links.push((path, source.clone()));
                 real.push((source, kind));
             }
@@ -82,25 +91,27 @@ impl View {
         real.sort();
         real.dedup();
         for (source, kind) in real {
-            // Each place is searched from its own top, also if it lies in one that is shown already.
+            // A path inside a tree that is already visible needs no mount of its own. We still
+            // search it, since the search of the outer tree may not have gone deep enough.
             let tree = filter.tree(&source, &source, kind);
-            let is_shown = |outer: &Tree| outer.access == Access::ReadOnly && outer.shows(&source);
-            match view.trees.iter_mut().find(|outer| kind != Kind::Cache && is_shown(outer)) {
+            let is_visible =
+                |outer: &Tree| outer.access == Access::ReadOnly && outer.exposes(&source);
+            match view.trees.iter_mut().find(|outer| kind != Kind::Cache && is_visible(outer)) {
                 Some(outer) => tree.hidden.iter().for_each(|rest| outer.hide(&source.join(rest))),
                 None => view.trees.push(tree),
             }
         }
         for dependency in &layout.dependencies {
-            let mut tree = filter.tree(&dependency.source, &dependency.place, Kind::Named);
-            tree.access = Access::Layered;
+            let mut tree = filter.tree(&dependency.source, &dependency.mount_point, Kind::Named);
+            tree.access = Access::Overlay;
             view.trees.push(tree);
         }
         for source in layout.writable.iter().filter_map(|path| path.canonicalize().ok()) {
             view.trees.push(Tree::whole(&source, &source, Access::Writable));
         }
-        view.trees.sort_by(|one, other| one.place.cmp(&other.place));
+        view.trees.sort_by(|one, other| one.mount_point.cmp(&other.mount_point));
         for (number, tree) in view.trees.iter_mut().enumerate() {
-            tree.make_cover(&directory.join(format!("cover-{number}")))?;
+            tree.make_placeholders(&directory.join(format!("cover-{number}")))?;
         }
         view.add_links(links)?;
         if layout.has_toolchains {
@@ -109,28 +120,30 @@ impl View {
         Ok(view)
     }
 
-    /// The counterpart of an absolute path in the directory that stands for `/`.
+    /// Maps an absolute path into `root`, so that `/tmp` becomes `<root>/tmp`.
     pub fn in_root(&self, path: &Path) -> PathBuf {
         self.root.join(path.strip_prefix("/").unwrap_or(path))
     }
 
-    /// The path at which a command finds what the layout places at `path`, in the copy or in its own home.
-    pub fn as_seen(&self, path: &Path) -> PathBuf {
-        match path.strip_prefix(&self.place) {
+    /// The path by which a command reaches `path`, which lies in the checkout or in the sandbox's
+    /// root. With mounts that is `path` itself, and without them it is the real location.
+    pub fn path_inside(&self, path: &Path) -> PathBuf {
+        match path.strip_prefix(&self.checkout) {
             _ if self.has_mounts => path.to_owned(),
             Ok(rest) => self.copy.join(rest),
             Err(_) => self.in_root(path),
         }
     }
 
-    /// Puts a copy with no login in the place of each file of a tool's settings. Such a file may lie within a
-    /// tree, as it does with `CARGO_HOME=/usr/local/cargo`.
+    /// Replaces each settings file of a tool with a copy that has no credentials. The real file may
+    /// lie inside a visible tree, as it does with `CARGO_HOME=/usr/local/cargo`, and then it has to
+    /// be mounted over or hidden too.
     fn add_settings(&mut self, layout: &Layout, directory: &Path) -> Result<()> {
         let settings = toolchains::settings(&self.home, &layout.rules);
         for (number, (path, content)) in settings.into_iter().enumerate() {
             self.add_to_root(&path, |file| std::fs::write(file, &content))?;
             let real = fs_err::canonicalize(&path)?;
-            let Some(tree) = self.trees.iter_mut().rfind(|tree| tree.shows(&real)) else {
+            let Some(tree) = self.trees.iter_mut().rfind(|tree| tree.exposes(&real)) else {
                 continue;
             };
             if self.has_mounts {
@@ -144,16 +157,19 @@ impl View {
         Ok(())
     }
 
-    /// A tree is shown at its real path, so each other name for it needs a link, as `/bin` does for
-    /// `/usr/bin`. With no mounts, the command's home also needs a link to each tree of the real home.
+    /// Creates links in the root, from pairs of a name and its real path.
+    ///
+    /// A tree is mounted at its real path, so each other name for it needs a link, as `/bin` does
+    /// for `/usr/bin`. Without mounts, the sandbox's `$HOME` also needs a link to each tree in the
+    /// real home directory.
     fn add_links(&self, mut links: Vec<(PathBuf, PathBuf)>) -> Result<()> {
         links.sort();
         for (name, source) in
             links.iter().filter(|(name, source)| name != source || !self.has_mounts)
         {
             let is_on_the_way = |path: &Path| self.has_mounts && path.starts_with(name);
-            if !is_on_the_way(&self.place)
-                && !self.trees.iter().any(|tree| is_on_the_way(&tree.place))
+            if !is_on_the_way(&self.checkout)
+                && !self.trees.iter().any(|tree| is_on_the_way(&tree.mount_point))
             {
                 self.add_to_root(name, |link| std::os::unix::fs::symlink(source, link))?;
             }
@@ -161,7 +177,8 @@ impl View {
         Ok(())
     }
 
-    /// Makes a new entry, unless something is in its place or a link is on its way.
+    /// Calls `make` to create `path` in the root. Does nothing if the path exists already, or if a
+    /// link or a `..` could lead it out of the root.
     fn add_to_root(&self, path: &Path, make: impl Fn(&Path) -> std::io::Result<()>) -> Result<()> {
         let entry = self.in_root(path);
         let is_plain = !path.components().any(|part| part.as_os_str() == "..");
@@ -174,18 +191,27 @@ impl View {
 }
 
 impl Tree {
-    fn whole(source: &Path, place: &Path, access: Access) -> Self {
-        let (source, place) = (source.to_owned(), place.to_owned());
-        Self { source, place, access, is_cache: false, hidden: Vec::new(), cover: None }
+    /// A tree in which nothing is hidden.
+    fn whole(source: &Path, mount_point: &Path, access: Access) -> Self {
+        let (source, mount_point) = (source.to_owned(), mount_point.to_owned());
+        Self {
+            source,
+            mount_point,
+            access,
+            is_cache: false,
+            hidden: Vec::new(),
+            placeholders: None,
+        }
     }
 
-    fn shows(&self, path: &Path) -> bool {
-        let is_open = |rest: &Path| !self.hidden.iter().any(|hidden| rest.starts_with(hidden));
-        path.strip_prefix(&self.source).is_ok_and(is_open)
+    /// Whether this real path lies in the tree and is not hidden.
+    fn exposes(&self, path: &Path) -> bool {
+        let is_visible = |rest: &Path| !self.hidden.iter().any(|hidden| rest.starts_with(hidden));
+        path.strip_prefix(&self.source).is_ok_and(is_visible)
     }
 
     fn hide(&mut self, path: &Path) {
-        if self.shows(path)
+        if self.exposes(path)
             && let Ok(rest) = path.strip_prefix(&self.source)
         {
             self.hidden.retain(|hidden| !hidden.starts_with(rest));
@@ -193,56 +219,64 @@ impl Tree {
         }
     }
 
-    fn make_cover(&mut self, cover: &Path) -> Result<()> {
+    fn make_placeholders(&mut self, placeholders: &Path) -> Result<()> {
         if !self.hidden.is_empty() {
-            for file in self.hidden.iter().map(|hidden| cover.join(hidden)) {
-                fs_err::create_dir_all(file.parent().unwrap_or(cover))?;
+            for file in self.hidden.iter().map(|hidden| placeholders.join(hidden)) {
+                fs_err::create_dir_all(file.parent().unwrap_or(placeholders))?;
                 fs_err::write(file, "")?;
             }
-            self.cover = Some(cover.to_owned());
+            self.placeholders = Some(placeholders.to_owned());
         }
         Ok(())
     }
 }
 
-/// Decides what is hidden.
+/// Decides which trees are visible, and what is hidden inside each.
 struct Filter<'a> {
     layout: &'a Layout,
+    /// The layout's private paths, the home directory, the checkout, and the sandbox's own files.
     private: Vec<PathBuf>,
-    /// These are hidden too, but a toolchain that lies within one is shown.
-    closed: Vec<PathBuf>,
+    /// Directories such as `/usr/local/var`. They are hidden too, but a toolchain that lies inside
+    /// one is visible.
+    hidden_directories: Vec<PathBuf>,
 }
 
 impl Filter<'_> {
-    /// Whether a place that we have found by ourselves may be shown. With `~/project/bin` on the PATH, for
-    /// instance, the work tree would take the place of the reviewed files.
-    fn admits(&self, source: &Path, kind: Kind, home: &Path) -> bool {
-        let holds = |place: &PathBuf| place.starts_with(source);
-        let lies_in = |place: &PathBuf| place != home && source.starts_with(place);
+    /// Whether commands may see a path that we found ourselves, and that the user did not name.
+    ///
+    /// It must not be denied, or lie in a private path other than the home directory. Unless it is
+    /// a part of the system, it must not contain the home directory or the checkout either. With
+    /// `~/project/bin` on `PATH`, for example, files of the work tree would otherwise replace the
+    /// reviewed ones.
+    fn allows(&self, source: &Path, kind: Kind, home: &Path) -> bool {
+        let contains = |path: &PathBuf| path.starts_with(source);
+        let lies_in = |path: &PathBuf| path != home && source.starts_with(path);
         !self.private.iter().any(lies_in)
-            && (kind <= Kind::Prefix || !home.starts_with(source) && !holds(&self.layout.place))
+            && (kind <= Kind::Prefix || !home.starts_with(source) && !contains(&self.layout.place))
             && self.layout.rules.denial(source).is_none()
     }
 
-    fn tree(&self, source: &Path, place: &Path, kind: Kind) -> Tree {
+    /// Builds the tree for `source`, and searches it for what has to be hidden: private paths,
+    /// denied paths, and sensitive files.
+    fn tree(&self, source: &Path, mount_point: &Path, kind: Kind) -> Tree {
         let is_cache = kind == Kind::Cache && source.is_dir();
-        let access = if is_cache { Access::Layered } else { Access::ReadOnly };
-        let mut tree = Tree { is_cache, ..Tree::whole(source, place, access) };
+        let access = if is_cache { Access::Overlay } else { Access::ReadOnly };
+        let mut tree = Tree { is_cache, ..Tree::whole(source, mount_point, access) };
         let rules = &self.layout.rules;
-        let listed = || self.private.iter().chain(&self.closed);
+        let listed = || self.private.iter().chain(&self.hidden_directories);
         let mut walk = WalkDir::new(source).into_iter();
         while let Some(entry) = walk.next() {
             let Ok(entry) = entry else { continue };
             let (path, depth) = (entry.path(), entry.depth());
             let rest = path.strip_prefix(source).unwrap_or(path);
-            let paths = [path, &place.join(rest)];
+            let paths = [path, &mount_point.join(rest)];
             let is_hidden = depth > 0
                 && !entry.path_is_symlink()
                 && (listed().any(|listed| listed == path)
                     || rules.denies_anything()
                         && paths.iter().any(|path| rules.denial(path).is_some())
                     || kind.is_searched(path.parent().unwrap_or(path), depth - 1)
-                        && gives_access(&entry));
+                        && is_sensitive(&entry));
             if is_hidden {
                 tree.hidden.push(rest.to_owned());
             }
@@ -259,16 +293,20 @@ impl Filter<'_> {
     }
 }
 
-/// Whether the entry is a socket or a pipe, a git directory, or a secret file.
-fn gives_access(entry: &DirEntry) -> bool {
+/// Whether the entry is a secret file, a `.git` directory, or a special file such as a socket or a
+/// pipe.
+fn is_sensitive(entry: &DirEntry) -> bool {
     match entry.file_type() {
         kind if kind.is_file() => is_secret_file(entry.path()),
         kind => !kind.is_dir() || entry.file_name() == ".git",
     }
 }
 
-/// Whether a file on disk is a package manager's settings, or is named like a secret and holds one or cannot be
-/// read as text. certifi's `cacert.pem` has only the name, and every Python client needs it.
+/// Whether a file on disk must be hidden because it may contain a credential.
+///
+/// A package manager's settings always count. A file that is named like a secret counts only if it
+/// contains one, or cannot be read as text. The name alone is not enough: certifi's `cacert.pem`
+/// has such a name, and every Python client needs it.
 pub fn is_secret_file(file: &Path) -> bool {
     let name = RepoPath::from_bytes(file.as_os_str().as_encoded_bytes());
     let is_harmless = |content: String| own_secrets::mask().file(&name, &content) == content;
@@ -277,15 +315,18 @@ pub fn is_secret_file(file: &Path) -> bool {
     (toolchains::may_hold_login(file) || holds_secret()) && !file.is_dir()
 }
 
-/// A file system that can share blocks, as APFS does, makes this cheap.
+/// Copies a dependency into the copy of the code, without its hidden files. That is cheap on a file
+/// system that can share blocks, as APFS does.
 pub fn copy_into(view: &View, tree: &Tree) -> Result<()> {
-    let top = view.copy.join(tree.place.strip_prefix(&view.place)?);
-    // Nothing may be written through a link that the reviewed content has in the dependency's place.
+    let top = view.copy.join(tree.mount_point.strip_prefix(&view.checkout)?);
+    // The reviewed files may have a link at the dependency's path, and we must not write through
+    // it.
     files::remove_link_on_way(&view.copy, &top)?;
     let is_moved = !view.has_mounts && tree.source.join("pyvenv.cfg").exists();
-    let is_shown = |path: &Path| !tree.hidden.iter().any(|hidden| tree.source.join(hidden) == path);
+    let is_visible =
+        |path: &Path| !tree.hidden.iter().any(|hidden| tree.source.join(hidden) == path);
     let entries =
-        WalkDir::new(&tree.source).into_iter().filter_entry(|entry| is_shown(entry.path()));
+        WalkDir::new(&tree.source).into_iter().filter_entry(|entry| is_visible(entry.path()));
     for entry in entries.flatten() {
         if interrupt::is_requested() {
             return Err(Failure::cancelled());
@@ -308,7 +349,8 @@ pub fn copy_into(view: &View, tree: &Tree) -> Result<()> {
     Ok(())
 }
 
-/// A Python environment names the checkout in its scripts, and in what an editable install leaves.
+/// Whether this file of a Python environment may contain the checkout's path. Its scripts do, and
+/// so do the files that an editable install leaves.
 fn may_name_checkout(file: &Path) -> bool {
     let name = file.file_name().unwrap_or_default().to_string_lossy();
     name.ends_with(".pth")
@@ -316,11 +358,12 @@ fn may_name_checkout(file: &Path) -> bool {
         || file.parent().is_some_and(|directory| directory.ends_with("bin"))
 }
 
+/// Replaces the checkout's path in a text file with the copy's.
 fn point_at_copy(file: &Path, view: &View) -> Result<()> {
-    let (place, copy) = (view.place.to_string_lossy(), view.copy.to_string_lossy());
+    let (checkout, copy) = (view.checkout.to_string_lossy(), view.copy.to_string_lossy());
     match std::fs::read_to_string(file) {
-        Ok(text) if text.contains(&*place) => {
-            Ok(fs_err::write(file, text.replace(&*place, &copy))?)
+        Ok(text) if text.contains(&*checkout) => {
+            Ok(fs_err::write(file, text.replace(&*checkout, &copy))?)
         }
         _ => Ok(()),
     }
@@ -341,11 +384,11 @@ mod tests {
         std::fs::write(source.join("pyvenv.cfg"), "").unwrap();
         std::fs::write(source.join("lib/own.pth"), format!("{}/src\n", place.display())).unwrap();
         std::fs::write(source.join("lib/signing.p12"), [0, 1, 2]).unwrap();
-        let dependencies = vec![Dependency { place: source.clone(), source }];
+        let dependencies = vec![Dependency { mount_point: source.clone(), source }];
         let layout = Layout { copy: copy.clone(), place, dependencies, ..Layout::default() };
-        let view = View::of(&layout, &top.join("own"), false).unwrap();
+        let view = View::new(&layout, &top.join("own"), false).unwrap();
 
-        let tree = view.trees.iter().find(|tree| tree.place.ends_with(".venv")).unwrap();
+        let tree = view.trees.iter().find(|tree| tree.mount_point.ends_with(".venv")).unwrap();
         copy_into(&view, tree).unwrap();
         let path_file = std::fs::read_to_string(copy.join(".venv/lib/own.pth")).unwrap();
         assert_eq!(path_file, format!("{}/src\n", copy.display()));

@@ -1,4 +1,4 @@
-//! Anthropic's Messages API.
+//! The wire format of Anthropic's Messages API.
 
 use serde_json::{Value, json};
 
@@ -10,10 +10,10 @@ use crate::reviewer::stream::Usage;
 use crate::reviewer::tools::ToolResult;
 use crate::reviewer::tools::specs::ToolSpec;
 
-/// The format requires a limit, and thinking counts against it. Anthropic advises this one for its highest
-/// efforts. Only what is used is billed, so every effort gets it.
+/// The output limit. The format requires one, and thinking counts against it. Anthropic advises
+/// this value for its highest efforts. Only the tokens used are billed, so every effort gets it.
 const MOST_TOKENS: u32 = 64_000;
-/// While a stream lasts, a block keeps the text of its tool's input under this key.
+/// While a stream lasts, a block collects the text of its tool call's input under this JSON key.
 const INPUT_TEXT: &str = "partial_json";
 
 pub struct AnthropicWire;
@@ -78,7 +78,7 @@ impl WireFormat for AnthropicWire {
         let (mut blocks, mut calls) = (body["content"].as_array()?.clone(), Vec::new());
         for block in blocks.iter_mut().filter(|block| block["type"] == "tool_use") {
             let call = ToolCall::new(&block["id"], block, "input");
-            // The API takes back only an object, whatever its model wrote.
+            // In the next request the API accepts only an object here, whatever its model wrote.
             block["input"] = as_object(call.arguments.clone());
             calls.push(call);
         }
@@ -95,14 +95,15 @@ impl WireFormat for AnthropicWire {
         })
     }
 
-    /// This format counts what is read from its cache, and what is written to it, apart from the rest.
+    /// This format's `input_tokens` leaves out what was read from the cache or written to it, so we
+    /// add both.
     fn usage(&self, body: &Value) -> Usage {
         let counts = &body["usage"];
         let cached = &counts["cache_read_input_tokens"];
         let mut usage = usage(&counts["input_tokens"], cached, &counts["output_tokens"]);
-        let beside = [cached, &counts["cache_creation_input_tokens"]].map(Value::as_u64);
+        let cache_counts = [cached, &counts["cache_creation_input_tokens"]].map(Value::as_u64);
         usage.input_tokens = (usage.input_tokens)
-            .map(|uncached| beside.into_iter().flatten().fold(uncached, u64::saturating_add));
+            .map(|uncached| cache_counts.into_iter().flatten().fold(uncached, u64::saturating_add));
         usage
     }
 
@@ -112,8 +113,8 @@ impl WireFormat for AnthropicWire {
     }
 }
 
-/// The counts at a stream's end replace those at its start. A gateway may fill the ones that it does not
-/// repeat with 0.
+/// Merges an event's token counts into the body. The counts at a stream's end replace those at its
+/// start, unless they are 0: a gateway may send 0 for a count that it does not repeat.
 fn add_counts(body: &mut Value, counts: &Value) {
     for (key, count) in counts.as_object().into_iter().flatten() {
         if count.as_u64().is_some_and(|count| count > 0) || body["usage"][key].is_null() {
@@ -142,12 +143,12 @@ fn add_to_block(body: &mut Value, event: &Value) {
     }
 }
 
-/// Marks our last two messages: the one up to which the request before was cached, and the one up to
-/// which this is to be.
+/// Marks the last two user messages for the prompt cache. The earlier mark finds what the previous
+/// request has cached, and the later one caches this request.
 fn with_cache_marks(history: &[Value]) -> Vec<Value> {
     let mut messages = history.to_vec();
-    let ours = messages.iter_mut().rev().filter(|message| message["role"] == "user");
-    for (age, message) in ours.enumerate() {
+    let user_messages = messages.iter_mut().rev().filter(|message| message["role"] == "user");
+    for (age, message) in user_messages.enumerate() {
         if let Some(text) = message["content"].as_str() {
             message["content"] = json!([{"type": "text", "text": text}]);
         }

@@ -1,20 +1,25 @@
-//! OpenAI's Chat Completions, which most servers speak.
+//! OpenAI's Chat Completions format, which most servers speak.
 //!
-//! Putting a message together from the pieces of a stream, for Chat Completions and for Ollama.
-//!
-//! A provider wants its message back as a plain reply would have had it, with the fields that only it
-//! knows, such as Gemini's signature on a tool call. So no field is left out for being unknown.
+//! A stream sends a message in pieces, called deltas. [`merge_delta`] puts them together, for
+//! Ollama's format too. In the next request a provider wants its message back as a plain reply
+//! would have had it, including fields that only it knows, such as Gemini's signature on a tool
+//! call. So the merge keeps every field, known or not.
 
 use serde_json::{Map, Value, json};
 
 use super::wire::{
-    EventKind, ModelReply, ModelRequest, ToolCall, WireFormat, elements, mend_arguments, text_at,
+    EventKind, ModelReply, ModelRequest, ToolCall, WireFormat, elements, repair_arguments, text_at,
     usage, without_nulls,
 };
 use crate::finding::reproduction::with_required_fields;
 use crate::reviewer::stream::Usage;
 use crate::reviewer::tools::ToolResult;
 use crate::reviewer::tools::specs::ToolSpec;
+
+/// A string whose JSON key ends in one of these comes in pieces, which we join. Any other string,
+/// such as a `name`, comes in full and may be repeated.
+const TEXT_KEYS: &[&str] =
+    &["content", "text", "reasoning", "thinking", "summary", "refusal", "arguments"];
 
 pub struct ChatWire;
 
@@ -27,15 +32,16 @@ impl WireFormat for ChatWire {
         let format = request.schema.map(with_required_fields).map(|schema| {
             json!({"type": "json_schema", "json_schema": {"name": "verdict", "strict": true, "schema": schema}})
         });
-        // For a small window, OpenRouter would take out the middle of the prompt.
+        // OpenRouter would otherwise cut the middle out of a prompt that does not fit.
         let plugins = (request.host == "openrouter.ai")
             .then(|| json!([{"id": "context-compression", "enabled": false}]));
-        // OpenRouter caches Claude's prompt only when asked, and names those models in this way.
+        // OpenRouter caches Claude's prompt only when asked. Its names for those models contain
+        // `anthropic/`.
         let cache = request.model.contains("anthropic/").then(|| json!({"type": "ephemeral"}));
         let mut body = json!({
             "model": request.model,
             "messages": request.messages(),
-            "tools": request.tools_as(function),
+            "tools": request.tools_as(tool_definition),
             "response_format": format,
             "reasoning_effort": request.effort,
             "plugins": plugins,
@@ -78,7 +84,7 @@ impl WireFormat for ChatWire {
         let message = choice.get("message").filter(|message| message.is_object())?;
         let mut item = message.clone();
         let calls = item.get_mut("tool_calls").and_then(Value::as_array_mut).into_iter().flatten();
-        calls.filter_map(|call| call.get_mut("function")).for_each(mend_arguments);
+        calls.filter_map(|call| call.get_mut("function")).for_each(repair_arguments);
         Some(ModelReply {
             items: vec![item],
             text: text_at(&message["content"]),
@@ -101,7 +107,8 @@ impl WireFormat for ChatWire {
     }
 }
 
-pub fn function(tool: &ToolSpec) -> Value {
+/// A tool as Chat Completions and Ollama declare it.
+pub fn tool_definition(tool: &ToolSpec) -> Value {
     let ToolSpec { name, description, parameters } = tool;
     json!({"type": "function", "function": {"name": name, "description": description, "parameters": parameters}})
 }
@@ -111,7 +118,7 @@ pub fn calls_in(message: &Value) -> Vec<ToolCall> {
     calls.map(|call| ToolCall::new(&call["id"], &call["function"], "arguments")).collect()
 }
 
-/// The message with only what it says and calls.
+/// A copy of the message without the model's reasoning.
 pub fn without_reasoning(message: &Value) -> Value {
     let mut plain = message.clone();
     if let Some(fields) = plain.as_object_mut() {
@@ -119,11 +126,6 @@ pub fn without_reasoning(message: &Value) -> Value {
     }
     plain
 }
-
-/// A string under a key that ends in one of these comes in pieces. Any other string, such as a `name`,
-/// comes whole, and may be repeated.
-const TEXT_KEYS: &[&str] =
-    &["content", "text", "reasoning", "thinking", "summary", "refusal", "arguments"];
 
 /// Adds a piece to the message, or to an object in it.
 pub fn merge_delta(whole: &mut Value, piece: &Value) {
@@ -136,25 +138,29 @@ pub fn merge_delta(whole: &mut Value, piece: &Value) {
         match (known, more) {
             (_, Value::Null) => {}
             (known, Value::Object(_)) => merge_delta(known, more),
-            (known, Value::Array(items)) => items.iter().for_each(|item| add(known, key, item)),
+            (known, Value::Array(items)) => {
+                items.iter().for_each(|item| add_to_list(known, key, item))
+            }
             (Value::String(known), Value::String(more)) if is_text => known.push_str(more),
             (Value::String(_) | Value::Array(_), Value::String(more)) if more.is_empty() => {}
             // Mistral's content is a list while its model thinks, and then a string.
-            (known @ Value::Array(_), Value::String(_)) => add(known, key, &text_block(more)),
+            (known @ Value::Array(_), Value::String(_)) => {
+                add_to_list(known, key, &text_block(more))
+            }
             (known, _) => *known = more.clone(),
         }
     }
 }
 
-/// Whether a piece holds nothing. Some gateways send such pieces to keep the connection open.
+/// Whether a piece is empty. Some gateways send such pieces to keep the connection open.
 pub fn is_empty_delta(piece: &Value) -> bool {
     let mut fields = piece.as_object().into_iter().flatten();
     fields
         .all(|(key, value)| key == "role" || value.is_null() || value == "" || *value == json!([]))
 }
 
-/// Takes out what only a stream has, which a strict server would not take back.
-pub fn tidy_message(message: &mut Value) {
+/// Removes the fields that only a stream has, which a strict server would reject in a request.
+fn tidy_message(message: &mut Value) {
     let Some(fields) = message.as_object_mut() else { return };
     fields.shift_remove("channel");
     fields.retain(|key, value| key == "content" || !value.is_null());
@@ -169,15 +175,16 @@ fn text_block(text: &Value) -> Value {
     json!({"type": "text", "text": text})
 }
 
-/// Adds an item to the list under `key`, or to the item of that list which it goes on with.
-fn add(list: &mut Value, key: &str, item: &Value) {
+/// Appends an item to `list`, or merges it into the earlier item that it continues. `key` is the
+/// list's name in the message.
+fn add_to_list(list: &mut Value, key: &str, item: &Value) {
     let mut items = match list.take() {
         Value::Array(items) => items,
         text @ Value::String(_) if text != "" => vec![text_block(&text)],
         _ => Vec::new(),
     };
     let begun = match key {
-        "tool_calls" => call_of(&mut items, item),
+        "tool_calls" => call_continued_by(&mut items, item),
         _ => items.last_mut().filter(|last| is_same_block(last, item)),
     };
     match begun {
@@ -187,9 +194,10 @@ fn add(list: &mut Value, key: &str, item: &Value) {
     *list = items.into();
 }
 
-/// The tool call that a piece belongs to. OpenAI numbers its calls. Gemini and Ollama give no number, or
-/// the same to all, and there a name begins the next call.
-fn call_of<'a>(calls: &'a mut [Value], piece: &Value) -> Option<&'a mut Value> {
+/// The tool call that a piece continues, or `None` if it begins a new one. OpenAI numbers its
+/// calls. Gemini and Ollama give no number, or the same to all, so there a name begins the next
+/// call.
+fn call_continued_by<'a>(calls: &'a mut [Value], piece: &Value) -> Option<&'a mut Value> {
     let has_index = |call: &&mut Value| piece["index"].is_null() || call["index"] == piece["index"];
     let call = calls.iter_mut().rfind(has_index)?;
     let is_given = |value: &Value| !value.is_null() && value != "";
@@ -205,14 +213,15 @@ fn call_of<'a>(calls: &'a mut [Value], piece: &Value) -> Option<&'a mut Value> {
     (!begins_another).then_some(call)
 }
 
-/// Whether a piece goes on with this block of text or of reasoning. OpenRouter sends the text of Claude's
-/// thinking in many pieces and its signature last, and Claude takes them back only as one block.
+/// Whether a piece continues this block of text or of reasoning. OpenRouter sends the text of
+/// Claude's thinking in many pieces and its signature last, and Claude accepts them back only as
+/// one block.
 fn is_same_block(block: &Value, piece: &Value) -> bool {
-    let is_sealed = |item: &Value| item["data"].is_string();
+    let is_encrypted = |item: &Value| item["data"].is_string();
     block["type"].is_string()
         && [&block["type"], &block["index"]] == [&piece["type"], &piece["index"]]
         && block["signature"].as_str().is_none_or(str::is_empty)
-        && !is_sealed(block)
+        && !is_encrypted(block)
 }
 
 #[cfg(test)]

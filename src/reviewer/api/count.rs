@@ -1,29 +1,43 @@
-//! Whether a server has given its model all that we sent, going by the tokens that it counts.
+//! The arithmetic by which we tell from a server's token counts whether it has dropped input.
+//! [`super::conversation`] explains the problem, with a worked case.
 //!
-//! A server whose window is full may drop input and answer 200. Its count is then below what our text
-//! must take, or does not rise when we add text. An honest count can fall too, since a server may leave
-//! the model's earlier reasoning out. So a count may fall by all that the model has written, and no more.
+//! A **count** is the number of input tokens that the server reports for one request. Two estimates
+//! look at each count, and they err in opposite directions:
 //!
-//! Whether a server that may drop input has to be sent a padded request.
+//! - [`TokenFloor`] assumes that our text takes the fewest tokens possible. A count below that is
+//!   evidence that input was lost.
+//! - [`PromptDoubt`] assumes that the text added since the last request takes a great many tokens.
+//!   A count above that is evidence that the prompt is still there.
 //!
-//! A server that drops its oldest message still counts more than before when a long result has been
-//! added, so `TokenFloor` cannot tell. A padded request can, but it costs the whole history again.
-//! It is therefore sent only where these estimates leave room for a lost prompt.
+//! A count between the two shows nothing, and then only a padded request can tell.
 
 use crate::reviewer::stream::Usage;
 
-/// What the counts of one conversation have to reach.
+/// Added text may take this many times the tokens that its weight and the first count suggest.
+const DENSITY_MARGIN: f64 = 1.4;
+
+/// The lower bounds that the counts of one conversation have to reach.
+///
+/// "Our text" is the prompt, the tool results and our own messages. The server must keep all of it.
+/// It need not keep what the model wrote, since some servers leave earlier reasoning out. So an
+/// honest count may fall by as much as the model has written, and no more.
+///
+/// For example, a request counts 9,000 tokens, and the model's messages in it can explain 5,000.
+/// Our text then takes at least 4,000. If we add a result of at least 20 tokens, the next count has
+/// to be 4,020 or more.
 pub struct TokenFloor {
-    /// The fewest tokens that all of our text can take.
+    /// The bound from the text alone: [`least_tokens`] of all our text.
     least: u64,
-    /// The most that an earlier count shows our text to take, and the fewest tokens of our text since.
+    /// The bound from earlier counts: the most that one of them has shown our text to take, plus
+    /// [`least_tokens`] of the text that we have added since.
     expected: u64,
-    /// What the model's own messages in the history can take.
-    of_model: u64,
+    /// The most tokens that the model's own messages in the history can take.
+    model_tokens: u64,
     latest: u64,
     highest: u64,
 }
 
+/// How a count compares with the bounds of a [`TokenFloor`].
 #[derive(Debug, PartialEq)]
 pub enum Count {
     Enough,
@@ -31,8 +45,9 @@ pub enum Count {
     TooLow {
         least: u64,
     },
-    /// It is lower than an earlier count leads us to expect. The server may have dropped input. It may also
-    /// have left out the tools, or a router may have moved on to a provider that counts in another way.
+    /// The count is lower than earlier counts lead us to expect, or it has not changed although the
+    /// request grew. The server may have dropped input. But it may also have left out the tools, or
+    /// a router may have switched to a provider that counts differently.
     Fell {
         expected: u64,
         is_unchanged: bool,
@@ -41,10 +56,10 @@ pub enum Count {
 
 impl TokenFloor {
     pub fn new(prompt: &str) -> Self {
-        Self { least: least_tokens(prompt), expected: 0, of_model: 0, latest: 0, highest: 0 }
+        Self { least: least_tokens(prompt), expected: 0, model_tokens: 0, latest: 0, highest: 0 }
     }
 
-    /// The highest count so far, which the window is known to hold.
+    /// The highest count so far. The context window is at least this large.
     pub fn highest(&self) -> u64 {
         self.highest
     }
@@ -56,19 +71,19 @@ impl TokenFloor {
     }
 
     pub fn add_reply(&mut self, tokens: u64) {
-        self.of_model = self.of_model.saturating_add(tokens);
+        self.model_tokens = self.model_tokens.saturating_add(tokens);
     }
 
-    pub fn of_model(&self) -> u64 {
-        self.of_model
+    pub fn model_tokens(&self) -> u64 {
+        self.model_tokens
     }
 
-    /// Takes the count of the next request.
+    /// Compares the next request's count with the bounds, and raises them for later requests.
     pub fn check(&mut self, counted: u64) -> Count {
         let is_unchanged = std::mem::replace(&mut self.latest, counted) == counted;
         self.highest = self.highest.max(counted);
         let expected = self.expected;
-        self.expected = expected.max(counted.saturating_sub(self.of_model));
+        self.expected = expected.max(counted.saturating_sub(self.model_tokens));
         if counted < self.least {
             Count::TooLow { least: self.least }
         } else if counted < expected || is_unchanged {
@@ -78,18 +93,21 @@ impl TokenFloor {
         }
     }
 
-    /// The latest request has turned out to be whole, although its count fell.
+    /// Starts again from the latest count, after it fell and the request still proved complete.
     pub fn trust_latest(&mut self) {
-        self.expected = self.latest.saturating_sub(self.of_model);
+        self.expected = self.latest.saturating_sub(self.model_tokens);
     }
 }
 
-/// The fewest tokens that the text can take. A tokenizer first splits a text into runs of letters, of digits
-/// and of punctuation, and no token spans two of them. Only a single mark may join the word after it, as in
-/// `.len`. We also never expect more than one token for 4.5 bytes, since some gateways estimate by size.
+/// The fewest tokens that the text can take.
 ///
-/// On 1,100 files of code and prose, this came to 74% of OpenAI's `o200k_base` count at the median, and
-/// 88% at most.
+/// A tokenizer first splits a text into runs of letters, of digits and of punctuation, and no token
+/// spans two runs. The exception is that a single mark may join the word after it, as in `.len`. So
+/// we count the runs. We also never expect more than one token for 4.5 bytes, since some gateways
+/// estimate their counts from the size.
+///
+/// On 1,100 files of code and prose, this came to 74% of OpenAI's `o200k_base` count at the median,
+/// and 88% at most.
 pub fn least_tokens(text: &str) -> u64 {
     #[derive(PartialEq)]
     enum Class {
@@ -117,71 +135,86 @@ pub fn least_tokens(text: &str) -> u64 {
     tokens.min(text.len() as u64 * 2 / 9)
 }
 
-/// How much denser in tokens a result may be than its size and the first request suggest.
-const MOST_DENSITY: f64 = 1.4;
-
+/// Tracks whether the counts leave it possible that the server has dropped the prompt.
+///
+/// If a long tool result pushes the prompt out of the context window, the count still rises, so
+/// [`TokenFloor`] notices nothing. A padded request would, but it is billed for the whole
+/// conversation again. This type saves that request when every count after the first shows that the
+/// prompt was there, in one of two ways:
+///
+/// - The count is higher than the request could have had without the prompt.
+/// - The server says that it read the previous request, prompt included, from its cache.
 #[derive(Default)]
 pub struct PromptDoubt {
-    prompt_size: f64,
-    /// The size of our text since the latest request.
-    added_size: f64,
-    tokens_per_size: f64,
-    /// The input and the output of the latest request.
+    /// The [`weight`] of the prompt.
+    prompt_weight: f64,
+    /// The weight of the text that we have added since the latest request.
+    added_weight: f64,
+    /// This server's rate, as measured on the first request.
+    tokens_per_weight: f64,
+    /// The input and output tokens of the latest request.
     latest: Option<[f64; 2]>,
-    /// `None` after a single request, which cannot show a small cut.
+    /// Whether every request has been shown to contain the prompt. It is `None` after only one
+    /// request, since a single count cannot reveal a small cut.
     is_prompt_kept: Option<bool>,
 }
 
 impl PromptDoubt {
-    /// `beside` is the rest of the first request: the system text and the tools.
-    pub fn new(prompt: &str, beside: &str) -> Self {
+    /// `overhead` is the rest of the first request: the system text and the tools' definitions.
+    pub fn new(prompt: &str, overhead: &str) -> Self {
         Self {
-            prompt_size: size(prompt),
-            added_size: size(prompt) + size(beside),
+            prompt_weight: weight(prompt),
+            added_weight: weight(prompt) + weight(overhead),
             ..Self::default()
         }
     }
 
+    /// Whether the prompt may have been lost.
     pub fn remains(&self) -> bool {
         self.is_prompt_kept != Some(true)
     }
 
-    /// A padded request has shown that all was whole up to now.
-    pub fn settle(&mut self) {
+    /// Records that a padded request has shown the conversation to be complete so far.
+    pub fn clear(&mut self) {
         self.is_prompt_kept = Some(true);
     }
 
     pub fn add_text(&mut self, text: &str) {
-        self.added_size += size(text);
+        self.added_weight += weight(text);
     }
 
+    /// Takes the counts of the next request.
     pub fn add_counts(&mut self, usage: &Usage) {
         let [input, cached, output] =
             [usage.input_tokens, usage.cached_input_tokens, usage.output_tokens]
                 .map(|tokens| tokens.unwrap_or(0) as f64);
-        let added = std::mem::take(&mut self.added_size);
+        let added = std::mem::take(&mut self.added_weight);
         let Some([input_before, output_before]) = self.latest.replace([input, output]) else {
-            self.tokens_per_size = input / added;
+            self.tokens_per_weight = input / added;
             return;
         };
-        let prompt = self.prompt_size * self.tokens_per_size;
-        // The server's cache had the prompt. More than this would have come from another conversation.
+        let prompt = self.prompt_weight * self.tokens_per_weight;
+        // The cached part must reach at least halfway into the prompt, since the system text and
+        // the tools stay cached when the prompt is dropped. If it exceeds the previous request and
+        // its reply, it comes from another conversation and shows nothing.
         let was_cached =
             (input_before - prompt / 2.0..=input_before + output_before).contains(&cached);
+        // The highest count that this request could have if the prompt had been dropped.
         let most_without_prompt =
-            input_before - prompt + added * self.tokens_per_size * MOST_DENSITY + output_before;
+            input_before - prompt + added * self.tokens_per_weight * DENSITY_MARGIN + output_before;
         *self.is_prompt_kept.get_or_insert(true) &= was_cached || input > most_without_prompt;
     }
 }
 
-/// A measure that goes with the tokens of prose, code and other scripts alike.
-fn size(text: &str) -> f64 {
-    let weight = |byte: u8| match byte {
+/// A measure of size that is roughly proportional to tokens, for prose, code and non-Latin scripts
+/// alike.
+fn weight(text: &str) -> f64 {
+    let of_byte = |byte: u8| match byte {
         b' ' => 0.5,
         _ if byte.is_ascii_alphabetic() => 1.0,
         _ => 3.0,
     };
-    text.bytes().map(weight).sum()
+    text.bytes().map(of_byte).sum()
 }
 
 #[cfg(test)]

@@ -1,4 +1,19 @@
-//! A model's own API as a reviewer. No program runs, and the model has only our tools.
+//! A model's HTTP API as a reviewer, such as a hosted provider or a local Ollama.
+//!
+//! No CLI runs, so rubber-duck does an agent's work itself: it sends the prompt, runs the tools
+//! that the model calls, and sends the results back until the model submits a verdict. The model
+//! has only rubber-duck's tools.
+//!
+//! From the top down:
+//!
+//! - `session` is that loop, and implements `Adapter`.
+//! - `conversation` keeps the messages, and proves that the server gave all of them to its model.
+//!   `count` has the arithmetic for that proof.
+//! - `server` sends one request, and retries it if need be.
+//! - `refusal` interprets a server's error, and simplifies a request that was rejected.
+//! - `reader` puts a response's body together, whether it is streamed or not.
+//! - `wire` defines what a wire format has to do. `chat`, `responses`, `anthropic` and `ollama` are
+//!   the four formats.
 
 mod anthropic;
 mod chat;
@@ -22,19 +37,23 @@ use ureq::http::Uri;
 use self::wire::WireFormat;
 use super::profile::Profile;
 
+/// A reviewer that the user has defined with `api` in a `[reviewers.NAME]` table.
 pub struct ApiAdapter {
     pub profile: Profile,
     pub endpoint: Endpoint,
     pub model: String,
+    /// The name of the environment variable that contains the API key.
     pub key_variable: Option<String>,
-    /// For each header of the user's, the variable that holds its value.
+    /// For each extra header that the user has set, the name of the variable with its value.
     pub header_variables: BTreeMap<String, String>,
+    /// The size of the model's context window, if the user has given it.
     pub context_tokens: Option<u32>,
     pub has_tools: bool,
 }
 
 impl ApiAdapter {
-    /// What to do about a window that is too small. `seen` is its size as far as the server has shown it.
+    /// The hint for a context window that is too small. `seen` is the window's size, if the
+    /// server's responses have revealed it.
     fn window_hint(&self, seen: Option<u64>) -> String {
         let window = match (seen, self.context_tokens) {
             (Some(tokens), _) => format!("the model's window seems to be {tokens} tokens"),
@@ -48,6 +67,7 @@ impl ApiAdapter {
     }
 }
 
+/// A wire format, as the `api` setting names it.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
 #[serde(rename_all = "lowercase")]
 pub enum WireName {
@@ -57,6 +77,7 @@ pub enum WireName {
     Ollama,
 }
 
+/// Where requests go, and in which wire format.
 pub struct Endpoint {
     pub name: WireName,
     pub wire: &'static dyn WireFormat,
@@ -71,13 +92,14 @@ impl Endpoint {
             WireName::Anthropic => &anthropic::AnthropicWire,
             WireName::Ollama => &ollama::OllamaWire,
         };
-        let has_login = url.split('?').next().is_some_and(|place| place.contains('@'));
+        let has_login =
+            url.split('?').next().is_some_and(|before_query| before_query.contains('@'));
         if has_login || url.contains('#') {
             return Err(
                 "`url` can hold no login and no `#`; a key belongs in `key_env`'s variable",
             );
         }
-        let url = address(wire, url)
+        let url = request_url(wire, url)
             .ok_or("`url` must be an address that starts with http:// or https://")?;
         Ok(Self { name, wire, url })
     }
@@ -87,8 +109,9 @@ impl Endpoint {
     }
 }
 
-/// Where requests go. A format completes only the path, so the host and the query stay the user's.
-fn address(wire: &dyn WireFormat, url: &str) -> Option<Uri> {
+/// Completes the user's `url` to the one that requests go to. A wire format changes only the path,
+/// so the host and the query stay as the user wrote them.
+fn request_url(wire: &dyn WireFormat, url: &str) -> Option<Uri> {
     let url: Uri = url.parse().ok()?;
     let scheme = url.scheme_str().filter(|scheme| matches!(*scheme, "http" | "https"))?;
     let path = wire.path(url.path().trim_end_matches('/'));

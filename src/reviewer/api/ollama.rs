@@ -1,4 +1,5 @@
-//! Ollama's own API. Unlike its `/v1`, it can be told never to drop input.
+//! The wire format of Ollama's own API. Unlike Ollama's `/v1` endpoints, it can be told never to
+//! drop input, with `truncate` and `shift`.
 
 use serde_json::{Value, json};
 
@@ -23,7 +24,7 @@ impl WireFormat for OllamaWire {
         without_nulls(json!({
             "model": request.model,
             "messages": request.messages(),
-            "tools": request.tools_as(chat::function),
+            "tools": request.tools_as(chat::tool_definition),
             "format": request.schema,
             "think": request.effort,
             "options": without_nulls(options),

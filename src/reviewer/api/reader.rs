@@ -1,8 +1,9 @@
-//! From the bytes of an answer to its body, whether the server streams it or sends it in one piece.
+//! Turns the bytes of a response into its body, whether the server streams it or sends it in one
+//! piece.
 //!
-//! Each event of a stream is folded into the body that a plain reply would have had, so that only one
-//! shape has to be understood afterwards. We go by the lines and not by the content type, which gateways
-//! often get wrong.
+//! Each event of a stream is merged into the body that a plain (unstreamed) reply would have had,
+//! so later code has to understand only one shape. We recognise a stream by its lines, because
+//! gateways often send the wrong content type.
 
 use serde_json::{Value, json};
 
@@ -13,32 +14,35 @@ const DATA: &str = "data:";
 /// The other lines of server-sent events. Each format repeats an event's name in its data.
 const IGNORED_FIELDS: [&str; 4] = [":", "event:", "id:", "retry:"];
 
+/// Reads one response, chunk by chunk.
 pub struct BodyReader {
     lines: Lines,
     parts: BodyParts,
 }
 
+/// What the lines of a response have brought so far.
 struct BodyParts {
     wire: &'static dyn WireFormat,
-    /// What the events have added up to. It is null until one has come.
+    /// The body that the events add up to. It is null until the first event.
     streamed: Value,
-    /// The `data:` lines of an event that is not yet whole.
+    /// The `data:` lines of an event that is not yet complete.
     data: String,
     /// The lines that belong to no stream.
     plain: String,
-    /// How many events and plain lines have come, heartbeats aside.
+    /// How many events and plain lines have come, not counting heartbeats.
     progress: u64,
     has_ended: bool,
-    /// An event could not be read, so a part of the reply is missing.
+    /// Whether an event could not be read, so that a part of the reply is missing.
     is_torn: bool,
 }
 
 #[derive(Debug, PartialEq)]
 pub enum Body {
-    /// A whole reply, an error, or any other JSON.
+    /// A complete reply, an error, or any other JSON.
     Json(Value),
-    /// It broke off. What had come until then may say how many tokens were billed.
+    /// The response broke off. What came until then may say how many tokens were billed.
     Cut(Value),
+    /// A body that is not JSON, such as a proxy's error page.
     Text(String),
 }
 
@@ -66,7 +70,7 @@ impl BodyReader {
         Self { lines: Lines::default(), parts }
     }
 
-    /// Takes the next bytes, and says whether they brought more than a heartbeat.
+    /// Takes the next bytes, and returns whether they brought more than a heartbeat.
     pub fn push(&mut self, bytes: &[u8]) -> bool {
         let before = self.parts.progress;
         let is_too_long = self.lines.push(bytes, |line| self.parts.line(line)).is_err();
@@ -99,7 +103,8 @@ impl BodyReader {
             streamed["error"] = error;
         }
         wire.end_stream(&mut streamed);
-        // The counts come last in most formats, so with them the reply is whole even without a closing event.
+        // In most formats the token counts come last, so a reply that has them is complete even
+        // without a closing event.
         let is_whole = wire.reply(&streamed).is_some_and(|reply| !reply.stop.is_empty())
             && (has_ended || wire.usage(&streamed).input_tokens.is_some())
             && !is_torn
@@ -116,7 +121,8 @@ impl BodyParts {
     fn line(&mut self, line: &str) {
         let line = line.trim_start_matches('\u{feff}').trim();
         let is_ignored = IGNORED_FIELDS.iter().any(|field| line.starts_with(field));
-        // A stream that breaks off may end in the middle of a field's name. An empty line is covered too.
+        // A stream that breaks off may end in the middle of a field's name, such as `dat`. This
+        // test matches an empty line too.
         let is_name_alone = IGNORED_FIELDS.iter().chain(&[DATA]).any(|it| it.starts_with(line));
         if is_ignored || is_name_alone || self.has_ended || self.is_torn {
             return;
@@ -124,7 +130,7 @@ impl BodyParts {
         if let Some(data) = line.strip_prefix(DATA) {
             return self.data_line(data.trim_start());
         }
-        // Older builds of llama.cpp give an error a field of its own.
+        // Older builds of llama.cpp send an error as `error: {...}` instead of `data: {...}`.
         if let Some(Ok(error)) = line.strip_prefix("error:").map(serde_json::from_str::<Value>) {
             return self.event(json!({"error": error}));
         }
@@ -137,7 +143,8 @@ impl BodyParts {
         }
     }
 
-    /// An event is taken as soon as its JSON is whole, since not every server ends it with a blank line.
+    /// Takes one `data:` line. An event counts as soon as its JSON is complete, since not every
+    /// server ends it with a blank line.
     fn data_line(&mut self, data: &str) {
         if data == "[DONE]" {
             self.has_ended = true;
@@ -170,7 +177,8 @@ impl BodyParts {
     }
 }
 
-/// The error that an event reports. In the Responses format, and with vLLM, the event is the error itself.
+/// The error that an event reports. In the Responses format, and with vLLM, the event itself is the
+/// error.
 fn error_in(event: Value) -> Option<Value> {
     match event.get("error").filter(|error| !error.is_null()) {
         Some(error) => Some(error.clone()),

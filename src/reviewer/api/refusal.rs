@@ -1,10 +1,13 @@
-//! What it means when a server turns a request down.
+//! What a server's error means, and how to simplify a request that it has rejected.
 //!
-//! What we do without once a server has rejected it.
+//! Each provider reports errors in a shape of its own. [`Refusal`] reads them all, and finds the
+//! [`Cause`], which decides whether we wait and retry.
 //!
-//! Servers that speak the same format differ in what they take, and a list of models would soon be out of
-//! date. So we ask for what serves a review best. If the server rejects the request and names a field that
-//! is listed here, we send it again in a plainer form. A rejected request is not billed.
+//! Servers that speak the same wire format also differ in which fields they accept, and a list of
+//! models would soon be out of date. So we first ask for what serves a review best. If the server
+//! rejects that and names a field that we can do without, [`Fallbacks`] changes the request and we
+//! send it again. For example, after "Unrecognized: stream_options" that field is left out for the
+//! rest of the call. A rejected request is not billed.
 
 use std::time::Duration;
 
@@ -18,12 +21,13 @@ use crate::reviewer::backoff::{parse_wait, told_wait};
 use crate::reviewer::stream::cause::{self, Cause};
 
 /// The fields in which providers name the kind of an error.
-const CODES: &[&str] =
+const CODE_FIELDS: &[&str] =
     &["/type", "/code", "/status", "/details/error_code", "/metadata/error_type"];
-/// Inside a 200, an error whose code holds none of these is taken for a fault of the server, which may pass.
-const OUR_OWN_FAULT: &[&str] = &["invalid", "not_found", "permission"];
-/// Those causes that a status of 400 can stand for. The first that the error names counts.
-const BEHIND_A_REJECTION: &[Cause] = &[
+/// Parts of error codes that blame the request. If an error inside an HTTP 200 has none of them, we
+/// take it for a temporary error of the server.
+const REQUEST_ERROR_CODES: &[&str] = &["invalid", "not_found", "permission"];
+/// The causes that a status such as 400 can have. If an error names several, the first here counts.
+const CAUSES_OF_REJECTION: &[Cause] = &[
     Cause::TooLarge,
     Cause::NoTools,
     Cause::Refusal,
@@ -34,30 +38,38 @@ const BEHIND_A_REJECTION: &[Cause] = &[
     Cause::Login,
 ];
 
-/// An error as the provider has reported it.
+/// We never lower the output limit below this many tokens, since a verdict might not fit.
+const LEAST_OUTPUT_LIMIT: u64 = 8_000;
+/// The smallest thinking budget that Anthropic accepts.
+const LEAST_THINKING_TOKENS: u64 = 1_024;
+
+/// An error as the provider has reported it. A model that declines the task is only one of its
+/// causes, [`Cause::Refusal`].
 #[derive(Default)]
 pub struct Refusal {
-    /// It is 200 for an error inside a reply that gives no status of its own.
+    /// The HTTP status. It is 200 for an error that came inside a reply, with no status of its own.
     pub status: u16,
-    /// The provider's reason, and that of the provider behind it.
+    /// The error message. A gateway's is followed by that of the provider behind it.
     pub message: String,
-    /// The field of the request that it objects to.
+    /// The field of the request that the server objects to.
     pub parameter: String,
-    /// The window in tokens, as llama.cpp gives it.
+    /// The size of the context window in tokens, which llama.cpp reports.
     pub window: Option<u64>,
-    /// The wait that the body names.
+    /// How long the server asks us to wait.
     pub wait: Option<Duration>,
     /// What the model wrote, where Groq could not read it as a tool call.
     pub failed_generation: Option<Value>,
+    /// The values of all [`CODE_FIELDS`], joined by spaces.
     codes: String,
-    /// The messages without the JSON that they quote, which may be what the model wrote.
-    own_words: String,
+    /// The messages without any JSON that they quote. That JSON may be the model's output, and a
+    /// finding about a "quota" must not look like a quota error.
+    unquoted_words: String,
 }
 
 /// The error in a body, wherever a provider puts it.
 pub fn error_in(body: &Value) -> Option<&Value> {
-    let places = [&body["error"], &body[0]["error"], &body["choices"][0]["error"]];
-    places.into_iter().find(|error| !error.is_null())
+    let candidates = [&body["error"], &body[0]["error"], &body["choices"][0]["error"]];
+    candidates.into_iter().find(|error| !error.is_null())
 }
 
 impl Refusal {
@@ -71,17 +83,19 @@ impl Refusal {
         refusal
     }
 
-    /// A model's name for its end, such as Mistral's `error`, where that stands for a fault.
+    /// The error for a reply whose stop reason means that the server failed, as Mistral's `error`
+    /// does.
     pub fn of_stop(stop: &str) -> Self {
         Self::of_text(200, &format!("the answer ended with `{stop}`"))
     }
 
+    /// Takes in one error object, and then any error that is nested in it.
     fn add(&mut self, error: &Value) {
         // A gateway that has sent its headers reports the status of a later error in the body.
         if let (200, Some(code @ 400..600)) = (self.status, error["code"].as_u64()) {
             self.status = code as u16;
         }
-        for code in CODES.iter().filter_map(|place| error.pointer(place)?.as_str()) {
+        for code in CODE_FIELDS.iter().filter_map(|field| error.pointer(field)?.as_str()) {
             self.codes.extend([code, " "]);
         }
         self.parameter.extend(error["param"].as_str());
@@ -94,12 +108,13 @@ impl Refusal {
         let delays = elements(&error["details"]).iter().map(|detail| &detail["retryDelay"]);
         let delay = delays.filter_map(|delay| parse_wait(delay.as_str()?)).max();
         self.wait = self.wait.max(delay).max(told_wait(own));
-        self.own_words.extend([own, " "]);
+        self.unquoted_words.extend([own, " "]);
 
-        // A gateway passes on the error of the provider behind it: LiteLLM in its message, OpenRouter beside it.
+        // A gateway passes on the error of the provider behind it. LiteLLM quotes it in the
+        // message, and OpenRouter puts it in `metadata.raw`.
         let quoted = serde_json::Deserializer::from_str(quoted).into_iter::<Value>().next();
         let inner = quoted.and_then(Result::ok).filter(|quoted| error_in(quoted).is_some());
-        self.say(if inner.is_some() { own } else { &message });
+        self.add_to_message(if inner.is_some() { own } else { &message });
         let raw = &error["metadata"]["raw"];
         let decoded = raw.as_str().and_then(|text| serde_json::from_str(text).ok());
         if let Some(inner) = inner.or(decoded).or(Some(raw.clone())).filter(|one| !one.is_null()) {
@@ -107,7 +122,7 @@ impl Refusal {
         }
     }
 
-    fn say(&mut self, words: &str) {
+    fn add_to_message(&mut self, words: &str) {
         let words = words.trim().trim_end_matches([':', '-', ' ']);
         if !self.message.is_empty() && !words.is_empty() {
             self.message.push_str(": ");
@@ -115,10 +130,12 @@ impl Refusal {
         self.message.push_str(words);
     }
 
-    /// The status and the codes decide. The provider's own words count only where those leave a choice,
-    /// as a bare 400 does. `None` means that the request is wrong in some other way.
+    /// Why the request failed, or `None` if it is wrong in a way that has no [`Cause`].
+    ///
+    /// The status and the error codes decide. The message counts only where those leave a choice,
+    /// as a bare 400 does.
     pub fn cause(&self) -> Option<Cause> {
-        let (coded, worded) = (cause::named_in(&self.codes), cause::named_in(&self.own_words));
+        let (coded, worded) = (cause::named_in(&self.codes), cause::named_in(&self.unquoted_words));
         let among = |named: &[Cause], wanted: &[Cause]| {
             wanted.iter().copied().find(|cause| named.contains(cause))
         };
@@ -129,24 +146,24 @@ impl Refusal {
             413 => Some(Cause::TooLarge),
             _ if either(&[Cause::FlawedCall]).is_some() => Some(Cause::FlawedCall),
             429 => either(&[Cause::TooLarge, Cause::Spent]).or(Some(Cause::RateLimit)),
-            // llama.cpp answers 500 to a request that it could never serve. After a colon, a local server
-            // may quote what its model wrote.
+            // llama.cpp replies 500 even to a request that it could never serve. We read the
+            // message only up to its first colon, after which a local server may quote its model.
             408 | 500.. => {
-                let start = self.own_words.split(':').next().unwrap_or_default();
+                let start = self.unquoted_words.split(':').next().unwrap_or_default();
                 let named = cause::named_in(&format!("{} {start}", self.codes));
                 among(&named, &[Cause::TooLarge, Cause::NoTools]).or(Some(Cause::Overloaded))
             }
-            403 => either(BEHIND_A_REJECTION).or(Some(Cause::Login)),
-            200 if !OUR_OWN_FAULT.iter().any(|sign| self.codes.contains(sign)) => {
-                either(BEHIND_A_REJECTION).or(Some(Cause::Overloaded))
+            403 => either(CAUSES_OF_REJECTION).or(Some(Cause::Login)),
+            200 if !REQUEST_ERROR_CODES.iter().any(|sign| self.codes.contains(sign)) => {
+                either(CAUSES_OF_REJECTION).or(Some(Cause::Overloaded))
             }
-            200 | 400.. => either(BEHIND_A_REJECTION),
+            200 | 400.. => either(CAUSES_OF_REJECTION),
             _ => None,
         }
     }
 }
 
-/// The wait that the headers name, in milliseconds, in seconds or as a date.
+/// The wait that the headers ask for. They may give it in milliseconds, in seconds or as a date.
 pub fn wait_in(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
     let header = |name: &str| headers.get(name)?.to_str().ok();
     let in_unit = |name: &str, unit: &str| parse_wait(&format!("{}{unit}", header(name)?));
@@ -157,27 +174,31 @@ pub fn wait_in(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
     in_unit("retry-after-ms", "ms").or(in_unit("retry-after", "s")).or_else(until_date)
 }
 
-/// With less than this, a verdict may not fit.
-const LEAST_OUTPUT_LIMIT: u64 = 8_000;
-/// The least that Anthropic takes.
-const LEAST_THINKING_TOKENS: u64 = 1_024;
+/// The simplifications that this server has needed so far in the call.
+#[derive(Default)]
+pub struct Fallbacks(Vec<Fallback>);
 
+/// One way to simplify a request.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Fallback {
-    /// The field at the top of the request is left out.
+    /// Leaves out this top-level field.
     Without(&'static str),
-    /// OpenAI streams some models only to organisations that it has verified, and older versions of
-    /// Azure's API count tokens only in a plain reply.
+    /// Asks for a reply in one piece. OpenAI streams some models only to organisations that it has
+    /// verified, and older versions of Azure's API report no token counts in a stream.
     NoStream,
-    /// Claude's models before 4.6 have no adaptive thinking, and take a budget.
+    /// Sets a fixed budget for thinking, since Claude's models before 4.6 have no adaptive
+    /// thinking.
     ThinkingBudget,
-    /// Older models have a lower limit on their output, or need it to fit into the window beside the input.
+    /// Halves `max_tokens`. Older models allow less output, or need the limit to fit into the
+    /// context window together with the input.
     HalfTheOutputLimit,
-    /// The tools' schemas lose `additionalProperties`. We check each answer ourselves anyway.
+    /// Removes `additionalProperties` from the tools' schemas. We validate each verdict ourselves
+    /// anyway.
     OpenSchemas,
 }
 
-/// Each fallback, with the whole words of which an error has to hold one. The first that fits is taken.
+/// Each fallback, and the whole words in an error that call for it. We take the first one that the
+/// error calls for and that changes the request.
 const FALLBACKS: &[(Fallback, &[&str])] = &[
     (Fallback::Without("stream_options"), &["stream_options"]),
     (Fallback::NoStream, &["stream", "streaming"]),
@@ -189,22 +210,19 @@ const FALLBACKS: &[(Fallback, &[&str])] = &[
     (Fallback::OpenSchemas, &["additionalproperties", "additional_properties"]),
 ];
 
-/// Those that one call has needed so far.
-#[derive(Default)]
-pub struct Fallbacks(Vec<Fallback>);
-
 impl Fallbacks {
     pub fn apply(&self, request: &mut Value) {
         self.0.iter().for_each(|fallback| fallback.apply(request));
     }
 
-    /// Asks for plain replies from now on. True if `sent` asked for a stream.
+    /// Stops asking for streams. Returns whether the request `sent` had asked for one.
     pub fn stop_streaming(&mut self, sent: &Value) -> bool {
         self.0.push(Fallback::NoStream);
         sent["stream"] == true
     }
 
-    /// Takes the words with which the server has rejected `sent`. True if the request is now another one.
+    /// Adds a fallback for the `error` with which the server has rejected the request `sent`.
+    /// Returns whether there was one, so that another try is worthwhile.
     pub fn learn(&mut self, sent: &Value, error: &str) -> bool {
         let error = error.to_lowercase();
         let words = format!(" {} ", error.replace(|c: char| !c.is_alphanumeric() && c != '_', " "));
@@ -228,11 +246,13 @@ impl Fallback {
                 request["stream"] = json!(false);
                 Self::Without("stream_options").apply(request);
             }
-            Self::ThinkingBudget if request["thinking"].is_object() => think_within(request, limit),
+            Self::ThinkingBudget if request["thinking"].is_object() => {
+                set_thinking_budget(request, limit)
+            }
             Self::HalfTheOutputLimit if limit / 2 >= LEAST_OUTPUT_LIMIT => {
                 request["max_tokens"] = json!(limit / 2);
                 if request["thinking"]["type"] == "enabled" {
-                    think_within(request, limit / 2);
+                    set_thinking_budget(request, limit / 2);
                 }
             }
             Self::OpenSchemas => request.get_mut("tools").into_iter().for_each(open_schemas),
@@ -241,8 +261,9 @@ impl Fallback {
     }
 }
 
-/// Gives a quarter of the output limit to thinking. A request that only counts tokens has no room for any.
-fn think_within(request: &mut Value, limit: u64) {
+/// Gives a quarter of the output limit to thinking. A probe's limit is too low for any, so its
+/// thinking is switched off.
+fn set_thinking_budget(request: &mut Value, limit: u64) {
     match limit / 4 {
         budget @ LEAST_THINKING_TOKENS.. => {
             request["thinking"] = json!({"type": "enabled", "budget_tokens": budget});

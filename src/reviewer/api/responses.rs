@@ -1,9 +1,10 @@
-//! OpenAI's Responses API. Nothing is stored there, so each request carries the whole history.
+//! The wire format of OpenAI's Responses API. We ask the server to store nothing, so each request
+//! carries the whole history.
 
 use serde_json::{Value, json};
 
 use super::wire::{
-    EventKind, ModelReply, ModelRequest, ToolCall, WireFormat, elements, mend_arguments, text_at,
+    EventKind, ModelReply, ModelRequest, ToolCall, WireFormat, elements, repair_arguments, text_at,
     usage, without_nulls,
 };
 use crate::base::text;
@@ -12,7 +13,8 @@ use crate::reviewer::stream::Usage;
 use crate::reviewer::tools::ToolResult;
 use crate::reviewer::tools::specs::ToolSpec;
 
-/// The calls of one round agree in so much of their prompt.
+/// The prompts of one round's calls start with at least this many identical bytes. A hash of them
+/// is the `prompt_cache_key`, so that those calls share a cache.
 const SHARED_START_BYTES: usize = 4_000;
 
 pub struct ResponsesWire;
@@ -48,7 +50,8 @@ impl WireFormat for ResponsesWire {
         }))
     }
 
-    /// The last event holds the whole reply. Some gateways leave the output out of it, so we keep each item too.
+    /// The last event contains the whole reply. Some gateways leave the output out of it, so we
+    /// also collect each item as it comes.
     fn add_event(&self, body: &mut Value, event: &Value) -> EventKind {
         match event["type"].as_str().unwrap_or_default() {
             "response.output_item.done" => {
@@ -79,10 +82,10 @@ impl WireFormat for ResponsesWire {
             Some(reason) => reason.to_owned(),
             None => text_at(&body["status"]),
         };
-        let mut mended = items.clone();
-        mended.iter_mut().for_each(mend_arguments);
+        let mut repaired = items.clone();
+        repaired.iter_mut().for_each(repair_arguments);
         Some(ModelReply {
-            items: mended,
+            items: repaired,
             text: of_type("message").map(|message| text_at(&message["content"])).collect(),
             calls: of_type("function_call")
                 .map(|call| ToolCall::new(&call["call_id"], call, "arguments"))

@@ -1,4 +1,5 @@
-//! What the four wire formats have in common.
+//! What the four wire formats have in common: the [`WireFormat`] trait, a request and a reply that
+//! are independent of the format, and helpers for their JSON.
 
 use serde_json::{Value, json};
 
@@ -7,8 +8,10 @@ use crate::reviewer::stream::cause::{self, Cause};
 use crate::reviewer::tools::ToolResult;
 use crate::reviewer::tools::specs::{ToolSpec, VERDICT, arguments_in};
 
+/// How one kind of API spells requests and replies.
 pub trait WireFormat: Send + Sync {
-    /// The path to which requests go, given that of the user's `url` without a closing slash.
+    /// The path to which requests go. `given` is the path of the user's `url`, without a trailing
+    /// slash.
     fn path(&self, given: &str) -> String;
 
     fn headers(&self, key: Option<&str>) -> Vec<(&'static str, String)> {
@@ -17,30 +20,31 @@ pub trait WireFormat: Send + Sync {
 
     fn body(&self, request: &ModelRequest<'_>) -> Value;
 
-    /// The event on a line without `data:`, for a format whose stream is plain lines of JSON.
+    /// Parses a line without `data:` as an event, for a format that streams plain lines of JSON.
     fn bare_event(&self, _line: &str) -> Option<Value> {
         None
     }
 
-    /// Folds an event of a stream into `body`, an object that grows into what a plain reply would hold.
+    /// Merges an event of a stream into `body`, which grows into the body of a plain reply.
     fn add_event(&self, body: &mut Value, event: &Value) -> EventKind;
 
-    /// Takes out of such a body what was needed only to fold the events.
+    /// Removes from `body` what only [`Self::add_event`] needed.
     fn end_stream(&self, _body: &mut Value) {}
 
-    /// `None` if the body is no reply in this format.
+    /// Parses a body, or returns `None` if it is not a reply in this format.
     fn reply(&self, body: &Value) -> Option<ModelReply>;
 
-    /// The tokens that a body reports, also one that is cut or holds an error.
+    /// The tokens that a body reports, even if it is incomplete or contains an error.
     fn usage(&self, body: &Value) -> Usage;
 
-    /// What the history gets for the calls of one reply.
+    /// The messages that carry the results of one reply's tool calls back to the model.
     fn results(&self, results: &[(ToolCall, ToolResult)]) -> Vec<Value>;
 }
 
+/// What an event of a stream means for the reader.
 #[derive(PartialEq)]
 pub enum EventKind {
-    /// It only keeps the connection open.
+    /// The event only keeps the connection open.
     Heartbeat,
     More,
     Last,
@@ -56,22 +60,22 @@ pub struct ModelRequest<'a> {
     pub system: &'a str,
     pub history: &'a [Value],
     pub tools: &'a [ToolSpec],
-    /// The schema of the answer, for a model without tools.
+    /// The schema of the verdict, for a model without tools.
     pub schema: Option<&'a Value>,
-    /// Set where only the count of the prompt's tokens is wanted.
+    /// Set for a probe, which is a request that we send only to learn its count of input tokens.
     pub limit: Option<ProbeLimit>,
 }
 
-/// A low limit on the answer.
+/// A low limit on the output, which keeps a probe cheap.
 #[derive(Clone, Copy)]
 pub struct ProbeLimit {
-    /// The field that holds it in Chat Completions, which has two names for it.
+    /// The name of the limit in Chat Completions, which has two names for it.
     pub chat_field: &'static str,
     pub tokens: u32,
 }
 
 impl ModelRequest<'_> {
-    /// The history behind a system message.
+    /// A system message, followed by the history.
     pub fn messages(&self) -> Vec<Value> {
         [&[json!({"role": "system", "content": self.system})], self.history].concat()
     }
@@ -80,14 +84,16 @@ impl ModelRequest<'_> {
         self.limit.map(|limit| limit.tokens)
     }
 
-    /// Each tool in the shape that `shape` gives it, or null if there are none.
+    /// A list of the tools, each converted by `shape`, or null if there are none.
     pub fn tools_as(&self, shape: impl Fn(&ToolSpec) -> Value) -> Value {
         json!((!self.tools.is_empty()).then(|| Vec::from_iter(self.tools.iter().map(shape))))
     }
 }
 
+/// One reply, in the same shape for every format.
 pub struct ModelReply {
-    /// What joins the history, as it came: a provider wants its reasoning back unchanged.
+    /// What to add to the history. It is kept as it came, since a provider wants its reasoning back
+    /// unchanged.
     pub items: Vec<Value>,
     pub text: String,
     pub calls: Vec<ToolCall>,
@@ -101,21 +107,21 @@ pub struct ModelReply {
 /// Why a model has stopped.
 #[derive(PartialEq)]
 pub enum Stop {
-    /// It has said all that it meant to.
+    /// The model has finished its reply.
     Done,
     OutputLimit,
     FullWindow,
     Refused,
     /// The server has failed, and the same request may well succeed.
-    Fault,
+    ServerError,
     Unknown,
 }
 
 impl ModelReply {
-    /// Each part that may hold findings: the text, and the arguments of each call of `verdict`.
-    pub fn answers(&self) -> Vec<Value> {
-        let handed_in = self.calls.iter().filter(|call| call.name == VERDICT);
-        handed_in.map(|call| call.arguments.clone()).chain([json!(self.text)]).collect()
+    /// Each part that may contain findings: the arguments of each `verdict` call, and the text.
+    pub fn possible_verdicts(&self) -> Vec<Value> {
+        let verdict_calls = self.calls.iter().filter(|call| call.name == VERDICT);
+        verdict_calls.map(|call| call.arguments.clone()).chain([json!(self.text)]).collect()
     }
 
     pub fn stop(&self) -> Stop {
@@ -124,14 +130,16 @@ impl ModelReply {
             "length" | "max_tokens" | "max_output_tokens" => Stop::OutputLimit,
             "model_length" | "model_context_window_exceeded" => Stop::FullWindow,
             "refusal" | "content_filter" => Stop::Refused,
-            "error" | "failed" | "network_error" | "insufficient_system_resource" => Stop::Fault,
-            other if cause::named_in(other).contains(&Cause::FlawedCall) => Stop::Fault,
+            "error" | "failed" | "network_error" | "insufficient_system_resource" => {
+                Stop::ServerError
+            }
+            other if cause::named_in(other).contains(&Cause::FlawedCall) => Stop::ServerError,
             _ => Stop::Unknown,
         }
     }
 }
 
-/// From the counts of a body. The input includes what was cached.
+/// Builds a [`Usage`] from the counts in a body. `input` includes the cached tokens.
 pub fn usage(input: &Value, cached: &Value, output: &Value) -> Usage {
     Usage {
         input_tokens: input.as_u64(),
@@ -149,8 +157,10 @@ pub struct ToolCall {
 }
 
 impl ToolCall {
-    /// From an object with a `name`. Arguments may come as a string of JSON; one that is none stays a
-    /// string, which the tool then objects to.
+    /// Reads a call from `named`, an object with a `name` and with arguments under `arguments_key`.
+    ///
+    /// The arguments may be a string of JSON, which is decoded. A string that is not valid JSON
+    /// stays a string, so that the tool can tell the model what is wrong.
     pub fn new(id: &Value, named: &Value, arguments_key: &str) -> Self {
         let arguments = match &named[arguments_key] {
             Value::String(text) => arguments_in(text).unwrap_or_else(|| json!(text)),
@@ -160,21 +170,21 @@ impl ToolCall {
     }
 }
 
-/// Makes the `arguments` of a call in the history a JSON object. A server that parses them would reject
-/// every later request for the flaw of its own model.
-pub fn mend_arguments(named: &mut Value) {
+/// Makes sure that the `arguments` string of a tool call in the history contains a JSON object.
+/// Otherwise a server that parses it would reject every later request for its own model's mistake.
+pub fn repair_arguments(named: &mut Value) {
     let Some(Value::String(text)) = named.get_mut("arguments") else { return };
     if serde_json::from_str::<serde_json::Map<String, Value>>(text).is_err() {
         *text = as_object(arguments_in(text).unwrap_or(json!(text))).to_string();
     }
 }
 
-/// Arguments that are no object are wrapped in one, so that the model can still see what it wrote.
+/// Wraps arguments that are not an object in one, so that the model can still see what it wrote.
 pub fn as_object(arguments: Value) -> Value {
     if arguments.is_object() { arguments } else { json!({"invalid_arguments": arguments}) }
 }
 
-/// The same in every format.
+/// A user's message, which is the same in every format.
 pub fn user_message(text: &str) -> Value {
     json!({"role": "user", "content": text})
 }
@@ -187,7 +197,7 @@ pub fn without_nulls(mut object: Value) -> Value {
     object
 }
 
-/// The elements of an array; none for any other value.
+/// The elements of an array, or none if the value is not an array.
 pub fn elements(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }

@@ -1,4 +1,4 @@
-//! What holds for all four wire formats.
+//! Tests of what must be true for all four wire formats.
 
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -28,7 +28,7 @@ fn wire(name: WireName) -> &'static dyn WireFormat {
     Endpoint::new(name, "http://models.test").unwrap().wire
 }
 
-/// What a model has said, in no format.
+/// A model's reply, independent of any wire format.
 #[derive(Clone, Debug)]
 struct Said {
     text: String,
@@ -60,7 +60,8 @@ fn call_id(number: usize) -> String {
 }
 
 impl Said {
-    /// As a server sends it, with reasoning that is no part of the text.
+    /// The body that a server sends for this reply. It includes reasoning, which must not end up in
+    /// the text.
     fn in_format(&self, name: WireName) -> Value {
         let Self { text, stop, cached, uncached, output, .. } = self;
         let input = cached + uncached;
@@ -112,7 +113,7 @@ impl Said {
     }
 }
 
-/// The text in pieces of so many characters, after an empty one.
+/// An empty piece, and then the text in pieces of `size` characters.
 fn pieces(text: &Value, size: usize) -> Vec<String> {
     let characters = Vec::from_iter(text.as_str().unwrap().chars());
     [String::new()].into_iter().chain(characters.chunks(size).map(String::from_iter)).collect()
@@ -212,7 +213,7 @@ fn events(name: WireName, body: &Value, size: usize) -> Vec<Value> {
     events
 }
 
-/// The events as bytes, with this end of a line.
+/// The events as the bytes of a stream whose lines end in `newline`.
 fn framed(name: WireName, events: &[Value], newline: &str) -> Vec<u8> {
     let frame = |event: &Value| match (name, event["type"].as_str()) {
         (WireName::Ollama, _) => format!("{event}\n"),
@@ -237,7 +238,7 @@ fn read(name: WireName, mut bytes: &[u8], sizes: &[usize]) -> Body {
     reader.finish()
 }
 
-/// All that a session takes from a body, or `None` if that is no reply.
+/// Everything that a session takes from a body, or `None` if the body is not a reply.
 fn understood(name: WireName, body: &Body) -> Option<Value> {
     let Body::Json(json) = body else { return None };
     let reply = wire(name).reply(json).filter(|_| error_in(json).is_none())?;

@@ -1,35 +1,45 @@
-//! What an error means, going by the words that a CLI or a provider has used for it. Every reviewer
-//! shares this one table.
+//! Recognises what an error means from the words that a CLI or a provider has used for it.
+//!
+//! The cause decides what happens next. For example, "rate limit" is worth a wait, and "credit
+//! balance" is not. All reviewers share this one table, since a CLI often passes on its provider's
+//! message.
 
 use crate::base::error::FailureKind;
 use crate::base::text;
 use crate::sandbox::confinement::{BUBBLEWRAP_REFUSAL, SEATBELT_REFUSAL};
 
+/// Why a CLI or a provider has failed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Cause {
-    /// The CLI will not give our tools to its model.
+    /// The CLI will not give rubber-duck's tools to its model.
     ToolsDropped,
     /// The provider could not read the tool call that its model wrote.
     FlawedCall,
     /// The model cannot call tools.
     NoTools,
+    /// The model or its provider has declined the task, for example under a usage policy.
     Refusal,
+    /// The CLI or the provider does not accept one of our flags or settings, or the model's name.
     RejectedFlag,
+    /// The request does not fit the context window, or another limit on its size.
     TooLarge,
     Overloaded,
     /// The money has run out, so no wait helps.
     Spent,
-    /// An allowance is used up. That often lasts for hours, so we wait only if the error names a time.
+    /// A quota is used up. That often lasts for hours, so we wait only if the error names a time.
     Allowance,
     /// Too much was asked in a short time.
     RateLimit,
-    /// The words say that a limit is for a long period. Alone they name no failure.
+    /// The message says that a limit is for a long period, such as "weekly". That alone is not a
+    /// failure.
     LongPeriod,
     Login,
+    /// A sandbox could not start, or has denied something that the CLI needs.
     Sandbox,
 }
 
-/// The signs of each cause, in lower case. Where an error has signs of several, the first row counts.
+/// The phrases that indicate each cause, in lower case. If an error matches several causes, the
+/// first row counts.
 const SIGNS: &[(Cause, &[&str])] = &[
     (
         Cause::ToolsDropped,
@@ -209,14 +219,15 @@ impl Cause {
     }
 }
 
-/// Each cause of which the words have a sign, in the order of the table.
+/// Each cause that the message indicates, in the order of the table.
 pub fn named_in(words: &str) -> Vec<Cause> {
+    // A full disk is not a provider's quota.
     let words = words.to_lowercase().replace("disk quota", "");
     let rows = SIGNS.iter().filter(|(_, signs)| signs.iter().any(|sign| words.contains(sign)));
     rows.map(|(cause, _)| *cause).collect()
 }
 
-/// The kind of failure that a CLI's words name.
+/// The kind of failure that a CLI's message indicates.
 pub fn classify(words: &str) -> Option<FailureKind> {
     named_in(words).into_iter().find_map(Cause::kind)
 }
@@ -228,14 +239,15 @@ pub fn sandbox_refusal(output: &str) -> Option<String> {
     is_refusal.then(|| text::clip(line, 200))
 }
 
-/// The lines of a CLI's stderr that say why it stopped.
+/// Up to three lines of a CLI's stderr that say why it stopped. They start at the first line with a
+/// known cause, or else they are the last three.
 pub fn last_words(stderr: &str) -> Option<String> {
     let lines: Vec<&str> = stderr
         .lines()
         .map(str::trim)
         .filter(|line| !line.is_empty() && !line.starts_with("WARNING: proceeding"))
         .collect();
-    let telling = lines.iter().position(|line| classify(line).is_some());
-    let shown = &lines[telling.unwrap_or(lines.len().saturating_sub(3))..];
+    let first_with_cause = lines.iter().position(|line| classify(line).is_some());
+    let shown = &lines[first_with_cause.unwrap_or(lines.len().saturating_sub(3))..];
     (!shown.is_empty()).then(|| text::clip(&shown[..shown.len().min(3)].join(" "), 400))
 }

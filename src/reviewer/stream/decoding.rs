@@ -1,10 +1,11 @@
-//! Reading the fields of an event line whose types vary between CLIs and versions.
+//! The helpers that the decoders of all reviewers share.
 //!
-//! Lines out of chunks, holding no more than the longest line.
-//!
-//! Telling content from a command's complaint, where a pipe has hidden its exit code.
-//!
-//! Finding the verdict in a message that says something else first.
+//! - [`Lines`] splits a stream into lines.
+//! - [`event`] and [`Text`] parse a line leniently, since the types of its fields vary between CLIs
+//!   and their versions.
+//! - [`has_content`] and [`looks_like_write`] tell whether a reviewer's shell command read
+//!   something, or tried to write.
+//! - [`closing_verdict`] finds the verdict in a message that says something else first.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -16,8 +17,55 @@ use serde_json::value::RawValue;
 use super::Malformed;
 use crate::base::limits;
 
+/// A line of a command's output that starts with one of these is an error message.
+const ERROR_STARTS: &[&str] = &[
+    "fatal: ",
+    "error: ",
+    "warning: ",
+    "hint: ",
+    "bwrap: ",
+    "git: '",
+    // Apple's git, in a sandbox.
+    "git: warning: ",
+    "git: error: ",
+    "xcrun: ",
+    "xcode-select: ",
+    "sandbox-exec: ",
+    "Error: ",
+    "Use '--' to separate",
+    "'git <command>",
+    "To add an exception for this directory",
+    "Stopping at filesystem boundary",
+    "The most similar command",
+    "Try '",
+    "Exit code ",
+    "cat: ",
+    "sed: ",
+    "head: ",
+    "tail: ",
+    "grep: ",
+    "rg: ",
+    "awk: ",
+    "nl: ",
+];
+
+/// A line with one of these is an error message if it starts with a program's name, as in
+/// `ls: ...`.
+const ERROR_PHRASES: &[&str] = &[
+    "No such file or directory",
+    "Permission denied",
+    "Operation not permitted",
+    "command not found",
+    ": not found",
+    "Is a directory",
+    "Not a directory",
+    "Read-only file system",
+    "invalid option",
+    "unrecognized option",
+];
+
 /// A JSON value of any type, which is expected to be text. It is decoded only on request, so a
-/// field of another type spoils no event.
+/// field of an unexpected type does not make the whole event unreadable.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(transparent)]
 pub struct Text<'a>(#[serde(borrow)] &'a RawValue);
@@ -80,6 +128,8 @@ fn unescape(escaped: &str) -> Cow<'_, str> {
     Cow::Owned(text)
 }
 
+/// Takes the four hex digits after a `\u` from `rest`, and the second half of a surrogate pair if
+/// there is one.
 fn take_code_point(rest: &mut &str) -> Option<char> {
     let unit = |digits: &str| u16::from_str_radix(digits.get(..4)?, 16).ok();
     let first = unit(rest)?;
@@ -92,11 +142,14 @@ fn take_code_point(rest: &mut &str) -> Option<char> {
     })
 }
 
-/// The line as a `T`. `None` is an event that does not fit `T` and is not among the types
-/// that `matter`, since an event that we do not know may use our field names otherwise.
+/// Parses a line as a `T`.
+///
+/// A line that does not fit `T` is malformed if its `type` is one of the `known_types`. With any
+/// other type it gives `None`, since an event that we do not know may use the same field names for
+/// other things.
 pub fn event<'a, T: Deserialize<'a>>(
     line: &'a str,
-    matter: &[&str],
+    known_types: &[&str],
 ) -> Result<Option<T>, Malformed> {
     #[derive(Deserialize)]
     struct Head {
@@ -109,7 +162,7 @@ pub fn event<'a, T: Deserialize<'a>>(
         return Ok(Some(event));
     }
     match serde_json::from_str::<Head>(line) {
-        Ok(head) if !matter.contains(&head.r#type.as_str()) => Ok(None),
+        Ok(head) if !known_types.contains(&head.r#type.as_str()) => Ok(None),
         _ => Err(Malformed),
     }
 }
@@ -123,23 +176,25 @@ pub fn text_of(text: Option<Text<'_>>) -> Cow<'_, str> {
 #[error("a line of the stream is over the limit of {} MiB", limits::LINE_BYTES >> 20)]
 pub struct LineTooLong;
 
+/// Splits chunks of bytes into lines. It keeps only the unfinished line in memory.
 #[derive(Default)]
 pub struct Lines {
     partial: Vec<u8>,
 }
 
 impl Lines {
+    /// Calls `each` for every non-empty line that this chunk completes.
     pub fn push(
         &mut self,
         mut chunk: &[u8],
         mut each: impl FnMut(&str),
     ) -> Result<(), LineTooLong> {
         while let Some(end) = memchr::memchr(b'\n', chunk) {
-            self.hold(&chunk[..end])?;
+            self.append(&chunk[..end])?;
             self.finish(&mut each);
             chunk = &chunk[end + 1..];
         }
-        self.hold(chunk)
+        self.append(chunk)
     }
 
     /// Delivers a last line that has no newline.
@@ -150,7 +205,7 @@ impl Lines {
         }
     }
 
-    fn hold(&mut self, bytes: &[u8]) -> Result<(), LineTooLong> {
+    fn append(&mut self, bytes: &[u8]) -> Result<(), LineTooLong> {
         if self.partial.len() + bytes.len() > limits::LINE_BYTES {
             return Err(LineTooLong);
         }
@@ -159,50 +214,29 @@ impl Lines {
     }
 }
 
-const COMPLAINT_STARTS: &[&str] = &[
-    "fatal: ",
-    "error: ",
-    "warning: ",
-    "hint: ",
-    "bwrap: ",
-    "git: '",
-    // Apple's git, in a sandbox.
-    "git: warning: ",
-    "git: error: ",
-    "xcrun: ",
-    "xcode-select: ",
-    "sandbox-exec: ",
-    "Error: ",
-    "Use '--' to separate",
-    "'git <command>",
-    "To add an exception for this directory",
-    "Stopping at filesystem boundary",
-    "The most similar command",
-    "Try '",
-    "Exit code ",
-    "cat: ",
-    "sed: ",
-    "head: ",
-    "tail: ",
-    "grep: ",
-    "rg: ",
-    "awk: ",
-    "nl: ",
-];
+/// Whether a shell command's output contains anything but blank lines, error messages and what the
+/// command itself echoes.
+///
+/// The exit code cannot tell whether a command has read something. `cat missing.py | head` exits
+/// with 0, and prints only an error.
+pub fn has_content(command: &str, output: &str) -> bool {
+    let mut after_error = false;
+    for line in output.lines().filter(|line| !line.trim().is_empty() && !is_echo(command, line)) {
+        if line.starts_with("usage: git")
+            || after_error && line.to_lowercase().starts_with("usage: ")
+        {
+            return false;
+        }
+        let continues_error = after_error && line.starts_with(char::is_whitespace);
+        if !continues_error && !is_error_line(line) {
+            return true;
+        }
+        after_error = true;
+    }
+    false
+}
 
-const COMPLAINT_PARTS: &[&str] = &[
-    "No such file or directory",
-    "Permission denied",
-    "Operation not permitted",
-    "command not found",
-    ": not found",
-    "Is a directory",
-    "Not a directory",
-    "Read-only file system",
-    "invalid option",
-    "unrecognized option",
-];
-
+/// Whether a line of output comes from a `pwd`, `echo` or `printf` in the command.
 fn is_echo(command: &str, line: &str) -> bool {
     let runs =
         |program: &str| command.split(|c: char| !c.is_alphanumeric()).any(|word| word == program);
@@ -210,26 +244,7 @@ fn is_echo(command: &str, line: &str) -> bool {
         || command.contains(line.trim()) && (runs("echo") || runs("printf"))
 }
 
-/// Whether a shell command's output holds anything but blank lines, error messages and what the
-/// command itself echoes.
-pub fn has_content(command: &str, output: &str) -> bool {
-    let mut after_complaint = false;
-    for line in output.lines().filter(|line| !line.trim().is_empty() && !is_echo(command, line)) {
-        if line.starts_with("usage: git")
-            || after_complaint && line.to_lowercase().starts_with("usage: ")
-        {
-            return false;
-        }
-        let continues_complaint = after_complaint && line.starts_with(char::is_whitespace);
-        if !continues_complaint && !is_complaint(line) {
-            return true;
-        }
-        after_complaint = true;
-    }
-    false
-}
-
-fn is_complaint(line: &str) -> bool {
+fn is_error_line(line: &str) -> bool {
     // `cat: x: No such file`, but not grep's `src/a.rs:12: // Permission denied`.
     let from_program = line.split_once(": ").is_some_and(|(program, _)| {
         !program.contains([' ', '.']) && !program.contains(|c: char| c.is_ascii_digit())
@@ -237,10 +252,10 @@ fn is_complaint(line: &str) -> bool {
     });
     // `2026-01-02 03:04:05.678 xcodebuild[12:345] ...`
     let from_xcode = line.split(' ').nth(2).is_some_and(|word| word.starts_with("xcodebuild["));
-    COMPLAINT_STARTS.iter().any(|start| line.starts_with(start))
+    ERROR_STARTS.iter().any(|start| line.starts_with(start))
         || from_xcode
         || from_program
-            && COMPLAINT_PARTS.iter().any(|part| line.to_lowercase().contains(&part.to_lowercase()))
+            && ERROR_PHRASES.iter().any(|part| line.to_lowercase().contains(&part.to_lowercase()))
 }
 
 /// Whether a refused shell command looks like an attempt to change something.
@@ -276,35 +291,38 @@ pub fn looks_like_write(command: &str) -> bool {
         || words.any(|word| WRITERS.contains(&word))
 }
 
-/// The verdict with which the message ends, if it holds no other. `check` tells a verdict from
-/// other JSON, such as a quoted piece of the change. A draft inside `<think>` is no verdict.
+/// The verdict with which a message ends. `check` tells a verdict from other JSON, such as a quoted
+/// piece of the change. A draft inside `<think>` is ignored.
+///
+/// Returns `None` if the message does not end in a JSON object. Returns an error if `check` rejects
+/// that object, or if the message contains another verdict.
 pub fn closing_verdict<T>(
     message: &str,
     check: impl Fn(Value) -> Result<T, String>,
 ) -> Option<Result<T, String>> {
     let message = message.trim_end().trim_end_matches('`').trim_end();
-    let mut earlier = said_objects(message);
-    let (last, _) = earlier.pop().filter(|(_, place)| place.end == message.len())?;
+    let mut earlier = objects_outside_thinking(message);
+    let (last, _) = earlier.pop().filter(|(_, span)| span.end == message.len())?;
     if earlier.into_iter().any(|(object, _)| check(object).is_ok()) {
         return Some(Err("two verdicts in one message".to_owned()));
     }
     Some(check(last))
 }
 
-/// Each outermost JSON object in the message that is no draft, and where it is.
-pub fn said_objects(message: &str) -> Vec<(Value, Range<usize>)> {
-    let mut found = objects(message);
+/// Each outermost JSON object in the message and its byte range, except those inside `<think>`.
+pub fn objects_outside_thinking(message: &str) -> Vec<(Value, Range<usize>)> {
+    let mut found = json_objects(message);
     let thinking = thinking(message, &found);
-    found.retain(|(_, place)| !thinking.contains(&place.start));
+    found.retain(|(_, span)| !thinking.contains(&span.start));
     found
 }
 
-/// The part of the message in which the model thinks aloud. Some chat templates write the opening tag
-/// themselves, so it may be missing. A tag inside an object is only quoted.
-fn thinking(message: &str, objects: &[(Value, Range<usize>)]) -> Range<usize> {
+/// The part of the message in which the model thinks aloud. Some chat templates write the opening
+/// tag themselves, so it may be missing. A tag inside a JSON object is only quoted.
+fn thinking(message: &str, json_objects: &[(Value, Range<usize>)]) -> Range<usize> {
     let find = |tag: &str| {
-        let mut places = message.match_indices(tag).map(|(at, _)| at);
-        places.find(|at| !objects.iter().any(|(_, place)| place.contains(at)))
+        let mut positions = message.match_indices(tag).map(|(at, _)| at);
+        positions.find(|at| !json_objects.iter().any(|(_, span)| span.contains(at)))
     };
     match (find("<think>"), find("</think>")) {
         (start, Some(end)) => start.filter(|start| *start < end).unwrap_or(0)..end,
@@ -313,8 +331,8 @@ fn thinking(message: &str, objects: &[(Value, Range<usize>)]) -> Range<usize> {
     }
 }
 
-/// Each outermost JSON object in the text, and where it is.
-fn objects(text: &str) -> Vec<(Value, Range<usize>)> {
+/// Each outermost JSON object in the text, and its byte range.
+fn json_objects(text: &str) -> Vec<(Value, Range<usize>)> {
     let mut found = Vec::new();
     let mut position = 0;
     while let Some(offset) = text[position..].find('{') {

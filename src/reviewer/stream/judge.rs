@@ -1,6 +1,14 @@
-//! The one rule for when a stream is a review.
+//! Decides whether a stream amounts to a review. The decision is the same for every reviewer.
 //!
-//! The reviewer's steps, one short row each, bounded however long the stream is.
+//! It has two steps. [`Judge`] reads the stream, and returns a [`Turn`] if it ended successfully
+//! with a final message. [`Turn::review`] then accepts that message as a verdict if it is valid,
+//! the reviewer wrote nothing, and the reviewer had read something first.
+//!
+//! The order of events matters. A model that calls `read` and gives its verdict in the same message
+//! has not seen the file yet. So only the reads that ended before the verdict's message began
+//! count.
+//!
+//! The judge also collects the trajectory, which lists the reviewer's steps in one short row each.
 
 use std::collections::VecDeque;
 
@@ -16,47 +24,47 @@ use crate::sandbox::confinement::sandbox_fix;
 const PLAIN_TEXT_BYTES: usize = 8 << 20;
 const LISTED_WRITES: usize = 100;
 const ERROR_EVENT: &str = "error event: ";
+const ROW_CHARACTERS: usize = 160;
+/// A long trajectory keeps this many rows of its start, and as many of its end.
+const ROWS_AT_EACH_END: usize = 2_500;
 
-/// What had happened at some point of the stream.
-#[derive(Clone, Copy, Default)]
-struct Tally {
-    calls: usize,
-    reads: usize,
-}
-
-/// A turn that ended well with an answer.
+/// A turn that ended successfully with a final message. [`Turn::review`] checks that message.
 pub struct Turn {
+    /// The final message, which should contain the verdict.
     pub answer: String,
-    /// Tool calls and successful reads before the answer's message began.
+    /// How many tool calls came before the final message began.
     pub tool_calls: usize,
+    /// How many of those were successful reads.
     pub reads: usize,
-    /// Whether the stream shows that the model's history was compacted or cut.
+    /// Whether the CLI has compacted or cut the conversation.
     pub lost_history: bool,
-    /// Why the answer is no review, although its findings are kept.
+    /// Why the verdict cannot count as a review, although its findings are kept.
     pub unproven: Option<Failure>,
-    /// The model had no tools, so it could read nothing beside the prompt.
+    /// Whether the model had no tools, and so could read nothing but the prompt.
     pub had_no_tools: bool,
-    /// Why the CLI's sandbox could not start a command.
+    /// Why the CLI's own sandbox could not start a command.
     pub sandbox_error: Option<String>,
-    /// Whether the CLI's own record shows that it ran with leave to write.
+    /// Whether the CLI's own transcript shows that it ran with permission to write.
     pub could_write: bool,
-    /// False for a bare verdict, where the stream shows no tool at all.
+    /// False if the output was plain text and no stream, so that it shows no tool calls at all.
     pub has_events: bool,
-    /// Whether words may come before the verdict in the answer.
+    /// Whether words may come before the verdict in the final message.
     may_have_prose: bool,
     pub writes: Vec<String>,
     pub refused_writes: Vec<String>,
     pub trajectory: Vec<Row>,
     pub model: Option<String>,
-    /// The effort that the CLI's own record shows.
+    /// The effort that the CLI's own transcript shows.
     pub effort: Option<String>,
     pub usage: Usage,
     pub session: Option<String>,
 }
 
+/// Reads a stream line by line. [`Judge::finish`] returns the outcome.
 pub struct Judge<'a> {
-    /// Taken out of every path in the result, before any text is cut short.
-    hidden: &'a Roots,
+    /// The directories to strip from every path in the result. That is done before a text is
+    /// shortened, which could leave half of a path.
+    roots: &'a Roots,
     decoder: Box<dyn Decoder>,
     state: State,
     /// The output so far, for as long as no line of it was an event.
@@ -64,19 +72,30 @@ pub struct Judge<'a> {
     last_line_malformed: bool,
 }
 
+/// The number of tool calls, and of successful reads, up to some point of the stream.
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    calls: usize,
+    reads: usize,
+}
+
+/// What the events so far add up to.
 #[derive(Default)]
 struct State {
     now: Tally,
+    /// The tally when the current message began.
     before_message: Tally,
+    /// The tally when the message with the verdict began.
     before_answer: Tally,
     lost_history: bool,
     unproven: Option<Failure>,
     had_no_tools: bool,
     sandbox_error: Option<String>,
     answer: Option<FinalMessage>,
-    /// No call, retry or end of turn has come since the latest answer.
+    /// True if no tool call, retry or end of turn has come since the latest verdict.
     no_call_since_answer: bool,
     ended: bool,
+    /// An error from which the CLI has not recovered yet. The next message clears it.
     trouble: Option<String>,
     fatal: Option<String>,
     writes: Vec<String>,
@@ -88,9 +107,9 @@ struct State {
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(decoder: Box<dyn Decoder>, hidden: &'a Roots) -> Self {
+    pub fn new(decoder: Box<dyn Decoder>, roots: &'a Roots) -> Self {
         Self {
-            hidden,
+            roots,
             decoder,
             state: State::default(),
             plain_text: Some(String::new()),
@@ -103,16 +122,15 @@ impl<'a> Judge<'a> {
         if trimmed.is_empty() {
             return;
         }
-        self.last_line_malformed = self
-            .decoder
-            .decode(trimmed, &mut |event| self.state.apply(event, self.hidden))
-            .is_err();
+        self.last_line_malformed =
+            self.decoder.decode(trimmed, &mut |event| self.state.apply(event, self.roots)).is_err();
         if !self.last_line_malformed {
             self.plain_text = None;
             return;
         }
         if trimmed.starts_with('{') {
-            // The torn event may have been the real answer, so an earlier one cannot stand in.
+            // The broken event may have been the real verdict, so an earlier one must not count in
+            // its place.
             self.state.answer = None;
         }
         if let Some(plain) = self.plain_text.as_mut().filter(|plain| plain.len() < PLAIN_TEXT_BYTES)
@@ -126,7 +144,7 @@ impl<'a> Judge<'a> {
         &self.state.usage
     }
 
-    /// The turn, if it ended well and with an answer.
+    /// Returns the turn, or fails unless it ended successfully and with a final message.
     pub fn finish(self) -> Result<Turn> {
         let mut state = self.state;
         match self.plain_text {
@@ -134,7 +152,7 @@ impl<'a> Judge<'a> {
                 return Err(no_verdict(format!("empty output, {}", self.decoder.unfinished())));
             }
             Some(plain) if self.decoder.may_be_plain_text() => {
-                return Ok(State::default().into_turn(stripped(&plain, self.hidden), false));
+                return Ok(State::default().into_turn(stripped(&plain, self.roots), false));
             }
             _ => {}
         }
@@ -142,7 +160,7 @@ impl<'a> Judge<'a> {
             let kind = cause::classify(error).unwrap_or(FailureKind::NoVerdict);
             return Err(Failure::new(
                 kind,
-                format!("{ERROR_EVENT}{}", text::clip(&self.hidden.strip(error), 600)),
+                format!("{ERROR_EVENT}{}", text::clip(&self.roots.strip(error), 600)),
             ));
         }
         if self.last_line_malformed {
@@ -153,7 +171,7 @@ impl<'a> Judge<'a> {
         }
         match state.answer.take() {
             Some(FinalMessage::Text(answer)) => {
-                let turn = state.into_turn(stripped(&answer, self.hidden), true);
+                let turn = state.into_turn(stripped(&answer, self.roots), true);
                 Ok(Turn { may_have_prose: !self.decoder.enforces_schema(), ..turn })
             }
             Some(FinalMessage::Commentary) => {
@@ -169,7 +187,7 @@ impl<'a> Judge<'a> {
 }
 
 impl State {
-    fn apply(&mut self, event: Event<'_>, hidden: &Roots) {
+    fn apply(&mut self, event: Event<'_>, roots: &Roots) {
         match event {
             // The monitor acts on these while the reviewer runs.
             Event::Progress | Event::Overridden(_) | Event::Unconnected => {}
@@ -182,17 +200,19 @@ impl State {
             Event::MessageStarted => {
                 (self.before_message, self.ended, self.trouble) = (self.now, false, None);
             }
-            Event::Step { event, text } => self.trajectory.push(event, &hidden.strip(&text)),
+            Event::Step { event, text } => self.trajectory.push(event, &roots.strip(&text)),
             Event::Call { event, text } => {
-                self.trajectory.push(event, &hidden.strip(&text));
+                self.trajectory.push(event, &roots.strip(&text));
                 self.now.calls += 1;
                 self.no_call_since_answer = false;
             }
             Event::Output { is_read } => self.now.reads += usize::from(is_read),
-            Event::RefusedWrite(what) => list(&mut self.refused_writes, &hidden.strip(&what)),
-            Event::Wrote(what) => list(&mut self.writes, &hidden.strip(&what)),
+            Event::RefusedWrite(what) => note_write(&mut self.refused_writes, &roots.strip(&what)),
+            Event::Wrote(what) => note_write(&mut self.writes, &roots.strip(&what)),
             Event::AnswerPlaced => self.before_answer = self.before_message,
             Event::Answer(answer) => {
+                // If a second verdict directly follows the first and lacks some of its findings, we
+                // cannot tell which one the model means, so neither counts.
                 let overwrites = match (&self.answer, &answer) {
                     (Some(FinalMessage::Text(earlier)), FinalMessage::Text(later)) => {
                         drops_findings(earlier, later)
@@ -244,55 +264,12 @@ impl State {
     }
 }
 
-/// Whether `earlier` is a verdict with findings that `later` would replace. Narration that a
-/// CLI forces into the schema has none.
-pub fn drops_findings(earlier: &str, later: &str) -> bool {
-    let Some(earlier) = json_object(earlier) else { return false };
-    let later = json_object(later).unwrap_or_default();
-    for (key, list) in &earlier {
-        let kept = later.get(key).and_then(Value::as_array);
-        for item in list.as_array().into_iter().flatten() {
-            if item.is_object() && !kept.is_some_and(|kept| kept.contains(item)) {
-                return true;
-            }
-        }
-    }
-    false
-}
-
-/// The answer without the roots. In JSON a path may be escaped, so its strings are decoded first.
-fn stripped(answer: &str, roots: &Roots) -> String {
-    match serde_json::from_str::<Value>(unfenced(answer)) {
-        Ok(mut json) => {
-            text::map_strings(&mut json, &|words| roots.strip(words));
-            json.to_string()
-        }
-        Err(_) => roots.strip(answer),
-    }
-}
-
-fn json_object(message: &str) -> Option<serde_json::Map<String, Value>> {
-    serde_json::from_str(unfenced(message)).ok()
-}
-
-fn no_verdict(cause: impl Into<String>) -> Failure {
-    Failure::new(FailureKind::NoVerdict, cause)
-}
-
-/// Whether the CLI itself reported this failure in its stream.
-pub fn is_error_event(failure: &Failure) -> bool {
-    failure.reason.contains(ERROR_EVENT)
-}
-
-fn list(writes: &mut Vec<String>, what: &str) {
-    if writes.len() < LISTED_WRITES {
-        writes.push(text::clip(what, 160));
-    }
-}
-
 impl Turn {
-    /// The answer of a reviewer that read something first and wrote nothing, once `check`
-    /// has accepted its shape.
+    /// Returns the verdict, as parsed by `check`. Fails if the reviewer wrote or was allowed to, if
+    /// the final message is not a valid verdict, or if no read came before it.
+    ///
+    /// No read is required of a model without tools, of an unproven verdict, or of plain text. The
+    /// caller has to look at `had_no_tools`, `unproven` and `has_events` for those.
     pub fn review<T>(&self, check: impl Fn(Value) -> Result<T, String>) -> Result<T> {
         if !self.writes.is_empty() {
             let reason = format!("completed file change: {}", self.writes.join(", "));
@@ -317,16 +294,16 @@ impl Turn {
         if self.answer.trim().is_empty() {
             return Err(no_verdict("empty verdict".to_owned()));
         }
-        let checked = match serde_json::from_str(unfenced(&self.answer)) {
+        let parsed = match serde_json::from_str(unfenced(&self.answer)) {
             Ok(json) => Some(check(json)),
             Err(_) if self.may_have_prose => decoding::closing_verdict(&self.answer, check),
             Err(_) => None,
         };
-        let Some(checked) = checked else {
+        let Some(parsed) = parsed else {
             let start = text::clip(&self.answer, 120);
             return Err(no_verdict(format!("not a verdict: final message is not JSON: {start}")));
         };
-        let answer = checked.map_err(no_verdict)?;
+        let answer = parsed.map_err(no_verdict)?;
         if self.has_events && self.reads == 0 && !self.had_no_tools && self.unproven.is_none() {
             return Err(no_verdict(match self.tool_calls {
                 0 => "no tool calls before the final message".to_owned(),
@@ -339,6 +316,53 @@ impl Turn {
     }
 }
 
+/// Whether `earlier` is a verdict with a finding that `later` lacks. Some CLIs force the model's
+/// narration into the schema too, but that has no findings, so a real verdict may replace it.
+pub fn drops_findings(earlier: &str, later: &str) -> bool {
+    let Some(earlier) = json_object(earlier) else { return false };
+    let later = json_object(later).unwrap_or_default();
+    for (key, list) in &earlier {
+        let kept = later.get(key).and_then(Value::as_array);
+        for item in list.as_array().into_iter().flatten() {
+            if item.is_object() && !kept.is_some_and(|kept| kept.contains(item)) {
+                return true;
+            }
+        }
+    }
+    false
+}
+
+/// Strips the roots from the paths in a final message. In JSON a path may be escaped, so its
+/// strings are decoded first.
+fn stripped(answer: &str, roots: &Roots) -> String {
+    match serde_json::from_str::<Value>(unfenced(answer)) {
+        Ok(mut json) => {
+            text::map_strings(&mut json, &|words| roots.strip(words));
+            json.to_string()
+        }
+        Err(_) => roots.strip(answer),
+    }
+}
+
+fn json_object(message: &str) -> Option<serde_json::Map<String, Value>> {
+    serde_json::from_str(unfenced(message)).ok()
+}
+
+fn no_verdict(cause: impl Into<String>) -> Failure {
+    Failure::new(FailureKind::NoVerdict, cause)
+}
+
+/// Whether the CLI itself reported this failure in its stream.
+pub fn is_error_event(failure: &Failure) -> bool {
+    failure.reason.contains(ERROR_EVENT)
+}
+
+fn note_write(writes: &mut Vec<String>, what: &str) {
+    if writes.len() < LISTED_WRITES {
+        writes.push(text::clip(what, 160));
+    }
+}
+
 /// The inside of a message that is nothing but one Markdown code fence.
 fn unfenced(message: &str) -> &str {
     let message = message.trim();
@@ -346,10 +370,7 @@ fn unfenced(message: &str) -> &str {
     inside.map_or(message, |inside| inside.trim_start_matches(|c: char| c.is_ascii_alphabetic()))
 }
 
-const ROW_CHARACTERS: usize = 160;
-/// Rows kept at each end.
-const KEPT: usize = 2_500;
-
+/// One step of the trajectory.
 #[derive(Clone, Debug, Serialize)]
 pub struct Row {
     pub event: String,
@@ -357,30 +378,31 @@ pub struct Row {
     pub text: String,
 }
 
+/// The reviewer's steps. Its size is bounded, since the middle of a long stream is left out.
 #[derive(Default)]
-pub struct Trajectory {
+struct Trajectory {
     first: Vec<Row>,
     last: VecDeque<Row>,
     omitted: usize,
 }
 
 impl Trajectory {
-    pub fn push(&mut self, event: &str, text: &str) {
+    fn push(&mut self, event: &str, text: &str) {
         let row = Row {
             event: text::clip(event, ROW_CHARACTERS),
             text: text::clip(text, ROW_CHARACTERS),
         };
-        if self.first.len() < KEPT {
+        if self.first.len() < ROWS_AT_EACH_END {
             return self.first.push(row);
         }
-        if self.last.len() == KEPT {
+        if self.last.len() == ROWS_AT_EACH_END {
             self.last.pop_front();
             self.omitted += 1;
         }
         self.last.push_back(row);
     }
 
-    pub fn into_rows(self) -> Vec<Row> {
+    fn into_rows(self) -> Vec<Row> {
         let gap = (self.omitted > 0)
             .then(|| Row { event: "omitted".to_owned(), text: text::count(self.omitted, "step") });
         self.first.into_iter().chain(gap).chain(self.last).collect()

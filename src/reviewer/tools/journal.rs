@@ -1,4 +1,9 @@
-//! The stream of a reviewer that uses our tools. We write every line of it ourselves.
+//! The journal: the stream of a call to a model's API or to an agent over ACP.
+//!
+//! codex, claude and copilot print streams of their own. For the other reviewers we write one
+//! ourselves, with one [`Entry`] of JSON on each line. It is stored as the call's capture, and
+//! [`JournalDecoder`] turns it into the same events as any other stream. A model's words are only
+//! ever strings inside an entry, so it cannot forge a read.
 
 use std::io::Write;
 
@@ -9,21 +14,22 @@ use crate::base::error::{Failure, Result};
 use crate::base::text;
 use crate::reviewer::stream::{Decoder, Emit, Event, FinalMessage, Malformed, Usage};
 
+/// One line of the journal.
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Entry {
     Model {
         name: String,
     },
-    /// The model's words beside its tool calls.
+    /// The text of a model's reply, apart from its tool calls.
     Said {
         text: String,
     },
-    /// What an agent reports of its turn, as it came.
+    /// An update that an agent has sent over ACP, unchanged.
     Update {
         update: Value,
     },
-    /// A call of one of our tools.
+    /// A call of one of rubber-duck's tools.
     Call {
         call: String,
         is_read: bool,
@@ -37,13 +43,17 @@ pub enum Entry {
     Doing {
         text: String,
     },
+    /// The tokens of the call so far.
     Usage(Usage),
+    /// The agent has compacted or cut the conversation.
     HistoryLost,
-    /// The call has failed, and the verdict at its end is there only for its findings.
+    /// The call has failed. The verdict at the journal's end is there only for its findings.
     Unproven {
         failure: Failure,
     },
+    /// The model has no tools, and reviews from the prompt alone.
     WithoutTools,
+    /// An error that ends the call.
     Error {
         text: String,
     },
@@ -53,15 +63,17 @@ pub enum Entry {
     },
 }
 
+/// Writes the journal of one call.
 pub struct CallJournal<W> {
     stream: W,
-    /// Kept out of every entry.
+    /// The API key, which is hidden in every entry.
     key: Option<String>,
 }
 
 impl<W: Write> CallJournal<W> {
     pub fn new(stream: W, key: Option<String>) -> Self {
-        // A local server's stand-in, such as `ollama`, would be found in any text.
+        // A local server takes a short dummy key, such as `ollama`. Hiding that would damage
+        // ordinary text.
         Self { stream, key: key.filter(|key| key.len() >= 8) }
     }
 

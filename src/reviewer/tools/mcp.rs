@@ -1,6 +1,8 @@
-//! Our tools as an MCP server: on loopback, for whoever has its random token.
+//! Serves rubber-duck's tools to a CLI over MCP, the Model Context Protocol.
 //!
-//! It runs in the monitor, outside the agent's confinement, so the agent cannot edit its record.
+//! The server listens on loopback, and replies only to requests that have its random token. It runs
+//! in the monitor, outside the CLI's confinement, so the CLI cannot tamper with what the server has
+//! recorded.
 
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
@@ -22,22 +24,24 @@ use crate::base::text;
 pub const SERVER: &str = "duck";
 const PROTOCOL: &str = "2025-06-18";
 const REQUEST_BYTES: u64 = 8 << 20;
-/// Without this key claude gives its model only a preview of a result over 50 KB.
+/// Without this JSON key in a tool's `_meta`, claude gives its model only a preview of a result
+/// over 50 KB.
 const LONGEST_RESULT: &str = "anthropic/maxResultSizeChars";
 const METHOD_NOT_FOUND: i64 = -32601;
 
 /// What the server shares with whoever has started it.
 pub struct McpState {
     pub toolbox: Toolbox,
-    /// A CLI reports its calls in its own stream, so its journal goes nowhere.
+    /// codex, claude and copilot report tool calls in their own streams, so their journal is
+    /// discarded.
     pub journal: CallJournal<Box<dyn Write + Send>>,
 }
 
 pub struct SharedMcpState(Arc<Mutex<McpState>>);
 
 impl SharedMcpState {
-    pub fn new(mcp_state: McpState) -> Self {
-        Self(Arc::new(Mutex::new(mcp_state)))
+    pub fn new(state: McpState) -> Self {
+        Self(Arc::new(Mutex::new(state)))
     }
 
     pub fn lock(&self) -> MutexGuard<'_, McpState> {
@@ -45,22 +49,23 @@ impl SharedMcpState {
     }
 }
 
-/// A running server. It serves for as long as its desk lasts.
+/// A running server. It serves tools until its [`SharedMcpState`] is dropped.
 pub struct McpServer {
     address: SocketAddr,
     pub token: String,
+    /// Gets a message each time that the CLI asks for the list of tools.
     listed: Receiver<()>,
 }
 
 impl McpServer {
-    pub fn start(mcp_state: &SharedMcpState) -> Result<Self> {
+    pub fn start(state: &SharedMcpState) -> Result<Self> {
         let mut random = [0; 32];
         getrandom::fill(&mut random).map_err(|error| Failure::system(error.to_string()))?;
         let token = text::digest(random);
         let (on_list, listed) = mpsc::channel();
-        let mcp_state = Arc::downgrade(&mcp_state.0);
+        let state = Arc::downgrade(&state.0);
         let handler =
-            Handler { mcp_state, authorization: text::digest(format!("Bearer {token}")), on_list };
+            Handler { state, authorization: text::digest(format!("Bearer {token}")), on_list };
         // The library does not tell which port it got, so the kernel is asked for a free one first.
         let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
         let server = oxhttp::Server::new(move |request| handler.serve(request));
@@ -76,15 +81,16 @@ impl McpServer {
         format!("Bearer {}", self.token)
     }
 
-    /// Whether the agent asks for our tools within this time, or has done so.
+    /// Whether the CLI has asked for the list of tools, or does so within this time.
     pub fn is_asked_within(&self, time: Duration) -> bool {
         self.listed.recv_timeout(time).is_ok()
     }
 }
 
 struct Handler {
-    mcp_state: Weak<Mutex<McpState>>,
-    /// The header that a request needs, as a digest, so that the time of a comparison tells nothing.
+    state: Weak<Mutex<McpState>>,
+    /// A hash of the header that a request needs. Comparing hashes keeps the time of a comparison
+    /// from revealing the token.
     authorization: String,
     on_list: Sender<()>,
 }
@@ -112,22 +118,19 @@ impl Handler {
         }
         let message: Value = serde_json::from_reader(request.body_mut().take(REQUEST_BYTES))
             .map_err(|_| StatusCode::BAD_REQUEST)?;
+        // A message without an id is a notification, which gets no reply.
         let id = message.get("id").ok_or(StatusCode::ACCEPTED)?;
-        let mcp_state = SharedMcpState(self.mcp_state.upgrade().ok_or(StatusCode::GONE)?);
+        let state = SharedMcpState(self.state.upgrade().ok_or(StatusCode::GONE)?);
         let method = message["method"].as_str().unwrap_or_default();
-        Ok(match self.result(&mcp_state, method, &message["params"]) {
+        Ok(match self.result(&state, method, &message["params"]) {
             Some(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
             None => no_such_method(id),
         })
     }
 
-    fn result(
-        &self,
-        mcp_state: &SharedMcpState,
-        method: &str,
-        parameters: &Value,
-    ) -> Option<Value> {
-        let McpState { toolbox, journal } = &mut *mcp_state.lock();
+    /// The result of an MCP method, or `None` if we do not have that method.
+    fn result(&self, state: &SharedMcpState, method: &str, parameters: &Value) -> Option<Value> {
+        let McpState { toolbox, journal } = &mut *state.lock();
         match method {
             "initialize" => Some(json!({
                 "protocolVersion": PROTOCOL,
@@ -143,12 +146,12 @@ impl Handler {
                 Some(json!({"tools": Vec::from_iter(tools)}))
             }
             "tools/call" => {
-                // MCP does not tell which calls were in one message.
+                // MCP does not tell which calls were in one message, so each counts as a new one.
                 toolbox.begin_message();
                 let arguments = parameters.get("arguments").cloned().unwrap_or_else(|| json!({}));
                 let result =
                     toolbox.call(parameters["name"].as_str().unwrap_or_default(), &arguments);
-                // Without its stream the call is over, and has no verdict.
+                // If the journal cannot be written, the reviewer's call is over and has no verdict.
                 let _ = journal.add(&result.entry);
                 Some(
                     json!({"content": [{"type": "text", "text": result.text}], "isError": result.is_error}),
@@ -159,14 +162,15 @@ impl Handler {
     }
 }
 
-/// Adds loopback to the program's `NO_PROXY`. A proxy could not reach our server, and must not get its token.
+/// Adds loopback to the program's `NO_PROXY`. A proxy could not reach our server, and must not get
+/// its token.
 pub fn exempt_from_proxy(command: &mut Command) {
     const NAMES: [&str; 2] = ["NO_PROXY", "no_proxy"];
     let hosts = not_proxied(NAMES.into_iter().flat_map(std::env::var));
     command.envs(NAMES.map(|name| (name, &hosts)));
 }
 
-/// These values of `NO_PROXY` as one that also has loopback.
+/// Joins these values of `NO_PROXY` into one that also includes loopback.
 pub fn not_proxied(lists: impl Iterator<Item = String>) -> String {
     let mut hosts = Vec::from_iter(lists.filter(|list| !list.is_empty()));
     // `*` means every host only where it stands alone.
@@ -177,6 +181,7 @@ pub fn not_proxied(lists: impl Iterator<Item = String>) -> String {
     hosts.join(",")
 }
 
+/// The JSON-RPC error for a request whose method we do not have.
 pub fn no_such_method(id: &Value) -> Value {
     json!({"jsonrpc": "2.0", "id": id, "error": {"code": METHOD_NOT_FOUND, "message": "Method not found"}})
 }
@@ -212,10 +217,10 @@ mod tests {
         proptest!(crate::seeded(128), |(message in message(), token in token)| {
             let (mut stream, writer) = std::io::pipe().unwrap();
             let journal = CallJournal::new(Box::new(writer) as _, None);
-            let mcp_state = SharedMcpState::new(McpState { toolbox: tree.toolbox(), journal });
+            let state = SharedMcpState::new(McpState { toolbox: tree.toolbox(), journal });
             let (on_list, listed) = mpsc::channel();
             let handler =
-                Handler { mcp_state: Arc::downgrade(&mcp_state.0), authorization: text::digest(TOKEN), on_list };
+                Handler { state: Arc::downgrade(&state.0), authorization: text::digest(TOKEN), on_list };
             let mut request = Request::builder().method(Method::POST);
             if let Some(token) = &token {
                 request = request.header(AUTHORIZATION, token);
@@ -224,7 +229,7 @@ mod tests {
             let (reply, journal) = std::thread::scope(|scope| {
                 let journal = scope.spawn(|| std::io::read_to_string(&mut stream).unwrap());
                 let reply = handler.reply(&mut request);
-                drop(mcp_state);
+                drop(state);
                 (reply, journal.join().unwrap())
             });
 

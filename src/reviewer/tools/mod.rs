@@ -1,6 +1,20 @@
-//! Our own tools, with which a reviewer reads: `read`, `search` and `list`, and `run` where there is a
-//! sandbox. An agent over ACP and a model's API also get `verdict`, while a CLI has its own way to hand in
-//! an answer.
+//! rubber-duck's tools, which a reviewer gets in place of its CLI's own.
+//!
+//! `read`, `search` and `list` reach only the reviewed files, the base and the installed
+//! dependencies, and mask the secrets in them. `run` is there if the machine has a sandbox. An
+//! agent over ACP and a model's API also get `verdict`, whereas codex, claude and copilot have
+//! their own ways to submit one. None of the tools can change a file of the user's.
+//!
+//! [`Toolbox`] runs the tool calls of one reviewer's call. An API's session uses it directly, and a
+//! CLI reaches it through the server in [`mcp`]. An error of type `String` in this folder is a
+//! message for the model, and does not end the call.
+//!
+//! - [`specs`] describes the tools to the model, and parses their arguments.
+//! - [`tool_files`] decides which files the tools can reach, and reads them.
+//! - [`search`], [`runner`] and `verdict` implement `search`, `run` and `verdict`.
+//! - `copy` writes the files to disk, for `run` or for a CLI that uses its own tools.
+//! - [`page`] splits a long result into pages.
+//! - [`journal`] is the stream that we write for a reviewer that has none of its own.
 
 mod copy;
 pub mod journal;
@@ -26,7 +40,7 @@ use self::search::Unsearched;
 use self::specs::{
     ListArguments, RUN, ReadArguments, RunArguments, SearchArguments, ToolSpec, VERDICT,
 };
-use self::tool_files::{ChangeSide, Place, ToolFiles};
+use self::tool_files::{ChangeSide, PathPattern, ToolFiles};
 use self::verdict::VerdictTool;
 use super::call::{Call, Role, Tools};
 use crate::base::error::{Result, misuse};
@@ -35,15 +49,11 @@ use crate::change::shown::notebook;
 
 /// An ordinary file fits into one `read` of this size.
 pub const READ_BYTES: usize = 100_000;
-/// With less room than this, a page is not worth a turn.
+/// The smallest page that is worth a turn. With less room, a model that has read something is told
+/// to give its verdict.
 const LEAST_PAGE_BYTES: usize = 1_000;
 const SEARCH_TIME: Duration = Duration::from_secs(10);
 const NO_MATCH: &str = "No match.";
-
-/// Whether a call of one of our tools that succeeded with this result has shown the model some code.
-pub fn is_read(tool: &str, result: &str) -> bool {
-    tool == "read" || tool == "search" && !result.starts_with(NO_MATCH)
-}
 
 /// The tools of one call, and what the model has done with them.
 pub struct Toolbox {
@@ -52,26 +62,32 @@ pub struct Toolbox {
     verdict: VerdictTool,
     /// Whether `verdict` is among the tools.
     pub takes_verdict: bool,
-    /// The ids that the next valid verdict has to rule on. It is sent back for them only once.
+    /// The findings on which the next valid verdict has to rule. We ask for missing rulings only
+    /// once.
     rulings_wanted: Vec<String>,
-    /// The latest valid verdict was sent back. It still counts if no better one comes.
-    is_sent_back: bool,
-    /// The most that one `read` gives. It is lowered for an agent that would cut so long a result.
+    /// Whether the latest valid verdict was returned to the model for missing rulings. It still
+    /// counts if no better one comes.
+    awaits_rulings: bool,
+    /// The most bytes that one `read` returns. It is lowered for an agent that would cut so long a
+    /// result.
     pub read_bytes: usize,
-    /// The bytes of results that the model's history can still take.
+    /// How many more bytes of results fit into the model's conversation.
     pub room: usize,
     search_time: Duration,
     unsearched: Unsearched,
+    /// Whether a tool call has returned some code.
     has_read: bool,
-    /// Whether something that it has read can have reached the model.
-    has_seen: bool,
+    /// Whether the result of such a call can have reached the model. A model that calls `read` and
+    /// `verdict` in one message has written the verdict without seeing the file.
+    has_received_read: bool,
 }
 
+/// The outcome of one tool call.
 pub struct ToolResult {
     /// What the model gets.
     pub text: String,
     pub is_error: bool,
-    /// What the stream gets.
+    /// What the journal gets.
     pub entry: Entry,
 }
 
@@ -84,12 +100,13 @@ impl Toolbox {
         };
         let mut tool_files =
             ToolFiles::open(versions, &call.constraints.rules, &call.project.root)?;
-        // The reviewer shows no progress while it waits for a tool.
-        let backoff = call.stall / 2;
-        tool_files.limit_time(backoff);
+        // A reviewer shows no progress while it waits for a tool, so a tool has to give up before
+        // the call counts as stalled.
+        let timeout = call.stall / 2;
+        tool_files.set_timeout(timeout);
         Ok(Self {
             rulings_wanted: rulings_wanted.clone(),
-            search_time: SEARCH_TIME.min(backoff),
+            search_time: SEARCH_TIME.min(timeout),
             unsearched: call.unsearched.clone(),
             run: call.run_setup.map(|setup| RunTool::new(Runner::new(setup, call.private))),
             ..Self::new(tool_files, schema)?
@@ -103,16 +120,17 @@ impl Toolbox {
             verdict: VerdictTool::new(serde_json::from_str(schema)?)?,
             takes_verdict: true,
             rulings_wanted: Vec::new(),
-            is_sent_back: false,
+            awaits_rulings: false,
             read_bytes: READ_BYTES,
             room: usize::MAX,
             search_time: SEARCH_TIME,
             unsearched: Unsearched::default(),
             has_read: false,
-            has_seen: false,
+            has_received_read: false,
         })
     }
 
+    /// The tools that this call offers.
     pub fn specs(&self) -> Vec<ToolSpec> {
         let mut specs = specs::all(self.schema());
         specs.retain(|tool| tool.name != VERDICT || self.takes_verdict);
@@ -120,45 +138,49 @@ impl Toolbox {
         specs
     }
 
+    /// The JSON schema of the verdict.
     pub fn schema(&self) -> &Value {
         self.verdict.schema()
     }
 
-    /// The model begins a message, so it has the result of every earlier call.
+    /// Notes that the model has begun a new message, and so has the result of every earlier tool
+    /// call.
     pub fn begin_message(&mut self) {
-        self.has_seen = self.has_read;
+        self.has_received_read = self.has_read;
     }
 
-    /// Lets a verdict through from a model that cannot call a tool.
-    pub fn excuse_from_reading(&mut self) {
-        self.has_seen = true;
+    /// Drops the requirement to read before a verdict, for a model that cannot call tools.
+    pub fn allow_verdict_without_read(&mut self) {
+        self.has_received_read = true;
     }
 
-    /// The verdict, if the latest that was handed in is valid.
+    /// The latest verdict that the model submitted, if it is valid.
     pub fn verdict(&self) -> Option<&Value> {
         self.verdict.accepted()
     }
 
-    /// The valid findings of all answers since the latest that was accepted, as an answer of their own.
-    pub fn paid_findings(&self) -> Option<&Value> {
-        self.verdict.paid_findings()
+    /// A verdict made of the valid findings that the model has reported, for a call that fails.
+    pub fn kept_findings(&self) -> Option<&Value> {
+        self.verdict.kept_findings()
     }
 
-    /// Keeps the findings of an answer that cannot be accepted.
-    pub fn keep_findings(&mut self, answer: &Value) {
-        self.verdict.keep_findings(answer);
+    /// Keeps the findings of a verdict that cannot be accepted.
+    pub fn keep_findings(&mut self, verdict: &Value) {
+        self.verdict.keep_findings(verdict);
     }
 
-    /// The verdict, with the findings of these answers that it lacks.
-    pub fn with_findings_of(&self, verdict: Value, answers: &[Value]) -> Value {
-        answers.iter().fold(verdict, |verdict, more| self.verdict.with_findings_of(verdict, more))
+    /// Adds to a valid verdict the findings that it lacks and that occur in these other `outputs`
+    /// of the model.
+    pub fn with_findings_of(&self, verdict: Value, outputs: &[Value]) -> Value {
+        outputs.iter().fold(verdict, |verdict, more| self.verdict.with_findings_of(verdict, more))
     }
 
     /// Whether there is a verdict, and the model has not been asked to add to it.
     pub fn is_done(&self) -> bool {
-        self.verdict().is_some() && !self.is_sent_back
+        self.verdict().is_some() && !self.awaits_rulings
     }
 
+    /// Runs one tool call. Whatever goes wrong becomes a result that the model can act on.
     pub fn call(&mut self, name: &str, arguments: &Value) -> ToolResult {
         let spec = self.specs().into_iter().find(|tool| tool.name == name);
         let schema = spec.map(|tool| tool.parameters).unwrap_or_default();
@@ -192,19 +214,26 @@ impl Toolbox {
         }
     }
 
-    fn take_verdict(&mut self, answer: &Value) -> Result<String, String> {
-        let answer =
-            &if self.is_sent_back { self.verdict.added_to_valid(answer) } else { answer.clone() };
-        self.verdict.keep_findings(answer);
-        if !self.has_seen {
+    /// The `verdict` tool. It accepts a valid verdict from a model that has read something, and
+    /// asks once for any rulings that are missing.
+    fn take_verdict(&mut self, verdict: &Value) -> Result<String, String> {
+        let verdict = &if self.awaits_rulings {
+            self.verdict.merged_into_valid(verdict)
+        } else {
+            verdict.clone()
+        };
+        self.verdict.keep_findings(verdict);
+        // `submit` never sees this verdict, so the model may still withdraw its findings after it
+        // has read the code.
+        if !self.has_received_read {
             return Err("Not accepted: first read a file with `read`, and wait for it.".to_owned());
         }
-        self.verdict.take(answer)?;
+        self.verdict.submit(verdict)?;
         let mut omitted = std::mem::take(&mut self.rulings_wanted);
-        let rulings = answer["rulings"].as_array().map_or(&[][..], Vec::as_slice);
+        let rulings = verdict["rulings"].as_array().map_or(&[][..], Vec::as_slice);
         omitted.retain(|id| !rulings.iter().any(|ruling| ruling["id"] == **id));
-        self.is_sent_back = !omitted.is_empty();
-        if self.is_sent_back {
+        self.awaits_rulings = !omitted.is_empty();
+        if self.awaits_rulings {
             return Err(format!(
                 "Not complete: it has no ruling on {}. Check the code, and call `{VERDICT}` again with that. The rest is on record.",
                 omitted.join(", ")
@@ -219,9 +248,9 @@ impl Toolbox {
 
     fn read(&mut self, arguments: &ReadArguments) -> Result<String, String> {
         let side = arguments.version.unwrap_or(ChangeSide::Head);
-        let path = tool_files::path(&arguments.path)?;
+        let path = tool_files::parse_path(&arguments.path)?;
         let content = self.tool_files.read(&path, side)?;
-        let shown =
+        let display =
             if notebook::is_notebook(&path) { notebook::without_picture } else { str::to_owned };
         let total = content.lines().count();
         let first = arguments.start_line.unwrap_or(1).max(1);
@@ -234,9 +263,9 @@ impl Toolbox {
         }
         let lines = content.lines().zip(1..).take(last).skip(first - 1);
         let page = Page::new(self.page_bytes(self.read_bytes))
-            .fill(lines.map(|(line, number)| format!("{number}\t{}", shown(line))));
+            .fill(lines.map(|(line, number)| format!("{number}\t{}", display(line))));
         Ok(page
-            .ending(|shown| format!("of {total} lines, go on with start_line {}", first + shown)))
+            .finish(|shown| format!("of {total} lines, go on with start_line {}", first + shown)))
     }
 
     fn search(&mut self, arguments: &SearchArguments) -> Result<String, String> {
@@ -244,7 +273,7 @@ impl Toolbox {
         let found = search::search(&mut self.tool_files, arguments, bytes, self.search_time)?;
         let gaps = found.gaps();
         self.unsearched.add(found.absent);
-        let page = listing(found.lines.into_iter(), arguments.skip, bytes);
+        let page = listing_page(found.lines.into_iter(), arguments.skip, bytes);
         Ok(page.unwrap_or(NO_MATCH.to_owned()) + &gaps)
     }
 
@@ -258,22 +287,23 @@ impl Toolbox {
     }
 
     fn list(&mut self, arguments: &ListArguments) -> Result<String, String> {
-        let place = Place::new(arguments.path.as_deref().unwrap_or_default())?;
+        let pattern = PathPattern::new(arguments.path.as_deref().unwrap_or_default())?;
         let entries =
-            self.tool_files.entries(&place)?.into_iter().skip(arguments.skip.unwrap_or(0));
-        let page = listing(entries, arguments.skip, self.page_bytes(PAGE_BYTES));
+            self.tool_files.entries(&pattern)?.into_iter().skip(arguments.skip.unwrap_or(0));
+        let page = listing_page(entries, arguments.skip, self.page_bytes(PAGE_BYTES));
         Ok(page.unwrap_or("No more files.".to_owned()))
     }
 }
 
-/// One page of the lines that follow those which were `skipped`, if there are any.
-fn listing(
+/// One page of `lines`, or `None` if there are none. `skipped` is how many lines came before them,
+/// from which the footer works out the next `skip`.
+fn listing_page(
     lines: impl Iterator<Item = String>,
     skipped: Option<usize>,
     bytes: usize,
 ) -> Option<String> {
-    let way_on = |shown| format!("go on with skip {}", skipped.unwrap_or(0) + shown);
-    Some(Page::new(bytes).fill(lines).ending(way_on)).filter(|text| !text.is_empty())
+    let how_to_continue = |shown| format!("go on with skip {}", skipped.unwrap_or(0) + shown);
+    Some(Page::new(bytes).fill(lines).finish(how_to_continue)).filter(|text| !text.is_empty())
 }
 
 fn parse<T: DeserializeOwned>(arguments: &Value) -> Result<T, String> {
@@ -281,7 +311,14 @@ fn parse<T: DeserializeOwned>(arguments: &Value) -> Result<T, String> {
         .map_err(|error| format!("Bad arguments: {}", text::clip(&error.to_string(), 300)))
 }
 
-/// The call in a few words.
+/// Whether a successful call of one of rubber-duck's tools has given the model some code. That is
+/// true of a `read`, and of a `search` with a match.
+pub fn is_read(tool: &str, result: &str) -> bool {
+    tool == "read" || tool == "search" && !result.starts_with(NO_MATCH)
+}
+
+/// A tool call in a few words, such as `read base/stats.py`, for the progress line and the
+/// trajectory.
 pub fn label(name: &str, arguments: &Value) -> String {
     let word = |key: &str| arguments[key].as_str().unwrap_or_default();
     match (name, word("version")) {

@@ -1,6 +1,8 @@
-//! Running commands on a copy of the reviewed content: a reviewer's, and the reproductions that we replay.
+//! Runs commands in the sandbox, on a throwaway copy of the reviewed files or of the base.
 //!
-//! The `run` tool: a copy for each side, made on first use, and a command's output in pages.
+//! [`Runner`] makes the copies and keeps track of the time that commands may take. It also replays
+//! a finding's reproduction. [`RunTool`] builds the `run` tool on it: it keeps one copy for each
+//! side of the change, and returns a command's output in pages.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -21,16 +23,24 @@ use crate::sandbox::{Dependency, Enforcer, Layout};
 use crate::sys::files;
 
 const OUTPUT_BYTES: usize = 4 << 20;
+/// Kept free on a page for the line that says how the command exited, and for the notes on the
+/// copy.
+const RESERVED_BYTES: usize = 900;
+const LEAST_PART_BYTES: usize = 300;
+/// The most lines for the start of a long output, and for its end. Together they stay below the
+/// number at which any agent cuts a result.
+const MOST_LINES_AT_AN_END: usize = 900;
 
-/// What it takes to run commands. A call that has none has no `run`.
+/// What is needed to run commands. A call without it has no `run` tool.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunSetup {
     pub enforcer: Enforcer,
-    /// What the user's `run_paths` names.
+    /// The paths in the user's `run_paths` setting.
     pub readable: Vec<PathBuf>,
-    /// The files and folders with keys and logins, which no command may read.
+    /// The files and folders with credentials, which no command may read.
     pub keys: Vec<PathBuf>,
-    /// The longest that a reviewer may go without progress. It makes none while it waits for a command.
+    /// The longest that a reviewer may go without progress. It makes none while it waits for a
+    /// command, so the limits on commands are fractions of this.
     pub stall: Duration,
 }
 
@@ -42,34 +52,30 @@ pub struct Runner {
     time_left: Duration,
 }
 
-/// One side of the change in its sandbox. It is removed when it is dropped.
-pub struct SandboxedCopy {
+/// A copy of one side of the change, and its sandbox. The copy is deleted when this is dropped.
+struct SandboxedCopy {
     sandbox: CommandSandbox,
-    pub differences: Differences,
-    pub dependencies: Vec<Dependency>,
+    differences: Differences,
+    dependencies: Vec<Dependency>,
     directory: TempDir,
 }
 
 impl Runner {
-    /// `parent` is a real path.
+    /// `parent` must be a canonical path.
     pub fn new(setup: &RunSetup, parent: &Path) -> Self {
         Self { setup: setup.clone(), parent: parent.to_owned(), time_left: setup.stall * 3 / 4 }
     }
 
     /// The longest that one command may take.
-    fn deadline(&self) -> Duration {
+    fn command_time(&self) -> Duration {
         self.setup.stall / 4
     }
 
-    pub fn has_time_left(&self) -> bool {
+    fn has_time_left(&self) -> bool {
         !self.time_left.is_zero()
     }
 
-    pub(super) fn sandboxed_copy(
-        &self,
-        tool_files: &mut ToolFiles,
-        side: ChangeSide,
-    ) -> Result<SandboxedCopy> {
+    fn make_copy(&self, tool_files: &mut ToolFiles, side: ChangeSide) -> Result<SandboxedCopy> {
         let directory = tempfile::Builder::new().prefix("run-").tempdir_in(&self.parent)?;
         let copy = directory.path().join("copy");
         let differences = tool_files.write_copy(side, &copy)?;
@@ -88,21 +94,21 @@ impl Runner {
         Ok(SandboxedCopy { sandbox, differences, dependencies: layout.dependencies, directory })
     }
 
-    pub(super) fn run(&mut self, sandboxed_copy: &SandboxedCopy, script: &str) -> Result<Ran> {
+    fn run(&mut self, sandboxed_copy: &SandboxedCopy, script: &str) -> Result<Ran> {
         let limits =
-            Limits { time: self.deadline().min(self.time_left), output_bytes: OUTPUT_BYTES };
+            Limits { time: self.command_time().min(self.time_left), output_bytes: OUTPUT_BYTES };
         let started = Instant::now();
         let ran = sandboxed_copy.sandbox.run(script, limits);
         self.time_left = self.time_left.saturating_sub(started.elapsed());
         ran
     }
 
-    /// Runs the script in a copy of the reviewed content that nothing else has touched.
+    /// Runs the script in a new copy of the reviewed files, which no other command has touched.
     pub fn run_afresh(&mut self, tool_files: &mut ToolFiles, script: &str) -> Result<Ran> {
         if !self.has_time_left() {
             return Err(Failure::system("the time for commands is used up; --stall raises it"));
         }
-        let sandboxed_copy = self.sandboxed_copy(tool_files, ChangeSide::Head)?;
+        let sandboxed_copy = self.make_copy(tool_files, ChangeSide::Head)?;
         self.run(&sandboxed_copy, script)
     }
 }
@@ -114,25 +120,22 @@ impl Drop for SandboxedCopy {
     }
 }
 
-/// Kept free on a page for the line on how the command ended, and for what is said of the copy.
-const FRAME_BYTES: usize = 900;
-const LEAST_PART_BYTES: usize = 300;
-/// Both ends together have fewer lines than any agent cuts.
-const MOST_LINES_AT_AN_END: usize = 900;
-
+/// The `run` tool. A side's copy is made at its first command, and keeps the edits of each command.
 pub struct RunTool {
     runner: Runner,
-    workbenches: HashMap<ChangeSide, SandboxedCopy>,
-    /// The latest command on each side, so that a further page of its output does not run it again.
+    copies: HashMap<ChangeSide, SandboxedCopy>,
+    /// The latest command on each side and its outcome, so that asking for another page of its
+    /// output does not run it again.
     latest: HashMap<ChangeSide, (String, Ran)>,
 }
 
 impl RunTool {
     pub fn new(runner: Runner) -> Self {
-        Self { runner, workbenches: HashMap::new(), latest: HashMap::new() }
+        Self { runner, copies: HashMap::new(), latest: HashMap::new() }
     }
 
-    /// A result of about `bytes` at most. An error is for the model.
+    /// Runs a command, or returns another page of the latest one's output. The result has about
+    /// `bytes` at most.
     pub fn call(
         &mut self,
         tool_files: &mut ToolFiles,
@@ -148,17 +151,16 @@ impl RunTool {
             if !self.runner.has_time_left() {
                 return Err("The time for commands is used up. Go on by reading.".to_owned());
             }
-            if !self.workbenches.contains_key(&side) {
-                let sandboxed_copy =
-                    self.runner.sandboxed_copy(tool_files, side).map_err(cannot_run)?;
+            if !self.copies.contains_key(&side) {
+                let sandboxed_copy = self.runner.make_copy(tool_files, side).map_err(cannot_run)?;
                 about_copy = describe(&sandboxed_copy, tool_files);
-                self.workbenches.insert(side, sandboxed_copy);
+                self.copies.insert(side, sandboxed_copy);
             }
-            let ran = self.runner.run(&self.workbenches[&side], command).map_err(cannot_run)?;
+            let ran = self.runner.run(&self.copies[&side], command).map_err(cannot_run)?;
             self.latest.insert(side, (command.clone(), ran));
         }
         let Ran { ending, output } = &self.latest[&side].1;
-        let page = page_of(output, skip, bytes.saturating_sub(FRAME_BYTES));
+        let page = page_of(output, skip, bytes.saturating_sub(RESERVED_BYTES));
         Ok(format!("The command {ending}.\n{page}{about_copy}"))
     }
 }
@@ -170,11 +172,13 @@ fn cannot_run(failure: Failure) -> String {
     )
 }
 
-/// What the model has to know to judge a failure.
+/// Notes on how the copy differs from git, which the model needs in order to judge a failure.
 fn describe(sandboxed_copy: &SandboxedCopy, tool_files: &ToolFiles) -> String {
-    let places =
-        sandboxed_copy.dependencies.iter().map(|own| own.place.strip_prefix(&tool_files.project));
-    let installed = Vec::from_iter(places.flatten().map(|place| place.display()));
+    let paths = sandboxed_copy
+        .dependencies
+        .iter()
+        .map(|dependency| dependency.mount_point.strip_prefix(&tool_files.project));
+    let installed = Vec::from_iter(paths.flatten().map(|path| path.display()));
     let lists = [
         ("Installed", text::some_of(&installed)),
         ("Secrets are masked in", text::some_of(&sandboxed_copy.differences.masked)),
@@ -184,19 +188,19 @@ fn describe(sandboxed_copy: &SandboxedCopy, tool_files: &ToolFiles) -> String {
     lists.map(|(label, list)| format!("[{label}: {}.]\n", text::clip(list, 200))).collect()
 }
 
-/// The lines after those to `skip`. The first page of a long output has its start and its end, since a
-/// compiler's first error and a test runner's last lines say the most.
+/// One page of the output, after `skip` lines. The first page of a long output has both its start
+/// and its end, since a compiler's first error and a test runner's last lines say the most.
 fn page_of(output: &str, skip: Option<usize>, bytes: usize) -> String {
     let lines = Vec::from_iter(output.lines().map(str::to_owned));
     let page = |lines: &[String], bytes: usize| {
         Page::new(bytes.max(LEAST_PART_BYTES)).fill(lines.iter().cloned())
     };
-    let way_on = |shown| {
+    let how_to_continue = |shown| {
         format!("repeat the call with skip {}, which runs nothing", skip.unwrap_or(0) + shown)
     };
     let whole = page(lines.get(skip.unwrap_or(0)..).unwrap_or_default(), bytes);
     if skip.is_some() || whole.is_whole() {
-        return whole.ending(way_on);
+        return whole.finish(how_to_continue);
     }
     let start = page(&lines[..lines.len().min(MOST_LINES_AT_AN_END)], bytes / 3);
     let backwards = lines[start.lines()..].iter().rev().take(MOST_LINES_AT_AN_END);
@@ -205,7 +209,7 @@ fn page_of(output: &str, skip: Option<usize>, bytes: usize) -> String {
     format!(
         "{}[There is more: {}. It ends:]\n{}\n",
         start.text(),
-        way_on(start.lines()),
+        how_to_continue(start.lines()),
         last.join("\n")
     )
 }

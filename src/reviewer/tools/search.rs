@@ -1,4 +1,8 @@
-//! The `search` tool. It ends by a deadline, and says what it has not searched.
+//! The `search` tool, which finds the lines that match a regular expression.
+//!
+//! A model may conclude from "no match" that a function has no callers. So a search always says
+//! what it has left out: files that it could not read, and those that it did not reach before its
+//! deadline.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,7 +13,7 @@ use std::time::{Duration, Instant};
 use regex::Regex;
 
 use super::specs::SearchArguments;
-use super::tool_files::{Place, ToolFiles};
+use super::tool_files::{PathPattern, ToolFiles};
 use crate::base::path::RepoPath;
 use crate::base::text;
 use crate::sys::own_secrets;
@@ -18,8 +22,9 @@ const LINE_CHARACTERS: usize = 300;
 const MOST_CONTEXT_LINES: usize = 20;
 
 #[derive(Default)]
-pub struct Found {
-    /// As grep prints them: a match has `:` after its path and its number, and a line of context has `-`.
+pub struct SearchResult {
+    /// The lines as grep prints them. A match has `:` after its path and its number, and a line of
+    /// context has `-`.
     pub lines: Vec<String>,
     /// The files that a partial clone has not downloaded.
     pub absent: Vec<RepoPath>,
@@ -29,25 +34,28 @@ pub struct Found {
     stopped_in: Option<RepoPath>,
 }
 
-/// Searches until the lines after those to `skip` have more than `enough_bytes`.
+/// Searches the reviewed files. It stops when the `time` is up, or when it has more than
+/// `enough_bytes` of lines beyond those that the model asked to skip.
 pub fn search(
     tool_files: &mut ToolFiles,
     arguments: &SearchArguments,
     enough_bytes: usize,
     time: Duration,
-) -> Result<Found, String> {
+) -> Result<SearchResult, String> {
     let deadline = Instant::now() + time;
     let pattern = Regex::new(&arguments.pattern)
         .map_err(|error| format!("Bad pattern: {}", text::clip(&error.to_string(), 300)))?;
     let excluded: Result<Vec<_>, _> =
-        arguments.exclude.iter().flatten().map(|place| Place::new(place)).collect();
+        arguments.exclude.iter().flatten().map(|glob| PathPattern::new(glob)).collect();
     let excluded = excluded?;
-    let mut files = tool_files.at(&Place::new(arguments.path.as_deref().unwrap_or_default())?)?;
-    files.retain(|(path, _)| !excluded.iter().any(|place| place.holds(path)));
+    let mut files = tool_files
+        .files_matching(&PathPattern::new(arguments.path.as_deref().unwrap_or_default())?)?;
+    files.retain(|(path, _)| !excluded.iter().any(|glob| glob.matches(path)));
     let absent = files.extract_if(.., |(_, version)| {
         version.as_ref().is_some_and(|version| tool_files.is_absent(version))
     });
-    let mut found = Found { absent: absent.map(|(path, _)| path).collect(), ..Found::default() };
+    let mut found =
+        SearchResult { absent: absent.map(|(path, _)| path).collect(), ..SearchResult::default() };
 
     let matcher = Matcher::start(pattern, arguments.context.unwrap_or(0).min(MOST_CONTEXT_LINES))?;
     let (mut to_skip, mut bytes) = (arguments.skip.unwrap_or(0), 0);
@@ -71,8 +79,9 @@ pub fn search(
     Ok(found)
 }
 
-impl Found {
-    /// What the model has to know before it concludes that something occurs nowhere.
+impl SearchResult {
+    /// Notes on what was not searched, which the model needs before it concludes that something
+    /// occurs nowhere.
     pub fn gaps(&self) -> String {
         let mut gaps = String::new();
         if let Some(path) = &self.stopped_in {
@@ -97,7 +106,8 @@ impl Found {
     }
 }
 
-/// The files of a partial clone that the searches of one call have passed over. Its clones share them.
+/// The files that one call could not search, because a partial clone has not downloaded them. All
+/// clones of this value share one set.
 #[derive(Clone, Default)]
 pub struct Unsearched(Arc<Mutex<BTreeSet<RepoPath>>>);
 
@@ -106,7 +116,7 @@ impl Unsearched {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).extend(paths);
     }
 
-    /// What the user is told of them.
+    /// The warning for the user, if there are any such files.
     pub fn warning(&self) -> Option<String> {
         let paths = Vec::from_iter(self.0.lock().unwrap_or_else(PoisonError::into_inner).clone());
         (!paths.is_empty()).then(|| {
@@ -116,12 +126,14 @@ impl Unsearched {
     }
 }
 
-/// Matches on a thread of its own. A pattern such as `a.{3000}\b` can take minutes on one long line, and
-/// the library cannot be interrupted within a line, so at the deadline the thread is left behind.
+/// Matches lines on a thread of its own. A pattern such as `a.{3000}\b` can take minutes on one
+/// long line, and the library cannot be interrupted within a line. So at the deadline we abandon
+/// the thread.
 struct Matcher {
     /// The names of a file, and its content.
     files: Sender<(Vec<RepoPath>, String)>,
     results: Receiver<Vec<String>>,
+    /// Tells an abandoned thread to skip its remaining lines.
     is_over: Arc<AtomicBool>,
 }
 
@@ -141,6 +153,7 @@ impl Matcher {
         Ok(Self { files, results, is_over })
     }
 
+    /// The lines to print for one file, or `None` if the deadline comes first.
     fn lines_of(
         &self,
         names: Vec<RepoPath>,
@@ -158,6 +171,8 @@ impl Drop for Matcher {
     }
 }
 
+/// The matching lines of one file, with `context` lines around each.
+///
 /// The file is masked before it is searched. Otherwise a model could learn a secret letter by
 /// letter, by searching for `KEY=a`, `KEY=b` and so on.
 fn matching_lines(

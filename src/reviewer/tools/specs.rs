@@ -1,7 +1,8 @@
-//! The tools as a model is told of them, and their arguments.
+//! The tools' names, descriptions and schemas, and the parsing of their arguments.
 //!
-//! Reading a tool's arguments as open models write them. We take a form that has only one meaning, and
-//! leave any other as it is, so that the tool tells the model what is wrong.
+//! Open models often get the form of their arguments slightly wrong, as in `"start_line": "12"`. We
+//! correct a mistake that has only one interpretation. Any other is left as it is, so that the tool
+//! tells the model what is wrong.
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -12,6 +13,7 @@ pub const VERDICT: &str = "verdict";
 pub const RUN: &str = "run";
 pub const TOOL_NAMES: [&str; 5] = ["read", "search", "list", RUN, VERDICT];
 
+/// A tool as it is described to a model.
 pub struct ToolSpec {
     pub name: &'static str,
     pub description: &'static str,
@@ -49,12 +51,11 @@ pub struct RunArguments {
     pub skip: Option<usize>,
 }
 
-/// `answer` is the schema of the verdict.
-pub fn all(answer: &Value) -> Vec<ToolSpec> {
+/// Every tool, whether or not a call offers it.
+pub fn all(verdict_schema: &Value) -> Vec<ToolSpec> {
     let (text, number) = (json!({"type": "string"}), json!({"type": "integer"}));
-    let place =
-        json!({"type": "string", "description": "A directory or a glob. Default: the root"});
-    let places = json!({"type": "array", "items": text, "description": "Directories or globs"});
+    let path = json!({"type": "string", "description": "A directory or a glob. Default: the root"});
+    let paths = json!({"type": "array", "items": text, "description": "Directories or globs"});
     let version = json!({"type": "string", "enum": ["head", "base"]});
     vec![
         ToolSpec {
@@ -76,14 +77,14 @@ pub fn all(answer: &Value) -> Vec<ToolSpec> {
             description: "Find the lines of the repository that match a regular expression, with `context` lines around each.",
             parameters: json!({
                 "type": "object",
-                "properties": {"pattern": text, "path": place, "exclude": places, "context": number, "skip": number},
+                "properties": {"pattern": text, "path": path, "exclude": paths, "context": number, "skip": number},
                 "required": ["pattern"],
             }),
         },
         ToolSpec {
             name: "list",
             description: "List a directory of the repository, or the files that match a glob.",
-            parameters: json!({"type": "object", "properties": {"path": place, "skip": number}}),
+            parameters: json!({"type": "object", "properties": {"path": path, "skip": number}}),
         },
         ToolSpec {
             name: RUN,
@@ -97,13 +98,14 @@ pub fn all(answer: &Value) -> Vec<ToolSpec> {
         ToolSpec {
             name: VERDICT,
             description: "Hand in your final answer, after you have read.",
-            parameters: answer.clone(),
+            parameters: verdict_schema.clone(),
         },
     ]
 }
 
-/// The arguments in a text of JSON. Words or a stray bracket may follow them, but no second object,
-/// valid or not, since that could be a correction of the first.
+/// Parses arguments that came as a string of JSON. Words, a stray bracket or an exact repeat may
+/// follow them. A different object may not, valid or not, since it could be a correction of the
+/// first.
 pub fn arguments_in(text: &str) -> Option<Value> {
     if text.trim().is_empty() {
         return Some(Value::Object(serde_json::Map::new()));

@@ -1,4 +1,5 @@
-//! Whatever a model asks of our tools, it gets only the reviewed files, and no verdict unread.
+//! Tests that a model gets only the reviewed files, whatever it asks of the tools, and that no
+//! verdict is accepted before a read.
 
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
@@ -21,13 +22,14 @@ use crate::git::Repo;
 use crate::reviewer::mutation_tests::{damage, damaged};
 use crate::reviewer::stream::judge::Judge;
 
-/// In each file that is served.
+/// The text in each file that the tools may return.
 const OPEN: &str = "open-content";
-/// In each file that is not.
+/// The text in each file that they must not return.
 const CLOSED: &str = "closed-content";
 const LONG_FILE_LINES: usize = 600;
 
-/// A commit with links that lead out of it and a denied file, in a checkout that has an untracked file too.
+/// A tree with a denied file and with links that lead out of it, in a checkout that also has an
+/// untracked file.
 pub struct SampleTree {
     root: PathBuf,
     versions: Versions,
@@ -78,7 +80,7 @@ pub fn verdict(claims: &[u8]) -> Value {
     json!({"blocking": blocking, "non_blocking": [], "recorded_not_built": [], "summary": "s"})
 }
 
-/// `ROOT` stands for the tree's absolute path.
+/// Any path that a model might write. The test replaces `ROOT` with the tree's absolute path.
 fn path() -> impl Strategy<Value = String> {
     let name = r"(a|a|src|src|\.\.|\.|tree|up|link|denied|untracked|\*|\*\*|\\056\\056|)";
     let names = prop::collection::vec(name, 1..4);

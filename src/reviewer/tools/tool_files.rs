@@ -1,9 +1,14 @@
-//! The files that our tools serve: those of the reviewed tree and of its base, and the installed
-//! dependencies. All but those come from git's objects, so nothing else untracked, ignored or stashed is
-//! within reach.
+//! The files that rubber-duck's tools can reach: the reviewed tree, its base, and the installed
+//! dependencies.
 //!
-//! The checkout's installed dependencies, such as `node_modules`. They are the only files that our tools
-//! take from the disk and not from git.
+//! The tree and the base are read from git's objects and not from the disk. So an untracked `.env`,
+//! an ignored file or a stash is out of reach, and so is an edit made during the review. Deny rules
+//! apply to every path, and secrets are masked in what the model gets.
+//!
+//! Dependencies such as `node_modules` are not in git, but a reviewer needs them to see what a
+//! library does. They are all that we take from the user's checkout, together with a Python
+//! package's generated `_version.py`. The test for a dependency is strict, so that no other
+//! untracked file is exposed as one.
 
 use std::collections::{BTreeSet, HashMap};
 use std::io::Read;
@@ -26,7 +31,27 @@ use crate::git::objects::{Object, Objects};
 use crate::sandbox::{Dependency, view};
 use crate::sys::{files, own_secrets};
 
-/// The two sides of a change, and the repository that holds them.
+/// Directories that count as dependencies if git ignores them. A `vendor` that git would add is the
+/// user's own code.
+const DEPENDENCIES_IF_IGNORED: &[&str] = &[
+    ".venv",
+    "venv",
+    "vendor",
+    "vendor/bundle",
+    "deps",
+    "Pods",
+    "bower_components",
+    "__pypackages__",
+    ".pixi/envs",
+    ".yarn/cache",
+    ".yarn/unplugged",
+];
+
+/// setuptools-scm and hatch-vcs write this module into a Python package when it is installed as
+/// editable. Git ignores it, and the package cannot be imported without it.
+const VERSION_MODULE: &str = "_version.py";
+
+/// The two sides of a change, and the repository that contains them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Versions {
     pub repo: Repo,
@@ -36,6 +61,7 @@ pub struct Versions {
     pub renames: Vec<(RepoPath, RepoPath)>,
 }
 
+/// The reviewed version of the files, or the base. A tool's `version` argument chooses one.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ChangeSide {
@@ -43,19 +69,20 @@ pub enum ChangeSide {
     Base,
 }
 
-pub type Listing = Arc<[(RepoPath, Version)]>;
+type Listing = Arc<[(RepoPath, Version)]>;
 
-/// The files of one call. An error that is a `String` is for the model.
+/// The files of one call. An error of type `String` is a message for the model.
 pub struct ToolFiles {
     pub(super) objects: Objects,
     tree: Oid,
     base: Oid,
-    /// A renamed file keeps the rules and the masking of its other name: `git mv .env app.conf` shows nothing.
+    /// The other names of each renamed file. The deny rules and the masking of all its names apply,
+    /// so that `git mv .env app.conf` reveals nothing.
     other_names: HashMap<RepoPath, Vec<RepoPath>>,
     pub(super) rules: DenyRules,
-    /// The user's checkout, of whose paths the rules speak.
+    /// The root of the user's checkout. Deny rules refer to paths under it.
     pub(super) project: PathBuf,
-    /// The files of `tree` that are not denied, once a tool has needed them all.
+    /// A cache of [`Self::files`] for `tree`.
     head: Option<Listing>,
 }
 
@@ -91,18 +118,24 @@ impl ToolFiles {
         Ok(listing)
     }
 
-    /// The files that are at a place. One with no version is in a dependency, where only a path that starts
-    /// there looks.
-    pub(super) fn at(&mut self, place: &Place) -> Result<Vec<(RepoPath, Option<Version>)>, String> {
+    /// The reviewed files that match a pattern.
+    ///
+    /// If there are none and the pattern starts inside a dependency, these are the dependency's
+    /// files that match, which have no `Version`. So a search of `node_modules/react` works, but a
+    /// search of the whole repository leaves dependencies out.
+    pub(super) fn files_matching(
+        &mut self,
+        pattern: &PathPattern,
+    ) -> Result<Vec<(RepoPath, Option<Version>)>, String> {
         let files = self.files(ChangeSide::Head).map_err(unavailable)?;
-        let tracked = files.iter().filter(|(path, _)| place.holds(path)).cloned();
+        let tracked = files.iter().filter(|(path, _)| pattern.matches(path)).cloned();
         let mut found = Vec::from_iter(tracked.map(|(path, version)| (path, Some(version))));
         if found.is_empty()
             && let Some(start) =
-                place.path.ancestors().find(|above| self.project.join(above).exists())
+                pattern.path.ancestors().find(|above| self.project.join(above).exists())
         {
             let installed = self.installed_below(start).into_iter();
-            found.extend(installed.filter(|path| place.holds(path)).map(|path| (path, None)));
+            found.extend(installed.filter(|path| pattern.matches(path)).map(|path| (path, None)));
         }
         if found.is_empty() {
             return Err("There is no file at that path.".to_owned());
@@ -110,19 +143,22 @@ impl ToolFiles {
         Ok(found)
     }
 
-    /// What a directory holds, with a `/` after each directory; or the files that match a glob.
-    pub(super) fn entries(&mut self, place: &Place) -> Result<BTreeSet<String>, String> {
+    /// The entries of a directory, with a `/` after each subdirectory, or the files that match a
+    /// glob.
+    pub(super) fn entries(&mut self, pattern: &PathPattern) -> Result<BTreeSet<String>, String> {
         let entry = |(file, _): (RepoPath, Option<Version>)| {
             let path = file.to_path_buf();
-            let child = path.ancestors().skip(1).find(|above| above.parent() == Some(&place.path));
+            let child =
+                path.ancestors().skip(1).find(|above| above.parent() == Some(&pattern.path));
             match child.and_then(RepoPath::inside) {
                 Some(child) => format!("{child}/"),
                 None => file.to_string(),
             }
         };
-        let mut entries = BTreeSet::from_iter(self.at(place)?.into_iter().map(entry));
-        for dependency in self.dependencies_in(&place.path) {
-            let path = dependency.place.strip_prefix(&self.project).ok().and_then(RepoPath::inside);
+        let mut entries = BTreeSet::from_iter(self.files_matching(pattern)?.into_iter().map(entry));
+        for dependency in self.dependencies_in(&pattern.path) {
+            let path =
+                dependency.mount_point.strip_prefix(&self.project).ok().and_then(RepoPath::inside);
             entries.extend(path.map(|path| format!("{path}/")));
         }
         Ok(entries)
@@ -143,6 +179,7 @@ impl ToolFiles {
         }
     }
 
+    /// The text of [`Self::unmasked`], with its secrets masked.
     pub(super) fn masked(
         &mut self,
         path: &RepoPath,
@@ -161,12 +198,15 @@ impl ToolFiles {
             .collect()
     }
 
-    /// Gives up on an object after this time. A partial clone may be waiting for its remote.
-    pub(super) fn limit_time(&mut self, time: Duration) {
+    /// Limits how long git may take to read an object. A partial clone may be waiting for its
+    /// remote.
+    pub(super) fn set_timeout(&mut self, time: Duration) {
         self.objects.deadline = self.objects.deadline.min(time);
     }
 
-    /// A link in git is described, and never followed. A file with no version is looked for in the dependencies.
+    /// A file as text, which must be masked before a model gets it. A binary file or a link in git
+    /// is only described, and such a link is never followed. A file with no `version` is looked for
+    /// in the dependencies.
     pub(super) fn unmasked(
         &mut self,
         path: &RepoPath,
@@ -201,8 +241,9 @@ impl ToolFiles {
         }
     }
 
-    /// Whether either side has something at this path, or a file on the way to it. If git cannot tell, it has.
-    pub(super) fn is_in_git(&mut self, path: &RepoPath) -> bool {
+    /// Whether either side has an entry at this path, or a file on the way to it. If git fails, we
+    /// assume so, which keeps the path from being read from the disk.
+    fn is_in_git(&mut self, path: &RepoPath) -> bool {
         [self.tree.clone(), self.base.clone()]
             .iter()
             .any(|side| self.objects.reaches(side, path).unwrap_or(true))
@@ -217,72 +258,11 @@ impl ToolFiles {
         if side == ChangeSide::Head { self.tree.clone() } else { self.base.clone() }
     }
 
-    pub(super) fn is_denied(&self, path: &RepoPath) -> bool {
+    fn is_denied(&self, path: &RepoPath) -> bool {
         self.names_of(path).iter().any(|name| self.rules.of_file(&self.project, name).is_some())
     }
-}
 
-/// Git's own words could name a path of the user's machine, so the model does not get them.
-fn unavailable(_: Failure) -> String {
-    "Git cannot read this here, which is no finding.".to_owned()
-}
-
-/// The path that a model means.
-pub fn path(written: &str) -> Result<RepoPath, String> {
-    RepoPath::inside(&RepoPath::from_written(written).to_path_buf())
-        .ok_or_else(|| "Give a path from the repository's root, and inside it.".to_owned())
-}
-
-/// A file, a directory or a glob, as a model names it. `app/[id]` is both a directory and a glob.
-pub struct Place {
-    path: PathBuf,
-    glob: Option<GlobSet>,
-}
-
-impl Place {
-    pub fn new(written: &str) -> Result<Self, String> {
-        if ["", ".", "./", "/"].contains(&written) {
-            return Ok(Self { path: PathBuf::new(), glob: None });
-        }
-        // A set reports a glob that is too large to compile, where a single matcher would panic.
-        let glob =
-            Glob::new(written.trim_start_matches("./")).and_then(|glob| GlobSet::new([glob])).ok();
-        Ok(Self { path: path(written)?.to_path_buf(), glob })
-    }
-
-    pub fn holds(&self, file: &RepoPath) -> bool {
-        let file = file.to_path_buf();
-        let matches = |glob: &GlobSet| glob.is_match(&file);
-        file.starts_with(&self.path) || self.glob.as_ref().is_some_and(matches)
-    }
-}
-
-/// Directories that hold packages if git ignores them. A `vendor` that git would add is the user's own work.
-const IF_IGNORED: &[&str] = &[
-    ".venv",
-    "venv",
-    "vendor",
-    "vendor/bundle",
-    "deps",
-    "Pods",
-    "bower_components",
-    "__pypackages__",
-    ".pixi/envs",
-    ".yarn/cache",
-    ".yarn/unplugged",
-];
-
-/// setuptools-scm and hatch-vcs write this module into a Python package when it is installed as editable. Git
-/// ignores it, and the package cannot be imported without it.
-const VERSION_MODULE: &str = "_version.py";
-
-/// Whether the directory can be nothing but installed packages, whatever git says of it.
-fn is_plainly_packages(directory: &Path) -> bool {
-    directory.ends_with("node_modules") || directory.join("pyvenv.cfg").is_file()
-}
-
-impl ToolFiles {
-    /// The dependencies in every directory of one side.
+    /// The dependencies in every directory of one side, except those that lie inside another.
     pub(super) fn dependencies(&mut self, side: ChangeSide) -> Result<Vec<Dependency>> {
         let mut directories = BTreeSet::from([PathBuf::new()]);
         for (path, _) in self.files(side)?.iter() {
@@ -290,12 +270,13 @@ impl ToolFiles {
         }
         let found = directories.iter().flat_map(|directory| self.dependencies_in(directory));
         let mut found = Vec::from_iter(found);
-        found.sort_by(|one, other| one.place.cmp(&other.place));
-        found.dedup_by(|later, earlier| later.place.starts_with(&earlier.place));
+        found.sort_by(|one, other| one.mount_point.cmp(&other.mount_point));
+        found.dedup_by(|later, earlier| later.mount_point.starts_with(&earlier.mount_point));
         Ok(found)
     }
 
-    /// The version modules that an install has written into the Python packages of one side, with no mask yet.
+    /// The path and unmasked text of each [`VERSION_MODULE`] that an install has written into a
+    /// Python package of one side.
     pub(super) fn version_modules(&mut self, side: ChangeSide) -> Result<Vec<(RepoPath, String)>> {
         let listed = self.files(side)?;
         let packages = listed.iter().map(|(path, _)| path.to_path_buf());
@@ -313,63 +294,75 @@ impl ToolFiles {
         Ok(packages.filter_map(installed).collect())
     }
 
-    /// Where the dependencies of the reviewed side are.
+    /// The paths in the checkout of the reviewed side's dependencies.
     pub fn installed_places(&mut self) -> Result<Vec<PathBuf>> {
-        Ok(self.dependencies(ChangeSide::Head)?.into_iter().map(|own| own.place).collect())
+        Ok(self
+            .dependencies(ChangeSide::Head)?
+            .into_iter()
+            .map(|dependency| dependency.mount_point)
+            .collect())
     }
 
-    /// Those that lie right in this directory of the reviewed files.
-    pub(super) fn dependencies_in(&mut self, directory: &Path) -> Vec<Dependency> {
+    /// The dependencies directly in this directory, which is relative to the checkout.
+    fn dependencies_in(&mut self, directory: &Path) -> Vec<Dependency> {
         let entries =
             std::fs::read_dir(self.project.join(directory)).into_iter().flatten().flatten();
         let entries = entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_file()));
         let mut names = BTreeSet::new();
         for name in entries.map(|entry| PathBuf::from(entry.file_name())) {
-            let longer =
-                IF_IGNORED.iter().map(PathBuf::from).filter(|known| known.starts_with(&name));
+            let longer = DEPENDENCIES_IF_IGNORED
+                .iter()
+                .map(PathBuf::from)
+                .filter(|known| known.starts_with(&name));
             names.extend(longer.chain([name.clone()]));
         }
         names.iter().filter_map(|name| self.dependency_at(&directory.join(name))).collect()
     }
 
-    /// The dependency in which a path lies.
-    pub(super) fn dependency_holding(&mut self, path: &Path) -> Option<Dependency> {
+    /// The outermost dependency that contains a path.
+    fn dependency_containing(&mut self, path: &Path) -> Option<Dependency> {
         let outermost_first = Vec::from_iter(path.ancestors()).into_iter().rev();
         outermost_first.into_iter().find_map(|above| self.dependency_at(above))
     }
 
+    /// The dependency at exactly this path of the checkout, if there is one. It must look like a
+    /// directory of packages, lie in a directory that git tracks, and be neither tracked nor denied
+    /// itself.
     fn dependency_at(&mut self, relative: &Path) -> Option<Dependency> {
         let path = RepoPath::inside(relative)?;
-        let place = self.project.join(relative);
-        let is_plain = is_plainly_packages(&place);
-        let named = IF_IGNORED.iter().find(|name| relative.ends_with(name));
+        let mount_point = self.project.join(relative);
+        let is_plain = is_plainly_packages(&mount_point);
+        let named = DEPENDENCIES_IF_IGNORED.iter().find(|name| relative.ends_with(name));
         let parts = named.map(|name| name.split('/').count()).or(is_plain.then_some(1))?;
-        // An ignored `private/` is no part of the project, and so its `vendor` is none either.
-        let holder = RepoPath::inside(relative.ancestors().nth(parts)?);
-        if holder.is_some_and(|holder| !self.is_in_git(&holder)) {
+        // An ignored `private/` is not a part of the project, so `private/vendor` is not either.
+        let parent = RepoPath::inside(relative.ancestors().nth(parts)?);
+        if parent.is_some_and(|parent| !self.is_in_git(&parent)) {
             return None;
         }
-        // A linked worktree often has a link to the main one's packages. No other link is followed.
-        let source = place.canonicalize().ok().filter(|source| source.is_dir())?;
-        let is_reached = files::link_on_way(&self.project, &place)
-            .is_none_or(|link| link == place && is_plainly_packages(&source));
+        // A linked worktree often has a link to the main worktree's packages. We follow a link only
+        // if it is the dependency itself, and leads to something that can only be packages.
+        let source = mount_point.canonicalize().ok().filter(|source| source.is_dir())?;
+        let is_reached = files::link_on_way(&self.project, &mount_point)
+            .is_none_or(|link| link == mount_point && is_plainly_packages(&source));
         let is_dependency = is_reached
             && !self.is_denied(&path)
             && (!self.is_in_git(&path)
-                || source != place && self.is_of_main_checkout(&source, relative))
+                || source != mount_point && self.is_in_main_checkout(&source, relative))
             && (is_plain || self.objects.is_ignored(&self.project, &path));
-        is_dependency.then_some(Dependency { place, source })
+        is_dependency.then_some(Dependency { mount_point, source })
     }
 
-    /// Whether `source` is what the repository's main checkout has at this path. `node_modules/` in `.gitignore`
-    /// does not match a link to it, so that link is among the files that `--worktree` takes.
-    fn is_of_main_checkout(&self, source: &Path, relative: &Path) -> bool {
+    /// Whether `source` is this same path in the repository's main checkout.
+    ///
+    /// A link to there counts as a dependency even if it is among the reviewed files. The pattern
+    /// `node_modules/` in `.gitignore` does not match a link, so `--worktree` includes it.
+    fn is_in_main_checkout(&self, source: &Path, relative: &Path) -> bool {
         let directories = self.objects.git_directories();
         directories.iter().filter_map(|git| git.parent()).any(|top| top.join(relative) == source)
     }
 
     /// The files at or below a path in a dependency.
-    pub(super) fn installed_below(&mut self, directory: &Path) -> Vec<RepoPath> {
+    fn installed_below(&mut self, directory: &Path) -> Vec<RepoPath> {
         let Some(start) = self.installed_path(directory) else { return Vec::new() };
         let walk = WalkDir::new(&start).sort_by_file_name().into_iter();
         let entries = walk.filter_entry(|entry| entry.file_name() != ".git").flatten();
@@ -379,27 +372,71 @@ impl ToolFiles {
         paths.filter(|path| !self.is_denied(path)).collect()
     }
 
-    /// The content of a file in a dependency, with no mask yet.
-    pub(super) fn installed_bytes(&mut self, path: &RepoPath) -> Option<Vec<u8>> {
+    /// The unmasked bytes of a file in a dependency.
+    fn installed_bytes(&mut self, path: &RepoPath) -> Option<Vec<u8>> {
         let file = files::open_regular(&self.installed_path(&path.to_path_buf())?).ok()?;
         let mut bytes = Vec::new();
         file.take(limits::TEXT_FILE_BYTES).read_to_end(&mut bytes).ok().map(|_| bytes)
     }
 
-    /// The real path, if that is still in a dependency. npm links a workspace's own package into
-    /// `node_modules`, and such a link would lead to the user's work tree.
+    /// Resolves a path in a dependency to its real path, if that is still in a dependency and may
+    /// be read. npm links a workspace's own package into `node_modules`, and following such a link
+    /// would lead to the user's work tree.
     fn installed_path(&mut self, path: &Path) -> Option<PathBuf> {
-        let dependency = self.dependency_holding(path)?;
+        let dependency = self.dependency_containing(path)?;
         let real = self.project.join(path).canonicalize().ok()?;
         let rest = match real.strip_prefix(&dependency.source) {
-            Ok(rest) => dependency.place.join(rest),
+            Ok(rest) => dependency.mount_point.join(rest),
             Err(_) => real.clone(),
         };
         let rest = rest.strip_prefix(&self.project).ok()?;
-        let is_open = self.dependency_holding(rest).is_some()
+        let is_readable = self.dependency_containing(rest).is_some()
             && !self.is_denied(&RepoPath::inside(rest)?)
             && !rest.iter().any(|name| name == ".git")
             && !view::is_secret_file(&real);
-        is_open.then_some(real)
+        is_readable.then_some(real)
     }
+}
+
+/// A file, a directory or a glob, as a model has written it. We try it both as a path and as a
+/// glob, since `app/[id]` can be either.
+pub struct PathPattern {
+    path: PathBuf,
+    glob: Option<GlobSet>,
+}
+
+impl PathPattern {
+    pub fn new(written: &str) -> Result<Self, String> {
+        if ["", ".", "./", "/"].contains(&written) {
+            return Ok(Self { path: PathBuf::new(), glob: None });
+        }
+        // A `GlobSet` returns an error for a glob that is too large to compile, where a single
+        // matcher would panic.
+        let glob =
+            Glob::new(written.trim_start_matches("./")).and_then(|glob| GlobSet::new([glob])).ok();
+        Ok(Self { path: parse_path(written)?.to_path_buf(), glob })
+    }
+
+    pub fn matches(&self, file: &RepoPath) -> bool {
+        let file = file.to_path_buf();
+        let matches = |glob: &GlobSet| glob.is_match(&file);
+        file.starts_with(&self.path) || self.glob.as_ref().is_some_and(matches)
+    }
+}
+
+/// The model's message for a failure of git. Git's own message is left out, since it could name a
+/// path on the user's machine.
+fn unavailable(_: Failure) -> String {
+    "Git cannot read this here, which is no finding.".to_owned()
+}
+
+/// Parses a path that a model has written, and rejects one outside the repository.
+pub fn parse_path(written: &str) -> Result<RepoPath, String> {
+    RepoPath::inside(&RepoPath::from_written(written).to_path_buf())
+        .ok_or_else(|| "Give a path from the repository's root, and inside it.".to_owned())
+}
+
+/// Whether the directory can only be installed packages, whether or not git ignores it.
+fn is_plainly_packages(directory: &Path) -> bool {
+    directory.ends_with("node_modules") || directory.join("pyvenv.cfg").is_file()
 }

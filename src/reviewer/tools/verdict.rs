@@ -1,4 +1,11 @@
-//! The `verdict` tool: it takes an answer, or says what is wrong with it.
+//! The `verdict` tool. It accepts a verdict, or tells the model what to correct.
+//!
+//! A model that is asked to correct a verdict may simply leave out the finding that had the error,
+//! and a real defect would then get a pass. So a later verdict may not have fewer findings than an
+//! earlier one. We also keep the valid findings of invalid verdicts, in case none is ever accepted.
+//!
+//! The code works from the call's JSON schema, since `review`, `ask` and `double-check` each have
+//! their own.
 
 use std::collections::BTreeMap;
 
@@ -8,24 +15,27 @@ use serde_json::{Value, json};
 use super::specs;
 use crate::base::error::Result;
 use crate::base::text;
-use crate::reviewer::stream::decoding::said_objects;
+use crate::reviewer::stream::decoding::objects_outside_thinking;
 use crate::reviewer::stream::judge::drops_findings;
 
-const LISTED_FLAWS: usize = 8;
-/// The place and the weight of a finding. `double-check` calls the weight `class`.
-const SAME_FINDING: [&str; 4] = ["path", "start_line", "impact", "class"];
+const MOST_LISTED_ERRORS: usize = 8;
+/// Two findings count as the same if they agree in these fields: the place and the impact.
+/// `double-check` calls the impact `class`.
+const IDENTIFYING_FIELDS: [&str; 4] = ["path", "start_line", "impact", "class"];
 
 pub struct VerdictTool {
     schema: Value,
     validator: Validator,
-    /// The latest valid answer.
+    /// The latest valid verdict.
     valid: Option<Value>,
-    /// False once an invalid one has come after it, since that may hold a further finding.
-    is_latest: bool,
-    /// The most findings that each list has had, in invalid answers too.
+    /// Whether the latest verdict was valid. After an invalid one, `valid` does not count, since
+    /// the invalid one may contain another finding.
+    is_latest_valid: bool,
+    /// The greatest length that each list of objects has had in any verdict, valid or not.
     most_findings: BTreeMap<String, usize>,
-    /// The valid findings of the accepted answer and of all since, in a valid answer of their own.
-    paid_findings: Option<Value>,
+    /// The valid findings of the last accepted verdict and of all after it, as a valid verdict of
+    /// their own. Until one is accepted, these are the valid findings of all verdicts.
+    kept_findings: Option<Value>,
 }
 
 impl VerdictTool {
@@ -35,9 +45,9 @@ impl VerdictTool {
             schema,
             validator,
             valid: None,
-            is_latest: false,
+            is_latest_valid: false,
             most_findings: BTreeMap::new(),
-            paid_findings: None,
+            kept_findings: None,
         })
     }
 
@@ -46,13 +56,15 @@ impl VerdictTool {
     }
 
     pub fn accepted(&self) -> Option<&Value> {
-        if self.is_latest { self.valid.as_ref() } else { None }
+        if self.is_latest_valid { self.valid.as_ref() } else { None }
     }
 
-    /// The latest valid answer with the items of `more` added to its lists, so that a model which was asked
-    /// for a ruling need not write all of it again. A flawed ruling counts as none, and so cannot spoil
-    /// the answer. A flawed finding has to be mended as ever.
-    pub fn added_to_valid(&self, more: &Value) -> Value {
+    /// The latest valid verdict with the items of `more` added to its lists, so that a model which
+    /// was asked for a ruling need not write everything again.
+    ///
+    /// An invalid ruling is left out, so it cannot spoil the verdict. An invalid finding is added,
+    /// so the model has to correct it as usual.
+    pub fn merged_into_valid(&self, more: &Value) -> Value {
         let mut whole = self.valid.clone().unwrap_or_default();
         for (key, items) in more.as_object().into_iter().flatten() {
             for item in items.as_array().into_iter().flatten() {
@@ -70,23 +82,25 @@ impl VerdictTool {
         whole
     }
 
-    pub fn paid_findings(&self) -> Option<&Value> {
-        self.paid_findings.as_ref()
+    pub fn kept_findings(&self) -> Option<&Value> {
+        self.kept_findings.as_ref()
     }
 
-    /// Remembers each valid finding of the answer, in case no answer is ever accepted.
-    pub fn keep_findings(&mut self, answer: &Value) {
-        let before = self.paid_findings.clone().unwrap_or_else(|| self.without_findings(answer));
-        let after = self.with_findings_of(before.clone(), answer);
+    /// Remembers each valid finding of the verdict, in case no verdict is ever accepted.
+    pub fn keep_findings(&mut self, verdict: &Value) {
+        let before = self.kept_findings.clone().unwrap_or_else(|| self.without_findings(verdict));
+        let after = self.with_findings_of(before.clone(), verdict);
         if after != before {
-            self.paid_findings = Some(after);
+            self.kept_findings = Some(after);
         }
     }
 
-    /// The answer with empty lists, and a word in place of each text that it lacks. For a tier that is the highest.
-    fn without_findings(&self, answer: &Value) -> Value {
+    /// A frame in which to keep findings: the verdict with its lists emptied, and with a filler for
+    /// each string that it lacks. The filler of an enum is its last value, which for a tier is the
+    /// highest.
+    fn without_findings(&self, verdict: &Value) -> Value {
         let emptied = |(key, field): (&String, &Value)| {
-            let is_blank = answer[key].as_str().is_none_or(|words| words.trim().is_empty());
+            let is_blank = verdict[key].as_str().is_none_or(|words| words.trim().is_empty());
             let value = match field["type"].as_str() {
                 Some("array") => json!([]),
                 Some("string") if is_blank => field["enum"]
@@ -94,15 +108,16 @@ impl VerdictTool {
                     .and_then(|all| all.last())
                     .cloned()
                     .unwrap_or(json!("(none)")),
-                _ => answer[key].clone(),
+                _ => verdict[key].clone(),
             };
             (key.clone(), value)
         };
         self.schema["properties"].as_object().into_iter().flatten().map(emptied).collect()
     }
 
-    /// The valid answer, with each valid finding that is anywhere in `more`. That may be a text, even one that
-    /// was cut short. A finding with the place and the weight of one that is there is taken for a rewording.
+    /// Adds to a valid verdict each valid finding that occurs anywhere in `more`. That may be a
+    /// text, even one that was cut short. A finding with the place and the impact of one that the
+    /// verdict already has is taken for a rewording, and left out.
     pub fn with_findings_of(&self, valid: Value, more: &Value) -> Value {
         let mut lists = self.schema["properties"].as_object().into_iter().flatten();
         let of_findings =
@@ -110,10 +125,10 @@ impl VerdictTool {
         let Some((key, list)) = of_findings else { return valid };
         let known = valid[key].as_array().cloned().unwrap_or_default();
         let mut whole = valid;
-        for object in objects_in(more) {
+        for object in finding_candidates(more) {
             let finding = specs::as_in_schema(&object, &list["items"]);
             let is_alike =
-                |other: &Value| SAME_FINDING.iter().all(|key| other[key] == finding[key]);
+                |other: &Value| IDENTIFYING_FIELDS.iter().all(|key| other[key] == finding[key]);
             let mut longer = whole.clone();
             longer[key].as_array_mut().into_iter().for_each(|list| list.push(finding.clone()));
             if !known.iter().any(is_alike) && self.validator.is_valid(&longer) {
@@ -123,67 +138,72 @@ impl VerdictTool {
         whole
     }
 
-    pub fn take(&mut self, answer: &Value) -> Result<(), String> {
-        let flaws = self.flaws(answer);
-        self.is_latest = flaws.is_empty();
-        self.count_findings(answer);
-        if !self.is_latest {
+    /// Accepts the verdict, or returns a message that tells the model what to correct.
+    pub fn submit(&mut self, verdict: &Value) -> Result<(), String> {
+        let errors = self.errors(verdict);
+        self.is_latest_valid = errors.is_empty();
+        self.count_findings(verdict);
+        if !self.is_latest_valid {
             return Err(format!(
                 "Not accepted. Mend it, and hand it in again: {}",
-                flaws.join("; ")
+                errors.join("; ")
             ));
         }
-        self.valid = Some(answer.clone());
-        // The model may have withdrawn a finding after it read the code.
-        self.paid_findings = None;
-        self.keep_findings(answer);
+        self.valid = Some(verdict.clone());
+        // Start again from this verdict, since the model may have withdrawn a finding after it read
+        // the code.
+        self.kept_findings = None;
+        self.keep_findings(verdict);
         Ok(())
     }
 
-    fn count_findings(&mut self, answer: &Value) {
+    fn count_findings(&mut self, verdict: &Value) {
         for (key, list) in self.schema["properties"].as_object().into_iter().flatten() {
             if list["items"]["type"] == "object" {
                 let most = self.most_findings.entry(key.clone()).or_default();
-                *most = length(&answer[key]).max(*most);
+                *most = length(&verdict[key]).max(*most);
             }
         }
     }
 
-    fn flaws(&self, answer: &Value) -> Vec<String> {
-        let mut flaws = Vec::new();
-        for error in self.validator.iter_errors(answer).take(LISTED_FLAWS) {
-            // Without the value, which may be longer than a page.
+    fn errors(&self, verdict: &Value) -> Vec<String> {
+        let mut errors = Vec::new();
+        for error in self.validator.iter_errors(verdict).take(MOST_LISTED_ERRORS) {
+            // `masked` leaves out the invalid value, which may be longer than a page.
             let flaw = text::clip(&error.masked().to_string(), 300);
-            flaws.push(format!("at `answer{}`: {flaw}", error.instance_path()));
+            errors.push(format!("at `answer{}`: {flaw}", error.instance_path()));
         }
-        for (key, value) in answer.as_object().into_iter().flatten() {
+        for (key, value) in verdict.as_object().into_iter().flatten() {
             if value.as_str().is_some_and(|words| words.trim().is_empty()) {
-                flaws.push(format!("`{}` is blank", text::clip(key, 60)));
+                errors.push(format!("`{}` is blank", text::clip(key, 60)));
             }
         }
         let earlier = self.valid.as_ref().map(Value::to_string).unwrap_or_default();
-        if drops_findings(&earlier, &answer.to_string()) {
-            flaws.push("it must also hold, word for word, each finding of your earlier one".into());
+        if drops_findings(&earlier, &verdict.to_string()) {
+            errors
+                .push("it must also hold, word for word, each finding of your earlier one".into());
         }
         for (key, most) in &self.most_findings {
-            if length(&answer[key]) < *most {
-                flaws.push(format!("`{key}` had {most} before, and must keep them all"));
+            if length(&verdict[key]) < *most {
+                errors.push(format!("`{key}` had {most} before, and must keep them all"));
             }
         }
-        flaws
+        errors
     }
 }
 
-/// Each object in the value that names a line, however deep it lies, and also in a string.
-fn objects_in(value: &Value) -> Vec<Value> {
+/// Each object in the value that has a `start_line`, however deeply it is nested, and also in JSON
+/// inside a string.
+fn finding_candidates(value: &Value) -> Vec<Value> {
     match value {
-        Value::String(text) => {
-            said_objects(text).iter().flat_map(|(it, _)| objects_in(it)).collect()
-        }
-        Value::Array(items) => items.iter().flat_map(objects_in).collect(),
-        // A finding may quote JSON, which is no further finding.
+        Value::String(text) => objects_outside_thinking(text)
+            .iter()
+            .flat_map(|(it, _)| finding_candidates(it))
+            .collect(),
+        Value::Array(items) => items.iter().flat_map(finding_candidates).collect(),
+        // We do not look inside a finding, since JSON that it quotes is not another finding.
         Value::Object(fields) if fields.contains_key("start_line") => vec![value.clone()],
-        Value::Object(fields) => fields.values().flat_map(objects_in).collect(),
+        Value::Object(fields) => fields.values().flat_map(finding_candidates).collect(),
         _ => Vec::new(),
     }
 }
@@ -210,7 +230,7 @@ mod tests {
         let mut answer = verdict(&["c"]);
         answer["blocking"][0].as_object_mut().unwrap().remove("evidence");
         answer["summary"] = json!(" ");
-        let why = tool.take(&answer).unwrap_err();
+        let why = tool.submit(&answer).unwrap_err();
         assert!(why.contains("`answer/blocking/0`: \"evidence\" is a required"), "{why}");
         assert!(why.contains("`summary` is blank"), "{why}");
         assert_eq!(tool.accepted(), None);
@@ -221,9 +241,9 @@ mod tests {
         let mut tool = VerdictTool::new(serde_json::from_str(SCHEMA).unwrap()).unwrap();
         let mut answer = verdict(&[]);
         answer["blocking"] = json!(["a.py:1 divides by zero"]);
-        tool.take(&answer).unwrap_err();
-        assert!(tool.take(&verdict(&[])).unwrap_err().contains("`blocking` had 1 before"));
-        tool.take(&verdict(&["divides by zero"])).unwrap();
+        tool.submit(&answer).unwrap_err();
+        assert!(tool.submit(&verdict(&[])).unwrap_err().contains("`blocking` had 1 before"));
+        tool.submit(&verdict(&["divides by zero"])).unwrap();
     }
 
     #[test]
@@ -245,18 +265,18 @@ mod tests {
         )));
         tool.keep_findings(&json!(format!("<think>{}</think>", at(4, "A draft"))));
         let all = json!([at(1, "One"), at(1, "Two"), at(3, "Three")]);
-        assert_eq!(tool.paid_findings(), Some(&answer(all)));
-        tool.take(&answer(json!([]))).unwrap();
-        assert_eq!(tool.paid_findings(), None);
+        assert_eq!(tool.kept_findings(), Some(&answer(all)));
+        tool.submit(&answer(json!([]))).unwrap();
+        assert_eq!(tool.kept_findings(), None);
     }
 
     #[test]
     fn a_later_verdict_may_add_findings_and_never_loses_one() {
         let mut tool = VerdictTool::new(serde_json::from_str(SCHEMA).unwrap()).unwrap();
-        tool.take(&verdict(&["one"])).unwrap();
-        tool.take(&verdict(&["two"])).unwrap_err();
+        tool.submit(&verdict(&["one"])).unwrap();
+        tool.submit(&verdict(&["two"])).unwrap_err();
         assert_eq!(tool.accepted(), None);
-        tool.take(&verdict(&["two", "one"])).unwrap();
+        tool.submit(&verdict(&["two", "one"])).unwrap();
         assert_eq!(tool.accepted(), Some(&verdict(&["two", "one"])));
     }
 }
