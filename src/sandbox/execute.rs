@@ -145,10 +145,9 @@ fn run_in_shell(
     process::in_own_session(&mut shell);
     process::leave_keyring(&mut shell);
     let mut child = shell.spawn().context("the command cannot be started")?;
-    let as_file = |pipe: OwnedFd| File::from(pipe);
     let mut pipes = Pipes {
-        files: [child.stdout.take().map(Into::into), child.stderr.take().map(Into::into)]
-            .map(|pipe| pipe.map(as_file)),
+        files: [child.stdout.take().map(OwnedFd::from), child.stderr.take().map(OwnedFd::from)]
+            .map(|pipe| pipe.map(File::from)),
         contents: [Vec::new(), Vec::new()],
     };
     let stopped = pipes.read_until_report(limits);

@@ -171,7 +171,7 @@ impl View {
             if !is_on_the_way(&self.checkout)
                 && !self.trees.iter().any(|tree| is_on_the_way(&tree.mount_point))
             {
-                self.add_to_root(name, |link| std::os::unix::fs::symlink(source, link))?;
+                self.add_to_root(name, |link| symlink(source, link))?;
             }
         }
         Ok(())

@@ -3,7 +3,6 @@
 //! After a temporary error we repeat only that request, so the turns before it are not billed
 //! again. This file also reads the [`Credentials`], and keeps them out of error messages.
 
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -12,7 +11,7 @@ use serde_json::Value;
 use super::ApiAdapter;
 use super::reader::{Body, BodyReader};
 use super::refusal::{self, Fallbacks, Refusal};
-use super::wire::{ModelReply, ModelRequest, Stop, WireFormat};
+use super::wire::{ModelReply, ModelRequest, Stop};
 use crate::base::error::{Failure, FailureKind, Result};
 use crate::base::secrets::mask::Mask;
 use crate::base::text;
@@ -337,16 +336,13 @@ pub struct Credentials {
 
 impl Credentials {
     /// Reads the API key and the values of the user's headers from their variables.
-    pub fn from_environment(
-        wire: &dyn WireFormat,
-        key_variable: Option<&str>,
-        header_variables: &BTreeMap<String, String>,
-    ) -> Result<Self> {
+    pub fn from_environment(adapter: &ApiAdapter) -> Result<Self> {
+        let key_variable = adapter.key_variable.as_deref();
         let key = key_variable.map(|variable| variable_value(variable, "", "key")).transpose()?;
-        let usual = wire.headers(key.as_deref()).into_iter();
+        let usual = adapter.endpoint.wire.headers(key.as_deref()).into_iter();
         let mut headers = Vec::from_iter(usual.map(|(name, value)| (name.to_owned(), value)));
         let mut secrets = Vec::from_iter(key.clone());
-        for (name, variable) in header_variables {
+        for (name, variable) in &adapter.header_variables {
             let value = variable_value(variable, " ", &format!("{name} header"))?;
             // A server may quote only the token of "Bearer TOKEN", or of "session=TOKEN;
             // theme=dark".

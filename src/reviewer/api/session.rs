@@ -37,13 +37,6 @@ const BYTES_PER_TOKEN: u64 = 2;
 
 const WITHOUT_TOOLS: &str = "\nYou have no tools after all, so what was said of reading files does not apply. Answer from this prompt alone, with the JSON object.";
 
-impl ApiAdapter {
-    fn credentials(&self) -> Result<Credentials> {
-        let key_variable = self.key_variable.as_deref();
-        Credentials::from_environment(self.endpoint.wire, key_variable, &self.header_variables)
-    }
-}
-
 impl Adapter for ApiAdapter {
     fn profile(&self) -> &Profile {
         &self.profile
@@ -52,14 +45,14 @@ impl Adapter for ApiAdapter {
     fn constraints(&self, _project: &Project) -> Result<CliConstraints> {
         let payer = Some(format!("the account at {}", self.endpoint.host()));
         Ok(CliConstraints {
-            obstacle: self.credentials().err(),
+            obstacle: Credentials::from_environment(self).err(),
             account: Account { payer, ..Account::default() },
             ..CliConstraints::default()
         })
     }
 
     fn run(&self, call: &Call<'_>, host: &mut dyn Host) -> Result<CallEnd> {
-        let server = Server::new(self, self.credentials()?, call.stall, host);
+        let server = Server::new(self, Credentials::from_environment(self)?, call.stall, host);
         let session = ApiSession::new(self, call, server, Toolbox::open(call)?);
         Ok(session.run().map_or_else(CallEnd::Stopped, |()| CallEnd::Exited(0)))
     }
@@ -120,8 +113,8 @@ impl<'a> ApiSession<'a> {
         let verdict = match proven {
             Ok(verdict) => self.toolbox.with_findings_of(verdict, strays),
             Err(failure) => {
-                strays.iter().for_each(|verdict| self.toolbox.keep_findings(verdict));
-                let findings = self.toolbox.kept_findings().filter(|_| !failure.is_cancelled());
+                let findings =
+                    self.toolbox.salvage_findings(strays).filter(|_| !failure.is_cancelled());
                 let Some(findings) = findings else { return Err(failure) };
                 self.conversation.record(&Entry::Unproven { failure })?;
                 findings.clone()

@@ -51,7 +51,6 @@ pub enum EventKind {
 }
 
 /// One request, before it is put into a format.
-#[derive(Clone, Copy)]
 pub struct ModelRequest<'a> {
     pub host: &'a str,
     pub model: &'a str,
@@ -149,7 +148,6 @@ pub fn usage(input: &Value, cached: &Value, output: &Value) -> Usage {
     }
 }
 
-#[derive(Clone)]
 pub struct ToolCall {
     pub id: Value,
     pub name: String,

@@ -292,7 +292,7 @@ impl Turn {
             return Err(failure.with_scope(Scope::Reviewer));
         }
         if self.answer.trim().is_empty() {
-            return Err(no_verdict("empty verdict".to_owned()));
+            return Err(no_verdict("empty verdict"));
         }
         let parsed = match serde_json::from_str(unfenced(&self.answer)) {
             Ok(json) => Some(check(json)),

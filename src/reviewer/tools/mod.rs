@@ -159,14 +159,11 @@ impl Toolbox {
         self.verdict.accepted()
     }
 
-    /// A verdict made of the valid findings that the model has reported, for a call that fails.
-    pub fn kept_findings(&self) -> Option<&Value> {
+    /// For a call that fails: a verdict made of the valid findings that the model has submitted, or
+    /// has written in these other `outputs`. Returns `None` if there are no such findings.
+    pub fn salvage_findings(&mut self, outputs: &[Value]) -> Option<&Value> {
+        outputs.iter().for_each(|output| self.verdict.keep_findings(output));
         self.verdict.kept_findings()
-    }
-
-    /// Keeps the findings of a verdict that cannot be accepted.
-    pub fn keep_findings(&mut self, verdict: &Value) {
-        self.verdict.keep_findings(verdict);
     }
 
     /// Adds to a valid verdict the findings that it lacks and that occur in these other `outputs`

@@ -321,8 +321,10 @@ impl ToolFiles {
 
     /// The outermost dependency that contains a path.
     fn dependency_containing(&mut self, path: &Path) -> Option<Dependency> {
-        let outermost_first = Vec::from_iter(path.ancestors()).into_iter().rev();
-        outermost_first.into_iter().find_map(|above| self.dependency_at(above))
+        Vec::from_iter(path.ancestors())
+            .into_iter()
+            .rev()
+            .find_map(|above| self.dependency_at(above))
     }
 
     /// The dependency at exactly this path of the checkout, if there is one. It must look like a
