@@ -1,4 +1,7 @@
-//! One call of a reviewer, from the choice of reviewer to the proof of what it read.
+//! Makes one call of a reviewer, from choosing the reviewer to proving what it read.
+//!
+//! A command implements [`Task`] and calls [`Engine::examine`]. The [engine's overview](super)
+//! explains the checks.
 
 use std::sync::OnceLock;
 
@@ -29,65 +32,75 @@ use crate::run::capture::Finished;
 use crate::run::job::{Job, Outcome, Workdir};
 use crate::run::scratch::record::Protection;
 
-/// What a reviewer is asked, and how its answer is read.
+/// What a reviewer is asked, and how its reply is parsed. `review`, `ask` and `double-check` each
+/// have an implementation.
 pub trait Task {
+    /// The parsed reply.
     type Answer;
 
-    /// The JSON schema of the answer.
+    /// The JSON schema of the reply.
     fn schema(&self) -> &str;
 
-    /// The prompt up to the diff, which the engine adds. An error ends the call unpaid.
+    /// The prompt without the diff, which the engine appends. An error ends the call before the
+    /// model is called.
     fn instructions(&self, reviewer: Reviewer, access: &Access) -> Result<String>;
 
-    /// The command that the instructions name for showing the change, so that it is admitted.
+    /// The git command that the instructions give for printing the change. A CLI with a shell is
+    /// allowed to run it.
     fn diff_command(&self) -> Option<&str> {
         None
     }
 
-    /// The ids on which the answer has to rule. Our `verdict` tool sends an answer back once if it omits one.
+    /// The ids of the findings on which the reviewer has to rule. If a verdict omits one,
+    /// rubber-duck's `verdict` tool returns it to the model to correct, once.
     fn rulings_wanted(&self) -> Vec<String> {
         Vec::new()
     }
 
-    /// The answer, or what is wrong with it.
+    /// Parses the reply, or says what is wrong with it. `places` looks up the file and lines that a
+    /// finding names.
     fn parse(&self, answer: Value, places: &Grounder<'_>) -> Result<Self::Answer, String>;
 
+    /// Reports progress to the user.
     fn show(&self, step: Step<'_>);
 
-    /// Whether a call that the provider has turned away may be made again.
+    /// Whether the engine may make the call again, after a rate limit or an overload, or after the
+    /// CLI has dropped rubber-duck's tools. It is asked once for each retry.
     fn may_repeat(&self) -> bool {
         true
     }
 
-    /// Runs after every call, whatever its result, and before git runs again. An error ends the
-    /// call.
+    /// Receives the cost of every call, whatever its result. It runs before the engine runs git
+    /// again. An error ends the call.
     fn after_call(&self, call: &Spending) -> Result<()>;
 }
 
-/// What is happening, for whoever shows progress.
+/// A progress event of one call.
 pub enum Step<'a> {
     Notice(&'a Notice),
     Started(Reviewer),
-    /// The reviewer has made this tool call, or is doing this, such as "thinking".
+    /// The reviewer's latest tool call or activity, such as "thinking".
     Calling(&'a str),
 }
 
-/// Examines the files of one change. Calls may run in parallel.
+/// Makes the calls about one change. Threads may share it to make calls in parallel.
 pub struct Engine<'a> {
     repo: &'a Repo,
     reviewer_files: &'a ReviewerFiles,
     roster: &'a Roster,
     base: &'a Oid,
-    /// Where the files had their former names. It is `base`, unless we have made that one up.
+    /// The commit against which renames are detected. It differs from `base` only for a plan or an
+    /// audit, whose base is a commit that rubber-duck has made up.
     real_base: &'a Oid,
     files: &'a [ShownFile],
     grounder: Grounder<'a>,
-    /// Those of the whole change, of which `files` may be only a part.
+    /// The old and new path of each rename in the whole change, of which `files` may be only a
+    /// part.
     renames: OnceLock<Result<Vec<(RepoPath, RepoPath)>>>,
 }
 
 impl<'a> Engine<'a> {
-    /// `files` are the change from `base` to the site's content.
+    /// `files` are the diffs from `base` to the tree of `reviewer_files`.
     pub fn new(
         repo: &'a Repo,
         reviewer_files: &'a ReviewerFiles,
@@ -108,15 +121,19 @@ impl<'a> Engine<'a> {
         }
     }
 
-    /// Puts the task and the excerpts to the first reviewer that can run. A failure says nothing
-    /// of the change: no model had its say, or the content changed meanwhile.
+    /// Sends the task and the excerpts to the first reviewer that can run.
+    ///
+    /// An error says nothing about the change: no model replied, or the reply is void, for example
+    /// because the files changed during the call.
     pub fn examine<T: Task>(&self, task: &T, excerpts: &[Excerpt]) -> Result<Examined<T::Answer>> {
         let notify = |notice: &Notice| task.show(Step::Notice(notice));
         self.roster
             .call(&notify, &|| task.may_repeat(), |choice| self.attempt(task, choice, excerpts))
     }
 
-    /// As `examine`, for work that was prepared for one reviewer. `None` once another has taken over.
+    /// Like [`Self::examine`], for a call that only suits `reviewer`, such as one that has just the
+    /// edits since its last round. Returns `None` if the roster has fallen back to another
+    /// reviewer.
     pub fn examine_by<T: Task>(
         &self,
         reviewer: Reviewer,
@@ -132,6 +149,7 @@ impl<'a> Engine<'a> {
         self.roster.in_use()
     }
 
+    /// Makes the call with one reviewer, and judges the result.
     fn attempt<T: Task>(
         &self,
         task: &T,
@@ -140,22 +158,23 @@ impl<'a> Engine<'a> {
     ) -> Result<Examined<T::Answer>> {
         match self.run(task, choice, excerpts) {
             Ok(finished) => self.prove(task, choice, excerpts, &finished),
-            Err(failure) if is_bad_answer(&failure) => {
-                let evidence = self.nothing_read(choice, excerpts);
+            Err(failure) if is_unusable_reply(&failure) => {
+                let evidence = self.evidence_before_call(choice, excerpts);
                 Ok(Examined::Unusable(Unusable { failure, evidence }))
             }
             Err(failure) => Err(failure),
         }
     }
 
-    /// Runs the reviewer. If it turns out not to take our tools, it runs again with its own.
+    /// Runs the reviewer. If the CLI turns out to drop rubber-duck's tools, it runs again with its
+    /// own.
     fn run(&self, task: &impl Task, choice: &Choice, excerpts: &[Excerpt]) -> Result<Finished> {
         choice.reviewer.check_version()?;
         let constraints = choice.reviewer.constraints(&choice.project)?;
-        self.check_rules(choice, &constraints)?;
+        self.check_deny_rules(choice, &constraints)?;
         match self.run_once(task, choice, &constraints, excerpts) {
             Err(failure) if failure.kind == FailureKind::ToolsDropped => {
-                fall_back(task, choice, &failure.reason);
+                switch_to_own_tools(task, choice, &failure.reason);
                 if !task.may_repeat() {
                     return Err(
                         Failure::new(FailureKind::Policy, failure.reason).with_scope(Scope::Call)
@@ -167,8 +186,11 @@ impl<'a> Engine<'a> {
         }
     }
 
-    /// Where the reviewer runs, and so what it reads with. A CLI gets its own tools as the user knows them
-    /// only by `--in-place`, or by `--allow-command` if it has a shell.
+    /// Chooses where the reviewer runs, and so which tools it reads with.
+    ///
+    /// A reviewer normally runs in an empty folder with rubber-duck's tools. A CLI gets its usual
+    /// tools only with `--in-place`, or with `--allow-command` if it has a shell. If it cannot have
+    /// rubber-duck's tools, it gets its own read-only ones, confined to a copy of the files.
     fn workdir(
         &self,
         task: &impl Task,
@@ -189,16 +211,16 @@ impl<'a> Engine<'a> {
             return Ok((self.reviewer_files.checkout(self.repo)?, access));
         }
         if let Some(policy) = &constraints.bars_our_tools {
-            fall_back(task, choice, policy);
+            switch_to_own_tools(task, choice, policy);
         }
-        Ok(match choice.drops_our_tools() {
+        Ok(match choice.why_own_tools() {
             Some(_) => (Workdir::ServedFiles, Access::Files),
             None => (Workdir::Empty, Access::OurTools { can_run: can_run() }),
         })
     }
 
-    /// Makes one call, and then checks that the content is as it was. Whatever shows that the review would
-    /// not count is checked before anything is paid for.
+    /// Makes one call, and then checks that the files have not changed. Anything that would void
+    /// the result and can be known beforehand is checked before the model is called.
     fn run_once(
         &self,
         task: &impl Task,
@@ -217,7 +239,7 @@ impl<'a> Engine<'a> {
             run_setup: access.can_run().then(|| choice.options.run_setup()).transpose()?,
             ..choice.job(Role::review(&schema, task.rulings_wanted())?, workdir)?
         };
-        if let (Workdir::ServedFiles, Some(why)) = (&job.workdir, choice.drops_our_tools()) {
+        if let (Workdir::ServedFiles, Some(why)) = (&job.workdir, choice.why_own_tools()) {
             constraints.check_folder(&job.sandbox, why)?;
         }
         constraints.check(&job.sandbox, job.sandbox.confinement(job.options.uses_landlock()))?;
@@ -228,7 +250,11 @@ impl<'a> Engine<'a> {
             job.run(&prompt, &self.reviewer_files.temporary_roots(), |call| {
                 task.show(Step::Calling(&self.reviewer_files.root().strip(call)));
             });
-        task.after_call(&spending(choice, usage, finished.as_ref().ok().map(|own| &own.turn)))?;
+        task.after_call(&spending(
+            choice,
+            usage,
+            finished.as_ref().ok().map(|finished| &finished.turn),
+        ))?;
         let touched = match &finished {
             Ok(finished) => finished.record.protection.changed_files.as_deref(),
             Err(failure) if failure.is_cancelled() => return finished,
@@ -238,8 +264,8 @@ impl<'a> Engine<'a> {
         finished
     }
 
-    /// Fails if a file that may be shown is one that the reviewer's own rules deny.
-    fn check_rules(&self, choice: &Choice, constraints: &CliConstraints) -> Result<()> {
+    /// Fails if one of the reviewer's deny rules matches a file whose diff could be sent.
+    fn check_deny_rules(&self, choice: &Choice, constraints: &CliConstraints) -> Result<()> {
         for file in self.files {
             if let Some(rule) = file.denial(&constraints.rules, &choice.project.root) {
                 let reviewer = choice.reviewer;
@@ -257,6 +283,7 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
+    /// Decides whether a call that ended without an error has given a verdict that counts.
     fn prove<T: Task>(
         &self,
         task: &T,
@@ -267,7 +294,7 @@ impl<'a> Engine<'a> {
         let failure = match finished.turn.review(|answer| task.parse(answer, &self.grounder)) {
             Ok(_) if !finished.has_transcript => return Err(no_transcript(choice, finished)),
             Ok(answer) if finished.turn.has_events => {
-                let evidence = self.evidence(choice, excerpts, finished);
+                let evidence = self.evidence_of_verdict(choice, excerpts, finished);
                 return Ok(Examined::Proven(Proven { answer, evidence }));
             }
             Ok(_) => Failure::new(
@@ -277,16 +304,17 @@ impl<'a> Engine<'a> {
             Err(failure) if failure.kind == FailureKind::NoVerdict => failure,
             Err(failure) => return Err(failure),
         };
-        let evidence = self.of_run(choice, excerpts, finished);
+        let evidence = self.evidence_without_verdict(choice, excerpts, finished);
         Ok(Examined::Unusable(Unusable { failure, evidence }))
     }
 
-    /// The evidence of a call that gave no verdict, so that nothing counts as read.
-    fn nothing_read(&self, choice: &Choice, excerpts: &[Excerpt]) -> Evidence {
+    /// Evidence in which no file is read, and which has only what was known before the call.
+    fn evidence_before_call(&self, choice: &Choice, excerpts: &[Excerpt]) -> Evidence {
         let reviewer = choice.reviewer;
         let mut readings = Vec::new();
         for file in excerpts.iter().map(|excerpt| &self.files[excerpt.file]) {
-            readings.push((file.change.clone(), skip_of(file).unwrap_or(FileStatus::Unread)));
+            readings
+                .push((file.change.clone(), skipped_status(file).unwrap_or(FileStatus::Unread)));
         }
         Evidence {
             reviewer,
@@ -305,11 +333,16 @@ impl<'a> Engine<'a> {
         }
     }
 
-    /// The same, with what is known of a run that ended well.
-    fn of_run(&self, choice: &Choice, excerpts: &[Excerpt], finished: &Finished) -> Evidence {
+    /// Evidence in which no file is read, with the model and the protection that the call reported.
+    fn evidence_without_verdict(
+        &self,
+        choice: &Choice,
+        excerpts: &[Excerpt],
+        finished: &Finished,
+    ) -> Evidence {
         let Protection { confinement, unenforced, warnings, .. } =
             finished.record.protection.clone();
-        let unread = self.nothing_read(choice, excerpts);
+        let unread = self.evidence_before_call(choice, excerpts);
         Evidence {
             model: finished.turn.model.clone().or(unread.model.clone()),
             effort: finished.turn.effort.clone().or(unread.effort.clone()),
@@ -321,30 +354,36 @@ impl<'a> Engine<'a> {
         }
     }
 
-    /// The evidence of a call that gave a verdict. What its prompt held is read, unless the
-    /// verdict is unproven.
-    fn evidence(&self, choice: &Choice, excerpts: &[Excerpt], finished: &Finished) -> Evidence {
-        let mut evidence = self.of_run(choice, excerpts, finished);
+    /// The evidence of a call that gave a verdict. A file is read if the prompt had its whole diff,
+    /// unless the verdict is unproven.
+    fn evidence_of_verdict(
+        &self,
+        choice: &Choice,
+        excerpts: &[Excerpt],
+        finished: &Finished,
+    ) -> Evidence {
+        let mut evidence = self.evidence_without_verdict(choice, excerpts, finished);
         evidence.unproven = match &finished.turn.unproven {
             Some(failure) => Some(Unproven::Failed(failure.clone())),
             None => finished.turn.lost_history.then_some(Unproven::LostHistory),
         };
-        for (excerpt, (change, reading)) in excerpts.iter().zip(&mut evidence.readings) {
+        for (excerpt, (change, status)) in excerpts.iter().zip(&mut evidence.readings) {
             let file = &self.files[excerpt.file];
-            let outcome = skip_of(file).unwrap_or(FileStatus::Read);
-            // Edits complete the reading of the reviewer that had the earlier version, and of no other.
-            let lacks_start = excerpt
+            let outcome = skipped_status(file).unwrap_or(FileStatus::Read);
+            // A call that has only the edits completes the file only for the reviewer that read the
+            // earlier version.
+            let was_read_by_another = excerpt
                 .edits
                 .as_ref()
                 .is_some_and(|edits| edits.earlier.reviewer != choice.reviewer.id());
-            if evidence.unproven.is_some() || file.is_unreadable() || lacks_start {
-                *reading = FileStatus::Unread;
+            if evidence.unproven.is_some() || file.is_unreadable() || was_read_by_another {
+                *status = FileStatus::Unread;
             } else if !excerpt.is_whole(self.files) {
-                *reading = FileStatus::Unread;
+                *status = FileStatus::Unread;
                 let part = PartsRead::new(file.shown_text(), excerpt.span.clone(), outcome);
                 evidence.part = Some((change.clone(), part));
             } else {
-                *reading = outcome;
+                *status = outcome;
             }
         }
         evidence.had_no_tools = finished.turn.had_no_tools;
@@ -357,11 +396,11 @@ impl<'a> Engine<'a> {
     }
 }
 
-/// What one call has cost. A call that failed has no `turn`.
+/// What one call has cost. `turn` is `None` for a call that failed.
 fn spending(choice: &Choice, mut usage: Usage, turn: Option<&Turn>) -> Spending {
     let Choice { reviewer, options, .. } = choice;
     let asked = reviewer.asked_model(options.model.as_deref());
-    // The prices are those of the reviewer's own model, and not of one that `--model` names.
+    // A profile's prices are for its default model, and not for one that `--model` names.
     if let Some(prices) = reviewer.profile().prices.filter(|_| asked == reviewer.asked_model(None))
     {
         usage.cost_usd = prices.cost_of(&usage).or(usage.cost_usd);
@@ -375,13 +414,15 @@ fn spending(choice: &Choice, mut usage: Usage, turn: Option<&Turn>) -> Spending 
     }
 }
 
-fn fall_back(task: &impl Task, choice: &Choice, why: &str) {
-    if let Some(notice) = choice.fall_back(why) {
+/// Switches the CLI to its own tools for all further calls, and tells the user the first time.
+fn switch_to_own_tools(task: &impl Task, choice: &Choice, why: &str) {
+    if let Some(notice) = choice.switch_to_own_tools(why) {
         task.show(Step::Notice(&notice));
     }
 }
 
-/// Only the transcript shows whether the model still had the diff when it answered.
+/// The failure for a CLI whose transcript is missing. Only the transcript shows whether the model
+/// still had the diff when it replied.
 fn no_transcript(choice: &Choice, finished: &Finished) -> Failure {
     let (reviewer, capture) = (choice.reviewer, finished.capture.file.display());
     let reason = format!(
@@ -392,15 +433,17 @@ fn no_transcript(choice: &Choice, finished: &Finished) -> Failure {
     Failure::new(FailureKind::Policy, reason).with_hint(hint)
 }
 
-fn skip_of(file: &ShownFile) -> Option<FileStatus> {
+/// The `Skipped` status, if the file is skipped. A file that is too large or denied is not skipped:
+/// it still needs a review.
+fn skipped_status(file: &ShownFile) -> Option<FileStatus> {
     match file.omitted {
         None | Some(Omission::TooLarge | Omission::Denied) => None,
         Some(why) => Some(FileStatus::Skipped(why.to_string())),
     }
 }
 
-/// Whether the model had its say and gave no usable answer, as against an error of its service.
-fn is_bad_answer(failure: &Failure) -> bool {
+/// Whether the model replied with nothing usable, as opposed to its provider reporting an error.
+fn is_unusable_reply(failure: &Failure) -> bool {
     failure.kind == FailureKind::NoVerdict
         && (!judge::is_error_event(failure) || failure.reason.contains("structured output"))
 }

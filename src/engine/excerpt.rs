@@ -1,4 +1,8 @@
-//! What one call is shown of a file, and sharing files out among calls.
+//! The diff in a prompt: what one call gets of each file, and how files are packed into calls.
+//!
+//! An [`Excerpt`] is a file's whole diff, a part of a diff that is too large for one call, or the
+//! [`Edits`] since the reviewer last read the file. The engine builds the prompt and the evidence
+//! from the same excerpts, so a file counts as read only if its lines were sent.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,14 +16,29 @@ use crate::change::sections::{LEAST_PART_BYTES, parts};
 use crate::change::shown::{ShownFile, patch};
 use crate::ledger::StoredVerdict;
 
+const ONLY_EDITS: &str = "only the edits since this file was last reviewed";
+const READ_FIRST: &str = "Your answer counts only if you have first read at least one file with a tool, even where the prompt shows you enough.";
+
+/// What one call gets of one changed file.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Excerpt {
-    /// A position in the change's files.
+    /// The file's index in the change's list of `ShownFile`s.
     pub file: usize,
-    /// Bytes of that file's shown text, or of its edits.
+    /// A byte range of the file's `shown_text`, or of the text of `edits`.
     pub span: Range<usize>,
-    /// What is shown in place of the file's diff, to a reviewer that has read an earlier version.
+    /// If this is set, it replaces the file's diff. It suits only a reviewer that has read the
+    /// earlier version.
     pub edits: Option<Arc<Edits>>,
+}
+
+/// The diff from the version of a file that a reviewer has read to the current version.
+#[derive(Debug, PartialEq)]
+pub struct Edits {
+    /// The verdict of the call that read the earlier version.
+    pub earlier: StoredVerdict,
+    pub text: String,
+    /// How many lines it adds or removes.
+    pub changed_lines: usize,
 }
 
 impl Excerpt {
@@ -35,12 +54,13 @@ impl Excerpt {
         Self { file, span: 0..edits.text.len(), edits: Some(Arc::clone(edits)) }
     }
 
-    /// Whether its reviewer has then had every changed line of the file.
+    /// Whether the reviewer has seen every changed line of the file once it has this excerpt. That
+    /// is true of edits, since it read the other lines in an earlier round.
     pub fn is_whole(&self, files: &[ShownFile]) -> bool {
         self.edits.is_some() || *self == Self::whole(files, self.file)
     }
 
-    /// The text, which says so where it is not all of the file's diff.
+    /// The text for the prompt, with a note wherever some of the file's diff is missing.
     pub fn text(&self, files: &[ShownFile]) -> String {
         if let Some(edits) = &self.edits {
             return edits.text.clone();
@@ -64,7 +84,17 @@ impl Excerpt {
     }
 }
 
-/// The header with which a diff goes on after `before`.
+impl Edits {
+    /// `notes` go between the diff's header and its first hunk.
+    pub fn new(earlier: StoredVerdict, diff: &FileDiff, mut notes: Vec<String>) -> Self {
+        notes.insert(0, ONLY_EDITS.to_owned());
+        let text = patch::as_text(diff, vec![notes.join("; ")]);
+        Self { earlier, text, changed_lines: patch::changed_lines(&diff.patch) }
+    }
+}
+
+/// The header for a part that starts in the middle of a diff. `before` is the text that precedes
+/// the part.
 fn continuation(before: &str) -> String {
     let (whole_lines, begun) = before.rsplit_once('\n').unwrap_or((before, ""));
     let header =
@@ -81,8 +111,11 @@ pub fn bytes(excerpts: &[Excerpt]) -> usize {
     excerpts.iter().map(|excerpt| excerpt.span.len()).sum()
 }
 
-/// Shares the excerpts out among calls of at most `limit` bytes. A part of a file has no other
-/// diff beside it. Edits are never split: the file's own diff takes the place of those that do not fit.
+/// Packs the excerpts into calls of at most `limit` bytes of diff.
+///
+/// A diff that is too large is split, and each part gets a call with no other diff. Edits are never
+/// split: if they do not fit, the file's whole diff replaces them. Files with no text to send, such
+/// as binaries, go into the first call.
 pub fn into_calls(files: &[ShownFile], excerpts: &[Excerpt], limit: usize) -> Vec<Vec<Excerpt>> {
     let mut calls: Vec<Vec<Excerpt>> = Vec::new();
     let mut in_parts = Vec::new();
@@ -119,35 +152,15 @@ pub fn into_calls(files: &[ShownFile], excerpts: &[Excerpt], limit: usize) -> Ve
     calls
 }
 
-/// The excerpts of one call as calls of about half its size, if it can be split.
+/// Repacks the excerpts of one call into calls of about half its size, if they can be split.
 pub fn halved(files: &[ShownFile], excerpts: &[Excerpt]) -> Vec<Vec<Excerpt>> {
     into_calls(files, excerpts, bytes(excerpts) * 3 / 5)
 }
 
-const ONLY_EDITS: &str = "only the edits since this file was last reviewed";
-
-/// The diff from the version of a file that a reviewer has read to the present one.
-#[derive(Debug, PartialEq)]
-pub struct Edits {
-    /// The review that has read that version.
-    pub earlier: StoredVerdict,
-    pub text: String,
-    /// How many lines it adds or removes.
-    pub changed_lines: usize,
-}
-
-impl Edits {
-    /// `remarks` are as for `ShownFile::new`.
-    pub fn new(earlier: StoredVerdict, diff: &FileDiff, mut remarks: Vec<String>) -> Self {
-        remarks.insert(0, ONLY_EDITS.to_owned());
-        let text = patch::as_text(diff, vec![remarks.join("; ")]);
-        Self { earlier, text, changed_lines: patch::changed_lines(&diff.patch) }
-    }
-}
-
-const READ_FIRST: &str = "Your answer counts only if you have first read at least one file with a tool, even where the prompt shows you enough.";
-
-/// The whole prompt. The markers hold a digest of all the rest, which therefore cannot hold them.
+/// The whole prompt: the instructions, the date, and the diff between two delimiter lines.
+///
+/// The delimiters contain a hash of the instructions and the diff. So neither a changed file nor a
+/// commit message can contain the closing delimiter, and pass off what follows as instructions.
 pub fn with_diff(
     instructions: &str,
     now: Timestamp,

@@ -1,4 +1,4 @@
-//! What can be known of a reviewer without calling its model.
+//! What `doctor` can find out about a reviewer without calling its model.
 
 use crate::base::error::{Failure, FailureKind, Result};
 use crate::reviewer::constraints::{Account, CliConstraints, Sandbox};
@@ -7,24 +7,26 @@ use crate::reviewer::registry::Reviewer;
 use crate::run::options::Options;
 use crate::sandbox::confinement::Confinement;
 
-/// A reviewer that starts.
+/// The state of a reviewer whose program starts.
 pub struct Health {
     pub version: String,
-    /// `None` where the reviewer cannot tell.
+    /// `None` if the reviewer cannot tell.
     pub logged_in: Option<bool>,
-    /// Its own, which it needs only where it keeps its own tools.
+    /// The CLI's own sandbox, which it needs only when it uses its own tools.
     pub sandbox: Sandbox,
-    /// What would keep it from writing.
+    /// What would keep the reviewer from writing during a review.
     pub confinement: Confinement,
     pub account: Account,
-    /// The policy because of which it reads with its own tools.
+    /// The policy that forbids rubber-duck's tools, so that the CLI has to read with its own.
     pub barred: Option<String>,
-    /// The overrides of a policy that a review would list, or why a review would fail.
+    /// The protections that a policy overrides, as a review would list them in `unenforced`. An
+    /// error says why a review would fail.
     pub overrides: Result<Vec<String>>,
 }
 
 impl Health {
-    /// Fails for a reviewer that does not start.
+    /// Checks the reviewer in this project. Fails only if its program does not start or cannot be
+    /// probed.
     pub fn check(reviewer: Reviewer, project: &Project, options: &Options) -> Result<Self> {
         let adapter = reviewer.adapter();
         let version = adapter.version()?;
@@ -48,7 +50,8 @@ impl Health {
             let failure = Failure::new(FailureKind::Login, format!("{name} is not set"));
             overrides = Err(failure.with_hint(format!("export {name}=<the provider's key>")));
         }
-        // The CLI is asked away from the checkout, whose settings may hold a key.
+        // The CLI is asked from outside the checkout, so it does not see an API key in the
+        // project's settings. Its "not logged in" means nothing if such a key may be in use.
         let logged_in = adapter
             .logged_in()
             .filter(|is| *is || account.payer.is_none() || !project.has_own_settings());

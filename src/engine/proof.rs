@@ -1,4 +1,7 @@
-//! What the engine vouches for. The fields are closed to other modules, so none can forge it.
+//! The result of a call, with the evidence for what the reviewer read.
+//!
+//! The fields of [`Proven`] and [`Unusable`] are visible only inside the engine. A function that
+//! takes a `Proven` can therefore rely on the engine's checks having been made.
 
 use crate::base::error::{Failure, FailureKind, Result};
 use crate::base::path::RepoPath;
@@ -7,20 +10,23 @@ use crate::ledger::{FileStatus, PartsRead};
 use crate::reviewer::registry::Reviewer;
 use crate::sandbox::confinement::Confinement;
 
-/// A call in which the model had its say, on content that did not change.
+/// The result of a call in which the model replied, and during which the files did not change. `A`
+/// is the parsed reply.
 pub enum Examined<A> {
     Proven(Proven<A>),
     Unusable(Unusable),
 }
 
-/// A valid answer from a reviewer that wrote nothing. It read before it answered, unless the evidence says
-/// that this is `unproven`.
+/// A valid reply from a reviewer that wrote nothing.
+///
+/// The reviewer also read the change before it replied, unless [`Evidence::unproven`] is set. Check
+/// that field before you count anything but the findings.
 pub struct Proven<A> {
     pub(super) answer: A,
     pub(super) evidence: Evidence,
 }
 
-/// A call that ended without a valid answer, or with one that no reading came before.
+/// A call that ended without a valid reply, or in which the reviewer replied without reading first.
 pub struct Unusable {
     pub(super) failure: Failure,
     pub(super) evidence: Evidence,
@@ -29,50 +35,45 @@ pub struct Unusable {
 /// Who was called, under what protection, and what reached their model.
 pub struct Evidence {
     pub reviewer: Reviewer,
-    /// It is the caller's own CLI, used for want of another.
+    /// The reviewer is the same CLI as the agent that runs rubber-duck, since no other could be
+    /// used.
     pub is_same_vendor: bool,
+    /// The model that the reviewer reported, or else the one that was asked for.
     pub model: Option<String>,
-    /// What `--model` or the settings named.
+    /// The model that `--model` or the settings named, which may be an alias of `model`.
     pub asked_model: Option<String>,
-    /// `None` if none was asked for, and the CLI does not say which it used.
+    /// The reasoning effort. `None` if none was asked for, and the CLI does not say which it used.
     pub effort: Option<String>,
-    /// The file that holds the stream.
+    /// The path of the file that holds the reviewer's output.
     pub capture: Option<String>,
     pub confinement: Option<Confinement>,
+    /// A line for each protection that could not be applied.
     pub unenforced: Vec<String>,
     pub warnings: Vec<String>,
-    /// One for each file of the call.
+    /// The status of each file in the call: read, unread or skipped.
     pub readings: Vec<(FileChange, FileStatus)>,
-    /// What the call had of a file that is split over several. That file's reading is `Unread`.
+    /// The part that this call got of a diff that is split over several calls. That file is
+    /// `Unread` in `readings`, and the ledger marks it as read once it has every part.
     pub part: Option<(FileChange, PartsRead)>,
-    /// If set, every reading is `Unread` and no ruling counts. The findings have been paid for, and are kept.
+    /// If this is set, every file is `Unread` and no ruling counts. The findings are still kept,
+    /// since they have cost a call.
     pub unproven: Option<Unproven>,
     /// The model could open no file, and so had only the prompt.
     pub had_no_tools: bool,
 }
 
-/// Why nothing shows that the model had the change when it answered.
+/// Why there is no proof that the model had the change when it replied.
 #[derive(PartialEq)]
 pub enum Unproven {
-    /// A CLI or an agent compacted or cut the model's history.
+    /// The CLI compacted or cut the model's conversation, which may have dropped the diff.
     LostHistory,
-    /// The call of a model's API failed after the model had reported findings. For example, the server
-    /// counted too few tokens for the request that brought the verdict.
+    /// A call to a model's API failed after the model had reported findings. For example, the
+    /// server counted too few tokens for the last request, so it may have cut the prompt.
     Failed(Failure),
 }
 
-impl Unproven {
-    pub fn failure(&self) -> Failure {
-        match self {
-            Self::LostHistory => {
-                Failure::new(FailureKind::NoVerdict, "the reviewer's history was compacted or cut")
-            }
-            Self::Failed(failure) => failure.clone(),
-        }
-    }
-}
-
 impl<A> Examined<A> {
+    /// Turns an unusable call into its failure.
     pub fn proven(self) -> Result<Proven<A>> {
         match self {
             Self::Proven(proven) => Ok(proven),
@@ -106,9 +107,20 @@ impl<A> Proven<A> {
 }
 
 impl Evidence {
-    /// The files with this reading.
+    /// The paths of the call's files that have this status.
     pub fn files(&self, wanted: &FileStatus) -> Vec<&RepoPath> {
-        let matching = self.readings.iter().filter(|(_, reading)| reading == wanted);
+        let matching = self.readings.iter().filter(|(_, status)| status == wanted);
         matching.map(|(file, _)| &file.path).collect()
+    }
+}
+
+impl Unproven {
+    pub fn failure(&self) -> Failure {
+        match self {
+            Self::LostHistory => {
+                Failure::new(FailureKind::NoVerdict, "the reviewer's history was compacted or cut")
+            }
+            Self::Failed(failure) => failure.clone(),
+        }
     }
 }

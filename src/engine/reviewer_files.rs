@@ -1,7 +1,10 @@
-//! The content that reviewers get. Our tools serve it from git's objects. A CLI that the user has given its
-//! own tools works in the user's work tree, or in one sealed snapshot for all calls.
+//! The files that a reviewer gets, and the check that they did not change during its call.
 //!
-//! Finding the place that a finding names in the reviewed content.
+//! Normally rubber-duck's tools read the files from git's objects, which cannot change. A CLI that
+//! uses its usual tools needs files on disk: the user's work tree with `--in-place`, or else one
+//! snapshot that all calls share. Those are checked for changes after every call.
+//!
+//! [`Grounder`] looks up in these files the place that a finding names.
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
@@ -18,32 +21,39 @@ use crate::git::snapshot::{Seal, Snapshot, SnapshotSource};
 use crate::run::job::Workdir;
 use crate::run::scratch::Scratch;
 
+/// The version of the project that is reviewed, and where a reviewer finds it.
 pub struct ReviewerFiles {
-    /// Holds the snapshot, if there is one. Its owner removes it.
+    /// Holds the snapshot, if there is one. Whoever created the directory removes it.
     directory: Scratch,
-    /// The content under review.
+    /// The git tree under review.
     tree: Oid,
     kind: ReviewerFilesKind,
 }
 
 enum ReviewerFilesKind {
+    /// The files come from git's objects, directly or through a snapshot.
     Objects {
         /// The commit that a snapshot has checked out.
         head: Option<Oid>,
+        /// The changed files that exist in `tree`.
         changed: Vec<RepoPath>,
+        /// The files whose diff the snapshot's git must not print.
         denied: Vec<RepoPath>,
-        /// It is made when a CLI with a shell first needs it.
+        /// It is made when a CLI with a shell first needs it. The seal is what it is compared with
+        /// after each call.
         snapshot: Box<OnceLock<Result<(Snapshot, Seal)>>>,
     },
+    /// The reviewer works in the user's work tree.
     WorkTree {
         root: PathBuf,
+        /// The files that must not change during a call.
         reviewed: HashSet<RepoPath>,
     },
 }
 
 impl ReviewerFiles {
-    /// `tree` on top of `head`. `files` are the change, and of those in `denied` a snapshot's git shows no
-    /// diff.
+    /// The files of `tree`, which a snapshot puts on top of the commit `head`. `files` are the
+    /// change. In a snapshot, `git diff` prints no lines of the `denied` paths.
     pub fn of_tree<'a>(
         directory: &Scratch,
         tree: &Oid,
@@ -63,8 +73,8 @@ impl ReviewerFiles {
         Self { directory: directory.clone(), tree: tree.clone(), kind }
     }
 
-    /// The user's work tree, if it holds the new version of each of `files`. A verdict is void
-    /// when one of `reviewed` changes during its call.
+    /// The user's work tree, for `--in-place`. Fails unless the version on disk of each of `files`
+    /// is the one under review. A verdict is void if one of `reviewed` changes during its call.
     pub fn in_work_tree(
         repo: &Repo,
         directory: &Scratch,
@@ -97,7 +107,8 @@ impl ReviewerFiles {
         }
     }
 
-    /// The directory that is gone after the review, and so is kept out of its result.
+    /// The snapshot's directory. It is gone after the review, so it is stripped from the paths in
+    /// the result.
     pub(super) fn temporary_roots(&self) -> Roots {
         Roots::new([&*self.directory.repo()])
     }
@@ -106,7 +117,7 @@ impl ReviewerFiles {
         &self.tree
     }
 
-    /// Where a CLI with its own tools works.
+    /// Where a CLI with its usual tools works. The first call creates the snapshot.
     pub(super) fn checkout(&self, repo: &Repo) -> Result<Workdir> {
         match &self.kind {
             ReviewerFilesKind::WorkTree { root, .. } => Ok(Workdir::WorkTree(root.clone())),
@@ -127,8 +138,8 @@ impl ReviewerFiles {
         }
     }
 
-    /// Fails if the content has changed under the reviewer, whoever changed it. `touched` are
-    /// the tracked files that a monitor saw change in the work tree.
+    /// Fails if the files changed during the call, whoever changed them. `touched` are the tracked
+    /// files that the monitor saw change in the work tree.
     pub(super) fn check_unchanged(&self, touched: &[RepoPath]) -> Result<()> {
         match &self.kind {
             ReviewerFilesKind::Objects { snapshot, .. } => {
@@ -157,18 +168,27 @@ impl ReviewerFiles {
     }
 }
 
+/// Checks the place that a finding names against the reviewed files: whether the file and the lines
+/// exist, and whether they are in the diff.
 pub struct Grounder<'a> {
     repo: &'a Repo,
     tree: &'a Oid,
     changed: &'a [ShownFile],
     /// The directory that an absolute path starts with.
     root: Roots,
+    /// A cache. `None` is a file that cannot be read from `tree`.
     line_counts: Mutex<HashMap<RepoPath, Option<usize>>>,
 }
 
 impl<'a> Grounder<'a> {
-    /// For the change of the files `changed` that gave `tree`, a tree or a commit.
-    pub fn new(repo: &'a Repo, tree: &'a Oid, changed: &'a [ShownFile], root: Roots) -> Self {
+    /// `tree` is the new version, as a tree or a commit, and `changed` are the diffs that lead to
+    /// it.
+    pub(super) fn new(
+        repo: &'a Repo,
+        tree: &'a Oid,
+        changed: &'a [ShownFile],
+        root: Roots,
+    ) -> Self {
         Self { repo, tree, changed, root, line_counts: Mutex::default() }
     }
 
@@ -189,8 +209,8 @@ impl<'a> Grounder<'a> {
     fn line_count(&self, path: &RepoPath) -> Option<usize> {
         let mut counts = self.line_counts.lock().unwrap_or_else(PoisonError::into_inner);
         *counts.entry(path.clone()).or_insert_with(|| {
-            let content = self.repo.file_at(self.tree, path).ok()??;
-            Some(content.split_inclusive(|byte| *byte == b'\n').count())
+            let bytes = self.repo.file_at(self.tree, path).ok()??;
+            Some(bytes.split_inclusive(|byte| *byte == b'\n').count())
         })
     }
 }

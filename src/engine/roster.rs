@@ -1,6 +1,9 @@
-//! Who reviews, and who takes over when they cannot.
+//! Chooses the reviewer for each call, and falls back to the next when one cannot work.
 //!
-//! Holding calls back after a provider has turned one away.
+//! Calls that run in parallel share one [`Roster`], so what one of them finds out applies to all.
+//! If codex is out of quota, the first call to fail moves the roster on to claude, and no further
+//! call tries codex. If a provider is only busy, the call is made again after a pause, and that
+//! reviewer's [`Throttle`] lets fewer calls run at a time.
 
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -17,15 +20,17 @@ use crate::run::job::{Job, Workdir};
 use crate::run::options::Options;
 use crate::sys::interrupt;
 
-/// The installed reviewers in order of preference. Calls in parallel share one, so a failure
-/// that would meet them all is paid for once.
+/// How often a waiting call checks whether it may start.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// The installed reviewers in order of preference, and which of them is in use.
 pub struct Roster {
     installed: Vec<Reviewer>,
-    /// One for each that is installed.
-    paces: Vec<Pace>,
-    /// The preferred reviewers before the first that is installed.
+    /// One for each of `installed`.
+    throttles: Vec<Throttle>,
+    /// The reviewers that would have been preferred to the first, but are not installed.
     pub passed_over: Vec<Reviewer>,
-    /// The CLI that called, unless a reviewer was named.
+    /// The agent that runs rubber-duck, if it was detected and no reviewer was named.
     caller: Option<Reviewer>,
     options: Options,
     project: Project,
@@ -34,15 +39,15 @@ pub struct Roster {
 
 #[derive(Default)]
 struct State {
-    /// The position of the reviewer in use.
+    /// The index in `installed` of the reviewer in use.
     position: usize,
-    /// That reviewer, once it has been chosen.
+    /// That reviewer with its options, once a call has asked for it.
     choice: Option<Choice>,
-    /// The failure after which no call is started.
+    /// Once this is set, every further call fails with it and calls no model.
     stop: Option<Failure>,
 }
 
-/// Why there is no roster.
+/// The error when none of the candidate reviewers is installed.
 pub struct NoneInstalled {
     pub looked_for: Vec<Reviewer>,
 }
@@ -51,41 +56,38 @@ pub struct NoneInstalled {
 #[derive(Clone)]
 pub struct Choice {
     pub reviewer: Reviewer,
+    /// Its index in `Roster::installed`.
     position: usize,
     pub options: Options,
     pub project: Project,
     learned: Arc<Learned>,
 }
 
-/// What the first call has found out about a reviewer, so that the others need not.
+/// What the first call has found out about a reviewer, so that later calls need not find out again.
 #[derive(Default)]
 struct Learned {
+    /// Whether the CLI's own sandbox works on this machine.
     own_sandbox: OnceLock<Result<Sandbox>>,
-    /// Why it does not get our tools.
-    drops_our_tools: OnceLock<String>,
+    /// Why the CLI cannot have rubber-duck's tools, and so uses its own.
+    why_own_tools: OnceLock<String>,
 }
 
 /// What the user should know about who reviews.
 pub enum Notice {
+    /// `reviewer` cannot work, so `next` gets the remaining calls.
     Replaced {
         reviewer: Reviewer,
         failure: Failure,
         next: Reviewer,
+        /// A model was named for `reviewer`, and does not apply to `next`.
         drops_model: bool,
     },
-    /// Its provider has turned a call away for now.
-    Waiting {
-        reviewer: Reviewer,
-        failure: Failure,
-        pause: Duration,
-    },
-    /// The caller's own CLI is used, since no other can be.
+    /// The provider has rejected a call with a rate limit or an overload.
+    Waiting { reviewer: Reviewer, failure: Failure, pause: Duration },
+    /// The reviewer is the same CLI as the agent that runs rubber-duck, since no other can be used.
     SameVendor(Reviewer),
-    /// Something keeps our tools from a CLI, so it is tried with its own.
-    OwnTools {
-        reviewer: Reviewer,
-        why: String,
-    },
+    /// The CLI cannot have rubber-duck's tools, so it is tried with its own.
+    OwnTools { reviewer: Reviewer, why: String },
 }
 
 impl Roster {
@@ -98,14 +100,15 @@ impl Roster {
         if named.is_some() {
             return Self::among(named.into_iter(), None, options, project);
         }
-        // Code goes to a server of the user's choice only by name, or for want of any other reviewer.
+        // A reviewer that the user has defined sends the code to a server of their choice. It is
+        // used only if it is named, or if no built-in reviewer is installed.
         let (caller, defined) =
             (caller::detect(), Reviewer::all().filter(|one| one.is_defined_by_user()));
         Self::among(Reviewer::built_in(), caller, options.clone(), project.clone())
             .or_else(|none| Self::among(defined, None, options, project).map_err(|_| none))
     }
 
-    /// The usual choice among those that can edit files.
+    /// The roster for a double-check's fixer. Only CLIs can edit files.
     pub fn of_fixers(options: Options, project: Project) -> Result<Self, NoneInstalled> {
         Self::among(Reviewer::clis(), caller::detect(), options, project)
     }
@@ -118,7 +121,7 @@ impl Roster {
     ) -> Result<Self, NoneInstalled> {
         let mut installed = Vec::new();
         let mut passed_over = Vec::new();
-        for reviewer in preference(candidates, caller) {
+        for reviewer in in_order_of_preference(candidates, caller) {
             if reviewer.adapter().is_installed() {
                 installed.push(reviewer);
             } else if installed.is_empty() {
@@ -128,10 +131,10 @@ impl Roster {
         if installed.is_empty() {
             return Err(NoneInstalled { looked_for: passed_over });
         }
-        let paces = installed.iter().map(|_| Pace::default()).collect();
+        let throttles = installed.iter().map(|_| Throttle::default()).collect();
         Ok(Self {
             installed,
-            paces,
+            throttles,
             passed_over,
             caller,
             options,
@@ -149,7 +152,7 @@ impl Roster {
         &self.installed
     }
 
-    /// Whether this is the caller's own CLI, and was not named.
+    /// Whether this reviewer is the agent that runs rubber-duck. False if the user has named it.
     pub fn is_same_vendor(&self, reviewer: Reviewer) -> bool {
         self.caller == Some(reviewer)
     }
@@ -159,9 +162,12 @@ impl Roster {
         if self.is_same_vendor(reviewer) { Some(Notice::SameVendor(reviewer)) } else { None }
     }
 
-    /// Runs `attempt` with the reviewer in use. The scope of a failure decides what follows: it
-    /// is this call's result, the next reviewer tries, or every later call fails unpaid. A
-    /// provider that is only busy is waited for first, if `may_repeat` allows the further call.
+    /// Runs `attempt` with the reviewer in use.
+    ///
+    /// If the provider is only busy, the attempt is repeated after a pause, provided that
+    /// `may_repeat` allows it. After any other failure, the failure's scope decides: `Call` fails
+    /// only this call, `Reviewer` falls back to the next reviewer, and `Run` also fails every later
+    /// call without calling a model.
     pub fn call<T>(
         &self,
         notify: &dyn Fn(&Notice),
@@ -180,7 +186,8 @@ impl Roster {
         self.installed[self.state().position]
     }
 
-    /// As `call`, but `None` once another reviewer has taken over from this one.
+    /// Like [`Self::call`], but returns `None` instead of calling any reviewer other than
+    /// `reviewer`.
     pub fn call_only<T>(
         &self,
         reviewer: Reviewer,
@@ -197,7 +204,8 @@ impl Roster {
             if choice.reviewer != reviewer {
                 return Ok(None);
             }
-            let slot = self.paces[choice.position].enter()?;
+            let slot = self.throttles[choice.position].enter()?;
+            // Another call may have replaced the reviewer while this one waited for its slot.
             if !self.is_in_use(&choice) {
                 continue;
             }
@@ -225,7 +233,8 @@ impl Roster {
         }
     }
 
-    /// Whether no call in parallel has replaced the reviewer, or stopped the run.
+    /// Whether `choice` is still valid: no parallel call has replaced the reviewer or stopped all
+    /// calls.
     fn is_in_use(&self, choice: &Choice) -> bool {
         let state = self.state();
         state.stop.is_none() && state.position == choice.position
@@ -258,10 +267,10 @@ impl Roster {
         Ok(choice)
     }
 
-    /// Moves on from the reviewer of `failed`, or stops if it was the last.
+    /// Falls back from the reviewer of `failed` to the next, or stops all calls if it was the last.
     fn replace(&self, failed: &Choice, failure: Failure, notify: &dyn Fn(&Notice)) {
         let mut state = self.state();
-        // A call in parallel has met the same failure, and has moved on already.
+        // A parallel call has failed too, and has already moved on.
         if state.position != failed.position {
             return;
         }
@@ -280,8 +289,9 @@ impl Roster {
     }
 }
 
-/// The reviewers in their order, but the caller's first choice first and its own CLI last.
-fn preference(
+/// Sorts the reviewers for the agent `caller`. Its preferred reviewer comes first, and its own CLI
+/// last, since another vendor's opinion is more independent. The rest keep their order.
+fn in_order_of_preference(
     reviewers: impl Iterator<Item = Reviewer>,
     caller: Option<Reviewer>,
 ) -> Vec<Reviewer> {
@@ -293,14 +303,14 @@ fn preference(
 }
 
 impl Choice {
-    /// Why the reviewer does not get our tools, if that is known.
-    pub(super) fn drops_our_tools(&self) -> Option<&str> {
-        self.learned.drops_our_tools.get().map(String::as_str)
+    /// Why the CLI has to use its own tools, if a call has found that it does.
+    pub(super) fn why_own_tools(&self) -> Option<&str> {
+        self.learned.why_own_tools.get().map(String::as_str)
     }
 
-    /// Notes that it does not. The notice comes only the first time.
-    pub(super) fn fall_back(&self, why: &str) -> Option<Notice> {
-        self.learned.drops_our_tools.set(why.to_owned()).ok()?;
+    /// Switches the CLI to its own tools. Returns a notice only the first time.
+    pub(super) fn switch_to_own_tools(&self, why: &str) -> Option<Notice> {
+        self.learned.why_own_tools.set(why.to_owned()).ok()?;
         Some(Notice::OwnTools { reviewer: self.reviewer, why: why.to_owned() })
     }
 
@@ -359,27 +369,24 @@ impl fmt::Display for Notice {
     }
 }
 
-/// How often a call that is held back looks again.
-const TICK: Duration = Duration::from_millis(50);
-
-/// The calls of one reviewer. None is held back until `slow_down`.
+/// Limits the calls of one reviewer. There is no limit until [`Slot::slow_down`] sets one.
 #[derive(Default)]
-pub struct Pace(Mutex<PaceState>);
+struct Throttle(Mutex<ThrottleState>);
 
 #[derive(Default)]
-struct PaceState {
+struct ThrottleState {
     running: usize,
     most_running: Option<usize>,
     /// Before this time no call starts.
     resume: Option<Instant>,
 }
 
-/// A call that is running. Dropping it makes room for the next.
-pub struct Slot<'a>(&'a Pace);
+/// Permission for one call to run. Dropping it lets the next call start.
+struct Slot<'a>(&'a Throttle);
 
-impl Pace {
+impl Throttle {
     /// Waits until a call may start.
-    pub fn enter(&self) -> Result<Slot<'_>> {
+    fn enter(&self) -> Result<Slot<'_>> {
         while !interrupt::is_requested() {
             let mut state = self.state();
             if state.resume.is_none_or(|time| time <= Instant::now())
@@ -389,19 +396,19 @@ impl Pace {
                 return Ok(Slot(self));
             }
             drop(state);
-            std::thread::sleep(TICK);
+            std::thread::sleep(POLL_INTERVAL);
         }
         Err(Failure::cancelled())
     }
 
-    fn state(&self) -> MutexGuard<'_, PaceState> {
+    fn state(&self) -> MutexGuard<'_, ThrottleState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Slot<'_> {
-    /// Starts no call during the pause, and after it half as many at a time.
-    pub fn slow_down(self, pause: Duration) {
+    /// Lets no call start during `pause`, and afterwards half as many at a time as are running.
+    fn slow_down(self, pause: Duration) {
         let mut state = self.0.state();
         let half = (state.running / 2).max(1);
         state.most_running = Some(state.most_running.map_or(half, |most| most.min(half)));

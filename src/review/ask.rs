@@ -1,4 +1,7 @@
-//! `ask`: one question to a reviewer that cannot write. The ledger keeps only its cost, for `log`.
+//! `ask`: puts one question to a reviewer that cannot write.
+//!
+//! The reviewer gets the same brief as in a review, in a single call. Its reply gives no pass and
+//! changes no finding. The ledger keeps only the start of the question and the cost, for `log`.
 
 use std::cell::RefCell;
 use std::collections::HashSet;
@@ -32,13 +35,14 @@ use crate::run::scratch::cleanup::OwnedScratch;
 use crate::sys::interrupt;
 
 const SCHEMA: &str = r#"{"type": "object", "additionalProperties": false, "required": ["answer"], "properties": {"answer": {"type": "string"}}}"#;
-
 /// How much of the question `log` shows.
 const LOGGED_CHARACTERS: usize = 100;
 
+/// The reviewer's reply, as `ask` prints it.
 #[derive(Serialize)]
 pub struct Answered {
     pub answer: String,
+    /// The id of the finding that the question was about.
     pub finding: Option<String>,
     pub reviewer: Reviewer,
     pub model: Option<String>,
@@ -48,6 +52,18 @@ pub struct Answered {
     pub usage: Usage,
 }
 
+/// The question as a task for the engine.
+struct QuestionTask<'a> {
+    overview: Overview<'a>,
+    question: &'a Question,
+    note: &'a dyn Fn(&str),
+    /// The files whose diff is in the prompt.
+    paths: Vec<&'a RepoPath>,
+    /// The cost of the calls so far, retries included.
+    spent: RefCell<Vec<Spending>>,
+}
+
+/// Asks the question and logs its cost. `note` gets the progress lines and notes for the user.
 pub fn ask(
     repo: &Repo,
     store: &LedgerStore,
@@ -86,7 +102,7 @@ pub fn ask(
     let is_answered = proven.as_ref().is_ok_and(|proven| proven.evidence().unproven.is_none());
     let entry = log_entry(store, request, &task, started, is_answered);
     let (reviewer_calls, usage) = (entry.reviewer_calls, entry.usage.clone());
-    // The answer has been paid for, so a ledger that cannot be written does not keep it back.
+    // The reply has cost a call, so the user gets it even if the ledger cannot be written.
     if reviewer_calls > 0
         && let Err(failure) = store.add_to_log(entry)
     {
@@ -123,8 +139,8 @@ fn log_entry(
     is_answered: bool,
 ) -> RunSummary {
     let (spent, mut usage) = (task.spent.take(), Usage::default());
-    spent.iter().for_each(|own| usage.add(&own.usage));
-    let mut reviewers = Vec::from_iter(spent.iter().map(|own| own.reviewer.clone()));
+    spent.iter().for_each(|call| usage.add(&call.usage));
+    let mut reviewers = Vec::from_iter(spent.iter().map(|call| call.reviewer.clone()));
     reviewers.dedup();
     RunSummary {
         number: 0,
@@ -134,7 +150,7 @@ fn log_entry(
         state: if is_answered { State::Done } else { State::Failed },
         has_ended: true,
         reviewers,
-        reviewer_calls: spent.iter().map(|own| own.calls).sum(),
+        reviewer_calls: spent.iter().map(|call| call.calls).sum(),
         usage,
         spent,
         round: 0,
@@ -142,6 +158,8 @@ fn log_entry(
     }
 }
 
+/// The briefing, with its diff fitted to the space that the attached files leave. `about` is the
+/// file of the finding in question.
 fn briefing(
     repo: &Repo,
     request: &ReviewRequest,
@@ -152,7 +170,7 @@ fn briefing(
     for file in &question.files {
         briefing.brief.deny_filter.check_on_disk(repo, &file.path)?;
     }
-    // The files come first, and the diff gets the room that they leave.
+    // Attached files are never cut, so the diff gets only the space that they leave.
     let attached: usize = question.files.iter().map(|file| file.text.len()).sum();
     let room = briefing.room_in_a_call(request);
     if attached > room {
@@ -166,9 +184,9 @@ fn briefing(
         ));
     }
     briefing.call_bytes = briefing.call_bytes.min(room - attached).max(LEAST_PART_BYTES);
-    // A finding may quote its file.
-    if let Some(path) = about.filter(|path| briefing.brief.deny_filter.covers(path)) {
-        let hint = match briefing.brief.deny_filter.covers_whole_project() {
+    // The prompt would hold the finding, which may quote the denied file.
+    if let Some(path) = about.filter(|path| briefing.brief.deny_filter.denies(path)) {
+        let hint = match briefing.brief.deny_filter.denies_whole_project() {
             true => "ask another --reviewer",
             false => {
                 "the rule holds for every reviewer: read the file yourself, or ask the owner to change the rule"
@@ -182,12 +200,12 @@ fn briefing(
         MOST_PARTS,
         &HashSet::from_iter(about),
     );
-    briefing.brief.deny_filter.withhold(&mut briefing.brief.files);
+    briefing.brief.deny_filter.hide_denied(&mut briefing.brief.files);
     Ok(briefing)
 }
 
-/// The diff of the file that the question is about, or else of the change, in parts that each fit a
-/// call. The reviewer gets the first, and can read the rest.
+/// The diff of the file that the question is about, or else of the whole change, in parts that each
+/// fit a call. The reviewer gets the first part, and can read the rest with its tools.
 fn excerpts(briefing: &Briefing, about: Option<&RepoPath>) -> Vec<Vec<Excerpt>> {
     let files = &briefing.brief.files;
     let mut shown = Vec::from_iter((0..files.len()).filter(|file| !files[*file].is_unreadable()));
@@ -196,15 +214,6 @@ fn excerpts(briefing: &Briefing, about: Option<&RepoPath>) -> Vec<Vec<Excerpt>> 
     }
     let whole = Vec::from_iter(shown.into_iter().map(|file| Excerpt::whole(files, file)));
     excerpt::into_calls(files, &whole, briefing.call_bytes)
-}
-
-struct QuestionTask<'a> {
-    overview: Overview<'a>,
-    question: &'a Question,
-    note: &'a dyn Fn(&str),
-    /// The files of its diff.
-    paths: Vec<&'a RepoPath>,
-    spent: RefCell<Vec<Spending>>,
 }
 
 impl Task for QuestionTask<'_> {

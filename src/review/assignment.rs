@@ -1,4 +1,8 @@
-//! What one call of a reviewer is given.
+//! One call of a round, with what it needs to write its instructions.
+//!
+//! The schedule says which diff and which findings a call has. An [`Assignment`] adds what depends
+//! on the ledger at the moment of the call: the findings that earlier calls have raised, and for
+//! the call across sections, the summary of each section.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -14,6 +18,7 @@ use crate::finding::{Finding, FindingId};
 use crate::ledger::{BranchLedger, CROSS_CHECK, FileResult};
 use crate::reviewer::registry::Reviewer;
 
+/// One call that a reviewer is to make.
 #[derive(Clone)]
 pub struct Assignment<'a> {
     plan: &'a Plan,
@@ -23,17 +28,19 @@ pub struct Assignment<'a> {
     pub purpose: CallPurpose,
 }
 
+/// Why a call is made. Only a `Planned` call may be split, and a call for omitted rulings is not
+/// followed by another, so the extra calls come to an end.
 #[derive(Clone, Copy, PartialEq)]
 pub enum CallPurpose {
     Planned,
     /// A part of a call that was too much for its model.
     Smaller,
-    /// It asks for the rulings that an answer has omitted.
-    SentBack,
+    /// The call asks for the rulings that a verdict has omitted.
+    OmittedRulings,
 }
 
 impl<'a> Assignment<'a> {
-    /// The calls that this reviewer makes for a section, or with `None` across the sections.
+    /// The calls that `reviewer` makes for a section, or with `None` the call across sections.
     pub fn planned(
         plan: &'a Plan,
         section: Option<&'a PlannedSection>,
@@ -49,15 +56,22 @@ impl<'a> Assignment<'a> {
             .collect()
     }
 
+    /// The same work as calls of about half the size.
     pub fn in_smaller_parts(&self) -> Vec<Self> {
         let halves = self.call.halved(self.plan.files()).into_iter();
         halves.map(|call| Self { call, purpose: CallPurpose::Smaller, ..*self }).collect()
     }
 
-    pub fn sent_back(&self, omitted: Vec<FindingId>) -> Self {
-        Self { call: PlannedCall::for_rulings(omitted), purpose: CallPurpose::SentBack, ..*self }
+    /// A call with no diff that asks for the `omitted` rulings.
+    pub fn for_omitted_rulings(&self, omitted: Vec<FindingId>) -> Self {
+        Self {
+            call: PlannedCall::for_rulings(omitted),
+            purpose: CallPurpose::OmittedRulings,
+            ..*self
+        }
     }
 
+    /// The name of the call's section.
     pub fn name(&self) -> &'a str {
         self.section.map_or(CROSS_CHECK, |section| &section.name)
     }
@@ -66,14 +80,14 @@ impl<'a> Assignment<'a> {
         self.call.excerpts.iter().map(|excerpt| &self.plan.files()[excerpt.file])
     }
 
-    /// The findings that it rules on, as they stood when the round began.
+    /// The findings on which the call rules, as they were when the round began.
     pub fn to_rule_on(&self) -> Vec<&'a Finding> {
         let findings = &self.plan.ledger.findings;
         let find = |number: &FindingId| findings.iter().find(|finding| finding.number == *number);
         self.call.findings.iter().filter_map(find).collect()
     }
 
-    /// The prompt up to the diff. `ledger` has what earlier calls have raised.
+    /// The prompt without the diff. `ledger` has the findings that earlier calls have raised.
     pub fn instructions(
         &self,
         overview: &Overview<'_>,
@@ -116,16 +130,17 @@ impl<'a> Assignment<'a> {
         let mut others = Vec::from_iter(ledger.findings.iter().filter(|finding| {
             !finding.is_fixed
                 && !self.call.findings.contains(&finding.number)
-                && !self.plan.brief().deny_filter.covers_finding(finding)
+                && !self.plan.brief().deny_filter.denies_finding(finding)
         }));
-        // Where there is no room for all, those in this call's files count most, and then the latest.
+        // The prompt may have no space for all, so those in this call's files come first, and then
+        // the most recent.
         others.sort_by_key(|finding| {
             Reverse((finding.path().is_some_and(|path| paths.contains(path)), finding.number))
         });
         let (open, settled) = others.into_iter().partition(|finding| finding.is_open());
         let replays = ledger.findings.iter().filter_map(|finding| {
             let reproduction = finding.details.reproduction.as_ref()?;
-            Some((finding.number, reproduction.replay_on(&self.plan.content.tree)?.ending))
+            Some((finding.number, reproduction.replay_on(&self.plan.reviewed.tree)?.ending))
         });
         History {
             replays: replays.collect(),
@@ -138,29 +153,29 @@ impl<'a> Assignment<'a> {
     }
 }
 
-/// What the reviewers of each section have concluded, in this round or an earlier one. That includes
-/// the sections for which the call is owed, and which `PATH` arguments now leave out.
+/// What the reviewer concluded about each section, in this round or an earlier one, for the call
+/// across sections. That includes sections outside the `PATH` arguments that still need this call.
 fn summaries<'a>(plan: &'a Plan, ledger: &'a BranchLedger) -> Vec<SectionSummary<'a>> {
-    let mut records = ledger.records_of(plan.member.as_ref());
+    let mut results = ledger.records_of(plan.member.as_ref());
     let mut by_section: BTreeMap<&str, Vec<&FileResult>> = BTreeMap::new();
     for section in &plan.schedule.sections {
         let own =
-            section.files.iter().filter_map(|file| records.remove(&plan.files()[*file].change));
+            section.files.iter().filter_map(|file| results.remove(&plan.files()[*file].change));
         by_section.entry(&section.name).or_default().extend(own);
     }
-    for record in ledger.files.iter().filter(|record| record.awaits_cross_check) {
-        if record.member == plan.member && records.contains_key(&record.change) {
-            by_section.entry(&record.section).or_default().push(record);
+    for result in ledger.files.iter().filter(|result| result.awaits_cross_check) {
+        if result.member == plan.member && results.contains_key(&result.change) {
+            by_section.entry(&result.section).or_default().push(result);
         }
     }
     let mut all = Vec::new();
     for (name, own) in by_section {
-        let numbers = BTreeSet::from_iter(own.iter().map(|record| record.review));
-        let reviews = numbers.into_iter().filter_map(|number| ledger.review(number));
+        let numbers = BTreeSet::from_iter(own.iter().map(|result| result.review));
+        let verdicts = numbers.into_iter().filter_map(|number| ledger.review(number));
         all.push(SectionSummary {
             name,
-            paths: own.iter().map(|record| &record.change.path).collect(),
-            summaries: reviews.map(|review| review.summary.as_str()).collect(),
+            paths: own.iter().map(|result| &result.change.path).collect(),
+            summaries: verdicts.map(|verdict| verdict.summary.as_str()).collect(),
         });
     }
     all

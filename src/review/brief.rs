@@ -1,15 +1,18 @@
-//! What a reviewer is given of a change: its files, the project's rules, and the commit messages.
-//! `review`, `ask` and `double-check` all gather it here, so that their reviewers see the same.
+//! Gathers what a reviewer is given about a change.
 //!
-//! The brief of a local change, with what `review` and `ask` add to it: the work that lies on disk
-//! beside the change, and the room in a call.
+//! A [`Brief`] has the diff of each file, the team rules, the criteria and the commit messages.
+//! `review`, `ask` and `double-check` all get it here, so their reviewers see a change in the same
+//! way.
+//!
+//! A [`Briefing`] is the brief of a local change, with what `review` and `ask` need besides: which
+//! work on disk is left out, and how much diff fits into a call.
 
 use std::collections::HashSet;
 use std::path::Path;
 
 use super::deny_filter::DenyFilter;
 use super::history::HISTORY_BYTES;
-use super::instructions::{AnswerForm, Overview, Part};
+use super::instructions::{Overview, Part, VerdictForm};
 use super::request::ReviewRequest;
 use crate::base::error::Result;
 use crate::base::path::RepoPath;
@@ -31,25 +34,29 @@ use crate::reviewer::registry::Reviewer;
 use crate::run::scratch::Scratch;
 use crate::sys::own_secrets;
 
-/// The change for which a brief is wanted.
+/// Says which change a brief is for, and where its rules come from.
 pub struct BriefRequest<'a> {
+    /// The two versions to compare, and how to make their diff.
     pub showing: DiffRequest<'a>,
-    /// The part of the change that is under review.
+    /// The `PATH` arguments, which limit the review to a part of the change.
     pub paths: &'a Paths,
-    /// The revision that the rules come from, and after which the change's commits start.
+    /// The revision from which the team rules and criteria are read. The change's commits are those
+    /// that come after it.
     pub trusted: &'a Oid,
     /// The last commit of the change, if it has commits.
     pub tip: Option<&'a Oid>,
     /// The skills whose criteria apply; `None` is all.
     pub criteria: Option<&'a [String]>,
+    /// The most bytes of team rules in one prompt.
     pub room_for_rules: usize,
     pub deny_filter: DenyFilter,
 }
 
+/// What a reviewer is given about a change.
 pub struct Brief {
     /// The files under review.
     pub files: Vec<ShownFile>,
-    /// The files that the `exclude` setting covers.
+    /// The files that the `exclude` setting matches.
     pub excluded: Vec<ShownFile>,
     /// Every file that the change touches, whatever the `PATH` arguments.
     pub all_changes: Vec<FileChange>,
@@ -59,7 +66,8 @@ pub struct Brief {
 }
 
 impl Brief {
-    /// The caller knows how much its calls can hold, so it then applies `shown::fit` to the files.
+    /// Reads the brief from git. The caller then applies `shown::fit` to the files, since only it
+    /// knows how much its calls can hold.
     pub fn gather(repo: &Repo, request: BriefRequest<'_>) -> Result<Self> {
         let BriefRequest {
             showing,
@@ -93,25 +101,28 @@ impl Brief {
             Some(tip) => repo.commit_messages(trusted, tip)?,
             None => Vec::new(),
         };
-        // A prompt may cut a message, and half a key is no longer known as one.
+        // Mask before a prompt shortens the message, since half of a secret would not be
+        // recognised.
         for message in &mut commit_messages {
             *message = own_secrets::mask().text(message).into_owned();
         }
         Ok(Self { files, excluded, all_changes, deny_filter, guidance, commit_messages })
     }
 
+    /// The files under review, and then the excluded ones.
     pub fn with_excluded(&self) -> impl Iterator<Item = &ShownFile> {
         self.files.iter().chain(&self.excluded)
     }
 
-    /// The paths of all the change that the reviewer must not read, whether under review or not.
+    /// The old and new paths of every changed file that is denied, even outside the `PATH`
+    /// arguments.
     pub fn denied_paths(&self) -> Vec<&RepoPath> {
         let is_denied =
-            |change: &&FileChange| change.paths().iter().any(|path| self.deny_filter.covers(path));
+            |change: &&FileChange| change.paths().iter().any(|path| self.deny_filter.denies(path));
         self.all_changes.iter().filter(is_denied).flat_map(FileChange::paths).collect()
     }
 
-    /// A line for each file of the change, with the reason if it is not shown.
+    /// The prompt's list of the changed files, with the reason for each whose diff is not sent.
     pub fn file_list(&self) -> String {
         let known: HashSet<&RepoPath> =
             self.with_excluded().flat_map(|file| file.change.paths()).collect();
@@ -122,7 +133,7 @@ impl Brief {
         prompt::file_list(self.with_excluded()) + &prompt::within_list_limit(&others)
     }
 
-    /// What the user should know of rules that could not be read, and of odd encodings.
+    /// Notes for the user on team rules that could not be read, and on files that are not UTF-8.
     pub fn notes(&self) -> Vec<String> {
         let mut notes = self.guidance.notes.clone();
         notes.extend(shown::encoding_note(&self.files));
@@ -130,26 +141,28 @@ impl Brief {
     }
 }
 
+/// The brief of a local change, for `review` and `ask`.
 pub struct Briefing {
     pub brief: Brief,
-    /// Submodules with edits that are in no commit of theirs.
+    /// The submodules that have uncommitted edits, which the review leaves out.
     pub edited_submodules: Vec<RepoPath>,
-    /// The command that shows the whole change where the reviewers run.
+    /// The git command that prints the whole change in the reviewer's working directory.
     pub diff_command: String,
-    /// The most diff for one call.
+    /// The most bytes of diff for one call.
     pub call_bytes: usize,
-    /// The room for earlier findings in one call.
+    /// The most bytes of earlier findings for one call.
     pub history_bytes: usize,
 }
 
 impl Briefing {
-    /// The files have yet to go through `shown::fit` and `DenyFilter::withhold`.
+    /// Reads the briefing from git. The caller still has to apply `shown::fit` and
+    /// `DenyFilter::hide_denied` to the files.
     pub fn gather(repo: &Repo, request: &ReviewRequest) -> Result<Self> {
         let target = &request.target;
         let Target { base, tree, paths, .. } = target;
         let most_bytes = request.section_bytes * MOST_PARTS;
         let head = repo.commit("HEAD")?;
-        // A plan is shown whatever `exclude` and the attributes say of its path.
+        // The document of `--plan` is sent even if `exclude` or a git attribute matches its path.
         let (attributes_from, exclusions) = match target.kind {
             Kind::Plan => (&repo.empty_tree()?, &Exclusions::default()),
             _ => (target.trusted(), &request.exclusions),
@@ -167,8 +180,8 @@ impl Briefing {
             trusted: target.trusted(),
             tip: if target.kind == Kind::Branch { head.as_ref() } else { target.commit.as_ref() },
             criteria: request.criteria.as_deref(),
-            room_for_rules: least_of_reviewers(request, |own| {
-                own.room_for_rules(request.window_bytes)
+            room_for_rules: least_of_reviewers(request, |profile| {
+                profile.room_for_rules(request.window_bytes)
             }),
             deny_filter: DenyFilter::new(request.first_reviewer(), &request.project),
         };
@@ -199,7 +212,8 @@ impl Briefing {
             call_bytes: request.section_bytes,
             history_bytes: HISTORY_BYTES,
         };
-        // A snapshot hides these diffs by itself.
+        // In the work tree, a full `git diff` would print the denied files. A snapshot hides their
+        // diffs by itself.
         if request.in_place && !briefing.brief.denied_paths().is_empty() {
             briefing.diff_command += " --stat";
         }
@@ -213,13 +227,14 @@ impl Briefing {
         self.brief.with_excluded().next().is_some()
     }
 
-    /// The content that its reviewers get, unless they work in place.
+    /// The files that the reviewers get, unless they work in place.
     pub fn reviewer_files(&self, directory: &Scratch, request: &ReviewRequest) -> ReviewerFiles {
         let Target { tree, head, .. } = &request.target;
         let changes = self.brief.files.iter().map(|file| &file.change);
         ReviewerFiles::of_tree(directory, tree, head.as_ref(), changes, &self.brief.denied_paths())
     }
 
+    /// What every call is told about the change.
     pub fn overview<'a>(&'a self, request: &'a ReviewRequest) -> Overview<'a> {
         Overview {
             description: &request.target.description,
@@ -236,27 +251,31 @@ impl Briefing {
             context: request.kept.context.as_deref(),
             guidance: &self.brief.guidance,
             language: request.language.as_deref(),
-            answer_form: AnswerForm::Answer,
+            verdict_form: VerdictForm::Review,
         }
     }
 
-    /// The part of a prompt that every call has.
+    /// The instructions that every call has, for measuring how much space they take.
     pub fn shared_text(&self, request: &ReviewRequest) -> String {
         let part = Part::Files { paths: Vec::new(), is_whole_change: true };
         self.overview(request).instructions(&Access::Shell, Method::FirstRound, &part, "")
     }
 
-    /// The most diff that each of the reviewers that may be called takes.
+    /// The most bytes of diff that fit into a call, whichever reviewer the roster falls back to.
     pub fn room_in_a_call(&self, request: &ReviewRequest) -> usize {
         let Guidance { rules, room_for_rules, .. } = &self.brief.guidance;
         let of_some_files = rules.iter().filter(|rule| rule.files.is_some());
-        let own_rules = of_some_files.map(|rule| rule.text.len()).sum::<usize>();
-        // Beside what all calls share, each has its own rules and the earlier findings.
+        let file_rule_bytes = of_some_files.map(|rule| rule.text.len()).sum::<usize>();
+        // Besides the shared instructions, a call has the team rules for its files and the earlier
+        // findings.
         let beside_diff =
-            self.shared_text(request).len() + own_rules.min(*room_for_rules) + HISTORY_BYTES;
-        least_of_reviewers(request, |own| own.room_for_diff(request.window_bytes, beside_diff))
+            self.shared_text(request).len() + file_rule_bytes.min(*room_for_rules) + HISTORY_BYTES;
+        least_of_reviewers(request, |profile| {
+            profile.room_for_diff(request.window_bytes, beside_diff)
+        })
     }
 
+    /// The brief's list of files, and the work on disk that is left out.
     fn file_list(&self, target: &Target) -> String {
         let mut others = String::new();
         for path in &target.secrets {
@@ -269,7 +288,7 @@ impl Briefing {
         self.brief.file_list() + &prompt::within_list_limit(&others)
     }
 
-    /// What the user should know of what the reviewers get, and do not get.
+    /// Notes for the user on what the reviewers get, and do not get.
     pub fn notes(&self, request: &ReviewRequest) -> Vec<String> {
         let mut notes = left_out(&request.target, &self.edited_submodules);
         notes.extend(self.brief.notes());
@@ -284,7 +303,7 @@ impl Briefing {
     }
 }
 
-/// The least room that one of the reviewers has that may be called.
+/// The smallest value of `room` among the reviewers that may be called.
 fn least_of_reviewers(request: &ReviewRequest, room: impl Fn(&Profile) -> usize) -> usize {
     let reviewers = match request.roster() {
         Ok(roster) => roster.installed().to_vec(),
@@ -293,7 +312,8 @@ fn least_of_reviewers(request: &ReviewRequest, room: impl Fn(&Profile) -> usize)
     reviewers.iter().map(|reviewer| room(reviewer.profile())).fold(usize::MAX, usize::min)
 }
 
-/// A note on each kind of work that is on disk and not in the change.
+/// Notes on the work that is on disk but not in the change: untracked files whose names suggest a
+/// secret, and uncommitted edits in submodules.
 pub fn left_out(target: &Target, edited_submodules: &[RepoPath]) -> Vec<String> {
     let mut notes = Vec::new();
     if !target.secrets.is_empty() {

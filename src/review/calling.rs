@@ -1,7 +1,9 @@
-//! From a round's plan to its stored ending: each reviewer gets a site, and they run side by side.
+//! Carries out a planned review: enters it in the ledger, runs its reviewers, and stores how it
+//! ended.
 //!
-//! The reproductions of a round. Those of earlier findings are replayed before a call is paid for, and those
-//! of new findings are run once their verdict is stored.
+//! The members of a panel run in parallel, each with its own roster and files. Reproductions run
+//! before and after them. Those of earlier findings are replayed first, because a script that still
+//! fails saves the calls. Those of new findings run once their verdicts are stored.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Mutex, OnceLock, PoisonError};
@@ -33,11 +35,13 @@ struct ActiveReviewer<'a> {
     request: &'a ReviewRequest,
     plan: &'a Plan,
     roster: Roster,
+    /// Holds the snapshot, if the reviewer needs one.
     owned: OwnedScratch,
+    /// The user's work tree, with `--in-place`.
     work_tree: Option<ReviewerFiles>,
 }
 
-/// What the reviewers of a round share.
+/// What the reviewers of a round share. [`Round`] describes the fields.
 struct Shared<'a> {
     repo: &'a Repo,
     store: &'a LedgerStore,
@@ -47,8 +51,19 @@ struct Shared<'a> {
     failed_write: OnceLock<Failure>,
 }
 
-/// Calls the reviewers, if a round is left and needs them, and stores how that ended. Whatever can be
-/// refused is refused first. A reviewer's failure is stored as the ending, and the ledger's is returned.
+/// Runs the reproductions of a review's findings, and stores the results.
+struct Reproductions<'a> {
+    repo: &'a Repo,
+    store: &'a LedgerStore,
+    round: &'a RoundPlan<'a>,
+    observe: &'a Observer<'a>,
+}
+
+/// Enters the review in the ledger, calls the reviewers if they are needed and a round is left, and
+/// stores how that ended.
+///
+/// A reviewer's failure is stored as the review's outcome, and is not an error here. An error means
+/// that the review was refused before it began, or that the ledger could not be written.
 pub fn run(
     repo: &Repo,
     store: &LedgerStore,
@@ -64,29 +79,31 @@ pub fn run(
     let (planned, (request, _)) = (round.cost(), round.first());
     request.check_cost(planned)?;
     let calling = round.parts.iter().filter(|(_, plan)| plan.calls_reviewer());
-    let seats = calling
+    let reviewers = calling
         .map(|(request, plan)| ActiveReviewer::new(repo, request, plan))
         .collect::<Result<Vec<_>>>()?;
-    // From here on a failure is the run's stored ending.
+    // Every refusal has to come before this point. From here on, a failure is stored as the
+    // review's outcome.
     begin(store, round)?;
     observe(Update::Begun);
 
     let started = Instant::now();
-    let notes = Mutex::new(seats.iter().flat_map(ActiveReviewer::notes).collect());
+    let notes = Mutex::new(reviewers.iter().flat_map(ActiveReviewer::notes).collect());
     let spare_calls = (request.max_calls.unwrap_or(usize::MAX) - planned.calls).into();
     let shared = Shared { repo, store, observe, notes, spare_calls, failed_write: OnceLock::new() };
-    let reproducing = Reproducing { repo, store, round, observe };
-    let result = reproducing.finds_a_failure().and_then(|still_fails| {
+    let reproductions = Reproductions { repo, store, round, observe };
+    let result = reproductions.replay_earlier_ones().and_then(|still_fails| {
         observe(Update::Paying(if still_fails { PlannedCost::default() } else { planned }));
         if still_fails {
             return Ok(RunEnding::StillFails);
         }
-        let called = side_by_side(seats, &shared);
-        // The findings of the calls that succeeded are stored, even if another has failed.
-        let tried = reproducing.try_new_ones();
+        let called = review_in_parallel(reviewers, &shared);
+        // Even if a call has failed, the others have stored findings whose reproductions can run.
+        let tried = reproductions.run_new_ones();
         called.and(tried).map(|()| RunEnding::Completed)
     });
-    // A round that has stored every verdict is complete, even if it could not count a call.
+    // A round that has stored every verdict is complete, even if it could not store the cost of a
+    // call.
     let failed_write = shared.failed_write.into_inner().filter(|_| result.is_err());
     let ended = store.update(|ledger, _| {
         ledger.end(failed_write.clone().map_or(result, Err).unwrap_or_else(RunEnding::Failed));
@@ -99,13 +116,14 @@ pub fn run(
     failed_write.map_or(ended.map_err(Failure::during_review), Err)
 }
 
-/// Enters the round in the ledger, with the files that deny rules keep from its reviewers.
+/// Enters the review in the ledger. If a deny rule forbids a reviewer the whole project, that is
+/// stored for each file, so that the gate does not wait for this member of a panel.
 fn begin(store: &LedgerStore, round: &RoundPlan<'_>) -> Result<()> {
     let (mut denials, now) = (Vec::new(), Timestamp::now());
     for (_, plan) in &round.parts {
-        // Any other rule keeps the file from every member, so it excuses none of them.
-        let is_barred = plan.brief().deny_filter.covers_whole_project();
-        let Some(reviewer) = plan.reviewer.filter(|_| is_barred) else { continue };
+        // Any narrower rule denies its files to every member, so it exempts none of them.
+        let is_forbidden = plan.brief().deny_filter.denies_whole_project();
+        let Some(reviewer) = plan.reviewer.filter(|_| is_forbidden) else { continue };
         let denied = plan.files().iter().filter(|file| file.omitted == Some(Omission::Denied));
         denials.extend(denied.map(|file| FileResult::denial(&file.change, reviewer.id(), now)));
     }
@@ -115,16 +133,16 @@ fn begin(store: &LedgerStore, round: &RoundPlan<'_>) -> Result<()> {
     round.begin(store)
 }
 
-/// Runs each seat on a thread, and returns the first failure. That stops no other reviewer, whose work
-/// a later run need not pay for again.
-fn side_by_side(mut seats: Vec<ActiveReviewer<'_>>, shared: &Shared<'_>) -> Result<()> {
-    let Some(last) = seats.pop() else { return Ok(()) };
+/// Runs the reviewers in parallel, and returns the first failure. One reviewer's failure does not
+/// stop the others, since their stored verdicts save calls in the next review.
+fn review_in_parallel(mut reviewers: Vec<ActiveReviewer<'_>>, shared: &Shared<'_>) -> Result<()> {
+    let Some(last) = reviewers.pop() else { return Ok(()) };
     std::thread::scope(|scope| {
-        let start = |seat| {
+        let start = |reviewer| {
             std::thread::Builder::new()
-                .spawn_scoped(scope, move || ActiveReviewer::review(seat, shared))
+                .spawn_scoped(scope, move || ActiveReviewer::review(reviewer, shared))
         };
-        let others = Vec::from_iter(seats.into_iter().map(start));
+        let others = Vec::from_iter(reviewers.into_iter().map(start));
         let result = last.review(shared);
         for thread in others {
             thread?.join().map_err(|_| Failure::system("a reviewer's thread has crashed"))??;
@@ -134,30 +152,33 @@ fn side_by_side(mut seats: Vec<ActiveReviewer<'_>>, shared: &Shared<'_>) -> Resu
 }
 
 impl<'a> ActiveReviewer<'a> {
+    /// Prepares the reviewer. This makes every check that can refuse the review.
     fn new(repo: &Repo, request: &'a ReviewRequest, plan: &'a Plan) -> Result<Self> {
         let roster = roster(request)?;
         roster.first().profile().check_prompt_size(&plan.briefing.shared_text(request))?;
         let owned = OwnedScratch::create()?;
         let mut work_tree = None;
         if request.in_place {
-            let (tree, reviewed) =
-                (&request.target.tree, plan.content.loaded.changes.keys().cloned());
+            let (tree, changed) =
+                (&request.target.tree, plan.reviewed.loaded.changes.keys().cloned());
             work_tree = Some(ReviewerFiles::in_work_tree(
                 repo,
                 &owned.scratch,
                 tree,
                 plan.files(),
-                reviewed.collect(),
+                changed.collect(),
             )?);
         }
         Ok(Self { request, plan, roster, owned, work_tree })
     }
 
+    /// A note for each preferred reviewer that is not installed.
     fn notes(&self) -> impl Iterator<Item = String> {
         let (passed_over, first) = (self.roster.passed_over.iter(), self.roster.first());
         passed_over.map(move |missing| format!("{missing} is not installed, so {first} reviews"))
     }
 
+    /// Makes all of this reviewer's calls.
     fn review(self, shared: &Shared<'_>) -> Result<()> {
         let Self { request, plan, roster, owned, work_tree } = self;
         let Shared { repo, store, observe, notes, spare_calls, failed_write } = shared;
@@ -185,7 +206,8 @@ impl<'a> ActiveReviewer<'a> {
     }
 }
 
-/// The request's reviewers, if one is installed.
+/// The request's roster. Refuses the request if no reviewer is installed, or if its options are
+/// invalid.
 pub fn roster(request: &ReviewRequest) -> Result<Roster> {
     let roster = request.roster().map_err(|none| no_reviewer(request, &none))?;
     request.options.check()?;
@@ -207,22 +229,18 @@ fn no_reviewer(request: &ReviewRequest, none: &NoneInstalled) -> Failure {
     failure
 }
 
-pub struct Reproducing<'a> {
-    pub repo: &'a Repo,
-    pub store: &'a LedgerStore,
-    pub round: &'a RoundPlan<'a>,
-    pub observe: &'a Observer<'a>,
-}
-
-impl Reproducing<'_> {
-    /// Replays those that we saw fail, of the findings that hold the change up and may since be fixed. It
-    /// gives true if one still fails and the user has not asked for the reviewer all the same.
-    pub fn finds_a_failure(&self) -> Result<bool> {
+impl Reproductions<'_> {
+    /// Replays the reproductions that have failed before, for the findings that hold the change up
+    /// and may have been fixed since.
+    ///
+    /// Returns true if one still fails, so that no reviewer need be called. The user can ask for
+    /// the reviewer all the same, with `--all` or `--fresh`, or by marking the finding as fixed.
+    fn replay_earlier_ones(&self) -> Result<bool> {
         let (request, plan) = self.round.first();
         let due = Vec::from_iter(plan.ledger.open_findings().filter(|finding| {
             finding.details.is_reproduced() == Some(true)
                 && request.policy.is_held_up_by(finding)
-                && request.policy.wants_ruling_on(finding, &plan.content)
+                && request.policy.wants_ruling_on(finding, &plan.reviewed)
         }));
         let results = self.run(&due, |reproduction, ran| {
             reproduction.replay = Some(Replay { tree: request.target.tree.clone(), ran });
@@ -233,13 +251,13 @@ impl Reproducing<'_> {
         Ok(results.iter().any(stops) && !request.all && !request.fresh)
     }
 
-    /// Runs those that this round's reviewers have written. An older one that was never run stays so, since it
-    /// was written for other content.
-    pub fn try_new_ones(&self) -> Result<()> {
+    /// Runs the reproductions that this round's reviewers have written. An older one that was never
+    /// run is left alone, since it was written for another version of the files.
+    fn run_new_ones(&self) -> Result<()> {
         let (before, ledger) = (&self.round.first().1.ledger, self.store.read()?);
         let is_older = |finding: &Finding| {
-            let earlier = before.findings.iter().find(|own| own.number == finding.number);
-            earlier.is_some_and(|own| own.details.reproduction == finding.details.reproduction)
+            let earlier = before.findings.iter().find(|old| old.number == finding.number);
+            earlier.is_some_and(|old| old.details.reproduction == finding.details.reproduction)
         };
         let due = Vec::from_iter(ledger.open_findings().filter(|finding| {
             finding.round_effect.is_some()
@@ -249,8 +267,8 @@ impl Reproducing<'_> {
         self.run(&due, Reproduction::set_first_run).map(drop)
     }
 
-    /// Runs the script of each finding that has one, and stores what `keep` makes of the result. A script
-    /// that cannot be run costs a note, and never the review.
+    /// Runs the script of each finding that has one, and has `keep` store the result. A script that
+    /// cannot be run adds a note, and never fails the review.
     fn run<'f>(
         &self,
         findings: &[&'f Finding],

@@ -1,7 +1,8 @@
-//! What deny rules keep out of a prompt.
+//! Keeps the files that deny rules match out of prompts.
 //!
-//! The rules of all known agents hold for every reviewer, so a file that is denied here is denied to
-//! the next reviewer too. Only a rule on the whole project is one CLI's own.
+//! The deny rules of every known agent apply to every reviewer. If claude's settings deny
+//! `billing/`, codex does not get it either, so a fallback to another reviewer reveals nothing. The
+//! exception is a rule that denies the whole project, which binds only its own CLI.
 
 use std::path::{Path, PathBuf};
 
@@ -18,28 +19,32 @@ use crate::reviewer::project::Project;
 use crate::reviewer::registry::Reviewer;
 use crate::reviewer::tools::tool_files::{ToolFiles, Versions};
 
+/// The deny rules that apply to one reviewer in one project.
 #[derive(Default)]
 pub struct DenyFilter {
     reviewer: Option<Reviewer>,
     rules: DenyRules,
-    /// Those that the base has too. A change must not drop the base's `REVIEW.md` from its prompt by denying it.
-    settled_rules: DenyRules,
+    /// The rules that the base has too. Only these can keep team rules out of a prompt. Otherwise a
+    /// change could escape the base's `REVIEW.md` by adding a rule that denies it.
+    base_rules: DenyRules,
     root: PathBuf,
+    /// The changed files that `hide_denied` has taken out.
     pub files: Vec<DeniedFile>,
-    /// Why the rules are not known. Nothing is denied then, so whoever hands out a prompt without
-    /// calling a reviewer has to stop. A call stops by itself.
+    /// Set if the rules could not be read. The filter then denies nothing, so code that prints a
+    /// prompt has to check this and stop. A call fails by itself, since the engine reads the rules
+    /// again.
     pub unreadable: Option<Failure>,
 }
 
 impl DenyFilter {
-    /// With no reviewer, as when none is installed, the rules are those of the first CLI that may work
-    /// in this project.
+    /// The rules for `reviewer`. With `None`, as when no reviewer is installed, they are those of
+    /// the first CLI that may work in this project.
     pub fn new(reviewer: Option<Reviewer>, project: &Project) -> Self {
         let Some(reviewer) = reviewer else {
             let mut deny_filter = Self::default();
             for cli in Reviewer::clis() {
                 deny_filter = Self::new(Some(cli), project);
-                if !deny_filter.covers_whole_project() {
+                if !deny_filter.denies_whole_project() {
                     break;
                 }
             }
@@ -48,13 +53,13 @@ impl DenyFilter {
         let root = project.root.clone();
         match reviewer.constraints(project) {
             Ok(constraints) => {
-                let settled_rules = DenyRules(
+                let base_rules = DenyRules(
                     constraints.rules.0.iter().filter(|rule| !rule.is_new).cloned().collect(),
                 );
                 Self {
                     reviewer: Some(reviewer),
                     rules: constraints.rules,
-                    settled_rules,
+                    base_rules,
                     root,
                     ..Self::default()
                 }
@@ -63,10 +68,10 @@ impl DenyFilter {
         }
     }
 
-    /// Takes the text out of each of `files` that is denied. One of which no line would be shown, such
-    /// as a picture, stays skipped.
-    pub fn withhold(&mut self, files: &mut [ShownFile]) {
-        let whole_project = self.covers_whole_project();
+    /// Removes the diff of each denied file, and marks the file as denied. A file of which no line
+    /// would be sent anyway, such as a picture, stays skipped.
+    pub fn hide_denied(&mut self, files: &mut [ShownFile]) {
+        let whole_project = self.denies_whole_project();
         for file in files {
             if let Some((reviewer, rule)) = self.reviewer.zip(file.denial(&self.rules, &self.root))
             {
@@ -77,8 +82,8 @@ impl DenyFilter {
         }
     }
 
-    /// Denies the other name of each renamed file that is denied. `review finance/` would otherwise show
-    /// a file that has moved there from the denied `billing/` as a new one.
+    /// Denies both names of a renamed file if either is denied. Otherwise `review finance/` would
+    /// send a file that has moved there from the denied `billing/`, as if it were new.
     pub fn follow_renames(&mut self, renames: &[(RepoPath, RepoPath)]) {
         for (old, new) in renames {
             for (denied, other) in [(old, new), (new, old)] {
@@ -90,21 +95,22 @@ impl DenyFilter {
         }
     }
 
-    /// The files of a change as our tools serve them under these rules.
+    /// The files that rubber-duck's tools offer under these rules. Fails if the rules are unknown.
     pub fn tool_files(&self, versions: &Versions) -> Result<ToolFiles> {
         self.unreadable
             .clone()
             .map_or_else(|| ToolFiles::open(versions, &self.rules, &self.root), Err)
     }
 
-    /// The rules on places outside the project, such as `Read(~/.m2/**)`.
+    /// The rules for paths outside the project, such as `Read(~/.m2/**)`.
     pub fn outside_project(&self) -> DenyRules {
         let rules =
             self.rules.0.iter().filter(|rule| !rule.literal_start().starts_with(&self.root));
         DenyRules(rules.cloned().collect())
     }
 
-    /// Refuses a file of the user's, which may lie anywhere, if a rule denies it.
+    /// Refuses a file that the user has named, such as a plan or an attachment, if a rule denies
+    /// it. The file may lie outside the project.
     pub fn check_on_disk(&self, repo: &Repo, file: &Path) -> Result<()> {
         match (DeniedPlaces { rules: &self.rules, root: &self.root }).on_disk(repo, file) {
             Some(DenyRule { source, .. }) => Err(refuse(
@@ -115,26 +121,29 @@ impl DenyFilter {
         }
     }
 
-    pub fn covers(&self, path: &RepoPath) -> bool {
+    pub fn denies(&self, path: &RepoPath) -> bool {
         self.rules.of_file(&self.root, path).is_some()
     }
 
-    /// Whether a changed file may be denied, under its old or its new name. Unknown rules may deny any.
+    /// Whether a changed file is denied under its old or its new name. If the rules are unknown,
+    /// every file is taken to be denied.
     pub fn may_cover(&self, change: &FileChange) -> bool {
         self.unreadable.is_some() || self.rules.of_change(&self.root, change).is_some()
     }
 
     /// Whether this reviewer may not work in the project at all. Another one may.
-    pub fn covers_whole_project(&self) -> bool {
+    pub fn denies_whole_project(&self) -> bool {
         self.rules.denial(&self.root).is_some()
     }
 
-    /// Whether the finding's file is denied. The finding is then withheld too, since it may quote it.
-    pub fn covers_finding(&self, finding: &Finding) -> bool {
-        finding.path().is_some_and(|path| self.covers(path))
+    /// Whether the finding's file is denied. The finding is then left out of prompts too, since it
+    /// may quote the file.
+    pub fn denies_finding(&self, finding: &Finding) -> bool {
+        finding.path().is_some_and(|path| self.denies(path))
     }
 
+    /// The rules that decide which files of team rules and criteria may be read.
     pub fn places(&self) -> DeniedPlaces<'_> {
-        DeniedPlaces { rules: &self.settled_rules, root: &self.root }
+        DeniedPlaces { rules: &self.base_rules, root: &self.root }
     }
 }

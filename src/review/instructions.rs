@@ -1,5 +1,7 @@
-//! The instructions of `review`, from `references/reviewer-*.md`. What all calls of a round
-//! share comes first, so that a provider can cache it.
+//! Writes the instructions for `review` and `ask`, by filling in the templates in `references/`.
+//!
+//! What all calls of a round share comes first in the text, so that a provider can cache it. The
+//! engine appends the diff.
 
 use std::path::PathBuf;
 
@@ -20,20 +22,21 @@ const EVERY_ROUND: &str = include_str!("../../references/reviewer-every-round.md
 const ANSWER: &str = include_str!("../../references/reviewer-answer.md");
 const VERDICT: &str = include_str!("../../references/reviewer-verdict.md");
 const CROSS_CHECK: &str = include_str!("../../references/cross-check.md");
-/// All our own words that a pass may rest on.
-pub const TEMPLATES: [&str; 6] =
-    [FIRST_ROUND, METHOD, LATER_ROUND, EVERY_ROUND, ANSWER, CROSS_CHECK];
+/// The templates of a review that can give passes. The rubric's id is a hash of these, among other
+/// things.
+const TEMPLATES: [&str; 6] = [FIRST_ROUND, METHOD, LATER_ROUND, EVERY_ROUND, ANSWER, CROSS_CHECK];
 
 const PLAN: &str = include_str!("../../references/reviewer-plan.md");
 const AUDIT: &str = include_str!("../../references/reviewer-audit.md");
 const FOCUS: &str = include_str!("../../references/reviewer-focus.md");
 const QUESTION: &str = include_str!("../../references/ask.md");
 
+/// How much of a section's summaries, and of its list of paths, the call across sections gets.
 const SUMMARY_CHARACTERS: usize = 8_000;
 
 /// What every call of a round is told.
 pub struct Overview<'a> {
-    /// What is compared with what, in words.
+    /// The change in words, such as which version is compared with which.
     pub description: &'a str,
     pub kind: Kind,
     pub focus: Option<&'a str>,
@@ -45,52 +48,58 @@ pub struct Overview<'a> {
     pub context: Option<&'a str>,
     pub guidance: &'a Guidance,
     pub language: Option<&'a str>,
-    pub answer_form: AnswerForm,
+    pub verdict_form: VerdictForm,
 }
 
+/// The form in which the instructions ask for the verdict.
 #[derive(Clone, Copy)]
-pub enum AnswerForm {
-    /// That of `schemas/answer.json`.
-    Answer,
-    /// That of `schemas/verdict.json`, to which the launcher holds a reviewer.
-    LaunchersVerdict,
+pub enum VerdictForm {
+    /// The verdict of `review`: `schemas/answer.json`.
+    Review,
+    /// The launcher's verdict: `schemas/verdict.json`.
+    Launcher,
 }
 
-/// What one call is to do.
+/// The part of the review that one call is to do.
 pub enum Part<'a> {
+    /// The call reviews a diff.
     Files {
-        /// Old and new paths.
+        /// The old and new paths of its files, which select the team rules.
         paths: Vec<&'a RepoPath>,
-        /// Whether its diff is all that is shown of the change.
+        /// Whether the call has all of the change's diff, except for excluded files.
         is_whole_change: bool,
     },
-    /// It has no diff, and only rules on earlier findings.
+    /// The call has no diff, and only rules on earlier findings.
     Rulings,
+    /// The call looks for defects that span the sections.
     CrossCheck(Vec<SectionSummary<'a>>),
 }
 
-/// What the user puts to a reviewer with `ask`.
+/// What the user asks a reviewer with `ask`.
 pub struct Question {
     pub text: String,
+    /// The finding that the question is about.
     pub finding: Option<ShownFinding>,
     pub files: Vec<Attachment>,
 }
 
-/// A file that the user hands to a reviewer, with its secrets masked. It may lie anywhere.
+/// A file that the user attaches to a question, with its secrets masked. It may lie outside the
+/// project.
 pub struct Attachment {
     pub path: PathBuf,
     pub text: String,
 }
 
+/// What the call across sections is told about one section.
 pub struct SectionSummary<'a> {
     pub name: &'a str,
     pub paths: Vec<&'a RepoPath>,
-    /// What each of its reviewers concluded.
+    /// The summary of each verdict on the section's files.
     pub summaries: Vec<&'a str>,
 }
 
 impl Overview<'_> {
-    /// `history` is what `History::render` gives.
+    /// The instructions for one call of a review. `history` is the text from `History::render`.
     pub fn instructions(
         &self,
         access: &Access,
@@ -98,16 +107,16 @@ impl Overview<'_> {
         part: &Part<'_>,
         history: &str,
     ) -> String {
-        let answer = match self.answer_form {
-            AnswerForm::Answer => fill(ANSWER, &[("how_to_answer", access.how_to_answer())]),
-            AnswerForm::LaunchersVerdict => {
+        let answer = match self.verdict_form {
+            VerdictForm::Review => fill(ANSWER, &[("how_to_answer", access.how_to_answer())]),
+            VerdictForm::Launcher => {
                 fill(VERDICT, &[("how_to_answer", Access::Shell.how_to_answer())])
             }
         };
         let paths = if let Part::Files { paths, .. } = part { paths.as_slice() } else { &[] };
         let rules = self.guidance.for_call(paths);
         let (template, running) = match (self.kind, method) {
-            // No script can show that a plan has been mended.
+            // A plan gets no reproductions, since no script can show that a plan has been fixed.
             (Kind::Plan, _) => (PLAN, access.running()),
             (Kind::Audit, Method::FirstRound) => (AUDIT, access.running_and_reproducing()),
             (_, Method::FirstRound) => (FIRST_ROUND, access.running_and_reproducing()),
@@ -130,13 +139,13 @@ impl Overview<'_> {
         )
     }
 
-    /// The instructions of `ask`, from `references/ask.md`.
-    /// `paths` are the files of its diff.
+    /// The instructions for `ask`. `paths` are the files of the diff that is sent with them.
     pub fn question(&self, access: &Access, question: &Question, paths: &[&RepoPath]) -> String {
         let Question { text, finding, files } = question;
         let rules = self.guidance.for_call(paths);
         let attached = files.iter().map(|Attachment { path, text }| {
-            // The directories would tell the provider about the user's machine.
+            // Only the file's name is sent, since its directories would tell the provider about the
+            // user's machine.
             let name = text::one_line(&path.file_name().unwrap_or_default().to_string_lossy());
             format!("\n# An attached file\n\n{}", as_data(&format!("The text of `{name}`"), text))
         });
@@ -161,6 +170,7 @@ impl Overview<'_> {
         )
     }
 
+    /// The paragraph that lists the changed files, and says how to get at their two versions.
     fn change(&self, access: &Access) -> String {
         let Self { base, diff_command, file_list, .. } = self;
         if file_list.is_empty() {
@@ -189,6 +199,7 @@ impl Overview<'_> {
         )
     }
 
+    /// What the author says about the change, in `--context` and in commit messages.
     fn intent(&self) -> String {
         let mut parts = Vec::new();
         parts.extend(
@@ -240,6 +251,7 @@ impl Part<'_> {
 }
 
 impl Guidance {
+    /// The rubric of a review with these team rules and criteria, and with the user's `decisions`.
     pub fn rubric(&self, decisions: &[String]) -> Rubric {
         let id = |text: &str| text::digest(text)[..12].to_owned();
         let template = TEMPLATES.concat();

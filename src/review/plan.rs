@@ -1,6 +1,11 @@
-//! What one reviewer has to do in a round.
+//! Plans one reviewer's part of a review: which files it gets, in which calls, and which findings
+//! it rules on.
 //!
-//! What a plan tells the user beside its sections.
+//! [`Plan::new`] reads git and the ledger, but calls no model and stores nothing. So `--dry-run`
+//! and `prompt` print the very plan that a review would follow. The plan also gives the notes that
+//! tell the user what will not be reviewed, and why.
+//!
+//! (This is a call plan. It has nothing to do with the document of `review --plan`.)
 
 use std::collections::{HashMap, HashSet};
 
@@ -11,7 +16,9 @@ use super::history::History;
 use super::prior_results::{EarlierReadsLookup, PriorResults};
 use super::request::ReviewRequest;
 use super::reviewed_change;
-use super::schedule::{Constraints, Memory, PlannedCall, PlannedSection, Schedule, Workload};
+use super::schedule::{
+    EarlierReads, PlannedCall, PlannedSection, Schedule, ScheduleInput, Workload,
+};
 use crate::base::error::{Result, refuse};
 use crate::base::path::RepoPath;
 use crate::base::reviewer_id::ReviewerId;
@@ -36,56 +43,54 @@ use crate::report::formats::wording;
 use crate::reviewer::registry::Reviewer;
 use crate::sys::both;
 
+/// What one reviewer has to do in a review, and everything from which its prompts are made.
 pub struct Plan {
-    /// Its reviewer, if that is one of a panel.
+    /// The reviewer, if it is a member of a panel.
     pub member: Option<ReviewerId>,
     pub briefing: Briefing,
-    pub content: ReviewedChange,
+    pub reviewed: ReviewedChange,
     pub schedule: Schedule,
-    /// The ledger as it will be when the round begins.
+    /// The branch's part of the ledger, as it will be when the round begins.
     pub ledger: BranchLedger,
-    /// The reviewer that is called unless another has to take over; `None` if none is installed.
+    /// The reviewer that is called unless the roster falls back to another. `None` if none is
+    /// installed.
     pub reviewer: Option<Reviewer>,
-    memories: HashMap<ReviewerId, Memory>,
+    /// What each reviewer has read in earlier rounds. After a fallback, the next reviewer's calls
+    /// are planned from its own entry.
+    earlier_reads: HashMap<ReviewerId, EarlierReads>,
     lineup: Lineup,
+    /// A note for the user, if their git is too old to carry a review to a new base.
     pub(super) carry_note: Option<String>,
-    /// The open findings whose fix is not its reviewer's to check.
-    pub(super) of_others: HashSet<FindingId>,
-    pub(super) start: Start,
+    /// The open findings on which this reviewer may not rule, since a panel's member has to check
+    /// the fix of its own findings.
+    pub(super) for_other_reviewers: HashSet<FindingId>,
+    pub(super) start: StartingState,
 }
 
-/// What the round takes over from the repository's ledger.
+/// What a review starts from: the results and findings that the ledger has for this change, from
+/// any branch or worktree.
+///
+/// It is applied twice: to a copy of the ledger for planning, and to the stored ledger when the
+/// review begins.
 #[derive(Default)]
-pub(super) struct Start {
-    pub records: Vec<FileResult>,
+pub(super) struct StartingState {
+    /// The earlier results that still apply to the changed files.
+    pub results: Vec<FileResult>,
+    /// The findings that this change has, each with its status in it.
     pub finding_matches: HashMap<FindingId, FindingMatch>,
     /// Whether `--fresh` applies.
     pub is_fresh: bool,
-    /// The numbers of the base's findings that lie outside the diff.
-    pub remote: HashSet<FindingId>,
+    /// The findings about defects that the base already has, and that lie outside the diff. The
+    /// review leaves them out.
+    pub outside_diff: HashSet<FindingId>,
     /// The secrets that the files under review add.
     pub secrets: Vec<FileSecret>,
-}
-
-impl Start {
-    /// Makes the ledger that of this content.
-    pub fn apply(&self, ledger: &mut BranchLedger, content: &ReviewedChange, now: Timestamp) {
-        let is_same_work = ledger.take_findings(&self.finding_matches, &self.remote, content);
-        if !is_same_work && !ledger.is_held_up() {
-            ledger.restart_rounds();
-        }
-        ledger.files.clone_from(&self.records);
-        if self.is_fresh {
-            ledger.forget();
-        }
-        ledger.note_secrets(&self.secrets, content, now);
-    }
 }
 
 impl Plan {
     pub fn new(repo: &Repo, store: &LedgerStore, request: &ReviewRequest) -> Result<Self> {
         let target = &request.target;
-        // Listing a large tree takes git as long as all of the diff.
+        // Listing a large tree takes git as long as the whole diff, so the two run in parallel.
         let (files, briefing) =
             both(|| repo.files(&target.tree, &[]), || Briefing::gather(repo, request));
         let mut briefing = briefing?;
@@ -94,20 +99,21 @@ impl Plan {
             return Err(target::empty(target, &left_out));
         }
         let checked = CheckedChange::of_target(repo, target)?;
-        let PriorResults { records, matched, mut loaded } =
-            PriorResults::of(store, &checked, request, &briefing)?;
+        let PriorResults { results, matched, mut loaded } =
+            PriorResults::look_up(store, &checked, request, &briefing)?;
         loaded.files = files?;
-        let mut content = reviewed_change::new(repo, store, target, &matched, loaded)?;
-        reviewed_change::compare(repo, &mut content, &matched.findings)?;
-        let remote = remote_findings(&matched, &content, &briefing.brief);
-        let reviewed = HashSet::<_>::from_iter(briefing.brief.files.iter().map(ShownFile::path));
-        let mut secrets = content.loaded.secrets.added.clone();
-        // A finding on a secret stops a commit from adding it, and a plan or an audit adds nothing.
-        secrets.retain(|secret| reviewed.contains(&secret.path) && store.track.topic.is_change());
+        let mut reviewed = reviewed_change::new(repo, store, target, &matched, loaded)?;
+        reviewed_change::compare(repo, &mut reviewed, &matched.findings)?;
+        let outside_diff = base_findings_outside_diff(&matched, &reviewed, &briefing.brief);
+        let paths = HashSet::<_>::from_iter(briefing.brief.files.iter().map(ShownFile::path));
+        let mut secrets = reviewed.loaded.secrets.added.clone();
+        // A finding on a secret stops a commit from adding it. A plan or an audit adds nothing.
+        secrets.retain(|secret| paths.contains(&secret.path) && store.track.topic.is_change());
         let finding_matches = matched.finding_matches.clone();
-        let mut start = Start { records, finding_matches, remote, secrets, is_fresh: false };
+        let mut start =
+            StartingState { results, finding_matches, outside_diff, secrets, is_fresh: false };
         let mut ledger = store.read_with(&Vec::from_iter(start.finding_matches.keys().copied()))?;
-        start.apply(&mut ledger, &content, Timestamp::now());
+        start.apply(&mut ledger, &reviewed, Timestamp::now());
         // At the round limit nothing would be reviewed, so nothing is discarded either.
         start.is_fresh = request.fresh && ledger.has_rounds_left(request.max_rounds);
         if start.is_fresh {
@@ -115,26 +121,28 @@ impl Plan {
         }
         ledger.reviews = store.reviews_of(&ledger.files)?;
 
+        // Choose the findings to rule on, and take out what the reviewer cannot or must not get.
         let mut to_rule_on = Vec::from_iter(ledger.open_findings());
         to_rule_on.retain(|finding| {
-            store.track.takes_rulings() && request.policy.wants_ruling_on(finding, &content)
+            store.track.takes_rulings() && request.policy.wants_ruling_on(finding, &reviewed)
         });
         let with_findings = to_rule_on.iter().filter_map(|finding| finding.path()).collect();
         shown::fit(&mut briefing.brief.files, briefing.call_bytes, MOST_PARTS, &with_findings);
-        briefing.brief.deny_filter.withhold(&mut briefing.brief.files);
+        briefing.brief.deny_filter.hide_denied(&mut briefing.brief.files);
         let (member, named, lineup) = (request.member(), request.named(), request.lineup());
         let reviewer = request.first_reviewer();
-        let of_others = ledger.open_findings().filter(|finding| {
+        let for_other_reviewers = ledger.open_findings().filter(|finding| {
             reviewer.is_some_and(|reviewer| !lineup.may_check(&reviewer.id(), finding))
         });
-        let of_others = HashSet::from_iter(of_others.map(|finding| finding.number));
+        let for_other_reviewers =
+            HashSet::from_iter(for_other_reviewers.map(|finding| finding.number));
         to_rule_on.retain(|finding| {
-            !briefing.brief.deny_filter.covers_finding(finding)
-                && !of_others.contains(&finding.number)
+            !briefing.brief.deny_filter.denies_finding(finding)
+                && !for_other_reviewers.contains(&finding.number)
         });
-        let constraints = Constraints {
+        let input = ScheduleInput {
             ledger: &ledger,
-            content: &content,
+            reviewed: &reviewed,
             earlier: ledger.sections_by_path(target),
             chosen: sections_by_flag(repo, request, &briefing)?,
             call_bytes: briefing.call_bytes,
@@ -145,40 +153,40 @@ impl Plan {
             policy: request.policy,
             is_limited: !target.paths.is_everything(),
         };
-        let schedule = Schedule::new(&mut briefing.brief.files, &constraints);
-        let recall = EarlierReadsLookup {
+        let schedule = Schedule::new(&mut briefing.brief.files, &input);
+        let lookup = EarlierReadsLookup {
             repo,
             store,
             request,
             files: &briefing.brief.files,
             due: schedule.sections.iter().flat_map(|section| &section.due).copied().collect(),
             matched: &matched,
-            checks_fixes: !constraints.to_rule_on.is_empty(),
+            checks_fixes: !input.to_rule_on.is_empty(),
         };
-        let memories =
-            if request.all || request.fresh { HashMap::new() } else { recall.memories()? };
+        let earlier_reads =
+            if request.all || request.fresh { HashMap::new() } else { lookup.earlier_reads()? };
         let carry_note = checked.carry_note();
         Ok(Self {
             member,
             briefing,
-            content,
+            reviewed,
             schedule,
             ledger,
             reviewer,
-            memories,
+            earlier_reads,
             lineup,
             carry_note,
-            of_others,
+            for_other_reviewers,
             start,
         })
     }
 
-    /// The calls in which this reviewer gets the section. They depend on what it has read before.
+    /// The calls in which `reviewer` gets the section. They depend on what it has read before.
     pub fn calls(&self, section: &PlannedSection, reviewer: Option<Reviewer>) -> Vec<PlannedCall> {
         let reviewer = reviewer.map(Reviewer::id);
-        let own = HashSet::<_>::from_iter(&section.findings);
+        let assigned = HashSet::<_>::from_iter(&section.findings);
         let mut findings = Vec::from_iter(self.ledger.open_findings().filter(|finding| {
-            own.contains(&finding.number)
+            assigned.contains(&finding.number)
                 && reviewer.as_ref().is_none_or(|reviewer| self.lineup.may_check(reviewer, finding))
         }));
         findings.sort_by_key(|finding| finding.details.harm());
@@ -188,21 +196,22 @@ impl Plan {
             worked_on: findings
                 .iter()
                 .filter(|finding| {
-                    finding.marked_fixed || finding.is_edited_at_its_places(&self.content)
+                    finding.marked_fixed || finding.is_edited_at_its_places(&self.reviewed)
                 })
                 .count(),
             groups: self.empty_history().in_groups(&findings),
             call_bytes: self.briefing.call_bytes,
         };
-        let memory = reviewer.and_then(|reviewer| self.memories.get(&reviewer));
-        workload.calls(memory.unwrap_or(&Memory::default()))
+        let reads = reviewer.and_then(|reviewer| self.earlier_reads.get(&reviewer));
+        workload.calls(reads.unwrap_or(&EarlierReads::default()))
     }
 
-    /// The call across sections. It checks only the fixes if the calls of all sections have.
+    /// The call across sections. It is a later round only if every section's calls are, and no
+    /// earlier round still lacks its call across sections.
     pub fn cross_check(&self, reviewer: Option<Reviewer>) -> PlannedCall {
         let calls = self.calls_of_sections(reviewer);
         let is_later = calls.iter().all(|call| call.method == Method::LaterRound)
-            && !self.ledger.files.iter().any(|record| record.awaits_cross_check);
+            && !self.ledger.files.iter().any(|result| result.awaits_cross_check);
         let method = if is_later { Method::LaterRound } else { Method::FirstRound };
         PlannedCall { method, excerpts: Vec::new(), findings: Vec::new() }
     }
@@ -219,8 +228,9 @@ impl Plan {
         }
     }
 
+    /// A `History` with this plan's size limit and no findings yet.
     pub(super) fn empty_history(&self) -> History<'_> {
-        History::new(&self.content, self.briefing.history_bytes)
+        History::new(&self.reviewed, self.briefing.history_bytes)
     }
 
     pub fn brief(&self) -> &Brief {
@@ -236,7 +246,7 @@ impl Plan {
             || self.schedule.sections.iter().any(PlannedSection::is_called)
     }
 
-    /// Its sections, as a run holds them.
+    /// The sections in the form in which the ledger stores them.
     pub(super) fn sections(&self) -> Vec<Section> {
         let section = |name: &str, files: &[usize]| Section {
             name: name.to_owned(),
@@ -254,6 +264,7 @@ impl Plan {
         sections
     }
 
+    /// The names of the sections that `--section` has chosen, in this round or an earlier one.
     pub(super) fn chosen_sections(&self, request: &ReviewRequest) -> Vec<String> {
         let mut names =
             Vec::from_iter(self.schedule.sections.iter().map(|section| section.name.clone()));
@@ -263,62 +274,15 @@ impl Plan {
         });
         names
     }
-}
 
-/// The numbers of the base's findings that lie outside the diff.
-fn remote_findings(
-    matched: &MatchedFindings,
-    content: &ReviewedChange,
-    brief: &Brief,
-) -> HashSet<FindingId> {
-    let files = HashMap::<_, _>::from_iter(brief.files.iter().map(|file| (file.path(), file)));
-    let is_in_diff = |finding: &Finding| {
-        let file = finding.path().and_then(|path| files.get(path));
-        let lines = finding.lines_in(content);
-        file.zip(lines)
-            .is_some_and(|(file, lines)| file.hunks.iter().any(|hunk| overlap(*hunk, lines)))
-    };
-    let is_remote = |finding: &&Finding| {
-        matched.finding_matches[&finding.number].presence == Presence::InBase
-            && !finding.marked_fixed
-            && !is_in_diff(finding)
-    };
-    matched.findings.iter().filter(is_remote).map(|finding| finding.number).collect()
-}
-
-/// The section of each file that `--section` names.
-fn sections_by_flag(
-    repo: &Repo,
-    request: &ReviewRequest,
-    briefing: &Briefing,
-) -> Result<HashMap<RepoPath, String>> {
-    let target = &request.target;
-    let reviewed: HashSet<&RepoPath> =
-        briefing.brief.with_excluded().map(ShownFile::path).collect();
-    let mut chosen = HashMap::new();
-    for (name, spec) in request.sections.iter().rev() {
-        let paths = Paths { directory: target.paths.directory.clone(), specs: vec![spec.clone()] };
-        let mut matching = repo.changes(&target.base, &target.tree, &paths)?;
-        matching.retain(|change| reviewed.contains(&change.path));
-        if matching.is_empty() {
-            return Err(refuse(
-                format!("--section {name}={spec} matches no changed file"),
-                "`rubber-duck review --dry-run` lists the files",
-            ));
-        }
-        chosen.extend(matching.into_iter().map(|change| (change.path, name.clone())));
-    }
-    Ok(chosen)
-}
-
-impl Plan {
-    /// A note on each file that no call can take, and that has no review from before.
+    /// Notes on the files that are too large or denied, and that no earlier result or waiver
+    /// accounts for.
     pub fn unreadable_notes(&self, request: &ReviewRequest) -> Vec<String> {
-        let records = self.ledger.records_of(self.member.as_ref());
+        let results = self.ledger.records_of(self.member.as_ref());
         let mut notes = Vec::new();
         let mut denied = self.brief().deny_filter.files.clone();
         for file in self.files().iter().filter(|file| file.is_unreadable()) {
-            if records.get(&file.change).is_some_and(|record| record.reading != FileStatus::Unread)
+            if results.get(&file.change).is_some_and(|result| result.reading != FileStatus::Unread)
             {
                 denied.retain(|denied| denied.path != *file.path());
             } else if file.is_too_large() {
@@ -332,17 +296,14 @@ impl Plan {
     /// What the user should know before anything is reviewed.
     pub fn notes(&self, request: &ReviewRequest) -> Vec<String> {
         let mut notes = Vec::new();
-        if self.ledger.files.iter().any(|record| record.carried_from.is_some()) {
-            notes.push(
-                "the base has changed, but files whose diff is the same keep their earlier review"
-                    .to_owned(),
-            );
+        if self.ledger.files.iter().any(|result| result.carried_from.is_some()) {
+            notes.push("files whose change is the same on this base keep their review".to_owned());
         }
         notes.extend(self.carry_note.clone());
-        notes.extend(self.unused_context(request));
-        notes.extend(self.unchecked_findings(request));
-        notes.extend(self.findings_of_absent_reviewers(request));
-        notes.extend(self.left_to_other_members());
+        notes.extend(self.unused_context_note(request));
+        notes.extend(self.unchecked_findings_note(request));
+        notes.extend(self.absent_reviewer_note(request));
+        notes.extend(self.denied_member_note());
         notes.extend(request.notes.iter().cloned());
         notes.extend(self.briefing.notes(request));
         for section in &self.schedule.sections {
@@ -356,21 +317,24 @@ impl Plan {
         notes
     }
 
-    /// A note on the open findings that no call can be asked about, so that nobody waits for one.
-    fn unchecked_findings(&self, request: &ReviewRequest) -> Option<String> {
+    /// A note on the open findings on which no call can rule, so that the user does not wait for a
+    /// ruling.
+    fn unchecked_findings_note(&self, request: &ReviewRequest) -> Option<String> {
         let assigned = HashSet::<_>::from_iter(
             self.schedule.sections.iter().flat_map(|section| &section.findings),
         );
         let unchecked = self.ledger.open_findings().filter(|finding| {
-            let is_out_of_reach = self.brief().deny_filter.covers_finding(finding)
+            let is_out_of_reach = self.brief().deny_filter.denies_finding(finding)
                 || request.policy.is_held_up_by(finding)
-                    && finding.may_be_fixed_in(&self.content)
+                    && finding.may_be_fixed_in(&self.reviewed)
                     && !assigned.contains(&finding.number)
                 || self
                     .files()
                     .iter()
                     .any(|file| file.is_unreadable() && Some(file.path()) == finding.path());
-            is_out_of_reach && !finding.is_on_secret() && !self.of_others.contains(&finding.number)
+            is_out_of_reach
+                && !finding.is_on_secret()
+                && !self.for_other_reviewers.contains(&finding.number)
         });
         let ids = Vec::from_iter(unchecked.map(|finding| finding.id));
         if ids.is_empty() || !request.target.paths.is_everything() {
@@ -383,10 +347,11 @@ impl Plan {
         ))
     }
 
-    /// A note on the findings whose fix only a reviewer can check that is not in this run.
-    fn findings_of_absent_reviewers(&self, request: &ReviewRequest) -> Option<String> {
+    /// A note on the first finding whose fix only a reviewer can check that is not part of this
+    /// review.
+    fn absent_reviewer_note(&self, request: &ReviewRequest) -> Option<String> {
         let mut absent = self.ledger.open_findings().filter(|finding| {
-            self.of_others.contains(&finding.number)
+            self.for_other_reviewers.contains(&finding.number)
                 && !request.panel.contains(&finding.details.reviewer)
         });
         let Finding { id, details, .. } = absent.next()?;
@@ -396,18 +361,20 @@ impl Plan {
         ))
     }
 
-    fn left_to_other_members(&self) -> Option<String> {
+    /// A note if a deny rule forbids this member of a panel the whole project.
+    fn denied_member_note(&self) -> Option<String> {
         let member =
-            self.member.as_ref().filter(|_| self.brief().deny_filter.covers_whole_project())?;
+            self.member.as_ref().filter(|_| self.brief().deny_filter.denies_whole_project())?;
         Some(format!("a deny rule keeps {member} from this project, so only the others review"))
     }
 
-    /// A note if `--context` was given, and files keep a review that did not have it.
-    fn unused_context(&self, request: &ReviewRequest) -> Option<String> {
+    /// A note if `--context` was given, and some files keep a result from a call that did not have
+    /// it.
+    fn unused_context_note(&self, request: &ReviewRequest) -> Option<String> {
         if !request.gives_context {
             return None;
         }
-        let (records, digest) =
+        let (results, digest) =
             (self.ledger.records_of(self.member.as_ref()), request.context_digest());
         let mut without = 0;
         for section in &self.schedule.sections {
@@ -417,9 +384,9 @@ impl Plan {
                 if file.is_unreadable() || file.is_encrypted() {
                     continue;
                 }
-                let record = records.get(&file.change);
-                let review = record.and_then(|record| self.ledger.review(record.review));
-                without += usize::from(review.is_some_and(|review| review.context != digest));
+                let result = results.get(&file.change);
+                let verdict = result.and_then(|result| self.ledger.review(result.review));
+                without += usize::from(verdict.is_some_and(|verdict| verdict.context != digest));
             }
         }
         (without > 0).then(|| format!(
@@ -427,4 +394,69 @@ impl Plan {
             text::count(without, "file")
         ))
     }
+}
+
+impl StartingState {
+    /// Replaces the files and findings in `ledger` with those of this change.
+    pub fn apply(&self, ledger: &mut BranchLedger, reviewed: &ReviewedChange, now: Timestamp) {
+        let is_same_work =
+            ledger.take_findings(&self.finding_matches, &self.outside_diff, reviewed);
+        // An unrelated change gets its own count of rounds.
+        if !is_same_work && !ledger.is_held_up() {
+            ledger.restart_rounds();
+        }
+        ledger.files.clone_from(&self.results);
+        if self.is_fresh {
+            ledger.forget();
+        }
+        ledger.note_secrets(&self.secrets, reviewed, now);
+    }
+}
+
+/// The findings about defects that the base already has, and that lie outside the diff. One that
+/// the user has marked as fixed is not among them, since it needs a ruling.
+fn base_findings_outside_diff(
+    matched: &MatchedFindings,
+    reviewed: &ReviewedChange,
+    brief: &Brief,
+) -> HashSet<FindingId> {
+    let files = HashMap::<_, _>::from_iter(brief.files.iter().map(|file| (file.path(), file)));
+    let is_in_diff = |finding: &Finding| {
+        let file = finding.path().and_then(|path| files.get(path));
+        let lines = finding.lines_in(reviewed);
+        file.zip(lines)
+            .is_some_and(|(file, lines)| file.hunks.iter().any(|hunk| overlap(*hunk, lines)))
+    };
+    let is_outside_diff = |finding: &&Finding| {
+        matched.finding_matches[&finding.number].presence == Presence::InBase
+            && !finding.marked_fixed
+            && !is_in_diff(finding)
+    };
+    matched.findings.iter().filter(is_outside_diff).map(|finding| finding.number).collect()
+}
+
+/// The section of each file that a `--section` matches. Refuses a flag that matches no changed
+/// file.
+fn sections_by_flag(
+    repo: &Repo,
+    request: &ReviewRequest,
+    briefing: &Briefing,
+) -> Result<HashMap<RepoPath, String>> {
+    let target = &request.target;
+    let changed: HashSet<&RepoPath> = briefing.brief.with_excluded().map(ShownFile::path).collect();
+    let mut chosen = HashMap::new();
+    // In reverse, so that the first flag to match a file overwrites the others.
+    for (name, spec) in request.sections.iter().rev() {
+        let paths = Paths { directory: target.paths.directory.clone(), specs: vec![spec.clone()] };
+        let mut matching = repo.changes(&target.base, &target.tree, &paths)?;
+        matching.retain(|change| changed.contains(&change.path));
+        if matching.is_empty() {
+            return Err(refuse(
+                format!("--section {name}={spec} matches no changed file"),
+                "`rubber-duck review --dry-run` lists the files",
+            ));
+        }
+        chosen.extend(matching.into_iter().map(|change| (change.path, name.clone())));
+    }
+    Ok(chosen)
 }

@@ -1,18 +1,21 @@
-//! What the repository's ledger already knows of a change, from any branch or worktree.
+//! What the ledger already has for a change, so that no reviewer reads the same lines twice.
 //!
-//! What each reviewer has read of a change in earlier rounds, so that it gets only the edits since.
+//! [`PriorResults`] finds the results for files that are exactly as they were reviewed, on any
+//! branch or worktree. Those files need no call.
 //!
-//! The pass that comes of a later round says that the reviewer has read the file's whole change. That
-//! is true only if the earlier reading was proven, was of the same base version, and has brought its
-//! findings along. After a merge from main has changed the base's version, for instance, the earlier
-//! reading says nothing of the lines that the change now removes.
+//! [`EarlierReadsLookup`] is for the files that do need one. It finds the earlier version that each
+//! reviewer has read, so that the reviewer gets only the edits since. The pass that follows still
+//! says that the reviewer has read the file's whole change. That is true only if the earlier call
+//! was proven, started from the same base version, and has its findings in this review. After a
+//! merge from main has changed the base version, for example, the earlier call says nothing about
+//! the lines that the change now removes.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::brief::Briefing;
 use super::request::ReviewRequest;
-use super::schedule::Memory;
+use super::schedule::EarlierReads;
 use crate::base::error::Result;
 use crate::base::reviewer_id::ReviewerId;
 use crate::change::FileChange;
@@ -30,15 +33,39 @@ use crate::ledger::store::queries::StoredReading;
 use crate::ledger::{FileResult, FileStatus, StoredVerdict};
 use crate::reviewer::registry::Reviewer;
 
+/// The stored results and findings that apply to a change.
 pub struct PriorResults {
-    /// At most one for each changed file.
-    pub records: Vec<FileResult>,
+    /// The best stored result for each changed file that has one.
+    pub results: Vec<FileResult>,
+    /// The stored findings that the change has.
     pub matched: MatchedFindings,
+    /// What was read from git to match those findings, for the review to reuse.
     pub loaded: LoadedChange,
 }
 
+/// Finds out what each reviewer has read of the changed files in earlier rounds.
+pub struct EarlierReadsLookup<'a> {
+    pub repo: &'a Repo,
+    pub store: &'a LedgerStore,
+    pub request: &'a ReviewRequest,
+    pub files: &'a [ShownFile],
+    /// The indices in `files` of the files that need a review.
+    pub due: Vec<usize>,
+    pub matched: &'a MatchedFindings,
+    /// Whether the round has findings to rule on.
+    pub checks_fixes: bool,
+}
+
+/// One version of a file that a reviewer has read, with the verdict of that call.
+struct EarlierRead {
+    result: FileResult,
+    verdict: StoredVerdict,
+    /// The review that read it had a finding which this change has too.
+    has_raised: bool,
+}
+
 impl PriorResults {
-    pub fn of(
+    pub fn look_up(
         store: &LedgerStore,
         checked: &CheckedChange<'_>,
         request: &ReviewRequest,
@@ -47,47 +74,50 @@ impl PriorResults {
         let files = Vec::from_iter(briefing.brief.files.iter().map(|file| &file.change));
         let (named, member) = (request.named(), request.member());
         let named = named.as_ref();
-        let mut records = passes(store, checked, &files, None)?;
-        if named.is_some() && records.iter().any(|record| record.reviewer.as_ref() != named) {
-            // A member of a panel needs passes of its own, except where it must not read.
+        let mut results = passes(store, checked, &files, None)?;
+        if named.is_some() && results.iter().any(|result| result.reviewer.as_ref() != named) {
+            // A member of a panel needs passes of its own, except for files that it must not read.
             let deny_filter = &briefing.brief.deny_filter;
-            records.retain(|record| member.is_none() || deny_filter.covers(&record.change.path));
-            records.extend(passes(store, checked, &files, named)?);
+            results.retain(|result| member.is_none() || deny_filter.denies(&result.change.path));
+            results.extend(passes(store, checked, &files, named)?);
         }
-        let mut readings = readings(store, checked, &files, &records, named)?;
+        let mut stored_results = unconverged_results(store, checked, &files, &results, named)?;
 
-        let wanted = &Vec::from_iter(readings.iter().flat_map(|(_, findings)| findings).copied());
+        let wanted =
+            &Vec::from_iter(stored_results.iter().flat_map(|(_, findings)| findings).copied());
         let (matched, loaded) = FindingMatcher { store, checked, wanted }.for_review()?;
-        let absent = absent_findings(store, &readings, &matched)?;
-        readings.retain(|(_, findings)| !findings.iter().any(|number| absent.contains(number)));
-        records.extend(readings.into_iter().map(|(record, _)| record));
+        let absent = absent_findings(store, &stored_results, &matched)?;
+        stored_results
+            .retain(|(_, findings)| !findings.iter().any(|number| absent.contains(number)));
+        results.extend(stored_results.into_iter().map(|(result, _)| result));
 
-        records.sort_by_key(|record| rank(record, named));
+        results.sort_by_key(|result| rank(result, named));
         let mut best: HashMap<FileChange, FileResult> = HashMap::new();
-        for mut record in records {
-            if named.is_some() && record.reviewer.as_ref() != named {
-                if member.is_some() && !record.passed {
+        for mut result in results {
+            if named.is_some() && result.reviewer.as_ref() != named {
+                if member.is_some() && !result.passed {
                     continue;
                 }
-                // Parts that another reviewer has had would pass for the named one's.
-                record.parts = None;
+                // Otherwise the parts that another reviewer has read would count for the named one.
+                result.parts = None;
             }
-            record.member.clone_from(&member);
-            best.insert(record.change.clone(), record);
+            result.member.clone_from(&member);
+            best.insert(result.change.clone(), result);
         }
-        let mut records = Vec::from_iter(best.into_values());
-        records.sort_by(|one, other| one.change.path.cmp(&other.change.path));
-        Ok(Self { records, matched, loaded })
+        let mut results = Vec::from_iter(best.into_values());
+        results.sort_by(|one, other| one.change.path.cmp(&other.change.path));
+        Ok(Self { results, matched, loaded })
     }
 }
 
-/// The greater, the better: the named reviewer's, a whole one, a pass, the latest.
-fn rank(record: &FileResult, named: Option<&ReviewerId>) -> (bool, bool, bool, u32) {
-    let is_named = named.is_some() && record.reviewer.as_ref() == named;
-    (is_named, record.reading != FileStatus::Unread, record.passed, record.review)
+/// The sort key for the results of one file; the greatest is used. In order of importance, a result
+/// is better if it is the named reviewer's, is not unread, is a pass, and is more recent.
+fn rank(result: &FileResult, named: Option<&ReviewerId>) -> (bool, bool, bool, u32) {
+    let is_named = named.is_some() && result.reviewer.as_ref() == named;
+    (is_named, result.reading != FileStatus::Unread, result.passed, result.review)
 }
 
-/// A record for each of the files that passes cover.
+/// A result for each file that passes cover. With a `reviewer`, only that reviewer's passes count.
 fn passes(
     store: &LedgerStore,
     checked: &CheckedChange<'_>,
@@ -96,18 +126,20 @@ fn passes(
 ) -> Result<Vec<FileResult>> {
     let halves = Vec::from_iter(files.iter().flat_map(|file| file.without_rename()));
     let chains = PassLookup { store, checked, reviewer }.chains(&halves)?;
-    let mut records = Vec::new();
+    let mut results = Vec::new();
     for file in files {
         let own: Option<Vec<_>> =
             file.without_rename().iter().map(|half| chains.get(half).cloned()).collect();
-        records.extend(own.and_then(|own| chains::summary(file, &own.concat())));
+        results.extend(own.and_then(|own| chains::summary(file, &own.concat())));
     }
-    Ok(records)
+    Ok(results)
 }
 
-/// What runs that have not converged have read of the files that `passes` leave. Outside `PATH`
-/// arguments, only those count for which a call across sections is owed.
-fn readings(
+/// The results from reviews that have not converged, for the files that `passes` do not cover.
+/// Results that can be carried to this base are included.
+///
+/// A file outside the `PATH` arguments is included only if it still needs a call across sections.
+fn unconverged_results(
     store: &LedgerStore,
     checked: &CheckedChange<'_>,
     files: &[&FileChange],
@@ -115,7 +147,7 @@ fn readings(
     named: Option<&ReviewerId>,
 ) -> Result<Vec<StoredReading>> {
     let mut left: HashSet<&FileChange> = files.iter().copied().collect();
-    let reviewed: HashSet<_> = files.iter().map(|file| &file.path).collect();
+    let reviewed_paths: HashSet<_> = files.iter().map(|file| &file.path).collect();
     for pass in passes.iter().filter(|pass| named.is_none() || pass.reviewer.as_ref() == named) {
         left.remove(&pass.change);
     }
@@ -124,52 +156,56 @@ fn readings(
         store.readings_of(&Vec::from_iter(checked.changes.iter().map(|change| &change.path)))?;
     let findings: HashMap<_, _> = stored
         .iter()
-        .map(|(record, findings)| ((record.change.clone(), record.review), findings.clone()))
+        .map(|(result, findings)| ((result.change.clone(), result.review), findings.clone()))
         .collect();
-    let mut records = Vec::from_iter(stored.into_iter().map(|(record, _)| record));
-    covering::drop_lapsed(checked, &mut records)?;
+    let mut results = Vec::from_iter(stored.into_iter().map(|(result, _)| result));
+    covering::drop_lapsed(checked, &mut results)?;
 
-    let found = Vec::from_iter(records.extract_if(.., |record| {
-        left.contains(&record.change)
-            || record.awaits_cross_check
-                && !reviewed.contains(&record.change.path)
-                && changed.contains(&record.change.at_new_path())
+    let found = Vec::from_iter(results.extract_if(.., |result| {
+        left.contains(&result.change)
+            || result.awaits_cross_check
+                && !reviewed_paths.contains(&result.change.path)
+                && changed.contains(&result.change.at_new_path())
     }));
-    for record in &found {
-        left.remove(&record.change);
+    for result in &found {
+        left.remove(&result.change);
     }
-    records.retain(|record| record.reading != FileStatus::Unread);
+    results.retain(|result| result.reading != FileStatus::Unread);
     let halves = Vec::from_iter(left.iter().map(|file| file.at_new_path()));
-    let mut readings = Vec::new();
-    for record in found {
-        let own = findings[&(record.change.clone(), record.review)].clone();
-        readings.push((record, own));
+    let mut stored_results = Vec::new();
+    for result in found {
+        let own = findings[&(result.change.clone(), result.review)].clone();
+        stored_results.push((result, own));
     }
-    for record in covering::carried(checked, &halves, &records)? {
-        if let Some(origin) = record.carried_from.clone()
-            && left.contains(&record.change)
+    for result in covering::carried(checked, &halves, &results)? {
+        if let Some(origin) = result.carried_from.clone()
+            && left.contains(&result.change)
         {
-            let own = findings[&(origin, record.review)].clone();
-            readings.push((record, own));
+            let own = findings[&(origin, result.review)].clone();
+            stored_results.push((result, own));
         }
     }
-    Ok(readings)
+    Ok(stored_results)
 }
 
-/// The unsettled findings of those runs that this change does not have. Without them a reading
-/// would converge here on less than its reviewer said. No reviewer has spoken of a secret.
-pub fn absent_findings(
+/// The unanswered findings that held up the reviews behind `stored_results`, and that this change
+/// does not have. A result from such a review must not be reused.
+///
+/// Say a review of `a.py` and `b.py` raised F1 in `b.py`, and this change has only `a.py`. Reusing
+/// the result for `a.py` would let it converge without a part of what its reviewer said. Findings
+/// on secrets do not matter here, since no reviewer raised them.
+fn absent_findings(
     store: &LedgerStore,
-    readings: &[StoredReading],
+    stored_results: &[StoredReading],
     matched: &MatchedFindings,
 ) -> Result<HashSet<FindingId>> {
-    // A finding of an audit comes with its own file. The audit of `src/a.py` does not need those that the
-    // audit of all of `src` has raised in `src/b.py`.
+    // An audit's finding belongs to its own file. An audit of `src/a.py` does not need the findings
+    // that an audit of all of `src` has raised in `src/b.py`.
     if store.track.topic == Topic::Audit {
         return Ok(HashSet::new());
     }
     let mut numbers = HashSet::<FindingId>::from_iter(
-        readings.iter().flat_map(|(_, findings)| findings).copied(),
+        stored_results.iter().flat_map(|(_, findings)| findings).copied(),
     );
     numbers.retain(|number| !matched.finding_matches.contains_key(number));
     let findings = store.findings(&Vec::from_iter(numbers))?;
@@ -180,67 +216,50 @@ pub fn absent_findings(
         .collect())
 }
 
-pub struct EarlierReadsLookup<'a> {
-    pub repo: &'a Repo,
-    pub store: &'a LedgerStore,
-    pub request: &'a ReviewRequest,
-    pub files: &'a [ShownFile],
-    /// The positions of the files that go to a reviewer.
-    pub due: Vec<usize>,
-    pub matched: &'a MatchedFindings,
-    /// Whether the round has findings to rule on.
-    pub checks_fixes: bool,
-}
-
-/// One file as a review has read it.
-struct EarlierReading {
-    record: FileResult,
-    review: StoredVerdict,
-    /// Its round raised a finding of this change.
-    has_raised: bool,
-}
-
 impl EarlierReadsLookup<'_> {
-    pub fn memories(&self) -> Result<HashMap<ReviewerId, Memory>> {
-        let mut memories: HashMap<ReviewerId, Memory> = HashMap::new();
+    /// What each reviewer has read, with the edits since for each file that needs a review.
+    pub fn earlier_reads(&self) -> Result<HashMap<ReviewerId, EarlierReads>> {
+        let mut earlier_reads: HashMap<ReviewerId, EarlierReads> = HashMap::new();
         if self.due.is_empty() {
-            return Ok(memories);
+            return Ok(earlier_reads);
         }
         let due = HashMap::<_, _>::from_iter(
             self.due.iter().map(|file| (self.files[*file].path(), *file)),
         );
         let mut latest: HashMap<(ReviewerId, usize), (StoredVerdict, FileChange)> = HashMap::new();
-        for EarlierReading { record, review, has_raised } in self.readings_of_this_work()? {
-            let reviewer = review.reviewer.clone();
-            let memory = memories.entry(reviewer.clone()).or_default();
-            memory.has_raised |= has_raised;
-            let Some(&file) = due.get(&record.change.path) else { continue };
-            let (earlier, now) = (record.change, &self.files[file].change);
+        for EarlierRead { result, verdict, has_raised } in self.relevant_reads()? {
+            let reviewer = verdict.reviewer.clone();
+            let reads = earlier_reads.entry(reviewer.clone()).or_default();
+            reads.has_raised |= has_raised;
+            let Some(&file) = due.get(&result.change.path) else { continue };
+            let (earlier, now) = (result.change, &self.files[file].change);
             if earlier == *now {
-                memory.has_read.insert(file);
+                reads.has_read.insert(file);
             } else if (&earlier.old, &earlier.renamed_from) == (&now.old, &now.renamed_from) {
                 let edit = FileChange { old: earlier.new, ..self.files[file].with_former_name() };
-                latest.insert((reviewer, file), (review, edit));
+                latest.insert((reviewer, file), (verdict, edit));
             }
         }
         latest.retain(|(_, file), _| self.files[*file].omitted.is_none());
         let changes = Vec::from_iter(latest.values().map(|(_, edit)| edit.clone()));
         let patches = self.repo.patches_between_versions(&changes)?;
-        for (((reviewer, file), (review, _)), patch) in latest.into_iter().zip(patches) {
-            let Some((diff, remarks)) = patch else { continue };
-            let edits = Edits::new(review, &diff, remarks);
-            // Edits that outweigh the whole change mostly undo work that was given up, as after `git stash`.
+        for (((reviewer, file), (verdict, _)), patch) in latest.into_iter().zip(patches) {
+            let Some((diff, notes)) = patch else { continue };
+            let edits = Edits::new(verdict, &diff, notes);
+            // Edits that are larger than the file's whole diff mostly undo abandoned work, as after
+            // `git stash`. The diff is then sent instead, unless the edits may hold a fix to rule
+            // on.
             if self.checks_fixes || edits.changed_lines <= self.files[file].changed_lines {
-                memories.entry(reviewer).or_default().edits.insert(file, Arc::new(edits));
+                earlier_reads.entry(reviewer).or_default().edits.insert(file, Arc::new(edits));
             }
         }
-        Ok(memories)
+        Ok(earlier_reads)
     }
 
-    /// The readings that were made on this branch, or in a round that raised a finding of this change;
-    /// the oldest first. Another branch may have changed the same file in quite another way, so its
-    /// readings are no start for this one.
-    fn readings_of_this_work(&self) -> Result<Vec<EarlierReading>> {
+    /// The files that were read on this branch, or in a review that raised a finding of this
+    /// change, oldest first. Another branch may have changed the same file in quite another way, so
+    /// what was read there is no starting point for this one.
+    fn relevant_reads(&self) -> Result<Vec<EarlierRead>> {
         let Self { store, matched, .. } = *self;
         let mut stored: Vec<StoredReading> =
             store.readings_of(&Vec::from_iter(self.files.iter().map(ShownFile::path)))?;
@@ -248,20 +267,21 @@ impl EarlierReadsLookup<'_> {
         stored.retain(|(_, findings)| !findings.iter().any(|number| absent.contains(number)));
         let due = Vec::from_iter(self.due.iter().map(|file| self.files[*file].path().clone()));
         stored.extend(store.passes_of(&due)?.into_iter().map(|pass| (pass, Vec::new())));
-        // A file whose call across sections is still owed has not had all of its first round.
+        // A file that still needs the call across sections has not had all of its first round.
         stored
-            .retain(|(record, _)| record.reading == FileStatus::Read && !record.awaits_cross_check);
-        stored.sort_by_key(|(record, _)| record.review);
+            .retain(|(result, _)| result.reading == FileStatus::Read && !result.awaits_cross_check);
+        stored.sort_by_key(|(result, _)| result.review);
 
-        let reviews = store.reviews_of(stored.iter().map(|(record, _)| record))?;
-        let reviews =
-            HashMap::<_, _>::from_iter(reviews.iter().map(|review| (review.number, review)));
+        let verdicts = store.reviews_of(stored.iter().map(|(result, _)| result))?;
+        let verdicts =
+            HashMap::<_, _>::from_iter(verdicts.iter().map(|verdict| (verdict.number, verdict)));
         let first_reviewer = self.request.first_reviewer();
-        let mut readings = Vec::new();
-        for (record, findings) in stored {
-            let Some(&review) = reviews.get(&record.review) else { continue };
-            let Some(reviewer) = Reviewer::named(&review.reviewer.to_string()) else { continue };
-            // Another model is another reader. A reviewer that takes over runs with its default one.
+        let mut reads = Vec::new();
+        for (result, findings) in stored {
+            let Some(&verdict) = verdicts.get(&result.review) else { continue };
+            let Some(reviewer) = Reviewer::named(&verdict.reviewer.to_string()) else { continue };
+            // A different model has not read the file, even under the same reviewer. `--model`
+            // applies only to the first reviewer: a fallback runs with its default model.
             let is_first = first_reviewer == Some(reviewer);
             let model =
                 reviewer.asked_model(self.request.options.model.as_deref().filter(|_| is_first));
@@ -269,11 +289,11 @@ impl EarlierReadsLookup<'_> {
                 .findings
                 .iter()
                 .any(|own| !own.is_in_base && findings.contains(&own.number));
-            let is_of_this_work = has_raised || review.branch.as_ref() == Some(&store.branch);
-            if is_of_this_work && review.asked_model.as_deref() == model {
-                readings.push(EarlierReading { record, review: review.clone(), has_raised });
+            let is_of_this_work = has_raised || verdict.branch.as_ref() == Some(&store.branch);
+            if is_of_this_work && verdict.asked_model.as_deref() == model {
+                reads.push(EarlierRead { result, verdict: verdict.clone(), has_raised });
             }
         }
-        Ok(readings)
+        Ok(reads)
     }
 }

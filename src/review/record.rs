@@ -1,7 +1,10 @@
-//! Storing a proven review: the only way in which a reading or a reviewer's finding enters the ledger.
+//! Stores a proven verdict in the ledger.
+//!
+//! This is the only way for a file to be marked as read, or for a reviewer's finding or ruling to
+//! be stored. It takes a [`Proven`], which only the engine can construct.
 
 use super::assignment::Assignment;
-use super::round::{Round, SectionAnswer};
+use super::round::{Round, SectionReply};
 use crate::base::error::Result;
 use crate::engine::proof::Proven;
 use crate::finding::details::FindingDetails;
@@ -10,9 +13,11 @@ use crate::finding::{Finding, FindingId};
 use crate::ledger::recording::SectionReview;
 use crate::ledger::{Rubric, StoredVerdict};
 
+/// Stores the verdict of one call, with its files' results, findings and rulings, in one
+/// transaction.
 pub fn record(
     round: &Round<'_>,
-    proven: &Proven<SectionAnswer>,
+    proven: &Proven<SectionReply>,
     assignment: &Assignment<'_>,
     rubric: Rubric,
 ) -> Result<()> {
@@ -20,12 +25,13 @@ pub fn record(
     let (answer, evidence) = (proven.answer(), proven.evidence());
     let due = assignment.section.iter().flat_map(|section| &section.due);
     let reviewer = evidence.reviewer.id();
-    let reported = answer.said.findings.iter().zip(&answer.locations);
-    // A pass that rests on an earlier reading has that reading's weaknesses too.
+    let reported = answer.verdict.findings.iter().zip(&answer.locations);
+    // If this call got only edits, the pass depends on the earlier calls too, and so inherits their
+    // missing protections.
     let edits = assignment.call.excerpts.iter().filter_map(|excerpt| excerpt.edits.as_ref());
     let earlier = Vec::from_iter(edits.map(|edits| &edits.earlier));
     let mut unenforced = evidence.unenforced.clone();
-    for gap in earlier.iter().flat_map(|review| &review.unenforced) {
+    for gap in earlier.iter().flat_map(|verdict| &verdict.unenforced) {
         if !unenforced.contains(gap) {
             unenforced.push(gap.clone());
         }
@@ -50,23 +56,24 @@ pub fn record(
             asked_model: evidence.asked_model.clone(),
             branch: Some(store.branch.clone()),
             capture: evidence.capture.clone().unwrap_or_default(),
-            summary: answer.said.summary.clone(),
-            recorded_not_built: answer.said.recorded_not_built.clone(),
-            thin: evidence.had_no_tools || earlier.iter().any(|review| review.thin),
+            summary: answer.verdict.summary.clone(),
+            recorded_not_built: answer.verdict.recorded_not_built.clone(),
+            thin: evidence.had_no_tools || earlier.iter().any(|verdict| verdict.thin),
             confinement: evidence.confinement,
             unenforced,
             rubric,
             context: request.context_digest(),
         },
     };
-    // These are not the run's, and the reviewer may have said them again.
-    let is_said = |other: &&Finding| {
+    // The review has left out the findings that `--fresh` discarded, and those about the base. Load
+    // the ones that the reviewer has reported again, so that the ledger recognises them.
+    let is_reported_again = |other: &&Finding| {
         let is_known = other.is_forgotten_on(&store.branch) || other.is_in_base;
-        is_known && review.all_details.iter().any(|said| other.is_repeated_by(said, &plan.content))
+        is_known && review.all_details.iter().any(|new| other.is_repeated_by(new, &plan.reviewed))
     };
-    let others = plan.ledger.other_findings.iter().filter(is_said);
+    let others = plan.ledger.other_findings.iter().filter(is_reported_again);
     store.update_with(&Vec::from_iter(others.map(|finding| finding.number)), |ledger, now| {
-        ledger.record(review, &plan.content, now);
+        ledger.record(review, &plan.reviewed, now);
         if assignment.section.is_none() && evidence.unproven.is_none() {
             ledger.end_cross_check(plan.member.as_ref());
         }
@@ -74,16 +81,17 @@ pub fn record(
     })
 }
 
-/// The rulings that count: those that were asked for, from a model that could see the code.
+/// The rulings that count: those that were asked for, in a proven verdict, from a model that had
+/// tools or a diff with which to see the code.
 pub fn rulings(
-    proven: &Proven<SectionAnswer>,
+    proven: &Proven<SectionReply>,
     assignment: &Assignment<'_>,
 ) -> Vec<(FindingId, Ruling)> {
     let evidence = proven.evidence();
     if evidence.unproven.is_some() || evidence.had_no_tools && assignment.call.excerpts.is_empty() {
         return Vec::new();
     }
-    let given = &proven.answer().said.rulings;
+    let given = &proven.answer().verdict.rulings;
     let asked = assignment.to_rule_on().into_iter();
     asked
         .filter_map(|finding| Some((finding.number, ruling_on(given, finding.id)?.clone())))

@@ -1,4 +1,6 @@
-//! Running the reproductions of findings ourselves, each in a fresh copy of one content.
+//! Runs the reproductions of findings in the sandbox, with no reviewer involved.
+//!
+//! Each script gets a fresh copy of the files, so that one script cannot affect the next.
 
 use super::deny_filter::DenyFilter;
 use crate::base::error::{Failure, Result};
@@ -11,18 +13,19 @@ use crate::reviewer::tools::tool_files::{ToolFiles, Versions};
 use crate::run::options::Options;
 use crate::run::scratch::cleanup::OwnedScratch;
 
-/// Its scripts share one budget of time, as the commands of a reviewer's call do.
+/// Runs scripts on one version of the files. They share one time budget, as the commands of a
+/// reviewer's call do.
 pub struct Replayer<'a> {
     repo: &'a Repo,
-    /// The base, and the content on which scripts run.
+    /// The base, and the tree on which the scripts run.
     sides: [&'a Oid; 2],
     deny_filter: &'a DenyFilter,
     options: &'a Options,
-    /// Nothing is opened before the first script, since most reviews have none.
-    opened: Option<Result<Opened>>,
+    /// Set up when the first script runs, since most reviews have none.
+    prepared: Option<Result<Prepared>>,
 }
 
-struct Opened {
+struct Prepared {
     tool_files: ToolFiles,
     runner: Runner,
     _scratch: OwnedScratch,
@@ -35,21 +38,22 @@ impl<'a> Replayer<'a> {
         deny_filter: &'a DenyFilter,
         options: &'a Options,
     ) -> Self {
-        Self { repo, sides, deny_filter, options, opened: None }
+        Self { repo, sides, deny_filter, options, prepared: None }
     }
 
+    /// Runs one script. An error means that it could not be run, and not that it failed.
     pub fn run(&mut self, script: &str) -> Result<Ran> {
-        let opened = self.opened.take().unwrap_or_else(|| self.open());
-        self.opened.insert(opened).as_mut().map_err(|failure| failure.clone())?.run(script)
+        let prepared = self.prepared.take().unwrap_or_else(|| self.prepare());
+        self.prepared.insert(prepared).as_mut().map_err(|failure| failure.clone())?.run(script)
     }
 
-    fn open(&self) -> Result<Opened> {
+    fn prepare(&self) -> Result<Prepared> {
         let ([base, tree], setup) = (self.sides, self.options.run_setup()?);
         let (repo, renames) = (self.repo.clone(), self.repo.renames(base, tree)?);
         let versions = Versions { repo, tree: tree.clone(), base: base.clone(), renames };
         let tool_files = self.deny_filter.tool_files(&versions)?;
         let owned = OwnedScratch::create()?;
-        Ok(Opened {
+        Ok(Prepared {
             tool_files,
             runner: Runner::new(&setup, &owned.scratch.private()),
             _scratch: owned,
@@ -57,9 +61,10 @@ impl<'a> Replayer<'a> {
     }
 }
 
-impl Opened {
+impl Prepared {
     fn run(&mut self, script: &str) -> Result<Ran> {
-        // With a mask in the place of a password that it has made up, a script may fail on sound code.
+        // A script may hold a made-up password that was masked as a secret. With the mask in its
+        // place, the script could fail on correct code.
         if script.contains(secrets::MASK) {
             return Err(Failure::system(
                 "a part of the script looked like a secret and was masked",

@@ -1,4 +1,9 @@
-//! The reviewed content, as far as its findings depend on it.
+//! Builds the [`ReviewedChange`]: the change, with what the user has edited since each finding.
+//!
+//! A finding can be fixed only if something was edited after the reviewer reported it. Say F1 was
+//! reported in one tree, and the user has since edited `stats.py` and rebased. [`compare`] lists
+//! `stats.py` as edited, and leaves out the files that differ only because of the rebase. It also
+//! works out where F1's lines are now.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -16,7 +21,8 @@ use crate::git::versions::read_lines;
 use crate::ledger::matching::MatchedFindings;
 use crate::ledger::store::LedgerStore;
 
-/// The target's content. `present` must have every file of the tree, since a new finding may name any.
+/// The target's change, not yet compared with any finding. `loaded` must list every file of the
+/// tree, since a new finding may name any of them.
 pub fn new(
     repo: &Repo,
     store: &LedgerStore,
@@ -26,7 +32,8 @@ pub fn new(
 ) -> Result<ReviewedChange> {
     let head = repo.commit(store.tip_name())?;
     let earlier = target.commit.as_ref().filter(|commit| head.as_ref() != Some(commit));
-    // A finding on an earlier commit of the branch stays with the branch through a squash.
+    // A finding on an earlier commit of the branch is tied to the branch, so that it is still found
+    // after a squash.
     if let Some((commit, head)) = earlier.zip(head.as_ref())
         && store.branch.starts_with("refs/")
         && repo.merge_base(commit, head)?.as_ref() == Some(commit)
@@ -59,27 +66,31 @@ pub fn new(
     })
 }
 
-/// Works out what has changed since each of the findings was seen, and reads all that a ruling will need:
-/// git cannot be run once the review is cancelled, and a finished call is still stored then.
-pub fn compare(repo: &Repo, content: &mut ReviewedChange, findings: &[Finding]) -> Result<()> {
+/// Works out what has been edited since each open finding was reported.
+///
+/// It also reads every file version that storing a ruling will need. Once the review is cancelled
+/// we can run no more git commands, and a call that has finished must still be stored.
+pub fn compare(repo: &Repo, reviewed: &mut ReviewedChange, findings: &[Finding]) -> Result<()> {
     let open = findings.iter().filter(|finding| finding.is_open() && !finding.is_in_base);
     let occurrences = Vec::from_iter(open.flat_map(|finding| &finding.occurrences));
-    let others =
-        Vec::from_iter(occurrences.iter().copied().filter(|seen| seen.tree != content.tree));
-    let revisions = others.iter().flat_map(|seen| seen.base.iter().chain([&seen.tree]));
+    let others = Vec::from_iter(
+        occurrences.iter().copied().filter(|occurrence| occurrence.tree != reviewed.tree),
+    );
+    let revisions =
+        others.iter().flat_map(|occurrence| occurrence.base.iter().chain([&occurrence.tree]));
     let mut differences = HashMap::new();
     if !others.is_empty() {
-        differences = repo.differences_from(&content.tree, &revisions.collect(), &[])?;
+        differences = repo.differences_from(&reviewed.tree, &revisions.collect(), &[])?;
     }
-    for seen in &others {
-        if !content.edits_since.contains_key(&seen.tree) {
-            let edits = edits_since(seen, &others, &differences, content);
-            content.edits_since.insert(seen.tree.clone(), edits);
+    for occurrence in &others {
+        if !reviewed.edits_since.contains_key(&occurrence.tree) {
+            let edits = edits_since(occurrence, &others, &differences, reviewed);
+            reviewed.edits_since.insert(occurrence.tree.clone(), edits);
         }
     }
-    let ReviewedChange { edits_since, loaded, .. } = content;
+    let ReviewedChange { edits_since, loaded, .. } = reviewed;
     let mut versions =
-        Vec::from_iter(occurrences.iter().filter_map(|seen| seen.own.clone()?.version));
+        Vec::from_iter(occurrences.iter().filter_map(|occurrence| occurrence.own.clone()?.version));
     for EditedFile { path, then, base_then } in edits_since.values().flatten() {
         versions.extend(
             [then.as_ref(), base_then.as_ref(), loaded.files.get(path)]
@@ -90,17 +101,18 @@ pub fn compare(repo: &Repo, content: &mut ReviewedChange, findings: &[Finding]) 
     }
     read_lines(repo, loaded, versions.iter())?;
     edits_since.values_mut().for_each(|files| files.retain(|file| !is_only_rebased(file, loaded)));
-    find_current_lines(repo, content, findings)
+    find_current_lines(repo, reviewed, findings)
 }
 
+/// Notes where the lines of each finding are now, if its file has changed since it was reported.
 fn find_current_lines(
     repo: &Repo,
-    content: &mut ReviewedChange,
+    reviewed: &mut ReviewedChange,
     findings: &[Finding],
 ) -> Result<()> {
     let mut moved: Vec<(&Finding, &Oid, Oid)> = Vec::new();
     for finding in findings {
-        let now = finding.path().and_then(|path| content.loaded.files.get(path));
+        let now = finding.path().and_then(|path| reviewed.loaded.files.get(path));
         if let Some((then, now)) = finding.stated_in.as_ref().zip(now)
             && *then != now.id
         {
@@ -113,31 +125,37 @@ fn find_current_lines(
         let map = maps
             .entry((*then, now))
             .or_insert_with(|| Some(LineMap::between(texts.get(*then)?, texts.get(now)?)));
-        content
+        reviewed
             .current_lines_of_findings
             .insert(finding.number, CurrentLines::of(finding.details.lines(), map.as_ref()));
     }
     Ok(())
 }
 
-/// The files of either change that differ from `seen`. `differences` are those of each sighting's tree and
-/// base from the content, unless git has pruned it.
+/// The files that differ from the tree in which a finding was reported, and that belong to the
+/// change as it was then or as it is now.
+///
+/// `differences` says how each such tree, and its base, differs from the reviewed tree. It has no
+/// entry for one that git has pruned.
 fn edits_since(
-    seen: &FindingOccurrence,
+    occurrence: &FindingOccurrence,
     all: &[&FindingOccurrence],
     differences: &HashMap<Oid, Differences>,
-    content: &ReviewedChange,
+    reviewed: &ReviewedChange,
 ) -> Vec<EditedFile> {
-    let loaded = &content.loaded;
-    let Some(then) = differences.get(&seen.tree) else {
-        return edits_since_pruned(seen, all, content);
+    let loaded = &reviewed.loaded;
+    let Some(then) = differences.get(&occurrence.tree) else {
+        return edits_since_pruned(occurrence, all, reviewed);
     };
-    let in_base = seen.base.as_ref().and_then(|base| differences.get(base));
+    let in_base = occurrence.base.as_ref().and_then(|base| differences.get(base));
     let mut edits = Vec::new();
     for (path, then) in BTreeMap::from_iter(then) {
-        let noted = seen.files.iter().find(|file| file.path == *path).map(|file| file.old.clone());
+        let noted =
+            occurrence.files.iter().find(|file| file.path == *path).map(|file| file.old.clone());
         let listed = in_base
             .map(|files| files.get(path).cloned().unwrap_or(loaded.files.get(path).cloned()));
+        // The file's version in the earlier base comes from git, or else from what the finding has
+        // stored. If neither knows, assume that the earlier change did not touch the file.
         let base_then = listed.or(noted).unwrap_or(then.clone());
         if base_then != *then || loaded.is_changed(path) {
             edits.push(EditedFile { path: path.clone(), then: then.clone(), base_then });
@@ -146,31 +164,33 @@ fn edits_since(
     edits
 }
 
-/// As `edits_since`, for a tree of which only the files are known that its findings have noted.
+/// Like `edits_since`, for a tree that git has pruned. All that is known of it are the file
+/// versions that its findings have stored.
 fn edits_since_pruned(
-    seen: &FindingOccurrence,
+    occurrence: &FindingOccurrence,
     all: &[&FindingOccurrence],
-    content: &ReviewedChange,
+    reviewed: &ReviewedChange,
 ) -> Vec<EditedFile> {
     let mut edits =
-        BTreeMap::from_iter(content.own_edits.iter().map(|file| (&file.path, file.clone())));
+        BTreeMap::from_iter(reviewed.own_edits.iter().map(|file| (&file.path, file.clone())));
     for FileChange { path, old, new, .. } in
-        all.iter().filter(|other| other.tree == seen.tree).flat_map(|other| &other.files)
+        all.iter().filter(|other| other.tree == occurrence.tree).flat_map(|other| &other.files)
     {
         edits.insert(
             path,
             EditedFile { path: path.clone(), then: new.clone(), base_then: old.clone() },
         );
     }
-    edits.retain(|path, file| content.loaded.files.get(*path) != file.then.as_ref());
+    edits.retain(|path, file| reviewed.loaded.files.get(*path) != file.then.as_ref());
     // On the same base, another tree means that the user has edited something.
-    if edits.is_empty() && seen.base.as_ref() == Some(&content.base) {
-        return content.own_edits.clone();
+    if edits.is_empty() && occurrence.base.as_ref() == Some(&reviewed.base) {
+        return reviewed.own_edits.clone();
     }
     edits.into_values().collect()
 }
 
-/// Whether the change does to the file just what it did before, and only the base has edited it.
+/// Whether the change makes the same edits to the file as before, so that the file differs only
+/// because the base has changed.
 fn is_only_rebased(file: &EditedFile, loaded: &LoadedChange) -> bool {
     let EditedFile { path, then, base_then } = file;
     let before = [base_then, then].map(|version| loaded.text(path, version.as_ref()));

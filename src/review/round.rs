@@ -1,6 +1,8 @@
-//! One reviewer's round: what its calls share, and each call as a task for the engine.
+//! Connects the calls of a round to the engine.
 //!
-//! One call of a round, as a task for the engine.
+//! A [`Round`] holds what all of one reviewer's calls need, and `running.rs` has its loop. A
+//! [`SectionTask`] is one of those calls as a [`Task`] for the engine: it gives the instructions,
+//! parses the verdict, and counts the cost.
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -24,6 +26,7 @@ use crate::ledger::{BranchLedger, panel};
 use crate::reviewer::registry::Reviewer;
 use crate::reviewer::spending::Spending;
 
+/// One reviewer's part of a round. The threads that make its calls share it.
 pub struct Round<'a> {
     pub store: &'a LedgerStore,
     pub request: &'a ReviewRequest,
@@ -31,25 +34,28 @@ pub struct Round<'a> {
     pub engine: &'a Engine<'a>,
     pub overview: Overview<'a>,
     pub observe: &'a Observer<'a>,
-    /// What the result will say about how the round went.
+    /// The notes for the result on how the round went.
     pub notes: &'a Mutex<Vec<String>>,
-    /// The calls beyond the planned ones that `--max-calls` leaves.
+    /// How many calls `--max-calls` still allows beyond the planned ones.
     pub spare_calls: &'a AtomicUsize,
-    /// The first write that the ledger did not take. No reviewer starts a call after it, since that
+    /// The first failure to write to the ledger. No reviewer starts a call after it, since that
     /// call's verdict would be lost too.
     pub failed_write: &'a OnceLock<Failure>,
 }
 
 impl<'a> Round<'a> {
-    /// A section's name, and in a panel whose it is.
+    /// A section's name for the user. In a panel it includes the member, as in `api (codex)`.
     pub fn title(&self, name: &str) -> String {
-        panel::section_title(
-            name,
-            self.plan.schedule.sections.len() == 1,
-            self.plan.member.as_ref(),
-        )
+        panel::section_title(name, self.plan.member.as_ref())
     }
 
+    /// The title as the subject of a sentence: `section api`, or `the call across sections`.
+    pub(super) fn subject(&self, name: &str) -> String {
+        let kind = if name == CROSS_CHECK { "the call" } else { "section" };
+        format!("{kind} {}", self.title(name))
+    }
+
+    /// Tells the user something now and in the result, unless it has been said already.
     pub fn note(&self, note: String) {
         let mut notes = self.notes.lock().unwrap_or_else(PoisonError::into_inner);
         if !notes.contains(&note) {
@@ -58,18 +64,20 @@ impl<'a> Round<'a> {
         }
     }
 
-    /// Fails if the ledger has refused a write in this round.
+    /// Fails if a write to the ledger has failed in this round.
     pub fn check_ledger(&self) -> Result<()> {
         self.failed_write.get().cloned().map_or(Ok(()), Err)
     }
 
-    /// Notes that the ledger has refused a write, and returns the failure of the round.
+    /// Stops all further calls because a write to the ledger has failed. Returns the failure of the
+    /// round.
     pub fn stop_calling(&self, cause: Failure) -> Failure {
         let failure = || Failure { kind: FailureKind::Crash, scope: Scope::Run, ..cause };
         self.failed_write.get_or_init(failure).clone()
     }
 
-    /// Takes so many of the spare calls, or notes that there are not enough.
+    /// Takes `calls` from the spare calls. If there are too few, it adds a note about the section
+    /// `name` and returns false.
     pub fn may_call(&self, calls: usize, name: &str) -> bool {
         let take = |spare: usize| spare.checked_sub(calls);
         let has_enough =
@@ -84,30 +92,35 @@ impl<'a> Round<'a> {
     }
 }
 
+/// One call of a round, as a task for the engine.
 pub struct SectionTask<'a> {
     pub round: &'a Round<'a>,
     pub assignment: &'a Assignment<'a>,
-    /// The source of what the reviewer is told about earlier findings.
+    /// The ledger just before the call, from which the prompt lists the earlier findings.
     pub ledger: &'a BranchLedger,
-    /// Whether the call that `--max-calls` has allowed for it has been made.
+    /// Whether the call that `--max-calls` allowed for this task has been used. If it has not, a
+    /// fallback reviewer can still use it.
     pub is_spent: Cell<bool>,
 }
 
-pub struct SectionAnswer {
-    pub said: ReviewVerdict,
-    /// The place of each of its findings, checked against the content.
+/// The parsed reply to a [`SectionTask`].
+pub struct SectionReply {
+    pub verdict: ReviewVerdict,
+    /// The place of each of the verdict's findings, in the same order, checked against the reviewed
+    /// files.
     pub locations: Vec<Location>,
 }
 
 impl Task for SectionTask<'_> {
-    type Answer = SectionAnswer;
+    type Answer = SectionReply;
 
     fn schema(&self) -> &str {
         verdict::SCHEMA
     }
 
     fn instructions(&self, _reviewer: Reviewer, access: &Access) -> Result<String> {
-        // A call may have waited for its turn, or for its provider, while the ledger failed.
+        // A write to the ledger may have failed while this call waited for its turn or its
+        // provider.
         self.round.check_ledger()?;
         Ok(self.assignment.instructions(&self.round.overview, access, self.ledger))
     }
@@ -120,14 +133,15 @@ impl Task for SectionTask<'_> {
         self.assignment.to_rule_on().iter().map(|finding| finding.id.to_string()).collect()
     }
 
-    fn parse(&self, answer: Value, places: &Grounder<'_>) -> Result<SectionAnswer, String> {
-        let mut said = ReviewVerdict::parse(answer)?;
+    fn parse(&self, answer: Value, places: &Grounder<'_>) -> Result<SectionReply, String> {
+        let mut verdict = ReviewVerdict::parse(answer)?;
         if self.round.request.target.kind == Kind::Plan {
-            // A script would go on failing however well the plan is revised.
-            said.findings.iter_mut().for_each(|finding| finding.reproduction = None);
+            // A reproduction would keep failing however well the plan is revised.
+            verdict.findings.iter_mut().for_each(|finding| finding.reproduction = None);
         }
-        let locations = said.findings.iter().map(|finding| places.locate(&finding.place)).collect();
-        Ok(SectionAnswer { said, locations })
+        let locations =
+            verdict.findings.iter().map(|finding| places.locate(&finding.place)).collect();
+        Ok(SectionReply { verdict, locations })
     }
 
     fn show(&self, step: Step<'_>) {
@@ -145,7 +159,7 @@ impl Task for SectionTask<'_> {
         is_allowed
     }
 
-    /// Counts the call and its cost, since a failed one is paid for too.
+    /// Stores the call and its cost, since a failed call costs money too.
     fn after_call(&self, call: &Spending) -> Result<()> {
         self.is_spent.set(true);
         let counted = self.round.store.update(|ledger, _| {
@@ -159,7 +173,8 @@ impl Task for SectionTask<'_> {
             }
             Ok(())
         });
-        // An error here would end the call before its verdict is read.
+        // Returning the error would end the call before its verdict is read, and the user would
+        // never see that verdict.
         if let Err(cause) = counted {
             self.round.stop_calling(cause);
         }

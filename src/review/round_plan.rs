@@ -1,8 +1,11 @@
-//! The plans of all the reviewers of a round, and how they enter the ledger as one run.
+//! The plans of all the reviewers of a review, and how they enter the ledger together.
+//!
+//! A panel has one [`Plan`] for each member, made as if that member had been named alone. The
+//! ledger stores them as a single review.
 
 use jiff::Timestamp;
 
-use super::plan::{Plan, Start};
+use super::plan::{Plan, StartingState};
 use super::request::ReviewRequest;
 use crate::base::error::Result;
 use crate::change::Omission;
@@ -11,8 +14,9 @@ use crate::ledger::store::LedgerStore;
 use crate::ledger::{BranchLedger, FileStatus, PlannedCost, StoredReview};
 use crate::reviewer::stream::Usage;
 
+/// The plan of a whole review.
 pub struct RoundPlan<'a> {
-    /// One for each reviewer, so never empty.
+    /// A request and its plan for each reviewer. It is never empty.
     pub parts: Vec<(&'a ReviewRequest, Plan)>,
 }
 
@@ -23,7 +27,7 @@ impl<'a> RoundPlan<'a> {
         Ok(Self { parts: requests.iter().map(plan).collect::<Result<_>>()? })
     }
 
-    /// For what all reviewers share.
+    /// The first reviewer's request and plan, for whatever is the same for all reviewers.
     pub fn first(&self) -> (&ReviewRequest, &Plan) {
         (self.parts[0].0, &self.parts[0].1)
     }
@@ -49,7 +53,7 @@ impl<'a> RoundPlan<'a> {
         plan.ledger.has_rounds_left(request.max_rounds)
     }
 
-    /// What each plan has, with nothing twice.
+    /// Joins what `of` gives for each plan, leaving out what an earlier plan has already given.
     pub fn gathered<T: PartialEq>(&self, of: impl Fn(&ReviewRequest, &Plan) -> Vec<T>) -> Vec<T> {
         let mut all = Vec::new();
         for (request, plan) in &self.parts {
@@ -60,13 +64,13 @@ impl<'a> RoundPlan<'a> {
         all
     }
 
-    /// Makes this round the ledger's latest run.
+    /// Stores this review as the branch's latest.
     pub fn begin(&self, store: &LedgerStore) -> Result<()> {
-        let mut start = Start::default();
+        let mut start = StartingState::default();
         for plan in self.plans() {
-            start.records.extend_from_slice(&plan.start.records);
+            start.results.extend_from_slice(&plan.start.results);
             start.finding_matches.extend(plan.start.finding_matches.clone());
-            start.remote.extend(&plan.start.remote);
+            start.outside_diff.extend(&plan.start.outside_diff);
             start.is_fresh |= plan.start.is_fresh;
         }
         let (_, first) = self.first();
@@ -74,7 +78,7 @@ impl<'a> RoundPlan<'a> {
         store.update_with(
             &Vec::from_iter(start.finding_matches.keys().copied()),
             |ledger, now| {
-                start.apply(ledger, &first.content, now);
+                start.apply(ledger, &first.reviewed, now);
                 self.enter(ledger, now);
                 Ok(())
             },
@@ -85,11 +89,13 @@ impl<'a> RoundPlan<'a> {
         Ok(())
     }
 
+    /// Adds the review to `ledger`, with a result for each file that no call will get, and with the
+    /// flags that the branch remembers.
     fn enter(&self, ledger: &mut BranchLedger, now: Timestamp) {
         for plan in self.plans() {
             for section in &plan.schedule.sections {
                 for file in section.files.iter().map(|file| &plan.files()[*file]) {
-                    let reading = if file.is_encrypted() {
+                    let status = if file.is_encrypted() {
                         FileStatus::Skipped(Omission::Encrypted.to_string())
                     } else if file.is_unreadable() {
                         FileStatus::Unread
@@ -97,7 +103,7 @@ impl<'a> RoundPlan<'a> {
                         continue;
                     };
                     let member = plan.member.as_ref();
-                    ledger.enter_without_call(&file.change, reading, &section.name, member, now);
+                    ledger.enter_without_call(&file.change, status, &section.name, member, now);
                 }
             }
         }
@@ -108,13 +114,13 @@ impl<'a> RoundPlan<'a> {
         {
             ledger.branch.remember_base(base);
         }
-        ledger.begin(self.run(now), self.calls_reviewer());
+        ledger.begin(self.stored_review(now), self.calls_reviewer());
     }
 
-    fn run(&self, now: Timestamp) -> StoredReview {
+    fn stored_review(&self, now: Timestamp) -> StoredReview {
         let (request, first) = self.first();
         let mut notes = self.gathered(|request, plan| plan.notes(request));
-        notes.extend(self.spared_calls());
+        notes.extend(self.spared_call_notes());
         StoredReview {
             number: 0,
             reviews_before: 0,
@@ -143,8 +149,8 @@ impl<'a> RoundPlan<'a> {
         }
     }
 
-    /// Notes on the reviewers that have had this content.
-    fn spared_calls(&self) -> Vec<String> {
+    /// Notes on the reviewers that are not called because they have already reviewed this change.
+    fn spared_call_notes(&self) -> Vec<String> {
         let spared = self.plans().filter(|plan| {
             let mut files = plan.files().iter();
             !plan.calls_reviewer()

@@ -1,4 +1,14 @@
-//! Running one reviewer's sections side by side, and storing each call as it finishes.
+//! Makes one reviewer's calls, several sections at a time, and stores each verdict as it arrives.
+//!
+//! The calls of one section run in order, and the call across sections comes after all of them.
+//! When a call goes wrong, this file decides what happens next:
+//!
+//! - After a stall, a crash or no verdict, the section is tried once more.
+//! - If the diff was too much for the model, the call is split into smaller ones.
+//! - If the verdict omits a ruling, one more call asks for it.
+//! - If the roster falls back to another reviewer, the section is planned again for that one.
+//!
+//! Each of these extra calls counts against `--max-calls`.
 
 use std::cell::Cell;
 use std::sync::{Mutex, PoisonError};
@@ -6,7 +16,7 @@ use std::sync::{Mutex, PoisonError};
 use super::assignment::{Assignment, CallPurpose};
 use super::record::{record, rulings};
 use super::request::Update;
-use super::round::{Round, SectionAnswer, SectionTask};
+use super::round::{Round, SectionReply, SectionTask};
 use super::schedule::PlannedSection;
 use crate::base::error::{Failure, FailureKind, Result, refuse};
 use crate::base::text::{self, count};
@@ -19,7 +29,7 @@ use crate::report::findings::{UnstoredRuling, UnstoredVerdict};
 use crate::reviewer::registry::Reviewer;
 use crate::sys::interrupt;
 
-/// One section on its way through a round.
+/// The state of one section while its calls are made.
 struct SectionProgress<'a> {
     name: &'a str,
     /// `None` for the call across sections.
@@ -28,58 +38,38 @@ struct SectionProgress<'a> {
     reviewer: Reviewer,
     /// The calls that have yet to give a verdict, the next one first.
     left: Vec<Assignment<'a>>,
+    /// How many findings its calls have reported.
     findings: usize,
+    /// A verdict was unproven, and no further call makes up for it.
     is_unread: bool,
     failure: Option<Failure>,
 }
 
-/// How a call has ended, if not in a failure.
-enum Called {
-    Answered(Box<Proven<SectionAnswer>>),
-    /// Another reviewer has taken over. The call may have been made, and paid for, before that.
+/// How a call ended, unless it failed.
+enum CallOutcome {
+    Answered(Box<Proven<SectionReply>>),
+    /// The roster has fallen back to another reviewer.
     Replaced {
+        /// The failed attempt has used up the call that `--max-calls` allowed for it.
         is_spent: bool,
     },
 }
 
-fn unstored(proven: &Proven<SectionAnswer>, assignment: &Assignment<'_>) -> UnstoredVerdict {
-    let (SectionAnswer { said, locations }, evidence) = (proven.answer(), proven.evidence());
-    let reviewer = evidence.reviewer.id();
-    let mut findings = Vec::new();
-    for (finding, location) in said.findings.iter().zip(locations) {
-        findings.push(FindingDetails::new(finding, location, reviewer.clone()));
-    }
-    findings.sort_by_key(FindingDetails::harm);
-    let rulings = assignment.to_rule_on().into_iter().filter_map(|finding| {
-        let given = ruling_on(&said.rulings, finding.id)?;
-        let ruling = if given.is_fixed() { "fixed" } else { "holds" };
-        Some(UnstoredRuling { id: finding.id.to_string(), ruling, why: given.why.clone() })
-    });
-    UnstoredVerdict {
-        section: assignment.name().to_owned(),
-        reviewer,
-        summary: said.summary.clone(),
-        findings,
-        rulings: rulings.collect(),
-        recorded_not_built: said.recorded_not_built.clone(),
-        capture: evidence.capture.clone(),
-    }
-}
-
 impl<'a> Round<'a> {
-    /// Reviews every section that needs it, and then what crosses them.
+    /// Reviews every section that needs it, and then makes the call across sections.
     pub fn run(&self) -> Result<()> {
         let schedule = &self.plan.schedule;
-        self.finish(
-            schedule.sections.iter().filter_map(|section| self.work(Some(section))).collect(),
-        )?;
+        let start = |section| self.start_section(Some(section));
+        self.review_sections(schedule.sections.iter().filter_map(start).collect())?;
         if schedule.has_cross_check {
-            self.finish(Vec::from_iter(self.work(None)))?;
+            self.review_sections(Vec::from_iter(self.start_section(None)))?;
         }
         Ok(())
     }
 
-    fn work(&self, section: Option<&'a PlannedSection>) -> Option<SectionProgress<'a>> {
+    /// The planned calls of a section, or with `None` the call across sections. Returns `None` if
+    /// there are no calls to make.
+    fn start_section(&self, section: Option<&'a PlannedSection>) -> Option<SectionProgress<'a>> {
         let reviewer = self.engine.reviewer_in_use();
         let left = Assignment::planned(self.plan, section, Some(reviewer));
         let name = left.first()?.name();
@@ -94,109 +84,116 @@ impl<'a> Round<'a> {
         })
     }
 
-    /// Does the work, and tries once more what failed by chance.
-    fn finish(&self, mut works: Vec<SectionProgress<'a>>) -> Result<()> {
-        self.in_parallel(works.iter_mut().collect(), self.request.jobs);
+    /// Makes the calls of these sections, and retries once each that had a transient failure. The
+    /// failures that remain are stored, and the first is returned.
+    fn review_sections(&self, mut sections: Vec<SectionProgress<'a>>) -> Result<()> {
+        self.in_parallel(sections.iter_mut().collect(), self.request.jobs);
         let mut again = Vec::new();
-        for work in &mut works {
-            if let Some(failure) = &work.failure
+        for progress in &mut sections {
+            if let Some(failure) = &progress.failure
                 && failure.kind.is_transient()
                 && self.failed_write.get().is_none()
-                && self.may_call(1, work.name)
+                && self.may_call(1, progress.name)
             {
                 self.note(format!(
                     "{} failed ({failure}) and was tried again",
-                    self.title(work.name)
+                    self.subject(progress.name)
                 ));
-                again.push(work);
+                again.push(progress);
             }
         }
-        // A stall is often a saturated backend, so fewer run side by side this time.
+        // A stall often means a saturated backend, so fewer sections run at a time in the retry.
         self.in_parallel(again, (self.request.jobs / 2).max(1));
 
-        let Some(first) = works.iter().find_map(|work| work.failure.clone()) else { return Ok(()) };
+        let Some(first) = sections.iter().find_map(|progress| progress.failure.clone()) else {
+            return Ok(());
+        };
         self.check_ledger()?;
         self.store.update(|ledger, _| {
-            let sections = ledger.run.iter_mut().flat_map(|run| &mut run.sections);
-            for stored in sections.filter(|section| section.member == self.plan.member) {
-                let own = works.iter().find(|work| work.name == stored.name);
-                stored.failure = own.and_then(|work| work.failure.clone());
+            let all_stored = ledger.run.iter_mut().flat_map(|run| &mut run.sections);
+            for stored in all_stored.filter(|section| section.member == self.plan.member) {
+                let progress = sections.iter().find(|progress| progress.name == stored.name);
+                stored.failure = progress.and_then(|progress| progress.failure.clone());
             }
             Ok(())
         })?;
         Err(if interrupt::is_requested() { Failure::cancelled() } else { first })
     }
 
-    fn in_parallel(&self, works: Vec<&mut SectionProgress<'a>>, jobs: usize) {
-        let threads = jobs.min(works.len());
-        let queue = Mutex::new(works.into_iter());
+    /// Makes the remaining calls of each section, on at most `jobs` threads.
+    fn in_parallel(&self, sections: Vec<&mut SectionProgress<'a>>, jobs: usize) {
+        let threads = jobs.min(sections.len());
+        let queue = Mutex::new(sections.into_iter());
         let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
         let take_all = || {
-            while let Some(work) = next() {
-                work.failure = self.go_on(work).err();
+            while let Some(progress) = next() {
+                progress.failure = self.make_calls(progress).err();
                 (self.observe)(Update::Ended {
-                    section: &self.title(work.name),
-                    result: &self.in_words(work),
+                    section: &self.title(progress.name),
+                    result: &self.describe_end(progress),
                 });
             }
         };
         std::thread::scope(|scope| {
             for _ in 1..threads {
-                // With fewer threads than asked for, the work only takes longer.
+                // A thread that cannot be started only makes the review slower.
                 let _ = std::thread::Builder::new().spawn_scoped(scope, take_all);
             }
             take_all();
         });
     }
 
-    fn in_words(&self, work: &SectionProgress<'_>) -> String {
-        if let Some(failure) = &work.failure {
+    /// How a section has ended, for the progress line.
+    fn describe_end(&self, progress: &SectionProgress<'_>) -> String {
+        if let Some(failure) = &progress.failure {
             return format!("failed: {failure}");
         }
-        let mut parts = Vec::from_iter(
-            work.section.map(|section| count(section.due.len(), "file") + " reviewed"),
-        );
-        if work.is_unread {
+        let mut parts =
+            Vec::from_iter(progress.section.map(|section| count(section.due.len(), "file")));
+        if progress.is_unread {
             parts.push("not all read".to_owned());
         }
-        parts.push(count(work.findings, "finding"));
+        parts.push(count(progress.findings, "finding"));
         parts.join(", ")
     }
 
-    /// Makes the calls that are left. After a failure, the failed one is the next.
-    fn go_on(&self, work: &mut SectionProgress<'a>) -> Result<()> {
-        while let Some(assignment) = work.left.first() {
-            let next = match self.call(assignment, work.reviewer) {
-                Ok(Called::Answered(proven)) => {
-                    work.findings += proven.answer().said.findings.len();
+    /// Makes the section's remaining calls. After an error, the failed call is still the first in
+    /// `left`, so a retry starts with it.
+    fn make_calls(&self, progress: &mut SectionProgress<'a>) -> Result<()> {
+        while let Some(assignment) = progress.left.first() {
+            let next = match self.call(assignment, progress.reviewer) {
+                Ok(CallOutcome::Answered(proven)) => {
+                    progress.findings += proven.answer().verdict.findings.len();
                     let next = self.after_verdict(assignment, &proven)?;
-                    work.is_unread |= proven.evidence().unproven.is_some() && next.is_empty();
+                    progress.is_unread |= proven.evidence().unproven.is_some() && next.is_empty();
                     next
                 }
-                Ok(Called::Replaced { is_spent }) => {
-                    self.hand_over(work, is_spent)?;
+                Ok(CallOutcome::Replaced { is_spent }) => {
+                    self.hand_over(progress, is_spent)?;
                     continue;
                 }
                 Err(failure) => self.after_failure(assignment, failure)?,
             };
-            work.left.splice(..1, next);
+            progress.left.splice(..1, next);
         }
         Ok(())
     }
 
-    /// Gives the work to the reviewer that has taken over. If that one has read more or less of the
-    /// change before, it gets the section anew: the edits alone mean nothing to a newcomer.
-    fn hand_over(&self, work: &mut SectionProgress<'a>, is_spent: bool) -> Result<()> {
+    /// Gives the section to the reviewer that the roster has fallen back to.
+    ///
+    /// If that reviewer needs other calls, the section starts again. For example, the edits since
+    /// round 1 mean nothing to a reviewer that did not take part in it.
+    fn hand_over(&self, progress: &mut SectionProgress<'a>, is_spent: bool) -> Result<()> {
         let next = self.engine.reviewer_in_use();
-        let [old, new] = [work.reviewer, next]
-            .map(|reviewer| Assignment::planned(self.plan, work.section, Some(reviewer)));
+        let [old, new] = [progress.reviewer, next]
+            .map(|reviewer| Assignment::planned(self.plan, progress.section, Some(reviewer)));
         let is_same = old.iter().map(|one| &one.call).eq(new.iter().map(|one| &one.call));
-        let allowed = work.left.len() - usize::from(is_spent);
+        let allowed = progress.left.len() - usize::from(is_spent);
         if !is_same {
-            work.left = new;
+            progress.left = new;
         }
-        work.reviewer = next;
-        if self.may_call(work.left.len().saturating_sub(allowed), work.name) {
+        progress.reviewer = next;
+        if self.may_call(progress.left.len().saturating_sub(allowed), progress.name) {
             return Ok(());
         }
         Err(refuse(
@@ -205,11 +202,12 @@ impl<'a> Round<'a> {
         ))
     }
 
-    /// The further calls that a verdict calls for.
+    /// The further calls that a verdict makes necessary: smaller ones if the model lost a part of
+    /// its conversation, or one for omitted rulings.
     fn after_verdict(
         &self,
         assignment: &Assignment<'a>,
-        proven: &Proven<SectionAnswer>,
+        proven: &Proven<SectionReply>,
     ) -> Result<Vec<Assignment<'a>>> {
         let (name, subject) = (assignment.name(), self.title(assignment.name()));
         let lost = match &proven.evidence().unproven {
@@ -234,11 +232,12 @@ impl<'a> Round<'a> {
         Ok(Vec::new())
     }
 
-    /// The call that asks once more for the rulings that an answer has omitted.
+    /// The call that asks once more for the rulings that a verdict has omitted. If there is to be
+    /// no such call, the user gets a note.
     fn ask_again(
         &self,
         assignment: &Assignment<'a>,
-        proven: &Proven<SectionAnswer>,
+        proven: &Proven<SectionReply>,
     ) -> Option<Assignment<'a>> {
         let given = rulings(proven, assignment);
         let mut omitted = assignment.to_rule_on();
@@ -247,12 +246,14 @@ impl<'a> Round<'a> {
             return None;
         }
         let evidence = proven.evidence();
-        // Our own tools have sent the answer back within the call, which costs less than another.
-        let was_sent_back =
-            assignment.purpose == CallPurpose::SentBack || !evidence.reviewer.is_cli();
-        if !was_sent_back && self.may_call(1, assignment.name()) {
+        // A reviewer that is not a CLI has been asked again already: the `verdict` tool returned
+        // the verdict within the call, which costs less than another call.
+        let was_asked_again =
+            assignment.purpose == CallPurpose::OmittedRulings || !evidence.reviewer.is_cli();
+        if !was_asked_again && self.may_call(1, assignment.name()) {
             return Some(
-                assignment.sent_back(omitted.iter().map(|finding| finding.number).collect()),
+                assignment
+                    .for_omitted_rulings(omitted.iter().map(|finding| finding.number).collect()),
             );
         }
         let ids = text::some_of(&Vec::from_iter(omitted.iter().map(|finding| finding.id)));
@@ -264,7 +265,7 @@ impl<'a> Round<'a> {
         None
     }
 
-    /// The calls that take the place of a failed one, or else its failure.
+    /// Smaller calls to replace one that was too large. Any other failure is returned as it is.
     fn after_failure(
         &self,
         assignment: &Assignment<'a>,
@@ -290,14 +291,14 @@ impl<'a> Round<'a> {
     }
 
     /// Makes one call and stores it at once, so that a crash loses no finished call.
-    fn call(&self, assignment: &Assignment<'_>, reviewer: Reviewer) -> Result<Called> {
+    fn call(&self, assignment: &Assignment<'_>, reviewer: Reviewer) -> Result<CallOutcome> {
         self.check_ledger()?;
         // A later call is told what the calls before it have raised.
         let ledger = &self.store.read()?;
         let task = SectionTask { round: self, assignment, ledger, is_spent: Cell::new(false) };
         let Some(examined) = self.engine.examine_by(reviewer, &task, &assignment.call.excerpts)?
         else {
-            return Ok(Called::Replaced { is_spent: task.is_spent.get() });
+            return Ok(CallOutcome::Replaced { is_spent: task.is_spent.get() });
         };
         let proven = examined.proven()?;
         for warning in &proven.evidence().warnings {
@@ -314,6 +315,31 @@ impl<'a> Round<'a> {
             (self.observe)(Update::Unstored(&verdict));
             return Err(self.stop_calling(cause));
         }
-        Ok(Called::Answered(Box::new(proven)))
+        Ok(CallOutcome::Answered(Box::new(proven)))
+    }
+}
+
+/// A verdict that the ledger did not take, in a form that can still be printed.
+fn unstored(proven: &Proven<SectionReply>, assignment: &Assignment<'_>) -> UnstoredVerdict {
+    let (SectionReply { verdict, locations }, evidence) = (proven.answer(), proven.evidence());
+    let reviewer = evidence.reviewer.id();
+    let mut findings = Vec::new();
+    for (finding, location) in verdict.findings.iter().zip(locations) {
+        findings.push(FindingDetails::new(finding, location, reviewer.clone()));
+    }
+    findings.sort_by_key(FindingDetails::harm);
+    let rulings = assignment.to_rule_on().into_iter().filter_map(|finding| {
+        let given = ruling_on(&verdict.rulings, finding.id)?;
+        let ruling = if given.is_fixed() { "fixed" } else { "holds" };
+        Some(UnstoredRuling { id: finding.id.to_string(), ruling, why: given.why.clone() })
+    });
+    UnstoredVerdict {
+        section: assignment.name().to_owned(),
+        reviewer,
+        summary: verdict.summary.clone(),
+        findings,
+        rulings: rulings.collect(),
+        recorded_not_built: verdict.recorded_not_built.clone(),
+        capture: evidence.capture.clone(),
     }
 }

@@ -1,12 +1,18 @@
-//! The sections of a round, and what each has still to review and to rule on.
+//! Divides a review into sections, and each section into calls.
 //!
-//! The calls in which one reviewer gets one section, and whether they are a first or a later round.
+//! A [`Schedule`] says which files need a review, groups them into sections, and gives each finding
+//! that needs a ruling to one section. That is the same whichever reviewer makes the calls. A
+//! [`Workload`] then turns one section into the calls for one reviewer, and decides whether they
+//! are a first or a later round.
 //!
-//! A full review of the same code finds new nits every time, so a loop of full reviews does not end.
-//! A reviewer that has read a file therefore gets only the edits since, and is told to check those.
-//! Say round 1 reads a new file of 400 lines and raises F1, and the author rewrites one line. Round 2
-//! is then one call with that line, its context and F1. Had the author also added 200 lines, they would
-//! be shown as edits too, but reviewed by the method of a first round.
+//! Later rounds exist because a full review of the same code finds new low findings every time, so
+//! a loop of full reviews does not end. A reviewer that has read a file therefore gets only the
+//! edits since, and is told to check those. Say round 1 reads a new file of 400 lines and raises
+//! F1, and the author rewrites one line. Round 2 is then one call with that line, its context and
+//! F1. Had the author also added 200 lines, they would be sent as edits too, but with the
+//! instructions of a first round.
+//!
+//! Throughout, a file is identified by its index in the change's list of `ShownFile`s.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -23,20 +29,49 @@ use crate::finding::{Finding, FindingId};
 use crate::ledger::recording::Method;
 use crate::ledger::{BranchLedger, FileResult, FileStatus, NO_REVIEW};
 
-/// What a schedule is made from, beside the files.
-pub struct Constraints<'a> {
+/// The most added or removed lines that a later round takes with no finding to explain them. It is
+/// also the most in files that the reviewer has not read. Anything larger is new work, and gets a
+/// first round.
+const LINES_WITHOUT_FINDING: usize = 50;
+/// Each finding that the author has worked on raises the first of those limits by this much.
+const LINES_FOR_EACH_FINDING: usize = 30;
+
+/// The sections of a review.
+pub struct Schedule {
+    pub sections: Vec<PlannedSection>,
+    /// Whether the round ends with a call across the sections.
+    pub has_cross_check: bool,
+}
+
+/// A group of files that go to the reviewer together.
+#[derive(Default)]
+pub struct PlannedSection {
+    pub name: String,
+    /// All of the section's files.
+    pub files: Vec<usize>,
+    /// The files that are sent to the reviewer, in ascending order. The others keep their earlier
+    /// result.
+    pub due: Vec<usize>,
+    /// The findings on which the section's reviewer rules.
+    pub findings: Vec<FindingId>,
+    /// The diff of the `due` files, as a reviewer gets it that has not read an earlier version.
+    pub excerpts: Vec<Excerpt>,
+}
+
+/// What a schedule is made from, besides the files.
+pub struct ScheduleInput<'a> {
     pub ledger: &'a BranchLedger,
-    pub content: &'a ReviewedChange,
+    pub reviewed: &'a ReviewedChange,
     /// The section that each file had in an earlier round.
     pub earlier: HashMap<RepoPath, String>,
     /// The section that `--section` gives each file.
     pub chosen: HashMap<RepoPath, String>,
     pub call_bytes: usize,
-    /// Review again what has been reviewed.
+    /// `--all`: review every file again.
     pub all: bool,
-    /// A reviewer that was named, and gets what it has not seen.
+    /// The reviewer that has to read every file itself, if there is one.
     pub named: Option<&'a ReviewerId>,
-    /// That reviewer, if it is one of a panel.
+    /// That reviewer, if it is a member of a panel.
     pub member: Option<&'a ReviewerId>,
     /// The findings on which the reviewer is to rule.
     pub to_rule_on: Vec<&'a Finding>,
@@ -45,104 +80,96 @@ pub struct Constraints<'a> {
     pub is_limited: bool,
 }
 
-pub struct Schedule {
-    pub sections: Vec<PlannedSection>,
-    /// Whether the round ends with a call across the sections.
-    pub has_cross_check: bool,
-}
-
-#[derive(Default)]
-pub struct PlannedSection {
-    pub name: String,
-    /// Positions in the change's files.
-    pub files: Vec<usize>,
-    /// Those that go to a reviewer. The others are reviewed, and are not paid for again.
-    pub due: Vec<usize>,
-    /// The numbers of the findings on which its reviewer rules.
-    pub findings: Vec<FindingId>,
-    /// What a reviewer that is new to the change is shown of the files that are due.
-    pub excerpts: Vec<Excerpt>,
-}
-
 impl PlannedSection {
+    /// Whether the section needs at least one call.
     pub fn is_called(&self) -> bool {
         !self.excerpts.is_empty() || !self.findings.is_empty()
     }
 }
 
 impl Schedule {
-    /// Also decides which deleted files are shown whole.
-    pub fn new(files: &mut [ShownFile], constraints: &Constraints<'_>) -> Self {
-        let by_change = constraints.ledger.records_of(constraints.member);
-        let records = Vec::from_iter(files.iter().map(|file| by_change.get(&file.change).copied()));
+    /// Makes the schedule. It also marks in `files` which deleted files are sent in full, and which
+    /// only with their first lines.
+    pub fn new(files: &mut [ShownFile], input: &ScheduleInput<'_>) -> Self {
+        let by_change = input.ledger.records_of(input.member);
+        let results = Vec::from_iter(files.iter().map(|file| by_change.get(&file.change).copied()));
         let mut is_due = Vec::new();
-        for (file, record) in files.iter_mut().zip(&records) {
-            let is_unseen = constraints.named.zip(*record).is_some_and(|(named, record)| {
-                // A waiver stands for every member of a panel.
-                let is_excused = constraints.member.is_some() && record.reading.is_waived();
-                record.reviewer.as_ref() != Some(named) && !is_excused
+        for (file, result) in files.iter_mut().zip(&results) {
+            let was_read_by_another = input.named.zip(*result).is_some_and(|(named, result)| {
+                // A waiver counts for every member of a panel.
+                let is_waived_for_all = input.member.is_some() && result.reading.is_waived();
+                result.reviewer.as_ref() != Some(named) && !is_waived_for_all
             });
-            let is_new = constraints.all || is_unseen || lacks_review(file, *record);
+            let is_new = input.all || was_read_by_another || lacks_review(file, *result);
             is_due.push(is_new && !file.is_unreadable() && !file.is_encrypted());
-            if !is_new && file.is_spare_deletion() && record.is_some_and(is_skipped) {
+            if !is_new && file.is_spare_deletion() && result.is_some_and(is_skipped) {
                 file.omitted = Some(Omission::Deleted);
             }
         }
-        let whole = split(files, &is_due, constraints, |file| file.shown_text().len());
-        let cut = split(files, &is_due, constraints, ShownFile::least_bytes);
-        let mut sections = if called(&cut) < called(&whole) { cut } else { whole };
-        assign_findings(&mut sections, files, constraints);
+        // Deleted files are counted in full, unless cutting them to their first lines saves a
+        // section.
+        let whole = split(files, &is_due, input, |file| file.shown_text().len());
+        let cut = split(files, &is_due, input, ShownFile::least_bytes);
+        let mut sections =
+            if sections_to_review(&cut) < sections_to_review(&whole) { cut } else { whole };
+        assign_findings(&mut sections, files, input);
 
         for section in &mut sections {
-            shown::fill_with_deletions(files, &section.due, constraints.call_bytes);
+            shown::fill_with_deletions(files, &section.due, input.call_bytes);
             let excerpts = &mut section.excerpts;
             for &file in &section.due {
-                let parts = records[file].and_then(|record| record.parts.as_ref());
+                // If earlier calls have read some parts of a large diff, send only the others.
+                let parts = results[file].and_then(|result| result.parts.as_ref());
                 match parts.and_then(|parts| parts.missing_of(files[file].shown_text())) {
-                    Some(spans) if !constraints.all => {
+                    Some(spans) if !input.all => {
                         excerpts.extend(spans.into_iter().map(|span| Excerpt::part(file, span)));
                     }
                     _ => excerpts.push(Excerpt::whole(files, file)),
                 }
             }
         }
-        let has_cross_check =
-            called(&sections) >= 2 || owes_cross_check(&sections, &records, constraints);
+        let has_cross_check = sections_to_review(&sections) >= 2
+            || still_needs_cross_check(&sections, &results, input);
         Self { sections, has_cross_check }
     }
 }
 
-fn is_skipped(record: &FileResult) -> bool {
-    matches!(record.reading, FileStatus::Skipped(_))
+fn is_skipped(result: &FileResult) -> bool {
+    matches!(result.reading, FileStatus::Skipped(_))
 }
 
-fn lacks_review(file: &ShownFile, record: Option<&FileResult>) -> bool {
-    let Some(record) = record else { return true };
-    match record.reading {
+/// Whether the file still needs a review, given its stored result.
+fn lacks_review(file: &ShownFile, result: Option<&FileResult>) -> bool {
+    let Some(result) = result else { return true };
+    match result.reading {
         FileStatus::Unread => true,
-        // Such as a submodule whose commits have been fetched since.
+        // A file that was skipped may have a diff by now, such as a submodule whose commits have
+        // been fetched since.
         FileStatus::Skipped(_) => {
-            !record.passed && file.omitted.is_none() && !file.is_spare_deletion()
+            !result.passed && file.omitted.is_none() && !file.is_spare_deletion()
         }
         FileStatus::Read | FileStatus::Waived(_) => false,
     }
 }
 
-fn called(sections: &[PlannedSection]) -> usize {
+/// How many sections have files to review.
+fn sections_to_review(sections: &[PlannedSection]) -> usize {
     sections.iter().filter(|section| !section.due.is_empty()).count()
 }
 
-/// The sections, when a file that is due takes `bytes` of a call.
+/// Groups the files into sections. `bytes` gives the space that a file takes in a call if it needs
+/// a review.
 fn split(
     files: &[ShownFile],
     is_due: &[bool],
-    constraints: &Constraints<'_>,
+    input: &ScheduleInput<'_>,
     bytes: fn(&ShownFile) -> usize,
 ) -> Vec<PlannedSection> {
-    let Constraints { earlier, chosen, call_bytes, .. } = constraints;
+    let ScheduleInput { earlier, chosen, call_bytes, .. } = input;
     let mut members = Vec::new();
     for (file, is_due) in files.iter().zip(is_due) {
         let weight = match is_due {
+            // No call can take the file, so it must not share a section with others.
             _ if file.is_unreadable() => usize::MAX,
             true => bytes(file),
             false => 0,
@@ -150,7 +177,7 @@ fn split(
         let section = earlier.get(file.path()).or(earlier.get(file.change.old_path()));
         members.push(Member { path: file.path(), weight, section: section.map(String::as_str) });
     }
-    keep_to_one_section(&mut members, files, constraints);
+    keep_to_one_section(&mut members, files, input);
     for member in &mut members {
         member.section = chosen.get(member.path).map(String::as_str).or(member.section);
     }
@@ -165,12 +192,8 @@ fn split(
 
 /// Puts the files into one section if they fit, new ones included. Several earlier sections merge
 /// only when the whole change fits, and the user has chosen none of them.
-fn keep_to_one_section(
-    members: &mut [Member<'_>],
-    files: &[ShownFile],
-    constraints: &Constraints<'_>,
-) {
-    let Constraints { ledger, call_bytes, .. } = *constraints;
+fn keep_to_one_section(members: &mut [Member<'_>], files: &[ShownFile], input: &ScheduleInput<'_>) {
+    let ScheduleInput { ledger, call_bytes, .. } = *input;
     let mut ordinary = Vec::from_iter(members.iter_mut().filter(|file| file.weight <= call_bytes));
     let known = BTreeSet::from_iter(ordinary.iter().filter_map(|file| file.section));
     let fits = if known.len() == 1 {
@@ -184,7 +207,9 @@ fn keep_to_one_section(
     }
 }
 
-/// Moves the files of a call that would only name them to a section that is called anyway.
+/// Saves the call of a section that has no diff to send, such as one with only binary files. Its
+/// files move to the smallest section that is called anyway. A section that `--section` has chosen
+/// stays.
 fn save_calls_without_diff(
     sections: &mut Vec<PlannedSection>,
     members: &[Member<'_>],
@@ -218,37 +243,38 @@ fn save_calls_without_diff(
     sections.retain(|section| !section.files.is_empty());
 }
 
-/// Gives each finding that needs a ruling to the section that is likeliest to hold its fix, and has the
-/// reviewer shown that fix.
+/// Gives each finding that needs a ruling to the section that most likely has its fix, and makes
+/// sure that the reviewer gets the files with that fix.
 fn assign_findings(
     sections: &mut [PlannedSection],
     files: &[ShownFile],
-    constraints: &Constraints<'_>,
+    input: &ScheduleInput<'_>,
 ) {
-    let (content, policy) = (constraints.content, constraints.policy);
+    let (reviewed, policy) = (input.reviewed, input.policy);
     let positions: HashMap<&RepoPath, usize> = files.iter().map(ShownFile::path).zip(0..).collect();
-    let mut findings = constraints.to_rule_on.clone();
-    // Those whose own file was edited decide which sections are called, so they go first.
+    let mut findings = input.to_rule_on.clone();
+    // Findings that are worth a call go first, and of those the ones whose own file was edited.
+    // They decide which sections are called, and the others can then join those calls.
     findings.sort_by_cached_key(|finding| {
-        (!policy.is_worth_a_call(finding), !finding.own_file_changed(content))
+        (!policy.is_worth_a_call(finding), !finding.own_file_changed(reviewed))
     });
     for finding in findings {
         let own_file = finding.path().and_then(|path| positions.get(path)).copied();
         let is_out_of_reach = match own_file {
             Some(file) => files[file].is_unreadable(),
             None => {
-                constraints.is_limited
-                    && finding.path().is_some_and(|path| content.loaded.is_changed(path))
+                input.is_limited
+                    && finding.path().is_some_and(|path| reviewed.loaded.is_changed(path))
             }
         };
         if is_out_of_reach {
             continue;
         }
-        let own_edit = own_file.filter(|_| finding.own_file_changed(content));
+        let own_edit = own_file.filter(|_| finding.own_file_changed(reviewed));
         let edited = match own_edit {
             Some(file) => vec![file],
             None => {
-                let edits = finding.edits(content).iter();
+                let edits = finding.edits(reviewed).iter();
                 edits.filter_map(|file| positions.get(&file.path)).copied().collect()
             }
         };
@@ -274,79 +300,75 @@ fn assign_findings(
     }
 }
 
-/// Whether an earlier round's call across sections never gave a verdict, and the change still has
-/// something for it to cross.
-fn owes_cross_check(
+/// Whether an earlier round's call across sections never gave a verdict, and is still needed. It is
+/// needed if the change still has several sections, or if `PATH` arguments may hide some.
+fn still_needs_cross_check(
     sections: &[PlannedSection],
-    records: &[Option<&FileResult>],
-    constraints: &Constraints<'_>,
+    results: &[Option<&FileResult>],
+    input: &ScheduleInput<'_>,
 ) -> bool {
     let mut names = HashSet::new();
     for section in sections {
         for file in &section.files {
             if section.due.binary_search(file).is_ok() {
                 names.insert(&section.name);
-            } else if let Some(record) = records[*file]
-                && record.review != NO_REVIEW
+            } else if let Some(result) = results[*file]
+                && result.review != NO_REVIEW
             {
-                names.insert(&record.section);
+                names.insert(&result.section);
             }
         }
     }
-    records.iter().flatten().any(|record| record.awaits_cross_check)
-        && (names.len() >= 2 || constraints.is_limited)
+    results.iter().flatten().any(|result| result.awaits_cross_check)
+        && (names.len() >= 2 || input.is_limited)
 }
 
-/// A later round takes so many added or removed lines that no finding explains. It takes no more than
-/// that in files which the reviewer has not read.
-const LINES_WITHOUT_FINDING: usize = 50;
-/// Each finding that the author has worked on explains so many more.
-const LINES_FOR_EACH_FINDING: usize = 30;
-
+/// One call: its instructions (first or later round), its diff, and the findings to rule on.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PlannedCall {
     pub method: Method,
     pub excerpts: Vec<Excerpt>,
-    /// The numbers of the findings that it rules on.
     pub findings: Vec<FindingId>,
 }
 
-/// What one reviewer has read of the change in earlier rounds. Files are known by their position.
+/// What one reviewer has read of the change in earlier rounds.
 #[derive(Default)]
-pub struct Memory {
-    /// For each file of which it has read an earlier version on the same base, the edits since.
+pub struct EarlierReads {
+    /// For each file of which the reviewer has read an earlier version on the same base, the edits
+    /// since.
     pub edits: HashMap<usize, Arc<Edits>>,
-    /// The files that it has read just as they are now.
+    /// The files that the reviewer has read exactly as they are now.
     pub has_read: HashSet<usize>,
-    /// It took part in a round that raised a finding of this change, on whatever base.
+    /// The reviewer took part in a review that raised a finding of this change, on any base.
     pub has_raised: bool,
 }
 
 /// What a section has for a reviewer to do.
 pub struct Workload<'a> {
     pub files: &'a [ShownFile],
-    /// What a reviewer that is new to the change has to be shown.
+    /// The diff for a reviewer that has not read an earlier version.
     pub excerpts: &'a [Excerpt],
     /// The findings to rule on, in groups that each fit a prompt.
     pub groups: Vec<Vec<FindingId>>,
-    /// How many of those have had one of their own files edited, or are marked as fixed.
+    /// How many of those findings have had one of their files edited, or are marked as fixed.
     pub worked_on: usize,
     pub call_bytes: usize,
 }
 
 impl Workload<'_> {
-    /// The last call with a diff rules on the first group. Each further group takes a call with no diff.
-    pub fn calls(self, memory: &Memory) -> Vec<PlannedCall> {
+    /// The calls for one reviewer, given what it has read before. The last call with a diff rules
+    /// on the first group of findings, and each further group gets a call with no diff.
+    pub fn calls(self, reads: &EarlierReads) -> Vec<PlannedCall> {
         let mut excerpts =
             Vec::from_iter(self.excerpts.iter().map(
-                |excerpt| match memory.edits.get(&excerpt.file) {
+                |excerpt| match reads.edits.get(&excerpt.file) {
                     Some(edits) => Excerpt::of_edits(excerpt.file, edits),
                     None => excerpt.clone(),
                 },
             ));
-        // Several missing parts of one file have all become its edits.
+        // Several missing parts of one file have each been replaced by the same edits.
         excerpts.dedup();
-        let method = self.method(&excerpts, memory);
+        let method = self.method(&excerpts, reads);
         let shares = excerpt::into_calls(self.files, &excerpts, self.call_bytes);
         let mut groups = self.groups.into_iter();
         let first_group = if shares.is_empty() { None } else { groups.next() };
@@ -355,11 +377,13 @@ impl Workload<'_> {
         calls
     }
 
-    fn method(&self, excerpts: &[Excerpt], memory: &Memory) -> Method {
+    /// A later round if the reviewer knows the change, and the new lines are few enough to be
+    /// fixes.
+    fn method(&self, excerpts: &[Excerpt], reads: &EarlierReads) -> Method {
         let knows_change = excerpts.iter().any(|excerpt| excerpt.edits.is_some())
-            || !self.groups.is_empty() && memory.has_raised;
+            || !self.groups.is_empty() && reads.has_raised;
         let (mut in_edits, mut in_new_files) = (0, 0);
-        for excerpt in excerpts.iter().filter(|excerpt| !memory.has_read.contains(&excerpt.file)) {
+        for excerpt in excerpts.iter().filter(|excerpt| !reads.has_read.contains(&excerpt.file)) {
             let file = &self.files[excerpt.file];
             match &excerpt.edits {
                 Some(edits) => in_edits += edits.changed_lines,
@@ -375,7 +399,8 @@ impl Workload<'_> {
 }
 
 impl PlannedCall {
-    /// A call with no diff, in which the reviewer reads the code with its tools.
+    /// A call that has no diff and only asks for rulings. The reviewer reads the code with its
+    /// tools.
     pub fn for_rulings(findings: Vec<FindingId>) -> Self {
         Self { method: Method::LaterRound, excerpts: Vec::new(), findings }
     }
@@ -385,8 +410,8 @@ impl PlannedCall {
         Self::in_turn(self.method, excerpt::halved(files, &self.excerpts), self.findings.clone())
     }
 
-    /// A call for each share of the diff. The last one rules on the findings, since the whole fix has been
-    /// read by then.
+    /// A call for each share of the diff. The last one rules on the findings, since the whole fix
+    /// has been read by then.
     fn in_turn(method: Method, shares: Vec<Vec<Excerpt>>, findings: Vec<FindingId>) -> Vec<Self> {
         let call = |excerpts| Self { method, excerpts, findings: Vec::new() };
         let mut calls = Vec::from_iter(shares.into_iter().map(call));

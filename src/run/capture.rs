@@ -1,4 +1,7 @@
-//! Reading what a launch has left: its turn, or the reason why it gave no review.
+//! Reads what a call has left in its scratch directory: the reviewer's reply, or why there is none.
+//!
+//! The launch record says how the reviewer exited, and the capture holds what it printed. Both are
+//! files, so the launcher's `--extract` can read them from another process.
 
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
@@ -16,21 +19,23 @@ use crate::reviewer::stream::{Transcript, Usage, cause};
 use crate::sandbox::confinement::Confinement;
 use crate::sys::files;
 
-/// A launch, known by its capture.
+/// A handle on one call, by the path of its capture.
 #[derive(Clone)]
 pub struct Capture {
     pub reviewer: Reviewer,
     pub file: PathBuf,
-    /// Whether this process launched it and waited, which words a failure differently.
+    /// Whether this process started the call and waited for it. It affects only the wording of a
+    /// failure.
     pub is_foreground: bool,
 }
 
-/// A run that exited well with a turn that ended well.
+/// A call whose reviewer exited with code 0 and whose turn ended with a reply. The reply has not
+/// been checked yet: `Turn::review` does that.
 pub struct Finished {
     pub capture: Capture,
     pub turn: Turn,
     pub record: LaunchRecord,
-    /// False where the CLI keeps a transcript, and that of this session is missing.
+    /// False if the CLI keeps transcripts and the one for this call is missing.
     pub has_transcript: bool,
 }
 
@@ -39,7 +44,7 @@ impl Capture {
         Scratch::at(self.file.parent().unwrap_or(Path::new("")))
     }
 
-    /// The launch record, refused if it is another launch's.
+    /// The launch record beside the capture. Fails if it is for another reviewer or another file.
     pub fn record(&self) -> Result<Option<LaunchRecord>> {
         let Some(record) = LaunchRecord::read(&self.scratch())? else { return Ok(None) };
         let file = self.file.display();
@@ -58,7 +63,8 @@ impl Capture {
         Ok(Some(record))
     }
 
-    /// The run and its turn, if both ended well. `hidden` is taken out of the paths in either case.
+    /// The finished call, or the reason why it failed. In both cases the directories in `hidden`
+    /// are stripped from paths.
     pub fn finished(&self, hidden: &Roots) -> Result<Finished> {
         let record = self.ended_record()?;
         let status = record.status.as_deref().unwrap_or_default();
@@ -68,7 +74,7 @@ impl Capture {
         let turn = match &record.failure {
             Some(failure) => Err(failure.clone()),
             None if status == "0" => self.judge(hidden),
-            None => Err(self.explain(status, hidden)),
+            None => Err(self.explain_exit(status, hidden)),
         };
         let with_advice = |failure: Failure| {
             advise(self.reviewer, hidden.strip_from_failure(failure), record.key_helper.as_deref())
@@ -76,7 +82,7 @@ impl Capture {
         let mut turn = turn.map_err(with_advice)?;
         turn.unproven = turn.unproven.map(with_advice);
 
-        turn.usage = merged(&turn.usage, record.usage.as_ref());
+        turn.usage = merged_usage(&turn.usage, record.usage.as_ref());
         let transcript = self.reviewer.adapter().transcript(turn.session.as_deref())?;
         let has_transcript = transcript.is_some();
         let Transcript { lost_history, sandbox_error, could_write, model, effort } =
@@ -84,25 +90,29 @@ impl Capture {
         turn.lost_history |= lost_history || record.lost_history;
         (turn.model, turn.effort) = (turn.model.or(model), effort);
         turn.sandbox_error = turn.sandbox_error.or(sandbox_error);
-        // In a copy the CLI is told that it may write, and under Landlock its own settings do not decide that.
+        // A transcript that shows permission to write is harmless in two cases. In a copy of the
+        // repository we gave that permission ourselves, and under Landlock the kernel overrules it.
         let is_confined = record.protection.confinement == Some(Confinement::Landlock);
         turn.could_write = could_write && record.sandbox.is_none() && !is_confined;
         Ok(Finished { capture: self.clone(), turn, record, has_transcript })
     }
 
-    /// What a run has reported of its cost, up to the point at which it failed.
+    /// The cost that a call has reported, up to the point at which it failed.
     pub fn usage(&self) -> Usage {
         let nothing_hidden = Roots::new(None::<&Path>);
         let mut judge = Judge::new(self.reviewer.adapter().decoder(), &nothing_hidden);
-        // A run that never began has left no stream.
+        // A call that never began has left no capture.
         let _ = self.each_line(|line| judge.line(line));
         let recorded = self.record().ok().flatten().and_then(|record| record.usage);
-        merged(judge.usage(), recorded.as_ref())
+        merged_usage(judge.usage(), recorded.as_ref())
     }
 
+    /// The launch record of a call that has ended. If the monitor was killed, this cleans up after
+    /// it.
     fn ended_record(&self) -> Result<LaunchRecord> {
         let scratch = self.scratch();
-        // Asked first: a monitor that lives now may end at any moment, but never without a status.
+        // Check the lock before reading the launch record. In the other order, a monitor that
+        // finished between the two steps would seem to have died without a status.
         let monitor_lives = files::is_locked(&scratch.lock());
         match self.record()? {
             Some(record) if record.status.is_some() => Ok(record),
@@ -118,6 +128,7 @@ impl Capture {
         }
     }
 
+    /// Decodes the whole capture into the reviewer's turn.
     fn judge(&self, hidden: &Roots) -> Result<Turn> {
         let mut judge = Judge::new(self.reviewer.adapter().decoder(), hidden);
         self.each_line(|line| judge.line(line)).map_err(|error| {
@@ -146,8 +157,9 @@ impl Capture {
         Ok(())
     }
 
-    /// A bad exit status, with the cause in the reviewer's own words where it gave one.
-    fn explain(&self, status: &str, hidden: &Roots) -> Failure {
+    /// The failure for a bad exit status, with the cause in the reviewer's own words if it gave
+    /// one.
+    fn explain_exit(&self, status: &str, hidden: &Roots) -> Failure {
         let stderr = self.scratch().stderr();
         let exit = if self.is_foreground {
             format!("reviewer status: {status} (stderr kept at {})", stderr.display())
@@ -158,7 +170,7 @@ impl Capture {
         if is_error_event(&stream) {
             return Failure { reason: format!("{}; {exit}", stream.reason), ..stream };
         }
-        match tail(&stderr).and_then(|said| cause::last_words(&hidden.strip(&said))) {
+        match tail(&stderr).and_then(|printed| cause::last_words(&hidden.strip(&printed))) {
             Some(words) => Failure::new(
                 cause::classify(&words).unwrap_or(FailureKind::Crash),
                 format!("{exit}; it said: {words}"),
@@ -168,6 +180,7 @@ impl Capture {
     }
 }
 
+/// The last 16 KiB of a file.
 fn tail(path: &Path) -> Option<String> {
     let mut file = files::open_regular(path).ok()?;
     let start = file.metadata().ok()?.len().saturating_sub(16 << 10);
@@ -176,8 +189,8 @@ fn tail(path: &Path) -> Option<String> {
     Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-/// The stream's figures, with the monitor's where the stream has none.
-fn merged(stream: &Usage, recorded: Option<&Usage>) -> Usage {
+/// The usage from the reviewer's output, with the monitor's figures where the output has none.
+fn merged_usage(stream: &Usage, recorded: Option<&Usage>) -> Usage {
     let Some(recorded) = recorded else { return stream.clone() };
     Usage {
         input_tokens: stream.input_tokens.or(recorded.input_tokens),

@@ -1,9 +1,14 @@
-//! For the launcher: a diff in files that a CLI with no shell hands to its model whole.
+//! Cuts a diff into pieces that a CLI can read without truncating them.
+//!
+//! The launcher saves the diff in files for a CLI that has no shell. Each CLI's tool for reading
+//! cuts long files or long lines, and the model would then miss part of the change. So every piece
+//! stays within the limits of all of them.
 
 use crate::base::text::{escaped, first_bytes};
 use crate::change::FileDiff;
 
-/// Under copilot's 20 KiB and half of codex's 40,000, counted as JSON because codex does.
+/// Under copilot's limit of 20 KiB, and under half of codex's 40,000 bytes. The size is counted as
+/// JSON, because codex counts it so.
 const PIECE_BYTES: usize = 16_000;
 /// Under the 2,000 lines that claude's `Read` returns.
 const PIECE_LINES: usize = 900;
@@ -30,14 +35,14 @@ fn split_marker(line: &[u8]) -> (char, &[u8]) {
     line.split_first().map_or((' ', line), |(marker, content)| (char::from(*marker), content))
 }
 
-/// The file's diff, line by line as it is offered.
+/// The lines of a file's diff as they are saved: escaped, and wrapped where they are long.
 fn shown_lines(file: &FileDiff) -> Vec<String> {
     let mut shown = vec![file.change.header(false)];
     if let Some(why) = &file.skipped {
         shown.push(format!("({} file, not shown: {why})", file.change.kind()));
         return shown;
     }
-    // Where only some lines end in CRLF, the line ends may be the change.
+    // If only some lines end in CRLF, the line endings may be the change, so they are spelled out.
     let mut content =
         file.hunk_lines().filter(|line| matches!(line.first(), Some(b'+' | b'-' | b' ')));
     let all_crlf = content.all(|line| line.ends_with(b"\r"));
@@ -58,6 +63,7 @@ fn shown_lines(file: &FileDiff) -> Vec<String> {
     shown
 }
 
+/// The size of a line and its newline inside a JSON string.
 fn json_size(line: &str) -> usize {
     line.len() + line.bytes().filter(|byte| b"\"\\\t".contains(byte)).count() + 2
 }

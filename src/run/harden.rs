@@ -1,5 +1,10 @@
-//! Making a reviewer's program unable to write or to read the user's keys, with an honest account of
-//! what holds it.
+//! Confines a reviewer's program, so that it cannot write to the user's files or read their
+//! credentials.
+//!
+//! The program loses the environment variables that it does not need, and gets a private temporary
+//! directory. If it has no working sandbox of its own, Landlock limits what it can write and hides
+//! the places that hold credentials. Not every protection is possible on every system, so each one
+//! that is missing gets a line in `unenforced`, which the user sees in the result.
 
 use std::path::PathBuf;
 
@@ -25,6 +30,7 @@ use crate::sys::{files, process};
 
 const COPILOT_TOKEN: &str = "COPILOT_GITHUB_TOKEN";
 
+/// What decides how the program of one call is confined.
 pub struct Hardening<'a> {
     pub job: &'a Job,
     pub start: &'a StartDir,
@@ -32,11 +38,12 @@ pub struct Hardening<'a> {
 }
 
 impl Hardening<'_> {
-    /// Cleans the program's environment and confines it, and says what holds.
+    /// Cleans the program's environment and confines it. Returns the protection that is in force.
     pub fn apply(&self, scratch: &Scratch, invocation: &mut Invocation) -> Result<Protection> {
         let Self { job, start, constraints } = *self;
+        // The change must not be able to choose the program that starts: see `start_dir`.
         if invocation.gets_files_late {
-            start_dir::check_place(&start.cwd, &job.project.root)?;
+            start_dir::check_outside_checkout(&start.cwd, &job.project.root)?;
         } else if self.has_own_tools() && invocation.command.get_current_dir() == Some(&start.cwd) {
             let program = invocation.command.get_program().as_ref();
             shims::check_start_among_files(program, || self.changed_paths())?;
@@ -45,15 +52,16 @@ impl Hardening<'_> {
         let temp = private.join("tmp");
         files::create_private_dir(&temp)?;
 
-        process::remove_env(&mut invocation.command, |name| self.withholds(name));
+        process::remove_env(&mut invocation.command, |name| self.removes_variable(name));
         if self.has_own_tools() {
             invocation.command.envs(snapshot::neutral_environment(&start.cwd, &private)?);
             invocation.unenforced.extend(constraints.own_tool_gaps.iter().cloned());
         }
-        if !self.needs().contains(&Service::GitHub) {
+        // With an empty config directory, `gh` and `glab` do not find the user's login.
+        if !self.needed_services().contains(&Service::GitHub) {
             invocation.command.env("GH_CONFIG_DIR", temp.join("gh"));
         }
-        if !self.needs().contains(&Service::GitLab) {
+        if !self.needed_services().contains(&Service::GitLab) {
             invocation.command.env("GLAB_CONFIG_DIR", temp.join("glab"));
         }
         let cwd = invocation.command.get_current_dir().unwrap_or(&start.cwd).to_owned();
@@ -77,7 +85,8 @@ impl Hardening<'_> {
         })
     }
 
-    /// The files of the change. The launcher is told of none, so for it all the branch's work counts.
+    /// The paths of the change. The launcher does not know which change its prompt is about, so it
+    /// takes every file that the branch or an unstaged edit has changed.
     fn changed_paths(&self) -> Result<Vec<RepoPath>> {
         Ok(match (&self.job.versions, &self.start.repo) {
             (Some(Versions { repo, base, tree, .. }), _) => {
@@ -89,7 +98,8 @@ impl Hardening<'_> {
         })
     }
 
-    /// Whether the CLI has its tools as the user knows them, and not ours or ones that are kept to a folder.
+    /// Whether the CLI has its usual tools, as opposed to rubber-duck's tools or read-only ones
+    /// that are confined to a copy of the files.
     fn has_own_tools(&self) -> bool {
         !matches!(self.job.workdir, Workdir::Empty | Workdir::ServedFiles)
     }
@@ -98,8 +108,8 @@ impl Hardening<'_> {
         self.has_own_tools() && self.constraints.has_shell
     }
 
-    /// The services whose keys the program needs.
-    fn needs(&self) -> Vec<Service> {
+    /// The services whose credentials the program needs.
+    fn needed_services(&self) -> Vec<Service> {
         let mut needs = self.constraints.account.needs.clone();
         if self.fetches() {
             needs.extend([Service::Git, Service::GitHub, Service::GitLab]);
@@ -107,17 +117,19 @@ impl Hardening<'_> {
         needs
     }
 
-    /// Whether it works in the copy of a partial clone, whose git fetches what is missing.
+    /// Whether the program works in a copy of a partial clone, where git fetches missing objects.
     fn fetches(&self) -> bool {
         self.start.copy.as_ref().and_then(Snapshot::writable).is_some()
     }
 
-    fn withholds(&self, variable: &str) -> bool {
+    /// Whether this environment variable is removed before the program starts.
+    fn removes_variable(&self, variable: &str) -> bool {
         let (job, account) = (self.job, &self.constraints.account);
-        // In a place that we prepared, nothing is left to fetch over SSH.
+        // In a directory that rubber-duck has prepared, nothing is left to fetch over SSH.
         let is_unneeded = variable == "SSH_AUTH_SOCK"
             && !matches!(job.workdir, Workdir::Caller | Workdir::WorkTree(_));
-        // With a token of its own, copilot needs none that can write to a repository.
+        // If copilot has a token of its own, it needs no other GitHub token, which might be able to
+        // write to a repository.
         let has_own_token = std::env::var_os(COPILOT_TOKEN).is_some_and(|token| !token.is_empty());
         let is_its_login = job.reviewer.profile().needs_github_token
             && (variable == COPILOT_TOKEN || !has_own_token);
@@ -139,7 +151,8 @@ impl Hardening<'_> {
         warnings
     }
 
-    /// Applies Landlock where the reviewer has no sandbox of its own, and lists each gap.
+    /// Applies Landlock if the reviewer has no sandbox of its own, and adds each missing protection
+    /// to `invocation.unenforced`.
     fn confine(&self, invocation: &mut Invocation) -> Result<Confinement> {
         let Self { job, start, .. } = *self;
         if let Sandbox::Unproven(words) = &job.sandbox {
@@ -148,14 +161,15 @@ impl Hardening<'_> {
                 .push(format!("the sandbox was asked for, but its probe failed: {words}"));
         }
         let without_landlock = job.sandbox.confinement(false);
-        let mut hidden = keys::places(&self.needs(), Some(job.reviewer));
+        let mut hidden = keys::places(&self.needed_services(), Some(job.reviewer));
         if job.sandbox.confinement(true) != Confinement::Landlock
             || !self.may_use_landlock(invocation)
         {
+            // The CLI's own sandbox hides the credentials, except those that must stay readable.
             if invocation.hides_keys {
-                hidden.retain(|place| self.is_needed(place));
+                hidden.retain(|place| self.must_stay_readable(place));
             }
-            // Without a tool that reaches them, readable keys are no gap.
+            // Readable credentials matter only if the model has a tool that can reach them.
             if self.has_own_tools() {
                 invocation.unenforced.extend(readable_keys(&hidden));
             }
@@ -172,12 +186,14 @@ impl Hardening<'_> {
             }
             return Ok(without_landlock);
         }
-        let opened = Vec::from_iter(hidden.extract_if(.., |place| self.is_needed(place)));
-        invocation.unenforced.extend(readable_keys(&opened));
+        let readable =
+            Vec::from_iter(hidden.extract_if(.., |place| self.must_stay_readable(place)));
+        invocation.unenforced.extend(readable_keys(&readable));
         hidden.append(&mut invocation.hidden);
 
         let reviewed = start.repo.as_ref().map_or(&start.cwd, |repo| &repo.root);
-        let exposing = invocation
+        // If a writable directory contains the reviewed files, Landlock does not protect them.
+        let writable_ancestor = invocation
             .writable
             .iter()
             .filter_map(|path| path.canonicalize().ok())
@@ -196,7 +212,7 @@ impl Hardening<'_> {
         let keeps_sockets = self.keeps_sockets(invocation);
         let bounds = Bounds { writable: invocation.writable.clone(), hidden, keeps_sockets };
         confine::restrict(&mut invocation.command, &bounds)?;
-        let Some(path) = exposing else { return Ok(Confinement::Landlock) };
+        let Some(path) = writable_ancestor else { return Ok(Confinement::Landlock) };
         invocation.unenforced.push(format!(
             "Landlock does not guard the reviewed files: they lie in the writable {}",
             path.display()
@@ -204,6 +220,8 @@ impl Hardening<'_> {
         Ok(without_landlock)
     }
 
+    /// Whether Landlock can be applied. If it cannot, or only in part, that is added to
+    /// `unenforced`.
     fn may_use_landlock(&self, invocation: &mut Invocation) -> bool {
         let (may, gap) = match confine::landlock() {
             _ if self.job.options.no_confine => (false, "--no-confine switched Landlock off"),
@@ -217,15 +235,16 @@ impl Hardening<'_> {
         may
     }
 
-    /// Whether a place with keys stays readable: the user has opened it, or the review lies in it.
-    pub fn is_needed(&self, place: &std::path::Path) -> bool {
-        self.job.options.opens(place)
+    /// Whether a place with credentials has to stay readable, because `--allow-write` overlaps it
+    /// or the reviewed files lie inside it.
+    pub fn must_stay_readable(&self, place: &std::path::Path) -> bool {
+        self.job.options.allows_write_near(place)
             || self.start.cwd.starts_with(place)
             || self.job.project.root.starts_with(place)
     }
 
-    /// Whether its login may need a local socket. Open sockets are a gap only where the model can run
-    /// any command.
+    /// Whether the program keeps access to local sockets, which its login or a fetch may need. Open
+    /// sockets are listed in `unenforced` only if the model can run arbitrary commands.
     fn keeps_sockets(&self, invocation: &mut Invocation) -> bool {
         let Self { job, constraints, .. } = *self;
         let keeps = constraints.account.uses_keyring
@@ -243,7 +262,7 @@ impl Hardening<'_> {
     }
 }
 
-/// The line for `unenforced` on keys that the kernel does not hide.
+/// The line for `unenforced` about credentials that the kernel does not hide.
 fn readable_keys(places: &[PathBuf]) -> Option<String> {
     let home = std::env::home_dir().and_then(|home| home.canonicalize().ok()).unwrap_or_default();
     let short = |place: &PathBuf| match place.strip_prefix(&home) {

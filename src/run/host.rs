@@ -1,4 +1,9 @@
-//! What a monitor gives an adapter: the call to make, and the means to make it.
+//! Connects the monitor to a reviewer's adapter.
+//!
+//! [`MonitorHost::call`] turns the job into the [`Call`] that an adapter takes. The adapter then
+//! uses the [`Host`] in one of two ways. One that needs a program, such as a CLI, passes it to
+//! `run_program`, which confines and supervises it. One that talks to an API writes its events to
+//! the host, which puts them into the capture.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -28,8 +33,9 @@ pub struct MonitorHost<'a> {
     scratch: &'a Scratch,
     start: &'a StartDir,
     constraints: &'a CliConstraints,
-    /// `None` until the reviewer starts, so that a launch that fails earlier leaves no capture.
+    /// `None` until the reviewer starts, so that a call that fails earlier leaves no capture.
     recorder: Option<Recorder>,
+    /// What protected the call, for the launch record.
     pub protection: Protection,
 }
 
@@ -45,12 +51,13 @@ impl<'a> MonitorHost<'a> {
         Self { job, scratch, start, constraints, recorder: None, protection }
     }
 
-    /// Has the job's adapter make the call. `empty` is a folder that holds nothing.
+    /// Has the job's adapter make the call. `empty` is an empty folder.
     pub fn call(&mut self, empty: &Path) -> Result<CallEnd> {
         let Self { job, scratch, start, constraints, .. } = *self;
         let mut prompt = fs_err::read_to_string(scratch.prompt())?;
-        // A change that the prompt quotes must not choose the commands that are admitted.
-        let request = match &job.diff_command {
+        // This text decides which git commands are allowed. It must not include the diff, or a
+        // change could allow a command just by containing it.
+        let instructions = match &job.diff_command {
             Some(command) => command.clone(),
             None if job.is_our_prompt() => String::new(),
             None => before_diff(&prompt).unwrap_or(&prompt).to_owned(),
@@ -61,7 +68,7 @@ impl<'a> MonitorHost<'a> {
             _ => Tools::Own,
         };
         let unsearched = Unsearched::default();
-        let mut readable = Vec::from_iter(self.write_served_files(tools, &unsearched)?);
+        let mut readable = Vec::from_iter(self.write_files_to_read(tools, &unsearched)?);
         if let Some(base) = readable.first() {
             prompt += &format!(
                 "\nThe base's version of a changed file is at `{}/PATH`.\n",
@@ -75,22 +82,24 @@ impl<'a> MonitorHost<'a> {
             }
             if !constraints.has_shell {
                 let directory = fs_err::canonicalize(scratch.path())?.join("diff");
-                let note = offer::saved_diffs(repo, &request, &constraints.rules, &directory)?;
+                let note = offer::save_diffs(repo, &instructions, &constraints.rules, &directory)?;
                 if !note.is_empty() {
                     readable.push(directory);
                     prompt += &note;
                 }
             }
-            if request.contains("...HEAD") {
+            if instructions.contains("...HEAD") {
                 default_base = repo.default_base()?;
             }
         }
-        let mut commands = offer::git_commands(&request, default_base.as_deref());
+        let mut commands = offer::git_commands(&instructions, default_base.as_deref());
         commands.extend(job.options.allow_commands.iter().cloned());
+        // A deny rule names paths in the checkout, and has to apply to each copy of those files
+        // too.
         let copies = [std::slice::from_ref(&start.root().to_owned()), &readable].concat();
         let copies = Vec::from_iter(copies.iter().filter_map(|copy| copy.canonicalize().ok()));
         let mut keys = keys::places(&[], None);
-        keys.retain(|place| !self.hardening().is_needed(place));
+        keys.retain(|place| !self.hardening().must_stay_readable(place));
         let call = Call {
             role: &job.role,
             prompt: &prompt,
@@ -113,27 +122,30 @@ impl<'a> MonitorHost<'a> {
             keys: &keys,
             private: &fs_err::canonicalize(scratch.private())?,
         };
-        let ending = job.reviewer.adapter().run(&call, self);
+        let end = job.reviewer.adapter().run(&call, self);
         self.protection.warnings.extend(unsearched.warning());
-        ending
+        end
     }
 
-    /// Writes the files for a CLI that has neither our tools nor git, and gives the directory of the base's.
-    fn write_served_files(
+    /// Writes the files that a CLI needs on disk if it has neither rubber-duck's tools nor git: the
+    /// base's version of the changed files, and the new files if the CLI is confined to a copy.
+    /// Returns the directory with the base's versions.
+    fn write_files_to_read(
         &self,
         tools: Tools<'_>,
         unsearched: &Unsearched,
     ) -> Result<Option<PathBuf>> {
         let Self { job, scratch, start, constraints, .. } = *self;
-        let is_kept = matches!(tools, Tools::KeptToFolder);
-        let lacks_git = is_kept || matches!(tools, Tools::Own) && !constraints.has_shell;
+        let is_confined_to_copy = matches!(tools, Tools::KeptToFolder);
+        let lacks_git =
+            is_confined_to_copy || matches!(tools, Tools::Own) && !constraints.has_shell;
         let Some(versions) = job.versions.as_ref().filter(|_| lacks_git) else { return Ok(None) };
         let mut tool_files = ToolFiles::open(versions, &constraints.rules, &job.project.root)?;
-        if is_kept {
+        if is_confined_to_copy {
             unsearched.add(tool_files.write_head(&start.cwd)?);
         }
-        tool_files.write_base(&scratch.served_base())?;
-        Ok(Some(fs_err::canonicalize(scratch.served_base())?))
+        tool_files.write_base(&scratch.base_files())?;
+        Ok(Some(fs_err::canonicalize(scratch.base_files())?))
     }
 
     /// The time since the reviewer started.
@@ -145,6 +157,7 @@ impl<'a> MonitorHost<'a> {
         Hardening { job: self.job, start: self.start, constraints: self.constraints }
     }
 
+    /// The recorder, which is created on first use.
     fn recorder(&mut self) -> Result<&mut Recorder> {
         let recorder = match self.recorder.take() {
             Some(recorder) => recorder,
@@ -165,14 +178,14 @@ impl Host for MonitorHost<'_> {
         let confinement = self.protection.confinement.unwrap_or(Confinement::None);
         let recorder = self.recorder()?;
         recorder.confinement = confinement;
-        let ending = supervise(invocation, job.reviewer, scratch, stall, recorder);
+        let end = supervise(invocation, job.reviewer, scratch, stall, recorder);
         for gap in std::mem::take(&mut recorder.overridden) {
             let unenforced = self.protection.unenforced.get_or_insert_default();
             if !unenforced.contains(&gap) {
                 unenforced.push(gap);
             }
         }
-        ending
+        end
     }
 }
 

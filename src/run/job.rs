@@ -1,4 +1,6 @@
-//! What to run, and starting its monitor.
+//! Describes one call, and starts the [monitor](super::monitor) that makes it.
+//!
+//! [`Job::run`] waits for the result. [`Job::start`] returns as soon as the monitor is ready.
 
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
@@ -24,36 +26,48 @@ use crate::reviewer::tools::tool_files::Versions;
 use crate::sandbox::confinement::BUBBLEWRAP_FIX;
 use crate::sys::{files, interrupt, own_secrets, process};
 
+/// Everything but the prompt that the monitor needs for one call. It gets this as a JSON file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
     pub reviewer: Reviewer,
     pub role: Role,
     pub options: Options,
+    /// The state of the CLI's own sandbox.
     pub sandbox: Sandbox,
     pub workdir: Workdir,
     pub project: Project,
-    /// The command with which our own prompt says that the change is shown.
+    /// The git command that rubber-duck's prompt gives for printing the change.
     pub diff_command: Option<String>,
     /// The change under review; `None` for the launcher and for a fixer.
     pub versions: Option<Versions>,
-    /// With it, the reviewer may run that change.
+    /// If this is set, the reviewer may run the changed code in rubber-duck's sandbox.
     pub run_setup: Option<RunSetup>,
 }
 
 /// Where the CLI runs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Workdir {
-    /// Where the launcher was called, on a prompt that we did not write; or in a copy of that
-    /// repository, if the CLI's own sandbox is refused.
+    /// In the directory from which the launcher was run, on the user's own prompt. If the CLI's own
+    /// sandbox cannot start, it runs in a copy of that repository.
     Caller,
     /// In the user's work tree, watched for changes.
     WorkTree(PathBuf),
-    /// In a snapshot or checkout that we made.
+    /// In a snapshot or checkout that rubber-duck has made.
     Prepared(PathBuf),
-    /// In an empty folder, with our tools.
+    /// In an empty folder, with rubber-duck's tools.
     Empty,
-    /// In a folder with what our tools would serve, to which its own are kept.
+    /// In a copy of the files that rubber-duck's tools would offer. The CLI reads with its own
+    /// tools, which are confined to that copy.
     ServedFiles,
+}
+
+/// Whether a call depends on the process that started it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Lifetime {
+    /// The call is cancelled when that process is signalled or dies.
+    Attached,
+    /// The call outlives that process.
+    Background,
 }
 
 /// How a job has ended.
@@ -63,42 +77,35 @@ pub struct Outcome {
     pub finished: Result<Finished>,
 }
 
-/// What a monitor tells the process that started it, a line each.
+/// What a monitor tells its parent. Each message is a line of JSON on the monitor's stdout.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Progress {
-    /// It owns the directory, and a signal now cancels cleanly.
+    /// The monitor owns the directory, and from here on a signal cancels the call cleanly.
     Ready,
-    /// It could not begin.
+    /// The monitor could not begin, for this reason.
     Broken(String),
-    /// The first output has come.
+    /// The reviewer has written its first output.
     Alive,
-    /// The reviewer has made this tool call, or is doing this, such as "thinking".
+    /// The reviewer's latest tool call or activity, such as "thinking".
     Calling(String),
 }
 
-impl Progress {
-    /// Tells it, from the monitor.
-    pub(super) fn tell(&self) {
-        // After `Ready`, a background launcher has gone and nobody listens.
-        if let Ok(line) = serde_json::to_string(self) {
-            let _ = writeln!(std::io::stdout(), "{line}");
-        }
-    }
-}
-
 impl Job {
+    /// Whether rubber-duck wrote the prompt. Only the launcher runs a prompt of the user's.
     pub fn is_our_prompt(&self) -> bool {
         !matches!(self.workdir, Workdir::Caller)
     }
 
-    /// The start of every message about a sandbox that will not start.
+    /// If the CLI's own sandbox cannot start, the words with which every message about that begins.
     pub fn sandbox_refusal(&self) -> Option<String> {
         let Sandbox::Refused(line) = &self.sandbox else { return None };
         Some(format!("{} sandbox unavailable ({line})", self.reviewer))
     }
 
-    /// Runs the job to its end, and takes `hidden` out of every path in the result. A signal to
-    /// this process, or its death, cancels it.
+    /// Runs the job to its end. A signal to this process, or its death, cancels the job.
+    ///
+    /// The directories in `hidden` are stripped from every path in the result. `on_call` gets each
+    /// tool call of the reviewer.
     pub fn run(&self, prompt: &str, hidden: &Roots, on_call: impl FnMut(&str)) -> Outcome {
         let (capture, hidden) = match self.run_to_end(prompt, hidden, on_call) {
             Ok(ended) => ended,
@@ -112,7 +119,7 @@ impl Job {
         Outcome { usage, finished }
     }
 
-    /// The capture, and `hidden` with the job's own folders added.
+    /// Returns the capture, and `hidden` with the job's own temporary folders added.
     fn run_to_end(
         &self,
         prompt: &str,
@@ -120,8 +127,9 @@ impl Job {
         mut on_call: impl FnMut(&str),
     ) -> Result<(Capture, Roots)> {
         let started = self.start(prompt, Lifetime::Attached)?;
-        let own = Scratch::at(&fs_err::canonicalize(started.capture.scratch().path())?);
-        let hidden = Roots::new([&*own.served_head(), &own.repo(), &own.empty()]).and(hidden);
+        let scratch = Scratch::at(&fs_err::canonicalize(started.capture.scratch().path())?);
+        let hidden =
+            Roots::new([&*scratch.head_files(), &scratch.repo(), &scratch.empty()]).and(hidden);
         let capture = started.finish(|progress| {
             if let Progress::Calling(call) = progress {
                 on_call(&hidden.strip(&call));
@@ -130,6 +138,7 @@ impl Job {
         Ok((capture, hidden))
     }
 
+    /// Starts the monitor, and returns once it is ready. Secrets in the prompt are masked first.
     pub fn start(&self, prompt: &str, lifetime: Lifetime) -> Result<Started> {
         let prompt = &own_secrets::mask().text(prompt);
         self.check(prompt)?;
@@ -141,6 +150,7 @@ impl Job {
         started
     }
 
+    /// Refuses a job that cannot work, or that could not be confined, before anything is started.
     fn check(&self, prompt: &str) -> Result<()> {
         self.reviewer.profile().check_prompt_size(prompt)?;
         self.options.check()?;
@@ -196,7 +206,7 @@ impl Job {
             is_foreground: true,
         };
         let mut started = Started { capture, monitor, progress };
-        match started.next() {
+        match started.next_progress() {
             Some(Progress::Ready) => Ok(started),
             Some(Progress::Broken(why)) => {
                 Err(Failure::system(format!("the monitor could not begin: {why}")))
@@ -209,13 +219,17 @@ impl Job {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Lifetime {
-    /// The run ends when its launcher is signalled or dies.
-    Attached,
-    Background,
+impl Progress {
+    /// Sends this message. Only the monitor calls it.
+    pub(super) fn tell(&self) {
+        // A failed write is ignored, since the parent of a background call exits after `Ready`.
+        if let Ok(line) = serde_json::to_string(self) {
+            let _ = writeln!(std::io::stdout(), "{line}");
+        }
+    }
 }
 
+/// The parent's handle on a running monitor.
 pub struct Started {
     pub capture: Capture,
     monitor: Child,
@@ -227,17 +241,19 @@ impl Started {
         self.monitor.id()
     }
 
+    /// Cancels the call, and waits until the monitor has cleaned up.
     pub fn cancel(self) {
         let _ = nix::sys::signal::kill(process::pid_of(&self.monitor), nix::sys::signal::SIGTERM);
         self.finish(drop);
     }
 
-    fn next(&mut self) -> Option<Progress> {
+    fn next_progress(&mut self) -> Option<Progress> {
         serde_json::from_str(&(&mut self.progress).lines().next()?.ok()?).ok()
     }
 
+    /// Passes on the monitor's progress until it exits.
     pub fn finish(mut self, mut on_progress: impl FnMut(Progress)) -> Capture {
-        while let Some(progress) = self.next() {
+        while let Some(progress) = self.next_progress() {
             on_progress(progress);
         }
         drop(self.progress);

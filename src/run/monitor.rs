@@ -1,4 +1,41 @@
-//! The monitor: the process that owns a launch from its start to its record.
+//! The monitor: a second rubber-duck process that owns one call from its start to its clean-up.
+//!
+//! # The problem
+//!
+//! A reviewer's CLI runs for minutes and starts programs of its own. Its call may need copies of
+//! the user's files and of a login. Meanwhile the command that wants the verdict can die at any
+//! moment, for example when an agent's shell times out and sends SIGKILL. A killed process runs no
+//! clean-up, so the CLI would go on spending tokens and the copies would stay on disk.
+//!
+//! # The remedy
+//!
+//! The command (the "parent") never starts a reviewer itself. It writes the [`Job`] and the prompt
+//! into a new [`Scratch`] directory, and starts this binary again in a session of its own, where a
+//! signal to the parent's process group does not reach it. That process, the monitor, then:
+//!
+//! 1. Locks the directory, and reserves disk space for the final [`LaunchRecord`].
+//! 2. Tells the parent that it is ready. This and later [`Progress`] goes through its stdout.
+//! 3. Runs the reviewer, confined, and copies its output into the capture.
+//! 4. Ends the reviewer if it stalls or is cancelled, and ends every process that it left behind.
+//! 5. Removes the copies, and writes how the call ended into the launch record.
+//!
+//! Each of the two processes can tell when the other dies. The monitor's stdin is a pipe that
+//! becomes readable when the parent is signalled or dies, and the monitor then cancels the call. (A
+//! launcher's `--background` call has no such pipe, since it is meant to outlive its parent.) When
+//! the monitor dies, the kernel releases its lock. Whoever finds the lock free and the private
+//! files still there ends the reviewer and cleans up: see [`Scratch::recover`].
+//!
+//! # A worked case
+//!
+//! `rubber-duck review` has started codex, and is then killed with SIGKILL. The pipe closes, so the
+//! monitor wakes up. It sends SIGTERM to codex and its children, and SIGKILL to any that are left
+//! three seconds later. It saves codex's login if that was refreshed, removes the private files,
+//! and records the status `signal` with the failure `cancelled`.
+//!
+//! Had the monitor been killed instead, `review` would see the monitor's stdout close with no
+//! status in the launch record. It would find codex's processes by a tag in their environment, end
+//! them, and clean up. Had both been killed, the next review would do that in its
+//! [`purge`](super::scratch::cleanup::purge).
 
 use std::fs::File;
 use std::io::Write;
@@ -19,17 +56,17 @@ use crate::sys::{interrupt, process};
 
 pub const CAPTURE_IS_INTERNAL: &str = "--capture is internal to --background; launch without it";
 
-/// Runs the job that a launcher has left in `directory`.
+/// Runs the job that the parent has left in `directory`.
 pub fn monitor(directory: &Path) -> Result<()> {
     let scratch = Scratch::at(directory);
     let Some((mut record, job, lifetime)) = unclaimed_launch(&scratch) else {
         return Err(misuse(CAPTURE_IS_INTERNAL));
     };
     process::close_inherited();
-    let (_lock, reservation) = claim(&scratch, &mut record)
+    let (_lock, reservation) = take_ownership(&scratch, &mut record)
         .inspect_err(|failure| Progress::Broken(failure.to_string()).tell())?;
     if lifetime == Lifetime::Attached {
-        cancel_with_launcher();
+        cancel_with_parent();
     }
     Progress::Ready.tell();
 
@@ -44,6 +81,7 @@ pub fn monitor(directory: &Path) -> Result<()> {
     if interrupt::is_requested() {
         (record.status, record.failure) = (Some("signal".to_owned()), Some(Failure::cancelled()));
     }
+    // The status is written last, so that whoever sees it knows that the clean-up is over.
     let problems = scratch.clean_up();
     if !problems.is_empty()
         && let Ok(mut stderr) = File::options().create(true).append(true).open(scratch.stderr())
@@ -54,7 +92,8 @@ pub fn monitor(directory: &Path) -> Result<()> {
     reservation.write(&record)
 }
 
-/// The launch in this directory, if our launcher has set it up and no monitor has taken it.
+/// The call that is waiting in this directory, if rubber-duck has set it up and no monitor has
+/// taken it.
 fn unclaimed_launch(scratch: &Scratch) -> Option<(LaunchRecord, Job, Lifetime)> {
     let record = LaunchRecord::read(scratch).ok()??;
     let (job, lifetime): (Job, Lifetime) =
@@ -65,8 +104,9 @@ fn unclaimed_launch(scratch: &Scratch) -> Option<(LaunchRecord, Job, Lifetime)> 
     Some((record, job, lifetime))
 }
 
-/// Takes the directory, and reserves the space for its final record.
-fn claim(scratch: &Scratch, record: &mut LaunchRecord) -> Result<(File, Reservation)> {
+/// Locks the directory, reserves the space for the final launch record, and records this process as
+/// the monitor.
+fn take_ownership(scratch: &Scratch, record: &mut LaunchRecord) -> Result<(File, Reservation)> {
     interrupt::catch()?;
     let lock = scratch.own()?;
     let reservation = Reservation::new(scratch)?;
@@ -75,8 +115,8 @@ fn claim(scratch: &Scratch, record: &mut LaunchRecord) -> Result<(File, Reservat
     Ok((lock, reservation))
 }
 
-/// Cancels the run once the launcher is signalled or dead. Our stdin is its interrupt pipe.
-fn cancel_with_launcher() {
+/// Cancels the call once the parent is signalled or dies. Our stdin is the parent's interrupt pipe.
+fn cancel_with_parent() {
     std::thread::spawn(|| {
         let stdin = std::io::stdin();
         while !interrupt::readable(&[stdin.as_fd()], None)[0] {}
@@ -84,7 +124,7 @@ fn cancel_with_launcher() {
     });
 }
 
-/// Makes the call, and notes in the record how it ended.
+/// Makes the call, and notes in the launch record how it ended.
 fn run(job: &Job, scratch: &Scratch, record: &mut LaunchRecord) -> Result<()> {
     let adapter = job.reviewer.adapter();
     if !adapter.is_installed() {
@@ -96,9 +136,9 @@ fn run(job: &Job, scratch: &Scratch, record: &mut LaunchRecord) -> Result<()> {
     let start = StartDir::prepare(job, scratch, &empty.path)?;
     let watch = start.work_tree().cloned().map(Watch::start).transpose()?;
     let mut host = MonitorHost::new(job, scratch, &start, &constraints);
-    let ending = host.call(&empty.path);
+    let end = host.call(&empty.path);
     record.protection = std::mem::take(&mut host.protection);
-    let ending = ending?;
+    let end = end?;
 
     let mut usage = adapter.extra_usage(&scratch.private()).unwrap_or_default();
     usage.duration_ms = host.elapsed().and_then(|elapsed| elapsed.as_millis().try_into().ok());
@@ -106,7 +146,7 @@ fn run(job: &Job, scratch: &Scratch, record: &mut LaunchRecord) -> Result<()> {
     if record.protection.confinement == Some(Confinement::Landlock) {
         record.key_helper = constraints.account.helper.map(str::to_owned);
     }
-    record.status = Some(match ending {
+    record.status = Some(match end {
         CallEnd::Exited(code) => code.to_string(),
         CallEnd::Lingered => "0".to_owned(),
         CallEnd::Signalled => "signal".to_owned(),
@@ -116,6 +156,7 @@ fn run(job: &Job, scratch: &Scratch, record: &mut LaunchRecord) -> Result<()> {
         }
     });
     record.protection.changed_files = watch.map(|watch| watch.changed()).transpose()?;
+    // Some problems show only in the CLI's own logs, which the clean-up is about to remove.
     if record.status.as_deref() == Some("0") {
         if job.is_our_prompt() {
             record.lost_history = adapter.log_shows_lost_history(&scratch.private());

@@ -1,8 +1,8 @@
-//! Making a prompt's `git diff` work: as an admitted command, or as files for a CLI with no shell.
+//! Lets a CLI get at the `git diff` that its prompt mentions.
 //!
-//! The git commands that a CLI with a shell may run.
-//!
-//! The diffs as files, for a CLI with no shell.
+//! A prompt may say "run `git diff main...HEAD`". A CLI with a shell gets an allow rule for that
+//! exact command, from [`git_commands`]. A CLI with no shell cannot run it, so for the launcher
+//! [`save_diffs`] writes the output to files that the CLI can open.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -16,41 +16,21 @@ use crate::git::Repo;
 use crate::sys::files;
 
 const DIFF: &str = "git --no-pager diff";
-/// Bounds the command line, whatever the prompt holds.
-const MOST: usize = 32;
-
-fn is_name(word: &str) -> bool {
-    (1..200).contains(&word.len())
-        && !word.starts_with('-')
-        && word.chars().all(|c| c.is_alphanumeric() || "/._-+@~^".contains(c))
-}
-
-/// Each `<base>` of a `<base>...HEAD` in the prompt.
-fn named_bases(prompt: &str) -> Vec<&str> {
-    let mut bases = Vec::new();
-    for (end, _) in prompt.match_indices("...HEAD") {
-        let base = prompt[..end]
-            .rsplit(|c: char| c.is_whitespace() || "`'\"(".contains(c))
-            .next()
-            .unwrap_or_default();
-        if is_name(base) && !bases.contains(&base) && bases.len() < MOST {
-            bases.push(base);
-        }
-    }
-    bases
-}
-
+/// The most bases, and the most commands, that are taken from a prompt. This limits the length of
+/// the CLI's command line.
+const MOST_FROM_PROMPT: usize = 32;
 const USUAL_BASES: &[&str] = &["main", "master", "origin/main", "origin/master", "origin/HEAD"];
 const HARMLESS_FLAGS: &[&str] =
     &["--cached", "--staged", "--stat", "--name-only", "--name-status", "--"];
-/// claude admits `git log` by itself, but not after `--no-pager`, which models add out of habit.
+/// claude allows `git log` by itself, but not after `--no-pager`, which models add out of habit.
 const LOG_FLAGS: &[&str] = &["-1", "--oneline -5", "--oneline -10", "--oneline -20"];
 
-/// The exact git commands to admit. A wildcard rule would admit `--output=` too.
+/// The exact git commands to allow: the usual ones, and the harmless diffs that the prompt spells
+/// out. A rule with a wildcard would also allow `--output=FILE`, which writes.
 pub fn git_commands(prompt: &str, default_base: Option<&str>) -> Vec<String> {
     let bases = named_bases(prompt)
         .into_iter()
-        .chain(default_base.filter(|base| is_name(base)))
+        .chain(default_base.filter(|base| is_plain_argument(base)))
         .chain(USUAL_BASES.iter().copied());
     let mut commands = vec![format!("{DIFF} --cached"), format!("{DIFF} --staged")];
     commands.extend(bases.map(|base| format!("{DIFF} {base}...HEAD")));
@@ -62,27 +42,18 @@ pub fn git_commands(prompt: &str, default_base: Option<&str>) -> Vec<String> {
             .and_then(|rest| rest.strip_prefix(' '))
             .filter(|rest| rest.len() < 2000);
         arguments.is_some_and(|rest| {
-            rest.split(' ').all(|word| is_name(word) || HARMLESS_FLAGS.contains(&word))
+            rest.split(' ').all(|word| is_plain_argument(word) || HARMLESS_FLAGS.contains(&word))
         })
     });
-    commands.extend(written.take(MOST).map(str::to_owned));
+    commands.extend(written.take(MOST_FROM_PROMPT).map(str::to_owned));
     commands.sort();
     commands.dedup();
     commands
 }
 
-/// Writes `<name>-001.diff` and so on.
-fn write_pieces(directory: &Path, name: &str, pieces: &[String]) -> Result<Vec<PathBuf>> {
-    files::create_private_dir(directory)?;
-    let write = |(index, piece): (usize, &String)| {
-        let path = directory.join(format!("{name}-{:03}.diff", index + 1));
-        files::write_private(&path, piece).map(|()| path)
-    };
-    pieces.iter().enumerate().map(write).collect()
-}
-
-/// Saves the diffs that the prompt may mean, and returns the paragraph that says where.
-pub fn saved_diffs(
+/// Saves in `directory` each diff that the prompt may mean, without the denied files. Returns the
+/// text to append to the prompt, which says where the diffs are.
+pub fn save_diffs(
     repo: &Repo,
     prompt: &str,
     rules: &DenyRules,
@@ -144,6 +115,38 @@ pub fn saved_diffs(
         }
     }
     Ok(note)
+}
+
+/// Whether `word` is a ref or a path that cannot be taken for a flag or for shell syntax.
+fn is_plain_argument(word: &str) -> bool {
+    (1..200).contains(&word.len())
+        && !word.starts_with('-')
+        && word.chars().all(|c| c.is_alphanumeric() || "/._-+@~^".contains(c))
+}
+
+/// Each `<base>` of a `<base>...HEAD` in the prompt.
+fn named_bases(prompt: &str) -> Vec<&str> {
+    let mut bases = Vec::new();
+    for (end, _) in prompt.match_indices("...HEAD") {
+        let base = prompt[..end]
+            .rsplit(|c: char| c.is_whitespace() || "`'\"(".contains(c))
+            .next()
+            .unwrap_or_default();
+        if is_plain_argument(base) && !bases.contains(&base) && bases.len() < MOST_FROM_PROMPT {
+            bases.push(base);
+        }
+    }
+    bases
+}
+
+/// Writes `<name>-001.diff` and so on.
+fn write_pieces(directory: &Path, name: &str, pieces: &[String]) -> Result<Vec<PathBuf>> {
+    files::create_private_dir(directory)?;
+    let write = |(index, piece): (usize, &String)| {
+        let path = directory.join(format!("{name}-{:03}.diff", index + 1));
+        files::write_private(&path, piece).map(|()| path)
+    };
+    pieces.iter().enumerate().map(write).collect()
 }
 
 #[cfg(test)]

@@ -1,8 +1,7 @@
-//! Storing a reviewer's stream as it comes, and watching it for progress.
+//! Writes a reviewer's output to the capture as it arrives, and watches it for progress.
 //!
-//! A file for what a reviewer prints, with the secrets masked.
-//!
-//! A reviewer's answer is read back from its capture, so this also masks whatever a model quotes.
+//! Secrets are masked before anything reaches the disk. The verdict is later read back from the
+//! capture, so a secret that the model quotes is masked in its findings too.
 
 use std::borrow::Cow;
 use std::io::{self, Write};
@@ -21,22 +20,25 @@ use crate::reviewer::stream::{Decoder, Event};
 use crate::sandbox::confinement::{Confinement, Override};
 use crate::sys::own_secrets;
 
-/// How much of a tool call is told: enough to fill a progress line once its paths are made relative.
+/// How much of a tool call is sent to the parent: enough to fill a progress line after its paths
+/// have been made relative.
 const CALL_CHARACTERS: usize = 4000;
-/// After so many failed connections in a row, we check whether there is a network at all.
+/// After this many failed connections in a row, we check whether there is a network at all.
 const FAILED_CONNECTIONS: u32 = 3;
 const CANNOT_STORE: &str = "cannot store the reviewer's output";
 
+/// Takes the output of one call, and decides whether the call has to stop because of it.
 pub struct Recorder {
     capture: MaskedLog,
     has_our_tools: bool,
     bytes: u64,
     lines: Lines,
     pub started: Instant,
-    pub watch: StallWatch,
-    /// What holds the reviewer, which decides whether it may go on after an override.
+    pub watch: StreamWatch,
+    /// What confines the reviewer. It decides whether the call may continue after the CLI reports
+    /// that a policy has overridden one of rubber-duck's flags.
     pub confinement: Confinement,
-    /// The overrides that it has reported, as lines for `unenforced`.
+    /// The overrides that the CLI has reported, as lines for `unenforced`.
     pub overridden: Vec<String>,
 }
 
@@ -49,7 +51,7 @@ impl Recorder {
             bytes: 0,
             lines: Lines::default(),
             started: Instant::now(),
-            watch: StallWatch {
+            watch: StreamWatch {
                 decoder: reviewer.adapter().decoder(),
                 progressed: Instant::now(),
                 ended: None,
@@ -64,7 +66,7 @@ impl Recorder {
         })
     }
 
-    /// Appends to the capture. An error ends the reviewer.
+    /// Appends to the capture. After an error, the caller has to end the reviewer.
     pub fn record(&mut self, output: &[u8]) -> Result<()> {
         if !output.is_empty() && self.bytes == 0 {
             Progress::Alive.tell();
@@ -96,23 +98,26 @@ impl Recorder {
     }
 }
 
-/// What the stream says about whether the reviewer is getting anywhere.
-pub struct StallWatch {
+/// What the reviewer's events have shown so far: whether it makes progress, has ended its turn, or
+/// has to be stopped.
+pub struct StreamWatch {
     decoder: Box<dyn Decoder>,
+    /// When the reviewer last made progress. An error or a retry is no progress.
     pub progressed: Instant,
-    /// When its turn ended, well or not.
+    /// When the reviewer's turn ended, with or without an error.
     pub ended: Option<Instant>,
     pub has_failed: bool,
     /// The latest error since the latest progress.
     trouble: Option<String>,
     overrides: Vec<Override>,
-    /// Since the latest progress.
+    /// The failed connections since the latest progress.
     failed_connections: u32,
-    /// Why the reviewer has to stop, if it was meant to have our tools and no others.
+    /// Set if the CLI lacks rubber-duck's tools or has used one of its own. That stops the call if
+    /// it was meant to have only rubber-duck's tools.
     wrong_tools: Option<Failure>,
 }
 
-impl StallWatch {
+impl StreamWatch {
     fn line(&mut self, line: &str) {
         let decoded = self.decoder.decode(line.trim(), &mut |event| match event {
             Event::Progress => {
@@ -136,8 +141,8 @@ impl StallWatch {
                 self.wrong_tools =
                     Some(failure.with_hint("use another reviewer, or ask the CLI's administrator"));
             }
-            Event::Call { text, .. } => show(&text),
-            Event::Doing(words) => show(words),
+            Event::Call { text, .. } => report_activity(&text),
+            Event::Doing(words) => report_activity(words),
             _ => {}
         });
         if decoded.is_err() && self.decoder.may_be_plain_text() {
@@ -145,6 +150,7 @@ impl StallWatch {
         }
     }
 
+    /// The failure for a reviewer that has made no progress for the time `stall`.
     pub fn stalled(&self, stall: Duration) -> Failure {
         let mut reason = format!("no progress for {} s", stall.as_secs());
         if let Some(words) = &self.trouble {
@@ -155,14 +161,16 @@ impl StallWatch {
     }
 }
 
-/// Has the progress line say what the reviewer is doing.
-fn show(words: &str) {
+/// Tells the parent what the reviewer is doing, for its progress line.
+fn report_activity(words: &str) {
     Progress::Calling(text::clip(&own_secrets::mask().text(words), CALL_CHARACTERS)).tell();
 }
 
+/// A file for a program's output, in which secrets are masked.
 pub struct MaskedLog {
     file: fs_err::File,
-    /// The start of a line. A secret may be torn between two reads, so only whole lines are masked.
+    /// The start of a line that has no newline yet. A secret may be split between two reads, so
+    /// only whole lines are masked.
     unfinished: Vec<u8>,
 }
 
@@ -182,7 +190,7 @@ impl MaskedLog {
         Ok(())
     }
 
-    /// Also writes a last line that has no newline.
+    /// Masks and writes what is buffered, even if it does not end in a newline.
     pub fn finish(&mut self) -> io::Result<()> {
         let output = std::mem::take(&mut self.unfinished);
         let lines = String::from_utf8_lossy(&output);
@@ -195,7 +203,8 @@ impl MaskedLog {
     }
 }
 
-/// If each line is JSON, the lines with their strings masked one by one, so that each stays an event.
+/// Masks the strings inside each line of JSON, so that every line stays a valid event. `None` if a
+/// line is not JSON.
 fn masked_events(lines: &str) -> Option<String> {
     let masked = |line: &str| {
         let mut event: Value = serde_json::from_str(line).ok()?;

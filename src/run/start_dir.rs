@@ -1,12 +1,13 @@
-//! The directory in which a reviewer starts.
+//! The directory in which a reviewer starts, set up so that the change cannot choose the program.
 //!
-//! Keeping a change from choosing the program that reads it.
+//! `claude` on the PATH may be a shim of asdf, Volta or another version manager. A shim looks at
+//! the files in and above its working directory, and a line such as `nodejs path:tools` in
+//! `.tool-versions` makes it start `tools/bin/claude`. A change could supply both files.
 //!
-//! `claude` on the PATH may be a shim of asdf, Volta or another version manager. A shim looks at the files in
-//! its working directory, and a line such as `nodejs path:tools` in `.tool-versions` makes it start
-//! `tools/bin/claude`. codex and copilot are started elsewhere and told to move, but claude has no such flag.
-//! So its folder is empty when it starts. No shim reads its input, so once the first byte of the prompt has
-//! been taken the real program is running. The files then come back, before it gets the rest.
+//! codex and copilot therefore start in an [`EmptyFolder`], and a flag tells them where to work.
+//! claude has no such flag, so [`LateFiles`] empties its folder before it starts. No shim reads its
+//! stdin, so once the first byte of the prompt has been read, the real program is running. The
+//! files are then moved back, before it gets the rest of the prompt.
 
 use std::io::{self, PipeReader, PipeWriter, Write};
 use std::os::fd::AsFd;
@@ -22,25 +23,26 @@ use crate::git::Repo;
 use crate::git::snapshot::{Snapshot, SnapshotSource};
 use crate::sys::{files, interrupt};
 
+/// The job's `Workdir`, resolved to a directory that exists.
 pub struct StartDir {
     pub cwd: PathBuf,
     /// The user's repository, if `cwd` is in it or in `copy`.
     pub repo: Option<Repo>,
-    /// The copy of that repository, for a CLI whose own sandbox is refused.
+    /// A copy of that repository, for a CLI whose own sandbox cannot start.
     pub copy: Option<Snapshot>,
 }
 
 impl StartDir {
-    /// `empty` is a folder that holds nothing.
+    /// Creates the directory if necessary. `empty` is an empty folder.
     pub fn prepare(job: &Job, scratch: &Scratch, empty: &Path) -> Result<Self> {
-        let ours =
+        let prepared =
             |root: &Path| Ok(Self { cwd: fs_err::canonicalize(root)?, repo: None, copy: None });
         let cwd = match &job.workdir {
-            Workdir::Prepared(root) => return ours(root),
-            Workdir::Empty => return ours(empty),
+            Workdir::Prepared(root) => return prepared(root),
+            Workdir::Empty => return prepared(empty),
             Workdir::ServedFiles => {
-                files::create_private_dir(&scratch.served_head())?;
-                return ours(&scratch.served_head());
+                files::create_private_dir(&scratch.head_files())?;
+                return prepared(&scratch.head_files());
             }
             Workdir::WorkTree(root) => fs_err::canonicalize(root)?,
             Workdir::Caller => std::env::current_dir()?,
@@ -56,7 +58,7 @@ impl StartDir {
         }
     }
 
-    /// The top of the content that the reviewer works in.
+    /// The top directory of the files that the reviewer works in.
     pub fn root(&self) -> &Path {
         match (&self.copy, &self.repo) {
             (Some(copy), _) => copy.root(),
@@ -71,10 +73,11 @@ impl StartDir {
     }
 }
 
-/// A folder that holds nothing, and that has no file of the change above it. Version managers and CLIs look
-/// upwards for their settings, so it is made elsewhere if TMPDIR lies in the checkout.
+/// An empty folder with no file of the change above it. Version managers and CLIs look upwards for
+/// their settings, so the folder is made in `/tmp` if TMPDIR lies in the checkout.
 pub struct EmptyFolder {
     pub path: PathBuf,
+    /// Removes the folder in `/tmp` when this is dropped.
     _elsewhere: Option<TempDir>,
 }
 
@@ -92,8 +95,9 @@ impl EmptyFolder {
     }
 }
 
-/// Fails if the folder lies in the user's checkout. A shim also looks upwards, and those files cannot be moved.
-pub fn check_place(folder: &Path, checkout: &Path) -> Result<()> {
+/// Fails if `folder` lies in the user's checkout. A shim also looks in the directories above, and
+/// the user's files there cannot be set aside.
+pub fn check_outside_checkout(folder: &Path, checkout: &Path) -> Result<()> {
     if !folder.starts_with(checkout) || !checkout.join(".git").exists() {
         return Ok(());
     }
@@ -102,6 +106,7 @@ pub fn check_place(folder: &Path, checkout: &Path) -> Result<()> {
     Err(Failure::new(FailureKind::Policy, reason).with_hint("set TMPDIR to another directory"))
 }
 
+/// The files of a folder, set aside until the program that starts there is running.
 #[derive(Clone)]
 pub struct LateFiles {
     folder: PathBuf,
@@ -109,19 +114,21 @@ pub struct LateFiles {
 }
 
 impl LateFiles {
-    /// Moves all but `.git`, which is ours, from `folder` into the new directory `aside`.
+    /// Moves everything from `folder` into the new directory `aside`. Only `.git` stays, since
+    /// rubber-duck made it and the change has no say in it.
     pub fn hold_back(folder: &Path, aside: PathBuf) -> io::Result<Self> {
         fs_err::create_dir(&aside)?;
         move_entries(folder, &aside)?;
         Ok(Self { folder: folder.to_owned(), aside })
     }
 
-    /// Does nothing the second time.
+    /// Moves the files back. It does nothing the second time.
     pub fn bring_back(&self) -> io::Result<()> {
         move_entries(&self.aside, &self.folder)
     }
 
-    /// Sends the prompt. `stdin` is a copy of the program's end of the pipe.
+    /// Sends the prompt, and brings the files back once the program has read the first byte.
+    /// `stdin` is a copy of the program's end of the pipe, which is readable until then.
     pub fn send(&self, prompt: &[u8], pipe: &mut PipeWriter, stdin: PipeReader) -> io::Result<()> {
         let (first, rest) = prompt.split_at(prompt.len().min(1));
         pipe.write_all(first)?;

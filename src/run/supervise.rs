@@ -1,4 +1,7 @@
-//! One loop that sleeps until the reviewer speaks, exits, stalls or is cancelled.
+//! Runs a reviewer's program, and ends every process that it leaves behind.
+//!
+//! One loop sleeps until the program prints something, exits, stalls or is cancelled. It runs in
+//! the monitor, which has no other work, so it can treat every child process as the reviewer's.
 
 use std::fs::File;
 use std::io::Write;
@@ -25,13 +28,18 @@ use crate::sys::process_tree::{self, ProcessTree};
 
 /// How long a reviewer may take to exit after its turn has ended.
 const LINGER: Duration = Duration::from_secs(5);
-/// What a finished reviewer left running gets less time, since the verdict waits for it.
+/// The time between SIGTERM and SIGKILL for what a finished reviewer has left running. It is
+/// shorter than `GRACE`, since the verdict waits for it.
 const LEFTOVER_GRACE: Duration = Duration::from_millis(200);
+/// How long an `Input::Client` gets to finish writing after its program has exited.
 const CLIENT_GRACE: Duration = Duration::from_secs(2);
-const ENDING_ATTEMPTS: u32 = 3;
+/// How many times we try to end the processes that are left.
+const KILL_ATTEMPTS: u32 = 3;
 /// More reads than it takes to empty the largest pipe.
 const FINAL_READS: usize = 64;
 
+/// Runs the program to its end, with its output going to `recorder`. The program is ended if it
+/// makes no progress for the time `stall`.
 pub fn supervise(
     invocation: Invocation,
     reviewer: Reviewer,
@@ -54,10 +62,11 @@ pub fn supervise(
     let stream = connect(&mut command, input, late.clone())?;
     command.stderr(Stdio::piped());
     let mut child = command.spawn().with_context(|| format!("cannot run {reviewer}"))?;
-    // The command holds our copy of the program's ends of the pipes, which would never close.
+    // `command` holds our copies of the program's ends of the pipes. While they are open, the pipes
+    // never close.
     drop(command);
 
-    let mut run = Supervision {
+    let mut supervision = Supervision {
         leader: process::pid_of(&child),
         has_client,
         stream: Some(stream),
@@ -68,27 +77,28 @@ pub fn supervise(
         error_bytes: 0,
         has_children: true,
     };
-    let end = run.until_ending(stall).unwrap_or_else(CallEnd::Stopped);
+    let end = supervision.wait_for_end(stall).unwrap_or_else(CallEnd::Stopped);
     let grace = if matches!(end, CallEnd::Exited(_)) { LEFTOVER_GRACE } else { GRACE };
-    // Only where orphans come to us does the kernel know that nothing is left.
-    run.has_children |= !adopts_orphans;
-    for _ in 0..ENDING_ATTEMPTS {
-        if run.has_children {
-            ProcessTree::of_monitor(&id, run.leader).end(grace);
-            run.reap();
+    // "No children" proves that nothing is left only if the kernel hands us the orphans.
+    supervision.has_children |= !adopts_orphans;
+    for _ in 0..KILL_ATTEMPTS {
+        if supervision.has_children {
+            ProcessTree::of_monitor(&id, supervision.leader).end(grace);
+            supervision.reap();
         }
     }
-    // A fixer that never read its prompt must not seem to have deleted every file.
+    // The files are still set aside if the program never read its prompt. A fixer would then seem
+    // to have deleted them all.
     late.map(|late| late.bring_back()).transpose()?;
-    let stored = run.recorder.finish().and_then(|()| Ok(run.errors.finish()?));
+    let stored = supervision.recorder.finish().and_then(|()| Ok(supervision.errors.finish()?));
     Ok(match (end, stored) {
         (CallEnd::Exited(_) | CallEnd::Lingered, Err(failure)) => CallEnd::Stopped(failure),
         (end, _) => end,
     })
 }
 
-/// Gives the program its stdin and stdout, and returns the call's stream. Our side runs on a thread
-/// of its own, so that a program which does not read cannot block the monitor.
+/// Connects the program's stdin and stdout, and returns the pipe from which its events are read. We
+/// write from a separate thread, so that a program which does not read cannot block the monitor.
 fn connect(command: &mut Command, input: Input, late: Option<LateFiles>) -> Result<File> {
     let (stdin, mut to_program) = std::io::pipe()?;
     let (from_program, stdout) = std::io::pipe()?;
@@ -116,8 +126,11 @@ fn as_file(pipe: impl Into<OwnedFd>) -> File {
     File::from(pipe.into())
 }
 
+/// The state of the loop. Each pipe becomes `None` once it has closed.
 struct Supervision<'a> {
+    /// The reviewer's program, which leads its process group.
     leader: Pid,
+    /// Whether the events come from an `Input::Client` that talks to the program.
     has_client: bool,
     stream: Option<File>,
     stderr: Option<File>,
@@ -126,27 +139,30 @@ struct Supervision<'a> {
     recorder: &'a mut Recorder,
     errors: MaskedLog,
     error_bytes: u64,
+    /// False once `waitpid` has said that no child is left.
     has_children: bool,
 }
 
 impl Supervision<'_> {
-    fn until_ending(&mut self, stall: Duration) -> Result<CallEnd> {
+    /// Copies the output until the program exits or has to be ended, and says which.
+    fn wait_for_end(&mut self, stall: Duration) -> Result<CallEnd> {
         loop {
             if interrupt::is_requested() {
                 return Ok(CallEnd::Stopped(Failure::cancelled()));
             }
             read_available(&mut self.exits, &mut [0; 256])?;
-            if let Some(ending) = self.reap() {
+            if let Some(end) = self.reap() {
                 if self.has_client {
                     self.wait_for_client()?;
                 }
-                // Not until the pipes close: a child that it left behind may hold them for ever.
+                // Do not wait for the pipes to close: a child that the program left behind may keep
+                // them open for ever.
                 for _ in 0..FINAL_READS {
                     if !self.copy_output()? {
                         break;
                     }
                 }
-                return Ok(ending);
+                return Ok(end);
             }
             let copied = self.copy_output()?;
             let watch = &self.recorder.watch;
@@ -169,7 +185,7 @@ impl Supervision<'_> {
         }
     }
 
-    /// Lets the client write down what the program said last.
+    /// Gives the client time to turn the program's last messages into events.
     fn wait_for_client(&mut self) -> Result<()> {
         let started = Instant::now();
         while let Some(stream) = &self.stream
@@ -181,37 +197,38 @@ impl Supervision<'_> {
         Ok(())
     }
 
-    /// Collects every child that has exited, adopted ones too; the reviewer's ending if it has.
+    /// Collects every child that has exited, adopted ones too. If the reviewer's program is among
+    /// them, returns how it ended.
     fn reap(&mut self) -> Option<CallEnd> {
-        let mut ending = None;
+        let mut end = None;
         loop {
             match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
                 Ok(WaitStatus::Exited(pid, code)) if pid == self.leader => {
-                    ending = Some(CallEnd::Exited(code))
+                    end = Some(CallEnd::Exited(code))
                 }
                 Ok(WaitStatus::Signaled(pid, ..)) if pid == self.leader => {
-                    ending = Some(CallEnd::Signalled)
+                    end = Some(CallEnd::Signalled)
                 }
-                Ok(WaitStatus::StillAlive) => return ending,
+                Ok(WaitStatus::StillAlive) => return end,
                 Ok(_) | Err(Errno::EINTR) => {}
                 Err(error) => {
                     self.has_children = error != Errno::ECHILD;
-                    return ending;
+                    return end;
                 }
             }
         }
     }
 
-    /// Whether either pipe had anything.
+    /// Copies what is waiting in stderr and in the stream. Returns whether there was anything.
     fn copy_output(&mut self) -> Result<bool> {
         let mut buffer = [0; 1 << 16];
-        let complaint = read_available(&mut self.stderr, &mut buffer)?;
-        self.error_bytes += complaint as u64;
+        let from_stderr = read_available(&mut self.stderr, &mut buffer)?;
+        self.error_bytes += from_stderr as u64;
         if self.error_bytes <= limits::STDERR_BYTES {
-            self.errors.append(&buffer[..complaint])?;
+            self.errors.append(&buffer[..from_stderr])?;
         }
-        let output = read_available(&mut self.stream, &mut buffer)?;
-        self.recorder.record(&buffer[..output])?;
-        Ok(complaint + output > 0)
+        let from_stream = read_available(&mut self.stream, &mut buffer)?;
+        self.recorder.record(&buffer[..from_stream])?;
+        Ok(from_stderr + from_stream > 0)
     }
 }

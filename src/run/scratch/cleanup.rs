@@ -1,4 +1,4 @@
-//! Cleaning scratch directories up: after a review, after a crash, and when they are old.
+//! Cleans up scratch directories: after a review, after a killed process, and when they are old.
 
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
@@ -6,53 +6,22 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::record::LaunchRecord;
-use super::{GRACE, PREFIX, PROMPT_PREFIX, Scratch, has_marker, is_own_directory, temp_dir};
+use super::{GRACE, PREFIX, PROMPT_PREFIX, Scratch, has_marker, is_users_directory, temp_dir};
 use crate::base::error::Result;
 use crate::sys::process_tree::ProcessTree;
 use crate::sys::{files, process};
 
+/// How long a directory, and so its capture, is kept.
+const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
+/// For this long after the launch record was written, a process in the dead monitor's session is
+/// taken to be the reviewer's.
 const SESSION_TRUSTED_FOR: Duration = Duration::from_secs(3600);
-
-impl Scratch {
-    /// After its owner was killed: ends the reviewer and cleans up. Does nothing while the
-    /// owner lives, or where it cleaned up itself.
-    pub fn recover(&self) -> Vec<String> {
-        if self.private().symlink_metadata().is_err() || !has_marker(&self.0) {
-            return Vec::new();
-        }
-        // Shared, so that a second process that waits on the owner does not take us for it.
-        let Some(_lock) =
-            files::open_regular(&self.lock()).ok().filter(|lock| lock.try_lock_shared().is_ok())
-        else {
-            return Vec::new();
-        };
-        let pending =
-            LaunchRecord::read(self).ok().flatten().filter(|record| record.status.is_none());
-        if let Ok(id) = self.id() {
-            // In time the pid may have led another session too, whose members are not ours.
-            let age = self
-                .record()
-                .metadata()
-                .and_then(|found| found.modified())
-                .ok()
-                .and_then(|time| time.elapsed().ok());
-            let session = match (&pending, age) {
-                (Some(record), Some(age)) if age < SESSION_TRUSTED_FOR => record.monitor,
-                _ => None,
-            };
-            ProcessTree::orphaned(&id, session).end(GRACE);
-        }
-        let problems = self.clean_up();
-        // Callers who only grep the record must see an end too.
-        let _ = pending.map(|record| record.abandoned().write(self));
-        problems
-    }
-}
-
-/// Removing a snapshot of more files than this would be felt, so it happens in the background.
+/// Removing a snapshot with more files than this would delay the result, so it happens in the
+/// background.
 const QUICKLY_REMOVED: usize = 500;
 
-/// A new directory that this process owns. Its snapshot is removed when it is dropped.
+/// A new scratch directory that this process has locked. Dropping it removes the snapshot and the
+/// private files.
 pub struct OwnedScratch {
     pub scratch: Scratch,
     lock: Option<File>,
@@ -75,18 +44,17 @@ impl Drop for OwnedScratch {
     fn drop(&mut self) {
         let mut entries = walkdir::WalkDir::new(self.scratch.repo()).into_iter();
         let is_large = entries.nth(QUICKLY_REMOVED).is_some();
+        // The background process cleans up only if the lock is free.
         drop(self.lock.take());
         if !is_large || self.clean_up_in_background().is_err() {
-            // Whatever stays is met again by the next command's purge.
+            // Whatever cannot be removed is tried again by a later `purge`.
             self.scratch.clean_up();
         }
     }
 }
 
-const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
-
-/// Removes old directories, and cleans up after killed reviews. Returns what could not be done;
-/// none of it is fatal.
+/// Removes old scratch directories, and cleans up after killed processes. Returns a message for
+/// each step that failed, none of which is fatal.
 pub fn purge() -> Vec<String> {
     let mut problems = Vec::new();
     for entry in std::fs::read_dir(temp_dir()).into_iter().flatten().flatten() {
@@ -95,7 +63,7 @@ pub fn purge() -> Vec<String> {
             continue;
         }
         // A directory entry's metadata is the link's own, never its target's.
-        let Some(metadata) = entry.metadata().ok().filter(is_own_directory) else { continue };
+        let Some(metadata) = entry.metadata().ok().filter(is_users_directory) else { continue };
         let scratch = Scratch::at(&entry.path());
         if !name.as_bytes().starts_with(PROMPT_PREFIX.as_bytes()) {
             problems.extend(scratch.recover());
@@ -106,7 +74,7 @@ pub fn purge() -> Vec<String> {
             .and_then(|time| time.elapsed().ok())
             .is_some_and(|age| age > KEPT_FOR);
         if is_old
-            && is_ours(scratch.path())
+            && is_removable(scratch.path())
             && !files::is_locked(&scratch.lock())
             && let Err(error) = files::remove_tree(scratch.path())
         {
@@ -116,8 +84,49 @@ pub fn purge() -> Vec<String> {
     problems
 }
 
-fn is_ours(directory: &Path) -> bool {
+/// Whether a directory with rubber-duck's prefix may be removed: it has the marker file or a launch
+/// record, or it is empty.
+fn is_removable(directory: &Path) -> bool {
     has_marker(directory)
         || matches!(LaunchRecord::read(&Scratch::at(directory)), Ok(Some(_)))
         || std::fs::read_dir(directory).is_ok_and(|mut entries| entries.next().is_none())
+}
+
+impl Scratch {
+    /// Ends the reviewer and cleans up, in place of an owner that was killed. It does nothing while
+    /// the owner lives, or if the owner has cleaned up. Returns a message for each step that
+    /// failed.
+    pub fn recover(&self) -> Vec<String> {
+        if self.private().symlink_metadata().is_err() || !has_marker(&self.0) {
+            return Vec::new();
+        }
+        // The lock is shared, so that another process that waits for the owner does not mistake us
+        // for it.
+        let Some(_lock) =
+            files::open_regular(&self.lock()).ok().filter(|lock| lock.try_lock_shared().is_ok())
+        else {
+            return Vec::new();
+        };
+        let pending =
+            LaunchRecord::read(self).ok().flatten().filter(|record| record.status.is_none());
+        if let Ok(id) = self.id() {
+            // Pids are reused. After a long time, a session with the monitor's id may be a
+            // stranger's.
+            let age = self
+                .record()
+                .metadata()
+                .and_then(|found| found.modified())
+                .ok()
+                .and_then(|time| time.elapsed().ok());
+            let session = match (&pending, age) {
+                (Some(record), Some(age)) if age < SESSION_TRUSTED_FOR => record.monitor,
+                _ => None,
+            };
+            ProcessTree::orphaned(&id, session).end(GRACE);
+        }
+        let problems = self.clean_up();
+        // A script that only greps the launch record for a status must see that the call is over.
+        let _ = pending.map(|record| record.abandoned().write(self));
+        problems
+    }
 }

@@ -1,5 +1,8 @@
-//! `review.status`, the launch record. Callers grep it for `"status"`, so that text appears
-//! only once the run has ended.
+//! The launch record: the file `review.status`, which says how a call ended.
+//!
+//! The parent writes it before the call. The monitor adds its pid, and at the end the result.
+//! Scripts grep the file for `"status"`, so that text must appear only once the call has ended.
+//! This is a stored format: see `docs/reference.md` before changing it.
 
 use std::io::{Read, Seek, Write};
 use std::path::PathBuf;
@@ -19,7 +22,7 @@ use crate::sys::files;
 const RESERVED_BYTES: usize = 8 << 10;
 const LARGEST_RECORD: u64 = 64 << 20;
 
-/// The status of a run whose reviewer is not installed.
+/// The status of a call whose reviewer is not installed.
 pub const NOT_FOUND: &str = "not-found";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -27,23 +30,27 @@ pub struct LaunchRecord {
     pub tool: ReviewerId,
     /// The capture's file name.
     pub output: String,
+    /// Set if the CLI's own sandbox could not start, so that it ran in a copy of the repository.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sandbox: Option<CopyMode>,
-    /// The pid of our monitor; absent from hand-written records and run-review.mts's.
+    /// The monitor's pid. It is absent until the monitor starts, and from launch records that were
+    /// written by hand or by run-review.mts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub monitor: Option<u32>,
-    /// The exit code, `signal`, `not-found` or `spawn failed: ...`.
+    /// The exit code, `signal`, `not-found` or `spawn failed: ...`. It is absent while the call
+    /// runs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status: Option<String>,
-    /// Why we ended the run, or never began it.
+    /// Why rubber-duck ended the call, never began it, or does not accept its output.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
-    /// The CLI's log shows that the model's history was compacted or cut.
+    /// The CLI's log shows that the model's conversation was compacted or cut.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub lost_history: bool,
-    /// The setting that names the program which gives the CLI its key, if that ran under Landlock.
+    /// The setting that names a program from which the CLI gets its API key, if the CLI ran under
+    /// Landlock. The advice after a failure may mention it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key_helper: Option<String>,
     #[serde(flatten)]
@@ -56,22 +63,24 @@ pub enum CopyMode {
     Copy,
 }
 
-/// What really held during a run.
+/// The protection that was really in force during a call.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Protection {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub confinement: Option<Confinement>,
+    /// A line for each protection that could not be applied.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unenforced: Option<Vec<String>>,
-    /// For a review in place, the tracked files that changed while it ran.
+    /// For a call in the user's work tree, the tracked files that changed while it ran.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changed_files: Option<Vec<RepoPath>>,
-    /// What else the user should know of the run.
+    /// What else the user should know about the call.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
 }
 
 impl LaunchRecord {
+    /// The launch record of a call that has not started yet.
     pub fn pending(reviewer: Reviewer, sandbox: Option<CopyMode>) -> Self {
         Self {
             tool: reviewer.id(),
@@ -87,7 +96,7 @@ impl LaunchRecord {
         }
     }
 
-    /// The ending of a run whose monitor was killed.
+    /// The final launch record of a call whose monitor was killed.
     pub fn abandoned(self) -> Self {
         let reason = "the monitor died with no exit status recorded, so the reviewer was ended";
         Self {
@@ -97,6 +106,7 @@ impl LaunchRecord {
         }
     }
 
+    /// Reads the launch record. `None` if there is none, and an error if it is damaged.
     pub fn read(scratch: &Scratch) -> Result<Option<Self>> {
         let path = scratch.record();
         let damaged = |why: String| {
@@ -126,14 +136,15 @@ impl LaunchRecord {
         serde_json::from_value(json).map(Some).map_err(|error| damaged(error.to_string()))
     }
 
-    /// Replaces the record. It is not synced, since it is worth nothing once the machine has gone
-    /// down.
+    /// Replaces the launch record atomically. It is not synced, since it is of no use once the
+    /// machine has gone down.
     pub fn write(&self, scratch: &Scratch) -> Result<()> {
         Reservation::of_size(scratch, 0)?.write(self)
     }
 }
 
-/// Disk space for the final record, taken early so that a full disk cannot leave it pending.
+/// Disk space for the final launch record. It is taken before the call, so that a full disk cannot
+/// leave a finished call without a status.
 pub struct Reservation {
     file: tempfile::NamedTempFile,
     destination: PathBuf,
@@ -150,12 +161,13 @@ impl Reservation {
         Ok(Self { file, destination: scratch.record() })
     }
 
+    /// Writes `record` into the reserved space, and renames that file into place.
     pub fn write(mut self, record: &LaunchRecord) -> Result<()> {
         if let Err(error) = self.overwrite(record) {
             if record.status.is_none() {
                 return Err(error);
             }
-            // The shortest record that still says that the run is over may fit.
+            // A shorter launch record, which only says that the call failed, may still fit.
             let failure =
                 record.failure.clone().unwrap_or(error.context("cannot write the launch record"));
             self.overwrite(&LaunchRecord {
