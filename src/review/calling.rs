@@ -5,7 +5,6 @@
 //! before and after them. Those of earlier findings are replayed first, because a script that still
 //! fails saves the calls. Those of new findings run once their verdicts are stored.
 
-use std::sync::atomic::AtomicUsize;
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Instant;
 
@@ -14,7 +13,7 @@ use jiff::Timestamp;
 use super::plan::Plan;
 use super::replay::Replayer;
 use super::request::{Observer, ReviewRequest, Update};
-use super::round::Round;
+use super::round::{Round, Shared};
 use super::round_plan::RoundPlan;
 use crate::base::error::{Failure, Result, refuse};
 use crate::change::Omission;
@@ -39,16 +38,6 @@ struct ActiveReviewer<'a> {
     owned: OwnedScratch,
     /// The user's work tree, with `--in-place`.
     work_tree: Option<ReviewerFiles>,
-}
-
-/// What the reviewers of a round share. [`Round`] describes the fields.
-struct Shared<'a> {
-    repo: &'a Repo,
-    store: &'a LedgerStore,
-    observe: &'a Observer<'a>,
-    notes: Mutex<Vec<String>>,
-    spare_calls: AtomicUsize,
-    failed_write: OnceLock<Failure>,
 }
 
 /// Runs the reproductions of a review's findings, and stores the results.
@@ -181,24 +170,12 @@ impl<'a> ActiveReviewer<'a> {
     /// Makes all of this reviewer's calls.
     fn review(self, shared: &Shared<'_>) -> Result<()> {
         let Self { request, plan, roster, owned, work_tree } = self;
-        let Shared { repo, store, observe, notes, spare_calls, failed_write } = shared;
         let reviewer_files =
             work_tree.unwrap_or_else(|| plan.briefing.reviewer_files(&owned.scratch, request));
-        let engine =
-            &Engine::new(repo, &reviewer_files, &roster, request.target.bases(), plan.files());
+        let bases = request.target.bases();
+        let engine = &Engine::new(shared.repo, &reviewer_files, &roster, bases, plan.files());
         let overview = plan.briefing.overview(request);
-        let round = Round {
-            store,
-            request,
-            plan,
-            engine,
-            overview,
-            observe,
-            notes,
-            spare_calls,
-            failed_write,
-        };
-        let result = round.run();
+        let result = Round { shared, request, plan, engine, overview }.run();
         result.map_err(|failure| match &plan.member {
             Some(member) => failure.context(member),
             None => failure,

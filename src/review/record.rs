@@ -4,10 +4,9 @@
 //! be stored. It takes a [`Proven`], which only the engine can construct.
 
 use super::assignment::Assignment;
-use super::round::{Round, SectionReply};
+use super::round::{Round, SectionReply, Shared};
 use crate::base::error::Result;
 use crate::engine::proof::Proven;
-use crate::finding::details::FindingDetails;
 use crate::finding::verdict::{Ruling, ruling_on};
 use crate::finding::{Finding, FindingId};
 use crate::ledger::recording::SectionReview;
@@ -21,11 +20,9 @@ pub fn record(
     assignment: &Assignment<'_>,
     rubric: Rubric,
 ) -> Result<()> {
-    let Round { store, request, plan, .. } = round;
+    let Round { shared: Shared { store, .. }, request, plan, .. } = round;
     let (answer, evidence) = (proven.answer(), proven.evidence());
     let due = assignment.section.iter().flat_map(|section| &section.due);
-    let reviewer = evidence.reviewer.id();
-    let reported = answer.verdict.findings.iter().zip(&answer.locations);
     // If this call got only edits, the pass depends on the earlier calls too, and so inherits their
     // missing protections.
     let edits = assignment.call.excerpts.iter().filter_map(|excerpt| excerpt.edits.as_ref());
@@ -42,15 +39,13 @@ pub fn record(
         readings: evidence.readings.clone(),
         part: evidence.part.clone(),
         due: due.map(|file| plan.files()[*file].change.clone()).collect(),
-        all_details: reported
-            .map(|(finding, at)| FindingDetails::new(finding, at, reviewer.clone()))
-            .collect(),
+        all_details: answer.findings(evidence.reviewer),
         method: assignment.call.method,
         rulings: rulings(proven, assignment),
         awaits_cross_check: plan.schedule.has_cross_check,
         review: StoredVerdict {
             number: 0,
-            reviewer,
+            reviewer: evidence.reviewer.id(),
             model: evidence.model.clone(),
             effort: evidence.effort.clone(),
             asked_model: evidence.asked_model.clone(),

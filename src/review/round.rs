@@ -19,8 +19,10 @@ use crate::change::prompt::Access;
 use crate::change::target::Kind;
 use crate::engine::examine::{Engine, Step, Task};
 use crate::engine::reviewer_files::Grounder;
+use crate::finding::details::FindingDetails;
 use crate::finding::place::Location;
 use crate::finding::verdict::{self, ReviewVerdict};
+use crate::git::Repo;
 use crate::ledger::store::LedgerStore;
 use crate::ledger::{BranchLedger, panel};
 use crate::reviewer::registry::Reviewer;
@@ -28,19 +30,25 @@ use crate::reviewer::spending::Spending;
 
 /// One reviewer's part of a round. The threads that make its calls share it.
 pub struct Round<'a> {
-    pub store: &'a LedgerStore,
+    pub shared: &'a Shared<'a>,
     pub request: &'a ReviewRequest,
     pub plan: &'a Plan,
     pub engine: &'a Engine<'a>,
     pub overview: Overview<'a>,
+}
+
+/// What all the reviewers of a round share.
+pub struct Shared<'a> {
+    pub repo: &'a Repo,
+    pub store: &'a LedgerStore,
     pub observe: &'a Observer<'a>,
     /// The notes for the result on how the round went.
-    pub notes: &'a Mutex<Vec<String>>,
+    pub notes: Mutex<Vec<String>>,
     /// How many calls `--max-calls` still allows beyond the planned ones.
-    pub spare_calls: &'a AtomicUsize,
+    pub spare_calls: AtomicUsize,
     /// The first failure to write to the ledger. No reviewer starts a call after it, since that
     /// call's verdict would be lost too.
-    pub failed_write: &'a OnceLock<Failure>,
+    pub failed_write: OnceLock<Failure>,
 }
 
 impl<'a> Round<'a> {
@@ -57,23 +65,23 @@ impl<'a> Round<'a> {
 
     /// Tells the user something now and in the result, unless it has been said already.
     pub fn note(&self, note: String) {
-        let mut notes = self.notes.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut notes = self.shared.notes.lock().unwrap_or_else(PoisonError::into_inner);
         if !notes.contains(&note) {
-            (self.observe)(Update::Note(&note));
+            (self.shared.observe)(Update::Note(&note));
             notes.push(note);
         }
     }
 
     /// Fails if a write to the ledger has failed in this round.
     pub fn check_ledger(&self) -> Result<()> {
-        self.failed_write.get().cloned().map_or(Ok(()), Err)
+        self.shared.failed_write.get().cloned().map_or(Ok(()), Err)
     }
 
     /// Stops all further calls because a write to the ledger has failed. Returns the failure of the
     /// round.
     pub fn stop_calling(&self, cause: Failure) -> Failure {
         let failure = || Failure { kind: FailureKind::Crash, scope: Scope::Run, ..cause };
-        self.failed_write.get_or_init(failure).clone()
+        self.shared.failed_write.get_or_init(failure).clone()
     }
 
     /// Takes `calls` from the spare calls. If there are too few, it adds a note about the section
@@ -81,7 +89,7 @@ impl<'a> Round<'a> {
     pub fn may_call(&self, calls: usize, name: &str) -> bool {
         let take = |spare: usize| spare.checked_sub(calls);
         let has_enough =
-            self.spare_calls.fetch_update(Ordering::SeqCst, Ordering::SeqCst, take).is_ok();
+            self.shared.spare_calls.fetch_update(Ordering::SeqCst, Ordering::SeqCst, take).is_ok();
         if !has_enough {
             self.note(format!(
                 "{} got no further call, which would go over --max-calls",
@@ -108,7 +116,15 @@ pub struct SectionReply {
     pub verdict: ReviewVerdict,
     /// The place of each of the verdict's findings, in the same order, checked against the reviewed
     /// files.
-    pub locations: Vec<Location>,
+    locations: Vec<Location>,
+}
+
+impl SectionReply {
+    /// The verdict's findings with their checked places, in the form that the ledger stores.
+    pub fn findings(&self, reviewer: Reviewer) -> Vec<FindingDetails> {
+        let located = self.verdict.findings.iter().zip(&self.locations);
+        located.map(|(finding, at)| FindingDetails::new(finding, at, reviewer.id())).collect()
+    }
 }
 
 impl Task for SectionTask<'_> {
@@ -148,8 +164,10 @@ impl Task for SectionTask<'_> {
         let section = &self.round.title(self.assignment.name());
         match step {
             Step::Notice(notice) => self.round.note(notice.to_string()),
-            Step::Started(reviewer) => (self.round.observe)(Update::Started { section, reviewer }),
-            Step::Calling(call) => (self.round.observe)(Update::Calling { section, call }),
+            Step::Started(reviewer) => {
+                (self.round.shared.observe)(Update::Started { section, reviewer })
+            }
+            Step::Calling(call) => (self.round.shared.observe)(Update::Calling { section, call }),
         }
     }
 
@@ -162,7 +180,7 @@ impl Task for SectionTask<'_> {
     /// Stores the call and its cost, since a failed call costs money too.
     fn after_call(&self, call: &Spending) -> Result<()> {
         self.is_spent.set(true);
-        let counted = self.round.store.update(|ledger, _| {
+        let counted = self.round.shared.store.update(|ledger, _| {
             if let Some(run) = &mut ledger.run {
                 run.reviewer_calls += 1;
                 if !run.called.contains(&call.reviewer) {

@@ -92,7 +92,7 @@ impl<'a> Round<'a> {
         for progress in &mut sections {
             if let Some(failure) = &progress.failure
                 && failure.kind.is_transient()
-                && self.failed_write.get().is_none()
+                && self.shared.failed_write.get().is_none()
                 && self.may_call(1, progress.name)
             {
                 self.note(format!(
@@ -109,7 +109,7 @@ impl<'a> Round<'a> {
             return Ok(());
         };
         self.check_ledger()?;
-        self.store.update(|ledger, _| {
+        self.shared.store.update(|ledger, _| {
             let all_stored = ledger.run.iter_mut().flat_map(|run| &mut run.sections);
             for stored in all_stored.filter(|section| section.member == self.plan.member) {
                 let progress = sections.iter().find(|progress| progress.name == stored.name);
@@ -128,7 +128,7 @@ impl<'a> Round<'a> {
         let take_all = || {
             while let Some(progress) = next() {
                 progress.failure = self.make_calls(progress).err();
-                (self.observe)(Update::Ended {
+                (self.shared.observe)(Update::Ended {
                     section: &self.title(progress.name),
                     result: &self.describe_end(progress),
                 });
@@ -294,7 +294,7 @@ impl<'a> Round<'a> {
     fn call(&self, assignment: &Assignment<'_>, reviewer: Reviewer) -> Result<CallOutcome> {
         self.check_ledger()?;
         // A later call is told what the calls before it have raised.
-        let ledger = &self.store.read()?;
+        let ledger = &self.shared.store.read()?;
         let task = SectionTask { round: self, assignment, ledger, is_spent: Cell::new(false) };
         let Some(examined) = self.engine.examine_by(reviewer, &task, &assignment.call.excerpts)?
         else {
@@ -312,7 +312,7 @@ impl<'a> Round<'a> {
                 let subject = self.title(assignment.name());
                 self.note(format!("the verdict on {subject} was not stored; it is in {capture}"));
             }
-            (self.observe)(Update::Unstored(&verdict));
+            (self.shared.observe)(Update::Unstored(&verdict));
             return Err(self.stop_calling(cause));
         }
         Ok(CallOutcome::Answered(Box::new(proven)))
@@ -321,12 +321,8 @@ impl<'a> Round<'a> {
 
 /// A verdict that the ledger did not take, in a form that can still be printed.
 fn unstored(proven: &Proven<SectionReply>, assignment: &Assignment<'_>) -> UnstoredVerdict {
-    let (SectionReply { verdict, locations }, evidence) = (proven.answer(), proven.evidence());
-    let reviewer = evidence.reviewer.id();
-    let mut findings = Vec::new();
-    for (finding, location) in verdict.findings.iter().zip(locations) {
-        findings.push(FindingDetails::new(finding, location, reviewer.clone()));
-    }
+    let (verdict, evidence) = (&proven.answer().verdict, proven.evidence());
+    let mut findings = proven.answer().findings(evidence.reviewer);
     findings.sort_by_key(FindingDetails::harm);
     let rulings = assignment.to_rule_on().into_iter().filter_map(|finding| {
         let given = ruling_on(&verdict.rulings, finding.id)?;
@@ -335,7 +331,7 @@ fn unstored(proven: &Proven<SectionReply>, assignment: &Assignment<'_>) -> Unsto
     });
     UnstoredVerdict {
         section: assignment.name().to_owned(),
-        reviewer,
+        reviewer: evidence.reviewer.id(),
         summary: verdict.summary.clone(),
         findings,
         rulings: rulings.collect(),

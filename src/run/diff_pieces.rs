@@ -70,7 +70,7 @@ fn json_size(line: &str) -> usize {
 
 /// Cuts the diff into pieces. Every piece starts with a diff header, so each line in it is
 /// attributed to its file.
-pub fn cut<'a>(files: impl IntoIterator<Item = &'a FileDiff>) -> Vec<String> {
+pub fn cut(files: &[FileDiff]) -> Vec<String> {
     let mut pieces: Vec<String> = Vec::new();
     let (mut bytes, mut lines) = (PIECE_BYTES, 0);
     for file in files {

@@ -1,6 +1,6 @@
 //! Cleans up scratch directories: after a review, after a killed process, and when they are old.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::Duration;
@@ -68,12 +68,7 @@ pub fn purge() -> Vec<String> {
         if !name.as_bytes().starts_with(PROMPT_PREFIX.as_bytes()) {
             problems.extend(scratch.recover());
         }
-        let is_old = metadata
-            .modified()
-            .ok()
-            .and_then(|time| time.elapsed().ok())
-            .is_some_and(|age| age > KEPT_FOR);
-        if is_old
+        if age_of(&metadata).is_some_and(|age| age > KEPT_FOR)
             && is_removable(scratch.path())
             && !files::is_locked(&scratch.lock())
             && let Err(error) = files::remove_tree(scratch.path())
@@ -82,6 +77,10 @@ pub fn purge() -> Vec<String> {
         }
     }
     problems
+}
+
+fn age_of(metadata: &Metadata) -> Option<Duration> {
+    metadata.modified().ok()?.elapsed().ok()
 }
 
 /// Whether a directory with rubber-duck's prefix may be removed: it has the marker file or a launch
@@ -112,12 +111,7 @@ impl Scratch {
         if let Ok(id) = self.id() {
             // Pids are reused. After a long time, a session with the monitor's id may be a
             // stranger's.
-            let age = self
-                .record()
-                .metadata()
-                .and_then(|found| found.modified())
-                .ok()
-                .and_then(|time| time.elapsed().ok());
+            let age = self.record().metadata().ok().as_ref().and_then(age_of);
             let session = match (&pending, age) {
                 (Some(record), Some(age)) if age < SESSION_TRUSTED_FOR => record.monitor,
                 _ => None,
